@@ -107,10 +107,10 @@ class Remark(Value):
 
 
 class Question(Value):
-    """Is this watch still wanted?"""
+    """Asks the owner whether an idle watch is still wanted. It keeps running without an answer."""
 
     kind: Literal["question"] = "question"
-    ends_at: AwareDatetime
+    ends_at: AwareDatetime | None = None  # unused; stored rows have it
 
 
 class Ended(Value):

@@ -78,7 +78,7 @@ def draw_notice(mandate: Mandate, notice: Notice) -> Drawn:
         case Remark():
             return drawn(say("ℹ️ ", *watch, f": {_cause(notice.text)}"))
         case Question():
-            asked = f"? Nobody has touched it for 90 days. With no answer it ends on {moment(notice.ends_at, zone)}."
+            asked = "? Nobody has touched it for 90 days. It keeps running unless you end it."
             return drawn(
                 say("❔ ", user(mandate.owner), ", do you still need ", *watch, asked),
                 buttons(
