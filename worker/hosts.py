@@ -15,12 +15,17 @@ from worker.queueing import queue
 def spare(session: Session, decision: Decision) -> None:
     """Put off the host's other scheduled checks, but none that a person is waiting for."""
     watch, until = decision.watch, decision.spare_host_until
-    scheduled = col(Watch.due_at) == col(Watch.next_check_at), col(Watch.announce).is_(None), col(Watch.checks) > 0
+    scheduled = (
+        col(Watch.due_at) >= col(Watch.next_check_at),
+        col(Watch.lease).is_(None),
+        col(Watch.announce).is_(None),
+        col(Watch.checks) > 0,
+    )
     others = sa.update(Watch).where(col(Watch.host) == watch.host, col(Watch.id) != watch.id, *scheduled)
     if watch.spec.using:  # so that no webhook wakes them either
         insert_new(session, ConnectionState(name=watch.spec.using))
         session.get_one(ConnectionState, watch.spec.using).spared_until = None if decision.refused else until
-    session.exec(others.where(col(Watch.due_at) < until).values(due_at=until, next_check_at=until))
+    session.exec(others.where(col(Watch.due_at) < until).values(due_at=until))
 
 
 def note_credential(session: Session, decision: Decision, now: datetime) -> None:
@@ -39,7 +44,7 @@ def note_credential(session: Session, decision: Decision, now: datetime) -> None
         news = ConnectionNews(cause=decision.detail if refused else "")
         queue(session, first, f"connection:{first}:{now.isoformat()}:{refused}", [news], [], now)
     others = sa.update(Watch).where(*theirs, col(Watch.id) != decision.watch.id, col(Watch.lease).is_(None))
-    session.exec(others.values(failing_since=now) if refused else others.values(due_at=now, next_check_at=now))
+    session.exec(others.values(failing_since=now) if refused else others.values(due_at=now))
 
 
 def retry_refused(db: Database, now: datetime) -> None:

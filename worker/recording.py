@@ -92,7 +92,7 @@ def _store(session: Session, decisions: list[Decision], now: datetime) -> None:
     history: list[dict[str, Any]] = []
     for one in decisions:
         id_, number = one.watch.id, one.watch.checks + 1
-        values = one.update | {"lease": None, "checks": number}
+        values = one.update | {"lease": None, "expired_leases": 0, "checks": number, "checked_at": now}
         updates.setdefault(tuple(values), []).append(values | {"watch": id_})
         checks.append({"watch_id": id_, "number": number, "at": now, "outcome": one.outcome, "detail": one.detail})
         queue(session, id_, f"watch:{id_}:{number}", one.messages, one.requests, now)

@@ -37,9 +37,13 @@ class Watch(Table, table=True):
     interest_at: datetime  # when a person last did anything with it
     asked_at: datetime | None = None  # when its owner was asked whether it is still wanted
 
-    next_check_at: datetime | None  # a paused watch that has one is snoozed, and that check wakes it
-    due_at: datetime | None = Field(index=True)  # the next check, or when the lease on this one runs out
+    checked_at: datetime | None = None  # when the last check finished, whatever its outcome
+    # When the schedule wants the next check; lateness is measured from here. Only a finished check or a person sets it,
+    # never a lease or a busy host. A paused watch that has one is snoozed, and that check wakes it.
+    next_check_at: datetime | None
+    due_at: datetime | None = Field(index=True)  # when the next check will start, or the lease on this one runs out
     lease: str | None = Field(default=None, index=True)
+    expired_leases: int = 0  # since the last finished check
 
     hooked_at: datetime | None = None  # when a webhook last concerned it
     wake_at: datetime | None = None  # when a webhook wants it checked; cleared when a check starts
@@ -60,6 +64,13 @@ class Watch(Table, table=True):
     def reads(self) -> Spec:
         """An edit of what is read loses no change: there is one last look under the earlier terms."""
         return self.earlier if self.earlier and self.earlier.lens != self.spec.lens else self.spec
+
+    @property
+    def planned_at(self) -> datetime | None:
+        """The time to show as the next check. It is later than `next_check_at` if the host asked for a pause."""
+        if self.lease or not self.due_at or not self.next_check_at:
+            return self.next_check_at
+        return max(self.due_at, self.next_check_at)
 
 
 class Item(Table, table=True):
