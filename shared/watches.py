@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, AwareDatetime, Field, StringConstraints, model_validator
 
+from shared.addresses import without_secrets
 from shared.contracts import Contract, Phrase, Then
 from shared.schedules import Every, Schedule, duration
 from shared.values import Name, Value
@@ -118,11 +119,16 @@ class Spec(Value):
     def title(self) -> str:
         if self.contract and self.source == TASK:
             return self.name or self.contract.goal
-        return self.name or " ".join(filter(None, (self.source.split("://", 1)[-1].rstrip("/"), self.listing)))
+        return self.name or " ".join(filter(None, (self.shown_source.split("://", 1)[-1].rstrip("/"), self.listing)))
+
+    @property
+    def shown_source(self) -> str:
+        """The source without the secrets in its address. `source` is only for fetching, exports and backups."""
+        return without_secrets(self.source)
 
     @property
     def link(self) -> str | None:
-        return self.source if self.source.startswith("http") else None
+        return self.shown_source if self.source.startswith("http") else None
 
     @property
     def service(self) -> str | None:

@@ -1,0 +1,198 @@
+"""Finding the secrets in a web address, so that it can be shown without them.
+
+A watched address is whole only in the fetch, in exports and in backups. Everything else gets `without_secrets(url)`.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from urllib.parse import quote, quote_plus, unquote, unquote_plus
+
+MASK = "…"
+SHORTEST_UNIQUE = 8  # a shorter secret could be an ordinary word or number, so it is not searched for on its own
+
+_PARTS = re.compile(r"https?://(?:(?P<user>[^/?#]*)@)?(?P<host>[^/?#]*)(?P<path>[^?#]*)(?P<rest>.*)", re.I | re.S)
+_PIECE = re.compile(r"[^/?#&;]+")
+_PARAMETER = re.compile(r"[^?#&;]+")
+_EXTENSION = re.compile(r"\.[a-z][a-z0-9]{1,4}$")
+_CHUNK = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
+_PRONOUNCEABLE = re.compile(r"(?=.{3})(?!.*[^aeiouy]{5})(?=.*[aeiouy])[a-z]+", re.I)
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I)
+_HEX = re.compile(r"(?=.*[a-f])(?=.*[0-9])[0-9a-f]{16,}", re.I)
+_VENDOR_TOKEN = re.compile(
+    r"(?<![A-Za-z0-9])(?:eyJ[\w-]{8,}\.[\w-]{8}|(?:gh[pousr]|github_pat|[sr]k_(?:live|test)|ntn|secret|shpat)_\w{12}"
+    r"|(?:xox[a-z]|xapp|glpat|glft|sk-(?:ant|proj|live|test))-[\w-]{8}|AIza[\w-]{30}|A[KS]IA[A-Z0-9]{16}|bot\d{5,}:[\w-]{8})"
+)
+
+# These match a parameter's name, or the path segment before a value, in lower case with `_` between its words.
+_SECRET_NAME = re.compile(
+    r"(?:.*_)?(?:\w*(?:token|secret|passw(?:or)?d|passphrase|passcode|signature|credential|sess(?:ion)?_?id)s?"
+    r"|(?:api|app|access|auth|private|feed|rss|licen[sc]e|subscription|user|client|secret|master|w?s)?key"
+    r"|pass|pwd?|o?auth|authorization|sig|hmac|jwt|bearer|otp|pin|tok|apik|(?:access|auth|api)_?code)"
+    r"(?:_(?:id|value|v?\d+))?"
+)
+_HARMLESS_NAME = re.compile(
+    r"(?:sort|order|group|filter|search|project|issue|product|category|page|next_page)_?(?:key|token)"
+)
+_DOUBTFUL_NAME = re.compile(r"(?:.*_)?(?:app_?id|client_id|code|sid|session|ticket|access|api|sign|hash|private|k)")
+_ID_NAME = re.compile(
+    r"(?:.*_)?(?:id|uuid|sku|asin|p|dp|v|q|query|search|ref|sha|sha256|rev|revision|commit|tree|blob|raw|compare|tag"
+    r"|product|item|itm|listing|offer|variant|article|post|story|stories|news|content|page|job|event|incident|issue"
+    r"|package|dataset|record|channel|list|playlist|video|show|episode|album|artist|track|tx|block|address|component"
+    r"|order|project|category|categories|collection)s?|utm_\w+|\w+clid"
+)
+_PRIVATE_USE = re.compile(
+    r"(?<![a-z])(?:private|secret|token|key|auth|feed|rss|atom|ical|ics|calendar|(?:web)?hook|ping|share|invite|export"
+    r"|download|api|v\d)s?(?![a-z])"
+)
+_NOTION = re.compile(r"(?:.*\.)?notion\.(?:so|site|com)")
+
+Span = tuple[int, int]
+
+
+@lru_cache(maxsize=4096)
+def without_secrets(url: str) -> str:
+    """The address with `…` in place of each secret-looking part. Anything but a web address is returned as it is."""
+    for start, end in reversed(_secret_spans(url)):
+        url = url[:start] + MASK + url[end:]
+    return url
+
+
+def hide_secrets(text: str, *urls: str) -> str:
+    """The text without the secrets of these addresses, for an error, a link or a page that may repeat them."""
+    for url in urls:
+        if pattern := _secrets_pattern(url):
+            text = pattern.sub(MASK, text)
+    return text
+
+
+def restore_secrets(typed: str, original: str) -> str:
+    """Put the secrets of `original` back into an address that was copied from its shown form, and perhaps changed.
+
+    A secret is never moved to another server. Masks that cannot be filled stay.
+    """
+    typed = re.sub(quote(MASK), MASK, typed, flags=re.I) if is_masked(typed) else typed
+    if typed == without_secrets(original):
+        return original
+    if _origin(typed) != _origin(original):
+        return typed
+    for start, end in _secret_spans(original):
+        label = _label(original, start)
+        typed = re.sub(f"(?<=[/?#&;]){re.escape(label)}{MASK}", lambda _: label + original[start:end], typed, count=1)  # noqa: B023
+    return typed
+
+
+def is_masked(url: str) -> bool:
+    """Whether a whole value or path segment of the address is the mask."""
+    return re.search(rf"[/=?](?:{MASK}|{quote(MASK)})(?:$|[/?#&;.@])", url, re.I) is not None
+
+
+def _origin(url: str) -> str:
+    parts = _PARTS.fullmatch(url)
+    return url[: parts.end("host")] if parts else url
+
+
+def _label(url: str, start: int) -> str:
+    """What stands before the secret at `start`: its `name=`, or the previous path segment with its slash."""
+    return re.split("[/?#&;]", url[: start - 1])[-1] + url[start - 1]
+
+
+@lru_cache(maxsize=4096)
+def _secrets_pattern(url: str) -> re.Pattern[str] | None:
+    patterns = []
+    for start, end in sorted(_secret_spans(url), key=lambda span: span[0] - span[1]):
+        secret = url[start:end]
+        spellings = {secret, unquote(secret), unquote_plus(secret), quote(secret, safe=""), quote_plus(unquote(secret))}
+        either = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
+        if len(unquote(secret)) >= SHORTEST_UNIQUE:
+            patterns.append(either)
+        else:
+            patterns.append(rf"(?<={re.escape(_label(url, start))})(?:{either})(?![\w-])")
+    return re.compile("|".join(patterns)) if patterns else None
+
+
+def _secret_spans(url: str) -> list[Span]:
+    parts = _PARTS.fullmatch(url)
+    if parts is None:
+        return []
+    user = [parts.span("user")] if parts["user"] else []
+    spans = [*user, *_in_path(parts), *_in_parameters(parts)]
+    return [(start, end) for start, end in spans if url[start:end] != MASK]
+
+
+def _in_path(parts: re.Match[str]) -> Iterator[Span]:
+    previous = ""
+    for piece in _PIECE.finditer(parts.string, *parts.span("path")):
+        name, equals, value = piece[0].partition("=")
+        if equals and value.strip("="):  # as in `;jsessionid=…`
+            if _is_secret_parameter(name, value, parts):
+                yield piece.end() - len(value), piece.end()
+        else:
+            stem = _EXTENSION.sub("", piece[0])
+            if _is_secret_segment(_words(previous), unquote(stem), parts):
+                yield piece.start(), piece.start() + len(stem)
+        previous = piece[0]
+
+
+def _in_parameters(parts: re.Match[str]) -> Iterator[Span]:
+    for piece in _PARAMETER.finditer(parts.string, *parts.span("rest")):
+        name, _, value = piece[0].partition("=")
+        if not value.strip("="):
+            name, value = "", piece[0]
+        if _is_secret_parameter(name, value, parts):
+            yield piece.end() - len(value), piece.end()
+
+
+def _is_secret_segment(previous: str, value: str, parts: re.Match[str]) -> bool:
+    is_labelled = _SECRET_NAME.fullmatch(previous) or previous == "private"
+    if is_labelled and re.search(r"(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{8}", value, re.I):
+        return True
+    return _looks_secret(previous, value, parts)
+
+
+def _is_secret_parameter(name: str, value: str, parts: re.Match[str]) -> bool:
+    name, value = _words(unquote(name)), unquote(value)
+    if _HARMLESS_NAME.fullmatch(name):
+        return False
+    if _SECRET_NAME.fullmatch(name):
+        return True
+    if _DOUBTFUL_NAME.fullmatch(name) and len(value) >= 12 and re.search(r"\d", value) and not value.isdigit():
+        return True
+    if inner := _PARTS.fullmatch(value):  # a proxy's or a reader's address holds another address
+        return value.count("://") > 3 or bool(_secret_spans(inner[0]))
+    return _looks_secret(name, value, parts)
+
+
+def _looks_secret(name: str, value: str, parts: re.Match[str]) -> bool:
+    """Whether a value that is not labelled as a secret is one. Ids look random too, so their context decides."""
+    if _VENDOR_TOKEN.search(value):
+        return True
+    host = parts["host"].lower()
+    if _ID_NAME.fullmatch(name) or _NOTION.fullmatch(host):
+        return False
+    runs = re.findall(r"[A-Za-z0-9]{16,}", value)
+    if _UUID.search(value) or any(map(_HEX.fullmatch, runs)):
+        if "git" in host and len(value) == 40:  # a commit
+            return False
+        is_bare_key = len(value) >= 32 and value.isalnum()
+        return is_bare_key or _PRIVATE_USE.search(f"{host}{parts['path']} {name}".lower()) is not None
+    is_base64 = len(value) >= 20 and re.fullmatch(r"[A-Za-z0-9_+/=-]+", value) and _changes_case_often(value)
+    return bool(is_base64) or any(map(_is_random, runs))
+
+
+def _is_random(run: str) -> bool:
+    """Whether letters and digits are neither a number nor mostly words, as `AnnualReport2026Final` is."""
+    chunks = _CHUNK.findall(run)
+    numbers = [chunk for chunk in chunks if chunk.isdigit()]
+    readable = [*filter(_PRONOUNCEABLE.fullmatch, chunks), *(number for number in numbers if len(number) > 3)]
+    if len(chunks) <= 2:
+        return False
+    return len("".join(readable)) < 0.6 * len(run) or len(chunks) > len(run) / 3 or len(numbers) > 3
+
+
+def _changes_case_often(value: str) -> bool:
+    return len(re.findall(r"[a-z0-9][A-Z]", value)) >= len(value) / 10 and _is_random(re.sub(r"[\W_]", "", value))
+
+
+def _words(name: str) -> str:
+    return "_".join(_CHUNK.findall(name)).lower()

@@ -1,0 +1,142 @@
+import random
+import string
+from urllib.parse import quote
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from shared.addresses import hide_secrets, is_masked, restore_secrets, without_secrets
+from shared.watches import Spec
+
+HEX = "9f8e7d6c5b4a39281706f5e4d3c2b1a0"
+COMMIT = HEX + "0a1b2c3d"
+UUID = "3f2b8c1e-7a4d-4e9b-b6c5-0d1e2f3a4b5c"
+RANDOM = "q7ZxK2mPv9LwT4nRb8YcJ3hD"
+QUICK = settings(max_examples=200, derandomize=True, deadline=None)
+
+
+@pytest.mark.parametrize(
+    ("template", "secret"),
+    [
+        ("https://api.example/rates?base=EUR&api_key={}&pretty=1", "hunter2"),
+        ("https://api.example/rates?apiKey={}", "abc"),
+        ("https://api.example/rates?API-KEY={}", "abc"),
+        ("https://api.example/rates?key={}", "letmein"),
+        ("https://api.example/rates?auth%5Btoken%5D={}", "letmein"),
+        ("https://api.example/rates?user=ann&password={}", "p%40ss+word"),
+        ("https://api.example/rates?client_secret={}", "x"),
+        ("https://api.example/weather?q=Oslo&appid={}", HEX),
+        ("https://api.example/run?code={}", "Ab3dEf6hIj9l=="),
+        ("https://api.example/rates?whatever={}", RANDOM),
+        ("https://api.example/rates?{}", RANDOM),
+        ("https://api.example/rates?id={}", "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.abc"),
+        ("https://app.example/#access_token={}&state=1", "abc"),
+        ("https://app.example/#/board?token={}", "abc"),
+        ("https://files.example/a.csv?X-Amz-Expires=60&X-Amz-Signature={}", "00ff"),
+        ("https://files.example/a.csv?sv=2024-01-01&sig={}", "ab%2Fcd%3D"),
+        ("https://git.example/team/app/-/issues.atom?feed_token={}", "glft-abc"),
+        ("https://reader.example/?url={}", quote("https://a.example/feed?token=abc", safe="")),
+        ("https://{}@shop.example/item", "ann:hunter2"),
+        ("https://shop.example/item;jsessionid={}?page=2", "A1B2"),
+        ("https://hooks.example/services/T024BE7LD/B024BE7LH/{}", RANDOM),
+        ("https://calendar.example/ical/ann/{}/basic.ics", f"private-{HEX}"),
+        ("https://pod.example/feeds/{}.xml", UUID),
+        ("https://pod.example/{}/all.xml", HEX),
+        ("https://pod.example/token/{}/all", "abcd1234"),
+        ("https://rates.example/v6/{}/latest/USD", HEX[:24]),
+        ("https://chat.example/{}/getUpdates", "bot123456:AAF-abcdefgh"),
+    ],
+)
+def test_a_secret_is_masked_and_the_rest_stays(template, secret):
+    assert without_secrets(template.format(secret)) == template.format("…")
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://shop.example/dp/B0CHX1W1XY?th=1&psc=1",
+        f"https://shop.example/products/{UUID}",
+        f"https://shop.example/api/v2/products/{UUID}?variant=44012345678901234",
+        "https://shop.example/Apple-iPhone-15-Pro-Max-256GB-A2849-MU773ZD-A",
+        "https://shop.example/list?sort_key=price&keyword=monkey&author=ann&code=SUMMER26&passengers=2",
+        f"https://github.com/team/app/commit/{COMMIT}",
+        f"https://raw.githubusercontent.com/team/app/{COMMIT}/README.md",
+        f"https://code.example/app/log/?id={COMMIT}",
+        f"https://www.notion.so/team/Roadmap-{HEX}?v={HEX}",
+        f"https://www.notion.so/{HEX}",
+        f"https://jobs.example/acme/{UUID}",
+        "https://blog.example/how-we-rotate-api-keys-1a2b3c4d5e6f",
+        "https://search.example/?q=api+key+rotation&hl=en",
+        "https://search.example/?q=%E6%9D%B1%E4%BA%AC%E3%81%AE%E5%A4%A9%E6%B0%97%E4%BA%88%E5%A0%B1",
+        "https://video.example/feeds/videos.xml?channel_id=UCq7ZxK2mPv9LwT4nRb8YcJ3",
+        "https://social.example/ann/status/1790123456789012345",
+        "https://docs.example/AnnualReport2026FinalVersion.pdf",
+        "https://docs.example/api/AbstractSingletonProxyFactoryBean.html#getObjectTypeForInstance",
+        "https://docs.example/auth/oauth2-getting-started",
+        "https://de.example/wiki/Donaudampfschifffahrtsgesellschaft",
+        "github:team/app#12",
+        "mail:support/key=value",
+    ],
+)
+def test_an_ordinary_address_stays_a_usable_link(url):
+    assert without_secrets(url) == url
+
+
+@pytest.mark.parametrize(
+    "alphabet",
+    [
+        string.ascii_letters + string.digits,
+        string.ascii_letters + string.digits + "-_",
+        string.ascii_lowercase + string.digits,
+        "0123456789abcdef",
+    ],
+)
+def test_nearly_all_random_path_segments_are_masked(alphabet):
+    chance = random.Random(1)
+    tokens = ["".join(chance.choices(alphabet, k=32)) for _ in range(500)]
+    missed = [token for token in tokens if token in without_secrets(f"https://a.example/u/{token}/all")]
+    assert len(missed) <= 5
+
+
+def test_a_watch_is_shown_without_its_key():
+    spec = Spec(source="https://api.example/rates?base=EUR&api_key=hunter2")
+    assert spec.title == "api.example/rates?base=EUR&api_key=…"
+    assert spec.link == spec.shown_source == "https://api.example/rates?base=EUR&api_key=…"
+
+
+def test_a_secret_is_hidden_in_other_text_however_it_is_encoded():
+    url = "https://a.example/feed?token=ab%2Fcd%2Bef99"
+    assert hide_secrets("bad ab/cd+ef99, see /x?t=ab%2Fcd%2Bef99", url) == "bad …, see /x?t=…"
+
+
+def test_a_short_secret_is_hidden_only_after_its_name():
+    assert hide_secrets("12 left at /x?key=12&n=12", "https://a.example/?key=12") == "12 left at /x?key=…&n=12"
+
+
+def test_a_changed_copy_of_the_shown_address_gets_its_key_back_only_on_the_same_server():
+    original = "https://a.example/rates?base=EUR&key=abc"
+    assert restore_secrets("https://a.example/rates?key=%E2%80%A6&base=USD", original).endswith("?key=abc&base=USD")
+    assert is_masked(restore_secrets("https://b.example/rates?base=EUR&key=…", original))
+
+
+PIECES = [*"/?#&;=@.%:…", "key", "token=", "a", "1", "id", "feed", HEX, UUID, RANDOM, "https://", "%3D", ".xml"]
+URLS = st.lists(st.sampled_from(PIECES), max_size=12).map(lambda pieces: "https://a.example/" + "".join(pieces))
+
+
+@QUICK
+@given(URLS)
+def test_the_shown_address_keeps_its_host_and_leads_back_to_the_original(url):
+    shown = without_secrets(url)
+    assert shown.startswith("https://a.example/")
+    assert len(shown) <= len(url)
+    assert restore_secrets(shown, url) == url
+
+
+@QUICK
+@given(URLS, st.text(string.ascii_letters + string.digits + "-_.~%", min_size=1, max_size=20))
+def test_a_named_key_never_survives_whatever_is_around_it(url, key):
+    secret = f"Zq{key}"
+    whole = f"{url}{'&' if '?' in url else '?'}api_key={secret}"
+    assert secret not in without_secrets(whole)
+    assert secret not in hide_secrets(f"Could not reach {whole} today", whole)
