@@ -1,0 +1,23 @@
+"""Reading a mandate's earlier versions from the ledger."""
+
+import json
+
+from sqlmodel import col, select
+
+from gate.store import Tx
+from gate.tables import Entry
+from shared.mandates import Mandate
+from shared.revisions import Revision
+
+
+def revisions(tx: Tx, id_: int) -> list[Revision]:
+    """Every version of the mandate, oldest first. Only the last one can be active."""
+    current = tx.mandate(id_).view()
+    bodies = select(Entry.body).where(Entry.mandate == id_, col(Entry.proposal).is_(None)).order_by(col(Entry.seq))
+    found = []
+    for entry in map(json.loads, tx.session.exec(bodies)):
+        if entry["kind"] == "authorised":
+            version, terms = entry["facts"]["version"], entry["facts"]["terms"]
+            mandate = current if version == current.version else Mandate(id=id_, version=version, active=False, **terms)
+            found.append(Revision(mandate=mandate, since=entry["at"]))
+    return found
