@@ -25,6 +25,7 @@ class Task(Table, table=True):
     changed_at: datetime
     due_at: datetime | None = Field(index=True)  # its next step, or when the lease on this one runs out
     lease: str | None = None
+    leased_for: datetime | None = None  # when the leased step was first due, however often its lease has run out
     status: Status = Field(default=Status(), sa_type=typed(Status))
     steering: Steering = Field(default=Steering(), sa_type=typed(Steering))
     work: str | None = None  # the worker's own record of where it stands

@@ -1,4 +1,4 @@
-"""What the watchdog has noticed, and what it has yet to say."""
+"""What the watchdog looks at, what it has noticed, and what it has yet to say."""
 
 from datetime import datetime
 
@@ -21,3 +21,20 @@ class Report(Queued, Table, table=True):
     __table_args__ = queue_indexes("report")
 
     content: str
+
+
+class Outage(Table, table=True):
+    """A service that only the workers use, and that one of them could not reach just now."""
+
+    service: str = Field(primary_key=True)
+    seen_at: datetime
+
+
+class Pairing(Table, table=True):
+    """One row, which ties this database to the gate's. See `shared/installation.py`."""
+
+    id: int = Field(default=1, primary_key=True, sa_column_kwargs={"autoincrement": False})
+    installation: str
+    generation: int
+    ledger_seq: int
+    ledger_hash: str
