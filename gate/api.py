@@ -22,6 +22,7 @@ from gate import (
     periods,
     presses,
     pulse,
+    revisions,
     searching,
     states,
 )
@@ -39,6 +40,7 @@ from shared.parcels import DeliveryReport, Parcel
 from shared.periods import Period, PlacedCard, Record
 from shared.proposals import Answer, Card, Draft, Press, Switch, Withdrawal
 from shared.pulse import Pulse
+from shared.revisions import Revision
 from shared.serving import BodyLimit
 from shared.settings import Role
 from shared.statistics import Statistics
@@ -90,6 +92,11 @@ def _bot(gate: Gate, poll: LongPoll) -> APIRouter:
     def mandate(number: PathId) -> Mandate:
         with gate.read() as tx:
             return tx.mandate(number).view()
+
+    @router.get("/mandates/{number}/revisions")
+    def mandate_revisions(number: PathId) -> list[Revision]:
+        with gate.read() as tx:
+            return revisions.revisions(tx, number)
 
     @router.post("/mandates/{number}")
     def authorise_anew(number: PathId, asked: Authorisation) -> Mandate:

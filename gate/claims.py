@@ -44,9 +44,7 @@ def claim(gate: Gate, asked: Claim) -> Claimed:
             raise Problem(f"This grant cannot be claimed: the proposal is {row.state}.")
         if tx.head.frozen_by:
             raise Problem("Watchgate is frozen.")
-        started = select(ProposalRow.id).where(ProposalRow.mandate == row.mandate, ProposalRow.state == State.CLAIMED)
-        if tx.mandate(row.mandate).spec.once and tx.session.exec(started).first():
-            raise Problem("The watch is to act once, and another of its actions is under way.")
+        _check_turn(tx, row)
         cause = _no_longer_allowed(tx, row, asked.token)
         if cause is None:
             row.attempt = asked.attempt
@@ -71,6 +69,16 @@ def report(tx: Tx, told: Report) -> bool:
         cause = f"It was confirmed as having happened, but the executor has reported since: {told.result.cause}"
         parcels.notify(tx, row.id, row.mandate, GateNotice(kind="not done", cause=cause, people=[row.by]), under=row)
     return counts
+
+
+def _check_turn(tx: Tx, row: ProposalRow) -> None:
+    """Refuse a claim that has to wait for an action under way. Its grant is offered again."""
+    started = tx.session.exec(select(ProposalRow).where(ProposalRow.state == State.CLAIMED)).all()
+    if tx.mandate(row.mandate).spec.once and any(other.mandate == row.mandate for other in started):
+        raise Problem("The watch is to act once, and another of its actions is under way.")
+    key = row.record.action.exclusive_key
+    if key and any(other.record.action.exclusive_key == key for other in started):
+        raise Problem("Another action on the same thing is under way.")
 
 
 def _due(tx: Tx) -> SelectOfScalar[ProposalRow]:

@@ -3,7 +3,7 @@
 from sqlalchemy import ColumnElement
 from sqlmodel import col, or_, select
 
-from gate import cards, parcels, states
+from gate import cards, parcels
 from gate.store import Tx
 from gate.tables import OPEN, MandateRow, ProposalRow
 from shared.mandates import Mandate, Scope
@@ -19,10 +19,10 @@ def search(tx: Tx, scope: Scope) -> list[Mandate]:
 
 
 def search_cards(tx: Tx, scope: Scope) -> list[Card]:
-    """The latest proposals that are open, and then the latest that were decided."""
+    """The latest proposals that are open, and then the latest that are not."""
     found = select(ProposalRow).join(MandateRow).where(within(scope)).order_by(col(ProposalRow.changed_at).desc())
     waiting = found.where(col(ProposalRow.state).in_(OPEN)).limit(100)
-    decided = found.where(col(ProposalRow.state).in_((State.CLAIMED, *states.SETTLED))).limit(20)
+    decided = found.where(col(ProposalRow.state).not_in(OPEN)).limit(20)
     return [cards.card(tx, row) for row in (*tx.session.exec(waiting), *tx.session.exec(decided))]
 
 

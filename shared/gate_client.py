@@ -16,6 +16,7 @@ from shared.parcels import Delivery, DeliveryReport, Parcel
 from shared.periods import Period, PlacedCard, Record
 from shared.proposals import Answer, Card, Draft, Press, Switch, Withdrawal
 from shared.pulse import Pulse
+from shared.revisions import Revision
 from shared.statistics import Statistics
 from shared.values import Value
 
@@ -44,6 +45,9 @@ class GateClient:
 
     def mandate(self, mandate: int) -> Mandate:
         return self._call(f"/mandates/{mandate}", None, Mandate)
+
+    def revisions(self, mandate: int) -> list[Revision]:
+        return self._call(f"/mandates/{mandate}/revisions", None, list[Revision])
 
     def mandates(self, scope: Scope) -> list[Mandate]:
         return self._call("/search/mandates", scope, list[Mandate])

@@ -57,6 +57,13 @@ def _row(old: str, new: str) -> tuple[str, str, str]:
     return title, old[start:], new[start:]
 
 
+class Observation(Value):
+    """What a source read at one time."""
+
+    text: Line
+    at: AwareDatetime
+
+
 class Draft(Value):
     """What the worker asks for. It takes the place of an open proposal with the same subject."""
 
@@ -122,6 +129,7 @@ class Card(Value):
     frozen: bool
     followed: bool  # it has been undone or proposed again, or that is under way
     can_undo: bool
+    latest: Observation | None = None  # the newest reading since the one that fired
 
 
 Verb = Literal["approve", "reject", "explain", "edit", "undo", "again", "happened"]

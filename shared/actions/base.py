@@ -44,6 +44,11 @@ class BaseAction(Value):
         """The thing within the connection that is acted on, as a mandate and `only` name it."""
         return None
 
+    @property
+    def exclusive_key(self) -> str | None:
+        """Actions with the same key are never under way at the same time, in any executor."""
+        return None
+
     def check(self, connection: Any) -> None:
         """Raise a Problem if the connection does not accept these parameters."""
 

@@ -126,6 +126,11 @@ class Reply(Outgoing):
     def target(self) -> str:
         return self.folder
 
+    @property
+    def exclusive_key(self) -> str:
+        """Two watches, also on two connections to one mailbox, may each have a card for the same mail."""
+        return f"reply to {self.to[0].lower()}"
+
     def intent(self) -> str:
         return "Reply to a mail"
 
