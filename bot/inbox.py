@@ -37,6 +37,9 @@ class Command(Value):
     text: str
     response_url: str | None = None
     about: About = "watch"
+    pressed: bool = False  # it comes from a button
+    message_at: float | None = None  # when the button's message was posted: its ts
+    from_home: bool = False  # it comes from the Home tab's form, and the tab shows the result
 
 
 class Inbox:

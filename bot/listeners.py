@@ -40,8 +40,9 @@ def create_bolt(services: Services, inbox: Inbox, signing_secret: str | None) ->
 
     app.use(_group_as_direct)
 
-    def store(request: dict[str, Any], user: str, channel: str, text: str, url: str | None) -> bool:
-        command = Command(key=digest_of(request)[:32], user=user, channel=channel, text=text, response_url=url)
+    def store(request: dict[str, Any], user: str, channel: str, text: str, url: str | None, **origin: Any) -> bool:
+        key = digest_of(request)[:32]
+        command = Command(key=key, user=user, channel=channel, text=text, response_url=url, **origin)
         try:
             (inbox.bypass if commands.is_urgent(text) else inbox.put)(command)
         except sa.exc.DBAPIError:
@@ -69,9 +70,10 @@ def create_bolt(services: Services, inbox: Inbox, signing_secret: str | None) ->
     @app.view("watch")
     def submitted(ack: Ack, body: dict[str, Any], view: dict[str, Any]) -> None:
         user, (channel, url) = body["user"]["id"], view["private_metadata"].split(" ")
-        channel = user if channel == "me" else channel
+        from_home = channel == "me"
+        channel = user if from_home else channel
         try:
-            if not store(body, user, channel, watch_form.sentence(view, user), url):
+            if not store(body, user, channel, watch_form.sentence(view, user), url, from_home=from_home):
                 raise watch_form.Mistake("source", NOT_STORED)
             ack()
         except watch_form.Mistake as mistake:
@@ -81,7 +83,8 @@ def create_bolt(services: Services, inbox: Inbox, signing_secret: str | None) ->
     def pressed(ack: Ack, body: dict[str, Any], action: dict[str, Any]) -> None:
         """Such a button stands for typing its value, with no more rights than whoever presses it has."""
         asker = body["user"]["id"], body["channel"]["id"]
-        if not store(body, *asker, action["value"], body.get("response_url")):
+        message_at = float(body["container"]["message_ts"])
+        if not store(body, *asker, action["value"], body.get("response_url"), pressed=True, message_at=message_at):
             services.background.submit(workspace.whisper, *asker, body.get("response_url"), reply(NOT_STORED))
         ack()
 

@@ -21,6 +21,7 @@ class Outbox(Queued, Table, table=True):
     topic: str | None = Field(default=None, index=True)  # later news of the same thing goes into its thread
     thread: str | None = None  # the ts of the message that this one continues
     ts: str | None = None
+    version: int | None = None  # the mandate's version under which to deliver it; none for the current one
 
 
 class Relay(Queued, Table, table=True):
@@ -36,6 +37,24 @@ class Inbox(Queued, Table, table=True):
 
     __table_args__ = queue_indexes("inbox")
 
+    sealed: str
+
+
+class PrivateMessage(Queued, Table, table=True):
+    """Answers to commands, and the bot's direct messages, until Slack has taken them. Sealed like the inbox."""
+
+    __tablename__ = "private_message"
+    __table_args__ = queue_indexes("private_message")
+
+    sealed: str
+
+
+class SealedRecord(Table, table=True):
+    """What only the bot may write, such as an owner's consent to a channel's audience."""
+
+    __tablename__ = "sealed_record"
+
+    key: str = Field(primary_key=True)
     sealed: str
 
 
