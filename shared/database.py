@@ -5,7 +5,7 @@ import threading
 import time
 import zlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import datetime
 from functools import cache
 from pathlib import Path
@@ -18,6 +18,17 @@ from sqlmodel import Session, SQLModel
 
 from shared.errors import Problem
 from shared.logs import log
+from shared.storage_faults import StorageFault, classify
+
+OLDEST_SQLITE = (3, 35)  # for RETURNING
+WAL_LIMIT = 4 * 1024 * 1024  # bytes, above which SQLite's write-ahead log is copied into the database
+PROBE_BYTES = 256 * 1024  # about what one batch of checks stores
+
+# A process that stalls inside a transaction must not keep its locks for ever. This is set for each transaction, since
+# a pooler such as PgBouncer refuses start-up options, and shares each session between clients.
+_LIMIT_IDLE_TIME = sa.func.set_config("idle_in_transaction_session_timeout", "30s", True)
+_BEGIN = sa.select(_LIMIT_IDLE_TIME)
+_BEGIN_ALONE = sa.select(_LIMIT_IDLE_TIME, sa.func.pg_advisory_xact_lock(sa.bindparam("lock", type_=sa.BigInteger)))
 
 
 class Typed(sa.TypeDecorator[Any]):
@@ -51,23 +62,9 @@ class Database:
     def __init__(self, url: str) -> None:
         address = sa.make_url(url)
         self.embedded = address.get_backend_name() == "sqlite"
-        if self.embedded:
-            file = Path(address.database or "")
-            file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-            if not file.exists():
-                file.touch(mode=0o600)
-            self.engine = sa.create_engine(address, connect_args={"timeout": 10}, max_overflow=-1, hide_parameters=True)
-            sa.event.listen(self.engine, "connect", _prepare_sqlite)
-        else:
-            self.engine = sa.create_engine(
-                address.set(drivername="postgresql+psycopg"),
-                # A process that stalls inside a transaction must not keep its locks for ever.
-                connect_args={"connect_timeout": 5, "options": "-c idle_in_transaction_session_timeout=30000"},
-                pool_size=12,
-                max_overflow=3,
-                pool_pre_ping=True,
-                hide_parameters=True,
-            )
+        self.fault: StorageFault | None = None  # why a write failed; it stays until `probe` succeeds
+        self.engine = _sqlite_engine(address) if self.embedded else _postgres_engine(address)
+        self._wal = Path(f"{address.database}-wal")
         # SQLite's writers wait for each other by sleeping and trying again; within a process a lock is quicker.
         self._writers: AbstractContextManager[Any] = threading.Lock() if self.embedded else nullcontext()
 
@@ -85,12 +82,47 @@ class Database:
     @contextmanager
     def write(self, alone: str | None = None) -> Iterator[Session]:
         """No two transactions that give the same name as `alone` overlap. On SQLite no two ever do."""
-        with self._writers, self.read() as session, session.begin():
-            if self.embedded:  # without the lock up front, a transaction that reads and then writes loses updates
-                session.connection().exec_driver_sql("BEGIN IMMEDIATE")
-            elif alone:
-                session.connection().execute(sa.select(sa.func.pg_advisory_xact_lock(zlib.crc32(alone.encode()))))
-            yield session
+        with self._writers:
+            try:
+                with self.read() as session, session.begin():
+                    self._begin(session.connection(), alone)
+                    yield session
+            except sa.exc.DBAPIError as error:
+                self.fault = classify(error) or self.fault
+                raise
+            finally:
+                if self.embedded:
+                    self._checkpoint()
+
+    def probe(self) -> None:
+        """Raise unless the database takes a write of real size. On a full disk, a small update often still works."""
+        rows = [{"filler": "x" * 1024}] * (PROBE_BYTES // 1024)  # PostgreSQL would compress longer values
+        with self.write(alone="probe") as session:
+            connection = session.connection()
+            connection.exec_driver_sql("CREATE TABLE write_probe (filler TEXT)")
+            connection.execute(sa.table("write_probe", sa.column("filler", sa.Text)).insert().values(rows))
+            connection.exec_driver_sql("DROP TABLE write_probe")
+        self.fault = None
+
+    def _begin(self, connection: sa.Connection, alone: str | None) -> None:
+        if self.embedded:  # without the lock up front, a transaction that reads and then writes loses updates
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        elif alone:
+            connection.execute(_BEGIN_ALONE, {"lock": zlib.crc32(alone.encode())})
+        else:
+            connection.execute(_BEGIN)
+
+    def _checkpoint(self) -> None:
+        """Copy a long write-ahead log into the database, while another connection holds the write lock.
+
+        Before 3.51.3, SQLite can corrupt a database if one connection commits while another runs a checkpoint (the
+        "WAL-reset bug"). Its automatic checkpoints run without the write lock, so they are switched off.
+        """
+        with suppress(OSError, sa.exc.DBAPIError):  # the log stays valid, and the next write tries again
+            if self._wal.stat().st_size > WAL_LIMIT:
+                with self.engine.connect() as locker, self.engine.connect() as copier:
+                    locker.exec_driver_sql("BEGIN IMMEDIATE")
+                    copier.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
 
     def migrate(self, migrations: Path, version_table: str) -> "Database":
         """Bring the schema up to date, under a lock."""
@@ -156,6 +188,34 @@ def first_due(column: Any) -> sa.Select[Any]:
     return sa.select(column).where(column <= sa.bindparam("now")).order_by(column).limit(1)
 
 
+def _postgres_engine(address: sa.URL) -> sa.Engine:
+    # With these, a server that has vanished from the network fails a query in half a minute. The URL's own values win.
+    defaults = {"connect_timeout": "5", "keepalives_idle": "10", "tcp_user_timeout": "30000"}
+    return sa.create_engine(
+        address.set(drivername="postgresql+psycopg", query={**defaults, **address.query}),
+        connect_args={"prepare_threshold": None},  # behind a pooler, the next transaction may run in another session
+        pool_size=12,
+        max_overflow=3,
+        pool_pre_ping=True,
+        hide_parameters=True,
+    )
+
+
+def _sqlite_engine(address: sa.URL) -> sa.Engine:
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        raise Problem(
+            f"This Python has SQLite {sqlite3.sqlite_version}, and Watchgate needs 3.35 or later. "
+            "Install a newer Python, or use PostgreSQL."
+        )
+    file = Path(address.database or "")
+    file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    if not file.exists():
+        file.touch(mode=0o600)
+    engine = sa.create_engine(address, connect_args={"timeout": 10}, max_overflow=-1, hide_parameters=True)
+    sa.event.listen(engine, "connect", _prepare_sqlite)
+    return engine
+
+
 def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
     connection.isolation_level = None
     for _attempt in range(50):  # switching to WAL does not wait for a process that is doing the same
@@ -164,6 +224,8 @@ def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
             break
         except sqlite3.OperationalError:
             time.sleep(0.1)
+    connection.execute("PRAGMA wal_autocheckpoint=0")  # see Database._checkpoint
+    connection.execute(f"PRAGMA journal_size_limit={WAL_LIMIT}")
     connection.execute("PRAGMA synchronous=FULL")
     connection.execute("PRAGMA foreign_keys=ON")
 
