@@ -3,11 +3,15 @@
 from datetime import datetime
 
 import sqlalchemy as sa
-from sqlmodel import Field
+from sqlmodel import Field, col
 
 from shared.database import typed
 from shared.tables.base import Table
 from shared.tasks import Status, Steering, TaskState
+
+# What a step leaves as the lease when the next is to follow at once. That one's lease then starts with it. Whatever
+# comes between (a pause, an answer, a lost lease) wipes it out, which is how a task knows that it is resuming.
+ONWARD = "onward:"
 
 
 class Task(Table, table=True):
@@ -33,6 +37,13 @@ class Task(Table, table=True):
     @property
     def label(self) -> str:
         return f"{self.mandate}.{self.run}" if self.run else str(self.mandate)
+
+
+# When a task's next step was first due. A lease overwrites `due_at`, so lateness is measured from this.
+FIRST_DUE = sa.case(
+    (col(Task.lease).is_(None) | (col(Task.lease) == ONWARD), col(Task.due_at)),
+    else_=sa.func.coalesce(col(Task.leased_for), col(Task.due_at)),
+)
 
 
 class TaskEvent(Table, table=True):
