@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,6 +12,7 @@ from worker.matching import is_ignored
 from worker.sources.base import Comparison, Item, Reading, Source
 from worker.sources.diff import changed_lines, with_noise
 from worker.sources.relative_times import without_relative_times
+from worker.unicode import normalized
 
 __all__ = [
     "Lines",
@@ -41,8 +41,8 @@ def tidy_lines(text: str) -> list[str]:
 def _tidy(line: str) -> str:
     line = line.strip(" ")
     if line.isprintable() and "  " not in line:  # so it has nothing unseen, and no white space but single spaces
-        return unicodedata.normalize("NFC", line)
-    return " ".join(unicodedata.normalize("NFC", _UNSEEN.sub("", line)).split())
+        return normalized("NFC", line)
+    return " ".join(normalized("NFC", _UNSEEN.sub("", line)).split())
 
 
 def reading(lines: list[str], **fields: Any) -> Reading:
