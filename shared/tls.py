@@ -1,4 +1,4 @@
-"""Whom outgoing HTTPS trusts."""
+"""SSL contexts for outgoing connections."""
 
 from functools import cache
 from ssl import SSLContext
@@ -6,9 +6,14 @@ from ssl import SSLContext
 import httpx
 
 
-@cache
-def authorities() -> SSLContext:
-    """Certifi's and the system's, of which python.org's build for macOS finds none. Loading them is slow."""
+def new_context() -> SSLContext:
+    """Trusts certifi's roots and the system's, of which python.org's build for macOS finds none."""
     context = httpx.create_ssl_context()
     context.load_default_certs()
     return context
+
+
+@cache
+def authorities() -> SSLContext:
+    """The shared context, since loading the roots is slow. Add no roots to it."""
+    return new_context()

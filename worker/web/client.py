@@ -1,19 +1,23 @@
 """Conditional GETs on one event loop, each with a total deadline and a size limit."""
 
 import asyncio
+import hashlib
 import socket
 import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
+from functools import cached_property
 from importlib.metadata import version
 from weakref import WeakValueDictionary
 
 import aiohttp
+from aiohttp.abc import ResolveResult
 from yarl import URL
 
 from shared.connections import origin
+from shared.tls import authorities
 from shared.values import utcnow
 from shared.watches import host_of
 from worker.failures import NoTurn, Unreadable
@@ -24,6 +28,7 @@ SIZE_LIMIT = 10_000_000
 MOST_REDIRECTS = 10
 PER_HOST = 6  # requests at once, as browsers make
 PER_ROUND = 8  # requests that start in one round of the event loop
+NEXT_ADDRESS_AFTER = 0.25  # seconds until a host's next address is tried as well (Happy Eyeballs, RFC 8305)
 TURN_WITHIN = 30.0  # with the deadline, well within a lease
 
 
@@ -44,6 +49,10 @@ class Document:
     headers: dict[str, str] = field(default_factory=dict)  # with names in lower case
     body: bytes = b""
 
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.body).hexdigest()
+
     @property
     def media_type(self) -> str:
         return self.headers.get("content-type", "").partition(";")[0].strip().lower()
@@ -60,6 +69,21 @@ class Document:
 
 class Unreachable(Unreadable):
     """The server gave no answer at all."""
+
+
+class _GuardedResolver(aiohttp.ThreadedResolver):
+    """Leaves out the addresses that the guard would refuse at the socket: Happy Eyeballs would swallow the cause."""
+
+    def __init__(self, guard: Guard) -> None:
+        super().__init__()
+        self._guard = guard
+
+    async def resolve(
+        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
+    ) -> list[ResolveResult]:
+        found = await super().resolve(host, port, family)
+        permitted = self._guard.permitted([address["host"] for address in found], port)
+        return [address for address in found if address["host"] in permitted]
 
 
 class WebClient:
@@ -81,8 +105,17 @@ class WebClient:
         self._loop.call_soon_threadsafe(self._loop.stop)
 
     async def _open(self) -> aiohttp.ClientSession:
+        tls = authorities()
+        tls.set_alpn_protocols(["http/1.1"])
+        connector = aiohttp.TCPConnector(
+            limit=0,
+            ssl=tls,
+            resolver=_GuardedResolver(self._guard),
+            socket_factory=self._guard.open_socket,
+            happy_eyeballs_delay=NEXT_ADDRESS_AFTER,
+        )
         return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, socket_factory=self._guard.open_socket, happy_eyeballs_delay=None),
+            connector=connector,
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(sock_connect=10),
             headers={"User-Agent": f"Mozilla/5.0 (compatible; Watchgate/{version('watchgate')})"},

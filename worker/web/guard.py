@@ -42,6 +42,19 @@ class Guard:
                 f"{address} is a private address. The operator can allow its range with WATCHGATE_ALLOW_NETWORKS"
             )
 
+    def permitted(self, hosts: list[str], port: int) -> list[str]:
+        """Those of a name's addresses that may be connected to. Raises Refused if that leaves none."""
+        permitted, refusals = [], []
+        for host in hosts:
+            try:
+                self.check(host, port)
+                permitted.append(host)
+            except Refused as refusal:
+                refusals.append(refusal)
+        if refusals and not permitted:
+            raise refusals[0]
+        return permitted
+
     def open_socket(self, found: tuple[Any, ...]) -> socket.socket:
         family, kind, protocol, _, address = found
         self.check(address[0], address[1])

@@ -6,8 +6,10 @@ from contextlib import suppress
 from ipaddress import ip_address
 from typing import Self
 
+from aiohappyeyeballs import start_connection
+
 from worker.failures import Unreadable
-from worker.web.client import Unreachable
+from worker.web.client import NEXT_ADDRESS_AFTER, Unreachable
 from worker.web.guard import Guard, Refused
 
 MOST_BYTES = 50_000_000
@@ -89,23 +91,15 @@ async def _connect(guard: Guard, host: str, port: int) -> socket.socket:
     except socket.gaierror as error:
         unknown = error.errno in (socket.EAI_NONAME, socket.EAI_NODATA)
         raise Unreachable(f"the name {host} was not found. Check its spelling.", hopeless=unknown) from None
-    failures: list[Unreadable] = []
-    for found in addresses:
-        try:
-            return await _open(guard.open_socket(found), found[4])
-        except Refused as refusal:
-            failures.append(Unreadable(f"{refusal}.", hopeless=True))
-        except OSError:
-            failures.insert(0, Unreachable("the server refused the connection, or cannot be reached."))
-    raise failures[0]
-
-
-async def _open(connection: socket.socket, address: tuple[object, ...]) -> socket.socket:
     try:
-        connection.setblocking(False)
+        permitted = guard.permitted([str(found[4][0]) for found in addresses], port)
         async with asyncio.timeout(10):
-            await asyncio.get_running_loop().sock_connect(connection, address)
-    except BaseException:
-        connection.close()
-        raise
-    return connection
+            return await start_connection(
+                [found for found in addresses if found[4][0] in permitted],
+                happy_eyeballs_delay=NEXT_ADDRESS_AFTER,
+                socket_factory=guard.open_socket,
+            )
+    except Refused as refusal:
+        raise Unreadable(f"{refusal}.", hopeless=True) from None
+    except OSError:
+        raise Unreachable("the server refused the connection, or cannot be reached.") from None
