@@ -28,11 +28,11 @@ def check(settings: Settings, ids: list[int] | None, as_json: bool) -> int:
         cause = made.detail if made.outcome == "failed" else None
         waiting = unjudged(db, [watch.id]).get(watch.id, 0) if watch.spec.judged else 0
         if as_json:
-            result = {"id": watch.id, "source": watch.spec.source, "outcome": made.outcome, "unjudged": waiting}
+            result = {"id": watch.id, "source": watch.spec.shown_source, "outcome": made.outcome, "unjudged": waiting}
             print(json.dumps(result | ({"error": cause} if cause else {})), flush=True)
         else:
             more = f": {cause}" * bool(cause) + f" ({waiting:,} not yet judged)" * bool(waiting)
-            print(visible(f"#{watch.id} {made.outcome:<9} {watch.spec.source}{more}"), flush=True)
+            print(visible(f"#{watch.id} {made.outcome:<9} {watch.spec.shown_source}{more}"), flush=True)
     if unchecked:
         raise Problem(
             f"Paused, ended or unknown, and so not checked: {', '.join(f'#{id_}' for id_ in sorted(unchecked))}."

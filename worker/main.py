@@ -32,7 +32,7 @@ from worker.tasks.engine import Engine
 from worker.tasks.reading import Reader
 from worker.web.guard import Guard
 
-SITTINGS = STEPS = 4  # at once
+SITTINGS = STEPS = ERRANDS = 4  # at once
 
 
 def run(settings: Settings, life: Life) -> None:
@@ -83,7 +83,8 @@ def run(settings: Settings, life: Life) -> None:
         lookout.repeat(relay_drafts, first_due(Relay.due_at))
         lookout.repeat(dispatch_sittings, first_due(Watch.judge_at))
         lookout.repeat(dispatch_steps, first_due(Task.due_at))
-        lookout.repeat(run_errands, first_due(Errand.due_at), finish=False)
+        for _ in range(ERRANDS):
+            lookout.repeat(run_errands, first_due(Errand.due_at), finish=False)
         lookout.start()
         life.wait()
     release(db, list(sent), utcnow())
