@@ -5,19 +5,32 @@ from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
-from sqlmodel import col, select
+from sqlmodel import Session, col, select
 
+from bot.digests.batches import batches
+from bot.revisions import same_source
+from shared.changes import Change
 from shared.database import Database, insert_new
 from shared.mandates import Mandate
-from shared.outbox import Alert, Summary, Unjudged
+from shared.outbox import Alert, Notice, Summary, Unjudged
 from shared.tables import UNJUDGED, ChangeRow, Check, Item, MemoryRow, Outbox, Watch
+from shared.watches import Spec
 
 LIVING = ("active", "paused")
 ENDED_FIRST = "the watch ended first"
+MOVED_FIRST = "the watch moved to another channel first"
+MOST_IN_ALERT = 200
 GIVEN = "given:"  # how the key of a summary begins whose watches are not new, but have a new owner
 
 
-def start(db: Database, mandate: Mandate, now: datetime, confirm: bool = True, paused: bool = False) -> None:
+def start(
+    db: Database,
+    mandate: Mandate,
+    now: datetime,
+    confirm: bool = True,
+    paused: bool = False,
+    snoozed_until: datetime | None = None,
+) -> None:
     watch = Watch(
         id=mandate.id,
         version=mandate.version,
@@ -29,15 +42,15 @@ def start(db: Database, mandate: Mandate, now: datetime, confirm: bool = True, p
         announce="first" if confirm else None,
         created_at=now,
         interest_at=now,
-        next_check_at=None if paused else now,
-        due_at=None if paused else now,
+        next_check_at=snoozed_until if paused else now,
+        due_at=snoozed_until if paused else now,
     )
     with db.write() as session:
         insert_new(session, watch)
 
 
-def edit(db: Database, mandate: Mandate, now: datetime, confirm: bool = True) -> bool:
-    """True if it is active, and so is checked at once."""
+def edit(db: Database, mandate: Mandate, now: datetime, confirm: bool = True, hide_history: bool = False) -> bool:
+    """True if it is active, and so is checked at once. `hide_history` is for a move away from an earlier source."""
     with db.write() as session:
         watch = session.get(Watch, mandate.id, with_for_update=True)
         if watch is None or watch.state == "ended":
@@ -45,6 +58,10 @@ def edit(db: Database, mandate: Mandate, now: datetime, confirm: bool = True) ->
         if watch.version < mandate.version:
             same = all(getattr(watch.spec, name) == getattr(mandate.spec, name) for name in ("rule", "then", "source"))
             watch.earlier = (watch.earlier or watch.spec) if watch.cursor else None
+            if hide_history:
+                _leave_findings_behind(session, watch, mandate.spec, now)
+            if hide_history or not same_source(watch.spec, mandate.spec):
+                session.exec(sa.delete(MemoryRow).where(col(MemoryRow.watch_id) == watch.id))
             watch.version, watch.spec, watch.host = mandate.version, mandate.spec, mandate.spec.host
             watch.owner, watch.channel = mandate.owner, mandate.channel
             watch.announce, watch.lease, watch.refusals = "edit" if confirm else watch.announce, None, 0
@@ -53,6 +70,32 @@ def edit(db: Database, mandate: Mandate, now: datetime, confirm: bool = True) ->
             afresh = again.values(fate="waiting", settled_at=None, attempts=0, **({} if same else {"job": None}))
             watch.judge_lease, watch.judge_at = None, watch.due_at if session.exec(afresh).rowcount else None
         return watch.state == "active"
+
+
+def keep_messages_in_channel(db: Database, mandate: Mandate) -> None:
+    """Have the watch's undelivered messages posted under these terms, whatever the gate is told next."""
+    with db.write() as session:
+        _pin_messages(session, mandate.id, mandate.version)
+
+
+def _pin_messages(session: Session, id_: int, version: int) -> None:
+    undelivered = col(Outbox.mandate) == id_, col(Outbox.due_at).is_not(None), col(Outbox.version).is_(None)
+    # In a lane of their own, an old channel that takes no messages holds up none for the new one.
+    lane = sa.case((col(Outbox.lane) == str(id_), f"{id_}:version:{version}"), else_=col(Outbox.lane))
+    session.exec(sa.update(Outbox).where(*undelivered).values(version=version, lane=lane))
+
+
+def _leave_findings_behind(session: Session, watch: Watch, new: Spec, now: datetime) -> None:
+    """All that the watch has found goes to its old channel, and nothing of an earlier source is read again."""
+    _hand_over_unjudged(session, watch.id, f"move:{watch.version}", MOVED_FIRST, now)
+    # These have been shown now. With the time of their check, they belong to the old channel's digest.
+    shown = sa.update(ChangeRow).where(col(ChangeRow.watch_id) == watch.id, col(ChangeRow.fate).in_(UNJUDGED))
+    session.exec(shown.values(fate="told", settled_at=col(ChangeRow.at), job=None))
+    _pin_messages(session, watch.id, watch.version)
+    if watch.earlier is None or not same_source(watch.earlier, new):
+        watch.earlier, watch.cursor, watch.reading = None, None, ""
+        watch.failures, watch.failing_since = 0, None
+        session.exec(sa.delete(Item).where(col(Item.watch_id) == watch.id))
 
 
 def pause(db: Database, id_: int, until: datetime | None = None) -> None:
@@ -73,14 +116,45 @@ def end(db: Database, id_: int) -> None:
 def tell_unjudged(db: Database, id_: int, now: datetime) -> None:
     """A watch that has come to its end can judge no more, so what still waited is handed to people as it is."""
     with db.write() as session:
-        waiting = sa.update(ChangeRow).where(col(ChangeRow.watch_id) == id_, col(ChangeRow.fate) == "waiting")
-        ended = waiting.values(fate="abandoned", settled_at=now, error=ENDED_FIRST).returning(col(ChangeRow.change))
-        changes = list(session.scalars(ended))
-        notice = Unjudged(count=len(changes), cause=ENDED_FIRST, changes=changes[:5])
-        rest = Alert(changes=changes[5:205], omitted=len(changes[205:]))
-        for message in (one for one in (notice, rest) if one.changes):
-            key, text = f"{message.kind}:end:{id_}", message.model_dump_json()
-            insert_new(session, Outbox(key=key, lane=str(id_), created_at=now, due_at=now, mandate=id_, message=text))
+        _hand_over_unjudged(session, id_, "end", ENDED_FIRST, now)
+
+
+def abandon_unjudged(db: Database, id_: int, now: datetime) -> None:
+    """For a deleted watch, which posts nothing more. Its channel's digest lists what still waited."""
+    with db.write() as session:
+        _abandon(session, id_, ENDED_FIRST, now)
+
+
+def _abandon(session: Session, id_: int, cause: str, now: datetime) -> list[Change]:
+    waiting = sa.update(ChangeRow).where(col(ChangeRow.watch_id) == id_, col(ChangeRow.fate) == "waiting")
+    abandoned = waiting.values(fate="abandoned", settled_at=now, error=cause)
+    return [change for _, change in sorted(session.exec(abandoned.returning(col(ChangeRow.id), col(ChangeRow.change))))]
+
+
+def _hand_over_unjudged(session: Session, id_: int, occasion: str, cause: str, now: datetime) -> None:
+    """Queue every change that waits for the model: the first few in a notice, and the others in alerts."""
+    if not (changes := _abandon(session, id_, cause, now)):
+        return
+    messages: list[Unjudged | Alert] = [Unjudged(count=len(changes), cause=cause, changes=changes[:5])]
+    messages += [Alert(changes=some) for some in batches(changes[5:], MOST_IN_ALERT)]
+    for index, message in enumerate(messages):
+        key, text = f"unjudged:{occasion}:{id_}:{index}", message.model_dump_json()
+        insert_new(session, Outbox(key=key, lane=str(id_), created_at=now, due_at=now, mandate=id_, message=text))
+
+
+def notify(db: Database, key: str, mandate: Mandate, notice: Notice, now: datetime) -> None:
+    """Queue a notice for the channel of this version of the watch. It does not wait behind the watch's alerts."""
+    row = Outbox(
+        key=key,
+        lane=key,
+        created_at=now,
+        due_at=now,
+        mandate=mandate.id,
+        version=mandate.version,
+        message=notice.model_dump_json(),
+    )
+    with db.write() as session:
+        insert_new(session, row)
 
 
 def sum_up(db: Database, key: str, ids: list[int], now: datetime) -> None:

@@ -6,9 +6,11 @@ from pydantic import AwareDatetime, Field
 
 from shared.changes import Change, Verdict
 from shared.tasks import TaskNews, TaskUpdate
-from shared.values import Id, Value
+from shared.values import ChannelId, Id, Line, UserId, Value
 
 MOST_SUMMED_UP = 100
+
+Steering = Literal["paused", "snoozed", "resumed", "deleted", "edited", "moved", "gave", "cleared"]
 
 
 class Confirmation(Value):
@@ -119,6 +121,28 @@ class Ended(Value):
     started: bool = True  # false where the first check showed that the watch could never work
 
 
+class Steered(Value):
+    """Somebody other than its owner did this to a watch."""
+
+    kind: Literal["steered"] = "steered"
+    by: UserId
+    action: Steering
+    others: list[Id] = Field([], max_length=MOST_SUMMED_UP)  # more of the owner's watches in the same channel
+    until: AwareDatetime | None = None  # the end of a snooze
+    to: ChannelId | None = None  # the new channel, or the new owner
+    direct: bool = False  # it goes to the owner, who is not in the channel
+
+
+class ChannelSetting(Value):
+    """Somebody changed the digest or the quiet hours of a channel in which others have watches."""
+
+    kind: Literal["setting"] = "setting"
+    by: UserId
+    setting: Literal["digest", "quiet hours"]
+    value: Line = ""  # empty if it was turned off
+    owners: list[UserId] = Field([], max_length=MOST_SUMMED_UP)
+
+
 Notice = (
     Confirmation
     | Cleared
@@ -131,5 +155,7 @@ Notice = (
     | Remark
     | Question
     | Ended
+    | Steered
+    | ChannelSetting
 )
 Message = Annotated[Alert | Summary | TaskUpdate | TaskNews | Notice, Field(discriminator="kind")]

@@ -5,10 +5,11 @@ import re
 from bot.commands.context import Context
 from bot.drawing.blocks import Drawn, Json, body, bold, code, drawn, footnote, line, prose, reply
 from bot.drawing.cards import OPEN, status
+from bot.drawing.proposals import proposal_summary
 from bot.drawing.watches import title
 from shared.errors import Problem
 from shared.proposals import Card, Switch
-from shared.text import count, shorten, visible
+from shared.text import count
 
 MOST = 20
 
@@ -16,17 +17,25 @@ MOST = 20
 def log(context: Context) -> Drawn:
     number = re.fullmatch("#?([1-9][0-9]{0,8})", context.words)  # also of a watch that has ended
     id_ = int(number[1]) if number else context.watch().id if context.words else None
-    cards = context.services.gate.cards(context.scope(id_))
+    cards = context.cards(id_)
     if not cards:
-        return reply(
-            "Nothing has been proposed by " + ("that watch." if context.words else "your or your channels' watches.")
-        )
+        return reply(_why_no_cards(context, id_))
     waiting = [card for card in cards if card.state in OPEN]
     return drawn(
         *_listed("Waiting", waiting),
         *_listed("Latest decisions", [card for card in cards if card not in waiting]),
         footnote("`/watch log 7` shows one watch. The operator's `watchgate ledger timeline` lists all that was done."),
     )
+
+
+def _why_no_cards(context: Context, id_: int | None) -> str:
+    if context.services.gate.cards(context.scope(id_)):
+        return "There are no cards that you can see. Those from before a watch moved are in its old channel."
+    if id_ is None:
+        return "Nothing has been proposed by your or your channels' watches."
+    if context.mandates(id_):
+        return "Nothing has been proposed by that watch."
+    return f"There are no cards of a watch #{id_} among yours or your channels'. See `/watch list`."
 
 
 def freeze(context: Context) -> Drawn:
@@ -53,6 +62,5 @@ def _listed(heading: str, cards: list[Card]) -> list[Json | None]:
 
 def _entry(card: Card) -> Json | None:
     proposal = card.proposal
-    read = shorten(visible(" ".join(proposal.evidence.new.split())), 60)
-    what = [f" · {proposal.action.intent()}", read and " ", code(read), " · ", code(proposal.id), "\n"]
+    what = [f" · {proposal.action.intent()}", *proposal_summary(card, 60), " · ", code(proposal.id), "\n"]
     return line(*title(card.mandate), *what, *status(card))

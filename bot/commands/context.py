@@ -10,6 +10,7 @@ from bot import watches
 from bot.commands.naming import named
 from bot.drawing.blocks import Drawn, reply
 from bot.inbox import Command
+from bot.revisions import visible_cards
 from bot.sentences.markup import as_typed
 from bot.terms import Asker
 from bot.workspace import Profile, Workspace
@@ -19,6 +20,7 @@ from shared.errors import FAULT, Problem
 from shared.gate_client import GateClient
 from shared.logs import log
 from shared.mandates import Mandate, Scope
+from shared.proposals import Card
 from shared.text import did_you_mean, shorten
 
 
@@ -55,15 +57,22 @@ class Context:
     def scope(self, id_: int | None = None) -> Scope:
         return Scope(owner=self.command.user, channels=list(self.channels), id=id_)
 
-    def watches(self, exactly: bool = False) -> tuple[list[Mandate], str]:
+    def mandates(self, id_: int | None = None) -> list[Mandate]:
+        """The watch with this number, or all, among those that the sender may see."""
+        return self.services.gate.mandates(self.scope(id_))
+
+    def cards(self, id_: int | None = None) -> list[Card]:
+        """The waiting and the latest decided cards of this watch, or of all, that the sender may see."""
+        return visible_cards(self.services.gate, self.services.gate.cards(self.scope(id_)))
+
+    def watches(self, exactly: bool = False, alone: bool = False) -> tuple[list[Mandate], str]:
         """The watches that the words start by naming, and the rest of the words."""
-        gate = self.services.gate
-        mandates, rest = named(self.words, self.command.user, lambda id_: gate.mandates(self.scope(id_)), exactly)
+        mandates, rest = named(self.words, self.command.user, self.mandates, exactly, alone)
         watches.note_interest(self.services.db, [mandate.id for mandate in mandates], self.now)
         return mandates, rest
 
     def only_watches(self, exactly: bool = False) -> list[Mandate]:
-        mandates, rest = self.watches(exactly)
+        mandates, rest = self.watches(exactly, alone=True)
         _expect_nothing(rest)
         return mandates
 

@@ -20,7 +20,7 @@ _FOOTNOTE = "Days and months are in UTC. The operator sets the budgets in watchg
 
 def cost(context: Context) -> Drawn:
     one = context.watch() if context.words.lower().strip(". ") not in ("", "all") else None
-    mandates = [one] if one else context.services.gate.mandates(context.scope())
+    mandates = [one] if one else context.mandates()
     budgets, now, owner = context.services.config.budgets, context.now, one.owner if one else context.command.user
     theirs = scopes(owner, None)
     shown: Which = col(ModelCall.watch_id).in_([mandate.id for mandate in mandates])

@@ -23,7 +23,7 @@ def create(context: Context) -> Drawn | None:
         try:
             mandate = authorise(context, index, person, channel, spec)
         except Problem as problem:
-            refused.append((spec.source, problem))
+            refused.append((spec.shown_source, problem))
             continue
         said += digest.provide(context, [mandate])
         watches.start(db, mandate, context.now, confirm=len(specs) == 1)

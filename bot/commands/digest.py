@@ -4,7 +4,9 @@ import re
 from datetime import datetime, time
 
 from bot.commands.authorising import destination
+from bot.commands.buttons import refuse_press
 from bot.commands.context import Context
+from bot.commands.telling import tell_channel
 from bot.digests import quiet as quiet_hours
 from bot.digests import timetables
 from bot.drawing.blocks import Drawn, Json, buttons, command_button, drawn, footnote, moment, place, prose, say
@@ -16,9 +18,11 @@ from bot.sentences.times import parse_schedule
 from bot.sentences.tokens import tokenize
 from shared.errors import Problem
 from shared.mandates import Mandate
+from shared.outbox import ChannelSetting
 from shared.periods import Period
 from shared.schedules import UNITS, Calendar, Every
 from shared.tables.digests import Hours, Timetable
+from shared.text import shorten
 
 _WHERE = re.compile(
     r"(?:\b(?:in|to|for) +)?(?:<#(\w+)(?:\|[^>]*)?>|(?<!\S)(#[\w-]+))|\b(?:in|by) (?:a |my )?dms?\b", re.I
@@ -34,11 +38,11 @@ def digest(context: Context) -> Drawn:
         return _turn_off(context, channel)
     if words.lower() == "now":
         if not _watches(context, channel):
-            return drawn(say("No watch tells in ", *place(channel), ", so there is nothing to sum up."))
+            return drawn(say("No watches post to ", *place(channel), ", so there is nothing to sum up."))
         timetables.ask(db, channel, now)
         return drawn(say("The digest so far follows in ", *place(channel), "."))
     if words:
-        timetables.turn_on(db, channel, _timetable(words, context.profile.zone), now)
+        _turn_on(context, channel, _timetable(words, context.profile.zone))
     if (found := timetables.of(db, channel)) and found.timetable:
         return drawn(_described(channel, found.timetable, now), _how_to_change(context, channel))
     offer = command_button("Digest every day at 9:00", f"digest daily {_named(channel)}")
@@ -63,6 +67,9 @@ def quiet(context: Context) -> Drawn:
     db, words = context.services.db, re.sub(r"(?i)^hours\b ?", "", words)
     if words:
         hours = None if words.lower() in _OFF else _hours(words, context.profile.zone)
+        if hours != quiet_hours.of(db, channel):
+            value = f"{hours.start:%H:%M}–{hours.end:%H:%M}, {hours.zone} time" if hours else ""
+            tell_channel(context, channel, ChannelSetting(by=context.command.user, setting="quiet hours", value=value))
         quiet_hours.set_hours(db, channel, hours, context.now)
     if (hours := quiet_hours.of(db, channel)) is None:
         then = ". What was held back comes now." if words else f". {_HOURS}"
@@ -76,11 +83,24 @@ def quiet(context: Context) -> Drawn:
     )
 
 
+def _turn_on(context: Context, channel: str, timetable: Timetable) -> None:
+    found = timetables.of(context.services.db, channel)
+    current = found.timetable if found else None
+    if timetable != current:
+        if current and context.command.pressed:
+            refuse_press(context, f"A digest is already set up: {current.schedule}, {current.zone} time.")
+        value = shorten(f"{timetable.schedule}, {timetable.zone} time", 400)
+        tell_channel(context, channel, ChannelSetting(by=context.command.user, setting="digest", value=value))
+    timetables.turn_on(context.services.db, channel, timetable, context.now)
+
+
 def _turn_off(context: Context, channel: str) -> Drawn:
     if needing := [one for one in _watches(context, channel) if one.active and one.spec.digest]:
         edit = f"`/watch edit {', '.join(str(one.id) for one in needing[:50])} not in digest`"
         then = prose(f". After {edit} they alert instead, and the digest can be turned off.")
         return drawn(say("The digest stays on, since these tell nowhere else: ", *titles(needing), *then))
+    if timetables.of(context.services.db, channel):
+        tell_channel(context, channel, ChannelSetting(by=context.command.user, setting="digest"))
     timetables.turn_off(context.services.db, channel, context.now)
     return drawn(say("The digest in ", *place(channel), " is off. If changes were kept for it, a last one follows."))
 

@@ -1,20 +1,26 @@
 """`/watch edit | give`: new terms for a watch, authorised anew."""
 
+from collections import defaultdict
+
 from bot import terms, watches
-from bot.commands import digest
+from bot.commands import buttons, digest
 from bot.commands.authorising import authorise, check_model, check_wise, destination
 from bot.commands.context import Context
+from bot.commands.telling import tell_owners
 from bot.digests.batches import batches
 from bot.drawing.blocks import Drawn, Part, body, drawn, footnote, line, prose, say, user, verbatim
 from bot.drawing.watches import titles
+from bot.revisions import first_visible
 from bot.sentences.parser import parse_edit
 from bot.sentences.tokens import Token, tokenize
 from bot.sentences.writer import write
 from shared.errors import Problem
 from shared.mandates import Mandate, Person
-from shared.outbox import MOST_SUMMED_UP
+from shared.outbox import MOST_SUMMED_UP, Steering
 from shared.values import digest_of
 from shared.watches import Spec
+
+_HISTORY_STAYS = " is not checked again. What was found before this move stays with the old channel."
 
 
 def edit(context: Context) -> Drawn:
@@ -29,6 +35,7 @@ def edit(context: Context) -> Drawn:
         sentence = parse_edit(words, context.now, old.spec.zone, user=context.command.user)
         spec = terms.edited_spec(sentence, old.spec, context.asker(old.owner))
         channel = destination(context, sentence.channel, old.owner) if sentence.channel else old.channel
+        buttons.check_edit(context, old, spec, channel)
         if not old.spec.judged:
             check_model(context, spec)
         check_wise(context, spec, channel, old)
@@ -61,22 +68,53 @@ def _renew(
     context: Context, changes: list[tuple[Mandate, Person, Spec, str]], done: list[Part], confirm: bool = True
 ) -> Drawn:
     """Without `confirm`, each channel is only told who owns its watches now."""
+    gate, db = context.services.gate, context.services.db
     renewed: list[Mandate] = []
+    replaced: list[Mandate] = []
     refused, paused = [], False
+    hidden: list[Mandate] = []
     try:
         for old, owner, spec, channel in changes:
+            versions = [revision.mandate for revision in gate.revisions(old.id)]
+            if _hides_history([*versions, old.model_copy(update={"channel": channel, "spec": spec})]):
+                watches.keep_messages_in_channel(db, old)
             try:
-                renewed.append(authorise(context, old.id, owner, channel, spec, old))
+                new = authorise(context, old.id, owner, channel, spec, old)
             except Problem as problem:
                 refused.append(line(f"#{old.id} stays as it was. ", *prose(str(problem))))
                 continue
-            paused |= not watches.edit(context.services.db, renewed[-1], context.now, confirm)
+            renewed.append(new)
+            replaced.append(old)
+            hide = _hides_history([*versions[: new.version - 1], new])  # a repeated command finds `new` among them
+            if hide:
+                hidden.append(new)
+            paused |= not watches.edit(db, new, context.now, confirm, hide)
     finally:  # if the gate goes away half-way, the next try at `all` no longer finds those that were given
+        _tell_old_owners(context, replaced, renewed)
         if not confirm:
             _tell_of_new_owner(context, renewed)
     next_step = "A paused watch is confirmed when it resumes." if paused else "The confirmation follows the next look."
     said = say(*done, *titles(renewed), f". {next_step}" if confirm else ".") if renewed else None
-    return drawn(said, *digest.provide(context, renewed)[:45], body(*refused[:25]))
+    left = say("The earlier source of ", *titles(hidden), _HISTORY_STAYS) if hidden else None
+    return drawn(said, left, *digest.provide(context, renewed)[:45], body(*refused[:25]))
+
+
+def _hides_history(versions: list[Mandate]) -> bool:
+    """Whether the last of these versions is a move after which the earlier history is hidden."""
+    return len(versions) > 1 and first_visible(versions) == len(versions) - 1
+
+
+def _tell_old_owners(context: Context, replaced: list[Mandate], renewed: list[Mandate]) -> None:
+    groups: defaultdict[tuple[Steering, str | None], list[Mandate]] = defaultdict(list)
+    for old, new in zip(replaced, renewed, strict=True):
+        if new.owner != old.owner:
+            groups["gave", new.owner].append(old)
+        elif new.channel != old.channel:
+            groups["moved", new.channel].append(old)
+        else:
+            groups["edited", None].append(old)
+    for (action, to), mandates in groups.items():
+        tell_owners(context, mandates, action, to=to)
 
 
 def _tell_of_new_owner(context: Context, given: list[Mandate]) -> None:
@@ -87,8 +125,9 @@ def _tell_of_new_owner(context: Context, given: list[Mandate]) -> None:
 
 
 def _as_sentence(mandate: Mandate) -> Drawn:
+    shown = mandate.spec.model_copy(update={"source": mandate.spec.shown_source})
     return drawn(
-        body(line(*titles([mandate]), " is:"), verbatim(write(mandate.spec))),
+        body(line(*titles([mandate]), " is:"), verbatim(write(shown))),
         footnote(
             f"Add what is to change, as in `/watch edit {mandate.id} every 10m`. "
             "`any change`, `no ping`, `no ignore`, `forever` and `then nothing` take a clause away."

@@ -9,9 +9,11 @@ from sqlmodel import col, select
 from bot import terms
 from bot.commands.authorising import check_model
 from bot.commands.context import Context
+from bot.commands.telling import tell_owners
 from bot.drawing.blocks import Drawn, reply
 from bot.drawing.judgement import draw_memory, draw_reading, draw_trial
 from bot.errands import run_errand
+from bot.revisions import source_start
 from bot.sentences.markup import as_typed
 from bot.sentences.parser import Sentence, parse, parse_edit
 from bot.sentences.writer import write
@@ -36,6 +38,11 @@ def try_(context: Context) -> None:
         if sentence.sources or sentence.act or sentence.channel or set(sentence.clauses) - {"rule", "condition"}:
             raise Problem(f'Only `if` and `when` can be tried, as in `/watch try {mandate.id} if "it is urgent"`.')
         spec = spec.model_copy(update=sentence.clauses)
+    if spec.judged and not mandate.spec.judged and context.command.user != mandate.owner and mandate.spec.using:
+        raise Problem(
+            f"#{mandate.id} reads a private source and uses no model. "
+            f"Only its owner, <@{mandate.owner}>, can send its changes to one."
+        )
     check_model(context, spec)
     trial = Trial(user=context.command.user, watch=mandate.id, spec=spec)
     slower, db = spec.judged and terms.too_often(spec.schedule), context.services.db
@@ -48,12 +55,15 @@ def memory(context: Context) -> Drawn:
         with db.read() as session:
             return draw_memory(mandate, recall(session, mandate.id))
     if words.lower() == "clear":
+        tell_owners(context, [mandate], "cleared")
         with db.write() as session:
             revise(session, mandate.id, lambda _: Memory())
         return reply(f"Watch #{mandate.id} remembers nothing now. Its place in the source is as it was.")
     if not (said := re.fullmatch(r"(not )?useful((?: [0-9]{1,9}){1,10})", words)):  # what an alert's buttons send
         raise Problem(f"Write `/watch memory {mandate.id}` to see it, or `/watch memory {mandate.id} clear`.")
     meant = select(ChangeRow).where(ChangeRow.watch_id == mandate.id, col(ChangeRow.id).in_(map(int, said[2].split())))
+    if start := source_start(context.services.gate, mandate):
+        meant = meant.where(ChangeRow.at > start)
     with db.write() as session:
         changes = [gist(row.change) for row in session.exec(meant)]
         revise(
@@ -62,7 +72,7 @@ def memory(context: Context) -> Drawn:
             lambda old: reduce(lambda so_far, one: with_example(so_far, one, not said[1]), changes, old),
         )
     if not changes:
-        raise Problem("That change is no longer stored.")
+        raise Problem("That change is no longer stored, or is from a source that the watch no longer reads.")
     return reply(f"Noted as an example for the model. `/watch memory {mandate.id}` shows them all.")
 
 

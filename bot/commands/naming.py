@@ -11,9 +11,10 @@ from shared.mandates import Mandate
 from shared.text import did_you_mean, shorten
 
 _NUMBER = r"#?[0-9]{1,9}"
-_NUMBERS = re.compile(
-    rf"(?:watch(?:es)? )?({_NUMBER}(?:(?: ?, ?| and | ){_NUMBER})*$|{_NUMBER}(?:(?: ?,| and) ?{_NUMBER})*(?=[ :,]|$))",
-    re.I,
+_ONLY_NUMBERS = re.compile(rf"(?:watch(?:es)? )?({_NUMBER}(?:(?: ?, ?|,? and | +){_NUMBER})*)$", re.I)
+# Where more words may follow, a space alone does not join numbers: the next one may be a time or a limit.
+_LEADING_NUMBERS = re.compile(
+    rf"(?:watch(?:es)? )?({_NUMBER}(?:(?: ?, ?|,? and ?| (?=#)){_NUMBER}(?!:[0-9]))*)(?=[ :,]|$)", re.I
 )
 _ALL = re.compile(r"(?:all(?: (?:of )?(?:mine|my watches))?|mine|everything)(?= |$)", re.I)
 _ARTICLE = re.compile(r"^(?:the|my) (\S+(?:(?: \S+){1,3}?(?= (?:one|watch)\b))?)(?: (?:one|watch)\b)?", re.I)
@@ -22,12 +23,15 @@ _WORD = re.compile(rf"[{MARKS}]([^{MARKS}]*)[{MARKS}]|<[^>]*>|\S+")
 Find = Callable[[int | None], list[Mandate]]  # the watch of this number, or all, among those that the sender may see
 
 
-def named(words: str, user: str, find: Find, exactly: bool = False) -> tuple[list[Mandate], str]:
-    """The watches, and the words that follow. Unless `exactly`, a part of a name or an address will do."""
+def named(words: str, user: str, find: Find, exactly: bool = False, alone: bool = False) -> tuple[list[Mandate], str]:
+    """The watches, and the words that follow. Unless `exactly`, a part of a name or an address will do.
+
+    `alone` is for commands that take nothing but watches.
+    """
     words = words.strip().removesuffix(".") if re.fullmatch(r"[#\d\s,]+\.", words) else words.strip()
     if not words:
         raise Problem("Which watch? Add its number or its name; `/watch list` has them.")
-    if numbers := _NUMBERS.match(words[:600]):
+    if numbers := (alone and _ONLY_NUMBERS.match(words[:600])) or _LEADING_NUMBERS.match(words[:600]):
         ids = dict.fromkeys(int(number) for number in re.findall("[0-9]+", numbers[1]))
         return [_numbered(id_, find) for id_ in ids], _after(words, numbers.end())
     mandates = find(None)
@@ -71,7 +75,7 @@ def _by_name(words: str, mandates: list[Mandate], exactly: bool) -> tuple[list[M
 
 def _names(mandate: Mandate) -> tuple[str, ...]:
     name = name_of(mandate.spec).casefold()
-    return name, name.removesuffix(" in notion"), mandate.spec.source.casefold().rstrip("/")
+    return name, name.removesuffix(" in notion"), mandate.spec.shown_source.casefold().rstrip("/")
 
 
 def _after(words: str, end: int) -> str:

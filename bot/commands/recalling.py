@@ -18,7 +18,7 @@ _NAME = re.compile(r"(?:(?:the|my|our) )?(\w{3,})(?:[:,]?\s+|$)", re.IGNORECASE)
 def recalled(context: Context) -> tuple[Context, list[Mandate], str] | None:
     """The sentence with that source in place of the name, the watches that read it, and the clauses."""
     name = _NAME.match(context.words)
-    if not (name and (found := with_source_called(name[1], context.services.gate.mandates(context.scope())))):
+    if not (name and (found := with_source_called(name[1], context.mandates()))):
         return None
     spec, clauses = found[0].spec, context.words[name.end() :]
     parts = (escape(quoted(spec.source)), spec.listing, spec.using and f"using {quoted(spec.using)}", clauses)

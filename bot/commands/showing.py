@@ -7,7 +7,9 @@ from bot.commands.context import Context
 from bot.drawing.blocks import Drawn, body, bold, drawn, footnote, line, moment, prose, quote, reply, user
 from bot.drawing.cards import OPEN, status
 from bot.drawing.health import NO_WORKER, health
+from bot.drawing.proposals import proposal_summary
 from bot.drawing.watches import fact, in_short, terms, title
+from bot.revisions import history_start
 from bot.workspace import SlackUnavailable
 from shared.checks import unjudged, worker_alive
 from shared.errors import Problem
@@ -18,7 +20,7 @@ PAGE = 25
 
 
 def list_(context: Context) -> Drawn:
-    mandates, db = context.services.gate.mandates(context.scope()), context.services.db
+    mandates, db = context.mandates(), context.services.db
     if not mandates:
         return reply("You have no watches, and nor have your channels. Try `/watch example.com every 1h`.")
     pages, asked = -(-len(mandates) // PAGE), context.words.lower().removeprefix("all").strip() or "1"
@@ -48,12 +50,13 @@ def list_(context: Context) -> Drawn:
 
 def show(context: Context) -> Drawn:
     mandate, db, zone = context.watch(), context.services.db, context.profile.zone
+    latest = select(Check).where(Check.watch_id == mandate.id).order_by(col(Check.number).desc()).limit(5)
+    if start := history_start(context.services.gate, mandate):
+        latest = latest.where(Check.at >= start.since)
     with db.read() as session:
         watch = session.get(Watch, mandate.id)
-        latest = select(Check).where(Check.watch_id == mandate.id).order_by(col(Check.number).desc()).limit(5)
         checks = session.exec(latest).all()
-    cards = context.services.gate.cards(context.scope(mandate.id))
-    waiting = [card for card in cards if card.state in OPEN]
+    waiting = [card for card in context.cards(mandate.id) if card.state in OPEN]
     return drawn(
         body(
             None if worker_alive(db, context.now) else line(NO_WORKER),
@@ -67,7 +70,7 @@ def show(context: Context) -> Drawn:
         ),
         body(
             *terms(mandate),
-            fact("Next check", moment(watch.next_check_at, zone)) if watch and watch.next_check_at else None,
+            fact("Next check", moment(watch.planned_at, zone)) if watch and watch.planned_at else None,
         ),
         body(
             line(bold("Last checks:")) if checks else None,
@@ -76,7 +79,12 @@ def show(context: Context) -> Drawn:
                 for one in checks
             ),
         ),
-        body(*(line(f"{card.proposal.action.intent()}: ", *status(card)) for card in waiting[:5])),
+        body(
+            *(
+                line(card.proposal.action.intent(), *proposal_summary(card, 60), "\n", *status(card))
+                for card in waiting[:5]
+            )
+        ),
     )
 
 

@@ -1,7 +1,11 @@
 """`/watch check | pause | snooze | resume | keep | delete`."""
 
+import re
+
 from bot import watches
+from bot.commands import buttons
 from bot.commands.context import Context
+from bot.commands.telling import tell_owners
 from bot.drawing.blocks import Drawn, Json, body, drawn, line, moment, prose, quote, reply, say
 from bot.drawing.watches import title, titles
 from bot.sentences.times import parse_moment
@@ -38,7 +42,10 @@ def check(context: Context) -> None:
 def pause(context: Context, usual: str = "") -> Drawn:
     mandates, words = context.watches()
     zone, words = context.profile.zone, words.strip(".! ") or usual
+    _refuse_bare_number("snooze" if usual else "pause", mandates, words)
     until = parse_moment(words, context.now, zone, start_of_day=True) if words else None
+    buttons.check_snooze(context, mandates, until)
+    tell_owners(context, mandates, "snoozed" if until else "paused", until)
     for mandate in mandates:
         watches.pause(context.services.db, mandate.id, until)
     resuming = _resuming(mandates)
@@ -54,6 +61,8 @@ def snooze(context: Context) -> Drawn:
 
 def resume(context: Context) -> Drawn:
     mandates = context.only_watches()
+    rows = watches.rows(context.services.db, [mandate.id for mandate in mandates])
+    tell_owners(context, [one for one in mandates if one.id in rows and rows[one.id].state == "paused"], "resumed")
     if resumed := [one for one in mandates if watches.resume(context.services.db, one.id, context.now)]:
         return drawn(say("Resumed ", *titles(resumed), ". I am checking now."))
     return drawn(say("Not paused: ", *titles(mandates), "."))
@@ -70,12 +79,29 @@ def delete(context: Context) -> Drawn:
         raise Problem(
             f"That cannot be undone, while `/watch pause all` can. If you are sure: `/watch delete {numbers}`"
         )
+    buttons.check_delete(context, mandates)
+    tell_owners(context, mandates, "deleted")  # first, since a repeated command no longer finds an ended watch
     for mandate in mandates:
         # The row goes first: until the mandate has ended, the watch is still listed and this can be repeated.
         watches.end(context.services.db, mandate.id)
+        watches.abandon_unjudged(context.services.db, mandate.id, context.now)
         context.services.gate.end(mandate.id, Ending(by=context.command.user, reason="it was deleted"))
     cards = any(mandate.spec.then for mandate in mandates)
     return drawn(say("Deleted ", *titles(mandates), ". Cards that still waited are withdrawn." if cards else "."))
+
+
+def _refuse_bare_number(command: str, mandates: list[Mandate], words: str) -> None:
+    """In `snooze 21 30`, the 30 could be minutes or another watch."""
+    if not (bare := re.fullmatch(r"([0-9]{1,9}(?:[ ,]+[0-9]{1,9}){0,20})( [0-9]{1,4}[mhdw])?", words)):
+        return
+    named = ", ".join(str(mandate.id) for mandate in mandates[:MOST_SHOWN])
+    several = f"`/watch {command} {named}, {', '.join(re.findall('[0-9]+', bare[1]))}{bare[2] or ''}`"
+    if words.isdigit():
+        raise Problem(
+            f"Is {words} a time or a watch? Write `/watch {command} {named} {words}m` for {words} minutes, "
+            f"or {several} for watch #{words} too. Nothing was done."
+        )
+    raise Problem(f"Put commas between the watches, as in {several}, and give a time its unit. Nothing was done.")
 
 
 def _resuming(mandates: list[Mandate]) -> str:

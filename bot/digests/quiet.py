@@ -9,7 +9,7 @@ from bot.firing import OUTAGES
 from shared import queues
 from shared.database import Database
 from shared.mandates import Mandate
-from shared.outbox import Alert, Confirmation, Ended, Message, Notice
+from shared.outbox import Alert, ChannelSetting, Confirmation, Ended, Message, Notice, Steered
 from shared.schedules import Calendar, next_check
 from shared.tables import Outbox
 from shared.tables.digests import Hours, QuietHours
@@ -55,8 +55,8 @@ def was_held(row: Outbox) -> bool:
 
 def can_wait(mandate: Mandate, message: Message) -> bool:
     match message:
-        case Confirmation() | Ended(started=False) | Alert(continued=True):
-            return False  # it answers a person, or completes a message that has gone out
+        case Confirmation() | Ended(started=False) | Steered() | ChannelSetting() | Alert(continued=True):
+            return False  # it follows a person's command, or completes a message that has gone out
         case Alert() if any(one.urgent for one in message.judged):
             return False
     return isinstance(message, Alert | Notice) and not (mandate.spec.ping or mandate.spec.test in OUTAGES)

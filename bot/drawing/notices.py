@@ -21,9 +21,11 @@ from bot.drawing.blocks import (
 from bot.drawing.confirmations import draw_confirmation
 from bot.drawing.judgement import draw_unjudged
 from bot.drawing.lengths import how_long
+from bot.drawing.steering import draw_channel_setting, draw_steered
 from bot.drawing.watches import name_of, old_to_new, title
 from shared.mandates import Mandate
 from shared.outbox import (
+    ChannelSetting,
     Cleared,
     Confirmation,
     ConnectionNews,
@@ -35,6 +37,7 @@ from shared.outbox import (
     Recovered,
     Remark,
     Settled,
+    Steered,
     Unjudged,
 )
 from shared.parcels import GateNotice
@@ -85,6 +88,10 @@ def draw_notice(mandate: Mandate, notice: Notice) -> Drawn:
                     command_button("Keep it", f"keep {mandate.id}"), command_button("End it", f"delete {mandate.id}")
                 ),
             )
+        case Steered():
+            return draw_steered(mandate, notice)
+        case ChannelSetting():
+            return draw_channel_setting(notice)
         case Ended(started=False):
             source = link(mandate.spec.link, shorten(visible(name_of(mandate.spec)), 200))
             return drawn(

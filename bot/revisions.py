@@ -1,0 +1,75 @@
+"""What follows from a watch's earlier versions: where a message goes, and how much history its channel may see.
+
+A channel that a watch moves to may see the source that it reads then, but nothing of a source that it read before.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from shared.gate_client import GateClient
+from shared.mandates import Mandate
+from shared.outbox import Message, Steered
+from shared.proposals import Card
+from shared.revisions import Revision
+from shared.tables import Outbox
+from shared.watches import Spec
+
+_CHANNEL_GONE = ("is_archived", "not_in_channel", "channel_not_found")
+
+
+def same_source(first: Spec, second: Spec) -> bool:
+    return (first.source, first.using) == (second.source, second.using)
+
+
+def first_visible(versions: Sequence[Mandate]) -> int:
+    """The index of the earliest version whose findings the present channel may see."""
+    start, mixed = 0, False
+    for index in range(1, len(versions)):
+        before, after = versions[index - 1], versions[index]
+        mixed = mixed or not same_source(before.spec, after.spec)
+        if mixed and before.channel != after.channel:
+            start, mixed = index, False
+    return start
+
+
+def history_start(gate: GateClient, mandate: Mandate) -> Revision | None:
+    """The move before which the watch's history is hidden, if there was one."""
+    if mandate.version == 1:
+        return None
+    revisions = gate.revisions(mandate.id)
+    start = first_visible([revision.mandate for revision in revisions])
+    return revisions[start] if start else None
+
+
+def source_start(gate: GateClient, mandate: Mandate) -> datetime | None:
+    """When the visible history of the present source begins, unless that is all of the watch's history."""
+    if mandate.version == 1:
+        return None
+    revisions = gate.revisions(mandate.id)
+    start = first_visible([revision.mandate for revision in revisions])
+    for index, revision in enumerate(revisions[:-1]):
+        if not same_source(revision.mandate.spec, mandate.spec):
+            start = max(start, index + 1)
+    return revisions[start].since if start else None
+
+
+def visible_cards(gate: GateClient, cards: list[Card]) -> list[Card]:
+    """Without those from the hidden part of their watches' history."""
+    renewed = {card.mandate.id: card.mandate for card in cards if card.proposal.mandate_version < card.mandate.version}
+    first = {id_: start.mandate.version for id_, mandate in renewed.items() if (start := history_start(gate, mandate))}
+    return [card for card in cards if card.proposal.mandate_version >= first.get(card.mandate.id, 1)]
+
+
+def revision_at(revisions: Sequence[Revision], time: datetime) -> Revision:
+    return next((revision for revision in reversed(revisions) if revision.since <= time), revisions[0])
+
+
+def addressee(gate: GateClient, row: Outbox, mandate: Mandate, message: Message) -> Mandate:
+    """The terms under which an outbox row is drawn and posted. If its old channel is gone, the owner gets it."""
+    if row.version not in (None, mandate.version):
+        earlier = (revision.mandate for revision in gate.revisions(mandate.id))
+        mandate = next((version for version in earlier if version.version == row.version), mandate)
+    stranded = row.version is not None and row.error in _CHANNEL_GONE
+    if stranded or (isinstance(message, Steered) and message.direct):
+        return mandate.model_copy(update={"channel": mandate.owner})
+    return mandate
