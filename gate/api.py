@@ -18,6 +18,7 @@ from gate import (
     freezing,
     inquiries,
     mandates,
+    pairing,
     parcels,
     periods,
     presses,
@@ -36,6 +37,7 @@ from shared.errors import Problem
 from shared.inquiries import Inquiry, Standing, Writes
 from shared.logs import log
 from shared.mandates import Authorisation, Ending, Mandate, Numbers, Scope
+from shared.pairing import GateState, PairingQuery, Stamp
 from shared.parcels import DeliveryReport, Parcel
 from shared.periods import Period, PlacedCard, Record
 from shared.proposals import Answer, Card, Draft, Press, Switch, Withdrawal
@@ -44,6 +46,7 @@ from shared.revisions import Revision
 from shared.serving import BodyLimit
 from shared.settings import Role
 from shared.statistics import Statistics
+from shared.storage_faults import DESCRIPTIONS
 from shared.text import encodable
 
 BODY_LIMIT = 512 * 1024
@@ -74,6 +77,8 @@ def create_app(gate: Gate) -> FastAPI:
 
     @app.get("/healthz")
     def health() -> dict[str, bool]:
+        if fault := gate.db.fault:
+            raise HTTPException(503, f"The gate's database {DESCRIPTIONS[fault]}.")
         with gate.read() as tx:
             return {"frozen": tx.head.frozen_by is not None}
 
@@ -151,7 +156,17 @@ def _bot(gate: Gate, poll: LongPoll) -> APIRouter:
     @router.post("/pulse")
     def feel_pulse() -> Pulse:
         with gate.read() as tx:
-            return pulse.pulse(tx)
+            return pulse.pulse(tx, gate.db.fault)
+
+    @router.post("/pairing/bot")
+    def describe_to_bot(query: PairingQuery) -> GateState:
+        with gate.db.read() as session:
+            return pairing.describe(session, query)
+
+    @router.post("/pairing/stamp")
+    def store_stamp(stamp: Stamp) -> None:
+        with gate.db.write() as session:
+            pairing.store(session, stamp)
 
     @router.post("/statistics")
     def statistics() -> Statistics:
@@ -182,6 +197,11 @@ def _worker(gate: Gate) -> APIRouter:
     def inquire(asked: Inquiry) -> Standing:
         with gate.read() as tx:
             return inquiries.answer(tx, asked)
+
+    @router.post("/pairing/worker")
+    def describe_to_worker(query: PairingQuery) -> GateState:
+        with gate.db.read() as session:
+            return pairing.describe(session, query)
 
     @router.post("/writes")
     def writes(asked: Writes) -> list[Action]:

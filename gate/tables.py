@@ -125,6 +125,16 @@ class Presence(Table, table=True):
     at: datetime
 
 
+class StampRow(Table, table=True):
+    """One row, which ties this database to the main one. See `shared/installation.py`."""
+
+    __tablename__ = "stamp"
+
+    id: int = Field(default=1, primary_key=True, sa_column_kwargs={"autoincrement": False})
+    installation: str
+    generation: int
+
+
 class Answered(Table, table=True):
     """Requests that have had their effect, so that a repeat gets the same answer and has none."""
 

@@ -12,6 +12,7 @@ from shared.claims import Claim, Claimed, Offer, Report
 from shared.errors import Problem
 from shared.inquiries import Inquiry, Standing, Writes
 from shared.mandates import Authorisation, Ending, Mandate, Numbers, Scope
+from shared.pairing import GateState, PairingQuery, Stamp
 from shared.parcels import Delivery, DeliveryReport, Parcel
 from shared.periods import Period, PlacedCard, Record
 from shared.proposals import Answer, Card, Draft, Press, Switch, Withdrawal
@@ -82,6 +83,12 @@ class GateClient:
 
     def pulse(self) -> Pulse:
         return self._call("/pulse", Value(), Pulse, timeout=3)
+
+    def pairing(self, role: str, query: PairingQuery) -> GateState:
+        return self._call(f"/pairing/{role}", query, GateState, timeout=60 if query.with_mandates else 5)
+
+    def stamp(self, stamp: Stamp) -> None:
+        self._call("/pairing/stamp", stamp, type(None), timeout=5)
 
     def statistics(self) -> Statistics:
         return self._call("/statistics", Value(), Statistics, timeout=2)

@@ -2,6 +2,7 @@
 
 from pydantic import AwareDatetime
 
+from shared.storage_faults import StorageFault
 from shared.values import Value
 
 NEEDS_A_PERSON = {
@@ -23,3 +24,5 @@ class Pulse(Value):
     executor_at: AwareDatetime | None  # when one last asked for work
     granted_at: AwareDatetime | None  # of the oldest grant that could be claimed and is not
     undeliverable: dict[int, str]  # Slack's error, by mandate
+    undelivered_since: AwareDatetime | None = None  # of the oldest new card or notice that is not held for a person
+    fault: StorageFault | None = None  # of the gate's database

@@ -21,11 +21,13 @@ ROUTES = {
         "/previews",
         "/freeze",
         "/pulse",
+        "/pairing/bot",
+        "/pairing/stamp",
         "/statistics",
         "/parcels",
         "/parcels/1",
     ],
-    "worker": ["/drafts", "/inquiries", "/writes", "/withdrawals"],
+    "worker": ["/drafts", "/inquiries", "/pairing/worker", "/writes", "/withdrawals"],
     "executor": ["/offers", "/claims", "/reports"],
 }
 

@@ -9,12 +9,10 @@ from sqlmodel import col, select
 
 from shared import counters
 from shared.database import Database
-from shared.tables.tasks import Task
+from shared.tables.tasks import FIRST_DUE, Task
+from shared.tables.tasks import ONWARD as ONWARD
 
 LEASE = timedelta(seconds=30)
-# What a step leaves as the lease when the next is to follow at once. That one's lease then starts with it. Whatever
-# comes between (a pause, an answer, a lost lease) wipes it out, which is how a task knows that it is resuming.
-ONWARD = "onward:"
 
 
 def dispatch(db: Database, send: Callable[[int, str], object], now: datetime, room: int) -> bool:
@@ -30,7 +28,8 @@ def dispatch(db: Database, send: Callable[[int, str], object], now: datetime, ro
     with db.write() as session:
         lost = select(Task.id).where(col(Task.id).in_(ids), col(Task.due_at) <= now, col(Task.lease) != ONWARD)
         counters.add(session, now, claim_expired=len(session.exec(lost).all()))
-        leasing = leasing.values(lease=lease, due_at=now + LEASE).returning(col(Task.id), col(Task.lease))
+        leasing = leasing.values(lease=lease, leased_for=FIRST_DUE, due_at=now + LEASE)
+        leasing = leasing.returning(col(Task.id), col(Task.lease))
         leased = session.connection().execute(leasing).all()
     for id_, given in leased:
         assert id_
