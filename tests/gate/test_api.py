@@ -12,6 +12,7 @@ ROUTES = {
         "/mandates",
         "/mandates/1",
         "/mandates/1/end",
+        "/mandates/1/revisions",
         "/search/mandates",
         "/search/numbers",
         "/search/cards",
