@@ -1,7 +1,7 @@
 """All that `/watch why` knows of a watch."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from bot.drawing.blocks import moment
@@ -30,6 +30,10 @@ class Account:
     digest: Digest | None
     digest_error: str | None
     hours: Hours | None
+    # By change id: the channel in which the watch told when the change was kept, and that channel's digest.
+    kept_for: dict[int, tuple[str, Digest | None]] = field(default_factory=dict)
+    hidden: Sequence[ChangeRow] = ()  # the latest changes that ignore rules hid
+    moved_at: datetime | None = None  # its history from before this move is not shown
 
     def at(self, time: datetime) -> str:
         return moment(time, self.zone)
