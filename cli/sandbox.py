@@ -23,7 +23,9 @@ def prepare_playground(
     settings: Settings, environ: dict[str, str], connections: bool
 ) -> tuple[Settings, dict[str, str], str]:
     """The playground's settings, the environment that its processes' variables are picked from, and its address."""
-    real = load_config(settings.config_file) if connections else Config()
+    real = load_config(settings.config_file)
+    if not connections:
+        real = Config(models=real.models, budgets=real.budgets)
     settings = playground_settings(settings)
     prepare_home(settings)
     hold_home(settings.home)

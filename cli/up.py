@@ -34,6 +34,7 @@ def up(settings: Settings, connections: bool) -> None:
         settings, environ, address = prepare_playground(settings, environ, connections)
         names.append("playground")
         greeting = f"No SLACK_BOT_TOKEN is set, so Watchgate is ready in its playground: {address}"
+    greeting += f"\n{_admin_hint(settings)}"
     config = load_config(settings.config_file)
     for name in check_credentials(environ, config):
         log.warning("watchgate.toml names a variable that is not set; its connection will not work", variable=name)
@@ -50,3 +51,10 @@ def up(settings: Settings, connections: bool) -> None:
         children[role].env["WATCHGATE_GATE_TOKEN"] = token
         children[role].needs = ("gate", "playground") if role == "bot" and "playground" in children else ("gate",)
     supervise(list(children.values()), greeting)
+
+
+def _admin_hint(settings: Settings) -> str:
+    """Names where the token is, and never the token itself, since this line often ends up in a log."""
+    token = "WATCHGATE_ADMIN_TOKEN" if settings.admin_token else str(settings.admin_token_file)
+    page = f"{local_url(settings.host, settings.port)}/admin"
+    return f"The admin page is {page} (any user name; the password is in {token})."

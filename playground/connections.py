@@ -1,4 +1,4 @@
-"""The playground's watchgate.toml: its own two connections and, when asked for, the operator's."""
+"""The playground's watchgate.toml: its own two connections, and what it takes from the operator's file."""
 
 import json
 from typing import Any
@@ -9,7 +9,7 @@ from shared.config import Config
 from shared.connections import BaseConnection
 
 SHOP_TOKEN, POSTER_TOKEN = "PLAYGROUND_SHOP_TOKEN", "PLAYGROUND_SLACK_TOKEN"
-HEADING = "# `watchgate up` writes this anew each time. Put your own connections in ../watchgate.toml.\n"
+HEADING = "# `watchgate up` writes this anew each time. Put your own settings in ../watchgate.toml.\n"
 
 
 def config_text(wiring: Wiring, real: Config) -> str:

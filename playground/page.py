@@ -4,11 +4,12 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
+from urllib.parse import urlencode
 
 from pydantic import BaseModel, Field, ValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
@@ -68,6 +69,13 @@ def create_page(chat: Chat, shop: Shop, shop_url: str) -> ASGIApp:
         with chat.lock:
             return Response(json.dumps(around | chat.view(user, channel)), media_type="application/json")
 
+    def permalink(request: Request) -> Response:
+        """Slack's form of a link to a message, opened as somebody who can see it."""
+        channel, digits = request.path_params["channel"], request.path_params["digits"]
+        user = next((person for person in PEOPLE if channel in chat.places(person)), "")
+        place = {"user": user, "channel": channel, "message": f"{digits[:-6]}.{digits[-6:]}"}
+        return RedirectResponse(f"/#{urlencode(place)}")
+
     def send(typed: Typed) -> None:
         chat.users[typed.user]["tz"] = typed.zone
         chat.send(typed.user, typed.channel, typed.text)
@@ -109,6 +117,7 @@ def create_page(chat: Chat, shop: Shop, shop_url: str) -> ASGIApp:
     return local_app(
         [
             Route("/state", state),
+            Route("/archives/{channel}/p{digits}", permalink),
             action("/send", Typed, send, slackbot=True),
             action("/press", Pressed, press, slackbot=True),
             action("/submit", Submitted, submit),

@@ -2,12 +2,13 @@
 
 import { listenForPrices, syncAside } from "./aside.js";
 import { byId, el, sync } from "./dom.js";
-import { syncMessages } from "./messages.js";
+import { showMessage, syncMessages } from "./messages.js";
 import { syncModal } from "./modal.js";
 
 const UNREACHABLE = "The playground does not answer. Is “watchgate up” still running?";
 
 let seat = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+let linked = seat.message; // the message to show once its conversation is drawn
 let asked = 0; // an answer may be overtaken by a later one
 let answered = 0;
 let drawn = "";
@@ -74,6 +75,8 @@ function draw(state) {
     return el("button", { "aria-current": `${current}`, click: () => move({ channel: id }) }, label, mark);
   });
   syncMessages(state, post, toEnd);
+  if (linked) showMessage(linked);
+  linked = undefined;
   syncModal(state.modal, state, post);
   syncAside(state, send);
   toEnd = false;
@@ -97,6 +100,12 @@ input.addEventListener("keydown", (event) => {
 });
 
 listenForPrices(post);
+
+addEventListener("permalink", ({ detail }) => {
+  linked = detail.message;
+  drawn = ""; // also if it is in the conversation that is open
+  move({ channel: detail.channel });
+});
 
 async function poll() {
   try {

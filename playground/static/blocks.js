@@ -1,7 +1,7 @@
 // Block Kit's layout blocks, and the buttons and menus in them. `press(control, value)` tells the app.
 
 import { confirmed } from "./dialogs.js";
-import { el, isWeb } from "./dom.js";
+import { el, followPermalink, isWeb } from "./dom.js";
 import { richText, textObject } from "./text.js";
 
 export function drawBlock(block, names, press) {
@@ -45,8 +45,8 @@ function drawControl(element, names, press) {
   if (element.type === "button") {
     const click = async () => {
       if (!(await agreed())) return;
-      if (isWeb(element.url)) window.open(element.url, "_blank", "noreferrer");
       press(element, element.value);
+      if (isWeb(element.url) && !followPermalink(element.url)) window.open(element.url, "_blank", "noreferrer");
     };
     return el("button", { class: element.style, "aria-label": element.accessibility_label, click }, element.text.text);
   }

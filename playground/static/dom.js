@@ -14,8 +14,17 @@ export function el(tag, attributes = {}, ...children) {
 
 export const isWeb = (url) => /^https?:\/\//i.test(url ?? "");
 
+// A link to one of the playground's own messages is followed in the page, by the same person. False for any other.
+export function followPermalink(url) {
+  const found = url.startsWith(location.origin) && url.match(/\/archives\/(\w+)\/p(\d+)(\d{6})$/);
+  if (!found) return false;
+  dispatchEvent(new CustomEvent("permalink", { detail: { channel: found[1], message: `${found[2]}.${found[3]}` } }));
+  return true;
+}
+
 export function link(url, label) {
-  return isWeb(url) ? el("a", { href: url, title: url, target: "_blank", rel: "noreferrer" }, label) : label;
+  const click = (event) => followPermalink(url) && event.preventDefault();
+  return isWeb(url) ? el("a", { href: url, title: url, target: "_blank", rel: "noreferrer", click }, label) : label;
 }
 
 export const clock = (date) => date.toLocaleTimeString([], { hour: "numeric", minute: "2-digit" });

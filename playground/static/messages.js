@@ -12,6 +12,13 @@ export function syncMessages(state, post, toEnd) {
   else if (atEnd || toEnd) list.scrollTop = list.scrollHeight;
 }
 
+export function showMessage(ts) {
+  const message = [...byId("messages").children].find((child) => child.dataset.ts === ts);
+  message?.classList.add("linked");
+  message?.focus({ preventScroll: true });
+  message?.scrollIntoView({ block: "nearest" });
+}
+
 function threaded(messages) {
   const known = new Set(messages.map((one) => one.ts));
   const isReply = (one) => one.thread_ts !== one.ts && known.has(one.thread_ts);
@@ -45,6 +52,7 @@ function drawMessage(message, state, post) {
       ? el("img", { class: "avatar", src: "icon.svg", alt: "" })
       : el("div", { class: "avatar", "data-name": name, "aria-hidden": "true" }, name[0]);
   const kinds = ["message", message.recipient && "ephemeral", message.reply && "reply"].filter(Boolean);
-  const attributes = { class: kinds.join(" "), "data-event": message.metadata?.event_type, tabindex: -1 };
+  const data = { "data-event": message.metadata?.event_type, "data-ts": message.ts };
+  const attributes = { class: kinds.join(" "), ...data, tabindex: -1 };
   return el("article", attributes, avatar, el("div", {}, header, content, replies));
 }

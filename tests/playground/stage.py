@@ -47,6 +47,9 @@ class Up:
         try:
             greeting = process.stdout.readline()
             assert greeting.endswith(f" http://127.0.0.1:{self.ports['page_port']}\n"), self.log()
+            admin = process.stdout.readline()
+            assert f"http://127.0.0.1:{self.env['WATCHGATE_PORT']}/admin" in admin
+            assert str(self.home / "playground/admin.token") in admin
             yield greeting.split()[-1]
         finally:
             process.terminate()

@@ -57,6 +57,14 @@ def test_a_newcomer_gets_from_the_first_example_to_one_order(page, tmp_path):
         click(page, "approver")
         expect(page.get_by_role("button", name="approver")).to_have_attribute("aria-pressed", "true")
 
+        click(page, "Home")
+        click(log, "Open the card")
+        expect(cards).to_be_focused()
+        assert len(page.context.pages) == 1
+        link = f"{address}/archives/C_SHOP/p{cards.get_attribute('data-ts').replace('.', '')}"
+        page.goto(link)
+        expect(cards).to_be_focused()
+
         click(cards, "Edit")
         form = page.get_by_role("dialog")
         form.get_by_role("textbox").fill("{")

@@ -127,3 +127,15 @@ def test_the_bot_understands_every_example(tmp_path, example):
     text = escape_command(Chat(tmp_path, Wiring(), manifest(None)), example["command"].removeprefix("/watch "))
     if text not in (*HANDLERS, "help"):
         assert parse(text, utcnow(), "UTC").sources == [example["command"].split()[1]]
+
+
+def test_the_operators_models_and_budgets_are_used_without_their_connections(tmp_path):
+    models = '[models.servers.local]\nurl = "http://127.0.0.1:11434"\nkey_env = "LOCAL_KEY"\n'
+    (tmp_path / "watchgate.toml").write_text(f"{REAL}\n{models}\n[budgets]\nworkspace_per_day = 2\n")
+    remember_free_ports(tmp_path / "playground")
+    settings, environ, _ = prepare_playground(Settings(home=tmp_path), {"LOCAL_KEY": "key"}, connections=False)
+    config = load_config(settings.config_file)
+    assert config.models == load_config(tmp_path / "watchgate.toml").models
+    assert config.budgets.workspace_per_day == 2
+    assert list(config.connections) == ["shop", "slack"]
+    assert environment("worker", environ, config)["LOCAL_KEY"] == "key"
