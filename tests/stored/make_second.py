@@ -1,0 +1,241 @@
+"""Writes a home that was killed in the middle of its work: python -m tests.stored.make_second tests/stored/NAME
+
+`second` was written by running this in a checkout of the first release, 79d0a57. No table is empty.
+"""
+
+import hmac
+import json
+import shutil
+import sqlite3
+import subprocess
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from playground.connections import toml
+from tests.stored.world import HOOK_SECRET, START, opened
+from tests.support.desk import APPROVER, OWNER
+from tests.support.task_room import buttons
+from tests.support.team import CONFIG, shown
+from tests.support.verdicts import asked, feed
+from tests.support.waiting import eventually
+
+
+class Maker:
+    def __init__(self, world):
+        self.world, self.team, self.slack, self.rooms = world, world.team, world.slack, world.rooms
+        self.processes, self.watches, self.notion_writes = {}, {}, []
+        self.stalling, self.stalled = [], set()  # the model never answers a request with one of these words
+        world.claude.answer = self.answer
+        self.notion_answer, world.notion.answer = world.notion.answer, self.record_notion_write
+
+    def answer(self, body):
+        seen = asked(body)
+        if "state" not in seen or seen["state"]["used"]["steps"] >= 2:
+            for word in self.stalling:
+                if word in json.dumps(seen):
+                    self.stalled.add(word)
+                    self.world.claude.closing.wait()
+        return self.world.answer(body)
+
+    def record_notion_write(self, method, target, headers, content):
+        if method != "GET" and "/query" not in target:
+            at = self.world.clock().isoformat()
+            self.notion_writes.append({"at": at, "method": method, "target": target, "body": json.loads(content)})
+        return self.notion_answer(method, target, headers, content)
+
+    def start(self):
+        world = self.world
+        tables = {
+            "github": world.hub.connection(hook_secret_env="HUB_HOOK"),
+            "support": world.account.settings(approvers=[APPROVER], ca_file="ca.pem"),
+            "notion": world.notion.connection(approvers=[APPROVER]),
+        }
+        config = CONFIG.format(site=world.site.url(), slack=self.slack.api_url)
+        for name, table in tables.items():
+            config += f"\n[connections.{name}]\n" + "".join(f"{key} = {toml(value)}\n" for key, value in table.items())
+        (self.team.home / "watchgate.toml").write_text(config)
+        for name in ("gate", "bot", "worker", "executor"):
+            self.processes[name] = subprocess.Popen([self.team.program, name], env=self.team.env, cwd=self.team.home)
+            eventually((self.team.home / "keys/public.json").exists)
+        eventually(self.team.healthy, 120)
+
+    def kill(self, *names):
+        for name in names:
+            self.processes[name].kill()
+            self.processes[name].wait()
+
+    def watch(self, name, sentence):
+        self.watches[name] = self.rooms[name].watch(sentence)
+        return self.rooms[name]
+
+    def watch_price(self, name, clauses=""):
+        self.rooms[name].price(120)
+        return self.watch(name, f'{self.rooms[name].url} select ".price" {clauses}')
+
+    def check(self, name):
+        self.rooms[name].ask(f"check {self.watches[name]}")
+
+    def change_price(self, name):
+        self.rooms[name].price(95)
+        self.check(name)
+
+    def wait_for_row(self, table, where, gate=False):
+        eventually(lambda: self.team.sql(f"SELECT 1 FROM {table} WHERE {where}", gate=gate))
+
+    def make_cards(self):
+        for name in ("voted", "granted", "rejected", "drafted", "carded"):
+            self.watch_price(name, f"when below 100 then call {'board' if name == 'voted' else 'shop'}")
+        for name in ("voted", "granted", "rejected"):
+            self.change_price(name)
+        self.slack.press(APPROVER, self.rooms["voted"].card(), "approve")
+        self.rooms["voted"].card(saying="Needs 1 more")
+        self.slack.press(APPROVER, self.rooms["rejected"].card(), "reject")
+        self.rooms["rejected"].card(saying="Rejected")
+
+    def make_ignore_rules(self):
+        for number in range(6):
+            self.world.show_lines("page", "In stock", f"Updated {11 + number}")
+            self.world.show_json("json", {"count": 11 + number, "product": {"name": "Lamp", "stock": {"count": 5}}})
+            for name in ("page", "json"):
+                if name in self.watches:
+                    self.check(name)
+                else:
+                    self.watch(name, self.rooms[name].url)
+        for name in ("page", "json"):
+            room = self.rooms[name]
+            [*_, alert] = eventually(lambda: [one for one in room.posted("alert") if "Ignore" in shown(one)])  # noqa: B023
+            [label] = [label for label in buttons(alert) if label.startswith("Ignore")]
+            self.slack.press(OWNER, alert, buttons(alert)[label])
+            room.nth("notice", 1)
+        self.world.show_lines("typed", "In stock", "Now 3 people are viewing this lamp")
+        self.watch("typed", f'{self.rooms["typed"].url} ignore "people are viewing"')
+
+    def make_schedules(self):
+        self.watch_price("snoozed").ask(f"snooze {self.watches['snoozed']} 3h")
+        self.watch_price("quiet").ask("quiet 22:00 to 7:00")
+        self.change_price("quiet")
+        self.rooms["digest"].ask("digest weekdays at 9am")
+        self.watch_price("digest", "in digest")
+        self.change_price("digest")
+        self.watch_price("undelivered")
+
+    def make_judgements(self):
+        room = self.rooms["judged"]
+        self.world.site.serve(room.path, feed("One"))
+        self.watch("judged", f'{room.url} if "the customer may leave"')
+        self.world.site.serve(room.path, feed("We are leaving in May", "Thanks", "One"))
+        self.check("judged")
+        room.press(room.nth("alert"), "Useful")
+
+    def make_services(self):
+        self.watch("github", "github:acme/proxy issues")
+        self.watch("mail", 'mail:support if "the customer may leave" then reply')
+        self.watch("notion", self.world.board.link)
+        self.changed_at = self.world.clock().replace(microsecond=0)
+        self.world.change_services(self.changed_at)
+        for name, kind in (("github", "alert"), ("mail", "card"), ("notion", "alert")):
+            self.check(name)
+            self.rooms[name].nth(kind)
+        body = json.dumps({"action": "opened", "issue": {"number": 2}, "repository": {"full_name": "acme/proxy"}})
+        signature = hmac.digest(HOOK_SECRET.encode(), body.encode(), "sha256").hex()
+        headers = {"X-Hub-Signature-256": f"sha256={signature}", "X-GitHub-Event": "issues"}
+        self.team.http("/hooks/github", content=body, headers=headers).raise_for_status()
+
+    def make_queue(self):
+        room = self.watch("queue", f"{self.world.todo.link} then run every 10m")
+        self.slack.press(APPROVER, room.card(saying="claim cards without asking"), "approve")
+        eventually(lambda: "Comment in Notion" in shown(room.posted("card")), 120)
+
+    def draft_task(self, name):
+        room = self.rooms[name]
+        room.price(95)
+        self.slack.command(OWNER, room.id, f"/task advise on {room.url}, and order from the shop if needed")
+        return eventually(lambda: [one for one in room.answers(OWNER) if "Start this task?" in shown(one)])[-1]
+
+    def make_tasks(self):
+        self.draft_task("unstarted")
+        drafts = [self.draft_task(name) for name in ("asking", "proposing", "running")]
+        self.stalling.append(self.rooms["running"].url)
+        for draft in drafts:
+            self.slack.press(OWNER, draft, buttons(draft)["Start"])
+        eventually(lambda: "asks:" in shown(self.rooms["asking"].posted("task")))
+        self.rooms["proposing"].card()
+        eventually(lambda: self.stalled)
+        for table, gate in (("parcel", True), ("outbox", False)):
+            waiting = f"SELECT 1 FROM {table} WHERE due_at IS NOT NULL AND lane NOT LIKE 'quiet:%'"
+            eventually(lambda: not self.team.sql(waiting, gate=gate))  # noqa: B023
+
+    def break_down(self):
+        """One part after another fails, and each leaves its work behind."""
+        self.kill("executor")
+        self.slack.press(APPROVER, self.rooms["granted"].card(), "approve")
+        self.rooms["granted"].card(saying="Approved")
+
+        self.slack.fail("chat.postMessage", "is_archived", times=10_000)
+        self.change_price("undelivered")
+        self.change_price("carded")
+        self.rooms["digest"].ask("digest now")
+        self.wait_for_row("digest_page", "failures > 0")
+        self.wait_for_row("report", "due_at IS NOT NULL")
+        self.wait_for_row("parcel", "failures > 0", gate=True)
+
+        self.stalling += ["leaving in June", self.rooms["unanswered"].url]
+        room = self.rooms["judged"]
+        self.world.site.serve(room.path, feed("We are leaving in June", "We are leaving in May", "Thanks", "One"))
+        room.send(f"check {self.watches['judged']}")
+        self.slack.command(OWNER, self.rooms["unanswered"].id, f"/task advise on {self.rooms['unanswered'].url}")
+        eventually(lambda: len(self.stalled) == 3)
+
+        self.kill("gate")
+        self.rooms["unanswered"].send(f'{self.rooms["unanswered"].url} select ".price"')
+        self.wait_for_row("inbox", "due_at IS NOT NULL AND failures > 0")
+        self.kill("bot")
+        self.rooms["drafted"].price(95)
+        self.team.cli("check", self.watches["drafted"])
+        self.wait_for_row("relay", "due_at IS NOT NULL")
+        self.kill("worker")
+
+    def save(self, target):
+        (target / "keys").mkdir(parents=True)
+        for name in ("watchgate.toml", "keys/public.json"):
+            shutil.copyfile(self.team.home / name, target / name)
+        rows = {}
+        for name in ("watchgate.db", "gate.db"):
+            with closing(sqlite3.connect(self.team.home / name)) as db:
+                db.execute("VACUUM INTO ?", (str(target / name),))
+                tables = sorted(table for (table,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'"))
+                rows[name] = {table: db.execute(f'SELECT count(*) FROM "{table}"').fetchone()[0] for table in tables}
+        about = {"at": self.world.clock().isoformat(), "services_changed_at": self.changed_at.isoformat()}
+        about |= {"watches": self.watches, "rows": rows}
+        (target / "about.json").write_text(json.dumps(about, indent=2) + "\n")
+        drafts = [message for message in self.slack.whispered.values() if "Start this task?" in shown(message)]
+        outside = {"slack": list(self.slack.posted.values()), "task_drafts": drafts, "notion": self.notion_writes}
+        (target / "outside.json").write_text(json.dumps(outside, separators=(",", ":")) + "\n")
+
+
+def make(target):
+    with tempfile.TemporaryDirectory() as home, opened(Path(home), START) as world:
+        maker = Maker(world)
+        try:
+            maker.start()
+            maker.make_ignore_rules()
+            maker.make_cards()
+            maker.make_schedules()
+            maker.make_judgements()
+            maker.make_services()
+            maker.make_queue()
+            maker.make_tasks()
+            maker.break_down()
+            maker.save(target)
+        except AssertionError:
+            for message in [*world.slack.whispered.values(), *world.slack.messages()]:
+                print(message["channel"], shown(message))
+            raise
+        finally:
+            maker.kill(*maker.processes)
+
+
+if __name__ == "__main__":
+    make(Path(sys.argv[1]))

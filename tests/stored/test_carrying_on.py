@@ -1,0 +1,239 @@
+"""The work that the first release left unfinished in `second` is carried on by this version's real processes.
+
+They start once for all of these tests, six minutes after the home was stored. Each test has a channel of its own.
+"""
+
+import json
+import shutil
+from datetime import datetime, timedelta
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+from tests.stored.world import START, opened
+from tests.support.desk import APPROVER, OWNER, SECOND
+from tests.support.task_room import buttons
+from tests.support.team import shown
+from tests.support.verdicts import feed
+from tests.support.waiting import eventually
+
+STORED = Path(__file__).with_name("second")
+ABOUT = json.loads((STORED / "about.json").read_text())
+OUTSIDE = json.loads((STORED / "outside.json").read_text())  # what that release had written to Slack and Notion
+TICKETS = ("We are leaving in June", "We are leaving in May", "Thanks", "One")
+
+
+@pytest.fixture(scope="module")
+def world(tmp_path_factory):
+    home = shutil.copytree(STORED, tmp_path_factory.mktemp("stored") / "home")
+    with opened(home, datetime.fromisoformat(ABOUT["at"]) + timedelta(minutes=6)) as world:
+        restore_surroundings(world)
+        shutil.copyfile(STORED / "watchgate.toml", home / "watchgate.toml")
+        try:
+            world.team.start()
+            yield world
+        finally:
+            world.team.stop()
+            print(world.team.log())
+        assert "Traceback" not in world.team.log()
+        assert world.claude.rejected == []
+
+
+def restore_surroundings(world):
+    world.slack.posted = {message["ts"]: message for message in OUTSIDE["slack"]}
+    world.slack.whispered = {message["ts"]: message for message in OUTSIDE["task_drafts"]}
+    world.change_services(datetime.fromisoformat(ABOUT["services_changed_at"]))
+    world.hub.now = world.clock().replace(microsecond=0)
+    headers = {"Authorization": "Bearer ntn_write", "Notion-Version": "2025-09-03", "Content-Type": "application/json"}
+    for write in OUTSIDE["notion"]:
+        with mock.patch.object(world.notion, "clock", return_value=datetime.fromisoformat(write["at"])):
+            world.notion.answer(write["method"], write["target"], headers, json.dumps(write["body"]))
+    for name, room in world.rooms.items():
+        room.price(120 if name == "snoozed" else 95)
+    world.show_lines("page", "In stock", "Updated 16")
+    world.show_json("json", {"count": 16, "product": {"name": "Lamp", "stock": {"count": 5}}})
+    world.show_lines("typed", "In stock", "Now 3 people are viewing this lamp")
+    world.site.serve(world.rooms["judged"].path, feed(*TICKETS))
+
+
+def check(world, name):
+    return world.rooms[name].ask(f"check {ABOUT['watches'][name]}")
+
+
+def new_messages(room, kind):
+    stored = {message["ts"] for message in OUTSIDE["slack"]}
+    return [message for message in room.posted(kind) if message["ts"] not in stored]
+
+
+def only_new(room, kind):
+    [message] = eventually(lambda: new_messages(room, kind))
+    return shown(message)
+
+
+def posted(room, kind, words):
+    return eventually(lambda: [message for message in room.posted(kind) if words in shown(message)], 60)[-1]
+
+
+def test_an_unclaimed_grant_is_carried_out_once(world):
+    room = world.rooms["granted"]
+    room.card(saying="Done")
+    [order] = room.orders()
+    assert order.json["payload"]["new"] == "95"
+
+
+def test_the_second_vote_leads_to_the_action(world):
+    room = world.rooms["voted"]
+    assert room.orders() == []
+    world.slack.press(SECOND, room.card(saying="Needs 1 more"), "approve")
+    room.card(saying="Done")
+    assert len(room.orders()) == 1
+
+
+@pytest.mark.parametrize("name", ["drafted", "carded"])
+def test_a_draft_or_card_that_was_on_its_way_arrives_and_can_be_approved(world, name):
+    room = world.rooms[name]
+    assert "95" in only_new(room, "card")
+    world.slack.press(APPROVER, room.card(), "approve")
+    room.card(saying="Done")
+    assert len(room.orders()) == 1
+
+
+def test_a_rejected_card_is_not_offered_again(world):
+    room = world.rooms["rejected"]
+    assert "unchanged" in check(world, "rejected")
+    [card] = room.posted("card")
+    assert "Rejected" in shown(card)
+    assert room.orders() == []
+
+
+def test_an_undelivered_alert_arrives(world):
+    assert "120 → 95" in only_new(world.rooms["undelivered"], "alert")
+
+
+def test_an_undelivered_digest_arrives(world):
+    assert "120 → 95" in shown(world.rooms["digest"].nth("digest"))
+
+
+def test_a_command_that_waited_for_the_gate_makes_its_watch(world):
+    assert "Watching #" in only_new(world.rooms["unanswered"], "notice")
+
+
+def test_a_waiting_judgement_is_made(world):
+    alert = only_new(world.rooms["judged"], "alert")
+    assert "leaving in June" in alert
+    assert "leaving in May" not in alert
+
+
+def test_a_rule_from_the_ignore_button_still_hides_its_line(world):
+    world.show_lines("page", "In stock", "Updated 17")
+    check(world, "page")
+    world.show_lines("page", "Sold out", "Updated 18")
+    check(world, "page")
+    alert = only_new(world.rooms["page"], "alert")
+    assert "Sold out" in alert
+    assert "Updated 1" not in alert
+
+
+def test_a_rule_from_the_ignore_button_still_hides_its_field(world):
+    world.show_json("json", {"count": 777, "product": {"name": "Lamp", "stock": {"count": 5}}})
+    check(world, "json")
+    world.show_json("json", {"count": 778, "product": {"name": "Torch", "stock": {"count": 5}}})
+    check(world, "json")
+    alert = only_new(world.rooms["json"], "alert")
+    assert "Torch" in alert
+    assert "778" not in alert
+
+
+def test_a_typed_rule_still_matches_inside_a_line(world):
+    world.show_lines("typed", "Sold out", "Now 9 people are viewing this lamp")
+    check(world, "typed")
+    alert = only_new(world.rooms["typed"], "alert")
+    assert "Sold out" in alert
+    assert "viewing" not in alert
+
+
+def test_the_github_watch_tells_only_the_next_issue(world):
+    world.repository.open("New issue", "It hangs.")
+    check(world, "github")
+    alert = only_new(world.rooms["github"], "alert")
+    assert "New issue" in alert
+    assert "Told issue" not in alert
+    assert "Old issue" not in alert
+
+
+def test_the_notion_watch_tells_only_the_next_edit(world):
+    world.search.edit(Stage="Doing")
+    check(world, "notion")
+    alert = only_new(world.rooms["notion"], "alert")
+    assert "Faster search" in alert
+    assert "Invoice export" not in alert
+
+
+def test_the_mail_watch_sends_its_waiting_reply_and_proposes_only_for_the_next_mail(world):
+    room = world.rooms["mail"]
+    world.slack.press(APPROVER, room.card(), "approve")
+    room.card(saying="Done")
+    [sent] = world.account.submitted
+    assert sent.mail["In-Reply-To"] == "<told-mail@customer.example>"
+
+    world.deliver("New mail", "We are leaving too.", world.clock())
+    check(world, "mail")
+    assert "New mail" in only_new(room, "card")
+    assert room.posted("alert") == []
+
+
+def test_a_running_task_finishes(world):
+    posted(world.rooms["running"], "task", "is completed")
+    assert "Completed" in shown(world.rooms["running"].posted("task")[0])
+
+
+def test_a_task_that_asked_takes_its_answer_and_finishes(world):
+    room = world.rooms["asking"]
+    question = posted(room, "task", "asks:")
+    world.slack.press(OWNER, question, buttons(question)["Answer"])
+    world.slack.submit(OWNER, {"text": "Two, please"})
+    posted(room, "task", "is completed")
+
+
+def test_a_task_with_a_pending_card_orders_and_finishes(world):
+    room = world.rooms["proposing"]
+    world.slack.press(APPROVER, room.card(), "approve")
+    room.card(saying="Done")
+    world.clock.set(world.clock() + timedelta(seconds=30))  # its next look at the card
+    posted(room, "task", "is completed")
+    assert len(room.orders()) == 1
+
+
+def test_a_drafted_task_can_be_started(world):
+    room = world.rooms["unstarted"]
+    [draft] = room.answers(OWNER)
+    world.slack.press(OWNER, draft, buttons(draft)["Start"])
+    posted(room, "task", "is completed")
+
+
+def test_the_queue_finishes_its_card_and_takes_the_next(world):
+    assert world.first_job["Status"] == "InProgress"
+    assert world.second_job["Status"] == "Todo"
+    comment = posted(world.rooms["queue"], "card", "Comment in Notion")
+    world.slack.press(APPROVER, comment, "approve")
+    eventually(lambda: world.first_job.comments)
+    world.clock.set(world.clock() + timedelta(seconds=30))  # its next look at the card
+    eventually(lambda: world.second_job["Status"] == "Complete", 90)
+    assert world.first_job["Status"] == "Complete"
+    assert len(world.first_job.comments) == 1
+
+
+def test_the_next_morning_ends_the_snooze_and_the_quiet_hours_and_brings_the_digest(world):
+    """This comes last, since it moves the clock by hours."""
+    snoozed, quiet, digest = (world.rooms[name] for name in ("snoozed", "quiet", "digest"))
+    assert [request for request in world.site.requests if request.path == snoozed.path] == []
+    assert quiet.posted("alert") == []
+    digest.nth("digest")
+    snoozed.price(80)
+
+    world.clock.set(START + timedelta(hours=10, minutes=35))
+
+    assert "120 → 80" in only_new(snoozed, "alert")
+    assert "120 → 95" in only_new(quiet, "alert")
+    assert "120 → 95" in shown(digest.nth("digest", 1))
