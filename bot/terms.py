@@ -11,12 +11,15 @@ from pydantic import ValidationError
 
 from bot.firing import OUTAGES
 from bot.sentences.parser import Act, Sentence
+from shared.addresses import MASK, is_masked, restore_secrets
 from shared.config import Config
 from shared.connections import Connection
 from shared.contracts import Allowance, Contract, Criterion, Readable, Then
 from shared.errors import Problem, explain
+from shared.ignore_rules import describe, text_of_rule
 from shared.notion.ids import link_to
 from shared.schedules import Adaptive, Every, Schedule, next_check
+from shared.text import shorten
 from shared.watches import BY_MODEL, Spec, service_of
 
 JUDGED_USUALLY, JUDGED_AT_MOST = Every(seconds=3 * 3600), 600
@@ -53,14 +56,19 @@ def edited_spec(sentence: Sentence, old: Spec, asker: Asker) -> Spec:
     """What was typed takes the place of what was there, except that `ignore` adds."""
     if len(sentence.sources) > 1:
         raise Problem("A watch has one source.")
-    moved = {"source": sentence.sources[0], **({"using": None} if old.service else {})} if sentence.sources else {}
-    values: dict[str, Any] = dict(old) | moved | sentence.clauses
+    values: dict[str, Any] = dict(old)
+    if sentence.sources:
+        values["source"] = restore_secrets(sentence.sources[0], old.source)
+        if old.service:
+            values["using"] = None
+    values |= sentence.clauses
     if limit := values.pop("limit", None):  # `to 1250` keeps the rest of the condition
         if old.condition is None or old.condition.number is None or "condition" in sentence.clauses:
             raise Problem("There is no limit to move. Write the whole condition, as in `when below 100`.")
         values["condition"] = dict(old.condition) | limit | {"currency": limit["currency"] or old.condition.currency}
-    if sentence.clauses.get("ignore"):
-        values["ignore"] = tuple(dict.fromkeys((*old.ignore, *sentence.clauses["ignore"])))
+    kept = _without_rules(old.ignore, values.pop("unignore", ()))
+    if sentence.clauses.get("ignore") != ():
+        values["ignore"] = tuple(dict.fromkeys((*kept, *sentence.clauses.get("ignore", ()))))
     again = (
         Act(old.then.action) if old.then and old.then.action in (*BY_MODEL, "run") else None
     )  # it goes with the source
@@ -69,7 +77,20 @@ def edited_spec(sentence: Sentence, old: Spec, asker: Asker) -> Spec:
     return _complete(values, sentence.act or again, asker, True)
 
 
+def _without_rules(rules: tuple[str, ...], unwanted: tuple[str, ...]) -> tuple[str, ...]:
+    """A rule is named by its text, with or without `exactly`."""
+    names = {rule: text_of_rule(rule).casefold() for rule in rules}
+    for rule in unwanted:
+        if text_of_rule(rule).casefold() not in names.values():
+            present = shorten(", ".join(map(describe, rules)), 600) or "nothing"
+            raise Problem(f"There is no rule that ignores “{shorten(text_of_rule(rule), 100)}”. It ignores {present}.")
+    removed = {text_of_rule(rule).casefold() for rule in unwanted}
+    return tuple(rule for rule in rules if names[rule] not in removed)
+
+
 def _complete(values: dict[str, Any], act: Act | None, asker: Asker, scheduled: bool) -> Spec:
+    if is_masked(values["source"]):
+        raise Problem(f"That address has “{MASK}” where a key was hidden. Paste the whole address, with its key.")
     hosts = values.pop("hosts", ())
     if values["source"].startswith("mail:"):
         values |= _mailbox(values["source"], asker)

@@ -69,16 +69,19 @@ def hide_secrets(text: str, *urls: str) -> str:
 def restore_secrets(typed: str, original: str) -> str:
     """Put the secrets of `original` back into an address that was copied from its shown form, and perhaps changed.
 
-    A secret is never moved to another server. Masks that cannot be filled stay.
+    A secret is never sent to another server or path than its owner chose, so only the query may differ.
     """
     typed = re.sub(quote(MASK), MASK, typed, flags=re.I) if is_masked(typed) else typed
     if typed == without_secrets(original):
         return original
-    if _origin(typed) != _origin(original):
+    if _before_query(typed) != _before_query(without_secrets(original)):
         return typed
+    path = _before_query(original)
+    typed = path + typed.removeprefix(_before_query(typed))
     for start, end in _secret_spans(original):
         label = _label(original, start)
-        typed = re.sub(f"(?<=[/?#&;]){re.escape(label)}{MASK}", lambda _: label + original[start:end], typed, count=1)  # noqa: B023
+        if masked := re.search(f"(?<=[?#&;]){re.escape(label)}({MASK})", typed):
+            typed = typed[: masked.start(1)] + original[start:end] + typed[masked.end(1) :]
     return typed
 
 
@@ -87,9 +90,8 @@ def is_masked(url: str) -> bool:
     return re.search(rf"[/=?](?:{MASK}|{quote(MASK)})(?:$|[/?#&;.@])", url, re.I) is not None
 
 
-def _origin(url: str) -> str:
-    parts = _PARTS.fullmatch(url)
-    return url[: parts.end("host")] if parts else url
+def _before_query(url: str) -> str:
+    return re.split("[?#]", url, maxsplit=1)[0]
 
 
 def _label(url: str, start: int) -> str:
@@ -104,7 +106,8 @@ def _secrets_pattern(url: str) -> re.Pattern[str] | None:
         secret = url[start:end]
         spellings = {secret, unquote(secret), unquote_plus(secret), quote(secret, safe=""), quote_plus(unquote(secret))}
         either = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
-        if len(unquote(secret)) >= SHORTEST_UNIQUE:
+        is_word = _label(url, start) == "key=" and secret.isalpha() and secret.islower()  # as in ?key=temperature
+        if len(unquote(secret)) >= SHORTEST_UNIQUE and not is_word:
             patterns.append(either)
         else:
             patterns.append(rf"(?<={re.escape(_label(url, start))})(?:{either})(?![\w-])")

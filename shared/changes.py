@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from shared.values import Value
 
 SURE = 0.6
@@ -17,6 +19,8 @@ class Change(Value):
     noise: str = ""  # what to `ignore`, should this kind of change be of no interest
     facts: dict[str, str] = {}  # what an action on this item has to know of it; never shown to the model
     robot: bool = False  # nobody would read an answer to it
+    ignored_by: str | None = None  # the ignore rule that hid it; empty if it is unclear which one did
+    whole: str = Field("", exclude=True)  # the complete text for `when contains`, if `new` was cut; never stored
 
 
 class Setting(Value):

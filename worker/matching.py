@@ -1,9 +1,11 @@
 """Finding a person's words in a source's text, whatever the case, spacing or kind of quotation mark."""
 
 import re
-import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
+
+from shared.ignore_rules import is_exact, text_of_rule
+from worker.unicode import normalized
 
 _PLAIN = str.maketrans("‘’‚“”„‐‑–—−", "'''\"\"\"-----", "\u00ad\u200b\u2060\ufeff")
 # Thai, Lao, Myanmar, Khmer, Hangul, kana and Han: their words are not set apart, or take endings directly.
@@ -13,19 +15,33 @@ _LETTER = f"(?:[^\\W_{_UNSPACED}]|[{_MARKS}])"
 
 
 def folded(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text.translate(_PLAIN)).casefold().replace("i\u0307", "i").split())
+    return " ".join(normalized("NFKC", text.translate(_PLAIN)).casefold().replace("i\u0307", "i").split())
 
 
 def has_any(text: str, phrases: Iterable[str]) -> bool:
-    """Whole words only: RAG is not in “storage”. A hyphen between words is as good as a space."""
+    return bool(found_in(text, phrases))
+
+
+def found_in(text: str, phrases: Iterable[str]) -> list[str]:
+    """The phrases that the text has as whole words: RAG is not in “storage”. A hyphen is as good as a space."""
     text = folded(text)
-    return any(_whole(phrase).search(text) for phrase in phrases)
+    return [phrase for phrase in phrases if _whole(phrase).search(text)]
 
 
-def is_ignored(line: str, rules: tuple[str, ...]) -> bool:
-    """A rule ignores each line that has its text in it. A `*` stands for anything."""
+def is_ignored(text: str, rules: tuple[str, ...]) -> bool:
+    return rule_for_item(text, rules) is not None
+
+
+def rule_for_item(text: str, rules: tuple[str, ...]) -> str | None:
+    """The first rule found in an item, such as a mail. A `*` stands for anything; an exact rule is all of it."""
+    text = folded(text) if rules else ""
+    return next((rule for rule in rules if _fits(text, rule, whole=is_exact(rule))), None)
+
+
+def rule_for_line(line: str, rules: tuple[str, ...]) -> str | None:
+    """The first rule that hides a line. Plain text is found anywhere in it; any other rule must match all of it."""
     line = folded(line) if rules else ""
-    return any(_in_order(line, _pieces(rule)) for rule in rules)
+    return next((rule for rule in rules if _fits(line, rule, whole=is_exact(rule) or "*" in rule)), None)
 
 
 @lru_cache(maxsize=4096)
@@ -39,14 +55,21 @@ def _whole(phrase: str) -> re.Pattern[str]:
 
 
 @lru_cache(maxsize=4096)
-def _pieces(rule: str) -> list[str]:
-    return [piece for piece in folded(rule).split("*") if piece] or [rule]
+def _pieces(rule: str, whole: bool) -> list[str]:
+    """The texts between the rule's stars. The first must start the text and the last end it, so these may be empty."""
+    pieces = folded(text_of_rule(rule)).split("*")
+    if not any(pieces):  # a rule of nothing but stars means those stars
+        return ["", rule, ""]
+    return pieces if whole else ["", *pieces, ""]
 
 
-def _in_order(line: str, pieces: list[str]) -> bool:
-    position = 0
-    for piece in pieces:
-        if (position := line.find(piece, position)) < 0:
+def _fits(text: str, rule: str, whole: bool) -> bool:
+    first, *rest = _pieces(rule, whole)
+    if not rest or not text.startswith(first):
+        return text == first
+    position = len(first)
+    for piece in rest[:-1]:
+        if (position := text.find(piece, position)) < 0:
             return False
         position += len(piece)
-    return True
+    return text.endswith(rest[-1], position)

@@ -1,9 +1,12 @@
 """Alerts: messages about changes."""
 
+import re
+
 from bot.drawing.blocks import Drawn, Json, Part, body, buttons, command_button, drawn, footnote, line
 from bot.drawing.judgement import feedback, verdict
 from bot.drawing.watches import old_to_new, pings, title
 from bot.sentences.writer import quoted, write_condition
+from shared.amounts import find_amounts
 from shared.changes import Change
 from shared.mandates import Mandate
 from shared.outbox import Alert, Judged
@@ -13,23 +16,21 @@ from shared.text import count, shorten, visible
 MOST_CHANGES = 10
 ROOM = 2500  # characters of changes in one message
 
+_PRICE = re.compile(
+    r"preis|价格|価格|(?<![^\W_])(?:prices?|pricing|prix|precio|prezzo|preço|prijs|pris|cena|цена|costs?|amount|fare|fee"
+    r"|msrp|usd|eur|gbp)(?![^\W_])",
+    re.IGNORECASE,
+)
+
 
 def draw_alert(mandate: Mandate, alert: Alert) -> tuple[Drawn, Alert | None]:
     """The message, and what has to follow in its thread."""
+    excerpts = _fitting(alert, 0)
+    shown = len(excerpts)
     quotes: list[Json | None] = []
-    room = ROOM
-    shown = 0
-    for change in alert.changes[: MOST_CHANGES * (2 if alert.continued else 1)]:
-        longest = (
-            1100 if len(alert.changes) <= 3 or not (change.link or change.item) else 140
-        )  # a list of links is for skimming
-        heading, old, new = shorten(change.title, 300), shorten(change.old, longest), shorten(change.new, longest)
-        room -= len(heading) + len(old) + len(new) + len(change.link or "")
-        room -= sum(min(len(one.reason), 300) for one in alert.judged[shown : shown + 1])
-        if quotes and room < 0:
-            break
-        quotes += [old_to_new(old, new, change.link, heading), *map(verdict, alert.judged[shown : shown + 1])]
-        shown += 1
+    for index, change in enumerate(excerpts):
+        quotes.append(old_to_new(change.old, change.new, change.link, change.title))
+        quotes += map(verdict, alert.judged[index : index + 1])
     left = alert.changes[shown:]
     more = None
     if left and not alert.continued:
@@ -45,6 +46,34 @@ def draw_alert(mandate: Mandate, alert: Alert) -> tuple[Drawn, Alert | None]:
     return drawn(
         body(heading_line, *quotes), more, _buttons(mandate, alert.changes[:shown], alert.judged[:shown])
     ), rest
+
+
+def thread_pages(rest: Alert) -> list[Alert]:
+    """The rest of an alert, split into one alert for each message of its thread."""
+    pages, start = [], 0
+    while start < len(rest.changes):
+        end = start + len(_fitting(rest, start))
+        omitted = rest.omitted if end == len(rest.changes) else 0
+        part = {"changes": rest.changes[start:end], "judged": rest.judged[start:end], "omitted": omitted}
+        pages.append(rest.model_copy(update=part))
+        start = end
+    return pages
+
+
+def _fitting(alert: Alert, start: int) -> list[Change]:
+    """The changes from `start` on that fit one message, shortened as they are shown."""
+    fitting: list[Change] = []
+    room, most = ROOM, 2 * MOST_CHANGES if alert.continued else MOST_CHANGES
+    for index, change in enumerate(alert.changes[start : start + most], start):
+        is_listed = (alert.continued or len(alert.changes) > 3) and (change.link or change.item)
+        longest = 140 if is_listed else 1100  # a list of links is for skimming
+        heading, old, new = shorten(change.title, 300), shorten(change.old, longest), shorten(change.new, longest)
+        room -= len(heading) + len(old) + len(new) + len(change.link or "")
+        room -= sum(min(len(judged.reason), 300) for judged in alert.judged[index : index + 1])
+        if fitting and room < 0:
+            break
+        fitting.append(change.model_copy(update={"title": heading, "old": old, "new": new}))
+    return fitting
 
 
 def _what(mandate: Mandate, alert: Alert) -> list[Part]:
@@ -67,13 +96,23 @@ def _what(mandate: Mandate, alert: Alert) -> list[Part]:
 def _buttons(mandate: Mandate, changes: list[Change], judged: list[Judged]) -> Json | None:
     if mandate.spec.once or not mandate.active:
         return None
-    noise = [] if mandate.spec.condition else [change.noise for change in changes if 0 < len(change.noise) <= 200]
+    is_wanted = mandate.spec.condition or mandate.spec.judged  # these changes are what the watch was waiting for
+    noise = [] if is_wanted else [change.noise for change in changes if _may_be_noise(change)]
     ignoring = [
-        command_button(f"Ignore “{visible(rule)}”", f"edit {mandate.id} ignore {escape(quoted(rule))}")
+        command_button(f"Ignore “{visible(rule)}”", f"edit {mandate.id} ignore exactly {escape(quoted(rule))}")
         for rule in list(dict.fromkeys(noise))[:3]
     ]
     snooze = command_button("Snooze 1 hour", f"snooze {mandate.id} 1h")
     return buttons(*feedback(mandate, judged), snooze, _further_drops(mandate), *ignoring)
+
+
+def _may_be_noise(change: Change) -> bool:
+    """A price never is: one press would silence the watch for good."""
+    if not 0 < len(change.noise) <= 200:
+        return False
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", f"{change.noise} {change.title}")
+    amounts = find_amounts(shorten(change.old, 300)) + find_amounts(shorten(change.new, 300))
+    return not (_PRICE.search(words) or any(amount.currency for amount in amounts))
 
 
 def _further_drops(mandate: Mandate) -> Json | None:

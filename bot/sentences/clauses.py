@@ -15,12 +15,14 @@ from bot.sentences.sources import ADDRESS
 from bot.sentences.spans import span
 from bot.sentences.texts import texts
 from shared.errors import Problem
+from shared.ignore_rules import exact
 from shared.text import shorten
 
 Clause = Callable[[Reader, Draft], None]
 
 _TELL = "(?:tell|notify|alert|message|warn) (?:me|us)|let (?:me|us) know"
 _NO = "(?:no|without|remove(?: the)?)"
+_UNIGNORE = f"unignore|stop ignoring|(?:do not|don'?t|no longer) ignore|{_NO} ignore"
 _PLACE = rf"{CHANNEL}|#[^\W_][\w.-]*"
 _PERSON = rf"{MENTION}|@[\w.-]+|me"
 _EARLY = "(?:pre-?releases?|pre releases|release candidates|rc'?s?|betas)"
@@ -63,6 +65,12 @@ FIXED: dict[str, dict[str, Any]] = {
 
 def _text(key: str, pattern: str = QUOTED) -> Clause:
     return lambda reader, draft: draft.say(**{key: reader.token(pattern).text})
+
+
+def _rules(reader: Reader) -> list[str]:
+    exactly = reader.take("exactly")
+    rules = texts(reader, QUOTED, "and|or|, and|, or")
+    return [exact(rule) if exactly and rule else rule for rule in rules]
 
 
 def _connection(reader: Reader) -> str:
@@ -124,7 +132,8 @@ def _zone(reader: Reader, draft: Draft) -> None:
 # The first that fits is taken. An empty beginning leaves all the words to the clause.
 OPEN: list[tuple[str, Clause]] = [
     ("select(?:or)?|css|xpath", _text("select", r"\x01|[^\x01-\x03 ,<>=→-]\S*")),
-    ("(?:but )?ignor(?:e|ing)", lambda reader, draft: draft.add("ignore", texts(reader, QUOTED, "and|or|, and|, or"))),
+    ("(?:but )?ignor(?:e|ing)", lambda reader, draft: draft.add("ignore", _rules(reader))),
+    (_UNIGNORE, lambda reader, draft: draft.add("unignore", _rules(reader))),
     (f"{_NO} ignores?|unignore(?: all)?|ignore nothing", lambda _, draft: draft.add("ignore", [])),
     ("(?:keyed )?by", _text("by")),
     ("using(?: (?:the )?connection)?", lambda reader, draft: draft.say(using=_connection(reader))),

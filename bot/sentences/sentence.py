@@ -84,6 +84,7 @@ class Draft:
                 raise Problem("`for at least` needs a condition beside it, as in `when down for at least 10m`.")
             clauses["condition"] = clauses["condition"] | {"lasting": clauses.pop("lasting")}
         if not self.editing:  # a new watch has nothing to remove
+            clauses.pop("unignore", None)
             clauses = {key: value for key, value in clauses.items() if value not in (None, False, ())}
             act = None if act == Act("nothing") else act
         return Sentence(self.sources, _validated(clauses), channel, act)

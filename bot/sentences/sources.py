@@ -6,6 +6,7 @@ import httpx
 
 from bot.sentences.reader import QUOTED, Mismatch, Reader
 from bot.sentences.sentence import Draft
+from shared.addresses import without_secrets
 from shared.errors import Problem
 from shared.text import shorten
 
@@ -77,7 +78,8 @@ def _url(text: str) -> str:
         raise Problem(f"I cannot read “{shorten(text, 100)}”: an address starts with http:// or https://.")
     url = f"{scheme}://{host}" + re.sub(r"[\s<>|\x00-\x1f]", _percent, rest)
     if len(url) > LONGEST or not _valid(url, host):
-        raise Problem(f"“{shorten(text, 100)}” is not a valid web address. Copy it from the browser's address bar.")
+        shown = shorten(without_secrets(text if parts[1] else url), 100)
+        raise Problem(f"“{shown}” is not a valid web address. Copy it from the browser's address bar.")
     return url
 
 

@@ -9,8 +9,10 @@ from zoneinfo import ZoneInfo
 
 from bot.sentences.times import parse_schedule
 from bot.sentences.tokens import Token, tokenize
+from shared.addresses import without_secrets
 from shared.contracts import Then
 from shared.errors import Problem
+from shared.ignore_rules import is_exact, text_of_rule
 from shared.schedules import Calendar, Schedule, duration
 from shared.watches import Condition, Spec
 
@@ -24,6 +26,16 @@ def write(spec: Spec, channel: str | None = None) -> str:
     return " ".join(_clauses(spec, channel))
 
 
+def write_shown(spec: Spec, channel: str | None = None) -> str:
+    """The sentence for people to read, without the secrets in its address."""
+    return write(spec.model_copy(update={"source": without_secrets(spec.source)}), channel)
+
+
+def write_rule(rule: str) -> str:
+    """What follows `ignore` or `unignore`."""
+    return f"exactly {quoted(text_of_rule(rule))}" if is_exact(rule) else quoted(rule)
+
+
 def _clauses(spec: Spec, channel: str | None) -> Iterator[str]:
     yield spec.source if _reads_as(spec.source, [Token("word", spec.source)]) else quoted(spec.source)
     if spec.listing:
@@ -32,7 +44,7 @@ def _clauses(spec: Spec, channel: str | None) -> Iterator[str]:
     yield from (f"{word} {_either(getattr(spec, key))}" for key, word in _FILTERS.items() if getattr(spec, key))
     if spec.select:
         yield f"select {quoted(spec.select, after='select')}"
-    yield from (f"ignore {quoted(text)}" for text in spec.ignore)
+    yield from (f"ignore {write_rule(rule)}" for rule in spec.ignore)
     yield from (words for flag, words in _FLAGS.items() if getattr(spec, flag))
     if spec.by:
         yield f"by {quoted(spec.by)}"

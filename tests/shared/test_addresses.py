@@ -114,10 +114,11 @@ def test_a_short_secret_is_hidden_only_after_its_name():
     assert hide_secrets("12 left at /x?key=12&n=12", "https://a.example/?key=12") == "12 left at /x?key=…&n=12"
 
 
-def test_a_changed_copy_of_the_shown_address_gets_its_key_back_only_on_the_same_server():
+def test_a_changed_copy_of_the_shown_address_gets_its_key_back_only_for_the_same_server_and_path():
     original = "https://a.example/rates?base=EUR&key=abc"
     assert restore_secrets("https://a.example/rates?key=%E2%80%A6&base=USD", original).endswith("?key=abc&base=USD")
     assert is_masked(restore_secrets("https://b.example/rates?base=EUR&key=…", original))
+    assert is_masked(restore_secrets("https://a.example/admin?key=…", original))
 
 
 PIECES = [*"/?#&;=@.%:…", "key", "token=", "a", "1", "id", "feed", HEX, UUID, RANDOM, "https://", "%3D", ".xml"]

@@ -1,7 +1,7 @@
 """What every kind of source does. A source does no I/O: it reads a document, and compares."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from shared.amounts import Amount
 from shared.changes import Change
@@ -33,6 +33,7 @@ class Comparison:
     changes: list[Change]  # without those that `ignore` and `new only` leave out
     keep: list[Item]  # all that is to be remembered for the next check
     remark: str | None = None  # something that its owner should know, which is no change
+    ignored: list[Change] = field(default_factory=list)  # those that `ignore` left out, each with `ignored_by`
 
 
 class Source(ABC):
@@ -52,6 +53,10 @@ class Source(ABC):
     @abstractmethod
     def text(self, kept: list[Item], spec: Spec) -> str:
         """What the source said when these were kept, without what is ignored: what a condition looks at."""
+
+    def values(self, kept: list[Item], spec: Spec) -> list[str]:
+        """The text split into the values that were selected, which `is` and `not` compare one by one."""
+        return [self.text(kept, spec)]
 
     def itemised(self, spec: Spec) -> bool:
         """Whether `when contains` picks among the changes, as in a feed, or looks at the whole."""

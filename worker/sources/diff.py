@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from shared.changes import Change
 from shared.text import count, shorten
-from worker.matching import is_ignored
+from worker.matching import rule_for_line
 from worker.sources.alignment import Gap, Pair, aligned, common_ends, gaps
 from worker.sources.edits import excerpts, noise, without_numbers
 from worker.sources.relative_times import AGO, LEFT, has_aged, is_extended, without_relative_times
@@ -19,13 +19,30 @@ _LIKENESSES: tuple[Callable[[str], str], ...] = (without_numbers, lambda line: l
 def changed_lines(old: Sequence[str], new: Sequence[str], ignore: tuple[str, ...] = ()) -> list[Change]:
     """Order counts, since a “Sold out” that moves is news. All lines that only moved make one change."""
     start, end = common_ends(old, new)
-    above = [line for line in new[max(0, start - 3) : start] if not is_ignored(line, ignore)]
+    above = [line for line in new[max(0, start - 3) : start] if not rule_for_line(line, ignore)]
     before, after = (
-        above + [line for line in lines[start : len(lines) - end] if not (ignore and is_ignored(line, ignore))]
+        above + [line for line in lines[start : len(lines) - end] if not (ignore and rule_for_line(line, ignore))]
         for lines in (old, new)
     )
     changes = list(_Diff(before, after, new).changes())
     return with_noise(changes, new)
+
+
+def ignored_lines(old: Sequence[str], new: Sequence[str], ignore: tuple[str, ...]) -> list[Change]:
+    """The changes among the lines that `changed_lines` leaves out, each with the rule that hid it."""
+    if not ignore:
+        return []
+    went, came = Counter(old) - Counter(new), Counter(new) - Counter(old)
+    by_rule: defaultdict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+    for side, lines in enumerate((went, came)):
+        for line in lines:
+            if rule := rule_for_line(line, ignore):
+                by_rule[rule][side].append(line)
+    return [
+        change.model_copy(update={"ignored_by": rule})
+        for rule, (before, after) in by_rule.items()
+        for change in _Diff(before, after, after).changes()
+    ]
 
 
 def with_noise(changes: list[Change], lines: Sequence[str]) -> list[Change]:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
-from worker.matching import is_ignored
+from shared.ignore_rules import exact
+from worker.matching import rule_for_line
 from worker.sources.alignment import aligned, common_ends, gaps
 from worker.sources.relative_times import AGO, LEFT, without_relative_times
 
@@ -35,7 +36,7 @@ def excerpts(old: str, new: str) -> Iterator[tuple[str, str]]:
 
 
 def noise(old: str, new: str, lines: Sequence[str]) -> str:
-    """The rule that ignores this line as it varies, unless it says too little or would hide other `lines` too."""
+    """The rule that ignores this line as it varies, unless it says too little, or would hide other `lines` or all."""
     if max(len(old), len(new)) > LONG:
         return ""
     shapes = _shape(old or new), _shape(new or old)
@@ -46,9 +47,10 @@ def noise(old: str, new: str, lines: Sequence[str]) -> str:
     stable = max(rule.split("*"), key=len).strip()
     if sum(1 if char < "\u2e80" else 2 for char in rule if char.isalpha()) < 5 or len(stable) < 3:
         return ""
-    hidden = (line for line in lines if stable in line and is_ignored(line, (rule,)))
-    fits = all(is_ignored(line, (rule,)) for line in (old, new) if line)
-    return rule if fits and all(_shape(line) in shapes for line in hidden) else ""
+    rules = (exact(rule),)
+    hidden = [line for line in lines if stable in line and rule_for_line(line, rules)]
+    fits = all(rule_for_line(line, rules) for line in (old, new) if line)
+    return rule if fits and len(hidden) < len(lines) and all(_shape(line) in shapes for line in hidden) else ""
 
 
 def _shape(line: str) -> str:

@@ -1,0 +1,33 @@
+"""How ignore rules are written. `worker/matching.py` applies them.
+
+A rule is text to look for. An exact rule, which the Ignore button and `ignore exactly` make, names one whole line, JSON
+path or column. It is stored between `^` and `$`.
+"""
+
+from shared.watches import Spec
+
+
+def is_exact(rule: str) -> bool:
+    return len(rule) > 2 and rule.startswith("^") and rule.endswith("$")
+
+
+def exact(rule: str) -> str:
+    return rule if is_exact(rule) else f"^{rule}$"
+
+
+def text_of_rule(rule: str) -> str:
+    return rule[1:-1] if is_exact(rule) else rule
+
+
+def describe(rule: str) -> str:
+    return f"exactly “{text_of_rule(rule)}”" if is_exact(rule) else f"“{rule}”"
+
+
+def keep_exact(spec: Spec, stored: Spec) -> Spec:
+    """The spec, with each rule exact that is exact in the watch's row.
+
+    The first release stored a button's rule like a typed one. A migration marked those in the main database, whose
+    history shows which rules a button offered. The gate's copy of the spec has no such mark.
+    """
+    rules = (exact(rule) if exact(rule) in stored.ignore else rule for rule in spec.ignore)
+    return spec.model_copy(update={"ignore": tuple(dict.fromkeys(rules))})
