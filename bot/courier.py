@@ -3,21 +3,35 @@
 import threading
 import time
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
 from slack_sdk import WebClient
 
 from bot.drawing.blocks import Drawn
-from bot.workspace import conversation, send
+from bot.workspace import SLOW_POST, conversation, send
 from shared.logs import log
+from shared.mandates import Mandate
 from shared.parcels import Delivery, Place
 from shared.queues import backoff
-from shared.slack import AS_WRITTEN, SlackError, error_code, find_marked, header_of, marker, may_have_worked, will_pass
+from shared.slack import (
+    AS_WRITTEN,
+    SlackError,
+    error_code,
+    find_marked,
+    marker,
+    may_have_worked,
+    retry_after,
+    timed_out,
+    will_pass,
+)
 from shared.values import digest_of
 
 BURST = 3  # Slack takes about one message a second in a channel, and short bursts
+SETTLE = 60  # seconds for which a post that timed out may still appear, and so is not looked for
 
+_NO_HISTORY = ("missing_scope", "no_permission", "access_denied", "not_allowed_token_type", "enterprise_is_restricted")
 _NOT_EDITABLE = ("message_not_found", "cant_update_message", "edit_window_closed", "block_mismatch")
 _NO_REPLIES = ("cannot_reply_to_message", "restricted_action_thread_locked", "restricted_action_non_threadable_channel")
 
@@ -34,6 +48,9 @@ class Letter:
     thread: str | None = None
     broadcast: bool = False  # also shown outside its thread
     place: Place | None = None  # where it stands, if this is an update
+    about: tuple[Mandate, ...] = ()  # the watches and tasks whose sources it may quote
+    proposed_channel: str | None = None  # where a card proposes to post that text
+    fallback: str | None = None  # where it goes if its channel takes no more messages
 
 
 class Pace:
@@ -51,13 +68,14 @@ class Pace:
     def held(self, method: str) -> float:
         return max(self._held.get(method, 0) - self._clock(), 0)
 
-    def turn(self, channel: str) -> float:
+    def turn(self, channel: str, take: bool = True) -> float:
         """Take a turn to post now and get 0, or get the seconds until one will be free."""
         with self._lock:
             now = self._clock()
             drained = max(self._drained.get(channel, now), now)
             if drained - now <= BURST - 1:
-                self._drained[channel] = drained + 1
+                if take:
+                    self._drained[channel] = drained + 1
                 return 0
             # Those who wait are spread out, so that a long queue does not come back all at once.
             self._promised[channel] = max(self._promised.get(channel, 0) + 1, drained - (BURST - 1))
@@ -67,24 +85,39 @@ class Pace:
 class Courier:
     def __init__(self, client: WebClient, bot_id: str, limited: Callable[[], None] = lambda: None) -> None:
         self._client, self._bot_id, self._pace, self._limited = client, bot_id, Pace(), limited
+        self._poster = copy(client)
+        self._poster.timeout = SLOW_POST
+        self._under_way: set[str] = set()
+        self._lock = threading.Lock()
 
     def deliver(self, letter: Letter) -> Delivery:
-        mark = marker(letter.event_type, digest_of([letter.event_type, letter.key, letter.since])[:32])
-        method = "history"
+        key = digest_of([letter.event_type, letter.key, letter.since])[:32]
+        with self._lock:
+            if key in self._under_way:  # Slack is so slow that an earlier attempt has outlived its lease
+                return Delivery(wait=SETTLE, unsure=True)
+            self._under_way.add(key)
         try:
-            place = letter.place
-            if letter.unsure and (place is None or letter.event_type == "watchgate_card"):
+            return self._deliver(letter, marker(letter.event_type, key))
+        finally:
+            self._under_way.discard(key)
+
+    def _deliver(self, letter: Letter, mark: dict[str, Any]) -> Delivery:
+        method = "update"
+        try:
+            if letter.place:
                 if wait := self._pace.held(method):
                     return Delivery(wait=wait)
-                place = self._find(letter, mark) or place
-                if place and letter.event_type != "watchgate_card":
-                    return Delivery(place=place)
-            if place:
-                method = "update"
+                if self._update(letter.place, letter.message, mark):
+                    return Delivery(place=letter.place)
+            if letter.unsure:
+                method = "history"
                 if wait := self._pace.held(method):
                     return Delivery(wait=wait)
-                if self._update(place, letter.message, mark):
-                    return Delivery(place=place)
+                found = self._find(letter, mark)
+                if found and not (letter.place or letter.event_type == "watchgate_card"):
+                    return Delivery(place=found)
+                if found and found != letter.place:  # it may show an earlier state
+                    return self._deliver(replace(letter, place=found, unsure=False), mark)
             method = "post"
             if wait := self._pace.held(method) or self._pace.turn(letter.channel):
                 return Delivery(wait=wait)
@@ -97,12 +130,12 @@ class Courier:
             channel = conversation(self._client, letter.channel)
             ts = find_marked(self._client, channel, mark, letter.since, self._bot_id, letter.thread)
         except SlackError as error:
-            if will_pass(error) and letter.failures < 8:
+            if error_code(error) not in _NO_HISTORY:
                 raise
-            return None  # where history may not be read, a repeat is better than a loss
+            return None  # where history may never be read, a repeat is better than a loss
         return Place(channel=channel, ts=ts) if ts else None
 
-    def _update(self, place: Place, message: Drawn, mark: dict[str, Any]) -> bool:
+    def _update(self, place: Place, message: Drawn, mark: dict[str, Any] | None) -> bool:
         """False where the message is gone or closed to edits, and has to be posted afresh."""
         try:
             send(self._client.chat_update, message, channel=place.channel, ts=place.ts, metadata=mark, parse="none")
@@ -116,7 +149,7 @@ class Courier:
         where = {"channel": letter.channel, "thread_ts": letter.thread, "reply_broadcast": letter.broadcast or None}
         try:
             posted = send(
-                self._client.chat_postMessage, letter.message, metadata=mark, mrkdwn=False, **where, **AS_WRITTEN
+                self._poster.chat_postMessage, letter.message, metadata=mark, mrkdwn=False, **where, **AS_WRITTEN
             )
         except SlackError as error:
             if not (letter.thread and error_code(error) in _NO_REPLIES):
@@ -127,11 +160,12 @@ class Courier:
     def _failed(self, letter: Letter, method: str, error: Exception) -> Delivery:
         code = error_code(error)
         log.warning("could not deliver yet", key=letter.key, channel=letter.channel, error=code)
-        if code == "ratelimited":
-            asked = header_of(error.response.headers, "retry-after") or ""  # type: ignore[attr-defined]
-            wait = min(int(asked), 3600) if asked.isdigit() else 5
-            self._pace.hold(method, wait)
+        if asked := retry_after(error):
+            self._pace.hold(method, asked)
             self._limited()
-            return Delivery(wait=wait)
-        wait_ = backoff(letter.failures + 1, most=60 if will_pass(error) else 300)
-        return Delivery(wait=wait_, error=code, unsure=method == "post" and may_have_worked(error))
+            return Delivery(wait=asked)
+        if method == "post" and timed_out(error):
+            return Delivery(wait=SETTLE, error=code, unsure=True)
+        wait = backoff(letter.failures + 1, most=60 if will_pass(error) else 300)
+        unsure = method == "post" and (may_have_worked(error) or code == "service_unavailable")
+        return Delivery(wait=wait, error=code, unsure=unsure)

@@ -18,6 +18,7 @@ from bot.drawing.cards import draw_card
 from bot.drawing.notices import draw_gate_notice
 from bot.letters import Held, NotYet, compose
 from shared import queues
+from shared.actions import Post
 from shared.database import Database, insert_new
 from shared.errors import Problem
 from shared.gate_client import GateClient, GateUnavailable
@@ -25,7 +26,7 @@ from shared.logs import log
 from shared.mandates import Mandate
 from shared.outbox import Alert
 from shared.parcels import Delivery, Parcel
-from shared.proposals import Card
+from shared.proposals import Card, State
 from shared.tables import Outbox
 from shared.values import utcnow
 
@@ -123,6 +124,7 @@ class Deliverer:
                 mandate=row.mandate,
                 message=rest.model_dump_json(),
                 thread=thread or ts,
+                version=row.version,
             )
             insert_new(session, more)
 
@@ -141,13 +143,8 @@ class Deliverer:
                 watches.tell_unjudged(self._db, parcel.mandate.id, utcnow())
         place, stands = parcel.place, above or parcel.place
         home = parcel.mandate.channel
-        if (
-            stands
-            and parcel.failures >= 3
-            and stands.channel != home
-            and (stands.channel[0] != "D" or home[0] not in "UW")
-        ):
-            above = place = stands = None  # the watch has moved, and its old channel takes no more
+        moved = stands and stands.channel != home and (stands.channel[0] != "D" or home[0] not in "UW")
+        action = content.proposal.action if isinstance(content, Card) and content.state is State.PENDING else None
         letter = Letter(
             key=f"gate:{parcel.key}",
             event_type=event_type,
@@ -158,6 +155,9 @@ class Deliverer:
             unsure=parcel.unsure,
             thread=above.ts if above else None,
             place=place,
+            about=(parcel.mandate,),
+            proposed_channel=action.channel if isinstance(action, Post) else None,
+            fallback=home if moved else None,
         )
         self._report(parcel, self._courier.deliver(letter))
 

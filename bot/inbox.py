@@ -7,12 +7,14 @@ forged row does not open, and the `response_url` inside, with which anyone could
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from functools import partial
 from typing import Literal
 
 import sqlalchemy as sa
 from cryptography.fernet import InvalidToken
-from sqlmodel import col
+from sqlmodel import Session, col
 
+from bot.answers import Answers
 from bot.drawing.blocks import Drawn, reply
 from bot.sealing import seal_for
 from bot.workspace import SlackUnavailable, Workspace
@@ -27,7 +29,8 @@ from shared.values import Value, utcnow
 PATIENCE = timedelta(minutes=25)  # a response_url lasts for 30
 NOT_STORED = "I could not store your command, so nothing was done. Please send it again in a moment."
 
-About = Literal["watch", "task", "draft"]  # only a button can send one about a task's draft
+# Only a button can send one about a task's draft or a channel's audience, and only Slack one about a channel's id.
+About = Literal["watch", "task", "draft", "audience", "channel"]
 
 
 class Command(Value):
@@ -48,6 +51,8 @@ class Inbox:
     ) -> None:
         self._db, self._workspace, self._handle = db, workspace, handle
         self._seal = seal_for("inbox", secret)
+        self._answers = Answers(db, secret, workspace)
+        self._unstored: dict[str, Drawn | None] = {}  # so that a command is not run again if storing its end fails
         self._pool = ThreadPoolExecutor(8, "command")
         self.wake: Callable[[], None] = lambda: None
 
@@ -59,7 +64,7 @@ class Inbox:
 
     def bypass(self, command: Command) -> None:
         """For what the worker must be able neither to hold up nor to repeat."""
-        self._pool.submit(self._try, command, patient=False)
+        self._pool.submit(self._run_at_once, command)
 
     def drain(self) -> bool:
         return bool(list(self._pool.map(self._answer, queues.take(self._db, Row, utcnow(), limit=8))))
@@ -71,42 +76,72 @@ class Inbox:
                 raise InvalidToken
         except InvalidToken:
             log.error("an inbox row was not sealed by the bot, and is dropped", key=row.key)
-            return self._finish(row)
-        if utcnow().timestamp() - self._seal.extract_timestamp(row.sealed.encode()) > PATIENCE.total_seconds():
-            listing = "/watch list" if command.about == "watch" else "/task list"
-            self._say(command, reply(f"I could not get to your command in time. See `{listing}`, and send it again."))
-            return self._finish(row)
-        later = self._try(command)
-        if later and row.failures == 2:
-            self._say(command, reply(f"Your command is stored, but {later}. I will keep trying."))
-        return self._finish(row, later)
+            with self._db.write() as session:
+                return _finish(session, row)
+        if row.key not in self._unstored:
+            try:
+                self._unstored[row.key] = _too_late(command) if self._is_overdue(row, command) else self._run(command)
+            except _Later as later:
+                return self._postpone(row, command, later)
+        if answer := self._unstored[row.key]:
+            self._answers.send(command, answer, partial(_finish, row=row))
+        else:
+            with self._db.write() as session:
+                _finish(session, row)
+        del self._unstored[row.key]
+        return None
 
-    def _try(self, command: Command, patient: bool = True) -> str:
-        """Why it has to wait, if it does."""
+    def _is_overdue(self, row: Row, command: Command) -> bool:
+        """Slack's news of a channel stays true, and nobody could send it again."""
+        age = utcnow().timestamp() - self._seal.extract_timestamp(row.sealed.encode())
+        return age > PATIENCE.total_seconds() and command.about != "channel"
+
+    def _run(self, command: Command) -> Drawn | None:
         try:
-            answer = self._handle(command)
+            return self._handle(command)
         except Problem as problem:
-            answer = reply(str(problem))
-        except (GateUnavailable, SlackUnavailable, sa.exc.OperationalError) as error:
-            cause = "the database does not answer" if isinstance(error, sa.exc.OperationalError) else str(error)
-            if patient:
-                return cause
-            answer = reply(f"That may not have worked, since {cause}. Send it again, or tell the operator.")
+            return reply(str(problem))
+        except SlackUnavailable as error:
+            raise _Later(str(error), error.wait) from None
+        except GateUnavailable as error:
+            raise _Later(str(error)) from None
+        except sa.exc.OperationalError:
+            raise _Later("the database does not answer") from None
         except Exception:  # noqa: BLE001 - the one catch-all of a command
             log.exception("a command failed", key=command.key)
-            answer = reply(FAULT)
-        if answer:
-            self._say(command, answer)
-        return ""
+            return reply(FAULT)
 
-    def _say(self, command: Command, answer: Drawn) -> None:
-        self._workspace.whisper(command.user, command.channel, command.response_url, answer)
+    def _run_at_once(self, command: Command) -> None:
+        """Its answer does not depend on the main database either, unless Slack will not take it now."""
+        try:
+            answer = self._run(command)
+        except _Later as later:
+            answer = reply(f"That may not have worked, since {later}. Send it again, or tell the operator.")
+        if answer and not self._workspace.whisper(command.user, command.channel, command.response_url, answer):
+            self._answers.send(command, answer)
 
-    def _finish(self, row: Row, later: str = "") -> None:
-        now = utcnow()
+    def _postpone(self, row: Row, command: Command, later: "_Later") -> None:
+        if row.failures == 2 and command.about != "channel":
+            waiting = reply(f"Your command is stored, but {later}. I will keep trying.")
+            self._workspace.whisper(command.user, command.channel, command.response_url, waiting)
+        until = utcnow() + timedelta(seconds=max(queues.backoff(row.failures, most=10), later.wait))
         with self._db.write() as session:
-            if later:
-                queues.postpone(session, row, now + timedelta(seconds=queues.backoff(row.failures, most=10)), later)
-                return
-            queues.finish(session, row, sealed="")  # the key stays for a while, so that a replayed request is ignored
-            session.exec(sa.delete(Row).where(col(Row.due_at).is_(None), col(Row.created_at) < now - PATIENCE))
+            queues.postpone(session, row, until, str(later))
+
+
+class _Later(Exception):
+    """Why a command has to be tried again."""
+
+    def __init__(self, cause: str, wait: float = 0) -> None:
+        super().__init__(cause)
+        self.wait = wait
+
+
+def _too_late(command: Command) -> Drawn:
+    listing = "/task list" if command.about in ("task", "draft") else "/watch list"
+    return reply(f"I could not get to your command in time. See `{listing}`, and send it again.")
+
+
+def _finish(session: Session, row: Row) -> None:
+    queues.finish(session, row, sealed="")  # the key stays for a while, so that a replayed request is ignored
+    session.exec(sa.delete(Row).where(col(Row.due_at).is_(None), col(Row.created_at) < utcnow() - PATIENCE))

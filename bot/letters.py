@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from pydantic import TypeAdapter
 from sqlmodel import col, select
 
-from bot import watches
+from bot import revisions, watches
 from bot.courier import Letter
 from bot.digests import quiet, timetables
 from bot.drawing.alerts import draw_alert
@@ -16,7 +16,7 @@ from bot.tasks.messages import task_letter
 from shared.database import Database
 from shared.gate_client import GateClient
 from shared.mandates import Ending, Mandate
-from shared.outbox import Alert, Cleared, Confirmation, Ended, Flaps, Message, Settled, Summary
+from shared.outbox import Alert, ChannelSetting, Cleared, Confirmation, Ended, Flaps, Message, Settled, Summary
 from shared.tables import Outbox, Watch
 from shared.tasks import TaskNews, TaskUpdate
 from shared.text import shorten
@@ -45,16 +45,16 @@ def compose(
     if isinstance(message, Ended):
         mandate = gate.end(row.mandate, Ending(by="watch", reason=shorten(message.reason, 400).rstrip(".")))
         watches.tell_unjudged(db, row.mandate, utcnow())
+    mandate = revisions.addressee(gate, row, mandate, message)
     if quiet.can_wait(mandate, message) and quiet.hold(db, row, mandate.channel, now):
         raise Held
+    about = [] if isinstance(message, ChannelSetting) else [mandate]
     if isinstance(message, Alert):
         drawn, rest = draw_alert(mandate, message)
+    elif isinstance(message, Summary):
+        drawn, about = _summary(db, gate, row, mandate, message, now)
     else:
-        drawn = (
-            _summary(db, gate, row, mandate, message, now)
-            if isinstance(message, Summary)
-            else draw_notice(mandate, message)
-        )
+        drawn = draw_notice(mandate, message)
     if postscript := _postscript(db, row, mandate, message, now):
         drawn = Drawn([*drawn.blocks, postscript])
     topic, follows = _topic(mandate, message)
@@ -69,18 +69,24 @@ def compose(
         unsure=row.unsure,
         thread=row.thread or above,
         broadcast=above is not None,
+        about=tuple(about),
     )
     return letter, topic, rest
 
 
-def _summary(db: Database, gate: GateClient, row: Outbox, first: Mandate, summary: Summary, now: datetime) -> Drawn:
-    """That of new watches waits for their first checks."""
+def _summary(
+    db: Database, gate: GateClient, row: Outbox, first: Mandate, summary: Summary, now: datetime
+) -> tuple[Drawn, list[Mandate]]:
+    """The summary and the watches that it names. It is delayed until each new watch has been checked once."""
     given, checks = row.key.startswith(watches.GIVEN), watches.first_checks(db, summary.watches)
     if not given and len(checks) < len(summary.watches) and now - row.created_at < SUMMARY_WAITS:
         raise NotYet
     others = [gate.mandate(id_) for id_ in summary.watches if id_ != first.id]
     here = [first, *(one for one in others if one.channel == first.channel)]
-    return draw_given([one for one in here if one.owner == first.owner]) if given else draw_summary(here, checks)
+    if given:
+        here = [mandate for mandate in here if mandate.owner == first.owner]
+        return draw_given(here), here
+    return draw_summary(here, checks), here
 
 
 def _postscript(db: Database, row: Outbox, mandate: Mandate, message: Message, now: datetime) -> Json | None:

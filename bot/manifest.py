@@ -13,6 +13,7 @@ SCOPES = [
     "im:history",
     "im:write",
 ]
+EVENTS = ["app_home_opened", "channel_id_changed"]  # neither needs a further scope
 COMMANDS = {
     "/watch": ("Keep an eye on something", "example.com/news every 1h | list | help"),
     "/task": ("Have something worked at until it is done", "what you need, in your own words | list | help"),
@@ -43,7 +44,7 @@ def manifest(public_url: str | None) -> dict[str, Any]:
         },
         "oauth_config": {"scopes": {"bot": SCOPES}},
         "settings": {
-            "event_subscriptions": {"bot_events": ["app_home_opened"]} | ({"request_url": url} if url else {}),
+            "event_subscriptions": {"bot_events": EVENTS} | ({"request_url": url} if url else {}),
             "interactivity": {"is_enabled": True} | ({"request_url": url} if url else {}),
             "org_deploy_enabled": False,
             "socket_mode_enabled": not url,

@@ -1,24 +1,50 @@
 """Asking Slack who and what is there, and handing it a drawn message."""
 
+import time
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property, partial
+from math import inf
+from typing import Any, Literal, TypeVar
 from zoneinfo import available_timezones
 
 from slack_sdk import WebClient, WebhookClient
+from slack_sdk.web import SlackResponse
 
 from bot.drawing.blocks import Drawn
 from shared.errors import Problem
 from shared.logs import log
 from shared.mandates import Person
-from shared.slack import SlackError, error_code, is_external, slack_client, tls_for, token_problem, will_pass
+from shared.slack import (
+    SlackError,
+    error_code,
+    is_external,
+    retry_after,
+    slack_client,
+    tls_for,
+    token_problem,
+    will_pass,
+)
 
+T = TypeVar("T")
+
+FRESH_LISTINGS = 20  # a minute; any more are a burst
+LIST_LASTS = 60  # seconds
+SLOW_POST = 20  # seconds for which the answer to a post is awaited
+
+_LIMITED = "Slack asks me to slow down (ratelimited)"
+_TEAM_LISTS = ("shared_team_ids", "connected_team_ids", "pending_connected_team_ids", "pending_shared")
 _UNSEEN = ("user_not_found", "user_not_visible", "channel_not_found", "channel_is_limited_access")
 _NOT_DRAWABLE = ("invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long")
 
 
 class SlackUnavailable(Exception):
-    """Try later."""
+    """Try later, and not before `wait` seconds have passed."""
+
+    def __init__(self, cause: str, wait: float = 0) -> None:
+        super().__init__(cause)
+        self.wait = wait
 
 
 @dataclass(frozen=True)
@@ -37,22 +63,33 @@ class Channel:
     joined: bool
     external: bool = False
     private: bool = False
+    visible: bool = True  # false where Slack tells the bot nothing about it
+    across_workspaces: bool = False  # of an Enterprise Grid
+    organisations: frozenset[str] = frozenset()  # the others that share it or are invited to, as far as Slack says
+    closed: Literal["read-only", "thread-only"] | None = None
+    restricted: bool = False  # only some people may post, and the bot is not named among them
 
 
 class Workspace:
-    def __init__(self, token: str, api_url: str) -> None:
+    def __init__(self, token: str, api_url: str, clock: Callable[[], float] = time.monotonic) -> None:
         self.client = slack_client(token, api_url)
         self.quick = slack_client(token, api_url, timeout=2)  # for what is asked before a press is acknowledged
-        self._zones = available_timezones()
+        self._zones, self._clock = available_timezones(), clock
+        self._limited_until: dict[str, float] = {}  # by method
+        self._listings: deque[float] = deque(maxlen=FRESH_LISTINGS)  # when channels were last listed, for anybody
+        self._channel_lists: dict[str, tuple[float, dict[str, str]]] = {}  # by person, with their time
+
+    @cached_property
+    def identity(self) -> SlackResponse:
         try:
-            self.identity = self.client.auth_test()
+            return self._ask("auth.test", self.client.auth_test)
         except SlackError as error:
-            raise token_problem(error, api_url, "SLACK_BOT_TOKEN") from None
+            raise token_problem(error, self.client.base_url, "SLACK_BOT_TOKEN") from None
 
     def profile(self, user: str, team: str | None = None, client: WebClient | None = None) -> Profile:
         """Asked afresh each time, so that whoever has left or become a guest loses their say at once."""
         try:
-            found = (client or self.client).users_info(user=user)["user"]
+            found = self._ask("users.info", lambda: (client or self.client).users_info(user=user))["user"]
         except SlackError as error:
             _expect_unseen(error, f"who <@{user}> is")
             found = {"is_stranger": True}
@@ -62,38 +99,111 @@ class Workspace:
         return Profile(person, found["tz"] if found.get("tz") in self._zones else "UTC")
 
     def channel(self, id_: str) -> Channel:
+        """Asked afresh each time, since what may be posted there depends on it."""
         try:
-            found = self.client.conversations_info(channel=id_)["channel"]
+            found = self._ask("conversations.info", lambda: self.client.conversations_info(channel=id_))["channel"]
         except SlackError as error:
             _expect_unseen(error, f"whether I am in <#{id_}>")
-            return Channel(joined=False)
-        joined = found.get("is_member", True) and not found.get("is_archived")
-        return Channel(joined, is_external(found), bool(found.get("is_private")))
+            return Channel(joined=False, visible=False)
+        teams = {team for field in _TEAM_LISTS for team in found.get(field) or ()}
+        ours = {self.identity.get("team_id"), self.identity.get("enterprise_id"), *found.get("internal_team_ids", ())}
+        posters = found.get("properties", {}).get("posting_restricted_to", {})
+        return Channel(
+            joined=found.get("is_member", True) and not found.get("is_archived"),
+            external=is_external(found),
+            private=bool(found.get("is_private")),
+            across_workspaces=bool(found.get("is_org_shared")),
+            organisations=frozenset(teams - ours if is_external(found) else ()),
+            closed="read-only" if found.get("is_read_only") else "thread-only" if found.get("is_thread_only") else None,
+            restricted=bool({"admin", "owner"} & set(posters.get("type", ())))
+            and self.identity.get("user_id") not in posters.get("user", ()),
+        )
+
+    def check_can_post(self, id_: str) -> None:
+        channel = self.channel(id_)
+        if not channel.joined:
+            raise Problem(f"I am not in <#{id_}>. Invite me there with `/invite @Watchgate`, then send this again.")
+        if channel.closed:
+            raise Problem(f"<#{id_}> is {channel.closed}, so I cannot post there. Name another channel, or `in dm`.")
+
+    def members_of(self, channel: str) -> set[str]:
+        """Empty for a channel that the bot cannot see."""
+
+        def members() -> set[str]:
+            pages = self.client.conversations_members(channel=channel, limit=999)
+            return {member for page in pages for member in page["members"]}
+
+        try:
+            return self._ask("conversations.members", members)
+        except SlackError as error:
+            _expect_unseen(error, f"who is in <#{channel}>")
+            return set()
 
     def channels_of(self, user: str) -> dict[str, str]:
-        """Names by id, of the channels that this person is in and the bot can see."""
-        try:
+        """Names by id, of the channels that this person is in and the bot can see.
+
+        Slack allows 50 such listings a minute. So that joining or leaving a channel counts at once, the last list is
+        used again only in a burst or under a rate limit, and only for a minute.
+        """
+        now = self._clock()
+        listed_at, known = self._channel_lists.get(user, (-inf, {}))
+        is_recent = now - listed_at < LIST_LASTS
+        if is_recent and len(self._listings) == FRESH_LISTINGS and now - self._listings[0] < 60:
+            return dict(known)
+
+        def names() -> dict[str, str]:
+            self._listings.append(now)
             pages = self.client.users_conversations(user=user, types="public_channel,private_channel", limit=999)
             return {channel["id"]: channel.get("name", "") for page in pages for channel in page["channels"]}
+
+        try:
+            found = self._ask("users.conversations", names)
+        except SlackUnavailable as error:
+            if is_recent and error.wait:
+                return dict(known)
+            raise
         except SlackError as error:
-            _unless_passing(error)
             log.warning("could not list a person's channels", user=user, error=error_code(error))
             return {}  # their own watches are still theirs to steer
+        self._channel_lists[user] = now, found
+        return dict(found)
 
     def whisper(self, user: str, channel: str | None, response_url: str | None, message: Drawn) -> bool:
         """False if Slack did not take it. Without a live `response_url`, the bot speaks only where it is a member."""
         if respond(response_url, message):
             return True
+
+        def post(place: str) -> None:
+            send(self.client.chat_postEphemeral, message, channel=conversation(self.client, place), user=user)
+
         for place in dict.fromkeys([channel or user, user]):
             try:
-                send(self.client.chat_postEphemeral, message, channel=conversation(self.client, place), user=user)
+                self._ask("chat.postEphemeral", partial(post, place))
+            except SlackUnavailable as error:
+                log.warning("could not answer", user=user, channel=place, error=str(error))
+                break
             except SlackError as error:
                 log.warning("could not answer", user=user, channel=place, error=error_code(error))
-                if will_pass(error):
-                    break
             else:
                 return True
         return False
+
+    def publish_home(self, user: str, view: dict[str, Any]) -> None:
+        self._ask("views.publish", lambda: self.client.views_publish(user_id=user, view=view))
+
+    def _ask(self, method: str, call: Callable[[], T]) -> T:
+        """Make a call unless its method is rate limited. An error that will pass becomes SlackUnavailable."""
+        if (wait := self._limited_until.get(method, -inf) - self._clock()) > 0:
+            raise SlackUnavailable(_LIMITED, wait)
+        try:
+            return call()
+        except SlackError as error:
+            if wait := retry_after(error):
+                self._limited_until[method] = self._clock() + wait
+                raise SlackUnavailable(_LIMITED, wait) from None
+            if will_pass(error):
+                raise SlackUnavailable(f"Slack does not answer ({error_code(error)})") from None
+            raise
 
     def _kind(self, user: dict[str, Any], team: str | None) -> str:
         ours, enterprise = self.identity.get("team_id"), self.identity.get("enterprise_id")
@@ -126,7 +236,7 @@ def respond(response_url: str | None, message: Drawn, replace: bool = False) -> 
     """In private, or with `replace` in place of the pressed message. False if Slack did not take it."""
     if not response_url:
         return False
-    hook = WebhookClient(response_url, timeout=10, ssl=tls_for(response_url), retry_handlers=[])
+    hook = WebhookClient(response_url, timeout=SLOW_POST, ssl=tls_for(response_url), retry_handlers=[])
     try:
         sent = hook.send(text=message.text, blocks=message.blocks, response_type="ephemeral", replace_original=replace)
     except SlackError:
@@ -134,13 +244,7 @@ def respond(response_url: str | None, message: Drawn, replace: bool = False) -> 
     return sent.status_code == 200
 
 
-def _unless_passing(error: Exception) -> None:
-    if will_pass(error):
-        raise SlackUnavailable(f"Slack does not answer ({error_code(error)})") from None
-
-
 def _expect_unseen(error: Exception, question: str) -> None:
     """Raises, unless Slack means that there is no such person or channel for the bot to see."""
-    _unless_passing(error)
     if error_code(error) not in _UNSEEN:
         raise Problem(f"Slack would not say {question} ({error_code(error)}). Tell the operator.") from None

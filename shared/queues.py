@@ -12,6 +12,7 @@ from sqlmodel import Field, Session, SQLModel, col, select
 from shared.database import Database, partial_index
 
 LEASE = timedelta(seconds=30)
+HELD = "held_for_audience"  # as a row's error: it waits for its owner's consent, which is no failure
 
 
 class Queued(SQLModel):
@@ -52,7 +53,7 @@ def finish(session: Session, row: Queued, **values: Any) -> bool:
 
 
 def postpone(session: Session, row: Queued, until: datetime, error: str = "", unsure: bool = False) -> bool:
-    failures = row.failures + bool(error)
+    failures = row.failures if error in ("", HELD) else row.failures + 1
     return _release(
         session, row, due_at=until, error=error or row.error, failures=failures, unsure=row.unsure or unsure
     )

@@ -16,6 +16,8 @@ from shared.tls import authorities
 SlackError = (SlackClientError, OSError, HTTPException, JSONDecodeError)
 AS_WRITTEN: dict[str, Any] = {"unfurl_links": False, "unfurl_media": False, "parse": "none", "link_names": False}
 
+CLOCKS_MAY_DIFFER = 600  # seconds between Slack's clock and that of the process which queued a message
+
 _UNCERTAIN = ("no_answer", "fatal_error", "internal_error", "request_timeout")
 _SYNONYMS = {"rate_limited": "ratelimited", "is_inactive": "is_archived"}
 _MIGRATING = ("team_added_to_org", "org_login_required")  # into an Enterprise Grid
@@ -53,6 +55,21 @@ def may_have_worked(error: Exception) -> bool:
     return error_code(error) in _UNCERTAIN
 
 
+def timed_out(error: Exception) -> bool:
+    """Whether we or a proxy stopped waiting, so that Slack may still be working on the request."""
+    if isinstance(error, SlackApiError):
+        return getattr(error.response, "status_code", 0) == 504 or error_code(error) == "request_timeout"
+    return isinstance(error, TimeoutError)  # a time-out while connecting is a URLError, and has sent nothing
+
+
+def retry_after(error: Exception) -> int:
+    """The seconds that Slack asks for with a rate limit, or 0 for any other error."""
+    if not isinstance(error, SlackApiError) or error_code(error) != "ratelimited":
+        return 0
+    asked = header_of(error.response.headers, "retry-after") or ""
+    return min(max(int(asked), 1), 3600) if asked.isdecimal() else 5
+
+
 def token_problem(error: Exception, api_url: str, variable: str) -> Problem:
     """For the operator, when the first use of the token in this variable fails."""
     if will_pass(error):
@@ -82,7 +99,7 @@ def find_marked(
     client: WebClient, channel: str, mark: dict[str, Any], since: float, bot_id: str, thread: str | None = None
 ) -> str | None:
     """The ts of our own message with this metadata, if it was posted."""
-    for message in _messages(client, channel, since - 60, thread):  # the clocks may differ
+    for message in _messages(client, channel, since - CLOCKS_MAY_DIFFER, thread):
         if message.get("metadata") == mark and message.get("bot_id", bot_id) == bot_id:
             return str(message["ts"])
     return None

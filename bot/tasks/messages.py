@@ -43,13 +43,14 @@ def task_letter(
     if typed and mandate.active and task.state in ENDED:
         mandate = gate.end(mandate.id, Ending(by="watch", reason=f"the task has {task.state}"))
     letter = TaskLetter(
-        key=f"task:{task.label}:{mandate.channel}",
+        key=f"task:{task.label}",
         event_type="watchgate_task",
         channel=mandate.channel,
         message=draw_task(mandate, contract, task, now),
         since=task.created_at.timestamp(),
         failures=row.failures,
         unsure=row.unsure,
+        about=(mandate,),
     )
     if isinstance(message, TaskUpdate):
         return letter
@@ -66,11 +67,11 @@ class TaskCourier(Courier):
     def deliver(self, letter: Letter) -> Delivery:
         if not isinstance(letter, TaskLetter):
             return super().deliver(letter)
-        delivery = self._bring_up_to_date(letter)
+        delivery = self._bring_up_to_date(replace(letter, key=f"{letter.key}:{letter.channel}"))
         if above := delivery.place:
             for part in letter.news:
                 if self._known(part.key) is None:  # the earlier parts of an artifact may have gone out before a wait
-                    delivery = super().deliver(replace(part, thread=above.ts))
+                    delivery = super().deliver(replace(part, channel=letter.channel, thread=above.ts))
                     if delivery.place is None:
                         break
                     if part is not letter.news[-1]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 from collections import defaultdict, deque
 from dataclasses import dataclass
 from urllib.parse import parse_qsl
@@ -19,6 +20,20 @@ from playground.slack.transport import Sockets
 from playground.slack.workspace import Bot, Workspace
 
 RESPONSE_USES, RESPONSE_LIFE = 5, 30 * 60
+# Calls a minute, for each method and app: the least that Slack promises for tiers 3 and 4.
+PER_MINUTE = dict.fromkeys(
+    (
+        "apps.connections.open",
+        "chat.delete",
+        "chat.update",
+        "conversations.history",
+        "conversations.info",
+        "conversations.open",
+        "conversations.replies",
+        "users.conversations",
+    ),
+    50,
+) | dict.fromkeys(("chat.postEphemeral", "conversations.members", "users.info", "views.open", "views.publish"), 100)
 
 
 @dataclass(frozen=True)
@@ -40,6 +55,7 @@ class Api:
     def __init__(self, workspace: Workspace, bot: Bot, app_token: str, sockets: Sockets) -> None:
         self._workspace, self._bot, self._app_token, self._sockets = workspace, bot, app_token, sockets
         self.faults: defaultdict[str, deque[Fault | None]] = defaultdict(deque)
+        self.delays: defaultdict[str, deque[float]] = defaultdict(deque)
         self.routes: list[BaseRoute] = [
             Route("/api/{method}", self._method, methods=["GET", "POST"]),
             Route("/respond/{key}", self._respond, methods=["POST"]),
@@ -48,6 +64,7 @@ class Api:
 
     async def _method(self, request: Request) -> Response:
         method, body = request.path_params["method"], await request.body()
+        await self._delay(method)
         with self._workspace.lock:
             try:
                 token, params = _read(request, body)
@@ -64,7 +81,23 @@ class Api:
             response.headers["X-OAuth-Scopes"] = ",".join(sorted(bot.scopes))
         return response
 
+    async def _delay(self, method: str) -> None:
+        if self.delays.get(method):
+            await asyncio.sleep(self.delays[method].popleft())
+
+    def _count_call(self, method: str, token: str) -> None:
+        if not self._workspace.rate_limit or method not in PER_MINUTE:
+            return
+        now, calls = self._workspace.clock(), self._workspace.recent_calls[token, method]
+        while calls and calls[0] <= now - 60:
+            calls.popleft()
+        if len(calls) >= PER_MINUTE[method]:
+            raise RateLimited(math.ceil(calls[0] + 60 - now))
+        calls.append(now)
+
     def _next_fault(self, method: str) -> Fault | None:
+        if self._workspace.outage:
+            return Fault(self._workspace.outage, after_effect=False, retry_after=1)
         return self.faults[method].popleft() if self.faults.get(method) else None
 
     def _call(self, request: Request, method: str, token: str, params: Json) -> Json:
@@ -77,12 +110,14 @@ class Api:
             raise Refusal("invalid_auth")
         if connecting != (token == self._app_token):
             raise Refusal("not_allowed_token_type")
+        self._count_call(method, token)
         if connecting:
             return {"url": f"ws://{request.url.netloc}/link?ticket={self._sockets.ticket()}"}
         return METHODS[method](self._workspace, self._workspace.bots[token], params)
 
     async def _respond(self, request: Request) -> Response:
         raw = await request.body()
+        await self._delay("response_url")
         with self._workspace.lock:
             try:
                 body = _object(raw)
@@ -136,6 +171,8 @@ def _refuse(refusal: Refusal) -> Response:
 def _fail(request: Request, fault: Fault) -> Response:
     if fault.error == "drop":
         request.state.transport.abort()
+    if fault.error == "http_504":
+        return PlainTextResponse("Gateway Timeout", 504)
     if fault.error in ("drop", "http_500"):
         return PlainTextResponse("Internal Server Error", 500)
     return _refuse(RateLimited(fault.retry_after) if fault.error == "ratelimited" else Refusal(fault.error))

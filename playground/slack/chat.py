@@ -41,6 +41,12 @@ def post_message(workspace: Workspace, bot: Bot, params: Json) -> Json:
     bot.need("chat:write")
     place = workspace.place(str(params.get("channel")))  # here alone, a user's id will do
     channel = _writable(workspace, bot, place and place.id)
+    if channel.read_only:
+        raise Refusal("restricted_action_read_only_channel")
+    if channel.thread_only and not params.get("thread_ts"):
+        raise Refusal("restricted_action_thread_only_channel")
+    if channel.posters is not None and bot.user not in channel.posters:
+        raise Refusal("restricted_action")
     if params.get("thread_ts") in workspace.locked:
         raise Refusal("restricted_action_thread_locked")
     content = _stored(params)

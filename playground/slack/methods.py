@@ -17,7 +17,7 @@ _TYPES = {"public_channel": "channels:read", "private_channel": "groups:read", "
 
 
 def auth_test(workspace: Workspace, bot: Bot, _params: Json) -> Json:
-    team = {"url": f"https://{DOMAIN}.slack.example/", "team": DOMAIN, "team_id": TEAM, "is_enterprise_install": False}
+    team = {"url": workspace.team_url, "team": DOMAIN, "team_id": TEAM, "is_enterprise_install": False}
     team |= {"enterprise_id": workspace.enterprise} if workspace.enterprise else {}
     return team | {"user": workspace.users[bot.user]["name"], "user_id": bot.user, "bot_id": bot.id}
 
@@ -26,6 +26,14 @@ def conversations_info(workspace: Workspace, bot: Bot, params: Json) -> Json:
     channel = visible(workspace, params.get("channel"))
     bot.need(channel.scope("read"))
     return {"channel": _describe(channel) | ({} if channel.direct else {"is_member": channel.bot})}
+
+
+def conversations_members(workspace: Workspace, bot: Bot, params: Json) -> Json:
+    channel = visible(workspace, params.get("channel"))
+    bot.need(channel.scope("read"))
+    members = channel.members | {bot.user} if channel.bot else channel.members
+    page, paging = _page([{"id": member} for member in sorted(members)], "id", params)
+    return {"members": [member["id"] for member in page], "response_metadata": paging}
 
 
 def conversations_history(workspace: Workspace, bot: Bot, params: Json) -> Json:
@@ -117,7 +125,17 @@ def _describe(channel: Channel) -> Json:
         return common | {"user": min(channel.members)}
     shared = dict.fromkeys(("is_shared", "is_ext_shared"), channel.ext_shared)
     kind = {"is_channel": True, "is_mpim": channel.group, "is_private": channel.private}
-    return common | shared | kind | {"name": channel.name, "is_pending_ext_shared": channel.pending_ext_shared}
+    described = common | shared | kind | {"name": channel.name, "is_pending_ext_shared": channel.pending_ext_shared}
+    described |= {"shared_team_ids": [TEAM], "pending_connected_team_ids": []}
+    if channel.ext_shared:
+        described["connected_team_ids"] = [TEAM, *channel.partners]
+    elif channel.pending_ext_shared:
+        described["pending_connected_team_ids"] = list(channel.partners)
+    if channel.posters is not None:
+        described["properties"] = {"posting_restricted_to": {"type": ["admin"], "user": sorted(channel.posters)}}
+    # Slack leaves these out for most channels.
+    limits = {"is_read_only": channel.read_only, "is_thread_only": channel.thread_only}
+    return described | {name: True for name, applies in limits.items() if applies}
 
 
 def _readable(workspace: Workspace, bot: Bot, params: Json) -> list[Json]:
@@ -167,6 +185,7 @@ METHODS: dict[str, Callable[[Workspace, Bot, Json], Json]] = {
     "chat.update": chat.update,
     "conversations.history": conversations_history,
     "conversations.info": conversations_info,
+    "conversations.members": conversations_members,
     "conversations.open": conversations_open,
     "conversations.replies": conversations_replies,
     "users.conversations": users_conversations,

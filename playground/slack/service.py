@@ -28,6 +28,7 @@ class Slack(Workspace):
         self.signing_secret = signing_secret or token_hex(16)
         self.request_url: str | None = None
         self.url = ""
+        self.events = {"app_home_opened", "channel_id_changed"}  # those to which the app subscribes
         self._bot = self.bots[self.bot_token]
         self._sockets = Sockets()
         self._api = Api(self, self._bot, self.app_token, self._sockets)
@@ -56,10 +57,19 @@ class Slack(Workspace):
     def refresh_sockets(self) -> None:
         self._sockets.refresh()
 
+    def cut_sockets(self) -> None:
+        """End each connection without a close frame."""
+        self._sockets.cut()
+
+    def delay(self, method: str, seconds: float) -> None:
+        """The next call takes this long, and has its effect at the end, even if the app has stopped waiting."""
+        with self.lock:
+            self._api.delays[method].append(seconds)
+
     def fail(
         self, method: str, error: str, times: int = 1, after_effect: bool = False, retry_after: int = 1, skip: int = 0
     ) -> None:
-        """`error` is one of Slack's names, `ratelimited`, `http_500`, or `drop` to hang up with no answer."""
+        """`error` is one of Slack's names, `ratelimited`, `http_500`, `http_504`, or `drop` to hang up."""
         with self.lock:
             self._api.faults[method].extend([None] * skip + [Fault(error, after_effect, retry_after)] * times)
 
@@ -88,7 +98,17 @@ class Slack(Workspace):
         return answer
 
     def open_home(self, user: str) -> None:
-        event = {"type": "app_home_opened", "user": user, "channel": self._place(user).id, "tab": "home"}
+        self._event({"type": "app_home_opened", "user": user, "channel": self._place(user).id, "tab": "home"})
+
+    def share_under_new_id(self, old: str, new: str) -> None:
+        """Invite another organisation to a private channel, as Slack does it for those whose id starts with G."""
+        self.renumber(old, new)
+        self.channels[new].pending_ext_shared = True
+        self._event({"type": "channel_id_changed", "old_channel_id": old, "new_channel_id": new})
+
+    def _event(self, event: Json) -> None:
+        if event["type"] not in self.events:
+            return
         authorization = {"team_id": TEAM, "user_id": self._bot.user, "is_bot": True, "is_enterprise_install": False}
         about = {"type": "event_callback", "team_id": TEAM, "api_app_id": APP, "event_id": f"Ev{token_hex(5).upper()}"}
         self._send(

@@ -97,6 +97,11 @@ class Sockets:
             self._awaited.pop(key, None)
             raise NotAcknowledged(LATE) from None
 
+    def cut(self) -> None:
+        for socket, loop in self.open.copy().items():
+            self._retiring.add(socket)
+            loop.call_soon_threadsafe(socket.state.transport.close)
+
     def refresh(self) -> None:
         for socket, loop in self.open.copy().items():
             self._retiring.add(socket)

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import dataclass
@@ -24,6 +25,10 @@ class Channel:
     archived: bool = False
     ext_shared: bool = False
     pending_ext_shared: bool = False
+    partners: tuple[str, ...] = ()  # the other organisations' team ids
+    read_only: bool = False
+    thread_only: bool = False
+    posters: set[str] | None = None  # where posting is restricted: who may post, besides admins
 
     @property
     def direct(self) -> bool:
@@ -71,6 +76,7 @@ class Workspace:
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.clock = time.monotonic  # for lifetimes and rates
+        self.team_url = f"https://{DOMAIN}.slack.example/"
         self.enterprise: str | None = None  # the Enterprise Grid that it belongs to
         self.users: dict[str, Json] = {}
         self.groups: dict[str, str] = {}  # user groups' ids by handle
@@ -87,7 +93,9 @@ class Workspace:
         self.calls: list[tuple[str, Json]] = []
         self.refusals: list[tuple[str, str]] = []
         self.rate_limit = True
+        self.outage: str | None = None  # the fault with which every request is answered
         self.allowances: dict[tuple[str, str], tuple[float, float]] = {}  # by bot and channel: posts left, and when
+        self.recent_calls: dict[tuple[str, str], deque[float]] = defaultdict(deque)  # by token and method
         self._last_ts = 0
 
     def add_user(self, user: str, name: str, tz: str = "Europe/Berlin", **fields: Any) -> None:
@@ -118,6 +126,15 @@ class Workspace:
                 return self.channels.get(target)
             direct = f"D{target[1:]}"
             return self.channels.setdefault(direct, Channel(direct, "directmessage", {target}, private=True))
+
+    def renumber(self, old: str, new: str) -> None:
+        """Give a channel another id. The old one names nothing any more."""
+        with self.lock:
+            self.channels[new] = self.channels.pop(old)
+            self.channels[new].id = new
+            for message in (*self.posted.values(), *self.whispered.values()):
+                if message["channel"] == old:
+                    message["channel"] = new
 
     def written(self) -> None:
         """Called under the lock when an app may have changed a message, before it gets its answer."""

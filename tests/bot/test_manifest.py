@@ -34,7 +34,8 @@ def refused_with(slack, scopes):
     """What Slack refuses when the bot does each thing that it can do, in each kind of conversation."""
     slack.bots[slack.bot_token].scopes, slack.refusals[:] = set(scopes), []
     workspace = Workspace(slack.bot_token, slack.api_url)
-    for ask, about in [(workspace.profile, "U01"), (workspace.channel, "C01"), (workspace.channel, "C02")]:
+    about_channels = [(ask, id_) for ask in (workspace.channel, workspace.members_of) for id_ in ("C01", "C02")]
+    for ask, about in [(workspace.profile, "U01"), *about_channels]:
         with suppress(Problem):
             ask(about)
     workspace.channels_of("U01")

@@ -91,8 +91,9 @@ class Office:
 
     def run(self):
         """Do all that is due. Returns the messages that are new in Slack."""
-        self.rounds.run()
-        self.digester.make_due()
+        for _ in range(2):  # a digest first asks for its checks
+            self.rounds.run()
+            self.digester.make_due()
         return self.deliver()
 
     def deliver(self):

@@ -1,0 +1,279 @@
+"""Who may read a private source: what its owner has allowed, and asking them when a channel has more readers.
+
+A worker can write the main database, so consent is a sealed record. Losing one only makes the bot ask again.
+"""
+
+from collections.abc import Callable, Iterable
+from datetime import datetime, timedelta
+from typing import Any
+
+from pydantic import AwareDatetime
+from sqlmodel import Session
+
+from bot.answers import Answers
+from bot.drawing.blocks import Drawn, button, buttons, drawn, footnote, prose, say
+from bot.drawing.watches import title
+from bot.privacy import (
+    Exposure,
+    PrivateSource,
+    exposures,
+    fingerprint,
+    name_readers,
+    name_sources,
+    private_sources,
+    readers_of,
+)
+from bot.sealing import SealedRecords
+from bot.workspace import Channel, SlackUnavailable, Workspace
+from shared.config import Config
+from shared.database import Database
+from shared.errors import Problem
+from shared.gate_client import GateClient
+from shared.mandates import Mandate
+from shared.values import Value, utcnow
+from shared.watches import Spec
+
+RECENT = timedelta(seconds=20)  # for so long, a channel that was too open is taken to be so still
+REMIND_AFTER = timedelta(days=7)
+WARNING_LASTS = timedelta(days=1)
+
+
+class Question(Value):
+    owner: str
+    fingerprint: str  # of the exposures that it asks about
+    at: AwareDatetime
+    unanswerable: bool = False  # the owner has left
+
+
+class Consent(Value):
+    """All that is known of one watch or task."""
+
+    allowed: frozenset[Exposure] = frozenset()
+    earlier_sources: frozenset[PrivateSource] = frozenset()  # its history and its waiting messages may quote them
+    moved_from: frozenset[str] = frozenset()  # what these channels may not read goes to the owner
+    questions: dict[str, Question] = {}  # the open ones, by channel
+
+
+class Audiences:
+    def __init__(
+        self,
+        db: Database,
+        gate: GateClient,
+        workspace: Workspace,
+        config: Config,
+        secret: str,
+        clock: Callable[[], datetime] = utcnow,
+    ) -> None:
+        self._db, self._gate, self._workspace, self._config, self.clock = db, gate, workspace, config, clock
+        self._records = SealedRecords("consent", secret, Consent)
+        self._answers = Answers(db, secret, workspace, clock)
+        self._seen: dict[str, tuple[datetime, Channel]] = {}
+        self._warned: dict[tuple[str, str], tuple[datetime, set[str]]] = {}  # the readers, by person and channel
+
+    # When a watch or task is made or edited.
+
+    def warning(self, user: str, spec: Spec, channel: str, old: Mandate | None, confirmed: bool) -> str | None:
+        """Why these terms need an `anyway`. A confirmation does not cover readers who came after its warning."""
+        consent, sources = Consent(), private_sources(spec, self._config)
+        if old:
+            consent, before = self.consent(old.id), private_sources(old.spec, self._config)
+            if not confirmed and (old.channel, before, old.spec.then) == (channel, sources, spec.then):
+                return None
+            sources |= before | consent.earlier_sources
+        warnings = []
+        for place, shown in _destinations(spec, channel, sources).items():
+            now, readers = self.clock(), readers_of(self._look_at(place))
+            at, warned_of = self._warned.get((user, place), (now, readers))
+            exposed = exposures(shown, place, readers) - consent.allowed
+            if exposed and not (confirmed and (readers <= warned_of or now - at > WARNING_LASTS)):
+                warnings.append(_warning(exposed, place, is_own=place == channel))
+            if exposed:
+                self._warned[user, place] = now, readers
+        return " ".join([*warnings, "Nothing was done."]) if warnings else None
+
+    def accept_warning(self, user: str, mandate: Mandate) -> None:
+        """After `anyway`: allow the readers whom `warning` has just seen."""
+        sources = self.sources(mandate, self.consent(mandate.id))
+        for place, shown in _destinations(mandate.spec, mandate.channel, sources).items():
+            if (user, place) in self._warned:
+                self.allow(mandate.id, place, exposures(shown, place, self._warned[user, place][1]))
+
+    def remember_sources(self, old: Mandate) -> None:
+        """Before an edit, after which its terms may no longer name them."""
+        if sources := private_sources(old.spec, self._config):
+            self._change(old.id, lambda consent: {"earlier_sources": consent.earlier_sources | sources})
+
+    # When something is to be shown.
+
+    def consent(self, id_: int) -> Consent:
+        with self._db.read() as session:
+            return self._records.get(session, id_) or Consent()
+
+    def sources(self, mandate: Mandate, consent: Consent) -> set[PrivateSource]:
+        return private_sources(mandate.spec, self._config) | consent.earlier_sources
+
+    def exposed(
+        self, sources: set[PrivateSource], channel: str, consent: Consent, fresh: bool = False
+    ) -> set[Exposure] | None:
+        """What still needs consent in this channel, or None if Slack shows the bot no such channel.
+
+        An empty answer is always fresh from Slack. Others are reused, since held messages keep asking.
+        """
+        if not sources or _is_direct(channel):
+            return set()
+        if channel in self._seen and not fresh:
+            at, seen = self._seen[channel]
+            still = exposures(sources, channel, readers_of(seen)) - consent.allowed
+            if still and seen.visible and self.clock() - at < RECENT:
+                return still
+        seen = self._look_at(channel)
+        return exposures(sources, channel, readers_of(seen)) - consent.allowed if seen.visible else None
+
+    def private(self, mandates: Iterable[Mandate]) -> list[Mandate]:
+        return [mandate for mandate, consent in self._with_consent(mandates) if self.sources(mandate, consent)]
+
+    def not_allowed(self, mandates: Iterable[Mandate], channel: str) -> list[Mandate]:
+        """Those whose messages would be held in this channel. Slack is asked at most once."""
+        private = [pair for pair in self._with_consent(mandates) if self.sources(*pair)]
+        if not private or _is_direct(channel):
+            return []
+        try:
+            seen = self._look_at(channel)
+        except Problem as problem:
+            raise SlackUnavailable(str(problem)) from None
+        readers = readers_of(seen) if seen.visible else ()
+        return [
+            mandate
+            for mandate, consent in private
+            if exposures(self.sources(mandate, consent), channel, readers) - consent.allowed
+        ]
+
+    def visible(self, user: str, mandates: Iterable[Mandate]) -> list[Mandate]:
+        """Without other people's mail in a channel that anybody can join, until its owner has allowed that."""
+        mandates = list(mandates)
+        others = [mandate for mandate in mandates if mandate.owner != user and self._mailboxes(mandate.spec)]
+        hidden = {
+            mandate.id
+            for channel in {mandate.channel for mandate in others}
+            for mandate in self.not_allowed((other for other in others if other.channel == channel), channel)
+            if not self._may_use_mailboxes(user, mandate)
+        }
+        return [mandate for mandate in mandates if mandate.id not in hidden]
+
+    def held(self, mandates: Iterable[Mandate]) -> set[int]:
+        """Those with messages that wait for their owner's answer."""
+        return {
+            mandate.id
+            for mandate, consent in self._with_consent(mandates)
+            if consent.questions.keys() & {mandate.channel, *_post_targets(mandate.spec)}
+        }
+
+    # Asking the owner.
+
+    def ask(self, mandate: Mandate, channel: str, exposed: set[Exposure], asked: Question | None) -> Question:
+        """Send the question unless it is open already. It is repeated weekly, for a new owner, and for more readers."""
+        now, about = self.clock(), fingerprint(exposed)
+        if asked and (asked.owner, asked.fingerprint) == (mandate.owner, about) and now - asked.at < REMIND_AFTER:
+            return asked
+        gone = self._workspace.profile(mandate.owner).person.kind not in ("member", "guest")
+        question = Question(owner=mandate.owner, fingerprint=about, at=now, unanswerable=gone)
+        with self._db.write(alone="consent") as session:
+            consent = self._records.get(session, mandate.id) or Consent()
+            if (meanwhile := consent.questions.get(channel)) and meanwhile != asked:  # for another of its messages
+                return meanwhile
+            self._put(session, mandate.id, consent, questions=consent.questions | {channel: question})
+            if not gone:
+                key = f"audience:{mandate.id}:{channel}:{about}:{now.timestamp()}"
+                self._answers.queue_direct(session, key, mandate.owner, draw_question(mandate, channel, exposed))
+        return question
+
+    def allow(self, id_: int, channel: str, exposed: set[Exposure]) -> None:
+        """With nothing exposed, this only closes the question."""
+        self._change(id_, lambda consent: {"allowed": consent.allowed | exposed} | _without_question(consent, channel))
+
+    def move_away(self, id_: int, channel: str) -> None:
+        self._change(
+            id_, lambda consent: {"moved_from": consent.moved_from | {channel}} | _without_question(consent, channel)
+        )
+
+    def _look_at(self, channel: str) -> Channel:
+        seen = self._workspace.channel(channel)
+        self._seen[channel] = self.clock(), seen
+        return seen
+
+    def _with_consent(self, mandates: Iterable[Mandate]) -> list[tuple[Mandate, Consent]]:
+        mandates = list(mandates)
+        with self._db.read() as session:
+            stored = self._records.get_many(session, (mandate.id for mandate in mandates))
+        return [(mandate, stored.get(mandate.id) or Consent()) for mandate in mandates]
+
+    def _mailboxes(self, spec: Spec) -> list[str]:
+        reads = [spec, *(spec.contract.reads if spec.contract else ())]
+        return [read.using or "" for read in reads if read.source.startswith("mail:")]
+
+    def _may_use_mailboxes(self, user: str, mandate: Mandate) -> bool:
+        """Whoever is named as a user may read them anyway. Of `everyone`, somebody has to adopt an orphaned watch."""
+        connections = [self._config.connections.get(name) for name in self._mailboxes(mandate.spec)]
+        users = [connection.users if connection else () for connection in connections]
+        if not all(listed == "everyone" or user in listed for listed in users):
+            return False
+        return "everyone" not in users or self._workspace.profile(mandate.owner).person.kind == "deactivated"
+
+    def _change(self, id_: int, changes: Callable[[Consent], dict[str, Any]]) -> None:
+        with self._db.write(alone="consent") as session:
+            consent = self._records.get(session, id_) or Consent()
+            self._put(session, id_, consent, **changes(consent))
+
+    def _put(self, session: Session, id_: int, consent: Consent, **changes: Any) -> None:
+        self._records.put(session, id_, consent.model_copy(update=changes))
+
+
+def draw_question(mandate: Mandate, channel: str, exposed: set[Exposure]) -> Drawn:
+    noun, value = mandate.spec.noun, f"{mandate.id} {channel} {fingerprint(exposed)}"
+    allow = button("Allow it there", "audience:allow", value)
+    readers = f"In <#{channel}>, {name_readers(exposed)} can read {name_sources(exposed)}."
+    if channel != mandate.channel:
+        other_way = f"`/watch edit {mandate.id} then nothing`" if noun == "watch" else f"`/task stop {mandate.id}`"
+        return drawn(
+            say(f"🔒 I am holding a card of your {noun} ", *title(mandate), *prose(f", which would post. {readers}")),
+            buttons(allow),
+            footnote(f"The card needs its approval all the same. {other_way} withdraws it."),
+        )
+    ways = ["Nothing is lost: what I hold follows as soon as you have chosen."]
+    if noun == "watch" and mandate.active:
+        ways.append(f"`/watch edit {mandate.id} in #channel` moves it to another channel.")
+    if mandate.spec.thens:
+        ways.append("In your direct messages, only you can see and approve its cards.")
+    return drawn(
+        say(f"🔒 I am holding the messages of your {noun} ", *title(mandate), *prose(f". {readers}")),
+        buttons(allow, button("Move it to my direct messages", "audience:move", value)),
+        footnote(" ".join(ways)),
+    )
+
+
+def _warning(exposed: set[Exposure], channel: str, is_own: bool) -> str:
+    readers = f"In <#{channel}>, {name_readers(exposed)} can read"
+    if not is_own:
+        return f"{readers} the mail that I post once it is approved. Name a private channel."
+    if any(exposure.source.kind == "mail" for exposure in exposed):
+        return f"{readers} the mail that I show. Send this in a private channel, or add `in dm`."
+    return f"{readers} {name_sources(exposed)}. Send this in a channel that is not shared, or add `in dm`."
+
+
+def _destinations(spec: Spec, channel: str, sources: set[PrivateSource]) -> dict[str, set[PrivateSource]]:
+    """The private sources that each channel gets. A card says if its post goes to other organisations, but not more."""
+    mail = {source for source in sources if source.kind == "mail"}
+    shown = dict.fromkeys(_post_targets(spec), mail) | {channel: sources}
+    return {place: sources for place, sources in shown.items() if sources and not _is_direct(place)}
+
+
+def _post_targets(spec: Spec) -> list[str]:
+    return [then.target for then in spec.thens if then.action == "post" and then.target]
+
+
+def _without_question(consent: Consent, channel: str) -> dict[str, Any]:
+    return {"questions": {place: question for place, question in consent.questions.items() if place != channel}}
+
+
+def _is_direct(channel: str) -> bool:
+    return channel[0] in "DUW"

@@ -1,0 +1,91 @@
+"""Which sources are private, and which readers of a channel need their owner's consent. No I/O."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from bot.workspace import Channel
+from shared.config import Config
+from shared.connections import GithubConnection
+from shared.values import Value, digest_of
+from shared.watches import Spec, service_of
+
+Kind = Literal["mail", "github", "notion", "page"]
+
+WORKSPACE, GRID, OUTSIDERS = "workspace", "grid", "outsiders"  # readers; each other organisation is one too, by its id
+
+_NAMES: dict[Kind, str] = {
+    "mail": "mail",
+    "github": "what I read on GitHub with a token",
+    "notion": "what I read in Notion",
+    "page": "pages that I read signed in",
+}
+
+
+class PrivateSource(Value):
+    kind: Kind
+    digest: str  # of its connection and address
+
+
+class Exposure(Value):
+    """That one group of a channel's readers gets to see one private source."""
+
+    channel: str
+    source: PrivateSource
+    readers: str
+
+
+def private_sources(spec: Spec, config: Config) -> set[PrivateSource]:
+    """All that a watch or task reads through a connection, but for what anybody can read on github.com."""
+    reads = [(spec.source, spec.using)]
+    if spec.contract:
+        reads += [(read.source, read.using) for read in spec.contract.reads]
+    return {
+        PrivateSource.model_validate({"kind": service_of(source) or "page", "digest": digest_of([using, source])[:16]})
+        for source, using in reads
+        if (using or service_of(source)) and not _is_anonymous_github(config.connections.get(using or ""))
+    }
+
+
+def readers_of(channel: Channel) -> set[str]:
+    """Those who can read it, besides the workspace's own people who were invited."""
+    readers = set()
+    if not channel.private:
+        readers |= {WORKSPACE, GRID} if channel.across_workspaces else {WORKSPACE}
+    if channel.external:
+        readers |= {OUTSIDERS, *channel.organisations}
+    return readers
+
+
+def exposures(sources: Iterable[PrivateSource], channel: str, readers: Iterable[str]) -> set[Exposure]:
+    """Mail needs consent for any of these readers, and other private sources for other organisations."""
+    return {
+        Exposure(channel=channel, source=source, readers=group)
+        for source in sources
+        for group in readers
+        if source.kind == "mail" or group not in (WORKSPACE, GRID)
+    }
+
+
+def fingerprint(exposed: Iterable[Exposure]) -> str:
+    return digest_of(sorted(map(digest_of, exposed)))[:16]
+
+
+def name_readers(exposed: Iterable[Exposure]) -> str:
+    readers = {exposure.readers for exposure in exposed}
+    names = []
+    if readers & {WORKSPACE, GRID}:
+        names.append("everybody in several workspaces" if GRID in readers else "everybody in the workspace")
+    if readers - {WORKSPACE, GRID}:
+        names.append("people of other organisations")
+    return " and ".join(names)
+
+
+def name_sources(exposed: Iterable[Exposure]) -> str:
+    kinds = {exposure.source.kind for exposure in exposed}
+    return " and ".join(name for kind, name in _NAMES.items() if kind in kinds)
+
+
+def _is_anonymous_github(connection: object) -> bool:
+    if not isinstance(connection, GithubConnection):
+        return False
+    return connection.read_token_env is None and connection.api_url == "https://api.github.com"
