@@ -1,69 +1,172 @@
-"""Running a parser whose time and memory a stranger's file decides, in a process that can be ended."""
+"""Processes with limits on CPU time and memory, for work whose cost a stranger's file decides.
 
+Starting Python and importing the parsers takes a second. So one server process does that, and forks the others.
+"""
+
+import gc
 import importlib
 import logging
-import math
 import os
 import pickle
 import resource
 import signal
+import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+import time
+import traceback
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any, TypeVar
 
 from worker.failures import Unreadable
 
 MEMORY = 1_000_000_000
+WALL_CLOCK_FACTOR = 15  # a call that uses no CPU still ends, after this many times its limit
 
 T = TypeVar("T")
-_turns = threading.BoundedSemaphore(4)
-_START = "import sys; sys.path[:] = sys.argv[2:]; from worker.bounded import _serve; _serve(float(sys.argv[1]))"
+_START = "import sys; sys.path[:] = sys.argv[2:]; from worker.bounded import _serve; _serve(sys.argv[1].split())"
 
 
-def bounded(function: Callable[..., T], *args: object, seconds: float = 20) -> T:
-    """The result of a module-level function. Its module is imported anew on each call, so keep that light."""
-    call = pickle.dumps((function.__module__, function.__name__, args))
-    too_slow = Unreadable(f"reading it takes longer than the limit of {seconds:g} seconds.")
-    command = [sys.executable, "-I", "-c", _START, str(seconds), *map(os.path.abspath, sys.path)]
-    try:
-        with _turns:
-            child = subprocess.run(command, input=call, capture_output=True, env={}, timeout=seconds, check=False)
-    except subprocess.TimeoutExpired:
-        raise too_slow from None
-    if child.returncode == -signal.SIGALRM:
-        raise too_slow
-    if child.returncode < 0:
+class OutOfTime(Exception):
+    """The call used up its CPU time, and its process was ended."""
+
+
+class ForkServer:
+    """Starts on first use, without our environment and its secrets. It ends with this process, and so do its forks."""
+
+    def __init__(self, preload: Sequence[str] = ()) -> None:
+        self._preload, self._lock = preload, threading.Lock()
+        self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+
+    def fork(self) -> Connection:
+        ours, theirs = socket.socketpair()
+        with self._lock, ours, theirs:
+            if self._running is None or self._running[0].poll() is not None:
+                self._stop()
+                self._running = self._start()
+            socket.send_fds(self._running[1], [b"."], [theirs.fileno()])
+            return Connection(ours.detach())
+
+    def stop(self) -> None:
+        with self._lock:
+            self._stop()
+
+    def _start(self) -> tuple[subprocess.Popen[bytes], socket.socket]:
+        command = [sys.executable, "-I", "-c", _START, " ".join(self._preload), *map(os.path.abspath, sys.path)]
+        ours, theirs = socket.socketpair()
+        with theirs:
+            server = subprocess.Popen(command, stdin=theirs, stdout=subprocess.DEVNULL, env={}, start_new_session=True)
+        return server, ours
+
+    def _stop(self) -> None:
+        if self._running:
+            server, control = self._running
+            control.close()
+            if server.poll() is None:
+                os.killpg(server.pid, signal.SIGKILL)
+            server.wait()
+            self._running = None
+
+
+class BoundedProcess:
+    """Runs one call after another. A process that was ended is replaced at the next call."""
+
+    def __init__(self, server: ForkServer) -> None:
+        self._server = server
+        self._connection: Connection | None = None
+        self.seconds_used = 0.0  # of CPU, by the last call
+
+    def call(self, function: Callable[[], T], seconds: float) -> T:
+        """`function` must be picklable. Raises OutOfTime, the function's Unreadable, or RuntimeError for a bug."""
+        if self._connection and self._connection.poll():  # it was killed while idle, which is no fault of this call
+            self.close()
+        self._connection = self._connection or self._server.fork()
+        request = pickle.dumps(function, pickle.HIGHEST_PROTOCOL)
+        try:
+            self._connection.send(seconds)
+            self._connection.send_bytes(request)
+            del request
+            outcome, value, self.seconds_used = self._connection.recv()
+        except (EOFError, OSError):
+            outcome, value = "killed", signal.SIGKILL
+        if outcome == "returned":
+            result: T = value
+            return result
+        if outcome == "raised":
+            raise value
+        self.close()
+        if value in (signal.SIGPROF, signal.SIGALRM):
+            self.seconds_used = seconds
+            raise OutOfTime
+        if value == signal.SIGKILL:
+            raise Unreadable("the process that was reading it was killed. The worker may be short of memory.")
         raise Unreadable("it is damaged, or too complex to read.")
-    if child.returncode:
-        raise RuntimeError(f"{function.__name__} failed:\n{child.stderr[-2000:].decode(errors='replace')}")
-    result: T
-    result, failure = pickle.loads(child.stdout)
-    if failure:
-        kind, cause, fields = failure
-        error = kind(cause)
-        vars(error).update(fields)
-        raise error
-    return result
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+            self._connection = None
 
 
-def _serve(seconds: float) -> None:
-    signal.signal(signal.SIGALRM, signal.SIG_DFL)
-    signal.alarm(math.ceil(seconds))  # the kernel ends this process on time, even if its parent is no more
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    with suppress(ValueError, OSError):  # macOS has no such limit
-        resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
+def _serve(preload: list[str]) -> None:
+    """The server: forks a process for each socket that it is sent, until the worker is gone."""
+    for module in preload:
+        importlib.import_module(module)
     logging.disable()
-    answers, sys.stdout = sys.stdout.buffer, sys.stderr
-    module, name, args = pickle.load(sys.stdin.buffer)
-    answer: tuple[Any, Any]
+    gc.freeze()  # or each fork's first collection would copy all shared pages
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    control = socket.socket(fileno=sys.stdin.fileno())
+    with suppress(OSError):
+        while descriptors := socket.recv_fds(control, 1, 1)[1]:
+            if os.fork() == 0:
+                control.close()
+                try:
+                    _supervise(Connection(descriptors[0]))
+                finally:
+                    os._exit(0)
+            os.close(descriptors[0])
+    os.killpg(0, signal.SIGKILL)
+
+
+def _supervise(connection: Connection) -> None:
+    """Only a parent learns which signal ended a process, so this one waits and passes that on."""
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    if os.fork() == 0:
+        _answer_calls(connection)
+    else:
+        connection.send(("killed", -os.waitstatus_to_exitcode(os.wait()[1]), 0.0))
+
+
+def _answer_calls(connection: Connection) -> None:
+    with suppress(ValueError, OSError):  # macOS has no such limit, and a lower one may already be set
+        resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
+    with suppress(OSError):  # where memory runs out, Linux is to kill this process and not the worker
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    for timer in (signal.SIGPROF, signal.SIGALRM):  # the default action also stops a parser that is written in C
+        signal.signal(timer, signal.SIG_DFL)
+    while True:
+        seconds, started = connection.recv(), time.process_time()
+        outcome, value = _run(connection, seconds)
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        connection.send((outcome, value, time.process_time() - started))
+
+
+def _run(connection: Connection, seconds: float) -> tuple[str, Any]:
     try:
-        answer = getattr(importlib.import_module(module), name)(*args), None
+        function = connection.recv()
+        signal.setitimer(signal.ITIMER_PROF, seconds)
+        signal.setitimer(signal.ITIMER_REAL, seconds * WALL_CLOCK_FACTOR)
+        return "returned", function()
     except Unreadable as error:
-        answer = None, (type(error), str(error), vars(error))
+        return "raised", error
     except MemoryError:
-        answer = None, (Unreadable, f"reading it takes more than the limit of {MEMORY // 10**9} GB of memory.", {})
-    pickle.dump(answer, answers)
-    answers.flush()
+        pass  # leaving the handler frees what the call held
+    except Exception:  # noqa: BLE001 - the worker logs it
+        return "raised", RuntimeError(traceback.format_exc()[-3000:])
+    return "raised", Unreadable(f"reading it takes more than the limit of {MEMORY // 10**9} GB of memory.")

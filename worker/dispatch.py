@@ -24,7 +24,8 @@ Send = Callable[[list[int], str], object]
 # Built once: building a statement costs more than running it.
 _DUE = col(Watch.due_at) <= sa.bindparam("due_by")
 # Put so that SQLite has only the index on `lease` to choose. With any other it reads nearly every watch.
-_LEASED = select(Watch.host, col(Watch.due_at) > sa.bindparam("now")).where(col(Watch.lease) > "")
+_STANDS = col(Watch.due_at) > sa.bindparam("now")
+_LEASED = select(Watch.host, _STANDS & ~col(Watch.parked)).where(col(Watch.lease) > "")
 _LONGEST_DUE = (
     select(Watch.id, Watch.host, Watch.lease)
     .where(_DUE, col(Watch.host).not_in(sa.bindparam("full", expanding=True)))
@@ -32,7 +33,11 @@ _LONGEST_DUE = (
     .limit(BATCH)
     .with_for_update(skip_locked=True)
 )
-_TAKE = sa.update(Watch).where(col(Watch.id).in_(sa.bindparam("ids", expanding=True)), _DUE)
+_TAKE = (
+    sa.update(Watch)
+    .where(col(Watch.id).in_(sa.bindparam("ids", expanding=True)), _DUE)
+    .values(expired_leases=col(Watch.expired_leases) + sa.case((col(Watch.lease).is_(None), 0), else_=1))
+)
 
 
 class Dispatcher:
@@ -56,7 +61,7 @@ def dispatch(db: Database, send: Send, now: datetime, due_by: datetime | None = 
     with db.write(alone="dispatch") as session:
         if not (ids := _batch(session, now, due_by)):
             return False
-        values = {"lease": lease, "due_at": now + LEASE, "wake_at": None}
+        values = {"lease": lease, "due_at": now + LEASE, "wake_at": None, "parked": False}
         session.connection().execute(_TAKE, {"ids": ids, "due_by": due_by, **values})
     try:
         send(ids, lease)
@@ -71,6 +76,13 @@ def release(db: Database, leases: list[str], now: datetime, ids: list[int] | Non
     held = sa.update(Watch).where(col(Watch.lease).in_(leases)).values(lease=None, due_at=now)
     with db.write() as session:
         session.exec(held if ids is None else held.where(col(Watch.id).in_(ids)))
+
+
+def renew(db: Database, lease: str, ids: list[int], parked: bool, now: datetime) -> set[int]:
+    """Extend a lease on these watches. Returns those on which it still stood."""
+    held = sa.update(Watch).where(col(Watch.id).in_(ids), col(Watch.lease) == lease)
+    with db.write() as session:
+        return set(session.scalars(held.values(due_at=now + LEASE, parked=parked).returning(col(Watch.id))))
 
 
 def _batch(session: Session, now: datetime, due_by: datetime) -> list[int]:

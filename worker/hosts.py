@@ -1,31 +1,75 @@
 """What one watch's check means for the others on its host or connection."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
 from sqlmodel import Session, col, func, select
 
+from shared import schedules
 from shared.database import Database, insert_new
-from shared.outbox import ConnectionNews
+from shared.outbox import Confirmation, ConnectionNews, Remark
 from shared.tables import ConnectionState, Watch
 from worker.deciding import Decision
 from worker.queueing import queue
 
+HOST_PAUSE = timedelta(minutes=1)  # the longest that a check is held past its time without a notice
+CONNECTION_PAUSE = timedelta(hours=1)  # GitHub's limits reset within this time
 
-def spare(session: Session, decision: Decision) -> None:
-    """Put off the host's other scheduled checks, but none that a person is waiting for."""
-    watch, until = decision.watch, decision.spare_host_until
-    scheduled = (
-        col(Watch.due_at) >= col(Watch.next_check_at),
+
+def announce_wait(decision: Decision, seconds: float, now: datetime) -> None:
+    """Tell a watch's channel if its source's `Retry-After` puts the next check off beyond the schedule."""
+    watch, until = decision.watch, decision.update["next_check_at"]
+    if not seconds or until is None or any(isinstance(message, Confirmation) for message in decision.messages):
+        return
+    scheduled = schedules.next_check(watch.spec.schedule, watch.spec.zone, now)
+    if now + timedelta(seconds=seconds) <= scheduled + HOST_PAUSE:
+        return
+    if watch.failures and watch.checked_at and watch.next_check_at:
+        last_wait = watch.next_check_at - watch.checked_at
+        if last_wait > scheduled - now + HOST_PAUSE and until - now < 2 * last_wait:  # people already know of it
+            return
+    text = f"{decision.detail} It asked me to wait, so the next check is put off until {_moment(until, watch)}."
+    decision.messages.append(Remark(text=f"{text} `/watch check {watch.id}` looks now."))
+
+
+def spare(session: Session, decision: Decision, now: datetime) -> None:
+    """Put off the host's other scheduled checks, but none that a person is waiting for.
+
+    A web server's limit may hold for one address or one key only, so its other watches pause briefly and then ask for
+    themselves. A service's limit holds for the whole connection.
+    """
+    watch, until = decision.watch, decision.spare_host_until or now
+    until = min(until, now + (CONNECTION_PAUSE if watch.spec.service else HOST_PAUSE))
+    due, scheduled = col(Watch.due_at), col(Watch.next_check_at)
+    others = [
+        col(Watch.host) == watch.host,
+        col(Watch.id) != watch.id,
+        (due == scheduled) | ((due > scheduled) & (due > now)),
+        due < until,
         col(Watch.lease).is_(None),
         col(Watch.announce).is_(None),
         col(Watch.checks) > 0,
-    )
-    others = sa.update(Watch).where(col(Watch.host) == watch.host, col(Watch.id) != watch.id, *scheduled)
+    ]
     if watch.spec.using:  # so that no webhook wakes them either
         insert_new(session, ConnectionState(name=watch.spec.using))
         session.get_one(ConnectionState, watch.spec.using).spared_until = None if decision.refused else until
-    session.exec(others.where(col(Watch.due_at) < until).values(due_at=until))
+    if not watch.spec.service:
+        others.append(scheduled >= until - HOST_PAUSE)  # or one 429 after another would keep them waiting
+    elif not decision.refused:  # a refusal has its own notice
+        newly_late = select(func.min(Watch.id)).where(*others, due == scheduled, scheduled < until - HOST_PAUSE)
+        for first in session.exec(newly_late.group_by(Watch.channel)).all():
+            text = (
+                f"“{watch.spec.using}” has reached its rate limit, so the checks of the watches that use it are put"
+                f" off until {_moment(until, session.get_one(Watch, first))}."
+            )
+            queue(session, first, f"put-off:{first}:{now.isoformat()}", [Remark(text=text)], [], now)
+    session.exec(sa.update(Watch).where(*others).values(due_at=until))
+
+
+def _moment(at: datetime, watch: Watch) -> str:
+    local = at.astimezone(ZoneInfo(watch.spec.zone))
+    return f"{local:%a} {local.day} {local:%b %H:%M %Z}"
 
 
 def note_credential(session: Session, decision: Decision, now: datetime) -> None:

@@ -20,8 +20,16 @@ _INSERT_ITEM = sa.insert(tables.Item)
 
 
 def seen_items(db: Database, watch: int) -> list[Item]:
+    return parse_items(stored_items(db, watch))
+
+
+def stored_items(db: Database, watch: int) -> list[str]:
     with db.engine.connect() as connection:
-        return [Item.model_validate_json(content) for content in connection.scalars(_CONTENTS, {"watch": watch})]
+        return list(connection.scalars(_CONTENTS, {"watch": watch}))
+
+
+def parse_items(contents: list[str]) -> list[Item]:
+    return [Item.model_validate_json(content) for content in contents]
 
 
 def store_items(session: Session, kept: dict[int, list[Item]]) -> None:

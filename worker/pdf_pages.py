@@ -1,4 +1,4 @@
-"""The part of reading a PDF that runs bounded. It lives outside `sources`, which is slow to import."""
+"""Extracting the text of a PDF."""
 
 import hashlib
 import io
@@ -13,7 +13,7 @@ MOST_TEXT = 10_000_000
 
 def read_pages(body: bytes) -> tuple[str, bytes]:
     """The text, and a digest of the pages that have none."""
-    from pypdf import PdfReader  # slow to import, and needed only in the child process
+    from pypdf import PdfReader  # slow to import, and needed only in a reader process
 
     try:
         reader = PdfReader(io.BytesIO(body))

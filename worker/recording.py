@@ -116,6 +116,6 @@ def _store(session: Session, decisions: list[Decision], now: datetime) -> None:
         woken = sa.update(Watch).where(col(Watch.id).in_(ids), col(Watch.wake_at) < col(Watch.due_at))
         session.exec(woken.values(due_at=col(Watch.wake_at)))
     for one in {one.watch.host: one for one in decisions if one.spare_host_until}.values():
-        spare(session, one)
+        spare(session, one, now)
     for one in {one.watch.host: one for one in decisions if one.watch.spec.service}.values():
         note_credential(session, one, now)

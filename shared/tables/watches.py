@@ -43,6 +43,7 @@ class Watch(Table, table=True):
     next_check_at: datetime | None
     due_at: datetime | None = Field(index=True)  # when the next check will start, or the lease on this one runs out
     lease: str | None = Field(default=None, index=True)
+    parked: bool = False  # its leased check waits for the worker, so it does not count as a request to its host
     expired_leases: int = 0  # since the last finished check
 
     hooked_at: datetime | None = None  # when a webhook last concerned it

@@ -1,6 +1,7 @@
 """The real dispatcher and sweeps in this process, on a real database and a clock that the test moves."""
 
 import itertools
+from concurrent.futures import Future
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_network
 
@@ -26,15 +27,24 @@ from worker.sweeps import Sweeper
 from worker.web.guard import Guard
 
 
+class InlineReaders:
+    """Reads in the caller's thread and without limits, so that a sweep is complete when it returns."""
+
+    def submit(self, prepare, *_):
+        future = Future()
+        future.set_result(prepare()())
+        return future
+
+
 class Rounds:
-    def __init__(self, database, site, claude=None, **config):
+    def __init__(self, database, site, claude=None, readers=None, **config):
         self.db, self.site, self.now = open_main_database(database), site, datetime(2027, 3, 22, 9, tzinfo=UTC)
         self.url, self.ids, self.read = site.url("/page"), itertools.count(1), {Outbox: 0, Relay: 0}
         portal = {"kind": "http", "url": site.url(), "users": "everyone", "read_headers_env": {"Cookie": "PORTAL"}}
         self.config = Config.model_validate({"connections": {"portal": portal}} | config)
         self.asker = terms.Asker("U01", self.config, lambda channel: (channel, False))
         self.fetcher = Fetcher(self.db, Guard((ip_network("127.0.0.1/32"),)), self.config)
-        self.sweeper = Sweeper(self.db, self.fetcher, clock=lambda: self.now)
+        self.sweeper = Sweeper(self.db, self.fetcher, clock=lambda: self.now, readers=readers or InlineReaders())
         model = (
             {"ANTHROPIC_API_KEY": claude.key, "ANTHROPIC_BASE_URL": claude.url}
             if claude

@@ -1,14 +1,17 @@
 import importlib
 import os
+import signal
 import subprocess
 import sys
 import time
+from contextlib import closing
+from functools import partial
 
 import psutil
 import pytest
 
 from tests.support.waiting import eventually
-from worker.bounded import MEMORY, bounded
+from worker.bounded import MEMORY, BoundedProcess, ForkServer, OutOfTime
 from worker.failures import Missing, Unreadable
 
 PARSERS = """
@@ -35,39 +38,66 @@ def parsers(tmp_path, monkeypatch):
     return importlib.import_module("sample_parsers")
 
 
-def test_it_runs_elsewhere_and_sees_no_secret(monkeypatch):
+@pytest.fixture
+def process(parsers):
+    server = ForkServer()
+    with closing(BoundedProcess(server)) as process:
+        yield process
+    server.stop()
+
+
+def test_it_runs_elsewhere_and_sees_no_secret(process, monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", "secret")
-    assert bounded(os.getenv, "SHOP_TOKEN", "unset") == "unset"
-    assert bounded(os.getppid) == os.getpid()
+    assert process.call(partial(os.getenv, "SHOP_TOKEN", "unset"), 5) == "unset"
+    assert process.call(os.getpid, 5) != os.getpid()
 
 
-def test_a_failure_keeps_its_kind(parsers):
+def test_one_process_serves_call_after_call_and_is_replaced_if_it_was_killed(process):
+    first = process.call(os.getpid, 5)
+    assert process.call(os.getpid, 5) == first
+    supervisor = psutil.Process(first).parent()
+    os.kill(first, signal.SIGKILL)
+    eventually(lambda: has_ended(supervisor))
+    assert process.call(os.getpid, 5) != first
+
+
+def test_a_failure_keeps_its_kind(process, parsers):
     with pytest.raises(Missing, match="not there") as failure:
-        bounded(parsers.missing)
+        process.call(parsers.missing, 5)
     assert failure.value.hopeless
 
 
-def test_past_a_limit_it_is_a_failure(parsers):
+def test_a_bug_comes_back_with_its_traceback(process):
+    with pytest.raises(RuntimeError, match="ValueError: invalid literal"):
+        process.call(partial(int, "x"), 5)
+
+
+def test_past_a_limit_the_call_fails_and_the_next_one_works(process, parsers):
     with pytest.raises(Unreadable, match="1 GB"):
-        bounded(parsers.hoard, MEMORY)
-    with pytest.raises(Unreadable, match=r"0\.2 seconds"):
-        bounded(time.sleep, 100, seconds=0.2)
+        process.call(partial(parsers.hoard, MEMORY), 5)
+    with pytest.raises(OutOfTime):
+        process.call(partial(sum, range(10**12)), 0.05)
+    with pytest.raises(OutOfTime):
+        process.call(partial(time.sleep, 100), 0.02)
     with pytest.raises(Unreadable, match="too complex"):
-        bounded(os.abort)
+        process.call(os.abort, 5)
+    assert process.call(partial(parsers.hoard, 10), 5) == 10
 
 
-def test_the_child_of_a_killed_worker_ends_on_time(parsers, tmp_path):
-    script = f"""import sys; sys.path.append("{tmp_path}"); import sample_parsers, worker.bounded
-worker.bounded.bounded(sample_parsers.linger, "{tmp_path}/started", seconds=2)"""
+def test_the_processes_of_a_killed_worker_end_with_it(parsers, tmp_path):
+    script = f"""import sys; sys.path.append("{tmp_path}"); import functools, sample_parsers
+from worker.bounded import BoundedProcess, ForkServer
+BoundedProcess(ForkServer()).call(functools.partial(sample_parsers.linger, "{tmp_path}/started"), 100)"""
     with subprocess.Popen([sys.executable, "-c", script]) as worker:
         eventually((tmp_path / "started").exists)
-        [child] = psutil.Process(worker.pid).children()
+        descendants = psutil.Process(worker.pid).children(recursive=True)
         worker.kill()
+    assert descendants
+    eventually(lambda: all(map(has_ended, descendants)), 10)
 
-    def ended():
-        try:
-            return child.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
 
-    eventually(ended, 10)
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

@@ -28,10 +28,10 @@ def test_a_busy_host_moves_the_planned_time_but_not_the_scheduled_one(rounds):
     rounds.add("every 1m", rounds.site.serve("/other", "<p>Other</p>"))
     rounds.watch("every 1m", "<p>one</p>")
     scheduled = rounds.all(Watch)[0].next_check_at
-    rounds.check("Slow down", 429, **{"Retry-After": "120"})
+    rounds.check("Slow down", 429, after=0.5, **{"Retry-After": "60"})
     other = rounds.all(Watch)[0]
     assert other.next_check_at == scheduled
-    assert other.planned_at == rounds.now + timedelta(seconds=120)
+    assert other.planned_at == rounds.now + timedelta(seconds=60)
 
 
 def test_watches_stored_by_the_first_release_get_the_time_of_their_last_check(tmp_path):

@@ -116,13 +116,6 @@ def test_what_hangs_leaves_the_rest_of_its_hosts_turns_to_others(rounds):
     assert [len(ids) for ids, _ in rounds.lease()] == [PER_HOST - 1]
 
 
-def test_retry_after_puts_off_the_whole_host(rounds):
-    rounds.add("every 1m", rounds.site.serve("/other", "<p>Other</p>"))
-    rounds.watch("every 1m")
-    rounds.check("Slow down", 429, **{"Retry-After": "7200"})
-    assert [watch.due_at - rounds.now for watch in rounds.all(Watch)] == [timedelta(hours=2)] * 2
-
-
 def test_a_blip_is_retried_soon_and_a_lasting_failure_less_and_less(rounds):
     rounds.watch("every 10m")
     waits = []

@@ -7,7 +7,6 @@ from typing import Any
 
 from shared.changes import Change
 from shared.watches import Spec
-from worker.bounded import bounded
 from worker.matching import is_ignored
 from worker.sources.base import Comparison, Item, Reading, Source
 from worker.sources.diff import changed_lines, with_noise
@@ -26,7 +25,6 @@ __all__ = [
 ]
 
 MOST_REMEMBERED = 20_000
-HEAVY = 300_000  # characters, from which a text full of times could take many seconds to compare
 
 _GAPS = re.compile(r"(?<!\d) | (?!\d)")
 
@@ -57,8 +55,6 @@ class Lines(Source):
             return Comparison([], reading.items)
         if _stored(seen, "text") == _stored(reading.items, "text"):
             return Comparison([], [*reading.items, *(item for item in seen if item.id == "gone")])
-        if max(len(item.text) for item in (*seen, *reading.items) if item.id != "gone") > HEAVY:
-            return bounded(_compared, seen, reading, spec)
         return _compared(seen, reading, spec)
 
     def text(self, kept: list[Item], spec: Spec) -> str:

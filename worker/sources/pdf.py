@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from shared.watches import Spec
-from worker.bounded import bounded
 from worker.failures import Unreadable
 from worker.pdf_pages import read_pages
 from worker.sources.base import Comparison, Item, Reading
@@ -26,7 +25,7 @@ class Pdf(Lines):
         refuse_clauses(spec, self.name, "select", "by", "with links")
         if b"%%EOF" not in document.body.rstrip(b"\0 \r\n")[-1024:]:
             raise Unreadable("the PDF is cut off.")
-        text, pictures = bounded(read_pages, document.body)
+        text, pictures = read_pages(document.body)
         file = file_item(pictures, document)
         if lines := tidy_lines(text.translate(_LIGATURES)):
             read = reading(lines, amount=amount_in("\n".join(lines), spec))

@@ -5,12 +5,14 @@ import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 from worker.failures import Unreadable
 from worker.web.chromium import DiscreetLoop, chromium
 from worker.web.client import DEADLINE, Document, Request, check_turn
 from worker.web.guard import Guard
+from worker.web.memory import NoRoom, Share, bodies
 
 if TYPE_CHECKING:
     from playwright.async_api import Browser as Chromium
@@ -34,7 +36,7 @@ class Browser:
 
     def get(self, request: Request) -> Future[Document]:
         """Any answer is a Document, whatever its status. The deadline runs from the page's turn."""
-        return asyncio.run_coroutine_threadsafe(self._get(request), self._loop)
+        return asyncio.run_coroutine_threadsafe(bodies.fetch(request.url, partial(self._get, request)), self._loop)
 
     def close(self) -> None:
         asyncio.run_coroutine_threadsafe(self._close(), self._loop).result()
@@ -42,7 +44,7 @@ class Browser:
         self._thread.join()
         self._loop.close()
 
-    async def _get(self, request: Request) -> Document:
+    async def _get(self, request: Request, share: Share) -> Document:
         self._checks.add(check := cast(asyncio.Task[Any], asyncio.current_task()))
         if self._resting:
             self._resting.cancel()
@@ -50,7 +52,10 @@ class Browser:
             asked = time.monotonic()
             async with self._turns:
                 check_turn(asked)
-                return await self._visit(request)
+                document = await self._visit(request)
+            if not share.resize(size := len(document.body)):
+                raise NoRoom(size)
+            return document
         finally:
             self._checks.discard(check)
             if not self._checks:

@@ -8,7 +8,7 @@ import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.metadata import version
 from weakref import WeakValueDictionary
 
@@ -22,6 +22,7 @@ from shared.values import utcnow
 from shared.watches import host_of
 from worker.failures import NoTurn, Unreadable
 from worker.web.guard import Guard, Refused
+from worker.web.memory import NoRoom, Share, bodies
 
 DEADLINE = 30.0
 SIZE_LIMIT = 10_000_000
@@ -29,7 +30,7 @@ MOST_REDIRECTS = 10
 PER_HOST = 6  # requests at once, as browsers make
 PER_ROUND = 8  # requests that start in one round of the event loop
 NEXT_ADDRESS_AFTER = 0.25  # seconds until a host's next address is tried as well (Happy Eyeballs, RFC 8305)
-TURN_WITHIN = 30.0  # with the deadline, well within a lease
+TURN_WITHIN = 30.0  # seconds
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ class WebClient:
 
     def get(self, request: Request) -> Future[Document]:
         """Any answer is a Document, whatever its status. No answer is an Unreadable."""
-        return asyncio.run_coroutine_threadsafe(self._in_turn(request), self._loop)
+        return asyncio.run_coroutine_threadsafe(bodies.fetch(request.url, partial(self._in_turn, request)), self._loop)
 
     def close(self) -> None:
         asyncio.run_coroutine_threadsafe(self._close(), self._loop).result()
@@ -128,7 +129,7 @@ class WebClient:
             task.cancel()
         await self._session.close()
 
-    async def _in_turn(self, request: Request) -> Document:
+    async def _in_turn(self, request: Request, share: Share) -> Document:
         if (turns := self._turns.get(host := host_of(request.url))) is None:
             turns = self._turns[host] = asyncio.Semaphore(PER_HOST)
         asked = time.monotonic()
@@ -136,12 +137,12 @@ class WebClient:
             async with self._starting:  # a backlog waits here, where no deadline runs that would blame the server
                 await asyncio.sleep(0)
             check_turn(asked)
-            return await self._get(request)
+            return await self._get(request, share)
 
-    async def _get(self, request: Request) -> Document:
+    async def _get(self, request: Request, share: Share) -> Document:
         try:
             async with asyncio.timeout(self._deadline):
-                return await self._follow(request)
+                return await self._follow(request, share)
         except Refused as refusal:
             raise Unreadable(f"{refusal}.", hopeless=True) from None
         except aiohttp.ConnectionTimeoutError:
@@ -163,7 +164,7 @@ class WebClient:
         except (aiohttp.ClientError, OSError):
             raise Unreachable("the server broke off its answer, or garbled it.") from None
 
-    async def _follow(self, request: Request) -> Document:
+    async def _follow(self, request: Request, share: Share) -> Document:
         url = first = URL(request.url)
         conditions = {"If-None-Match": request.etag, "If-Modified-Since": request.last_modified}
         headers = {name: value for name, value in conditions.items() if value}
@@ -178,23 +179,31 @@ class WebClient:
                         return Document(str(url), response.status)
                     continue
                 answer = {name.lower(): value for name, value in response.headers.items()}
-                return Document(str(url), response.status, answer, await _read(response))
+                return Document(str(url), response.status, answer, await _read(response, share))
         raise Unreadable(f"it redirects more than {MOST_REDIRECTS} times.")
 
 
 def check_turn(asked: float) -> None:
-    """A request whose turn comes late could outlast its lease."""
+    """A request whose turn comes late is put back, so that another worker can take it."""
     if time.monotonic() - asked > TURN_WITHIN:
         raise NoTurn
 
 
-async def _read(response: aiohttp.ClientResponse) -> bytes:
-    too_large = Unreadable(f"it is larger than the limit of {SIZE_LIMIT // 1_000_000} MB.", hopeless=True)
-    if response.status != 304 and (response.content_length or 0) > SIZE_LIMIT:
-        raise too_large
+async def _read(response: aiohttp.ClientResponse, share: Share) -> bytes:
+    too_large = f"it is larger than the limit of {SIZE_LIMIT // 1_000_000} MB."
+    declared = 0 if response.status == 304 else response.content_length or 0
+    if declared > SIZE_LIMIT:
+        raise Unreadable(too_large, hopeless=True)
+    most = declared if declared and "Content-Encoding" not in response.headers else SIZE_LIMIT
     body = bytearray()
-    async for chunk in response.content.iter_any():  # already decompressed
-        body += chunk
-        if len(body) > SIZE_LIMIT:
-            raise too_large
-    return bytes(body)
+    try:
+        async for chunk in response.content.iter_any():  # already decompressed
+            body += chunk
+            if len(body) > SIZE_LIMIT:
+                raise Unreadable(too_large, hopeless=True)
+            if not share.resize(max(share.size, declared, len(body))):
+                raise NoRoom(most)
+        share.resize(len(body))
+        return bytes(body)
+    finally:
+        body.clear()  # an error's traceback keeps this frame

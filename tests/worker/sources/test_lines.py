@@ -1,13 +1,11 @@
 import random
 from collections import Counter
-from functools import partial
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from shared.watches import Spec
-from worker.failures import Unreadable
 from worker.matching import has_any, is_ignored
 from worker.sources import lines as module
 from worker.sources.alignment import aligned
@@ -149,14 +147,6 @@ def test_the_work_grows_in_step_with_the_input(kinds):
 def test_spaces_are_no_change_except_between_digits(new_only):
     versions = "Welder Leeds|Pay: 30 €|1 2", "WelderLeeds|Pay:30€|1 2", "Welder Leeds|Pay: 30 €|12"
     assert story(*versions, new_only=new_only) == [[], ["12"]]
-
-
-def test_a_long_text_is_compared_in_a_process_that_can_be_ended(monkeypatch):
-    monkeypatch.setattr(module, "HEAVY", 10)
-    assert story("Ann, 2 hours ago|Open", "Ann, 3 hours ago|Shut") == [["Shut"]]
-    monkeypatch.setattr(module, "bounded", partial(module.bounded, seconds=0.001))
-    with pytest.raises(Unreadable, match="longer than the limit"):
-        story("Ann, 2 hours ago|Open", "Ann, 3 hours ago|Shut")
 
 
 @pytest.mark.parametrize(

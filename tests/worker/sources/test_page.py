@@ -5,9 +5,8 @@ from hypothesis import strategies as st
 from shared.watches import Spec
 from tests.support.pages import EXISTS, URL, lines, read
 from worker.failures import Missing, Unreadable
-from worker.sources import page
 from worker.sources.page import Page
-from worker.sources.page.effort import is_light
+from worker.sources.page.effort import is_tangled
 from worker.sources.page.nesting import flattened
 from worker.web.client import Document
 
@@ -163,27 +162,17 @@ def test_nesting_is_cut_off_where_browsers_do_and_no_text_is_lost():
 
 
 @pytest.mark.parametrize(
-    ("html", "select"),
+    "html",
     [
-        ("<span>" * 5_000 + "</i>" * 5_000, None),
-        ("".join(f"<p><font color={number}>x</p>" for number in range(2_000)), None),
-        ("<a " + " ".join(f"a{number}" for number in range(50_000)) + ">", None),
-        ("<div>" * 60, "x" + " div" * 12),
-        ("<p></p>" * 20_000, "x ~ p"),
-        ("<p></p>" * 500, "//*[count(//*[count(//*) > 1]) > 1]"),
+        "<span>" * 5_000 + "</i>" * 5_000,
+        "".join(f"<p><font color={number}>x</p>" for number in range(2_000)),
+        "<a " + " ".join(f"a{number}" for number in range(50_000)) + ">",
     ],
-    ids=range(6),
+    ids=range(3),
 )
-def test_what_could_take_long_is_read_apart(html, select):
-    assert not is_light(html, select)
+def test_markup_that_could_take_long_to_parse_is_flattened_first(html):
+    assert is_tangled(html)
 
 
-@pytest.mark.parametrize("select", [None, "#main .box .price", "ul li:nth-child(2)", "//b/following-sibling::a"])
-def test_an_ordinary_page_is_not(select):
-    assert is_light("<div><ul><li><a href=x><b>One</b></a><li>Two</ul><img src=a></div>" * 400, select)
-
-
-def test_a_selector_that_never_ends_is_stopped(monkeypatch):
-    monkeypatch.setattr(page, "SECONDS", 2)
-    with pytest.raises(Unreadable, match="longer than the limit of 2 seconds"):
-        read("<p>x</p>" * 500, select="//*[count(" * 6 + "//*" + ") > 1]" * 6)
+def test_an_ordinary_page_is_not():
+    assert not is_tangled("<div><ul><li><a href=x><b>One</b></a><li>Two</ul><img src=a></div>" * 4000)

@@ -3,19 +3,16 @@
 import re
 
 from shared.watches import Spec
-from worker.bounded import bounded
 from worker.sources.base import Item, Reading
 from worker.sources.decoding import decode
 from worker.sources.lines import Lines
-from worker.sources.page.effort import is_light
+from worker.sources.page.effort import is_tangled
 from worker.sources.page.files import without_files
 from worker.sources.page.nesting import flattened
 from worker.sources.page.reader import read_page
 from worker.web.client import Document
 
 __all__ = ["Page"]
-
-SECONDS = 15
 
 _TYPES = ("text/html", "application/xhtml+xml")
 _VAGUE = ("", "application/octet-stream", "application/unknown", "unknown/unknown", "*/*")
@@ -46,13 +43,7 @@ class Page(Lines):
         if document.media_type == "application/xhtml+xml":  # to an HTML parser, `<script/>` would never end
             html = _SELF_CLOSED.sub(lambda tag: f"<{tag[1]}{tag[2][:-1]}></{tag[1]}>", html)
         answer = Document(document.url, document.status, document.headers)
-        if is_light(html, spec.select):
-            return read_page(html, answer, spec)
-        return bounded(_read_heavy, html, answer, spec, seconds=SECONDS)
+        return read_page(flattened(html) if is_tangled(html) else html, answer, spec)
 
     def text(self, kept: list[Item], spec: Spec) -> str:
         return without_files(super().text(kept, spec))
-
-
-def _read_heavy(html: str, answer: Document, spec: Spec) -> Reading:
-    return read_page(flattened(html), answer, spec)

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from typing import NamedTuple
 
 DEEPEST = 512  # as in Chromium
 FORMATTING = {"b", "big", "code", "em", "font", "i", "s", "small", "strike", "strong", "tt", "u"}
@@ -24,15 +23,10 @@ _FLAT = _VOID | _END_IMPLIED | {"path", "use", "circle", "rect", "line", "polygo
 _INLINE = FORMATTING | {"a", "span", "label"}
 
 
-class Shape(NamedTuple):
-    depth: int
-    width: int  # the most children of one element
-
-
-def shape_of(html: str, tags: int) -> Shape | None:
-    """Errs on the large side. There is none where parsing may take more than linear time."""
-    opened, children = [""], [0]
-    depth = width = weight = 0
+def depth_of(html: str, tags: int) -> int | None:
+    """Errs on the large side. None where parsing may take more than linear time."""
+    opened = [""]
+    depth = weight = 0
     allowed = _WORK_PER_TAG * (tags + 10_000)
     for tag in _TAG.finditer(html):
         name = (tag[2] or "").lower()
@@ -40,16 +34,13 @@ def shape_of(html: str, tags: int) -> Shape | None:
         if allowed < 0 or (name and not tag[3] and tag.end() < len(html)):  # or it has hundreds of attributes
             return None
         if name[:1] != "/":
-            children[-1] += 1
             if name and name not in _FLAT:
                 opened.append(name)
-                children.append(0)
                 weight += _COPYING if name in FORMATTING else 1
                 depth = max(depth, len(opened))
         elif name[1:] == opened[-1]:
             weight -= _COPYING if opened.pop() in FORMATTING else 1
-            width = max(width, children.pop())
-    return Shape(depth + 5, max(width, *children))
+    return depth
 
 
 def flattened(html: str) -> str:
