@@ -2,14 +2,15 @@
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Any
 
 from shared.changes import Change
 from shared.watches import Spec
-from worker.matching import is_ignored
+from worker.matching import rule_for_line
 from worker.sources.base import Comparison, Item, Reading, Source
-from worker.sources.diff import changed_lines, with_noise
+from worker.sources.diff import changed_lines, ignored_lines, with_noise
 from worker.sources.relative_times import without_relative_times
 from worker.unicode import normalized
 
@@ -43,10 +44,12 @@ def _tidy(line: str) -> str:
     return " ".join(normalized("NFC", _UNSEEN.sub("", line)).split())
 
 
-def reading(lines: list[str], **fields: Any) -> Reading:
+def reading(lines: list[str], part_sizes: Sequence[int] = (), **fields: Any) -> Reading:
+    """`part_sizes` are the numbers of lines in the selected parts. They are stored unless each part is one line."""
     text = "\n".join(lines)
     fields.setdefault("summary", text[:500])
-    return Reading([Item(id="text", text=text)], **fields)
+    marks = {"parts": " ".join(map(str, part_sizes))} if any(size > 1 for size in part_sizes) else {}
+    return Reading([Item(id="text", text=text, marks=marks)], **fields)
 
 
 class Lines(Source):
@@ -59,15 +62,25 @@ class Lines(Source):
 
     def text(self, kept: list[Item], spec: Spec) -> str:
         return "\n".join(
-            line for line in stored_lines(kept, "text") if not (spec.ignore and is_ignored(line, spec.ignore))
+            line for line in stored_lines(kept, "text") if not (spec.ignore and rule_for_line(line, spec.ignore))
         )
+
+    def values(self, kept: list[Item], spec: Spec) -> list[str]:
+        if not spec.select:
+            return super().values(kept, spec)
+        lines = stored_lines(kept, "text")
+        sizes = next((item.marks["parts"].split() for item in kept if "parts" in item.marks), ["1"] * len(lines))
+        remaining = iter(lines)
+        parts = (Item(id="text", text="\n".join(islice(remaining, int(size)))) for size in sizes)
+        return [value for part in parts if (value := self.text([part], spec))]
 
 
 def _compared(seen: list[Item], reading: Reading, spec: Spec) -> Comparison:
     new = stored_lines(reading.items, "text")
     old = _respaced(stored_lines(seen, "text"), new)
+    ignored = ignored_lines(old, new, spec.ignore)
     if not spec.new_only:
-        return Comparison(changed_lines(old, new, spec.ignore), reading.items)
+        return Comparison(changed_lines(old, new, spec.ignore), reading.items, ignored=ignored)
     went = _only_in(old, new, spec)
     gone = {*stored_lines(seen, "gone"), *went}
     fresh = [line for mark, line in _only_in(new, old, spec).items() if mark not in gone]
@@ -75,7 +88,8 @@ def _compared(seen: list[Item], reading: Reading, spec: Spec) -> Comparison:
         known = set(map(without_relative_times, old))
         fresh = [line for line in fresh if without_relative_times(line) not in known]
     changes = with_noise([Change(kind="appeared", new=line) for line in fresh], new)
-    return Comparison(changes, [*reading.items, remembered(seen, went)] if gone else reading.items)
+    keep = [*reading.items, remembered(seen, went)] if gone else reading.items
+    return Comparison(changes, keep, ignored=[change for change in ignored if change.new])
 
 
 def _respaced(old: list[str], new: list[str]) -> list[str]:
@@ -106,5 +120,5 @@ def remembered(seen: list[Item], gone: Iterable[str]) -> Item:
 def _only_in(these: list[str], those: list[str], spec: Spec) -> dict[str, str]:
     """The lines that only the first list has, each under the mark by which it is remembered."""
     others = set(those)
-    lines = (line for line in these if line not in others and not is_ignored(line, spec.ignore))
+    lines = (line for line in these if line not in others and not rule_for_line(line, spec.ignore))
     return {mark_of(line): line for line in lines}
