@@ -5,7 +5,7 @@ import re
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from worker.sources.feed import markup
-from worker.sources.page.nesting import shape_of
+from worker.sources.page.nesting import depth_of
 
 _BLOCKS = {"address", "article", "blockquote", "center", "dd", "div", "dt", "footer", "header", "hr", "li", "ol", "p"}
 _BLOCKS |= {"h1", "h2", "h3", "h4", "h5", "h6", "pre", "section", "table", "tr", "ul"}
@@ -14,7 +14,7 @@ _HIDDEN = re.compile(r"(?:^|;)\s*display\s*:\s*none", re.I)
 
 
 def text_of(html: str) -> str:
-    if shape_of(html, html.count("<")) is None:
+    if depth_of(html, html.count("<")) is None:
         return markup.text_of(html)  # too tangled to parse in good time, so its tags are only stripped
     lines = [[""]]
     root = LexborHTMLParser(html).root
