@@ -59,7 +59,9 @@ class ForkServer:
         command = [sys.executable, "-I", "-c", _START, " ".join(self._preload), *map(os.path.abspath, sys.path)]
         ours, theirs = socket.socketpair()
         with theirs:
-            server = subprocess.Popen(command, stdin=theirs, stdout=subprocess.DEVNULL, env={}, start_new_session=True)
+            server = subprocess.Popen(
+                command, stdin=theirs.fileno(), stdout=subprocess.DEVNULL, env={}, start_new_session=True
+            )
         return server, ours
 
     def _stop(self) -> None:

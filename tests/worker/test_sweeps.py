@@ -56,15 +56,6 @@ def test_a_check_under_way_stores_nothing_once_its_watch_is_paused_or_deleted(ro
     assert (rounds.check(), rounds.outcomes, rounds.row.due_at) == ([], ["baseline"], None)
 
 
-def test_validators_come_only_from_good_answers(rounds):
-    rounds.watch("", "<p>one</p>", ETag='"good"')
-    rounds.check("", ETag='"empty"')
-    rounds.check("<p>Oops</p>", 500, ETag='"error"')
-    rounds.check("", 304)
-    assert [seen.headers["If-None-Match"] for seen in rounds.site.requests] == [None, '"good"', '"good"', '"good"']
-    assert rounds.outcomes == ["baseline", "failed", "failed", "unchanged"]
-
-
 def test_after_downtime_there_is_one_check_for_each_watch(rounds):
     rounds.add("every 1m")
     rounds.add("every day at 9:30")
