@@ -40,7 +40,7 @@ def digest(context: Context) -> Drawn:
         if not _watches(context, channel):
             return drawn(say("No watches post to ", *place(channel), ", so there is nothing to sum up."))
         timetables.ask(db, channel, now)
-        return drawn(say("The digest so far follows in ", *place(channel), "."))
+        return drawn(say("The digest so far follows in ", *place(channel), ", once its watches are checked."))
     if words:
         _turn_on(context, channel, _timetable(words, context.profile.zone))
     if (found := timetables.of(db, channel)) and found.timetable:

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from sqlmodel import Session, col, func, select
 
 from bot.digests.batches import batches
-from bot.digests.uptime import OUTAGE, Span
+from bot.digests.uptime import Span
 from bot.firing import OUTAGES, met_since
 from shared.mandates import Mandate
 from shared.periods import Stay
@@ -41,7 +41,10 @@ class Coverage:
     gaps: list[Gap] = field(default_factory=list)
 
 
-def cover(session: Session, stays: list[Stay], outages: list[Span], since: datetime, now: datetime) -> Coverage:
+def cover(
+    session: Session, stays: list[Stay], outages: list[Span], since: datetime, now: datetime, asked_at: datetime
+) -> Coverage:
+    """`asked_at` is when the digest asked for its checks. One that was due by then and is not made yet is late."""
     coverage = Coverage(outages)
     current = [stay for stay in stays if stay.mandate.spec.noun == "watch"]
     current = [stay for stay in current if (left := stay.moved_at or stay.ended_at) is None or left > since]
@@ -59,7 +62,7 @@ def cover(session: Session, stays: list[Stay], outages: list[Span], since: datet
             if stay.ended_at:
                 coverage.gaps.append(Gap(stay.mandate, "ended", stay.ended_at, stay.reason))
             else:
-                _health(session, coverage, stay.mandate, watches.get(stay.mandate.id), start, now)
+                _health(session, coverage, stay.mandate, watches.get(stay.mandate.id), start, now, asked_at)
     return coverage
 
 
@@ -91,19 +94,25 @@ def why_unjudged(session: Session, watch: int) -> str:
 
 
 def _health(
-    session: Session, coverage: Coverage, mandate: Mandate, watch: Watch | None, start: datetime, now: datetime
+    session: Session,
+    coverage: Coverage,
+    mandate: Mandate,
+    watch: Watch | None,
+    start: datetime,
+    now: datetime,
+    asked_at: datetime,
 ) -> None:
     if watch is None or watch.state == "ended":
         coverage.gaps.append(Gap(mandate, "not running"))
         return
-    if watch.state == "paused":
+    if watch.state == "paused" and not (watch.next_check_at and watch.next_check_at <= asked_at):
         coverage.paused.append(mandate.id)
         return
     missed = sum(_missed(session, mandate, max(down, start), up) for down, up in coverage.outages)
     if watch.failing_since:
         last = session.get(Check, (watch.id, watch.checks))
         coverage.gaps.append(Gap(mandate, "failing", watch.failing_since, last.detail if last else ""))
-    elif watch.next_check_at and now - watch.next_check_at > OUTAGE:
+    elif watch.next_check_at and watch.next_check_at <= asked_at:
         coverage.gaps.append(Gap(mandate, "overdue", watch.next_check_at))
         missed = max(missed, 1, _due(mandate.spec, max(watch.next_check_at, start), now))
     if mandate.spec.test in OUTAGES and (since := met_since(watch)):

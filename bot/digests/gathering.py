@@ -18,12 +18,13 @@ from shared.gate_client import GateClient
 from shared.mandates import Mandate
 from shared.periods import Period, PlacedCard, Stay
 from shared.proposals import State
-from shared.tables import UNJUDGED, ChangeRow
+from shared.tables import ChangeRow
 from shared.tables.digests import Digest
 
 LATE = timedelta(hours=1)  # a change is committed within this of its time, by the clock of any process
-MOST_LISTED = 5000  # changes; any more are counted by watch
-NEWS = ("kept", "told", "proposed")
+MOST_REPEATED = 5000  # changes that have had an alert or a card; any more are counted by watch
+SEEN, UNSEEN = ("told", "proposed"), ("kept", "abandoned")
+NEWS = (*SEEN, *UNSEEN)
 
 _DECIDED = (State.DONE, State.NOT_DONE, State.REJECTED, State.EXPIRED)
 
@@ -40,7 +41,7 @@ class Report:
     entries: list[Entry] = field(default_factory=list)
     tasks: list[Json] = field(default_factory=list)  # a line each
     fates: Counter[str] = field(default_factory=Counter)
-    unlisted: dict[int, int] = field(default_factory=dict)  # changes beyond the limit, by watch
+    unlisted: dict[int, int] = field(default_factory=dict)  # changes that were told and are not repeated, by watch
     counted: list[int] = field(default_factory=list)  # the changes that the next digest will see again
     summary: list[Point] = field(default_factory=list)
     running: bool = False  # the period is not over, and will have its own digest
@@ -66,13 +67,14 @@ def gather(db: Database, gate: GateClient, digest: Digest, now: datetime) -> Rep
     decided = [one for one in decided if (one.card.proposal.action.verb, one.card.state) != ("run", State.DONE)]
     outages = uptime.outages(db, since, now)
     with db.read() as session:
-        report = Report(since, now, zone, mandates, waiting, decided, cover(session, record.stays, outages, since, now))
-        news = _sort_changes(
+        coverage = cover(session, record.stays, outages, since, now, digest.checks_asked_at or now)
+        report = Report(since, now, zone, mandates, waiting, decided, coverage)
+        unseen, seen = _sort_changes(
             session, report, record.stays, closed, set(digest.counted or ()) if digest.next_at else set()
         )
-        share = fair_share([len(ids) for ids in news.values()], MOST_LISTED)
-        report.unlisted = {watch: len(ids) - share for watch, ids in news.items() if len(ids) > share}
-        listed = sorted(id_ for ids in news.values() for id_ in ids[:share])
+        share = fair_share([len(ids) for ids in seen.values()], MOST_REPEATED)
+        report.unlisted = {watch: len(ids) - share for watch, ids in seen.items() if len(ids) > share}
+        listed = sorted([*unseen, *(id_ for ids in seen.values() for id_ in ids[:share])])
         report.entries = merge(
             row
             for some in batches(listed)
@@ -84,15 +86,16 @@ def gather(db: Database, gate: GateClient, digest: Digest, now: datetime) -> Rep
 
 def _sort_changes(
     session: Session, report: Report, stays: list[Stay], closed: datetime, counted: set[int]
-) -> dict[int, list[int]]:
-    """Counts the period's changes by their fate. Returns, by watch, those that are to be listed."""
+) -> tuple[list[int], dict[int, list[int]]]:
+    """Count the period's changes by fate. Return those that may be shown nowhere else and, by watch, the other news."""
     by_watch: defaultdict[int, list[Stay]] = defaultdict(list)
     for stay in stays:
         by_watch[stay.mandate.id].append(stay)
     settled = select(col(ChangeRow.id), ChangeRow.watch_id, col(ChangeRow.fate), col(ChangeRow.settled_at)).where(
-        col(ChangeRow.settled_at).between(closed, report.until), col(ChangeRow.fate).not_in(UNJUDGED)
+        col(ChangeRow.settled_at).between(closed, report.until), col(ChangeRow.fate) != "waiting"
     )
-    news: defaultdict[int, list[int]] = defaultdict(list)
+    unseen: list[int] = []
+    seen: defaultdict[int, list[int]] = defaultdict(list)
     for some in batches(by_watch):
         for id_, watch, fate, at in session.exec(settled.where(col(ChangeRow.watch_id).in_(some)).order_by("id")):
             if not (id_ and at and any(stay.covers(at) for stay in by_watch[watch])):
@@ -101,6 +104,8 @@ def _sort_changes(
                 report.counted.append(id_)
             if id_ not in counted:
                 report.fates[fate] += 1
-                if fate in NEWS:
-                    news[watch].append(id_)
-    return news
+                if fate in UNSEEN:
+                    unseen.append(id_)
+                elif fate in SEEN:
+                    seen[watch].append(id_)
+    return unseen, seen

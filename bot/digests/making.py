@@ -9,7 +9,7 @@ from functools import partial
 import sqlalchemy as sa
 from sqlmodel import col, or_, select
 
-from bot.digests import timetables, uptime
+from bot.digests import readiness, timetables, uptime
 from bot.digests.drawing.digests import draw_digest
 from bot.digests.gathering import LATE, Report, gather
 from bot.digests.pages import Pages
@@ -17,13 +17,11 @@ from bot.digests.summaries import summarise
 from shared.database import Database
 from shared.gate_client import GateClient, GateUnavailable
 from shared.logs import log
-from shared.tables import Watch
 from shared.tables.digests import Digest, DigestPage
 from shared.values import utcnow
 
 PATIENCE = 45  # seconds for the model, shared by all digests that are due together
 LEASE, RETRY = timedelta(minutes=2), timedelta(seconds=10)
-CATCH_UP = timedelta(minutes=2)
 
 
 class Digester:
@@ -31,7 +29,6 @@ class Digester:
         self, db: Database, gate: GateClient, pages: Pages, slack_url: str, clock: Callable[[], datetime] = utcnow
     ) -> None:
         self._db, self._gate, self._pages, self._slack_url, self._clock = db, gate, pages, slack_url, clock
-        self._awake = self._seen = clock()
 
     def note_uptime(self) -> None:
         uptime.note(self._db, self._clock())
@@ -41,7 +38,6 @@ class Digester:
 
     def make_due(self) -> None:
         now = self._clock()
-        self._awake, self._seen = now if now - self._seen > uptime.OUTAGE else self._awake, now
         if not self._db.finds(ANY_DUE, now=now):
             return
         # While a channel takes no messages its period runs on, so that digests do not pile up.
@@ -67,12 +63,9 @@ class Digester:
     def _lease(self, channel: str, now: datetime) -> Digest | None:
         with self._db.write() as session:
             digest = session.exec(select(Digest).where(Digest.channel == channel, _due(now)).with_for_update()).first()
-            if digest and now - self._awake < CATCH_UP:  # the checks that make up for an outage belong in its digest
-                behind = Watch.channel == channel, col(Watch.next_check_at) < self._awake - uptime.OUTAGE
-                if session.exec(select(Watch.id).where(*behind).limit(1)).first() and not digest.asked_at:
-                    return None
-            if digest:
-                digest.leased_until = now + LEASE
+            if digest is None or not readiness.prepare(session, digest, now):
+                return None
+            digest.leased_until = now + LEASE
             return digest
 
     def _make(self, leased: Digest, give_up: float) -> None:
@@ -88,7 +81,7 @@ class Digester:
             digest = session.get_one(Digest, channel, with_for_update=True)
             if digest.leased_until != leased.leased_until:
                 return
-            digest.leased_until = None
+            digest.leased_until = digest.checks_asked_at = None
             if (digest.next_at, digest.timetable) != (leased.next_at, leased.timetable):
                 return  # it was set anew meanwhile, and its period runs on
             self._pages.put(session, channel, f"{now.timestamp()}:{report.running}", messages, now)

@@ -21,6 +21,7 @@ class Entry:
     times: int = 0
     verdict: Verdict | None = None  # the most urgent
     also: list[int] = field(default_factory=list)  # other watches that found it
+    unjudged: bool = False  # it has a change that the model will not be asked about again
 
     @property
     def rank(self) -> int:
@@ -45,6 +46,7 @@ def merge(rows: Iterable[ChangeRow]) -> list[Entry]:
         if row.verdict and (entry.verdict is None or _rank(row.verdict) <= entry.rank):
             entry.verdict = row.verdict
         entry.check = row.check_number
+        entry.unjudged = entry.unjudged or row.fate == "abandoned"
         if change.item:
             known[watch, change.item] = entry
         else:

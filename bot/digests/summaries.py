@@ -3,33 +3,41 @@
 from pydantic import ValidationError
 
 from bot.digests.gathering import Report
+from bot.digests.merging import Entry
 from bot.errands import run_errand
 from shared.database import Database
 from shared.errands import MOST_POINTS, Gist, Point, Points, Summarising, has_model
 from shared.errors import Problem
 from shared.logs import log
+from shared.mandates import Mandate
 from shared.text import shorten
 
 MOST_GISTS = 60
 
 
 def summarise(db: Database, report: Report, channel: str, patience: float) -> list[Point]:
-    if not report.entries or patience <= 0 or not has_model(db):
+    entries = [entry for entry in report.entries if _for_model(report.mandates[entry.watch], entry)]
+    if not entries or patience <= 0 or not has_model(db):
         return []
     gists = [
         Gist(
             id=str(entry.id),
-            watch=shorten(report.mandates[entry.watch].spec.title.partition("?")[0], 100),
+            watch=shorten(report.mandates[entry.watch].spec.title, 100),
             urgent=entry.rank == 0,
             **{name: shorten(getattr(entry.changes[-1], name), 300) for name in ("title", "old", "new")},
         )
-        for entry in report.entries[:MOST_GISTS]
+        for entry in entries[:MOST_GISTS]
     ]
-    payer = report.mandates[report.entries[0].watch].owner
-    asked = Summarising(user=payer, items=gists, more=len(report.entries) - len(gists))
+    payer = report.mandates[entries[0].watch].owner
+    asked = Summarising(user=payer, items=gists, more=len(entries) - len(gists))
     try:
         points = run_errand(db, asked, Points, patience, lane=f"digest:{channel}").points
     except (Problem, ValidationError) as error:
         log.info("the digest goes without a summary", channel=channel, error=str(error)[:200])
         return []
     return [point for point in points if asked.admits(point)][:MOST_POINTS]
+
+
+def _for_model(mandate: Mandate, entry: Entry) -> bool:
+    """Only a watch that asked for a model has its text sent to one. Before an edit, it may not have asked."""
+    return mandate.spec.judged and (entry.verdict is not None or mandate.version == 1)

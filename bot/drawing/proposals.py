@@ -10,14 +10,15 @@ from shared.text import shorten, visible
 _LONGEST_EDITED = 400
 
 
-def proposal_summary(card: Card, length: int) -> list[Part]:
+def proposal_summary(card: Card, length: int, name_editor: bool = True) -> list[Part]:
     """The change that it rests on or, once a person has edited it, what will really be sent."""
     proposal = card.proposal
     parts: list[Part] = []
-    if proposal.author and proposal.undoes:
-        parts = [" · an undo asked for by ", user(proposal.author)]
+    by: list[Part] = [" by ", user(proposal.author)] if proposal.author and name_editor else []
+    if proposal.undoes:
+        parts = [" · an undo, asked for" if by else " · an undo", *by]
     elif proposal.author:
-        parts = [" · edited by ", user(proposal.author), " to ", code(_one_line(_sent(proposal), _LONGEST_EDITED))]
+        parts = [" · edited", *by, " to ", code(_one_line(_sent(proposal), _LONGEST_EDITED))]
     elif read := _one_line(proposal.evidence.new, length):
         parts = [" · ", code(read)]
     if card.latest and card.state in (State.QUEUED, State.PENDING) and card.latest.text != proposal.evidence.new:

@@ -29,6 +29,7 @@ class Digest(Table, table=True):
     timetable: Timetable | None = Field(default=None, sa_type=typed(Timetable))  # none once it is turned off
     asked_at: datetime | None = Field(default=None, index=True)  # when somebody asked for the running period
     leased_until: datetime | None = None
+    checks_asked_at: datetime | None = None  # since when the digest that is due has waited for its checks
 
     since: datetime | None = None  # the start of the running period
     # A change may be committed after a digest that its time belongs to. So each digest looks back to `closed`,

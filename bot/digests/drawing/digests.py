@@ -3,6 +3,7 @@
 from collections import defaultdict
 from zoneinfo import ZoneInfo
 
+from bot.digests.batches import batches
 from bot.digests.drawing.coverage import coverage_section, figures, offline
 from bot.digests.drawing.paging import Row, Section, paged
 from bot.digests.gathering import NEWS, Report
@@ -13,7 +14,6 @@ from bot.drawing.blocks import (
     Part,
     body,
     bold,
-    code,
     drawn,
     footnote,
     header,
@@ -25,6 +25,7 @@ from bot.drawing.blocks import (
     styled,
 )
 from bot.drawing.cards import permalink, status
+from bot.drawing.proposals import proposal_summary
 from bot.drawing.watches import title
 from shared.changes import Change
 from shared.errands import Point
@@ -33,7 +34,7 @@ from shared.proposals import State
 from shared.text import count, shorten, visible
 
 MOST_ENTRIES = 10  # in the first message
-MOST_STEPS = 5  # of one item
+MOST_STEPS = 5  # of one item in one row
 
 _DECIDED = {State.DONE: "✅", State.NOT_DONE: "❌", State.REJECTED: "🚫", State.EXPIRED: "➖"}
 
@@ -67,15 +68,19 @@ def _summary(report: Report) -> Json | None:
         watches = dict.fromkeys(entries[id_].watch for id_ in point.items)
         return quote(_flat(point.text, 300), bold(f"  {' '.join(f'#{id_}' for id_ in list(watches)[:10])}"))
 
-    return body(line(bold("In short"), ", by the model"), *map(drawn_point, report.summary)) if report.summary else None
+    if not report.summary:
+        return None
+    partial = not all(report.mandates[entry.watch].spec.judged for entry in report.entries)
+    heading = line(bold("In short"), ", by the model", ", for the watches that use it" if partial else None)
+    return body(heading, *map(drawn_point, report.summary))
 
 
 def _card(placed: PlacedCard, slack_url: str) -> Row:
     card, place = placed.card, placed.place
     url = permalink(slack_url, place)
     intent = link(url, shorten(card.proposal.action.intent(), 150))
-    read = _flat(card.proposal.evidence.new, 60)
-    what: list[Part] = [intent, " for ", *title(card.mandate), " · " if read else None, code(read)]
+    summary = proposal_summary(card, 60, name_editor=card.state not in _DECIDED)
+    what: list[Part] = [intent, " for ", *title(card.mandate), *summary]
     if card.state not in _DECIDED:
         return Row([line(*what, "\n", *status(card))])
     # Naming who approved it would ping them, for something that needs nobody.
@@ -91,38 +96,48 @@ def _changed(report: Report) -> Section:
     share, rows = fair_share([len(entries) for entries in by_watch.values()], MOST_ENTRIES), []
     for watch, entries in by_watch.items():
         under = line(*title(report.mandates[watch]), f" · {len(entries):,} entries" if entries[1:] else None)
-        rows += [Row([_entry(entry)], under, index < share or entry.rank == 0) for index, entry in enumerate(entries)]
-    lead = [
-        line(f"⚠️ {count(sum(report.unlisted.values()), 'later change')} did not fit, and only their count is given.")
-    ] * bool(report.unlisted)
-    rows += [
-        Row([line(*title(report.mandates[watch]), f" has {count(number, 'more change')}. Open the source to see all.")])
-        for watch, number in report.unlisted.items()
-    ]
+        for index, entry in enumerate(entries):
+            first, *rest = _entry(entry)
+            rows.append(Row([first], under, index < share or entry.rank == 0))
+            rows += [Row([more], under, first=False) for more in rest]
+    for watch, number in report.unlisted.items():
+        more = f" has {count(number, 'more change')}, already posted in alerts or cards."
+        rows.append(Row([line(*title(report.mandates[watch]), more)]))
     total = sum(report.fates[fate] for fate in NEWS)
-    return Section(count(total, "change"), rows, lead, MOST_ENTRIES)
+    return Section(count(total, "change"), rows, most=MOST_ENTRIES)
 
 
-def _entry(entry: Entry) -> Json | None:
-    parts: list[Part] = ["🚨 " if entry.rank == 0 else None]
-    named = None
-    for index, change in enumerate(entry.changes[-MOST_STEPS:]):
-        parts += ["\n" if index else None, *_change(change, (change.title, change.link) != named, len(entry.changes))]
-        named = change.title, change.link
-    notes = [f"changed {entry.times:,} times"] * (entry.times > len(entry.changes))
-    notes += [f"{count(len(entry.changes) - MOST_STEPS, 'earlier change')} not shown"] * bool(
-        entry.changes[MOST_STEPS:]
-    )
-    notes += [f"also in {', '.join(f'#{id_}' for id_ in entry.also[:20])}"] * bool(entry.also)
+def _entry(entry: Entry) -> list[Json | None]:
+    """The item's latest changes, and then its earlier ones for the thread."""
+    latest, earlier = entry.changes[-MOST_STEPS:], entry.changes[:-MOST_STEPS]
+    parts: list[Part] = ["🚨 " if entry.rank == 0 else None, *_steps(latest)]
+    notes = []
+    if entry.times > len(entry.changes):
+        notes.append(f"changed {entry.times:,} times")
+    if earlier:
+        notes.append(f"{count(len(earlier), 'earlier change')} in the thread")
+    if entry.also:
+        notes.append(f"also in {', '.join(f'#{id_}' for id_ in entry.also[:20])}")
+    if entry.unjudged:
+        notes.append("not judged, so please read it yourself")
     parts.append(f" ({'; '.join(notes)})" if notes else None)
     if verdict := entry.verdict:
         doubt = "❔ The model is not sure: " if verdict.unsure else None
         parts += ["\n", doubt, styled(_flat(verdict.reason, 200), "italic")]
-    return quote(*parts)
+    return [quote(*parts), *(quote(*_steps(some)) for some in batches(earlier, MOST_STEPS))]
+
+
+def _steps(changes: list[Change]) -> list[Part]:
+    parts: list[Part] = []
+    named = None
+    for index, change in enumerate(changes):
+        parts += ["\n" if index else None, *_change(change, (change.title, change.link) != named, len(changes))]
+        named = change.title, change.link
+    return parts
 
 
 def _change(change: Change, named: bool, steps: int) -> list[Part]:
-    url = change.link if len(change.link or "") < 2000 // min(steps, MOST_STEPS) else None
+    url = change.link if len(change.link or "") < 2000 // steps else None
     longest = 140 if change.link or steps > 1 else 400  # what has a link is for skimming
     name, old, new = _flat(change.title, 200), _flat(change.old, longest), _flat(change.new, longest)
     heading = (link(url, name or "Link") if url else bold(name)) if named else None
