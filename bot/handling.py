@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 
 from bot import commands as watch_commands
+from bot import home_view
 from bot.commands.context import Context, Services
 from bot.drawing.blocks import Drawn, reply
 from bot.inbox import Command
@@ -18,7 +19,20 @@ _NAMES_A_WATCH = re.compile(
 
 
 def handle(services: Services, command: Command) -> Drawn | None:
+    if command.from_home:
+        return _from_home(services, command)
     return _of_a_watch(services, command) if command.about == "watch" else task_commands.handle(services, command)
+
+
+def _from_home(services: Services, command: Command) -> Drawn | None:
+    """Whoever sent the Home tab's form is looking at that tab, so it shows the result too."""
+    started = utcnow()
+    try:
+        answer = watch_commands.handle(services, command)
+    except Problem as problem:
+        answer = reply(str(problem))
+    services.background.submit(home_view.follow_form, services, command.user, answer, started)
+    return answer
 
 
 def _of_a_watch(services: Services, command: Command) -> Drawn | None:

@@ -5,6 +5,7 @@ from typing import Any
 from bot.drawing.blocks import Json, plain
 from bot.drawing.forms import modal, text_input
 from bot.sentences.parser import parse
+from bot.sentences.tokens import tokenize
 from bot.sentences.writer import quoted
 from shared.errors import Problem
 from shared.slack import escape
@@ -22,6 +23,7 @@ CONDITIONS = {
     "exists": "it comes to exist",
     "down": "it is down",
 }
+_JOINERS = {"or", "and", "but", ","}
 
 
 class Mistake(Exception):
@@ -35,7 +37,12 @@ def form(metadata: str) -> Json:
     fields = [
         text_input("source", "Address", "A page, feed, JSON, PDF or CSV. For several, one a line.", multiline=True),
         {"type": "input", "block_id": "when", "label": plain("Tell me when"), "element": chooser},
-        text_input("value", "The number or the words", optional=True),
+        text_input(
+            "value",
+            "The number or the words",
+            'Such as 100, or sold out. For any of several: "sale" or "offer".',
+            optional=True,
+        ),
         text_input("schedule", "How often", "Such as every 10m, or every weekday at 9am.", initial_value="every hour"),
         text_input("select", "Only this part", "A CSS selector, XPath or JSON path.", optional=True, max_length=500),
         text_input(
@@ -54,7 +61,11 @@ def sentence(view: dict[str, Any], user: str) -> str:
         raise Mistake(
             "value", "This condition takes nothing here." if value else "This condition needs something here."
         )
-    compared = quoted(value) if test in VERBAL else f"below {value}" if value and test == "drops" else value
+    compared = value
+    if test in VERBAL:
+        compared = _phrases(value)
+    elif test == "drops" and value:
+        compared = f"below {value}"
     parts = {
         "source": escape(typed["source"]),
         "value": "" if test == "any" else f"when {test} {escape(compared)}",
@@ -70,3 +81,17 @@ def sentence(view: dict[str, Any], user: str) -> str:
         except Problem as problem:
             raise Mistake(field, str(problem)) from None
     return text
+
+
+def _phrases(value: str) -> str:
+    """Words in quotation marks are read as in a sentence, so `"a" or "b"` is two phrases. Other text is one."""
+    try:
+        tokens = tokenize(escape(value))
+    except Problem:  # a lone quotation mark, as in `27" monitor`
+        return quoted(value)
+    outside = [token.text.lower() for token in tokens if token.kind != "quoted"]
+    if len(outside) < len(tokens) and (not outside or _JOINERS.intersection(outside)):
+        return value
+    if "or" in outside[1:-1]:
+        raise Mistake("value", 'Use quotation marks: "this" or "that" for either, and "this or that" for one phrase.')
+    return quoted(value)

@@ -42,9 +42,10 @@ class Digester:
             return
         # While a channel takes no messages its period runs on, so that digests do not pile up.
         stuck = select(DigestPage.channel).where(DigestPage.failures > 0)
-        due = select(Digest.channel).where(_due(now), col(Digest.channel).not_in(stuck))
+        due = select(Digest).where(_due(now), col(Digest.channel).not_in(stuck))
         with self._db.read() as session:
-            channels = session.exec(due).all()
+            digests = session.exec(due).all()
+            channels = [digest.channel for digest in digests if not readiness.is_waiting(session, digest, now)]
         with ThreadPoolExecutor(4, "digest") as pool:
             list(pool.map(partial(self._try, give_up=time.monotonic() + PATIENCE), channels))
 

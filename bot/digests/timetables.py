@@ -35,6 +35,7 @@ def turn_on(db: Database, channel: str, timetable: Timetable, now: datetime, sin
         if digest.next_at is None:
             digest.since = digest.closed = max(since or now, digest.since or since or now)
         digest.timetable, digest.next_at = timetable, next_time(timetable, now)
+        digest.checks_asked_at = None
 
 
 def turn_off(db: Database, channel: str, now: datetime) -> None:

@@ -1,6 +1,7 @@
 """The Home tab."""
 
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 
 from bot.drawing.blocks import (
     Drawn,
@@ -12,6 +13,7 @@ from bot.drawing.blocks import (
     footnote,
     header,
     line,
+    link,
     moment,
     place,
     quote,
@@ -19,7 +21,8 @@ from bot.drawing.blocks import (
 )
 from bot.drawing.cards import permalink
 from bot.drawing.health import NO_WORKER, health
-from bot.drawing.watches import in_short, title
+from bot.drawing.proposals import proposal_summary
+from bot.drawing.watches import in_short, name_of, title
 from bot.firing import met_since
 from shared.mandates import Mandate
 from shared.periods import PlacedCard
@@ -30,28 +33,41 @@ from shared.text import shorten, visible
 
 # Each takes two of the tab's hundred blocks.
 MOST_CARDS, MOST_WATCHES, MOST_TASKS, MOST_ANSWER = 8, 20, 8, 8
+MOST_REFUSED = 5
+JUST_MADE = timedelta(minutes=5)
 
 _DIVIDER = {"type": "divider"}
 
 
 @dataclass(frozen=True)
+class Listed:
+    mandate: Mandate
+    watch: Watch | None
+    unjudged: int  # changes
+    failure: str  # the cause, if its last check failed
+
+
+@dataclass(frozen=True)
 class Home:
+    now: datetime
     zone: str
     slack_url: str
     worker_alive: bool
     cards: list[PlacedCard]
-    watches: list[tuple[Mandate, Watch | None, int]]  # with how many of its changes are not yet judged
+    watches: list[Listed]
+    refused: list[tuple[Mandate, str]]  # new watches that ended at their first check, with the cause
     tasks: list[tuple[Task, Json | None]]  # with its line
     spend: str
 
 
 def draw_home(home: Home, answer: Drawn | None) -> Json:
     """`answer` is what the last button had to say."""
-    ailing_first = sorted(home.watches, key=lambda one: _rank(*one[1:]))
+    ailing_first = sorted(home.watches, key=lambda listed: (_rank(listed, home.now), -listed.mandate.id))
     said = [block for block in answer.blocks if block["type"] != "actions"][:MOST_ANSWER] if answer else []
     blocks = [
         None if home.worker_alive else say(bold(NO_WORKER)),
         *said,
+        body(*(_refusal(mandate, cause) for mandate, cause in home.refused[-MOST_REFUSED:])),
         *_section(
             "Waiting for you",
             [_card(home, one) for one in home.cards],
@@ -61,7 +77,7 @@ def draw_home(home: Home, answer: Drawn | None) -> Json:
         ),
         *_section(
             "Your watches",
-            [_watch(home, *one) for one in ailing_first],
+            [_watch(home, listed) for listed in ailing_first],
             MOST_WATCHES,
             "You have none yet.",
             "/watch list",
@@ -84,10 +100,19 @@ def draw_closed(why: str) -> Json:
     return {"type": "home", "blocks": [say(why)]}
 
 
-def _rank(watch: Watch | None, unjudged: int) -> int:
-    if watch is None or watch.failing_since or unjudged:
+def _rank(listed: Listed, now: datetime) -> int:
+    """A watch that was just made comes first, so that it is on the tab however many others there are."""
+    watch = listed.watch
+    if watch and now - watch.created_at < JUST_MADE and watch.checks <= 1:
         return 0
-    return 1 if met_since(watch) else 2
+    if watch is None or watch.failing_since or listed.unjudged:
+        return 1
+    return 2 if met_since(watch) else 3
+
+
+def _refusal(mandate: Mandate, cause: str) -> Json | None:
+    source = link(mandate.spec.link, shorten(visible(name_of(mandate.spec)), 100))
+    return line("⚠️ I did not set up a watch on ", source, f": {shorten(visible(cause), 400)}")
 
 
 def _section(name: str, rows: list[list[Json | None]], most: int, if_none: str, command: str) -> list[Json | None]:
@@ -98,7 +123,6 @@ def _section(name: str, rows: list[list[Json | None]], most: int, if_none: str, 
 def _card(home: Home, placed: PlacedCard) -> list[Json | None]:
     """It is approved where it is shown whole."""
     card, url = placed.card, permalink(home.slack_url, placed.place)
-    read = shorten(visible(" ".join(card.proposal.evidence.new.split())), 120)
     expires = f" · expires {moment(card.expires_at, home.zone)}" if card.expires_at else ""
     about = line(
         bold(card.proposal.action.intent()),
@@ -109,12 +133,13 @@ def _card(home: Home, placed: PlacedCard) -> list[Json | None]:
         expires,
     )
     return [
-        body(about, quote(read)),
+        body(about, quote(*proposal_summary(card, 120)[1:])),
         buttons(button("Open the card", "home:link", "link") | {"url": url}) if url else None,
     ]
 
 
-def _watch(home: Home, mandate: Mandate, watch: Watch | None, unjudged: int) -> list[Json | None]:
+def _watch(home: Home, listed: Listed) -> list[Json | None]:
+    mandate, watch = listed.mandate, listed.watch
     id_, paused = mandate.id, watch is not None and watch.state == "paused"
     reading = shorten(visible(" ".join(watch.reading.split())), 90) if watch else ""
     steering = (
@@ -124,9 +149,9 @@ def _watch(home: Home, mandate: Mandate, watch: Watch | None, unjudged: int) -> 
     )
     return [
         body(
-            line(*title(mandate), f" · {health(watch, unjudged, home.zone)}"),
+            line(*title(mandate), f" · {health(watch, listed.unjudged, home.zone)}"),
             line(*in_short(mandate)),
-            quote(reading),
+            quote(shorten(visible(listed.failure), 300) or reading),
         ),
         buttons(_does("Why", "watch", f"why {id_}"), *steering),
     ]

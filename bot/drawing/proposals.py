@@ -11,19 +11,19 @@ _LONGEST_EDITED = 400
 
 
 def proposal_summary(card: Card, length: int, name_editor: bool = True) -> list[Part]:
-    """The change that it rests on or, once a person has edited it, what will really be sent."""
+    """The change that it rests on or, once a person has edited it, what will really be sent. After a " · "."""
     proposal = card.proposal
     parts: list[Part] = []
     by: list[Part] = [" by ", user(proposal.author)] if proposal.author and name_editor else []
     if proposal.undoes:
-        parts = [" · an undo, asked for" if by else " · an undo", *by]
+        parts = [" · ", "an undo, asked for" if by else "an undo", *by]
     elif proposal.author:
-        parts = [" · edited", *by, " to ", code(_one_line(_sent(proposal), _LONGEST_EDITED))]
+        parts = [" · ", "edited", *by, " to ", code(_one_line(_sent(proposal), _LONGEST_EDITED))]
     elif read := _one_line(proposal.evidence.new, length):
         parts = [" · ", code(read)]
     if card.latest and card.state in (State.QUEUED, State.PENDING) and card.latest.text != proposal.evidence.new:
         at = moment(card.latest.at, card.mandate.spec.zone)
-        parts += [" · the source read ", code(_one_line(card.latest.text, length)), f" on {at}"]
+        parts += [" · ", "the source read ", code(_one_line(card.latest.text, length)), f" on {at}"]
     return parts
 
 

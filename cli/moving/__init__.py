@@ -17,6 +17,7 @@ def import_(
         str | None, typer.Option(metavar="C", help="The channel's id, or a member's id for direct messages.")
     ] = None,
     zone: Annotated[str, typer.Option(help="The time zone of sentences that name none.")] = "UTC",
+    playground: Annotated[bool, typer.Option("--playground", help="Import into the playground's data.")] = False,
 ) -> None:
     """Make watches from sentences, URLs, OPML, urlwatch's YAML, changedetection.io's backup or `watchgate export`.
 
@@ -25,7 +26,7 @@ def import_(
     from cli.moving.importing import import_file
 
     _print_utf8()
-    raise typer.Exit(import_file(file, user, channel, zone))
+    raise typer.Exit(import_file(file, user, channel, zone, playground))
 
 
 @app.command()

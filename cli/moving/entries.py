@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import datetime
 
 from shared.errors import Problem
 
@@ -15,6 +16,7 @@ class Wanted:
     paused: bool = False
     owner: str | None = None
     channel: str | None = None
+    snoozed_until: datetime | None = None  # when the pause ends
 
 
 @dataclass(frozen=True)

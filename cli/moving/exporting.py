@@ -4,15 +4,24 @@ from bot.sentences.writer import write
 from cli.home import operator_settings
 from cli.moving.formats.exported import as_line
 from cli.moving.records import opened
+from shared.mandates import Mandate
+from shared.tables import Watch
 
 
 def export(only_sentences: bool) -> None:
     with opened(operator_settings(), to_sign=False) as records:
-        states = records.states()
-        living = [mandate for mandate in records.mandates() if states.get(mandate.id) != "ended"]
+        rows = records.watches()
+        watches = [(mandate, rows.get(mandate.id)) for mandate in records.mandates() if mandate.spec.noun == "watch"]
+    living = [(mandate, row) for mandate, row in watches if row is None or row.state != "ended"]
     if only_sentences:
-        lines = list(dict.fromkeys(write(mandate.spec) for mandate in living))
+        lines = list(dict.fromkeys(write(mandate.spec) for mandate, _ in living))
     else:
-        lines = [as_line(mandate, states.get(mandate.id) == "paused") for mandate in living]
+        lines = [_line(mandate, row) for mandate, row in living]
     for line in lines:
         print(line)
+
+
+def _line(mandate: Mandate, row: Watch | None) -> str:
+    if row and row.state == "paused":
+        return as_line(mandate, paused=True, snoozed_until=row.next_check_at)
+    return as_line(mandate, paused=False, snoozed_until=None)

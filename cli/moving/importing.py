@@ -1,5 +1,6 @@
 """`watchgate import`."""
 
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -7,7 +8,7 @@ from collections.abc import Iterator
 import typer
 
 from bot.sentences.times import parse_schedule
-from cli.home import prepared_settings
+from cli.moving.destination import import_settings
 from cli.moving.entries import Entry
 from cli.moving.formats import read_entries
 from cli.moving.ids import channel_id, user_id
@@ -15,6 +16,7 @@ from cli.moving.making import Made, Maker
 from cli.moving.planning import Plan, Planner
 from cli.moving.records import opened
 from gate.store import Gate
+from shared.addresses import without_secrets
 from shared.config import load_config
 from shared.errors import Problem
 from shared.mandates import Mandate
@@ -22,6 +24,8 @@ from shared.text import shorten, visible
 from shared.values import utcnow
 
 BATCH = 100  # watches in one transaction. A running gate writes while the next batch is planned.
+
+_ADDRESS = re.compile(r"https?://[^\s”]+")
 
 
 class Report:
@@ -49,20 +53,20 @@ class Report:
 
     def show(self) -> None:
         for _, line in sorted(self._lines, key=lambda line: line[0]):
-            print(visible(" ".join(line.split())))
+            print(visible(_ADDRESS.sub(lambda address: without_secrets(address[0]), " ".join(line.split()))))
         new, there, lacking, refused = (self.counts[name] for name in ("new", "there", "lacking", "refused"))
         of_these = f" ({lacking:,} without some setting)" if lacking else ""
         print(f"{new:,} imported, {there:,} there already{of_these}, {refused:,} not carried over.")
 
 
-def import_file(file: str, user: str | None, channel: str | None, zone: str) -> int:
+def import_file(file: str, user: str | None, channel: str | None, zone: str, playground: bool) -> int:
     owner, channel, zone = user_id(user) if user else None, channel_id(channel) if channel else None, _zone(zone)
     entries = read_entries(file)
     if not entries:
         print("There are no entries in that file.", file=sys.stderr)
     elif not (owner and channel) and not any(entry.exported for entry in entries):
         raise Problem("Pass --user with the owner's id in Slack, and --channel with the id of the channel to tell in.")
-    settings = prepared_settings()
+    settings = import_settings(playground)
     config, report = load_config(settings.config_file), Report()
     with opened(settings, to_sign=True) as records:
         maker = Maker(Gate(settings, config), records)
@@ -78,17 +82,14 @@ def import_file(file: str, user: str | None, channel: str | None, zone: str) -> 
 
 def _mail_warning(mandate: Mandate) -> str | None:
     """Slack is not asked, so any channel may be a public one."""
-    then, ways_out = mandate.spec.then, []
-    if mandate.channel[0] not in "UW":
-        ways_out.append((mandate.channel, "in dm"))
-    if then and then.action == "post":
-        ways_out.append((then.target or "", "then nothing"))
-    if mandate.spec.service != "mail" or not ways_out:
+    then = mandate.spec.then
+    channels = [mandate.channel, then.target or ""] if then and then.action == "post" else [mandate.channel]
+    channels = [channel for channel in dict.fromkeys(channels) if channel[0] not in "UW"]
+    if mandate.spec.service != "mail" or not channels:
         return None
-    channels, clauses = zip(*ways_out, strict=True)
     return (
-        f"#{mandate.id} shows mail in {' and '.join(dict.fromkeys(channels))}. If a channel is public or shared, "
-        f"all its readers see the mail. To stop that, type “/watch edit {mandate.id} {' '.join(clauses)}” in Slack."
+        f"#{mandate.id} shows mail in {' and '.join(channels)}. "
+        "If a channel is public or shared, its messages are held until its owner has agreed to that in Slack."
     )
 
 

@@ -32,7 +32,11 @@ class Maker:
         with self._main.write() as session:
             for plan, made in zip(plans, results, strict=True):
                 if isinstance(made, Made) and made.mandate.id not in self._states:
-                    watches.start(Batch(session), made.mandate, tx.now, confirm=False, paused=plan.wanted.paused)
+                    until = plan.wanted.snoozed_until
+                    paused = plan.wanted.paused and (until is None or until > tx.now)
+                    watches.start(
+                        Batch(session), made.mandate, tx.now, confirm=False, paused=paused, snoozed_until=until
+                    )
         return results
 
     def _mandate(self, tx: Tx, plan: Plan) -> Made | Problem:

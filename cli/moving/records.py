@@ -34,6 +34,10 @@ class Records:
         with self.main.read() as session:
             return dict(session.exec(select(Watch.id, col(Watch.state))).all())
 
+    def watches(self) -> dict[int, Watch]:
+        with self.main.read() as session:
+            return {watch.id: watch for watch in session.exec(select(Watch))}
+
     def mandates(self) -> list[Mandate]:
         with self.gate.read() as session:
             active = select(MandateRow).where(col(MandateRow.active)).order_by(col(MandateRow.id))

@@ -108,14 +108,18 @@ def test_5000_changes_fit_slacks_limits_and_each_is_there_once(office):
     assert max(len(json.dumps(one["blocks"], separators=",:")) for one in (first, *thread)) < ROOM
 
 
-def test_past_the_limit_the_busiest_watchs_changes_are_counted(office, monkeypatch):
-    monkeypatch.setattr("bot.digests.gathering.MOST_LISTED", 20)
+def test_past_the_limit_only_changes_that_had_an_alert_are_counted(office, monkeypatch):
+    monkeypatch.setattr("bot.digests.gathering.MOST_REPEATED", 20)
     office.watch("in digest")
     office.watch("in digest", path="/other")
-    office.found(1, *(f"Paper {number:04}" for number in range(50)))
-    office.found(2, "Rare")
+    office.found(1, *(f"Paper {number:04}" for number in range(50)), fate="told")
+    office.found(1, *(f"Note {number:04}" for number in range(50)))
+    office.found(2, "Rare", fate="told")
     digest = office.digest(hours=23)
-    assert (digest.count("Paper"), digest.count("Rare"), "has 31 more changes" in digest) == (19, 1, True)
+    assert digest.count("Paper") == 19
+    assert "has 31 more changes, already posted" in digest
+    assert digest.count("Note") == 50
+    assert digest.count("Rare") == 1
 
 
 def test_a_digest_shows_only_what_was_found_while_the_gate_had_the_watch_in_its_channel(any_office, monkeypatch):

@@ -1,3 +1,4 @@
+import fcntl
 import io
 import json
 import sqlite3
@@ -208,12 +209,54 @@ def test_half_a_home_is_refused(mover, lost, cause):
     assert cause in ran.err
 
 
-def test_without_slack_a_new_home_gets_them_where_up_will_look(mover, monkeypatch):
+def test_an_import_without_a_token_goes_into_the_real_data(mover, monkeypatch):
     monkeypatch.delenv("SLACK_BOT_TOKEN")
     monkeypatch.setenv("WATCHGATE_HOME", str(home := mover.folder / "new"))
-    assert "playground's data" in mover.imports("a.example").err
-    assert [path.relative_to(home).parts for path in home.rglob("gate.db")] == [("playground", "gate.db")]
+    assert "runs with SLACK_BOT_TOKEN" in mover.imports("a.example").err
+    assert list(home.rglob("gate.db")) == [home / "gate.db"]
     assert mover.sentences() == ["https://a.example"]
+
+
+def test_the_playground_gets_an_import_only_when_asked_or_while_it_runs(mover, monkeypatch):
+    monkeypatch.delenv("SLACK_BOT_TOKEN")
+    monkeypatch.setenv("WATCHGATE_HOME", str(home := mover.folder / "new"))
+    assert "playground's data" in mover.imports("a.example", "--user", "U01", "--channel", "C01", "--playground").err
+
+    assert "or pass --playground. Nothing was imported." in mover.imports("b.example").err
+    with (home / "playground" / "up.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        assert "playground's data" in mover.imports("c.example").err
+
+    assert list(home.rglob("gate.db")) == [home / "playground" / "gate.db"]
+    assert mover.sentences() == ["https://a.example", "https://c.example"]
+
+
+def test_a_snooze_keeps_its_end_through_an_export_and_an_import(mover):
+    mover.imports("a.example\nb.example\nc.example")
+    until = (utcnow() + timedelta(days=2)).replace(microsecond=0)
+    db = open_main_database(load_settings().main_database)
+    watches.pause(db, 1, until)
+    watches.pause(db, 2)
+    watches.pause(db, 3, utcnow() - timedelta(minutes=1))
+    db.engine.dispose()
+    exported = mover.run("export").out
+
+    mover.move_to("second")
+    mover.imports(exported)
+
+    assert mover.exported()[:2] == [json.loads(line) for line in exported.splitlines()[:2]]
+    db = open_main_database(load_settings().main_database)
+    snoozed, paused, woken = (watches.rows(db, [1, 2, 3])[id_] for id_ in (1, 2, 3))
+    db.engine.dispose()
+    assert (snoozed.state, snoozed.due_at) == ("paused", until)
+    assert (paused.state, paused.due_at) == ("paused", None)
+    assert woken.state == "active"
+
+
+def test_the_report_shows_no_key_of_an_address(mover):
+    report = mover.imports("https://a.example when below https://b.example/x?api_key=s3cretVALUE123").out
+    assert "not carried over. " in report
+    assert "s3cret" not in report
 
 
 def test_sentences_are_exported_as_utf8_in_any_locale(mover, monkeypatch):

@@ -2,9 +2,10 @@
 
 import json
 import re
+from datetime import datetime
 from functools import partial
 
-from pydantic import ValidationError
+from pydantic import AwareDatetime, ValidationError
 
 from bot.sentences.writer import write
 from cli.moving.entries import Entry, Wanted
@@ -25,11 +26,18 @@ class _Line(_Versioned, extra="forbid"):
     channel: ChannelId | None = None
     sentence: str
     paused: bool = False
+    snoozed_until: AwareDatetime | None = None
 
 
-def as_line(mandate: Mandate, paused: bool) -> str:
-    line = _Line(owner=mandate.owner, channel=mandate.channel, sentence=write(mandate.spec), paused=paused)
-    return json.dumps(line.model_dump())
+def as_line(mandate: Mandate, paused: bool, snoozed_until: datetime | None) -> str:
+    line = _Line(
+        owner=mandate.owner,
+        channel=mandate.channel,
+        sentence=write(mandate.spec),
+        paused=paused,
+        snoozed_until=snoozed_until,
+    )
+    return json.dumps(line.model_dump(mode="json", exclude_none=True))
 
 
 def from_lines(lines: list[tuple[str, str]]) -> list[Entry]:
@@ -43,4 +51,6 @@ def _read(text: str) -> Wanted:
         line = _Line.model_validate_json(text)
     except ValidationError as error:
         raise Problem(f"It is not a line of `watchgate export` ({explain(error)}).") from None
-    return Wanted(line.sentence, paused=line.paused, owner=line.owner, channel=line.channel)
+    return Wanted(
+        line.sentence, paused=line.paused, snoozed_until=line.snoozed_until, owner=line.owner, channel=line.channel
+    )
