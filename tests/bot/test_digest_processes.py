@@ -9,11 +9,14 @@ from shared.values import utcnow
 from tests.support.desk import BYSTANDER, OWNER
 from tests.support.models import text_of
 from tests.support.team import shown
+from tests.support.verdicts import judging
 from tests.support.waiting import eventually
 
 
-def test_a_watch_in_digest_gets_one_that_opens_with_a_summary_tied_to_its_items(model_team, team_claude):
+def test_a_digest_opens_with_a_summary_of_the_watches_that_use_the_model(model_team, team_claude):
     def summary(body):
+        if '"changes"' in text_of(body):
+            return judging(tell=True)(body)
         [item] = json.loads(text_of(body))["items"]
         said = {"It fell, <!channel>.": [item["id"]], "A made-up thing.": [item["id"], "0"], "Nothing behind it.": []}
         said["See https://elsewhere.example"] = [item["id"]]
@@ -30,19 +33,26 @@ def test_a_watch_in_digest_gets_one_that_opens_with_a_summary_tied_to_its_items(
     room.change(95)
     assert "kept for the next digest" in room.ask(f"why {room.number}")
 
+    judged = model_team.site.url(f"{room.path}/judged")
+    model_team.site.price(f"{room.path}/judged", 50)
+    number = room.watch(f'{judged} select ".price" if "it fell"')
+    model_team.site.price(f"{room.path}/judged", 40)
+    room.ask(f"check {number}")
+
     db = model_team.database()
     with db.write() as session:
         session.get(Digest, room.id).next_at = utcnow()
     db.engine.dispose()
     digest = shown(room.nth("digest"))
-    assert f"In short, by the model\nIt fell, <!channel>.  #{room.number}\n\n" in digest
+    assert f"In short, by the model, for the watches that use it\nIt fell, <!channel>.  #{number}\n\n" in digest
     assert "120 → 95" in digest
-    assert (room.posted("alert"), model_team.slack.pings.count("channel")) == ([], 0)
+    assert len(room.posted("alert")) == 1
+    assert "channel" not in model_team.slack.pings
     assert model_team.sql("select discarded from model_call where purpose = 'summary'") == [(3,)]
 
     room.ask("digest now")
     assert "Digest so far: nothing to tell" in shown(room.nth("digest", 1))
-    assert len(team_claude.requests) == asked + 1
+    assert len(team_claude.requests) == asked + 2
 
 
 def test_the_first_watch_offers_a_digest_and_quiet_hours_hold_its_alert_until_they_are_turned_off(model_team):

@@ -265,12 +265,14 @@ def test_while_a_channel_is_archived_digests_do_not_pile_up(office):
 
 def test_a_model_that_does_not_answer_holds_up_no_digest(office, monkeypatch):
     monkeypatch.setattr(making, "PATIENCE", 0.5)
-    office.watch("in digest")
-    office.change(95)
     with office.db.write() as session:
         session.add(Heartbeat(worker="slow", at=office.now + timedelta(days=10_000), model="claude"))
-    digest = office.digest(hours=21)
-    assert ("120 → 95" in digest, "In short" in digest, office.rounds.all(Errand)) == (True, False, [])
+    office.watch('if "it matters" in digest')
+    office.found(1, "Paper")
+    digest = office.digest(hours=23)
+    assert "Paper" in digest
+    assert "In short" not in digest
+    assert office.rounds.all(Errand) == []
 
 
 def test_schedules_are_read_as_typed_and_spelled_out(office):

@@ -76,7 +76,7 @@ def test_an_import_warns_once_of_each_channel_that_will_show_mail(mover):
     first, third, counts = ran.out.splitlines()
     assert first.startswith("line 1: warning: #1 shows mail in C01.")
     assert third.startswith("line 3: warning: #3 shows mail in C01 and C02.")
-    assert ("“/watch edit 1 in dm”" in first, "“/watch edit 3 in dm then nothing”" in third) == (True, True)
+    assert "held until its owner has agreed" in first
     assert (ran.status, counts) == (0, "4 imported, 0 there already, 0 not carried over.")
     assert mover.imports(lines).out == "0 imported, 4 there already, 0 not carried over.\n"
 
