@@ -3,8 +3,8 @@
 import re
 from contextlib import suppress
 
+from bot import channel_changes, home_view
 from bot import commands as watch_commands
-from bot import home_view
 from bot.commands.context import Context, Services
 from bot.drawing.blocks import Drawn, reply
 from bot.inbox import Command
@@ -19,6 +19,11 @@ _NAMES_A_WATCH = re.compile(
 
 
 def handle(services: Services, command: Command) -> Drawn | None:
+    if command.about == "audience":
+        return channel_changes.answer_question(services, command)
+    if command.about == "channel":
+        channel_changes.follow_new_id(services, command)
+        return None
     if command.from_home:
         return _from_home(services, command)
     return _of_a_watch(services, command) if command.about == "watch" else task_commands.handle(services, command)

@@ -1,5 +1,6 @@
 """Gathering what a person's Home tab shows, and publishing it."""
 
+import threading
 import time
 from datetime import datetime, timedelta
 
@@ -23,23 +24,32 @@ from shared.tables.tasks import Task
 from shared.tasks import ENDED
 from shared.values import utcnow
 
-FIRST_CHECK_WAIT = 90  # seconds
+FIRST_CHECK_WAIT, RETRY = 90, 10  # seconds
 REFUSALS_SHOWN_FOR = timedelta(hours=1)
 
 
-def publish(services: Services, user: str, answer: Drawn | None = None) -> None:
-    """`answer` is what the last button or the form had to say."""
+def publish(services: Services, user: str, answer: Drawn | None = None, retries: int = 2) -> None:
+    """`answer` is what the last button or the form had to say. Under a rate limit, the tab is published again later."""
+    wait = 0.0
     try:
-        view = _view(services, user, answer)
+        view, wait = _view(services, user, answer)
     except (GateUnavailable, SlackUnavailable, Problem) as error:
         view = draw_closed(f"I cannot show this now: {error}. Open the tab again in a moment.")
+        wait = error.wait if isinstance(error, SlackUnavailable) else 0
     except Exception:  # noqa: BLE001 - the one catch-all of the tab
         log.exception("could not draw the Home tab")
         view = draw_closed(FAULT)
     try:
-        services.workspace.client.views_publish(user_id=user, view=view)
+        services.workspace.publish_home(user, view)
+    except SlackUnavailable as error:
+        log.warning("could not publish the Home tab", user=user, error=str(error))
+        wait = error.wait
     except SlackError as error:
         log.warning("could not publish the Home tab", user=user, error=error_code(error))
+    if wait and retries:
+        later = threading.Timer(wait, publish, (services, user, answer, retries - 1))
+        later.daemon = True
+        later.start()
 
 
 def follow_form(services: Services, user: str, answer: Drawn | None, since: datetime) -> None:
@@ -55,13 +65,14 @@ def follow_form(services: Services, user: str, answer: Drawn | None, since: date
     publish(services, user, answer)
 
 
-def _view(services: Services, user: str, answer: Drawn | None) -> Json:
+def _view(services: Services, user: str, answer: Drawn | None) -> tuple[Json, float]:
+    """The tab, and the seconds after which Slack will tell what is missing from it."""
     db, gate, workspace, now = services.db, services.gate, services.workspace, utcnow()
     profile = workspace.profile(user)
     try:
         profile.check_belongs()
     except Problem as problem:
-        return draw_closed(str(problem))
+        return draw_closed(str(problem)), 0
     own = gate.mandates(Scope(owner=user, channels=[]))
     with_tasks = {one.id: one for one in (*own, *gate.mandates(Scope(owner=user, channels=[], tasks=True)))}
     rows = watches.rows(db, [one.id for one in own])
@@ -75,14 +86,22 @@ def _view(services: Services, user: str, answer: Drawn | None) -> Json:
             f"{dollars(round(services.config.budgets.limit('user', period) * DOLLAR))}"
             for period in PERIODS
         )
+    try:
+        channels, wait = list(workspace.channels_of(user)), 0.0
+    except SlackUnavailable as error:
+        channels, wait = [], error.wait or RETRY
+    placed = gate.waiting(Scope(owner=user, channels=channels))
+    visible = services.visible_cards(user, [one.card for one in placed])
+    held = services.audiences.held(own)
     home = Home(
         now=now,
         zone=profile.zone,
         slack_url=workspace.identity.get("url", "https://slack.com"),
         worker_alive=worker_alive(db, now),
-        cards=gate.waiting(Scope(owner=user, channels=list(workspace.channels_of(user)))),
+        cards=[one for one in placed if one.card in visible],
+        all_cards=not wait,
         watches=[
-            Listed(one, rows.get(one.id), waiting.get(one.id, 0), failures.get(one.id, ""))
+            Listed(one, rows.get(one.id), waiting.get(one.id, 0), failures.get(one.id, ""), one.id in held)
             for one in own
             if one not in refused
         ],
@@ -90,7 +109,7 @@ def _view(services: Services, user: str, answer: Drawn | None) -> Json:
         tasks=[(task, draw_line(with_tasks[task.mandate], task, profile.zone)) for task in tasks],
         spend=f"Your use of the model: {day} today, and {month} this month.",
     )
-    return draw_home(home, answer)
+    return draw_home(home, answer), wait
 
 
 def _failures(services: Services, user: str) -> dict[int, str]:

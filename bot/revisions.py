@@ -53,8 +53,8 @@ def source_start(gate: GateClient, mandate: Mandate) -> datetime | None:
     return revisions[start].since if start else None
 
 
-def visible_cards(gate: GateClient, cards: list[Card]) -> list[Card]:
-    """Without those from the hidden part of their watches' history."""
+def since_history_start(gate: GateClient, cards: list[Card]) -> list[Card]:
+    """The cards, without those from the hidden part of their watches' history."""
     renewed = {card.mandate.id: card.mandate for card in cards if card.proposal.mandate_version < card.mandate.version}
     first = {id_: start.mandate.version for id_, mandate in renewed.items() if (start := history_start(gate, mandate))}
     return [card for card in cards if card.proposal.mandate_version >= first.get(card.mandate.id, 1)]

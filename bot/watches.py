@@ -11,6 +11,7 @@ from bot.digests.batches import batches
 from bot.revisions import same_source
 from shared.changes import Change
 from shared.database import Database, insert_new
+from shared.ignore_rules import keep_exact
 from shared.mandates import Mandate
 from shared.outbox import Alert, Notice, Summary, Unjudged
 from shared.tables import UNJUDGED, ChangeRow, Check, Item, MemoryRow, Outbox, Watch
@@ -62,7 +63,11 @@ def edit(db: Database, mandate: Mandate, now: datetime, confirm: bool = True, hi
                 _leave_findings_behind(session, watch, mandate.spec, now)
             if hide_history or not same_source(watch.spec, mandate.spec):
                 session.exec(sa.delete(MemoryRow).where(col(MemoryRow.watch_id) == watch.id))
-            watch.version, watch.spec, watch.host = mandate.version, mandate.spec, mandate.spec.host
+            watch.version, watch.spec, watch.host = (
+                mandate.version,
+                keep_exact(mandate.spec, watch.spec),
+                mandate.spec.host,
+            )
             watch.owner, watch.channel = mandate.owner, mandate.channel
             watch.announce, watch.lease, watch.refusals = "edit" if confirm else watch.announce, None, 0
             watch.due_at = watch.next_check_at = now if watch.state == "active" else watch.next_check_at

@@ -11,8 +11,7 @@ def destination(context: Context, typed: str, owner: str) -> str:
     if typed == "me" or typed[0] in "DUW":  # the bot cannot post into other people's direct messages
         return owner
     channel = context.channel_id(typed)
-    if not context.services.workspace.channel(channel).joined:
-        raise Problem(f"I am not in <#{channel}>. Invite me there with `/invite @Watchgate`, then send this again.")
+    context.services.workspace.check_can_post(channel)
     if channel not in context.channels:
         raise Problem(f"You are not in <#{channel}>. Join it, then send this again.")
     return channel
@@ -25,33 +24,27 @@ def check_model(context: Context, spec: Spec) -> None:
 
 
 def check_wise(context: Context, spec: Spec, channel: str, old: Mandate | None = None) -> None:
-    """Warn once: of a mailbox that many would read, and of cards that their approvers would not see."""
-    if old and old.spec.service == "mail" and spec.service != "mail":  # nothing would warn of its mails any more
+    """Warn once: of a private source that many would read, and of messages or cards that would not be seen."""
+    if old and old.spec.service == "mail" and spec.service != "mail":
         raise Problem(f"#{old.id} holds mails, so it can only watch a mailbox. Set up a new watch for that source.")
+    if warning := context.services.audiences.warning(context.command.user, spec, channel, old, context.confirmed):
+        raise Unwise(warning)
     same = old and (old.channel, old.spec.source, old.spec.then) == (channel, spec.source, spec.then)
-    if context.confirmed or same:
-        return
-    if spec.service == "mail":
-        _check_private(context, channel, "show", "Send this in a private channel, or add `in dm`.")
-        if spec.then and spec.then.action == "post":
-            _check_private(context, spec.then.target or "", "post once it is approved", "Name a private channel.")
-    if channel[0] in "UW" or not spec.then:
+    if context.confirmed or same or channel[0] in "UW":
         return
     workspace = context.services.workspace
     place = workspace.channel(channel)
-    writer = context.services.config.connections.get(spec.then.connection)
-    if writer and place.private and isinstance(writer.approvers, tuple) and writer.approvers:
-        present = (one for one in writer.approvers[:20] if channel in workspace.channels_of(one))
-        if len(list(present)) < writer.quorum:
-            who = ", ".join(f"<@{one}>" for one in writer.approvers[:20])
-            raise Unwise(f"Too few approvers are in <#{channel}> to approve its cards: {who}. Nothing was done.")
-
-
-def _check_private(context: Context, channel: str, doing: str, advice: str) -> None:
-    place = None if channel[0] in "UW" else context.services.workspace.channel(channel)
-    if place and (place.external or not place.private):
-        readers = "people of other organisations" if place.external else "everybody in the workspace"
-        raise Unwise(f"In <#{channel}>, {readers} can read the mail that I {doing}. Nothing was done. {advice}")
+    if place.restricted and not (old and old.channel == channel):
+        raise Unwise(
+            f"Only some people may post in <#{channel}>, and I am not among them. "
+            "Add me under its posting permissions, or name another channel. Nothing was done."
+        )
+    writer = context.services.config.connections.get(spec.then.connection) if spec.then else None
+    if not (writer and place.private and isinstance(writer.approvers, tuple) and writer.approvers):
+        return
+    if len(workspace.members_of(channel).intersection(writer.approvers)) < writer.quorum:
+        who = ", ".join(f"<@{approver}>" for approver in writer.approvers[:20])
+        raise Unwise(f"Too few approvers are in <#{channel}> to approve its cards: {who}. Nothing was done.")
 
 
 def authorise(
@@ -65,4 +58,10 @@ def authorise(
         spec=spec,
         version=old.version if old else None,
     )
-    return context.services.gate.authorise(asked, old.id if old else None)
+    audiences = context.services.audiences
+    if old:
+        audiences.remember_sources(old)
+    mandate = context.services.gate.authorise(asked, old.id if old else None)
+    if context.confirmed:
+        audiences.accept_warning(context.command.user, mandate)
+    return mandate

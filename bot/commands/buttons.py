@@ -7,7 +7,7 @@ from bot import watches
 from bot.commands.context import Context
 from bot.drawing.blocks import moment
 from bot.revisions import revision_at
-from bot.sentences.markup import as_typed
+from bot.sentences.markup import unescape
 from shared.addresses import hide_secrets
 from shared.errors import Problem
 from shared.mandates import Mandate
@@ -55,7 +55,7 @@ def check_delete(context: Context, mandates: list[Mandate]) -> None:
 
 
 def refuse_press(context: Context, cause: str) -> NoReturn:
-    typed = as_typed(context.command.text).removeprefix("anyway ")
+    typed = unescape(context.command.text).removeprefix("anyway ")
     typed = hide_secrets(typed, *(word.strip('"') for word in typed.split()))
     raise Problem(f"{cause} Nothing was changed. If you do want that, type `/watch {typed}`.")
 

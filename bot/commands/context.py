@@ -1,5 +1,6 @@
 """What a command's handler has at hand, and which watches its sender may see."""
 
+import secrets
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -7,10 +8,12 @@ from datetime import datetime
 from functools import cached_property
 
 from bot import watches
+from bot.answers import Answers
+from bot.audiences import Audiences
 from bot.commands.naming import named
 from bot.drawing.blocks import Drawn, reply
 from bot.inbox import Command
-from bot.revisions import visible_cards
+from bot.revisions import since_history_start
 from bot.sentences.markup import as_typed
 from bot.terms import Asker
 from bot.workspace import Profile, Workspace
@@ -35,6 +38,20 @@ class Services:
     workspace: Workspace
     config: Config
     background: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(16, "background"))
+    secret: str = field(default_factory=secrets.token_hex)  # what the bot seals its records with
+
+    @cached_property
+    def audiences(self) -> Audiences:
+        return Audiences(self.db, self.gate, self.workspace, self.config, self.secret)
+
+    @cached_property
+    def answers(self) -> Answers:
+        return Answers(self.db, self.secret, self.workspace)
+
+    def visible_cards(self, user: str, cards: list[Card]) -> list[Card]:
+        mandates = {card.mandate.id: card.mandate for card in cards}
+        visible = {mandate.id for mandate in self.audiences.visible(user, mandates.values())}
+        return since_history_start(self.gate, [card for card in cards if card.mandate.id in visible])
 
 
 @dataclass
@@ -59,11 +76,11 @@ class Context:
 
     def mandates(self, id_: int | None = None) -> list[Mandate]:
         """The watch with this number, or all, among those that the sender may see."""
-        return self.services.gate.mandates(self.scope(id_))
+        return self.services.audiences.visible(self.command.user, self.services.gate.mandates(self.scope(id_)))
 
     def cards(self, id_: int | None = None) -> list[Card]:
         """The waiting and the latest decided cards of this watch, or of all, that the sender may see."""
-        return visible_cards(self.services.gate, self.services.gate.cards(self.scope(id_)))
+        return self.services.visible_cards(self.command.user, self.services.gate.cards(self.scope(id_)))
 
     def watches(self, exactly: bool = False, alone: bool = False) -> tuple[list[Mandate], str]:
         """The watches that the words start by naming, and the rest of the words."""
@@ -105,7 +122,7 @@ class Context:
 
     def answer_later(self, work: Callable[[], Drawn]) -> None:
         """For an answer that has to wait, without holding up the sender's next command."""
-        command, workspace = self.command, self.services.workspace
+        command, send = self.command, self.services.answers.promise(self.command)
 
         def answer() -> None:
             try:
@@ -115,7 +132,7 @@ class Context:
             except Exception:  # noqa: BLE001 - the one catch-all of a late answer
                 log.exception("a command failed", key=command.key)
                 message = reply(FAULT)
-            workspace.whisper(command.user, command.channel, command.response_url, message)
+            send(message)
 
         self.services.background.submit(answer)
 

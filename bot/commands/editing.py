@@ -13,8 +13,9 @@ from bot.drawing.watches import titles
 from bot.revisions import first_visible
 from bot.sentences.parser import parse_edit
 from bot.sentences.tokens import Token, tokenize
-from bot.sentences.writer import write
+from bot.sentences.writer import write_shown
 from shared.errors import Problem
+from shared.ignore_rules import exact
 from shared.mandates import Mandate, Person
 from shared.outbox import MOST_SUMMED_UP, Steering
 from shared.values import digest_of
@@ -33,6 +34,8 @@ def edit(context: Context) -> Drawn:
         if owner.kind == "deactivated":
             raise Problem(f"The owner of #{old.id} has left. Take it over first, with `/watch give {old.id} to me`.")
         sentence = parse_edit(words, context.now, old.spec.zone, user=context.command.user)
+        if context.command.pressed and (rules := sentence.clauses.get("ignore")):
+            sentence.clauses["ignore"] = tuple(map(exact, rules))  # the first release's buttons do not say `exactly`
         spec = terms.edited_spec(sentence, old.spec, context.asker(old.owner))
         channel = destination(context, sentence.channel, old.owner) if sentence.channel else old.channel
         buttons.check_edit(context, old, spec, channel)
@@ -53,10 +56,12 @@ def give(context: Context) -> Drawn:
         case _:
             raise Problem("Say who gets it, as in `/watch give 7 to @someone`, and pick the name from Slack's list.")
     workspace = context.services.workspace
-    owner, theirs = (
-        workspace.profile(heir).person,
-        context.channels if heir == context.command.user else workspace.channels_of(heir),
-    )
+    owner = workspace.profile(heir).person
+    channels = {old.channel for old in mandates if old.channel != old.owner}
+    if heir == context.command.user:
+        theirs = set(context.channels)
+    else:
+        theirs = {channel for channel in channels if heir in workspace.members_of(channel)}
     for old in mandates:
         if old.channel != old.owner and old.channel not in theirs:
             raise Problem(f"<@{heir}> is not in <#{old.channel}>, where #{old.id} tells. Invite them there first.")
@@ -125,11 +130,11 @@ def _tell_of_new_owner(context: Context, given: list[Mandate]) -> None:
 
 
 def _as_sentence(mandate: Mandate) -> Drawn:
-    shown = mandate.spec.model_copy(update={"source": mandate.spec.shown_source})
     return drawn(
-        body(line(*titles([mandate]), " is:"), verbatim(write(shown))),
+        body(line(*titles([mandate]), " is:"), verbatim(write_shown(mandate.spec))),
         footnote(
             f"Add what is to change, as in `/watch edit {mandate.id} every 10m`. "
-            "`any change`, `no ping`, `no ignore`, `forever` and `then nothing` take a clause away."
+            "`any change`, `no ping`, `no ignore`, `forever` and `then nothing` take a clause away, "
+            'and `unignore "…"` one rule.'
         ),
     )

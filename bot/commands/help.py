@@ -27,6 +27,7 @@ COMMANDS = {
     "/watch why 1": "why it told, or kept silent",
     "/watch check 1": "look now",
     "/watch edit 1 every 5m": "change it, keeping its history",
+    '/watch edit 1 unignore "…"': "remove one ignore rule",
     '/watch try 1 if "…"': "what another rule would have told, and cost",
     "/watch memory 1": "what the model remembers",
     "/watch cost": "what the model has cost",

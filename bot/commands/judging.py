@@ -16,7 +16,8 @@ from bot.errands import run_errand
 from bot.revisions import source_start
 from bot.sentences.markup import as_typed
 from bot.sentences.parser import Sentence, parse, parse_edit
-from bot.sentences.writer import write
+from bot.sentences.writer import write, write_shown
+from shared.addresses import without_secrets
 from shared.changes import Memory
 from shared.errands import Translation, Trial, TrialResult, Words, has_model
 from shared.errors import Problem
@@ -26,6 +27,8 @@ from shared.tables import ChangeRow
 NO_READING = "The model found no reading of that in my grammar. `/watch help` shows what I can do."
 
 _QUERY = re.compile(r"(?<=\S)\?[^\s<>|\"“”?=]{1,200}=[^\s<>|\"“”]*")
+_ADDRESS = re.compile(r"(?<![^\s<|\"“])(?:https?://|[\w.:@-]{1,260}/)[^\s<>|\"“”?]*", re.IGNORECASE)  # up to its query
+_PLACEHOLDER = re.compile(r"\?query=[0-9]+|https://hidden\.example/address[0-9]+")
 
 
 def try_(context: Context) -> None:
@@ -81,14 +84,12 @@ def offer_reading(context: Context) -> bool:
     db, zone, user = context.services.db, context.profile.zone, context.command.user
     if not has_model(db):
         return False
-    queries = _QUERY.findall(context.words)  # one may hold a key, so the model gets its number
-    masked = _QUERY.sub(lambda query: f"?query={queries.index(query[0])}", context.words)
+    masked, hidden = _without_keys(context.words)
     asked = Translation(user=user, text=masked, today=f"{context.now.astimezone(ZoneInfo(zone)):%A %Y-%m-%d}")
 
     def reading() -> Drawn:
         text = run_errand(db, asked, Words).text.strip().removeprefix("/watch")
-        numbered = {f"?query={number}": query for number, query in enumerate(queries)}
-        text = re.sub(r"\?query=[0-9]+", lambda query: numbered.get(query[0], query[0]), text)
+        text = _PLACEHOLDER.sub(lambda found: hidden.get(found[0], found[0]), text)
         try:
             sentence = parse(text, context.now, zone, user=user)
             [spec] = [terms.new_spec(sentence, source, zone, context.asker()) for source in sentence.sources]
@@ -96,10 +97,27 @@ def offer_reading(context: Context) -> bool:
             raise Problem(NO_READING) from None
         if not _only_what_was_typed(sentence, context.words):
             raise Problem(NO_READING)
-        return draw_reading(write(spec, sentence.channel))
+        return draw_reading(write(spec, sentence.channel), write_shown(spec, sentence.channel))
 
     context.answer_later(reading)
     return True
+
+
+def _without_keys(words: str) -> tuple[str, dict[str, str]]:
+    """The words with a placeholder for each query and each address with a secret, and what those stand for."""
+    placeholders: dict[str, str] = {}
+
+    def hide_query(query: re.Match[str]) -> str:
+        return placeholders.setdefault(query[0], f"?query={len(placeholders)}")
+
+    def hide_address(address: re.Match[str]) -> str:
+        url = address[0] if address[0].lower().startswith("http") else f"https://{address[0]}"
+        if without_secrets(url) == url:
+            return address[0]
+        return placeholders.setdefault(address[0], f"https://hidden.example/address{len(placeholders)}")
+
+    masked = _ADDRESS.sub(hide_address, _QUERY.sub(hide_query, words))
+    return masked, {placeholder: original for original, placeholder in placeholders.items()}
 
 
 def _only_what_was_typed(sentence: Sentence, words: str) -> bool:

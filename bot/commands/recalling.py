@@ -30,6 +30,9 @@ def offer(context: Context, found: list[Mandate], clauses: str) -> Drawn:
     parse(context.words, context.now, context.profile.zone, user=context.command.user)
     first = found[0]
     edit = command_button(f"Change #{first.id} instead", f"edit {first.id} {clauses}") if clauses else None
+    if first.spec.source != first.spec.shown_source:  # a button would hand its secret to whoever asks
+        advice = "For one more watch, send the whole address, since it holds a secret. Nothing is set up yet."
+        return drawn(say("That is the source of ", *title(first), f". {advice}"), buttons(None if found[1:] else edit))
     return drawn(
         say("Do you mean one more watch on the source of ", *title(first), "? Nothing is set up yet."),
         buttons(command_button("Set it up", context.words), None if found[1:] else edit),

@@ -29,14 +29,14 @@ def list_(context: Context) -> Drawn:
     page = int(asked)
     shown = mandates[(page - 1) * PAGE : page * PAGE]
     rows = watches.rows(db, [mandate.id for mandate in shown])
-    waiting = unjudged(db, list(rows))
+    waiting, held = unjudged(db, list(rows)), context.services.audiences.held(shown)
     gone = {owner for owner in {one.owner for one in shown} - {context.command.user} if _has_left(context, owner)}
     lines = [
         line(
             *title(mandate),
             " · ",
             *in_short(mandate),
-            f" · {health(rows.get(mandate.id), waiting.get(mandate.id, 0), context.profile.zone)}",
+            f" · {health(rows.get(mandate.id), waiting.get(mandate.id, 0), context.profile.zone, mandate.id in held)}",
             *prose(f" · its owner has left: `/watch give {mandate.id} to me` adopts it" * (mandate.owner in gone)),
         )
         for mandate in shown
@@ -56,6 +56,7 @@ def show(context: Context) -> Drawn:
     with db.read() as session:
         watch = session.get(Watch, mandate.id)
         checks = session.exec(latest).all()
+    held = mandate.id in context.services.audiences.held([mandate])
     waiting = [card for card in context.cards(mandate.id) if card.state in OPEN]
     return drawn(
         body(
@@ -64,7 +65,7 @@ def show(context: Context) -> Drawn:
                 *title(mandate),
                 " of ",
                 user(mandate.owner),
-                f" · {health(watch, unjudged(db, [mandate.id]).get(mandate.id, 0), zone)}",
+                f" · {health(watch, unjudged(db, [mandate.id]).get(mandate.id, 0), zone, held)}",
             ),
             *([line(bold("Last read:")), quote(shorten(watch.reading, 600))] if watch and watch.reading else []),
         ),

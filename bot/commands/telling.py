@@ -40,6 +40,6 @@ def tell_channel(context: Context, channel: str, notice: ChannelSetting) -> None
 
 def _needs_direct_message(context: Context, owner: str, channel: str) -> bool:
     workspace = context.services.workspace
-    if channel == owner or channel in workspace.channels_of(owner):
+    if channel == owner or owner in workspace.members_of(channel):
         return False
     return workspace.profile(owner).person.kind in ("member", "guest")

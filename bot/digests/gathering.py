@@ -1,6 +1,7 @@
 """All that one digest says. The gate says which watches are the channel's, and the main database what they found."""
 
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
@@ -16,7 +17,7 @@ from shared.database import Database
 from shared.errands import Point
 from shared.gate_client import GateClient
 from shared.mandates import Mandate
-from shared.periods import Period, PlacedCard, Stay
+from shared.periods import Period, PlacedCard, Record, Stay
 from shared.proposals import State
 from shared.tables import ChangeRow
 from shared.tables.digests import Digest
@@ -45,6 +46,7 @@ class Report:
     counted: list[int] = field(default_factory=list)  # the changes that the next digest will see again
     summary: list[Point] = field(default_factory=list)
     running: bool = False  # the period is not over, and will have its own digest
+    withheld: list[int] = field(default_factory=list)  # watches that are left out until their owners allow them here
 
     @property
     def empty(self) -> bool:
@@ -52,14 +54,32 @@ class Report:
 
     @property
     def quiet(self) -> bool:
-        coverage = self.coverage
-        return not (self.entries or self.waiting or self.decided or self.tasks or coverage.gaps or coverage.outages)
+        return not (self.has_news or self.coverage.gaps or self.coverage.outages or self.withheld)
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self.entries or self.waiting or self.decided or self.tasks)
 
 
-def gather(db: Database, gate: GateClient, digest: Digest, now: datetime) -> Report:
+def record_of(gate: GateClient, digest: Digest, now: datetime) -> Record:
+    return gate.record(Period(channel=digest.channel, since=_period(digest, now)[1], until=now))
+
+
+def part_of(record: Record, ids: Collection[int]) -> Record:
+    return Record(
+        stays=[stay for stay in record.stays if stay.mandate.id in ids],
+        cards=[placed for placed in record.cards if placed.card.mandate.id in ids],
+    )
+
+
+def _period(digest: Digest, now: datetime) -> tuple[datetime, datetime]:
+    """The start of the running period, and the time back to which changes are looked for."""
     since = digest.since if digest.since and digest.next_at else now - timedelta(days=1)
-    closed = digest.closed if digest.closed and digest.next_at else since
-    record = gate.record(Period(channel=digest.channel, since=closed, until=now))
+    return since, digest.closed if digest.closed and digest.next_at else since
+
+
+def gather(db: Database, record: Record, digest: Digest, now: datetime) -> Report:
+    since, closed = _period(digest, now)
     mandates = {stay.mandate.id: stay.mandate for stay in record.stays}
     zone = digest.timetable.zone if digest.timetable else next((one.spec.zone for one in mandates.values()), "UTC")
     waiting = [one for one in record.cards if one.card.state not in _DECIDED]
@@ -69,6 +89,7 @@ def gather(db: Database, gate: GateClient, digest: Digest, now: datetime) -> Rep
     with db.read() as session:
         coverage = cover(session, record.stays, outages, since, now, digest.checks_asked_at or now)
         report = Report(since, now, zone, mandates, waiting, decided, coverage)
+        report.running = digest.next_at is None or digest.next_at > now
         unseen, seen = _sort_changes(
             session, report, record.stays, closed, set(digest.counted or ()) if digest.next_at else set()
         )
@@ -87,7 +108,7 @@ def gather(db: Database, gate: GateClient, digest: Digest, now: datetime) -> Rep
 def _sort_changes(
     session: Session, report: Report, stays: list[Stay], closed: datetime, counted: set[int]
 ) -> tuple[list[int], dict[int, list[int]]]:
-    """Count the period's changes by fate. Return those that may be shown nowhere else and, by watch, the other news."""
+    """Count the period's changes by fate. Return those that may have had no alert and, by watch, the other news."""
     by_watch: defaultdict[int, list[Stay]] = defaultdict(list)
     for stay in stays:
         by_watch[stay.mandate.id].append(stay)

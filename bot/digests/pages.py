@@ -3,7 +3,7 @@
 They wait in the main database, which the worker can write, so each is sealed together with its channel.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -17,6 +17,7 @@ from bot.sealing import seal_for
 from shared import queues
 from shared.database import Database, insert_new
 from shared.logs import log
+from shared.mandates import Mandate
 from shared.tables.digests import DigestPage
 from shared.values import Value, utcnow
 
@@ -26,6 +27,7 @@ class _Sealed(Value):
     channel: str
     since: float
     blocks: list[dict[str, Any]]
+    about: list[Mandate] = []
 
 
 class Pages:
@@ -33,11 +35,21 @@ class Pages:
         self._db, self._courier, self._clock = db, courier, clock
         self._seal = seal_for("digest", secret)
 
-    def put(self, session: Session, channel: str, key: str, messages: list[Drawn], now: datetime) -> None:
-        """The first goes into the channel, and the others into its thread."""
+    def put(
+        self,
+        session: Session,
+        channel: str,
+        key: str,
+        messages: list[Drawn],
+        now: datetime,
+        about: Sequence[Mandate] = (),
+    ) -> None:
+        """The first goes into the channel, and the others into its thread. `about` are its private watches."""
         lane = f"{channel}:{key}"
         for index, message in enumerate(messages):
-            page = _Sealed(key=f"{lane}:{index}", channel=channel, since=now.timestamp(), blocks=message.blocks)
+            page = _Sealed(
+                key=f"{lane}:{index}", channel=channel, since=now.timestamp(), blocks=message.blocks, about=list(about)
+            )
             sealed = self._seal.encrypt(page.model_dump_json().encode()).decode()
             insert_new(
                 session, DigestPage(key=page.key, lane=lane, created_at=now, due_at=now, channel=channel, sealed=sealed)
@@ -66,6 +78,7 @@ class Pages:
             failures=row.failures,
             unsure=row.unsure,
             thread=row.thread,
+            about=tuple(page.about),
         )
         delivery = self._courier.deliver(letter)
         if delivery.place:

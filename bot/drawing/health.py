@@ -6,9 +6,10 @@ from shared.tables import Watch
 from shared.text import count
 
 NO_WORKER = "⚠️ No worker is running, so nothing is being checked. Tell the operator."
+HELD = "🔒 its messages are held until its owner answers my direct message"
 
 
-def health(watch: Watch | None, unjudged: int, zone: str) -> str:
+def health(watch: Watch | None, unjudged: int, zone: str, held: bool = False) -> str:
     waiting = f"⏳ {count(unjudged, 'change')} not yet judged" if unjudged else ""
     if watch is None or watch.state == "ended":
         state = "⚠️ not running"
@@ -21,4 +22,4 @@ def health(watch: Watch | None, unjudged: int, zone: str) -> str:
         state = f"{mark} {words} since {moment(since, zone)}"
     else:
         state = "" if waiting else "✅ active" if watch.checks else "not checked yet"
-    return " · ".join(filter(None, (state, waiting)))
+    return " · ".join(filter(None, (state, waiting, HELD if held else "")))

@@ -45,6 +45,7 @@ class Listed:
     watch: Watch | None
     unjudged: int  # changes
     failure: str  # the cause, if its last check failed
+    held: bool  # its messages wait for its owner's consent to the channel's readers
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class Home:
     slack_url: str
     worker_alive: bool
     cards: list[PlacedCard]
+    all_cards: bool  # false if Slack would not list the person's channels
     watches: list[Listed]
     refused: list[tuple[Mandate, str]]  # new watches that ended at their first check, with the cause
     tasks: list[tuple[Task, Json | None]]  # with its line
@@ -72,9 +74,10 @@ def draw_home(home: Home, answer: Drawn | None) -> Json:
             "Waiting for you",
             [_card(home, one) for one in home.cards],
             MOST_CARDS,
-            "No card waits for you.",
+            "No card waits for you." if home.all_cards else "No card of your own watches waits for you.",
             "/watch log",
         ),
+        None if home.all_cards else footnote("Slack is busy, so the cards of other people's watches are missing here."),
         *_section(
             "Your watches",
             [_watch(home, listed) for listed in ailing_first],
@@ -105,7 +108,7 @@ def _rank(listed: Listed, now: datetime) -> int:
     watch = listed.watch
     if watch and now - watch.created_at < JUST_MADE and watch.checks <= 1:
         return 0
-    if watch is None or watch.failing_since or listed.unjudged:
+    if watch is None or watch.failing_since or listed.unjudged or listed.held:
         return 1
     return 2 if met_since(watch) else 3
 
@@ -149,7 +152,7 @@ def _watch(home: Home, listed: Listed) -> list[Json | None]:
     )
     return [
         body(
-            line(*title(mandate), f" · {health(watch, listed.unjudged, home.zone)}"),
+            line(*title(mandate), f" · {health(watch, listed.unjudged, home.zone, listed.held)}"),
             line(*in_short(mandate)),
             quote(shorten(visible(listed.failure), 300) or reading),
         ),

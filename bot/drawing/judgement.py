@@ -93,9 +93,9 @@ def draw_trial(mandate: Mandate, spec: Spec, words: str, slower: bool, result: T
     )
 
 
-def draw_reading(sentence: str) -> Drawn:
+def draw_reading(sentence: str, shown: str) -> Drawn:
     confirm = command_button("Set it up", sentence)
-    return drawn(body(line("The model reads that as:"), verbatim(f"/watch {visible(sentence)}")), buttons(confirm))
+    return drawn(body(line("The model reads that as:"), verbatim(f"/watch {visible(shown)}")), buttons(confirm))
 
 
 def _difference(one: Difference, zone: str) -> Json | None:

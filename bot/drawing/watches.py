@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 from bot.drawing.blocks import Json, Part, bold, code, line, link, mention, place, quote, styled
 from shared.contracts import Contract
+from shared.ignore_rules import describe
 from shared.mandates import Mandate
 from shared.notion.ids import id_in
 from shared.schedules import Calendar
@@ -68,7 +69,7 @@ def terms(mandate: Mandate) -> list[Json | None]:
         if spec.select or ways
         else None,
         fact("Connection", spec.using) if spec.using else None,
-        fact("Ignores", shorten(", ".join(f"“{rule}”" for rule in spec.ignore), 600)) if spec.ignore else None,
+        fact("Ignores", shorten(", ".join(map(describe, spec.ignore)), 600)) if spec.ignore else None,
         fact("Only", shorten(", ".join(only), 600)) if only else None,
         fact("Condition", shorten(str(spec.condition or "any change"), 1000))
         if spec.condition or not (spec.rule or spec.runs)

@@ -65,6 +65,7 @@ def test_two_bots_and_an_uncertain_post_make_one_digest(any_office):
     first = office.digester
     office.restart()
     office.wait(hours=1)
+    office.rounds.run()
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda bot: bot.make_due(), [first, office.digester] * 2))
     office.slack.fail("chat.postMessage", "drop", after_effect=True)

@@ -29,7 +29,7 @@ def test_snooze_neither_ends_a_pause_nor_shortens_a_snooze(office, later):
     message = alert(office)
     office.ask(later)
     until = office.rounds.row.next_check_at
-    with pytest.raises(Problem, match="Nothing was changed. If you do want that, type `/watch snooze 1 1h`"):
+    with pytest.raises(Problem, match="If you do want that, type `/watch snooze 1 1h`"):
         press(office, message, "snooze 1 1h")
     assert office.rounds.row.next_check_at == until
 

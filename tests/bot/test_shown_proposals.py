@@ -69,7 +69,7 @@ def test_the_form_asks_again_where_the_words_could_mean_two_things(value):
     [
         ("", 200, "✅ active"),
         ("", 503, "answered 503"),
-        ("with edits by id", 200, "I did not set up a watch on"),
+        ('select "p["', 200, "I did not set up a watch on"),
         ("then call nowhere", 200, "Nothing was set up"),
     ],
 )

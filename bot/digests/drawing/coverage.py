@@ -18,6 +18,9 @@ def coverage_section(report: Report) -> Section:
     gaps = sorted(report.coverage.gaps, key=lambda gap: _ORDER.index(gap.kind))
     checks, changes = figures(report)[:2], figures(report)[2:]
     lead = [line(" · ".join(checks)), line(" · ".join(changes))]
+    if report.withheld:
+        numbers = shorten(", ".join(f"#{id_}" for id_ in report.withheld), 300)
+        lead.append(line(f"🔒 Left out until their owners allow this channel's readers: {numbers}."))
     return Section("Coverage", [Row([_gap(gap, report.zone)]) for gap in gaps], lead)
 
 

@@ -73,5 +73,6 @@ def plain_texts(pattern: str, wildcards: bool) -> list[str] | None:
         pieces = re.split(r"(?<!\\)\.\*\??", re.sub(r"^\^?\.\*|(?<!\\)\.\*\$?$", "", choice))
         if not all(re.fullmatch(f"(?:{_LITERAL})+", piece) for piece in pieces) or (len(pieces) > 1 and not wildcards):
             return None
-        texts.append("*".join(re.sub(r"\\(.)", r"\1", piece) for piece in pieces).strip())
+        text = "*".join(re.sub(r"\\(.)", r"\1", piece) for piece in pieces).strip()
+        texts.append(f"*{text}*" if len(pieces) > 1 else text)  # a rule with `*` has to cover the whole line
     return texts if all(text.strip("* ") for text in texts) else None
