@@ -66,6 +66,11 @@ def hide_secrets(text: str, *urls: str) -> str:
     return text
 
 
+def hide_in_addresses(text: str) -> str:
+    """The text with every address in it shown without its secrets."""
+    return re.sub(r"https?://[^\s<>“”]*[^\s<>“”.,)]", lambda url: without_secrets(url[0]), text)
+
+
 def restore_secrets(typed: str, original: str) -> str:
     """Put the secrets of `original` back into an address that was copied from its shown form, and perhaps changed.
 

@@ -19,8 +19,13 @@ class Change(Value):
     noise: str = ""  # what to `ignore`, should this kind of change be of no interest
     facts: dict[str, str] = {}  # what an action on this item has to know of it; never shown to the model
     robot: bool = False  # nobody would read an answer to it
+    count: int = 1  # how many changes it stands for, where a check found too many to keep apart
     ignored_by: str | None = None  # the ignore rule that hid it; empty if it is unclear which one did
     whole: str = Field("", exclude=True)  # the complete text for `when contains`, if `new` was cut; never stored
+
+
+def total(changes: list[Change]) -> int:
+    return sum(change.count for change in changes)
 
 
 class Setting(Value):

@@ -1,11 +1,12 @@
 """Asking for a check from outside the worker: store the request, and await its result."""
 
+import json
 import time
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 import sqlalchemy as sa
-from sqlmodel import col, func, select
+from sqlmodel import Session, col, func, select
 from sqlmodel.sql.sqltypes import UTCDateTime
 
 from shared.database import Database
@@ -34,7 +35,23 @@ def request_checks(db: Database, ids: list[int] | None, now: datetime) -> dict[i
     if ids is not None:
         due = due.where(col(Watch.id).in_(ids))
     with db.write() as session:
-        return {id_: checks + 1 for id_, checks in session.exec(due.returning(col(Watch.id), col(Watch.checks)))}
+        numbers = {id_: checks + 1 for id_, checks in session.exec(due.returning(col(Watch.id), col(Watch.checks)))}
+        refetch(session, ids)
+    return numbers
+
+
+def refetch(session: Session, ids: list[int] | None) -> None:
+    """Make the next request of these watches (or all) unconditional. Some servers answer 304 whatever has changed."""
+    conditional = col(Watch.cursor).contains('"etag"') | col(Watch.cursor).contains('"last_modified"')
+    query = select(Watch.id, Watch.cursor).where(conditional).order_by(col(Watch.id)).with_for_update()
+    if ids is not None:
+        query = query.where(col(Watch.id).in_(ids))
+    cursors = [
+        {"id": id_, "cursor": json.dumps(json.loads(cursor or "{}") | {"refetch": True})}
+        for id_, cursor in session.exec(query)
+    ]
+    if cursors:
+        session.exec(sa.update(Watch), params=cursors)
 
 
 def await_checks(db: Database, requested: dict[int, int]) -> Iterator[tuple[Watch, Check | None]]:

@@ -1,21 +1,38 @@
 """Whether a condition holds."""
 
+from collections import Counter
+from collections.abc import Sequence
+
 from shared.amounts import Amount, find_amounts, same_currency, same_unit
 from shared.changes import Change
 from shared.watches import NUMERIC, VERBAL, Condition
 from worker.failures import Unreadable
-from worker.matching import folded, has_any
+from worker.matching import folded, found_in, has_any
+
+
+def matches(condition: Condition, text: str, values: Sequence[str] = ()) -> dict[str, int]:
+    """What makes the condition hold, and how often. It is empty if the condition does not hold.
+
+    `contains` gives each phrase that is there, `is` counts the values that are each phrase, and `not` counts the values
+    that are none of them. So the result grows when there is something more to tell while the condition holds.
+    """
+    match condition.test:
+        case "contains":
+            found = [] if has_any(text, condition.unless) else found_in(text, condition.words)
+            return dict.fromkeys(map(folded, found), 1)
+        case "gone":
+            return {} if has_any(text, condition.words) else {"": 1}
+        case "is" | "not":
+            phrases, together = set(map(folded, condition.words)), folded(text)
+            compared = [together] if together in phrases else list(map(folded, values))
+            if condition.test == "is":
+                return dict(Counter(value for value in compared if value in phrases))
+            return dict(Counter("" for value in compared if value not in phrases))
+    return {"": 1}  # it exists
 
 
 def holds_for_text(condition: Condition, text: str) -> bool:
-    match condition.test:
-        case "contains":
-            return has_any(text, condition.words) and not has_any(text, condition.unless)
-        case "gone":
-            return not has_any(text, condition.words)
-        case "is" | "not":
-            return (folded(text) in map(folded, condition.words)) == (condition.test == "is")
-    return True  # it exists
+    return bool(matches(condition, text, [text]))
 
 
 def holds_for_amount(condition: Condition, amount: Amount) -> bool:
@@ -28,7 +45,7 @@ def matching(condition: Condition, changes: list[Change]) -> list[Change]:
     return [
         change
         for change in changes
-        if change.kind != "gone" and holds_for_text(condition, f"{change.title}\n{change.new}")
+        if change.kind != "gone" and holds_for_text(condition, f"{change.title}\n{change.whole or change.new}")
     ]
 
 
@@ -43,10 +60,9 @@ def met_by(condition: Condition | None, change: Change) -> bool:
         if condition.test == "drops":
             return bool(old) and new[0].number < old[0].number
         return not (old and holds_for_amount(condition, old[0]))
-    held = holds_for_text(condition, change.old) and (bool(change.old) or condition.test == "gone")
-    return not held and holds_for_text(
-        condition, f"{change.title}\n{change.new}" if condition.test == "contains" else change.new
-    )
+    new = f"{change.title}\n{change.new}" if condition.test == "contains" else change.new
+    before = matches(condition, change.old, [change.old]) if change.old or condition.test == "gone" else {}
+    return bool(matches(condition, new, [new]).keys() - before.keys())
 
 
 def check_comparable(condition: Condition, before: Amount | None, amount: Amount) -> None:

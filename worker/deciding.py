@@ -5,7 +5,8 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from shared import schedules
-from shared.changes import Change
+from shared.addresses import hide_in_addresses, hide_secrets
+from shared.changes import Change, total
 from shared.outbox import Confirmation, Ended, Failing, Message, Question, Recovered, Remark
 from shared.proposals import Draft, Withdrawal
 from shared.tables import Fate, Outcome, Watch
@@ -21,7 +22,8 @@ from worker.sources.base import Item
 
 LASTING = 3  # failures in a row before anyone is told
 MOST_REFUSALS = 10  # more might get the account locked
-IDLE, ANSWER_WITHIN = timedelta(days=90), timedelta(days=14)
+IDLE, ASK_AGAIN = timedelta(days=90), timedelta(days=365)
+TRUST_304 = timedelta(hours=6)
 MOST_FILTERED = 200  # of one check, kept in the history
 HOOKS_LAST, SLOWEST_NET = timedelta(days=1), timedelta(hours=1)
 PROBE = timedelta(minutes=15)
@@ -60,15 +62,14 @@ def after_look(watch: Watch, before: Cursor | None, look: Look, now: datetime) -
     next_check = schedules.next_check(spec.schedule, spec.zone, now, cursor.pace)
     if watch.hooked_at and now - watch.hooked_at < HOOKS_LAST and spec.schedule.kind != "calendar":
         next_check = max(next_check, now + min(4 * (next_check - now), SLOWEST_NET))
+    cursor = _with_next_request(before, look, cursor, next_check, now)
     update = _scheduled(next_check) | {"failures": 0, "refusals": 0, "failing_since": None, "earlier": None}
     update |= {"cursor": cursor.model_dump_json(exclude_defaults=True), "reading": reading}
-    decision = Decision(
-        watch, look.outcome, count(len(look.changes), "change") if look.changes else "", update, look.keep
-    )
+    decision = Decision(watch, look.outcome, _detail(look), update, look.keep)
     outdated = spec is not watch.spec
     if outdated:
         decision.start_afresh(now)
-    elif watch.announce or (before is None and watch.failing_since):
+    elif watch.announce or (before is None and (watch.failing_since or _holds_unseen(spec, cursor))):
         already = cursor.holds and firing.changes is None
         first = Confirmation(reading=reading, holds=already, next_check_at=next_check, feed=look.feed)
         decision.messages.append(first.model_copy(update={"edited": watch.announce == "edit"}))
@@ -78,13 +79,13 @@ def after_look(watch: Watch, before: Cursor | None, look: Look, now: datetime) -
     if spec.then and not (spec.runs or outdated or look.ended):
         decision.requests += drafting.requests(watch, before, look, firing)
     if told and fate == "told":
-        decision.messages.append(
-            alert(told).model_copy(update={"outdated": outdated, "percent": _percent(before, look)})
-        )
+        message = alert(told, itemised=look.picked is not None)
+        decision.messages.append(message.model_copy(update={"outdated": outdated, "percent": _percent(before, look)}))
     picked = set(map(id, told))
     filtered = [change for change in look.changes if id(change) not in picked][:MOST_FILTERED]
     decision.history = [(brief(change, 30_000 if fate == "waiting" else 3000), fate) for change in told]
     decision.history += [(brief(change, 3000), "filtered") for change in filtered]
+    decision.history += [(brief(change, 300), "filtered") for change in look.ignored]
     decision.messages += [*firing.notices, *([Remark(text=look.remark)] if look.remark else [])]
     if look.ended and not outdated:
         decision.end(look.ended)
@@ -93,6 +94,31 @@ def after_look(watch: Watch, before: Cursor | None, look: Look, now: datetime) -
     else:
         _ask_if_idle(decision, now)
     return decision
+
+
+def _detail(look: Look) -> str:
+    if look.changes:
+        return count(total(look.changes), "change")
+    return "only what it ignores has changed" if look.ignored else ""
+
+
+def _holds_unseen(spec: Spec, cursor: Cursor) -> bool:
+    """Whether a baseline needs a confirmation that nobody asked for, as after an import: no alert will follow."""
+    return cursor.holds and spec.test != "drops"
+
+
+def _with_next_request(
+    before: Cursor | None, look: Look, cursor: Cursor, next_check: datetime, now: datetime
+) -> Cursor:
+    """Decide whether the next request may be conditional. Some servers answer 304 whatever has changed."""
+    validators = cursor.etag, cursor.last_modified
+    if not any(validators):
+        return cursor.but(refetch=False)
+    unmoved = before is not None and (before.etag, before.last_modified) == validators
+    stale = cursor.stale_validators or (unmoved and look.outcome == "changed")
+    fetched_at = cursor.fetched_at if look.not_modified else now
+    is_due = fetched_at is None or next_check - fetched_at > TRUST_304
+    return cursor.but(fetched_at=fetched_at, stale_validators=stale, refetch=stale or is_due)
 
 
 def _fate(spec: Spec, outdated: bool, last: bool) -> Fate:
@@ -105,7 +131,8 @@ def _fate(spec: Spec, outdated: bool, last: bool) -> Fate:
 
 
 def after_failure(watch: Watch, failure: Unreadable, now: datetime) -> Decision:
-    cause, failures, since = shorten(str(failure), 400), watch.failures + 1, watch.failing_since or now
+    cause = shorten(hide_in_addresses(hide_secrets(str(failure), watch.reads.source)), 400)
+    failures, since = watch.failures + 1, watch.failing_since or now
     if watch.spec.service and isinstance(failure, Refusal):
         return _refused(watch, cause, since, now)
     refusals = watch.refusals + 1 if watch.spec.using and isinstance(failure, Refusal) else 0
@@ -161,11 +188,9 @@ def _ask_if_idle(decision: Decision, now: datetime) -> None:
     watch = decision.watch
     if now - watch.interest_at < IDLE or watch.spec.until:
         return
-    if watch.asked_at is None or watch.asked_at < watch.interest_at:
-        decision.messages.append(Question(ends_at=now + ANSWER_WITHIN))
+    if watch.asked_at is None or watch.asked_at < watch.interest_at or now - watch.asked_at >= ASK_AGAIN:
+        decision.messages.append(Question())
         decision.update["asked_at"] = now
-    elif now - watch.asked_at >= ANSWER_WITHIN:
-        decision.end(f"nobody had shown interest for {IDLE.days} days, and its owner did not answer my question")
 
 
 def _percent(before: Cursor | None, look: Look) -> float | None:

@@ -80,4 +80,6 @@ class Fetcher:
 def _request(spec: Spec, cursor: Cursor | None, credentials: tuple[tuple[str, str], ...]) -> Request:
     if spec.browser:  # the document may be the same while what its scripts load is not
         return Request(spec.source, credentials=credentials, wait_for=None if spec.test == "exists" else spec.select)
-    return Request(spec.source, cursor.etag if cursor else None, cursor.last_modified if cursor else None, credentials)
+    if cursor is None or not cursor.conditional:
+        return Request(spec.source, credentials=credentials)
+    return Request(spec.source, cursor.etag, cursor.last_modified, credentials)

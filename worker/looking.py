@@ -5,17 +5,20 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from shared.addresses import hide_secrets, without_secrets
 from shared.changes import Change
 from shared.tables import Outcome
 from shared.text import count, shorten
-from shared.watches import Condition, Spec
+from shared.watches import VERBAL, Condition, Spec
 from worker import conditions
 from worker.cursor import Cursor
 from worker.failures import Missing, Unreadable
+from worker.matching import rule_for_item
 from worker.services.base import Poll
 from worker.sources import detect, named
-from worker.sources.base import Item, Reading, Source
+from worker.sources.base import MOST_IGNORED, Item, Reading, Source
 from worker.sources.data import Json
+from worker.sources.error_pages import error_shown
 from worker.web.client import Document, Unreachable
 from worker.web.statuses import describe, failure
 
@@ -33,6 +36,8 @@ class Look:
     feed: str | None = None
     remark: str | None = None
     ended: str | None = None  # why there is nothing more to watch
+    ignored: list[Change] = field(default_factory=list)  # those that ignore rules hid, which are not in `changes`
+    not_modified: bool = False  # the server answered 304
 
 
 def look(spec: Spec, cursor: Cursor | None, answer: Document | Poll | Unreadable, seen: Seen) -> Look:
@@ -40,11 +45,13 @@ def look(spec: Spec, cursor: Cursor | None, answer: Document | Poll | Unreadable
     if isinstance(answer, Poll):
         return _polled(spec, cursor, answer)
     if spec.test == "down":
-        return _availability(cursor, answer)
+        return _availability(spec, cursor, answer)
     if isinstance(answer, Unreadable):
         raise answer
-    if answer.status == 304 and cursor:
-        return Look("unchanged", cursor)
+    if cursor and cursor.matches is None and spec.test in VERBAL:
+        cursor = _reassessed(spec, cursor, seen)
+    if answer.status == 304 and cursor and cursor.conditional:
+        return Look("unchanged", cursor, not_modified=True)
     try:
         if not 200 <= answer.status < 300:
             return _despite_error(spec, cursor, answer, seen)
@@ -64,17 +71,45 @@ def look(spec: Spec, cursor: Cursor | None, answer: Document | Poll | Unreadable
 
 def carry_over(cursor: Cursor, earlier: Spec, spec: Spec, seen: Seen) -> Cursor:
     """The cursor as it would be had the watch always had this condition, so that the next change counts under it."""
-    holds, condition = False, spec.condition
+    holds, condition, matches = False, spec.condition, None
     if spec.test in ("exists", "down"):
         holds = cursor.holds
     elif condition and cursor.amount:
         holds = conditions.holds_for_amount(condition, cursor.amount)
-    elif condition and cursor.kind and not _picks(source := named(cursor.kind), spec):
-        holds = conditions.holds_for_text(condition, source.text(seen(), spec))
-    state = {} if holds == cursor.holds else {"holds": holds, "fired": holds, "since": None}
+    elif condition and cursor.kind:
+        matches = _matches(named(cursor.kind), seen, spec)
+        holds = bool(matches)
+    state: dict[str, object] = {"matches": matches, "told_matches": matches or {}, "more_since": None}
+    if holds != cursor.holds:
+        state |= {"holds": holds, "fired": holds, "since": None}
     if spec.then and (spec.condition, spec.then) != (earlier.condition, earlier.then):
         state |= {"fired": False}  # the edit withdrew its card
     return cursor.but(etag=None, last_modified=None, body="", pace=None, **state)
+
+
+def without_address_secrets(change: Change, *urls: str) -> Change:
+    """A relative link inherits the secrets of the address that it was read from, and a source may repeat them."""
+    texts = {name: text for name in ("title", "old", "new", "link", "noise") if (text := getattr(change, name))}
+    hidden = {name: hide_secrets(text, *urls) for name, text in texts.items()}
+    if hidden == texts:
+        return change
+    if hidden.get("noise") != texts.get("noise"):
+        hidden["noise"] = ""  # with the mask in it, the rule would match nothing
+    return change.model_copy(update=hidden)
+
+
+def _matches(source: Source, kept: Seen, spec: Spec) -> dict[str, int]:
+    if spec.condition is None or _picks(source, spec):
+        return {}
+    items = kept()
+    values = source.values(items, spec) if spec.test in ("is", "not") else []
+    return conditions.matches(spec.condition, source.text(items, spec), values)
+
+
+def _reassessed(spec: Spec, cursor: Cursor, seen: Seen) -> Cursor:
+    """Fill in the matches of a cursor that was stored without them. It may have been wrong about several values."""
+    matches = _matches(named(cursor.kind), seen, spec) if cursor.kind else {}
+    return cursor.but(matches=matches, told_matches=matches, holds=bool(matches), fired=cursor.fired and bool(matches))
 
 
 def _read(spec: Spec, cursor: Cursor | None, document: Document, seen: Seen, marks: dict[str, str | None]) -> Look:
@@ -84,32 +119,57 @@ def _read(spec: Spec, cursor: Cursor | None, document: Document, seen: Seen, mar
     if condition and condition.numeric:
         return _amount(condition, cursor, after, reading)
     comparison = source.compare(seen() if cursor else [], reading, spec)
-    changes, shown, picked = comparison.changes, shorten(reading.summary, 500), None
-    if not _picks(source, spec):
-        after = after.but(
-            holds=bool(condition and conditions.holds_for_text(condition, source.text(comparison.keep, spec)))
-        )
-    else:
+    urls = spec.source, document.url
+    changes = comparison.changes
+    if any(without_secrets(url) != url for url in urls):
+        changes = [without_address_secrets(change, *urls) for change in changes]
+    shown, picked = shorten(hide_secrets(reading.summary, *urls), 500), None
+    matches = _matches(source, lambda: comparison.keep, spec)
+    after = after.but(holds=bool(matches), matches=matches if spec.test in VERBAL else None)
+    if _picks(source, spec):
         picked = conditions.matching(condition, changes) if condition else changes
     if cursor is None:
         if condition and picked is not None and len(comparison.keep) > 1:
-            matches = sum(conditions.holds_for_text(condition, source.text([item], spec)) for item in comparison.keep)
-            shown += f"\nOf its {count(len(comparison.keep), 'item')}, {matches:,} would match."
-        return Look("baseline", after, shown, comparison.keep, feed=reading.feed)
+            met = sum(conditions.holds_for_text(condition, source.text([item], spec)) for item in comparison.keep)
+            shown += f"\nOf its {count(len(comparison.keep), 'item')}, {met:,} would match."
+        return Look("baseline", after, shown, comparison.keep, feed=_offered(reading.feed, *urls))
     if spec.test == "exists" and not cursor.holds:
         changes = [Change(kind="appeared", new=shown)]
     outcome: Outcome = "changed" if changes or after.holds != cursor.holds else "unchanged"
-    return Look(outcome, after, shown, comparison.keep, changes, picked, remark=comparison.remark)
+    ignored = [without_address_secrets(change, *urls) for change in comparison.ignored[:MOST_IGNORED]]
+    return Look(outcome, after, shown, comparison.keep, changes, picked, remark=comparison.remark, ignored=ignored)
+
+
+def _offered(feed: str | None, *urls: str) -> str | None:
+    """A button in the channel holds the feed's whole address, so a feed with a secret is not offered."""
+    return feed if feed and without_secrets(hide_secrets(feed, *urls)) == feed else None
 
 
 def _polled(spec: Spec, cursor: Cursor | None, poll: Poll) -> Look:
-    filtered = [change.model_copy(update={"facts": {"filtered": "yes"}}) for change in poll.filtered]  # for `try`
+    left_out = [_with_rule(change, spec.ignore) for change in poll.filtered]
+    ignored = [change for change in left_out if change.ignored_by is not None][:MOST_IGNORED]
+    filtered = [
+        change.model_copy(update={"facts": {"filtered": "yes"}})  # for `try`
+        for change in left_out
+        if change.ignored_by is None
+    ]
     after, changes = (cursor or Cursor()).but(position=poll.position), [*poll.changes, *filtered]
     outcome: Outcome = "baseline" if cursor is None else "changed" if changes else "unchanged"
     words = spec.condition if spec.test == "contains" and not poll.ended else None
     picked = conditions.matching(words, poll.changes) if words else poll.changes
     summary = poll.summary and shorten(poll.summary, 600)
-    return Look(outcome, after, summary, poll.keep, changes, picked, remark=poll.remark, ended=poll.ended)
+    return Look(
+        outcome, after, summary, poll.keep, changes, picked, remark=poll.remark, ended=poll.ended, ignored=ignored
+    )
+
+
+def _with_rule(change: Change, rules: tuple[str, ...]) -> Change:
+    """Mark a change that a service filtered out with the ignore rule that matches it, if one does."""
+    if change.ignored_by is not None:
+        return change
+    text = change.whole or change.new
+    found = (rule_for_item(part, rules) for part in (change.title, text, f"{change.title} {text}"))
+    return change.model_copy(update={"ignored_by": next(filter(None, found), None)})
 
 
 def _picks(source: Source, spec: Spec) -> bool:
@@ -129,17 +189,20 @@ def _amount(condition: Condition, cursor: Cursor | None, after: Cursor, reading:
     return Look("changed", after, shown, changes=[Change(kind="edited", old=before.written, new=amount.written)])
 
 
-def _availability(cursor: Cursor | None, answer: Document | Unreadable) -> Look:
+def _availability(spec: Spec, cursor: Cursor | None, answer: Document | Unreadable) -> Look:
     if isinstance(answer, Unreadable):
         if not isinstance(answer, Unreachable) or (answer.hopeless and cursor is None):
             raise answer
-        return _state(cursor, True, f"Down: {answer}")
-    if (
-        answer.status in (401, 403, 407, 429) or "cf-mitigated" in answer.headers
-    ):  # being turned away says nothing about the service
+        return _state(cursor, True, f"Down: {hide_secrets(str(answer), spec.source)}")
+    # Being turned away says nothing about the service.
+    if answer.status in (401, 403, 407, 429) or "cf-mitigated" in answer.headers:
         raise failure(answer)
-    down = answer.status >= 400
-    return _state(cursor, down, f"{'Down' if down else 'Up'}: {describe(answer.status)}.")
+    status = describe(answer.status)
+    if answer.status >= 400:
+        return _state(cursor, True, f"Down: {status}.")
+    if error := error_shown(answer, spec):
+        return _state(cursor, True, f"Down: {status}, but {hide_secrets(error, spec.source, answer.url)}")
+    return _state(cursor, False, f"Up: {status}.")
 
 
 def _state(cursor: Cursor | None, holds: bool, reading: str, keep: list[Item] | None = None) -> Look:

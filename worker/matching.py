@@ -24,7 +24,7 @@ def has_any(text: str, phrases: Iterable[str]) -> bool:
 
 def found_in(text: str, phrases: Iterable[str]) -> list[str]:
     """The phrases that the text has as whole words: RAG is not in “storage”. A hyphen is as good as a space."""
-    text = folded(text)
+    text = folded(text) if phrases else ""
     return [phrase for phrase in phrases if _whole(phrase).search(text)]
 
 

@@ -1,8 +1,10 @@
 """`/watch why ID`: a watch's account of itself, also after it has ended."""
 
 import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
 
-from sqlmodel import Session, col, func, select
+from sqlmodel import col, func, select
 
 from bot.commands.context import Context
 from bot.digests import quiet
@@ -10,26 +12,41 @@ from bot.digests.coverage import why_unjudged
 from bot.drawing.accounts import Account
 from bot.drawing.blocks import Drawn
 from bot.drawing.why import draw_why
+from bot.revisions import history_start, revision_at
 from shared.checks import worker_alive
 from shared.errors import Problem
+from shared.history import was_ignored
 from shared.mandates import Mandate
 from shared.tables import UNJUDGED, ChangeRow, Check, Outbox, Relay, Watch
 from shared.tables.digests import Digest, DigestPage
 
-MOST, MOST_CHARTED = 5, 12
+MOST, MOST_CHARTED, MOST_SEARCHED = 5, 12, 500
+
+_ALWAYS = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def why(context: Context) -> Drawn:
-    mandate, db = _watch(context), context.services.db
-    id_, cards = mandate.id, context.services.gate.cards(context.scope(mandate.id))
+    mandate, db, gate = _watch(context), context.services.db, context.services.gate
+    id_, start = mandate.id, history_start(gate, mandate)
+    since = start.since if start else _ALWAYS
     hours, worker = quiet.of(db, mandate.channel), worker_alive(db, context.now)
-    checks = select(Check).where(Check.watch_id == id_).order_by(col(Check.number).desc())
-    changes = select(ChangeRow).where(ChangeRow.watch_id == id_).order_by(col(ChangeRow.id).desc())
-    messages = select(Outbox).where(Outbox.mandate == id_).order_by(col(Outbox.due_at).is_(None), col(Outbox.id).desc())
+    visible = (col(ChangeRow.watch_id) == id_) & (col(ChangeRow.at) >= since)
+    checks = select(Check).where(Check.watch_id == id_, Check.at >= since).order_by(col(Check.number).desc())
+    changes = select(ChangeRow).where(visible).order_by(col(ChangeRow.id).desc())
+    counts = select(col(ChangeRow.fate), func.count()).where(visible, ~was_ignored()).group_by(ChangeRow.fate)
+    messages = select(Outbox).where(Outbox.mandate == id_, Outbox.created_at >= since)
+    messages = messages.order_by(col(Outbox.due_at).is_(None), col(Outbox.id).desc())
     stuck = select(DigestPage.error).where(DigestPage.channel == mandate.channel, DigestPage.failures > 0)
     unsent = select(Relay.error).where(Relay.lane == str(id_), col(Relay.due_at).is_not(None), Relay.failures > 0)
+    cards, revisions = context.cards(id_), gate.revisions(id_)
     with db.read() as session:
-        fates, sent = _fates(session, id_), session.exec(messages.limit(MOST)).all()
+        fates, sent = dict(session.exec(counts).all()), session.exec(messages.limit(MOST)).all()
+        history = session.exec(changes.where(~was_ignored()).limit(MOST_CHARTED)).all()
+        kept_in = {
+            row.id: revision_at(revisions, row.settled_at).mandate.channel
+            for row in history[:MOST]
+            if row.id and row.settled_at and row.fate == "kept"
+        }
         account = Account(
             mandate=mandate,
             watch=session.get(Watch, id_),
@@ -37,8 +54,8 @@ def why(context: Context) -> Drawn:
             zone=context.profile.zone,
             worker=worker,
             checks=session.exec(checks.limit(MOST)).all(),
-            changes=session.exec(changes.limit(MOST)).all(),
-            history=session.exec(changes.limit(MOST_CHARTED)).all()[::-1],
+            changes=history[:MOST],
+            history=history[::-1],
             fates=fates,
             unjudged=why_unjudged(session, id_) if fates.keys() & set(UNJUDGED) else "",
             messages=sent,
@@ -48,8 +65,20 @@ def why(context: Context) -> Drawn:
             digest=session.get(Digest, mandate.channel),
             digest_error=session.exec(stuck).first(),
             hours=hours,
+            kept_for={change: (channel, session.get(Digest, channel)) for change, channel in kept_in.items()},
+            hidden=_examples(session.exec(changes.where(was_ignored()).limit(MOST_SEARCHED)).all()),
+            moved_at=start.since if start else None,
         )
     return draw_why(account)
+
+
+def _examples(hidden: Sequence[ChangeRow]) -> list[ChangeRow]:
+    """The latest that rules hid, and before repeats the latest of each kind, so that a counter crowds nothing out."""
+    kinds: dict[tuple[str | None, str], ChangeRow] = {}
+    for row in hidden:
+        kinds.setdefault((row.change.ignored_by, re.sub(r"\d+", "", row.change.title + row.change.new)), row)
+    chosen = list(dict.fromkeys(row.id for row in (*kinds.values(), *hidden)))[:MOST]
+    return [row for row in hidden if row.id in chosen]
 
 
 def _watch(context: Context) -> Mandate:
@@ -64,8 +93,3 @@ def _watch(context: Context) -> Mandate:
         if ended and (ended.owner == context.command.user or ended.channel in context.channels):
             return ended
         raise unknown from None
-
-
-def _fates(session: Session, watch: int) -> dict[str, int]:
-    counts = select(col(ChangeRow.fate), func.count()).where(ChangeRow.watch_id == watch).group_by(ChangeRow.fate)
-    return dict(session.exec(counts).all())

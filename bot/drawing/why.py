@@ -3,13 +3,32 @@
 import re
 
 from bot.drawing.accounts import Account
-from bot.drawing.blocks import Drawn, Json, body, bold, drawn, line, place, prose, quote, styled, user
+from bot.drawing.blocks import (
+    Drawn,
+    Json,
+    body,
+    bold,
+    buttons,
+    command_button,
+    drawn,
+    line,
+    place,
+    prose,
+    quote,
+    styled,
+    user,
+)
 from bot.drawing.cards import status
 from bot.drawing.charts import chart
 from bot.drawing.health import NO_WORKER, health
 from bot.drawing.watches import old_to_new, terms, title
+from bot.sentences.writer import quoted
+from shared.ignore_rules import describe, text_of_rule
+from shared.slack import escape
 from shared.tables import ChangeRow, Outbox
 from shared.text import count, shorten, visible
+
+MOST_BUTTONS = 10
 
 _FATES = {
     "told": "told",
@@ -39,6 +58,8 @@ def draw_why(account: Account) -> Drawn:
         _part("What it last read", quote(shorten(watch.reading, 400))) if watch and watch.reading else None,
         _part("History", bars) if bars else None,
         _part("What changed, and what became of it", *_changes(account)),
+        _part("What its ignore rules hid", *_hidden(account)) if account.hidden else None,
+        _unignore_buttons(account),
         _part("Whether it arrived", *_arrivals(account) or [line("I have had nothing to send.")]),
         _part("What comes next", *(line(*prose(sentence)) for sentence in _next(account))),
     )
@@ -50,8 +71,7 @@ def _part(heading: str, *lines: Json | None) -> Json | None:
 
 def _changes(account: Account) -> list[Json | None]:
     if not account.changes:
-        read = account.watch and account.watch.cursor
-        return [line("Nothing has changed since the baseline, which is never told." if read else "Nothing yet.")]
+        return [line(_no_changes(account))]
     counts = [f"{account.fates[fate]:,} {words}" for fate, words in _FATES.items() if fate in account.fates]
     counts += [f"{account.waiting:,} not yet judged ({_foreign(account.unjudged)})"] * bool(account.waiting)
     total = sum(account.fates.values())
@@ -67,17 +87,61 @@ def _changes(account: Account) -> list[Json | None]:
     return lines
 
 
+def _no_changes(account: Account) -> str:
+    if account.hidden:
+        return "Nothing has changed but what it ignores."
+    if account.moved_at:
+        return "Nothing has changed since it moved here."
+    read = account.watch and account.watch.cursor
+    return "Nothing has changed since the baseline, which is never told." if read else "Nothing yet."
+
+
+def _hidden(account: Account) -> list[Json | None]:
+    lines = []
+    for row in account.hidden:
+        change = row.change
+        rule = (
+            f"the rule that ignores {visible(describe(change.ignored_by))}" if change.ignored_by else "an ignore rule"
+        )
+        lines += [
+            line(f"{account.at(row.at)} · not told: hidden by {rule}."),
+            old_to_new(shorten(change.old, 200), shorten(change.new, 200), None, shorten(change.title, 200)),
+        ]
+    return lines
+
+
+def _unignore_buttons(account: Account) -> Json | None:
+    """One for each rule, and first for those that hid what is shown."""
+    mandate = account.mandate
+    present = list(map(text_of_rule, mandate.spec.ignore)) if mandate.active else []
+    used = [text_of_rule(row.change.ignored_by or "") for row in account.hidden]
+    rules = list(dict.fromkeys(rule for rule in (*used, *present) if rule in present))
+    return buttons(
+        *(
+            command_button(f"Stop ignoring “{visible(rule)}”", f"edit {mandate.id} unignore {escape(quoted(rule))}")
+            for rule in rules[:MOST_BUTTONS]
+        )
+    )
+
+
+def _kept(account: Account, row: ChangeRow) -> str:
+    channel, digest = account.kept_for.get(row.id or 0, (account.mandate.channel, account.digest))
+    made = digest and digest.since and row.settled_at and row.settled_at <= digest.since
+    if channel != account.mandate.channel:  # it is not named, since it may be private
+        state = "has been made since" if made else "is still to come"
+        return f"kept for the digest of the channel that it told in then, which {state}"
+    return "kept for a digest, which has been made since" if made else "kept for the next digest"
+
+
 def _fate(account: Account, row: ChangeRow) -> str:
-    condition, digest = account.mandate.spec.condition, account.digest
+    condition = account.mandate.spec.condition
     match row.fate:
         case "told":
             return "told, since the model was not sure" if row.verdict and row.verdict.unsure else "told"
         case "proposed":
             return "sent to the gate as a proposal, in place of an alert"
-        case "kept" if digest and digest.since and row.settled_at and row.settled_at <= digest.since:
-            return "kept for a digest, which has been made since"
         case "kept":
-            return "kept for the next digest"
+            return _kept(account, row)
         case "filtered" if condition:
             flapped = any(one.message.startswith('{"kind":"flaps"') for one in account.messages)
             return f"not told: it did not make the condition true{', or the watch was flapping' * flapped}"

@@ -137,9 +137,9 @@ def test_something_new_is_told_amid_flapping_and_slow_changes_never_flap(rounds)
 @pytest.mark.parametrize(("last", "told"), [(503, ["alert", "settled"]), (200, ["settled"])])
 def test_a_condition_that_flaps_ends_with_the_state_it_settles_in(rounds, last, told):
     rounds.watch("when down", "Fine")
-    statuses = [503, 200, 503, 200, 503, 200, 503, last]
+    statuses = [503, 200, 503, 200, 503, 200, 503, 200, last]
     said = [kind for status in statuses for kind in kinds(rounds.check("Body", status, after=1))]
-    assert said == ["alert", "cleared", "alert", "cleared", "flaps"]
+    assert said == ["alert", "cleared", "alert", "cleared", "alert", "flaps"]
     assert kinds(rounds.check(after=15)) == told
 
 
@@ -194,11 +194,12 @@ def test_credentials_that_are_refused_again_and_again_end_the_watch(rounds, monk
     assert ("“portal” were refused 10 times" in ended.reason, rounds.row.state) == (True, "ended")
 
 
-def test_a_watch_that_nobody_touches_is_asked_about_and_then_ends(rounds):
+def test_a_watch_that_nobody_touches_is_asked_about_once_a_year_and_keeps_running(rounds):
     rounds.watch("", "<p>A</p>")
     assert [kinds(rounds.check(after=days * DAY)) for days in (89, 1, 13)] == [[], ["question"], []]
     watches.note_interest(rounds.db, [1], rounds.now)
-    assert [kinds(rounds.check(after=days * DAY)) for days in (89, 1, 13, 1)] == [[], ["question"], [], ["ended"]]
+    assert [kinds(rounds.check(after=days * DAY)) for days in (90, 15, 349, 1)] == [["question"], [], [], ["question"]]
+    assert kinds(rounds.check("<p>B</p>")) == ["alert"]
 
 
 def test_an_edit_of_the_condition_proposes_afresh_what_still_holds(rounds):

@@ -1,15 +1,31 @@
 """What every kind of source does. A source does no I/O: it reads a document, and compares."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import islice
 
 from shared.amounts import Amount
 from shared.changes import Change
 from shared.values import Value
 from shared.watches import Spec
+from worker.failures import Missing, Unreadable
 from worker.web.client import Document
 
 MOST_ITEMS = 10_000
+MOST_IGNORED = 20  # changes of one check that are kept to show what the ignore rules hid
+
+
+class ErrorPage(Unreadable):
+    """The answer has a good status, but is an error message or a maintenance notice."""
+
+
+class NotFoundPage(Missing, ErrorPage):
+    """The answer has a good status, but says that there is no such page."""
+
+
+class BotCheck(Unreadable):
+    """The site shows a test for visitors in place of the page."""
 
 
 class Item(Value):
@@ -34,6 +50,25 @@ class Comparison:
     keep: list[Item]  # all that is to be remembered for the next check
     remark: str | None = None  # something that its owner should know, which is no change
     ignored: list[Change] = field(default_factory=list)  # those that `ignore` left out, each with `ignored_by`
+
+
+def left_out(
+    every: list[Change], told: list[Change], with_rules: Callable[[list[Change]], list[Change]]
+) -> list[Change]:
+    """What the ignore rules hid, from a comparison without them and one with them. `with_rules` sets `ignored_by`."""
+    same = {(change.kind, change.title, change.old, change.new) for change in told}
+    # A record that is told without one of its fields was not hidden.
+    records = {(change.kind, change.title) for change in told if change.item or change.kind == "edited"}
+    rest = (
+        change
+        for change in every
+        if (change.kind, change.title, change.old, change.new) not in same
+        and (change.kind, change.title) not in records
+    )
+    marked = with_rules(list(islice(rest, MOST_IGNORED)))
+    if told:  # without the rules, records may be paired differently, and that is no hidden change
+        return [change for change in marked if change.ignored_by]
+    return [change.model_copy(update={"ignored_by": change.ignored_by or ""}) for change in marked]
 
 
 class Source(ABC):

@@ -5,8 +5,9 @@ import re
 from shared.amounts import Amount, one_amount
 from shared.errors import Problem
 from shared.watches import Spec
-from worker.failures import Missing, Unreadable
+from worker.failures import Unreadable
 from worker.matching import folded, has_any
+from worker.sources.base import ErrorPage, NotFoundPage
 from worker.sources.decoding import decode
 from worker.web.client import Document
 
@@ -21,6 +22,7 @@ _ERROR = re.compile(
     r"|gateway time-?out|access denied|too many (?:requests|connections)|no healthy upstream|something went wrong"
     r"|upstream (?:connect error|request timeout)|(?:request|connection) (?:timed out|timeout|refused|failed)"
     r"|(?:could not|cannot|unable to|failed to) connect|(?:invalid|missing|expired) (?:api key|(?:access )?token)"
+    r"|(?:database|db) (?:connection )?(?:error|failed|(?:is )?unavailable)|sqlstate\["
     r"|authentication (?:required|failed)|.*(?:(?:try again|retry) later|(?:rate limit|quota) exceeded))"
 )
 _WELL = {"ok", "up", "healthy", "pong", "alive", "ready", "pass"}
@@ -55,7 +57,7 @@ def refuse_non_answers(lines: list[str], spec: Spec) -> None:
         if condition.test == "not" and _WELL & set(map(folded, condition.words)):
             return
     cause = f"the server sent an error message: “{text}”."
-    raise Missing(cause) if error["missing"] else Unreadable(cause)
+    raise NotFoundPage(cause) if error["missing"] else ErrorPage(cause)
 
 
 def amount_in(text: str, spec: Spec) -> Amount | None:

@@ -1,14 +1,17 @@
 """CSV and TSV files, compared row by row, in whatever order the rows and columns come."""
 
 import re
+from dataclasses import replace
+from functools import partial
 from urllib.parse import urlsplit
 
 from shared.changes import Change
+from shared.ignore_rules import is_exact
 from shared.text import count, shorten
 from shared.watches import Spec
 from worker.failures import Missing
-from worker.matching import folded, is_ignored
-from worker.sources.base import Comparison, Item, Reading, Source
+from worker.matching import folded, rule_for_line
+from worker.sources.base import Comparison, Item, Reading, Source, left_out
 from worker.sources.lines import tidy_lines
 from worker.sources.plain import amount_in, is_text, refuse_clauses, refuse_non_answers, text_of
 from worker.sources.row_changes import Row, changed_rows, first_seen, key_of, only, shown
@@ -43,6 +46,13 @@ class Csv(Source):
     def compare(self, seen: list[Item], reading: Reading, spec: Spec) -> Comparison:
         if not seen:
             return Comparison([], reading.items)
+        comparison = self._compare(seen, reading, spec)
+        if not spec.ignore:
+            return comparison
+        every = self._compare(seen, reading, spec.model_copy(update={"ignore": ()})).changes
+        return replace(comparison, ignored=left_out(every, comparison.changes, partial(_with_rules, rules=spec.ignore)))
+
+    def _compare(self, seen: list[Item], reading: Reading, spec: Spec) -> Comparison:
         before, after = _table(seen), _table(reading.items)
         had, has = ({folded(name): name for name in _heeded(table, spec)} for table in (before, after))
         shared = [name for one, name in has.items() if one in had] or list(has.values())
@@ -56,6 +66,8 @@ class Csv(Source):
             changes, memory = first_seen(old, new, _named(spec.by, shared) or chosen or key or shared, seen)
             return Comparison(changes, [*reading.items, memory])
         changes = list(changed_rows(old, new, key, [] if spec.by else chosen))
+        if chosen or len(shared) - len(key) < 2:  # ignoring the column would leave nothing to watch
+            changes = [change.model_copy(update={"noise": ""}) for change in changes]
         if had.keys() != has.keys() and not chosen:
             went, came = (", ".join(a[one] for one in a if one not in b) for a, b in ((had, has), (has, had)))
             kind = "edited" if went and came else "gone" if went else "appeared"
@@ -63,9 +75,12 @@ class Csv(Source):
         return Comparison(changes, reading.items)
 
     def text(self, kept: list[Item], spec: Spec) -> str:
+        return "\n".join(self.values(kept, spec))
+
+    def values(self, kept: list[Item], spec: Spec) -> list[str]:
         table = _table(kept)
         rows, chosen = _rows(table, _heeded(table, spec), spec), _named(spec.select, table.columns)
-        return "\n".join(", ".join(only(row, chosen).values() if chosen else row.values()) for row in rows)
+        return [", ".join(only(row, chosen).values() if chosen else row.values()) for row in rows]
 
 
 def _table(items: list[Item]) -> Table:
@@ -79,12 +94,34 @@ def _named(wanted: str | None, columns: list[str]) -> list[str]:
 def _heeded(table: Table, spec: Spec) -> list[str]:
     """A rule that fits a column's name ignores that column, and not every row."""
     asked = _named(spec.select, table.columns) + _named(spec.by, table.columns)
-    return [name for name in table.columns if name in asked or not is_ignored(f"{name}: \0", spec.ignore)]
+    return [name for name in table.columns if name in asked or not _rule_for_column(name, spec.ignore)]
 
 
 def _rows(table: Table, columns: list[str], spec: Spec) -> list[Row]:
     spelling = {folded(name): name for name in columns}
     names = [spelling.get(folded(name)) for name in table.columns]
-    rules = tuple(rule for rule in spec.ignore if not any(is_ignored(f"{name}: \0", (rule,)) for name in columns))
+    rules = tuple(rule for rule in spec.ignore if not any(_rule_for_column(name, (rule,)) for name in table.columns))
     rows = ({name: cell for place, cell in row.items() if (name := names[place])} for row in table.rows)
-    return [row for row in rows if row and not (rules and is_ignored(shown(row), rules))]
+    return [row for row in rows if row and not (rules and _rule_for_row(row, rules))]
+
+
+def _rule_for_column(name: str, rules: tuple[str, ...]) -> str | None:
+    """The Ignore button's rule for a column is “NAME: *”."""
+    return rule_for_line(f"{name}: \0", rules) or rule_for_line(name, rules)
+
+
+def _rule_for_row(row: Row, rules: tuple[str, ...]) -> str | None:
+    """A rule that must match a whole line can match the row, a cell, or a cell with its column's name."""
+    lines = [shown(row)]
+    if any(is_exact(rule) or "*" in rule for rule in rules):
+        lines += [*row.values(), *(f"{name}: {cell}" for name, cell in row.items())]
+    return next(filter(None, (rule_for_line(line, rules) for line in lines)), None)
+
+
+def _with_rules(changes: list[Change], rules: tuple[str, ...]) -> list[Change]:
+    marked = []
+    for change in changes:
+        cells = ", ".join(filter(None, (change.title, change.new, change.old))).split(", ")
+        found = (rule_for_line(text, rules) for cell in cells for text in (cell, *cell.split(": ", 1)))
+        marked.append(change.model_copy(update={"ignored_by": next(filter(None, found), None)}))
+    return marked

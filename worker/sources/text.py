@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from lxml import etree
 
 from shared.watches import Spec
-from worker.failures import Unreadable
 from worker.sources.base import Reading
 from worker.sources.lines import Lines, reading, tidy_lines
 from worker.sources.plain import amount_in, is_text, refuse_clauses, refuse_non_answers, text_of
+from worker.sources.xml_paths import parse_xml, selected_values
 from worker.web.client import Document
 
 
@@ -20,26 +20,17 @@ class Text(Lines):
 
     def read(self, document: Document, spec: Spec) -> Reading:
         text = text_of(document).strip()
-        if text.startswith("<?xml") or (text.startswith("<") and document.media_type.endswith("xml")):
-            lines = tidy_lines("\n".join(_xml_lines(_parse(text)))) or ["(no entries)"]
-        else:
+        if not (text.startswith("<?xml") or (text.startswith("<") and document.media_type.endswith("xml"))):
             lines = tidy_lines(text)
-        refuse_non_answers(lines, spec)
-        refuse_clauses(spec, self.name, "select", "by", "with links")
+            refuse_non_answers(lines, spec)
+            refuse_clauses(spec, self.name, "select")
+        elif spec.select:
+            lines = tidy_lines("\n".join(selected_values(text, spec.select)))
+        else:
+            lines = tidy_lines("\n".join(_xml_lines(parse_xml(text)))) or ["(no entries)"]
+            refuse_non_answers(lines, spec)
+        refuse_clauses(spec, self.name, "by", "with links")
         return reading(lines, amount=amount_in("\n".join(lines), spec))
-
-
-def _parse(text: str) -> etree._Element:
-    parser = etree.XMLParser(
-        encoding="utf-8", resolve_entities=False, load_dtd=False, no_network=True, remove_comments=True, remove_pis=True
-    )
-    try:
-        root = etree.fromstring(text.encode(errors="replace"), parser)
-    except etree.XMLSyntaxError as error:
-        raise Unreadable(f"the XML is cut off or not well formed, at line {error.lineno}.") from None
-    if root.tag == "Error" and root.findtext("Code"):  # as S3 and its likes answer
-        raise Unreadable(f"the server sent an error message: “{root.findtext('Code', '')[:100]}”.")
-    return root
 
 
 def _xml_lines(element: etree._Element, owner: str = "") -> Iterator[str]:

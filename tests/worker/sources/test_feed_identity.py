@@ -187,11 +187,11 @@ def test_edits_show_what_changed_and_join_the_first_alert():
     assert watch.check(usual(1, title="Fixed", hour=3, link="/moved", text="<p>Checkout  fails.</p>Resolved")) == []
 
 
-def test_an_edit_is_noticed_past_the_stored_text_and_after_an_absence():
+def test_an_edit_is_noticed_at_the_end_of_a_long_text_and_after_an_absence():
     watch, long = Watch(edits=True), "word " * 2000
     watch.check(usual(1, text=long + "a"), usual(2, text="Open"))
     [edit] = watch.check(usual(1, text=long + "b"))
-    assert edit.new == "(The text changed after its first 5,000 characters.)"
+    assert edit.new.endswith("word b")
     watch.check()
     assert [change.new for change in watch.check(usual(1, text=long + "b"), usual(2, text="Shut"))] == ["Shut"]
 

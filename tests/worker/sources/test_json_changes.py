@@ -149,7 +149,7 @@ def test_new_only_tells_what_was_never_seen(versions, new):
 @pytest.mark.parametrize("rule", ["seen", "SEEN", "jobs.seen", "jobs[*].seen", "$.data.jobs[].seen", "jobs[0].seen"])
 @pytest.mark.parametrize("select", [None, "data", "data.jobs", "data.jobs[*]"])
 def test_ignore_drops_a_field_by_name_or_path(rule, select):
-    old, new = ({"data": {"jobs": [{"seen": n, "unseen": n}]}} for n in (1, 2))
+    old, new = ({"data": {"jobs": [{"seen": n, "unseen": n, "kind": "job"}]}} for n in (1, 2))
     [change] = changes(old, new, select=select, ignore=(rule,))
     assert change.title.endswith("[0].unseen")
     assert changes(old, new, select=select, ignore=(rule, change.noise)) == []

@@ -1,22 +1,26 @@
 """JSON documents, compared as values."""
 
 import re
+from collections.abc import Iterator
 from decimal import Decimal
+from functools import partial
+from itertools import islice
 
 from shared.amounts import Amount, one_amount
+from shared.changes import Change
 from shared.errors import Problem
 from shared.text import count, shorten
 from shared.watches import Spec
 from worker.failures import Missing, Unreadable
-from worker.sources.base import Comparison, Item, Reading, Source
+from worker.sources.base import Comparison, Item, Reading, Source, left_out
 from worker.sources.data.differences import differences
 from worker.sources.data.envelopes import complaint, displaces, names_error
-from worker.sources.data.ignoring import heeded
+from worker.sources.data.ignoring import heeded, with_rules
 from worker.sources.data.keys import check_lists
 from worker.sources.data.novelty import novelties
 from worker.sources.data.parsing import Data, is_json, parse, restored, stored
 from worker.sources.data.paths import selected, steps_of, title_of
-from worker.sources.data.showing import as_text, bare, choices
+from worker.sources.data.showing import as_text, bare, choices, leaves
 from worker.web.client import Document
 
 _DECIMAL = re.compile(r"[+-]?[0-9]{1,100}(?:\.[0-9]{1,100})?(?:[eE][+-]?[0-9]{1,2})?")
@@ -59,18 +63,45 @@ class Json(Source):
             _refuse_if_error(new)
         if not before:
             return Comparison([], reading.items)
-        old, new = heeded([old, new], spec)
-        path = title_of(spec.select or "")
-        if not spec.new_only:
-            return Comparison(differences(old, new, path, spec.by), reading.items)
-        changes, gone = novelties(old, new, gone, path, spec.by)
-        return Comparison(changes, [*reading.items, Item(id="gone", text=" ".join(gone))])
+        changes, now_gone = _changes(old, new, gone, spec)
+        keep = [*reading.items, Item(id="gone", text=" ".join(now_gone))] if spec.new_only else reading.items
+        if not spec.ignore:
+            return Comparison(changes, keep)
+        every = _changes(old, new, gone, spec.model_copy(update={"ignore": ()}))[0]
+        return Comparison(changes, keep, ignored=left_out(every, changes, partial(with_rules, spec=spec)))
 
     def text(self, kept: list[Item], spec: Spec) -> str:
         return as_text(heeded([restored(_text(kept, "value") or '""')], spec)[0])
 
+    def values(self, kept: list[Item], spec: Spec) -> list[str]:
+        value = heeded([restored(_text(kept, "value") or '""')], spec)[0]
+        gathered = None in (steps_of(spec.select or "") or ())  # then an empty list is no value, but the lack of any
+        if isinstance(value, list) and (value or gathered):
+            return list(map(as_text, _flattened(value)))
+        return [as_text(value)]
+
     def itemised(self, spec: Spec) -> bool:
         return spec.new_only or spec.by is not None
+
+
+def _changes(old: Data, new: Data, gone: list[str], spec: Spec) -> tuple[list[Change], list[str]]:
+    """The changes, and for `new only` the marks of the elements that have left."""
+    old, new = heeded([old, new], spec)
+    path = title_of(spec.select or "")
+    if spec.new_only:
+        return novelties(old, new, gone, path, spec.by)
+    changes = differences(old, new, path, spec.by)
+    if len(list(islice(leaves(new), 2))) < 2:  # ignoring the only value would leave nothing to watch
+        changes = [change.model_copy(update={"noise": ""}) for change in changes]
+    return changes, gone
+
+
+def _flattened(elements: list[Data]) -> Iterator[Data]:
+    for element in elements:
+        if isinstance(element, list):
+            yield from _flattened(element)
+        else:
+            yield element
 
 
 def _text(items: list[Item], id_: str) -> str:

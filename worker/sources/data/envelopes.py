@@ -24,6 +24,7 @@ _MESSAGES = ("message", "msg", "detail", "reason")
 _ASIDES = ("success", "ok", "details", "title", "type", "path", "errordescription", "documentationurl", "retryafter")
 _ENVELOPE = {*_ERRORS, *_VERDICTS, *_MESSAGES, *_ASIDES, *_META}
 _FAILED = re.compile(r"error|fail(?:ed|ure)?|[45]\d\d", re.I)
+_DOWN = re.compile(r"down|unhealthy|unavailable|out_of_service", re.I)
 _REFUSED = re.compile(
     r"server error|rate limit|too many requests|unauthori[sz]ed|unauthenticated|forbidden|bad credentials|throttled"
     r"|not authenticated|authentication (?:required|failed|token|credentials)|invalid (?:api key|token)|timed out"
@@ -69,6 +70,13 @@ def complaint(value: Data) -> str | None:
         or any(_REFUSED.search(bare(fields.get(name))) for name in _MESSAGES)
     )
     return shorten(as_text(said, 6).replace("\n", ", "), 200) if failed else None
+
+
+def outage_reported(value: Data) -> str | None:
+    """What the document says, if it is an error, or a health report whose overall status is bad."""
+    fields = value.items() if isinstance(value, dict) else ()
+    bad = (f"{key}: {child}" for key, child in fields if _plain(key) == "status" and _DOWN.fullmatch(bare(child)))
+    return complaint(value) or next(bad, None)
 
 
 def names_error(value: Data) -> bool:

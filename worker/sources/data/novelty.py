@@ -8,7 +8,7 @@ from shared.changes import Change
 from worker.sources.base import MOST_ITEMS
 from worker.sources.data.keys import evident_id, key_of, labelled, lists_in, thread_of
 from worker.sources.data.parsing import Data, stored
-from worker.sources.data.showing import below, shown
+from worker.sources.data.showing import below, shown, whole_text
 
 
 class _Member(NamedTuple):
@@ -34,11 +34,16 @@ def novelties(old: Data, new: Data, gone: list[str], path: str, by: str | None) 
     fresh = [member for mark, member in now.items() if mark not in known]
     entries = {member.title for member in fresh} - new_lists.keys()
     changes = [
-        Change(kind="appeared", new=shown(member.value), title=member.title, item=member.item)
+        _appeared(member)
         for member in fresh
         if not any(member.title[:end] in entries for end, char in enumerate(member.title) if char in ".[")
     ]
     return changes, [mark for mark in dict.fromkeys([*gone, *before]) if mark not in now][-MOST_ITEMS:]
+
+
+def _appeared(member: _Member) -> Change:
+    text = shown(member.value)
+    return Change(kind="appeared", new=text, whole=whole_text(member.value, text), title=member.title, item=member.item)
 
 
 def _elements(elements: list[Data], path: str, field: str | None, earlier: list[Data]) -> Iterator[tuple[str, _Member]]:

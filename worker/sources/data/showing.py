@@ -1,14 +1,14 @@
 """Values and their paths as people read them."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from itertools import islice
 
-from shared.text import did_you_mean, shorten
+from shared.text import SHORTENED, did_you_mean, shorten
 from worker.sources.data.parsing import Data, stored
 
 LONGEST_PATH = 300
-LONGEST_VALUE = 5000
+LONGEST_VALUE = 25_000  # more than a call may carry, so that a value is refused there and never cut
 
 _UNFIT = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff]")
 _ODD = re.compile(r'[.\[\]"*\x00-\x1f\ud800-\udfff]|^[\s/$]|\s$|^$')
@@ -52,6 +52,19 @@ def as_text(value: Data, most: int | None = None) -> str:
 def shown(value: Data) -> str:
     text = as_text(value, LONGEST_VALUE)
     return shorten(text if text.strip() else stored(value), LONGEST_VALUE)
+
+
+def whole_text(value: Data, shown_text: str) -> str:
+    """All the plain values in a value that `shown` had to cut, for searching. Empty if nothing was cut."""
+    return "\n".join(map(bare, leaves(value))) if shown_text.endswith(SHORTENED) else ""
+
+
+def leaves(value: Data) -> Iterator[Data]:
+    if not isinstance(value, dict | list):
+        yield value
+        return
+    for child in value.values() if isinstance(value, dict) else value:
+        yield from leaves(child)
 
 
 def choices(wanted: str, keys: Collection[str]) -> str:

@@ -4,7 +4,7 @@ from shared.changes import Change
 from shared.text import count, shorten
 from shared.watches import Spec
 from worker.failures import Unreadable
-from worker.matching import is_ignored
+from worker.matching import rule_for_item
 from worker.sources.base import Comparison, Item, Reading, Source
 from worker.sources.feed import memory, news
 from worker.sources.feed.entries import items_of
@@ -41,26 +41,32 @@ class Feed(Source):
         listed: list[Item] = []
         unknown: list[Item] = []
         edits: list[Change] = []
+        ignored: list[Change] = []
         for place, entry in enumerate(reading.items):
             if place in pairs:
                 item = seen[pairs[place]]
                 listed.append(memory.renewed(item, entry))
-                if spec.edits and not _ignored(entry, spec) and (edit := news.edited(item, entry)):
-                    edits.append(edit)
+                if spec.edits and (edit := news.edited(item, entry)):
+                    if rule := _rule_for(entry, spec):
+                        ignored.append(edit.model_copy(update={"ignored_by": rule}))
+                    else:
+                        edits.append(edit)
             else:
                 listed.append(memory.admitted(entry, ids))
-                if not _ignored(entry, spec):
+                if rule := _rule_for(entry, spec):
+                    ignored.append(news.appeared(listed[-1]).model_copy(update={"ignored_by": rule}))
+                else:
                     unknown.append(listed[-1])
         old = {item.id for item in news.backlog(unknown, seen, familiar=10 * len(pairs) > len(listed))}
         changes = [news.appeared(item) for item in unknown if item.id not in old] + edits
         remark = f"The feed was rebuilt. I did not list {count(len(old), 'item')} with old dates." if old else None
         taken = set(pairs.values())
         absent = [item for place, item in enumerate(seen) if place not in taken]
-        return Comparison(changes, listed + memory.departed(absent, len(listed)), remark)
+        return Comparison(changes, listed + memory.departed(absent, len(listed)), remark, ignored)
 
     def text(self, kept: list[Item], spec: Spec) -> str:
         listed = memory.latest_first([item for item in kept if "left" not in item.marks])
-        return "\n".join(_words(item) for item in listed if not _ignored(item, spec))
+        return "\n".join(_words(item) for item in listed if not _rule_for(item, spec))
 
     def itemised(self, spec: Spec) -> bool:
         return True
@@ -70,5 +76,8 @@ def _words(item: Item) -> str:
     return f"{item.marks.get('title', '')}\n{item.text}".strip()
 
 
-def _ignored(item: Item, spec: Spec) -> bool:
-    return bool(spec.ignore) and is_ignored(_words(item), spec.ignore)
+def _rule_for(item: Item, spec: Spec) -> str | None:
+    """An exact rule names the title."""
+    if not spec.ignore:
+        return None
+    return rule_for_item(_words(item), spec.ignore) or rule_for_item(item.marks.get("title", ""), spec.ignore)

@@ -15,7 +15,6 @@ from worker.sources.lines import without_relative_times
 from worker.sources.links import without_tracking
 
 LONGEST_TITLE = 500
-LONGEST_TEXT = 5000
 LONGEST_LINK = 2000
 
 _ORIGIN = re.compile(r"https?://(?:www\.)?([^/?#]+)", re.I)
@@ -71,7 +70,7 @@ def items_of(channel: Channel) -> list[Item]:
 
 
 def gist(item: Item) -> str:
-    """Stands for the whole text, also where that is not stored."""
+    """Stands for the text, also where that is no longer stored, or only its beginning."""
     return item.marks.get("gist") or fingerprint(without_relative_times(item.text))
 
 
@@ -87,9 +86,9 @@ def _item(entry: Entry, home: str) -> Item:
         # The site's own address says nothing about an item, even if the feed holds only one.
         "guid": "" if is_address and _is_home(guid, home) else fingerprint(guid),
         "home": "yes" if link and _is_home(address(link), home) else "",
-        "gist": fingerprint(without_relative_times(entry.text)) if len(entry.text) > LONGEST_TEXT else "",
     }
-    text = shorten(entry.text, LONGEST_TEXT)
+    # The rest of a long title must stay searchable.
+    text = entry.text if len(entry.title) <= LONGEST_TITLE else f"{entry.title}\n{entry.text}".strip()
     id_ = fingerprint("\n".join([*marks.values(), text]))
     return Item(id=id_, text=text, marks={name: mark for name, mark in marks.items() if mark})
 

@@ -5,7 +5,7 @@ from statistics import median_high
 from shared.changes import Change
 from shared.text import shorten
 from worker.sources.base import Item
-from worker.sources.feed.entries import LONGEST_TEXT, gist
+from worker.sources.feed.entries import gist
 from worker.sources.lines import changed_lines, without_relative_times
 
 LEAST_ARCHIVE = 10  # items older than all that are known
@@ -26,12 +26,10 @@ def edited(old: Item, new: Item) -> Change | None:
     titles = old.marks.get("title", ""), new.marks.get("title", "")
     if titles[0] != titles[1] and without_relative_times(titles[0]) != without_relative_times(titles[1]):
         was, now = [titles[0]], [titles[1]]
-    if (old.text, old.marks.get("gist")) != (new.text, new.marks.get("gist")) and gist(old) != gist(new):
+    if old.text != new.text and gist(old) != gist(new):
         changes = changed_lines(old.text.splitlines(), new.text.splitlines())
         was += [change.old for change in changes]
         now += [change.new for change in changes]
-        if not changes and "gist" in new.marks:
-            now.append(f"(The text changed after its first {LONGEST_TEXT:,} characters.)")
     before, after = "\n".join(filter(None, was)), "\n".join(filter(None, now))
     if not before and not after:
         return None

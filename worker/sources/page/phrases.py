@@ -106,6 +106,8 @@ ERROR = _heading(r"""
     |(?:an? )?(?:unexpected |internal )?error (?:has )?occurred.*|(?:but |looks like )?something went wrong.*
     |error establishing a database connection|there has been a critical error.*|no healthy upstream
     |upstream connect error.*|web server is down|(?:es ist )?ein fehler (?:ist )?aufgetreten|une erreur est survenue
+    |(?:database|db|sql|mysql) (?:connection )?(?:error|fail(?:ed|ure)|(?:is )?(?:unavailable|down))(?::.*)?
+    |datenbankfehler|fehler beim aufbau einer datenbankverbindung|erreur lors de la connexion à la base de données
     |backend fetch failed|(?:this )?domain (?:name )?(?:has expired|is for sale|is parked)
     |welcome to nginx|apache2 \w+ default page.*|(?:this )?account (?:has been )?suspended)
 """)
@@ -123,6 +125,8 @@ EXCUSE = _words(r"""
     something(?:'s| has)? (?:went|gone) wrong|error (?:has )?occurred|(?:encountered|been|was) an? (?:\w+ )?error
     |technical (?:difficult|problem|issue)|too many (?:requests|connections)|sqlstate\[|\.php on line \d
     |(?:could not|unable to|failed to) connect to (?:the )?(?:database|server|mysql)|updating (?:our|the) (?:store|site)
+    |(?:can ?not|can't|couldn't|error) connect(?:ing)? to (?:the |local )?(?:database|db|mysql|postgres)
+    |(?:database|db) connection (?:error|failed)|^connection failed: |\b(?:pdo|sql)exception\b|\boperationalerror\b
     |etwas (?:ist )?schief ?ge|fehler (?:ist )?aufgetreten|technische\w* (?:problem|störung|fehler)
     |erreur (?:\w+ )?(?:est survenue|s'est produite)|(?:producido|ocurrido|ocurrió) un error|algo (?:salió|ha ido) mal
     |verificato un errore|qualcosa è andato storto|ocorreu um erro|algo deu errado|iets mis ?gegaan|fout opgetreden

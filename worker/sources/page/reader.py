@@ -83,13 +83,14 @@ def _priced(price: Price, feed: str | None) -> Reading:
     return reading([written], summary=summary, amount=price.amount, feed=feed)
 
 
-def _selected(parts: list[Part], lines: list[str], spec: Spec, feed: str | None) -> Reading:
+def _selected(parts: list[Part], by_part: list[list[str]], spec: Spec, feed: str | None) -> Reading:
+    lines = [line for part in by_part for line in part]
     if spec.condition and spec.condition.test == "exists":
         if parts == [Text("false")]:
             raise Missing(f"“{spec.select}” is false on the page.")
         return reading(lines or ["(an element without text)"], feed=feed)
     if lines and not all(map(is_placeholder, lines)):
-        return reading(lines, feed=feed)
+        return reading(lines, part_sizes=[len(part) for part in by_part if part], feed=feed)
     if not lines and all(is_emptied_list(part, new_only=spec.new_only) for part in parts):
         hint = "" if spec.browser else " If a browser shows entries there, add `in browser`."
         return reading([], summary=f"The list is empty.{hint}", feed=feed)

@@ -55,13 +55,14 @@ def nearest(wanted: Callable[[LexborNode], object]) -> Callable[[LexborNode], Le
     return search
 
 
-def lines_in(parts: list[Part], base: str) -> list[str]:
+def lines_in(parts: list[Part], base: str) -> list[list[str]]:
+    """The lines of each part."""
     lines = []
     for part in parts:
         if isinstance(part, Text):
-            lines += tidy_lines(absolute(part.value, base) if part.is_address and part.value else part.value)
+            lines.append(tidy_lines(absolute(part.value, base) if part.is_address and part.value else part.value))
         else:
-            lines += lay_out(part.html or "")
+            lines.append(lay_out(part.html or ""))
     return lines
 
 

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from shared.text import shorten
 from shared.watches import Spec
 from worker.failures import Missing, Refusal, Unreadable
+from worker.sources.base import BotCheck, ErrorPage, NotFoundPage
 from worker.sources.page import phrases
 from worker.sources.page.layout import absolute, lines_of
 from worker.sources.page.view import View
@@ -25,7 +26,7 @@ _HOME = re.compile(r"/*(?:(?:index|default|home|start)(?:\.\w+)?|[a-z]{2}(?:[-_]
 
 def refuse_walls(view: View) -> None:
     if view.answer.headers.get("cf-mitigated") or view.answer.headers.get("x-amzn-waf-action") or _is_bot_check(view):
-        raise Unreadable("the site shows a bot check instead of the page. Look for a feed or an API that it offers.")
+        raise BotCheck("the site shows a bot check instead of the page. Look for a feed or an API that it offers.")
     if _is_sign_in(view):
         fix = (
             f"The login of the connection “{view.spec.using}” may have expired; ask the operator to renew it."
@@ -39,11 +40,11 @@ def refuse_walls(view: View) -> None:
             "Ask the operator for a connection with the consent cookie, then add `using CONNECTION`."
         )
     if view.size < _WITH_SURROUNDINGS and (heading := view.says(phrases.NOT_FOUND)) and _is_within(view, _SHORT):
-        raise Missing(f"the page says “{heading}”. Check its address.")
+        raise NotFoundPage(f"the page says “{heading}”. Check its address.")
     if _leads_home(view):
         raise Missing("it redirects to the site's home page. Check its address.")
     if view.size < _WITH_SURROUNDINGS and (heading := _error_heading(view)):
-        raise Unreadable(f"the site shows an error or maintenance page (“{heading}”).")
+        raise ErrorPage(f"the site shows an error or maintenance page (“{heading}”).")
 
 
 def refuse_blank(view: View) -> None:

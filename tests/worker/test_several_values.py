@@ -1,0 +1,133 @@
+"""Conditions on several values, and on several phrases."""
+
+import json
+
+import pytest
+import sqlalchemy as sa
+
+from shared.tables import Watch
+from tests.support.rounds import kinds
+
+
+def as_json(values):
+    return json.dumps({"issues": [{"id": number, "level": value} for number, value in enumerate(values)]})
+
+
+def as_page(values):
+    return "<h1>Issues</h1>" + "".join(f'<p class="level">{value.replace(" ", "<br>")}</p>' for value in values)
+
+
+def as_csv(values):
+    return "id,level\n" + "".join(f"{number},{value}\n" for number, value in enumerate(values))
+
+
+def as_xml(values):
+    issues = "".join(f"<issue><id>{number}</id><level>{value}</level></issue>" for number, value in enumerate(values))
+    return f'<?xml version="1.0"?><issues xmlns="urn:tracker">{issues}</issues>'
+
+
+FORMATS = {
+    "json": ("issues[*].level", as_json, "application/json"),
+    "page": (".level", as_page, "text/html"),
+    "csv": ("level", as_csv, "text/csv"),
+    "xml": ("//issue/level", as_xml, "application/xml"),
+}
+
+
+@pytest.fixture(params=FORMATS)
+def told(request, rounds):
+    """Watch with this condition, and serve each list of values. Returns what is told after the baseline."""
+    select, write, media_type = FORMATS[request.param]
+
+    def story(condition, *states):
+        rounds.add(f'select "{select}" {condition}')
+        said = [kinds(rounds.check(write(state), after=30, **{"Content-Type": media_type})) for state in states]
+        assert "failed" not in rounds.outcomes
+        return said[1:]
+
+    return story
+
+
+def test_is_tells_of_each_further_value_that_matches(told):
+    states = ["Low", "Low"], ["Low", "Highest"], ["High", "Highest"], ["Highest", "Highest"], ["Low", "Highest"]
+    assert told('when is "Highest"', *states) == [["alert"], [], ["alert"], []]
+
+
+def test_not_holds_while_any_value_differs(told):
+    states = ["ok", "ok"], ["ok", "slow"], ["ok", "down"], ["down", "down"], ["ok", "OK"]
+    assert told('when not "ok"', *states) == [["alert"], [], ["alert"], ["cleared"]]
+
+
+def test_values_that_together_spell_the_phrase_match(told):
+    assert told('when is "In stock"', ["Sold", "out"], ["In", "stock"]) == [["alert"]]
+
+
+def test_a_part_of_one_value_does_not_match(told):
+    assert told('when is "ready"', ["new", "new"], ["not ready", "new"], ["not ready", "ready"]) == [[], ["alert"]]
+
+
+def test_contains_tells_of_the_second_phrase_while_the_first_is_there(told):
+    states = ["x", "x"], ["Oslo", "x"], ["Oslo", "y"], ["Oslo", "Bergen"], ["z", "Bergen"], ["Oslo", "Bergen"]
+    assert told('when contains "Oslo" or "Bergen"', *states) == [["alert"], [], ["alert"], [], ["alert"]]
+
+
+def test_gone_waits_until_none_of_its_phrases_is_left(told):
+    states = ["Sold out", "x"], ["Unavailable", "x"], ["In stock", "x"]
+    assert told('when gone "Sold out" or "Unavailable"', *states) == [[], ["alert"]]
+
+
+def test_an_empty_list_has_no_value_that_is_not_ok(rounds):
+    [confirmation] = rounds.watch('select "issues[*].level" when not "ok"', as_json([]))
+    assert not confirmation.holds
+
+
+def test_a_phrase_that_is_there_at_the_start_does_not_hide_the_other(rounds):
+    rounds.watch('when contains "Oslo" or "Bergen"', "<p>Oslo</p><p>Seats: 4</p>")
+    [alert] = rounds.check("<p>Oslo, again</p><p>Seats: 4</p><p>Bergen</p>")
+    assert alert.changes[0].new == "Bergen"
+
+
+def test_a_further_match_has_to_last_too(rounds):
+    rounds.watch('select "issues[*].level" when not "ok" for at least 10m', as_json(["down", "ok"]))
+    states = ["down", "down"], ["down", "ok"], ["down", "down"], ["down", "down"]
+    assert [kinds(rounds.check(as_json(state), after=10)) for state in states] == [[], [], [], ["alert"]]
+
+
+def test_an_edit_does_not_tell_of_matches_that_were_there(rounds):
+    rounds.watch('when contains "Oslo"', "<p>Oslo</p><p>Bergen</p>")
+    rounds.edit('when contains "Oslo" or "Bergen" or "Bodø"')
+    assert kinds(rounds.run()) == ["confirmation"]
+    assert kinds(rounds.check("<p>Oslo</p><p>Bergen</p><p>Bodø</p>")) == ["alert"]
+
+
+def store_as_first_release(rounds, **state):
+    cursor = json.loads(rounds.row.cursor)
+    with rounds.db.write() as session:
+        session.exec(sa.update(Watch).values(cursor=json.dumps({key: cursor[key] for key in ("kind", "body")} | state)))
+
+
+def test_a_stored_watch_that_wrongly_held_tells_of_its_first_real_failure(rounds):
+    rounds.watch('select "issues[*].level" when not "ok"', as_json(["ok", "ok"]))
+    store_as_first_release(rounds, holds=True, fired=True)
+    assert kinds(rounds.check(as_json(["ok", "down"]))) == ["alert"]
+
+
+def test_a_stored_watch_that_never_fired_tells_of_the_value_that_it_missed(rounds):
+    rounds.watch('select "issues[*].level" when is "Highest"', as_json(["Low", "Highest"]))
+    store_as_first_release(rounds)
+    assert kinds(rounds.check()) == ["alert"]
+    assert rounds.check() == []
+
+
+@pytest.mark.parametrize(
+    ("select", "reading"), [("level", "Low\nHigh"), ("count(//issue)", "2"), ("/issues/issue[2]", "1 High")]
+)
+def test_select_reads_xml_by_name_or_xpath(rounds, select, reading):
+    [confirmation] = rounds.watch(f'select "{select}"', as_xml(["Low", "High"]), **{"Content-Type": "text/xml"})
+    assert confirmation.reading == reading
+
+
+@pytest.mark.parametrize(("select", "cause"), [("//[", "not a valid XPath"), ("owner", "matches no value")])
+def test_a_wrong_selection_in_xml_says_why(rounds, select, cause):
+    [ended] = rounds.watch(f'select "{select}"', as_xml(["Low"]), **{"Content-Type": "text/xml"})
+    assert cause in ended.reason
