@@ -92,7 +92,7 @@ def zipped(files, folder=""):
 def test_urlwatch_jobs_are_carried_or_reported_and_no_secret_is_repeated(mover):
     ran = mover.imports(JOBS)
     assert mover.sentences() == [
-        'https://a.example/ select "#main .price" ignore "Updated*ago" ignore "Visitors" new only named "2024"',
+        'https://a.example/ select "#main .price" ignore "*Updated*ago*" ignore "Visitors" new only named "2024"',
         'https://b.example/ select "//h1" in browser',
         'https://c.example/api select ".items[].name"',
     ]
@@ -162,7 +162,7 @@ def test_the_limit_counts_unpacked_settings_and_not_snapshots(mover, monkeypatch
 
 
 def test_only_plain_patterns_and_paths_are_carried():
-    assert plain_texts(r"(?i)^.*v1\.2.*beta.*$", wildcards=True) == ["v1.2*beta"]
+    assert plain_texts(r"(?i)^.*v1\.2.*beta.*$", wildcards=True) == ["*v1.2*beta*"]
     assert plain_texts("(a|b c)", wildcards=False) == ["a", "b c"]
     assert not any(plain_texts(one, wildcards=True) for one in ("", ".*", "a|", "^a", r"\d", "a.b", "a?", "x(a|b)"))
     assert plain_texts("a.*b", wildcards=False) is None
