@@ -105,6 +105,10 @@ class Audiences:
 
     # When something is to be shown.
 
+    def may_be_private(self, mandate: Mandate) -> bool:
+        """No I/O. An edited watch may have read a private source before."""
+        return mandate.version > 1 or bool(private_sources(mandate.spec, self._config))
+
     def consent(self, id_: int) -> Consent:
         with self._db.read() as session:
             return self._records.get(session, id_) or Consent()
@@ -113,20 +117,21 @@ class Audiences:
         return private_sources(mandate.spec, self._config) | consent.earlier_sources
 
     def exposed(
-        self, sources: set[PrivateSource], channel: str, consent: Consent, fresh: bool = False
+        self, sources: set[PrivateSource], channel: str, consent: Consent, known: dict[str, Channel]
     ) -> set[Exposure] | None:
         """What still needs consent in this channel, or None if Slack shows the bot no such channel.
 
-        An empty answer is always fresh from Slack. Others are reused, since held messages keep asking.
+        `known` has the channels that the caller has just asked Slack about, and is added to. An older answer is used
+        only if it holds the message back, since held messages keep asking.
         """
         if not sources or _is_direct(channel):
             return set()
-        if channel in self._seen and not fresh:
+        if channel in self._seen and channel not in known:
             at, seen = self._seen[channel]
             still = exposures(sources, channel, readers_of(seen)) - consent.allowed
             if still and seen.visible and self.clock() - at < RECENT:
                 return still
-        seen = self._look_at(channel)
+        seen = known[channel] = known.get(channel) or self._look_at(channel)
         return exposures(sources, channel, readers_of(seen)) - consent.allowed if seen.visible else None
 
     def private(self, mandates: Iterable[Mandate]) -> list[Mandate]:

@@ -67,7 +67,7 @@ def _decide(services: Services, command: Command) -> Drawn:
     sources = audiences.sources(mandate, consent)
     if channel != current:
         sources = {source for source in sources if source.kind == "mail"}
-    exposed = audiences.exposed(sources, channel, consent, fresh=True)
+    exposed = audiences.exposed(sources, channel, consent, {channel: services.workspace.channel(channel)})
     if exposed is None and choice == "allow":
         raise Problem(f"I am not in <#{channel}> any more, so I cannot see who reads it. Nothing was changed.")
     if exposed == set():
@@ -97,7 +97,7 @@ def _move(services: Services, command: Command, mandate: Mandate) -> Drawn:
 def _choices(services: Services, mandate: Mandate) -> list[Json]:
     """The question once more, after a move was refused."""
     audiences, consent = services.audiences, services.audiences.consent(mandate.id)
-    exposed = audiences.exposed(audiences.sources(mandate, consent), mandate.channel, consent)
+    exposed = audiences.exposed(audiences.sources(mandate, consent), mandate.channel, consent, {})
     return draw_question(mandate, mandate.channel, exposed).blocks if exposed else []
 
 

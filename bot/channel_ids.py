@@ -1,5 +1,7 @@
 """Slack gives a private channel a new id when it is shared. Ended watches, tasks and cards still name the old one."""
 
+from collections.abc import Collection
+
 from bot.sealing import SealedRecords
 from shared.database import Database
 from shared.values import ChannelId, Value
@@ -17,6 +19,11 @@ class ChannelIds:
         with self._db.read() as session:
             successor = self._records.get(session, channel)
         return successor.channel if successor else channel
+
+    def earlier(self, channels: Collection[str]) -> list[str]:
+        """The ids that these channels had before."""
+        with self._db.read() as session:
+            return [old for old, successor in self._records.all(session).items() if successor.channel in channels]
 
     def change(self, old: str, new: str) -> None:
         with self._db.write() as session:

@@ -14,6 +14,7 @@ from sqlmodel import Session
 
 from bot import watches
 from bot.courier import Courier, Letter
+from bot.drawing.alerts import thread_pages
 from bot.drawing.cards import draw_card
 from bot.drawing.notices import draw_gate_notice
 from bot.letters import Held, NotYet, compose
@@ -115,18 +116,23 @@ class Deliverer:
     def _finish(
         self, row: Outbox, ts: str, thread: str | None, topic: str | None, rest: Alert | None, session: Session
     ) -> None:
-        if queues.finish(session, row, ts=ts, thread=thread, topic=topic) and rest:
-            more = Outbox(
-                key=f"{row.key}+",
+        if not (queues.finish(session, row, ts=ts, thread=thread, topic=topic) and rest):
+            return
+        now = self._clock()
+        pages = [
+            Outbox(
+                key=f"{row.key}+{number or ''}",
                 lane=row.lane,
-                created_at=(now := self._clock()),
+                created_at=now,
                 due_at=now,
                 mandate=row.mandate,
-                message=rest.model_dump_json(),
+                message=page.model_dump_json(exclude={"changes": {"__all__": {"facts", "noise"}}}),
                 thread=thread or ts,
                 version=row.version,
             )
-            insert_new(session, more)
+            for number, page in enumerate(thread_pages(rest))
+        ]
+        insert_new(session, *pages)
 
     def _postponed(self, row: Outbox, delivery: Delivery) -> Record:
         until = self._clock() + timedelta(seconds=delivery.wait)

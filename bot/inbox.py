@@ -42,6 +42,7 @@ class Command(Value):
     about: About = "watch"
     pressed: bool = False  # it comes from a button
     message_at: float | None = None  # when the button's message was posted: its ts
+    switches: int | None = None  # of a task, when its button was drawn
     from_home: bool = False  # it comes from the Home tab's form, and the tab shows the result
 
 

@@ -10,6 +10,7 @@ from slack_bolt import Ack, App
 from slack_bolt.authorization import AuthorizeResult
 
 from bot import commands, watch_form
+from bot.channel_changes import listen_for_channel_changes
 from bot.commands.context import Services
 from bot.drawing.blocks import reply
 from bot.home import listen_for_home
@@ -89,6 +90,7 @@ def create_bolt(services: Services, inbox: Inbox, signing_secret: str | None) ->
         ack()
 
     listen_for_presses(app, services)
+    listen_for_channel_changes(app, services, inbox)
     listen_for_home(app, services)
     listen_for_tasks(app, services, inbox)
     return app

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
+from sqlalchemy.exc import DBAPIError
+
 from bot.audiences import REMIND_AFTER, Audiences
 from bot.channel_ids import ChannelIds
 from bot.commands.context import Services
@@ -11,7 +13,7 @@ from bot.courier import Letter
 from bot.drawing.blocks import reply
 from bot.privacy import Exposure
 from bot.tasks.messages import TaskCourier
-from bot.workspace import SlackUnavailable
+from bot.workspace import Channel, SlackUnavailable
 from shared.errors import Problem
 from shared.gate_client import GateUnavailable
 from shared.logs import log
@@ -34,12 +36,18 @@ class RoutingCourier(TaskCourier):
 
     def deliver(self, letter: Letter) -> Delivery:
         delivery = self._intercept(letter) or self._send(letter)
-        if delivery.error == "channel_not_found" and (new := self._ids.current(letter.channel)) != letter.channel:
+        if delivery.error == "channel_not_found" and (new := self._current_id(letter.channel)) != letter.channel:
             place = Place(channel=new, ts=letter.place.ts) if letter.place else None
             return self.deliver(replace(letter, channel=new, place=place))
         if delivery.error in NEEDS_A_PERSON and letter.fallback:
             return self.deliver(_redirected(letter, letter.fallback))
         return delivery
+
+    def _current_id(self, channel: str) -> str:
+        try:
+            return self._ids.current(channel)
+        except DBAPIError:  # cards and the watchdog's reports are delivered without the main database too
+            return channel
 
     def _send(self, letter: Letter) -> Delivery:
         if letter.place:
@@ -48,18 +56,21 @@ class RoutingCourier(TaskCourier):
 
     def _intercept(self, letter: Letter) -> Delivery | None:
         """None if it may be sent as it is. Whenever that cannot be told, it waits."""
+        known: dict[str, Channel] = {}
         try:
             for mandate in letter.about:
-                if delivery := self._check(letter, mandate):
+                if delivery := self._check(letter, mandate, known):
                     return delivery
-        except (SlackUnavailable, GateUnavailable, Problem) as error:
-            log.warning("could not check a channel's audience", channel=letter.channel, error=str(error))
+        except (SlackUnavailable, GateUnavailable, Problem, DBAPIError) as error:
+            log.warning("could not check a channel's audience", channel=letter.channel, error=str(error)[:200])
             if isinstance(error, SlackUnavailable) and error.wait:
                 return Delivery(wait=error.wait)
             return Delivery(wait=backoff(letter.failures + 1, most=60), error="audience_unknown")
         return None
 
-    def _check(self, letter: Letter, mandate: Mandate) -> Delivery | None:
+    def _check(self, letter: Letter, mandate: Mandate, known: dict[str, Channel]) -> Delivery | None:
+        if not self._audiences.may_be_private(mandate):
+            return None
         consent = self._audiences.consent(mandate.id)
         if not (sources := self._audiences.sources(mandate, consent)):
             return None
@@ -70,7 +81,7 @@ class RoutingCourier(TaskCourier):
         if letter.proposed_channel:
             shown.setdefault(letter.proposed_channel, {source for source in sources if source.kind == "mail"})
         for channel, there in shown.items():
-            exposed = self._audiences.exposed(there, channel, consent)
+            exposed = self._audiences.exposed(there, channel, consent, known)
             if exposed is None and channel == letter.channel:
                 return Delivery(wait=backoff(letter.failures + 1, most=300), error="channel_not_found")
             if exposed:

@@ -36,6 +36,11 @@ class SealedRecords(Generic[V]):
             wanted[row.key]: value for query in queries for row in session.exec(query) if (value := self._open(row))
         }
 
+    def all(self, session: Session) -> dict[str, V]:
+        prefix = self._key("")
+        rows = session.exec(select(SealedRecord).where(col(SealedRecord.key).startswith(prefix)))
+        return {row.key.removeprefix(prefix): value for row in rows if (value := self._open(row))}
+
     def put(self, session: Session, key: object, value: V) -> None:
         sealed = seal_for(self._key(key), self._secret).encrypt(value.model_dump_json().encode())
         session.merge(SealedRecord(key=self._key(key), sealed=sealed.decode()))

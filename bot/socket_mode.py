@@ -1,43 +1,115 @@
-"""The connection to Slack in Socket Mode."""
+"""The connection to Slack in Socket Mode.
 
-import socket
+slack_sdk's own client is not used: it takes the end of a connection without a close frame for silence, and spins.
+"""
+
+import json
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
+from typing import Any
 
 from slack_bolt import App
-from slack_bolt.adapter.socket_mode.internals import run_bolt_app, send_response
-from slack_sdk.socket_mode.builtin import SocketModeClient
-from slack_sdk.socket_mode.builtin.connection import Connection
-from slack_sdk.socket_mode.client import BaseSocketModeClient
+from slack_bolt.adapter.socket_mode.internals import run_bolt_app
 from slack_sdk.socket_mode.request import SocketModeRequest
+from websockets.exceptions import ConnectionClosed, WebSocketException
+from websockets.sync.client import ClientConnection, connect
 
-from shared.slack import SlackError, token_problem
+from shared.logs import log
+from shared.queues import backoff
+from shared.slack import SlackError, error_code, retry_after, token_problem, will_pass
 
-
-class _Client(SocketModeClient):
-    def connect(self) -> None:
-        # Slack asks for a new connection every few hours. The library reads it only once the old one is closed, and
-        # closing waits for a read that blocks for three seconds: all the time that a press has.
-        if old := self.current_session:
-            old.close = partial(_close_at_once, old)  # type: ignore[method-assign]
-        super().connect()
+PING = 5  # seconds between pings, and for which the answer to one is awaited
+OVERLAP = 10  # seconds for which Slack may still use a connection that it has asked to have replaced
 
 
-def connect(bolt: App, app_token: str) -> SocketModeClient:
-    def handle(client: BaseSocketModeClient, request: SocketModeRequest) -> None:
-        send_response(client, request, run_bolt_app(bolt, request), 0)
+class SocketMode:
+    def __init__(self, bolt: App, app_token: str, stopping: threading.Event) -> None:
+        self._bolt, self._app_token, self._stopping = bolt, app_token, stopping
+        self._pool = ThreadPoolExecutor(32, "envelope")
+        self._connections: set[ClientConnection] = set()
 
-    client = _Client(app_token, bolt.logger, bolt.client, proxy=bolt.client.proxy, concurrency=32, ping_interval=5)
-    client.socket_mode_request_listeners.append(handle)
-    try:
-        client.connect()
-    except SlackError as error:
-        raise token_problem(error, bolt.client.base_url, "SLACK_APP_TOKEN") from None
-    return client
+    def start(self) -> None:
+        """Raises a Problem if Slack refuses the token. If it is only away, connecting goes on in the background."""
+        try:
+            first = self._open()
+        except (*SlackError, WebSocketException) as error:
+            if not will_pass(error):
+                raise token_problem(error, self._bolt.client.base_url, "SLACK_APP_TOKEN") from None
+            first = None
+        threading.Thread(target=self._stay_connected, args=(first,), name="socket", daemon=True).start()
+
+    def is_connected(self) -> bool:
+        return bool(self._connections)
+
+    def _open(self) -> threading.Event:
+        """The returned event is set once the new connection has to be replaced."""
+        client = self._bolt.client
+        url = client.apps_connections_open(app_token=self._app_token)["url"]
+        connection = connect(
+            url,
+            ssl=client.ssl if url.startswith("wss:") else None,
+            proxy=client.proxy if url.startswith("wss:") else None,
+            logger=self._bolt.logger,
+            ping_interval=PING,
+            ping_timeout=PING,
+            close_timeout=1,
+        )
+        self._connections.add(connection)
+        replace = threading.Event()
+        threading.Thread(target=self._read, args=(connection, replace), name="socket", daemon=True).start()
+        return replace
+
+    def _stay_connected(self, replace: threading.Event | None) -> None:
+        failures = 0
+        while not self._stopping.is_set():
+            if replace:
+                replace.wait()
+            try:
+                replace, failures = self._open(), 0
+            except (*SlackError, WebSocketException) as error:
+                if not failures:
+                    log.warning("could not connect to Slack, and will keep trying", error=error_code(error))
+                replace, failures = None, failures + 1
+                self._stopping.wait(retry_after(error) or backoff(failures, most=10 if will_pass(error) else 120) / 2)
+            else:
+                self._stopping.wait(0.5)  # in case each connection ends at once
+
+    def _read(self, connection: ClientConnection, replace: threading.Event) -> None:
+        ends_at = None
+        try:
+            with connection, suppress(ConnectionClosed, TimeoutError):
+                while True:
+                    received = connection.recv(None if ends_at is None else max(ends_at - time.monotonic(), 0))
+                    envelope = _parse(received)
+                    if envelope.get("type") == "disconnect":
+                        ends_at = time.monotonic() + OVERLAP
+                        replace.set()
+                    elif request := SocketModeRequest.from_dict(envelope):
+                        self._pool.submit(self._handle, connection, request)
+        finally:
+            self._connections.discard(connection)
+            replace.set()
+
+    def _handle(self, connection: ClientConnection, request: SocketModeRequest) -> None:
+        try:
+            response = run_bolt_app(self._bolt, request)
+            if response.status != 200:  # without an acknowledgement, Slack shows the failure or sends the event again
+                return
+            acknowledgement: dict[str, Any] = {"envelope_id": request.envelope_id}
+            if response.body:
+                acknowledgement["payload"] = _parse(response.body) or {"text": response.body}
+            connection.send(json.dumps(acknowledgement))
+        except ConnectionClosed:
+            log.warning("the connection to Slack ended before an acknowledgement")
+        except Exception:  # noqa: BLE001 - the one catch-all of an envelope
+            log.exception("could not handle an envelope")
 
 
-def _close_at_once(connection: Connection) -> None:
-    if sock := connection.sock:
-        with suppress(OSError):
-            socket.socket.shutdown(sock, socket.SHUT_RD)
-    connection.disconnect()
+def _parse(text: str | bytes) -> dict[str, Any]:
+    """Empty for anything but a JSON object."""
+    with suppress(ValueError):
+        if isinstance(value := json.loads(text), dict):
+            return value
+    return {}

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import AwareDatetime
 
 from shared.contracts import Allowance
-from shared.values import Value
+from shared.values import UserId, Value
 
 
 class TaskState(StrEnum):
@@ -58,6 +58,7 @@ class Steering(Value):
 
     answers: list[str] = []  # to its question, or as advice on resuming; emptied once taken
     budgets: Allowance | None = None  # in place of the contract's, once a person has extended one
+    switches: int = 0  # how often people have paused or resumed it. A button from before the last time is outdated
 
 
 class TaskUpdate(Value):
@@ -72,6 +73,7 @@ class TaskNews(Value):
 
     kind: Literal["task news"] = "task news"
     run: int
-    about: Literal["milestone", "question", "artifact", "invalidated", "blocked", "completed", "failed"]
+    about: Literal["milestone", "question", "artifact", "invalidated", "blocked", "completed", "failed", "steered"]
     title: str = ""
     text: str = ""
+    by: UserId | None = None  # who has steered somebody else's task; `title` says how

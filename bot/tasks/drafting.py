@@ -67,15 +67,17 @@ def start(context: Context) -> Drawn | None:
     draft = drafts.load(db, context.words, person.id)
     channel = destination(context, "me" if draft.channel == person.id else draft.channel, person.id)
     contract = draft.contract
-    mailbox = next((one.source for one in contract.reads if one.source.startswith("mail:")), None)
+    spec = Spec(source=TASK, contract=contract, zone=draft.zone)
     try:
-        for then in contract.actions or [None]:
-            check_wise(context, Spec(source=mailbox or TASK, then=then), channel)
+        check_wise(context, spec, channel)
+        for then in contract.actions:
+            check_wise(context, Spec(source=TASK, then=then), channel)
     except Unwise as warning:
         return drawn(say("⚠️ ", *prose(str(warning))), buttons(button("Start anyway", "draft:anyway", draft.digest)))
-    spec = Spec(source=TASK, contract=contract, zone=draft.zone)
     asked = Authorisation(key=f"{draft.key}:task", by=person, owner=person, channel=channel, spec=spec)
     mandate = context.services.gate.authorise(asked)
+    if context.confirmed:
+        context.services.audiences.accept_warning(person.id, mandate)
     if not (mandate.active and rows.start(db, mandate, context.now)) or mandate.spec != spec:
         return reply(f"That is task #{mandate.id} already, so nothing more was started. See `/task show {mandate.id}`.")
     return _in_place(context, drawn(say(f"Started task #{mandate.id}. Follow it in ", *place(channel), ".")))

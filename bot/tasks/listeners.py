@@ -67,6 +67,10 @@ def listen_for_tasks(app: App, services: Services, inbox: Inbox) -> None:
         verb = body["actions"][0]["action_id"].removeprefix("draft:")
         inbox.put(command.model_copy(update={"text": f"{verb} {command.text}"}))
 
+    def store_press(command: Command, _body: Json) -> None:
+        text, _, switches = command.text.partition("|")
+        inbox.put(command.model_copy(update={"text": text, "switches": int(switches) if switches.isdecimal() else 0}))
+
     def open_edit(command: Command, body: Json) -> None:
         form = forms.edit_form(drafts.load(services.db, command.text, command.user), _metadata(command))
         workspace.quick.views_open(trigger_id=body["trigger_id"], view=form)
@@ -77,7 +81,7 @@ def listen_for_tasks(app: App, services: Services, inbox: Inbox) -> None:
         form = forms.answer_form(command.text, question, f"{_metadata(command)} {digest_of(question)}")
         workspace.quick.views_open(trigger_id=body["trigger_id"], view=form)
 
-    on_press("task:.+", "task", lambda command, _: inbox.put(command))
+    on_press("task:.+", "task", store_press)
     on_press("draft:(start|anyway|cancel)", "draft", store_verb)
     on_press("draft:edit", "draft", open_edit)
     on_press("answer", "task", open_answer)

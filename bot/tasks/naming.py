@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from bot.channel_ids import ChannelIds
 from bot.commands.context import Context
 from bot.tasks import rows
 from shared.contracts import Contract
@@ -45,5 +46,8 @@ def _visible(context: Context, id_: int) -> Mandate | None:
         mandate, command = context.services.gate.mandate(id_), context.command
     except Problem:
         return None
-    seen = command.user == mandate.owner or command.channel == mandate.channel or mandate.channel in context.channels
-    return mandate if seen else None
+    if command.user == mandate.owner:
+        return mandate
+    channel = ChannelIds(context.services.db, context.services.secret).current(mandate.channel)
+    in_channel = command.channel == channel or channel in context.channels
+    return mandate if in_channel and context.services.audiences.visible(command.user, [mandate]) else None

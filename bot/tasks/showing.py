@@ -2,15 +2,16 @@
 
 from datetime import timedelta
 
+from bot.channel_ids import ChannelIds
 from bot.commands.context import Context
-from bot.drawing.blocks import Drawn, Json, body, bold, code, drawn, footnote, line, prose, quote, reply
+from bot.drawing.blocks import Drawn, Json, body, bold, code, drawn, footnote, line, prose, quote, reply, say
 from bot.drawing.cards import status
 from bot.tasks import listing, rows
 from bot.tasks.drawing.contracts import terms
-from bot.tasks.drawing.tasks import draw_task
+from bot.tasks.drawing.tasks import draw_task, legible
 from bot.tasks.naming import Named, named
 from shared.checks import worker_alive
-from shared.mandates import Mandate
+from shared.mandates import Mandate, Scope
 from shared.proposals import Card, State
 from shared.tables.tasks import Task
 from shared.tasks import ENDED
@@ -19,6 +20,7 @@ from shared.watches import TASK
 
 WEEK = timedelta(days=7)
 NO_WORKER = "⚠️ No worker is running, so no task is getting on. Tell the operator."
+HELD = "🔒 Its messages are held until its owner answers my direct message about who reads its channel."
 EXAMPLES = (
     "/task compare the price lists at acme.example/prices and bolt.example/list, and mail me a recommendation",
     "/task sum up this week's issues in github:acme/app and post it in #dev",
@@ -47,7 +49,10 @@ def help_() -> Drawn:
 
 def list_(context: Context) -> Drawn:
     db, gate = context.services.db, context.services.gate
-    return _listed(context, listing.with_tasks(db, gate, context.scope(), WEEK))
+    scope = context.scope()
+    earlier = ChannelIds(db, context.services.secret).earlier(scope.channels)
+    found = listing.with_tasks(db, gate, scope.model_copy(update={"channels": [*scope.channels, *earlier]}), WEEK)
+    return _listed(context, context.services.audiences.visible(context.command.user, found))
 
 
 def show(context: Context) -> Drawn:
@@ -56,15 +61,16 @@ def show(context: Context) -> Drawn:
         return _listed(context, [one.mandate])
     task = rows.load(context.services.db, one.mandate.id, one.run)
     return drawn(
+        say(HELD) if context.services.audiences.held([one.mandate]) else None,
         *draw_task(one.mandate, one.contract, task, context.now).blocks,
-        body(line(bold("Contract")), quote(visible(one.contract.goal)), *terms(one.contract)),
+        body(line(bold("Contract")), quote(legible(one.contract.goal)), *terms(one.contract)),
         actions(context, one, task),
     )
 
 
 def actions(context: Context, one: Named, task: Task) -> Json | None:
     """From the gate's record. That does not say which of a watch's tasks proposed an action, so its time has to."""
-    cards = context.services.gate.cards(context.scope(one.mandate.id))
+    cards = context.services.gate.cards(Scope(owner=one.mandate.owner, channels=[], id=one.mandate.id))
     if one.run:
         end = task.changed_at if task.state in ENDED else context.now
         cards = [card for card in cards if task.created_at <= card.proposal.seen_at <= end]

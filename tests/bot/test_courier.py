@@ -1,15 +1,18 @@
 """Delivery through the real Slack client, against the strict stand-in."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
 
-from bot.courier import Courier, Letter, Pace
+from bot.courier import SETTLE, Courier, Letter, Pace
 from bot.drawing.blocks import Drawn, button, buttons, drawn, reply, say
+from shared.parcels import Delivery
 from shared.slack import slack_client
 from tests.support.slack import small_workspace
 from tests.support.team import shown
+from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -129,3 +132,55 @@ def test_a_card_that_slack_will_not_draw_arrives_as_text_without_buttons(slack, 
     assert courier.deliver(replace(letter(), message=message)).place
     [posted] = slack.messages()
     assert (posted["text"], "approve" in str(posted.get("blocks"))) == ("Order 95", False)
+
+
+def test_a_post_that_outlasts_its_time_out_is_not_looked_for_until_it_can_have_appeared(slack, courier):
+    sent, courier._poster.timeout = letter(event_type="watchgate_card"), 0.05
+    slack.delay("chat.postMessage", 0.3)
+    assert courier.deliver(sent) == Delivery(wait=SETTLE, error="no_answer", unsure=True)
+    [late] = eventually(slack.messages)
+    assert courier.deliver(replace(sent, unsure=True)).place.ts == late["ts"]
+    assert len(slack.messages()) == 1
+
+
+@pytest.mark.parametrize("error", ["http_504", "request_timeout"])
+def test_a_time_out_on_slacks_side_is_given_as_long(slack, courier, error):
+    slack.fail("chat.postMessage", error)
+    assert courier.deliver(letter()).wait == SETTLE
+
+
+def test_a_letter_whose_lease_ran_out_during_its_post_is_not_posted_beside_it(slack, courier):
+    sent = letter()
+    slack.delay("chat.postMessage", 1)
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(courier.deliver, sent)
+        eventually(lambda: not slack._api.delays["chat.postMessage"])
+        second = courier.deliver(replace(sent, unsure=True))
+    assert first.result().place
+    assert second.place in (None, first.result().place)
+    assert len(slack.messages()) == 1
+
+
+@pytest.mark.parametrize("error", ["internal_error", "drop", "invalid_auth", "some_new_error"])
+def test_however_long_the_history_fails_nothing_is_repeated(slack, courier, error):
+    sent = letter()
+    courier.deliver(sent)
+    slack.fail("conversations.history", error)
+    assert courier.deliver(replace(sent, unsure=True, failures=500)).place is None
+    assert len(slack.messages()) == 1
+
+
+def test_a_message_from_a_worker_whose_clock_is_ahead_is_found_again(slack, courier):
+    sent = replace(letter(), since=time.time() + 300)
+    assert courier.deliver(sent).place == courier.deliver(replace(sent, unsure=True)).place
+
+
+@pytest.mark.parametrize("event_type", ["watchgate_card", "watchgate_task"])
+def test_a_deleted_message_is_posted_afresh_once_also_when_that_post_is_uncertain(slack, courier, event_type):
+    sent = letter(event_type=event_type)
+    place = courier.deliver(sent).place
+    slack.delete(place.channel, place.ts)
+    slack.fail("chat.postMessage", "service_unavailable", after_effect=True)
+    assert courier.deliver(replace(sent, place=place)).unsure
+    assert courier.deliver(replace(sent, place=place, unsure=True, message=reply("Done"))).place
+    assert [message["text"] for message in slack.messages()] == ["Done"]

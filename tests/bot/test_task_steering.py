@@ -45,7 +45,7 @@ def test_one_message_follows_the_task_to_its_end(tmp_path, storage):
         room.work("completed", news={"about": "completed", "text": "Bolt is cheaper"})
         room.deliverer.drain_parcels(wait=0)
         assert ("Completed" in shown(room.message), buttons(room.message), len(room.messages())) == (True, {}, 1)
-        assert [one.get("subtype") for one in room.thread()] == [None, "thread_broadcast"]
+        assert [one.get("subtype") for one in room.thread()] == [None, "thread_broadcast", "thread_broadcast"]
         assert not room.services.gate.mandate(1).active
         assert ("Completed" in room.ask("list", APPROVER), "advice is written" in room.ask("show 1")) == (True, True)
         assert "has ended" in room.ask("resume 1")
@@ -138,7 +138,7 @@ def test_pausing_resuming_and_extending(room):
     room.work("blocked", doing="The same error three times")
     room.ask("resume 1 try acme.example/list.pdf")
     budgets = CONTRACT.budgets.model_copy(update={"steps": 120, "hours": 120, "dollars": 5})
-    assert room.tasks()[0].steering == Steering(answers=["try acme.example/list.pdf"], budgets=budgets)
+    assert room.tasks()[0].steering == Steering(answers=["try acme.example/list.pdf"], budgets=budgets, switches=3)
     assert room.services.gate.mandate(1).spec.contract == CONTRACT
 
 
@@ -188,3 +188,53 @@ def test_other_peoples_tasks_are_neither_seen_nor_steered(room):
     room.claude.answer = lambda _: {"goal": "Answer a mail"}
     assert "Start this task?" in room.ask("answer 1 customer mail", BYSTANDER, "C03")
     assert [(task.state, task.paused, task.steering) for task in room.tasks()] == [("planned", False, Steering())]
+
+
+@pytest.mark.parametrize(
+    ("state", "command", "told"),
+    [
+        ({}, "pause 1", "@U01, @U02 paused task #1."),
+        ({"state": "blocked"}, "resume 1 try the PDF", "@U01, @U02 resumed task #1.\ntry the PDF"),
+        ({"state": "waiting", "question": "Which?"}, "answer 1 Bolt", "@U01, @U02 answered task #1.\nBolt"),
+        ({}, "extend 1 by 20 steps", "@U01, @U02 extended task #1.\nby 20 steps"),
+    ],
+)
+def test_the_owner_is_told_when_a_teammate_steers_the_task(room, state, command, told):
+    room.work(**state)
+    room.ask(command, APPROVER)
+    [news] = room.thread()
+    assert told in shown(news)
+    assert news["subtype"] == "thread_broadcast"
+    assert room.slack.messages(OWNER) == []
+
+
+def test_neither_the_owners_own_steering_nor_a_refused_one_is_announced(room):
+    room.ask("pause 1")
+    assert "paused already" in room.ask("pause 1", APPROVER)
+    assert room.thread() == []
+
+
+@pytest.mark.parametrize(("command", "did"), [("pause 1", "paused"), ("stop 1", "stopped")])
+def test_an_owner_who_has_left_the_channel_is_told_by_direct_message(room, command, did):
+    room.slack.channels["C01"].members.remove(OWNER)
+    room.ask(command, APPROVER)
+    [message] = room.slack.messages(OWNER)
+    assert f"@U02 {did} your task #1" in shown(message)
+
+
+def test_an_old_resume_button_does_not_undo_a_later_pause(room):
+    room.ask("pause 1")
+    room.ask("show 1")
+    old = room.last
+    room.press(room.message, "Resume")
+    room.ask("pause 1", APPROVER)
+    assert "after this button was shown" in room.press(old, "Resume")
+    assert room.tasks()[0].paused
+    assert "Resumed" in room.press(room.message, "Resume")
+
+
+def test_the_key_in_an_address_is_not_shown(room):
+    address = "https://acme.example/prices?api_key=Zx81mQ0pLk42VbN7"
+    room.work(doing=f"Read {address}", news={"about": "artifact", "title": "advice", "text": f"See ({address})."})
+    assert "acme.example/prices" in shown(room.thread())
+    assert "Zx81" not in str(room.slack.messages())

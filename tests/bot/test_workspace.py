@@ -108,3 +108,44 @@ def test_slack_is_trusted_where_python_finds_no_authorities(monkeypatch):
     context = slack_client("xoxb-unused", "https://slack.example/api/").ssl
     assert (ssl.create_default_context().get_ca_certs(), len(context.get_ca_certs()) > 50) == ([], True)
     assert (context.verify_mode, context.check_hostname) == (ssl.CERT_REQUIRED, True)
+
+
+@pytest.fixture
+def clock(slack):
+    clock = SimpleNamespace(now=0)
+    slack.clock = lambda: clock.now
+    return clock
+
+
+def listings(slack):
+    return [method for method, _ in slack.calls].count("users.conversations")
+
+
+def test_a_burst_of_listings_stays_within_slacks_limit_and_is_stale_for_a_minute_at_most(slack, clock):
+    workspace = Workspace(slack.bot_token, slack.api_url, slack.clock)
+    assert all("C02" in workspace.channels_of("U01") for _ in range(100))
+    assert slack.refusals == []
+    slack.channels["C02"].members.clear()
+    clock.now = 60
+    assert "C02" not in workspace.channels_of("U01")
+
+
+def test_outside_a_burst_leaving_a_channel_counts_at_once(slack, workspace):
+    assert "C02" in workspace.channels_of("U01")
+    slack.channels["C02"].members.clear()
+    assert "C02" not in workspace.channels_of("U01")
+
+
+def test_no_listing_is_asked_for_before_retry_after(slack, clock):
+    workspace = Workspace(slack.bot_token, slack.api_url, slack.clock)
+    for number in range(52):
+        slack.add_user(f"U1{number}", "somebody")
+    for number in range(50):
+        workspace.channels_of(f"U1{number}")
+    for clock.now, user in ((10, "U150"), (59, "U151")):
+        with pytest.raises(SlackUnavailable) as limited:
+            workspace.channels_of(user)
+        assert limited.value.wait == 60 - clock.now
+    assert listings(slack) == 51
+    clock.now = 60
+    assert workspace.channels_of("U150") == {}

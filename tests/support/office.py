@@ -7,13 +7,16 @@ from datetime import timedelta
 from sqlmodel import select
 
 from bot import commands
+from bot.answers import Answers
+from bot.audiences import Audiences
 from bot.commands.context import Services
-from bot.courier import Courier, Pace
+from bot.courier import Pace
 from bot.delivery import Deliverer
 from bot.digests.making import Digester
 from bot.digests.pages import Pages
 from bot.inbox import Command
 from bot.manifest import SCOPES
+from bot.routing import RoutingCourier
 from bot.workspace import Workspace
 from playground.slack import Slack
 from shared.changes import Change
@@ -32,7 +35,7 @@ class Office:
         self.keys, self.read = itertools.count(), set()
         monkeypatch.setattr(commands, "utcnow", self.clock)
         slack.next_ts, slack.rate_limit = lambda: f"{self.now.timestamp():.0f}.{next(self.keys):06}", False
-        self.workspace = Workspace(slack.bot_token, slack.api_url)
+        self.workspace = Workspace(slack.bot_token, slack.api_url, lambda: self.now.timestamp())
         self.services = Services(self.db, desk.client("bot"), self.workspace, desk.config)
         self.restart()
 
@@ -45,10 +48,13 @@ class Office:
 
     def restart(self):
         identity, gate = self.workspace.identity, self.services.gate
-        courier = Courier(self.workspace.client, identity["bot_id"])
+        services = self.services
+        services.answers = Answers(self.db, services.secret, self.workspace, self.clock)
+        services.audiences = Audiences(self.db, gate, self.workspace, services.config, services.secret, self.clock)
+        self.courier = courier = RoutingCourier(services)
         courier._pace = Pace(itertools.count().__next__)  # a second passes whenever it looks
         self.pages = Pages(self.db, "secret", courier, self.clock)
-        self.digester = Digester(self.db, gate, self.pages, identity["url"], self.clock)
+        self.digester = Digester(self.db, gate, self.pages, identity["url"], self.clock, audiences=services.audiences)
         self.deliverer = Deliverer(self.db, gate, courier, self.clock)
         self.wait()
 
@@ -97,7 +103,7 @@ class Office:
         return self.deliver()
 
     def deliver(self):
-        while self.deliverer.drain_outbox() or self.pages.drain():
+        while self.deliverer.drain_outbox() or self.pages.drain() or self.services.answers.drain():
             pass
         new = [one for one in self.slack.messages() if one["ts"] not in self.read]
         self.read |= {one["ts"] for one in new}

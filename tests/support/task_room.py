@@ -15,8 +15,8 @@ from bot.handling import handle
 from bot.inbox import Inbox
 from bot.listeners import create_bolt
 from bot.manifest import SCOPES
+from bot.routing import RoutingCourier
 from bot.tasks import rows
-from bot.tasks.messages import TaskCourier
 from bot.web import create_web
 from bot.workspace import Workspace
 from playground.slack import Slack
@@ -70,10 +70,10 @@ class TaskRoom:
     def __init__(self, desk, slack, asker):
         self.desk, self.slack, self.asker, self.claude, self.db = desk, slack, asker, asker.claude, asker.db
         self.keys, self.late = itertools.count(), []
-        self.workspace = Workspace(slack.bot_token, slack.api_url)
-        self.services = Services(self.db, desk.client("bot"), self.workspace, desk.config, self)
+        self.workspace = Workspace(slack.bot_token, slack.api_url, itertools.count(step=5).__next__)
+        self.services = Services(self.db, desk.client("bot"), self.workspace, desk.config, self, "secret")
         self.inbox = Inbox(self.db, "secret", self.workspace, partial(handle, self.services))
-        self.courier = TaskCourier(self.db, "secret", self.workspace.client, self.workspace.identity["bot_id"])
+        self.courier = RoutingCourier(self.services)
         self.courier._pace = Pace(itertools.count().__next__)  # a second passes whenever it looks
         self.deliverer = Deliverer(self.db, self.services.gate, self.courier, lambda: utcnow() + self.ahead)
         self.pool, self.ahead = ThreadPoolExecutor(2), utcnow().resolution
@@ -92,7 +92,7 @@ class TaskRoom:
         while self.inbox.drain():
             pass
         eventually(lambda: not run_next(self.db, self.asker.models) and all(one.done() for one in self.late))
-        while self.deliverer.drain_outbox():
+        while self.deliverer.drain_outbox() or self.services.answers.drain():
             pass
 
     def answer(self, user, act):

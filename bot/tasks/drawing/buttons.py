@@ -22,6 +22,11 @@ def task_button(label: str, text: str) -> Json:
     return button(label, f"task:{text.split()[0]}", text)
 
 
+def switch_button(label: str, task: Task) -> Json:
+    """Pause or Resume. It says what it was drawn from, so that an old one undoes nothing that came later."""
+    return task_button(label, f"{label.lower()} #{task.label}|{task.steering.switches}")
+
+
 def answer_button(task: Task) -> Json:
     return button("Answer", "answer", task.label, "primary")
 
@@ -47,7 +52,7 @@ def task_buttons(mandate: Mandate, contract: Contract, task: Task, now: datetime
     return buttons(
         answer_button(task) if asks(mandate, task) else None,
         extend_button(contract, task, name, now) if name else None,
-        task_button("Resume", f"resume {number}") if task.paused or (halted and not name) else None,
-        None if halted else task_button("Pause", f"pause {number}"),
+        switch_button("Resume", task) if task.paused or (halted and not name) else None,
+        None if halted else switch_button("Pause", task),
         task_button("Stop", f"stop {number}") | {"style": "danger", "confirm": sure},
     )

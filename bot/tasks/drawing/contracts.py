@@ -23,6 +23,7 @@ from bot.drawing.blocks import (
 from bot.drawing.watches import fact
 from bot.tasks.budgets import in_words
 from bot.tasks.drafts import Draft
+from bot.tasks.drawing.tasks import legible
 from shared.contracts import Contract, Criterion, Readable, Then
 from shared.text import visible
 from shared.watches import service_of
@@ -64,7 +65,7 @@ def terms(contract: Contract, suggested: Collection[Readable | Then] = ()) -> li
         return [" ⚠️ ", styled("the model's own suggestion", "italic")] if part in suggested else []
 
     return [
-        *_listed("Not to do", [[visible(one)] for one in contract.non_goals], ""),
+        *_listed("Not to do", [[legible(one)] for one in contract.non_goals], ""),
         *_listed("May read", [[*_readable(one), *marked(one)] for one in contract.reads], "nothing"),
         *_listed("May propose", [[*_action(one), *marked(one)] for one in contract.actions], "nothing"),
         *_listed("Done when", [_criterion(one) for one in contract.criteria], ""),
@@ -80,7 +81,7 @@ def _listed(name: str, entries: list[list[Part]], none: str) -> list[Json | None
 
 def _readable(one: Readable) -> list[Part]:
     if service_of(one.source):
-        return [code(visible(one.source))]
+        return [code(legible(one.source))]
     return ["every page of ", code(visible(one.source.rstrip("/"))), one.using and f" using {one.using}"]
 
 
@@ -94,7 +95,7 @@ def _action(then: Then) -> list[Part]:
 
 
 def _criterion(one: Criterion) -> list[Part]:
-    subject = visible(one.subject)
+    subject = legible(one.subject)
     match one.kind:
         case "artifact":
             words = ", ".join(f"“{visible(word)}”" for word in one.words)

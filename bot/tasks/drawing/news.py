@@ -10,7 +10,7 @@ from shared.tasks import TaskNews
 from shared.text import shorten
 
 PART, MOST_PARTS = 3500, 60
-IN_THE_CHANNEL = ("blocked", "completed", "failed")
+IN_THE_CHANNEL = ("blocked", "completed", "failed", "steered")
 
 
 def draw_news(mandate: Mandate, task: Task, news: TaskNews) -> list[Drawn]:
@@ -35,6 +35,17 @@ def draw_news(mandate: Mandate, task: Task, news: TaskNews) -> list[Drawn]:
             )
             heading = ["🚧 ", owner, ", ", name, " is blocked."]
             after = footnote(f"{way}, and `/task stop {number}` ends it.")
+        case "steered":
+            heading = [
+                "🎛️ ",
+                owner,
+                ", ",
+                user(news.by) if news.by else "somebody",
+                f" {told(news.title, 40)} ",
+                name,
+                ".",
+            ]
+            return [drawn(body(line(*heading), quote(told(news.text, PART))))]
         case "completed":
             heading = ["✅ ", owner, ", ", name, " is completed."]
         case "failed":

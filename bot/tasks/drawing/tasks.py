@@ -1,5 +1,6 @@
 """A task's one message. The goal and the contract are the gate's; all else is the worker's word, and is quoted."""
 
+import re
 from datetime import datetime
 
 from bot.drawing.blocks import (
@@ -21,6 +22,7 @@ from bot.drawing.blocks import (
 from bot.tasks import budgets
 from bot.tasks.drawing.buttons import task_buttons
 from bot.tasks.states import STOPPED, asks, is_running, spent
+from shared.addresses import without_secrets
 from shared.contracts import Contract
 from shared.mandates import Mandate
 from shared.spending import dollars
@@ -29,6 +31,7 @@ from shared.tasks import ENDED, Step, TaskState
 from shared.text import count, shorten, visible
 
 MOST_STEPS = 15
+LONGEST_ADDRESS = 2000  # a secret that is cut short may no longer look like one
 
 _STATES = {
     TaskState.PLANNED: "🗓️ Planned",
@@ -41,6 +44,7 @@ _STATES = {
     TaskState.FAILED: "❌ Failed",
 }
 _ORDINARY = str.maketrans({"\t": "    ", "\r": "", "\xa0": " ", "\u202f": " ", "\ufe0f": ""})
+_ADDRESS = re.compile(r"https?://[^\s<>|\"”)]+")
 _MARKS = {"todo": "○", "doing": "▶", "verified": "✓", "invalidated": "↻"}
 
 
@@ -90,12 +94,12 @@ def state(mandate: Mandate, task: Task) -> str:
 
 
 def told(text: str, limit: int) -> str:
-    return shorten(legible(shorten(text.strip(), limit)), limit)
+    return shorten(legible(shorten(text.strip(), limit + LONGEST_ADDRESS)), limit)
 
 
 def legible(text: str) -> str:
-    """With hidden characters spelled out, but for those of ordinary prose."""
-    return visible(text.translate(_ORDINARY))
+    """With hidden characters spelled out, but for those of ordinary prose, and without the secrets of addresses."""
+    return visible(_ADDRESS.sub(lambda address: without_secrets(address[0]), text).translate(_ORDINARY))
 
 
 def _plan(plan: list[Step]) -> Json | None:
