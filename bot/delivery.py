@@ -145,7 +145,7 @@ class Deliverer:
         else:
             event_type, drawn = "watchgate_notice", draw_gate_notice(parcel.mandate, content)
             if content.kind == "ended":
-                watches.end(self._db, parcel.mandate.id)
+                watches.end(self._db, parcel.mandate.id, keep_items=parcel.mandate.spec.once)
                 watches.tell_unjudged(self._db, parcel.mandate.id, utcnow())
         place, stands = parcel.place, above or parcel.place
         home = parcel.mandate.channel

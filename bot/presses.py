@@ -8,7 +8,7 @@ from slack_bolt import Ack, App
 from bot import watches
 from bot.commands.context import Services
 from bot.drawing.blocks import reply
-from bot.drawing.forms import edit_form, reason_form
+from bot.drawing.forms import earlier_edit_form, edit_form, reason_form
 from bot.workspace import SlackUnavailable
 from shared.database import Database
 from shared.errors import Problem
@@ -20,6 +20,7 @@ from shared.text import shorten
 from shared.values import utcnow
 
 FORMS = {"edit": edit_form, "explain": reason_form}
+EDIT_AS_BEFORE = "edit_as_before"  # opens the form of "edit", filled in otherwise
 DIRECT = ("approve", "reject", "undo", "again", "happened")
 
 
@@ -40,27 +41,30 @@ def listen_for_presses(app: App, services: Services) -> None:
         else:
             ack()
 
-    for verb in (*DIRECT, *FORMS):
+    for verb in (*DIRECT, *FORMS, EDIT_AS_BEFORE):
         app.action(verb)(pressed)
     for verb in FORMS:
         app.view(verb)(submitted)
 
 
 def _attempt(services: Services, body: dict[str, Any], verb: str, value: str, text: str | None) -> str | None:
-    """Why it did not work, if it did not."""
+    """What to tell the presser, if the card will not show it."""
     workspace, (proposal, _, digest) = services.workspace, value.partition(":")
+    form = FORMS.get(verb)
+    if verb == EDIT_AS_BEFORE:
+        verb, form = "edit", earlier_edit_form
     try:
         person = workspace.profile(body["user"]["id"], body["user"].get("team_id"), workspace.quick).person
         press = Press.model_validate(
             {"proposal": proposal, "digest": digest, "person": person, "verb": verb, "text": text or ""}
         )
-        if verb in FORMS and text is None:
-            workspace.quick.views_open(
-                trigger_id=body["trigger_id"], view=FORMS[verb](services.gate.preview(press), value)
-            )
+        if form and text is None:
+            workspace.quick.views_open(trigger_id=body["trigger_id"], view=form(services.gate.preview(press), value))
         else:
             card = services.gate.press(press)
             services.background.submit(_learn, services.db, card)
+            if card.state is State.QUEUED:
+                return f"The new card is queued, and is posted later. {card.cause}"
     except Problem as problem:
         return str(problem)
     except ValidationError:

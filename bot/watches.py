@@ -111,10 +111,12 @@ def resume(db: Database, id_: int, now: datetime) -> bool:
     return _set(db, id_, ["paused"], state="active", due_at=now, next_check_at=now, judge_at=now)
 
 
-def end(db: Database, id_: int) -> None:
+def end(db: Database, id_: int, keep_items: bool = False) -> None:
+    """The items of a watch that was to act once are kept for the fresh check, should its card be proposed again."""
     _set(db, id_, LIVING, state="ended", due_at=None, next_check_at=None, judge_at=None)
     with db.write() as session:
-        session.exec(sa.delete(Item).where(col(Item.watch_id) == id_))
+        if not keep_items:
+            session.exec(sa.delete(Item).where(col(Item.watch_id) == id_))
         session.exec(sa.delete(MemoryRow).where(col(MemoryRow.watch_id) == id_))
 
 

@@ -52,16 +52,16 @@ def _message(session: Session, number: int, now: datetime) -> None:
 
 def _draft(session: Session, number: int, now: datetime) -> None:
     row = session.get_one(Relay, number, with_for_update=True)
-    if (about := _subject(row.request)) is None or not row.lane.isdecimal():
+    if (about := _subject(row.request)) is None:
         raise Problem("it is not a draft that this version can read")
-    watch = session.get(Watch, int(row.lane))
+    watch = session.get(Watch, row.mandate)
     if watch is None or watch.spec.contract:
         raise Problem("it is a task's, and the task may have taken another way since")
     if watch.state == "ended":
         raise Problem("its watch has ended")
     if now - row.created_at > FRESH:
         raise Problem(STALE)
-    later = select(Relay.request).where(Relay.lane == row.lane, col(Relay.id) > number)
+    later = select(Relay.request).where(Relay.mandate == row.mandate, col(Relay.id) > number)
     if about in map(_subject, session.exec(later).all()):
         raise Problem(OVERTAKEN)
     _requeue(row, now)

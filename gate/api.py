@@ -23,6 +23,7 @@ from gate import (
     periods,
     presses,
     pulse,
+    rechecks,
     revisions,
     searching,
     states,
@@ -42,6 +43,7 @@ from shared.parcels import DeliveryReport, Parcel
 from shared.periods import Period, PlacedCard, Record
 from shared.proposals import Answer, Card, Draft, Press, Switch, Withdrawal
 from shared.pulse import Pulse
+from shared.rechecks import Recheck, RecheckResult
 from shared.revisions import Revision
 from shared.serving import BodyLimit
 from shared.settings import Role
@@ -65,7 +67,7 @@ def create_app(gate: Gate) -> FastAPI:
     poll = LongPoll(gate)
     routers: dict[Role, APIRouter] = {
         "bot": _bot(gate, poll),
-        "worker": _worker(gate),
+        "worker": _worker(gate, poll),
         "executor": _executor(gate, poll),
     }
     for role, router in routers.items():
@@ -98,7 +100,7 @@ def _bot(gate: Gate, poll: LongPoll) -> APIRouter:
         with gate.read() as tx:
             return tx.mandate(number).view()
 
-    @router.get("/mandates/{number}/revisions")
+    @router.post("/mandates/{number}/revisions")
     def mandate_revisions(number: PathId) -> list[Revision]:
         with gate.read() as tx:
             return revisions.revisions(tx, number)
@@ -185,7 +187,7 @@ def _bot(gate: Gate, poll: LongPoll) -> APIRouter:
     return router
 
 
-def _worker(gate: Gate) -> APIRouter:
+def _worker(gate: Gate, poll: LongPoll) -> APIRouter:
     router = APIRouter()
 
     @router.post("/drafts")
@@ -213,6 +215,15 @@ def _worker(gate: Gate) -> APIRouter:
         with gate.write() as tx:
             return drafts.request(tx, withdrawal)
 
+    @router.post("/rechecks")
+    async def take_rechecks(request: Request, wait: Wait = 0) -> list[Recheck]:
+        return await poll(request, rechecks.take, wait)
+
+    @router.post("/recheck-results")
+    def rechecked(result: RecheckResult) -> bool:
+        with gate.write() as tx:
+            return rechecks.settle(tx, result)
+
     return router
 
 
@@ -223,6 +234,11 @@ def _executor(gate: Gate, poll: LongPoll) -> APIRouter:
     async def take_offers(request: Request, wait: Wait = 0) -> list[Offer]:
         await run_in_threadpool(pulse.note_executor, gate)
         return await poll(request, claims.offers, wait)
+
+    @router.post("/executor/writes")
+    def writes(asked: Writes) -> list[Action]:
+        with gate.read() as tx:
+            return inquiries.writes(tx, asked)
 
     @router.post("/claims")
     def claim(asked: Claim) -> Claimed:

@@ -2,21 +2,25 @@
 
 from sqlmodel import col, select
 
-from gate import policy
+from gate import policy, revisions
 from gate.store import Tx
-from gate.tables import OPEN, ProposalRow, Vote
+from gate.tables import OPEN, REPEATABLE, ParcelRow, ProposalRow, Vote
+from shared.actions import Allow
 from shared.actions.base import BaseAction
+from shared.errors import Problem
+from shared.mandates import Mandate
 from shared.proposals import Card, State
 
 
 def card(tx: Tx, row: ProposalRow) -> Card:
     connection = tx.config.connections.get(row.record.action.connection)
     eligible, voted = approvers(tx, row), voters(tx, row)
+    restored_from = tx.mandate(row.mandate).restored_from
     if row.state is State.PENDING:
         voted = [person for person in voted if person in eligible]
     return Card(
         proposal=row.record,
-        mandate=tx.mandate(row.mandate).view(),
+        mandate=terms(tx, row),
         state=row.state,
         cause=row.cause,
         by=row.by,
@@ -29,7 +33,53 @@ def card(tx: Tx, row: ProposalRow) -> Card:
         frozen=tx.head.frozen_by is not None,
         followed=followed(tx, row),
         can_undo=compensation(tx, row) is not None,
+        can_propose_again=row.state in REPEATABLE and why_not_again(tx, row) is None,
+        latest=row.latest,
+        rechecking=row.state is State.GRANTED and row.needs_recheck and row.confirmed_at is None,
+        recheck_failure=row.recheck_failure or "",
+        earlier_edit=row.earlier_edit,
+        thread_complete=thread_complete(tx, row),
+        restored_from=restored_from if restored_from and row.created_at <= restored_from else None,
     )
+
+
+def terms(tx: Tx, row: ProposalRow) -> Mandate:
+    """The watch as it is now. If it has another source since, as it was: the two may be for different readers."""
+    mandate = tx.mandate(row.mandate)
+    before = revisions.at_version(tx, mandate, row.record.mandate_version) if row.outdated else mandate.view()
+    return mandate.view() if before.spec.source == mandate.spec.source else before
+
+
+def thread_complete(tx: Tx, row: ProposalRow) -> bool:
+    """Whether an action that is too long for its card stands whole in the card's thread."""
+    if not row.record.thread_parts:
+        return True
+    parts = select(ParcelRow.due_at).where(col(ParcelRow.key).startswith(f"part:{row.id}:"))
+    due = tx.session.exec(parts).all()
+    return bool(due) and not any(due)
+
+
+def why_not_again(tx: Tx, row: ProposalRow) -> str | None:
+    """Why Propose again would be refused. The card offers it only where it would not."""
+    mandate, action = tx.mandate(row.mandate), row.record.action
+    others = select(ProposalRow.id).where(ProposalRow.mandate == row.mandate, ProposalRow.subject == row.subject)
+    if followed(tx, row) or tx.session.exec(others.where(col(ProposalRow.state).in_(OPEN))).first():
+        return "There is a newer proposal for this already."
+    if isinstance(action, Allow):
+        return "To ask for a standing permission again, edit the watch."
+    if row.outdated and terms(tx, row).spec.source != mandate.spec.source:
+        return "The watch has another source now."
+    try:
+        if not row.record.undoes:
+            if not (mandate.active or mandate.fulfilled) or (mandate.spec.until or tx.now) < tx.now:
+                return "The watch has ended, so it can propose nothing more."
+            policy.check_mandate(mandate.spec, action)
+            if row.outdated:
+                return "The source has changed since, so this is not proposed again."
+        policy.check_action(tx.config, action, mandate.owner_as)
+    except Problem as problem:
+        return str(problem)
+    return None
 
 
 def approvers(tx: Tx, row: ProposalRow) -> list[str]:
@@ -58,4 +108,6 @@ def followed(tx: Tx, row: ProposalRow) -> bool:
 def compensation(tx: Tx, row: ProposalRow) -> BaseAction | None:
     if row.state is not State.DONE or row.reference is None or followed(tx, row):
         return None
+    if terms(tx, row).spec.source != tx.mandate(row.mandate).spec.source:
+        return None  # its card would show the old source's text to the readers of the new one
     return row.record.action.compensation(row.reference)

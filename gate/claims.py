@@ -17,6 +17,9 @@ from shared.proposals import State
 OFFER_AGAIN = timedelta(seconds=5)
 START_WITHIN = timedelta(seconds=15)
 SILENT_AFTER = timedelta(seconds=60)
+# How old a fresh check may be when a grant is offered, and when it is claimed after the executor's own checks.
+FRESH_FOR_OFFER, FRESH_FOR_CLAIM = timedelta(seconds=4), timedelta(seconds=60)
+ANSWER_SHOWS_WITHIN = timedelta(days=1)
 RECONCILE_FOR = timedelta(days=1)
 
 
@@ -27,9 +30,13 @@ def offers(gate: Gate) -> list[Offer]:
         if not tx.session.exec(_due(tx)).first():
             return []
     with gate.write() as tx:
-        rows = tx.session.exec(_due(tx)).all()
-        for row in rows:
-            row.offer_at = _next_offer(row, tx.now)
+        rows = []
+        for row in tx.session.exec(_due(tx)).all():
+            if row.state is State.GRANTED and not row.confirmed_within(FRESH_FOR_OFFER, tx.now):
+                row.offer_at, row.recheck_at = None, tx.now
+            else:
+                row.offer_at = _next_offer(row, tx.now)
+                rows.append(row)
         return [Offer(proposal=row.id, token=row.grant or "", reconcile=row.state is State.UNKNOWN) for row in rows]
 
 
@@ -47,6 +54,8 @@ def claim(gate: Gate, asked: Claim) -> Claimed:
         _check_turn(tx, row)
         cause = _no_longer_allowed(tx, row, asked.token)
         if cause is None:
+            if not row.confirmed_within(FRESH_FOR_CLAIM, tx.now):
+                raise Problem("Its source has not been read again yet.")
             row.attempt = asked.attempt
             states.move(tx, row, State.CLAIMED, lasts=SILENT_AFTER, attempt=asked.attempt)
             return Claimed(deadline=tx.now + START_WITHIN)
@@ -100,7 +109,23 @@ def _no_longer_allowed(tx: Tx, row: ProposalRow, token: str) -> str | None:
         return f"The grant is not valid: {problem}."
     if grant.epoch != tx.head.epoch or grant.digest != row.record.digest:
         return "The grant no longer matches the gate's record."
+    if _is_answered(tx, row):
+        return "Another card has answered this already, or may have."
     try:
         return None if signing.approvals(tx, row) else "The policy changed, and its approvals are no longer enough."
     except Problem as problem:
         return str(problem)
+
+
+def _is_answered(tx: Tx, row: ProposalRow) -> bool:
+    """By another proposal than the one from which a person has proposed this again."""
+    if (question := row.record.action.answers) is None:
+        return False
+    recent = select(ProposalRow).where(col(ProposalRow.state).in_((State.DONE, State.UNKNOWN)))
+    for other in tx.session.exec(recent.where(ProposalRow.changed_at > row.created_at - ANSWER_SHOWS_WITHIN)).all():
+        if other.record.action.answers == question:
+            while other.follower and other.id != row.id:
+                other = tx.proposal(other.follower)
+            if other.id != row.id:
+                return True
+    return False

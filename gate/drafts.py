@@ -1,20 +1,22 @@
 """The worker's drafts and withdrawals, and what the gate makes of them."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 
-from sqlmodel import col, select, update
+from sqlmodel import col, select
 
-from gate import attention, parcels, policy, signing, states
-from gate.proposals import create, fingerprint_of
+from gate import attention, parcels, policy, proposals, revisions, signing, states
 from gate.store import Tx
-from gate.tables import Answered, MandateRow, ProposalRow
+from gate.tables import REPEATABLE, Answered, LatestRequest, MandateRow, ProposalRow
 from shared.errors import Problem
 from shared.parcels import GateNotice
-from shared.proposals import Answer, Draft, State, Withdrawal
+from shared.proposals import EXACT_EFFECTS, Answer, Basis, Draft, Observation, State, Withdrawal
 from shared.text import shorten
+from shared.watches import BY_MODEL
 
 MOST_OPEN = 500
 REMEMBERED = timedelta(days=365)  # a rejection
+AGAIN = "The source changed again."
 
 
 class TooManyOpen(Exception):
@@ -44,66 +46,157 @@ def request(tx: Tx, asked: Draft | Withdrawal) -> Answer:
 
 def _draft(tx: Tx, mandate: MandateRow, subject: str, draft: Draft) -> Answer:
     if not mandate.active or (mandate.ends_at and mandate.ends_at <= tx.now):
+        if draft.only_if_open:
+            return Answer(outcome="nothing open")
         raise Problem("The watch has ended.")
-    policy.check_mandate(mandate.spec, draft.action)
-    waiting = states.open_proposals(tx, mandate.id)
-    stale = [row for row in waiting if row.subject == subject]
-    if not stale and len(waiting) >= MOST_OPEN:
+    if _predates_edit(tx, mandate, draft) or _is_covered(tx, mandate.id, subject, draft.basis):
+        return Answer(outcome="overtaken")
+    if draft.action:
+        policy.check_mandate(mandate.spec, draft.action)
+    stale = states.open_proposals(tx, mandate.id, subject)
+    if not (stale or draft.only_if_open) and len(states.open_proposals(tx, mandate.id)) >= MOST_OPEN:
         raise TooManyOpen
-    shown = any(row.state is State.PENDING for row in stale)
-    _outdate(tx, mandate.id, subject, State.REPLACED, "The source changed again.")
-    if draft.only_if_open and not stale:
-        return Answer(outcome="nothing open")
-    if not mandate.active:  # what was stopped was the one proposal of a `once`
-        return Answer(outcome="withdrawn")
-    if rejected := _rejected(tx, mandate, subject, draft):
+    later = _record(tx, subject, draft)
+    if later is None:
+        return _apply(tx, mandate, subject, draft, stale)
+    if isinstance(later, Draft) and later.continues and not (stale or draft.only_if_open):
+        return _apply_with_later(tx, mandate, subject, draft, later)
+    if isinstance(later, Withdrawal) and not draft.only_if_open:
+        notice = GateNotice(kind="overtaken", cause=_excerpt(later.reason), evidence=draft.evidence)
+        parcels.notify(tx, f"{mandate.id}:{draft.key}", mandate.id, notice)
+    return Answer(outcome="overtaken")
+
+
+def _apply_with_later(tx: Tx, mandate: MandateRow, subject: str, draft: Draft, later: Draft) -> Answer:
+    """For a draft that comes late, as after a slow verdict, while the condition holds on with another value."""
+    action = draft.action
+    if action and action.effect(policy.check_action(tx.config, action, mandate.owner_as)) in EXACT_EFFECTS:
+        return _apply(tx, mandate, subject, later.model_copy(update={"only_if_open": False}), [])
+    answer = _apply(tx, mandate, subject, draft, [])
+    if answer.outcome == "proposed" and answer.proposal:
+        tx.proposal(answer.proposal).latest = _observation(tx, later)
+    return answer
+
+
+def _apply(tx: Tx, mandate: MandateRow, subject: str, draft: Draft, stale: Sequence[ProposalRow]) -> Answer:
+    """Bring the subject's proposals up to date with its newest reading, and make a new one if that calls for it."""
+    if draft.continues:
+        stale = _keep_what_holds(tx, mandate, subject, draft, stale)
+        if draft.only_if_open and not stale:
+            return Answer(outcome="kept")
+    rejected = None if draft.only_if_open else _rejected(tx, mandate, subject, draft)
+    shown = any(row.state is not State.QUEUED and not row.standing for row in stale)
+    cause = f"The source changed again: “{_excerpt(draft.evidence.new)}”" if draft.evidence.new else AGAIN
+    for row in stale:
+        states.stop(tx, row, State.REPLACED, cause)
+    if rejected:
         tx.append("remembered", rejected)
         notice = GateNotice(
             kind="remembered", cause=rejected.cause, people=[rejected.by or ""], evidence=draft.evidence
         )
         parcels.notify(tx, f"{mandate.id}:{draft.key}", mandate.id, notice)
         return Answer(outcome="remembered", proposal=rejected.id)
-    reason, doubted = draft.reason, mandate.restored_from if draft.action.verb != "run" else None
+    states.outdate(tx, mandate.id, subject)
+    if draft.only_if_open and not stale:
+        return Answer(outcome="nothing open")
+    doubted = mandate.restored_from if draft.action and draft.action.verb != "run" else None
     if doubted:
         warning = f"Watchgate was restored to {doubted:%Y-%m-%d %H:%M} UTC, so this may have been done already."
-        reason = shorten(f"{warning} {reason}", 500)
-    row = create(tx, mandate, subject, draft.action, reason, draft.evidence, tx.now)
-    if not doubted and signing.grant_if_standing(tx, row):
+        draft = draft.model_copy(update={"reason": shorten(f"{warning} {draft.reason}", 500)})
+    new = proposals.from_draft(tx, mandate, subject, draft)
+    if stale and draft.basis:
+        proposals.succeed(tx, stale[0], new)
+    if not (doubted or new.earlier_edit) and signing.grant_if_standing(tx, new):
         pass
-    elif shown:  # it is the same decision, and a price that keeps moving must not use up everybody's cards
-        attention.show(tx, row)
+    elif shown:  # a price that keeps moving must not use up everybody's cards
+        attention.show_instead(tx, new)
     else:
-        attention.show_or_queue(tx, row, tx.config.connections[draft.action.connection].quorum)
-    return Answer(outcome="proposed", proposal=row.id)
+        attention.show_or_queue(tx, new)
+    return Answer(outcome="proposed", proposal=new.id)
+
+
+def _keep_what_holds(
+    tx: Tx, mandate: MandateRow, subject: str, draft: Draft, open_rows: Sequence[ProposalRow]
+) -> list[ProposalRow]:
+    """Put the new reading on the cards that stay while the condition holds. Returns those that do not."""
+    stale = [row for row in open_rows if not _stays(row, draft)]
+    repeatable = select(ProposalRow).where(ProposalRow.mandate == mandate.id, ProposalRow.subject == subject)
+    repeatable = repeatable.where(col(ProposalRow.state).in_(REPEATABLE), ~col(ProposalRow.outdated))
+    for row in open_rows:
+        if row not in stale:
+            row.latest = _observation(tx, draft)
+            if row.state is not State.QUEUED:
+                parcels.redraw(tx, row)
+    for row in tx.session.exec(repeatable):  # for a card that is proposed again from it
+        row.latest = _observation(tx, draft)
+    return stale
+
+
+def _stays(row: ProposalRow, draft: Draft) -> bool:
+    was_gone = row.basis and row.basis.item and row.basis.item.kind == "gone"  # and now it is back
+    superseded = row.state is State.QUEUED and not draft.only_if_open  # nobody has seen it yet
+    return not (row.record.effect in EXACT_EFFECTS or was_gone or superseded)
 
 
 def _withdraw(tx: Tx, subject: str, withdrawal: Withdrawal) -> Answer:
-    why = (
-        "It is no longer asked for"
-        if withdrawal.subject.startswith(("task:", "claim:"))
-        else "The source changed again"
-    )
-    cause = f"{why}: “{shorten(' '.join(withdrawal.reason.split()), 200)}”"
-    return Answer(
-        outcome="withdrawn" if _outdate(tx, withdrawal.mandate, subject, State.WITHDRAWN, cause) else "nothing open"
-    )
-
-
-def _outdate(tx: Tx, mandate: int, subject: str, state: State, cause: str) -> bool:
-    """Stop what is open on this subject, and let nothing earlier be proposed again."""
+    mandate = withdrawal.mandate
+    if _is_covered(tx, mandate, subject, withdrawal.basis) or _record(tx, subject, withdrawal):
+        return Answer(outcome="overtaken")
+    why = "It is no longer asked for" if withdrawal.subject.startswith(("task:", "claim:")) else AGAIN.rstrip(".")
     stale = states.open_proposals(tx, mandate, subject)
     for row in stale:
-        states.stop(tx, row, state, cause)
-    earlier = update(ProposalRow).where(col(ProposalRow.mandate) == mandate, col(ProposalRow.subject) == subject)
-    tx.session.exec(earlier.where(~col(ProposalRow.outdated)).values(outdated=True))
-    return bool(stale)
+        states.stop(tx, row, State.WITHDRAWN, f"{why}: “{_excerpt(withdrawal.reason)}”")
+    states.outdate(tx, mandate, subject)
+    return Answer(outcome="withdrawn" if stale else "nothing open")
+
+
+def _predates_edit(tx: Tx, mandate: MandateRow, draft: Draft) -> bool:
+    """It was on its way while the watch got another source, condition or action."""
+    if draft.basis is None or draft.basis.version is None:
+        return False
+    return not revisions.same_occasion(revisions.at_version(tx, mandate, draft.basis.version).spec, mandate.spec)
+
+
+def _is_covered(tx: Tx, mandate: int, subject: str, basis: Basis | None) -> bool:
+    """Whether this reading, or a later one, has a proposal already."""
+    if basis is None:
+        return False
+    rows = select(ProposalRow).where(ProposalRow.mandate == mandate, ProposalRow.subject == subject)
+    newest = tx.session.exec(rows.order_by(col(ProposalRow.created_at).desc()).limit(10)).all()
+    return any(row.basis and basis.not_after(row.basis) for row in newest)
+
+
+def _record(tx: Tx, subject: str, request: Draft | Withdrawal) -> Draft | Withdrawal | None:
+    """Store the request as the newest on its subject. If one from a later reading came first, return that instead."""
+    if request.basis is None:
+        return None
+    row = tx.session.get(LatestRequest, (request.mandate, subject))
+    stored = row.request.basis if row else None
+    if row and stored and request.basis.not_after(stored) and not stored.not_after(request.basis):
+        return row.request
+    tx.session.merge(LatestRequest(mandate=request.mandate, subject=subject, request=request))
+    return None
 
 
 def _rejected(tx: Tx, mandate: MandateRow, subject: str, draft: Draft) -> ProposalRow | None:
-    fingerprint = fingerprint_of(subject, draft.action, draft.evidence)
+    """A rejection is forgotten once what it rested on is over. That of a change to the item itself stands."""
+    if draft.action is None:
+        return None
+    fingerprint = proposals.fingerprint_of(subject, draft.action, draft.evidence)
     rejected = select(ProposalRow).where(ProposalRow.mandate == mandate.id, ProposalRow.state == State.REJECTED)
     rejected = rejected.where(ProposalRow.changed_at > tx.now - REMEMBERED)
+    if draft.action.verb not in BY_MODEL:
+        rejected = rejected.where(~col(ProposalRow.outdated))
     same = (
         row for row in tx.session.exec(rejected) if row.fingerprint == fingerprint or row.record.action == draft.action
     )
     return next(same, None)
+
+
+def _observation(tx: Tx, draft: Draft) -> Observation:
+    text = draft.evidence.new or f"Gone: {draft.evidence.old}"
+    return Observation(text=shorten(text, 500), at=min(draft.basis.at, tx.now) if draft.basis else tx.now)
+
+
+def _excerpt(text: str) -> str:
+    return shorten(" ".join(text.split()), 200)

@@ -30,8 +30,10 @@ def set_frozen(tx: Tx, frozen: bool, by: str) -> list[Card]:
         tx.append("frozen" if frozen else "thawed", None, by=by)
     flying = select(ProposalRow).where(col(ProposalRow.state).in_((State.GRANTED, State.CLAIMED)))
     rows = tx.session.exec(flying.order_by(col(ProposalRow.changed_at))).all()
-    for row in rows:
-        if changed and row.state is State.GRANTED:
-            row.offer_at = tx.now
+    if changed:
+        waiting = select(ProposalRow).where(col(ProposalRow.state).in_((State.PENDING, State.GRANTED)))
+        for row in tx.session.exec(waiting).all():
+            if row.state is State.GRANTED:
+                row.prepare_offer(tx.now)
             parcels.redraw(tx, row)
     return [cards.card(tx, row) for row in rows]

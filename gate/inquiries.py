@@ -13,6 +13,10 @@ from shared.inquiries import Fate, Inquiry, Standing, Writes
 from shared.proposals import Answer, State
 
 LONGEST_AGO = timedelta(days=366)
+_NO_PROPOSAL = {
+    "remembered": "The same thing was rejected before.",
+    "overtaken": "It was withdrawn before it had a card.",
+}
 
 
 def answer(tx: Tx, asked: Inquiry) -> Standing:
@@ -38,9 +42,7 @@ def writes(tx: Tx, asked: Writes) -> list[Action]:
 
 def _fate(tx: Tx, answer: Answer) -> Fate:
     if answer.outcome != "proposed" or answer.proposal is None:
-        return Fate(
-            state=None, cause=answer.cause or "The same thing was rejected before." * (answer.outcome == "remembered")
-        )
+        return Fate(state=None, cause=answer.cause or _NO_PROPOSAL.get(answer.outcome, ""))
     row, unknown = tx.proposal(answer.proposal), None
     while row.follower and row.state is not State.DONE:
         row, unknown = tx.proposal(row.follower), row if row.state is State.UNKNOWN else unknown

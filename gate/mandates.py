@@ -3,11 +3,11 @@
 from datetime import timedelta
 from typing import Any
 
-from sqlmodel import func, select
+from sqlmodel import col, delete, func, select
 
-from gate import attention, policy, proposals, states
+from gate import attention, policy, proposals, revisions, states
 from gate.store import Tx
-from gate.tables import Answered, MandateRow
+from gate.tables import Answered, LatestRequest, MandateRow
 from shared.actions import Allow
 from shared.errors import Problem
 from shared.mandates import Authorisation, Mandate, Person, Terms
@@ -46,11 +46,11 @@ def authorise(tx: Tx, asked: Authorisation, id_: int | None = None) -> Mandate:
 
 def _carry_over(tx: Tx, mandate: MandateRow, before: Spec) -> None:
     """Votes were cast under the old terms. What still makes sense under the new ones is proposed afresh."""
-    same = all(getattr(before, name) == getattr(mandate.spec, name) for name in ("lens", "condition", "thens"))
-    active, mandate.active = mandate.active, False  # stopping these must not count as settling a `once`
+    same = revisions.same_occasion(before, mandate.spec)
     for old in states.open_proposals(tx, mandate.id):
         was_queued, renewed = old.state is State.QUEUED, None
-        if (same or old.record.undoes) and not isinstance(old.record.action, Allow):
+        keeps_its_point = before.source == mandate.spec.source if old.record.undoes else same
+        if keeps_its_point and not isinstance(old.record.action, Allow):
             try:
                 renewed = proposals.renew(tx, old, old.record.action, old.record.author)
             except Problem:
@@ -59,8 +59,10 @@ def _carry_over(tx: Tx, mandate: MandateRow, before: Spec) -> None:
         if renewed and was_queued:
             renewed.due_at = tx.now
         elif renewed:
-            attention.show(tx, renewed)
-    mandate.active = active
+            attention.show_instead(tx, renewed)
+    if not same:
+        states.outdate(tx, mandate.id)
+        tx.session.exec(delete(LatestRequest).where(col(LatestRequest.mandate) == mandate.id))
 
 
 def ask_for_standing(tx: Tx, mandate: MandateRow) -> None:
@@ -74,4 +76,4 @@ def ask_for_standing(tx: Tx, mandate: MandateRow) -> None:
             "it takes no card." if then.target else "each call gets a card of its own."
         )
         row = proposals.create(tx, mandate, "standing", allow, reason, Evidence(link=mandate.spec.link), tx.now)
-        attention.show(tx, row)
+        attention.show_or_queue(tx, row)

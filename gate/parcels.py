@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from sqlmodel import select
 
-from gate.cards import card
+from gate.cards import card, terms
 from gate.store import Gate, Tx
 from gate.tables import ParcelRow, ProposalRow
 from shared import queues
@@ -48,6 +48,10 @@ def delivered(tx: Tx, id_: int, report: DeliveryReport) -> bool:
         until = tx.now + timedelta(seconds=delivery.wait)
         return queues.postpone(tx.session, row, until, delivery.error.replace("\0", ""), delivery.unsure)
     outdated = row.revision != report.revision
+    if row.proposal and row.notice is None and row.place != delivery.place:
+        outdated |= _post_parts(tx, tx.proposal(row.proposal), row, delivery.place)
+    elif row.proposal and row.notice and row.notice.part and row.notice.part[0] == row.notice.part[1]:
+        redraw(tx, tx.proposal(row.proposal))  # with its buttons
     # Once it stands, a card has a lane of its own: one that can no longer be updated must hold up no other.
     return queues.finish(tx.session, row, place=delivery.place, lane=row.key, due_at=tx.now if outdated else None)
 
@@ -58,10 +62,19 @@ def place(tx: Tx, proposal: str) -> Place | None:
     return parcel.place if parcel else None
 
 
-def _add(tx: Tx, key: str, mandate: int, proposal: str | None, notice: GateNotice | None) -> None:
+def _post_parts(tx: Tx, proposal: ProposalRow, parcel: ParcelRow, at: Place) -> bool:
+    """Queue a long action for the thread of a card that was just posted. True if the card has to lose its buttons."""
+    parts = proposal.record.thread_parts
+    for number, text in enumerate(parts, 1):
+        notice = GateNotice(kind="part", cause=text, part=(number, len(parts)))
+        _add(tx, f"part:{proposal.id}:{at.ts}:{number}", proposal.mandate, proposal.id, notice, lane=parcel.key)
+    return bool(parts and parcel.place)
+
+
+def _add(tx: Tx, key: str, mandate: int, proposal: str | None, notice: GateNotice | None, lane: str = "") -> None:
     tx.session.flush()
     above = _card_parcel(tx, proposal) if notice and proposal else None
-    lane = above.lane if above else str(mandate)
+    lane = lane or (above.lane if above else str(mandate))
     row = ParcelRow(
         key=key, lane=lane, created_at=tx.now, due_at=tx.now, mandate=mandate, proposal=proposal, notice=notice
     )
@@ -77,7 +90,7 @@ def _parcel(tx: Tx, row: ParcelRow) -> Parcel:
         row.model_dump(include={"id", "key", "lease", "revision", "failures", "unsure"})
         | {
             "since": row.created_at.timestamp(),
-            "mandate": tx.mandate(row.mandate).view(),
+            "mandate": terms(tx, tx.proposal(row.proposal)) if row.proposal else tx.mandate(row.mandate).view(),
             "content": row.notice or card(tx, tx.proposal(row.proposal or "")),
             "place": row.place,
             "thread": place(tx, row.proposal) if row.notice and row.proposal else None,

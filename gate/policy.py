@@ -9,11 +9,11 @@ from shared.connections.base import Standing
 from shared.contracts import Then
 from shared.errors import Problem
 from shared.mandates import Person, Terms
-from shared.proposals import LONGEST_SHOWN, Evidence, Proposal
-from shared.text import did_you_mean, visible
+from shared.proposals import MAX_ACTION_LENGTH, MAX_CARD_LENGTH, Evidence, Proposal, context_length
+from shared.text import did_you_mean
 from shared.watches import TASK, Spec
 
-CARD_LIMIT = 9000  # characters, with reason and evidence
+TOO_LONG = f"What it would send is longer than the limit of {MAX_ACTION_LENGTH:,} characters, and is never cut."
 
 NOT_A_MEMBER = {
     "guest": "Guests",
@@ -109,11 +109,10 @@ def check_unchanged(config: Config, proposal: Proposal, owner: Person) -> Connec
 
 
 def check_fits(action: Action, reason: str, evidence: Evidence) -> None:
-    shown = len(action.shown())
-    if shown > LONGEST_SHOWN:
-        raise Problem(f"It is {shown:,} characters long, and a card can show only {LONGEST_SHOWN:,} in full.")
-    if shown + len(visible(reason + evidence.old + evidence.new + (evidence.link or ""))) > CARD_LIMIT:
-        raise Problem(f"With its evidence it is longer than the {CARD_LIMIT:,} characters that a card can show.")
+    if len(action.shown()) > MAX_ACTION_LENGTH:
+        raise Problem(TOO_LONG)
+    if context_length(reason, evidence) > MAX_CARD_LENGTH:
+        raise Problem(f"Its evidence is longer than the {MAX_CARD_LENGTH:,} characters that a card can show.")
 
 
 def approvers(connection: Connection, owner: str, *authors: str | None) -> list[str]:

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from gate import attention, cards, parcels, policy, proposals, signing, states
 from gate.store import Gate, Tx
-from gate.tables import ProposalRow, Vote
+from gate.tables import REPEATABLE, LatestRequest, ProposalRow, Vote
 from shared.errors import Problem
-from shared.proposals import Card, Press, State, Verb
+from shared.proposals import EXACT_EFFECTS, Card, Draft, Press, State, Verb
 from shared.text import shorten
 
 
@@ -36,8 +36,7 @@ def admit(tx: Tx, pressed: Press) -> ProposalRow:
     eligible, owner = cards.approvers(tx, row), tx.mandate(row.mandate).owner
     who = ", ".join(f"<@{approver}>" for approver in eligible) or "nobody"
     if pressed.verb == "approve" and person.id not in eligible:
-        own = "your own proposal" if person.id in (owner, row.record.author) else "this"
-        raise NotAllowed(f"You cannot approve {own}. Those who can: {who}.")
+        raise NotAllowed(f"{_why_no_vote(tx, row, person.id)} Those who can: {who}.")
     if person.id not in (*eligible, owner, row.record.author):
         raise NotAllowed(f"Only the watch's owner <@{owner}> and the approvers can do that: {who}.")
     state = row.state
@@ -49,7 +48,17 @@ def admit(tx: Tx, pressed: Press) -> ProposalRow:
     return row
 
 
+def _why_no_vote(tx: Tx, row: ProposalRow, person: str) -> str:
+    name = row.record.action.connection
+    connection = tx.config.connections.get(name)
+    if connection and connection.approvers != "owner" and person in connection.approvers:
+        return "You cannot approve your own proposal, or one whose watch or payload you wrote."
+    return f"You cannot approve this, since you are not an approver of the connection “{name}”."
+
+
 def _approve(tx: Tx, row: ProposalRow, pressed: Press) -> ProposalRow:
+    if not cards.thread_complete(tx, row):
+        raise Problem("What it sends is still being posted in its thread. Press again when all of it is there.")
     try:
         signing.check_valid(tx, row)
     except Problem as problem:
@@ -85,7 +94,7 @@ def _edit(tx: Tx, row: ProposalRow, pressed: Press) -> ProposalRow:
         return row
     edited = proposals.renew(tx, row, action, pressed.person.id)
     states.move(tx, row, State.REPLACED, "It was edited.", pressed.person.id)
-    attention.show(tx, edited)
+    attention.show_instead(tx, edited)
     return edited
 
 
@@ -99,24 +108,22 @@ def _undo(tx: Tx, row: ProposalRow, pressed: Press) -> ProposalRow:
         tx, mandate, f"undo:{row.id}", action, reason, was.evidence, was.seen_at, pressed.person.id, undoes=row.id
     )
     row.follower = undo.id
-    attention.show(tx, undo)
+    attention.show_or_queue(tx, undo)
     return undo
 
 
 def _again(tx: Tx, row: ProposalRow, pressed: Press) -> ProposalRow:
-    mandate, action = tx.mandate(row.mandate), row.record.action
-    if cards.followed(tx, row) or states.open_proposals(tx, row.mandate, row.subject):
-        raise Problem("There is a newer proposal for this already.")
-    if not row.record.undoes:
-        if row.outdated and row.state is not State.UNKNOWN:
-            raise Problem("The source has changed since, so this is not proposed again.")
-        if not (mandate.active or mandate.fulfilled) or (mandate.spec.until or tx.now) < tx.now:
-            raise Problem("The watch has ended, so it can propose nothing more.")
-        policy.check_mandate(mandate.spec, action)
-    again = proposals.renew(tx, row, action, row.record.author)
+    if refusal := cards.why_not_again(tx, row):
+        raise Problem(refusal)
+    newest = tx.session.get(LatestRequest, (row.mandate, row.subject))
+    if row.latest and row.record.effect in EXACT_EFFECTS and newest and isinstance(newest.request, Draft):
+        again = proposals.from_draft(tx, tx.mandate(row.mandate), row.subject, newest.request)
+        proposals.succeed(tx, row, again)
+    else:
+        again = proposals.renew(tx, row, row.record.action, row.record.author)
     tx.append("proposed again", row, by=pressed.person.id, again=again.id)
     parcels.redraw(tx, row)
-    attention.show(tx, again)
+    attention.show_or_queue(tx, again)
     return again
 
 
@@ -131,6 +138,6 @@ _VERBS: dict[Verb, tuple[Callable[[Tx, ProposalRow, Press], ProposalRow], tuple[
     "explain": (_explain, (State.REJECTED,)),
     "edit": (_edit, (State.PENDING,)),
     "undo": (_undo, (State.DONE,)),
-    "again": (_again, (State.UNKNOWN, State.NOT_DONE, State.EXPIRED)),
+    "again": (_again, REPEATABLE),
     "happened": (_happened, (State.UNKNOWN,)),
 }

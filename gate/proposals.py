@@ -3,12 +3,14 @@
 import secrets
 from datetime import datetime
 
+from sqlmodel import select
+
 from gate import policy
 from gate.store import Tx
 from gate.tables import MandateRow, ProposalRow
 from shared.actions import Action
 from shared.errors import Problem
-from shared.proposals import Evidence, Proposal, State
+from shared.proposals import Basis, Draft, EarlierEdit, Evidence, Proposal, State
 from shared.values import digest_of
 
 
@@ -23,6 +25,7 @@ def create(
     author: str | None = None,
     undoes: str | None = None,
     editors: tuple[str, ...] = (),
+    basis: Basis | None = None,
 ) -> ProposalRow:
     """Record a proposal that the policy allows and that a card can show. It is not yet put before anyone."""
     connection = policy.check_action(tx.config, action, mandate.owner_as)
@@ -52,10 +55,11 @@ def create(
         created_at=tx.now,
         changed_at=tx.now,
         state=State.QUEUED,
+        basis=basis,
     )
     tx.session.add(row)
     tx.session.flush()
-    tx.append("proposed", row, record=record, digest=record.digest)
+    tx.append("proposed", row, record=record, digest=record.digest, check=basis and basis.check)
     return row
 
 
@@ -64,9 +68,32 @@ def renew(tx: Tx, old: ProposalRow, action: Action, author: str | None) -> Propo
     was = old.record
     mandate = tx.mandate(old.mandate)
     editors = tuple(dict.fromkeys(filter(None, (*old.editors, was.author))))
-    row = create(tx, mandate, old.subject, action, was.reason, was.evidence, was.seen_at, author, was.undoes, editors)
-    old.follower = row.id
+    row = create(
+        tx, mandate, old.subject, action, was.reason, was.evidence, was.seen_at, author, was.undoes, editors, old.basis
+    )
+    row.latest, old.follower = old.latest, row.id
     return row
+
+
+def from_draft(tx: Tx, mandate: MandateRow, subject: str, draft: Draft) -> ProposalRow:
+    if draft.action is None:
+        raise Problem(policy.TOO_LONG)
+    seen_at = min(draft.basis.at, tx.now) if draft.basis else tx.now
+    return create(tx, mandate, subject, draft.action, draft.reason, draft.evidence, seen_at, basis=draft.basis)
+
+
+def succeed(tx: Tx, old: ProposalRow, new: ProposalRow) -> None:
+    """Link a proposal to the one that has its new value, which offers again what a person had edited."""
+    old.follower, drafted = new.id, old
+    if old.record.author:
+        edit: EarlierEdit | None = EarlierEdit(by=old.record.author, action=old.record.action)
+        while drafted.record.author:
+            drafted = tx.session.exec(select(ProposalRow).where(ProposalRow.follower == drafted.id)).one()
+    else:
+        edit = old.earlier_edit
+    if edit:
+        action = new.record.action.with_edit(drafted.record.action, edit.action)
+        new.earlier_edit = EarlierEdit(by=edit.by, action=action)
 
 
 def fingerprint_of(subject: str, action: Action, evidence: Evidence) -> str:

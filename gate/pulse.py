@@ -26,6 +26,7 @@ def note_executor(gate: Gate) -> None:
 def pulse(tx: Tx, fault: StorageFault | None = None) -> Pulse:
     seen = tx.session.get(Presence, "executor")
     granted = select(func.min(ProposalRow.changed_at)).where(ProposalRow.state == State.GRANTED)
+    granted = granted.where(col(ProposalRow.recheck_failure).is_(None))  # the source's trouble, which its card tells
     stuck = select(ParcelRow.mandate, ParcelRow.error).where(col(ParcelRow.due_at).is_not(None))
     return Pulse(
         executor_at=seen.at if seen else None,

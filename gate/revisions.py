@@ -5,9 +5,10 @@ import json
 from sqlmodel import col, select
 
 from gate.store import Tx
-from gate.tables import Entry
+from gate.tables import Entry, MandateRow
 from shared.mandates import Mandate
 from shared.revisions import Revision
+from shared.watches import Spec
 
 
 def revisions(tx: Tx, id_: int) -> list[Revision]:
@@ -21,3 +22,13 @@ def revisions(tx: Tx, id_: int) -> list[Revision]:
             mandate = current if version == current.version else Mandate(id=id_, version=version, active=False, **terms)
             found.append(Revision(mandate=mandate, since=entry["at"]))
     return found
+
+
+def at_version(tx: Tx, mandate: MandateRow, version: int) -> Mandate:
+    earlier = [] if version == mandate.version else revisions(tx, mandate.id)
+    return next((each.mandate for each in earlier if each.mandate.version == version), mandate.view())
+
+
+def same_occasion(before: Spec, after: Spec) -> bool:
+    """Whether what was worth proposing under the first terms still is under the second."""
+    return all(getattr(before, name) == getattr(after, name) for name in ("lens", "condition", "thens"))

@@ -23,7 +23,9 @@ def search_cards(tx: Tx, scope: Scope) -> list[Card]:
     found = select(ProposalRow).join(MandateRow).where(within(scope)).order_by(col(ProposalRow.changed_at).desc())
     waiting = found.where(col(ProposalRow.state).in_(OPEN)).limit(100)
     decided = found.where(col(ProposalRow.state).not_in(OPEN)).limit(20)
-    return [cards.card(tx, row) for row in (*tx.session.exec(waiting), *tx.session.exec(decided))]
+    drawn = [cards.card(tx, row) for row in (*tx.session.exec(waiting), *tx.session.exec(decided))]
+    # The cards of a watch's earlier source stay with the readers of that time.
+    return [card for card in drawn if card.mandate.owner == scope.owner or card.mandate.channel in scope.channels]
 
 
 def within(scope: Scope) -> ColumnElement[bool]:

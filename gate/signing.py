@@ -63,6 +63,10 @@ def grant_if_approved(tx: Tx, row: ProposalRow) -> bool:
     )
     row.grant = tx.keys.sign(GRANT, claims)
     states.move(tx, row, State.GRANTED, lasts=GRANT_LIFE, grant=row.grant, standing=row.standing)
+    if row.standing and row.basis:  # no vote was waited for, so the check that saw it may still be fresh
+        row.confirmed_at = row.basis.at
+    else:
+        row.prepare_offer(tx.now)
     return True
 
 

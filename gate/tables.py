@@ -1,6 +1,6 @@
 """The gate's own database."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -9,7 +9,7 @@ from sqlmodel import Field, SQLModel
 from shared.database import Database, typed
 from shared.mandates import Mandate, Person
 from shared.parcels import GateNotice, Place
-from shared.proposals import Proposal, State
+from shared.proposals import WHOLE_SOURCE, Basis, EarlierEdit, Observation, Proposal, Request, State
 from shared.queues import Queued, queue_indexes
 from shared.watches import Spec
 
@@ -17,6 +17,7 @@ metadata = sa.MetaData()
 
 WAITING = (State.QUEUED, State.PENDING)
 OPEN = (*WAITING, State.GRANTED)  # can still be stopped
+REPEATABLE = (State.UNKNOWN, State.NOT_DONE, State.EXPIRED)  # can be proposed again
 
 
 class Table(SQLModel):
@@ -75,7 +76,7 @@ class ProposalRow(Table, table=True):
     subject: str
     record: Proposal = Field(sa_type=typed(Proposal))
     editors: tuple[str, ...] = Field(sa_type=typed(tuple[str, ...]))  # of the proposals that it was made from
-    outdated: bool = False  # its source has changed since
+    outdated: bool = False  # a later reading no longer supports it, or has a proposal of its own
     fingerprint: str  # what counts as the same thing after a rejection
     created_at: datetime
 
@@ -92,6 +93,35 @@ class ProposalRow(Table, table=True):
     offer_at: datetime | None = Field(default=None, index=True)
     attempt: str | None = None
     reference: str | None = None
+    basis: Basis | None = Field(default=None, sa_type=typed(Basis))
+    latest: Observation | None = Field(default=None, sa_type=typed(Observation))
+    earlier_edit: EarlierEdit | None = Field(default=None, sa_type=typed(EarlierEdit))
+    recheck_at: datetime | None = Field(default=None, index=True)  # when a worker is next asked to read its source
+    recheck_failure: str | None = Field(default=None, sa_type=typed(str))
+    confirmed_at: datetime | None = None  # when a reading last supported it
+
+    @property
+    def needs_recheck(self) -> bool:
+        """An undo, a standing permission and a board's own writes rest on no reading."""
+        return self.subject.startswith((f"source:{WHOLE_SOURCE}", "source:item:", "source:task:"))
+
+    def prepare_offer(self, now: datetime) -> None:
+        """Have its grant offered to the executor, after a fresh check if it needs one."""
+        self.confirmed_at = None
+        self.offer_at, self.recheck_at = (None, now) if self.needs_recheck else (now, None)
+
+    def confirmed_within(self, span: timedelta, now: datetime) -> bool:
+        return not self.needs_recheck or (self.confirmed_at is not None and now - span < self.confirmed_at <= now)
+
+
+class LatestRequest(Table, table=True):
+    """The worker's word on a subject from its newest reading, by which a draft from an older one is known."""
+
+    __tablename__ = "latest_request"
+
+    mandate: int = Field(primary_key=True, foreign_key="mandate.id")
+    subject: str = Field(primary_key=True)
+    request: Request = Field(sa_type=typed(Request))
 
 
 class Vote(Table, table=True):

@@ -38,11 +38,11 @@ def _advance(tx: Tx, row: ProposalRow) -> None:
     match row.state:
         case State.QUEUED:
             try:
-                quorum = signing.check_valid(tx, row).quorum
+                signing.check_valid(tx, row)
             except Problem as problem:
                 states.stop(tx, row, State.WITHDRAWN, str(problem))
             else:
-                attention.show_or_queue(tx, row, quorum)
+                attention.show_or_queue(tx, row)
         case State.PENDING if row.expires_at and row.expires_at > tx.now:
             row.due_at = row.expires_at
             reminder = GateNotice(kind="reminder", people=cards.card(tx, row).may_approve)
@@ -50,9 +50,16 @@ def _advance(tx: Tx, row: ProposalRow) -> None:
         case State.PENDING:
             states.move(tx, row, State.EXPIRED, "Nobody decided in time.")
         case State.GRANTED:
-            why = "Watchgate was frozen" if tx.head.frozen_by else "no executor took it"
-            states.move(tx, row, State.NOT_DONE, f"The grant expired: {why}.")
+            states.move(tx, row, State.NOT_DONE, f"The grant expired: {_why_unclaimed(tx, row)}.")
         case State.CLAIMED:
             states.move(tx, row, State.UNKNOWN, "The executor took it and has not reported back.")
         case _:
             row.due_at = None
+
+
+def _why_unclaimed(tx: Tx, row: ProposalRow) -> str:
+    if tx.head.frozen_by:
+        return "Watchgate was frozen"
+    if row.recheck_failure:
+        return f"its source could not be read again ({row.recheck_failure.rstrip('.')})"
+    return "no worker read its source again" if row.recheck_at else "no executor took it"

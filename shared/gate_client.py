@@ -17,6 +17,7 @@ from shared.parcels import Delivery, DeliveryReport, Parcel
 from shared.periods import Period, PlacedCard, Record
 from shared.proposals import Answer, Card, Draft, Press, Switch, Withdrawal
 from shared.pulse import Pulse
+from shared.rechecks import Recheck, RecheckResult
 from shared.revisions import Revision
 from shared.statistics import Statistics
 from shared.values import Value
@@ -48,7 +49,7 @@ class GateClient:
         return self._call(f"/mandates/{mandate}", None, Mandate)
 
     def revisions(self, mandate: int) -> list[Revision]:
-        return self._call(f"/mandates/{mandate}/revisions", None, list[Revision])
+        return self._call(f"/mandates/{mandate}/revisions", Value(), list[Revision])
 
     def mandates(self, scope: Scope) -> list[Mandate]:
         return self._call("/search/mandates", scope, list[Mandate])
@@ -109,8 +110,18 @@ class GateClient:
     def writes(self, writes: Writes) -> list[Action]:
         return self._call("/writes", writes, list[Action])
 
+    def rechecks(self, wait: int) -> list[Recheck]:
+        return self._call(f"/rechecks?wait={wait}", Value(), list[Recheck], timeout=wait + 10)
+
+    def rechecked(self, result: RecheckResult) -> None:
+        self._call("/recheck-results", result, bool)
+
     def offers(self, wait: int) -> list[Offer]:
         return self._call(f"/offers?wait={wait}", Value(), list[Offer], timeout=wait + 10)
+
+    def own_writes(self, writes: Writes) -> list[Action]:
+        """As `writes`, for the executor."""
+        return self._call("/executor/writes", writes, list[Action])
 
     def claim(self, claim: Claim) -> Claimed:
         return self._call("/claims", claim, Claimed)

@@ -15,10 +15,11 @@ class Place(Value):
 
 
 class GateNotice(Value):
-    kind: Literal["reminder", "queued", "not done", "unknown", "refused", "remembered", "ended"]
+    kind: Literal["reminder", "queued", "not done", "unknown", "refused", "remembered", "overtaken", "ended", "part"]
     cause: str = ""
     people: list[str] = []
     evidence: Evidence | None = None
+    part: tuple[int, int] | None = None  # which of how many, where `cause` is a part of a long action
 
 
 class Parcel(Value):

@@ -7,11 +7,17 @@ from typing import Annotated, Literal
 from pydantic import AwareDatetime, Field, StringConstraints
 
 from shared.actions import Action
+from shared.changes import Change
 from shared.mandates import Mandate, Person
+from shared.text import visible
 from shared.values import Id, Key, Line, UserId, Value, digest_of
 from shared.watches import WebUrl
 
-LONGEST_SHOWN = 3000  # what one card can show of an action, and all that Slack lets a person edit in a form
+MAX_INLINE_LENGTH = 3000  # what one message shows of an action, and all that Slack lets a person edit in a form
+MAX_ACTION_LENGTH = 24_000  # a longer action is refused, never cut
+MAX_CARD_LENGTH = 9000  # with reason and evidence
+EXACT_EFFECTS = ("payment", "signature", "deletion")  # these need the very value that their card shows
+WHOLE_SOURCE = "state"  # the subject of a proposal that is about a watch's condition, not about one item
 MOST_ROWS = 10  # of evidence
 
 Excerpt = Annotated[str, StringConstraints(max_length=1000)]
@@ -37,14 +43,18 @@ class Evidence(Value):
     link: WebUrl | None = None
 
     def rows(self) -> list[tuple[str, str, str]]:
-        """Title, old and new. Each side names its items as `title: text`, and a title that both have is given once."""
-        olds, news = self.old.split("\n"), self.new.split("\n")
-        if len(olds) == len(news) <= MOST_ROWS:
-            rows = list(map(_row, olds, news))
-            if all(title for title, _, _ in rows):
-                return rows
-        several = any(": " in line for line in (*olds[1:], *news[1:]))  # the first title would seem to be over them all
-        return [("", self.old, self.new) if several else _row(self.old, self.new)]
+        return rows_of(self.old, self.new)
+
+
+def rows_of(old: str, new: str) -> list[tuple[str, str, str]]:
+    """Title, old and new. Each side names its items as `title: text`, and a title that both have is given once."""
+    olds, news = old.split("\n"), new.split("\n")
+    if len(olds) == len(news) <= MOST_ROWS:
+        rows = list(map(_row, olds, news))
+        if all(title for title, _, _ in rows):
+            return rows
+    several = any(": " in line for line in (*olds[1:], *news[1:]))  # the first title would seem to be over them all
+    return [("", old, new) if several else _row(old, new)]
 
 
 def _row(old: str, new: str) -> tuple[str, str, str]:
@@ -64,17 +74,33 @@ class Observation(Value):
     at: AwareDatetime
 
 
+class Basis(Value):
+    """What a proposal rests on, and which check saw it."""
+
+    check: int  # the number of a watch's check, or of a task's step
+    at: AwareDatetime
+    version: int | None = None  # of the watch's mandate
+    item: Change | None = None  # none where it rests on the source as a whole
+    readings: dict[str, str] | None = None  # of a task: the hash of each source that it relies on
+
+    def not_after(self, other: "Basis") -> bool:
+        """Number and time must agree, since a restore sets the numbers back and a clock can be wrong."""
+        return self.check <= other.check and self.at <= other.at
+
+
 class Draft(Value):
-    """What the worker asks for. It takes the place of an open proposal with the same subject."""
+    """What the worker asks for. It takes the place of an open proposal with the same subject, unless it `continues`."""
 
     kind: Literal["draft"] = "draft"
     key: Key
     mandate: Id
     subject: Key
-    action: Action
+    action: Action | None  # none where it would be longer than MAX_ACTION_LENGTH
     reason: Line
     evidence: Evidence
+    basis: Basis | None = None
     only_if_open: bool = False  # the source moved on, but that alone calls for no new card
+    continues: bool = False  # the condition has held since the last reading, so only EXACT_EFFECTS need a new card
 
 
 class Withdrawal(Value):
@@ -83,13 +109,14 @@ class Withdrawal(Value):
     mandate: Id
     subject: Key
     reason: Line
+    basis: Basis | None = None
 
 
 Request = Annotated[Draft | Withdrawal, Field(discriminator="kind")]
 
 
 class Answer(Value):
-    outcome: Literal["proposed", "withdrawn", "refused", "remembered", "nothing open"]
+    outcome: Literal["proposed", "withdrawn", "refused", "remembered", "nothing open", "kept", "overtaken"]
     proposal: str | None = None
     cause: str = ""
 
@@ -113,6 +140,28 @@ class Proposal(Value):
     def digest(self) -> str:
         return digest_of(self)
 
+    @property
+    def thread_parts(self) -> list[str]:
+        """The action in message-sized parts, if it is too long for the card itself."""
+        shown = self.action.shown()
+        if (
+            len(shown) <= MAX_INLINE_LENGTH
+            and len(shown) + context_length(self.reason, self.evidence) <= MAX_CARD_LENGTH
+        ):
+            return []
+        return [shown[start : start + MAX_INLINE_LENGTH] for start in range(0, len(shown), MAX_INLINE_LENGTH)]
+
+
+def context_length(reason: str, evidence: Evidence) -> int:
+    return len(visible(reason + evidence.old + evidence.new + (evidence.link or "")))
+
+
+class EarlierEdit(Value):
+    """What somebody changed on a card that a new value has replaced, applied to the new action."""
+
+    by: UserId
+    action: Action
+
 
 class Card(Value):
     proposal: Proposal
@@ -129,7 +178,13 @@ class Card(Value):
     frozen: bool
     followed: bool  # it has been undone or proposed again, or that is under way
     can_undo: bool
+    can_propose_again: bool = False
     latest: Observation | None = None  # the newest reading since the one that fired
+    rechecking: bool = False  # it is approved, and its source is being read again
+    recheck_failure: str = ""
+    earlier_edit: EarlierEdit | None = None
+    thread_complete: bool = True  # all of `proposal.thread_parts` have been posted
+    restored_from: AwareDatetime | None = None  # the time of a backup, after which it may have been done
 
 
 Verb = Literal["approve", "reject", "explain", "edit", "undo", "again", "happened"]

@@ -77,7 +77,7 @@ def after_look(watch: Watch, before: Cursor | None, look: Look, now: datetime) -
         decision.messages.append(Recovered(since=watch.failing_since))
     told, fate = firing.changes or [], _fate(spec, outdated, bool(look.ended))
     if spec.then and not (spec.runs or outdated or look.ended):
-        decision.requests += drafting.requests(watch, before, look, firing)
+        decision.requests += drafting.requests(watch, before, look, firing, now)
     if told and fate == "told":
         message = alert(told, itemised=look.picked is not None)
         decision.messages.append(message.model_copy(update={"outdated": outdated, "percent": _percent(before, look)}))

@@ -1,7 +1,8 @@
-"""Turning a change into a draft for the gate."""
+"""Turning what a check found into requests to the gate: new drafts, updates of open cards, and withdrawals."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from datetime import datetime
 
 from pydantic import ValidationError
 
@@ -9,18 +10,21 @@ from shared.actions import Action, Call, Post
 from shared.actions.mail import Send
 from shared.changes import Change, Verdict
 from shared.errors import Problem
-from shared.proposals import LONGEST_SHOWN, Draft, Evidence, Withdrawal
-from shared.tables import Watch
+from shared.proposals import MAX_ACTION_LENGTH, WHOLE_SOURCE, Basis, Draft, Evidence, Withdrawal, rows_of
+from shared.tables import ChangeRow, Watch
 from shared.text import shorten
 from shared.values import digest_of
 from shared.watches import BY_MODEL, Spec
+from worker.alerting import brief
 from worker.cursor import Cursor
 from worker.firing import Firing
 from worker.looking import Look
+from worker.matching import has_any
 from worker.services import service
+from worker.sources import named
 from worker.sources.base import Item
 
-EXCERPT = 600
+EXCERPT = 600  # characters of evidence on a card; the action itself has the whole text
 
 _OFFERS = {
     "call": "Nothing. It sends the change to the endpoint “{connection}”.",
@@ -29,35 +33,84 @@ _OFFERS = {
 }
 
 
-def requests(watch: Watch, before: Cursor | None, look: Look, firing: Firing) -> list[Draft | Withdrawal]:
+def requests(
+    watch: Watch, before: Cursor | None, look: Look, firing: Firing, now: datetime
+) -> list[Draft | Withdrawal]:
     """A card for each new item. For a source as a whole: a new card, an update of the one that waits, or its end."""
-    key, spec = f"check:{watch.checks + 1}", watch.spec
-    if look.picked is not None or spec.judged:
-        drafts = (
-            []
-            if spec.judged
-            else [_draft(watch, f"{key}:{index}", subject(one), [one]) for index, one in enumerate(look.picked or [])]
-        )
-        stale = {about: change.new or change.title for change in look.changes if (about := outdates(change))}
-        replaced = {draft.subject for draft in drafts}
-        return [
-            *(
-                Withdrawal(key=f"{key}:{one}", mandate=watch.id, subject=one, reason=shorten(stale[one], 300))
-                for one in stale
-                if one not in replaced
-            ),
-            *drafts,
-        ]
-    if firing.changes:
-        return [_draft(watch, key, "state", firing.changes)]
-    if look.outcome != "changed":
+    basis = Basis(check=watch.checks + 1, at=now, version=watch.version)
+    if is_about_items(watch.spec, look.cursor):
+        return _for_items(watch, look, basis)
+    return _for_whole_source(watch, before, look, firing, basis)
+
+
+def is_about_items(spec: Spec, cursor: Cursor) -> bool:
+    """Whether each change has a card of its own. Otherwise one card stands for the watch's condition."""
+    if spec.service or (spec.judged and spec.condition is None):
+        return True
+    return spec.test in (None, "contains") and cursor.kind is not None and named(cursor.kind).itemised(spec)
+
+
+def _for_whole_source(
+    watch: Watch, before: Cursor | None, look: Look, firing: Firing, basis: Basis
+) -> list[Draft | Withdrawal]:
+    spec, key = watch.spec, f"check:{basis.check}"
+    if not firing.changes and look.outcome != "changed":
         return []
     old, new = before and before.amount, look.cursor.amount
     rose = spec.test == "drops" and old and new and new.number > old.number
-    if spec.condition and (rose or not look.cursor.holds):
+    if spec.condition and not firing.changes and (rose or not look.cursor.holds):
         reason = shorten(look.reading or "", 300)
-        return [Withdrawal(key=key, mandate=watch.id, subject="state", reason=reason)]
-    return [_draft(watch, key, "state", look.changes).model_copy(update={"only_if_open": True})]
+        return [Withdrawal(key=key, mandate=watch.id, subject=WHOLE_SOURCE, reason=reason, basis=basis)]
+    # With no condition a card rests on the value itself, and so any other value takes its place.
+    continues = bool(spec.condition and before and (before.holds or spec.test == "drops"))
+    changes = firing.changes or look.changes or [Change(kind="edited", new=look.reading or "")]
+    made = draft(watch, key, WHOLE_SOURCE, changes, basis)
+    return [made.model_copy(update={"only_if_open": spec.judged or not firing.changes, "continues": continues})]
+
+
+def _for_items(watch: Watch, look: Look, basis: Basis) -> list[Draft | Withdrawal]:
+    """What concerns open cards goes ahead of the drafts for new ones, which may have to wait."""
+    spec, key = watch.spec, f"check:{basis.check}"
+    picked = _grouped([] if spec.judged else look.picked or [], subject)
+    found: list[Draft | Withdrawal] = []
+    for about, changes in _grouped(look.changes, outdates).items():
+        if about not in picked and not spec.judged and all(_leaves_condition(spec, change) for change in changes):
+            update = draft(watch, f"{key}:{about}", about, changes, _with_item(basis, changes))
+            found.append(update.model_copy(update={"only_if_open": True, "continues": True}))
+        elif about not in picked:
+            last = changes[-1]
+            reason = shorten(f"Gone: {last.old or last.title}" if last.kind == "gone" else last.new or last.title, 300)
+            found.append(Withdrawal(key=f"{key}:{about}", mandate=watch.id, subject=about, reason=reason, basis=basis))
+    for index, (about, changes) in enumerate(picked.items()):
+        kinds = {change.kind for change in changes}
+        made = draft(watch, f"{key}:{index}", about, changes, _with_item(basis, changes))
+        made = made.model_copy(update={"continues": spec.test == "contains" or kinds == {"appeared"}})
+        if changes[0].item and (spec.service or kinds != {"appeared"}):  # its item may have a card already
+            found.append(made.model_copy(update={"key": f"{key}:{about}", "only_if_open": True}))
+        found.append(made)
+    return found
+
+
+def _grouped(changes: list[Change], by: Callable[[Change], str | None]) -> dict[str, list[Change]]:
+    groups: dict[str, list[Change]] = {}
+    for change in changes:
+        if about := by(change):
+            groups.setdefault(about, []).append(change)
+    return groups
+
+
+def _leaves_condition(spec: Spec, change: Change) -> bool:
+    """Whether this is an edit to a part of an item that `when contains` was not about."""
+    condition = spec.condition
+    if condition is None or condition.test != "contains" or not change.item or "filtered" in change.facts:
+        return False
+    return (
+        change.kind != "gone" and not has_any(change.old, condition.words) and not has_any(change.new, condition.unless)
+    )
+
+
+def _with_item(basis: Basis, changes: list[Change]) -> Basis:
+    return basis.model_copy(update={"item": brief(changes[-1], MAX_ACTION_LENGTH)})
 
 
 def subject(change: Change) -> str:
@@ -79,57 +132,103 @@ def offer(spec: Spec, seen: Callable[[], list[Item]]) -> str:
 
 
 def suggested(spec: Spec, watch: int, change: Change, verdict: Verdict) -> Action | None:
-    """None where the suggestion comes to nothing that a card could show."""
+    """None where the suggestion comes to nothing that could be sent."""
     assert spec.then
     with suppress(ValidationError, Problem):
         if spec.then.action in BY_MODEL:
-            action = service(spec.service or "").action(spec, change, verdict)
-        else:
-            action = _action(spec, watch, _evidence(spec, [change]), verdict.text.strip())
-        if action and len(action.shown()) <= LONGEST_SHOWN:
-            return action
+            return _unless_too_long(service(spec.service or "").action(spec, change, verdict))
+        return _action(spec, watch, [change], verdict.text.strip())
     return None
 
 
-def judged(watch: Watch, key: str, change: Change, action: Action, verdict: Verdict) -> Draft:
-    reason, evidence = shorten(f"The model says: {verdict.reason}", 500), _evidence(watch.spec, [change])
-    return Draft(key=key, mandate=watch.id, subject=subject(change), action=action, reason=reason, evidence=evidence)
+def judged(watch: Watch, rows: Sequence[ChangeRow]) -> list[Draft]:
+    """The drafts for changes on which the model suggests the watch's action."""
+    spec, cursor = watch.spec, Cursor.model_validate_json(watch.cursor or "{}")
+    about_items = is_about_items(spec, cursor)
+    groups: dict[int | None, list[ChangeRow]] = {}
+    for row in rows:
+        groups.setdefault(row.id if about_items else row.check_number, []).append(row)
+    drafts = []
+    for first, *others in groups.values():
+        assert first.verdict
+        changes = [first.change, *(row.change for row in others)]
+        basis = Basis(check=first.check_number, at=first.at, version=watch.version)
+        texts = dict.fromkeys(row.verdict.text.strip() for row in (first, *others) if row.verdict)
+        drafts.append(
+            Draft(
+                key=f"change:{first.id}",
+                mandate=watch.id,
+                subject=subject(first.change) if about_items else WHOLE_SOURCE,
+                action=_action(spec, watch.id, changes, "\n".join(filter(None, texts)))
+                if others
+                else suggested(spec, watch.id, first.change, first.verdict),
+                reason=shorten(f"The model says: {first.verdict.reason}", 500),
+                evidence=_evidence(spec, changes),
+                basis=_with_item(basis, changes) if about_items else basis,
+                continues=not about_items,
+            )
+        )
+    return drafts
 
 
-def _draft(watch: Watch, key: str, about: str, changes: list[Change]) -> Draft:
-    condition, evidence = watch.spec.condition, _evidence(watch.spec, changes)
-    reason = shorten(f"The condition “{condition}” is met.", 500) if condition else "The source changed."
-    action = _action(watch.spec, watch.id, evidence)
-    return Draft(key=key, mandate=watch.id, subject=about, action=action, reason=reason, evidence=evidence)
+def draft(watch: Watch, key: str, about: str, changes: list[Change], basis: Basis) -> Draft:
+    """One that code has written, without the model."""
+    spec = watch.spec
+    reason = f"The condition “{spec.condition}” is met." if spec.condition else "The source changed."
+    if spec.judged:
+        reason = f"The model judged an earlier value, not this one. {reason}"
+    return Draft(
+        key=key,
+        mandate=watch.id,
+        subject=about,
+        action=_action(spec, watch.id, changes),
+        reason=shorten(reason, 500),
+        evidence=_evidence(spec, changes),
+        basis=basis,
+    )
 
 
 def _evidence(spec: Spec, changes: list[Change]) -> Evidence:
-    old = shorten("\n".join(_titled(change.title, change.old) for change in changes if change.old), EXCERPT)
-    new = "\n".join(_titled(change.title, change.new) for change in changes if change.new or not change.old)
-    if len(changes) == 1 and changes[0].link:
+    old, new = _sides(changes)
+    return Evidence(old=shorten(old, EXCERPT), new=shorten(new, EXCERPT), link=_link(spec, changes))
+
+
+def _sides(changes: list[Change]) -> tuple[str, str]:
+    old = "\n".join(_titled(change.title, change.old) for change in changes if change.old)
+    return old, "\n".join(_titled(change.title, change.new) for change in changes if change.new or not change.old)
+
+
+def _link(spec: Spec, changes: list[Change]) -> str | None:
+    if len({change.link for change in changes}) == 1:
         with suppress(ValidationError):
-            return Evidence(old=old, new=shorten(new, EXCERPT), link=changes[0].link)
-    return Evidence(old=old, new=shorten(new, EXCERPT), link=spec.link)
+            return Evidence(link=changes[0].link).link or spec.link
+    return spec.link
 
 
 def _titled(title: str, text: str) -> str:
     return ": ".join(filter(None, (title, text)))
 
 
-def _action(spec: Spec, watch: int, evidence: Evidence, text: str = "") -> Action:
-    then = spec.then
+def _action(spec: Spec, watch: int, changes: list[Change], text: str = "") -> Action | None:
+    then, (old, new), link = spec.then, _sides(changes), _link(spec, changes)
     assert then
     if then.action == "call":
-        payload = {"watch": watch, "source": spec.source, "old": evidence.old, "new": evidence.new}
-        if evidence.link != spec.link:
-            payload["link"] = evidence.link
-        return Call.model_validate({"connection": then.connection, "payload": payload})
-    rows = (_titled(title, " → ".join(filter(None, sides))) for title, *sides in evidence.rows())
-    change = "\n".join(rows) if evidence.new else f"Gone: {evidence.old}"
-    text = "\n".join(filter(None, (text or f"{spec.title} changed.\n{change}", evidence.link)))
+        payload = {"watch": watch, "source": spec.shown_source, "old": old, "new": new}
+        if link != spec.link:
+            payload["link"] = link
+        return _unless_too_long(Call.model_validate({"connection": then.connection, "payload": payload}))
+    rows = (_titled(title, " → ".join(filter(None, sides))) for title, *sides in rows_of(old, new))
+    change = "\n".join(rows) if new else f"Gone: {old}"
+    text = "\n".join(filter(None, (text or f"{spec.title} changed.\n{change}", link)))
     if then.action == "email":
-        return Send.about(then.connection, then.target or "", f"{spec.title} changed", text)
-    return Post(connection=then.connection, channel=then.target or "", external=then.external, text=text)
+        return _unless_too_long(Send.about(then.connection, then.target or "", f"{spec.title} changed", text))
+    return _unless_too_long(
+        Post(connection=then.connection, channel=then.target or "", external=then.external, text=text)
+    )
+
+
+def _unless_too_long(action: Action | None) -> Action | None:
+    return action if action and len(action.shown()) <= MAX_ACTION_LENGTH else None
 
 
 def item_id(change: Change) -> str:

@@ -25,6 +25,8 @@ from worker.hosts import retry_refused
 from worker.judging import leases
 from worker.judging.sittings import Sittings
 from worker.models import Models
+from worker.readers import shared_readers
+from worker.rechecks import Rechecker
 from worker.relay import relay
 from worker.sweeps import Sweeper
 from worker.tasks import leases as task_leases
@@ -49,6 +51,7 @@ def run(settings: Settings, life: Life) -> None:
     engine = Engine(db, gate, models, Reader(fetcher), config, lookout.look_now)
     with (
         closing(fetcher),
+        closing(Rechecker(db, gate, fetcher, shared_readers())) as rechecker,
         consuming(Sweeper(db, fetcher, lookout.look_now).sweep, settings.redis_url, threads=4, patience=3) as sweep,
         consuming(sittings.judge, settings.redis_url, threads=SITTINGS, patience=3) as judge,
         consuming(engine.step, settings.redis_url, threads=STEPS, patience=3) as step,
@@ -78,6 +81,7 @@ def run(settings: Settings, life: Life) -> None:
         boards.start(lookout, db, gate, config)
         retry_refused(db, utcnow())
         life.repeat(beat, pause=3)
+        life.repeat(rechecker.take_rechecks, pause=0, finish=False)
         life.repeat(models.settle_jobs, pause=600, finish=False)
         lookout.repeat(Dispatcher(db, send).dispatch_checks, first_due(Watch.due_at))
         lookout.repeat(relay_drafts, first_due(Relay.due_at))

@@ -9,19 +9,32 @@ from sqlmodel import Session
 from shared import counters
 from shared.database import insert_new
 from shared.outbox import Message
-from shared.proposals import Request
+from shared.proposals import WHOLE_SOURCE, Draft, Request
 from shared.tables import Outbox, Relay
 
 
 def queue(
     session: Session, watch: int, key: str, messages: list[Message], requests: Sequence[Request], now: datetime
 ) -> None:
-    queued: dict[str, Any] = {"lane": str(watch), "created_at": now, "due_at": now}
-    new = 0
-    for index, message in enumerate(messages):
-        row = Outbox(key=f"{key}:{index}", mandate=watch, message=message.model_dump_json(), **queued)
-        new += insert_new(session, row)
-    for request in requests:
-        new += insert_new(session, Relay(key=f"{watch}:{request.key}", request=request.model_dump_json(), **queued))
-    if repeated := len(messages) + len(requests) - new:
+    queued: dict[str, Any] = {"mandate": watch, "created_at": now, "due_at": now}
+    outbox = [
+        Outbox(key=f"{key}:{index}", lane=str(watch), message=message.model_dump_json(), **queued)
+        for index, message in enumerate(messages)
+    ]
+    relay = [
+        Relay(key=f"{watch}:{request.key}", lane=_lane(request), request=request.model_dump_json(), **queued)
+        for request in requests
+    ]
+    if repeated := len(outbox) + len(relay) - insert_new(session, *outbox) - insert_new(session, *relay):
         counters.add(session, now, duplicate_suppressed=repeated)
+
+
+def updates_lane(watch: int) -> str:
+    """Where the requests wait that concern open cards. Drafts for new cards can be held up, and have their own."""
+    return f"{watch}:updates"
+
+
+def _lane(request: Request) -> str:
+    """The gate puts requests with a basis back into the order of their checks."""
+    for_new_card = isinstance(request, Draft) and not request.only_if_open and request.subject != WHOLE_SOURCE
+    return str(request.mandate) if for_new_card or request.basis is None else updates_lane(request.mandate)

@@ -1,4 +1,4 @@
-"""Sends stored drafts to the gate, in order for each watch, until it has answered."""
+"""Sends stored drafts to the gate, in order within each lane, until it has answered."""
 
 from datetime import datetime, timedelta
 

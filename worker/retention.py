@@ -85,7 +85,7 @@ def _expired(keep: Retention, now: datetime) -> list[tuple[type[SQLModel], Which
         (Item, col(Item.watch_id).in_(ended)),
         (MemoryRow, col(MemoryRow.watch_id).in_(ended)),
         (Outbox, delivered & col(Outbox.mandate).not_in(at_work)),
-        (Relay, relayed & col(Relay.lane).not_in(sa.select(sa.cast(at_work.subquery().c.mandate, sa.Text)))),
+        (Relay, relayed & col(Relay.mandate).not_in(at_work)),
         (CachedVerdict, col(CachedVerdict.at) < ago(keep.verdicts_days)),
         (
             ModelCall,

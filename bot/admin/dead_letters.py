@@ -36,7 +36,7 @@ def query() -> sa.Select[Any]:
     living = sa.exists().where(col(Watch.id) == ChangeRow.watch_id, col(Watch.state) != "ended")
     dead = sa.union_all(
         letters("message", Outbox.id, Outbox.mandate, Outbox.created_at, Outbox.error).where(sa.text(DEAD)),
-        letters("draft", Relay.id, Relay.lane, Relay.created_at, Relay.error).where(sa.text(DEAD)),
+        letters("draft", Relay.id, Relay.mandate, Relay.created_at, Relay.error).where(sa.text(DEAD)),
         letters("change", ChangeRow.id, ChangeRow.watch_id, ChangeRow.at, "").where(ABANDONED, living),
     ).subquery()
     return sa.select(dead).order_by(dead.c.at.desc(), dead.c.kind, dead.c.number.desc())

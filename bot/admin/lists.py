@@ -71,7 +71,7 @@ def _retried(_: datetime) -> sa.Select[Any]:
 
     rows = sa.union_all(
         work("message", Outbox.mandate, Outbox.failures, Outbox.due_at, Outbox.error),
-        work("draft", Relay.lane, Relay.failures, Relay.due_at, Relay.error),
+        work("draft", Relay.mandate, Relay.failures, Relay.due_at, Relay.error),
         work("digest", DigestPage.channel, DigestPage.failures, DigestPage.due_at, DigestPage.error),
         work("judgement", Watch.id, Watch.judge_failures, Watch.judge_at, "The model does not answer."),
         work("check", Watch.id, Watch.failures, Watch.due_at, ""),

@@ -37,7 +37,7 @@ def why(context: Context) -> Drawn:
     messages = select(Outbox).where(Outbox.mandate == id_, Outbox.created_at >= since)
     messages = messages.order_by(col(Outbox.due_at).is_(None), col(Outbox.id).desc())
     stuck = select(DigestPage.error).where(DigestPage.channel == mandate.channel, DigestPage.failures > 0)
-    unsent = select(Relay.error).where(Relay.lane == str(id_), col(Relay.due_at).is_not(None), Relay.failures > 0)
+    unsent = select(Relay.error).where(Relay.mandate == id_, col(Relay.due_at).is_not(None), Relay.failures > 0)
     cards, revisions = context.cards(id_), gate.revisions(id_)
     with db.read() as session:
         fates, sent = dict(session.exec(counts).all()), session.exec(messages.limit(MOST)).all()

@@ -22,9 +22,9 @@ from bot.drawing.blocks import (
     verbatim,
 )
 from bot.drawing.watches import fact, old_to_new, pings, title
-from shared.actions import Allow
+from shared.actions import Action, Allow
 from shared.parcels import Place
-from shared.proposals import Card, Evidence, State
+from shared.proposals import MAX_INLINE_LENGTH, Card, Evidence, State
 from shared.text import count, visible
 
 OPEN = (State.QUEUED, State.PENDING, State.GRANTED, State.CLAIMED, State.UNKNOWN)
@@ -34,7 +34,7 @@ def draw_card(card: Card) -> Drawn:
     proposal, action = card.proposal, card.proposal.action
     evidence = proposal.evidence
     seen = moment(proposal.seen_at, card.mandate.spec.zone)
-    named = evidence.link == card.mandate.spec.source and not card.mandate.spec.name and len(evidence.link or "") < 100
+    named = evidence.link == card.mandate.spec.link and not card.mandate.spec.name and len(evidence.link or "") < 100
     return drawn(
         header(action.intent()),
         body(
@@ -48,16 +48,18 @@ def draw_card(card: Card) -> Drawn:
             ),
             quote(visible(proposal.reason)),
             *_evidence(evidence, None if named else evidence.link),
+            _latest(card),
         ),
         body(
             fact("Channel", *place(action.target)) if action.target and action.connection_kind == "slack" else None,
             fact("Destination", code(visible(proposal.destination))),
-            verbatim(action.shown()),
+            _payload(card),
             fact("Effect", f"{proposal.effect}. {action.undo_note}"),
             fact("Asked for by" if proposal.undoes else "Edited by", user(proposal.author))
             if proposal.author
             else None,
         ),
+        _earlier_edit(card),
         say(*status(card)),
         _buttons(card),
         footnote(f"Proposal `{proposal.id}` · digest `{proposal.digest[:16]}`"),
@@ -78,23 +80,22 @@ def status(card: Card) -> list[Part]:
         approved = [how, *people(card.approved_by), "."]
     match card.state:
         case State.QUEUED:
-            return [bold("⏸ Queued."), " Its approvers have had their cards for the day."]
+            return [bold("⏸ Queued."), f" {cause or 'Its approvers have had their cards for the day.'}"]
         case State.PENDING:
             expires = f" Expires {moment(card.expires_at, zone)}." if card.expires_at else ""
             waiting = f"⏳ Needs {count(card.needed or 1, 'more approval' if card.approved_by else 'approval')}"
             who = people(card.may_approve or card.approved_by, "or" if card.needed < len(card.may_approve) else "and")
-            return [bold(waiting), " from ", *who, ".", *approved, expires]
+            return [bold(waiting), " from ", *who, ".", *approved, expires, *_warnings(card)]
         case State.GRANTED:
-            waits = " Watchgate is frozen, so it waits." if card.frozen else " It is about to start."
-            return [bold("🔏 Signed."), *approved, waits]
+            return [bold("🔏 Signed."), *approved, f" {_next_step(card)}"]
         case State.CLAIMED:
             return [bold("⚙️ Under way."), *approved]
         case State.DONE:
             done = "✅ Allowed" if isinstance(card.proposal.action, Allow) else "✅ Done"
             confirmed = [" Confirmed", *by, "."] if card.by else [cause and f" {cause}"]
-            return [bold(done), f" {at}.", *confirmed, *approved, " It has an undo, below." * card.followed]
+            return [bold(done), f" {at}.", *confirmed, *approved, " An undo was proposed." if card.followed else None]
         case State.NOT_DONE:
-            return [bold("❌ Not done."), f" {cause}", *approved, " It was proposed again." * card.followed]
+            return [bold("❌ Not done."), f" {cause}", *approved, " A new card replaces it." if card.followed else None]
         case State.UNKNOWN:
             advice = "It was proposed again." if card.followed else "Check at the destination before you try again."
             return [bold("❓ Unknown."), f" {cause} It may have happened. {advice}", *approved]
@@ -102,6 +103,51 @@ def status(card: Card) -> list[Part]:
             return [bold("🚫 Rejected"), *by, f", {at}.", cause and f" Reason: {cause}"]
         case State.EXPIRED | State.WITHDRAWN | State.REPLACED:
             return [bold(f"➖ {card.state.capitalize()}"), *by, f", {at}. {cause} Nothing was done."]
+
+
+def _warnings(card: Card) -> list[Part]:
+    warnings: list[Part] = []
+    if card.frozen:
+        warnings += [" ", bold("❄️ Watchgate is frozen:"), " votes count, but nothing runs until it is thawed."]
+    if card.restored_from:
+        restored = moment(card.restored_from, card.mandate.spec.zone)
+        warnings.append(f" Watchgate was restored to {restored}, so this may have been done already.")
+    return warnings
+
+
+def _next_step(card: Card) -> str:
+    if card.frozen:
+        return "Watchgate is frozen, so it waits."
+    if card.recheck_failure:
+        until = f" until {moment(card.expires_at, card.mandate.spec.zone)}" if card.expires_at else ""
+        cause = visible(card.recheck_failure).rstrip(".")
+        return f"It waits, since its source could not be read again: {cause}. I keep trying{until}."
+    return "I am reading its source again before it starts." if card.rechecking else "It is about to start."
+
+
+def _latest(card: Card) -> Json | None:
+    if card.latest is None:
+        return None
+    return fact(f"Latest reading, {moment(card.latest.at, card.mandate.spec.zone)}", visible(card.latest.text))
+
+
+def _payload(card: Card) -> Json | None:
+    parts = card.proposal.thread_parts
+    if not parts:
+        return verbatim(card.proposal.action.shown())
+    size = f"It sends {sum(map(len, parts)):,} characters, too many for a card. "
+    if card.thread_complete:
+        return line(size, bold(f"All of them are in this card's thread, in {count(len(parts), 'part')}."))
+    return line(size, "I am posting all of them in this card's thread, and the buttons appear after that.")
+
+
+def _earlier_edit(card: Card) -> Json | None:
+    if card.earlier_edit is None or card.state is not State.PENDING:
+        return None
+    who = user(card.earlier_edit.by)
+    return say(
+        "✏️ The edit by ", who, " was left behind on the card that this one replaces, and is not part of this one."
+    )
 
 
 def _evidence(evidence: Evidence, url: str | None) -> list[Json | None]:
@@ -114,12 +160,15 @@ def _evidence(evidence: Evidence, url: str | None) -> list[Json | None]:
 
 def _buttons(card: Card) -> Json | None:
     value, action = f"{card.proposal.id}:{card.proposal.digest}", card.proposal.action
-    again = None if card.followed or isinstance(action, Allow) else button("Propose again", "again", value)
+    again = button("Propose again", "again", value) if card.can_propose_again else None
     match card.state:
-        case State.PENDING:
-            edit = button("Edit", "edit", value) if action.editable else None
+        case State.PENDING if card.thread_complete:
+            earlier = card.earlier_edit and card.earlier_edit.action
             return buttons(
-                button("Approve", "approve", value, "primary"), edit, button("Reject", "reject", value, "danger")
+                button("Approve", "approve", value, "primary"),
+                button("Edit", "edit", value) if _fits_a_form(action) else None,
+                button("Edit as before", "edit_as_before", value) if earlier and _fits_a_form(earlier) else None,
+                button("Reject", "reject", value, "danger"),
             )
         case State.DONE if card.can_undo:
             return buttons(button("Undo", "undo", value))
@@ -130,3 +179,7 @@ def _buttons(card: Card) -> Json | None:
         case State.REJECTED if not card.cause:
             return buttons(button("Add a reason", "explain", value))
     return None
+
+
+def _fits_a_form(action: Action) -> bool:
+    return action.editable and len(action.to_edit()) <= MAX_INLINE_LENGTH

@@ -1,6 +1,7 @@
 """The forms that a card's buttons open."""
 
 from bot.drawing.blocks import Json, footnote, plain
+from shared.actions import Action
 from shared.proposals import Card
 
 
@@ -23,7 +24,15 @@ def text_input(name: str, label: str, hint: str = "", optional: bool = False, **
 
 
 def edit_form(card: Card, value: str) -> Json:
-    text = text_input("text", "What is sent", multiline=True, initial_value=card.proposal.action.to_edit())
+    return _edit_form(card.proposal.action, value)
+
+
+def earlier_edit_form(card: Card, value: str) -> Json:
+    return _edit_form(card.earlier_edit.action if card.earlier_edit else card.proposal.action, value)
+
+
+def _edit_form(action: Action, value: str) -> Json:
+    text = text_input("text", "What is sent", multiline=True, initial_value=action.to_edit())
     note = footnote("Saving makes a new proposal with a new card. Approvals given so far no longer count.")
     return modal("edit", "Edit the proposal", "Propose", value, [text, note])
 

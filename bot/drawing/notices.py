@@ -17,6 +17,7 @@ from bot.drawing.blocks import (
     quote,
     say,
     user,
+    verbatim,
 )
 from bot.drawing.confirmations import draw_confirmation
 from bot.drawing.judgement import draw_unjudged
@@ -108,6 +109,11 @@ def draw_gate_notice(mandate: Mandate, notice: GateNotice) -> Drawn:
     match notice.kind:
         case "ended":
             return _ended(mandate, notice.cause)
+        case "part":
+            number, total = notice.part or (1, 1)
+            return drawn(body(line(bold(f"What it sends, part {number} of {total}")), verbatim(notice.cause)))
+        case "overtaken":
+            parts = ["ℹ️ ", *watch, f" changed, but I made no card, since it has changed again: “{cause}”. It had read:"]
         case "reminder":
             parts = ["⏳ ", *who, ", this card of ", *watch, " still waits for a decision."]
         case "not done":

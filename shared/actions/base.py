@@ -49,6 +49,11 @@ class BaseAction(Value):
         """Actions with the same key are never under way at the same time, in any executor."""
         return None
 
+    @property
+    def answers(self) -> str | None:
+        """Names what this is the one answer to, where the destination may not show at once that it has been given."""
+        return None
+
     def check(self, connection: Any) -> None:
         """Raise a Problem if the connection does not accept these parameters."""
 
@@ -57,6 +62,10 @@ class BaseAction(Value):
 
     def edited(self, text: str) -> Self:
         raise Problem("This kind of proposal cannot be edited.")
+
+    def with_edit(self, before: "BaseAction", after: "BaseAction") -> "BaseAction":
+        """This action with the edit by which somebody made `after` from `before`."""
+        return after
 
     def compensation(self, reference: str) -> "BaseAction | None":
         """The action that undoes this one, given the executor's reference to what it made."""

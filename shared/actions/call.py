@@ -68,6 +68,15 @@ class Call(BaseAction):
         except (ValueError, RecursionError):
             raise Problem("The payload holds a number, character or nesting that JSON cannot carry.") from None
 
+    def with_edit(self, before: BaseAction, after: BaseAction) -> BaseAction:
+        """Fields that the person left alone have their new values."""
+        if not (isinstance(before, Call) and isinstance(after, Call)):
+            return after
+        was = before.payload
+        changed = {name: value for name, value in after.payload.items() if name not in was or was[name] != value}
+        kept = {name: value for name, value in self.payload.items() if name in after.payload or name not in was}
+        return self.model_copy(update={"payload": kept | changed})
+
 
 def _parse(text: str) -> Any:
     try:

@@ -9,9 +9,7 @@ from shared.actions.base import BaseAction
 from shared.connections.mail import MailConnection
 from shared.errors import Problem
 from shared.mail.words import MOST_RECIPIENTS, Address, Folder, MessageId, Subject, Text, as_subject, as_text
-from shared.text import SHORTENED, shorten, visible
-
-ROOM = 3000  # what a card can show
+from shared.text import visible
 
 
 class Outgoing(BaseAction):
@@ -77,14 +75,10 @@ class Send(Outgoing):
 
     @classmethod
     def about(cls, connection: str, to: str, subject: str, text: str, sender: str | None = None) -> Self:
-        """From a source's words, whatever characters they hold, and shortened to what a card can show."""
+        """From a source's words, whatever characters they hold."""
         subject = as_subject("".join(char for char in subject if char.isspace() or visible(char) == char))
         text = as_text(text).strip() or "(no text)"
-        mail = cls(connection=connection, sender=sender, to=to, subject=subject or "(no subject)", text=text[:ROOM])
-        while (excess := len(mail.shown()) - ROOM) > 0:
-            shorter = len(mail.text) - max(excess // 10, len(SHORTENED))  # a hidden character is shown as up to ten
-            mail = mail.edited(shorten(text, shorter))
-        return mail
+        return cls(connection=connection, sender=sender, to=to, subject=subject or "(no subject)", text=text)
 
     @property
     def recipients(self) -> dict[str, tuple[str, ...]]:
@@ -130,6 +124,10 @@ class Reply(Outgoing):
     def exclusive_key(self) -> str:
         """Two watches, also on two connections to one mailbox, may each have a card for the same mail."""
         return f"reply to {self.to[0].lower()}"
+
+    @property
+    def answers(self) -> str:
+        return f"mail {self.original or (self.connection, self.folder, self.uid)} from {self.sender or ''}"
 
     def intent(self) -> str:
         return "Reply to a mail"

@@ -49,6 +49,10 @@ class OnPage(InNotion):
     def _same_page(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("connection", "board", "page", "title", "digest")}
 
+    @property
+    def exclusive_key(self) -> str:
+        return f"notion {self.page}"
+
 
 class WithText(OnPage):
     text: Text

@@ -39,6 +39,10 @@ class AddColumns(InSource):
     verb = "update"  # and not `run`, so that it always needs a press
     undo_note = "It has no undo; the columns can be deleted by hand."
 
+    @property
+    def exclusive_key(self) -> str:
+        return f"notion {self.source}"
+
     def intent(self) -> str:
         return "Add columns to a Notion board"
 

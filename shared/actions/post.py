@@ -10,6 +10,8 @@ from shared.errors import Problem
 from shared.text import visible
 from shared.values import ChannelId, Key
 
+MAX_POST_LENGTH = 10_000  # Slack refuses blocks of about 13,000 characters
+
 
 class InChannel(BaseAction):
     channel: ChannelId
@@ -47,6 +49,10 @@ class Post(InChannel):
 
     def intent(self) -> str:
         return "Post a message"
+
+    def check(self, connection: SlackConnection) -> None:
+        if len(self.text) > MAX_POST_LENGTH:
+            raise Problem(f"The message is longer than the limit of {MAX_POST_LENGTH:,} characters, and is never cut.")
 
     def to_edit(self) -> str:
         return self.text

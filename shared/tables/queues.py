@@ -29,6 +29,7 @@ class Relay(Queued, Table, table=True):
 
     __table_args__ = (*queue_indexes("relay"), partial_index("ix_relay_dead", "id", where=DEAD))
 
+    mandate: int
     request: str
 
 

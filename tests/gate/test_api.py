@@ -28,8 +28,8 @@ ROUTES = {
         "/parcels",
         "/parcels/1",
     ],
-    "worker": ["/drafts", "/inquiries", "/pairing/worker", "/writes", "/withdrawals"],
-    "executor": ["/offers", "/claims", "/reports"],
+    "worker": ["/drafts", "/inquiries", "/pairing/worker", "/writes", "/withdrawals", "/rechecks", "/recheck-results"],
+    "executor": ["/offers", "/executor/writes", "/claims", "/reports"],
 }
 
 

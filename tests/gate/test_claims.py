@@ -99,6 +99,8 @@ def test_freeze_stops_claims_lists_what_is_in_flight_and_thaw_resumes(desk):
     assert desk.report(started)
 
     desk.freeze(False)
+    assert claims.offers(desk.gate) == []
+    desk.recheck(waiting)
     assert [offer.proposal for offer in claims.offers(desk.gate)] == [waiting.proposal.id]
     assert desk.claim(waiting)
 

@@ -36,7 +36,7 @@ def test_an_untouched_ledger_is_whole(desk, watchgate):
     assert "whole: 0 entries" in watchgate("ledger", "verify").out
     desk.carry_out(desk.propose())
     ran = watchgate("ledger", "verify")
-    assert (ran.status, "whole: 7 entries" in ran.out) == (0, True)
+    assert (ran.status, "whole: 8 entries" in ran.out) == (0, True)
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def test_an_untouched_ledger_is_whole(desk, watchgate):
             ["UPDATE ledger SET seq = -seq WHERE seq IN (3, 4)", "UPDATE ledger SET seq = 7 + seq WHERE seq < 0"],
             "reorder",
         ),
-        (["INSERT INTO ledger (seq, body, hash) VALUES (8, '{}', '')"], "did not sign"),
+        (["INSERT INTO ledger (seq, body, hash) VALUES (9, '{}', '')"], "did not sign"),
         (["UPDATE head SET signed = ''"], "did not sign"),
         (["UPDATE head SET signed = 'a' || signed"], "head is not valid"),
     ],
@@ -88,7 +88,7 @@ def test_a_tail_cut_off_at_an_older_head_is_found_with_a_head_kept_elsewhere(des
     restore = "UPDATE head SET seq = :seq, hash = :hash, signed = :signed"
     tamper(desk, "DELETE FROM ledger WHERE seq > :seq", restore, seq=seq, hash=hash_, signed=old)
     assert watchgate("ledger", "verify").status == 0
-    assert "cut off: it ends at entry 3, but once had 7" in watchgate("ledger", "verify", "--head", kept).err
+    assert "cut off: it ends at entry 3, but once had 8" in watchgate("ledger", "verify", "--head", kept).err
     desk.carry_out(desk.propose())
     assert "rewritten" in watchgate("ledger", "verify", "--head", kept).err
 
@@ -184,6 +184,7 @@ def test_the_operator_freezes_whatever_state_the_settings_file_is_in(desk, watch
     with pytest.raises(Problem, match="frozen"):
         desk.claim(waiting)
     assert watchgate("thaw").status == 0
+    desk.recheck(waiting)
     assert desk.claim(waiting)
 
 

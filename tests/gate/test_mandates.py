@@ -74,10 +74,10 @@ def test_a_watch_without_then_can_propose_nothing(plain_desk):
     assert plain_desk.draft(plain_desk.watch(then=None)).outcome == "refused"
 
 
-@pytest.mark.parametrize("payload", [{"note": "x" * 3000}, {"note": "\u200b" * 600}])
+@pytest.mark.parametrize("payload", [{"note": "x" * 24_000}, {"note": "\u200b" * 4000}])
 def test_what_a_card_could_not_show_whole_is_refused(plain_desk, payload):
     answer = plain_desk.draft(plain_desk.watch(), action=Call(connection="shop", payload=payload))
-    assert (answer.outcome, "a card can show only 3,000" in answer.cause) == ("refused", True)
+    assert (answer.outcome, "limit of 24,000" in answer.cause) == ("refused", True)
 
 
 def test_ending_a_watch_withdraws_its_cards_and_stops_its_grants(desk):

@@ -124,7 +124,7 @@ def test_an_edit_is_a_new_proposal_with_no_votes(desk):
         ('{"new": NaN}', "cannot carry"),
         ('{"new": "\\ud800"}', "cannot carry"),
         ('{"new": 5}', "payload.new: 5 is not of type 'string'"),
-        ('{"list": [' + "1," * 1400 + "1]}", "a card can show only 3,000"),
+        ('{"list": ' + "[" * 150 + "]" * 150 + "}", "limit of 24,000"),
     ],
 )
 def test_a_bad_edit_names_its_fault_and_leaves_the_card(plain_desk, text, cause):

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from sqlmodel import select
 
-from gate import cards, claims, drafts, freezing, mandates, parcels, presses, states, timers
+from gate import cards, claims, drafts, freezing, mandates, parcels, presses, rechecks, states, timers
 from gate.api import create_app
 from gate.store import Gate
 from gate.tables import Entry
@@ -19,6 +19,7 @@ from shared.gate_client import GateClient
 from shared.mandates import Authorisation, Person
 from shared.parcels import Delivery, DeliveryReport, GateNotice, Place
 from shared.proposals import Draft, Evidence, Press, Withdrawal
+from shared.rechecks import RecheckResult
 from shared.serving import listen, serving
 from shared.settings import Settings
 from shared.watches import Spec
@@ -117,8 +118,18 @@ class Desk:
         proposal = card.proposal
         return Press(proposal=proposal.id, digest=digest or proposal.digest, person=person(who), verb=verb, text=text)
 
-    def press(self, *args, **options):
-        return presses.press(self.gate, self.pressed(*args, **options))
+    def press(self, *args, recheck="same", **options):
+        """Unless `recheck` is None, a worker at once gives that answer to the fresh check."""
+        card = presses.press(self.gate, self.pressed(*args, **options))
+        if recheck and card.rechecking:
+            self.recheck(card, recheck)
+            return self.card(card)
+        return card
+
+    def recheck(self, card, outcome="same", reading="95", **more):
+        with self.gate.write() as tx:
+            result = RecheckResult(proposal=card.proposal.id, outcome=outcome, reading=reading, **more)
+            return rechecks.settle(tx, result)
 
     def grant(self, card):
         with self.gate.read() as tx:

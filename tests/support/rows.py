@@ -36,7 +36,7 @@ def message(watch, at, **values):
 
 
 def draft(watch, at, **values):
-    return Relay(**_queued(watch, at) | {"request": "{}"} | values)
+    return Relay(mandate=watch, **_queued(watch, at) | {"request": "{}"} | values)
 
 
 def call(watch, at, cost=1000, **values):

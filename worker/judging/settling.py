@@ -102,12 +102,7 @@ def _tell(session: Session, watch: Watch, rows: list[ChangeRow], lease: str, now
     if met and watch.spec.once and not watch.spec.then:
         messages.append(Ended(reason="you asked to be told once"))
         watch.state, watch.due_at, watch.next_check_at, watch.lease = "ended", None, None, None
-    drafts = [
-        drafting.judged(watch, f"change:{row.id}", row.change, action, row.verdict)
-        for row in rows
-        if row.fate == "proposed" and row.verdict
-        if (action := drafting.suggested(watch.spec, watch.id, row.change, row.verdict))
-    ]
+    drafts = drafting.judged(watch, [row for row in rows if row.fate == "proposed"])
     queue(session, watch.id, f"sitting:{watch.id}:{lease}", messages, drafts, now)
 
 

@@ -93,6 +93,13 @@ class Source(ABC):
         """The text split into the values that were selected, which `is` and `not` compare one by one."""
         return [self.text(kept, spec)]
 
+    def current(self, change: Change, kept: list[Item], spec: Spec) -> Change | None:
+        """An item that was told, as it reads now; None if it is gone.
+
+        `new only` and feeds need this, since they pass over an item's edits and its going. Elsewhere those are changes.
+        """
+        return change
+
     def itemised(self, spec: Spec) -> bool:
         """Whether `when contains` picks among the changes, as in a feed, or looks at the whole."""
         return spec.new_only

@@ -74,6 +74,15 @@ class Lines(Source):
         parts = (Item(id="text", text="\n".join(islice(remaining, int(size)))) for size in sizes)
         return [value for part in parts if (value := self.text([part], spec))]
 
+    def current(self, change: Change, kept: list[Item], spec: Spec) -> Change | None:
+        if not spec.new_only:
+            return change
+        lines = stored_lines(kept, "text")
+        wanted = _respaced(change.new.split("\n"), lines)
+        if set(wanted) <= set(lines) or set(map(mark_of, wanted)) <= set(map(mark_of, lines)):
+            return change
+        return None
+
 
 def _compared(seen: list[Item], reading: Reading, spec: Spec) -> Comparison:
     new = stored_lines(reading.items, "text")

@@ -12,7 +12,7 @@ from shared.watches import Spec
 from worker.failures import Missing
 from worker.matching import folded, rule_for_line
 from worker.sources.base import Comparison, Item, Reading, Source, left_out
-from worker.sources.lines import tidy_lines
+from worker.sources.lines import tidy_lines, without_relative_times
 from worker.sources.plain import amount_in, is_text, refuse_clauses, refuse_non_answers, text_of
 from worker.sources.row_changes import Row, changed_rows, first_seen, key_of, only, shown
 from worker.sources.tables import Table, read_table
@@ -81,6 +81,20 @@ class Csv(Source):
         table = _table(kept)
         rows, chosen = _rows(table, _heeded(table, spec), spec), _named(spec.select, table.columns)
         return [", ".join(only(row, chosen).values() if chosen else row.values()) for row in rows]
+
+    def current(self, change: Change, kept: list[Item], spec: Spec) -> Change | None:
+        if not spec.new_only:
+            return change
+        table = _table(kept)
+        columns = _heeded(table, spec)
+        rows, chosen = _rows(table, columns, spec), _named(spec.select, columns)
+        key = _named(spec.by, columns) or key_of(columns, rows, rows)
+        rows = [only(row, key + chosen) for row in rows] if chosen else rows
+        cells = set(without_relative_times(change.new).split(", "))
+        if any(set(without_relative_times(shown(row)).split(", ")) == cells for row in rows):
+            return change
+        same = (row for row in rows if key and cells.issuperset(shown(only(row, key)).split(", ")))
+        return next((change.model_copy(update={"new": shown(row)}) for row in same), None)
 
 
 def _table(items: list[Item]) -> Table:

@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlmodel import Session, col, select
 
 from shared.outbox import Message
-from shared.proposals import Request, Withdrawal
+from shared.proposals import Basis, Request, Withdrawal
 from shared.tables import Outbox
 from shared.tables.tasks import Task, TaskArtifact, TaskEvent
 from shared.tasks import ENDED, Status, TaskNews, TaskState, TaskUpdate
@@ -73,7 +73,10 @@ def withdrawals(task: Task, work: Work, cause: str) -> list[Request]:
     for effect in work.effects:
         if effect.state in OPEN and not effect.withdrawn:
             effect.withdrawn, key = True, f"{effect.key}:withdrawn:{work.turns}"
-            requests.append(Withdrawal(key=key, mandate=task.mandate, subject=effect.subject, reason=cause[:300]))
+            basis = Basis(check=work.turns + 1, at=effect.since)  # after its draft, which it may overtake
+            requests.append(
+                Withdrawal(key=key, mandate=task.mandate, subject=effect.subject, reason=cause[:300], basis=basis)
+            )
     return requests
 
 

@@ -8,7 +8,7 @@ from shared.changes import Verdict
 from shared.contracts import Then
 from shared.errors import Problem
 from shared.mail.words import as_text
-from shared.proposals import LONGEST_SHOWN, Draft, Evidence, State, Withdrawal
+from shared.proposals import MAX_ACTION_LENGTH, Basis, Draft, Evidence, State, Withdrawal
 from shared.tasks import TaskState
 from shared.text import shorten
 from shared.values import digest_of
@@ -21,8 +21,6 @@ from worker.tasks.scope import name_of
 from worker.tasks.states import Outside, Setback
 from worker.tasks.turn import Turn
 from worker.tasks.work import Effect, Proof
-
-_TOO_LONG = f"It is too long: a card can show {LONGEST_SHOWN:,} characters."
 
 
 def propose(turn: Turn, move: Move) -> str:
@@ -37,8 +35,8 @@ def propose(turn: Turn, move: Move) -> str:
         raise Setback("Its text is empty, or holds what cannot be sent.") from None
     except Problem as problem:
         raise Setback(str(problem)) from None
-    if len(action.shown()) > LONGEST_SHOWN:
-        raise Setback(_TOO_LONG)
+    if len(action.shown()) > MAX_ACTION_LENGTH:
+        raise Setback(f"It is too long: the limit is {MAX_ACTION_LENGTH:,} characters.")
     written = action.shown() if isinstance(action, Call) else move.text  # JSON has other ways to spell a link
     checks.refuse_invented_links(turn, " ".join((move.name, move.reason, written, *(s.value for s in move.settings))))
     _refuse_repeat(work.effects, action, item)
@@ -61,13 +59,16 @@ def propose(turn: Turn, move: Move) -> str:
         f"Task #{task.label}.{again} The model says: {' '.join(move.reason.split()) or '(no reason)'}", 500
     )
     evidence = Evidence(link=link or task.status.link)
+    work.in_hand.add(Proof(sources=[source] if source else []))
+    basis = Basis(check=work.turns, at=turn.now, readings=work.readings)
     turn.requests.append(
-        Draft(key=key, mandate=task.mandate, subject=subject, action=action, reason=reason, evidence=evidence)
+        Draft(
+            key=key, mandate=task.mandate, subject=subject, action=action, reason=reason, evidence=evidence, basis=basis
+        )
     )
     work.effects.append(
         Effect(key=key, subject=subject, proposed=action, action=action, source=source, item=item, since=turn.now)
     )
-    work.in_hand.add(Proof(sources=[source] if source else []))
     turn.note("proposed", action.intent())
     turn.rest(TaskState.AWAITING_APPROVAL, f"Proposed: {action.intent()}", turn.now)
     turn.checkpoint()
@@ -97,10 +98,9 @@ def _addressed(move: Move, thens: list[Then]) -> Action:
         return Call(connection=then.connection, payload={}).edited(text)
     if then.action == "post":
         return Post(connection=then.connection, channel=then.target or "", external=then.external, text=text)
-    mail = Send.about(then.connection, then.target or "", move.name, text)
-    if mail.text != as_text(text).strip():
-        raise Setback(_TOO_LONG if text else "The mail is empty.")
-    return mail
+    if not as_text(text).strip():
+        raise Setback("The mail is empty.")
+    return Send.about(then.connection, then.target or "", move.name, text)
 
 
 def _on_item(turn: Turn, move: Move, thens: list[Then]) -> tuple[str, str, str | None, Action]:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable
 from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from yarl import URL
@@ -12,6 +13,7 @@ from shared.notion.ids import id_in
 from shared.watches import Spec, service_of
 from worker.failures import Missing, NoTurn, Unreadable
 from worker.fetching import Fetcher
+from worker.readers import shared_readers
 from worker.sources import detect
 from worker.sources.feed import Feed
 from worker.sources.page import Page
@@ -63,7 +65,13 @@ class Reader:
             raise Outside(f"{spec.source} redirects to a host that the contract does not allow to be read.") from None
         if not 200 <= answer.status < 300:
             raise failure(answer)
-        return _from_web(spec, answer)
+        work = partial(_from_web, spec, answer)
+        reading = shared_readers().submit(lambda: work, len(answer.body), spec.source, (spec.host,))
+        try:
+            return reading.result(max(deadline - time.monotonic(), 1))
+        except TimeoutError:
+            reading.cancel()
+            raise Unreadable("it could not be read in time.") from None
 
 
 def spec_of(turn: Turn, source: str) -> Spec:

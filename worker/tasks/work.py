@@ -125,6 +125,11 @@ class Work(BaseModel):
         return list(dict.fromkeys(source for proof in proofs for source in proof.sources))
 
     @property
+    def readings(self) -> dict[str, str]:
+        """The hash of each source that the work relies on, as it was last read."""
+        return {source: self.sources[source].digest for source in self.relied_on if source in self.sources}
+
+    @property
     def steps(self) -> list[Step]:
         first = next((phase for phase in self.plan if phase.state != "verified"), None)
         return [

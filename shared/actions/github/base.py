@@ -45,6 +45,10 @@ class OnIssue(BaseAction):
         return self.repository
 
     @property
+    def exclusive_key(self) -> str:
+        return f"github {self.issue.lower()}"
+
+    @property
     def issue(self) -> str:
         return f"{self.repository}#{self.number}"
 

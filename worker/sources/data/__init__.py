@@ -17,7 +17,7 @@ from worker.sources.data.differences import differences
 from worker.sources.data.envelopes import complaint, displaces, names_error
 from worker.sources.data.ignoring import heeded, with_rules
 from worker.sources.data.keys import check_lists
-from worker.sources.data.novelty import novelties
+from worker.sources.data.novelty import members, novelties
 from worker.sources.data.parsing import Data, is_json, parse, restored, stored
 from worker.sources.data.paths import selected, steps_of, title_of
 from worker.sources.data.showing import as_text, bare, choices, leaves
@@ -79,6 +79,16 @@ class Json(Source):
         if isinstance(value, list) and (value or gathered):
             return list(map(as_text, _flattened(value)))
         return [as_text(value)]
+
+    def current(self, change: Change, kept: list[Item], spec: Spec) -> Change | None:
+        if not spec.new_only:
+            return change
+        [value] = heeded([restored(_text(kept, "value"))], spec)
+        listed = members(value, title_of(spec.select or ""), spec.by)
+        if any(member.new == change.new for member in listed):
+            return change
+        named = [member for member in listed if member.title == change.title]
+        return named[0] if len(named) == 1 and (change.item or change.title != title_of(spec.select or "")) else None
 
     def itemised(self, spec: Spec) -> bool:
         return spec.new_only or spec.by is not None

@@ -46,6 +46,19 @@ def _appeared(member: _Member) -> Change:
     return Change(kind="appeared", new=text, whole=whole_text(member.value, text), title=member.title, item=member.item)
 
 
+def members(value: Data, path: str, by: str | None) -> list[Change]:
+    """Everything that could have been told as new."""
+    lists = lists_in(value, path, by)
+    found = [
+        member
+        for place, elements in lists.items()
+        for _, member in _elements(elements, place, by or evident_id(place, [elements], certain=True), [])
+    ]
+    if by is None:
+        found += [member for _, member in _entries(value, path, listless=not lists)]
+    return [_appeared(member) for member in found]
+
+
 def _elements(elements: list[Data], path: str, field: str | None, earlier: list[Data]) -> Iterator[tuple[str, _Member]]:
     """Of several elements with one key, the new one is the one that was not there before."""
     keys = Counter(key_of(element, field) for element in elements)

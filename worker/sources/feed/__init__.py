@@ -6,7 +6,7 @@ from shared.watches import Spec
 from worker.failures import Unreadable
 from worker.matching import rule_for_item
 from worker.sources.base import Comparison, Item, Reading, Source
-from worker.sources.feed import memory, news
+from worker.sources.feed import memory, news, window
 from worker.sources.feed.entries import items_of
 from worker.sources.feed.formats import is_json_feed, json_channel, xml_channel
 from worker.sources.feed.identity import recognised
@@ -59,6 +59,8 @@ class Feed(Source):
                     unknown.append(listed[-1])
         old = {item.id for item in news.backlog(unknown, seen, familiar=10 * len(pairs) > len(listed))}
         changes = [news.appeared(item) for item in unknown if item.id not in old] + edits
+        if spec.then:
+            changes = window.with_older_neighbours(changes, listed, ids={item.id for item in seen})
         remark = f"The feed was rebuilt. I did not list {count(len(old), 'item')} with old dates." if old else None
         taken = set(pairs.values())
         absent = [item for place, item in enumerate(seen) if place not in taken]
@@ -67,6 +69,13 @@ class Feed(Source):
     def text(self, kept: list[Item], spec: Spec) -> str:
         listed = memory.latest_first([item for item in kept if "left" not in item.marks])
         return "\n".join(_words(item) for item in listed if not _rule_for(item, spec))
+
+    def current(self, change: Change, kept: list[Item], spec: Spec) -> Change | None:
+        listed = {item.id: item for item in kept if "left" not in item.marks}
+        if item := listed.get(change.item):
+            now = news.appeared(item).model_copy(update={"facts": change.facts})
+            return now if change.kind == "appeared" and news.differ(change, now) else change
+        return None if window.was_removed(change, listed.keys()) else change
 
     def itemised(self, spec: Spec) -> bool:
         return True

@@ -19,6 +19,12 @@ def appeared(item: Item) -> Change:
     return Change(kind="appeared", title=headline(item), new=item.text, link=item.marks.get("link"), item=item.id)
 
 
+def differ(old: Change, new: Change) -> bool:
+    """Whether an item reads otherwise than when it was told, apart from ticking times."""
+    was, now = ([*map(without_relative_times, f"{change.title}\n{change.new}".splitlines())] for change in (old, new))
+    return was != now
+
+
 def edited(old: Item, new: Item) -> Change | None:
     """A new id, link or date is no edit."""
     was: list[str] = []
