@@ -69,7 +69,7 @@ def why(context: Context) -> Drawn:
             hidden=_examples(session.exec(changes.where(was_ignored()).limit(MOST_SEARCHED)).all()),
             moved_at=start.since if start else None,
         )
-    return draw_why(account)
+    return draw_why(account, awaits_owner=id_ in context.services.audiences.held([mandate]))
 
 
 def _examples(hidden: Sequence[ChangeRow]) -> list[ChangeRow]:
@@ -90,6 +90,8 @@ def _watch(context: Context) -> Mandate:
             ended = context.services.gate.mandate(int(number[1])) if number else None
         except Problem:
             ended = None
-        if ended and (ended.owner == context.command.user or ended.channel in context.channels):
+        user = context.command.user
+        in_reach = ended is not None and (ended.owner == user or ended.channel in context.channels)
+        if ended and in_reach and context.services.audiences.visible(user, [ended]):
             return ended
         raise unknown from None

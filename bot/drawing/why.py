@@ -45,9 +45,10 @@ _MENDING = {
 }
 
 
-def draw_why(account: Account) -> Drawn:
+def draw_why(account: Account, awaits_owner: bool = False) -> Drawn:
+    """`awaits_owner` says that its messages are held until its owner allows their audience."""
     mandate, watch, bars = account.mandate, account.watch, chart(account.history, account.zone)
-    state = health(watch, account.waiting, account.zone) if mandate.active else "🏁 ended"
+    state = health(watch, account.waiting, account.zone, awaits_owner) if mandate.active else "🏁 ended"
     ran = [
         line(f"{account.at(one.at)} · {one.outcome}", one.detail and f" · {_foreign(one.detail)}")
         for one in account.checks

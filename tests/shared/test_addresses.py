@@ -105,6 +105,11 @@ def test_a_watch_is_shown_without_its_key():
     assert spec.link == spec.shown_source == "https://api.example/rates?base=EUR&api_key=…"
 
 
+def test_a_name_that_repeats_the_address_is_shown_without_its_key():
+    url = "https://api.example/rates?api_key=hunter2"
+    assert Spec(source=url, name=url).title == "https://api.example/rates?api_key=…"
+
+
 def test_a_secret_is_hidden_in_other_text_however_it_is_encoded():
     url = "https://a.example/feed?token=ab%2Fcd%2Bef99"
     assert hide_secrets("bad ab/cd+ef99, see /x?t=ab%2Fcd%2Bef99", url) == "bad …, see /x?t=…"

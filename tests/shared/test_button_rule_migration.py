@@ -1,0 +1,33 @@
+"""Ignore rules that the first release stored, where a button's rule looked like a typed one."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+from shared.ignore_rules import keep_exact
+from shared.tables import Watch, open_main_database
+from tests.stored.test_stored import unpack
+
+
+def test_a_rule_that_an_alert_offered_becomes_exact_and_a_typed_one_stays(tmp_path):
+    unpack("first", tmp_path)
+    with closing(sqlite3.connect(tmp_path / "watchgate.db")) as db, db:
+        id_, spec = db.execute("SELECT id, spec FROM watch WHERE state = 'active'").fetchone()
+        db.execute(
+            "UPDATE watch SET spec = ? WHERE id = ?",
+            (json.dumps(json.loads(spec) | {"ignore": ["seen", "count"]}), id_),
+        )
+        db.execute(
+            "INSERT INTO change (watch_id, check_number, at, change, fate, attempts, error)"
+            " VALUES (?, 2, '2026-12-01 09:00:00', ?, 'told', 0, '\"\"')",
+            (id_, json.dumps({"kind": "edited", "title": "count", "old": "1", "new": "2", "noise": "count"})),
+        )
+
+    database = open_main_database(f"sqlite:///{tmp_path / 'watchgate.db'}")
+    with database.read() as session:
+        migrated = session.get_one(Watch, id_).spec
+    database.engine.dispose()
+
+    assert migrated.ignore == ("seen", "^count$")
+    at_the_gate = migrated.model_copy(update={"ignore": ("seen", "count", "new")})
+    assert keep_exact(at_the_gate, migrated).ignore == ("seen", "^count$", "new")
