@@ -29,7 +29,7 @@ def test_nobody_but_the_server_receives_the_secrets(model_team, team_claude):
     path = f"/private/{SEGMENT}/news.xml?api_key={KEY}"
     url = team.site.url(path)
     team.site.serve(path, feed(url, "One"))
-    clauses = ["", 'if "they may leave"', "then call shop", f"then post in <#{other.id}>"]
+    clauses = ["", 'if "they may leave"', "then call shop", f"then post in #room-{other.id[1:]}"]
     numbers = [room.watch(f"{url} {clause}") for clause in clauses]
     room.watch(team.site.serve(f"/echo?token={KEY}", f"Error: invalid key {KEY}", headers={}) + " when down")
 
