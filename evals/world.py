@@ -16,7 +16,7 @@ import sqlalchemy as sa
 from sqlmodel import SQLModel, col, select
 
 from evals.scripts import Script, answering
-from gate import cards, claims
+from gate import cards, claims, rechecks
 from gate.tables import ProposalRow
 from shared.config import Config
 from shared.contracts import Contract
@@ -35,6 +35,8 @@ from tests.support.site import Site
 from worker.executor.executing import Executor
 from worker.fetching import Fetcher
 from worker.models import Models
+from worker.readers import shared_readers
+from worker.rechecks import Rechecker
 from worker.relay import relay
 from worker.tasks import leases
 from worker.tasks.engine import Engine
@@ -106,6 +108,7 @@ class World:
         self.gate = desk.client("worker")
         self.reader = Reader(Fetcher(self.db, Guard((ip_network("127.0.0.1/32"),)), desk.config, self.gate))
         self.stack.callback(self.reader.fetcher.close)
+        self.rechecker = Rechecker(self.db, self.gate, self.reader.fetcher, shared_readers(), lambda: self.now)
         self.executor = Executor(desk.client("executor"), desk.config, desk.settings.public_keys, lambda: self.now)
         self.restart()
 
@@ -147,6 +150,8 @@ class World:
         return stepped
 
     def execute(self) -> None:
+        for asked in rechecks.take(self.desk.gate):
+            self.gate.rechecked(self.rechecker.recheck(asked))
         for offer in claims.offers(self.desk.gate):
             self.executor.execute(offer)
 
@@ -172,7 +177,7 @@ class World:
         """On the latest such card, if there is one."""
         for card in self.cards(state)[:1]:
             self.interventions += 1
-            self.desk.press(card, verb=verb, text=text)
+            self.desk.press(card, verb=verb, text=text, recheck=None)
         self.execute()
         self.wait(seconds=30)
 

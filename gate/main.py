@@ -2,6 +2,7 @@
 
 from gate import timers
 from gate.api import create_app
+from gate.clock import ClockRepair
 from gate.store import Gate
 from shared.config import load_config
 from shared.running import Life
@@ -18,4 +19,5 @@ def run(settings: Settings, life: Life) -> None:
 
     with serving(create_app(gate), sock, timeout_graceful_shutdown=1):
         life.repeat(tick, pause=1)
+        life.repeat(ClockRepair(gate).repair_waits, pause=10)
         life.wait()
