@@ -65,6 +65,12 @@ class Office:
             )
         return desk.card(cards[0])
 
+    def execute(self, card, gate=None):
+        """In an executor of its own."""
+        desk = self.desk
+        executor = Executor((gate or InProcess)(desk), desk.config, desk.settings.public_keys, lambda: desk.now)
+        executor.execute(Offer(proposal=card.proposal.id, token=desk.grant(card)))
+
 
 class InProcess:
     """The gate without HTTP, which would cost each test more than its mail does."""
@@ -183,7 +189,42 @@ def test_two_cards_for_one_mail_that_are_approved_together_send_one_reply(office
     reply = office.drafted(letter(message_id=message_id))
     cards = [office.propose(reply), office.propose(reply.edited("Another text."))]
     office.run(*cards)
-    assert (sorted(office.desk.card(card).state for card in cards), len(account.submitted)) == (["done", "not done"], 1)
+    for card in cards:  # the one that had to wait is offered again
+        office.execute(card)
+    assert sorted(office.desk.card(card).state for card in cards) == ["done", "not done"]
+    assert len(account.submitted) == 1
+
+
+def test_a_second_executor_sends_no_reply_when_the_first_did_between_its_check_and_its_claim(office, account):
+    reply = office.drafted(letter())
+    first, second = office.propose(reply), office.propose(reply.edited("Another text."))
+
+    class Overtaken(InProcess):
+        def claim(self, claim):
+            office.run(first)
+            return super().claim(claim)
+
+    office.execute(office.desk.press(second), Overtaken)
+    assert office.desk.card(first).state == "done"
+    assert office.desk.card(second).state == "not done"
+    assert len(account.submitted) == 1
+
+
+def test_a_second_executor_waits_while_the_first_is_sending(office, account, monkeypatch):
+    reply, submit = office.drafted(letter()), mail.submit
+    first, second = office.propose(reply), office.desk.press(office.propose(reply.edited("Another text.")))
+
+    def submit_slowly(*arguments):
+        monkeypatch.setattr(mail, "submit", submit)
+        office.execute(second)
+        return submit(*arguments)
+
+    monkeypatch.setattr(mail, "submit", submit_slowly)
+    assert office.run(first).state == "done"
+    assert office.desk.card(second).state == "granted"
+    office.execute(second)
+    assert office.desk.card(second).state == "not done"
+    assert len(account.submitted) == 1
 
 
 def test_a_reply_whose_id_the_provider_replaced_still_stops_a_second(office, account):
@@ -216,7 +257,13 @@ def test_one_refused_recipient_stops_the_mail_for_all(office, account):
 
 
 @pytest.mark.parametrize(
-    ("answer", "state"), [("451 Later", "not done"), ("554 Spam", "not done"), ("421 Bye", "unknown")]
+    ("answer", "state"),
+    [
+        ("451 Later", "not done"),
+        ("554 Spam", "not done"),
+        ("421 Bye", "unknown"),
+        ("451 4.4.2 Lost the relay", "unknown"),
+    ],
 )
 def test_the_answer_to_the_body_decides(office, account, answer, state):
     account.after_body = answer
@@ -283,3 +330,14 @@ def test_no_credential_is_sent_without_tls(office):
         office.configure(starttls=True, smtp=server)
         after = office.run(office.send())
     assert (after.state, "offers no STARTTLS" in after.cause, b"AUTH" in heard) == ("not done", True, False)
+
+
+@pytest.mark.parametrize(("after_body", "state"), [("250 OK", "done"), ("hang up", "unknown")])
+def test_a_reply_that_is_not_yet_in_sent_stops_a_second(office, account, after_body, state):
+    office.configure(copy_to_sent=False)
+    reply = office.drafted(letter())
+    first, second = office.propose(reply), office.propose(reply.edited("Again."))
+    account.after_body = after_body
+    assert office.run(first).state == state
+    assert office.run(second).state == "not done"
+    assert len(account.submitted) == 1

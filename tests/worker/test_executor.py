@@ -42,11 +42,20 @@ def test_a_call_has_the_documented_form(shop, site):
     assert sent == [id_, "Bearer s3cret", "buying", "application/json"]
 
 
-@pytest.mark.parametrize(("status", "state"), [(204, "done"), (307, "not done"), (429, "not done"), (503, "unknown")])
-def test_the_status_decides_the_outcome_and_nothing_is_retried_or_followed(shop, site, status, state):
-    site.serve("/orders", status=status, headers={"Location": site.url("/other")})
-    assert execute(shop, shop.press(shop.propose())).state == state
-    assert len(site.requests) == 1
+@pytest.mark.parametrize(
+    ("state", "statuses"),
+    [
+        ("done", [200, 204]),
+        ("not done", [400, 401, 402, 404, 422, 429]),
+        ("unknown", [301, 302, 303, 307, 308, 406, 408, 409, 423, 424, 425, 499, 503]),
+    ],
+)
+def test_the_status_decides_the_outcome_and_nothing_is_retried_or_followed(shop, site, state, statuses):
+    shop.configure(url=site.url("/orders"), policy={"cards_per_day": 100})
+    for status in statuses:
+        site.serve("/orders", status=status, headers={"Location": site.url("/other")})
+        assert execute(shop, shop.press(shop.propose())).state == state, status
+    assert len(site.requests) == len(statuses)
 
 
 def test_silence_after_sending_is_unknown(shop, site, monkeypatch):

@@ -1,5 +1,7 @@
 """The executor's look at Slack before it posts or deletes, through the real client."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from shared.actions import Post, Unpost
@@ -43,3 +45,26 @@ def test_an_undo_is_refused_once_the_message_is_edited_or_gone(slack):
     slack.delete("C01", ts)
     with pytest.raises(Problem, match="gone already"):
         undo.check_target()
+
+
+@pytest.mark.parametrize(
+    ("error", "outcome"),
+    [
+        ("not_in_channel", "not done"),
+        ("ratelimited", "not done"),
+        ("internal_error", "unknown"),
+        ("service_unavailable", "unknown"),
+        ("http_500", "unknown"),
+        ("drop", "unknown"),
+    ],
+)
+def test_only_a_clear_refusal_is_not_done(slack, error, outcome):
+    slack.fail("chat.postMessage", error)
+    assert performer(slack, POST).act().outcome == outcome
+
+
+def test_a_redirect_after_the_post_is_unknown_and_not_followed(slack, site):
+    refusal = site.serve("/other", '{"ok": false, "error": "invalid_arguments"}')
+    site.serve("/api/chat.postMessage", status=302, headers={"Location": refusal})
+    assert performer(SimpleNamespace(api_url=site.url("/api/")), POST).act().outcome == "unknown"
+    assert len(site.requests) == 1

@@ -1,25 +1,45 @@
 """How an action is carried out. A performer is only ever handed a verified grant."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from datetime import datetime
 from typing import Any, Generic, TypeVar
 
+from shared.actions import Action
 from shared.claims import Result
 from shared.grants import Grant
+from shared.values import utcnow
 
 A = TypeVar("A")
 TIMEOUT = 30  # seconds for one action, well before the gate calls a silent claim unknown
 
+# The statuses with which a server turns a request away before it acts. Any other may come after the effect:
+# a redirect to a receipt, a proxy's 408, 424 or 499, a 409, 423 or 425 for a request that is still under way,
+# or a 406 from a framework that failed only to render its answer.
+REFUSALS = frozenset({400, 401, 402, 403, 404, 405, 407, 410, 411, 412, 413, 414, 415, 417, 421, 422, 426, 428, 429})
+REFUSALS |= {431, 451}
+
 
 class Performer(ABC, Generic[A]):
-    def __init__(self, grant: Grant, connection: Any) -> None:
+    def __init__(
+        self,
+        grant: Grant,
+        connection: Any,
+        written: Callable[[datetime], Sequence[Action]] = lambda _: (),
+        clock: Callable[[], datetime] = utcnow,
+    ) -> None:
+        """`written` gives the actions that were claimed on this connection since a time."""
         if type(grant) is not Grant:
             raise TypeError("only a verified grant can be acted on")
         self.grant = grant
         self.action: A = grant.action  # type: ignore[assignment]
-        self.connection = connection
+        self.connection, self.written, self.clock = connection, written, clock
 
     def check_target(self) -> None:
-        """Raise a Problem if the target is no longer as the card showed it. Only reads."""
+        """Raise a Problem if the target is no longer as the card showed it. Only reads.
+
+        It runs before the claim, and for an action with an exclusive key again after it.
+        """
 
     @abstractmethod
     def act(self) -> Result:

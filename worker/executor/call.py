@@ -8,7 +8,7 @@ from shared.actions import Call
 from shared.claims import Result
 from shared.tls import authorities
 from shared.values import canonical
-from worker.executor.base import TIMEOUT, Performer
+from worker.executor.base import REFUSALS, TIMEOUT, Performer
 
 
 class Caller(Performer[Call]):
@@ -23,7 +23,11 @@ class Caller(Performer[Call]):
         except (httpx.HTTPError, TimeoutError):
             return Result(outcome="unknown", cause="The request was sent, but no answer came.")
         cause = f"The endpoint answered {status}."
-        return Result(outcome="done" if 200 <= status < 300 else "not done" if status < 500 else "unknown", cause=cause)
+        if 200 <= status < 300:
+            return Result(outcome="done", cause=cause)
+        if status in REFUSALS:
+            return Result(outcome="not done", cause=cause)
+        return Result(outcome="unknown", cause=f"{cause} It may have carried out the request all the same.")
 
     async def _post(self) -> int:
         """Asynchronous, because only that gives a deadline to the whole exchange and not to each read."""

@@ -4,14 +4,17 @@ import secrets
 import time
 from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from shared.actions import Action
 from shared.claims import Claim, Offer, Report, Result
 from shared.config import ALWAYS_FORBIDDEN, Config
 from shared.errors import Problem
 from shared.gate_client import GateClient, GateUnavailable
 from shared.grants import BadSignature, load_public_keys, verify
+from shared.inquiries import Writes
 from shared.logs import log
 from shared.text import shorten
 from shared.values import utcnow
@@ -67,7 +70,10 @@ class Executor:
         if action.target:
             connection.check_target(action.connection, action.target)
         action.check(connection)
-        return PERFORMERS[action.type](grant, connection)
+        return PERFORMERS[action.type](grant, connection, partial(self._written, action.connection), self._clock)
+
+    def _written(self, connection: str, since: datetime) -> list[Action]:
+        return _persist(lambda: self._gate.own_writes(Writes(connection=connection, since=since)), 10)
 
     def _claim_and_act(self, performer: Performer[Any], attempt: str) -> Result | None:
         grant = performer.grant
@@ -80,6 +86,11 @@ class Executor:
             return None
         except GateUnavailable:  # the claim may have been stored; if it was not, the gate ignores this report
             return Result(outcome="not done", cause="The executor lost the gate before it could start.")
+        if grant.action.exclusive_key:  # another executor may have acted on the target since the first check
+            try:
+                performer.check_target()
+            except (Problem, GateUnavailable) as problem:
+                return Result(outcome="not done", cause=shorten(str(problem), 500))
         if self._clock() >= claimed.deadline:
             return Result(outcome="not done", cause="The executor was too late to start.")
         try:

@@ -1,9 +1,11 @@
 """Posting in Slack through a connection, and deleting such a post."""
 
 from collections.abc import Callable
+from contextlib import closing
 from functools import cached_property
 from typing import Any, TypeVar
 
+from pydantic import BaseModel, ValidationError
 from slack_sdk import WebClient
 
 from shared.actions import Post, Unpost
@@ -18,12 +20,21 @@ from shared.slack import (
     find_marked,
     is_external,
     marker,
-    may_have_worked,
     slack_client,
 )
-from worker.executor.base import Performer
+from shared.values import Key
+from worker.clients.exchanges import Exchanges, NoAnswer
+from worker.executor.base import REFUSALS, TIMEOUT, Performer
 
 A = TypeVar("A")
+
+UNCERTAIN = ("fatal_error", "internal_error", "request_timeout", "service_unavailable", "unknown_error")
+
+
+class _Answer(BaseModel):
+    ok: bool
+    ts: Key | None = None
+    error: Key = "unknown_error"
 
 
 class InSlack(Performer[A]):
@@ -37,12 +48,27 @@ class InSlack(Performer[A]):
         except SlackError as error:
             raise Problem(f"The target could not be checked first: Slack said {error_code(error)}.") from None
 
-    def _write(self, write: Callable[[], Any]) -> Result:
+    def _write(self, method: str, **arguments: Any) -> Result:
+        """Not through Slack's client, which follows a redirect with a GET and takes that answer for the POST's."""
+        url = f"{self.connection.api_url.rstrip('/')}/{method}"
+        headers = {"Authorization": f"Bearer {self.slack.token}", "Content-Type": "application/json; charset=utf-8"}
+        with closing(Exchanges("Slack", TIMEOUT, lambda: None)) as http:
+            try:
+                response = http.run(http.post(url, json=arguments, headers=headers))
+            except NoAnswer as error:
+                return Result(outcome="unknown" if error.sent else "not done", cause=str(error))
+        if response.status_code != 200:
+            refused = response.status_code in REFUSALS
+            return Result(outcome="not done" if refused else "unknown", cause=f"Slack answered {response.status_code}.")
         try:
-            return Result(outcome="done", reference=write()["ts"])
-        except SlackError as error:
-            outcome = "unknown" if may_have_worked(error) else "not done"
-            return Result.model_validate({"outcome": outcome, "cause": f"Slack said {error_code(error)}."})
+            answer = _Answer.model_validate_json(response.content)
+        except ValidationError:
+            return Result(outcome="unknown", cause="Slack's answer could not be read.")
+        if answer.ok:
+            return Result(outcome="done", reference=answer.ts)
+        return Result(
+            outcome="unknown" if answer.error in UNCERTAIN else "not done", cause=f"Slack said {answer.error}."
+        )
 
 
 class Poster(InSlack[Post]):
@@ -57,14 +83,13 @@ class Poster(InSlack[Post]):
         text = self.action.text
         section = {"type": "rich_text_section", "elements": [{"type": "text", "text": text}]}
         return self._write(
-            lambda: self.slack.chat_postMessage(
-                channel=self.action.channel,
-                text=escape(text),
-                blocks=[{"type": "rich_text", "elements": [section]}],
-                metadata=self._marker(),
-                mrkdwn=False,
-                **AS_WRITTEN,
-            )
+            "chat.postMessage",
+            channel=self.action.channel,
+            text=escape(text),
+            blocks=[{"type": "rich_text", "elements": [section]}],
+            metadata=self._marker(),
+            mrkdwn=False,
+            **AS_WRITTEN,
         )
 
     def find_marker(self) -> Result | None:
@@ -89,4 +114,4 @@ class Unposter(InSlack[Unpost]):
             raise Problem("The message was edited after it was posted, so it is not as the card showed it.")
 
     def act(self) -> Result:
-        return self._write(lambda: self.slack.chat_delete(channel=self.action.channel, ts=self.action.ts))
+        return self._write("chat.delete", channel=self.action.channel, ts=self.action.ts)

@@ -1,8 +1,5 @@
 """Sending a mail, and replying to one."""
 
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -21,13 +18,13 @@ from worker.executor.mail.threads import Thread
 
 A = TypeVar("A", bound=Outgoing)
 
-_CORRESPONDENTS = [threading.Lock() for _ in range(64)]
-
 
 class Mailer(Performer[A]):
+    _original: Head | None = None  # the mail that a reply answers
+
     def act(self) -> Result:
         with Deadline(TIMEOUT) as deadline:
-            return self._send(deadline, None)
+            return self._send(deadline)
 
     def find_marker(self) -> Result | None:
         """We file no copy of a mail whose outcome is unknown, so one that is there was filed by the provider."""
@@ -47,8 +44,8 @@ class Mailer(Performer[A]):
     def _id(self) -> str:
         return our_id(self.grant.jti, self.connection.address)
 
-    def _send(self, deadline: Deadline, original: Head | None) -> Result:
-        message = compose(self.action, self.connection.address, self._id, original)
+    def _send(self, deadline: Deadline) -> Result:
+        message = compose(self.action, self.connection.address, self._id, self._original)
         result = submit(self.connection, self.action.addresses, message, deadline)
         if result.outcome == "done" and self.connection.copies:
             try:
@@ -68,35 +65,13 @@ class Mailer(Performer[A]):
 
 class Replier(Mailer[Reply]):
     def check_target(self) -> None:
-        with Deadline(TIMEOUT) as deadline:
-            self._check(deadline)
-
-    def act(self) -> Result:
-        """Checks again, and alone: two watches may each have had a card for this mail, and both be approved at once."""
-        with Deadline(TIMEOUT) as deadline:
-            try:
-                with self._alone(deadline):
-                    return self._send(deadline, self._check(deadline))
-            except Problem as problem:  # none is raised once the sending has begun
-                return Result(outcome="not done", cause=shorten(str(problem), 500))
+        with Deadline(TIMEOUT) as deadline, mailbox(self.connection, "write", deadline) as box:
+            self._original = self._thread.check(box)
 
     @cached_property
     def _thread(self) -> Thread:
+        """Kept, so that the check after the claim reads only the mails that have come since the first."""
         return Thread(self.action, self.connection.address)
-
-    def _check(self, deadline: Deadline) -> Head:
-        with mailbox(self.connection, "write", deadline) as box:
-            return self._thread.check(box)
-
-    @contextmanager
-    def _alone(self, deadline: Deadline) -> Iterator[None]:
-        lock = _CORRESPONDENTS[hash(self.action.to[0].lower()) % len(_CORRESPONDENTS)]
-        if not lock.acquire(timeout=deadline.left / 2):
-            raise Problem("Another reply was still being sent.")
-        try:
-            yield
-        finally:
-            lock.release()
 
 
 PERFORMERS: dict[str, type[Performer[Any]]] = {"email": Mailer, "reply": Replier}

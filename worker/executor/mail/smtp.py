@@ -72,8 +72,9 @@ class _Session(smtplib.SMTP):
             code, words = 0, b""
         if 200 <= code < 300:
             return Result(outcome="done")
-        # 421 is also what a relay says that has lost the server behind it.
-        if 400 <= code < 600 and code != 421:
+        # A relay that has lost the server behind it says 421, or gives a status of the network class (RFC 3463).
+        relay_lost = code == 421 or re.match(rb"4\.4\.[0-9]", words)
+        if 400 <= code < 600 and not relay_lost:
             return Result(outcome="not done", cause=f"The mail server refused the mail: {code} {said(words)}.")
         return Result(outcome="unknown", cause="The mail was handed over, but the server never confirmed it.")
 

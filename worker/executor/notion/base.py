@@ -12,7 +12,7 @@ from shared.notion.cells import Json
 from shared.notion.ids import bare
 from shared.settings import secret
 from worker.clients.notion.api import Api, NotionError
-from worker.executor.base import TIMEOUT, Performer
+from worker.executor.base import REFUSALS, TIMEOUT, Performer
 from worker.executor.notion.checks import check_page
 
 A = TypeVar("A")
@@ -32,7 +32,7 @@ class InNotion(Performer[A]):
             with self._api() as api:  # a new connection: on a kept one, "not sent" may look like "no answer"
                 return self._done(self.write(api))
         except NotionError as error:
-            refused = 300 <= error.status < 500 or not error.sent
+            refused = error.status in (*REFUSALS, 409) or not error.sent  # Notion's 409 is a write that it rolled back
             return Result(outcome="not done" if refused else "unknown", cause=_cause(error))
 
     def find_marker(self) -> Result | None:
