@@ -10,8 +10,11 @@ from shared.config import Config
 from shared.errors import Problem
 from shared.settings import Settings
 from tests.support.mail import Watcher, letter
-from tests.support.mail_servers import scripted
+from tests.support.mail_servers import netease, scripted
 from tests.support.servers import free_port
+from worker.clients.mail import credentials
+from worker.clients.mail.sockets import Deadline
+from worker.executor.mail.smtp import try_signing_in
 from worker.failures import Refusal, Throttled, Unreadable
 from worker.services import mail
 
@@ -88,7 +91,7 @@ def test_an_access_token_is_kept_and_a_revoked_one_is_renewed_with_the_newest_re
     assert len(tokens.asked) == 1
     tokens.valid.clear()
     watcher.poll()
-    assert [form["refresh_token"] for form in tokens.asked] == ["refresh-read", "refresh-next"]
+    assert [form["refresh_token"] for form in tokens.asked] == ["refresh-read", "refresh-of-day-0"]
 
 
 @pytest.mark.parametrize(("status", "kind"), [(503, Unreadable), (429, Throttled)])
@@ -179,3 +182,55 @@ def test_a_dripping_server_is_cut_off(account, mail_servers, monkeypatch):
     monkeypatch.setattr(mail, "DEADLINE", 0.3)
     with scripted(drip, mail_servers.serving) as server:
         assert "took longer than 0.3 seconds" in str(failure(account.settings(imap=server)))
+
+
+def restart_after(account, days):
+    account.servers.tokens.days[account.user] += days
+    credentials._tokens.clear()
+
+
+def test_a_renewed_refresh_token_survives_a_restart_and_is_stored_encrypted(account, tmp_path):
+    for _ in range(3):
+        restart_after(account, days=60)
+        assert Watcher(account.settings(oauth=True)).poll().summary.startswith("0 mails")
+    [file] = (tmp_path / "oauth").iterdir()
+    assert b"refresh" not in file.read_bytes()
+    assert file.stat().st_mode & 0o077 == 0
+
+
+def test_the_read_credential_does_not_open_the_stored_write_token(account, tmp_path):
+    config = Config.model_validate({"connections": {"support": account.settings(oauth=True)}})
+    restart_after(account, days=60)
+    credentials.keep_tokens_alive(config, "write")
+    [write_file] = (tmp_path / "oauth").iterdir()
+    credentials.keep_tokens_alive(config, "read")
+    [read_file] = set((tmp_path / "oauth").iterdir()) - {write_file}
+    read_file.write_bytes(write_file.read_bytes())
+    restart_after(account, days=60)
+    assert type(failure(account.settings(oauth=True))) is Refusal
+
+
+def test_a_write_token_that_sends_nothing_for_months_is_kept_alive(account):
+    settings = account.settings(oauth=True)
+    config = Config.model_validate({"connections": {"support": settings}})
+    for _ in range(2):
+        restart_after(account, days=60)
+        credentials.keep_tokens_alive(config, "write")
+    restart_after(account, days=60)
+    with Deadline(10) as deadline:
+        try_signing_in(config.connections["support"], deadline)
+    assert account.servers.tokens.asked[-1]["refresh_token"] == "refresh-of-day-120"
+
+
+def test_a_newly_configured_token_replaces_the_stored_one(account, monkeypatch):
+    Watcher(account.settings(oauth=True)).poll()
+    restart_after(account, days=5)
+    monkeypatch.setenv("MAIL_READ_TOKEN", "refresh-of-day-5")
+    Watcher(account.settings(oauth=True)).poll()
+    assert account.servers.tokens.asked[-1]["refresh_token"] == "refresh-of-day-5"
+
+
+def test_netease_is_told_the_clients_name_before_a_folder_is_opened(account, mail_servers, monkeypatch):
+    monkeypatch.setenv("MAIL_READ_PASSWORD", "code")
+    with scripted(netease, mail_servers.serving) as server:
+        assert Watcher(account.settings(imap=server)).poll().summary.startswith("0 mails in INBOX")

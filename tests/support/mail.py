@@ -169,7 +169,8 @@ def mail_servers():
 
 
 @pytest.fixture
-def account(mail_servers, monkeypatch):
+def account(mail_servers, monkeypatch, tmp_path):
+    monkeypatch.setenv("WATCHGATE_HOME", str(tmp_path))  # where renewed refresh tokens are kept
     for name, value in ENVIRONMENT.items():
         monkeypatch.setenv(name, value)
     return mail_servers.account()

@@ -14,6 +14,7 @@ import subprocess
 import threading
 import warnings
 from base64 import b64decode
+from collections import Counter
 from contextlib import contextmanager, suppress
 from email import message_from_bytes, policy
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -121,7 +122,10 @@ class Dovecot:
 
 
 class TokenEndpoint(ThreadingHTTPServer):
-    """RFC 6749's refresh grant. A client's id is the user that its tokens are for."""
+    """RFC 6749's refresh grant. A client's id is the user that its tokens are for.
+
+    As at Microsoft, each use hands out a new refresh token, and each of them lasts 90 days.
+    """
 
     def __init__(self, context):
         super().__init__(("127.0.0.1", 0), _Tokens)
@@ -130,6 +134,7 @@ class TokenEndpoint(ThreadingHTTPServer):
         self.valid = {}  # access token: user
         self.asked = []
         self.failing = {}  # user: status
+        self.days = Counter()  # user: how many have passed since the configured token was made
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
@@ -151,10 +156,13 @@ class _Tokens(BaseHTTPRequestHandler):
             return self._answer(status, error="temporarily_unavailable")
         if form.get("client_secret") != "client-secret":
             return self._answer(401, error="invalid_client")
-        if form["grant_type"] != "refresh_token" or not form["refresh_token"].startswith("refresh-"):
+        made = re.fullmatch(r"refresh-(?:read|write|of-day-(\d+))", form["refresh_token"])
+        today = self.server.days[form["client_id"]]
+        if form["grant_type"] != "refresh_token" or not made or today - int(made[1] or 0) > 90:
             return self._answer(400, error="invalid_grant", error_description=f"{form['refresh_token']} has expired.")
         self.server.valid[token := secrets.token_hex()] = form["client_id"]
-        return self._answer(200, access_token=token, token_type="Bearer", expires_in=3600, refresh_token="refresh-next")
+        renewed = f"refresh-of-day-{today}"
+        return self._answer(200, access_token=token, token_type="Bearer", expires_in=3600, refresh_token=renewed)
 
     def do_GET(self):
         """Dovecot asks whose token it is."""
@@ -259,3 +267,23 @@ def scripted(talk, context=None):
             yield f"127.0.0.1:{listener.getsockname()[1]}"
         finally:
             listener.shutdown(socket.SHUT_RDWR)
+
+
+def netease(sock):
+    """For `scripted`: an empty mailbox that, like 163.com's, opens only after the signed-in client has sent ID."""
+    sock.sendall(b"* OK Coremail System IMap Server Ready\r\n")
+    signed_in = named = False
+    for line in sock.makefile("rb"):
+        tag, command = line.split()[:2]
+        untagged, status = b"", b"OK completed"
+        if command == b"CAPABILITY":
+            untagged = b"* CAPABILITY IMAP4rev1 XLIST SPECIAL-USE ID LITERAL+\r\n"
+        elif command == b"LOGIN":
+            signed_in = True
+        elif command == b"ID":
+            untagged, named = b'* ID ("name" "Coremail Imap" "vendor" "Mailtech")\r\n', signed_in
+        elif command == b"EXAMINE" and named:
+            untagged, status = b"* 0 EXISTS\r\n* OK [UIDVALIDITY 1] UIDs valid\r\n", b"OK [READ-ONLY] completed"
+        elif command == b"EXAMINE":
+            status = b"NO EXAMINE Unsafe Login. Please contact kefu@188.com for help"
+        sock.sendall(b"%b%b %b\r\n" % (untagged, tag, status))

@@ -8,6 +8,7 @@ from shared.running import Life
 from shared.settings import Settings
 from shared.tls import authorities
 from worker.brokers import consuming
+from worker.clients.mail.credentials import keep_tokens_alive
 from worker.executor.base import TIMEOUT
 from worker.executor.executing import Executor
 
@@ -16,7 +17,8 @@ def run(settings: Settings, life: Life) -> None:
     gate = GateClient(settings.gate_address, settings.token("executor"))
     load_public_keys(settings.public_keys)  # fail now, not at the first approval
     authorities()
-    executor = Executor(gate, load_config(settings.config_file), settings.public_keys)
+    config = load_config(settings.config_file)
+    executor = Executor(gate, config, settings.public_keys)
     in_hand: set[str] = set()
 
     def execute(offered: str) -> None:
@@ -26,6 +28,9 @@ def run(settings: Settings, life: Life) -> None:
                 executor.execute(offer)
         finally:
             in_hand.discard(offer.proposal)
+
+    def keep_mail_tokens_alive() -> None:
+        keep_tokens_alive(config, "write")
 
     with consuming(execute, None, threads=8, patience=TIMEOUT + 5) as send:
 
@@ -37,4 +42,5 @@ def run(settings: Settings, life: Life) -> None:
             return True
 
         life.repeat(ask_for_work, pause=0, finish=False)
+        life.repeat(keep_mail_tokens_alive, pause=86_400, finish=False)
         life.wait()

@@ -11,11 +11,14 @@ from typing import Any
 
 import httpx
 
+from shared.config import Config
 from shared.connections.mail import Access, MailConnection
 from shared.errors import Problem
+from shared.logs import log
 from shared.settings import unquoted
 from worker.clients.mail.failures import Busy, SignInRefused, said
 from worker.clients.mail.sockets import Deadline, tls
+from worker.clients.mail.token_store import TokenStore
 
 _REFUSALS = ("invalid_grant", "invalid_client", "unauthorized_client", "invalid_scope", "interaction_required")
 _MARGIN = 120  # seconds before its end at which an access token is no longer used
@@ -36,7 +39,8 @@ class Credential:
 
 @dataclass(repr=False)
 class _Tokens:
-    refresh: str
+    store: TokenStore
+    unsaved: str | None = None  # the newest refresh token, if it could not be stored
     access: str = ""
     until: float = 0
     lock: threading.Lock = field(default_factory=threading.Lock)
@@ -52,12 +56,7 @@ def sign_in(
     user = connection.user_for(access)
     if variable := getattr(connection, f"{access}_password_env"):
         return present(Credential(user, _secret(variable), bearer=False))
-    if not (variable := getattr(connection, f"{access}_token_env")):
-        raise SignInRefused(f"The connection names no credential with which to {access}.")
-    form = {"grant_type": "refresh_token", "refresh_token": _secret(variable), "client_id": connection.client_id or ""}
-    if variable := getattr(connection, f"{access}_client_secret_env"):
-        form["client_secret"] = _secret(variable)
-    tokens = _tokens.setdefault((connection.token_url or "", *form.values()), _Tokens(form["refresh_token"]))
+    tokens, form = _oauth(connection, access)
     renewed = _renew(tokens, connection, form, deadline)
     try:
         return present(Credential(user, tokens.access, bearer=True))
@@ -67,6 +66,32 @@ def sign_in(
             raise
     _renew(tokens, connection, form, deadline)  # a kept access token can be revoked before its time
     return present(Credential(user, tokens.access, bearer=True))
+
+
+def keep_tokens_alive(config: Config, access: Access) -> None:
+    """Use each refresh token, since providers end one that has gone unused for some months."""
+    for name, connection in config.connections.items():
+        if isinstance(connection, MailConnection) and getattr(connection, f"{access}_token_env"):
+            try:
+                tokens, form = _oauth(connection, access)
+                with Deadline(30) as deadline:
+                    _renew(tokens, connection, form, deadline)
+            except Problem as problem:
+                log.warning("could not renew a refresh token", connection=name, cause=str(problem))
+
+
+def _oauth(connection: MailConnection, access: Access) -> tuple[_Tokens, dict[str, str]]:
+    """What this process knows of the credential, and the request for an access token as it is configured."""
+    if not (variable := getattr(connection, f"{access}_token_env")):
+        raise SignInRefused(f"The connection names no credential with which to {access}.")
+    form = {"grant_type": "refresh_token", "refresh_token": _secret(variable), "client_id": connection.client_id or ""}
+    if variable := getattr(connection, f"{access}_client_secret_env"):
+        form["client_secret"] = _secret(variable)
+    key = (connection.token_url or "", *form.values())
+    if key not in _tokens:
+        store = TokenStore(form["refresh_token"], f"{connection.token_url} {connection.client_id}")
+        _tokens.setdefault(key, _Tokens(store))
+    return _tokens[key], form
 
 
 def _secret(variable: str) -> str:
@@ -88,13 +113,19 @@ def _renew(tokens: _Tokens, connection: MailConnection, form: dict[str, str], de
     try:
         if time.time() < tokens.until:
             return False
+        # Read each time, since another worker with the same home may have stored a newer one.
+        newest = tokens.unsaved or tokens.store.load() or form["refresh_token"]
         try:
-            answer = _ask(connection, form | {"refresh_token": tokens.refresh}, deadline)
+            answer = _ask(connection, form | {"refresh_token": newest}, deadline)
         except SignInRefused:
-            tokens.refresh = form["refresh_token"]
-            raise
-        lasts = str(answer.get("expires_in"))
-        tokens.access, tokens.refresh = answer["access_token"], str(answer.get("refresh_token") or tokens.refresh)
+            if newest == form["refresh_token"]:
+                raise
+            newest = form["refresh_token"]
+            answer = _ask(connection, form, deadline)
+        newest = str(answer.get("refresh_token") or newest)
+        if newest != (tokens.store.load() or form["refresh_token"]):
+            tokens.unsaved = None if tokens.store.save(newest) else newest
+        tokens.access, lasts = answer["access_token"], str(answer.get("expires_in"))
         tokens.until = time.time() + (int(lasts) if re.fullmatch("[0-9]{1,9}", lasts) else 600) - _MARGIN
         return True
     finally:

@@ -38,12 +38,22 @@ class Client(IMAPClient):  # type: ignore[misc]
                 raise Misdirected(f"The mail server {self.server} offers no STARTTLS, so no credential was sent.")
             self.starttls(tls(self.connection.ca_file))
         sign_in(self.connection, access, self.deadline, self._present)
+        if self.has_capability("ID"):  # NetEase opens no folder for a client that has not given its name
+            self._introduce()
 
     def leave(self) -> None:
         with suppress(*BROKEN):
             self.socket().sendall(b"z LOGOUT\r\n")  # its answer is not worth a wait
         with suppress(*BROKEN):
             self.shutdown()
+
+    def _introduce(self) -> None:
+        try:
+            self.id_({"name": "Watchgate"})
+        except imaplib.IMAP4.abort:
+            raise
+        except (imaplib.IMAP4.error, ValueError):
+            pass  # other servers work without it
 
     def _present(self, credential: Credential) -> None:
         answers = iter([credential.sasl])  # XOAUTH2 tells of a refusal in a challenge, which takes an empty answer

@@ -11,6 +11,7 @@ from typing import Self
 
 from shared.connections.mail import Server
 from shared.errors import Problem
+from shared.tls import new_context
 from worker.clients.mail.failures import Misdirected
 
 CONNECT, SILENCE = 8, 15  # seconds
@@ -87,7 +88,7 @@ class Deadline:
 
 @cache
 def tls(ca_file: Path | None) -> ssl.SSLContext:
-    context = ssl.create_default_context()
+    context = new_context()
     if ca_file:
         try:
             context.load_verify_locations(ca_file.expanduser())
