@@ -5,9 +5,13 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from shared.changes import Verdict
+from shared.contracts import Then
+from shared.watches import Condition
 from tests.support.mail import ADDRESS, CUSTOMER, Watcher, letter, watching
+from worker.conditions import matching
 from worker.failures import Unreadable
-from worker.services.mail import Mail, memory, polling
+from worker.services.mail import Mail, fetching, memory, polling
 
 pytest_plugins = ["tests.support.mail"]
 
@@ -129,12 +133,62 @@ def test_a_huge_mail_is_told_with_all_its_attachments(account):
     watcher, photos = watching(account), letter("See the photos.")
     for name in ("Küche.jpg", "a very long name " * 4 + "ü.jpg"):
         photos.add_attachment(bytes(1_000_000), "image", "jpeg", filename=name)
-    account.deliver(photos, letter("Word. " * 200_000, "Log"), letter("Small."))
+    account.deliver(photos, letter("Small."))
     poll = watcher.poll()
-    first, second, third = (change.new for change in poll.changes)
-    assert (first, third) == (f"See the photos.\nAttached: Küche.jpg, {'a very long name ' * 4}ü.jpg", "Small.")
-    assert (second.endswith("… (shortened)\n(It is too large to be read in full.)"), len(second) < 4100) == (True, True)
+    first, second = (change.new for change in poll.changes)
+    assert (first, second) == (f"See the photos.\nAttached: Küche.jpg, {'a very long name ' * 4}ü.jpg", "Small.")
+    assert poll.remark is None
+
+
+def text_after_a_photo():
+    mail = letter("See this:")
+    mail.add_attachment(bytes(1_000_000), "image", "jpeg", filename="lamp.jpg")
+    mail.add_attachment("Ich möchte einen refund.", disposition="inline", charset="latin-1", cte="base64")
+    return mail
+
+
+def html_with_an_embedded_picture():
+    mail = letter("Open this in your browser.")
+    mail.add_alternative(f'<img src="data:image/png;base64,{"A" * 900_000}"><p>A refund, please.', "html")
+    return mail
+
+
+def many_attachments():
+    mail = letter()
+    for name in [*(f"{number}.pdf" for number in range(30)), "refund.pdf"]:
+        mail.add_attachment(b"%PDF", "application", "pdf", filename=name)
+    return mail
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: letter("Word.\n" * 1000 + "A refund, please."),
+        lambda: letter("Word.\n" * 100_000 + "A refund, please."),
+        lambda: letter(subject="Word " * 100 + "refund"),
+        text_after_a_photo,
+        html_with_an_embedded_picture,
+        many_attachments,
+    ],
+)
+def test_contains_and_ignore_read_the_whole_mail(account, make):
+    watcher, ignoring = watching(account), watching(account, ignore=["refund"])
+    account.deliver(make())
+    poll = watcher.poll()
+    assert len(matching(Condition(test="contains", words=("refund",)), poll.changes)) == 1
+    assert poll.remark is None
+    assert ignoring.subjects() == []
+
+
+def test_text_past_the_limit_is_remarked_and_large_mails_come_in_smaller_portions(account, monkeypatch):
+    monkeypatch.setattr(fetching, "MOST_TEXT", 600_000)
+    monkeypatch.setattr(polling, "PORTION_TEXT", 400_000)
+    watcher = watching(account)
+    account.deliver(letter("A line of the log.\n" * 40_000, "Log"), letter(subject="Small"))
+    poll = watcher.poll()
     assert poll.remark.startswith("1 mail could not be read in full")
+    assert len(poll.changes) == 1
+    assert watcher.subjects() == ["Small"]
 
 
 def test_a_mail_that_cannot_be_parsed_is_told_by_its_headers(account):
@@ -187,14 +241,37 @@ def test_filters_pick_by_sender_subject_and_ignore_and_nothing_else_is_kept(acco
     assert "Private" not in repr(poll)
 
 
-def test_our_own_mails_raise_no_alert_but_a_contact_form_in_our_name_does(account):
-    watcher, on_purpose = watching(account), watching(account, senders=[ADDRESS])
+def test_only_what_watchgate_sent_is_dropped_and_our_own_address_gets_no_reply(account):
+    watcher = watching(account, then=Then(action="reply", connection="support", target="INBOX"))
+    ours = "<watchgate.943c521fd477774b@example.com>"
     account.deliver(
-        letter(subject="Ours", sender=ADDRESS, message_id="<watchgate.943c521fd477774b@example.com>"),
+        letter(subject="Ours", sender=ADDRESS, message_id=ours),
+        letter(subject="Ours, with the provider's id", sender=ADDRESS, x_watchgate_id=ours),
         letter(subject="By a colleague", sender=ADDRESS),
         letter(subject="Form", sender=ADDRESS, reply_to=CUSTOMER),
     )
-    assert (watcher.subjects(), on_purpose.subjects()) == (["Form"], ["By a colleague", "Form"])
+    colleague, form = watcher.poll().changes
+    assert [colleague.facts["subject"], form.facts["subject"]] == ["By a colleague", "Form"]
+    verdict = Verdict(tell=True, reason="A question.", confidence=1, act=True, text="Hello.")
+    assert Mail.action(watcher.spec, colleague, verdict) is None
+    assert Mail.action(watcher.spec, form, verdict).to == (CUSTOMER,)
+
+
+@pytest.mark.parametrize(
+    ("moved_to", "only", "gone"),
+    [("Archive", None, False), ("Trash", None, True), ("Archive", ["INBOX"], False), ("Trash", ["INBOX"], False)],
+)
+def test_a_mail_is_gone_in_the_trash_unless_a_folder_may_not_be_searched(account, moved_to, only, gone):
+    watcher = Watcher(account.settings(only=only))
+    watcher.poll()
+    account.deliver(letter())
+    [change] = watcher.poll().changes
+    assert not watcher.service.is_gone(watcher.spec, change)
+    with account.imap() as imap:
+        imap.create_folder(moved_to)
+        imap.select_folder("INBOX")
+        imap.move(imap.search(), moved_to)
+    assert watcher.service.is_gone(watcher.spec, change) == gone
 
 
 def test_the_mails_of_a_thread_are_one_item(account):

@@ -25,6 +25,10 @@ _SENT = re.compile(
     "(?:inbox[./])?(?:sent(?: items| messages| mail)?|gesendet(?:e elemente|e objekte)?|(?:éléments )?envoyés"
     "|(?:elementos )?enviados|posta inviata|verzonden(?: items)?)"
 )
+_DISCARDED = re.compile(
+    "(?:inbox[./])?(?:trash|deleted(?: items| messages)?|junk(?: e-?mail)?|spam|papierkorb|gelöschte elemente|corbeille"
+    "|papelera|cestino|prullenbak)"
+)
 
 
 class Opened(NamedTuple):
@@ -68,6 +72,22 @@ class Mailbox:
         marked = [name for name, (flags, _) in self.folders.items() if b"\\sent" in flags]
         named = [name for name in self.folders if _SENT.fullmatch(folder_key(name))]
         return next(iter(marked + named), None)
+
+    @property
+    def folders_in_use(self) -> list[str]:
+        """All but the trash and the spam."""
+        return [
+            name
+            for name, (flags, _) in self.folders.items()
+            if not flags & {b"\\trash", b"\\junk"} and not _DISCARDED.fullmatch(folder_key(name))
+        ]
+
+    def holds(self, folder: str, message_id: str, uid: int | None = None) -> bool:
+        """`uid` is where the mail was last seen. Some servers' searches miss a mail that has only just come."""
+        self.examine(folder)
+        alike = self.search(f"UNDELETED UID {uid}") if uid else []
+        alike += self.search(f"UNDELETED {naming(message_id.strip('<>'), 'Message-ID')}")
+        return any(head.message_id == message_id for head in self.heads(alike))
 
     def examine(self, name: str) -> Opened:
         state = self._client.select_folder(name, readonly=True)

@@ -1,6 +1,7 @@
 """A folder of a mailbox, as a source."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 
 from pydantic import ValidationError
@@ -12,7 +13,7 @@ from shared.errors import Problem
 from shared.mail.words import as_text
 from shared.watches import Spec
 from worker.clients.mail.failures import Busy, Misdirected, SignInRefused
-from worker.clients.mail.imap import mailbox
+from worker.clients.mail.imap import Mailbox, mailbox
 from worker.clients.mail.sockets import Deadline
 from worker.failures import Refusal, Throttled, Unreadable
 from worker.services.base import DEADLINE, Poll, Service
@@ -25,11 +26,28 @@ class Mail(Service):
     spacing = 0.5  # between sign-ins, which are what providers count
 
     def poll(self, spec: Spec, position: str | None, seen: Callable[[], list[Item]], now: datetime) -> Poll:
+        with self._mailbox(spec) as box:
+            return poll(box, spec, position, seen, now)
+
+    def is_gone(self, spec: Spec, change: Change) -> bool:
+        """A mail that was moved or archived is not gone, unless it is in the trash or among the spam."""
+        if not (message_id := change.facts.get("message_id")):
+            return False  # it could not be found again after a move
+        with self._mailbox(spec) as box:
+            home = box.find(folder_of(spec))
+            if box.holds(home, message_id, int(change.facts["uid"])):
+                return False
+            others = [folder for folder in box.folders_in_use if folder != home]
+            may_look = all(self.connection.allows(folder, recipient=False) for folder in others)
+            return may_look and not any(box.holds(folder, message_id) for folder in others)
+
+    @contextmanager
+    def _mailbox(self, spec: Spec) -> Iterator[Mailbox]:
         self.turn()
         try:
             self.connection.check_folder(spec.using, folder_of(spec))
             with Deadline(DEADLINE) as deadline, mailbox(self.connection, "read", deadline) as box:
-                return poll(box, spec, position, seen, now)
+                yield box
         except Problem as problem:
             cause = str(problem)[:1].lower() + str(problem)[1:]
             if isinstance(problem, SignInRefused):

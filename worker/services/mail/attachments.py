@@ -3,10 +3,7 @@
 from collections.abc import Iterator
 from email.message import Message
 
-from shared.text import shorten
 from worker.clients.mail.decoding import decode, header_text, parse, unescaped
-
-_MOST_NAMES = 20
 
 
 def names_in(structure: object) -> list[str]:
@@ -35,5 +32,4 @@ def name_of(part: Message) -> str:
 
 
 def named(names: list[str]) -> str:
-    more = [f"and {len(names) - _MOST_NAMES:,} more"] if len(names) > _MOST_NAMES else []
-    return "Attached: " + ", ".join([*(shorten(name, 80) for name in names[:_MOST_NAMES]), *more]) if names else ""
+    return "Attached: " + ", ".join(names) if names else ""

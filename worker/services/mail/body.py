@@ -6,14 +6,12 @@ from email.message import Message
 from typing import NamedTuple
 
 from shared.mail.words import as_text
-from shared.text import shorten
 from worker.clients.mail.decoding import decode, header_text, parse, unescaped
 from worker.clients.mail.headers import Head
 from worker.services.mail.attachments import name_of, named
 from worker.services.mail.markup import text_of
 from worker.services.mail.quotes import new_lines
 
-LONGEST = 4000
 _MOST_NESTS = 50
 _UNSEEN = dict.fromkeys(map(ord, "\u00ad\u034f\u200b\u2060\ufeff"))
 _POINTS_TO_HTML = re.compile(r"\bhtml\b|\bbrowser\b", re.I)
@@ -30,22 +28,21 @@ class _Found:
     texts: list[str] = field(default_factory=list)
     forwarded: list[str] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
-    ends_in_text: bool = False
 
 
 def read(data: bytes, head: Head, *, cut: bool, names: list[str]) -> Body:
-    """`cut` says that these are only the first bytes; `names` are then those of all attachments."""
+    """`cut` says that some of the text is missing. `names` are those of attachments that were left out of `data`."""
     found = _Found()
     if data and data.lower().count(b"multipart/") <= _MOST_NESTS:  # the parser's work for a line grows with the depth
         _collect(parse(data), found)
-        note = "(It is too large to be read in full.)" if cut and (found.ends_in_text or not found.texts) else ""
+        note = "(It is too large to be read in full.)" if cut else ""
     else:
         note = "(Its text could not be read.)"
     lines = as_text("\n".join(found.texts)).translate(_UNSEEN).split("\n")
     if head.prefix != "forward":
         lines = new_lines(lines, reply=bool(head.references or head.prefix))
     text = _tidy("\n".join([*lines, *found.forwarded]))
-    return Body("\n".join(filter(None, (shorten(text, LONGEST), named(names or found.names), note))), not note)
+    return Body("\n".join(filter(None, (text, named(names or found.names), note))), not note)
 
 
 def _collect(part: Message, found: _Found) -> None:
@@ -59,17 +56,14 @@ def _collect(part: Message, found: _Found) -> None:
         headers = [f"{one}: {header_text(unescaped(children[0].get(one, '')))}" for one in ("From", "Subject")]
         found.forwarded += ["", "Attached mail:", *headers, *inner.texts, *inner.forwarded]
         found.names += inner.names
-        found.ends_in_text = inner.ends_in_text
     elif children:
         for child in children[:1] if kind == "multipart/report" else children:  # a bounce encloses our own mail
             _collect(child, found)
     elif name or part.get_content_disposition() == "attachment" or not _is_text(kind):
-        found.ends_in_text = False
         if kind not in _SIGNATURES and not (part["Content-ID"] and not name):
             found.names.append(name or f"({header_text(unescaped(kind))})")
     else:
         found.texts.append(_text(part))
-        found.ends_in_text = True
 
 
 def _choose(alternatives: list[Message], found: _Found) -> None:
@@ -83,7 +77,6 @@ def _choose(alternatives: list[Message], found: _Found) -> None:
     for option in (real or [option for _, option in reversed(said)])[:1]:
         found.texts += option.texts
         found.forwarded += option.forwarded
-        found.ends_in_text = option is options[-1] and option.ends_in_text
 
 
 def _is_text(kind: str) -> bool:

@@ -8,23 +8,19 @@ from worker.clients.mail.headers import Head
 from worker.matching import folded, has_any, is_ignored
 from worker.sources.base import Item
 
+LONGEST_KEPT = 25_000  # characters of a mail that is kept for trying a rule
+
 
 def told(head: Head, thread: str, address: str) -> Change:
     """By its headers alone. The address is always shown, and a name cannot look like one: anybody can choose it."""
     name, sender = shorten(head.sender.name.translate(str.maketrans("<>", "‹›")), 80), shorten(head.sender.address, 120)
     who = f"{name} <{sender}>" if name and sender else sender or name or "(unknown sender)"
-    subject = shorten(head.subject, 300)
     to, cc = head.reply_recipients(address)
-    facts = {"from": sender, "name": name, "subject": subject, "mailbox": address}
+    facts = {"from": head.sender.address, "name": head.sender.name, "subject": head.subject, "mailbox": address}
     facts |= {"uid": str(head.uid), "message_id": head.message_id or ""}
     facts |= {"to": " ".join(to), "cc": " ".join(cc), "reply_subject": head.reply_subject}
-    title = f"{who}: {subject or '(no subject)'}"
+    title = f"{who}: {head.subject or '(no subject)'}"
     return Change(kind="appeared", title=title, item=thread, facts=facts, robot=head.robot)
-
-
-def is_ours(head: Head, spec: Spec, address: str) -> bool:
-    """Other programs may write in our name too, and a watch that names our address as a sender wants those."""
-    return head.sent_by_us(address) or (head.is_from(address) and address.lower() not in map(folded, spec.senders))
 
 
 def passes(change: Change, spec: Spec) -> bool:
@@ -38,7 +34,8 @@ def passes(change: Change, spec: Spec) -> bool:
 
 def item_of(change: Change, fingerprint: str, number: int) -> Item:
     rest = change.model_dump_json(exclude={"new"}, exclude_defaults=True)
-    return Item(id=fingerprint, text=change.new, marks={"change": rest, "number": f"{number:012}"})
+    marks = {"change": rest, "number": f"{number:012}"}
+    return Item(id=fingerprint, text=shorten(change.new, LONGEST_KEPT), marks=marks)
 
 
 def change_of(item: Item) -> Change | None:

@@ -12,12 +12,13 @@ from worker.clients.mail.headers import Head
 from worker.clients.mail.imap import Mailbox, Opened, since
 from worker.services.base import Poll
 from worker.services.mail import fetching
-from worker.services.mail.changes import change_of, is_ours, item_of, passes, told
+from worker.services.mail.changes import change_of, item_of, passes, told
 from worker.services.mail.memory import REMEMBERED, Memory
 from worker.sources.base import Item
 
 KEPT = 20
 PORTION = 200  # mails in one check
+PORTION_TEXT = 10_000_000  # and characters of their text, which is all in memory
 AT_ONCE = 50  # few, since a slow server's answer to one command has to fit in half the deadline
 SETTLING = timedelta(days=7)  # for which old mails may still be copied into a renumbered folder
 
@@ -59,7 +60,7 @@ class _Look:
         self.number = max((int(item.marks["number"]) for item in self.kept.values()), default=0)
         self.changes: list[Change] = []
         self.filtered: list[Change] = []
-        self.unread = 0
+        self.unread = self.characters = 0
 
     def baseline(self) -> Poll:
         """Looks at more mails than it remembers: the last ones to be put in a folder need not be the latest."""
@@ -79,7 +80,7 @@ class _Look:
         for head in self._heads(uids):
             if not (head.size and self.memory.knows(head, floor)):
                 self._take(head)
-            if self._late or len(self.changes) >= PORTION or len(self.filtered) >= 5 * PORTION:
+            if self._late or self._full:
                 last = head.uid
                 break
         remarks = []
@@ -113,11 +114,12 @@ class _Look:
         (self.changes if not head.size or passes(change, self.spec) else self.filtered).append(change)
 
     def _wanted(self, head: Head, change: Change) -> bool:
-        return passes(change, self.spec) and not is_ours(head, self.spec, self.address)
+        return passes(change, self.spec) and not head.sent_by_us(self.address)
 
     def _read(self, head: Head, change: Change) -> Change:
         body = fetching.body(self.box, head)
         self.unread += not body.whole
+        self.characters += len(body.text)
         change = change.model_copy(update={"new": body.text})
         if passes(change, self.spec):
             self.number += 1
@@ -129,6 +131,10 @@ class _Look:
     def _late(self) -> bool:
         """Time to stop and keep what has been read, which the deadline itself would throw away."""
         return self.box.deadline.left < self.box.deadline.seconds / 2
+
+    @property
+    def _full(self) -> bool:
+        return len(self.changes) >= PORTION or len(self.filtered) >= 5 * PORTION or self.characters >= PORTION_TEXT
 
     @property
     def _keep(self) -> list[Item]:
