@@ -9,13 +9,16 @@ import trustme
 from shared.connections.github import GithubConnection
 from shared.contracts import Then
 from shared.errors import Problem
+from shared.text import shorten
 from shared.watches import Condition, Spec
 from tests.support.github import BOT, READ, Hub
 from tests.support.github.watching import Watching
 from worker.clients import exchanges
 from worker.clients.github import client
+from worker.conditions import matching
 from worker.failures import Missing, Refusal, Throttled, Unreadable
 from worker.services.github import Github, issues, service
+from worker.services.github.kept import KeptIssue
 
 ONE = "github:acme/proxy#1"
 MARKED = "Thanks.\n\n<!-- watchgate:943c521fd477774b -->"
@@ -50,7 +53,7 @@ def test_a_new_issue_is_told_once_as_plain_text_and_the_backlog_is_not(hub, prox
     [change] = watch.poll().changes
     assert (change.kind, change.title, change.item, change.robot) == ("appeared", "#2 It crashes", "issue:2", False)
     assert change.new.startswith("Issue by alice, labelled bug\nOn a --> b\ufffd\ufffd.\nxxx")
-    assert (len(change.new) < 3100, change.link) == (True, "https://github.example/Acme/Proxy/issues/2")
+    assert (change.new.endswith("x" * 9000), change.link) == (True, "https://github.example/Acme/Proxy/issues/2")
     assert (watch.news(), watch.turns) == ([], len(hub.requests))
     assert sorted(Github.as_change(item).title for item in watch.items) == ["#1 Old", "#2 It crashes"]
 
@@ -168,7 +171,7 @@ def test_an_issue_that_github_lists_late_is_caught_by_the_overlap(hub, proxy):
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
-        (lambda hub: hub.fail(502, "&page=2"), "answered 502"),
+        (lambda hub: hub.fail(500, "&page=2"), "answered 500"),
         (lambda hub: hub.drop("&page=2"), "broke off"),
         (lambda hub: hub.fail(200, "&page=2", b"[", {"Content-Length": 900}), "broke off"),
         (lambda hub: hub.fail(200, "&page=2", b"<html>Sign in</html>"), "not what GitHub's API sends"),
@@ -190,7 +193,7 @@ def test_time_size_and_pages_have_limits(hub, proxy, monkeypatch):
     for _ in range(101):
         proxy.open("New")
     for module, limit, value, cause in [
-        (client, "MOST_PAGES", 1, "more than 1 page"),
+        (client, "MOST_ROWS", 100, "more than 100 entries"),
         (exchanges, "LARGEST", 10_000, "limit of 0.01 MB"),
         (service, "DEADLINE", 0.2, "limit of 0.2 seconds"),
     ]:
@@ -234,7 +237,7 @@ def test_a_strangers_copy_of_our_marker_hides_nothing(hub, proxy):
     issue.comment(MARKED, by=BOT), issue.comment(MARKED, by="eve"), issue.comment("By hand", by=BOT)
     issue.comment("Yes.\n" + MARKED.replace("\n", "\n> "), by="carol")
     told = [(one.new.partition("\n")[0], one.robot) for one in watch.poll().changes]
-    assert told == [("Comment by eve", True), (f"Comment by {BOT}", True), ("Comment by carol", False)]
+    assert told == [("Comment by eve", True), (f"Comment by {BOT}", False), ("Comment by carol", False)]
 
 
 def test_without_a_read_token_our_comment_is_known_by_its_marker_and_a_members_standing(hub, proxy):
@@ -393,6 +396,123 @@ def test_only_a_bad_or_unset_token_is_a_refusal(hub, proxy, monkeypatch):
     monkeypatch.delenv("GITHUB_READ_TOKEN")
     with pytest.raises(Refusal, match="GITHUB_READ_TOKEN, which is not set"):
         watch.poll()
+
+
+def test_contains_and_ignore_read_all_of_a_long_issue_comment_and_release(hub, proxy):
+    refund, text = Condition(test="contains", words=("refund",)), "Word.\n" * 10_000 + "A refund."
+    watches = [Watching(hub, edits=True), Watching(hub, listing="releases")]
+    ignoring = Watching(hub, ignore=["refund"])
+    proxy.open("Long", text).comment(text), proxy.release("v1", text)
+    changes = [change for watch in watches for change in watch.poll().changes]
+    assert len(matching(refund, changes)) == 3
+    assert ignoring.news() == []
+
+
+def test_an_edit_at_the_end_of_a_long_text_is_told(hub, proxy):
+    text = "\n".join(f"Line {number}" for number in range(1000))
+    issue, release = proxy.open("Long", text), proxy.release("v1", text)
+    of_issues, of_releases = Watching(hub, edits=True), Watching(hub, listing="releases", edits=True)
+    issue.edit(body=f"{text}\nBreaking")
+    release.body += "\nBreaking"
+    assert of_issues.news() == [("#1 Long", "Description edited\nBreaking")]
+    assert of_releases.news() == [("v1", "Description edited\nBreaking")]
+
+
+def test_a_description_that_the_first_release_stored_in_part_is_no_edit(hub, proxy):
+    issue = proxy.open("Long", "Word. " * 1000)
+    watch = Watching(hub, edits=True)
+    [kept] = KeptIssue.among(watch.items).values()
+    watch.items = [kept.model_copy(update={"body": shorten(kept.body, 3000)}).item()]
+    issue.comment("Me too")
+    assert watch.news() == [("#1 Long", "Comment by bob\nMe too")]
+
+
+def test_the_first_edit_of_an_issue_outside_the_copy_is_told(hub, proxy):
+    old, watch = backlog(proxy, 150), Watching(hub, edits=True)
+    old[0].edit(body="It loses data."), old[1].comment("Only a comment")
+    assert watch.news() == [
+        ("#1 Old 1", "Updated, perhaps in its description\nIt loses data."),
+        ("#2 Old 2", "Comment by bob\nOnly a comment"),
+    ]
+    assert watch.news() == []
+
+
+def test_what_a_person_does_from_the_tokens_account_is_told(hub, proxy):
+    issue, watch = proxy.open("Slow"), Watching(hub, edits=True)
+    issue.label("bug", by=BOT), issue.close(by=BOT), proxy.open("By hand", by=BOT)
+    changes = watch.poll().changes
+    assert [change.new for change in changes] == [
+        f"Labels: bug (changed by {BOT})",
+        f"closed as completed by {BOT}",
+        f"Issue by {BOT}",
+    ]
+    assert not any(change.robot for change in changes)
+
+
+@pytest.mark.parametrize("rows_in_time", [30, 10])
+def test_releases_on_which_github_times_out_are_read_in_smaller_pages(hub, proxy, rows_in_time):
+    hub.rows_in_time = rows_in_time
+    for number in range(45):
+        proxy.release(f"v{number}")
+    watch = Watching(hub, listing="releases")
+    assert len(watch.items) == 45
+    proxy.release("backport", place=44)
+    assert watch.news() == [("backport", "Release by carol")]
+    assert 504 not in watch.statuses  # the size is remembered
+
+    hub.rows_in_time = 100
+    hub.wait(days=1)
+    assert watch.news() == []
+    assert watch.statuses.count(200) == 1
+
+
+def test_a_time_out_in_the_middle_of_a_listing_skips_no_issue(hub, proxy):
+    watch = Watching(hub)
+    for _ in range(150):
+        proxy.open("New")
+    hub.fail(502, "&page=2")
+    assert [title for title, _ in watch.news()] == [f"#{number} New" for number in range(1, 151)]
+
+
+def test_a_time_out_at_every_size_fails_the_check(hub, proxy):
+    watch = Watching(hub, listing="releases")
+    hub.fail(504, times=10)
+    with pytest.raises(Unreadable, match="answered 504"):
+        watch.poll()
+    assert len(hub.faults) == 7
+
+
+def test_a_404_names_what_is_missing(hub, proxy):
+    with pytest.raises(Missing, match=r"GitHub has no acme/other\. Check the spelling"):
+        Watching(hub, "github:acme/other#3")
+    with pytest.raises(Missing, match="acme/proxy has no #1"):
+        Watching(hub, ONE)
+    hub.fail(404, body=b"<html>Not found</html>")
+    with pytest.raises(Unreadable, match="Is the connection's api_url right"):
+        Watching(hub)
+
+    watch = Watching(hub, listing="releases")
+    hub.fail(404, "/releases", "Not Found")
+    with pytest.raises(Unreadable, match=r"acme/proxy exists, but .* its releases.* access to Contents") as failed:
+        watch.poll()
+    assert not failed.value.hopeless
+
+
+def test_a_deleted_or_transferred_item_is_gone_but_not_one_in_a_renamed_repository(hub, proxy):
+    watch, releases = Watching(hub, edits=True), Watching(hub, listing="releases")
+    deleted, moved, staying = (proxy.open(title) for title in ("Deleted", "Moved", "Staying"))
+    comment = staying.comment("Deleted too")
+    proxy.release("v1")
+    changes = watch.poll().changes + releases.poll().changes
+
+    def gone():
+        return [watch.service.is_gone(watch.spec, change) for change in changes]
+
+    assert gone() == [False] * 5
+    deleted.delete(), moved.transfer(hub.repository("acme/other")), comment.delete(), proxy.releases.clear()
+    assert gone() == [True, True, False, True, True]
+    proxy.rename("acme/gateway")
+    assert not watch.service.is_gone(watch.spec, changes[2])
 
 
 CONNECTION = GithubConnection(kind="github", users="everyone", only=("acme/*",))

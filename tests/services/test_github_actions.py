@@ -11,6 +11,7 @@ from shared.claims import Offer
 from shared.config import Config
 from shared.contracts import Then
 from shared.errors import Problem
+from shared.inquiries import Writes
 from tests.support.github import BOT, WRITE, Hub
 from tests.support.github.watching import Watching
 from worker.executor.executing import Executor
@@ -27,9 +28,18 @@ class Story:
 
     def __init__(self, desk, hub):
         self.desk, self.hub, self.proxy = desk, hub, hub.repository("acme/proxy", labels=["Bug", "triage", ODD])
-        self.watch = Watching(hub, edits=True, then=Then(action="update", connection="github", target="acme/proxy"))
+        hub.now = desk.now
+        then = Then(action="update", connection="github", target="acme/proxy")
+        self.watch = Watching(hub, written=self.written, edits=True, then=then)
         self.issue = self.proxy.open("It crashes", "On start.", labels=["triage"])
         [self.change] = self.watch.poll().changes
+
+    def written(self, since):
+        return self.desk.client("worker").writes(Writes(connection="github", since=since))
+
+    def wait(self, **span):
+        self.desk.wait(**span)
+        self.hub.wait(**span)
 
     def spec(self, verb):
         return self.watch.spec.model_copy(update={"then": self.watch.spec.then.model_copy(update={"action": verb})})
@@ -48,7 +58,7 @@ class Story:
         if not reconcile:
             desk.press(card)
         with pytest.MonkeyPatch.context() as patch:
-            patch.delenv("GITHUB_READ_TOKEN")
+            patch.delenv("GITHUB_READ_TOKEN", raising=False)
             executor = Executor(self.gate, desk.config, desk.settings.public_keys, lambda: desk.now)
             executor.execute(Offer(proposal=card.proposal.id, token=desk.grant(card), reconcile=reconcile))
         return desk.card(card)
@@ -153,12 +163,15 @@ def test_an_edited_comment_is_not_deleted(story):
 
 def test_the_answer_decides_the_outcome_and_nothing_is_retried_or_followed(story, monkeypatch):
     hub = story.hub
-    for status, state in [*((one, "not done") for one in (307, 401, 403, 404, 410, 422, 429)), (502, "unknown")]:
+    for status, state in [
+        *((one, "not done") for one in (401, 403, 404, 410, 422, 429)),
+        *((one, "unknown") for one in (303, 307, 408, 502)),
+    ]:
         hub.fail(status, "POST", headers={"Location": f"{hub.url}/repos/acme/proxy/issues/1/comments"})
         assert story.do(**COMMENT).state == state
     monkeypatch.setattr(base, "TIMEOUT", 1)
     hub.hang("POST")
-    assert (story.do(**COMMENT).state, len(hub.writes), story.issue.comments) == ("unknown", 9, [])
+    assert (story.do(**COMMENT).state, len(hub.writes), story.issue.comments) == ("unknown", 11, [])
 
 
 def test_what_github_forbids_is_not_done_and_says_why(story):
@@ -173,6 +186,7 @@ def test_what_github_forbids_is_not_done_and_says_why(story):
 
 
 def test_a_github_that_goes_away_after_the_check_is_not_done(story):
+    story.hub.meanwhile("/comments?", lambda: None)  # the check before the claim
     story.hub.meanwhile("/comments?", story.hub.__exit__)
     card = story.do(**COMMENT)
     assert (card.state, card.cause) == ("not done", "GitHub could not be reached.")
@@ -230,8 +244,8 @@ def test_no_parameter_can_alter_the_path_and_the_gate_holds_to_the_mandate(story
     undo = Relabel(**good).compensation("1")
     for action in (Relabel(**good | {"repository": "acme/other"}), story.suggest(**COMMENT), undo):
         assert "outside this watch's mandate" in story.desk.draft(mandate, action=action).cause
-    with pytest.raises(AssertionError, match="a card can show only 3,000"):
-        story.propose(text="x" * 3001)
+    with pytest.raises(AssertionError, match="limit of 24,000 characters"):
+        story.propose(text="x" * 24_001)
     story.desk.config = Config(connections={"github": story.hub.connection(write_token_env=None)})
     story.desk.restart()
     with pytest.raises(Problem, match="names no write_token_env"):
@@ -242,3 +256,49 @@ def test_a_comment_by_hand_from_our_account_counts_as_anyones(story):
     card = story.propose(**COMMENT)
     story.issue.comment("I will take this", by=BOT)
     assert "was commented on" in story.execute(card).cause
+
+
+def test_a_label_by_hand_from_our_account_stops_an_action(story):
+    card = story.propose(**COMMENT)
+    story.issue.label("Bug", by=BOT)
+    assert f"was relabelled by {BOT}" in story.execute(card).cause
+
+
+@pytest.mark.parametrize("minutes", [0, 3])
+def test_a_persons_repeat_of_our_closing_is_told(story, minutes):
+    story.do(**CLOSE)
+    assert story.watch.news() == []
+    story.wait(minutes=minutes)
+    story.issue.reopen(by=BOT)
+    assert story.watch.news() == [("#1 It crashes", f"reopened by {BOT}")]
+    story.issue.close(by=BOT)
+    assert story.watch.news() == [("#1 It crashes", f"closed as completed by {BOT}")]
+
+
+def test_a_closing_by_hand_after_our_failed_one_is_told(story):
+    story.hub.drop("PATCH")
+    assert story.do(**CLOSE).state == "unknown"
+    story.wait(minutes=3)
+    story.issue.close(by=BOT)
+    assert story.watch.news() == [("#1 It crashes", f"closed as completed by {BOT}")]
+
+
+def test_our_closing_raises_no_alert_from_another_account_or_a_day_later(story):
+    story.hub.tokens[WRITE].login = "acme-writer"
+    assert story.do(**CLOSE).state == "done"
+    story.wait(days=1)
+    assert story.watch.news() == []
+
+
+def test_a_second_executor_does_not_close_what_the_first_closed_after_its_check(story, monkeypatch):
+    first, second = story.propose(**CLOSE), story.propose(state="completed")
+    claim = story.gate.claim
+
+    def claim_after_the_other(asked):
+        if asked.proposal == second.proposal.id:
+            story.execute(first)
+        return claim(asked)
+
+    monkeypatch.setattr(story.gate, "claim", claim_after_the_other)
+    assert story.execute(second).cause == "acme/proxy#1 is closed already."
+    assert len(story.hub.writes) == 1

@@ -36,6 +36,10 @@ class Exchanges(httpx.AsyncClient):
         self._deadline = time.monotonic() + seconds
         self._late = f"{service} took longer than the limit of {seconds:g} seconds."
 
+    @property
+    def seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
+
     def run(self, request: Coroutine[Any, Any, T]) -> T:
         return self._loop.run(request)
 
@@ -45,7 +49,7 @@ class Exchanges(httpx.AsyncClient):
 
     async def send(self, request: httpx.Request, **_: Any) -> httpx.Response:
         self._turn()
-        if (left := self._deadline - time.monotonic()) <= 0:
+        if (left := self.seconds_left) <= 0:
             raise NoAnswer(self._late, sent=False)
         request.extensions["timeout"] = httpx.Timeout(None, connect=10).as_dict()
         try:

@@ -98,6 +98,8 @@ class Call:
         page, size = int(self.query.get("page", 1)), min(int(self.query.get("per_page", 30)), 100)
         if page >= 100:
             raise Reply(422, "Pagination with the page parameter is not supported for large datasets")
+        if len(rows[(page - 1) * size :][:size]) > self.hub.rows_in_time:
+            raise Reply(504, "We couldn't respond to your request in time. Sorry about that.")
         pages = {"prev": page - 1} if page > 1 else {}
         pages |= {"next": page + 1} if page * size < len(rows) else {}
         url = f"{self.hub.link_url or self.hub.url}/repositories/{self.repository.id}{self.rest}"
@@ -151,6 +153,11 @@ class Call:
         pushes = self.token and self.token.may.get("contents") == "write"
         rows = [one for one in self.repository.releases if pushes or not one.draft]
         return self._page(rows, partial(shapes.release, self.repository))
+
+    def release(self, id_):
+        if release := next((one for one in self.repository.releases if one.id == int(id_) and not one.draft), None):
+            return Reply(200, shapes.release(self.repository, release))
+        raise Reply(404, "Not Found")
 
     def labels(self):
         return self._page(list(self.repository.labels), partial(shapes.label, self.repository))
@@ -210,6 +217,7 @@ ROUTES = {
     ("GET", "/labels"): (Call.labels, "issues"),
     ("GET", "/labels/([^/]+)"): (Call.label, "issues"),
     ("GET", "/releases"): (Call.releases, "contents"),
+    ("GET", r"/releases/(\d+)"): (Call.release, "contents"),
     ("PATCH", ISSUE): (Call.update, "issues"),
     ("POST", f"{ISSUE}/comments"): (Call.add_comment, "issues"),
     ("DELETE", COMMENT): (Call.delete_comment, "issues"),

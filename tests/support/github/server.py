@@ -36,6 +36,7 @@ class Hub(ThreadingHTTPServer):
     """`prefix` is "/api/v3" for an Enterprise Server. Its clock moves by `step` with all that people do."""
 
     request_queue_size = 64
+    rows_in_time = 100  # GitHub ends a request after 10 seconds, which a page with more rows than this would take
 
     def __init__(self, prefix=""):
         super().__init__(("127.0.0.1", 0), _Handler)

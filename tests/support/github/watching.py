@@ -6,10 +6,10 @@ from worker.services.github import Github
 
 
 class Watching:
-    def __init__(self, hub, source="github:acme/proxy", connection=None, **spec):
+    def __init__(self, hub, source="github:acme/proxy", connection=None, written=lambda _: (), **spec):
         self.hub, self.spec, self.position, self.items = hub, Spec(source=source, using="github", **spec), None, []
         self.turns = 0
-        self.service = Github(GithubConnection(**hub.connection(**connection or {})), self._turn)
+        self.service = Github(GithubConnection(**hub.connection(**connection or {})), self._turn, written)
         self.service.connection.check_reads("github", self.spec)
         self.baseline = self.poll()
 

@@ -34,6 +34,8 @@ class Declined(GithubError):
         said = f" ({answer.message.rstrip('.')})" if answer.message else ""
         super().__init__(f"GitHub answered {answer.status}{said}.")
         self.status, self.wait = answer.status, answer.wait
+        self.path = httpx.URL(answer.url).path
+        self.from_api = bool(answer.message)  # a web server's or a proxy's error page has none
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,12 @@ class Answer:
     headers: httpx.Headers
     body: bytes
     following: str | None  # the next page
+
+    @property
+    def page_size(self) -> int:
+        """How many rows were asked for."""
+        asked = httpx.URL(self.url).params.get("per_page", "")
+        return max(int(asked), 1) if asked.isdecimal() else 30
 
     @property
     def etag(self) -> str | None:

@@ -13,7 +13,8 @@ from shared.text import shorten
 from worker.clients.github.answers import Declined, GithubError, Moved, NotSent
 from worker.clients.github.client import Client, since
 from worker.clients.github.objects import LABELLING, SWITCHING, Event, Issue, IssueComment, User, latest
-from worker.executor.base import TIMEOUT, Performer
+from worker.clients.github.own import OwnWrites
+from worker.executor.base import REFUSALS, TIMEOUT, Performer
 
 A = TypeVar("A", bound=OnIssue)
 
@@ -39,7 +40,7 @@ class OnGithub(Performer[A]):
                 cause = shorten(str(error)[0].upper() + str(error)[1:], 400)
                 if self.wrote:
                     return Result(outcome="unknown", cause=f"Only a part is known to be done. {cause}")
-                refused = isinstance(error, NotSent) or (isinstance(error, Declined) and error.status < 500)
+                refused = isinstance(error, NotSent) or (isinstance(error, Declined) and error.status in REFUSALS)
                 return Result(outcome="not done" if refused else "unknown", cause=cause)
 
     def find_marker(self) -> Result | None:
@@ -78,7 +79,14 @@ class OnGithub(Performer[A]):
         if later or issue.comments - len(ours) > then.comments:  # the count shows one from the very same second
             raise Problem(f"{name} was commented on after this was proposed.")
         if issue.updated_at > then.updated_at:
-            others = [one for one in self.events(github) if one.created_at > then.updated_at and one.actor.login != me]
+            now, events = self.clock(), self.events(github)
+            own = OwnWrites(self.written, then.updated_at, lambda: now - (github.began or now))
+            others = [
+                event
+                for event in events
+                if event.created_at > then.updated_at
+                and not (event.actor.login == me and own.made(name, event, events, me))
+            ]
             if event := latest(others, *SWITCHING, *LABELLING):
                 what = "relabelled" if event.label else event.event
                 raise Problem(f"{name} was {what} by {event.actor.login} after this was proposed.")

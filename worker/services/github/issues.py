@@ -4,7 +4,7 @@ Issues are compared with their copy. Events say who did it, and what an issue wa
 """
 
 from collections.abc import Callable
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property, partial
 
 from worker.clients.github.client import Client, since
@@ -14,6 +14,7 @@ from worker.services.github.telling import Teller
 from worker.sources.base import Item
 
 MOST_KEPT = 500
+SAME_UPDATE = timedelta(seconds=5)  # an issue's update time may lag that of the event or comment that caused it
 
 
 class Issues:
@@ -51,6 +52,8 @@ class Issues:
         if self._before.number and issues:  # a transfer gives it another number
             copy = {self._kept(issues[0]).id: one for one in was.values()}
         for issue in sorted(filter(self._watched, issues), key=lambda one: (one.updated_at, one.number)):
+            if self._is_unexplained(issue, copy, comments):
+                self._teller.unexplained(self._kept(issue))
             self._compare(issue, copy)
         for comment, edited in comments:
             key = f"issue:{comment.number}"
@@ -101,7 +104,7 @@ class Issues:
             key: at for key, at in (was.told | {one.id: one.updated_at for one in fresh}).items() if at >= now.start
         }
         # One issue's comments come oldest first, so a new one leaves a full first page as it was.
-        etag = first.etag if order or len(listed) < 100 else None
+        etag = first.etag if order or len(listed) < first.page_size else None
         self.position = self.position.but(comments=Stream(newest=now.newest, etag=etag, told=told))
         return [(one, one.id in was.told or one.created_at < was.start) for one in sorted(fresh, key=lambda c: c.id)]
 
@@ -119,6 +122,18 @@ class Issues:
             touched = self._is_news(issue.updated_at)
             before = _rewound(kept, events(), self._is_news(issue.closed_at)) if touched else kept
         self._teller.issue(before, kept, events, issue.closed_by)
+
+    def _is_unexplained(
+        self, issue: Issue, copy: dict[str, KeptIssue], comments: list[tuple[IssueComment, bool]]
+    ) -> bool:
+        """An edit of the description leaves no event, so outside the copy only the update time shows it."""
+        if not self._teller.spec.edits or f"issue:{issue.number}" in copy or issue.number > self._before.highest:
+            return False
+        if self._before.number or not self._is_news(issue.updated_at):
+            return False
+        causes = [event.created_at for event in self._events_of(issue.number)]
+        causes += [comment.updated_at for comment, _ in comments if comment.number == issue.number]
+        return not causes or issue.updated_at - max(causes) > SAME_UPDATE
 
     def _events_of(self, number: int) -> list[Event]:
         return [one for one in self._events if self._before.number or (one.issue and one.issue.number == number)]

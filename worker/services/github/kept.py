@@ -8,14 +8,12 @@ from typing import Self
 from pydantic import AwareDatetime
 
 from shared.actions.github.base import AsRead
-from shared.text import shorten
 from shared.values import Value
 from worker.clients.github.objects import Issue, Release, User
 from worker.sources.base import Item
 
 OVERLAP = timedelta(minutes=5)  # longer than a check, and than GitHub's replicas lag
 NEVER = datetime(2000, 1, 1, tzinfo=UTC)
-LONGEST = 3000
 LABELS = "labels"  # the id of the item that lists the repository's labels
 
 
@@ -49,6 +47,8 @@ class Position(Value):
     ended: str | None = None  # how the one issue ended, while it is closed
     probes: tuple[Probe, ...] = ()
     read_whole: AwareDatetime = NEVER
+    page_size: int = 100  # what GitHub could serve when it last timed out, and when that was
+    page_size_since: AwareDatetime = NEVER
 
     @property
     def name(self) -> str:
@@ -155,7 +155,7 @@ def plain(markdown: str) -> str:
     """Without empty lines, and without the HTML comments that templates leave and GitHub does not show."""
     *closed, rest = markdown.split("-->")
     text = "".join(piece.partition("<!--")[0] if "<!--" in piece else f"{piece}-->" for piece in closed) + rest
-    return shorten("\n".join(filter(None, (" ".join(line.split()) for line in text.splitlines()))), LONGEST)
+    return "\n".join(filter(None, (" ".join(line.split()) for line in text.splitlines())))
 
 
 def web(url: str) -> str | None:

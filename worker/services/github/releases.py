@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from datetime import datetime, timedelta
-from itertools import islice
 
 from shared.values import digest_of
 from worker.clients.github.answers import Answer
@@ -12,7 +11,8 @@ from worker.services.github.kept import KeptRelease, Position, Probe
 from worker.services.github.telling import Teller
 from worker.sources.base import Item
 
-PAGES = 5
+MOST_READ = 500
+SPARE = 15  # seconds: enough for one more page, on which GitHub spends 10 at most
 MOST_KEPT = 1000
 WHOLE_EVERY = timedelta(days=1)
 
@@ -58,7 +58,11 @@ class Releases:
     def _whole(self) -> tuple[list[KeptRelease], bool]:
         """The published ones, oldest first, and whether there are more."""
         first = self._github.get(f"{self.position.path}/releases?per_page=100")
-        pages = list(islice(self._github.pages(first), PAGES))
+        pages = []
+        for page in self._github.pages(first):
+            pages.append(page)
+            if sum(read.page_size for read in pages) >= MOST_READ or self._github.seconds_left < SPARE:
+                break
         probes = tuple(_probe(page) for page in pages[:1] + pages[1:][-1:])
         self.position = self.position.but(probes=probes, read_whole=self._now)
         published = {one.id: one for page in pages for one in page.read(list[Release]) if not one.draft}

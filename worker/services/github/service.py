@@ -2,9 +2,10 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cache
 
 from shared.actions import Action
@@ -15,7 +16,8 @@ from shared.text import shorten
 from shared.watches import BY_MODEL, Spec
 from worker.clients.github.answers import Declined, GithubError, Moved
 from worker.clients.github.client import Client
-from worker.clients.github.objects import Issue, Label, Repository
+from worker.clients.github.objects import Issue, Label, Listed, Repository
+from worker.clients.github.own import OwnWrites
 from worker.failures import Missing, Refusal, Throttled, Unreadable
 from worker.services.base import DEADLINE, Poll, Service
 from worker.services.github import suggesting
@@ -25,6 +27,8 @@ from worker.services.github.releases import Releases
 from worker.services.github.telling import Teller, as_new
 from worker.sources.base import Item
 
+SMALL_PAGES_FOR = timedelta(days=1)  # after GitHub has timed out on full ones
+
 
 class Github(Service):
     spacing = 0.1  # GitHub allows 900 reads a minute
@@ -33,22 +37,38 @@ class Github(Service):
     def poll(self, spec: Spec, position: str | None, seen: Callable[[], list[Item]], now: datetime) -> Poll:
         try:
             repository, number = address(spec)
-            at = Position.model_validate_json(position) if position else Position(repository=repository, number=number)
-            self.connection.check_target(spec.using, at.repository)
-            with Client(self.connection.api_url, self.token(), DEADLINE, self.turn) as github:
-                try:
-                    return self._read(github, spec, at, cache(seen) if position else None, now)
-                except Moved:
-                    github.follows = True
-                    moved = self._find(github, spec, at)
-                    poll = self._read(github, spec, moved, cache(seen) if position else None, now)
-                    return replace(poll, remark=_remark(spec, at, moved))
         except Problem as problem:
             raise Unreadable(str(problem), hopeless=True) from None
-        except Declined as error:
-            raise self._failure(error, spec, at) from None
-        except GithubError as error:
-            raise Unreadable(str(error)) from None
+        at = Position.model_validate_json(position) if position else Position(repository=repository, number=number)
+        with self._client(spec, at) as github:
+            if now - at.page_size_since < SMALL_PAGES_FOR:
+                github.page_size = at.page_size
+            try:
+                return self._read(github, spec, at, cache(seen) if position else None, now)
+            except Moved:
+                github.follows = True
+                moved = self._find(github, spec, at)
+                poll = self._read(github, spec, moved, cache(seen) if position else None, now)
+                return replace(poll, remark=_remark(spec, at, moved))
+
+    def is_gone(self, spec: Spec, change: Change) -> bool:
+        """An issue that was transferred is gone too, but not one whose repository was renamed."""
+        kind, _, id_ = change.item.partition(":")
+        if kind not in ("issue", "release") or not id_.isdecimal():
+            return False
+        at = Position(repository=change.facts.get("repository") or address(spec)[0], number=None)
+        paths = [f"{at.path}/{kind}s/{id_}"]
+        if comment := re.search(r"#issuecomment-([0-9]+)$", change.link or ""):
+            paths.append(f"{at.path}/issues/comments/{comment[1]}")
+        with self._client(spec, at) as github:
+            with suppress(Moved):
+                if all(github.find(path, Listed) for path in paths):
+                    return False
+            try:  # a token that has lost its access gets a 404 too, but then also for the listing
+                github.get(f"{at.path}/{kind}s?per_page=1")
+            except Moved:
+                return False
+            return True
 
     @staticmethod
     def as_change(item: Item) -> Change | None:
@@ -67,10 +87,30 @@ class Github(Service):
     def action(spec: Spec, change: Change, verdict: Verdict) -> Action | None:
         return suggesting.action(spec, change, verdict)
 
+    @contextmanager
+    def _client(self, spec: Spec, at: Position) -> Iterator[Client]:
+        try:
+            self.connection.check_target(spec.using, at.repository)
+            with Client(self.connection.api_url, self.token(), DEADLINE, self.turn) as github:
+                try:
+                    yield github
+                except Declined as error:
+                    if error.status == 404:
+                        raise self._not_found(github, error, spec, at) from None
+                    raise
+        except Problem as problem:
+            raise Unreadable(str(problem), hopeless=True) from None
+        except Declined as error:
+            raise self._failure(error, spec, at) from None
+        except GithubError as error:
+            raise Unreadable(str(error)) from None
+
     def _read(
         self, github: Client, spec: Spec, at: Position, seen: Callable[[], list[Item]] | None, now: datetime
     ) -> Poll:
-        teller = Teller(spec, bool(at.number), lambda: self._me(github))
+        written = self.written if self.connection.write_token_env else lambda _: ()
+        own = OwnWrites(written, at.start, lambda: now - (github.began or now))
+        teller = Teller(spec, bool(at.number), lambda: self._me(github), own)
         reader: Issues | Releases
         if spec.listing in RELEASES:
             reader = Releases(github, at, teller, seen or list, now)
@@ -83,17 +123,20 @@ class Github(Service):
             keep = [item for item in (seen() if keep is None and seen else keep or []) if item.id != LABELS]
             keep.append(Item(id=LABELS, text=known))
             changes = [change.model_copy(update={"facts": change.facts | {"known": known}}) for change in changes]
+        position = reader.position
+        if github.timed_out:
+            position = position.but(page_size=github.page_size, page_size_since=now)
         return Poll(
-            position=reader.position.model_dump_json(exclude_defaults=True),
-            summary=None if kept is None else _summary(spec, at, kept),
+            position=position.model_dump_json(exclude_defaults=True),
+            summary=None if kept is None else _summary(spec, position, kept),
             changes=changes,
             filtered=teller.filtered,
             keep=keep,
-            ended=reader.position.ended if spec.until_closed else None,
+            ended=position.ended if spec.until_closed else None,
         )
 
     def _me(self, github: Client) -> str:
-        """Labels and closings carry no marker, so ours are known by the account that both tokens belong to."""
+        """The account of a connection that can write, whose markers are trusted."""
         if self._login is None:
             both = self.connection.read_token_env and self.connection.write_token_env
             self._login = github.login() if both else ""
@@ -115,6 +158,21 @@ class Github(Service):
             raise Problem(f"{at.name} has moved. {problem}") from None
         return at.but(repository=name, number=number, probes=())
 
+    def _not_found(self, github: Client, error: Declined, spec: Spec, at: Position) -> Unreadable:
+        """GitHub answers 404 for what is absent, for what the token may not read, and at times by mistake."""
+        if not error.from_api:
+            return Unreadable(f"{error} That is not GitHub's API. Is the connection's api_url right?", hopeless=True)
+        if github.find(f"/repos/{at.repository}", Repository) is None:
+            token = self.connection.read_token_env
+            access = f"the token in {token} may read it" if token else "the connection has a read_token_env"
+            return Missing(f"GitHub has no {at.repository}. Check the spelling and, if it is private, that {access}.")
+        if at.number and error.path.endswith(at.path):
+            return Missing(f"{at.repository} has no #{at.number}, or the token may not read it.")
+        return Unreadable(
+            f"{at.repository} exists, but GitHub answered 404 for its {error.path.rpartition('/')[2]}. "
+            f"That may pass. {_needed_access(spec, at)}"
+        )
+
     def _failure(self, error: Declined, spec: Spec, at: Position) -> Unreadable:
         token = self.connection.read_token_env
         if error.wait is not None:
@@ -124,15 +182,16 @@ class Github(Service):
             case 401:
                 return Refusal(f"GitHub rejected the token in {token}." if token else "GitHub wants a read_token_env.")
             case 403:  # about this repository alone, so the connection's other watches go on
-                pulls = " and Pull requests" if spec.listing == "pulls" else ""
-                need = "Contents" if spec.listing in RELEASES else f"Issues{pulls}"
-                return Unreadable(f"{error} The token needs read access to {need} of {at.repository}.", hopeless=True)
-            case 404:
-                access = f"the token in {token} may read it" if token else "the connection has a read_token_env"
-                return Missing(f"GitHub has no {at.name}. Check the spelling and, if it is private, that {access}.")
+                return Unreadable(f"{error} {_needed_access(spec, at)}", hopeless=True)
             case 410:
                 return Missing(f"{at.name} was deleted, or its repository has issues turned off. {error}")
         return Unreadable(str(error))
+
+
+def _needed_access(spec: Spec, at: Position) -> str:
+    pulls = " and Pull requests" if spec.listing == "pulls" else ""
+    need = "Contents" if spec.listing in RELEASES else f"Issues{pulls}"
+    return f"The token needs read access to {need} of {at.repository}."
 
 
 def _remark(spec: Spec, at: Position, moved: Position) -> str | None:
