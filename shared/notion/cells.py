@@ -17,6 +17,7 @@ WRITABLE = ("title", "rich_text", "number", "checkbox", "date", "people", *CHOIC
 COMPUTED = ("formula", "rollup", "unique_id", "verification")  # they change with no edit
 UNREAD = ("created_time", "created_by", "last_edited_time", "last_edited_by", "last_visited_time", "button")
 UNTIL = " to "
+SHOWN = 25  # people, related pages or mentions in one cell; a page's JSON leaves out any more
 
 
 class Cell(Value):
@@ -70,6 +71,17 @@ def read_cell(value: Json) -> Cell:
             return Cell(names=tuple(name for one in content for name in read_cell(one).names))
     text = storable(_text(kind, content))
     return Cell(names=(text,) if text else ())
+
+
+def may_be_cut(value: Json) -> bool:
+    match value["type"]:
+        case "relation":
+            return bool(value.get("has_more"))
+        case "people":
+            return len(value["people"]) >= SHOWN
+        case "title" | "rich_text" as kind:
+            return sum(part.get("type") == "mention" for part in value[kind]) >= SHOWN
+    return False
 
 
 def written(kind: str, cell: Cell) -> Any:

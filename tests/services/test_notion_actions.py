@@ -213,7 +213,7 @@ def test_a_worker_that_lies_about_names_or_places_gets_nothing_written(office):
         ("outside this watch's mandate", honest.compensation(honest.digest)),
         ("set twice", honest.model_copy(update={"edits": honest.edits * 2})),
         ("cannot be set", edit(owner, new=Cell(names=("Bob",), ids=(notion.bob.id, notion.ann.id)))),
-        ("can show only 3,000", office.suggest({"text": "x" * 3000})),
+        ("limit of 24,000 characters", office.suggest({"text": "x" * 24_000})),
     ]:
         assert cause in str(office.draft(action))
     assert notion.writes == []

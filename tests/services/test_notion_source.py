@@ -12,6 +12,7 @@ from tests.support.notion.validation import ERRORS, Refused
 from tests.support.notion.watching import Watching, moves, workspace
 from tests.support.servers import free_port
 from worker.clients import exchanges
+from worker.conditions import matching
 from worker.failures import Missing, Refusal, Throttled, Unreadable
 from worker.services.notion import Notion, reading
 
@@ -361,3 +362,76 @@ def test_silence_a_huge_answer_nonsense_and_no_server_are_failures(notion, board
     notion.hang("query")
     with pytest.raises(Unreadable, match=r"longer than the limit of 0\.3 seconds"):
         Watching(notion, board)
+
+
+def test_a_change_beyond_the_25_entries_that_a_page_shows_is_told(notion):
+    board, people = notion.board(columns=TASKS | {"Parts": "relation"}), [notion.user(f"P{n}") for n in range(27)]
+    parts = [notion.page(f"Part {number}") for number in range(121)]
+    card = board.add("Launch", Owner=people[:26], Parts=parts[:120])
+    notion.wait(minutes=10)
+    watch = Watching(notion, board)
+    notion.requests.clear()
+    assert watch.told() == []
+    assert [line for line in notion.requests if "/properties/" in line] == []
+
+    card.edit(Parts=parts)
+    [change] = watch.poll().changes
+    assert change.old == "Parts: 120 pages"
+    assert change.new.startswith("121 pages")
+    card.edit(Owner=people)
+    [change] = watch.poll().changes
+    assert change.new.endswith("P25, P26")
+
+
+def test_long_cells_that_were_not_read_in_full_before_are_no_change(notion, board, monkeypatch):
+    monkeypatch.setattr(reading, "MOST_CAUGHT_UP", 1)
+    people = [notion.user(f"P{number}") for number in range(27)]
+    cards = [board.add(title, Owner=people[:26]) for title in "ABC"]
+    notion.wait(minutes=10)
+    watch = Watching(notion, board)
+    assert watch.told() + watch.told() == []
+    cards[2].edit(Owner=people)
+    assert [change.title for change in watch.poll().changes] == ["C"]
+
+
+def test_what_is_typed_into_a_new_column_is_told_but_not_what_notion_fills_in(notion, board, card):
+    board.add("Other")
+    watch = Watching(notion, board)
+    board.add_column("Risk", "rich_text"), board.add_column("Paid", "checkbox"), board.add_column("Age", "formula")
+    card.edit(Risk="The customer may leave", Age="3 days")
+    assert watch.told() == ["Invoice export: Risk: empty → The customer may leave, owner Ann"]
+
+
+def test_what_an_ignore_rule_hid_is_recorded_with_the_rule(notion, board, card):
+    line = card.write("Updated 11")
+    columns, text = Watching(notion, board, ignore=("notes", "Prio*")), Watching(notion, card, ignore=("Updated *",))
+    card.edit(Notes="Later", Priority="High")
+    poll = columns.poll()
+    assert poll.changes == []
+    assert [(change.ignored_by, change.old) for change in poll.filtered] == [
+        ("notes", "Notes: empty"),
+        ("Prio*", "Priority: empty"),
+    ]
+    line.edit("Updated 12")
+    assert [(change.ignored_by, change.new) for change in text.poll().filtered] == [("Updated *", "Updated 12")]
+
+
+def test_contains_reads_all_of_a_long_cell_and_of_a_long_paragraph(notion, board, card):
+    refund = Condition(test="contains", words=("refund",))
+    cell, text = Watching(notion, board, condition=refund), Watching(notion, card, condition=refund)
+    card.write("Word. " * 10_000 + "A refund.")
+    assert len(matching(refund, text.poll().changes)) == 1
+    card.edit(Notes="Word. " * 10_000 + "A refund.")
+    assert len(matching(refund, cell.poll().changes)) == 1
+
+
+def test_a_trashed_card_is_gone_and_an_unshared_board_is_a_failure(notion, board, card):
+    watch = Watching(notion, board)
+    card.edit(Priority="High")
+    [change] = watch.poll().changes
+    assert not watch.service.is_gone(watch.spec, change)
+    card.trash()
+    assert watch.service.is_gone(watch.spec, change)
+    notion.share(board, False)
+    with pytest.raises(Missing, match="not shared"):
+        watch.service.is_gone(watch.spec, change)

@@ -2,6 +2,8 @@
 
 import re
 import uuid
+from functools import partial
+from urllib.parse import unquote
 
 from tests.support.notion import shapes, validation
 from tests.support.notion.validation import Refused, moment_in, text_in, validate, values_in
@@ -15,6 +17,7 @@ ROUTES = {
     "PATCH data_sources/ID": ("alter", "update"),
     "POST data_sources/ID/query": ("query", "read"),
     "GET pages/ID": ("page", "read"),
+    "GET pages/ID/properties/ID": ("property", "read"),
     "PATCH pages/ID": ("update", "update"),
     "POST pages": ("create", "insert"),
     "GET blocks/ID": ("block", "read"),
@@ -90,6 +93,14 @@ class Endpoints:
         if isinstance(page := self._find(id_, Board | Page), Board):
             raise Refused(f"Provided ID {id_} is a database, not a page. Use the retrieve database API instead.")
         return shapes.page(page, self.who)
+
+    def property(self, id_, column_id):
+        page = self._find(id_, Page)
+        for column in page.columns:
+            if unquote(column.id) == unquote(column_id) and column.type in ("people", "relation"):
+                shape = partial(shapes.property_item, column, viewer=self.who)
+                return self._list("property_item", page.values.get(column) or [], self.parameters, shape)
+        raise Refused(f"Could not find property with ID: {column_id}.", "object_not_found")
 
     def update(self, id_):
         validate(self.body, validation.UPDATE)

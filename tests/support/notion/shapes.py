@@ -43,10 +43,16 @@ def data_source(source):
 def page(page, viewer):
     properties = {
         column.name: {"id": column.id, "type": column.type, column.type: _value(page, column, viewer)}
+        | ({"has_more": len(page.values.get(column) or ()) > 25} if column.type == "relation" else {})
         for column in page.columns
     }
     rest = {"is_archived": False, "is_locked": False, "url": f"https://www.notion.so/{page.hex}", "public_url": None}
     return _thing("page", page) | rest | {"icon": None, "cover": None, "properties": properties}
+
+
+def property_item(column, entry, viewer):
+    content = {"id": entry.id} if column.type == "relation" else user(entry, "users" in viewer.capabilities)
+    return {"object": "property_item", "id": column.id, "type": column.type, column.type: content}
 
 
 def block(block):

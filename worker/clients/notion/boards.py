@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import AwareDatetime
 
-from shared.notion.cells import CHOICES, UNREAD, WRITABLE, Cell, Json, plain, read_cell, storable
+from shared.notion.cells import CHOICES, UNREAD, WRITABLE, Cell, Json, may_be_cut, plain, read_cell, storable
 from shared.notion.ids import NotionId, bare
 from shared.values import Value, digest_of
 
@@ -56,6 +56,8 @@ class Page(Value):
     editor: str  # only the last one is known
     created: AwareDatetime  # rounded down to the minute, as is the next
     edited: AwareDatetime
+    cut: tuple[str, ...] = ()  # the columns of which `cells` may hold only the start
+    whole: dict[str, Cell] = {}  # those of them that were then read in full
 
     @classmethod
     def read(cls, page: Json) -> Self:
@@ -74,6 +76,7 @@ class Page(Value):
             editor=bare(page["last_edited_by"]["id"]),
             created=page["created_time"],
             edited=page["last_edited_time"],
+            cut=tuple(value["id"] for value in values if may_be_cut(value)),
         )
 
     def cell(self, column: str) -> Cell:

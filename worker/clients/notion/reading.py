@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from shared.notion.cells import Json, plain, storable
+from shared.notion.cells import Cell, Json, plain, read_cell, storable
 from worker.clients.notion.api import Api, NotionError
 from worker.clients.notion.boards import Board, DataSource, Page
 
@@ -28,6 +28,15 @@ def query(api: Api, source: str, matching: Json | None = None) -> Iterator[Page]
     """Oldest first, so that an edit between two requests moves no page past the cursor."""
     body = {"sorts": [{"timestamp": "created_time", "direction": "ascending"}], "result_type": "page"}
     return map(Page.read, api.listed(f"data_sources/{source}/query", body | ({"filter": matching} if matching else {})))
+
+
+def whole_cell(api: Api, page: str, column: str) -> Cell:
+    """A list of people, related pages or pieces of text, however long it is."""
+    items = list(api.listed(f"pages/{page}/properties/{column}"))
+    if not items:
+        return Cell()
+    kind = items[0]["type"]
+    return read_cell({"type": kind, kind: [item[kind] for item in items]})
 
 
 def since(stamp: str, moment: datetime) -> Json:

@@ -8,9 +8,10 @@ from shared.changes import Change, Verdict
 from shared.notion.ids import id_in, link_to
 from shared.watches import Spec
 from worker.clients.notion.api import Api, NotionError
+from worker.clients.notion.boards import Page
 from worker.failures import Missing, Refusal, Throttled, Unreadable
 from worker.services.base import DEADLINE, Poll, Service
-from worker.services.notion import suggesting
+from worker.services.notion import reading, suggesting
 from worker.services.notion.checking import Check
 from worker.services.notion.stored import Copy, Position
 from worker.sources.base import Item
@@ -27,6 +28,20 @@ class Notion(Service):
             with Api(self.connection.api_url, self.token() or "", DEADLINE, self.turn) as api:
                 check = Check(api, target, spec, last, seen, now, self.connection.queue)
                 return check.poll(self.written)
+        except NotionError as error:
+            raise _failure(error) from None
+
+    def is_gone(self, spec: Spec, change: Change) -> bool:
+        target = id_in(spec.source)
+        if target is None or change.kind == "gone" or id_in(change.item) is None:
+            return False
+        try:
+            with Api(self.connection.api_url, self.token() or "", DEADLINE, self.turn) as api:
+                if found := api.find(f"pages/{change.item}"):
+                    page = Page.read(found)
+                    return page.gone or target not in (page.id, page.board)
+                reading.read_target(api, target, is_page=False)  # raises if the whole board is no longer shared
+                return True
         except NotionError as error:
             raise _failure(error) from None
 

@@ -58,6 +58,8 @@ class Check:
     def poll(self, written: Written) -> Poll:
         last, page, since = self._last, self._page, self._edited_since()
         pages = {page.id: page} if page else reading.read_pages(self._api, self._board, since)
+        if any(one.cut for one in pages.values()):
+            pages = reading.with_whole_cells(self._api, pages, self._old.pages if self._old else {}, self._was_edited)
         texts = reading.read_texts(self._api, page) if page and self._reads_text(self._spec.test) else []
         latest = digest_of([self._shape, not since, [one.model_dump_json() for one in pages.values()], texts])
         listed = last.listed if last and since else self._began
@@ -101,6 +103,9 @@ class Check:
         changes = with_facts(changes, new) if spec.then else changes
         keep = None if new == old else new.items()
         return Poll(position, summary, changes, filtered, keep, telling.remark(old.board, new.board))
+
+    def _was_edited(self, page: Page) -> bool:
+        return self._last is not None and page.edited >= (self._last.read - OVERLAP).replace(second=0, microsecond=0)
 
     def _reads_text(self, test: str | None) -> bool:
         return not self._spec.select and test in (None, "contains")

@@ -1,31 +1,33 @@
 """From two copies of a board to its changes, at most one for each page. No I/O."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime
 from typing import Literal
 
 from shared.changes import Change
-from shared.notion.cells import Cell
+from shared.notion.cells import WRITABLE, Cell
 from shared.notion.ids import link_to
 from worker.clients.notion.boards import Column, DataSource, Page
 from worker.services.notion.focus import MOVING, Focus, owner_of
 from worker.services.notion.own import Own
 from worker.services.notion.stored import Copy, described
-from worker.sources.lines import changed_lines
+from worker.sources.diff import changed_lines, ignored_lines
 
 Found = Iterator[tuple[Change, bool]]  # each with whether it is to be told
 
 
 def page_changes(old: Copy, new: Copy, foci: dict[str, Focus], own: Own, left: dict[str, Page]) -> Found:
     """`left` has the last state of pages that are no longer in the board, where that is known."""
-    for page in new.pages.values():
-        before, focus = old.pages.get(page.id), foci.get(page.source)
+    for listed in new.pages.values():
+        before, page = _comparable(old.pages.get(listed.id), listed)
+        focus = foci.get(page.source)
         if focus is None or (before and page.cells == before.cells) or page.source not in old.board.sources:
             continue
         if before is None:
             change = _about(page, "appeared", new=described(page, focus.source))
             wanted = focus.moved(None, page) if focus.spec.test in MOVING else focus.spec.test != "overdue"
-            yield change, wanted and focus.admits(page) and not own.brought(page)
+            yield change, wanted and focus.admits(page) and not own.brought(page, new.pages.values())
         else:
             yield from _edited(before, page, old.board.sources[before.source], focus, own)
     for page in old.pages.values():
@@ -51,10 +53,25 @@ def overdue_change(page: Page, focus: Focus) -> Change:
 
 def text_changes(old: Copy, new: Copy, page: Page, focus: Focus) -> Found:
     ours, spec = set(new.own_lines), focus.spec
-    for change in changed_lines([line for line in old.lines if line not in ours], new.lines, spec.ignore):
+    texts = [line for line in old.lines if line not in ours], new.lines
+    for change in (*changed_lines(*texts, spec.ignore), *ignored_lines(*texts, spec.ignore)):
         title = ": ".join(filter(None, (page.title, change.title)))
         placed = change.model_copy(update={"title": title, "link": link_to(page.id), "item": page.id})
-        yield placed, focus.admits(page) and (change.kind == "appeared" or not spec.new_only)
+        wanted = change.ignored_by is None and (change.kind == "appeared" or not spec.new_only)
+        yield placed, wanted and focus.admits(page)
+
+
+def _comparable(old: Page | None, new: Page) -> tuple[Page | None, Page]:
+    """Both with their long cells in full, except where either is known only by its start."""
+    if not (new.cut or (old and old.cut)):
+        return old, new
+    unknown = {column for page in (old, new) if page for column in page.cut if column not in page.whole}
+
+    def in_full(page: Page) -> Page:
+        whole = {column: cell for column, cell in page.whole.items() if column not in unknown}
+        return page.model_copy(update={"cells": page.cells | whole})
+
+    return old and in_full(old), in_full(new)
 
 
 def _edited(old: Page, new: Page, was: DataSource, focus: Focus, own: Own) -> Found:
@@ -66,6 +83,9 @@ def _edited(old: Page, new: Page, was: DataSource, focus: Focus, own: Own) -> Fo
         yield change, wanted and (focus.admits(new) or focus.admits(old))
     elif change := _difference(old, new, focus):
         yield change.model_copy(update={"robot": True}), False
+    for rule, columns in focus.ignored.items():
+        if change := _difference(old, theirs, replace(focus, columns=columns)):
+            yield change.model_copy(update={"ignored_by": rule}), False
 
 
 def _as_now(old: Page, new: Page, was: DataSource, source: DataSource) -> Page:
@@ -73,7 +93,9 @@ def _as_now(old: Page, new: Page, was: DataSource, source: DataSource) -> Page:
     cells = {}
     for id_, column in source.columns.items():
         before, cell = was.columns.get(id_), old.cell(id_)
-        if before is None or before.type != column.type:
+        if before is None:
+            cell = Cell() if _is_entered(column, new.cell(id_)) else new.cell(id_)
+        elif before.type != column.type:
             cell = new.cell(id_)
         elif before.options and cell.ids:
             deleted = before.options.keys() - column.options.keys()
@@ -82,6 +104,13 @@ def _as_now(old: Page, new: Page, was: DataSource, source: DataSource) -> Page:
             cell = Cell(names=tuple(kept.values()), ids=tuple(kept))
         cells[id_] = cell
     return old.model_copy(update={"cells": cells})
+
+
+def _is_entered(column: Column, cell: Cell) -> bool:
+    """Whether a person put this into a new column. Notion itself fills in a status and an unticked box."""
+    if column.type == "status":
+        return bool(cell.ids and column.groups) and cell.ids[0] not in column.groups[0]
+    return column.type in WRITABLE and (column.type, cell.text) != ("checkbox", "No")
 
 
 def _difference(old: Page, new: Page, focus: Focus) -> Change | None:

@@ -28,6 +28,7 @@ class Focus:
     origin: str | None = None  # options of that column
     goals: list[str] = field(default_factory=list)
     labels: set[tuple[str, str]] = field(default_factory=set)  # columns with options
+    ignored: dict[str, list[Column]] = field(default_factory=dict)  # by the rule that hides them
 
     def admits(self, page: Page) -> bool:
         labelled = not self.spec.labels or any(option in page.cell(column).ids for column, option in self.labels)
@@ -89,10 +90,16 @@ def focus_on(board: Board, spec: Spec, pinned: Pinned, has_text: bool = False) -
 
 def _focus(source: DataSource, spec: Spec, pinned: Pinned) -> Focus | None:
     names = names_of(source.columns.values())
-    ignored = [pinned.column(source, f"ignore {rule}", named(rule, names), needed="") for rule in spec.ignore]
-    patterns = tuple(rule for rule in spec.ignore if "*" in rule)
-    told = [one for one in source.columns.values() if one not in ignored and not is_ignored(one.name, patterns)]
-    focus = Focus(spec, source, [column for column in told if column.type not in COMPUTED])
+    focus = Focus(spec, source, [column for column in source.columns.values() if column.type not in COMPUTED])
+    for rule in spec.ignore:
+        by_name = pinned.column(source, f"ignore {rule}", named(rule, names), needed="")
+        hidden = [
+            column
+            for column in focus.columns
+            if column == by_name or ("*" in rule and is_ignored(column.name, (rule,)))
+        ]
+        focus.ignored[rule] = hidden
+        focus.columns = [column for column in focus.columns if column not in hidden]
     for column in source.of_type(*CHOICES):
         labels = (pinned.option(source, column, label, needed="") for label in spec.labels)
         focus.labels |= {(column.id, option) for option in labels if option}
@@ -105,7 +112,7 @@ def _focus(source: DataSource, spec: Spec, pinned: Pinned) -> Focus | None:
         return focus
     if focus.watched is None or (spec.test == "overdue" and focus.watched.type != "date"):
         return None
-    focus.columns = [focus.watched]
+    focus.columns, focus.ignored = [focus.watched], {}
     if spec.condition and spec.test in MOVING:
         options = [pinned.option(source, focus.watched, word) for word in _words(spec)]
         if None in options or focus.watched.type not in CHOICES:

@@ -1,6 +1,6 @@
 """Telling Watchgate's own writes from everyone else's. Notion itself names only a page's last editor."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -30,11 +30,17 @@ class Own:
                     cells[edit.column] = edit.old
         return new.model_copy(update={"cells": cells})
 
-    def brought(self, page: Page) -> bool:
+    def brought(self, page: Page, board: Iterable[Page]) -> bool:
         """Whether we created it, or took it out of the trash, and nobody has edited it since."""
-        created = [(one.source, one.title) for one in self._recent if isinstance(one, Create)]
-        restored = any(isinstance(one, Restore) and one.digest == page.digest for one in _on(page, self._recent))
-        return restored or ((page.source, page.title) in created and page.editor == page.creator)
+        if any(isinstance(action, Restore) and action.digest == page.digest for action in _on(page, self._recent)):
+            return True
+        created = [action for action in self._recent if isinstance(action, Create) and _is_made_by(page, action)]
+        if not created or page.editor != page.creator:
+            return False
+        # One write explains one card. Where a person has made another just like it, both are told.
+        since = self.read.replace(second=0, microsecond=0)
+        alike = [other for other in board if other.created >= since and _is_made_by(other, created[0])]
+        return len(alike) <= len(created)
 
     def removed(self, page: Page) -> bool:
         moves = [action for action in _on(page, self._since_listed) if isinstance(action, Trashing | Restore)]
@@ -50,6 +56,10 @@ class Own:
     @cached_property
     def _since_listed(self) -> Sequence[Action]:
         return self._recent if self.listed == self.read else self.written(self.listed)
+
+
+def _is_made_by(page: Page, action: Create) -> bool:
+    return (page.source, page.title) == (action.source, action.title)
 
 
 def _on(page: Page, record: Sequence[Action]) -> list[OnPage]:

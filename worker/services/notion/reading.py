@@ -1,7 +1,7 @@
 """One check's requests: the schema each time, and of the pages as few as will do."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import datetime
 from itertools import chain, islice
@@ -9,11 +9,12 @@ from itertools import chain, islice
 from shared.notion.cells import Json
 from worker.clients.notion.api import Api, NotionError
 from worker.clients.notion.boards import Board, Page
-from worker.clients.notion.reading import blocks, query, read_board, since, source_of, text_of
+from worker.clients.notion.reading import blocks, query, read_board, since, source_of, text_of, whole_cell
 from worker.failures import Missing, Unreadable
 from worker.sources.base import MOST_ITEMS
 
 MOST_CONFIRMED = 20
+MOST_CAUGHT_UP = 20  # unedited cards whose long cells are read for the first time in one check
 
 
 def read_target(api: Api, target: str, is_page: bool) -> tuple[Board, Page | None]:
@@ -48,6 +49,25 @@ def within_limit(pages: dict[str, Page]) -> dict[str, Page]:
     if len(pages) > MOST_ITEMS:
         raise Unreadable(f"the board has more than {MOST_ITEMS:,} cards, which is the most for a watch.", hopeless=True)
     return pages
+
+
+def with_whole_cells(
+    api: Api, pages: dict[str, Page], known: dict[str, Page], may_have_changed: Callable[[Page], bool]
+) -> dict[str, Page]:
+    """Each long cell costs a request, so it is read again only if its page may have changed."""
+    completed, caught_up = dict(pages), 0
+    for page in pages.values():
+        if not page.cut:
+            continue
+        before = known.get(page.id)
+        if before and before.cells == page.cells and not may_have_changed(page) and before.whole:
+            whole = before.whole
+        elif may_have_changed(page) or (caught_up := caught_up + 1) <= MOST_CAUGHT_UP:
+            whole = {column: whole_cell(api, page.id, column) for column in page.cut}
+        else:
+            continue
+        completed[page.id] = page.model_copy(update={"whole": whole})
+    return completed
 
 
 def look_up(api: Api, ids: Iterable[str]) -> dict[str, Page]:
