@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from shared.actions import Action
+from shared.changes import Change
 from shared.connections import Connection
 from shared.database import Database, insert_new
 from shared.errors import Problem
@@ -35,6 +36,9 @@ class Poller:
     ) -> Future[Poll]:
         """`read` is called if it succeeds."""
         return self._pool.submit(self._poll, spec, position, seen, read, time.monotonic())
+
+    def is_gone(self, spec: Spec, change: Change) -> Future[bool]:
+        return self._pool.submit(self._service.is_gone, spec, change)
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)

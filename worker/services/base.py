@@ -54,6 +54,13 @@ class Service(ABC):
         `when contains` and `if` are applied to the changes afterwards. Every other condition is for the service.
         """
 
+    @abstractmethod
+    def is_gone(self, spec: Spec, change: Change) -> bool:
+        """Whether the changed item has since been deleted, which polling does not show. Raises as `poll` does.
+
+        False where that cannot be told.
+        """
+
     @staticmethod
     @abstractmethod
     def as_change(item: Item) -> Change | None:
