@@ -8,7 +8,6 @@ from pydantic import ValidationError
 from shared.actions.mail import Reply, Send
 from shared.connections.mail import MailConnection
 from shared.errors import Problem
-from shared.proposals import LONGEST_SHOWN
 from shared.watches import Spec
 
 TABLE = {"kind": "mail", "address": "support@example.com", "users": "everyone", "imap": "mail.example.com"}
@@ -114,14 +113,15 @@ def test_the_types_hold_no_second_header_or_recipient(changed):
 
 @settings(max_examples=40)
 @given(st.text(st.characters()), st.text(st.characters()), st.sampled_from([1, 400]))
-def test_any_words_make_a_mail_that_a_card_can_show(subject, text, times):
-    assert len(Send.about("support", "a@x.example", subject * times, text * times).shown()) <= LONGEST_SHOWN
+def test_any_words_make_a_mail_that_loses_no_letter(subject, text, times):
+    mail = Send.about("support", "a@x.example", subject * times, f"x{text}" * times)
+    assert list(filter(str.isalpha, mail.text)) == list(filter(str.isalpha, f"x{text}" * times))
 
 
-def test_a_sources_words_are_tidied_and_a_cut_is_said():
+def test_a_sources_words_are_tidied_and_not_cut():
     mail = Send.about("support", "a@x.example", " Price\r\n\u202efell\0 ", "Word. " * 1000, "support@example.com")
     assert mail.shown().startswith("From: support@example.com\nTo: a@x.example\nSubject: Price fell\n\nWord.")
-    assert (mail.text.endswith("… (shortened)"), len(mail.text) > 2800) == (True, True)
+    assert mail.text.count("Word.") == 1000
 
 
 def test_microsofts_smtp_server_is_asked_on_the_port_that_it_has():

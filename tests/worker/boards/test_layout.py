@@ -4,7 +4,7 @@ import pytest
 
 from shared.connections.notion import QueueSettings
 from shared.errors import Problem
-from shared.proposals import LONGEST_SHOWN
+from shared.proposals import MAX_INLINE_LENGTH
 from shared.text import visible
 from shared.watches import Spec
 from tests.support.notion import select, shapes, status
@@ -94,5 +94,5 @@ def test_a_long_result_is_written_in_paragraphs_that_each_fit_a_card():
     assert written[0].startswith(f"Watchgate, run 1.2 (1 of {len(written)}): Done.")
     assert [word for one in written for word in one.split() if word.startswith("word")] == words
     written += paragraphs("1.2", "x" * 30_000, {})
-    assert max(len(visible(one)) for one in written) < LONGEST_SHOWN - 400
+    assert max(len(visible(one)) for one in written) < MAX_INLINE_LENGTH - 400
     assert written[-1].endswith("(The rest is in the task's thread in Slack.)")
