@@ -26,17 +26,21 @@ _VENDOR_TOKEN = re.compile(
 
 # These match a parameter's name, or the path segment before a value, in lower case with `_` between its words.
 _SECRET_NAME = re.compile(
-    r"(?:.*_)?(?:\w*(?:token|secret|passw(?:or)?d|passphrase|passcode|signature|credential|sess(?:ion)?_?id)s?"
-    r"|(?:api|app|access|auth|private|feed|rss|licen[sc]e|subscription|user|client|secret|master|w?s)?key"
-    r"|pass|pwd?|o?auth|authorization|sig|hmac|jwt|bearer|otp|pin|tok|apik|(?:access|auth|api)_?code)"
+    r"(?:.*_)?(?:\w*(?:token|secret|passw(?:or)?d|passphrase|passcode|signature|credential|sess(?:ion)?_?id|key)s?"
+    r"|pass|pwd?|creds|o?auth|authorization|sig|hmac|jwt|bearer|otp|pin|tok|apik|(?:access|auth|api)_?code)"
     r"(?:_(?:id|value|v?\d+))?"
 )
 _HARMLESS_NAME = re.compile(
-    r"(?:sort|order|group|filter|search|project|issue|product|category|page|next_page)_?(?:key|token)"
+    r"(?:sort|order|group|filter|search|project|issue|product|category|page|next_page)_?(?:key|token)s?"
+    r"|(?:.*_)?(?:mon|don|tur|whis|hoc|joc|hot)keys?"
 )
-_DOUBTFUL_NAME = re.compile(r"(?:.*_)?(?:app_?id|client_id|code|sid|session|ticket|access|api|sign|hash|private|k)")
+_DOUBTFUL_NAME = re.compile(
+    r"(?:.*_)?(?:app_?id|client_id|code|sid|session|ticket|access|api|sign|hash|private|k|pat|licen[sc]e)"
+)
+_NAMES_A_KEY = re.compile(r".*(?:key|token|secret|password)")
+_WORDS = re.compile(r"[A-Z]?[a-z]+(?:[-_][A-Z]?[a-z]+)*|[\d.]+")
 _ID_NAME = re.compile(
-    r"(?:.*_)?(?:id|uuid|sku|asin|p|dp|v|q|query|search|ref|sha|sha256|rev|revision|commit|tree|blob|raw|compare|tag"
+    r"(?:.*_)?(?:id|uuid|sku|asin|p|dp|v|q|query|search|ref|h|sha|sha256|rev|revision|commit|tree|blob|raw|compare|tag"
     r"|product|item|itm|listing|offer|variant|article|post|story|stories|news|content|page|job|event|incident|issue"
     r"|package|dataset|record|channel|list|playlist|video|show|episode|album|artist|track|tx|block|address|component"
     r"|order|project|category|categories|collection)s?|utm_\w+|\w+clid"
@@ -112,11 +116,20 @@ def _secrets_pattern(url: str) -> re.Pattern[str] | None:
         spellings = {secret, unquote(secret), unquote_plus(secret), quote(secret, safe=""), quote_plus(unquote(secret))}
         either = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
         is_word = _label(url, start) == "key=" and secret.isalpha() and secret.islower()  # as in ?key=temperature
-        if len(unquote(secret)) >= SHORTEST_UNIQUE and not is_word:
-            patterns.append(either)
-        else:
+        if len(unquote(secret)) < SHORTEST_UNIQUE or is_word:
             patterns.append(rf"(?<={re.escape(_label(url, start))})(?:{either})(?![\w-])")
+        elif secret.replace(".", "").isdecimal():  # not within another number, and stored JSON must stay valid
+            patterns.append(rf"(?<![\d.,:\[-]){either}(?!\d)")
+        else:
+            patterns += [either, *_cut_off(secret)]
     return re.compile("|".join(patterns)) if patterns else None
+
+
+def _cut_off(secret: str) -> list[str]:
+    """Patterns for the start of a secret where a text was shortened, and for its end where an excerpt begins."""
+    start, end = re.escape(secret[:SHORTEST_UNIQUE]), re.escape(secret[-SHORTEST_UNIQUE:])
+    rest = f"[{re.escape(''.join(sorted(set(secret))))}]{{0,{len(secret) - SHORTEST_UNIQUE}}}"
+    return [f"{start}{rest}(?:{MASK}|$)", f"{MASK}{rest}{end}"]
 
 
 def _secret_spans(url: str) -> list[Span]:
@@ -152,7 +165,9 @@ def _in_parameters(parts: re.Match[str]) -> Iterator[Span]:
 
 
 def _is_secret_segment(previous: str, value: str, parts: re.Match[str]) -> bool:
-    is_labelled = _SECRET_NAME.fullmatch(previous) or previous == "private"
+    is_labelled = (_SECRET_NAME.fullmatch(previous) and not _HARMLESS_NAME.fullmatch(previous)) or previous == "private"
+    if is_labelled and _NAMES_A_KEY.fullmatch(previous) and len(value) >= 6 and not _WORDS.fullmatch(value):
+        return True
     if is_labelled and re.search(r"(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{8}", value, re.I):
         return True
     return _looks_secret(previous, value, parts)
@@ -164,11 +179,24 @@ def _is_secret_parameter(name: str, value: str, parts: re.Match[str]) -> bool:
         return False
     if _SECRET_NAME.fullmatch(name):
         return True
-    if _DOUBTFUL_NAME.fullmatch(name) and len(value) >= 12 and re.search(r"\d", value) and not value.isdigit():
+    if _DOUBTFUL_NAME.fullmatch(name) and _could_be_a_key(value):
+        return True
+    if len(value) >= 20 and _HEX.fullmatch(value) and not _is_id(name, parts):
         return True
     if inner := _PARTS.fullmatch(value):  # a proxy's or a reader's address holds another address
         return value.count("://") > 3 or bool(_secret_spans(inner[0]))
     return _looks_secret(name, value, parts)
+
+
+def _could_be_a_key(value: str) -> bool:
+    """Neither a number nor a short word with one, such as the voucher `SUMMER26`."""
+    if value.isdigit() or not re.search(r"\d", value):
+        return False
+    return len(value) >= 12 or (len(value) >= SHORTEST_UNIQUE and len(_CHUNK.findall(value)) > 2)
+
+
+def _is_id(name: str, parts: re.Match[str]) -> bool:
+    return bool(_ID_NAME.fullmatch(name) or _NOTION.fullmatch(parts["host"].lower()))
 
 
 def _looks_secret(name: str, value: str, parts: re.Match[str]) -> bool:
@@ -176,7 +204,7 @@ def _looks_secret(name: str, value: str, parts: re.Match[str]) -> bool:
     if _VENDOR_TOKEN.search(value):
         return True
     host = parts["host"].lower()
-    if _ID_NAME.fullmatch(name) or _NOTION.fullmatch(host):
+    if _is_id(name, parts):
         return False
     runs = re.findall(r"[A-Za-z0-9]{16,}", value)
     if _UUID.search(value) or any(map(_HEX.fullmatch, runs)):

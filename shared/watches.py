@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, AwareDatetime, Field, StringConstraints, model_validator
 
-from shared.addresses import hide_secrets, without_secrets
+from shared.addresses import hide_in_addresses, hide_secrets, without_secrets
 from shared.contracts import Contract, Phrase, Then
 from shared.schedules import Every, Schedule, duration
 from shared.values import Name, Value
@@ -119,9 +119,14 @@ class Spec(Value):
     def title(self) -> str:
         if self.contract and self.source == TASK:
             return self.name or self.contract.goal
-        if self.name:
-            return hide_secrets(self.name, self.source)  # an imported name is often the address itself
-        return " ".join(filter(None, (self.shown_source.split("://", 1)[-1].rstrip("/"), self.listing)))
+        return self.shown_name or " ".join(
+            filter(None, (self.shown_source.split("://", 1)[-1].rstrip("/"), self.listing))
+        )
+
+    @property
+    def shown_name(self) -> str | None:
+        """An imported name is often the address itself, and stays when an edit replaces the address."""
+        return self.name and hide_in_addresses(hide_secrets(self.name, self.source))
 
     @property
     def shown_source(self) -> str:

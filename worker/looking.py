@@ -3,9 +3,9 @@
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from shared.addresses import hide_secrets, without_secrets
+from shared.addresses import hide_in_addresses, hide_secrets, without_secrets
 from shared.changes import Change
 from shared.tables import Outcome
 from shared.text import count, shorten
@@ -38,12 +38,32 @@ class Look:
     ended: str | None = None  # why there is nothing more to watch
     ignored: list[Change] = field(default_factory=list)  # those that ignore rules hid, which are not in `changes`
     not_modified: bool = False  # the server answered 304
+    urls: tuple[str, ...] = ()  # the addresses whose secrets are hidden in all of this but `keep`
 
 
 def look(spec: Spec, cursor: Cursor | None, answer: Document | Poll | Unreadable, seen: Seen) -> Look:
     """Raises Unreadable for a failed check. `seen` is called only if the source has to be compared."""
     if isinstance(answer, Poll):
         return _polled(spec, cursor, answer)
+    urls = (spec.source, answer.url) if isinstance(answer, Document) else (spec.source,)
+    try:
+        return _without_secrets(_fetched(spec, cursor, answer, seen), urls)
+    except Unreadable as error:
+        error.args = (hide_secrets(str(error), *urls),)
+        raise
+
+
+def current_item(fresh: Look, item: Change, spec: Spec) -> Change | None:
+    """An item that was told, as it reads in this look; None if it is gone. The look must have read the source."""
+    kept = [one.model_copy(update={"text": hide_secrets(one.text, *fresh.urls)}) for one in fresh.keep or ()]
+    current = named(fresh.cursor.kind or "").current(_change_without_secrets(item, fresh.urls), kept, spec)
+    if current is None:
+        return None
+    current = _change_without_secrets(current, fresh.urls)
+    return item if current == _change_without_secrets(item, fresh.urls) else current
+
+
+def _fetched(spec: Spec, cursor: Cursor | None, answer: Document | Unreadable, seen: Seen) -> Look:
     if spec.test == "down":
         return _availability(spec, cursor, answer)
     if isinstance(answer, Unreadable):
@@ -87,8 +107,26 @@ def carry_over(cursor: Cursor, earlier: Spec, spec: Spec, seen: Seen) -> Cursor:
     return cursor.but(etag=None, last_modified=None, body="", pace=None, **state)
 
 
-def without_address_secrets(change: Change, *urls: str) -> Change:
+def _without_secrets(found: Look, urls: tuple[str, ...]) -> Look:
     """A relative link inherits the secrets of the address that it was read from, and a source may repeat them."""
+    urls = tuple(url for url in urls if without_secrets(url) != url)
+    feed = found.feed
+    if feed and without_secrets(hide_secrets(feed, *urls)) != feed:  # its button would hold the whole address
+        found = replace(found, feed=None)
+    if not urls:
+        return found
+    hidden = {id(change): _change_without_secrets(change, urls) for change in (*found.changes, *(found.picked or ()))}
+    return replace(
+        found,
+        reading=found.reading and hide_secrets(found.reading, *urls),
+        changes=[hidden[id(change)] for change in found.changes],
+        picked=found.picked and [hidden[id(change)] for change in found.picked],
+        ignored=[_change_without_secrets(change, urls) for change in found.ignored],
+        urls=urls,
+    )
+
+
+def _change_without_secrets(change: Change, urls: tuple[str, ...]) -> Change:
     texts = {name: text for name in ("title", "old", "new", "link", "noise") if (text := getattr(change, name))}
     hidden = {name: hide_secrets(text, *urls) for name, text in texts.items()}
     if hidden == texts:
@@ -119,11 +157,7 @@ def _read(spec: Spec, cursor: Cursor | None, document: Document, seen: Seen, mar
     if condition and condition.numeric:
         return _amount(condition, cursor, after, reading)
     comparison = source.compare(seen() if cursor else [], reading, spec)
-    urls = spec.source, document.url
-    changes = comparison.changes
-    if any(without_secrets(url) != url for url in urls):
-        changes = [without_address_secrets(change, *urls) for change in changes]
-    shown, picked = shorten(hide_secrets(reading.summary, *urls), 500), None
+    changes, shown, picked = comparison.changes, shorten(reading.summary, 500), None
     matches = _matches(source, lambda: comparison.keep, spec)
     after = after.but(holds=bool(matches), matches=matches if spec.test in VERBAL else None)
     if _picks(source, spec):
@@ -132,17 +166,12 @@ def _read(spec: Spec, cursor: Cursor | None, document: Document, seen: Seen, mar
         if condition and picked is not None and len(comparison.keep) > 1:
             met = sum(conditions.holds_for_text(condition, source.text([item], spec)) for item in comparison.keep)
             shown += f"\nOf its {count(len(comparison.keep), 'item')}, {met:,} would match."
-        return Look("baseline", after, shown, comparison.keep, feed=_offered(reading.feed, *urls))
+        return Look("baseline", after, shown, comparison.keep, feed=reading.feed)
     if spec.test == "exists" and not cursor.holds:
         changes = [Change(kind="appeared", new=shown)]
     outcome: Outcome = "changed" if changes or after.holds != cursor.holds else "unchanged"
-    ignored = [without_address_secrets(change, *urls) for change in comparison.ignored[:MOST_IGNORED]]
+    ignored = comparison.ignored[:MOST_IGNORED]
     return Look(outcome, after, shown, comparison.keep, changes, picked, remark=comparison.remark, ignored=ignored)
-
-
-def _offered(feed: str | None, *urls: str) -> str | None:
-    """A button in the channel holds the feed's whole address, so a feed with a secret is not offered."""
-    return feed if feed and without_secrets(hide_secrets(feed, *urls)) == feed else None
 
 
 def _polled(spec: Spec, cursor: Cursor | None, poll: Poll) -> Look:
@@ -193,7 +222,7 @@ def _availability(spec: Spec, cursor: Cursor | None, answer: Document | Unreadab
     if isinstance(answer, Unreadable):
         if not isinstance(answer, Unreachable) or (answer.hopeless and cursor is None):
             raise answer
-        return _state(cursor, True, f"Down: {hide_secrets(str(answer), spec.source)}")
+        return _state(cursor, True, f"Down: {hide_in_addresses(str(answer))}")
     # Being turned away says nothing about the service.
     if answer.status in (401, 403, 407, 429) or "cf-mitigated" in answer.headers:
         raise failure(answer)
@@ -201,7 +230,7 @@ def _availability(spec: Spec, cursor: Cursor | None, answer: Document | Unreadab
     if answer.status >= 400:
         return _state(cursor, True, f"Down: {status}.")
     if error := error_shown(answer, spec):
-        return _state(cursor, True, f"Down: {status}, but {hide_secrets(error, spec.source, answer.url)}")
+        return _state(cursor, True, f"Down: {status}, but {error}")
     return _state(cursor, False, f"Up: {status}.")
 
 

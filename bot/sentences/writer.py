@@ -9,7 +9,6 @@ from zoneinfo import ZoneInfo
 
 from bot.sentences.times import parse_schedule
 from bot.sentences.tokens import Token, tokenize
-from shared.addresses import without_secrets
 from shared.contracts import Then
 from shared.errors import Problem
 from shared.ignore_rules import is_exact, text_of_rule
@@ -28,7 +27,7 @@ def write(spec: Spec, channel: str | None = None) -> str:
 
 def write_shown(spec: Spec, channel: str | None = None) -> str:
     """The sentence for people to read, without the secrets in its address."""
-    return write(spec.model_copy(update={"source": without_secrets(spec.source)}), channel)
+    return write(spec.model_copy(update={"source": spec.shown_source, "name": spec.shown_name}), channel)
 
 
 def write_rule(rule: str) -> str:

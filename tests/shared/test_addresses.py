@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bot.sentences.writer import write_shown
 from shared.addresses import hide_secrets, is_masked, restore_secrets, without_secrets
 from shared.watches import Spec
 
@@ -45,6 +46,12 @@ QUICK = settings(max_examples=200, derandomize=True, deadline=None)
         ("https://pod.example/{}/all.xml", HEX),
         ("https://pod.example/token/{}/all", "abcd1234"),
         ("https://rates.example/v6/{}/latest/USD", HEX[:24]),
+        ("https://files.example/a.csv?rlkey={}&dl=1", "q7zxk2mpv9lwt4n"),
+        ("https://tracker.example/rss?passkey={}", "abc"),
+        ("https://api.example/weather?APPID={}", "abc123def"),
+        ("https://api.example/rates?t={}", HEX[:20]),
+        ("https://api.example/api_key/{}/rates", "hunter2"),
+        ("https://api.example/token/{}/rates", "s3cr3t-t0ken"),
         ("https://chat.example/{}/getUpdates", "bot123456:AAF-abcdefgh"),
     ],
 )
@@ -74,6 +81,8 @@ def test_a_secret_is_masked_and_the_rest_stays(template, secret):
         "https://docs.example/AnnualReport2026FinalVersion.pdf",
         "https://docs.example/api/AbstractSingletonProxyFactoryBean.html#getObjectTypeForInstance",
         "https://docs.example/auth/oauth2-getting-started",
+        "https://docs.example/api-key/getting-started?hotkey=f1&appid=730",
+        "https://travel.example/turkey/istanbul2026",
         "https://de.example/wiki/Donaudampfschifffahrtsgesellschaft",
         "github:team/app#12",
         "mail:support/key=value",
@@ -108,6 +117,22 @@ def test_a_watch_is_shown_without_its_key():
 def test_a_name_that_repeats_the_address_is_shown_without_its_key():
     url = "https://api.example/rates?api_key=hunter2"
     assert Spec(source=url, name=url).title == "https://api.example/rates?api_key=…"
+
+
+def test_a_name_is_shown_without_a_key_that_was_cut_or_has_been_replaced():
+    url = f"https://api.example/rates?api_key={RANDOM}"
+    assert Spec(source=url, name=f"Rates, {RANDOM[:15]}…").title == "Rates, …"
+    assert RANDOM not in write_shown(Spec(source="https://api.example/rates?api_key=new", name=url))
+
+
+def test_a_secret_is_hidden_where_an_excerpt_cuts_it():
+    url = f"https://a.example/?key={RANDOM}"
+    assert hide_secrets(f"…{RANDOM[5:]} costs 9, see {RANDOM[:-3]}", url) == "… costs 9, see …"
+
+
+def test_a_key_of_digits_is_not_hidden_inside_a_number_or_as_a_json_number():
+    url = "https://a.example/?key=12345678"
+    assert hide_secrets('key 12345678, 912345678, {"n":12345678}', url) == 'key …, 912345678, {"n":12345678}'
 
 
 def test_a_secret_is_hidden_in_other_text_however_it_is_encoded():
