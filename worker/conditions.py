@@ -60,9 +60,9 @@ def met_by(condition: Condition | None, change: Change) -> bool:
         if condition.test == "drops":
             return bool(old) and new[0].number < old[0].number
         return not (old and holds_for_amount(condition, old[0]))
-    new = f"{change.title}\n{change.new}" if condition.test == "contains" else change.new
+    text = f"{change.title}\n{change.new}" if condition.test == "contains" else change.new
     before = matches(condition, change.old, [change.old]) if change.old or condition.test == "gone" else {}
-    return bool(matches(condition, new, [new]).keys() - before.keys())
+    return bool(matches(condition, text, [text]).keys() - before.keys())
 
 
 def check_comparable(condition: Condition, before: Amount | None, amount: Amount) -> None:

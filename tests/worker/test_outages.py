@@ -5,6 +5,7 @@ import pytest
 from tests.support.rounds import kinds
 
 SHOP = "<title>Shop</title><h1>Desk lamp</h1><p>95 €</p>"
+MENU = "".join(f'<a href="/{number}">Category {number}</a>' for number in range(40))
 
 
 @pytest.mark.parametrize(
@@ -15,7 +16,14 @@ SHOP = "<title>Shop</title><h1>Desk lamp</h1><p>95 €</p>"
         ("<p>SQLSTATE[HY000] [2002] Connection refused</p>", "text/html"),
         ("Connection failed: Too many connections", "text/html"),
         ("<title>Shop</title><h1>We'll be back soon</h1>", "text/html"),
+        ("<title>Shop</title><h1>Shop</h1><p>Error establishing a database connection</p>", "text/html"),
+        (f"<title>Shop</title><nav>{MENU}</nav><main><p>Database error: no route to host</p></main>", "text/html"),
+        ("<pre>Traceback (most recent call last):\n  File 'app.py', line 3\nKeyError: 'db'</pre>", "text/html"),
+        ("<p>FATAL: sorry, too many clients already</p>", "text/html"),
         ("Database unavailable", "text/plain"),
+        ("Unhealthy", "text/plain"),
+        ('{"healthy": false, "db": "down"}', "application/json"),
+        ('{"status": "fail", "checks": {"db": [{"status": "fail"}]}}', "application/json"),
         ('{"error": "could not connect to the database"}', "application/json"),
         ('{"status": "DOWN", "components": {"db": {"status": "DOWN"}}}', "application/json"),
     ],
@@ -33,6 +41,8 @@ def test_an_error_with_status_200_is_down(rounds, body, media_type):
         "",
         "OK",
         '{"status": "ok", "errors": 0}',
+        '{"job": 12, "status": "failed"}',
+        "<h1>Shop status</h1><p>All systems operational</p><h2>Past incidents</h2><p>Database error</p>",
         '<div id="root"></div><script src="app.js"></script>',
         '<h1>Sign in</h1><form><input name="user"><input type="password"></form>',
         "<h1>Our blog</h1><h2>Fixing “Error establishing a database connection”</h2>" + "<p>Some advice.</p>" * 80,

@@ -131,3 +131,10 @@ def test_select_reads_xml_by_name_or_xpath(rounds, select, reading):
 def test_a_wrong_selection_in_xml_says_why(rounds, select, cause):
     [ended] = rounds.watch(f'select "{select}"', as_xml(["Low"]), **{"Content-Type": "text/xml"})
     assert cause in ended.reason
+
+
+def test_the_fields_of_a_selected_object_are_several_values(rounds):
+    report = '{{"checks": {{"db": "{}", "cache": "ok"}}}}'.format
+    [confirmation] = rounds.watch('select "checks" when not "ok"', report("ok"))
+    assert not confirmation.holds
+    assert [kinds(rounds.check(report(state))) for state in ("down", "ok")] == [["alert"], ["cleared"]]

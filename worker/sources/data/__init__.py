@@ -78,6 +78,8 @@ class Json(Source):
         gathered = None in (steps_of(spec.select or "") or ())  # then an empty list is no value, but the lack of any
         if isinstance(value, list) and (value or gathered):
             return list(map(as_text, _flattened(value)))
+        if isinstance(value, dict) and value:
+            return list(map(as_text, leaves(value)))
         return [as_text(value)]
 
     def current(self, change: Change, kept: list[Item], spec: Spec) -> Change | None:
