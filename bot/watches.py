@@ -10,6 +10,7 @@ from sqlmodel import Session, col, select
 from bot.digests.batches import batches
 from bot.revisions import same_source
 from shared.changes import Change
+from shared.checks import refetch
 from shared.database import Database, insert_new
 from shared.ignore_rules import keep_exact
 from shared.mandates import Mandate
@@ -63,11 +64,7 @@ def edit(db: Database, mandate: Mandate, now: datetime, confirm: bool = True, hi
                 _leave_findings_behind(session, watch, mandate.spec, now)
             if hide_history or not same_source(watch.spec, mandate.spec):
                 session.exec(sa.delete(MemoryRow).where(col(MemoryRow.watch_id) == watch.id))
-            watch.version, watch.spec, watch.host = (
-                mandate.version,
-                keep_exact(mandate.spec, watch.spec),
-                mandate.spec.host,
-            )
+            watch.version, watch.spec, watch.host = mandate.version, mandate.spec, mandate.spec.host
             watch.owner, watch.channel = mandate.owner, mandate.channel
             watch.announce, watch.lease, watch.refusals = "edit" if confirm else watch.announce, None, 0
             watch.due_at = watch.next_check_at = now if watch.state == "active" else watch.next_check_at
@@ -105,6 +102,8 @@ def _leave_findings_behind(session: Session, watch: Watch, new: Spec, now: datet
 
 def pause(db: Database, id_: int, until: datetime | None = None) -> None:
     _set(db, id_, LIVING, state="paused", due_at=until, next_check_at=until, judge_at=until)
+    with db.write() as session:
+        refetch(session, [id_])  # the first check after it has to tell what changed meanwhile
 
 
 def resume(db: Database, id_: int, now: datetime) -> bool:
@@ -179,6 +178,13 @@ def note_interest(db: Database, ids: list[int], now: datetime) -> None:
 def rows(db: Database, ids: list[int]) -> dict[int, Watch]:
     with db.read() as session:
         return {watch.id: watch for watch in session.exec(select(Watch).where(col(Watch.id).in_(ids)))}
+
+
+def with_exact_rules(mandate: Mandate, row: Watch | None) -> Mandate:
+    """The mandate with its ignore rules as they are applied."""
+    if row is None or row.version != mandate.version:
+        return mandate
+    return mandate.model_copy(update={"spec": keep_exact(mandate.spec, row.spec)})
 
 
 def first_checks(db: Database, ids: list[int]) -> dict[int, Check]:

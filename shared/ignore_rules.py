@@ -24,10 +24,11 @@ def describe(rule: str) -> str:
 
 
 def keep_exact(spec: Spec, stored: Spec) -> Spec:
-    """The spec, with each rule exact that is exact in the watch's row.
+    """The gate's spec, with each rule exact that is exact in the watch's row of the same version.
 
     The first release stored a button's rule like a typed one. A migration marked those in the main database, whose
-    history shows which rules a button offered. The gate's copy of the spec has no such mark.
+    history shows which rules a button offered. The gate's copy gets the marks with the watch's next edit.
     """
-    rules = (exact(rule) if exact(rule) in stored.ignore else rule for rule in spec.ignore)
+    marked = {rule for rule in spec.ignore if rule not in stored.ignore and exact(rule) in stored.ignore}
+    rules = (exact(rule) if rule in marked else rule for rule in spec.ignore)
     return spec.model_copy(update={"ignore": tuple(dict.fromkeys(rules))})

@@ -86,7 +86,8 @@ class Context:
         """The watches that the words start by naming, and the rest of the words."""
         mandates, rest = named(self.words, self.command.user, self.mandates, exactly, alone)
         watches.note_interest(self.services.db, [mandate.id for mandate in mandates], self.now)
-        return mandates, rest
+        rows = watches.rows(self.services.db, [mandate.id for mandate in mandates if mandate.spec.ignore])
+        return [watches.with_exact_rules(mandate, rows.get(mandate.id)) for mandate in mandates], rest
 
     def only_watches(self, exactly: bool = False) -> list[Mandate]:
         mandates, rest = self.watches(exactly, alone=True)

@@ -7,7 +7,7 @@ from datetime import datetime
 from bot.drawing.blocks import moment
 from shared.mandates import Mandate
 from shared.proposals import Card
-from shared.tables import UNJUDGED, ChangeRow, Check, Outbox, Watch
+from shared.tables import UNJUDGED, ChangeRow, Check, Fate, Outbox, Watch
 from shared.tables.digests import Digest, Hours
 
 
@@ -21,7 +21,7 @@ class Account:
     checks: Sequence[Check]  # this and the next: the latest first
     changes: Sequence[ChangeRow]
     history: Sequence[ChangeRow]
-    fates: dict[str, int]
+    fates: dict[Fate, int]
     unjudged: str  # the cause
     messages: Sequence[Outbox]
     held: set[str]  # the keys of those that quiet hours held back

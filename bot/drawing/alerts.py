@@ -43,9 +43,8 @@ def draw_alert(mandate: Mandate, alert: Alert) -> tuple[Drawn, Alert | None]:
     if alert.continued:
         return drawn(body(*quotes), more), rest
     heading_line = line("🔔 ", *title(mandate), *_what(mandate, alert), *pings(mandate.spec))
-    return drawn(
-        body(heading_line, *quotes), more, _buttons(mandate, alert.changes[:shown], alert.judged[:shown])
-    ), rest
+    ignorable = [] if alert.outdated else alert.changes[:shown]  # after an edit, their rules may mean other things
+    return drawn(body(heading_line, *quotes), more, _buttons(mandate, ignorable, alert.judged[:shown])), rest
 
 
 def thread_pages(rest: Alert) -> list[Alert]:

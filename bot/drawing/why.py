@@ -25,12 +25,12 @@ from bot.drawing.watches import old_to_new, terms, title
 from bot.sentences.writer import quoted
 from shared.ignore_rules import describe, text_of_rule
 from shared.slack import escape
-from shared.tables import ChangeRow, Outbox
+from shared.tables import ChangeRow, Fate, Outbox
 from shared.text import count, shorten, visible
 
 MOST_BUTTONS = 10
 
-_FATES = {
+_FATES: dict[Fate, str] = {
     "told": "told",
     "proposed": "proposed",
     "kept": "kept for the digest",

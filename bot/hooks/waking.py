@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from sqlmodel import Session, col, select
 
 from bot.hooks.events import Event
+from shared.checks import refetch
 from shared.connections import Connection
 from shared.schedules import Calendar
 from shared.tables import Check, ConnectionState, Watch
@@ -42,3 +43,4 @@ def wake(session: Session, name: str, ids: list[int], placed: bool, now: datetim
             watch.due_at = min(at, watch.due_at or at)
         if placed:
             watch.hooked_at = now
+    refetch(session, [watch.id for watch in watches if watch.wake_at and not watch.spec.service])

@@ -60,7 +60,7 @@ def test_after_an_outage_the_digest_waits_a_little_for_the_checks_that_make_up_f
 
 def test_two_bots_and_an_uncertain_post_make_one_digest(any_office):
     office = any_office
-    office.watch("in digest")
+    office.watch("in digest every 10m")
     office.change(95, hours=22)
     first = office.digester
     office.restart()

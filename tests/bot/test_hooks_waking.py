@@ -7,12 +7,14 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
+from sqlmodel import select
 
-from shared.tables import ConnectionState
+from shared.tables import ConnectionState, Watch
 from shared.tables.hooks import Hook
 from tests.support.hooks import BOARD, CARD, ISSUE, SECRETS, START, opened
 from tests.support.servers import program
 from tests.support.team import assembled, shown
+from worker.cursor import Cursor
 
 HOUR = 3600
 PORTAL = "portal.example using portal"
@@ -112,3 +114,10 @@ def test_the_manuals_shell_example_wakes_a_watch(tmp_path):
         assert "95" in shown(room.nth("alert"))
         assert [name for name, child in team.children().items() if "HOOK_SECRET" in child.environ()] == ["bot"]
         assert SECRETS["ANY"] not in team.log()
+
+
+def test_a_woken_watch_does_not_believe_a_304(door):
+    door.watch(cursor=Cursor(etag='"same"').model_dump_json())
+    door.knock()
+    with door.db.read() as session:
+        assert not Cursor.model_validate_json(session.exec(select(Watch.cursor)).one()).conditional

@@ -8,7 +8,7 @@ from bot.drawing.alerts import draw_alert
 from bot.sentences.parser import parse
 from bot.sentences.writer import write
 from shared.errors import Problem
-from shared.tables import ChangeRow
+from shared.tables import ChangeRow, Watch
 from tests.support.rounds import kinds
 
 CSV = {"Content-Type": "text/csv"}
@@ -185,3 +185,25 @@ def test_no_alert_offers_to_ignore_a_price_or_all_that_is_watched(rounds, clause
     rounds.watch(clauses, template.format(120), **{"Content-Type": media_type})
     [alert] = rounds.check(template.format(95), **{"Content-Type": media_type})
     assert offered(rounds, alert) == []
+
+
+def test_an_alert_from_before_an_edit_offers_no_rule(rounds):
+    rounds.watch("", page("Updated 10:02"))
+    rounds.serve(page("Updated 10:07"))
+    rounds.edit('select "h1"')
+    alert, _ = rounds.run()
+    assert (alert.outdated, offered(rounds, alert)) == (True, [])
+
+
+def test_a_migrated_rule_is_shown_as_exact_and_stays_so_until_it_is_typed_again(office):
+    url = office.rounds.site.serve("/stock", stock(1, 5), headers={"Content-Type": "application/json"})
+    office.ask(f'{url} ignore "count"')
+    with office.db.write() as session:
+        watch = session.get_one(Watch, 1)
+        watch.spec = watch.spec.model_copy(update={"ignore": ("^count$",)})
+    assert "Ignores: exactly “count”" in office.ask("show 1")
+
+    office.ask("edit 1 every 5m")
+    assert office.rounds.row.spec.ignore == office.services.gate.mandate(1).spec.ignore == ("^count$",)
+    office.ask('edit 1 ignore "count"')
+    assert office.rounds.row.spec.ignore == ("^count$", "count")

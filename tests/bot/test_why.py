@@ -57,3 +57,15 @@ def test_a_kept_change_says_whether_its_digest_has_been_made(office):
     office.digest(hours=21)
     why = office.ask("why 1")
     assert ("which has been made since" in why, "The digest on Wed 24 Mar 09:00 CET" in why) == (True, True)
+
+
+def test_after_a_move_a_kept_change_waits_for_the_digest_of_its_old_channel(office):
+    office.ask("digest fridays 16:00", "C02")
+    office.watch("in digest", "C02")
+    office.change(95)
+    office.wait(minutes=1)
+    office.ask("edit 1 in <#C01>")
+    assert "120 → 95" not in office.digest(hours=21)
+    assert "the channel that it told in then, which is still to come" in office.ask("why 1")
+    assert "120 → 95" in office.digest("C02", days=4)
+    assert "the channel that it told in then, which has been made since" in office.ask("why 1")

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 
+from bot import watches
 from tests.support.rounds import kinds
 
 
@@ -68,3 +69,11 @@ def test_304_to_an_unconditional_request_fails_the_check(rounds, headers):
     rounds.watch("", "<p>one</p>", **headers)
     rounds.check("", 304)
     assert rounds.outcomes == ["baseline", "failed"]
+
+
+def test_the_check_after_a_snooze_is_unconditional(rounds):
+    serve_stuck(rounds, "one")
+    rounds.watch("")
+    watches.pause(rounds.db, 1, rounds.now + timedelta(days=2))
+    serve_stuck(rounds, "two")
+    assert kinds(scheduled(rounds, 49 * 60)) == ["alert"]
