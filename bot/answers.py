@@ -65,6 +65,11 @@ class Answers:
         """Store the answer in one transaction with `along_with`, and try to send it at once."""
         self._store_and_send(self._row(secrets.token_hex(16), command.user, message, command), along_with)
 
+    def whisper(self, command: Asked, message: Drawn) -> None:
+        """As `send`, but without the database unless Slack does not take the answer at once."""
+        if not self._workspace.whisper(command.user, command.channel, command.response_url, message):
+            self.send(command, message)
+
     def send_direct(self, key: str, user: str, message: Drawn) -> None:
         """A direct message that stays. It is sent once, however often this is called with the same key."""
         self._store_and_send(self._row(f"direct:{key}", user, message), lambda _: None)

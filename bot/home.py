@@ -10,6 +10,7 @@ from bot.drawing.blocks import Drawn, Json, reply
 from bot.handling import handle
 from bot.home_view import publish
 from bot.inbox import Command
+from bot.tasks.commands import from_button
 from bot.workspace import SlackUnavailable
 from shared.errors import FAULT, Problem
 from shared.gate_client import GateUnavailable
@@ -31,6 +32,8 @@ def listen_for_home(app: App, services: Services) -> None:
         elif about in ("watch", "task"):
             asked = {"key": digest_of(body)[:32], "user": user, "channel": user, "text": text, "about": about}
             command = Command.model_validate(asked | {"pressed": True})
+            if about == "task":
+                command = from_button(command)
             services.background.submit(lambda: publish(services, user, _answer(services, command) if text else None))
         ack()
 

@@ -113,13 +113,12 @@ class Inbox:
             return reply(FAULT)
 
     def _run_at_once(self, command: Command) -> None:
-        """Its answer does not depend on the main database either, unless Slack will not take it now."""
         try:
             answer = self._run(command)
         except _Later as later:
             answer = reply(f"That may not have worked, since {later}. Send it again, or tell the operator.")
-        if answer and not self._workspace.whisper(command.user, command.channel, command.response_url, answer):
-            self._answers.send(command, answer)
+        if answer:
+            self._answers.whisper(command, answer)
 
     def _postpone(self, row: Row, command: Command, later: "_Later") -> None:
         if row.failures == 2 and command.about != "channel":

@@ -162,8 +162,8 @@ def _watch(home: Home, listed: Listed) -> list[Json | None]:
 
 def _task(task: Task, about: Json | None) -> list[Json | None]:
     verb = "resume" if task.paused or task.state is TaskState.BLOCKED else "pause"
-    steering = _does("Show", "task", f"show #{task.label}"), _does(verb.capitalize(), "task", f"{verb} #{task.label}")
-    return [body(about), buttons(*steering)]
+    switch = _does(verb.capitalize(), "task", f"{verb} #{task.label}|{task.steering.switches}")
+    return [body(about), buttons(_does("Show", "task", f"show #{task.label}"), switch)]
 
 
 def _does(label: str, about: str, text: str) -> Json:

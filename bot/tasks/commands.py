@@ -72,6 +72,12 @@ def split(text: str) -> tuple[str, str]:
     return "", text.strip()
 
 
+def from_button(command: Command) -> Command:
+    """After a `|`, a button's value says how often its task had been paused or resumed when it was drawn."""
+    text, _, switches = command.text.partition("|")
+    return command.model_copy(update={"text": text, "switches": int(switches) if switches.isdecimal() else 0})
+
+
 def handle(services: Services, command: Command) -> Drawn | None:
     name, rest = command.text.split() if command.about == "draft" else split(command.text)
     context = Context(services, command, rest, utcnow(), confirmed=name == "anyway")

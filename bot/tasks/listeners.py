@@ -40,11 +40,12 @@ def listen_for_tasks(app: App, services: Services, inbox: Inbox) -> None:
     def on_press(action_id: str, about: About, act: Callable[[Command, Json], object]) -> None:
         def pressed(ack: Ack, body: Json, action: Json) -> None:
             asker = body["user"]["id"], body["channel"]["id"], body.get("response_url")
+            command = _command(body, *asker, about, action["value"])
             try:
                 with _explained():
-                    act(_command(body, *asker, about, action["value"]), body)
+                    act(command, body)
             except Problem as problem:
-                services.background.submit(workspace.whisper, *asker, reply(str(problem)))
+                services.background.submit(services.answers.whisper, command, reply(str(problem)))
             ack()
 
         app.action(re.compile(f"^{action_id}$"))(pressed)
@@ -67,10 +68,6 @@ def listen_for_tasks(app: App, services: Services, inbox: Inbox) -> None:
         verb = body["actions"][0]["action_id"].removeprefix("draft:")
         inbox.put(command.model_copy(update={"text": f"{verb} {command.text}"}))
 
-    def store_press(command: Command, _body: Json) -> None:
-        text, _, switches = command.text.partition("|")
-        inbox.put(command.model_copy(update={"text": text, "switches": int(switches) if switches.isdecimal() else 0}))
-
     def open_edit(command: Command, body: Json) -> None:
         form = forms.edit_form(drafts.load(services.db, command.text, command.user), _metadata(command))
         workspace.quick.views_open(trigger_id=body["trigger_id"], view=form)
@@ -81,7 +78,7 @@ def listen_for_tasks(app: App, services: Services, inbox: Inbox) -> None:
         form = forms.answer_form(command.text, question, f"{_metadata(command)} {digest_of(question)}")
         workspace.quick.views_open(trigger_id=body["trigger_id"], view=form)
 
-    on_press("task:.+", "task", store_press)
+    on_press("task:.+", "task", lambda command, _: inbox.put(commands.from_button(command)))
     on_press("draft:(start|anyway|cancel)", "draft", store_verb)
     on_press("draft:edit", "draft", open_edit)
     on_press("answer", "task", open_answer)

@@ -233,6 +233,28 @@ def test_an_old_resume_button_does_not_undo_a_later_pause(room):
     assert "Resumed" in room.press(room.message, "Resume")
 
 
+def test_an_old_resume_button_on_home_does_not_undo_a_later_pause(room):
+    room.work("blocked")
+    room.answer(OWNER, lambda: room.slack.open_home(OWNER))
+    old = room.slack.homes[OWNER]
+    room.ask("pause 1", APPROVER)
+    room.answer(OWNER, lambda: room.slack.press(OWNER, old, "home:resume"))
+    assert "after this button was shown" in shown(room.slack.homes[OWNER])
+    assert room.tasks()[0].paused
+
+    room.answer(OWNER, lambda: room.slack.press(OWNER, room.slack.homes[OWNER], "home:resume"))
+    assert not room.tasks()[0].paused
+
+
+def test_an_old_extend_button_does_not_lower_a_later_budget(room):
+    room.work("blocked", spent="steps")
+    old = room.message
+    [label] = [label for label in buttons(old) if label.startswith("Extend")]
+    room.ask("extend 1 to 150 steps")
+    assert "has 150 steps already" in room.press(old, label)
+    assert room.tasks()[0].steering.budgets.steps == 150
+
+
 def test_the_key_in_an_address_is_not_shown(room):
     address = "https://acme.example/prices?api_key=Zx81mQ0pLk42VbN7"
     room.work(doing=f"Read {address}", news={"about": "artifact", "title": "advice", "text": f"See ({address})."})
