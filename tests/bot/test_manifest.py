@@ -64,4 +64,4 @@ def test_the_scopes_are_enough_and_none_can_be_left_out():
     source = "".join(file.read_text() for file in (*ROOT.glob("bot/**/*.py"), ROOT / "shared/slack.py"))
     methods = {name for name in dir(WebClient) if re.fullmatch("[a-z]+_.+", name)}
     used = methods & set(re.findall(r"\.(\w+)", source))
-    assert used - tried == {"views_open", "views_publish"}  # which take no scope
+    assert used - tried == {"views_open", "views_publish", "apps_connections_open"}  # which take no bot scope
