@@ -14,6 +14,7 @@ from bot.answers import Answers
 from bot.drawing.blocks import Drawn, button, buttons, drawn, footnote, prose, say
 from bot.drawing.watches import title
 from bot.privacy import (
+    OUTSIDERS,
     Exposure,
     PrivateSource,
     exposures,
@@ -22,6 +23,7 @@ from bot.privacy import (
     name_sources,
     private_sources,
     readers_of,
+    reads_of,
 )
 from bot.sealing import SealedRecords
 from bot.workspace import Channel, SlackUnavailable, Workspace
@@ -31,7 +33,7 @@ from shared.errors import Problem
 from shared.gate_client import GateClient
 from shared.mandates import Mandate
 from shared.values import Value, utcnow
-from shared.watches import Spec
+from shared.watches import Spec, service_of
 
 RECENT = timedelta(seconds=20)  # for so long, a channel that was too open is taken to be so still
 REMIND_AFTER = timedelta(days=7)
@@ -81,10 +83,10 @@ class Audiences:
                 return None
             sources |= before | consent.earlier_sources
         warnings = []
-        for place, shown in _destinations(spec, channel, sources).items():
+        for place in _destinations(spec, channel) if sources else ():
             now, readers = self.clock(), readers_of(self._look_at(place))
             at, warned_of = self._warned.get((user, place), (now, readers))
-            exposed = exposures(shown, place, readers) - consent.allowed
+            exposed = exposures(sources, place, readers) - consent.allowed
             if exposed and not (confirmed and (readers <= warned_of or now - at > WARNING_LASTS)):
                 warnings.append(_warning(exposed, place, is_own=place == channel))
             if exposed:
@@ -94,9 +96,9 @@ class Audiences:
     def accept_warning(self, user: str, mandate: Mandate) -> None:
         """After `anyway`: allow the readers whom `warning` has just seen."""
         sources = self.sources(mandate, self.consent(mandate.id))
-        for place, shown in _destinations(mandate.spec, mandate.channel, sources).items():
+        for place in _destinations(mandate.spec, mandate.channel) if sources else ():
             if (user, place) in self._warned:
-                self.allow(mandate.id, place, exposures(shown, place, self._warned[user, place][1]))
+                self.allow(mandate.id, place, exposures(sources, place, self._warned[user, place][1]))
 
     def remember_sources(self, old: Mandate) -> None:
         """Before an edit, after which its terms may no longer name them."""
@@ -213,8 +215,7 @@ class Audiences:
         return [(mandate, stored.get(mandate.id) or Consent()) for mandate in mandates]
 
     def _mailboxes(self, spec: Spec) -> list[str]:
-        reads = [spec, *(spec.contract.reads if spec.contract else ())]
-        return [read.using or "" for read in reads if read.source.startswith("mail:")]
+        return [using or "" for source, using in reads_of(spec) if service_of(source) == "mail"]
 
     def _may_use_mailboxes(self, user: str, mandate: Mandate) -> bool:
         """Whoever is named as a user may read them anyway. Of `everyone`, somebody has to adopt an orphaned watch."""
@@ -238,12 +239,24 @@ def draw_question(mandate: Mandate, channel: str, exposed: set[Exposure]) -> Dra
     allow = button("Allow it there", "audience:allow", value)
     readers = f"In <#{channel}>, {name_readers(exposed)} can read {name_sources(exposed)}."
     if channel != mandate.channel:
-        other_way = f"`/watch edit {mandate.id} then nothing`" if noun == "watch" else f"`/task stop {mandate.id}`"
-        return drawn(
-            say(f"🔒 I am holding a card of your {noun} ", *title(mandate), *prose(f", which would post. {readers}")),
-            buttons(allow),
-            footnote(f"The card needs its approval all the same. {other_way} withdraws it."),
+        holding = say(
+            f"🔒 I am holding a card of your {noun} ", *title(mandate), *prose(f", which would post. {readers}")
         )
+        withdrawal = f"`/watch edit {mandate.id} then nothing`" if noun == "watch" else f"`/task stop {mandate.id}`"
+        if not _was_shared_since(mandate.spec, channel, exposed):
+            return drawn(
+                holding,
+                buttons(allow),
+                footnote(f"The card needs its approval all the same. {withdrawal} withdraws it."),
+            )
+        # The executor would refuse this card, which says that the channel is not shared, so Allow would not help.
+        ways = [
+            "The card was made for a channel that is not shared, so it cannot be posted.",
+            f"{withdrawal} withdraws it.",
+        ]
+        if noun == "watch":
+            ways.append(f"To post there all the same, type its `then post` again after `/watch edit {mandate.id}`.")
+        return drawn(holding, footnote(" ".join(ways)))
     ways = ["Nothing is lost: what I hold follows as soon as you have chosen."]
     if noun == "watch" and mandate.active:
         ways.append(f"`/watch edit {mandate.id} in #channel` moves it to another channel.")
@@ -256,20 +269,24 @@ def draw_question(mandate: Mandate, channel: str, exposed: set[Exposure]) -> Dra
     )
 
 
+def _was_shared_since(spec: Spec, channel: str, exposed: set[Exposure]) -> bool:
+    """Whether other organisations came to the channel of a `then post` after that clause was typed."""
+    known = any(then.target == channel and then.external for then in spec.thens)
+    return not known and any(exposure.readers == OUTSIDERS for exposure in exposed)
+
+
 def _warning(exposed: set[Exposure], channel: str, is_own: bool) -> str:
     readers = f"In <#{channel}>, {name_readers(exposed)} can read"
     if not is_own:
-        return f"{readers} the mail that I post once it is approved. Name a private channel."
+        return f"{readers} {name_sources(exposed)}, once a post is approved. Name another channel."
     if any(exposure.source.kind == "mail" for exposure in exposed):
         return f"{readers} the mail that I show. Send this in a private channel, or add `in dm`."
     return f"{readers} {name_sources(exposed)}. Send this in a channel that is not shared, or add `in dm`."
 
 
-def _destinations(spec: Spec, channel: str, sources: set[PrivateSource]) -> dict[str, set[PrivateSource]]:
-    """The private sources that each channel gets. A card says if its post goes to other organisations, but not more."""
-    mail = {source for source in sources if source.kind == "mail"}
-    shown = dict.fromkeys(_post_targets(spec), mail) | {channel: sources}
-    return {place: sources for place, sources in shown.items() if sources and not _is_direct(place)}
+def _destinations(spec: Spec, channel: str) -> list[str]:
+    """The channels that get to see what a watch or task reads."""
+    return [place for place in dict.fromkeys([channel, *_post_targets(spec)]) if not _is_direct(place)]
 
 
 def _post_targets(spec: Spec) -> list[str]:

@@ -12,11 +12,13 @@ from bot.digests import quiet, timetables
 from bot.drawing.blocks import Drawn, Json, drawn, prose, say
 from bot.drawing.watches import title
 from bot.inbox import Command, Inbox
-from bot.privacy import fingerprint
+from bot.privacy import fingerprint, name_readers, name_sources
 from bot.workspace import respond
+from shared.actions import Post
 from shared.errors import Problem
 from shared.logs import log
 from shared.mandates import Authorisation, Mandate, Scope
+from shared.proposals import Press
 from shared.values import digest_of, utcnow
 
 _FOLLOWS = "What I held follows within a minute."
@@ -65,8 +67,6 @@ def _decide(services: Services, command: Command) -> Drawn:
         return _about(mandate, f" no longer posts in <#{channel}>, so nothing was changed.")
     consent = audiences.consent(mandate.id)
     sources = audiences.sources(mandate, consent)
-    if channel != current:
-        sources = {source for source in sources if source.kind == "mail"}
     exposed = audiences.exposed(sources, channel, consent, {channel: services.workspace.channel(channel)})
     if exposed is None and choice == "allow":
         raise Problem(f"I am not in <#{channel}> any more, so I cannot see who reads it. Nothing was changed.")
@@ -103,6 +103,31 @@ def _choices(services: Services, mandate: Mandate) -> list[Json]:
 
 def _about(mandate: Mandate, words: str) -> Drawn:
     return drawn(say(f"{mandate.spec.noun.capitalize()} ", *title(mandate), *prose(words)))
+
+
+def check_post_target(services: Services, press: Press) -> None:
+    """Refuse to approve a post of a private source if its channel was opened after the card was drawn."""
+    if press.verb != "approve" or all(
+        connection.kind != "slack" for connection in services.config.connections.values()
+    ):
+        return
+    try:
+        card = services.gate.preview(press)
+    except Problem:
+        return  # the gate refuses the press for the same reason, and records that
+    action, audiences, workspace = card.proposal.action, services.audiences, services.workspace
+    if not (isinstance(action, Post) and audiences.may_be_private(card.mandate)):
+        return
+    consent = audiences.consent(card.mandate.id)
+    if not (sources := audiences.sources(card.mandate, consent)):
+        return
+    known = {action.channel: workspace.channel(action.channel, workspace.quick)}
+    if exposed := audiences.exposed(sources, action.channel, consent, known):
+        audiences.ask(card.mandate, action.channel, exposed, consent.questions.get(action.channel))
+        raise Problem(
+            f"In <#{action.channel}>, {name_readers(exposed)} could now read {name_sources(exposed)}, "
+            f"so the press does not count. I have asked <@{card.mandate.owner}> about it."
+        )
 
 
 def follow_new_id(services: Services, command: Command) -> None:

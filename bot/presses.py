@@ -4,8 +4,10 @@ from typing import Any
 
 from pydantic import ValidationError
 from slack_bolt import Ack, App
+from sqlalchemy.exc import DBAPIError
 
 from bot import watches
+from bot.channel_changes import check_post_target
 from bot.commands.context import Services
 from bot.drawing.blocks import reply
 from bot.drawing.forms import earlier_edit_form, edit_form, reason_form
@@ -61,6 +63,7 @@ def _attempt(services: Services, body: dict[str, Any], verb: str, value: str, te
         if form and text is None:
             workspace.quick.views_open(trigger_id=body["trigger_id"], view=form(services.gate.preview(press), value))
         else:
+            check_post_target(services, press)
             card = services.gate.press(press)
             services.background.submit(_learn, services.db, card)
             if card.state is State.QUEUED:
@@ -70,7 +73,9 @@ def _attempt(services: Services, body: dict[str, Any], verb: str, value: str, te
     except ValidationError:
         return "This button does not belong to a card that the gate knows, so the press does not count."
     except SlackUnavailable:
-        return "Slack did not tell me who you are in time, so the press does not count. Please press again."
+        return "Slack did not answer me in time, so the press does not count. Please press again."
+    except DBAPIError:
+        return "I cannot look up who may read this post, so the press does not count. Tell the operator."
     except GateUnavailable:
         return "The gate did not answer, so the press may not have counted. If the card stays as it is, press again."
     except SlackError as error:

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from typing import Literal
 
 from bot.workspace import Channel
+from shared.addresses import without_secrets
 from shared.config import Config
-from shared.connections import GithubConnection
+from shared.connections.github import GithubConnection
 from shared.values import Value, digest_of
 from shared.watches import Spec, service_of
 
@@ -17,7 +18,7 @@ _NAMES: dict[Kind, str] = {
     "mail": "mail",
     "github": "what I read on GitHub with a token",
     "notion": "what I read in Notion",
-    "page": "pages that I read signed in",
+    "page": "pages that I read signed in or with a key",
 }
 
 
@@ -34,15 +35,17 @@ class Exposure(Value):
     readers: str
 
 
+def reads_of(spec: Spec) -> list[tuple[str, str | None]]:
+    """Each source of a watch or task, with its connection."""
+    of_tasks = spec.contract.reads if spec.contract else ()
+    return [(spec.source, spec.using), *((read.source, read.using) for read in of_tasks)]
+
+
 def private_sources(spec: Spec, config: Config) -> set[PrivateSource]:
-    """All that a watch or task reads through a connection, but for what anybody can read on github.com."""
-    reads = [(spec.source, spec.using)]
-    if spec.contract:
-        reads += [(read.source, read.using) for read in spec.contract.reads]
     return {
         PrivateSource.model_validate({"kind": service_of(source) or "page", "digest": digest_of([using, source])[:16]})
-        for source, using in reads
-        if (using or service_of(source)) and not _is_anonymous_github(config.connections.get(using or ""))
+        for source, using in reads_of(spec)
+        if _is_private(source, using, config)
     }
 
 
@@ -83,6 +86,13 @@ def name_readers(exposed: Iterable[Exposure]) -> str:
 def name_sources(exposed: Iterable[Exposure]) -> str:
     kinds = {exposure.source.kind for exposure in exposed}
     return " and ".join(name for kind, name in _NAMES.items() if kind in kinds)
+
+
+def _is_private(source: str, using: str | None, config: Config) -> bool:
+    """Whether it is read with credentials: a connection's, or a key in its address."""
+    if using or service_of(source):
+        return not _is_anonymous_github(config.connections.get(using or ""))
+    return without_secrets(source) != source
 
 
 def _is_anonymous_github(connection: object) -> bool:

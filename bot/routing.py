@@ -77,11 +77,8 @@ class RoutingCourier(TaskCourier):
         # Slack answers only 50 questions about channels a minute, so none is spent on a post that has to wait anyway.
         if not letter.place and (wait := self._pace.held("post") or self._pace.turn(letter.channel, take=False)):
             return Delivery(wait=wait)
-        shown = {letter.channel: sources}
-        if letter.proposed_channel:
-            shown.setdefault(letter.proposed_channel, {source for source in sources if source.kind == "mail"})
-        for channel, there in shown.items():
-            exposed = self._audiences.exposed(there, channel, consent, known)
+        for channel in filter(None, (letter.channel, letter.proposed_channel)):
+            exposed = self._audiences.exposed(sources, channel, consent, known)
             if exposed is None and channel == letter.channel:
                 return Delivery(wait=backoff(letter.failures + 1, most=300), error="channel_not_found")
             if exposed:

@@ -98,10 +98,11 @@ class Workspace:
         )
         return Profile(person, found["tz"] if found.get("tz") in self._zones else "UTC")
 
-    def channel(self, id_: str) -> Channel:
+    def channel(self, id_: str, client: WebClient | None = None) -> Channel:
         """Asked afresh each time, since what may be posted there depends on it."""
+        client = client or self.client
         try:
-            found = self._ask("conversations.info", lambda: self.client.conversations_info(channel=id_))["channel"]
+            found = self._ask("conversations.info", lambda: client.conversations_info(channel=id_))["channel"]
         except SlackError as error:
             _expect_unseen(error, f"whether I am in <#{id_}>")
             return Channel(joined=False, visible=False)

@@ -29,6 +29,8 @@ def check_wise(context: Context, spec: Spec, channel: str, old: Mandate | None =
         raise Problem(f"#{old.id} holds mails, so it can only watch a mailbox. Set up a new watch for that source.")
     if warning := context.services.audiences.warning(context.command.user, spec, channel, old, context.confirmed):
         raise Unwise(warning)
+    if spec.then and spec.then.action == "post" and not (old and old.spec.then == spec.then):
+        _check_post_target(context, spec.then.target or "")
     same = old and (old.channel, old.spec.source, old.spec.then) == (channel, spec.source, spec.then)
     if context.confirmed or same or channel[0] in "UW":
         return
@@ -45,6 +47,12 @@ def check_wise(context: Context, spec: Spec, channel: str, old: Mandate | None =
     if len(workspace.members_of(channel).intersection(writer.approvers)) < writer.quorum:
         who = ", ".join(f"<@{approver}>" for approver in writer.approvers[:20])
         raise Unwise(f"Too few approvers are in <#{channel}> to approve its cards: {who}. Nothing was done.")
+
+
+def _check_post_target(context: Context, channel: str) -> None:
+    """Another app posts there, so whether this bot is a member does not matter."""
+    if closed := context.services.workspace.channel(channel).closed:
+        raise Problem(f"<#{channel}> is {closed}, so nothing can be posted there. Name another channel.")
 
 
 def authorise(

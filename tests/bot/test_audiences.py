@@ -6,6 +6,7 @@ from sqlmodel import select
 from bot.audiences import Consent
 from bot.courier import Letter
 from bot.drawing.blocks import reply
+from bot.home_view import publish
 from bot.privacy import exposures, private_sources
 from bot.sealing import SealedRecords
 from bot.tasks import rows
@@ -50,6 +51,7 @@ def held(front, terms=MAIL, how="public"):
         (SIGNED_IN, "ext_shared"),
         (GITHUB, "pending_ext_shared"),
         (NOTION, "ext_shared"),
+        ({"source": "https://crm.example/deals?api_key=Zx81mQ0pLk42VbN7"}, "ext_shared"),
     ],
 )
 def test_messages_are_held_once_a_channel_is_opened_and_arrive_in_order_when_allowed(front, terms, how):
@@ -305,3 +307,92 @@ def test_one_letter_about_many_watches_asks_slack_once(front):
     letter = Letter("digest", "watchgate_digest", "C02", reply("All"), 0, about=about)
     assert front.office.courier.deliver(letter).place
     assert [method for method, _ in front.slack.calls].count("conversations.info") == 1
+
+
+def posting_card(front, terms, external=False):
+    """A watch in a private channel, with a card that would post in another private one."""
+    front.slack.add_channel("C05", "support", members=[OWNER], private=True)
+    front.slack.channels["C05"].ext_shared = external
+    watch = front.imported(terms, then=Then(action="post", connection="chat", target="C05", external=external))
+    action = Post(connection="chat", channel="C05", external=external, text="secret")
+    return front.office.desk.propose(watch, action=action)
+
+
+def test_a_post_of_mail_cannot_be_approved_after_its_channel_was_opened(front):
+    card = posting_card(front, MAIL)
+    [posted] = front.settle()
+    open_up(front, "public", "C05")
+
+    [question] = front.press(posted, "Approve", APPROVER)
+    assert "everybody in the workspace could now read mail" in shown(front.slack.ephemerals(APPROVER)[-1])
+    assert front.office.desk.card(card).state is State.PENDING
+
+    front.press(question, "Allow")
+    front.slack.press(APPROVER, posted, "approve")
+    assert front.office.desk.card(card).state is State.GRANTED
+
+
+@pytest.mark.parametrize("terms", [SIGNED_IN, GITHUB, NOTION])
+def test_a_post_to_other_organisations_needs_the_owners_consent_for_each_of_them(front, terms):
+    card = posting_card(front, terms, external=True)
+    front.slack.channels["C05"].partners = ("T98",)
+    [question] = front.settle()
+    [posted] = front.press(question, "Allow")
+
+    front.slack.channels["C05"].partners = ("T98", "T99")
+    [question] = front.press(posted, "Approve", APPROVER)
+    assert "people of other organisations can read" in shown(question)
+    assert front.office.desk.card(card).state is State.PENDING
+
+
+def test_a_post_of_a_public_page_is_approved_without_a_question(front):
+    card = posting_card(front, {}, external=True)
+    [posted] = front.settle()
+    front.slack.press(APPROVER, posted, "approve")
+    assert front.office.desk.card(card).state is State.GRANTED
+
+
+def test_allow_is_not_offered_for_a_post_that_the_executor_would_refuse(front):
+    posting_card(front, SIGNED_IN)
+    open_up(front, "ext_shared", "C05")
+    [question] = front.settle()
+    assert buttons(question) == {}
+    assert "type its then post again" in shown(question).replace("`", "")
+
+    assert "people of other organisations can read" in front.ask("edit 1 then post in #support")
+    front.ask("anyway edit 1 then post in #support")
+    front.settle(minutes=1)
+    watch = front.office.services.gate.mandate(1)
+    front.office.desk.propose(watch, action=Post(connection="chat", channel="C05", external=True, text="new"))
+    [posted] = front.settle()
+    assert "Approve" in buttons(posted)
+    assert front.office.services.audiences.held([watch]) == set()
+
+
+def test_the_thread_of_a_card_is_held_too(front):
+    watch = front.imported(MAIL, then=Then(action="post", connection="chat", target="C02"))
+    card = front.office.desk.propose(watch, action=Post(connection="chat", channel="C02", text="secret"))
+    [posted] = front.settle()
+    open_up(front, "public")
+    front.office.desk.press(card)
+    front.office.desk.claim(card)
+    front.office.desk.report(card, "unknown")
+    [question] = front.settle()
+    assert question["channel"] == "D01"
+    [notice] = front.press(question, "Allow")
+    assert notice["thread_ts"] == posted["ts"]
+
+
+def test_home_shows_a_card_of_mail_in_an_opened_channel_only_once_that_is_allowed(front):
+    front.slack.channels["C02"].members.add(APPROVER)
+    watch = front.imported(MAIL, then=CALL)
+    front.office.desk.propose(watch, "secret")
+    front.settle()
+    open_up(front, "public")
+    publish(front.office.services, APPROVER)
+    assert "No card waits for you" in shown(front.slack.homes[APPROVER])
+
+    [question] = front.finds(watch.id, "more")
+    front.press(question, "Allow")
+    publish(front.office.services, APPROVER)
+    assert "secret" in shown(front.slack.homes[APPROVER])

@@ -4,6 +4,8 @@ import pytest
 
 from bot.digests import quiet, timetables
 from bot.tasks import rows
+from shared.pulse import NEEDS_A_PERSON
+from shared.tables import Outbox
 from shared.watches import TASK
 from tests.support import front_desk
 from tests.support.desk import APPROVER, CALL, OWNER
@@ -27,6 +29,24 @@ def test_a_watch_is_not_accepted_for_a_channel_that_would_refuse_its_alerts(fron
     setattr(front.slack.channels["C01"], limit, value)
     assert cause in front.ask("example.com in #general")
     assert front.office.services.gate.numbered([1]) == []
+
+
+@pytest.mark.parametrize("limit", ["read_only", "thread_only"])
+def test_nor_is_a_watch_that_would_propose_to_post_there(front, limit):
+    setattr(front.slack.channels["C01"], limit, True)
+    assert "nothing can be posted there" in front.ask("example.com then post in #general")
+    assert front.office.services.gate.numbered([1]) == []
+
+
+@pytest.mark.parametrize("limit", ["read_only", "thread_only"])
+def test_an_alert_for_a_channel_that_was_closed_later_is_kept_with_a_cause_for_the_watchdog(front, limit):
+    front.imported({})
+    setattr(front.slack.channels["C02"], limit, True)
+    assert front.finds(1, "news") == []
+    [row] = front.office.rounds.all(Outbox)
+    assert row.error in NEEDS_A_PERSON
+    setattr(front.slack.channels["C02"], limit, False)
+    assert "news" in shown(front.settle(minutes=1))
 
 
 def test_a_restricted_channel_in_which_the_bot_may_post_is_accepted(front):
