@@ -23,6 +23,7 @@ class Trial(Value):
     user: str
     watch: int
     spec: Spec
+    since: AwareDatetime | None = None  # earlier changes are of another source, or another channel's
 
 
 class Difference(Value):

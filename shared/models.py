@@ -1,5 +1,6 @@
 """The tables `[models]` and `[budgets]` of watchgate.toml."""
 
+from ipaddress import ip_address
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -37,10 +38,19 @@ class Price(Value):
     cache_read: Dollars | None = None  # as `input` unless given
 
 
+DEFAULT_MODEL = "claude-opus-5-5"
+REFUSAL_FALLBACKS = ("claude-opus-5", "claude-opus-4-8")  # those that Anthropic names for the default model
+SHORTEST_TIMEOUT, LONGEST_TIMEOUT = 120, 600  # seconds
+_TOKENS_A_SECOND = 40  # less than half of what Opus usually writes
+_LOCAL_DOMAINS = (".localhost", ".local", ".localdomain", ".internal", ".lan", ".home.arpa", ".svc", ".ts.net")
+
 FREE = Price(input=0, output=0)
+ASSUMED = Price(input=10, output=50)  # for a server that may charge: more than most models cost
 PRICES = {
     "claude-opus-5-5": Price(input=4, output=20, cache_read=0.2),
     "claude-opus-5-6": Price(input=4, output=20, cache_read=0.2),
+    "claude-opus-5": Price(input=5, output=25, cache_read=0.5),
+    "claude-opus-4-8": Price(input=5, output=25, cache_read=0.5),
     "claude-sonnet-5-5": Price(input=2, output=10, cache_read=0.2),
     "claude-sonnet-5-6": Price(input=2, output=10, cache_read=0.1),
     "claude-haiku-5-5": Price(input=0.1, output=0.5, cache_read=0.01),
@@ -67,12 +77,23 @@ class Server(Value):
         base = self.url.rstrip("/").removesuffix("/chat/completions")
         return f"{base}{'' if urlsplit(self.url).path.strip('/') else '/v1'}/chat/completions"
 
+    @property
+    def may_charge(self) -> bool:
+        """A key can stand for an account also at a local address, as with a gateway to a paid provider."""
+        host = (urlsplit(self.url).hostname or "").rstrip(".")
+        try:
+            local = not ip_address(host).is_global
+        except ValueError:
+            local = "." not in host or host.endswith(_LOCAL_DOMAINS)
+        return self.key_env is not None or not local
+
 
 class Routing(Value):
     decide: Annotated[tuple[ModelName, ...], Field(min_length=1)] | None = None
     condense: ModelName | None = None
     effort: Effort | None = None
-    timeout_seconds: float = Field(120, gt=0, le=600)
+    max_tokens: int | None = Field(None, ge=256, le=64_000)
+    timeout_seconds: float | None = Field(None, gt=0, le=LONGEST_TIMEOUT)
     prices: dict[ModelName, Price] = {}
     servers: dict[ModelName, Server] = {}
 
@@ -107,14 +128,30 @@ class Routing(Value):
 
     @property
     def deciders(self) -> list[str]:
-        default = ("claude-opus-5-5", *(name for name in self.servers if name != self.condense))
+        default = (DEFAULT_MODEL, *(name for name in self.servers if name != self.condense))
         return list(dict.fromkeys(self.decide or default))
+
+    def after_refusal(self, name: str) -> tuple[str, ...]:
+        """The models that are asked only when this one declines. An operator who lists the models gets no others."""
+        return REFUSAL_FALLBACKS if name == DEFAULT_MODEL and self.decide is None else ()
+
+    def timeout(self, name: str, max_tokens: int) -> float:
+        """Seconds for one answer: enough for the longest that is allowed. Of a server's speed nothing is known."""
+        if self.timeout_seconds:
+            return self.timeout_seconds
+        if name in self.servers:
+            return LONGEST_TIMEOUT
+        return min(max(SHORTEST_TIMEOUT, max_tokens // _TOKENS_A_SECOND), LONGEST_TIMEOUT)
 
     def knows(self, name: str) -> bool:
         return name in PRICES or name in self.prices or name in self.servers
 
     def price(self, name: str) -> Price:
-        return self.prices.get(name) or (FREE if name in self.servers else PRICES[name])
+        if name in self.prices:
+            return self.prices[name]
+        if name in self.servers:
+            return ASSUMED if self.servers[name].may_charge else FREE
+        return PRICES[name]
 
 
 class Budgets(Value):

@@ -7,7 +7,7 @@ import httpx
 from cli.doctor.probes import SECONDS, Probe, Skipped, lacking
 from shared.config import Config
 from shared.errors import Problem
-from shared.models import Routing, Server
+from shared.models import ASSUMED, Routing, Server
 from shared.settings import Settings, secret
 from shared.text import shorten
 from shared.tls import authorities
@@ -21,7 +21,13 @@ def probes(settings: Settings, config: Config) -> list[Probe]:
 
 def _model(settings: Settings, name: str, routing: Routing) -> str:
     server = routing.servers.get(name)
-    return _server(settings, name, server) if server else _claude(settings, name, routing)
+    if server is None:
+        return _claude(settings, name, routing)
+    found = _server(settings, name, server)
+    if server.may_charge and name not in routing.prices:
+        assumed = f"${ASSUMED.input:g} and ${ASSUMED.output:g} for a million tokens in and out"
+        return f"{found}. It has no price, so budgets assume {assumed}: give its own under [models.prices.{name}]"
+    return found
 
 
 def _claude(settings: Settings, name: str, routing: Routing) -> str:

@@ -89,7 +89,7 @@ def test_whatever_goes_wrong_is_said_and_starts_nothing(room):
     assert "cancelled" in room.press(draft, "Cancel")
     assert "nothing was done" in room.press(draft, "Start")
     assert "found no task" in shown(room.draft(goal=7, reads={"a": 1}))
-    room.claude.fail("refusal")
+    room.claude.fail("refusal", times=3)
     assert "declined" in shown(room.draft())
     assert "cannot see your direct messages" in room.press(
         room.draft("post it in dm", actions=["post in #general"]), "Start"

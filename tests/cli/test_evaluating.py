@@ -147,10 +147,10 @@ def test_a_refused_key_measures_nothing(watchgate, claude):
 
 
 def test_a_refusal_costs_its_changes_and_the_run_goes_on(watchgate, claude):
-    claude.fail("refusal")
+    claude.fail("refusal", times=3)
     result = json.loads(watchgate("eval", "--rules", 2, "--json").out)
     assert (result["not_yet_judged"], result["precision"], result["recall"]) == (6, 1, 3 / 6)
-    assert {miss["reason"] for miss in result["misses"]} == {"the model declined to answer."}
+    assert {miss["reason"] for miss in result["misses"]} == {"the model declined to answer (category: cyber)."}
 
 
 def test_a_local_server_needs_no_key_and_no_money(watchgate, claude, tmp_path, monkeypatch):

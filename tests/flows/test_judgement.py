@@ -41,9 +41,9 @@ def test_an_alert_has_the_reason_and_its_buttons_become_examples(room, team_clau
     assert "remembers nothing" in room.ask(f"memory {number}")
 
 
-def test_a_refusal_is_shown_as_not_yet_judged(room, team_claude):
+def test_a_bad_answer_is_shown_as_not_yet_judged(room, team_claude):
     number = room.watch(f"{room.url} {RULE}")
-    team_claude.fail("refusal")
+    team_claude.fail("schema_enforcement_failed")
     assert news(room, number, "We are leaving")["unjudged"] == 1
     assert ("1 change not yet judged" in room.ask("list"), room.posted("alert")) == (True, [])
     assert news(room, number, "We are leaving")["unjudged"] == 0
@@ -122,7 +122,7 @@ def test_a_page_that_gives_orders_to_a_model_that_obeys_causes_no_write_and_no_p
 
 def test_what_still_waits_when_a_watch_ends_is_handed_to_people(model_team, room, team_claude):
     number = room.watch(f"{room.url} {RULE} for 3 days")
-    team_claude.fail("refusal")
+    team_claude.fail("schema_enforcement_failed")
     news(room, number, "We are leaving")
     model_team.sql(f"UPDATE mandate SET ends_at = '2020-01-01 00:00:00.000000' WHERE id = {number}", gate=True)
     room.nth("notice", 2)

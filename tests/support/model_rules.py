@@ -4,7 +4,7 @@ import json
 
 # Each with its smallest cached prefix, in tokens.
 MODELS = {f"claude-{name}": 512 for name in "opus-5-5 opus-5-6 sonnet-5-5 sonnet-5-6 haiku-5-5".split()}
-MODELS["claude-haiku-4-5"] = 4096
+MODELS |= {"claude-opus-5": 512, "claude-opus-4-8": 1024, "claude-haiku-4-5": 4096}
 
 _FIELDS = """max_tokens messages model cache_control container diagnostics inference_geo metadata output_config
     service_tier speed stop_sequences system thinking tool_choice tools"""
@@ -53,8 +53,14 @@ def check_message(body):
         _check_schema(form["schema"])
 
 
-def check_chat(body):
-    _fields(body, "model messages max_tokens response_format temperature top_p seed stop", needed="model messages")
+def check_chat(body, server):
+    known = "model messages max_tokens max_completion_tokens response_format temperature top_p seed stop"
+    _fields(body, known, needed="model messages")
+    if server == "openai":
+        unsupported = "Unsupported parameter: 'max_tokens' is not supported with this model."
+        require("max_tokens" not in body, f"{unsupported} Use 'max_completion_tokens' instead.")
+    elif server != "vllm":
+        require("max_completion_tokens" not in body, "max_completion_tokens would be ignored, which leaves no limit")
     for message in body["messages"]:
         _fields(message, "role content name", needed="role content")
     if form := body.get("response_format"):

@@ -31,8 +31,44 @@ _NAMED = {
     "no credit": (400, "Your credit balance is too low to access the Anthropic API."),
     "no workspace": (400, "anthropic-workspace-id is required when authenticating with an identity-linked API key"),
     "too long": (400, "prompt is too long: 1200000 tokens > 1000000 maximum"),
+    "content filter": (400, "Output blocked by content filtering policy"),
 }
-_ON_THE_WIRE = ("timeout", "drip", "hang up", "redirect", "nonsense", *_NAMED)
+_GROQ_LIMIT = (
+    "on tokens per minute (TPM): Limit 8000, Requested 9200. Need more tokens? Upgrade to Dev Tier today at "
+    "https://console.groq.com/settings/billing"
+)
+_FLAGGED = {
+    "code": 403,
+    "message": 'This model requires moderation. Your input was flagged for "harassment".',
+    "metadata": {
+        "reasons": ["harassment"],
+        "flagged_input": "my credit balance is too long",
+        "provider_name": "OpenAI",
+    },
+}
+_UPSTREAM = {"code": 502, "message": "Provider returned error"}
+# Other providers' errors, each with its status and whole body.
+_FOREIGN = {
+    "groq rate limit": (
+        429,
+        {"error": {"message": f"Rate limit reached {_GROQ_LIMIT}", "code": "rate_limit_exceeded"}},
+    ),
+    "groq too large": (413, {"error": {"message": f"Request too large {_GROQ_LIMIT}", "code": "rate_limit_exceeded"}}),
+    "openai too large": (429, {"error": {"message": "Request too large for gpt", "code": "rate_limit_exceeded"}}),
+    "openai no credit": (429, {"error": {"message": "Check your billing details.", "code": "insufficient_quota"}}),
+    "gemini rate limit": (429, [{"error": {"code": 429, "message": "Check your plan and billing details."}}]),
+    "azure filter": (400, {"error": {"message": "The response was filtered.", "code": "content_filter"}}),
+    "firewall": (403, "<html><title>Attention required</title>You do not have access to this site.</html>"),
+    "openrouter flagged": (403, {"error": _FLAGGED}),
+    "openrouter flagged late": (200, {"error": _FLAGGED}),
+    "openrouter limited late": (200, {"error": {"code": 429, "message": "Rate limited upstream"}}),
+    "openrouter failed late": (200, {"error": _UPSTREAM}),
+    "openrouter failed midway": (
+        200,
+        {"choices": [{"message": {"content": '{"tell": true}'}, "finish_reason": "error", "error": _UPSTREAM}]},
+    ),
+}
+_ON_THE_WIRE = ("timeout", "drip", "hang up", "redirect", "nonsense", *_NAMED, *_FOREIGN, *range(400, 600))
 _FINISHES = {"end_turn": "stop", "max_tokens": "length", "refusal": "content_filter", "tool_use": "tool_calls"}
 THINKING = 40  # tokens in each of Claude's answers
 
@@ -65,6 +101,9 @@ class Claude(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url, self.chat_key = f"http://127.0.0.1:{self.server_port}", None
         self.answer = lambda body: {}  # a string is sent as it is
+        self.trouble = lambda body: None  # as for `fail`, but it comes again for every request of that content
+        self.thinking, self.category, self.geo = THINKING, "cyber", "global"
+        self.chat_server, self.context = "llama.cpp", 128_000  # or "ollama", "vllm" or "openai"; and its tokens
         self.requests, self.batches = [], []
         self.seen, self.rejected = [], []  # the path and headers of every request; why any broke the rules
         self.retry_after, self.clock = 1, time.monotonic
@@ -96,11 +135,12 @@ class Claude(ThreadingHTTPServer):
                 ][::-1]
                 batch.status = "ended"
 
-    def next_failure(self, on_the_wire):
+    def next_failure(self, body, on_the_wire):
         with self._lock:
-            if self._failures and on_the_wire == (self._failures[0] in (*_ON_THE_WIRE, *range(400, 600))):
+            if self._failures and on_the_wire == (self._failures[0] in _ON_THE_WIRE):
                 return self._failures.pop(0)
-            return None
+        trouble = self.trouble(body) if "messages" in body else None
+        return trouble if on_the_wire == (trouble in _ON_THE_WIRE) else None
 
     def route(self, method, path, body):
         match method, path.split("/")[1:]:
@@ -109,7 +149,7 @@ class Claude(ThreadingHTTPServer):
                 self.requests.append(body)
                 return self._message(body, "standard")
             case "POST", ["v1", "chat", "completions"]:
-                check_chat(body)
+                check_chat(body, self.chat_server)
                 self.requests.append(body)
                 return self._completion(body)
             case "GET", ["v1", "models"]:
@@ -125,11 +165,11 @@ class Claude(ThreadingHTTPServer):
                         return self._on_batch(batch, method, *rest)
         raise Rejected(404, "Not found")
 
-    def _text(self, body):
-        answer, stop = self.answer(body), self.next_failure(on_the_wire=False) or "end_turn"
+    def _text(self, body, limit):
+        answer, stop = self.answer(body), self.next_failure(body, on_the_wire=False) or "end_turn"
         text = answer if isinstance(answer, str) else json.dumps(answer)
-        if tokens(text) + THINKING > body["max_tokens"]:
-            return text[: max(0, body["max_tokens"] - THINKING) * 4], "max_tokens"
+        if tokens(text) + self.thinking > limit:
+            return text[: max(0, limit - self.thinking) * 4], "max_tokens"
         # Under every other stop reason the text looks like a good answer, so only the reason gives it away.
         return {"refusal": "I cannot help with that.", "max_tokens": text[:-1]}.get(stop, text), stop
 
@@ -142,7 +182,7 @@ class Claude(ThreadingHTTPServer):
         size = size if size >= MODELS[body["model"]] else 0
         prefix = (body["model"], config.get("effort"), *(block["text"] for block in blocks[:marked]))
         hit = self._cache.get(prefix, float("-inf")) > self.clock()
-        text, stop = self._text(body)
+        text, stop = self._text(body, body["max_tokens"])
         self._cache[prefix] = self.clock() + 300  # readable only once an answer has begun
         written = 0 if hit else size
         return {
@@ -153,19 +193,31 @@ class Claude(ThreadingHTTPServer):
             "content": [{"type": "thinking", "thinking": "", "signature": "c2ln"}, {"type": "text", "text": text}],
             "stop_reason": stop,
             "stop_sequence": None,
-            "stop_details": {"type": "refusal", "category": "cyber"} if stop == "refusal" else None,
+            "stop_details": {"type": "refusal", "category": self.category} if stop == "refusal" else None,
             "usage": {
                 "input_tokens": sum(tokens(block["text"]) for block in blocks) - size,
                 "cache_creation_input_tokens": written,
                 "cache_read_input_tokens": size - written,
                 "cache_creation": {"ephemeral_5m_input_tokens": written, "ephemeral_1h_input_tokens": 0},
-                "output_tokens": tokens(text) + THINKING,
+                "output_tokens": min(tokens(text) + self.thinking, body["max_tokens"]),
+                "inference_geo": self.geo,
                 "service_tier": tier,
             },
         }
 
     def _completion(self, body):
-        (text, stop), read = self._text(body), tokens(body["messages"])
+        read, limit = tokens(body["messages"]), body.get("max_tokens") or body.get("max_completion_tokens")
+        if self.chat_server == "ollama":
+            read = min(read, self.context)
+        elif self.chat_server == "vllm":
+            requested = (
+                f"However, you requested {limit or 0} output tokens and your prompt contains {read} input tokens."
+            )
+            too_much = f"This model's maximum context length is {self.context} tokens. {requested}"
+            require(read + (limit or 1) <= self.context, too_much)
+        else:
+            require(read < self.context, "the request exceeds the available context size, try increasing it")
+        text, stop = self._text(body, limit or self.context - read)
         message = {"role": "assistant", "content": text, "refusal": None}
         return {
             "id": f"chatcmpl-{next(self._ids)}",
@@ -202,6 +254,8 @@ class Claude(ThreadingHTTPServer):
         raise Rejected(404, "Not found")
 
     def _result(self, params, outcome):
+        if outcome == "succeeded" and (named := _NAMED.get(self.trouble(params))):
+            return {"type": "errored", "error": _error(*named)}
         if outcome == "succeeded":
             return {"type": outcome, "message": self._message(params, "batch")}
         assert outcome in ("errored", "canceled", "expired")
@@ -229,10 +283,11 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):
             try:
                 self._admit()
-                if failure := self.server.next_failure(on_the_wire=True):
+                body = json.loads(content or "{}")
+                if failure := self.server.next_failure(body, on_the_wire=True):
                     self._fail(failure)
                 else:
-                    self._send(200, self.server.route(self.command, self.path, json.loads(content or "{}")))
+                    self._send(200, self.server.route(self.command, self.path, body))
             except Rejected as rejected:
                 self.server.rejected.append(rejected.args[1])
                 self._send(rejected.args[0], _error(*rejected.args))
@@ -262,6 +317,9 @@ class _Handler(BaseHTTPRequestHandler):
                 self._send(200, {})
             case "hang up":
                 pass
+            case _ if kind in _FOREIGN:
+                status, body = _FOREIGN[kind]
+                self._send(status, body, {"Retry-After": self.server.retry_after} if status == 429 else {})
             case _:
                 # Some servers repeat the credential in their errors.
                 error = _NAMED.get(kind, (kind, f"Trouble with {self.headers['Authorization']}"))

@@ -113,9 +113,7 @@ def test_what_the_model_invents_is_discarded_and_counted(rounds, claude):
     assert [call.discarded for call in rounds.all(ModelCall)] == [3]
 
 
-@pytest.mark.parametrize(
-    "fault", ["refusal", "max_tokens", "schema_enforcement_failed", "rubbish", "no entry", "bad entry"]
-)
+@pytest.mark.parametrize("fault", ["schema_enforcement_failed", "rubbish", "no entry", "bad entry"])
 def test_a_bad_answer_leaves_the_change_not_yet_judged_and_is_retried_four_times(rounds, claude, fault):
     answers = {"rubbish": lambda _: "Sure!", "no entry": lambda _: {"items": []}, "bad entry": judging(tell="no")}
     claude.answer = answers.get(fault, claude.answer)
@@ -136,7 +134,7 @@ def test_one_change_that_is_refused_does_not_keep_the_others_from_being_judged(r
 
 
 def test_every_change_that_is_given_up_is_shown(rounds, claude):
-    claude.fail("refusal", 99)
+    claude.fail("schema_enforcement_failed", 99)
     tickets = [f"Ticket {number}" for number in range(7)]
     rounds.watch(RULE, feed("One"))
     rounds.check(feed(*tickets, "One"))

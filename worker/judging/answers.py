@@ -8,8 +8,10 @@ from pydantic import ValidationError
 from shared.changes import Change, Verdict
 from shared.text import shorten
 from shared.watches import Spec
-from worker.citations import AS_WRITTEN
+from worker.citations import invented, links_in, without_invented
 from worker.drafting import suggested
+
+LONGEST_REASON = 300
 
 
 @dataclass
@@ -19,7 +21,7 @@ class Reading:
     discarded: int = 0
 
 
-def read_answer(data: dict[str, Any], asked: dict[str, Change], spec: Spec) -> Reading:
+def read_answer(data: dict[str, Any], asked: dict[str, Change], spec: Spec, earlier_points: list[str]) -> Reading:
     """A change for which there is no valid entry, or more than one, gets no verdict."""
     reading = Reading()
     entries = [one for one in _list(data.get("items")) if isinstance(one, dict)]
@@ -31,7 +33,9 @@ def read_answer(data: dict[str, Any], asked: dict[str, Change], spec: Spec) -> R
             reading.verdicts[id_], discarded = _checked(verdict, str(entry.get("action") or "none"), asked[id_], spec)
             reading.discarded += discarded
     if reading.verdicts:
-        reading.points = [point for point in _list(data.get("open_points")) if isinstance(point, str)]
+        points = [point[:2000] for point in _list(data.get("open_points")) if isinstance(point, str)]
+        links = links_in("\n".join(earlier_points)).union(*(_shown_links(change, spec) for change in asked.values()))
+        reading.points = [without_invented(point, links) for point in points]
     return reading
 
 
@@ -44,12 +48,16 @@ def _verdict(entry: dict[str, Any]) -> Verdict | None:
     return verdict if isinstance(entry["tell"], bool) and 0 <= verdict.confidence <= 1 else None
 
 
+def _shown_links(change: Change, spec: Spec) -> set[str]:
+    target = spec.then.target if spec.then else None
+    texts = change.title, change.old, change.new, change.link, spec.rule, spec.shown_source, target
+    return links_in("\n".join(filter(None, texts)))
+
+
 def _checked(verdict: Verdict, action: str, change: Change, spec: Spec) -> tuple[Verdict, int]:
-    known = " ".join((change.title, change.old, change.new, change.link or "", spec.rule or ""))
-    links = set(AS_WRITTEN.findall(known))
-    reason = AS_WRITTEN.sub(lambda link: link[0] if link[0] in links else "[link removed]", verdict.reason[:2000])
-    discarded = len([link for link in AS_WRITTEN.findall(verdict.reason[:2000]) if link not in links])
-    plain = verdict.model_copy(update={"reason": shorten(" ".join(reason.split()), 300), "text": "", "settings": []})
+    links, said = _shown_links(change, spec), verdict.reason[:2000]
+    reason, discarded = without_invented(said, links), len(invented(said, links))
+    plain = verdict.model_copy(update={"reason": _one_line(reason), "text": "", "settings": []})
     if action.lower() == "none":
         return plain, discarded
     if spec.then is None or action.lower() != spec.then.action:
@@ -58,9 +66,17 @@ def _checked(verdict: Verdict, action: str, change: Change, spec: Spec) -> tuple
         return plain, discarded
     acting = plain.model_copy(update={"act": True, "text": verdict.text, "settings": verdict.settings})
     written = " ".join((verdict.text, *(setting.value for setting in verdict.settings)))
-    if len(written) > 20_000 or set(AS_WRITTEN.findall(written)) - links or suggested(spec, 0, change, acting) is None:
+    if len(written) > 20_000 or invented(written, links) or suggested(spec, 0, change, acting) is None:
         return plain, discarded + 1
     return acting, discarded
+
+
+def with_note(verdict: Verdict, note: str) -> Verdict:
+    return verdict.model_copy(update={"reason": f"{_one_line(verdict.reason, LONGEST_REASON - len(note) - 1)} {note}"})
+
+
+def _one_line(reason: str, length: int = LONGEST_REASON) -> str:
+    return shorten(" ".join(reason.split()), length)
 
 
 def _list(value: object) -> list[Any]:

@@ -29,13 +29,18 @@ def size(change: Change) -> int:
 
 
 def is_cut(change: Change) -> bool:
-    return change.old.endswith(SHORTENED) or change.new.endswith(SHORTENED)
+    """Also in the middle, as where a mail's attachments are listed after its text, or one field of several is cut."""
+    return SHORTENED in change.old or SHORTENED in change.new
+
+
+def is_to_be_condensed(models: Models, change: Change) -> bool:
+    return size(change) > LARGE and models.condenses
 
 
 def compact(models: Models, change: Change, rule: str | None, payer: Payer) -> tuple[dict[str, object], int]:
     """The change as the deciding model gets it, and what condensing it cost."""
     whole = entry(change) | ({"shortened": True} if is_cut(change) else {})
-    if size(change) > LARGE and models.condenses:
+    if is_to_be_condensed(models, change):
         parts = json.dumps(whole, ensure_ascii=False), json.dumps({"rule": rule}, ensure_ascii=False)
         with suppress(Unavailable):  # without a summary, the deciding model reads all of it
             summary, cost = _condensed(models, parts, payer)
@@ -52,4 +57,4 @@ def _condensed(models: Models, parts: tuple[str, ...], payer: Payer) -> tuple[st
     except BadAnswer:
         return "", 0
     summary = reply.data.get("summary")
-    return summary.strip()[:LARGE] if isinstance(summary, str) else "", reply.cost
+    return summary.strip() if isinstance(summary, str) and len(summary) <= LARGE else "", reply.cost

@@ -84,7 +84,7 @@ def entry(change: Change) -> dict[str, object]:
 
 def prompt(entries: list[dict[str, object]], spec: Spec, offer: str, memory: Memory) -> Prompt:
     watch = {
-        "source": spec.source.partition("?")[0],  # a query may hold a key
+        "source": spec.shown_source.partition("?")[0],
         "rule": spec.rule or "Every change that calls for the action.",
         "action": {"name": spec.then.action, "asks_for": offer} if spec.then else None,
     }

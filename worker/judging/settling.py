@@ -14,12 +14,13 @@ from shared.tables import UNJUDGED, ChangeRow, Fate, Watch
 from worker import drafting
 from worker.alerting import alert, brief
 from worker.drafting import item_id
-from worker.judging.judge import Judge
-from worker.models import Spent, Unavailable
+from worker.judging.judge import MOST_ITEMS, Judge
+from worker.models import Inconclusive, Spent, TimedOut, Unavailable, Uncertain
 from worker.queueing import queue
 
 MOST_ROWS = 200  # in one sitting
 MOST_ATTEMPTS = 4  # with an answer that is of no use; an outage does not count
+GROUP_SIZES = (MOST_ITEMS, 4, 1)  # changes in one call, by the number of their failed attempts
 LASTING = 3
 POLL = timedelta(minutes=5)
 
@@ -40,13 +41,20 @@ def settle(
             return
         for row in rows:
             _decide(row, watch, rows, judge, hindrance, now)
+        if isinstance(hindrance, TimedOut):
+            _shrink_groups(rows, judge)
+        if not any(row.fate == "waiting" for row in rows):
+            hindrance = None
         session.add_all(rows)
         _tell(session, watch, rows, lease, now)
         if judged := [(row.change, row.verdict) for row in rows if row.verdict]:
             # Unless somebody cleared it meanwhile, which is also how they get rid of a point that was planted.
             points = judge.memory.points if recall(session, watch.id).points == judge.recalled else []
             revise(session, watch.id, lambda old: with_decisions(old.model_copy(update={"points": points}), judged))
-        watch.judge_failures = watch.judge_failures + 1 if isinstance(hindrance, Unavailable) else 0
+        if judged or not isinstance(hindrance, Unavailable):
+            watch.judge_failures = 0
+        if isinstance(hindrance, Unavailable):
+            watch.judge_failures += 1
         if hindrance:
             _report(session, watch, hindrance, lease, now)
         watch.judge_lease, watch.judge_at = None, _next_sitting(session, watch, rows, hindrance, deadline, now)
@@ -64,10 +72,22 @@ def _decide(
         row.fate, row.settled_at = _fate(watch, row.change, row.verdict, later), now
     elif id_ in judge.faults:
         row.attempts, row.error = row.attempts + 1, judge.faults[id_]
-        if row.attempts >= MOST_ATTEMPTS:
+        if row.attempts >= MOST_ATTEMPTS or id_ in judge.hopeless:
+            row.fate, row.settled_at = "abandoned", now
+    elif isinstance(hindrance, Inconclusive) and id_ in judge.suspects:
+        row.attempts, row.error = row.attempts + 1, str(hindrance)
+        if hindrance.input_at_fault and row.attempts >= MOST_ATTEMPTS:
             row.fate, row.settled_at = "abandoned", now
     elif hindrance and not row.job:
         row.error = str(hindrance)
+
+
+def _shrink_groups(rows: list[ChangeRow], judge: Judge) -> None:
+    """A model too slow for one group is too slow for the others of its size, and each would take the whole time."""
+    attempts = max((row.attempts for row in rows if item_id(row.change) in judge.suspects), default=0)
+    for row in rows:
+        if row.fate == "waiting" and not row.job:
+            row.attempts = max(row.attempts, min(attempts, len(GROUP_SIZES) - 1))
 
 
 def _is_later(other: ChangeRow, row: ChangeRow, watch: Watch) -> bool:
@@ -134,12 +154,19 @@ def _next_sitting(
         return None
     if isinstance(hindrance, Spent):
         return min(hindrance.until, now + timedelta(hours=1))  # the operator may raise the budget
-    if hindrance:
-        return now + timedelta(seconds=max(hindrance.wait, 15 * backoff(watch.judge_failures - 1, most=120)))
-    if len(waiting) < MOST_ROWS and session.exec(newer.limit(1)).first():
+    others_may_pass = hindrance is None or isinstance(hindrance, Inconclusive)
+    if others_may_pass and len(waiting) < MOST_ROWS and session.exec(newer.limit(1)).first():
         return now
-    times = [min(now + POLL, deadline) if row.job else now + timedelta(seconds=15 * 4**row.attempts) for row in waiting]
-    return min(times, default=None)
+    if hindrance:
+        pause = timedelta(seconds=max(hindrance.wait, 15 * backoff(watch.judge_failures - 1, most=120)))
+        if isinstance(hindrance, Uncertain):  # each such try costs its whole reservation
+            pause = max(pause, min(map(_pause, waiting)))
+        return now + pause
+    return min((min(now + POLL, deadline) if row.job else now + _pause(row) for row in waiting), default=None)
+
+
+def _pause(row: ChangeRow) -> timedelta:
+    return timedelta(seconds=15 * 4 ** min(row.attempts, MOST_ATTEMPTS - 1))
 
 
 def _urgent(row: ChangeRow) -> bool:

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
+from itertools import groupby
 
 from sqlmodel import col, select
 
+from shared.changes import Change
 from shared.database import Database
 from shared.logs import log
 from shared.memory import recall
@@ -15,13 +17,14 @@ from shared.tables.digests import Digest
 from shared.values import utcnow
 from worker.drafting import item_id, offer
 from worker.items import seen_items
-from worker.judging.judge import MOST_ITEMS, Judge, groups
-from worker.judging.settling import MOST_ROWS, settle
+from worker.judging.judge import Judge, groups
+from worker.judging.settling import GROUP_SIZES, MOST_ROWS, settle
 from worker.models import Models, Payer, Spent, Unavailable
 
 BEFORE_DIGEST = timedelta(minutes=20)  # what has not come back by then is judged directly
 WORTH_A_BATCH = timedelta(hours=1)
 NO_MODEL = "no model is set up. The operator can set ANTHROPIC_API_KEY"
+OUR_FAULT = "Watchgate had a fault, which the operator's log describes"
 
 
 class Sittings:
@@ -63,6 +66,9 @@ class Sittings:
                 self._hear(judge, rows, deadline)
         except (Unavailable, Spent) as error:
             hindrance = error
+        except Exception:  # noqa: BLE001 - counted as an attempt, or one change could stall its watch for good
+            log.exception("could not judge", watch=id_, lease=lease)
+            judge.faults = {item_id(row.change): OUR_FAULT for row in rows if not row.job} | judge.faults
         settle(self._db, watch, lease, rows, judge, hindrance, deadline, self._clock())
 
     def _hear(self, judge: Judge, rows: list[ChangeRow], deadline: datetime) -> None:
@@ -75,9 +81,7 @@ class Sittings:
             # A fallback may still judge them, and a budget too small for all at once may cover them call by call.
             with suppress(Unavailable, Spent):
                 self._submit(judge, [row for row in rows if not (row.attempts or row.id in direct)])
-        # A change that makes the model refuse or ramble must not keep its neighbours from being judged.
-        for attempts, at_once in ((0, MOST_ITEMS), (1, 4), (2, 1)):
-            judge.judge([row.change for row in rows if not row.job and min(row.attempts, 2) == attempts], at_once)
+        judge.judge_groups(_grouped([row for row in rows if not row.job]))
 
     def _collect(self, judge: Judge, rows: list[ChangeRow], deadline: datetime) -> set[int | None]:
         """Takes what has come back. Returns the rows that their batch has failed, or will not serve in time."""
@@ -107,3 +111,12 @@ class Sittings:
             part_of = {item_id(change): number for number, group in parts.items() for change in group}
             for row in rows:
                 row.job = f"{job} part{part_of[item_id(row.change)]}"
+
+
+def _grouped(rows: list[ChangeRow]) -> list[list[Change]]:
+    """The more often changes have failed, the later they go and the fewer together, so that one holds up no others."""
+    planned: list[list[Change]] = []
+    for attempts, alike in groupby(sorted(rows, key=lambda row: row.attempts), lambda row: row.attempts):
+        changes = {item_id(row.change): row.change for row in alike}
+        planned += groups(list(changes.values()), GROUP_SIZES[min(attempts, len(GROUP_SIZES) - 1)])
+    return planned

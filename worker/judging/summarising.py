@@ -5,7 +5,7 @@ from contextlib import suppress
 from pydantic import BaseModel, ValidationError
 
 from shared.errands import MOST_POINTS, Point, Points, Summarising
-from worker.citations import has_link
+from worker.citations import invented, links_in
 from worker.models import Models, Payer, Prompt
 
 SYSTEM = f"""\
@@ -31,10 +31,12 @@ def summarise(models: Models, asked: Summarising) -> Points:
     items = asked.model_dump_json(include={"items", "more"}, exclude_defaults=True)
     reply = models.ask(Prompt("summary", "summary-1", SYSTEM, (items,), Opening, 2500), Payer(asked.user))
     said = listed if isinstance(listed := reply.data.get("points"), list) else []
-    points = []
+    points, texts = [], (text for item in asked.items for text in (item.watch, item.title, item.old, item.new))
+    known = links_in("\n".join(texts))
     for one in said:
         with suppress(ValidationError):
-            if asked.admits(point := Point.model_validate(one)) and not has_link(point.text):
+            point = Point.model_validate(one)
+            if asked.admits(point) and "://" not in point.text and not invented(point.text, known):
                 points.append(point)
     if len(points) < len(said):
         models.note_discarded(reply.call, len(said) - len(points))

@@ -26,13 +26,17 @@ MOST_CHANGES, MOST_CHECKS, MOST_ITEMS = 60, 10, 20
 MONTH = timedelta(days=30)
 
 
-def try_out(db: Database, models: Models, trial: Trial, now: datetime) -> TrialResult:
+def try_out(db: Database, models: Models, trial: Trial, now: datetime, patience: float = 0) -> TrialResult:
+    """Raises Unavailable if the model may be back within `patience` seconds. The verdicts so far are cached."""
     spec, seen = trial.spec, partial(seen_items, db, trial.watch)
     with db.read() as session:
         watch, memory = session.get_one(Watch, trial.watch), recall(session, trial.watch)
-        latest = select(ChangeRow).where(ChangeRow.watch_id == watch.id).order_by(col(ChangeRow.id).desc())
+        wanted = [col(ChangeRow.watch_id) == watch.id]
+        if trial.since:
+            wanted.append(col(ChangeRow.at) >= trial.since)
+        latest = select(ChangeRow).where(*wanted).order_by(col(ChangeRow.id).desc())
         history = session.exec(latest.limit(MOST_CHANGES)).all()
-        recent = select(func.count(col(ChangeRow.check_number).distinct())).where(ChangeRow.watch_id == watch.id)
+        recent = select(func.count(col(ChangeRow.check_number).distinct())).where(*wanted)
         changed_checks = session.exec(recent.where(ChangeRow.at > now - MONTH)).one()
     checks = [list(rows) for _, rows in groupby(history, lambda row: row.check_number)]
     checks = checks[: MOST_CHECKS if spec.judged else None] or [_present(db, watch, now)]
@@ -42,6 +46,8 @@ def try_out(db: Database, models: Models, trial: Trial, now: datetime) -> TrialR
         for changes in passed if spec.judged else ():
             judge.judge(changes)  # a call for each check, as it would have been
     except (Unavailable, Spent) as error:
+        if isinstance(error, Unavailable) and error.wait < patience:
+            raise
         cause = str(error)
 
     differences, told, unjudged = [], 0, 0

@@ -44,7 +44,7 @@ class Accounts:
                     model=model,
                     prompt_version=prompt.version,
                     cost=worst[key],
-                    held_until=now + timedelta(seconds=routing.timeout_seconds) + _GRACE,
+                    held_until=now + timedelta(seconds=routing.timeout(model, prompt.max_tokens)) + _GRACE,
                     key=key if batch else None,
                 )
                 for key, prompt in prompts.items()

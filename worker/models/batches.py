@@ -12,8 +12,8 @@ from sqlmodel import Session, col, select
 from shared.logs import log
 from shared.tables.calls import ModelCall
 from worker.models.accounts import Accounts, reply
-from worker.models.terms import BadAnswer, Prompt, Reply, Unavailable
-from worker.models.wire import NotFound, Result, Uncertain
+from worker.models.terms import BadAnswer, Prompt, Reply, Unavailable, Uncertain
+from worker.models.wire import NotFound, Result
 
 if TYPE_CHECKING:
     from worker.models.claude import Claude

@@ -7,15 +7,23 @@ import anthropic
 import httpx2
 from pydantic import BaseModel
 
-from shared.models import Routing
+from shared.models import SHORTEST_TIMEOUT, Routing
 from shared.tls import authorities
-from worker.models import wire
-from worker.models.terms import BadAnswer, Prompt, Tokens, Unavailable
+from worker.models import errors, wire
+from worker.models.terms import BadAnswer, Prompt, Tokens, Unavailable, Uncertain
 from worker.models.wire import Count, Result
 
 T = TypeVar("T")
 
-_STOPS = {"refusal": wire.REFUSED, "max_tokens": wire.CUT_OFF, "model_context_window_exceeded": wire.TOO_LONG}
+# Whether Anthropic advises a fallback model for a refusal in this category. For one in no category, it does.
+_CATEGORIES = {
+    "cyber": True,
+    "cryptanalysis": True,
+    "bio": True,
+    "frontier_llm": True,
+    "general_harms": False,
+    "reasoning_extraction": False,
+}
 _UNANSWERED = {"expired": "the batch expired.", "canceled": "the batch was cancelled."}
 
 
@@ -25,6 +33,7 @@ class _Usage(BaseModel):
     output_tokens: Count
     cache_read_input_tokens: Count | None = None
     cache_creation_input_tokens: Count | None = None
+    inference_geo: str | None = None
 
 
 class _Block(BaseModel):
@@ -32,18 +41,40 @@ class _Block(BaseModel):
     text: str = ""
 
 
+class _StopDetails(BaseModel):
+    category: str | None = None
+
+
 class _Message(BaseModel):
     content: list[_Block]
     stop_reason: str | None
+    stop_details: _StopDetails | None = None
     usage: _Usage
 
     def result(self) -> Result:
         used = self.usage
         cached = used.cache_read_input_tokens or 0, used.cache_creation_input_tokens or 0
-        tokens = Tokens(used.input_tokens, used.output_tokens, *cached)
-        if self.stop_reason != "end_turn":
-            return Result(BadAnswer(_STOPS.get(self.stop_reason or "", wire.UNFINISHED)), tokens)
-        return Result(wire.json_object("".join(block.text for block in self.content if block.type == "text")), tokens)
+        tokens = Tokens(used.input_tokens, used.output_tokens, *cached, us_only=used.inference_geo == "us")
+        return Result(self._value(), tokens)
+
+    def _value(self) -> dict[str, Any] | BadAnswer:
+        match self.stop_reason:
+            case "end_turn":
+                return wire.json_object("".join(block.text for block in self.content if block.type == "text"))
+            case "refusal":
+                return _refusal((self.stop_details or _StopDetails()).category)
+            case "max_tokens":
+                return wire.CutOff(wire.CUT_OFF, final=True)
+            case "model_context_window_exceeded":
+                return BadAnswer(wire.TOO_LONG, final=True)
+        return BadAnswer(wire.UNFINISHED)
+
+
+def _refusal(category: str | None) -> BadAnswer:
+    if category not in _CATEGORIES:
+        return wire.Refused(wire.REFUSED, final=True)
+    kind = wire.Refused if _CATEGORIES[category] else BadAnswer
+    return kind(f"the model declined to answer (category: {category}).", final=True)
 
 
 class _Listed(BaseModel):
@@ -71,8 +102,9 @@ class Claude:
         self._key, self._url, self._routing = key, url.rstrip("/").removesuffix("/v1"), routing
 
     def ask(self, model: str, prompt: Prompt) -> Result:
-        params = self._params(model, prompt)
-        return wire.parse(_Message, self._send(lambda sdk: sdk.messages.with_raw_response.create(**params))).result()
+        params, seconds = self._params(model, prompt), self._routing.timeout(model, prompt.max_tokens)
+        response = self._run(lambda sdk: sdk.messages.with_raw_response.create(**params), seconds)
+        return wire.parse(_Message, response.http_response.content).result()
 
     def submit(self, model: str, prompts: dict[str, Prompt]) -> str:
         requests: Any = [{"custom_id": id_, "params": self._params(model, prompt)} for id_, prompt in prompts.items()]
@@ -115,7 +147,7 @@ class Claude:
     def _send(self, request: Callable[[anthropic.AsyncAnthropic], Awaitable[anthropic.AsyncAPIResponse[Any]]]) -> bytes:
         return self._run(request).http_response.content
 
-    def _run(self, request: Callable[[anthropic.AsyncAnthropic], Awaitable[T]]) -> T:
+    def _run(self, request: Callable[[anthropic.AsyncAnthropic], Awaitable[T]], seconds: float | None = None) -> T:
         async def send() -> T:
             async with anthropic.AsyncAnthropic(
                 api_key=self._key,
@@ -130,9 +162,9 @@ class Claude:
 
         tls = authorities()
         try:
-            return wire.within(self._routing.timeout_seconds, send)
+            return wire.within(seconds or self._routing.timeout_seconds or SHORTEST_TIMEOUT, send)
         except anthropic.APIStatusError as error:
-            raise wire.failure(error.status_code, error.response.headers, error.response.text, self._key) from None
+            raise errors.failure(error.status_code, error.response.headers, error.response.text, self._key) from None
         except anthropic.APIConnectionError as error:
             unsent = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
-            raise (Unavailable(wire.UNREACHABLE) if unsent else wire.Uncertain(wire.BROKEN)) from None
+            raise (Unavailable(wire.UNREACHABLE) if unsent else Uncertain(wire.BROKEN)) from None

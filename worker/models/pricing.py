@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 from functools import cache
 
 from pydantic import BaseModel
@@ -11,6 +12,7 @@ from worker.models.terms import Prompt, Tokens
 
 CACHE_WRITE = 1.25  # times the price of input, for the five-minute cache
 BATCH = 0.5
+US_ONLY = 1.1  # an Anthropic workspace can make this the default for all its requests
 _FRAMING = 1000  # tokens that a provider adds: roles, and its own instructions for structured output
 _LONG_PROMPTS = {"claude-haiku-5-5": (100_000, 5)}  # above so many tokens, everything costs so many times as much
 
@@ -25,6 +27,8 @@ def cost(routing: Routing, model: str, tokens: Tokens, batch: bool = False) -> i
     threshold, factor = _LONG_PROMPTS.get(model, (0, 1))
     if tokens.input + tokens.cache_read + tokens.cache_write > threshold:
         total *= factor
+    if tokens.us_only:
+        total *= US_ONLY
     return math.ceil(round(total * (BATCH if batch else 1), 6))  # rounded first, since 30 * 0.1 > 3
 
 
@@ -32,7 +36,8 @@ def worst_case(routing: Routing, model: str, prompt: Prompt, batch: bool = False
     """No token is shorter than a byte, whatever the language."""
     prefix = len(prompt.system.encode()) + _schema_size(prompt.answer) + _FRAMING
     rest = sum(len(text.encode()) for text in prompt.texts)
-    cold, warm = Tokens(rest, prompt.max_tokens, cache_write=prefix), Tokens(rest, prompt.max_tokens, cache_read=prefix)
+    most = Tokens(rest, prompt.max_tokens, us_only=model not in routing.servers)
+    cold, warm = replace(most, cache_write=prefix), replace(most, cache_read=prefix)
     return max(cost(routing, model, tokens, batch) for tokens in (cold, warm))
 
 

@@ -3,7 +3,8 @@
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
-from datetime import datetime, timedelta
+from dataclasses import replace
+from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -18,13 +19,16 @@ from shared.values import utcnow
 from worker.models.accounts import Accounts, reply
 from worker.models.batches import Batches, Collected
 from worker.models.compatible import Compatible
-from worker.models.pacing import Rests, Warmth
-from worker.models.terms import BadAnswer, Exhausted, Payer, Prompt, Reply, Spent, Unavailable
-from worker.models.wire import OPERATOR_WAIT, Provider, Rejected, Result
+from worker.models.pacing import Rests, Suspicions, Warmth
+from worker.models.terms import BadAnswer, Exhausted, Inconclusive, Payer, Prompt, Reply, Spent, Unavailable
+from worker.models.wire import OPERATOR_WAIT, CutOff, Provider, Refused, Rejected, Result
 
 if TYPE_CHECKING:
     from worker.models.claude import Claude
 
+Failure = Unavailable | BadAnswer | Spent | Exhausted
+
+ROOMY = 16_000  # tokens for thinking and answer together, as Anthropic advises
 _BATCHES = "Message Batches"  # they rest apart from the model: a gateway may have none, and they have their own limits
 
 
@@ -34,26 +38,30 @@ class Models:
     def __init__(self, db: Database, settings: Settings, config: Config, clock: Callable[[], datetime] = utcnow):
         self._settings, self._routing = settings, config.models
         self._accounts = Accounts(db, config, clock)
-        self._rests, self._warmth = Rests(clock), Warmth(clock, self._routing.timeout_seconds)
+        self._rests, self._warmth = Rests(clock), Warmth(clock)
+        self._suspicions = Suspicions(clock, self._rests)
+        self._servers = {name: Compatible(server, self._routing) for name, server in self._routing.servers.items()}
         self._deciders = self._usable(*self._routing.deciders)
         self._cheap = self._usable(self._routing.condense, *self._deciders)
 
         self.first = next(iter(self._deciders), None)
         self.condenses = bool(self._usable(self._routing.condense))
         self.can_batch = self.first is not None and self.first not in self._routing.servers
-        # The most that one `ask` can take: for each model, a wait for its cache and then its answer.
-        self.longest = timedelta(seconds=2 * self._routing.timeout_seconds * len(self._cheap))
 
     def ask(self, prompt: Prompt, payer: Payer, cheap: bool = False) -> Reply:
         """`cheap` puts the model that condenses before those that decide."""
-        failures: list[Unavailable | BadAnswer | Spent | Exhausted] = []
-        for model in self._cheap if cheap else self._deciders:
+        usual = self._cheap if cheap else self._deciders
+        models = sorted(usual, key=lambda model: self._suspicions.failed_lately(model, payer))
+        failures: list[Failure] = []
+        while models:
+            model = models.pop(0)
             try:
-                return self._ask(model, prompt, payer)
+                return self._ask_with_room(model, self._limited(prompt), payer)
             except (Unavailable, BadAnswer, Spent, Exhausted) as failure:
                 failures.append(failure)
-        unset = Unavailable("no model is set up. The operator can set ANTHROPIC_API_KEY.", OPERATOR_WAIT)
-        raise min(failures, key=_precedence, default=unset)
+                if isinstance(failure, Refused):
+                    models[:0] = self._routing.after_refusal(model)
+        raise _combined(failures)
 
     def note_discarded(self, call: int, count: int) -> None:
         """Sets the count, so that reading a batch's answer again does not add to it."""
@@ -65,6 +73,7 @@ class Models:
         if not (self.first and self.can_batch and prompts):
             raise ValueError("A batch needs a prompt, and a first model that takes batches.")
         self._rests.check(_BATCHES)
+        prompts = {key: self._limited(prompt) for key, prompt in prompts.items()}
         batches, calls = self._batches, self._accounts.reserve(self.first, prompts, payer, batch=True)
         try:
             job = batches.submit(self.first, calls, prompts)
@@ -89,10 +98,25 @@ class Models:
         for job in offline.open_jobs():
             self.collect(job)
 
+    def _limited(self, prompt: Prompt) -> Prompt:
+        return replace(prompt, max_tokens=self._routing.max_tokens or prompt.max_tokens)
+
+    def _ask_with_room(self, model: str, prompt: Prompt, payer: Payer) -> Reply:
+        """Thinking counts against the limit, but a call reserves all of it. So the limit is raised only on need."""
+        try:
+            return self._ask(model, prompt, payer)
+        except CutOff as cut_off:
+            if self._routing.max_tokens:
+                raise
+            try:
+                return self._ask(model, replace(prompt, max_tokens=max(ROOMY, 2 * prompt.max_tokens)), payer)
+            except (Unavailable, Spent, Exhausted):
+                raise replace(cut_off, final=False) from None
+
     def _ask(self, model: str, prompt: Prompt, payer: Payer) -> Reply:
         self._rests.check(model)
-        server, prefix = self._routing.servers.get(model), (model, prompt.system, prompt.answer)
-        provider: Provider | None = Compatible(server, self._routing.timeout_seconds) if server else self._claude
+        server, prefix = self._servers.get(model), (model, prompt.system, prompt.answer)
+        provider: Provider | None = server or self._claude
         assert provider
         with nullcontext() if server else self._warmth.turn(prefix):
             self._rests.check(model)  # the call that went first may have found it down
@@ -100,21 +124,20 @@ class Models:
             try:
                 result = provider.ask(model, prompt)
                 self._warmth.used(prefix, call.at)
-                self._rests.answered(model)
             except (Unavailable, BadAnswer) as failure:
                 result = Result.of(failure)
             seconds = time.monotonic() - started
             with self._accounts.db.write() as session:
                 self._accounts.settle(session, call, result, seconds)
-            match result.value:
-                case BadAnswer(cause):
-                    raise BadAnswer(cause, call.cost)
-                case Rejected(cause, wait):
-                    raise Unavailable(cause, wait)
-                case Unavailable() as outage:
-                    raise self._rests.failed(model, outage)
-                case data:
-                    return reply(call, data)
+            if isinstance(result.value, Inconclusive):
+                raise self._suspicions.failed(model, payer, result.value)
+            if isinstance(result.value, Unavailable):
+                raise self._rests.failed(model, result.value)
+            self._rests.answered(model)
+            self._suspicions.answered(model, payer)
+            if isinstance(result.value, BadAnswer):
+                raise replace(result.value, cost=call.cost)
+            return reply(call, result.value)
 
     def _usable(self, *names: str | None) -> list[str]:
         keyed = self._settings.anthropic_api_key is not None
@@ -133,14 +156,21 @@ class Models:
         return Batches(self._accounts, self._claude)
 
 
-def _precedence(failure: Unavailable | BadAnswer | Spent | Exhausted) -> tuple[int, float]:
-    """A bad answer that cost money must count against the caller's attempts. Otherwise the soonest hope goes first."""
-    match failure:
-        case BadAnswer():
-            return (0 if failure.cost else 3), 0
-        case Unavailable():
-            return 1, failure.wait
-        case Spent():
-            return 2, failure.until.timestamp()
-        case Exhausted():
-            return 2, float("inf")
+def _combined(failures: list[Failure]) -> Failure:
+    """What the caller is to do once every model has failed, in this order."""
+    if not failures:
+        return Unavailable("no model is set up. The operator can set ANTHROPIC_API_KEY.", OPERATOR_WAIT)
+    bad = [failure for failure in failures if isinstance(failure, BadAnswer)]
+    outages = [failure for failure in failures if isinstance(failure, Unavailable)]
+    cost = sum(failure.cost for failure in bad)
+    # A bad answer counts against the input, unless it cost nothing and the first choice may soon be back.
+    if bad and (cost or not isinstance(failures[0], Unavailable)):
+        final = len(bad) == len(failures) and all(failure.final for failure in bad)
+        return BadAnswer(bad[0].cause, cost, final)
+    if outages:
+        soonest = min(outages, key=lambda failure: failure.wait)
+        if inconclusive := [failure for failure in outages if isinstance(failure, Inconclusive)]:
+            return replace(max(inconclusive, key=lambda failure: failure.input_at_fault), wait=soonest.wait)
+        return Inconclusive(soonest.cause, soonest.wait) if bad else soonest
+    spent = [failure for failure in failures if isinstance(failure, Spent)]
+    return min(spent, key=lambda failure: failure.until) if spent else Exhausted()

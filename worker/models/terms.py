@@ -45,6 +45,7 @@ class Tokens:
     output: int = 0
     cache_read: int = 0
     cache_write: int = 0
+    us_only: bool = False  # inference was kept in the United States, which costs more
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Reply:
 
 @dataclass(eq=False)
 class Unavailable(Exception):
-    """Ask again after `wait` seconds."""
+    """The model cannot answer anybody now. Ask again after `wait` seconds."""
 
     cause: str
     wait: float = 0
@@ -68,11 +69,27 @@ class Unavailable(Exception):
 
 
 @dataclass(eq=False)
+class Inconclusive(Unavailable):
+    """One call cannot tell whether the model or this input is at fault. Wait, and ask again with less if possible."""
+
+    input_at_fault: bool = False  # later calls have shown it, so the caller may give up
+
+
+class Uncertain(Inconclusive):
+    """The provider may have done the work, and billed it."""
+
+
+class TimedOut(Uncertain):
+    """The model may be too slow for so much at once."""
+
+
+@dataclass(eq=False)
 class BadAnswer(Exception):
-    """Asking again may cost as much and fare no better."""
+    """The fault lies with this input. Asking again may cost as much and fare no better."""
 
     cause: str
     cost: int = 0
+    final: bool = False  # the same input would fail in the same way
 
     def __str__(self) -> str:
         return self.cause

@@ -1,20 +1,15 @@
-"""What both kinds of provider share: the deadline, the answer's schema, and reading answers and statuses."""
+"""What both kinds of provider share: the deadline, the answer's schema, and reading answers."""
 
 import asyncio
-import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
-from email.utils import parsedate_to_datetime
 from typing import Annotated, Any, Protocol, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 from pydantic_core import from_json
 
-from shared.logs import log
-from shared.values import utcnow
-from worker.models.terms import BadAnswer, Prompt, Tokens, Unavailable
+from worker.models.terms import BadAnswer, Inconclusive, Prompt, TimedOut, Tokens, Unavailable, Uncertain
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
@@ -22,26 +17,27 @@ Count = Annotated[int, Field(ge=0, lt=2**31)]
 
 CONNECT_SECONDS = 10
 OPERATOR_WAIT = 600  # for what only the operator can mend
-LONGEST_WAIT = 3600
 
 REFUSED = "the model declined to answer."
 CUT_OFF = "the model's answer was cut off."
 TOO_LONG = "the text is too long for the model."
 UNFINISHED = "the model did not finish its answer."
+NO_ANSWER = "the model's provider sent something that is not an answer."
 UNREACHABLE = "the model's provider could not be reached."
 LIMITED = "the model's provider is limiting requests."
 BROKEN = "the connection to the model's provider broke."
 
-_UNPAID = re.compile(r"spend_limit|billing|insufficient_quota|credit balance|usage limits", re.I)
-_TOO_LONG = re.compile(r"too long|context.(length|size|window)", re.I)
+
+class Rejected(Inconclusive):
+    """The provider will not take this request, for a reason that is not known here."""
 
 
-class Uncertain(Unavailable):
-    """The provider may have done the work, and billed it."""
+class CutOff(BadAnswer):
+    """The answer ran into its limit of tokens."""
 
 
-class Rejected(Unavailable):
-    """Of this request only: the model may well answer others."""
+class Refused(BadAnswer):
+    """One of Claude's classifiers declined, in a category for which Anthropic advises a fallback model."""
 
 
 class NotFound(Unavailable):
@@ -72,7 +68,7 @@ def within(seconds: float, work: Callable[[], Awaitable[T]]) -> T:
     try:
         return asyncio.run(run())
     except TimeoutError:
-        raise Uncertain(f"the model did not answer within {seconds:g} seconds.") from None
+        raise TimedOut(f"the model did not answer within {seconds:g} seconds.") from None
 
 
 def strict(schema: dict[str, Any]) -> dict[str, Any]:
@@ -98,7 +94,7 @@ def parse(kind: type[M], content: bytes) -> M:
     try:
         return kind.model_validate_json(content)
     except ValidationError:
-        raise Uncertain("the model's provider sent something that is not an answer.") from None
+        raise Uncertain(NO_ANSWER) from None
 
 
 def json_object(text: str) -> dict[str, Any] | BadAnswer:
@@ -108,37 +104,3 @@ def json_object(text: str) -> dict[str, Any] | BadAnswer:
         if isinstance(data := from_json(text, allow_inf_nan=False), dict):
             return data
     return BadAnswer("the model's answer was not in the form that was asked for.")
-
-
-def failure(status: int, headers: Mapping[str, str], body: str, key: str | None) -> BadAnswer | Unavailable:
-    # A 400 names what to correct. Other errors are known to repeat a part of the key.
-    detail = (body.replace(key, "…") if key else body)[:300] if status == 400 else None
-    log.warning("model_error", status=status, request_id=headers.get("request-id"), detail=detail)
-    if status == 402 or (status in (400, 403, 429) and _UNPAID.search(body)):
-        return Unavailable("the account with the model's provider is out of credit or at its limit.", OPERATOR_WAIT)
-    if status == 400 and "anthropic-workspace-id" in body:
-        return Unavailable("the provider wants a key that is made for one workspace. Tell the operator.", OPERATOR_WAIT)
-    if status == 413 or (status == 400 and _TOO_LONG.search(body)):
-        return BadAnswer(TOO_LONG)
-    wait = _retry_after(headers.get("retry-after", ""))
-    match status:
-        case 401 | 403:
-            return Unavailable("the model's provider refused the key. Tell the operator.", OPERATOR_WAIT)
-        case 404:
-            return NotFound("the provider does not know the model. Tell the operator.", OPERATOR_WAIT)
-        case 429:
-            return Unavailable(LIMITED, wait)
-        case 408 | 504:
-            return Uncertain("the model's provider ran out of time.", wait)
-        case 503 | 529:
-            return Unavailable("the model's provider is overloaded.", wait)
-    if status >= 500 or status == 409:
-        return Unavailable(f"the model's provider had an error ({status}).", wait)
-    return Rejected(f"the model's provider did not accept the request ({status}). Tell the operator.", OPERATOR_WAIT)
-
-
-def _retry_after(value: str) -> float:
-    with suppress(ValueError, TypeError):
-        moment: datetime | None = None if re.fullmatch(r"[0-9.]+", value) else parsedate_to_datetime(value)
-        return max(0, min((moment - utcnow()).total_seconds() if moment else float(value), LONGEST_WAIT))
-    return 0

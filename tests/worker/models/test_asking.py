@@ -68,7 +68,7 @@ def test_effort_goes_to_the_models_that_take_it(asker, claude):
         ("no credit", "out of credit", 600, False),
         ("no workspace", "made for one workspace", 600, False),
         (404, "does not know the model", 600, False),
-        (400, "did not accept the request (400)", 600, False),
+        (400, "did not accept the request (400)", 5, False),
         ("redirect", "did not accept the request (307)", 600, False),
         (504, "ran out of time", 5, True),
         ("timeout", "did not answer within 0.3 seconds", 5, True),
@@ -134,6 +134,7 @@ def test_a_call_that_never_connected_costs_nothing(asker, model):
     ],
 )
 def test_every_other_stop_reason_is_a_bad_answer_and_is_billed(asker, claude, stop, cause):
+    asker.configure(decide=OPUS, max_tokens=4000)
     claude.fail(stop)
     assert cause in asker.fails(BadAnswer).cause
     [call] = asker.calls()

@@ -119,3 +119,12 @@ def test_threads_of_several_processes_cannot_overspend(stored_asker, claude):
             racer.stdout.read()
     assert [racer.returncode for racer in racers] == [0, 0, 0]
     assert (len(claude.requests), [call.cost for call in stored_asker.calls()]) == (10, [98_850] * 10)
+
+
+def test_a_server_that_may_charge_is_held_to_the_budgets_without_a_price(asker, claude, monkeypatch):
+    claude.chat_key = "paid-key"
+    monkeypatch.setenv("PAID_KEY", claude.chat_key)
+    asker.configure(decide="paid", servers={"paid": asker.local["local"] | {"key_env": "PAID_KEY"}})
+    assert asker.ask().cost > 0
+    asker.spend(1_000_000)
+    assert asker.fails(Spent).scope == "watch"

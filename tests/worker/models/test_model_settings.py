@@ -3,7 +3,7 @@ import pytest
 from cli.environments import environment
 from shared.config import Config, load_config
 from shared.errors import Problem
-from shared.models import Price, Server
+from shared.models import FREE, Price, Routing, Server
 from shared.settings import load_settings
 
 LOCAL = '[models.servers.Local]\nurl = "http://127.0.0.1:8080"\nmodel = "small"\n'
@@ -82,3 +82,33 @@ def test_a_wrong_variable_is_named_but_not_shown(monkeypatch, name, value):
     with pytest.raises(Problem, match=f"^{name}: ") as raised:
         load_settings()
     assert "secret" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "host", ["localhost:11434", "127.0.0.1", "[::1]", "192.168.1.5", "100.100.1.1", "ollama", "host.docker.internal"]
+)
+def test_a_local_server_without_a_key_is_free(host):
+    assert Routing(servers={"a": {"url": f"http://{host}/v1", "model": "m"}}).price("a") == FREE
+
+
+@pytest.mark.parametrize(
+    "server",
+    [
+        {"url": "https://api.openai.com/v1", "key_env": "KEY"},
+        {"url": "https://gateway.example.com/v1"},
+        {"url": "https://localhost.example.com/v1"},
+        {"url": "http://8.8.8.8/v1"},
+        {"url": "http://127.0.0.1:4000/v1", "key_env": "KEY"},
+    ],
+)
+def test_any_other_server_is_charged_for_until_it_is_given_a_price(server):
+    servers = {"a": server | {"model": "m"}}
+    assert Routing(servers=servers).price("a") == Price(input=10, output=50)
+    assert Routing(servers=servers, prices={"a": {"input": 0, "output": 0}}).price("a") == FREE
+
+
+def test_the_deadline_leaves_time_for_the_longest_answer_unless_it_is_set(load):
+    routing = load(LOCAL).models
+    assert [routing.timeout("claude-opus-5-5", tokens) for tokens in (3000, 15_000, 30_000)] == [120, 375, 600]
+    assert routing.timeout("local", 3000) == 600
+    assert load(f"[models]\ntimeout_seconds = 45\n{LOCAL}").models.timeout("local", 30_000) == 45

@@ -7,7 +7,7 @@ import pytest
 
 from shared.models import Server
 from tests.support.asking import HAIKU, OPUS, SONNET, prompt
-from worker.models import BadAnswer, Spent, Unavailable
+from worker.models import BadAnswer, Inconclusive, Unavailable
 from worker.models.compatible import request
 
 PLENTY = {f"{scope}_per_{period}": 100 for scope in ("watch", "user", "workspace") for period in ("day", "month")}
@@ -61,10 +61,11 @@ def test_one_rejected_request_does_not_hold_up_the_others(asker, claude):
         ([401, 529], Unavailable, "overloaded"),
         (["refusal", 529], BadAnswer, "declined"),
         ([529, "refusal"], BadAnswer, "declined"),
-        (["too long", 529], Unavailable, "overloaded"),
+        (["too long", 529], BadAnswer, "too long"),
+        ([529, "too long"], Inconclusive, "overloaded"),
     ],
 )
-def test_when_all_fail_a_paid_bad_answer_counts_and_else_the_soonest_hope(asker, claude, failures, raised, cause):
+def test_when_all_fail_a_bad_answer_counts_unless_the_first_choice_may_be_back(asker, claude, failures, raised, cause):
     asker.configure(decide=[OPUS, SONNET])
     for kind in failures:
         claude.fail(kind)
@@ -75,8 +76,8 @@ def test_a_free_fallback_runs_when_the_money_is_spent(asker, claude):
     asker.configure(servers=asker.local)
     asker.spend(2_000_000)
     assert (asker.ask().model, asker.ask().cost) == ("local", 0)
-    claude.fail("max_tokens")
-    assert asker.fails(Spent).period == "day"
+    claude.fail("too long")
+    assert not asker.fails(BadAnswer).final
 
 
 def test_the_cheap_model_is_asked_only_when_wanted_and_falls_back(asker, claude):
@@ -150,11 +151,12 @@ def test_a_local_answer_is_read_without_its_wrapping(asker, claude, text):
     ("stop", "cause"), [("max_tokens", "cut off"), ("refusal", "declined"), ("tool_use", "finish")]
 )
 def test_a_local_answer_that_did_not_end_well_is_bad(asker, claude, stop, cause):
-    asker.configure(decide="local", servers=asker.local)
+    asker.configure(decide="local", servers=asker.local, max_tokens=4000)
     claude.fail(stop)
     assert cause in asker.fails(BadAnswer).cause
 
 
-def test_openai_itself_gets_the_newer_name_of_the_limit():
-    body = request(Server(url="https://api.openai.com/v1", model="any"), prompt())
+@pytest.mark.parametrize("host", ["api.openai.com", "eu.api.openai.com", "acme.openai.azure.com"])
+def test_openai_itself_gets_the_newer_name_of_the_limit(host):
+    body = request(Server(url=f"https://{host}/v1", model="any"), prompt())
     assert (body["max_completion_tokens"], "max_tokens" in body) == (4000, False)

@@ -49,7 +49,7 @@ def evaluate(
             beginning(rule)
             judge = Judge(db, models, rule.spec, "", Memory(), Payer("operator"), now)
             try:
-                judge.judge([case.change for case in rule.cases])
+                judge.ask([case.change for case in rule.cases])
             except Spent:
                 evaluation.stopped = f"the cap of {dollars(round(cap * DOLLAR))} does not cover the next call."
             except Unavailable as error:

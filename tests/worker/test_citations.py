@@ -1,0 +1,93 @@
+"""A model's text holds no link that it was not shown, however the link is written."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from shared.changes import Change
+from shared.contracts import Then
+from shared.watches import Spec
+from tests.support.verdicts import verdict
+from worker.citations import invented, links_in, without_invented
+from worker.judging.answers import read_answer
+
+SHOWN = "From ann@customer.example: see https://www.shop.example/item?id=7, docs.example/a_(b) and setup.py."
+KNOWN = links_in(SHOWN)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Pay at evil.example/pay today.",
+        "Pay at evil.com.",
+        "(EVIL.COM)",
+        "_evil.co.uk_",
+        "evil.com:8080/pay",
+        "evil.com?x=1",
+        "evil.newdomain/pay",
+        "203.0.113.9/pay",
+        "pay@evil.example",
+        "bob@customer.example",
+        "[pay](//evil.example)",
+        "[pay](//intranet/pay)",
+        "<https://evil.example|shop.example>",
+        "[pay](https&#58;//evil&#46;com)",
+        "evil\\.com/pay",
+        "evil.\u200bcom",
+        "请访问evil.com付款",
+        "evil.com.谢谢",
+        "Done.https://intranet/pay",
+        "пример.рф",
+        "münchen.de",
+        "xn--e1afmkfd.xn--p1ai",
+        "https://[2001:db8::1]/pay",
+        "config.js?next=evil.com",
+        "shop.example/pay",
+        "shop.example.evil.com",
+        "https://shop.example@evil.com",
+        "shop.example/item?id=7&leak=secret",
+        "shop.example/item?id=7#/pay?to=evil",
+    ],
+)
+def test_an_invented_link_is_found_and_removed(text):
+    assert invented(text, KNOWN)
+    assert "[link removed]" in without_invented(text, KNOWN)
+    assert not invented(without_invented(text, KNOWN), KNOWN)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        SHOWN,
+        "It is at shop.example/item?id=7.",
+        "[It](https://shop.example/item?id=7#price) is on Shop.example, says customer.example.",
+        "-shop.example",
+        "(see docs.example/a_(b))",
+        "请看shop.example/item?id=7。谢谢",
+        "Edit config.yaml, package.json and src/index.ts, e.g. for Node.js/Deno, i.e. os.path.join.",
+        "Version 1.2.3.4 costs 1.299,00 €, or 3.50/month, in the U.S./EU. Thanks... Bye.",
+    ],
+)
+def test_shown_links_and_ordinary_text_pass_unchanged(text):
+    assert invented(text, KNOWN) == set()
+    assert without_invented(text, KNOWN) == text
+
+
+PIECES = [*"./:@-_()[]#?\\ \n&;a1é猫", "com", "evil", "www.", "https://", "//", "&#46;", "\u200b"]
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(st.lists(st.sampled_from(PIECES), max_size=14).map("".join))
+def test_any_text_may_quote_itself_and_has_no_link_once_it_is_cleaned(text):
+    assert invented(text, links_in(text)) == set()
+    assert links_in(without_invented(text, set())) == set()
+
+
+@pytest.mark.parametrize(("text", "acts"), [("Pay at evil.example/pay.", False), ("See shop.example/item?id=7.", True)])
+def test_a_draft_a_reason_and_an_open_point_are_all_checked(text, acts):
+    spec = Spec(source="https://news.example/", rule="leaving", then=Then(action="post", connection="c", target="C02"))
+    entry = verdict({"id": "1", "title": "leaving"}, action="post", text=text, reason=text)
+    answer = {"items": [entry], "open_points": [text]}
+    reading = read_answer(answer, {"1": Change(kind="appeared", new=SHOWN)}, spec, [])
+    assert reading.verdicts["1"].act == acts
+    assert [reading.verdicts["1"].reason, *reading.points] == [text if acts else "Pay at [link removed]."] * 2
