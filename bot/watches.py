@@ -1,7 +1,7 @@
 """The bot's writes to a watch's row. Those that steer void the lease of a check under way. Each can be repeated."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
@@ -22,6 +22,7 @@ LIVING = ("active", "paused")
 ENDED_FIRST = "the watch ended first"
 MOVED_FIRST = "the watch moved to another channel first"
 MOST_IN_ALERT = 200
+MOVE_TAKES = timedelta(minutes=1)  # at most, from asking the gate to editing the row
 GIVEN = "given:"  # how the key of a summary begins whose watches are not new, but have a new owner
 
 
@@ -74,9 +75,18 @@ def edit(db: Database, mandate: Mandate, now: datetime, confirm: bool = True, hi
         return watch.state == "active"
 
 
-def keep_messages_in_channel(db: Database, mandate: Mandate) -> None:
-    """Have the watch's undelivered messages posted under these terms, whatever the gate is told next."""
+def prepare_move(db: Database, mandate: Mandate, now: datetime) -> None:
+    """Have the watch's undelivered messages posted under these terms, whatever the gate is told next.
+
+    It is neither checked nor judged until the edit arrives, or what it found meanwhile would count as the new channel's.
+    """
     with db.write() as session:
+        watch = session.get(Watch, mandate.id, with_for_update=True)
+        if watch and watch.state == "active":
+            later = now + MOVE_TAKES
+            watch.due_at = later if watch.lease else max(later, watch.due_at or later)
+            watch.judge_at = watch.judge_at and max(later, watch.judge_at)
+            watch.lease = watch.judge_lease = None
         _pin_messages(session, mandate.id, mandate.version)
 
 

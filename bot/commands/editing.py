@@ -10,7 +10,7 @@ from bot.commands.telling import tell_owners
 from bot.digests.batches import batches
 from bot.drawing.blocks import Drawn, Part, body, drawn, footnote, line, prose, say, user, verbatim
 from bot.drawing.watches import titles
-from bot.revisions import first_visible
+from bot.revisions import first_visible, same_source
 from bot.sentences.parser import parse_edit
 from bot.sentences.tokens import Token, tokenize
 from bot.sentences.writer import write_shown
@@ -21,7 +21,10 @@ from shared.outbox import MOST_SUMMED_UP, Steering
 from shared.values import digest_of
 from shared.watches import Spec
 
-_HISTORY_STAYS = " is not checked again. What was found before this move stays with the old channel."
+_HISTORY_STAYS = (
+    " is not checked again. What was found before this move stays with the old channel, "
+    "and any exact ignore rules for that source are removed."
+)
 
 
 def edit(context: Context) -> Drawn:
@@ -82,7 +85,8 @@ def _renew(
         for old, owner, spec, channel in changes:
             versions = [revision.mandate for revision in gate.revisions(old.id)]
             if _hides_history([*versions, old.model_copy(update={"channel": channel, "spec": spec})]):
-                watches.keep_messages_in_channel(db, old)
+                watches.prepare_move(db, old, context.now)
+                spec = _without_earlier_rules(spec, versions)
             try:
                 new = authorise(context, old.id, owner, channel, spec, old)
             except Problem as problem:
@@ -107,6 +111,12 @@ def _renew(
 def _hides_history(versions: list[Mandate]) -> bool:
     """Whether the last of these versions is a move after which the earlier history is hidden."""
     return len(versions) > 1 and first_visible(versions) == len(versions) - 1
+
+
+def _without_earlier_rules(spec: Spec, versions: list[Mandate]) -> Spec:
+    """An exact rule quotes a line of the source that it was made for, and a confirmation shows the rules."""
+    earlier = {exact(rule) for one in versions if not same_source(one.spec, spec) for rule in one.spec.ignore}
+    return spec.model_copy(update={"ignore": tuple(rule for rule in spec.ignore if rule not in earlier)})
 
 
 def _tell_old_owners(context: Context, replaced: list[Mandate], renewed: list[Mandate]) -> None:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from bot import watches
 from shared.memory import revise, with_example
 from tests.support.team import shown
 
@@ -23,7 +24,7 @@ def test_the_old_sources_findings_stay_in_the_old_channel(office, steps, paused)
     office.watch("", "C02", price=f"{SECRET} first")
     office.change(f"{SECRET} held")
     office.found(1, f"{SECRET} waiting", fate="waiting")
-    office.ask("edit 1 then call shop")
+    office.ask(f'edit 1 then call shop ignore exactly "{SECRET} views: *"')
     office.desk.propose(office.services.gate.mandate(1), SECRET)
     with office.db.write() as session:
         revise(session, 1, lambda memory: with_example(memory, SECRET, useful=True))
@@ -56,3 +57,20 @@ def test_a_move_with_the_same_source_keeps_the_history(office):
     office.wait(minutes=1)
     office.ask("edit 1 in <#C01>")
     assert "120 → 95" in office.ask("why 1")
+
+
+def test_no_check_of_the_old_source_falls_between_the_gates_record_of_the_move_and_the_edit(office, monkeypatch):
+    office.watch("", "C02")
+    office.rounds.site.price("/item", SECRET)
+    office.rounds.site.price("/public", 10)
+    office.wait(hours=2)
+    edit, messages = watches.edit, []
+
+    def check_first(*arguments):
+        messages.extend(office.run())
+        return edit(*arguments)
+
+    monkeypatch.setattr(watches, "edit", check_first)
+    office.ask(f"edit 1 {office.rounds.site.url('/public')} in <#C01>")
+    public = everything_for(office, "C01", messages + office.run())
+    assert (SECRET in public, "Now watching" in public) == (False, True)
