@@ -25,4 +25,4 @@ def export(only_sentences: bool) -> None:
 def _line(mandate: Mandate, row: Watch | None) -> str:
     if row and row.state == "paused":
         return as_line(mandate, paused=True, snoozed_until=row.next_check_at)
-    return as_line(mandate, paused=False, snoozed_until=None)
+    return as_line(mandate, paused=False)

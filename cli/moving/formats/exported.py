@@ -29,7 +29,7 @@ class _Line(_Versioned, extra="forbid"):
     snoozed_until: AwareDatetime | None = None
 
 
-def as_line(mandate: Mandate, paused: bool, snoozed_until: datetime | None) -> str:
+def as_line(mandate: Mandate, paused: bool, snoozed_until: datetime | None = None) -> str:
     line = _Line(
         owner=mandate.owner,
         channel=mandate.channel,
