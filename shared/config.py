@@ -37,12 +37,17 @@ class Retention(Value):
     tasks_days: Days = 90
 
 
+class BrowserSettings(Value):
+    sandbox: bool = True
+
+
 class Config(Value):
     connections: dict[Name, Connection] = {}
     policy: Policy = Policy()
     models: Routing = Routing()
     budgets: Budgets = Budgets()
     retention: Retention = Retention()
+    browser: BrowserSettings = BrowserSettings()
 
     @field_validator("connections")
     @classmethod
@@ -55,7 +60,7 @@ class Config(Value):
     @cached_property
     def version(self) -> str:
         """Of what bears on approvals."""
-        return digest_of(self.model_dump(mode="json", exclude={"models", "budgets", "retention"}))[:16]
+        return digest_of(self.model_dump(mode="json", exclude={"models", "budgets", "retention", "browser"}))[:16]
 
     @property
     def hook_variables(self) -> set[str]:
@@ -86,7 +91,8 @@ def _fault(fault: Any) -> str:
     place = ".".join(path)
     match fault["type"]:
         case "extra_forbidden":
-            models: tuple[type[Value], ...] = (Config, Policy, Routing, Price, Server, Budgets, Retention, *KINDS)
+            sections = Policy, Routing, Price, Server, Budgets, Retention, BrowserSettings
+            models: tuple[type[Value], ...] = (Config, *sections, *KINDS)
             known = {field.alias or name for model in models for name, field in model.model_fields.items()}
             return f"{place} is not a setting.{did_you_mean(path[-1], known - {path[-1]})}"
         case "missing":

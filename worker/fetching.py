@@ -27,8 +27,8 @@ Started = dict[tuple[Request, bool], Future[Document]]
 
 class Fetcher:
     def __init__(self, db: Database, guard: Guard, config: Config, gate: GateClient | None = None) -> None:
-        self._db, self._config, self._web, self._browser = db, config, WebClient(guard), Browser(guard)
-        self._gate = gate
+        self._db, self._config, self._gate = db, config, gate
+        self._web, self._browser = WebClient(guard), Browser(guard, sandbox=config.browser.sandbox)
         self._pollers: dict[str, Poller] = {}
         self._lock = threading.Lock()
 

@@ -1,5 +1,6 @@
 """`in browser`, in real Chromium. 127.0.0.1 is allowed; the forbidden servers are started here, on 127.0.0.2."""
 
+import os
 import re
 import socket
 import subprocess
@@ -8,10 +9,13 @@ import threading
 from concurrent.futures import wait
 from contextlib import closing, suppress
 from ipaddress import ip_network
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import psutil
 import pytest
 
+from tests.support.rounds import Rounds
 from tests.support.servers import free_port, program
 from tests.support.site import Site
 from tests.support.waiting import eventually
@@ -200,11 +204,54 @@ def test_at_most_two_pages_are_open(browser, site):
     assert [answer.result().status for answer in answers] == [204] * 3
 
 
-def test_it_outlives_stuck_pages_and_a_crash_and_stops_when_idle(site, monkeypatch, tmp_path):
+@pytest.fixture
+def wrap_chromium(monkeypatch):
+    """Runs a shell command before Chromium, in a folder that the user "nobody" can use too."""
+
+    def wrap(command):
+        (folder / "chromium").write_text(f'#!/bin/sh\n{command}\nexec {program("chromium")} "$@"')
+        (folder / "chromium").chmod(0o755)
+        monkeypatch.setenv("PATH", str(folder), prepend=":")
+        return folder
+
+    with TemporaryDirectory(dir="/tmp") as name:
+        folder = Path(name)
+        folder.chmod(0o777)
+        yield wrap
+
+
+def test_pages_are_rendered_in_the_sandbox_and_never_as_root(site, monkeypatch, tmp_path):
+    monkeypatch.setenv("TMPDIR", str(tmp_path) if os.geteuid() == 0 else "/tmp")  # closed to other users
+    others = set(psutil.Process().children())
+    with closing(Browser(GUARD)) as browser:
+        browser.get(Request(site.hang("/hang")))
+        eventually(lambda: site.requests)
+        [driver] = set(psutil.Process().children()) - others
+        [main] = driver.children()
+        processes = {one: " ".join(one.cmdline()) for one in main.children(recursive=True)}
+        renderers = [one for one, command in processes.items() if "--type=renderer" in command]
+        assert renderers
+        assert all(0 not in (*one.uids(), *one.gids()) for one in (main, *renderers))
+        assert not any("--no-sandbox" in command for command in processes.values())
+        network = Path("/proc/self/net/dev").stat().st_ino  # each network namespace has a file of its own
+        assert all(Path(f"/proc/{one.pid}/net/dev").stat().st_ino != network for one in renderers)
+        [profile] = re.findall(r"--user-data-dir=(\S+)", " ".join(main.cmdline()))
+    assert not Path(profile).exists()
+
+
+def test_a_system_without_a_sandbox_is_refused_unless_the_operator_turns_it_off(site, wrap_chromium, tmp_path):
+    wrap_chromium('case "$*" in *--no-sandbox*) ;; *) echo "No usable sandbox!" >&2; exit 1 ;; esac')
+    site.serve("/page", "<p>Hello</p>")
+    with closing(Rounds(f"sqlite:///{tmp_path}/default.db", site)) as rounds:
+        assert "needs Chromium's sandbox" in rounds.watch("in browser")[0].reason
+    assert site.requests == []
+    with closing(Rounds(f"sqlite:///{tmp_path}/off.db", site, browser={"sandbox": False})) as rounds:
+        assert rounds.watch("in browser")[0].reading == "Hello"
+
+
+def test_it_outlives_stuck_pages_and_a_crash_and_stops_when_idle(site, monkeypatch, tmp_path, wrap_chromium):
     # Chromium writes over the environment that /proc shows, so a wrapper notes it.
-    (tmp_path / "chromium").write_text(f'#!/bin/sh\nenv > {tmp_path}/environment\nexec {program("chromium")} "$@"')
-    (tmp_path / "chromium").chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    environment = wrap_chromium('env > "${0%/*}/environment"') / "environment"
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("SHOP_TOKEN", "secret")
     monkeypatch.setenv("PW_PORTAL", "secret")  # named like those that Playwright adds
@@ -222,8 +269,8 @@ def test_it_outlives_stuck_pages_and_a_crash_and_stops_when_idle(site, monkeypat
             stuck.result()
         hanging = browser.get(Request(site.hang("/hang")))
         eventually(lambda: any(seen.path == "/hang" for seen in site.requests))
-        assert "HOME=" in (tmp_path / "environment").read_text()
-        assert "SHOP_TOKEN" not in (tmp_path / "environment").read_text()
+        assert "HOME=" in environment.read_text()
+        assert "SHOP_TOKEN" not in environment.read_text()
         [driver] = set(psutil.Process().children()) - others
         assert driver.environ()["HOME"] == str(tmp_path)
         assert [name for name in driver.environ() if not re.fullmatch("PATH|HOME|TMPDIR|LANG|TZ|PW_.*", name)] == []

@@ -22,8 +22,8 @@ IDLE = 90.0  # seconds; longer than the shortest interval, so that such a watch 
 
 
 class Browser:
-    def __init__(self, guard: Guard, deadline: float = DEADLINE, idle: float = IDLE) -> None:
-        self._guard, self._deadline, self._idle = guard, deadline, idle
+    def __init__(self, guard: Guard, deadline: float = DEADLINE, idle: float = IDLE, sandbox: bool = True) -> None:
+        self._guard, self._deadline, self._idle, self._sandbox = guard, deadline, idle, sandbox
         self._turns, self._switching = asyncio.Semaphore(MOST_PAGES), asyncio.Lock()
         self._running: Chromium | None = None
         self._stack = AsyncExitStack()
@@ -75,7 +75,7 @@ class Browser:
         async with self._switching:
             if not (self._running and self._running.is_connected()):
                 await self._shut()
-                self._running = await self._stack.enter_async_context(chromium())
+                self._running = await self._stack.enter_async_context(chromium(self._sandbox))
             return self._running
 
     async def _rest(self) -> None:

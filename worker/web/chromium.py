@@ -1,10 +1,11 @@
-"""Starting the system's Chromium so that it reaches nothing by itself."""
+"""Starting the system's Chromium in its sandbox and never as root, so that it reaches nothing by itself."""
 
 import asyncio
 import os
 import shutil
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from shared.logs import log
@@ -17,6 +18,11 @@ if TYPE_CHECKING:
 _PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 _INHERITED = ("PATH", "HOME", "TMPDIR", "LANG", "TZ")
 _NO_SANDBOX = ("sandboxing failed", "no usable sandbox", "suid sandbox", "failed to move to new namespace")
+_NEEDS_SANDBOX = (
+    "“in browser” needs Chromium's sandbox, which this system does not allow. The operator can allow user namespaces,"
+    " or set sandbox = false under [browser] in watchgate.toml."
+)
+_AS_NOBODY = Path(__file__).with_name("as_nobody.sh")
 _FLAGS = (
     "--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1",  # only the proxy looks names up
     "--webrtc-ip-handling-policy=disable_non_proxied_udp",
@@ -44,10 +50,10 @@ def through(proxy: Proxy) -> "ProxySettings":
 
 
 @asynccontextmanager
-async def chromium() -> AsyncIterator["Browser"]:
+async def chromium(sandbox: bool = True) -> AsyncIterator["Browser"]:
     """Playwright's driver ends when this process does, and Chromium when the driver does: each reads a pipe."""
     try:
-        from playwright.async_api import Error, async_playwright
+        from playwright.async_api import async_playwright
     except ImportError:
         cause = "“in browser” needs Playwright. The operator can add it by installing watchgate[browser]."
         raise Unreadable(cause, hopeless=True) from None
@@ -58,11 +64,7 @@ async def chromium() -> AsyncIterator["Browser"]:
     async with AsyncExitStack() as stack:
         dead_end = await stack.enter_async_context(Proxy(None))
         playwright = await stack.enter_async_context(async_playwright())
-        try:
-            browser = await _launch(playwright.chromium, program, dead_end, sandbox=os.geteuid() != 0)
-        except Error as error:
-            log.error("could not start Chromium", cause=error.message[:2000])
-            raise Unreadable("the browser could not be started; the log has the details.") from None
+        browser = await _launch(playwright.chromium, program, dead_end, sandbox)
         try:
             yield browser
         finally:
@@ -75,19 +77,26 @@ async def _launch(launcher: "BrowserType", program: str, dead_end: Proxy, sandbo
 
     try:
         return await launcher.launch(
-            executable_path=program,
+            executable_path=_AS_NOBODY if _is_root() else program,
             args=_FLAGS,
-            env={**_inherited()},
+            env={**_inherited(), "WATCHGATE_CHROMIUM": str(Path(program).absolute())},
             proxy=through(dead_end),
             chromium_sandbox=sandbox,
             timeout=20_000,
         )
     except Error as error:
-        if not sandbox or not any(sign in error.message.lower() for sign in _NO_SANDBOX):
-            raise
-    log.warning("Chromium runs without its sandbox, which this system does not allow")
-    return await _launch(launcher, program, dead_end, sandbox=False)
+        log.error("could not start Chromium", cause=error.message[:2000])
+        if sandbox and any(sign in error.message.lower() for sign in _NO_SANDBOX):
+            raise Unreadable(_NEEDS_SANDBOX, hopeless=True) from None
+        raise Unreadable("the browser could not be started; the log has the details.") from None
+
+
+def _is_root() -> bool:
+    return os.geteuid() == 0
 
 
 def _inherited() -> dict[str, str]:
-    return {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    if _is_root():
+        inherited.pop("TMPDIR", None)  # the profile is made there, and root's may be closed to other users
+    return inherited
