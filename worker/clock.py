@@ -109,6 +109,7 @@ def _bring_back(watch: Watch, now: datetime) -> None:
         flapping = cursor.flapping and cursor.flapping.model_copy(update={"last": min(cursor.flapping.last, now)})
         flips = [(states, at) for states, at in cursor.flips if at <= now]
         cursor = cursor.but(since=cursor.since and min(cursor.since, now), flapping=flapping, flips=flips)
+        cursor = cursor.but(fetched_at=cursor.fetched_at and min(cursor.fetched_at, now))
         watch.cursor = cursor.model_dump_json(exclude_defaults=True)
 
 
