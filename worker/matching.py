@@ -15,6 +15,8 @@ _LETTER = f"(?:[^\\W_{_UNSPACED}]|[{_MARKS}])"
 
 
 def folded(text: str) -> str:
+    if text.isascii():
+        return " ".join(text.lower().split())
     return " ".join(normalized("NFKC", text.translate(_PLAIN)).casefold().replace("i\u0307", "i").split())
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import Any
 
 from shared.changes import Change
@@ -11,6 +11,8 @@ from shared.watches import Spec
 from worker.matching import rule_for_line
 from worker.sources.base import Comparison, Item, Reading, Source
 from worker.sources.diff import changed_lines, ignored_lines, with_noise
+from worker.sources.long_texts import MANY_LINES, came_and_went, differing
+from worker.sources.merging import Collector
 from worker.sources.relative_times import without_relative_times
 from worker.unicode import normalized
 
@@ -85,27 +87,59 @@ class Lines(Source):
 
 
 def _compared(seen: list[Item], reading: Reading, spec: Spec) -> Comparison:
-    new = stored_lines(reading.items, "text")
-    old = _respaced(stored_lines(seen, "text"), new)
-    ignored = ignored_lines(old, new, spec.ignore)
-    if not spec.new_only:
-        return Comparison(changed_lines(old, new, spec.ignore), reading.items, ignored=ignored)
-    went = _only_in(old, new, spec)
-    gone = {*stored_lines(seen, "gone"), *went}
-    fresh = [line for mark, line in _only_in(new, old, spec).items() if mark not in gone]
-    if any(without_relative_times(line) != line for line in fresh):
-        known = set(map(without_relative_times, old))
-        fresh = [line for line in fresh if without_relative_times(line) not in known]
-    changes = with_noise([Change(kind="appeared", new=line) for line in fresh], new)
-    keep = [*reading.items, remembered(seen, went)] if gone else reading.items
-    return Comparison(changes, keep, ignored=[change for change in ignored if change.new])
+    old, new = stored_lines(seen, "text"), stored_lines(reading.items, "text")
+    if spec.new_only:
+        return _first_seen(old, new, seen, reading, spec)
+    if len(old) + len(new) > MANY_LINES:
+        old, new = differing(old, new)
+    if len(old) + len(new) > MANY_LINES:
+        return _compared_coarsely(old, new, reading, spec)
+    old = _respaced(old, new)
+    return Comparison(changed_lines(old, new, spec.ignore), reading.items, ignored=ignored_lines(old, new, spec.ignore))
+
+
+def _compared_coarsely(old: list[str], new: list[str], reading: Reading, spec: Spec) -> Comparison:
+    ignored = _some_ignored(old, new, spec)
+    if spec.ignore:
+        old, new = ([line for line in lines if not rule_for_line(line, spec.ignore)] for lines in (old, new))
+    return Comparison(came_and_went(old, new, _steady), reading.items, ignored=ignored)
+
+
+def _first_seen(old: list[str], new: list[str], seen: list[Item], reading: Reading, spec: Spec) -> Comparison:
+    went, came = _only_in(old, new), _only_in(new, old)
+    went = _respaced(went, came)
+    went, came = _only_in(went, came), _only_in(came, went)
+    ignored = [change for change in _some_ignored(went, came, spec) if change.new]
+    if spec.ignore:
+        went, came = ([line for line in lines if not rule_for_line(line, spec.ignore)] for lines in (went, came))
+    gone, known, found = set(stored_lines(seen, "gone")), set(map(without_relative_times, old)), Collector()
+    for line in came:
+        if (steady := without_relative_times(line)) not in known and not (gone and mark_of(line) in gone):
+            known.add(steady)
+            found.add("appeared", "", "", line)
+    memory = [remembered(seen, map(mark_of, went[-MOST_REMEMBERED:]))] if gone or went else []
+    return Comparison(with_noise(found.changes(), new), [*reading.items, *memory], ignored=ignored)
+
+
+def _some_ignored(old: list[str], new: list[str], spec: Spec) -> list[Change]:
+    """Examples of what the rules hid, from the first lines that differ."""
+    return ignored_lines(old[: MANY_LINES // 2], new[: MANY_LINES // 2], spec.ignore)
+
+
+def _steady(line: str) -> str:
+    return _unspaced(without_relative_times(line))
+
+
+def _unspaced(line: str) -> str:
+    """Minifying a page takes the spaces from between its inline elements. Only those between digits are meaning."""
+    return _GAPS.sub("", line) if " " in line else line
 
 
 def _respaced(old: list[str], new: list[str]) -> list[str]:
-    """Minifying a page takes the spaces from between its inline elements. Only those between digits are meaning."""
-    before, after = set(old), set(new)
-    came = {_GAPS.sub("", line): line for line in new if line not in before}
-    return [line if line in after else came.get(_GAPS.sub("", line), line) for line in old]
+    """The old lines, spaced as the new ones are."""
+    came = {_unspaced(line): line for line in _only_in(new, old)}
+    after = set(new)
+    return [line if line in after else came.get(_unspaced(line), line) for line in old]
 
 
 def stored_lines(items: list[Item], id_: str) -> list[str]:
@@ -126,8 +160,5 @@ def remembered(seen: list[Item], gone: Iterable[str]) -> Item:
     return Item(id="gone", text="\n".join(marks[-MOST_REMEMBERED:]))
 
 
-def _only_in(these: list[str], those: list[str], spec: Spec) -> dict[str, str]:
-    """The lines that only the first list has, each under the mark by which it is remembered."""
-    others = set(those)
-    lines = (line for line in these if line not in others and not rule_for_line(line, spec.ignore))
-    return {mark_of(line): line for line in lines}
+def _only_in(these: list[str], those: list[str]) -> list[str]:
+    return list(filterfalse(set(those).__contains__, these))

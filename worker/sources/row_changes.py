@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator
+from functools import lru_cache
 
 from shared.changes import Change
 from shared.text import shorten
@@ -26,7 +27,7 @@ def key_of(columns: list[str], old: list[Row], new: list[Row]) -> list[str]:
 
 
 def changed_rows(old: list[Row], new: list[Row], key: list[str], chosen: list[str]) -> Iterator[Change]:
-    old, new = _unlike(old, new, lambda row: frozenset(row.items()))
+    old, new = _unlike(old, new, lambda row: hash(frozenset(row.items())))
     old, new = _unlike(old, new, _steady)
     waiting: dict[Hashable, deque[Row]] = defaultdict(deque)
     for row in old:
@@ -45,9 +46,9 @@ def changed_rows(old: list[Row], new: list[Row], key: list[str], chosen: list[st
 
 
 def _edit(old: Row, new: Row, key: list[str]) -> Change:
-    names = [name for name in new | old if _steady(only(old, [name])) != _steady(only(new, [name]))]
+    names = [name for name in new | old if _steady_cell(old.get(name, "")) != _steady_cell(new.get(name, ""))]
     parts = [(name, part) for name in names for part in excerpts(old.get(name, "(empty)"), new.get(name, "(empty)"))]
-    before, after = (", ".join(f"{name}: {part[side]}" for name, part in parts) for side in (0, 1))
+    before, after = (", ".join([f"{name}: {part[side]}" for name, part in parts]) for side in (0, 1))
     noise = f"{names[0]}: *" if key and len(names) == 1 else ""
     return Change(kind="edited", title=shorten(shown(only(new, key)), 200), old=before, new=after, noise=noise)
 
@@ -63,14 +64,15 @@ def first_seen(old: list[Row], new: list[Row], key: list[str], seen: list[Item])
 def _unlike(old: list[Row], new: list[Row], by: Callable[[Row], Hashable]) -> tuple[list[Row], list[Row]]:
     """Each side without the rows that have their like on the other."""
 
-    def rest(rows: list[Row], others: list[Row]) -> Iterator[Row]:
-        spare = Counter(map(by, others))
-        for row in rows:
-            spare[likeness := by(row)] -= 1
+    def rest(rows: list[Row], likenesses: list[Hashable], others: list[Hashable]) -> Iterator[Row]:
+        spare = Counter(others)
+        for row, likeness in zip(rows, likenesses, strict=True):
+            spare[likeness] -= 1
             if spare[likeness] < 0:
                 yield row
 
-    return list(rest(old, new)), list(rest(new, old))
+    before, after = list(map(by, old)), list(map(by, new))
+    return list(rest(old, before, after)), list(rest(new, after, before))
 
 
 def _by(key: list[str]) -> Callable[[Row], Hashable]:
@@ -78,9 +80,13 @@ def _by(key: list[str]) -> Callable[[Row], Hashable]:
 
 
 def _steady(row: Row) -> Hashable:
+    return hash(frozenset(zip(row, map(_steady_cell, row.values()), strict=True)))  # the set would take 50 kB a row
+
+
+@lru_cache(maxsize=65_536)
+def _steady_cell(cell: str) -> str:
     """Without ticking times, and without the decimal comma that comes with saving in another country."""
-    cells = (cell.replace(",", ".") if _DECIMAL.fullmatch(cell) else cell for cell in row.values())
-    return frozenset(zip(row, map(without_relative_times, cells), strict=True))
+    return without_relative_times(cell.replace(",", ".") if _DECIMAL.fullmatch(cell) else cell)
 
 
 def only(row: Row, names: list[str]) -> Row:

@@ -1,6 +1,7 @@
 """CSV and TSV files, compared row by row, in whatever order the rows and columns come."""
 
 import re
+import sys
 from dataclasses import replace
 from functools import partial
 from urllib.parse import urlsplit
@@ -15,7 +16,7 @@ from worker.sources.base import Comparison, Item, Reading, Source, left_out
 from worker.sources.lines import tidy_lines, without_relative_times
 from worker.sources.plain import amount_in, is_text, refuse_clauses, refuse_non_answers, text_of
 from worker.sources.row_changes import Row, changed_rows, first_seen, key_of, only, shown
-from worker.sources.tables import Table, read_table
+from worker.sources.tables import SEPARATOR, Table, read_table
 from worker.web.client import Document
 
 _TYPE = re.compile(r"[/-](?:csv|tsv|(?:comma|tab)-separated-values)$|^application/vnd\.ms-excel$")
@@ -115,7 +116,8 @@ def _rows(table: Table, columns: list[str], spec: Spec) -> list[Row]:
     spelling = {folded(name): name for name in columns}
     names = [spelling.get(folded(name)) for name in table.columns]
     rules = tuple(rule for rule in spec.ignore if not any(_rule_for_column(name, (rule,)) for name in table.columns))
-    rows = ({name: cell for place, cell in row.items() if (name := names[place])} for row in table.rows)
+    cells = (zip(names, row.split(SEPARATOR), strict=False) for row in table.rows)
+    rows = ({name: sys.intern(cell) for name, cell in row if name and cell} for row in cells)
     return [row for row in rows if row and not (rules and _rule_for_row(row, rules))]
 
 

@@ -4,8 +4,11 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
-from itertools import islice, zip_longest
+from collections.abc import Iterable, Iterator
+from itertools import chain, compress, islice, repeat, zip_longest
+from typing import Any
+
+from pydantic import field_validator
 
 from shared.values import Value
 from worker.failures import Unreadable
@@ -14,6 +17,7 @@ from worker.sources.base import MOST_ITEMS
 from worker.sources.lines import tidy_lines
 
 MOST_COLUMNS = 500
+SEPARATOR = "\x7f"  # no tidy cell has it, and JSON does not escape it
 _SAMPLE = 100  # rows, from which the delimiter and the header are told
 _DECLARED = re.compile(r'\s*"?sep=(.)"?[,;\t]*[\r\n]+', re.IGNORECASE)
 _FIGURE = re.compile(r"(?!(?:19|20)\d\d(?:-\d\d)?$)[-+$€£]?\d[-\d.,:/ T]*[%€Z]?")  # a year may well head a column
@@ -21,7 +25,16 @@ _FIGURE = re.compile(r"(?!(?:19|20)\d\d(?:-\d\d)?$)[-+$€£]?\d[-\d.,:/ T]*[%�
 
 class Table(Value):
     columns: list[str]
-    rows: list[dict[int, str]]  # the cells that are not empty, by the number of their column
+    rows: list[str]  # the cells of each, joined by SEPARATOR
+
+    @field_validator("rows", mode="before")
+    @classmethod
+    def _join_stored_cells(cls, rows: list[Any]) -> list[str]:
+        """Older databases have a row as the cells that are not empty, by the number of their column."""
+        return [
+            row if isinstance(row, str) else _joined(row.get(str(place), "") for place in range(max(map(int, row)) + 1))
+            for row in rows
+        ]
 
 
 def read_table(text: str) -> Table:
@@ -33,12 +46,14 @@ def read_table(text: str) -> Table:
     header, rows = _split_header(rows)
     if len(rows) > MOST_ITEMS:
         raise Unreadable(f"it has more than the limit of {MOST_ITEMS:,} rows.", hopeless=True)
-    cells = [{place: cell for place, cell in enumerate(row) if cell} for row in rows]
-    used = sorted({place for place, name in enumerate(header) if name}.union(*cells))
-    numbers = {place: number for number, place in enumerate(used)}
-    names = dict(zip_longest(range(MOST_COLUMNS), header))
-    columns = _distinct([names[place] or f"Column {number + 1}" for place, number in numbers.items()])
-    return Table(columns=columns, rows=[{numbers[place]: cell for place, cell in row.items()} for row in cells])
+    used = [any(cells) for cells in zip_longest(header, *rows)]
+    names = compress(chain(header, repeat("")), used)
+    columns = _distinct([name or f"Column {number}" for number, name in enumerate(names, 1)])
+    return Table(columns=columns, rows=[_joined(compress(row, used)) for row in rows])
+
+
+def _joined(cells: Iterable[str]) -> str:
+    return SEPARATOR.join(cells)
 
 
 def _reader(text: str, delimiter: str) -> Iterator[list[str]]:
@@ -76,7 +91,9 @@ def _rows(text: str, delimiter: str) -> list[list[str]]:
 
 
 def _tidy(cell: str) -> str:
-    return cell and " ".join(tidy_lines(cell))
+    if cell.isascii() and cell.isprintable() and " " not in cell:
+        return cell
+    return " ".join(tidy_lines(cell))
 
 
 def _split_header(rows: list[list[str]]) -> tuple[list[str], list[list[str]]]:

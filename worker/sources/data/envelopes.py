@@ -1,6 +1,8 @@
 """What servers wrap round their answers: stamps that differ each time, and errors sent with status 200."""
 
 import re
+from functools import lru_cache
+from operator import is_
 
 from shared.text import shorten
 from worker.sources.data.parsing import Data, Number
@@ -16,6 +18,7 @@ _DURATION = re.compile(r"[\d.]+ ?m?s?")
 _REQUEST = re.compile(r"x?(?:request|req|trace|correlation)id")
 _TIME = re.compile(r"[12]\d{9}(?:\d{3}){0,3}(?:\.\d+)?|(?=.*\d{4}).{0,30}\d:\d\d.{0,30}|\d\d:\d\d:\d\d\S{0,15}")
 _TOKEN = re.compile(r"[!-~]{1,200}")
+_CONTAINERS = frozenset({dict, list})
 _META = ("meta", "metadata", "responsemetadata")
 
 _ERRORS = ("error", "errors", "errormessage", "errormsg", "fault", "exception")
@@ -24,7 +27,6 @@ _MESSAGES = ("message", "msg", "detail", "reason")
 _ASIDES = ("success", "ok", "details", "title", "type", "path", "errordescription", "documentationurl", "retryafter")
 _ENVELOPE = {*_ERRORS, *_VERDICTS, *_MESSAGES, *_ASIDES, *_META}
 _FAILED = re.compile(r"error|fail(?:ed|ure)?|[45]\d\d", re.I)
-_DOWN = re.compile(r"down|unhealthy|unavailable|out_of_service", re.I)
 _REFUSED = re.compile(
     r"server error|rate limit|too many requests|unauthori[sz]ed|unauthenticated|forbidden|bad credentials|throttled"
     r"|not authenticated|authentication (?:required|failed|token|credentials)|invalid (?:api key|token)|timed out"
@@ -46,13 +48,26 @@ def without_stamps(value: Data) -> Data:
 
 
 def without_check_times(value: Data) -> Data:
-    """A health report says when it looked at each of its parts."""
+    """A health report says when it looked at each of its parts. What has no such time is returned, not copied."""
     if isinstance(value, list):
-        return [without_check_times(element) for element in value]
+        if _CONTAINERS.isdisjoint(map(type, value)):
+            return value
+        elements = list(map(without_check_times, value))
+        return value if all(map(is_, elements, value)) else elements
     if not isinstance(value, dict):
         return value
-    stamps = [key for key in value if _CHECKED.fullmatch(name := _plain(key)) and _is_stamp(name, value[key])]
-    return {key: without_check_times(child) for key, child in value.items() if key not in stamps} or value
+    rest = {
+        key: without_check_times(child) if type(child) in _CONTAINERS else child
+        for key, child in value.items()
+        if not (_names_a_check(key) and _is_stamp(_plain(key), child))
+    }
+    is_same = len(rest) == len(value) and all(map(is_, rest.values(), value.values()))
+    return value if is_same or not rest else rest
+
+
+@lru_cache(maxsize=1024)
+def _names_a_check(key: str) -> bool:
+    return _CHECKED.fullmatch(_plain(key)) is not None
 
 
 def complaint(value: Data) -> str | None:
@@ -70,13 +85,6 @@ def complaint(value: Data) -> str | None:
         or any(_REFUSED.search(bare(fields.get(name))) for name in _MESSAGES)
     )
     return shorten(as_text(said, 6).replace("\n", ", "), 200) if failed else None
-
-
-def outage_reported(value: Data) -> str | None:
-    """What the document says, if it is an error, or a health report whose overall status is bad."""
-    fields = value.items() if isinstance(value, dict) else ()
-    bad = (f"{key}: {child}" for key, child in fields if _plain(key) == "status" and _DOWN.fullmatch(bare(child)))
-    return complaint(value) or next(bad, None)
 
 
 def names_error(value: Data) -> bool:
@@ -99,8 +107,8 @@ def _unstamped(fields: dict[str, Data]) -> dict[str, Data]:
 
 
 def _is_stamp(name: str, value: Data) -> bool:
-    forms = ((_CLOCK, _TIME), (_REQUEST, _TOKEN), (_EFFORT, _DURATION))
-    form = next((form for names, form in forms if names.fullmatch(name)), None)
+    form = _TIME if _CLOCK.fullmatch(name) else _TOKEN if _REQUEST.fullmatch(name) else None
+    form = form or (_DURATION if _EFFORT.fullmatch(name) else None)
     return bool(form and isinstance(value, str | Number) and len(value) <= 200 and form.fullmatch(bare(value)))
 
 

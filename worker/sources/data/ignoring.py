@@ -11,9 +11,11 @@ from shared.ignore_rules import is_exact, text_of_rule
 from shared.watches import Spec
 from worker.matching import is_ignored, rule_for_item
 from worker.sources.data.envelopes import without_check_times, without_stamps
-from worker.sources.data.parsing import Data
+from worker.sources.data.parsing import Data, Number
 from worker.sources.data.paths import Step, Steps, steps_of
 from worker.sources.data.showing import LONGEST_PATH, bare
+
+_AT_ONCE = 200
 
 Trail = tuple[Step | int, ...]
 
@@ -32,7 +34,7 @@ def heeded(values: list[Data], spec: Spec) -> list[Data]:
         if not any(len(steps_of(rule) or ()) > 1 for rule in rules):
             break
     if rules:
-        return [_without_lines(value, "", rules) for value in values]
+        return [_without_lines(value, rules) for value in values]
     return values
 
 
@@ -68,14 +70,18 @@ class _Fields:
                 paths.add(_Path(rule, (text,), from_top=False))  # a key may have dots in it
             for path in paths:
                 self._by_last_step.setdefault(path.steps[-1], []).append(path)
+        self._names_elements = any(step is None or step.isdecimal() for step in self._by_last_step)
 
     def dropped(self, value: Data, trail: Trail) -> Data:
         if isinstance(value, dict):
             places = [(key, (*trail, key.lower())) for key in value]
             return {key: self.dropped(value[key], place) for key, place in places if not self.naming(place)}
         if isinstance(value, list):
-            elements = [(child, (*trail, index)) for index, child in enumerate(value)]
-            return [self.dropped(child, place) for child, place in elements if not self.naming(place)]
+            return [
+                self.dropped(child, (*trail, index)) if isinstance(child, (dict, list)) else child
+                for index, child in enumerate(value)
+                if not (self._names_elements and self.naming((*trail, index)))
+            ]
         return value
 
     def naming(self, trail: Trail) -> list[str]:
@@ -107,12 +113,24 @@ def _leads_to(path: _Path, trail: Trail) -> bool:
     return False
 
 
-def _without_lines(value: Data, key: str, rules: tuple[str, ...]) -> Data:
-    def stays(child: Data, key: str) -> bool:
-        return isinstance(child, dict | list) or not is_ignored(f"{key[:LONGEST_PATH]}: {bare(child)}", rules)
+def _without_lines(value: Data, rules: tuple[str, ...]) -> Data:
+    def line(key: str, child: Data) -> str:
+        return f"{key[:LONGEST_PATH]}: {child.decode() if type(child) is Number else bare(child)}"
 
-    if isinstance(value, dict):
-        return {name: _without_lines(child, name, rules) for name, child in value.items() if stays(child, name)}
-    if isinstance(value, list):
-        return [_without_lines(child, key, rules) for child in value if stays(child, key)]
-    return value if stays(value, key) else ""
+    def stays(key: str, child: Data) -> bool:
+        return isinstance(child, (dict, list)) or not is_ignored(line(key, child), rules)
+
+    def cleaned(key: str, child: Data) -> Data:
+        if isinstance(child, dict):
+            return {name: cleaned(name, one) for name, one in child.items() if stays(name, one)}
+        if not isinstance(child, list):
+            return child
+        kept: list[Data] = []
+        for start in range(0, len(child), _AT_ONCE):  # searching many lines at once is much quicker
+            some = child[start : start + _AT_ONCE]
+            if is_ignored("\n".join([line(key, one) for one in some if not isinstance(one, (dict, list))]), rules):
+                some = [one for one in some if stays(key, one)]
+            kept += [cleaned(key, one) if isinstance(one, (dict, list)) else one for one in some]
+        return kept
+
+    return cleaned("", value) if stays("", value) else ""

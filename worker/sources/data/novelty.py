@@ -9,6 +9,7 @@ from worker.sources.base import MOST_ITEMS
 from worker.sources.data.keys import evident_id, key_of, labelled, lists_in, thread_of
 from worker.sources.data.parsing import Data, stored
 from worker.sources.data.showing import below, shown, whole_text
+from worker.sources.merging import Collector
 
 
 class _Member(NamedTuple):
@@ -33,12 +34,12 @@ def novelties(old: Data, new: Data, gone: list[str], path: str, by: str | None) 
     known = {*before, *gone}
     fresh = [member for mark, member in now.items() if mark not in known]
     entries = {member.title for member in fresh} - new_lists.keys()
-    changes = [
-        _appeared(member)
-        for member in fresh
-        if not any(member.title[:end] in entries for end, char in enumerate(member.title) if char in ".[")
-    ]
-    return changes, [mark for mark in dict.fromkeys([*gone, *before]) if mark not in now][-MOST_ITEMS:]
+    found = Collector()
+    for member in fresh:
+        if not any(member.title[:end] in entries for end, char in enumerate(member.title) if char in ".["):
+            text = shown(member.value)
+            found.add("appeared", member.title, "", text, item=member.item, whole=whole_text(member.value, text))
+    return found.changes(), [mark for mark in dict.fromkeys([*gone, *before]) if mark not in now][-MOST_ITEMS:]
 
 
 def _appeared(member: _Member) -> Change:

@@ -1,73 +1,108 @@
-"""Which element of a list's old version became which of the new, in linear time."""
+"""Which element of a list's old version became which of the new, in linear time and little memory."""
 
-from collections import Counter, deque
-from collections.abc import Callable, Hashable
+from array import array
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import compress, count
+from operator import ne
 
 from worker.sources.data.keys import key_of
 from worker.sources.data.parsing import Data
 
 
-class Prints:
-    """Hashable stand-ins for values. Each is made once, however many lists lie round it."""
-
-    def __init__(self) -> None:
-        self._made: dict[int, Hashable] = {}
-
-    def of(self, value: Data) -> Hashable:
-        if not isinstance(value, dict | list):
-            return value
-        if id(value) not in self._made:
-            children = value.items() if isinstance(value, dict) else enumerate(value)
-            self._made[id(value)] = frozenset(
-                [(list, isinstance(value, list))] + [(k, self.of(v)) for k, v in children]
-            )
-        return self._made[id(value)]
-
-
 class Pairing:
-    """`pairs` has the positions of what may differ, `gone` and `appeared` those that have no partner."""
+    """`paired` has the old and the new positions of what may differ, `gone` and `appeared` those with no partner.
 
-    def __init__(self, old: list[Data], new: list[Data], field: str | None, prints: Prints) -> None:
+    The keys of objects must be sorted, as they are in restored values.
+    """
+
+    def __init__(self, old: list[Data], new: list[Data], field: str | None) -> None:
         self._old, self._new = old, new
-        unequal = [index for index, (one, other) in enumerate(zip(old, new, strict=False)) if one != other]
-        self.gone = dict.fromkeys([*unequal, *range(len(new), len(old))])
-        self.appeared = dict.fromkeys([*unequal, *range(len(old), len(new))])
-        # Equal values go first, unless a key that each side has only once settles it more cheaply.
-        sides = [Counter(key_of(element, field) for element in side) for side in (old, new)]
-        doubtful = {None} | {key for side in sides for key, times in side.items() if times > 1}
-        self._take(lambda element: (prints.of(element),) if key_of(element, field) in doubtful else None)
-        self.pairs = self._take(lambda element: key_of(element, field)) if field else []
-        old_free = {index for index in self.gone if key_of(old[index], field) is None}
-        new_free = [index for index in self.appeared if key_of(new[index], field) is None]
+        unequal = bytearray(map(ne, old, new))
+        # A flag for each element that has no partner yet.
+        self._old_open, self._new_open = unequal.ljust(len(old), b"\1"), unequal.ljust(len(new), b"\1")
+        self.paired = array("i"), array("i")
+        old_free, new_free = _positions(self._old_open), _positions(self._new_open)
+        if field:
+            self._pair_by_key(field)
+            old_free = array("i", (index for index in old_free if key_of(old[index], field) is None))
+            new_free = array("i", (index for index in new_free if key_of(new[index], field) is None))
+        self._drop_equal(old_free, new_free)
         self._pair_alike(old_free, new_free)
         for index in new_free:
-            if index in old_free and index in self.gone and index in self.appeared:
-                self.pairs.append(self._pair(index, index))
+            in_place = index < len(old) and self._old_open[index] and self._new_open[index]
+            if in_place and not (field and key_of(old[index], field) is not None):
+                self._pair(index, index)
+        self.gone, self.appeared = _positions(self._old_open), _positions(self._new_open)
 
-    def _take(self, key: Callable[[Data], Hashable]) -> list[tuple[int, int]]:
-        waiting: dict[Hashable, deque[int]] = {}
-        for index in self.gone:
-            waiting.setdefault(key(self._old[index]), deque()).append(index)
+    def _drop_equal(self, old_indexes: Sequence[int], new_indexes: Sequence[int]) -> None:
+        if len(old_indexes) == 1 and old_indexes == new_indexes:  # known to differ; a deep value is costly to print
+            return
+        spare = Counter(_prints(self._new, new_indexes))
+        matched: dict[Hashable, int] = {}
+        for index, value in zip(old_indexes, _prints(self._old, old_indexes), strict=True):
+            if value in spare and (times := matched.get(value, 0)) < spare[value]:
+                matched[value] = times + 1
+                self._old_open[index] = 0
+        if matched:
+            for index, value in zip(new_indexes, _prints(self._new, new_indexes), strict=True):
+                if matched.get(value):
+                    matched[value] -= 1
+                    self._new_open[index] = 0
+
+    def _pair_by_key(self, field: str) -> None:
+        old_keys, new_keys = ([key_of(element, field) for element in side] for side in (self._old, self._new))
+        # Among elements that share a key, equal ones go first.
+        shared = {key for keys in (old_keys, new_keys) for key, times in Counter(keys).items() if times > 1} - {None}
+        if shared:
+            self._drop_equal(
+                [index for index in _positions(self._old_open) if old_keys[index] in shared],
+                [index for index in _positions(self._new_open) if new_keys[index] in shared],
+            )
+        waiting: dict[Hashable, list[int]] = {}
+        for index in reversed(_positions(self._old_open)):
+            waiting.setdefault(old_keys[index], []).append(index)
         waiting.pop(None, None)
-        queues = [(waiting.get(key(self._new[index])), index) for index in self.appeared]
-        return [self._pair(queue.popleft(), index) for queue, index in queues if queue]
+        for index in _positions(self._new_open):
+            if candidates := waiting.get(new_keys[index]):
+                self._pair(candidates.pop(), index)
 
-    def _pair_alike(self, old_free: set[int], new_free: list[int]) -> None:
+    def _pair_alike(self, old_free: Sequence[int], new_free: Sequence[int]) -> None:
         """Objects that agree in more than half of their fields."""
-        holders = {fact: index for index in sorted(old_free) for fact in _facts(self._old[index])}
-        for index in new_free:
+        holders = {
+            fact: index
+            for index in _open_objects(self._old, old_free, self._old_open)
+            for fact in _facts(self._old[index])
+        }
+        if not holders:
+            return
+        for index in _open_objects(self._new, new_free, self._new_open):
             facts = _facts(self._new[index])
-            votes = Counter(holders[fact] for fact in facts if holders.get(fact) in self.gone)
+            votes = Counter(holders[fact] for fact in facts if fact in holders and self._old_open[holders[fact]])
             for other, _ in votes.most_common(3):
                 before = self._old[other]
                 agreed = sum(isinstance(before, dict) and before.get(key, ()) == value for key, value in facts)
                 if 2 * agreed > len(facts):
-                    self.pairs.append(self._pair(other, index))
+                    self._pair(other, index)
                     break
 
-    def _pair(self, old: int, new: int) -> tuple[int, int]:
-        del self.gone[old], self.appeared[new]
-        return old, new
+    def _pair(self, old: int, new: int) -> None:
+        self._old_open[old] = self._new_open[new] = 0
+        self.paired[0].append(old)
+        self.paired[1].append(new)
+
+
+def _positions(flags: bytearray) -> Sequence[int]:
+    return array("i", compress(count(), flags))
+
+
+def _prints(elements: list[Data], indexes: Sequence[int]) -> Iterator[Hashable]:
+    """Hashable stand-ins, which are equal exactly when the values are."""
+    return ((repr(value),) if type(value) in (dict, list) else value for value in map(elements.__getitem__, indexes))  # type: ignore[misc]
+
+
+def _open_objects(elements: list[Data], indexes: Sequence[int], flags: bytearray) -> Iterator[int]:
+    return (index for index in indexes if type(elements[index]) is dict and flags[index])
 
 
 def _facts(element: Data) -> list[tuple[str, Hashable]]:

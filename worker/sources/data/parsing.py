@@ -10,12 +10,14 @@ from worker.sources.decoding import decode
 from worker.web.client import Document
 
 DEEPEST = 200
+_CHUNK = 10_000
 
 # A number is the bytes of its one plain spelling. As an int it would equal `true`, and as a float lose digits.
 Number: TypeAlias = bytes
 Data: TypeAlias = "dict[str, Data] | list[Data] | str | Number | bool | None"
 
 _EXACT = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
+_PLAIN_DECIMAL = re.compile(r"-?[0-9]{1,19}\.[0-9]{0,19}[1-9]").fullmatch
 _SPACE = re.compile(r"[\s\ufeff]*")
 _GUARD = re.compile(r"[\s\ufeff]*(?:\)\]\}',?|while ?\(1\);|for ?\(;;\);)?\s*")  # against inclusion as a script
 _SCALAR = r'(?:-?\d[\d.eE+-]*|true|false|null|"(?:[^"\\\n]|\\.)*")'
@@ -70,7 +72,10 @@ def _written(value: Data) -> str:
     if isinstance(value, dict):
         return "{" + ", ".join([f"{_written(key)}: {_written(value[key])}" for key in sorted(value)]) + "}"
     if isinstance(value, list):
-        return "[" + ", ".join([_written(element) for element in value]) + "]"
+        if len(value) > _CHUNK:  # in pieces, so that there is never a string for each of a million elements
+            pieces = (_written(value[start : start + _CHUNK])[1:-1] for start in range(0, len(value), _CHUNK))
+            return "[" + ", ".join(pieces) + "]"
+        return "[" + ", ".join([child.decode() if type(child) is Number else _written(child) for child in value]) + "]"
     return "null" if value is None else "true" if value else "false"
 
 
@@ -107,6 +112,8 @@ def _values(text: str) -> list[Data]:
 def _number(written: str) -> Number:
     if len(written) < 20 and written.isdigit():
         return written.encode()
+    if _PLAIN_DECIMAL(written):
+        return written.encode()
     number = _EXACT.create_decimal(written).normalize(_EXACT)
     return format(number, "f" if abs(number.adjusted()) < 40 else "e").encode() if number else b"0"
 
@@ -118,7 +125,7 @@ def _no_number(word: str) -> NoReturn:
 def _check_depth(value: Data) -> None:
     level = [value]
     for _ in range(DEEPEST + 1):
-        nests = [one.values() if isinstance(one, dict) else one for one in level if isinstance(one, dict | list)]
+        nests = [one.values() if isinstance(one, dict) else one for one in level if isinstance(one, (dict, list))]
         if not nests:
             return
         level = [child for nest in nests for child in nest]

@@ -1,0 +1,160 @@
+"""Documents of many shapes and any size, in two versions that differ as much as their shape allows."""
+
+import json
+import random
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from worker.web.client import Document
+
+JSON, HTML, XML, CSV, TEXT = "application/json", "text/html", "application/xml", "text/csv", "text/plain"
+
+
+@dataclass(frozen=True)
+class Shape:
+    media_type: str
+    most: int  # units, at which the document reaches one of the stated limits
+    write: Callable[[int, int], str | bytes]  # from a number of units and a version, 0 or 1
+    clauses: str = ""
+
+    def document(self, units, version):
+        body = self.write(units, version)
+        body = body.encode() if isinstance(body, str) else body
+        return Document("http://a.example/source", headers={"content-type": self.media_type}, body=body)
+
+
+def compact(value):
+    return json.dumps(value, separators=(",", ":"))
+
+
+def numbers(n, version, below=10**7):
+    return random.Random(version).choices(range(below), k=n)
+
+
+def order(n, version):
+    return random.Random(version).sample(range(n), n)
+
+
+def word(number):
+    return "".join(chr(97 + int(digit)) for digit in str(number))
+
+
+def words(n, version):
+    return list(map(word, numbers(n, version)))
+
+
+def prose(n, version):
+    return " ".join(words(n, version))
+
+
+def records(ids, version, fields=3):
+    return compact([{"id": id_} | {f"f{field}": id_ + version for field in range(fields)} for id_ in ids])
+
+
+def nested(value, depth):
+    return '{"a":[' * (depth // 2) + value + "]}" * (depth // 2)
+
+
+def lines(items):
+    return "\n".join(map(str, items))
+
+
+def tags(name, items):
+    return "".join(f"<{name}>{item}</{name}>" for item in items)
+
+
+def feed(items):
+    entries = (
+        f"<item><guid>{id_}</guid><title>Item {id_}</title><link>http://a.example/{id_}</link>"
+        f"<description>{text}</description></item>"
+        for id_, text in items
+    )
+    return f'<rss version="2.0"><channel><title>News</title>{"".join(entries)}</channel></rss>'
+
+
+def table(rows, columns, cell):
+    header = ",".join(["id", *(f"c{column}" for column in range(1, columns))])
+    return lines([header, *(",".join([f"r{row}", *(cell(row, one) for one in range(1, columns))]) for row in rows)])
+
+
+def pdf(pages):
+    """Each page is a list of lines."""
+    font = "<</Font<</F<</Subtype/Type1/BaseFont/Helvetica>>>>>>"
+    kids = " ".join(f"{3 + 2 * number} 0 R" for number in range(len(pages)))
+    objects = ["<</Type/Catalog/Pages 2 0 R>>", f"<</Type/Pages/Count {len(pages)}/Kids[{kids}]>>"]
+    for page in pages:
+        text = f"BT /F 12 Tf 50 700 Td {''.join(f'({line}) Tj 0 -20 Td ' for line in page)}ET"
+        objects.append(f"<</Type/Page/Parent 2 0 R/Resources{font}/Contents {len(objects) + 2} 0 R>>")
+        objects.append(f"<</Length {len(text)}>>\nstream\n{text}\nendstream")
+    file, offsets = "%PDF-1.4\n", []
+    for number, content in enumerate(objects, 1):
+        offsets.append(f"{len(file):010} 00000 n \n")
+        file += f"{number} 0 obj\n{content}\nendobj\n"
+    index = f"xref\n0 {len(objects) + 1}\n0000000000 65535 f \n{''.join(offsets)}"
+    return f"{file}{index}trailer\n<</Size {len(objects) + 1}/Root 1 0 R>>\nstartxref\n{len(file)}\n%%EOF"
+
+
+def _keyed(n, version):
+    return records(range(n), version)
+
+
+SHAPES = {
+    "JSON numbers": Shape(JSON, 1_200_000, lambda n, v: compact(numbers(n, v))),
+    "JSON numbers, one added": Shape(JSON, 1_200_000, lambda n, v: compact([7] * v + numbers(n, 0))),
+    "JSON numbers, reordered": Shape(JSON, 1_200_000, lambda n, v: compact(order(n, v))),
+    "JSON numbers, ignore": Shape(JSON, 1_200_000, lambda n, v: compact(numbers(n, v)), 'ignore "stamp"'),
+    "JSON numbers, contains": Shape(JSON, 1_200_000, lambda n, v: compact(numbers(n, v)), 'when contains "sale"'),
+    "JSON digits": Shape(JSON, 4_900_000, lambda n, v: compact([5 * v + one for one in numbers(n, v, 5)])),
+    "JSON decimals": Shape(JSON, 1_100_000, lambda n, v: compact([one / 1000 for one in numbers(n, v)])),
+    "JSON pairs": Shape(JSON, 550_000, lambda n, v: compact([[one, one + 1] for one in numbers(n, v)])),
+    "JSON empty lists": Shape(JSON, 3_300_000, lambda n, v: compact([[]] * n + [v])),
+    "JSON many keys": Shape(JSON, 700_000, lambda n, v: compact({word(key): v for key in range(n)})),
+    "JSON new keys": Shape(JSON, 600_000, lambda n, v: compact({f"{key}-{v}": 1 for key in range(n)})),
+    "JSON new keys, new only": Shape(
+        JSON, 600_000, lambda n, v: compact({f"{key}-{v}": 1 for key in range(n)}), "new only"
+    ),
+    "JSON records": Shape(JSON, 10_000, _keyed),
+    "JSON records, by id": Shape(JSON, 10_000, _keyed, 'by "id"'),
+    "JSON records, in digest": Shape(JSON, 10_000, _keyed, "in digest"),
+    "JSON records, judged": Shape(JSON, 10_000, _keyed, 'if "a price fell"'),
+    "JSON records, all new": Shape(JSON, 10_000, lambda n, v: records(range(v * n, v * n + n), 0, 6), 'by "id"'),
+    "JSON wide records": Shape(JSON, 10_000, lambda n, v: records(range(n), v, 80), 'by "id"'),
+    "JSON many records": Shape(JSON, 200_000, _keyed),
+    "JSON records, reordered": Shape(JSON, 200_000, lambda n, v: records(order(n, v), 0)),
+    "JSON records without ids": Shape(JSON, 450_000, lambda n, v: compact([{"a": x, "b": 1} for x in numbers(n, v)])),
+    "JSON deep": Shape(JSON, 1_000_000, lambda n, v: nested(compact([*numbers(n, 0), v]), 196)),
+    "JSON many deep": Shape(JSON, 12_000, lambda n, v: f"[{','.join(nested(str(x), 196) for x in numbers(n, v))}]"),
+    "JSON one string": Shape(JSON, 1_200_000, lambda n, v: compact({"text": prose(n, v)})),
+    "page paragraphs": Shape(HTML, 40_000, lambda n, v: tags("p", (prose(28, 2 * i + v) for i in range(n)))),
+    "page tiny paragraphs": Shape(HTML, 700_000, lambda n, v: tags("p", words(n, v))),
+    "page one line": Shape(HTML, 1_200_000, lambda n, v: f"<p>{prose(n, v)}</p>"),
+    "page table": Shape(HTML, 160_000, lambda n, v: f"<table>{tags('tr', (tags('td', [x] * 3) for x in words(n, v)))}"),
+    "page deep": Shape(HTML, 700_000, lambda n, v: "".join(f"<div>{one} " for one in words(n, v))),
+    "page links": Shape(
+        HTML, 300_000, lambda n, v: "".join(f"<p><a href=/{one}>{one}</a>" for one in words(n, v)), "with links"
+    ),
+    "page selected": Shape(HTML, 550_000, lambda n, v: f"<ul>{tags('li', words(n, v))}</ul>", 'select "li"'),
+    "page XPath": Shape(HTML, 550_000, lambda n, v: f"<ul>{tags('li', words(n, v))}</ul>", 'select "//li"'),
+    "page accents": Shape(HTML, 2_400_000, lambda n, v: f"<p>{word(v)}" + "\u0301\u0323" * n, 'when contains "sale"'),
+    "feed, all new": Shape(XML, 10_000, lambda n, v: feed((v * n + i, prose(100, v * n + i)) for i in range(n))),
+    "feed, short items": Shape(XML, 10_000, lambda n, v: feed((v * n + i, "") for i in range(n))),
+    "feed, all edited": Shape(
+        XML, 10_000, lambda n, v: feed((i, prose(100, 2 * i + v)) for i in range(n)), "with edits"
+    ),
+    "feed, reordered": Shape(XML, 10_000, lambda n, v: feed((i, prose(100, i)) for i in order(n, v))),
+    "feed, one item": Shape(XML, 1_200_000, lambda n, v: feed([(1, prose(n, v))]), "with edits"),
+    "CSV rows": Shape(CSV, 10_000, lambda n, v: table(range(n), 8, lambda row, column: str(row * column + v))),
+    "CSV wide": Shape(CSV, 9_000, lambda n, v: table(range(n), 500, lambda row, column: "ab"[v])),
+    "CSV wide, reordered": Shape(CSV, 9_000, lambda n, v: table(order(n, v), 500, lambda row, column: "a")),
+    "CSV long cells": Shape(CSV, 75, lambda n, v: table(range(n), 2, lambda row, _: prose(16_000, 2 * row + v))),
+    "text lines": Shape(TEXT, 1_200_000, lambda n, v: lines(words(n, v))),
+    "text lines, reordered": Shape(TEXT, 1_200_000, lambda n, v: lines(map(word, order(n, v)))),
+    "text lines, new only": Shape(TEXT, 1_200_000, lambda n, v: lines(words(n, v)), "new only"),
+    "text lines, ignore": Shape(TEXT, 1_200_000, lambda n, v: lines(words(n, v)), 'ignore "stamp"'),
+    "text tiny lines": Shape(TEXT, 4_900_000, lambda n, v: lines(numbers(n, v, 10))),
+    "text times": Shape(TEXT, 350_000, lambda n, v: lines(f"{one} {2 + v} minutes ago" for one in words(n, 0))),
+    "text one line": Shape(TEXT, 1_200_000, prose),
+    "text accents": Shape(TEXT, 2_400_000, lambda n, v: word(v) + "\u0301\u0323" * n),
+    "XML records": Shape(XML, 350_000, lambda n, v: f"<set>{tags('url', (f'<a>{x}</a>' for x in words(n, v)))}</set>"),
+    "PDF": Shape("application/pdf", 1000, lambda n, v: pdf([words(40, 2 * page + v) for page in range(n)])),
+}

@@ -1,0 +1,143 @@
+"""Comparisons with too many changes or lines for the ordinary way still find every difference, and no other."""
+
+import json
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from shared.changes import total
+from shared.watches import Spec
+from tests.support.shapes import compact, word
+from worker.sources.base import MOST_ITEMS, Item
+from worker.sources.data import Json
+from worker.sources.data.pairing import Pairing
+from worker.sources.lines import reading
+from worker.sources.long_texts import MANY_LINES, came_and_went, differing
+from worker.sources.merging import Collector
+from worker.sources.rows import Csv
+from worker.sources.text import Text
+from worker.web.client import Document
+
+URL = "http://a.example/source"
+LINES = st.lists(st.sampled_from("abcdefgh"), max_size=150)
+MANY = [f"line {word(number)}" for number in range(MANY_LINES)]
+
+
+def json_changes(old, new, **clauses):
+    spec = Spec(source=URL, **clauses)
+    before, after = (Json().read(Document(URL, body=compact(value).encode()), spec) for value in (old, new))
+    return Json().compare(before.items, after, spec).changes
+
+
+def text_changes(old, new, **clauses):
+    return Text().compare(reading(old).items, reading(new), Spec(source=URL, **clauses)).changes
+
+
+def lines_of(changes, side):
+    return [line for change in changes for line in getattr(change, side).splitlines()]
+
+
+def test_one_number_added_to_a_long_list_is_one_change():
+    numbers = list(range(100_000))
+    [change] = json_changes(numbers, [-7, *numbers])
+    assert (change.kind, change.new) == ("appeared", "-7")
+
+
+def test_every_changed_number_of_a_long_list_is_counted_and_can_be_searched():
+    size = 3 * MOST_ITEMS
+    changes = json_changes(list(range(size)), list(range(size, 2 * size)))
+    assert total(changes) == size
+    assert len(changes) < MOST_ITEMS + 200
+    assert [int(one) for line in lines_of(changes, "new") for one in line.split(", ")] == list(range(size, 2 * size))
+
+
+def test_keys_that_come_and_go_in_turn_are_merged_too():
+    old, new = ({f"{key}-{version}": 1 for key in range(MOST_ITEMS)} for version in "ab")
+    changes = json_changes(old, new)
+    assert total(changes) == 2 * MOST_ITEMS
+    assert len(changes) < MOST_ITEMS + 200
+
+
+def test_merged_fields_stay_with_their_record():
+    old, new = ([{"id": id_, "a": value, "b": value} for id_ in range(MOST_ITEMS)] for value in (1, 2))
+    changes = json_changes(old, new, by="id")
+    assert total(changes) == 2 * MOST_ITEMS
+    assert len({change.item for change in changes}) == MOST_ITEMS
+    assert (changes[-1].title, changes[-1].old, changes[-1].new) == ("[id=9999]", "a: 1\nb: 1", "a: 2\nb: 2")
+
+
+def test_past_the_limit_of_text_changes_are_counted(monkeypatch):
+    monkeypatch.setattr("worker.sources.merging.MOST_TEXT", 10)
+    found = Collector(separate=0)
+    for number in range(10):
+        found.add("appeared", "", "", f"new {number}")
+    assert [(change.new, change.count) for change in found.changes()] == [
+        ("new 0\nnew 1", 2),
+        ("and 8 more changes", 8),
+    ]
+
+
+@pytest.mark.parametrize(("rule", "left"), [("draft", ["final 1"]), ("1 : draft", ["final 1", "draft 1"])])
+def test_a_text_rule_is_matched_against_each_element_of_a_long_list(rule, left):
+    filler = [f"old {number}" for number in range(500)]
+    changes = json_changes(filler, [*filler, "final 1", "draft 1"], ignore=(rule,))
+    assert [change.new for change in changes] == left
+
+
+@given(
+    st.lists(st.sampled_from([b"1", "1", True, None, [b"1"], {"id": b"1"}, {"id": b"2", "a": "x"}]), max_size=12),
+    st.data(),
+)
+def test_pairing_accounts_for_each_element_once(old, data):
+    new = data.draw(st.permutations(old))[: data.draw(st.integers(0, 12))] + data.draw(
+        st.lists(st.just(b"9"), max_size=2)
+    )
+    pairing = Pairing(old, new, data.draw(st.sampled_from([None, "id"])))
+    went, came = [*pairing.gone, *pairing.paired[0]], [*pairing.appeared, *pairing.paired[1]]
+    assert len(set(went)) == len(went)
+    assert len(set(came)) == len(came)
+    stayed = Counter(repr(one) for index, one in enumerate(old) if index not in went)
+    assert stayed == Counter(repr(one) for index, one in enumerate(new) if index not in came)
+
+
+@given(LINES, LINES, LINES, LINES)
+def test_leaving_out_unchanged_runs_keeps_the_difference(start, went, came, end):
+    old, new = start + went + end, start + came + end
+    before, after = differing(old, new)
+    assert Counter(after) - Counter(before) == Counter(new) - Counter(old)
+    assert Counter(before) - Counter(after) == Counter(old) - Counter(new)
+    assert (before == after) == (old == new)
+
+
+@given(LINES, LINES)
+def test_the_coarse_comparison_names_exactly_the_lines_that_came_and_went(old, new):
+    changes = came_and_went(old, new, str)
+    assert bool(changes) == (old != new)
+    if Counter(old) != Counter(new):
+        assert Counter(lines_of(changes, "new")) == Counter(new) - Counter(old)
+        assert Counter(lines_of(changes, "old")) == Counter(old) - Counter(new)
+
+
+def test_one_edit_among_very_many_lines_is_told_as_in_a_short_text():
+    old, new = ([*MANY[:777], "Desk lamp", price, *MANY[777:]] for price in ("12 €", "9 €"))
+    assert [(change.title, change.old, change.new) for change in text_changes(old, new)] == [
+        ("Desk lamp", "12 €", "9 €")
+    ]
+
+
+def test_among_very_many_changed_lines_ticking_times_and_ignored_lines_are_still_no_change():
+    old, new = ([f"{line} {age} minutes ago" for line in MANY[: MANY_LINES // 2 + 1]] for age in (2, 3))
+    changes = text_changes([*old, "Visitors: 1"], [*new, "Visitors: 2", "Recall"], ignore=("Visitors",))
+    assert [change.new for change in changes] == ["Recall"]
+
+
+def test_a_table_that_was_stored_cell_by_cell_is_still_the_baseline():
+    rows = [{"0": "A1", "2": "10"}, {"0": "B2", "1": "Desk"}]
+    seen = [Item(id="table", text=json.dumps({"columns": ["SKU", "Name", "Price"], "rows": rows}))]
+    spec = Spec(source=URL)
+    now = Csv().read(Document(URL, body=b"SKU,Name,Price\nA1,,9\nB2,Desk,\n"), spec)
+    assert [(one.title, one.old, one.new) for one in Csv().compare(seen, now, spec).changes] == [
+        ("SKU: A1", "Price: 10", "Price: 9")
+    ]
