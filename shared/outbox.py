@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import AwareDatetime, Field
+from pydantic import AwareDatetime, Field, SerializerFunctionWrapHandler, field_serializer
 
 from shared.changes import Change, Verdict
 from shared.tasks import TaskNews, TaskUpdate
@@ -53,6 +53,14 @@ class Alert(Value):
     percent: float | None = None
     outdated: bool = False  # it was found under the terms from before an edit
     continued: bool = False  # it is the rest of an alert, in that one's thread
+
+    @field_serializer("changes", mode="wrap")
+    def _without_empty_fields(self, changes: list[Change], serialize: SerializerFunctionWrapHandler) -> object:
+        """In a list of thousands of short items, they would take more room than the items."""
+        return [
+            {name: value for name, value in fields.items() if value != Change.model_fields[name].default}
+            for fields in serialize(changes)
+        ]
 
 
 class Cleared(Value):

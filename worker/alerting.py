@@ -23,13 +23,13 @@ def brief(change: Change, length: int) -> Change:
     return change.model_copy(update={name: shorten(text, length) for name, text in texts.items()})
 
 
-def alert(changes: list[Change], itemised: bool = False) -> Alert:
-    """`itemised` says that each change is of an item of its own, as in a feed or a mailbox."""
+def alert(changes: list[Change], itemised: bool = False, events: bool = False) -> Alert:
+    """`itemised` says that whatever appeared is an item, as in a feed. `events` are a service's, and are all listed."""
     shown = [brief(change, 1000) for change in changes[:MOST_CHANGES]]
     shown += [
         brief(change, 300)
         for place, change in enumerate(changes[MOST_CHANGES:], MOST_CHANGES)
-        if itemised or (change.kind == "appeared" and (change.item or place < MOST_ADDITIONS))
+        if events or (change.kind == "appeared" and (itemised or change.item or place < MOST_ADDITIONS))
     ][: MOST_ITEMS - MOST_CHANGES]
     listed = [change.model_copy(update={"facts": {}}) for change in shown]
     return Alert(changes=listed, omitted=total(changes) - len(listed))

@@ -79,7 +79,7 @@ def after_look(watch: Watch, before: Cursor | None, look: Look, now: datetime) -
     if spec.then and not (spec.runs or outdated or look.ended):
         decision.requests += drafting.requests(watch, before, look, firing, now)
     if told and fate == "told":
-        message = alert(told, itemised=look.picked is not None)
+        message = alert(told, itemised=look.picked is not None, events=bool(spec.service))
         decision.messages.append(message.model_copy(update={"outdated": outdated, "percent": _percent(before, look)}))
     picked = set(map(id, told))
     filtered = [change for change in look.changes if id(change) not in picked][:MOST_FILTERED]

@@ -119,7 +119,7 @@ class Readers:
             process.close()  # which gives its memory back
 
     def _run(self, job: _Job, lane: _Lane, process: BoundedProcess) -> None:
-        limit = SECONDS + SECONDS_PER_MB * (job.size // 1_000_000)
+        limit = time_limit(job.size)
         try:
             result = process.call(job.prepare(), min(lane.seconds, limit))
         except OutOfTime:
@@ -155,6 +155,10 @@ class Readers:
             self._last_cost.pop(job.name, None)
             if seconds >= QUICK or job.size >= LARGE:
                 self._last_cost[job.name] = seconds
+
+
+def time_limit(size: int) -> float:
+    return SECONDS + SECONDS_PER_MB * (size // 1_000_000)
 
 
 @cache

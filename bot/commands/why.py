@@ -15,7 +15,7 @@ from bot.drawing.why import draw_why
 from bot.revisions import history_start, revision_at
 from shared.checks import worker_alive
 from shared.errors import Problem
-from shared.history import was_ignored
+from shared.history import merged_rows, was_ignored
 from shared.mandates import Mandate
 from shared.tables import UNJUDGED, ChangeRow, Check, Outbox, Relay, Watch
 from shared.tables.digests import Digest, DigestPage
@@ -41,6 +41,8 @@ def why(context: Context) -> Drawn:
     cards, revisions = context.cards(id_), gate.revisions(id_)
     with db.read() as session:
         fates, sent = dict(session.exec(counts).all()), session.exec(messages.limit(MOST)).all()
+        for row in merged_rows(session, visible, ~was_ignored()):
+            fates[row.fate] = fates.get(row.fate, 0) + row.change.count - 1
         history = session.exec(changes.where(~was_ignored()).limit(MOST_CHARTED)).all()
         kept_in = {
             row.id: revision_at(revisions, row.settled_at).mandate.channel

@@ -16,6 +16,7 @@ from bot.tasks import lines
 from shared.database import Database
 from shared.errands import Point
 from shared.gate_client import GateClient
+from shared.history import merged_rows
 from shared.mandates import Mandate
 from shared.periods import Period, PlacedCard, Record, Stay
 from shared.proposals import State
@@ -112,19 +113,20 @@ def _sort_changes(
     by_watch: defaultdict[int, list[Stay]] = defaultdict(list)
     for stay in stays:
         by_watch[stay.mandate.id].append(stay)
-    settled = select(col(ChangeRow.id), ChangeRow.watch_id, col(ChangeRow.fate), col(ChangeRow.settled_at)).where(
-        col(ChangeRow.settled_at).between(closed, report.until), col(ChangeRow.fate) != "waiting"
-    )
+    in_period = col(ChangeRow.settled_at).between(closed, report.until) & (col(ChangeRow.fate) != "waiting")
+    settled = select(col(ChangeRow.id), ChangeRow.watch_id, col(ChangeRow.fate), col(ChangeRow.settled_at))
     unseen: list[int] = []
     seen: defaultdict[int, list[int]] = defaultdict(list)
     for some in batches(by_watch):
-        for id_, watch, fate, at in session.exec(settled.where(col(ChangeRow.watch_id).in_(some)).order_by("id")):
+        theirs = in_period & col(ChangeRow.watch_id).in_(some)
+        counts = {row.id: row.change.count for row in merged_rows(session, theirs)}
+        for id_, watch, fate, at in session.exec(settled.where(theirs).order_by("id")):
             if not (id_ and at and any(stay.covers(at) for stay in by_watch[watch])):
                 continue
             if at >= report.until - LATE:
                 report.counted.append(id_)
             if id_ not in counted:
-                report.fates[fate] += 1
+                report.fates[fate] += counts.get(id_, 1)
                 if fate in UNSEEN:
                     unseen.append(id_)
                 elif fate in SEEN:
