@@ -8,7 +8,7 @@ import traceback
 
 import pytest
 
-from benchmarks import check_cost, hosts, idle, model_cost, scale
+from benchmarks import check_cost, growth, hosts, idle, model_cost, scale
 from benchmarks.origin import find_nginx
 from benchmarks.table import Row, show
 
@@ -20,6 +20,7 @@ BENCHMARKS = {
     "hanging": hosts.hanging,
     "scale": scale.run,
     "idle": idle.run,
+    "growth": growth.run,
     "model": model_cost.run,
 }
 
@@ -27,7 +28,7 @@ BENCHMARKS = {
 def main(names: list[str]) -> int:
     if unknown := [name for name in names if name not in BENCHMARKS]:
         sys.exit(f"There is no benchmark “{unknown[0]}”. Choose from: {' '.join(BENCHMARKS)}")
-    if names != ["model"]:
+    if not names or set(names) - {"model", "growth"}:
         find_nginx()
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 8192), most))  # nginx listens on a thousand addresses

@@ -9,11 +9,11 @@ from io import StringIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import sqlalchemy as sa
 from sqlmodel import col, func, select
 
 from benchmarks.meters import cpu, expect, wait_for
 from benchmarks.origin import Origin
-from shared.checks import request_checks
 from shared.tables import Check, Outbox, Watch
 from shared.values import utcnow
 from tests.support.desk import BYSTANDER
@@ -40,7 +40,8 @@ class Product:
     def check_all(self, outcome: str, answering: int | None = None) -> float:
         """Make every watch due, and wait until all is recorded and posted. The seconds to the last record."""
         start = utcnow()
-        due = len(request_checks(self.db, None, start))
+        with self.db.write() as session:  # not as a check by hand, which would send no ETag
+            due = session.exec(sa.update(Watch).values(due_at=start, lease=None)).rowcount
         wanted = answering or due
         wait_for(lambda: self.count(Check, Check.at >= start) >= wanted, "the checks", 120)
         wait_for(lambda: not self.count(Outbox, col(Outbox.due_at).is_not(None)), "the alerts", 120)

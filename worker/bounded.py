@@ -121,7 +121,7 @@ def _serve(preload: list[str]) -> None:
     logging.disable()
     gc.freeze()  # or each fork's first collection would copy all shared pages
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    signal.signal(signal.SIGCHLD, _reap)
     control = socket.socket(fileno=sys.stdin.fileno())
     with suppress(OSError):
         while descriptors := socket.recv_fds(control, 1, 1)[1]:
@@ -133,6 +133,13 @@ def _serve(preload: list[str]) -> None:
                     os._exit(0)
             os.close(descriptors[0])
     os.killpg(0, signal.SIGKILL)
+
+
+def _reap(*_: object) -> None:
+    """Ignoring SIGCHLD would do, but the forks' CPU time would then be missing from the worker's."""
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
 
 
 def _supervise(connection: Connection) -> None:

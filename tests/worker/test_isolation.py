@@ -93,10 +93,12 @@ def test_a_change_is_found_and_told_through_a_reader_process(rounds):
 
 
 def test_an_unchanged_answer_needs_no_reader(rounds, monkeypatch):
-    rounds.watch("", "<p>one</p>")
+    rounds.watch("every 1m", "<p>one</p>", ETag='"one"')
     monkeypatch.setattr(Readers, "submit", None)
     rounds.check()
-    rounds.check("", 304)
+    rounds.serve("", 304)
+    rounds.now += timedelta(minutes=2)
+    rounds.run()
     assert rounds.outcomes == ["baseline", "unchanged", "unchanged"]
 
 
