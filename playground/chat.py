@@ -27,7 +27,7 @@ class Chat(Slack):
     def __init__(self, home: Path, wiring: Wiring, manifest: Json) -> None:
         super().__init__(manifest["oauth_config"]["scopes"]["bot"], wiring.bot_token, wiring.signing_secret)
         self._commands = [one["command"] for one in manifest["features"]["slash_commands"]]
-        self.url = f"{wiring.page_url}/"  # where the bot's links to its messages lead
+        self.team_url = f"{wiring.page_url}/"  # where the bot's links to its messages lead
         self._file, self._shop_url = home / "messages.json", wiring.shop_url
         poster = self.bots[self.add_bot(["chat:write", "channels:read", "channels:history"], wiring.poster_token)]
         self.add_user(self._bot.user, "Watchgate", is_bot=True)

@@ -61,7 +61,7 @@ def test_a_newcomer_gets_from_the_first_example_to_one_order(page, tmp_path):
         click(log, "Open the card")
         expect(cards).to_be_focused()
         assert len(page.context.pages) == 1
-        link = f"{address}/archives/C_SHOP/p{cards.get_attribute('data-ts').replace('.', '')}"
+        link = f"{address}/archives/C_PURCHASING/p{cards.get_attribute('data-ts').replace('.', '')}"
         page.goto(link)
         expect(cards).to_be_focused()
 
