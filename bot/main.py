@@ -18,7 +18,7 @@ from bot.socket_mode import SocketMode
 from bot.watchdog.health import Health
 from bot.web import create_web
 from bot.workspace import SlackUnavailable, Workspace
-from shared import counters, tables
+from shared import counters, installation, tables
 from shared.config import load_config
 from shared.database import first_due
 from shared.errors import Problem
@@ -43,6 +43,7 @@ def run(settings: Settings, life: Life) -> None:
     db, token = tables.open_main_database(settings.main_database), settings.token("bot")
     workspace = Workspace(settings.slack_bot_token.get_secret_value(), settings.slack_api_url)
     gate = GateClient(settings.gate_address, token)
+    installation.guard(life, db, gate, "bot")
     services = Services(db, gate, workspace, load_config(settings.config_file), secret=token)
     hooks = Receiver(db, services.config, settings.home)
     routes = operator_routes(db, gate, services.config, settings)

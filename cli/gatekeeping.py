@@ -5,21 +5,29 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from cli.home import operator_settings
-from gate import freezing, ledger, receipts
+from gate import freezing, keycheck, ledger, receipts
 from gate.store import Gate
+from gate.tables import open_gate_database
 from gate.timeline import timeline
 from shared.config import Config
 from shared.errors import Problem
 from shared.grants import load_public_keys
+from shared.pairing import Mismatch
 from shared.proposals import Card, State
+from shared.settings import Settings
 from shared.text import count, read_text_file, shorten, visible, visible_json
 
 
 def verify_ledger(earlier: str | None) -> None:
     if earlier is not None and not earlier.strip().startswith("eyJ"):
         earlier = read_text_file(Path(earlier))
-    with _gate().read() as tx:
+    settings = _gates_settings()
+    with _open(settings).read() as tx:
         length = ledger.verify(tx, earlier and "".join(earlier.split()))
+        try:
+            keycheck.verify_bookmark(tx.session, settings)
+        except Mismatch as mismatch:
+            raise ledger.Broken(str(mismatch)) from None
     print(f"The ledger is whole: {length:,} {'entry' if length == 1 else 'entries'}.")
     if earlier is None:
         print("To find a cut-off tail too, keep `watchgate ledger head` elsewhere and pass it as --head.")
@@ -57,7 +65,7 @@ def verify_receipt(file: Path, keys: Path | None) -> None:
 
 
 def set_frozen(frozen: bool) -> None:
-    with _gate().write() as tx:
+    with _checked_gate().write() as tx:
         flying = freezing.set_frozen(tx, frozen, freezing.OPERATOR)
     print("Frozen: no grant can be claimed until `watchgate thaw`." if frozen else "Thawed: grants can be claimed.")
     print(f"In flight: {count(len(flying), 'action')}.")
@@ -72,7 +80,7 @@ def print_keys() -> None:
 
 
 def rotate_keys() -> None:
-    with _gate().write() as tx:
+    with _checked_gate().write() as tx:
         kid = tx.keys.rotate()
         tx.append("key rotated", None, kid=kid, by=freezing.OPERATOR)
     print(f"The gate now signs with key {kid}. Earlier public keys stay published, so old receipts still verify.")
@@ -80,14 +88,29 @@ def rotate_keys() -> None:
 
 
 def _gate() -> Gate:
+    return _open(_gates_settings())
+
+
+def _checked_gate() -> Gate:
+    """For the commands that write. Freezing a database that was emptied would look like success."""
+    settings = _gates_settings()
+    with open_gate_database(settings.gate_database) as db, db.read() as session:
+        keycheck.verify(session, settings)
+    return _open(settings)
+
+
+def _open(settings: Settings) -> Gate:
+    return Gate(settings, Config())  # none of this depends on the policy, and a slip in it must not hold up a freeze
+
+
+def _gates_settings() -> Settings:
     settings = operator_settings()
-    # Freezing a database that was made just now would look like success.
     if not (settings.signing_key.exists() and (settings.gate_database_url or (settings.home / "gate.db").exists())):
         raise Problem(
             f"{settings.home} does not hold the gate's key and database. "
             "Run this with the gate's WATCHGATE_HOME, and its WATCHGATE_GATE_DATABASE_URL if it has one."
         )
-    return Gate(settings, Config())  # none of this depends on the policy, and a slip in it must not hold up a freeze
+    return settings
 
 
 def _pinned_keys() -> Path:

@@ -72,20 +72,3 @@ def operator_settings() -> Settings:
     if not (real or settings.database_url or settings.gate_database_url):
         raise Problem(f"Watchgate has never run in {settings.home}. Start `watchgate up`, or set WATCHGATE_HOME.")
     return settings
-
-
-def prepared_settings() -> Settings:
-    """Where Watchgate has never run, those that `watchgate up` would use."""
-    settings = load_settings()
-    prepare_home(settings)
-    try:
-        settings = operator_settings()
-    except Problem:
-        settings = playground_settings(settings)
-        prepare_home(settings)
-        print(
-            f"No SLACK_BOT_TOKEN is set, so this goes into the playground's data, in {settings.home}, which has "
-            "connections of its own. For a real workspace, set the token and import again.",
-            file=sys.stderr,
-        )
-    return settings

@@ -53,6 +53,10 @@ def _add_process(name: str, module: str, summary: str) -> None:
         settings = load_settings()
         if name == "gate":
             prepare_home(settings)
+        if name == "executor" and not supervised:  # under `up` it reads the gate's own file
+            from cli.executor_keys import check_public_keys
+
+            check_public_keys(settings)
         run_process(name, partial(import_module(module).run, settings), supervised, secrets_of(settings))
 
 
@@ -124,3 +128,10 @@ def main() -> None:
     except Problem as problem:
         print(f"watchgate: {problem}", file=sys.stderr)
         sys.exit(problem.exit_status)
+    except Exception as error:
+        from shared.storage_faults import explain_fault  # only now, since the executor needs no SQLAlchemy
+
+        if not (explanation := explain_fault(error)):
+            raise
+        print(f"watchgate: {explanation}", file=sys.stderr)
+        sys.exit(Problem.exit_status)

@@ -36,8 +36,11 @@ def run_process(name: str, run: Callable[[Life], None], supervised: bool, secret
         threading.Thread(target=_stop_with_supervisor, args=(life,), daemon=True).start()
     run(life)
     with suppress(OSError):
+        if life.failure:
+            print(f"watchgate: {life.failure}", file=sys.stderr)
         sys.stderr.flush()
-    os._exit(0)  # threads that wait in a long poll or for a name server hold nothing that needs saving
+    # Threads that wait in a long poll or for a name server hold nothing that needs saving.
+    os._exit(life.failure.exit_status if life.failure else 0)
 
 
 def _stop_with_supervisor(life: Life) -> None:

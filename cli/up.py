@@ -45,12 +45,22 @@ def up(settings: Settings, connections: bool) -> None:
     environ.setdefault("MALLOC_ARENA_MAX", "1")  # or glibc keeps, for each thread, the most that it ever needed
 
     children = {name: Child(name, environment(name, environ, config)) for name in names}
+    _check_data(settings)
     keys = Keyring(settings)
     keys.create_missing()
     for role, token in keys.tokens().items():
         children[role].env["WATCHGATE_GATE_TOKEN"] = token
         children[role].needs = ("gate", "playground") if role == "bot" and "playground" in children else ("gate",)
     supervise(list(children.values()), greeting)
+
+
+def _check_data(settings: Settings) -> None:
+    """Each process checks for itself too. Here it comes before a new key is made in place of a lost one."""
+    used = (settings.keys, settings.home / "gate.db", settings.home / "watchgate.db")
+    if settings.database_url or settings.gate_database_url or any(path.exists() for path in used):
+        from cli import installation  # slow to import, and a first run has nothing to check
+
+        installation.check(settings)
 
 
 def _admin_hint(settings: Settings) -> str:

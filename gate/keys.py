@@ -30,7 +30,7 @@ class Keyring:
         self._publish(self._current()[0])
         for role in get_args(Role):
             if not self._settings.token_file(role).exists():
-                _write(self._settings.token_file(role), secrets.token_urlsafe(32).encode(), 0o600)
+                write_file(self._settings.token_file(role), secrets.token_urlsafe(32).encode(), 0o600)
 
     def tokens(self) -> dict[Role, str]:
         return {role: self._settings.token_file(role).read_text().strip() for role in get_args(Role)}
@@ -46,12 +46,20 @@ class Keyring:
         pem = key.private_bytes(
             serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
         )
-        _write(self._private, pem, 0o600)
+        write_file(self._private, pem, 0o600)
         return _jwk(key)["kid"]
+
+    def signing_key_id(self) -> str | None:
+        return self._current()[1] if self._private.exists() else None
 
     def jwks(self) -> dict[str, list[dict[str, str]]]:
         file = self._settings.public_keys
-        return {"keys": json.loads(file.read_bytes())["keys"] if file.exists() else []}
+        try:
+            return {"keys": json.loads(file.read_bytes())["keys"] if file.exists() else []}
+        except (ValueError, KeyError, TypeError):
+            raise Problem(
+                f"{file} does not hold public keys. Restore it, or remove it to get the current one."
+            ) from None
 
     def public(self) -> PublicKeys:
         return load_public_keys(self._settings.public_keys)
@@ -59,7 +67,9 @@ class Keyring:
     def _publish(self, key: Ed25519PrivateKey) -> None:
         published = self.jwks()["keys"]
         if _jwk(key) not in published:
-            _write(self._settings.public_keys, json.dumps({"keys": [*published, _jwk(key)]}, indent=2).encode(), 0o644)
+            write_file(
+                self._settings.public_keys, json.dumps({"keys": [*published, _jwk(key)]}, indent=2).encode(), 0o644
+            )
 
     def _current(self) -> tuple[Ed25519PrivateKey, str]:
         pem = self._private.read_bytes()  # each time, so that a rotation needs no restart
@@ -79,11 +89,14 @@ def _jwk(key: Ed25519PrivateKey) -> dict[str, str]:
     return public | {"kid": digest_of(public)[:16], "use": "sig", "alg": "EdDSA"}
 
 
-def _write(path: Path, data: bytes, mode: int) -> None:
+def write_file(path: Path, data: bytes, mode: int) -> None:
     """Whole or not at all, and never readable by others on the way."""
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
-    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
+    try:
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

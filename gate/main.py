@@ -1,10 +1,16 @@
 """The gate's process."""
 
-from gate import timers
+from contextlib import suppress
+
+from sqlalchemy.exc import DBAPIError
+
+from gate import keycheck, timers
 from gate.api import create_app
 from gate.clock import ClockRepair
-from gate.store import Gate
+from gate.store import Gate, Tampered
+from gate.tables import open_gate_database
 from shared.config import load_config
+from shared.pairing import Mismatch
 from shared.running import Life
 from shared.serving import listen, serving
 from shared.settings import Settings
@@ -12,12 +18,34 @@ from shared.settings import Settings
 
 def run(settings: Settings, life: Life) -> None:
     sock = listen(settings.gate_host, settings.gate_port, "WATCHGATE_GATE_PORT")
+    with open_gate_database(settings.gate_database) as db, db.read() as session:
+        keycheck.verify(session, settings)
     gate = Gate(settings, load_config(settings.config_file))
 
     def tick() -> bool:
         return timers.tick(gate)
 
+    def bookmark_ledger() -> None:
+        try:
+            keycheck.advance_bookmark(gate, settings)
+        except Mismatch as mismatch:
+            life.fail(mismatch)
+
+    def check_storage() -> None:
+        try:
+            with gate.write():  # which checks the ledger's head
+                pass
+        except Tampered:
+            gate.db.fault = "damaged"
+            raise
+        if gate.db.fault:
+            gate.db.probe()
+
     with serving(create_app(gate), sock, timeout_graceful_shutdown=1):
         life.repeat(tick, pause=1)
         life.repeat(ClockRepair(gate).repair_waits, pause=10)
+        life.repeat(bookmark_ledger, pause=1)
+        life.repeat(check_storage, pause=5, finish=False)
         life.wait()
+    with suppress(OSError, DBAPIError):
+        bookmark_ledger()

@@ -66,8 +66,11 @@ def move(
         for queued in open_proposals(tx, row.mandate, row.subject):
             queued.due_at = queued.due_at or tx.now
     mandate = tx.mandate(row.mandate)
-    if state in (State.GRANTED, State.REJECTED) and not row.standing:
-        mandate.restored_from = None
+    if mandate.restored_from and state in (State.GRANTED, State.REJECTED) and not row.standing:
+        # A proposal that was queued in the backup may have been carried out since, so its card needs the warning too.
+        others = [other for other in open_proposals(tx, row.mandate) if other is not row]
+        if all(other.created_at > mandate.restored_from for other in others):
+            mandate.restored_from = None
     if state in (State.NOT_DONE, State.UNKNOWN):  # an edited message notifies nobody
         people = list(dict.fromkeys([mandate.owner, *cards.voters(tx, row)]))
         notice = GateNotice(kind="unknown" if state is State.UNKNOWN else "not done", cause=cause, people=people)

@@ -68,6 +68,13 @@ class Database:
         # SQLite's writers wait for each other by sleeping and trying again; within a process a lock is quicker.
         self._writers: AbstractContextManager[Any] = threading.Lock() if self.embedded else nullcontext()
 
+    def __enter__(self) -> "Database":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Close all connections. With the last one, SQLite folds its write-ahead log into the file and removes it."""
+        self.engine.dispose()
+
     def read(self) -> Session:
         return Session(self.engine, expire_on_commit=False)
 

@@ -4,9 +4,22 @@ from typing import Annotated
 
 from pydantic import Field
 
+from shared.errors import Problem
 from shared.values import ChannelId, Id, Key, UserId, Value
 
 Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
+
+
+class Mismatch(Problem):
+    """The two databases and the keys are not one set."""
+
+    WAY_OUT = (
+        "Put the right data back or correct the settings, go back to a backup with `watchgate restore FILE`, "
+        "or go on with what is here after `watchgate reconcile`."
+    )
+
+    def __str__(self) -> str:
+        return f"{super().__str__()} {self.WAY_OUT}"
 
 
 class Stamp(Value):

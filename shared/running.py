@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from shared.errors import Problem
 from shared.logs import log
 
 
@@ -11,6 +12,8 @@ from shared.logs import log
 class Life:
     ready: Callable[[], None] = lambda: None
     stopping: threading.Event = field(default_factory=threading.Event)
+    failure: Problem | None = None
+    _last_steps: list[Callable[[], object]] = field(default_factory=list)
     _loops: list[tuple[threading.Thread, threading.Event]] = field(default_factory=list)
 
     def repeat(self, step: Callable[[], object], pause: float, finish: bool = True) -> threading.Event:
@@ -25,6 +28,15 @@ class Life:
             self._loops.append((thread, wake))
         return wake
 
+    def at_stop(self, step: Callable[[], object]) -> None:
+        """Run `step` once, after the loops have ended."""
+        self._last_steps.append(step)
+
+    def fail(self, problem: Problem) -> None:
+        """Stop the process in the usual order, and have it exit with this problem."""
+        self.failure = problem
+        self.stopping.set()
+
     def wait(self) -> None:
         """Announce that the process is ready, and return once it has been told to stop and its loops have ended."""
         self.ready()
@@ -33,6 +45,10 @@ class Life:
             wake.set()
         for thread, _ in self._loops:
             thread.join(timeout=12)
+        for step in self._last_steps:  # in a thread, since a database that hangs must not keep the process alive
+            thread = threading.Thread(target=_attempt, args=(step,), daemon=True)
+            thread.start()
+            thread.join(timeout=5)
 
     def _loop(self, step: Callable[[], object], pause: float, wake: threading.Event) -> None:
         failures = 0
@@ -48,3 +64,10 @@ class Life:
                 continue
             if not busy and not self.stopping.is_set():
                 wake.wait(pause)
+
+
+def _attempt(step: Callable[[], object]) -> None:
+    try:
+        step()
+    except Exception as error:  # noqa: BLE001 - the process is stopping anyway
+        log.warning("failed while stopping", step=step.__name__, error=repr(error)[:500])

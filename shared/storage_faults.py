@@ -45,3 +45,10 @@ def classify(error: sa.exc.DBAPIError) -> StorageFault | None:
     if state := getattr(error.orig, "sqlstate", None):
         return next((fault for start, fault in _POSTGRES.items() if state.startswith(start)), None)
     return "away" if isinstance(error, sa.exc.OperationalError) else None
+
+
+def explain_fault(error: Exception) -> str | None:
+    """For the operator. None for any other error."""
+    if isinstance(error, sa.exc.DBAPIError) and (fault := classify(error)):
+        return f"A database {DESCRIPTIONS[fault]} ({str(error.orig).splitlines()[0]}). Run `watchgate doctor`."
+    return None

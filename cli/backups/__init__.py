@@ -1,4 +1,4 @@
-"""`watchgate backup | restore | move`."""
+"""`watchgate backup | restore | reconcile | move`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -22,6 +22,14 @@ def restore(file: Path) -> None:
     from cli.backups.restoring import restore
 
     restore(file)
+
+
+@app.command()
+def reconcile() -> None:
+    """Go on after the keys or one database were lost or set back. Watchgate then starts frozen."""
+    from cli.backups.reconciling import reconcile
+
+    reconcile()
 
 
 @app.command()

@@ -5,7 +5,7 @@ import os
 import shutil
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -37,12 +37,7 @@ def pack(settings: Settings, file: Path, playground: bool) -> None:
     try:
         with TemporaryDirectory(dir=file.parent, prefix=".watchgate-") as name:
             folder, about = Path(name), About(at=utcnow(), playground=playground)
-            for store in STORES:
-                with (
-                    store.as_it_is(store.url(settings)) as source,
-                    store.opened(f"sqlite:///{folder / store.file}") as copy,
-                ):
-                    store.copy(source, copy)
+            _copy_databases(settings, folder)
             (draft := folder / "draft").touch(mode=0o600)
             with ZipFile(draft, "w", ZIP_DEFLATED, strict_timestamps=False) as archive:
                 archive.writestr("backup.json", about.model_dump_json())
@@ -55,6 +50,16 @@ def pack(settings: Settings, file: Path, playground: bool) -> None:
             draft.rename(file)
     except OSError as error:
         raise Problem(f"Cannot write {file}: {error.strerror}.") from None
+
+
+def _copy_databases(settings: Settings, folder: Path) -> None:
+    """Both snapshots are begun before either is copied, so that a long copy does not set them apart."""
+    with ExitStack() as stack:
+        sources = [stack.enter_context(store.as_it_is(store.url(settings))) for store in STORES]
+        snapshots = [stack.enter_context(store.snapshot(db)) for store, db in zip(STORES, sources, strict=True)]
+        for store, snapshot in zip(STORES, snapshots, strict=True):
+            with store.opened(f"sqlite:///{folder / store.file}") as copy:
+                store.copy_snapshot(snapshot, copy)
 
 
 def describe(file: Path) -> About:

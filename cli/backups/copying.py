@@ -52,9 +52,19 @@ class Store:
 
     def copy(self, source: Database, target: Database) -> None:
         """The source as of one moment, in place of all that the target held; whole or not at all."""
-        with source.engine.connect() as reading, target.write() as session:
+        with self.snapshot(source) as reading:
+            self.copy_snapshot(reading, target)
+
+    @contextmanager
+    def snapshot(self, db: Database) -> Iterator[sa.Connection]:
+        with db.engine.connect() as connection:
+            connection.exec_driver_sql("BEGIN" if db.embedded else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            connection.exec_driver_sql(f"SELECT * FROM {self.name}_version").all()  # the first read fixes the moment
+            yield connection
+
+    def copy_snapshot(self, reading: sa.Connection, target: Database) -> None:
+        with target.write() as session:
             writing = session.connection()
-            reading.exec_driver_sql("BEGIN" if source.embedded else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
             for table in reversed(self.metadata.sorted_tables):
                 writing.execute(table.delete())
             for table in self.metadata.sorted_tables:
@@ -103,3 +113,4 @@ STORES = (
         lambda settings: settings.gate_database,
     ),
 )
+MAIN, GATE = STORES

@@ -8,21 +8,19 @@ from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import sqlalchemy as sa
-from sqlmodel import col, select
-
-from bot import watches
+from cli.backups.aligning import align
 from cli.backups.archives import CONFIG, describe, pack, unpack
 from cli.backups.copying import STORES, Store
+from cli.backups.reconciling import save_lost_watches
 from cli.home import TEMPLATE, hold_stopped, playground_settings, prepare_home
 from gate import ledger
+from gate.keycheck import bookmark_file
 from gate.restoring import doubt_everything
 from gate.store import Gate
-from gate.tables import MandateRow
 from shared.config import load_config
 from shared.errors import Problem
 from shared.settings import Settings, load_settings
-from shared.tables import Heartbeat, Inbox, Outbox, Watch, open_main_database
+from shared.tables import open_main_database
 from shared.text import count
 from shared.values import utcnow
 
@@ -42,8 +40,9 @@ def restore(file: Path) -> None:
         own = dict.fromkeys(("database_url", "gate_database_url", "public_keys_file"))
         staged = settings.model_copy(update=own | {"home": Path(name)})
         unpack(file, staged.home)
-        doubted = _make_safe(staged, about.at)
-        aside = _set_aside(settings)
+        aside = settings.home / f"before-restore-{utcnow():%Y%m%d-%H%M%S-%f}"
+        doubted, lost = _make_safe(staged, about.at, aside)
+        _set_aside(settings, aside)
         _install_keys(staged, settings)
         if not had_config and (staged.home / CONFIG).exists():
             shutil.copyfile(staged.home / CONFIG, settings.config_file)
@@ -55,7 +54,9 @@ def restore(file: Path) -> None:
     print(f"Marked as unknown, since they may have been carried out after it: {count(doubted, 'open proposal')}.")
     if about.playground:
         print(f"It is a playground's backup, so it went into {settings.home}.")
-    if aside:
+    if lost:
+        print(lost)
+    if aside.exists():
         print(f"What was here before is in {aside}.")
     if had_config:
         print(f"{settings.config_file} is as it was; the backup's is in the zip file.")
@@ -84,33 +85,21 @@ def _check_target(store: Store, settings: Settings) -> None:
         )
 
 
-def _make_safe(staged: Settings, made_at: datetime) -> int:
-    gate, main, now = Gate(staged, load_config(staged.config_file)), open_main_database(staged.main_database), utcnow()
-    with gate.write() as tx:
-        ledger.verify(tx)
-        doubted = doubt_everything(tx, made_at)
-        mandates = [
-            row.view()
-            for row in tx.session.exec(select(MandateRow).where(col(MandateRow.active), ~col(MandateRow.task)))
-        ]
-    with main.write() as session:
-        session.exec(sa.delete(Inbox))
-        session.exec(sa.delete(Heartbeat))
-        session.exec(sa.update(Outbox).where(col(Outbox.due_at).is_not(None)).values(unsure=True))
-        versions = dict(session.exec(select(Watch.id, Watch.version)).all())
-    for mandate in mandates:  # those that were made or edited between the copies of the two databases
-        if versions.get(mandate.id) != mandate.version:
-            watches.start(main, mandate, now)
-            watches.edit(main, mandate, now)
-    for db in (gate.db, main):
-        db.engine.dispose()
-    return doubted
+def _make_safe(staged: Settings, made_at: datetime, aside: Path) -> tuple[int, str | None]:
+    """The two databases were copied one after the other, so the gate's may be some way ahead."""
+    gate = Gate(staged, load_config(staged.config_file))
+    with gate.db, open_main_database(staged.main_database) as main:
+        with gate.write() as tx:
+            ledger.verify(tx)
+            doubted = doubt_everything(tx, made_at)
+        lost = save_lost_watches(gate, main, aside)
+        align(gate, main, utcnow())
+    return doubted, lost
 
 
-def _set_aside(settings: Settings) -> Path | None:
+def _set_aside(settings: Settings, aside: Path) -> None:
     """SQLite's files are moved and not read, since they may be damaged."""
-    aside = settings.home / f"before-restore-{utcnow():%Y%m%d-%H%M%S-%f}"
-    aside.mkdir(mode=0o700)
+    aside.mkdir(mode=0o700, exist_ok=True)
     if not all(_is_empty(store, settings) for store in STORES if not store.sqlite_file(settings)):
         for store in STORES:
             store.open(store.url(settings)).engine.dispose()  # only the current revision can be packed
@@ -121,10 +110,8 @@ def _set_aside(settings: Settings) -> Path | None:
                 shutil.move(part, aside)
     if settings.keys.exists():
         shutil.copytree(settings.keys, aside / "keys")
-    if any(aside.iterdir()):
-        return aside
-    aside.rmdir()
-    return None
+    if not any(aside.iterdir()):
+        aside.rmdir()
 
 
 def _is_empty(store: Store, settings: Settings) -> bool:
@@ -141,3 +128,4 @@ def _install_keys(staged: Settings, settings: Settings) -> None:
     settings.public_keys.write_text(json.dumps({"keys": keys}, indent=2))
     settings.public_keys.chmod(0o644)  # the executor reads it, as another user
     shutil.copy(staged.signing_key, settings.signing_key)
+    bookmark_file(settings).unlink(missing_ok=True)

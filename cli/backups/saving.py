@@ -1,11 +1,14 @@
 """`watchgate backup`. It changes nothing that it reads, and refuses to write what could not be restored."""
 
+import sys
 from pathlib import Path
 
+from cli import installation
 from cli.backups.archives import pack
-from cli.backups.copying import STORES, Store
+from cli.backups.copying import GATE, MAIN, STORES, Store
 from cli.home import operator_settings
 from shared.errors import Problem
+from shared.pairing import Mismatch
 from shared.settings import Settings, load_settings
 
 
@@ -17,6 +20,11 @@ def backup(file: Path) -> None:
         _require_current(store, settings)
     pack(settings, file, playground=settings.home != load_settings().home)
     print(f"Wrote {file}. It holds the signing key and what the watches have read, so keep it safe.")
+    try:
+        with GATE.as_it_is(settings.gate_database) as gate, MAIN.as_it_is(settings.main_database) as main:
+            installation.verify(settings, gate, main)
+    except Mismatch as mismatch:  # it may be all that is left, so it is written nevertheless
+        print(f"Keep your earlier backups. {mismatch}", file=sys.stderr)
 
 
 def _require(file: Path, advice: str) -> None:

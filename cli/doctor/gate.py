@@ -28,8 +28,11 @@ def probes(settings: Settings) -> list[Probe]:
 
 
 def _gate(settings: Settings) -> str:
+    answer = _ask(settings, "/healthz")
+    if answer.status_code in (500, 503):
+        raise Problem(f"It answers at {settings.gate_address}, but cannot use its database. Read its log.")
     frozen = bool(_get(settings, "/healthz", "frozen"))
-    return f"it answers at {settings.gate_address}" + ", and is frozen until `watchgate thaw`" * frozen
+    return f"it answers at {settings.gate_address}" + (", and is frozen until `watchgate thaw`" if frozen else "")
 
 
 def _tokens(settings: Settings) -> str:

@@ -1,5 +1,7 @@
 """The databases and Redis."""
 
+import shutil
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -12,18 +14,24 @@ from sqlmodel import Session
 
 import gate
 import shared
+from cli import installation
 from cli.doctor.probes import SECONDS, Probe, Skipped, lacking
+from gate import keycheck
 from shared.database import Database, revisions, stored_revision
 from shared.errors import Problem
 from shared.settings import Settings
+from shared.storage_faults import DESCRIPTIONS
 
 Which = Literal["main", "gate"]
+
+LEAST_FREE = 1024 * 1024  # bytes
 
 
 def probes(settings: Settings) -> list[Probe]:
     return [
-        ("main database", partial(_database, settings, "main")),
-        ("gate database", partial(_database, settings, "gate")),
+        ("main database", partial(_writable_database, settings, "main")),
+        ("gate database", partial(_writable_database, settings, "gate")),
+        ("pairing", partial(_pairing, settings)),
         ("redis", partial(_redis, settings.redis_url)),
     ]
 
@@ -69,12 +77,44 @@ def _database(settings: Settings, which: Which) -> str:
     return f"{db}, at version {stored}"
 
 
+def _writable_database(settings: Settings, which: Which) -> str:
+    description = _database(settings, which)
+    with _opened(settings, which) as (db, _):
+        try:
+            db.probe()
+        except sa.exc.DBAPIError as error:
+            state = DESCRIPTIONS[db.fault] if db.fault else "cannot be written"
+            raise Problem(f"{db} {state}: {str(error.orig).splitlines()[0].rstrip('.')}.") from None
+    if not db.embedded:
+        return description
+    free = shutil.disk_usage(Path(db.engine.url.database or "").parent).free
+    if free < LEAST_FREE:  # the probe may have fitted into the file as it is
+        raise Problem(f"The disk of {db} is full: {free // 1024:,} kB are left. Free some space.")
+    return f"{description}, on SQLite {sqlite3.sqlite_version}"
+
+
+def _pairing(settings: Settings) -> str:
+    with reading(settings, "gate") as session:
+        if settings.signing_key.exists() or not settings.gate_token:
+            keycheck.verify(session, settings)
+    with (
+        reading(settings, "main"),
+        Database(settings.gate_database) as gate_db,
+        Database(settings.main_database) as main,
+    ):
+        installation.verify_pair(gate_db, main)
+    return "the keys and both databases belong together"
+
+
 def _redis(url: str | None) -> str:
     if url is None:
         raise Skipped("WATCHGATE_REDIS_URL is not set, so the queue is in the worker's process")
     try:
         with redis.Redis.from_url(url, socket_timeout=SECONDS, socket_connect_timeout=SECONDS, retry=None) as client:
-            client.ping()
+            client.set("watchgate:probe", "", ex=60)  # one that is full or a replica still answers a ping
+            server = client.info()
     except redis.RedisError as error:
         raise Problem(f"{str(error).rstrip('.')}. Start Redis, or correct WATCHGATE_REDIS_URL.") from None
+    if server.get("cluster_enabled"):
+        raise Problem("It is a cluster, which Dramatiq cannot use. Set WATCHGATE_REDIS_URL to a single server.")
     return "it answers"

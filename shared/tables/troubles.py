@@ -36,5 +36,5 @@ class Pairing(Table, table=True):
     id: int = Field(default=1, primary_key=True, sa_column_kwargs={"autoincrement": False})
     installation: str
     generation: int
-    ledger_seq: int
-    ledger_hash: str
+    ledger_seq: int = 0
+    ledger_hash: str = ""

@@ -1,0 +1,22 @@
+"""Checking at the executor's start that it has the gate's public keys."""
+
+from contextlib import suppress
+
+import httpx
+
+from shared.errors import Problem
+from shared.grants import load_public_keys
+from shared.settings import Settings
+
+
+def check_public_keys(settings: Settings) -> None:
+    """With the wrong public keys it would refuse every grant. While the gate is away there is nothing to compare."""
+    url, published = settings.gate_address, set()
+    with suppress(httpx.HTTPError, ValueError, LookupError, TypeError):
+        answer = httpx.get(f"{url}/.well-known/jwks.json", trust_env=False, verify=url.startswith("https:"), timeout=3)
+        published = {key["kid"] for key in answer.json()["keys"]}
+    if published and not published <= load_public_keys(settings.public_keys).keys():
+        raise Problem(
+            f"{settings.public_keys} lacks one of the gate's keys. Copy it anew from the gate's home, "
+            "where `watchgate keys` prints it."
+        )

@@ -1,0 +1,105 @@
+"""Checking that the keys and the gate's database belong together.
+
+The ledger's head names the key that signed it. In turn, a file beside the keys notes how far the ledger has come, so a
+database that was emptied or put back from an older copy is noticed. On such a one, an action could be taken twice.
+"""
+
+import json
+from datetime import datetime
+from pathlib import Path
+
+import jwt
+from pydantic import AwareDatetime, ValidationError
+from sqlmodel import Session, col, select
+
+from gate.keys import Keyring, write_file
+from gate.pairing import hash_at
+from gate.store import Gate
+from gate.tables import Entry, Head
+from shared.pairing import Mismatch
+from shared.settings import Settings
+from shared.values import Value
+
+
+class Bookmark(Value, extra="ignore"):
+    seq: int
+    hash: str
+    at: AwareDatetime
+
+
+def bookmark_file(settings: Settings) -> Path:
+    return settings.keys / "ledger.json"
+
+
+def verify(session: Session, settings: Settings) -> None:
+    """Raises Mismatch. It makes no key, and so comes before the gate is opened."""
+    verify_bookmark(session, settings)
+    verify_keys(session, settings)
+
+
+def verify_bookmark(session: Session, settings: Settings) -> None:
+    bookmark = _read_bookmark(settings)
+    if bookmark is None:
+        return
+    found = hash_at(session, bookmark.seq)
+    if found == bookmark.hash or _restored_since(session, bookmark.at):
+        return
+    length = (session.get(Head, 1) or Head()).seq
+    if length == 0 and settings.gate_database_url and (settings.home / "gate.db").exists():
+        state = f"is empty, while {settings.home / 'gate.db'} is still there (`watchgate move` moves its data over)"
+    elif length == 0:
+        state = "is empty"
+    else:
+        state = f"is an older copy, with {length:,}" if found is None else "holds another ledger"
+    raise Mismatch(
+        f"The keys in {settings.keys} belong to a ledger that had reached entry {bookmark.seq:,}, "
+        f"but the gate's database {state}."
+    )
+
+
+def verify_keys(session: Session, settings: Settings) -> None:
+    signer = head_signer(session)
+    if signer is None:
+        return
+    keys = Keyring(settings)
+    published, current = [key["kid"] for key in keys.jwks()["keys"]], keys.signing_key_id()
+    if signer != current and signer not in published:
+        raise Mismatch(f"The gate's ledger was signed with a key that is not in {settings.public_keys}.")
+    # A key is published before it is used, and the newest comes last. A missing one is made anew, as in a rotation.
+    if current and current != signer and current not in published[published.index(signer) :]:
+        raise Mismatch(f"{settings.signing_key} is an earlier key, or one of another installation.")
+
+
+def head_signer(session: Session) -> str | None:
+    """The id of the key that the head names. None for a head that names none, which the gate takes as tampering."""
+    try:
+        return jwt.get_unverified_header((session.get(Head, 1) or Head()).signed).get("kid")
+    except jwt.PyJWTError:
+        return None
+
+
+def advance_bookmark(gate: Gate, settings: Settings) -> None:
+    """Raises Mismatch if the database was exchanged under the running gate."""
+    with gate.db.read() as session:
+        verify_bookmark(session, settings)
+        head = session.get(Head, 1) or Head()
+    bookmark = _read_bookmark(settings)
+    if head.seq and (bookmark is None or bookmark.hash != head.hash):
+        new = Bookmark(seq=head.seq, hash=head.hash, at=gate.clock())
+        write_file(bookmark_file(settings), new.model_dump_json().encode(), 0o600)
+
+
+def _read_bookmark(settings: Settings) -> Bookmark | None:
+    try:
+        return Bookmark.model_validate_json(bookmark_file(settings).read_bytes())
+    except FileNotFoundError:
+        return None
+    except ValidationError:
+        raise Mismatch(f"{bookmark_file(settings)} is damaged.") from None
+
+
+def _restored_since(session: Session, moment: datetime) -> bool:
+    """A restore cuts the ledger on purpose. It removes the bookmark in its own home, but not those of other gates."""
+    restores = select(Entry.body).where(col(Entry.mandate).is_(None), col(Entry.body).contains('"kind":"restored"'))
+    entries = map(json.loads, session.exec(restores))
+    return any(entry["kind"] == "restored" and datetime.fromisoformat(entry["at"]) > moment for entry in entries)
