@@ -64,7 +64,7 @@ from shared.values import utcnow
 db = open_main_database({url!r})
 for _ in range(50):
     with db.write() as session:
-        insert_new(session, Relay(key="k", lane="1", created_at=utcnow(), due_at=None, request=""))
+        insert_new(session, Relay(mandate=1, key="k", lane="1", created_at=utcnow(), due_at=None, request=""))
         session.exec(select(Relay).with_for_update()).one().failures += 1
 """
     processes = [subprocess.Popen([sys.executable, "-c", script]) for _ in range(3)]
@@ -75,7 +75,10 @@ for _ in range(50):
 
 def test_a_queue_keeps_each_lane_in_order_and_fences_an_old_lease(url):
     db, now = open_main_database(url), utcnow()
-    rows = [Relay(key=key, lane=key[0], created_at=now, due_at=now, request="") for key in ("a1", "a2", "b1", "a1")]
+    rows = [
+        Relay(mandate=1, key=key, lane=key[0], created_at=now, due_at=now, request="")
+        for key in ("a1", "a2", "b1", "a1")
+    ]
     with db.write() as session:
         assert insert_new(session, *rows) == 3
 

@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
@@ -100,9 +101,33 @@ class Postgres:
         return True
 
 
+@contextmanager
+def pgbouncer(postgres):
+    """Yields a function that turns a database's URL into its pooled one. All clients share a single session."""
+    executable, port = program("pgbouncer", *Path("/usr/sbin").glob("pgbouncer")), free_port()
+    with tempfile.TemporaryDirectory() as name:
+        (folder := Path(name)).chmod(0o755)
+        (folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port} user=test\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\ndefault_pool_size = 1\n"
+        )
+        as_user = {"user": "nobody"} if os.geteuid() == 0 else {}  # it refuses to run as root
+        with subprocess.Popen([executable, folder / "pgbouncer.ini"], stderr=subprocess.DEVNULL, **as_user) as process:
+            try:
+                eventually(lambda: listening(port))
+                yield lambda url: url.replace(f":{postgres.port}/", f":{port}/")
+            finally:
+                process.kill()
+
+
 class Redis:
     def __enter__(self):
         self.port, self.numbers = free_port(), itertools.count()
+        self.start()
+        return self
+
+    def start(self):
         serve = [
             program("redis-server"),
             "--bind",
@@ -116,11 +141,13 @@ class Redis:
         ]
         self.process = subprocess.Popen(serve, stdout=subprocess.DEVNULL)
         eventually(lambda: listening(self.port))
-        return self
 
-    def __exit__(self, *_):
+    def stop(self):
         self.process.terminate()
         self.process.wait()
+
+    def __exit__(self, *_):
+        self.stop()
 
     def new_database(self):
         return f"redis://127.0.0.1:{self.port}/{next(self.numbers)}"

@@ -1,0 +1,80 @@
+"""What SQLite, PostgreSQL and PgBouncer each need."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+import sqlalchemy as sa
+
+from shared import database
+from shared.database import Database
+from shared.errors import Problem
+from shared.tables import Heartbeat, open_main_database
+from shared.values import utcnow
+from tests.support.servers import pgbouncer
+from tests.support.storage_faults import full
+
+IDLE_LIMIT = sa.text("SHOW idle_in_transaction_session_timeout")
+
+
+def beat(db, size=1):
+    with db.write(alone="beat") as session:
+        session.merge(Heartbeat(worker="one", at=utcnow(), model=str(utcnow()) * size))
+
+
+def test_two_processes_share_one_session_behind_pgbouncer(postgres):
+    with pgbouncer(postgres) as pooled:
+        url = pooled(postgres.new_database())
+        with open_main_database(url) as first, open_main_database(url) as second:
+            for _ in range(10):  # psycopg would prepare a statement at its fifth use
+                beat(first)
+                beat(second)
+            with first.write() as session:
+                assert session.scalar(IDLE_LIMIT) == "30s"
+            with second.read() as session:
+                assert session.scalar(IDLE_LIMIT) == "0"
+
+
+def test_the_parameters_in_a_postgresql_url_are_kept(postgres):
+    url = f"{postgres.new_database()}?options=-csearch_path%3Dours&connect_timeout=17"
+    with Database(url) as db, db.engine.connect() as connection:
+        assert connection.scalar(sa.text("SHOW search_path")) == "ours"
+        assert connection.connection.driver_connection.info.get_parameters()["connect_timeout"] == "17"
+
+
+def test_sqlite_runs_a_checkpoint_only_while_nobody_can_commit(tmp_path):
+    file, refusals = tmp_path / "main.db", []
+
+    def try_to_write(_connection, _cursor, statement, *_):
+        if "wal_checkpoint" in statement:
+            with closing(sqlite3.connect(file, timeout=0)) as other, pytest.raises(sqlite3.OperationalError) as error:
+                other.execute("BEGIN IMMEDIATE")
+            refusals.append(str(error.value))
+
+    with open_main_database(f"sqlite:///{file}") as db:
+        sa.event.listen(db.engine, "before_cursor_execute", try_to_write)
+        for _ in range(20):
+            beat(db, size=30_000)  # about 1 MB
+        with db.engine.connect() as connection:
+            assert connection.exec_driver_sql("PRAGMA wal_autocheckpoint").scalar() == 0
+        assert set(refusals) == {"database is locked"}
+        assert (tmp_path / "main.db-wal").stat().st_size < 2 * database.WAL_LIMIT
+
+
+def test_too_old_an_sqlite_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    with pytest.raises(Problem, match=r"needs 3\.35 or later"):
+        Database(f"sqlite:///{tmp_path}/main.db")
+
+
+def test_a_fault_outlasts_small_writes_that_still_work(tmp_path):
+    with open_main_database(f"sqlite:///{tmp_path}/main.db") as db:
+        with full(db):
+            with pytest.raises(sa.exc.OperationalError):
+                beat(db, size=1000)
+            beat(db)
+            with pytest.raises(sa.exc.OperationalError):
+                db.probe()
+            assert db.fault == "full"
+        db.probe()
+        assert db.fault is None
