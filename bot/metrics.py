@@ -14,7 +14,8 @@ from prometheus_client.utils import floatToGoString
 from sqlmodel import Session, col, func, select
 
 from bot.digests import quiet
-from shared import counters
+from bot.watchdog.health import gate_health, stored_health
+from shared import counters, lateness
 from shared.database import Database
 from shared.errors import Problem
 from shared.gate_client import GateClient, GateUnavailable
@@ -44,14 +45,19 @@ LIMITED_BY = ("source", "model", "slack")
 class Readings:
     totals: Counter[str]
     due: int
-    lag: float  # seconds for which the longest due check has waited
     depths: dict[str, int]
     gate: Statistics | None
+    waits: dict[str, float]  # by kind of work, the seconds since the oldest that is unfinished was first due
+    healthy: dict[str, bool]
+
+    @property
+    def lag(self) -> float:
+        return self.waits["checks"]
 
     def collect(self) -> Iterator[Metric]:
         totals = self.totals
         yield GaugeMetricFamily("watchgate_polls_due", "Checks that are due and not yet leased.", self.due)
-        yield GaugeMetricFamily("watchgate_scheduling_lag_seconds", "The wait of the longest due check.", self.lag)
+        yield GaugeMetricFamily("watchgate_scheduling_lag_seconds", "How late the latest check is.", self.lag)
         for name, meaning in COUNTERS.items():
             yield CounterMetricFamily(f"watchgate_{name}", meaning, totals[name])
         yield CounterMetricFamily("watchgate_llm_cost", "US dollars spent on models.", totals["llm_cost"] / DOLLAR)
@@ -59,7 +65,11 @@ class Readings:
         limits = CounterMetricFamily("watchgate_rate_limit", "Answers that asked for fewer requests.", labels=["by"])
         depths = GaugeMetricFamily("watchgate_outbox_depth", "Work that waits to be delivered.", labels=["queue"])
         proposals = GaugeMetricFamily("watchgate_proposals", "The gate's proposals.", labels=["state"])
+        waits = GaugeMetricFamily("watchgate_oldest_due_seconds", "The wait of the oldest work.", labels=["work"])
+        healthy = GaugeMetricFamily("watchgate_healthy", "1 if this part works, and 0 if not.", labels=["part"])
         for family, values in (
+            (waits, self.waits),
+            (healthy, self.healthy),
             (limits, {by: totals[f"rate_limit_{by}"] for by in LIMITED_BY}),
             (depths, self.depths),
             (proposals, self.gate.proposals if self.gate else {}),
@@ -82,11 +92,16 @@ def scrape(db: Database, gate: GateClient, now: datetime) -> bytes:
 
 
 def read(db: Database, gate: GateClient, now: datetime) -> Readings:
-    statistics = None
+    statistics, pulse = None, None
     with suppress(GateUnavailable, Problem):
-        statistics = gate.statistics()
+        statistics, pulse = gate.statistics(), gate.pulse()
+    healthy = stored_health(db, now) | gate_health(pulse, now)
     with db.read() as session:
-        due, first = session.exec(select(func.count(), func.min(Watch.due_at)).where(col(Watch.due_at) <= now)).one()
+        due = session.exec(select(func.count()).where(col(Watch.due_at) <= now)).one()
+        oldest = lateness.oldest_due(session, now)
+        if pulse:
+            oldest["messages"] = min(filter(None, (oldest["messages"], pulse.undelivered_since)), default=None)
+        waits: dict[str, float] = {work: max((now - (at or now)).total_seconds(), 0) for work, at in oldest.items()}
         held = col(Outbox.lane).startswith(quiet.LANE)
         depths = {
             "messages": _waiting(session, Outbox, ~held) + _waiting(session, DigestPage),
@@ -94,7 +109,7 @@ def read(db: Database, gate: GateClient, now: datetime) -> Readings:
             "drafts": _waiting(session, Relay),
         } | ({"cards": statistics.parcels} if statistics else {})
         totals = counters.totals(session) + _tasks(session)
-        return Readings(totals, due, (now - (first or now)).total_seconds(), depths, statistics)
+        return Readings(totals, due, depths, statistics, waits, healthy)
 
 
 def _tasks(session: Session) -> Counter[str]:

@@ -7,7 +7,7 @@ from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, func, select
 
 from shared.pulse import NEEDS_A_PERSON
-from shared.queues import Queued
+from shared.queues import HELD, Queued
 
 
 def oldest_waiting(session: Session, table: type[Queued], *also: sa.ColumnElement[bool]) -> datetime | None:
@@ -18,5 +18,5 @@ def oldest_waiting(session: Session, table: type[Queued], *also: sa.ColumnElemen
     )
     # Written as a range, so that SQLite uses the index and does not read the finished rows.
     unfinished = col(table.due_at) > datetime.fromisoformat("1970-01-01T00:00Z")
-    waiting = unfinished, col(table.error).not_in(NEEDS_A_PERSON), ~blocked
+    waiting = unfinished, col(table.error).not_in([*NEEDS_A_PERSON, HELD]), ~blocked
     return session.exec(select(func.min(table.created_at)).where(*waiting, *also)).one()

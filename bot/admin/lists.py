@@ -106,7 +106,7 @@ def _watch(session: Session, row: sa.Row[Any]) -> Cells:
     watch = session.get_one(Watch, row.id)
     last = session.get(Check, (watch.id, watch.checks))
     checked = (last.outcome, last.at) if last else ("not yet", None)
-    return _title(session, watch.id), watch.reading, watch.owner, *checked, watch.next_check_at
+    return _title(session, watch.id), watch.reading, watch.owner, *checked, watch.planned_at
 
 
 LISTS = {

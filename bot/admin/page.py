@@ -41,6 +41,13 @@ _HEADERS = {
 }
 _ASK = {"WWW-Authenticate": 'Basic realm="Watchgate", charset="UTF-8"'}
 _DENIED = "Give the admin token as the password, with any user name. It is WATCHGATE_ADMIN_TOKEN, or in admin.token."
+_WARNINGS = {
+    "database": "The main database cannot be written.",
+    "worker": "No worker is running, or its work is overdue.",
+    "gate": "The gate does not answer, or cannot write its database.",
+    "executor": "No executor asks for work.",
+    "queue": "Redis is away. Checks go on, but the workers cannot share them.",
+}
 
 
 class Admin:
@@ -63,10 +70,12 @@ class Admin:
 
     def _overview(self, now: datetime) -> dict[str, Any]:
         readings, worker = metrics.read(self._db, self._gate, now), worker_alive(self._db, now)
+        warnings = [_WARNINGS[part] for part, healthy in readings.healthy.items() if not healthy]
         with self._db.read() as session:
             return {
                 "readings": readings,
                 "worker": worker,
+                "warnings": warnings,
                 "spent": spending(session, scopes("", None)["workspace"], "month", now).cost,
                 "budget": self._config.budgets.workspace_per_month,
                 "charts": [charts.checks(session, now), charts.spend(session, now)],

@@ -23,7 +23,7 @@ def operator_routes(db: Database, gate: GateClient, config: Config, settings: Se
             if request.url.path == "/metrics":
                 return Response(metrics.scrape(db, gate, utcnow()), media_type=metrics.CONTENT_TYPE)
             return admin.serve(request)
-        except sa.exc.OperationalError:
+        except sa.exc.DBAPIError:
             return PlainTextResponse("The main database does not answer. Run `watchgate doctor`.", 503)
 
     return [Route(path, serve) for path in ("/metrics", "/admin", "/admin/{name:path}")]

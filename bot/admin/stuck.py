@@ -6,16 +6,16 @@ from typing import Any
 import sqlalchemy as sa
 from sqlmodel import Session, col
 
+from shared.lateness import OVERDUE
 from shared.tables.boards import CardClaim
-from shared.tables.tasks import Task
+from shared.tables.tasks import FIRST_DUE, Task
 from shared.tasks import TaskState
 
-OVERDUE = timedelta(minutes=5)
 UNWRITTEN = timedelta(minutes=15)
 
 
 def tasks(now: datetime) -> sa.Select[Any]:
-    stuck = (col(Task.state) == TaskState.BLOCKED) | (col(Task.due_at) < now - OVERDUE)
+    stuck = (col(Task.state) == TaskState.BLOCKED) | (col(Task.due_at).is_not(None) & (now - OVERDUE > FIRST_DUE))
     return sa.select(col(Task.id)).where(stuck, ~col(Task.paused)).order_by(col(Task.changed_at), col(Task.id))
 
 
@@ -24,7 +24,8 @@ def task(session: Session, row: sa.Row[Any]) -> tuple[str, str, str, datetime | 
     name = f"#{one.label} {one.status.title}"
     if one.state is TaskState.BLOCKED:
         return name, one.state, one.status.doing, one.changed_at
-    return name, one.state, "No worker has taken its next step.", one.due_at
+    first_due = session.scalar(sa.select(FIRST_DUE).where(col(Task.id) == one.id))
+    return name, one.state, "No worker has taken its next step.", first_due
 
 
 def claims(now: datetime) -> sa.Select[Any]:

@@ -1,10 +1,17 @@
-"""The bot watches the other processes, and its own messages."""
+"""The bot watches the other processes, the databases, and its own messages."""
+
+from contextlib import suppress
+
+from sqlalchemy.exc import DBAPIError
 
 from bot.commands.context import Services
 from bot.courier import Courier
+from bot.watchdog.findings import Finding
 from bot.watchdog.health import Health
 from bot.watchdog.noticing import Watchdog
+from bot.watchdog.recipients import Recipients
 from bot.watchdog.reporting import Reporter
+from shared.pairing import Mismatch
 from shared.running import Life
 from shared.settings import Settings
 from shared.values import utcnow
@@ -12,14 +19,29 @@ from shared.values import utcnow
 
 def start(life: Life, services: Services, courier: Courier, settings: Settings) -> Health:
     db, gate = services.db, services.gate
-    watchdog, reporter = Watchdog(db, gate, utcnow()), Reporter(db, gate, courier, settings.operators_channel)
+    recipients = Recipients(services.workspace, settings.operators_channel)
+    watchdog, reporter = Watchdog(db, gate, utcnow()), Reporter(db, gate, courier, recipients)
     health = Health(db, gate, services.workspace, settings.ping_url)
 
-    def look_and_report() -> None:
-        watchdog.look(utcnow())
-        while reporter.drain(utcnow()):
-            pass
+    def look_for_trouble() -> None:
+        reporter.deliver_unstored(watchdog.look(utcnow()), utcnow())
+        wake_reporter.set()
 
-    life.repeat(look_and_report, pause=10, finish=False)
+    def deliver_reports() -> bool:  # in a thread of its own, since it waits for the database
+        return reporter.drain(utcnow())
+
+    def find_recipients() -> None:
+        with suppress(DBAPIError):  # the last list stays in use
+            recipients.refresh(db)
+
+    def report_mismatch() -> None:
+        if isinstance(life.failure, Mismatch):
+            reporter.deliver_unstored([Finding(kind="mismatch", since=utcnow())], utcnow())
+
+    find_recipients()  # before the first report, which would otherwise find nobody to tell
+    wake_reporter = life.repeat(deliver_reports, pause=60, finish=False)
+    life.repeat(find_recipients, pause=10, finish=False)
+    life.repeat(look_for_trouble, pause=10, finish=False)
     life.repeat(health.try_slack_and_ping, pause=60, finish=False)
+    life.at_stop(report_mismatch)
     return health

@@ -8,20 +8,51 @@ from pydantic import AwareDatetime
 from bot.drawing.blocks import Drawn, drawn, moment, place, prose, reply, say, user
 from shared.mandates import Mandate
 from shared.pulse import NEEDS_A_PERSON
+from shared.storage_faults import DESCRIPTIONS
 from shared.values import Id, Value
 
 Kind = Literal[
-    "worker", "gate", "executor", "checks", "judgements", "tasks", "digests", "grants", "offline", "undeliverable"
+    "worker",
+    "gate",
+    "executor",
+    "database",
+    "gate database",
+    "mismatch",
+    "redis",
+    "checks",
+    "judgements",
+    "tasks",
+    "drafts",
+    "messages",
+    "digests",
+    "grants",
+    "offline",
+    "undeliverable",
 ]
 
-SILENT, OVERDUE = timedelta(seconds=90), timedelta(minutes=5)
+SILENT = timedelta(seconds=90)
 
 _WORDS = {
     "worker": ("No worker has been heard from since {since}, so nothing is being checked.", "A worker is back."),
     "gate": ("The gate has not answered since {since}, so messages and approvals wait.", "The gate is back."),
     "executor": ("No executor has asked for work since {since}, so approved actions wait.", "An executor is back."),
+    "database": (
+        "The main database {fault}. Since {since}, nothing is being checked and commands fail.",
+        "The main database works again. Each watch that is overdue is checked once.",
+    ),
+    "gate database": (
+        "The gate's database {fault}. Since {since}, no card can be made or approved, and no watch set up.",
+        "The gate's database works again.",
+    ),
+    "mismatch": ("The two databases no longer belong together, so I stopped at {since}. Nothing is being checked.", ""),
+    "redis": (
+        "Redis has not worked since {since}. Checks go on, but the workers cannot share them.",
+        "Redis is back.",
+    ),
+    "drafts": ("Proposals from {since} have not reached the gate yet.", "Proposals are on time again."),
+    "messages": ("Messages from {since} have not been delivered yet.", "Messages are on time again."),
     "checks": (
-        "Checks that were due {since} are not done yet. More workers may be needed.",
+        "Checks that were due {since} are not done yet. The workers are stuck, or there are too few.",
         "Checks are on time again.",
     ),
     "judgements": ("Changes that were to be judged {since} still wait.", "Judgements are on time again."),
@@ -44,10 +75,11 @@ def draw_finding(finding: Finding) -> Drawn:
     if finding.kind == "offline":
         until = moment(finding.over_at or finding.since, "UTC")
         return reply(f"⚠️ I was offline from {since} to {until}. Each watch that is overdue is checked once.")
-    trouble, recovery = _WORDS[finding.kind]
+    trouble, recovery = _WORDS.get(finding.kind, ("Something has been wrong since {since}.", ""))
     if finding.over_at:
         return reply(f"✅ {recovery} The trouble began {since}.")
-    return reply(f"🚨 {trouble.format(since=since)} The operator can run `watchgate doctor`.")
+    fault = next((words for name, words in DESCRIPTIONS.items() if name == finding.error), "fails")
+    return reply(f"🚨 {trouble.format(since=since, fault=fault)} The operator can run `watchgate doctor`.")
 
 
 def draw_undeliverable(finding: Finding, mandate: Mandate, to_owner: bool) -> Drawn:

@@ -1,41 +1,61 @@
 """The bot's own health, for `/healthz` and for an outside monitor."""
 
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import datetime, timedelta
+from functools import partial
 
 import httpx
-import sqlalchemy as sa
 
+from bot.watchdog.storage import StorageFailed, TimeLimited
 from bot.workspace import Workspace
-from shared.checks import worker_alive
 from shared.database import Database
 from shared.gate_client import GateClient, GateUnavailable
+from shared.lateness import redis_is_away, workers_keep_up
 from shared.logs import log
+from shared.pulse import Pulse
 from shared.slack import SlackError, error_code
 from shared.values import utcnow
 
 EXECUTOR_SILENT = timedelta(seconds=45)  # it asks for work every 20
 
 
+def stored_health(db: Database, now: datetime) -> dict[str, bool]:
+    """The parts whose state the main database shows."""
+    with db.read() as session:
+        return {
+            "database": db.fault is None,
+            "worker": workers_keep_up(session, now),
+            "queue": not redis_is_away(session, now),
+        }
+
+
+def gate_health(pulse: Pulse | None, now: datetime) -> dict[str, bool]:
+    executor_at = pulse.executor_at if pulse else None
+    return {
+        "gate": pulse is not None and pulse.fault is None,
+        "executor": executor_at is not None and abs(now - executor_at) < EXECUTOR_SILENT,
+    }
+
+
 class Health:
     def __init__(self, db: Database, gate: GateClient, workspace: Workspace, ping_url: str | None) -> None:
         self._db, self._gate, self._workspace, self._ping_url = db, gate, workspace, ping_url
+        self._storage = TimeLimited(db, seconds=4)
         self._token_works = True
         self.connected: Callable[[], bool] = lambda: True
 
     def parts(self) -> dict[str, bool]:
         now = utcnow()
         try:
-            database, worker = True, worker_alive(self._db, now)
-        except sa.exc.DBAPIError:
-            database, worker = False, False
+            stored = self._storage.run(partial(stored_health, now=now))
+        except StorageFailed:
+            stored = dict.fromkeys(("database", "worker", "queue"), False)
         try:
-            gate, executor_at = True, self._gate.pulse().executor_at
+            pulse = self._gate.pulse()
         except GateUnavailable:
-            gate, executor_at = False, None
-        executor = executor_at is not None and now - executor_at < EXECUTOR_SILENT
+            pulse = None
         slack = self._token_works and self.connected()
-        return {"database": database, "slack": slack, "worker": worker, "gate": gate, "executor": executor}
+        return stored | {"slack": slack} | gate_health(pulse, now)
 
     def try_slack_and_ping(self) -> None:
         """A dead token cannot be reported in Slack. It shows in the log, in `/healthz`, and as pings that stop."""

@@ -1,4 +1,4 @@
-"""Whether a worker runs, and whether Chromium starts for the watches that need it."""
+"""Whether a worker runs and keeps up, and whether Chromium starts for the watches that need it."""
 
 import asyncio
 from functools import partial
@@ -8,6 +8,7 @@ from sqlmodel import col, func, select
 
 from cli.doctor.probes import Probe, Skipped, lacking
 from cli.doctor.storage import reading
+from shared import lateness
 from shared.checks import SILENCE
 from shared.errors import Problem
 from shared.settings import Settings
@@ -19,15 +20,31 @@ from worker.web.chromium import chromium
 
 
 def probes(settings: Settings) -> list[Probe]:
-    return [("worker", partial(_worker, settings)), ("chromium", partial(_chromium, settings))]
+    steps = {"worker": _worker, "backlog": _backlog, "chromium": _chromium}
+    return [(name, partial(step, settings)) for name, step in steps.items()]
 
 
 def _worker(settings: Settings) -> str:
+    now = utcnow()
     with reading(settings, "main") as session:
-        living = session.exec(select(func.count()).where(Heartbeat.at > utcnow() - SILENCE)).one()
+        recent = col(Heartbeat.at).between(now - SILENCE, now + lateness.CLOCK_SKEW)
+        living = session.exec(select(func.count()).where(recent)).one()
+        redis_is_away = lateness.redis_is_away(session, now)
     if not living:
         raise Problem("None is running. Start `watchgate up` or `watchgate worker`.")
+    if redis_is_away:
+        raise Problem(f"{living} running, but without Redis. Start Redis, or correct their WATCHGATE_REDIS_URL.")
     return f"{living} running"
+
+
+def _backlog(settings: Settings) -> str:
+    now = utcnow()
+    with reading(settings, "main") as session:
+        late = lateness.overdue(session, now)
+    if late:
+        waits = ", ".join(f"{work} by {(now - at).total_seconds() // 60:,.0f} min" for work, at in late.items())
+        raise Problem(f"Overdue: {waits}. Read the log; restart the process that is stuck, or add workers.")
+    return "no check, judgement, task step, draft or message is overdue"
 
 
 def _chromium(settings: Settings) -> str:

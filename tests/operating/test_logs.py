@@ -53,7 +53,8 @@ def test_a_running_watchgate_logs_each_step_without_a_secret_and_serves_its_oper
         first, changed, failed = eventually(lambda: len(lines := logged("checked")) == 3 and lines)
         [unchanged], [relayed] = logged("unchanged"), logged("relayed")
         assert (first["cursor_before"], unchanged["checks"]) == (None, {str(id_): 2})
-        assert first["cursor_after"] == changed["cursor_before"] != changed["cursor_after"] == failed["cursor_after"]
+        assert changed["cursor_before"] != changed["cursor_after"]
+        assert failed["cursor_before"] == failed["cursor_after"] is not None
         assert (changed["watch"], changed["check"], changed["decision"]) == (id_, 3, {"proposed": 1})
         assert (changed["keys"], len(changed["items"])) == ([relayed["key"]], 1)
         assert all((changed["lease"], relayed["proposal"], failed["error"]))

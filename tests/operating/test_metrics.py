@@ -27,7 +27,8 @@ from worker.tasks import leases
 
 ALERTS = Path(__file__).parents[2] / "deploy" / "alerts.yml"
 NAMES = """polls_due polls_started polls_succeeded polls_failed tasks_claimed tasks_completed tasks_failed claim_expired
-    duplicate_suppressed llm_calls llm_cost rate_limit run_duration scheduling_lag_seconds outbox_depth proposals"""
+    duplicate_suppressed llm_calls llm_cost rate_limit run_duration scheduling_lag_seconds outbox_depth proposals
+    oldest_due_seconds healthy"""
 
 
 def families(rounds, gate):

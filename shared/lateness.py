@@ -1,0 +1,89 @@
+"""How far behind Watchgate's own work is.
+
+Each figure comes from when the work was first due. `due_at` will not do: every lease and retry overwrites it, so work
+that is tried for ever would look punctual.
+"""
+
+from datetime import datetime, timedelta
+from typing import Literal
+
+from sqlmodel import Session, col, func, select
+
+from shared.checks import SILENCE
+from shared.delays import oldest_waiting
+from shared.tables import ChangeRow, Check, Heartbeat, Outbox, Relay, Watch
+from shared.tables.tasks import FIRST_DUE, Task
+from shared.tables.troubles import Outage
+
+Work = Literal["checks", "judgements", "tasks", "drafts", "messages"]
+WORKERS_WORK: tuple[Work, ...] = ("checks", "judgements", "tasks")
+
+OVERDUE = timedelta(minutes=5)
+STALLED = timedelta(minutes=2)  # for checks, if not one has finished in that time either
+OUTAGE_LASTS = timedelta(seconds=20)  # a worker notes it again at each heartbeat
+CLOCK_SKEW = timedelta(minutes=1)  # a later time was stored while a clock was ahead
+
+
+def oldest_due(session: Session, now: datetime) -> dict[Work, datetime | None]:
+    """For each kind of work, the earliest time at which something that is still unfinished was due."""
+    # A watch with too many open proposals gets a 429, and waits for people.
+    drafts = oldest_waiting(session, Relay, ~col(Relay.error).contains("429"))
+    return {
+        "checks": _checks(session, now),
+        "judgements": _judgements(session, now),
+        "tasks": session.exec(select(func.min(FIRST_DUE)).where(col(Task.due_at).is_not(None), now >= FIRST_DUE)).one(),
+        "drafts": drafts,
+        "messages": oldest_waiting(session, Outbox, ~col(Outbox.lane).startswith("quiet:")),
+    }
+
+
+def overdue(session: Session, now: datetime) -> dict[Work, datetime]:
+    due = oldest_due(session, now)
+    late = {work: at for work, at in due.items() if at and now - at > OVERDUE}
+    if (at := due["checks"]) and now - at > STALLED and not _any_check_since(session, now - STALLED, now):
+        late["checks"] = at
+    return late
+
+
+def workers_keep_up(session: Session, now: datetime) -> bool:
+    """A heartbeat alone does not show that anything gets done."""
+    heartbeat = last_heartbeat(session, now)
+    if heartbeat is None or now - heartbeat >= SILENCE:
+        return False
+    return overdue(session, now).keys().isdisjoint(WORKERS_WORK)
+
+
+def last_heartbeat(session: Session, now: datetime) -> datetime | None:
+    return session.exec(select(func.max(Heartbeat.at)).where(Heartbeat.at < now + CLOCK_SKEW)).one()
+
+
+def redis_is_away(session: Session, now: datetime) -> bool:
+    outage = session.get(Outage, "redis")
+    return outage is not None and -CLOCK_SKEW < now - outage.seen_at < OUTAGE_LASTS
+
+
+def _checks(session: Session, now: datetime) -> datetime | None:
+    """A check that is put off because its host asked for a pause is not our trouble, and its channel is told."""
+    waiting = select(func.min(Watch.next_check_at), func.min(Watch.due_at)).where(col(Watch.due_at) <= now)
+    leased = select(func.min(Watch.next_check_at)).where(col(Watch.lease) > "")
+    return _earliest(now, *session.exec(waiting).one(), session.exec(leased).one())
+
+
+def _judgements(session: Session, now: datetime) -> datetime | None:
+    """A change that the model has had a try at is left out: its channel is told of an outage or a spent budget."""
+    due = col(Watch.judge_at) <= now
+    in_hand = select(Watch.id).where(col(Watch.judge_at).is_not(None), due | col(Watch.judge_lease).is_not(None))
+    untried = ChangeRow.fate == "waiting", ChangeRow.error == "", col(ChangeRow.job).is_(None)
+    found = select(func.min(ChangeRow.at)).where(col(ChangeRow.watch_id).in_(in_hand), *untried)
+    return _earliest(now, session.exec(found).one(), session.exec(select(func.min(Watch.judge_at))).one())
+
+
+def _earliest(now: datetime, *times: datetime | None) -> datetime | None:
+    return min((at for at in times if at and at <= now), default=None)
+
+
+def _any_check_since(session: Session, since: datetime, now: datetime) -> bool:
+    return (
+        session.exec(select(Check.at).where(col(Check.at).between(since, now + CLOCK_SKEW)).limit(1)).first()
+        is not None
+    )
