@@ -8,17 +8,20 @@ from datetime import timedelta
 import sqlalchemy as sa
 from sqlmodel import col
 
+from shared import installation
 from shared.config import load_config
-from shared.database import first_due
+from shared.database import first_due, insert_new
 from shared.gate_client import GateClient
 from shared.lookout import Lookout
 from shared.running import Life
 from shared.settings import Settings
 from shared.tables import Errand, Heartbeat, Relay, Watch, open_main_database
 from shared.tables.tasks import Task
+from shared.tables.troubles import Outage
 from shared.values import utcnow
-from worker import boards, errands, retention
-from worker.brokers import consuming
+from worker import boards, clock, errands, retention
+from worker.brokers import SharedQueue, consuming
+from worker.clients.mail.credentials import keep_tokens_alive
 from worker.dispatch import Dispatcher, release
 from worker.fetching import Fetcher
 from worker.hosts import retry_refused
@@ -45,16 +48,19 @@ def run(settings: Settings, life: Life) -> None:
     def relay_drafts() -> bool:
         return relay(db, gate, utcnow())
 
+    installation.guard(life, db, gate, "worker")
+    redis = SharedQueue(settings.redis_url) if settings.redis_url else None
     lookout = Lookout(life, db)
     sittings = Sittings(db, models, lookout.look_now)
     fetcher = Fetcher(db, Guard.from_settings(settings), config, gate)
+    sweeper = Sweeper(db, fetcher, lookout.look_now)
     engine = Engine(db, gate, models, Reader(fetcher), config, lookout.look_now)
     with (
         closing(fetcher),
         closing(Rechecker(db, gate, fetcher, shared_readers())) as rechecker,
-        consuming(Sweeper(db, fetcher, lookout.look_now).sweep, settings.redis_url, threads=4, patience=3) as sweep,
-        consuming(sittings.judge, settings.redis_url, threads=SITTINGS, patience=3) as judge,
-        consuming(engine.step, settings.redis_url, threads=STEPS, patience=3) as step,
+        consuming(sweeper.sweep, redis, threads=4, patience=3) as sweep,
+        consuming(sittings.judge, redis, threads=SITTINGS, patience=3) as judge,
+        consuming(engine.step, redis, threads=STEPS, patience=3) as step,
     ):
 
         def send(ids: list[int], lease: str) -> None:
@@ -62,8 +68,13 @@ def run(settings: Settings, life: Life) -> None:
             sweep(ids, lease)
 
         def beat() -> None:
+            if db.fault:  # a worker that cannot store its checks must not seem well
+                db.probe()
             with db.write() as session:
                 session.merge(Heartbeat(worker=name, at=utcnow(), model=models.first))
+                if redis and redis.away:
+                    insert_new(session, Outage(service="redis", seen_at=utcnow()))
+                    session.merge(Outage(service="redis", seen_at=utcnow()))
             leases.renew(db, sittings.held.copy(), utcnow())
             task_leases.extend(db, engine.held.copy(), utcnow() + task_leases.LEASE)
 
@@ -76,13 +87,21 @@ def run(settings: Settings, life: Life) -> None:
         def run_errands() -> bool:
             return errands.run_next(db, models)
 
+        def keep_mail_tokens_alive() -> None:
+            keep_tokens_alive(config, "read")
+
+        clock.start(life, db)
         beat()
         retention.start(life, db, config.retention)
         boards.start(lookout, db, gate, config)
         retry_refused(db, utcnow())
         life.repeat(beat, pause=3)
         life.repeat(rechecker.take_rechecks, pause=0, finish=False)
+        life.repeat(sweeper.renew_leases, pause=1)
+        if redis:
+            life.repeat(redis.check_redis, pause=3, finish=False)
         life.repeat(models.settle_jobs, pause=600, finish=False)
+        life.repeat(keep_mail_tokens_alive, pause=86_400, finish=False)
         lookout.repeat(Dispatcher(db, send).dispatch_checks, first_due(Watch.due_at))
         lookout.repeat(relay_drafts, first_due(Relay.due_at))
         lookout.repeat(dispatch_sittings, first_due(Watch.judge_at))

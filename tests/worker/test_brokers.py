@@ -1,0 +1,37 @@
+"""The workers' queue on a real Redis that goes away."""
+
+from queue import SimpleQueue
+
+import pytest
+import redis
+
+from tests.support.servers import Redis
+from worker.brokers import SharedQueue, consuming
+
+
+@pytest.mark.parametrize("trouble", ["stopped", "full"])
+def test_work_goes_on_without_redis_and_returns_to_it(trouble, monkeypatch):
+    monkeypatch.setattr("dramatiq.worker.CONSUMER_RESTART_DELAY_SECS", 0.1)
+    done = SimpleQueue()
+
+    def work(number):
+        done.put(number)
+
+    with Redis() as server, redis.Redis("127.0.0.1", server.port) as client:
+        shared = SharedQueue(server.new_database())
+        with consuming(work, shared, threads=1, patience=1) as send:
+            send(1)
+            assert done.get(timeout=20) == 1
+
+            server.stop() if trouble == "stopped" else client.config_set("maxmemory", 1)
+            send(2)
+            assert done.get(timeout=20) == 2
+            shared.check_redis()
+            assert shared.away
+
+            server.start() if trouble == "stopped" else client.config_set("maxmemory", 0)
+            shared.check_redis()
+            assert not shared.away
+            send(3)
+            assert done.get(timeout=20) == 3
+            assert not shared.away
