@@ -186,6 +186,34 @@ def test_a_burst_of_five_then_one_a_second(slack, client):
     assert [error_of(client.chat_postMessage, channel="C01", text="x") for _ in range(2)] == [None, "ratelimited"]
 
 
+def test_a_method_of_tier_3_takes_50_calls_a_minute(slack, client):
+    slack.rate_limit, slack.clock = True, lambda: 0
+    assert [error_of(client.users_conversations, user="U01") for _ in range(50)] == [None] * 50
+    slack.clock = lambda: 20
+    with pytest.raises(SlackApiError) as refused:
+        client.users_conversations(user="U01")
+    assert refused.value.response.status_code == 429
+    assert refused.value.response.headers["retry-after"] == "40"
+    slack.clock = lambda: 60
+    assert error_of(client.users_conversations, user="U01") is None
+
+
+def test_read_only_and_thread_only_channels_refuse_posts(slack, client):
+    post = {"channel": "C01", "text": "x"}
+    ts = client.chat_postMessage(**post)["ts"]
+    slack.channels["C01"].thread_only = True
+    assert error_of(client.chat_postMessage, **post) == "restricted_action_thread_only_channel"
+    assert error_of(client.chat_postMessage, thread_ts=ts, **post) is None
+    slack.channels["C01"].read_only = True
+    assert error_of(client.chat_postMessage, thread_ts=ts, **post) == "restricted_action_read_only_channel"
+
+
+def test_a_channels_old_id_names_nothing(slack, client):
+    slack.renumber("C01", "C11")
+    assert error_of(client.chat_postMessage, channel="C01", text="x") == "channel_not_found"
+    assert error_of(client.chat_postMessage, channel="C11", text="x") is None
+
+
 def test_who_is_pinged(slack, client):
     for message, pinged in [
         ({"text": "<@U01> <!subteam^S01|team> <!here>"}, ["U01", "S01", "here"]),
