@@ -78,7 +78,7 @@ def edit(db: Database, mandate: Mandate, now: datetime, confirm: bool = True, hi
 def prepare_move(db: Database, mandate: Mandate, now: datetime) -> None:
     """Have the watch's undelivered messages posted under these terms, whatever the gate is told next.
 
-    It is neither checked nor judged until the edit arrives, or what it found meanwhile would count as the new channel's.
+    It is neither checked nor judged until the edit arrives, or the new channel would see what it found meanwhile.
     """
     with db.write() as session:
         watch = session.get(Watch, mandate.id, with_for_update=True)

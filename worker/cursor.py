@@ -20,6 +20,7 @@ class Cursor(Value):
     last_modified: str | None = None
     fetched_at: AwareDatetime | None = None  # when the server last sent the document itself, and not a 304
     refetch: bool = False  # the next request is unconditional; `shared.checks.refetch` sets this too
+    unasked_304: bool = False  # the last answer was a 304 to an unconditional request
     stale_validators: bool = False  # the document has changed while its ETag and date did not
     body: str = ""  # a hash, which spares the parsing where a server sends the same bytes again
     amount: Amount | None = None

@@ -118,7 +118,9 @@ def _with_next_request(
     stale = cursor.stale_validators or (unmoved and look.outcome == "changed")
     fetched_at = cursor.fetched_at if look.not_modified else now
     is_due = fetched_at is None or next_check - fetched_at > TRUST_304
-    return cursor.but(fetched_at=fetched_at, stale_validators=stale, refetch=stale or is_due)
+    unasked = look.not_modified and not cursor.conditional
+    refetch = stale or is_due or unasked
+    return cursor.but(fetched_at=fetched_at, stale_validators=stale, unasked_304=unasked, refetch=refetch)
 
 
 def _fate(spec: Spec, outdated: bool, last: bool) -> Fate:

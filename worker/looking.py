@@ -70,7 +70,7 @@ def _fetched(spec: Spec, cursor: Cursor | None, answer: Document | Unreadable, s
         raise answer
     if cursor and cursor.matches is None and spec.test in VERBAL:
         cursor = _reassessed(spec, cursor, seen)
-    if answer.status == 304 and cursor and cursor.conditional:
+    if answer.status == 304 and cursor and (cursor.conditional or _confirms(answer, cursor)):
         return Look("unchanged", cursor, not_modified=True)
     try:
         if not 200 <= answer.status < 300:
@@ -249,6 +249,11 @@ def _despite_error(spec: Spec, cursor: Cursor | None, document: Document, seen: 
             if cursor and found.cursor.holds:
                 return found
     raise failure(document)
+
+
+def _confirms(answer: Document, cursor: Cursor) -> bool:
+    """A cache may answer 304 although it was not asked to. If it names the ETag that is stored, that counts once."""
+    return not cursor.unasked_304 and cursor.etag is not None and _validator(answer, "etag") == cursor.etag
 
 
 def _validator(document: Document, name: str) -> str | None:

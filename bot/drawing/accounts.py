@@ -40,4 +40,4 @@ class Account:
 
     @property
     def waiting(self) -> int:
-        return sum(self.fates.get(fate, 0) for fate in UNJUDGED)
+        return sum(number for fate, number in self.fates.items() if fate in UNJUDGED)

@@ -77,3 +77,12 @@ def test_the_check_after_a_snooze_is_unconditional(rounds):
     watches.pause(rounds.db, 1, rounds.now + timedelta(days=2))
     serve_stuck(rounds, "two")
     assert kinds(scheduled(rounds, 49 * 60)) == ["alert"]
+
+
+def test_an_unasked_304_with_the_stored_etag_is_believed_once(rounds):
+    rounds.watch("", "<p>one</p>", ETag='"one"')
+    rounds.check("", 304, ETag='"one"')
+    scheduled(rounds)
+    rounds.check()
+    assert rounds.outcomes == ["baseline", "unchanged", "failed", "failed"]
+    assert validators_sent(rounds) == [None] * 4
