@@ -118,7 +118,7 @@ class Spec(Value):
     @property
     def title(self) -> str:
         if self.contract and self.source == TASK:
-            return self.name or self.contract.goal
+            return hide_in_addresses(self.name or self.contract.goal)
         return self.shown_name or " ".join(
             filter(None, (self.shown_source.split("://", 1)[-1].rstrip("/"), self.listing))
         )

@@ -97,3 +97,14 @@ def test_whatever_goes_wrong_is_said_and_starts_nothing(room):
     room.model(None)
     assert "ANTHROPIC_API_KEY" in shown(room.draft())
     assert room.tasks() == []
+
+
+def test_a_key_in_the_request_is_kept_for_the_task_and_shown_neither_to_the_model_nor_in_slack(room):
+    url, masked = "https://acme.example/stock?api_key=Zq81xT0pLm4Vn7Rw", "https://acme.example/stock?api_key=…"
+    draft = room.draft(f"report {url}", goal=f"Report {masked}.", reads=["acme.example"], criteria=[f"read: {masked}"])
+    assert masked in shown(draft)
+    room.press(draft, "Start")
+    contract = room.services.gate.mandate(1).spec.contract
+    assert contract.goal == f"Report {url}."
+    assert contract.criteria[0].subject == url
+    assert "Zq81" not in json.dumps([room.claude.requests, draft, room.slack.messages()])

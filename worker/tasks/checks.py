@@ -71,7 +71,7 @@ def was_shown(work: Work, snapshot: Snapshot, words: str) -> bool:
 
 
 def invented_links(turn: Turn, text: str) -> str:
-    given = " ".join((turn.contract.model_dump_json(), *turn.work.told))
+    given = turn.masks.hide(" ".join((turn.contract.model_dump_json(), *turn.work.told)))
     if links := links_in(text) - links_in(given):
         with turn.db.read() as session:
             links = links.difference(*session.exec(select(TaskReading.links).where(TaskReading.task_id == turn.id)))
@@ -84,7 +84,7 @@ def refuse_invented_links(turn: Turn, text: str) -> None:
 
 
 def _unmet(turn: Turn, criterion: Criterion) -> str | None:
-    work, subject = turn.work, criterion.subject.strip()
+    work, subject = turn.work, turn.masks.hide(criterion.subject.strip())
     match criterion.kind:
         case "artifact":
             if not (name := artifact_named(work, subject)):
@@ -94,7 +94,7 @@ def _unmet(turn: Turn, criterion: Criterion) -> str | None:
                 return f"The artifact {name} lacks: {', '.join(lacking)}."
         case "read":
             start = link_to(id_in(subject) or "") if service_of(subject) == "notion" else subject
-            read = [source for source, seen in work.sources.items() if seen.pages]
+            read = [turn.masks.hide(source) for source, seen in work.sources.items() if seen.pages]
             if not any(bare(source).lower().startswith(bare(start).lower()) for source in read):
                 return f"{subject} was not read."
         case "effect":

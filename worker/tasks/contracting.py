@@ -4,6 +4,7 @@ import json
 
 from pydantic import BaseModel
 
+from shared.address_masks import AddressMasks
 from shared.contracting import Contracting, Wording
 from shared.text import encodable
 from worker.models import Models, Payer, Prompt
@@ -44,12 +45,14 @@ class DraftedContract(BaseModel):
 
 
 def draft_contract(models: Models, asked: Contracting) -> Wording:
+    masks = AddressMasks(asked.text)
     request = json.dumps(
-        {"request": asked.text, "today": asked.today, "connections": asked.connections}, ensure_ascii=False
+        {"request": masks.hide(asked.text), "today": asked.today, "connections": asked.connections}, ensure_ascii=False
     )
     data = models.ask(Prompt("contract", "contract-1", SYSTEM, (request,), DraftedContract), Payer(asked.user)).data
-    lists = {name: _lines(data.get(name)) for name in Wording.model_fields if name != "goal"}
-    return Wording(goal="".join(_lines([data.get("goal")])), **lists)
+    names = [name for name in Wording.model_fields if name != "goal"]
+    lists = {name: [masks.restore_all(line) for line in _lines(data.get(name))] for name in names}
+    return Wording(goal=masks.restore_all("".join(_lines([data.get("goal")]))), **lists)
 
 
 def _lines(answer: object) -> list[str]:

@@ -12,7 +12,7 @@ from worker.models import Prompt
 from worker.tasks.effects import described
 from worker.tasks.turn import Turn
 
-VERSION = "task-1"
+VERSION = "task-2"
 EVENTS, SOURCES, PROPOSALS = 15, 30, 10
 
 SYSTEM = """\
@@ -41,7 +41,8 @@ up an approach, say which and why in "text". Make each step something that evide
 the task is very small.
 - "read": "source" is an address on a host in the contract, a source that the contract names, or \
 github:OWNER/REPO#N, or github:OWNER/REPO followed by pulls or releases, or the link of a card on a board that you \
-have read. It can also be artifact:NAME, or brief. "page" counts from 1.
+have read. It can also be artifact:NAME, or brief. "page" counts from 1. Where an address has … or …2, copy that: \
+it stands for a secret, which is filled in for you.
 - "write": the whole "text" of the artifact "name", 12,000 characters at most, as a new version. Cite only links \
 that you have read, or that stood in what you read.
 - "propose": one of the contract's actions, by "action", and by "connection" and "target" if there are several. For \
@@ -109,4 +110,5 @@ def prompt(turn: Turn) -> Prompt:
 def parts(turn: Turn, *documents: object) -> tuple[str, ...]:
     contract = {"contract": turn.contract.model_dump(exclude={"budgets"}, exclude_none=True), "people": turn.work.told}
     whole = [contract, *[{"brief": turn.work.brief}] * bool(turn.work.brief), *documents]
-    return tuple(json.dumps(document, ensure_ascii=False, separators=(",", ":")) for document in whole)
+    masks = turn.masks
+    return tuple(masks.hide(json.dumps(document, ensure_ascii=False, separators=(",", ":"))) for document in whole)

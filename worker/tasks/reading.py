@@ -9,6 +9,7 @@ from typing import Any
 
 from yarl import URL
 
+from shared.address_masks import AddressMasks
 from shared.notion.ids import id_in
 from shared.watches import Spec, service_of
 from worker.failures import Missing, NoTurn, Unreadable
@@ -38,16 +39,21 @@ class Reader:
     def read(self, turn: Turn, specs: Iterable[Spec]) -> dict[str, Snapshot | Unreadable | Outside]:
         """All at the same time. What is not there is a snapshot too, since it may have been there, or come to be."""
         deadline, found = time.monotonic() + self.patience, dict[str, Snapshot | Unreadable | Outside]()
+        masks = turn.masks
         asked = [items.with_action(spec, turn.contract) for spec in specs]
         sites = (URL(one.source) for one in turn.contract.reads if one.source.startswith("http"))
         hosts = tuple((site.raw_host or "").removeprefix("www.") for site in sites)
-        for spec, answer in [(one, self.fetcher.fetch(NO_WATCH, one, items.start(one), {}, hosts)) for one in asked]:
+        whole = (spec.model_copy(update={"source": masks.restore(spec.source)}) for spec in asked)
+        answers = [self.fetcher.fetch(NO_WATCH, spec, items.start(spec), {}, hosts) for spec in whole]
+        for spec, answer in zip(asked, answers, strict=True):
             name = name_of(spec)
             try:
                 found[name] = self._snapshot(turn, spec, answer, deadline)
             except Missing as missing:
-                found[name] = Snapshot.of(name, str(missing), missing=True, marks={})
-            except (Unreadable, Outside) as error:
+                found[name] = Snapshot.of(name, masks.hide(str(missing)), missing=True, marks={})
+            except Unreadable as error:
+                found[name] = Unreadable(masks.hide(str(error)), hopeless=error.hopeless, wait=error.wait)
+            except Outside as error:
                 found[name] = error
         return found
 
@@ -65,7 +71,7 @@ class Reader:
             raise Outside(f"{spec.source} redirects to a host that the contract does not allow to be read.") from None
         if not 200 <= answer.status < 300:
             raise failure(answer)
-        work = partial(_from_web, spec, answer)
+        work = partial(_from_web, spec, answer, turn.masks)
         reading = shared_readers().submit(lambda: work, len(answer.body), spec.source, (spec.host,))
         try:
             return reading.result(max(deadline - time.monotonic(), 1))
@@ -84,7 +90,7 @@ def spec_of(turn: Turn, source: str) -> Spec:
     return locate(turn.contract, source, holds)
 
 
-def _from_web(spec: Spec, document: Document) -> Snapshot:
+def _from_web(spec: Spec, document: Document, masks: AddressMasks) -> Snapshot:
     source = detect(document)
     spec = spec.model_copy(update={"links": isinstance(source, Page)})
     reading = source.read(document, spec)
@@ -93,7 +99,8 @@ def _from_web(spec: Spec, document: Document) -> Snapshot:
         text = "\n\n".join("\n".join(filter(None, head)) for head in heads)
     else:  # a table's text has no headings
         text = text_of(document) if isinstance(source, Csv) else source.text(reading.items, spec)
+    address = masks.hide(document.url)
     if not text:
         marks = {"": mark(str([item.marks for item in reading.items]))}
-        return Snapshot.of(spec.source, reading.summary, address=document.url, marks=marks)
-    return Snapshot.of(spec.source, text, address=document.url)
+        return Snapshot.of(spec.source, reading.summary, address=address, marks=marks)
+    return Snapshot.of(spec.source, masks.hide(text), address=address)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pydantic import ValidationError
 from yarl import URL
 
+from shared.address_masks import with_plain_masks
 from shared.connections.github import address
 from shared.connections.mail import folder_of
 from shared.contracts import Contract, Readable
@@ -58,6 +59,7 @@ def _within(readable: Readable, source: str, holds: Holds) -> Spec | None:
                 return Spec(source=link_to(asked), using=readable.using)
             return None
     url = str(URL(source if "://" in source else f"{URL(allowed.source).scheme}://{source}").with_fragment(None))
+    url = with_plain_masks(url)
     if same_host(allowed.source, url) and not service_of(url):
         return Spec(
             source=url if URL(url).raw_path != "/" or "?" in url else f"{url.rstrip('/')}/", using=allowed.using

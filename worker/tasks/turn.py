@@ -7,6 +7,7 @@ from typing import Any
 from sqlmodel import col, select
 
 from shared import counters
+from shared.address_masks import AddressMasks
 from shared.contracts import Allowance, Contract
 from shared.database import Database
 from shared.proposals import Request
@@ -48,6 +49,11 @@ class Turn:
     @property
     def budgets(self) -> Allowance:
         return self.task.steering.budgets or self.contract.budgets
+
+    @property
+    def masks(self) -> AddressMasks:
+        """For the addresses that people gave the task. Their secrets are in its fetches, and nowhere else."""
+        return AddressMasks(self.contract.model_dump_json(), *self.work.told)
 
     @property
     def deadline(self) -> datetime:

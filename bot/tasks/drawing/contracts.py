@@ -24,6 +24,7 @@ from bot.drawing.watches import fact
 from bot.tasks.budgets import in_words
 from bot.tasks.drafts import Draft
 from bot.tasks.drawing.tasks import legible
+from shared.addresses import hide_in_addresses
 from shared.contracts import Contract, Criterion, Readable, Then
 from shared.text import visible
 from shared.watches import service_of
@@ -36,7 +37,7 @@ def draw_draft(draft: Draft) -> Drawn:
     more = f"And {len(left_out) - MOST_LEFT_OUT} more." if left_out[MOST_LEFT_OUT:] else None
     return drawn(
         header("Start this task?"),
-        body(line(bold("Goal")), quote(visible(draft.contract.goal))),
+        body(line(bold("Goal")), quote(visible(hide_in_addresses(draft.contract.goal)))),
         body(*terms(draft.contract, draft.suggested), fact("Reports in", *place(draft.channel))),
         body(
             line(bold("⚠️ Left out")),
