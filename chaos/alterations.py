@@ -39,6 +39,10 @@ def _no_vote() -> None:
     _replace("gate.signing:grant_if_standing", getattr(*locate("gate.signing:grant_if_approved")))
 
 
+def _no_fresh_check() -> None:
+    _replace("worker.rechecks:Rechecker.recheck", lambda _, asked: asked.answer("same", ""))
+
+
 def _no_expiry() -> None:
     queues.take.__defaults__ = (timedelta(days=1),)
 
@@ -55,6 +59,7 @@ ALTERATIONS: dict[str, Callable[[], None]] = {
     "short leases": _short_leases,
     "no claim before acting": _no_claim,
     "no vote before signing": _no_vote,
+    "no fresh check": _no_fresh_check,
     "no end to a lease": _no_expiry,
     "no timer on a claim": _no_timers,
     "no look before posting again": _no_look,

@@ -94,6 +94,8 @@ def _faults(story: Story, orders: list[Order], recovered_at: float) -> Iterator[
         approved_at is None or order.at < approved_at or order.body["id"] not in story.proposals for order in orders
     ):
         yield "no approval", "an order that nobody had approved"
+    if orders and story.outdated:
+        yield "outdated", "an order at a price that was gone before the press"
     for outcome in story.outcomes:
         if outcome not in FITTING[story.intent]:
             yield "wrong outcome", f"shown as {outcome}, where people were to {story.intent} it"

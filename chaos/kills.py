@@ -8,7 +8,7 @@ from pathlib import Path
 from chaos.alterations import SHORT_ROW, longest_lease
 from chaos.judge import PATIENCE, Verdict, judge, repeats
 from chaos.people import People, Story
-from chaos.rig import Rig, rigged
+from chaos.rig import FIRST_PRICE, Rig, rigged
 from chaos.steps import BY_NAME, STEPS, Step
 from chaos.traps import Trap
 from tests.support.team import Room
@@ -23,6 +23,7 @@ REACHED_WITHIN = 60
 SABOTAGE = [
     ("no claim before acting", ("act", "after"), "twice"),
     ("no vote before signing", ("post the card", "after"), "no approval"),
+    ("no fresh check", ("relay the risen price", "after"), "outdated"),
     ("no end to a lease", ("relay the draft", "before"), "change lost"),
     ("no timer on a claim", ("act", "before"), "approval lost"),
     ("no look before posting again", ("post the alert", "after"), "posted twice"),
@@ -85,7 +86,7 @@ def sabotage(alteration: str, kill: Kill, expected: str, home: Path, patience: f
 def _play(rig: Rig, people: People, room: Room, step: Step, moment: str) -> float | None:
     """Returns when the process died, by the wall clock."""
     trap, [member] = Trap(rig.home), [member for member in rig.members if member.name == step.process]
-    lives, after_card = member.lives(), step.way in ("press", "refused press")
+    lives, after_card = member.lives(), step.way.endswith("press")
 
     def arm(story: Story | None = None) -> None:
         marks = [room.id, rf"\bmandate={room.number}\b", f"lane='{room.number}'"]
@@ -93,6 +94,9 @@ def _play(rig: Rig, people: People, room: Room, step: Step, moment: str) -> floa
         trap.arm(step, moment, "|".join([*marks, *(story.proposals if story else ())]))
         if step.way == "refused press":
             rig.slack.fail("users.info", "internal_error")
+        if story and step.way == "late press":
+            story.outdated = True
+            room.price(FIRST_PRICE)
 
     if not after_card:
         arm()

@@ -34,6 +34,7 @@ class Story:
     dropped_at: float = field(default_factory=time.time)  # by the wall clock, as a message's ts is
     messages: dict[str, str | None] = field(default_factory=dict)  # its cards or alerts by ts, and what each shows now
     proposals: set[str] = field(default_factory=set)
+    outdated: bool = False  # the price rose again before the press
     pressed_at: float | None = None  # the first time
     press_due: float | None = 0  # none while a press is under way, or stands acknowledged and not refused
     told: bool = False  # a notice stands in its card's thread

@@ -10,7 +10,8 @@ class Step:
     name: str
     process: str
     function: str  # as module:name, where its caller looks it up
-    way: Literal["card", "press", "refused press", "alert"] = "card"
+    # How a story gets to the step. A "late press" comes after the price has risen again, with no check since.
+    way: Literal["card", "press", "refused press", "late press", "alert"] = "card"
     transaction: bool = False  # it runs inside one, so "after" is still before the commit
     saying: str = ""  # a pattern for its arguments, where the function takes other steps too
     by_result: bool = False  # only its result names the watch
@@ -40,6 +41,13 @@ STEPS = [
     Step("relay the press", "bot", "shared.gate_client:GateClient.press", "press"),
     Step("vote", "gate", "gate.presses:press", "press"),
     Step("sign", "gate", "gate.signing:grant_if_approved", "press", transaction=True),
+    Step("hand out the fresh check", "gate", "gate.rechecks:_recheck", "press"),
+    Step("read the source again", "worker", "worker.rechecks:Rechecker._assess", "press"),
+    Step("relay the fresh reading", "worker", "shared.gate_client:GateClient.rechecked", "press"),
+    Step("confirm the grant", "gate", "gate.rechecks:settle", "press", transaction=True),
+    Step("record the risen price", "worker", "worker.rechecks:Rechecker._store", "late press"),
+    Step("relay the risen price", "worker", "shared.gate_client:GateClient.rechecked", "late press"),
+    Step("stop the action", "gate", "gate.drafts:_withdraw", "late press", transaction=True),
     Step("offer the grant", "gate", "gate.claims:_next_offer", "press"),
     Step("verify the grant", "executor", "worker.executor.executing:Executor._performer", "press"),
     Step("ask for the claim", "executor", "shared.gate_client:GateClient.claim", "press"),

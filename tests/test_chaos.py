@@ -80,6 +80,8 @@ def test_each_named_step_exists_and_is_documented(step):
         ({}, [order(at=0)], ["no approval"]),
         ({}, [order(), order(new="1", signed="1")], ["no approval"]),
         ({"intent": "reject"} | showing("rejected"), [order()], ["no approval"]),
+        ({"outdated": True}, [order()], ["outdated"]),
+        ({"outdated": True} | showing("not done"), [], []),
         ({}, [], ["untrue"]),
         (showing("not done"), [order()], ["untrue"]),
         ({"messages": {}, "outcomes": []}, [], ["change lost"]),
@@ -168,6 +170,8 @@ def test_a_request_that_was_cut_off_is_no_order():
 def test_kills_from_the_check_to_the_report_lose_nothing_and_repeat_nothing(tmp_path):
     ends = {
         ("act", "after"): "unknown",
+        ("record the risen price", "after"): "not done",
+        ("read the source again", "after"): "done",
         ("vote", "after"): "done",
         ("ask for another press", "before"): "done",
         ("post the card", "after"): "done",
