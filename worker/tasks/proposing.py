@@ -4,6 +4,7 @@ from pydantic import ValidationError
 
 from shared.actions import Action, Call, Post
 from shared.actions.mail import Send
+from shared.actions.post import MAX_POST_LENGTH
 from shared.changes import Verdict
 from shared.contracts import Then
 from shared.errors import Problem
@@ -35,8 +36,11 @@ def propose(turn: Turn, move: Move) -> str:
         raise Setback("Its text is empty, or holds what cannot be sent.") from None
     except Problem as problem:
         raise Setback(str(problem)) from None
-    if len(action.shown()) > MAX_ACTION_LENGTH:
-        raise Setback(f"It is too long: the limit is {MAX_ACTION_LENGTH:,} characters.")
+    length, limit = (
+        (len(action.text), MAX_POST_LENGTH) if isinstance(action, Post) else (len(action.shown()), MAX_ACTION_LENGTH)
+    )
+    if length > limit:
+        raise Setback(f"It is too long: the limit is {limit:,} characters.")
     written = action.shown() if isinstance(action, Call) else move.text  # JSON has other ways to spell a link
     checks.refuse_invented_links(turn, " ".join((move.name, move.reason, written, *(s.value for s in move.settings))))
     _refuse_repeat(work.effects, action, item)

@@ -78,7 +78,7 @@ def test_a_post_goes_only_where_the_contract_says_and_has_no_invented_link(world
     posts = [
         {"target": "C09", "text": "Hello"},
         {"text": "See https://other.example/?p=120"},
-        {"text": "x" * 3001},
+        {"text": "x" * 10_001},
         {"text": "Hi"},
     ]
     task = world.play(*(move("propose", action="post", **post) for post in posts), actions=[POST])
