@@ -21,6 +21,7 @@ class Change(Value):
     robot: bool = False  # nobody would read an answer to it
     count: int = 1  # how many changes it stands for, where a check found too many to keep apart
     ignored_by: str | None = None  # the ignore rule that hid it; empty if it is unclear which one did
+    shortened: bool = False  # a part of its text was left out, so no action may carry it
     whole: str = Field("", exclude=True)  # the complete text for `when contains`, if `new` was cut; never stored
 
 

@@ -20,7 +20,7 @@ def brief(change: Change, length: int) -> Change:
         start = alike - min(60, length // 4)
         old, new = f"…{old[start:]}", f"…{new[start:]}"
     texts = {"title": change.title, "old": old, "new": new}
-    return change.model_copy(update={name: shorten(text, length) for name, text in texts.items()})
+    return change.model_copy(update={name: shorten(text, length) for name, text in texts.items()} | {"shortened": True})
 
 
 def alert(changes: list[Change], itemised: bool = False, events: bool = False) -> Alert:

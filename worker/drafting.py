@@ -212,6 +212,8 @@ def _titled(title: str, text: str) -> str:
 def _action(spec: Spec, watch: int, changes: list[Change], text: str = "") -> Action | None:
     then, (old, new), link = spec.then, _sides(changes), _link(spec, changes)
     assert then
+    if (then.action == "call" or not text) and any(change.shortened for change in changes):
+        return None
     if then.action == "call":
         payload = {"watch": watch, "source": spec.shown_source, "old": old, "new": new}
         if link != spec.link:

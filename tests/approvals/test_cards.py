@@ -130,3 +130,12 @@ def test_a_grant_that_was_signed_while_the_clock_was_ahead_is_carried_out(team):
     team.run()
     assert team.orders() == ["95"]
     assert "Done" in team.posted()[0]
+
+
+@pytest.mark.usefixtures("claude")
+def test_a_judged_edit_at_the_end_of_a_very_long_text_is_refused_and_not_sent_in_part(team):
+    text = ticket(40_000)[0]
+    team.watch('select "terms" if "it matters" then call log', json.dumps({"terms": f"{text} for 30 days"}))
+    team.check(json.dumps({"terms": f"{text} for 90 days"}))
+    assert team.cards() == []
+    assert "longer than the limit of 24,000 characters" in team.notices()
