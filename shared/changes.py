@@ -21,12 +21,26 @@ class Change(Value):
     robot: bool = False  # nobody would read an answer to it
     count: int = 1  # how many changes it stands for, where a check found too many to keep apart
     ignored_by: str | None = None  # the ignore rule that hid it; empty if it is unclear which one did
-    shortened: bool = False  # a part of its text was left out, so no action may carry it
+    shortened: bool = False  # a part of its text was left out, so no call may carry it
+    uncut: tuple[str, str] | None = Field(None, exclude=True)  # what `old` and `new` are excerpts of; never stored
     whole: str = Field("", exclude=True)  # the complete text for `when contains`, if `new` was cut; never stored
 
 
 def total(changes: list[Change]) -> int:
     return sum(change.count for change in changes)
+
+
+def in_full(changes: list[Change]) -> list[Change]:
+    """With one change of the whole line or cell in place of its excerpts, since a call carries whole values."""
+    found, last = [], None
+    for change in changes:
+        if change.uncut is None:
+            found.append(change)
+        elif change.uncut != last:
+            old, new = change.uncut
+            found.append(change.model_copy(update={"old": old, "new": new, "uncut": None}))
+        last = change.uncut
+    return found
 
 
 class Setting(Value):

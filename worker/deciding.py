@@ -6,7 +6,7 @@ from typing import Any
 
 from shared import schedules
 from shared.addresses import hide_in_addresses, hide_secrets
-from shared.changes import Change, total
+from shared.changes import Change, in_full, total
 from shared.outbox import Confirmation, Ended, Failing, Message, Question, Recovered, Remark
 from shared.proposals import Draft, Withdrawal
 from shared.tables import Fate, Outcome, Watch
@@ -83,6 +83,8 @@ def after_look(watch: Watch, before: Cursor | None, look: Look, now: datetime) -
         decision.messages.append(message.model_copy(update={"outdated": outdated, "percent": _percent(before, look)}))
     picked = set(map(id, told))
     filtered = [change for change in look.changes if id(change) not in picked][:MOST_FILTERED]
+    if fate == "waiting" and spec.then and spec.then.action == "call":
+        told = in_full(told)
     decision.history = [(brief(change, 30_000 if fate == "waiting" else 3000), fate) for change in told]
     decision.history += [(brief(change, 3000), "filtered") for change in filtered]
     decision.history += [(brief(change, 300), "filtered") for change in look.ignored]

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from shared.actions import Action, Call, Post
 from shared.actions.mail import Send
-from shared.changes import Change, Verdict
+from shared.changes import Change, Verdict, in_full
 from shared.errors import Problem
 from shared.proposals import MAX_ACTION_LENGTH, WHOLE_SOURCE, Basis, Draft, Evidence, Withdrawal, rows_of
 from shared.tables import ChangeRow, Watch
@@ -189,7 +189,7 @@ def draft(watch: Watch, key: str, about: str, changes: list[Change], basis: Basi
 
 
 def _evidence(spec: Spec, changes: list[Change]) -> Evidence:
-    old, new = _sides(changes)
+    old, new = _sides([brief(change, EXCERPT) for change in changes])
     return Evidence(old=shorten(old, EXCERPT), new=shorten(new, EXCERPT), link=_link(spec, changes))
 
 
@@ -210,15 +210,17 @@ def _titled(title: str, text: str) -> str:
 
 
 def _action(spec: Spec, watch: int, changes: list[Change], text: str = "") -> Action | None:
-    then, (old, new), link = spec.then, _sides(changes), _link(spec, changes)
+    then, link = spec.then, _link(spec, changes)
     assert then
-    if (then.action == "call" or not text) and any(change.shortened for change in changes):
-        return None
     if then.action == "call":
+        if any(change.shortened for change in changes):
+            return None
+        old, new = _sides(in_full(changes))
         payload = {"watch": watch, "source": spec.shown_source, "old": old, "new": new}
         if link != spec.link:
             payload["link"] = link
         return _unless_too_long(Call.model_validate({"connection": then.connection, "payload": payload}))
+    old, new = _sides(changes)
     rows = (_titled(title, " → ".join(filter(None, sides))) for title, *sides in rows_of(old, new))
     change = "\n".join(rows) if new else f"Gone: {old}"
     text = "\n".join(filter(None, (text or f"{spec.title} changed.\n{change}", link)))

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 from shared.addresses import hide_in_addresses, hide_secrets, without_secrets
 from shared.changes import Change
@@ -129,11 +130,18 @@ def _without_secrets(found: Look, urls: tuple[str, ...]) -> Look:
 def _change_without_secrets(change: Change, urls: tuple[str, ...]) -> Change:
     texts = {name: text for name in ("title", "old", "new", "link", "noise") if (text := getattr(change, name))}
     hidden = {name: hide_secrets(text, *urls) for name, text in texts.items()}
-    if hidden == texts:
+    uncut = change.uncut and _pair_without_secrets(change.uncut, urls)
+    if hidden == texts and uncut == change.uncut:
         return change
     if hidden.get("noise") != texts.get("noise"):
         hidden["noise"] = ""  # with the mask in it, the rule would match nothing
-    return change.model_copy(update=hidden)
+    return change.model_copy(update=hidden | {"uncut": uncut})
+
+
+@lru_cache(maxsize=1)  # the excerpts of one line follow each other, and there may be thousands
+def _pair_without_secrets(texts: tuple[str, str], urls: tuple[str, ...]) -> tuple[str, str]:
+    old, new = texts
+    return hide_secrets(old, *urls), hide_secrets(new, *urls)
 
 
 def _matches(source: Source, kept: Seen, spec: Spec) -> dict[str, int]:

@@ -132,10 +132,27 @@ def test_a_grant_that_was_signed_while_the_clock_was_ahead_is_carried_out(team):
     assert "Done" in team.posted()[0]
 
 
+LONG_TEXTS = {
+    "paragraph": ("<html><p>Terms</p><p>{}</p></html>", "text/html"),
+    "line": ("Terms\n{}\n", "text/plain"),
+    "cell": ("id,terms\n1,{}\n2,none\n", "text/csv"),
+}
+
+
 @pytest.mark.usefixtures("claude")
-def test_a_judged_edit_at_the_end_of_a_very_long_text_is_refused_and_not_sent_in_part(team):
-    text = ticket(40_000)[0]
-    team.watch('select "terms" if "it matters" then call log', json.dumps({"terms": f"{text} for 30 days"}))
-    team.check(json.dumps({"terms": f"{text} for 90 days"}))
-    assert team.cards() == []
-    assert "longer than the limit of 24,000 characters" in team.notices()
+@pytest.mark.parametrize("rule", ["", 'if "it matters"'])
+@pytest.mark.parametrize("length", [2000, 40_000])
+@pytest.mark.parametrize("kind", LONG_TEXTS)
+def test_an_edit_at_the_end_of_a_long_text_is_sent_whole_or_refused(team, kind, length, rule):
+    (document, media_type), text = LONG_TEXTS[kind], ticket(length)[0]
+    headers = {"Content-Type": media_type}
+    team.watch(f"{rule} then call log", document.format(f"{text} for 30 days"), **headers)
+    team.check(document.format(f"{text} for 90 days"), **headers)
+    if length > 24_000:
+        assert team.cards() == []
+        assert "longer than the limit of 24,000 characters" in team.notices()
+    else:
+        assert "90 days" in team.cards()[0].proposal.evidence.new
+        team.press()
+        [order] = team.orders()
+        assert order.endswith(f"{text} for 90 days")

@@ -97,8 +97,10 @@ class _Diff:
         for i, j in sorted(edits.items()):
             if not (AGO in self._old_keys[i] and has_aged(self._old[i], self._new[j])):
                 title = self._label(self._old[i], j)
-                for old, new in excerpts(self._old[i], self._new[j]):
-                    yield Change(kind="edited", old=old, new=new, title=title)
+                lines = self._old[i], self._new[j]
+                for old, new in excerpts(*lines):
+                    uncut = None if (old, new) == lines else lines
+                    yield Change(kind="edited", old=old, new=new, title=title, uncut=uncut)
         yield from (Change(kind="appeared", new=block) for block in _blocks([self._new[j] for j in came]))
         yield from (Change(kind="gone", old=block) for block in _blocks([self._old[i] for i in went]))
 

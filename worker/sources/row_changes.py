@@ -50,7 +50,9 @@ def _edit(old: Row, new: Row, key: list[str]) -> Change:
     parts = [(name, part) for name in names for part in excerpts(old.get(name, "(empty)"), new.get(name, "(empty)"))]
     before, after = (", ".join([f"{name}: {part[side]}" for name, part in parts]) for side in (0, 1))
     noise = f"{names[0]}: *" if key and len(names) == 1 else ""
-    return Change(kind="edited", title=shorten(shown(only(new, key)), 200), old=before, new=after, noise=noise)
+    was, now = (", ".join(f"{name}: {row.get(name, '(empty)')}" for name in names) for row in (old, new))
+    title, uncut = shorten(shown(only(new, key)), 200), None if (was, now) == (before, after) else (was, now)
+    return Change(kind="edited", title=title, old=before, new=after, noise=noise, uncut=uncut)
 
 
 def first_seen(old: list[Row], new: list[Row], key: list[str], seen: list[Item]) -> tuple[list[Change], Item]:
