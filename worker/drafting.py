@@ -136,7 +136,7 @@ def suggested(spec: Spec, watch: int, change: Change, verdict: Verdict) -> Actio
     assert spec.then
     with suppress(ValidationError, Problem):
         if spec.then.action in BY_MODEL:
-            return _unless_too_long(service(spec.service or "").action(spec, change, verdict))
+            return service(spec.service or "").action(spec, change, verdict)
         return _action(spec, watch, [change], verdict.text.strip())
     return None
 
@@ -154,14 +154,16 @@ def judged(watch: Watch, rows: Sequence[ChangeRow]) -> list[Draft]:
         changes = [first.change, *(row.change for row in others)]
         basis = Basis(check=first.check_number, at=first.at, version=watch.version)
         texts = dict.fromkeys(row.verdict.text.strip() for row in (first, *others) if row.verdict)
+        if others:
+            action: Action | None = _action(spec, watch.id, changes, "\n".join(filter(None, texts)))
+        else:
+            action = suggested(spec, watch.id, first.change, first.verdict)
         drafts.append(
             Draft(
                 key=f"change:{first.id}",
                 mandate=watch.id,
                 subject=subject(first.change) if about_items else WHOLE_SOURCE,
-                action=_action(spec, watch.id, changes, "\n".join(filter(None, texts)))
-                if others
-                else suggested(spec, watch.id, first.change, first.verdict),
+                action=_unless_too_long(action, changes),
                 reason=shorten(f"The model says: {first.verdict.reason}", 500),
                 evidence=_evidence(spec, changes),
                 basis=_with_item(basis, changes) if about_items else basis,
@@ -181,7 +183,7 @@ def draft(watch: Watch, key: str, about: str, changes: list[Change], basis: Basi
         key=key,
         mandate=watch.id,
         subject=about,
-        action=_action(spec, watch.id, changes),
+        action=_unless_too_long(_action(spec, watch.id, changes), changes),
         reason=shorten(reason, 500),
         evidence=_evidence(spec, changes),
         basis=basis,
@@ -209,29 +211,28 @@ def _titled(title: str, text: str) -> str:
     return ": ".join(filter(None, (title, text)))
 
 
-def _action(spec: Spec, watch: int, changes: list[Change], text: str = "") -> Action | None:
+def _action(spec: Spec, watch: int, changes: list[Change], text: str = "") -> Action:
     then, link = spec.then, _link(spec, changes)
     assert then
     if then.action == "call":
-        if any(change.shortened for change in changes):
-            return None
         old, new = _sides(in_full(changes))
         payload = {"watch": watch, "source": spec.shown_source, "old": old, "new": new}
         if link != spec.link:
             payload["link"] = link
-        return _unless_too_long(Call.model_validate({"connection": then.connection, "payload": payload}))
+        return Call.model_validate({"connection": then.connection, "payload": payload})
     old, new = _sides(changes)
     rows = (_titled(title, " → ".join(filter(None, sides))) for title, *sides in rows_of(old, new))
     change = "\n".join(rows) if new else f"Gone: {old}"
     text = "\n".join(filter(None, (text or f"{spec.title} changed.\n{change}", link)))
     if then.action == "email":
-        return _unless_too_long(Send.about(then.connection, then.target or "", f"{spec.title} changed", text))
-    return _unless_too_long(
-        Post(connection=then.connection, channel=then.target or "", external=then.external, text=text)
-    )
+        return Send.about(then.connection, then.target or "", f"{spec.title} changed", text)
+    return Post(connection=then.connection, channel=then.target or "", external=then.external, text=text)
 
 
-def _unless_too_long(action: Action | None) -> Action | None:
+def _unless_too_long(action: Action | None, changes: list[Change]) -> Action | None:
+    """A draft with no action is refused by the gate, which tells people why."""
+    if isinstance(action, Call) and any(change.shortened for change in changes):
+        return None
     return action if action and len(action.shown()) <= MAX_ACTION_LENGTH else None
 
 

@@ -9,7 +9,7 @@ from shared.tables.tasks import TaskReading
 from shared.text import shorten
 from shared.values import digest_of
 from shared.watches import service_of
-from worker.citations import bare, links_in
+from worker.citations import bare, invented, links_in
 from worker.matching import folded, has_any
 from worker.tasks.snapshots import Snapshot, pages_of
 from worker.tasks.states import Setback
@@ -72,9 +72,11 @@ def was_shown(work: Work, snapshot: Snapshot, words: str) -> bool:
 
 def invented_links(turn: Turn, text: str) -> str:
     given = turn.masks.hide(" ".join((turn.contract.model_dump_json(), *turn.work.told)))
-    if links := links_in(text) - links_in(given):
+    known = links_in(given)
+    if links := invented(text, known):
         with turn.db.read() as session:
-            links = links.difference(*session.exec(select(TaskReading.links).where(TaskReading.task_id == turn.id)))
+            read = session.exec(select(TaskReading.links).where(TaskReading.task_id == turn.id)).all()
+        links = invented(text, known.union(*read))
     return shorten(", ".join(sorted(links)), 300)
 
 

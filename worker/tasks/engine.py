@@ -13,7 +13,7 @@ from shared.spending import dollars
 from shared.tables.tasks import Task
 from shared.tasks import ENDED, TaskState
 from shared.values import digest_of, utcnow
-from worker.models import BadAnswer, Exhausted, Models, Spent, Unavailable
+from worker.models import BadAnswer, Exhausted, Inconclusive, Models, Spent, Unavailable
 from worker.tasks import effects, freshness, leases, waiting
 from worker.tasks.lifecycle import withdrawals
 from worker.tasks.prompt import prompt
@@ -136,6 +136,8 @@ def _meet(turn: Turn, hindrance: Exception) -> None:
             _meet(turn, Blocked(cause, spent="dollars"))
         case GateUnavailable():
             turn.rest(TaskState.WAITING, f"Waiting, since {hindrance}.", soon)
+        case Inconclusive(input_at_fault=True):  # waiting would only send the same prompt again
+            _set_back(turn, Setback(f"Nothing was done, since {hindrance}", passing=True, pause=hindrance.wait))
         case Unavailable():
             due = max(soon, turn.now + timedelta(seconds=hindrance.wait))
             turn.rest(TaskState.WAITING, f"Waiting, since {hindrance}", min(due, turn.deadline))

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from evals.scripts import move
+from evals.scripts import in_turn, move
 from shared.gate_client import GateUnavailable
 from shared.proposals import State
 from shared.tables import Outbox
@@ -183,3 +183,13 @@ def test_a_fault_of_our_own_is_not_paid_for_without_end(world, monkeypatch):
     task = world.play(move("read", source=world.url))
     assert (task.state, len(world.claude.requests), task.status.used.reads) == ("blocked", 3, 0)
     assert "a fault in Watchgate" in task.status.doing
+
+
+def test_a_prompt_that_the_provider_keeps_refusing_blocks_the_task_long_before_its_deadline(world):
+    world.start(world.contract(hours=72), in_turn(move("plan", steps=["Look"])))
+    world.claude.trouble = lambda body: 400 if "Look after the lamp" in str(body) else None
+    for _ in range(24):
+        world.run()
+        world.wait(minutes=5)
+    assert world.task.state == "blocked"
+    assert "did not accept the request (400)" in world.task.status.doing
