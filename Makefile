@@ -2,13 +2,16 @@ PYTHON ?= python3
 UV := $(or $(shell command -v uv),.venv/uv/bin/uv)
 BIN := .venv/bin
 
-.PHONY: run test evals bench chaos lint install lock
+.PHONY: run test slow-tests evals bench chaos lint install lock
 
 run: install
 	@exec $(BIN)/watchgate up
 
 test: install
-	$(BIN)/pytest -n 3 --dist loadgroup --no-loadscope-reorder
+	$(BIN)/pytest -n 3 --dist loadgroup --no-loadscope-reorder -m "not slow"
+
+slow-tests: install
+	$(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder -m slow
 
 evals: install
 	$(BIN)/python -m evals $(ARGS)

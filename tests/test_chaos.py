@@ -167,6 +167,7 @@ def test_a_request_that_was_cut_off_is_no_order():
     assert whole([Seen("GET", "/page", {}, b""), cut, sent]) == [sent]
 
 
+@pytest.mark.slow
 def test_kills_from_the_check_to_the_report_lose_nothing_and_repeat_nothing(tmp_path):
     ends = {
         ("act", "after"): "unknown",
@@ -183,6 +184,7 @@ def test_kills_from_the_check_to_the_report_lose_nothing_and_repeat_nothing(tmp_
         assert f"{step}, {moment}: {outcome} in" in str(verdict)
 
 
+@pytest.mark.slow
 def test_an_executor_that_does_not_claim_is_caught_acting_twice(tmp_path):
     verdict = sabotage(*SABOTAGE[0], tmp_path / "home", patience=9)
     assert verdict.faults == [], str(verdict)
