@@ -7,6 +7,7 @@ from typing import Literal
 
 from bot.sentences import markup, quotations
 from bot.sentences.quotations import DOUBLE, MARKS
+from shared.addresses import MASK
 from shared.errors import Problem
 
 LONGEST, MOST_TOKENS = 100_000, 1_000
@@ -29,6 +30,9 @@ _LEXEME = re.compile(
 )
 # Browsers leave commas in an address, so only the clear start of another address ends it.
 _NEXT_LINK = re.compile(r"[,;](?=https?://|(?:[\w-]{1,63}\.){1,9}[a-z]{2,24}/)", re.IGNORECASE)
+_HIDDEN_KEY = re.compile(
+    rf"=(?:{MASK}|\.\.\.)|/{MASK}|[\w/]\?{MASK}"
+)  # at the end of an address that was copied as it is shown
 _UNTYPABLE = re.compile(r"[\x00-\x08\x0e-\x1b\x7f\ud800-\udfff]")
 
 
@@ -90,6 +94,8 @@ def _words(lexeme: str) -> list[Token]:
     words = []
     for word in _NEXT_LINK.split(re.sub(f"[{_INVISIBLE}]", "", lexeme)):
         bare = word.rstrip(".,;:!?…")
+        if re.search("[/=]", bare) and (hidden := _HIDDEN_KEY.match(word, len(bare) - 1)):
+            bare = word[: hidden.end()].removesuffix("...").removesuffix(MASK) + MASK
         if bare.count(")") > bare.count("("):
             bare = bare.removesuffix(")")
         words += [bare, "," * ("," in word[len(bare) :])]

@@ -4,7 +4,11 @@ import json
 
 import pytest
 
+from bot import terms
+from bot.sentences.parser import parse_edit
+from shared.errors import Problem
 from shared.tables import ChangeRow, Check
+from shared.watches import Spec
 from tests.support.rounds import kinds
 from worker.cursor import Cursor
 from worker.items import seen_items
@@ -89,3 +93,24 @@ def test_an_error_that_repeats_the_signature_of_a_redirect_is_shown_without_it(r
     rounds.add()
     [confirmation] = check(rounds, f"Error: invalid token {KEY}", "text/plain", path=signed)
     assert "invalid token …" in confirmation.failure
+
+
+@pytest.mark.parametrize(
+    ("path", "typed"),
+    [
+        (PATH, "{}/list?api_key=…"),
+        (PATH, "<{}/list?api_key=>… every 2h"),
+        (PATH, "{}/list?api_key=..., every 2h"),
+        (f"/feed/{KEY}", "{}/feed/…."),
+        (f"/list?{KEY}", "{}/list?… every 2h"),
+    ],
+)
+def test_an_edit_with_the_shown_address_keeps_the_key(rounds, path, typed):
+    old = Spec(source=rounds.site.url(path))
+    sentence = parse_edit(typed.format(rounds.site.url()), rounds.now, "UTC")
+    assert terms.edited_spec(sentence, old, rounds.asker).source == old.source
+
+
+def test_a_new_watch_on_a_shown_address_is_refused(rounds):
+    with pytest.raises(Problem, match="where a key was hidden"):
+        rounds.add(url=rounds.site.url("/list?api_key=…"))
