@@ -27,7 +27,12 @@ from shared.tables import ChangeRow
 NO_READING = "The model found no reading of that in my grammar. `/watch help` shows what I can do."
 
 _QUERY = re.compile(r"(?<=\S)\?[^\s<>|\"“”?=]{1,200}=[^\s<>|\"“”]*")
-_ADDRESS = re.compile(r"(?<![^\s<|\"“])(?:https?://|[\w.:@-]{1,260}/)[^\s<>|\"“”?]*", re.IGNORECASE)  # up to its query
+_SCHEME = re.compile(r"https?://", re.IGNORECASE)
+_ADDRESS = re.compile(  # up to a query that _QUERY has replaced
+    r"(?:https?://|(?<![\w.:@/-])(?!mailto:)(?:[\w.:@-]{1,260}[/?]|[\w.-]{1,64}:[^\s@]{1,200}@))"
+    r"(?:(?!\?query=[0-9])[^\s<>|\"“”])*",
+    re.IGNORECASE,
+)
 _PLACEHOLDER = re.compile(r"\?query=[0-9]+|https://hidden\.example/address[0-9]+")
 
 
@@ -47,7 +52,8 @@ def try_(context: Context) -> None:
             f"Only its owner, <@{mandate.owner}>, can send its changes to one."
         )
     check_model(context, spec)
-    trial = Trial(user=context.command.user, watch=mandate.id, spec=spec)
+    since = source_start(context.services.gate, mandate)
+    trial = Trial(user=context.command.user, watch=mandate.id, spec=spec, since=since)
     slower, db = spec.judged and terms.too_often(spec.schedule), context.services.db
     context.answer_later(lambda: draw_trial(mandate, spec, words, slower, run_errand(db, trial, TrialResult)))
 
@@ -111,7 +117,7 @@ def _without_keys(words: str) -> tuple[str, dict[str, str]]:
         return placeholders.setdefault(query[0], f"?query={len(placeholders)}")
 
     def hide_address(address: re.Match[str]) -> str:
-        url = address[0] if address[0].lower().startswith("http") else f"https://{address[0]}"
+        url = address[0] if _SCHEME.match(address[0]) else f"https://{address[0]}"
         if without_secrets(url) == url:
             return address[0]
         return placeholders.setdefault(address[0], f"https://hidden.example/address{len(placeholders)}")

@@ -5,6 +5,7 @@ from pydantic import ValidationError
 from bot.digests.gathering import Report
 from bot.digests.merging import Entry
 from bot.errands import run_errand
+from shared.addresses import hide_in_addresses, hide_secrets
 from shared.database import Database
 from shared.errands import MOST_POINTS, Gist, Point, Points, Summarising, has_model
 from shared.errors import Problem
@@ -19,15 +20,7 @@ def summarise(db: Database, report: Report, channel: str, patience: float) -> li
     entries = [entry for entry in report.entries if _for_model(report.mandates[entry.watch], entry)]
     if not entries or patience <= 0 or not has_model(db):
         return []
-    gists = [
-        Gist(
-            id=str(entry.id),
-            watch=shorten(report.mandates[entry.watch].spec.title, 100),
-            urgent=entry.rank == 0,
-            **{name: shorten(getattr(entry.changes[-1], name), 300) for name in ("title", "old", "new")},
-        )
-        for entry in entries[:MOST_GISTS]
-    ]
+    gists = [_gist(report.mandates[entry.watch], entry) for entry in entries[:MOST_GISTS]]
     payer = report.mandates[entries[0].watch].owner
     asked = Summarising(user=payer, items=gists, more=len(entries) - len(gists))
     try:
@@ -36,6 +29,15 @@ def summarise(db: Database, report: Report, channel: str, patience: float) -> li
         log.info("the digest goes without a summary", channel=channel, error=str(error)[:200])
         return []
     return [point for point in points if asked.admits(point)][:MOST_POINTS]
+
+
+def _gist(mandate: Mandate, entry: Entry) -> Gist:
+    def shown(text: str, length: int = 300) -> str:
+        return shorten(hide_in_addresses(hide_secrets(text, mandate.spec.source)), length)
+
+    change, watch = entry.changes[-1], shown(mandate.spec.title, 100)
+    title, old, new = shown(change.title), shown(change.old), shown(change.new)
+    return Gist(id=str(entry.id), watch=watch, urgent=entry.rank == 0, title=title, old=old, new=new)
 
 
 def _for_model(mandate: Mandate, entry: Entry) -> bool:

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from shared.errands import Gist, Points, Summarising, Translation, Trial, TrialResult
-from shared.tables import Errand
+from shared.tables import ChangeRow, Errand
 from tests.support.models import Claude
 from tests.support.rounds import Rounds
 from tests.support.verdicts import feed, judging
@@ -89,3 +89,13 @@ def test_a_digests_point_may_name_a_watched_site_but_no_other(rounds, claude):
     claude.answer = lambda body: {"points": [{"text": text, "items": ["1"]} for text in texts]}
     [row] = run(rounds, Summarising(user="U01", items=[Gist(id="1", watch="shop.example/lamps", new="95 €")]))
     assert [point.text for point in Points.model_validate_json(row.result).points] == texts[:1]
+
+
+def test_a_trial_leaves_out_what_an_ignore_rule_hid(rounds, claude):
+    claude.answer = judging()
+    rounds.watch('ignore "Visitors: *"', "<p>Visitors: 1</p><p>Open</p>")
+    rounds.check("<p>Visitors: 2</p><p>Closed</p>")
+    assert [row.change.new for row in rounds.all(ChangeRow) if row.change.ignored_by] == ["Visitors: 2"]
+    [row] = run(rounds, Trial(user="U01", watch=1, spec=rounds.mandate.spec.model_copy(update={"rule": "closes"})))
+    assert TrialResult.model_validate_json(row.result).tried == 1
+    assert "Visitors" not in str(claude.requests)

@@ -18,6 +18,7 @@ from worker.judging.judge import Judge
 from worker.models import Payer
 
 RULE = 'if "the customer may leave"'
+LONG_TEXT = f"<description>{'слово ' * 4000}</description>"
 
 
 @pytest.fixture
@@ -146,3 +147,12 @@ def test_a_verdict_on_a_summary_says_so_and_a_summary_is_never_cut(rounds, claud
     [verdict] = judged(rounds, "word " * 2000)
     assert ("a summary" in verdict.reason) == noted
     assert ("word word" in str(claude.requests[-1])) != noted
+
+
+@pytest.mark.parametrize("rounds", [{"budgets": {"watch_per_day": 0.15}}], indirect=True)
+def test_a_change_too_long_for_a_whole_days_budget_is_shown_and_does_not_wait_for_ever(rounds):
+    rounds.watch(RULE, feed("One"))
+    rounds.check(feed("Long", "leaving", "One").replace("Long</title>", f"Long</title>{LONG_TEXT}"))
+    assert fates(rounds) == {"Long": "abandoned", "leaving": "told"}
+    [cause] = [row.error for row in rounds.all(ChangeRow) if row.error]
+    assert cause == "the text is too long to be judged within the watch's budget of $0.15 a day."

@@ -10,6 +10,7 @@ from shared.text import shorten
 from shared.watches import Spec
 from worker.citations import invented, links_in, without_invented
 from worker.drafting import suggested
+from worker.judging.masking import unmasked
 
 LONGEST_REASON = 300
 
@@ -64,8 +65,8 @@ def _checked(verdict: Verdict, action: str, change: Change, spec: Spec) -> tuple
         return plain, discarded + 1
     if not verdict.tell or verdict.unsure or (change.robot and action.lower() in ("reply", "comment")):
         return plain, discarded
-    acting = plain.model_copy(update={"act": True, "text": verdict.text, "settings": verdict.settings})
-    written = " ".join((verdict.text, *(setting.value for setting in verdict.settings)))
+    acting = unmasked(verdict, change, spec).model_copy(update={"act": True, "reason": plain.reason})
+    written = " ".join((acting.text, *(setting.value for setting in acting.settings)))
     if len(written) > 20_000 or invented(written, links) or suggested(spec, 0, change, acting) is None:
         return plain, discarded + 1
     return acting, discarded

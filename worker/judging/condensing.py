@@ -8,6 +8,8 @@ from pydantic import BaseModel
 
 from shared.changes import Change
 from shared.text import SHORTENED
+from shared.watches import Spec
+from worker.judging.masking import masked_rule
 from worker.judging.prompt import entry
 from worker.models import BadAnswer, Models, Payer, Prompt, Unavailable
 
@@ -37,11 +39,11 @@ def is_to_be_condensed(models: Models, change: Change) -> bool:
     return size(change) > LARGE and models.condenses
 
 
-def compact(models: Models, change: Change, rule: str | None, payer: Payer) -> tuple[dict[str, object], int]:
+def compact(models: Models, change: Change, spec: Spec, payer: Payer) -> tuple[dict[str, object], int]:
     """The change as the deciding model gets it, and what condensing it cost."""
-    whole = entry(change) | ({"shortened": True} if is_cut(change) else {})
+    whole = entry(change, spec) | ({"shortened": True} if is_cut(change) else {})
     if is_to_be_condensed(models, change):
-        parts = json.dumps(whole, ensure_ascii=False), json.dumps({"rule": rule}, ensure_ascii=False)
+        parts = json.dumps(whole, ensure_ascii=False), json.dumps({"rule": masked_rule(spec)}, ensure_ascii=False)
         with suppress(Unavailable):  # without a summary, the deciding model reads all of it
             summary, cost = _condensed(models, parts, payer)
             if summary:

@@ -16,7 +16,7 @@ from shared.values import digest_of
 from shared.watches import Spec
 from worker.drafting import item_id
 from worker.judging.answers import read_answer, with_note
-from worker.judging.condensing import compact, is_cut, is_to_be_condensed, size
+from worker.judging.condensing import LARGE, compact, is_cut, is_to_be_condensed, size
 from worker.judging.prompt import VERSION, prompt
 from worker.models import BadAnswer, Inconclusive, Models, Payer, Prompt, Reply, Spent
 
@@ -71,6 +71,8 @@ class Judge:
             except Spent as error:
                 if len(group) > 1:
                     pending.extendleft([group[len(group) // 2 :], group[: len(group) // 2]])
+                elif error.exceeds_limit and size(group[0]) > LARGE:  # it would wait for ever
+                    self.take(group, BadAnswer(f"the text is too long to be judged within {error.budget}.", final=True))
                 else:
                     spent, too_costly = error, size(group[0])
         if spent:
@@ -89,7 +91,7 @@ class Judge:
     def prompt(self, group: list[Change]) -> Prompt:
         entries = []
         for change in group:
-            entry, self.costs[item_id(change)] = compact(self.models, change, self.spec.rule, self.payer)
+            entry, self.costs[item_id(change)] = compact(self.models, change, self.spec, self.payer)
             entries.append(entry)
             if "condensed" not in entry:
                 self._sent_in_full.add(item_id(change))

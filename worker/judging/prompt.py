@@ -5,9 +5,10 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from shared.changes import Change, Memory
+from shared.changes import Change, Example, Memory
 from shared.watches import Spec
 from worker.drafting import item_id
+from worker.judging.masking import masked, masked_rule
 from worker.models import Prompt
 
 VERSION = "judge-1"  # a new one for any change to the words or the schema, since verdicts are cached by it
@@ -77,23 +78,29 @@ class Answer(BaseModel):
     open_points: list[str] = Field(max_length=10)
 
 
-def entry(change: Change) -> dict[str, object]:
-    parts = {"id": item_id(change), "kind": change.kind, "title": change.title, "old": change.old, "new": change.new}
+def entry(change: Change, spec: Spec) -> dict[str, object]:
+    title, old, new = masked(spec, change.title, change.old, change.new)
+    parts = {"id": item_id(change), "kind": change.kind, "title": title, "old": old, "new": new}
     return {name: value for name, value in parts.items() if value}
 
 
 def prompt(entries: list[dict[str, object]], spec: Spec, offer: str, memory: Memory) -> Prompt:
     watch = {
         "source": spec.shown_source.partition("?")[0],
-        "rule": spec.rule or "Every change that calls for the action.",
+        "rule": masked_rule(spec) or "Every change that calls for the action.",
         "action": {"name": spec.then.action, "asks_for": offer} if spec.then else None,
     }
     remembered = {
-        "open_points": memory.points,
-        "recent_decisions": memory.decisions,
-        "examples": [example.model_dump(exclude_defaults=True) for example in memory.examples],
+        "open_points": masked(spec, *memory.points),
+        "recent_decisions": masked(spec, *memory.decisions),
+        "examples": [_example(example, spec) for example in memory.examples],
     }
     documents = [{"changes": entries}, {"watch": watch}, *[{"memory": remembered}] * any(remembered.values())]
     parts = tuple(json.dumps(document, ensure_ascii=False, separators=(",", ":")) for document in documents)
     room = 600 if spec.then else 150  # for each item, beside what the model spends on thinking
     return Prompt("judge", VERSION, SYSTEM, parts, Answer, max_tokens=3000 + room * len(entries))
+
+
+def _example(example: Example, spec: Spec) -> dict[str, object]:
+    change, reason = masked(spec, example.change, example.reason)
+    return Example(change=change, useful=example.useful, reason=reason).model_dump(exclude_defaults=True)

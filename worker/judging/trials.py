@@ -6,9 +6,11 @@ from itertools import groupby
 
 from sqlmodel import col, func, select
 
+from shared.addresses import hide_secrets
 from shared.changes import Change
 from shared.database import Database
 from shared.errands import Difference, Trial, TrialResult
+from shared.history import was_ignored
 from shared.memory import recall
 from shared.tables import ChangeRow, Watch
 from shared.watches import Spec
@@ -31,7 +33,7 @@ def try_out(db: Database, models: Models, trial: Trial, now: datetime, patience:
     spec, seen = trial.spec, partial(seen_items, db, trial.watch)
     with db.read() as session:
         watch, memory = session.get_one(Watch, trial.watch), recall(session, trial.watch)
-        wanted = [col(ChangeRow.watch_id) == watch.id]
+        wanted = [col(ChangeRow.watch_id) == watch.id, ~was_ignored()]
         if trial.since:
             wanted.append(col(ChangeRow.at) >= trial.since)
         latest = select(ChangeRow).where(*wanted).order_by(col(ChangeRow.id).desc())
@@ -60,9 +62,9 @@ def try_out(db: Database, models: Models, trial: Trial, now: datetime, patience:
         told += tell
         if tell != (row.fate in ("told", "proposed", "kept")):
             reason, at = verdict.reason if verdict else "", row.at if history else None
-            differences.append(Difference(change=brief(row.change, 200), at=at, tell=tell, reason=reason))
+            differences.append(Difference(change=_shown(row.change, spec), at=at, tell=tell, reason=reason))
     judged = [ids for changes in passed if (ids := set(map(item_id, changes))) and ids <= judge.verdicts.keys()]
-    months = min(max(now - watch.created_at, timedelta(days=1)), MONTH) / MONTH
+    months = min(max(now - (trial.since or watch.created_at), timedelta(days=1)), MONTH) / MONTH
     return TrialResult(
         tried=sum(map(len, checks)),
         from_history=bool(history),
@@ -78,6 +80,12 @@ def try_out(db: Database, models: Models, trial: Trial, now: datetime, patience:
 def _passes(spec: Spec, change: Change) -> bool:
     """What a service's own filters kept out would be kept out under any rule."""
     return "filtered" not in change.facts and met_by(spec.condition, change)
+
+
+def _shown(change: Change, spec: Spec) -> Change:
+    """Items are kept as they were read, so they may repeat the secrets of the source's address."""
+    texts = {name: text for name in ("title", "old", "new", "link") if (text := getattr(change, name))}
+    return brief(change.model_copy(update={name: hide_secrets(text, spec.source) for name, text in texts.items()}), 200)
 
 
 def _present(db: Database, watch: Watch, now: datetime) -> list[ChangeRow]:

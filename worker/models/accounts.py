@@ -83,7 +83,7 @@ class Accounts:
                 limit, used = self.config.budgets.limit(scope, period), spending(session, which, period, now)
                 left = round(limit * DOLLAR) - used.cost
                 if needed > left + used.held:
-                    raise Spent(scope, period, limit, span(period, now)[1])
+                    raise Spent(scope, period, limit, span(period, now)[1], exceeds_limit=needed > limit * DOLLAR)
                 held |= needed > left
         if held:
             raise Unavailable("what is left of the budget is reserved for calls that are under way.", HELD_WAIT)

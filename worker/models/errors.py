@@ -16,7 +16,7 @@ LONGEST_WAIT = 3600
 FILTERED = "the content filter of the model's provider blocked it."
 
 _FILTERED = re.compile(r"content.?(filter|policy|management)|moderation|flagged|guardrail|invalid_prompt", re.I)
-_TOO_LONG = re.compile(r"too long|context.(length|size|window)|request too large|maximum model length", re.I)
+_TOO_LONG = re.compile(r"(?<!took )too long|context.(length|size|window)|request too large|maximum model length", re.I)
 # Not the word "billing" alone: the ordinary rate limits of Groq and Gemini advertise their billing pages.
 _UNPAID = re.compile(
     r"spend_limit|billing_(error|required|unavailable|hard_limit|not_active)|insufficient_quota|credit balance"

@@ -173,4 +173,4 @@ def _combined(failures: list[Failure]) -> Failure:
             return replace(max(inconclusive, key=lambda failure: failure.input_at_fault), wait=soonest.wait)
         return Inconclusive(soonest.cause, soonest.wait) if bad else soonest
     spent = [failure for failure in failures if isinstance(failure, Spent)]
-    return min(spent, key=lambda failure: failure.until) if spent else Exhausted()
+    return min(spent, key=lambda failure: (failure.exceeds_limit, failure.until)) if spent else Exhausted()

@@ -103,9 +103,14 @@ class Spent(Exception):
     period: Period
     limit_usd: float
     until: datetime
+    exceeds_limit: bool = False  # the whole budget would not cover it either
+
+    @property
+    def budget(self) -> str:
+        return f"the {self.scope}'s budget of {dollars(round(self.limit_usd * DOLLAR))} a {self.period}"
 
     def __str__(self) -> str:
-        return f"the {self.scope}'s budget of {dollars(round(self.limit_usd * DOLLAR))} a {self.period} is spent."
+        return f"{self.budget} is spent."
 
 
 class Exhausted(Exception):

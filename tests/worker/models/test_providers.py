@@ -196,3 +196,9 @@ def test_inference_in_the_us_costs_a_tenth_more_also_in_a_batch_and_was_reserved
     assert asker.models.collect(job)["a"].cost == pytest.approx(usual * 0.55, abs=1)
     assert asker.ask(short).cost == pytest.approx(usual * 1.1, abs=1)
     assert usual * 1.1 < worst_case(asker.config.models, OPUS, short)
+
+
+def test_a_limit_past_the_one_for_which_the_sdk_demands_streaming_is_sent(asker, claude):
+    claude.thinking = 20_000
+    assert asker.ask(prompt(max_tokens=15_000)).data == {"tell": True}
+    assert [body["max_tokens"] for body in claude.requests] == [15_000, 30_000]
