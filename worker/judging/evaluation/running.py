@@ -35,7 +35,7 @@ class Evaluation:
 def evaluate(
     rules: list[Rule], settings: Settings, routing: Routing, cap: float, beginning: Callable[[Rule], object]
 ) -> Evaluation:
-    """One call for each rule, as for one check of a new watch, and no second try."""
+    """One request for each rule, as for one check of a new watch. A group that fails is not split."""
     config = Config(models=routing, budgets=Budgets.model_validate(dict.fromkeys(Budgets.model_fields, cap)))
     evaluation, now = Evaluation(), utcnow()
     with _scratch() as db:
