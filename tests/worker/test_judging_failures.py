@@ -16,6 +16,7 @@ from tests.support.verdicts import asked, feed, judging
 from worker.judging import judge as judging_module
 from worker.judging.judge import Judge
 from worker.models import Payer
+from worker.sources.merging import counted
 
 RULE = 'if "the customer may leave"'
 LONG_TEXT = f"<description>{'слово ' * 4000}</description>"
@@ -130,7 +131,7 @@ def test_a_fault_of_our_own_ends_with_the_change_being_shown(rounds, monkeypatch
 def judged(rounds, *texts):
     rounds.add(RULE)
     judge = Judge(rounds.db, rounds.models, rounds.mandate.spec, "", Memory(), Payer("U01", 1), rounds.now)
-    judge.judge([Change(kind="appeared", new=text) for text in texts])
+    judge.judge([Change(kind="appeared", new=one) if isinstance(one, str) else one for one in texts])
     return list(judge.verdicts.values())
 
 
@@ -138,6 +139,11 @@ def test_a_verdict_on_a_cut_text_says_so_also_where_something_follows_the_cut(ro
     no, yes, whole = judged(rounds, f"Hello{SHORTENED}\nAttached: a.pdf", f"leaving{SHORTENED}", "Hello")
     assert [verdict.unsure for verdict in (no, yes, whole)] == [True, False, False]
     assert ["only a part" in verdict.reason for verdict in (no, yes, whole)] == [True, True, False]
+
+
+def test_a_no_on_changes_that_were_only_counted_is_not_sure(rounds):
+    [verdict] = judged(rounds, counted(5000))
+    assert verdict.unsure
 
 
 @pytest.mark.parametrize("rounds", [{"models": {"condense": "claude-haiku-5-5"}}], indirect=True)

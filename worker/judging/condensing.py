@@ -12,6 +12,7 @@ from shared.watches import Spec
 from worker.judging.masking import masked_rule
 from worker.judging.prompt import entry
 from worker.models import BadAnswer, Models, Payer, Prompt, Unavailable
+from worker.sources.merging import counted
 
 LARGE = 6000  # characters
 
@@ -31,8 +32,8 @@ def size(change: Change) -> int:
 
 
 def is_cut(change: Change) -> bool:
-    """Also in the middle, as where a mail's attachments are listed after its text, or one field of several is cut."""
-    return SHORTENED in change.old or SHORTENED in change.new
+    """Whether text is missing, at its end or in one of its fields, or it only counts changes that were not kept."""
+    return SHORTENED in change.old or SHORTENED in change.new or change.new == counted(change.count).new
 
 
 def is_to_be_condensed(models: Models, change: Change) -> bool:

@@ -1,5 +1,6 @@
 import pytest
 
+from cli.doctor.models import probes
 from cli.environments import environment
 from shared.config import Config, load_config
 from shared.errors import Problem
@@ -112,3 +113,22 @@ def test_the_deadline_leaves_time_for_the_longest_answer_unless_it_is_set(load):
     assert [routing.timeout("claude-opus-5-5", tokens) for tokens in (3000, 15_000, 30_000)] == [120, 375, 600]
     assert routing.timeout("local", 3000) == 600
     assert load(f"[models]\ntimeout_seconds = 45\n{LOCAL}").models.timeout("local", 30_000) == 45
+
+
+def test_the_example_of_the_first_releases_manual_still_works_and_doctor_asks_for_a_price(
+    asker, claude, load, monkeypatch
+):
+    config = load(
+        '[models]\ndecide = ["claude-opus-5-5", "claude-sonnet-5-6", "local"]\ncondense = "claude-haiku-5-5"\n'
+        f'effort = "low"\n[models.servers.local]\nurl = "{claude.url}/v1"\nmodel = "qwen3-8b"\n'
+        'key_env = "LOCAL_MODEL_KEY"\n[budgets]\nwatch_per_day = 0.50\nworkspace_per_month = 40'
+    )
+    claude.chat_key = "local-key"
+    monkeypatch.setenv("LOCAL_MODEL_KEY", claude.chat_key)
+    asker.configure(config.budgets.model_dump(), **config.models.model_dump())
+    claude.fail(529, times=2)
+    assert asker.ask().model == "local"
+    said = dict(probes(asker.settings, config))["model local"]()
+    assert said.endswith(
+        "budgets assume $10 and $50 for a million tokens in and out: give its own under [models.prices.local]"
+    )
