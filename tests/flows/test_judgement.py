@@ -91,7 +91,7 @@ def test_a_sentence_beyond_the_grammar_is_read_by_the_model_and_waits_for_a_pres
 def test_the_model_that_reads_a_sentence_does_not_get_the_query_of_its_address(room, team_claude):
     team_claude.answer = lambda body: {"sentence": json.loads(text_of(body))["request"].split()[0] + " every 2h"}
     room.send(f"{room.url}?a=1&key=s3cr3t alle zwei Stunden")
-    [reading] = eventually(lambda: [one for one in room.answers(OWNER) if "?a=1&key=… every 2" in shown(one)])
+    [reading] = eventually(lambda: [one for one in room.answers(OWNER) if '?a=1&key=…" every 2' in shown(one)])
     assert "?a=1&key=s3cr3t every 2" in reading["blocks"][-1]["elements"][0]["value"].replace("&amp;", "&")
     assert "s3cr3t" not in json.dumps(team_claude.requests)
 

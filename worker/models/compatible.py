@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +15,7 @@ from shared.models import Routing, Server
 from shared.settings import secret
 from shared.tls import authorities
 from worker.models import errors, wire
-from worker.models.terms import BadAnswer, Prompt, Tokens, Unavailable, Uncertain
+from worker.models.terms import BadAnswer, Prompt, TimedOut, Tokens, Unavailable, Uncertain
 from worker.models.wire import Count, Result
 
 TRUNCATED = (
@@ -95,21 +96,26 @@ class Compatible:
     def __init__(self, server: Server, routing: Routing) -> None:
         self._server, self._routing = server, routing
         self._needs_newer_name = False
+        self._cuts_at: int | None = None  # the length, in tokens, to which the server was seen to cut a prompt
 
     def ask(self, model: str, prompt: Prompt) -> Result:
+        deadline = time.monotonic() + (seconds := self._routing.timeout(model, prompt.max_tokens))
+        result = self._send(prompt, seconds)
+        if result.tokens and _may_be_truncated(prompt, result.tokens):
+            return self._checked_for_truncation(prompt, result, deadline - time.monotonic())
+        return result
+
+    def _send(self, prompt: Prompt, seconds: float) -> Result:
         key, tls = self._key(), authorities()
 
         async def exchange() -> Result:
             timeout = httpx.Timeout(None, connect=wire.CONNECT_SECONDS)
             headers = {"Authorization": f"Bearer {key}"} if key else {}
             async with httpx.AsyncClient(verify=tls, trust_env=False, timeout=timeout, headers=headers) as client:
-                result = await self._complete(client, prompt, key)
-                if result.tokens and _may_be_truncated(prompt, result.tokens):
-                    return await self._checked_for_truncation(client, prompt, key, result)
-                return result
+                return await self._complete(client, prompt, key)
 
         try:
-            return wire.within(self._routing.timeout(model, prompt.max_tokens), exchange)
+            return wire.within(seconds, exchange)
         except (httpx.ConnectError, httpx.ConnectTimeout):
             raise Unavailable(wire.UNREACHABLE) from None
         except httpx.HTTPError:
@@ -131,19 +137,25 @@ class Compatible:
             return Result.of(errors.failure(response.status_code, response.headers, response.text, key))
         return wire.parse(_Completion, response.content).result(key)
 
-    async def _checked_for_truncation(
-        self, client: httpx.AsyncClient, prompt: Prompt, key: str | None, result: Result
-    ) -> Result:
+    def _checked_for_truncation(self, prompt: Prompt, result: Result, seconds: float) -> Result:
         """Ollama cuts a prompt to its context without a word. If a longer prompt counts the same, it did."""
+        first = result.tokens or Tokens()
+        if _prompt_tokens(first) == self._cuts_at:
+            return Result(BadAnswer(TRUNCATED, final=True), first)
         longer = replace(prompt, system=f"{prompt.system}\n\n{_PADDING}", max_tokens=_PROBE_TOKENS)
-        first, probe = result.tokens or Tokens(), await self._complete(client, longer, key)
+        try:
+            probe = self._send(longer, seconds)
+        except Unavailable as failure:
+            probe = Result.of(failure)
         second = probe.tokens or Tokens()
         both = Tokens(first.input + second.input, first.output + second.output, first.cache_read + second.cache_read)
+        # On a slow machine, reading a full context twice can take longer than the deadline. The suspicion then stands.
+        if isinstance(probe.value, TimedOut) or abs(_prompt_tokens(second) - _prompt_tokens(first)) <= 1:
+            self._cuts_at = _prompt_tokens(first)
+            log.warning("model_prompt_truncated", model=self._server.model, read=self._cuts_at)
+            return Result(BadAnswer(TRUNCATED, final=True), both)
         if isinstance(probe.value, Unavailable) and not isinstance(probe.value, wire.Rejected):
             return Result(probe.value, both)
-        if abs(_prompt_tokens(second) - _prompt_tokens(first)) <= 1:
-            log.warning("model_prompt_truncated", model=self._server.model, read=_prompt_tokens(first))
-            return Result(BadAnswer(TRUNCATED, final=True), both)
         return Result(result.value, both)
 
     def _key(self) -> str | None:

@@ -177,6 +177,15 @@ def test_an_answer_to_a_prompt_that_ollama_cut_is_discarded(local, claude, conte
     assert local.ask().data == {"tell": True}
 
 
+@pytest.mark.parametrize("second_request", [None, 504])
+def test_ollamas_context_is_probed_once_even_if_that_takes_too_long(local, claude, second_request):
+    claude.chat_server, claude.context = "ollama", 4096
+    claude.trouble = lambda body: second_request if len(claude.seen) == 2 else None
+    for word in ("word ", "text "):
+        assert "read only a part" in local.fails(BadAnswer, prompt(word * 4000)).cause
+    assert len(claude.seen) == 3
+
+
 def test_a_whole_prompt_that_happens_to_count_like_a_context_is_accepted_and_both_requests_are_paid(asker, claude):
     asker.configure(decide="local", servers=asker.local, prices={"local": {"input": 1, "output": 0}})
     missing = 2048 - asker.ask(prompt("four")).tokens.input
