@@ -140,15 +140,16 @@ class Workspace:
             _expect_unseen(error, f"who is in <#{channel}>")
             return set()
 
-    def channels_of(self, user: str) -> dict[str, str]:
+    def channels_of(self, user: str, expected: str | None = None) -> dict[str, str]:
         """Names by id, of the channels that this person is in and the bot can see.
 
         Slack allows 50 such listings a minute. So that joining or leaving a channel counts at once, the last list is
-        used again only in a burst or under a rate limit, and only for a minute.
+        used again only in a burst or under a rate limit, and only for a minute. It is not used if it lacks
+        the `expected` channel, an id or a name, which the person may have just joined.
         """
         now = self._clock()
         listed_at, known = self._channel_lists.get(user, (-inf, {}))
-        is_recent = now - listed_at < LIST_LASTS
+        is_recent = now - listed_at < LIST_LASTS and (expected is None or expected in (*known, *known.values()))
         if is_recent and len(self._listings) == FRESH_LISTINGS and now - self._listings[0] < 60:
             return dict(known)
 

@@ -12,7 +12,7 @@ def destination(context: Context, typed: str, owner: str) -> str:
         return owner
     channel = context.channel_id(typed)
     context.services.workspace.check_can_post(channel)
-    if channel not in context.channels:
+    if not context.is_in(channel):
         raise Problem(f"You are not in <#{channel}>. Join it, then send this again.")
     return channel
 

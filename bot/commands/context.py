@@ -71,6 +71,12 @@ class Context:
         """The channels that the sender is in. Typing in one proves as much."""
         return {self.command.channel: ""} | self.services.workspace.channels_of(self.command.user)
 
+    def is_in(self, channel: str) -> bool:
+        """Whether the sender is in the channel with this id or name, even if they have only just joined it."""
+        if channel not in (*self.channels, *self.channels.values()):
+            self.channels.update(self.services.workspace.channels_of(self.command.user, expected=channel))
+        return channel in (*self.channels, *self.channels.values())
+
     def scope(self, id_: int | None = None) -> Scope:
         return Scope(owner=self.command.user, channels=list(self.channels), id=id_)
 
@@ -108,9 +114,8 @@ class Context:
     def channel_id(self, typed: str) -> str:
         if not typed.startswith("#"):
             return typed
-        for id_, name in self.channels.items():
-            if name == typed[1:].lower():
-                return id_
+        if self.is_in(wanted := typed[1:].lower()):
+            return next(id_ for id_, name in self.channels.items() if name == wanted)
         hint = did_you_mean(typed, [f"#{name}" for name in self.channels.values() if name])
         raise Problem(f"I see no channel {typed} that you are in.{hint} If it is private, `/invite @Watchgate` there.")
 

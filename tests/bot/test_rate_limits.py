@@ -42,3 +42,12 @@ def test_twenty_approvers_cost_no_listing_of_their_channels(front):
     front.office.services.config = front.office.desk.gate.config = config
     assert "Too few approvers" in front.ask("example.com then call shop")
     assert [params["user"] for method, params in front.slack.calls if method == "users.conversations"] == [OWNER]
+
+
+@pytest.mark.parametrize("typed", ["#new-room", "<#C05|new-room>"])
+def test_in_a_burst_a_channel_that_was_just_joined_can_be_named(front, typed):
+    for _ in range(25):
+        front.office.workspace.channels_of(OWNER)
+    front.slack.add_channel("C05", "new-room", members=[OWNER])
+    front.office.ask(f"example.com in {typed}")
+    assert front.office.services.gate.mandate(1).channel == "C05"
