@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from sqlmodel import Session, col
 
 from bot.admin import dead_letters, stuck
+from shared.addresses import hide_in_addresses
 from shared.spending import dollars
 from shared.tables import Check, ConnectionState, Outbox, Relay, Watch
 from shared.tables.calls import ModelCall
@@ -17,7 +18,8 @@ from shared.tables.digests import DigestPage
 MUCH = 3  # failures
 DAY, WEEK = timedelta(days=1), timedelta(days=7)
 
-Cells = tuple[str | int | datetime | None, ...]
+Cell = str | int | datetime | None
+Cells = tuple[Cell, ...]
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,12 @@ class Listing:
 
     def page(self, session: Session, now: datetime, start: int, size: int) -> list[Cells]:
         rows = session.connection().execute(self.query(now).offset(start).limit(size)).all()
-        return [self.cells(session, row) for row in rows]
+        return [tuple(map(_without_secrets, self.cells(session, row))) for row in rows]
+
+
+def _without_secrets(cell: Cell) -> Cell:
+    """A task's goal, a card's title or an error may quote any address."""
+    return hide_in_addresses(cell) if isinstance(cell, str) else cell
 
 
 def _title(session: Session, number: int | str | None) -> str:

@@ -17,6 +17,7 @@ from shared.gate_client import GateClient
 from shared.serving import listen, serving
 from shared.settings import Settings
 from shared.tables import Check, ConnectionState
+from shared.tables.troubles import Outage
 from shared.tasks import Status, TaskState
 from shared.values import utcnow
 from tests.playground.stage import chromium
@@ -162,3 +163,19 @@ def test_in_chromium_source_text_stays_text_nothing_else_is_loaded_and_lists_are
             page.get_by_role("link", name="Next").click()
         expect(page.locator("nav > *")).to_have_text(["Previous", "Page 3 of 3"])
         expect(page.locator("tbody tr")).to_have_count(20)
+
+
+def test_no_list_shows_the_secret_of_an_address_that_a_row_quotes(rounds, gate, tmp_path):
+    troubled(rounds.db, "Read https://shop.example/item?api_key=hunter2hunter2 now")
+    client = TestClient(app(rounds.db, gate, tmp_path))
+    pages = "".join(client.get(f"/admin/{name}", headers=BEARER).text for name in ("", *LISTS))
+    assert "https://shop.example/item?api_key=…" in pages
+    assert "hunter2" not in pages
+
+
+def test_a_part_that_does_not_work_is_named_at_the_top_and_in_the_metrics(rounds, gate, tmp_path):
+    client = TestClient(app(rounds.db, gate, tmp_path))
+    assert "Redis" not in client.get("/admin", headers=BEARER).text
+    rows.store(rounds.db, Outage(service="redis", seen_at=utcnow()))
+    assert "Redis is away" in LexborHTMLParser(client.get("/admin", headers=BEARER).text).css_first(".warning").text()
+    assert 'watchgate_healthy{part="queue"} 0.0' in client.get("/metrics").text
