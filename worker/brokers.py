@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dramatiq
 from dramatiq.brokers.stub import StubBroker
@@ -10,6 +10,9 @@ from dramatiq.errors import QueueJoinTimeout
 
 from shared.errors import Problem
 from shared.logs import log
+
+if TYPE_CHECKING:
+    from redis import Redis
 
 # Milliseconds for which an idle thread sleeps. A message in this process wakes it, while Redis has to be asked again.
 OWN_PAUSE, REDIS_PAUSE = 10_000, 250
@@ -20,6 +23,15 @@ class _Forget(dramatiq.Middleware):
 
     def after_nack(self, broker: Any, message: Any) -> None:
         broker.dead_letters_by_queue[message.queue_name].clear()
+
+
+def refuse_cluster(client: "Redis") -> None:
+    """Dramatiq's script uses keys that it does not declare, which a cluster forbids."""
+    from redis import RedisError
+
+    with suppress(RedisError):  # a restricted user may not be allowed to ask
+        if client.info("cluster").get("cluster_enabled"):
+            raise Problem("WATCHGATE_REDIS_URL names a cluster, which Dramatiq cannot use. Set it to a single server.")
 
 
 class SharedQueue:
@@ -34,7 +46,8 @@ class SharedQueue:
         try:
             self._client.ping()
         except redis.RedisError as error:
-            raise Problem(f"WATCHGATE_REDIS_URL: cannot reach Redis: {error}") from None
+            raise Problem(f"WATCHGATE_REDIS_URL: cannot reach Redis (6 or later is needed): {error}") from None
+        refuse_cluster(self._client)
 
     def broker(self) -> dramatiq.Broker:
         from dramatiq.brokers.redis import RedisBroker

@@ -21,6 +21,7 @@ from shared.database import Database, revisions, stored_revision
 from shared.errors import Problem
 from shared.settings import Settings
 from shared.storage_faults import DESCRIPTIONS
+from worker.brokers import refuse_cluster
 
 Which = Literal["main", "gate"]
 
@@ -111,10 +112,8 @@ def _redis(url: str | None) -> str:
         raise Skipped("WATCHGATE_REDIS_URL is not set, so the queue is in the worker's process")
     try:
         with redis.Redis.from_url(url, socket_timeout=SECONDS, socket_connect_timeout=SECONDS, retry=None) as client:
+            refuse_cluster(client)
             client.set("watchgate:probe", "", ex=60)  # one that is full or a replica still answers a ping
-            server = client.info()
     except redis.RedisError as error:
-        raise Problem(f"{str(error).rstrip('.')}. Start Redis, or correct WATCHGATE_REDIS_URL.") from None
-    if server.get("cluster_enabled"):
-        raise Problem("It is a cluster, which Dramatiq cannot use. Set WATCHGATE_REDIS_URL to a single server.")
+        raise Problem(f"{str(error).rstrip('.')}. Start Redis 6 or later, or correct WATCHGATE_REDIS_URL.") from None
     return "it answers"

@@ -122,6 +122,9 @@ def pgbouncer(postgres):
 
 
 class Redis:
+    def __init__(self, *options):
+        self.options = options
+
     def __enter__(self):
         self.port, self.numbers = free_port(), itertools.count()
         self.start()
@@ -138,6 +141,7 @@ class Redis:
             "",
             "--databases",
             "256",
+            *self.options,
         ]
         self.process = subprocess.Popen(serve, stdout=subprocess.DEVNULL)
         eventually(lambda: listening(self.port))

@@ -5,7 +5,8 @@ from queue import SimpleQueue
 import pytest
 import redis
 
-from tests.support.servers import Redis
+from shared.errors import Problem
+from tests.support.servers import Redis, free_port
 from worker.brokers import SharedQueue, consuming
 
 
@@ -35,3 +36,9 @@ def test_work_goes_on_without_redis_and_returns_to_it(trouble, monkeypatch):
             send(3)
             assert done.get(timeout=20) == 3
             assert not shared.away
+
+
+def test_a_cluster_is_refused(tmp_path):
+    cluster = "--cluster-enabled", "yes", "--cluster-port", str(free_port()), "--dir", str(tmp_path)
+    with Redis(*cluster) as server, pytest.raises(Problem, match="names a cluster"):
+        SharedQueue(server.new_database())
