@@ -40,6 +40,8 @@ class Recipients:
         return self.operators() or next(filter(self._is_internal, self._stand_ins), None)
 
     def _is_internal(self, place: str) -> bool:
+        if place.startswith("D"):  # one of the bot's own direct conversations
+            return True
         if place.startswith(("U", "W")):
             return self._workspace.profile(place).person.kind in ("member", "guest")
         channel = self._workspace.channel(place)
