@@ -45,6 +45,14 @@ def test_each_process_gets_only_its_own_secrets(tmp_path, storage):
         assert (tmp_path / "keys/signing.pem").stat().st_mode & 0o077 == 0
 
 
+def test_it_says_where_the_admin_page_and_its_token_are_but_not_the_token(tmp_path):
+    with running(tmp_path) as team:
+        hint, token = team.process.stdout.readline(), (tmp_path / "admin.token").read_text()
+        assert f"http://127.0.0.1:{team.port}/admin" in hint
+        assert str(tmp_path / "admin.token") in hint
+        assert token.strip() not in hint
+
+
 def test_killed_processes_come_back_and_the_card_still_works(tmp_path):
     with running(tmp_path, socket_mode=True) as team:
         room = team.room()

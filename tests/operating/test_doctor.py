@@ -3,6 +3,7 @@ import re
 import sqlite3
 import threading
 from contextlib import closing
+from datetime import timedelta
 
 import pytest
 
@@ -183,3 +184,14 @@ def test_a_gate_that_runs_apart_needs_no_main_database(doctor, plain_desk, gate)
         ["skip", "ok", "ok"],
         False,
     )
+
+
+def test_overdue_work_and_a_mismatch_are_named(doctor, plain_desk, tmp_path):
+    plain_desk.watch()
+    with open_main_database(f"sqlite:///{tmp_path}/watchgate.db") as db:
+        assert "watchgate reconcile" in doctor()["pairing"]
+        earlier = utcnow() - timedelta(minutes=7)
+        rows.store(db, rows.watch(1, earlier, due_at=utcnow() + timedelta(minutes=1), lease="of a stuck worker"))
+        found = doctor()
+    assert found["pairing"].startswith("ok")
+    assert found["backlog"].startswith("FAIL: Overdue: checks by 7 min")

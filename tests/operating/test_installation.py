@@ -12,13 +12,17 @@ from sqlmodel import select
 from bot import watches
 from cli import installation
 from cli.backups.copying import Store
+from cli.executor_keys import check_public_keys
 from gate import keycheck
-from gate.tables import ProposalRow
-from shared.installation import renew
+from gate.tables import ProposalRow, StampRow
+from shared.errors import Problem
+from shared.installation import guard, renew
 from shared.pairing import Mismatch
 from shared.proposals import State
+from shared.running import Life
 from shared.settings import Settings
-from shared.tables import Relay, Watch
+from shared.tables import Relay, Watch, open_main_database
+from shared.tables.troubles import Pairing
 from shared.values import utcnow
 from tests.flows.stopped import releasing
 from tests.stored.test_stored import unpack
@@ -302,9 +306,37 @@ def test_a_restore_keeps_a_watch_whose_rule_only_the_main_database_has_as_exact(
 
 
 @pytest.mark.parametrize("name", ["first", "second"])
-def test_a_home_of_the_first_release_is_adopted(tmp_path, name):
+def test_a_home_of_the_first_release_is_paired_at_its_first_start(tmp_path, name):
     unpack(name, tmp_path)
     installation.check(Settings(home=tmp_path))
+    with closing(Desk(tmp_path)) as desk, desk.served(), open_main_database(desk.settings.main_database) as db:
+        (life := Life()).stopping.set()
+        guard(life, db, desk.client("bot"), "bot")
+        with db.read() as main, desk.gate.db.read() as gate:
+            assert main.get_one(Pairing, 1).installation == gate.get_one(StampRow, 1).installation
+    installation.check(Settings(home=tmp_path))
+
+
+def test_a_running_worker_stops_when_the_main_database_is_set_back(home, monkeypatch):
+    monkeypatch.setattr("shared.installation.EVERY", 0.05)
+    home.watch()
+    installation.stamp(home.desk.gate.db, home.db)
+    with home.desk.served():
+        guard(life := Life(), home.db, home.desk.client("worker"), "worker")
+        with home.db.write() as session:
+            session.get_one(Pairing, 1).generation -= 1
+        assert life.stopping.wait(20)
+    assert "main database is older" in str(life.failure)
+
+
+def test_an_executor_with_other_public_keys_than_the_gates_is_refused(home, tmp_path):
+    shutil.copy(home.settings.public_keys, pinned := tmp_path / "public.json")
+    with home.desk.served():
+        settings = Settings(home=tmp_path, public_keys_file=pinned, gate_url=home.desk.url)
+        check_public_keys(settings)
+        home.desk.gate.keys.rotate()
+        with pytest.raises(Problem, match="lacks one of the gate's keys"):
+            check_public_keys(settings)
 
 
 @pytest.mark.parametrize("name", ["first", "second"])

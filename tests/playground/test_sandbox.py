@@ -130,7 +130,7 @@ def test_the_bot_understands_every_example(tmp_path, example):
 
 
 def test_the_operators_models_and_budgets_are_used_without_their_connections(tmp_path):
-    models = '[models.servers.local]\nurl = "http://127.0.0.1:11434"\nkey_env = "LOCAL_KEY"\n'
+    models = '[models.servers.local]\nurl = "http://127.0.0.1:11434/v1"\nmodel = "qwen3-8b"\nkey_env = "LOCAL_KEY"\n'
     (tmp_path / "watchgate.toml").write_text(f"{REAL}\n{models}\n[budgets]\nworkspace_per_day = 2\n")
     remember_free_ports(tmp_path / "playground")
     settings, environ, _ = prepare_playground(Settings(home=tmp_path), {"LOCAL_KEY": "key"}, connections=False)
