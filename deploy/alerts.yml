@@ -15,6 +15,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The gate does not answer, so nothing is told or done.
+      - alert: WatchgatePartFailing
+        expr: min by (part) (watchgate_healthy) == 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: The {{ $labels.part }} does not work. Run `watchgate doctor`.
       - alert: WatchgateChecksLate
         expr: max(watchgate_scheduling_lag_seconds) > 300
         for: 5m

@@ -1,4 +1,5 @@
 # Passwords come from .env beside this file; each process's own secrets from its own file. See docs/deploying.md.
+# Needs Docker Compose 2.23.1 or later, for `content` under `configs`.
 name: watchgate
 
 x-watchgate: &watchgate

@@ -134,6 +134,7 @@ def test_the_exposition_has_just_these_names_passes_promtool_and_names_nothing(r
 
 WELL = {
     'up{job="watchgate"}': "1x90",
+    'watchgate_healthy{part="queue"}': "1x90",
     "watchgate_polls_due": "0x90",
     "watchgate_scheduling_lag_seconds": "1x90",
     "watchgate_polls_started_total": "0+100x90",
@@ -147,6 +148,7 @@ WELL = {
 TROUBLES = {
     "WatchgateDown": {'up{job="watchgate"}': "0x90"},
     "WatchgateGateAway": {'watchgate_proposals{state="unknown"}': "0x10"},
+    "WatchgatePartFailing": {'watchgate_healthy{part="queue"}': "1x70 0x19"},
     "WatchgateChecksLate": {"watchgate_scheduling_lag_seconds": "0+60x90"},
     "WatchgateChecksFailing": {"watchgate_polls_failed_total": "0+40x90"},
     "WatchgateDeliveryStalled": {'watchgate_outbox_depth{queue="messages"}': "2x90"},
