@@ -34,7 +34,8 @@ def writes(tx: Tx, asked: Writes) -> list[Action]:
         ProposalRow.changed_at >= max(min(asked.since, tx.now), tx.now - LONGEST_AGO),
     )
     actions = {row.id: row.record.action for row in tx.session.exec(recent)}
-    ours = [id_ for id_, action in actions.items() if action.connection == asked.connection]
+    connection = tx.config.connections.get(asked.connection)
+    ours = [id_ for id_, action in actions.items() if connection and action.connection_kind == connection.kind]
     entries = select(Entry.body).where(col(Entry.proposal).in_(ours)).order_by(col(Entry.seq))
     claims = (entry for entry in map(json.loads, tx.session.exec(entries)) if entry["kind"] == State.CLAIMED)
     return [actions[claim["proposal"]] for claim in claims if datetime.fromisoformat(claim["at"]) >= asked.since]

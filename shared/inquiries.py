@@ -30,7 +30,11 @@ class Standing(Value):
 
 
 class Writes(Value):
-    """The worker asks which actions may have been carried out through a connection since a time."""
+    """The worker asks which actions may have been carried out through a connection since a time.
+
+    Other connections of its kind count too. They may lead to the same issue or card, and two watches would otherwise
+    answer each other's actions.
+    """
 
     connection: Name
     since: AwareDatetime

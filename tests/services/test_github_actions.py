@@ -34,8 +34,8 @@ class Story:
         self.issue = self.proxy.open("It crashes", "On start.", labels=["triage"])
         [self.change] = self.watch.poll().changes
 
-    def written(self, since):
-        return self.desk.client("worker").writes(Writes(connection="github", since=since))
+    def written(self, since, connection="github"):
+        return self.desk.client("worker").writes(Writes(connection=connection, since=since))
 
     def wait(self, **span):
         self.desk.wait(**span)
@@ -302,3 +302,12 @@ def test_a_second_executor_does_not_close_what_the_first_closed_after_its_check(
     monkeypatch.setattr(story.gate, "claim", claim_after_the_other)
     assert story.execute(second).cause == "acme/proxy#1 is closed already."
     assert len(story.hub.writes) == 1
+
+
+def test_our_closing_raises_no_alert_through_a_second_connection(story):
+    desk = story.desk
+    desk.config = Config(connections={name: story.hub.connection() for name in ("github", "triage")})
+    desk.gate.config = desk.config
+    other = Watching(story.hub, written=lambda since: story.written(since, "triage"))
+    assert story.do(**CLOSE).state == "done"
+    assert other.news() == []
