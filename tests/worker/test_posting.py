@@ -68,3 +68,16 @@ def test_a_redirect_after_the_post_is_unknown_and_not_followed(slack, site):
     site.serve("/api/chat.postMessage", status=302, headers={"Location": refusal})
     assert performer(SimpleNamespace(api_url=site.url("/api/")), POST).act().outcome == "unknown"
     assert len(site.requests) == 1
+
+
+def test_a_post_goes_through_the_proxy_that_the_environment_names(slack, site, monkeypatch):
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("HTTPS_PROXY", site.url())
+    performer(slack, POST).act()
+    assert len(site.requests) == 1
+    assert slack.messages("C01") == []
+
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    assert performer(slack, POST).act().outcome == "done"
+    assert len(site.requests) == 1

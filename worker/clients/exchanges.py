@@ -30,8 +30,8 @@ class Exchanges(httpx.AsyncClient):
 
     began: datetime | None = None  # when the first answer was given, by the service's clock
 
-    def __init__(self, service: str, seconds: float, turn: Callable[[], None]) -> None:
-        super().__init__(verify=authorities(), trust_env=False)
+    def __init__(self, service: str, seconds: float, turn: Callable[[], None], proxy: str | None = None) -> None:
+        super().__init__(verify=authorities(), trust_env=False, proxy=proxy)
         self._service, self._turn, self._loop = service, turn, asyncio.Runner()
         self._deadline = time.monotonic() + seconds
         self._late = f"{service} took longer than the limit of {seconds:g} seconds."

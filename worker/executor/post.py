@@ -4,6 +4,8 @@ from collections.abc import Callable
 from contextlib import closing
 from functools import cached_property
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
+from urllib.request import proxy_bypass
 
 from pydantic import BaseModel, ValidationError
 from slack_sdk import WebClient
@@ -52,7 +54,8 @@ class InSlack(Performer[A]):
         """Not through Slack's client, which follows a redirect with a GET and takes that answer for the POST's."""
         url = f"{self.connection.api_url.rstrip('/')}/{method}"
         headers = {"Authorization": f"Bearer {self.slack.token}", "Content-Type": "application/json; charset=utf-8"}
-        with closing(Exchanges("Slack", TIMEOUT, lambda: None)) as http:
+        proxy = None if proxy_bypass(urlsplit(url).netloc) else self.slack.proxy  # as Slack's client would choose
+        with closing(Exchanges("Slack", TIMEOUT, lambda: None, proxy)) as http:
             try:
                 response = http.run(http.post(url, json=arguments, headers=headers))
             except NoAnswer as error:
