@@ -100,6 +100,12 @@ def test_the_plain_alternative_is_read_if_it_says_something(plain, expected):
     assert text(mail) == expected
 
 
+def test_the_html_is_read_if_the_plain_alternative_is_only_its_start():
+    mail = letter("Dear customer, …")
+    mail.add_alternative("<p>Dear customer,</p><p>we are recalling the lamp that you bought.</p>", subtype="html")
+    assert text(mail) == "Dear customer,\nwe are recalling the lamp that you bought."
+
+
 @pytest.mark.parametrize(
     ("label", "codec", "words"),
     [

@@ -67,13 +67,18 @@ def _collect(part: Message, found: _Found) -> None:
 
 
 def _choose(alternatives: list[Message], found: _Found) -> None:
-    """The first that says something. The plain one often only points to the HTML, which may hold the attachments."""
+    """The first that says it all. The plain one is often only a teaser for the HTML, which may hold the attachments."""
     options = [_Found() for _ in alternatives]
     for alternative, option in zip(alternatives, options, strict=True):
         _collect(alternative, option)
         found.names += option.names
     said = [(text, option) for option in options if (text := "".join(option.texts).strip())]
-    real = [option for text, option in said if len(text) > 300 or not _POINTS_TO_HTML.search(text)]
+    longest = max((len(text) for text, _ in said), default=0)
+    real = [
+        option
+        for text, option in said
+        if 2 * len(text) >= longest and (len(text) > 300 or not _POINTS_TO_HTML.search(text))
+    ]
     for option in (real or [option for _, option in reversed(said)])[:1]:
         found.texts += option.texts
         found.forwarded += option.forwarded
