@@ -3,9 +3,11 @@
 import threading
 from concurrent.futures import Future
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from typing import Any
 
+from shared.changes import Change
 from shared.config import Config
 from shared.connections import Connection, HttpConnection
 from shared.database import Database
@@ -18,6 +20,7 @@ from worker.cursor import Cursor
 from worker.failures import Unreadable
 from worker.items import seen_items
 from worker.polling import Poller
+from worker.services.base import Outdated
 from worker.web.browser import Browser
 from worker.web.client import Document, Request, WebClient
 from worker.web.guard import Guard
@@ -52,6 +55,11 @@ class Fetcher:
         if (request, spec.browser) not in started:
             started[request, spec.browser] = (self._browser if spec.browser else self._web).get(request)
         return started[request, spec.browser]
+
+    def read_again(self, spec: Spec, position: str, change: Change, now: datetime) -> Future[Change | Outdated]:
+        """One item of a service, after `fetch` has polled it."""
+        assert spec.using
+        return self._poller(spec.using, self._connection(spec.using, spec)).read_again(spec, position, change, now)
 
     def close(self) -> None:
         self._web.close()

@@ -18,7 +18,7 @@ from shared.values import utcnow
 from shared.watches import Spec
 from worker.failures import Refusal, Throttled, Unreadable
 from worker.services import service
-from worker.services.base import Poll
+from worker.services.base import Outdated, Poll
 from worker.sources.base import Item
 from worker.web.client import TURN_WITHIN, check_turn
 
@@ -37,8 +37,8 @@ class Poller:
         """`read` is called if it succeeds."""
         return self._pool.submit(self._poll, spec, position, seen, read, time.monotonic())
 
-    def is_gone(self, spec: Spec, change: Change) -> Future[bool]:
-        return self._pool.submit(self._service.is_gone, spec, change)
+    def read_again(self, spec: Spec, position: str, change: Change, now: datetime) -> Future[Change | Outdated]:
+        return self._pool.submit(self._service.read_again, spec, position, change, now)
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)

@@ -9,13 +9,14 @@ from shared.changes import Change
 from shared.proposals import WHOLE_SOURCE, Basis, Withdrawal
 from shared.rechecks import Recheck, RecheckResult
 from shared.tables import Watch
+from shared.watches import BY_MODEL
 from worker import conditions, drafting
 from worker.cursor import Cursor
 from worker.deciding import Decision, after_look
 from worker.failures import Unreadable
 from worker.firing import Firing
 from worker.looking import Look, Seen, look
-from worker.services.base import Poll
+from worker.services.base import Outdated, Poll
 from worker.sources import named
 from worker.web.client import Document
 
@@ -36,7 +37,22 @@ def assess(
     fresh = look(watch.spec, cursor, answer, seen)
     if asked.subject == WHOLE_SOURCE:
         return _of_whole_source(asked, watch, cursor, fresh, now)
-    return _of_item(asked, watch, cursor, fresh, now)
+    assessment = _of_item(asked, watch, cursor, fresh, now)
+    if isinstance(answer, Poll) and answer.partial and assessment.result.outcome != "false":
+        return Assessment(asked.answer("failed", "it has more new items than one check reads."), check_soon=True)
+    return assessment
+
+
+def assess_item(
+    asked: Recheck, watch: Watch, polled: Assessment, was: Change, current: Change | Outdated, now: datetime
+) -> Assessment:
+    """Add what a service's item itself says now to what polling has shown."""
+    if isinstance(current, Outdated):
+        return Assessment(asked.answer("false", current.reason), check_soon=polled.check_soon)
+    on_the_item = watch.spec.then and watch.spec.then.action in BY_MODEL  # the executor refuses that after an edit
+    if current == was or on_the_item or polled.result.outcome == "failed":
+        return polled
+    return Assessment(_of_listed_item(asked, watch, was, current, now), check_soon=polled.check_soon)
 
 
 def _of_whole_source(asked: Recheck, watch: Watch, cursor: Cursor, fresh: Look, now: datetime) -> Assessment:

@@ -27,8 +27,9 @@ from worker.fetching import Fetcher
 from worker.items import parse_items, stored_items
 from worker.queueing import updates_lane
 from worker.readers import Readers
-from worker.recheck_outcomes import Assessment, assess
+from worker.recheck_outcomes import Assessment, assess, assess_item
 from worker.recording import record
+from worker.services.base import Poll
 from worker.tasks import rechecking
 from worker.tasks.reading import Reader
 from worker.web.client import Document
@@ -118,12 +119,24 @@ class Rechecker:
             raise Unreadable("the worker was too busy to read it.") from None
         seen = partial(parse_items, stored_items(self._db, watch.id))
         work = partial(assess, asked, watch, cursor, answer, seen, self._clock())
+        if isinstance(answer, Poll):
+            return self._with_item_read_again(asked, watch, answer, work())
         if not isinstance(answer, Document):
             return work()
         try:
             return _await(self._readers.submit(lambda: work, len(answer.body), watch.id, (watch.host,)))
         except TimeoutError:
             raise Unreadable("the worker was too busy to read it.") from None
+
+    def _with_item_read_again(self, asked: Recheck, watch: Watch, poll: Poll, polled: Assessment) -> Assessment:
+        item, now = asked.basis.item if asked.basis else None, self._clock()
+        if item is None or item.kind == "gone" or polled.result.outcome == "false":
+            return polled
+        try:
+            current = _await(self._fetcher.read_again(watch.spec, poll.position, item, now))
+        except TimeoutError:
+            raise Unreadable("the worker was too busy to read it.") from None
+        return assess_item(asked, watch, polled, item, current, now)
 
     def _store(self, watch: Watch, assessment: Assessment) -> bool:
         """False if the watch has been checked or steered since it was read."""

@@ -498,23 +498,6 @@ def test_a_404_names_what_is_missing(hub, proxy):
     assert not failed.value.hopeless
 
 
-def test_a_deleted_or_transferred_item_is_gone_but_not_one_in_a_renamed_repository(hub, proxy):
-    watch, releases = Watching(hub, edits=True), Watching(hub, listing="releases")
-    deleted, moved, staying = (proxy.open(title) for title in ("Deleted", "Moved", "Staying"))
-    comment = staying.comment("Deleted too")
-    proxy.release("v1")
-    changes = watch.poll().changes + releases.poll().changes
-
-    def gone():
-        return [watch.service.is_gone(watch.spec, change) for change in changes]
-
-    assert gone() == [False] * 5
-    deleted.delete(), moved.transfer(hub.repository("acme/other")), comment.delete(), proxy.releases.clear()
-    assert gone() == [True, True, False, True, True]
-    proxy.rename("acme/gateway")
-    assert not watch.service.is_gone(watch.spec, changes[2])
-
-
 CONNECTION = GithubConnection(kind="github", users="everyone", only=("acme/*",))
 
 

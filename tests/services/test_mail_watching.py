@@ -257,23 +257,6 @@ def test_only_what_watchgate_sent_is_dropped_and_our_own_address_gets_no_reply(a
     assert Mail.action(watcher.spec, form, verdict).to == (CUSTOMER,)
 
 
-@pytest.mark.parametrize(
-    ("moved_to", "only", "gone"),
-    [("Archive", None, False), ("Trash", None, True), ("Archive", ["INBOX"], False), ("Trash", ["INBOX"], False)],
-)
-def test_a_mail_is_gone_in_the_trash_unless_a_folder_may_not_be_searched(account, moved_to, only, gone):
-    watcher = Watcher(account.settings(only=only))
-    watcher.poll()
-    account.deliver(letter())
-    [change] = watcher.poll().changes
-    assert not watcher.service.is_gone(watcher.spec, change)
-    with account.imap() as imap:
-        imap.create_folder(moved_to)
-        imap.select_folder("INBOX")
-        imap.move(imap.search(), moved_to)
-    assert watcher.service.is_gone(watcher.spec, change) == gone
-
-
 def test_the_mails_of_a_thread_are_one_item(account):
     watcher, first = watching(account), letter()
     second = letter(answers=first)

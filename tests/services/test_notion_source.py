@@ -12,6 +12,7 @@ from tests.support.notion.validation import ERRORS, Refused
 from tests.support.notion.watching import Watching, moves, workspace
 from tests.support.servers import free_port
 from worker.clients import exchanges
+from worker.clients.notion.boards import Page
 from worker.conditions import matching
 from worker.failures import Missing, Refusal, Throttled, Unreadable
 from worker.services.notion import Notion, reading
@@ -394,6 +395,19 @@ def test_long_cells_that_were_not_read_in_full_before_are_no_change(notion, boar
     assert [change.title for change in watch.poll().changes] == ["C"]
 
 
+def test_a_long_cell_that_the_first_release_stored_in_part_is_no_change(notion, board):
+    people = [notion.user(f"P{number}") for number in range(27)]
+    card = board.add("Launch", Owner=people[:26])
+    watch = Watching(notion, board)
+    [stored] = [item for item in watch.items if "page" in item.marks]
+    stored.marks["page"] = Page.model_validate_json(stored.marks["page"]).model_dump_json(exclude={"cut", "whole"})
+    card.edit(Priority="High")
+    assert [change.old for change in watch.poll().changes] == ["Priority: empty"]
+    card.edit(Owner=people)
+    [change] = watch.poll().changes
+    assert change.new.endswith("P25, P26")
+
+
 def test_what_is_typed_into_a_new_column_is_told_but_not_what_notion_fills_in(notion, board, card):
     board.add("Other")
     watch = Watching(notion, board)
@@ -423,15 +437,3 @@ def test_contains_reads_all_of_a_long_cell_and_of_a_long_paragraph(notion, board
     assert len(matching(refund, text.poll().changes)) == 1
     card.edit(Notes="Word. " * 10_000 + "A refund.")
     assert len(matching(refund, cell.poll().changes)) == 1
-
-
-def test_a_trashed_card_is_gone_and_an_unshared_board_is_a_failure(notion, board, card):
-    watch = Watching(notion, board)
-    card.edit(Priority="High")
-    [change] = watch.poll().changes
-    assert not watch.service.is_gone(watch.spec, change)
-    card.trash()
-    assert watch.service.is_gone(watch.spec, change)
-    notion.share(board, False)
-    with pytest.raises(Missing, match="not shared"):
-        watch.service.is_gone(watch.spec, change)

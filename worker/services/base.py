@@ -29,6 +29,14 @@ class Poll:
     keep: list[Item] | None = None  # the whole local copy, or none if it is as it was
     remark: str | None = None  # something that the watch's owner should know, which is no change
     ended: str | None = None  # why there is nothing more to watch, as in "the issue was closed"
+    partial: bool = False  # there are more changes than one poll reads
+
+
+@dataclass(frozen=True)
+class Outdated:
+    """The item of a change is gone, or is no longer one that the watch is about."""
+
+    reason: str
 
 
 class Service(ABC):
@@ -55,10 +63,11 @@ class Service(ABC):
         """
 
     @abstractmethod
-    def is_gone(self, spec: Spec, change: Change) -> bool:
-        """Whether the changed item has since been deleted, which polling does not show. Raises as `poll` does.
+    def read_again(self, spec: Spec, position: str, change: Change, now: datetime) -> Change | Outdated:
+        """Read the changed item itself, for what polling does not show: a deletion, or an edit that is not watched.
 
-        False where that cannot be told.
+        Returns `change` if that is still true, and otherwise the change as it would read now. `position` is that of
+        a poll just before. Raises as `poll` does.
         """
 
     @staticmethod

@@ -82,11 +82,12 @@ class Mailbox:
             if not flags & {b"\\trash", b"\\junk"} and not _DISCARDED.fullmatch(folder_key(name))
         ]
 
-    def holds(self, folder: str, message_id: str, uid: int | None = None) -> bool:
+    def holds(self, folder: str, message_id: str | None, uid: int | None = None) -> bool:
         """`uid` is where the mail was last seen. Some servers' searches miss a mail that has only just come."""
         self.examine(folder)
         alike = self.search(f"UNDELETED UID {uid}") if uid else []
-        alike += self.search(f"UNDELETED {naming(message_id.strip('<>'), 'Message-ID')}")
+        if message_id:
+            alike += self.search(f"UNDELETED {naming(message_id.strip('<>'), 'Message-ID')}")
         return any(head.message_id == message_id for head in self.heads(alike))
 
     def examine(self, name: str) -> Opened:

@@ -56,7 +56,7 @@ class Page(Value):
     editor: str  # only the last one is known
     created: AwareDatetime  # rounded down to the minute, as is the next
     edited: AwareDatetime
-    cut: tuple[str, ...] = ()  # the columns of which `cells` may hold only the start
+    cut: tuple[str, ...] | None = None  # the columns of which `cells` may hold only the start; None if not recorded
     whole: dict[str, Cell] = {}  # those of them that were then read in full
 
     @classmethod

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cache
@@ -16,11 +16,11 @@ from shared.text import shorten
 from shared.watches import BY_MODEL, Spec
 from worker.clients.github.answers import Declined, GithubError, Moved
 from worker.clients.github.client import Client
-from worker.clients.github.objects import Issue, Label, Listed, Repository
+from worker.clients.github.objects import Issue, Label, Repository
 from worker.clients.github.own import OwnWrites
 from worker.failures import Missing, Refusal, Throttled, Unreadable
-from worker.services.base import DEADLINE, Poll, Service
-from worker.services.github import suggesting
+from worker.services.base import DEADLINE, Outdated, Poll, Service
+from worker.services.github import rereading, suggesting
 from worker.services.github.issues import Issues
 from worker.services.github.kept import LABELS, Kept, KeptIssue, KeptRelease, Position
 from worker.services.github.releases import Releases
@@ -51,24 +51,10 @@ class Github(Service):
                 poll = self._read(github, spec, moved, cache(seen) if position else None, now)
                 return replace(poll, remark=_remark(spec, at, moved))
 
-    def is_gone(self, spec: Spec, change: Change) -> bool:
-        """An issue that was transferred is gone too, but not one whose repository was renamed."""
-        kind, _, id_ = change.item.partition(":")
-        if kind not in ("issue", "release") or not id_.isdecimal():
-            return False
-        at = Position(repository=change.facts.get("repository") or address(spec)[0], number=None)
-        paths = [f"{at.path}/{kind}s/{id_}"]
-        if comment := re.search(r"#issuecomment-([0-9]+)$", change.link or ""):
-            paths.append(f"{at.path}/issues/comments/{comment[1]}")
+    def read_again(self, spec: Spec, position: str, change: Change, now: datetime) -> Change | Outdated:
+        at = Position.model_validate_json(position)
         with self._client(spec, at) as github:
-            with suppress(Moved):
-                if all(github.find(path, Listed) for path in paths):
-                    return False
-            try:  # a token that has lost its access gets a 404 too, but then also for the listing
-                github.get(f"{at.path}/{kind}s?per_page=1")
-            except Moved:
-                return False
-            return True
+            return rereading.read_again(github, at, self._teller(github, spec, at, now), change)
 
     @staticmethod
     def as_change(item: Item) -> Change | None:
@@ -108,9 +94,7 @@ class Github(Service):
     def _read(
         self, github: Client, spec: Spec, at: Position, seen: Callable[[], list[Item]] | None, now: datetime
     ) -> Poll:
-        written = self.written if self.connection.write_token_env else lambda _: ()
-        own = OwnWrites(written, at.start, lambda: now - (github.began or now))
-        teller = Teller(spec, bool(at.number), lambda: self._me(github), own)
+        teller = self._teller(github, spec, at, now)
         reader: Issues | Releases
         if spec.listing in RELEASES:
             reader = Releases(github, at, teller, seen or list, now)
@@ -134,6 +118,11 @@ class Github(Service):
             keep=keep,
             ended=position.ended if spec.until_closed else None,
         )
+
+    def _teller(self, github: Client, spec: Spec, at: Position, now: datetime) -> Teller:
+        written = self.written if self.connection.write_token_env else lambda _: ()
+        own = OwnWrites(written, at.start, lambda: now - (github.began or now))
+        return Teller(spec, bool(at.number), lambda: self._me(github), own)
 
     def _me(self, github: Client) -> str:
         """The account of a connection that can write, whose markers are trusted."""

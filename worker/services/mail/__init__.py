@@ -16,7 +16,7 @@ from worker.clients.mail.failures import Busy, Misdirected, SignInRefused
 from worker.clients.mail.imap import Mailbox, mailbox
 from worker.clients.mail.sockets import Deadline
 from worker.failures import Refusal, Throttled, Unreadable
-from worker.services.base import DEADLINE, Poll, Service
+from worker.services.base import DEADLINE, Outdated, Poll, Service
 from worker.services.mail.changes import change_of
 from worker.services.mail.polling import poll
 from worker.sources.base import Item
@@ -29,17 +29,21 @@ class Mail(Service):
         with self._mailbox(spec) as box:
             return poll(box, spec, position, seen, now)
 
-    def is_gone(self, spec: Spec, change: Change) -> bool:
-        """A mail that was moved or archived is not gone, unless it is in the trash or among the spam."""
-        if not (message_id := change.facts.get("message_id")):
-            return False  # it could not be found again after a move
+    def read_again(self, spec: Spec, position: str, change: Change, now: datetime) -> Change | Outdated:
+        return Outdated(f"Gone: {change.title}") if self._is_gone(spec, change) else change
+
+    def _is_gone(self, spec: Spec, change: Change) -> bool:
+        """A mail that was moved or archived is not gone, unless it is in the trash or among the spam.
+
+        One that has left its folder and cannot be looked for elsewhere counts as gone.
+        """
+        message_id = change.facts["message_id"] or None
         with self._mailbox(spec) as box:
             home = box.find(folder_of(spec))
             if box.holds(home, message_id, int(change.facts["uid"])):
                 return False
-            others = [folder for folder in box.folders_in_use if folder != home]
-            may_look = all(self.connection.allows(folder, recipient=False) for folder in others)
-            return may_look and not any(box.holds(folder, message_id) for folder in others)
+            allowed = [folder for folder in box.folders_in_use if self.connection.allows(folder, recipient=False)]
+            return not any(box.holds(folder, message_id) for folder in allowed if folder != home)
 
     @contextmanager
     def _mailbox(self, spec: Spec) -> Iterator[Mailbox]:

@@ -89,7 +89,8 @@ class _Look:
         if waiting := sum(uid > last for uid in uids):
             remarks.append(f"The next check goes on with {count(waiting, 'more mail')}.")
         position = cursor.model_copy(update={"uid": last}).model_dump_json()
-        return Poll(position, self._summary, self.changes, self.filtered, self._keep, " ".join(remarks) or None)
+        remark = " ".join(remarks) or None
+        return Poll(position, self._summary, self.changes, self.filtered, self._keep, remark, partial=waiting > 0)
 
     def _latest(self, uids: list[int]) -> list[Head]:
         """As many of the last as there is time for. The others are known again only by being older."""

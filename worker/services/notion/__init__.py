@@ -1,6 +1,7 @@
 """A Notion board or page as a source."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 
 from shared.actions import Action
@@ -8,10 +9,9 @@ from shared.changes import Change, Verdict
 from shared.notion.ids import id_in, link_to
 from shared.watches import Spec
 from worker.clients.notion.api import Api, NotionError
-from worker.clients.notion.boards import Page
 from worker.failures import Missing, Refusal, Throttled, Unreadable
-from worker.services.base import DEADLINE, Poll, Service
-from worker.services.notion import reading, suggesting
+from worker.services.base import DEADLINE, Outdated, Poll, Service
+from worker.services.notion import rereading, suggesting
 from worker.services.notion.checking import Check
 from worker.services.notion.stored import Copy, Position
 from worker.sources.base import Item
@@ -21,27 +21,19 @@ class Notion(Service):
     spacing = 0.34
 
     def poll(self, spec: Spec, position: str | None, seen: Callable[[], list[Item]], now: datetime) -> Poll:
-        target, last = id_in(spec.source), Position.model_validate_json(position) if position else None
-        if target is None:
-            raise Missing("this link names no board or page.")
-        try:
-            with Api(self.connection.api_url, self.token() or "", DEADLINE, self.turn) as api:
-                check = Check(api, target, spec, last, seen, now, self.connection.queue)
-                return check.poll(self.written)
-        except NotionError as error:
-            raise _failure(error) from None
+        last = Position.model_validate_json(position) if position else None
+        with self._api() as api:
+            return Check(api, _target(spec), spec, last, seen, now, self.connection.queue).poll(self.written)
 
-    def is_gone(self, spec: Spec, change: Change) -> bool:
-        target = id_in(spec.source)
-        if target is None or change.kind == "gone" or id_in(change.item) is None:
-            return False
+    def read_again(self, spec: Spec, position: str, change: Change, now: datetime) -> Change | Outdated:
+        with self._api() as api:
+            return rereading.read_again(api, _target(spec), spec, Position.model_validate_json(position), change, now)
+
+    @contextmanager
+    def _api(self) -> Iterator[Api]:
         try:
             with Api(self.connection.api_url, self.token() or "", DEADLINE, self.turn) as api:
-                if found := api.find(f"pages/{change.item}"):
-                    page = Page.read(found)
-                    return page.gone or target not in (page.id, page.board)
-                reading.read_target(api, target, is_page=False)  # raises if the whole board is no longer shared
-                return True
+                yield api
         except NotionError as error:
             raise _failure(error) from None
 
@@ -59,6 +51,12 @@ class Notion(Service):
     @staticmethod
     def action(spec: Spec, change: Change, verdict: Verdict) -> Action | None:
         return suggesting.action(spec, change, verdict)
+
+
+def _target(spec: Spec) -> str:
+    if (target := id_in(spec.source)) is None:
+        raise Missing("this link names no board or page.")
+    return target
 
 
 def _failure(error: NotionError) -> Unreadable:

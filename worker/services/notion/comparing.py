@@ -65,7 +65,9 @@ def _comparable(old: Page | None, new: Page) -> tuple[Page | None, Page]:
     """Both with their long cells in full, except where either is known only by its start."""
     if not (new.cut or (old and old.cut)):
         return old, new
-    unknown = {column for page in (old, new) if page for column in page.cut if column not in page.whole}
+    unknown = {column for page in (old, new) if page for column in page.cut or () if column not in page.whole}
+    if old and old.cut is None:  # the first release stored the start of a long cell, without saying so
+        unknown.update(new.cut or ())
 
     def in_full(page: Page) -> Page:
         whole = {column: cell for column, cell in page.whole.items() if column not in unknown}
