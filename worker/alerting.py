@@ -15,12 +15,19 @@ def brief(change: Change, length: int) -> Change:
     """A long value that was edited is shown from shortly before its first difference."""
     if max(len(change.title), len(change.old), len(change.new)) <= length:
         return change
-    old, new = change.old, change.new
-    if (alike := common_ends(old, new)[0]) > length // 2:
-        start = alike - min(60, length // 4)
-        old, new = f"…{old[start:]}", f"…{new[start:]}"
+    old, new = _from_first_difference(change.old, change.new, length)
     texts = {"title": change.title, "old": old, "new": new}
     return change.model_copy(update={name: shorten(text, length) for name, text in texts.items()} | {"shortened": True})
+
+
+def _from_first_difference(old: str, new: str, length: int) -> tuple[str, str]:
+    """Either may start with a label that the other lacks, such as a column's name. That is kept."""
+    starts = {(0, 0), (max(old.find(new[:100], 0, 400), 0), 0), (0, max(new.find(old[:100], 0, 400), 0))}
+    alike, old_label, new_label = max((common_ends(old[i:], new[j:])[0], i, j) for i, j in starts)
+    if alike <= length // 2:
+        return old, new
+    skipped = alike - min(60, length // 4)
+    return f"{old[:old_label]}…{old[old_label + skipped :]}", f"{new[:new_label]}…{new[new_label + skipped :]}"
 
 
 def alert(changes: list[Change], itemised: bool = False, events: bool = False) -> Alert:
