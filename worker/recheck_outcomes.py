@@ -15,9 +15,8 @@ from worker.cursor import Cursor
 from worker.deciding import Decision, after_look
 from worker.failures import Unreadable
 from worker.firing import Firing
-from worker.looking import Look, Seen, look
+from worker.looking import Look, Seen, current_item, look
 from worker.services.base import Outdated, Poll
-from worker.sources import named
 from worker.web.client import Document
 
 SCHEDULE_FIELDS = ("state", "due_at", "next_check_at")
@@ -92,7 +91,7 @@ def _of_item(asked: Recheck, watch: Watch, cursor: Cursor, fresh: Look, now: dat
         # The first release filed the card of a judged condition under the text that had changed.
         return Assessment(asked.answer("false", fresh.reading or ""))
     if item and item.kind != "gone" and fresh.cursor.kind and fresh.keep is not None:
-        current = named(fresh.cursor.kind).current(item, fresh.keep, spec)
+        current = current_item(fresh, item, spec)
         return Assessment(_of_listed_item(asked, watch, item, current, now))
     return Assessment(asked.answer("same", fresh.reading or ""))
 

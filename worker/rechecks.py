@@ -14,7 +14,7 @@ from typing import TypeVar
 import sqlalchemy as sa
 from sqlmodel import col, select
 
-from shared.addresses import hide_secrets
+from shared.addresses import hide_in_addresses, hide_secrets
 from shared.database import Database
 from shared.gate_client import GateClient
 from shared.logs import log
@@ -79,7 +79,7 @@ class Rechecker:
                 return rechecking.recheck(self._db, Reader(self._fetcher), asked, self._clock())
             return self._recheck_watch(asked)
         except Unreadable as failure:
-            cause = hide_secrets(str(failure), asked.mandate.spec.source)
+            cause = hide_in_addresses(hide_secrets(str(failure), asked.mandate.spec.source))
             return asked.answer("missing" if failure.hopeless else "failed", cause, retry_after=failure.wait)
         except (Busy, sa.exc.DBAPIError):
             raise
