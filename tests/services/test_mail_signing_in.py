@@ -2,6 +2,7 @@
 
 import threading
 
+import certifi
 import pytest
 import trustme
 
@@ -13,7 +14,7 @@ from tests.support.mail import Watcher, letter
 from tests.support.mail_servers import netease, scripted
 from tests.support.servers import free_port
 from worker.clients.mail import credentials
-from worker.clients.mail.sockets import Deadline
+from worker.clients.mail.sockets import Deadline, tls
 from worker.executor.mail.smtp import try_signing_in
 from worker.failures import Refusal, Throttled, Unreadable
 from worker.services import mail
@@ -234,3 +235,15 @@ def test_netease_is_told_the_clients_name_before_a_folder_is_opened(account, mai
     monkeypatch.setenv("MAIL_READ_PASSWORD", "code")
     with scripted(netease, mail_servers.serving) as server:
         assert Watcher(account.settings(imap=server)).poll().summary.startswith("0 mails in INBOX")
+
+
+def test_mail_and_its_token_endpoint_trust_certifi_where_python_has_no_system_roots(account, monkeypatch, request):
+    monkeypatch.setattr(certifi, "where", lambda: str(account.servers.ca_file))
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.delenv("SSL_CERT_DIR", raising=False)
+    tls.cache_clear()
+    request.addfinalizer(tls.cache_clear)
+    watcher = Watcher(account.settings(oauth=True, ca_file=None))
+    assert watcher.poll().summary.startswith("0 mails")
+    with Deadline(10) as deadline:
+        try_signing_in(watcher.service.connection, deadline)

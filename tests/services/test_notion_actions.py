@@ -246,16 +246,14 @@ def test_the_model_is_told_the_columns_that_it_can_set(office):
 
 
 def test_the_answer_decides_the_outcome_and_nothing_is_retried(office, monkeypatch):
-    notion, outcomes = (
-        office.notion,
-        {400: "not done", 409: "not done", 429: "not done", 503: "unknown", 529: "unknown"},
-    )
+    notion = office.notion
+    outcomes = dict.fromkeys([400, 409, 429], "not done") | dict.fromkeys([302, 303, 503, 529], "unknown")
     for status, outcome in outcomes.items():
         notion.fail(status, "PATCH")
         assert office.do(SET).state == outcome
     monkeypatch.setattr(base, "TIMEOUT", 0.5)
     notion.hang("PATCH", after=False)
-    assert (office.do(SET).state, len(notion.writes), office.card["Stage"]) == ("unknown", 6, "Doing")
+    assert (office.do(SET).state, len(notion.writes), office.card["Stage"]) == ("unknown", 8, "Doing")
 
 
 def test_a_writer_without_access_is_not_done_and_told_why(office):
