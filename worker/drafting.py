@@ -1,5 +1,6 @@
 """Turning what a check found into requests to the gate: new drafts, updates of open cards, and withdrawals."""
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -8,6 +9,7 @@ from pydantic import ValidationError
 
 from shared.actions import Action, Call, Post
 from shared.actions.mail import Send
+from shared.amounts import find_amounts
 from shared.changes import Change, Verdict, in_full
 from shared.errors import Problem
 from shared.proposals import MAX_ACTION_LENGTH, WHOLE_SOURCE, Basis, Draft, Evidence, Withdrawal, rows_of
@@ -23,9 +25,11 @@ from worker.matching import has_any
 from worker.services import service
 from worker.sources import named
 from worker.sources.base import Item
+from worker.sources.edits import without_numbers
 
 EXCERPT = 600  # characters of evidence on a card; the action itself has the whole text
 
+_MONEY = re.compile(r"price|preis|prix|precio|prezzo|prijs|cost|total|amount|\bfee|%|\d[.,]\d\d\b", re.I)
 _OFFERS = {
     "call": "Nothing. It sends the change to the endpoint “{connection}”.",
     "post": "In “text”, a short message about the change for another channel.",
@@ -61,11 +65,31 @@ def _for_whole_source(
     if spec.condition and not firing.changes and (rose or not look.cursor.holds):
         reason = shorten(look.reading or "", 300)
         return [Withdrawal(key=key, mandate=watch.id, subject=WHOLE_SOURCE, reason=reason, basis=basis)]
+    if not firing.changes and only_counters_moved(spec, look):
+        return []
     # With no condition a card rests on the value itself, and so any other value takes its place.
     continues = bool(spec.condition and before and (before.holds or spec.test == "drops"))
     changes = firing.changes or look.changes or [Change(kind="edited", new=look.reading or "")]
     made = draft(watch, key, WHOLE_SOURCE, changes, basis)
     return [made.model_copy(update={"only_if_open": spec.judged or not firing.changes, "continues": continues})]
+
+
+def only_counters_moved(spec: Spec, look: Look) -> bool:
+    """Whether a page that is watched for a phrase differs only in lines such as “3 people are looking at this”.
+
+    That is no new value. If it replaced the card, a payment on a busy page could never be approved in time.
+    """
+    if spec.condition is None or spec.test not in ("contains", "gone", "exists") or not look.changes:
+        return False
+    return all(_is_counter(change, spec.condition.words) for change in look.changes)
+
+
+def _is_counter(change: Change, phrases: tuple[str, ...]) -> bool:
+    text = f"{change.title}\n{change.old}\n{change.new}"
+    if change.kind != "edited" or without_numbers(change.old) != without_numbers(change.new):
+        return False
+    is_money = _MONEY.search(text) or any(amount.currency for amount in find_amounts(text))
+    return any(map(str.isalpha, change.new)) and not is_money and not has_any(text, phrases)
 
 
 def _for_items(watch: Watch, look: Look, basis: Basis) -> list[Draft | Withdrawal]:

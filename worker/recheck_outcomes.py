@@ -56,7 +56,7 @@ def assess_item(
 
 def _of_whole_source(asked: Recheck, watch: Watch, cursor: Cursor, fresh: Look, now: datetime) -> Assessment:
     spec, amount, reading = watch.spec, fresh.cursor.amount, fresh.reading or ""
-    changed, rose = fresh.outcome == "changed", False
+    changed, rose = fresh.outcome == "changed" and not drafting.only_counters_moved(spec, fresh), False
     if amount and (shown := _number_on_card(asked, amount)) is not None:
         changed, rose = amount.number != shown, spec.test == "drops" and amount.number > shown
     elif fresh.changes:

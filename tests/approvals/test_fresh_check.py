@@ -322,3 +322,30 @@ def test_a_rejected_card_is_not_replaced_while_the_condition_holds(team):
     team.check(94)
     team.check(95)
     assert team.states() == [State.REJECTED]
+
+
+@pytest.mark.parametrize("checked", [False, True])
+@pytest.mark.parametrize(
+    ("before", "after", "ordered"),
+    [
+        ("2 people are looking at this", "3 people are looking at this", True),
+        ("Offer ends in 02:13:11", "Offer ends in 02:12:40", True),
+        ("Now 95 EUR", "Now 300 EUR", False),
+        ("Price: 95", "Price: 300", False),
+        ("Nur 95,00", "Nur 300,00", False),
+        ("95", "300", False),
+        ("Sold by Acme", "Sold by Bolt", False),
+    ],
+)
+def test_a_counter_beside_the_awaited_phrase_stops_no_payment_but_a_price_does(team, before, after, ordered, checked):
+    page = "<html><h1>Desk lamp</h1><p>{}</p><p>A fine lamp for any desk.</p><p>{}</p></html>".format
+    team.watch('when contains "In stock" then call shop', page("Sold out", before))
+    team.check(page("In stock", before))
+    team.rounds.serve(page("In stock", after))
+    if checked:
+        team.check()
+    if team.states()[0] is State.PENDING:
+        team.press(card=team.cards()[0])
+    assert len(team.orders()) == ordered
+    assert team.pending() == ([] if ordered else [team.cards()[-1].proposal.evidence.new])
+    assert ordered or after in team.pending()[0]
