@@ -86,7 +86,7 @@ def _apply(tx: Tx, mandate: MandateRow, subject: str, draft: Draft, stale: Seque
             return Answer(outcome="kept")
     rejected = None if draft.only_if_open else _rejected(tx, mandate, subject, draft)
     shown = any(row.state is not State.QUEUED and not row.standing for row in stale)
-    cause = f"The source changed again: “{_excerpt(draft.evidence.new)}”" if draft.evidence.new else AGAIN
+    cause = f"The source changed again: “{_excerpt(draft.evidence.new)}”." if draft.evidence.new else AGAIN
     for row in stale:
         states.stop(tx, row, State.REPLACED, cause)
     if rejected:
@@ -145,7 +145,7 @@ def _withdraw(tx: Tx, subject: str, withdrawal: Withdrawal) -> Answer:
     why = "It is no longer asked for" if withdrawal.subject.startswith(("task:", "claim:")) else AGAIN.rstrip(".")
     stale = states.open_proposals(tx, mandate, subject)
     for row in stale:
-        states.stop(tx, row, State.WITHDRAWN, f"{why}: “{_excerpt(withdrawal.reason)}”")
+        states.stop(tx, row, State.WITHDRAWN, f"{why}: “{_excerpt(withdrawal.reason)}”.")
     states.outdate(tx, mandate, subject)
     return Answer(outcome="withdrawn" if stale else "nothing open")
 

@@ -48,7 +48,7 @@ def settle(tx: Tx, result: RecheckResult) -> bool:
         states.stop(tx, row, State.WITHDRAWN, f"What it rests on is no longer there: {reading}")
     elif result.outcome == "false" or (result.outcome == "changed" and row.record.effect in EXACT_EFFECTS):
         row.outdated = True
-        states.stop(tx, row, State.WITHDRAWN, f"The source changed again: “{reading}”")
+        states.stop(tx, row, State.WITHDRAWN, f"The source changed again: “{reading}”.")
     else:
         if result.outcome == "changed":
             row.latest = Observation(text=result.reading, at=tx.now)

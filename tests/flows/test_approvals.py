@@ -56,15 +56,15 @@ def test_an_approver_who_is_no_longer_a_full_member_cannot_vote(room, monkeypatc
     assert (room.card(), room.orders()) == (card, [])
 
 
-def test_a_rejection_takes_a_reason_and_is_remembered(room):
+def test_a_rejection_takes_a_reason_and_is_forgotten_once_the_condition_has_been_false(room):
     room.slack.press(APPROVER, room.watch_until_proposed(), "reject")
     room.slack.press(APPROVER, room.card(saying="Rejected"), "explain")
     room.slack.submit(APPROVER, {"text": "We have enough <!channel>"})
     room.card(saying="Reason: We have enough <!channel>")
     room.change(130)
     room.change(95)
-    assert "did not propose again" in shown(room.nth("notice", 1))
-    assert (len(room.posted("card")), "channel" in room.slack.pings) == (1, False)
+    assert "130 → 95" in shown(room.card(1))
+    assert "channel" not in room.slack.pings
 
 
 def test_hidden_characters_are_spelled_out_on_the_card(room):

@@ -1,10 +1,13 @@
 """The page in real Chromium."""
 
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 from urllib.parse import parse_qs
 
+import httpx
 import pytest
 from playwright.sync_api import expect
 from slack_sdk import WebClient
@@ -204,3 +207,29 @@ def test_block_kit_is_drawn_and_answers_as_in_slack(page, app, tmp_path):
         page.keyboard.press("Shift+Enter")
         page.keyboard.type("two\n")
         assert eventually(lambda: app.got[-1].get("text")) == ["one\ntwo"]
+
+
+def test_the_readmes_order_is_stopped_when_the_price_moves_before_the_press_and_placed_when_it_stands(page, tmp_path):
+    up, cards = Up(tmp_path), page.locator("[data-event=watchgate_card]")
+    [sentence] = re.findall(
+        r"(?m)^/watch https://shop\.example/.*", (Path(__file__).parents[2] / "README.md").read_text()
+    )
+    with up.running() as address:
+        page.goto(address)
+        shop = f"http://127.0.0.1:{up.ports['shop_port']}"
+        enter(page.get_by_label("Command"), sentence.replace("https://shop.example", shop))
+        expect(page.locator("[data-event=watchgate_notice]")).to_contain_text("120")
+        reprice_and_check(page, "95", watch=1)
+        expect(cards).to_contain_text("120 → 95")
+
+        enter(page.locator("#price"), "150")
+        eventually(lambda: "150" in httpx.get(f"{shop}/item.json").text)
+        click(cards, "Approve")
+        expect(cards).to_contain_text("Not done. The source changed again: “150")
+        expect(page.locator("#orders")).to_contain_text("None yet")
+
+        reprice_and_check(page, "90", watch=1)
+        expect(cards.last).to_contain_text("150 → 90")
+        click(cards.last, "Approve")
+        expect(cards.last).to_contain_text("Done")
+        expect(page.locator(".order pre")).to_contain_text(['"new": "90'])
