@@ -43,7 +43,7 @@ def test_an_approved_action_is_stopped_if_the_source_changes_before_it_starts(de
     desk.withdraw(mandate)
     with pytest.raises(Problem, match="is not done"):
         desk.claim(card)
-    assert desk.card(card).cause == "The source changed again: “it is 130”"
+    assert desk.card(card).cause == "The source changed again: “it is 130”."
 
 
 def test_cards_over_the_daily_cap_wait_visibly_and_come_later(desk):
