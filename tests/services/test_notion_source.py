@@ -437,3 +437,20 @@ def test_contains_reads_all_of_a_long_cell_and_of_a_long_paragraph(notion, board
     assert len(matching(refund, text.poll().changes)) == 1
     card.edit(Notes="Word. " * 10_000 + "A refund.")
     assert len(matching(refund, cell.poll().changes)) == 1
+
+
+def test_an_ignore_rule_that_became_exact_follows_its_renamed_column(notion, board, card):
+    watch = Watching(notion, board, ignore=("Notes",))
+    board.column("Notes").name = "Remarks"
+    watch.poll()
+    watch.spec = watch.spec.model_copy(update={"ignore": ("^Notes$",)})
+    card.edit(Remarks="Later")
+    assert watch.told() == []
+
+
+def test_a_buttons_rule_for_a_column_with_a_star_hides_only_that_column(notion):
+    board = notion.board(columns=TASKS | {"Cost*": "rich_text", "Cost centre": "rich_text"})
+    card = board.add("Lamps")
+    watch = Watching(notion, board, ignore=("^Cost*$",))
+    card.edit(**{"Cost*": "9", "Cost centre": "Berlin"})
+    assert watch.told() == ["Lamps: Cost centre: empty → Berlin"]

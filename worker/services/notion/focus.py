@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+from shared.ignore_rules import is_exact, text_of_rule
 from shared.notion.cells import CHOICES, COMPUTED, moments
 from shared.watches import Spec
 from worker.clients.notion import layout
@@ -77,7 +78,8 @@ def focus_on(board: Board, spec: Spec, pinned: Pinned, has_text: bool = False) -
     """A data source that lacks what the watch is about is left out. If all do, that is a failure."""
     foci = {id_: focus for id_, source in board.sources.items() if (focus := _focus(source, spec, pinned))}
     columns = [column for source in board.sources.values() for column in source.columns.values()]
-    unknown = [rule for rule in spec.ignore if not (has_text or "*" in rule or pinned.knows(f"ignore {rule}"))]
+    ignored = map(text_of_rule, spec.ignore)
+    unknown = [name for name in ignored if not (has_text or "*" in name or pinned.knows(f"ignore {name}"))]
     if spec.select and not pinned.knows(f"select {spec.select}"):
         unknown = [spec.select]
     elif not foci:
@@ -92,11 +94,11 @@ def _focus(source: DataSource, spec: Spec, pinned: Pinned) -> Focus | None:
     names = names_of(source.columns.values())
     focus = Focus(spec, source, [column for column in source.columns.values() if column.type not in COMPUTED])
     for rule in spec.ignore:
-        by_name = pinned.column(source, f"ignore {rule}", named(rule, names), needed="")
+        name = text_of_rule(rule)  # a rule that became exact keeps its pin
+        by_name = pinned.column(source, f"ignore {name}", named(name, names), needed="")
+        is_pattern = "*" in name and not (by_name and is_exact(rule))
         hidden = [
-            column
-            for column in focus.columns
-            if column == by_name or ("*" in rule and is_ignored(column.name, (rule,)))
+            column for column in focus.columns if column == by_name or (is_pattern and is_ignored(column.name, (rule,)))
         ]
         focus.ignored[rule] = hidden
         focus.columns = [column for column in focus.columns if column not in hidden]
