@@ -46,8 +46,8 @@ def test_a_call_has_the_documented_form(shop, site):
     ("state", "statuses"),
     [
         ("done", [200, 204]),
-        ("not done", [400, 401, 402, 404, 422, 429]),
-        ("unknown", [301, 302, 303, 307, 308, 406, 408, 409, 423, 424, 425, 499, 503]),
+        ("not done", [400, 401, 402, 404, 409, 422, 423, 429]),
+        ("unknown", [301, 302, 303, 307, 308, 408, 499, 503]),
     ],
 )
 def test_the_status_decides_the_outcome_and_nothing_is_retried_or_followed(shop, site, state, statuses):

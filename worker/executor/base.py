@@ -13,11 +13,9 @@ from shared.values import utcnow
 A = TypeVar("A")
 TIMEOUT = 30  # seconds for one action, well before the gate calls a silent claim unknown
 
-# The statuses with which a server turns a request away before it acts. Any other may come after the effect:
-# a redirect to a receipt, a proxy's 408, 424 or 499, a 409, 423 or 425 for a request that is still under way,
-# or a 406 from a framework that failed only to render its answer.
-REFUSALS = frozenset({400, 401, 402, 403, 404, 405, 407, 410, 411, 412, 413, 414, 415, 417, 421, 422, 426, 428, 429})
-REFUSALS |= {431, 451}
+# The statuses with which a server turns a request away before it acts. Any other may come after the effect, such as
+# a redirect to a receipt, or a proxy's time-out (408 and 499).
+REFUSALS = frozenset(range(400, 500)) - {408, 499}
 
 
 class Performer(ABC, Generic[A]):

@@ -32,7 +32,7 @@ class InNotion(Performer[A]):
             with self._api() as api:  # a new connection: on a kept one, "not sent" may look like "no answer"
                 return self._done(self.write(api))
         except NotionError as error:
-            refused = error.status in (*REFUSALS, 409) or not error.sent  # Notion's 409 is a write that it rolled back
+            refused = error.status in REFUSALS or not error.sent
             return Result(outcome="not done" if refused else "unknown", cause=_cause(error))
 
     def find_marker(self) -> Result | None:
