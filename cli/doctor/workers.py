@@ -10,6 +10,7 @@ from cli.doctor.probes import Probe, Skipped, lacking
 from cli.doctor.storage import reading
 from shared import lateness
 from shared.checks import SILENCE
+from shared.config import load_config
 from shared.errors import Problem
 from shared.settings import Settings
 from shared.tables import Heartbeat, Watch
@@ -49,7 +50,7 @@ def _backlog(settings: Settings) -> str:
 
 def _chromium(settings: Settings) -> str:
     async def start() -> str:
-        async with chromium() as browser:
+        async with chromium(load_config(settings.config_file).browser.sandbox) as browser:
             return browser.version
 
     needs = sa.cast(Watch.spec, sa.Text).contains('"browser":true'), col(Watch.state) != "ended"
