@@ -12,7 +12,6 @@ from shared.tables import Watch
 from worker.cursor import Cursor
 from worker.deciding import Decision, after_failure, after_look
 from worker.failures import Unreadable
-from worker.history import trimmed
 from worker.hosts import announce_wait
 from worker.items import parse_items, seen_items, stored_items
 from worker.looking import Seen, carry_over, look
@@ -77,12 +76,9 @@ def _decide(
     try:
         if cursor and watch.earlier and _is_edited(watch):
             cursor = carry_over(cursor, watch.earlier, watch.spec, seen)
-        decision = after_look(watch, cursor, look(watch.reads, cursor, answer, seen), now)
+        return after_look(watch, cursor, look(watch.reads, cursor, answer, seen), now)
     except Unreadable as failure:
         return _failed(watch, failure, now)
-    if decision.history and isinstance(answer, Document):
-        decision.history = trimmed(decision.history, len(answer.body), acts=watch.spec.then is not None)
-    return decision
 
 
 def _failed(watch: Watch, failure: Unreadable, now: datetime) -> Decision:

@@ -17,6 +17,7 @@ from worker.alerting import alert, brief
 from worker.cursor import Cursor
 from worker.failures import Refusal, Throttled, Unreadable
 from worker.firing import fire
+from worker.history import trimmed
 from worker.looking import Look
 from worker.sources.base import Item
 
@@ -88,6 +89,8 @@ def after_look(watch: Watch, before: Cursor | None, look: Look, now: datetime) -
     decision.history = [(brief(change, 30_000 if fate == "waiting" else 3000), fate) for change in told]
     decision.history += [(brief(change, 3000), "filtered") for change in filtered]
     decision.history += [(brief(change, 300), "filtered") for change in look.ignored]
+    if look.size is not None:
+        decision.history = trimmed(decision.history, look.size, acts=spec.then is not None)
     decision.messages += [*firing.notices, *([Remark(text=look.remark)] if look.remark else [])]
     if look.ended and not outdated:
         decision.end(look.ended)

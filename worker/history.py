@@ -59,13 +59,17 @@ def _merged(changes: list[Change]) -> list[Change]:
             text += f"; {name}: {_described(change)}"
         else:
             if len(text) >= BLOCK:
-                blocks.append(Change(kind="edited", new=text, count=number))
+                blocks.append(_block(text, number))
                 text, number = "", 0
             line = f"{change.title}: {_described(change)}" if change.title else _described(change)
             text += f"\n{line}" if text else line
         number += change.count
         last_record = record if len(text) < 2 * BLOCK else None
-    return [*blocks, Change(kind="edited", new=text, count=number)] if number else blocks
+    return [*blocks, _block(text, number)] if number else blocks
+
+
+def _block(text: str, number: int) -> Change:
+    return Change(kind="edited", new=text, count=number, shortened=True)  # it describes the changes, in other words
 
 
 def _described(change: Change) -> str:

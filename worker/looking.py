@@ -39,6 +39,7 @@ class Look:
     ended: str | None = None  # why there is nothing more to watch
     ignored: list[Change] = field(default_factory=list)  # those that ignore rules hid, which are not in `changes`
     not_modified: bool = False  # the server answered 304
+    size: int | None = None  # in bytes, of the document that was compared
     urls: tuple[str, ...] = ()  # the addresses whose secrets are hidden in all of this but `keep`
 
 
@@ -179,7 +180,8 @@ def _read(spec: Spec, cursor: Cursor | None, document: Document, seen: Seen, mar
         changes = [Change(kind="appeared", new=shown)]
     outcome: Outcome = "changed" if changes or after.holds != cursor.holds else "unchanged"
     ignored = comparison.ignored[:MOST_IGNORED]
-    return Look(outcome, after, shown, comparison.keep, changes, picked, remark=comparison.remark, ignored=ignored)
+    keep, remark, size = comparison.keep, comparison.remark, len(document.body)
+    return Look(outcome, after, shown, keep, changes, picked, remark=remark, ignored=ignored, size=size)
 
 
 def _polled(spec: Spec, cursor: Cursor | None, poll: Poll) -> Look:

@@ -39,7 +39,7 @@ class Collector:
         return len(self._changes) >= self._separate
 
     def add(
-        self, kind: Kind, title: str, old: str, new: str, *, item: str = "", item_title: str = "", **fields: str
+        self, kind: Kind, title: str, old: str, new: str, *, item: str = "", item_title: str = "", **fields: object
     ) -> None:
         """`item_title` is the start of `title` that names the item. `fields` are further fields of the Change."""
         if not self.merging or fields.get("whole"):
@@ -99,4 +99,4 @@ class Collector:
 
 def counted(number: int) -> Change:
     """Stands for changes whose words are not kept."""
-    return Change(kind="edited", new=f"and {count(number, 'more change')}", count=number)
+    return Change(kind="edited", new=f"and {count(number, 'more change')}", count=number, shortened=True)
