@@ -120,6 +120,7 @@ def _serve(preload: list[str]) -> None:
         importlib.import_module(module)
     logging.disable()
     gc.freeze()  # or each fork's first collection would copy all shared pages
+    gc.set_threshold(50_000)  # a parsed document is millions of objects, and none of them is garbage
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.signal(signal.SIGCHLD, _reap)
     control = socket.socket(fileno=sys.stdin.fileno())

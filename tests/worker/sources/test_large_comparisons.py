@@ -16,6 +16,7 @@ from worker.sources.data.pairing import Pairing
 from worker.sources.lines import reading
 from worker.sources.long_texts import MANY_LINES, came_and_went, differing
 from worker.sources.merging import Collector
+from worker.sources.page.nesting import flattened
 from worker.sources.rows import Csv
 from worker.sources.text import Text
 from worker.web.client import Document
@@ -141,3 +142,15 @@ def test_a_table_that_was_stored_cell_by_cell_is_still_the_baseline():
     assert [(one.title, one.old, one.new) for one in Csv().compare(seen, now, spec).changes] == [
         ("SKU: A1", "Price: 10", "Price: 9")
     ]
+
+
+def test_a_json_value_that_is_shown_from_its_first_difference_keeps_its_whole_text_for_a_call():
+    old, new = ({"terms": f"{'word ' * 6000}for {days} days"} for days in (30, 90))
+    [change] = json_changes(old, new)
+    assert change.new.startswith("…")
+    assert change.uncut == (json.dumps(old["terms"]), json.dumps(new["terms"]))
+
+
+def test_a_tag_keeps_its_first_200_attributes_and_its_text():
+    first, surplus = (" ".join(f'a{number}="<b>"' for number in part) for part in (range(200), range(200, 5000)))
+    assert flattened(f"<p {first} {surplus}>One</p><p>Two</p>") == f"<p {first}>One</p><p>Two</p>"

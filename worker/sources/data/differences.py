@@ -64,11 +64,14 @@ class _Walk:
         elif (before := _shown(old)) != (after := _shown(new)):
             self._note("edited", place, before, after, whole_text(new, after))
         else:
-            self._note("edited", place, *_spelt_out(old, new), whole_text(new, after))
+            self._spell_out(place, old, new, whole_text(new, after))
 
     def _compare_lists(self, old: list[Data], new: list[Data], place: _Place) -> None:
         keyed = self._by and (has_field(new, self._by) or has_field(old, self._by))
         field = self._by if keyed else evident_id(place.path, [new, old])
+        if field is None and len(old) == len(new) == 1:
+            self.compare(old[0], new[0], place.element(new[0], 0, None))
+            return
         pairing = Pairing(old, new, field)
         for done, index in enumerate(pairing.appeared):
             if self._merges(field, done):
@@ -88,7 +91,7 @@ class _Walk:
                 break
             self._note("gone", place.element(old[index], index, field), old=shown(old[index]))
         if not (field or pairing.appeared or before or pairing.gone):
-            self._note("edited", replace(place, title=f"{place.title} (order)".strip()), *_spelt_out(old, new))
+            self._spell_out(replace(place, title=f"{place.title} (order)".strip()), old, new)
 
     def _merges(self, field: str | None, done: int) -> bool:
         """Whether to take the rest of a long list without ids in bulk, and not element by element."""
@@ -107,18 +110,22 @@ class _Walk:
         text = shown(value)
         self._note("appeared", place, new=text, whole=whole_text(value, text))
 
-    def _note(self, kind: Kind, place: _Place, old: str = "", new: str = "", whole: str = "") -> None:
-        about = {"item": place.item, "item_title": place.item_title, "noise": place.noise, "whole": whole}
-        self.found.add(kind, place.title, old, new, **about)
+    def _spell_out(self, place: _Place, old: Data, new: Data, whole: str = "") -> None:
+        """As JSON, in which "1" is not 1."""
+        texts = stored(old), stored(new)
+        parts = _from_first_difference(*texts)
+        self._note("edited", place, *parts, whole=whole, uncut=None if parts == texts else texts)
+
+    def _note(self, kind: Kind, place: _Place, old: str = "", new: str = "", whole: str = "", **more: object) -> None:
+        item, title = place.item, place.item_title
+        self.found.add(kind, place.title, old, new, item=item, item_title=title, noise=place.noise, whole=whole, **more)
 
 
 def _shown(value: Data) -> str:
     return value.decode() if type(value) is Number and len(value) < LONGEST_VALUE else shown(value)
 
 
-def _spelt_out(old: Data, new: Data) -> tuple[str, str]:
-    """As JSON, in which "1" is not 1, and from shortly before the first difference."""
-    one, other = stored(old), stored(new)
+def _from_first_difference(one: str, other: str) -> tuple[str, str]:
     alike = next((index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), 0)
     if alike > 200:
         one, other = f"…{one[alike - 60 :]}", f"…{other[alike - 60 :]}"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable
+from functools import lru_cache
 
 from shared.text import did_you_mean, shorten
 from shared.values import digest_of
@@ -59,12 +60,18 @@ def evident_id(path: str, versions: list[list[Data]], *, certain: bool = False) 
     first = next((elements[0] for elements in versions if elements), None)
     if not isinstance(first, dict):
         return None
-    thing = path.rpartition(".")[2].lower().removesuffix("s")
-    fields = [key for name in (*_IDS, f"{thing}_id", f"{thing}id") for key in first if key.lower() == name]
-    if not certain:
-        fields += [key for name in _NAMES for key in first if key.lower() == name]
-        fields += [key for key in first if _SOME_ID.search(key)][:5]
+    fields = _named_like_ids(tuple(first), path.rpartition(".")[2], certain)
     return next((field for field in fields if all(_tells_apart(field, elements) for elements in versions)), None)
+
+
+@lru_cache(maxsize=256)  # a document's many small lists mostly have the same keys
+def _named_like_ids(keys: tuple[str, ...], list_name: str, certain: bool) -> tuple[str, ...]:
+    thing = list_name.lower().removesuffix("s")
+    fields = [key for name in (*_IDS, f"{thing}_id", f"{thing}id") for key in keys if key.lower() == name]
+    if not certain:
+        fields += [key for name in _NAMES for key in keys if key.lower() == name]
+        fields += [key for key in keys if _SOME_ID.search(key)][:5]
+    return tuple(fields)
 
 
 def key_of(element: Data, field: str | None) -> Hashable:

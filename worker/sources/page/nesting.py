@@ -10,10 +10,11 @@ FORMATTING = {"b", "big", "code", "em", "font", "i", "s", "small", "strike", "st
 _WORK_PER_TAG, _COPYING = 300, 100
 
 _RAW = "script|style|textarea|title|xmp|iframe|noscript|noembed|noframes"
+_ATTRIBUTE = r"""[\s/]*+[^\s/>][^\s/>=]*+(?:\s*+=\s*+(?:"[^"]*+"?|'[^']*+'?|[^\s>]*+))?"""
+_ATTRIBUTES = re.compile(f"(?:{_ATTRIBUTE})*+")
 _TAG = re.compile(
     rf"""<(?:!--.*?(?:-->|\Z) | (?=({_RAW})[\s/>]).*?(?:</\1|\Z)
-    | (/?[a-z][^\s/>]*+) (?:[\s/]*+[^\s/>][^\s/>=]*+(?:\s*+=\s*+(?:"[^"]*+"?|'[^']*+'?|[^\s>]*+))?){{0,200}}+
-      ([\s/]*+>)?)
+    | (/?[a-z][^\s/>]*+) (?:{_ATTRIBUTE}){{0,200}}+ ([\s/]*+>)?)
     """,
     re.I | re.S | re.X,
 )
@@ -45,6 +46,7 @@ def depth_of(html: str, tags: int) -> int | None:
 
 def flattened(html: str) -> str:
     """The markup with each element below the deepest level made a sibling of the one before, as browsers do."""
+    html = _without_surplus_attributes(html)
     pieces, position = [], 0
     opened = [""]
     counts: Counter[str] = Counter()
@@ -72,3 +74,14 @@ def flattened(html: str) -> str:
                 pieces += [html[position : tag.start()], last]
                 position, last = tag.end(), ""
     return "".join(pieces) + html[position:]
+
+
+def _without_surplus_attributes(html: str) -> str:
+    """A parser compares each attribute of a tag with all those before it, so a tag keeps its first 200."""
+    pieces, kept_from, position = [], 0, 0
+    while tag := _TAG.search(html, position):
+        position = tag.end()
+        if tag[2] and not tag[3] and (surplus := _ATTRIBUTES.match(html, position)):
+            pieces.append(html[kept_from:position])
+            kept_from = position = surplus.end()
+    return "".join(pieces) + html[kept_from:]
