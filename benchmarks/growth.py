@@ -8,7 +8,7 @@ from tests.support.shapes import SHAPES
 from tests.support.weighing import weigh
 
 STEP = 10
-MOST_GROWTH = 2  # of the time for one byte, from a tenth of the limit to the limit
+MOST_GROWTH = 2  # of the time and the memory for one byte, from a tenth of the limit to the limit
 MOST_STORED = 3
 
 
@@ -23,11 +23,13 @@ def _measure(name: str) -> Row:
     if failure := small.failure or large.failure:
         row = Row(name, f"{large.size / 1e6:4.1f} MB: {failure}", target, met=False)
     else:
-        growth, stored = (large.seconds / large.size) / (small.seconds / small.size), large.stored / large.size
+        step, stored = large.size / small.size, large.stored / large.size
+        time = large.seconds / small.seconds / step
+        memory = (large.memory - large.memory_at_rest) / (small.memory - small.memory_at_rest) / step
         measured = (
             f"{large.size / 1e6:4.1f} MB: {large.seconds:4.1f} s, {large.memory / 1e6:3.0f} MB,"
-            f" {growth:.1f}× the time per byte, {stored:.1f}× stored"
+            f" {time:.1f}× the time and {memory:.1f}× the memory per byte, {stored:.1f}× stored"
         )
-        row = Row(name, measured, target, growth <= MOST_GROWTH and stored <= MOST_STORED)
+        row = Row(name, measured, target, max(time, memory) <= MOST_GROWTH and stored <= MOST_STORED)
     print(f"{row.name}: {row.measured}", file=sys.stderr)
     return row

@@ -135,6 +135,13 @@ SHAPES = {
     ),
     "page selected": Shape(HTML, 550_000, lambda n, v: f"<ul>{tags('li', words(n, v))}</ul>", 'select "li"'),
     "page XPath": Shape(HTML, 550_000, lambda n, v: f"<ul>{tags('li', words(n, v))}</ul>", 'select "//li"'),
+    "page attributes": Shape(HTML, 600_000, lambda n, v: f"<p {' '.join(f'{word(i)}=1' for i in range(n))}>{word(v)}"),
+    "page prices": Shape(
+        HTML,
+        250_000,
+        lambda n, v: f"<h1>Lamp</h1><p id=price>€ 9{v}</p>{tags('p', (f'Item {x}: € {x % 500}.00' for x in range(n)))}",
+        'select "#price" when below 100',
+    ),
     "page accents": Shape(HTML, 2_400_000, lambda n, v: f"<p>{word(v)}" + "\u0301\u0323" * n, 'when contains "sale"'),
     "feed, all new": Shape(XML, 10_000, lambda n, v: feed((v * n + i, prose(100, v * n + i)) for i in range(n))),
     "feed, short items": Shape(XML, 10_000, lambda n, v: feed((v * n + i, "") for i in range(n))),
@@ -143,6 +150,9 @@ SHAPES = {
     ),
     "feed, reordered": Shape(XML, 10_000, lambda n, v: feed((i, prose(100, i)) for i in order(n, v))),
     "feed, one item": Shape(XML, 1_200_000, lambda n, v: feed([(1, prose(n, v))]), "with edits"),
+    "feed, deep markup": Shape(
+        XML, 500_000, lambda n, v: feed([(v, "".join(f"&lt;div&gt;{one} " for one in words(n, v)))])
+    ),
     "CSV rows": Shape(CSV, 10_000, lambda n, v: table(range(n), 8, lambda row, column: str(row * column + v))),
     "CSV wide": Shape(CSV, 9_000, lambda n, v: table(range(n), 500, lambda row, column: "ab"[v])),
     "CSV wide, reordered": Shape(CSV, 9_000, lambda n, v: table(order(n, v), 500, lambda row, column: "a")),
@@ -156,5 +166,10 @@ SHAPES = {
     "text one line": Shape(TEXT, 1_200_000, prose),
     "text accents": Shape(TEXT, 2_400_000, lambda n, v: word(v) + "\u0301\u0323" * n),
     "XML records": Shape(XML, 350_000, lambda n, v: f"<set>{tags('url', (f'<a>{x}</a>' for x in words(n, v)))}</set>"),
+    "XML deep": Shape(
+        XML, 7_000, lambda n, v: f"<set>{''.join('<a>' * 200 + x + '</a>' * 200 for x in words(n, v))}</set>"
+    ),
+    "XML selected": Shape(XML, 650_000, lambda n, v: f"<set>{tags('a', words(n, v))}</set>", 'select "//a"'),
+    "PDF, one page": Shape("application/pdf", 40_000, lambda n, v: pdf([words(n, v)])),
     "PDF": Shape("application/pdf", 1000, lambda n, v: pdf([words(40, 2 * page + v) for page in range(n)])),
 }

@@ -25,6 +25,7 @@ class Weighed:
     size: int = 0  # of the source, in bytes
     seconds: float = 0  # of CPU, for the costlier of the two checks
     memory: int = 0  # the reader's peak resident size
+    memory_at_rest: int = 0
     stored: int = 0  # bytes by which the changed check grew the database
     failure: str = ""
     outcome: str = ""  # of the second check
@@ -77,11 +78,13 @@ class _Measuring:
         future = Future()
         with closing(BoundedProcess(_SERVER)) as process:
             try:
+                _, at_rest = process.call(partial(_with_peak_memory, int), 10)
                 decision, memory = process.call(partial(_with_peak_memory, prepare()), time_limit(size))
             except OutOfTime:
                 raise Unreadable("out of time") from None
         self.weighed.seconds = max(self.weighed.seconds, process.seconds_used)
         self.weighed.memory = max(self.weighed.memory, memory)
+        self.weighed.memory_at_rest = at_rest
         future.set_result(decision)
         return future
 
