@@ -31,6 +31,9 @@ class Unwise(Exception):
     """The command is carried out only if its sender confirms it after this warning."""
 
 
+CLOCK_TOLERANCE = 60  # seconds by which our clock may be ahead of Slack's
+
+
 @dataclass
 class Services:
     db: Database
@@ -91,9 +94,19 @@ class Context:
     def watches(self, exactly: bool = False, alone: bool = False) -> tuple[list[Mandate], str]:
         """The watches that the words start by naming, and the rest of the words."""
         mandates, rest = named(self.words, self.command.user, self.mandates, exactly, alone)
+        self.check_button_is_for(mandates)
         watches.note_interest(self.services.db, [mandate.id for mandate in mandates], self.now)
         rows = watches.rows(self.services.db, [mandate.id for mandate in mandates if mandate.spec.ignore])
         return [watches.with_exact_rules(mandate, rows.get(mandate.id)) for mandate in mandates], rest
+
+    def check_button_is_for(self, mandates: list[Mandate]) -> None:
+        """A restore gives out the numbers after its backup again, so an old button may name a newer watch."""
+        if self.command.message_at is None:
+            return
+        for mandate in mandates:
+            made_at = self.services.gate.revisions(mandate.id)[0].since
+            if made_at.timestamp() > self.command.message_at + CLOCK_TOLERANCE:
+                raise Problem(f"This message is about an earlier #{mandate.id}, which is gone. Nothing was changed.")
 
     def only_watches(self, exactly: bool = False) -> list[Mandate]:
         mandates, rest = self.watches(exactly, alone=True)

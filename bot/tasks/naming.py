@@ -37,6 +37,7 @@ def named(context: Context, whole_watch: bool = False) -> Named:
         raise Problem(f"#{id_} is a watch: see `/watch show {id_}`.{its_tasks}")
     if mandate is None or mandate.spec.contract is None or (run and mandate.spec.source == TASK):
         raise Problem(f"There is no task #{rows.label(id_, run)} among yours or your channels'. See `/task list`.")
+    context.check_button_is_for([mandate])
     return Named(mandate, mandate.spec.contract, run, number[5].strip())
 
 

@@ -84,3 +84,13 @@ def test_the_offer_of_a_digest_does_not_replace_one_that_was_set_since(office):
     office.ask("digest fridays 16:00")
     with pytest.raises(Problem, match="already set up: every Friday at 16:00"):
         press(office, message, "digest daily")
+
+
+@pytest.mark.parametrize("button", ["snooze 1 1h", "delete 1"])
+def test_a_button_from_before_a_restore_does_not_reach_the_watch_that_got_its_number(office, button):
+    message_of_the_lost_watch = {"ts": str(office.now.timestamp())}
+    office.wait(minutes=10)
+    alert(office)
+    with pytest.raises(Problem, match="about an earlier #1"):
+        press(office, message_of_the_lost_watch, button)
+    assert office.rounds.row.state == "active"
