@@ -88,7 +88,10 @@ def _apply(tx: Tx, mandate: MandateRow, subject: str, draft: Draft, stale: Seque
     shown = any(row.state is not State.QUEUED and not row.standing for row in stale)
     cause = f"The source changed again: “{_excerpt(draft.evidence.new)}”." if draft.evidence.new else AGAIN
     for row in stale:
-        states.stop(tx, row, State.REPLACED, cause)
+        states.stop(tx, row, State.REPLACED if draft.replaces else State.WITHDRAWN, cause)
+    if not draft.replaces:
+        states.outdate(tx, mandate.id, subject)
+        return Answer(outcome="withdrawn" if stale else "nothing open")
     if rejected:
         tx.append("remembered", rejected)
         notice = GateNotice(

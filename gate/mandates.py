@@ -48,7 +48,7 @@ def _carry_over(tx: Tx, mandate: MandateRow, before: Spec) -> None:
     """Votes were cast under the old terms. What still makes sense under the new ones is proposed afresh."""
     same = revisions.same_occasion(before, mandate.spec)
     for old in states.open_proposals(tx, mandate.id):
-        was_queued, renewed = old.state is State.QUEUED, None
+        uncounted, renewed = old.state is State.QUEUED or old.standing is not None, None
         keeps_its_point = before.source == mandate.spec.source if old.record.undoes else same
         if keeps_its_point and not isinstance(old.record.action, Allow):
             try:
@@ -56,7 +56,7 @@ def _carry_over(tx: Tx, mandate: MandateRow, before: Spec) -> None:
             except Problem:
                 renewed = None
         states.stop(tx, old, State.REPLACED if renewed else State.WITHDRAWN, "The watch was changed.")
-        if renewed and was_queued:
+        if renewed and uncounted:
             renewed.due_at = tx.now
         elif renewed:
             attention.show_instead(tx, renewed)

@@ -3,7 +3,7 @@
 import secrets
 from datetime import datetime
 
-from sqlmodel import select
+from sqlmodel import col, select
 
 from gate import policy
 from gate.store import Tx
@@ -87,13 +87,21 @@ def succeed(tx: Tx, old: ProposalRow, new: ProposalRow) -> None:
     old.follower, drafted = new.id, old
     if old.record.author:
         edit: EarlierEdit | None = EarlierEdit(by=old.record.author, action=old.record.action)
-        while drafted.record.author:
-            drafted = tx.session.exec(select(ProposalRow).where(ProposalRow.follower == drafted.id)).one()
+        drafted = _before_edits(tx, old)
     else:
         edit = old.earlier_edit
     if edit:
         action = new.record.action.with_edit(drafted.record.action, edit.action)
         new.earlier_edit = EarlierEdit(by=edit.by, action=action)
+
+
+def _before_edits(tx: Tx, edited: ProposalRow) -> ProposalRow:
+    """The proposal for the same reading as the worker drafted it."""
+    rows = select(ProposalRow).where(ProposalRow.mandate == edited.mandate, ProposalRow.subject == edited.subject)
+    reading = edited.record.seen_at, edited.record.evidence
+    newest_first = tx.session.exec(rows.order_by(col(ProposalRow.created_at).desc())).all()
+    unedited = (row for row in newest_first if not row.record.author)
+    return next((row for row in unedited if (row.record.seen_at, row.record.evidence) == reading), edited)
 
 
 def fingerprint_of(subject: str, action: Action, evidence: Evidence) -> str:

@@ -101,6 +101,7 @@ class Draft(Value):
     basis: Basis | None = None
     only_if_open: bool = False  # the source moved on, but that alone calls for no new card
     continues: bool = False  # the condition has held since the last reading, so only EXACT_EFFECTS need a new card
+    replaces: bool = True  # if not, an open card that cannot stay is withdrawn, and none takes its place
 
 
 class Withdrawal(Value):

@@ -30,6 +30,12 @@ from worker.sources.edits import without_numbers
 EXCERPT = 600  # characters of evidence on a card; the action itself has the whole text
 
 _MONEY = re.compile(r"price|preis|prix|precio|prezzo|prijs|cost|total|amount|\bfee|%|\d[.,]\d\d\b", re.I)
+# A number in any other line may be a price, however it is worded.
+_COUNTER = re.compile(
+    r"\d:\d\d\b|\b(?:people|persons?|others|visitors?|viewers?|viewing|watchers?|watching|views|viewed|likes|reviews"
+    r"|ratings|comments|personen|besucher|aufrufe|bewertungen|personnes|visiteurs|vues|avis|personas|visitas)\b",
+    re.I,
+)
 _OFFERS = {
     "call": "Nothing. It sends the change to the endpoint “{connection}”.",
     "post": "In “text”, a short message about the change for another channel.",
@@ -89,7 +95,7 @@ def _is_counter(change: Change, phrases: tuple[str, ...]) -> bool:
     if change.kind != "edited" or without_numbers(change.old) != without_numbers(change.new):
         return False
     is_money = _MONEY.search(text) or any(amount.currency for amount in find_amounts(text))
-    return any(map(str.isalpha, change.new)) and not is_money and not has_any(text, phrases)
+    return bool(_COUNTER.search(f"{change.title}\n{change.new}")) and not is_money and not has_any(text, phrases)
 
 
 def _for_items(watch: Watch, look: Look, basis: Basis) -> list[Draft | Withdrawal]:
@@ -97,10 +103,14 @@ def _for_items(watch: Watch, look: Look, basis: Basis) -> list[Draft | Withdrawa
     spec, key = watch.spec, f"check:{basis.check}"
     picked = _grouped([] if spec.judged else look.picked or [], subject)
     found: list[Draft | Withdrawal] = []
-    for about, changes in _grouped(look.changes, outdates).items():
+    # Without the model, a line that is gone has no card for its return to withdraw.
+    outdating = [change for change in look.changes if change.item or change.old or spec.judged]
+    for about, changes in _grouped(outdating, outdates).items():
         if about not in picked and not spec.judged and all(_leaves_condition(spec, change) for change in changes):
             update = draft(watch, f"{key}:{about}", about, changes, _with_item(basis, changes))
-            found.append(update.model_copy(update={"only_if_open": True, "continues": True}))
+            # In a service this change is an event of its own, such as a later mail, which the condition did not pick.
+            terms = {"only_if_open": True, "continues": True, "replaces": not spec.service}
+            found.append(update.model_copy(update=terms))
         elif about not in picked:
             last = changes[-1]
             reason = shorten(f"Gone: {last.old or last.title}" if last.kind == "gone" else last.new or last.title, 300)
@@ -115,11 +125,10 @@ def _for_items(watch: Watch, look: Look, basis: Basis) -> list[Draft | Withdrawa
     return found
 
 
-def _grouped(changes: list[Change], by: Callable[[Change], str | None]) -> dict[str, list[Change]]:
+def _grouped(changes: list[Change], by: Callable[[Change], str]) -> dict[str, list[Change]]:
     groups: dict[str, list[Change]] = {}
     for change in changes:
-        if about := by(change):
-            groups.setdefault(about, []).append(change)
+        groups.setdefault(by(change), []).append(change)
     return groups
 
 
@@ -138,12 +147,14 @@ def _with_item(basis: Basis, changes: list[Change]) -> Basis:
 
 
 def subject(change: Change) -> str:
-    return f"item:{digest_of(change.item or [change.title, change.new[:500]])[:32]}"
+    """An item with no id goes by its text, or if it is gone by the text that it had."""
+    text = [change.new[:500]] if change.new else ["", change.old[:500]]
+    return f"item:{digest_of(change.item or [change.title, *text])[:32]}"
 
 
-def outdates(change: Change) -> str | None:
-    """The subject of a card that this change makes stale."""
-    return subject(change.model_copy(update={"new": change.old})) if change.item or change.old else None
+def outdates(change: Change) -> str:
+    """The subject of a card that this change makes stale: that of the change which it takes back."""
+    return subject(change.model_copy(update={"old": change.new, "new": change.old}))
 
 
 def offer(spec: Spec, seen: Callable[[], list[Item]]) -> str:

@@ -44,6 +44,9 @@ def fire(spec: Spec, before: Cursor | None, look: Look, reading: str, now: datet
     else:
         firing = _on_becoming_true(spec.condition, look, reading, now)
         flip = "condition" if firing.cursor.fired != after.fired else None
+    if flip is None and look.changes and not after.amount and after.flapping and after.flapping.changes:
+        held = after.flapping.model_copy(update={"changes": _to_hold(_to_tell(look, spec.condition.words, reading))})
+        firing = replace(firing, cursor=firing.cursor.but(flapping=held))  # the text that was held back has moved on
     return _calmed(spec, firing, flip, reading, now)
 
 
@@ -73,7 +76,8 @@ def _on_more_matches(condition: Condition, look: Look, reading: str, now: dateti
 def _to_tell(look: Look, words: tuple[str, ...], reading: str) -> list[Change]:
     """Among many changes to a page, those that have the words come first."""
     changes = sorted(look.changes, key=lambda change: not has_any(f"{change.old} {change.new}", words))
-    return changes or [Change(kind="edited", new=reading)]
+    amount = look.cursor.amount
+    return changes or [Change(kind="edited", new=amount.written if amount else reading)]
 
 
 def _between(changes: list[Change]) -> str | None:

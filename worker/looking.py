@@ -57,6 +57,8 @@ def look(spec: Spec, cursor: Cursor | None, answer: Document | Poll | Unreadable
 
 def current_item(fresh: Look, item: Change, spec: Spec) -> Change | None:
     """An item that was told, as it reads in this look; None if it is gone. The look must have read the source."""
+    if item.count > 1 or (item.shortened and not item.item):  # a summary cannot be looked for
+        return item
     kept = [one.model_copy(update={"text": hide_secrets(one.text, *fresh.urls)}) for one in fresh.keep or ()]
     current = named(fresh.cursor.kind or "").current(_change_without_secrets(item, fresh.urls), kept, spec)
     if current is None:

@@ -334,6 +334,9 @@ def test_a_rejected_card_is_not_replaced_while_the_condition_holds(team):
         ("Price: 95", "Price: 300", False),
         ("Nur 95,00", "Nur 300,00", False),
         ("95", "300", False),
+        ("Now only 95", "Now only 300", False),
+        ("Hinta 95,-", "Hinta 300,-", False),
+        ("Only 3 left", "Only 0 left", False),
         ("Sold by Acme", "Sold by Bolt", False),
     ],
 )
@@ -349,3 +352,45 @@ def test_a_counter_beside_the_awaited_phrase_stops_no_payment_but_a_price_does(t
     assert len(team.orders()) == ordered
     assert team.pending() == ([] if ordered else [team.cards()[-1].proposal.evidence.new])
     assert ordered or after in team.pending()[0]
+
+
+def test_a_number_that_has_held_for_long_enough_is_ordered(team):
+    team.watch('select "prices" when below 100 for at least 1h then call shop', '{"prices": [120]}')
+    team.check('{"prices": [95]}')
+    team.check()
+    team.press()
+    assert team.orders() == ["95"]
+
+
+def test_a_card_that_flapping_held_back_has_the_latest_text(team):
+    page = "<html><h1>Desk lamp</h1><p>{}</p></html>".format
+    team.watch('when contains "In stock" every 1m then call shop', page("Sold out"))
+    for text in ["In stock at 95 EUR", "Sold out"] * 3 + ["In stock at 95 EUR", "In stock at 300 EUR"]:
+        assert team.pending() == [] or text == "Sold out"
+        team.rounds.serve(page(text))
+        team.wait(minutes=2)
+    assert team.pending() == ["In stock at 300 EUR"]
+
+
+def test_an_edit_is_offered_again_however_often_its_card_was_proposed_again(team):
+    card_at_95(team)
+    payload = team.cards()[0].proposal.action.to_edit().replace('"watch": 1', '"lamps": 2')
+    edited = team.press("edit", text=payload)
+    for again in (1, 1, 2):
+        team.wait(days=4)
+        team.press("again", card=team.cards()[again])
+    team.check(92)
+    card = team.cards()[-1]
+    assert card.earlier_edit.action.payload == edited.proposal.action.payload | {"old": "95", "new": "92"}
+
+
+def test_an_edit_of_the_watch_posts_no_card_past_the_cap_for_a_standing_grant(team):
+    team.configure(cards_per_day=1)
+    team.watch_price("when below 100 then call audit")
+    team.press()
+    team.desk.freeze()
+    team.check(95)
+    assert team.states()[-1] is State.GRANTED
+    team.office.ask("edit 1 every 2h")
+    team.run()
+    assert team.pending() == []

@@ -120,6 +120,15 @@ def test_a_follow_up_behind_a_flood_of_mails_is_waited_for(team, watch, account,
     assert team.orders() == []
 
 
+def test_a_follow_up_without_the_word_gets_no_card_of_its_own(team, watch, account):
+    watch(account.settings(), 'mail:source when contains "lamps" then call shop')
+    order = account.deliver(letter("Ten lamps, please.", "Order"))
+    card = only_card(team)
+    account.deliver(letter("Never mind.", "Order", answers=order))
+    assert_stopped(team, card, "Never mind.")
+    assert team.pending() == []
+
+
 def test_a_mail_that_the_fresh_check_saw_first_still_gets_its_card(team, watch, account):
     watch(account.settings(), "mail:source then call shop")
     account.deliver(letter("First", "One"))

@@ -10,7 +10,7 @@ from shared.logs import log
 from shared.memory import recall, revise, with_decisions
 from shared.outbox import Ended, Judged, Message, Unjudged
 from shared.queues import backoff
-from shared.tables import UNJUDGED, ChangeRow, Fate, Watch
+from shared.tables import UNJUDGED, ChangeRow, Check, Fate, Watch
 from worker import drafting
 from worker.alerting import alert, brief
 from worker.drafting import item_id
@@ -39,8 +39,11 @@ def settle(
         watch = session.get_one(Watch, leased.id, with_for_update=True)
         if watch.judge_lease != lease:
             return
+        baseline = _baseline_check(session, watch) if watch.spec.then else 0
         for row in rows:
             _decide(row, watch, rows, judge, hindrance, now)
+            if row.fate == "proposed" and row.check_number < baseline:
+                row.fate = "kept" if watch.spec.digest else "told"
         if isinstance(hindrance, TimedOut):
             _shrink_groups(rows, judge)
         if not any(row.fate == "waiting" for row in rows):
@@ -60,6 +63,14 @@ def settle(
         watch.judge_lease, watch.judge_at = None, _next_sitting(session, watch, rows, hindrance, deadline, now)
     decision = {item_id(row.change): row.fate for row in rows[:20]}
     log.info("judged", watch=watch.id, lease=lease, decision=decision, error=str(hindrance) if hindrance else None)
+
+
+def _baseline_check(session: Session, watch: Watch) -> int:
+    """The first check of what the watch reads now. A change from before that edit is told, but gets no card."""
+    if watch.cursor is None or watch.reads is not watch.spec:
+        return watch.checks + 1
+    baselines = select(func.max(Check.number)).where(Check.watch_id == watch.id, Check.outcome == "baseline")
+    return session.exec(baselines).one() or 0
 
 
 def _decide(

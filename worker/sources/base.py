@@ -96,7 +96,8 @@ class Source(ABC):
     def current(self, change: Change, kept: list[Item], spec: Spec) -> Change | None:
         """An item that was told, as it reads now; None if it is gone.
 
-        `new only` and feeds need this, since they pass over an item's edits and its going. Elsewhere those are changes.
+        Later changes do not always say so: `new only` and feeds pass over an item's edits and its going, and without an
+        id, a change to a part of an item, or to what is around it, cannot be traced to it.
         """
         return change
 

@@ -12,7 +12,7 @@ from worker.sources.relative_times import AGO, LEFT, has_aged, is_extended, with
 
 BLOCK = 900  # characters of neighbouring lines that are told as one change
 MOST_RULES = 10  # each rule is tried on the whole text, so only so many changes get one
-_MOVED = "Moved"
+MOVED = "Moved"
 _LIKENESSES: tuple[Callable[[str], str], ...] = (without_numbers, lambda line: line[:12], lambda line: line[-20:])
 
 
@@ -49,7 +49,7 @@ def with_noise(changes: list[Change], lines: Sequence[str]) -> list[Change]:
     """Give the changes of one whole line the rule that would ignore them."""
     return [
         change
-        if "\n" in change.old + change.new or change.title == _MOVED or "…" in (change.new[:1], change.new[-1:])
+        if "\n" in change.old + change.new or change.title == MOVED or "…" in (change.new[:1], change.new[-1:])
         else change.model_copy(update={"noise": noise(change.old, change.new, lines)})
         for change in changes[:MOST_RULES]
     ] + changes[MOST_RULES:]
@@ -72,7 +72,7 @@ class _Diff:
             yield from self._stretch([i for i in left if i not in went], [j for j in right if j not in came])
         if moved := [self._new[j] for j in sorted(came) if self._new[j] == self._new_keys[j] or len(self._new[j]) > 40]:
             more = [f"and {count(len(moved) - 5, 'more line')}"] if len(moved) > 5 else []
-            yield Change(kind="edited", title=_MOVED, new="\n".join([shorten(one, 150) for one in moved[:5]] + more))
+            yield Change(kind="edited", title=MOVED, new="\n".join([shorten(one, 150) for one in moved[:5]] + more))
 
     def _extended(self, i: int, j: int) -> bool:
         return self._old[i] != self._new[j] and LEFT in self._new_keys[j] and is_extended(self._old[i], self._new[j])

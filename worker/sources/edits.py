@@ -35,6 +35,13 @@ def excerpts(old: str, new: str) -> Iterator[tuple[str, str]]:
     yield from [part for part in parts if len(set(map(without_relative_times, part))) == 2] or parts
 
 
+def is_excerpt_of(excerpt: str, line: str) -> bool:
+    """Whether the line still reads as `excerpts` showed it."""
+    text = excerpt.strip("…")
+    starts, ends = excerpt.startswith("…") or line.startswith(text), excerpt.endswith("…") or line.endswith(text)
+    return line == excerpt if text == excerpt else starts and ends and text in line
+
+
 def noise(old: str, new: str, lines: Sequence[str]) -> str:
     """The rule that ignores this line as it varies, unless it says too little, or would hide other `lines` or all."""
     if max(len(old), len(new)) > LONG:

@@ -10,7 +10,8 @@ from shared.changes import Change
 from shared.watches import Spec
 from worker.matching import rule_for_line
 from worker.sources.base import Comparison, Item, Reading, Source
-from worker.sources.diff import changed_lines, ignored_lines, with_noise
+from worker.sources.diff import MOVED, changed_lines, ignored_lines, with_noise
+from worker.sources.edits import is_excerpt_of
 from worker.sources.long_texts import MANY_LINES, came_and_went, differing
 from worker.sources.merging import Collector
 from worker.sources.relative_times import without_relative_times
@@ -77,13 +78,14 @@ class Lines(Source):
         return [value for part in parts if (value := self.text([part], spec))]
 
     def current(self, change: Change, kept: list[Item], spec: Spec) -> Change | None:
-        if not spec.new_only:
+        if change.title == MOVED:
             return change
         lines = stored_lines(kept, "text")
         wanted = _respaced(change.new.split("\n"), lines)
         if set(wanted) <= set(lines) or set(map(mark_of, wanted)) <= set(map(mark_of, lines)):
             return change
-        return None
+        excerpt = _steady(change.new)
+        return change if any(is_excerpt_of(excerpt, _steady(line)) for line in lines) else None
 
 
 def _compared(seen: list[Item], reading: Reading, spec: Spec) -> Comparison:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterator
 from functools import lru_cache
 
 from shared.changes import Change
-from shared.text import shorten
+from shared.text import SHORTENED, shorten
 from worker.sources.base import Item
 from worker.sources.edits import excerpts
 from worker.sources.lines import mark_of, remembered, stored_lines, without_relative_times
@@ -53,6 +53,19 @@ def _edit(old: Row, new: Row, key: list[str]) -> Change:
     was, now = (", ".join(f"{name}: {row.get(name, '(empty)')}" for name in names) for row in (old, new))
     title, uncut = shorten(shown(only(new, key)), 200), None if (was, now) == (before, after) else (was, now)
     return Change(kind="edited", title=title, old=before, new=after, noise=noise, uncut=uncut)
+
+
+def still_has_edit(row: Row, edit: Change) -> bool:
+    """Whether this is the row that `_edit` named, and its cells read as the edit left them."""
+    line = without_relative_times(f", {shown(row)}, ")
+
+    def has(cell: str) -> bool:
+        if cell.endswith(": (empty)"):
+            return cell.removesuffix(": (empty)") not in row
+        return all(part in line for part in without_relative_times(f", {cell}, ").split("…"))
+
+    cells = f"{edit.title.replace(SHORTENED, '…')}, {edit.new}".split(", ")
+    return all(map(has, filter(None, cells)))
 
 
 def first_seen(old: list[Row], new: list[Row], key: list[str], seen: list[Item]) -> tuple[list[Change], Item]:

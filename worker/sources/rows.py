@@ -15,10 +15,11 @@ from worker.matching import folded, rule_for_line
 from worker.sources.base import Comparison, Item, Reading, Source, left_out
 from worker.sources.lines import tidy_lines, without_relative_times
 from worker.sources.plain import amount_in, is_text, refuse_clauses, refuse_non_answers, text_of
-from worker.sources.row_changes import Row, changed_rows, first_seen, key_of, only, shown
+from worker.sources.row_changes import Row, changed_rows, first_seen, key_of, only, shown, still_has_edit
 from worker.sources.tables import SEPARATOR, Table, read_table
 from worker.web.client import Document
 
+_COLUMNS = "Columns"
 _TYPE = re.compile(r"[/-](?:csv|tsv|(?:comma|tab)-separated-values)$|^application/vnd\.ms-excel$")
 _ENDING = re.compile(r'\.[ct]sv"?(?:;|$)', re.IGNORECASE)
 
@@ -72,7 +73,7 @@ class Csv(Source):
         if had.keys() != has.keys() and not chosen:
             went, came = (", ".join(a[one] for one in a if one not in b) for a, b in ((had, has), (has, had)))
             kind = "edited" if went and came else "gone" if went else "appeared"
-            changes.insert(0, Change.model_validate({"kind": kind, "title": "Columns", "old": went, "new": came}))
+            changes.insert(0, Change.model_validate({"kind": kind, "title": _COLUMNS, "old": went, "new": came}))
         return Comparison(changes, reading.items)
 
     def text(self, kept: list[Item], spec: Spec) -> str:
@@ -84,11 +85,13 @@ class Csv(Source):
         return [", ".join(only(row, chosen).values() if chosen else row.values()) for row in rows]
 
     def current(self, change: Change, kept: list[Item], spec: Spec) -> Change | None:
-        if not spec.new_only:
+        if change.title == _COLUMNS:
             return change
         table = _table(kept)
         columns = _heeded(table, spec)
         rows, chosen = _rows(table, columns, spec), _named(spec.select, columns)
+        if change.kind == "edited":
+            return change if any(still_has_edit(row, change) for row in rows) else None
         key = _named(spec.by, columns) or key_of(columns, rows, rows)
         rows = [only(row, key + chosen) for row in rows] if chosen else rows
         cells = set(without_relative_times(change.new).split(", "))

@@ -20,6 +20,7 @@ from worker.sources.data.keys import check_lists
 from worker.sources.data.novelty import members, novelties
 from worker.sources.data.parsing import Data, is_json, parse, restored, stored
 from worker.sources.data.paths import selected, steps_of, title_of
+from worker.sources.data.presence import is_still_there
 from worker.sources.data.showing import as_text, bare, choices, leaves
 from worker.web.client import Document
 
@@ -83,14 +84,14 @@ class Json(Source):
         return [as_text(value)]
 
     def current(self, change: Change, kept: list[Item], spec: Spec) -> Change | None:
-        if not spec.new_only:
-            return change
-        [value] = heeded([restored(_text(kept, "value"))], spec)
-        listed = members(value, title_of(spec.select or ""), spec.by)
+        [value], path = heeded([restored(_text(kept, "value"))], spec), title_of(spec.select or "")
+        if not spec.new_only:  # every change to an element with an id is found by that id
+            return change if change.item or is_still_there(change, value, path) else None
+        listed = members(value, path, spec.by)
         if any(member.new == change.new for member in listed):
             return change
         named = [member for member in listed if member.title == change.title]
-        return named[0] if len(named) == 1 and (change.item or change.title != title_of(spec.select or "")) else None
+        return named[0] if len(named) == 1 and (change.item or change.title != path) else None
 
     def itemised(self, spec: Spec) -> bool:
         return spec.new_only or spec.by is not None
