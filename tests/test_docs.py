@@ -197,7 +197,7 @@ def test_grants_receipts_and_exports_have_the_promised_fields(plain_desk):
         made = {
             "a grant": verify(plain_desk.grant(card), tx.keys.public(), None).model_dump(exclude={"token"}),
             "a receipt": receipts.export(tx, card.proposal.id),
-            "a line of `watchgate export`": json.loads(as_line(card.mandate, paused=False)),
+            "a line of `watchgate export`": json.loads(as_line(card.mandate, True, card.proposal.expires_at)),
         }
     assert [(row, path) for row, value in made.items() for path in promised(row) if not has(value, path)] == []
 
