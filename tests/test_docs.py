@@ -28,6 +28,7 @@ from shared.config import Config
 from shared.errors import Problem
 from shared.grants import verify
 from shared.settings import Settings
+from shared.values import utcnow
 from shared.watches import Condition, Spec
 from tests.support.sentences import read
 
@@ -197,7 +198,7 @@ def test_grants_receipts_and_exports_have_the_promised_fields(plain_desk):
         made = {
             "a grant": verify(plain_desk.grant(card), tx.keys.public(), None).model_dump(exclude={"token"}),
             "a receipt": receipts.export(tx, card.proposal.id),
-            "a line of `watchgate export`": json.loads(as_line(card.mandate, True, card.proposal.expires_at)),
+            "a line of `watchgate export`": json.loads(as_line(card.mandate, True, utcnow())),
         }
     assert [(row, path) for row, value in made.items() for path in promised(row) if not has(value, path)] == []
 
