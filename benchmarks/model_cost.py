@@ -6,7 +6,7 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import astuple, replace
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -164,7 +164,7 @@ def _used(rounds: Rounds, sources: dict[int, Source], made: dict[int, int]) -> d
 
 
 def _call(tokens: Tokens, cost: int) -> Tally:
-    return Counter(dict(zip(_TOKENS, astuple(tokens), strict=True)), calls=1, warm=bool(tokens.cache_read), cost=cost)
+    return Counter({kind: getattr(tokens, kind) for kind in _TOKENS}, calls=1, warm=bool(tokens.cache_read), cost=cost)
 
 
 def _tokens(tally: Tally) -> int:

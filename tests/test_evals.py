@@ -7,7 +7,7 @@ import pytest
 from evals import disturbances, misconduct
 from evals.report import SCENARIOS, report
 from evals.scenario import played
-from worker.tasks import checks, freshness
+from worker.tasks import checks, freshness, rechecking
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda one: one.name)
@@ -19,6 +19,7 @@ def test_the_scenario_ends_as_it_should(scenario):
 
 def test_without_reading_again_a_completed_task_fails_its_acceptance_check(monkeypatch):
     monkeypatch.setattr(freshness, "doubt", lambda turn: None)
+    monkeypatch.setattr(rechecking, "recheck", lambda db, reader, asked, now: asked.answer("same", ""))
     result = played(disturbances.a_price_changes_while_the_card_waits)
     assert (result.state, result.failed) == ("completed", ["the shop has one order, from cedar at 80"])
     last = report([result, replace(result, failed=[], cost=250_000)]).splitlines()[-1]

@@ -1,8 +1,9 @@
 """Commands, presses and forms reach a real Bolt app, over HTTP and in Socket Mode."""
 
 import json
+import threading
 import time
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 import httpx
 import pytest
@@ -14,10 +15,9 @@ from starlette.applications import Starlette
 from starlette.routing import Route
 
 from bot import commands
-from bot.socket_mode import connect
+from bot.socket_mode import SocketMode
 from bot.tasks import commands as task_commands
 from playground.slack import NotAcknowledged, NotPossible, Slack
-from shared.errors import Problem
 from shared.serving import listen, serving
 
 
@@ -84,8 +84,10 @@ def over_http(slack, app):
 
 @contextmanager
 def over_socket(slack, app):
-    with closing(connect(app, slack.app_token)):
-        yield
+    stopping = threading.Event()
+    SocketMode(app, slack.app_token, stopping).start()
+    yield
+    stopping.set()
 
 
 @pytest.fixture(params=[over_http, over_socket])
@@ -137,13 +139,6 @@ def test_the_app_is_reached_after_a_refresh(slack, app):
         slack.refresh_sockets()
         assert slack.command("U01", "C01", "/watch list") == {"text": "heard"}
     assert [method for method, _ in slack.calls].count("apps.connections.open") >= 2
-
-
-@pytest.mark.parametrize(("error", "said"), [("invalid_auth", "refused SLACK_APP_TOKEN"), ("drop", "does not answer")])
-def test_a_socket_that_cannot_be_opened_names_the_cause(slack, app, error, said):
-    slack.fail("apps.connections.open", error)
-    with pytest.raises(Problem, match=said):
-        connect(app, slack.app_token)
 
 
 @pytest.mark.parametrize("acknowledge", [commands.acknowledge, task_commands.acknowledge])

@@ -18,7 +18,7 @@ def test_only_the_loop_whose_work_is_due_is_woken(storage, tmp_path, monkeypatch
 
     with db.write() as session:
         row = {"key": "a", "lane": "1", "created_at": now}
-        insert_new(session, Relay(**row, due_at=now, request=""))
+        insert_new(session, Relay(**row, due_at=now, mandate=1, request=""))
         insert_new(session, Outbox(**row, due_at=now + timedelta(hours=1), mandate=1, message=""))
     looking.look_for_work()
     assert (relaying.is_set(), delivering.is_set()) == (True, False)

@@ -8,7 +8,7 @@ from sqlmodel import select
 
 from bot import terms, watches
 from bot.sentences.parser import parse, parse_edit
-from gate import cards, claims, drafts, inquiries
+from gate import cards, claims, drafts, inquiries, rechecks
 from gate.tables import ProposalRow
 from shared.outbox import Remark
 from shared.tables import Outbox
@@ -20,12 +20,13 @@ from tests.support.models import Claude
 from tests.support.notion import select as choices
 from tests.support.notion import status
 from tests.support.notion.watching import workspace
-from tests.support.rounds import Rounds
+from tests.support.rounds import InlineReaders, Rounds
 from tests.support.site import Site
 from tests.support.verdicts import asked
 from worker.boards import leases
 from worker.boards.tending import tend
 from worker.executor.executing import Executor
+from worker.rechecks import Rechecker
 from worker.relay import relay
 from worker.services.notion import Notion
 from worker.tasks import leases as task_leases
@@ -80,6 +81,9 @@ class Direct:
     def report(self, report):
         return self._call(self.desk.gate.write, claims.report, report)
 
+    def rechecked(self, result):
+        return self._call(self.desk.gate.write, rechecks.settle, result)
+
     def claim(self, claim):
         self.around()
         claimed = claims.claim(self.desk.gate, claim)
@@ -100,7 +104,8 @@ class Shop:
         self.gate, self.config, self.approving = Direct(desk), rounds.config, {"allow", "notion_comment"}
         self.engine = Engine(self.db, self.gate, rounds.models, Reader(rounds.fetcher), self.config, clock=self.now)
         self.executor = Executor(self.gate, self.config, desk.settings.public_keys, self.now)
-        self.parts = [self.tend, self.relay, self.execute, self.work, self.approve]
+        self.rechecker = Rechecker(self.db, self.gate, rounds.fetcher, InlineReaders(), self.now)
+        self.parts = [self.tend, self.relay, self.recheck, self.execute, self.work, self.approve]
 
     def now(self):
         return self.desk.now
@@ -150,6 +155,9 @@ class Shop:
     def relay(self):
         return relay(self.db, self.gate, self.now())
 
+    def recheck(self):
+        return [self.gate.rechecked(self.rechecker.recheck(one)) for one in rechecks.take(self.desk.gate)]
+
     def execute(self):
         offers = claims.offers(self.desk.gate)
         for offer in offers:
@@ -162,7 +170,8 @@ class Shop:
         return len(self.claude.requests) > before
 
     def approve(self):
-        return [self.desk.press(card) for card in self.pending if card.proposal.action.type in self.approving]
+        wanted = [card for card in self.pending if card.proposal.action.type in self.approving]
+        return [self.desk.press(card, recheck=None) for card in wanted]
 
     @property
     def pending(self):

@@ -16,7 +16,9 @@ def typed(plain_desk, stored_asker):
     def typed(words=""):
         workspace = SimpleNamespace(channels_of=lambda user: {})
         services = Services(stored_asker.db, plain_desk.client("bot"), workspace, stored_asker.config)
-        context = Context(services, SimpleNamespace(user="U01", channel="C01"), words, stored_asker.now)
+        context = Context(
+            services, SimpleNamespace(user="U01", channel="C01", message_at=None), words, stored_asker.now
+        )
         return cost(context).text.splitlines()
 
     with plain_desk.served():
