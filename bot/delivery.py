@@ -150,6 +150,7 @@ class Deliverer:
         place, stands = parcel.place, above or parcel.place
         home = parcel.mandate.channel
         moved = stands and stands.channel != home and (stands.channel[0] != "D" or home[0] not in "UW")
+        fallback = home if moved else None
         action = content.proposal.action if isinstance(content, Card) and content.state is State.PENDING else None
         letter = Letter(
             key=f"gate:{parcel.key}",
@@ -163,7 +164,7 @@ class Deliverer:
             place=place,
             about=(parcel.mandate,),
             proposed_channel=action.channel if isinstance(action, Post) else None,
-            fallback=home if moved else None,
+            fallback=parcel.mandate.owner if parcel.left_behind else fallback,
         )
         self._report(parcel, self._courier.deliver(letter))
 

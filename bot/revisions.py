@@ -60,6 +60,12 @@ def since_history_start(gate: GateClient, cards: list[Card]) -> list[Card]:
     return [card for card in cards if card.proposal.mandate_version >= first.get(card.mandate.id, 1)]
 
 
+def hidden_terms(gate: GateClient, mandate: Mandate, time: datetime) -> Mandate | None:
+    """The watch's terms at this time, if that lies in the hidden part of its history."""
+    start = history_start(gate, mandate)
+    return revision_at(gate.revisions(mandate.id), time).mandate if start and time < start.since else None
+
+
 def revision_at(revisions: Sequence[Revision], time: datetime) -> Revision:
     return next((revision for revision in reversed(revisions) if revision.since <= time), revisions[0])
 

@@ -4,11 +4,13 @@ from datetime import timedelta
 
 from sqlmodel import select
 
+from gate import revisions
 from gate.cards import card, terms
 from gate.store import Gate, Tx
 from gate.tables import ParcelRow, ProposalRow
 from shared import queues
 from shared.database import insert_new
+from shared.mandates import Mandate
 from shared.parcels import DeliveryReport, GateNotice, Parcel, Place
 
 
@@ -85,12 +87,23 @@ def _card_parcel(tx: Tx, proposal: str) -> ParcelRow | None:
     return tx.session.exec(select(ParcelRow).where(ParcelRow.key == f"card:{proposal}")).first()
 
 
+def _terms(tx: Tx, row: ParcelRow) -> Mandate:
+    """Like a card, a notice may quote the source that its watch read then, and so stays with that source's readers."""
+    if row.proposal:
+        return terms(tx, tx.proposal(row.proposal))
+    mandate = tx.mandate(row.mandate)
+    before = revisions.at_time(tx, mandate, row.created_at)
+    return mandate.view() if before.spec.source == mandate.spec.source else before
+
+
 def _parcel(tx: Tx, row: ParcelRow) -> Parcel:
+    mandate = _terms(tx, row)
     return Parcel.model_validate(
         row.model_dump(include={"id", "key", "lease", "revision", "failures", "unsure"})
         | {
             "since": row.created_at.timestamp(),
-            "mandate": terms(tx, tx.proposal(row.proposal)) if row.proposal else tx.mandate(row.mandate).view(),
+            "mandate": mandate,
+            "left_behind": mandate.channel != tx.mandate(row.mandate).channel,
             "content": row.notice or card(tx, tx.proposal(row.proposal or "")),
             "place": row.place,
             "thread": place(tx, row.proposal) if row.notice and row.proposal else None,

@@ -78,6 +78,12 @@ def _cards(tx: Tx, stays: list[Stay], period: Period) -> list[PlacedCard]:
         )
         for row in tx.session.exec(found).all()
         for stay in stays
-        if stay.mandate.id == row.mandate
-        and (stay.moved_at is None if row.state in _UNFINISHED else stay.covers(row.changed_at))
+        if stay.mandate.id == row.mandate and _belongs_to(tx, row, stay)
     ]
+
+
+def _belongs_to(tx: Tx, row: ProposalRow, stay: Stay) -> bool:
+    """A card moves with its watch, unless it is about a source that the watch no longer reads."""
+    if cards.terms(tx, row).spec.source != tx.mandate(row.mandate).spec.source:
+        return stay.covers(row.created_at)
+    return stay.moved_at is None if row.state in _UNFINISHED else stay.covers(row.changed_at)

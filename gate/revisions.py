@@ -1,6 +1,7 @@
 """Reading a mandate's earlier versions from the ledger."""
 
 import json
+from datetime import datetime
 
 from sqlmodel import col, select
 
@@ -27,6 +28,11 @@ def revisions(tx: Tx, id_: int) -> list[Revision]:
 def at_version(tx: Tx, mandate: MandateRow, version: int) -> Mandate:
     earlier = [] if version == mandate.version else revisions(tx, mandate.id)
     return next((each.mandate for each in earlier if each.mandate.version == version), mandate.view())
+
+
+def at_time(tx: Tx, mandate: MandateRow, time: datetime) -> Mandate:
+    versions = [] if mandate.version == 1 else revisions(tx, mandate.id)
+    return next((each.mandate for each in reversed(versions) if each.since <= time), mandate.view())
 
 
 def same_occasion(before: Spec, after: Spec) -> bool:

@@ -31,6 +31,7 @@ class Parcel(Value):
     unsure: bool
     since: float
     mandate: Mandate
+    left_behind: bool  # it is about an earlier source, and its watch has moved to another channel
     content: Card | GateNotice
     place: Place | None  # where it already stands
     thread: Place | None  # the card that it belongs under

@@ -1,14 +1,19 @@
 """`/watch log | freeze | thaw`."""
 
 import re
+from collections.abc import Callable
+
+from sqlalchemy.exc import DBAPIError
 
 from bot.commands.context import Context
-from bot.drawing.blocks import Drawn, Json, body, bold, code, drawn, footnote, line, prose, reply
+from bot.drawing.blocks import Drawn, Json, body, bold, code, drawn, footnote, line, prose, reply, user
 from bot.drawing.cards import OPEN, status
 from bot.drawing.proposals import proposal_summary
 from bot.drawing.watches import title
+from bot.workspace import SlackUnavailable
 from shared.errors import Problem
-from shared.proposals import Card, Switch
+from shared.gate_client import GateUnavailable
+from shared.proposals import Card, State, Switch
 from shared.text import count
 
 MOST = 20
@@ -22,8 +27,8 @@ def log(context: Context) -> Drawn:
         return reply(_why_no_cards(context, id_))
     waiting = [card for card in cards if card.state in OPEN]
     return drawn(
-        *_listed("Waiting", waiting),
-        *_listed("Latest decisions", [card for card in cards if card not in waiting]),
+        *_listed("Waiting", waiting, _entry),
+        *_listed("Latest decisions", [card for card in cards if card not in waiting], _entry),
         footnote("`/watch log 7` shows one watch. The operator's `watchgate ledger timeline` lists all that was done."),
     )
 
@@ -50,17 +55,37 @@ def _switch(context: Context, frozen: bool, done: str) -> Drawn:
     if context.words.lower() not in ("", "all", "now", "everything"):
         raise Problem("Freezing and thawing are for all of Watchgate, and take no more words. For one watch, `pause`.")
     flying = context.services.gate.switch(Switch(person=context.profile.person, frozen=frozen))
-    return drawn(body(line(*prose(done), None if flying else " Nothing is in flight.")), *_listed("In flight", flying))
+    said, visible = line(*prose(done), None if flying else " Nothing is in flight."), _visible(context, flying)
+    return drawn(
+        body(said), *_listed("In flight", flying, lambda card: _entry(card) if card in visible else _bare(card))
+    )
 
 
-def _listed(heading: str, cards: list[Card]) -> list[Json | None]:
+def _visible(context: Context, cards: list[Card]) -> list[Card]:
+    """An admin may not read every channel. A freeze is confirmed even if it cannot be found out which."""
+    admin = context.command.user
+    try:
+        theirs = [card for card in cards if card.mandate.owner == admin or card.mandate.channel in context.channels]
+        return context.services.visible_cards(admin, theirs)
+    except (SlackUnavailable, GateUnavailable, Problem, DBAPIError):
+        return []
+
+
+def _listed(heading: str, cards: list[Card], entry: Callable[[Card], Json | None]) -> list[Json | None]:
     if not cards:
         return []
     more = f"At least {count(len(cards) - MOST, 'more card')}." if cards[MOST:] else None
-    return [body(line(bold(heading)), *map(_entry, cards[:MOST]), line(more))]
+    return [body(line(bold(heading)), *map(entry, cards[:MOST]), line(more))]
 
 
 def _entry(card: Card) -> Json | None:
     proposal = card.proposal
     what = [f" · {proposal.action.intent()}", *proposal_summary(card, 60), " · ", code(proposal.id), "\n"]
     return line(*title(card.mandate), *what, *status(card))
+
+
+def _bare(card: Card) -> Json | None:
+    """Without the watch's name and anything that it read."""
+    stage = "under way" if card.state is State.CLAIMED else "approved, not started"
+    what = f" · {card.proposal.action.intent()} · {stage} · "
+    return line(bold(f"#{card.mandate.id}"), " of ", user(card.mandate.owner), what, code(card.proposal.id))

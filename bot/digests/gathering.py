@@ -79,7 +79,7 @@ def _period(digest: Digest, now: datetime) -> tuple[datetime, datetime]:
     return since, digest.closed if digest.closed and digest.next_at else since
 
 
-def gather(db: Database, record: Record, digest: Digest, now: datetime) -> Report:
+def gather(db: Database, gate: GateClient, record: Record, digest: Digest, now: datetime) -> Report:
     since, closed = _period(digest, now)
     mandates = {stay.mandate.id: stay.mandate for stay in record.stays}
     zone = digest.timetable.zone if digest.timetable else next((one.spec.zone for one in mandates.values()), "UTC")
@@ -102,7 +102,7 @@ def gather(db: Database, record: Record, digest: Digest, now: datetime) -> Repor
             for some in batches(listed)
             for row in session.exec(select(ChangeRow).where(col(ChangeRow.id).in_(some)).order_by(col(ChangeRow.id)))
         )
-    report.tasks = lines(db, [stay.mandate for stay in record.stays if not stay.moved_at], zone, since)
+    report.tasks = lines(db, gate, [stay.mandate for stay in record.stays if not stay.moved_at], zone, since)
     return report
 
 

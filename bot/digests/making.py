@@ -89,9 +89,11 @@ class Digester:
         held = (
             sorted({mandate.id for mandate in self._audiences.not_allowed(private, channel)}) if self._audiences else []
         )
-        report = gather(self._db, part_of(record, {mandate.id for mandate in mandates} - set(held)), leased, now)
+        report = gather(
+            self._db, self._gate, part_of(record, {mandate.id for mandate in mandates} - set(held)), leased, now
+        )
         report.withheld = held
-        separate = {id_: gather(self._db, part_of(record, {id_}), leased, now) for id_ in held}
+        separate = {id_: gather(self._db, self._gate, part_of(record, {id_}), leased, now) for id_ in held}
         key = f"{now.timestamp()}:{report.running}"
         parts = {f"{key}:{id_}": part for id_, part in separate.items() if part.has_news and _is_wanted(part, leased)}
         if _is_wanted(report, leased):

@@ -134,6 +134,7 @@ def _card(home: Home, placed: PlacedCard) -> list[Json | None]:
         " in ",
         *place(card.mandate.channel),
         expires,
+        " · ❄️ Watchgate is frozen, so nothing runs until it is thawed" if card.frozen else None,
     )
     return [
         body(about, quote(*proposal_summary(card, 120)[1:])),

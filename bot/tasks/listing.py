@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from sqlmodel import col, select
 
 from bot.drawing.blocks import Json, line
+from bot.revisions import history_start
 from bot.tasks.drawing.tasks import draw_line
 from shared.database import Database
 from shared.errors import Problem
@@ -23,12 +24,17 @@ MOST = 25
 MOST_ASKED = 100  # the gate's search finds no mandate that has ended, so it is asked for each
 
 
-def lines(db: Database, mandates: Sequence[Mandate], zone: str, since: datetime | None = None) -> list[Json]:
+def lines(
+    db: Database, gate: GateClient, mandates: Sequence[Mandate], zone: str, since: datetime | None = None
+) -> list[Json]:
     """The running tasks of these mandates, and then those that have lately ended: the newest 25, and a count."""
     by_id = {one.id: one for one in mandates if one.spec.contract}
     active = [one.id for one in by_id.values() if one.active]
     running = col(Task.state).not_in(ENDED) & col(Task.mandate).in_(active)
     which = col(Task.mandate).in_(by_id) & (running | (col(Task.changed_at) > (since or utcnow() - LATELY)))
+    for mandate in by_id.values():
+        if mandate.spec.runs and (start := history_start(gate, mandate)):
+            which &= (col(Task.mandate) != mandate.id) | (col(Task.created_at) >= start.since)
     with db.read() as session:
         tasks = session.exec(select(Task).where(which).order_by(~running, col(Task.id).desc()).limit(MOST)).all()
         more = session.exec(select(sa.func.count()).select_from(Task).where(which)).one() - len(tasks)

@@ -11,6 +11,7 @@ from typing import Any
 
 from bot.courier import Courier, Letter
 from bot.drawing.blocks import Drawn
+from bot.revisions import hidden_terms
 from bot.tasks import rows
 from bot.tasks.drawing.news import IN_THE_CHANNEL, draw_news
 from bot.tasks.drawing.tasks import draw_task
@@ -36,10 +37,14 @@ class TaskLetter(Letter):
 def task_letter(
     db: Database, gate: GateClient, row: Outbox, mandate: Mandate, message: TaskUpdate | TaskNews, now: datetime
 ) -> Letter:
-    contract, typed = mandate.spec.contract, mandate.spec.source == TASK
-    if contract is None or not (message.run == 0 if typed else 0 < message.run < 2**31):
+    typed = mandate.spec.source == TASK
+    if not (message.run == 0 if typed else 0 < message.run < 2**31):
         raise Problem("This mandate has no such task.")
     task = rows.load(db, mandate.id, message.run)
+    earlier = None if typed else hidden_terms(gate, mandate, task.created_at)
+    mandate = earlier or mandate
+    if (contract := mandate.spec.contract) is None:
+        raise Problem("This mandate has no such task.")
     if typed and mandate.active and task.state in ENDED:
         mandate = gate.end(mandate.id, Ending(by="watch", reason=f"the task has {task.state}"))
     letter = TaskLetter(
@@ -51,6 +56,7 @@ def task_letter(
         failures=row.failures,
         unsure=row.unsure,
         about=(mandate,),
+        fallback=mandate.owner if earlier else None,
     )
     if isinstance(message, TaskUpdate):
         return letter

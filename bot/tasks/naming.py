@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from bot.channel_ids import ChannelIds
 from bot.commands.context import Context
+from bot.revisions import hidden_terms
 from bot.tasks import rows
 from shared.contracts import Contract
 from shared.errors import Problem
@@ -35,7 +36,7 @@ def named(context: Context, whole_watch: bool = False) -> Named:
     if mandate and mandate.spec.source != TASK and not run and not (whole_watch and mandate.spec.contract):
         its_tasks = f" Its tasks are named as `{id_}.1`." if mandate.spec.contract else ""
         raise Problem(f"#{id_} is a watch: see `/watch show {id_}`.{its_tasks}")
-    if mandate is None or mandate.spec.contract is None or (run and mandate.spec.source == TASK):
+    if mandate is None or mandate.spec.contract is None or (run and not _may_see_run(context, mandate, run)):
         raise Problem(f"There is no task #{rows.label(id_, run)} among yours or your channels'. See `/task list`.")
     context.check_button_is_for([mandate])
     return Named(mandate, mandate.spec.contract, run, number[5].strip())
@@ -52,3 +53,12 @@ def _visible(context: Context, id_: int) -> Mandate | None:
     channel = ChannelIds(context.services.db, context.services.secret).current(mandate.channel)
     in_channel = command.channel == channel or channel in context.channels
     return mandate if in_channel and context.services.audiences.visible(command.user, [mandate]) else None
+
+
+def _may_see_run(context: Context, mandate: Mandate, run: int) -> bool:
+    """The tasks of an earlier board stay with the channel that the watch had then, and with its owner."""
+    if mandate.spec.source == TASK:
+        return False
+    started = rows.load(context.services.db, mandate.id, run).created_at
+    earlier = hidden_terms(context.services.gate, mandate, started)
+    return earlier is None or earlier.owner == context.command.user or earlier.channel in context.channels

@@ -91,7 +91,7 @@ def _action(card: Card) -> Json | None:
 
 def _listed(context: Context, mandates: list[Mandate]) -> Drawn:
     db = context.services.db
-    if not (lines := listing.lines(db, mandates, context.profile.zone, context.now - WEEK)):
+    if not (lines := listing.lines(db, context.services.gate, mandates, context.profile.zone, context.now - WEEK)):
         return reply("No task is running, and none has ended in the last week. `/task help` shows how to ask for one.")
     return drawn(
         body(None if worker_alive(db, context.now) else line(NO_WORKER), *lines),

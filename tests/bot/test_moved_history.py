@@ -4,6 +4,7 @@ import pytest
 
 from bot import watches
 from shared.memory import revise, with_example
+from tests.support.office import of_kind
 from tests.support.team import shown
 
 SECRET = "Merger 4711"
@@ -74,3 +75,49 @@ def test_no_check_of_the_old_source_falls_between_the_gates_record_of_the_move_a
     office.ask(f"edit 1 {office.rounds.site.url('/public')} in <#C01>")
     public = everything_for(office, "C01", messages + office.run())
     assert (SECRET in public, "Now watching" in public) == (False, True)
+
+
+def move_with_a_new_source(office):
+    office.wait(minutes=1)
+    office.ask(f"edit 1 {office.rounds.site.price('/public', 10)} in <#C01>")
+    office.wait(minutes=1)
+    return office.services.gate.mandate(1)
+
+
+def deliver_parcels(office):
+    for _ in range(6):
+        office.deliverer.drain_parcels(wait=0)
+    return office.slack.messages()
+
+
+def test_a_notice_of_the_gate_that_was_not_delivered_yet_goes_to_the_old_channel(office):
+    office.watch("then call shop", "C02")
+    assert office.desk.draft(office.services.gate.mandate(1), SECRET, action=None).outcome == "refused"
+    move_with_a_new_source(office)
+    assert [message["channel"] for message in deliver_parcels(office) if SECRET in shown(message)] == ["C02"]
+
+
+def test_a_card_for_an_archived_old_channel_goes_to_the_owner_and_holds_up_no_new_card(office):
+    office.watch("then call shop", "C02")
+    office.slack.channels["C02"].archived = True
+    office.desk.propose(office.services.gate.mandate(1), SECRET)
+    office.desk.propose(move_with_a_new_source(office), "9")
+    cards = {SECRET in shown(card): card["channel"] for card in of_kind("card", deliver_parcels(office))}
+    assert cards[False] == "C01"
+    assert cards[True].startswith("D")
+
+
+@pytest.mark.parametrize("outcome", [None, "unknown"])
+def test_an_approved_action_on_the_old_source_is_not_in_the_new_channels_digest(office, outcome):
+    office.ask("digest daily")
+    office.ask("digest daily", "C02")
+    office.watch("then call shop", "C02")
+    card = office.desk.propose(office.services.gate.mandate(1), SECRET)
+    if outcome:
+        office.desk.carry_out(card, outcome)
+    else:
+        office.desk.press(card)
+    move_with_a_new_source(office)
+    office.wait(hours=23)
+    digests = of_kind("digest", office.run())
+    assert {digest["channel"]: SECRET in shown(digest) for digest in digests} == {"C01": False, "C02": True}

@@ -86,3 +86,23 @@ def test_home_shows_what_became_of_its_form(office, monkeypatch, clauses, status
     office.wait(hours=2)
     home_view.publish(office.services, OWNER)
     assert "I did not set up" not in shown(office.slack.homes[OWNER])
+
+
+def test_a_freeze_lists_an_action_of_a_channel_that_the_admin_is_not_in_without_its_text(office):
+    office.slack.add_user("U07", "admin", is_admin=True)
+    hidden = office.desk.watch(channel="C02", name="Payroll")
+    cards = [office.desk.propose(hidden, "Merger 4711"), office.desk.propose(office.desk.watch(), "95 euros")]
+    for card in cards:
+        office.desk.press(card)
+    listed = office.ask("freeze", user="U07")
+    assert all(card.proposal.id in listed for card in cards)
+    assert "95 euros" in listed
+    assert "Merger" not in listed
+    assert "Payroll" not in listed
+
+
+def test_home_says_that_a_waiting_card_is_frozen(office):
+    office.desk.propose()
+    office.desk.freeze()
+    home_view.publish(office.services, OWNER)
+    assert "Watchgate is frozen" in shown(office.slack.homes[OWNER])

@@ -166,7 +166,7 @@ def test_a_watchs_tasks_go_with_the_watch(room):
     room.mandate = watch = room.desk.watch(source=BOARD, using="notion", then=run, contract=CONTRACT)
     room.work("completed", run=1, title="First card")
     room.work(run=2, title="Second card", link=BOARD)
-    assert [shown(line)[:16] for line in tasks.lines(room.db, [watch], "UTC")] == [
+    assert [shown(line)[:16] for line in tasks.lines(room.db, room.services.gate, [watch], "UTC")] == [
         "#2.2 Second card",
         "#2.1 First card ",
     ]
@@ -260,3 +260,23 @@ def test_the_key_in_an_address_is_not_shown(room):
     room.work(doing=f"Read {address}", news={"about": "artifact", "title": "advice", "text": f"See ({address})."})
     assert "acme.example/prices" in shown(room.thread())
     assert "Zx81" not in str(room.slack.messages())
+
+
+def test_the_tasks_of_an_earlier_board_do_not_follow_their_watch_to_another_channel(room):
+    def queue(board, channel, anew=None):
+        room.desk.now = utcnow()
+        run = Then(action="run", connection="notion", target=id_in(board))
+        return room.desk.watch(channel=channel, source=board, using="notion", then=run, contract=CONTRACT, anew=anew)
+
+    room.mandate = watch = queue(BOARD, "C02")
+    room.work(run=1, title="Merger 4711")
+    queue(f"https://www.notion.so/{'b' * 32}", "C01", anew=watch)
+    room.work("failed", {"about": "failed", "text": "Merger 4711 is off."}, run=1, title="Merger 4711")
+    room.work(run=2, title="Lunch")
+
+    public = shown([message for message in room.slack.messages() if message["channel"] == "C01"])
+    public += "".join(room.ask(command, APPROVER) for command in ("list", f"show {watch.id}", f"show {watch.id}.1"))
+    assert "Lunch" in public
+    assert "Merger" not in public
+    assert "is off" in shown([message for message in room.slack.messages() if message["channel"] == "C02"])
+    assert "Merger" in room.ask(f"show {watch.id}.1")
