@@ -10,6 +10,7 @@ from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
 MASK = "…"
 SHORTEST_UNIQUE = 8  # a shorter secret could be an ordinary word or number, so it is not searched for on its own
+LONGEST_NAME = 60  # characters at the end of a name that are looked at; the patterns for names take quadratic time
 
 _PARTS = re.compile(r"https?://(?:(?P<user>[^/?#]*)@)?(?P<host>[^/?#]*)(?P<path>[^?#]*)(?P<rest>.*)", re.I | re.S)
 _PIECE = re.compile(r"[^/?#&;]+")
@@ -105,7 +106,7 @@ def _before_query(url: str) -> str:
 
 def _label(url: str, start: int) -> str:
     """What stands before the secret at `start`: its `name=`, or the previous path segment with its slash."""
-    return re.split("[/?#&;]", url[: start - 1])[-1] + url[start - 1]
+    return url[max(url.rfind(mark, 0, start - 1) for mark in "/?#&;") + 1 : start]
 
 
 @lru_cache(maxsize=4096)
@@ -211,9 +212,14 @@ def _looks_secret(name: str, value: str, parts: re.Match[str]) -> bool:
         if "git" in host and len(value) == 40:  # a commit
             return False
         is_bare_key = len(value) >= 32 and value.isalnum()
-        return is_bare_key or _PRIVATE_USE.search(f"{host}{parts['path']} {name}".lower()) is not None
+        return is_bare_key or _suggests_private_use(f"{host}{parts['path']}") or _suggests_private_use(name)
     is_base64 = len(value) >= 20 and re.fullmatch(r"[A-Za-z0-9_+/=-]+", value) and _changes_case_often(value)
     return bool(is_base64) or any(map(_is_random, runs))
+
+
+@lru_cache(maxsize=8)  # it is asked about the whole path for each of its segments
+def _suggests_private_use(text: str) -> bool:
+    return _PRIVATE_USE.search(text.lower()) is not None
 
 
 def _is_random(run: str) -> bool:
@@ -231,4 +237,4 @@ def _changes_case_often(value: str) -> bool:
 
 
 def _words(name: str) -> str:
-    return "_".join(_CHUNK.findall(name)).lower()
+    return "_".join(_CHUNK.findall(name[-LONGEST_NAME:])).lower()

@@ -1,5 +1,6 @@
 import random
 import string
+from unittest.mock import Mock
 from urllib.parse import quote
 
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bot.sentences.writer import write_shown
+from shared import addresses
 from shared.addresses import hide_secrets, is_masked, restore_secrets, without_secrets
 from shared.watches import Spec
 
@@ -171,3 +173,12 @@ def test_a_named_key_never_survives_whatever_is_around_it(url, key):
     whole = f"{url}{'&' if '?' in url else '?'}api_key={secret}"
     assert secret not in without_secrets(whole)
     assert secret not in hide_secrets(f"Could not reach {whole} today", whole)
+
+
+@pytest.mark.parametrize("template", ["https://a.example/?{}_token=hunter2", "https://a.example/{}_token/hunter2x"])
+def test_only_the_end_of_a_very_long_name_is_matched(monkeypatch, template):
+    """A mail can hold such a link, and the pattern would then hold up its whole process."""
+    pattern = Mock(wraps=addresses._SECRET_NAME)
+    monkeypatch.setattr(addresses, "_SECRET_NAME", pattern)
+    assert "hunter2" not in without_secrets(template.format("a-1" * 2000))
+    assert max(len(call.args[0]) for call in pattern.fullmatch.call_args_list) <= 2 * addresses.LONGEST_NAME
