@@ -65,6 +65,8 @@ def after_look(watch: Watch, before: Cursor | None, look: Look, now: datetime) -
         next_check = max(next_check, now + min(4 * (next_check - now), SLOWEST_NET))
     cursor = _with_next_request(before, look, cursor, next_check, now)
     update = _scheduled(next_check) | {"failures": 0, "refusals": 0, "failing_since": None, "earlier": None}
+    if look.partial:  # it stays due until the rest is read, so that a digest waits for that too
+        update |= {"due_at": now, "next_check_at": min(watch.next_check_at or now, now)}
     update |= {"cursor": cursor.model_dump_json(exclude_defaults=True), "reading": reading}
     decision = Decision(watch, look.outcome, _detail(look), update, look.keep)
     outdated = spec is not watch.spec

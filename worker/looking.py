@@ -38,6 +38,7 @@ class Look:
     remark: str | None = None
     ended: str | None = None  # why there is nothing more to watch
     ignored: list[Change] = field(default_factory=list)  # those that ignore rules hid, which are not in `changes`
+    partial: bool = False  # the source has more changes than one look reads
     not_modified: bool = False  # the server answered 304
     size: int | None = None  # in bytes, of the document that was compared
     urls: tuple[str, ...] = ()  # the addresses whose secrets are hidden in all of this but `keep`
@@ -199,9 +200,8 @@ def _polled(spec: Spec, cursor: Cursor | None, poll: Poll) -> Look:
     words = spec.condition if spec.test == "contains" and not poll.ended else None
     picked = conditions.matching(words, poll.changes) if words else poll.changes
     summary = poll.summary and shorten(poll.summary, 600)
-    return Look(
-        outcome, after, summary, poll.keep, changes, picked, remark=poll.remark, ended=poll.ended, ignored=ignored
-    )
+    found = Look(outcome, after, summary, poll.keep, changes, picked, ignored=ignored)
+    return replace(found, remark=poll.remark, ended=poll.ended, partial=poll.partial)
 
 
 def _with_rule(change: Change, rules: tuple[str, ...]) -> Change:

@@ -113,10 +113,7 @@ def test_a_follow_up_behind_a_flood_of_mails_is_waited_for(team, watch, account,
     card = only_card(team)
     account.deliver(*(letter(subject=f"Other {number}") for number in range(5)))
     account.deliver(letter("Never mind.", "Order", answers=order))
-    assert team.press(card=card).state is State.GRANTED
-    for _ in range(3):
-        team.wait(seconds=30)
-    assert team.desk.card(card).state is State.NOT_DONE
+    assert team.press(card=card).state is State.NOT_DONE
     assert team.orders() == []
 
 

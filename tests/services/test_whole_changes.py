@@ -1,5 +1,7 @@
 """Mail, GitHub and Notion through a real sweep: no change is cut before it is searched or sent, or only counted."""
 
+from datetime import timedelta
+
 import pytest
 
 from shared.proposals import MAX_ACTION_LENGTH
@@ -10,6 +12,7 @@ from tests.support.notion import TASKS
 from tests.support.notion.watching import workspace
 from tests.support.rounds import Rounds
 from worker.services import service
+from worker.services.mail import polling
 
 pytest_plugins = ["tests.support.mail"]
 
@@ -124,3 +127,14 @@ def test_an_edit_far_into_a_long_paragraph_is_shown(watching, repository):
     [alert] = rounds.check()
     assert alert.changes[0].new.startswith("Description edited\n…")
     assert alert.changes[0].new.endswith("Paid.")
+
+
+@pytest.mark.parametrize("watching", ["mail"], indirect=True)
+def test_a_flood_of_mails_does_not_wait_for_later_scheduled_checks(watching, monkeypatch):
+    monkeypatch.setattr(polling, "PORTION", 2)
+    rounds, add = watching("every 1d")
+    subjects = [f"Order {number}" for number in range(5)]
+    add(subjects, "Hello.")
+    alerts = [message for message in rounds.check() if message.kind == "alert"]
+    assert [change.title.rpartition(": ")[2] for alert in alerts for change in alert.changes] == subjects
+    assert rounds.row.next_check_at - rounds.now > timedelta(hours=12)
