@@ -24,7 +24,9 @@ def matches(condition: Condition, text: str, values: Sequence[str] = ()) -> dict
             return {} if has_any(text, condition.words) else {"": 1}
         case "is" | "not":
             phrases, together = set(map(folded, condition.words)), folded(text)
-            compared = [together] if together in phrases else list(map(folded, values))
+            compared = list(map(folded, values))
+            if together in phrases and together not in compared:  # beside "ok", an empty value is one of its own
+                compared = [together]
             if condition.test == "is":
                 return dict(Counter(value for value in compared if value in phrases))
             return dict(Counter("" for value in compared if value not in phrases))

@@ -25,7 +25,7 @@ from bot.drawing.watches import old_to_new, terms, title
 from bot.sentences.writer import quoted
 from shared.ignore_rules import describe, text_of_rule
 from shared.slack import escape
-from shared.tables import ChangeRow, Fate, Outbox
+from shared.tables import ChangeRow, Fate, Outbox, Watch
 from shared.text import count, shorten, visible
 
 MOST_BUTTONS = 10
@@ -190,13 +190,11 @@ def _next(account: Account) -> list[str]:
         said.append("No more checks: it has ended.")
     elif not account.worker:
         said.append(NO_WORKER)
-    elif watch.next_check_at is None:
+    elif watch.planned_at is None:
         said.append(f"No check until `/watch resume {id_}`.")
     else:
-        why = "as the snooze ends" if watch.state == "paused" else "by its schedule"
-        why = f"after {count(watch.failures, 'failure')} in a row" if watch.failures else why
         verb = "resume" if watch.state == "paused" else "check"
-        said.append(f"A check on {account.at(watch.next_check_at)}, {why}. `/watch {verb} {id_}` looks now.")
+        said.append(f"A check on {account.at(watch.planned_at)}, {_why_then(watch)}. `/watch {verb} {id_}` looks now.")
     if watch and watch.judge_at and account.fates.get("waiting"):
         said.append(f"The model's next turn on {account.at(watch.judge_at)}.")
     if account.fates.get("abandoned") and account.mandate.active:
@@ -206,6 +204,14 @@ def _next(account: Account) -> list[str]:
     if hours:
         said.append(f"Quiet hours from {hours.start:%H:%M} to {hours.end:%H:%M}, {hours.zone} time.")
     return said
+
+
+def _why_then(watch: Watch) -> str:
+    if watch.state == "paused":
+        return "as the snooze ends"
+    if watch.planned_at != watch.next_check_at:
+        return "later than its schedule says"
+    return f"after {count(watch.failures, 'failure')} in a row" if watch.failures else "by its schedule"
 
 
 def _error(code: str) -> str:

@@ -1,6 +1,9 @@
 """`/watch why` on a passed-in clock."""
 
+from datetime import timedelta
+
 from shared.changes import Verdict
+from shared.tables import Watch
 
 
 def test_it_tells_what_ran_why_it_kept_silent_and_charts_a_number(any_office):
@@ -69,3 +72,10 @@ def test_after_a_move_a_kept_change_waits_for_the_digest_of_its_old_channel(offi
     assert "the channel that it told in then, which is still to come" in office.ask("why 1")
     assert "120 → 95" in office.digest("C02", days=4)
     assert "the channel that it told in then, which has been made since" in office.ask("why 1")
+
+
+def test_it_names_the_real_time_of_a_check_that_a_rate_limit_put_off(office):
+    office.watch("every day at 12:00")
+    with office.db.write() as session:
+        session.get_one(Watch, 1).due_at += timedelta(minutes=45)
+    assert "A check on Mon 22 Mar 12:45 CET, later than its schedule says." in office.ask("why 1")

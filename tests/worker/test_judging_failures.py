@@ -162,3 +162,11 @@ def test_a_change_too_long_for_a_whole_days_budget_is_shown_and_does_not_wait_fo
     assert fates(rounds) == {"Long": "abandoned", "leaving": "told"}
     [cause] = [row.error for row in rounds.all(ChangeRow) if row.error]
     assert cause == "the text is too long to be judged within the watch's budget of $0.15 a day."
+
+
+def test_a_long_retry_after_of_the_provider_is_told_at_once_and_only_once(rounds, claude):
+    claude.trouble, claude.retry_after = lambda _: 429, 3600
+    rounds.watch(RULE, feed("One"))
+    assert kinds(rounds.check(feed("leaving", "One"))) == ["unjudged"]
+    assert finish(rounds, within=240) == []
+    assert len(rounds.all(ModelCall)) > 3

@@ -138,3 +138,10 @@ def test_the_fields_of_a_selected_object_are_several_values(rounds):
     [confirmation] = rounds.watch('select "checks" when not "ok"', report("ok"))
     assert not confirmation.holds
     assert [kinds(rounds.check(report(state))) for state in ("down", "ok")] == [["alert"], ["cleared"]]
+
+
+@pytest.mark.parametrize("name", ["json", "csv"])
+def test_an_empty_value_beside_one_good_value_is_not_good(rounds, name):
+    select, write, media_type = FORMATS[name]
+    rounds.watch(f'select "{select}" when not "ok"', write(["ok", "ok"]), **{"Content-Type": media_type})
+    assert kinds(rounds.check(write(["ok", ""]), **{"Content-Type": media_type})) == ["alert"]

@@ -21,7 +21,8 @@ from worker.queueing import queue
 MOST_ROWS = 200  # in one sitting
 MOST_ATTEMPTS = 4  # with an answer that is of no use; an outage does not count
 GROUP_SIZES = (MOST_ITEMS, 4, 1)  # changes in one call, by the number of their failed attempts
-LASTING = 3
+LASTING = 3  # failures in a row before anyone is told
+LONG_WAIT = 300  # seconds; a failure after which the model is left alone for so long is told at once
 POLL = timedelta(minutes=5)
 
 
@@ -57,7 +58,7 @@ def settle(
         if judged or not isinstance(hindrance, Unavailable):
             watch.judge_failures = 0
         if isinstance(hindrance, Unavailable):
-            watch.judge_failures += 1
+            watch.judge_failures = max(watch.judge_failures + 1, LASTING if hindrance.wait >= LONG_WAIT else 0)
         if hindrance:
             _report(session, watch, hindrance, lease, now)
         watch.judge_lease, watch.judge_at = None, _next_sitting(session, watch, rows, hindrance, deadline, now)
