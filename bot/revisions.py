@@ -1,6 +1,6 @@
 """What follows from a watch's earlier versions: where a message goes, and how much history its channel may see.
 
-A channel that a watch moves to may see the source that it reads then, but nothing of a source that it read before.
+A channel that a watch moves to may see what it reads then, but no other source or part of one that it read before.
 """
 
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from shared.outbox import Message, Steered
 from shared.proposals import Card
 from shared.revisions import Revision
 from shared.tables import Outbox
-from shared.watches import Spec
+from shared.watches import Spec, same_part
 
 _CHANNEL_GONE = ("is_archived", "not_in_channel", "channel_not_found")
 
@@ -26,7 +26,7 @@ def first_visible(versions: Sequence[Mandate]) -> int:
     start, mixed = 0, False
     for index in range(1, len(versions)):
         before, after = versions[index - 1], versions[index]
-        mixed = mixed or not same_source(before.spec, after.spec)
+        mixed = mixed or not same_part(before.spec, after.spec)
         if mixed and before.channel != after.channel:
             start, mixed = index, False
     return start

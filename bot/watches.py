@@ -16,7 +16,7 @@ from shared.ignore_rules import keep_exact
 from shared.mandates import Mandate
 from shared.outbox import Alert, Notice, Summary, Unjudged
 from shared.tables import UNJUDGED, ChangeRow, Check, Item, MemoryRow, Outbox, Watch
-from shared.watches import Spec
+from shared.watches import Spec, same_part
 
 LIVING = ("active", "paused")
 ENDED_FIRST = "the watch ended first"
@@ -91,7 +91,8 @@ def prepare_move(db: Database, mandate: Mandate, now: datetime) -> None:
 
 
 def _pin_messages(session: Session, id_: int, version: int) -> None:
-    undelivered = col(Outbox.mandate) == id_, col(Outbox.due_at).is_not(None), col(Outbox.version).is_(None)
+    may_be_sent = col(Outbox.due_at).is_not(None) | (col(Outbox.error) != "")  # a dead letter can be replayed
+    undelivered = col(Outbox.mandate) == id_, may_be_sent, col(Outbox.version).is_(None)
     # In a lane of their own, an old channel that takes no messages holds up none for the new one.
     lane = sa.case((col(Outbox.lane) == str(id_), f"{id_}:version:{version}"), else_=col(Outbox.lane))
     session.exec(sa.update(Outbox).where(*undelivered).values(version=version, lane=lane))
@@ -104,7 +105,7 @@ def _leave_findings_behind(session: Session, watch: Watch, new: Spec, now: datet
     shown = sa.update(ChangeRow).where(col(ChangeRow.watch_id) == watch.id, col(ChangeRow.fate).in_(UNJUDGED))
     session.exec(shown.values(fate="told", settled_at=col(ChangeRow.at), job=None))
     _pin_messages(session, watch.id, watch.version)
-    if watch.earlier is None or not same_source(watch.earlier, new):
+    if watch.earlier is None or not same_part(watch.earlier, new):
         watch.earlier, watch.cursor, watch.reading = None, None, ""
         watch.failures, watch.failing_since = 0, None
         session.exec(sa.delete(Item).where(col(Item.watch_id) == watch.id))

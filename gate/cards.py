@@ -47,7 +47,11 @@ def terms(tx: Tx, row: ProposalRow) -> Mandate:
     """The watch as it is now. If it has another source since, as it was: the two may be for different readers."""
     mandate = tx.mandate(row.mandate)
     before = revisions.at_version(tx, mandate, row.record.mandate_version) if row.outdated else mandate.view()
-    return mandate.view() if before.spec.source == mandate.spec.source else before
+    return before if revisions.is_superseded(before, mandate.view()) else mandate.view()
+
+
+def is_of_earlier_source(tx: Tx, row: ProposalRow) -> bool:
+    return terms(tx, row).version != tx.mandate(row.mandate).version
 
 
 def thread_complete(tx: Tx, row: ProposalRow) -> bool:
@@ -67,7 +71,7 @@ def why_not_again(tx: Tx, row: ProposalRow) -> str | None:
         return "There is a newer proposal for this already."
     if isinstance(action, Allow):
         return "To ask for a standing permission again, edit the watch."
-    if row.outdated and terms(tx, row).spec.source != mandate.spec.source:
+    if is_of_earlier_source(tx, row):
         return "The watch has another source now."
     try:
         if not row.record.undoes:
@@ -108,6 +112,6 @@ def followed(tx: Tx, row: ProposalRow) -> bool:
 def compensation(tx: Tx, row: ProposalRow) -> BaseAction | None:
     if row.state is not State.DONE or row.reference is None or followed(tx, row):
         return None
-    if terms(tx, row).spec.source != tx.mandate(row.mandate).spec.source:
+    if is_of_earlier_source(tx, row):
         return None  # its card would show the old source's text to the readers of the new one
     return row.record.action.compensation(row.reference)

@@ -12,7 +12,7 @@ from shared.actions import Allow
 from shared.errors import Problem
 from shared.mandates import Authorisation, Mandate, Person, Terms
 from shared.proposals import Evidence, State
-from shared.watches import TASK, Spec
+from shared.watches import TASK
 
 
 def authorise(tx: Tx, asked: Authorisation, id_: int | None = None) -> Mandate:
@@ -35,7 +35,7 @@ def authorise(tx: Tx, asked: Authorisation, id_: int | None = None) -> Mandate:
             raise Problem(f"Watch #{id_} was changed or ended a moment ago. Look at it again with `/watch show {id_}`.")
         if TASK in (row.spec.source, asked.spec.source):
             raise Problem("A task's contract cannot be changed. Stop it, and start another.")
-        before = row.spec
+        before = row.view()
         row.sqlmodel_update(values | {"version": row.version + 1})
         tx.append("authorised", row, terms=terms, version=row.version, by=by)
         _carry_over(tx, row, before)
@@ -44,12 +44,12 @@ def authorise(tx: Tx, asked: Authorisation, id_: int | None = None) -> Mandate:
     return row.view()
 
 
-def _carry_over(tx: Tx, mandate: MandateRow, before: Spec) -> None:
+def _carry_over(tx: Tx, mandate: MandateRow, before: Mandate) -> None:
     """Votes were cast under the old terms. What still makes sense under the new ones is proposed afresh."""
-    same = revisions.same_occasion(before, mandate.spec)
+    same = revisions.same_occasion(before.spec, mandate.spec)
     for old in states.open_proposals(tx, mandate.id):
         uncounted, renewed = old.state is State.QUEUED or old.standing is not None, None
-        keeps_its_point = before.source == mandate.spec.source if old.record.undoes else same
+        keeps_its_point = not revisions.is_superseded(before, mandate.view()) if old.record.undoes else same
         if keeps_its_point and not isinstance(old.record.action, Allow):
             try:
                 renewed = proposals.renew(tx, old, old.record.action, old.record.author)

@@ -93,7 +93,7 @@ def _terms(tx: Tx, row: ParcelRow) -> Mandate:
         return terms(tx, tx.proposal(row.proposal))
     mandate = tx.mandate(row.mandate)
     before = revisions.at_time(tx, mandate, row.created_at)
-    return mandate.view() if before.spec.source == mandate.spec.source else before
+    return before if revisions.is_superseded(before, mandate.view()) else mandate.view()
 
 
 def _parcel(tx: Tx, row: ParcelRow) -> Parcel:

@@ -84,6 +84,6 @@ def _cards(tx: Tx, stays: list[Stay], period: Period) -> list[PlacedCard]:
 
 def _belongs_to(tx: Tx, row: ProposalRow, stay: Stay) -> bool:
     """A card moves with its watch, unless it is about a source that the watch no longer reads."""
-    if cards.terms(tx, row).spec.source != tx.mandate(row.mandate).spec.source:
+    if cards.is_of_earlier_source(tx, row):
         return stay.covers(row.created_at)
     return stay.moved_at is None if row.state in _UNFINISHED else stay.covers(row.changed_at)

@@ -9,7 +9,7 @@ from gate.store import Tx
 from gate.tables import Entry, MandateRow
 from shared.mandates import Mandate
 from shared.revisions import Revision
-from shared.watches import Spec
+from shared.watches import Spec, same_part
 
 
 def revisions(tx: Tx, id_: int) -> list[Revision]:
@@ -33,6 +33,12 @@ def at_version(tx: Tx, mandate: MandateRow, version: int) -> Mandate:
 def at_time(tx: Tx, mandate: MandateRow, time: datetime) -> Mandate:
     versions = [] if mandate.version == 1 else revisions(tx, mandate.id)
     return next((each.mandate for each in reversed(versions) if each.since <= time), mandate.view())
+
+
+def is_superseded(before: Mandate, now: Mandate) -> bool:
+    """Whether what was read under the first terms may be for other readers than those of the second."""
+    moved = before.channel != now.channel
+    return before.spec.source != now.spec.source or (moved and not same_part(before.spec, now.spec))
 
 
 def same_occasion(before: Spec, after: Spec) -> bool:

@@ -167,6 +167,11 @@ class Spec(Value):
         return self.condition is not None and self.condition.numeric
 
 
+def same_part(first: Spec, second: Spec) -> bool:
+    """Whether both read the same part of one source. Other parts may be meant for other readers."""
+    return all(getattr(first, name) == getattr(second, name) for name in ("source", "using", "listing", "select"))
+
+
 def host_of(url: str) -> str:
     """With its port, if it names one."""
     return url.partition("://")[2].partition("/")[0].partition("?")[0].partition("#")[0].lower()

@@ -10,7 +10,7 @@ from bot.commands.telling import tell_owners
 from bot.digests.batches import batches
 from bot.drawing.blocks import Drawn, Part, body, drawn, footnote, line, prose, say, user, verbatim
 from bot.drawing.watches import titles
-from bot.revisions import first_visible, same_source
+from bot.revisions import first_visible
 from bot.sentences.parser import parse_edit
 from bot.sentences.tokens import Token, tokenize
 from bot.sentences.writer import write_shown
@@ -19,7 +19,7 @@ from shared.ignore_rules import exact
 from shared.mandates import Mandate, Person
 from shared.outbox import MOST_SUMMED_UP, Steering
 from shared.values import digest_of
-from shared.watches import Spec
+from shared.watches import Spec, same_part
 
 _HISTORY_STAYS = (
     " is not checked again. What was found before this move stays with the old channel, "
@@ -115,7 +115,7 @@ def _hides_history(versions: list[Mandate]) -> bool:
 
 def _without_earlier_rules(spec: Spec, versions: list[Mandate]) -> Spec:
     """An exact rule quotes a line of the source that it was made for, and a confirmation shows the rules."""
-    earlier = {exact(rule) for one in versions if not same_source(one.spec, spec) for rule in one.spec.ignore}
+    earlier = {exact(rule) for one in versions if not same_part(one.spec, spec) for rule in one.spec.ignore}
     return spec.model_copy(update={"ignore": tuple(rule for rule in spec.ignore if rule not in earlier)})
 
 

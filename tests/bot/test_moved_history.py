@@ -3,7 +3,9 @@
 import pytest
 
 from bot import watches
+from cli.retrying import retry
 from shared.memory import revise, with_example
+from shared.tables import Outbox
 from tests.support.office import of_kind
 from tests.support.team import shown
 
@@ -121,3 +123,33 @@ def test_an_approved_action_on_the_old_source_is_not_in_the_new_channels_digest(
     office.wait(hours=23)
     digests = of_kind("digest", office.run())
     assert {digest["channel"]: SECRET in shown(digest) for digest in digests} == {"C01": False, "C02": True}
+
+
+def test_another_part_of_the_same_page_counts_as_another_source(office):
+    def serve(secret):
+        return office.rounds.site.serve("/item", f'<h1>Lamp</h1><p class="price">10</p><p class="plan">{secret}</p>')
+
+    office.ask("digest daily")
+    office.ask(f'{serve(SECRET)} select ".plan" then call shop', "C02")
+    office.run()
+    office.desk.carry_out(office.desk.propose(office.services.gate.mandate(1), SECRET), "unknown")
+    serve(f"{SECRET} unseen")
+    office.wait(minutes=1)
+    office.ask('edit 1 select ".price" in <#C01>')
+    messages = office.run()
+    office.wait(hours=23)
+    public = everything_for(office, "C01", messages + office.run() + deliver_parcels(office))
+    assert "Now watching" in public
+    assert SECRET not in public
+
+
+def test_a_dead_letter_that_is_replayed_after_the_move_goes_to_the_old_channel(office):
+    office.watch("", "C02")
+    office.rounds.site.price("/item", SECRET)
+    office.wait(hours=2)
+    office.rounds.run()
+    with office.db.write() as session:
+        session.get_one(Outbox, 2).sqlmodel_update({"due_at": None, "error": "Problem"})
+    move_with_a_new_source(office)
+    assert retry(office.db, ["message-2"], False, office.now) == 0
+    assert [message["channel"] for message in office.run() if SECRET in shown(message)] == ["C02"]
