@@ -25,6 +25,7 @@ Kind = Literal[
     "drafts",
     "messages",
     "digests",
+    "unmade digests",
     "grants",
     "offline",
     "undeliverable",
@@ -58,6 +59,7 @@ _WORDS = {
     "judgements": ("Changes that were to be judged {since} still wait.", "Judgements are on time again."),
     "tasks": ("A task's step that was due {since} has not been taken.", "Tasks are on time again."),
     "digests": ("A digest of {since} cannot be delivered. It waits until its channel is mended.", "No digest waits."),
+    "unmade digests": ("A digest that was due {since} could not be made yet.", "Digests are on time again."),
     "grants": ("An action that was approved {since} has not been started.", "No approved action waits any more."),
 }
 

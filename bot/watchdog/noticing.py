@@ -10,6 +10,7 @@ from functools import partial
 import sqlalchemy as sa
 from sqlmodel import Session, col, func, select
 
+from bot.digests.readiness import WAIT_FOR_VERDICTS
 from bot.watchdog.findings import SILENT, Finding, Kind
 from bot.watchdog.storage import StorageFailed, TimeLimited
 from shared import lateness
@@ -23,7 +24,7 @@ from shared.pulse import NEEDS_A_PERSON, Pulse
 from shared.queues import HELD
 from shared.storage_faults import StorageFault
 from shared.tables import Outbox, Watch
-from shared.tables.digests import DigestPage
+from shared.tables.digests import Digest, DigestPage
 from shared.tables.troubles import Report, Trouble
 
 ALIVE = "bot"  # not a trouble: the row holds when a bot last looked
@@ -136,7 +137,7 @@ class Watchdog:
         if pulse and not pulse.fault:
             oldest["messages"] = min(filter(None, (oldest["messages"], pulse.undelivered_since)), default=None)
         else:
-            oldest = {work: at for work, at in oldest.items() if work not in ("drafts", "messages")}
+            oldest = {work: at for work, at in oldest.items() if work not in ("drafts", "messages", "unmade digests")}
         if pulse and "executor" in assessment.fine:
             oldest["grants"] = pulse.granted_at
         for work, at in oldest.items():
@@ -185,12 +186,17 @@ class Watchdog:
 
 def _survey(db: Database, now: datetime) -> Survey:
     undelivered = select(func.min(DigestPage.created_at)).where(col(DigestPage.due_at).is_not(None))
+    # A digest's lease is cleared only once it is made. Before it takes one, it may wait for checks and verdicts.
+    unmade = select(func.min(Digest.next_at)).where(
+        col(Digest.leased_until).is_not(None), col(Digest.next_at) < now - WAIT_FOR_VERDICTS - OVERDUE
+    )
     with db.read() as session:
         oldest: dict[Kind, datetime | None] = {
             "digests": session.exec(
                 undelivered.where(DigestPage.failures >= MANY_FAILURES, DigestPage.error != HELD)
             ).one()
         }
+        oldest["unmade digests"] = session.exec(unmade).one()
         oldest.update(lateness.oldest_due(session, now).items())
         return Survey(
             troubles={row.name: row.since for row in session.exec(select(Trouble))},

@@ -11,6 +11,8 @@ from sqlalchemy.exc import DBAPIError
 from bot import watches
 from bot.courier import Courier, Pace
 from bot.delivery import Deliverer
+from bot.digests import making, timetables
+from bot.digests.pages import Pages
 from bot.manifest import SCOPES
 from bot.watchdog.health import Health
 from bot.watchdog.noticing import Watchdog
@@ -22,8 +24,9 @@ from playground.slack import Slack
 from shared.gate_client import GateClient
 from shared.outbox import Remark
 from shared.queues import HELD
+from shared.schedules import Calendar
 from shared.tables import Heartbeat, open_main_database
-from shared.tables.digests import DigestPage
+from shared.tables.digests import DigestPage, Timetable
 from shared.tables.troubles import Outage
 from shared.tasks import TaskState
 from shared.values import utcnow
@@ -319,3 +322,20 @@ def test_no_report_goes_to_a_channel_that_is_shared_with_another_organisation(ni
         night.slack.channels[channel].ext_shared = True
     night.alive.remove("worker")
     assert [channel for channel, _ in night.passes(3)] == [told]
+
+
+def test_a_digest_that_fails_at_each_try_is_reported(night, monkeypatch):
+    def clock():
+        return night.desk.now
+
+    night.desk.watch()
+    timetables.turn_on(night.db, "C01", Timetable(schedule=Calendar.at([(9, 1)]), zone="UTC"), clock())
+    pages = Pages(night.db, "secret", night.courier(), clock)
+    night.meanwhile = making.Digester(night.db, night.gate, pages, "https://slack.example", clock).make_due
+    with monkeypatch.context() as broken:
+        broken.setattr(making, "gather", lambda *_: 1 / 0)
+        assert night.passes(10) == []
+        [trouble] = night.passes(20)
+    assert "A digest that was due Mon 22 Mar 09:01 UTC could not be made" in str(trouble)
+    [recovery] = night.passes(4)
+    assert "Digests are on time again" in str(recovery)
