@@ -131,7 +131,7 @@ class Audiences:
         if channel in self._seen and channel not in known:
             at, seen = self._seen[channel]
             still = exposures(sources, channel, readers_of(seen)) - consent.allowed
-            if still and seen.visible and self.clock() - at < RECENT:
+            if still and seen.visible and abs(self.clock() - at) < RECENT:
                 return still
         seen = known[channel] = known.get(channel) or self._look_at(channel)
         return exposures(sources, channel, readers_of(seen)) - consent.allowed if seen.visible else None

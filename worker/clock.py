@@ -108,8 +108,9 @@ def _bring_back(watch: Watch, now: datetime) -> None:
         cursor = Cursor.model_validate_json(watch.cursor)
         flapping = cursor.flapping and cursor.flapping.model_copy(update={"last": min(cursor.flapping.last, now)})
         flips = [(states, at) for states, at in cursor.flips if at <= now]
-        cursor = cursor.but(since=cursor.since and min(cursor.since, now), flapping=flapping, flips=flips)
-        cursor = cursor.but(fetched_at=cursor.fetched_at and min(cursor.fetched_at, now))
+        cursor = cursor.but(flapping=flapping, flips=flips)
+        times = {name: getattr(cursor, name) for name in ("since", "more_since", "fetched_at")}
+        cursor = cursor.but(**{name: at and min(at, now) for name, at in times.items()})
         watch.cursor = cursor.model_dump_json(exclude_defaults=True)
 
 

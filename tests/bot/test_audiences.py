@@ -396,3 +396,14 @@ def test_home_shows_a_card_of_mail_in_an_opened_channel_only_once_that_is_allowe
     front.press(question, "Allow")
     publish(front.office.services, APPROVER)
     assert "secret" in shown(front.slack.homes[APPROVER])
+
+
+def test_a_channel_that_was_open_while_the_clock_was_ahead_is_looked_at_again(front):
+    watch, audiences = front.imported(MAIL), front.office.services.audiences
+    sources = audiences.sources(watch, Consent())
+    open_up(front, "public")
+    front.office.wait(days=1)
+    assert audiences.exposed(sources, "C02", Consent(), {})
+    front.office.wait(days=-1)
+    front.slack.channels["C02"].private = True
+    assert audiences.exposed(sources, "C02", Consent(), {}) == set()

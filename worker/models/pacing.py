@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from shared.clock import SLACK
 from worker.models.terms import Inconclusive, TimedOut, Unavailable
 from worker.models.wire import Rejected
 
@@ -21,16 +22,20 @@ class Rests:
     def __init__(self, clock: Callable[[], datetime]) -> None:
         self._clock, self._lock = clock, threading.Lock()
         self._down: dict[str, tuple[datetime, str, float]] = {}  # until when, why, and the last rest's length
+        self._failed_at = clock()
 
     def check(self, name: str) -> None:
-        now = self._clock()
+        with self._lock:
+            now = self._clock()
+            if now < self._failed_at - SLACK:  # the clock was ahead, so the rests end too late
+                self._down, self._failed_at = {}, now
         until, cause, _ = self._down.get(name, (now, "", 0))
         if until > now:
             raise Unavailable(cause, (until - now).total_seconds())
 
     def failed(self, name: str, failure: Unavailable) -> Unavailable:
         with self._lock:
-            now = self._clock()
+            now = self._failed_at = self._clock()
             until, _, rest = self._down.get(name, (now, "", 0))
             if until <= now:  # calls that fail together count once
                 rest = min(max(FIRST_REST, rest * 2), LONGEST_REST)

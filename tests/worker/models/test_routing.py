@@ -160,3 +160,11 @@ def test_a_local_answer_that_did_not_end_well_is_bad(asker, claude, stop, cause)
 def test_openai_itself_gets_the_newer_name_of_the_limit(host):
     body = request(Server(url=f"https://{host}/v1", model="any"), prompt())
     assert (body["max_completion_tokens"], "max_tokens" in body) == (4000, False)
+
+
+def test_a_rest_that_began_while_the_clock_was_ahead_ends_with_its_correction(asker, claude):
+    asker.wait(days=1)
+    claude.fail(529)
+    asker.fails(Unavailable)
+    asker.wait(days=-1)
+    assert asker.ask().model == OPUS
