@@ -49,6 +49,36 @@ def test_a_buttons_rule_hides_only_that_whole_line(rounds):
     assert [change.new for change in alert.changes] == ["We have updated our prices"]
 
 
+@pytest.mark.parametrize(
+    ("lines", "told"),
+    [
+        (["Updated 10:07", "Updated terms: all fees double"], ["Updated terms: all fees double"]),
+        (["Updated prices from 1 March", "Updated 10:12"], ["Updated prices from 1 March"]),
+        (["Updated terms: all fees double"], ["Updated terms: all fees double"]),
+        (["Updated Monday, 5 January 2026 at 10:12 CEST"], []),
+        (["Updated 5 minutes ago"], []),
+        (["Updated just now"], []),
+        ([], []),
+    ],
+)
+def test_a_star_that_stood_for_a_time_hides_no_other_words(rounds, lines, told):
+    press_ignore(rounds, page("Updated 10:02"), page("Updated 10:07"))
+    assert [change.new for alert in rounds.check(page(*lines)) for change in alert.changes] == told
+
+
+@pytest.mark.parametrize("line", ["No longer in stock", "Not in stock"])
+def test_a_star_that_stood_for_a_number_hides_no_words(rounds, line):
+    press_ignore(rounds, page("5 in stock"), page("4 in stock"))
+    assert rounds.check(page("3 in stock")) == []
+    assert kinds(rounds.check(page(line))) == ["alert"]
+
+
+def test_a_star_that_stood_for_words_goes_on_hiding_them(rounds):
+    quote = "Quote of the day: {}".format
+    press_ignore(rounds, page(quote("patience")), page(quote("courage")))
+    assert rounds.check(page(quote("never give up"))) == []
+
+
 def test_a_buttons_rule_without_a_number_hides_only_that_whole_line(rounds):
     press_ignore(rounds, page("Hello"), page("Hello", "Free shipping"))
     assert rounds.check(page("Hello")) == []

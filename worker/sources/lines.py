@@ -3,18 +3,20 @@
 import hashlib
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import filterfalse, islice
 from typing import Any
 
 from shared.changes import Change
+from shared.ignore_rules import is_exact
 from shared.watches import Spec
-from worker.matching import rule_for_line
+from worker.matching import folded, rule_for_line
 from worker.sources.base import Comparison, Item, Reading, Source
 from worker.sources.diff import MOVED, changed_lines, ignored_lines, with_noise
 from worker.sources.edits import is_excerpt_of
 from worker.sources.long_texts import MANY_LINES, came_and_went, differing
 from worker.sources.merging import Collector
-from worker.sources.relative_times import without_relative_times
+from worker.sources.relative_times import is_calendar_word, without_relative_times
 from worker.unicode import normalized
 
 __all__ = [
@@ -30,6 +32,7 @@ __all__ = [
 
 MOST_REMEMBERED = 20_000
 
+_WORD = re.compile(r"[^\W\d_]{2,}")
 _GAPS = re.compile(r"(?<!\d) | (?!\d)")
 
 _UNSEEN = re.compile("[\x00-\x08\x0e-\x1b\x7f\u00ad\u200b\u2060\ufeff\ud800-\udfff]")
@@ -61,7 +64,7 @@ class Lines(Source):
             return Comparison([], reading.items)
         if _stored(seen, "text") == _stored(reading.items, "text"):
             return Comparison([], [*reading.items, *(item for item in seen if item.id == "gone")])
-        return _compared(seen, reading, spec)
+        return _with_hidden_news(_compared(seen, reading, spec))
 
     def text(self, kept: list[Item], spec: Spec) -> str:
         return "\n".join(
@@ -86,6 +89,24 @@ class Lines(Source):
             return change
         excerpt = _steady(change.new)
         return change if any(is_excerpt_of(excerpt, _steady(line)) for line in lines) else None
+
+
+def _with_hidden_news(found: Comparison) -> Comparison:
+    """“Updated *” was made for “Updated 10:07”. It must not hide a new line “Updated terms: all fees double”."""
+    news, ignored = [], []
+    for change in found.ignored:
+        rule = change.ignored_by or ""
+        if is_exact(rule) and _has_other_words(change.old, rule) != _has_other_words(change.new, rule):
+            news.append(change.model_copy(update={"ignored_by": None}))
+        else:
+            ignored.append(change)
+    return replace(found, changes=[*found.changes, *news], ignored=ignored)
+
+
+def _has_other_words(text: str, rule: str) -> bool:
+    """Whether the rule's stars stand for more than numbers, dates and times."""
+    words = set(_WORD.findall(folded(without_relative_times(text)))) - set(_WORD.findall(folded(rule)))
+    return not all(map(is_calendar_word, words))
 
 
 def _compared(seen: list[Item], reading: Reading, spec: Spec) -> Comparison:

@@ -94,6 +94,13 @@ _DATE = re.compile(
     rf"|{AGO}|[-\d.,:/ 年月日])+",
     re.IGNORECASE,
 )
+_CALENDAR_WORD = re.compile(
+    r"jan(?:uary?|vier)|febr?uary?|février|march|märz|mars|a[pv]ril|jun[ei]|juin|jul[yi]|juillet|august|août"
+    r"|sept(?:embe?re?)?|o[ck]tobe?re?|novembe?re?|d[eé][cz]embe?re?"
+    rf"|{_DAYS}|(?:mon|diens|donners|frei|sams|sonn)tag|mittwoch|(?:lun|mar|mercre|jeu|vendre|same)di|dimanche"
+    rf"|{_MONTHS}|mon|tue|wed|thu|fri|sat|sun|yesterday|gestern|hier|just|now|ago|{_UNIT}"
+    r"|on|at|am|pm|um|uhr|le|el|de|st|nd|rd|th|utc|gmt|[cewm]e[tz]|mesz|(?:[cew]e|[ecmpbij])[sd]t"
+)
 _NUMBERED = [(re.compile(rf"(\d{{1,4}}) ?(?:{unit})(?![a-zà-ÿа-я])", re.I), size) for size, unit in _UNITS.items()]
 
 
@@ -107,6 +114,11 @@ def without_relative_times(text: str) -> str:
         parts += text[position:start], mark
         position = end
     return "".join(parts) + text[position:]
+
+
+def is_calendar_word(word: str) -> bool:
+    """Whether a word in lower case may be part of a date or time, such as the name of a month."""
+    return bool(_CALENDAR_WORD.fullmatch(word) or _TODAY.match(word))
 
 
 def has_aged(old: str, new: str) -> bool:
