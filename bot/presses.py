@@ -23,7 +23,7 @@ from shared.values import utcnow
 
 FORMS = {"edit": edit_form, "explain": reason_form}
 EDIT_AS_BEFORE = "edit_as_before"  # opens the form of "edit", filled in otherwise
-DIRECT = ("approve", "reject", "undo", "again", "happened")
+DIRECT = ("approve", "reject", "undo", "again", "happened", "not_happened")
 
 
 def listen_for_presses(app: App, services: Services) -> None:

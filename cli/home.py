@@ -40,7 +40,7 @@ def hold_home(home: Path) -> None:
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
-        raise Problem(f"`watchgate up` is running in {home} already.") from None
+        raise Problem(f"`watchgate up` is running in {home} already. Stop it first.") from None
 
 
 def hold_stopped(settings: Settings) -> None:

@@ -40,7 +40,16 @@ def card(tx: Tx, row: ProposalRow) -> Card:
         earlier_edit=row.earlier_edit,
         thread_complete=thread_complete(tx, row),
         restored_from=restored_from if restored_from and row.created_at <= restored_from else None,
+        earlier_unknown=_earlier_unknown(tx, row) if row.state is State.PENDING else None,
     )
+
+
+def _earlier_unknown(tx: Tx, row: ProposalRow) -> str | None:
+    """The last try that may have reached the destination, unless its outcome is known."""
+    tries = select(ProposalRow).where(ProposalRow.mandate == row.mandate, ProposalRow.subject == row.subject)
+    tries = tries.where(col(ProposalRow.state).in_((State.DONE, State.UNKNOWN)))
+    last = tx.session.exec(tries.order_by(col(ProposalRow.created_at).desc()).limit(1)).first()
+    return last.id if last and last.state is State.UNKNOWN else None
 
 
 def terms(tx: Tx, row: ProposalRow) -> Mandate:

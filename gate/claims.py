@@ -69,7 +69,8 @@ def report(tx: Tx, told: Report) -> bool:
     if told.attempt is None:
         counts = (row.state, outcome) in ((State.GRANTED, State.NOT_DONE), (State.UNKNOWN, State.DONE))
     else:
-        counts = row.attempt == told.attempt and outcome in states.NEXT.get(row.state, ())
+        reported = row.state is State.NOT_DONE and row.by is None
+        counts = row.attempt == told.attempt and outcome in states.NEXT.get(row.state, ()) and not reported
     if counts:
         row.reference = told.result.reference
         states.move(tx, row, outcome, told.result.cause, reference=row.reference)

@@ -38,7 +38,7 @@ def admit(tx: Tx, pressed: Press) -> ProposalRow:
     if pressed.verb == "approve" and person.id not in eligible:
         raise NotAllowed(f"{_why_no_vote(tx, row, person.id)} Those who can: {who}.")
     if person.id not in (*eligible, owner, row.record.author):
-        raise NotAllowed(f"Only the watch's owner <@{owner}> and the approvers can do that: {who}.")
+        raise NotAllowed(f"Only the watch's owner (<@{owner}>) and the approvers ({who}) can do that.")
     state = row.state
     if state is State.PENDING and row.expires_at and row.expires_at <= tx.now:
         state = State.EXPIRED
@@ -132,6 +132,11 @@ def _happened(tx: Tx, row: ProposalRow, pressed: Press) -> ProposalRow:
     return row
 
 
+def _not_happened(tx: Tx, row: ProposalRow, pressed: Press) -> ProposalRow:
+    states.move(tx, row, State.NOT_DONE, "A person confirmed that it did not happen.", pressed.person.id)
+    return row
+
+
 _VERBS: dict[Verb, tuple[Callable[[Tx, ProposalRow, Press], ProposalRow], tuple[State, ...]]] = {
     "approve": (_approve, (State.PENDING,)),
     "reject": (_reject, (State.PENDING,)),
@@ -140,4 +145,5 @@ _VERBS: dict[Verb, tuple[Callable[[Tx, ProposalRow, Press], ProposalRow], tuple[
     "undo": (_undo, (State.DONE,)),
     "again": (_again, REPEATABLE),
     "happened": (_happened, (State.UNKNOWN,)),
+    "not_happened": (_not_happened, (State.UNKNOWN,)),
 }

@@ -39,14 +39,14 @@ def settle(tx: Tx, result: RecheckResult) -> bool:
         return True
     row.recheck_at = row.recheck_failure = None
     tx.append("rechecked", row, outcome=result.outcome, reading=result.reading)
-    if result.request:
-        drafts.request(tx, result.request)
-    if row.state is not State.GRANTED:  # the request has withdrawn or replaced it
-        return True
     reading = shorten(" ".join(result.reading.split()), 300)
     if result.outcome == "missing":
-        states.stop(tx, row, State.WITHDRAWN, f"What it rests on is no longer there: {reading}")
-    elif result.outcome == "false" or (result.outcome == "changed" and row.record.effect in EXACT_EFFECTS):
+        states.stop(tx, row, State.WITHDRAWN, f"Watchgate checked the source again, and {reading}")
+    if result.request:
+        drafts.request(tx, result.request)
+    if row.state is not State.GRANTED:  # it has been withdrawn or replaced
+        return True
+    if result.outcome == "false" or (result.outcome == "changed" and row.record.effect in EXACT_EFFECTS):
         row.outdated = True
         states.stop(tx, row, State.WITHDRAWN, f"The source changed again: “{reading}”.")
     else:

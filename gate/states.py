@@ -29,6 +29,7 @@ NEXT = {
     State.GRANTED: {State.CLAIMED, State.NOT_DONE, State.UNKNOWN},
     State.CLAIMED: {State.DONE, State.NOT_DONE, State.UNKNOWN},
     State.UNKNOWN: {State.DONE, State.NOT_DONE},
+    State.NOT_DONE: {State.DONE},  # where a person said so, and the executor's report comes after that
 }
 
 

@@ -15,7 +15,7 @@ class Mismatch(Problem):
 
     WAY_OUT = (
         "Put the right data back or correct the settings, go back to a backup with `watchgate restore FILE`, "
-        "or go on with what is here after `watchgate reconcile`."
+        "or run `watchgate reconcile`, which saves a copy and keeps only the watches that the gate knows."
     )
 
     def __str__(self) -> str:

@@ -186,9 +186,10 @@ class Card(Value):
     earlier_edit: EarlierEdit | None = None
     thread_complete: bool = True  # all of `proposal.thread_parts` have been posted
     restored_from: AwareDatetime | None = None  # the time of a backup, after which it may have been done
+    earlier_unknown: str | None = None  # an earlier proposal for the same thing, whose outcome is unknown
 
 
-Verb = Literal["approve", "reject", "explain", "edit", "undo", "again", "happened"]
+Verb = Literal["approve", "reject", "explain", "edit", "undo", "again", "happened", "not_happened"]
 
 
 class Press(Value):

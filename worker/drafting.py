@@ -69,8 +69,7 @@ def _for_whole_source(
     old, new = before and before.amount, look.cursor.amount
     rose = spec.test == "drops" and old and new and new.number > old.number
     if spec.condition and not firing.changes and (rose or not look.cursor.holds):
-        reason = shorten(look.reading or "", 300)
-        return [Withdrawal(key=key, mandate=watch.id, subject=WHOLE_SOURCE, reason=reason, basis=basis)]
+        return [withdrawal(watch, shorten(look.reading or "", 300), basis.at)]
     if not firing.changes and only_counters_moved(spec, look):
         return []
     # With no condition a card rests on the value itself, and so any other value takes its place.
@@ -78,6 +77,12 @@ def _for_whole_source(
     changes = firing.changes or look.changes or [Change(kind="edited", new=look.reading or "")]
     made = draft(watch, key, WHOLE_SOURCE, changes, basis)
     return [made.model_copy(update={"only_if_open": spec.judged or not firing.changes, "continues": continues})]
+
+
+def withdrawal(watch: Watch, reason: str, now: datetime) -> Withdrawal:
+    """The check under way has found that the watch's condition is over."""
+    basis = Basis(check=watch.checks + 1, at=now, version=watch.version)
+    return Withdrawal(key=f"check:{basis.check}", mandate=watch.id, subject=WHOLE_SOURCE, reason=reason, basis=basis)
 
 
 def only_counters_moved(spec: Spec, look: Look) -> bool:

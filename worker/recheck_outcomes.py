@@ -9,10 +9,11 @@ from shared.changes import Change
 from shared.proposals import WHOLE_SOURCE, Basis, Withdrawal
 from shared.rechecks import Recheck, RecheckResult
 from shared.tables import Watch
+from shared.text import shorten
 from shared.watches import BY_MODEL
 from worker import conditions, drafting
 from worker.cursor import Cursor
-from worker.deciding import Decision, after_look
+from worker.deciding import Decision, after_failure, after_look
 from worker.failures import Unreadable
 from worker.firing import Firing
 from worker.looking import Look, Seen, current_item, look
@@ -33,7 +34,12 @@ def assess(
     asked: Recheck, watch: Watch, cursor: Cursor, answer: Document | Poll | Unreadable, seen: Seen, now: datetime
 ) -> Assessment:
     """Raises Unreadable where the source could not be read."""
-    fresh = look(watch.spec, cursor, answer, seen)
+    try:
+        fresh = look(watch.spec, cursor, answer, seen)
+    except Unreadable as failure:
+        if failure.hopeless and asked.subject == WHOLE_SOURCE and watch.state != "ended":
+            return _of_missing_value(asked, watch, cursor, failure, now)
+        raise
     if asked.subject == WHOLE_SOURCE:
         return _of_whole_source(asked, watch, cursor, fresh, now)
     assessment = _of_item(asked, watch, cursor, fresh, now)
@@ -65,8 +71,21 @@ def _of_whole_source(asked: Recheck, watch: Watch, cursor: Cursor, fresh: Look, 
     result = asked.answer("false" if not holds else "changed" if changed else "same", reading)
     if fresh.outcome != "changed" or watch.state == "ended":
         return Assessment(result)
-    check = after_look(watch, cursor, fresh, now)
-    if watch.state == "paused":
+    return _with_check(result, after_look(watch, cursor, fresh, now))
+
+
+def _of_missing_value(asked: Recheck, watch: Watch, cursor: Cursor, failure: Unreadable, now: datetime) -> Assessment:
+    """The condition counts as over, so that a price that was sold out gets a new card when it is back."""
+    check = after_failure(watch, failure, now)
+    if watch.spec.test not in (None, "drops"):  # these need a change for a new card, so Propose again stays
+        over = cursor.but(holds=False, fired=False, since=None, told_matches={})
+        check.update["cursor"] = over.model_dump_json(exclude_defaults=True)
+        check.requests.append(drafting.withdrawal(watch, shorten(check.detail, 300), now))
+    return _with_check(asked.answer("missing", check.detail), check)
+
+
+def _with_check(result: RecheckResult, check: Decision) -> Assessment:
+    if check.watch.state == "paused":
         check.update = {name: value for name, value in check.update.items() if name not in SCHEDULE_FIELDS}
     return Assessment(result.model_copy(update={"request": next(iter(check.requests), None)}), check)
 

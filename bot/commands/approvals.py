@@ -26,10 +26,11 @@ def log(context: Context) -> Drawn:
     if not cards:
         return reply(_why_no_cards(context, id_))
     waiting = [card for card in cards if card.state in OPEN]
+    one_watch = "" if id_ else "`/watch log 7` shows one watch. "
     return drawn(
         *_listed("Waiting", waiting, _entry),
         *_listed("Latest decisions", [card for card in cards if card not in waiting], _entry),
-        footnote("`/watch log 7` shows one watch. The operator's `watchgate ledger timeline` lists all that was done."),
+        footnote(f"{one_watch}The operator's `watchgate ledger timeline` lists all that was done."),
     )
 
 

@@ -95,7 +95,8 @@ def status(card: Card) -> list[Part]:
             confirmed = [" Confirmed", *by, "."] if card.by else [cause and f" {cause}"]
             return [bold(done), f" {at}.", *confirmed, *approved, " An undo was proposed." if card.followed else None]
         case State.NOT_DONE:
-            return [bold("❌ Not done."), f" {cause}", *approved, " A new card replaces it." if card.followed else None]
+            why = [" Confirmed", *by, "."] if card.by else [f" {cause}"]
+            return [bold("❌ Not done."), *why, *approved, " A new card replaces it." if card.followed else None]
         case State.UNKNOWN:
             advice = "It was proposed again." if card.followed else "Check at the destination before you try again."
             return [bold("❓ Unknown."), f" {cause} It may have happened. {advice}", *approved]
@@ -112,6 +113,9 @@ def _warnings(card: Card) -> list[Part]:
     if card.restored_from:
         restored = moment(card.restored_from, card.mandate.spec.zone)
         warnings.append(f" Watchgate was restored to {restored}, so this may have been done already.")
+    elif card.earlier_unknown:
+        warnings += [" ", bold("⚠️ This may have been done already:"), " the outcome of proposal "]
+        warnings += [code(card.earlier_unknown), " is unknown. Check at the destination first."]
     return warnings
 
 
@@ -173,7 +177,8 @@ def _buttons(card: Card) -> Json | None:
         case State.DONE if card.can_undo:
             return buttons(button("Undo", "undo", value))
         case State.UNKNOWN:
-            return buttons(button("It happened", "happened", value), again)
+            answers = button("It happened", "happened", value), button("It did not happen", "not_happened", value)
+            return buttons(*answers, again)
         case State.NOT_DONE | State.EXPIRED:
             return buttons(again)
         case State.REJECTED if not card.cause:

@@ -62,7 +62,7 @@ def save_lost_watches(gate: Gate, main: Database, folder: Path) -> str | None:
     (file := folder / "lost-watches.jsonl").touch(mode=0o600)
     file.write_text("".join(f"{line}\n" for line in lines))
     return (
-        f"Not known to the gate as they were, and so removed or set back: {len(lines):,}. "
+        f"Watches that the gate does not know as they were, and that are removed or set back: {len(lines):,}. "
         f"Read {file}, and bring back those that are right with `watchgate import`."
     )
 

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from bot.drawing.cards import draw_card
 from gate.clock import ClockRepair
 from shared.errors import Problem
 from shared.proposals import State
@@ -156,3 +157,30 @@ def test_an_edit_at_the_end_of_a_long_text_is_sent_whole_or_refused(team, kind, 
         team.press()
         [order] = team.orders()
         assert order.endswith(f"{text} for 90 days")
+
+
+def unknown_order(team):
+    team.watch_price("when below 100 then call shop")
+    team.check(95)
+    team.site.serve("/orders", "", 303)
+    card = team.press()
+    assert card.state is State.UNKNOWN
+    return card
+
+
+@pytest.mark.parametrize("settled", [False, True])
+def test_the_card_after_an_unknown_outcome_warns_of_it_until_that_is_settled(team, settled):
+    first = unknown_order(team)
+    if settled:
+        team.press("not_happened")
+    again = team.press("again")
+    assert again.state is State.PENDING
+    assert (f"the outcome of proposal {first.proposal.id}" in shown(vars(draw_card(again)))) is not settled
+
+
+def test_an_unknown_outcome_can_be_settled_as_not_done_after_the_price_has_moved(team):
+    unknown_order(team)
+    team.check(300)
+    card = team.press("not_happened")
+    assert (card.state, card.can_propose_again) == (State.NOT_DONE, False)
+    assert "Not done. Confirmed by" in shown(vars(draw_card(card)))

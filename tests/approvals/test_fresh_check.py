@@ -100,6 +100,33 @@ def test_a_price_that_is_no_longer_there_is_not_ordered(team, body, status):
     assert team.orders() == []
 
 
+@pytest.mark.parametrize("snoozed", [False, True])
+@pytest.mark.parametrize(("body", "status"), [('<html><p class="price">Sold out</p></html>', 200), ("Gone", 410)])
+def test_a_price_that_was_missing_at_the_press_gets_a_new_card_when_it_is_back(team, body, status, snoozed):
+    card_at_95(team)
+    if snoozed:
+        team.office.ask("snooze 1 1h")
+    team.rounds.serve(body, status)
+    card = team.press()
+    assert (card.state, card.can_propose_again) == (State.NOT_DONE, False)
+    assert (team.rounds.row.failures, team.rounds.row.state) == (1, "paused" if snoozed else "active")
+    team.check(95)
+    assert team.pending() == ["95"]
+    team.press()
+    assert team.orders() == ["95"]
+
+
+def test_a_change_whose_page_was_missing_at_the_press_can_be_proposed_again(team):
+    team.watch_price("then call shop")
+    team.check(95)
+    team.rounds.serve("Not found", 404)
+    assert team.press().state is State.NOT_DONE
+    team.check(95)
+    team.press("again")
+    team.press()
+    assert team.orders() == ["95"]
+
+
 def test_a_server_that_answers_304_to_every_conditional_request_is_not_believed(team):
     price = ["120"]
 

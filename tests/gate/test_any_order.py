@@ -30,6 +30,7 @@ POLICIES = st.fixed_dictionaries(
     }
 )
 PEOPLE = st.sampled_from([OWNER, *[APPROVER, SECOND] * 3, BYSTANDER, Person(id=SECOND, kind="guest")])
+OUTCOMES = st.sampled_from(["unknown", "done", "not done"])
 WHICH = st.sampled_from([0, 0, 0, 0, 1, 2])  # counted from the newest
 
 
@@ -74,7 +75,9 @@ class Anything(RuleBasedStateMachine):
                 self.desk.press(card, who, digest=digest)
             self.only_what_was_approved_is_signed()
 
-    @rule(which=WHICH, who=PEOPLE, verb=st.sampled_from(["edit", "edit", "reject", "again", "happened"]))
+    @rule(
+        which=WHICH, who=PEOPLE, verb=st.sampled_from(["edit", "edit", "reject", "again", "happened", "not_happened"])
+    )
     def press(self, which, who, verb):
         with suppress(Problem):
             card = self.desk.press(self.pick(which), who, verb, f'{{"edit": {len(self.cards)}}}')
@@ -107,7 +110,7 @@ class Anything(RuleBasedStateMachine):
     @precondition(lambda self: self.claims)
     @rule(
         which=WHICH,
-        outcome=st.sampled_from(["done", "not done", "unknown"]),
+        outcome=OUTCOMES,
         attempt=st.sampled_from(["first", "second", None]),
     )
     def report(self, which, outcome, attempt):
@@ -118,8 +121,8 @@ class Anything(RuleBasedStateMachine):
         self.policy = policy or self.policy
         self.desk.configure({"forbidden": ["signature"]}, **self.policy)
 
-    @rule(policy=POLICIES, after=st.none() | POLICIES, forged=st.booleans())
-    def whole_way(self, policy, after, forged):
+    @rule(policy=POLICIES, after=st.none() | POLICIES, forged=st.booleans(), outcome=st.none() | OUTCOMES)
+    def whole_way(self, policy, after, forged, outcome):
         """Chance alone rarely takes one proposal through every step, with the policy changing on the way."""
         self.restart(policy)
         self.propose(str(len(self.cards)), f"way{len(self.cards)}")
@@ -127,6 +130,8 @@ class Anything(RuleBasedStateMachine):
         self.restart(after)
         if self.grants:
             self.claim(0, ["first"])
+        if self.claims and outcome:
+            self.report(0, outcome, "first")
 
     def allowed(self, card, grant):
         proposal = card.proposal

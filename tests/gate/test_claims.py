@@ -145,3 +145,13 @@ def test_an_unknown_outcome_stays_unknown_to_the_worker_when_a_second_try_is_rej
     desk.press(desk.press(card, verb="again"), verb="reject")
     with desk.gate.read() as tx:
         assert inquiries.answer(tx, Inquiry(mandate=mandate.id, keys=["one"])).fates["one"].state == "unknown"
+
+
+def test_a_late_report_of_success_overrules_a_person_and_withdraws_the_second_try(desk):
+    card = desk.press(desk.propose())
+    desk.claim(card)
+    desk.wait(minutes=2)
+    desk.press(card, verb="not_happened")
+    again = desk.press(card, verb="again")
+    assert desk.report(card, "done")
+    assert (desk.card(card).state, desk.card(again).state) == ("done", "withdrawn")

@@ -27,7 +27,7 @@ class Caller(Performer[Call]):
             return Result(outcome="done", cause=cause)
         if status in REFUSALS:
             return Result(outcome="not done", cause=cause)
-        return Result(outcome="unknown", cause=f"{cause} It may have carried out the request all the same.")
+        return Result(outcome="unknown", cause=cause)
 
     async def _post(self) -> int:
         """Asynchronous, because only that gives a deadline to the whole exchange and not to each read."""
