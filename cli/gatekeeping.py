@@ -131,7 +131,7 @@ def _line(card: Card, at: datetime) -> str:
     proposal, how = card.proposal, "allowed without a press" if card.standing else "approved"
     return visible(
         f"{at.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC  #{proposal.mandate}  {proposal.id}  {card.state}  "
-        f"{proposal.action.intent()} ({proposal.destination}), {how} by {', '.join(card.approved_by)}"
+        f"{proposal.action.intent()} ({proposal.shown_destination}), {how} by {', '.join(card.approved_by)}"
     )
 
 

@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, Field, StringConstraints
 
-from shared.actions import Action
+from shared.actions import Action, Allow, Call
+from shared.addresses import hide_in_addresses
 from shared.changes import Change
 from shared.mandates import Mandate, Person
 from shared.text import visible
@@ -140,6 +141,11 @@ class Proposal(Value):
     @property
     def digest(self) -> str:
         return digest_of(self)
+
+    @property
+    def shown_destination(self) -> str:
+        """Whoever reads the key in an endpoint's address can call it without an approval."""
+        return hide_in_addresses(self.destination) if isinstance(self.action, Call | Allow) else self.destination
 
     @property
     def thread_parts(self) -> list[str]:

@@ -46,7 +46,8 @@ def try_(context: Context) -> None:
         if sentence.sources or sentence.act or sentence.channel or set(sentence.clauses) - {"rule", "condition"}:
             raise Problem(f'Only `if` and `when` can be tried, as in `/watch try {mandate.id} if "it is urgent"`.')
         spec = spec.model_copy(update=sentence.clauses)
-    if spec.judged and not mandate.spec.judged and context.command.user != mandate.owner and mandate.spec.using:
+    by_teammate = context.command.user != mandate.owner
+    if spec.judged and not mandate.spec.judged and by_teammate and context.services.audiences.private([mandate]):
         raise Problem(
             f"#{mandate.id} reads a private source and uses no model. "
             f"Only its owner, <@{mandate.owner}>, can send its changes to one."

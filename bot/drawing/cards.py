@@ -52,7 +52,7 @@ def draw_card(card: Card) -> Drawn:
         ),
         body(
             fact("Channel", *place(action.target)) if action.target and action.connection_kind == "slack" else None,
-            fact("Destination", code(visible(proposal.destination))),
+            fact("Destination", code(visible(proposal.shown_destination))),
             _payload(card),
             fact("Effect", f"{proposal.effect}. {action.undo_note}"),
             fact("Asked for by" if proposal.undoes else "Edited by", user(proposal.author))

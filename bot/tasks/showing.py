@@ -85,7 +85,7 @@ def actions(context: Context, one: Named, task: Task) -> Json | None:
 def _action(card: Card) -> Json | None:
     proposal = card.proposal
     undo = " It can be undone." if card.can_undo else "" if card.followed else " It cannot be undone."
-    what = [f"• {proposal.action.intent()}, ", code(shorten(visible(proposal.destination), 120)), ": "]
+    what = [f"• {proposal.action.intent()}, ", code(shorten(visible(proposal.shown_destination), 120)), ": "]
     return line(*what, *status(card), undo if card.state is State.DONE else None)
 
 

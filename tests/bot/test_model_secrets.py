@@ -9,7 +9,9 @@ from bot.commands.context import Context
 from bot.digests import summaries
 from shared.changes import Change
 from shared.errands import Points, TrialResult
+from shared.errors import Problem
 from shared.tables import Heartbeat
+from tests.support.desk import APPROVER
 from worker.judging.trials import try_out
 
 KEY = "q7ZxK2mPv9LwT4nRb8YcJ3hD"
@@ -76,3 +78,9 @@ def test_a_trial_after_a_move_shows_nothing_of_the_earlier_source(office, monkey
     office.ask('try 1 when contains "nothing"')
     [result] = results
     assert [difference.change.new for difference in result.differences] == ["9"]
+
+
+def test_only_the_owner_can_send_what_was_read_with_a_key_to_a_model(office):
+    office.watch(path=f"/item?api_key={KEY}")
+    with pytest.raises(Problem, match="Only its owner"):
+        office.ask('try 1 if "it is cheap"', user=APPROVER)

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from bot import handling, home_view, watch_form
+from bot.drawing.cards import draw_card
 from bot.inbox import Command
 from bot.sentences.parser import parse
 from shared.values import utcnow
@@ -116,3 +117,14 @@ def test_home_says_that_a_waiting_card_is_frozen(office):
     office.desk.freeze()
     home_view.publish(office.services, OWNER)
     assert "Watchgate is frozen" in shown(office.slack.homes[OWNER])
+
+
+def test_a_card_hides_the_key_in_its_endpoints_address(plain_desk):
+    url = "https://hooks.example/catch/q7ZxK2mPv9LwT4nRb8YcJ3hD?api_key=hunter2"
+    plain_desk.configure(url=url, effect="record", standing={"per_day": 2, "days": 7})
+    plain_desk.propose()
+    cards = plain_desk.deliver()
+    assert [card.proposal.action.type for card in cards] == ["allow", "call"]
+    for card in cards:
+        assert "POST https://hooks.example/catch/…?api_key=…" in shown(draw_card(card).blocks)
+        assert card.proposal.destination == f"POST {url}"
