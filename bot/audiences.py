@@ -167,6 +167,10 @@ class Audiences:
         }
         return [mandate for mandate in mandates if mandate.id not in hidden]
 
+    def may_see_filtered(self, user: str, mandate: Mandate) -> bool:
+        """A channel is shown the mails that a watch picks, and not the rest of the mailbox."""
+        return user == mandate.owner or self._may_use_mailboxes(user, mandate)
+
     def held(self, mandates: Iterable[Mandate]) -> set[int]:
         """Those with messages that wait for their owner's answer."""
         return {

@@ -33,6 +33,8 @@ def why(context: Context) -> Drawn:
     visible = (col(ChangeRow.watch_id) == id_) & (col(ChangeRow.at) >= since)
     checks = select(Check).where(Check.watch_id == id_, Check.at >= since).order_by(col(Check.number).desc())
     changes = select(ChangeRow).where(visible).order_by(col(ChangeRow.id).desc())
+    if not context.services.audiences.may_see_filtered(context.command.user, mandate):
+        changes = changes.where(ChangeRow.fate != "filtered")
     counts = select(col(ChangeRow.fate), func.count()).where(visible, ~was_ignored()).group_by(ChangeRow.fate)
     messages = select(Outbox).where(Outbox.mandate == id_, Outbox.created_at >= since)
     messages = messages.order_by(col(Outbox.due_at).is_(None), col(Outbox.id).desc())

@@ -34,7 +34,6 @@ from shared.text import shorten, visible
 # Each takes two of the tab's hundred blocks.
 MOST_CARDS, MOST_WATCHES, MOST_TASKS, MOST_ANSWER = 8, 20, 8, 8
 MOST_REFUSED = 5
-FROZEN = "❄️ Watchgate is frozen: votes count, but nothing runs until it is thawed."
 JUST_MADE = timedelta(minutes=5)
 
 _DIVIDER = {"type": "divider"}
@@ -69,7 +68,6 @@ def draw_home(home: Home, answer: Drawn | None) -> Json:
     said = [block for block in answer.blocks if block["type"] != "actions"][:MOST_ANSWER] if answer else []
     blocks = [
         None if home.worker_alive else say(bold(NO_WORKER)),
-        say(bold(FROZEN)) if any(placed.card.frozen for placed in home.cards) else None,
         *said,
         body(*(_refusal(mandate, cause) for mandate, cause in home.refused[-MOST_REFUSED:])),
         *_section(

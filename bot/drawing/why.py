@@ -71,12 +71,12 @@ def _part(heading: str, *lines: Json | None) -> Json | None:
 
 
 def _changes(account: Account) -> list[Json | None]:
-    if not account.changes:
+    if not account.fates:
         return [line(_no_changes(account))]
     counts = [f"{account.fates[fate]:,} {words}" for fate, words in _FATES.items() if fate in account.fates]
     counts += [f"{account.waiting:,} not yet judged ({_foreign(account.unjudged)})"] * bool(account.waiting)
     total = sum(account.fates.values())
-    latest = f" The latest {len(account.changes)}:" if total > len(account.changes) else ""
+    latest = f" The latest {len(account.changes)}:" if total > len(account.changes) > 0 else ""
     lines = [line(f"{count(total, 'change')}: {', '.join(counts)}.{latest}")]
     for row in account.changes:
         change, reason = row.change, row.verdict and _foreign(row.verdict.reason)

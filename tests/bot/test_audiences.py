@@ -284,6 +284,17 @@ def test_somebody_who_joins_an_opened_channel_sees_its_mail_watch_only_once_that
     assert "mail:support" in front.ask("list", BYSTANDER)
 
 
+def test_why_shows_the_mails_that_a_filter_left_out_only_to_the_owner(front):
+    mail, page = front.imported(MAIL), front.imported({})
+    front.slack.channels["C02"].members.add(BYSTANDER)
+    for watch in (mail, page):
+        front.office.found(watch.id, "Your salary", fate="filtered")
+    assert "Your salary" in front.ask(f"why {mail.id}")
+    assert "Your salary" in front.ask(f"why {page.id}", BYSTANDER)
+    account = front.ask(f"why {mail.id}", BYSTANDER)
+    assert ("1 filtered out" in account, "Your salary" in account) == (True, False)
+
+
 def test_a_digest_goes_out_without_the_held_watch_whose_part_follows_once_allowed(front):
     office = front.office
     mail, news = front.imported(MAIL, digest=True), front.imported({}, digest=True)

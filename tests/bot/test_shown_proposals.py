@@ -33,16 +33,6 @@ def test_an_edited_proposal_shows_what_will_be_sent_and_who_edited_it(office):
         assert " 95" not in text
 
 
-def test_home_shows_a_freeze_above_the_cards_that_wait(office):
-    office.desk.propose(office.desk.watch(), "95")
-    office.desk.deliver()
-    home_view.publish(office.services, OWNER)
-    assert "frozen" not in shown(office.slack.homes[OWNER])
-    office.desk.freeze()
-    home_view.publish(office.services, OWNER)
-    assert "Watchgate is frozen" in shown(office.slack.homes[OWNER])
-
-
 def filled_in(value):
     typed = {"source": "a.example", "value": value, "schedule": "every hour", "select": "", "more": ""}
     values = {name: {name: {"value": text}} for name, text in typed.items()}
