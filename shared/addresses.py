@@ -9,6 +9,7 @@ from functools import lru_cache
 from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
 MASK = "…"
+MOST_SEARCHED = 50  # secrets of one address that are looked for in other text, since each costs a pass over it
 SHORTEST_UNIQUE = 8  # a shorter secret could be an ordinary word or number, so it is not searched for on its own
 LONGEST_NAME = 60  # characters at the end of a name that are looked at; the patterns for names take quadratic time
 
@@ -112,7 +113,7 @@ def _label(url: str, start: int) -> str:
 @lru_cache(maxsize=4096)
 def _secrets_pattern(url: str) -> re.Pattern[str] | None:
     patterns = []
-    for start, end in sorted(_secret_spans(url), key=lambda span: span[0] - span[1]):
+    for start, end in sorted(_secret_spans(url), key=lambda span: span[0] - span[1])[:MOST_SEARCHED]:
         secret = url[start:end]
         spellings = {secret, unquote(secret), unquote_plus(secret), quote(secret, safe=""), quote_plus(unquote(secret))}
         either = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))

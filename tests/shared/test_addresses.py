@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from bot.sentences.writer import write_shown
 from shared import addresses
+from shared.address_masks import AddressMasks
 from shared.addresses import hide_secrets, is_masked, restore_secrets, without_secrets
 from shared.watches import Spec
 
@@ -182,3 +183,9 @@ def test_only_the_end_of_a_very_long_name_is_matched(monkeypatch, template):
     monkeypatch.setattr(addresses, "_SECRET_NAME", pattern)
     assert "hunter2" not in without_secrets(template.format("a-1" * 2000))
     assert max(len(call.args[0]) for call in pattern.fullmatch.call_args_list) <= 2 * addresses.LONGEST_NAME
+
+
+def test_an_address_with_thousands_of_secrets_is_masked_whole_with_a_bounded_search():
+    url = "https://a.example/?" + "&".join(f"key=k{number}" for number in range(6000))
+    assert AddressMasks(url).hide(f"See {url} now") == f"See https://a.example/?{'&'.join(['key=…'] * 6000)} now"
+    assert addresses._secrets_pattern(url).pattern.count("key=") == addresses.MOST_SEARCHED
