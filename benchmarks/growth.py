@@ -3,6 +3,8 @@
 import os
 import sys
 
+from structlog.testing import capture_logs
+
 from benchmarks.table import Row
 from tests.support.shapes import SHAPES
 from tests.support.weighing import weigh
@@ -18,7 +20,8 @@ def run() -> list[Row]:
 
 
 def _measure(name: str) -> Row:
-    small, large = (weigh(SHAPES[name], SHAPES[name].most // divisor) for divisor in (STEP, 1))
+    with capture_logs():
+        small, large = (weigh(SHAPES[name], SHAPES[name].most // divisor) for divisor in (STEP, 1))
     target = f"at most {MOST_GROWTH}× and {MOST_STORED}×"
     if failure := small.failure or large.failure:
         row = Row(name, f"{large.size / 1e6:4.1f} MB: {failure}", target, met=False)

@@ -22,7 +22,8 @@ def run() -> list[Row]:
             before = product.cpu()
             time.sleep(SECONDS)
             used = product.cpu() - before
-            names = {child.pid: name for name, child in product.team.children().items()}
+            children = product.team.children().items()
+            names = {one.pid: name for name, child in children for one in family(child.pid)}
             memory = {one.pid: one.memory_full_info() for one in family(product.team.process.pid)}
             ready = median(_start(product) for _ in range(3))
     core, resident = used.total() / SECONDS, Counter[str]()
