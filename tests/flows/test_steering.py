@@ -39,7 +39,7 @@ def test_several_addresses_get_one_summary_that_names_those_that_failed(plain_te
     urls = [plain_team.site.price(f"{room.path}/{number}", 120) for number in range(22)]
     room.send("\n".join([*urls, *(f"{room.url}/gone{number}" for number in range(3))]) + " every 2h")
     summary = shown(room.nth("notice"))
-    assert ("Watching 25 sources" in summary, summary.count("404"), "/gone2" in summary) == (True, 3, True)
+    assert ("Watching 25 sources" in summary, summary.count("answered 404"), "/gone2" in summary) == (True, 3, True)
     assert len(room.slack.messages(room.id)) == 1
 
 
