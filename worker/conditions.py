@@ -1,7 +1,7 @@
 """Whether a condition holds."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from shared.amounts import Amount, find_amounts, same_currency, same_unit
 from shared.changes import Change
@@ -31,6 +31,19 @@ def matches(condition: Condition, text: str, values: Sequence[str] = ()) -> dict
                 return dict(Counter(value for value in compared if value in phrases))
             return dict(Counter("" for value in compared if value not in phrases))
     return {"": 1}  # it exists
+
+
+def replaced(condition: Condition, before: Mapping[str, str], after: Mapping[str, str]) -> Counter[str]:
+    """The matches that one named value lost and another gained, which `matches` counts the same before and after."""
+    lost, gained = Counter[str](), Counter[str]()
+    for name in before.keys() | after.keys():
+        old, new = (
+            Counter(matches(condition, values[name], [values[name]]) if name in values else {})
+            for values in (before, after)
+        )
+        lost += old - new
+        gained += new - old
+    return lost & gained
 
 
 def holds_for_text(condition: Condition, text: str) -> bool:

@@ -1,6 +1,7 @@
 """One look at a source: from its answer and what was stored, to what changed. No I/O."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -156,6 +157,17 @@ def _matches(source: Source, kept: Seen, spec: Spec) -> dict[str, int]:
     return conditions.matches(spec.condition, source.text(items, spec), values)
 
 
+def _without_replaced_matches(cursor: Cursor, source: Source, old: list[Item], new: list[Item], spec: Spec) -> Cursor:
+    """When the database recovers and the cache fails, as many values match as before, but people know of one fewer."""
+    if spec.condition is None or spec.test not in ("is", "not"):
+        return cursor
+    before, after = source.named_values(old, spec), source.named_values(new, spec)
+    if before is None or after is None:
+        return cursor
+    replaced = conditions.replaced(spec.condition, before, after)
+    return cursor.but(told_matches=dict(Counter(cursor.told_matches) - replaced))
+
+
 def _reassessed(spec: Spec, cursor: Cursor, seen: Seen) -> Cursor:
     """Fill in the matches of a cursor that was stored without them. It may have been wrong about several values."""
     matches = _matches(named(cursor.kind), seen, spec) if cursor.kind else {}
@@ -168,10 +180,13 @@ def _read(spec: Spec, cursor: Cursor | None, document: Document, seen: Seen, mar
     after = (cursor or Cursor()).but(kind=source.name, **marks)
     if condition and condition.numeric:
         return _amount(condition, cursor, after, reading)
-    comparison = source.compare(seen() if cursor else [], reading, spec)
+    earlier = seen() if cursor else []
+    comparison = source.compare(earlier, reading, spec)
     changes, shown, picked = comparison.changes, shorten(reading.summary, 500), None
     matches = _matches(source, lambda: comparison.keep, spec)
     after = after.but(holds=bool(matches), matches=matches if spec.test in VERBAL else None)
+    if changes and after.told_matches and not after.more_since:
+        after = _without_replaced_matches(after, source, earlier, comparison.keep, spec)
     if _picks(source, spec):
         picked = conditions.matching(condition, changes) if condition else changes
     if cursor is None:

@@ -58,6 +58,73 @@ def test_not_holds_while_any_value_differs(told):
     assert told('when not "ok"', *states) == [["alert"], [], ["alert"], ["cleared"]]
 
 
+def as_object(values):
+    return json.dumps({"levels": {f"part {number}": {"level": value} for number, value in enumerate(values)}})
+
+
+@pytest.mark.parametrize("condition", ['not "ok"', 'is "down"'])
+@pytest.mark.parametrize(
+    ("select", "write", "media_type"),
+    [
+        FORMATS["json"],
+        FORMATS["csv"],
+        *((path, as_object, "application/json") for path in ("levels", "levels.*.level")),
+    ],
+)
+def test_a_value_that_fails_as_another_recovers_is_told(rounds, condition, select, write, media_type):
+    rounds.add(f'select "{select}" when {condition}')
+    states = ["ok", "ok", "ok"], ["down", "ok", "ok"], ["ok", "down", "ok"], ["ok", "down", "OK"]
+    said = [kinds(rounds.check(write(state), after=30, **{"Content-Type": media_type})) for state in states]
+    assert said[1:] == [["alert"], ["alert"], []]
+
+
+def issues(*pairs):
+    return json.dumps({"issues": [{"id": number, "level": level} for number, level in pairs]})
+
+
+def test_a_new_element_in_place_of_one_that_matched_is_told_by_its_id(rounds):
+    rounds.watch('select "issues[*].level" when is "Highest"', issues((1, "Highest")))
+    [alert] = rounds.check(issues((2, "Highest")))
+    assert [(change.kind, change.title) for change in alert.changes] == [
+        ("appeared", "issues[id=2].level"),
+        ("gone", "issues[id=1].level"),
+    ]
+
+
+def test_a_path_may_have_positions_and_several_wildcards(rounds):
+    def report(*levels):
+        parts = [{"name": name, "level": level} for name, level in zip(("db", "cache"), levels, strict=True)]
+        return json.dumps({"runs": [{"regions": {"eu": parts}}]})
+
+    rounds.watch('select "runs[0].regions.*[*].level" when not "ok"', report("down", "ok"))
+    [alert] = rounds.check(report("ok", "down"))
+    assert ("runs[0].regions.eu[name=cache].level", "ok", "down") in [(c.title, c.old, c.new) for c in alert.changes]
+
+
+def test_a_matching_element_that_moves_down_the_list_is_not_told_again(rounds):
+    rounds.watch('select "issues[*].level" when is "Highest"', issues((2, "Highest"), (1, "Low")))
+    assert rounds.check(issues((3, "Low"), (2, "Highest"))) == []
+
+
+def test_an_ignored_value_takes_no_other_value_s_place(rounds):
+    rounds.watch('select "issues[*].level" when not "ok" ignore "skipped"', as_json(["down", "down", "ok"]))
+    assert rounds.check(as_json(["down", "ok", "skipped"])) == []
+
+
+def test_a_value_that_takes_another_s_place_has_to_last_too(rounds):
+    rounds.watch('select "issues[*].level" when not "ok" for at least 10m', as_json(["down", "ok"]))
+    assert [kinds(rounds.check(as_json(["ok", "down"]), after=10)) for _ in range(3)] == [[], ["alert"], []]
+
+
+@pytest.mark.parametrize(
+    "first", [[{"level": "down"}], [{"id": 1, "level": ["down", "down"]}], [{"id": 1, "level": []}]]
+)
+def test_values_without_a_path_of_their_own_are_counted(rounds, first):
+    rounds.watch('select "issues[*].level" when not "ok"', json.dumps({"issues": first}))
+    more = [*first, {"id": 2, "level": "down"}]
+    assert kinds(rounds.check(json.dumps({"issues": more}))) == ["alert"]
+
+
 def test_values_that_together_spell_the_phrase_match(told):
     assert told('when is "In stock"', ["Sold", "out"], ["In", "stock"]) == [["alert"]]
 

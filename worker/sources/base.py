@@ -13,6 +13,7 @@ from worker.failures import Missing, Unreadable
 from worker.web.client import Document
 
 MOST_ITEMS = 10_000
+MOST_NAMED = 1000  # selected values that `is` and `not` tell apart; of more, they only count the matches
 MOST_IGNORED = 20  # changes of one check that are kept to show what the ignore rules hid
 
 
@@ -92,6 +93,10 @@ class Source(ABC):
     def values(self, kept: list[Item], spec: Spec) -> list[str]:
         """The text split into the values that were selected, which `is` and `not` compare one by one."""
         return [self.text(kept, spec)]
+
+    def named_values(self, kept: list[Item], spec: Spec) -> dict[str, str] | None:
+        """The same values by the field, element or row that each belongs to; None where they cannot be told apart."""
+        return None
 
     def current(self, change: Change, kept: list[Item], spec: Spec) -> Change | None:
         """An item that was told, as it reads now; None if it is gone.

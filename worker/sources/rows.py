@@ -12,7 +12,7 @@ from shared.text import count, shorten
 from shared.watches import Spec
 from worker.failures import Missing
 from worker.matching import folded, rule_for_line
-from worker.sources.base import Comparison, Item, Reading, Source, left_out
+from worker.sources.base import MOST_NAMED, Comparison, Item, Reading, Source, left_out
 from worker.sources.lines import tidy_lines, without_relative_times
 from worker.sources.plain import amount_in, is_text, refuse_clauses, refuse_non_answers, text_of
 from worker.sources.row_changes import Row, changed_rows, first_seen, key_of, only, shown, still_has_edit
@@ -83,6 +83,17 @@ class Csv(Source):
         table = _table(kept)
         rows, chosen = _rows(table, _heeded(table, spec), spec), _named(spec.select, table.columns)
         return [", ".join(only(row, chosen).values() if chosen else row.values()) for row in rows]
+
+    def named_values(self, kept: list[Item], spec: Spec) -> dict[str, str] | None:
+        table = _table(kept)
+        if len(table.rows) > MOST_NAMED:
+            return None
+        columns = _heeded(table, spec)
+        rows, chosen = _rows(table, columns, spec), _named(spec.select, columns)
+        key = _named(spec.by, columns) or key_of(columns, rows, rows)
+        if not (chosen and key) or chosen[0] in key:
+            return None
+        return {shown(only(row, key)): row.get(chosen[0], "") for row in rows}
 
     def current(self, change: Change, kept: list[Item], spec: Spec) -> Change | None:
         if change.title == _COLUMNS:

@@ -1,4 +1,5 @@
 import json
+import random
 from decimal import Decimal
 
 import pytest
@@ -162,3 +163,24 @@ def test_the_limit_on_elements_holds_where_they_are_told_apart():
 
 def test_text_that_no_database_could_hold_is_made_safe():
     assert text(r'{"a\ud83d": "x\u0000\ud83d"}') == '["a\\ud83d"]: x\ufffd\ufffd'
+
+
+def test_each_named_value_is_the_one_at_its_path():
+    chance, named = random.Random(13), 0
+    for _ in range(300):
+        regions = {
+            region: [
+                {"id": chance.choice([1, "1", 2, 3, 4, 5]), chance.choice("sssx"): f"{region} {place}"}
+                for place in range(chance.randrange(3))
+            ]
+            for region in chance.sample(["us", "eu", "asia"], 2)
+        }
+        regions["home"] = [{"id": 1, "s": "home 0"}]
+        spec = Spec(source=URL, select="*[*].s", condition=Condition(test="not", words=("ok",)))
+        values = Json().named_values(Json().read(document(json.dumps(regions)), spec).items, spec)
+        if values is not None:
+            named += 1
+            assert values == {
+                f"{region}[id={one['id']}].s": one["s"] for region in regions for one in regions[region] if "s" in one
+            }
+    assert 100 < named < 300

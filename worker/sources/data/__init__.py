@@ -1,5 +1,6 @@
 """JSON documents, compared as values."""
 
+import json
 import re
 from collections.abc import Iterator
 from decimal import Decimal
@@ -12,11 +13,12 @@ from shared.errors import Problem
 from shared.text import count, shorten
 from shared.watches import Spec
 from worker.failures import Missing, Unreadable
-from worker.sources.base import Comparison, Item, Reading, Source, left_out
+from worker.sources.base import MOST_NAMED, Comparison, Item, Reading, Source, left_out
 from worker.sources.data.differences import differences
 from worker.sources.data.envelopes import complaint, displaces, names_error
 from worker.sources.data.ignoring import heeded, with_rules
 from worker.sources.data.keys import check_lists
+from worker.sources.data.naming import changes_by_path, fields_of, paths_reached
 from worker.sources.data.novelty import members, novelties
 from worker.sources.data.parsing import Data, is_json, parse, restored, stored
 from worker.sources.data.paths import selected, steps_of, title_of
@@ -53,11 +55,11 @@ class Json(Source):
             raise Missing(f"“{spec.select}” is null." if spec.select else "the JSON is null.")
         if amount and not amount.number and (amount.currency or _is_money(spec)):
             raise Unreadable(f"“{amount.written}” stands for a missing price.")
-        return Reading([Item(id="value", text=stored(value))], _summary(value), amount)
+        return Reading([Item(id="value", text=stored(value)), *_paths(whole, value, spec)], _summary(value), amount)
 
     def compare(self, seen: list[Item], reading: Reading, spec: Spec) -> Comparison:
         before, after, gone = _text(seen, "value"), _text(reading.items, "value"), _text(seen, "gone").split()
-        if before == after:
+        if before == after and _text(seen, "paths") == _text(reading.items, "paths"):
             return Comparison([], seen)
         old, new = restored(before or "null"), restored(after)
         if steps_of(spec.select or "") == () and (displaces(new, old) if before else names_error(new)):
@@ -66,10 +68,14 @@ class Json(Source):
             return Comparison([], reading.items)
         changes, now_gone = _changes(old, new, gone, spec)
         keep = [*reading.items, Item(id="gone", text=" ".join(now_gone))] if spec.new_only else reading.items
-        if not spec.ignore:
-            return Comparison(changes, keep)
-        every = _changes(old, new, gone, spec.model_copy(update={"ignore": ()}))[0]
-        return Comparison(changes, keep, ignored=left_out(every, changes, partial(with_rules, spec=spec)))
+        ignored = []
+        if spec.ignore:
+            every = _changes(old, new, gone, spec.model_copy(update={"ignore": ()}))[0]
+            ignored = left_out(every, changes, partial(with_rules, spec=spec))
+        if _text(seen, "paths") and _text(keep, "paths") and not self.itemised(spec):
+            named = (self.named_values(items, spec) or {} for items in (seen, keep))
+            changes = changes_by_path(*named) or changes
+        return Comparison(changes, keep, ignored=ignored)
 
     def text(self, kept: list[Item], spec: Spec) -> str:
         return as_text(heeded([restored(_text(kept, "value") or '""')], spec)[0])
@@ -82,6 +88,17 @@ class Json(Source):
         if isinstance(value, dict) and value:
             return list(map(as_text, leaves(value)))
         return [as_text(value)]
+
+    def named_values(self, kept: list[Item], spec: Spec) -> dict[str, str] | None:
+        value = restored(_text(kept, "value") or '""')
+        if isinstance(value, dict):
+            fields = dict(islice(fields_of(heeded([value], spec)[0]), MOST_NAMED + 1))
+            return fields if len(fields) <= MOST_NAMED else None
+        if not (isinstance(value, list) and (paths := _text(kept, "paths"))):
+            return None
+        not_ignored = set(self.values(kept, spec))
+        texts = zip(json.loads(paths), map(as_text, _flattened(value)), strict=True)
+        return {path: text for path, text in texts if text in not_ignored}
 
     def current(self, change: Change, kept: list[Item], spec: Spec) -> Change | None:
         [value], path = heeded([restored(_text(kept, "value"))], spec), title_of(spec.select or "")
@@ -107,6 +124,15 @@ def _changes(old: Data, new: Data, gone: list[str], spec: Spec) -> tuple[list[Ch
     if len(list(islice(leaves(new), 2))) < 2:  # ignoring the only value would leave nothing to watch
         changes = [change.model_copy(update={"noise": ""}) for change in changes]
     return changes, gone
+
+
+def _paths(whole: Data, value: Data, spec: Spec) -> list[Item]:
+    """For `is` and `not` with a wildcard: an item with each value's path, if every value has one of its own."""
+    steps = steps_of(spec.select or "") or ()
+    if spec.test not in ("is", "not") or None not in steps or not isinstance(value, list) or len(value) > MOST_NAMED:
+        return []
+    paths = list(paths_reached(whole, steps))
+    return [Item(id="paths", text=json.dumps(paths))] if len(set(paths)) == len(value) else []
 
 
 def _flattened(elements: list[Data]) -> Iterator[Data]:
