@@ -32,21 +32,21 @@ def first_visible(versions: Sequence[Mandate]) -> int:
     return start
 
 
+def _history(gate: GateClient, mandate: Mandate) -> tuple[list[Revision], int]:
+    """An edited watch's revisions, and the index of the first visible one. An unedited one needs no request."""
+    revisions = gate.revisions(mandate.id) if mandate.version > 1 else []
+    return revisions, first_visible([revision.mandate for revision in revisions])
+
+
 def history_start(gate: GateClient, mandate: Mandate) -> Revision | None:
     """The move before which the watch's history is hidden, if there was one."""
-    if mandate.version == 1:
-        return None
-    revisions = gate.revisions(mandate.id)
-    start = first_visible([revision.mandate for revision in revisions])
+    revisions, start = _history(gate, mandate)
     return revisions[start] if start else None
 
 
 def source_start(gate: GateClient, mandate: Mandate) -> datetime | None:
     """When the visible history of the present source begins, unless that is all of the watch's history."""
-    if mandate.version == 1:
-        return None
-    revisions = gate.revisions(mandate.id)
-    start = first_visible([revision.mandate for revision in revisions])
+    revisions, start = _history(gate, mandate)
     for index, revision in enumerate(revisions[:-1]):
         if not same_source(revision.mandate.spec, mandate.spec):
             start = max(start, index + 1)
@@ -62,8 +62,8 @@ def since_history_start(gate: GateClient, cards: list[Card]) -> list[Card]:
 
 def hidden_terms(gate: GateClient, mandate: Mandate, time: datetime) -> Mandate | None:
     """The watch's terms at this time, if that lies in the hidden part of its history."""
-    start = history_start(gate, mandate)
-    return revision_at(gate.revisions(mandate.id), time).mandate if start and time < start.since else None
+    revisions, start = _history(gate, mandate)
+    return revision_at(revisions, time).mandate if start and time < revisions[start].since else None
 
 
 def revision_at(revisions: Sequence[Revision], time: datetime) -> Revision:
