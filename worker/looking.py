@@ -161,8 +161,7 @@ def _without_replaced_matches(cursor: Cursor, source: Source, old: list[Item], n
     """When the database recovers and the cache fails, as many values match as before, but people know of one fewer."""
     if spec.condition is None or spec.test not in ("is", "not"):
         return cursor
-    before, after = source.named_values(old, spec), source.named_values(new, spec)
-    if before is None or after is None:
+    if (before := source.named_values(old, spec)) is None or (after := source.named_values(new, spec)) is None:
         return cursor
     replaced = conditions.replaced(spec.condition, before, after)
     return cursor.but(told_matches=dict(Counter(cursor.told_matches) - replaced))

@@ -90,15 +90,15 @@ class Json(Source):
         return [as_text(value)]
 
     def named_values(self, kept: list[Item], spec: Spec) -> dict[str, str] | None:
-        value = restored(_text(kept, "value") or '""')
-        if isinstance(value, dict):
-            fields = dict(islice(fields_of(heeded([value], spec)[0]), MOST_NAMED + 1))
-            return fields if len(fields) <= MOST_NAMED else None
-        if not (isinstance(value, list) and (paths := _text(kept, "paths"))):
+        value = _text(kept, "value")
+        if paths := _text(kept, "paths"):
+            not_ignored = set(self.values(kept, spec))
+            texts = zip(json.loads(paths), map(as_text, leaves(restored(value))), strict=True)
+            return {path: text for path, text in texts if text in not_ignored}
+        if not value.startswith("{"):  # a list without paths may be huge, and is not parsed for nothing
             return None
-        not_ignored = set(self.values(kept, spec))
-        texts = zip(json.loads(paths), map(as_text, _flattened(value)), strict=True)
-        return {path: text for path, text in texts if text in not_ignored}
+        fields = dict(islice(fields_of(heeded([restored(value)], spec)[0]), MOST_NAMED + 1))
+        return fields if len(fields) <= MOST_NAMED else None
 
     def current(self, change: Change, kept: list[Item], spec: Spec) -> Change | None:
         [value], path = heeded([restored(_text(kept, "value"))], spec), title_of(spec.select or "")
