@@ -47,10 +47,14 @@ def requests(
     watch: Watch, before: Cursor | None, look: Look, firing: Firing, now: datetime
 ) -> list[Draft | Withdrawal]:
     """A card for each new item. For a source as a whole: a new card, an update of the one that waits, or its end."""
-    basis = Basis(check=watch.checks + 1, at=now, version=watch.version)
+    basis = _check_under_way(watch, now)
     if is_about_items(watch.spec, look.cursor):
         return _for_items(watch, look, basis)
     return _for_whole_source(watch, before, look, firing, basis)
+
+
+def _check_under_way(watch: Watch, now: datetime) -> Basis:
+    return Basis(check=watch.checks + 1, at=now, version=watch.version)
 
 
 def is_about_items(spec: Spec, cursor: Cursor) -> bool:
@@ -81,7 +85,7 @@ def _for_whole_source(
 
 def withdrawal(watch: Watch, reason: str, now: datetime) -> Withdrawal:
     """The check under way has found that the watch's condition is over."""
-    basis = Basis(check=watch.checks + 1, at=now, version=watch.version)
+    basis = _check_under_way(watch, now)
     return Withdrawal(key=f"check:{basis.check}", mandate=watch.id, subject=WHOLE_SOURCE, reason=reason, basis=basis)
 
 

@@ -37,10 +37,11 @@ def test_checks_go_on_when_the_clock_is_right_again(rounds, jump):
     assert rounds.row.checked_at == rounds.now
 
 
-def test_a_condition_that_has_to_last_counts_from_the_repair(rounds):
-    rounds.watch('when contains "two" for at least 10m', "<p>one</p>")
+@pytest.mark.parametrize(("phrases", "text"), [('"two"', "two"), ('"one" or "two"', "one two")])
+def test_a_first_or_further_match_that_has_to_last_counts_from_the_repair(rounds, phrases, text):
+    rounds.watch(f"when contains {phrases} for at least 10m", "<p>one</p>")
     rounds.now += HOURS
-    rounds.check("<p>two</p>")
+    rounds.check(f"<p>{text}</p>")
     rounds.now -= HOURS
     repair(rounds.db, rounds.now)
     assert kinds(rounds.check(after=11)) == ["alert"]
@@ -105,12 +106,3 @@ def test_the_next_digest_comes_on_time_and_has_what_was_found_during_and_after_t
         digest = office.digest(hours=21, minutes=30)
     assert "120 → " in digest
     assert "→ 90" in digest
-
-
-def test_one_more_match_that_has_to_last_counts_from_the_repair(rounds):
-    rounds.watch('when contains "one" or "two" for at least 10m', "<p>one</p>")
-    rounds.now += HOURS
-    rounds.check("<p>one two</p>")
-    rounds.now -= HOURS
-    repair(rounds.db, rounds.now)
-    assert kinds(rounds.check(after=11)) == ["alert"]
