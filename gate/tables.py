@@ -27,6 +27,8 @@ class Table(SQLModel):
 class Head(Table, table=True):
     """One row. Every write locks it, which puts votes, caps, freezes and claims in one order."""
 
+    __tablename__ = "head"
+
     id: int = Field(default=1, primary_key=True, sa_column_kwargs={"autoincrement": False})
     seq: int = 0
     hash: str = ""
@@ -125,6 +127,8 @@ class LatestRequest(Table, table=True):
 
 
 class Vote(Table, table=True):
+    __tablename__ = "vote"
+
     proposal: str = Field(primary_key=True, foreign_key="proposal.id")
     person: str = Field(primary_key=True)  # with the proposal, keeps anyone from counting twice
     digest: str
@@ -133,6 +137,8 @@ class Vote(Table, table=True):
 
 class Attention(Table, table=True):
     """A card that was put before an approver."""
+
+    __tablename__ = "attention"
 
     approver: str = Field(primary_key=True)
     proposal: str = Field(primary_key=True, foreign_key="proposal.id")
@@ -151,6 +157,8 @@ class ParcelRow(Queued, Table, table=True):
 
 
 class Presence(Table, table=True):
+    __tablename__ = "presence"
+
     role: str = Field(primary_key=True)
     at: datetime
 
@@ -167,6 +175,8 @@ class StampRow(Table, table=True):
 
 class Answered(Table, table=True):
     """Requests that have had their effect, so that a repeat gets the same answer and has none."""
+
+    __tablename__ = "answered"
 
     key: str = Field(primary_key=True)
     answer: str

@@ -24,6 +24,8 @@ class Hours(Value):
 
 
 class Digest(Table, table=True):
+    __tablename__ = "digest"
+
     channel: str = Field(primary_key=True)
     next_at: datetime | None = Field(index=True)
     timetable: Timetable | None = Field(default=None, sa_type=typed(Timetable))  # none once it is turned off
@@ -51,6 +53,8 @@ class DigestPage(Queued, Table, table=True):
 
 class Uptime(Table, table=True):
     """A time in which a bot and a worker were both running."""
+
+    __tablename__ = "uptime"
 
     since: datetime = Field(primary_key=True)
     until: datetime

@@ -8,6 +8,8 @@ from shared.tables.base import Table
 
 
 class Hook(Table, table=True):
+    __tablename__ = "hook"
+
     connection: str = Field(primary_key=True)
     key: str = Field(primary_key=True)  # a hash of something signed; keeps a replay from waking anything
     at: datetime = Field(index=True)

@@ -14,6 +14,7 @@ DEAD = "due_at IS NULL AND error <> ''"
 class Outbox(Queued, Table, table=True):
     """Messages on their way to Slack."""
 
+    __tablename__ = "outbox"
     __table_args__ = (*queue_indexes("outbox"), partial_index("ix_outbox_dead", "id", where=DEAD))
 
     mandate: int
@@ -27,6 +28,7 @@ class Outbox(Queued, Table, table=True):
 class Relay(Queued, Table, table=True):
     """Drafts and withdrawals on their way to the gate."""
 
+    __tablename__ = "relay"
     __table_args__ = (*queue_indexes("relay"), partial_index("ix_relay_dead", "id", where=DEAD))
 
     mandate: int
@@ -36,6 +38,7 @@ class Relay(Queued, Table, table=True):
 class Inbox(Queued, Table, table=True):
     """Commands from Slack, sealed by the bot so that the worker can neither read nor forge them."""
 
+    __tablename__ = "inbox"
     __table_args__ = queue_indexes("inbox")
 
     sealed: str
@@ -62,6 +65,7 @@ class SealedRecord(Table, table=True):
 class Errand(Queued, Table, table=True):
     """Something that the bot needs a worker for, since only a worker can reach the model. The bot awaits its result."""
 
+    __tablename__ = "errand"
     __table_args__ = queue_indexes("errand")
 
     request: str
@@ -69,6 +73,8 @@ class Errand(Queued, Table, table=True):
 
 
 class Heartbeat(Table, table=True):
+    __tablename__ = "heartbeat"
+
     worker: str = Field(primary_key=True)
     at: datetime
     model: str | None = None  # the first that this worker would ask

@@ -15,6 +15,7 @@ ONWARD = "onward:"
 
 
 class Task(Table, table=True):
+    __tablename__ = "task"
     __table_args__ = (sa.UniqueConstraint("mandate", "run"),)
 
     id: int | None = Field(default=None, primary_key=True)

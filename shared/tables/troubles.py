@@ -11,6 +11,8 @@ from shared.tables.base import Table
 class Trouble(Table, table=True):
     """It is here from when it is reported until it is over, so that it is reported once, by one bot."""
 
+    __tablename__ = "trouble"
+
     name: str = Field(primary_key=True)
     since: datetime
 
@@ -18,6 +20,7 @@ class Trouble(Table, table=True):
 class Report(Queued, Table, table=True):
     """Like an outbox row, it holds neither our words nor a channel."""
 
+    __tablename__ = "report"
     __table_args__ = queue_indexes("report")
 
     content: str
@@ -26,12 +29,16 @@ class Report(Queued, Table, table=True):
 class Outage(Table, table=True):
     """A service that only the workers use, and that one of them could not reach just now."""
 
+    __tablename__ = "outage"
+
     service: str = Field(primary_key=True)
     seen_at: datetime
 
 
 class Pairing(Table, table=True):
     """One row, which ties this database to the gate's. See `shared/installation.py`."""
+
+    __tablename__ = "pairing"
 
     id: int = Field(default=1, primary_key=True, sa_column_kwargs={"autoincrement": False})
     installation: str

@@ -25,6 +25,8 @@ UNJUDGED = ("waiting", "abandoned")
 
 
 class Watch(Table, table=True):
+    __tablename__ = "watch"
+
     id: int = Field(primary_key=True, sa_column_kwargs={"autoincrement": False})  # its mandate's id
     version: int
     spec: Spec = Field(sa_type=typed(Spec))
@@ -75,6 +77,8 @@ class Watch(Table, table=True):
 
 
 class Item(Table, table=True):
+    __tablename__ = "item"
+
     watch_id: int = Field(primary_key=True, foreign_key="watch.id")
     id: str = Field(primary_key=True)
     hash: str
@@ -115,6 +119,8 @@ class ChangeRow(Table, table=True):
 
 
 class ConnectionState(Table, table=True):
+    __tablename__ = "connectionstate"
+
     name: str = Field(primary_key=True)
     free_at: datetime | None = None  # when the next request may be made, by any worker
     spared_until: datetime | None = None  # after a rate limit
