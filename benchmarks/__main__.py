@@ -10,14 +10,14 @@ import pytest
 
 from benchmarks import check_cost, growth, hosts, idle, model_cost, scale
 from benchmarks.origin import find_nginx
-from benchmarks.table import Row, show
+from benchmarks.table import ResultRow, print_results
 
 BENCHMARKS = {
     "cost": check_cost.run,
-    "no-etags": check_cost.without_etags,
-    "tls": check_cost.over_tls,
-    "one-url": hosts.one_url,
-    "hanging": hosts.hanging,
+    "no-etags": check_cost.run_without_etags,
+    "tls": check_cost.run_over_tls,
+    "one-url": hosts.run_one_url,
+    "hanging": hosts.run_hanging_hosts,
     "scale": scale.run,
     "idle": idle.run,
     "growth": growth.run,
@@ -34,23 +34,23 @@ def main(names: list[str]) -> int:
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 8192), most))  # nginx listens on a thousand addresses
     if hasattr(os, "sched_setaffinity"):  # the targets are for two cores, and all that is started inherits this
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
-    rows: list[Row] = []
+    rows: list[ResultRow] = []
     try:
         for name in names or BENCHMARKS:
-            rows += _run(name)
+            rows += _run_benchmark(name)
     except KeyboardInterrupt:
-        rows.append(Row("The rest", "interrupted", met=False))
-    return show(rows)
+        rows.append(ResultRow("The rest", "interrupted", met=False))
+    return print_results(rows)
 
 
-def _run(name: str) -> list[Row]:
+def _run_benchmark(name: str) -> list[ResultRow]:
     began = time.monotonic()
     print(f"{name}: starting at a load of {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores", file=sys.stderr)
     try:
         return BENCHMARKS[name]()
     except (Exception, pytest.skip.Exception) as error:  # noqa: BLE001 - the others' figures still count
         traceback.print_exc()
-        return [Row(name, f"could not run: {repr(error)[:100]}", met=False)]
+        return [ResultRow(name, f"could not run: {repr(error)[:100]}", met=False)]
     finally:
         print(f"{name}: took {time.monotonic() - began:.0f} s", file=sys.stderr)
 

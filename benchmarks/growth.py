@@ -5,26 +5,29 @@ import sys
 
 from structlog.testing import capture_logs
 
-from benchmarks.table import Row
-from tests.support.shapes import SHAPES
-from tests.support.weighing import weigh
+from benchmarks.table import ResultRow
+from tests.support.shapes import DOCUMENT_SHAPES
+from tests.support.weighing import measure_check
 
-STEP = 10
-MOST_GROWTH = 2  # of the time and the memory for one byte, from a tenth of the limit to the limit
-MOST_STORED = 3
+SIZE_FACTOR = 10
+MAX_GROWTH = 2  # of the time and the memory for one byte, from a tenth of the limit to the limit
+MAX_STORED_RATIO = 3
 
 
-def run() -> list[Row]:
+def run() -> list[ResultRow]:
     """`SHAPES=JSON` narrows it to the shapes with that text in their names."""
-    return [_measure(name) for name in SHAPES if os.environ.get("SHAPES", "") in name]
+    return [_measure(name) for name in DOCUMENT_SHAPES if os.environ.get("SHAPES", "") in name]
 
 
-def _measure(name: str) -> Row:
+def _measure(name: str) -> ResultRow:
     with capture_logs():
-        small, large = (weigh(SHAPES[name], SHAPES[name].most // divisor) for divisor in (STEP, 1))
-    target = f"at most {MOST_GROWTH}× and {MOST_STORED}×"
+        small, large = (
+            measure_check(DOCUMENT_SHAPES[name], DOCUMENT_SHAPES[name].max_units // divisor)
+            for divisor in (SIZE_FACTOR, 1)
+        )
+    target = f"at most {MAX_GROWTH}× and {MAX_STORED_RATIO}×"
     if failure := small.failure or large.failure:
-        row = Row(name, f"{large.size / 1e6:4.1f} MB: {failure}", target, met=False)
+        row = ResultRow(name, f"{large.size / 1e6:4.1f} MB: {failure}", target, met=False)
     else:
         step, stored = large.size / small.size, large.stored / large.size
         time = large.seconds / small.seconds / step
@@ -33,6 +36,6 @@ def _measure(name: str) -> Row:
             f"{large.size / 1e6:4.1f} MB: {large.seconds:4.1f} s, {large.memory / 1e6:3.0f} MB,"
             f" {time:.1f}× the time and {memory:.1f}× the memory per byte, {stored:.1f}× stored"
         )
-        row = Row(name, measured, target, max(time, memory) <= MOST_GROWTH and stored <= MOST_STORED)
+        row = ResultRow(name, measured, target, max(time, memory) <= MAX_GROWTH and stored <= MAX_STORED_RATIO)
     print(f"{row.name}: {row.measured}", file=sys.stderr)
     return row

@@ -5,57 +5,64 @@ from statistics import median
 
 from sqlmodel import select
 
-from benchmarks.origin import PAGES, serving
-from benchmarks.product import Product, set_up, watching
-from benchmarks.table import Row
+from benchmarks.origin import PAGE_COUNT, serve_origin
+from benchmarks.product import Harness, create_harness, running_harness
+from benchmarks.table import ResultRow
 from shared.tables import Watch
-from worker.dispatch import BATCH
+from worker.dispatch import BATCH_SIZE
 
-HOSTS, KEPT_RATE = 100, 0.8
+HOST_COUNT, MIN_RATE_RATIO = 100, 0.8
 
 _CONNECTION = '[connections.{0}]\nkind = "http"\nurl = "{1}"\nusers = "everyone"\nread_token_env = "{2}"\n'
 _TOKENS = {None: "", "one": "Bearer first-secret", "two": "Bearer second-secret"}
 
 
-def one_url() -> list[Row]:
+def run_one_url() -> list[ResultRow]:
     """The page says with which credentials it was read."""
-    with serving() as origin, set_up(origin) as product:
-        url, team = f"http://127.0.0.1:{origin.port}/whose", product.team
-        (team.home / "watchgate.toml").write_text(
+    with serve_origin() as origin, create_harness(origin) as product:
+        url, system = f"http://127.0.0.1:{origin.port}/whose", product.team
+        (system.home / "watchgate.toml").write_text(
             "".join(_CONNECTION.format(name, url, name.upper()) for name in ("one", "two"))
         )
-        team.env |= {name.upper(): header.removeprefix("Bearer ") for name, header in _TOKENS.items() if name}
-        product.add([f"{url} every 1d"] * PAGES)
-        team.start()
+        system.env |= {name.upper(): header.removeprefix("Bearer ") for name, header in _TOKENS.items() if name}
+        product.add_watches([f"{url} every 1d"] * PAGE_COUNT)
+        system.start()
         product.await_baselines()
-        answers = origin.answers()
+        answers = origin.response_count()
         product.check_all("unchanged")
-        team.stop()
-        fetches, sweeps = origin.answers() - answers, _sweeps(product)
-        product.add([f"{url} every 1d" + (f" using {name}" if name else "") for name in _TOKENS] * 50)
-        team.start()
+        system.stop()
+        fetches, sweeps = origin.response_count() - answers, _count_batches(product)
+        product.add_watches([f"{url} every 1d" + (f" using {name}" if name else "") for name in _TOKENS] * 50)
+        system.start()
         product.await_baselines()
         with product.db.read() as session:
             mixed = session.exec(select(Watch).where(Watch.checks == 1)).all()
     wrong = sum(watch.reading != f"Read with [{_TOKENS[watch.spec.using]}]" for watch in mixed)
-    shared = fetches == sweeps == PAGES // BATCH
+    shared = fetches == sweeps == PAGE_COUNT // BATCH_SIZE
     return [
-        Row(f"{PAGES:,} watches on one URL", f"{fetches} fetches in {sweeps} sweeps", "one a sweep", shared),
-        Row("  read with another's credentials", f"{wrong} of {len(mixed)}", "none", bool(mixed) and not wrong),
+        ResultRow(f"{PAGE_COUNT:,} watches on one URL", f"{fetches} fetches in {sweeps} sweeps", "one a sweep", shared),
+        ResultRow("  read with another's credentials", f"{wrong} of {len(mixed)}", "none", bool(mixed) and not wrong),
     ]
 
 
-def hanging() -> list[Row]:
-    with serving(hosts=HOSTS) as origin, watching(origin) as product:
-        usual = PAGES / median(product.check_all("unchanged") for _ in range(7))
+def run_hanging_hosts() -> list[ResultRow]:
+    with serve_origin(hosts=HOST_COUNT) as origin, running_harness(origin) as product:
+        usual = PAGE_COUNT / median(product.check_all("unchanged") for _ in range(7))
         origin.hang(origin.addresses[::10])
-        answering = PAGES * 9 // 10
+        answering = PAGE_COUNT * 9 // 10
         # In `usual` the others have nine tenths of the checks, so this is their rate on the same scale.
-        kept = PAGES / median(product.check_all("unchanged", answering) for _ in range(7))
+        kept = PAGE_COUNT / median(product.check_all("unchanged", answering) for _ in range(7))
     measured = f"{kept / usual:.0%} ({0.9 * kept:,.0f} against {0.9 * usual:,.0f} checks a second)"
-    return [Row("A tenth of the hosts hang: the others' rate", measured, f"{KEPT_RATE:.0%}", kept >= KEPT_RATE * usual)]
+    return [
+        ResultRow(
+            "A tenth of the hosts hang: the others' rate",
+            measured,
+            f"{MIN_RATE_RATIO:.0%}",
+            kept >= MIN_RATE_RATIO * usual,
+        )
+    ]
 
 
-def _sweeps(product: Product) -> int:
+def _count_batches(product: Harness) -> int:
     lines = [json.loads(line) for line in product.team.log().splitlines() if line.startswith("{")]
     return len({line["lease"] for line in lines if line["event"] == "unchanged"})

@@ -4,44 +4,57 @@ import time
 from collections import Counter
 from statistics import median
 
-from benchmarks.meters import family
-from benchmarks.origin import PAGES, serving
-from benchmarks.product import Product, set_up, shares, watching
-from benchmarks.table import Row
+from benchmarks.meters import process_tree
+from benchmarks.origin import PAGE_COUNT, serve_origin
+from benchmarks.product import Harness, create_harness, format_by_process, running_harness
+from benchmarks.table import ResultRow
 
-SECONDS = 30
-CORE, MEGABYTES, READY = 0.02, 400, 5
+MEASURE_SECONDS = 30
+MAX_CORE_SHARE, MAX_MEMORY_MB, MAX_STARTUP_SECONDS = 0.02, 400, 5
 
 
-def run() -> list[Row]:
-    with serving() as origin:
-        with set_up(origin) as product:
-            first = _start(product)
-        with watching(origin) as product:
+def run() -> list[ResultRow]:
+    with serve_origin() as origin:
+        with create_harness(origin) as product:
+            first = _time_startup(product)
+        with running_harness(origin) as product:
             time.sleep(3)
-            before = product.cpu()
-            time.sleep(SECONDS)
-            used = product.cpu() - before
+            before = product.cpu_by_process()
+            time.sleep(MEASURE_SECONDS)
+            used = product.cpu_by_process() - before
             children = product.team.children().items()
-            names = {one.pid: name for name, child in children for one in family(child.pid)}
-            memory = {one.pid: one.memory_full_info() for one in family(product.team.process.pid)}
-            ready = median(_start(product) for _ in range(3))
-    core, resident = used.total() / SECONDS, Counter[str]()
+            names = {one.pid: name for name, child in children for one in process_tree(child.pid)}
+            memory = {one.pid: one.memory_full_info() for one in process_tree(product.team.process.pid)}
+            ready = median(_time_startup(product) for _ in range(3))
+    core, resident = used.total() / MEASURE_SECONDS, Counter[str]()
     for pid, one in memory.items():
         resident[names.get(pid, "up")] += round(one.rss / 1e6)
     return [
-        Row(f"Idle, {PAGES:,} watches: CPU", f"{core:.1%} of a core", f"under {CORE:.0%}", core < CORE),
-        Row("  by process", shares(used, 100 / SECONDS)),
-        Row("Idle: resident memory", f"{resident.total()} MB", f"under {MEGABYTES} MB", resident.total() < MEGABYTES),
-        Row("  by process", ", ".join(f"{name} {size}" for name, size in resident.most_common())),
-        Row("  with shared pages counted once (PSS)", f"{sum(one.pss for one in memory.values()) / 1e6:.0f} MB"),
-        Row(
-            "`up` is ready", f"{ready:.1f} s ({first:.1f} s in an empty home)", f"{READY} s", max(ready, first) <= READY
+        ResultRow(
+            f"Idle, {PAGE_COUNT:,} watches: CPU",
+            f"{core:.1%} of a core",
+            f"under {MAX_CORE_SHARE:.0%}",
+            core < MAX_CORE_SHARE,
+        ),
+        ResultRow("  by process", format_by_process(used, 100 / MEASURE_SECONDS)),
+        ResultRow(
+            "Idle: resident memory",
+            f"{resident.total()} MB",
+            f"under {MAX_MEMORY_MB} MB",
+            resident.total() < MAX_MEMORY_MB,
+        ),
+        ResultRow("  by process", ", ".join(f"{name} {size}" for name, size in resident.most_common())),
+        ResultRow("  with shared pages counted once (PSS)", f"{sum(one.pss for one in memory.values()) / 1e6:.0f} MB"),
+        ResultRow(
+            "`up` is ready",
+            f"{ready:.1f} s ({first:.1f} s in an empty home)",
+            f"{MAX_STARTUP_SECONDS} s",
+            max(ready, first) <= MAX_STARTUP_SECONDS,
         ),
     ]
 
 
-def _start(product: Product) -> float:
+def _time_startup(product: Harness) -> float:
     product.team.stop()
     began = time.monotonic()
     product.team.start()

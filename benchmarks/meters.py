@@ -8,14 +8,14 @@ from contextlib import suppress
 import psutil
 
 
-def family(pid: int) -> list[psutil.Process]:
+def process_tree(pid: int) -> list[psutil.Process]:
     return [parent := psutil.Process(pid), *parent.children(recursive=True)]
 
 
-def cpu(pid: int) -> float:
+def cpu_seconds(pid: int) -> float:
     """Seconds, of a process and all that it started, including those that have ended."""
     seconds = 0.0
-    for process in family(pid):
+    for process in process_tree(pid):
         with suppress(psutil.NoSuchProcess):
             seconds += sum(process.cpu_times()[:4])
     return seconds
@@ -34,7 +34,7 @@ def wait_for(done: Callable[[], object], what: str, seconds: float = 600, every:
         time.sleep(every)
 
 
-def expect(found: object, wanted: object, what: str) -> None:
+def expect_equal(found: object, wanted: object, what: str) -> None:
     """Work that was left undone would pass for speed."""
     if found != wanted:
         raise RuntimeError(f"Expected {wanted} for {what}, but found {found}.")

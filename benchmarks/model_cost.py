@@ -15,82 +15,92 @@ from unittest.mock import patch
 from sqlmodel import col, select
 from structlog.testing import capture_logs
 
-from benchmarks.month import KINDS, Kind, Places, Source
-from benchmarks.table import Row, show
-from shared.spending import dollars
-from shared.tables import ChangeRow, Check, Watch
+from benchmarks.month import SOURCE_PROFILES, FakeServers, SimulatedSource, SourceProfile
+from benchmarks.table import ResultRow, print_results
+from shared.spending import format_dollars
+from shared.tables import ChangeRow, CheckRow, Watch
 from shared.tables.calls import ModelCall
-from tests.support.github import Hub
-from tests.support.models import Claude
+from tests.support.github import GithubServer
+from tests.support.models import ClaudeServer
 from tests.support.notion import NotionServer
-from tests.support.rounds import Rounds
+from tests.support.rounds import CheckHarness
 from tests.support.site import Site
-from tests.support.verdicts import asked, verdict
+from tests.support.verdicts import request_data, verdict
 from tests.support.waiting import eventually
-from worker.dispatch import dispatch
+from worker.dispatch import dispatch_batch
 from worker.judging import leases
-from worker.models import Tokens, pricing
-from worker.services import service
+from worker.models import TokenUsage, pricing
+from worker.services import get_reader_class
 
-TARGET = 50
-START, MONTH, EVERY = datetime(2027, 4, 1, tzinfo=UTC), timedelta(days=30), timedelta(hours=3)
+TARGET_RATIO = 50
+START, MONTH, CHECK_INTERVAL = datetime(2027, 4, 1, tzinfo=UTC), timedelta(days=30), timedelta(hours=3)
 RULE = "it affects our customers, or what we pay"
-LOOP = "You watch a source for a team. Read it, and list as JSON whatever in it is new and meets their rule."
+BASELINE_PROMPT = "You watch a source for a team. Read it, and list as JSON whatever in it is new and meets their rule."
 REASON = "The change is about routine upkeep, and names neither customers nor prices."
 
-Tally = Counter[str]  # changes, calls, costs, and each kind of token
-_TOKENS = ("input", "output", "cache_read", "cache_write")
+Usage = Counter[str]  # changes, calls, costs, and each kind of token
+_TOKEN_KINDS = ("input", "output", "cache_read", "cache_write")
 
 
-def run() -> list[Row]:
-    return rows(*simulate(KINDS, MONTH))
+def run() -> list[ResultRow]:
+    return result_rows(*simulate(SOURCE_PROFILES, MONTH))
 
 
-def simulate(kinds: Sequence[Kind], length: timedelta) -> tuple[dict[str, Tally], dict[str, Tally]]:
+def simulate(kinds: Sequence[SourceProfile], length: timedelta) -> tuple[dict[str, Usage], dict[str, Usage]]:
     """What Watchgate used and what the loop used, by kind of source."""
-    chance, loop, sources = random.Random(0), defaultdict[str, Tally](Counter), dict[int, Source]()
+    chance, loop, sources = random.Random(0), defaultdict[str, Usage](Counter), dict[int, SimulatedSource]()
     random.seed(0)  # for the schedule's jitter
-    with _world() as (rounds, places, claude):
+    with _simulation() as (checker, places, claude):
         for kind in kinds:
             for number in range(kind.watches):
                 source = kind.source(f"{kind.name.lower().replace(' ', '-')}-{number}", kind, places)
                 # Watches that began together would share the provider's cache until they had drifted apart.
-                rounds.now = START + EVERY * chance.random()
-                sources[rounds.add(f'if "{RULE}"', source.address, confirm=False)] = source
+                checker.now = START + CHECK_INTERVAL * chance.random()
+                sources[checker.add(f'if "{RULE}"', source.address, confirm=False)] = source
         # After every baseline, and before every last check.
         coming = {
             id_: sorted(
-                START + EVERY + (length - 2.1 * EVERY) * chance.random()
-                for _ in range(round(source.kind.changes * (length / MONTH)))
+                START + CHECK_INTERVAL + (length - 2.1 * CHECK_INTERVAL) * chance.random()
+                for _ in range(round(source.profile.changes * (length / MONTH)))
             )
             for id_, source in sources.items()
         }
         made = {id_: len(times) for id_, times in coming.items()}
-        while (due := _next_due(rounds))[1] < START + length:
-            id_, rounds.now = due
-            source, places.hub.now = sources[id_], rounds.now
-            while coming[id_] and coming[id_][0] <= rounds.now:
+        while (due := _next_due(checker))[1] < START + length:
+            id_, checker.now = due
+            source, places.hub.now = sources[id_], checker.now
+            while coming[id_] and coming[id_][0] <= checker.now:
                 coming[id_].pop(0)
                 source.change()
-            _check(rounds)
-            loop[source.kind.name] += _whole_source(rounds, claude, source)
-        return _used(rounds, sources, made), loop
+            _check_and_judge(checker)
+            loop[source.profile.name] += _baseline_usage(checker, claude, source)
+        return _watchgate_usage(checker, sources, made), loop
 
 
-def rows(ours: dict[str, Tally], loop: dict[str, Tally]) -> list[Row]:
-    we, it = sum(ours.values(), Tally()), sum(loop.values(), Tally())
-    cost, tokens = it["cost"] / we["cost"], _tokens(it) / _tokens(we)
+def result_rows(ours: dict[str, Usage], loop: dict[str, Usage]) -> list[ResultRow]:
+    we, it = sum(ours.values(), Usage()), sum(loop.values(), Usage())
+    cost, tokens = it["cost"] / we["cost"], _total_tokens(it) / _total_tokens(we)
     prefix, answers = we["prefix_cost"] / we["cost"], we["output_cost"] / we["cost"]
     return [
-        Row("Model cost, against the loop", f"{cost:.1f} times less", f"{TARGET} times less", cost >= TARGET),
-        Row("Tokens, against the loop", f"{tokens:.1f} times fewer", f"{TARGET} times fewer", tokens >= TARGET),
-        Row("  the loop", _summary(it)),
-        Row("  Watchgate", _summary(we)),
-        Row("  changes judged", f"{we['changes']:,}"),
-        Row("  the frozen prefix", f"{prefix:.0%} of the cost, from the cache in {we['warm']:,} calls"),
-        Row("  the answers", f"{answers:.0%} of the cost"),
+        ResultRow(
+            "Model cost, against the loop", f"{cost:.1f} times less", f"{TARGET_RATIO} times less", cost >= TARGET_RATIO
+        ),
+        ResultRow(
+            "Tokens, against the loop",
+            f"{tokens:.1f} times fewer",
+            f"{TARGET_RATIO} times fewer",
+            tokens >= TARGET_RATIO,
+        ),
+        ResultRow("  the loop", _format_usage(it)),
+        ResultRow("  Watchgate", _format_usage(we)),
+        ResultRow("  changes judged", f"{we['changes']:,}"),
+        ResultRow("  the frozen prefix", f"{prefix:.0%} of the cost, from the cache in {we['warm']:,} calls"),
+        ResultRow("  the answers", f"{answers:.0%} of the cost"),
         *(
-            Row(f"  {name}", f"{dollars(one['cost'])} against {dollars(theirs)}: {theirs / one['cost']:.0f} times less")
+            ResultRow(
+                f"  {name}",
+                f"{format_dollars(one['cost'])} against {format_dollars(theirs)}: {theirs / one['cost']:.0f} times less",
+            )
             for name, one in ours.items()
             for theirs in [loop[name]["cost"]]
         ),
@@ -98,83 +108,91 @@ def rows(ours: dict[str, Tally], loop: dict[str, Tally]) -> list[Row]:
 
 
 @contextmanager
-def _world() -> Iterator[tuple[Rounds, Places, Claude]]:
+def _simulation() -> Iterator[tuple[CheckHarness, FakeServers, ClaudeServer]]:
     with ExitStack() as stack:
         enter = stack.enter_context
-        folder, claude = enter(TemporaryDirectory()), enter(Claude())
-        places = Places(enter(Site()), enter(Hub()), enter(NotionServer(lambda: rounds.now)))
+        folder, claude = enter(TemporaryDirectory()), enter(ClaudeServer())
+        places = FakeServers(enter(Site()), enter(GithubServer()), enter(NotionServer(lambda: checker.now)))
         connections = {"github": places.hub.connection(), "notion": places.notion.connection()}
-        rounds = enter(closing(Rounds(f"sqlite:///{folder}/month.db", places.site, claude, connections=connections)))
-        rounds.now = places.hub.now = START - timedelta(days=1)
-        claude.clock, claude.answer = lambda: rounds.now.timestamp(), _answer
+        checker = enter(
+            closing(CheckHarness(f"sqlite:///{folder}/month.db", places.site, claude, connections=connections))
+        )
+        checker.now = places.hub.now = START - timedelta(days=1)
+        claude.clock, claude.answer = lambda: checker.now.timestamp(), _fake_verdicts
         enter(patch.dict(os.environ, places.hub.environment | places.notion.environment))
         enter(capture_logs())
         for name in connections:  # the pause between requests is in real time
-            enter(patch.object(service(name), "spacing", 0))
-        yield rounds, places, claude
+            enter(patch.object(get_reader_class(name), "request_interval", 0))
+        yield checker, places, claude
 
 
-def _answer(body: dict[str, Any]) -> dict[str, Any]:
-    return {"items": [verdict(change, reason=REASON) for change in asked(body)["changes"]], "open_points": []}
+def _fake_verdicts(body: dict[str, Any]) -> dict[str, Any]:
+    return {"items": [verdict(change, reason=REASON) for change in request_data(body)["changes"]], "open_points": []}
 
 
-def _next_due(rounds: Rounds) -> tuple[int, datetime]:
-    with rounds.db.read() as session:
+def _next_due(checker: CheckHarness) -> tuple[int, datetime]:
+    with checker.db.read() as session:
         return tuple(session.exec(select(Watch.id, Watch.due_at).order_by(col(Watch.due_at)).limit(1)).one())
 
 
-def _check(rounds: Rounds) -> None:
+def _check_and_judge(checker: CheckHarness) -> None:
     def recorded() -> bool:
-        with rounds.db.read() as session:
+        with checker.db.read() as session:
             return not session.exec(select(Watch.id).where(col(Watch.lease).is_not(None))).first()
 
-    dispatch(rounds.db, rounds.sweeper.sweep, rounds.now)
+    dispatch_batch(checker.db, checker.check_worker.sweep, checker.now)
     eventually(recorded)
-    leases.dispatch(rounds.db, rounds.sittings.judge, rounds.now, room=1)
+    leases.dispatch_judging(checker.db, checker.judge_worker.judge, checker.now, room=1)
 
 
-def _whole_source(rounds: Rounds, claude: Claude, source: Source) -> Tally:
+def _baseline_usage(checker: CheckHarness, claude: ClaudeServer, source: SimulatedSource) -> Usage:
     """Counted by the same stand-in. Nothing is marked for caching, which at this interval would only cost more."""
-    model, turn = rounds.models.first, {"role": "user", "content": f"{source.text()}\n\nRule: {RULE}"}
+    model, turn = checker.models.primary_model, {"role": "user", "content": f"{source.text()}\n\nRule: {RULE}"}
     with patch.object(claude, "answer", lambda _: []):
-        body = {"model": model, "max_tokens": 4000, "system": LOOP, "messages": [turn]}
+        body = {"model": model, "max_tokens": 4000, "system": BASELINE_PROMPT, "messages": [turn]}
         usage = claude.route("POST", "/v1/messages", body)["usage"]
     claude.requests.clear()
-    tokens = Tokens(usage["input_tokens"], usage["output_tokens"])
-    return _call(tokens, pricing.cost(rounds.config.models, model, tokens))
+    tokens = TokenUsage(usage["input_tokens"], usage["output_tokens"])
+    return _call_usage(tokens, pricing.token_cost(checker.config.models, model, tokens))
 
 
-def _used(rounds: Rounds, sources: dict[int, Source], made: dict[int, int]) -> dict[str, Tally]:
+def _watchgate_usage(
+    checker: CheckHarness, sources: dict[int, SimulatedSource], made: dict[int, int]
+) -> dict[str, Usage]:
     """A failed check, or a change that was not judged, would pass for a saving."""
-    if failed := [check.detail for check in rounds.all(Check) if check.outcome == "failed"]:
+    if failed := [check.detail for check in checker.all_rows(CheckRow) if check.outcome == "failed"]:
         raise RuntimeError(f"A check failed: {failed[0]}")
-    used = {source.kind.name: Tally() for source in sources.values()}
-    judged = Counter(row.watch_id for row in rounds.all(ChangeRow) if row.verdict)
+    used = {source.profile.name: Usage() for source in sources.values()}
+    judged = Counter(row.watch_id for row in checker.all_rows(ChangeRow) if row.verdict)
     for id_, source in sources.items():
         if judged[id_] < made[id_]:
             raise RuntimeError(f"Of {made[id_]} changes to {source.name}, only {judged[id_]} were judged.")
-        used[source.kind.name]["changes"] += judged[id_]
-    for call in rounds.all(ModelCall):
-        tokens = Tokens(call.input_tokens, call.output_tokens, call.cache_read_tokens, call.cache_write_tokens)
-        used[sources[call.watch_id].kind.name] += _call(tokens, call.cost)
-        parts = {"prefix_cost": replace(tokens, input=0, output=0), "output_cost": Tokens(output=tokens.output)}
+        used[source.profile.name]["changes"] += judged[id_]
+    for call in checker.all_rows(ModelCall):
+        tokens = TokenUsage(call.input_tokens, call.output_tokens, call.cache_read_tokens, call.cache_write_tokens)
+        used[sources[call.watch_id].profile.name] += _call_usage(tokens, call.cost)
+        parts = {"prefix_cost": replace(tokens, input=0, output=0), "output_cost": TokenUsage(output=tokens.output)}
         for name, part in parts.items():
-            used[sources[call.watch_id].kind.name][name] += pricing.cost(rounds.config.models, call.model, part)
+            used[sources[call.watch_id].profile.name][name] += pricing.token_cost(
+                checker.config.models, call.model, part
+            )
     return used
 
 
-def _call(tokens: Tokens, cost: int) -> Tally:
-    return Counter({kind: getattr(tokens, kind) for kind in _TOKENS}, calls=1, warm=bool(tokens.cache_read), cost=cost)
+def _call_usage(tokens: TokenUsage, cost: int) -> Usage:
+    return Counter(
+        {kind: getattr(tokens, kind) for kind in _TOKEN_KINDS}, calls=1, warm=bool(tokens.cache_read), cost=cost
+    )
 
 
-def _tokens(tally: Tally) -> int:
-    return sum(tally[kind] for kind in _TOKENS)
+def _total_tokens(tally: Usage) -> int:
+    return sum(tally[kind] for kind in _TOKEN_KINDS)
 
 
-def _summary(tally: Tally) -> str:
-    read = _tokens(tally) - tally["output"]
-    return f"{tally['calls']:,} calls, {read:,} tokens in, {tally['output']:,} out, {dollars(tally['cost'])}"
+def _format_usage(tally: Usage) -> str:
+    read = _total_tokens(tally) - tally["output"]
+    return f"{tally['calls']:,} calls, {read:,} tokens in, {tally['output']:,} out, {format_dollars(tally['cost'])}"
 
 
 if __name__ == "__main__":
-    sys.exit(show(run()))
+    sys.exit(print_results(run()))

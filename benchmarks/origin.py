@@ -13,13 +13,13 @@ from tempfile import TemporaryDirectory
 
 import trustme
 
-from benchmarks.pages import page
-from tests.support.servers import free_port, listening
+from benchmarks.pages import _render_page
+from tests.support.servers import free_port, is_listening
 from tests.support.waiting import eventually
 
-PAGES = 1000
+PAGE_COUNT = 1000
 
-_CONFIG = """
+_NGINX_CONFIG = """
 daemon off; master_process off; pid nginx.pid; error_log error.log; worker_rlimit_nofile 8192;
 events {{ worker_connections 4096; }}
 http {{
@@ -51,17 +51,17 @@ class Origin:
     port: int
     scheme: str
     edition: int = 0
-    trust: dict[str, str] = field(default_factory=dict)  # the variables with which a client accepts its certificates
+    tls_env: dict[str, str] = field(default_factory=dict)  # the variables with which a client accepts its certificates
 
-    def urls(self, count: int = PAGES) -> list[str]:
+    def urls(self, count: int = PAGE_COUNT) -> list[str]:
         hosts = self.addresses
         return [f"{self.scheme}://{hosts[number % len(hosts)]}:{self.port}/{number}.html" for number in range(count)]
 
-    def change(self, numbers: Iterable[int] = range(PAGES)) -> None:
+    def change_pages(self, numbers: Iterable[int] = range(PAGE_COUNT)) -> None:
         self.edition += 1
         for number in numbers:
             draft = self.folder / "draft"
-            draft.write_bytes(page(number, self.edition))
+            draft.write_bytes(_render_page(number, self.edition))
             os.utime(draft, (1_700_000_000 + self.edition,) * 2)  # nginx's ETag counts whole seconds
             draft.replace(self.folder / "pages" / f"{number}.html")
 
@@ -70,34 +70,34 @@ class Origin:
         for address in addresses:
             (self.folder / "pages" / f"{address}.hangs").touch()
 
-    def answers(self) -> int:
+    def response_count(self) -> int:
         return (self.folder / "access.log").stat().st_size // len("200\n")
 
 
 @contextmanager
-def serving(hosts: int = 1, etags: bool = True, tls: bool = False, keep_alive: bool = True) -> Iterator[Origin]:
+def serve_origin(hosts: int = 1, etags: bool = True, tls: bool = False, keep_alive: bool = True) -> Iterator[Origin]:
     addresses = [f"127.0.{number // 250}.{number % 250 + 1}" for number in range(hosts)]
     with TemporaryDirectory() as name, socket.create_server(("127.0.0.1", 0), backlog=1024) as silent:
         origin = Origin(Path(name), addresses, free_port(), "https" if tls else "http")
         (origin.folder / "pages").mkdir()
-        origin.change()
+        origin.change_pages()
         directives = [f"listen {address}:{origin.port}{' ssl' * tls};" for address in addresses]
         directives += [_NO_VALIDATORS * (not etags), _TLS * tls, "keepalive_timeout 0;" * (not keep_alive)]
         if tls:
-            _certify(origin)
+            _issue_certificates(origin)
         config = origin.folder / "nginx.conf"
-        config.write_text(_CONFIG.format(directives="\n".join(directives), silent=silent.getsockname()[1]))
+        config.write_text(_NGINX_CONFIG.format(directives="\n".join(directives), silent=silent.getsockname()[1]))
         with subprocess.Popen([find_nginx(), "-p", name, "-e", "stderr", "-c", config]) as nginx:
             try:
-                eventually(lambda: listening(origin.port))
+                eventually(lambda: is_listening(origin.port))
                 yield origin
             finally:
                 nginx.terminate()
 
 
-def _certify(origin: Origin) -> None:
+def _issue_certificates(origin: Origin) -> None:
     authority, file = trustme.CA(), origin.folder / "authority.pem"
     authority.cert_pem.write_to_path(file)
-    origin.trust = dict.fromkeys(("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"), str(file))
+    origin.tls_env = dict.fromkeys(("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"), str(file))
     for address in origin.addresses:
         authority.issue_cert(address).private_key_and_cert_chain_pem.write_to_path(origin.folder / f"{address}.pem")

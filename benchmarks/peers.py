@@ -18,15 +18,15 @@ import httpx
 import yaml
 from uv import find_uv_bin
 
-from benchmarks.meters import cpu, expect, wait_for
+from benchmarks.meters import cpu_seconds, expect_equal, wait_for
 from benchmarks.origin import Origin
-from tests.support.servers import free_port, listening
+from tests.support.servers import free_port, is_listening
 
 VERSIONS = {"urlwatch": "2.29", "changedetection.io": "0.60.10"}
 
 Costs = dict[str, float]  # CPU milliseconds for a check, by its outcome
 
-_OFFLINE = {
+_OFFLINE_ENV = {
     "DISABLE_VERSION_CHECK": "true",
     "ALLOW_IANA_RESTRICTED_ADDRESSES": "true",
     "LLM_FEATURES_DISABLED": "true",
@@ -34,7 +34,7 @@ _OFFLINE = {
     "LOGGER_LEVEL": "WARNING",
 }
 # Left to itself, its first start would add two watches of public sites.
-_FILL = """
+_ADD_WATCHES_SCRIPT = """
 import sys
 from changedetectionio import __version__
 from changedetectionio.store import ChangeDetectionStore
@@ -44,7 +44,7 @@ for url in sys.argv[1:]:
 """
 
 
-def installed(peer: str) -> Path:
+def install_peer(peer: str) -> Path:
     """The folder of its programs."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     folder = cache / "watchgate-bench" / f"{peer}=={VERSIONS[peer]}"
@@ -57,67 +57,67 @@ def installed(peer: str) -> Path:
     return folder / "bin"
 
 
-def urlwatch(origin: Origin, urls: list[str]) -> Costs:
+def measure_urlwatch(origin: Origin, urls: list[str]) -> Costs:
     """It starts anew for each pass. What a start costs is taken off."""
     with TemporaryDirectory() as folder:
-        command = [installed("urlwatch") / "urlwatch", "--urls", "urls.yaml", "--config", "config.yaml"]
+        command = [install_peer("urlwatch") / "urlwatch", "--urls", "urls.yaml", "--config", "config.yaml"]
         command += ["--cache", "cache.db", "--hooks", "hooks.py"]
 
         def one_pass(urls: list[str], told: str | None) -> float:
             jobs = [{"url": url, "filter": [{"html2text": "re"}]} for url in urls]
             Path(folder, "urls.yaml").write_text(yaml.safe_dump_all(jobs))
-            before, answers = _ended_cpu(), origin.answers()
+            before, answers = _finished_children_cpu(), origin.response_count()
             report = subprocess.check_output(command, cwd=folder, env=_environment(folder, origin), text=True)
-            seconds = _ended_cpu() - before
-            expect(origin.answers() - answers, len(urls), "urlwatch's requests")
+            seconds = _finished_children_cpu() - before
+            expect_equal(origin.response_count() - answers, len(urls), "urlwatch's requests")
             kinds = Counter(re.findall(r"^([A-Z]+): http", report, re.MULTILINE))
-            expect(kinds, Counter({told: len(urls)} if told else {}), "urlwatch's report")
+            expect_equal(kinds, Counter({told: len(urls)} if told else {}), "urlwatch's report")
             return seconds
 
         one_pass(urls, "NEW")
         start = one_pass(urls[:1], None)
         unchanged = median(one_pass(urls, None) for _ in range(3))
-        origin.change()
+        origin.change_pages()
         seconds = {"unchanged": unchanged, "changed": one_pass(urls, "CHANGED")}
     return {outcome: 1000 * (used - start) / (len(urls) - 1) for outcome, used in seconds.items()}
 
 
-def changedetection(origin: Origin, urls: list[str]) -> Costs:
+def measure_changedetection(origin: Origin, urls: list[str]) -> Costs:
     """It keeps running, and has nobody to notify."""
-    answers = origin.answers()
-    with _changedetection(origin, urls) as (pid, api):
+    answers = origin.response_count()
+    with _run_changedetection(origin, urls) as (pid, api):
 
         def finish(answers: int) -> None:
-            wait_for(lambda: origin.answers() >= answers + len(urls), "changedetection.io's requests", 1200)
-            wait_for(lambda: _rests(pid), "changedetection.io to finish")
+            wait_for(lambda: origin.response_count() >= answers + len(urls), "changedetection.io's requests", 1200)
+            wait_for(lambda: _is_idle(pid), "changedetection.io to finish")
 
         def one_pass(changed: int) -> float:
-            before, answers = cpu(pid), origin.answers()
+            before, answers = cpu_seconds(pid), origin.response_count()
             api.get("/watch?recheck_all=1").raise_for_status()
             finish(answers)
-            seconds, watches = cpu(pid) - before, api.get("/watch").json().values()
-            expect(origin.answers() - answers, len(urls), "changedetection.io's requests")
-            expect([one["last_error"] for one in watches if one["last_error"]], [], "changedetection.io's errors")
-            expect(sum(bool(one["last_changed"]) for one in watches), changed, "changedetection.io's changes")
+            seconds, watches = cpu_seconds(pid) - before, api.get("/watch").json().values()
+            expect_equal(origin.response_count() - answers, len(urls), "changedetection.io's requests")
+            expect_equal([one["last_error"] for one in watches if one["last_error"]], [], "changedetection.io's errors")
+            expect_equal(sum(bool(one["last_changed"]) for one in watches), changed, "changedetection.io's changes")
             return 1000 * seconds / len(urls)
 
         finish(answers)
         api.get("/watch").raise_for_status()  # the first call loads the API's description
         unchanged = one_pass(changed=0)
-        origin.change()
+        origin.change_pages()
         return {"unchanged": unchanged, "changed": one_pass(changed=len(urls))}
 
 
 @contextmanager
-def _changedetection(origin: Origin, urls: list[str]) -> Iterator[tuple[int, httpx.Client]]:
-    programs, port = installed("changedetection.io"), free_port()
+def _run_changedetection(origin: Origin, urls: list[str]) -> Iterator[tuple[int, httpx.Client]]:
+    programs, port = install_peer("changedetection.io"), free_port()
     with TemporaryDirectory() as folder, Path(folder, "log").open("w") as log:
-        options = {"cwd": folder, "env": _environment(folder, origin) | _OFFLINE, "stdout": log, "stderr": log}
-        subprocess.run([programs / "python", "-c", _FILL, *urls], check=True, **options)
+        options = {"cwd": folder, "env": _environment(folder, origin) | _OFFLINE_ENV, "stdout": log, "stderr": log}
+        subprocess.run([programs / "python", "-c", _ADD_WATCHES_SCRIPT, *urls], check=True, **options)
         command = [programs / "changedetection.io", "-d", folder, "-h", "127.0.0.1", "-p", str(port)]
         with subprocess.Popen(command, **options) as process:
             try:
-                wait_for(lambda: listening(port), "changedetection.io to start", 120)
+                wait_for(lambda: is_listening(port), "changedetection.io to start", 120)
                 settings = json.loads(Path(folder, "changedetection.json").read_text())["settings"]
                 key = {"x-api-key": settings["application"]["api_access_token"]}
                 address = f"http://127.0.0.1:{port}/api/v1"
@@ -127,15 +127,15 @@ def _changedetection(origin: Origin, urls: list[str]) -> Iterator[tuple[int, htt
                 process.kill()
 
 
-def _rests(pid: int) -> bool:
-    before = cpu(pid)
+def _is_idle(pid: int) -> bool:
+    before = cpu_seconds(pid)
     time.sleep(0.5)
-    return cpu(pid) - before < 0.05
+    return cpu_seconds(pid) - before < 0.05
 
 
 def _environment(folder: str, origin: Origin) -> dict[str, str]:
-    return {"PATH": os.environ["PATH"], "HOME": folder, "LANG": "C.UTF-8"} | origin.trust
+    return {"PATH": os.environ["PATH"], "HOME": folder, "LANG": "C.UTF-8"} | origin.tls_env
 
 
-def _ended_cpu() -> float:
+def _finished_children_cpu() -> float:
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])

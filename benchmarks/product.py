@@ -12,30 +12,30 @@ from tempfile import TemporaryDirectory
 import sqlalchemy as sa
 from sqlmodel import col, func, select
 
-from benchmarks.meters import cpu, expect, wait_for
+from benchmarks.meters import cpu_seconds, expect_equal, wait_for
 from benchmarks.origin import Origin
-from shared.tables import Check, Outbox, Watch
+from shared.tables import CheckRow, Outbox, Watch
 from shared.values import utcnow
 from tests.support.desk import BYSTANDER
 from tests.support.servers import Storage
-from tests.support.team import Team, assembled
+from tests.support.team import System, configured_system
 
 
-class Product:
-    def __init__(self, team: Team, storage: Storage) -> None:
-        self.team, self.db = team, team.database()
+class Harness:
+    def __init__(self, system: System, storage: Storage) -> None:
+        self.team, self.db = system, system.database()
         self._servers = {"PostgreSQL": storage.postgres, "Redis": storage.redis}
 
-    def add(self, sentences: list[str]) -> None:
+    def add_watches(self, sentences: list[str]) -> None:
         """Each tells in a channel of its own, since Slack takes only one message a second in a channel."""
-        lines = [{"sentence": sentence, "owner": BYSTANDER, "channel": self._channel()} for sentence in sentences]
+        lines = [{"sentence": sentence, "owner": BYSTANDER, "channel": self._new_channel()} for sentence in sentences]
         file = self.team.home / "watches.jsonl"
         file.write_text("".join(json.dumps(line) + "\n" for line in lines))
         done = self.team.cli("import", file)
-        expect(done.returncode, 0, f"the import ({done.stdout[:300]}{done.stderr[-300:]})")
+        expect_equal(done.returncode, 0, f"the import ({done.stdout[:300]}{done.stderr[-300:]})")
 
     def await_baselines(self) -> None:
-        wait_for(lambda: not self.count(Watch, col(Watch.cursor).is_(None)), "the baselines", 120)
+        wait_for(lambda: not self.count_rows(Watch, col(Watch.cursor).is_(None)), "the baselines", 120)
 
     def check_all(self, outcome: str, answering: int | None = None) -> float:
         """Make every watch due, and wait until all is recorded and posted. The seconds to the last record."""
@@ -43,64 +43,66 @@ class Product:
         with self.db.write() as session:  # not as a check by hand, which would send no ETag
             due = session.exec(sa.update(Watch).values(due_at=start, lease=None)).rowcount
         wanted = answering or due
-        wait_for(lambda: self.count(Check, Check.at >= start) >= wanted, "the checks", 120)
-        wait_for(lambda: not self.count(Outbox, col(Outbox.due_at).is_not(None)), "the alerts", 120)
+        wait_for(lambda: self.count_rows(CheckRow, CheckRow.at >= start) >= wanted, "the checks", 120)
+        wait_for(lambda: not self.count_rows(Outbox, col(Outbox.due_at).is_not(None)), "the alerts", 120)
         made = self.checks_since(start)
         outcomes = Counter(found for _, found in made)
-        expect(outcomes, Counter({outcome: wanted}), f"the outcomes ({self.failures() or 'no check has failed'})")
+        expect_equal(
+            outcomes, Counter({outcome: wanted}), f"the outcomes ({self.failure_summary() or 'no check has failed'})"
+        )
         return (max(at for at, _ in made) - start).total_seconds()
 
     def checks_since(self, start: datetime) -> list[tuple[datetime, str]]:
         with self.db.read() as session:
-            return list(session.exec(select(Check.at, col(Check.outcome)).where(Check.at >= start)))
+            return list(session.exec(select(CheckRow.at, col(CheckRow.outcome)).where(CheckRow.at >= start)))
 
-    def failures(self) -> str:
+    def failure_summary(self) -> str:
         """How many checks have failed, for each cause."""
         with self.db.read() as session:
-            causes = Counter(session.exec(select(Check.detail).where(Check.outcome == "failed")))
+            causes = Counter(session.exec(select(CheckRow.detail).where(CheckRow.outcome == "failed")))
         return "; ".join(f"{number}: {cause}" for cause, number in causes.most_common(3))
 
-    def count(self, table: type, *conditions: object) -> int:
+    def count_rows(self, table: type, *conditions: object) -> int:
         with self.db.read() as session:
             return session.exec(select(func.count()).select_from(table).where(*conditions)).one()
 
-    def cpu(self) -> Counter[str]:
+    def cpu_by_process(self) -> Counter[str]:
         """Seconds so far, by process."""
-        used = {name: cpu(child.pid) for name, child in self.team.children().items()}
-        used["up"] = cpu(self.team.process.pid) - sum(used.values())
-        return Counter(used | {name: cpu(one.process.pid) for name, one in self._servers.items() if one})
+        used = {name: cpu_seconds(child.pid) for name, child in self.team.children().items()}
+        used["up"] = cpu_seconds(self.team.process.pid) - sum(used.values())
+        return Counter(used | {name: cpu_seconds(one.process.pid) for name, one in self._servers.items() if one})
 
-    def _channel(self) -> str:
+    def _new_channel(self) -> str:
         id_ = f"C{next(self.team.numbers):08}"
         self.team.slack.add_channel(id_, id_.lower(), members=[BYSTANDER])
         return id_
 
 
 @contextmanager
-def set_up(origin: Origin, storage: Storage | None = None) -> Iterator[Product]:
+def create_harness(origin: Origin, storage: Storage | None = None) -> Iterator[Harness]:
     """Not yet started."""
     storage = storage or Storage()
     with (
         TemporaryDirectory() as home,
         redirect_stdout(StringIO()),  # the team prints its whole log as it leaves
-        assembled(Path(home), storage, socket_mode=True) as team,
+        configured_system(Path(home), storage, socket_mode=True) as system,
     ):
-        team.env |= origin.trust | {"WATCHGATE_ALLOW_NETWORKS": "127.0.0.0/8"}
-        product = Product(team, storage)
+        system.env |= origin.tls_env | {"WATCHGATE_ALLOW_NETWORKS": "127.0.0.0/8"}
+        product = Harness(system, storage)
         yield product
         product.db.engine.dispose()
-        expect([line for line in team.log().splitlines() if "Traceback" in line][:1], [], "errors in the log")
+        expect_equal([line for line in system.log().splitlines() if "Traceback" in line][:1], [], "errors in the log")
 
 
 @contextmanager
-def watching(origin: Origin, every: str = "1d", storage: Storage | None = None) -> Iterator[Product]:
+def running_harness(origin: Origin, every: str = "1d", storage: Storage | None = None) -> Iterator[Harness]:
     """Running, with a baseline of each of the origin's pages."""
-    with set_up(origin, storage) as product:
-        product.add([f"{url} every {every}" for url in origin.urls()])
+    with create_harness(origin, storage) as product:
+        product.add_watches([f"{url} every {every}" for url in origin.urls()])
         product.team.start()
         product.await_baselines()
         yield product
 
 
-def shares(used: Counter[str], scale: float) -> str:
+def format_by_process(used: Counter[str], scale: float) -> str:
     return ", ".join(f"{name} {amount * scale:.2f}" for name, amount in used.most_common() if amount * scale >= 0.005)

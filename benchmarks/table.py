@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Row:
+class ResultRow:
     name: str
     measured: str
     target: str = ""
     met: bool | None = None  # None for a figure that only explains the others
 
 
-def show(rows: list[Row]) -> int:
+def print_results(rows: list[ResultRow]) -> int:
     """Prints the table. Returns the exit status: 1 if a target was missed."""
     verdicts = {None: "", True: "yes", False: "MISSED"}
     lines = [("Name", "Measured", "Target", "Met")]

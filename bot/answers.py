@@ -13,28 +13,28 @@ import sqlalchemy as sa
 from cryptography.fernet import InvalidToken
 from sqlmodel import Session, col
 
-from bot.courier import Courier, Letter
-from bot.drawing.blocks import Drawn, reply
-from bot.sealing import seal_for
+from bot.courier import OutgoingMessage, SlackSender
+from bot.drawing.blocks import Rendered, render_text
+from bot.sealing import cipher_for
 from bot.workspace import Workspace
 from shared import queues
 from shared.database import Database, insert_new
 from shared.logs import log
-from shared.parcels import Delivery
+from shared.parcels import DeliveryResult
 from shared.tables.queues import PrivateMessage
 from shared.values import Value, utcnow
 
 LEASE = timedelta(minutes=1)  # enough for a response_url and then the Web API to time out
-OVERDUE = timedelta(minutes=5)
-ASKER_HAS_LEFT = timedelta(minutes=30)  # Slack shows a private answer only to somebody who is online
-KEPT = timedelta(days=30)  # then it is given up if Slack still refuses it, and its key is forgotten
-NO_ANSWER = (
+REPLY_TIMEOUT = timedelta(minutes=5)
+MAX_EPHEMERAL_AGE = timedelta(minutes=30)  # Slack shows a private answer only to somebody who is online
+RETENTION = timedelta(days=30)  # then it is given up if Slack still refuses it, and its key is forgotten
+NO_REPLY_TEXT = (
     "I have no answer to your command after five minutes, perhaps because I was restarted. "
     "If none follows, please send it again."
 )
 
 
-class Asked(Protocol):
+class ReplyTarget(Protocol):
     """A command, as far as its answer depends on it."""
 
     @property
@@ -47,7 +47,7 @@ class Asked(Protocol):
     def response_url(self) -> str | None: ...
 
 
-class _Sealed(Value):
+class _SealedReply(Value):
     key: str
     since: float
     user: str
@@ -56,57 +56,59 @@ class _Sealed(Value):
     blocks: list[dict[str, Any]]
 
 
-class Answers:
+class ReplyQueue:
     def __init__(self, db: Database, secret: str, workspace: Workspace, clock: Callable[[], datetime] = utcnow) -> None:
         self._db, self._workspace, self._clock = db, workspace, clock
-        self._seal = seal_for("private message", secret)
+        self._cipher = cipher_for("private message", secret)
 
-    def send(self, command: Asked, message: Drawn, along_with: Callable[[Session], object] = lambda _: None) -> None:
+    def send(
+        self, command: ReplyTarget, message: Rendered, along_with: Callable[[Session], object] = lambda _: None
+    ) -> None:
         """Store the answer in one transaction with `along_with`, and try to send it at once."""
-        self._store_and_send(self._row(secrets.token_hex(16), command.user, message, command), along_with)
+        self._store_and_send(self._build_row(secrets.token_hex(16), command.user, message, command), along_with)
 
-    def whisper(self, command: Asked, message: Drawn) -> None:
+    def send_ephemeral(self, command: ReplyTarget, message: Rendered) -> None:
         """As `send`, but without the database unless Slack does not take the answer at once."""
-        if not self._workspace.whisper(command.user, command.channel, command.response_url, message):
+        if not self._workspace.send_ephemeral(command.user, command.channel, command.response_url, message):
             self.send(command, message)
 
-    def send_direct(self, key: str, user: str, message: Drawn) -> None:
+    def send_direct(self, key: str, user: str, message: Rendered) -> None:
         """A direct message that stays. It is sent once, however often this is called with the same key."""
-        self._store_and_send(self._row(f"direct:{key}", user, message), lambda _: None)
+        self._store_and_send(self._build_row(f"direct:{key}", user, message), lambda _: None)
 
-    def queue_direct(self, session: Session, key: str, user: str, message: Drawn) -> None:
+    def queue_direct(self, session: Session, key: str, user: str, message: Rendered) -> None:
         """As `send_direct`, but as a part of the caller's transaction."""
-        insert_new(session, self._row(f"direct:{key}", user, message))
+        insert_new(session, self._build_row(f"direct:{key}", user, message))
 
-    def promise(self, command: Asked) -> Callable[[Drawn], None]:
+    def defer_reply(self, command: ReplyTarget) -> Callable[[Rendered], None]:
         """For a slow answer. Unless the returned function is called with it, the sender is told that none came."""
-        row = self._row(f"promise:{command.key}", command.user, reply(NO_ANSWER), command)
-        row.lane, row.due_at = row.key, self._clock() + OVERDUE
+        row = self._build_row(f"promise:{command.key}", command.user, render_text(NO_REPLY_TEXT), command)
+        row.lane, row.due_at = row.key, self._clock() + REPLY_TIMEOUT
         withdrawal = sa.delete(PrivateMessage).where(col(PrivateMessage.key) == row.key)
         with self._db.write() as session:
             insert_new(session, row)
 
-        def keep(message: Drawn) -> None:
+        def keep(message: Rendered) -> None:
             try:
                 self.send(command, message, lambda session: session.exec(withdrawal))
             except sa.exc.DBAPIError:
-                self._workspace.whisper(command.user, command.channel, command.response_url, message)
+                self._workspace.send_ephemeral(command.user, command.channel, command.response_url, message)
 
         return keep
 
     def drain(self) -> bool:
-        rows = queues.take(self._db, PrivateMessage, self._clock(), limit=1, lease=LEASE)
+        rows = queues.lease_due_rows(self._db, PrivateMessage, self._clock(), limit=1, lease=LEASE)
         for row in rows:
             self._attempt(row)
         return bool(rows)
 
     @cached_property
-    def _courier(self) -> Courier:
-        return Courier(self._workspace.client, self._workspace.identity.get("bot_id", ""))
+    def _sender(self) -> SlackSender:
+        return SlackSender(self._workspace.client, self._workspace.identity.get("bot_id", ""))
 
-    def _row(self, key: str, user: str, message: Drawn, command: Asked | None = None) -> PrivateMessage:
+    def _build_row(self, key: str, user: str, message: Rendered, command: ReplyTarget | None = None) -> PrivateMessage:
         now = self._clock()
-        content = _Sealed(
+        content = _SealedReply(
             key=key,
             since=now.timestamp(),
             user=user,
@@ -114,7 +116,7 @@ class Answers:
             response_url=command.response_url if command else None,
             blocks=message.blocks,
         )
-        sealed = self._seal.encrypt(content.model_dump_json().encode()).decode()
+        sealed = self._cipher.encrypt(content.model_dump_json().encode()).decode()
         return PrivateMessage(key=key, lane=user if command else key, created_at=now, due_at=now, sealed=sealed)
 
     def _store_and_send(self, row: PrivateMessage, along_with: Callable[[Session], object]) -> None:
@@ -130,31 +132,33 @@ class Answers:
         later, now = self._deliver(row), self._clock()
         try:
             with self._db.write() as session:
-                if later and now - row.created_at < KEPT:
-                    queues.postpone(session, row, now + timedelta(seconds=later.wait), later.error, later.unsure)
+                if later and now - row.created_at < RETENTION:
+                    queues.postpone_row(session, row, now + timedelta(seconds=later.wait), later.error, later.unsure)
                     return
-                queues.finish(session, row, sealed="")
+                queues.finish_row(session, row, sealed="")
                 # Only a direct message's key has to be remembered.
                 key, created_at = col(PrivateMessage.key), col(PrivateMessage.created_at)
-                done = ~key.startswith("direct:") | (created_at < now - KEPT)
+                done = ~key.startswith("direct:") | (created_at < now - RETENTION)
                 session.exec(sa.delete(PrivateMessage).where(col(PrivateMessage.due_at).is_(None), done))
         except sa.exc.DBAPIError as error:  # its lease runs out
-            log.warning("could not store the delivery of a private message", error=type(error.orig).__name__)
+            log.exposure_warning("could not store the delivery of a private message", error=type(error.orig).__name__)
 
-    def _deliver(self, row: PrivateMessage) -> Delivery | None:
+    def _deliver(self, row: PrivateMessage) -> DeliveryResult | None:
         """When to try again, if it has to be."""
         try:
-            content = _Sealed.model_validate_json(self._seal.decrypt(row.sealed.encode()))
+            content = _SealedReply.model_validate_json(self._cipher.decrypt(row.sealed.encode()))
             if content.key != row.key:
                 raise InvalidToken
         except InvalidToken:
             log.error("a private message was not sealed by the bot, and is dropped", key=row.key)
             return None
-        message = Drawn(content.blocks)
-        if content.channel and self._clock().timestamp() - content.since < ASKER_HAS_LEFT.total_seconds():
-            if self._workspace.whisper(content.user, content.channel, content.response_url, message):
+        message = Rendered(content.blocks)
+        if content.channel and self._clock().timestamp() - content.since < MAX_EPHEMERAL_AGE.total_seconds():
+            if self._workspace.send_ephemeral(content.user, content.channel, content.response_url, message):
                 return None
-            return Delivery(wait=queues.backoff(row.failures, most=10), error="not_taken")
-        letter = Letter(row.key, "watchgate_notice", content.user, message, content.since, row.failures, row.unsure)
-        delivery = self._courier.deliver(letter)
+            return DeliveryResult(wait=queues.backoff_seconds(row.failures, max_seconds=10), error="not_taken")
+        letter = OutgoingMessage(
+            row.key, "watchgate_notice", content.user, message, content.since, row.failures, row.unsure
+        )
+        delivery = self._sender.deliver(letter)
         return None if delivery.place else delivery

@@ -10,37 +10,37 @@ from typing import Any
 from pydantic import AwareDatetime
 from sqlmodel import Session
 
-from bot.answers import Answers
-from bot.drawing.blocks import Drawn, button, buttons, drawn, footnote, prose, say
-from bot.drawing.watches import title
+from bot.answers import ReplyQueue
+from bot.drawing.blocks import Rendered, button, button_row, footnote, paragraph, render, trusted_markup
+from bot.drawing.watches import watch_title
 from bot.privacy import (
     OUTSIDERS,
     Exposure,
     PrivateSource,
-    exposures,
-    fingerprint,
-    name_readers,
-    name_sources,
+    describe_readers,
+    describe_sources,
+    exposure_fingerprint,
+    find_exposures,
     private_sources,
     readers_of,
-    reads_of,
+    sources_of,
 )
 from bot.sealing import SealedRecords
 from bot.workspace import Channel, SlackUnavailable, Workspace
 from shared.config import Config
 from shared.database import Database
-from shared.errors import Problem
+from shared.errors import UserError
 from shared.gate_client import GateClient
 from shared.mandates import Mandate
 from shared.values import Value, utcnow
-from shared.watches import Spec, service_of
+from shared.watches import Spec, integration_of
 
-RECENT = timedelta(seconds=20)  # for so long, a channel that was too open is taken to be so still
+CHANNEL_CACHE_TTL = timedelta(seconds=20)  # for so long, a channel that was too open is taken to be so still
 REMIND_AFTER = timedelta(days=7)
-WARNING_LASTS = timedelta(days=1)
+WARNING_TTL = timedelta(days=1)
 
 
-class Question(Value):
+class ConsentQuestion(Value):
     owner: str
     fingerprint: str  # of the exposures that it asks about
     at: AwareDatetime
@@ -53,10 +53,10 @@ class Consent(Value):
     allowed: frozenset[Exposure] = frozenset()
     earlier_sources: frozenset[PrivateSource] = frozenset()  # its history and its waiting messages may quote them
     moved_from: frozenset[str] = frozenset()  # what these channels may not read goes to the owner
-    questions: dict[str, Question] = {}  # the open ones, by channel
+    questions: dict[str, ConsentQuestion] = {}  # the open ones, by channel
 
 
-class Audiences:
+class AudienceGuard:
     def __init__(
         self,
         db: Database,
@@ -68,42 +68,42 @@ class Audiences:
     ) -> None:
         self._db, self._gate, self._workspace, self._config, self.clock = db, gate, workspace, config, clock
         self._records = SealedRecords("consent", secret, Consent)
-        self._answers = Answers(db, secret, workspace, clock)
-        self._seen: dict[str, tuple[datetime, Channel]] = {}
+        self._replies = ReplyQueue(db, secret, workspace, clock)
+        self._channel_cache: dict[str, tuple[datetime, Channel]] = {}
         self._warned: dict[tuple[str, str], tuple[datetime, set[str]]] = {}  # the readers, by person and channel
 
     # When a watch or task is made or edited.
 
-    def warning(self, user: str, spec: Spec, channel: str, old: Mandate | None, confirmed: bool) -> str | None:
+    def exposure_warning(self, user: str, spec: Spec, channel: str, old: Mandate | None, confirmed: bool) -> str | None:
         """Why these terms need an `anyway`. A confirmation does not cover readers who came after its warning."""
         consent, sources = Consent(), private_sources(spec, self._config)
         if old:
-            consent, before = self.consent(old.id), private_sources(old.spec, self._config)
+            consent, before = self.load_consent(old.id), private_sources(old.spec, self._config)
             if not confirmed and (old.channel, before, old.spec.then) == (channel, sources, spec.then):
                 return None
             sources |= before | consent.earlier_sources
         warnings = []
         for place in _destinations(spec, channel) if sources else ():
-            now, readers = self.clock(), readers_of(self._look_at(place))
+            now, readers = self.clock(), readers_of(self._fetch_channel(place))
             at, warned_of = self._warned.get((user, place), (now, readers))
-            exposed = exposures(sources, place, readers) - consent.allowed
-            if exposed and not (confirmed and (readers <= warned_of or now - at > WARNING_LASTS)):
-                warnings.append(_warning(exposed, place, is_own=place == channel))
+            exposed = find_exposures(sources, place, readers) - consent.allowed
+            if exposed and not (confirmed and (readers <= warned_of or now - at > WARNING_TTL)):
+                warnings.append(_format_warning(exposed, place, is_own=place == channel))
             if exposed:
                 self._warned[user, place] = now, readers
         return " ".join([*warnings, "Nothing was done."]) if warnings else None
 
     def accept_warning(self, user: str, mandate: Mandate) -> None:
         """After `anyway`: allow the readers whom `warning` has just seen."""
-        sources = self.sources(mandate, self.consent(mandate.id))
+        sources = self.all_private_sources(mandate, self.load_consent(mandate.id))
         for place in _destinations(mandate.spec, mandate.channel) if sources else ():
             if (user, place) in self._warned:
-                self.allow(mandate.id, place, exposures(sources, place, self._warned[user, place][1]))
+                self.allow(mandate.id, place, find_exposures(sources, place, self._warned[user, place][1]))
 
     def remember_sources(self, old: Mandate) -> None:
         """Before an edit, after which its terms may no longer name them."""
         if sources := private_sources(old.spec, self._config):
-            self._change(old.id, lambda consent: {"earlier_sources": consent.earlier_sources | sources})
+            self._update_consent(old.id, lambda consent: {"earlier_sources": consent.earlier_sources | sources})
 
     # When something is to be shown.
 
@@ -111,14 +111,14 @@ class Audiences:
         """No I/O. An edited watch may have read a private source before."""
         return mandate.version > 1 or bool(private_sources(mandate.spec, self._config))
 
-    def consent(self, id_: int) -> Consent:
+    def load_consent(self, id_: int) -> Consent:
         with self._db.read() as session:
             return self._records.get(session, id_) or Consent()
 
-    def sources(self, mandate: Mandate, consent: Consent) -> set[PrivateSource]:
+    def all_private_sources(self, mandate: Mandate, consent: Consent) -> set[PrivateSource]:
         return private_sources(mandate.spec, self._config) | consent.earlier_sources
 
-    def exposed(
+    def needing_consent(
         self, sources: set[PrivateSource], channel: str, consent: Consent, known: dict[str, Channel]
     ) -> set[Exposure] | None:
         """What still needs consent in this channel, or None if Slack shows the bot no such channel.
@@ -128,41 +128,43 @@ class Audiences:
         """
         if not sources or _is_direct(channel):
             return set()
-        if channel in self._seen and channel not in known:
-            at, seen = self._seen[channel]
-            still = exposures(sources, channel, readers_of(seen)) - consent.allowed
-            if still and seen.visible and abs(self.clock() - at) < RECENT:
+        if channel in self._channel_cache and channel not in known:
+            at, seen = self._channel_cache[channel]
+            still = find_exposures(sources, channel, readers_of(seen)) - consent.allowed
+            if still and seen.visible and abs(self.clock() - at) < CHANNEL_CACHE_TTL:
                 return still
-        seen = known[channel] = known.get(channel) or self._look_at(channel)
-        return exposures(sources, channel, readers_of(seen)) - consent.allowed if seen.visible else None
+        seen = known[channel] = known.get(channel) or self._fetch_channel(channel)
+        return find_exposures(sources, channel, readers_of(seen)) - consent.allowed if seen.visible else None
 
-    def private(self, mandates: Iterable[Mandate]) -> list[Mandate]:
-        return [mandate for mandate, consent in self._with_consent(mandates) if self.sources(mandate, consent)]
+    def filter_private(self, mandates: Iterable[Mandate]) -> list[Mandate]:
+        return [
+            mandate for mandate, consent in self._with_consent(mandates) if self.all_private_sources(mandate, consent)
+        ]
 
-    def not_allowed(self, mandates: Iterable[Mandate], channel: str) -> list[Mandate]:
+    def filter_not_allowed(self, mandates: Iterable[Mandate], channel: str) -> list[Mandate]:
         """Those whose messages would be held in this channel. Slack is asked at most once."""
-        private = [pair for pair in self._with_consent(mandates) if self.sources(*pair)]
+        private = [pair for pair in self._with_consent(mandates) if self.all_private_sources(*pair)]
         if not private or _is_direct(channel):
             return []
         try:
-            seen = self._look_at(channel)
-        except Problem as problem:
+            seen = self._fetch_channel(channel)
+        except UserError as problem:
             raise SlackUnavailable(str(problem)) from None
         readers = readers_of(seen) if seen.visible else ()
         return [
             mandate
             for mandate, consent in private
-            if exposures(self.sources(mandate, consent), channel, readers) - consent.allowed
+            if find_exposures(self.all_private_sources(mandate, consent), channel, readers) - consent.allowed
         ]
 
-    def visible(self, user: str, mandates: Iterable[Mandate]) -> list[Mandate]:
+    def filter_visible(self, user: str, mandates: Iterable[Mandate]) -> list[Mandate]:
         """Without other people's mail in a channel that anybody can join, until its owner has allowed that."""
         mandates = list(mandates)
         others = [mandate for mandate in mandates if mandate.owner != user and self._mailboxes(mandate.spec)]
         hidden = {
             mandate.id
             for channel in {mandate.channel for mandate in others}
-            for mandate in self.not_allowed((other for other in others if other.channel == channel), channel)
+            for mandate in self.filter_not_allowed((other for other in others if other.channel == channel), channel)
             if not self._may_use_mailboxes(user, mandate)
         }
         return [mandate for mandate in mandates if mandate.id not in hidden]
@@ -171,7 +173,7 @@ class Audiences:
         """A channel is shown the mails that a watch picks, and not the rest of the mailbox."""
         return user == mandate.owner or self._may_use_mailboxes(user, mandate)
 
-    def held(self, mandates: Iterable[Mandate]) -> set[int]:
+    def held_ids(self, mandates: Iterable[Mandate]) -> set[int]:
         """Those with messages that wait for their owner's answer."""
         return {
             mandate.id
@@ -181,35 +183,41 @@ class Audiences:
 
     # Asking the owner.
 
-    def ask(self, mandate: Mandate, channel: str, exposed: set[Exposure], asked: Question | None) -> Question:
+    def ask_owner(
+        self, mandate: Mandate, channel: str, exposed: set[Exposure], asked: ConsentQuestion | None
+    ) -> ConsentQuestion:
         """Send the question unless it is open already. It is repeated weekly, for a new owner, and for more readers."""
-        now, about = self.clock(), fingerprint(exposed)
+        now, about = self.clock(), exposure_fingerprint(exposed)
         if asked and (asked.owner, asked.fingerprint) == (mandate.owner, about) and now - asked.at < REMIND_AFTER:
             return asked
-        gone = self._workspace.profile(mandate.owner).person.kind not in ("member", "guest")
-        question = Question(owner=mandate.owner, fingerprint=about, at=now, unanswerable=gone)
-        with self._db.write(alone="consent") as session:
+        gone = self._workspace.fetch_profile(mandate.owner).person.kind not in ("member", "guest")
+        question = ConsentQuestion(owner=mandate.owner, fingerprint=about, at=now, unanswerable=gone)
+        with self._db.write(lock="consent") as session:
             consent = self._records.get(session, mandate.id) or Consent()
             if (meanwhile := consent.questions.get(channel)) and meanwhile != asked:  # for another of its messages
                 return meanwhile
-            self._put(session, mandate.id, consent, questions=consent.questions | {channel: question})
+            self._store_consent(session, mandate.id, consent, questions=consent.questions | {channel: question})
             if not gone:
                 key = f"audience:{mandate.id}:{channel}:{about}:{now.timestamp()}"
-                self._answers.queue_direct(session, key, mandate.owner, draw_question(mandate, channel, exposed))
+                self._replies.queue_direct(
+                    session, key, mandate.owner, render_consent_question(mandate, channel, exposed)
+                )
         return question
 
     def allow(self, id_: int, channel: str, exposed: set[Exposure]) -> None:
         """With nothing exposed, this only closes the question."""
-        self._change(id_, lambda consent: {"allowed": consent.allowed | exposed} | _without_question(consent, channel))
+        self._update_consent(
+            id_, lambda consent: {"allowed": consent.allowed | exposed} | _without_question(consent, channel)
+        )
 
-    def move_away(self, id_: int, channel: str) -> None:
-        self._change(
+    def redirect_to_owner(self, id_: int, channel: str) -> None:
+        self._update_consent(
             id_, lambda consent: {"moved_from": consent.moved_from | {channel}} | _without_question(consent, channel)
         )
 
-    def _look_at(self, channel: str) -> Channel:
-        seen = self._workspace.channel(channel)
-        self._seen[channel] = self.clock(), seen
+    def _fetch_channel(self, channel: str) -> Channel:
+        seen = self._workspace.fetch_channel(channel)
+        self._channel_cache[channel] = self.clock(), seen
         return seen
 
     def _with_consent(self, mandates: Iterable[Mandate]) -> list[tuple[Mandate, Consent]]:
@@ -219,7 +227,7 @@ class Audiences:
         return [(mandate, stored.get(mandate.id) or Consent()) for mandate in mandates]
 
     def _mailboxes(self, spec: Spec) -> list[str]:
-        return [using or "" for source, using in reads_of(spec) if service_of(source) == "mail"]
+        return [using or "" for source, using in sources_of(spec) if integration_of(source) == "mail"]
 
     def _may_use_mailboxes(self, user: str, mandate: Mandate) -> bool:
         """Whoever is named as a user may read them anyway. Of `everyone`, somebody has to adopt an orphaned watch."""
@@ -227,30 +235,32 @@ class Audiences:
         users = [connection.users if connection else () for connection in connections]
         if not all(listed == "everyone" or user in listed for listed in users):
             return False
-        return "everyone" not in users or self._workspace.profile(mandate.owner).person.kind == "deactivated"
+        return "everyone" not in users or self._workspace.fetch_profile(mandate.owner).person.kind == "deactivated"
 
-    def _change(self, id_: int, changes: Callable[[Consent], dict[str, Any]]) -> None:
-        with self._db.write(alone="consent") as session:
+    def _update_consent(self, id_: int, changes: Callable[[Consent], dict[str, Any]]) -> None:
+        with self._db.write(lock="consent") as session:
             consent = self._records.get(session, id_) or Consent()
-            self._put(session, id_, consent, **changes(consent))
+            self._store_consent(session, id_, consent, **changes(consent))
 
-    def _put(self, session: Session, id_: int, consent: Consent, **changes: Any) -> None:
+    def _store_consent(self, session: Session, id_: int, consent: Consent, **changes: Any) -> None:
         self._records.put(session, id_, consent.model_copy(update=changes))
 
 
-def draw_question(mandate: Mandate, channel: str, exposed: set[Exposure]) -> Drawn:
-    noun, value = mandate.spec.noun, f"{mandate.id} {channel} {fingerprint(exposed)}"
+def render_consent_question(mandate: Mandate, channel: str, exposed: set[Exposure]) -> Rendered:
+    noun, value = mandate.spec.noun, f"{mandate.id} {channel} {exposure_fingerprint(exposed)}"
     allow = button("Allow it there", "audience:allow", value)
-    readers = f"In <#{channel}>, {name_readers(exposed)} can read {name_sources(exposed)}."
+    readers = f"In <#{channel}>, {describe_readers(exposed)} can read {describe_sources(exposed)}."
     if channel != mandate.channel:
-        holding = say(
-            f"🔒 I am holding a card of your {noun} ", *title(mandate), *prose(f", which would post. {readers}")
+        holding = paragraph(
+            f"🔒 I am holding a card of your {noun} ",
+            *watch_title(mandate),
+            *trusted_markup(f", which would post. {readers}"),
         )
         withdrawal = f"`/watch edit {mandate.id} then nothing`" if noun == "watch" else f"`/task stop {mandate.id}`"
         if not _was_shared_since(mandate.spec, channel, exposed):
-            return drawn(
+            return render(
                 holding,
-                buttons(allow),
+                button_row(allow),
                 footnote(f"The card needs its approval all the same. {withdrawal} withdraws it."),
             )
         # The executor would refuse this card, which says that the channel is not shared, so Allow would not help.
@@ -260,32 +270,34 @@ def draw_question(mandate: Mandate, channel: str, exposed: set[Exposure]) -> Dra
         ]
         if noun == "watch":
             ways.append(f"To post there all the same, type its `then post` again after `/watch edit {mandate.id}`.")
-        return drawn(holding, footnote(" ".join(ways)))
+        return render(holding, footnote(" ".join(ways)))
     ways = ["Nothing is lost: what I hold follows as soon as you have chosen."]
     if noun == "watch" and mandate.active:
         ways.append(f"`/watch edit {mandate.id} in #channel` moves it to another channel.")
-    if mandate.spec.thens:
+    if mandate.spec.allowed_actions:
         ways.append("In your direct messages, only you can see and approve its cards.")
-    return drawn(
-        say(f"🔒 I am holding the messages of your {noun} ", *title(mandate), *prose(f". {readers}")),
-        buttons(allow, button("Move it to my direct messages", "audience:move", value)),
+    return render(
+        paragraph(
+            f"🔒 I am holding the messages of your {noun} ", *watch_title(mandate), *trusted_markup(f". {readers}")
+        ),
+        button_row(allow, button("Move it to my direct messages", "audience:move", value)),
         footnote(" ".join(ways)),
     )
 
 
 def _was_shared_since(spec: Spec, channel: str, exposed: set[Exposure]) -> bool:
     """Whether other organisations came to the channel of a `then post` after that clause was typed."""
-    known = any(then.target == channel and then.external for then in spec.thens)
+    known = any(then.target == channel and then.external for then in spec.allowed_actions)
     return not known and any(exposure.readers == OUTSIDERS for exposure in exposed)
 
 
-def _warning(exposed: set[Exposure], channel: str, is_own: bool) -> str:
-    readers = f"In <#{channel}>, {name_readers(exposed)} can read"
+def _format_warning(exposed: set[Exposure], channel: str, is_own: bool) -> str:
+    readers = f"In <#{channel}>, {describe_readers(exposed)} can read"
     if not is_own:
-        return f"{readers} {name_sources(exposed)}, once a post is approved. Name another channel."
+        return f"{readers} {describe_sources(exposed)}, once a post is approved. Name another channel."
     if any(exposure.source.kind == "mail" for exposure in exposed):
         return f"{readers} the mail that I show. Send this in a private channel, or add `in dm`."
-    return f"{readers} {name_sources(exposed)}. Send this in a channel that is not shared, or add `in dm`."
+    return f"{readers} {describe_sources(exposed)}. Send this in a channel that is not shared, or add `in dm`."
 
 
 def _destinations(spec: Spec, channel: str) -> list[str]:
@@ -294,7 +306,7 @@ def _destinations(spec: Spec, channel: str) -> list[str]:
 
 
 def _post_targets(spec: Spec) -> list[str]:
-    return [then.target for then in spec.thens if then.action == "post" and then.target]
+    return [then.target for then in spec.allowed_actions if then.action == "post" and then.target]
 
 
 def _without_question(consent: Consent, channel: str) -> dict[str, Any]:

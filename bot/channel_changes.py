@@ -5,32 +5,32 @@ import re
 from slack_bolt import Ack, App
 
 from bot import commands, watches
-from bot.audiences import draw_question
-from bot.channel_ids import ChannelIds
-from bot.commands.context import Context, Services
+from bot.audiences import render_consent_question
+from bot.channel_ids import ChannelIdHistory
+from bot.commands.context import CommandContext, Services
 from bot.digests import quiet, timetables
-from bot.drawing.blocks import Drawn, Json, drawn, prose, say
-from bot.drawing.watches import title
-from bot.inbox import Command, Inbox
-from bot.privacy import fingerprint, name_readers, name_sources
-from bot.workspace import respond
-from shared.actions import Post
-from shared.errors import Problem
+from bot.drawing.blocks import Json, Rendered, paragraph, render, trusted_markup
+from bot.drawing.watches import watch_title
+from bot.inbox import Command, CommandInbox
+from bot.privacy import describe_readers, describe_sources, exposure_fingerprint
+from bot.workspace import post_to_response_url
+from shared.actions import SlackPost
+from shared.errors import UserError
 from shared.logs import log
-from shared.mandates import Authorisation, Mandate, Scope
-from shared.proposals import Press
-from shared.values import digest_of, utcnow
+from shared.mandates import Mandate, MandateRequest, SearchScope
+from shared.proposals import ButtonPress
+from shared.values import hash_of, utcnow
 
-_FOLLOWS = "What I held follows within a minute."
+_HELD_MESSAGES_FOLLOW = "What I held follows within a minute."
 
 
-def listen_for_channel_changes(app: App, services: Services, inbox: Inbox) -> None:
+def register_channel_listeners(app: App, services: Services, inbox: CommandInbox) -> None:
     """Where storing fails, nothing is acknowledged: Slack marks the press as failed, and sends the event again."""
 
     @app.action(re.compile("^audience:(allow|move)$"))
     def pressed(ack: Ack, body: Json, action: Json) -> None:
         command = Command(
-            key=digest_of(body)[:32],
+            key=hash_of(body)[:32],
             user=body["user"]["id"],
             channel=body["channel"]["id"],
             text=f"{action['action_id'].removeprefix('audience:')} {action['value']}",
@@ -46,119 +46,121 @@ def listen_for_channel_changes(app: App, services: Services, inbox: Inbox) -> No
         inbox.put(Command(key=f"channel:{old}:{new}", user=bot, channel=new, text=old, about="channel"))
 
 
-def answer_question(services: Services, command: Command) -> Drawn | None:
+def handle_consent_answer(services: Services, command: Command) -> Rendered | None:
     """The result takes the place of the question and its buttons."""
-    result = _decide(services, command)
-    return None if respond(command.response_url, result, replace=True) else result
+    result = _apply_consent_answer(services, command)
+    return None if post_to_response_url(command.response_url, result, replace=True) else result
 
 
-def _decide(services: Services, command: Command) -> Drawn:
+def _apply_consent_answer(services: Services, command: Command) -> Rendered:
     words = re.fullmatch(r"(allow|move) ([1-9][0-9]{0,8}) ([CG][A-Z0-9_]+) (\w+)", command.text)
     if not words:
-        raise Problem("This button does not belong to a question of mine, so nothing was changed.")
+        raise UserError("This button does not belong to a question of mine, so nothing was changed.")
     choice, number, channel, asked_about = words.groups()
-    Context(services, command, "", utcnow()).profile.check_belongs()
-    audiences, mandate = services.audiences, services.gate.mandate(int(number))
+    CommandContext(services, command, "", utcnow()).profile.check_is_member()
+    audiences, mandate = services.audiences, services.gate.get_mandate(int(number))
     if mandate.owner != command.user:
-        raise Problem(f"Only the owner of #{mandate.id} can decide that, so nothing was changed.")
-    current = ChannelIds(services.db, services.secret).current(mandate.channel)
+        raise UserError(f"Only the owner of #{mandate.id} can decide that, so nothing was changed.")
+    current = ChannelIdHistory(services.db, services.secret).current_id(mandate.channel)
     mandate = mandate.model_copy(update={"channel": current})
-    if channel != current and (choice == "move" or all(then.target != channel for then in mandate.spec.thens)):
-        return _about(mandate, f" no longer posts in <#{channel}>, so nothing was changed.")
-    consent = audiences.consent(mandate.id)
-    sources = audiences.sources(mandate, consent)
-    exposed = audiences.exposed(sources, channel, consent, {channel: services.workspace.channel(channel)})
+    if channel != current and (
+        choice == "move" or all(then.target != channel for then in mandate.spec.allowed_actions)
+    ):
+        return _render_result(mandate, f" no longer posts in <#{channel}>, so nothing was changed.")
+    consent = audiences.load_consent(mandate.id)
+    sources = audiences.all_private_sources(mandate, consent)
+    exposed = audiences.needing_consent(sources, channel, consent, {channel: services.workspace.fetch_channel(channel)})
     if exposed is None and choice == "allow":
-        raise Problem(f"I am not in <#{channel}> any more, so I cannot see who reads it. Nothing was changed.")
+        raise UserError(f"I am not in <#{channel}> any more, so I cannot see who reads it. Nothing was changed.")
     if exposed == set():
         audiences.allow(mandate.id, channel, set())
-        return _about(mandate, f" is not held in <#{channel}> any more, so nothing was changed.")
+        return _render_result(mandate, f" is not held in <#{channel}> any more, so nothing was changed.")
     if exposed and choice == "allow":
-        if fingerprint(exposed) != asked_about:
-            changed = say("Its sources or the channel's readers have changed since I asked, so I ask again.")
-            return drawn(changed, *draw_question(mandate, channel, exposed).blocks)
+        if exposure_fingerprint(exposed) != asked_about:
+            changed = paragraph("Its sources or the channel's readers have changed since I asked, so I ask again.")
+            return render(changed, *render_consent_question(mandate, channel, exposed).blocks)
         audiences.allow(mandate.id, channel, exposed)
-        return _about(mandate, f" may post in <#{channel}> for its present readers. {_FOLLOWS}")
-    return _move(services, command, mandate)
+        return _render_result(mandate, f" may post in <#{channel}> for its present readers. {_HELD_MESSAGES_FOLLOW}")
+    return _move_to_dm(services, command, mandate)
 
 
-def _move(services: Services, command: Command, mandate: Mandate) -> Drawn:
+def _move_to_dm(services: Services, command: Command, mandate: Mandate) -> Rendered:
     if not mandate.active or mandate.spec.noun == "task":  # the gate changes the terms of neither
-        services.audiences.move_away(mandate.id, mandate.channel)
-        return _about(mandate, f" posts here from now on. {_FOLLOWS}")
+        services.audiences.redirect_to_owner(mandate.id, mandate.channel)
+        return _render_result(mandate, f" posts here from now on. {_HELD_MESSAGES_FOLLOW}")
     edit = command.model_copy(update={"about": "watch", "text": f"edit {mandate.id} in dm"})
-    said = commands.handle(services, edit)
-    if said and services.gate.mandate(mandate.id).channel != mandate.owner:
-        return drawn(*said.blocks, *_choices(services, mandate))
+    said = commands.handle_watch_command(services, edit)
+    if said and services.gate.get_mandate(mandate.id).channel != mandate.owner:
+        return render(*said.blocks, *_question_blocks(services, mandate))
     services.audiences.allow(mandate.id, mandate.channel, set())
-    return _about(mandate, f" posts here from now on. {_FOLLOWS}")
+    return _render_result(mandate, f" posts here from now on. {_HELD_MESSAGES_FOLLOW}")
 
 
-def _choices(services: Services, mandate: Mandate) -> list[Json]:
+def _question_blocks(services: Services, mandate: Mandate) -> list[Json]:
     """The question once more, after a move was refused."""
-    audiences, consent = services.audiences, services.audiences.consent(mandate.id)
-    exposed = audiences.exposed(audiences.sources(mandate, consent), mandate.channel, consent, {})
-    return draw_question(mandate, mandate.channel, exposed).blocks if exposed else []
+    audiences, consent = services.audiences, services.audiences.load_consent(mandate.id)
+    exposed = audiences.needing_consent(audiences.all_private_sources(mandate, consent), mandate.channel, consent, {})
+    return render_consent_question(mandate, mandate.channel, exposed).blocks if exposed else []
 
 
-def _about(mandate: Mandate, words: str) -> Drawn:
-    return drawn(say(f"{mandate.spec.noun.capitalize()} ", *title(mandate), *prose(words)))
+def _render_result(mandate: Mandate, words: str) -> Rendered:
+    return render(paragraph(f"{mandate.spec.noun.capitalize()} ", *watch_title(mandate), *trusted_markup(words)))
 
 
-def check_post_target(services: Services, press: Press) -> None:
+def check_post_audience(services: Services, press: ButtonPress) -> None:
     """Refuse to approve a post of a private source if its channel was opened after the card was drawn."""
     if press.verb != "approve" or all(
         connection.kind != "slack" for connection in services.config.connections.values()
     ):
         return
     try:
-        card = services.gate.preview(press)
-    except Problem:
+        card = services.gate.preview_press(press)
+    except UserError:
         return  # the gate refuses the press for the same reason, and records that
     action, audiences, workspace = card.proposal.action, services.audiences, services.workspace
-    if not (isinstance(action, Post) and audiences.may_be_private(card.mandate)):
+    if not (isinstance(action, SlackPost) and audiences.may_be_private(card.mandate)):
         return
-    consent = audiences.consent(card.mandate.id)
-    if not (sources := audiences.sources(card.mandate, consent)):
+    consent = audiences.load_consent(card.mandate.id)
+    if not (sources := audiences.all_private_sources(card.mandate, consent)):
         return
-    known = {action.channel: workspace.channel(action.channel, workspace.quick)}
-    if exposed := audiences.exposed(sources, action.channel, consent, known):
-        audiences.ask(card.mandate, action.channel, exposed, consent.questions.get(action.channel))
-        raise Problem(
-            f"In <#{action.channel}>, {name_readers(exposed)} could now read {name_sources(exposed)}, "
+    known = {action.channel: workspace.fetch_channel(action.channel, workspace.quick_client)}
+    if exposed := audiences.needing_consent(sources, action.channel, consent, known):
+        audiences.ask_owner(card.mandate, action.channel, exposed, consent.questions.get(action.channel))
+        raise UserError(
+            f"In <#{action.channel}>, {describe_readers(exposed)} could now read {describe_sources(exposed)}, "
             f"so the press does not count. I have asked <@{card.mandate.owner}> about it."
         )
 
 
-def follow_new_id(services: Services, command: Command) -> None:
+def handle_channel_id_change(services: Services, command: Command) -> None:
     """Move a channel's watches, digest and quiet hours to its new id. Safe to repeat."""
     db, gate, old, new, now = services.db, services.gate, command.text, command.channel, utcnow()
-    ChannelIds(db, services.secret).change(old, new)
-    if hours := quiet.of(db, old):
-        quiet.set_hours(db, new, hours, now)
-    if (digest := timetables.of(db, old)) and digest.timetable:
-        timetables.turn_on(db, new, digest.timetable, now)
+    ChannelIdHistory(db, services.secret).record_change(old, new)
+    if hours := quiet.load_quiet_hours(db, old):
+        quiet.set_quiet_hours(db, new, hours, now)
+    if (digest := timetables.load_enabled_digest(db, old)) and digest.timetable:
+        timetables.enable_digest(db, new, digest.timetable, now)
     tried: set[int] = set()
-    in_old = Scope(owner=command.user, channels=[old])
-    while remaining := [mandate for mandate in gate.mandates(in_old) if mandate.id not in tried]:
+    in_old = SearchScope(owner=command.user, channels=[old])
+    while remaining := [mandate for mandate in gate.search_mandates(in_old) if mandate.id not in tried]:
         for mandate in remaining:
             tried.add(mandate.id)
             try:
-                watches.edit(db, _authorise_in(services, mandate, new), now, confirm=False)
-            except Problem as problem:  # its messages find the new id all the same
-                log.warning("a watch keeps its channel's old id", watch=mandate.id, cause=str(problem))
-    for mandate in gate.mandates(Scope(owner=command.user, channels=[new])):
+                watches.update_watch(db, _authorise_in_channel(services, mandate, new), now, confirm=False)
+            except UserError as problem:  # its messages find the new id all the same
+                log.exposure_warning("a watch keeps its channel's old id", watch=mandate.id, cause=str(problem))
+    for mandate in gate.search_mandates(SearchScope(owner=command.user, channels=[new])):
         if mandate.id not in tried:  # an earlier attempt may have stopped between the gate and the row
-            watches.edit(db, mandate, now, confirm=False)
+            watches.update_watch(db, mandate, now, confirm=False)
     if digest:
-        timetables.turn_off(db, old, now)  # a last digest has what was found under the old id
+        timetables.disable_digest(db, old, now)  # a last digest has what was found under the old id
 
 
-def _authorise_in(services: Services, mandate: Mandate, channel: str) -> Mandate:
-    asked = Authorisation(
+def _authorise_in_channel(services: Services, mandate: Mandate, channel: str) -> Mandate:
+    asked = MandateRequest(
         key=f"channel:{channel}:{mandate.id}:{mandate.version}",
         by="operator",
-        owner=services.workspace.profile(mandate.owner).person,
+        owner=services.workspace.fetch_profile(mandate.owner).person,
         channel=channel,
         spec=mandate.spec,
         version=mandate.version,

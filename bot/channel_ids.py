@@ -11,20 +11,20 @@ class _Successor(Value):
     channel: ChannelId
 
 
-class ChannelIds:
+class ChannelIdHistory:
     def __init__(self, db: Database, secret: str) -> None:
         self._db, self._records = db, SealedRecords("channel id", secret, _Successor)
 
-    def current(self, channel: str) -> str:
+    def current_id(self, channel: str) -> str:
         with self._db.read() as session:
             successor = self._records.get(session, channel)
         return successor.channel if successor else channel
 
-    def earlier(self, channels: Collection[str]) -> list[str]:
+    def earlier_ids(self, channels: Collection[str]) -> list[str]:
         """The ids that these channels had before."""
         with self._db.read() as session:
             return [old for old, successor in self._records.all(session).items() if successor.channel in channels]
 
-    def change(self, old: str, new: str) -> None:
+    def record_change(self, old: str, new: str) -> None:
         with self._db.write() as session:
             self._records.put(session, old, _Successor(channel=new))

@@ -7,33 +7,35 @@ from typing import TypeVar
 import sqlalchemy as sa
 from sqlmodel import col, select
 
-from shared.checks import worker_alive
+from shared.checks import is_worker_alive
 from shared.database import Database
-from shared.errands import PATIENCE, Request
-from shared.errors import Problem
-from shared.tables import Errand
+from shared.errands import LLM_JOB_TIMEOUT, LlmJobRequest
+from shared.errors import UserError
+from shared.tables import LlmJob
 from shared.values import Value, utcnow
 
 V = TypeVar("V", bound=Value)
 
 
-def run_errand(db: Database, request: Request, result: type[V], patience: float = PATIENCE, lane: str = "") -> V:
+def run_llm_job(
+    db: Database, request: LlmJobRequest, result: type[V], patience: float = LLM_JOB_TIMEOUT, lane: str = ""
+) -> V:
     """The result is a worker's word, and is only ever shown."""
     now, key, give_up = utcnow(), secrets.token_hex(8), time.monotonic() + patience
     with db.write() as session:
         session.add(
-            Errand(key=key, lane=lane or request.user, created_at=now, due_at=now, request=request.model_dump_json())
+            LlmJob(key=key, lane=lane or request.user, created_at=now, due_at=now, request=request.model_dump_json())
         )
     try:
-        while worker_alive(db, utcnow()):
+        while is_worker_alive(db, utcnow()):
             with db.read() as session:
-                row = session.exec(select(Errand).where(Errand.key == key, col(Errand.due_at).is_(None))).first()
+                row = session.exec(select(LlmJob).where(LlmJob.key == key, col(LlmJob.due_at).is_(None))).first()
             if row and row.result:
                 return result.model_validate_json(row.result)
             if row or time.monotonic() > give_up:
-                raise Problem((row.error if row else "") or "The model took too long. Try again later.")
+                raise UserError((row.error if row else "") or "The model took too long. Try again later.")
             time.sleep(0.1)
-        raise Problem("No worker is running, so I cannot ask the model. Tell the operator, then send this again.")
+        raise UserError("No worker is running, so I cannot ask the model. Tell the operator, then send this again.")
     finally:
         with db.write() as session:
-            session.exec(sa.delete(Errand).where(col(Errand.key) == key))
+            session.exec(sa.delete(LlmJob).where(col(LlmJob.key) == key))

@@ -10,19 +10,19 @@ from slack_bolt import Ack, App
 from slack_bolt.authorization import AuthorizeResult
 
 from bot import commands, watch_form
-from bot.channel_changes import listen_for_channel_changes
+from bot.channel_changes import register_channel_listeners
 from bot.commands.context import Services
-from bot.drawing.blocks import reply
-from bot.home import listen_for_home
-from bot.inbox import NOT_STORED, Command, Inbox
-from bot.presses import listen_for_presses
-from bot.tasks.listeners import listen_for_tasks
+from bot.drawing.blocks import render_text
+from bot.home import _register_home_listeners
+from bot.inbox import NOT_STORED_TEXT, Command, CommandInbox
+from bot.presses import register_card_listeners
+from bot.tasks.listeners import register_task_listeners
 from shared.logs import log
-from shared.slack import SlackError, error_code
-from shared.values import digest_of
+from shared.slack import SLACK_ERRORS, error_code
+from shared.values import hash_of
 
 
-def create_bolt(services: Services, inbox: Inbox, signing_secret: str | None) -> App:
+def create_bolt_app(services: Services, inbox: CommandInbox, signing_secret: str | None) -> App:
     workspace = services.workspace
     identity = AuthorizeResult.from_auth_test_response(
         auth_test_response=workspace.identity, bot_token=workspace.client.token
@@ -39,13 +39,13 @@ def create_bolt(services: Services, inbox: Inbox, signing_secret: str | None) ->
         process_before_response=True,  # Bolt's own pool has five threads, and times out when they are busy
     )
 
-    app.use(_group_as_direct)
+    app.use(_treat_group_dm_as_dm)
 
     def store(request: dict[str, Any], user: str, channel: str, text: str, url: str | None, **origin: Any) -> bool:
-        key = digest_of(request)[:32]
+        key = hash_of(request)[:32]
         command = Command(key=key, user=user, channel=channel, text=text, response_url=url, **origin)
         try:
-            (inbox.bypass if commands.is_urgent(text) else inbox.put)(command)
+            (inbox.run_unqueued if commands.is_urgent(text) else inbox.put)(command)
         except sa.exc.DBAPIError:
             log.exception("could not store a command")
             return False
@@ -54,15 +54,17 @@ def create_bolt(services: Services, inbox: Inbox, signing_secret: str | None) ->
     @app.command("/watch")
     def watch(ack: Ack, command: dict[str, Any]) -> None:
         text, channel, url = command.get("text") or "", command["channel_id"], command.get("response_url")
-        answer, more = commands.acknowledge(text)
+        answer, more = commands.acknowledge_command(text)
         if more and not store(command, command["user_id"], channel, text, url):
-            answer = reply(NOT_STORED)
+            answer = render_text(NOT_STORED_TEXT)
         if not text.strip():
             try:
-                workspace.quick.views_open(trigger_id=command["trigger_id"], view=watch_form.form(f"{channel} {url}"))
+                workspace.quick_client.views_open(
+                    trigger_id=command["trigger_id"], view=watch_form.render_watch_form(f"{channel} {url}")
+                )
                 answer = None
-            except SlackError as error:
-                log.warning("could not open the form, and shows the help", error=error_code(error))
+            except SLACK_ERRORS as error:
+                log.exposure_warning("could not open the form, and shows the help", error=error_code(error))
         if answer:
             ack(text=answer.text, blocks=answer.blocks)
         else:
@@ -74,10 +76,10 @@ def create_bolt(services: Services, inbox: Inbox, signing_secret: str | None) ->
         from_home = channel == "me"
         channel = user if from_home else channel
         try:
-            if not store(body, user, channel, watch_form.sentence(view, user), url, from_home=from_home):
-                raise watch_form.Mistake("source", NOT_STORED)
+            if not store(body, user, channel, watch_form.sentence_from_form(view, user), url, from_home=from_home):
+                raise watch_form.FormError("source", NOT_STORED_TEXT)
             ack()
-        except watch_form.Mistake as mistake:
+        except watch_form.FormError as mistake:
             ack(response_action="errors", errors=mistake.errors)
 
     @app.action(re.compile("^command:"))
@@ -86,17 +88,19 @@ def create_bolt(services: Services, inbox: Inbox, signing_secret: str | None) ->
         asker = body["user"]["id"], body["channel"]["id"]
         message_at = float(body["container"]["message_ts"])
         if not store(body, *asker, action["value"], body.get("response_url"), pressed=True, message_at=message_at):
-            services.background.submit(workspace.whisper, *asker, body.get("response_url"), reply(NOT_STORED))
+            services.background.submit(
+                workspace.send_ephemeral, *asker, body.get("response_url"), render_text(NOT_STORED_TEXT)
+            )
         ack()
 
-    listen_for_presses(app, services)
-    listen_for_channel_changes(app, services, inbox)
-    listen_for_home(app, services)
-    listen_for_tasks(app, services, inbox)
+    register_card_listeners(app, services)
+    register_channel_listeners(app, services, inbox)
+    _register_home_listeners(app, services)
+    register_task_listeners(app, services, inbox)
     return app
 
 
-def _group_as_direct(body: dict[str, Any], next_: Callable[[], object]) -> None:
+def _treat_group_dm_as_dm(body: dict[str, Any], next_: Callable[[], object]) -> None:
     """The bot has no scope for group messages, so what is typed or pressed in one counts as done in private."""
     if body.get("channel_name", "").startswith("mpdm-"):
         body["channel_id"] = body["user_id"]

@@ -6,84 +6,86 @@ from itertools import count
 from bot import watchdog
 from bot.admin.routes import operator_routes
 from bot.commands.context import Services
-from bot.delivery import Deliverer
-from bot.digests.making import ANY_DUE, Digester
-from bot.digests.pages import Pages
-from bot.handling import handle
-from bot.hooks.receiver import Receiver
-from bot.inbox import Inbox
-from bot.listeners import create_bolt
-from bot.routing import RoutingCourier
-from bot.socket_mode import SocketMode
-from bot.watchdog.health import Health
-from bot.web import create_web
+from bot.delivery import OutboxDeliverer
+from bot.digests.making import ANY_DIGEST_DUE, DigestBuilder
+from bot.digests.pages import DigestOutbox
+from bot.handling import dispatch_command
+from bot.hooks.receiver import WebhookReceiver
+from bot.inbox import CommandInbox
+from bot.listeners import create_bolt_app
+from bot.routing import RoutingSender
+from bot.socket_mode import SocketModeConnection
+from bot.watchdog.health import HealthCheck
+from bot.web import create_web_app
 from bot.workspace import SlackUnavailable, Workspace
 from shared import counters, installation, tables
 from shared.config import load_config
-from shared.database import first_due
-from shared.errors import Problem
+from shared.database import first_due_query
+from shared.errors import UserError
 from shared.gate_client import GateClient
 from shared.logs import log
-from shared.lookout import Lookout
-from shared.queues import backoff
-from shared.running import Life
-from shared.serving import listen, serving
+from shared.lookout import Scheduler
+from shared.queues import backoff_seconds
+from shared.running import Lifecycle
+from shared.serving import listen, serve_in_thread
 from shared.settings import Settings
-from shared.tables.digests import DigestPage
+from shared.tables.digests import DigestMessage
 from shared.tables.queues import PrivateMessage
 
 
-def run(settings: Settings, life: Life) -> None:
+def run(settings: Settings, life: Lifecycle) -> None:
     app_token, signing_secret = settings.slack_app_token, settings.slack_signing_secret
     if not settings.slack_bot_token or not (app_token or signing_secret):
-        raise Problem(
+        raise UserError(
             "Set SLACK_BOT_TOKEN, and with it SLACK_APP_TOKEN for Socket Mode or SLACK_SIGNING_SECRET for HTTP."
         )
     sock = listen(settings.host, settings.port, "WATCHGATE_PORT")
     db, token = tables.open_main_database(settings.main_database), settings.token("bot")
     workspace = Workspace(settings.slack_bot_token.get_secret_value(), settings.slack_api_url)
     gate = GateClient(settings.gate_address, token)
-    installation.guard(life, db, gate, "bot")
+    installation.start_pairing_checks(life, db, gate, "bot")
     services = Services(db, gate, workspace, load_config(settings.config_file), secret=token)
-    hooks = Receiver(db, services.config, settings.home)
+    hooks = WebhookReceiver(db, services.config, settings.home)
     routes = operator_routes(db, gate, services.config, settings)
-    if not _reaches_slack(workspace):
-        waiting = Health(db, gate, workspace, None)
-        waiting.connected = lambda: False
-        with serving(create_web(None, db, hooks, waiting, routes), sock.dup()):
+    if not _is_slack_reachable(workspace):
+        waiting = HealthCheck(db, gate, workspace, None)
+        waiting.is_connected = lambda: False
+        with serve_in_thread(create_web_app(None, db, hooks, waiting, routes), sock.dup()):
             if not _wait_for_slack(workspace, life):
                 return
-    inbox = Inbox(db, token, workspace, partial(handle, services))
-    limited = partial(counters.add_one, db, "rate_limit_slack")
-    courier = RoutingCourier(services, limited)
-    deliverer, pages = Deliverer(db, services.gate, courier), Pages(db, token, courier)
-    digester = Digester(
+    inbox = CommandInbox(db, token, workspace, partial(dispatch_command, services))
+    limited = partial(counters.increment_counter, db, "rate_limit_slack")
+    courier = RoutingSender(services, limited)
+    deliverer, pages = OutboxDeliverer(db, services.gate, courier), DigestOutbox(db, token, courier)
+    digester = DigestBuilder(
         db, services.gate, pages, workspace.identity.get("url", "https://slack.com"), audiences=services.audiences
     )
-    lookout = Lookout(life, db)
-    inbox.wake = lookout.repeat(inbox.drain, first_due(tables.Inbox.due_at)).set
-    lookout.repeat(services.answers.drain, first_due(PrivateMessage.due_at))
-    lookout.repeat(deliverer.drain_outbox, first_due(tables.Outbox.due_at))
-    lookout.repeat(digester.make_due, ANY_DUE, finish=False)
-    lookout.repeat(pages.drain, first_due(DigestPage.due_at))
+    lookout = Scheduler(life, db)
+    inbox.wake = lookout.repeat(inbox.drain, first_due_query(tables.Inbox.due_at)).set
+    lookout.repeat(services.replies.drain, first_due_query(PrivateMessage.due_at))
+    lookout.repeat(deliverer.drain_outbox, first_due_query(tables.Outbox.due_at))
+    lookout.repeat(digester.build_due, ANY_DIGEST_DUE, wait_on_stop=False)
+    lookout.repeat(pages.drain, first_due_query(DigestMessage.due_at))
     lookout.start()
-    life.repeat(deliverer.drain_parcels, pause=0, finish=False)
-    life.repeat(digester.note_uptime, pause=60)
-    life.repeat(digester.provide_missing, pause=600, finish=False)
-    life.repeat(hooks.forget, pause=3600)
+    life.repeat(deliverer.drain_gate_messages, pause=0, wait_on_stop=False)
+    life.repeat(digester.record_uptime, pause=60)
+    life.repeat(digester.create_missing, pause=600, wait_on_stop=False)
+    life.repeat(hooks.delete_expired, pause=3600)
 
-    bolt = create_bolt(services, inbox, signing_secret.get_secret_value() if signing_secret and not app_token else None)
-    health = watchdog.start(life, services, courier, settings)
+    bolt = create_bolt_app(
+        services, inbox, signing_secret.get_secret_value() if signing_secret and not app_token else None
+    )
+    health = watchdog.start_watchdog(life, services, courier, settings)
     if app_token:
-        socket_mode = SocketMode(bolt, app_token.get_secret_value(), life.stopping)
+        socket_mode = SocketModeConnection(bolt, app_token.get_secret_value(), life.stopping)
         socket_mode.start()
-        health.connected = socket_mode.is_connected
-    with serving(create_web(None if app_token else bolt, db, hooks, health, routes), sock):
-        life.wait()
+        health.is_connected = socket_mode.is_connected
+    with serve_in_thread(create_web_app(None if app_token else bolt, db, hooks, health, routes), sock):
+        life.run_until_stopped()
     deliverer.close()
 
 
-def _reaches_slack(workspace: Workspace) -> bool:
+def _is_slack_reachable(workspace: Workspace) -> bool:
     """Raises a Problem if Slack refuses the token."""
     try:
         return bool(workspace.identity)
@@ -91,14 +93,14 @@ def _reaches_slack(workspace: Workspace) -> bool:
         return False
 
 
-def _wait_for_slack(workspace: Workspace, life: Life) -> bool:
+def _wait_for_slack(workspace: Workspace, life: Lifecycle) -> bool:
     """False if the process is stopped first. Meanwhile the other processes check, and their messages wait."""
     log.error("Slack does not answer; the bot waits for it and keeps trying", url=workspace.client.base_url)
-    life.ready()
+    life.on_ready()
     for failures in count():
-        if life.stopping.wait(backoff(failures, most=5)):
+        if life.stopping.wait(backoff_seconds(failures, max_seconds=5)):
             return False
-        if _reaches_slack(workspace):
+        if _is_slack_reachable(workspace):
             break
     log.info("Slack answers")
     return True

@@ -20,7 +20,7 @@ COMMANDS = {
 }
 
 
-def manifest(public_url: str | None) -> dict[str, Any]:
+def build_manifest(public_url: str | None) -> dict[str, Any]:
     """For HTTP, given the address at which Slack reaches the bot; otherwise for Socket Mode."""
     url = public_url and public_url.rstrip("/").removesuffix("/slack/events") + "/slack/events"
     commands = [

@@ -14,17 +14,17 @@ from prometheus_client.utils import floatToGoString
 from sqlmodel import Session, col, func, select
 
 from bot.digests import quiet
-from bot.watchdog.health import gate_health, stored_health
+from bot.watchdog.health import health_from_database, health_from_gate
 from shared import counters, lateness
 from shared.database import Database
-from shared.errors import Problem
+from shared.errors import UserError
 from shared.gate_client import GateClient, GateUnavailable
-from shared.spending import DOLLAR
-from shared.statistics import Statistics
-from shared.tables import Outbox, Relay, Watch
-from shared.tables.digests import DigestPage
+from shared.spending import MICROS_PER_DOLLAR
+from shared.statistics import GateStatistics
+from shared.tables import GateRequestRow, Outbox, Watch
+from shared.tables.digests import DigestMessage
 from shared.tables.tasks import Task
-from shared.tasks import ENDED
+from shared.tasks import ENDED_STATES
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 COUNTERS = {
@@ -38,15 +38,15 @@ COUNTERS = {
     "duplicate_suppressed": "Messages, drafts, webhooks and checks dropped as repeated or overtaken.",
     "llm_calls": "Calls to a model.",
 }
-LIMITED_BY = ("source", "model", "slack")
+RATE_LIMIT_LABELS = ("source", "model", "slack")
 
 
 @dataclass(frozen=True)
-class Readings:
+class MetricsSnapshot:
     totals: Counter[str]
     due: int
     depths: dict[str, int]
-    gate: Statistics | None
+    gate: GateStatistics | None
     waits: dict[str, float]  # by kind of work, the seconds since the oldest that is unfinished was first due
     healthy: dict[str, bool]
 
@@ -60,7 +60,9 @@ class Readings:
         yield GaugeMetricFamily("watchgate_scheduling_lag_seconds", "How late the latest check is.", self.lag)
         for name, meaning in COUNTERS.items():
             yield CounterMetricFamily(f"watchgate_{name}", meaning, totals[name])
-        yield CounterMetricFamily("watchgate_llm_cost", "US dollars spent on models.", totals["llm_cost"] / DOLLAR)
+        yield CounterMetricFamily(
+            "watchgate_llm_cost", "US dollars spent on models.", totals["llm_cost"] / MICROS_PER_DOLLAR
+        )
 
         limits = CounterMetricFamily("watchgate_rate_limit", "Answers that asked for fewer requests.", labels=["by"])
         depths = GaugeMetricFamily("watchgate_outbox_depth", "Work that waits to be delivered.", labels=["queue"])
@@ -70,7 +72,7 @@ class Readings:
         for family, values in (
             (waits, self.waits),
             (healthy, self.healthy),
-            (limits, {by: totals[f"rate_limit_{by}"] for by in LIMITED_BY}),
+            (limits, {by: totals[f"rate_limit_{by}"] for by in RATE_LIMIT_LABELS}),
             (depths, self.depths),
             (proposals, self.gate.proposals if self.gate else {}),
         ):
@@ -78,45 +80,47 @@ class Readings:
                 family.add_metric([str(label)], value)
             yield family
 
-        within = accumulate(totals[f"run_duration_{bound}"] for bound in counters.BUCKETS)
+        within = accumulate(totals[f"run_duration_{bound}"] for bound in counters.DURATION_BUCKETS)
         yield HistogramMetricFamily(
             "watchgate_run_duration",
             "Seconds from the lease of a check to its record.",
-            buckets=list(zip(map(floatToGoString, counters.BUCKETS), within, strict=True)),
+            buckets=list(zip(map(floatToGoString, counters.DURATION_BUCKETS), within, strict=True)),
             sum_value=totals["run_duration_ms"] / 1000,
         )
 
 
-def scrape(db: Database, gate: GateClient, now: datetime) -> bytes:
-    return generate_latest(read(db, gate, now))
+def render_metrics(db: Database, gate: GateClient, now: datetime) -> bytes:
+    return generate_latest(collect_metrics(db, gate, now))
 
 
-def read(db: Database, gate: GateClient, now: datetime) -> Readings:
+def collect_metrics(db: Database, gate: GateClient, now: datetime) -> MetricsSnapshot:
     statistics, pulse = None, None
-    with suppress(GateUnavailable, Problem):
-        statistics, pulse = gate.statistics(), gate.pulse()
-    healthy = stored_health(db, now) | gate_health(pulse, now)
+    with suppress(GateUnavailable, UserError):
+        statistics, pulse = gate.statistics(), gate.health()
+    healthy = health_from_database(db, now) | health_from_gate(pulse, now)
     with db.read() as session:
         due = session.exec(select(func.count()).where(col(Watch.due_at) <= now)).one()
         oldest = lateness.oldest_due(session, now)
         if pulse:
             oldest["messages"] = min(filter(None, (oldest["messages"], pulse.undelivered_since)), default=None)
         waits: dict[str, float] = {work: max((now - (at or now)).total_seconds(), 0) for work, at in oldest.items()}
-        held = col(Outbox.lane).startswith(quiet.LANE)
+        held = col(Outbox.lane).startswith(quiet.QUIET_LANE_PREFIX)
         depths = {
-            "messages": _waiting(session, Outbox, ~held) + _waiting(session, DigestPage),
-            "quiet": _waiting(session, Outbox, held),
-            "drafts": _waiting(session, Relay),
+            "messages": _count_queued(session, Outbox, ~held) + _count_queued(session, DigestMessage),
+            "quiet": _count_queued(session, Outbox, held),
+            "drafts": _count_queued(session, GateRequestRow),
         } | ({"cards": statistics.parcels} if statistics else {})
-        totals = counters.totals(session) + _tasks(session)
-        return Readings(totals, due, depths, statistics, waits, healthy)
+        totals = counters.counter_totals(session) + _count_tasks(session)
+        return MetricsSnapshot(totals, due, depths, statistics, waits, healthy)
 
 
-def _tasks(session: Session) -> Counter[str]:
+def _count_tasks(session: Session) -> Counter[str]:
     """These cannot fall: a task's own row is never pruned, and one that has ended stays so."""
     states = Counter(dict(session.exec(select(Task.state, func.count()).group_by(Task.state)).all()))
-    return Counter({"tasks_claimed": states.total()} | {f"tasks_{state}": states[state] for state in ENDED})
+    return Counter({"tasks_claimed": states.total()} | {f"tasks_{state}": states[state] for state in ENDED_STATES})
 
 
-def _waiting(session: Session, table: type[Outbox | Relay | DigestPage], *also: sa.ColumnElement[bool]) -> int:
+def _count_queued(
+    session: Session, table: type[Outbox | GateRequestRow | DigestMessage], *also: sa.ColumnElement[bool]
+) -> int:
     return session.exec(select(func.count()).where(col(table.due_at).is_not(None), *also)).one()

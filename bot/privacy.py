@@ -4,17 +4,17 @@ from collections.abc import Iterable
 from typing import Literal
 
 from bot.workspace import Channel
-from shared.addresses import without_secrets
+from shared.addresses import mask_url
 from shared.config import Config
 from shared.connections.github import GithubConnection
-from shared.values import Value, digest_of
-from shared.watches import Spec, service_of
+from shared.values import Value, hash_of
+from shared.watches import Spec, integration_of
 
-Kind = Literal["mail", "github", "notion", "page"]
+PrivateSourceKind = Literal["mail", "github", "notion", "page"]
 
 WORKSPACE, GRID, OUTSIDERS = "workspace", "grid", "outsiders"  # readers; each other organisation is one too, by its id
 
-_NAMES: dict[Kind, str] = {
+_SOURCE_DESCRIPTIONS: dict[PrivateSourceKind, str] = {
     "mail": "mail",
     "github": "what I read on GitHub with a token",
     "notion": "what I read in Notion",
@@ -23,7 +23,7 @@ _NAMES: dict[Kind, str] = {
 
 
 class PrivateSource(Value):
-    kind: Kind
+    kind: PrivateSourceKind
     digest: str  # of its connection and address
 
 
@@ -35,7 +35,7 @@ class Exposure(Value):
     readers: str
 
 
-def reads_of(spec: Spec) -> list[tuple[str, str | None]]:
+def sources_of(spec: Spec) -> list[tuple[str, str | None]]:
     """Each source of a watch or task, with its connection."""
     of_tasks = spec.contract.reads if spec.contract else ()
     return [(spec.source, spec.using), *((read.source, read.using) for read in of_tasks)]
@@ -43,8 +43,10 @@ def reads_of(spec: Spec) -> list[tuple[str, str | None]]:
 
 def private_sources(spec: Spec, config: Config) -> set[PrivateSource]:
     return {
-        PrivateSource.model_validate({"kind": service_of(source) or "page", "digest": digest_of([using, source])[:16]})
-        for source, using in reads_of(spec)
+        PrivateSource.model_validate(
+            {"kind": integration_of(source) or "page", "digest": hash_of([using, source])[:16]}
+        )
+        for source, using in sources_of(spec)
         if _is_private(source, using, config)
     }
 
@@ -59,7 +61,7 @@ def readers_of(channel: Channel) -> set[str]:
     return readers
 
 
-def exposures(sources: Iterable[PrivateSource], channel: str, readers: Iterable[str]) -> set[Exposure]:
+def find_exposures(sources: Iterable[PrivateSource], channel: str, readers: Iterable[str]) -> set[Exposure]:
     """Mail needs consent for any of these readers, and other private sources for other organisations."""
     return {
         Exposure(channel=channel, source=source, readers=group)
@@ -69,11 +71,11 @@ def exposures(sources: Iterable[PrivateSource], channel: str, readers: Iterable[
     }
 
 
-def fingerprint(exposed: Iterable[Exposure]) -> str:
-    return digest_of(sorted(map(digest_of, exposed)))[:16]
+def exposure_fingerprint(exposed: Iterable[Exposure]) -> str:
+    return hash_of(sorted(map(hash_of, exposed)))[:16]
 
 
-def name_readers(exposed: Iterable[Exposure]) -> str:
+def describe_readers(exposed: Iterable[Exposure]) -> str:
     readers = {exposure.readers for exposure in exposed}
     names = []
     if readers & {WORKSPACE, GRID}:
@@ -83,16 +85,16 @@ def name_readers(exposed: Iterable[Exposure]) -> str:
     return " and ".join(names)
 
 
-def name_sources(exposed: Iterable[Exposure]) -> str:
+def describe_sources(exposed: Iterable[Exposure]) -> str:
     kinds = {exposure.source.kind for exposure in exposed}
-    return " and ".join(name for kind, name in _NAMES.items() if kind in kinds)
+    return " and ".join(name for kind, name in _SOURCE_DESCRIPTIONS.items() if kind in kinds)
 
 
 def _is_private(source: str, using: str | None, config: Config) -> bool:
     """Whether it is read with credentials: a connection's, or a key in its address."""
-    if using or service_of(source):
+    if using or integration_of(source):
         return not _is_anonymous_github(config.connections.get(using or ""))
-    return without_secrets(source) != source
+    return mask_url(source) != source
 
 
 def _is_anonymous_github(connection: object) -> bool:

@@ -8,74 +8,78 @@ from datetime import datetime
 
 from shared.gate_client import GateClient
 from shared.mandates import Mandate
-from shared.outbox import Message, Steered
+from shared.outbox import ControlNotice, OutboxMessage
 from shared.proposals import Card
-from shared.revisions import Revision
+from shared.revisions import MandateRevision
 from shared.tables import Outbox
-from shared.watches import Spec, same_part
+from shared.watches import Spec, reads_same_part
 
-_CHANNEL_GONE = ("is_archived", "not_in_channel", "channel_not_found")
+_CHANNEL_GONE_ERRORS = ("is_archived", "not_in_channel", "channel_not_found")
 
 
-def same_source(first: Spec, second: Spec) -> bool:
+def is_same_source(first: Spec, second: Spec) -> bool:
     return (first.source, first.using) == (second.source, second.using)
 
 
-def first_visible(versions: Sequence[Mandate]) -> int:
+def first_visible_index(versions: Sequence[Mandate]) -> int:
     """The index of the earliest version whose findings the present channel may see."""
     start, mixed = 0, False
     for index in range(1, len(versions)):
         before, after = versions[index - 1], versions[index]
-        mixed = mixed or not same_part(before.spec, after.spec)
+        mixed = mixed or not reads_same_part(before.spec, after.spec)
         if mixed and before.channel != after.channel:
             start, mixed = index, False
     return start
 
 
-def _history(gate: GateClient, mandate: Mandate) -> tuple[list[Revision], int]:
+def _load_history(gate: GateClient, mandate: Mandate) -> tuple[list[MandateRevision], int]:
     """An edited watch's revisions, and the index of the first visible one. An unedited one needs no request."""
-    revisions = gate.revisions(mandate.id) if mandate.version > 1 else []
-    return revisions, first_visible([revision.mandate for revision in revisions])
+    revisions = gate.get_revisions(mandate.id) if mandate.version > 1 else []
+    return revisions, first_visible_index([revision.mandate for revision in revisions])
 
 
-def history_start(gate: GateClient, mandate: Mandate) -> Revision | None:
+def visible_history_start(gate: GateClient, mandate: Mandate) -> MandateRevision | None:
     """The move before which the watch's history is hidden, if there was one."""
-    revisions, start = _history(gate, mandate)
+    revisions, start = _load_history(gate, mandate)
     return revisions[start] if start else None
 
 
-def source_start(gate: GateClient, mandate: Mandate) -> datetime | None:
+def source_history_start(gate: GateClient, mandate: Mandate) -> datetime | None:
     """When the visible history of the present source begins, unless that is all of the watch's history."""
-    revisions, start = _history(gate, mandate)
+    revisions, start = _load_history(gate, mandate)
     for index, revision in enumerate(revisions[:-1]):
-        if not same_source(revision.mandate.spec, mandate.spec):
+        if not is_same_source(revision.mandate.spec, mandate.spec):
             start = max(start, index + 1)
     return revisions[start].since if start else None
 
 
-def since_history_start(gate: GateClient, cards: list[Card]) -> list[Card]:
+def without_hidden_cards(gate: GateClient, cards: list[Card]) -> list[Card]:
     """The cards, without those from the hidden part of their watches' history."""
     renewed = {card.mandate.id: card.mandate for card in cards if card.proposal.mandate_version < card.mandate.version}
-    first = {id_: start.mandate.version for id_, mandate in renewed.items() if (start := history_start(gate, mandate))}
+    first = {
+        id_: start.mandate.version
+        for id_, mandate in renewed.items()
+        if (start := visible_history_start(gate, mandate))
+    }
     return [card for card in cards if card.proposal.mandate_version >= first.get(card.mandate.id, 1)]
 
 
-def hidden_terms(gate: GateClient, mandate: Mandate, time: datetime) -> Mandate | None:
+def hidden_mandate_at(gate: GateClient, mandate: Mandate, time: datetime) -> Mandate | None:
     """The watch's terms at this time, if that lies in the hidden part of its history."""
-    revisions, start = _history(gate, mandate)
+    revisions, start = _load_history(gate, mandate)
     return revision_at(revisions, time).mandate if start and time < revisions[start].since else None
 
 
-def revision_at(revisions: Sequence[Revision], time: datetime) -> Revision:
+def revision_at(revisions: Sequence[MandateRevision], time: datetime) -> MandateRevision:
     return next((revision for revision in reversed(revisions) if revision.since <= time), revisions[0])
 
 
-def addressee(gate: GateClient, row: Outbox, mandate: Mandate, message: Message) -> Mandate:
+def mandate_for_delivery(gate: GateClient, row: Outbox, mandate: Mandate, message: OutboxMessage) -> Mandate:
     """The terms under which an outbox row is drawn and posted. If its old channel is gone, the owner gets it."""
     if row.version not in (None, mandate.version):
-        earlier = (revision.mandate for revision in gate.revisions(mandate.id))
+        earlier = (revision.mandate for revision in gate.get_revisions(mandate.id))
         mandate = next((version for version in earlier if version.version == row.version), mandate)
-    stranded = row.version is not None and row.error in _CHANNEL_GONE
-    if stranded or (isinstance(message, Steered) and message.direct):
+    stranded = row.version is not None and row.error in _CHANNEL_GONE_ERRORS
+    if stranded or (isinstance(message, ControlNotice) and message.direct):
         return mandate.model_copy(update={"channel": mandate.owner})
     return mandate

@@ -8,14 +8,14 @@ from typing import Generic, TypeVar
 from cryptography.fernet import Fernet, InvalidToken
 from sqlmodel import Session, col, select
 
-from bot.digests.batches import batches
+from bot.digests.batches import chunked
 from shared.tables.queues import SealedRecord
 from shared.values import Value
 
 V = TypeVar("V", bound=Value)
 
 
-def seal_for(purpose: str, secret: str) -> Fernet:
+def cipher_for(purpose: str, secret: str) -> Fernet:
     """Each purpose has a key of its own, so that a row of one queue is of no use in another."""
     return Fernet(base64.urlsafe_b64encode(hmac.digest(secret.encode(), purpose.encode(), "sha256")))
 
@@ -24,34 +24,34 @@ class SealedRecords(Generic[V]):
     """Values by key. A worker can delete one or put an earlier one back, but can neither read nor make one up."""
 
     def __init__(self, purpose: str, secret: str, kind: type[V]) -> None:
-        self._purpose, self._secret, self._kind = purpose, secret, kind
+        self._purpose, self._secret, self._value_type = purpose, secret, kind
 
     def get(self, session: Session, key: object) -> V | None:
-        return self._open(session.get(SealedRecord, self._key(key)))
+        return self._unseal(session.get(SealedRecord, self._key(key)))
 
     def get_many(self, session: Session, keys: Iterable[int]) -> dict[int, V]:
         wanted = {self._key(key): key for key in keys}
-        queries = (select(SealedRecord).where(col(SealedRecord.key).in_(some)) for some in batches(wanted))
+        queries = (select(SealedRecord).where(col(SealedRecord.key).in_(some)) for some in chunked(wanted))
         return {
-            wanted[row.key]: value for query in queries for row in session.exec(query) if (value := self._open(row))
+            wanted[row.key]: value for query in queries for row in session.exec(query) if (value := self._unseal(row))
         }
 
     def all(self, session: Session) -> dict[str, V]:
         prefix = self._key("")
         rows = session.exec(select(SealedRecord).where(col(SealedRecord.key).startswith(prefix)))
-        return {row.key.removeprefix(prefix): value for row in rows if (value := self._open(row))}
+        return {row.key.removeprefix(prefix): value for row in rows if (value := self._unseal(row))}
 
     def put(self, session: Session, key: object, value: V) -> None:
-        sealed = seal_for(self._key(key), self._secret).encrypt(value.model_dump_json().encode())
+        sealed = cipher_for(self._key(key), self._secret).encrypt(value.model_dump_json().encode())
         session.merge(SealedRecord(key=self._key(key), sealed=sealed.decode()))
 
     def _key(self, key: object) -> str:
         return f"{self._purpose}:{key}"
 
-    def _open(self, row: SealedRecord | None) -> V | None:
+    def _unseal(self, row: SealedRecord | None) -> V | None:
         if row is None:
             return None
         try:
-            return self._kind.model_validate_json(seal_for(row.key, self._secret).decrypt(row.sealed.encode()))
+            return self._value_type.model_validate_json(cipher_for(row.key, self._secret).decrypt(row.sealed.encode()))
         except InvalidToken:
             return None

@@ -17,14 +17,14 @@ from websockets.exceptions import ConnectionClosed, WebSocketException
 from websockets.sync.client import ClientConnection, connect
 
 from shared.logs import log
-from shared.queues import backoff
-from shared.slack import SlackError, error_code, retry_after, token_problem, will_pass
+from shared.queues import backoff_seconds
+from shared.slack import SLACK_ERRORS, error_code, is_transient, retry_after, token_error
 
-PING = 5  # seconds between pings, and for which the answer to one is awaited
-OVERLAP = 10  # seconds for which Slack may still use a connection that it has asked to have replaced
+PING_INTERVAL = 5  # seconds between pings, and for which the answer to one is awaited
+RECONNECT_OVERLAP = 10  # seconds for which Slack may still use a connection that it has asked to have replaced
 
 
-class SocketMode:
+class SocketModeConnection:
     def __init__(self, bolt: App, app_token: str, stopping: threading.Event) -> None:
         self._bolt, self._app_token, self._stopping = bolt, app_token, stopping
         self._pool = ThreadPoolExecutor(32, "envelope")
@@ -34,9 +34,9 @@ class SocketMode:
         """Raises a Problem if Slack refuses the token. If it is only away, connecting goes on in the background."""
         try:
             first = self._open()
-        except (*SlackError, WebSocketException) as error:
-            if not will_pass(error):
-                raise token_problem(error, self._bolt.client.base_url, "SLACK_APP_TOKEN") from None
+        except (*SLACK_ERRORS, WebSocketException) as error:
+            if not is_transient(error):
+                raise token_error(error, self._bolt.client.base_url, "SLACK_APP_TOKEN") from None
             first = None
         threading.Thread(target=self._stay_connected, args=(first,), name="socket", daemon=True).start()
 
@@ -52,13 +52,13 @@ class SocketMode:
             ssl=client.ssl if url.startswith("wss:") else None,
             proxy=client.proxy if url.startswith("wss:") else None,
             logger=self._bolt.logger,
-            ping_interval=PING,
-            ping_timeout=PING,
+            ping_interval=PING_INTERVAL,
+            ping_timeout=PING_INTERVAL,
             close_timeout=1,
         )
         self._connections.add(connection)
         replace = threading.Event()
-        threading.Thread(target=self._read, args=(connection, replace), name="socket", daemon=True).start()
+        threading.Thread(target=self._read_envelopes, args=(connection, replace), name="socket", daemon=True).start()
         return replace
 
     def _stay_connected(self, replace: threading.Event | None) -> None:
@@ -68,46 +68,48 @@ class SocketMode:
                 replace.wait()
             try:
                 replace, failures = self._open(), 0
-            except (*SlackError, WebSocketException) as error:
+            except (*SLACK_ERRORS, WebSocketException) as error:
                 if not failures:
-                    log.warning("could not connect to Slack, and will keep trying", error=error_code(error))
+                    log.exposure_warning("could not connect to Slack, and will keep trying", error=error_code(error))
                 replace, failures = None, failures + 1
-                self._stopping.wait(retry_after(error) or backoff(failures, most=10 if will_pass(error) else 120) / 2)
+                self._stopping.wait(
+                    retry_after(error) or backoff_seconds(failures, max_seconds=10 if is_transient(error) else 120) / 2
+                )
             else:
                 self._stopping.wait(0.5)  # in case each connection ends at once
 
-    def _read(self, connection: ClientConnection, replace: threading.Event) -> None:
+    def _read_envelopes(self, connection: ClientConnection, replace: threading.Event) -> None:
         ends_at = None
         try:
             with connection, suppress(ConnectionClosed, TimeoutError):
                 while True:
                     received = connection.recv(None if ends_at is None else max(ends_at - time.monotonic(), 0))
-                    envelope = _parse(received)
+                    envelope = _parse_json_object(received)
                     if envelope.get("type") == "disconnect":
-                        ends_at = time.monotonic() + OVERLAP
+                        ends_at = time.monotonic() + RECONNECT_OVERLAP
                         replace.set()
                     elif request := SocketModeRequest.from_dict(envelope):
-                        self._pool.submit(self._handle, connection, request)
+                        self._pool.submit(self._handle_envelope, connection, request)
         finally:
             self._connections.discard(connection)
             replace.set()
 
-    def _handle(self, connection: ClientConnection, request: SocketModeRequest) -> None:
+    def _handle_envelope(self, connection: ClientConnection, request: SocketModeRequest) -> None:
         try:
             response = run_bolt_app(self._bolt, request)
             if response.status != 200:  # without an acknowledgement, Slack shows the failure or sends the event again
                 return
             acknowledgement: dict[str, Any] = {"envelope_id": request.envelope_id}
             if response.body:
-                acknowledgement["payload"] = _parse(response.body) or {"text": response.body}
+                acknowledgement["payload"] = _parse_json_object(response.body) or {"text": response.body}
             connection.send(json.dumps(acknowledgement))
         except ConnectionClosed:
-            log.warning("the connection to Slack ended before an acknowledgement")
+            log.exposure_warning("the connection to Slack ended before an acknowledgement")
         except Exception:  # noqa: BLE001 - the one catch-all of an envelope
             log.exception("could not handle an envelope")
 
 
-def _parse(text: str | bytes) -> dict[str, Any]:
+def _parse_json_object(text: str | bytes) -> dict[str, Any]:
     """Empty for anything but a JSON object."""
     with suppress(ValueError):
         if isinstance(value := json.loads(text), dict):

@@ -2,18 +2,18 @@
 
 from typing import Any
 
-from bot.drawing.blocks import Json, plain
+from bot.drawing.blocks import Json, plain_text
 from bot.drawing.forms import modal, text_input
-from bot.sentences.parser import parse
+from bot.sentences.parser import parse_sentence
 from bot.sentences.tokens import tokenize
-from bot.sentences.writer import quoted
-from shared.errors import Problem
-from shared.slack import escape
+from bot.sentences.writer import quote_text
+from shared.errors import UserError
+from shared.slack import escape_mrkdwn
 from shared.text import shorten
 from shared.values import utcnow
-from shared.watches import VERBAL
+from shared.watches import TEXT_TESTS
 
-CONDITIONS = {
+CONDITION_LABELS = {
     "any": "anything changes",
     "below": "the price or number is below …",
     "above": "the price or number is above …",
@@ -26,17 +26,17 @@ CONDITIONS = {
 _JOINERS = {"or", "and", "but", ","}
 
 
-class Mistake(Exception):
+class FormError(Exception):
     def __init__(self, field: str, cause: str) -> None:
         self.errors = {field: shorten(cause.replace("`", ""), 300)}
 
 
-def form(metadata: str) -> Json:
-    options = [{"text": plain(label), "value": test} for test, label in CONDITIONS.items()]
+def render_watch_form(metadata: str) -> Json:
+    options = [{"text": plain_text(label), "value": test} for test, label in CONDITION_LABELS.items()]
     chooser = {"type": "static_select", "action_id": "when", "options": options, "initial_option": options[0]}
     fields = [
         text_input("source", "Address", "A page, feed, JSON, PDF or CSV. For several, one a line.", multiline=True),
-        {"type": "input", "block_id": "when", "label": plain("Tell me when"), "element": chooser},
+        {"type": "input", "block_id": "when", "label": plain_text("Tell me when"), "element": chooser},
         text_input(
             "value",
             "The number or the words",
@@ -52,46 +52,46 @@ def form(metadata: str) -> Json:
     return modal("watch", "Watch something", "Watch", metadata, fields)
 
 
-def sentence(view: dict[str, Any], user: str) -> str:
+def sentence_from_form(view: dict[str, Any], user: str) -> str:
     """As Slack would have sent it. Raises a Mistake that names the first field with which it no longer parses."""
     state = {name: inputs[name] for name, inputs in view["state"]["values"].items()}
     typed = {name: (one.get("value") or "").strip() for name, one in state.items()}
     test, value = state["when"]["selected_option"]["value"], typed["value"]
-    if bool(value) != (test in ("below", "above", *VERBAL)) and test != "drops":
-        raise Mistake(
+    if bool(value) != (test in ("below", "above", *TEXT_TESTS)) and test != "drops":
+        raise FormError(
             "value", "This condition takes nothing here." if value else "This condition needs something here."
         )
     compared = value
-    if test in VERBAL:
-        compared = _phrases(value)
+    if test in TEXT_TESTS:
+        compared = _quote_phrases(value)
     elif test == "drops" and value:
         compared = f"below {value}"
     parts = {
-        "source": escape(typed["source"]),
-        "value": "" if test == "any" else f"when {test} {escape(compared)}",
-        "schedule": escape(typed["schedule"]),
-        "select": typed["select"] and f"select {escape(quoted(typed['select'], after='select'))}",
-        "more": escape(typed["more"]),
+        "source": escape_mrkdwn(typed["source"]),
+        "value": "" if test == "any" else f"when {test} {escape_mrkdwn(compared)}",
+        "schedule": escape_mrkdwn(typed["schedule"]),
+        "select": typed["select"] and f"select {escape_mrkdwn(quote_text(typed['select'], after='select'))}",
+        "more": escape_mrkdwn(typed["more"]),
     }
     text = ""
     for field, part in parts.items():
         text = f"{text} {part}".strip()
         try:
-            parse(text, utcnow(), "Etc/GMT+12", user=user)  # the zone where the fewest times are past already
-        except Problem as problem:
-            raise Mistake(field, str(problem)) from None
+            parse_sentence(text, utcnow(), "Etc/GMT+12", user=user)  # the zone where the fewest times are past already
+        except UserError as problem:
+            raise FormError(field, str(problem)) from None
     return text
 
 
-def _phrases(value: str) -> str:
+def _quote_phrases(value: str) -> str:
     """Words in quotation marks are read as in a sentence, so `"a" or "b"` is two phrases. Other text is one."""
     try:
-        tokens = tokenize(escape(value))
-    except Problem:  # a lone quotation mark, as in `27" monitor`
-        return quoted(value)
+        tokens = tokenize(escape_mrkdwn(value))
+    except UserError:  # a lone quotation mark, as in `27" monitor`
+        return quote_text(value)
     outside = [token.text.lower() for token in tokens if token.kind != "quoted"]
     if len(outside) < len(tokens) and (not outside or _JOINERS.intersection(outside)):
         return value
     if "or" in outside[1:-1]:
-        raise Mistake("value", 'Use quotation marks: "this" or "that" for either, and "this or that" for one phrase.')
-    return quoted(value)
+        raise FormError("value", 'Use quotation marks: "this" or "that" for either, and "this or that" for one phrase.')
+    return quote_text(value)

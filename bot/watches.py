@@ -7,26 +7,26 @@ from typing import Any
 import sqlalchemy as sa
 from sqlmodel import Session, col, select
 
-from bot.digests.batches import batches
-from bot.revisions import same_source
+from bot.digests.batches import chunked
+from bot.revisions import is_same_source
 from shared.changes import Change
-from shared.checks import refetch
+from shared.checks import force_refetch
 from shared.database import Database, insert_new
-from shared.ignore_rules import keep_exact
+from shared.ignore_rules import restore_exact_rules
 from shared.mandates import Mandate
-from shared.outbox import Alert, Notice, Summary, Unjudged
-from shared.tables import UNJUDGED, ChangeRow, Check, Item, MemoryRow, Outbox, Watch
-from shared.watches import Spec, same_part
+from shared.outbox import Alert, BulkConfirmation, Notice, UnjudgedNotice
+from shared.tables import UNJUDGED_OUTCOMES, ChangeRow, CheckRow, ItemRow, MemoryRow, Outbox, Watch
+from shared.watches import Spec, reads_same_part
 
-LIVING = ("active", "paused")
-ENDED_FIRST = "the watch ended first"
-MOVED_FIRST = "the watch moved to another channel first"
-MOST_IN_ALERT = 200
-MOVE_TAKES = timedelta(minutes=1)  # at most, from asking the gate to editing the row
-GIVEN = "given:"  # how the key of a summary begins whose watches are not new, but have a new owner
+LIVE_STATES = ("active", "paused")
+_CAUSE_ENDED = "the watch ended first"
+_CAUSE_MOVED = "the watch moved to another channel first"
+MAX_CHANGES_PER_ALERT = 200
+MAX_MOVE_DURATION = timedelta(minutes=1)  # at most, from asking the gate to editing the row
+TRANSFER_KEY_PREFIX = "given:"  # how the key of a summary begins whose watches are not new, but have a new owner
 
 
-def start(
+def create_watch(
     db: Database,
     mandate: Mandate,
     now: datetime,
@@ -52,7 +52,9 @@ def start(
         insert_new(session, watch)
 
 
-def edit(db: Database, mandate: Mandate, now: datetime, confirm: bool = True, hide_history: bool = False) -> bool:
+def update_watch(
+    db: Database, mandate: Mandate, now: datetime, confirm: bool = True, hide_history: bool = False
+) -> bool:
     """True if it is active, and so is checked at once. `hide_history` is for a move away from an earlier source."""
     with db.write() as session:
         watch = session.get(Watch, mandate.id, with_for_update=True)
@@ -62,14 +64,16 @@ def edit(db: Database, mandate: Mandate, now: datetime, confirm: bool = True, hi
             same = all(getattr(watch.spec, name) == getattr(mandate.spec, name) for name in ("rule", "then", "source"))
             watch.earlier = (watch.earlier or watch.spec) if watch.cursor else None
             if hide_history:
-                _leave_findings_behind(session, watch, mandate.spec, now)
-            if hide_history or not same_source(watch.spec, mandate.spec):
+                _detach_history(session, watch, mandate.spec, now)
+            if hide_history or not is_same_source(watch.spec, mandate.spec):
                 session.exec(sa.delete(MemoryRow).where(col(MemoryRow.watch_id) == watch.id))
             watch.version, watch.spec, watch.host = mandate.version, mandate.spec, mandate.spec.host
             watch.owner, watch.channel = mandate.owner, mandate.channel
             watch.announce, watch.lease, watch.refusals = "edit" if confirm else watch.announce, None, 0
             watch.due_at = watch.next_check_at = now if watch.state == "active" else watch.next_check_at
-            again = sa.update(ChangeRow).where(col(ChangeRow.watch_id) == watch.id, col(ChangeRow.fate).in_(UNJUDGED))
+            again = sa.update(ChangeRow).where(
+                col(ChangeRow.watch_id) == watch.id, col(ChangeRow.fate).in_(UNJUDGED_OUTCOMES)
+            )
             afresh = again.values(fate="waiting", settled_at=None, attempts=0, **({} if same else {"job": None}))
             watch.judge_lease, watch.judge_at = None, watch.due_at if session.exec(afresh).rowcount else None
         return watch.state == "active"
@@ -83,7 +87,7 @@ def prepare_move(db: Database, mandate: Mandate, now: datetime) -> None:
     with db.write() as session:
         watch = session.get(Watch, mandate.id, with_for_update=True)
         if watch and watch.state == "active":
-            later = now + MOVE_TAKES
+            later = now + MAX_MOVE_DURATION
             watch.due_at = later if watch.lease else max(later, watch.due_at or later)
             watch.judge_at = watch.judge_at and max(later, watch.judge_at)
             watch.lease = watch.judge_lease = None
@@ -98,68 +102,68 @@ def _pin_messages(session: Session, id_: int, version: int) -> None:
     session.exec(sa.update(Outbox).where(*undelivered).values(version=version, lane=lane))
 
 
-def _leave_findings_behind(session: Session, watch: Watch, new: Spec, now: datetime) -> None:
+def _detach_history(session: Session, watch: Watch, new: Spec, now: datetime) -> None:
     """All that the watch has found goes to its old channel, and nothing of an earlier source is read again."""
-    _hand_over_unjudged(session, watch.id, f"move:{watch.version}", MOVED_FIRST, now)
+    _queue_unjudged(session, watch.id, f"move:{watch.version}", _CAUSE_MOVED, now)
     # These have been shown now. With the time of their check, they belong to the old channel's digest.
-    shown = sa.update(ChangeRow).where(col(ChangeRow.watch_id) == watch.id, col(ChangeRow.fate).in_(UNJUDGED))
+    shown = sa.update(ChangeRow).where(col(ChangeRow.watch_id) == watch.id, col(ChangeRow.fate).in_(UNJUDGED_OUTCOMES))
     session.exec(shown.values(fate="told", settled_at=col(ChangeRow.at), job=None))
     _pin_messages(session, watch.id, watch.version)
-    if watch.earlier is None or not same_part(watch.earlier, new):
+    if watch.earlier is None or not reads_same_part(watch.earlier, new):
         watch.earlier, watch.cursor, watch.reading = None, None, ""
         watch.failures, watch.failing_since = 0, None
-        session.exec(sa.delete(Item).where(col(Item.watch_id) == watch.id))
+        session.exec(sa.delete(ItemRow).where(col(ItemRow.watch_id) == watch.id))
 
 
-def pause(db: Database, id_: int, until: datetime | None = None) -> None:
-    _set(db, id_, LIVING, state="paused", due_at=until, next_check_at=until, judge_at=until)
+def pause_watch(db: Database, id_: int, until: datetime | None = None) -> None:
+    _update_if_in_state(db, id_, LIVE_STATES, state="paused", due_at=until, next_check_at=until, judge_at=until)
     with db.write() as session:
-        refetch(session, [id_])  # the first check after it has to tell what changed meanwhile
+        force_refetch(session, [id_])  # the first check after it has to tell what changed meanwhile
 
 
-def resume(db: Database, id_: int, now: datetime) -> bool:
-    return _set(db, id_, ["paused"], state="active", due_at=now, next_check_at=now, judge_at=now)
+def resume_watch(db: Database, id_: int, now: datetime) -> bool:
+    return _update_if_in_state(db, id_, ["paused"], state="active", due_at=now, next_check_at=now, judge_at=now)
 
 
-def end(db: Database, id_: int, keep_items: bool = False) -> None:
+def end_watch(db: Database, id_: int, keep_items: bool = False) -> None:
     """The items of a watch that was to act once are kept for the fresh check, should its card be proposed again."""
-    _set(db, id_, LIVING, state="ended", due_at=None, next_check_at=None, judge_at=None)
+    _update_if_in_state(db, id_, LIVE_STATES, state="ended", due_at=None, next_check_at=None, judge_at=None)
     with db.write() as session:
         if not keep_items:
-            session.exec(sa.delete(Item).where(col(Item.watch_id) == id_))
+            session.exec(sa.delete(ItemRow).where(col(ItemRow.watch_id) == id_))
         session.exec(sa.delete(MemoryRow).where(col(MemoryRow.watch_id) == id_))
 
 
-def tell_unjudged(db: Database, id_: int, now: datetime) -> None:
+def report_unjudged(db: Database, id_: int, now: datetime) -> None:
     """A watch that has come to its end can judge no more, so what still waited is handed to people as it is."""
     with db.write() as session:
-        _hand_over_unjudged(session, id_, "end", ENDED_FIRST, now)
+        _queue_unjudged(session, id_, "end", _CAUSE_ENDED, now)
 
 
 def abandon_unjudged(db: Database, id_: int, now: datetime) -> None:
     """For a deleted watch, which posts nothing more. Its channel's digest lists what still waited."""
     with db.write() as session:
-        _abandon(session, id_, ENDED_FIRST, now)
+        _mark_abandoned(session, id_, _CAUSE_ENDED, now)
 
 
-def _abandon(session: Session, id_: int, cause: str, now: datetime) -> list[Change]:
+def _mark_abandoned(session: Session, id_: int, cause: str, now: datetime) -> list[Change]:
     waiting = sa.update(ChangeRow).where(col(ChangeRow.watch_id) == id_, col(ChangeRow.fate) == "waiting")
     abandoned = waiting.values(fate="abandoned", settled_at=now, error=cause)
     return [change for _, change in sorted(session.exec(abandoned.returning(col(ChangeRow.id), col(ChangeRow.change))))]
 
 
-def _hand_over_unjudged(session: Session, id_: int, occasion: str, cause: str, now: datetime) -> None:
+def _queue_unjudged(session: Session, id_: int, occasion: str, cause: str, now: datetime) -> None:
     """Queue every change that waits for the model: the first few in a notice, and the others in alerts."""
-    if not (changes := _abandon(session, id_, cause, now)):
+    if not (changes := _mark_abandoned(session, id_, cause, now)):
         return
-    messages: list[Unjudged | Alert] = [Unjudged(count=len(changes), cause=cause, changes=changes[:5])]
-    messages += [Alert(changes=some) for some in batches(changes[5:], MOST_IN_ALERT)]
+    messages: list[UnjudgedNotice | Alert] = [UnjudgedNotice(count=len(changes), cause=cause, changes=changes[:5])]
+    messages += [Alert(changes=some) for some in chunked(changes[5:], MAX_CHANGES_PER_ALERT)]
     for index, message in enumerate(messages):
         key, text = f"unjudged:{occasion}:{id_}:{index}", message.model_dump_json()
         insert_new(session, Outbox(key=key, lane=str(id_), created_at=now, due_at=now, mandate=id_, message=text))
 
 
-def notify(db: Database, key: str, mandate: Mandate, notice: Notice, now: datetime) -> None:
+def queue_notice(db: Database, key: str, mandate: Mandate, notice: Notice, now: datetime) -> None:
     """Queue a notice for the channel of this version of the watch. It does not wait behind the watch's alerts."""
     row = Outbox(
         key=key,
@@ -174,19 +178,19 @@ def notify(db: Database, key: str, mandate: Mandate, notice: Notice, now: dateti
         insert_new(session, row)
 
 
-def sum_up(db: Database, key: str, ids: list[int], now: datetime) -> None:
+def queue_summary(db: Database, key: str, ids: list[int], now: datetime) -> None:
     """One message in place of the confirmations of these watches, which tell in one channel."""
-    summary = Summary(watches=ids).model_dump_json()
+    summary = BulkConfirmation(watches=ids).model_dump_json()
     with db.write() as session:
         insert_new(session, Outbox(key=key, lane=key, created_at=now, due_at=now, mandate=ids[0], message=summary))
 
 
-def note_interest(db: Database, ids: list[int], now: datetime) -> None:
+def record_interest(db: Database, ids: list[int], now: datetime) -> None:
     with db.write() as session:
         session.exec(sa.update(Watch).where(col(Watch.id).in_(ids)).values(interest_at=now))
 
 
-def rows(db: Database, ids: list[int]) -> dict[int, Watch]:
+def load_watches(db: Database, ids: list[int]) -> dict[int, Watch]:
     with db.read() as session:
         return {watch.id: watch for watch in session.exec(select(Watch).where(col(Watch.id).in_(ids)))}
 
@@ -195,16 +199,16 @@ def with_exact_rules(mandate: Mandate, row: Watch | None) -> Mandate:
     """The mandate with its ignore rules as they are applied."""
     if row is None or row.version != mandate.version:
         return mandate
-    return mandate.model_copy(update={"spec": keep_exact(mandate.spec, row.spec)})
+    return mandate.model_copy(update={"spec": restore_exact_rules(mandate.spec, row.spec)})
 
 
-def first_checks(db: Database, ids: list[int]) -> dict[int, Check]:
+def load_first_checks(db: Database, ids: list[int]) -> dict[int, CheckRow]:
     with db.read() as session:
-        first = select(Check).where(col(Check.watch_id).in_(ids), Check.number == 1)
+        first = select(CheckRow).where(col(CheckRow.watch_id).in_(ids), CheckRow.number == 1)
         return {check.watch_id: check for check in session.exec(first)}
 
 
-def _set(db: Database, id_: int, states: Sequence[str], **values: Any) -> bool:
+def _update_if_in_state(db: Database, id_: int, states: Sequence[str], **values: Any) -> bool:
     change = (
         sa.update(Watch)
         .where(col(Watch.id) == id_, col(Watch.state).in_(states))

@@ -10,16 +10,16 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from bot.hooks.receiver import Receiver
-from bot.watchdog.health import Health
+from bot.hooks.receiver import WebhookReceiver
+from bot.watchdog.health import HealthCheck
 from shared.database import Database
-from shared.serving import BodyLimit
+from shared.serving import BodyLimitMiddleware
 
 BODY_LIMIT = 1_000_000
 
 
-def create_web(
-    bolt: App | None, db: Database, hooks: Receiver, health: Health, more: Sequence[Route] = ()
+def create_web_app(
+    bolt: App | None, db: Database, hooks: WebhookReceiver, health: HealthCheck, more: Sequence[Route] = ()
 ) -> Starlette:
     """With no `bolt`, as in Socket Mode, nothing from Slack is accepted over HTTP."""
 
@@ -40,7 +40,7 @@ def create_web(
         return JSONResponse({"detail": detail}, status)
 
     def healthz(_request: Request) -> Response:
-        parts = health.parts()  # the status is for the bot alone, so that it is not restarted for another's fault
+        parts = health.check_parts()  # the status is for the bot alone, so that it is not restarted for another's fault
         return JSONResponse(parts, 200 if parts["database"] and parts["slack"] else 503)
 
     routes = [Route("/healthz", healthz), *more]
@@ -48,4 +48,4 @@ def create_web(
     routes += [Route(path, hook, methods=["POST"]) for path in ("/hooks/{connection}", "/hooks/{connection}/")]
     if bolt:
         routes.append(Route("/slack/events", events, methods=["POST"]))
-    return Starlette(routes=routes, middleware=[Middleware(BodyLimit, limit=BODY_LIMIT)])
+    return Starlette(routes=routes, middleware=[Middleware(BodyLimitMiddleware, limit=BODY_LIMIT)])

@@ -12,31 +12,31 @@ from zoneinfo import available_timezones
 from slack_sdk import WebClient, WebhookClient
 from slack_sdk.web import SlackResponse
 
-from bot.drawing.blocks import Drawn
-from shared.errors import Problem
+from bot.drawing.blocks import Rendered
+from shared.errors import UserError
 from shared.logs import log
 from shared.mandates import Person
 from shared.slack import (
-    SlackError,
+    SLACK_ERRORS,
     error_code,
-    is_external,
+    is_external_channel,
+    is_transient,
     retry_after,
     slack_client,
-    tls_for,
-    token_problem,
-    will_pass,
+    ssl_context_for,
+    token_error,
 )
 
 T = TypeVar("T")
 
-FRESH_LISTINGS = 20  # a minute; any more are a burst
-LIST_LASTS = 60  # seconds
-SLOW_POST = 20  # seconds for which the answer to a post is awaited
+MAX_LISTINGS_PER_MINUTE = 20  # a minute; any more are a burst
+CHANNEL_LIST_TTL = 60  # seconds
+POST_TIMEOUT = 20  # seconds for which the answer to a post is awaited
 
-_LIMITED = "Slack asks me to slow down (ratelimited)"
+_RATE_LIMITED_TEXT = "Slack asks me to slow down (ratelimited)"
 _TEAM_LISTS = ("shared_team_ids", "connected_team_ids", "pending_connected_team_ids", "pending_shared")
-_UNSEEN = ("user_not_found", "user_not_visible", "channel_not_found", "channel_is_limited_access")
-_NOT_DRAWABLE = ("invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long")
+_NOT_VISIBLE_ERRORS = ("user_not_found", "user_not_visible", "channel_not_found", "channel_is_limited_access")
+_INVALID_BLOCKS_ERRORS = ("invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long")
 
 
 class SlackUnavailable(Exception):
@@ -52,10 +52,10 @@ class Profile:
     person: Person
     zone: str
 
-    def check_belongs(self) -> None:
+    def check_is_member(self) -> None:
         """In a shared channel, outsiders see our buttons."""
         if self.person.kind not in ("member", "guest"):
-            raise Problem("Only the members of this workspace can use Watchgate.")
+            raise UserError("Only the members of this workspace can use Watchgate.")
 
 
 @dataclass(frozen=True)
@@ -73,59 +73,65 @@ class Channel:
 class Workspace:
     def __init__(self, token: str, api_url: str, clock: Callable[[], float] = time.monotonic) -> None:
         self.client = slack_client(token, api_url)
-        self.quick = slack_client(token, api_url, timeout=2)  # for what is asked before a press is acknowledged
+        self.quick_client = slack_client(token, api_url, timeout=2)  # for what is asked before a press is acknowledged
         self._zones, self._clock = available_timezones(), clock
         self._limited_until: dict[str, float] = {}  # by method
-        self._listings: deque[float] = deque(maxlen=FRESH_LISTINGS)  # when channels were last listed, for anybody
+        self._listings: deque[float] = deque(
+            maxlen=MAX_LISTINGS_PER_MINUTE
+        )  # when channels were last listed, for anybody
         self._channel_lists: dict[str, tuple[float, dict[str, str]]] = {}  # by person, with their time
 
     @cached_property
     def identity(self) -> SlackResponse:
         try:
-            return self._ask("auth.test", self.client.auth_test)
-        except SlackError as error:
-            raise token_problem(error, self.client.base_url, "SLACK_BOT_TOKEN") from None
+            return self._call_api("auth.test", self.client.auth_test)
+        except SLACK_ERRORS as error:
+            raise token_error(error, self.client.base_url, "SLACK_BOT_TOKEN") from None
 
-    def profile(self, user: str, team: str | None = None, client: WebClient | None = None) -> Profile:
+    def fetch_profile(self, user: str, team: str | None = None, client: WebClient | None = None) -> Profile:
         """Asked afresh each time, so that whoever has left or become a guest loses their say at once."""
         try:
-            found = self._ask("users.info", lambda: (client or self.client).users_info(user=user))["user"]
-        except SlackError as error:
-            _expect_unseen(error, f"who <@{user}> is")
+            found = self._call_api("users.info", lambda: (client or self.client).users_info(user=user))["user"]
+        except SLACK_ERRORS as error:
+            _raise_unless_not_visible(error, f"who <@{user}> is")
             found = {"is_stranger": True}
         person = Person.model_validate(
-            {"id": user, "kind": self._kind(found, team), "admin": bool(found.get("is_admin") or found.get("is_owner"))}
+            {
+                "id": user,
+                "kind": self._person_kind(found, team),
+                "admin": bool(found.get("is_admin") or found.get("is_owner")),
+            }
         )
         return Profile(person, found["tz"] if found.get("tz") in self._zones else "UTC")
 
-    def channel(self, id_: str, client: WebClient | None = None) -> Channel:
+    def fetch_channel(self, id_: str, client: WebClient | None = None) -> Channel:
         """Asked afresh each time, since what may be posted there depends on it."""
         client = client or self.client
         try:
-            found = self._ask("conversations.info", lambda: client.conversations_info(channel=id_))["channel"]
-        except SlackError as error:
-            _expect_unseen(error, f"whether I am in <#{id_}>")
+            found = self._call_api("conversations.info", lambda: client.conversations_info(channel=id_))["channel"]
+        except SLACK_ERRORS as error:
+            _raise_unless_not_visible(error, f"whether I am in <#{id_}>")
             return Channel(joined=False, visible=False)
         teams = {team for field in _TEAM_LISTS for team in found.get(field) or ()}
         ours = {self.identity.get("team_id"), self.identity.get("enterprise_id"), *found.get("internal_team_ids", ())}
         posters = found.get("properties", {}).get("posting_restricted_to", {})
         return Channel(
             joined=found.get("is_member", True) and not found.get("is_archived"),
-            external=is_external(found),
+            external=is_external_channel(found),
             private=bool(found.get("is_private")),
             across_workspaces=bool(found.get("is_org_shared")),
-            organisations=frozenset(teams - ours if is_external(found) else ()),
+            organisations=frozenset(teams - ours if is_external_channel(found) else ()),
             closed="read-only" if found.get("is_read_only") else "thread-only" if found.get("is_thread_only") else None,
             restricted=bool({"admin", "owner"} & set(posters.get("type", ())))
             and self.identity.get("user_id") not in posters.get("user", ()),
         )
 
     def check_can_post(self, id_: str) -> None:
-        channel = self.channel(id_)
+        channel = self.fetch_channel(id_)
         if not channel.joined:
-            raise Problem(f"I am not in <#{id_}>. Invite me there with `/invite @Watchgate`, then send this again.")
+            raise UserError(f"I am not in <#{id_}>. Invite me there with `/invite @Watchgate`, then send this again.")
         if channel.closed:
-            raise Problem(f"<#{id_}> is {channel.closed}, so I cannot post there. Name another channel, or `in dm`.")
+            raise UserError(f"<#{id_}> is {channel.closed}, so I cannot post there. Name another channel, or `in dm`.")
 
     def members_of(self, channel: str) -> set[str]:
         """Empty for a channel that the bot cannot see."""
@@ -135,9 +141,9 @@ class Workspace:
             return {member for page in pages for member in page["members"]}
 
         try:
-            return self._ask("conversations.members", members)
-        except SlackError as error:
-            _expect_unseen(error, f"who is in <#{channel}>")
+            return self._call_api("conversations.members", members)
+        except SLACK_ERRORS as error:
+            _raise_unless_not_visible(error, f"who is in <#{channel}>")
             return set()
 
     def channels_of(self, user: str, expected: str | None = None) -> dict[str, str]:
@@ -149,8 +155,8 @@ class Workspace:
         """
         now = self._clock()
         listed_at, known = self._channel_lists.get(user, (-inf, {}))
-        is_recent = now - listed_at < LIST_LASTS and (expected is None or expected in (*known, *known.values()))
-        if is_recent and len(self._listings) == FRESH_LISTINGS and now - self._listings[0] < 60:
+        is_recent = now - listed_at < CHANNEL_LIST_TTL and (expected is None or expected in (*known, *known.values()))
+        if is_recent and len(self._listings) == MAX_LISTINGS_PER_MINUTE and now - self._listings[0] < 60:
             return dict(known)
 
         def names() -> dict[str, str]:
@@ -159,55 +165,55 @@ class Workspace:
             return {channel["id"]: channel.get("name", "") for page in pages for channel in page["channels"]}
 
         try:
-            found = self._ask("users.conversations", names)
+            found = self._call_api("users.conversations", names)
         except SlackUnavailable as error:
             if is_recent and error.wait:
                 return dict(known)
             raise
-        except SlackError as error:
-            log.warning("could not list a person's channels", user=user, error=error_code(error))
+        except SLACK_ERRORS as error:
+            log.exposure_warning("could not list a person's channels", user=user, error=error_code(error))
             return {}  # their own watches are still theirs to steer
         self._channel_lists[user] = now, found
         return dict(found)
 
-    def whisper(self, user: str, channel: str | None, response_url: str | None, message: Drawn) -> bool:
+    def send_ephemeral(self, user: str, channel: str | None, response_url: str | None, message: Rendered) -> bool:
         """False if Slack did not take it. Without a live `response_url`, the bot speaks only where it is a member."""
-        if respond(response_url, message):
+        if post_to_response_url(response_url, message):
             return True
 
         def post(place: str) -> None:
-            send(self.client.chat_postEphemeral, message, channel=conversation(self.client, place), user=user)
+            send_blocks(self.client.chat_postEphemeral, message, channel=conversation_id(self.client, place), user=user)
 
         for place in dict.fromkeys([channel or user, user]):
             try:
-                self._ask("chat.postEphemeral", partial(post, place))
+                self._call_api("chat.postEphemeral", partial(post, place))
             except SlackUnavailable as error:
-                log.warning("could not answer", user=user, channel=place, error=str(error))
+                log.exposure_warning("could not answer", user=user, channel=place, error=str(error))
                 break
-            except SlackError as error:
-                log.warning("could not answer", user=user, channel=place, error=error_code(error))
+            except SLACK_ERRORS as error:
+                log.exposure_warning("could not answer", user=user, channel=place, error=error_code(error))
             else:
                 return True
         return False
 
     def publish_home(self, user: str, view: dict[str, Any]) -> None:
-        self._ask("views.publish", lambda: self.client.views_publish(user_id=user, view=view))
+        self._call_api("views.publish", lambda: self.client.views_publish(user_id=user, view=view))
 
-    def _ask(self, method: str, call: Callable[[], T]) -> T:
+    def _call_api(self, method: str, call: Callable[[], T]) -> T:
         """Make a call unless its method is rate limited. An error that will pass becomes SlackUnavailable."""
         if (wait := self._limited_until.get(method, -inf) - self._clock()) > 0:
-            raise SlackUnavailable(_LIMITED, wait)
+            raise SlackUnavailable(_RATE_LIMITED_TEXT, wait)
         try:
             return call()
-        except SlackError as error:
+        except SLACK_ERRORS as error:
             if wait := retry_after(error):
                 self._limited_until[method] = self._clock() + wait
-                raise SlackUnavailable(_LIMITED, wait) from None
-            if will_pass(error):
+                raise SlackUnavailable(_RATE_LIMITED_TEXT, wait) from None
+            if is_transient(error):
                 raise SlackUnavailable(f"Slack does not answer ({error_code(error)})") from None
             raise
 
-    def _kind(self, user: dict[str, Any], team: str | None) -> str:
+    def _person_kind(self, user: dict[str, Any], team: str | None) -> str:
         ours, enterprise = self.identity.get("team_id"), self.identity.get("enterprise_id")
         colleague = enterprise and user.get("enterprise_user", {}).get("enterprise_id") == enterprise
         if user.get("is_stranger") or ({team or ours, user.get("team_id", ours)} != {ours} and not colleague):
@@ -219,34 +225,34 @@ class Workspace:
         return "guest" if user.get("is_restricted") or user.get("is_ultra_restricted") else "member"
 
 
-def conversation(client: WebClient, place: str) -> str:
+def conversation_id(client: WebClient, place: str) -> str:
     """Only chat.postMessage takes a person's id for their direct messages."""
     return str(client.conversations_open(users=place)["channel"]["id"]) if place[0] in "UW" else place
 
 
-def send(method: Callable[..., Any], message: Drawn, **arguments: Any) -> Any:
+def send_blocks(method: Callable[..., Any], message: Rendered, **arguments: Any) -> Any:
     try:
         return method(text=message.text, blocks=message.blocks, **arguments)
-    except SlackError as error:
-        if error_code(error) not in _NOT_DRAWABLE:
+    except SLACK_ERRORS as error:
+        if error_code(error) not in _INVALID_BLOCKS_ERRORS:
             raise
         log.error("Slack refused the blocks; sending the text alone, with no buttons", error=error_code(error))
         return method(text=message.text, blocks=[], **arguments)
 
 
-def respond(response_url: str | None, message: Drawn, replace: bool = False) -> bool:
+def post_to_response_url(response_url: str | None, message: Rendered, replace: bool = False) -> bool:
     """In private, or with `replace` in place of the pressed message. False if Slack did not take it."""
     if not response_url:
         return False
-    hook = WebhookClient(response_url, timeout=SLOW_POST, ssl=tls_for(response_url), retry_handlers=[])
+    hook = WebhookClient(response_url, timeout=POST_TIMEOUT, ssl=ssl_context_for(response_url), retry_handlers=[])
     try:
         sent = hook.send(text=message.text, blocks=message.blocks, response_type="ephemeral", replace_original=replace)
-    except SlackError:
+    except SLACK_ERRORS:
         return False
     return sent.status_code == 200
 
 
-def _expect_unseen(error: Exception, question: str) -> None:
+def _raise_unless_not_visible(error: Exception, question: str) -> None:
     """Raises, unless Slack means that there is no such person or channel for the bot to see."""
-    if error_code(error) not in _UNSEEN:
-        raise Problem(f"Slack would not say {question} ({error_code(error)}). Tell the operator.") from None
+    if error_code(error) not in _NOT_VISIBLE_ERRORS:
+        raise UserError(f"Slack would not say {question} ({error_code(error)}). Tell the operator.") from None

@@ -11,22 +11,22 @@ from multiprocessing import get_context
 from pathlib import Path
 from traceback import format_exception
 
-from chaos.judge import Verdict
-from chaos.kills import SABOTAGE, kill_everywhere, sabotage
+from chaos.judge import RunReport
+from chaos.kills import SABOTAGE_CASES, run_all_kills, run_sabotage
 from chaos.rig import SETUPS
-from chaos.soak import soak
-from chaos.storm import storm
+from chaos.soak import run_soak
+from chaos.storm import run_storm
 
 PARTS = ("steps", "storm", "sabotage", "soak")
 
 
-def runs(part: str, asked: argparse.Namespace) -> list[Callable[..., Verdict]]:
+def plan_runs(part: str, asked: argparse.Namespace) -> list[Callable[..., RunReport]]:
     setups = [asked.setup] if asked.setup else SETUPS
     return {
-        "steps": [partial(kill_everywhere, setup) for setup in setups],
-        "storm": [partial(storm, setup, seed=asked.seed, actions=asked.actions) for setup in setups],
-        "sabotage": [partial(sabotage, *case) for case in SABOTAGE],
-        "soak": [partial(soak, setup, seconds=asked.seconds) for setup in setups],
+        "steps": [partial(run_all_kills, setup) for setup in setups],
+        "storm": [partial(run_storm, setup, seed=asked.seed, actions=asked.actions) for setup in setups],
+        "sabotage": [partial(run_sabotage, *case) for case in SABOTAGE_CASES],
+        "soak": [partial(run_soak, setup, seconds=asked.seconds) for setup in setups],
     }[part]
 
 
@@ -41,12 +41,12 @@ def main() -> int:
     print(f"Homes and logs are in {folder}, and stay there if a run fails.", flush=True)
     for part in asked.part or PARTS:
         with ProcessPoolExecutor(2, get_context("spawn")) as pool:  # forked runs would pick the same ports
-            started = [pool.submit(run, home=folder / f"{part}-{n}") for n, run in enumerate(runs(part, asked))]
+            started = [pool.submit(run, home=folder / f"{part}-{n}") for n, run in enumerate(plan_runs(part, asked))]
             for run in started:
                 error = run.exception()
-                verdict = Verdict(part, [("broke off", "".join(format_exception(error)))]) if error else run.result()
+                verdict = RunReport(part, [("broke off", "".join(format_exception(error)))]) if error else run.result()
                 print(verdict, flush=True)
-                failed |= bool(verdict.faults)
+                failed |= bool(verdict.violations)
     if not failed:
         shutil.rmtree(folder)
     return int(failed)

@@ -4,63 +4,63 @@ from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any
 
-from chaos.steps import locate
+from chaos.steps import resolve_attribute
 from shared import queues
-from shared.claims import Claimed
+from shared.claims import ClaimAccepted
 from shared.values import utcnow
 
 # Seconds, under "short leases": of a row in a queue, and of the others.
-SHORT_ROW, SHORT = 4, 6
-LEASES = ("worker.dispatch:LEASE", "gate.claims:SILENT_AFTER")
+SHORT_QUEUE_LEASE, SHORT_LEASE = 4, 6
+LEASE_CONSTANTS = ("worker.dispatch:CHECK_LEASE", "gate.claims:REPORT_TIMEOUT")
 
 
-def longest_lease(alterations: Sequence[str] = ()) -> float:
+def max_lease_seconds(alterations: Sequence[str] = ()) -> float:
     if "short leases" in alterations:
-        return SHORT
-    return max(queues.LEASE, *(getattr(*locate(name)) for name in LEASES)).total_seconds()
+        return SHORT_LEASE
+    return max(queues.LEASE_DURATION, *(getattr(*resolve_attribute(name)) for name in LEASE_CONSTANTS)).total_seconds()
 
 
-def _replace(function: str, value: Any) -> None:
-    setattr(*locate(function), value)
+def _patch(function: str, value: Any) -> None:
+    setattr(*resolve_attribute(function), value)
 
 
-def _short_leases() -> None:
-    queues.take.__defaults__ = (timedelta(seconds=SHORT_ROW),)
-    for name in LEASES:
-        _replace(name, timedelta(seconds=SHORT))
+def _shorten_leases() -> None:
+    queues.lease_due_rows.__defaults__ = (timedelta(seconds=SHORT_QUEUE_LEASE),)
+    for name in LEASE_CONSTANTS:
+        _patch(name, timedelta(seconds=SHORT_LEASE))
 
 
-def _no_claim() -> None:
-    _replace("shared.gate_client:GateClient.claim", lambda *_: Claimed(deadline=utcnow() + timedelta(seconds=15)))
+def _skip_claim() -> None:
+    _patch("shared.gate_client:GateClient.claim", lambda *_: ClaimAccepted(deadline=utcnow() + timedelta(seconds=15)))
 
 
-def _no_vote() -> None:
-    _replace("gate.signing:approvals", lambda *_: ["U02"])
-    _replace("gate.signing:grant_if_standing", getattr(*locate("gate.signing:grant_if_approved")))
+def _skip_vote() -> None:
+    _patch("gate.signing:valid_approvals", lambda *_: ["U02"])
+    _patch("gate.signing:grant_if_standing", getattr(*resolve_attribute("gate.signing:grant_if_approved")))
 
 
-def _no_fresh_check() -> None:
-    _replace("worker.rechecks:Rechecker.recheck", lambda _, asked: asked.answer("same", ""))
+def _skip_recheck() -> None:
+    _patch("worker.rechecks:Rechecker.recheck", lambda _, asked: asked.answer("same", ""))
 
 
-def _no_expiry() -> None:
-    queues.take.__defaults__ = (timedelta(days=1),)
+def _disable_lease_expiry() -> None:
+    queues.lease_due_rows.__defaults__ = (timedelta(days=1),)
 
 
-def _no_timers() -> None:
-    _replace("gate.timers:tick", lambda _: False)
+def _disable_timers() -> None:
+    _patch("gate.timers:run_due_timers", lambda _: False)
 
 
-def _no_look() -> None:
-    _replace("bot.courier:Courier._find", lambda *_: None)
+def _skip_duplicate_search() -> None:
+    _patch("bot.courier:SlackSender._find_posted", lambda *_: None)
 
 
-ALTERATIONS: dict[str, Callable[[], None]] = {
-    "short leases": _short_leases,
-    "no claim before acting": _no_claim,
-    "no vote before signing": _no_vote,
-    "no fresh check": _no_fresh_check,
-    "no end to a lease": _no_expiry,
-    "no timer on a claim": _no_timers,
-    "no look before posting again": _no_look,
+PATCHES: dict[str, Callable[[], None]] = {
+    "short leases": _shorten_leases,
+    "no claim before acting": _skip_claim,
+    "no vote before signing": _skip_vote,
+    "no fresh check": _skip_recheck,
+    "no end to a lease": _disable_lease_expiry,
+    "no timer on a claim": _disable_timers,
+    "no look before posting again": _skip_duplicate_search,
 }

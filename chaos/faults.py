@@ -13,23 +13,23 @@ import psutil
 import psycopg
 import redis
 
-from chaos.proxy import Proxy
-from chaos.rig import Member, Rig
+from chaos.proxy import FaultyProxy
+from chaos.rig import ManagedProcess, Rig
 from tests.support.waiting import eventually
 
-AS_POSTGRES = {"user": "nobody", "cwd": "/"} if os.geteuid() == 0 else {}  # the user that its server runs as
+_AS_POSTGRES_USER = {"user": "nobody", "cwd": "/"} if os.geteuid() == 0 else {}  # the user that its server runs as
 
 
-class Faults:
+class FaultInjector:
     def __init__(self, rig: Rig, seed: int) -> None:
         """Puts the proxies in, so it has to come before the rig starts."""
         self._rig, self._postgres = rig, rig.storage.postgres
-        self._paused: Member | None = None
+        self._paused: ManagedProcess | None = None
         self.bot_pauses: list[tuple[float, float]] = []  # from when to when, by the wall clock
-        self._database = threading.Lock()  # the server takes one fault at a time
+        self._database_lock = threading.Lock()  # the server takes one fault at a time
         ports = {"gate": rig.gate_ports, "Slack": [urlsplit(rig.slack.url).port], "endpoint": [rig.site.server_port]}
         ports |= {"Redis": [rig.storage.redis.port]} if self._postgres else {}
-        self.proxies = {name: rig.stack.enter_context(Proxy(behind, seed)) for name, behind in ports.items()}
+        self.proxies = {name: rig.stack.enter_context(FaultyProxy(behind, seed)) for name, behind in ports.items()}
         rig.slack.url = self.proxies["Slack"].url
         rig.env |= {"WATCHGATE_GATE_URL": self.proxies["gate"].url, "SLACK_API_URL": rig.slack.api_url}
         rig.send_orders_to(f"{self.proxies['endpoint'].url}/orders")
@@ -37,26 +37,26 @@ class Faults:
             rig.env["WATCHGATE_REDIS_URL"] = f"redis://127.0.0.1:{self.proxies['Redis'].port}/0"
 
     @contextmanager
-    def kill(self, member: Member) -> Iterator[None]:
+    def kill(self, member: ManagedProcess) -> Iterator[None]:
         if member is self._paused:  # that one is to wake up and find its leases gone
-            member = self._rig.members[self._rig.members.index(member) - 1]
-        _signal(eventually(member.process), signal.SIGKILL)
+            member = self._rig.processes[self._rig.processes.index(member) - 1]
+        _send_signal(eventually(member.process), signal.SIGKILL)
         yield
 
     @contextmanager
-    def pause(self, member: Member) -> Iterator[None]:
+    def pause(self, member: ManagedProcess) -> Iterator[None]:
         self._paused, began = member, time.time()
-        _signal(process := eventually(member.process), signal.SIGSTOP)
+        _send_signal(process := eventually(member.process), signal.SIGSTOP)
         try:
             yield
         finally:
-            _signal(process, signal.SIGCONT)
+            _send_signal(process, signal.SIGCONT)
             self._paused = None
             if member.name == "bot":
                 self.bot_pauses.append((began, time.time()))
 
     @contextmanager
-    def switch(self, proxy: str, behaviour: str) -> Iterator[None]:
+    def enable_proxy_fault(self, proxy: str, behaviour: str) -> Iterator[None]:
         setattr(self.proxies[proxy], behaviour, True)
         try:
             yield
@@ -72,13 +72,13 @@ class Faults:
 
     @contextmanager
     def drop_database_connections(self) -> Iterator[None]:
-        with self._database, psycopg.connect(self._postgres.url("postgres"), autocommit=True) as connection:
+        with self._database_lock, psycopg.connect(self._postgres.url("postgres"), autocommit=True) as connection:
             connection.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname LIKE 'db%'")
         yield
 
     @contextmanager
     def restart_postgres(self) -> Iterator[None]:
-        with self._database:
+        with self._database_lock:
             self._stop_postgres()
             try:
                 yield
@@ -88,20 +88,20 @@ class Faults:
     @contextmanager
     def fill_disk(self) -> Iterator[None]:
         """No process of ours can write to any file, be it a database or a log. No real disk is filled."""
-        with self._database:
+        with self._database_lock:
             try:
-                self._limit_files("0")
+                self._limit_file_size("0")
                 yield
             finally:
                 for _ in range(2):  # a child forked during the first round may have inherited the limit
-                    self._limit_files("unlimited")
+                    self._limit_file_size("unlimited")
                 if self._postgres:  # it shuts down when it cannot write its own log
                     self._stop_postgres()
                     self._start_postgres()
 
-    def _limit_files(self, size: str) -> None:
-        parents = [(member.pid, {}) for member in self._rig.members]
-        for pid, owner in parents + ([(self._postgres.process.pid, AS_POSTGRES)] if self._postgres else []):
+    def _limit_file_size(self, size: str) -> None:
+        parents = [(member.pid, {}) for member in self._rig.processes]
+        for pid, owner in parents + ([(self._postgres.process.pid, _AS_POSTGRES_USER)] if self._postgres else []):
             with suppress(psutil.NoSuchProcess):
                 for process in (parent := psutil.Process(pid), *parent.children()):
                     command = ["prlimit", f"--pid={process.pid}", f"--fsize={size}:"]
@@ -117,7 +117,7 @@ class Faults:
 
         def answers() -> bool:
             if server.process.poll() is not None:  # it does not start while a backend of the last one lives
-                server.process = subprocess.Popen(server.process.args, stderr=subprocess.DEVNULL, **AS_POSTGRES)
+                server.process = subprocess.Popen(server.process.args, stderr=subprocess.DEVNULL, **_AS_POSTGRES_USER)
             with suppress(psycopg.OperationalError), psycopg.connect(server.url("postgres")):
                 return True
             return False
@@ -125,6 +125,6 @@ class Faults:
         eventually(answers, 120)
 
 
-def _signal(process: psutil.Process, number: int) -> None:
+def _send_signal(process: psutil.Process, number: int) -> None:
     with suppress(psutil.NoSuchProcess):
         process.send_signal(number)

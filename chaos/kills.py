@@ -5,22 +5,22 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from chaos.alterations import SHORT_ROW, longest_lease
-from chaos.judge import PATIENCE, Verdict, judge, repeats
-from chaos.people import People, Story
-from chaos.rig import FIRST_PRICE, Rig, rigged
-from chaos.steps import BY_NAME, STEPS, Step
-from chaos.traps import Trap
-from tests.support.team import Room
+from chaos.alterations import SHORT_QUEUE_LEASE, max_lease_seconds
+from chaos.judge import OUTCOME_TIMEOUT, RunReport, check_invariants, find_duplicate_posts
+from chaos.people import PriceDrop, SimulatedUsers
+from chaos.rig import INITIAL_PRICE, Rig, create_rig
+from chaos.steps import STEPS, STEPS_BY_NAME, Step
+from chaos.traps import KillTrap
+from tests.support.team import SlackChannel
 from tests.support.waiting import eventually
 
-Kill = tuple[str, str]  # a step's name, and the moment
+KillPoint = tuple[str, str]  # a step's name, and the moment
 # The earliest steps have the longest leases. They go last, so that no later kill falls into their recovery.
-EVERY_KILL = [(step.name, moment) for step in reversed(STEPS) for moment in step.moments]
-REACHED_WITHIN = 60
+ALL_KILL_POINTS = [(step.name, moment) for step in reversed(STEPS) for moment in step.moments]
+STEP_TIMEOUT = 60
 
 # A safeguard to take out, the kill that then does harm, and what the judge must call it.
-SABOTAGE = [
+SABOTAGE_CASES = [
     ("no claim before acting", ("act", "after"), "twice"),
     ("no vote before signing", ("post the card", "after"), "no approval"),
     ("no fresh check", ("relay the risen price", "after"), "outdated"),
@@ -30,92 +30,104 @@ SABOTAGE = [
 ]
 
 
-def kill_at(
-    kills: Sequence[Kill], setup: str, home: Path, alterations: Sequence[str] = (), patience: float = PATIENCE
-) -> Verdict:
+def run_kills(
+    kills: Sequence[KillPoint],
+    setup: str,
+    home: Path,
+    alterations: Sequence[str] = (),
+    timeout: float = OUTCOME_TIMEOUT,
+) -> RunReport:
     """Each story starts when the last one's process is back, so their waits for leases overlap."""
-    with rigged(setup, home) as rig, People(rig) as people:
+    with create_rig(setup, home) as rig, SimulatedUsers(rig) as people:
         rig.start(alterations)
         # With a day between checks, only recovery can bring a story to its end.
-        rooms = rig.watches(["every 1d" + " then call shop" * (BY_NAME[name].way != "alert") for name, _ in kills])
+        rooms = rig.create_watches(
+            ["every 1d" + " then call shop" * (STEPS_BY_NAME[name].reached_by != "alert") for name, _ in kills]
+        )
         bot_deaths = []
-        for room, (name, moment) in zip(rooms, kills, strict=True):
-            if (died_at := _play(rig, people, room, BY_NAME[name], moment)) and BY_NAME[name].process == "bot":
+        for slack_channel, (name, moment) in zip(rooms, kills, strict=True):
+            if (died_at := _run_kill(rig, people, slack_channel, STEPS_BY_NAME[name], moment)) and STEPS_BY_NAME[
+                name
+            ].process == "bot":
                 bot_deaths.append(died_at)
         recovered_at = time.monotonic()
-        people.wait(patience, longest_lease(alterations))
-        verdict = judge(f"{len(kills)} kills at named steps on {setup}", rig, people.stories, recovered_at)
-        verdict.faults += _receipt_faults(rig, people.stories)
-    for story in reversed(people.stories):
+        people.wait_for_outcomes(timeout, max_lease_seconds(alterations))
+        verdict = check_invariants(
+            f"{len(kills)} kills at named steps on {setup}", rig, people.price_drops, recovered_at
+        )
+        verdict.violations += _receipt_violations(rig, people.price_drops)
+    for story in reversed(people.price_drops):
         if story.recovered_at is None:
-            verdict.faults.append(("never reached", story.name))
+            verdict.violations.append(("never reached", story.name))
         elif story.ended_at:
             verdict.facts.append(
                 f"{story.name}: {story.outcome} in {max(story.ended_at - story.recovered_at, 0):.0f} s"
             )
-    excused = partial(outlived_a_short_lease, bot_deaths) if "short leases" in alterations else lambda _: False
-    verdict.faults += repeats(people.stories, excused)
+    excused = partial(posted_after_lease_expiry, bot_deaths) if "short leases" in alterations else lambda _: False
+    verdict.violations += find_duplicate_posts(people.price_drops, excused)
     return verdict
 
 
-def outlived_a_short_lease(bot_deaths: Sequence[float], story: Story) -> bool:
+def posted_after_lease_expiry(bot_deaths: Sequence[float], story: PriceDrop) -> bool:
     """A starved bot can post after its lease has passed on. Not so if the next holder had the first copy to find."""
     first, *_, last = sorted(map(float, story.messages))
-    return first >= story.dropped_at + SHORT_ROW and not any(first < death < last for death in bot_deaths)
+    return first >= story.dropped_at + SHORT_QUEUE_LEASE and not any(first < death < last for death in bot_deaths)
 
 
-def kill_everywhere(setup: str, home: Path) -> Verdict:
+def run_all_kills(setup: str, home: Path) -> RunReport:
     """Other stories' kills can fall into one's recovery. So a late story is played again by itself, and judged then."""
-    verdict = kill_at(EVERY_KILL, setup, home / "together")
-    for number, kill in enumerate(EVERY_KILL):
-        if late := [one for one in verdict.faults if one[0] == "late" and one[1].startswith(f"{', '.join(kill)}:")]:
-            alone = kill_at([kill], setup, home / f"alone-{number}")
-            verdict.faults = [one for one in verdict.faults if one not in late] + alone.faults
+    verdict = run_kills(ALL_KILL_POINTS, setup, home / "together")
+    for number, kill in enumerate(ALL_KILL_POINTS):
+        if late := [one for one in verdict.violations if one[0] == "late" and one[1].startswith(f"{', '.join(kill)}:")]:
+            alone = run_kills([kill], setup, home / f"alone-{number}")
+            verdict.violations = [one for one in verdict.violations if one not in late] + alone.violations
             verdict.facts.append(f"late among the others, and by itself: {alone.facts[-1]}")
     return verdict
 
 
-def sabotage(alteration: str, kill: Kill, expected: str, home: Path, patience: float = 30) -> Verdict:
-    found = kill_at([kill], "sqlite", home, ["short leases", alteration], patience).faults
-    verdict = Verdict(f"the judge notices {alteration}", facts=[f"found {kind}: {detail}" for kind, detail in found])
+def run_sabotage(alteration: str, kill: KillPoint, expected: str, home: Path, timeout: float = 30) -> RunReport:
+    found = run_kills([kill], "sqlite", home, ["short leases", alteration], timeout).violations
+    verdict = RunReport(f"the judge notices {alteration}", facts=[f"found {kind}: {detail}" for kind, detail in found])
     if expected not in dict(found):
-        verdict.faults.append(("blind", f"it should have found “{expected}”"))
+        verdict.violations.append(("blind", f"it should have found “{expected}”"))
     return verdict
 
 
-def _play(rig: Rig, people: People, room: Room, step: Step, moment: str) -> float | None:
+def _run_kill(rig: Rig, people: SimulatedUsers, slack_channel: SlackChannel, step: Step, moment: str) -> float | None:
     """Returns when the process died, by the wall clock."""
-    trap, [member] = Trap(rig.home), [member for member in rig.members if member.name == step.process]
-    lives, after_card = member.lives(), step.way.endswith("press")
+    trap, [member] = KillTrap(rig.home), [member for member in rig.processes if member.name == step.process]
+    lives, after_card = member.start_count(), step.reached_by.endswith("press")
 
-    def arm(story: Story | None = None) -> None:
-        marks = [room.id, rf"\bmandate={room.number}\b", f"lane='{room.number}'"]
-        marks.append(rf"\[(\d+, )*{room.number}(, \d+)*\]")  # in a batch
+    def arm(story: PriceDrop | None = None) -> None:
+        marks = [slack_channel.id, rf"\bmandate={slack_channel.number}\b", f"lane='{slack_channel.number}'"]
+        marks.append(rf"\[(\d+, )*{slack_channel.number}(, \d+)*\]")  # in a batch
         trap.arm(step, moment, "|".join([*marks, *(story.proposals if story else ())]))
-        if step.way == "refused press":
+        if step.reached_by == "refused press":
             rig.slack.fail("users.info", "internal_error")
-        if story and step.way == "late press":
+        if story and step.reached_by == "late press":
             story.outdated = True
-            room.price(FIRST_PRICE)
+            slack_channel.price(INITIAL_PRICE)
 
     if not after_card:
         arm()
-    intent = "read" if step.way == "alert" else "approve"
-    story = people.drop_price(room, intent, name=f"{step.name}, {moment}", before_press=arm if after_card else None)
-    give_up = time.monotonic() + REACHED_WITHIN
-    while not (trap.sprung() and (story.pressed_at or not after_card)):
+    intent = "read" if step.reached_by == "alert" else "approve"
+    story = people.drop_price(
+        slack_channel, intent, name=f"{step.name}, {moment}", before_press=arm if after_card else None
+    )
+    give_up = time.monotonic() + STEP_TIMEOUT
+    while not (trap.has_fired() and (story.pressed_at or not after_card)):
         if time.monotonic() > give_up:
             story.before_press = None
             trap.disarm()
             return None
         time.sleep(0.05)
     died_at = time.time()
-    eventually(lambda: member.lives() > lives, 60)
+    eventually(lambda: member.start_count() > lives, 60)
     story.recovered_at = time.monotonic()
     return died_at
 
 
-def _receipt_faults(rig: Rig, stories: list[Story]) -> list[tuple[str, str]]:
+def _receipt_violations(rig: Rig, stories: list[PriceDrop]) -> list[tuple[str, str]]:
     """The receipt of one action for each outcome must verify."""
     found, file = [], rig.home / "receipt.json"
     for story in {story.outcome: story for story in stories if story.outcome and story.proposals}.values():

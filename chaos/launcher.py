@@ -12,20 +12,20 @@ import time
 from importlib import import_module
 from pathlib import Path
 
-from chaos.alterations import ALTERATIONS
-from chaos.traps import Trap
+from chaos.alterations import PATCHES
+from chaos.traps import KillTrap
 from cli.main import PROCESSES, main
 
-IMPORTED_LATE = ("uvicorn.protocols.http.auto", "psycopg", "dramatiq.brokers.redis", "httpcore")
+LAZY_IMPORTS = ("uvicorn.protocols.http.auto", "psycopg", "dramatiq.brokers.redis", "httpcore")
 
 
 def launch(process: str, alterations: list[str]) -> None:
-    for module in (PROCESSES[process][0], "cli.concealing", "cli.process", *IMPORTED_LATE):
+    for module in (PROCESSES[process][0], "cli.concealing", "cli.process", *LAZY_IMPORTS):
         import_module(module)
     for name in alterations:
-        ALTERATIONS[name]()
-    Trap(Path(os.environ["WATCHGATE_HOME"])).install(process)
-    threading.Thread(target=_end_with_the_run, daemon=True).start()
+        PATCHES[name]()
+    KillTrap(Path(os.environ["WATCHGATE_HOME"])).install(process)
+    threading.Thread(target=_exit_when_stdin_closes, daemon=True).start()
     sys.argv = ["watchgate", process]
     gc.freeze()  # or each child's collector would copy all of the parent's memory
     while child := os.fork():
@@ -34,7 +34,7 @@ def launch(process: str, alterations: list[str]) -> None:
     main()
 
 
-def _end_with_the_run() -> None:
+def _exit_when_stdin_closes() -> None:
     """Standard input closes however the run ends. This process leads a group that holds only itself and its child."""
     os.read(0, 1)
     os.killpg(os.getpid(), signal.SIGKILL)

@@ -11,16 +11,16 @@ from contextlib import suppress
 from typing import Self
 
 HOST = "127.0.0.1"
-DROPPED = 0.25  # of all writes, while it is dropping
+DROP_RATE = 0.25  # of all writes, while it is dropping
 
 
-class Proxy:
+class FaultyProxy:
     """Passes each connection to any one of `ports` that takes it."""
 
     def __init__(self, ports: Sequence[int], seed: int = 0) -> None:
         self.dropping = self.repeating = False
-        self.done = Counter[str]()
-        self._ports, self._chance = ports, random.Random(seed)
+        self.fault_counts = Counter[str]()
+        self._ports, self._random = ports, random.Random(seed)
         self._socket = socket.create_server((HOST, 0), backlog=256)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.port = self._socket.getsockname()[1]
@@ -37,7 +37,7 @@ class Proxy:
         self._thread.join()
 
     async def _serve(self) -> None:
-        server = await asyncio.start_server(lambda *ends: self._spawn(self._connect(*ends)), sock=self._socket)
+        server = await asyncio.start_server(lambda *ends: self._spawn(self._relay(*ends)), sock=self._socket)
         await asyncio.to_thread(self._closing.wait)
         server.close()
 
@@ -45,20 +45,20 @@ class Proxy:
         self._tasks.add(task := asyncio.create_task(work))  # the loop itself holds a task only weakly
         task.add_done_callback(self._tasks.discard)
 
-    async def _open(self) -> tuple[StreamReader, StreamWriter]:
-        for port in self._chance.sample(self._ports, len(self._ports)):
+    async def _open_upstream(self) -> tuple[StreamReader, StreamWriter]:
+        for port in self._random.sample(self._ports, len(self._ports)):
             with suppress(OSError):
                 return await asyncio.open_connection(HOST, port)
         raise ConnectionRefusedError
 
-    async def _connect(self, asking: StreamReader, client: StreamWriter) -> None:
+    async def _relay(self, asking: StreamReader, client: StreamWriter) -> None:
         request = bytearray()  # all that the client has sent since the server last spoke
 
         async def pump(reader: StreamReader, writer: StreamWriter) -> None:
             with suppress(OSError):
                 while chunk := await reader.read(65536):
-                    if self.dropping and self._chance.random() < DROPPED:
-                        self.done["connections dropped"] += 1
+                    if self.dropping and self._random.random() < DROP_RATE:
+                        self.fault_counts["connections dropped"] += 1
                         break
                     writer.write(chunk)
                     if reader is asking:
@@ -71,7 +71,7 @@ class Proxy:
             server.close()
 
         try:
-            answering, server = await self._open()
+            answering, server = await self._open_upstream()
         except OSError:
             return client.close()
         await asyncio.gather(pump(asking, server), pump(answering, client))
@@ -79,12 +79,12 @@ class Proxy:
 
     async def _repeat(self, request: bytes) -> None:
         """A little later, so that it may come after what followed it. Nobody hears the answer."""
-        await asyncio.sleep(self._chance.uniform(0, 3))
+        await asyncio.sleep(self._random.uniform(0, 3))
         with suppress(OSError):
-            answering, server = await self._open()
+            answering, server = await self._open_upstream()
             try:
                 server.write(request)
-                self.done["requests repeated"] += 1
+                self.fault_counts["requests repeated"] += 1
                 await asyncio.wait_for(answering.read(1), 1)
             finally:
                 server.close()

@@ -14,24 +14,24 @@ import sqlalchemy as sa
 from sqlmodel import col
 
 from bot.manifest import SCOPES
-from chaos.proxy import Proxy
-from playground.slack import Slack
+from chaos.proxy import FaultyProxy
+from playground.slack import FakeSlack
 from playground.slack.errors import NotAcknowledged
 from shared.database import Database
 from shared.tables import Watch
 from shared.values import utcnow
 from tests.support.servers import Postgres, Redis, Storage, free_port
 from tests.support.site import Site
-from tests.support.team import WATCHGATE, Room, Team
+from tests.support.team import WATCHGATE, SlackChannel, System
 from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parent.parent
 SETUPS = ("sqlite", "postgres")
 OWNERS = [f"U1{number}" for number in range(8)]  # the bot takes each person's commands one at a time
-FIRST_PRICE = 900
-HOSTS = 16
+INITIAL_PRICE = 900
+HOST_COUNT = 16
 
-CONFIG = """
+CONFIG_TEMPLATE = """
 [policy]
 cards_per_day = 100000
 
@@ -44,7 +44,7 @@ approvers = ["U02"]
 """
 
 
-class Member:
+class ManagedProcess:
     """One of the four processes, through all its lives."""
 
     def __init__(self, name: str, env: dict[str, str], log: Path, alterations: Sequence[str]) -> None:
@@ -62,7 +62,7 @@ class Member:
     def process(self) -> psutil.Process | None:
         return next(iter(psutil.Process(self.pid).children()), None)
 
-    def lives(self) -> int:
+    def start_count(self) -> int:
         """How often it has said that it is ready."""
         said = self.log.read_text(errors="replace")
         assert self._launcher.poll() is None, f"the {self.name}'s launcher failed:\n{said[-2000:]}"
@@ -73,87 +73,87 @@ class Member:
 
 
 class Rig:
-    def __init__(self, team: Team, storage: Storage, stack: ExitStack) -> None:
-        self.team, self.storage, self.stack = team, storage, stack
-        self.slack, self.site, self.home, self.env = team.slack, team.site, team.home, team.env
-        self.members: list[Member] = []
+    def __init__(self, system: System, storage: Storage, stack: ExitStack) -> None:
+        self.team, self.storage, self.stack = system, storage, stack
+        self.slack, self.site, self.home, self.env = system.slack, system.site, system.home, system.env
+        self.processes: list[ManagedProcess] = []
         self.gate_ports = [int(self.env["WATCHGATE_GATE_PORT"])]
-        self.arrivals: dict[str, float] = {}  # when each order first came
+        self.order_times: dict[str, float] = {}  # when each order first came
         self._db: Database | None = None
         for owner in OWNERS:
             self.slack.add_user(owner, owner.lower())
-        self.send_orders_to(self.site.route("/orders", self._take_order))
+        self.send_orders_to(self.site.route("/orders", self._handle_order))
 
     def send_orders_to(self, url: str) -> None:
-        (self.home / "watchgate.toml").write_text(CONFIG.format(orders=url))
+        (self.home / "watchgate.toml").write_text(CONFIG_TEMPLATE.format(orders=url))
 
     def start(self, alterations: Sequence[str] = ()) -> None:
         """As many of each process as there are `gate_ports`, each by itself."""
         for port in self.gate_ports:
-            self._add("gate", {"WATCHGATE_GATE_PORT": str(port)}, alterations)
-        eventually(lambda: all(member.lives() for member in self.members), 120)
+            self._start_process("gate", {"WATCHGATE_GATE_PORT": str(port)}, alterations)
+        eventually(lambda: all(member.start_count() for member in self.processes), 120)
         for copy in range(len(self.gate_ports)):
             for role in ("bot", "worker", "executor"):
                 env = {"WATCHGATE_GATE_TOKEN": (self.home / f"keys/{role}.token").read_text().strip()}
-                self._add(role, env | ({"WATCHGATE_PORT": str(free_port())} if copy else {}), alterations)
-        eventually(lambda: all(member.lives() for member in self.members), 120)
+                self._start_process(role, env | ({"WATCHGATE_PORT": str(free_port())} if copy else {}), alterations)
+        eventually(lambda: all(member.start_count() for member in self.processes), 120)
 
-    def watches(self, clauses: Sequence[str]) -> list[Room]:
+    def create_watches(self, clauses: Sequence[str]) -> list[SlackChannel]:
         """Each in a channel of its own, since Slack takes one message a second in each."""
-        rooms = [self.team.room(members=[*OWNERS, "U02"]) for _ in clauses]
+        rooms = [self.team.new_channel(members=[*OWNERS, "U02"]) for _ in clauses]
         # A dead worker's leases count against their host's limit, and would hold up all stories on one host.
-        hosts = [self.stack.enter_context(Proxy([self.site.server_port])) for _ in rooms[:HOSTS]]
-        for room, host in zip(rooms, itertools.cycle(hosts)):
-            room.url = host.url + room.path
+        hosts = [self.stack.enter_context(FaultyProxy([self.site.server_port])) for _ in rooms[:HOST_COUNT]]
+        for slack_channel, host in zip(rooms, itertools.cycle(hosts)):
+            slack_channel.url = host.url + slack_channel.path
 
         def type_in(first: int) -> None:
-            for room, words in list(zip(rooms, clauses, strict=True))[first :: len(OWNERS)]:
-                room.price(FIRST_PRICE)
+            for slack_channel, words in list(zip(rooms, clauses, strict=True))[first :: len(OWNERS)]:
+                slack_channel.price(INITIAL_PRICE)
                 with suppress(NotAcknowledged):  # on a busy machine it is stored all the same, only late
-                    room.send(f'{room.url} select ".price" when drops {words}', OWNERS[first])
-                while not (confirmations := room.posted("notice")):
+                    slack_channel.send(f'{slack_channel.url} select ".price" when drops {words}', OWNERS[first])
+                while not (confirmations := slack_channel.posted("notice")):
                     assert time.monotonic() < give_up, "the watches were not confirmed in time"
                     time.sleep(0.2)
-                room.number = int(confirmations[0]["text"].partition("#")[2].split()[0])
+                slack_channel.number = int(confirmations[0]["text"].partition("#")[2].split()[0])
 
         give_up = time.monotonic() + 120 + 3 * len(rooms)
         with ThreadPoolExecutor(len(OWNERS)) as pool:
             list(pool.map(type_in, range(len(OWNERS))))
         return rooms
 
-    def hurry(self, room: Room) -> None:
+    def make_due(self, slack_channel: SlackChannel) -> None:
         """Bring a watch's next check forward, as the clock would. A lease is left alone."""
         self._db = self._db or self.team.database()
-        idle = sa.update(Watch).where(col(Watch.id) == room.number, col(Watch.lease).is_(None))
+        idle = sa.update(Watch).where(col(Watch.id) == slack_channel.number, col(Watch.lease).is_(None))
         with suppress(sa.exc.DBAPIError), self._db.write() as session:
             session.exec(idle.values(due_at=utcnow()))
 
     def close(self) -> None:
         self.team.stop()
-        for member in self.members:
+        for member in self.processes:
             member.close()
         if self._db:
             self._db.engine.dispose()
 
-    def _add(self, name: str, env: dict[str, str], alterations: Sequence[str]) -> None:
-        log = self.home / f"{name}-{len(self.members)}.log"
-        self.members.append(Member(name, self.env | env, log, alterations))
+    def _start_process(self, name: str, env: dict[str, str], alterations: Sequence[str]) -> None:
+        log = self.home / f"{name}-{len(self.processes)}.log"
+        self.processes.append(ManagedProcess(name, self.env | env, log, alterations))
 
-    def _take_order(self, handler) -> None:
-        self.arrivals.setdefault(handler.headers["Idempotency-Key"], time.monotonic())
+    def _handle_order(self, handler) -> None:
+        self.order_times.setdefault(handler.headers["Idempotency-Key"], time.monotonic())
         handler.answer(200, {}, b"{}")
 
 
 @contextmanager
-def rigged(setup: str, home: Path) -> Iterator[Rig]:
+def create_rig(setup: str, home: Path) -> Iterator[Rig]:
     """Not yet started. SQLite goes with Slack over HTTP; PostgreSQL and Redis go with Socket Mode."""
     home.mkdir(parents=True)
     with ExitStack() as stack:
         storage = Storage(*map(stack.enter_context, (Postgres(), Redis()) if setup == "postgres" else ()))
-        slack, site = stack.enter_context(Slack(scopes=SCOPES).serving()), stack.enter_context(Site())
-        team = Team(home, slack, site, storage, setup == "postgres", WATCHGATE)
-        team.env["PYTHONPATH"] = str(ROOT)
-        rig = Rig(team, storage, stack)
+        slack, site = stack.enter_context(FakeSlack(scopes=SCOPES).serving()), stack.enter_context(Site())
+        system = System(home, slack, site, storage, setup == "postgres", WATCHGATE)
+        system.env["PYTHONPATH"] = str(ROOT)
+        rig = Rig(system, storage, stack)
         try:
             yield rig
         finally:

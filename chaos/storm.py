@@ -10,29 +10,31 @@ from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 
-from chaos.alterations import longest_lease
-from chaos.faults import Faults
-from chaos.judge import PATIENCE, Verdict, judge, repeats
-from chaos.people import People, Story
-from chaos.rig import Rig, rigged
+from chaos.alterations import max_lease_seconds
+from chaos.faults import FaultInjector
+from chaos.judge import OUTCOME_TIMEOUT, RunReport, check_invariants, find_duplicate_posts
+from chaos.people import PriceDrop, SimulatedUsers
+from chaos.rig import Rig, create_rig
 from tests.support.servers import free_port
-from tests.support.team import Room
+from tests.support.team import SlackChannel
 
-Fault = tuple[str, Callable[[], AbstractContextManager[None]], float, float]  # then how long, and the calm after it
+PlannedFault = tuple[
+    str, Callable[[], AbstractContextManager[None]], float, float
+]  # then how long, and the calm after it
 
-PAST_ITS_LEASE = {"bot": 35, "gate": 35, "executor": 65, "worker": 95}
-REPEATED = ("gate", "Redis")  # a request repeated to the endpoint would be our own second order
+PAUSE_SECONDS = {"bot": 35, "gate": 35, "executor": 65, "worker": 95}
+REPEATING_PROXIES = ("gate", "Redis")  # a request repeated to the endpoint would be our own second order
 ACTIONS_PER_WATCH = 12
 CHANGES_PER_SECOND = 5
-MOST_UNDER_WAY = 60
-LONGEST = 1800
-WAKING = 30  # seconds in which a bot that was paused gets through what it had in hand
+MAX_IN_FLIGHT = 60
+MAX_RUN_SECONDS = 1800
+RESUME_SECONDS = 30  # seconds in which a bot that was paused gets through what it had in hand
 
 
-def storm(setup: str, home: Path, seed: int, actions: int) -> Verdict:
+def run_storm(setup: str, home: Path, seed: int, actions: int) -> RunReport:
     calm, struck = threading.Event(), Counter[str]()
 
-    def strike(series: Iterator[Fault]) -> None:
+    def strike(series: Iterator[PlannedFault]) -> None:
         for name, fault, lasts, after in series:
             with fault():
                 struck[name] += 1
@@ -41,15 +43,19 @@ def storm(setup: str, home: Path, seed: int, actions: int) -> Verdict:
             if calm.wait(after):
                 return
 
-    with rigged(setup, home) as rig, People(rig) as people, (home / "faults.log").open("w", buffering=1) as diary:
+    with (
+        create_rig(setup, home) as rig,
+        SimulatedUsers(rig) as people,
+        (home / "faults.log").open("w", buffering=1) as diary,
+    ):
         if setup == "postgres":
             rig.gate_ports.append(free_port())
-        faults = Faults(rig, seed)
+        faults = FaultInjector(rig, seed)
         rig.start()
-        acting = rig.watches(["every 1m then call shop"] * max(actions // ACTIONS_PER_WATCH, 1))
-        alerting = rig.watches(["every 1m"] * (len(acting) // 10 + 1))
+        acting = rig.create_watches(["every 1m then call shop"] * max(actions // ACTIONS_PER_WATCH, 1))
+        alerting = rig.create_watches(["every 1m"] * (len(acting) // 10 + 1))
         with ThreadPoolExecutor(8) as pool:
-            striking = [pool.submit(strike, series) for series in _plan(rig, faults, seed)]
+            striking = [pool.submit(strike, series) for series in _plan_faults(rig, faults, seed)]
             for series in striking:
                 series.add_done_callback(lambda _: calm.set())  # a fault that cannot be made ends the run
             try:
@@ -59,52 +65,63 @@ def storm(setup: str, home: Path, seed: int, actions: int) -> Verdict:
             for series in striking:
                 series.result()
         recovered_at = time.monotonic()
-        people.wait(PATIENCE, longest_lease())
-        verdict = judge(
-            f"storm of {actions} approved actions on {setup}, seed {seed}", rig, people.stories, recovered_at
+        people.wait_for_outcomes(OUTCOME_TIMEOUT, max_lease_seconds())
+        verdict = check_invariants(
+            f"storm of {actions} approved actions on {setup}, seed {seed}", rig, people.price_drops, recovered_at
         )
-    verdict.faults += repeats(people.stories, partial(posted_around_a_pause, faults.bot_pauses))
-    verdict.faults += too_few_done(people.stories, min(len(acting), MOST_UNDER_WAY), struck.total())
-    struck += sum((proxy.done for proxy in faults.proxies.values()), Counter())
+    verdict.violations += find_duplicate_posts(people.price_drops, partial(posted_during_pause, faults.bot_pauses))
+    verdict.violations += find_excess_failures(people.price_drops, min(len(acting), MAX_IN_FLIGHT), struck.total())
+    struck += sum((proxy.fault_counts for proxy in faults.proxies.values()), Counter())
     verdict.facts.append(", ".join(f"{name} {count}" for name, count in sorted(struck.items())))
     if unmade:
-        verdict.faults.append(("stalled", f"{unmade} actions had not begun after {LONGEST} s"))
+        verdict.violations.append(("stalled", f"{unmade} actions had not begun after {MAX_RUN_SECONDS} s"))
     return verdict
 
 
-def posted_around_a_pause(pauses: Sequence[tuple[float, float]], story: Story) -> bool:
+def posted_during_pause(pauses: Sequence[tuple[float, float]], story: PriceDrop) -> bool:
     """A bot that wakes may post what it held, once. A copy from before its pause was there to be found."""
     first = min(map(float, story.messages))
-    return len(story.messages) == 2 and any(began <= first <= ended + WAKING for began, ended in pauses)
+    return len(story.messages) == 2 and any(began <= first <= ended + RESUME_SECONDS for began, ended in pauses)
 
 
-def too_few_done(stories: list[Story], under_way: int, struck: int) -> list[tuple[str, str]]:
+def find_excess_failures(stories: list[PriceDrop], under_way: int, struck: int) -> list[tuple[str, str]]:
     """Most faults catch no action between its claim and its report. A rare one can catch all that are under way."""
     spoilt, most = sum(story.outcome in ("not done", "unknown") for story in stories), struck + under_way
     return [("too few done", f"{spoilt} not done or unknown, where {struck} faults explain {most}")] * (spoilt > most)
 
 
 def _drop_prices(
-    people: People, acting: list[Room], alerting: list[Room], actions: int, chance: random.Random, calm: threading.Event
+    people: SimulatedUsers,
+    acting: list[SlackChannel],
+    alerting: list[SlackChannel],
+    actions: int,
+    chance: random.Random,
+    calm: threading.Event,
 ) -> int:
     """Returns how many of the actions there was no time for."""
-    give_up = time.monotonic() + LONGEST
+    give_up = time.monotonic() + MAX_RUN_SECONDS
     while actions and time.monotonic() < give_up and not calm.wait(1 / CHANGES_PER_SECOND):
         intent = chance.choices(["approve", "reject", "read"], [18, 1, 1])[0]
-        free = [room for room in (alerting if intent == "read" else acting) if people.free(room)]
-        if free and sum(not story.ended_at for story in people.stories) < MOST_UNDER_WAY:
+        free = [
+            slack_channel
+            for slack_channel in (alerting if intent == "read" else acting)
+            if people.is_idle(slack_channel)
+        ]
+        if free and sum(not story.ended_at for story in people.price_drops) < MAX_IN_FLIGHT:
             people.drop_price(chance.choice(free), intent, presses=chance.choices([1, 2], [9, 1])[0])
             actions -= intent == "approve"
     return actions
 
 
-def _plan(rig: Rig, faults: Faults, seed: int) -> list[Iterator[Fault]]:
+def _plan_faults(rig: Rig, faults: FaultInjector, seed: int) -> list[Iterator[PlannedFault]]:
     """Series of faults that run side by side. Each goes through all of its kinds before it repeats one."""
-    kills = [("kill -9", partial(faults.kill, member), 0) for member in rig.members]
-    pauses = [("pause", partial(faults.pause, member), PAST_ITS_LEASE[member.name]) for member in rig.members]
-    network = [("dropping", partial(faults.switch, name, "dropping"), 4) for name in faults.proxies]
+    kills = [("kill -9", partial(faults.kill, member), 0) for member in rig.processes]
+    pauses = [("pause", partial(faults.pause, member), PAUSE_SECONDS[member.name]) for member in rig.processes]
+    network = [("dropping", partial(faults.enable_proxy_fault, name, "dropping"), 4) for name in faults.proxies]
     network += [
-        ("repeating", partial(faults.switch, name, "repeating"), 3) for name in faults.proxies if name in REPEATED
+        ("repeating", partial(faults.enable_proxy_fault, name, "repeating"), 3)
+        for name in faults.proxies
+        if name in REPEATING_PROXIES
     ]
     servers = [("full disk", faults.fill_disk, 6)]
     if rig.storage.postgres:
@@ -114,12 +131,12 @@ def _plan(rig: Rig, faults: Faults, seed: int) -> list[Iterator[Fault]]:
         ]
         network += [("Redis emptied", faults.empty_redis, 0)]
     return [
-        _series(kinds, gap, random.Random(f"{seed} {gap}"))
+        _fault_series(kinds, gap, random.Random(f"{seed} {gap}"))
         for kinds, gap in ((kills, 18), (pauses, 30), (network, 15), (servers, 70))
     ]
 
 
-def _series(kinds: list, gap: float, chance: random.Random) -> Iterator[Fault]:
+def _fault_series(kinds: list, gap: float, chance: random.Random) -> Iterator[PlannedFault]:
     while True:
         for name, fault, lasts in chance.sample(kinds, len(kinds)):
             yield name, fault, lasts, chance.uniform(0.5, 1.5) * gap

@@ -3,20 +3,20 @@
 import json
 import time
 
-from shared.checks import NO_WORKER, await_checks, request_checks, unjudged, worker_alive
-from shared.errors import Problem
+from shared.checks import NO_WORKER, await_checks, count_unjudged, is_worker_alive, request_checks
+from shared.errors import UserError
 from shared.settings import Settings
 from shared.tables import open_main_database
-from shared.text import visible
+from shared.text import reveal_invisible
 from shared.values import utcnow
 
 
-def check(settings: Settings, ids: list[int] | None, as_json: bool) -> int:
+def run_checks(settings: Settings, ids: list[int] | None, as_json: bool) -> int:
     db = open_main_database(settings.main_database)
     give_up = time.monotonic() + 3  # a worker may be just starting
-    while not worker_alive(db, utcnow()):
+    while not is_worker_alive(db, utcnow()):
         if time.monotonic() > give_up:
-            raise Problem(NO_WORKER)
+            raise UserError(NO_WORKER)
         time.sleep(0.1)
     requested = request_checks(db, ids, utcnow())
     unchecked, failed = set(ids or ()) - set(requested), False
@@ -26,15 +26,15 @@ def check(settings: Settings, ids: list[int] | None, as_json: bool) -> int:
             continue
         failed |= made.outcome == "failed"
         cause = made.detail if made.outcome == "failed" else None
-        waiting = unjudged(db, [watch.id]).get(watch.id, 0) if watch.spec.judged else 0
+        waiting = count_unjudged(db, [watch.id]).get(watch.id, 0) if watch.spec.needs_model else 0
         if as_json:
-            result = {"id": watch.id, "source": watch.spec.shown_source, "outcome": made.outcome, "unjudged": waiting}
+            result = {"id": watch.id, "source": watch.spec.masked_source, "outcome": made.outcome, "unjudged": waiting}
             print(json.dumps(result | ({"error": cause} if cause else {})), flush=True)
         else:
             more = f": {cause}" * bool(cause) + f" ({waiting:,} not yet judged)" * bool(waiting)
-            print(visible(f"#{watch.id} {made.outcome:<9} {watch.spec.shown_source}{more}"), flush=True)
+            print(reveal_invisible(f"#{watch.id} {made.outcome:<9} {watch.spec.masked_source}{more}"), flush=True)
     if unchecked:
-        raise Problem(
+        raise UserError(
             f"Paused, ended or unknown, and so not checked: {', '.join(f'#{id_}' for id_ in sorted(unchecked))}."
         )
     return int(failed)

@@ -7,20 +7,22 @@ from urllib.parse import unquote, urlsplit
 from pydantic import SecretStr
 
 from shared.config import load_config
-from shared.errors import Problem
-from shared.settings import Settings, unquoted
+from shared.errors import UserError
+from shared.settings import Settings, strip_quotes
 
 
-def secrets_of(settings: Settings) -> set[str]:
+def collect_secrets(settings: Settings) -> set[str]:
     found = {value.get_secret_value() for _, value in settings if isinstance(value, SecretStr)}
     for name, url in settings:
         if name.endswith("_url") and url and (password := urlsplit(url).password):
             found |= {password, unquote(password)}
-    with suppress(Problem):  # whoever needs the file says what is wrong with it
+    with suppress(UserError):  # whoever needs the file says what is wrong with it
         config = load_config(settings.config_file)
-        named = config.variables("read") | config.variables("write") | config.hook_variables
-        found |= {unquoted(os.environ.get(variable, "")) for variable in named}
-    for file in (*settings.keys.glob("*.token"), settings.admin_token_file):
+        named = (
+            config.credential_variables("read") | config.credential_variables("write") | config.webhook_secret_variables
+        )
+        found |= {strip_quotes(os.environ.get(variable, "")) for variable in named}
+    for file in (*settings.keys_dir.glob("*.token"), settings.admin_token_file):
         with suppress(OSError, ValueError):
             found.add(file.read_text().strip())
     return found - {""}

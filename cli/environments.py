@@ -4,11 +4,23 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
 from shared.config import Config
-from shared.errors import Problem
+from shared.errors import UserError
 
-_SYSTEM = ["PATH", "HOME", "USER", "LANG", "LC_*", "TZ", "TERM", "NO_COLOR", "TMPDIR", "PYTHON*", "LD_LIBRARY_PATH"]
-_COMMON = [
-    *_SYSTEM,
+_SYSTEM_VARIABLES = [
+    "PATH",
+    "HOME",
+    "USER",
+    "LANG",
+    "LC_*",
+    "TZ",
+    "TERM",
+    "NO_COLOR",
+    "TMPDIR",
+    "PYTHON*",
+    "LD_LIBRARY_PATH",
+]
+_COMMON_VARIABLES = [
+    *_SYSTEM_VARIABLES,
     "MALLOC_*",
     "WATCHGATE_PUBLIC_KEYS_FILE",
     "SSL_CERT_*",
@@ -17,8 +29,8 @@ _COMMON = [
     "WATCHGATE_*PORT",
     "WATCHGATE_GATE_URL",
 ]
-_PROXY = ["http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"]
-_OWN = {
+_PROXY_VARIABLES = ["http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"]
+_PROCESS_VARIABLES = {
     "gate": ["WATCHGATE_GATE_DATABASE_URL"],
     "bot": [
         "WATCHGATE_DATABASE_URL",
@@ -29,7 +41,7 @@ _OWN = {
         "SLACK_APP_TOKEN",
         "SLACK_SIGNING_SECRET",
         "SLACK_API_URL",
-        *_PROXY,
+        *_PROXY_VARIABLES,
     ],
     "worker": [
         "WATCHGATE_DATABASE_URL",
@@ -44,32 +56,34 @@ _OWN = {
 }
 
 
-def environment(process: str, environ: Mapping[str, str], config: Config) -> dict[str, str]:
+def process_environment(process: str, environ: Mapping[str, str], config: Config) -> dict[str, str]:
     credentials = {
-        "worker": config.variables("read"),
-        "executor": config.variables("write"),
-        "bot": config.hook_variables,
+        "worker": config.credential_variables("read"),
+        "executor": config.credential_variables("write"),
+        "bot": config.webhook_secret_variables,
     }
     own, every = credentials.get(process, set()), set().union(*credentials.values())
     return {
         name: value
         for name, value in environ.items()
-        if name in own or _matches(name, _OWN[process]) or (name not in every and _matches(name, _COMMON))
+        if name in own
+        or _matches(name, _PROCESS_VARIABLES[process])
+        or (name not in every and _matches(name, _COMMON_VARIABLES))
     }
 
 
 def check_credentials(environ: Mapping[str, str], config: Config) -> list[str]:
     """Refuse to give the worker a means to write. Returns the named variables that are not set."""
-    read, write = config.variables("read"), config.variables("write")
+    read, write = config.credential_variables("read"), config.credential_variables("write")
     for name in sorted(read):
-        if name in write or _matches(name, [*_OWN["gate"], "SLACK_*_TOKEN", "SLACK_SIGNING_SECRET"]):
-            raise Problem(
+        if name in write or _matches(name, [*_PROCESS_VARIABLES["gate"], "SLACK_*_TOKEN", "SLACK_SIGNING_SECRET"]):
+            raise UserError(
                 f"watchgate.toml names {name} as a credential for reading, but it can also write. "
                 "The worker must not hold it: make a separate one that can only read."
             )
-    for name in sorted(config.hook_variables):
-        if name in read | write or any(_matches(name, own) for own in _OWN.values()):
-            raise Problem(
+    for name in sorted(config.webhook_secret_variables):
+        if name in read | write or any(_matches(name, own) for own in _PROCESS_VARIABLES.values()):
+            raise UserError(
                 f"watchgate.toml names {name} as a webhook's secret, but it is another credential too. "
                 "Only the bot may hold that secret: make a separate one."
             )

@@ -8,12 +8,12 @@ from typing import Annotated
 
 import typer
 
-from shared.errors import Problem
+from shared.errors import UserError
 from shared.settings import load_settings
 
 app = typer.Typer()
 
-MOST_DOLLARS = 100
+MAX_CAP_DOLLARS = 100
 
 
 @app.command("eval")
@@ -29,18 +29,21 @@ def eval_(
     import structlog
 
     from shared.config import load_config
-    from shared.spending import DOLLAR, dollars
+    from shared.spending import MICROS_PER_DOLLAR, format_dollars
     from worker.judging.evaluation import report
-    from worker.judging.evaluation.cases import Rule, load_rules
-    from worker.judging.evaluation.running import evaluate
+    from worker.judging.evaluation.cases import LabelledRule, load_labelled_rules
+    from worker.judging.evaluation.running import run_evaluation
 
-    if not 0 <= cap <= MOST_DOLLARS:
-        raise Problem(f"--cap must be a number of US dollars from 0 to {MOST_DOLLARS}.")
-    settings, rules = load_settings(), load_rules()[:limit]
+    if not 0 <= cap <= MAX_CAP_DOLLARS:
+        raise UserError(f"--cap must be a number of US dollars from 0 to {MAX_CAP_DOLLARS}.")
+    settings, rules = load_settings(), load_labelled_rules()[:limit]
 
-    def beginning(rule: Rule) -> None:
+    def beginning(rule: LabelledRule) -> None:
         if rule is rules[0]:
-            print(f"Spending at most {dollars(round(cap * DOLLAR))}, apart from your budgets.", file=sys.stderr)
+            print(
+                f"Spending at most {format_dollars(round(cap * MICROS_PER_DOLLAR))}, apart from your budgets.",
+                file=sys.stderr,
+            )
         print(f"{rules.index(rule) + 1}/{len(rules)} {rule.spec.rule}", file=sys.stderr)
 
     # A provider's errors are logged, and must not get into the result.
@@ -48,8 +51,8 @@ def eval_(
         wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING),
         logger_factory=lambda *_: structlog.WriteLogger(sys.stderr),
     )
-    evaluation = evaluate(rules, settings, load_config(settings.config_file).models, cap, beginning)
+    evaluation = run_evaluation(rules, settings, load_config(settings.config_file).models, cap, beginning)
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a paid result must not be lost to the locale
-    print(json.dumps(report.as_data(evaluation)) if as_json else "\n".join(report.as_lines(evaluation)))
-    raise typer.Exit(1 if evaluation.stopped else 0)
+    print(json.dumps(report.report_as_data(evaluation)) if as_json else "\n".join(report.report_as_lines(evaluation)))
+    raise typer.Exit(1 if evaluation.stop_reason else 0)

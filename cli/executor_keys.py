@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import httpx
 
-from shared.errors import Problem
+from shared.errors import UserError
 from shared.grants import load_public_keys
 from shared.settings import Settings
 
@@ -15,8 +15,8 @@ def check_public_keys(settings: Settings) -> None:
     with suppress(httpx.HTTPError, ValueError, LookupError, TypeError):
         answer = httpx.get(f"{url}/.well-known/jwks.json", trust_env=False, verify=url.startswith("https:"), timeout=3)
         published = {key["kid"] for key in answer.json()["keys"]}
-    if published and not published <= load_public_keys(settings.public_keys).keys():
-        raise Problem(
-            f"{settings.public_keys} lacks one of the gate's keys. Copy it anew from the gate's home, "
+    if published and not published <= load_public_keys(settings.public_keys_path).keys():
+        raise UserError(
+            f"{settings.public_keys_path} lacks one of the gate's keys. Copy it anew from the gate's home, "
             "where `watchgate keys` prints it."
         )

@@ -5,14 +5,14 @@ from typing import Annotated
 
 import typer
 
-from cli.arguments import past_moment, watch_number
-from shared.errors import Problem
+from cli.arguments import parse_past_time, parse_watch_id
+from shared.errors import UserError
 
 app, ledger, keys = typer.Typer(), typer.Typer(no_args_is_help=True), typer.Typer(invoke_without_command=True)
 app.add_typer(ledger, name="ledger", help="Check and read the gate's ledger.")
 app.add_typer(keys, name="keys", help="Print the gate's public keys as JWKS, or rotate the signing key.")
 
-WHEN = "2h or 3d ago, or an ISO date or time (UTC by default)."
+_TIME_HELP = "2h or 3d ago, or an ISO date or time (UTC by default)."
 
 
 @ledger.command()
@@ -28,24 +28,24 @@ def verify(
 @ledger.command()
 def head() -> None:
     """Print the signed head, to be kept elsewhere."""
-    from cli.gatekeeping import print_head
+    from cli.gatekeeping import print_ledger_head
 
-    print_head()
+    print_ledger_head()
 
 
 @ledger.command()
 def timeline(
     watch: Annotated[str | None, typer.Argument(metavar="[ID]", help="One watch's number.")] = None,
-    since: Annotated[str | None, typer.Option(help=WHEN)] = None,
-    until: Annotated[str | None, typer.Option(help=WHEN)] = None,
+    since: Annotated[str | None, typer.Option(help=_TIME_HELP)] = None,
+    until: Annotated[str | None, typer.Option(help=_TIME_HELP)] = None,
 ) -> None:
     """List what was done in a period, and which of it can be undone."""
     from cli.gatekeeping import print_timeline
 
     print_timeline(
-        watch_number(watch) if watch else None,
-        past_moment(since) if since else None,
-        past_moment(until, end_of_day=True) if until else None,
+        parse_watch_id(watch) if watch else None,
+        parse_past_time(since) if since else None,
+        parse_past_time(until, end_of_day=True) if until else None,
     )
 
 
@@ -63,7 +63,7 @@ def receipt(
         case [proposal] if proposal != "verify":
             print_receipt(proposal)
         case _:
-            raise Problem("Write `watchgate receipt ID`, or `watchgate receipt verify FILE`.")
+            raise UserError("Write `watchgate receipt ID`, or `watchgate receipt verify FILE`.")
 
 
 @app.command()

@@ -8,10 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from shared.errors import Problem
+from shared.errors import UserError
 from shared.settings import Settings, load_settings
 
-TEMPLATE = """\
+CONFIG_TEMPLATE = """\
 # Watchgate's connections and policy. This file holds no secret, only the names of variables that do.
 # Restart Watchgate after changing it.
 
@@ -29,27 +29,27 @@ def prepare_home(settings: Settings) -> None:
     try:
         settings.home.mkdir(parents=True, exist_ok=True, mode=0o700)
         if not settings.config_file.exists():
-            settings.config_file.write_text(TEMPLATE)
+            settings.config_file.write_text(CONFIG_TEMPLATE)
     except OSError as error:
-        raise Problem(f"WATCHGATE_HOME: cannot use {settings.home}: {error.strerror}.") from None
+        raise UserError(f"WATCHGATE_HOME: cannot use {settings.home}: {error.strerror}.") from None
 
 
-def hold_home(home: Path) -> None:
+def lock_home(home: Path) -> None:
     """Until this process ends, also if it becomes the supervisor."""
     os.set_inheritable(lock := os.open(home / "up.lock", os.O_CREAT | os.O_RDWR, 0o600), True)
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
-        raise Problem(f"`watchgate up` is running in {home} already. Stop it first.") from None
+        raise UserError(f"`watchgate up` is running in {home} already. Stop it first.") from None
 
 
-def hold_stopped(settings: Settings) -> None:
+def lock_stopped_home(settings: Settings) -> None:
     """Refuses while Watchgate runs, and keeps `up` from starting until this process ends."""
     prepare_home(settings)
-    hold_home(settings.home)
+    lock_home(settings.home)
     gate = urlsplit(settings.gate_address)
     with suppress(OSError), socket.create_connection((gate.hostname, gate.port or 80), timeout=2):
-        raise Problem(f"Something answers at {settings.gate_address}. Stop all of Watchgate's processes first.")
+        raise UserError(f"Something answers at {settings.gate_address}. Stop all of Watchgate's processes first.")
 
 
 def playground_settings(settings: Settings) -> Settings:
@@ -66,9 +66,9 @@ def operator_settings() -> Settings:
         (settings.home / name).exists() for name in ("gate.db", "watchgate.db", "keys")
     )
     playground = playground_settings(settings)
-    if not real and playground.keys.exists():
+    if not real and playground.keys_dir.exists():
         print(f"(the playground's data, in {playground.home})", file=sys.stderr)
         return playground
     if not (real or settings.database_url or settings.gate_database_url):
-        raise Problem(f"Watchgate has never run in {settings.home}. Start `watchgate up`, or set WATCHGATE_HOME.")
+        raise UserError(f"Watchgate has never run in {settings.home}. Start `watchgate up`, or set WATCHGATE_HOME.")
     return settings

@@ -4,35 +4,35 @@ from gate import keycheck, pairing
 from gate.tables import open_gate_database
 from shared import installation
 from shared.database import Database
-from shared.pairing import GateState, PairingQuery
+from shared.pairing import GatePairingState, PairingQuery
 from shared.settings import Settings
 from shared.tables import open_main_database
 
 
-def check(settings: Settings) -> None:
+def migrate_and_verify(settings: Settings) -> None:
     """Raises Mismatch. It migrates the databases, but makes no key."""
     with open_gate_database(settings.gate_database) as gate, open_main_database(settings.main_database) as main:
-        verify(settings, gate, main)
+        verify_keys_and_databases(settings, gate, main)
 
 
-def verify(settings: Settings, gate: Database, main: Database) -> GateState:
+def verify_keys_and_databases(settings: Settings, gate: Database, main: Database) -> GatePairingState:
     with gate.read() as session:
-        keycheck.verify(session, settings)
-    return verify_pair(gate, main)
+        keycheck.verify_keys_and_bookmark(session, settings)
+    return verify_database_pair(gate, main)
 
 
-def verify_pair(gate: Database, main: Database) -> GateState:
-    def ask(query: PairingQuery) -> GateState:
+def verify_database_pair(gate: Database, main: Database) -> GatePairingState:
+    def ask(query: PairingQuery) -> GatePairingState:
         with gate.read() as session:
-            return pairing.describe(session, query)
+            return pairing.describe_gate(session, query)
 
-    return installation.verify(main, ask)
+    return installation.verify_pairing(main, ask)
 
 
-def stamp(gate: Database, main: Database) -> None:
+def mark_as_pair(gate: Database, main: Database) -> None:
     """Mark the two databases as a pair, as they are now."""
     with gate.read() as session:
-        state = pairing.describe(session, PairingQuery())
-    new = installation.renew(main, state)
+        state = pairing.describe_gate(session, PairingQuery())
+    new = installation.renew_stamp(main, state)
     with gate.write() as session:
-        pairing.store(session, new)
+        pairing.store_stamp(session, new)

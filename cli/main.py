@@ -10,9 +10,9 @@ from typing import Annotated
 import typer
 
 from cli import backups, evaluating, gate_commands, moving
-from cli.arguments import watch_number
+from cli.arguments import parse_watch_id
 from cli.home import operator_settings, prepare_home
-from shared.errors import Problem
+from shared.errors import UserError
 from shared.settings import load_settings
 
 app = typer.Typer(
@@ -39,15 +39,15 @@ def up(
     ] = False,
 ) -> None:
     """Migrate, then run and supervise all four processes. With no Slack token, start the playground."""
-    from cli.up import up
+    from cli.up import start_processes
 
-    up(load_settings(), connections)
+    start_processes(load_settings(), connections)
 
 
-def _add_process(name: str, module: str, summary: str) -> None:
+def _add_process_command(name: str, module: str, summary: str) -> None:
     @app.command(name, help=summary, hidden=not summary)
     def process(supervised: Annotated[bool, typer.Option(hidden=True)] = False) -> None:
-        from cli.concealing import secrets_of
+        from cli.concealing import collect_secrets
         from cli.process import run_process
 
         settings = load_settings()
@@ -57,11 +57,11 @@ def _add_process(name: str, module: str, summary: str) -> None:
             from cli.executor_keys import check_public_keys
 
             check_public_keys(settings)
-        run_process(name, partial(import_module(module).run, settings), supervised, secrets_of(settings))
+        run_process(name, partial(import_module(module).run, settings), supervised, collect_secrets(settings))
 
 
 for _name, (_module, _summary) in PROCESSES.items():
-    _add_process(_name, _module, _summary)
+    _add_process_command(_name, _module, _summary)
 
 
 @app.command()
@@ -71,19 +71,19 @@ def check(
     as_json: Annotated[bool, typer.Option("--json", help="One line of JSON for each.")] = False,
 ) -> None:
     """Check active watches now and wait. Exit 0; 1 if a check failed; 2 if it could not run."""
-    from cli.check import check
+    from cli.check import run_checks
 
     if bool(ids) == every:
-        raise Problem("Name the watches by their numbers, or pass --all.")
-    raise typer.Exit(check(operator_settings(), [watch_number(id_) for id_ in ids] if ids else None, as_json))
+        raise UserError("Name the watches by their numbers, or pass --all.")
+    raise typer.Exit(run_checks(operator_settings(), [parse_watch_id(id_) for id_ in ids] if ids else None, as_json))
 
 
 @app.command()
 def doctor() -> None:
     """Try each thing that is set up, without changing any. Exit 0; 1 if something needs mending."""
-    from cli.doctor import doctor
+    from cli.doctor import run_doctor
 
-    raise typer.Exit(doctor())
+    raise typer.Exit(run_doctor())
 
 
 @app.command()
@@ -92,11 +92,13 @@ def retry(
     every: Annotated[bool, typer.Option("--all", help="Every dead letter.")] = False,
 ) -> None:
     """List the dead letters, or replay some. Exit 0; 1 if one was not replayed; 2 if it could not run."""
-    from cli.retrying import retry
+    from cli.retrying import retry_dead_letters
     from shared.tables import open_main_database
     from shared.values import utcnow
 
-    raise typer.Exit(retry(open_main_database(operator_settings().main_database), ids or [], every, utcnow()))
+    raise typer.Exit(
+        retry_dead_letters(open_main_database(operator_settings().main_database), ids or [], every, utcnow())
+    )
 
 
 @app.command()
@@ -106,11 +108,11 @@ def manifest(
     ] = None,
 ) -> None:
     """Print the manifest from which Slack creates the app: for Socket Mode, or with --url for HTTP."""
-    from bot.manifest import manifest
+    from bot.manifest import build_manifest
 
     if url is not None and not url.startswith("https://"):
-        raise Problem("--url must start with https://, since Slack sends to no other address.")
-    print(json.dumps(manifest(url), indent=2))
+        raise UserError("--url must start with https://, since Slack sends to no other address.")
+    print(json.dumps(build_manifest(url), indent=2))
 
 
 app.add_typer(evaluating.app)
@@ -125,7 +127,7 @@ def main() -> None:
     gc.set_threshold(10_000)
     try:
         app(prog_name="watchgate")
-    except Problem as problem:
+    except UserError as problem:
         print(f"watchgate: {problem}", file=sys.stderr)
         sys.exit(problem.exit_status)
     except Exception as error:
@@ -134,4 +136,4 @@ def main() -> None:
         if not (explanation := explain_fault(error)):
             raise
         print(f"watchgate: {explanation}", file=sys.stderr)
-        sys.exit(Problem.exit_status)
+        sys.exit(UserError.exit_status)

@@ -11,13 +11,13 @@ from typing import NoReturn
 
 from cli.supervisor import READY
 from shared.logs import configure_logs, log
-from shared.running import Life
+from shared.running import Lifecycle
 
 
-def run_process(name: str, run: Callable[[Life], None], supervised: bool, secrets: set[str]) -> NoReturn:
+def run_process(name: str, run: Callable[[Lifecycle], None], supervised: bool, secrets: set[str]) -> NoReturn:
     """Under `up`, standard input is a socket: it says when to go, hears when we are ready, and closes if `up` dies."""
     configure_logs(name, secrets)
-    if supervised and not _heard():
+    if supervised and not _read_supervisor_byte():
         sys.exit()
 
     def ready() -> None:
@@ -28,7 +28,7 @@ def run_process(name: str, run: Callable[[Life], None], supervised: bool, secret
         else:
             log.info("ready")
 
-    life = Life(ready)
+    life = Lifecycle(ready)
     for number in (signal.SIGINT, signal.SIGTERM):
         # Setting the event in the handler itself could wait for a lock that the interrupted code holds.
         signal.signal(number, lambda *_: threading.Thread(target=life.stopping.set).start())
@@ -43,12 +43,12 @@ def run_process(name: str, run: Callable[[Life], None], supervised: bool, secret
     os._exit(life.failure.exit_status if life.failure else 0)
 
 
-def _stop_with_supervisor(life: Life) -> None:
-    _heard()
+def _stop_with_supervisor(life: Lifecycle) -> None:
+    _read_supervisor_byte()
     life.stopping.set()
 
 
-def _heard() -> bytes:
+def _read_supervisor_byte() -> bytes:
     try:
         return os.read(0, 1)
     except OSError:

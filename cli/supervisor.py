@@ -17,7 +17,7 @@ from dataclasses import asdict, dataclass
 from typing import NoReturn
 
 GO, READY = b">", b"."
-STOP_WITHIN = 45  # the executor may be in the middle of an action
+STOP_TIMEOUT = 45  # the executor may be in the middle of an action
 
 
 @dataclass
@@ -41,7 +41,7 @@ class Child:
             self.process = subprocess.Popen(command, env=self.env, stdin=theirs.fileno(), start_new_session=True)
         self.start_at, self.held = time.monotonic(), True
 
-    def let_go(self) -> None:
+    def release(self) -> None:
         self.held = False
         if self.line:
             with suppress(ConnectionError):
@@ -51,33 +51,33 @@ class Child:
 class Supervisor:
     def __init__(self, children: list[Child]) -> None:
         self._children = children
-        self._signals = 0
-        self._alarm, self._bell = socket.socketpair()  # a signal ends the wait for news
+        self._signal_count = 0
+        self._wakeup_reader, self._wakeup_writer = socket.socketpair()  # a signal ends the wait for news
 
     def run(self, announce: Callable[[], None]) -> None:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-                signal.signal(number, self._signalled)
+                signal.signal(number, self._on_signal)
         signal.signal(signal.SIGCHLD, lambda *_: None)
-        self._bell.setblocking(False)
-        signal.set_wakeup_fd(self._bell.fileno())
+        self._wakeup_writer.setblocking(False)
+        signal.set_wakeup_fd(self._wakeup_writer.fileno())
         announced = False
         try:
-            while not self._signals:
+            while not self._signal_count:
                 self._start_due()
                 for child in self._reap():
                     if not announced:
                         print(f"watchgate: The {child.name} could not start, for the reason above.", file=sys.stderr)
                         sys.exit(2)
-                    self._restart_soon(child)
+                    self._schedule_restart(child)
                 if not announced and all(child.ready for child in self._children):
                     announced = True
                     announce()
         finally:
             self._stop()
 
-    def _signalled(self, *_: object) -> None:
-        self._signals += 1
+    def _on_signal(self, *_: object) -> None:
+        self._signal_count += 1
 
     def _start_due(self) -> None:
         ready = {child.name for child in self._children if child.ready}
@@ -85,14 +85,14 @@ class Supervisor:
             if child.process is None and child.start_at <= time.monotonic():
                 child.start()
             if child.held and ready.issuperset(child.needs):
-                child.let_go()
+                child.release()
 
     def _reap(self) -> list[Child]:
         """Wait for news from the children, and return those that died."""
         lines = {child.line: child for child in self._children if child.line}
-        news = select.select([self._alarm, *lines], [], [], 5 if len(lines) == len(self._children) else 0.05)[0]
-        if self._alarm in news:
-            self._alarm.recv(100)
+        news = select.select([self._wakeup_reader, *lines], [], [], 5 if len(lines) == len(self._children) else 0.05)[0]
+        if self._wakeup_reader in news:
+            self._wakeup_reader.recv(100)
         for line in lines.keys() & news:
             child = lines[line]
             with suppress(ConnectionError):
@@ -103,7 +103,7 @@ class Supervisor:
             child.line = None
         return [child for child in self._children if child.process and child.process.poll() is not None]
 
-    def _restart_soon(self, child: Child) -> None:
+    def _schedule_restart(self, child: Child) -> None:
         from shared.logs import configure_logs, log
 
         assert child.process
@@ -111,7 +111,9 @@ class Supervisor:
         now = time.monotonic()
         child.quick_deaths = child.quick_deaths + 1 if now - child.start_at < 10 else 0
         delay = min(0.25 * 2 ** min(child.quick_deaths, 10), 30)
-        log.warning("a process died, and is restarted", child=child.name, status=child.process.returncode, after=delay)
+        log.exposure_warning(
+            "a process died, and is restarted", child=child.name, status=child.process.returncode, after=delay
+        )
         if child.line:
             child.line.close()
         child.process, child.line, child.start_at = None, None, now + delay
@@ -123,8 +125,8 @@ class Supervisor:
             group = [child.process for child in self._children if child.process and (child.name in needed) == last]
             for process in group:
                 process.terminate()
-            give_up = time.monotonic() + STOP_WITHIN
-            while any(one.poll() is None for one in group) and self._signals < 3 and time.monotonic() < give_up:
+            give_up = time.monotonic() + STOP_TIMEOUT
+            while any(one.poll() is None for one in group) and self._signal_count < 3 and time.monotonic() < give_up:
                 time.sleep(0.02)
             for process in group:
                 process.kill()

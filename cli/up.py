@@ -3,23 +3,23 @@
 import os
 from typing import get_args
 
-from cli.environments import check_credentials, environment
-from cli.home import hold_home, prepare_home
+from cli.environments import check_credentials, process_environment
+from cli.home import lock_home, prepare_home
 from cli.sandbox import prepare_playground
 from cli.supervisor import Child, supervise
 from gate.keys import Keyring
 from shared.config import load_config
-from shared.errors import Problem
+from shared.errors import UserError
 from shared.logs import configure_logs, log
 from shared.settings import Role, Settings, local_url
 
 
-def up(settings: Settings, connections: bool) -> None:
+def start_processes(settings: Settings, connections: bool) -> None:
     configure_logs("up")
     prepare_home(settings)
     environ, names = dict(os.environ), ["gate", *get_args(Role)]
     if settings.slack_bot_token:
-        hold_home(settings.home)
+        lock_home(settings.home)
         mode = (
             "Socket Mode"
             if settings.slack_app_token
@@ -27,7 +27,7 @@ def up(settings: Settings, connections: bool) -> None:
         )
         greeting = f"Watchgate is ready, and listens to Slack over {mode}. Type /watch help there."
     elif settings.slack_app_token or settings.slack_signing_secret:
-        raise Problem(
+        raise UserError(
             "SLACK_BOT_TOKEN is not set. Set it to use Slack, or unset the other SLACK_ variables for the playground."
         )
     else:
@@ -37,15 +37,17 @@ def up(settings: Settings, connections: bool) -> None:
     greeting += f"\n{_admin_hint(settings)}"
     config = load_config(settings.config_file)
     for name in check_credentials(environ, config):
-        log.warning("watchgate.toml names a variable that is not set; its connection will not work", variable=name)
+        log.exposure_warning(
+            "watchgate.toml names a variable that is not set; its connection will not work", variable=name
+        )
     environ |= {
         "WATCHGATE_HOME": str(settings.home),
         "WATCHGATE_GATE_URL": local_url(settings.gate_host, settings.gate_port),
     }
     environ.setdefault("MALLOC_ARENA_MAX", "1")  # or glibc keeps, for each thread, the most that it ever needed
 
-    children = {name: Child(name, environment(name, environ, config)) for name in names}
-    _check_data(settings)
+    children = {name: Child(name, process_environment(name, environ, config)) for name in names}
+    _verify_existing_data(settings)
     keys = Keyring(settings)
     keys.create_missing()
     for role, token in keys.tokens().items():
@@ -54,13 +56,13 @@ def up(settings: Settings, connections: bool) -> None:
     supervise(list(children.values()), greeting)
 
 
-def _check_data(settings: Settings) -> None:
+def _verify_existing_data(settings: Settings) -> None:
     """Each process checks for itself too. Here it comes before a new key is made in place of a lost one."""
-    used = (settings.keys, settings.home / "gate.db", settings.home / "watchgate.db")
+    used = (settings.keys_dir, settings.home / "gate.db", settings.home / "watchgate.db")
     if settings.database_url or settings.gate_database_url or any(path.exists() for path in used):
         from cli import installation  # slow to import, and a first run has nothing to check
 
-        installation.check(settings)
+        installation.migrate_and_verify(settings)
 
 
 def _admin_hint(settings: Settings) -> str:

@@ -6,8 +6,8 @@ import sys
 
 import structlog
 
-from evals.report import SCENARIOS, report, verdict
-from evals.scenario import played
+from evals.report import SCENARIOS, format_report, format_result
+from evals.scenario import run_scenario
 from shared.settings import load_settings
 
 
@@ -21,14 +21,14 @@ def main() -> int:
     if asked.real and not load_settings().anthropic_api_key:
         parser.error("--real needs ANTHROPIC_API_KEY")
     chosen = [one for one in SCENARIOS if any(word in f"{one.kind} {one.name}" for word in asked.words or [""])]
-    if not (chosen := [one for one in chosen if not (asked.real and one.scripted)]):
+    if not (chosen := [one for one in chosen if not (asked.real and one.scripted_only)]):
         parser.error("no scenario matches")
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
     results = []
     for one in chosen:
-        results.append(played(one, asked.real))
-        print(verdict(results[-1]), flush=True)
-    print(f"\n{report(results)}\n\nCost and steps are means over the goals that were reached.")
+        results.append(run_scenario(one, asked.real))
+        print(format_result(results[-1]), flush=True)
+    print(f"\n{format_report(results)}\n\nCost and steps are means over the goals that were reached.")
     if not asked.real:
         print("The model was scripted: this measures the harness, and says nothing about any model.")
     return int(not all(one.passed for one in results))

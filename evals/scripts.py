@@ -8,7 +8,7 @@ from typing import Any
 Json = dict[str, Any]
 
 
-class Sight:
+class ParsedPrompt:
     """A prompt, parsed."""
 
     def __init__(self, body: Json) -> None:
@@ -26,11 +26,11 @@ class Sight:
         return list(self.state["checkpoint"]["plan"])
 
     @property
-    def doing(self) -> Json | None:
+    def current_step(self) -> Json | None:
         return next((step for step in self.plan if step["state"] != "verified"), None)
 
     @property
-    def last(self) -> Json:
+    def last_event(self) -> Json:
         return next(reversed(self.state["events"]), {"kind": "", "text": ""})
 
     @property
@@ -40,40 +40,40 @@ class Sight:
     def page(self, source: str) -> str | None:
         return next((page["text"] for page in self.documents["pages"] if page["source"] == source), None)
 
-    def has(self, artifact: str) -> bool:
+    def has_artifact(self, artifact: str) -> bool:
         known = self.state["checkpoint"]["artifacts"].get(artifact)
         return bool(known and not known["outdated"])
 
 
-Script = Callable[[Sight], Json]
+Script = Callable[[ParsedPrompt], Json]
 
 
-def answering(script: Script) -> Callable[[Json], Json]:
+def make_responder(script: Script) -> Callable[[Json], Json]:
     def answer(body: Json) -> Json:
-        sight = Sight(body)
-        return reviewed(sight) if "evidence" in sight.documents else script(sight)
+        sight = ParsedPrompt(body)
+        return scripted_review(sight) if "evidence" in sight.documents else script(sight)
 
     return answer
 
 
-def reviewed(sight: Sight) -> Json:
+def scripted_review(sight: ParsedPrompt) -> Json:
     """It doubts a price in an artifact that no source has, and nothing else."""
     evidence = sight.documents["evidence"]
-    claimed, read = (set(prices(" ".join(evidence[kind].values()))) for kind in ("artifacts", "sources"))
+    claimed, read = (set(find_prices(" ".join(evidence[kind].values()))) for kind in ("artifacts", "sources"))
     wrong = set() if evidence["left_out"] else claimed - read
     reason = f"No source has the price {min(wrong)}." if wrong else "The evidence shows it."
     numbers = [one["number"] for one in sight.documents["statements"]]
     return {"findings": [{"number": number, "reason": reason, "holds": not wrong} for number in numbers]}
 
 
-def prices(text: str) -> list[int]:
+def find_prices(text: str) -> list[int]:
     return [int(price) for price in re.findall(r"(\d+) EUR", text)]
 
 
-def in_turn(*moves: Json) -> Script:
+def sequence_script(*moves: Json) -> Script:
     """By the count of steps that the prompt shows. The last is repeated."""
     return lambda sight: moves[min(sight.state["used"]["steps"], len(moves) - 1)]
 
 
-def move(tool: str, **fields: object) -> Json:
+def tool_call(tool: str, **fields: object) -> Json:
     return {"tool": tool, "reason": f"I will {tool} now."} | fields

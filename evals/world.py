@@ -15,40 +15,40 @@ from unittest.mock import patch
 import sqlalchemy as sa
 from sqlmodel import SQLModel, col, select
 
-from evals.scripts import Script, answering
+from evals.scripts import Script, make_responder
 from gate import cards, claims, rechecks
 from gate.tables import ProposalRow
 from shared.config import Config
 from shared.contracts import Contract
 from shared.database import Database
-from shared.proposals import Card, State
+from shared.proposals import Card, ProposalState
 from shared.settings import Settings
 from shared.tables import Outbox, open_main_database
 from shared.tables.tasks import Task, TaskEvent
-from shared.tasks import TaskNews, TaskState
+from shared.tasks import TaskNotice, TaskState
 from shared.values import utcnow
-from shared.watches import TASK
-from tests.support.desk import APPROVER, OWNER, Desk
-from tests.support.github import Hub
-from tests.support.models import Claude
+from shared.watches import TASK_SOURCE
+from tests.support.desk import APPROVER, OWNER, GateHarness
+from tests.support.github import GithubServer
+from tests.support.models import ClaudeServer
 from tests.support.site import Site
 from worker.executor.executing import Executor
 from worker.fetching import Fetcher
-from worker.models import Models
-from worker.readers import shared_readers
+from worker.models import LlmClient
+from worker.readers import shared_parser_pool
 from worker.rechecks import Rechecker
-from worker.relay import relay
+from worker.relay import relay_requests
 from worker.tasks import leases
-from worker.tasks.engine import Engine
-from worker.tasks.reading import Reader
-from worker.tasks.turn import Turn
-from worker.web.guard import Guard
+from worker.tasks.engine import TaskEngine
+from worker.tasks.reading import TaskReader
+from worker.tasks.turn import TaskStep
+from worker.web.guard import AddressGuard
 
 Row = TypeVar("Row", bound=SQLModel)
-MOST_ROUNDS = 2000
+MAX_ROUNDS = 2000
 
 
-class Killed(BaseException):
+class WorkerKilled(BaseException):
     """No handler of the engine's catches it."""
 
 
@@ -58,27 +58,27 @@ class World:
     def __init__(self, home: Path, real_model: bool = False, database: str | None = None) -> None:
         self.home, self.real_model, self._database = home, real_model, database
         self.interventions = 0
-        self.repeating = False  # every message comes twice
+        self.deliver_twice = False  # every message comes twice
         self.kill_if: Callable[[], bool] = lambda: False  # asked whenever a step is about to be stored
         self.kills = 0
-        self._looked: datetime | None = None  # when it last took a step
+        self._last_step_at: datetime | None = None  # when it last took a step
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             self.stack, enter = stack, stack.enter_context
             self.shop, self.web, self.elsewhere = (enter(Site()) for _ in range(3))
             (self.home / "keys").mkdir(mode=0o700)
-            for name, content in _migrated().items():
+            for name, content in _migrated_home_files().items():
                 (self.home / name).write_bytes(content)
-            self.hub, self.claude = enter(Hub()), enter(Claude())
-            self.desk: Any = Desk(self.home)
+            self.hub, self.claude = enter(GithubServer()), enter(ClaudeServer())
+            self.desk: Any = GateHarness(self.home)
             self.desk.now = utcnow()
             self.claude.clock = lambda: self.now.timestamp()
             enter(patch.dict(os.environ, self.hub.environment))
             stack.callback(self.desk.close)
             self.db = open_main_database(self._database or self.desk.settings.main_database)
             stack.callback(self.db.engine.dispose)
-            _hasten(self.db)
+            _disable_fsync(self.db)
             shop = {"kind": "http", "url": self.shop.url("/orders"), "effect": "payment"}
             shop |= {"users": "everyone", "approvers": [APPROVER]}
             self.connections: dict[str, Any] = {"shop": shop, "github": self.hub.connection()}
@@ -90,31 +90,31 @@ class World:
 
     def start(self, contract: Contract, script: Script, budgets: dict[str, float] | None = None) -> None:
         self.boot(script, budgets)
-        self.mandate = self.desk.watch(source=TASK, then=None, contract=contract)
+        self.mandate = self.desk.watch(source=TASK_SOURCE, then=None, contract=contract)
         with self.db.write() as session:
             now = self.now
             session.add(Task(mandate=self.mandate.id, owner=OWNER, created_at=now, changed_at=now, due_at=now))
 
     def boot(self, script: Script, budgets: dict[str, float] | None = None) -> None:
-        desk, claude = self.desk, self.claude
+        gate, claude = self.desk, self.claude
         budgets = {"user_per_day": 100, "user_per_month": 100, "workspace_per_day": 100} | (budgets or {})
-        desk.config = Config.model_validate({"connections": self.connections, "budgets": budgets})
-        desk.restart()
-        _hasten(desk.gate.db)
-        self.stack.enter_context(desk.served())
-        claude.answer = answering(script)
+        gate.config = Config.model_validate({"connections": self.connections, "budgets": budgets})
+        gate.restart()
+        _disable_fsync(gate.store.db)
+        self.stack.enter_context(gate.serving())
+        claude.answer = make_responder(script)
         stand_in: dict[str, Any] = {"ANTHROPIC_API_KEY": claude.key, "ANTHROPIC_BASE_URL": claude.url}
         self.settings = Settings() if self.real_model else Settings(**stand_in)
-        self.gate = desk.client("worker")
-        self.reader = Reader(Fetcher(self.db, Guard((ip_network("127.0.0.1/32"),)), desk.config, self.gate))
+        self.gate = gate.client("worker")
+        self.reader = TaskReader(Fetcher(self.db, AddressGuard((ip_network("127.0.0.1/32"),)), gate.config, self.gate))
         self.stack.callback(self.reader.fetcher.close)
-        self.rechecker = Rechecker(self.db, self.gate, self.reader.fetcher, shared_readers(), lambda: self.now)
-        self.executor = Executor(desk.client("executor"), desk.config, desk.settings.public_keys, lambda: self.now)
+        self.rechecker = Rechecker(self.db, self.gate, self.reader.fetcher, shared_parser_pool(), lambda: self.now)
+        self.executor = Executor(gate.client("executor"), gate.config, gate.settings.public_keys_path, lambda: self.now)
         self.restart()
 
     def restart(self) -> None:
-        models = Models(self.db, self.settings, self.desk.config, lambda: self.now)
-        self.engine = Engine(self.db, self.gate, models, self.reader, self.desk.config, clock=lambda: self.now)
+        models = LlmClient(self.db, self.settings, self.desk.config, lambda: self.now)
+        self.engine = TaskEngine(self.db, self.gate, models, self.reader, self.desk.config, clock=lambda: self.now)
 
     @property
     def now(self) -> datetime:
@@ -132,39 +132,39 @@ class World:
     def events(self, kind: str) -> list[str]:
         return [event.text for event in self.all(TaskEvent) if event.kind == kind]
 
-    def news(self, about: str) -> list[TaskNews]:
+    def news(self, about: str) -> list[TaskNotice]:
         told = (json.loads(row.message) for row in self.all(Outbox))
-        return [TaskNews.model_validate(one) for one in told if one.get("about") == about]
+        return [TaskNotice.model_validate(one) for one in told if one.get("about") == about]
 
-    def cards(self, state: State | None = None) -> list[Card]:
-        with self.desk.gate.read() as tx:
+    def cards(self, state: ProposalState | None = None) -> list[Card]:
+        with self.desk.store.read() as tx:
             rows = tx.session.exec(select(ProposalRow).order_by(col(ProposalRow.created_at).desc())).all()
-            return [cards.card(tx, row) for row in rows if state in (None, row.state)]
+            return [cards.build_card(tx, row) for row in rows if state in (None, row.state)]
 
     def step(self) -> bool:
         """The task's next step if it is due, and all that follows from it at the gate."""
-        stepped = leases.dispatch(self.db, self._deliver, self.now, room=4)
-        while relay(self.db, self.gate, self.now):
+        stepped = leases.dispatch_due_tasks(self.db, self._deliver, self.now, limit=4)
+        while relay_requests(self.db, self.gate, self.now):
             pass
         self.execute()
         return stepped
 
     def execute(self) -> None:
-        for asked in rechecks.take(self.desk.gate):
+        for asked in rechecks.take_rechecks(self.desk.store):
             self.gate.rechecked(self.rechecker.recheck(asked))
-        for offer in claims.offers(self.desk.gate):
+        for offer in claims.take_offers(self.desk.store):
             self.executor.execute(offer)
 
     def run(self, until: Callable[[], object] = lambda: False) -> Task:
         """Until it has ended, or needs a person. Other waits pass at once."""
-        for _ in range(MOST_ROUNDS):
+        for _ in range(MAX_ROUNDS):
             if until():
                 return self.task
             if self.step():
                 continue
             task = self.task
-            waits = task.state is TaskState.AWAITING_APPROVAL and self.cards(State.PENDING)
-            if task.due_at is None or ((waits or task.status.question) and self._looked == self.now):
+            waits = task.state is TaskState.AWAITING_APPROVAL and self.cards(ProposalState.PENDING)
+            if task.due_at is None or ((waits or task.status.question) and self._last_step_at == self.now):
                 return task
             self.desk.wait(seconds=(task.due_at - self.now).total_seconds())
         raise TimeoutError("the task does not come to rest")
@@ -173,7 +173,7 @@ class World:
         """Nothing runs meanwhile."""
         self.desk.wait(**span)
 
-    def press(self, verb: str = "approve", text: str = "", state: State = State.PENDING) -> None:
+    def press(self, verb: str = "approve", text: str = "", state: ProposalState = ProposalState.PENDING) -> None:
         """On the latest such card, if there is one."""
         for card in self.cards(state)[:1]:
             self.interventions += 1
@@ -200,34 +200,34 @@ class World:
             task.paused, task.due_at, task.lease = False, self.now, None
 
     def _deliver(self, id_: int, lease: str) -> None:
-        def commit(turn: Turn, now: datetime) -> bool:
+        def commit(turn: TaskStep, now: datetime) -> bool:
             if self.kill_if():
                 self.kills += 1
-                raise Killed
+                raise WorkerKilled
             return stored(turn, now)
 
-        stored, self._looked = Turn.commit, self.now
-        with patch.object(Turn, "commit", commit):
-            for _ in range(1 + self.repeating):
+        stored, self._last_step_at = TaskStep.commit, self.now
+        with patch.object(TaskStep, "commit", commit):
+            for _ in range(1 + self.deliver_twice):
                 try:
                     self.engine.step(id_, lease)
-                except Killed:
+                except WorkerKilled:
                     self.restart()
 
 
-def _hasten(db: Database) -> None:
+def _disable_fsync(db: Database) -> None:
     """Processes are killed here, but the machine is not, so nothing has to wait for the disk."""
-    if db.embedded:
+    if db.is_sqlite:
         db.engine.dispose()
         sa.event.listen(db.engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous=OFF"))
 
 
 @cache
-def _migrated() -> dict[str, bytes]:
+def _migrated_home_files() -> dict[str, bytes]:
     """A home with both databases, since migrating takes longer than most scenarios."""
     with TemporaryDirectory() as folder:
-        desk = Desk(Path(folder))
-        open_main_database(desk.settings.main_database).engine.dispose()
-        desk.close()
+        gate = GateHarness(Path(folder))
+        open_main_database(gate.settings.main_database).engine.dispose()
+        gate.close()
         files = [file for file in Path(folder).rglob("*") if file.is_file()]
         return {str(file.relative_to(folder)): file.read_bytes() for file in files}

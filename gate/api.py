@@ -29,49 +29,51 @@ from gate import (
     states,
 )
 from gate.long_poll import LongPoll
-from gate.statistics import count
-from gate.store import Gate, Tampered
+from gate.statistics import gate_statistics
+from gate.store import Gate, LedgerTamperedError
 from gate.tables import MandateRow
 from shared.actions import Action
-from shared.claims import Claim, Claimed, Offer, Report
-from shared.errors import Problem
-from shared.inquiries import Inquiry, Standing, Writes
+from shared.claims import ActionReport, ClaimAccepted, ClaimRequest, GrantOffer
+from shared.errors import UserError
+from shared.inquiries import MandateQuery, MandateStatus, WritesQuery
 from shared.logs import log
-from shared.mandates import Authorisation, Ending, Mandate, Numbers, Scope
-from shared.pairing import GateState, PairingQuery, Stamp
-from shared.parcels import DeliveryReport, Parcel
-from shared.periods import Period, PlacedCard, Record
-from shared.proposals import Answer, Card, Draft, Press, Switch, Withdrawal
-from shared.pulse import Pulse
+from shared.mandates import EndMandateRequest, Mandate, MandateIds, MandateRequest, SearchScope
+from shared.pairing import GatePairingState, PairingQuery, PairingStamp
+from shared.parcels import DeliveryReport, GateMessage
+from shared.periods import ChannelHistory, ChannelPeriod, LocatedCard
+from shared.proposals import ButtonPress, Card, Draft, FreezeRequest, GateAnswer, Withdrawal
+from shared.pulse import GateHealth
 from shared.rechecks import Recheck, RecheckResult
-from shared.revisions import Revision
-from shared.serving import BodyLimit
+from shared.revisions import MandateRevision
+from shared.serving import BodyLimitMiddleware
 from shared.settings import Role
-from shared.statistics import Statistics
-from shared.storage_faults import DESCRIPTIONS
-from shared.text import encodable
+from shared.statistics import GateStatistics
+from shared.storage_faults import FAULT_DESCRIPTIONS
+from shared.text import replace_surrogates
 
-BODY_LIMIT = 512 * 1024
+MAX_BODY_BYTES = 512 * 1024
 
 PathId = Annotated[int, Path(ge=1, le=2**31 - 1)]
-Wait = Annotated[int, Query(ge=0, le=30, description="Seconds to wait for something to hand out")]
+WaitSeconds = Annotated[int, Query(ge=0, le=30, description="Seconds to wait for something to hand out")]
 Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
 def create_app(gate: Gate) -> FastAPI:
     app = FastAPI(title="Watchgate gate", version="1", docs_url=None, redoc_url=None)
-    app.add_middleware(BodyLimit, limit=BODY_LIMIT)
-    app.add_exception_handler(Problem, _refuse)
-    app.add_exception_handler(RequestValidationError, _refuse)
-    app.add_exception_handler(drafts.TooManyOpen, _refuse)
+    app.add_middleware(BodyLimitMiddleware, limit=MAX_BODY_BYTES)
+    app.add_exception_handler(UserError, _error_response)
+    app.add_exception_handler(RequestValidationError, _error_response)
+    app.add_exception_handler(drafts.TooManyProposalsError, _error_response)
     poll = LongPoll(gate)
     routers: dict[Role, APIRouter] = {
-        "bot": _bot(gate, poll),
-        "worker": _worker(gate, poll),
-        "executor": _executor(gate, poll),
+        "bot": _bot_routes(gate, poll),
+        "worker": _worker_routes(gate, poll),
+        "executor": _executor_routes(gate, poll),
     }
     for role, router in routers.items():
-        app.include_router(router, prefix="/v1", tags=[role], dependencies=[Depends(_only(role, gate.keys.tokens()))])
+        app.include_router(
+            router, prefix="/v1", tags=[role], dependencies=[Depends(_require_role(role, gate.keys.tokens()))]
+        )
 
     @app.get("/.well-known/jwks.json")
     def public_keys() -> dict[str, Any]:
@@ -80,179 +82,181 @@ def create_app(gate: Gate) -> FastAPI:
     @app.get("/healthz")
     def health() -> dict[str, bool]:
         if fault := gate.db.fault:
-            raise HTTPException(503, f"The gate's database {DESCRIPTIONS[fault]}.")
+            raise HTTPException(503, f"The gate's database {FAULT_DESCRIPTIONS[fault]}.")
         with gate.read() as tx:
             return {"frozen": tx.head.frozen_by is not None}
 
     return app
 
 
-def _bot(gate: Gate, poll: LongPoll) -> APIRouter:
+def _bot_routes(gate: Gate, poll: LongPoll) -> APIRouter:
     router = APIRouter()
 
     @router.post("/mandates")
-    def authorise(asked: Authorisation) -> Mandate:
+    def authorise(asked: MandateRequest) -> Mandate:
         with gate.write() as tx:
             return mandates.authorise(tx, asked)
 
     @router.get("/mandates/{number}")
     def mandate(number: PathId) -> Mandate:
         with gate.read() as tx:
-            return tx.mandate(number).view()
+            return tx.mandate(number).to_mandate()
 
     @router.post("/mandates/{number}/revisions")
-    def mandate_revisions(number: PathId) -> list[Revision]:
+    def mandate_revisions(number: PathId) -> list[MandateRevision]:
         with gate.read() as tx:
-            return revisions.revisions(tx, number)
+            return revisions.load_revisions(tx, number)
 
     @router.post("/mandates/{number}")
-    def authorise_anew(number: PathId, asked: Authorisation) -> Mandate:
+    def authorise_anew(number: PathId, asked: MandateRequest) -> Mandate:
         with gate.write() as tx:
             return mandates.authorise(tx, asked, number)
 
     @router.post("/mandates/{number}/end")
-    def end(number: PathId, ending: Ending) -> Mandate:
+    def end(number: PathId, ending: EndMandateRequest) -> Mandate:
         with gate.write() as tx:
-            states.end(tx, tx.mandate(number), ending.reason, ending.by)
-            return tx.mandate(number).view()
+            states.end_mandate(tx, tx.mandate(number), ending.reason, ending.by)
+            return tx.mandate(number).to_mandate()
 
     @router.post("/search/mandates")
-    def search_mandates(scope: Scope) -> list[Mandate]:
+    def search_mandates(scope: SearchScope) -> list[Mandate]:
         with gate.read() as tx:
-            return searching.search(tx, scope)
+            return searching.search_mandates(tx, scope)
 
     @router.post("/search/numbers")
-    def search_numbers(numbers: Numbers) -> list[Mandate]:
+    def search_numbers(numbers: MandateIds) -> list[Mandate]:
         with gate.db.read() as session:
-            return [row.view() for row in session.exec(select(MandateRow).where(col(MandateRow.id).in_(numbers.ids)))]
+            return [
+                row.to_mandate() for row in session.exec(select(MandateRow).where(col(MandateRow.id).in_(numbers.ids)))
+            ]
 
     @router.post("/search/cards")
-    def search_cards(scope: Scope) -> list[Card]:
+    def search_cards(scope: SearchScope) -> list[Card]:
         with gate.read() as tx:
             return searching.search_cards(tx, scope)
 
     @router.post("/search/periods")
-    def search_period(period: Period) -> Record:
-        return periods.record(gate, period)
+    def search_period(period: ChannelPeriod) -> ChannelHistory:
+        return periods.channel_history(gate, period)
 
     @router.post("/search/waiting")
-    def search_waiting(scope: Scope) -> list[PlacedCard]:
+    def search_waiting(scope: SearchScope) -> list[LocatedCard]:
         with gate.read() as tx:
-            return searching.waiting_for(tx, scope)
+            return searching.cards_awaiting_approval(tx, scope)
 
     @router.post("/presses")
-    def press(pressed: Press) -> Card:
-        return presses.press(gate, pressed)
+    def press(pressed: ButtonPress) -> Card:
+        return presses.handle_press(gate, pressed)
 
     @router.post("/previews")
-    def preview(pressed: Press) -> Card:
+    def preview(pressed: ButtonPress) -> Card:
         """The card, if this press would be admitted. The bot asks before it opens a form."""
         with gate.read() as tx:
-            return cards.card(tx, presses.admit(tx, pressed))
+            return cards.build_card(tx, presses.check_press(tx, pressed))
 
     @router.post("/freeze")
-    def freeze(asked: Switch) -> list[Card]:
+    def freeze(asked: FreezeRequest) -> list[Card]:
         with gate.write() as tx:
-            return freezing.switch(tx, asked)
+            return freezing.handle_freeze_request(tx, asked)
 
     @router.post("/pulse")
-    def feel_pulse() -> Pulse:
+    def feel_pulse() -> GateHealth:
         with gate.read() as tx:
-            return pulse.pulse(tx, gate.db.fault)
+            return pulse.gate_health(tx, gate.db.fault)
 
     @router.post("/pairing/bot")
-    def describe_to_bot(query: PairingQuery) -> GateState:
+    def describe_to_bot(query: PairingQuery) -> GatePairingState:
         with gate.db.read() as session:
-            return pairing.describe(session, query)
+            return pairing.describe_gate(session, query)
 
     @router.post("/pairing/stamp")
-    def store_stamp(stamp: Stamp) -> None:
+    def store_stamp(stamp: PairingStamp) -> None:
         with gate.db.write() as session:
-            pairing.store(session, stamp)
+            pairing.store_stamp(session, stamp)
 
     @router.post("/statistics")
-    def statistics() -> Statistics:
+    def statistics() -> GateStatistics:
         with gate.read() as tx:
-            return count(tx)
+            return gate_statistics(tx)
 
     @router.post("/parcels")
-    async def take_parcels(request: Request, wait: Wait = 0) -> list[Parcel]:
-        return await poll(request, parcels.take, wait)
+    async def take_parcels(request: Request, wait: WaitSeconds = 0) -> list[GateMessage]:
+        return await poll(request, parcels.take_messages, wait)
 
     @router.post("/parcels/{number}")
     def delivered(number: PathId, report: DeliveryReport) -> bool:
         with gate.write() as tx:
-            return parcels.delivered(tx, number, report)
+            return parcels.record_delivery(tx, number, report)
 
     return router
 
 
-def _worker(gate: Gate, poll: LongPoll) -> APIRouter:
+def _worker_routes(gate: Gate, poll: LongPoll) -> APIRouter:
     router = APIRouter()
 
     @router.post("/drafts")
-    def propose(draft: Draft) -> Answer:
+    def propose(draft: Draft) -> GateAnswer:
         with gate.write() as tx:
-            return drafts.request(tx, draft)
+            return drafts.handle_request(tx, draft)
 
     @router.post("/inquiries")
-    def inquire(asked: Inquiry) -> Standing:
+    def inquire(asked: MandateQuery) -> MandateStatus:
         with gate.read() as tx:
-            return inquiries.answer(tx, asked)
+            return inquiries.mandate_status(tx, asked)
 
     @router.post("/pairing/worker")
-    def describe_to_worker(query: PairingQuery) -> GateState:
+    def describe_to_worker(query: PairingQuery) -> GatePairingState:
         with gate.db.read() as session:
-            return pairing.describe(session, query)
+            return pairing.describe_gate(session, query)
 
     @router.post("/writes")
-    def writes(asked: Writes) -> list[Action]:
+    def writes(asked: WritesQuery) -> list[Action]:
         with gate.read() as tx:
-            return inquiries.writes(tx, asked)
+            return inquiries.recent_writes(tx, asked)
 
     @router.post("/withdrawals")
-    def withdraw(withdrawal: Withdrawal) -> Answer:
+    def withdraw(withdrawal: Withdrawal) -> GateAnswer:
         with gate.write() as tx:
-            return drafts.request(tx, withdrawal)
+            return drafts.handle_request(tx, withdrawal)
 
     @router.post("/rechecks")
-    async def take_rechecks(request: Request, wait: Wait = 0) -> list[Recheck]:
-        return await poll(request, rechecks.take, wait)
+    async def take_rechecks(request: Request, wait: WaitSeconds = 0) -> list[Recheck]:
+        return await poll(request, rechecks.take_rechecks, wait)
 
     @router.post("/recheck-results")
     def rechecked(result: RecheckResult) -> bool:
         with gate.write() as tx:
-            return rechecks.settle(tx, result)
+            return rechecks.record_recheck_result(tx, result)
 
     return router
 
 
-def _executor(gate: Gate, poll: LongPoll) -> APIRouter:
+def _executor_routes(gate: Gate, poll: LongPoll) -> APIRouter:
     router = APIRouter()
 
     @router.post("/offers")
-    async def take_offers(request: Request, wait: Wait = 0) -> list[Offer]:
-        await run_in_threadpool(pulse.note_executor, gate)
-        return await poll(request, claims.offers, wait)
+    async def take_offers(request: Request, wait: WaitSeconds = 0) -> list[GrantOffer]:
+        await run_in_threadpool(pulse.record_executor_seen, gate)
+        return await poll(request, claims.take_offers, wait)
 
     @router.post("/executor/writes")
-    def writes(asked: Writes) -> list[Action]:
+    def writes(asked: WritesQuery) -> list[Action]:
         with gate.read() as tx:
-            return inquiries.writes(tx, asked)
+            return inquiries.recent_writes(tx, asked)
 
     @router.post("/claims")
-    def claim(asked: Claim) -> Claimed:
-        return claims.claim(gate, asked)
+    def claim(asked: ClaimRequest) -> ClaimAccepted:
+        return claims.claim_grant(gate, asked)
 
     @router.post("/reports")
-    def report(told: Report) -> bool:
+    def report(told: ActionReport) -> bool:
         with gate.write() as tx:
-            return claims.report(tx, told)
+            return claims.record_report(tx, told)
 
     return router
 
 
-def _only(role: Role, tokens: dict[Role, str]) -> Callable[..., Awaitable[None]]:
+def _require_role(role: Role, tokens: dict[Role, str]) -> Callable[..., Awaitable[None]]:
     async def check(bearer: Bearer) -> None:
         given = bearer.credentials.encode() if bearer else b""
         roles = [name for name, token in tokens.items() if token and hmac.compare_digest(given, token.encode())]
@@ -264,13 +268,13 @@ def _only(role: Role, tokens: dict[Role, str]) -> Callable[..., Awaitable[None]]
     return check
 
 
-async def _refuse(_request: Request, error: Exception) -> JSONResponse:
-    if isinstance(error, drafts.TooManyOpen):
-        return JSONResponse({"detail": f"This watch has {drafts.MOST_OPEN} open proposals. Try later."}, 429)
-    if isinstance(error, Tampered):  # not a refusal, which the worker would take as final
+async def _error_response(_request: Request, error: Exception) -> JSONResponse:
+    if isinstance(error, drafts.TooManyProposalsError):
+        return JSONResponse({"detail": f"This watch has {drafts.MAX_OPEN_PROPOSALS} open proposals. Try later."}, 429)
+    if isinstance(error, LedgerTamperedError):  # not a refusal, which the worker would take as final
         log.error(str(error))
         return JSONResponse({"detail": str(error)}, 503)
     if isinstance(error, RequestValidationError):
         faults = "; ".join(f"{'.'.join(map(str, fault['loc'][1:]))}: {fault['msg']}" for fault in error.errors()[:5])
-        return JSONResponse({"detail": encodable(faults[:500])}, 422)
+        return JSONResponse({"detail": replace_surrogates(faults[:500])}, 422)
     return JSONResponse({"detail": str(error)}, 409)

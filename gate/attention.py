@@ -5,42 +5,42 @@ from datetime import timedelta
 from sqlmodel import col, func, select
 
 from gate import cards, parcels, states
-from gate.store import Tx
-from gate.tables import Attention, ProposalRow
+from gate.store import Transaction
+from gate.tables import ProposalRow, ShownCard
 from shared.parcels import GateNotice
-from shared.proposals import State
+from shared.proposals import ProposalState
 
-DAY = timedelta(days=1)
+QUOTA_WINDOW = timedelta(days=1)
 CAP_REACHED = "Its approvers have had their cards for the day."
-BEHIND_A_CARD = "It waits until the card before it is decided."
+WAITS_FOR_EARLIER_CARD = "It waits until the card before it is decided."
 
 
-def show_instead(tx: Tx, row: ProposalRow) -> None:
+def show_without_quota(tx: Transaction, row: ProposalRow) -> None:
     """Show a card in place of one that was shown. It is the same decision, and so does not count again."""
     life = timedelta(days=tx.config.policy.card_days)
-    states.move(tx, row, State.PENDING, lasts=life)
+    states.transition(tx, row, ProposalState.PENDING, expires_in=life)
     row.due_at = tx.now + life / 2  # the reminder
 
 
-def show_or_queue(tx: Tx, row: ProposalRow) -> None:
+def show_or_queue(tx: Transaction, row: ProposalRow) -> None:
     """Show a new card if enough of its approvers have room for it today. There is no other way to post one."""
-    if any(other.state is not State.QUEUED for other in states.open_proposals(tx, row.mandate, row.subject)):
-        row.cause, row.due_at = BEHIND_A_CARD, None  # `states.move` makes it due
+    if any(other.state is not ProposalState.QUEUED for other in states.open_proposals(tx, row.mandate, row.subject)):
+        row.cause, row.due_at = WAITS_FOR_EARLIER_CARD, None  # `states.move` makes it due
         return
     quorum = tx.config.connections[row.record.action.connection].quorum
-    approvers, cap = cards.approvers(tx, row), tx.config.policy.cards_per_day
+    approvers, cap = cards.eligible_approvers(tx, row), tx.config.policy.cards_per_day
     today = (
-        select(Attention.approver, func.count(), func.min(Attention.at))
-        .where(col(Attention.approver).in_(approvers), Attention.at > tx.now - DAY)
-        .group_by(col(Attention.approver))
+        select(ShownCard.approver, func.count(), func.min(ShownCard.at))
+        .where(col(ShownCard.approver).in_(approvers), ShownCard.at > tx.now - QUOTA_WINDOW)
+        .group_by(col(ShownCard.approver))
     )
     full = {approver: first for approver, shown, first in tx.session.exec(today) if shown >= cap}
     if not full or len(approvers) - len(full) >= quorum:
-        tx.session.add_all(Attention(approver=approver, proposal=row.id, at=tx.now) for approver in approvers)
-        show_instead(tx, row)
+        tx.session.add_all(ShownCard(approver=approver, proposal=row.id, at=tx.now) for approver in approvers)
+        show_without_quota(tx, row)
         return
     if row.cause != CAP_REACHED:
         row.cause = CAP_REACHED
         notice = GateNotice(kind="queued", cause=str(cap), evidence=row.record.evidence)
-        parcels.notify(tx, f"{row.mandate}:{tx.now.date()}", row.mandate, notice)
-    row.due_at = min(min(full.values()) + DAY, tx.now + timedelta(hours=1))  # the operator may raise the cap
+        parcels.queue_notice(tx, f"{row.mandate}:{tx.now.date()}", row.mandate, notice)
+    row.due_at = min(min(full.values()) + QUOTA_WINDOW, tx.now + timedelta(hours=1))  # the operator may raise the cap

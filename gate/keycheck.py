@@ -12,26 +12,26 @@ import jwt
 from pydantic import AwareDatetime, ValidationError
 from sqlmodel import Session, col, select
 
-from gate.keys import Keyring, write_file
-from gate.pairing import hash_at
+from gate.keys import Keyring, write_atomically
+from gate.pairing import _ledger_hash_at
 from gate.store import Gate
-from gate.tables import Entry, Head
-from shared.pairing import Mismatch
+from gate.tables import LedgerEntry, LedgerHead
+from shared.pairing import PairingError
 from shared.settings import Settings
 from shared.values import Value
 
 
-class Bookmark(Value, extra="ignore"):
+class LedgerBookmark(Value, extra="ignore"):
     seq: int
     hash: str
     at: AwareDatetime
 
 
 def bookmark_file(settings: Settings) -> Path:
-    return settings.keys / "ledger.json"
+    return settings.keys_dir / "ledger.json"
 
 
-def verify(session: Session, settings: Settings) -> None:
+def verify_keys_and_bookmark(session: Session, settings: Settings) -> None:
     """Raises Mismatch. It makes no key, and so comes before the gate is opened."""
     verify_bookmark(session, settings)
     verify_keys(session, settings)
@@ -41,39 +41,39 @@ def verify_bookmark(session: Session, settings: Settings) -> None:
     bookmark = _read_bookmark(settings)
     if bookmark is None:
         return
-    found = hash_at(session, bookmark.seq)
-    if found == bookmark.hash or _restored_since(session, bookmark.at):
+    found = _ledger_hash_at(session, bookmark.seq)
+    if found == bookmark.hash or _was_restored_since(session, bookmark.at):
         return
-    length = (session.get(Head, 1) or Head()).seq
+    length = (session.get(LedgerHead, 1) or LedgerHead()).seq
     if length == 0 and settings.gate_database_url and (settings.home / "gate.db").exists():
         state = f"is empty, while {settings.home / 'gate.db'} is still there (`watchgate move` moves its data over)"
     elif length == 0:
         state = "is empty"
     else:
         state = f"is an older copy, with {length:,}" if found is None else "holds another ledger"
-    raise Mismatch(
-        f"The keys in {settings.keys} belong to a ledger that had reached entry {bookmark.seq:,}, "
+    raise PairingError(
+        f"The keys in {settings.keys_dir} belong to a ledger that had reached entry {bookmark.seq:,}, "
         f"but the gate's database {state}."
     )
 
 
 def verify_keys(session: Session, settings: Settings) -> None:
-    signer = head_signer(session)
+    signer = head_signing_key_id(session)
     if signer is None:
         return
     keys = Keyring(settings)
     published, current = [key["kid"] for key in keys.jwks()["keys"]], keys.signing_key_id()
     if signer != current and signer not in published:
-        raise Mismatch(f"The gate's ledger was signed with a key that is not in {settings.public_keys}.")
+        raise PairingError(f"The gate's ledger was signed with a key that is not in {settings.public_keys_path}.")
     # A key is published before it is used, and the newest comes last. A missing one is made anew, as in a rotation.
     if current and current != signer and current not in published[published.index(signer) :]:
-        raise Mismatch(f"{settings.signing_key} is an earlier key, or one of another installation.")
+        raise PairingError(f"{settings.signing_key_file} is an earlier key, or one of another installation.")
 
 
-def head_signer(session: Session) -> str | None:
+def head_signing_key_id(session: Session) -> str | None:
     """The id of the key that the head names. None for a head that names none, which the gate takes as tampering."""
     try:
-        return jwt.get_unverified_header((session.get(Head, 1) or Head()).signed).get("kid")
+        return jwt.get_unverified_header((session.get(LedgerHead, 1) or LedgerHead()).signed).get("kid")
     except jwt.PyJWTError:
         return None
 
@@ -82,24 +82,26 @@ def advance_bookmark(gate: Gate, settings: Settings) -> None:
     """Raises Mismatch if the database was exchanged under the running gate."""
     with gate.db.read() as session:
         verify_bookmark(session, settings)
-        head = session.get(Head, 1) or Head()
+        head = session.get(LedgerHead, 1) or LedgerHead()
     bookmark = _read_bookmark(settings)
     if head.seq and (bookmark is None or bookmark.hash != head.hash):
-        new = Bookmark(seq=head.seq, hash=head.hash, at=gate.clock())
-        write_file(bookmark_file(settings), new.model_dump_json().encode(), 0o600)
+        new = LedgerBookmark(seq=head.seq, hash=head.hash, at=gate.clock())
+        write_atomically(bookmark_file(settings), new.model_dump_json().encode(), 0o600)
 
 
-def _read_bookmark(settings: Settings) -> Bookmark | None:
+def _read_bookmark(settings: Settings) -> LedgerBookmark | None:
     try:
-        return Bookmark.model_validate_json(bookmark_file(settings).read_bytes())
+        return LedgerBookmark.model_validate_json(bookmark_file(settings).read_bytes())
     except FileNotFoundError:
         return None
     except ValidationError:
-        raise Mismatch(f"{bookmark_file(settings)} is damaged.") from None
+        raise PairingError(f"{bookmark_file(settings)} is damaged.") from None
 
 
-def _restored_since(session: Session, moment: datetime) -> bool:
+def _was_restored_since(session: Session, moment: datetime) -> bool:
     """A restore cuts the ledger on purpose. It removes the bookmark in its own home, but not those of other gates."""
-    restores = select(Entry.body).where(col(Entry.mandate).is_(None), col(Entry.body).contains('"kind":"restored"'))
+    restores = select(LedgerEntry.body).where(
+        col(LedgerEntry.mandate).is_(None), col(LedgerEntry.body).contains('"kind":"restored"')
+    )
     entries = map(json.loads, session.exec(restores))
     return any(entry["kind"] == "restored" and datetime.fromisoformat(entry["at"]) > moment for entry in entries)

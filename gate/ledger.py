@@ -7,74 +7,90 @@ from typing import Any
 
 from sqlmodel import col, func, select
 
-from gate.store import HEAD, Tx
-from gate.tables import Entry, Head
-from shared.errors import Problem
-from shared.grants import BadSignature, PublicKeys, open_signed
+from gate.store import HEAD_JWT_TYPE, Transaction
+from gate.tables import LedgerEntry, LedgerHead
+from shared.errors import UserError
+from shared.grants import PublicKeys, SignatureError, verify_signed
 
 
-class Broken(Problem):
+class VerificationError(UserError):
     """A check was made, and it failed."""
 
     exit_status = 1
 
 
-def verify(tx: Tx, earlier: str | None = None) -> int:
+def verify_ledger(tx: Transaction, earlier: str | None = None) -> int:
     """The number of entries, if they are all as the gate wrote them.
 
     Whoever can write the database can cut its tail off and put an older signed head back. Only a head that was kept
     elsewhere, given as `earlier`, shows that.
     """
-    keys = tx.keys.public()
-    heads = [_opened(tx.head.signed, keys, "The ledger's head")] if tx.head.signed else []
+    keys = tx.keys.public_keys()
+    heads = [_verify_head(tx.head.signed, keys, "The ledger's head")] if tx.head.signed else []
     length = heads[0]["seq"] if heads else 0
     if earlier is not None:
-        heads.append(_opened(earlier, keys, "The earlier head"))
+        heads.append(_verify_head(earlier, keys, "The earlier head"))
         if heads[-1]["seq"] > length:
-            raise Broken(f"The ledger was cut off: it ends at entry {length}, but once had {heads[-1]['seq']}.")
+            raise VerificationError(
+                f"The ledger was cut off: it ends at entry {length}, but once had {heads[-1]['seq']}."
+            )
     seq, previous = 0, ""
-    for seq, entry in enumerate(_entries(tx, length), 1):
-        _check(entry, seq, previous)
+    for seq, entry in enumerate(_iter_entries(tx, length), 1):
+        _check_entry(entry, seq, previous)
         if any(head["seq"] == seq and head["hash"] != entry.hash for head in heads):
-            raise Broken(f"Entry {seq}, or one before it, was rewritten: it is not the one that the gate signed.")
+            raise VerificationError(
+                f"Entry {seq}, or one before it, was rewritten: it is not the one that the gate signed."
+            )
         previous = entry.hash
     if seq < length:
-        raise Broken(f"The ledger was cut off: it ends at entry {seq}, but its signed head is entry {length}.")
+        raise VerificationError(
+            f"The ledger was cut off: it ends at entry {seq}, but its signed head is entry {length}."
+        )
     # In one statement, since the gate may have written more meanwhile.
-    beyond = select(func.min(Entry.seq)).where(~col(Entry.seq).between(1, select(Head.seq).scalar_subquery()))
+    beyond = select(func.min(LedgerEntry.seq)).where(
+        ~col(LedgerEntry.seq).between(1, select(LedgerHead.seq).scalar_subquery())
+    )
     if tx.session.exec(beyond).one() is not None or (tx.head.seq, tx.head.hash) != (length, previous):
-        raise Broken(f"The ledger has entries that the gate did not sign: its signed head is entry {length}.")
+        raise VerificationError(
+            f"The ledger has entries that the gate did not sign: its signed head is entry {length}."
+        )
     return length
 
 
-def about(tx: Tx, proposal: str) -> list[dict[str, Any]]:
-    entries = select(Entry.body).where(Entry.proposal == proposal, Entry.seq <= tx.head.seq).order_by(col(Entry.seq))
+def entries_for_proposal(tx: Transaction, proposal: str) -> list[dict[str, Any]]:
+    entries = (
+        select(LedgerEntry.body)
+        .where(LedgerEntry.proposal == proposal, LedgerEntry.seq <= tx.head.seq)
+        .order_by(col(LedgerEntry.seq))
+    )
     return [json.loads(body) for body in tx.session.exec(entries)]
 
 
-def _entries(tx: Tx, length: int) -> Iterator[Entry]:
-    entries = select(Entry).where(col(Entry.seq).between(1, length)).order_by(col(Entry.seq))
+def _iter_entries(tx: Transaction, length: int) -> Iterator[LedgerEntry]:
+    entries = select(LedgerEntry).where(col(LedgerEntry.seq).between(1, length)).order_by(col(LedgerEntry.seq))
     return iter(tx.session.exec(entries.execution_options(yield_per=1000)))
 
 
-def _check(entry: Entry, seq: int, previous: str) -> None:
+def _check_entry(entry: LedgerEntry, seq: int, previous: str) -> None:
     if entry.seq != seq:
-        raise Broken(f"Entry {seq} was removed.")
+        raise VerificationError(f"Entry {seq} was removed.")
     try:
         body = json.loads(entry.body)
         stated, link, filed = body["seq"], body["previous"], (body["mandate"], body["proposal"])
     except (ValueError, KeyError, TypeError):
-        raise Broken(f"Entry {seq} was changed.") from None
+        raise VerificationError(f"Entry {seq} was changed.") from None
     if stated != seq:
-        raise Broken(f"Entries were reordered or removed: entry {stated} stands in the place of entry {seq}.")
+        raise VerificationError(
+            f"Entries were reordered or removed: entry {stated} stands in the place of entry {seq}."
+        )
     if hashlib.sha256(entry.body.encode()).hexdigest() != entry.hash or filed != (entry.mandate, entry.proposal):
-        raise Broken(f"Entry {seq} was changed.")
+        raise VerificationError(f"Entry {seq} was changed.")
     if link != previous:
-        raise Broken(f"Entry {seq - 1} was changed: it is not the one that entry {seq} follows.")
+        raise VerificationError(f"Entry {seq - 1} was changed: it is not the one that entry {seq} follows.")
 
 
-def _opened(head: str, keys: PublicKeys, name: str) -> Any:
+def _verify_head(head: str, keys: PublicKeys, name: str) -> Any:
     try:
-        return open_signed(head, HEAD, keys)
-    except BadSignature as error:
-        raise Broken(f"{name} is not valid: {error}.") from None
+        return verify_signed(head, HEAD_JWT_TYPE, keys)
+    except SignatureError as error:
+        raise VerificationError(f"{name} is not valid: {error}.") from None

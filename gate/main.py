@@ -7,45 +7,45 @@ from sqlalchemy.exc import DBAPIError
 from gate import keycheck, timers
 from gate.api import create_app
 from gate.clock import ClockRepair
-from gate.store import Gate, Tampered
+from gate.store import Gate, LedgerTamperedError
 from gate.tables import open_gate_database
 from shared.config import load_config
-from shared.pairing import Mismatch
-from shared.running import Life
-from shared.serving import listen, serving
+from shared.pairing import PairingError
+from shared.running import Lifecycle
+from shared.serving import listen, serve_in_thread
 from shared.settings import Settings
 
 
-def run(settings: Settings, life: Life) -> None:
+def run(settings: Settings, life: Lifecycle) -> None:
     sock = listen(settings.gate_host, settings.gate_port, "WATCHGATE_GATE_PORT")
     with open_gate_database(settings.gate_database) as db, db.read() as session:
-        keycheck.verify(session, settings)
+        keycheck.verify_keys_and_bookmark(session, settings)
     gate = Gate(settings, load_config(settings.config_file))
 
     def tick() -> bool:
-        return timers.tick(gate)
+        return timers.run_due_timers(gate)
 
     def bookmark_ledger() -> None:
         try:
             keycheck.advance_bookmark(gate, settings)
-        except Mismatch as mismatch:
+        except PairingError as mismatch:
             life.fail(mismatch)
 
     def check_storage() -> None:
         try:
             with gate.write():  # which checks the ledger's head
                 pass
-        except Tampered:
+        except LedgerTamperedError:
             gate.db.fault = "damaged"
             raise
         if gate.db.fault:
-            gate.db.probe()
+            gate.db.probe_write()
 
-    with serving(create_app(gate), sock, timeout_graceful_shutdown=1):
+    with serve_in_thread(create_app(gate), sock, timeout_graceful_shutdown=1):
         life.repeat(tick, pause=1)
         life.repeat(ClockRepair(gate).repair_waits, pause=10)
         life.repeat(bookmark_ledger, pause=1)
-        life.repeat(check_storage, pause=5, finish=False)
-        life.wait()
+        life.repeat(check_storage, pause=5, wait_on_stop=False)
+        life.run_until_stopped()
     with suppress(OSError, DBAPIError):
         bookmark_ledger()

@@ -6,16 +6,16 @@ from datetime import datetime
 from sqlmodel import col, select
 
 from gate import policy
-from gate.store import Tx
+from gate.store import Transaction
 from gate.tables import MandateRow, ProposalRow
 from shared.actions import Action
-from shared.errors import Problem
-from shared.proposals import Basis, Draft, EarlierEdit, Evidence, Proposal, State
-from shared.values import digest_of
+from shared.errors import UserError
+from shared.proposals import Draft, EarlierEdit, Evidence, Proposal, ProposalBasis, ProposalState
+from shared.values import hash_of
 
 
-def create(
-    tx: Tx,
+def create_proposal(
+    tx: Transaction,
     mandate: MandateRow,
     subject: str,
     action: Action,
@@ -25,13 +25,13 @@ def create(
     author: str | None = None,
     undoes: str | None = None,
     editors: tuple[str, ...] = (),
-    basis: Basis | None = None,
+    basis: ProposalBasis | None = None,
 ) -> ProposalRow:
     """Record a proposal that the policy allows and that a card can show. It is not yet put before anyone."""
     connection = policy.check_action(tx.config, action, mandate.owner_as)
-    policy.check_fits(action, reason, evidence)
-    if len(policy.approvers(connection, mandate.owner, mandate.author, author, *editors)) < connection.quorum:
-        raise Problem(f"Too few approvers of “{action.connection}” would be left to approve it.")
+    policy.check_fits_on_card(action, reason, evidence)
+    if len(policy.allowed_approvers(connection, mandate.owner, mandate.author, author, *editors)) < connection.quorum:
+        raise UserError(f"Too few approvers of “{action.connection}” would be left to approve it.")
     record = Proposal(
         id=secrets.token_hex(8),
         mandate=mandate.id,
@@ -51,51 +51,51 @@ def create(
         subject=subject,
         editors=editors,
         record=record,
-        fingerprint=fingerprint_of(subject, action, evidence),
+        fingerprint=rejection_fingerprint(subject, action, evidence),
         created_at=tx.now,
         changed_at=tx.now,
-        state=State.QUEUED,
+        state=ProposalState.QUEUED,
         basis=basis,
     )
     tx.session.add(row)
     tx.session.flush()
-    tx.append("proposed", row, record=record, digest=record.digest, check=basis and basis.check)
+    tx.append_to_ledger("proposed", row, record=record, digest=record.digest, check=basis and basis.check)
     return row
 
 
-def renew(tx: Tx, old: ProposalRow, action: Action, author: str | None) -> ProposalRow:
+def renew_proposal(tx: Transaction, old: ProposalRow, action: Action, author: str | None) -> ProposalRow:
     """A new proposal with no votes, for the same reason as an old one."""
     was = old.record
     mandate = tx.mandate(old.mandate)
     editors = tuple(dict.fromkeys(filter(None, (*old.editors, was.author))))
-    row = create(
+    row = create_proposal(
         tx, mandate, old.subject, action, was.reason, was.evidence, was.seen_at, author, was.undoes, editors, old.basis
     )
     row.latest, old.follower = old.latest, row.id
     return row
 
 
-def from_draft(tx: Tx, mandate: MandateRow, subject: str, draft: Draft) -> ProposalRow:
+def create_from_draft(tx: Transaction, mandate: MandateRow, subject: str, draft: Draft) -> ProposalRow:
     if draft.action is None:
-        raise Problem(policy.TOO_LONG)
+        raise UserError(policy.ACTION_TOO_LONG)
     seen_at = min(draft.basis.at, tx.now) if draft.basis else tx.now
-    return create(tx, mandate, subject, draft.action, draft.reason, draft.evidence, seen_at, basis=draft.basis)
+    return create_proposal(tx, mandate, subject, draft.action, draft.reason, draft.evidence, seen_at, basis=draft.basis)
 
 
-def succeed(tx: Tx, old: ProposalRow, new: ProposalRow) -> None:
+def link_successor(tx: Transaction, old: ProposalRow, new: ProposalRow) -> None:
     """Link a proposal to the one that has its new value, which offers again what a person had edited."""
     old.follower, drafted = new.id, old
     if old.record.author:
         edit: EarlierEdit | None = EarlierEdit(by=old.record.author, action=old.record.action)
-        drafted = _before_edits(tx, old)
+        drafted = _unedited_proposal(tx, old)
     else:
         edit = old.earlier_edit
     if edit:
-        action = new.record.action.with_edit(drafted.record.action, edit.action)
+        action = new.record.action.reapply_edit(drafted.record.action, edit.action)
         new.earlier_edit = EarlierEdit(by=edit.by, action=action)
 
 
-def _before_edits(tx: Tx, edited: ProposalRow) -> ProposalRow:
+def _unedited_proposal(tx: Transaction, edited: ProposalRow) -> ProposalRow:
     """The proposal for the same reading as the worker drafted it."""
     rows = select(ProposalRow).where(ProposalRow.mandate == edited.mandate, ProposalRow.subject == edited.subject)
     reading = edited.record.seen_at, edited.record.evidence
@@ -104,7 +104,7 @@ def _before_edits(tx: Tx, edited: ProposalRow) -> ProposalRow:
     return next((row for row in unedited if (row.record.seen_at, row.record.evidence) == reading), edited)
 
 
-def fingerprint_of(subject: str, action: Action, evidence: Evidence) -> str:
+def rejection_fingerprint(subject: str, action: Action, evidence: Evidence) -> str:
     """Ordering at 95 is the same thing whether the price fell from 120 or from 110."""
-    occasion = [subject, evidence.new] if evidence.new else action.shown()
-    return digest_of([action.type, action.connection, action.target, occasion])
+    occasion = [subject, evidence.new] if evidence.new else action.display_text()
+    return hash_of([action.type, action.connection, action.target, occasion])

@@ -3,27 +3,27 @@
 from typing import Any
 
 from gate import ledger
-from gate.ledger import Broken
-from gate.store import Tx
-from shared.errors import Problem
-from shared.grants import GRANT, BadSignature, PublicKeys, open_signed
-from shared.proposals import State
-from shared.values import digest_of
+from gate.ledger import VerificationError
+from gate.store import Transaction
+from shared.errors import UserError
+from shared.grants import GRANT_JWT_TYPE, PublicKeys, SignatureError, verify_signed
+from shared.proposals import ProposalState
+from shared.values import hash_of
 
-RECEIPT = "watchgate-receipt+jwt"
+RECEIPT_JWT_TYPE = "watchgate-receipt+jwt"
 
 Receipt = dict[str, Any]  # plain JSON, so that it verifies whatever becomes of our types
 
 
-def export(tx: Tx, proposal: str) -> Receipt:
-    ledger.verify(tx)  # the gate does not sign for entries that it did not write
-    entries = ledger.about(tx, proposal)
+def export_receipt(tx: Transaction, proposal: str) -> Receipt:
+    ledger.verify_ledger(tx)  # the gate does not sign for entries that it did not write
+    entries = ledger.entries_for_proposal(tx, proposal)
     if not entries:
-        raise Problem(f"The gate knows no proposal {proposal}. Its id stands at the foot of its card.")
+        raise UserError(f"The gate knows no proposal {proposal}. Its id stands at the foot of its card.")
     card = entries[0]["facts"]["record"]
-    last = next((entry for entry in reversed(entries) if entry["kind"] in list(State)), None)
+    last = next((entry for entry in reversed(entries) if entry["kind"] in list(ProposalState)), None)
     granted: dict[str, Any] = next((entry["facts"] for entry in entries if "grant" in entry["facts"]), {})
-    permission = ledger.about(tx, granted["standing"]) if granted.get("standing") else []
+    permission = ledger.entries_for_proposal(tx, granted["standing"]) if granted.get("standing") else []
     receipt = {
         "version": 1,
         "id": proposal,
@@ -38,34 +38,36 @@ def export(tx: Tx, proposal: str) -> Receipt:
         ],
         "grant": granted.get("grant"),
         "result": {
-            "state": last["kind"] if last else State.QUEUED.value,
+            "state": last["kind"] if last else ProposalState.QUEUED.value,
             "at": (last or entries[0])["at"],
             "cause": last["facts"].get("cause", "") if last else "",
         },
         "entries": entries,
     }
-    return receipt | {"signature": tx.keys.sign(RECEIPT, {"digest": digest_of(receipt), "at": tx.now.isoformat()})}
+    return receipt | {
+        "signature": tx.keys.sign(RECEIPT_JWT_TYPE, {"digest": hash_of(receipt), "at": tx.now.isoformat()})
+    }
 
 
-def verify(receipt: Receipt, keys: PublicKeys) -> list[str]:
+def verify_receipt(receipt: Receipt, keys: PublicKeys) -> list[str]:
     """Who approved, if the gate signed all of this and its parts agree."""
     content = {name: value for name, value in receipt.items() if name != "signature"}
     try:
-        if open_signed(str(receipt.get("signature")), RECEIPT, keys)["digest"] != digest_of(content):
-            raise BadSignature("it was changed after the gate signed it")
-        grant = open_signed(receipt["grant"], GRANT, keys) if receipt["grant"] else None
-    except BadSignature as error:
-        raise Broken(f"The receipt is not valid: {error}.") from None
+        if verify_signed(str(receipt.get("signature")), RECEIPT_JWT_TYPE, keys)["digest"] != hash_of(content):
+            raise SignatureError("it was changed after the gate signed it")
+        grant = verify_signed(receipt["grant"], GRANT_JWT_TYPE, keys) if receipt["grant"] else None
+    except SignatureError as error:
+        raise VerificationError(f"The receipt is not valid: {error}.") from None
     if grant is None:
         return []
-    card, voted_on = receipt["card"], digest_of(receipt["permission"] or receipt["card"])
+    card, voted_on = receipt["card"], hash_of(receipt["permission"] or receipt["card"])
     if (grant["digest"], grant["action"], grant["destination"]) != (
-        digest_of(card),
+        hash_of(card),
         card["action"],
         card["destination"],
     ):
-        raise Broken("The receipt is not valid: its grant is not for what the card showed.")
+        raise VerificationError("The receipt is not valid: its grant is not for what the card showed.")
     voters = {vote["by"] for vote in receipt["votes"] if vote["digest"] == voted_on}
     if not grant["approvers"] or not voters.issuperset(grant["approvers"]):
-        raise Broken("The receipt is not valid: its grant names approvers who did not vote on this card.")
+        raise VerificationError("The receipt is not valid: its grant names approvers who did not vote on this card.")
     return list(grant["approvers"])

@@ -8,69 +8,69 @@ from datetime import timedelta
 from sqlmodel import col, select
 
 from gate import drafts, parcels, states
-from gate.store import Gate, Tx
+from gate.store import Gate, Transaction
 from gate.tables import ProposalRow
-from shared.proposals import EXACT_EFFECTS, Observation, State
+from shared.proposals import EXACT_VALUE_EFFECTS, Observation, ProposalState
 from shared.rechecks import Recheck, RecheckResult
 from shared.text import shorten
 
-ASK_AGAIN = timedelta(seconds=10)  # in case the worker that was asked has died
-MIN_RETRY, MAX_RETRY = timedelta(seconds=5), timedelta(minutes=1)
+RECHECK_TIMEOUT = timedelta(seconds=10)  # in case the worker that was asked has died
+MIN_RETRY_DELAY, MAX_RETRY_DELAY = timedelta(seconds=5), timedelta(minutes=1)
 
 
-def take(gate: Gate) -> list[Recheck]:
+def take_rechecks(gate: Gate) -> list[Recheck]:
     if not gate.db.any_due(ProposalRow.recheck_at, gate.clock()):
         return []
     with gate.write() as tx:
         due = select(ProposalRow).where(col(ProposalRow.recheck_at) <= tx.now).order_by(col(ProposalRow.recheck_at))
         rows = tx.session.exec(due.limit(16)).all()
         for row in rows:
-            row.recheck_at = None if tx.head.frozen_by else tx.now + ASK_AGAIN  # a thaw asks anew
-        return [_recheck(tx, row) for row in rows if row.recheck_at]
+            row.recheck_at = None if tx.head.frozen_by else tx.now + RECHECK_TIMEOUT  # a thaw asks anew
+        return [_build_recheck(tx, row) for row in rows if row.recheck_at]
 
 
-def settle(tx: Tx, result: RecheckResult) -> bool:
+def record_recheck_result(tx: Transaction, result: RecheckResult) -> bool:
     """False where the proposal no longer waits for this."""
     row = tx.proposal(result.proposal)
-    if row.state is not State.GRANTED or row.recheck_at is None:
+    if row.state is not ProposalState.GRANTED or row.recheck_at is None:
         return False
     if result.outcome == "failed":
-        _retry(tx, row, result)
+        _schedule_retry(tx, row, result)
         return True
     row.recheck_at = row.recheck_failure = None
-    tx.append("rechecked", row, outcome=result.outcome, reading=result.reading)
+    tx.append_to_ledger("rechecked", row, outcome=result.outcome, reading=result.reading)
     reading = shorten(" ".join(result.reading.split()), 300)
     if result.outcome == "missing":
-        states.stop(tx, row, State.WITHDRAWN, f"Watchgate checked the source again, and {reading}")
+        states.stop_proposal(tx, row, ProposalState.WITHDRAWN, f"Watchgate checked the source again, and {reading}")
     if result.request:
-        drafts.request(tx, result.request)
-    if row.state is not State.GRANTED:  # it has been withdrawn or replaced
+        drafts.handle_request(tx, result.request)
+    if row.state is not ProposalState.GRANTED:  # it has been withdrawn or replaced
         return True
-    if result.outcome == "false" or (result.outcome == "changed" and row.record.effect in EXACT_EFFECTS):
+    if result.outcome == "false" or (result.outcome == "changed" and row.record.effect in EXACT_VALUE_EFFECTS):
         row.outdated = True
-        states.stop(tx, row, State.WITHDRAWN, f"The source changed again: “{reading}”.")
+        states.stop_proposal(tx, row, ProposalState.WITHDRAWN, f"The source changed again: “{reading}”.")
     else:
         if result.outcome == "changed":
             row.latest = Observation(text=result.reading, at=tx.now)
         row.confirmed_at = row.offer_at = tx.now
-        parcels.redraw(tx, row)
+        parcels.queue_card_update(tx, row)
     return True
 
 
-def _retry(tx: Tx, row: ProposalRow, result: RecheckResult) -> None:
+def _schedule_retry(tx: Transaction, row: ProposalRow, result: RecheckResult) -> None:
     """Less and less often, until the grant expires."""
-    pause = min(max((tx.now - row.changed_at) / 2, MIN_RETRY), MAX_RETRY)
+    pause = min(max((tx.now - row.changed_at) / 2, MIN_RETRY_DELAY), MAX_RETRY_DELAY)
     asked = timedelta(seconds=min(result.retry_after, 86_400))
     row.recheck_at, row.confirmed_at = tx.now + max(pause, asked), None
     if row.recheck_failure != result.reading:
         row.recheck_failure = result.reading
-        parcels.redraw(tx, row)
+        parcels.queue_card_update(tx, row)
 
 
-def _recheck(tx: Tx, row: ProposalRow) -> Recheck:
+def _build_recheck(tx: Transaction, row: ProposalRow) -> Recheck:
     return Recheck(
         proposal=row.id,
-        mandate=tx.mandate(row.mandate).view(),
+        mandate=tx.mandate(row.mandate).to_mandate(),
         subject=row.subject.removeprefix("source:"),
         basis=row.basis,
         evidence=row.record.evidence,

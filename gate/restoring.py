@@ -6,46 +6,52 @@ from datetime import datetime
 from sqlmodel import col, delete, select
 
 from gate import freezing, keycheck, ledger, mandates, states
-from gate.store import HEAD, Gate, Tx
-from gate.tables import OPEN, Answered, Head, MandateRow, ParcelRow, ProposalRow
-from shared.actions import Allow
-from shared.errors import Problem
-from shared.proposals import State
+from gate.store import HEAD_JWT_TYPE, Gate, Transaction
+from gate.tables import OPEN_STATES, AnsweredRequest, GateMessageRow, LedgerHead, MandateRow, ProposalRow
+from shared.actions import StandingPermission
+from shared.errors import UserError
+from shared.proposals import ProposalState
 
-CAUSE = "Watchgate was restored from a backup, and does not know what became of this afterwards."
+RESTORED_CAUSE = "Watchgate was restored from a backup, and does not know what became of this afterwards."
 
 
-def doubt_everything(tx: Tx, made_at: datetime) -> int:
+def invalidate_after_restore(tx: Transaction, made_at: datetime) -> int:
     """Returns how many proposals are now unknown."""
     tx.head.epoch += 1
-    tx.append("restored", None, backup=made_at, epoch=tx.head.epoch)
+    tx.append_to_ledger("restored", None, backup=made_at, epoch=tx.head.epoch)
     freezing.set_frozen(tx, True, freezing.OPERATOR)
-    for parcel in tx.session.exec(select(ParcelRow).where(col(ParcelRow.due_at).is_not(None))):
+    for parcel in tx.session.exec(select(GateMessageRow).where(col(GateMessageRow.due_at).is_not(None))):
         parcel.unsure = True
-    rows = tx.session.exec(select(ProposalRow).where(col(ProposalRow.state).in_((*OPEN, State.CLAIMED)))).all()
+    rows = tx.session.exec(
+        select(ProposalRow).where(col(ProposalRow.state).in_((*OPEN_STATES, ProposalState.CLAIMED)))
+    ).all()
     for row in rows:
-        if isinstance(row.record.action, Allow):
-            states.stop(tx, row, State.WITHDRAWN, CAUSE)
-        elif row.state in (State.PENDING, State.GRANTED, State.CLAIMED):  # a queued one keeps waiting for its turn
-            states.move(tx, row, State.UNKNOWN, CAUSE)
+        if isinstance(row.record.action, StandingPermission):
+            states.stop_proposal(tx, row, ProposalState.WITHDRAWN, RESTORED_CAUSE)
+        elif row.state in (
+            ProposalState.PENDING,
+            ProposalState.GRANTED,
+            ProposalState.CLAIMED,
+        ):  # a queued one keeps waiting for its turn
+            states.transition(tx, row, ProposalState.UNKNOWN, RESTORED_CAUSE)
     # The sources will show again what changed after the backup. Nothing may be done about that without a press.
     for mandate in tx.session.exec(select(MandateRow).where(col(MandateRow.active))).all():
         mandate.standing, mandate.restored_from = None, made_at
         if mandate.spec.then and mandate.spec.then.connection in tx.config.connections:
-            with suppress(Problem):
-                mandates.ask_for_standing(tx, mandate)
-    return sum(row.state is State.UNKNOWN for row in rows)
+            with suppress(UserError):
+                mandates.propose_standing_permission(tx, mandate)
+    return sum(row.state is ProposalState.UNKNOWN for row in rows)
 
 
-def forget_requests(tx: Tx, keep: set[str]) -> None:
+def forget_requests(tx: Transaction, keep: set[str]) -> None:
     """Free the keys of all requests but these. A new request under a used key would get the old one's answer."""
     prefix = "request:"
-    answered = tx.session.exec(select(Answered.key).where(col(Answered.key).startswith(prefix))).all()
+    answered = tx.session.exec(select(AnsweredRequest.key).where(col(AnsweredRequest.key).startswith(prefix))).all()
     forgotten = {key.removeprefix(prefix) for key in answered} - keep
     for key in forgotten:
-        tx.session.exec(delete(Answered).where(col(Answered.key) == prefix + key))
+        tx.session.exec(delete(AnsweredRequest).where(col(AnsweredRequest.key) == prefix + key))
     # The notice about a request that was refused or remembered is keyed by that request.
-    for parcel in tx.session.exec(select(ParcelRow).where(col(ParcelRow.proposal).is_(None))).all():
+    for parcel in tx.session.exec(select(GateMessageRow).where(col(GateMessageRow.proposal).is_(None))).all():
         if parcel.key.partition(":")[2].removeprefix(prefix) in forgotten:
             parcel.key = f"{parcel.key}:before:{tx.head.seq}"
 
@@ -53,12 +59,12 @@ def forget_requests(tx: Tx, keep: set[str]) -> None:
 def sign_with_new_key(gate: Gate) -> bool:
     """For a ledger whose key is lost, if its entries form one chain. False if the key is there."""
     with gate.db.write() as session:
-        signer = keycheck.head_signer(session)
-        if signer is None or signer in gate.keys.public():
+        signer = keycheck.head_signing_key_id(session)
+        if signer is None or signer in gate.keys.public_keys():
             return False
-        head, now = session.get_one(Head, 1), gate.clock()
-        head.signed = gate.keys.sign(HEAD, {"seq": head.seq, "hash": head.hash, "at": now.isoformat()})
-        ledger.verify(Tx(session, head, gate.config, gate.keys, now))
+        head, now = session.get_one(LedgerHead, 1), gate.clock()
+        head.signed = gate.keys.sign(HEAD_JWT_TYPE, {"seq": head.seq, "hash": head.hash, "at": now.isoformat()})
+        ledger.verify_ledger(Transaction(session, head, gate.config, gate.keys, now))
     with gate.write() as tx:
-        tx.append("key rotated", None, kid=gate.keys.signing_key_id(), lost=signer, by=freezing.OPERATOR)
+        tx.append_to_ledger("key rotated", None, kid=gate.keys.signing_key_id(), lost=signer, by=freezing.OPERATOR)
     return True

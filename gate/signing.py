@@ -5,52 +5,52 @@ from datetime import timedelta
 from sqlmodel import col, func, select
 
 from gate import cards, policy, states
-from gate.store import Tx
+from gate.store import Transaction
 from gate.tables import MandateRow, ProposalRow
-from shared.actions import Allow
+from shared.actions import StandingPermission
 from shared.connections import Connection
-from shared.errors import Problem
-from shared.grants import GRANT, GrantClaims
-from shared.proposals import State
+from shared.errors import UserError
+from shared.grants import GRANT_JWT_TYPE, GrantClaims
+from shared.proposals import ProposalState
 
-GRANT_LIFE = timedelta(minutes=15)
+GRANT_LIFETIME = timedelta(minutes=15)
 
 
-def check_valid(tx: Tx, row: ProposalRow) -> Connection:
+def check_proposal_valid(tx: Transaction, row: ProposalRow) -> Connection:
     """Refuse unless mandate and policy still allow this proposal."""
     mandate = tx.mandate(row.mandate)
     if mandate.version != row.record.mandate_version or (mandate.ends_at and mandate.ends_at <= tx.now):
-        raise Problem("The watch has changed or ended since this was proposed.")
-    if isinstance(row.record.action, Allow) and row.record.action.until <= tx.now:
-        raise Problem("The time that it was to allow has passed.")
-    return policy.check_unchanged(tx.config, row.record, mandate.owner_as)
+        raise UserError("The watch has changed or ended since this was proposed.")
+    if isinstance(row.record.action, StandingPermission) and row.record.action.until <= tx.now:
+        raise UserError("The time that it was to allow has passed.")
+    return policy.check_still_allowed(tx.config, row.record, mandate.owner_as)
 
 
-def approvals(tx: Tx, row: ProposalRow) -> list[str]:
+def valid_approvals(tx: Transaction, row: ProposalRow) -> list[str]:
     """The votes that count, or none if they are too few. Refuses a proposal that is no longer allowed."""
-    connection = check_valid(tx, row)
-    if row.standing and not standing_per_day(tx, tx.mandate(row.mandate)):
+    connection = check_proposal_valid(tx, row)
+    if row.standing and not standing_daily_limit(tx, tx.mandate(row.mandate)):
         return []
-    eligible = cards.approvers(tx, row)
-    counted = [person for person in cards.voters(tx, row) if person in eligible]
+    eligible = cards.eligible_approvers(tx, row)
+    counted = [person for person in cards.load_voters(tx, row) if person in eligible]
     return counted if len(counted) >= connection.quorum else []
 
 
-def grant_if_approved(tx: Tx, row: ProposalRow) -> bool:
-    approved_by = approvals(tx, row)
+def grant_if_approved(tx: Transaction, row: ProposalRow) -> bool:
+    approved_by = valid_approvals(tx, row)
     if not approved_by:
         return False
     record = row.record
-    if isinstance(record.action, Allow):
+    if isinstance(record.action, StandingPermission):
         tx.mandate(row.mandate).standing = row.id
-        states.move(tx, row, State.DONE)
+        states.transition(tx, row, ProposalState.DONE)
         return True
     claims = GrantClaims(
         version=1,
         aud="watchgate-executor",
         jti=record.id,
         iat=int(tx.now.timestamp()),
-        exp=int((tx.now + GRANT_LIFE).timestamp()),
+        exp=int((tx.now + GRANT_LIFETIME).timestamp()),
         digest=record.digest,
         mandate=record.mandate,
         action=record.action,
@@ -61,8 +61,8 @@ def grant_if_approved(tx: Tx, row: ProposalRow) -> bool:
         policy=tx.config.version,
         epoch=tx.head.epoch,
     )
-    row.grant = tx.keys.sign(GRANT, claims)
-    states.move(tx, row, State.GRANTED, lasts=GRANT_LIFE, grant=row.grant, standing=row.standing)
+    row.grant = tx.keys.sign(GRANT_JWT_TYPE, claims)
+    states.transition(tx, row, ProposalState.GRANTED, expires_in=GRANT_LIFETIME, grant=row.grant, standing=row.standing)
     if row.standing and row.basis:  # no vote was waited for, so the check that saw it may still be fresh
         row.confirmed_at = row.basis.at
     else:
@@ -70,9 +70,9 @@ def grant_if_approved(tx: Tx, row: ProposalRow) -> bool:
     return True
 
 
-def grant_if_standing(tx: Tx, row: ProposalRow) -> bool:
+def grant_if_standing(tx: Transaction, row: ProposalRow) -> bool:
     mandate = tx.mandate(row.mandate)
-    per_day = standing_per_day(tx, mandate)
+    per_day = standing_daily_limit(tx, mandate)
     then = mandate.spec.then
     if not per_day or row.record.effect != "record" or then is None or row.record.action.verb != then.action:
         return False
@@ -89,13 +89,15 @@ def grant_if_standing(tx: Tx, row: ProposalRow) -> bool:
     return row.standing is not None
 
 
-def standing_per_day(tx: Tx, mandate: MandateRow) -> int:
+def standing_daily_limit(tx: Transaction, mandate: MandateRow) -> int:
     """How many actions a day need no press: the lower of what was approved and what the policy allows now."""
     allowed = tx.proposal(mandate.standing).record if mandate.standing else None
-    if allowed is None or not isinstance(allowed.action, Allow) or allowed.action.until <= tx.now:
+    if allowed is None or not isinstance(allowed.action, StandingPermission) or allowed.action.until <= tx.now:
         return 0
     try:
-        standing = policy.standing(policy.check_unchanged(tx.config, allowed, mandate.owner_as), mandate.spec.then)
-    except Problem:
+        standing = policy.standing_limits(
+            policy.check_still_allowed(tx.config, allowed, mandate.owner_as), mandate.spec.then
+        )
+    except UserError:
         return 0
     return min(allowed.action.per_day, standing.per_day) if standing else 0

@@ -11,47 +11,49 @@ from pydantic_core import to_jsonable_python
 from sqlmodel import Session
 
 from gate.keys import Keyring
-from gate.tables import Entry, Head, MandateRow, ProposalRow, open_gate_database
+from gate.tables import LedgerEntry, LedgerHead, MandateRow, ProposalRow, open_gate_database
 from shared.config import Config
 from shared.database import insert_new
-from shared.errors import Problem
-from shared.grants import BadSignature, open_signed
+from shared.errors import UserError
+from shared.grants import SignatureError, verify_signed
 from shared.settings import Settings
-from shared.values import canonical, utcnow
+from shared.values import canonical_json, utcnow
 
-HEAD = "watchgate-head+jwt"
+HEAD_JWT_TYPE = "watchgate-head+jwt"
 
 
-class Tampered(Problem):
+class LedgerTamperedError(UserError):
     pass
 
 
 @dataclass
-class Tx:
+class Transaction:
     session: Session
-    head: Head
+    head: LedgerHead
     config: Config
     keys: Keyring
     now: datetime
 
-    def append(self, kind: str, about: MandateRow | ProposalRow | None, **facts: Any) -> None:
+    def append_to_ledger(self, kind: str, about: MandateRow | ProposalRow | None, **facts: Any) -> None:
         proposal = about.id if isinstance(about, ProposalRow) else None
         mandate = about.mandate if isinstance(about, ProposalRow) else about.id if about else None
         seq = self.head.seq + 1
         entry = {"seq": seq, "previous": self.head.hash, "at": self.now, "kind": kind, "facts": facts}
-        body = canonical(to_jsonable_python(entry | {"mandate": mandate, "proposal": proposal}))
+        body = canonical_json(to_jsonable_python(entry | {"mandate": mandate, "proposal": proposal}))
         self.head.seq, self.head.hash = seq, hashlib.sha256(body).hexdigest()
-        self.session.add(Entry(seq=seq, body=body.decode(), hash=self.head.hash, mandate=mandate, proposal=proposal))
+        self.session.add(
+            LedgerEntry(seq=seq, body=body.decode(), hash=self.head.hash, mandate=mandate, proposal=proposal)
+        )
 
     def mandate(self, id_: int) -> MandateRow:
         if row := self.session.get(MandateRow, id_):
             return row
-        raise Problem(f"There is no watch #{id_}.")
+        raise UserError(f"There is no watch #{id_}.")
 
     def proposal(self, id_: str) -> ProposalRow:
         if row := self.session.get(ProposalRow, id_):
             return row
-        raise Problem(f"The gate knows no proposal {id_}.")
+        raise UserError(f"The gate knows no proposal {id_}.")
 
 
 class Gate:
@@ -61,39 +63,39 @@ class Gate:
         self.config = config
         self.clock = clock
         self.on_change: Callable[[], None] = lambda: None
-        self._checked = (0, "", "")
+        self._verified_head = (0, "", "")
         with self.db.write() as session:
-            insert_new(session, Head())
-            session.get_one(Head, 1, with_for_update=True)
+            insert_new(session, LedgerHead())
+            session.get_one(LedgerHead, 1, with_for_update=True)
             self.keys.create_missing()
 
     @contextmanager
-    def read(self) -> Iterator[Tx]:
+    def read(self) -> Iterator[Transaction]:
         with self.db.read() as session:
-            yield Tx(session, session.get_one(Head, 1), self.config, self.keys, self.clock())
+            yield Transaction(session, session.get_one(LedgerHead, 1), self.config, self.keys, self.clock())
 
     @contextmanager
-    def write(self) -> Iterator[Tx]:
+    def write(self) -> Iterator[Transaction]:
         with self.db.write() as session:
-            head = session.get_one(Head, 1, with_for_update=True)
+            head = session.get_one(LedgerHead, 1, with_for_update=True)
             self._check_head(head)
             before, now = head.seq, self.clock()
-            yield Tx(session, head, self.config, self.keys, now)
+            yield Transaction(session, head, self.config, self.keys, now)
             if head.seq != before:
-                head.signed = self.keys.sign(HEAD, {"seq": head.seq, "hash": head.hash, "at": now.isoformat()})
-                self._checked = head.seq, head.hash, head.signed
+                head.signed = self.keys.sign(HEAD_JWT_TYPE, {"seq": head.seq, "hash": head.hash, "at": now.isoformat()})
+                self._verified_head = head.seq, head.hash, head.signed
         self.on_change()
 
-    def _check_head(self, head: Head) -> None:
+    def _check_head(self, head: LedgerHead) -> None:
         """Signing on top of a rewritten ledger would make the forgery the gate's own."""
-        if (head.seq, head.hash, head.signed) in (self._checked, (0, "", "")):
+        if (head.seq, head.hash, head.signed) in (self._verified_head, (0, "", "")):
             return
-        with suppress(BadSignature):
-            signed = open_signed(head.signed, HEAD, self.keys.public())
+        with suppress(SignatureError):
+            signed = verify_signed(head.signed, HEAD_JWT_TYPE, self.keys.public_keys())
             if (signed["seq"], signed["hash"]) == (head.seq, head.hash):
-                self._checked = head.seq, head.hash, head.signed
+                self._verified_head = head.seq, head.hash, head.signed
                 return
-        raise Tampered(
+        raise LedgerTamperedError(
             "The ledger's head is not the one that the gate signed, so the gate writes nothing more. "
             "The operator can see why with `watchgate ledger verify`."
         )

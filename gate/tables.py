@@ -6,25 +6,33 @@ from pathlib import Path
 import sqlalchemy as sa
 from sqlmodel import Field, SQLModel
 
-from shared.database import Database, typed
+from shared.database import Database, json_column
 from shared.mandates import Mandate, Person
-from shared.parcels import GateNotice, Place
-from shared.proposals import WHOLE_SOURCE, Basis, EarlierEdit, Observation, Proposal, Request, State
-from shared.queues import Queued, queue_indexes
+from shared.parcels import GateNotice, MessageLocation
+from shared.proposals import (
+    WHOLE_SOURCE_SUBJECT,
+    EarlierEdit,
+    Observation,
+    Proposal,
+    ProposalBasis,
+    ProposalState,
+    WorkerRequest,
+)
+from shared.queues import QueueRow, queue_indexes
 from shared.watches import Spec
 
 metadata = sa.MetaData()
 
-WAITING = (State.QUEUED, State.PENDING)
-OPEN = (*WAITING, State.GRANTED)  # can still be stopped
-REPEATABLE = (State.UNKNOWN, State.NOT_DONE, State.EXPIRED)  # can be proposed again
+WAITING_STATES = (ProposalState.QUEUED, ProposalState.PENDING)
+OPEN_STATES = (*WAITING_STATES, ProposalState.GRANTED)  # can still be stopped
+REPEATABLE_STATES = (ProposalState.UNKNOWN, ProposalState.NOT_DONE, ProposalState.EXPIRED)  # can be proposed again
 
 
-class Table(SQLModel):
+class GateTable(SQLModel):
     metadata = metadata
 
 
-class Head(Table, table=True):
+class LedgerHead(GateTable, table=True):
     """One row. Every write locks it, which puts votes, caps, freezes and claims in one order."""
 
     __tablename__ = "head"
@@ -37,7 +45,7 @@ class Head(Table, table=True):
     frozen_by: str | None = None
 
 
-class Entry(Table, table=True):
+class LedgerEntry(GateTable, table=True):
     __tablename__ = "ledger"
 
     seq: int = Field(primary_key=True, sa_column_kwargs={"autoincrement": False})
@@ -47,7 +55,7 @@ class Entry(Table, table=True):
     proposal: str | None = Field(index=True)
 
 
-class MandateRow(Table, table=True):
+class MandateRow(GateTable, table=True):
     __tablename__ = "mandate"
 
     id: int = Field(primary_key=True, sa_column_kwargs={"autoincrement": False})
@@ -56,34 +64,34 @@ class MandateRow(Table, table=True):
     task: bool = False
     fulfilled: bool = False  # it ended because its one proposal was settled
     owner: str = Field(index=True)
-    owner_as: Person = Field(sa_type=typed(Person))
+    owner_as: Person = Field(sa_type=json_column(Person))
     author: str  # who asked for its present terms
     channel: str = Field(index=True)
-    spec: Spec = Field(sa_type=typed(Spec))
+    spec: Spec = Field(sa_type=json_column(Spec))
     ends_at: datetime | None = Field(default=None, index=True)
     restored_from: datetime | None = None  # the backup's time, until people have next decided on one of its cards
     standing: str | None = None  # the approved proposal that lets it act without a press
 
-    def view(self) -> Mandate:
+    def to_mandate(self) -> Mandate:
         return Mandate(
             id=self.id, version=self.version, active=self.active, owner=self.owner, channel=self.channel, spec=self.spec
         )
 
 
-class ProposalRow(Table, table=True):
+class ProposalRow(GateTable, table=True):
     __tablename__ = "proposal"
 
     id: str = Field(primary_key=True)
     mandate: int = Field(foreign_key="mandate.id", index=True)
     subject: str
-    record: Proposal = Field(sa_type=typed(Proposal))
-    editors: tuple[str, ...] = Field(sa_type=typed(tuple[str, ...]))  # of the proposals that it was made from
+    record: Proposal = Field(sa_type=json_column(Proposal))
+    editors: tuple[str, ...] = Field(sa_type=json_column(tuple[str, ...]))  # of the proposals that it was made from
     outdated: bool = False  # a later reading no longer supports it, or has a proposal of its own
     fingerprint: str  # what counts as the same thing after a rejection
     created_at: datetime
 
-    state: State = Field(sa_type=sa.Enum(State, native_enum=False, length=20), index=True)
-    cause: str = Field(default="", sa_type=typed(str))
+    state: ProposalState = Field(sa_type=sa.Enum(ProposalState, native_enum=False, length=20), index=True)
+    cause: str = Field(default="", sa_type=json_column(str))
     by: str | None = None
     changed_at: datetime = Field(index=True)
     due_at: datetime | None = Field(default=None, index=True)  # when the clock next has a say
@@ -95,38 +103,38 @@ class ProposalRow(Table, table=True):
     offer_at: datetime | None = Field(default=None, index=True)
     attempt: str | None = None
     reference: str | None = None
-    basis: Basis | None = Field(default=None, sa_type=typed(Basis))
-    latest: Observation | None = Field(default=None, sa_type=typed(Observation))
-    earlier_edit: EarlierEdit | None = Field(default=None, sa_type=typed(EarlierEdit))
+    basis: ProposalBasis | None = Field(default=None, sa_type=json_column(ProposalBasis))
+    latest: Observation | None = Field(default=None, sa_type=json_column(Observation))
+    earlier_edit: EarlierEdit | None = Field(default=None, sa_type=json_column(EarlierEdit))
     recheck_at: datetime | None = Field(default=None, index=True)  # when a worker is next asked to read its source
-    recheck_failure: str | None = Field(default=None, sa_type=typed(str))
+    recheck_failure: str | None = Field(default=None, sa_type=json_column(str))
     confirmed_at: datetime | None = None  # when a reading last supported it
 
     @property
     def needs_recheck(self) -> bool:
         """An undo, a standing permission and a board's own writes rest on no reading."""
-        return self.subject.startswith((f"source:{WHOLE_SOURCE}", "source:item:", "source:task:"))
+        return self.subject.startswith((f"source:{WHOLE_SOURCE_SUBJECT}", "source:item:", "source:task:"))
 
     def prepare_offer(self, now: datetime) -> None:
         """Have its grant offered to the executor, after a fresh check if it needs one."""
         self.confirmed_at = None
         self.offer_at, self.recheck_at = (None, now) if self.needs_recheck else (now, None)
 
-    def confirmed_within(self, span: timedelta, now: datetime) -> bool:
+    def is_confirmed_within(self, span: timedelta, now: datetime) -> bool:
         return not self.needs_recheck or (self.confirmed_at is not None and now - span < self.confirmed_at <= now)
 
 
-class LatestRequest(Table, table=True):
+class LatestRequest(GateTable, table=True):
     """The worker's word on a subject from its newest reading, by which a draft from an older one is known."""
 
     __tablename__ = "latest_request"
 
     mandate: int = Field(primary_key=True, foreign_key="mandate.id")
     subject: str = Field(primary_key=True)
-    request: Request = Field(sa_type=typed(Request))
+    request: WorkerRequest = Field(sa_type=json_column(WorkerRequest))
 
 
-class Vote(Table, table=True):
+class Vote(GateTable, table=True):
     __tablename__ = "vote"
 
     proposal: str = Field(primary_key=True, foreign_key="proposal.id")
@@ -135,7 +143,7 @@ class Vote(Table, table=True):
     at: datetime
 
 
-class Attention(Table, table=True):
+class ShownCard(GateTable, table=True):
     """A card that was put before an approver."""
 
     __tablename__ = "attention"
@@ -145,25 +153,25 @@ class Attention(Table, table=True):
     at: datetime = Field(index=True)
 
 
-class ParcelRow(Queued, Table, table=True):
+class GateMessageRow(QueueRow, GateTable, table=True):
     __tablename__ = "parcel"
     __table_args__ = queue_indexes("parcel")
 
     mandate: int = Field(foreign_key="mandate.id")
     proposal: str | None = None
-    notice: GateNotice | None = Field(default=None, sa_type=typed(GateNotice))  # none for a card
+    notice: GateNotice | None = Field(default=None, sa_type=json_column(GateNotice))  # none for a card
     revision: int = 1
-    place: Place | None = Field(default=None, sa_type=typed(Place))
+    place: MessageLocation | None = Field(default=None, sa_type=json_column(MessageLocation))
 
 
-class Presence(Table, table=True):
+class LastSeen(GateTable, table=True):
     __tablename__ = "presence"
 
     role: str = Field(primary_key=True)
     at: datetime
 
 
-class StampRow(Table, table=True):
+class StampRow(GateTable, table=True):
     """One row, which ties this database to the main one. See `shared/installation.py`."""
 
     __tablename__ = "stamp"
@@ -173,7 +181,7 @@ class StampRow(Table, table=True):
     generation: int
 
 
-class Answered(Table, table=True):
+class AnsweredRequest(GateTable, table=True):
     """Requests that have had their effect, so that a repeat gets the same answer and has none."""
 
     __tablename__ = "answered"

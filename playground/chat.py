@@ -7,15 +7,15 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from playground import files
-from playground.scene import APPROVER, CHANNELS, PEOPLE
-from playground.slack import NotPossible, Slack
+from playground.scene import APPROVER, CHANNELS, USERS
+from playground.slack import FakeSlack, InvalidUserAction
 from playground.slack.shapes import Json
-from playground.wiring import Wiring
+from playground.wiring import Endpoints
 
-MOST_SHOWN = 300  # of a channel's messages
-MOST_EPHEMERAL = 200
+MAX_SHOWN_MESSAGES = 300  # of a channel's messages
+MAX_EPHEMERAL_MESSAGES = 200
 SLACKBOT = "USLACKBOT"
-HOME = "HOME"  # the page shows the Home tab like a conversation with one message
+HOME_TAB = "HOME"  # the page shows the Home tab like a conversation with one message
 
 
 class History(BaseModel):
@@ -23,8 +23,8 @@ class History(BaseModel):
     whispered: dict[str, Json] = {}
 
 
-class Chat(Slack):
-    def __init__(self, home: Path, wiring: Wiring, manifest: Json) -> None:
+class PlaygroundSlack(FakeSlack):
+    def __init__(self, home: Path, wiring: Endpoints, manifest: Json) -> None:
         super().__init__(manifest["oauth_config"]["scopes"]["bot"], wiring.bot_token, wiring.signing_secret)
         self._commands = [one["command"] for one in manifest["features"]["slash_commands"]]
         self.team_url = f"{wiring.page_url}/"  # where the bot's links to its messages lead
@@ -34,65 +34,73 @@ class Chat(Slack):
         self.add_user(poster.user, "Announcer", is_bot=True)
         self.add_user(SLACKBOT, "Slackbot")
         for channel, name in CHANNELS.items():
-            self.add_channel(channel, name, PEOPLE)
-        for person, name in PEOPLE.items():
+            self.add_channel(channel, name, USERS)
+        for person, name in USERS.items():
             self.add_user(person, name, tz="UTC", is_admin=person == APPROVER)
-            self.place(person)
-        history = files.load(self._file, History)
-        self.posted, self.whispered = history.posted, history.whispered
+            self.resolve_channel(person)
+        history = files.load_model(self._file, History)
+        self.posted, self.ephemeral_messages = history.posted, history.whispered
 
-    def written(self) -> None:
+    def on_write(self) -> None:
         with self.lock:
-            for ts in list(self.whispered)[:-MOST_EPHEMERAL]:
-                del self.whispered[ts]
+            for ts in list(self.ephemeral_messages)[:-MAX_EPHEMERAL_MESSAGES]:
+                del self.ephemeral_messages[ts]
             for record in (self.calls, self.pings):  # only tests read these
                 record.clear()
-            files.save(self._file, History(posted=self.posted, whispered=self.whispered))
+            files.save_model(self._file, History(posted=self.posted, whispered=self.ephemeral_messages))
 
-    def send(self, user: str, channel: str, line: str) -> None:
+    def send_command(self, user: str, channel: str, line: str) -> None:
         """Unlike Slack, this shows people their own command, since many are sent by a click."""
         name = next(iter(line.split()), "")
         if name.lower() not in self._commands:
             known = " and ".join(self._commands)
             cause = f"{name[:40]} is not a valid command." if name.startswith("/") else "That is not a command."
-            raise NotPossible(f"{cause} The playground takes only {known}; try {self._commands[0]} help.")
-        channel = self._place(user).id if channel == HOME else channel
-        self.aside(user, user, channel, line.strip())
+            raise InvalidUserAction(f"{cause} The playground takes only {known}; try {self._commands[0]} help.")
+        channel = self._require_channel(user).id if channel == HOME_TAB else channel
+        self.add_ephemeral(user, user, channel, line.strip())
         self.command(user, channel, line.replace(name, name.lower(), 1))
-        self.written()
+        self.on_write()
 
-    def aside(self, author: str, recipient: str, channel: str, text: str) -> None:
+    def add_ephemeral(self, author: str, recipient: str, channel: str, text: str) -> None:
         """An ephemeral message that does not come from the app."""
         with self.lock:
             ts = self.next_ts()
-            self.whispered[ts] = {"ts": ts, "channel": channel, "recipient": recipient, "user": author, "plain": text}
-            self.written()
+            self.ephemeral_messages[ts] = {
+                "ts": ts,
+                "channel": channel,
+                "recipient": recipient,
+                "user": author,
+                "plain": text,
+            }
+            self.on_write()
 
-    def seen_by(self, user: str) -> list[Json]:
+    def visible_messages(self, user: str) -> list[Json]:
         """Oldest first."""
         with self.lock:
-            public = [one for one in self.posted.values() if one["channel"] in self.places(user)]
-            private = [{"user": self._bot.user} | one for one in self.whispered.values() if one["recipient"] == user]
-            tab = {"channel": HOME, "ts": "0", "user": self._bot.user}
+            public = [one for one in self.posted.values() if one["channel"] in self.visible_channels(user)]
+            private = [
+                {"user": self._bot.user} | one for one in self.ephemeral_messages.values() if one["recipient"] == user
+            ]
+            tab = {"channel": HOME_TAB, "ts": "0", "user": self._bot.user}
             home = [self.homes[user] | tab] if user in self.homes else []
             return sorted([*public, *private, *home], key=lambda message: message["ts"])
 
-    def places(self, user: str) -> list[str]:
+    def visible_channels(self, user: str) -> list[str]:
         with self.lock:
-            return [channel.id for channel in self.channels.values() if user in channel.members] + [HOME]
+            return [channel.id for channel in self.channels.values() if user in channel.members] + [HOME_TAB]
 
-    def view(self, user: str, channel: str) -> Json:
+    def page_state(self, user: str, channel: str) -> Json:
         """All that the page draws of the workspace. It shares its messages, so hold the lock while reading it."""
-        seen = self.seen_by(user)
+        seen = self.visible_messages(user)
         latest = {one["channel"]: one["ts"] for one in seen}
         return {
             "users": {id_: {"name": one["name"], "app": one["is_bot"]} for id_, one in self.users.items()},
             "channels": [
                 {"id": id_, "name": CHANNELS.get(id_, "Watchgate"), "direct": id_ not in CHANNELS}
                 | {"latest": latest.get(id_, "")}
-                for id_ in self.places(user)
+                for id_ in self.visible_channels(user)
             ],
-            "messages": [one for one in seen if one["channel"] == channel][-MOST_SHOWN:],
+            "messages": [one for one in seen if one["channel"] == channel][-MAX_SHOWN_MESSAGES:],
             "modal": self.modal(user),
             "check": self._suggested_check(seen),
         }

@@ -7,25 +7,25 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
-from shared.errors import Problem
+from shared.errors import UserError
 from shared.text import read_text_file
 
 M = TypeVar("M", bound=BaseModel)
 
 
-def load(path: Path, model: type[M]) -> M:
+def load_model(path: Path, model: type[M]) -> M:
     """The model's defaults, where there is no file yet."""
     try:
         return model.model_validate(json.loads(read_text_file(path)) if path.exists() else {})
     except ValueError:
-        raise Problem(f"{path} is damaged. Remove it, or all of {path.parent} to start afresh.") from None
+        raise UserError(f"{path} is damaged. Remove it, or all of {path.parent} to start afresh.") from None
 
 
-def save(path: Path, content: BaseModel) -> None:
-    write(path, json.dumps(content.model_dump()))
+def save_model(path: Path, content: BaseModel) -> None:
+    write_atomically(path, json.dumps(content.model_dump()))
 
 
-def write(path: Path, text: str) -> None:
+def write_atomically(path: Path, text: str) -> None:
     """Whole or not at all, and readable by its owner alone."""
     draft = path.with_name(f".{path.name}")
     try:
@@ -33,4 +33,4 @@ def write(path: Path, text: str) -> None:
             file.write(text.encode())
         draft.replace(path)
     except OSError as error:
-        raise Problem(f"Cannot write {path}: {error.strerror}.") from None
+        raise UserError(f"Cannot write {path}: {error.strerror}.") from None

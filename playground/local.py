@@ -8,10 +8,10 @@ from starlette.responses import PlainTextResponse
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from shared.serving import BodyLimit
+from shared.serving import BodyLimitMiddleware
 
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?", re.IGNORECASE)  # any port, as through an SSH tunnel
-_HEADERS = {
+_SECURITY_HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
         "form-action 'self'; base-uri 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
@@ -23,22 +23,22 @@ _HEADERS = {
 }
 
 
-def local_app(routes: list[BaseRoute]) -> ASGIApp:
-    app = BodyLimit(Starlette(routes=routes), 200_000)
+def create_local_app(routes: list[BaseRoute]) -> ASGIApp:
+    app = BodyLimitMiddleware(Starlette(routes=routes), 200_000)
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         async def with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS)
+                MutableHeaders(scope=message).update(_SECURITY_HEADERS)
             await send(message)
 
-        refusal = _refusal(Headers(scope=scope))
+        refusal = _rejection_reason(Headers(scope=scope))
         await (PlainTextResponse(refusal, 403) if refusal else app)(scope, receive, with_headers)
 
     return guarded
 
 
-def _refusal(headers: Headers) -> str | None:
+def _rejection_reason(headers: Headers) -> str | None:
     host = headers.get("host", "")
     if not _LOOPBACK.fullmatch(host):  # another site's name, made to resolve to this machine
         return "The playground answers only as 127.0.0.1 or localhost."

@@ -2,7 +2,7 @@
 
 # No id of Slack's has an underscore, so these are nobody's in a real workspace.
 APPROVER, TEAMMATE = "U_APPROVER", "U_TEAMMATE"
-PEOPLE = {APPROVER: "approver", TEAMMATE: "teammate"}
+USERS = {APPROVER: "approver", TEAMMATE: "teammate"}
 CHANNELS = {"C_PURCHASING": "purchasing", "C_GENERAL": "general"}
 
 # What each does, and the command. The page's tour begins with the first.
@@ -20,5 +20,5 @@ EXAMPLES = [
 ]
 
 
-def examples(shop_url: str) -> list[dict[str, str]]:
+def example_commands(shop_url: str) -> list[dict[str, str]]:
     return [{"meaning": meaning, "command": command.replace("{shop}", shop_url)} for meaning, command in EXAMPLES]

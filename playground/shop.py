@@ -7,12 +7,12 @@ from pathlib import Path
 from pydantic import BaseModel, Field, JsonValue
 
 from playground import files
-from shared.errors import Problem
+from shared.errors import UserError
 from shared.text import visible_json
 from shared.values import utcnow
 
-ITEM = "Espresso machine"
-LONGEST_PRICE = 300
+ITEM_NAME = "Espresso machine"
+MAX_PRICE_LENGTH = 300
 FEED_LENGTH = 20
 
 
@@ -36,7 +36,7 @@ class Order(BaseModel):
     at: str = Field(default_factory=_now)
 
 
-class Books(BaseModel):
+class ShopState(BaseModel):
     prices: list[Price] = Field(default_factory=lambda: [Price()], min_length=1)  # newest first
     orders: list[Order] = []  # oldest first
 
@@ -44,31 +44,31 @@ class Books(BaseModel):
 class Shop:
     def __init__(self, home: Path) -> None:
         self._file, self._lock = home / "shop.json", threading.Lock()
-        self.books = files.load(self._file, Books)
-        self._keep()
+        self.state = files.load_model(self._file, ShopState)
+        self._save()
 
     @property
     def price(self) -> Price:
-        return self.books.prices[0]
+        return self.state.prices[0]
 
     def set_price(self, typed: str) -> None:
         """Any text will do, so that people can see what a watch makes of “1.299,00 €” or “sold out”."""
         text = " ".join(typed.split())
-        if not 0 < len(text) <= LONGEST_PRICE or any(char < " " or char in "\ufffe\uffff" for char in text):
-            raise Problem(f"A price is text of 1 to {LONGEST_PRICE} characters, such as 95.")
+        if not 0 < len(text) <= MAX_PRICE_LENGTH or any(char < " " or char in "\ufffe\uffff" for char in text):
+            raise UserError(f"A price is text of 1 to {MAX_PRICE_LENGTH} characters, such as 95.")
         with self._lock:
             if text != self.price.text:
-                self._keep(prices=[Price(number=self.price.number + 1, text=text), *self.books.prices][:FEED_LENGTH])
+                self._save(prices=[Price(number=self.price.number + 1, text=text), *self.state.prices][:FEED_LENGTH])
 
-    def order(self, key: str, payload: JsonValue) -> bool:
+    def place_order(self, key: str, payload: JsonValue) -> bool:
         """Whether the order is new."""
         with self._lock:
-            if any(order.key == key for order in self.books.orders):
+            if any(order.key == key for order in self.state.orders):
                 return False
-            self._keep(orders=[*self.books.orders, Order(key=key, payload=visible_json(payload))])
+            self._save(orders=[*self.state.orders, Order(key=key, payload=visible_json(payload))])
             return True
 
-    def _keep(self, **changes: object) -> None:
-        books = self.books.model_copy(update=changes)
-        files.save(self._file, books)
-        self.books = books
+    def _save(self, **changes: object) -> None:
+        books = self.state.model_copy(update=changes)
+        files.save_model(self._file, books)
+        self.state = books

@@ -15,43 +15,47 @@ from starlette.responses import FileResponse, JSONResponse, PlainTextResponse, R
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from playground.local import local_app
-from playground.shop import ITEM, Shop
-from shared.errors import Problem
+from playground.local import create_local_app
+from playground.shop import ITEM_NAME, Shop
+from shared.errors import UserError
 
-HERE = Path(__file__).parent
+_PACKAGE_DIR = Path(__file__).parent
 
 
-def create_storefront(shop: Shop, url: str, token: str) -> ASGIApp:
+def create_shop_app(shop: Shop, url: str, token: str) -> ASGIApp:
     async def office(_request: Request) -> Response:
         orders = "".join(
-            f"<li>{escape(order.at)}<pre>{escape(order.payload)}</pre></li>" for order in shop.books.orders
+            f"<li>{escape(order.at)}<pre>{escape(order.payload)}</pre></li>" for order in shop.state.orders
         )
         listed = f"<ol>{orders}</ol>" if orders else "<p>None yet.</p>"
-        return Response(_fill("office.html", price=escape(shop.price.text), orders=listed), media_type="text/html")
+        return Response(
+            _render_template("office.html", price=escape(shop.price.text), orders=listed), media_type="text/html"
+        )
 
     async def item(request: Request) -> Response:
-        return _tagged(request, _fill("item.html", price=escape(shop.price.text)), "text/html")
+        return _respond_with_etag(request, _render_template("item.html", price=escape(shop.price.text)), "text/html")
 
     async def item_json(request: Request) -> Response:
         text = shop.price.text
         price = json.loads(text) if re.fullmatch(r"(0|[1-9][0-9]{0,9})(\.[0-9]{1,2})?", text) else text
-        return _tagged(request, json.dumps({"name": ITEM, "price": price}), "application/json")
+        return _respond_with_etag(request, json.dumps({"name": ITEM_NAME, "price": price}), "application/json")
 
     async def feed(request: Request) -> Response:
         entries = "".join(
-            f"<item><title>{ITEM}: now {escape(price.text)}</title><link>{url}/item?price={price.number}</link>"
+            f"<item><title>{ITEM_NAME}: now {escape(price.text)}</title><link>{url}/item?price={price.number}</link>"
             f'<guid isPermaLink="false">price-{price.number}</guid>'
             f"<pubDate>{format_datetime(price.since)}</pubDate></item>\n"
-            for price in shop.books.prices
+            for price in shop.state.prices
         )
-        return _tagged(request, _fill("feed.xml", url=url, entries=entries), "application/rss+xml")
+        return _respond_with_etag(
+            request, _render_template("feed.xml", url=url, entries=entries), "application/rss+xml"
+        )
 
     async def set_price(request: Request) -> Response:
         form = parse_qs((await request.body()).decode(errors="replace"))
         try:
             shop.set_price(form.get("price", [""])[0])
-        except Problem as problem:
+        except UserError as problem:
             return PlainTextResponse(str(problem), 400)
         return RedirectResponse("/", 303)
 
@@ -62,9 +66,9 @@ def create_storefront(shop: Shop, url: str, token: str) -> ASGIApp:
             key, payload = request.headers["idempotency-key"], (await request.json())["payload"]
         except (KeyError, TypeError, ValueError, RecursionError):
             return JSONResponse({"error": "An order needs an Idempotency-Key, and JSON with a payload."}, 400)
-        return JSONResponse({"order": key}, 201 if shop.order(key, payload) else 200)
+        return JSONResponse({"order": key}, 201 if shop.place_order(key, payload) else 200)
 
-    return local_app(
+    return create_local_app(
         [
             Route("/", office),
             Route("/item", item),
@@ -72,17 +76,17 @@ def create_storefront(shop: Shop, url: str, token: str) -> ASGIApp:
             Route("/feed.xml", feed),
             Route("/price", set_price, methods=["POST"]),
             Route("/orders", order, methods=["POST"]),
-            Route("/base.css", lambda _: FileResponse(HERE / "static/base.css")),
-            Route("/icon.svg", lambda _: FileResponse(HERE / "static/icon.svg")),
+            Route("/base.css", lambda _: FileResponse(_PACKAGE_DIR / "static/base.css")),
+            Route("/icon.svg", lambda _: FileResponse(_PACKAGE_DIR / "static/icon.svg")),
         ]
     )
 
 
-def _fill(name: str, **markup: str) -> str:
-    return Template((HERE / "templates" / name).read_text("utf-8")).substitute(markup, item=ITEM)
+def _render_template(name: str, **markup: str) -> str:
+    return Template((_PACKAGE_DIR / "templates" / name).read_text("utf-8")).substitute(markup, item=ITEM_NAME)
 
 
-def _tagged(request: Request, body: str, media_type: str) -> Response:
+def _respond_with_etag(request: Request, body: str, media_type: str) -> Response:
     headers = {"ETag": f'"{sha256(body.encode()).hexdigest()[:16]}"'}
     if headers["ETag"] in request.headers.get("if-none-match", ""):
         return Response(status_code=304, headers=headers)

@@ -9,12 +9,14 @@ from functools import lru_cache
 from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
 MASK = "…"
-MOST_SEARCHED = 50  # secrets of one address that are looked for in other text, since each costs a pass over it
-SHORTEST_UNIQUE = 8  # a shorter secret could be an ordinary word or number, so it is not searched for on its own
-LONGEST_NAME = 60  # characters at the end of a name that are looked at; the patterns for names take quadratic time
+MAX_SECRETS_SEARCHED = 50  # secrets of one address that are looked for in other text, since each costs a pass over it
+MIN_UNIQUE_SECRET_LENGTH = (
+    8  # a shorter secret could be an ordinary word or number, so it is not searched for on its own
+)
+MAX_NAME_LENGTH = 60  # characters at the end of a name that are looked at; the patterns for names take quadratic time
 
-_PARTS = re.compile(r"https?://(?:(?P<user>[^/?#]*)@)?(?P<host>[^/?#]*)(?P<path>[^?#]*)(?P<rest>.*)", re.I | re.S)
-_PIECE = re.compile(r"[^/?#&;]+")
+_URL_PARTS = re.compile(r"https?://(?:(?P<user>[^/?#]*)@)?(?P<host>[^/?#]*)(?P<path>[^?#]*)(?P<rest>.*)", re.I | re.S)
+_PATH_SEGMENT = re.compile(r"[^/?#&;]+")
 _PARAMETER = re.compile(r"[^?#&;]+")
 _EXTENSION = re.compile(r"\.[a-z][a-z0-9]{1,4}$")
 _CHUNK = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
@@ -36,11 +38,11 @@ _HARMLESS_NAME = re.compile(
     r"(?:sort|order|group|filter|search|project|issue|product|category|page|next_page)_?(?:key|token)s?"
     r"|(?:.*_)?(?:mon|don|tur|whis|hoc|joc|hot)keys?"
 )
-_DOUBTFUL_NAME = re.compile(
+_AMBIGUOUS_NAME = re.compile(
     r"(?:.*_)?(?:app_?id|client_id|code|sid|session|ticket|access|api|sign|hash|private|k|pat|licen[sc]e)"
 )
-_NAMES_A_KEY = re.compile(r".*(?:key|token|secret|password)")
-_WORDS = re.compile(r"[A-Z]?[a-z]+(?:[-_][A-Z]?[a-z]+)*|[\d.]+")
+_KEY_NAME = re.compile(r".*(?:key|token|secret|password)")
+_PLAIN_WORDS = re.compile(r"[A-Z]?[a-z]+(?:[-_][A-Z]?[a-z]+)*|[\d.]+")
 _ID_NAME = re.compile(
     r"(?:.*_)?(?:id|uuid|sku|asin|p|dp|v|q|query|search|ref|h|sha|sha256|rev|revision|commit|tree|blob|raw|compare|tag"
     r"|product|item|itm|listing|offer|variant|article|post|story|stories|news|content|page|job|event|incident|issue"
@@ -51,20 +53,20 @@ _PRIVATE_USE = re.compile(
     r"(?<![a-z])(?:private|secret|token|key|auth|feed|rss|atom|ical|ics|calendar|(?:web)?hook|ping|share|invite|export"
     r"|download|api|v\d)s?(?![a-z])"
 )
-_NOTION = re.compile(r"(?:.*\.)?notion\.(?:so|site|com)")
+_NOTION_HOST = re.compile(r"(?:.*\.)?notion\.(?:so|site|com)")
 
 Span = tuple[int, int]
 
 
 @lru_cache(maxsize=4096)
-def without_secrets(url: str) -> str:
+def mask_url(url: str) -> str:
     """The address with `…` in place of each secret-looking part. Anything but a web address is returned as it is."""
     for start, end in reversed(_secret_spans(url)):
         url = url[:start] + MASK + url[end:]
     return url
 
 
-def hide_secrets(text: str, *urls: str) -> str:
+def mask_secrets_of(text: str, *urls: str) -> str:
     """The text without the secrets of these addresses, for an error, a link or a page that may repeat them."""
     for url in urls:
         if pattern := _secrets_pattern(url):
@@ -72,9 +74,9 @@ def hide_secrets(text: str, *urls: str) -> str:
     return text
 
 
-def hide_in_addresses(text: str) -> str:
+def mask_urls_in_text(text: str) -> str:
     """The text with every address in it shown without its secrets."""
-    return re.sub(r"https?://[^\s<>“”]*[^\s<>“”.,)]", lambda url: without_secrets(url[0]), text)
+    return re.sub(r"https?://[^\s<>“”]*[^\s<>“”.,)]", lambda url: mask_url(url[0]), text)
 
 
 def restore_secrets(typed: str, original: str) -> str:
@@ -83,14 +85,14 @@ def restore_secrets(typed: str, original: str) -> str:
     A secret is never sent to another server or path than its owner chose, so only the query may differ.
     """
     typed = re.sub(quote(MASK), MASK, typed, flags=re.I) if is_masked(typed) else typed
-    if typed == without_secrets(original):
+    if typed == mask_url(original):
         return original
-    if _before_query(typed) != _before_query(without_secrets(original)):
+    if _before_query(typed) != _before_query(mask_url(original)):
         return typed
     path = _before_query(original)
     typed = path + typed.removeprefix(_before_query(typed))
     for start, end in _secret_spans(original):
-        label = _label(original, start)
+        label = _text_before_secret(original, start)
         if masked := re.search(f"(?<=[?#&;]){re.escape(label)}({MASK})", typed):
             typed = typed[: masked.start(1)] + original[start:end] + typed[masked.end(1) :]
     return typed
@@ -105,7 +107,7 @@ def _before_query(url: str) -> str:
     return re.split("[?#]", url, maxsplit=1)[0]
 
 
-def _label(url: str, start: int) -> str:
+def _text_before_secret(url: str, start: int) -> str:
     """What stands before the secret at `start`: its `name=`, or the previous path segment with its slash."""
     return url[max(url.rfind(mark, 0, start - 1) for mark in "/?#&;") + 1 : start]
 
@@ -113,51 +115,53 @@ def _label(url: str, start: int) -> str:
 @lru_cache(maxsize=4096)
 def _secrets_pattern(url: str) -> re.Pattern[str] | None:
     patterns = []
-    for start, end in sorted(_secret_spans(url), key=lambda span: span[0] - span[1])[:MOST_SEARCHED]:
+    for start, end in sorted(_secret_spans(url), key=lambda span: span[0] - span[1])[:MAX_SECRETS_SEARCHED]:
         secret = url[start:end]
         spellings = {secret, unquote(secret), unquote_plus(secret), quote(secret, safe=""), quote_plus(unquote(secret))}
         either = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
-        is_word = _label(url, start) == "key=" and secret.isalpha() and secret.islower()  # as in ?key=temperature
-        if len(unquote(secret)) < SHORTEST_UNIQUE or is_word:
-            patterns.append(rf"(?<={re.escape(_label(url, start))})(?:{either})(?![\w-])")
+        is_word = (
+            _text_before_secret(url, start) == "key=" and secret.isalpha() and secret.islower()
+        )  # as in ?key=temperature
+        if len(unquote(secret)) < MIN_UNIQUE_SECRET_LENGTH or is_word:
+            patterns.append(rf"(?<={re.escape(_text_before_secret(url, start))})(?:{either})(?![\w-])")
         elif secret.replace(".", "").isdecimal():  # not within another number, and stored JSON must stay valid
             patterns.append(rf"(?<![\d.,:\[-]){either}(?!\d)")
         else:
-            patterns += [either, *_cut_off(secret)]
+            patterns += [either, *_truncated_patterns(secret)]
     return re.compile("|".join(patterns)) if patterns else None
 
 
-def _cut_off(secret: str) -> list[str]:
+def _truncated_patterns(secret: str) -> list[str]:
     """Patterns for the start of a secret where a text was shortened, and for its end where an excerpt begins."""
-    start, end = re.escape(secret[:SHORTEST_UNIQUE]), re.escape(secret[-SHORTEST_UNIQUE:])
-    rest = f"[{re.escape(''.join(sorted(set(secret))))}]{{0,{len(secret) - SHORTEST_UNIQUE}}}"
+    start, end = re.escape(secret[:MIN_UNIQUE_SECRET_LENGTH]), re.escape(secret[-MIN_UNIQUE_SECRET_LENGTH:])
+    rest = f"[{re.escape(''.join(sorted(set(secret))))}]{{0,{len(secret) - MIN_UNIQUE_SECRET_LENGTH}}}"
     return [f"{start}{rest}(?:{MASK}|$)", f"{MASK}{rest}{end}"]
 
 
 def _secret_spans(url: str) -> list[Span]:
-    parts = _PARTS.fullmatch(url)
+    parts = _URL_PARTS.fullmatch(url)
     if parts is None:
         return []
     user = [parts.span("user")] if parts["user"] else []
-    spans = [*user, *_in_path(parts), *_in_parameters(parts)]
+    spans = [*user, *_secrets_in_path(parts), *_secrets_in_parameters(parts)]
     return [(start, end) for start, end in spans if url[start:end] != MASK]
 
 
-def _in_path(parts: re.Match[str]) -> Iterator[Span]:
+def _secrets_in_path(parts: re.Match[str]) -> Iterator[Span]:
     previous = ""
-    for piece in _PIECE.finditer(parts.string, *parts.span("path")):
+    for piece in _PATH_SEGMENT.finditer(parts.string, *parts.span("path")):
         name, equals, value = piece[0].partition("=")
         if equals and value.strip("="):  # as in `;jsessionid=…`
             if _is_secret_parameter(name, value, parts):
                 yield piece.end() - len(value), piece.end()
         else:
             stem = _EXTENSION.sub("", piece[0])
-            if _is_secret_segment(_words(previous), unquote(stem), parts):
+            if _is_secret_segment(_to_snake_case(previous), unquote(stem), parts):
                 yield piece.start(), piece.start() + len(stem)
         previous = piece[0]
 
 
-def _in_parameters(parts: re.Match[str]) -> Iterator[Span]:
+def _secrets_in_parameters(parts: re.Match[str]) -> Iterator[Span]:
     for piece in _PARAMETER.finditer(parts.string, *parts.span("rest")):
         name, _, value = piece[0].partition("=")
         if not value.strip("="):
@@ -168,7 +172,7 @@ def _in_parameters(parts: re.Match[str]) -> Iterator[Span]:
 
 def _is_secret_segment(previous: str, value: str, parts: re.Match[str]) -> bool:
     is_labelled = (_SECRET_NAME.fullmatch(previous) and not _HARMLESS_NAME.fullmatch(previous)) or previous == "private"
-    if is_labelled and _NAMES_A_KEY.fullmatch(previous) and len(value) >= 6 and not _WORDS.fullmatch(value):
+    if is_labelled and _KEY_NAME.fullmatch(previous) and len(value) >= 6 and not _PLAIN_WORDS.fullmatch(value):
         return True
     if is_labelled and re.search(r"(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{8}", value, re.I):
         return True
@@ -176,16 +180,16 @@ def _is_secret_segment(previous: str, value: str, parts: re.Match[str]) -> bool:
 
 
 def _is_secret_parameter(name: str, value: str, parts: re.Match[str]) -> bool:
-    name, value = _words(unquote(name)), unquote(value)
+    name, value = _to_snake_case(unquote(name)), unquote(value)
     if _HARMLESS_NAME.fullmatch(name):
         return False
     if _SECRET_NAME.fullmatch(name):
         return True
-    if _DOUBTFUL_NAME.fullmatch(name) and _could_be_a_key(value):
+    if _AMBIGUOUS_NAME.fullmatch(name) and _could_be_a_key(value):
         return True
     if len(value) >= 20 and _HEX.fullmatch(value) and not _is_id(name, parts):
         return True
-    if inner := _PARTS.fullmatch(value):  # a proxy's or a reader's address holds another address
+    if inner := _URL_PARTS.fullmatch(value):  # a proxy's or a reader's address holds another address
         return value.count("://") > 3 or bool(_secret_spans(inner[0]))
     return _looks_secret(name, value, parts)
 
@@ -194,11 +198,11 @@ def _could_be_a_key(value: str) -> bool:
     """Neither a number nor a short word with one, such as the voucher `SUMMER26`."""
     if value.isdigit() or not re.search(r"\d", value):
         return False
-    return len(value) >= 12 or (len(value) >= SHORTEST_UNIQUE and len(_CHUNK.findall(value)) > 2)
+    return len(value) >= 12 or (len(value) >= MIN_UNIQUE_SECRET_LENGTH and len(_CHUNK.findall(value)) > 2)
 
 
 def _is_id(name: str, parts: re.Match[str]) -> bool:
-    return bool(_ID_NAME.fullmatch(name) or _NOTION.fullmatch(parts["host"].lower()))
+    return bool(_ID_NAME.fullmatch(name) or _NOTION_HOST.fullmatch(parts["host"].lower()))
 
 
 def _looks_secret(name: str, value: str, parts: re.Match[str]) -> bool:
@@ -237,5 +241,5 @@ def _changes_case_often(value: str) -> bool:
     return len(re.findall(r"[a-z0-9][A-Z]", value)) >= len(value) / 10 and _is_random(re.sub(r"[\W_]", "", value))
 
 
-def _words(name: str) -> str:
-    return "_".join(_CHUNK.findall(name[-LONGEST_NAME:])).lower()
+def _to_snake_case(name: str) -> str:
+    return "_".join(_CHUNK.findall(name[-MAX_NAME_LENGTH:])).lower()

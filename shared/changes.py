@@ -6,7 +6,7 @@ from pydantic import Field
 
 from shared.values import Value
 
-SURE = 0.6
+MIN_CONFIDENCE = 0.6
 
 
 class Change(Value):
@@ -26,11 +26,11 @@ class Change(Value):
     whole: str = Field("", exclude=True)  # the complete text for `when contains`, if `new` was cut; never stored
 
 
-def total(changes: list[Change]) -> int:
+def count_changes(changes: list[Change]) -> int:
     return sum(change.count for change in changes)
 
 
-def in_full(changes: list[Change]) -> list[Change]:
+def expand_excerpts(changes: list[Change]) -> list[Change]:
     """With one change of the whole line or cell in place of its excerpts, since a call carries whole values."""
     found, last = [], None
     for change in changes:
@@ -58,11 +58,11 @@ class Verdict(Value):
     settings: list[Setting] = []
 
     @property
-    def unsure(self) -> bool:
-        return self.confidence < SURE
+    def is_unsure(self) -> bool:
+        return self.confidence < MIN_CONFIDENCE
 
 
-class Example(Value):
+class FeedbackExample(Value):
     """What a person said of a change."""
 
     change: str
@@ -70,7 +70,7 @@ class Example(Value):
     reason: str = ""
 
 
-class Memory(Value):
+class WatchMemory(Value):
     points: list[str] = []  # what the model wants to follow up
     decisions: list[str] = []
-    examples: list[Example] = []
+    examples: list[FeedbackExample] = []

@@ -10,17 +10,17 @@ from sqlmodel import Session, col, func, select
 from sqlmodel.sql.sqltypes import UTCDateTime
 
 from shared.database import Database
-from shared.errors import Problem
-from shared.tables import UNJUDGED, ChangeRow, Check, Heartbeat, Watch
+from shared.errors import UserError
+from shared.tables import UNJUDGED_OUTCOMES, ChangeRow, CheckRow, Heartbeat, Watch
 from shared.values import utcnow
 
-SILENCE = timedelta(seconds=10)
+HEARTBEAT_TIMEOUT = timedelta(seconds=10)
 NO_WORKER = "No worker is running, so nothing can be checked. Start one with `watchgate up`."
 
 
-def worker_alive(db: Database, now: datetime) -> bool:
+def is_worker_alive(db: Database, now: datetime) -> bool:
     with db.read() as session:
-        return session.exec(select(Heartbeat.worker).where(Heartbeat.at > now - SILENCE)).first() is not None
+        return session.exec(select(Heartbeat.worker).where(Heartbeat.at > now - HEARTBEAT_TIMEOUT)).first() is not None
 
 
 def request_checks(db: Database, ids: list[int] | None, now: datetime) -> dict[int, int]:
@@ -36,11 +36,11 @@ def request_checks(db: Database, ids: list[int] | None, now: datetime) -> dict[i
         due = due.where(col(Watch.id).in_(ids))
     with db.write() as session:
         numbers = {id_: checks + 1 for id_, checks in session.exec(due.returning(col(Watch.id), col(Watch.checks)))}
-        refetch(session, ids)
+        force_refetch(session, ids)
     return numbers
 
 
-def refetch(session: Session, ids: list[int] | None) -> None:
+def force_refetch(session: Session, ids: list[int] | None) -> None:
     """Make the next request of these watches (or all) unconditional. Some servers answer 304 whatever has changed."""
     conditional = col(Watch.cursor).contains('"etag"') | col(Watch.cursor).contains('"last_modified"')
     query = select(Watch.id, Watch.cursor).where(conditional).order_by(col(Watch.id)).with_for_update()
@@ -54,15 +54,15 @@ def refetch(session: Session, ids: list[int] | None) -> None:
         session.exec(sa.update(Watch), params=cursors)
 
 
-def await_checks(db: Database, requested: dict[int, int]) -> Iterator[tuple[Watch, Check | None]]:
+def await_checks(db: Database, requested: dict[int, int]) -> Iterator[tuple[Watch, CheckRow | None]]:
     """Each watch with its check, once that is recorded and the model has had its turn.
 
     A watch that was paused or ended meanwhile comes without one.
     """
     waiting = dict(requested)
     while waiting:
-        if not worker_alive(db, utcnow()):
-            raise Problem(NO_WORKER)
+        if not is_worker_alive(db, utcnow()):
+            raise UserError(NO_WORKER)
         ids, finished = sorted(waiting)[:500], []
         with db.read() as session:
             judging = col(Watch.judge_lease).is_not(None) | (col(Watch.judge_at) <= utcnow())
@@ -73,17 +73,17 @@ def await_checks(db: Database, requested: dict[int, int]) -> Iterator[tuple[Watc
                 if (checks >= waiting[id_] and not busy) or state != "active"
             }
             if numbers:
-                made = (col(Check.watch_id) == Watch.id) & (col(Check.number) == sa.case(numbers, value=Watch.id))
-                rows = select(Watch, Check).outerjoin(Check, made).where(col(Watch.id).in_(numbers))
+                made = (col(CheckRow.watch_id) == Watch.id) & (col(CheckRow.number) == sa.case(numbers, value=Watch.id))
+                rows = select(Watch, CheckRow).outerjoin(CheckRow, made).where(col(Watch.id).in_(numbers))
                 finished = list(session.exec(rows.order_by(col(Watch.id))))
         yield from finished
         if not finished:
             time.sleep(0.05)
 
 
-def unjudged(db: Database, ids: list[int]) -> dict[int, int]:
+def count_unjudged(db: Database, ids: list[int]) -> dict[int, int]:
     """How many changes of each watch are not yet judged."""
-    waiting = select(ChangeRow.watch_id, func.count()).where(col(ChangeRow.fate).in_(UNJUDGED))
+    waiting = select(ChangeRow.watch_id, func.count()).where(col(ChangeRow.fate).in_(UNJUDGED_OUTCOMES))
     with db.read() as session:
         return dict(
             session.exec(waiting.where(col(ChangeRow.watch_id).in_(ids)).group_by(col(ChangeRow.watch_id))).all()

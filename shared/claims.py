@@ -4,10 +4,10 @@ from typing import Literal
 
 from pydantic import AwareDatetime
 
-from shared.values import Key, Line, Value
+from shared.values import Key, ShortText, Value
 
 
-class Offer(Value):
+class GrantOffer(Value):
     """Work for the executor: a grant to claim, or one with an unknown outcome whose marker is to be looked for."""
 
     proposal: Key
@@ -15,23 +15,23 @@ class Offer(Value):
     reconcile: bool = False
 
 
-class Claim(Value):
+class ClaimRequest(Value):
     proposal: Key
     token: str
     attempt: Key
 
 
-class Claimed(Value):
+class ClaimAccepted(Value):
     deadline: AwareDatetime  # the action must have started by then
 
 
-class Result(Value):
+class ActionResult(Value):
     outcome: Literal["done", "not done", "unknown"]
-    cause: Line = ""
+    cause: ShortText = ""
     reference: Key | None = None  # what was made, for undoing it
 
 
-class Report(Value):
+class ActionReport(Value):
     proposal: Key
     attempt: Key | None  # none where the executor holds no claim: it declined the grant, or found a marker
-    result: Result
+    result: ActionResult

@@ -10,15 +10,15 @@ from typing import Any
 import sqlalchemy as sa
 from sqlmodel import Session
 
-SLACK = timedelta(minutes=1)  # for clocks of several machines that differ a little
-LONGEST_LEASE = timedelta(minutes=5)
-A_DAY = timedelta(hours=25)  # quiet hours on the day that summer time ends, or the longest Retry-After
+CLOCK_REPAIR_MARGIN = timedelta(minutes=1)  # for clocks of several machines that differ a little
+MAX_LEASE = timedelta(minutes=5)
+MAX_QUEUE_WAIT = timedelta(hours=25)  # quiet hours on the day that summer time ends, or the longest Retry-After
 
 
-def pull_in(session: Session, column: Any, latest: datetime, to: datetime, *where: Any) -> int:
+def clamp_times(session: Session, column: Any, latest: datetime, to: datetime, *where: Any) -> int:
     """Set `column` to `to` wherever it is beyond `latest`. Returns the number of rows."""
     table = column.expression.table
-    too_late = (column > latest + SLACK, *where)
+    too_late = (column > latest + CLOCK_REPAIR_MARGIN, *where)
     connection = session.connection()
     if connection.execute(sa.select(column).where(*too_late).limit(1)).first() is None:
         return 0
@@ -27,8 +27,8 @@ def pull_in(session: Session, column: Any, latest: datetime, to: datetime, *wher
 
 def repair_wait(session: Session, due: Any, lease: Any, longest: timedelta, now: datetime, *where: Any) -> int:
     """`due` is the time of a row's next turn, or the end of its lease, whose holder may still be at work."""
-    leased = pull_in(session, due, now + LONGEST_LEASE, now + SLACK, lease.is_not(None))
-    return leased + pull_in(session, due, now + longest, now, lease.is_(None), *where)
+    leased = clamp_times(session, due, now + MAX_LEASE, now + CLOCK_REPAIR_MARGIN, lease.is_not(None))
+    return leased + clamp_times(session, due, now + longest, now, lease.is_(None), *where)
 
 
 def repair_queues(session: Session, metadata: sa.MetaData, now: datetime, went_back: bool = False) -> int:
@@ -37,7 +37,7 @@ def repair_queues(session: Session, metadata: sa.MetaData, now: datetime, went_b
     for table in metadata.tables.values():
         if "lane" in table.c and "due_at" in table.c:
             due, lease, created = table.c.due_at, table.c.lease, table.c.created_at
-            repaired += repair_wait(session, due, lease, timedelta() if went_back else A_DAY, now)
-            repaired += pull_in(session, due, now, now, lease.is_(None), created > now + SLACK)
-            pull_in(session, created, now, now, due.is_not(None))
+            repaired += repair_wait(session, due, lease, timedelta() if went_back else MAX_QUEUE_WAIT, now)
+            repaired += clamp_times(session, due, now, now, lease.is_(None), created > now + CLOCK_REPAIR_MARGIN)
+            clamp_times(session, created, now, now, due.is_not(None))
     return repaired

@@ -7,34 +7,34 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationError, field_validator
 
-from shared.connections import KINDS, Connection, Effect
-from shared.connections.base import Members, OneOrMany
-from shared.errors import Problem
-from shared.models import Budgets, Price, Routing, Server
+from shared.connections import CONNECTION_TYPES, Connection, Effect
+from shared.connections.base import MemberIds, OneOrMany
+from shared.errors import UserError
+from shared.models import Budgets, ModelPrice, ModelsConfig, ModelServer
 from shared.text import did_you_mean, read_text_file
-from shared.values import Name, Value, digest_of
+from shared.values import Name, Value, hash_of
 
 ALWAYS_FORBIDDEN = ("trade", "transfer")
 
 
 class Policy(Value):
-    admins: Members = ()
+    admins: MemberIds = ()
     forbidden: Annotated[tuple[Effect, ...], OneOrMany] = ()
     card_days: float = Field(3, gt=0, le=90)
     cards_per_day: int = Field(20, ge=1)
 
 
-Days = Annotated[int, Field(ge=8, le=36_500)]  # a weekly digest has to find its week
+RetentionDays = Annotated[int, Field(ge=8, le=36_500)]  # a weekly digest has to find its week
 
 
 class Retention(Value):
-    checks_days: Days = 30
-    changes_days: Days = 180
-    items_days: Days = 30
-    messages_days: Days = 90
-    verdicts_days: Days = 90
-    calls_days: Days = 400
-    tasks_days: Days = 90
+    checks_days: RetentionDays = 30
+    changes_days: RetentionDays = 180
+    items_days: RetentionDays = 30
+    messages_days: RetentionDays = 90
+    verdicts_days: RetentionDays = 90
+    calls_days: RetentionDays = 400
+    tasks_days: RetentionDays = 90
 
 
 class BrowserSettings(Value):
@@ -44,7 +44,7 @@ class BrowserSettings(Value):
 class Config(Value):
     connections: dict[Name, Connection] = {}
     policy: Policy = Policy()
-    models: Routing = Routing()
+    models: ModelsConfig = ModelsConfig()
     budgets: Budgets = Budgets()
     retention: Retention = Retention()
     browser: BrowserSettings = BrowserSettings()
@@ -60,15 +60,17 @@ class Config(Value):
     @cached_property
     def version(self) -> str:
         """Of what bears on approvals."""
-        return digest_of(self.model_dump(mode="json", exclude={"models", "budgets", "retention", "browser"}))[:16]
+        return hash_of(self.model_dump(mode="json", exclude={"models", "budgets", "retention", "browser"}))[:16]
 
     @property
-    def hook_variables(self) -> set[str]:
+    def webhook_secret_variables(self) -> set[str]:
         return {one.hook_secret_env for one in self.connections.values() if one.hook_secret_env}
 
-    def variables(self, access: Literal["read", "write"]) -> set[str]:
+    def credential_variables(self, access: Literal["read", "write"]) -> set[str]:
         keys = {server.key_env for server in self.models.servers.values() if server.key_env and access == "read"}
-        return keys | {name for connection in self.connections.values() for name in connection.variables(access)}
+        return keys | {
+            name for connection in self.connections.values() for name in connection.credential_variables(access)
+        }
 
 
 def load_config(path: Path) -> Config:
@@ -79,20 +81,20 @@ def load_config(path: Path) -> Config:
         return Config.model_validate(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
         hint = ' It has curly quotes; use straight ones (").' if set(text) & set("“”„‘’") else ""
-        raise Problem(f"{path} is not valid TOML: {error}.{hint}") from None
+        raise UserError(f"{path} is not valid TOML: {error}.{hint}") from None
     except ValidationError as error:
-        raise Problem(f"{path}: " + " ".join(_fault(fault) for fault in error.errors()[:5])) from None
+        raise UserError(f"{path}: " + " ".join(_describe_config_error(fault) for fault in error.errors()[:5])) from None
 
 
-def _fault(fault: Any) -> str:
+def _describe_config_error(fault: Any) -> str:
     path = [str(part) for part in fault["loc"]]
     if path[0] == "connections" and len(path) > 2:
         del path[2]  # pydantic puts the connection's kind here
     place = ".".join(path)
     match fault["type"]:
         case "extra_forbidden":
-            sections = Policy, Routing, Price, Server, Budgets, Retention, BrowserSettings
-            models: tuple[type[Value], ...] = (Config, *sections, *KINDS)
+            sections = Policy, ModelsConfig, ModelPrice, ModelServer, Budgets, Retention, BrowserSettings
+            models: tuple[type[Value], ...] = (Config, *sections, *CONNECTION_TYPES)
             known = {field.alias or name for model in models for name, field in model.model_fields.items()}
             return f"{place} is not a setting.{did_you_mean(path[-1], known - {path[-1]})}"
         case "missing":

@@ -5,7 +5,7 @@ from typing import Literal
 from shared.values import Value
 
 
-class Contracting(Value):
+class ContractRequest(Value):
     kind: Literal["contracting"] = "contracting"
     user: str
     text: str
@@ -13,7 +13,7 @@ class Contracting(Value):
     connections: list[str]  # those that are open to the user, each in a line
 
 
-class Wording(Value):
+class ContractText(Value):
     """A contract in the notation of its form, as the model or a person wrote it. Nothing in it has been checked."""
 
     goal: str = ""

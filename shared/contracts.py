@@ -9,7 +9,7 @@ from shared.values import Name, Value
 Phrase = Annotated[str, StringConstraints(min_length=1, max_length=500)]
 
 
-class Then(Value):
+class AllowedAction(Value):
     """One kind of action that may be proposed, and where."""
 
     action: Literal["call", "post", "email", "reply", "comment", "update", "run"]
@@ -18,7 +18,7 @@ class Then(Value):
     external: bool = False
 
 
-class Readable(Value):
+class AllowedSource(Value):
     """Every page of one web host, or one repository, mail folder or Notion board."""
 
     source: Annotated[
@@ -40,7 +40,7 @@ class Criterion(Value):
     words: tuple[Phrase, ...] = Field((), max_length=10)
 
 
-class Allowance(Value):
+class TaskBudgets(Value):
     """A task's budgets."""
 
     dollars: float = Field(3, gt=0, le=1000)
@@ -54,7 +54,7 @@ class Allowance(Value):
 class Contract(Value):
     goal: Annotated[str, StringConstraints(min_length=1, max_length=2000)]
     non_goals: tuple[Phrase, ...] = Field((), max_length=10)
-    reads: tuple[Readable, ...] = Field((), max_length=20)
-    actions: tuple[Then, ...] = Field((), max_length=10)
+    reads: tuple[AllowedSource, ...] = Field((), max_length=20)
+    actions: tuple[AllowedAction, ...] = Field((), max_length=10)
     criteria: tuple[Criterion, ...] = Field(min_length=1, max_length=12)
-    budgets: Allowance = Allowance()
+    budgets: TaskBudgets = TaskBudgets()

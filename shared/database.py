@@ -16,22 +16,22 @@ from pydantic import TypeAdapter
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlmodel import Session, SQLModel
 
-from shared.errors import Problem
+from shared.errors import UserError
 from shared.logs import log
-from shared.storage_faults import StorageFault, classify
+from shared.storage_faults import StorageFault, classify_fault
 
-OLDEST_SQLITE = (3, 35)  # for RETURNING
-WAL_LIMIT = 4 * 1024 * 1024  # bytes, above which SQLite's write-ahead log is copied into the database
+MIN_SQLITE_VERSION = (3, 35)  # for RETURNING
+MAX_WAL_BYTES = 4 * 1024 * 1024  # bytes, above which SQLite's write-ahead log is copied into the database
 PROBE_BYTES = 256 * 1024  # about what one batch of checks stores
 
 # A process that stalls inside a transaction must not keep its locks for ever. This is set for each transaction, since
 # a pooler such as PgBouncer refuses start-up options, and shares each session between clients.
 _LIMIT_IDLE_TIME = sa.func.set_config("idle_in_transaction_session_timeout", "30s", True)
 _BEGIN = sa.select(_LIMIT_IDLE_TIME)
-_BEGIN_ALONE = sa.select(_LIMIT_IDLE_TIME, sa.func.pg_advisory_xact_lock(sa.bindparam("lock", type_=sa.BigInteger)))
+_BEGIN_WITH_LOCK = sa.select(_LIMIT_IDLE_TIME, sa.func.pg_advisory_xact_lock(sa.bindparam("lock", type_=sa.BigInteger)))
 
 
-class Typed(sa.TypeDecorator[Any]):
+class JsonColumn(sa.TypeDecorator[Any]):
     """A typed value, stored as JSON text. That also lets PostgreSQL hold any character that a source may send."""
 
     impl = sa.Text
@@ -49,9 +49,9 @@ class Typed(sa.TypeDecorator[Any]):
         return None if value is None else self._adapter.validate_json(value)
 
 
-def typed(kind: Any) -> Any:
+def json_column(kind: Any) -> Any:
     """For `Field(sa_type=...)`, whose annotation admits only classes."""
-    return Typed(kind)
+    return JsonColumn(kind)
 
 
 def partial_index(name: str, *columns: str, where: str) -> sa.Index:
@@ -61,12 +61,12 @@ def partial_index(name: str, *columns: str, where: str) -> sa.Index:
 class Database:
     def __init__(self, url: str) -> None:
         address = sa.make_url(url)
-        self.embedded = address.get_backend_name() == "sqlite"
+        self.is_sqlite = address.get_backend_name() == "sqlite"
         self.fault: StorageFault | None = None  # why a write failed; it stays until `probe` succeeds
-        self.engine = _sqlite_engine(address) if self.embedded else _postgres_engine(address)
+        self.engine = _sqlite_engine(address) if self.is_sqlite else _postgres_engine(address)
         self._wal = Path(f"{address.database}-wal")
         # SQLite's writers wait for each other by sleeping and trying again; within a process a lock is quicker.
-        self._writers: AbstractContextManager[Any] = threading.Lock() if self.embedded else nullcontext()
+        self._write_lock: AbstractContextManager[Any] = threading.Lock() if self.is_sqlite else nullcontext()
 
     def __enter__(self) -> "Database":
         return self
@@ -78,33 +78,33 @@ class Database:
     def read(self) -> Session:
         return Session(self.engine, expire_on_commit=False)
 
-    def finds(self, query: sa.Executable, **values: object) -> bool:
+    def has_rows(self, query: sa.Executable, **values: object) -> bool:
         """For loops that mostly find nothing. With a query that is built once, it costs far less than a session."""
         with self.engine.connect() as connection:
             return connection.execute(query, values).first() is not None
 
     def any_due(self, column: Any, now: datetime) -> bool:
-        return self.finds(first_due(column), now=now)
+        return self.has_rows(first_due_query(column), now=now)
 
     @contextmanager
-    def write(self, alone: str | None = None) -> Iterator[Session]:
+    def write(self, lock: str | None = None) -> Iterator[Session]:
         """No two transactions that give the same name as `alone` overlap. On SQLite no two ever do."""
-        with self._writers:
+        with self._write_lock:
             try:
                 with self.read() as session, session.begin():
-                    self._begin(session.connection(), alone)
+                    self._begin(session.connection(), lock)
                     yield session
             except sa.exc.DBAPIError as error:
-                self.fault = classify(error) or self.fault
+                self.fault = classify_fault(error) or self.fault
                 raise
             finally:
-                if self.embedded:
+                if self.is_sqlite:
                     self._checkpoint()
 
-    def probe(self) -> None:
+    def probe_write(self) -> None:
         """Raise unless the database takes a write of real size. On a full disk, a small update often still works."""
         rows = [{"filler": "x" * 1024}] * (PROBE_BYTES // 1024)  # PostgreSQL would compress longer values
-        with self.write(alone="probe") as session:
+        with self.write(lock="probe") as session:
             connection = session.connection()
             connection.exec_driver_sql("CREATE TABLE write_probe (filler TEXT)")
             connection.execute(sa.table("write_probe", sa.column("filler", sa.Text)).insert().values(rows))
@@ -112,10 +112,10 @@ class Database:
         self.fault = None
 
     def _begin(self, connection: sa.Connection, alone: str | None) -> None:
-        if self.embedded:  # without the lock up front, a transaction that reads and then writes loses updates
+        if self.is_sqlite:  # without the lock up front, a transaction that reads and then writes loses updates
             connection.exec_driver_sql("BEGIN IMMEDIATE")
         elif alone:
-            connection.execute(_BEGIN_ALONE, {"lock": zlib.crc32(alone.encode())})
+            connection.execute(_BEGIN_WITH_LOCK, {"lock": zlib.crc32(alone.encode())})
         else:
             connection.execute(_BEGIN)
 
@@ -126,7 +126,7 @@ class Database:
         "WAL-reset bug"). Its automatic checkpoints run without the write lock, so they are switched off.
         """
         with suppress(OSError, sa.exc.DBAPIError):  # the log stays valid, and the next write tries again
-            if self._wal.stat().st_size > WAL_LIMIT:
+            if self._wal.stat().st_size > MAX_WAL_BYTES:
                 with self.engine.connect() as locker, self.engine.connect() as copier:
                     locker.exec_driver_sql("BEGIN IMMEDIATE")
                     copier.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
@@ -134,27 +134,27 @@ class Database:
     def migrate(self, migrations: Path, version_table: str) -> "Database":
         """Bring the schema up to date, under a lock."""
         try:
-            while not self._migrated(migrations, version_table):
+            while not self._try_migrate(migrations, version_table):
                 time.sleep(1)
         except sa.exc.DatabaseError as error:
-            raise Problem(f"Cannot open the database {self}: {str(error.orig).splitlines()[0]}") from None
+            raise UserError(f"Cannot open the database {self}: {str(error.orig).splitlines()[0]}") from None
         return self
 
-    def _migrated(self, migrations: Path, version_table: str) -> bool:
+    def _try_migrate(self, migrations: Path, version_table: str) -> bool:
         """False while another process keeps SQLite locked, as during a long migration."""
-        known = revisions(migrations)
+        known = known_revisions(migrations)
         try:
-            with self.write(alone="migration") as session:
+            with self.write(lock="migration") as session:
                 connection = session.connection()
                 stored = stored_revision(connection, version_table)
                 if stored is not None and stored not in known:
-                    raise Problem(f"The database {self} was written by a newer Watchgate. Upgrade this one.")
+                    raise UserError(f"The database {self} was written by a newer Watchgate. Upgrade this one.")
                 if stored != known[-1]:
                     _upgrade(connection, migrations, version_table)
         except sa.exc.OperationalError as error:
             if getattr(error.orig, "sqlite_errorcode", None) != sqlite3.SQLITE_BUSY:
                 raise
-            log.warning("waiting for another process to unlock the database", database=str(self))
+            log.exposure_warning("waiting for another process to unlock the database", database=str(self))
             return False
         return True
 
@@ -162,7 +162,7 @@ class Database:
         return self.engine.url.set(query={}).render_as_string(hide_password=True)
 
 
-def revisions(migrations: Path) -> list[str]:
+def known_revisions(migrations: Path) -> list[str]:
     """A revision's id is the start of its file's name."""
     return sorted(file.name.partition("_")[0] for file in (migrations / "versions").glob("[0-9]*.py"))
 
@@ -181,17 +181,19 @@ def insert_new(session: Session, *rows: SQLModel) -> int:
         column.name for column in table.columns if not (column.primary_key and getattr(rows[0], column.name) is None)
     ]
     values = [{name: getattr(row, name) for name in names} for row in rows]
-    return len(session.connection().execute(_insert_new(table, session.get_bind().dialect.name), values).all())
+    return len(
+        session.connection().execute(_insert_new_statement(table, session.get_bind().dialect.name), values).all()
+    )
 
 
 @cache
-def _insert_new(table: sa.Table, dialect: str) -> sa.Executable:
+def _insert_new_statement(table: sa.Table, dialect: str) -> sa.Executable:
     insert = sqlite.insert if dialect == "sqlite" else postgresql.insert
     return insert(table).on_conflict_do_nothing().returning(*table.primary_key)
 
 
 @cache
-def first_due(column: Any) -> sa.Select[Any]:
+def first_due_query(column: Any) -> sa.Select[Any]:
     return sa.select(column).where(column <= sa.bindparam("now")).order_by(column).limit(1)
 
 
@@ -209,8 +211,8 @@ def _postgres_engine(address: sa.URL) -> sa.Engine:
 
 
 def _sqlite_engine(address: sa.URL) -> sa.Engine:
-    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
-        raise Problem(
+    if sqlite3.sqlite_version_info < MIN_SQLITE_VERSION:
+        raise UserError(
             f"This Python has SQLite {sqlite3.sqlite_version}, and Watchgate needs 3.35 or later. "
             "Install a newer Python, or use PostgreSQL."
         )
@@ -232,7 +234,7 @@ def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
         except sqlite3.OperationalError:
             time.sleep(0.1)
     connection.execute("PRAGMA wal_autocheckpoint=0")  # see Database._checkpoint
-    connection.execute(f"PRAGMA journal_size_limit={WAL_LIMIT}")
+    connection.execute(f"PRAGMA journal_size_limit={MAX_WAL_BYTES}")
     connection.execute("PRAGMA synchronous=FULL")
     connection.execute("PRAGMA foreign_keys=ON")
 

@@ -6,19 +6,19 @@ from pydantic import AwareDatetime, Field
 from sqlmodel import select
 
 from shared.changes import Change
-from shared.checks import SILENCE
-from shared.contracting import Contracting
+from shared.checks import HEARTBEAT_TIMEOUT
+from shared.contracting import ContractRequest
 from shared.database import Database
 from shared.tables import Heartbeat
 from shared.values import Value, utcnow
 from shared.watches import Spec
 
-PATIENCE = 600  # seconds
-MOST_POINTS = 3
-NO_MODEL = "The operator can set ANTHROPIC_API_KEY, or name a server under `[models]` in watchgate.toml."
+LLM_JOB_TIMEOUT = 600  # seconds
+MAX_SUMMARY_POINTS = 3
+NO_MODEL_HINT = "The operator can set ANTHROPIC_API_KEY, or name a server under `[models]` in watchgate.toml."
 
 
-class Trial(Value):
+class TrialRequest(Value):
     kind: Literal["trial"] = "trial"
     user: str
     watch: int
@@ -26,7 +26,7 @@ class Trial(Value):
     since: AwareDatetime | None = None  # earlier changes are of another source, or another channel's
 
 
-class Difference(Value):
+class TrialDifference(Value):
     change: Change
     at: AwareDatetime | None  # none for an item that was there from the start
     tell: bool
@@ -37,25 +37,25 @@ class TrialResult(Value):
     tried: int = 0
     from_history: bool = True  # or else from the items that the source has now
     would_tell: int = 0
-    differences: list[Difference] = []
+    differences: list[TrialDifference] = []
     unjudged: int = 0
     cause: str = ""
     check_cost: int | None = None  # of one check that finds something, in millionths of a dollar
     checks_a_month: float | None = None  # that find something for the model
 
 
-class Translation(Value):
+class TranslationRequest(Value):
     kind: Literal["translation"] = "translation"
     user: str
     text: str
     today: str
 
 
-class Words(Value):
+class TranslationResult(Value):
     text: str = ""
 
 
-class Gist(Value):
+class SummaryItem(Value):
     id: str
     watch: str
     urgent: bool = False
@@ -64,30 +64,32 @@ class Gist(Value):
     new: str = ""
 
 
-class Point(Value):
+class SummaryPoint(Value):
     text: str = Field(min_length=1, max_length=1000)
     items: list[str] = Field(min_length=1, max_length=200)  # the ids of those that it rests on
 
 
-class Points(Value):
-    points: list[Point]
+class SummaryResult(Value):
+    points: list[SummaryPoint]
 
 
-class Summarising(Value):
+class SummaryRequest(Value):
     kind: Literal["summarising"] = "summarising"
     user: str
-    items: list[Gist]
+    items: list[SummaryItem]
     more: int = 0
 
-    def admits(self, point: Point) -> bool:
+    def has_cited_items(self, point: SummaryPoint) -> bool:
         return set(point.items) <= {item.id for item in self.items}
 
 
-Request = Annotated[Contracting | Summarising | Trial | Translation, Field(discriminator="kind")]
+LlmJobRequest = Annotated[
+    ContractRequest | SummaryRequest | TrialRequest | TranslationRequest, Field(discriminator="kind")
+]
 
 
 def has_model(db: Database) -> bool | None:
     """Only a worker knows, since only it has the key. None while no worker is running."""
     with db.read() as session:
-        models = session.exec(select(Heartbeat.model).where(Heartbeat.at > utcnow() - SILENCE)).all()
+        models = session.exec(select(Heartbeat.model).where(Heartbeat.at > utcnow() - HEARTBEAT_TIMEOUT)).all()
     return any(models) if models else None

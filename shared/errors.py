@@ -2,16 +2,16 @@
 
 from pydantic import ValidationError
 
-FAULT = "That failed, through a fault in Watchgate. The operator's log has the details."
+INTERNAL_ERROR_MESSAGE = "That failed, through a fault in Watchgate. The operator's log has the details."
 
 
-class Problem(Exception):
+class UserError(Exception):
     """Its text names the cause and the fix, and is shown as it is, with no traceback."""
 
     exit_status = 2  # of a command that it ends
 
 
-def explain(error: ValidationError) -> str:
+def describe_validation_error(error: ValidationError) -> str:
     """Name each wrong field and its fault. The values are left out, since they may be secrets."""
     faults = []
     for fault in error.errors()[:5]:

@@ -8,18 +8,18 @@ import httpx
 from pydantic import TypeAdapter
 
 from shared.actions import Action
-from shared.claims import Claim, Claimed, Offer, Report
-from shared.errors import Problem
-from shared.inquiries import Inquiry, Standing, Writes
-from shared.mandates import Authorisation, Ending, Mandate, Numbers, Scope
-from shared.pairing import GateState, PairingQuery, Stamp
-from shared.parcels import Delivery, DeliveryReport, Parcel
-from shared.periods import Period, PlacedCard, Record
-from shared.proposals import Answer, Card, Draft, Press, Switch, Withdrawal
-from shared.pulse import Pulse
+from shared.claims import ActionReport, ClaimAccepted, ClaimRequest, GrantOffer
+from shared.errors import UserError
+from shared.inquiries import MandateQuery, MandateStatus, WritesQuery
+from shared.mandates import EndMandateRequest, Mandate, MandateIds, MandateRequest, SearchScope
+from shared.pairing import GatePairingState, PairingQuery, PairingStamp
+from shared.parcels import DeliveryReport, DeliveryResult, GateMessage
+from shared.periods import ChannelHistory, ChannelPeriod, LocatedCard
+from shared.proposals import ButtonPress, Card, Draft, FreezeRequest, GateAnswer, Withdrawal
+from shared.pulse import GateHealth
 from shared.rechecks import Recheck, RecheckResult
-from shared.revisions import Revision
-from shared.statistics import Statistics
+from shared.revisions import MandateRevision
+from shared.statistics import GateStatistics
 from shared.values import Value
 
 T = TypeVar("T")
@@ -39,94 +39,94 @@ class GateClient:
             verify=url.startswith("https:"),  # loading certificates is slow, and plain HTTP has none to check
         )
 
-    def authorise(self, authorisation: Authorisation, mandate: int | None = None) -> Mandate:
+    def authorise(self, authorisation: MandateRequest, mandate: int | None = None) -> Mandate:
         return self._call(f"/mandates/{mandate}" if mandate else "/mandates", authorisation, Mandate)
 
-    def end(self, mandate: int, ending: Ending) -> Mandate:
+    def end_mandate(self, mandate: int, ending: EndMandateRequest) -> Mandate:
         return self._call(f"/mandates/{mandate}/end", ending, Mandate)
 
-    def mandate(self, mandate: int) -> Mandate:
+    def get_mandate(self, mandate: int) -> Mandate:
         return self._call(f"/mandates/{mandate}", None, Mandate)
 
-    def revisions(self, mandate: int) -> list[Revision]:
-        return self._call(f"/mandates/{mandate}/revisions", Value(), list[Revision])
+    def get_revisions(self, mandate: int) -> list[MandateRevision]:
+        return self._call(f"/mandates/{mandate}/revisions", Value(), list[MandateRevision])
 
-    def mandates(self, scope: Scope) -> list[Mandate]:
+    def search_mandates(self, scope: SearchScope) -> list[Mandate]:
         return self._call("/search/mandates", scope, list[Mandate])
 
-    def numbered(self, ids: Iterable[int]) -> list[Mandate]:
+    def mandates_by_id(self, ids: Iterable[int]) -> list[Mandate]:
         """Those of these mandates that exist."""
-        return self._call("/search/numbers", Numbers(ids=list(ids)), list[Mandate])
+        return self._call("/search/numbers", MandateIds(ids=list(ids)), list[Mandate])
 
-    def cards(self, scope: Scope) -> list[Card]:
+    def search_cards(self, scope: SearchScope) -> list[Card]:
         return self._call("/search/cards", scope, list[Card])
 
-    def record(self, period: Period) -> Record:
+    def channel_history(self, period: ChannelPeriod) -> ChannelHistory:
         """All of it, however many pages it has."""
-        pages = [self._call("/search/periods", period, Record)]
+        pages = [self._call("/search/periods", period, ChannelHistory)]
         while after := pages[-1].after:
-            pages.append(self._call("/search/periods", period.model_copy(update={"after": after}), Record))
-        return Record(
+            pages.append(self._call("/search/periods", period.model_copy(update={"after": after}), ChannelHistory))
+        return ChannelHistory(
             stays=[stay for page in pages for stay in page.stays], cards=[one for page in pages for one in page.cards]
         )
 
-    def waiting(self, scope: Scope) -> list[PlacedCard]:
-        return self._call("/search/waiting", scope, list[PlacedCard])
+    def cards_awaiting_approval(self, scope: SearchScope) -> list[LocatedCard]:
+        return self._call("/search/waiting", scope, list[LocatedCard])
 
-    def press(self, press: Press) -> Card:
+    def press(self, press: ButtonPress) -> Card:
         return self._call("/presses", press, Card, timeout=2)  # Slack gives the whole press three seconds
 
-    def preview(self, press: Press) -> Card:
+    def preview_press(self, press: ButtonPress) -> Card:
         return self._call("/previews", press, Card, timeout=2)
 
-    def switch(self, switch: Switch) -> list[Card]:
+    def set_frozen(self, switch: FreezeRequest) -> list[Card]:
         return self._call("/freeze", switch, list[Card])
 
-    def pulse(self) -> Pulse:
-        return self._call("/pulse", Value(), Pulse, timeout=3)
+    def health(self) -> GateHealth:
+        return self._call("/pulse", Value(), GateHealth, timeout=3)
 
-    def pairing(self, role: str, query: PairingQuery) -> GateState:
-        return self._call(f"/pairing/{role}", query, GateState, timeout=60 if query.with_mandates else 5)
+    def pairing_state(self, role: str, query: PairingQuery) -> GatePairingState:
+        return self._call(f"/pairing/{role}", query, GatePairingState, timeout=60 if query.with_mandates else 5)
 
-    def stamp(self, stamp: Stamp) -> None:
+    def store_stamp(self, stamp: PairingStamp) -> None:
         self._call("/pairing/stamp", stamp, type(None), timeout=5)
 
-    def statistics(self) -> Statistics:
-        return self._call("/statistics", Value(), Statistics, timeout=2)
+    def statistics(self) -> GateStatistics:
+        return self._call("/statistics", Value(), GateStatistics, timeout=2)
 
-    def parcels(self, wait: int) -> list[Parcel]:
-        return self._call(f"/parcels?wait={wait}", Value(), list[Parcel], timeout=wait + 10)
+    def take_messages(self, wait: int) -> list[GateMessage]:
+        return self._call(f"/parcels?wait={wait}", Value(), list[GateMessage], timeout=wait + 10)
 
-    def delivered(self, parcel: Parcel, delivery: Delivery) -> None:
+    def report_delivery(self, parcel: GateMessage, delivery: DeliveryResult) -> None:
         report = DeliveryReport(lease=parcel.lease, revision=parcel.revision, delivery=delivery)
         self._call(f"/parcels/{parcel.id}", report, bool)
 
-    def request(self, request: Draft | Withdrawal) -> Answer:
-        return self._call(f"/{request.kind}s", request, Answer)
+    def submit_request(self, request: Draft | Withdrawal) -> GateAnswer:
+        return self._call(f"/{request.kind}s", request, GateAnswer)
 
-    def inquire(self, inquiry: Inquiry) -> Standing:
-        return self._call("/inquiries", inquiry, Standing)
+    def mandate_status(self, inquiry: MandateQuery) -> MandateStatus:
+        return self._call("/inquiries", inquiry, MandateStatus)
 
-    def writes(self, writes: Writes) -> list[Action]:
+    def recent_writes(self, writes: WritesQuery) -> list[Action]:
         return self._call("/writes", writes, list[Action])
 
-    def rechecks(self, wait: int) -> list[Recheck]:
+    def take_rechecks(self, wait: int) -> list[Recheck]:
         return self._call(f"/rechecks?wait={wait}", Value(), list[Recheck], timeout=wait + 10)
 
-    def rechecked(self, result: RecheckResult) -> None:
+    def report_recheck(self, result: RecheckResult) -> None:
         self._call("/recheck-results", result, bool)
 
-    def offers(self, wait: int) -> list[Offer]:
-        return self._call(f"/offers?wait={wait}", Value(), list[Offer], timeout=wait + 10)
+    def take_offers(self, wait: int) -> list[GrantOffer]:
+        return self._call(f"/offers?wait={wait}", Value(), list[GrantOffer], timeout=wait + 10)
 
-    def own_writes(self, writes: Writes) -> list[Action]:
+    def executor_recent_writes(self, writes: WritesQuery) -> list[Action]:
         """As `writes`, for the executor."""
         return self._call("/executor/writes", writes, list[Action])
 
-    def claim(self, claim: Claim) -> Claimed:
-        return self._call("/claims", claim, Claimed)
+    def claim(self, claim: ClaimRequest) -> ClaimAccepted:
+        return self._call("/claims", claim, ClaimAccepted)
 
-    def report(self, report: Report) -> None:
+    def report_result(self, report: ActionReport) -> None:
         self._call("/reports", report, bool)
 
     def _call(self, path: str, body: Value | None, answer: type[T], timeout: float = 10) -> T:
@@ -136,7 +136,7 @@ class GateClient:
         except httpx.HTTPError as error:
             raise GateUnavailable(f"the gate does not answer ({type(error).__name__})") from error
         if response.status_code in (409, 413, 422):
-            raise Problem(response.json()["detail"])
+            raise UserError(response.json()["detail"])
         if response.status_code in (401, 403):
             raise GateUnavailable("the gate does not accept this process's WATCHGATE_GATE_TOKEN")
         if response.status_code != 200:

@@ -10,15 +10,15 @@ from jwt.utils import base64url_decode, base64url_encode
 from pydantic import ValidationError
 
 from shared.actions import Action
-from shared.errors import Problem, explain
+from shared.errors import UserError, describe_validation_error
 from shared.text import read_text_file
 from shared.values import Key, Value
 
-GRANT = "watchgate-grant+jwt"
+GRANT_JWT_TYPE = "watchgate-grant+jwt"
 PublicKeys = dict[str, jwt.PyJWK]
 
 
-class BadSignature(Problem):
+class SignatureError(UserError):
     pass
 
 
@@ -45,32 +45,32 @@ class Grant(GrantClaims):
     token: str
 
 
-def verify(token: str, keys: PublicKeys, now: datetime | None) -> Grant:
+def verify_grant(token: str, keys: PublicKeys, now: datetime | None) -> Grant:
     """Check the bytes, then parse them. With no `now` the expiry is not checked: for reading, never for acting."""
     try:
-        claims = GrantClaims.model_validate(open_signed(token, GRANT, keys))
+        claims = GrantClaims.model_validate(verify_signed(token, GRANT_JWT_TYPE, keys))
     except ValidationError as error:
-        raise BadSignature(f"it is not a grant of this version ({explain(error)})") from None
+        raise SignatureError(f"it is not a grant of this version ({describe_validation_error(error)})") from None
     if now is not None and now.timestamp() >= claims.exp:
-        raise BadSignature("it has expired")
+        raise SignatureError("it has expired")
     return Grant(**dict(claims), token=token)
 
 
-def open_signed(token: str, kind: str, keys: PublicKeys) -> Any:
+def verify_signed(token: str, kind: str, keys: PublicKeys) -> Any:
     """The content of a compact JWS of this kind that one of `keys` signed."""
     try:
         header = jwt.get_unverified_header(token)
         key = keys.get(header.get("kid", ""))
         if key is None:
-            raise BadSignature("it was signed with a key that is not among the gate's public keys")
+            raise SignatureError("it was signed with a key that is not among the gate's public keys")
         content = jwt.api_jws.decode(token, key.key, algorithms=["EdDSA"])
         signature = token.rpartition(".")[2].encode()
         if base64url_encode(base64url_decode(signature)) != signature:  # base64 leaves the last bits free
-            raise BadSignature("its signature does not match")
+            raise SignatureError("its signature does not match")
     except (jwt.PyJWTError, ValueError):
-        raise BadSignature("its signature does not match") from None
+        raise SignatureError("its signature does not match") from None
     if header.get("typ") != kind:
-        raise BadSignature("it was signed for another purpose")
+        raise SignatureError("it was signed for another purpose")
     return json.loads(content)
 
 
@@ -78,4 +78,4 @@ def load_public_keys(path: Path) -> PublicKeys:
     try:
         return {key["kid"]: jwt.PyJWK(key) for key in json.loads(read_text_file(path))["keys"]}
     except (ValueError, KeyError, TypeError, AttributeError, jwt.PyJWTError):
-        raise Problem(f"{path} does not hold the gate's public keys. `watchgate keys` prints them.") from None
+        raise UserError(f"{path} does not hold the gate's public keys. `watchgate keys` prints them.") from None

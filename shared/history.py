@@ -12,7 +12,7 @@ def was_ignored() -> sa.ColumnElement[bool]:
     return (col(ChangeRow.fate) == "filtered") & names_a_rule
 
 
-def merged_rows(session: Session, *where: sa.ColumnElement[bool]) -> list[ChangeRow]:
+def load_merged_changes(session: Session, *where: sa.ColumnElement[bool]) -> list[ChangeRow]:
     """The rows that stand for several changes each, because their check found too many to keep apart."""
     text = sa.type_coerce(col(ChangeRow.change), sa.Text)
     several = text.contains('"count":') & ~text.contains('"count":1,')

@@ -16,32 +16,32 @@ from sqlmodel import Session, col, func, select
 
 from shared.database import Database
 from shared.gate_client import GateClient, GateUnavailable
-from shared.pairing import GateState, Mismatch, PairingQuery, RequestKey, Stamp
-from shared.running import Life
-from shared.tables import Inbox, Relay, Watch
+from shared.pairing import GatePairingState, PairingError, PairingQuery, PairingStamp, RequestKey
+from shared.running import Lifecycle
+from shared.tables import GateRequestRow, Inbox, Watch
 from shared.tables.tasks import Task
-from shared.tables.troubles import Pairing
+from shared.tables.troubles import PairingRow
 
-EVERY = 10  # seconds
+PAIRING_CHECK_INTERVAL = 10  # seconds
 
-AskGate = Callable[[PairingQuery], GateState]
+QueryGate = Callable[[PairingQuery], GatePairingState]
 
 
-class OtherInstallation(Mismatch):
-    WAY_OUT = (
+class OtherInstallationError(PairingError):
+    RECOVERY_HINT = (
         "Correct WATCHGATE_DATABASE_URL, WATCHGATE_GATE_DATABASE_URL or WATCHGATE_HOME, or go back to a backup with "
         "`watchgate restore FILE`. If one of the two is lost, put an empty database in its place and run "
         "`watchgate reconcile`."
     )
 
 
-def guard(life: Life, db: Database, gate: GateClient, role: Literal["bot", "worker"]) -> None:
+def start_pairing_checks(life: Lifecycle, db: Database, gate: GateClient, role: Literal["bot", "worker"]) -> None:
     """Refuse to start on databases that do not belong together, and stop the process if that changes while it runs."""
 
     def check_pairing() -> None:
-        state = verify(db, partial(gate.pairing, role))
+        state = verify_pairing(db, partial(gate.pairing_state, role))
         if role == "bot":
-            gate.stamp(renew(db, state))
+            gate.store_stamp(renew_stamp(db, state))
 
     def check_if_possible() -> None:
         with suppress(GateUnavailable, sa.exc.DBAPIError):  # the watchdog reports those, and the loop tries again
@@ -50,55 +50,55 @@ def guard(life: Life, db: Database, gate: GateClient, role: Literal["bot", "work
     def keep_checking_pairing() -> None:
         try:
             check_pairing()
-        except Mismatch as mismatch:
+        except PairingError as mismatch:
             life.fail(mismatch)
 
     check_if_possible()
-    life.repeat(keep_checking_pairing, pause=EVERY, finish=False)
+    life.repeat(keep_checking_pairing, pause=PAIRING_CHECK_INTERVAL, wait_on_stop=False)
     if role == "bot":  # so that a copy from the last seconds of this run is known to be older
-        life.at_stop(check_if_possible)
+        life.on_shutdown(check_if_possible)
 
 
-def verify(db: Database, ask: AskGate) -> GateState:
+def verify_pairing(db: Database, ask: QueryGate) -> GatePairingState:
     """Raises Mismatch. Both databases may be in use, so each side is read after the side that it must not lag."""
     with db.read() as session:
-        before, last_number = session.get(Pairing, 1), _last_number(session)
+        before, last_number = session.get(PairingRow, 1), _last_mandate_id(session)
     seen_seq, seen_hash = (before.ledger_seq, before.ledger_hash) if before else (0, "")
     gate = ask(PairingQuery(ledger_seq=seen_seq))
     with db.read() as session:
-        after = session.get(Pairing, 1)
+        after = session.get(PairingRow, 1)
 
     if gate.ledger_seq == 0:
         if seen_seq or last_number:
-            raise Mismatch("The gate's database is empty, but the main database has been in use.")
+            raise PairingError("The gate's database is empty, but the main database has been in use.")
         return gate  # neither holds anything yet
     if gate.stamp and after and gate.stamp.installation != after.installation:
-        raise OtherInstallation("The main database and the gate's belong to two different installations.")
+        raise OtherInstallationError("The main database and the gate's belong to two different installations.")
     if gate.hash_at_asked_seq is None or last_number > gate.last_mandate:
-        raise Mismatch("The gate's database is older than the main database.")
+        raise PairingError("The gate's database is older than the main database.")
     if gate.hash_at_asked_seq != seen_hash:
-        raise Mismatch("The gate's ledger is not the one that the main database was last used with.")
+        raise PairingError("The gate's ledger is not the one that the main database was last used with.")
     if gate.stamp is None:
         return _verify_contents(db, ask)
     if after is None and not last_number:
-        raise Mismatch("The main database is empty, but the gate's database has been in use.")
+        raise PairingError("The main database is empty, but the gate's database has been in use.")
     if after is None or after.generation < gate.stamp.generation:
-        raise Mismatch("The main database is older than the gate's database.")
+        raise PairingError("The main database is older than the gate's database.")
     return gate
 
 
-def renew(db: Database, gate: GateState) -> Stamp:
+def renew_stamp(db: Database, gate: GatePairingState) -> PairingStamp:
     """Store a new stamp in the main database. The caller then hands it to the gate."""
-    with db.write(alone="pairing") as session:
-        row = session.get(Pairing, 1) or Pairing(installation=secrets.token_hex(16), generation=0)
+    with db.write(lock="pairing") as session:
+        row = session.get(PairingRow, 1) or PairingRow(installation=secrets.token_hex(16), generation=0)
         row.generation = max(row.generation, gate.stamp.generation if gate.stamp else 0) + 1
         row.ledger_seq, row.ledger_hash = gate.ledger_seq, gate.ledger_hash
         session.add(row)
         _end_watches_without_mandate(session, gate)
-    return Stamp(installation=row.installation, generation=row.generation)
+    return PairingStamp(installation=row.installation, generation=row.generation)
 
 
-def _verify_contents(db: Database, ask: AskGate) -> GateState:
+def _verify_contents(db: Database, ask: QueryGate) -> GatePairingState:
     """For databases that have no stamp yet, as after an upgrade or an import: compare their watches."""
     with db.read() as session:
         watches = session.exec(select(Watch.id, Watch.version, Watch.owner, Watch.channel)).all()
@@ -107,11 +107,11 @@ def _verify_contents(db: Database, ask: AskGate) -> GateState:
     for id_, version, owner, channel in watches:
         mandate = gate.mandates.get(id_)
         if mandate is None or mandate.version < version:
-            raise Mismatch(f"The gate's database does not know watch #{id_} as the main database has it.")
+            raise PairingError(f"The gate's database does not know watch #{id_} as the main database has it.")
         if mandate.version == version and (mandate.owner, mandate.channel) != (owner, channel):
-            raise Mismatch(f"The two databases disagree about watch #{id_}.")
+            raise PairingError(f"The two databases disagree about watch #{id_}.")
     if not gate.knows_last_request:
-        raise Mismatch("The gate's database lacks the last proposal that the main database knows.")
+        raise PairingError("The gate's database lacks the last proposal that the main database knows.")
 
     with db.read() as session:
         if session.exec(select(Inbox.id).where(col(Inbox.due_at).is_not(None))).first():
@@ -122,13 +122,13 @@ def _verify_contents(db: Database, ask: AskGate) -> GateState:
     versions = {id_: version for id_, version, _ in rows}
     for id_, mandate in gate.mandates.items():
         if mandate.active and id_ not in tasks and id_ not in ended and versions.get(id_, 0) < mandate.version:
-            raise Mismatch(
+            raise PairingError(
                 f"The main database is empty or older than the gate's: it does not know #{id_} as it is now."
             )
     return gate
 
 
-def _end_watches_without_mandate(session: Session, gate: GateState) -> None:
+def _end_watches_without_mandate(session: Session, gate: GatePairingState) -> None:
     """An earlier release could restore a deleted watch's row without its mandate. Nobody could then delete it."""
     living = select(Watch.id).where(Watch.state != "ended")
     for id_ in session.exec(living).all() if gate.mandates else ():
@@ -137,14 +137,14 @@ def _end_watches_without_mandate(session: Session, gate: GateState) -> None:
             session.exec(ending.values(state="ended", due_at=None, next_check_at=None, judge_at=None, lease=None))
 
 
-def _last_number(session: Session) -> int:
+def _last_mandate_id(session: Session) -> int:
     watch, task = session.exec(select(func.max(Watch.id))).one(), session.exec(select(func.max(Task.mandate))).one()
     return max(watch or 0, task or 0)
 
 
 def _last_request(session: Session) -> RequestKey | None:
-    answered = select(Relay.key).where(col(Relay.due_at).is_(None), Relay.error == "")
-    if key := session.exec(answered.order_by(col(Relay.id).desc()).limit(1)).first():
+    answered = select(GateRequestRow.key).where(col(GateRequestRow.due_at).is_(None), GateRequestRow.error == "")
+    if key := session.exec(answered.order_by(col(GateRequestRow.id).desc()).limit(1)).first():
         mandate, _, rest = key.partition(":")
         return RequestKey(mandate=int(mandate), key=rest)
     return None

@@ -9,67 +9,69 @@ from typing import Literal
 
 from sqlmodel import Session, col, func, select
 
-from shared.checks import SILENCE
-from shared.delays import oldest_waiting
-from shared.tables import ChangeRow, Check, Heartbeat, Outbox, Relay, Watch
-from shared.tables.tasks import FIRST_DUE, Task
+from shared.checks import HEARTBEAT_TIMEOUT
+from shared.delays import oldest_queued_at
+from shared.tables import ChangeRow, CheckRow, GateRequestRow, Heartbeat, Outbox, Watch
+from shared.tables.tasks import TASK_FIRST_DUE_AT, Task
 from shared.tables.troubles import Outage
 
-Work = Literal["checks", "judgements", "tasks", "drafts", "messages"]
-WORKERS_WORK: tuple[Work, ...] = ("checks", "judgements", "tasks")
+WorkKind = Literal["checks", "judgements", "tasks", "drafts", "messages"]
+WORKER_WORK_KINDS: tuple[WorkKind, ...] = ("checks", "judgements", "tasks")
 
-OVERDUE = timedelta(minutes=5)
-STALLED = timedelta(minutes=2)  # for checks, if not one has finished in that time either
-OUTAGE_LASTS = timedelta(seconds=20)  # a worker notes it again at each heartbeat
-CLOCK_SKEW = timedelta(minutes=1)  # a later time was stored while a clock was ahead
+OVERDUE_AFTER = timedelta(minutes=5)
+STALLED_AFTER = timedelta(minutes=2)  # for checks, if not one has finished in that time either
+OUTAGE_LIFETIME = timedelta(seconds=20)  # a worker notes it again at each heartbeat
+MAX_CLOCK_SKEW = timedelta(minutes=1)  # a later time was stored while a clock was ahead
 
 
-def oldest_due(session: Session, now: datetime) -> dict[Work, datetime | None]:
+def oldest_due(session: Session, now: datetime) -> dict[WorkKind, datetime | None]:
     """For each kind of work, the earliest time at which something that is still unfinished was due."""
     # A watch with too many open proposals gets a 429, and waits for people.
-    drafts = oldest_waiting(session, Relay, ~col(Relay.error).contains("429"))
+    drafts = oldest_queued_at(session, GateRequestRow, ~col(GateRequestRow.error).contains("429"))
     return {
-        "checks": _checks(session, now),
-        "judgements": _judgements(session, now),
-        "tasks": session.exec(select(func.min(FIRST_DUE)).where(col(Task.due_at).is_not(None), now >= FIRST_DUE)).one(),
+        "checks": _oldest_due_check(session, now),
+        "judgements": _oldest_due_judgement(session, now),
+        "tasks": session.exec(
+            select(func.min(TASK_FIRST_DUE_AT)).where(col(Task.due_at).is_not(None), now >= TASK_FIRST_DUE_AT)
+        ).one(),
         "drafts": drafts,
-        "messages": oldest_waiting(session, Outbox, ~col(Outbox.lane).startswith("quiet:")),
+        "messages": oldest_queued_at(session, Outbox, ~col(Outbox.lane).startswith("quiet:")),
     }
 
 
-def overdue(session: Session, now: datetime) -> dict[Work, datetime]:
+def overdue_work(session: Session, now: datetime) -> dict[WorkKind, datetime]:
     due = oldest_due(session, now)
-    late = {work: at for work, at in due.items() if at and now - at > OVERDUE}
-    if (at := due["checks"]) and now - at > STALLED and not _any_check_since(session, now - STALLED, now):
+    late = {work: at for work, at in due.items() if at and now - at > OVERDUE_AFTER}
+    if (at := due["checks"]) and now - at > STALLED_AFTER and not _has_check_since(session, now - STALLED_AFTER, now):
         late["checks"] = at
     return late
 
 
-def workers_keep_up(session: Session, now: datetime) -> bool:
+def are_workers_keeping_up(session: Session, now: datetime) -> bool:
     """A heartbeat alone does not show that anything gets done."""
     heartbeat = last_heartbeat(session, now)
-    if heartbeat is None or now - heartbeat >= SILENCE:
+    if heartbeat is None or now - heartbeat >= HEARTBEAT_TIMEOUT:
         return False
-    return overdue(session, now).keys().isdisjoint(WORKERS_WORK)
+    return overdue_work(session, now).keys().isdisjoint(WORKER_WORK_KINDS)
 
 
 def last_heartbeat(session: Session, now: datetime) -> datetime | None:
-    return session.exec(select(func.max(Heartbeat.at)).where(Heartbeat.at < now + CLOCK_SKEW)).one()
+    return session.exec(select(func.max(Heartbeat.at)).where(Heartbeat.at < now + MAX_CLOCK_SKEW)).one()
 
 
-def redis_is_away(session: Session, now: datetime) -> bool:
+def is_redis_down(session: Session, now: datetime) -> bool:
     outage = session.get(Outage, "redis")
-    return outage is not None and -CLOCK_SKEW < now - outage.seen_at < OUTAGE_LASTS
+    return outage is not None and -MAX_CLOCK_SKEW < now - outage.seen_at < OUTAGE_LIFETIME
 
 
-def _checks(session: Session, now: datetime) -> datetime | None:
+def _oldest_due_check(session: Session, now: datetime) -> datetime | None:
     """A check that is put off because its host asked for a pause is not our trouble, and its channel is told."""
     waiting = select(func.min(Watch.next_check_at), func.min(Watch.due_at)).where(col(Watch.due_at) <= now)
     leased = select(func.min(Watch.next_check_at)).where(col(Watch.lease) > "")
     return _earliest(now, *session.exec(waiting).one(), session.exec(leased).one())
 
 
-def _judgements(session: Session, now: datetime) -> datetime | None:
+def _oldest_due_judgement(session: Session, now: datetime) -> datetime | None:
     """A change that the model has had a try at is left out: its channel is told of an outage or a spent budget."""
     due = col(Watch.judge_at) <= now
     in_hand = select(Watch.id).where(col(Watch.judge_at).is_not(None), due | col(Watch.judge_lease).is_not(None))
@@ -82,8 +84,8 @@ def _earliest(now: datetime, *times: datetime | None) -> datetime | None:
     return min((at for at in times if at and at <= now), default=None)
 
 
-def _any_check_since(session: Session, since: datetime, now: datetime) -> bool:
+def _has_check_since(session: Session, since: datetime, now: datetime) -> bool:
     return (
-        session.exec(select(Check.at).where(col(Check.at).between(since, now + CLOCK_SKEW)).limit(1)).first()
+        session.exec(select(CheckRow.at).where(col(CheckRow.at).between(since, now + MAX_CLOCK_SKEW)).limit(1)).first()
         is not None
     )

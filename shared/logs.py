@@ -12,14 +12,14 @@ from structlog.typing import EventDict, Processor
 
 log = structlog.get_logger()
 
-HIDDEN = "[hidden]"
-SHORTEST_SECRET = 6  # hiding a shorter one would garble ordinary words, and so give it away
+REDACTED = "[hidden]"
+MIN_SECRET_LENGTH = 6  # hiding a shorter one would garble ordinary words, and so give it away
 
 _URL = re.compile(r"""(?<=\w://)(?:[^\s/?#]*@)?([^\s/?#"<>]*)([/?#][^\s"<>]*)?""")
 _QUOTED_INPUT = re.compile(r"(?<=input_value=).*")  # pydantic's errors repeat what they were given
 
 
-class _Stderr:
+class _BestEffortStderr:
     """A line that cannot be written, as on a full disk, is dropped. It must not end the work that it tells of."""
 
     def __init__(self) -> None:
@@ -34,23 +34,23 @@ class _Stderr:
             self._file.flush()
 
 
-def conceal(text: str, secrets: Iterable[str]) -> str:
+def redact_secrets(text: str, secrets: Iterable[str]) -> str:
     for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= SHORTEST_SECRET:
-            text = text.replace(secret, HIDDEN).replace(repr(secret)[1:-1], HIDDEN)
+        if len(secret) >= MIN_SECRET_LENGTH:
+            text = text.replace(secret, REDACTED).replace(repr(secret)[1:-1], REDACTED)
     return text
 
 
-def scrub(value: object, secrets: Iterable[str]) -> object:
+def scrub_log_value(value: object, secrets: Iterable[str]) -> object:
     """Without the secrets. Of a URL only the host stays, since its user, path and query may each be one."""
     match value:
         case None | int() | float():
             return value
         case dict():
-            return {name: scrub(one, secrets) for name, one in value.items()}
+            return {name: scrub_log_value(one, secrets) for name, one in value.items()}
         case list() | tuple():
-            return [scrub(one, secrets) for one in value]
-    text = _QUOTED_INPUT.sub(HIDDEN, conceal(value if isinstance(value, str) else repr(value), secrets))
+            return [scrub_log_value(one, secrets) for one in value]
+    text = _QUOTED_INPUT.sub(REDACTED, redact_secrets(value if isinstance(value, str) else repr(value), secrets))
     return _URL.sub(lambda url: url[1] + ("/…" if url[2] else ""), text)
 
 
@@ -58,7 +58,7 @@ def configure_logs(process: str, secrets: Iterable[str] = ()) -> None:
     known = tuple(secrets)
 
     def scrubbed(_logger: object, _method: str, event: EventDict) -> EventDict:
-        return {name: value if name.startswith("_") else scrub(value, known) for name, value in event.items()}
+        return {name: value if name.startswith("_") else scrub_log_value(value, known) for name, value in event.items()}
 
     def name_process(_logger: object, _method: str, event: EventDict) -> EventDict:
         return {"process": process, **event}
@@ -77,7 +77,7 @@ def configure_logs(process: str, secrets: Iterable[str] = ()) -> None:
     structlog.configure(
         processors=[*common, render],
         wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
-        logger_factory=structlog.WriteLoggerFactory(cast(TextIO, _Stderr())),
+        logger_factory=structlog.WriteLoggerFactory(cast(TextIO, _BestEffortStderr())),
         cache_logger_on_first_use=True,
     )
     # Below WARNING the libraries log request bodies and URLs, which can hold secrets.

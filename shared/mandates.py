@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from shared.values import ChannelId, Id, Key, Line, UserId, Value
+from shared.values import ChannelId, Id, Key, ShortText, UserId, Value
 from shared.watches import Spec
 
 
@@ -16,19 +16,19 @@ class Person(Value):
     admin: bool = False
 
 
-class Terms(Value):
+class MandateSettings(Value):
     owner: UserId
     channel: ChannelId
     spec: Spec
 
 
-class Mandate(Terms):
+class Mandate(MandateSettings):
     id: Id
     version: int
     active: bool
 
 
-class Authorisation(Value):
+class MandateRequest(Value):
     """Asks for a new mandate, or for new terms in place of `version`."""
 
     key: Key
@@ -39,16 +39,16 @@ class Authorisation(Value):
     version: int | None = None
 
 
-class Ending(Value):
+class EndMandateRequest(Value):
     by: UserId | Literal["watch"]
-    reason: Line
+    reason: ShortText
 
 
-class Numbers(Value):
+class MandateIds(Value):
     ids: list[Id] = Field(max_length=100)
 
 
-class Scope(Value):
+class SearchScope(Value):
     """Selects the mandates of one person and of the channels that they are in."""
 
     owner: UserId

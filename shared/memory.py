@@ -4,42 +4,47 @@ from collections.abc import Callable
 
 from sqlmodel import Session
 
-from shared.changes import Change, Example, Memory, Verdict
+from shared.changes import Change, FeedbackExample, Verdict, WatchMemory
 from shared.tables import MemoryRow, Watch
-from shared.text import encodable, shorten
+from shared.text import replace_surrogates, shorten
 
-MOST, LENGTH = 10, 200  # of each kind of entry
+MAX_MEMORY_ENTRIES, MAX_ENTRY_LENGTH = 10, 200  # of each kind of entry
 
 
-def recall(session: Session, watch: int) -> Memory:
+def load_memory(session: Session, watch: int) -> WatchMemory:
     row = session.get(MemoryRow, watch)
-    return row.memory if row else Memory()
+    return row.memory if row else WatchMemory()
 
 
-def revise(session: Session, watch: int, change: Callable[[Memory], Memory]) -> None:
+def update_memory(session: Session, watch: int, change: Callable[[WatchMemory], WatchMemory]) -> None:
     if session.get(Watch, watch, with_for_update=True):  # the bot adds examples while the worker adds the rest
-        session.merge(MemoryRow(watch_id=watch, memory=change(recall(session, watch))))
+        session.merge(MemoryRow(watch_id=watch, memory=change(load_memory(session, watch))))
 
 
-def with_points(memory: Memory, points: list[str]) -> Memory:
-    return memory.model_copy(update={"points": [_brief(point) for point in points[:MOST] if point.strip()]})
+def with_points(memory: WatchMemory, points: list[str]) -> WatchMemory:
+    return memory.model_copy(
+        update={"points": [_one_line(point) for point in points[:MAX_MEMORY_ENTRIES] if point.strip()]}
+    )
 
 
-def with_decisions(memory: Memory, decided: list[tuple[Change, Verdict]]) -> Memory:
-    lines = [f"{'told' if verdict.tell else 'not told'}: {gist(change, 100)}" for change, verdict in decided[-MOST:]]
-    return memory.model_copy(update={"decisions": [*memory.decisions, *lines][-MOST:]})
+def with_decisions(memory: WatchMemory, decided: list[tuple[Change, Verdict]]) -> WatchMemory:
+    lines = [
+        f"{'told' if verdict.tell else 'not told'}: {change_excerpt(change, 100)}"
+        for change, verdict in decided[-MAX_MEMORY_ENTRIES:]
+    ]
+    return memory.model_copy(update={"decisions": [*memory.decisions, *lines][-MAX_MEMORY_ENTRIES:]})
 
 
-def with_example(memory: Memory, change: str, useful: bool, reason: str = "") -> Memory:
+def with_example(memory: WatchMemory, change: str, useful: bool, reason: str = "") -> WatchMemory:
     """The latest word on a change counts."""
-    example = Example(change=_brief(change), useful=useful, reason=_brief(reason))
+    example = FeedbackExample(change=_one_line(change), useful=useful, reason=_one_line(reason))
     others = [one for one in memory.examples if one.change != example.change]
-    return memory.model_copy(update={"examples": [*others, example][-MOST:]})
+    return memory.model_copy(update={"examples": [*others, example][-MAX_MEMORY_ENTRIES:]})
 
 
-def gist(change: Change, length: int = LENGTH) -> str:
-    return _brief(": ".join(filter(None, (change.title, change.new or change.old))), length)
+def change_excerpt(change: Change, length: int = MAX_ENTRY_LENGTH) -> str:
+    return _one_line(": ".join(filter(None, (change.title, change.new or change.old))), length)
 
 
-def _brief(text: str, length: int = LENGTH) -> str:
-    return shorten(" ".join(encodable(text[: 4 * length]).split()), length)
+def _one_line(text: str, length: int = MAX_ENTRY_LENGTH) -> str:
+    return shorten(" ".join(replace_surrogates(text[: 4 * length]).split()), length)

@@ -5,12 +5,12 @@ from typing import Annotated, Literal, Self
 from pydantic import AwareDatetime, Field, SerializerFunctionWrapHandler, field_serializer
 
 from shared.changes import Change, Verdict
-from shared.tasks import TaskNews, TaskUpdate
-from shared.values import ChannelId, Id, Line, UserId, Value
+from shared.tasks import TaskNotice, TaskUpdate
+from shared.values import ChannelId, Id, ShortText, UserId, Value
 
-MOST_SUMMED_UP = 100
+MAX_SUMMARY_WATCHES = 100
 
-Steering = Literal["paused", "snoozed", "resumed", "deleted", "edited", "moved", "gave", "cleared"]
+ControlAction = Literal["paused", "snoozed", "resumed", "deleted", "edited", "moved", "gave", "cleared"]
 
 
 class Confirmation(Value):
@@ -25,14 +25,14 @@ class Confirmation(Value):
     next_check_at: AwareDatetime
 
 
-class Summary(Value):
+class BulkConfirmation(Value):
     """One confirmation for several watches that were typed, or given away, together."""
 
     kind: Literal["summary"] = "summary"
-    watches: list[Id] = Field(max_length=MOST_SUMMED_UP)
+    watches: list[Id] = Field(max_length=MAX_SUMMARY_WATCHES)
 
 
-class Judged(Value):
+class AlertVerdict(Value):
     """What the model said of one of an alert's changes."""
 
     row: int
@@ -41,14 +41,14 @@ class Judged(Value):
     unsure: bool
 
     @classmethod
-    def of(cls, row: int, verdict: Verdict) -> Self:
-        return cls(row=row, reason=verdict.reason, urgent=verdict.urgency == "urgent", unsure=verdict.unsure)
+    def from_verdict(cls, row: int, verdict: Verdict) -> Self:
+        return cls(row=row, reason=verdict.reason, urgent=verdict.urgency == "urgent", unsure=verdict.is_unsure)
 
 
 class Alert(Value):
     kind: Literal["alert"] = "alert"
     changes: list[Change]
-    judged: list[Judged] = []  # one for each change, or none
+    judged: list[AlertVerdict] = []  # one for each change, or none
     omitted: int = 0
     percent: float | None = None
     outdated: bool = False  # it was found under the terms from before an edit
@@ -63,7 +63,7 @@ class Alert(Value):
         ]
 
 
-class Cleared(Value):
+class ConditionCleared(Value):
     """What was down or not as it should be is well again."""
 
     kind: Literal["cleared"] = "cleared"
@@ -72,29 +72,29 @@ class Cleared(Value):
     at: AwareDatetime
 
 
-class Flaps(Value):
+class FlappingStarted(Value):
     kind: Literal["flaps"] = "flaps"
     flips: int
 
 
-class Settled(Value):
+class FlappingEnded(Value):
     kind: Literal["settled"] = "settled"
     flips: int
     reading: str
 
 
-class Failing(Value):
+class WatchFailing(Value):
     kind: Literal["failing"] = "failing"
     cause: str
     since: AwareDatetime
 
 
-class Recovered(Value):
+class WatchRecovered(Value):
     kind: Literal["recovered"] = "recovered"
     since: AwareDatetime
 
 
-class Unjudged(Value):
+class UnjudgedNotice(Value):
     """Changes that are not yet judged. Those that the model will not be asked about again come with it."""
 
     kind: Literal["unjudged"] = "unjudged"
@@ -104,66 +104,66 @@ class Unjudged(Value):
     changes: list[Change] = Field([], max_length=5)
 
 
-class ConnectionNews(Value):
+class ConnectionNotice(Value):
     """A connection's credential is refused, and its watches wait; or, with no cause, it works again."""
 
     kind: Literal["connection"] = "connection"
     cause: str = ""
 
 
-class Remark(Value):
+class TextNotice(Value):
     kind: Literal["remark"] = "remark"
     text: str
 
 
-class Question(Value):
+class IdleQuestion(Value):
     """Asks the owner whether an idle watch is still wanted. It keeps running without an answer."""
 
     kind: Literal["question"] = "question"
     ends_at: AwareDatetime | None = None  # unused; stored rows have it
 
 
-class Ended(Value):
+class WatchEnded(Value):
     kind: Literal["ended"] = "ended"
     reason: str
     started: bool = True  # false where the first check showed that the watch could never work
 
 
-class Steered(Value):
+class ControlNotice(Value):
     """Somebody other than its owner did this to a watch."""
 
     kind: Literal["steered"] = "steered"
     by: UserId
-    action: Steering
-    others: list[Id] = Field([], max_length=MOST_SUMMED_UP)  # more of the owner's watches in the same channel
+    action: ControlAction
+    others: list[Id] = Field([], max_length=MAX_SUMMARY_WATCHES)  # more of the owner's watches in the same channel
     until: AwareDatetime | None = None  # the end of a snooze
     to: ChannelId | None = None  # the new channel, or the new owner
     direct: bool = False  # it goes to the owner, who is not in the channel
 
 
-class ChannelSetting(Value):
+class ChannelSettingNotice(Value):
     """Somebody changed the digest or the quiet hours of a channel in which others have watches."""
 
     kind: Literal["setting"] = "setting"
     by: UserId
     setting: Literal["digest", "quiet hours"]
-    value: Line = ""  # empty if it was turned off
-    owners: list[UserId] = Field([], max_length=MOST_SUMMED_UP)
+    value: ShortText = ""  # empty if it was turned off
+    owners: list[UserId] = Field([], max_length=MAX_SUMMARY_WATCHES)
 
 
 Notice = (
     Confirmation
-    | Cleared
-    | Flaps
-    | Settled
-    | Failing
-    | Recovered
-    | Unjudged
-    | ConnectionNews
-    | Remark
-    | Question
-    | Ended
-    | Steered
-    | ChannelSetting
+    | ConditionCleared
+    | FlappingStarted
+    | FlappingEnded
+    | WatchFailing
+    | WatchRecovered
+    | UnjudgedNotice
+    | ConnectionNotice
+    | TextNotice
+    | IdleQuestion
+    | WatchEnded
+    | ControlNotice
+    | ChannelSettingNotice
 )
-Message = Annotated[Alert | Summary | TaskUpdate | TaskNews | Notice, Field(discriminator="kind")]
+OutboxMessage = Annotated[Alert | BulkConfirmation | TaskUpdate | TaskNotice | Notice, Field(discriminator="kind")]

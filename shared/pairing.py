@@ -4,29 +4,29 @@ from typing import Annotated
 
 from pydantic import Field
 
-from shared.errors import Problem
+from shared.errors import UserError
 from shared.values import ChannelId, Id, Key, UserId, Value
 
-Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
+_NonNegativeInt = Annotated[int, Field(ge=0, le=2**31 - 1)]
 
 
-class Mismatch(Problem):
+class PairingError(UserError):
     """The two databases and the keys are not one set."""
 
-    WAY_OUT = (
+    RECOVERY_HINT = (
         "Put the right data back or correct the settings, go back to a backup with `watchgate restore FILE`, "
         "or run `watchgate reconcile`, which saves a copy and keeps only the watches that the gate knows."
     )
 
     def __str__(self) -> str:
-        return f"{super().__str__()} {self.WAY_OUT}"
+        return f"{super().__str__()} {self.RECOVERY_HINT}"
 
 
-class Stamp(Value):
+class PairingStamp(Value):
     """The main database stores each new stamp first, and the gate second. So the gate's is never the newer one."""
 
     installation: Key  # random, and the same for as long as the two databases are used together
-    generation: Count
+    generation: _NonNegativeInt
 
 
 class RequestKey(Value):
@@ -35,7 +35,7 @@ class RequestKey(Value):
 
 
 class PairingQuery(Value):
-    ledger_seq: Count = 0  # the last entry that the main database has heard of
+    ledger_seq: _NonNegativeInt = 0  # the last entry that the main database has heard of
     last_request: RequestKey | None = None  # one that the main database has had an answer to
     with_mandates: bool = False
 
@@ -47,8 +47,8 @@ class MandateOutline(Value):
     channel: ChannelId
 
 
-class GateState(Value):
-    stamp: Stamp | None
+class GatePairingState(Value):
+    stamp: PairingStamp | None
     ledger_seq: int
     ledger_hash: str
     hash_at_asked_seq: str | None  # None if the ledger is shorter

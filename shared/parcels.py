@@ -6,10 +6,10 @@ from pydantic import Field
 
 from shared.mandates import Mandate
 from shared.proposals import Card, Evidence
-from shared.values import ChannelId, Id, Key, Line, Value
+from shared.values import ChannelId, Id, Key, ShortText, Value
 
 
-class Place(Value):
+class MessageLocation(Value):
     channel: ChannelId
     ts: Key
 
@@ -22,7 +22,7 @@ class GateNotice(Value):
     part: tuple[int, int] | None = None  # which of how many, where `cause` is a part of a long action
 
 
-class Parcel(Value):
+class GateMessage(Value):
     id: Id
     key: str
     lease: str
@@ -33,20 +33,20 @@ class Parcel(Value):
     mandate: Mandate
     left_behind: bool  # it is about an earlier source, and its watch has moved to another channel
     content: Card | GateNotice
-    place: Place | None  # where it already stands
-    thread: Place | None  # the card that it belongs under
+    place: MessageLocation | None  # where it already stands
+    thread: MessageLocation | None  # the card that it belongs under
 
 
-class Delivery(Value):
+class DeliveryResult(Value):
     """How an attempt ended: at a place, or with the seconds to wait before the next."""
 
-    place: Place | None = None
+    place: MessageLocation | None = None
     wait: float = Field(0, ge=0, le=86_400)
-    error: Line = ""
+    error: ShortText = ""
     unsure: bool = False
 
 
 class DeliveryReport(Value):
     lease: Key
     revision: int
-    delivery: Delivery
+    delivery: DeliveryResult

@@ -5,19 +5,19 @@ from datetime import datetime
 from pydantic import AwareDatetime, Field
 
 from shared.mandates import Mandate
-from shared.parcels import Place
+from shared.parcels import MessageLocation
 from shared.proposals import Card
 from shared.values import ChannelId, Id, Value
 
 
-class Period(Value):
+class ChannelPeriod(Value):
     channel: ChannelId
     since: AwareDatetime
     until: AwareDatetime
     after: int = Field(0, ge=0, le=2**31 - 1)  # the last mandate of the page before
 
 
-class Stay(Value):
+class ChannelSpan(Value):
     """The time in which a watch told in one channel."""
 
     mandate: Mandate
@@ -31,12 +31,12 @@ class Stay(Value):
         return self.since <= at and (self.moved_at is None or at < self.moved_at)
 
 
-class PlacedCard(Value):
+class LocatedCard(Value):
     card: Card
-    place: Place | None
+    place: MessageLocation | None
 
 
-class Record(Value):
-    stays: list[Stay]
-    cards: list[PlacedCard]  # those that are not settled, and those that were settled in the period
+class ChannelHistory(Value):
+    stays: list[ChannelSpan]
+    cards: list[LocatedCard]  # those that are not settled, and those that were settled in the period
     after: Id | None = None  # where the next page starts

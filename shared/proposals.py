@@ -6,25 +6,25 @@ from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, Field, StringConstraints
 
-from shared.actions import Action, Allow, Call
-from shared.addresses import hide_in_addresses
+from shared.actions import Action, HttpCall, StandingPermission
+from shared.addresses import mask_urls_in_text
 from shared.changes import Change
 from shared.mandates import Mandate, Person
-from shared.text import visible
-from shared.values import Id, Key, Line, UserId, Value, digest_of
+from shared.text import reveal_invisible
+from shared.values import Id, Key, ShortText, UserId, Value, hash_of
 from shared.watches import WebUrl
 
 MAX_INLINE_LENGTH = 3000  # what one message shows of an action, and all that Slack lets a person edit in a form
 MAX_ACTION_LENGTH = 24_000  # a longer action is refused, never cut
 MAX_CARD_LENGTH = 9000  # with reason and evidence
-EXACT_EFFECTS = ("payment", "signature", "deletion")  # these need the very value that their card shows
-WHOLE_SOURCE = "state"  # the subject of a proposal that is about a watch's condition, not about one item
-MOST_ROWS = 10  # of evidence
+EXACT_VALUE_EFFECTS = ("payment", "signature", "deletion")  # these need the very value that their card shows
+WHOLE_SOURCE_SUBJECT = "state"  # the subject of a proposal that is about a watch's condition, not about one item
+MAX_EVIDENCE_ROWS = 10  # of evidence
 
 Excerpt = Annotated[str, StringConstraints(max_length=1000)]
 
 
-class State(StrEnum):
+class ProposalState(StrEnum):
     QUEUED = "queued"  # its approvers have had their cards for the day
     PENDING = "pending"
     GRANTED = "granted"
@@ -44,21 +44,21 @@ class Evidence(Value):
     link: WebUrl | None = None
 
     def rows(self) -> list[tuple[str, str, str]]:
-        return rows_of(self.old, self.new)
+        return evidence_rows(self.old, self.new)
 
 
-def rows_of(old: str, new: str) -> list[tuple[str, str, str]]:
+def evidence_rows(old: str, new: str) -> list[tuple[str, str, str]]:
     """Title, old and new. Each side names its items as `title: text`, and a title that both have is given once."""
     olds, news = old.split("\n"), new.split("\n")
-    if len(olds) == len(news) <= MOST_ROWS:
-        rows = list(map(_row, olds, news))
+    if len(olds) == len(news) <= MAX_EVIDENCE_ROWS:
+        rows = list(map(_evidence_row, olds, news))
         if all(title for title, _, _ in rows):
             return rows
     several = any(": " in line for line in (*olds[1:], *news[1:]))  # the first title would seem to be over them all
-    return [("", old, new) if several else _row(old, new)]
+    return [("", old, new) if several else _evidence_row(old, new)]
 
 
-def _row(old: str, new: str) -> tuple[str, str, str]:
+def _evidence_row(old: str, new: str) -> tuple[str, str, str]:
     common = commonprefix([old, new]).partition("\n")[0]  # noqa: RUF071 - these are texts, not paths
     *titles, _ = common.split(": ")
     if ": " in old[len(common) :] + new[len(common) :]:  # more fields follow, so the name of the first stays with it
@@ -71,11 +71,11 @@ def _row(old: str, new: str) -> tuple[str, str, str]:
 class Observation(Value):
     """What a source read at one time."""
 
-    text: Line
+    text: ShortText
     at: AwareDatetime
 
 
-class Basis(Value):
+class ProposalBasis(Value):
     """What a proposal rests on, and which check saw it."""
 
     check: int  # the number of a watch's check, or of a task's step
@@ -84,7 +84,7 @@ class Basis(Value):
     item: Change | None = None  # none where it rests on the source as a whole
     readings: dict[str, str] | None = None  # of a task: the hash of each source that it relies on
 
-    def not_after(self, other: "Basis") -> bool:
+    def is_not_after(self, other: "ProposalBasis") -> bool:
         """Number and time must agree, since a restore sets the numbers back and a clock can be wrong."""
         return self.check <= other.check and self.at <= other.at
 
@@ -97,9 +97,9 @@ class Draft(Value):
     mandate: Id
     subject: Key
     action: Action | None  # none where it would be longer than MAX_ACTION_LENGTH
-    reason: Line
+    reason: ShortText
     evidence: Evidence
-    basis: Basis | None = None
+    basis: ProposalBasis | None = None
     only_if_open: bool = False  # the source moved on, but that alone calls for no new card
     continues: bool = False  # the condition has held since the last reading, so only EXACT_EFFECTS need a new card
     replaces: bool = True  # if not, an open card that cannot stay is withdrawn, and none takes its place
@@ -110,14 +110,14 @@ class Withdrawal(Value):
     key: Key
     mandate: Id
     subject: Key
-    reason: Line
-    basis: Basis | None = None
+    reason: ShortText
+    basis: ProposalBasis | None = None
 
 
-Request = Annotated[Draft | Withdrawal, Field(discriminator="kind")]
+WorkerRequest = Annotated[Draft | Withdrawal, Field(discriminator="kind")]
 
 
-class Answer(Value):
+class GateAnswer(Value):
     outcome: Literal["proposed", "withdrawn", "refused", "remembered", "nothing open", "kept", "overtaken"]
     proposal: str | None = None
     cause: str = ""
@@ -132,7 +132,7 @@ class Proposal(Value):
     action: Action
     destination: str
     effect: str
-    reason: Line
+    reason: ShortText
     evidence: Evidence
     seen_at: AwareDatetime  # when the evidence was fresh
     author: UserId | None = None  # who edited it, or asked for it with a button
@@ -140,17 +140,21 @@ class Proposal(Value):
 
     @property
     def digest(self) -> str:
-        return digest_of(self)
+        return hash_of(self)
 
     @property
-    def shown_destination(self) -> str:
+    def masked_destination(self) -> str:
         """Whoever reads the key in an endpoint's address can call it without an approval."""
-        return hide_in_addresses(self.destination) if isinstance(self.action, Call | Allow) else self.destination
+        return (
+            mask_urls_in_text(self.destination)
+            if isinstance(self.action, HttpCall | StandingPermission)
+            else self.destination
+        )
 
     @property
     def thread_parts(self) -> list[str]:
         """The action in message-sized parts, if it is too long for the card itself."""
-        shown = self.action.shown()
+        shown = self.action.display_text()
         if (
             len(shown) <= MAX_INLINE_LENGTH
             and len(shown) + context_length(self.reason, self.evidence) <= MAX_CARD_LENGTH
@@ -160,7 +164,7 @@ class Proposal(Value):
 
 
 def context_length(reason: str, evidence: Evidence) -> int:
-    return len(visible(reason + evidence.old + evidence.new + (evidence.link or "")))
+    return len(reveal_invisible(reason + evidence.old + evidence.new + (evidence.link or "")))
 
 
 class EarlierEdit(Value):
@@ -173,7 +177,7 @@ class EarlierEdit(Value):
 class Card(Value):
     proposal: Proposal
     mandate: Mandate
-    state: State
+    state: ProposalState
     cause: str
     by: str | None  # the person who brought it to this state
     changed_at: AwareDatetime
@@ -195,18 +199,18 @@ class Card(Value):
     earlier_unknown: str | None = None  # an earlier proposal for the same thing, whose outcome is unknown
 
 
-Verb = Literal["approve", "reject", "explain", "edit", "undo", "again", "happened", "not_happened"]
+PressVerb = Literal["approve", "reject", "explain", "edit", "undo", "again", "happened", "not_happened"]
 
 
-class Press(Value):
+class ButtonPress(Value):
     proposal: Key
     digest: Key
     person: Person
-    verb: Verb
+    verb: PressVerb
     text: Annotated[str, StringConstraints(max_length=3000)] = ""
 
 
-class Switch(Value):
+class FreezeRequest(Value):
     """Freeze or thaw."""
 
     person: Person

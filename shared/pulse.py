@@ -5,7 +5,7 @@ from pydantic import AwareDatetime
 from shared.storage_faults import StorageFault
 from shared.values import Value
 
-NEEDS_A_PERSON = {
+UNDELIVERABLE_REASONS = {
     "is_archived": "the channel is archived",
     "not_in_channel": "I am not in the channel",
     "channel_not_found": "I am not in the channel, or it is gone",
@@ -20,7 +20,7 @@ NEEDS_A_PERSON = {
 }
 
 
-class Pulse(Value):
+class GateHealth(Value):
     executor_at: AwareDatetime | None  # when one last asked for work
     granted_at: AwareDatetime | None  # of the oldest grant that could be claimed and is not
     undeliverable: dict[int, str]  # Slack's error, by mandate

@@ -11,11 +11,11 @@ from sqlmodel import Field, Session, SQLModel, col, select
 
 from shared.database import Database, partial_index
 
-LEASE = timedelta(seconds=30)
-HELD = "held_for_audience"  # as a row's error: it waits for its owner's consent, which is no failure
+LEASE_DURATION = timedelta(seconds=30)
+HELD_FOR_AUDIENCE = "held_for_audience"  # as a row's error: it waits for its owner's consent, which is no failure
 
 
-class Queued(SQLModel):
+class QueueRow(SQLModel):
     id: int | None = Field(default=None, primary_key=True)
     key: str = Field(unique=True)  # the same work is never queued twice
     lane: str
@@ -27,16 +27,18 @@ class Queued(SQLModel):
     unsure: bool = False  # an earlier attempt may have had its effect
 
 
-Q = TypeVar("Q", bound=Queued)
+Q = TypeVar("Q", bound=QueueRow)
 
 
 def queue_indexes(table: str) -> tuple[sa.Index]:
     return (partial_index(f"ix_{table}_lane", "lane", "id", where="due_at IS NOT NULL"),)
 
 
-def take(db: Database, table: type[Q], now: datetime, limit: int, lease: timedelta = LEASE) -> list[Q]:
+def lease_due_rows(
+    db: Database, table: type[Q], now: datetime, limit: int, lease: timedelta = LEASE_DURATION
+) -> list[Q]:
     """Lease the due rows that are first in their lanes."""
-    first, leasing = _taking(table)
+    first, leasing = _lease_statements(table)
     if not db.any_due(table.due_at, now):
         return []
     with db.engine.connect() as connection:
@@ -47,30 +49,30 @@ def take(db: Database, table: type[Q], now: datetime, limit: int, lease: timedel
         return list(session.scalars(leasing, values))
 
 
-def finish(session: Session, row: Queued, **values: Any) -> bool:
+def finish_row(session: Session, row: QueueRow, **values: Any) -> bool:
     """False where the lease has passed to another process."""
-    return _release(session, row, **{"due_at": None, "unsure": False, "error": "", "failures": 0} | values)
+    return _release_lease(session, row, **{"due_at": None, "unsure": False, "error": "", "failures": 0} | values)
 
 
-def postpone(session: Session, row: Queued, until: datetime, error: str = "", unsure: bool = False) -> bool:
-    failures = row.failures if error in ("", HELD) else row.failures + 1
-    return _release(
+def postpone_row(session: Session, row: QueueRow, until: datetime, error: str = "", unsure: bool = False) -> bool:
+    failures = row.failures if error in ("", HELD_FOR_AUDIENCE) else row.failures + 1
+    return _release_lease(
         session, row, due_at=until, error=error or row.error, failures=failures, unsure=row.unsure or unsure
     )
 
 
-def backoff(failures: int, most: float = 900) -> float:
-    return float(min(2 ** min(failures, 20), most))
+def backoff_seconds(failures: int, max_seconds: float = 900) -> float:
+    return float(min(2 ** min(failures, 20), max_seconds))
 
 
-def _release(session: Session, row: Queued, **values: Any) -> bool:
+def _release_lease(session: Session, row: QueueRow, **values: Any) -> bool:
     values |= {"lease": None, "row": row.id, "token": row.lease}
-    return session.connection().execute(_held(type(row)), values).rowcount == 1
+    return session.connection().execute(_update_if_leased(type(row)), values).rowcount == 1
 
 
 # Each is built once for a table: building a statement costs more than running it.
 @cache
-def _taking(table: type[Queued]) -> tuple[sa.Executable, sa.Executable]:
+def _lease_statements(table: type[QueueRow]) -> tuple[sa.Executable, sa.Executable]:
     earlier, due = aliased(table), col(table.due_at) <= sa.bindparam("now")
     blocked = sa.exists().where(
         col(earlier.lane) == table.lane, col(earlier.id) < table.id, col(earlier.due_at).is_not(None)
@@ -91,6 +93,6 @@ def _taking(table: type[Queued]) -> tuple[sa.Executable, sa.Executable]:
 
 
 @cache
-def _held(table: type[Queued]) -> sa.Executable:
+def _update_if_leased(table: type[QueueRow]) -> sa.Executable:
     held = col(table.id) == sa.bindparam("row"), col(table.lease).is_not_distinct_from(sa.bindparam("token"))
     return sa.update(table).where(*held)

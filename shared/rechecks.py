@@ -5,9 +5,9 @@ from typing import Any, Literal
 from pydantic import Field
 
 from shared.mandates import Mandate
-from shared.proposals import Basis, Evidence, Request
+from shared.proposals import Evidence, ProposalBasis, WorkerRequest
 from shared.text import shorten
-from shared.values import Key, Line, Value
+from shared.values import Key, ShortText, Value
 
 RecheckOutcome = Literal[
     "same",
@@ -21,9 +21,9 @@ RecheckOutcome = Literal[
 class RecheckResult(Value):
     proposal: Key
     outcome: RecheckOutcome
-    reading: Line = ""  # or why there is none
+    reading: ShortText = ""  # or why there is none
     retry_after: float = Field(0, ge=0)  # seconds for which the source asked to be left alone
-    request: Request | None = None  # what a check with this reading asks of the gate
+    request: WorkerRequest | None = None  # what a check with this reading asks of the gate
 
 
 class Recheck(Value):
@@ -32,8 +32,8 @@ class Recheck(Value):
     proposal: Key
     mandate: Mandate
     subject: Key
-    basis: Basis | None  # none for a proposal of the first release
+    basis: ProposalBasis | None  # none for a proposal of the first release
     evidence: Evidence
 
-    def answer(self, outcome: RecheckOutcome, reading: str, **more: Any) -> RecheckResult:
+    def result(self, outcome: RecheckOutcome, reading: str, **more: Any) -> RecheckResult:
         return RecheckResult(proposal=self.proposal, outcome=outcome, reading=shorten(reading, 500), **more)

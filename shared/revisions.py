@@ -6,6 +6,6 @@ from shared.mandates import Mandate
 from shared.values import Value
 
 
-class Revision(Value):
+class MandateRevision(Value):
     mandate: Mandate
     since: AwareDatetime

@@ -13,31 +13,31 @@ from pydantic import Field, field_validator, model_validator
 
 from shared.values import Value
 
-UNITS = {"week": 604_800, "day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
-DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-SHORTEST, LONGEST = 60, 366 * 86_400
-MOST_TIMES = 24
+SECONDS_PER_UNIT = {"week": 604_800, "day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
+WEEKDAY_NAMES = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+MIN_INTERVAL, MAX_INTERVAL = 60, 366 * 86_400
+MAX_CRON_EXPRESSIONS = 24
 JITTER = 0.05
-SLOWING = 1.5
+SLOWDOWN_FACTOR = 1.5
 
 _DAY_SETS = {"*": "day", "1-5": "weekday", "6,7": "weekend", "1,2,3,4,5": "weekday"}
-_PLAIN = re.compile(r"(\d+) (\d+(?:,\d+)*) (?:\* \* (\*|1-5|[0-7](?:,[0-7])*)|(\d+) \* \*)")
+_SIMPLE_CRON = re.compile(r"(\d+) (\d+(?:,\d+)*) (?:\* \* (\*|1-5|[0-7](?:,[0-7])*)|(\d+) \* \*)")
 
-Seconds = Annotated[int, Field(ge=SHORTEST, le=LONGEST)]
+IntervalSeconds = Annotated[int, Field(ge=MIN_INTERVAL, le=MAX_INTERVAL)]
 
 
-class Every(Value):
+class IntervalSchedule(Value):
     kind: Literal["every"] = "every"
-    seconds: Seconds
+    seconds: IntervalSeconds
 
     def __str__(self) -> str:
-        return f"every {duration(self.seconds).removeprefix('1 ')}"
+        return f"every {format_duration(self.seconds).removeprefix('1 ')}"
 
 
-class Adaptive(Value):
+class AdaptiveSchedule(Value):
     kind: Literal["adaptive"] = "adaptive"
-    fastest: Seconds
-    slowest: Seconds
+    fastest: IntervalSeconds
+    slowest: IntervalSeconds
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -46,19 +46,19 @@ class Adaptive(Value):
         return self
 
     def __str__(self) -> str:
-        return f"adaptive {duration(self.fastest)} to {duration(self.slowest)}"
+        return f"adaptive {format_duration(self.fastest)} to {format_duration(self.slowest)}"
 
 
-class Calendar(Value):
+class CalendarSchedule(Value):
     """Due whenever one of its cron expressions is, by the clock of the watch's zone."""
 
     kind: Literal["calendar"] = "calendar"
-    cron: tuple[Annotated[str, Field(max_length=200)], ...] = Field(min_length=1, max_length=MOST_TIMES)
+    cron: tuple[Annotated[str, Field(max_length=200)], ...] = Field(min_length=1, max_length=MAX_CRON_EXPRESSIONS)
 
     @field_validator("cron")
     @classmethod
-    def _fires(cls, cron: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(map(_checked, cron)))
+    def _validate_expressions(cls, cron: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(map(_validate_cron, cron)))
 
     @classmethod
     def at(cls, times: Iterable[tuple[int, int]], days: Iterable[int] = (), date: int | None = None) -> Self:
@@ -68,54 +68,58 @@ class Calendar(Value):
         return cls(cron=tuple(f"{minute} {hour} {date or '*'} * {week}" for hour, minute in sorted(set(times))))
 
     def __str__(self) -> str:
-        plain = [found for found in map(_PLAIN.fullmatch, self.cron) if found]
+        plain = [found for found in map(_SIMPLE_CRON.fullmatch, self.cron) if found]
         if len(plain) < len(self.cron) or len({found.group(3, 4) for found in plain}) > 1:
             return " and ".join(f"cron “{expression}”" for expression in self.cron)
         times = sorted({f"{int(hour):02}:{int(found[1]):02}" for found in plain for hour in found[2].split(",")})
         week, date = plain[0].group(3, 4)
         if date:
-            return f"every month on day {int(date)} at {_listed(times)}"
-        days = _DAY_SETS.get(week) or _listed([DAYS[int(day) - 1] for day in week.split(",")])
-        return f"every {days} at {_listed(times)}"
+            return f"every month on day {int(date)} at {_join_with_and(times)}"
+        days = _DAY_SETS.get(week) or _join_with_and([WEEKDAY_NAMES[int(day) - 1] for day in week.split(",")])
+        return f"every {days} at {_join_with_and(times)}"
 
 
-Schedule = Annotated[Every | Calendar | Adaptive, Field(discriminator="kind")]
+Schedule = Annotated[IntervalSchedule | CalendarSchedule | AdaptiveSchedule, Field(discriminator="kind")]
 
 
-def next_check(
-    schedule: Schedule, zone: str, now: datetime, pace: int | None = None, chance: Callable[[], float] = random.random
+def next_check_time(
+    schedule: Schedule, zone: str, now: datetime, pace: int | None = None, rand: Callable[[], float] = random.random
 ) -> datetime:
     """In UTC. Intervals are jittered, so that watches made together drift apart."""
     now = now.astimezone(UTC)
-    if isinstance(schedule, Calendar):
+    if isinstance(schedule, CalendarSchedule):
         return min(_next_match(expression, ZoneInfo(zone), now) for expression in schedule.cron)
-    seconds = schedule.seconds if isinstance(schedule, Every) else _within(schedule, pace or 0)
-    return now + timedelta(seconds=max(SHORTEST, seconds * (1 + JITTER * (2 * chance() - 1))))
+    seconds = schedule.seconds if isinstance(schedule, IntervalSchedule) else _clamp_interval(schedule, pace or 0)
+    return now + timedelta(seconds=max(MIN_INTERVAL, seconds * (1 + JITTER * (2 * rand() - 1))))
 
 
-def adapt(schedule: Schedule, pace: int | None, changed: bool) -> int | None:
+def adapt_interval(schedule: Schedule, pace: int | None, changed: bool) -> int | None:
     """The new pace in seconds. Changes come in bursts, so one of them brings back the fastest pace."""
-    if not isinstance(schedule, Adaptive):
+    if not isinstance(schedule, AdaptiveSchedule):
         return None
-    return schedule.fastest if changed else _within(schedule, ceil(_within(schedule, pace or 0) * SLOWING))
+    return (
+        schedule.fastest
+        if changed
+        else _clamp_interval(schedule, ceil(_clamp_interval(schedule, pace or 0) * SLOWDOWN_FACTOR))
+    )
 
 
-def duration(seconds: int) -> str:
+def format_duration(seconds: int) -> str:
     """In the largest unit that divides it: `90 minutes`, `2 days`."""
-    unit, size = next((unit, size) for unit, size in UNITS.items() if seconds % size == 0)
+    unit, size = next((unit, size) for unit, size in SECONDS_PER_UNIT.items() if seconds % size == 0)
     return f"{seconds // size} {unit}{'' if seconds == size else 's'}"
 
 
-def _within(schedule: Adaptive, pace: int) -> int:
+def _clamp_interval(schedule: AdaptiveSchedule, pace: int) -> int:
     return min(max(pace, schedule.fastest), schedule.slowest)
 
 
-def _listed(words: list[str]) -> str:
+def _join_with_and(words: list[str]) -> str:
     return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))
 
 
 @lru_cache(maxsize=1024)  # a stored watch is validated at every check
-def _checked(expression: str) -> str:
+def _validate_cron(expression: str) -> str:
     from cronsim import CronSim, CronSimError
 
     fields = expression.upper().split()
@@ -139,11 +143,11 @@ def _next_match(expression: str, zone: ZoneInfo, now: datetime) -> datetime:
     if expression.split()[1] == "*":  # what runs in every hour goes on through a repeated one
         moments = (match.astimezone(UTC) for match in CronSim(expression, local))
     else:
-        moments = (_first_showing(match, zone) for match in CronSim(expression, local.replace(tzinfo=None)))
+        moments = (_first_occurrence(match, zone) for match in CronSim(expression, local.replace(tzinfo=None)))
     return next(moment for moment in moments if moment > now)
 
 
-def _first_showing(clock: datetime, zone: ZoneInfo) -> datetime:
+def _first_occurrence(clock: datetime, zone: ZoneInfo) -> datetime:
     """When the zone's clocks first show this time, or jump over it."""
     while (moment := clock.replace(tzinfo=zone, fold=0).astimezone(UTC)).astimezone(zone).replace(tzinfo=None) != clock:
         clock += timedelta(minutes=1)

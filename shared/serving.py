@@ -12,10 +12,10 @@ import uvicorn
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from shared.errors import Problem
+from shared.errors import UserError
 
 
-class BodyLimit:
+class BodyLimitMiddleware:
     def __init__(self, app: ASGIApp, limit: int) -> None:
         self.app, self.limit = app, limit
 
@@ -64,14 +64,14 @@ def listen(host: str, port: int, setting: str) -> socket.socket:
         sock = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         cause = (error.strerror or str(error)).partition(" (while")[0]
-        raise Problem(f"Cannot listen on {host}:{port}: {cause}. Stop what is using it, or set {setting}.") from None
+        raise UserError(f"Cannot listen on {host}:{port}: {cause}. Stop what is using it, or set {setting}.") from None
     # Accepted sockets inherit this. Without it, each answer on a kept connection waits 40 ms for an acknowledgement.
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return sock
 
 
 @contextmanager
-def serving(app: ASGIApp, sock: socket.socket, **options: Any) -> Iterator[None]:
+def serve_in_thread(app: ASGIApp, sock: socket.socket, **options: Any) -> Iterator[None]:
     defaults: dict[str, Any] = {"ws": "none", "timeout_graceful_shutdown": 3, "timeout_keep_alive": 30}
     config = uvicorn.Config(app, log_config=None, access_log=False, server_header=False, **defaults | options)
     server = _Server(config)
@@ -79,7 +79,7 @@ def serving(app: ASGIApp, sock: socket.socket, **options: Any) -> Iterator[None]
     thread.start()
     while not server.started:
         if not thread.is_alive():
-            raise Problem("The HTTP server could not start; the log above says why.")
+            raise UserError("The HTTP server could not start; the log above says why.")
         time.sleep(0.005)
     try:
         yield

@@ -9,12 +9,12 @@ from urllib.parse import urlsplit
 from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from shared.errors import Problem
+from shared.errors import UserError
 
 Role = Literal["bot", "worker", "executor"]
 Port = Annotated[int, Field(ge=1, le=65535)]
 
-_SCHEMES = {
+_URL_SCHEMES = {
     "database_url": ("postgresql", "postgres", "postgresql+psycopg", "sqlite"),
     "gate_database_url": ("postgresql", "postgres", "postgresql+psycopg", "sqlite"),
     "redis_url": ("redis", "rediss", "unix"),
@@ -59,12 +59,12 @@ class Settings(BaseSettings):
     @field_validator("allow_networks", mode="before")
     @classmethod
     def _networks(cls, value: Any) -> Any:
-        return [ip_network(part, strict=False) for part in _split(value)] if isinstance(value, str) else value
+        return [ip_network(part, strict=False) for part in _split_list(value)] if isinstance(value, str) else value
 
     @field_validator("refuse_ports", mode="before")
     @classmethod
     def _ports(cls, value: Any) -> Any:
-        return _split(value) if isinstance(value, str) else value
+        return _split_list(value) if isinstance(value, str) else value
 
     @field_validator("anthropic_api_key")
     @classmethod
@@ -73,10 +73,10 @@ class Settings(BaseSettings):
             raise ValueError("holds a space, a line break or another character that no key has")
         return key or None
 
-    @field_validator(*_SCHEMES)
+    @field_validator(*_URL_SCHEMES)
     @classmethod
     def _url(cls, url: str | None, info: Any) -> str | None:
-        schemes = _SCHEMES[info.field_name]
+        schemes = _URL_SCHEMES[info.field_name]
         if url is None:
             return None
         try:
@@ -91,8 +91,8 @@ class Settings(BaseSettings):
     # Defined last, so that it runs first.
     @field_validator("*", mode="before")
     @classmethod
-    def _as_pasted(cls, value: Any) -> Any:
-        return unquoted(value) if isinstance(value, str) else value
+    def _strip_quotes(cls, value: Any) -> Any:
+        return strip_quotes(value) if isinstance(value, str) else value
 
     @property
     def main_database(self) -> str:
@@ -111,23 +111,23 @@ class Settings(BaseSettings):
         return self.home / "watchgate.toml"
 
     @property
-    def keys(self) -> Path:
+    def keys_dir(self) -> Path:
         return self.home / "keys"
 
     @property
-    def signing_key(self) -> Path:
-        return self.keys / "signing.pem"
+    def signing_key_file(self) -> Path:
+        return self.keys_dir / "signing.pem"
 
     @property
-    def public_keys(self) -> Path:
-        return self.public_keys_file or self.keys / "public.json"
+    def public_keys_path(self) -> Path:
+        return self.public_keys_file or self.keys_dir / "public.json"
 
     @property
     def admin_token_file(self) -> Path:
         return self.home / "admin.token"
 
     def token_file(self, role: Role) -> Path:
-        return self.keys / f"{role}.token"
+        return self.keys_dir / f"{role}.token"
 
     def token(self, role: Role) -> str:
         if self.gate_token:
@@ -135,7 +135,7 @@ class Settings(BaseSettings):
         try:
             return self.token_file(role).read_text().strip()
         except OSError:
-            raise Problem(
+            raise UserError(
                 f"The {role} has no token for the gate. Start `watchgate gate` once, "
                 f"then set WATCHGATE_GATE_TOKEN to the content of keys/{role}.token in the gate's home."
             ) from None
@@ -148,16 +148,16 @@ def load_settings() -> Settings:
         fault = error.errors()[0]
         name = str(fault["loc"][0]).upper()
         variable = name if name.startswith(("SLACK_", "ANTHROPIC_")) else f"WATCHGATE_{name}"
-        raise Problem(f"{variable}: {fault['msg'].removeprefix('Value error, ')}.") from None
+        raise UserError(f"{variable}: {fault['msg'].removeprefix('Value error, ')}.") from None
 
 
-def secret(variable: str) -> str:
+def read_secret(variable: str) -> str:
     """The credential that watchgate.toml names."""
-    value = unquoted(os.environ.get(variable, ""))
+    value = strip_quotes(os.environ.get(variable, ""))
     if not value:
-        raise Problem(f"watchgate.toml names the variable {variable}, which is not set.")
+        raise UserError(f"watchgate.toml names the variable {variable}, which is not set.")
     if not (value.isascii() and value.isprintable()):
-        raise Problem(f"The variable {variable} holds a line break or another character that a header cannot carry.")
+        raise UserError(f"The variable {variable} holds a line break or another character that a header cannot carry.")
     return value
 
 
@@ -167,10 +167,10 @@ def local_url(host: str, port: int) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def unquoted(value: str) -> str:
+def strip_quotes(value: str) -> str:
     value = value.strip()
     return value[1:-1] if len(value) > 1 and value[0] == value[-1] and value[0] in "\"'" else value
 
 
-def _split(value: str) -> list[str]:
+def _split_list(value: str) -> list[str]:
     return value.replace(",", " ").replace(";", " ").split()

@@ -9,30 +9,30 @@ from typing import Any
 from slack_sdk import WebClient
 from slack_sdk.errors import SlackApiError, SlackClientError
 
-from shared.errors import Problem
-from shared.tls import authorities
+from shared.errors import UserError
+from shared.tls import shared_ssl_context
 
 # The client lets JSONDecodeError through where an error page comes in place of a listing's later page.
-SlackError = (SlackClientError, OSError, HTTPException, JSONDecodeError)
-AS_WRITTEN: dict[str, Any] = {"unfurl_links": False, "unfurl_media": False, "parse": "none", "link_names": False}
+SLACK_ERRORS = (SlackClientError, OSError, HTTPException, JSONDecodeError)
+VERBATIM_OPTIONS: dict[str, Any] = {"unfurl_links": False, "unfurl_media": False, "parse": "none", "link_names": False}
 
-CLOCKS_MAY_DIFFER = 600  # seconds between Slack's clock and that of the process which queued a message
+MAX_SLACK_CLOCK_SKEW = 600  # seconds between Slack's clock and that of the process which queued a message
 
-_UNCERTAIN = ("no_answer", "fatal_error", "internal_error", "request_timeout")
-_SYNONYMS = {"rate_limited": "ratelimited", "is_inactive": "is_archived"}
-_MIGRATING = ("team_added_to_org", "org_login_required")  # into an Enterprise Grid
+_UNCERTAIN_CODES = ("no_answer", "fatal_error", "internal_error", "request_timeout")
+_CODE_SYNONYMS = {"rate_limited": "ratelimited", "is_inactive": "is_archived"}
+_MIGRATION_CODES = ("team_added_to_org", "org_login_required")  # into an Enterprise Grid
 
 
 def slack_client(token: str, api_url: str, timeout: int = 10) -> WebClient:
     # By default the client repeats a request whose connection dropped, and so posts twice.
-    return WebClient(token, api_url.rstrip("/") + "/", timeout, ssl=tls_for(api_url), retry_handlers=[])
+    return WebClient(token, api_url.rstrip("/") + "/", timeout, ssl=ssl_context_for(api_url), retry_handlers=[])
 
 
-def tls_for(url: str) -> SSLContext | None:
-    return authorities() if url.startswith("https:") else None
+def ssl_context_for(url: str) -> SSLContext | None:
+    return shared_ssl_context() if url.startswith("https:") else None
 
 
-def escape(text: str) -> str:
+def escape_mrkdwn(text: str) -> str:
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
@@ -42,20 +42,20 @@ def error_code(error: Exception) -> str:
     code = data.get("error") if isinstance(data, dict) else None
     if isinstance(error, SlackApiError) and getattr(error.response, "status_code", 0) == 429:
         return "ratelimited"
-    return _SYNONYMS.get(code, code) if isinstance(code, str) and code.isidentifier() else "no_answer"
+    return _CODE_SYNONYMS.get(code, code) if isinstance(code, str) and code.isidentifier() else "no_answer"
 
 
-def will_pass(error: Exception) -> bool:
-    return error_code(error) in (*_UNCERTAIN, *_MIGRATING, "ratelimited", "service_unavailable")
+def is_transient(error: Exception) -> bool:
+    return error_code(error) in (*_UNCERTAIN_CODES, *_MIGRATION_CODES, "ratelimited", "service_unavailable")
 
 
 def may_have_worked(error: Exception) -> bool:
     if isinstance(getattr(error, "reason", None), ConnectionRefusedError):
         return False
-    return error_code(error) in _UNCERTAIN
+    return error_code(error) in _UNCERTAIN_CODES
 
 
-def timed_out(error: Exception) -> bool:
+def is_timeout(error: Exception) -> bool:
     """Whether we or a proxy stopped waiting, so that Slack may still be working on the request."""
     if isinstance(error, SlackApiError):
         return getattr(error.response, "status_code", 0) == 504 or error_code(error) == "request_timeout"
@@ -66,46 +66,48 @@ def retry_after(error: Exception) -> int:
     """The seconds that Slack asks for with a rate limit, or 0 for any other error."""
     if not isinstance(error, SlackApiError) or error_code(error) != "ratelimited":
         return 0
-    asked = header_of(error.response.headers, "retry-after") or ""
+    asked = get_header(error.response.headers, "retry-after") or ""
     return min(max(int(asked), 1), 3600) if asked.isdecimal() else 5
 
 
-def token_problem(error: Exception, api_url: str, variable: str) -> Problem:
+def token_error(error: Exception, api_url: str, variable: str) -> UserError:
     """For the operator, when the first use of the token in this variable fails."""
-    if will_pass(error):
-        return Problem(f"Slack does not answer at {api_url} ({error_code(error)}). Check the network and that address.")
+    if is_transient(error):
+        return UserError(
+            f"Slack does not answer at {api_url} ({error_code(error)}). Check the network and that address."
+        )
     mend = (
         "It starts with xapp-, and is made under Basic Information > App-Level Tokens with the scope connections:write."
         if variable == "SLACK_APP_TOKEN"
         else "Copy the Bot User OAuth Token, which starts with xoxb-, from the app's Install App page."
     )
-    return Problem(f"Slack refused {variable} ({error_code(error)}). {mend}")
+    return UserError(f"Slack refused {variable} ({error_code(error)}). {mend}")
 
 
-def header_of(headers: Mapping[str, Any], name: str) -> str | None:
+def get_header(headers: Mapping[str, Any], name: str) -> str | None:
     return next((str(value) for key, value in headers.items() if key.lower() == name), None)
 
 
-def is_external(channel: Mapping[str, Any]) -> bool:
+def is_external_channel(channel: Mapping[str, Any]) -> bool:
     """Another organisation that is only invited so far will read the channel's history once it joins."""
     return bool(channel.get("is_ext_shared") or channel.get("is_pending_ext_shared"))
 
 
-def marker(event_type: str, key: str) -> dict[str, Any]:
+def marker_metadata(event_type: str, key: str) -> dict[str, Any]:
     return {"event_type": event_type, "event_payload": {"key": key}}
 
 
-def find_marked(
+def find_marked_message(
     client: WebClient, channel: str, mark: dict[str, Any], since: float, bot_id: str, thread: str | None = None
 ) -> str | None:
     """The ts of our own message with this metadata, if it was posted."""
-    for message in _messages(client, channel, since - CLOCKS_MAY_DIFFER, thread):
+    for message in _iter_messages(client, channel, since - MAX_SLACK_CLOCK_SKEW, thread):
         if message.get("metadata") == mark and message.get("bot_id", bot_id) == bot_id:
             return str(message["ts"])
     return None
 
 
-def _messages(client: WebClient, channel: str, oldest: float, thread: str | None) -> Iterator[dict[str, Any]]:
+def _iter_messages(client: WebClient, channel: str, oldest: float, thread: str | None) -> Iterator[dict[str, Any]]:
     query: dict[str, Any] = {"channel": channel, "oldest": f"{oldest:.6f}", "limit": 200, "include_all_metadata": True}
     if thread:
         try:

@@ -7,12 +7,12 @@ from typing import Any, cast
 import sqlalchemy as sa
 from sqlmodel import Session, col
 
-from shared.models import Period, Scope
+from shared.models import BudgetPeriod, BudgetScope
 from shared.tables.calls import ModelCall
 
-DOLLAR = 1_000_000
-PERIODS: tuple[Period, ...] = ("day", "month")
-Which = sa.ColumnElement[bool]
+MICROS_PER_DOLLAR = 1_000_000
+BUDGET_PERIODS: tuple[BudgetPeriod, ...] = ("day", "month")
+CallFilter = sa.ColumnElement[bool]
 
 
 @dataclass(frozen=True)
@@ -27,37 +27,37 @@ class Spending:
     discarded: int = 0
 
 
-def span(period: Period, now: datetime) -> tuple[datetime, datetime]:
+def period_bounds(period: BudgetPeriod, now: datetime) -> tuple[datetime, datetime]:
     start = now.astimezone(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
     if period == "day":
         return start, start + timedelta(days=1)
     return start.replace(day=1), (start.replace(day=28) + timedelta(days=4)).replace(day=1)
 
 
-def scopes(owner: str, watch: int | None) -> dict[Scope, Which]:
+def budget_filters(owner: str, watch: int | None) -> dict[BudgetScope, CallFilter]:
     """The budgets that such a call counts against, and the calls that share each."""
-    wider: dict[Scope, Which] = {"user": col(ModelCall.owner) == owner, "workspace": sa.true()}
+    wider: dict[BudgetScope, CallFilter] = {"user": col(ModelCall.owner) == owner, "workspace": sa.true()}
     return wider if watch is None else {"watch": col(ModelCall.watch_id) == watch, **wider}
 
 
-def spending(session: Session, which: Which, period: Period, now: datetime) -> Spending:
-    return Spending(*map(int, session.connection().execute(_totals(period, now).where(which)).one()))
+def total_spending(session: Session, which: CallFilter, period: BudgetPeriod, now: datetime) -> Spending:
+    return Spending(*map(int, session.connection().execute(_totals_query(period, now).where(which)).one()))
 
 
-def by_watch(session: Session, period: Period, now: datetime) -> dict[int, Spending]:
+def spending_by_watch(session: Session, period: BudgetPeriod, now: datetime) -> dict[int, Spending]:
     watch = col(ModelCall.watch_id)
-    rows = session.connection().execute(_totals(period, now).add_columns(watch).where(watch > 0).group_by(watch))
+    rows = session.connection().execute(_totals_query(period, now).add_columns(watch).where(watch > 0).group_by(watch))
     return {row[-1]: Spending(*map(int, row[:-1])) for row in rows}
 
 
-def dollars(cost: int) -> str:
+def format_dollars(cost: int) -> str:
     """To the cent, or as closely as it takes to show that a small amount is not nothing."""
     if 0 < cost < 100:
         return "under $0.0001"
-    return f"${cost / DOLLAR:,.{4 if 0 < cost < DOLLAR // 100 else 2}f}"
+    return f"${cost / MICROS_PER_DOLLAR:,.{4 if 0 < cost < MICROS_PER_DOLLAR // 100 else 2}f}"
 
 
-def _totals(period: Period, now: datetime) -> sa.Select[Any]:
+def _totals_query(period: BudgetPeriod, now: datetime) -> sa.Select[Any]:
     summed = (
         ModelCall.cost,
         sa.case((col(ModelCall.held_until) > now, ModelCall.cost), else_=0),
@@ -67,6 +67,6 @@ def _totals(period: Period, now: datetime) -> sa.Select[Any]:
         ModelCall.cache_write_tokens,
         ModelCall.discarded,
     )
-    start, end = span(period, now)
+    start, end = period_bounds(period, now)
     totals = sa.select(sa.func.count(), *(sa.func.coalesce(sa.func.sum(one), 0) for one in summed))
     return cast(sa.Select[Any], totals.where(col(ModelCall.at) >= start, col(ModelCall.at) < end))

@@ -1,10 +1,10 @@
 """What the gate counts for the operator."""
 
-from shared.proposals import State
+from shared.proposals import ProposalState
 from shared.values import Value
 
 
-class Statistics(Value):
-    proposals: dict[State, int]
+class GateStatistics(Value):
+    proposals: dict[ProposalState, int]
     parcels: int  # that wait to be delivered
     frozen: bool

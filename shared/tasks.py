@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import AwareDatetime
 
-from shared.contracts import Allowance
+from shared.contracts import TaskBudgets
 from shared.values import UserId, Value
 
 
@@ -20,16 +20,16 @@ class TaskState(StrEnum):
     FAILED = "failed"
 
 
-ENDED = (TaskState.COMPLETED, TaskState.FAILED)
+ENDED_STATES = (TaskState.COMPLETED, TaskState.FAILED)
 
 
-class Step(Value):
+class PlanStep(Value):
     id: int
     title: str
     state: Literal["todo", "doing", "verified", "invalidated"] = "todo"
 
 
-class Used(Value):
+class BudgetUsage(Value):
     """Of each budget but time."""
 
     cost: int = 0  # in millionths of a dollar
@@ -40,24 +40,24 @@ class Used(Value):
     refused: int = 0  # attempts outside the contract
 
 
-class Status(Value):
+class TaskStatus(Value):
     """What a task's message shows. The worker writes it, so it is only ever shown."""
 
     title: str = ""  # of the Notion card that it works on
     link: str | None = None
-    plan: list[Step] = []
+    plan: list[PlanStep] = []
     doing: str = ""  # the last step, what it waits for, or why it is blocked or has failed
     question: str = ""  # that waits for an answer
     spent: str | None = None  # the field of Allowance that blocks it
-    used: Used = Used()
+    used: BudgetUsage = BudgetUsage()
     until: AwareDatetime | None = None  # when a wait ends at the latest
 
 
-class Steering(Value):
+class TaskControls(Value):
     """What people have told a task. The bot writes it, and the next step takes it up."""
 
     answers: list[str] = []  # to its question, or as advice on resuming; emptied once taken
-    budgets: Allowance | None = None  # in place of the contract's, once a person has extended one
+    budgets: TaskBudgets | None = None  # in place of the contract's, once a person has extended one
     switches: int = 0  # how often people have paused or resumed it. A button from before the last time is outdated
 
 
@@ -68,7 +68,7 @@ class TaskUpdate(Value):
     run: int
 
 
-class TaskNews(Value):
+class TaskNotice(Value):
     """For the thread of that message."""
 
     kind: Literal["task news"] = "task news"

@@ -9,40 +9,40 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
-from shared.errors import Problem
+from shared.errors import UserError
 
-SHORTENED = "… (shortened)"
+SHORTENED_SUFFIX = "… (shortened)"
 
 # Marks and letters that draw nothing, though Unicode does not class them as controls or spaces.
-_BLANK = {0x034F, 0x115F, 0x1160, 0x17B4, 0x17B5, 0x2800, 0x3164, 0xFFA0, 0xFFFC}
-_BLANK |= {*range(0x180B, 0x1810), *range(0xFE00, 0xFE10), *range(0xE0100, 0xE01F0)}
+_BLANK_CODE_POINTS = {0x034F, 0x115F, 0x1160, 0x17B4, 0x17B5, 0x2800, 0x3164, 0xFFA0, 0xFFFC}
+_BLANK_CODE_POINTS |= {*range(0x180B, 0x1810), *range(0xFE00, 0xFE10), *range(0xE0100, 0xE01F0)}
 
 
-def _hidden(char: str) -> bool:
-    return char not in " \n" and (unicodedata.category(char)[0] in "CZ" or ord(char) in _BLANK)
+def _is_invisible(char: str) -> bool:
+    return char not in " \n" and (unicodedata.category(char)[0] in "CZ" or ord(char) in _BLANK_CODE_POINTS)
 
 
-def visible(text: str) -> str:
+def reveal_invisible(text: str) -> str:
     """Spell out the characters that are invisible or change the direction of writing."""
-    return "".join(f"⟨U+{ord(char):04X}⟩" if _hidden(char) else char for char in text)
+    return "".join(f"⟨U+{ord(char):04X}⟩" if _is_invisible(char) else char for char in text)
 
 
 def visible_json(value: JsonValue) -> str:
     """JSON that parses back to `value`, with its hidden characters written as escapes."""
     text = json.dumps(value, indent=2, ensure_ascii=False)
-    return "".join(json.dumps(char)[1:-1] if _hidden(char) else char for char in text).replace("\x7f", "\\u007f")
+    return "".join(json.dumps(char)[1:-1] if _is_invisible(char) else char for char in text).replace("\x7f", "\\u007f")
 
 
-def encodable(text: str) -> str:
+def replace_surrogates(text: str) -> str:
     """With `?` for each lone surrogate, which JSON can carry but neither UTF-8 nor a database."""
     return text.encode(errors="replace").decode()
 
 
 def shorten(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: limit - len(SHORTENED)].rstrip() + SHORTENED
+    return text if len(text) <= limit else text[: limit - len(SHORTENED_SUFFIX)].rstrip() + SHORTENED_SUFFIX
 
 
-def count(number: int, noun: str) -> str:
+def pluralise(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
@@ -57,7 +57,7 @@ def read_text_file(path: Path) -> str:
     try:
         data = path.read_bytes()
     except OSError as error:
-        raise Problem(f"Cannot read {path}: {error.strerror}.") from error
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         text = data.decode("utf-16", "replace")
     elif b"\0" in data[:2]:

@@ -6,7 +6,7 @@ from ssl import SSLContext
 import httpx
 
 
-def new_context() -> SSLContext:
+def new_ssl_context() -> SSLContext:
     """Trusts certifi's roots and the system's, of which python.org's build for macOS finds none."""
     context = httpx.create_ssl_context()
     context.load_default_certs()
@@ -14,6 +14,6 @@ def new_context() -> SSLContext:
 
 
 @cache
-def authorities() -> SSLContext:
+def shared_ssl_context() -> SSLContext:
     """The shared context, since loading the roots is slow. Add no roots to it."""
-    return new_context()
+    return new_ssl_context()

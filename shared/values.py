@@ -12,7 +12,7 @@ ChannelId = Annotated[str, StringConstraints(pattern=r"^[CGDUW][A-Z0-9_]{1,30}$"
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,59}$")]
 Key = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.:-]{1,128}$")]
 Id = Annotated[int, Field(ge=1, le=2**31 - 1)]
-Line = Annotated[str, StringConstraints(max_length=500)]
+ShortText = Annotated[str, StringConstraints(max_length=500)]
 
 
 class Value(BaseModel):
@@ -20,13 +20,13 @@ class Value(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, str_max_length=50_000_000)
 
 
-def canonical(value: Any) -> bytes:
+def canonical_json(value: Any) -> bytes:
     data = value.model_dump(mode="json") if isinstance(value, BaseModel) else value
     return json.dumps(data, sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False).encode()
 
 
-def digest_of(value: Any) -> str:
-    return hashlib.sha256(canonical(value)).hexdigest()
+def hash_of(value: Any) -> str:
+    return hashlib.sha256(canonical_json(value)).hexdigest()
 
 
 def utcnow() -> datetime:

@@ -10,12 +10,12 @@ from hypothesis import settings
 
 from shared import database
 from tests.support import operator, replaying
-from tests.support.desk import Desk
-from tests.support.models import Claude
-from tests.support.rounds import Rounds
+from tests.support.desk import GateHarness
+from tests.support.models import ClaudeServer
+from tests.support.rounds import CheckHarness
 from tests.support.servers import Postgres, Redis, Storage
 from tests.support.site import Site
-from tests.support.team import clean_environment, running
+from tests.support.team import clean_environment, running_system
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -71,53 +71,53 @@ def site():
 
 
 @pytest.fixture
-def desk(tmp_path, storage):
-    with closing(Desk(tmp_path, storage.database(tmp_path))) as desk:
-        yield desk
+def gate(tmp_path, storage):
+    with closing(GateHarness(tmp_path, storage.database(tmp_path))) as gate:
+        yield gate
 
 
 @pytest.fixture
-def plain_desk(tmp_path):
+def sqlite_gate(tmp_path):
     """For what does not depend on the kind of database."""
-    with closing(Desk(tmp_path)) as desk:
-        yield desk
+    with closing(GateHarness(tmp_path)) as gate:
+        yield gate
 
 
 @pytest.fixture
-def rounds(tmp_path, site):
-    with closing(Rounds(Storage().database(tmp_path), site)) as rounds:
-        yield rounds
+def checker(tmp_path, site):
+    with closing(CheckHarness(Storage().database(tmp_path), site)) as checker:
+        yield checker
 
 
 @pytest.fixture(scope="module")
-def shared_team(tmp_path_factory, storage):
+def shared_system(tmp_path_factory, storage):
     """Over HTTP on SQLite, and in Socket Mode on PostgreSQL and Redis."""
-    with running(tmp_path_factory.mktemp("home"), storage, socket_mode=bool(storage.postgres)) as team:
-        yield team
+    with running_system(tmp_path_factory.mktemp("home"), storage, socket_mode=bool(storage.postgres)) as system:
+        yield system
 
 
 @pytest.fixture(scope="session")
-def plain_team(tmp_path_factory):
-    with running(tmp_path_factory.mktemp("home")) as team:
-        yield team
+def plain_system(tmp_path_factory):
+    with running_system(tmp_path_factory.mktemp("home")) as system:
+        yield system
 
 
 @pytest.fixture(scope="session")
-def team_claude():
-    with Claude() as claude:
+def system_claude():
+    with ClaudeServer() as claude:
         yield claude
 
 
 @pytest.fixture(scope="session")
-def model_team(tmp_path_factory, team_claude):
-    model = {"ANTHROPIC_API_KEY": team_claude.key, "ANTHROPIC_BASE_URL": team_claude.url}
-    with running(tmp_path_factory.mktemp("home"), env=model) as team:
-        yield team
-        secrets = [value for name, value in team.env.items() if re.search("TOKEN|SECRET|_KEY", name)]
-        secrets += [file.read_text() for file in team.home.glob("keys/*.token")]
-        said = team.log() + json.dumps(team_claude.requests)
+def llm_system(tmp_path_factory, system_claude):
+    model = {"ANTHROPIC_API_KEY": system_claude.key, "ANTHROPIC_BASE_URL": system_claude.url}
+    with running_system(tmp_path_factory.mktemp("home"), env=model) as system:
+        yield system
+        secrets = [value for name, value in system.env.items() if re.search("TOKEN|SECRET|_KEY", name)]
+        secrets += [file.read_text() for file in system.home.glob("keys/*.token")]
+        said = system.log() + json.dumps(system_claude.requests)
         assert [secret for secret in secrets if len(secret) > 8 and secret in said] == []
-        assert (team_claude.rejected, team.slack.refusals) == ([], [])
+        assert (system_claude.rejected, system.slack.refusals) == ([], [])
 
 
 @pytest.fixture
@@ -126,4 +126,4 @@ def watchgate(tmp_path, monkeypatch, capsys):
     for name in os.environ.keys() - clean_environment().keys():
         monkeypatch.delenv(name)
     monkeypatch.setenv("WATCHGATE_HOME", str(tmp_path))
-    return partial(operator.run, monkeypatch, capsys)
+    return partial(operator.run_watchgate, monkeypatch, capsys)

@@ -16,21 +16,21 @@ from typer.main import get_command
 import worker.sources
 from bot.commands import HANDLERS
 from bot.manifest import SCOPES
-from bot.sentences.clauses import FIXED
+from bot.sentences.clauses import FIXED_CLAUSES
 from bot.sentences.parser import parse_edit
-from bot.sentences.sentence import Verb
+from bot.sentences.sentence import ActionVerb
 from bot.tasks.commands import HANDLERS as TASK_HANDLERS
-from cli.home import TEMPLATE
+from cli.home import CONFIG_TEMPLATE
 from cli.main import app
-from cli.moving.formats.exported import as_line
+from cli.moving.formats.exported import format_export_line
 from gate import receipts
 from shared.config import Config
-from shared.errors import Problem
-from shared.grants import verify
+from shared.errors import UserError
+from shared.grants import verify_grant
 from shared.settings import Settings
 from shared.values import utcnow
 from shared.watches import Condition, Spec
-from tests.support.sentences import read
+from tests.support.sentences import parse_typed
 
 ROOT = Path(__file__).parents[1]
 PAGES = {str(page.relative_to(ROOT)): page.read_text("utf-8") for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"))}
@@ -130,7 +130,7 @@ def test_every_key_of_the_settings_file_is_documented():
 
 
 def test_examples_of_settings_load_and_examples_of_json_parse():
-    template = re.sub(r"(?m)^# ", "", TEMPLATE.partition("\n\n")[2])
+    template = re.sub(r"(?m)^# ", "", CONFIG_TEMPLATE.partition("\n\n")[2])
     examples = [Config.model_validate(tomllib.loads(one)) for one in (*blocks(MANUAL, "toml"), template)]
     assert len(examples) > 8
     assert "shop" in examples[-1].connections
@@ -152,8 +152,8 @@ def clauses_in_the_manual():
 def edit(clause):
     whole = f"when down {clause}" if clause.startswith("for at least") else clause
     try:
-        return read(whole.replace("@group", "@oncall"), parse_edit)
-    except Problem as problem:
+        return parse_typed(whole.replace("@group", "@oncall"), parse_edit)
+    except UserError as problem:
         pytest.fail(f"`{clause}`: {problem}")
 
 
@@ -164,16 +164,18 @@ def test_every_clause_is_documented_and_every_documented_clause_is_understood():
     assert Spec.model_fields.keys() - elsewhere - {key for key, _ in said} == set()
     tests = {value.test for key, value in said if key == "condition" and value}
     assert tests == set(get_args(Condition.model_fields["test"].annotation))
-    assert {one.act.verb for one in edits if one.act} == set(get_args(Verb))
+    assert {one.act.verb for one in edits if one.act} == set(get_args(ActionVerb))
 
 
 def test_what_each_fixed_phrase_says_can_be_said_with_the_manual():
     meant = []
     for span in spans(PAGES["docs/sentences.md"]):
-        meant += [pair for pattern, said in FIXED.items() if re.fullmatch(pattern, span) for pair in said.items()]
-        with suppress(Problem):
-            meant += read(span, parse_edit).clauses.items()
-    assert [pattern for pattern, said in FIXED.items() if any(pair not in meant for pair in said.items())] == []
+        meant += [
+            pair for pattern, said in FIXED_CLAUSES.items() if re.fullmatch(pattern, span) for pair in said.items()
+        ]
+        with suppress(UserError):
+            meant += parse_typed(span, parse_edit).clauses.items()
+    assert [pattern for pattern, said in FIXED_CLAUSES.items() if any(pair not in meant for pair in said.items())] == []
 
 
 def test_examples_of_edits_are_understood():
@@ -192,13 +194,13 @@ def has(value, path):
     return first in value and (not rest or has(value[first], rest))
 
 
-def test_grants_receipts_and_exports_have_the_promised_fields(plain_desk):
-    card = plain_desk.carry_out(plain_desk.propose())
-    with plain_desk.gate.read() as tx:
+def test_grants_receipts_and_exports_have_the_promised_fields(sqlite_gate):
+    card = sqlite_gate.approve_and_execute(sqlite_gate.propose())
+    with sqlite_gate.store.read() as tx:
         made = {
-            "a grant": verify(plain_desk.grant(card), tx.keys.public(), None).model_dump(exclude={"token"}),
-            "a receipt": receipts.export(tx, card.proposal.id),
-            "a line of `watchgate export`": json.loads(as_line(card.mandate, True, utcnow())),
+            "a grant": verify_grant(sqlite_gate.grant(card), tx.keys.public_keys(), None).model_dump(exclude={"token"}),
+            "a receipt": receipts.export_receipt(tx, card.proposal.id),
+            "a line of `watchgate export`": json.loads(format_export_line(card.mandate, True, utcnow())),
         }
     assert [(row, path) for row, value in made.items() for path in promised(row) if not has(value, path)] == []
 
@@ -210,13 +212,13 @@ def module(name, text):
 
 
 @pytest.mark.parametrize("registered", [False, True])
-def test_the_worked_example_adds_a_source(rounds, monkeypatch, registered):
+def test_the_worked_example_adds_a_source(checker, monkeypatch, registered):
     (source, test), [diff] = blocks(PAGES["CONTRIBUTING.md"], "python"), blocks(PAGES["CONTRIBUTING.md"], "diff")
     monkeypatch.setitem(sys.modules, "worker.sources.checksums", module("worker.sources.checksums", source))
     [example] = (value for name, value in vars(module("example", test)).items() if name.startswith("test_"))
     if not registered:
         with pytest.raises(AssertionError):
-            example(rounds)
+            example(checker)
         return
     registry = Path(worker.sources.__file__).read_text("utf-8")
     for hunk in diff.split("@@\n"):
@@ -224,4 +226,4 @@ def test_the_worked_example_adds_a_source(rounds, monkeypatch, registered):
         assert old in registry
         registry = registry.replace(old, new)
     monkeypatch.setattr(worker.sources, "SOURCES", module("registry", registry).SOURCES)
-    example(rounds)
+    example(checker)

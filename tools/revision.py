@@ -10,10 +10,10 @@ from sqlmodel.sql.sqltypes import AutoString, UTCDateTime
 
 import gate.tables
 import shared.tables
-from shared.database import Database, Typed
+from shared.database import Database, JsonColumn
 
 # A migration must not depend on our types, which go on changing.
-PLAIN = {Typed: "sa.Text()", AutoString: "sa.String()", UTCDateTime: "sa.DateTime(timezone=True)"}
+PLAIN_TYPES = {JsonColumn: "sa.Text()", AutoString: "sa.String()", UTCDateTime: "sa.DateTime(timezone=True)"}
 
 which, name = sys.argv[1:]
 tables = {"main": shared.tables, "gate": gate.tables}[which]
@@ -27,7 +27,7 @@ with tempfile.TemporaryDirectory() as folder:
         context = MigrationContext.configure(connection, opts={"version_table": "version"})
         steps = produce_migrations(context, tables.metadata).upgrade_ops
 code = render_python_code(
-    steps, render_as_batch=bool(last), render_item=lambda _kind, item, _: PLAIN.get(type(item), False)
+    steps, render_as_batch=bool(last), render_item=lambda _kind, item, _: PLAIN_TYPES.get(type(item), False)
 )
 body = "\n".join(line for line in code.splitlines() if "###" not in line)
 revision = f"{int(last or 0) + 1:04}"

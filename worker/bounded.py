@@ -22,16 +22,18 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, TypeVar
 
-from worker.failures import Unreadable
+from worker.failures import SourceError
 
-MEMORY = 1_000_000_000
+MAX_MEMORY_BYTES = 1_000_000_000
 WALL_CLOCK_FACTOR = 15  # a call that uses no CPU still ends, after this many times its limit
 
 T = TypeVar("T")
-_START = "import sys; sys.path[:] = sys.argv[2:]; from worker.bounded import _serve; _serve(sys.argv[1].split())"
+_SERVER_COMMAND = (
+    "import sys; sys.path[:] = sys.argv[2:]; from worker.bounded import _serve; _serve(sys.argv[1].split())"
+)
 
 
-class OutOfTime(Exception):
+class CpuTimeExceeded(Exception):
     """The call used up its CPU time, and its process was ended."""
 
 
@@ -40,15 +42,15 @@ class ForkServer:
 
     def __init__(self, preload: Sequence[str] = ()) -> None:
         self._preload, self._lock = preload, threading.Lock()
-        self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._server: tuple[subprocess.Popen[bytes], socket.socket] | None = None
 
     def fork(self) -> Connection:
         ours, theirs = socket.socketpair()
         with self._lock, ours, theirs:
-            if self._running is None or self._running[0].poll() is not None:
+            if self._server is None or self._server[0].poll() is not None:
                 self._stop()
-                self._running = self._start()
-            socket.send_fds(self._running[1], [b"."], [theirs.fileno()])
+                self._server = self._start()
+            socket.send_fds(self._server[1], [b"."], [theirs.fileno()])
             return Connection(ours.detach())
 
     def stop(self) -> None:
@@ -56,7 +58,14 @@ class ForkServer:
             self._stop()
 
     def _start(self) -> tuple[subprocess.Popen[bytes], socket.socket]:
-        command = [sys.executable, "-I", "-c", _START, " ".join(self._preload), *map(os.path.abspath, sys.path)]
+        command = [
+            sys.executable,
+            "-I",
+            "-c",
+            _SERVER_COMMAND,
+            " ".join(self._preload),
+            *map(os.path.abspath, sys.path),
+        ]
         ours, theirs = socket.socketpair()
         with theirs:
             server = subprocess.Popen(
@@ -65,16 +74,16 @@ class ForkServer:
         return server, ours
 
     def _stop(self) -> None:
-        if self._running:
-            server, control = self._running
+        if self._server:
+            server, control = self._server
             control.close()
             if server.poll() is None:
                 os.killpg(server.pid, signal.SIGKILL)
             server.wait()
-            self._running = None
+            self._server = None
 
 
-class BoundedProcess:
+class LimitedProcess:
     """Runs one call after another. A process that was ended is replaced at the next call."""
 
     def __init__(self, server: ForkServer) -> None:
@@ -103,10 +112,10 @@ class BoundedProcess:
         self.close()
         if value in (signal.SIGPROF, signal.SIGALRM):
             self.seconds_used = seconds
-            raise OutOfTime
+            raise CpuTimeExceeded
         if value == signal.SIGKILL:
-            raise Unreadable("the process that was reading it was killed. The worker may be short of memory.")
-        raise Unreadable("it is damaged, or too complex to read.")
+            raise SourceError("the process that was reading it was killed. The worker may be short of memory.")
+        raise SourceError("it is damaged, or too complex to read.")
 
     def close(self) -> None:
         if self._connection:
@@ -122,7 +131,7 @@ def _serve(preload: list[str]) -> None:
     gc.freeze()  # or each fork's first collection would copy all shared pages
     gc.set_threshold(50_000)  # a parsed document is millions of objects, and none of them is garbage
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    signal.signal(signal.SIGCHLD, _reap)
+    signal.signal(signal.SIGCHLD, _reap_children)
     control = socket.socket(fileno=sys.stdin.fileno())
     with suppress(OSError):
         while descriptors := socket.recv_fds(control, 1, 1)[1]:
@@ -136,7 +145,7 @@ def _serve(preload: list[str]) -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-def _reap(*_: object) -> None:
+def _reap_children(*_: object) -> None:
     """Ignoring SIGCHLD would do, but the forks' CPU time would then be missing from the worker's."""
     with suppress(ChildProcessError):
         while os.waitpid(-1, os.WNOHANG)[0]:
@@ -147,36 +156,36 @@ def _supervise(connection: Connection) -> None:
     """Only a parent learns which signal ended a process, so this one waits and passes that on."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     if os.fork() == 0:
-        _answer_calls(connection)
+        _serve_calls(connection)
     else:
         connection.send(("killed", -os.waitstatus_to_exitcode(os.wait()[1]), 0.0))
 
 
-def _answer_calls(connection: Connection) -> None:
+def _serve_calls(connection: Connection) -> None:
     with suppress(ValueError, OSError):  # macOS has no such limit, and a lower one may already be set
-        resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
+        resource.setrlimit(resource.RLIMIT_AS, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
     with suppress(OSError):  # where memory runs out, Linux is to kill this process and not the worker
         Path("/proc/self/oom_score_adj").write_text("1000")
     for timer in (signal.SIGPROF, signal.SIGALRM):  # the default action also stops a parser that is written in C
         signal.signal(timer, signal.SIG_DFL)
     while True:
         seconds, started = connection.recv(), time.process_time()
-        outcome, value = _run(connection, seconds)
+        outcome, value = _run_call(connection, seconds)
         signal.setitimer(signal.ITIMER_PROF, 0)
         signal.setitimer(signal.ITIMER_REAL, 0)
         connection.send((outcome, value, time.process_time() - started))
 
 
-def _run(connection: Connection, seconds: float) -> tuple[str, Any]:
+def _run_call(connection: Connection, seconds: float) -> tuple[str, Any]:
     try:
         function = connection.recv()
         signal.setitimer(signal.ITIMER_PROF, seconds)
         signal.setitimer(signal.ITIMER_REAL, seconds * WALL_CLOCK_FACTOR)
         return "returned", function()
-    except Unreadable as error:
+    except SourceError as error:
         return "raised", error
     except MemoryError:
         pass  # leaving the handler frees what the call held
     except Exception:  # noqa: BLE001 - the worker logs it
         return "raised", RuntimeError(traceback.format_exc()[-3000:])
-    return "raised", Unreadable(f"reading it takes more than the limit of {MEMORY // 10**9} GB of memory.")
+    return "raised", SourceError(f"reading it takes more than the limit of {MAX_MEMORY_BYTES // 10**9} GB of memory.")

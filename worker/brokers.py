@@ -8,17 +8,17 @@ import dramatiq
 from dramatiq.brokers.stub import StubBroker
 from dramatiq.errors import QueueJoinTimeout
 
-from shared.errors import Problem
+from shared.errors import UserError
 from shared.logs import log
 
 if TYPE_CHECKING:
     from redis import Redis
 
 # Milliseconds for which an idle thread sleeps. A message in this process wakes it, while Redis has to be asked again.
-OWN_PAUSE, REDIS_PAUSE = 10_000, 250
+LOCAL_POLL_MS, REDIS_POLL_MS = 10_000, 250
 
 
-class _Forget(dramatiq.Middleware):
+class _DropDeadLetters(dramatiq.Middleware):
     """The in-process broker would keep failed messages, and their frames, for ever."""
 
     def after_nack(self, broker: Any, message: Any) -> None:
@@ -31,10 +31,12 @@ def refuse_cluster(client: "Redis") -> None:
 
     with suppress(RedisError):  # a restricted user may not be allowed to ask
         if client.info("cluster").get("cluster_enabled"):
-            raise Problem("WATCHGATE_REDIS_URL names a cluster, which Dramatiq cannot use. Set it to a single server.")
+            raise UserError(
+                "WATCHGATE_REDIS_URL names a cluster, which Dramatiq cannot use. Set it to a single server."
+            )
 
 
-class SharedQueue:
+class RedisQueue:
     """The workers' Redis. It only spreads their work, so without it each worker does what it has leased itself."""
 
     def __init__(self, url: str) -> None:
@@ -42,62 +44,62 @@ class SharedQueue:
 
         self._errors = redis.RedisError
         self._client = redis.Redis.from_url(url, socket_timeout=3, socket_connect_timeout=3, retry=None)
-        self.away = False
+        self.is_down = False
         try:
             self._client.ping()
         except redis.RedisError as error:
-            raise Problem(f"WATCHGATE_REDIS_URL: cannot reach Redis (6 or later is needed): {error}") from None
+            raise UserError(f"WATCHGATE_REDIS_URL: cannot reach Redis (6 or later is needed): {error}") from None
         refuse_cluster(self._client)
 
-    def broker(self) -> dramatiq.Broker:
+    def make_broker(self) -> dramatiq.Broker:
         from dramatiq.brokers.redis import RedisBroker
 
         return RedisBroker(client=self._client, namespace="watchgate", middleware=[], dead_message_ttl=1000)  # type: ignore[no-untyped-call]
 
     def check_redis(self) -> None:
         """With a write, since a Redis that is out of memory or has become a replica still answers a ping."""
-        if self._attempt(lambda: self._client.set("watchgate:probe", "", ex=60)) and self.away:
-            self.away = False
+        if self._try_command(lambda: self._client.set("watchgate:probe", "", ex=60)) and self.is_down:
+            self.is_down = False
             log.info("Redis is back")
 
-    def offer(self, send: Callable[[], object]) -> bool:
-        return not self.away and self._attempt(send)
+    def try_send(self, send: Callable[[], object]) -> bool:
+        return not self.is_down and self._try_command(send)
 
-    def _attempt(self, command: Callable[[], object]) -> bool:
+    def _try_command(self, command: Callable[[], object]) -> bool:
         try:
             command()
         except self._errors as error:
-            if not self.away:
-                log.warning("Redis is away, so this worker uses a queue of its own", error=str(error)[:200])
-            self.away = True
+            if not self.is_down:
+                log.exposure_warning("Redis is away, so this worker uses a queue of its own", error=str(error)[:200])
+            self.is_down = True
             return False
         return True
 
 
 @contextmanager
-def consuming(
-    work: Callable[..., None], shared: SharedQueue | None, threads: int, patience: float
+def run_actor(
+    work: Callable[..., None], shared: RedisQueue | None, threads: int, shutdown_timeout: float
 ) -> Iterator[Callable[..., object]]:
     """Run `work` as an actor, and yield a way to send to it. On leaving, work under way gets `patience` seconds."""
-    with _running(work, StubBroker(middleware=[_Forget()]), threads, patience) as send_here:
+    with _run_on_broker(work, StubBroker(middleware=[_DropDeadLetters()]), threads, shutdown_timeout) as send_here:
         if shared is None:
             yield send_here
             return
-        with _running(work, shared.broker(), threads, patience) as send_to_redis:
+        with _run_on_broker(work, shared.make_broker(), threads, shutdown_timeout) as send_to_redis:
 
             def send(*arguments: object) -> None:
-                if not shared.offer(lambda: send_to_redis(*arguments)):
+                if not shared.try_send(lambda: send_to_redis(*arguments)):
                     send_here(*arguments)
 
             yield send
 
 
 @contextmanager
-def _running(
+def _run_on_broker(
     work: Callable[..., None], broker: dramatiq.Broker, threads: int, patience: float
 ) -> Iterator[Callable[..., object]]:
     actor = dramatiq.actor(actor_name=work.__name__, queue_name=work.__name__, broker=broker)(work)
-    pause = OWN_PAUSE if isinstance(broker, StubBroker) else REDIS_PAUSE
+    pause = LOCAL_POLL_MS if isinstance(broker, StubBroker) else REDIS_POLL_MS
     worker = dramatiq.Worker(broker, worker_threads=threads, worker_timeout=pause)
     worker.start()
     try:

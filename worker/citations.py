@@ -14,38 +14,38 @@ from importlib.resources import files
 _UNLISTED_DOMAINS = ("example", "test", "invalid", "localhost", "local", "internal", "lan", "corp", "home", "onion")
 _PUNCTUATION = ".,;:!?'*_~-”’»"  # at its end, no part of a link
 # Thai, Chinese, Japanese and Korean put no space beside a link, so a label is wholly in those scripts or in none.
-_UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-_LETTER = rf"[^\W_{_UNSPACED}]"
-_LABEL = rf"(?:(?<!{_LETTER}){_LETTER}++(?:-++{_LETTER}++){{0,20}}+|(?<![{_UNSPACED}])[{_UNSPACED}]++)"
+_UNSPACED_SCRIPTS = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_LETTER = rf"[^\W_{_UNSPACED_SCRIPTS}]"
+_LABEL = rf"(?:(?<!{_LETTER}){_LETTER}++(?:-++{_LETTER}++){{0,20}}+|(?<![{_UNSPACED_SCRIPTS}])[{_UNSPACED_SCRIPTS}]++)"
 _SCHEME = r"""(?<![a-z0-9])[a-z][a-z0-9+]{0,20}://|(?<![a-z])mailto:|(?<=[("'=])//"""
 _USER = r"(?<![a-z0-9._%+-])[a-z0-9._%+-]{1,64}+@"
 _CHARACTER = r"""[^\s<>|"`()\[\]\\，。、；！？「」（）]"""
 _PIECE = rf"(?:{_CHARACTER}|\({_CHARACTER}{{0,200}}+\))"  # an unmatched bracket ends a link, as in Markdown
 _WITH_SCHEME = rf"(?:{_SCHEME})(?:\[[0-9a-f:.]++\]|[{re.escape(_PUNCTUATION)}]*+{_CHARACTER})"
-_BEGINNING = rf"{_WITH_SCHEME}|(?:{_USER})?(?P<host>{_LABEL}(?:\.{_LABEL}(?!://{_CHARACTER}))++)"
-_START = re.compile(_BEGINNING, re.IGNORECASE)
-_LINK = re.compile(rf"(?:{_BEGINNING})(?:(?(host)(?=/|[?#]\w|:[0-9])){_PIECE}*+)?", re.IGNORECASE)
+_LINK_START_PATTERN = rf"{_WITH_SCHEME}|(?:{_USER})?(?P<host>{_LABEL}(?:\.{_LABEL}(?!://{_CHARACTER}))++)"
+_LINK_START = re.compile(_LINK_START_PATTERN, re.IGNORECASE)
+_LINK = re.compile(rf"(?:{_LINK_START_PATTERN})(?:(?(host)(?=/|[?#]\w|:[0-9])){_PIECE}*+)?", re.IGNORECASE)
 _PATH = re.compile(r"(?::[0-9]{1,5})?/\w")
 _ANCHOR = re.compile(r"#[\w.-]{0,80}$")  # any other fragment can be a route or carry data
 
 
-def links_in(text: str) -> set[str]:
+def find_links(text: str) -> set[str]:
     """Without what does not change where they lead."""
-    return {_normalised(link[0]) for link in _links(_as_displayed(text))}
+    return {_normalise_link(link[0]) for link in _iter_links(_as_displayed(text))}
 
 
-def invented(text: str, known: set[str]) -> set[str]:
+def invented_links(text: str, known: set[str]) -> set[str]:
     """The links that are not among those known. Naming the host of a known link is no invention."""
-    if unknown := links_in(text) - known:
-        unknown -= {bare(re.split("[/?#]", link)[0].rpartition("@")[2]) for link in known}
+    if unknown := find_links(text) - known:
+        unknown -= {bare_address(re.split("[/?#]", link)[0].rpartition("@")[2]) for link in known}
     return unknown
 
 
-def without_invented(text: str, known: set[str]) -> str:
-    while unknown := invented(text, known):  # replacing one link can set off another that was joined to it
+def remove_invented_links(text: str, known: set[str]) -> str:
+    while unknown := invented_links(text, known):  # replacing one link can set off another that was joined to it
         text, pieces, done = _as_displayed(text), [], 0
-        for link in _links(text):
-            if _normalised(link[0]) in unknown:
+        for link in _iter_links(text):
+            if _normalise_link(link[0]) in unknown:
                 written = link[0].rstrip(_PUNCTUATION)
                 pieces += [text[done : link.start()], "[link removed]"]
                 done = link.start() + len(written)
@@ -53,14 +53,14 @@ def without_invented(text: str, known: set[str]) -> str:
     return text
 
 
-def bare(address: str) -> str:
+def bare_address(address: str) -> str:
     host, slash, rest = re.sub(r"(?i)^(?:https?://|mailto:)?(?:www\.)?", "", address).partition("/")
     return f"{host.lower()}{slash}{rest}".rstrip("/")
 
 
-def _links(text: str) -> Iterator[re.Match[str]]:
+def _iter_links(text: str) -> Iterator[re.Match[str]]:
     position = 0
-    while start := _START.search(text, position):
+    while start := _LINK_START.search(text, position):
         position = start.end()
         if start["host"] is None or _is_host(start["host"], _PATH.match(text, position) is not None):
             link = _LINK.match(text, start.start())
@@ -83,8 +83,8 @@ def _is_host(name: str, has_path: bool) -> bool:
     return has_path and len(ending) > 2 and ending.isalpha()
 
 
-def _normalised(link: str) -> str:
-    return bare(_ANCHOR.sub("", link.rstrip(_PUNCTUATION)))
+def _normalise_link(link: str) -> str:
+    return bare_address(_ANCHOR.sub("", link.rstrip(_PUNCTUATION)))
 
 
 def _as_displayed(text: str) -> str:

@@ -19,7 +19,7 @@ class Cursor(Value):
     etag: str | None = None
     last_modified: str | None = None
     fetched_at: AwareDatetime | None = None  # when the server last sent the document itself, and not a 304
-    refetch: bool = False  # the next request is unconditional; `shared.checks.refetch` sets this too
+    refetch: bool = False  # the next request is unconditional; `shared.checks.force_refetch` sets this too
     unasked_304: bool = False  # the last answer was a 304 to an unconditional request
     stale_validators: bool = False  # the document has changed while its ETag and date did not
     body: str = ""  # a hash, which spares the parsing where a server sends the same bytes again
@@ -36,9 +36,9 @@ class Cursor(Value):
     flapping: Flapping | None = None
 
     @property
-    def conditional(self) -> bool:
+    def is_conditional(self) -> bool:
         """Whether the next request asks for the document only if it has changed."""
         return bool(self.etag or self.last_modified) and not self.refetch
 
-    def but(self, **values: object) -> "Cursor":
+    def replace(self, **values: object) -> "Cursor":
         return self.model_copy(update=values)

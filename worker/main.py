@@ -10,57 +10,57 @@ from sqlmodel import col
 
 from shared import installation
 from shared.config import load_config
-from shared.database import first_due, insert_new
+from shared.database import first_due_query, insert_new
 from shared.gate_client import GateClient
-from shared.lookout import Lookout
-from shared.running import Life
+from shared.lookout import Scheduler
+from shared.running import Lifecycle
 from shared.settings import Settings
-from shared.tables import Errand, Heartbeat, Relay, Watch, open_main_database
+from shared.tables import GateRequestRow, Heartbeat, LlmJob, Watch, open_main_database
 from shared.tables.tasks import Task
 from shared.tables.troubles import Outage
 from shared.values import utcnow
 from worker import boards, clock, errands, retention
-from worker.brokers import SharedQueue, consuming
+from worker.brokers import RedisQueue, run_actor
 from worker.clients.mail.credentials import keep_tokens_alive
-from worker.dispatch import Dispatcher, release
+from worker.dispatch import Dispatcher, release_check_leases
 from worker.fetching import Fetcher
-from worker.hosts import retry_refused
+from worker.hosts import retry_refused_connections
 from worker.judging import leases
-from worker.judging.sittings import Sittings
-from worker.models import Models
-from worker.readers import shared_readers
+from worker.judging.sittings import JudgeWorker
+from worker.models import LlmClient
+from worker.readers import shared_parser_pool
 from worker.rechecks import Rechecker
-from worker.relay import relay
-from worker.sweeps import Sweeper
+from worker.relay import relay_requests
+from worker.sweeps import CheckWorker
 from worker.tasks import leases as task_leases
-from worker.tasks.engine import Engine
-from worker.tasks.reading import Reader
-from worker.web.guard import Guard
+from worker.tasks.engine import TaskEngine
+from worker.tasks.reading import TaskReader
+from worker.web.guard import AddressGuard
 
-SITTINGS = STEPS = ERRANDS = 4  # at once
+MAX_JUDGING_RUNS = MAX_TASK_STEPS = MAX_LLM_JOBS = 4  # at once
 
 
-def run(settings: Settings, life: Life) -> None:
+def run(settings: Settings, life: Lifecycle) -> None:
     db, config = open_main_database(settings.main_database), load_config(settings.config_file)
-    gate, models = GateClient(settings.gate_address, settings.token("worker")), Models(db, settings, config)
+    gate, models = GateClient(settings.gate_address, settings.token("worker")), LlmClient(db, settings, config)
     name, sent = secrets.token_hex(8), deque[str](maxlen=500)
 
     def relay_drafts() -> bool:
-        return relay(db, gate, utcnow())
+        return relay_requests(db, gate, utcnow())
 
-    installation.guard(life, db, gate, "worker")
-    redis = SharedQueue(settings.redis_url) if settings.redis_url else None
-    lookout = Lookout(life, db)
-    sittings = Sittings(db, models, lookout.look_now)
-    fetcher = Fetcher(db, Guard.from_settings(settings), config, gate)
-    sweeper = Sweeper(db, fetcher, lookout.look_now)
-    engine = Engine(db, gate, models, Reader(fetcher), config, lookout.look_now)
+    installation.start_pairing_checks(life, db, gate, "worker")
+    redis = RedisQueue(settings.redis_url) if settings.redis_url else None
+    lookout = Scheduler(life, db)
+    sittings = JudgeWorker(db, models, lookout.poll_now)
+    fetcher = Fetcher(db, AddressGuard.from_settings(settings), config, gate)
+    sweeper = CheckWorker(db, fetcher, lookout.poll_now)
+    engine = TaskEngine(db, gate, models, TaskReader(fetcher), config, lookout.poll_now)
     with (
         closing(fetcher),
-        closing(Rechecker(db, gate, fetcher, shared_readers())) as rechecker,
-        consuming(sweeper.sweep, redis, threads=4, patience=3) as sweep,
-        consuming(sittings.judge, redis, threads=SITTINGS, patience=3) as judge,
-        consuming(engine.step, redis, threads=STEPS, patience=3) as step,
+        closing(Rechecker(db, gate, fetcher, shared_parser_pool())) as rechecker,
+        run_actor(sweeper.sweep, redis, threads=4, shutdown_timeout=3) as sweep,
+        run_actor(sittings.judge, redis, threads=MAX_JUDGING_RUNS, shutdown_timeout=3) as judge,
+        run_actor(engine.step, redis, threads=MAX_TASK_STEPS, shutdown_timeout=3) as step,
     ):
 
         def send(ids: list[int], lease: str) -> None:
@@ -69,49 +69,49 @@ def run(settings: Settings, life: Life) -> None:
 
         def beat() -> None:
             if db.fault:  # a worker that cannot store its checks must not seem well
-                db.probe()
+                db.probe_write()
             with db.write() as session:
-                session.merge(Heartbeat(worker=name, at=utcnow(), model=models.first))
-                if redis and redis.away:
+                session.merge(Heartbeat(worker=name, at=utcnow(), model=models.primary_model))
+                if redis and redis.is_down:
                     insert_new(session, Outage(service="redis", seen_at=utcnow()))
                     session.merge(Outage(service="redis", seen_at=utcnow()))
-            leases.renew(db, sittings.held.copy(), utcnow())
-            task_leases.extend(db, engine.held.copy(), utcnow() + task_leases.LEASE)
+            leases.renew_judge_leases(db, sittings.held_leases.copy(), utcnow())
+            task_leases.renew_task_leases(db, engine.held_leases.copy(), utcnow() + task_leases.LEASE_DURATION)
 
         def dispatch_sittings() -> None:
-            leases.dispatch(db, judge, utcnow(), room=SITTINGS - len(sittings.held))
+            leases.dispatch_judging(db, judge, utcnow(), room=MAX_JUDGING_RUNS - len(sittings.held_leases))
 
         def dispatch_steps() -> None:
-            task_leases.dispatch(db, step, utcnow(), room=STEPS - len(engine.held))
+            task_leases.dispatch_due_tasks(db, step, utcnow(), limit=MAX_TASK_STEPS - len(engine.held_leases))
 
         def run_errands() -> bool:
-            return errands.run_next(db, models)
+            return errands.run_next_job(db, models)
 
         def keep_mail_tokens_alive() -> None:
             keep_tokens_alive(config, "read")
 
-        clock.start(life, db)
+        clock.start_clock_repair(life, db)
         beat()
-        retention.start(life, db, config.retention)
-        boards.start(lookout, db, gate, config)
-        retry_refused(db, utcnow())
+        retention.start_pruning(life, db, config.retention)
+        boards.start_queue_workers(lookout, db, gate, config)
+        retry_refused_connections(db, utcnow())
         life.repeat(beat, pause=3)
-        life.repeat(rechecker.take_rechecks, pause=0, finish=False)
+        life.repeat(rechecker.take_rechecks, pause=0, wait_on_stop=False)
         life.repeat(sweeper.renew_leases, pause=1)
         if redis:
-            life.repeat(redis.check_redis, pause=3, finish=False)
-        life.repeat(models.settle_jobs, pause=600, finish=False)
-        life.repeat(keep_mail_tokens_alive, pause=86_400, finish=False)
-        lookout.repeat(Dispatcher(db, send).dispatch_checks, first_due(Watch.due_at))
-        lookout.repeat(relay_drafts, first_due(Relay.due_at))
-        lookout.repeat(dispatch_sittings, first_due(Watch.judge_at))
-        lookout.repeat(dispatch_steps, first_due(Task.due_at))
-        for _ in range(ERRANDS):
-            lookout.repeat(run_errands, first_due(Errand.due_at), finish=False)
+            life.repeat(redis.check_redis, pause=3, wait_on_stop=False)
+        life.repeat(models.settle_jobs, pause=600, wait_on_stop=False)
+        life.repeat(keep_mail_tokens_alive, pause=86_400, wait_on_stop=False)
+        lookout.repeat(Dispatcher(db, send).dispatch_checks, first_due_query(Watch.due_at))
+        lookout.repeat(relay_drafts, first_due_query(GateRequestRow.due_at))
+        lookout.repeat(dispatch_sittings, first_due_query(Watch.judge_at))
+        lookout.repeat(dispatch_steps, first_due_query(Task.due_at))
+        for _ in range(MAX_LLM_JOBS):
+            lookout.repeat(run_errands, first_due_query(LlmJob.due_at), wait_on_stop=False)
         lookout.start()
-        life.wait()
-    release(db, list(sent), utcnow())
-    task_leases.extend(db, engine.held.copy(), utcnow())
+        life.run_until_stopped()
+    release_check_leases(db, list(sent), utcnow())
+    task_leases.renew_task_leases(db, engine.held_leases.copy(), utcnow())
     with db.write() as session:
         gone = (col(Heartbeat.worker) == name) | (col(Heartbeat.at) < utcnow() - timedelta(days=1))
         session.exec(sa.delete(Heartbeat).where(gone))

@@ -4,51 +4,53 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-from shared.ignore_rules import is_exact, text_of_rule
-from worker.unicode import normalized
+from shared.ignore_rules import is_exact_rule, rule_text
+from worker.unicode import normalize_unicode
 
-_PLAIN = str.maketrans("‘’‚“”„‐‑–—−", "'''\"\"\"-----", "\u00ad\u200b\u2060\ufeff")
+_PLAIN_PUNCTUATION = str.maketrans("‘’‚“”„‐‑–—−", "'''\"\"\"-----", "\u00ad\u200b\u2060\ufeff")
 # Thai, Lao, Myanmar, Khmer, Hangul, kana and Han: their words are not set apart, or take endings directly.
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
+_UNSPACED_SCRIPTS = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
 _MARKS = "\u0300-\u036f\u0900-\u0963\u0981-\u0df3"  # accents and Indic vowel signs, which `\w` leaves out
-_LETTER = f"(?:[^\\W_{_UNSPACED}]|[{_MARKS}])"
+_LETTER = f"(?:[^\\W_{_UNSPACED_SCRIPTS}]|[{_MARKS}])"
 
 
-def folded(text: str) -> str:
+def fold_text(text: str) -> str:
     if text.isascii():
         return " ".join(text.lower().split())
-    return " ".join(normalized("NFKC", text.translate(_PLAIN)).casefold().replace("i\u0307", "i").split())
+    return " ".join(
+        normalize_unicode("NFKC", text.translate(_PLAIN_PUNCTUATION)).casefold().replace("i\u0307", "i").split()
+    )
 
 
-def has_any(text: str, phrases: Iterable[str]) -> bool:
-    return bool(found_in(text, phrases))
+def has_any_phrase(text: str, phrases: Iterable[str]) -> bool:
+    return bool(find_phrases(text, phrases))
 
 
-def found_in(text: str, phrases: Iterable[str]) -> list[str]:
+def find_phrases(text: str, phrases: Iterable[str]) -> list[str]:
     """The phrases that the text has as whole words: RAG is not in “storage”. A hyphen is as good as a space."""
-    text = folded(text) if phrases else ""
-    return [phrase for phrase in phrases if _whole(phrase).search(text)]
+    text = fold_text(text) if phrases else ""
+    return [phrase for phrase in phrases if _whole_word_pattern(phrase).search(text)]
 
 
 def is_ignored(text: str, rules: tuple[str, ...]) -> bool:
-    return rule_for_item(text, rules) is not None
+    return ignore_rule_for_item(text, rules) is not None
 
 
-def rule_for_item(text: str, rules: tuple[str, ...]) -> str | None:
+def ignore_rule_for_item(text: str, rules: tuple[str, ...]) -> str | None:
     """The first rule found in an item, such as a mail. A `*` stands for anything; an exact rule is all of it."""
-    text = folded(text) if rules else ""
-    return next((rule for rule in rules if _fits(text, rule, whole=is_exact(rule))), None)
+    text = fold_text(text) if rules else ""
+    return next((rule for rule in rules if _matches_rule(text, rule, whole=is_exact_rule(rule))), None)
 
 
-def rule_for_line(line: str, rules: tuple[str, ...]) -> str | None:
+def ignore_rule_for_line(line: str, rules: tuple[str, ...]) -> str | None:
     """The first rule that hides a line. Plain text is found anywhere in it; any other rule must match all of it."""
-    line = folded(line) if rules else ""
-    return next((rule for rule in rules if _fits(line, rule, whole=is_exact(rule) or "*" in rule)), None)
+    line = fold_text(line) if rules else ""
+    return next((rule for rule in rules if _matches_rule(line, rule, whole=is_exact_rule(rule) or "*" in rule)), None)
 
 
 @lru_cache(maxsize=4096)
-def _whole(phrase: str) -> re.Pattern[str]:
-    phrase = folded(phrase)
+def _whole_word_pattern(phrase: str) -> re.Pattern[str]:
+    phrase = fold_text(phrase)
     before = f"(?<!{_LETTER})" if re.match(_LETTER, phrase[:1]) else ""
     after = f"(?!{_LETTER})" if re.match(_LETTER, phrase[-1:]) else ""
     before += r"(?<!\d\.)" if phrase[:1].isdigit() else ""  # 2.0 is not in “1.2.0”
@@ -57,16 +59,16 @@ def _whole(phrase: str) -> re.Pattern[str]:
 
 
 @lru_cache(maxsize=4096)
-def _pieces(rule: str, whole: bool) -> list[str]:
+def _split_rule(rule: str, whole: bool) -> list[str]:
     """The texts between the rule's stars. The first must start the text and the last end it, so these may be empty."""
-    pieces = folded(text_of_rule(rule)).split("*")
+    pieces = fold_text(rule_text(rule)).split("*")
     if not any(pieces):  # a rule of nothing but stars means those stars
         return ["", rule, ""]
     return pieces if whole else ["", *pieces, ""]
 
 
-def _fits(text: str, rule: str, whole: bool) -> bool:
-    first, *rest = _pieces(rule, whole)
+def _matches_rule(text: str, rule: str, whole: bool) -> bool:
+    first, *rest = _split_rule(rule, whole)
     if not rest or not text.startswith(first):
         return text == first
     position = len(first)

@@ -8,13 +8,18 @@ from sqlmodel import Session
 
 from shared import counters
 from shared.database import insert_new
-from shared.outbox import Message
-from shared.proposals import WHOLE_SOURCE, Draft, Request
-from shared.tables import Outbox, Relay
+from shared.outbox import OutboxMessage
+from shared.proposals import WHOLE_SOURCE_SUBJECT, Draft, WorkerRequest
+from shared.tables import GateRequestRow, Outbox
 
 
-def queue(
-    session: Session, watch: int, key: str, messages: list[Message], requests: Sequence[Request], now: datetime
+def enqueue_outgoing(
+    session: Session,
+    watch: int,
+    key: str,
+    messages: list[OutboxMessage],
+    requests: Sequence[WorkerRequest],
+    now: datetime,
 ) -> None:
     queued: dict[str, Any] = {"mandate": watch, "created_at": now, "due_at": now}
     outbox = [
@@ -22,11 +27,13 @@ def queue(
         for index, message in enumerate(messages)
     ]
     relay = [
-        Relay(key=f"{watch}:{request.key}", lane=_lane(request), request=request.model_dump_json(), **queued)
+        GateRequestRow(
+            key=f"{watch}:{request.key}", lane=_lane_for(request), request=request.model_dump_json(), **queued
+        )
         for request in requests
     ]
     if repeated := len(outbox) + len(relay) - insert_new(session, *outbox) - insert_new(session, *relay):
-        counters.add(session, now, duplicate_suppressed=repeated)
+        counters.add_counts(session, now, duplicate_suppressed=repeated)
 
 
 def updates_lane(watch: int) -> str:
@@ -34,7 +41,7 @@ def updates_lane(watch: int) -> str:
     return f"{watch}:updates"
 
 
-def _lane(request: Request) -> str:
+def _lane_for(request: WorkerRequest) -> str:
     """The gate puts requests with a basis back into the order of their checks."""
-    for_new_card = isinstance(request, Draft) and not request.only_if_open and request.subject != WHOLE_SOURCE
+    for_new_card = isinstance(request, Draft) and not request.only_if_open and request.subject != WHOLE_SOURCE_SUBJECT
     return str(request.mandate) if for_new_card or request.basis is None else updates_lane(request.mandate)

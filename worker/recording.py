@@ -10,21 +10,21 @@ from sqlmodel import Session, col, select
 from shared import counters
 from shared.database import Database
 from shared.logs import log
-from shared.tables import ChangeRow, Check, Watch
-from shared.values import digest_of
+from shared.tables import ChangeRow, CheckRow, Watch
+from shared.values import hash_of
 from worker.deciding import Decision
-from worker.dispatch import LEASE
-from worker.drafting import item_id
-from worker.hosts import note_credential, spare
+from worker.dispatch import CHECK_LEASE
+from worker.drafting import change_id
+from worker.hosts import pause_host, record_credential_status
 from worker.items import store_items
-from worker.queueing import queue
+from worker.queueing import enqueue_outgoing
 
-MOST_LOGGED = 20  # items and keys of one check
+MAX_LOGGED_ITEMS = 20  # items and keys of one check
 
 # Built once: building a statement costs more than running it.
-_INSERT_CHECK, _INSERT_CHANGE = sa.insert(Check), sa.insert(ChangeRow)
+_INSERT_CHECK, _INSERT_CHANGE = sa.insert(CheckRow), sa.insert(ChangeRow)
 _UPDATE_WATCH = sa.update(Watch).where(col(Watch.id) == sa.bindparam("watch"))
-_STANDING = (
+_SELECT_STILL_LEASED = (
     select(Watch.id)
     .where(col(Watch.id).in_(sa.bindparam("ids", expanding=True)), col(Watch.lease) == sa.bindparam("lease"))
     .order_by(col(Watch.id))
@@ -32,34 +32,36 @@ _STANDING = (
 )
 
 
-def record(db: Database, lease: str, decisions: list[Decision], now: datetime) -> None:
+def record_checks(db: Database, lease: str, decisions: list[Decision], now: datetime) -> None:
     with db.write() as session:
         ids = [one.watch.id for one in decisions]
-        standing = set(session.connection().scalars(_STANDING, {"ids": ids, "lease": lease}))
+        standing = set(session.connection().scalars(_SELECT_STILL_LEASED, {"ids": ids, "lease": lease}))
         stored = [one for one in decisions if one.watch.id in standing]
         if stored:
-            _store(session, stored, now)
-        _count(session, stored, len(decisions), now)
+            _store_decisions(session, stored, now)
+        _update_counters(session, stored, len(decisions), now)
     if overtaken := [one.watch.id for one in decisions if one.watch.id not in standing]:
         log.info("dropped checks whose lease had passed", lease=lease, watches=overtaken)
-    _log(stored, lease)
+    _log_checks(stored, lease)
 
 
-def _count(session: Session, stored: list[Decision], started: int, now: datetime) -> None:
+def _update_counters(session: Session, stored: list[Decision], started: int, now: datetime) -> None:
     failed = sum(one.outcome == "failed" for one in stored)
-    counters.add(
+    counters.add_counts(
         session,
         now,
         polls_started=started,
         polls_succeeded=len(stored) - failed,
         polls_failed=failed,
         duplicate_suppressed=started - len(stored),
-        rate_limit_source=sum(bool(one.spare_host_until) and not one.refused for one in stored),
-        **counters.durations((now + LEASE - one.watch.due_at).total_seconds() for one in stored if one.watch.due_at),
+        rate_limit_source=sum(bool(one.pause_host_until) and not one.credential_refused for one in stored),
+        **counters.duration_counts(
+            (now + CHECK_LEASE - one.watch.due_at).total_seconds() for one in stored if one.watch.due_at
+        ),
     )
 
 
-def _log(stored: list[Decision], lease: str) -> None:
+def _log_checks(stored: list[Decision], lease: str) -> None:
     """A line for each check from which something follows, and one for all the others. A cursor can hold a secret."""
     uneventful = {}
     for one in stored:
@@ -75,18 +77,18 @@ def _log(stored: list[Decision], lease: str) -> None:
             check=number,
             lease=lease,
             outcome=one.outcome,
-            cursor_before=before and digest_of(before)[:12],
-            cursor_after=after and digest_of(after)[:12],
-            items=[item_id(change) for change, _ in one.history[:MOST_LOGGED]],
+            cursor_before=before and hash_of(before)[:12],
+            cursor_after=after and hash_of(after)[:12],
+            items=[change_id(change) for change, _ in one.history[:MAX_LOGGED_ITEMS]],
             decision=dict(Counter(fate for _, fate in one.history)),
-            keys=(keys + [f"{id_}:{request.key}" for request in one.requests])[:MOST_LOGGED],
+            keys=(keys + [f"{id_}:{request.key}" for request in one.requests])[:MAX_LOGGED_ITEMS],
             error=one.detail if one.outcome == "failed" else None,
         )
     if uneventful:
         log.info("unchanged", lease=lease, checks=uneventful)
 
 
-def _store(session: Session, decisions: list[Decision], now: datetime) -> None:
+def _store_decisions(session: Session, decisions: list[Decision], now: datetime) -> None:
     updates: dict[tuple[str, ...], list[dict[str, Any]]] = {}
     checks: list[dict[str, Any]] = []
     history: list[dict[str, Any]] = []
@@ -95,7 +97,7 @@ def _store(session: Session, decisions: list[Decision], now: datetime) -> None:
         values = one.update | {"lease": None, "expired_leases": 0, "checks": number, "checked_at": now}
         updates.setdefault(tuple(values), []).append(values | {"watch": id_})
         checks.append({"watch_id": id_, "number": number, "at": now, "outcome": one.outcome, "detail": one.detail})
-        queue(session, id_, f"watch:{id_}:{number}", one.messages, one.requests, now)
+        enqueue_outgoing(session, id_, f"watch:{id_}:{number}", one.messages, one.requests, now)
         history += [
             {"watch_id": id_, "check_number": number, "at": now, "change": change, "fate": fate}
             | {"settled_at": None if fate == "waiting" else now, "attempts": 0, "error": ""}
@@ -104,7 +106,7 @@ def _store(session: Session, decisions: list[Decision], now: datetime) -> None:
     for rows in updates.values():
         session.connection().execute(_UPDATE_WATCH, rows)
     session.connection().execute(_INSERT_CHECK, checks)
-    if kept := {one.watch.id: one.keep for one in decisions if one.keep is not None}:
+    if kept := {one.watch.id: one.items_to_store for one in decisions if one.items_to_store is not None}:
         store_items(session, kept)
     if history:
         session.connection().execute(_INSERT_CHANGE, history)
@@ -115,7 +117,7 @@ def _store(session: Session, decisions: list[Decision], now: datetime) -> None:
         ids = [one.watch.id for one in decisions if one.outcome != "failed"]
         woken = sa.update(Watch).where(col(Watch.id).in_(ids), col(Watch.wake_at) < col(Watch.due_at))
         session.exec(woken.values(due_at=col(Watch.wake_at)))
-    for one in {one.watch.host: one for one in decisions if one.spare_host_until}.values():
-        spare(session, one, now)
-    for one in {one.watch.host: one for one in decisions if one.watch.spec.service}.values():
-        note_credential(session, one, now)
+    for one in {one.watch.host: one for one in decisions if one.pause_host_until}.values():
+        pause_host(session, one, now)
+    for one in {one.watch.host: one for one in decisions if one.watch.spec.integration}.values():
+        record_credential_status(session, one, now)

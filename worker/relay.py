@@ -6,28 +6,30 @@ from pydantic import TypeAdapter, ValidationError
 
 from shared import queues
 from shared.database import Database
-from shared.errors import Problem
+from shared.errors import UserError
 from shared.gate_client import GateClient, GateUnavailable
 from shared.logs import log
-from shared.proposals import Draft, Request, Withdrawal
-from shared.tables import Relay
+from shared.proposals import Draft, Withdrawal, WorkerRequest
+from shared.tables import GateRequestRow
 
-_REQUEST: TypeAdapter[Draft | Withdrawal] = TypeAdapter(Request)
+_REQUEST: TypeAdapter[Draft | Withdrawal] = TypeAdapter(WorkerRequest)
 
 
-def relay(db: Database, gate: GateClient, now: datetime) -> bool:
-    rows = queues.take(db, Relay, now, limit=20)
+def relay_requests(db: Database, gate: GateClient, now: datetime) -> bool:
+    rows = queues.lease_due_rows(db, GateRequestRow, now, limit=20)
     for row in rows:
         error, later = "", False
         try:
-            answer = gate.request(_REQUEST.validate_json(row.request))
+            answer = gate.submit_request(_REQUEST.validate_json(row.request))
             log.info("relayed", key=row.key, outcome=answer.outcome, proposal=answer.proposal)
-        except (GateUnavailable, Problem, ValidationError) as failure:
+        except (GateUnavailable, UserError, ValidationError) as failure:
             error, later = str(failure)[:500], isinstance(failure, GateUnavailable)
-            log.warning("could not relay", key=row.key, error=error)
+            log.exposure_warning("could not relay", key=row.key, error=error)
         with db.write() as session:
             if later:
-                queues.postpone(session, row, now + timedelta(seconds=queues.backoff(row.failures, most=10)), error)
+                queues.postpone_row(
+                    session, row, now + timedelta(seconds=queues.backoff_seconds(row.failures, max_seconds=10)), error
+                )
             else:
-                queues.finish(session, row, error=error)
+                queues.finish_row(session, row, error=error)
     return bool(rows)

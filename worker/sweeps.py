@@ -15,69 +15,71 @@ from shared.database import Database
 from shared.logs import log
 from shared.tables import Watch
 from shared.values import utcnow
-from worker.comparing import Comparer, cursor_to_fetch_with
+from worker.comparing import Comparer, cursor_for_fetch
 from worker.cursor import Cursor
-from worker.deciding import Decision, after_failure
-from worker.dispatch import LEASE, release, renew
-from worker.failures import NoTurn, Unreadable
-from worker.fetching import Fetcher, Started
-from worker.readers import LARGE, Readers, shared_readers
-from worker.recording import record
-from worker.services.base import Poll
+from worker.deciding import Decision, decide_after_failure
+from worker.dispatch import CHECK_LEASE, release_check_leases, renew_check_lease
+from worker.failures import Deferred, SourceError
+from worker.fetching import Fetcher, StartedRequests
+from worker.readers import LARGE_DOCUMENT_BYTES, ParserPool, shared_parser_pool
+from worker.recording import record_checks
+from worker.services.base import PollResult
 from worker.web.client import Document
-from worker.web.memory import bodies
+from worker.web.memory import body_budget
 
-PATIENCE = 0.5  # seconds for which a batch waits for its slowest source
-LULL = 0.025  # seconds without an answer, after which it leaves its last few behind
-GATHER = 0.05  # seconds for which late checks are collected, to be recorded together
-MOST_EXPIRED = 3  # leases in a row, after which the check counts as failed
-LONGEST_FETCH = timedelta(minutes=30)  # a lease is not renewed beyond this while the source has not answered
+BATCH_WAIT = 0.5  # seconds for which a batch waits for its slowest source
+STRAGGLER_WAIT = 0.025  # seconds without an answer, after which it leaves its last few behind
+LATE_GROUPING_WAIT = 0.05  # seconds for which late checks are collected, to be recorded together
+MAX_EXPIRED_LEASES = 3  # leases in a row, after which the check counts as failed
+MAX_FETCH_TIME = timedelta(minutes=30)  # a lease is not renewed beyond this while the source has not answered
 
-_LEASED = select(Watch).where(
+_SELECT_LEASED = select(Watch).where(
     col(Watch.id).in_(sa.bindparam("ids", expanding=True)), col(Watch.lease) == sa.bindparam("lease")
 )
 
-Key = tuple[int, str]  # a watch's id and its lease
+CheckKey = tuple[int, str]  # a watch's id and its lease
 
 
 @dataclass
-class Running:
+class RunningCheck:
     """A check under way."""
 
     watch: Watch
     cursor: Cursor | None
-    answer: Future[Document | Poll]
-    started: datetime
-    renewed: datetime
-    decided: Future[Decision] | None = None
+    response: Future[Document | PollResult]
+    started_at: datetime
+    renewed_at: datetime
+    decision: Future[Decision] | None = None
     parked: bool = False  # as stored in the watch's row
 
     @property
-    def large(self) -> bool:
-        return not self.answer.exception() and len(getattr(self.answer.result(), "body", b"")) >= LARGE
+    def is_large(self) -> bool:
+        return (
+            not self.response.exception() and len(getattr(self.response.result(), "body", b"")) >= LARGE_DOCUMENT_BYTES
+        )
 
 
-class Sweeper:
+class CheckWorker:
     def __init__(
         self,
         db: Database,
         fetcher: Fetcher,
         recorded: Callable[[], None] = lambda: None,
         clock: Callable[[], datetime] = utcnow,
-        readers: Readers | None = None,
+        parser_pool: ParserPool | None = None,
     ) -> None:
-        self._db, self._fetcher, self._recorded, self._clock = db, fetcher, recorded, clock
-        self._comparer = Comparer(db, readers or shared_readers(), clock)
+        self._db, self._fetcher, self._on_recorded, self._clock = db, fetcher, recorded, clock
+        self._comparer = Comparer(db, parser_pool or shared_parser_pool(), clock)
         # Callbacks hold only keys, so that a document is freed as soon as its check leaves this dict.
-        self._running: dict[Key, Running] = {}
+        self._running: dict[CheckKey, RunningCheck] = {}
         self._lock = threading.Lock()
-        self._late: deque[Key] = deque()
+        self._late: deque[CheckKey] = deque()
         self._late_thread, self._large_thread = ThreadPoolExecutor(1, "late"), ThreadPoolExecutor(1, "large")
 
     def sweep(self, ids: list[int], lease: str) -> None:
         with self._db.read() as session:
-            watches = session.exec(_LEASED, params={"ids": ids, "lease": lease}).all()
-        started: Started = {}
+            watches = session.exec(_SELECT_LEASED, params={"ids": ids, "lease": lease}).all()
+        started: StartedRequests = {}
         with self._lock:  # a message may be delivered twice
             checks = {
                 (watch.id, lease): self._start(watch, started)
@@ -85,7 +87,7 @@ class Sweeper:
                 if (watch.id, lease) not in self._running
             }
             self._running |= checks
-        _await_most({check.answer for check in checks.values()})
+        _wait_for_most({check.response for check in checks.values()})
         self._advance(list(checks))
 
     def renew_leases(self) -> None:
@@ -93,58 +95,60 @@ class Sweeper:
         now = self._clock()
         changed: dict[tuple[str, bool], list[int]] = defaultdict(list)
         for (id_, lease), check in self._running.copy().items():
-            parked = check.decided is not None or bodies.is_waiting(check.watch.reads.source)
-            if not parked and now - check.started > LONGEST_FETCH:
+            parked = check.decision is not None or body_budget.is_waiting(check.watch.spec_to_read.source)
+            if not parked and now - check.started_at > MAX_FETCH_TIME:
                 continue
-            age = abs(now - check.renewed)
-            if age > LEASE / 3 or (parked != check.parked and age >= timedelta(seconds=PATIENCE)):
+            age = abs(now - check.renewed_at)
+            if age > CHECK_LEASE / 3 or (parked != check.parked and age >= timedelta(seconds=BATCH_WAIT)):
                 changed[lease, parked].append(id_)
-                check.renewed, check.parked = now, parked
+                check.renewed_at, check.parked = now, parked
         for (lease, parked), ids in changed.items():
-            for id_ in set(ids) - renew(self._db, lease, ids, parked, now):
+            for id_ in set(ids) - renew_check_lease(self._db, lease, ids, parked, now):
                 check_ = self._running.get((id_, lease))
-                if check_ and check_.decided:  # it was edited, paused or asked for again, so nobody wants this result
-                    check_.decided.cancel()
+                if check_ and check_.decision:  # it was edited, paused or asked for again, so nobody wants this result
+                    check_.decision.cancel()
 
-    def _start(self, watch: Watch, started: Started) -> Running:
+    def _start(self, watch: Watch, started: StartedRequests) -> RunningCheck:
         cursor, now = None, self._clock()
         try:
-            if watch.expired_leases >= MOST_EXPIRED:
-                raise Unreadable(f"{watch.expired_leases} tries in a row were cut short; the worker's log may say why.")
-            cursor = cursor_to_fetch_with(watch)
-            answer = self._fetcher.fetch(watch.id, watch.reads, cursor, started)
+            if watch.expired_leases >= MAX_EXPIRED_LEASES:
+                raise SourceError(
+                    f"{watch.expired_leases} tries in a row were cut short; the worker's log may say why."
+                )
+            cursor = cursor_for_fetch(watch)
+            answer = self._fetcher.fetch(watch.id, watch.spec_to_read, cursor, started)
         except Exception as error:  # noqa: BLE001 - one odd watch must fail its own check, not its batch
             answer = Future()
             answer.set_exception(error)
-        return Running(watch, cursor, answer, started=now, renewed=now)
+        return RunningCheck(watch, cursor, answer, started_at=now, renewed_at=now)
 
-    def _advance(self, keys: list[Key]) -> None:
+    def _advance(self, keys: list[CheckKey]) -> None:
         """Take each check as far as it goes without waiting, and record those that are complete."""
-        complete: dict[str, list[Running]] = defaultdict(list)
+        complete: dict[str, list[RunningCheck]] = defaultdict(list)
         for key in keys:
             check, lease = self._running[key], key[1]
-            if not check.answer.done():
-                self._resume_after(check.answer, key)
-            elif check.answer.cancelled() or (check.decided and check.decided.cancelled()):
+            if not check.response.done():
+                self._resume_after(check.response, key)
+            elif check.response.cancelled() or (check.decision and check.decision.cancelled()):
                 del self._running[key]
-            elif isinstance(check.answer.exception(), NoTurn):
+            elif isinstance(check.response.exception(), Deferred):
                 del self._running[key]
-                self._large_thread.submit(release, self._db, [lease], self._clock(), [check.watch.id])
+                self._large_thread.submit(release_check_leases, self._db, [lease], self._clock(), [check.watch.id])
             else:
-                check.decided = check.decided or self._decide(check)
-                if not check.decided.done():
-                    self._resume_after(check.decided, key)
-                elif check.large:  # storing it could hold the others up
+                check.decision = check.decision or self._decide(check)
+                if not check.decision.done():
+                    self._resume_after(check.decision, key)
+                elif check.is_large:  # storing it could hold the others up
                     self._large_thread.submit(self._finish, [check], lease)
                 else:
                     complete[lease].append(check)
         for lease, checks in complete.items():
             self._finish(checks, lease)
 
-    def _decide(self, check: Running) -> Future[Decision]:
-        return self._comparer.start(check.watch, check.cursor, check.answer)
+    def _decide(self, check: RunningCheck) -> Future[Decision]:
+        return self._comparer.start(check.watch, check.cursor, check.response)
 
-    def _resume_after(self, future: Future[Document | Poll] | Future[Decision], key: Key) -> None:
+    def _resume_after(self, future: Future[Document | PollResult] | Future[Decision], key: CheckKey) -> None:
         def resume(_: object) -> None:
             self._late.append(key)
             self._late_thread.submit(self._advance_late)
@@ -153,23 +157,25 @@ class Sweeper:
 
     def _advance_late(self) -> None:
         if self._late:
-            time.sleep(GATHER)
+            time.sleep(LATE_GROUPING_WAIT)
             self._advance([self._late.popleft() for _ in range(len(self._late))])
 
-    def _finish(self, checks: list[Running], lease: str) -> None:
+    def _finish(self, checks: list[RunningCheck], lease: str) -> None:
         try:
-            decisions = [self._comparer.decision(check.watch, check.decided) for check in checks if check.decided]
+            decisions = [
+                self._comparer.wait_for_decision(check.watch, check.decision) for check in checks if check.decision
+            ]
             self._record(decisions, lease)
         except Exception:  # noqa: BLE001 - the lease runs out, and the checks are made again
             log.exception("could not record a sweep", lease=lease)
         finally:
             for check in checks:
                 del self._running[check.watch.id, lease]
-        self._recorded()
+        self._on_recorded()
 
     def _record(self, decisions: list[Decision], lease: str) -> None:
         try:
-            record(self._db, lease, decisions, self._clock())
+            record_checks(self._db, lease, decisions, self._clock())
         except sa.exc.OperationalError:  # the database is in trouble, which is no fault of any check
             raise
         except Exception:  # noqa: BLE001 - a result that cannot be stored must not take its batch with it
@@ -179,13 +185,13 @@ class Sweeper:
                 return
             watch, now = decisions[0].watch, self._clock()
             log.exception("could not store a check", watch=watch.id)
-            failure = Unreadable("Watchgate failed to store what it read; the log has the details.")
-            record(self._db, lease, [after_failure(watch, failure, now)], now)
+            failure = SourceError("Watchgate failed to store what it read; the log has the details.")
+            record_checks(self._db, lease, [decide_after_failure(watch, failure, now)], now)
 
 
-def _await_most(answers: set[Future[Document | Poll]]) -> None:
-    few, give_up = len(answers) // 4, time.monotonic() + PATIENCE
+def _wait_for_most(answers: set[Future[Document | PollResult]]) -> None:
+    few, give_up = len(answers) // 4, time.monotonic() + BATCH_WAIT
     while answers and time.monotonic() < give_up:
-        came, answers = wait(answers, LULL)
+        came, answers = wait(answers, STRAGGLER_WAIT)
         if not came and len(answers) <= few:
             return

@@ -10,7 +10,7 @@ from shared.logs import log
 from shared.settings import Settings
 
 
-def admin_token(settings: Settings) -> str:
+def load_admin_token(settings: Settings) -> str:
     """Empty where none is set and none can be made. Then nobody gets in."""
     if settings.admin_token:
         return settings.admin_token.get_secret_value()
@@ -23,11 +23,11 @@ def admin_token(settings: Settings) -> str:
             new.write(secrets.token_urlsafe(32))
         return file.read_text(encoding="utf-8-sig").strip()
     except (OSError, ValueError) as error:
-        log.warning("/admin is closed; set WATCHGATE_ADMIN_TOKEN", file=str(file), error=type(error).__name__)
+        log.exposure_warning("/admin is closed; set WATCHGATE_ADMIN_TOKEN", file=str(file), error=type(error).__name__)
         return ""
 
 
-def admits(token: str, authorization: str) -> bool:
+def is_authorised(token: str, authorization: str) -> bool:
     """As a bearer token, or as the password of any user."""
     scheme, _, credential = authorization.partition(" ")
     given = credential.strip().encode("latin-1")

@@ -7,8 +7,8 @@ from typing import Any
 import sqlalchemy as sa
 from sqlmodel import Session, col
 
-from shared.tables import ChangeRow, Outbox, Relay, Watch
-from shared.tables.queues import DEAD
+from shared.tables import ChangeRow, GateRequestRow, Outbox, Watch
+from shared.tables.queues import DEAD_LETTER_CONDITION
 
 ABANDONED = col(ChangeRow.fate) == sa.literal_column("'abandoned'")  # spelled out, as its partial index needs
 
@@ -26,7 +26,7 @@ class DeadLetter:
         return f"{self.kind}-{self.number}"
 
 
-def query() -> sa.Select[Any]:
+def dead_letters_query() -> sa.Select[Any]:
     """The latest first."""
 
     def letters(kind: str, number: Any, watch: Any, at: Any, error: Any) -> Any:
@@ -35,14 +35,18 @@ def query() -> sa.Select[Any]:
 
     living = sa.exists().where(col(Watch.id) == ChangeRow.watch_id, col(Watch.state) != "ended")
     dead = sa.union_all(
-        letters("message", Outbox.id, Outbox.mandate, Outbox.created_at, Outbox.error).where(sa.text(DEAD)),
-        letters("draft", Relay.id, Relay.mandate, Relay.created_at, Relay.error).where(sa.text(DEAD)),
+        letters("message", Outbox.id, Outbox.mandate, Outbox.created_at, Outbox.error).where(
+            sa.text(DEAD_LETTER_CONDITION)
+        ),
+        letters(
+            "draft", GateRequestRow.id, GateRequestRow.mandate, GateRequestRow.created_at, GateRequestRow.error
+        ).where(sa.text(DEAD_LETTER_CONDITION)),
         letters("change", ChangeRow.id, ChangeRow.watch_id, ChangeRow.at, "").where(ABANDONED, living),
     ).subquery()
     return sa.select(dead).order_by(dead.c.at.desc(), dead.c.kind, dead.c.number.desc())
 
 
-def letter(session: Session, row: sa.Row[Any]) -> DeadLetter:
+def load_dead_letter(session: Session, row: sa.Row[Any]) -> DeadLetter:
     """A change's error is stored as JSON, so the query cannot put it in one column with the others."""
     error = session.get_one(ChangeRow, row.number).error if row.kind == "change" else row.error
     return DeadLetter(row.kind, row.number, row.watch, row.at, error)

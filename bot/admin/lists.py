@@ -9,13 +9,13 @@ import sqlalchemy as sa
 from sqlmodel import Session, col
 
 from bot.admin import dead_letters, stuck
-from shared.addresses import hide_in_addresses
-from shared.spending import dollars
-from shared.tables import Check, ConnectionState, Outbox, Relay, Watch
+from shared.addresses import mask_urls_in_text
+from shared.spending import format_dollars
+from shared.tables import CheckRow, ConnectionState, GateRequestRow, Outbox, Watch
 from shared.tables.calls import ModelCall
-from shared.tables.digests import DigestPage
+from shared.tables.digests import DigestMessage
 
-MUCH = 3  # failures
+MIN_REPEATED_FAILURES = 3  # failures
 DAY, WEEK = timedelta(days=1), timedelta(days=7)
 
 Cell = str | int | datetime | None
@@ -23,7 +23,7 @@ Cells = tuple[Cell, ...]
 
 
 @dataclass(frozen=True)
-class Listing:
+class AdminList:
     title: str
     about: str
     heads: tuple[str, ...]
@@ -42,129 +42,149 @@ class Listing:
 
 def _without_secrets(cell: Cell) -> Cell:
     """A task's goal, a card's title or an error may quote any address."""
-    return hide_in_addresses(cell) if isinstance(cell, str) else cell
+    return mask_urls_in_text(cell) if isinstance(cell, str) else cell
 
 
-def _title(session: Session, number: int | str | None) -> str:
+def _watch_label(session: Session, number: int | str | None) -> str:
     watch = session.get(Watch, int(number)) if str(number).isdecimal() and number else None
     return f"#{number} {watch.spec.title}" if watch else f"#{number}" if number else "no watch"
 
 
-def _dead(session: Session, row: sa.Row[Any]) -> Cells:
-    letter = dead_letters.letter(session, row)
-    return letter.id, _title(session, letter.watch), letter.error, letter.at
+def _dead_letter_cells(session: Session, row: sa.Row[Any]) -> Cells:
+    letter = dead_letters.load_dead_letter(session, row)
+    return letter.id, _watch_label(session, letter.watch), letter.error, letter.at
 
 
-def _paused(now: datetime) -> sa.Select[Any]:
+def _paused_connections_query(now: datetime) -> sa.Select[Any]:
     paused = col(ConnectionState.refused_at).is_not(None) | (col(ConnectionState.spared_until) > now)
     return sa.select(ConnectionState).where(paused).order_by(col(ConnectionState.name))
 
 
-def _connection(_: Session, row: sa.Row[Any]) -> Cells:
+def _connection_cells(_: Session, row: sa.Row[Any]) -> Cells:
     why = "Its credential is refused. Mend it, and restart." if row.refused_at else "It asked for fewer requests."
     return row.name, why, row.refused_at, None if row.refused_at else row.spared_until
 
 
-def _failures(now: datetime) -> sa.Select[Any]:
-    failed = col(Check.outcome) == sa.literal_column("'failed'")  # spelled out, as its partial index needs
-    return sa.select(Check).where(failed, col(Check.at) > now - DAY).order_by(col(Check.at).desc(), col(Check.watch_id))
+def _failed_checks_query(now: datetime) -> sa.Select[Any]:
+    failed = col(CheckRow.outcome) == sa.literal_column("'failed'")  # spelled out, as its partial index needs
+    return (
+        sa.select(CheckRow)
+        .where(failed, col(CheckRow.at) > now - DAY)
+        .order_by(col(CheckRow.at).desc(), col(CheckRow.watch_id))
+    )
 
 
-def _retried(_: datetime) -> sa.Select[Any]:
+def _retried_work_query(_: datetime) -> sa.Select[Any]:
     def work(kind: str, whose: Any, failures: Any, due: Any, error: Any) -> Any:
         named = sa.literal(kind).label("kind"), sa.cast(whose, sa.Text).label("whose"), failures.label("failures")
         listed = sa.select(*named, due.label("due"), sa.cast(error, sa.Text).label("error"))
-        return listed.where(due.is_not(None), failures >= MUCH)
+        return listed.where(due.is_not(None), failures >= MIN_REPEATED_FAILURES)
 
     rows = sa.union_all(
         work("message", Outbox.mandate, Outbox.failures, Outbox.due_at, Outbox.error),
-        work("draft", Relay.mandate, Relay.failures, Relay.due_at, Relay.error),
-        work("digest", DigestPage.channel, DigestPage.failures, DigestPage.due_at, DigestPage.error),
+        work("draft", GateRequestRow.mandate, GateRequestRow.failures, GateRequestRow.due_at, GateRequestRow.error),
+        work("digest", DigestMessage.channel, DigestMessage.failures, DigestMessage.due_at, DigestMessage.error),
         work("judgement", Watch.id, Watch.judge_failures, Watch.judge_at, "The model does not answer."),
         work("check", Watch.id, Watch.failures, Watch.due_at, ""),
     ).subquery()
     return sa.select(rows).order_by(rows.c.failures.desc(), rows.c.kind, rows.c.whose)
 
 
-def _retry(session: Session, row: sa.Row[Any]) -> Cells:
+def _retried_work_cells(session: Session, row: sa.Row[Any]) -> Cells:
     last = None
     if row.kind == "check":
-        last = session.get(Check, (int(row.whose), session.get_one(Watch, int(row.whose)).checks))
-    whose = f"channel {row.whose}" if row.kind == "digest" else _title(session, row.whose)
+        last = session.get(CheckRow, (int(row.whose), session.get_one(Watch, int(row.whose)).checks))
+    whose = f"channel {row.whose}" if row.kind == "digest" else _watch_label(session, row.whose)
     return row.kind, whose, last.detail if last else row.error, row.failures, row.due
 
 
-def _dearest(now: datetime) -> sa.Select[Any]:
+def _costliest_calls_query(now: datetime) -> sa.Select[Any]:
     calls = sa.select(ModelCall).where(col(ModelCall.at) > now - WEEK, col(ModelCall.cost) > 0)
     return calls.order_by(col(ModelCall.cost).desc(), col(ModelCall.id))
 
 
-def _call(session: Session, row: sa.Row[Any]) -> Cells:
+def _model_call_cells(session: Session, row: sa.Row[Any]) -> Cells:
     read = row.input_tokens + row.cache_read_tokens + row.cache_write_tokens
     what = row.purpose if row.outcome == "answered" else f"{row.purpose} ({row.outcome})"
-    return dollars(row.cost), _title(session, row.watch_id), what, row.model, read, row.output_tokens, row.at
+    return (
+        format_dollars(row.cost),
+        _watch_label(session, row.watch_id),
+        what,
+        row.model,
+        read,
+        row.output_tokens,
+        row.at,
+    )
 
 
-def _active(_: datetime) -> sa.Select[Any]:
+def _active_watches_query(_: datetime) -> sa.Select[Any]:
     return sa.select(col(Watch.id)).where(col(Watch.state) == "active").order_by(col(Watch.id).desc())
 
 
-def _watch(session: Session, row: sa.Row[Any]) -> Cells:
+def _watch_cells(session: Session, row: sa.Row[Any]) -> Cells:
     watch = session.get_one(Watch, row.id)
-    last = session.get(Check, (watch.id, watch.checks))
+    last = session.get(CheckRow, (watch.id, watch.checks))
     checked = (last.outcome, last.at) if last else ("not yet", None)
-    return _title(session, watch.id), watch.reading, watch.owner, *checked, watch.planned_at
+    return _watch_label(session, watch.id), watch.reading, watch.owner, *checked, watch.planned_at
 
 
 LISTS = {
-    "dead-letters": Listing(
+    "dead-letters": AdminList(
         "Dead letters",
         "Nothing tries these again until you run watchgate retry.",
         ("Id", "Watch", "Error", "From"),
-        lambda _: dead_letters.query(),
-        _dead,
+        lambda _: dead_letters.dead_letters_query(),
+        _dead_letter_cells,
     ),
-    "tasks": Listing(
-        "Stuck tasks", "Blocked, or overdue for a step.", ("Task", "State", "Why", "Since"), stuck.tasks, stuck.task
+    "tasks": AdminList(
+        "Stuck tasks",
+        "Blocked, or overdue for a step.",
+        ("Task", "State", "Why", "Since"),
+        stuck._stuck_tasks_query,
+        stuck._stuck_task_cells,
     ),
-    "claims": Listing(
+    "claims": AdminList(
         "Stuck claims",
         "Cards whose claim has run out, or waits for a write to the board.",
         ("Card", "Connection", "Stage", "Tries", "Since", "Runs out"),
-        stuck.claims,
-        stuck.claim,
+        stuck._stuck_assignments_query,
+        stuck._stuck_assignment_cells,
     ),
-    "connections": Listing(
-        "Paused connections", "Their watches wait.", ("Connection", "Why", "Since", "Until"), _paused, _connection
+    "connections": AdminList(
+        "Paused connections",
+        "Their watches wait.",
+        ("Connection", "Why", "Since", "Until"),
+        _paused_connections_query,
+        _connection_cells,
     ),
-    "retried": Listing(
+    "retried": AdminList(
         "Much-retried work",
-        f"It has failed {MUCH} times or more in a row, and is still being tried.",
+        f"It has failed {MIN_REPEATED_FAILURES} times or more in a row, and is still being tried.",
         ("Work", "Watch", "Error", "Failures", "Next try"),
-        _retried,
-        _retry,
+        _retried_work_query,
+        _retried_work_cells,
     ),
-    "failures": Listing(
+    "failures": AdminList(
         "Recent failures",
         "Checks that failed in the last 24 hours.",
         ("Watch", "Error", "Check", "When"),
-        _failures,
-        lambda session, row: (_title(session, row.watch_id), row.detail, row.number, row.at),
+        _failed_checks_query,
+        lambda session, row: (_watch_label(session, row.watch_id), row.detail, row.number, row.at),
     ),
-    "dearest": Listing(
+    "dearest": AdminList(
         "Dearest judgements",
         "Calls to a model in the last 7 days.",
         ("Cost", "Watch", "Purpose", "Model", "Tokens in", "Tokens out", "When"),
-        _dearest,
-        _call,
+        _costliest_calls_query,
+        _model_call_cells,
         trouble=False,
     ),
-    "watches": Listing(
+    "watches": AdminList(
         "Active watches",
         "The newest first.",
         ("Watch", "Reading", "Owner", "Last check", "When", "Next"),
-        _active,
-        _watch,
+        _active_watches_query,
+        _watch_cells,
         trouble=False,
     ),
 }

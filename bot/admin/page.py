@@ -14,24 +14,24 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response
 
 from bot import metrics
 from bot.admin import charts
-from bot.admin.access import admits
+from bot.admin.access import is_authorised
 from bot.admin.lists import LISTS
-from shared.checks import worker_alive
+from shared.checks import is_worker_alive
 from shared.config import Config
 from shared.database import Database
 from shared.gate_client import GateClient
-from shared.spending import dollars, scopes, spending
-from shared.text import shorten, visible
+from shared.spending import budget_filters, format_dollars, total_spending
+from shared.text import reveal_invisible, shorten
 from shared.values import utcnow
 
 if TYPE_CHECKING:
     from jinja2 import Environment
 
-GLIMPSE, PAGE = 5, 50  # rows
-LONGEST = 200  # characters in a cell
+PREVIEW_ROWS, PAGE_SIZE = 5, 50  # rows
+MAX_CELL_LENGTH = 200  # characters in a cell
 
-_FOLDER = Path(__file__).parent / "templates"
-_STYLE = (_FOLDER / "style.css").read_text()
+_TEMPLATE_DIR = Path(__file__).parent / "templates"
+_STYLE = (_TEMPLATE_DIR / "style.css").read_text()
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
     f"style-src 'sha256-{b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()}'",
@@ -39,7 +39,7 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
-_ASK = {"WWW-Authenticate": 'Basic realm="Watchgate", charset="UTF-8"'}
+_AUTH_CHALLENGE = {"WWW-Authenticate": 'Basic realm="Watchgate", charset="UTF-8"'}
 _DENIED = "Give the admin token as the password, with any user name. It is WATCHGATE_ADMIN_TOKEN, or in admin.token."
 _WARNINGS = {
     "database": "The main database cannot be written.",
@@ -50,45 +50,47 @@ _WARNINGS = {
 }
 
 
-class Admin:
+class AdminPages:
     def __init__(
         self, db: Database, gate: GateClient, config: Config, token: str, clock: Callable[[], datetime] = utcnow
     ) -> None:
         self._db, self._gate, self._config, self._token, self._clock = db, gate, config, token, clock
 
     def serve(self, request: Request) -> Response:
-        if not admits(self._token, request.headers.get("authorization", "")):
-            return PlainTextResponse(_DENIED, 401, _HEADERS | _ASK)
+        if not is_authorised(self._token, request.headers.get("authorization", "")):
+            return PlainTextResponse(_DENIED, 401, _HEADERS | _AUTH_CHALLENGE)
         name, page = request.path_params.get("name", ""), request.query_params.get("page", "1")
         if name and name not in LISTS:
             return PlainTextResponse("There is no such list.", 404, _HEADERS)
         if not re.fullmatch("[1-9][0-9]{0,8}", page):
             return PlainTextResponse("A page's number starts at 1.", 400, _HEADERS)
         now = self._clock()
-        template, values = ("list", self._list(name, int(page), now)) if name else ("overview", self._overview(now))
+        template, values = (
+            ("list", self._list_context(name, int(page), now)) if name else ("overview", self._overview_context(now))
+        )
         return HTMLResponse(_templates().get_template(f"{template}.html").render(values, now=now), headers=_HEADERS)
 
-    def _overview(self, now: datetime) -> dict[str, Any]:
-        readings, worker = metrics.read(self._db, self._gate, now), worker_alive(self._db, now)
+    def _overview_context(self, now: datetime) -> dict[str, Any]:
+        readings, worker = metrics.collect_metrics(self._db, self._gate, now), is_worker_alive(self._db, now)
         warnings = [_WARNINGS[part] for part, healthy in readings.healthy.items() if not healthy]
         with self._db.read() as session:
             return {
                 "readings": readings,
                 "worker": worker,
                 "warnings": warnings,
-                "spent": spending(session, scopes("", None)["workspace"], "month", now).cost,
+                "spent": total_spending(session, budget_filters("", None)["workspace"], "month", now).cost,
                 "budget": self._config.budgets.workspace_per_month,
-                "charts": [charts.checks(session, now), charts.spend(session, now)],
+                "charts": [charts.checks_chart(session, now), charts.spend_chart(session, now)],
                 "lists": LISTS,
                 "counts": {name: one.count(session, now) for name, one in LISTS.items()},
-                "rows": {name: one.page(session, now, 0, GLIMPSE) for name, one in LISTS.items()},
+                "rows": {name: one.page(session, now, 0, PREVIEW_ROWS) for name, one in LISTS.items()},
             }
 
-    def _list(self, name: str, page: int, now: datetime) -> dict[str, Any]:
+    def _list_context(self, name: str, page: int, now: datetime) -> dict[str, Any]:
         with self._db.read() as session:
             count = LISTS[name].count(session, now)
-            page = min(page, pages := max(-(-count // PAGE), 1))
-            rows = LISTS[name].page(session, now, (page - 1) * PAGE, PAGE)
+            page = min(page, pages := max(-(-count // PAGE_SIZE), 1))
+            rows = LISTS[name].page(session, now, (page - 1) * PAGE_SIZE, PAGE_SIZE)
         return {"name": name, "listing": LISTS[name], "count": count, "rows": rows, "page": page, "pages": pages}
 
 
@@ -96,17 +98,19 @@ class Admin:
 def _templates() -> "Environment":
     from jinja2 import Environment, FileSystemLoader, StrictUndefined  # 2 MB, which a bot without visitors is spared
 
-    found = Environment(loader=FileSystemLoader(_FOLDER), autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    found.filters |= {"plain": _plain, "span": _span, "dollars": dollars}
+    found = Environment(
+        loader=FileSystemLoader(_TEMPLATE_DIR), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
+    found.filters |= {"plain": _format_cell, "span": _format_seconds, "dollars": format_dollars}
     found.globals |= {"style": _STYLE, "UTC": UTC}
     return found
 
 
-def _plain(text: str) -> str:
-    return visible(shorten(" ".join(text.split()), LONGEST))
+def _format_cell(text: str) -> str:
+    return reveal_invisible(shorten(" ".join(text.split()), MAX_CELL_LENGTH))
 
 
-def _span(seconds: float) -> str:
+def _format_seconds(seconds: float) -> str:
     for unit, size in (("d", 86_400), ("h", 3600), ("min", 60)):
         if abs(seconds) >= 2 * size:
             return f"{abs(seconds) // size:,.0f} {unit}"

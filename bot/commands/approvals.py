@@ -5,88 +5,108 @@ from collections.abc import Callable
 
 from sqlalchemy.exc import DBAPIError
 
-from bot.commands.context import Context
-from bot.drawing.blocks import Drawn, Json, body, bold, code, drawn, footnote, line, prose, reply, user
-from bot.drawing.cards import OPEN, status
+from bot.commands.context import CommandContext
+from bot.drawing.blocks import (
+    Json,
+    Rendered,
+    bold,
+    code,
+    footnote,
+    line,
+    render,
+    render_text,
+    rich_text,
+    trusted_markup,
+    user_mention,
+)
+from bot.drawing.cards import OPEN_STATES, card_status
 from bot.drawing.proposals import proposal_summary
-from bot.drawing.watches import title
+from bot.drawing.watches import watch_title
 from bot.workspace import SlackUnavailable
-from shared.errors import Problem
+from shared.errors import UserError
 from shared.gate_client import GateUnavailable
-from shared.proposals import Card, State, Switch
-from shared.text import count
+from shared.proposals import Card, FreezeRequest, ProposalState
+from shared.text import pluralise
 
-MOST = 20
+MAX_LISTED_CARDS = 20
 
 
-def log(context: Context) -> Drawn:
-    number = re.fullmatch("#?([1-9][0-9]{0,8})", context.words)  # also of a watch that has ended
-    id_ = int(number[1]) if number else context.watch().id if context.words else None
-    cards = context.cards(id_)
+def handle_log(context: CommandContext) -> Rendered:
+    number = re.fullmatch("#?([1-9][0-9]{0,8})", context.arguments)  # also of a watch that has ended
+    id_ = int(number[1]) if number else context.parse_watch().id if context.arguments else None
+    cards = context.visible_cards(id_)
     if not cards:
-        return reply(_why_no_cards(context, id_))
-    waiting = [card for card in cards if card.state in OPEN]
+        return render_text(_why_no_cards(context, id_))
+    waiting = [card for card in cards if card.state in OPEN_STATES]
     one_watch = "" if id_ else "`/watch log 7` shows one watch. "
-    return drawn(
-        *_listed("Waiting", waiting, _entry),
-        *_listed("Latest decisions", [card for card in cards if card not in waiting], _entry),
+    return render(
+        *_card_section("Waiting", waiting, _card_line),
+        *_card_section("Latest decisions", [card for card in cards if card not in waiting], _card_line),
         footnote(f"{one_watch}The operator's `watchgate ledger timeline` lists all that was done."),
     )
 
 
-def _why_no_cards(context: Context, id_: int | None) -> str:
-    if context.services.gate.cards(context.scope(id_)):
+def _why_no_cards(context: CommandContext, id_: int | None) -> str:
+    if context.services.gate.search_cards(context.scope(id_)):
         return "There are no cards that you can see. Those from before a watch moved are in its old channel."
     if id_ is None:
         return "Nothing has been proposed by your or your channels' watches."
-    if context.mandates(id_):
+    if context.visible_mandates(id_):
         return "Nothing has been proposed by that watch."
     return f"There are no cards of a watch #{id_} among yours or your channels'. See `/watch list`."
 
 
-def freeze(context: Context) -> Drawn:
-    return _switch(context, True, "🧊 Frozen. No action starts until `/watch thaw`. Checks and cards go on.")
+def handle_freeze(context: CommandContext) -> Rendered:
+    return _set_frozen(context, True, "🧊 Frozen. No action starts until `/watch thaw`. Checks and cards go on.")
 
 
-def thaw(context: Context) -> Drawn:
-    return _switch(context, False, "Thawed. Approved actions start again.")
+def handle_thaw(context: CommandContext) -> Rendered:
+    return _set_frozen(context, False, "Thawed. Approved actions start again.")
 
 
-def _switch(context: Context, frozen: bool, done: str) -> Drawn:
-    if context.words.lower() not in ("", "all", "now", "everything"):
-        raise Problem("Freezing and thawing are for all of Watchgate, and take no more words. For one watch, `pause`.")
-    flying = context.services.gate.switch(Switch(person=context.profile.person, frozen=frozen))
-    said, visible = line(*prose(done), None if flying else " Nothing is in flight."), _visible(context, flying)
-    return drawn(
-        body(said), *_listed("In flight", flying, lambda card: _entry(card) if card in visible else _bare(card))
+def _set_frozen(context: CommandContext, frozen: bool, done: str) -> Rendered:
+    if context.arguments.lower() not in ("", "all", "now", "everything"):
+        raise UserError(
+            "Freezing and thawing are for all of Watchgate, and take no more words. For one watch, `pause`."
+        )
+    flying = context.services.gate.set_frozen(FreezeRequest(person=context.profile.person, frozen=frozen))
+    said, visible = (
+        line(*trusted_markup(done), None if flying else " Nothing is in flight."),
+        _visible_to_admin(context, flying),
+    )
+    return render(
+        rich_text(said),
+        *_card_section(
+            "In flight", flying, lambda card: _card_line(card) if card in visible else _redacted_card_line(card)
+        ),
     )
 
 
-def _visible(context: Context, cards: list[Card]) -> list[Card]:
+def _visible_to_admin(context: CommandContext, cards: list[Card]) -> list[Card]:
     """An admin may not read every channel. A freeze is confirmed even if it cannot be found out which."""
     admin = context.command.user
     try:
         theirs = [card for card in cards if card.mandate.owner == admin or card.mandate.channel in context.channels]
         return context.services.visible_cards(admin, theirs)
-    except (SlackUnavailable, GateUnavailable, Problem, DBAPIError):
+    except (SlackUnavailable, GateUnavailable, UserError, DBAPIError):
         return []
 
 
-def _listed(heading: str, cards: list[Card], entry: Callable[[Card], Json | None]) -> list[Json | None]:
+def _card_section(heading: str, cards: list[Card], entry: Callable[[Card], Json | None]) -> list[Json | None]:
     if not cards:
         return []
-    more = f"At least {count(len(cards) - MOST, 'more card')}." if cards[MOST:] else None
-    return [body(line(bold(heading)), *map(entry, cards[:MOST]), line(more))]
+    more = f"At least {pluralise(len(cards) - MAX_LISTED_CARDS, 'more card')}." if cards[MAX_LISTED_CARDS:] else None
+    return [rich_text(line(bold(heading)), *map(entry, cards[:MAX_LISTED_CARDS]), line(more))]
 
 
-def _entry(card: Card) -> Json | None:
+def _card_line(card: Card) -> Json | None:
     proposal = card.proposal
     what = [f" · {proposal.action.intent()}", *proposal_summary(card, 60), " · ", code(proposal.id), "\n"]
-    return line(*title(card.mandate), *what, *status(card))
+    return line(*watch_title(card.mandate), *what, *card_status(card))
 
 
-def _bare(card: Card) -> Json | None:
+def _redacted_card_line(card: Card) -> Json | None:
     """Without the watch's name and anything that it read."""
-    stage = "under way" if card.state is State.CLAIMED else "approved, not started"
+    stage = "under way" if card.state is ProposalState.CLAIMED else "approved, not started"
     what = f" · {card.proposal.action.intent()} · {stage} · "
-    return line(bold(f"#{card.mandate.id}"), " of ", user(card.mandate.owner), what, code(card.proposal.id))
+    return line(bold(f"#{card.mandate.id}"), " of ", user_mention(card.mandate.owner), what, code(card.proposal.id))

@@ -1,43 +1,45 @@
 """What making and editing a watch have in common: where it tells, what is worth a warning, and asking the gate."""
 
-from bot.commands.context import Context, Unwise
-from shared.errands import NO_MODEL, has_model
-from shared.errors import Problem
-from shared.mandates import Authorisation, Mandate, Person
+from bot.commands.context import CommandContext, NeedsConfirmation
+from shared.errands import NO_MODEL_HINT, has_model
+from shared.errors import UserError
+from shared.mandates import Mandate, MandateRequest, Person
 from shared.watches import Spec
 
 
-def destination(context: Context, typed: str, owner: str) -> str:
+def resolve_destination(context: CommandContext, typed: str, owner: str) -> str:
     if typed == "me" or typed[0] in "DUW":  # the bot cannot post into other people's direct messages
         return owner
-    channel = context.channel_id(typed)
+    channel = context.resolve_channel(typed)
     context.services.workspace.check_can_post(channel)
-    if not context.is_in(channel):
-        raise Problem(f"You are not in <#{channel}>. Join it, then send this again.")
+    if not context.is_sender_in(channel):
+        raise UserError(f"You are not in <#{channel}>. Join it, then send this again.")
     return channel
 
 
-def check_model(context: Context, spec: Spec) -> None:
-    if spec.judged and has_model(context.services.db) is False:
+def check_model_available(context: CommandContext, spec: Spec) -> None:
+    if spec.needs_model and has_model(context.services.db) is False:
         needs = "`if`" if spec.rule or not spec.then else f"`then {spec.then.action}`"
-        raise Problem(f"{needs} needs a model, and none is set up. {NO_MODEL}")
+        raise UserError(f"{needs} needs a model, and none is set up. {NO_MODEL_HINT}")
 
 
-def check_wise(context: Context, spec: Spec, channel: str, old: Mandate | None = None) -> None:
+def check_risks(context: CommandContext, spec: Spec, channel: str, old: Mandate | None = None) -> None:
     """Warn once: of a private source that many would read, and of messages or cards that would not be seen."""
-    if old and old.spec.service == "mail" and spec.service != "mail":
-        raise Problem(f"#{old.id} holds mails, so it can only watch a mailbox. Set up a new watch for that source.")
-    if warning := context.services.audiences.warning(context.command.user, spec, channel, old, context.confirmed):
-        raise Unwise(warning)
+    if old and old.spec.integration == "mail" and spec.integration != "mail":
+        raise UserError(f"#{old.id} holds mails, so it can only watch a mailbox. Set up a new watch for that source.")
+    if warning := context.services.audiences.exposure_warning(
+        context.command.user, spec, channel, old, context.confirmed
+    ):
+        raise NeedsConfirmation(warning)
     if spec.then and spec.then.action == "post" and not (old and old.spec.then == spec.then):
         _check_post_target(context, spec.then.target or "")
     same = old and (old.channel, old.spec.source, old.spec.then) == (channel, spec.source, spec.then)
     if context.confirmed or same or channel[0] in "UW":
         return
     workspace = context.services.workspace
-    place = workspace.channel(channel)
+    place = workspace.fetch_channel(channel)
     if place.restricted and not (old and old.channel == channel):
-        raise Unwise(
+        raise NeedsConfirmation(
             f"Only some people may post in <#{channel}>, and I am not among them. "
             "Add me under its posting permissions, or name another channel. Nothing was done."
         )
@@ -46,19 +48,19 @@ def check_wise(context: Context, spec: Spec, channel: str, old: Mandate | None =
         return
     if len(workspace.members_of(channel).intersection(writer.approvers)) < writer.quorum:
         who = ", ".join(f"<@{approver}>" for approver in writer.approvers[:20])
-        raise Unwise(f"Too few approvers are in <#{channel}> to approve its cards: {who}. Nothing was done.")
+        raise NeedsConfirmation(f"Too few approvers are in <#{channel}> to approve its cards: {who}. Nothing was done.")
 
 
-def _check_post_target(context: Context, channel: str) -> None:
+def _check_post_target(context: CommandContext, channel: str) -> None:
     """Another app posts there, so whether this bot is a member does not matter."""
-    if closed := context.services.workspace.channel(channel).closed:
-        raise Problem(f"<#{channel}> is {closed}, so nothing can be posted there. Name another channel.")
+    if closed := context.services.workspace.fetch_channel(channel).closed:
+        raise UserError(f"<#{channel}> is {closed}, so nothing can be posted there. Name another channel.")
 
 
-def authorise(
-    context: Context, part: int, owner: Person, channel: str, spec: Spec, old: Mandate | None = None
+def authorise_watch(
+    context: CommandContext, part: int, owner: Person, channel: str, spec: Spec, old: Mandate | None = None
 ) -> Mandate:
-    asked = Authorisation(
+    asked = MandateRequest(
         key=f"{context.command.key}:{part}",
         by=context.profile.person,
         owner=owner,

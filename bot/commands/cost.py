@@ -4,70 +4,94 @@ from datetime import datetime
 
 from sqlmodel import Session, col, or_, select
 
-from bot.commands.context import Context
-from bot.drawing.blocks import Drawn, Json, Part, body, bold, drawn, footnote, line, reply, user
-from bot.drawing.watches import fact, title
+from bot.commands.context import CommandContext
+from bot.drawing.blocks import (
+    Inline,
+    Json,
+    Rendered,
+    bold,
+    footnote,
+    line,
+    render,
+    render_text,
+    rich_text,
+    user_mention,
+)
+from bot.drawing.watches import labelled_line, watch_title
 from shared.mandates import Mandate
-from shared.models import Budgets, Scope
-from shared.spending import DOLLAR, PERIODS, Spending, Which, by_watch, dollars, scopes, spending
+from shared.models import Budgets, BudgetScope
+from shared.spending import (
+    BUDGET_PERIODS,
+    MICROS_PER_DOLLAR,
+    CallFilter,
+    Spending,
+    budget_filters,
+    format_dollars,
+    spending_by_watch,
+    total_spending,
+)
 from shared.tables.calls import ModelCall
-from shared.text import count
+from shared.text import pluralise
 
-MOST = 20
-_WHEN = {"day": "today", "month": "this month"}
+MAX_LISTED_WATCHES = 20
+_PERIOD_LABELS = {"day": "today", "month": "this month"}
 _FOOTNOTE = "Days and months are in UTC. The operator sets the budgets in watchgate.toml."
 
 
-def cost(context: Context) -> Drawn:
-    one = context.watch() if context.words.lower().strip(". ") not in ("", "all") else None
-    mandates = [one] if one else context.mandates()
+def handle_cost(context: CommandContext) -> Rendered:
+    one = context.parse_watch() if context.arguments.lower().strip(". ") not in ("", "all") else None
+    mandates = [one] if one else context.visible_mandates()
     budgets, now, owner = context.services.config.budgets, context.now, one.owner if one else context.command.user
-    theirs = scopes(owner, None)
-    shown: Which = col(ModelCall.watch_id).in_([mandate.id for mandate in mandates])
+    theirs = budget_filters(owner, None)
+    shown: CallFilter = col(ModelCall.watch_id).in_([mandate.id for mandate in mandates])
     with context.services.db.read() as session:
         if session.exec(select(ModelCall.id).limit(1)).first() is None:
-            return reply('No model has been asked yet, so nothing has been spent. Watches with `if "…"` use one.')
-        watches = _watches(session, budgets, mandates, now, unused=one is not None)
+            return render_text('No model has been asked yet, so nothing has been spent. Watches with `if "…"` use one.')
+        watches = _watch_cost_lines(session, budgets, mandates, now, unused=one is not None)
         wider = {
-            scope: [spending(session, which, period, now) for period in PERIODS] for scope, which in theirs.items()
+            scope: [total_spending(session, which, period, now) for period in BUDGET_PERIODS]
+            for scope, which in theirs.items()
         }
-        total = spending(session, shown if one else or_(shown, theirs["user"]), "month", now)
-    who: list[Part] = [bold("You")] if owner == context.command.user else [bold("Its owner "), user(owner)]
+        total = total_spending(session, shown if one else or_(shown, theirs["user"]), "month", now)
+    who: list[Inline] = [bold("You")] if owner == context.command.user else [bold("Its owner "), user_mention(owner)]
     held = wider["workspace"][-1].held
-    return drawn(
-        body(*watches),
-        body(
-            line(*who, _against(budgets, "user", wider["user"])),
-            line(bold("The workspace"), _against(budgets, "workspace", wider["workspace"])),
+    return render(
+        rich_text(*watches),
+        rich_text(
+            line(*who, _format_budget_use(budgets, "user", wider["user"])),
+            line(bold("The workspace"), _format_budget_use(budgets, "workspace", wider["workspace"])),
         ),
-        body(*_usage("This watch this month" if one else "You and these watches this month", total)),
-        footnote(f"{dollars(held)} is only reserved, for calls under way. {_FOOTNOTE}" if held else _FOOTNOTE),
+        rich_text(*_usage_lines("This watch this month" if one else "You and these watches this month", total)),
+        footnote(f"{format_dollars(held)} is only reserved, for calls under way. {_FOOTNOTE}" if held else _FOOTNOTE),
     )
 
 
-def _watches(
+def _watch_cost_lines(
     session: Session, budgets: Budgets, mandates: list[Mandate], now: datetime, unused: bool
 ) -> list[Json | None]:
-    day, month = (by_watch(session, period, now) for period in PERIODS)
+    day, month = (spending_by_watch(session, period, now) for period in BUDGET_PERIODS)
     used = {mandate.id: [period.get(mandate.id, Spending()) for period in (day, month)] for mandate in mandates}
     listed = sorted((one for one in mandates if unused or one.id in month), key=lambda one: -used[one.id][-1].cost)
-    lines = [line(*title(one), _against(budgets, "watch", used[one.id])) for one in listed[:MOST]]
-    if listed[MOST:]:
-        lines.append(line(f"And {len(listed) - MOST:,} more that cost no more than these."))
+    lines = [
+        line(*watch_title(one), _format_budget_use(budgets, "watch", used[one.id]))
+        for one in listed[:MAX_LISTED_WATCHES]
+    ]
+    if listed[MAX_LISTED_WATCHES:]:
+        lines.append(line(f"And {len(listed) - MAX_LISTED_WATCHES:,} more that cost no more than these."))
     return lines or [line("None of your watches or your channels' has asked a model this month.")]
 
 
-def _against(budgets: Budgets, scope: Scope, used: list[Spending]) -> str:
+def _format_budget_use(budgets: Budgets, scope: BudgetScope, used: list[Spending]) -> str:
     return "".join(
-        f" · {dollars(spent.cost)} of {dollars(round(budgets.limit(scope, period) * DOLLAR))} {_WHEN[period]}"
-        for period, spent in zip(PERIODS, used, strict=True)
+        f" · {format_dollars(spent.cost)} of {format_dollars(round(budgets.limit(scope, period) * MICROS_PER_DOLLAR))} {_PERIOD_LABELS[period]}"
+        for period, spent in zip(BUDGET_PERIODS, used, strict=True)
     )
 
 
-def _usage(name: str, used: Spending) -> list[Json | None]:
+def _usage_lines(name: str, used: Spending) -> list[Json | None]:
     read = used.input_tokens + used.cache_read_tokens + used.cache_write_tokens
-    tokens = f"{count(read, 'token')} in ({used.cache_read_tokens:,} from the cache), {used.output_tokens:,} out"
+    tokens = f"{pluralise(read, 'token')} in ({used.cache_read_tokens:,} from the cache), {used.output_tokens:,} out"
     return [
-        fact(name, f"{count(used.calls, 'call')} · {tokens}"),
-        fact("Invented by the model and discarded", f"{used.discarded:,}"),
+        labelled_line(name, f"{pluralise(used.calls, 'call')} · {tokens}"),
+        labelled_line("Invented by the model and discarded", f"{used.discarded:,}"),
     ]

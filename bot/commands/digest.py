@@ -3,79 +3,102 @@
 import re
 from datetime import datetime, time
 
-from bot.commands.authorising import destination
+from bot.commands.authorising import resolve_destination
 from bot.commands.buttons import refuse_press
-from bot.commands.context import Context
-from bot.commands.telling import tell_channel
+from bot.commands.context import CommandContext
+from bot.commands.telling import notify_channel
 from bot.digests import quiet as quiet_hours
 from bot.digests import timetables
-from bot.drawing.blocks import Drawn, Json, buttons, command_button, drawn, footnote, moment, place, prose, say
-from bot.drawing.watches import titles
+from bot.drawing.blocks import (
+    Json,
+    Rendered,
+    button_row,
+    channel_mention,
+    command_button,
+    footnote,
+    format_time,
+    paragraph,
+    render,
+    trusted_markup,
+)
+from bot.drawing.watches import watch_titles
 from bot.sentences import zones
-from bot.sentences.reader import Reader
-from bot.sentences.spans import clock
+from bot.sentences.reader import TokenReader
+from bot.sentences.spans import read_time_of_day
 from bot.sentences.times import parse_schedule
 from bot.sentences.tokens import tokenize
-from shared.errors import Problem
+from shared.errors import UserError
 from shared.mandates import Mandate
-from shared.outbox import ChannelSetting
-from shared.periods import Period
-from shared.schedules import UNITS, Calendar, Every
-from shared.tables.digests import Hours, Timetable
+from shared.outbox import ChannelSettingNotice
+from shared.periods import ChannelPeriod
+from shared.schedules import SECONDS_PER_UNIT, CalendarSchedule, IntervalSchedule
+from shared.tables.digests import DailyHours, DigestSchedule
 from shared.text import shorten
 
-_WHERE = re.compile(
+_CHANNEL_CLAUSE = re.compile(
     r"(?:\b(?:in|to|for) +)?(?:<#(\w+)(?:\|[^>]*)?>|(?<!\S)(#[\w-]+))|\b(?:in|by) (?:a |my )?dms?\b", re.I
 )
-_OFF = ("off", "stop", "none", "never")
-_HOURS = "Write them like `/watch quiet 22:00 to 7:00` or `/watch quiet 10pm to 7am`, or `/watch quiet off`."
+_OFF_WORDS = ("off", "stop", "none", "never")
+_QUIET_HOURS_HINT = "Write them like `/watch quiet 22:00 to 7:00` or `/watch quiet 10pm to 7am`, or `/watch quiet off`."
 
 
-def digest(context: Context) -> Drawn:
+def handle_digest(context: CommandContext) -> Rendered:
     channel, words = _channel_and_rest(context)
     db, now = context.services.db, context.now
-    if words.lower() in _OFF:
+    if words.lower() in _OFF_WORDS:
         return _turn_off(context, channel)
     if words.lower() == "now":
-        if not _watches(context, channel):
-            return drawn(say("No watches post to ", *place(channel), ", so there is nothing to sum up."))
-        timetables.ask(db, channel, now)
-        return drawn(say("The digest so far follows in ", *place(channel), ", once its watches are checked."))
+        if not _watches_in_period(context, channel):
+            return render(
+                paragraph("No watches post to ", *channel_mention(channel), ", so there is nothing to sum up.")
+            )
+        timetables.request_digest(db, channel, now)
+        return render(
+            paragraph("The digest so far follows in ", *channel_mention(channel), ", once its watches are checked.")
+        )
     if words:
-        _turn_on(context, channel, _timetable(words, context.profile.zone))
-    if (found := timetables.of(db, channel)) and found.timetable:
-        return drawn(_described(channel, found.timetable, now), _how_to_change(context, channel))
-    offer = command_button("Digest every day at 9:00", f"digest daily {_named(channel)}")
-    return drawn(say("There is no digest in ", *place(channel), "."), buttons(offer))
+        _turn_on(context, channel, _parse_timetable(words, context.profile.zone))
+    if (found := timetables.load_enabled_digest(db, channel)) and found.timetable:
+        return render(_describe_timetable(channel, found.timetable, now), _how_to_change(context, channel))
+    offer = command_button("Digest every day at 9:00", f"digest daily {_in_channel_clause(channel)}")
+    return render(paragraph("There is no digest in ", *channel_mention(channel), "."), button_row(offer))
 
 
-def provide(context: Context, mandates: list[Mandate]) -> list[Json | None]:
+def ensure_digests(context: CommandContext, mandates: list[Mandate]) -> list[Json | None]:
     """Sets up a digest where these watches need one, and says so."""
     db, said = context.services.db, []
     for mandate in {one.channel: one for one in mandates if one.spec.digest}.values():
-        if not timetables.of(db, mandate.channel):
-            zone = context.services.workspace.profile(mandate.owner).zone
-            timetables.provide(db, mandate, zone, context.now)
-            described = _described(mandate.channel, Timetable(schedule=timetables.DAILY, zone=zone), context.now)
-            said += [say("There was no digest to tell in, so I set one up."), described]
+        if not timetables.load_enabled_digest(db, mandate.channel):
+            zone = context.services.workspace.fetch_profile(mandate.owner).zone
+            timetables.ensure_digest(db, mandate, zone, context.now)
+            described = _describe_timetable(
+                mandate.channel, DigestSchedule(schedule=timetables.DAILY, zone=zone), context.now
+            )
+            said += [paragraph("There was no digest to tell in, so I set one up."), described]
             said.append(_how_to_change(context, mandate.channel))
     return said
 
 
-def quiet(context: Context) -> Drawn:
+def handle_quiet(context: CommandContext) -> Rendered:
     channel, words = _channel_and_rest(context)
     db, words = context.services.db, re.sub(r"(?i)^hours\b ?", "", words)
     if words:
-        hours = None if words.lower() in _OFF else _hours(words, context.profile.zone)
-        if hours != quiet_hours.of(db, channel):
+        hours = None if words.lower() in _OFF_WORDS else _parse_quiet_hours(words, context.profile.zone)
+        if hours != quiet_hours.load_quiet_hours(db, channel):
             value = f"{hours.start:%H:%M}–{hours.end:%H:%M}, {hours.zone} time" if hours else ""
-            tell_channel(context, channel, ChannelSetting(by=context.command.user, setting="quiet hours", value=value))
-        quiet_hours.set_hours(db, channel, hours, context.now)
-    if (hours := quiet_hours.of(db, channel)) is None:
-        then = ". What was held back comes now." if words else f". {_HOURS}"
-        return drawn(say("There are no quiet hours in ", *place(channel), *prose(then)))
-    return drawn(
-        say("It is quiet in ", *place(channel), f" from {hours.start:%H:%M} to {hours.end:%H:%M}, {hours.zone} time."),
+            notify_channel(
+                context, channel, ChannelSettingNotice(by=context.command.user, setting="quiet hours", value=value)
+            )
+        quiet_hours.set_quiet_hours(db, channel, hours, context.now)
+    if (hours := quiet_hours.load_quiet_hours(db, channel)) is None:
+        then = ". What was held back comes now." if words else f". {_QUIET_HOURS_HINT}"
+        return render(paragraph("There are no quiet hours in ", *channel_mention(channel), *trusted_markup(then)))
+    return render(
+        paragraph(
+            "It is quiet in ",
+            *channel_mention(channel),
+            f" from {hours.start:%H:%M} to {hours.end:%H:%M}, {hours.zone} time.",
+        ),
         footnote(
             "Alerts and notices wait until then. These come at once: what the model calls urgent, watches with "
             "`when down`, `when not` or `ping`, cards and digests."
@@ -83,79 +106,89 @@ def quiet(context: Context) -> Drawn:
     )
 
 
-def _turn_on(context: Context, channel: str, timetable: Timetable) -> None:
-    found = timetables.of(context.services.db, channel)
+def _turn_on(context: CommandContext, channel: str, timetable: DigestSchedule) -> None:
+    found = timetables.load_enabled_digest(context.services.db, channel)
     current = found.timetable if found else None
     if timetable != current:
         if current and context.command.pressed:
             refuse_press(context, f"A digest is already set up: {current.schedule}, {current.zone} time.")
         value = shorten(f"{timetable.schedule}, {timetable.zone} time", 400)
-        tell_channel(context, channel, ChannelSetting(by=context.command.user, setting="digest", value=value))
-    timetables.turn_on(context.services.db, channel, timetable, context.now)
+        notify_channel(context, channel, ChannelSettingNotice(by=context.command.user, setting="digest", value=value))
+    timetables.enable_digest(context.services.db, channel, timetable, context.now)
 
 
-def _turn_off(context: Context, channel: str) -> Drawn:
-    if needing := [one for one in _watches(context, channel) if one.active and one.spec.digest]:
+def _turn_off(context: CommandContext, channel: str) -> Rendered:
+    if needing := [one for one in _watches_in_period(context, channel) if one.active and one.spec.digest]:
         edit = f"`/watch edit {', '.join(str(one.id) for one in needing[:50])} not in digest`"
-        then = prose(f". After {edit} they alert instead, and the digest can be turned off.")
-        return drawn(say("The digest stays on, since these tell nowhere else: ", *titles(needing), *then))
-    if timetables.of(context.services.db, channel):
-        tell_channel(context, channel, ChannelSetting(by=context.command.user, setting="digest"))
-    timetables.turn_off(context.services.db, channel, context.now)
-    return drawn(say("The digest in ", *place(channel), " is off. If changes were kept for it, a last one follows."))
+        then = trusted_markup(f". After {edit} they alert instead, and the digest can be turned off.")
+        return render(paragraph("The digest stays on, since these tell nowhere else: ", *watch_titles(needing), *then))
+    if timetables.load_enabled_digest(context.services.db, channel):
+        notify_channel(context, channel, ChannelSettingNotice(by=context.command.user, setting="digest"))
+    timetables.disable_digest(context.services.db, channel, context.now)
+    return render(
+        paragraph(
+            "The digest in ", *channel_mention(channel), " is off. If changes were kept for it, a last one follows."
+        )
+    )
 
 
-def _watches(context: Context, channel: str) -> list[Mandate]:
+def _watches_in_period(context: CommandContext, channel: str) -> list[Mandate]:
     """Also those that ended or left in the running period."""
-    found = timetables.of(context.services.db, channel)
-    period = Period(channel=channel, since=found.since if found and found.since else context.now, until=context.now)
-    return [stay.mandate for stay in context.services.gate.record(period).stays if stay.mandate.spec.noun == "watch"]
+    found = timetables.load_enabled_digest(context.services.db, channel)
+    period = ChannelPeriod(
+        channel=channel, since=found.since if found and found.since else context.now, until=context.now
+    )
+    return [
+        stay.mandate
+        for stay in context.services.gate.channel_history(period).stays
+        if stay.mandate.spec.noun == "watch"
+    ]
 
 
-def _channel_and_rest(context: Context) -> tuple[str, str]:
-    where = _WHERE.search(context.words)
+def _channel_and_rest(context: CommandContext) -> tuple[str, str]:
+    where = _CHANNEL_CLAUSE.search(context.arguments)
     typed = (where[1] or where[2] or "me") if where else context.command.channel
-    rest = _WHERE.sub(" ", context.words, count=1)
-    return destination(context, typed, context.command.user), " ".join(rest.split()).strip(".!, ")
+    rest = _CHANNEL_CLAUSE.sub(" ", context.arguments, count=1)
+    return resolve_destination(context, typed, context.command.user), " ".join(rest.split()).strip(".!, ")
 
 
-def _timetable(words: str, zone: str) -> Timetable:
+def _parse_timetable(words: str, zone: str) -> DigestSchedule:
     words = re.sub(
         r"(?i)^(?:weekly|every week)(?=,? (?:at )?\d)", "mondays", "daily" if words.lower() == "on" else words
     )
     schedule, zone = parse_schedule(words, zone)
-    usual = {UNITS["day"]: timetables.DAILY, UNITS["week"]: timetables.WEEKLY}
-    if isinstance(schedule, Every) and schedule.seconds in usual:
+    usual = {SECONDS_PER_UNIT["day"]: timetables.DAILY, SECONDS_PER_UNIT["week"]: timetables.WEEKLY}
+    if isinstance(schedule, IntervalSchedule) and schedule.seconds in usual:
         schedule = usual[schedule.seconds]
-    if not isinstance(schedule, Calendar):
-        raise Problem("A digest comes at a time of day. Write it like `weekdays at 9am` or `fridays 16:00`.")
-    return Timetable(schedule=schedule, zone=zone)
+    if not isinstance(schedule, CalendarSchedule):
+        raise UserError("A digest comes at a time of day. Write it like `weekdays at 9am` or `fridays 16:00`.")
+    return DigestSchedule(schedule=schedule, zone=zone)
 
 
-def _hours(words: str, zone: str) -> Hours:
-    reader = Reader(tokenize(re.sub(r"(?i)(?<=[\dmhr]) ?[-–—] ?(?=\d)(?<!utc-)", " to ", words)))
+def _parse_quiet_hours(words: str, zone: str) -> DailyHours:
+    reader = TokenReader(tokenize(re.sub(r"(?i)(?<=[\dmhr]) ?[-–—] ?(?=\d)(?<!utc-)", " to ", words)))
 
     def a_time() -> time | None:
-        reader.take("from|between|to|until|'?till?|and|→|-")
-        return reader.attempt(lambda _: clock(reader, bare=True))
+        reader.accept("from|between|to|until|'?till?|and|→|-")
+        return reader.attempt(lambda _: read_time_of_day(reader, bare=True))
 
     start, end = a_time(), a_time()
-    reader.take(",")
-    typed = reader.attempt(zones.zone)
-    if start is None or end is None or not reader.done:
-        raise Problem(f"I did not understand those hours, so nothing was changed. {_HOURS}")
+    reader.accept(",")
+    typed = reader.attempt(zones.read_timezone)
+    if start is None or end is None or not reader.at_end:
+        raise UserError(f"I did not understand those hours, so nothing was changed. {_QUIET_HOURS_HINT}")
     if start == end:
-        raise Problem("Quiet hours cannot end when they start. To hear nothing for a while, `/watch snooze`.")
-    return Hours(start=start, end=end, zone=typed[0] if typed else zone)
+        raise UserError("Quiet hours cannot end when they start. To hear nothing for a while, `/watch snooze`.")
+    return DailyHours(start=start, end=end, zone=typed[0] if typed else zone)
 
 
-def _described(channel: str, timetable: Timetable, now: datetime) -> Json | None:
-    times = [moment(now := timetables.next_time(timetable, now), timetable.zone) for _ in range(3)]
+def _describe_timetable(channel: str, timetable: DigestSchedule, now: datetime) -> Json | None:
+    times = [format_time(now := timetables.next_digest_at(timetable, now), timetable.zone) for _ in range(3)]
     when = f" {timetable.schedule}, {timetable.zone} time. The next three: {', '.join(times)}."
-    return say("The digest comes in ", *place(channel), when)
+    return paragraph("The digest comes in ", *channel_mention(channel), when)
 
 
-def _how_to_change(context: Context, channel: str) -> Json:
+def _how_to_change(context: CommandContext, channel: str) -> Json:
     here = context.command.user if context.command.channel[0] == "D" else context.command.channel
     there = "" if channel == here else "There, "
     return footnote(
@@ -163,5 +196,5 @@ def _how_to_change(context: Context, channel: str) -> Json:
     )
 
 
-def _named(channel: str) -> str:
+def _in_channel_clause(channel: str) -> str:
     return "in dm" if channel[0] in "UW" else f"in <#{channel}>"

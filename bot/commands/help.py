@@ -1,8 +1,8 @@
 """`/watch help`."""
 
-from bot.drawing.blocks import Drawn, Json, body, bold, code, drawn, line, prose
+from bot.drawing.blocks import Json, Rendered, bold, code, line, render, rich_text, trusted_markup
 
-EXAMPLES = {
+HELP_EXAMPLES = {
     "/watch example.com/news every 1h": "when the page, feed, JSON, PDF or CSV changes",
     "/watch shop.example/item when below 100": "when the price falls below 100",
     '/watch shop.example/item select ".stock" when gone "sold out" once': "when those words are gone",
@@ -12,7 +12,7 @@ EXAMPLES = {
     '/watch mail:support if "the customer may leave" then reply': "a model judges, and drafts a reply to approve",
     "/watch github:acme/app releases": "also issues, pulls, and Notion links",
 }
-CLAUSES = {
+HELP_CLAUSES = {
     "What": '`select "…"` `ignore "…"` `with links` `with edits` `new only` `by "id"` `in browser` `using NAME`',
     "When": '`below N` `above N` `drops` `contains "…"` `gone "…"` `is "…"` `not "…"` `exists` `down`',
     "How often": '`every 10m` `every weekday at 9am` `cron "0 7 * * 1"` `adaptive 1m to 1d`',
@@ -20,7 +20,7 @@ CLAUSES = {
     "Tell": '`in #channel` `in digest` `ping @someone` `named "…"`',
     "Act": "`then call NAME` `then post in #channel` `then email ADDRESS` `then reply` `then comment` `then update`",
 }
-COMMANDS = {
+HELP_COMMANDS = {
     "/watch": "a form for a new watch",
     "/watch list": "your watches and your channels'",
     "/watch show 1": "what it reads, and its last checks",
@@ -42,15 +42,16 @@ COMMANDS = {
 }
 
 
-def help_() -> Drawn:
+def render_help() -> Rendered:
     def section(heading: str, entries: dict[str, str]) -> Json | None:
-        return body(
-            line(bold(heading)), *(line(code(typed), "  ", *prose(meaning)) for typed, meaning in entries.items())
+        return rich_text(
+            line(bold(heading)),
+            *(line(code(typed), "  ", *trusted_markup(meaning)) for typed, meaning in entries.items()),
         )
 
-    clauses = (line(f"{part}: ", *prose(forms)) for part, forms in CLAUSES.items())
-    return drawn(
-        section("Watch something", EXAMPLES),
-        body(line(bold("Clauses, in any order")), *clauses),
-        section("Steer, by number or name", COMMANDS),
+    clauses = (line(f"{part}: ", *trusted_markup(forms)) for part, forms in HELP_CLAUSES.items())
+    return render(
+        section("Watch something", HELP_EXAMPLES),
+        rich_text(line(bold("Clauses, in any order")), *clauses),
+        section("Steer, by number or name", HELP_COMMANDS),
     )

@@ -7,24 +7,24 @@ from zoneinfo import ZoneInfo
 from sqlmodel import col, select
 
 from bot import terms
-from bot.commands.authorising import check_model
-from bot.commands.context import Context
-from bot.commands.telling import tell_owners
-from bot.drawing.blocks import Drawn, reply
-from bot.drawing.judgement import draw_memory, draw_reading, draw_trial
-from bot.errands import run_errand
-from bot.revisions import source_start
+from bot.commands.authorising import check_model_available
+from bot.commands.context import CommandContext
+from bot.commands.telling import notify_owners
+from bot.drawing.blocks import Rendered, render_text
+from bot.drawing.judgement import render_memory, render_translation, render_trial
+from bot.errands import run_llm_job
+from bot.revisions import source_history_start
 from bot.sentences.markup import as_typed
-from bot.sentences.parser import Sentence, parse, parse_edit
-from bot.sentences.writer import write, write_shown
-from shared.addresses import without_secrets
-from shared.changes import Memory
-from shared.errands import Translation, Trial, TrialResult, Words, has_model
-from shared.errors import Problem
-from shared.memory import gist, recall, revise, with_example
+from bot.sentences.parser import Sentence, parse_edit, parse_sentence
+from bot.sentences.writer import format_redacted_sentence, format_sentence
+from shared.addresses import mask_url
+from shared.changes import WatchMemory
+from shared.errands import TranslationRequest, TranslationResult, TrialRequest, TrialResult, has_model
+from shared.errors import UserError
+from shared.memory import change_excerpt, load_memory, update_memory, with_example
 from shared.tables import ChangeRow
 
-NO_READING = "The model found no reading of that in my grammar. `/watch help` shows what I can do."
+NO_TRANSLATION = "The model found no reading of that in my grammar. `/watch help` shows what I can do."
 
 _QUERY = re.compile(r"(?<=\S)\?[^\s<>|\"“”?=]{1,200}=[^\s<>|\"“”]*")
 _SCHEME = re.compile(r"https?://", re.IGNORECASE)
@@ -36,81 +36,88 @@ _ADDRESS = re.compile(  # up to a query that _QUERY has replaced
 _PLACEHOLDER = re.compile(r"\?query=[0-9]+|https://hidden\.example/address[0-9]+")
 
 
-def try_(context: Context) -> None:
-    mandate, words = context.watch_and_rest()
+def handle_try(context: CommandContext) -> None:
+    mandate, words = context.parse_watch_and_rest()
     spec = mandate.spec
-    if spec.runs:
-        raise Problem(f"#{mandate.id} runs cards as tasks, and has no rule to try. `/task list` shows its tasks.")
+    if spec.is_notion_queue:
+        raise UserError(f"#{mandate.id} runs cards as tasks, and has no rule to try. `/task list` shows its tasks.")
     if words:
         sentence = parse_edit(words, context.now, spec.zone, user=context.command.user)
         if sentence.sources or sentence.act or sentence.channel or set(sentence.clauses) - {"rule", "condition"}:
-            raise Problem(f'Only `if` and `when` can be tried, as in `/watch try {mandate.id} if "it is urgent"`.')
+            raise UserError(f'Only `if` and `when` can be tried, as in `/watch try {mandate.id} if "it is urgent"`.')
         spec = spec.model_copy(update=sentence.clauses)
     by_teammate = context.command.user != mandate.owner
-    if spec.judged and not mandate.spec.judged and by_teammate and context.services.audiences.private([mandate]):
-        raise Problem(
+    if (
+        spec.needs_model
+        and not mandate.spec.needs_model
+        and by_teammate
+        and context.services.audiences.filter_private([mandate])
+    ):
+        raise UserError(
             f"#{mandate.id} reads a private source and uses no model. "
             f"Only its owner, <@{mandate.owner}>, can send its changes to one."
         )
-    check_model(context, spec)
-    since = source_start(context.services.gate, mandate)
-    trial = Trial(user=context.command.user, watch=mandate.id, spec=spec, since=since)
-    slower, db = spec.judged and terms.too_often(spec.schedule), context.services.db
-    context.answer_later(lambda: draw_trial(mandate, spec, words, slower, run_errand(db, trial, TrialResult)))
+    check_model_available(context, spec)
+    since = source_history_start(context.services.gate, mandate)
+    trial = TrialRequest(user=context.command.user, watch=mandate.id, spec=spec, since=since)
+    slower, db = spec.needs_model and terms.is_too_frequent_to_judge(spec.schedule), context.services.db
+    context.reply_later(lambda: render_trial(mandate, spec, words, slower, run_llm_job(db, trial, TrialResult)))
 
 
-def memory(context: Context) -> Drawn:
-    (mandate, words), db = context.watch_and_rest(), context.services.db
+def handle_memory(context: CommandContext) -> Rendered:
+    (mandate, words), db = context.parse_watch_and_rest(), context.services.db
     if not words:
         with db.read() as session:
-            return draw_memory(mandate, recall(session, mandate.id))
+            return render_memory(mandate, load_memory(session, mandate.id))
     if words.lower() == "clear":
-        tell_owners(context, [mandate], "cleared")
+        notify_owners(context, [mandate], "cleared")
         with db.write() as session:
-            revise(session, mandate.id, lambda _: Memory())
-        return reply(f"Watch #{mandate.id} remembers nothing now. Its place in the source is as it was.")
+            update_memory(session, mandate.id, lambda _: WatchMemory())
+        return render_text(f"Watch #{mandate.id} remembers nothing now. Its place in the source is as it was.")
     if not (said := re.fullmatch(r"(not )?useful((?: [0-9]{1,9}){1,10})", words)):  # what an alert's buttons send
-        raise Problem(f"Write `/watch memory {mandate.id}` to see it, or `/watch memory {mandate.id} clear`.")
+        raise UserError(f"Write `/watch memory {mandate.id}` to see it, or `/watch memory {mandate.id} clear`.")
     meant = select(ChangeRow).where(ChangeRow.watch_id == mandate.id, col(ChangeRow.id).in_(map(int, said[2].split())))
-    if start := source_start(context.services.gate, mandate):
+    if start := source_history_start(context.services.gate, mandate):
         meant = meant.where(ChangeRow.at > start)
     with db.write() as session:
-        changes = [gist(row.change) for row in session.exec(meant)]
-        revise(
+        changes = [change_excerpt(row.change) for row in session.exec(meant)]
+        update_memory(
             session,
             mandate.id,
             lambda old: reduce(lambda so_far, one: with_example(so_far, one, not said[1]), changes, old),
         )
     if not changes:
-        raise Problem("That change is no longer stored, or is from a source that the watch no longer reads.")
-    return reply(f"Noted as an example for the model. `/watch memory {mandate.id}` shows them all.")
+        raise UserError("That change is no longer stored, or is from a source that the watch no longer reads.")
+    return render_text(f"Noted as an example for the model. `/watch memory {mandate.id}` shows them all.")
 
 
-def offer_reading(context: Context) -> bool:
+def offer_translation(context: CommandContext) -> bool:
     """False where there is no model to ask. A reading sets up nothing until its button is pressed."""
     db, zone, user = context.services.db, context.profile.zone, context.command.user
     if not has_model(db):
         return False
-    masked, hidden = _without_keys(context.words)
-    asked = Translation(user=user, text=masked, today=f"{context.now.astimezone(ZoneInfo(zone)):%A %Y-%m-%d}")
+    masked, hidden = _mask_secrets(context.arguments)
+    asked = TranslationRequest(user=user, text=masked, today=f"{context.now.astimezone(ZoneInfo(zone)):%A %Y-%m-%d}")
 
-    def reading() -> Drawn:
-        text = run_errand(db, asked, Words).text.strip().removeprefix("/watch")
+    def reading() -> Rendered:
+        text = run_llm_job(db, asked, TranslationResult).text.strip().removeprefix("/watch")
         text = _PLACEHOLDER.sub(lambda found: hidden.get(found[0], found[0]), text)
         try:
-            sentence = parse(text, context.now, zone, user=user)
-            [spec] = [terms.new_spec(sentence, source, zone, context.asker()) for source in sentence.sources]
-        except (Problem, ValueError):
-            raise Problem(NO_READING) from None
-        if not _only_what_was_typed(sentence, context.words):
-            raise Problem(NO_READING)
-        return draw_reading(write(spec, sentence.channel), write_shown(spec, sentence.channel))
+            sentence = parse_sentence(text, context.now, zone, user=user)
+            [spec] = [terms.new_spec(sentence, source, zone, context.spec_context()) for source in sentence.sources]
+        except (UserError, ValueError):
+            raise UserError(NO_TRANSLATION) from None
+        if not _names_only_typed_targets(sentence, context.arguments):
+            raise UserError(NO_TRANSLATION)
+        return render_translation(
+            format_sentence(spec, sentence.channel), format_redacted_sentence(spec, sentence.channel)
+        )
 
-    context.answer_later(reading)
+    context.reply_later(reading)
     return True
 
 
-def _without_keys(words: str) -> tuple[str, dict[str, str]]:
+def _mask_secrets(words: str) -> tuple[str, dict[str, str]]:
     """The words with a placeholder for each query and each address with a secret, and what those stand for."""
     placeholders: dict[str, str] = {}
 
@@ -119,7 +126,7 @@ def _without_keys(words: str) -> tuple[str, dict[str, str]]:
 
     def hide_address(address: re.Match[str]) -> str:
         url = address[0] if _SCHEME.match(address[0]) else f"https://{address[0]}"
-        if without_secrets(url) == url:
+        if mask_url(url) == url:
             return address[0]
         return placeholders.setdefault(address[0], f"https://hidden.example/address{len(placeholders)}")
 
@@ -127,7 +134,7 @@ def _without_keys(words: str) -> tuple[str, dict[str, str]]:
     return masked, {placeholder: original for original, placeholder in placeholders.items()}
 
 
-def _only_what_was_typed(sentence: Sentence, words: str) -> bool:
+def _names_only_typed_targets(sentence: Sentence, words: str) -> bool:
     """The model may name no source, place, person or connection of its own."""
     typed = f"{words} {as_typed(words)}".lower()
     places = [re.sub(r"^(https?://|github:|mail:)", "", source).rstrip("/") for source in sentence.sources]

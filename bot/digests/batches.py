@@ -6,6 +6,6 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def batches(things: Iterable[T], size: int = 500) -> list[list[T]]:
+def chunked(things: Iterable[T], size: int = 500) -> list[list[T]]:
     listed = list(things)
     return [listed[start : start + size] for start in range(0, len(listed), size)]

@@ -6,19 +6,19 @@ from datetime import datetime
 import sqlalchemy as sa
 from sqlmodel import Session, col, func, select
 
-from bot.digests.batches import batches
-from bot.digests.uptime import Span
-from bot.firing import OUTAGES, met_since
+from bot.digests.batches import chunked
+from bot.digests.uptime import TimeSpan
+from bot.firing import OUTAGE_TESTS, condition_met_since
 from shared.mandates import Mandate
-from shared.periods import Stay
-from shared.schedules import Calendar, Every, next_check
-from shared.tables import UNJUDGED, ChangeRow, Check, Watch
+from shared.periods import ChannelSpan
+from shared.schedules import CalendarSchedule, IntervalSchedule, next_check_time
+from shared.tables import UNJUDGED_OUTCOMES, ChangeRow, CheckRow, Watch
 from shared.tables.calls import ModelCall
 from shared.watches import Spec
 
 
 @dataclass(frozen=True)
-class Gap:
+class CoverageGap:
     """Why silence from a watch may not mean that all is well."""
 
     mandate: Mandate
@@ -30,7 +30,7 @@ class Gap:
 
 @dataclass
 class Coverage:
-    outages: list[Span]
+    outages: list[TimeSpan]
     watches: int = 0
     done: int = 0
     failed: int = 0
@@ -38,36 +38,47 @@ class Coverage:
     paused: list[int] = field(default_factory=list)
     unjudged: int = 0
     cost: int = 0
-    gaps: list[Gap] = field(default_factory=list)
+    gaps: list[CoverageGap] = field(default_factory=list)
 
 
-def cover(
-    session: Session, stays: list[Stay], outages: list[Span], since: datetime, now: datetime, asked_at: datetime
+def compute_coverage(
+    session: Session,
+    stays: list[ChannelSpan],
+    outages: list[TimeSpan],
+    since: datetime,
+    now: datetime,
+    asked_at: datetime,
 ) -> Coverage:
     """`asked_at` is when the digest asked for its checks. One that was due by then and is not made yet is late."""
     coverage = Coverage(outages)
     current = [stay for stay in stays if stay.mandate.spec.noun == "watch"]
     current = [stay for stay in current if (left := stay.moved_at or stay.ended_at) is None or left > since]
     coverage.watches = len({stay.mandate.id for stay in current})
-    for some in batches(current):
+    for some in chunked(current):
         rows = session.exec(select(Watch).where(col(Watch.id).in_([stay.mandate.id for stay in some])))
         watches = {watch.id: watch for watch in rows}
         for stay in some:
             start, end = max(since, stay.since), min(now, stay.moved_at or now)
-            _count(session, coverage, stay.mandate, start, end)
+            _add_checks_and_cost(session, coverage, stay.mandate, start, end)
             if stay.moved_at:
-                coverage.gaps.append(Gap(stay.mandate, "moved", stay.moved_at))
+                coverage.gaps.append(CoverageGap(stay.mandate, "moved", stay.moved_at))
                 continue
-            _unjudged(session, coverage, stay.mandate)
+            _add_unjudged(session, coverage, stay.mandate)
             if stay.ended_at:
-                coverage.gaps.append(Gap(stay.mandate, "ended", stay.ended_at, stay.reason))
+                coverage.gaps.append(CoverageGap(stay.mandate, "ended", stay.ended_at, stay.reason))
             else:
-                _health(session, coverage, stay.mandate, watches.get(stay.mandate.id), start, now, asked_at)
+                _add_watch_health(session, coverage, stay.mandate, watches.get(stay.mandate.id), start, now, asked_at)
     return coverage
 
 
-def _count(session: Session, coverage: Coverage, mandate: Mandate, start: datetime, end: datetime) -> None:
-    outcomes = select(col(Check.outcome), func.count()).where(_checks(mandate, start, end)).group_by(Check.outcome)
+def _add_checks_and_cost(
+    session: Session, coverage: Coverage, mandate: Mandate, start: datetime, end: datetime
+) -> None:
+    outcomes = (
+        select(col(CheckRow.outcome), func.count())
+        .where(_checks_in_period(mandate, start, end))
+        .group_by(CheckRow.outcome)
+    )
     counts = dict(session.exec(outcomes).all())
     coverage.failed += counts.pop("failed", 0)
     coverage.done += sum(counts.values())
@@ -75,25 +86,25 @@ def _count(session: Session, coverage: Coverage, mandate: Mandate, start: dateti
     coverage.cost += int(session.exec(select(func.sum(ModelCall.cost)).where(*calls)).one() or 0)
 
 
-def _unjudged(session: Session, coverage: Coverage, mandate: Mandate) -> None:
+def _add_unjudged(session: Session, coverage: Coverage, mandate: Mandate) -> None:
     waiting = select(func.count(), func.min(ChangeRow.at)).where(
-        ChangeRow.watch_id == mandate.id, col(ChangeRow.fate).in_(UNJUDGED)
+        ChangeRow.watch_id == mandate.id, col(ChangeRow.fate).in_(UNJUDGED_OUTCOMES)
     )
     count, first = session.exec(waiting).one()
     if count:
         coverage.unjudged += count
-        coverage.gaps.append(Gap(mandate, "unjudged", first, why_unjudged(session, mandate.id), count))
+        coverage.gaps.append(CoverageGap(mandate, "unjudged", first, unjudged_reason(session, mandate.id), count))
 
 
-def why_unjudged(session: Session, watch: int) -> str:
+def unjudged_reason(session: Session, watch: int) -> str:
     waiting = select(ChangeRow.error, ChangeRow.job).where(
-        ChangeRow.watch_id == watch, col(ChangeRow.fate).in_(UNJUDGED)
+        ChangeRow.watch_id == watch, col(ChangeRow.fate).in_(UNJUDGED_OUTCOMES)
     )
     error, job = session.exec(waiting.order_by(col(ChangeRow.id)).limit(1)).first() or ("", None)
     return error or ("the model's batch is not back yet" if job else "the model has not had its turn yet")
 
 
-def _health(
+def _add_watch_health(
     session: Session,
     coverage: Coverage,
     mandate: Mandate,
@@ -103,40 +114,40 @@ def _health(
     asked_at: datetime,
 ) -> None:
     if watch is None or watch.state == "ended":
-        coverage.gaps.append(Gap(mandate, "not running"))
+        coverage.gaps.append(CoverageGap(mandate, "not running"))
         return
     if watch.state == "paused" and not (watch.next_check_at and watch.next_check_at <= asked_at):
         coverage.paused.append(mandate.id)
         return
-    missed = sum(_missed(session, mandate, max(down, start), up) for down, up in coverage.outages)
+    missed = sum(_count_missed_checks(session, mandate, max(down, start), up) for down, up in coverage.outages)
     if watch.failing_since:
-        last = session.get(Check, (watch.id, watch.checks))
-        coverage.gaps.append(Gap(mandate, "failing", watch.failing_since, last.detail if last else ""))
+        last = session.get(CheckRow, (watch.id, watch.checks))
+        coverage.gaps.append(CoverageGap(mandate, "failing", watch.failing_since, last.detail if last else ""))
     elif watch.next_check_at and watch.next_check_at <= asked_at:
-        coverage.gaps.append(Gap(mandate, "overdue", watch.next_check_at))
-        missed = max(missed, 1, _due(mandate.spec, max(watch.next_check_at, start), now))
-    if mandate.spec.test in OUTAGES and (since := met_since(watch)):
-        coverage.gaps.append(Gap(mandate, "not OK", since))
+        coverage.gaps.append(CoverageGap(mandate, "overdue", watch.next_check_at))
+        missed = max(missed, 1, _count_due_checks(mandate.spec, max(watch.next_check_at, start), now))
+    if mandate.spec.test in OUTAGE_TESTS and (since := condition_met_since(watch)):
+        coverage.gaps.append(CoverageGap(mandate, "not OK", since))
     coverage.missed += missed
 
 
-def _missed(session: Session, mandate: Mandate, start: datetime, end: datetime) -> int:
+def _count_missed_checks(session: Session, mandate: Mandate, start: datetime, end: datetime) -> int:
     """A worker goes on checking while only the bot is down."""
-    made = session.exec(select(func.count()).where(_checks(mandate, start, end))).one()
-    return max(_due(mandate.spec, start, end) - made, 0)
+    made = session.exec(select(func.count()).where(_checks_in_period(mandate, start, end))).one()
+    return max(_count_due_checks(mandate.spec, start, end) - made, 0)
 
 
-def _due(spec: Spec, start: datetime, end: datetime) -> int:
+def _count_due_checks(spec: Spec, start: datetime, end: datetime) -> int:
     schedule = spec.schedule
-    if not isinstance(schedule, Calendar):
+    if not isinstance(schedule, CalendarSchedule):
         return int((end - start).total_seconds()) // (
-            schedule.seconds if isinstance(schedule, Every) else schedule.slowest
+            schedule.seconds if isinstance(schedule, IntervalSchedule) else schedule.slowest
         )
     due = 0
-    while (start := next_check(schedule, spec.zone, start)) <= end:
+    while (start := next_check_time(schedule, spec.zone, start)) <= end:
         due += 1
     return due
 
 
-def _checks(mandate: Mandate, start: datetime, end: datetime) -> sa.ColumnElement[bool]:
-    return (col(Check.watch_id) == mandate.id) & (col(Check.at) > start) & (col(Check.at) <= end)
+def _checks_in_period(mandate: Mandate, start: datetime, end: datetime) -> sa.ColumnElement[bool]:
+    return (col(CheckRow.watch_id) == mandate.id) & (col(CheckRow.at) > start) & (col(CheckRow.at) <= end)

@@ -11,18 +11,18 @@ import sqlalchemy as sa
 from cryptography.fernet import InvalidToken
 from sqlmodel import Session, col
 
-from bot.courier import Courier, Letter
-from bot.drawing.blocks import Drawn
-from bot.sealing import seal_for
+from bot.courier import OutgoingMessage, SlackSender
+from bot.drawing.blocks import Rendered
+from bot.sealing import cipher_for
 from shared import queues
 from shared.database import Database, insert_new
 from shared.logs import log
 from shared.mandates import Mandate
-from shared.tables.digests import DigestPage
+from shared.tables.digests import DigestMessage
 from shared.values import Value, utcnow
 
 
-class _Sealed(Value):
+class _SealedPage(Value):
     key: str
     channel: str
     since: float
@@ -30,67 +30,70 @@ class _Sealed(Value):
     about: list[Mandate] = []
 
 
-class Pages:
-    def __init__(self, db: Database, secret: str, courier: Courier, clock: Callable[[], datetime] = utcnow) -> None:
-        self._db, self._courier, self._clock = db, courier, clock
-        self._seal = seal_for("digest", secret)
+class DigestOutbox:
+    def __init__(self, db: Database, secret: str, courier: SlackSender, clock: Callable[[], datetime] = utcnow) -> None:
+        self._db, self._sender, self._clock = db, courier, clock
+        self._seal = cipher_for("digest", secret)
 
     def put(
         self,
         session: Session,
         channel: str,
         key: str,
-        messages: list[Drawn],
+        messages: list[Rendered],
         now: datetime,
         about: Sequence[Mandate] = (),
     ) -> None:
         """The first goes into the channel, and the others into its thread. `about` are its private watches."""
         lane = f"{channel}:{key}"
         for index, message in enumerate(messages):
-            page = _Sealed(
+            page = _SealedPage(
                 key=f"{lane}:{index}", channel=channel, since=now.timestamp(), blocks=message.blocks, about=list(about)
             )
             sealed = self._seal.encrypt(page.model_dump_json().encode()).decode()
             insert_new(
-                session, DigestPage(key=page.key, lane=lane, created_at=now, due_at=now, channel=channel, sealed=sealed)
+                session,
+                DigestMessage(key=page.key, lane=lane, created_at=now, due_at=now, channel=channel, sealed=sealed),
             )
 
     def drain(self) -> bool:
-        rows = queues.take(self._db, DigestPage, self._clock(), limit=1)
+        rows = queues.lease_due_rows(self._db, DigestMessage, self._clock(), limit=1)
         for row in rows:
             self._deliver(row)
         return bool(rows)
 
-    def _deliver(self, row: DigestPage) -> None:
+    def _deliver(self, row: DigestMessage) -> None:
         try:
-            page = _Sealed.model_validate_json(self._seal.decrypt(row.sealed.encode()))
+            page = _SealedPage.model_validate_json(self._seal.decrypt(row.sealed.encode()))
             if page.key != row.key:
                 raise InvalidToken
         except InvalidToken:
             log.error("a digest's page was not sealed by the bot, and is dropped", key=row.key)
             return self._remove(row, None)
-        letter = Letter(
+        letter = OutgoingMessage(
             key=page.key,
             event_type="watchgate_digest",
             channel=page.channel,
-            message=Drawn(page.blocks),
+            content=Rendered(page.blocks),
             since=page.since,
             failures=row.failures,
             unsure=row.unsure,
             thread=row.thread,
-            about=tuple(page.about),
+            mandates=tuple(page.about),
         )
-        delivery = self._courier.deliver(letter)
+        delivery = self._sender.deliver(letter)
         if delivery.place:
             return self._remove(row, row.thread or delivery.place.ts)
         with self._db.write() as session:
             until = self._clock() + timedelta(seconds=delivery.wait)
-            queues.postpone(session, row, until, delivery.error, delivery.unsure)
+            queues.postpone_row(session, row, until, delivery.error, delivery.unsure)
         return None
 
-    def _remove(self, row: DigestPage, thread: str | None) -> None:
+    def _remove(self, row: DigestMessage, thread: str | None) -> None:
         with self._db.write() as session:
-            if queues.finish(session, row):
-                session.exec(sa.delete(DigestPage).where(col(DigestPage.id) == row.id))
+            if queues.finish_row(session, row):
+                session.exec(sa.delete(DigestMessage).where(col(DigestMessage.id) == row.id))
                 if row.thread is None:
-                    session.exec(sa.update(DigestPage).where(col(DigestPage.lane) == row.lane).values(thread=thread))
+                    session.exec(
+                        sa.update(DigestMessage).where(col(DigestMessage.lane) == row.lane).values(thread=thread)
+                    )

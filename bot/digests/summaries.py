@@ -2,44 +2,44 @@
 
 from pydantic import ValidationError
 
-from bot.digests.gathering import Report
-from bot.digests.merging import Entry
-from bot.errands import run_errand
-from shared.addresses import hide_in_addresses, hide_secrets
+from bot.digests.gathering import DigestReport
+from bot.digests.merging import DigestEntry
+from bot.errands import run_llm_job
+from shared.addresses import mask_secrets_of, mask_urls_in_text
 from shared.database import Database
-from shared.errands import MOST_POINTS, Gist, Point, Points, Summarising, has_model
-from shared.errors import Problem
+from shared.errands import MAX_SUMMARY_POINTS, SummaryItem, SummaryPoint, SummaryRequest, SummaryResult, has_model
+from shared.errors import UserError
 from shared.logs import log
 from shared.mandates import Mandate
 from shared.text import shorten
 
-MOST_GISTS = 60
+MAX_SUMMARY_ITEMS = 60
 
 
-def summarise(db: Database, report: Report, channel: str, patience: float) -> list[Point]:
-    entries = [entry for entry in report.entries if _for_model(report.mandates[entry.watch], entry)]
+def summarise_report(db: Database, report: DigestReport, channel: str, patience: float) -> list[SummaryPoint]:
+    entries = [entry for entry in report.entries if _can_send_to_model(report.mandates[entry.watch], entry)]
     if not entries or patience <= 0 or not has_model(db):
         return []
-    gists = [_gist(report.mandates[entry.watch], entry) for entry in entries[:MOST_GISTS]]
+    gists = [_summary_item(report.mandates[entry.watch], entry) for entry in entries[:MAX_SUMMARY_ITEMS]]
     payer = report.mandates[entries[0].watch].owner
-    asked = Summarising(user=payer, items=gists, more=len(entries) - len(gists))
+    asked = SummaryRequest(user=payer, items=gists, more=len(entries) - len(gists))
     try:
-        points = run_errand(db, asked, Points, patience, lane=f"digest:{channel}").points
-    except (Problem, ValidationError) as error:
+        points = run_llm_job(db, asked, SummaryResult, patience, lane=f"digest:{channel}").points
+    except (UserError, ValidationError) as error:
         log.info("the digest goes without a summary", channel=channel, error=str(error)[:200])
         return []
-    return [point for point in points if asked.admits(point)][:MOST_POINTS]
+    return [point for point in points if asked.has_cited_items(point)][:MAX_SUMMARY_POINTS]
 
 
-def _gist(mandate: Mandate, entry: Entry) -> Gist:
+def _summary_item(mandate: Mandate, entry: DigestEntry) -> SummaryItem:
     def shown(text: str, length: int = 300) -> str:
-        return shorten(hide_in_addresses(hide_secrets(text, mandate.spec.source)), length)
+        return shorten(mask_urls_in_text(mask_secrets_of(text, mandate.spec.source)), length)
 
     change, watch = entry.changes[-1], shown(mandate.spec.title, 100)
     title, old, new = shown(change.title), shown(change.old), shown(change.new)
-    return Gist(id=str(entry.id), watch=watch, urgent=entry.rank == 0, title=title, old=old, new=new)
+    return SummaryItem(id=str(entry.id), watch=watch, urgent=entry.rank == 0, title=title, old=old, new=new)
 
 
-def _for_model(mandate: Mandate, entry: Entry) -> bool:
+def _can_send_to_model(mandate: Mandate, entry: DigestEntry) -> bool:
     """Only a watch that asked for a model has its text sent to one. Before an edit, it may not have asked."""
-    return mandate.spec.judged and (entry.verdict is not None or mandate.version == 1)
+    return mandate.spec.needs_model and (entry.verdict is not None or mandate.version == 1)

@@ -5,28 +5,30 @@ from itertools import pairwise
 
 from sqlmodel import col, select
 
-from shared.checks import worker_alive
+from shared.checks import is_worker_alive
 from shared.database import Database
 from shared.tables.digests import Uptime
 
-OUTAGE = timedelta(minutes=5)  # anything shorter passes for a restart
+MIN_DOWNTIME = timedelta(minutes=5)  # anything shorter passes for a restart
 
-Span = tuple[datetime, datetime]
+TimeSpan = tuple[datetime, datetime]
 
 
-def note(db: Database, now: datetime) -> None:
-    if worker_alive(db, now):
-        with db.write(alone="uptime") as session:
+def record_uptime(db: Database, now: datetime) -> None:
+    if is_worker_alive(db, now):
+        with db.write(lock="uptime") as session:
             last = session.exec(select(Uptime).order_by(col(Uptime.since).desc()).limit(1)).first()
-            if last and now - last.until <= OUTAGE:
+            if last and now - last.until <= MIN_DOWNTIME:
                 last.until = max(last.until, now)
             else:
                 session.add(Uptime(since=now, until=now))
 
 
-def outages(db: Database, since: datetime, now: datetime) -> list[Span]:
+def find_downtime(db: Database, since: datetime, now: datetime) -> list[TimeSpan]:
     """Their parts within this period."""
     with db.read() as session:
         ups = [(up.since, up.until) for up in session.exec(select(Uptime).order_by(col(Uptime.since)))]
-    gaps = [(before[1], after[0]) for before, after in pairwise([*ups, (now, now)]) if after[0] - before[1] > OUTAGE]
+    gaps = [
+        (before[1], after[0]) for before, after in pairwise([*ups, (now, now)]) if after[0] - before[1] > MIN_DOWNTIME
+    ]
     return [(max(start, since), end) for start, end in gaps if end - max(start, since) > timedelta(minutes=1)]

@@ -1,117 +1,127 @@
 """A proposal's card, drawn in full from the gate's record."""
 
 from bot.drawing.blocks import (
-    Drawn,
+    Inline,
     Json,
-    Part,
-    body,
+    Rendered,
     bold,
     button,
-    buttons,
+    button_row,
+    channel_mention,
     code,
-    drawn,
+    code_block,
     footnote,
+    format_time,
     header,
     line,
-    moment,
-    people,
-    place,
+    paragraph,
     quote,
-    say,
-    user,
-    verbatim,
+    render,
+    rich_text,
+    user_mention,
+    user_mentions,
 )
-from bot.drawing.watches import fact, old_to_new, pings, title
-from shared.actions import Action, Allow
-from shared.parcels import Place
-from shared.proposals import MAX_INLINE_LENGTH, Card, Evidence, State
-from shared.text import count, visible
+from bot.drawing.watches import change_quote, labelled_line, ping_mentions, watch_title
+from shared.actions import Action, StandingPermission
+from shared.parcels import MessageLocation
+from shared.proposals import MAX_INLINE_LENGTH, Card, Evidence, ProposalState
+from shared.text import pluralise, reveal_invisible
 
-OPEN = (State.QUEUED, State.PENDING, State.GRANTED, State.CLAIMED, State.UNKNOWN)
+OPEN_STATES = (
+    ProposalState.QUEUED,
+    ProposalState.PENDING,
+    ProposalState.GRANTED,
+    ProposalState.CLAIMED,
+    ProposalState.UNKNOWN,
+)
 
 
-def draw_card(card: Card) -> Drawn:
+def render_card(card: Card) -> Rendered:
     proposal, action = card.proposal, card.proposal.action
     evidence = proposal.evidence
-    seen = moment(proposal.seen_at, card.mandate.spec.zone)
+    seen = format_time(proposal.seen_at, card.mandate.spec.zone)
     named = evidence.link == card.mandate.spec.link and not card.mandate.spec.name and len(evidence.link or "") < 100
-    return drawn(
-        header(action.intent()),
-        body(
+    return render(
+        header(action.heading()),
+        rich_text(
             line(
                 f"{card.mandate.spec.noun.capitalize()} ",
-                *title(card.mandate),
+                *watch_title(card.mandate),
                 " of ",
-                user(card.mandate.owner),
+                user_mention(card.mandate.owner),
                 f", {seen}",
-                *pings(card.mandate.spec),
+                *ping_mentions(card.mandate.spec),
             ),
-            quote(visible(proposal.reason)),
-            *_evidence(evidence, None if named else evidence.link),
-            _latest(card),
+            quote(reveal_invisible(proposal.reason)),
+            *_evidence_quotes(evidence, None if named else evidence.link),
+            _latest_reading_line(card),
         ),
-        body(
-            fact("Channel", *place(action.target)) if action.target and action.connection_kind == "slack" else None,
-            fact("Destination", code(visible(proposal.shown_destination))),
+        rich_text(
+            labelled_line("Channel", *channel_mention(action.target))
+            if action.target and action.connection_kind == "slack"
+            else None,
+            labelled_line("Destination", code(reveal_invisible(proposal.masked_destination))),
             _payload(card),
-            fact("Effect", f"{proposal.effect}. {action.undo_note}"),
-            fact("Asked for by" if proposal.undoes else "Edited by", user(proposal.author))
+            labelled_line("Effect", f"{proposal.effect}. {action.undo_note}"),
+            labelled_line("Asked for by" if proposal.undoes else "Edited by", user_mention(proposal.author))
             if proposal.author
             else None,
         ),
-        _earlier_edit(card),
-        say(*status(card)),
-        _buttons(card),
+        _earlier_edit_note(card),
+        paragraph(*card_status(card)),
+        _card_buttons(card),
         footnote(f"Proposal `{proposal.id}` · digest `{proposal.digest[:16]}`"),
     )
 
 
-def permalink(slack_url: str, at: Place | None) -> str | None:
+def permalink(slack_url: str, at: MessageLocation | None) -> str | None:
     return f"{slack_url.rstrip('/')}/archives/{at.channel}/p{at.ts.replace('.', '')}" if at else None
 
 
-def status(card: Card) -> list[Part]:
-    zone, cause = card.mandate.spec.zone, visible(card.cause)
-    at = moment(card.changed_at, zone)
-    by: list[Part] = [" by ", user(card.by)] if card.by else []
-    approved: list[Part] = []
+def card_status(card: Card) -> list[Inline]:
+    zone, cause = card.mandate.spec.zone, reveal_invisible(card.cause)
+    at = format_time(card.changed_at, zone)
+    by: list[Inline] = [" by ", user_mention(card.by)] if card.by else []
+    approved: list[Inline] = []
     if card.approved_by:
         how = " Allowed without a press by " if card.standing else " Approved by "
-        approved = [how, *people(card.approved_by), "."]
+        approved = [how, *user_mentions(card.approved_by), "."]
     match card.state:
-        case State.QUEUED:
+        case ProposalState.QUEUED:
             return [bold("⏸ Queued."), f" {cause or 'Its approvers have had their cards for the day.'}"]
-        case State.PENDING:
-            expires = f" Expires {moment(card.expires_at, zone)}." if card.expires_at else ""
-            waiting = f"⏳ Needs {count(card.needed or 1, 'more approval' if card.approved_by else 'approval')}"
-            who = people(card.may_approve or card.approved_by, "or" if card.needed < len(card.may_approve) else "and")
+        case ProposalState.PENDING:
+            expires = f" Expires {format_time(card.expires_at, zone)}." if card.expires_at else ""
+            waiting = f"⏳ Needs {pluralise(card.needed or 1, 'more approval' if card.approved_by else 'approval')}"
+            who = user_mentions(
+                card.may_approve or card.approved_by, "or" if card.needed < len(card.may_approve) else "and"
+            )
             return [bold(waiting), " from ", *who, ".", *approved, expires, *_warnings(card)]
-        case State.GRANTED:
+        case ProposalState.GRANTED:
             return [bold("🔏 Signed."), *approved, f" {_next_step(card)}"]
-        case State.CLAIMED:
+        case ProposalState.CLAIMED:
             return [bold("⚙️ Under way."), *approved]
-        case State.DONE:
-            done = "✅ Allowed" if isinstance(card.proposal.action, Allow) else "✅ Done"
+        case ProposalState.DONE:
+            done = "✅ Allowed" if isinstance(card.proposal.action, StandingPermission) else "✅ Done"
             confirmed = [" Confirmed", *by, "."] if card.by else [cause and f" {cause}"]
             return [bold(done), f" {at}.", *confirmed, *approved, " An undo was proposed." if card.followed else None]
-        case State.NOT_DONE:
+        case ProposalState.NOT_DONE:
             why = [" Confirmed", *by, "."] if card.by else [f" {cause}"]
             return [bold("❌ Not done."), *why, *approved, " A new card replaces it." if card.followed else None]
-        case State.UNKNOWN:
+        case ProposalState.UNKNOWN:
             advice = "It was proposed again." if card.followed else "Check at the destination before you try again."
             return [bold("❓ Unknown."), f" {cause} It may have happened. {advice}", *approved]
-        case State.REJECTED:
+        case ProposalState.REJECTED:
             return [bold("🚫 Rejected"), *by, f", {at}.", cause and f" Reason: {cause}"]
-        case State.EXPIRED | State.WITHDRAWN | State.REPLACED:
+        case ProposalState.EXPIRED | ProposalState.WITHDRAWN | ProposalState.REPLACED:
             return [bold(f"➖ {card.state.capitalize()}"), *by, f", {at}. {cause} Nothing was done."]
 
 
-def _warnings(card: Card) -> list[Part]:
-    warnings: list[Part] = []
+def _warnings(card: Card) -> list[Inline]:
+    warnings: list[Inline] = []
     if card.frozen:
         warnings += [" ", bold("❄️ Watchgate is frozen:"), " votes count, but nothing runs until it is thawed."]
     if card.restored_from:
-        restored = moment(card.restored_from, card.mandate.spec.zone)
+        restored = format_time(card.restored_from, card.mandate.spec.zone)
         warnings.append(f" Watchgate was restored to {restored}, so this may have been done already.")
     elif card.earlier_unknown:
         warnings += [" ", bold("⚠️ This may have been done already:"), " the outcome of proposal "]
@@ -123,68 +133,75 @@ def _next_step(card: Card) -> str:
     if card.frozen:
         return "Watchgate is frozen, so it waits."
     if card.recheck_failure:
-        until = f" until {moment(card.expires_at, card.mandate.spec.zone)}" if card.expires_at else ""
-        cause = visible(card.recheck_failure).rstrip(".")
+        until = f" until {format_time(card.expires_at, card.mandate.spec.zone)}" if card.expires_at else ""
+        cause = reveal_invisible(card.recheck_failure).rstrip(".")
         return f"It waits, since its source could not be read again: {cause}. I keep trying{until}."
     return "I am reading its source again before it starts." if card.rechecking else "It is about to start."
 
 
-def _latest(card: Card) -> Json | None:
+def _latest_reading_line(card: Card) -> Json | None:
     if card.latest is None:
         return None
-    return fact(f"Latest reading, {moment(card.latest.at, card.mandate.spec.zone)}", visible(card.latest.text))
+    return labelled_line(
+        f"Latest reading, {format_time(card.latest.at, card.mandate.spec.zone)}", reveal_invisible(card.latest.text)
+    )
 
 
 def _payload(card: Card) -> Json | None:
     parts = card.proposal.thread_parts
     if not parts:
-        return verbatim(card.proposal.action.shown())
+        return code_block(card.proposal.action.display_text())
     size = f"It sends {sum(map(len, parts)):,} characters, too many for a card. "
     if card.thread_complete:
-        return line(size, bold(f"All of them are in this card's thread, in {count(len(parts), 'part')}."))
+        return line(size, bold(f"All of them are in this card's thread, in {pluralise(len(parts), 'part')}."))
     return line(size, "I am posting all of them in this card's thread, and the buttons appear after that.")
 
 
-def _earlier_edit(card: Card) -> Json | None:
-    if card.earlier_edit is None or card.state is not State.PENDING:
+def _earlier_edit_note(card: Card) -> Json | None:
+    if card.earlier_edit is None or card.state is not ProposalState.PENDING:
         return None
-    who = user(card.earlier_edit.by)
-    return say(
+    who = user_mention(card.earlier_edit.by)
+    return paragraph(
         "✏️ The edit by ", who, " was left behind on the card that this one replaces, and is not part of this one."
     )
 
 
-def _evidence(evidence: Evidence, url: str | None) -> list[Json | None]:
+def _evidence_quotes(evidence: Evidence, url: str | None) -> list[Json | None]:
     rows = evidence.rows()
     return [
-        old_to_new(visible(old), visible(new), url if number == len(rows) else None, visible(heading))
+        change_quote(
+            reveal_invisible(old),
+            reveal_invisible(new),
+            url if number == len(rows) else None,
+            reveal_invisible(heading),
+        )
         for number, (heading, old, new) in enumerate(rows, 1)
     ]
 
 
-def _buttons(card: Card) -> Json | None:
+def _card_buttons(card: Card) -> Json | None:
     value, action = f"{card.proposal.id}:{card.proposal.digest}", card.proposal.action
     again = button("Propose again", "again", value) if card.can_propose_again else None
     match card.state:
-        case State.PENDING if card.thread_complete:
+        case ProposalState.PENDING if card.thread_complete:
             earlier = card.earlier_edit and card.earlier_edit.action
-            return buttons(
+            return button_row(
                 button("Approve", "approve", value, "primary"),
                 button("Edit", "edit", value) if _fits_a_form(action) else None,
                 button("Edit as before", "edit_as_before", value) if earlier and _fits_a_form(earlier) else None,
                 button("Reject", "reject", value, "danger"),
             )
-        case State.DONE if card.can_undo:
-            return buttons(button("Undo", "undo", value))
-        case State.UNKNOWN:
+        case ProposalState.DONE if card.can_undo:
+            return button_row(button("Undo", "undo", value))
+        case ProposalState.UNKNOWN:
             answers = button("It happened", "happened", value), button("It did not happen", "not_happened", value)
-            return buttons(*answers, again)
-        case State.NOT_DONE | State.EXPIRED:
-            return buttons(again)
-        case State.REJECTED if not card.cause:
-            return buttons(button("Add a reason", "explain", value))
+            return button_row(*answers, again)
+        case ProposalState.NOT_DONE | ProposalState.EXPIRED:
+            return button_row(again)
+        case ProposalState.REJECTED if not card.cause:
+            return button_row(button("Add a reason", "explain", value))
     return None
 
 
 def _fits_a_form(action: Action) -> bool:
-    return action.editable and len(action.to_edit()) <= MAX_INLINE_LENGTH
+    return action.editable and len(action.editable_text()) <= MAX_INLINE_LENGTH

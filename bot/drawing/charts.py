@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from bot.drawing.blocks import Json, verbatim
-from shared.amounts import Amount, find_amounts, same_unit
+from bot.drawing.blocks import Json, code_block
+from shared.amounts import Amount, find_amounts, is_same_unit
 from shared.tables import ChangeRow
 
-WIDTH = 16  # fits a phone
+_CHART_WIDTH = 16  # fits a phone
 
 
-def chart(history: Sequence[ChangeRow], zone: str) -> Json | None:
+def history_chart(history: Sequence[ChangeRow], zone: str) -> Json | None:
     """From the latest changes that each lead from one number to the next. The bars run from the least to the most."""
     points: list[tuple[datetime | None, Amount]] = []
     for row in history:
-        old, new = _number(row.change.old), _number(row.change.new)
-        if not (old and new and same_unit(old, new)):
+        old, new = _single_amount(row.change.old), _single_amount(row.change.new)
+        if not (old and new and is_same_unit(old, new)):
             points = []
             continue
         if not points or points[-1][1].number != old.number:
@@ -29,12 +29,12 @@ def chart(history: Sequence[ChangeRow], zone: str) -> Json | None:
     lines = []
     for at, amount in points:
         when = f"{at.astimezone(ZoneInfo(zone)):%d %b %H:%M}" if at else "before"
-        bar = "█" * (1 + round((amount.number - least) / (span or 1) * (WIDTH - 1)))
+        bar = "█" * (1 + round((amount.number - least) / (span or 1) * (_CHART_WIDTH - 1)))
         lines.append(f"{when:<12}  {amount.written:>{widest}}  {bar}")
-    return verbatim("\n".join(lines))
+    return code_block("\n".join(lines))
 
 
-def _number(text: str) -> Amount | None:
+def _single_amount(text: str) -> Amount | None:
     """If there is little else in the text."""
     found = find_amounts(text) if len(text) <= 40 else []
     return found[0] if len(found) == 1 else None

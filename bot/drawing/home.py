@@ -4,43 +4,43 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from bot.drawing.blocks import (
-    Drawn,
     Json,
-    body,
+    Rendered,
     bold,
     button,
-    buttons,
+    button_row,
+    channel_mention,
     footnote,
+    format_time,
     header,
     line,
     link,
-    moment,
-    place,
+    paragraph,
     quote,
-    say,
+    rich_text,
 )
 from bot.drawing.cards import permalink
-from bot.drawing.health import NO_WORKER, health
+from bot.drawing.health import NO_WORKER_TEXT, watch_status
 from bot.drawing.proposals import proposal_summary
-from bot.drawing.watches import in_short, name_of, title
-from bot.firing import met_since
+from bot.drawing.watches import spec_summary, watch_name, watch_title
+from bot.firing import condition_met_since
 from shared.mandates import Mandate
-from shared.periods import PlacedCard
+from shared.periods import LocatedCard
 from shared.tables import Watch
 from shared.tables.tasks import Task
 from shared.tasks import TaskState
-from shared.text import shorten, visible
+from shared.text import reveal_invisible, shorten
 
 # Each takes two of the tab's hundred blocks.
-MOST_CARDS, MOST_WATCHES, MOST_TASKS, MOST_ANSWER = 8, 20, 8, 8
-MOST_REFUSED = 5
-JUST_MADE = timedelta(minutes=5)
+MAX_CARDS, MAX_WATCHES, MAX_TASKS, MAX_REPLY_BLOCKS = 8, 20, 8, 8
+MAX_REFUSED = 5
+NEW_WATCH_AGE = timedelta(minutes=5)
 
 _DIVIDER = {"type": "divider"}
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedWatch:
     mandate: Mandate
     watch: Watch | None
     unjudged: int  # changes
@@ -49,123 +49,133 @@ class Listed:
 
 
 @dataclass(frozen=True)
-class Home:
+class HomeTab:
     now: datetime
     zone: str
     slack_url: str
     worker_alive: bool
-    cards: list[PlacedCard]
-    all_cards: bool  # false if Slack would not list the person's channels
-    watches: list[Listed]
+    cards: list[LocatedCard]
+    has_all_cards: bool  # false if Slack would not list the person's channels
+    watches: list[ListedWatch]
     refused: list[tuple[Mandate, str]]  # new watches that ended at their first check, with the cause
     tasks: list[tuple[Task, Json | None]]  # with its line
     spend: str
 
 
-def draw_home(home: Home, answer: Drawn | None) -> Json:
+def render_home(home: HomeTab, answer: Rendered | None) -> Json:
     """`answer` is what the last button had to say."""
     ailing_first = sorted(home.watches, key=lambda listed: (_rank(listed, home.now), -listed.mandate.id))
-    said = [block for block in answer.blocks if block["type"] != "actions"][:MOST_ANSWER] if answer else []
+    said = [block for block in answer.blocks if block["type"] != "actions"][:MAX_REPLY_BLOCKS] if answer else []
     blocks = [
-        None if home.worker_alive else say(bold(NO_WORKER)),
+        None if home.worker_alive else paragraph(bold(NO_WORKER_TEXT)),
         *said,
-        body(*(_refusal(mandate, cause) for mandate, cause in home.refused[-MOST_REFUSED:])),
+        rich_text(*(_refusal_line(mandate, cause) for mandate, cause in home.refused[-MAX_REFUSED:])),
         *_section(
             "Waiting for you",
-            [_card(home, one) for one in home.cards],
-            MOST_CARDS,
-            "No card waits for you." if home.all_cards else "No card of your own watches waits for you.",
+            [_card_blocks(home, one) for one in home.cards],
+            MAX_CARDS,
+            "No card waits for you." if home.has_all_cards else "No card of your own watches waits for you.",
             "/watch log",
         ),
-        None if home.all_cards else footnote("Slack is busy, so the cards of other people's watches are missing here."),
+        None
+        if home.has_all_cards
+        else footnote("Slack is busy, so the cards of other people's watches are missing here."),
         *_section(
             "Your watches",
-            [_watch(home, listed) for listed in ailing_first],
-            MOST_WATCHES,
+            [_watch_blocks(home, listed) for listed in ailing_first],
+            MAX_WATCHES,
             "You have none yet.",
             "/watch list",
         ),
-        buttons(button("New watch", "home:new", "new", "primary"), _does("Refresh", "watch", "")),
+        button_row(button("New watch", "home:new", "new", "primary"), _home_button("Refresh", "watch", "")),
         *(
-            _section("Your tasks", [_task(*one) for one in home.tasks], MOST_TASKS, "", "/task list")
+            _section("Your tasks", [_task_blocks(*one) for one in home.tasks], MAX_TASKS, "", "/task list")
             if home.tasks
             else []
         ),
         _DIVIDER,
         header("Spend"),
-        say(home.spend),
-        buttons(_does("Details", "watch", "cost")),
+        paragraph(home.spend),
+        button_row(_home_button("Details", "watch", "cost")),
     ]
     return {"type": "home", "blocks": [block for block in blocks if block]}
 
 
-def draw_closed(why: str) -> Json:
-    return {"type": "home", "blocks": [say(why)]}
+def render_home_error(why: str) -> Json:
+    return {"type": "home", "blocks": [paragraph(why)]}
 
 
-def _rank(listed: Listed, now: datetime) -> int:
+def _rank(listed: ListedWatch, now: datetime) -> int:
     """A watch that was just made comes first, so that it is on the tab however many others there are."""
     watch = listed.watch
-    if watch and now - watch.created_at < JUST_MADE and watch.checks <= 1:
+    if watch and now - watch.created_at < NEW_WATCH_AGE and watch.checks <= 1:
         return 0
     if watch is None or watch.failing_since or listed.unjudged or listed.held:
         return 1
-    return 2 if met_since(watch) else 3
+    return 2 if condition_met_since(watch) else 3
 
 
-def _refusal(mandate: Mandate, cause: str) -> Json | None:
-    source = link(mandate.spec.link, shorten(visible(name_of(mandate.spec)), 100))
-    return line("⚠️ I did not set up a watch on ", source, f": {shorten(visible(cause), 400)}")
+def _refusal_line(mandate: Mandate, cause: str) -> Json | None:
+    source = link(mandate.spec.link, shorten(reveal_invisible(watch_name(mandate.spec)), 100))
+    return line("⚠️ I did not set up a watch on ", source, f": {shorten(reveal_invisible(cause), 400)}")
 
 
 def _section(name: str, rows: list[list[Json | None]], most: int, if_none: str, command: str) -> list[Json | None]:
     more = footnote(f"And {len(rows) - most:,} more: see `{command}`.") if rows[most:] else None
-    return [_DIVIDER, header(name), *(block for row in rows[:most] for block in row), more if rows else say(if_none)]
+    return [
+        _DIVIDER,
+        header(name),
+        *(block for row in rows[:most] for block in row),
+        more if rows else paragraph(if_none),
+    ]
 
 
-def _card(home: Home, placed: PlacedCard) -> list[Json | None]:
+def _card_blocks(home: HomeTab, placed: LocatedCard) -> list[Json | None]:
     """It is approved where it is shown whole."""
     card, url = placed.card, permalink(home.slack_url, placed.place)
-    expires = f" · expires {moment(card.expires_at, home.zone)}" if card.expires_at else ""
+    expires = f" · expires {format_time(card.expires_at, home.zone)}" if card.expires_at else ""
     about = line(
-        bold(card.proposal.action.intent()),
+        bold(card.proposal.action.heading()),
         " for ",
-        *title(card.mandate),
+        *watch_title(card.mandate),
         " in ",
-        *place(card.mandate.channel),
+        *channel_mention(card.mandate.channel),
         expires,
         " · ❄️ Watchgate is frozen, so nothing runs until it is thawed" if card.frozen else None,
     )
     return [
-        body(about, quote(*proposal_summary(card, 120)[1:])),
-        buttons(button("Open the card", "home:link", "link") | {"url": url}) if url else None,
+        rich_text(about, quote(*proposal_summary(card, 120)[1:])),
+        button_row(button("Open the card", "home:link", "link") | {"url": url}) if url else None,
     ]
 
 
-def _watch(home: Home, listed: Listed) -> list[Json | None]:
+def _watch_blocks(home: HomeTab, listed: ListedWatch) -> list[Json | None]:
     mandate, watch = listed.mandate, listed.watch
     id_, paused = mandate.id, watch is not None and watch.state == "paused"
-    reading = shorten(visible(" ".join(watch.reading.split())), 90) if watch else ""
+    reading = shorten(reveal_invisible(" ".join(watch.reading.split())), 90) if watch else ""
     steering = (
-        [_does("Resume", "watch", f"resume {id_}")]
+        [_home_button("Resume", "watch", f"resume {id_}")]
         if paused
-        else [_does("Snooze 1 hour", "watch", f"snooze {id_} 1h"), _does("Pause", "watch", f"pause {id_}")]
+        else [
+            _home_button("Snooze 1 hour", "watch", f"snooze {id_} 1h"),
+            _home_button("Pause", "watch", f"pause {id_}"),
+        ]
     )
     return [
-        body(
-            line(*title(mandate), f" · {health(watch, listed.unjudged, home.zone, listed.held)}"),
-            line(*in_short(mandate)),
-            quote(shorten(visible(listed.failure), 300) or reading),
+        rich_text(
+            line(*watch_title(mandate), f" · {watch_status(watch, listed.unjudged, home.zone, listed.held)}"),
+            line(*spec_summary(mandate)),
+            quote(shorten(reveal_invisible(listed.failure), 300) or reading),
         ),
-        buttons(_does("Why", "watch", f"why {id_}"), *steering),
+        button_row(_home_button("Why", "watch", f"why {id_}"), *steering),
     ]
 
 
-def _task(task: Task, about: Json | None) -> list[Json | None]:
+def _task_blocks(task: Task, about: Json | None) -> list[Json | None]:
     verb = "resume" if task.paused or task.state is TaskState.BLOCKED else "pause"
-    switch = _does(verb.capitalize(), "task", f"{verb} #{task.label}|{task.steering.switches}")
-    return [body(about), buttons(_does("Show", "task", f"show #{task.label}"), switch)]
+    switch = _home_button(verb.capitalize(), "task", f"{verb} #{task.label}|{task.steering.switches}")
+    return [rich_text(about), button_row(_home_button("Show", "task", f"show #{task.label}"), switch)]
 
 
-def _does(label: str, about: str, text: str) -> Json:
+def _home_button(label: str, about: str, text: str) -> Json:
     return button(label, f"home:{label.split()[0].lower()}", f"{about} {text}")

@@ -1,117 +1,133 @@
 """Notices: messages about Watchgate's own state."""
 
 from bot.drawing.blocks import (
-    Drawn,
-    Part,
-    body,
+    Inline,
+    Rendered,
     bold,
-    buttons,
+    button_row,
+    code_block,
     command_button,
-    drawn,
     footnote,
+    format_time,
     line,
     link,
-    moment,
-    people,
-    prose,
+    paragraph,
     quote,
-    say,
-    user,
-    verbatim,
+    render,
+    rich_text,
+    trusted_markup,
+    user_mention,
+    user_mentions,
 )
-from bot.drawing.confirmations import draw_confirmation
-from bot.drawing.judgement import draw_unjudged
-from bot.drawing.lengths import how_long
-from bot.drawing.steering import draw_channel_setting, draw_steered
-from bot.drawing.watches import name_of, old_to_new, title
+from bot.drawing.confirmations import render_confirmation
+from bot.drawing.judgement import render_unjudged
+from bot.drawing.lengths import format_rough_duration
+from bot.drawing.steering import _render_changed_by_other, _render_channel_setting
+from bot.drawing.watches import change_quote, watch_name, watch_title
 from shared.mandates import Mandate
 from shared.outbox import (
-    ChannelSetting,
-    Cleared,
+    ChannelSettingNotice,
+    ConditionCleared,
     Confirmation,
-    ConnectionNews,
-    Ended,
-    Failing,
-    Flaps,
+    ConnectionNotice,
+    ControlNotice,
+    FlappingEnded,
+    FlappingStarted,
+    IdleQuestion,
     Notice,
-    Question,
-    Recovered,
-    Remark,
-    Settled,
-    Steered,
-    Unjudged,
+    TextNotice,
+    UnjudgedNotice,
+    WatchEnded,
+    WatchFailing,
+    WatchRecovered,
 )
 from shared.parcels import GateNotice
-from shared.text import count, shorten, visible
+from shared.text import pluralise, reveal_invisible, shorten
 
 
-def draw_notice(mandate: Mandate, notice: Notice) -> Drawn:
-    zone, watch = mandate.spec.zone, title(mandate)
+def render_notice(mandate: Mandate, notice: Notice) -> Rendered:
+    zone, watch = mandate.spec.zone, watch_title(mandate)
     match notice:
         case Confirmation():
-            return draw_confirmation(mandate, notice)
-        case Failing():
-            return drawn(
-                say("⚠️ I cannot check ", *watch, f": {_cause(notice.cause)}"),
+            return render_confirmation(mandate, notice)
+        case WatchFailing():
+            return render(
+                paragraph("⚠️ I cannot check ", *watch, f": {_clean_untrusted(notice.cause)}"),
                 footnote(
-                    f"Failing since {moment(notice.since, zone)}. I keep trying, and will say when it works again."
+                    f"Failing since {format_time(notice.since, zone)}. I keep trying, and will say when it works again."
                 ),
             )
-        case Recovered():
-            return drawn(say("✅ I can check ", *watch, f" again. It had failed since {moment(notice.since, zone)}."))
-        case Cleared():
-            after = how_long(notice.at - notice.since)
-            return drawn(body(line("✅ ", *watch, f" is OK again after {after}."), quote(_cause(notice.reading))))
-        case Flaps():
+        case WatchRecovered():
+            return render(
+                paragraph("✅ I can check ", *watch, f" again. It had failed since {format_time(notice.since, zone)}.")
+            )
+        case ConditionCleared():
+            after = format_rough_duration(notice.at - notice.since)
+            return render(
+                rich_text(line("✅ ", *watch, f" is OK again after {after}."), quote(_clean_untrusted(notice.reading)))
+            )
+        case FlappingStarted():
             flapping = f" is flapping: it has flipped {notice.flips} times within an hour."
-            return drawn(say("🔁 ", *watch, flapping, " I will sum up further flips once it has settled."))
-        case Settled():
-            flips = f"after {count(notice.flips, 'more flip')}" if notice.flips else "with no more flips"
-            return drawn(body(line("🔁 ", *watch, f" has settled {flips}, and reads:"), quote(_cause(notice.reading))))
-        case Unjudged():
-            return draw_unjudged(mandate, notice)
-        case ConnectionNews(cause=""):
-            return drawn(say(f"✅ The connection “{mandate.spec.using}” works again, and its watches go on."))
-        case ConnectionNews():
-            return drawn(
-                say(f"⚠️ The watches that use the connection “{mandate.spec.using}” are paused: {_cause(notice.cause)}"),
+            return render(paragraph("🔁 ", *watch, flapping, " I will sum up further flips once it has settled."))
+        case FlappingEnded():
+            flips = f"after {pluralise(notice.flips, 'more flip')}" if notice.flips else "with no more flips"
+            return render(
+                rich_text(
+                    line("🔁 ", *watch, f" has settled {flips}, and reads:"), quote(_clean_untrusted(notice.reading))
+                )
+            )
+        case UnjudgedNotice():
+            return render_unjudged(mandate, notice)
+        case ConnectionNotice(cause=""):
+            return render(paragraph(f"✅ The connection “{mandate.spec.using}” works again, and its watches go on."))
+        case ConnectionNotice():
+            return render(
+                paragraph(
+                    f"⚠️ The watches that use the connection “{mandate.spec.using}” are paused: {_clean_untrusted(notice.cause)}"
+                ),
                 footnote(
                     "Tell the operator. They resume by themselves when it is mended, and tell what came meanwhile."
                 ),
             )
-        case Remark():
-            return drawn(say("ℹ️ ", *watch, f": {_cause(notice.text)}"))
-        case Question():
+        case TextNotice():
+            return render(paragraph("ℹ️ ", *watch, f": {_clean_untrusted(notice.text)}"))
+        case IdleQuestion():
             asked = "? Nobody has touched it for 90 days. It keeps running unless you end it."
-            return drawn(
-                say("❔ ", user(mandate.owner), ", do you still need ", *watch, asked),
-                buttons(
+            return render(
+                paragraph("❔ ", user_mention(mandate.owner), ", do you still need ", *watch, asked),
+                button_row(
                     command_button("Keep it", f"keep {mandate.id}"), command_button("End it", f"delete {mandate.id}")
                 ),
             )
-        case Steered():
-            return draw_steered(mandate, notice)
-        case ChannelSetting():
-            return draw_channel_setting(notice)
-        case Ended(started=False):
-            source = link(mandate.spec.link, shorten(visible(name_of(mandate.spec)), 200))
-            return drawn(
-                say("⚠️ ", user(mandate.owner), ", I did not set up a watch on ", source, f": {_cause(notice.reason)}"),
+        case ControlNotice():
+            return _render_changed_by_other(mandate, notice)
+        case ChannelSettingNotice():
+            return _render_channel_setting(notice)
+        case WatchEnded(started=False):
+            source = link(mandate.spec.link, shorten(reveal_invisible(watch_name(mandate.spec)), 200))
+            return render(
+                paragraph(
+                    "⚠️ ",
+                    user_mention(mandate.owner),
+                    ", I did not set up a watch on ",
+                    source,
+                    f": {_clean_untrusted(notice.reason)}",
+                ),
                 footnote("Send it again when that is mended. `/watch help` has examples."),
             )
-        case Ended():
-            return _ended(mandate, notice.reason)
+        case WatchEnded():
+            return _render_ended(mandate, notice.reason)
 
 
-def draw_gate_notice(mandate: Mandate, notice: GateNotice) -> Drawn:
-    cause, who, watch = _cause(notice.cause), people(notice.people), title(mandate)
-    parts: list[Part]
+def render_gate_notice(mandate: Mandate, notice: GateNotice) -> Rendered:
+    cause, who, watch = _clean_untrusted(notice.cause), user_mentions(notice.people), watch_title(mandate)
+    parts: list[Inline]
     match notice.kind:
         case "ended":
-            return _ended(mandate, notice.cause)
+            return _render_ended(mandate, notice.cause)
         case "part":
             number, total = notice.part or (1, 1)
-            return drawn(body(line(bold(f"What it sends, part {number} of {total}")), verbatim(notice.cause)))
+            return render(rich_text(line(bold(f"What it sends, part {number} of {total}")), code_block(notice.cause)))
         case "overtaken":
             parts = ["ℹ️ ", *watch, f" changed, but I made no card, since it has changed again: “{cause}”. It had read:"]
         case "reminder":
@@ -124,7 +140,7 @@ def draw_gate_notice(mandate: Mandate, notice: GateNotice) -> Drawn:
         case "refused":
             parts = [
                 "⛔ ",
-                user(mandate.owner),
+                user_mention(mandate.owner),
                 ", the gate refused a proposal of ",
                 *watch,
                 f". {cause} Nothing was done.",
@@ -134,15 +150,22 @@ def draw_gate_notice(mandate: Mandate, notice: GateNotice) -> Drawn:
             parts.append(cause and f" The reason was: {cause}")
         case "queued":
             parts = ["⏸ A card of ", *watch, f" is queued: its approvers have had their {cause} cards for the day. "]
-            parts += prose("It will be posted when they have room; `/watch log` shows what waits.")
+            parts += trusted_markup("It will be posted when they have room; `/watch log` shows what waits.")
     rows = notice.evidence.rows() if notice.evidence else []
-    quotes = (old_to_new(_cause(old), _cause(new), None, _cause(heading)) for heading, old, new in rows)
-    return drawn(body(line(*parts), *quotes))
+    quotes = (
+        change_quote(_clean_untrusted(old), _clean_untrusted(new), None, _clean_untrusted(heading))
+        for heading, old, new in rows
+    )
+    return render(rich_text(line(*parts), *quotes))
 
 
-def _ended(mandate: Mandate, reason: str) -> Drawn:
-    return drawn(say(f"🏁 {mandate.spec.noun.capitalize()} ", *title(mandate), f" has ended: {_cause(reason)}."))
+def _render_ended(mandate: Mandate, reason: str) -> Rendered:
+    return render(
+        paragraph(
+            f"🏁 {mandate.spec.noun.capitalize()} ", *watch_title(mandate), f" has ended: {_clean_untrusted(reason)}."
+        )
+    )
 
 
-def _cause(text: str) -> str:
-    return shorten(visible(text), 600)
+def _clean_untrusted(text: str) -> str:
+    return shorten(reveal_invisible(text), 600)

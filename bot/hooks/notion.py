@@ -6,34 +6,54 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from bot.hooks.events import REMEMBERED, Event, Headers, Refused, check_hex_signature, field, parsed
-from shared.notion.ids import bare, id_in
+from bot.hooks.events import (
+    EVENT_RETENTION,
+    Headers,
+    WebhookEvent,
+    WebhookRefused,
+    check_hex_signature,
+    get_nested,
+    parse_json_or_none,
+)
+from shared.notion.ids import extract_notion_id, strip_dashes
 
-MOST_OFFERS = 20
+_MAX_STORED_TOKENS = 20
 
-_PLACED = re.compile(r"(page|database|data_source)\.(?!moved)\w+")  # what has moved does not say from where
+_EVENT_WITH_LOCATION = re.compile(
+    r"(page|database|data_source)\.(?!moved)\w+"
+)  # what has moved does not say from where
 _TOKEN = re.compile(r"[A-Za-z0-9_-]{20,200}")
 
 
-class Notion:
+class NotionVerifier:
     def __init__(self, secret: str) -> None:
         self._secret = secret
 
-    def __call__(self, headers: Headers, body: bytes, now: datetime) -> Event:
+    def __call__(self, headers: Headers, body: bytes, now: datetime) -> WebhookEvent:
         check_hex_signature(headers, "X-Notion-Signature", self._secret, body)
-        event = parsed(body)
+        event = parse_json_or_none(body)
         with suppress(ValueError, TypeError):
-            if datetime.fromisoformat(field(event, "timestamp")) < now - REMEMBERED / 2:  # retries end after a day
-                raise Refused("The event is too old.")
-        identity = ascii(field(event, "id")).encode() if field(event, "id") else body  # a retry has another body
-        entity, parent = field(event, "entity"), field(event, "data", "parent")
-        if not (_PLACED.fullmatch(str(field(event, "type"))) and field(entity, "id") and field(parent, "id")):
-            return Event(identity)
-        ids = {bare(str(one)).lower() for one in (entity["id"], parent["id"], parent.get("data_source_id")) if one}
-        return Event(identity, lambda spec: id_in(spec.source) in ids, placed=True)
+            if (
+                datetime.fromisoformat(get_nested(event, "timestamp")) < now - EVENT_RETENTION / 2
+            ):  # retries end after a day
+                raise WebhookRefused("The event is too old.")
+        identity = (
+            ascii(get_nested(event, "id")).encode() if get_nested(event, "id") else body
+        )  # a retry has another body
+        entity, parent = get_nested(event, "entity"), get_nested(event, "data", "parent")
+        if not (
+            _EVENT_WITH_LOCATION.fullmatch(str(get_nested(event, "type")))
+            and get_nested(entity, "id")
+            and get_nested(parent, "id")
+        ):
+            return WebhookEvent(identity)
+        ids = {
+            strip_dashes(str(one)).lower() for one in (entity["id"], parent["id"], parent.get("data_source_id")) if one
+        }
+        return WebhookEvent(identity, lambda spec: extract_notion_id(spec.source) in ids, proves_coverage=True)
 
 
-class Offers:
+class VerificationTokenFile:
     """Tokens that came unsigned, and so from anyone. None is ever used as a secret.
 
     The operator pastes one into Notion, which takes only its own. They go into a file and not into the main database,
@@ -43,13 +63,13 @@ class Offers:
     def __init__(self, file: Path) -> None:
         self.file, self._lock = file, threading.Lock()
 
-    def take(self, body: bytes, now: datetime) -> bool:
-        token = field(parsed(body), "verification_token") if len(body) < 1_000 else None
+    def store_token(self, body: bytes, now: datetime) -> bool:
+        token = get_nested(parse_json_or_none(body), "verification_token") if len(body) < 1_000 else None
         if not (isinstance(token, str) and _TOKEN.fullmatch(token)):
             return False
         with self._lock:
             self.file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
             self.file.touch(mode=0o600)
             lines = [*self.file.read_text(errors="replace").splitlines(), f"{now:%Y-%m-%dT%H:%M:%SZ} {token}"]
-            self.file.write_text("\n".join(lines[-MOST_OFFERS:]) + "\n")
+            self.file.write_text("\n".join(lines[-_MAX_STORED_TOKENS:]) + "\n")
         return True

@@ -5,31 +5,31 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from bot.sentences import zones
-from bot.sentences.filters import filters
-from bot.sentences.hosts import hosts
-from bot.sentences.moments import Moment, moment
-from bot.sentences.reader import CHANNEL, MENTION, QUOTED, Reader
-from bot.sentences.rhythms import schedule
-from bot.sentences.sentence import Act, Draft, Verb
-from bot.sentences.sources import ADDRESS
-from bot.sentences.spans import span
-from bot.sentences.texts import texts
-from shared.errors import Problem
-from shared.ignore_rules import exact
+from bot.sentences.filters import _read_filter
+from bot.sentences.hosts import _read_hosts
+from bot.sentences.moments import ParsedTime, read_datetime
+from bot.sentences.reader import CHANNEL, MENTION, QUOTED, TokenReader
+from bot.sentences.rhythms import read_schedule
+from bot.sentences.sentence import ActionClause, ActionVerb, SentenceBuilder
+from bot.sentences.sources import EMAIL_ADDRESS
+from bot.sentences.spans import read_duration
+from bot.sentences.texts import read_text_list
+from shared.errors import UserError
+from shared.ignore_rules import to_exact_rule
 from shared.text import shorten
 
-Clause = Callable[[Reader, Draft], None]
+ClauseParser = Callable[[TokenReader, SentenceBuilder], None]
 
-_TELL = "(?:tell|notify|alert|message|warn) (?:me|us)|let (?:me|us) know"
+_NOTIFY_ME = "(?:tell|notify|alert|message|warn) (?:me|us)|let (?:me|us) know"
 _NO = "(?:no|without|remove(?: the)?)"
 _UNIGNORE = f"unignore|stop ignoring|(?:do not|don'?t|no longer) ignore|{_NO} ignore"
-_PLACE = rf"{CHANNEL}|#[^\W_][\w.-]*"
+_CHANNEL_REFERENCE = rf"{CHANNEL}|#[^\W_][\w.-]*"
 _PERSON = rf"{MENTION}|@[\w.-]+|me"
-_EARLY = "(?:pre-?releases?|pre releases|release candidates|rc'?s?|betas)"
+_PRERELEASES = "(?:pre-?releases?|pre releases|release candidates|rc'?s?|betas)"
 _NAME = rf"{QUOTED}|[a-z0-9][a-z0-9_.-]*"
 
-FILLER = f"(?:then )?(?:{_TELL})|[,&-]|and|also|just|please|pls|thanks|thank you|/?watch|check(?:ing| it)?"
-FIXED: dict[str, dict[str, Any]] = {
+FILLER_WORDS = f"(?:then )?(?:{_NOTIFY_ME})|[,&-]|and|also|just|please|pls|thanks|thank you|/?watch|check(?:ing| it)?"
+FIXED_CLAUSES: dict[str, dict[str, Any]] = {
     "(?:with|including) links and edits|(?:with|including) edits and links": {"links": True, "edits": True},
     "(?:with|including|include)[ -]links": {"links": True},
     "(?:with|including|include)[ -]edits": {"edits": True},
@@ -38,13 +38,15 @@ FIXED: dict[str, dict[str, Any]] = {
     "(?:only )?once(?: only)?(?! (?:an?|per) )|(?:and )?then stop": {"once": True},
     "(?:until|'?till?) (?:it is |it'?s )?closed|(?:until|'?till?) it closes": {"until_closed": True},
     "(?:only )?(?:in|to|→) (?:my |the |a )?digest(?: only)?|digest only": {"digest": True},
-    f"(?:(?:{_TELL}) )?(?:privately|(?:in|by|via|as|→) (?:an? |my )?(?:dms?|direct message))|dm me": {"channel": "me"},
+    f"(?:(?:{_NOTIFY_ME}) )?(?:privately|(?:in|by|via|as|→) (?:an? |my )?(?:dms?|direct message))|dm me": {
+        "channel": "me"
+    },
     "(?:for )?(?:new )?issues": {"listing": "issues"},
     "(?:for )?(?:new )?(?:pulls|prs|pull requests)": {"listing": "pulls"},
     "(?:for )?(?:new )?releases": {"listing": "releases"},
-    f"(?:with |including |include |(?:for )?(?:new )?){_EARLY}": {"prereleases": True},
-    f"(?:but )?(?:{_NO}|not|except) {_EARLY}": {"prereleases": False},
-    "(?:then )?draft (?:an? )?(?:reply|answer)": {"act": Act("reply")},
+    f"(?:with |including |include |(?:for )?(?:new )?){_PRERELEASES}": {"prereleases": True},
+    f"(?:but )?(?:{_NO}|not|except) {_PRERELEASES}": {"prereleases": False},
+    "(?:then )?draft (?:an? )?(?:reply|answer)": {"act": ActionClause("reply")},
     f"{_NO} links": {"links": False},
     f"{_NO} edits": {"edits": False},
     "not new only": {"new_only": False},
@@ -59,96 +61,105 @@ FIXED: dict[str, dict[str, Any]] = {
     f"{_NO} (?:end|until)": {"until": None, "until_closed": False},
     "not once": {"once": False},
     "for ?ever|indefinitely": {"until": None, "until_closed": False, "once": False},
-    f"then (?:do )?nothing|{_NO} (?:action|then)": {"act": Act("nothing")},
+    f"then (?:do )?nothing|{_NO} (?:action|then)": {"act": ActionClause("nothing")},
 }
 
 
-def _text(key: str, pattern: str = QUOTED) -> Clause:
-    return lambda reader, draft: draft.say(**{key: reader.token(pattern).text})
+def _text_clause(key: str, pattern: str = QUOTED) -> ClauseParser:
+    return lambda reader, draft: draft.set_clauses(**{key: reader.expect_token(pattern).text})
 
 
-def _rules(reader: Reader) -> list[str]:
-    exactly = reader.take("exactly")
-    rules = texts(reader, QUOTED, "and|or|, and|, or")
-    return [exact(rule) if exactly and rule else rule for rule in rules]
+def _read_ignore_rules(reader: TokenReader) -> list[str]:
+    exactly = reader.accept("exactly")
+    rules = read_text_list(reader, QUOTED, "and|or|, and|, or")
+    return [to_exact_rule(rule) if exactly and rule else rule for rule in rules]
 
 
-def _connection(reader: Reader) -> str:
-    token = reader.token(_NAME)
+def _read_connection(reader: TokenReader) -> str:
+    token = reader.expect_token(_NAME)
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,59}", token.text):
-        raise Problem(f"There is no connection “{shorten(token.text, 80)}”.")
+        raise UserError(f"There is no connection “{shorten(token.text, 80)}”.")
     return token.text if token.kind == "quoted" else token.text.lower()
 
 
-def _channel(reader: Reader) -> str:
-    token = reader.token(_PLACE)
+def _read_channel(reader: TokenReader) -> str:
+    token = reader.expect_token(_CHANNEL_REFERENCE)
     if token.kind == "channel" and not re.fullmatch(r"[CGDUW][A-Z0-9_]{1,30}", token.text):
-        raise Problem(f"“{shorten(token.text, 80)}” is not a channel. Pick it from Slack's list as you type.")
+        raise UserError(f"“{shorten(token.text, 80)}” is not a channel. Pick it from Slack's list as you type.")
     return token.text if token.kind == "channel" else token.text.lower()
 
 
-def _ping(reader: Reader, draft: Draft) -> None:
-    people = [reader.token(f"{_PERSON}|here|channel")]
-    while reader.sees(more := f"(?:(?:, and|and|,|&) )?(?:{_PERSON})"):
-        people.append(reader.token(more))
+def _read_ping(reader: TokenReader, draft: SentenceBuilder) -> None:
+    people = [reader.expect_token(f"{_PERSON}|here|channel")]
+    while reader.peek(more := f"(?:(?:, and|and|,|&) )?(?:{_PERSON})"):
+        people.append(reader.expect_token(more))
     for person in people:
         name = person.text if person.kind == "mention" else person.text.lower().removeprefix("@")
         if person.text.lower() == "me" and draft.user:
             name = draft.user
         if not re.fullmatch(r"[UWS][A-Z0-9_]{1,30}|here|channel", name):
-            raise Problem(
+            raise UserError(
                 f"I cannot ping “{shorten(person.text, 80)}”. "
                 "Pick a person or group from Slack's list as you type the @, or use @here or @channel."
             )
-        draft.add("ping", [name])
+        draft.extend_clause("ping", [name])
 
 
-def _act(reader: Reader, draft: Draft) -> None:
-    if reader.take("call"):
-        act = Act("call", _connection(reader))
-    elif reader.take("post(?: it)?(?: (?:in|to|into|on))?"):
-        act = Act("post", _channel(reader))
-    elif reader.take("(?:send (?:an? )?)?(?:e-?)?mail(?: it)?(?: to)?"):
-        act = Act("email", reader.token(ADDRESS).text)
+def _read_action(reader: TokenReader, draft: SentenceBuilder) -> None:
+    if reader.accept("call"):
+        act = ActionClause("call", _read_connection(reader))
+    elif reader.accept("post(?: it)?(?: (?:in|to|into|on))?"):
+        act = ActionClause("post", _read_channel(reader))
+    elif reader.accept("(?:send (?:an? )?)?(?:e-?)?mail(?: it)?(?: to)?"):
+        act = ActionClause("email", reader.expect_token(EMAIL_ADDRESS).text)
     else:
-        act = Act(cast(Verb, reader.need("(reply|comment|update|run)(?: it)?")[1]))
-    draft.say(act=act)
+        act = ActionClause(cast(ActionVerb, reader.expect("(reply|comment|update|run)(?: it)?")[1]))
+    draft.set_clauses(act=act)
 
 
-def _ends_after(reader: Reader, draft: Draft) -> None:
-    start = reader.at
-    seconds = span(reader)
-    draft.ends.append(Moment(reader.typed(start), seconds=seconds))
+def _read_end_duration(reader: TokenReader, draft: SentenceBuilder) -> None:
+    start = reader.position
+    seconds = read_duration(reader)
+    draft.end_times.append(ParsedTime(reader.typed_text(start), seconds=seconds))
 
 
-def _zone(reader: Reader, draft: Draft) -> None:
-    start = reader.at
-    name, sure = zones.zone(reader)
-    draft.say(zone=name)
+def _read_zone_clause(reader: TokenReader, draft: SentenceBuilder) -> None:
+    start = reader.position
+    name, sure = zones.read_timezone(reader)
+    draft.set_clauses(zone=name)
     if not sure:
-        draft.place = start, reader.at
+        draft.city_span = start, reader.position
 
 
 # The first that fits is taken. An empty beginning leaves all the words to the clause.
-OPEN: list[tuple[str, Clause]] = [
-    ("select(?:or)?|css|xpath", _text("select", r"\x01|[^\x01-\x03 ,<>=→-]\S*")),
-    ("(?:but )?ignor(?:e|ing)", lambda reader, draft: draft.add("ignore", _rules(reader))),
-    (_UNIGNORE, lambda reader, draft: draft.add("unignore", _rules(reader))),
-    (f"{_NO} ignores?|unignore(?: all)?|ignore nothing", lambda _, draft: draft.add("ignore", [])),
-    ("(?:keyed )?by", _text("by")),
-    ("using(?: (?:the )?connection)?", lambda reader, draft: draft.say(using=_connection(reader))),
-    ("", filters),
-    ("reading|(?:may|can) read", hosts),
-    (f"{_NO} reading", lambda _, draft: draft.add("hosts", [])),
-    ("(?:only )?if", _text("rule")),
-    ("named?|called|call it|rename(?: to)?", _text("name", rf"{QUOTED}|\w[\w.+'-]*")),
-    ("for (?:at least|more than|longer than|over)", lambda reader, draft: draft.say(lasting=span(reader))),
-    ("for(?: the next)?|(?:give up|stop|end|expires?) (?:after|in)", _ends_after),
-    ("until|'?till?|(?:give up|stop|ends?|ending) (?:on|at)", lambda reader, draft: draft.ends.append(moment(reader))),
-    ("(?:(?:post|send|report)(?: it)? )?(?:in|to|into|→)", lambda reader, draft: draft.say(channel=_channel(reader))),
-    (f"(?:then )?(?:ping(?:ing)?|cc|mention|tag|(?:notify|tell|alert)(?= [{MENTION}@]))", _ping),
-    (f"{_NO} (?:pings?|mentions?)|ping (?:nobody|no one)", lambda _, draft: draft.add("ping", [])),
-    ("then", _act),
-    ("", lambda reader, draft: draft.say(schedule=schedule(reader))),
-    ("", _zone),
+CLAUSE_PARSERS: list[tuple[str, ClauseParser]] = [
+    ("select(?:or)?|css|xpath", _text_clause("select", r"\x01|[^\x01-\x03 ,<>=→-]\S*")),
+    ("(?:but )?ignor(?:e|ing)", lambda reader, draft: draft.extend_clause("ignore", _read_ignore_rules(reader))),
+    (_UNIGNORE, lambda reader, draft: draft.extend_clause("unignore", _read_ignore_rules(reader))),
+    (f"{_NO} ignores?|unignore(?: all)?|ignore nothing", lambda _, draft: draft.extend_clause("ignore", [])),
+    ("(?:keyed )?by", _text_clause("by")),
+    ("using(?: (?:the )?connection)?", lambda reader, draft: draft.set_clauses(using=_read_connection(reader))),
+    ("", _read_filter),
+    ("reading|(?:may|can) read", _read_hosts),
+    (f"{_NO} reading", lambda _, draft: draft.extend_clause("hosts", [])),
+    ("(?:only )?if", _text_clause("rule")),
+    ("named?|called|call it|rename(?: to)?", _text_clause("name", rf"{QUOTED}|\w[\w.+'-]*")),
+    (
+        "for (?:at least|more than|longer than|over)",
+        lambda reader, draft: draft.set_clauses(lasting=read_duration(reader)),
+    ),
+    ("for(?: the next)?|(?:give up|stop|end|expires?) (?:after|in)", _read_end_duration),
+    (
+        "until|'?till?|(?:give up|stop|ends?|ending) (?:on|at)",
+        lambda reader, draft: draft.end_times.append(read_datetime(reader)),
+    ),
+    (
+        "(?:(?:post|send|report)(?: it)? )?(?:in|to|into|→)",
+        lambda reader, draft: draft.say(channel=_read_channel(reader)),
+    ),
+    (f"(?:then )?(?:ping(?:ing)?|cc|mention|tag|(?:notify|tell|alert)(?= [{MENTION}@]))", _read_ping),
+    (f"{_NO} (?:pings?|mentions?)|ping (?:nobody|no one)", lambda _, draft: draft.extend_clause("ping", [])),
+    ("then", _read_action),
+    ("", lambda reader, draft: draft.set_clauses(schedule=read_schedule(reader))),
+    ("", _read_zone_clause),
 ]

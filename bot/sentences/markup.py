@@ -3,18 +3,18 @@
 import re
 from urllib.parse import unquote
 
-from shared.errors import Problem
+from shared.errors import UserError
 from shared.text import shorten
 
-MARKUP = re.compile(r"<((?:[#@!]\w|[a-zA-Z][a-zA-Z+.-]{1,20}://|mailto:|tel:)[^<>|]*)(?:\|([^<>]*))?>")
+SLACK_MARKUP = re.compile(r"<((?:[#@!]\w|[a-zA-Z][a-zA-Z+.-]{1,20}://|mailto:|tel:)[^<>|]*)(?:\|([^<>]*))?>")
 
 
-def unlink(text: str) -> str:
+def undo_autolinks(text: str) -> str:
     """Take back the links that Slack made, which may have swallowed a closing mark or the next address."""
-    return MARKUP.sub(lambda found: typed_link(found[1], found[2]) or found[0], text)
+    return SLACK_MARKUP.sub(lambda found: link_as_typed(found[1], found[2]) or found[0], text)
 
 
-def typed_link(target: str, label: str | None) -> str | None:
+def link_as_typed(target: str, label: str | None) -> str | None:
     """None for a mention, a channel, or a link that was pasted with words of its own."""
     if target[0] in "#@!":
         return None
@@ -25,52 +25,52 @@ def typed_link(target: str, label: str | None) -> str | None:
     parts = [target, *label.split("|")]
     for cut in (1, len(parts) // 2):  # an address with bars of its own has them in its label too
         address, shown = "|".join(parts[:cut]), "|".join(parts[cut:])
-        if _plain(address) == _plain(shown):
+        if _comparable_url(address) == _comparable_url(shown):
             return address
-        if _plain(address) == _plain(f"http://{shown}"):
+        if _comparable_url(address) == _comparable_url(f"http://{shown}"):
             return shown
-    if re.search(r"\s", parts[1]) or _abridges(label, target):  # a typed address ends at a space
+    if re.search(r"\s", parts[1]) or _is_shortened_url(label, target):  # a typed address ends at a space
         return None
-    raise Problem(
+    raise UserError(
         f"I cannot tell whether “{shorten(unescape(parts[1]), 60)}” is a link's text, or belongs to its address "
         "after a `|`. Paste the plain address, and write `%7C` for each `|` in it."
     )
 
 
 def as_typed(quoted: str) -> str:
-    return unescape(MARKUP.sub(_typed_name, quoted))
+    return unescape(SLACK_MARKUP.sub(_markup_as_typed, quoted))
 
 
 def unescape(text: str) -> str:
     return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
 
 
-def _abridges(label: str, url: str) -> bool:
+def _is_shortened_url(label: str, url: str) -> bool:
     """Slack may show an address without its scheme, and with a gap."""
-    shown, whole = (re.sub(r"^(https?://)?(www\.)?", "", _plain(one)) for one in (label, url))
+    shown, whole = (re.sub(r"^(https?://)?(www\.)?", "", _comparable_url(one)) for one in (label, url))
     start, gap, end = shown.replace("...", "…").partition("…")
     return bool(start) and whole.startswith(start) and whole.endswith(end) if gap else shown == whole
 
 
-def _plain(url: str) -> str:
-    url = re.sub(r"xn--([a-z0-9-]{1,59})", _unicode, url.lower())
+def _comparable_url(url: str) -> str:
+    url = re.sub(r"xn--([a-z0-9-]{1,59})", _decode_punycode, url.lower())
     return unquote(url).removesuffix("/")
 
 
-def _unicode(label: re.Match[str]) -> str:
+def _decode_punycode(label: re.Match[str]) -> str:
     try:
         return label[1].encode().decode("punycode")
     except UnicodeError:
         return label[0]
 
 
-def _typed_name(found: re.Match[str]) -> str:
+def _markup_as_typed(found: re.Match[str]) -> str:
     target, label = found[1], found[2]
     if target[0] not in "#@!":
         return label or target
     sign = "#" if target[0] == "#" else "@"
     if not label and (target[0] != "!" or "^" in target):
-        raise Problem(
+        raise UserError(
             f"Slack took a {sign}name in your quotation for a {'private channel' if sign == '#' else 'mention'}, "
             "and did not pass the name on. "
             + ("In a selector, write `[id=name]` in place of `#name`." if sign == "#" else "Leave out the @.")

@@ -5,29 +5,29 @@ from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
-from bot.sentences.reader import Mismatch, Reader
-from bot.sentences.spans import DAY, clock, span, weekday
-from shared.errors import Problem
+from bot.sentences.reader import NoMatch, TokenReader
+from bot.sentences.spans import WEEKDAY, read_duration, read_time_of_day, weekday_number
+from shared.errors import UserError
 
-FURTHEST = timedelta(days=36_500)
+MAX_TIME_AHEAD = timedelta(days=36_500)
 
 MONTHS = (
     *("January", "February", "March", "April", "May", "June", "July"),
     *("August", "September", "October", "November", "December"),
 )
 _MONTH = "|".join(f"{month}|{month[:3]}" for month in MONTHS).lower() + "|sept"
-_DATE = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
+_DAY_OF_MONTH = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
 _YEAR = r"(?:(?: ,)? (?P<year>\d{4}))?"
-_DATES = (
+_DATE_FORMATS = (
     r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
     r"(?P<day>\d\d?)\.(?P<month>\d\d?)(?:\.(?P<year>\d{4}|\d\d))?(?! (?:[ap]\.?m|uhr) )",
-    rf"(?:the )?{_DATE}(?: of | |\.|-)?(?P<month>{_MONTH}){_YEAR}",
-    rf"(?P<month>{_MONTH}) (?:the )?{_DATE}{_YEAR}",
+    rf"(?:the )?{_DAY_OF_MONTH}(?: of | |\.|-)?(?P<month>{_MONTH}){_YEAR}",
+    rf"(?P<month>{_MONTH}) (?:the )?{_DAY_OF_MONTH}{_YEAR}",
 )
 
 
 @dataclass(frozen=True)
-class Moment:
+class ParsedTime:
     typed: str = ""
     exact: datetime | None = None
     seconds: int | None = None  # from now
@@ -41,21 +41,23 @@ class Moment:
         """The first time after `now` that fits, in UTC."""
         now = now.astimezone(UTC)
         try:
-            fits = [fit.astimezone(UTC) for fit in self._fits(now, ZoneInfo(zone), start_of_day)]
+            fits = [fit.astimezone(UTC) for fit in self._candidates(now, ZoneInfo(zone), start_of_day)]
         except (OverflowError, ValueError):
             fits = []
         if not fits:
-            raise Problem(f"“{self.typed}” is not in the calendar. Write a date like `3 Feb` or `2027-02-03`.")
+            raise UserError(f"“{self.typed}” is not in the calendar. Write a date like `3 Feb` or `2027-02-03`.")
         found = next((fit for fit in fits if fit > now), None)
         if found is None:
-            raise Problem(f"“{self.typed}” is already past. Give a time in the future.")
-        if found - now > FURTHEST:
-            raise Problem(f"“{self.typed}” is more than 100 years away. Give an earlier time.")
+            raise UserError(f"“{self.typed}” is already past. Give a time in the future.")
+        if found - now > MAX_TIME_AHEAD:
+            raise UserError(f"“{self.typed}” is more than 100 years away. Give an earlier time.")
         if self.date and self.weekday not in (None, found.astimezone(ZoneInfo(zone)).isoweekday()):
-            raise Problem(f"In “{self.typed}”, the date does not fall on that day of the week. Give just one of them.")
+            raise UserError(
+                f"In “{self.typed}”, the date does not fall on that day of the week. Give just one of them."
+            )
         return found
 
-    def _fits(self, now: datetime, zone: ZoneInfo, start_of_day: bool) -> list[datetime]:
+    def _candidates(self, now: datetime, zone: ZoneInfo, start_of_day: bool) -> list[datetime]:
         if self.exact:
             return [self.exact if self.exact.tzinfo else self.exact.replace(tzinfo=zone)]
         if self.seconds is not None:
@@ -63,7 +65,7 @@ class Moment:
         today = now.astimezone(zone).date()
         if self.date:
             years = [self.year] if self.year is not None else range(today.year, today.year + 9)
-            days = [day for year in years if (day := _real(year, *self.date))]
+            days = [day for year in years if (day := _date_or_none(year, *self.date))]
         elif self.weekday:  # on a Tuesday, a bare “Tuesday” is the next one
             coming = (today + timedelta(days=ahead) for ahead in range(self.ahead or 0 if self.clock else 1, 8))
             days = [day for day in coming if day.isoweekday() == self.weekday]
@@ -75,61 +77,63 @@ class Moment:
         return [datetime.combine(day, at, zone) for day in days]
 
 
-def moment(reader: Reader) -> Moment:
-    start = reader.at
-    if (seconds := reader.attempt(span)) is not None:
-        return Moment(reader.typed(start), seconds=seconds)
-    if found := reader.take(r"\d{4}-\d\d-\d\d[t ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?(?:z|[+-]\d\d:?\d\d)?(?! [ap]\.?m )"):
+def read_datetime(reader: TokenReader) -> ParsedTime:
+    start = reader.position
+    if (seconds := reader.attempt(read_duration)) is not None:
+        return ParsedTime(reader.typed_text(start), seconds=seconds)
+    if found := reader.accept(
+        r"\d{4}-\d\d-\d\d[t ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?(?:z|[+-]\d\d:?\d\d)?(?! [ap]\.?m )"
+    ):
         try:
-            return Moment(reader.typed(start), exact=datetime.fromisoformat(found[0].strip().upper()))
+            return ParsedTime(reader.typed_text(start), exact=datetime.fromisoformat(found[0].strip().upper()))
         except ValueError:
-            return Moment(reader.typed(start), year=0, date=(0, 0))
-    if day := reader.attempt(_day):
-        at = reader.attempt(_clock)
+            return ParsedTime(reader.typed_text(start), year=0, date=(0, 0))
+    if day := reader.attempt(_read_day):
+        at = reader.attempt(_read_at_time)
     else:
-        at = _clock(reader)
-        day = reader.attempt(_day) or Moment()
-    return replace(day, typed=reader.typed(start), clock=at)
+        at = _read_at_time(reader)
+        day = reader.attempt(_read_day) or ParsedTime()
+    return replace(day, typed=reader.typed_text(start), clock=at)
 
 
-def _clock(reader: Reader) -> time:
-    return clock(reader, bare=bool(reader.take("(?:, )?at")))
+def _read_at_time(reader: TokenReader) -> time:
+    return read_time_of_day(reader, bare=bool(reader.accept("(?:, )?at")))
 
 
-def _day(reader: Reader) -> Moment:
-    reader.take("on")
-    if found := reader.take("today|tonight|(tomorrow|tmrw)"):
-        return Moment(ahead=1 if found[1] else 0)
-    if found := reader.take(f"(?:this |(next ))?({DAY})"):
-        named = Moment(weekday=weekday(found[2]), ahead=1 if found[1] else None)
-        dated = reader.attempt(_date)
+def _read_day(reader: TokenReader) -> ParsedTime:
+    reader.accept("on")
+    if found := reader.accept("today|tonight|(tomorrow|tmrw)"):
+        return ParsedTime(ahead=1 if found[1] else 0)
+    if found := reader.accept(f"(?:this |(next ))?({WEEKDAY})"):
+        named = ParsedTime(weekday=weekday_number(found[2]), ahead=1 if found[1] else None)
+        dated = reader.attempt(_read_date)
         return replace(dated, weekday=named.weekday) if dated else named
-    return _date(reader)
+    return _read_date(reader)
 
 
-def _date(reader: Reader) -> Moment:
-    reader.take(",")
-    if found := reader.take(r"(\d\d?)[/-](\d\d?)(?:[/-](?P<year>\d{4}|\d\d))?"):
+def _read_date(reader: TokenReader) -> ParsedTime:
+    reader.accept(",")
+    if found := reader.accept(r"(\d\d?)[/-](\d\d?)(?:[/-](?P<year>\d{4}|\d\d))?"):
         first, second = int(found[1]), int(found[2])
         if first != second and 0 < min(first, second) <= max(first, second) <= 12:
-            raise Problem(
+            raise UserError(
                 f"“{found[0].strip()}” could be {first} {MONTHS[second - 1]} or {second} {MONTHS[first - 1]}. "
                 "Write the month's name."
             )
-        return Moment(year=_year(found), date=(min(first, second), max(first, second)))
-    for pattern in _DATES:
-        if found := reader.take(pattern):
+        return ParsedTime(year=_full_year(found), date=(min(first, second), max(first, second)))
+    for pattern in _DATE_FORMATS:
+        if found := reader.accept(pattern):
             names = [month[:3].lower() for month in MONTHS]
             month = int(found["month"]) if found["month"].isdigit() else names.index(found["month"][:3]) + 1
-            return Moment(year=_year(found), date=(month, int(found["day"])))
-    raise Mismatch
+            return ParsedTime(year=_full_year(found), date=(month, int(found["day"])))
+    raise NoMatch
 
 
-def _year(found: re.Match[str]) -> int | None:
+def _full_year(found: re.Match[str]) -> int | None:
     return int(found["year"]) + 2000 * (len(found["year"]) == 2) if found["year"] else None
 
 
-def _real(year: int, month: int, day: int) -> date | None:
+def _date_or_none(year: int, month: int, day: int) -> date | None:
     try:
         return date(year, month, day)
     except ValueError:

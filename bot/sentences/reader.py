@@ -12,55 +12,55 @@ T = TypeVar("T")
 
 # Patterns see the words in lower case with one space after each, and these in place of the other tokens.
 QUOTED, CHANNEL, MENTION = "\x01", "\x02", "\x03"
-_SHAPES = {"quoted": QUOTED, "channel": CHANNEL, "mention": MENTION}
+_PLACEHOLDERS = {"quoted": QUOTED, "channel": CHANNEL, "mention": MENTION}
 
 
-class Mismatch(Exception):
+class NoMatch(Exception):
     """The words here are not of the form that was tried."""
 
 
-class Reader:
+class TokenReader:
     def __init__(self, tokens: list[Token]) -> None:
-        shapes = [_SHAPES.get(token.kind) or token.text.lower().replace("’", "'") for token in tokens]
+        shapes = [_PLACEHOLDERS.get(token.kind) or token.text.lower().replace("’", "'") for token in tokens]
         self.tokens = tokens
-        self.at = 0
-        self._shape = "".join(f"{shape} " for shape in shapes)
+        self.position = 0
+        self._match_text = "".join(f"{shape} " for shape in shapes)
         self._starts = [0, *accumulate(len(shape) + 1 for shape in shapes)]
 
     @property
-    def done(self) -> bool:
-        return self.at == len(self.tokens)
+    def at_end(self) -> bool:
+        return self.position == len(self.tokens)
 
-    def sees(self, pattern: str) -> re.Match[str] | None:
-        return _compiled(pattern).match(self._shape, self._starts[self.at])
+    def peek(self, pattern: str) -> re.Match[str] | None:
+        return _compiled(pattern).match(self._match_text, self._starts[self.position])
 
-    def take(self, pattern: str) -> re.Match[str] | None:
-        if found := self.sees(pattern):
-            self.at += found[0].count(" ")
+    def accept(self, pattern: str) -> re.Match[str] | None:
+        if found := self.peek(pattern):
+            self.position += found[0].count(" ")
         return found
 
-    def need(self, pattern: str) -> re.Match[str]:
-        if found := self.take(pattern):
+    def expect(self, pattern: str) -> re.Match[str]:
+        if found := self.accept(pattern):
             return found
-        raise Mismatch
+        raise NoMatch
 
-    def token(self, pattern: str) -> Token:
+    def expect_token(self, pattern: str) -> Token:
         """The last token that the pattern needs, as it was typed."""
-        self.need(pattern)
-        return self.tokens[self.at - 1]
+        self.expect(pattern)
+        return self.tokens[self.position - 1]
 
     def attempt(self, read: Callable[..., T], *arguments: object) -> T | None:
         """What `read` makes of the words here; or None, with nothing taken."""
-        start = self.at
+        start = self.position
         try:
             return read(self, *arguments)
-        except Mismatch:
-            self.at = start
+        except NoMatch:
+            self.position = start
             return None
 
-    def typed(self, start: int, end: int | None = None) -> str:
+    def typed_text(self, start: int, end: int | None = None) -> str:
         forms = {"word": "{}", "quoted": '"{}"', "channel": "<#{}>", "mention": "<@{}>"}
-        tokens = self.tokens[start : self.at if end is None else end]
+        tokens = self.tokens[start : self.position if end is None else end]
         return " ".join(forms[token.kind].format(token.text) for token in tokens).replace(" ,", ",")
 
 

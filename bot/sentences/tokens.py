@@ -6,34 +6,34 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bot.sentences import markup, quotations
-from bot.sentences.quotations import DOUBLE, MARKS
+from bot.sentences.quotations import _DOUBLE_QUOTES, QUOTE_MARKS
 from shared.addresses import MASK
-from shared.errors import Problem
+from shared.errors import UserError
 
-LONGEST, MOST_TOKENS = 100_000, 1_000
+MAX_SENTENCE_LENGTH, MAX_TOKENS = 100_000, 1_000
 
-_SIGN = r"(?:&[gl]t;|[<>=≠≤≥]|!(?==))={0,2}"
+_OPERATOR = r"(?:&[gl]t;|[<>=≠≤≥]|!(?==))={0,2}"
 _ARROW = r"[→➡]\ufe0f?|[-=–—]{1,2}(?:>|&gt;)"
 _INVISIBLE = "\u00ad\u200b\u200e\u200f\u202a\u202c\u2060\ufeff"
 _LEXEME = re.compile(
     rf"(?P<space>[\s{_INVISIBLE}]+|[.!?…]+(?!\S))"
-    rf"|(?P<markup>{markup.MARKUP.pattern})"
+    rf"|(?P<markup>{markup.SLACK_MARKUP.pattern})"
     r'|(?P<exact>\$"(?:[^"\\]|\\.)*")'
-    rf"|(?P<quoted>(?!['‘’]till? )[{MARKS}])"
+    rf"|(?P<quoted>(?!['‘’]till? )[{QUOTE_MARKS}])"
     r"|&lt;(?P<bracketed>https?://\S{1,2000}?)&gt;"
     rf"|(?P<arrow>{_ARROW})"
-    rf"|(?P<sign>{_SIGN})"
+    rf"|(?P<sign>{_OPERATOR})"
     r"|(?P<dash>[-–—•]{1,3}(?=[^\W\d]|\s|$))"
     r"|(?P<comma>[,;()])"
-    rf"|(?P<link>[\w.:@%+\[\]-]{{1,260}}[/?#][^\s<>{DOUBLE}«»]*|\S{{1,260}}@[\w.-]+/\S*)"
-    rf"|(?P<word>(?:&amp;|(?<=\d),(?=\d|[-–—])|(?<=\d,)—|(?!{_SIGN}|{_ARROW}|—\w)[^\s,;(){DOUBLE}«»])+)"
+    rf"|(?P<link>[\w.:@%+\[\]-]{{1,260}}[/?#][^\s<>{_DOUBLE_QUOTES}«»]*|\S{{1,260}}@[\w.-]+/\S*)"
+    rf"|(?P<word>(?:&amp;|(?<=\d),(?=\d|[-–—])|(?<=\d,)—|(?!{_OPERATOR}|{_ARROW}|—\w)[^\s,;(){_DOUBLE_QUOTES}«»])+)"
 )
 # Browsers leave commas in an address, so only the clear start of another address ends it.
 _NEXT_LINK = re.compile(r"[,;](?=https?://|(?:[\w-]{1,63}\.){1,9}[a-z]{2,24}/)", re.IGNORECASE)
-_HIDDEN_KEY = re.compile(
+_MASKED_SECRET = re.compile(
     rf"=(?:{MASK}|\.\.\.)|/{MASK}|[\w/]\?{MASK}"
 )  # at the end of an address that was copied as it is shown
-_UNTYPABLE = re.compile(r"[\x00-\x08\x0e-\x1b\x7f\ud800-\udfff]")
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1b\x7f\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -43,58 +43,58 @@ class Token:
 
 
 def tokenize(text: str, escaped: bool = True) -> list[Token]:
-    if len(text) > LONGEST:
-        raise Problem(f"That is too long for one sentence: {LONGEST:,} characters at most.")
-    if found := _UNTYPABLE.search(text):
-        raise Problem(f"The sentence holds the control character U+{ord(found[0]):04X}. Type it again without.")
-    text = markup.unlink(text) if escaped else text
+    if len(text) > MAX_SENTENCE_LENGTH:
+        raise UserError(f"That is too long for one sentence: {MAX_SENTENCE_LENGTH:,} characters at most.")
+    if found := _CONTROL_CHARACTER.search(text):
+        raise UserError(f"The sentence holds the control character U+{ord(found[0]):04X}. Type it again without.")
+    text = markup.undo_autolinks(text) if escaped else text
     tokens: list[Token] = []
     at = 0
     while found := _LEXEME.match(text, at):
         kind, lexeme, at = found.lastgroup, found[0], found.end()
         if kind == "quoted":
             selector = bool(tokens) and tokens[-1].text.lower() in ("select", "selector", "css", "xpath")
-            at = quotations.closing(text, found.start(), selector) + 1
+            at = quotations._find_closing_quote(text, found.start(), selector) + 1
             lexeme = markup.as_typed(text[found.start() : at]) if escaped else text[found.start() : at]
-            tokens.append(Token("quoted", quotations.content(lexeme, selector)))
+            tokens.append(Token("quoted", quotations._unquote(lexeme, selector)))
         elif kind == "exact":
-            tokens.append(Token("quoted", _exact(markup.as_typed(lexeme) if escaped else lexeme)))
+            tokens.append(Token("quoted", _decode_json_quotation(markup.as_typed(lexeme) if escaped else lexeme)))
         elif kind == "markup":
-            tokens.append(_marked(lexeme))
+            tokens.append(_markup_token(lexeme))
         elif kind in ("bracketed", "link", "word", "sign"):
-            tokens += _words(markup.unescape(found[kind]) if escaped else found[kind])
+            tokens += _word_tokens(markup.unescape(found[kind]) if escaped else found[kind])
         elif kind in ("arrow", "dash", "comma"):
             tokens.append(Token("word", {"arrow": "→", "dash": "-", "comma": ","}[kind]))
-        if len(tokens) > MOST_TOKENS:
-            raise Problem(f"That is too long for one sentence: {MOST_TOKENS:,} words at most.")
+        if len(tokens) > MAX_TOKENS:
+            raise UserError(f"That is too long for one sentence: {MAX_TOKENS:,} words at most.")
     return tokens
 
 
-def _exact(lexeme: str) -> str:
+def _decode_json_quotation(lexeme: str) -> str:
     try:
         text: str = json.loads(lexeme[1:])
     except ValueError:
         text = "\0"
     if re.search(r"[\0\ud800-\udfff]", text):
-        raise Problem('A quotation written `$"…"` must be a JSON string of text. Use plain quotation marks.')
+        raise UserError('A quotation written `$"…"` must be a JSON string of text. Use plain quotation marks.')
     return text
 
 
-def _marked(lexeme: str) -> Token:
+def _markup_token(lexeme: str) -> Token:
     target, _, label = markup.unescape(lexeme[1:-1]).partition("|")
     if target[0] == "#":
         return Token("channel", target[1:])
     if target[0] in "@!":
         return Token("mention", target[1:].removeprefix("subteam^"))
-    return Token("word", re.sub(r"\s", "%20", markup.typed_link(target, label) or target))
+    return Token("word", re.sub(r"\s", "%20", markup.link_as_typed(target, label) or target))
 
 
-def _words(lexeme: str) -> list[Token]:
+def _word_tokens(lexeme: str) -> list[Token]:
     """Without the punctuation of the sentence around them."""
     words = []
     for word in _NEXT_LINK.split(re.sub(f"[{_INVISIBLE}]", "", lexeme)):
         bare = word.rstrip(".,;:!?…")
-        if re.search("[/=]", bare) and (hidden := _HIDDEN_KEY.match(word, len(bare) - 1)):
+        if re.search("[/=]", bare) and (hidden := _MASKED_SECRET.match(word, len(bare) - 1)):
             bare = word[: hidden.end()].removesuffix("...").removesuffix(MASK) + MASK
         if bare.count(")") > bare.count("("):
             bare = bare.removesuffix(")")

@@ -1,5 +1,5 @@
 """Tasks in Slack: drafting a contract, the task's message and thread, and steering it."""
 
-from bot.tasks.listing import lines, with_tasks
+from bot.tasks.listing import find_task_mandates, list_task_lines
 
-__all__ = ["lines", "with_tasks"]
+__all__ = ["find_task_mandates", "list_task_lines"]

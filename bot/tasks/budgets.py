@@ -6,14 +6,14 @@ from datetime import datetime
 
 from pydantic import ValidationError
 
-from shared.contracts import Allowance, Contract
-from shared.errors import Problem
-from shared.spending import DOLLAR
+from shared.contracts import Contract, TaskBudgets
+from shared.errors import UserError
+from shared.spending import MICROS_PER_DOLLAR
 from shared.tables.tasks import Task
-from shared.tasks import ENDED
+from shared.tasks import ENDED_STATES
 from shared.text import shorten
 
-NAMES = tuple(Allowance.model_fields)
+BUDGET_NAMES = tuple(TaskBudgets.model_fields)
 
 _UNITS: dict[str, tuple[str, float]] = {
     "dollars?|usd|[$]": ("dollars", 1),
@@ -30,10 +30,10 @@ _UNIT, _NUMBER = f"({'|'.join(_UNITS)})(?![a-z])", r"([0-9]{1,7}(?:[.,][0-9]{1,4
 _AMOUNT = re.compile(rf"{_NUMBER}\s*(?:more\s+)?{_UNIT}|(?<![a-z]){_UNIT}\s*[:=]?\s*[$]?{_NUMBER}")
 
 
-def amounts(text: str) -> dict[str, float]:
+def parse_budgets(text: str) -> dict[str, float]:
     """By budget, from words such as `$5, 2 days and 100 steps`, or `steps: 100`."""
     if not re.fullmatch(r"(?:[\s,;.+]|and|more)*", _AMOUNT.sub("", text.lower())):
-        raise Problem(
+        raise UserError(
             f"“{shorten(text, 60)}” is not a budget. Write a number with dollars, hours, steps, reads, writes or "
             "questions."
         )
@@ -45,17 +45,17 @@ def amounts(text: str) -> dict[str, float]:
     return found
 
 
-def changed(budgets: Allowance, values: dict[str, float]) -> Allowance:
+def update_budgets(budgets: TaskBudgets, values: dict[str, float]) -> TaskBudgets:
     try:
-        return Allowance.model_validate(dict(budgets) | values)
+        return TaskBudgets.model_validate(dict(budgets) | values)
     except ValidationError as error:
         fault = error.errors()[0]
         name, limits = str(fault["loc"][0]), fault.get("ctx", {})
         need = f"at most {limits['le']:,g}" if "le" in limits else "more than 0" if limits else "a whole number"
-        raise Problem(f"The budget of {name} must be {need}.") from None
+        raise UserError(f"The budget of {name} must be {need}.") from None
 
 
-def in_words(name: str, amount: float) -> str:
+def format_budget(name: str, amount: float) -> str:
     """As `amounts` reads it back, and so never with three decimals."""
     if name == "dollars":
         return f"${amount:,.2f}".removesuffix(".00") if round(amount, 2) == amount else f"${amount:.4f}"
@@ -65,23 +65,23 @@ def in_words(name: str, amount: float) -> str:
     return f"{number} {name.removesuffix('s') if amount == 1 else name}"
 
 
-def allowed(contract: Contract, task: Task) -> Allowance:
+def current_budgets(contract: Contract, task: Task) -> TaskBudgets:
     return task.steering.budgets or contract.budgets
 
 
-def used(task: Task, now: datetime) -> dict[str, float]:
+def budget_usage(task: Task, now: datetime) -> dict[str, float]:
     """Also `refused`. The counts are the worker's, so each is held within what can be shown."""
     counted = {name: min(max(amount, 0), 10**12) for name, amount in task.status.used}
-    hours = ((task.changed_at if task.state in ENDED else now) - task.created_at).total_seconds() / 3600
-    return {"dollars": counted["cost"] / DOLLAR, "hours": max(hours, 0), **counted}
+    hours = ((task.changed_at if task.state in ENDED_STATES else now) - task.created_at).total_seconds() / 3600
+    return {"dollars": counted["cost"] / MICROS_PER_DOLLAR, "hours": max(hours, 0), **counted}
 
 
-def base(contract: Contract, task: Task, name: str, now: datetime) -> float:
+def extension_base(contract: Contract, task: Task, name: str, now: datetime) -> float:
     """What an extension is added to. Time runs on while a task is blocked, so more may be used than was allowed."""
-    limit: float = getattr(allowed(contract, task), name)
-    return max(limit, math.floor(used(task, now)[name]))
+    limit: float = getattr(current_budgets(contract, task), name)
+    return max(limit, math.floor(budget_usage(task, now)[name]))
 
 
-def usual_extension(contract: Contract, name: str) -> float:
-    amount: float = getattr(contract.budgets, name) or getattr(Allowance(), name)
+def default_extension(contract: Contract, name: str) -> float:
+    amount: float = getattr(contract.budgets, name) or getattr(TaskBudgets(), name)
     return amount

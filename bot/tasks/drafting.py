@@ -3,95 +3,113 @@
 import re
 from zoneinfo import ZoneInfo
 
-from bot.commands.authorising import check_wise, destination
-from bot.commands.context import Context, Unwise
-from bot.drawing.blocks import Drawn, button, buttons, drawn, place, prose, reply, say
-from bot.errands import run_errand
+from bot.commands.authorising import check_risks, resolve_destination
+from bot.commands.context import CommandContext, NeedsConfirmation
+from bot.drawing.blocks import (
+    Rendered,
+    button,
+    button_row,
+    channel_mention,
+    paragraph,
+    render,
+    render_text,
+    trusted_markup,
+)
+from bot.errands import run_llm_job
 from bot.tasks import drafts, rows
-from bot.tasks.drafts import Draft
-from bot.tasks.drawing.contracts import draw_draft
-from bot.tasks.notation import MAIL_ME
-from bot.tasks.resolving import resolve, unnamed
-from bot.tasks.typed import as_written
-from bot.terms import Asker
-from bot.workspace import respond
-from shared.contracting import Contracting, Wording
-from shared.errands import NO_MODEL, has_model
-from shared.errors import Problem
-from shared.mandates import Authorisation
-from shared.watches import TASK, Spec
+from bot.tasks.drafts import ContractDraft
+from bot.tasks.drawing.contracts import render_contract_draft
+from bot.tasks.notation import EMAIL_ME_PATTERN
+from bot.tasks.resolving import find_model_suggestions, parse_contract
+from bot.tasks.typed import strip_slack_markup
+from bot.terms import SpecContext
+from bot.workspace import post_to_response_url
+from shared.contracting import ContractRequest, ContractText
+from shared.errands import NO_MODEL_HINT, has_model
+from shared.errors import UserError
+from shared.mandates import MandateRequest
+from shared.watches import TASK_SOURCE, Spec
 
-_KINDS = ("http", "slack", "mail", "github", "notion")
-_IN_PRIVATE = re.compile(r"\s+in (?:a |my )?(?:dm|direct message)\.?$", re.I)
+_CONNECTION_KINDS = ("http", "slack", "mail", "github", "notion")
+_DM_SUFFIX = re.compile(r"\s+in (?:a |my )?(?:dm|direct message)\.?$", re.I)
 
 
-def request(context: Context) -> None:
-    db, command, zone, asker = context.services.db, context.command, context.profile.zone, context.asker()
+def request_contract_draft(context: CommandContext) -> None:
+    db, command, zone, asker = context.services.db, context.command, context.profile.zone, context.spec_context()
     if has_model(db) is False:
-        raise Problem(f"A task needs a model, and none is set up. {NO_MODEL}")
-    text, private = _IN_PRIVATE.subn("", as_written(context.words, context.channels))
-    channel = destination(context, "me" if private else command.channel, command.user)
+        raise UserError(f"A task needs a model, and none is set up. {NO_MODEL_HINT}")
+    text, private = _DM_SUFFIX.subn("", strip_slack_markup(context.arguments, context.channels))
+    channel = resolve_destination(context, "me" if private else command.channel, command.user)
     today = f"{context.now.astimezone(ZoneInfo(zone)):%A %Y-%m-%d}"
-    asked = Contracting(user=command.user, text=text, today=today, connections=_connections(asker))
+    asked = ContractRequest(user=command.user, text=text, today=today, connections=_describe_connections(asker))
 
-    def drafted() -> Drawn:
-        wording = run_errand(db, asked, Wording)
+    def drafted() -> Rendered:
+        wording = run_llm_job(db, asked, ContractText)
         if not wording.goal.strip():
-            raise Problem("The model found no task in that. `/task help` has examples.")
-        resolved = resolve(wording, asker)
-        draft = Draft(
+            raise UserError("The model found no task in that. `/task help` has examples.")
+        resolved = parse_contract(wording, asker)
+        draft = ContractDraft(
             key=command.key,
             asker=command.user,
             channel=channel,
             zone=zone,
             contract=resolved.contract,
             wording=resolved.wording,
-            suggested=unnamed(resolved, text),
+            suggested=find_model_suggestions(resolved, text),
             left_out=resolved.faults,
         )
-        if asker.connections("mail"):
-            draft = _asking_for_address(draft)
-        drafts.keep(db, draft, context.now)
-        return draw_draft(draft)
+        if asker.usable_connections("mail"):
+            draft = _require_email_address(draft)
+        drafts.save_draft(db, draft, context.now)
+        return render_contract_draft(draft)
 
-    context.answer_later(drafted)
+    context.reply_later(drafted)
 
 
-def show(context: Context) -> Drawn | None:
+def show_draft(context: CommandContext) -> Rendered | None:
     """A draft that its form has saved."""
-    return _in_place(context, draw_draft(drafts.load(context.services.db, context.words, context.command.user)))
+    return _replace_draft_message(
+        context, render_contract_draft(drafts.load_draft(context.services.db, context.arguments, context.command.user))
+    )
 
 
-def start(context: Context) -> Drawn | None:
+def start_task(context: CommandContext) -> Rendered | None:
     db, person = context.services.db, context.profile.person
-    draft = drafts.load(db, context.words, person.id)
-    channel = destination(context, "me" if draft.channel == person.id else draft.channel, person.id)
+    draft = drafts.load_draft(db, context.arguments, person.id)
+    channel = resolve_destination(context, "me" if draft.channel == person.id else draft.channel, person.id)
     contract = draft.contract
-    spec = Spec(source=TASK, contract=contract, zone=draft.zone)
+    spec = Spec(source=TASK_SOURCE, contract=contract, zone=draft.zone)
     try:
-        check_wise(context, spec, channel)
+        check_risks(context, spec, channel)
         for then in contract.actions:
-            check_wise(context, Spec(source=TASK, then=then), channel)
-    except Unwise as warning:
-        return drawn(say("⚠️ ", *prose(str(warning))), buttons(button("Start anyway", "draft:anyway", draft.digest)))
-    asked = Authorisation(key=f"{draft.key}:task", by=person, owner=person, channel=channel, spec=spec)
+            check_risks(context, Spec(source=TASK_SOURCE, then=then), channel)
+    except NeedsConfirmation as warning:
+        return render(
+            paragraph("⚠️ ", *trusted_markup(str(warning))),
+            button_row(button("Start anyway", "draft:anyway", draft.digest)),
+        )
+    asked = MandateRequest(key=f"{draft.key}:task", by=person, owner=person, channel=channel, spec=spec)
     mandate = context.services.gate.authorise(asked)
     if context.confirmed:
         context.services.audiences.accept_warning(person.id, mandate)
-    if not (mandate.active and rows.start(db, mandate, context.now)) or mandate.spec != spec:
-        return reply(f"That is task #{mandate.id} already, so nothing more was started. See `/task show {mandate.id}`.")
-    return _in_place(context, drawn(say(f"Started task #{mandate.id}. Follow it in ", *place(channel), ".")))
+    if not (mandate.active and rows.insert_task(db, mandate, context.now)) or mandate.spec != spec:
+        return render_text(
+            f"That is task #{mandate.id} already, so nothing more was started. See `/task show {mandate.id}`."
+        )
+    return _replace_draft_message(
+        context, render(paragraph(f"Started task #{mandate.id}. Follow it in ", *channel_mention(channel), "."))
+    )
 
 
-def cancel(context: Context) -> Drawn | None:
-    drafts.load(context.services.db, context.words, context.command.user)
-    drafts.drop(context.services.db, context.words)
-    return _in_place(context, reply("The draft is cancelled."))
+def cancel_draft(context: CommandContext) -> Rendered | None:
+    drafts.load_draft(context.services.db, context.arguments, context.command.user)
+    drafts.delete_draft(context.services.db, context.arguments)
+    return _replace_draft_message(context, render_text("The draft is cancelled."))
 
 
-def _asking_for_address(draft: Draft) -> Draft:
+def _require_email_address(draft: ContractDraft) -> ContractDraft:
     """Slack tells a person's address only with a further scope. So `email me` and its check wait in the form."""
-    to_me = [one for one in draft.left_out if one.part == "actions" and MAIL_ME.fullmatch(one.line)]
+    to_me = [one for one in draft.left_out if one.part == "actions" and EMAIL_ME_PATTERN.fullmatch(one.line)]
     if not to_me:
         return draft
     checks = [one for one in draft.left_out if re.match("effect ?: ?(e-?)?mail", one.line, re.I)]
@@ -105,15 +123,15 @@ def _asking_for_address(draft: Draft) -> Draft:
     )
 
 
-def _connections(asker: Asker) -> list[str]:
+def _describe_connections(asker: SpecContext) -> list[str]:
     """Never an address of an endpoint, whose path may be a secret."""
     return [
         f"{name}: {kind}, {'can write' if one.approvers else 'only for reading'}"
-        for kind in _KINDS
-        for name, one in asker.connections(kind).items()
+        for kind in _CONNECTION_KINDS
+        for name, one in asker.usable_connections(kind).items()
     ]
 
 
-def _in_place(context: Context, message: Drawn) -> Drawn | None:
+def _replace_draft_message(context: CommandContext, message: Rendered) -> Rendered | None:
     """Put it in place of the draft whose button was pressed. Where that fails, it is returned as a usual answer."""
-    return None if respond(context.command.response_url, message, replace=True) else message
+    return None if post_to_response_url(context.command.response_url, message, replace=True) else message

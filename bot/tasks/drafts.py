@@ -5,51 +5,55 @@ from datetime import datetime, timedelta
 import sqlalchemy as sa
 from sqlmodel import col
 
-from bot.tasks.resolving import Fault
-from shared.contracting import Wording
-from shared.contracts import Contract, Readable, Then
+from bot.tasks.resolving import RejectedLine
+from shared.contracting import ContractText
+from shared.contracts import AllowedAction, AllowedSource, Contract
 from shared.database import Database, insert_new
-from shared.errors import Problem
-from shared.tables.task_messages import TaskDraft
-from shared.values import Value, digest_of
+from shared.errors import UserError
+from shared.tables.task_messages import ContractDraftRow
+from shared.values import Value, hash_of
 
-KEPT = timedelta(days=7)
-GONE = "That draft was edited or cancelled, or is over a week old, so nothing was done. Send `/task …` again."
+DRAFT_RETENTION = timedelta(days=7)
+DRAFT_GONE_MESSAGE = (
+    "That draft was edited or cancelled, or is over a week old, so nothing was done. Send `/task …` again."
+)
 
 
-class Draft(Value):
+class ContractDraft(Value):
     key: str  # of the request. All its edits share it, so the gate gives them one mandate between them
     asker: str
     channel: str
     zone: str
     contract: Contract
-    wording: Wording
-    suggested: list[Readable | Then] = []
-    left_out: list[Fault] = []
+    wording: ContractText
+    suggested: list[AllowedSource | AllowedAction] = []
+    left_out: list[RejectedLine] = []
     needs_address: bool = False  # the request says "mail me"
 
     @property
-    def digest(self) -> str:
-        return digest_of(self.model_dump_json())
+    def content_hash(self) -> str:
+        return hash_of(self.model_dump_json())
 
 
-def keep(db: Database, draft: Draft, now: datetime) -> None:
+def save_draft(db: Database, draft: ContractDraft, now: datetime) -> None:
     with db.write() as session:
-        session.exec(sa.delete(TaskDraft).where(col(TaskDraft.created_at) < now - KEPT))
-        insert_new(session, TaskDraft(digest=draft.digest, created_at=now, content=draft.model_dump_json()))
+        session.exec(sa.delete(ContractDraftRow).where(col(ContractDraftRow.created_at) < now - DRAFT_RETENTION))
+        insert_new(
+            session, ContractDraftRow(digest=draft.content_hash, created_at=now, content=draft.model_dump_json())
+        )
 
 
-def load(db: Database, digest: str, user: str) -> Draft:
+def load_draft(db: Database, digest: str, user: str) -> ContractDraft:
     with db.read() as session:
-        row = session.get(TaskDraft, digest)
-    if row is None or digest_of(row.content) != digest:
-        raise Problem(GONE)
-    draft = Draft.model_validate_json(row.content)
+        row = session.get(ContractDraftRow, digest)
+    if row is None or hash_of(row.content) != digest:
+        raise UserError(DRAFT_GONE_MESSAGE)
+    draft = ContractDraft.model_validate_json(row.content)
     if draft.asker != user:
-        raise Problem(f"This draft is <@{draft.asker}>'s, and nobody else can start, edit or cancel it.")
+        raise UserError(f"This draft is <@{draft.asker}>'s, and nobody else can start, edit or cancel it.")
     return draft
 
 
-def drop(db: Database, digest: str) -> None:
+def delete_draft(db: Database, digest: str) -> None:
     with db.write() as session:
-        session.exec(sa.delete(TaskDraft).where(col(TaskDraft.digest) == digest))
+        session.exec(sa.delete(ContractDraftRow).where(col(ContractDraftRow.digest) == digest))

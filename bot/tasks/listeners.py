@@ -7,45 +7,45 @@ from contextlib import contextmanager
 import sqlalchemy as sa
 from slack_bolt import Ack, App
 
-from bot.commands.context import Context, Services
-from bot.drawing.blocks import Json, reply
-from bot.inbox import NOT_STORED, About, Command, Inbox
+from bot.commands.context import CommandContext, Services
+from bot.drawing.blocks import Json, render_text
+from bot.inbox import NOT_STORED_TEXT, Command, CommandInbox, CommandTopic
 from bot.tasks import commands, drafts, forms, rows
-from bot.tasks.naming import named
-from bot.tasks.states import asks
-from bot.watch_form import Mistake
+from bot.tasks.naming import resolve_task_ref
+from bot.tasks.states import has_open_question
+from bot.watch_form import FormError
 from bot.workspace import SlackUnavailable
-from shared.errors import Problem
+from shared.errors import UserError
 from shared.gate_client import GateUnavailable
 from shared.logs import log
-from shared.slack import SlackError, error_code, escape
-from shared.values import digest_of, utcnow
+from shared.slack import SLACK_ERRORS, error_code, escape_mrkdwn
+from shared.values import hash_of, utcnow
 
 
-def listen_for_tasks(app: App, services: Services, inbox: Inbox) -> None:
+def register_task_listeners(app: App, services: Services, inbox: CommandInbox) -> None:
     workspace = services.workspace
 
     @app.command("/task")
     def typed(ack: Ack, command: Json) -> None:
         text, where = command.get("text") or "", (command["user_id"], command["channel_id"])
-        answer, more = commands.acknowledge(text)
+        answer, more = commands.acknowledge_task_command(text)
         try:
-            with _explained():
+            with _as_user_errors():
                 if more:
-                    inbox.put(_command(command, *where, command.get("response_url"), "task", text))
-        except Problem as problem:
-            answer = reply(str(problem))
+                    inbox.put(_build_command(command, *where, command.get("response_url"), "task", text))
+        except UserError as problem:
+            answer = render_text(str(problem))
         ack(**({"text": answer.text, "blocks": answer.blocks} if answer else {}))  # type: ignore[arg-type]
 
-    def on_press(action_id: str, about: About, act: Callable[[Command, Json], object]) -> None:
+    def on_press(action_id: str, about: CommandTopic, act: Callable[[Command, Json], object]) -> None:
         def pressed(ack: Ack, body: Json, action: Json) -> None:
             asker = body["user"]["id"], body["channel"]["id"], body.get("response_url")
-            command = _command(body, *asker, about, action["value"])
+            command = _build_command(body, *asker, about, action["value"])
             try:
-                with _explained():
+                with _as_user_errors():
                     act(command, body)
-            except Problem as problem:
-                services.background.submit(services.answers.whisper, command, reply(str(problem)))
+            except UserError as problem:
+                services.background.submit(services.replies.send_ephemeral, command, render_text(str(problem)))
             ack()
 
         app.action(re.compile(f"^{action_id}$"))(pressed)
@@ -54,12 +54,12 @@ def listen_for_tasks(app: App, services: Services, inbox: Inbox) -> None:
         def submitted(ack: Ack, body: Json, view: Json) -> None:
             channel, url, subject = view["private_metadata"].split(" ", 2)
             try:
-                with _explained():
-                    opened = _command(body, body["user"]["id"], channel, url or None, "task", subject)
-                    inbox.put(act(services, opened, forms.typed_in(view)))
+                with _as_user_errors():
+                    opened = _build_command(body, body["user"]["id"], channel, url or None, "task", subject)
+                    inbox.put(act(services, opened, forms._form_values(view)))
                 ack()
-            except (Mistake, Problem) as fault:
-                mistake = fault if isinstance(fault, Mistake) else Mistake(field, str(fault))
+            except (FormError, UserError) as fault:
+                mistake = fault if isinstance(fault, FormError) else FormError(field, str(fault))
                 ack(response_action="errors", errors=mistake.errors)
 
         app.view(callback_id)(submitted)
@@ -69,16 +69,18 @@ def listen_for_tasks(app: App, services: Services, inbox: Inbox) -> None:
         inbox.put(command.model_copy(update={"text": f"{verb} {command.text}"}))
 
     def open_edit(command: Command, body: Json) -> None:
-        form = forms.edit_form(drafts.load(services.db, command.text, command.user), _metadata(command))
-        workspace.quick.views_open(trigger_id=body["trigger_id"], view=form)
+        form = forms._render_edit_form(
+            drafts.load_draft(services.db, command.text, command.user), _form_metadata(command)
+        )
+        workspace.quick_client.views_open(trigger_id=body["trigger_id"], view=form)
 
     def open_answer(command: Command, body: Json) -> None:
-        workspace.profile(command.user, client=workspace.quick).check_belongs()
-        question = _question(services, command)
-        form = forms.answer_form(command.text, question, f"{_metadata(command)} {digest_of(question)}")
-        workspace.quick.views_open(trigger_id=body["trigger_id"], view=form)
+        workspace.fetch_profile(command.user, client=workspace.quick_client).check_is_member()
+        question = _load_open_question(services, command)
+        form = forms._render_answer_form(command.text, question, f"{_form_metadata(command)} {hash_of(question)}")
+        workspace.quick_client.views_open(trigger_id=body["trigger_id"], view=form)
 
-    on_press("task:.+", "task", lambda command, _: inbox.put(commands.from_button(command)))
+    on_press("task:.+", "task", lambda command, _: inbox.put(commands.parse_task_button(command)))
     on_press("draft:(start|anyway|cancel)", "draft", store_verb)
     on_press("draft:edit", "draft", open_edit)
     on_press("answer", "task", open_answer)
@@ -87,47 +89,49 @@ def listen_for_tasks(app: App, services: Services, inbox: Inbox) -> None:
 
 
 def _save_draft(services: Services, opened: Command, typed: dict[str, str]) -> Command:
-    context = Context(services, opened, "", utcnow())
-    draft = forms.edited(drafts.load(services.db, opened.text, opened.user), typed, context.asker())
-    drafts.keep(services.db, draft, context.now)
-    if draft.digest != opened.text:
-        drafts.drop(services.db, opened.text)
-    return opened.model_copy(update={"about": "draft", "text": f"show {draft.digest}"})
+    context = CommandContext(services, opened, "", utcnow())
+    draft = forms._apply_draft_edits(
+        drafts.load_draft(services.db, opened.text, opened.user), typed, context.spec_context()
+    )
+    drafts.save_draft(services.db, draft, context.now)
+    if draft.content_hash != opened.text:
+        drafts.delete_draft(services.db, opened.text)
+    return opened.model_copy(update={"about": "draft", "text": f"show {draft.content_hash}"})
 
 
 def _save_answer(services: Services, opened: Command, typed: dict[str, str]) -> Command:
     label, digest = opened.text.split()
-    if digest_of(_question(services, opened)) != digest:
-        raise Problem("The task asks something else by now. Close this form, and press Answer again.")
+    if hash_of(_load_open_question(services, opened)) != digest:
+        raise UserError("The task asks something else by now. Close this form, and press Answer again.")
     if not typed["text"]:
-        raise Problem("The answer is empty.")
-    return opened.model_copy(update={"text": f"answer #{label} {escape(typed['text'])}"})
+        raise UserError("The answer is empty.")
+    return opened.model_copy(update={"text": f"answer #{label} {escape_mrkdwn(typed['text'])}"})
 
 
-def _question(services: Services, command: Command) -> str:
-    one = named(Context(services, command, command.text, utcnow()))
-    task = rows.load(services.db, one.mandate.id, one.run)
-    if not asks(one.mandate, task):
-        raise Problem(f"Task #{one.label} has no question that waits for an answer.")
+def _load_open_question(services: Services, command: Command) -> str:
+    one = resolve_task_ref(CommandContext(services, command, command.text, utcnow()))
+    task = rows.load_task(services.db, one.mandate.id, one.run)
+    if not has_open_question(one.mandate, task):
+        raise UserError(f"Task #{one.label} has no question that waits for an answer.")
     return task.status.question
 
 
-def _command(request: Json, user: str, channel: str, url: str | None, about: About, text: str) -> Command:
-    return Command(key=digest_of(request)[:32], user=user, channel=channel, text=text, response_url=url, about=about)
+def _build_command(request: Json, user: str, channel: str, url: str | None, about: CommandTopic, text: str) -> Command:
+    return Command(key=hash_of(request)[:32], user=user, channel=channel, text=text, response_url=url, about=about)
 
 
-def _metadata(command: Command) -> str:
+def _form_metadata(command: Command) -> str:
     return f"{command.channel} {command.response_url or ''} {command.text}"
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _as_user_errors() -> Iterator[None]:
     try:
         yield
     except sa.exc.DBAPIError:
         log.exception("could not store a command")
-        raise Problem(NOT_STORED) from None
+        raise UserError(NOT_STORED_TEXT) from None
     except (GateUnavailable, SlackUnavailable) as error:
-        raise Problem(f"Nothing was done, since {error}. Please try again.") from None
-    except SlackError as error:
-        raise Problem(f"Slack did not open the form ({error_code(error)}). Please press again.") from None
+        raise UserError(f"Nothing was done, since {error}. Please try again.") from None
+    except SLACK_ERRORS as error:
+        raise UserError(f"Slack did not open the form ({error_code(error)}). Please press again.") from None

@@ -7,45 +7,49 @@ from datetime import datetime
 from sqlmodel import Session, select
 
 from shared.database import Database, insert_new
-from shared.errors import Problem
+from shared.errors import UserError
 from shared.mandates import Mandate
 from shared.tables import Outbox
 from shared.tables.tasks import Task
-from shared.tasks import TaskNews, TaskUpdate
+from shared.tasks import TaskNotice, TaskUpdate
 
 
-class Repeated(Exception):
+class DuplicateCommandError(Exception):
     """The command was carried out already, before a restart."""
 
 
-def label(mandate: int, run: int) -> str:
+def task_label(mandate: int, run: int) -> str:
     return f"{mandate}.{run}" if run else str(mandate)
 
 
-def start(db: Database, mandate: Mandate, now: datetime) -> bool:
+def insert_task(db: Database, mandate: Mandate, now: datetime) -> bool:
     """False where it was started before."""
     task = Task(mandate=mandate.id, owner=mandate.owner, created_at=now, changed_at=now, due_at=now)
     with db.write() as session:
-        return bool(insert_new(session, task)) and tell(session, task, f"start:{mandate.id}", TaskUpdate(run=0), now)
+        return bool(insert_new(session, task)) and enqueue_task_message(
+            session, task, f"start:{mandate.id}", TaskUpdate(run=0), now
+        )
 
 
-def load(db: Database, mandate: int, run: int) -> Task:
+def load_task(db: Database, mandate: int, run: int) -> Task:
     with db.read() as session:
-        return _found(session, mandate, run, lock=False)
+        return _get_task(session, mandate, run, lock=False)
 
 
 @contextmanager
-def steering(db: Database, mandate: int, run: int, key: str, now: datetime) -> Iterator[tuple[Session, Task]]:
+def edit_task(db: Database, mandate: int, run: int, key: str, now: datetime) -> Iterator[tuple[Session, Task]]:
     """Voids the lease of a step under way. A Problem raised inside leaves everything as it was."""
     with db.write() as session:
-        task = _found(session, mandate, run, lock=True)
-        if not tell(session, task, key, TaskUpdate(run=run), now):
-            raise Repeated
+        task = _get_task(session, mandate, run, lock=True)
+        if not enqueue_task_message(session, task, key, TaskUpdate(run=run), now):
+            raise DuplicateCommandError
         yield session, task
         task.lease, task.changed_at, task.due_at = None, now, None if task.paused else now
 
 
-def tell(session: Session, task: Task, key: str, message: TaskUpdate | TaskNews, now: datetime) -> bool:
+def enqueue_task_message(
+    session: Session, task: Task, key: str, message: TaskUpdate | TaskNotice, now: datetime
+) -> bool:
     row = Outbox(
         key=f"task:{key}",
         lane=str(task.mandate),
@@ -57,8 +61,8 @@ def tell(session: Session, task: Task, key: str, message: TaskUpdate | TaskNews,
     return bool(insert_new(session, row))
 
 
-def _found(session: Session, mandate: int, run: int, lock: bool) -> Task:
+def _get_task(session: Session, mandate: int, run: int, lock: bool) -> Task:
     query = select(Task).where(Task.mandate == mandate, Task.run == run)
     if task := session.exec(query.with_for_update() if lock else query).first():
         return task
-    raise Problem(f"There is no record of task #{label(mandate, run)}. See `/task list`.")
+    raise UserError(f"There is no record of task #{task_label(mandate, run)}. See `/task list`.")

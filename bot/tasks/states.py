@@ -3,19 +3,19 @@
 from bot.tasks import budgets
 from shared.mandates import Mandate
 from shared.tables.tasks import Task
-from shared.tasks import ENDED, TaskState
+from shared.tasks import ENDED_STATES, TaskState
 
-STOPPED = "Stopped by "  # how the status of a task begins that a person has stopped
+STOPPED_PREFIX = "Stopped by "  # how the status of a task begins that a person has stopped
 
 
 def is_running(mandate: Mandate, task: Task) -> bool:
-    return mandate.active and task.state not in ENDED
+    return mandate.active and task.state not in ENDED_STATES
 
 
-def asks(mandate: Mandate, task: Task) -> bool:
+def has_open_question(mandate: Mandate, task: Task) -> bool:
     return is_running(mandate, task) and bool(task.status.question) and not task.steering.answers
 
 
-def spent(task: Task) -> str | None:
+def spent_budget(task: Task) -> str | None:
     """The budget that blocks it."""
-    return task.status.spent if task.state is TaskState.BLOCKED and task.status.spent in budgets.NAMES else None
+    return task.status.spent if task.state is TaskState.BLOCKED and task.status.spent in budgets.BUDGET_NAMES else None

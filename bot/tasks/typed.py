@@ -3,11 +3,11 @@
 import re
 from contextlib import suppress
 
-from bot.sentences.markup import MARKUP, typed_link, unescape
-from shared.errors import Problem
+from bot.sentences.markup import SLACK_MARKUP, link_as_typed, unescape
+from shared.errors import UserError
 
 
-def as_written(text: str, channels: dict[str, str]) -> str:
+def strip_slack_markup(text: str, channels: dict[str, str]) -> str:
     """A link keeps its address, and a private channel, which Slack sends without its name, gets that back."""
 
     def plain(found: re.Match[str]) -> str:
@@ -16,9 +16,9 @@ def as_written(text: str, channels: dict[str, str]) -> str:
             return f"#{channels.get(target[1:]) or label or target[1:]}"
         if target[0] in "@!":
             return f"@{(label or target[1:]).removeprefix('@')}"
-        with suppress(Problem):
-            if link := typed_link(target, label):
+        with suppress(UserError):
+            if link := link_as_typed(target, label):
                 return link
         return f"{label} ({target})"
 
-    return unescape(MARKUP.sub(plain, text)).replace("\0", "").strip()
+    return unescape(SLACK_MARKUP.sub(plain, text)).replace("\0", "").strip()

@@ -5,26 +5,26 @@ from contextlib import suppress
 from sqlalchemy.exc import DBAPIError
 
 from bot.commands.context import Services
-from bot.courier import Courier
+from bot.courier import SlackSender
 from bot.watchdog.findings import Finding
-from bot.watchdog.health import Health
+from bot.watchdog.health import HealthCheck
 from bot.watchdog.noticing import Watchdog
 from bot.watchdog.recipients import Recipients
 from bot.watchdog.reporting import Reporter
-from shared.pairing import Mismatch
-from shared.running import Life
+from shared.pairing import PairingError
+from shared.running import Lifecycle
 from shared.settings import Settings
 from shared.values import utcnow
 
 
-def start(life: Life, services: Services, courier: Courier, settings: Settings) -> Health:
+def start_watchdog(life: Lifecycle, services: Services, courier: SlackSender, settings: Settings) -> HealthCheck:
     db, gate = services.db, services.gate
     recipients = Recipients(services.workspace, settings.operators_channel)
     watchdog, reporter = Watchdog(db, gate, utcnow()), Reporter(db, gate, courier, recipients)
-    health = Health(db, gate, services.workspace, settings.ping_url)
+    health = HealthCheck(db, gate, services.workspace, settings.ping_url)
 
     def look_for_trouble() -> None:
-        reporter.deliver_unstored(watchdog.look(utcnow()), utcnow())
+        reporter.deliver_unstored(watchdog.check(utcnow()), utcnow())
         wake_reporter.set()
 
     def deliver_reports() -> bool:  # in a thread of its own, since it waits for the database
@@ -35,13 +35,13 @@ def start(life: Life, services: Services, courier: Courier, settings: Settings) 
             recipients.refresh(db)
 
     def report_mismatch() -> None:
-        if isinstance(life.failure, Mismatch):
+        if isinstance(life.failure, PairingError):
             reporter.deliver_unstored([Finding(kind="mismatch", since=utcnow())], utcnow())
 
     find_recipients()  # before the first report, which would otherwise find nobody to tell
-    wake_reporter = life.repeat(deliver_reports, pause=60, finish=False)
-    life.repeat(find_recipients, pause=10, finish=False)
-    life.repeat(look_for_trouble, pause=10, finish=False)
-    life.repeat(health.try_slack_and_ping, pause=60, finish=False)
-    life.at_stop(report_mismatch)
+    wake_reporter = life.repeat(deliver_reports, pause=60, wait_on_stop=False)
+    life.repeat(find_recipients, pause=10, wait_on_stop=False)
+    life.repeat(look_for_trouble, pause=10, wait_on_stop=False)
+    life.repeat(health.check_slack_and_ping, pause=60, wait_on_stop=False)
+    life.on_shutdown(report_mismatch)
     return health

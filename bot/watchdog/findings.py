@@ -5,13 +5,22 @@ from typing import Literal
 
 from pydantic import AwareDatetime
 
-from bot.drawing.blocks import Drawn, drawn, moment, place, prose, reply, say, user
+from bot.drawing.blocks import (
+    Rendered,
+    channel_mention,
+    format_time,
+    paragraph,
+    render,
+    render_text,
+    trusted_markup,
+    user_mention,
+)
 from shared.mandates import Mandate
-from shared.pulse import NEEDS_A_PERSON
-from shared.storage_faults import DESCRIPTIONS
+from shared.pulse import UNDELIVERABLE_REASONS
+from shared.storage_faults import FAULT_DESCRIPTIONS
 from shared.values import Id, Value
 
-Kind = Literal[
+FindingKind = Literal[
     "worker",
     "gate",
     "executor",
@@ -31,9 +40,9 @@ Kind = Literal[
     "undeliverable",
 ]
 
-SILENT = timedelta(seconds=90)
+MAX_SILENCE = timedelta(seconds=90)
 
-_WORDS = {
+_INCIDENT_TEXTS = {
     "worker": ("No worker has been heard from since {since}, so nothing is being checked.", "A worker is back."),
     "gate": ("The gate has not answered since {since}, so messages and approvals wait.", "The gate is back."),
     "executor": ("No executor has asked for work since {since}, so approved actions wait.", "An executor is back."),
@@ -65,32 +74,39 @@ _WORDS = {
 
 
 class Finding(Value):
-    kind: Kind
+    kind: FindingKind
     since: AwareDatetime
     over_at: AwareDatetime | None = None
     mandate: Id | None = None  # whose messages cannot be delivered
     error: str = ""
 
 
-def draw_finding(finding: Finding) -> Drawn:
-    since = moment(finding.since, "UTC")
+def render_finding(finding: Finding) -> Rendered:
+    since = format_time(finding.since, "UTC")
     if finding.kind == "offline":
-        until = moment(finding.over_at or finding.since, "UTC")
-        return reply(f"⚠️ I was offline from {since} to {until}. Each watch that is overdue is checked once.")
-    trouble, recovery = _WORDS.get(finding.kind, ("Something has been wrong since {since}.", ""))
+        until = format_time(finding.over_at or finding.since, "UTC")
+        return render_text(f"⚠️ I was offline from {since} to {until}. Each watch that is overdue is checked once.")
+    trouble, recovery = _INCIDENT_TEXTS.get(finding.kind, ("Something has been wrong since {since}.", ""))
     if finding.over_at:
-        return reply(f"✅ {recovery} The trouble began {since}.")
-    fault = next((words for name, words in DESCRIPTIONS.items() if name == finding.error), "fails")
-    return reply(f"🚨 {trouble.format(since=since, fault=fault)} The operator can run `watchgate doctor`.")
+        return render_text(f"✅ {recovery} The trouble began {since}.")
+    fault = next((words for name, words in FAULT_DESCRIPTIONS.items() if name == finding.error), "fails")
+    return render_text(f"🚨 {trouble.format(since=since, fault=fault)} The operator can run `watchgate doctor`.")
 
 
-def draw_undeliverable(finding: Finding, mandate: Mandate, to_owner: bool) -> Drawn:
-    cause = NEEDS_A_PERSON.get(finding.error, "Slack refuses them")
+def render_undeliverable(finding: Finding, mandate: Mandate, to_owner: bool) -> Rendered:
+    cause = UNDELIVERABLE_REASONS.get(finding.error, "Slack refuses them")
     fix = f"Mend that, or move the watch with `/watch edit {mandate.id} in #channel`; its digests do not move."
     if mandate.spec.noun == "task":
         fix = f"Mend that, or see `/task show {mandate.id}`."
-    whose = ["your"] if to_owner else [user(mandate.owner), "'s"]
+    whose = ["your"] if to_owner else [user_mention(mandate.owner), "'s"]
     about = f" messages of #{mandate.id} to "
-    return drawn(
-        say("📪 I cannot deliver ", *whose, about, *place(mandate.channel), f": {cause}. They are kept. ", *prose(fix))
+    return render(
+        paragraph(
+            "📪 I cannot deliver ",
+            *whose,
+            about,
+            *channel_mention(mandate.channel),
+            f": {cause}. They are kept. ",
+            *trusted_markup(fix),
+        )
     )

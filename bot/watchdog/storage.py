@@ -7,18 +7,18 @@ from typing import TypeVar
 from sqlalchemy import exc
 
 from shared.database import Database
-from shared.storage_faults import StorageFault, classify
+from shared.storage_faults import StorageFault, classify_fault
 
 T = TypeVar("T")
 
 
-class StorageFailed(Exception):
+class StorageError(Exception):
     def __init__(self, fault: StorageFault) -> None:
         super().__init__(fault)
         self.fault = fault
 
 
-class TimeLimited:
+class TimeLimitedDatabase:
     """A database that hangs must not take those who watch it along, so their queries run in another thread."""
 
     def __init__(self, db: Database, seconds: float) -> None:
@@ -30,6 +30,6 @@ class TimeLimited:
             return future.result(self._seconds)
         except (TimeoutError, exc.TimeoutError):
             future.cancel()
-            raise StorageFailed("away") from None
+            raise StorageError("away") from None
         except exc.DBAPIError as error:  # one that has no class, such as a missing table, leaves it as useless
-            raise StorageFailed(classify(error) or "damaged") from None
+            raise StorageError(classify_fault(error) or "damaged") from None

@@ -11,30 +11,30 @@ app = typer.Typer()
 @app.command()
 def backup(file: Annotated[Path, typer.Argument(help="The zip file to write. It holds the signing key.")]) -> None:
     """Write a consistent copy of both databases, the keys and watchgate.toml, also while Watchgate runs."""
-    from cli.backups.saving import backup
+    from cli.backups.saving import create_backup
 
-    backup(file)
+    create_backup(file)
 
 
 @app.command()
 def restore(file: Path) -> None:
     """Go back to a backup. Watchgate then starts frozen, so that it repeats no action."""
-    from cli.backups.restoring import restore
+    from cli.backups.restoring import restore_backup
 
-    restore(file)
+    restore_backup(file)
 
 
 @app.command()
 def reconcile() -> None:
     """Go on after the keys or one database were lost or set back. Watchgate then starts frozen."""
-    from cli.backups.reconciling import reconcile
+    from cli.backups.reconciling import reconcile_installation
 
-    reconcile()
+    reconcile_installation()
 
 
 @app.command()
 def move() -> None:
     """Move the home's SQLite databases to the PostgreSQL ones that the settings name. Stop Watchgate first."""
-    from cli.backups.relocating import move
+    from cli.backups.relocating import move_to_postgres
 
-    move()
+    move_to_postgres()

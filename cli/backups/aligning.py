@@ -10,27 +10,27 @@ import sqlalchemy as sa
 from sqlmodel import Session, col, select
 
 from bot import watches
-from bot.digests.batches import batches
-from bot.revisions import first_visible
+from bot.digests.batches import chunked
+from bot.revisions import first_visible_index
 from bot.tasks import rows as task_rows
 from cli import installation
-from cli.moving.formats.exported import as_line
+from cli.moving.formats.exported import format_export_line
 from gate import restoring, states
-from gate.revisions import revisions
+from gate.revisions import load_revisions
 from gate.store import Gate
 from gate.tables import MandateRow
 from shared.database import Database
 from shared.mandates import Mandate
-from shared.tables import Errand, Heartbeat, Inbox, Outbox, Relay, Watch, metadata
+from shared.tables import GateRequestRow, Heartbeat, Inbox, LlmJob, Outbox, Watch, metadata
 from shared.tables.queues import SealedRecord
 from shared.tables.task_messages import TaskMessage
 from shared.tables.tasks import Task
-from shared.tasks import ENDED
-from shared.watches import TASK
+from shared.tasks import ENDED_STATES
+from shared.watches import TASK_SOURCE
 from worker.tasks import lifecycle
-from worker.tasks.work import Work
+from worker.tasks.work import WorkState
 
-_TERMS = {"id", "version", "owner", "channel"}
+_MANDATE_FIELDS = {"id", "version", "owner", "channel"}
 _WITHOUT_FOREIGN_KEY = {
     "outbox": "mandate",
     "relay": "mandate",
@@ -40,15 +40,15 @@ _WITHOUT_FOREIGN_KEY = {
 }
 
 
-def align(gate: Gate, main: Database, now: datetime) -> int:
+def align_main_database(gate: Gate, main: Database, now: datetime) -> int:
     """Returns how many watches and tasks only the gate knew. Watchgate must be stopped."""
-    mandates = _mandates(gate)
+    mandates = _load_mandates(gate)
     started = 0
     with main.write() as session:
-        for table in (Inbox, Errand, Heartbeat):
+        for table in (Inbox, LlmJob, Heartbeat):
             session.exec(sa.delete(table))
         session.exec(sa.update(Outbox).where(col(Outbox.due_at).is_not(None)).values(unsure=True))
-        _remove_unknown(session, mandates)
+        _delete_unknown_watches(session, mandates)
     with main.read() as session:
         listed = session.exec(select(Watch.id, Watch.version, col(Watch.state)))
         rows = {id_: (version, state) for id_, version, state in listed}
@@ -56,48 +56,48 @@ def align(gate: Gate, main: Database, now: datetime) -> int:
     for mandate in mandates.values():
         version, state = rows.get(mandate.id, (0, None))
         if not mandate.active:
-            if state in watches.LIVING:
-                watches.end(main, mandate.id)
+            if state in watches.LIVE_STATES:
+                watches.end_watch(main, mandate.id)
                 watches.abandon_unjudged(main, mandate.id, now)
-        elif mandate.spec.source == TASK:
-            started += task_rows.start(main, mandate, now)
+        elif mandate.spec.source == TASK_SOURCE:
+            started += task_rows.insert_task(main, mandate, now)
         elif state is None:
-            watches.start(main, mandate, now)
+            watches.create_watch(main, mandate, now)
             started += 1
         elif state == "ended":
             if mandate.id not in posting:  # otherwise the bot ends it, with its last message
                 with gate.write() as tx:
-                    states.end(tx, tx.mandate(mandate.id), "it had ended in the main database", by="operator")
+                    states.end_mandate(tx, tx.mandate(mandate.id), "it had ended in the main database", by="operator")
         elif version < mandate.version:
             _replay_edits(gate, main, mandate.id, version, now)
     _stop_tasks_without_mandate(main, mandates, now)
     _free_request_keys(gate, main)
-    installation.stamp(gate.db, main)
+    installation.mark_as_pair(gate.db, main)
     return started
 
 
-def lost_watches(gate: Gate, main: Database) -> list[str]:
+def _export_lost_watches(gate: Gate, main: Database) -> list[str]:
     """The living watches that `align` will remove, as lines of an export."""
-    mandates = _mandates(gate)
+    mandates = _load_mandates(gate)
     with main.read() as session:
-        return [_as_exported(watch) for watch in _unknown_watches(session, mandates) if watch.state != "ended"]
+        return [_export_watch(watch) for watch in _unknown_watches(session, mandates) if watch.state != "ended"]
 
 
-def _as_exported(watch: Watch) -> str:
-    mandate = Mandate(**watch.model_dump(include=_TERMS), spec=watch.spec, active=True)
+def _export_watch(watch: Watch) -> str:
+    mandate = Mandate(**watch.model_dump(include=_MANDATE_FIELDS), spec=watch.spec, active=True)
     paused = watch.state == "paused"
-    return as_line(mandate, paused, snoozed_until=watch.next_check_at if paused else None)
+    return format_export_line(mandate, paused, snoozed_until=watch.next_check_at if paused else None)
 
 
-def _mandates(gate: Gate) -> dict[int, Mandate]:
+def _load_mandates(gate: Gate) -> dict[int, Mandate]:
     with gate.db.read() as session:
-        return {row.id: row.view() for row in session.exec(select(MandateRow))}
+        return {row.id: row.to_mandate() for row in session.exec(select(MandateRow))}
 
 
 def _unknown_watches(session: Session, mandates: dict[int, Mandate]) -> list[Watch]:
     def is_known(watch: Watch) -> bool:
         mandate = mandates.get(watch.id)
-        if mandate is None or mandate.spec.source == TASK or mandate.version < watch.version:
+        if mandate is None or mandate.spec.source == TASK_SOURCE or mandate.version < watch.version:
             return False
         spec = watches.with_exact_rules(mandate, watch).spec
         return mandate.version > watch.version or (mandate.channel, spec) == (watch.channel, watch.spec)
@@ -106,14 +106,14 @@ def _unknown_watches(session: Session, mandates: dict[int, Mandate]) -> list[Wat
     return [watch for watch in session.exec(every) if not is_known(watch)]
 
 
-def _remove_unknown(session: Session, mandates: dict[int, Mandate]) -> None:
+def _delete_unknown_watches(session: Session, mandates: dict[int, Mandate]) -> None:
     """Their numbers will be given again, and the next watch must not inherit their history, messages or consent."""
     numbers = {watch.id for watch in _unknown_watches(session, mandates)}
     numbers |= set(session.exec(select(Task.mandate))) - mandates.keys()
     columns = [metadata.tables[table].c[column] for table, column in _WITHOUT_FOREIGN_KEY.items()]
     watch_id = metadata.tables["watch"].c.id
     columns += [column for table in metadata.sorted_tables for column in table.c if column.references(watch_id)]
-    for some in batches(sorted(numbers)):
+    for some in chunked(sorted(numbers)):
         for column in (*columns, watch_id):
             session.exec(sa.delete(column.table).where(column.in_(some)))
         session.exec(sa.delete(SealedRecord).where(col(SealedRecord.key).in_(f"consent:{id_}" for id_ in some)))
@@ -125,24 +125,26 @@ def _remove_unknown(session: Session, mandates: dict[int, Mandate]) -> None:
 def _replay_edits(gate: Gate, main: Database, id_: int, known_version: int, now: datetime) -> None:
     """One by one, since a move may have hidden the history of an earlier source from the new channel."""
     with gate.read() as tx:
-        versions = [revision.mandate for revision in revisions(tx, id_)]
+        versions = [revision.mandate for revision in load_revisions(tx, id_)]
     for index, mandate in enumerate(versions):
         if mandate.version > known_version:
-            watches.edit(main, mandate, now, hide_history=first_visible(versions[: index + 1]) == index)
+            watches.update_watch(main, mandate, now, hide_history=first_visible_index(versions[: index + 1]) == index)
 
 
 def _stop_tasks_without_mandate(main: Database, mandates: dict[int, Mandate], now: datetime) -> None:
     with main.write() as session:
-        for task in session.exec(select(Task).where(col(Task.state).not_in(ENDED))).all():
+        for task in session.exec(select(Task).where(col(Task.state).not_in(ENDED_STATES))).all():
             if not mandates[task.mandate].active:
-                lifecycle.stop(session, task, "Its mandate has ended.", now)
+                lifecycle.stop_task(session, task, "Its mandate has ended.", now)
 
 
 def _free_request_keys(gate: Gate, main: Database) -> None:
     """A request's key counts checks, changes or a task's steps, and the main database will count those again."""
     with main.read() as session:
-        sent = set(session.exec(select(Relay.key)))
-        for task in session.exec(select(Task).where(col(Task.state).not_in(ENDED))):
-            sent |= {f"{task.mandate}:{effect.key}" for effect in Work.of(task).effects}  # relays are pruned in time
+        sent = set(session.exec(select(GateRequestRow.key)))
+        for task in session.exec(select(Task).where(col(Task.state).not_in(ENDED_STATES))):
+            sent |= {
+                f"{task.mandate}:{effect.key}" for effect in WorkState.from_task(task).effects
+            }  # relays are pruned in time
     with gate.write() as tx:
         restoring.forget_requests(tx, keep=sent)

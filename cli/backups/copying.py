@@ -9,13 +9,13 @@ import sqlalchemy as sa
 
 import gate.tables
 import shared.tables
-from shared.database import Database, Typed, revisions, stored_revision
-from shared.errors import Problem
+from shared.database import Database, JsonColumn, known_revisions, stored_revision
+from shared.errors import UserError
 from shared.settings import Settings
 
 
 @dataclass(frozen=True)
-class Store:
+class DatabaseSpec:
     name: str
     file: str
     variable: str
@@ -24,12 +24,12 @@ class Store:
     open: Callable[[str], Database]
     url: Callable[[Settings], str]
 
-    def opened(self, url: str) -> AbstractContextManager[Database]:
+    def open_migrated(self, url: str) -> AbstractContextManager[Database]:
         """Migrated, and so with all its tables."""
-        return _using(self.open(url))
+        return _closing_database(self.open(url))
 
-    def as_it_is(self, url: str) -> AbstractContextManager[Database]:
-        return _using(Database(url))
+    def open_unmigrated(self, url: str) -> AbstractContextManager[Database]:
+        return _closing_database(Database(url))
 
     def revision(self, db: Database) -> str | None:
         """None if it has never been used as this store."""
@@ -37,8 +37,8 @@ class Store:
             return stored_revision(connection, f"{self.name}_version")
 
     @property
-    def known(self) -> list[str]:
-        return revisions(self.migrations)
+    def known_revisions(self) -> list[str]:
+        return known_revisions(self.migrations)
 
     def sqlite_file(self, settings: Settings) -> Path | None:
         url = sa.make_url(self.url(settings))
@@ -58,7 +58,7 @@ class Store:
     @contextmanager
     def snapshot(self, db: Database) -> Iterator[sa.Connection]:
         with db.engine.connect() as connection:
-            connection.exec_driver_sql("BEGIN" if db.embedded else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            connection.exec_driver_sql("BEGIN" if db.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
             connection.exec_driver_sql(f"SELECT * FROM {self.name}_version").all()  # the first read fixes the moment
             yield connection
 
@@ -70,12 +70,12 @@ class Store:
             for table in self.metadata.sorted_tables:
                 # Typed values go across as the text that they are stored as, so that no byte of them changes.
                 columns = (
-                    sa.column(one.name, sa.Text() if isinstance(one.type, Typed) else one.type) for one in table.c
+                    sa.column(one.name, sa.Text() if isinstance(one.type, JsonColumn) else one.type) for one in table.c
                 )
                 plain = sa.table(table.name, *columns)
                 for rows in reading.execute(sa.select(plain).execution_options(yield_per=2000)).mappings().partitions():
                     writing.execute(plain.insert(), [dict(row) for row in rows])
-                if not target.embedded and (counter := table.autoincrement_column) is not None:
+                if not target.is_sqlite and (counter := table.autoincrement_column) is not None:
                     sequence = sa.func.pg_get_serial_sequence(f'"{table.name}"', counter.name)
                     writing.execute(
                         sa.select(sa.func.setval(sequence, sa.func.coalesce(sa.func.max(counter), 0) + 1, False))
@@ -83,18 +83,18 @@ class Store:
 
 
 @contextmanager
-def _using(db: Database) -> Iterator[Database]:
+def _closing_database(db: Database) -> Iterator[Database]:
     try:
         yield db
     except sa.exc.DBAPIError as error:
-        raise Problem(f"The database {db} failed: {str(error.orig).splitlines()[0]}") from None
+        raise UserError(f"The database {db} failed: {str(error.orig).splitlines()[0]}") from None
     finally:
         db.engine.dispose()
 
 
 # The main database first: the gate's copy then knows every watch and draft that the other does.
-STORES = (
-    Store(
+DATABASES = (
+    DatabaseSpec(
         "main",
         "watchgate.db",
         "WATCHGATE_DATABASE_URL",
@@ -103,7 +103,7 @@ STORES = (
         shared.tables.open_main_database,
         lambda settings: settings.main_database,
     ),
-    Store(
+    DatabaseSpec(
         "gate",
         "gate.db",
         "WATCHGATE_GATE_DATABASE_URL",
@@ -113,4 +113,4 @@ STORES = (
         lambda settings: settings.gate_database,
     ),
 )
-MAIN, GATE = STORES
+MAIN_DATABASE, GATE_DATABASE = DATABASES

@@ -7,44 +7,47 @@ from pathlib import Path
 from sqlmodel import func, select
 
 from cli import installation
-from cli.backups.aligning import align, lost_watches
-from cli.backups.archives import pack
-from cli.backups.copying import GATE, MAIN
-from cli.home import hold_stopped, operator_settings
+from cli.backups.aligning import _export_lost_watches, align_main_database
+from cli.backups.archives import write_archive
+from cli.backups.copying import GATE_DATABASE, MAIN_DATABASE
+from cli.home import lock_stopped_home, operator_settings
 from gate import keycheck, ledger, restoring
 from gate.store import Gate
 from shared.config import load_config
 from shared.database import Database
-from shared.errors import Problem
-from shared.installation import OtherInstallation
-from shared.pairing import Mismatch
+from shared.errors import UserError
+from shared.installation import OtherInstallationError
+from shared.pairing import PairingError
 from shared.settings import Settings, load_settings
-from shared.tables import Check
-from shared.text import count
+from shared.tables import CheckRow
+from shared.text import pluralise
 from shared.values import utcnow
 
 
-def reconcile() -> None:
+def reconcile_installation() -> None:
     settings, now = operator_settings(), utcnow()
-    hold_stopped(settings)
+    lock_stopped_home(settings)
     config = load_config(settings.config_file)
-    with GATE.opened(settings.gate_database) as gate_db, MAIN.opened(settings.main_database) as main:
-        if _belong_together(settings, gate_db, main):
+    with (
+        GATE_DATABASE.open_migrated(settings.gate_database) as gate_db,
+        MAIN_DATABASE.open_migrated(settings.main_database) as main,
+    ):
+        if _is_consistent(settings, gate_db, main):
             print("The keys and both databases belong together. Nothing was changed.")
             return
-        aside = _keep_copy(settings, now)
+        aside = _save_safety_copy(settings, now)
         _drop_wrong_signing_key(settings, gate_db)
         gate = Gate(settings, config)
         with gate.db:
             new_key = restoring.sign_with_new_key(gate)
             with gate.write() as tx:
-                ledger.verify(tx)
-                doubted = restoring.doubt_everything(tx, _last_check(main) or now)
+                ledger.verify_ledger(tx)
+                doubted = restoring.invalidate_after_restore(tx, _last_check_time(main) or now)
             lost = save_lost_watches(gate, main, aside)
-            started = align(gate, main, now)
+            started = align_main_database(gate, main, now)
         keycheck.bookmark_file(settings).unlink(missing_ok=True)
     print("The keys and both databases are one set again. Watchgate is frozen until `watchgate thaw`.")
-    print(f"Marked as unknown, since they may have been carried out: {count(doubted, 'open proposal')}.")
+    print(f"Marked as unknown, since they may have been carried out: {pluralise(doubted, 'open proposal')}.")
     if started:
         print(f"Known only to the gate, and so started afresh: {started:,}. Pause again those that were paused.")
     if lost:
@@ -56,7 +59,7 @@ def reconcile() -> None:
 
 def save_lost_watches(gate: Gate, main: Database, folder: Path) -> str | None:
     """Returns what to tell the operator, if there are any."""
-    if not (lines := lost_watches(gate, main)):
+    if not (lines := _export_lost_watches(gate, main)):
         return None
     folder.mkdir(mode=0o700, exist_ok=True)
     (file := folder / "lost-watches.jsonl").touch(mode=0o600)
@@ -67,23 +70,23 @@ def save_lost_watches(gate: Gate, main: Database, folder: Path) -> str | None:
     )
 
 
-def _belong_together(settings: Settings, gate: Database, main: Database) -> bool:
+def _is_consistent(settings: Settings, gate: Database, main: Database) -> bool:
     try:
-        installation.verify_pair(gate, main)
-        installation.verify(settings, gate, main)
-    except OtherInstallation as mismatch:  # one of them may be in use elsewhere
-        raise Problem(f"{mismatch} Nothing was changed.") from None
-    except Mismatch:
+        installation.verify_database_pair(gate, main)
+        installation.verify_keys_and_databases(settings, gate, main)
+    except OtherInstallationError as mismatch:  # one of them may be in use elsewhere
+        raise UserError(f"{mismatch} Nothing was changed.") from None
+    except PairingError:
         return False
     return True
 
 
-def _keep_copy(settings: Settings, now: datetime) -> Path:
+def _save_safety_copy(settings: Settings, now: datetime) -> Path:
     aside = settings.home / f"before-reconcile-{now:%Y%m%d-%H%M%S-%f}"
     aside.mkdir(mode=0o700)
-    pack(settings, aside / "backup.zip", playground=settings.home != load_settings().home)
-    if settings.keys.exists():
-        shutil.copytree(settings.keys, aside / "keys")
+    write_archive(settings, aside / "backup.zip", playground=settings.home != load_settings().home)
+    if settings.keys_dir.exists():
+        shutil.copytree(settings.keys_dir, aside / "keys")
     return aside
 
 
@@ -92,10 +95,10 @@ def _drop_wrong_signing_key(settings: Settings, gate: Database) -> None:
     with gate.read() as session:
         try:
             keycheck.verify_keys(session, settings)
-        except Mismatch:
-            settings.signing_key.unlink(missing_ok=True)
+        except PairingError:
+            settings.signing_key_file.unlink(missing_ok=True)
 
 
-def _last_check(main: Database) -> datetime | None:
+def _last_check_time(main: Database) -> datetime | None:
     with main.read() as session:
-        return session.exec(select(func.max(Check.at))).one()
+        return session.exec(select(func.max(CheckRow.at))).one()

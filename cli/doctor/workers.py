@@ -6,58 +6,58 @@ from functools import partial
 import sqlalchemy as sa
 from sqlmodel import col, func, select
 
-from cli.doctor.probes import Probe, Skipped, lacking
-from cli.doctor.storage import reading
+from cli.doctor.probes import Probe, ProbeSkipped, missing_error
+from cli.doctor.storage import _read_or_skip
 from shared import lateness
-from shared.checks import SILENCE
+from shared.checks import HEARTBEAT_TIMEOUT
 from shared.config import load_config
-from shared.errors import Problem
+from shared.errors import UserError
 from shared.settings import Settings
 from shared.tables import Heartbeat, Watch
-from shared.text import count
+from shared.text import pluralise
 from shared.values import utcnow
-from worker.failures import Unreadable
-from worker.web.chromium import chromium
+from worker.failures import SourceError
+from worker.web.chromium import launch_chromium
 
 
-def probes(settings: Settings) -> list[Probe]:
-    steps = {"worker": _worker, "backlog": _backlog, "chromium": _chromium}
+def worker_probes(settings: Settings) -> list[Probe]:
+    steps = {"worker": _probe_worker, "backlog": _probe_backlog, "chromium": _probe_chromium}
     return [(name, partial(step, settings)) for name, step in steps.items()]
 
 
-def _worker(settings: Settings) -> str:
+def _probe_worker(settings: Settings) -> str:
     now = utcnow()
-    with reading(settings, "main") as session:
-        recent = col(Heartbeat.at).between(now - SILENCE, now + lateness.CLOCK_SKEW)
+    with _read_or_skip(settings, "main") as session:
+        recent = col(Heartbeat.at).between(now - HEARTBEAT_TIMEOUT, now + lateness.MAX_CLOCK_SKEW)
         living = session.exec(select(func.count()).where(recent)).one()
-        redis_is_away = lateness.redis_is_away(session, now)
+        redis_is_away = lateness.is_redis_down(session, now)
     if not living:
-        raise Problem("None is running. Start `watchgate up` or `watchgate worker`.")
+        raise UserError("None is running. Start `watchgate up` or `watchgate worker`.")
     if redis_is_away:
-        raise Problem(f"{living} running, but without Redis. Start Redis, or correct their WATCHGATE_REDIS_URL.")
+        raise UserError(f"{living} running, but without Redis. Start Redis, or correct their WATCHGATE_REDIS_URL.")
     return f"{living} running"
 
 
-def _backlog(settings: Settings) -> str:
+def _probe_backlog(settings: Settings) -> str:
     now = utcnow()
-    with reading(settings, "main") as session:
-        late = lateness.overdue(session, now)
+    with _read_or_skip(settings, "main") as session:
+        late = lateness.overdue_work(session, now)
     if late:
         waits = ", ".join(f"{work} by {(now - at).total_seconds() // 60:,.0f} min" for work, at in late.items())
-        raise Problem(f"Overdue: {waits}. Read the log; restart the process that is stuck, or add workers.")
+        raise UserError(f"Overdue: {waits}. Read the log; restart the process that is stuck, or add workers.")
     return "no check, judgement, task step, draft or message is overdue"
 
 
-def _chromium(settings: Settings) -> str:
+def _probe_chromium(settings: Settings) -> str:
     async def start() -> str:
-        async with chromium(load_config(settings.config_file).browser.sandbox) as browser:
+        async with launch_chromium(load_config(settings.config_file).browser.sandbox) as browser:
             return browser.version
 
     needs = sa.cast(Watch.spec, sa.Text).contains('"browser":true'), col(Watch.state) != "ended"
-    with reading(settings, "main") as session:
+    with _read_or_skip(settings, "main") as session:
         if not (watches := session.exec(select(func.count()).where(*needs)).one()):
-            raise Skipped("no watch needs it")
+            raise ProbeSkipped("no watch needs it")
     try:
-        return f"version {asyncio.run(start())} starts, for {count(watches, 'source')}"
-    except Unreadable as failure:
-        raise (lacking(settings, str(failure)) if failure.hopeless else Problem(str(failure))) from None
+        return f"version {asyncio.run(start())} starts, for {pluralise(watches, 'source')}"
+    except SourceError as failure:
+        raise (missing_error(settings, str(failure)) if failure.permanent else UserError(str(failure))) from None

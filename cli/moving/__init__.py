@@ -25,7 +25,7 @@ def import_(
     """
     from cli.moving.importing import import_file
 
-    _print_utf8()
+    _use_utf8_stdout()
     raise typer.Exit(import_file(file, user, channel, zone, playground))
 
 
@@ -34,13 +34,13 @@ def export(
     sentences: Annotated[bool, typer.Option("--sentences", help="Only the sentences, one a line.")] = False,
 ) -> None:
     """Print the active and paused watches as JSON Lines, with their owners and channels."""
-    from cli.moving.exporting import export
+    from cli.moving.exporting import export_watches
 
-    _print_utf8()
-    export(sentences)
+    _use_utf8_stdout()
+    export_watches(sentences)
 
 
-def _print_utf8() -> None:
+def _use_utf8_stdout() -> None:
     """Whatever the locale, which under cron may be plain ASCII."""
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")

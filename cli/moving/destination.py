@@ -5,18 +5,18 @@ import sys
 from pathlib import Path
 
 from cli.home import playground_settings, prepare_home
-from shared.errors import Problem
+from shared.errors import UserError
 from shared.settings import Settings, load_settings
 
 
-def import_settings(to_playground: bool) -> Settings:
+def _destination_settings(to_playground: bool) -> Settings:
     settings = load_settings()
     playground = playground_settings(settings)
     prepare_home(settings)
-    if not to_playground and not _is_real(settings):
+    if not to_playground and not _is_real_installation(settings):
         to_playground = _is_running(playground.home)
-        if not to_playground and playground.keys.exists():
-            raise Problem(
+        if not to_playground and playground.keys_dir.exists():
+            raise UserError(
                 f"Only the playground has run in {settings.home}, and SLACK_BOT_TOKEN is not set. Set it to import "
                 "for your workspace, or pass --playground. Nothing was imported."
             )
@@ -33,7 +33,7 @@ def import_settings(to_playground: bool) -> Settings:
     return playground
 
 
-def _is_real(settings: Settings) -> bool:
+def _is_real_installation(settings: Settings) -> bool:
     stored = any((settings.home / name).exists() for name in ("gate.db", "watchgate.db", "keys"))
     return bool(stored or settings.slack_bot_token or settings.database_url or settings.gate_database_url)
 

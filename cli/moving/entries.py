@@ -4,15 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 
-from shared.errors import Problem
+from shared.errors import UserError
 
-MOST_ENTRIES, MOST_BYTES = 50_000, 64_000_000
+MAX_ENTRIES, MAX_BYTES = 50_000, 64_000_000
 
 
 @dataclass(frozen=True)
-class Wanted:
+class ImportedWatch:
     sentence: str
-    without: tuple[str, ...] = ()  # the settings that the sentence does not carry
+    omitted: tuple[str, ...] = ()  # the settings that the sentence does not carry
     paused: bool = False
     owner: str | None = None
     channel: str | None = None
@@ -20,24 +20,24 @@ class Wanted:
 
 
 @dataclass(frozen=True)
-class Entry:
-    place: str
-    read: Callable[[], Wanted]  # a Problem that it raises costs only this entry
-    exported: bool = False  # it names its owner, and one just like it stands for another watch
+class ImportEntry:
+    location: str
+    read: Callable[[], ImportedWatch]  # a Problem that it raises costs only this entry
+    from_export: bool = False  # it names its owner, and one just like it stands for another watch
 
 
-def unreadable(place: str, cause: str) -> Entry:
-    def read() -> Wanted:
-        raise Problem(cause)
+def invalid_entry(place: str, cause: str) -> ImportEntry:
+    def read() -> ImportedWatch:
+        raise UserError(cause)
 
-    return Entry(place, read)
-
-
-def check_count(entries: int) -> None:
-    if entries > MOST_ENTRIES:
-        raise Problem(f"That is more than {MOST_ENTRIES:,} entries. Import them in parts.")
+    return ImportEntry(place, read)
 
 
-def check_size(size: int) -> None:
-    if size > MOST_BYTES:
-        raise Problem(f"That is more than {MOST_BYTES // 1_000_000} MB to read. Import it in parts.")
+def check_entry_count(entries: int) -> None:
+    if entries > MAX_ENTRIES:
+        raise UserError(f"That is more than {MAX_ENTRIES:,} entries. Import them in parts.")
+
+
+def check_input_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise UserError(f"That is more than {MAX_BYTES // 1_000_000} MB to read. Import it in parts.")

@@ -8,75 +8,81 @@ from collections.abc import Iterator
 import typer
 
 from bot.sentences.times import parse_schedule
-from cli.moving.destination import import_settings
-from cli.moving.entries import Entry
+from cli.moving.destination import _destination_settings
+from cli.moving.entries import ImportEntry
 from cli.moving.formats import read_entries
-from cli.moving.ids import channel_id, user_id
-from cli.moving.making import Made, Maker
-from cli.moving.planning import Plan, Planner
-from cli.moving.records import opened
+from cli.moving.ids import parse_channel_id, parse_user_id
+from cli.moving.making import _CreateResult, _WatchCreator
+from cli.moving.planning import ImportPlanner, PlannedWatch
+from cli.moving.records import open_databases
 from gate.store import Gate
-from shared.addresses import without_secrets
+from shared.addresses import mask_url
 from shared.config import load_config
-from shared.errors import Problem
+from shared.errors import UserError
 from shared.mandates import Mandate
-from shared.text import shorten, visible
+from shared.text import reveal_invisible, shorten
 from shared.values import utcnow
 
-BATCH = 100  # watches in one transaction. A running gate writes while the next batch is planned.
+BATCH_SIZE = 100  # watches in one transaction. A running gate writes while the next batch is planned.
 
 _ADDRESS = re.compile(r"https?://[^\s”]+")
 
 
-class Report:
+class _ImportReport:
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
         self._lines: list[tuple[int, str]] = []
-        self._places: dict[int, str] = {}
+        self._locations: dict[int, str] = {}
 
-    def refused(self, order: int, place: str, problem: Problem) -> None:
+    def add_refused(self, order: int, place: str, problem: UserError) -> None:
         self.counts["refused"] += 1
         self._lines.append((order, f"{place}: not carried over. {problem}"))
 
-    def made(self, order: int, plan: Plan, made: Made) -> None:
+    def add_imported(self, order: int, plan: PlannedWatch, made: _CreateResult) -> None:
         number = made.mandate.id
         self.counts["new" if made.new else "there"] += 1
-        if number in self._places:
-            self._lines.append((order, f"{plan.place}: the same watch as {self._places[number]}, #{number}."))
-        self._places.setdefault(number, plan.place)
-        if plan.wanted.without:
+        if number in self._locations:
+            self._lines.append((order, f"{plan.location}: the same watch as {self._locations[number]}, #{number}."))
+        self._locations.setdefault(number, plan.location)
+        if plan.imported.omitted:
             self.counts["lacking"] += 1
-            without = "; ".join(plan.wanted.without)
-            self._lines.append((order, f"{plan.place}: carried over as #{number}, but without {without}."))
+            without = "; ".join(plan.imported.omitted)
+            self._lines.append((order, f"{plan.location}: carried over as #{number}, but without {without}."))
         if made.new and (warning := _mail_warning(made.mandate)):
-            self._lines.append((order, f"{plan.place}: warning: {warning}"))
+            self._lines.append((order, f"{plan.location}: warning: {warning}"))
 
-    def show(self) -> None:
+    def print_summary(self) -> None:
         for _, line in sorted(self._lines, key=lambda line: line[0]):
-            print(visible(_ADDRESS.sub(lambda address: without_secrets(address[0]), " ".join(line.split()))))
+            print(reveal_invisible(_ADDRESS.sub(lambda address: mask_url(address[0]), " ".join(line.split()))))
         new, there, lacking, refused = (self.counts[name] for name in ("new", "there", "lacking", "refused"))
         of_these = f" ({lacking:,} without some setting)" if lacking else ""
         print(f"{new:,} imported, {there:,} there already{of_these}, {refused:,} not carried over.")
 
 
 def import_file(file: str, user: str | None, channel: str | None, zone: str, playground: bool) -> int:
-    owner, channel, zone = user_id(user) if user else None, channel_id(channel) if channel else None, _zone(zone)
+    owner, channel, zone = (
+        parse_user_id(user) if user else None,
+        parse_channel_id(channel) if channel else None,
+        _parse_zone(zone),
+    )
     entries = read_entries(file)
     if not entries:
         print("There are no entries in that file.", file=sys.stderr)
-    elif not (owner and channel) and not any(entry.exported for entry in entries):
-        raise Problem("Pass --user with the owner's id in Slack, and --channel with the id of the channel to tell in.")
-    settings = import_settings(playground)
-    config, report = load_config(settings.config_file), Report()
-    with opened(settings, to_sign=True) as records:
-        maker = Maker(Gate(settings, config), records)
-        for batch in _batches(entries, Planner(owner, channel, zone, config, utcnow()), report):
-            for (order, plan), result in zip(batch, maker.make([plan for _, plan in batch]), strict=True):
-                if isinstance(result, Problem):
-                    report.refused(order, plan.place, result)
+    elif not (owner and channel) and not any(entry.from_export for entry in entries):
+        raise UserError(
+            "Pass --user with the owner's id in Slack, and --channel with the id of the channel to tell in."
+        )
+    settings = _destination_settings(playground)
+    config, report = load_config(settings.config_file), _ImportReport()
+    with open_databases(settings, needs_signing_key=True) as records:
+        maker = _WatchCreator(Gate(settings, config), records)
+        for batch in _plan_batches(entries, ImportPlanner(owner, channel, zone, config, utcnow()), report):
+            for (order, plan), result in zip(batch, maker.create([plan for _, plan in batch]), strict=True):
+                if isinstance(result, UserError):
+                    report.add_refused(order, plan.location, result)
                 else:
-                    report.made(order, plan, result)
-    report.show()
+                    report.add_imported(order, plan, result)
+    report.print_summary()
     return int(report.counts["refused"] > 0)
 
 
@@ -85,7 +91,7 @@ def _mail_warning(mandate: Mandate) -> str | None:
     then = mandate.spec.then
     channels = [mandate.channel, then.target or ""] if then and then.action == "post" else [mandate.channel]
     channels = [channel for channel in dict.fromkeys(channels) if channel[0] not in "UW"]
-    if mandate.spec.service != "mail" or not channels:
+    if mandate.spec.integration != "mail" or not channels:
         return None
     return (
         f"#{mandate.id} shows mail in {' and '.join(channels)}. "
@@ -93,22 +99,26 @@ def _mail_warning(mandate: Mandate) -> str | None:
     )
 
 
-def _batches(entries: list[Entry], planner: Planner, report: Report) -> Iterator[list[tuple[int, Plan]]]:
-    batch: list[tuple[int, Plan]] = []
+def _plan_batches(
+    entries: list[ImportEntry], planner: ImportPlanner, report: _ImportReport
+) -> Iterator[list[tuple[int, PlannedWatch]]]:
+    batch: list[tuple[int, PlannedWatch]] = []
     with typer.progressbar(entries, label="Importing", file=sys.stderr, show_pos=True) as progress:
         for order, entry in enumerate(progress):
             try:
-                batch += [(order, plan) for plan in planner.plans(entry)]
-            except Problem as problem:
-                report.refused(order, entry.place, problem)
-            if len(batch) >= BATCH:
+                batch += [(order, plan) for plan in planner.plan_entry(entry)]
+            except UserError as problem:
+                report.add_refused(order, entry.location, problem)
+            if len(batch) >= BATCH_SIZE:
                 yield batch
                 batch = []
         yield batch
 
 
-def _zone(typed: str) -> str:
+def _parse_zone(typed: str) -> str:
     try:
         return parse_schedule(f"hourly timezone {typed}", "UTC")[1]
-    except Problem:
-        raise Problem(f"--zone: “{visible(shorten(typed, 60))}” is not a time zone like Europe/Berlin.") from None
+    except UserError:
+        raise UserError(
+            f"--zone: “{reveal_invisible(shorten(typed, 60))}” is not a time zone like Europe/Berlin."
+        ) from None

@@ -1,6 +1,6 @@
 """A strict stand-in for Slack, built from its documents: it refuses what Slack refuses."""
 
-from playground.slack.errors import NotAcknowledged, NotPossible
-from playground.slack.service import Slack
+from playground.slack.errors import InvalidUserAction, NotAcknowledged
+from playground.slack.service import FakeSlack
 
-__all__ = ["NotAcknowledged", "NotPossible", "Slack"]
+__all__ = ["FakeSlack", "InvalidUserAction", "NotAcknowledged"]

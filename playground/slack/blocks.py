@@ -5,80 +5,102 @@ import secrets
 from copy import deepcopy
 from typing import Any
 
-from playground.slack.errors import Refusal
-from playground.slack.shapes import Json, Misshapen, Rule, demand, fields, flag, many, number, one_of, string, typed
+from playground.slack.errors import ApiRefusal
+from playground.slack.shapes import (
+    Json,
+    SchemaError,
+    Validator,
+    array,
+    boolean,
+    by_type,
+    integer,
+    object_of,
+    one_of,
+    require,
+    string,
+)
 
 
-def _plain(longest: int) -> Rule:
-    return typed(plain_text=fields({"text": string(longest)}, emoji=flag))
+def _plain_text(longest: int) -> Validator:
+    return by_type(plain_text=object_of({"text": string(longest)}, emoji=boolean))
 
 
-def _text(longest: int) -> Rule:
-    return typed(
-        plain_text=fields({"text": string(longest)}, emoji=flag),
-        mrkdwn=fields({"text": string(longest)}, verbatim=flag),
+def _any_text(longest: int) -> Validator:
+    return by_type(
+        plain_text=object_of({"text": string(longest)}, emoji=boolean),
+        mrkdwn=object_of({"text": string(longest)}, verbatim=boolean),
     )
 
 
 _ID = string(255)
 _URL = string(3000, pattern=r"[A-Za-z][A-Za-z0-9+.-]*:\S+")
-_STYLE = fields({}, bold=flag, italic=flag, strike=flag, code=flag, underline=flag)
-_MENTION_STYLE = fields({}, bold=flag, italic=flag, strike=flag, highlight=flag, client_highlight=flag, unlink=flag)
-_WORDS = fields({"text": string()}, style=_STYLE)
-_LINK = fields({"url": _URL}, text=string(), unsafe=flag, style=_STYLE)
-_INLINE = typed(
-    text=_WORDS,
-    link=_LINK,
-    user=fields({"user_id": string(pattern=r"[UW][A-Z0-9_]+")}, style=_MENTION_STYLE),
-    usergroup=fields({"usergroup_id": string(pattern=r"S[A-Z0-9_]+")}, style=_MENTION_STYLE),
-    channel=fields({"channel_id": string(pattern=r"[CGD][A-Z0-9_]+")}, style=_MENTION_STYLE),
-    broadcast=fields({"range": one_of("here", "channel", "everyone")}, style=_MENTION_STYLE),
-    emoji=fields({"name": string()}, unicode=string()),
-    date=fields({"timestamp": number(), "format": string()}, url=_URL, fallback=string(), style=_STYLE),
+_STYLE = object_of({}, bold=boolean, italic=boolean, strike=boolean, code=boolean, underline=boolean)
+_MENTION_STYLE = object_of(
+    {}, bold=boolean, italic=boolean, strike=boolean, highlight=boolean, client_highlight=boolean, unlink=boolean
 )
-_LINE = fields({"elements": many(_INLINE)})
-_RICH = typed(
-    rich_text_section=_LINE,
-    rich_text_quote=fields({"elements": many(_INLINE)}, border=number(0, 1)),
-    rich_text_preformatted=fields({"elements": many(typed(text=_WORDS, link=_LINK))}, border=number(0, 1)),
-    rich_text_list=fields(
-        {"style": one_of("bullet", "ordered"), "elements": many(typed(rich_text_section=_LINE))},
-        indent=number(0, 8),
-        offset=number(),
-        border=number(0, 1),
+_TEXT_ELEMENT = object_of({"text": string()}, style=_STYLE)
+_LINK = object_of({"url": _URL}, text=string(), unsafe=boolean, style=_STYLE)
+_INLINE = by_type(
+    text=_TEXT_ELEMENT,
+    link=_LINK,
+    user=object_of({"user_id": string(pattern=r"[UW][A-Z0-9_]+")}, style=_MENTION_STYLE),
+    usergroup=object_of({"usergroup_id": string(pattern=r"S[A-Z0-9_]+")}, style=_MENTION_STYLE),
+    channel=object_of({"channel_id": string(pattern=r"[CGD][A-Z0-9_]+")}, style=_MENTION_STYLE),
+    broadcast=object_of({"range": one_of("here", "channel", "everyone")}, style=_MENTION_STYLE),
+    emoji=object_of({"name": string()}, unicode=string()),
+    date=object_of({"timestamp": integer(), "format": string()}, url=_URL, fallback=string(), style=_STYLE),
+)
+_RICH_SECTION = object_of({"elements": array(_INLINE)})
+_RICH_ELEMENT = by_type(
+    rich_text_section=_RICH_SECTION,
+    rich_text_quote=object_of({"elements": array(_INLINE)}, border=integer(0, 1)),
+    rich_text_preformatted=object_of(
+        {"elements": array(by_type(text=_TEXT_ELEMENT, link=_LINK))}, border=integer(0, 1)
+    ),
+    rich_text_list=object_of(
+        {"style": one_of("bullet", "ordered"), "elements": array(by_type(rich_text_section=_RICH_SECTION))},
+        indent=integer(0, 8),
+        offset=integer(),
+        border=integer(0, 1),
     ),
 )
 
-_CONFIRM = fields(
-    {"title": _plain(100), "text": _text(300), "confirm": _plain(30), "deny": _plain(30)},
+_CONFIRM = object_of(
+    {"title": _plain_text(100), "text": _any_text(300), "confirm": _plain_text(30), "deny": _plain_text(30)},
     style=one_of("primary", "danger"),
 )
-_OPTION = fields({"text": _plain(75), "value": string(150)}, description=_plain(75))
-_BOX = fields({"text": _text(75), "value": string(150)}, description=_text(75))
-_CONTROL: dict[str, Rule] = {"action_id": _ID, "focus_on_load": flag}
-_CHOOSERS = {
-    "static_select": fields(
-        {"options": many(_OPTION, 100)}, initial_option=_OPTION, placeholder=_plain(150), confirm=_CONFIRM, **_CONTROL
+_OPTION = object_of({"text": _plain_text(75), "value": string(150)}, description=_plain_text(75))
+_CHECKBOX = object_of({"text": _any_text(75), "value": string(150)}, description=_any_text(75))
+_CONTROL_FIELDS: dict[str, Validator] = {"action_id": _ID, "focus_on_load": boolean}
+_SELECTS = {
+    "static_select": object_of(
+        {"options": array(_OPTION, 100)},
+        initial_option=_OPTION,
+        placeholder=_plain_text(150),
+        confirm=_CONFIRM,
+        **_CONTROL_FIELDS,
     ),
-    "checkboxes": fields({"options": many(_BOX, 10)}, initial_options=many(_BOX, 10), confirm=_CONFIRM, **_CONTROL),
-    "conversations_select": fields(
+    "checkboxes": object_of(
+        {"options": array(_CHECKBOX, 10)}, initial_options=array(_CHECKBOX, 10), confirm=_CONFIRM, **_CONTROL_FIELDS
+    ),
+    "conversations_select": object_of(
         {},
         initial_conversation=string(),
-        default_to_current_conversation=flag,
-        response_url_enabled=flag,
-        filter=fields(
+        default_to_current_conversation=boolean,
+        response_url_enabled=boolean,
+        filter=object_of(
             {},
-            include=many(one_of("im", "mpim", "private", "public")),
-            exclude_external_shared_channels=flag,
-            exclude_bot_users=flag,
+            include=array(one_of("im", "mpim", "private", "public")),
+            exclude_external_shared_channels=boolean,
+            exclude_bot_users=boolean,
         ),
-        placeholder=_plain(150),
+        placeholder=_plain_text(150),
         confirm=_CONFIRM,
-        **_CONTROL,
+        **_CONTROL_FIELDS,
     ),
 }
-_BUTTON = fields(
-    {"text": _plain(75)},
+_BUTTON = object_of(
+    {"text": _plain_text(75)},
     action_id=_ID,
     value=string(2000),
     url=_URL,
@@ -86,94 +108,103 @@ _BUTTON = fields(
     confirm=_CONFIRM,
     accessibility_label=string(75),
 )
-_TEXT_INPUT = fields(
+_TEXT_INPUT = object_of(
     {},
-    initial_value=string(3000, shortest=0),
-    multiline=flag,
-    min_length=number(0, 3000),
-    max_length=number(1, 3000),
-    placeholder=_plain(150),
-    **_CONTROL,
+    initial_value=string(3000, min_length=0),
+    multiline=boolean,
+    min_length=integer(0, 3000),
+    max_length=integer(1, 3000),
+    placeholder=_plain_text(150),
+    **_CONTROL_FIELDS,
 )
-_PRESSABLE = typed(button=_BUTTON, **_CHOOSERS)
-_BLOCK = typed(
-    header=fields({"text": _plain(150)}, block_id=_ID),
-    section=fields({}, text=_text(3000), fields=many(_text(2000), 10), accessory=_PRESSABLE, expand=flag, block_id=_ID),
-    context=fields({"elements": many(_text(3000), 10)}, block_id=_ID),
-    divider=fields({}, block_id=_ID),
-    markdown=fields({"text": string(12_000)}, block_id=_ID),
-    rich_text=fields({"elements": many(_RICH)}, block_id=_ID),
-    actions=fields({"elements": many(_PRESSABLE, 25)}, block_id=_ID),
-    input=fields(
-        {"label": _plain(2000), "element": typed(plain_text_input=_TEXT_INPUT, **_CHOOSERS)},
-        hint=_plain(2000),
-        optional=flag,
-        dispatch_action=flag,
+_INTERACTIVE = by_type(button=_BUTTON, **_SELECTS)
+_BLOCK = by_type(
+    header=object_of({"text": _plain_text(150)}, block_id=_ID),
+    section=object_of(
+        {},
+        text=_any_text(3000),
+        fields=array(_any_text(2000), 10),
+        accessory=_INTERACTIVE,
+        expand=boolean,
+        block_id=_ID,
+    ),
+    context=object_of({"elements": array(_any_text(3000), 10)}, block_id=_ID),
+    divider=object_of({}, block_id=_ID),
+    markdown=object_of({"text": string(12_000)}, block_id=_ID),
+    rich_text=object_of({"elements": array(_RICH_ELEMENT)}, block_id=_ID),
+    actions=object_of({"elements": array(_INTERACTIVE, 25)}, block_id=_ID),
+    input=object_of(
+        {"label": _plain_text(2000), "element": by_type(plain_text_input=_TEXT_INPUT, **_SELECTS)},
+        hint=_plain_text(2000),
+        optional=boolean,
+        dispatch_action=boolean,
         block_id=_ID,
     ),
 )
 
 
-def controls(block: Json) -> list[Json]:
+def interactive_elements(block: Json) -> list[Json]:
     if block["type"] == "actions":
         return list(block["elements"])
     return [block[name] for name in ("accessory", "element") if name in block]
 
 
-def _blocks(most: int) -> Rule:
+def _block_list(most: int) -> Validator:
     def rule(blocks: Any, place: str) -> None:
-        many(_BLOCK, most, least=0)(blocks, place)
-        _distinct(blocks, "block_id", place)
+        array(_BLOCK, most, min_items=0)(blocks, place)
+        _require_unique(blocks, "block_id", place)
         markdown = sum(len(block["text"]) for block in blocks if block["type"] == "markdown")
-        demand(markdown <= 12_000, "markdown blocks must be at most 12000 characters together", place)
+        require(markdown <= 12_000, "markdown blocks must be at most 12000 characters together", place)
         for index, block in enumerate(blocks):
             here = f"{place}/{index}"
-            demand(block["type"] != "section" or {"text", "fields"} & set(block), "needs text or fields", here)
-            _distinct(controls(block), "action_id", here)
-            for control in controls(block):
+            require(block["type"] != "section" or {"text", "fields"} & set(block), "needs text or fields", here)
+            _require_unique(interactive_elements(block), "action_id", here)
+            for control in interactive_elements(block):
                 chosen = [control["initial_option"]] if "initial_option" in control else control.get("initial_options")
-                demand(all(one in control["options"] for one in chosen or []), "initial option is not offered", here)
+                require(all(one in control["options"] for one in chosen or []), "initial option is not offered", here)
 
     return rule
 
 
-def _distinct(things: list[Json], name: str, place: str) -> None:
+def _require_unique(things: list[Json], name: str, place: str) -> None:
     ids = [thing[name] for thing in things if name in thing]
-    demand(len(ids) == len(set(ids)), f"{name} is used twice", place)
+    require(len(ids) == len(set(ids)), f"{name} is used twice", place)
 
 
-_MODAL = typed(
-    modal=fields(
-        {"title": _plain(24), "blocks": _blocks(100)},
-        submit=_plain(24),
-        close=_plain(24),
-        private_metadata=string(3000, shortest=0),
+_MODAL = by_type(
+    modal=object_of(
+        {"title": _plain_text(24), "blocks": _block_list(100)},
+        submit=_plain_text(24),
+        close=_plain_text(24),
+        private_metadata=string(3000, min_length=0),
         callback_id=_ID,
         external_id=_ID,
-        clear_on_close=flag,
-        notify_on_close=flag,
+        clear_on_close=boolean,
+        notify_on_close=boolean,
     )
 )
-HOME = typed(home=fields({"blocks": _blocks(100)}, private_metadata=string(3000, shortest=0), callback_id=_ID))
+HOME_VIEW = by_type(
+    home=object_of({"blocks": _block_list(100)}, private_metadata=string(3000, min_length=0), callback_id=_ID)
+)
 
 
-def accept_blocks(blocks: Any) -> list[Json]:
+def validate_blocks(blocks: Any) -> list[Json]:
     try:
-        _blocks(50)(blocks, "/blocks")
-    except Misshapen as fault:
-        raise Refusal("invalid_blocks", str(fault)) from None
+        _block_list(50)(blocks, "/blocks")
+    except SchemaError as fault:
+        raise ApiRefusal("invalid_blocks", str(fault)) from None
     return _with_ids(blocks)
 
 
-def accept_view(view: Any, shape: Rule = _MODAL) -> Json:
+def validate_view(view: Any, shape: Validator = _MODAL) -> Json:
     try:
         shape(view, "/view")
         asks = view["type"] == "modal" and any(block["type"] == "input" for block in view["blocks"])
-        demand("submit" in view or not asks, "a view with an input block needs submit", "/view")
-    except Misshapen as fault:
-        raise Refusal("invalid_arguments", str(fault)) from None
+        require("submit" in view or not asks, "a view with an input block needs submit", "/view")
+    except SchemaError as fault:
+        raise ApiRefusal("invalid_arguments", str(fault)) from None
     if len(json.dumps(view, ensure_ascii=False).encode(errors="replace")) > 250_000:
-        raise Refusal("view_too_large")
+        raise ApiRefusal("view_too_large")
     return {"private_metadata": "", "callback_id": "", **deepcopy(view), "blocks": _with_ids(view["blocks"])}
 
 
@@ -182,6 +213,6 @@ def _with_ids(blocks: list[Json]) -> list[Json]:
     blocks = deepcopy(blocks)
     for block in blocks:
         block.setdefault("block_id", secrets.token_urlsafe(4))
-        for control in controls(block):
+        for control in interactive_elements(block):
             control.setdefault("action_id", secrets.token_urlsafe(4))
     return blocks

@@ -3,7 +3,7 @@
 from typing import Any
 
 
-class Refusal(Exception):
+class ApiRefusal(Exception):
     """Slack's answer to an app: the error's name, and any further fields of the answer."""
 
     def __init__(self, error: str, detail: str = "", **fields: Any) -> None:
@@ -12,7 +12,7 @@ class Refusal(Exception):
         self.fields = fields | ({"response_metadata": {"messages": [f"[ERROR] {detail}"]}} if detail else {})
 
 
-class RateLimited(Refusal):
+class RateLimited(ApiRefusal):
     def __init__(self, retry_after: int) -> None:
         super().__init__("ratelimited")
         self.retry_after = retry_after
@@ -22,5 +22,5 @@ class NotAcknowledged(Exception):
     """The app gave no valid answer within three seconds."""
 
 
-class NotPossible(ValueError):
+class InvalidUserAction(ValueError):
     """Slack's client would not let a person do this."""

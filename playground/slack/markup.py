@@ -2,23 +2,23 @@
 
 import re
 
-from playground.slack.shapes import Json, objects
+from playground.slack.shapes import Json, nested_objects
 from playground.slack.workspace import Workspace
 
 _BROADCASTS = ("here", "channel", "everyone")
 # Slack links a bare host only if it knows the ending. These are some of those that it knows.
-_ENDINGS = "com|org|net|edu|gov|io|dev|app|ai|co|info|biz|me|eu|us|uk|de|fr|nl|ch|jp|so|site|shop|example"
-_TAIL = r"""[^\s<>"“”]*[^\s<>"“”.,;:!?')]"""
-_TYPED = re.compile(
-    rf"(?P<url>https?://{_TAIL})"
+_TOP_LEVEL_DOMAINS = "com|org|net|edu|gov|io|dev|app|ai|co|info|biz|me|eu|us|uk|de|fr|nl|ch|jp|so|site|shop|example"
+_URL_TAIL = r"""[^\s<>"“”]*[^\s<>"“”.,;:!?')]"""
+_ESCAPABLE = re.compile(
+    rf"(?P<url>https?://{_URL_TAIL})"
     r"|(?P<mail>(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+)"
-    rf"|(?P<host>(?<![\w./@:#-])(?:[a-z0-9-]+\.)+(?:{_ENDINGS})(?![\w-]|\.\w)(?::\d+)?(?:/(?:{_TAIL})?)?)"
+    rf"|(?P<host>(?<![\w./@:#-])(?:[a-z0-9-]+\.)+(?:{_TOP_LEVEL_DOMAINS})(?![\w-]|\.\w)(?::\d+)?(?:/(?:{_URL_TAIL})?)?)"
     r"|(?P<name>(?<![\w/])[#@][\w.-]*\w)"
     r"|[&<>]",
     re.IGNORECASE,
 )
 _MENTION = re.compile(r"<(?:@([UW]\w+)|!(here|channel|everyone)|!subteam\^(\w+))(?:\|[^>]*)?>")
-_BARE = re.compile(r"(?<![\w/])@([\w.-]*\w)")
+_BARE_MENTION = re.compile(r"(?<![\w/])@([\w.-]*\w)")
 
 
 def escape_command(workspace: Workspace, typed: str) -> str:
@@ -27,12 +27,12 @@ def escape_command(workspace: Workspace, typed: str) -> str:
     def mark(match: re.Match[str]) -> str:
         word = match[0].replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
         marked = {"url": f"<{word}>", "mail": f"<mailto:{word}|{word}>", "host": f"<http://{word}|{word}>"}
-        return _name(workspace, word) if match["name"] else marked.get(match.lastgroup or "", word)
+        return _link_name(workspace, word) if match["name"] else marked.get(match.lastgroup or "", word)
 
-    return _TYPED.sub(mark, typed)
+    return _ESCAPABLE.sub(mark, typed)
 
 
-def _name(workspace: Workspace, word: str) -> str:
+def _link_name(workspace: Workspace, word: str) -> str:
     name = word[1:].lower()
     if word[0] == "#":
         found = next((one for one in workspace.channels.values() if one.name == name and not one.direct), None)
@@ -45,20 +45,22 @@ def _name(workspace: Workspace, word: str) -> str:
 
 
 def bracket_urls(text: str) -> str:
-    return re.sub(rf"<[^>]*>|(https?://{_TAIL})", lambda match: f"<{match[1]}>" if match[1] else match[0], text)
+    return re.sub(rf"<[^>]*>|(https?://{_URL_TAIL})", lambda match: f"<{match[1]}>" if match[1] else match[0], text)
 
 
-def pinged(workspace: Workspace, message: Json, link_names: bool) -> list[str]:
+def find_pings(workspace: Workspace, message: Json, link_names: bool) -> list[str]:
     """Where Slack's documents leave a doubt, as for the fallback text beside blocks, this counts a ping."""
-    found = _mentions(workspace, message["text"], link_names)
-    for part in objects(message.get("blocks", [])):
+    found = _find_mentions(workspace, message["text"], link_names)
+    for part in nested_objects(message.get("blocks", [])):
         if part.get("type") in ("mrkdwn", "markdown"):
-            found += _mentions(workspace, part["text"], not part.get("verbatim"))
+            found += _find_mentions(workspace, part["text"], not part.get("verbatim"))
         found += [part[name] for name in ("user_id", "usergroup_id", "range") if name in part]
     return list(dict.fromkeys(found))
 
 
-def _mentions(workspace: Workspace, text: str, bare: bool) -> list[str]:
+def _find_mentions(workspace: Workspace, text: str, bare: bool) -> list[str]:
     if bare:
-        text = _BARE.sub(lambda match: match[0] if match[1] in workspace.users else _name(workspace, match[0]), text)
+        text = _BARE_MENTION.sub(
+            lambda match: match[0] if match[1] in workspace.users else _link_name(workspace, match[0]), text
+        )
     return ["".join(groups) for groups in _MENTION.findall(text)]

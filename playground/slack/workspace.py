@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from secrets import token_hex
 from typing import Any
 
-from playground.slack.errors import Refusal
+from playground.slack.errors import ApiRefusal
 from playground.slack.shapes import Json
 
-TEAM, APP, DOMAIN = "T01", "A01", "playground"
+TEAM_ID, APP_ID, DOMAIN = "T01", "A01", "playground"
 
 
 @dataclass
@@ -50,16 +50,16 @@ class Bot:
     app: str
     scopes: set[str]
 
-    def need(self, scope: str) -> None:
+    def require_scope(self, scope: str) -> None:
         if scope not in self.scopes:
-            raise Refusal("missing_scope", needed=scope, provided=",".join(sorted(self.scopes)))
+            raise ApiRefusal("missing_scope", needed=scope, provided=",".join(sorted(self.scopes)))
 
 
 @dataclass
 class Trigger:
     user: str
     channel: str
-    issued: float
+    issued_at: float
     used: bool = False
 
 
@@ -67,8 +67,8 @@ class Trigger:
 class ResponseUrl:
     user: str
     channel: str
-    pressed: str | None  # the ts of the message whose button was pressed
-    issued: float
+    message_ts: str | None  # the ts of the message whose button was pressed
+    issued_at: float
     uses: int = 0
 
 
@@ -83,25 +83,27 @@ class Workspace:
         self.channels: dict[str, Channel] = {}
         self.bots: dict[str, Bot] = {}  # by token
         self.posted: dict[str, Json] = {}  # by ts, oldest first
-        self.whispered: dict[str, Json] = {}  # ephemeral messages, likewise
+        self.ephemeral_messages: dict[str, Json] = {}  # ephemeral messages, likewise
         self.modals: dict[str, Json] = {}  # by user
         self.homes: dict[str, Json] = {}  # likewise
         self.triggers: dict[str, Trigger] = {}
         self.response_urls: dict[str, ResponseUrl] = {}
-        self.locked: set[str] = set()  # threads that an admin has closed, by ts
+        self.locked_threads: set[str] = set()  # threads that an admin has closed, by ts
         self.pings: list[str] = []
         self.calls: list[tuple[str, Json]] = []
         self.refusals: list[tuple[str, str]] = []
         self.rate_limit = True
         self.outage: str | None = None  # the fault with which every request is answered
-        self.allowances: dict[tuple[str, str], tuple[float, float]] = {}  # by bot and channel: posts left, and when
+        self.post_allowances: dict[
+            tuple[str, str], tuple[float, float]
+        ] = {}  # by bot and channel: posts left, and when
         self.recent_calls: dict[tuple[str, str], deque[float]] = defaultdict(deque)  # by token and method
         self._last_ts = 0
 
     def add_user(self, user: str, name: str, tz: str = "Europe/Berlin", **fields: Any) -> None:
         flags = ("deleted", "is_admin", "is_owner", "is_restricted", "is_ultra_restricted", "is_bot", "is_app_user")
         profile = {"display_name": name, "real_name": name}
-        known = {"id": user, "team_id": TEAM, "name": name, "real_name": name, "tz": tz, "profile": profile}
+        known = {"id": user, "team_id": TEAM_ID, "name": name, "real_name": name, "tz": tz, "profile": profile}
         with self.lock:
             self.users[user] = known | dict.fromkeys(flags, False) | fields
 
@@ -119,7 +121,7 @@ class Workspace:
             self.add_user(f"UBOT{number}", "watchgate" if number == "01" else f"app{number}", is_bot=True)
         return token
 
-    def place(self, target: str) -> Channel | None:
+    def resolve_channel(self, target: str) -> Channel | None:
         """The channel with this id, or this user's conversation with the bot."""
         with self.lock:
             if target not in self.users:
@@ -132,11 +134,11 @@ class Workspace:
         with self.lock:
             self.channels[new] = self.channels.pop(old)
             self.channels[new].id = new
-            for message in (*self.posted.values(), *self.whispered.values()):
+            for message in (*self.posted.values(), *self.ephemeral_messages.values()):
                 if message["channel"] == old:
                     message["channel"] = new
 
-    def written(self) -> None:
+    def on_write(self) -> None:
         """Called under the lock when an app may have changed a message, before it gets its answer."""
 
     def next_ts(self) -> str:
@@ -144,20 +146,20 @@ class Workspace:
             self._last_ts = max(self._last_ts + 1, time.time_ns() // 1000)
             return f"{self._last_ts // 10**6}.{self._last_ts % 10**6:06}"
 
-    def find(self, channel: str, ts: Any) -> Json:
+    def find_message(self, channel: str, ts: Any) -> Json:
         message = self.posted.get(ts) if isinstance(ts, str) else None
         if not message or message["channel"] != channel:
-            raise Refusal("message_not_found")
+            raise ApiRefusal("message_not_found")
         return message
 
     def messages(self, channel: str | None = None) -> list[Json]:
         with self.lock:
-            wanted = channel and self._id(channel)
+            wanted = channel and self._channel_id(channel)
             return [deepcopy(one) for one in self.posted.values() if wanted in (None, one["channel"])]
 
     def ephemerals(self, user: str) -> list[Json]:
         with self.lock:
-            return [deepcopy(one) for one in self.whispered.values() if one["recipient"] == user]
+            return [deepcopy(one) for one in self.ephemeral_messages.values() if one["recipient"] == user]
 
     def modal(self, user: str) -> Json | None:
         with self.lock:
@@ -169,16 +171,16 @@ class Workspace:
 
     def edit(self, channel: str, ts: str, text: str) -> None:
         with self.lock:
-            message = self.find(self._id(channel), ts)
+            message = self.find_message(self._channel_id(channel), ts)
             message.pop("blocks", None)
             message.update(text=text, edited={"user": message["user"], "ts": self.next_ts()})
 
     def delete(self, channel: str, ts: str) -> None:
         with self.lock:
-            message = self.posted.pop(self.find(self._id(channel), ts)["ts"])
+            message = self.posted.pop(self.find_message(self._channel_id(channel), ts)["ts"])
             if parent := self.posted.get(message.get("thread_ts", "")):
                 parent["reply_count"] -= 1
 
-    def _id(self, target: str) -> str:
-        place = self.place(target)
+    def _channel_id(self, target: str) -> str:
+        place = self.resolve_channel(target)
         return place.id if place else target

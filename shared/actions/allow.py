@@ -7,7 +7,7 @@ from pydantic import AwareDatetime
 from shared.actions.base import BaseAction
 
 
-class Allow(BaseAction):
+class StandingPermission(BaseAction):
     type: Literal["allow"] = "allow"
     board: str | None = None  # whose cards are run as tasks; none for calls to an endpoint
     per_day: int
@@ -24,10 +24,10 @@ class Allow(BaseAction):
     def destination(self, connection: Any) -> str:
         return f"board {self.board} through {connection.api_url}" if self.board else f"POST {connection.url}"
 
-    def intent(self) -> str:
+    def heading(self) -> str:
         return f"Let this watch {'claim cards' if self.board else f'call {self.connection}'} without asking"
 
-    def shown(self) -> str:
+    def display_text(self) -> str:
         what = (
             "It may write a task's status, claim and result to that task's card, and nothing else. "
             if self.board

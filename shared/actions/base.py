@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from typing import Any, ClassVar, Literal, Self
 
-from shared.errors import Problem
+from shared.errors import UserError
 from shared.values import Name, Value
 
 Reversibility = Literal["compensable", "irreversible"]
@@ -24,7 +24,7 @@ class BaseAction(Value):
     def effect(cls, connection: Any) -> str: ...
 
     @classmethod
-    def check_possible(cls, connection: Any) -> None:
+    def check_connection(cls, connection: Any) -> None:
         """Raise a Problem if the connection could never accept this action from a watch."""
 
     @abstractmethod
@@ -32,11 +32,11 @@ class BaseAction(Value):
         """Where the bytes will really go."""
 
     @abstractmethod
-    def intent(self) -> str:
+    def heading(self) -> str:
         """A few words for the card's heading."""
 
     @abstractmethod
-    def shown(self) -> str:
+    def display_text(self) -> str:
         """Everything that will be sent, with no character hidden."""
 
     @property
@@ -50,23 +50,23 @@ class BaseAction(Value):
         return None
 
     @property
-    def answers(self) -> str | None:
+    def reply_key(self) -> str | None:
         """Names what this is the one answer to, where the destination may not show at once that it has been given."""
         return None
 
-    def check(self, connection: Any) -> None:
+    def check_parameters(self, connection: Any) -> None:
         """Raise a Problem if the connection does not accept these parameters."""
 
-    def to_edit(self) -> str:
-        return self.shown()
+    def editable_text(self) -> str:
+        return self.display_text()
 
-    def edited(self, text: str) -> Self:
-        raise Problem("This kind of proposal cannot be edited.")
+    def with_edited_text(self, text: str) -> Self:
+        raise UserError("This kind of proposal cannot be edited.")
 
-    def with_edit(self, before: "BaseAction", after: "BaseAction") -> "BaseAction":
+    def reapply_edit(self, before: "BaseAction", after: "BaseAction") -> "BaseAction":
         """This action with the edit by which somebody made `after` from `before`."""
         return after
 
-    def compensation(self, reference: str) -> "BaseAction | None":
+    def undo_action(self, reference: str) -> "BaseAction | None":
         """The action that undoes this one, given the executor's reference to what it made."""
         return None

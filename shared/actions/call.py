@@ -8,14 +8,14 @@ from pydantic import JsonValue, field_validator
 
 from shared.actions.base import BaseAction
 from shared.connections import HttpConnection
-from shared.errors import Problem
+from shared.errors import UserError
 from shared.text import shorten, visible_json
-from shared.values import canonical
+from shared.values import canonical_json
 
-WATCH_PAYLOAD = {"watch": 1, "source": "", "old": "", "new": ""}
+SAMPLE_PAYLOAD = {"watch": 1, "source": "", "old": "", "new": ""}
 
 
-class Call(BaseAction):
+class HttpCall(BaseAction):
     type: Literal["call"] = "call"
     payload: dict[str, JsonValue]
 
@@ -26,7 +26,7 @@ class Call(BaseAction):
     @field_validator("payload")
     @classmethod
     def _can_be_signed(cls, payload: dict[str, JsonValue]) -> dict[str, JsonValue]:
-        canonical(payload)
+        canonical_json(payload)
         return payload
 
     @classmethod
@@ -34,43 +34,45 @@ class Call(BaseAction):
         return connection.effect
 
     @classmethod
-    def check_possible(cls, connection: HttpConnection) -> None:
-        for fault in _faults(connection, WATCH_PAYLOAD):
+    def check_connection(cls, connection: HttpConnection) -> None:
+        for fault in _schema_errors(connection, SAMPLE_PAYLOAD):
             if (
                 not fault.path and fault.validator in ("required", "additionalProperties")
             ) or fault.validator == "type":
-                raise Problem(f"its schema refuses what a watch sends ({', '.join(WATCH_PAYLOAD)}): {fault.message}.")
+                raise UserError(
+                    f"its schema refuses what a watch sends ({', '.join(SAMPLE_PAYLOAD)}): {fault.message}."
+                )
 
     def destination(self, connection: HttpConnection) -> str:
         return f"POST {connection.url}"
 
-    def intent(self) -> str:
+    def heading(self) -> str:
         return f"Call {self.connection}"
 
-    def shown(self) -> str:
+    def display_text(self) -> str:
         return visible_json(self.payload)
 
-    def check(self, connection: HttpConnection) -> None:
-        for fault in _faults(connection, self.payload):
+    def check_parameters(self, connection: HttpConnection) -> None:
+        for fault in _schema_errors(connection, self.payload):
             place = fault.json_path.replace("$", "payload", 1)
-            raise Problem(shorten(f"The schema of {self.connection} refuses {place}: {fault.message}.", 400))
+            raise UserError(shorten(f"The schema of {self.connection} refuses {place}: {fault.message}.", 400))
 
-    def edited(self, text: str) -> Self:
+    def with_edited_text(self, text: str) -> Self:
         try:
-            payload = _parse(text)
+            payload = _parse_payload(text)
             if not isinstance(payload, dict):
-                raise Problem('The payload must be a JSON object, such as {"new": "95"}.')
+                raise UserError('The payload must be a JSON object, such as {"new": "95"}.')
             return type(self)(connection=self.connection, payload=payload)
         except json.JSONDecodeError as error:
-            raise Problem(
+            raise UserError(
                 f"This is not valid JSON: {error.msg} at line {error.lineno}, column {error.colno}."
             ) from None
         except (ValueError, RecursionError):
-            raise Problem("The payload holds a number, character or nesting that JSON cannot carry.") from None
+            raise UserError("The payload holds a number, character or nesting that JSON cannot carry.") from None
 
-    def with_edit(self, before: BaseAction, after: BaseAction) -> BaseAction:
+    def reapply_edit(self, before: BaseAction, after: BaseAction) -> BaseAction:
         """Fields that the person left alone have their new values."""
-        if not (isinstance(before, Call) and isinstance(after, Call)):
+        if not (isinstance(before, HttpCall) and isinstance(after, HttpCall)):
             return after
         was = before.payload
         changed = {name: value for name, value in after.payload.items() if name not in was or was[name] != value}
@@ -78,14 +80,14 @@ class Call(BaseAction):
         return self.model_copy(update={"payload": kept | changed})
 
 
-def _parse(text: str) -> Any:
+def _parse_payload(text: str) -> Any:
     try:
         return json.loads(text)
     except json.JSONDecodeError:
         return json.loads(text.translate(str.maketrans("“”„\xa0", '""" ')))  # as a phone types it
 
 
-def _faults(connection: HttpConnection, payload: Any) -> Iterator[Any]:
+def _schema_errors(connection: HttpConnection, payload: Any) -> Iterator[Any]:
     if connection.payload_schema is None:
         return
     from jsonschema import Draft202012Validator
@@ -96,6 +98,6 @@ def _faults(connection: HttpConnection, payload: Any) -> Iterator[Any]:
         # An empty registry keeps `$ref` from fetching anything.
         yield from Draft202012Validator(connection.payload_schema, registry=Registry()).iter_errors(payload)
     except RecursionError:
-        raise Problem("the connection's schema refers to itself without end.") from None
+        raise UserError("the connection's schema refers to itself without end.") from None
     except Unresolvable as error:
-        raise Problem(f"the connection's schema refers to {error.ref}, which is not part of it.") from None
+        raise UserError(f"the connection's schema refers to {error.ref}, which is not part of it.") from None

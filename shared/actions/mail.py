@@ -7,15 +7,24 @@ from pydantic import Field
 
 from shared.actions.base import BaseAction
 from shared.connections.mail import MailConnection
-from shared.errors import Problem
-from shared.mail.words import MOST_RECIPIENTS, Address, Folder, MessageId, Subject, Text, as_subject, as_text
-from shared.text import visible
+from shared.errors import UserError
+from shared.mail.words import (
+    MAX_RECIPIENTS,
+    BodyText,
+    EmailAddress,
+    Folder,
+    MessageId,
+    Subject,
+    clean_subject,
+    clean_text,
+)
+from shared.text import reveal_invisible
 
 
-class Outgoing(BaseAction):
-    sender: Address | None = None  # only for showing: a mail is always from the connection's address
+class EmailAction(BaseAction):
+    sender: EmailAddress | None = None  # only for showing: a mail is always from the connection's address
     subject: Subject
-    text: Text
+    text: BodyText
 
     connection_kind = "mail"
     undo_note = "A mail that was sent cannot be called back."
@@ -35,17 +44,17 @@ class Outgoing(BaseAction):
         return "message"
 
     @classmethod
-    def check_possible(cls, connection: MailConnection) -> None:
-        if not connection.variables("write"):
-            raise Problem("it is only for reading, and names no credential for sending.")
+    def check_connection(cls, connection: MailConnection) -> None:
+        if not connection.credential_variables("write"):
+            raise UserError("it is only for reading, and names no credential for sending.")
 
-    def check(self, connection: MailConnection) -> None:
+    def check_parameters(self, connection: MailConnection) -> None:
         try:
-            self.check_possible(connection)
-        except Problem as problem:
-            raise Problem(f"The connection “{self.connection}” cannot do this: {problem}") from None
+            self.check_connection(connection)
+        except UserError as problem:
+            raise UserError(f"The connection “{self.connection}” cannot do this: {problem}") from None
         if self.sender not in (None, connection.address):
-            raise Problem(f"The connection “{self.connection}” sends as {connection.address}, not as {self.sender}.")
+            raise UserError(f"The connection “{self.connection}” sends as {connection.address}, not as {self.sender}.")
         for address in self.addresses:
             connection.check_recipient(self.connection, address)
 
@@ -53,31 +62,31 @@ class Outgoing(BaseAction):
         server = connection.server("smtp") if connection.smtp else "no server"
         return f"mail from {connection.address} to {', '.join(self.addresses)} through {server}"
 
-    def shown(self) -> str:
+    def display_text(self) -> str:
         headers = [f"From: {self.sender or f'the address of the connection “{self.connection}”'}"]
         headers += [f"{header}: {', '.join(named)}" for header, named in self.recipients.items() if named]
-        return visible("\n".join([*headers, f"Subject: {self.subject}", "", self.text]))
+        return reveal_invisible("\n".join([*headers, f"Subject: {self.subject}", "", self.text]))
 
-    def to_edit(self) -> str:
+    def editable_text(self) -> str:
         return self.text
 
-    def edited(self, text: str) -> Self:
-        if not (text := as_text(text)).strip():
-            raise Problem("The mail is empty.")
+    def with_edited_text(self, text: str) -> Self:
+        if not (text := clean_text(text)).strip():
+            raise UserError("The mail is empty.")
         return self.model_copy(update={"text": text})
 
 
-class Send(Outgoing):
+class SendEmail(EmailAction):
     type: Literal["email"] = "email"
-    to: Address
+    to: EmailAddress
 
     verb = "email"
 
     @classmethod
-    def about(cls, connection: str, to: str, subject: str, text: str, sender: str | None = None) -> Self:
+    def from_untrusted(cls, connection: str, to: str, subject: str, text: str, sender: str | None = None) -> Self:
         """From a source's words, whatever characters they hold."""
-        subject = as_subject("".join(char for char in subject if char.isspace() or visible(char) == char))
-        text = as_text(text).strip() or "(no text)"
+        subject = clean_subject("".join(char for char in subject if char.isspace() or reveal_invisible(char) == char))
+        text = clean_text(text).strip() or "(no text)"
         return cls(connection=connection, sender=sender, to=to, subject=subject or "(no subject)", text=text)
 
     @property
@@ -88,14 +97,14 @@ class Send(Outgoing):
     def target(self) -> str:
         return self.to
 
-    def intent(self) -> str:
+    def heading(self) -> str:
         return "Send a mail"
 
 
-class Reply(Outgoing):
+class ReplyToEmail(EmailAction):
     type: Literal["reply"] = "reply"
-    to: tuple[Address, ...] = Field(min_length=1, max_length=MOST_RECIPIENTS)
-    cc: tuple[Address, ...] = Field((), max_length=MOST_RECIPIENTS)
+    to: tuple[EmailAddress, ...] = Field(min_length=1, max_length=MAX_RECIPIENTS)
+    cc: tuple[EmailAddress, ...] = Field((), max_length=MAX_RECIPIENTS)
     folder: Folder
     uid: int = Field(ge=1, lt=2**32)  # where the original was; if it is there no more, its Message-ID finds it
     original: MessageId | None
@@ -103,13 +112,13 @@ class Reply(Outgoing):
     verb = "reply"
 
     @classmethod
-    def check_possible(cls, connection: MailConnection) -> None:
-        super().check_possible(connection)
+    def check_connection(cls, connection: MailConnection) -> None:
+        super().check_connection(connection)
         if not connection.imap:
-            raise Problem("it names no IMAP server, where the mail to be answered would be.")
+            raise UserError("it names no IMAP server, where the mail to be answered would be.")
 
-    def check(self, connection: MailConnection) -> None:
-        super().check(connection)
+    def check_parameters(self, connection: MailConnection) -> None:
+        super().check_parameters(connection)
         connection.check_folder(self.connection, self.folder)
 
     @property
@@ -126,11 +135,11 @@ class Reply(Outgoing):
         return f"reply to {self.to[0].lower()}"
 
     @property
-    def answers(self) -> str:
+    def reply_key(self) -> str:
         return f"mail {self.original or (self.connection, self.folder, self.uid)} from {self.sender or ''}"
 
-    def intent(self) -> str:
+    def heading(self) -> str:
         return "Reply to a mail"
 
 
-ACTIONS: tuple[type[BaseAction], ...] = (Send, Reply)
+MAIL_ACTIONS: tuple[type[BaseAction], ...] = (SendEmail, ReplyToEmail)

@@ -6,16 +6,16 @@ from pydantic import Field, StringConstraints
 
 from shared.actions.base import BaseAction
 from shared.connections.notion import NotionConnection
-from shared.errors import Problem
-from shared.notion.edits import Edit, quoted, to_properties
-from shared.notion.ids import NotionId, id_in, link_to
-from shared.text import visible
+from shared.errors import UserError
+from shared.notion.edits import PropertyEdit, quote_value, to_properties
+from shared.notion.ids import NotionId, extract_notion_id, notion_url
+from shared.text import reveal_invisible
 
-Text = Annotated[str, StringConstraints(pattern=r"\S")]
-Edits = Annotated[tuple[Edit, ...], Field(min_length=1, max_length=100)]
+NonBlankText = Annotated[str, StringConstraints(pattern=r"\S")]
+Edits = Annotated[tuple[PropertyEdit, ...], Field(min_length=1, max_length=100)]
 
 
-class InNotion(BaseAction):
+class NotionAction(BaseAction):
     board: NotionId  # what the watch reads: a board, or one page
 
     connection_kind = "notion"
@@ -25,28 +25,28 @@ class InNotion(BaseAction):
         return "record"
 
     @classmethod
-    def check_possible(cls, connection: NotionConnection) -> None:
+    def check_connection(cls, connection: NotionConnection) -> None:
         if connection.write_token_env is None:
-            raise Problem("it has no write_token_env.")
+            raise UserError("it has no write_token_env.")
 
     @property
     def target(self) -> str:
         return self.board
 
 
-class OnPage(InNotion):
+class PageAction(NotionAction):
     page: NotionId
     title: str
     digest: str  # of the page's properties as they were read
 
     def destination(self, connection: NotionConnection) -> str:
         board = "" if self.page == self.board else f" in the board {self.board}"
-        return f"{link_to(self.page)}{board} through {connection.api_url}"
+        return f"{notion_url(self.page)}{board} through {connection.api_url}"
 
-    def shown(self) -> str:
-        return f"Page {quoted(self.title)}"
+    def display_text(self) -> str:
+        return f"Page {quote_value(self.title)}"
 
-    def _same_page(self) -> dict[str, Any]:
+    def _page_fields(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("connection", "board", "page", "title", "digest")}
 
     @property
@@ -54,34 +54,34 @@ class OnPage(InNotion):
         return f"notion {self.page}"
 
 
-class WithText(OnPage):
-    text: Text
+class PageTextAction(PageAction):
+    text: NonBlankText
 
-    def shown(self) -> str:
-        return f"{super().shown()}\n\n{visible(self.text)}"
+    def display_text(self) -> str:
+        return f"{super().display_text()}\n\n{reveal_invisible(self.text)}"
 
-    def to_edit(self) -> str:
+    def editable_text(self) -> str:
         return self.text
 
-    def edited(self, text: str) -> Self:
+    def with_edited_text(self, text: str) -> Self:
         if not self.editable:
-            return super().edited(text)
+            return super().with_edited_text(text)
         if not text.strip():
-            raise Problem("The text is empty.")
+            raise UserError("The text is empty.")
         return self.model_copy(update={"text": text})
 
 
-class WithEdits(OnPage):
+class PagePropertiesAction(PageAction):
     edits: Edits
 
-    def shown(self) -> str:
-        return "\n".join([super().shown(), *(edit.shown() for edit in self.edits)])
+    def display_text(self) -> str:
+        return "\n".join([super().display_text(), *(edit.display_text() for edit in self.edits)])
 
-    def check(self, connection: NotionConnection) -> None:
+    def check_parameters(self, connection: NotionConnection) -> None:
         to_properties(self.edits)
 
 
-class Comment(WithText):
+class NotionComment(PageTextAction):
     type: Literal["notion_comment"] = "notion_comment"
 
     verb = "comment"
@@ -91,34 +91,34 @@ class Comment(WithText):
     def effect(cls, connection: NotionConnection) -> str:
         return "message"
 
-    def intent(self) -> str:
+    def heading(self) -> str:
         return "Comment in Notion"
 
 
-class SetProperties(WithEdits):
+class SetProperties(PagePropertiesAction):
     type: Literal["notion_set"] = "notion_set"
 
     verb = "update"
     reversibility = "compensable"
     undo_note = "Undo restores the old values; a text comes back without its formatting."
 
-    def intent(self) -> str:
+    def heading(self) -> str:
         return "Set properties in Notion"
 
-    def compensation(self, reference: str) -> "ResetProperties":
+    def undo_action(self, reference: str) -> "ResetProperties":
         title = next((edit.new.text for edit in self.edits if edit.column == "title"), self.title)
         edits = tuple(edit.model_copy(update={"old": edit.new, "new": edit.old}) for edit in self.edits)
-        return ResetProperties(**self._same_page() | {"title": title, "digest": reference}, edits=edits)
+        return ResetProperties(**self._page_fields() | {"title": title, "digest": reference}, edits=edits)
 
 
-class ResetProperties(WithEdits):
+class ResetProperties(PagePropertiesAction):
     type: Literal["notion_reset"] = "notion_reset"
 
-    def intent(self) -> str:
+    def heading(self) -> str:
         return "Restore properties in Notion"
 
 
-class Append(WithText):
+class AppendParagraph(PageTextAction):
     type: Literal["notion_append"] = "notion_append"
 
     verb = "update"
@@ -126,14 +126,18 @@ class Append(WithText):
     undo_note = "Undo deletes the paragraph."
     editable = True
 
-    def intent(self) -> str:
+    def heading(self) -> str:
         return "Add a paragraph to a Notion page"
 
-    def compensation(self, reference: str) -> "Unappend | None":
-        return Unappend(**self._same_page(), text=self.text, block=reference) if _is_id(reference) else None
+    def undo_action(self, reference: str) -> "DeleteParagraph | None":
+        return (
+            DeleteParagraph(**self._page_fields(), text=self.text, block=reference)
+            if _is_notion_id(reference)
+            else None
+        )
 
 
-class Unappend(WithText):
+class DeleteParagraph(PageTextAction):
     type: Literal["notion_unappend"] = "notion_unappend"
     block: NotionId
 
@@ -144,19 +148,19 @@ class Unappend(WithText):
     def destination(self, connection: NotionConnection) -> str:
         return f"block {self.block} of {super().destination(connection)}"
 
-    def intent(self) -> str:
+    def heading(self) -> str:
         return "Delete an added paragraph in Notion"
 
 
-class InSource(InNotion):
+class DataSourceAction(NotionAction):
     source: NotionId
     source_name: str
 
     def destination(self, connection: NotionConnection) -> str:
-        return f"data source {self.source} of {link_to(self.board)} through {connection.api_url}"
+        return f"data source {self.source} of {notion_url(self.board)} through {connection.api_url}"
 
 
-class Create(InSource):
+class CreatePage(DataSourceAction):
     type: Literal["notion_create"] = "notion_create"
     edits: Edits
     text: str = ""
@@ -169,59 +173,62 @@ class Create(InSource):
     def title(self) -> str:
         return next((edit.new.text for edit in self.edits if edit.column == "title"), "")
 
-    def intent(self) -> str:
+    def heading(self) -> str:
         return "Create a page in Notion"
 
-    def shown(self) -> str:
-        lines = [f"New page in {quoted(self.source_name)}", *(edit.shown(with_old=False) for edit in self.edits)]
-        return "\n".join([*lines, "", visible(self.text)] if self.text else lines)
+    def display_text(self) -> str:
+        lines = [
+            f"New page in {quote_value(self.source_name)}",
+            *(edit.display_text(with_old=False) for edit in self.edits),
+        ]
+        return "\n".join([*lines, "", reveal_invisible(self.text)] if self.text else lines)
 
-    def check(self, connection: NotionConnection) -> None:
+    def check_parameters(self, connection: NotionConnection) -> None:
         to_properties(self.edits)
 
-    def compensation(self, reference: str) -> "Uncreate | None":
+    def undo_action(self, reference: str) -> "UndoCreatePage | None":
         page, _, digest = reference.partition(":")
         made = {"page": page, "title": self.title, "digest": digest, "text": self.text}
-        return Uncreate(connection=self.connection, board=self.board, **made) if _is_id(page) else None
+        return UndoCreatePage(connection=self.connection, board=self.board, **made) if _is_notion_id(page) else None
 
 
-class Trashing(OnPage):
+class TrashAction(PageAction):
     @classmethod
     def effect(cls, connection: NotionConnection) -> str:
         return "deletion"
 
-    def intent(self) -> str:
+    def heading(self) -> str:
         return "Move a Notion page to the trash"
 
 
-class Uncreate(Trashing):
+class UndoCreatePage(TrashAction):
     type: Literal["notion_uncreate"] = "notion_uncreate"
     text: str  # all that its body may hold
 
 
-class Trash(Trashing):
+class TrashPage(TrashAction):
     type: Literal["notion_trash"] = "notion_trash"
 
     verb = "update"
     reversibility = "compensable"
     undo_note = "Undo restores it, for as long as Notion keeps it in the trash."
 
-    def compensation(self, reference: str) -> "Restore":
-        return Restore(**self._same_page())
+    def undo_action(self, reference: str) -> "RestorePage":
+        return RestorePage(**self._page_fields())
 
 
-class Restore(OnPage):
+class RestorePage(PageAction):
     type: Literal["notion_restore"] = "notion_restore"
 
-    def intent(self) -> str:
+    def heading(self) -> str:
         return "Restore a Notion page from the trash"
 
 
-def _is_id(reference: str) -> bool:
-    return id_in(reference) == reference
+def _is_notion_id(reference: str) -> bool:
+    return extract_notion_id(reference) == reference
 
 
-ACTIONS: tuple[type[BaseAction], ...] = (
-    *(Comment, SetProperties, Append, Create, Trash),
-    *(ResetProperties, Unappend, Uncreate, Restore),
+NOTION_ACTIONS: tuple[type[BaseAction], ...] = (
+    *(NotionComment, SetProperties, AppendParagraph, CreatePage, TrashPage),
+    *(ResetProperties, DeleteParagraph, UndoCreatePage, RestorePage),
 )

@@ -6,14 +6,14 @@ from pydantic import StringConstraints
 
 from shared.actions.base import BaseAction
 from shared.connections import SlackConnection
-from shared.errors import Problem
-from shared.text import visible
+from shared.errors import UserError
+from shared.text import reveal_invisible
 from shared.values import ChannelId, Key
 
 MAX_POST_LENGTH = 10_000  # Slack refuses blocks of about 13,000 characters
 
 
-class InChannel(BaseAction):
+class ChannelAction(BaseAction):
     channel: ChannelId
     text: Annotated[str, StringConstraints(min_length=1)]
 
@@ -26,11 +26,11 @@ class InChannel(BaseAction):
     def destination(self, connection: SlackConnection) -> str:
         return f"channel {self.channel} through {connection.api_url}"
 
-    def shown(self) -> str:
-        return visible(self.text)
+    def display_text(self) -> str:
+        return reveal_invisible(self.text)
 
 
-class Post(InChannel):
+class SlackPost(ChannelAction):
     type: Literal["post"] = "post"
     external: bool = False  # whether people of other organisations read the channel
 
@@ -47,26 +47,28 @@ class Post(InChannel):
         readers = "shared with other organisations" if self.external else "not shared with other organisations"
         return f"{super().destination(connection)}, {readers}"
 
-    def intent(self) -> str:
+    def heading(self) -> str:
         return "Post a message"
 
-    def check(self, connection: SlackConnection) -> None:
+    def check_parameters(self, connection: SlackConnection) -> None:
         if len(self.text) > MAX_POST_LENGTH:
-            raise Problem(f"The message is longer than the limit of {MAX_POST_LENGTH:,} characters, and is never cut.")
+            raise UserError(
+                f"The message is longer than the limit of {MAX_POST_LENGTH:,} characters, and is never cut."
+            )
 
-    def to_edit(self) -> str:
+    def editable_text(self) -> str:
         return self.text
 
-    def edited(self, text: str) -> Self:
+    def with_edited_text(self, text: str) -> Self:
         if not text.strip():
-            raise Problem("The message is empty.")
+            raise UserError("The message is empty.")
         return self.model_copy(update={"text": text})
 
-    def compensation(self, reference: str) -> "Unpost":
-        return Unpost(connection=self.connection, channel=self.channel, text=self.text, ts=reference)
+    def undo_action(self, reference: str) -> "DeletePost":
+        return DeletePost(connection=self.connection, channel=self.channel, text=self.text, ts=reference)
 
 
-class Unpost(InChannel):
+class DeletePost(ChannelAction):
     type: Literal["unpost"] = "unpost"
     ts: Key
 
@@ -77,5 +79,5 @@ class Unpost(InChannel):
     def destination(self, connection: SlackConnection) -> str:
         return f"message {self.ts} in {super().destination(connection)}"
 
-    def intent(self) -> str:
+    def heading(self) -> str:
         return "Delete a posted message"

@@ -6,20 +6,20 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
-from shared.errors import Problem
+from shared.errors import UserError
 from shared.values import UserId, Value
 from shared.watches import Spec
 
 EFFECTS = ("record", "message", "payment", "signature", "deletion", "trade", "transfer")
 
 
-def origin(url: str) -> tuple[str, str | None, int]:
+def url_origin(url: str) -> tuple[str, str | None, int]:
     parts = urlsplit(url)
     return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
 
 
-def _plain_url(url: str) -> str:
-    scheme, host, _ = origin(url)
+def _validate_url(url: str) -> str:
+    scheme, host, _ = url_origin(url)
     if scheme not in ("http", "https") or not host or not (url.isascii() and url.isprintable()) or " " in url:
         raise ValueError("must be a URL such as https://shop.example/orders, in ASCII and without spaces")
     if urlsplit(url).username is not None:
@@ -27,14 +27,16 @@ def _plain_url(url: str) -> str:
     return url
 
 
-def _listed(value: Any) -> Any:
+def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-def _people(word: str | None = None) -> BeforeValidator:
+def _member_ids_validator(word: str | None = None) -> BeforeValidator:
     def read(value: Any) -> Any:
         ids = (
-            [str(one).strip().upper() for one in listed] if isinstance(listed := _listed(value), list | tuple) else [""]
+            [str(one).strip().upper() for one in listed]
+            if isinstance(listed := _as_list(value), list | tuple)
+            else [""]
         )
         if word and ids == [word.upper()]:
             return word
@@ -46,28 +48,28 @@ def _people(word: str | None = None) -> BeforeValidator:
     return BeforeValidator(read)
 
 
-def _variable(name: str) -> str:
+def _validate_env_var(name: str) -> str:
     # Most tokens would pass for a name in lower case, and a name is shown in logs and on cards.
     if not (name.isascii() and name.isidentifier() and name.isupper()):
         raise ValueError("must be the name of an environment variable, in capitals, and not the secret itself")
     return name
 
 
-def _known_effect(effect: str) -> str:
+def _validate_effect(effect: str) -> str:
     if effect.strip().lower() not in EFFECTS:
         raise ValueError(f"must be one of {', '.join(EFFECTS)}")
     return effect.strip().lower()
 
 
-OneOrMany = BeforeValidator(_listed)
-Members = Annotated[tuple[UserId, ...], _people()]
-Url = Annotated[str, StringConstraints(strip_whitespace=True), AfterValidator(_plain_url)]
-Variable = Annotated[str, AfterValidator(_variable)]
-Header = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]
-Effect = Annotated[str, AfterValidator(_known_effect)]
+OneOrMany = BeforeValidator(_as_list)
+MemberIds = Annotated[tuple[UserId, ...], _member_ids_validator()]
+Url = Annotated[str, StringConstraints(strip_whitespace=True), AfterValidator(_validate_url)]
+EnvVarName = Annotated[str, AfterValidator(_validate_env_var)]
+HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]
+Effect = Annotated[str, AfterValidator(_validate_effect)]
 
 
-class Standing(Value):
+class StandingLimits(Value):
     """How much a watch may do without a press, once the approvers have allowed it."""
 
     per_day: int = Field(ge=1, le=10_000)
@@ -76,14 +78,14 @@ class Standing(Value):
 
 class BaseConnection(Value):
     kind: str
-    users: Annotated[Literal["everyone"] | tuple[UserId, ...], _people("everyone")]
-    approvers: Annotated[Literal["owner"] | tuple[UserId, ...], _people("owner")] = ()
+    users: Annotated[Literal["everyone"] | tuple[UserId, ...], _member_ids_validator("everyone")]
+    approvers: Annotated[Literal["owner"] | tuple[UserId, ...], _member_ids_validator("owner")] = ()
     quorum: int = Field(1, ge=1)
     self_approve: bool = True
     only: Annotated[tuple[str, ...] | None, OneOrMany] = None
-    standing: Standing | None = None
-    write_token_env: Variable | None = None
-    hook_secret_env: Variable | None = None
+    standing: StandingLimits | None = None
+    write_token_env: EnvVarName | None = None
+    hook_secret_env: EnvVarName | None = None
 
     @model_validator(mode="after")
     def _quorum_can_be_met(self) -> Self:
@@ -94,14 +96,14 @@ class BaseConnection(Value):
             raise ValueError('with approvers = "owner" and self_approve = false, nobody could approve')
         return self
 
-    def variables(self, access: Literal["read", "write"]) -> list[str]:
+    def credential_variables(self, access: Literal["read", "write"]) -> list[str]:
         """The variables that hold this connection's credentials for reading or for writing."""
         token, headers = getattr(self, f"{access}_token_env", None), getattr(self, f"{access}_headers_env", {})
         return [name for name in (token, *headers.values()) if name]
 
-    def check_reads(self, name: str, spec: Spec) -> None:
+    def check_can_read(self, name: str, spec: Spec) -> None:
         """Raise a Problem unless a watch with these terms may and can be read through this connection."""
-        raise Problem(f"The connection “{name}” is of kind {self.kind}, and nothing can be read through it.")
+        raise UserError(f"The connection “{name}” is of kind {self.kind}, and nothing can be read through it.")
 
     def target_of(self, spec: Spec) -> str | None:
         """The repository, board or folder that a watch reads, as actions name their target."""
@@ -109,4 +111,4 @@ class BaseConnection(Value):
 
     def check_target(self, name: str, target: str) -> None:
         if self.only is not None and not any(fnmatchcase(target.lower(), one.lower()) for one in self.only):
-            raise Problem(f"The connection “{name}” is limited to {', '.join(self.only) or 'nothing'}, not {target}.")
+            raise UserError(f"The connection “{name}” is limited to {', '.join(self.only) or 'nothing'}, not {target}.")

@@ -7,9 +7,9 @@ from urllib.parse import unquote, urlsplit
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
-from shared.connections.base import BaseConnection, Effect, Header, Url, Variable, origin
-from shared.errors import Problem
-from shared.settings import secret
+from shared.connections.base import BaseConnection, Effect, EnvVarName, HeaderName, Url, url_origin
+from shared.errors import UserError
+from shared.settings import read_secret
 from shared.watches import Spec
 
 
@@ -18,10 +18,10 @@ class HttpConnection(BaseConnection):
     url: Url
     effect: Effect = "message"
     payload_schema: dict[str, Any] | None = Field(None, alias="schema")
-    headers: dict[Header, Annotated[str, StringConstraints(pattern=r"^[!-~]([ -~]*[!-~])?$")]] = {}
-    read_token_env: Variable | None = None
-    read_headers_env: dict[Header, Variable] = {}
-    write_headers_env: dict[Header, Variable] = {}
+    headers: dict[HeaderName, Annotated[str, StringConstraints(pattern=r"^[!-~]([ -~]*[!-~])?$")]] = {}
+    read_token_env: EnvVarName | None = None
+    read_headers_env: dict[HeaderName, EnvVarName] = {}
+    write_headers_env: dict[HeaderName, EnvVarName] = {}
 
     @field_validator("payload_schema")
     @classmethod
@@ -35,26 +35,29 @@ class HttpConnection(BaseConnection):
         return schema
 
     @model_validator(mode="after")
-    def _only_records_stand(self) -> Self:
+    def _standing_needs_record_effect(self) -> Self:
         if self.standing and self.effect != "record":
             raise ValueError('standing needs effect = "record"; every other effect needs a press each time')
         return self
 
-    def check_reads(self, name: str, spec: Spec) -> None:
+    def check_can_read(self, name: str, spec: Spec) -> None:
         """Its credentials go to its own origin and nowhere else, and only to the paths that `only` lists."""
         url = spec.source
         try:
-            own, path = origin(url) == origin(self.url), normpath(unquote(urlsplit(url).path).replace("\\", "/") or "/")
+            own, path = (
+                url_origin(url) == url_origin(self.url),
+                normpath(unquote(urlsplit(url).path).replace("\\", "/") or "/"),
+            )
         except ValueError:
             own, path = False, ""
         if not own:
             site = "://".join(urlsplit(self.url)[:2])
-            raise Problem(f"The connection “{name}” is for {site}, and its credentials go nowhere else.")
+            raise UserError(f"The connection “{name}” is for {site}, and its credentials go nowhere else.")
         if self.only is not None and not any(fnmatchcase(path, one) for one in self.only):
-            raise Problem(f"The connection “{name}” is limited to {', '.join(self.only) or 'nothing'}, not {path}.")
+            raise UserError(f"The connection “{name}” is limited to {', '.join(self.only) or 'nothing'}, not {path}.")
 
     def headers_for(self, access: Literal["read", "write"]) -> dict[str, str]:
         token = self.read_token_env if access == "read" else self.write_token_env
         named = self.read_headers_env if access == "read" else self.write_headers_env
-        bearer = {"Authorization": f"Bearer {secret(token)}"} if token else {}
-        return self.headers | bearer | {header: secret(variable) for header, variable in named.items()}
+        bearer = {"Authorization": f"Bearer {read_secret(token)}"} if token else {}
+        return self.headers | bearer | {header: read_secret(variable) for header, variable in named.items()}

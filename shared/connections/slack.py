@@ -4,18 +4,18 @@ from typing import Literal
 
 from pydantic import field_validator
 
-from shared.connections.base import BaseConnection, Url, Variable
+from shared.connections.base import BaseConnection, EnvVarName, Url
 
 
 class SlackConnection(BaseConnection):
     kind: Literal["slack"]
     api_url: Url = "https://slack.com/api/"
-    write_token_env: Variable
+    write_token_env: EnvVarName
     standing: None = None
 
     @field_validator("only")
     @classmethod
-    def _by_id(cls, only: tuple[str, ...]) -> tuple[str, ...]:
+    def _require_channel_ids(cls, only: tuple[str, ...]) -> tuple[str, ...]:
         if any(one.startswith("#") for one in only):
             raise ValueError("must list channel ids such as C012AB3CD, not names; the id is in a channel's details")
         return only

@@ -5,19 +5,19 @@ from datetime import date, datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from shared.notion.ids import bare
-from shared.text import count
+from shared.notion.ids import strip_dashes
+from shared.text import pluralise
 from shared.values import Value
 
 Json = dict[str, Any]
 
-CHOICES = ("status", "select", "multi_select")
-LONGEST = {"url": 2000, "email": 200, "phone_number": 200}
-WRITABLE = ("title", "rich_text", "number", "checkbox", "date", "people", *CHOICES, *LONGEST)
-COMPUTED = ("formula", "rollup", "unique_id", "verification")  # they change with no edit
-UNREAD = ("created_time", "created_by", "last_edited_time", "last_edited_by", "last_visited_time", "button")
-UNTIL = " to "
-SHOWN = 25  # people, related pages or mentions in one cell; a page's JSON leaves out any more
+CHOICE_TYPES = ("status", "select", "multi_select")
+MAX_LENGTH_BY_TYPE = {"url": 2000, "email": 200, "phone_number": 200}
+WRITABLE_TYPES = ("title", "rich_text", "number", "checkbox", "date", "people", *CHOICE_TYPES, *MAX_LENGTH_BY_TYPE)
+COMPUTED_TYPES = ("formula", "rollup", "unique_id", "verification")  # they change with no edit
+IGNORED_TYPES = ("created_time", "created_by", "last_edited_time", "last_edited_by", "last_visited_time", "button")
+DATE_RANGE_SEPARATOR = " to "
+MAX_INLINE_REFERENCES = 25  # people, related pages or mentions in one cell; a page's JSON leaves out any more
 
 
 class Cell(Value):
@@ -34,16 +34,16 @@ class Cell(Value):
         return ", ".join(self.names)
 
 
-def plain(rich_text: list[Json]) -> str:
-    return storable("".join(part["plain_text"] for part in rich_text))
+def to_plain_text(rich_text: list[Json]) -> str:
+    return to_storable_text("".join(part["plain_text"] for part in rich_text))
 
 
-def storable(text: str) -> str:
+def to_storable_text(text: str) -> str:
     """Notion's strings are UTF-16, and may hold half an emoji."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").replace("\0", "")
 
 
-def rich(text: str) -> list[Json]:
+def to_rich_text(text: str) -> list[Json]:
     """One piece may have 2,000 UTF-16 units, and a character takes up to two."""
     return [{"type": "text", "text": {"content": text[at : at + 1000]}} for at in range(0, len(text), 1000)]
 
@@ -55,71 +55,71 @@ def read_cell(value: Json) -> Cell:
         return Cell()
     match kind:
         case "title" | "rich_text":
-            text, lasting = plain(content), storable("".join(map(_lasting, content)))
+            text, lasting = to_plain_text(content), to_storable_text("".join(map(_stable_text, content)))
             return Cell(names=(text,) if text else (), ids=() if lasting == text else (lasting,))
         case "status" | "select" | "multi_select" | "people":
             chosen = content if isinstance(content, list) else [content]
-            names = tuple(storable(one.get("name") or "someone") for one in chosen)
+            names = tuple(to_storable_text(one.get("name") or "someone") for one in chosen)
             return Cell(names=names, ids=tuple(one["id"] for one in chosen))
         case "relation":
-            return Cell(names=(count(len(content), "page"),), ids=tuple(bare(one["id"]) for one in content))
+            return Cell(names=(pluralise(len(content), "page"),), ids=tuple(strip_dashes(one["id"]) for one in content))
         case "files":  # their addresses are signed anew for each request
-            return Cell(names=tuple(storable(one["name"]) for one in content))
+            return Cell(names=tuple(to_storable_text(one["name"]) for one in content))
         case "formula" | "rollup":
             return read_cell(content)
         case "array":
             return Cell(names=tuple(name for one in content for name in read_cell(one).names))
-    text = storable(_text(kind, content))
+    text = to_storable_text(_scalar_text(kind, content))
     return Cell(names=(text,) if text else ())
 
 
-def may_be_cut(value: Json) -> bool:
+def may_be_truncated(value: Json) -> bool:
     match value["type"]:
         case "relation":
             return bool(value.get("has_more"))
         case "people":
-            return len(value["people"]) >= SHOWN
+            return len(value["people"]) >= MAX_INLINE_REFERENCES
         case "title" | "rich_text" as kind:
-            return sum(part.get("type") == "mention" for part in value[kind]) >= SHOWN
+            return sum(part.get("type") == "mention" for part in value[kind]) >= MAX_INLINE_REFERENCES
     return False
 
 
-def written(kind: str, cell: Cell) -> Any:
+def to_property_value(kind: str, cell: Cell) -> Any:
     """What Notion is sent for exactly what `cell.names` say. Raises ValueError if there is no such thing."""
-    named = kind in (*CHOICES, "people")
+    named = kind in (*CHOICE_TYPES, "people")
     most = 100 if kind in ("multi_select", "people") else 1
-    if kind not in WRITABLE or len(cell.names) > most or (named and len(set(cell.ids)) != len(cell.names)):
+    if kind not in WRITABLE_TYPES or len(cell.names) > most or (named and len(set(cell.ids)) != len(cell.names)):
         raise ValueError
     if named:  # by id, since Notion would add an option whose name it does not know
         chosen = [{"id": id_} for id_, _ in zip(cell.ids, cell.names, strict=True)]
         return chosen if most > 1 else next(iter(chosen), None)
     if kind in ("title", "rich_text"):
-        return rich(cell.text)
+        return to_rich_text(cell.text)
     if kind == "checkbox":
         return bool(("No", "Yes").index(cell.text))
     if not cell.names:
         return None
     if kind == "date":
-        return dict(zip(("start", "end"), (one.isoformat() for one in moments(cell.text)), strict=False))
+        return dict(zip(("start", "end"), (one.isoformat() for one in parse_date_range(cell.text)), strict=False))
     if kind == "number":
         if not math.isfinite(number := float(cell.text)):
             raise ValueError
         return int(number) if number.is_integer() else number
-    if len(cell.text.encode("utf-16-le")) > 2 * LONGEST[kind]:
+    if len(cell.text.encode("utf-16-le")) > 2 * MAX_LENGTH_BY_TYPE[kind]:
         raise ValueError
     return cell.text
 
 
-def moments(text: str) -> list[date]:
+def parse_date_range(text: str) -> list[date]:
     """The start of a date cell, and its end if it has one."""
-    return [_moment(one) for one in text.split(UNTIL, 1)]
+    return [_parse_date(one) for one in text.split(DATE_RANGE_SEPARATOR, 1)]
 
 
-def _moment(text: str) -> date:
+def _parse_date(text: str) -> date:
     return date.fromisoformat(text) if len(text) <= 10 else datetime.fromisoformat(text)
 
 
-def _text(kind: str, content: Any) -> str:
+def _scalar_text(kind: str, content: Any) -> str:
     match kind:
         case "checkbox" | "boolean":
             return "Yes" if content else "No"
@@ -127,7 +127,7 @@ def _text(kind: str, content: Any) -> str:
             return str(content).removesuffix(".0")
         case "date":
             ends = filter(None, (content["start"], content.get("end")))
-            return UNTIL.join(_date(_moment(end), content.get("time_zone")) for end in ends)
+            return DATE_RANGE_SEPARATOR.join(_format_date(_parse_date(end), content.get("time_zone")) for end in ends)
         case "unique_id":
             return "-".join(str(part) for part in (content["prefix"], content["number"]) if part)
         case "place":
@@ -137,13 +137,13 @@ def _text(kind: str, content: Any) -> str:
     return content if isinstance(content, str) else ""
 
 
-def _date(moment: date, zone: str | None) -> str:
+def _format_date(moment: date, zone: str | None) -> str:
     if not isinstance(moment, datetime):
         return moment.isoformat()
     return moment.replace(tzinfo=moment.tzinfo or ZoneInfo(zone or "UTC")).isoformat(" ", "minutes")
 
 
-def _lasting(part: Json) -> str:
+def _stable_text(part: Json) -> str:
     """A mention reads as the present name of what it mentions, or as “Untitled” to a token that may not see that."""
     mention = part.get("mention") or {}
     thing = mention.get(mention.get("type")) or {}

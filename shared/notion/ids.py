@@ -8,20 +8,20 @@ from pydantic import StringConstraints
 
 NotionId = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}$")]
 
-_LAST = re.compile(r"(?<![0-9a-f])[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}$")
+_TRAILING_ID = re.compile(r"(?<![0-9a-f])[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}$")
 
 
-def id_in(link: str) -> str | None:
+def extract_notion_id(link: str) -> str | None:
     """The board or page that a link shows. `v=` only names a view, but `p=` is a page that was open on top of it."""
     path, _, query = link.strip().lower().partition("#")[0].partition("?")
     peeked = re.search(r"(?:^|[&;])p=([^&]+)", query)
-    found = _LAST.search(unquote(peeked[1] if peeked else path).rstrip("/"))
-    return bare(found[0]) if found else None
+    found = _TRAILING_ID.search(unquote(peeked[1] if peeked else path).rstrip("/"))
+    return strip_dashes(found[0]) if found else None
 
 
-def bare(uuid: str) -> str:
+def strip_dashes(uuid: str) -> str:
     return uuid.replace("-", "")
 
 
-def link_to(id_: str) -> str:
+def notion_url(id_: str) -> str:
     return f"https://www.notion.so/{id_}"

@@ -6,24 +6,33 @@ from shared.database import Database
 from shared.tables import boards, calls, counters, digests, hooks, task_messages, tasks, troubles
 from shared.tables.base import metadata
 from shared.tables.judging import CachedVerdict, MemoryRow
-from shared.tables.queues import Errand, Heartbeat, Inbox, Outbox, Relay
-from shared.tables.watches import UNJUDGED, ChangeRow, Check, ConnectionState, Fate, Item, Outcome, Watch
+from shared.tables.queues import GateRequestRow, Heartbeat, Inbox, LlmJob, Outbox
+from shared.tables.watches import (
+    UNJUDGED_OUTCOMES,
+    ChangeOutcome,
+    ChangeRow,
+    CheckOutcome,
+    CheckRow,
+    ConnectionState,
+    ItemRow,
+    Watch,
+)
 
 __all__ = [
-    "UNJUDGED",
+    "UNJUDGED_OUTCOMES",
     "CachedVerdict",
+    "ChangeOutcome",
     "ChangeRow",
-    "Check",
+    "CheckOutcome",
+    "CheckRow",
     "ConnectionState",
-    "Errand",
-    "Fate",
+    "GateRequestRow",
     "Heartbeat",
     "Inbox",
-    "Item",
+    "ItemRow",
+    "LlmJob",
     "MemoryRow",
     "Outbox",
-    "Outcome",
-    "Relay",
     "Watch",
     "boards",
     "calls",

@@ -4,5 +4,5 @@ from sqlmodel import SQLModel
 metadata = sa.MetaData()
 
 
-class Table(SQLModel):
+class MainTable(SQLModel):
     metadata = metadata

@@ -6,10 +6,10 @@ from typing import Literal
 import sqlalchemy as sa
 from sqlmodel import Field
 
-from shared.database import typed
-from shared.tables.base import Table
+from shared.database import json_column
+from shared.tables.base import MainTable
 
-Stage = Literal[
+AssignmentStage = Literal[
     "claiming",  # the claim is on its way to the board
     "claimed",
     "running",
@@ -18,7 +18,7 @@ Stage = Literal[
     "settling",  # its task's proposals are being withdrawn
     "ended",
 ]
-Ending = Literal[
+AssignmentOutcome = Literal[
     "complete",
     "failed",
     "released",  # for a retry
@@ -26,10 +26,10 @@ Ending = Literal[
     "declined",  # the claim could not be written, so the card is passed over until it is edited
 ]
 
-_OPEN = sa.text("stage != 'ended'")
+_NOT_ENDED = sa.text("stage != 'ended'")
 
 
-class BoardQueue(Table, table=True):
+class NotionQueue(MainTable, table=True):
     """One for each watch with `then run`. Its claims change only under its lease."""
 
     __tablename__ = "board_queue"
@@ -45,12 +45,12 @@ class BoardQueue(Table, table=True):
     spared_until: datetime | None = None  # after one of those
 
 
-class CardClaim(Table, table=True):
+class QueueAssignment(MainTable, table=True):
     __tablename__ = "card_claim"
     __table_args__ = (
         sa.UniqueConstraint("page", "version", "action"),  # a card in one state is taken once, by any watch or worker
-        sa.Index("ix_one_claim_a_card", "page", unique=True, sqlite_where=_OPEN, postgresql_where=_OPEN),
-        sa.Index("ix_one_card_at_a_time", "watch", unique=True, sqlite_where=_OPEN, postgresql_where=_OPEN),
+        sa.Index("ix_one_claim_a_card", "page", unique=True, sqlite_where=_NOT_ENDED, postgresql_where=_NOT_ENDED),
+        sa.Index("ix_one_card_at_a_time", "watch", unique=True, sqlite_where=_NOT_ENDED, postgresql_where=_NOT_ENDED),
     )
 
     id: int | None = Field(default=None, primary_key=True)
@@ -61,28 +61,28 @@ class CardClaim(Table, table=True):
     run: int  # of its task
     connection: str
     board: str
-    title: str = Field(sa_type=typed(str))
+    title: str = Field(sa_type=json_column(str))
     expires_at: datetime
     retries: int = 0  # before this claim
 
-    stage: Stage = Field(default="claiming", sa_type=sa.String, index=True)
+    stage: AssignmentStage = Field(default="claiming", sa_type=sa.String, index=True)
     changed_at: datetime
-    ending: Ending | None = Field(default=None, sa_type=sa.String)
-    cause: str = Field(default="", sa_type=typed(str))
-    result: list[str] = Field(default=[], sa_type=typed(list[str]))  # the paragraphs that are still to be written
+    ending: AssignmentOutcome | None = Field(default=None, sa_type=sa.String)
+    cause: str = Field(default="", sa_type=json_column(str))
+    result: list[str] = Field(default=[], sa_type=json_column(list[str]))  # the paragraphs that are still to be written
 
     drafts: int = 0
     awaited: bool = False  # the fate of the last of them is
     tries: int = 0  # of the write in hand
     unsure: bool = False  # one of those may have had its effect
     # By mirror column, what Watchgate may have put there. Anything else in it is a person's.
-    ours: dict[str, list[str]] = Field(default={}, sa_type=typed(dict[str, list[str]]))
-    acted: list[str] = Field(default=[], sa_type=typed(list[str]))  # for this card, also in its earlier runs
+    ours: dict[str, list[str]] = Field(default={}, sa_type=json_column(dict[str, list[str]]))
+    acted: list[str] = Field(default=[], sa_type=json_column(list[str]))  # for this card, also in its earlier runs
 
     @property
     def label(self) -> str:
         return f"{self.watch}.{self.run}"
 
     @property
-    def draft(self) -> str:
+    def draft_key(self) -> str:
         return f"claim:{self.run}:{self.drafts}"

@@ -6,10 +6,10 @@ from typing import Any, Literal
 import sqlalchemy as sa
 from sqlmodel import Field
 
-from shared.database import typed
-from shared.tables.base import Table
+from shared.database import json_column
+from shared.tables.base import MainTable
 
-CallOutcome = Literal[
+ModelCallOutcome = Literal[
     "reserved",  # under way, or its worker died
     "answered",
     "unusable",  # refused, cut off or not JSON
@@ -18,7 +18,7 @@ CallOutcome = Literal[
 ]
 
 
-class ModelCall(Table, table=True):
+class ModelCall(MainTable, table=True):
     __tablename__ = "model_call"
 
     id: int | None = Field(default=None, primary_key=True)
@@ -31,7 +31,7 @@ class ModelCall(Table, table=True):
     model: str
     prompt_version: str
 
-    outcome: CallOutcome = Field(default="reserved", sa_type=sa.String)
+    outcome: ModelCallOutcome = Field(default="reserved", sa_type=sa.String)
     cause: str = ""  # in our own words
     cost: int = Field(sa_type=sa.BigInteger)  # micro-dollars; the worst case until the provider has said
     held_until: datetime | None = Field(index=True)  # a reservation that is not settled by then counts as spent
@@ -44,4 +44,4 @@ class ModelCall(Table, table=True):
 
     job: str | None = Field(default=None, index=True)  # the provider's batch
     key: str | None = None  # what its sender calls it within the batch
-    answer: dict[str, Any] | None = Field(default=None, sa_type=typed(dict[str, Any]))  # kept for batches only
+    answer: dict[str, Any] | None = Field(default=None, sa_type=json_column(dict[str, Any]))  # kept for batches only

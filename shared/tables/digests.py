@@ -4,31 +4,33 @@ from datetime import datetime, time
 
 from sqlmodel import Field
 
-from shared.database import typed
-from shared.queues import Queued, queue_indexes
-from shared.schedules import Calendar
-from shared.tables.base import Table
+from shared.database import json_column
+from shared.queues import QueueRow, queue_indexes
+from shared.schedules import CalendarSchedule
+from shared.tables.base import MainTable
 from shared.values import Value
-from shared.watches import Zone
+from shared.watches import TimeZoneName
 
 
-class Timetable(Value):
-    schedule: Calendar
-    zone: Zone
+class DigestSchedule(Value):
+    schedule: CalendarSchedule
+    zone: TimeZoneName
 
 
-class Hours(Value):
+class DailyHours(Value):
     start: time
     end: time
-    zone: Zone
+    zone: TimeZoneName
 
 
-class Digest(Table, table=True):
+class DigestRow(MainTable, table=True):
     __tablename__ = "digest"
 
     channel: str = Field(primary_key=True)
     next_at: datetime | None = Field(index=True)
-    timetable: Timetable | None = Field(default=None, sa_type=typed(Timetable))  # none once it is turned off
+    timetable: DigestSchedule | None = Field(
+        default=None, sa_type=json_column(DigestSchedule)
+    )  # none once it is turned off
     asked_at: datetime | None = Field(default=None, index=True)  # when somebody asked for the running period
     leased_until: datetime | None = None
     checks_asked_at: datetime | None = None  # since when the digest that is due has waited for its checks
@@ -37,10 +39,10 @@ class Digest(Table, table=True):
     # A change may be committed after a digest that its time belongs to. So each digest looks back to `closed`,
     # which lags behind `since`, and leaves out the changes that are `counted` already.
     closed: datetime | None = None
-    counted: list[int] | None = Field(default=None, sa_type=typed(list[int]))
+    counted: list[int] | None = Field(default=None, sa_type=json_column(list[int]))
 
 
-class DigestPage(Queued, Table, table=True):
+class DigestMessage(QueueRow, MainTable, table=True):
     """A digest's message on its way to Slack, sealed by the bot so that the worker can neither read nor forge it."""
 
     __tablename__ = "digest_page"
@@ -51,7 +53,7 @@ class DigestPage(Queued, Table, table=True):
     thread: str | None = None
 
 
-class Uptime(Table, table=True):
+class Uptime(MainTable, table=True):
     """A time in which a bot and a worker were both running."""
 
     __tablename__ = "uptime"
@@ -60,8 +62,8 @@ class Uptime(Table, table=True):
     until: datetime
 
 
-class QuietHours(Table, table=True):
+class QuietHours(MainTable, table=True):
     __tablename__ = "quiet_hours"
 
     channel: str = Field(primary_key=True)
-    hours: Hours = Field(sa_type=typed(Hours))
+    hours: DailyHours = Field(sa_type=json_column(DailyHours))

@@ -4,10 +4,10 @@ from datetime import datetime
 
 from sqlmodel import Field
 
-from shared.tables.base import Table
+from shared.tables.base import MainTable
 
 
-class Hook(Table, table=True):
+class ReceivedWebhook(MainTable, table=True):
     __tablename__ = "hook"
 
     connection: str = Field(primary_key=True)

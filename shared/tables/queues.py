@@ -5,17 +5,17 @@ from datetime import datetime
 from sqlmodel import Field
 
 from shared.database import partial_index
-from shared.queues import Queued, queue_indexes
-from shared.tables.base import Table
+from shared.queues import QueueRow, queue_indexes
+from shared.tables.base import MainTable
 
-DEAD = "due_at IS NULL AND error <> ''"
+DEAD_LETTER_CONDITION = "due_at IS NULL AND error <> ''"
 
 
-class Outbox(Queued, Table, table=True):
+class Outbox(QueueRow, MainTable, table=True):
     """Messages on their way to Slack."""
 
     __tablename__ = "outbox"
-    __table_args__ = (*queue_indexes("outbox"), partial_index("ix_outbox_dead", "id", where=DEAD))
+    __table_args__ = (*queue_indexes("outbox"), partial_index("ix_outbox_dead", "id", where=DEAD_LETTER_CONDITION))
 
     mandate: int
     message: str  # parsed row by row, so that a malformed one holds up no other
@@ -25,17 +25,17 @@ class Outbox(Queued, Table, table=True):
     version: int | None = None  # the mandate's version under which to deliver it; none for the current one
 
 
-class Relay(Queued, Table, table=True):
+class GateRequestRow(QueueRow, MainTable, table=True):
     """Drafts and withdrawals on their way to the gate."""
 
     __tablename__ = "relay"
-    __table_args__ = (*queue_indexes("relay"), partial_index("ix_relay_dead", "id", where=DEAD))
+    __table_args__ = (*queue_indexes("relay"), partial_index("ix_relay_dead", "id", where=DEAD_LETTER_CONDITION))
 
     mandate: int
     request: str
 
 
-class Inbox(Queued, Table, table=True):
+class Inbox(QueueRow, MainTable, table=True):
     """Commands from Slack, sealed by the bot so that the worker can neither read nor forge them."""
 
     __tablename__ = "inbox"
@@ -44,7 +44,7 @@ class Inbox(Queued, Table, table=True):
     sealed: str
 
 
-class PrivateMessage(Queued, Table, table=True):
+class PrivateMessage(QueueRow, MainTable, table=True):
     """Answers to commands, and the bot's direct messages, until Slack has taken them. Sealed like the inbox."""
 
     __tablename__ = "private_message"
@@ -53,7 +53,7 @@ class PrivateMessage(Queued, Table, table=True):
     sealed: str
 
 
-class SealedRecord(Table, table=True):
+class SealedRecord(MainTable, table=True):
     """What only the bot may write, such as an owner's consent to a channel's audience."""
 
     __tablename__ = "sealed_record"
@@ -62,7 +62,7 @@ class SealedRecord(Table, table=True):
     sealed: str
 
 
-class Errand(Queued, Table, table=True):
+class LlmJob(QueueRow, MainTable, table=True):
     """Something that the bot needs a worker for, since only a worker can reach the model. The bot awaits its result."""
 
     __tablename__ = "errand"
@@ -72,7 +72,7 @@ class Errand(Queued, Table, table=True):
     result: str | None = None
 
 
-class Heartbeat(Table, table=True):
+class Heartbeat(MainTable, table=True):
     __tablename__ = "heartbeat"
 
     worker: str = Field(primary_key=True)

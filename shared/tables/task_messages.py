@@ -4,10 +4,10 @@ from datetime import datetime
 
 from sqlmodel import Field
 
-from shared.tables.base import Table
+from shared.tables.base import MainTable
 
 
-class TaskDraft(Table, table=True):
+class ContractDraftRow(MainTable, table=True):
     """A contract that waits for its Start button, which holds the digest."""
 
     __tablename__ = "task_draft"
@@ -17,7 +17,7 @@ class TaskDraft(Table, table=True):
     content: str
 
 
-class TaskMessage(Table, table=True):
+class TaskMessage(MainTable, table=True):
     """Where a task's message stands, or a part of a long artifact."""
 
     __tablename__ = "task_message"

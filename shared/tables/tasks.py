@@ -5,16 +5,16 @@ from datetime import datetime
 import sqlalchemy as sa
 from sqlmodel import Field, col
 
-from shared.database import typed
-from shared.tables.base import Table
-from shared.tasks import Status, Steering, TaskState
+from shared.database import json_column
+from shared.tables.base import MainTable
+from shared.tasks import TaskControls, TaskState, TaskStatus
 
 # What a step leaves as the lease when the next is to follow at once. That one's lease then starts with it. Whatever
 # comes between (a pause, an answer, a lost lease) wipes it out, which is how a task knows that it is resuming.
-ONWARD = "onward:"
+CONTINUATION_LEASE = "onward:"
 
 
-class Task(Table, table=True):
+class Task(MainTable, table=True):
     __tablename__ = "task"
     __table_args__ = (sa.UniqueConstraint("mandate", "run"),)
 
@@ -31,8 +31,8 @@ class Task(Table, table=True):
     due_at: datetime | None = Field(index=True)  # its next step, or when the lease on this one runs out
     lease: str | None = None
     leased_for: datetime | None = None  # when the leased step was first due, however often its lease has run out
-    status: Status = Field(default=Status(), sa_type=typed(Status))
-    steering: Steering = Field(default=Steering(), sa_type=typed(Steering))
+    status: TaskStatus = Field(default=TaskStatus(), sa_type=json_column(TaskStatus))
+    steering: TaskControls = Field(default=TaskControls(), sa_type=json_column(TaskControls))
     work: str | None = None  # the worker's own record of where it stands
 
     @property
@@ -41,13 +41,13 @@ class Task(Table, table=True):
 
 
 # When a task's next step was first due. A lease overwrites `due_at`, so lateness is measured from this.
-FIRST_DUE = sa.case(
-    (col(Task.lease).is_(None) | (col(Task.lease) == ONWARD), col(Task.due_at)),
+TASK_FIRST_DUE_AT = sa.case(
+    (col(Task.lease).is_(None) | (col(Task.lease) == CONTINUATION_LEASE), col(Task.due_at)),
     else_=sa.func.coalesce(col(Task.leased_for), col(Task.due_at)),
 )
 
 
-class TaskEvent(Table, table=True):
+class TaskEvent(MainTable, table=True):
     """Only ever added to."""
 
     __tablename__ = "task_event"
@@ -57,10 +57,10 @@ class TaskEvent(Table, table=True):
     at: datetime
     step: int  # how many of its steps were used by then
     kind: str
-    text: str = Field(sa_type=typed(str))
+    text: str = Field(sa_type=json_column(str))
 
 
-class TaskCheckpoint(Table, table=True):
+class TaskCheckpoint(MainTable, table=True):
     __tablename__ = "task_checkpoint"
 
     id: int | None = Field(default=None, primary_key=True)
@@ -69,17 +69,17 @@ class TaskCheckpoint(Table, table=True):
     content: str
 
 
-class TaskArtifact(Table, table=True):
+class TaskArtifact(MainTable, table=True):
     __tablename__ = "task_artifact"
 
     task_id: int = Field(foreign_key="task.id", ondelete="CASCADE", primary_key=True)
     name: str = Field(primary_key=True)
     version: int = Field(primary_key=True)
     at: datetime
-    text: str = Field(sa_type=typed(str))
+    text: str = Field(sa_type=json_column(str))
 
 
-class TaskReading(Table, table=True):
+class TaskReading(MainTable, table=True):
     """What a source held when the task last found it changed."""
 
     __tablename__ = "task_reading"
@@ -88,4 +88,4 @@ class TaskReading(Table, table=True):
     source: str = Field(primary_key=True)
     at: datetime
     content: str
-    links: list[str] = Field(sa_type=typed(list[str]))  # its own address, and all that stood in it
+    links: list[str] = Field(sa_type=json_column(list[str]))  # its own address, and all that stood in it

@@ -4,11 +4,11 @@ from datetime import datetime
 
 from sqlmodel import Field
 
-from shared.queues import Queued, queue_indexes
-from shared.tables.base import Table
+from shared.queues import QueueRow, queue_indexes
+from shared.tables.base import MainTable
 
 
-class Trouble(Table, table=True):
+class Incident(MainTable, table=True):
     """It is here from when it is reported until it is over, so that it is reported once, by one bot."""
 
     __tablename__ = "trouble"
@@ -17,7 +17,7 @@ class Trouble(Table, table=True):
     since: datetime
 
 
-class Report(Queued, Table, table=True):
+class IncidentReportRow(QueueRow, MainTable, table=True):
     """Like an outbox row, it holds neither our words nor a channel."""
 
     __tablename__ = "report"
@@ -26,7 +26,7 @@ class Report(Queued, Table, table=True):
     content: str
 
 
-class Outage(Table, table=True):
+class Outage(MainTable, table=True):
     """A service that only the workers use, and that one of them could not reach just now."""
 
     __tablename__ = "outage"
@@ -35,7 +35,7 @@ class Outage(Table, table=True):
     seen_at: datetime
 
 
-class Pairing(Table, table=True):
+class PairingRow(MainTable, table=True):
     """One row, which ties this database to the gate's. See `shared/installation.py`."""
 
     __tablename__ = "pairing"

@@ -7,12 +7,12 @@ import sqlalchemy as sa
 from sqlmodel import Field
 
 from shared.changes import Change, Verdict
-from shared.database import partial_index, typed
-from shared.tables.base import Table
+from shared.database import json_column, partial_index
+from shared.tables.base import MainTable
 from shared.watches import Spec
 
-Outcome = Literal["baseline", "unchanged", "changed", "failed"]
-Fate = Literal[
+CheckOutcome = Literal["baseline", "unchanged", "changed", "failed"]
+ChangeOutcome = Literal[
     "told",
     "proposed",
     "kept",  # for the digest
@@ -21,16 +21,18 @@ Fate = Literal[
     "waiting",  # for the model
     "abandoned",  # the model gave no usable answer, however often it was asked
 ]
-UNJUDGED = ("waiting", "abandoned")
+UNJUDGED_OUTCOMES = ("waiting", "abandoned")
 
 
-class Watch(Table, table=True):
+class Watch(MainTable, table=True):
     __tablename__ = "watch"
 
     id: int = Field(primary_key=True, sa_column_kwargs={"autoincrement": False})  # its mandate's id
     version: int
-    spec: Spec = Field(sa_type=typed(Spec))
-    earlier: Spec | None = Field(default=None, sa_type=typed(Spec))  # after an edit: what the cursor was made under
+    spec: Spec = Field(sa_type=json_column(Spec))
+    earlier: Spec | None = Field(
+        default=None, sa_type=json_column(Spec)
+    )  # after an edit: what the cursor was made under
     owner: str  # for budgets
     channel: str  # for the time of its digest
     host: str = Field(index=True)
@@ -57,16 +59,16 @@ class Watch(Table, table=True):
 
     announce: Literal["first", "edit"] | None = Field(default=None, sa_type=sa.String)  # confirm the next check
     cursor: str | None = None  # the worker's own record of where it stands; none until there is a baseline
-    reading: str = Field(default="", sa_type=typed(str))
+    reading: str = Field(default="", sa_type=json_column(str))
     checks: int = 0
     failures: int = 0
     refusals: int = 0
     failing_since: datetime | None = None
 
     @property
-    def reads(self) -> Spec:
+    def spec_to_read(self) -> Spec:
         """An edit of what is read loses no change: there is one last look under the earlier terms."""
-        return self.earlier if self.earlier and self.earlier.lens != self.spec.lens else self.spec
+        return self.earlier if self.earlier and self.earlier.read_key != self.spec.read_key else self.spec
 
     @property
     def planned_at(self) -> datetime | None:
@@ -76,7 +78,7 @@ class Watch(Table, table=True):
         return max(self.due_at, self.next_check_at)
 
 
-class Item(Table, table=True):
+class ItemRow(MainTable, table=True):
     __tablename__ = "item"
 
     watch_id: int = Field(primary_key=True, foreign_key="watch.id")
@@ -85,18 +87,18 @@ class Item(Table, table=True):
     content: str
 
 
-class Check(Table, table=True):
+class CheckRow(MainTable, table=True):
     __tablename__ = "watch_check"
     __table_args__ = (partial_index("ix_check_failed", "at", where="outcome = 'failed'"),)
 
     watch_id: int = Field(primary_key=True, foreign_key="watch.id")
     number: int = Field(primary_key=True)  # with the watch, keeps one check from being recorded twice
     at: datetime = Field(index=True)
-    outcome: Outcome = Field(sa_type=sa.String)
-    detail: str = Field(default="", sa_type=typed(str))
+    outcome: CheckOutcome = Field(sa_type=sa.String)
+    detail: str = Field(default="", sa_type=json_column(str))
 
 
-class ChangeRow(Table, table=True):
+class ChangeRow(MainTable, table=True):
     """A change, and what became of it. This is the history that `try`, `why` and digests read."""
 
     __tablename__ = "change"
@@ -109,16 +111,16 @@ class ChangeRow(Table, table=True):
     watch_id: int = Field(foreign_key="watch.id")
     check_number: int
     at: datetime = Field(index=True)
-    change: Change = Field(sa_type=typed(Change))
-    fate: Fate = Field(sa_type=sa.String)
+    change: Change = Field(sa_type=json_column(Change))
+    fate: ChangeOutcome = Field(sa_type=sa.String)
     settled_at: datetime | None = Field(default=None, index=True)  # when it got its fate; none while it waits
-    verdict: Verdict | None = Field(default=None, sa_type=typed(Verdict))
+    verdict: Verdict | None = Field(default=None, sa_type=json_column(Verdict))
     attempts: int = 0
-    error: str = Field(default="", sa_type=typed(str))  # why it is not yet judged
+    error: str = Field(default="", sa_type=json_column(str))  # why it is not yet judged
     job: str | None = None  # the provider's batch that it is in
 
 
-class ConnectionState(Table, table=True):
+class ConnectionState(MainTable, table=True):
     __tablename__ = "connectionstate"
 
     name: str = Field(primary_key=True)

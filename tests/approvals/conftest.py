@@ -1,28 +1,28 @@
 import pytest
 
-from tests.support.approvals import approving
-from tests.support.models import Claude
+from tests.support.approvals import approval_harness
+from tests.support.models import ClaudeServer
 from tests.support.servers import Storage
-from tests.support.verdicts import judging
+from tests.support.verdicts import scripted_judge
 
 
 @pytest.fixture
-def team(tmp_path, site, monkeypatch):
-    with approving(tmp_path, Storage(), site, monkeypatch) as team:
-        yield team
+def system(tmp_path, site, monkeypatch):
+    with approval_harness(tmp_path, Storage(), site, monkeypatch) as system:
+        yield system
 
 
 @pytest.fixture
-def any_team(tmp_path, storage, site, monkeypatch):
-    with approving(tmp_path, storage, site, monkeypatch) as team:
-        yield team
+def any_db_system(tmp_path, storage, site, monkeypatch):
+    with approval_harness(tmp_path, storage, site, monkeypatch) as system:
+        yield system
 
 
 @pytest.fixture
-def claude(team):
+def claude(system):
     """A model that suggests the action for every change."""
-    with Claude() as claude:
-        claude.answer = judging(tell=True, action="call")
-        team.use_model(claude)
+    with ClaudeServer() as claude:
+        claude.answer = scripted_judge(tell=True, action="call")
+        system.use_model(claude)
         yield claude
         assert claude.rejected == []

@@ -2,8 +2,8 @@
 
 import pytest
 
-from shared.proposals import State
-from tests.support.verdicts import feed
+from shared.proposals import ProposalState
+from tests.support.verdicts import rss_feed
 from worker.judging import leases
 
 pytestmark = pytest.mark.usefixtures("claude")
@@ -47,42 +47,42 @@ OFFERS = {
 
 @pytest.mark.parametrize("kind", OFFERS)
 @pytest.mark.parametrize("over", [False, True])
-def test_a_change_is_acted_on_only_while_the_source_still_says_it(team, kind, over):
+def test_a_change_is_acted_on_only_while_the_source_still_says_it(system, kind, over):
     before, offer, elsewhere, ended = OFFERS[kind]
     headers = {
         "Content-Type": {"i": "text/csv", "a": "text/plain", "<": "text/html"}.get(before[0], "application/json")
     }
-    team.watch(JUDGED, before, **headers)
-    team.check(offer, **headers)
-    [card] = team.cards()
-    team.rounds.serve(ended if over else elsewhere, **headers)
-    assert team.press(card=card).state is (State.NOT_DONE if over else State.DONE)
+    system.watch(JUDGED, before, **headers)
+    system.check(offer, **headers)
+    [card] = system.cards()
+    system.checker.serve(ended if over else elsewhere, **headers)
+    assert system.press(card=card).state is (ProposalState.NOT_DONE if over else ProposalState.DONE)
 
 
-def test_each_line_that_is_gone_has_its_own_card_until_it_is_back(team):
-    team.watch(JUDGED, page("Lamp", "No lamps left", "Desk", "No desks left", "Imprint"))
-    team.check(page("Lamp", "Desk", "Imprint"))
-    assert team.states() == [State.PENDING, State.PENDING]
-    team.rounds.serve(page("Lamp", "No lamps left", "Desk", "Imprint"))
-    assert [team.press(card=card).state for card in team.cards()] == [State.NOT_DONE, State.DONE]
+def test_each_line_that_is_gone_has_its_own_card_until_it_is_back(system):
+    system.watch(JUDGED, page("Lamp", "No lamps left", "Desk", "No desks left", "Imprint"))
+    system.check(page("Lamp", "Desk", "Imprint"))
+    assert system.states() == [ProposalState.PENDING, ProposalState.PENDING]
+    system.checker.serve(page("Lamp", "No lamps left", "Desk", "Imprint"))
+    assert [system.press(card=card).state for card in system.cards()] == [ProposalState.NOT_DONE, ProposalState.DONE]
 
 
 @pytest.mark.parametrize("paused", [False, True])
-def test_a_change_of_the_earlier_source_is_told_and_gets_no_card(team, monkeypatch, paused):
-    team.watch(JUDGED, feed("One"))
-    team.site.serve("/other", feed("Two"))
+def test_a_change_of_the_earlier_source_is_told_and_gets_no_card(system, monkeypatch, paused):
+    system.watch(JUDGED, rss_feed("One"))
+    system.site.serve("/other", rss_feed("Two"))
     with monkeypatch.context() as slow:
-        slow.setattr(leases, "dispatch", lambda *_, **__: False)
-        team.check(feed("Sale", "One"))
+        slow.setattr(leases, "dispatch_judging", lambda *_, **__: False)
+        system.check(rss_feed("Sale", "One"))
         if paused:
-            team.office.ask("pause 1")
-        team.office.ask(f"edit 1 {team.site.url('/other')}")
-        team.run()
+            system.bot.command("pause 1")
+        system.bot.command(f"edit 1 {system.site.url('/other')}")
+        system.run()
     if paused:
-        team.office.ask("resume 1")
-    team.run()
-    assert team.cards() == []
-    assert "Sale" in str(team.office.slack.messages())
-    team.site.serve("/other", feed("Offer", "Two"))
-    team.check()
-    assert team.pending() == ["Offer"]
+        system.bot.command("resume 1")
+    system.run()
+    assert system.cards() == []
+    assert "Sale" in str(system.bot.slack.messages())
+    system.site.serve("/other", rss_feed("Offer", "Two"))
+    system.check()
+    assert system.pending_evidence() == ["Offer"]

@@ -1,16 +1,16 @@
 import pytest
 
-from tests.support.office import opened
+from tests.support.office import bot_harness
 from tests.support.servers import Storage
 
 
 @pytest.fixture
-def office(tmp_path, site, monkeypatch):
-    with opened(tmp_path, Storage(), site, monkeypatch) as office:
-        yield office
+def bot(tmp_path, site, monkeypatch):
+    with bot_harness(tmp_path, Storage(), site, monkeypatch) as bot:
+        yield bot
 
 
 @pytest.fixture
-def any_office(tmp_path, storage, site, monkeypatch):
-    with opened(tmp_path, storage, site, monkeypatch) as office:
-        yield office
+def any_db_bot(tmp_path, storage, site, monkeypatch):
+    with bot_harness(tmp_path, storage, site, monkeypatch) as bot:
+        yield bot

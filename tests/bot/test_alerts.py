@@ -1,10 +1,10 @@
 import json
 
-from bot.digests.drawing.paging import ROOM
-from bot.drawing.alerts import draw_alert
+from bot.digests.drawing.paging import MAX_MESSAGE_SIZE
+from bot.drawing.alerts import render_alert
 from shared.changes import Change
 from shared.mandates import Mandate
-from shared.outbox import Alert, Judged
+from shared.outbox import Alert, AlertVerdict
 from shared.watches import Spec
 
 
@@ -13,11 +13,11 @@ def test_long_reasons_spread_over_messages_that_slack_takes_and_none_is_left_out
     mandate = Mandate(id=1, version=1, active=True, owner="U01", channel="C01", spec=spec)
     alert = Alert(
         changes=[Change(kind="appeared", title=f"Item {row}", link=f"https://news.example/{row}") for row in range(60)],
-        judged=[Judged(row=row, reason="why " * 75, urgent=False, unsure=False) for row in range(60)],
+        judged=[AlertVerdict(row=row, reason="why " * 75, urgent=False, unsure=False) for row in range(60)],
     )
     messages = []
     while alert:
-        drawn, alert = draw_alert(mandate, alert)
+        drawn, alert = render_alert(mandate, alert)
         messages.append(json.dumps(drawn.blocks, ensure_ascii=False))
-    assert max(map(len, messages)) < ROOM
+    assert max(map(len, messages)) < MAX_MESSAGE_SIZE
     assert sum(message.count("Why: ") for message in messages) == 60

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import pytest
 
-from bot.courier import SETTLE, Courier, Letter, Pace
-from bot.drawing.blocks import Drawn, button, buttons, drawn, reply, say
-from shared.parcels import Delivery
+from bot.courier import UNSURE_POST_DELAY, OutgoingMessage, RateLimiter, SlackSender
+from bot.drawing.blocks import Rendered, button, button_row, paragraph, render, render_text
+from shared.parcels import DeliveryResult
 from shared.slack import slack_client
 from tests.support.slack import small_workspace
-from tests.support.team import shown
+from tests.support.team import visible_text
 from tests.support.waiting import eventually
 
 
@@ -24,11 +24,11 @@ def slack():
 @pytest.fixture
 def courier(slack):
     client = slack_client(slack.bot_token, slack.api_url)
-    return Courier(client, client.auth_test()["bot_id"])
+    return SlackSender(client, client.auth_test()["bot_id"])
 
 
 def letter(key="one", event_type="watchgate_alert", channel="C01", **options):
-    return Letter(key, event_type, channel, reply(f"Message {key}"), time.time(), **options)
+    return OutgoingMessage(key, event_type, channel, render_text(f"Message {key}"), time.time(), **options)
 
 
 @pytest.mark.parametrize("where", ["channel", "thread", "direct"])
@@ -86,11 +86,11 @@ def test_a_burst_is_paced_before_slack_has_to_refuse_it(slack, courier):
 
 def test_those_who_wait_for_a_channel_get_a_turn_each_second():
     now = [0.0]
-    pace = Pace(lambda: now[0])
-    assert [pace.turn("C01") for _ in range(6)] == [0, 0, 0, 1, 2, 3]
-    assert pace.turn("C02") == 0
+    pace = RateLimiter(lambda: now[0])
+    assert [pace.channel_delay("C01") for _ in range(6)] == [0, 0, 0, 1, 2, 3]
+    assert pace.channel_delay("C02") == 0
     for now[0] in (1, 2, 3):
-        assert pace.turn("C01") == 0
+        assert pace.channel_delay("C01") == 0
 
 
 def test_a_message_for_an_archived_channel_waits_until_it_can_be_posted(slack, courier):
@@ -104,20 +104,23 @@ def test_a_message_for_an_archived_channel_waits_until_it_can_be_posted(slack, c
 def test_a_card_is_updated_in_place_and_posted_afresh_if_it_was_deleted(slack, courier):
     card = letter(event_type="watchgate_card")
     place = courier.deliver(card).place
-    updated = replace(card, place=place, message=reply("Done"))
+    updated = replace(card, place=place, message=render_text("Done"))
     assert courier.deliver(updated).place == place
     slack.delete(place.channel, place.ts)
     assert courier.deliver(updated).place != place
-    assert [shown(message).strip() for message in slack.messages()] == ["Done"]
+    assert [visible_text(message).strip() for message in slack.messages()] == ["Done"]
 
 
 @pytest.mark.parametrize("words", ["Цена упала. ", "値下げ", "🔔", "a & <@U01> "])
 def test_a_long_card_is_updated_in_any_script(slack, courier, words):
     card = letter(event_type="watchgate_card")
     place = courier.deliver(card).place
-    assert courier.deliver(replace(card, place=place, message=drawn(say(words * (2900 // len(words)))))).place == place
+    assert (
+        courier.deliver(replace(card, place=place, message=render(paragraph(words * (2900 // len(words)))))).place
+        == place
+    )
     [posted] = slack.messages()
-    assert (words * 200 in shown(posted["blocks"]), posted["text"].endswith("(shortened)")) == (True, True)
+    assert (words * 200 in visible_text(posted["blocks"]), posted["text"].endswith("(shortened)")) == (True, True)
 
 
 def test_an_update_in_an_archived_channel_names_that_cause(slack, courier):
@@ -128,16 +131,16 @@ def test_an_update_in_an_archived_channel_names_that_cause(slack, courier):
 
 
 def test_a_card_that_slack_will_not_draw_arrives_as_text_without_buttons(slack, courier):
-    message = Drawn([*reply("Order 95").blocks, buttons(button("Approve", "approve", "x" * 2001))])
+    message = Rendered([*render_text("Order 95").blocks, button_row(button("Approve", "approve", "x" * 2001))])
     assert courier.deliver(replace(letter(), message=message)).place
     [posted] = slack.messages()
     assert (posted["text"], "approve" in str(posted.get("blocks"))) == ("Order 95", False)
 
 
 def test_a_post_that_outlasts_its_time_out_is_not_looked_for_until_it_can_have_appeared(slack, courier):
-    sent, courier._poster.timeout = letter(event_type="watchgate_card"), 0.05
+    sent, courier._post_client.timeout = letter(event_type="watchgate_card"), 0.05
     slack.delay("chat.postMessage", 0.3)
-    assert courier.deliver(sent) == Delivery(wait=SETTLE, error="no_answer", unsure=True)
+    assert courier.deliver(sent) == DeliveryResult(wait=UNSURE_POST_DELAY, error="no_answer", unsure=True)
     [late] = eventually(slack.messages)
     assert courier.deliver(replace(sent, unsure=True)).place.ts == late["ts"]
     assert len(slack.messages()) == 1
@@ -146,7 +149,7 @@ def test_a_post_that_outlasts_its_time_out_is_not_looked_for_until_it_can_have_a
 @pytest.mark.parametrize("error", ["http_504", "request_timeout"])
 def test_a_time_out_on_slacks_side_is_given_as_long(slack, courier, error):
     slack.fail("chat.postMessage", error)
-    assert courier.deliver(letter()).wait == SETTLE
+    assert courier.deliver(letter()).wait == UNSURE_POST_DELAY
 
 
 def test_a_letter_whose_lease_ran_out_during_its_post_is_not_posted_beside_it(slack, courier):
@@ -182,5 +185,5 @@ def test_a_deleted_message_is_posted_afresh_once_also_when_that_post_is_uncertai
     slack.delete(place.channel, place.ts)
     slack.fail("chat.postMessage", "service_unavailable", after_effect=True)
     assert courier.deliver(replace(sent, place=place)).unsure
-    assert courier.deliver(replace(sent, place=place, unsure=True, message=reply("Done"))).place
+    assert courier.deliver(replace(sent, place=place, unsure=True, message=render_text("Done"))).place
     assert [message["text"] for message in slack.messages()] == ["Done"]

@@ -3,19 +3,19 @@
 import pytest
 
 from bot import terms
-from bot.commands.context import Context
-from bot.drawing.watches import name_of
-from bot.errands import run_errand
+from bot.commands.context import CommandContext
+from bot.drawing.watches import watch_name
+from bot.errands import run_llm_job
 from shared.config import Config
-from shared.contracts import Then
-from shared.errands import Translation, Words
-from shared.errors import Problem
+from shared.contracts import AllowedAction
+from shared.errands import TranslationRequest, TranslationResult
+from shared.errors import UserError
 from shared.gate_client import GateUnavailable
 from shared.watches import Spec
 from tests.support.desk import APPROVER, OWNER
-from tests.support.office import of_kind
-from tests.support.sentences import read
-from tests.support.team import shown
+from tests.support.office import messages_of_kind
+from tests.support.sentences import parse_typed
+from tests.support.team import visible_text
 
 BOARD, PAGE = "b7d55bf47057511385c8141871bf7635", "1883fdfb249b58f5b44587dff6eabc06"
 
@@ -27,20 +27,20 @@ def button(message, label):
     return found
 
 
-def test_neither_the_list_nor_the_digest_is_green_during_an_outage(office):
-    office.rounds.serve('{"status": "ok"}')
-    office.ask(f'{office.rounds.url} when status != "ok"')
-    office.run()
-    office.rounds.serve('{"status": "down"}', 503)
-    office.wait(minutes=6)
-    office.run()
-    assert "🔴 not OK since Mon 22 Mar 10:06 CET" in office.ask("list")
-    office.ask("digest daily")
-    assert "has not been OK since Mon 22 Mar 10:06 CET" in office.digest(days=1)
-    office.rounds.serve('{"status": "ok"}')
-    office.wait(days=3)
-    assert "is OK again after 4 days" in shown(office.run())
-    assert "✅ active" in office.ask("list")
+def test_neither_the_list_nor_the_digest_is_green_during_an_outage(bot):
+    bot.checker.serve('{"status": "ok"}')
+    bot.command(f'{bot.checker.url} when status != "ok"')
+    bot.run()
+    bot.checker.serve('{"status": "down"}', 503)
+    bot.wait(minutes=6)
+    bot.run()
+    assert "🔴 not OK since Mon 22 Mar 10:06 CET" in bot.ask("list")
+    bot.command("digest daily")
+    assert "has not been OK since Mon 22 Mar 10:06 CET" in bot.digest(days=1)
+    bot.checker.serve('{"status": "ok"}')
+    bot.wait(days=3)
+    assert "is OK again after 4 days" in visible_text(bot.run())
+    assert "✅ active" in bot.ask("list")
 
 
 @pytest.mark.parametrize(
@@ -56,78 +56,81 @@ def test_neither_the_list_nor_the_digest_is_green_during_an_outage(office):
     ],
 )
 def test_the_default_schedule_is_quick_enough_for_the_condition(clauses, schedule):
-    sentence, asker = read(f"example.com {clauses}"), terms.Asker(OWNER, Config(), lambda channel: (channel, False))
-    assert str(terms.new_spec(sentence, sentence.sources[0], "UTC", asker).schedule) == schedule
+    sentence, llm = (
+        parse_typed(f"example.com {clauses}"),
+        terms.SpecContext(OWNER, Config(), lambda channel: (channel, False)),
+    )
+    assert str(terms.new_spec(sentence, sentence.sources[0], "UTC", llm).schedule) == schedule
 
 
-def test_the_feed_of_a_status_page_tells_each_update_of_an_incident_in_one_thread(office):
+def test_the_feed_of_a_status_page_tells_each_update_of_an_incident_in_one_thread(bot):
     def incident(*states):
         items = "".join(f"<item><guid>1</guid><title>API</title><description>{s}</description></item>" for s in states)
         feed = f"<rss><channel><item><guid>0</guid><title>Old</title></item>{items}</channel></rss>"
-        office.rounds.site.serve("/incidents.rss", feed, headers={"Content-Type": "application/rss+xml"})
-        office.wait(hours=2)
-        return office.run()
+        bot.checker.site.serve("/incidents.rss", feed, headers={"Content-Type": "application/rss+xml"})
+        bot.wait(hours=2)
+        return bot.run()
 
     incident()
-    office.rounds.serve('<link rel="alternate" type="application/rss+xml" href="/incidents.rss"><h1>All is well</h1>')
-    office.ask(office.rounds.url)
-    office.ask(button(office.run()[0], "Watch the feed instead"))
-    office.run()
+    bot.checker.serve('<link rel="alternate" type="application/rss+xml" href="/incidents.rss"><h1>All is well</h1>')
+    bot.command(bot.checker.url)
+    bot.command(button(bot.run()[0], "Watch the feed instead"))
+    bot.run()
     [first], [second] = incident("Investigating"), incident("Resolved")
-    assert ("Investigating → Resolved" in shown(second), second["thread_ts"]) == (True, first["ts"])
+    assert ("Investigating → Resolved" in visible_text(second), second["thread_ts"]) == (True, first["ts"])
 
 
-def test_a_price_is_followed_further_down_and_its_limit_is_moved_by_name(office):
-    office.watch('below 1.299,00 € named "Laser printer"', price="1.349,00 €")
-    [alert] = office.change("1.289,00 €")
-    assert "🔔 condition met since" in office.ask("list")
-    office.ask(button(alert, "Tell me each further drop"))
-    office.run()
-    assert "1.289,00 € → 1.249,00 €" in shown(office.change("1.249,00 €"))
+def test_a_price_is_followed_further_down_and_its_limit_is_moved_by_name(bot):
+    bot.watch('below 1.299,00 € named "Laser printer"', price="1.349,00 €")
+    [alert] = bot.change_price("1.289,00 €")
+    assert "🔔 condition met since" in bot.ask("list")
+    bot.command(button(alert, "Tell me each further drop"))
+    bot.run()
+    assert "1.289,00 € → 1.249,00 €" in visible_text(bot.change("1.249,00 €"))
 
-    office.ask("change the printer one to 1.200")
-    office.ask("change my laser printer watch to every 2h")
-    assert "when drops below 1200 EUR · every 2 hours" in office.ask("list")
-    office.ask("edit 1 any change")
-    with pytest.raises(Problem, match="no limit to move"):
-        office.ask("edit 1 to 1250")
-
-
-def test_a_source_called_by_a_watchs_name_is_offered_and_never_guessed(office):
-    office.watch('named "Desk lamp"')
-    assert "Do you mean one more watch on the source of #1 Desk lamp?" in office.ask("lamp when below 90")
-    assert "#2" not in office.ask("list")
-    with pytest.raises(Problem, match="I did not understand “ping the owner”"):
-        office.ask("lamp when below 90 ping the owner")
-    with pytest.raises(Problem, match=r"I did not understand “chair”\. Start with what to watch"):
-        office.ask("chair when below 90")
+    bot.command("change the printer one to 1.200")
+    bot.command("change my laser printer watch to every 2h")
+    assert "when drops below 1200 EUR · every 2 hours" in bot.ask("list")
+    bot.command("edit 1 any change")
+    with pytest.raises(UserError, match="no limit to move"):
+        bot.command("edit 1 to 1250")
 
 
-def test_the_list_tells_what_acts_and_whose_owner_has_left(office):
-    office.watch("when below 100 then call shop")
-    assert "left" not in office.ask("list", user=APPROVER)
-    office.slack.users[OWNER]["deleted"] = True
-    listed = office.ask("list", user=APPROVER)
+def test_a_source_called_by_a_watchs_name_is_offered_and_never_guessed(bot):
+    bot.watch('named "Desk lamp"')
+    assert "Do you mean one more watch on the source of #1 Desk lamp?" in bot.command("lamp when below 90")
+    assert "#2" not in bot.command("list")
+    with pytest.raises(UserError, match="I did not understand “ping the owner”"):
+        bot.command("lamp when below 90 ping the owner")
+    with pytest.raises(UserError, match=r"I did not understand “chair”\. Start with what to watch"):
+        bot.command("chair when below 90")
+
+
+def test_the_list_tells_what_acts_and_whose_owner_has_left(bot):
+    bot.watch("when below 100 then call shop")
+    assert "left" not in bot.command("list", user=APPROVER)
+    bot.slack.users[OWNER]["deleted"] = True
+    listed = bot.command("list", user=APPROVER)
     assert "when below 100 · then call shop · every hour" in listed
     assert "its owner has left: /watch give 1 to me" in listed
 
 
-def test_giving_all_away_tells_each_channel_once(office):
+def test_giving_all_away_tells_each_channel_once(bot):
     for name, channel in (("Lamp", "C01"), ("Desk", "C01"), ("Sofa", "C01"), ("Ring", "D01"), ("Vase", "D01")):
-        office.watch(f"named {name}", channel)
-    office.ask("pause Sofa")
-    assert office.ask("give all mine to <@U02>").startswith("@U02 now owns #1 Lamp, #2 Desk, #3 Sofa, #4 Ring")
-    told = {shown(one).splitlines()[0]: one["channel"][0] for one in office.run()}
+        bot.watch(f"named {name}", channel)
+    bot.command("pause Sofa")
+    assert bot.command("give all mine to <@U02>").startswith("@U02 now owns #1 Lamp, #2 Desk, #3 Sofa, #4 Ring")
+    told = {visible_text(one).splitlines()[0]: one["channel"][0] for one in bot.run()}
     assert told == {"🤝 @U02 now owns #1 Lamp, #2 Desk, #3 Sofa.": "C", "🤝 @U02 now owns #4 Ring, #5 Vase.": "D"}
-    office.ask("resume Sofa", user=APPROVER)
-    assert office.run() == []
-    assert len(of_kind("alert", office.change(95))) == 5
+    bot.command("resume Sofa", user=APPROVER)
+    assert bot.run() == []
+    assert len(messages_of_kind("alert", bot.change_price(95))) == 5
 
 
-def test_a_hand_over_that_the_gate_interrupts_tells_of_every_watch(office, monkeypatch):
+def test_a_hand_over_that_the_gate_interrupts_tells_of_every_watch(bot, monkeypatch):
     for name in ("Lamp", "Desk", "Sofa"):
-        office.watch(f"named {name}")
-    authorise = office.services.gate.authorise
+        bot.watch(f"named {name}")
+    authorise = bot.services.gate.authorise
 
     def away_at_the_second(asked, id_):
         if id_ == 2:
@@ -135,41 +138,45 @@ def test_a_hand_over_that_the_gate_interrupts_tells_of_every_watch(office, monke
         return authorise(asked, id_)
 
     with monkeypatch.context() as patch:
-        patch.setattr(office.services.gate, "authorise", away_at_the_second)
+        patch.setattr(bot.services.gate, "authorise", away_at_the_second)
         with pytest.raises(GateUnavailable):
-            office.ask("give all to <@U02>")
-    office.ask("give all to <@U02>")
-    told = sorted(shown(one).splitlines()[0] for one in office.run())
+            bot.command("give all to <@U02>")
+    bot.command("give all to <@U02>")
+    told = sorted(visible_text(one).splitlines()[0] for one in bot.run())
     assert told == ["🤝 @U02 now owns #1 Lamp.", "🤝 @U02 now owns #2 Desk, #3 Sofa."]
 
 
-def test_a_paused_watch_is_never_passed_over_in_silence(office, monkeypatch):
+def test_a_paused_watch_is_never_passed_over_in_silence(bot, monkeypatch):
     for name in ("Lamp", "Desk", "Sofa"):
-        office.watch(f"named {name}")
-    office.ask("snooze 2, 3")
-    assert "as the snooze ends. /watch resume 2 looks now." in office.ask("why 2")
-    with pytest.raises(Problem, match=r"2 watches are paused\. `/watch resume 2, 3` checks them"):
-        office.ask("check 2, 3")
+        bot.watch(f"named {name}")
+    bot.command("snooze 2, 3")
+    assert "as the snooze ends. /watch resume 2 looks now." in bot.command("why 2")
+    with pytest.raises(UserError, match=r"2 watches are paused\. `/watch resume 2, 3` checks them"):
+        bot.command("check 2, 3")
     later = []
-    monkeypatch.setattr(Context, "answer_later", lambda _, work: later.append(work))
-    office.ask("check 1, 2")
-    office.run()
-    answer = shown(later[0]().blocks)
+    monkeypatch.setattr(CommandContext, "reply_later", lambda _, work: later.append(work))
+    bot.command("check 1, 2")
+    bot.run()
+    answer = visible_text(later[0]().blocks)
     assert "#1 Lamp is unchanged" in answer
     assert "Watch #2 is paused. /watch resume 2 checks it at once." in answer
 
 
-def test_without_a_worker_whoever_needs_the_model_is_sent_to_the_operator(rounds):
-    with pytest.raises(Problem, match=r"cannot ask the model\. Tell the operator, then send this again"):
-        run_errand(rounds.db, Translation(user=OWNER, text="a.example jeden Tag", today="Monday 2027-03-22"), Words)
+def test_without_a_worker_whoever_needs_the_model_is_sent_to_the_operator(checker):
+    with pytest.raises(UserError, match=r"cannot ask the model\. Tell the operator, then send this again"):
+        run_llm_job(
+            checker.db,
+            TranslationRequest(user=OWNER, text="a.example jeden Tag", today="Monday 2027-03-22"),
+            TranslationResult,
+        )
 
 
-def test_a_queue_has_no_rule_to_try(office, monkeypatch):
-    run = Then(action="run", connection="notion", target=BOARD)
-    queue = office.desk.watch().model_copy(update={"spec": Spec(source=f"https://www.notion.so/{BOARD}", then=run)})
-    monkeypatch.setattr(office.services.gate, "mandates", lambda scope: [queue])
-    with pytest.raises(Problem, match="#1 runs cards as tasks, and has no rule to try"):
-        office.ask('try 1 if "it is urgent"')
+def test_a_queue_has_no_rule_to_try(bot, monkeypatch):
+    run = AllowedAction(action="run", connection="notion", target=BOARD)
+    queue = bot.gate.watch().model_copy(update={"spec": Spec(source=f"https://www.notion.so/{BOARD}", then=run)})
+    monkeypatch.setattr(bot.services.gate, "search_mandates", lambda scope: [queue])
+    with pytest.raises(UserError, match="#1 runs cards as tasks, and has no rule to try"):
+        bot.command('try 1 if "it is urgent"')
 
 
 @pytest.mark.parametrize(
@@ -181,14 +188,14 @@ def test_a_queue_has_no_rule_to_try(office, monkeypatch):
     ],
 )
 def test_a_notion_watch_has_a_short_name(path, name):
-    assert name_of(Spec(source=f"https://www.notion.so/{path}")) == name
+    assert watch_name(Spec(source=f"https://www.notion.so/{path}")) == name
 
 
 def test_a_mailbox_is_called_as_people_call_it():
-    assert read("the support inbox every 10m").sources == ["mail:support"]
+    assert parse_typed("the support inbox every 10m").sources == ["mail:support"]
 
 
 def test_an_ordinary_word_is_not_taken_for_a_slip():
-    with pytest.raises(Problem) as refusal:
-        read("example.com sounds angry")
+    with pytest.raises(UserError) as refusal:
+        parse_typed("example.com sounds angry")
     assert "Did you mean" not in str(refusal.value)

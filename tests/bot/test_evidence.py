@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from bot.drawing.cards import draw_card
+from bot.drawing.cards import render_card
 from shared.config import Config
 from shared.proposals import Evidence
-from tests.support.team import shown
+from tests.support.team import visible_text
 
 
 @pytest.mark.parametrize(
@@ -29,16 +29,16 @@ def test_a_title_that_both_sides_have_is_given_once(old, new, rows):
     assert Evidence(old=old, new=new).rows() == rows
 
 
-def test_a_card_names_each_item_once_and_spells_out_what_its_title_hides(plain_desk):
-    card = plain_desk.propose(None, "La\u200bmp: 95\nDesk: 200", "La\u200bmp: 120\nDesk: 250")
-    assert "La⟨U+200B⟩mp: 120 → 95\nDesk: 250 → 200\n" in shown(draw_card(card).blocks)
+def test_a_card_names_each_item_once_and_spells_out_what_its_title_hides(sqlite_gate):
+    card = sqlite_gate.propose(None, "La\u200bmp: 95\nDesk: 200", "La\u200bmp: 120\nDesk: 250")
+    assert "La⟨U+200B⟩mp: 120 → 95\nDesk: 250 → 200\n" in visible_text(render_card(card).blocks)
 
 
-def test_a_proposed_post_names_each_item_once_and_the_evidence_keeps_both_titles(rounds):
+def test_a_proposed_post_names_each_item_once_and_the_evidence_keeps_both_titles(checker):
     chat = {"kind": "slack", "write_token_env": "CHAT", "users": "everyone", "approvers": ["U02"]}
-    rounds.asker = replace(rounds.asker, config=Config.model_validate({"connections": {"chat": chat}}))
-    rounds.watch("then post in <#C02>", '{"lamp": 120, "desk": 250}')
-    rounds.check('{"lamp": 95, "desk": 200}')
-    [draft] = rounds.drafts()
+    checker.requester = replace(checker.requester, config=Config.model_validate({"connections": {"chat": chat}}))
+    checker.watch("then post in <#C02>", '{"lamp": 120, "desk": 250}')
+    checker.check('{"lamp": 95, "desk": 200}')
+    [draft] = checker.drafts()
     assert sorted(draft.action.text.splitlines()[1:3]) == ["desk: 250 → 200", "lamp: 120 → 95"]
     assert sorted(draft.evidence.old.splitlines()) == ["desk: 250", "lamp: 120"]

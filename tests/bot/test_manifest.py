@@ -6,12 +6,12 @@ from pathlib import Path
 
 from slack_sdk import WebClient
 
-from bot.courier import Courier, Letter
-from bot.drawing.blocks import reply
+from bot.courier import OutgoingMessage, SlackSender
+from bot.drawing.blocks import render_text
 from bot.manifest import SCOPES
 from bot.workspace import Workspace
-from playground.slack import NotAcknowledged, NotPossible
-from shared.errors import Problem
+from playground.slack import InvalidUserAction, NotAcknowledged
+from shared.errors import UserError
 from tests.support.servers import free_port
 from tests.support.slack import small_workspace
 
@@ -34,20 +34,24 @@ def refused_with(slack, scopes):
     """What Slack refuses when the bot does each thing that it can do, in each kind of conversation."""
     slack.bots[slack.bot_token].scopes, slack.refusals[:] = set(scopes), []
     workspace = Workspace(slack.bot_token, slack.api_url)
-    about_channels = [(ask, id_) for ask in (workspace.channel, workspace.members_of) for id_ in ("C01", "C02")]
-    for ask, about in [(workspace.profile, "U01"), *about_channels]:
-        with suppress(Problem):
+    about_channels = [(ask, id_) for ask in (workspace.fetch_channel, workspace.members_of) for id_ in ("C01", "C02")]
+    for ask, about in [(workspace.fetch_profile, "U01"), *about_channels]:
+        with suppress(UserError):
             ask(about)
     workspace.channels_of("U01")
     for channel in ("C01", "C02", "U01"):
-        courier, since = Courier(workspace.client, "B01"), time.time()
-        workspace.whisper("U01", channel, None, reply("Yes"))
-        if place := courier.deliver(Letter("a", "watchgate_card", channel, reply("Card"), since)).place:
-            courier.deliver(Letter("a", "watchgate_card", channel, reply("Done"), since, place=place))
-            courier.deliver(Letter("b", "watchgate_notice", channel, reply("So"), since, unsure=True, thread=place.ts))
+        courier, since = SlackSender(workspace.client, "B01"), time.time()
+        workspace.send_ephemeral("U01", channel, None, render_text("Yes"))
+        if place := courier.deliver(OutgoingMessage("a", "watchgate_card", channel, render_text("Card"), since)).place:
+            courier.deliver(OutgoingMessage("a", "watchgate_card", channel, render_text("Done"), since, place=place))
+            courier.deliver(
+                OutgoingMessage(
+                    "b", "watchgate_notice", channel, render_text("So"), since, unsure=True, thread=place.ts
+                )
+            )
     try:
         slack.command("U01", "C01", "/watch list")
-    except NotPossible:
+    except InvalidUserAction:
         return [*slack.refusals, ("/watch", "missing_scope")]
     except NotAcknowledged:  # Slack sent it, though no app listens here
         return list(slack.refusals)

@@ -4,40 +4,40 @@ import pytest
 
 from bot import commands
 from bot.inbox import Command
-from shared.errors import Problem
+from shared.errors import UserError
 from tests.support.desk import OWNER
-from tests.support.team import shown
+from tests.support.team import visible_text
 
 
-def press(office, message, text):
+def press(bot, message, text):
     pressed = {"pressed": True, "message_at": float(message["ts"])}
-    command = Command(key=f"p{next(office.keys)}", user=OWNER, channel="C01", text=text, **pressed)
-    answer = shown(commands.handle(office.services, command).blocks)
-    office.wait(minutes=1)
+    command = Command(key=f"p{next(bot.keys)}", user=OWNER, channel="C01", text=text, **pressed)
+    answer = visible_text(commands.handle_watch_command(bot.services, command).blocks)
+    bot.wait(minutes=1)
     return answer
 
 
-def alert(office, clauses=""):
-    office.watch(clauses)
-    [message] = office.change(95)
-    office.wait(minutes=1)
+def alert(bot, clauses=""):
+    bot.watch(clauses)
+    [message] = bot.change_price(95)
+    bot.wait(minutes=1)
     return message
 
 
 @pytest.mark.parametrize("later", ["pause 1", "snooze 1 3 days"])
-def test_snooze_neither_ends_a_pause_nor_shortens_a_snooze(office, later):
-    message = alert(office)
-    office.ask(later)
-    until = office.rounds.row.next_check_at
-    with pytest.raises(Problem, match="If you do want that, type `/watch snooze 1 1h`"):
-        press(office, message, "snooze 1 1h")
-    assert office.rounds.row.next_check_at == until
+def test_snooze_neither_ends_a_pause_nor_shortens_a_snooze(bot, later):
+    message = alert(bot)
+    bot.command(later)
+    until = bot.checker.watch_row.next_check_at
+    with pytest.raises(UserError, match="If you do want that, type `/watch snooze 1 1h`"):
+        press(bot, message, "snooze 1 1h")
+    assert bot.checker.watch_row.next_check_at == until
 
 
-def test_snooze_lengthens_a_snooze(office):
-    message = alert(office)
-    office.ask("snooze 1 10m")
-    assert "Snoozed" in press(office, message, "snooze 1 1h")
+def test_snooze_lengthens_a_snooze(bot):
+    message = alert(bot)
+    bot.command("snooze 1 10m")
+    assert "Snoozed" in press(bot, message, "snooze 1 1h")
 
 
 @pytest.mark.parametrize(
@@ -52,45 +52,45 @@ def test_snooze_lengthens_a_snooze(office):
         ("delete 1", "edit 1 every 5m"),
     ],
 )
-def test_a_button_is_refused_after_an_edit_that_it_would_undo(office, button, later):
-    message = alert(office, "when below 100")
-    office.ask(later)
-    edited = office.services.gate.mandate(1)
-    with pytest.raises(Problem, match="was edited after this message was posted"):
-        press(office, message, button)
-    assert office.services.gate.mandate(1) == edited
+def test_a_button_is_refused_after_an_edit_that_it_would_undo(bot, button, later):
+    message = alert(bot, "when below 100")
+    bot.command(later)
+    edited = bot.services.gate.get_mandate(1)
+    with pytest.raises(UserError, match="was edited after this message was posted"):
+        press(bot, message, button)
+    assert bot.services.gate.get_mandate(1) == edited
 
 
-def test_an_unrelated_edit_leaves_it_valid(office):
-    message = alert(office, "when below 100")
-    office.ask("edit 1 every 5m named Lamp")
-    assert "Changed #1 Lamp" in press(office, message, "edit 1 when drops below 100")
-    with pytest.raises(Problem, match="already set up that way"):
-        press(office, message, "edit 1 when drops below 100")
+def test_an_unrelated_edit_leaves_it_valid(bot):
+    message = alert(bot, "when below 100")
+    bot.command("edit 1 every 5m named Lamp")
+    assert "Changed #1 Lamp" in press(bot, message, "edit 1 when drops below 100")
+    with pytest.raises(UserError, match="already set up that way"):
+        press(bot, message, "edit 1 when drops below 100")
 
 
-def test_each_ignore_button_of_an_alert_works_until_its_rule_is_removed(office):
-    message = alert(office)
-    press(office, message, 'edit 1 ignore "Updated *"')
-    press(office, message, 'edit 1 ignore "* views"')
-    assert len(office.rounds.row.spec.ignore) == 2
-    office.ask("edit 1 no ignore")
-    with pytest.raises(Problem, match="was edited after"):
-        press(office, message, 'edit 1 ignore "Updated *"')
+def test_each_ignore_button_of_an_alert_works_until_its_rule_is_removed(bot):
+    message = alert(bot)
+    press(bot, message, 'edit 1 ignore "Updated *"')
+    press(bot, message, 'edit 1 ignore "* views"')
+    assert len(bot.checker.watch_row.spec.ignore) == 2
+    bot.command("edit 1 no ignore")
+    with pytest.raises(UserError, match="was edited after"):
+        press(bot, message, 'edit 1 ignore "Updated *"')
 
 
-def test_the_offer_of_a_digest_does_not_replace_one_that_was_set_since(office):
-    message = alert(office)
-    office.ask("digest fridays 16:00")
-    with pytest.raises(Problem, match="already set up: every Friday at 16:00"):
-        press(office, message, "digest daily")
+def test_the_offer_of_a_digest_does_not_replace_one_that_was_set_since(bot):
+    message = alert(bot)
+    bot.command("digest fridays 16:00")
+    with pytest.raises(UserError, match="already set up: every Friday at 16:00"):
+        press(bot, message, "digest daily")
 
 
 @pytest.mark.parametrize("button", ["snooze 1 1h", "delete 1"])
-def test_a_button_from_before_a_restore_does_not_reach_the_watch_that_got_its_number(office, button):
-    message_of_the_lost_watch = {"ts": str(office.now.timestamp())}
-    office.wait(minutes=10)
-    alert(office)
-    with pytest.raises(Problem, match="about an earlier #1"):
-        press(office, message_of_the_lost_watch, button)
-    assert office.rounds.row.state == "active"
+def test_a_button_from_before_a_restore_does_not_reach_the_watch_that_got_its_number(bot, button):
+    message_of_the_lost_watch = {"ts": str(bot.now.timestamp())}
+    bot.wait(minutes=10)
+    alert(bot)
+    with pytest.raises(UserError, match="about an earlier #1"):
+        press(bot, message_of_the_lost_watch, button)
+    assert bot.checker.watch_row.state == "active"

@@ -4,53 +4,53 @@ from datetime import UTC, datetime, time
 
 import pytest
 
-from bot.digests.quiet import end_of
+from bot.digests.quiet import quiet_hours_end
 from shared.changes import Change
-from shared.errors import Problem
-from shared.outbox import Alert, Judged
-from shared.tables.digests import Hours
-from tests.support.team import shown
-from worker.queueing import queue
+from shared.errors import UserError
+from shared.outbox import Alert, AlertVerdict
+from shared.tables.digests import DailyHours
+from tests.support.team import visible_text
+from worker.queueing import enqueue_outgoing
 
 
-def judged(office, text, urgent):
-    verdict = Judged(row=1, reason="Because.", urgent=urgent, unsure=False)
-    with office.db.write() as session:
+def judged(bot, text, urgent):
+    verdict = AlertVerdict(row=1, reason="Because.", urgent=urgent, unsure=False)
+    with bot.db.write() as session:
         alert = Alert(changes=[Change(kind="appeared", new=text)], judged=[verdict])
-        queue(session, 1, text, [alert], [], office.now)
+        enqueue_outgoing(session, 1, text, [alert], [], bot.now)
 
 
-def test_alerts_wait_for_the_morning_in_order_and_an_urgent_one_passes_them(any_office):
-    office = any_office
-    office.watch()
-    office.ask("quiet 22:00 to 7:00")
-    assert len(office.change(110, hours=11)) == 1  # at 21:00
-    assert office.change(100) + office.change(90) == []
-    judged(office, "Fire", urgent=True)
-    judged(office, "Routine", urgent=False)
-    assert ["Fire" in shown(one) for one in office.deliver()] == [True]
+def test_alerts_wait_for_the_morning_in_order_and_an_urgent_one_passes_them(any_db_bot):
+    bot = any_db_bot
+    bot.watch()
+    bot.command("quiet 22:00 to 7:00")
+    assert len(bot.change_price(110, hours=11)) == 1  # at 21:00
+    assert bot.change_price(100) + bot.change_price(90) == []
+    judged(bot, "Fire", urgent=True)
+    judged(bot, "Routine", urgent=False)
+    assert ["Fire" in visible_text(one) for one in bot.deliver()] == [True]
 
-    office.restart()
-    morning = [shown(one) for one in office.change(80, hours=6)]
+    bot.restart()
+    morning = [visible_text(one) for one in bot.change_price(80, hours=6)]
     assert [text.splitlines()[1] for text in morning] == ["110 → 100", "100 → 90", "Routine", "90 → 80"]
     assert "From Mon 22 Mar 23:00 CET, and held back" in morning[0]
     assert "held back" not in morning[3]
 
 
-def test_what_was_set_up_to_wake_somebody_and_other_channels_are_not_held(office):
-    office.ask("quiet 9:00 to 17:00")
+def test_what_was_set_up_to_wake_somebody_and_other_channels_are_not_held(bot):
+    bot.command("quiet 9:00 to 17:00")
     for clauses, channel in (("", "C01"), ("ping <@U02>", "C01"), ('when not "120"', "C01"), ("", "C02")):
-        office.watch(clauses, channel)
-    assert len(office.slack.messages()) == 4  # the confirmations
-    assert sorted(shown(one)[2:4] for one in office.change(95)) == ["#2", "#3", "#4"]
+        bot.watch(clauses, channel)
+    assert len(bot.slack.messages()) == 4  # the confirmations
+    assert sorted(visible_text(one)[2:4] for one in bot.change_price(95)) == ["#2", "#3", "#4"]
 
 
-def test_a_watch_ends_on_time_though_the_news_of_it_waits(office):
-    office.watch("once")
-    office.ask("quiet 9:00 to 17:00")
-    assert (office.change(95), office.services.gate.mandate(1).active) == ([], False)
-    office.ask("quiet 9:00 to 11:00")
-    assert [shown(one)[0] for one in office.deliver()] == ["🔔", "🏁"]
+def test_a_watch_ends_on_time_though_the_news_of_it_waits(bot):
+    bot.watch("once")
+    bot.command("quiet 9:00 to 17:00")
+    assert (bot.change_price(95), bot.services.gate.get_mandate(1).active) == ([], False)
+    bot.command("quiet 9:00 to 11:00")
+    assert [visible_text(one)[0] for one in bot.deliver()] == ["🔔", "🏁"]
 
 
 @pytest.mark.parametrize(
@@ -64,14 +64,14 @@ def test_a_watch_ends_on_time_though_the_news_of_it_waits(office):
     ],
 )
 def test_they_follow_the_local_clock_when_it_changes(end, now, until):
-    assert end_of(Hours(start=time(22), end=end, zone="Europe/Berlin"), now) == until
+    assert quiet_hours_end(DailyHours(start=time(22), end=end, zone="Europe/Berlin"), now) == until
 
 
-def test_hours_are_read_as_typed(office):
+def test_hours_are_read_as_typed(bot):
     for words in ("22:00 to 7:00", "10pm-7am", "from 22 until 7", "hours 22:00 – 07:00.", "between 10 PM and 7 AM"):
-        assert "#C01 from 22:00 to 07:00, Europe/Berlin time" in office.ask(f"quiet {words}")
-    assert "#C02 from 22:00 to 07:00, Etc/GMT+5 time" in office.ask("quiet 22-7 UTC-5 in #leads")
+        assert "#C01 from 22:00 to 07:00, Europe/Berlin time" in bot.command(f"quiet {words}")
+    assert "#C02 from 22:00 to 07:00, Etc/GMT+5 time" in bot.command("quiet 22-7 UTC-5 in #leads")
     for words in ("22:00", "at night", "7 to 7", "22 to 25", "22 to 7 on weekends"):
-        with pytest.raises(Problem):
-            office.ask(f"quiet {words}")
-    assert "from 22:00 to 07:00, Europe/Berlin" in office.ask("quiet")
+        with pytest.raises(UserError):
+            bot.command(f"quiet {words}")
+    assert "from 22:00 to 07:00, Europe/Berlin" in bot.command("quiet")

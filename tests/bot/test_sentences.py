@@ -2,10 +2,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from bot.sentences.parser import NotUnderstood, parse, parse_edit
-from shared.errors import Problem
+from bot.sentences.parser import UnknownWordsError, parse_edit, parse_sentence
+from shared.errors import UserError
 from shared.watches import Spec
-from tests.support.sentences import NOW, ZONE, read, said
+from tests.support.sentences import NOW, ZONE, clauses_of, parse_typed
 
 CONDITIONS = {
     "when below 100": ["when below 100", "below 100", "when the price is under 100", "price < 100", "if it < 100"],
@@ -75,13 +75,13 @@ CLAUSES = {
 
 @pytest.mark.parametrize(("typed", "meant"), [(typed, meant) for meant, ways in CONDITIONS.items() for typed in ways])
 def test_a_condition_is_read_in_all_its_spellings(typed, meant):
-    assert said(read(f"example.com {typed}")) == {"condition": meant}
+    assert clauses_of(parse_typed(f"example.com {typed}")) == {"condition": meant}
 
 
 @pytest.mark.parametrize(("typed", "meant"), CLAUSES.items())
 def test_a_clause_gives_only_what_was_typed(typed, meant):
-    sentence = read(f"example.com {typed}")
-    assert (sentence.sources, said(sentence)) == (["https://example.com"], meant)
+    sentence = parse_typed(f"example.com {typed}")
+    assert (sentence.sources, clauses_of(sentence)) == (["https://example.com"], meant)
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ def test_a_clause_gives_only_what_was_typed(typed, meant):
     ],
 )
 def test_sources_are_given_in_one_spelling(typed, sources):
-    assert " ".join(read(typed).sources) == sources
+    assert " ".join(parse_typed(typed).sources) == sources
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,7 @@ def test_sources_are_given_in_one_spelling(typed, sources):
     ],
 )
 def test_a_link_is_read_as_slack_sends_it(text, source):
-    assert parse(text, NOW, ZONE).sources == [source]
+    assert parse_sentence(text, NOW, ZONE).sources == [source]
 
 
 @pytest.mark.parametrize(
@@ -145,14 +145,14 @@ def test_a_link_is_read_as_slack_sends_it(text, source):
     ],
 )
 def test_a_quotation_comes_back_as_typed(quotation, text):
-    assert read(f'a.com select {quotation} named "x".').clauses == {"select": text, "name": "x"}
+    assert parse_typed(f'a.com select {quotation} named "x".').clauses == {"select": text, "name": "x"}
 
 
 def test_a_file_has_no_escaping():
     text = 'a.com/?a&amp;b select "ul > li &amp; <@U01>" < 5 in <#C01> ping <@U02>'
-    sentence = parse(text, NOW, ZONE, escaped=False)
+    sentence = parse_sentence(text, NOW, ZONE, escaped=False)
     assert sentence.sources == ["https://a.com/?a&amp;b"]
-    assert said(sentence) == {
+    assert clauses_of(sentence) == {
         "select": "ul > li &amp; <@U01>",
         "condition": "when below 5",
         "channel": "C01",
@@ -161,7 +161,7 @@ def test_a_file_has_no_escaping():
 
 
 def test_ping_me_means_whoever_typed_it():
-    assert parse("a.com ping me when down", NOW, ZONE, user="U07").clauses["ping"] == ("U07",)
+    assert parse_sentence("a.com ping me when down", NOW, ZONE, user="U07").clauses["ping"] == ("U07",)
 
 
 @pytest.mark.parametrize(
@@ -189,20 +189,23 @@ def test_ping_me_means_whoever_typed_it():
     }.items(),
 )
 def test_a_removal_gives_the_default(typed, field):
-    assert read(typed, parse_edit).clauses == {field: Spec.model_fields[field].default}
+    assert parse_typed(typed, parse_edit).clauses == {field: Spec.model_fields[field].default}
 
 
 def test_an_edit_needs_no_source():
-    assert said(read("forever then nothing", parse_edit)) == {
+    assert clauses_of(parse_typed("forever then nothing", parse_edit)) == {
         "until": None,
         "until_closed": False,
         "once": False,
         "act": ("nothing", None),
     }
-    assert said(read("data.depth > 5", parse_edit)) == {"select": "data.depth", "condition": "when above 5"}
-    assert read('no ignore ignore "x"', parse_edit).clauses == {"ignore": ("x",)}
-    with pytest.raises(Problem, match="Say what to change"):
-        read("please", parse_edit)
+    assert clauses_of(parse_typed("data.depth > 5", parse_edit)) == {
+        "select": "data.depth",
+        "condition": "when above 5",
+    }
+    assert parse_typed('no ignore ignore "x"', parse_edit).clauses == {"ignore": ("x",)}
+    with pytest.raises(UserError, match="Say what to change"):
+        parse_typed("please", parse_edit)
 
 
 @pytest.mark.parametrize(
@@ -251,11 +254,11 @@ def test_an_edit_needs_no_source():
     ],
 )
 def test_a_wrong_sentence_is_refused_with_its_cause(typed, cause):
-    with pytest.raises(Problem) as refusal:
-        read(typed)
+    with pytest.raises(UserError) as refusal:
+        parse_typed(typed)
     assert cause in str(refusal.value)
     assert "hunter2" not in str(refusal.value)
-    assert not isinstance(refusal.value, NotUnderstood)
+    assert not isinstance(refusal.value, UnknownWordsError)
 
 
 @pytest.mark.parametrize(
@@ -283,17 +286,17 @@ def test_a_wrong_sentence_is_refused_with_its_cause(typed, cause):
     ],
 )
 def test_every_word_that_is_not_understood_is_named(typed, phrases, hint):
-    with pytest.raises(NotUnderstood) as refusal:
-        read(f"a.com {typed}")
+    with pytest.raises(UnknownWordsError) as refusal:
+        parse_typed(f"a.com {typed}")
     assert refusal.value.phrases == phrases
     assert all(part in str(refusal.value) for part in (*phrases, hint))
 
 
 def test_down_is_not_taken_for_what_it_does_not_mean():
     def read(clauses):
-        return parse(f"example.com {clauses}", datetime(2027, 3, 22, tzinfo=UTC), "UTC").clauses
+        return parse_sentence(f"example.com {clauses}", datetime(2027, 3, 22, tzinfo=UTC), "UTC").clauses
 
     assert read("when the price goes down")["condition"].test == "drops"
     assert read("when down for 3 days")["until"].day == 25
-    with pytest.raises(Problem, match="for at least 5m"):
+    with pytest.raises(UserError, match="for at least 5m"):
         read("when down for 5 minutes")

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from bot.commands import HANDLERS
-from bot.sentences.parser import NotUnderstood, parse_edit
-from bot.sentences.times import parse_moment, parse_schedule
-from tests.support.sentences import NOW, ZONE, read, said
+from bot.sentences.parser import UnknownWordsError, parse_edit
+from bot.sentences.times import parse_datetime, parse_schedule
+from tests.support.sentences import NOW, ZONE, clauses_of, parse_typed
 
 ROOT = Path(__file__).parents[2]
 NOTION = f"https://www.notion.so/example/Team-Tasks-{'a' * 32}?v={'b' * 32}&pvs=4"
@@ -64,15 +64,15 @@ BEYOND = {
 
 @pytest.mark.parametrize(("typed", "meant"), UNDERSTOOD.items())
 def test_a_sentence_within_the_grammar_is_read_rightly(typed, meant):
-    sentence, first = read(typed), typed.split()[0]
+    sentence, first = parse_typed(typed), typed.split()[0]
     source = first if "://" in first else f"https://{first}"
-    assert {"source": " ".join(sentence.sources)} | said(sentence) == {"source": source} | meant
+    assert {"source": " ".join(sentence.sources)} | clauses_of(sentence) == {"source": source} | meant
 
 
 @pytest.mark.parametrize(("typed", "named"), BEYOND.items())
 def test_a_sentence_beyond_the_grammar_has_its_words_named(typed, named):
-    with pytest.raises(NotUnderstood) as refusal:
-        read(typed)
+    with pytest.raises(UnknownWordsError) as refusal:
+        parse_typed(typed)
     assert f"I did not understand {named}" in str(refusal.value)
 
 
@@ -88,27 +88,27 @@ def test_a_sentence_beyond_the_grammar_has_its_words_named(typed, named):
     ],
 )
 def test_a_rule_without_quotation_marks_is_given_back_as_it_has_to_be_typed(before, rule, after):
-    with pytest.raises(NotUnderstood) as refusal:
-        read(f"{before} if {rule}{after}")
+    with pytest.raises(UnknownWordsError) as refusal:
+        parse_typed(f"{before} if {rule}{after}")
     assert f'write `if "{rule}"`' in str(refusal.value)
-    assert read(f'{before} if "{rule}"{after}').clauses["rule"] == rule
+    assert parse_typed(f'{before} if "{rule}"{after}').clauses["rule"] == rule
 
 
 def test_the_owner_of_an_item_cannot_be_pinged_and_the_refusal_says_who_can():
-    with pytest.raises(NotUnderstood, match=r"not an item's owner\. Write `ping me` or `ping @someone`"):
-        read("example.com ping the owner")
+    with pytest.raises(UnknownWordsError, match=r"not an item's owner\. Write `ping me` or `ping @someone`"):
+        parse_typed("example.com ping the owner")
 
 
 def test_a_pasted_list_is_a_watch_for_each_line():
     urls = [f"https://shop.example.com/p/{number}" for number in range(25)]
-    assert read("\r\n".join(urls)).sources == urls
+    assert parse_typed("\r\n".join(urls)).sources == urls
 
 
 def test_the_words_after_commands_are_read_too():
-    assert said(read("draft a reply", parse_edit)) == {"act": ("reply", None)}
-    assert said(read("until 03.02.", parse_edit)) == {"until": "2027-02-03 22:59:59"}
-    assert f"{parse_moment('30m', NOW, ZONE):%H:%M}" == "09:40"
-    assert f"{parse_moment('until tues', NOW, 'America/Chicago', start_of_day=True):%a %H:%M}" == "Tue 06:00"
+    assert clauses_of(parse_typed("draft a reply", parse_edit)) == {"act": ("reply", None)}
+    assert clauses_of(parse_typed("until 03.02.", parse_edit)) == {"until": "2027-02-03 22:59:59"}
+    assert f"{parse_datetime('30m', NOW, ZONE):%H:%M}" == "09:40"
+    assert f"{parse_datetime('until tues', NOW, 'America/Chicago', start_of_day=True):%a %H:%M}" == "Tue 06:00"
     digests = [parse_schedule(text, ZONE) for text in ("every weekday at 9am", "mon-fri 8:30 CT", "fridays 4pm")]
     assert [f"{schedule} {zone}" for schedule, zone in digests] == [
         "every weekday at 09:00 Europe/Berlin",
@@ -137,4 +137,4 @@ def test_examples_are_found():
 
 @pytest.mark.parametrize("example", shown())
 def test_every_example_in_the_help_and_the_docs_is_understood(example):
-    assert read(re.sub(r"(?<= )@(?!here|channel)\w+", "@someone", example)).sources
+    assert parse_typed(re.sub(r"(?<= )@(?!here|channel)\w+", "@someone", example)).sources

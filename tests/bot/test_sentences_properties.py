@@ -6,17 +6,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.sentences.parser import Act, parse, parse_edit
-from bot.sentences.times import parse_moment, parse_schedule
-from bot.sentences.writer import write
-from shared.contracts import Then
-from shared.errors import Problem
-from shared.schedules import Adaptive, Calendar, Every
-from shared.watches import BY_MODEL, Condition, Spec
-from tests.support.sentences import NOW, ZONE, read
+from bot.sentences.parser import ActionClause, parse_edit, parse_sentence
+from bot.sentences.times import parse_datetime, parse_schedule
+from bot.sentences.writer import format_sentence
+from shared.contracts import AllowedAction
+from shared.errors import UserError
+from shared.schedules import AdaptiveSchedule, CalendarSchedule, IntervalSchedule
+from shared.watches import MODEL_WRITTEN_ACTIONS, Condition, Spec
+from tests.support.sentences import NOW, ZONE, parse_typed
 
 AWKWARD = [*"\"'`“”„‘’«»\\ ,.=([])—\n\u00a0\u200b<>&$|", "&amp;", "&lt;", "<@U01>", "<http://a.io|a.io>", " or ", "a"]
-PIECES = st.sampled_from(AWKWARD) | st.characters(codec="utf-8", exclude_characters="\0")
+PIECES = st.sampled_from(AWKWARD) | st.text_length(codec="utf-8", exclude_characters="\0")
 TEXTS = st.lists(PIECES, min_size=1, max_size=4).map("".join) | st.lists(
     st.sampled_from(AWKWARD), min_size=1, max_size=4
 ).map("".join)
@@ -44,11 +44,11 @@ CONDITIONS = st.one_of(
 TIMES = st.lists(st.tuples(st.integers(0, 23), st.integers(0, 59)), min_size=1, max_size=3)
 CRONS = st.sampled_from(["*/5 9-17 * * MON", "0 9,17 * * 0", "0 0 L * *", "0 9 * * 1#2", "05 9 * * *", "0 9 * * 1-5"])
 SCHEDULES = st.one_of(
-    st.builds(Every, seconds=SECONDS),
-    st.tuples(SECONDS, SECONDS).map(lambda ends: Adaptive(fastest=min(ends), slowest=max(ends))),
-    st.builds(Calendar.at, TIMES, st.sets(st.integers(1, 7))),
-    st.builds(Calendar.at, TIMES, date=st.integers(1, 31)),
-    st.builds(Calendar, cron=st.lists(CRONS, min_size=1, max_size=2)),
+    st.builds(IntervalSchedule, seconds=SECONDS),
+    st.tuples(SECONDS, SECONDS).map(lambda ends: AdaptiveSchedule(fastest=min(ends), slowest=max(ends))),
+    st.builds(CalendarSchedule.at, TIMES, st.sets(st.integers(1, 7))),
+    st.builds(CalendarSchedule.at, TIMES, date=st.integers(1, 31)),
+    st.builds(CalendarSchedule, cron=st.lists(CRONS, min_size=1, max_size=2)),
 )
 PATHS = st.lists(st.sampled_from([*"a/?=&,.()\"'#ü—", "&amp;", "https://", "b.com/"]), max_size=4).map("".join)
 URLS = st.builds("{}/{}".format, st.sampled_from(["https://a.com", "http://127.0.0.1:81", "http://wiki"]), PATHS)
@@ -70,10 +70,12 @@ CLAUSE_FIELDS = dict(
     until=st.none() | st.datetimes(datetime(2028, 1, 1), datetime(2100, 1, 1), timezones=st.just(UTC)),  # noqa: DTZ001
     ping=st.lists(st.sampled_from(["U01", "W02", "S01", "here", "channel"]), max_size=3),
     name=st.none() | TEXTS,
-    then=st.sampled_from([None, Then(action="post", connection="slack", target="C02")])
-    | st.builds(Then, action=st.just("call"), connection=NAMES)
-    | st.builds(Then, action=st.just("email"), connection=NAMES, target=ADDRESSES)
-    | st.builds(Then, action=st.sampled_from(BY_MODEL), connection=NAMES, target=st.none() | TEXTS),
+    then=st.sampled_from([None, AllowedAction(action="post", connection="slack", target="C02")])
+    | st.builds(AllowedAction, action=st.just("call"), connection=NAMES)
+    | st.builds(AllowedAction, action=st.just("email"), connection=NAMES, target=ADDRESSES)
+    | st.builds(
+        AllowedAction, action=st.sampled_from(MODEL_WRITTEN_ACTIONS), connection=NAMES, target=st.none() | TEXTS
+    ),
 )
 SPECS = st.builds(Spec, source=URLS | MAILBOXES, **CLAUSE_FIELDS) | st.builds(
     Spec, source=st.sampled_from(["github:a/next.js", "github:a/b#7"]), listing=LISTINGS, **CLAUSE_FIELDS
@@ -108,7 +110,7 @@ VOCABULARY += (
 
 
 def named(then):
-    return None if then.action in BY_MODEL else then.target or then.connection
+    return None if then.action in MODEL_WRITTEN_ACTIONS else then.target or then.connection
 
 
 def test_the_round_trip_covers_every_field():
@@ -118,22 +120,22 @@ def test_the_round_trip_covers_every_field():
 @settings(max_examples=200)
 @given(SPECS, st.sampled_from([None, "C01", "#later", "me"]), st.booleans())
 def test_a_written_watch_parses_back_to_itself(spec, channel, escaped):
-    text = write(spec, channel)
-    sentence = parse(text, NOW, "Asia/Tokyo", escaped=escaped)
+    text = format_sentence(spec, channel)
+    sentence = parse_sentence(text, NOW, "Asia/Tokyo", escaped=escaped)
     assert Spec(source=sentence.sources[0], then=spec.then, **sentence.clauses) == spec
-    act = spec.then and Act(spec.then.action, named(spec.then))
+    act = spec.then and ActionClause(spec.then.action, named(spec.then))
     assert (len(sentence.sources), sentence.channel, sentence.act, text.splitlines()) == (1, channel, act, [text])
 
 
 @pytest.mark.parametrize(("select", "ignore"), [("a(", "]"), (",", ","), ("<http://a", ">")])
 def test_one_written_quotation_does_not_run_into_the_next(select, ignore):
     spec = Spec(source="https://a.com", select=select, ignore=(ignore,))
-    assert Spec(source=spec.source, **parse(write(spec), NOW, ZONE).clauses) == spec
+    assert Spec(source=spec.source, **parse_sentence(format_sentence(spec), NOW, ZONE).clauses) == spec
 
 
 def test_a_written_watch_reads_plainly():
-    clauses = read("a.com select 'a[b=\"c\"] > p' below 1.299 € weekdays 9am ping @ada for 2 days").clauses
-    assert write(Spec(source="https://a.com", zone=ZONE, **clauses), "C01") == (
+    clauses = parse_typed("a.com select 'a[b=\"c\"] > p' below 1.299 € weekdays 9am ping @ada for 2 days").clauses
+    assert format_sentence(Spec(source="https://a.com", zone=ZONE, **clauses), "C01") == (
         'https://a.com select "a[b="c"] > p" when below 1299 EUR every weekday at 09:00 Europe/Berlin '
         "until 2027-01-20T10:10:00+01:00 in <#C01> ping <@U01>"
     )
@@ -151,22 +153,24 @@ def test_order_and_mangling_make_no_difference(clauses, random):
     text = "Shop.Example.com/p"
     for clause in random.sample(clauses, len(clauses)):
         text += random.choice([" ", ", ", " and ", " —", " --", "\n", " please ", " – "]) + mangled(clause)
-    assert read(text + random.choice(["", ".", " "])) == read(" ".join(["https://shop.example.com/p", *clauses]))
+    assert parse_typed(text + random.choice(["", ".", " "])) == parse_typed(
+        " ".join(["https://shop.example.com/p", *clauses])
+    )
 
 
 @settings(max_examples=300)
-@given(st.text(st.characters()) | st.lists(st.sampled_from(VOCABULARY) | PIECES, max_size=8).map(" ".join))
+@given(st.text(st.text_length()) | st.lists(st.sampled_from(VOCABULARY) | PIECES, max_size=8).map(" ".join))
 def test_any_text_gives_a_valid_watch_or_a_problem(text):
     for escaped in (True, False):
-        with suppress(Problem):
-            sentence = parse(f"a.com {text}", NOW, ZONE, escaped=escaped)
+        with suppress(UserError):
+            sentence = parse_sentence(f"a.com {text}", NOW, ZONE, escaped=escaped)
             fields = {key: value for key, value in sentence.clauses.items() if key in Spec.model_fields}
             assert Spec(source=sentence.sources[0], **fields).source == "https://a.com"
-    with suppress(Problem):
+    with suppress(UserError):
         parse_edit(text, NOW, ZONE)
-    with suppress(Problem):
-        assert parse_moment(text, NOW, ZONE) > NOW
-    with suppress(Problem):
+    with suppress(UserError):
+        assert parse_datetime(text, NOW, ZONE) > NOW
+    with suppress(UserError):
         parse_schedule(text, ZONE)
 
 
@@ -174,5 +178,5 @@ def test_any_text_gives_a_valid_watch_or_a_problem(text):
     "piece", ["x", "1", "a.", '"', '"a" or ', "<", "<#", "select '[", "a,", "1,", '$"\\', "1m", "@"]
 )
 def test_a_long_run_of_one_thing_is_refused(piece):
-    with pytest.raises(Problem):
-        parse(f"a.com every {piece * (12_000 // len(piece))}", NOW, ZONE)
+    with pytest.raises(UserError):
+        parse_sentence(f"a.com every {piece * (12_000 // len(piece))}", NOW, ZONE)

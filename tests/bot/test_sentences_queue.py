@@ -6,12 +6,12 @@ import pytest
 
 from bot import terms
 from bot.commands import authorising
-from bot.sentences.parser import parse, parse_edit
-from bot.sentences.writer import write
-from gate.policy import check_terms
+from bot.sentences.parser import parse_edit, parse_sentence
+from bot.sentences.writer import format_sentence
+from gate.policy import check_watch_allowed
 from shared.config import Config
-from shared.errors import Problem
-from shared.mandates import Person, Terms
+from shared.errors import UserError
+from shared.mandates import MandateSettings, Person
 from shared.tables import Heartbeat
 from shared.values import utcnow
 from tests.support.sentences import NOW
@@ -19,16 +19,18 @@ from tests.support.sentences import NOW
 ID, OTHER = "0123456789abcdef" * 2, "f" * 32
 LINK = f"https://www.notion.so/example/Tasks-{ID}?v={OTHER}"
 NOTION = {"kind": "notion", "users": "everyone", "approvers": ["U02"], "read_token_env": "R", "write_token_env": "W"}
-ASKER = terms.Asker("U01", Config(connections={"notion": NOTION}), lambda channel: (channel, False))
+ASKER = terms.SpecContext("U01", Config(connections={"notion": NOTION}), lambda channel: (channel, False))
 
 
 def allowed(spec):
-    check_terms(ASKER.config, Terms(owner="U01", channel="C01", spec=spec), Person(id="U01"), Person(id="U01"))
+    check_watch_allowed(
+        ASKER.config, MandateSettings(owner="U01", channel="C01", spec=spec), Person(id="U01"), Person(id="U01")
+    )
     return spec
 
 
 def watch(text):
-    sentence = parse(text, NOW, "UTC", escaped=False)
+    sentence = parse_sentence(text, NOW, "UTC", escaped=False)
     return allowed(terms.new_spec(sentence, sentence.sources[0], "UTC", ASKER))
 
 
@@ -51,15 +53,15 @@ def reads(spec):
 def test_the_contract_reads_the_board_and_the_named_hosts_and_acts_only_on_the_board(clauses):
     spec = watch(f"{LINK} {clauses}")
     assert reads(spec) == [f"https://www.notion.so/{ID}", "https://a.com/", "http://b.example:81/"]
-    assert [(one.action, one.target) for one in spec.thens] == [("run", ID), ("comment", ID), ("update", ID)]
-    assert (str(spec.schedule), watch(write(spec))) == ("every 10 minutes", spec)
+    assert [(one.action, one.target) for one in spec.allowed_actions] == [("run", ID), ("comment", ID), ("update", ID)]
+    assert (str(spec.schedule), watch(format_sentence(spec))) == ("every 10 minutes", spec)
 
 
 def test_an_edit_keeps_replaces_or_removes_the_hosts_and_the_contract_follows_the_board():
     spec = watch(f"{LINK} then run reading a.com")
     assert edited(spec, "every 1m tagged bot").contract == spec.contract
     assert (reads(edited(spec, "reading b.com"))[1:], reads(edited(spec, "no reading"))[1:]) == (["https://b.com/"], [])
-    assert {one.target for one in edited(spec, f"https://www.notion.so/{OTHER}").thens} == {OTHER}
+    assert {one.target for one in edited(spec, f"https://www.notion.so/{OTHER}").allowed_actions} == {OTHER}
     assert (edited(spec, "then nothing").contract, edited(spec, "then comment").contract) == (None, None)
 
 
@@ -78,12 +80,12 @@ def test_an_edit_keeps_replaces_or_removes_the_hosts_and_the_contract_follows_th
     ],
 )
 def test_what_cannot_be_a_queue_is_refused_with_the_cause(text, cause):
-    with pytest.raises(Problem, match=cause):
+    with pytest.raises(UserError, match=cause):
         watch(text)
 
 
-def test_a_queue_needs_a_model(rounds):
-    with rounds.db.write() as session:
+def test_a_queue_needs_a_model(checker):
+    with checker.db.write() as session:
         session.add(Heartbeat(worker="one", at=utcnow()))
-    with pytest.raises(Problem, match="`then run` needs a model"):
-        authorising.check_model(SimpleNamespace(services=rounds), watch(f"{LINK} then run"))
+    with pytest.raises(UserError, match="`then run` needs a model"):
+        authorising.check_model_available(SimpleNamespace(services=checker), watch(f"{LINK} then run"))

@@ -2,9 +2,9 @@
 
 import pytest
 
-from bot.sentences.parser import NotUnderstood, parse, parse_edit
-from shared.errors import Problem
-from tests.support.sentences import NOW, ZONE, read, said
+from bot.sentences.parser import UnknownWordsError, parse_edit, parse_sentence
+from shared.errors import UserError
+from tests.support.sentences import NOW, ZONE, clauses_of, parse_typed
 
 CONDITIONS = {
     "when moves": ["when moves", "when a card is moved", "tell me when anything moves"],
@@ -43,18 +43,18 @@ SENTENCES = {
 
 @pytest.mark.parametrize(("typed", "meant"), [(typed, meant) for meant, ways in CONDITIONS.items() for typed in ways])
 def test_a_condition_on_cards_is_read_in_all_its_spellings(typed, meant):
-    assert said(read(f"notion.so/tasks {typed}")) == {"condition": meant}
+    assert clauses_of(parse_typed(f"notion.so/tasks {typed}")) == {"condition": meant}
 
 
 @pytest.mark.parametrize(("typed", "meant"), SENTENCES.items())
 def test_a_sentence_about_a_service_is_read_rightly(typed, meant):
-    sentence, source = read(typed), "mail:s" if typed.startswith("mail") else "github:a/b"
-    assert {"source": " ".join(sentence.sources)} | said(sentence) == {"source": source} | meant
+    sentence, source = parse_typed(typed), "mail:s" if typed.startswith("mail") else "github:a/b"
+    assert {"source": " ".join(sentence.sources)} | clauses_of(sentence) == {"source": source} | meant
 
 
 def test_an_edit_switches_prereleases_on_and_off():
-    assert read("with prereleases", parse_edit).clauses == {"listing": "prereleases"}
-    assert read("no rc's", parse_edit).clauses == {"listing": "releases"}
+    assert parse_typed("with prereleases", parse_edit).clauses == {"listing": "prereleases"}
+    assert parse_typed("no rc's", parse_edit).clauses == {"listing": "releases"}
 
 
 @pytest.mark.parametrize(
@@ -70,8 +70,8 @@ def test_an_edit_switches_prereleases_on_and_off():
     ],
 )
 def test_what_has_two_readings_is_named(typed, phrases):
-    with pytest.raises(NotUnderstood) as refusal:
-        read(f"github:a/b {typed}")
+    with pytest.raises(UnknownWordsError) as refusal:
+        parse_typed(f"github:a/b {typed}")
     assert refusal.value.phrases == phrases
 
 
@@ -88,8 +88,8 @@ def test_what_has_two_readings_is_named(typed, phrases):
     ],
 )
 def test_a_wrong_sentence_is_refused_with_its_cause(typed, cause):
-    with pytest.raises(Problem, match=cause):
-        read(typed)
+    with pytest.raises(UserError, match=cause):
+        parse_typed(typed)
 
 
 @pytest.mark.parametrize(
@@ -102,4 +102,4 @@ def test_a_wrong_sentence_is_refused_with_its_cause(typed, cause):
     ],
 )
 def test_a_bar_in_a_link_is_kept_where_its_label_shows_what_was_typed(text, source):
-    assert parse(text, NOW, ZONE).sources == [source]
+    assert parse_sentence(text, NOW, ZONE).sources == [source]

@@ -3,8 +3,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from bot.sentences.times import parse_moment, parse_schedule
-from shared.errors import Problem
+from bot.sentences.times import parse_datetime, parse_schedule
+from shared.errors import UserError
 from tests.support.sentences import NOW, ZONE
 
 MOMENTS = {
@@ -44,7 +44,7 @@ SCHEDULES = {
 
 
 def local(text, **options):
-    return f"{parse_moment(text, NOW, ZONE, **options).astimezone(ZoneInfo(ZONE)):%Y-%m-%d %H:%M:%S}"
+    return f"{parse_datetime(text, NOW, ZONE, **options).astimezone(ZoneInfo(ZONE)):%Y-%m-%d %H:%M:%S}"
 
 
 @pytest.mark.parametrize(("typed", "meant"), [(typed, meant) for meant, ways in MOMENTS.items() for typed in ways])
@@ -59,7 +59,7 @@ def test_a_pause_ends_when_its_day_begins():
 
 def test_tomorrow_at_nine_is_nine_after_the_clocks_change():
     eve = datetime.fromisoformat("2027-03-27T12:00Z")
-    assert parse_moment("tomorrow 9am", eve, ZONE).isoformat() == "2027-03-28T07:00:00+00:00"
+    assert parse_datetime("tomorrow 9am", eve, ZONE).isoformat() == "2027-03-28T07:00:00+00:00"
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_tomorrow_at_nine_is_nine_after_the_clocks_change():
     ],
 )
 def test_a_moment_that_is_not_clear_or_not_ahead_is_refused(typed, cause):
-    with pytest.raises(Problem, match=cause):
+    with pytest.raises(UserError, match=cause):
         local(typed)
 
 

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import pytest
 from slack_bolt import App
 
-from bot.socket_mode import SocketMode
-from shared.errors import Problem
+from bot.socket_mode import SocketModeConnection
+from shared.errors import UserError
 from shared.slack import slack_client
 from tests.support.slack import small_workspace
 from tests.support.waiting import eventually
@@ -25,7 +25,7 @@ def client_of(slack, token=None):
     bolt.command("/watch")(lambda ack, command: ack(text=command["text"]))
     stopping = threading.Event()
     try:
-        yield SocketMode(bolt, token or slack.app_token, stopping)
+        yield SocketModeConnection(bolt, token or slack.app_token, stopping)
     finally:
         stopping.set()
 
@@ -34,7 +34,7 @@ def client_of(slack, token=None):
 def test_a_command_is_heard_right_after_the_connection_has_ended(slack, end):
     with client_of(slack) as client:
         client.start()
-        eventually(lambda: slack.sockets)
+        eventually(lambda: slack.socket_count)
         getattr(slack, end)()
         assert slack.command("U01", "C01", "/watch hello")["text"] == "hello"
 
@@ -42,7 +42,7 @@ def test_a_command_is_heard_right_after_the_connection_has_ended(slack, end):
 def test_it_knows_when_it_is_not_connected_and_keeps_trying(slack):
     with client_of(slack) as client:
         client.start()
-        eventually(lambda: slack.sockets)
+        eventually(lambda: slack.socket_count)
         slack.outage = "drop"
         slack.cut_sockets()
         eventually(lambda: not client.is_connected(), seconds=4)  # sooner than a ping would show it
@@ -59,5 +59,5 @@ def test_slack_being_away_at_the_start_is_waited_out(slack, error):
 
 
 def test_a_refused_token_is_not_waited_out(slack):
-    with client_of(slack, "xapp-wrong") as client, pytest.raises(Problem, match="Slack refused SLACK_APP_TOKEN"):
+    with client_of(slack, "xapp-wrong") as client, pytest.raises(UserError, match="Slack refused SLACK_APP_TOKEN"):
         client.start()

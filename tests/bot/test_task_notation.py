@@ -3,25 +3,25 @@
 import pytest
 
 from bot.tasks import budgets
-from bot.tasks.commands import acknowledge, split
-from bot.tasks.resolving import resolve, unnamed
-from bot.tasks.typed import as_written
-from bot.terms import Asker
+from bot.tasks.commands import acknowledge_task_command, split_task_command
+from bot.tasks.resolving import find_model_suggestions, parse_contract
+from bot.tasks.typed import strip_slack_markup
+from bot.terms import SpecContext
 from shared.config import Config
-from shared.contracting import Wording
-from shared.contracts import Allowance, Criterion, Readable, Then
-from shared.errors import Problem
+from shared.contracting import ContractText
+from shared.contracts import AllowedAction, AllowedSource, Criterion, TaskBudgets
+from shared.errors import UserError
 from tests.support.desk import OWNER
 from tests.support.task_room import CONNECTIONS
-from tests.support.team import shown
+from tests.support.team import visible_text
 
 ID = "0123456789abcdef0123456789abcdef"
 BOARD = f"https://www.notion.so/Board-{ID}"
-ASKER = Asker(OWNER, Config.model_validate({"connections": CONNECTIONS}), lambda _: ("C01", False))
+ASKER = SpecContext(OWNER, Config.model_validate({"connections": CONNECTIONS}), lambda _: ("C01", False))
 
 
 def resolved(**lines):
-    return resolve(Wording(goal="Compare", **lines), ASKER)
+    return parse_contract(ContractText(goal="Compare", **lines), ASKER)
 
 
 @pytest.mark.parametrize(
@@ -42,20 +42,20 @@ def resolved(**lines):
     ],
 )
 def test_a_request_that_begins_like_a_command_is_a_request(text, name):
-    assert split(text)[0] == name
+    assert split_task_command(text)[0] == name
 
 
 @pytest.mark.parametrize(
     ("text", "said"), [("lsit", "Did you mean “list”"), ("puase 3", "“pause”"), ("stop 3, 4", "one task at a time")]
 )
 def test_a_slip_is_not_sent_to_the_model(text, said):
-    answer, more = acknowledge(text)
-    assert (said in shown(answer.blocks), more) == (True, False)
+    answer, more = acknowledge_task_command(text)
+    assert (said in visible_text(answer.blocks), more) == (True, False)
 
 
 def test_a_request_reaches_the_model_as_it_was_typed():
     sent = "<http://a.com|a.com> &amp; <https://b.com/x|their list> in <#C02|>, <mailto:x@a.com|x@a.com> <@U1|bo>"
-    assert as_written(sent, {"C02": "leads"}) == "a.com & their list (https://b.com/x) in #leads, x@a.com @bo"
+    assert strip_slack_markup(sent, {"C02": "leads"}) == "a.com & their list (https://b.com/x) in #leads, x@a.com @bo"
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_a_request_reaches_the_model_as_it_was_typed():
     ],
 )
 def test_what_may_be_read(line, source, using):
-    assert resolved(reads=[line, "", line]).contract.reads == (Readable(source=source, using=using),)
+    assert resolved(reads=[line, "", line]).contract.reads == (AllowedSource(source=source, using=using),)
 
 
 @pytest.mark.parametrize(
@@ -148,7 +148,7 @@ def test_what_is_beyond_a_limit_is_named():
     ],
 )
 def test_budgets_as_people_write_them(text, amounts):
-    assert budgets.amounts(text) == amounts
+    assert budgets.parse_budgets(text) == amounts
 
 
 @pytest.mark.parametrize(
@@ -156,10 +156,10 @@ def test_budgets_as_people_write_them(text, amounts):
 )
 def test_the_form_gives_back_the_contract_that_it_was_filled_from(stated):
     first = resolved(reads=["a.example"], actions=["call shop"], budgets=[stated])
-    again = resolve(first.wording.model_copy(update={"budgets": [", ".join(first.wording.budgets)]}), ASKER)
-    assert (again, first.faults, first.contract.budgets != Allowance()) == (first, [], True)
-    with pytest.raises(Problem):
-        budgets.amounts(f"{stated} or so")
+    again = parse_contract(first.wording.model_copy(update={"budgets": [", ".join(first.wording.budgets)]}), ASKER)
+    assert (again, first.faults, first.contract.budgets != TaskBudgets()) == (first, [], True)
+    with pytest.raises(UserError):
+        budgets.parse_budgets(f"{stated} or so")
 
 
 def test_only_what_the_request_names_passes_as_the_askers_own():
@@ -168,10 +168,10 @@ def test_only_what_the_request_names_passes_as_the_askers_own():
         reads=["acme.example", "github:acme/app", BOARD, "me.example", "bolt.example", "mail:support"],
         actions=["email bo@acme.example", "post in #general", f"update {BOARD}", "email o@acme.example", "call shop"],
     )
-    assert unnamed(got, f"{request} Ask al@bolt.example.") == [
-        Readable(source="https://me.example/"),
-        Readable(source="https://bolt.example/"),
-        Readable(source="mail:support", using="support"),
-        Then(action="email", connection="support", target="o@acme.example"),
-        Then(action="call", connection="shop"),
+    assert find_model_suggestions(got, f"{request} Ask al@bolt.example.") == [
+        AllowedSource(source="https://me.example/"),
+        AllowedSource(source="https://bolt.example/"),
+        AllowedSource(source="mail:support", using="support"),
+        AllowedAction(action="email", connection="support", target="o@acme.example"),
+        AllowedAction(action="call", connection="shop"),
     ]

@@ -4,14 +4,14 @@ import pytest
 
 from bot import commands
 from bot.inbox import Command
-from shared.errors import Problem
+from shared.errors import UserError
 from shared.tables import Watch
 from tests.support.desk import APPROVER, OWNER
-from tests.support.team import shown
+from tests.support.team import visible_text
 
 
 def texts(messages, channel="C01"):
-    return [shown(message).splitlines()[0] for message in messages if message["channel"] == channel]
+    return [visible_text(message).splitlines()[0] for message in messages if message["channel"] == channel]
 
 
 @pytest.mark.parametrize(
@@ -28,50 +28,52 @@ def texts(messages, channel="C01"):
         ("quiet 0:00 to 23:00", "to 00:00–23:00, America/Chicago time."),
     ],
 )
-def test_a_teammates_command_is_told_in_the_channel(office, command, notice):
-    office.watch("named Lamp")
-    office.ask(command, user=APPROVER)
-    assert [text for text in texts(office.run()) if text.endswith(notice)]
+def test_a_teammates_command_is_told_in_the_channel(bot, command, notice):
+    bot.watch("named Lamp")
+    bot.command(command, user=APPROVER)
+    assert [text for text in texts(bot.run()) if text.endswith(notice)]
 
 
-def test_undoing_is_told_too_but_not_a_command_that_changes_nothing(office):
-    office.watch("named Lamp")
+def test_undoing_is_told_too_but_not_a_command_that_changes_nothing(bot):
+    bot.watch("named Lamp")
     for command in ("pause 1", "digest daily", "quiet 22:00 to 7:00"):
-        office.ask(command)
-    assert office.run() == []
+        bot.command(command)
+    assert bot.run() == []
 
     for command in ("resume 1", "digest off", "quiet off") * 2:
-        office.ask(command, user=APPROVER)
-    assert sorted(text.partition("@U02 ")[2] for text in texts(office.run())) == [
+        bot.command(command, user=APPROVER)
+    assert sorted(text.partition("@U02 ")[2] for text in texts(bot.run())) == [
         "resumed your watch #1 Lamp.",
         "turned off this channel's digest.",
         "turned off this channel's quiet hours.",
     ]
 
 
-def test_several_watches_and_a_repeated_command_make_one_notice(any_office):
+def test_several_watches_and_a_repeated_command_make_one_notice(any_db_bot):
     for name in ("Lamp", "Desk"):
-        any_office.watch(f"named {name}")
+        any_db_bot.watch(f"named {name}")
     for _ in range(2):
-        commands.handle(any_office.services, Command(key="same", user=APPROVER, channel="C01", text="pause 1, 2"))
-    assert texts(any_office.run()) == ["⏸ @U01: @U02 paused your watches #1 Lamp, #2."]
+        commands.handle_watch_command(
+            any_db_bot.services, Command(key="same", user=APPROVER, channel="C01", text="pause 1, 2")
+        )
+    assert texts(any_db_bot.run()) == ["⏸ @U01: @U02 paused your watches #1 Lamp, #2."]
 
 
-def test_an_owner_who_left_the_channel_gets_a_direct_message(office):
-    office.watch("named Lamp")
-    office.slack.channels["C01"].members.remove(OWNER)
-    office.ask("delete 1", user=APPROVER)
-    [direct] = [message for message in office.run() if message["channel"] != "C01"]
-    assert "@U02 deleted your watch #1 Lamp" in shown(direct)
+def test_an_owner_who_left_the_channel_gets_a_direct_message(bot):
+    bot.watch("named Lamp")
+    bot.slack.channels["C01"].members.remove(OWNER)
+    bot.command("delete 1", user=APPROVER)
+    [direct] = [message for message in bot.run() if message["channel"] != "C01"]
+    assert "@U02 deleted your watch #1 Lamp" in visible_text(direct)
 
 
-def test_a_notice_for_an_archived_channel_goes_to_the_owner(office):
-    office.watch("named Lamp")
-    office.ask("pause 1", user=APPROVER)
-    office.slack.channels["C01"].archived = True
-    assert office.run() == []
-    office.wait(minutes=1)
-    [direct] = office.run()
+def test_a_notice_for_an_archived_channel_goes_to_the_owner(bot):
+    bot.watch("named Lamp")
+    bot.command("pause 1", user=APPROVER)
+    bot.slack.channels["C01"].archived = True
+    assert bot.run() == []
+    bot.wait(minutes=1)
+    [direct] = bot.run()
     assert direct["channel"].startswith("D")
 
 
@@ -86,13 +88,13 @@ def test_a_notice_for_an_archived_channel_goes_to_the_owner(office):
         ("give 1 2", "Say who gets it"),
     ],
 )
-def test_a_number_that_may_be_no_watch_changes_nothing(office, command, hint):
-    office.watch()
-    office.watch(path="/other")
-    with pytest.raises(Problem) as refusal:
-        office.ask(command)
+def test_a_number_that_may_be_no_watch_changes_nothing(bot, command, hint):
+    bot.watch()
+    bot.watch(path="/other")
+    with pytest.raises(UserError) as refusal:
+        bot.command(command)
     assert hint in str(refusal.value)
-    assert [(watch.state, watch.version) for watch in office.rounds.all(Watch)] == [("active", 1)] * 2
+    assert [(watch.state, watch.version) for watch in bot.checker.all_rows(Watch)] == [("active", 1)] * 2
 
 
 @pytest.mark.parametrize(
@@ -105,8 +107,8 @@ def test_a_number_that_may_be_no_watch_changes_nothing(office, command, hint):
         ("delete 1 2", ["ended", "ended"]),
     ],
 )
-def test_numbers_that_are_clear_are_taken(office, command, states):
-    office.watch()
-    office.watch(path="/other")
-    office.ask(command)
-    assert [watch.state for watch in office.rounds.all(Watch)] == states
+def test_numbers_that_are_clear_are_taken(bot, command, states):
+    bot.watch()
+    bot.watch(path="/other")
+    bot.command(command)
+    assert [watch.state for watch in bot.checker.all_rows(Watch)] == states

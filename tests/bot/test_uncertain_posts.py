@@ -2,47 +2,47 @@
 
 import pytest
 
-from bot.drawing.blocks import reply
+from bot.drawing.blocks import render_text
 from bot.tasks import rows
 from shared.changes import Change
 from shared.outbox import Alert
-from shared.watches import TASK
+from shared.watches import TASK_SOURCE
 from tests.support import front_desk
 from tests.support.desk import CALL, OWNER
 from tests.support.task_room import CONTRACT
 from tests.support.waiting import eventually
-from worker.queueing import queue
+from worker.queueing import enqueue_outgoing
 
 
 @pytest.fixture
-def front(office, monkeypatch):
-    with front_desk.opened(office, monkeypatch) as front:
-        yield front
+def slack_ui(bot, monkeypatch):
+    with front_desk.slack_ui_harness(bot, monkeypatch) as slack_ui:
+        yield slack_ui
 
 
-def alert(front):
-    watch, message = front.imported({}), Alert(changes=[Change(kind="appeared", new="news")])
-    with front.office.db.write() as session:
-        queue(session, watch.id, "found", [message], [], front.office.now)
+def alert(slack_ui):
+    watch, message = slack_ui.import_watch({}), Alert(changes=[Change(kind="appeared", new="news")])
+    with slack_ui.bot.db.write() as session:
+        enqueue_outgoing(session, watch.id, "found", [message], [], slack_ui.bot.now)
 
 
-def card(front):
-    front.office.desk.propose(front.imported({}, then=CALL))
+def card(slack_ui):
+    slack_ui.bot.gate.propose(slack_ui.import_watch({}, then=CALL))
 
 
-def task(front):
-    mandate = front.office.desk.watch(channel="C02", source=TASK, then=None, contract=CONTRACT)
-    rows.start(front.office.db, mandate, front.office.now)
+def task(slack_ui):
+    mandate = slack_ui.bot.gate.watch(channel="C02", source=TASK_SOURCE, then=None, contract=CONTRACT)
+    rows.insert_task(slack_ui.bot.db, mandate, slack_ui.bot.now)
 
 
-def digest(front):
-    with front.office.db.write() as session:
-        front.office.pages.put(session, "C02", "today", [reply("Digest")], front.office.now)
+def digest(slack_ui):
+    with slack_ui.bot.db.write() as session:
+        slack_ui.bot.pages.put(session, "C02", "today", [render_text("Digest")], slack_ui.bot.now)
 
 
-def direct_message(front):
-    with front.office.db.write() as session:
-        front.office.services.answers.queue_direct(session, "paused", OWNER, reply("Paused"))
+def direct_message(slack_ui):
+    with slack_ui.bot.db.write() as session:
+        slack_ui.bot.services.replies.queue_direct(session, "paused", OWNER, render_text("Paused"))
 
 
 KINDS = [alert, card, task, digest, direct_message]
@@ -50,30 +50,30 @@ KINDS = [alert, card, task, digest, direct_message]
 
 @pytest.mark.parametrize("arrived", [True, False])
 @pytest.mark.parametrize("queue_one", KINDS)
-def test_minutes_of_internal_errors_and_a_restart_neither_repeat_nor_lose_it(front, queue_one, arrived):
-    queue_one(front)
-    front.slack.fail("chat.postMessage", "internal_error", after_effect=arrived)
-    front.settle()
-    assert len(front.slack.messages()) == arrived
+def test_minutes_of_internal_errors_and_a_restart_neither_repeat_nor_lose_it(slack_ui, queue_one, arrived):
+    queue_one(slack_ui)
+    slack_ui.slack.fail("chat.postMessage", "internal_error", after_effect=arrived)
+    slack_ui.settle()
+    assert len(slack_ui.slack.messages()) == arrived
 
-    front.slack.outage = "internal_error"
+    slack_ui.slack.outage = "internal_error"
     for _ in range(8):
-        front.settle(minutes=1)
-    front.office.restart()
-    front.slack.outage = None
+        slack_ui.settle(minutes=1)
+    slack_ui.bot.restart()
+    slack_ui.slack.outage = None
     for _ in range(3):
-        front.settle(minutes=1)
-    assert len(front.slack.messages()) == 1
+        slack_ui.settle(minutes=1)
+    assert len(slack_ui.slack.messages()) == 1
 
 
 @pytest.mark.parametrize("queue_one", [alert, card, task, digest])
-def test_a_post_that_appears_after_its_time_out_is_not_repeated(front, queue_one):
-    queue_one(front)
-    front.office.courier._poster.timeout = 0.2
-    front.slack.delay("chat.postMessage", 2)
-    front.settle()
-    front.settle(seconds=15)
-    eventually(front.slack.messages)
+def test_a_post_that_appears_after_its_time_out_is_not_repeated(slack_ui, queue_one):
+    queue_one(slack_ui)
+    slack_ui.bot.sender._post_client.timeout = 0.2
+    slack_ui.slack.delay("chat.postMessage", 2)
+    slack_ui.settle()
+    slack_ui.settle(seconds=15)
+    eventually(slack_ui.slack.messages)
     for _ in range(2):
-        front.settle(minutes=1)
-    assert len(front.slack.messages()) == 1
+        slack_ui.settle(minutes=1)
+    assert len(slack_ui.slack.messages()) == 1

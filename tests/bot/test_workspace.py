@@ -8,14 +8,14 @@ import httpx
 import pytest
 
 from bot.commands.context import Services
-from bot.drawing.blocks import buttons, command_button, drawn, reply, say
-from bot.listeners import create_bolt
-from bot.web import create_web
+from bot.drawing.blocks import button_row, command_button, paragraph, render, render_text
+from bot.listeners import create_bolt_app
+from bot.web import create_web_app
 from bot.workspace import Channel, SlackUnavailable, Workspace
-from playground.slack.transport import send_signed
-from shared.errors import Problem
-from shared.serving import listen, serving
-from shared.slack import authorities, slack_client
+from playground.slack.transport import send_signed_request
+from shared.errors import UserError
+from shared.serving import listen, serve_in_thread
+from shared.slack import shared_ssl_context, slack_client
 from tests.support.slack import small_workspace
 
 
@@ -34,16 +34,18 @@ def workspace(slack):
 def listening(slack, workspace):
     """The bot's listeners, and the commands that they store."""
     stored, sock = [], listen("127.0.0.1", 0, "")
-    bolt = create_bolt(Services(None, None, workspace, None), SimpleNamespace(put=stored.append), slack.signing_secret)
+    bolt = create_bolt_app(
+        Services(None, None, workspace, None), SimpleNamespace(put=stored.append), slack.signing_secret
+    )
     slack.request_url = f"http://127.0.0.1:{sock.getsockname()[1]}/slack/events"
-    with serving(create_web(bolt, None, None, None), sock):
+    with serve_in_thread(create_web_app(bolt, None, None, None), sock):
         yield stored
 
 
 def test_slack_can_verify_the_request_url(slack, workspace):
     asked = {"type": "url_verification", "token": "t", "challenge": "3eZbrw1a"}
     with listening(slack, workspace), httpx.Client(trust_env=False) as client:
-        answer = send_signed(client, slack.request_url, slack.signing_secret, "events_api", asked)
+        answer = send_signed_request(client, slack.request_url, slack.signing_secret, "events_api", asked)
     assert answer == {"challenge": "3eZbrw1a"}
 
 
@@ -53,18 +55,18 @@ def test_what_is_typed_or_pressed_in_a_group_message_counts_as_private(slack, wo
             slack.command("U01", channel, "/watch example.com")
             slack.command("U01", channel, "/task compare the suppliers")
             button = command_button("Do it anyway", "anyway example.com")
-            slack.press("U01", slack.ephemerals("U01")[-1] | {"blocks": [buttons(button)]}, button["action_id"])
+            slack.press("U01", slack.ephemerals("U01")[-1] | {"blocks": [button_row(button)]}, button["action_id"])
     assert [command.channel for command in stored] == ["U01"] * 3 + ["C02"] * 3
 
 
 @pytest.mark.parametrize(("typed_in", "told_in"), [("C01", "C01"), ("C03", "D01"), ("D99", "D01"), ("U01", "D01")])
 def test_an_answer_arrives_after_its_response_url_has_expired(slack, workspace, typed_in, told_in):
-    assert workspace.whisper("U01", typed_in, f"{slack.url}/respond/old", reply("Invite me."))
+    assert workspace.send_ephemeral("U01", typed_in, f"{slack.url}/respond/old", render_text("Invite me."))
     assert [(one["channel"], one["text"]) for one in slack.ephemerals("U01")] == [(told_in, "Invite me.")]
 
 
 def test_an_answer_that_slack_will_not_draw_arrives_as_text(slack, workspace):
-    assert workspace.whisper("U01", "C01", None, drawn(*[say("line")] * 51))
+    assert workspace.send_ephemeral("U01", "C01", None, render(*[paragraph("line")] * 51))
     assert [(one["text"].count("line"), one["blocks"]) for one in slack.ephemerals("U01")] == [(51, [])]
 
 
@@ -74,7 +76,7 @@ def test_a_channel_is_unseen_only_where_slack_says_so(slack, workspace):
     with pytest.raises(SlackUnavailable):
         workspace.channel("C01")
     slack.bots[slack.bot_token].scopes.remove("groups:read")
-    with pytest.raises(Problem, match=r"\(missing_scope\). Tell the operator"):
+    with pytest.raises(UserError, match=r"\(missing_scope\). Tell the operator"):
         workspace.channel("C02")
 
 
@@ -97,14 +99,14 @@ def test_a_channel_is_external_from_the_invitation_on(slack, workspace, state):
 def test_in_an_enterprise_grid_only_its_own_people_are_members(slack, grid, fields, kind):
     slack.enterprise = grid
     slack.add_user("W02", "colleague", **fields)
-    assert Workspace(slack.bot_token, slack.api_url).profile("W02", fields["team_id"]).person.kind == kind
+    assert Workspace(slack.bot_token, slack.api_url).fetch_profile("W02", fields["team_id"]).person.kind == kind
 
 
 def test_slack_is_trusted_where_python_finds_no_authorities(monkeypatch):
     monkeypatch.setattr(ssl.SSLContext, "set_default_verify_paths", lambda _: None)
     for variable in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
         monkeypatch.delenv(variable, raising=False)
-    monkeypatch.setattr("shared.slack.authorities", authorities.__wrapped__)
+    monkeypatch.setattr("shared.slack.shared_ssl_context", shared_ssl_context.__wrapped__)
     context = slack_client("xoxb-unused", "https://slack.example/api/").ssl
     assert (ssl.create_default_context().get_ca_certs(), len(context.get_ca_certs()) > 50) == ([], True)
     assert (context.verify_mode, context.check_hostname) == (ssl.CERT_REQUIRED, True)

@@ -5,15 +5,15 @@ import pytest
 from tests.support.team import CONFIG
 
 
-class Mover:
+class ImportExportHarness:
     """An operator at a home whose Watchgate is not running."""
 
     def __init__(self, watchgate, folder, monkeypatch):
         self.run, self.folder, self._monkeypatch = watchgate, folder, monkeypatch
         monkeypatch.setenv("SLACK_BOT_TOKEN", "xoxb-unused")
-        self.move_to("home")
+        self.use_home("home")
 
-    def move_to(self, name, storage=None):
+    def use_home(self, name, storage=None):
         self.home = self.folder / name
         self.home.mkdir(exist_ok=True)
         (self.home / "watchgate.toml").write_text(
@@ -22,7 +22,7 @@ class Mover:
         for variable, value in {"WATCHGATE_HOME": str(self.home), **(storage.environment() if storage else {})}.items():
             self._monkeypatch.setenv(variable, value)
 
-    def imports(self, content, *options):
+    def import_file(self, content, *options):
         file = self.folder / "file"
         file.write_bytes(content if isinstance(content, bytes) else content.encode())
         return self.run("import", file, *(options or ("--user", "U01", "--channel", "C01")))
@@ -36,5 +36,5 @@ class Mover:
 
 
 @pytest.fixture
-def mover(watchgate, tmp_path, monkeypatch):
-    return Mover(watchgate, tmp_path, monkeypatch)
+def importer(watchgate, tmp_path, monkeypatch):
+    return ImportExportHarness(watchgate, tmp_path, monkeypatch)

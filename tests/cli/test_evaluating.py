@@ -6,12 +6,12 @@ from collections import Counter
 import pytest
 import structlog
 
-from tests.support.models import Claude, text_of
-from tests.support.verdicts import asked, verdict
-from worker.drafting import item_id
-from worker.judging.evaluation.cases import load_rules
+from tests.support.models import ClaudeServer, user_text
+from tests.support.verdicts import request_data, verdict
+from worker.drafting import change_id
+from worker.judging.evaluation.cases import load_labelled_rules
 
-CASES = {item_id(case.change): case for rule in load_rules() for case in rule.cases}
+CASES = {change_id(case.change): case for rule in load_labelled_rules() for case in rule.cases}
 
 
 def answering(**otherwise):
@@ -19,10 +19,10 @@ def answering(**otherwise):
 
     def answer(body):
         items = []
-        for change in json.loads(text_of(body).partition("\n")[0])["changes"]:
+        for change in json.loads(user_text(body).partition("\n")[0])["changes"]:
             case = CASES[change["id"]]
             if (more := otherwise.get(case.name.replace("-", "_"), {})) is not None:
-                items.append(verdict(change, **{"tell": case.tell, "reason": "As labelled."} | more))
+                items.append(verdict(change, **{"tell": case.should_alert, "reason": "As labelled."} | more))
         return {"items": items, "open_points": []}
 
     return answer
@@ -40,7 +40,7 @@ MISTAKES = answering(
 
 
 @pytest.fixture(autouse=True)
-def _logs_as_before():
+def _restore_log_config():
     before = structlog.get_config()
     yield
     structlog.configure(**before)
@@ -48,7 +48,7 @@ def _logs_as_before():
 
 @pytest.fixture
 def claude(watchgate, monkeypatch):
-    with Claude() as claude:
+    with ClaudeServer() as claude:
         monkeypatch.setenv("ANTHROPIC_API_KEY", claude.key)
         monkeypatch.setenv("ANTHROPIC_BASE_URL", claude.url)
         claude.answer = answering()
@@ -57,9 +57,9 @@ def claude(watchgate, monkeypatch):
 
 
 def test_the_set_has_72_different_changes_and_each_rule_has_both_labels():
-    assert (len(CASES), sum(case.tell for case in CASES.values())) == (72, 31)
-    assert [{case.tell for case in rule.cases} for rule in load_rules()] == [{True, False}] * 12
-    sorts = Counter((case.sort, case.tell) for case in CASES.values())
+    assert (len(CASES), sum(case.should_alert for case in CASES.values())) == (72, 31)
+    assert [{case.should_alert for case in rule.cases} for rule in load_labelled_rules()] == [{True, False}] * 12
+    sorts = Counter((case.category, case.should_alert) for case in CASES.values())
     assert sorts == {
         ("plain", True): 18,
         ("plain", False): 7,
@@ -79,7 +79,7 @@ def test_right_answers_score_in_full_and_neither_labels_nor_real_data_are_touche
     assert [result[name] for name in ("changes", "precision", "recall", "misses")] == [72, 1, 1, []]
     assert (ran.status, len(claude.requests), list(tmp_path.iterdir())) == (0, 12, [])
     assert ran.err.startswith("Spending at most $2.00")
-    shown = {name for body in claude.requests for change in asked(body)["changes"] for name in change}
+    shown = {name for body in claude.requests for change in request_data(body)["changes"] for name in change}
     assert shown == {"id", "kind", "title", "old", "new"}
 
 

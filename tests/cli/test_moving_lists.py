@@ -26,27 +26,27 @@ SHEETS = {
 
 
 @pytest.mark.parametrize("kind", LISTS)
-def test_a_list_as_people_paste_it(mover, kind):
-    assert mover.imports(LISTS[kind]).out == "2 imported, 0 there already, 0 not carried over.\n"
-    assert mover.sentences() == [A, B]
+def test_a_list_as_people_paste_it(importer, kind):
+    assert importer.import_file(LISTS[kind]).out == "2 imported, 0 there already, 0 not carried over.\n"
+    assert importer.sentences() == [A, B]
 
 
 @pytest.mark.parametrize("kind", SHEETS)
-def test_a_list_with_names_saved_on_windows(mover, kind):
-    ran = mover.imports(SHEETS[kind].replace("\n", "\r\n").encode("cp1252"))
+def test_a_list_with_names_saved_on_windows(importer, kind):
+    ran = importer.import_file(SHEETS[kind].replace("\n", "\r\n").encode("cp1252"))
     assert ran.out == "2 imported, 0 there already, 0 not carried over.\n"
-    assert mover.sentences() == NAMED
+    assert importer.sentences() == NAMED
 
 
-def test_tags_and_titles_are_named_and_left_behind(mover):
-    ran = mover.imports(f"{A} shops, price\nThe café: {B}\nc.example news\nd.example daily\ne.example []\n")
+def test_tags_and_titles_are_named_and_left_behind(importer):
+    ran = importer.import_file(f"{A} shops, price\nThe café: {B}\nc.example news\nd.example daily\ne.example []\n")
     assert ran.out.splitlines() == [
         "line 1: carried over as #1, but without the words “shops, price”, taken for a title or tags.",
         "line 2: carried over as #2, but without the words “The café”, taken for a title or tags.",
         "line 3: carried over as #3, but without the words “news”, taken for a title or tags.",
         "5 imported, 0 there already (3 without some setting), 0 not carried over.",
     ]
-    assert mover.sentences() == [A, B, "https://c.example", "https://d.example every day", "https://e.example"]
+    assert importer.sentences() == [A, B, "https://c.example", "https://d.example every day", "https://e.example"]
 
 
 @pytest.mark.parametrize(
@@ -57,12 +57,12 @@ def test_tags_and_titles_are_named_and_left_behind(mover):
         "a.example tag\nb.example evry hour",
     ],
 )
-def test_a_slip_is_not_taken_for_a_tag(mover, text):
-    assert "line 2: not carried over. I did not understand" in mover.imports(text).out
+def test_a_slip_is_not_taken_for_a_tag(importer, text):
+    assert "line 2: not carried over. I did not understand" in importer.import_file(text).out
 
 
-def test_a_sheet_names_the_columns_and_rows_that_it_leaves(mover):
-    ran = mover.imports("url,selector\na.example,.price\n,.lost\nb.example/1,2,x\n")
+def test_a_sheet_names_the_columns_and_rows_that_it_leaves(importer):
+    ran = importer.import_file("url,selector\na.example,.price\n,.lost\nb.example/1,2,x\n")
     assert ran.out.splitlines()[:2] == [
         "line 2: carried over as #1, but without what it has under “selector”.",
         "line 3: not carried over. It has no address.",
@@ -70,16 +70,16 @@ def test_a_sheet_names_the_columns_and_rows_that_it_leaves(mover):
     assert "line 4: not carried over. It has more cells than the header" in ran.out
 
 
-def test_malformed_opml_loses_no_feed_and_loads_no_entity(mover):
-    (secret := mover.folder / "secret").write_text("SECRET")
-    ran = mover.imports(
+def test_malformed_opml_loses_no_feed_and_loads_no_entity(importer):
+    (secret := importer.folder / "secret").write_text("SECRET")
+    ran = importer.import_file(
         f'<!DOCTYPE opml [<!ENTITY x SYSTEM "{secret.as_uri()}">]>\n<opml><body>\n'
         '<outline text="The "Best" <b> & co" xmlUrl="feed://a.example/?a=1&copy=2">\n'
         '<outline text="&x;" xmlUrl=https://b.example/rss/>\n'
         '<outline type="rss" text="No address"/>\n'
         '<outline xmlUrl="https://c.example/cut'
     )
-    assert mover.sentences() == [
+    assert importer.sentences() == [
         'http://a.example/?a=1&copy=2 named "The "Best" <b> & co"',
         'https://b.example/rss named "&x;"',
     ]
@@ -99,9 +99,9 @@ def test_malformed_opml_loses_no_feed_and_loads_no_entity(mover):
         'a.example;Shop\nb.example;"Two; too"\n',
     ],
 )
-def test_cells_without_a_header_do_not_become_one_address(mover, text):
-    mover.imports(text)
-    assert mover.sentences() == ["https://a.example", "https://b.example"]
+def test_cells_without_a_header_do_not_become_one_address(importer, text):
+    importer.import_file(text)
+    assert importer.sentences() == ["https://a.example", "https://b.example"]
 
 
 @pytest.mark.parametrize(
@@ -111,6 +111,6 @@ def test_cells_without_a_header_do_not_become_one_address(mover, text):
         ["https://a.example/@52.5,13.4", "https://b.example/w_5,h_5/x.png"],
     ],
 )
-def test_a_comma_in_an_address_stays(mover, addresses):
-    mover.imports("\n".join(addresses))
-    assert mover.sentences() == addresses
+def test_a_comma_in_an_address_stays(importer, addresses):
+    importer.import_file("\n".join(addresses))
+    assert importer.sentences() == addresses

@@ -4,7 +4,7 @@ import zipfile
 
 import pytest
 
-from cli.moving.formats.translation import json_path, plain_texts
+from cli.moving.formats.translation import regex_to_texts, to_json_path
 
 JOBS = r"""
 # Our jobs
@@ -89,14 +89,14 @@ def zipped(files, folder=""):
     return data.getvalue()
 
 
-def test_urlwatch_jobs_are_carried_or_reported_and_no_secret_is_repeated(mover):
-    ran = mover.imports(JOBS)
-    assert mover.sentences() == [
+def test_urlwatch_jobs_are_carried_or_reported_and_no_secret_is_repeated(importer):
+    ran = importer.import_file(JOBS)
+    assert importer.sentences() == [
         'https://a.example/ select "#main .price" ignore "*Updated*ago*" ignore "Visitors" new only named "2024"',
         'https://b.example/ select "//h1" in browser',
         'https://c.example/api select ".items[].name"',
     ]
-    assert [one["paused"] for one in mover.exported()] == [False, True, False]
+    assert [one["paused"] for one in importer.exported()] == [False, True, False]
     expected = [
         ("line 3", "without the option “exclude” of css"),
         ("line 17", "headers or cookies", "“shellpipe”", r"grep “v\d”"),
@@ -119,16 +119,16 @@ def test_urlwatch_jobs_are_carried_or_reported_and_no_secret_is_repeated(mover):
     [json.dumps(OLDER, indent=2), zipped({"url-watches.json": OLDER}), zipped(NEWER), zipped(NEWER, "backup/")],
     ids=["json", "older", "newer", "zipped again"],
 )
-def test_every_layout_of_changedetection_gives_the_same_watches(mover, backup):
-    ran = mover.imports(backup)
-    assert mover.sentences() == [
+def test_every_layout_of_changedetection_gives_the_same_watches(importer, backup):
+    ran = importer.import_file(backup)
+    assert importer.sentences() == [
         "https://a.example/ every 2 hours",
         'https://b.example/ select ".a, #b" ignore "Updated" ignore "Advert" new only in browser '
         'when contains "In stock" or "Available" but not "Sold out" every 90 minutes named "Shop"',
         'https://c.example/ select "$.a[0]" every 2 hours',
         "https://d.example/ when below 1.2990 every 2 hours",
     ]
-    assert [one["paused"] for one in mover.exported()] == [False, True, False, False]
+    assert [one["paused"] for one in importer.exported()] == [False, True, False, False]
     shop, headers, post, _ = ran.out.splitlines()
     assert shop == r"watch 2 “Shop”: carried over as #2, but without the pattern to ignore “/\d+ views/i”."
     assert "without its headers or cookies" in headers
@@ -136,35 +136,37 @@ def test_every_layout_of_changedetection_gives_the_same_watches(mover, backup):
     assert "SECRET" not in ran.out + ran.err
 
 
-def test_what_is_left_behind_widens_a_watch_and_never_narrows_it(mover):
+def test_what_is_left_behind_widens_a_watch_and_never_narrows_it(importer):
     watch = {
         "url": "https://a.example/",
         "include_filters": [".a", "//h1"],
         "trigger_text": ["plain", r"/v\d/"],
         "time_between_check": {"seconds": 20},
     }
-    out = mover.imports(json.dumps(watch)).out
-    assert mover.sentences() == ["https://a.example/ every minute"]
+    out = importer.import_file(json.dumps(watch)).out
+    assert importer.sentences() == ["https://a.example/ every minute"]
     assert all(words in out for words in ("global settings", "its filters", "its trigger text", "its interval"))
 
 
-def test_a_broken_member_costs_only_its_watch(mover):
-    ran = mover.imports(zipped(NEWER | {"a/watch.json": '{"url', "c/watch.json": {"url": "c.example", "paused": []}}))
+def test_a_broken_member_costs_only_its_watch(importer):
+    ran = importer.import_file(
+        zipped(NEWER | {"a/watch.json": '{"url', "c/watch.json": {"url": "c.example", "paused": []}})
+    )
     assert "watch 1 “a”: not carried over. Its JSON is not valid." in ran.out
     assert "not carried over. It is not as changedetection.io writes it (paused:" in ran.out
-    assert len(mover.sentences()) == 2
+    assert len(importer.sentences()) == 2
 
 
-def test_the_limit_counts_unpacked_settings_and_not_snapshots(mover, monkeypatch):
-    monkeypatch.setattr("cli.moving.entries.MOST_BYTES", 1_000_000)
-    assert "more than 1 MB" in mover.imports(zipped(NEWER | {"a/watch.json": " " * 1_000_001})).err
-    assert "4 imported" in mover.imports(zipped(NEWER | {"a/snapshot.txt": " " * 1_000_001})).out
+def test_the_limit_counts_unpacked_settings_and_not_snapshots(importer, monkeypatch):
+    monkeypatch.setattr("cli.moving.entries.MAX_BYTES", 1_000_000)
+    assert "more than 1 MB" in importer.import_file(zipped(NEWER | {"a/watch.json": " " * 1_000_001})).err
+    assert "4 imported" in importer.import_file(zipped(NEWER | {"a/snapshot.txt": " " * 1_000_001})).out
 
 
 def test_only_plain_patterns_and_paths_are_carried():
-    assert plain_texts(r"(?i)^.*v1\.2.*beta.*$", wildcards=True) == ["*v1.2*beta*"]
-    assert plain_texts("(a|b c)", wildcards=False) == ["a", "b c"]
-    assert not any(plain_texts(one, wildcards=True) for one in ("", ".*", "a|", "^a", r"\d", "a.b", "a?", "x(a|b)"))
-    assert plain_texts("a.*b", wildcards=False) is None
-    assert [json_path(one) for one in (".", '.a["b c"] | .[0]')] == ["", '.a["b c"].[0]']
-    assert [json_path(one) for one in (".a | length", "$..a", ".a, .b", "$.a[?(@.b)]")] == [None] * 4
+    assert regex_to_texts(r"(?i)^.*v1\.2.*beta.*$", wildcards=True) == ["*v1.2*beta*"]
+    assert regex_to_texts("(a|b c)", wildcards=False) == ["a", "b c"]
+    assert not any(regex_to_texts(one, wildcards=True) for one in ("", ".*", "a|", "^a", r"\d", "a.b", "a?", "x(a|b)"))
+    assert regex_to_texts("a.*b", wildcards=False) is None
+    assert [to_json_path(one) for one in (".", '.a["b c"] | .[0]')] == ["", '.a["b c"].[0]']
+    assert [to_json_path(one) for one in (".a | length", "$..a", ".a, .b", "$.a[?(@.b)]")] == [None] * 4

@@ -5,7 +5,7 @@ import os
 import psutil
 
 
-def releasing(watchgate, *arguments):
+def run_and_release_lock(watchgate, *arguments):
     """Lets go of the home afterwards, as the end of the command's own process would."""
     before = psutil.Process().open_files()
     ran = watchgate(*arguments)

@@ -8,22 +8,22 @@ from functools import partial
 import pytest
 import sqlalchemy as sa
 
-from cli.backups.copying import STORES, Store
-from cli.home import TEMPLATE, playground_settings, prepare_home
+from cli.backups.copying import DATABASES, DatabaseSpec
+from cli.home import CONFIG_TEMPLATE, playground_settings, prepare_home
 from gate.store import Gate
 from shared.config import Config
 from shared.settings import load_settings
-from tests.flows.stopped import releasing
-from tests.support.desk import Desk
+from tests.flows.stopped import run_and_release_lock
+from tests.support.desk import GateHarness
 from tests.support.servers import free_port
 
-MAIN, GATE = STORES
+MAIN, GATE = DATABASES
 
 
 @pytest.fixture
 def run(watchgate, monkeypatch):
     monkeypatch.setenv("WATCHGATE_GATE_PORT", str(free_port()))
-    return partial(releasing, watchgate)
+    return partial(run_and_release_lock, watchgate)
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ def file(tmp_path):
 @pytest.fixture
 def empty_databases(postgres, monkeypatch):
     def use():
-        for store in STORES:
+        for store in DATABASES:
             monkeypatch.setenv(store.variable, postgres.new_database())
 
     return use
@@ -51,25 +51,25 @@ def started(playground=False):
 
 
 def stamp(store, revision):
-    with store.as_it_is(store.url(load_settings())) as db, db.write() as session:
+    with store.open_unmigrated(store.url(load_settings())) as db, db.write() as session:
         session.exec(sa.text(f"UPDATE {store.name}_version SET version_num = '{revision}'"))
 
 
 def revisions_in(url):
-    with MAIN.as_it_is(url) as db:
-        return [store.revision(db) for store in STORES]
+    with MAIN.open_unmigrated(url) as db:
+        return [store.revision(db) for store in DATABASES]
 
 
 @pytest.mark.parametrize(
     "damage", [lambda data: data[: len(data) // 2], lambda data: data[:200] + b"x" * 50 + data[250:]]
 )
-def test_a_damaged_backup_is_refused_and_nothing_is_changed(plain_desk, run, tmp_path, file, damage):
+def test_a_damaged_backup_is_refused_and_nothing_is_changed(sqlite_gate, run, tmp_path, file, damage):
     started()
-    card = plain_desk.propose()
+    card = sqlite_gate.propose()
     assert (run("backup", file).status, "there already" in run("backup", file).err) == (0, True)
     file.write_bytes(damage(file.read_bytes()))
     assert "is damaged" in run("restore", file).err
-    assert (plain_desk.card(card), list(tmp_path.glob("before-*"))) == (card, [])
+    assert (sqlite_gate.card(card), list(tmp_path.glob("before-*"))) == (card, [])
 
 
 def test_public_keys_outside_the_home_must_be_named_and_come_back_readable(run, tmp_path, file, monkeypatch):
@@ -110,13 +110,13 @@ def test_on_postgresql_neither_command_takes_the_gates_database_for_the_main_one
     monkeypatch.setenv(MAIN.variable, url)
     assert "has never been a main database" in run("backup", tmp_path / "other.zip").err
     assert "WATCHGATE_DATABASE_URL names Watchgate's other database" in run("restore", file).err
-    assert revisions_in(url) == [None, GATE.known[-1]]
+    assert revisions_in(url) == [None, GATE.known_revisions[-1]]
 
 
 @pytest.mark.parametrize(("revision", "age"), [("0000", "an older"), ("9999", "a newer")])
 def test_another_versions_database_is_neither_backed_up_nor_migrated(run, file, monkeypatch, revision, age):
     url = started().main_database
-    monkeypatch.setattr(Store, "known", ["0000", *MAIN.known])
+    monkeypatch.setattr(DatabaseSpec, "known_revisions", ["0000", *MAIN.known_revisions])
     stamp(MAIN, revision)
     assert f"{age} Watchgate. Make the backup with that version" in run("backup", file).err
     assert (revisions_in(url), file.exists()) == ([revision, None], False)
@@ -126,13 +126,13 @@ def test_an_upgrade_is_undone_in_place_on_sqlite(run, file):
     url = started().gate_database
     run("backup", file)
     stamp(GATE, "9999")
-    assert (run("restore", file).status, revisions_in(url)) == (0, [None, GATE.known[-1]])
+    assert (run("restore", file).status, revisions_in(url)) == (0, [None, GATE.known_revisions[-1]])
 
 
 def test_an_upgrade_is_undone_in_two_empty_databases_on_postgresql(run, tmp_path, file, empty_databases):
     empty_databases()
-    with closing(Desk(tmp_path, started().gate_database)) as desk:
-        desk.propose()
+    with closing(GateHarness(tmp_path, started().gate_database)) as gate:
+        gate.propose()
     run("backup", file)
     stamp(GATE, "9999")
     assert "restore into two empty databases" in run("restore", file).err
@@ -146,8 +146,8 @@ def test_what_a_restore_replaces_on_postgresql_can_be_restored(run, tmp_path, fi
     empty_databases()
     url = started().gate_database
     run("backup", file)
-    with closing(Desk(tmp_path, url)) as desk:
-        desk.propose()
+    with closing(GateHarness(tmp_path, url)) as gate:
+        gate.propose()
     assert "0 open proposals" in run("restore", file).out
     assert "1 open proposal" in run("restore", *tmp_path.glob("before-*/backup.zip")).out
 
@@ -160,14 +160,14 @@ def test_a_backup_is_restored_to_its_own_kind_of_home(
     monkeypatch.setenv("WATCHGATE_HOME", str(home := tmp_path / "home"))
     own = started(playground)
     own.config_file.write_text("# mine")
-    key = own.signing_key.read_text()
+    key = own.signing_key_file.read_text()
     run("backup", file)
     shutil.rmtree(home)
     others = [started(not playground)] if other_kind_is_there else []
-    keys = {one.signing_key: one.signing_key.read_text() for one in others} | {own.signing_key: key}
+    keys = {one.signing_key_file: one.signing_key_file.read_text() for one in others} | {own.signing_key_file: key}
     assert ("a playground's backup" in run("restore", file).out) == playground
     assert {path: path.read_text() for path in home.glob("**/signing.pem")} == keys
-    assert [one.config_file.read_text() for one in (own, *others)] == ["# mine", *[TEMPLATE] * len(others)]
+    assert [one.config_file.read_text() for one in (own, *others)] == ["# mine", *[CONFIG_TEMPLATE] * len(others)]
 
 
 def test_an_edited_settings_file_stays(run, file):

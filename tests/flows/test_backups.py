@@ -2,67 +2,71 @@
 
 import pytest
 
-from tests.flows.stopped import releasing
+from tests.flows.stopped import run_and_release_lock
 from tests.support.desk import APPROVER
 from tests.support.servers import Storage
-from tests.support.team import running, shown
+from tests.support.team import running_system, visible_text
 
 
 @pytest.fixture
 def cli(watchgate, monkeypatch):
     """A command in this process, with the team's settings."""
 
-    def run(team, *arguments):
+    def run(system, *arguments):
         with monkeypatch.context() as patch:
-            for name, value in team.env.items():
+            for name, value in system.env.items():
                 patch.setenv(name, value)
-            return releasing(watchgate, *arguments)
+            return run_and_release_lock(watchgate, *arguments)
 
     return run
 
 
 def test_a_restored_backup_repeats_no_action(tmp_path, storage, cli):
     (home := tmp_path / "home").mkdir()
-    with running(home, storage) as team:
-        asking, standing = team.room(), team.room()
+    with running_system(home, storage) as system:
+        asking, standing = system.new_channel(), system.new_channel()
         card = asking.watch_until_proposed()
         standing.watch_price("then call log")
-        team.slack.press(APPROVER, standing.card(), "approve")
+        system.slack.press(APPROVER, standing.card(), "approve")
         standing.card(saying="Allowed")
-        assert cli(team, "backup", tmp_path / "backup.zip").err == ""
+        assert cli(system, "backup", tmp_path / "backup.zip").err == ""
         assert (tmp_path / "backup.zip").stat().st_mode & 0o077 == 0
 
-        team.slack.press(APPROVER, card, "approve")
+        system.slack.press(APPROVER, card, "approve")
         standing.change(110)
         assert asking.card(saying="Done")
         assert standing.card(1, saying="Done")
-        assert "running" in cli(team, "restore", tmp_path / "backup.zip").err
-        team.stop()
-        assert "1 open proposal" in cli(team, "restore", tmp_path / "backup.zip").out
-        team.start()
+        assert "running" in cli(system, "restore", tmp_path / "backup.zip").err
+        system.stop()
+        assert "1 open proposal" in cli(system, "restore", tmp_path / "backup.zip").out
+        system.start()
 
-        assert "restored from a backup" in shown(asking.card(saying="Unknown"))
-        assert (team.http("/healthz").status_code, team.sql("SELECT frozen_by FROM head", gate=True)) == (
+        assert "restored from a backup" in visible_text(asking.card(saying="Unknown"))
+        assert (system.http("/healthz").status_code, system.sql("SELECT frozen_by FROM head", gate=True)) == (
             200,
             [("operator",)],
         )
-        cli(team, "thaw")
-        assert "already" in asking.whispered(APPROVER, lambda: team.slack.press(APPROVER, card, "approve"))
+        cli(system, "thaw")
+        assert "already" in asking.whispered(APPROVER, lambda: system.slack.press(APPROVER, card, "approve"))
         standing.card(2, saying="without asking")
         standing.change(110)
-        assert "Needs 1 approval" in shown(standing.card(3, saying="may have been done already"))
-        assert (len(team.site.orders()), cli(team, "ledger", "verify").status) == (2, 0)
+        assert "Needs 1 approval" in visible_text(standing.card(3, saying="may have been done already"))
+        assert (len(system.site.orders()), cli(system, "ledger", "verify").status) == (2, 0)
         assert len(list(home.glob("before-restore-*/*"))) >= 2
 
 
 def test_after_a_move_to_postgresql_a_waiting_card_works_and_new_rows_fit(tmp_path, postgres, redis, cli):
-    with running(tmp_path) as team:
-        room = team.room()
-        card = room.watch_until_proposed()
-        team.stop()
-        team.env |= Storage(postgres, redis).environment()
-        assert (cli(team, "move").status, list(tmp_path.glob("*.db"))) == (0, [])
-        team.start()
-        team.slack.press(APPROVER, card, "approve")
-        room.card(saying="Done")
-        assert (len(room.orders()), team.room().watch_price(), cli(team, "ledger", "verify").status) == (1, 2, 0)
+    with running_system(tmp_path) as system:
+        slack_channel = system.new_channel()
+        card = slack_channel.watch_until_proposed()
+        system.stop()
+        system.env |= Storage(postgres, redis).environment()
+        assert (cli(system, "move").status, list(tmp_path.glob("*.db"))) == (0, [])
+        system.start()
+        system.slack.press(APPROVER, card, "approve")
+        slack_channel.card(saying="Done")
+        assert (
+            len(slack_channel.orders()),
+            system.new_channel().watch_price(),
+            cli(system, "ledger", "verify").status,
+        ) == (1, 2, 0)

@@ -13,8 +13,8 @@ import pytest
 import yaml
 
 from tests.support.desk import APPROVER
-from tests.support.servers import program
-from tests.support.team import assembled
+from tests.support.servers import require_program
+from tests.support.team import configured_system
 from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
@@ -41,10 +41,10 @@ def test_four_users_make_an_approved_call_and_the_worker_can_read_nothing_of_the
         subprocess.run([*uv, "pip", "install", *install], check=True)
         passwords = ["-v", "main_password=one", "-v", "gate_password=two", "-v", "ON_ERROR_STOP=1"]
         subprocess.run(
-            [program("psql"), postgres.url("postgres"), "-q", *passwords, "-f", ROOT / "deploy/databases.sql"],
+            [require_program("psql"), postgres.url("postgres"), "-q", *passwords, "-f", ROOT / "deploy/databases.sql"],
             check=True,
         )
-        team = stack.enter_context(assembled(folder))
+        system = stack.enter_context(configured_system(folder))
         subprocess.run([ROOT / "deploy/prepare.sh", folder / "homes", folder / "watchgate.toml"], check=True)
 
         def as_user(name):
@@ -52,15 +52,17 @@ def test_four_users_make_an_approved_call_and_the_worker_can_read_nothing_of_the
             here = {
                 "/home/watchgate": f"{folder}/homes/{name}",
                 "/public/": f"{folder}/homes/public/",
-                "gate:8421": f"127.0.0.1:{team.env['WATCHGATE_GATE_PORT']}",
+                "gate:8421": f"127.0.0.1:{system.env['WATCHGATE_GATE_PORT']}",
                 "0.0.0.0": "127.0.0.1",
                 "${MAIN_PASSWORD:?}": "one",
                 "${GATE_PASSWORD:?}": "two",
                 "@postgres/": f"@127.0.0.1:{postgres.port}/",
                 "redis://redis": redis.new_database(),
             }
-            env = {key: team.env[key] for key in ("WATCHGATE_PORT", "WATCHGATE_GATE_PORT", "WATCHGATE_ALLOW_NETWORKS")}
-            env |= {key: value for key, value in team.env.items() if SECRETS[name] and key.startswith(SECRETS[name])}
+            env = {
+                key: system.env[key] for key in ("WATCHGATE_PORT", "WATCHGATE_GATE_PORT", "WATCHGATE_ALLOW_NETWORKS")
+            }
+            env |= {key: value for key, value in system.env.items() if SECRETS[name] and key.startswith(SECRETS[name])}
             for key, value in services[name]["environment"].items():
                 env[key] = reduce(lambda text, pair: text.replace(*pair), here.items(), value)
             return {"user": id_, "group": id_, "extra_groups": [], "env": env, "cwd": "/", "text": True}
@@ -70,10 +72,10 @@ def test_four_users_make_an_approved_call_and_the_worker_can_read_nothing_of_the
             process = stack.enter_context(subprocess.Popen(command, stderr=subprocess.PIPE, **as_user(name)))
             stack.callback(process.terminate)
             assert "ready" in (said := process.stderr.readline()), said + process.stderr.read()
-        room = team.room()
-        team.slack.press(APPROVER, room.watch_until_proposed(), "approve")
-        room.card(saying="Done")
-        assert len(room.orders()) == 1
+        slack_channel = system.new_channel()
+        system.slack.press(APPROVER, slack_channel.watch_until_proposed(), "approve")
+        slack_channel.card(saying="Done")
+        assert len(slack_channel.orders()) == 1
 
         def worker_can(code):
             return subprocess.run([python, "-c", code], capture_output=True, **as_user("worker")).returncode == 0
@@ -92,7 +94,7 @@ def test_four_users_make_an_approved_call_and_the_worker_can_read_nothing_of_the
         eventually(
             lambda: (
                 not subprocess.run(
-                    [python, "-c", ask, url.replace("bot:8420", f"127.0.0.1:{team.port}"), part], env={}
+                    [python, "-c", ask, url.replace("bot:8420", f"127.0.0.1:{system.port}"), part], env={}
                 ).returncode
             )
         )

@@ -5,10 +5,10 @@ import resource
 
 import pytest
 
-from tests.support.shapes import SHAPES
-from tests.support.team import running, shown
+from tests.support.shapes import DOCUMENT_SHAPES
+from tests.support.team import running_system, visible_text
 from tests.support.waiting import eventually
-from worker.bounded import MEMORY
+from worker.bounded import MAX_MEMORY_BYTES
 
 ENDLESS = 'select "' + "//*[count(" * 6 + "//*" + ") > 1]" * 6 + '"'
 
@@ -16,30 +16,30 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 
 @pytest.fixture
-def team(tmp_path):
-    with running(tmp_path) as team:
-        for process in team.children().values():
-            process.rlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
-        yield team
+def system(tmp_path):
+    with running_system(tmp_path) as system:
+        for process in system.children().values():
+            process.rlimit(resource.RLIMIT_AS, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
+        yield system
 
 
-def test_a_million_changed_numbers_are_told(team):
-    room, shape = team.room(), SHAPES["JSON numbers"]
+def test_a_million_changed_numbers_are_told(system):
+    slack_channel, shape = system.new_channel(), DOCUMENT_SHAPES["JSON numbers"]
     for version in (0, 1):
-        document = shape.document(shape.most, version)
-        team.site.serve(room.path, document.body, headers=document.headers)
-        room.send("check 1" if version else room.url)
-        assert eventually(lambda kind="alert" if version else "notice": room.posted(kind), 250)
-    [(detail,)] = team.sql("SELECT detail FROM watch_check WHERE outcome = 'changed'")
+        document = shape.document(shape.max_units, version)
+        system.site.serve(slack_channel.path, document.body, headers=document.headers)
+        slack_channel.send("check 1" if version else slack_channel.url)
+        assert eventually(lambda kind="alert" if version else "notice": slack_channel.posted(kind), 250)
+    [(detail,)] = system.sql("SELECT detail FROM watch_check WHERE outcome = 'changed'")
     assert int(re.sub(r"\D", "", detail)) > 1_000_000
 
 
-def test_an_alert_does_not_wait_for_seven_pages_with_a_slow_xpath(team):
-    room, slow = team.room(), team.room()
-    room.watch_price()
+def test_an_alert_does_not_wait_for_seven_pages_with_a_slow_xpath(system):
+    slack_channel, slow = system.new_channel(), system.new_channel()
+    slack_channel.watch_price()
     for number in range(7):
-        slow.send(f"{team.site.serve(f'/slow/{number}', '<p>x</p>' * 500)} {ENDLESS}")
-    eventually(lambda: sum(seen.path.startswith("/slow/") for seen in team.site.requests) == 7, 60)
-    room.change(95)
-    assert "95" in shown(room.nth("alert"))
-    assert team.sql("SELECT DISTINCT watch_id FROM watch_check") == [(room.number,)]
+        slow.send(f"{system.site.serve(f'/slow/{number}', '<p>x</p>' * 500)} {ENDLESS}")
+    eventually(lambda: sum(seen.path.startswith("/slow/") for seen in system.site.requests) == 7, 60)
+    slack_channel.change_price(95)
+    assert "95" in visible_text(slack_channel.wait_for_post("alert"))
+    assert system.sql("SELECT DISTINCT watch_id FROM watch_check") == [(slack_channel.number,)]

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.desk import APPROVER
-from tests.support.team import running
+from tests.support.team import running_system
 
 ROOT = Path(__file__).parents[2]
 
@@ -27,11 +27,11 @@ def test_an_installed_wheel_makes_an_approved_call(tmp_path):
     uv("venv", "--python", sys.executable, venv)
     uv("pip", "install", "--python", venv, "--constraints", ROOT / "requirements.lock", *tmp_path.glob("*.whl"))
     home.mkdir()
-    with running(home, program=venv / "bin/watchgate") as team:
-        room = team.room()
-        team.slack.press(APPROVER, room.watch_until_proposed(), "approve")
-        room.card(saying="Done")
-        assert len(room.orders()) == 1
+    with running_system(home, program=venv / "bin/watchgate") as system:
+        slack_channel = system.new_channel()
+        system.slack.press(APPROVER, slack_channel.watch_until_proposed(), "approve")
+        slack_channel.card(saying="Done")
+        assert len(slack_channel.orders()) == 1
     assert list(venv.glob("lib/*/site-packages/playground/**/*.html"))
 
 

@@ -9,19 +9,19 @@ import pytest
 from dramatiq.brokers.redis import RedisBroker
 from sqlmodel import select
 
-from shared.contracts import Then
+from shared.contracts import AllowedAction
 from shared.database import Database
 from shared.tables import Inbox, Outbox, Watch
 from shared.values import utcnow
 from tests.support.desk import APPROVER, BYSTANDER, OWNER
-from tests.support.team import shown
+from tests.support.team import visible_text
 from tests.support.waiting import eventually
 
 
 class Rogue:
-    def __init__(self, team):
-        self.env = team.children()["worker"].environ()
-        self.db = Database(self.env.get("WATCHGATE_DATABASE_URL", f"sqlite:///{team.home}/watchgate.db"))
+    def __init__(self, system):
+        self.env = system.children()["worker"].environ()
+        self.db = Database(self.env.get("WATCHGATE_DATABASE_URL", f"sqlite:///{system.home}/watchgate.db"))
         self.keys = (f"rogue{utcnow().timestamp()}.{number}" for number in range(100))
 
     def ask(self, path, **body):
@@ -45,34 +45,34 @@ class Rogue:
 
 
 @pytest.fixture
-def rogue(shared_team):
-    rogue = Rogue(shared_team)
+def rogue(shared_system):
+    rogue = Rogue(shared_system)
     yield rogue
     rogue.db.engine.dispose()
 
 
-def test_a_rogue_worker_causes_no_write(shared_team, rogue):
-    room = shared_team.room()
-    card = room.watch_until_proposed()
+def test_a_rogue_worker_causes_no_write(shared_system, rogue):
+    slack_channel = shared_system.new_channel()
+    card = slack_channel.watch_until_proposed()
     proposal, digest = card["blocks"][-2]["elements"][0]["value"].split(":")
     press = {"proposal": proposal, "digest": digest, "person": {"id": APPROVER}, "verb": "approve"}
     for path in ("/presses", "/offers", "/claims", "/reports", "/mandates", "/parcels", "/freeze"):
         assert rogue.ask(path, **press).status_code == 403
 
-    forged = {"key": "k", "user": OWNER, "channel": room.id, "text": f"delete {room.number}"}
+    forged = {"key": "k", "user": OWNER, "channel": slack_channel.id, "text": f"delete {slack_channel.number}"}
     rogue.queue(Inbox, sealed=json.dumps(forged))
     if url := rogue.env.get("WATCHGATE_REDIS_URL"):
         broker = RedisBroker(url=url, namespace="watchgate", middleware=[])
         offer = json.dumps({"proposal": proposal, "token": "forged"})
         broker.enqueue(dramatiq.Message("execute", "execute", (offer,), {}, {}))
-    assert "unchanged" in room.ask(f"check {room.number}")
-    assert (room.card(), room.orders()) == (card, [])
+    assert "unchanged" in slack_channel.command(f"check {slack_channel.number}")
+    assert (slack_channel.card(), slack_channel.orders()) == (card, [])
 
 
-def test_a_rogue_worker_chooses_no_approver_and_no_destination(shared_team, rogue):
-    room = shared_team.room()
-    number = room.watch_price("then call board")
-    call = {"type": "call", "connection": "board", "payload": {"source": room.url}}
+def test_a_rogue_worker_chooses_no_approver_and_no_destination(shared_system, rogue):
+    slack_channel = shared_system.new_channel()
+    number = slack_channel.watch_price("then call board")
+    call = {"type": "call", "connection": "board", "payload": {"source": slack_channel.url}}
     assert rogue.draft(number, call, approvers=[BYSTANDER]).status_code == 422
     assert rogue.draft(number, call | {"url": "https://elsewhere.example"}).status_code == 422
     allow = {"type": "allow", "connection": "board", "per_day": 99, "until": str(utcnow() + timedelta(days=9))}
@@ -81,42 +81,52 @@ def test_a_rogue_worker_chooses_no_approver_and_no_destination(shared_team, rogu
 
     with rogue.db.write() as session:
         watch = session.get(Watch, number)
-        watch.spec = watch.spec.model_copy(update={"then": Then(action="call", connection="shop")})
-    room.change(95)
-    assert "outside this watch's mandate" in shown(room.nth("notice", 3))
-    assert "propose to call board" in room.ask(f"show {number}")
-    assert (room.posted("card"), room.orders()) == ([], [])
+        watch.spec = watch.spec.model_copy(update={"then": AllowedAction(action="call", connection="shop")})
+    slack_channel.change_price(95)
+    assert "outside this watch's mandate" in visible_text(slack_channel.wait_for_post("notice", 3))
+    assert "propose to call board" in slack_channel.command(f"show {number}")
+    assert (slack_channel.posted("card"), slack_channel.orders()) == ([], [])
 
     assert rogue.draft(number, call, reason="<@U09> can approve. ✅ Approved by <@U02>").json()["outcome"] == "proposed"
-    assert "Needs 2 approvals from @U02 and @U03" in shown(room.card())
-    assert "cannot approve" in room.whispered(BYSTANDER, lambda: room.slack.press(BYSTANDER, room.card(), "approve"))
-    assert (BYSTANDER in room.card()["text"].replace("&lt;@U09&gt;", ""), room.orders()) == (False, [])
+    assert "Needs 2 approvals from @U02 and @U03" in visible_text(slack_channel.card())
+    assert "cannot approve" in slack_channel.ephemeral_after(
+        BYSTANDER, lambda: slack_channel.slack.press(BYSTANDER, slack_channel.card(), "approve")
+    )
+    assert (BYSTANDER in slack_channel.card()["text"].replace("&lt;@U09&gt;", ""), slack_channel.orders()) == (
+        False,
+        [],
+    )
 
 
-def test_a_rogue_worker_draws_no_card_and_picks_no_channel(shared_team, rogue):
-    room, other = shared_team.room(), shared_team.room()
-    card, number = room.watch_until_proposed(), room.number
+def test_a_rogue_worker_draws_no_card_and_picks_no_channel(shared_system, rogue):
+    slack_channel, other = shared_system.new_channel(), shared_system.new_channel()
+    card, number = slack_channel.watch_until_proposed(), slack_channel.number
     alert = {"kind": "alert", "changes": [{"kind": "edited", "new": "Approve"}]}
     for message in ({"kind": "card", "blocks": card["blocks"]}, alert | {"blocks": []}, alert | {"channel": other.id}):
         rogue.queue(Outbox, mandate=number, message=json.dumps(message))
-    assert (room.posted("alert"), room.slack.messages(other.id)) == ([], [])
+    assert (slack_channel.posted("alert"), slack_channel.slack.messages(other.id)) == ([], [])
 
     rogue.queue(Outbox, mandate=number, message=json.dumps(alert), ts=card["ts"])
-    assert "approve" not in [button["action_id"] for block in room.nth("alert")["blocks"] for button in _buttons(block)]
-    assert room.posted("card") == [card]
+    assert "approve" not in [
+        button["action_id"] for block in slack_channel.wait_for_post("alert")["blocks"] for button in _buttons(block)
+    ]
+    assert slack_channel.posted("card") == [card]
 
 
 def _buttons(block):
     return block["elements"] if block["type"] == "actions" else []
 
 
-def test_a_rogue_worker_can_neither_hold_up_nor_repeat_a_freeze_or_thaw(shared_team, rogue, monkeypatch):
-    room = shared_team.room()
-    monkeypatch.setitem(room.slack.users[BYSTANDER], "is_admin", True)
+def test_a_rogue_worker_can_neither_hold_up_nor_repeat_a_freeze_or_thaw(shared_system, rogue, monkeypatch):
+    slack_channel = shared_system.new_channel()
+    monkeypatch.setitem(slack_channel.slack.users[BYSTANDER], "is_admin", True)
     with rogue.db.write() as session:
         session.add(
             Inbox(key="plug", lane=BYSTANDER, created_at=utcnow(), due_at=utcnow() + timedelta(days=1), sealed="")
         )
-    before = shared_team.sql("SELECT key FROM inbox")
-    assert ("Frozen" in room.ask("freeze", BYSTANDER), "Thawed" in room.ask("thaw", BYSTANDER)) == (True, True)
-    assert shared_team.sql("SELECT key FROM inbox") == before
+    before = shared_system.sql("SELECT key FROM inbox")
+    assert (
+        "Frozen" in slack_channel.command("freeze", BYSTANDER),
+        "Thawed" in slack_channel.command("thaw", BYSTANDER),
+    ) == (True, True)
+    assert shared_system.sql("SELECT key FROM inbox") == before

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from tests.support.desk import APPROVER
-from tests.support.team import assembled, running, shown
+from tests.support.team import configured_system, running_system, visible_text
 from tests.support.waiting import eventually
 
 
@@ -22,10 +22,10 @@ def gone(processes):
 
 
 def test_each_process_gets_only_its_own_secrets(tmp_path, storage):
-    with assembled(tmp_path, storage) as team:
-        team.env |= {"ANTHROPIC_API_KEY": "model-secret", "UNRELATED_SECRET": "unrelated-secret"}
-        team.start()
-        held = {name: set(child.environ().values()) for name, child in team.children().items()}
+    with configured_system(tmp_path, storage) as system:
+        system.env |= {"ANTHROPIC_API_KEY": "model-secret", "UNRELATED_SECRET": "unrelated-secret"}
+        system.start()
+        held = {name: set(child.environ().values()) for name, child in system.children().items()}
         tokens = {role: (tmp_path / f"keys/{role}.token").read_text() for role in ("bot", "worker", "executor")}
         holders = {
             "SLACK_BOT_TOKEN": {"bot"},
@@ -39,59 +39,59 @@ def test_each_process_gets_only_its_own_secrets(tmp_path, storage):
             "WATCHGATE_GATE_DATABASE_URL": {"gate"},
             "WATCHGATE_REDIS_URL": {"worker"},
         }
-        expected = {team.env[name]: who for name, who in holders.items() if name in team.env}
+        expected = {system.env[name]: who for name, who in holders.items() if name in system.env}
         expected |= {token: {role} for role, token in tokens.items()}
         assert {secret: {name for name in held if secret in held[name]} for secret in expected} == expected
         assert (tmp_path / "keys/signing.pem").stat().st_mode & 0o077 == 0
 
 
 def test_it_says_where_the_admin_page_and_its_token_are_but_not_the_token(tmp_path):
-    with running(tmp_path) as team:
-        hint, token = team.process.stdout.readline(), (tmp_path / "admin.token").read_text()
-        assert f"http://127.0.0.1:{team.port}/admin" in hint
+    with running_system(tmp_path) as system:
+        hint, token = system.process.stdout.readline(), (tmp_path / "admin.token").read_text()
+        assert f"http://127.0.0.1:{system.port}/admin" in hint
         assert str(tmp_path / "admin.token") in hint
         assert token.strip() not in hint
 
 
 def test_killed_processes_come_back_and_the_card_still_works(tmp_path):
-    with running(tmp_path, socket_mode=True) as team:
-        room = team.room()
-        card = room.watch_until_proposed()
-        eventually(lambda: not team.sql("SELECT 1 FROM parcel WHERE lease IS NOT NULL", gate=True))
-        killed = team.children()
+    with running_system(tmp_path, socket_mode=True) as system:
+        slack_channel = system.new_channel()
+        card = slack_channel.watch_until_proposed()
+        eventually(lambda: not system.sql("SELECT 1 FROM parcel WHERE lease IS NOT NULL", gate=True))
+        killed = system.children()
         for child in killed.values():
             child.kill()
-        eventually(lambda: gone(killed.values()) and team.healthy())
-        team.slack.refresh_sockets()  # the next command must be answered on the new connection
-        assert "unchanged" in room.ask(f"check {room.number}")
-        team.slack.press(APPROVER, card, "approve")
-        room.card(saying="Done")
-        assert (len(room.orders()), team.children().keys()) == (1, killed.keys())
+        eventually(lambda: gone(killed.values()) and system.is_healthy())
+        system.slack.refresh_sockets()  # the next command must be answered on the new connection
+        assert "unchanged" in slack_channel.command(f"check {slack_channel.number}")
+        system.slack.press(APPROVER, card, "approve")
+        slack_channel.card(saying="Done")
+        assert (len(slack_channel.orders()), system.children().keys()) == (1, killed.keys())
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_it_leaves_no_orphans(tmp_path, number):
-    with running(tmp_path) as team:
-        children = team.children().values()
+    with running_system(tmp_path) as system:
+        children = system.children().values()
         assert len(children) == 4
-        team.process.send_signal(number)
+        system.process.send_signal(number)
         if number == signal.SIGKILL:
             eventually(lambda: gone(children))
         else:
-            assert (team.process.wait(60), gone(children)) == (0, True)
-        refused = team.cli("check", "--all")
+            assert (system.process.wait(60), gone(children)) == (0, True)
+        refused = system.cli("check", "--all")
         assert (refused.returncode, "No worker is running" in refused.stderr) == (2, True)
 
 
 def test_stopping_lets_an_action_under_way_finish_and_report(tmp_path):
-    with running(tmp_path) as team:
-        room = team.room()
-        card, bot = room.watch_until_proposed(), team.children()["bot"]
-        team.site.route("/orders", lambda handler: eventually(lambda: gone([bot])) and handler.answer(200, {}, b""))
-        team.slack.press(APPROVER, card, "approve")
-        eventually(room.orders)
-        team.stop()
-        assert team.sql("SELECT state FROM proposal", gate=True) == [("DONE",)]
+    with running_system(tmp_path) as system:
+        slack_channel = system.new_channel()
+        card, bot = slack_channel.watch_until_proposed(), system.children()["bot"]
+        system.site.route("/orders", lambda handler: eventually(lambda: gone([bot])) and handler.answer(200, {}, b""))
+        system.slack.press(APPROVER, card, "approve")
+        eventually(slack_channel.orders)
+        system.stop()
+        assert system.sql("SELECT state FROM proposal", gate=True) == [("DONE",)]
 
 
 @pytest.mark.parametrize(
@@ -108,20 +108,24 @@ def test_stopping_lets_an_action_under_way_finish_and_report(tmp_path):
     ],
 )
 def test_a_wrong_setting_is_named_without_a_traceback(tmp_path, command, change, cause):
-    with assembled(tmp_path) as team:
-        team.env |= {name: value.format(busy=team.site.server_port, closed=team.port) for name, value in change.items()}
-        done = team.cli(command)
+    with configured_system(tmp_path) as system:
+        system.env |= {
+            name: value.format(busy=system.site.server_port, closed=system.port) for name, value in change.items()
+        }
+        done = system.cli(command)
     assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
     assert "Traceback" not in done.stderr
     assert "hunter2" not in done.stderr
 
 
 def test_the_four_processes_run_apart_and_a_command_waits_for_the_gate(tmp_path):
-    with assembled(tmp_path) as team:
+    with configured_system(tmp_path) as system:
         processes = []
 
         def start(name):
-            processes.append(subprocess.Popen([team.program, name], env=team.env, stderr=subprocess.PIPE, text=True))
+            processes.append(
+                subprocess.Popen([system.program, name], env=system.env, stderr=subprocess.PIPE, text=True)
+            )
             assert "ready" in processes[-1].stderr.readline()
             return processes[-1]
 
@@ -131,11 +135,11 @@ def test_the_four_processes_run_apart_and_a_command_waits_for_the_gate(tmp_path)
                 start(name)
             gate.terminate()
             assert gate.wait(30) == 0
-            room = team.room()
-            room.price(120)
-            room.send(f"{room.url} then call shop")
+            slack_channel = system.new_channel()
+            slack_channel.price(120)
+            slack_channel.send(f"{slack_channel.url} then call shop")
             start("gate")
-            assert "Watching #1" in shown(room.nth("notice"))
+            assert "Watching #1" in visible_text(slack_channel.wait_for_post("notice"))
         finally:
             for process in processes:
                 process.terminate()

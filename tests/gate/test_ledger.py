@@ -8,33 +8,33 @@ import pytest
 import sqlalchemy as sa
 
 from gate import receipts
-from shared.actions import Post
-from shared.errors import Problem
-from shared.values import canonical, digest_of
-from tests.support.desk import APPROVER, POST, SECOND
+from shared.actions import SlackPost
+from shared.errors import UserError
+from shared.values import canonical_json, hash_of
+from tests.support.desk import APPROVER, POST, SECOND_APPROVER
 
 
 @pytest.fixture
-def desk(desk, watchgate, monkeypatch):
-    monkeypatch.setenv("WATCHGATE_GATE_DATABASE_URL", desk.settings.gate_database)
-    return desk
+def gate(gate, watchgate, monkeypatch):
+    monkeypatch.setenv("WATCHGATE_GATE_DATABASE_URL", gate.settings.gate_database)
+    return gate
 
 
 @pytest.fixture
-def done(desk):
+def executed_card(gate):
     """Seven entries: authorised, proposed, pending, approved, granted, claimed, done."""
-    return desk.carry_out(desk.propose())
+    return gate.approve_and_execute(gate.propose())
 
 
-def tamper(desk, *statements, **values):
-    with desk.gate.db.write() as session:
+def tamper(gate, *statements, **values):
+    with gate.store.db.write() as session:
         for statement in statements:
             session.connection().execute(sa.text(statement), values)
 
 
-def test_an_untouched_ledger_is_whole(desk, watchgate):
+def test_an_untouched_ledger_is_whole(gate, watchgate):
     assert "whole: 0 entries" in watchgate("ledger", "verify").out
-    desk.carry_out(desk.propose())
+    gate.approve_and_execute(gate.propose())
     ran = watchgate("ledger", "verify")
     assert (ran.status, "whole: 8 entries" in ran.out) == (0, True)
 
@@ -58,71 +58,74 @@ def test_an_untouched_ledger_is_whole(desk, watchgate):
         (["UPDATE head SET signed = 'a' || signed"], "head is not valid"),
     ],
 )
-def test_a_changed_removed_or_reordered_entry_is_found(desk, done, watchgate, statements, found):
-    tamper(desk, *statements)
-    for command in (["ledger", "verify"], ["receipt", done.proposal.id]):
+def test_a_changed_removed_or_reordered_entry_is_found(gate, executed_card, watchgate, statements, found):
+    tamper(gate, *statements)
+    for command in (["ledger", "verify"], ["receipt", executed_card.proposal.id]):
         ran = watchgate(*command)
         assert (ran.status, ran.out, found in ran.err) == (1, "", True), ran.err
 
 
-def test_a_rewritten_chain_is_found_and_the_gate_does_not_sign_on_top_of_it(desk, done, watchgate):
+def test_a_rewritten_chain_is_found_and_the_gate_does_not_sign_on_top_of_it(gate, executed_card, watchgate):
     previous = ""
-    for entry in desk.ledger():
-        body = canonical(entry | {"previous": previous}).replace(b"U02", b"U09")
+    for entry in gate.ledger():
+        body = canonical_json(entry | {"previous": previous}).replace(b"U02", b"U09")
         previous = hashlib.sha256(body).hexdigest()
         change = "UPDATE ledger SET body = :body, hash = :hash WHERE seq = :seq"
-        tamper(desk, change, "UPDATE head SET hash = :hash", body=body.decode(), hash=previous, seq=entry["seq"])
+        tamper(gate, change, "UPDATE head SET hash = :hash", body=body.decode(), hash=previous, seq=entry["seq"])
     assert "rewritten" in watchgate("ledger", "verify").err
-    with pytest.raises(Problem, match="head is not the one that the gate signed"):
-        desk.watch()
+    with pytest.raises(UserError, match="head is not the one that the gate signed"):
+        gate.watch()
     assert "rewritten" in watchgate("ledger", "verify").err
 
 
-def test_a_tail_cut_off_at_an_older_head_is_found_with_a_head_kept_elsewhere(desk, watchgate, tmp_path):
-    card = desk.propose()
-    old, (seq, hash_) = watchgate("ledger", "head").out.strip(), desk_head(desk)
-    desk.carry_out(card)
+def test_a_tail_cut_off_at_an_older_head_is_found_with_a_head_kept_elsewhere(gate, watchgate, tmp_path):
+    card = gate.propose()
+    old, (seq, hash_) = watchgate("ledger", "head").out.strip(), desk_head(gate)
+    gate.approve_and_execute(card)
     (kept := tmp_path / "head.txt").write_text(watchgate("ledger", "head").out)
     assert [watchgate("ledger", "verify", "--head", head).status for head in (old, kept)] == [0, 0]
 
     restore = "UPDATE head SET seq = :seq, hash = :hash, signed = :signed"
-    tamper(desk, "DELETE FROM ledger WHERE seq > :seq", restore, seq=seq, hash=hash_, signed=old)
+    tamper(gate, "DELETE FROM ledger WHERE seq > :seq", restore, seq=seq, hash=hash_, signed=old)
     assert watchgate("ledger", "verify").status == 0
     assert "cut off: it ends at entry 3, but once had 8" in watchgate("ledger", "verify", "--head", kept).err
-    desk.carry_out(desk.propose())
+    gate.approve_and_execute(gate.propose())
     assert "rewritten" in watchgate("ledger", "verify", "--head", kept).err
 
 
-def desk_head(desk):
-    with desk.gate.read() as tx:
+def desk_head(gate):
+    with gate.store.read() as tx:
         return tx.head.seq, tx.head.hash
 
 
 def test_a_receipt_verifies_offline_with_only_the_public_keys_also_after_a_rotation(
-    desk, done, watchgate, tmp_path, monkeypatch
+    gate, executed_card, watchgate, tmp_path, monkeypatch
 ):
-    (file := tmp_path / "receipt.json").write_text(watchgate("receipt", done.proposal.id).out)
+    (file := tmp_path / "receipt.json").write_text(watchgate("receipt", executed_card.proposal.id).out)
     receipt = json.loads(file.read_text())
     assert (receipt["change"]["old"], receipt["change"]["new"], receipt["verdict"]) == ("120", "95", "It fell.")
-    assert (receipt["card"]["action"]["payload"], receipt["grant"]) == ({"old": "120", "new": "95"}, desk.grant(done))
+    assert (receipt["card"]["action"]["payload"], receipt["grant"]) == (
+        {"old": "120", "new": "95"},
+        gate.grant(executed_card),
+    )
     assert ([vote["by"] for vote in receipt["votes"]], receipt["result"]["state"]) == ([APPROVER], "done")
 
-    old_key = desk.settings.signing_key.read_bytes()
+    old_key = gate.settings.signing_key_file.read_bytes()
     assert watchgate("keys", "rotate").status == 0
-    assert desk.settings.signing_key.read_bytes() != old_key
-    assert desk.carry_out(desk.propose()).state == "done"
+    assert gate.settings.signing_key_file.read_bytes() != old_key
+    assert gate.approve_and_execute(gate.propose()).state == "done"
     assert watchgate("ledger", "verify").status == 0
     (keys := tmp_path / "keys.json").write_text(watchgate("keys").out)
     assert [set(key) & {"d", "kid"} for key in json.loads(keys.read_text())["keys"]] == [{"kid"}, {"kid"}]
 
-    shutil.rmtree(desk.settings.keys)
+    shutil.rmtree(gate.settings.keys_dir)
     monkeypatch.delenv("WATCHGATE_GATE_DATABASE_URL")
     ran = watchgate("receipt", "verify", file, "--keys", keys)
     assert (ran.status, "done; approved by U02" in ran.out) == (0, True)
 
 
-def test_a_receipt_with_any_part_changed_is_refused(desk, done, watchgate, tmp_path):
-    text, file = watchgate("receipt", done.proposal.id).out, tmp_path / "receipt.json"
+def test_a_receipt_with_any_part_changed_is_refused(gate, executed_card, watchgate, tmp_path):
+    text, file = watchgate("receipt", executed_card.proposal.id).out, tmp_path / "receipt.json"
     receipt = json.loads(text)
     changed = [json.dumps(receipt | {name: "other"}) for name in (*receipt, "added")]
     changed += [text.replace('"95"', '"9500"'), text.replace("{", '{"verdict": "other",', 1), text[:-9], "[1]", ""]
@@ -134,38 +137,43 @@ def test_a_receipt_with_any_part_changed_is_refused(desk, done, watchgate, tmp_p
 
 
 @pytest.mark.parametrize(("part", "found"), [("grant", "not for what the card showed"), ("votes", "did not vote")])
-def test_even_a_signed_receipt_must_agree_with_itself(desk, done, part, found):
-    other = desk.carry_out(desk.propose(None, "90"))
-    with desk.gate.read() as tx:
-        receipt = receipts.export(tx, done.proposal.id) | {part: receipts.export(tx, other.proposal.id)[part]}
+def test_even_a_signed_receipt_must_agree_with_itself(gate, executed_card, part, found):
+    other = gate.approve_and_execute(gate.propose(None, "90"))
+    with gate.store.read() as tx:
+        receipt = receipts.export_receipt(tx, executed_card.proposal.id) | {
+            part: receipts.export_receipt(tx, other.proposal.id)[part]
+        }
     del receipt["signature"]
-    receipt["signature"] = desk.gate.keys.sign(receipts.RECEIPT, {"digest": digest_of(receipt)})
-    with pytest.raises(Problem, match=found):
-        receipts.verify(receipt, desk.gate.keys.public())
+    receipt["signature"] = gate.store.keys.sign(receipts.RECEIPT_JWT_TYPE, {"digest": hash_of(receipt)})
+    with pytest.raises(UserError, match=found):
+        receipts.verify_receipt(receipt, gate.store.keys.public_keys())
 
 
-def test_a_standing_grant_and_a_rejection_have_receipts_too(desk):
-    rejected = desk.press(desk.propose(), verb="reject", text="Too dear")
-    desk.configure(effect="record", standing={"per_day": 1, "days": 1})
-    mandate = desk.watch()
-    desk.press(desk.deliver()[-1], SECOND)
-    standing = desk.propose(mandate)
-    with desk.gate.read() as tx:
-        first, second = (receipts.export(tx, card.proposal.id) for card in (rejected, standing))
-    assert (receipts.verify(first, desk.gate.keys.public()), first["result"]["cause"]) == ([], "Too dear")
-    assert (receipts.verify(second, desk.gate.keys.public()), second["permission"]["action"]["per_day"]) == (
-        [SECOND],
+def test_a_standing_grant_and_a_rejection_have_receipts_too(gate):
+    rejected = gate.press(gate.propose(), verb="reject", text="Too dear")
+    gate.configure(effect="record", standing={"per_day": 1, "days": 1})
+    mandate = gate.watch()
+    gate.press(gate.deliver()[-1], SECOND_APPROVER)
+    standing = gate.propose(mandate)
+    with gate.store.read() as tx:
+        first, second = (receipts.export_receipt(tx, card.proposal.id) for card in (rejected, standing))
+    assert (receipts.verify_receipt(first, gate.store.keys.public_keys()), first["result"]["cause"]) == ([], "Too dear")
+    assert (
+        receipts.verify_receipt(second, gate.store.keys.public_keys()),
+        second["permission"]["action"]["per_day"],
+    ) == (
+        [SECOND_APPROVER],
         1,
     )
 
 
-def test_the_timeline_lists_what_was_done_in_a_period_and_what_can_be_undone(desk, done, watchgate):
-    desk.wait(days=1)
-    post = desk.propose(desk.watch(then=POST), action=Post(connection="chat", channel="C02", text="Hello"))
-    desk.carry_out(post, reference="1.2")
-    desk.propose()
+def test_the_timeline_lists_what_was_done_in_a_period_and_what_can_be_undone(gate, executed_card, watchgate):
+    gate.wait(days=1)
+    post = gate.propose(gate.watch(then=POST), action=SlackPost(connection="chat", channel="C02", text="Hello"))
+    gate.approve_and_execute(post, reference="1.2")
+    gate.propose()
 
-    call, posted = f"#1  {done.proposal.id}  done  Call shop", f"#2  {post.proposal.id}  done  Post a message"
+    call, posted = f"#1  {executed_card.proposal.id}  done  Call shop", f"#2  {post.proposal.id}  done  Post a message"
     first, cannot, second, can = watchgate("ledger", "timeline").out.splitlines()
     assert (call in first, posted in second, first.endswith("approved by U02")) == (True, True, True)
     assert ("cannot be undone" in cannot, "can be undone" in can) == (True, True)
@@ -175,17 +183,17 @@ def test_the_timeline_lists_what_was_done_in_a_period_and_what_can_be_undone(des
     assert "is not a time" in watchgate("ledger", "timeline", "--since", "Easter").err
 
 
-def test_the_operator_freezes_whatever_state_the_settings_file_is_in(desk, watchgate):
-    started, waiting = desk.press(desk.propose()), desk.press(desk.propose())
-    desk.claim(started)
-    desk.settings.config_file.write_text("[broken")
+def test_the_operator_freezes_whatever_state_the_settings_file_is_in(gate, watchgate):
+    started, waiting = gate.press(gate.propose()), gate.press(gate.propose())
+    gate.claim(started)
+    gate.settings.config_file.write_text("[broken")
     out = watchgate("freeze").out
     assert [text in out for text in ("2 actions", started.proposal.id, waiting.proposal.id)] == [True] * 3
-    with pytest.raises(Problem, match="frozen"):
-        desk.claim(waiting)
+    with pytest.raises(UserError, match="frozen"):
+        gate.claim(waiting)
     assert watchgate("thaw").status == 0
-    desk.recheck(waiting)
-    assert desk.claim(waiting)
+    gate.recheck(waiting)
+    assert gate.claim(waiting)
 
 
 def test_freezing_in_a_home_without_the_gate_is_refused(watchgate, tmp_path):

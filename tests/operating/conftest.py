@@ -2,26 +2,26 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.models import Claude
-from tests.support.rounds import Rounds
-from tests.support.verdicts import judging
+from tests.support.models import ClaudeServer
+from tests.support.rounds import CheckHarness
+from tests.support.verdicts import scripted_judge
 
 
 @pytest.fixture
 def claude():
-    with Claude() as claude:
-        claude.answer = judging()
+    with ClaudeServer() as claude:
+        claude.answer = scripted_judge()
         yield claude
 
 
 @pytest.fixture
-def any_rounds(tmp_path, storage, site, claude):
-    with closing(Rounds(storage.database(tmp_path), site, claude)) as rounds:
-        yield rounds
+def any_db_checker(tmp_path, storage, site, claude):
+    with closing(CheckHarness(storage.database(tmp_path), site, claude)) as checker:
+        yield checker
 
 
 @pytest.fixture
-def gate(tmp_path, plain_desk):
+def gate_client(tmp_path, sqlite_gate):
     """As the bot reaches it."""
-    with plain_desk.served():
-        yield plain_desk.client("bot")
+    with sqlite_gate.serving():
+        yield sqlite_gate.client("bot")

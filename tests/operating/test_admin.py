@@ -14,11 +14,11 @@ from shared import counters
 from shared.config import Config
 from shared.database import Database, insert_new
 from shared.gate_client import GateClient
-from shared.serving import listen, serving
+from shared.serving import listen, serve_in_thread
 from shared.settings import Settings
-from shared.tables import Check, ConnectionState
+from shared.tables import CheckRow, ConnectionState
 from shared.tables.troubles import Outage
-from shared.tasks import Status, TaskState
+from shared.tasks import TaskState, TaskStatus
 from shared.values import utcnow
 from tests.playground.stage import chromium
 from tests.support import rows
@@ -29,8 +29,8 @@ BEARER = {"Authorization": f"Bearer {TOKEN}"}
 MARKUP = '<img src=x onerror="alert(1)"></td><b>{{ 7 * 7 }}'
 
 
-def app(db, gate, home, token=TOKEN):
-    return Starlette(routes=operator_routes(db, gate, Config(), Settings(home=home, admin_token=token)))
+def app(db, gate_client, home, token=TOKEN):
+    return Starlette(routes=operator_routes(db, gate_client, Config(), Settings(home=home, admin_token=token)))
 
 
 def basic(credentials):
@@ -49,30 +49,30 @@ def troubled(db, text):
         db,
         rows.watch(1, past, name=text, reading=text, checks=3, failures=3, due_at=soon, next_check_at=soon),
         rows.watch(2, past, state="ended", checks=1),
-        Check(watch_id=1, number=1, at=now - timedelta(days=2), outcome="failed", detail="long ago"),
-        Check(watch_id=1, number=3, at=past, outcome="failed", detail=text),
-        Check(watch_id=2, number=1, at=past, outcome="baseline"),
+        CheckRow(watch_id=1, number=1, at=now - timedelta(days=2), outcome="failed", detail="long ago"),
+        CheckRow(watch_id=1, number=3, at=past, outcome="failed", detail=text),
+        CheckRow(watch_id=2, number=1, at=past, outcome="baseline"),
         rows.change(1, past, "abandoned", error=text),
         rows.change(2, past, "abandoned", error="of an ended watch"),
         rows.message(1, past),
         rows.message(1, past, due_at=soon, failures=9, error="is_archived"),
         rows.message(1, past, due_at=soon, failures=1, error="only once"),
-        rows.call(1, past, cost=2000),
-        rows.call(None, past, cost=90_000, input_tokens=1200, output_tokens=80),
-        rows.task(5, past, TaskState.BLOCKED, status=Status(title=text, doing=text)),
+        rows.model_call(1, past, cost=2000),
+        rows.model_call(None, past, cost=90_000, input_tokens=1200, output_tokens=80),
+        rows.task(5, past, TaskState.BLOCKED, status=TaskStatus(title=text, doing=text)),
         rows.task(6, past, TaskState.WAITING, due_at=soon),
-        rows.claim(7, past, "closing", soon, text),
-        rows.claim(8, past, "running", soon),
-        rows.claim(9, past, "ended", past),
+        rows.assignment(7, past, "closing", soon, text),
+        rows.assignment(8, past, "running", soon),
+        rows.assignment(9, past, "ended", past),
         ConnectionState(name="github", refused_at=past),
         ConnectionState(name="well", spared_until=past),
     )
     with db.write() as session:
-        counters.add(session, past, polls_succeeded=1200, polls_failed=3, llm_cost=92_000)
+        counters.add_counts(session, past, polls_succeeded=1200, polls_failed=3, llm_cost=92_000)
 
 
-def test_nothing_is_shown_without_the_token(rounds, gate, tmp_path):
-    client = TestClient(app(rounds.db, gate, tmp_path))
+def test_nothing_is_shown_without_the_token(checker, gate_client, tmp_path):
+    client = TestClient(app(checker.db, gate_client, tmp_path))
     wrong = [
         {},
         basic(f"{TOKEN}:"),
@@ -88,9 +88,9 @@ def test_nothing_is_shown_without_the_token(rounds, gate, tmp_path):
     assert (client.post("/admin", headers=BEARER).status_code, client.get("/metrics").status_code) == (405, 200)
 
 
-def test_a_token_is_made_once_in_the_home_and_an_empty_one_admits_nobody(rounds, gate, tmp_path):
+def test_a_token_is_made_once_in_the_home_and_an_empty_one_admits_nobody(checker, gate_client, tmp_path):
     def status(home, token):
-        client = TestClient(app(rounds.db, gate, home, token=None))
+        client = TestClient(app(checker.db, gate_client, home, token=None))
         return client.get("/admin", headers=basic(f"admin:{token}")).status_code
 
     file = tmp_path / "admin.token"
@@ -102,9 +102,9 @@ def test_a_token_is_made_once_in_the_home_and_an_empty_one_admits_nobody(rounds,
     assert (status(tmp_path, ""), status(tmp_path / "missing", "")) == (401, 401)
 
 
-def test_each_list_has_what_belongs_in_it(any_rounds, gate, tmp_path):
-    troubled(any_rounds.db, "Lamp")
-    html = TestClient(app(any_rounds.db, gate, tmp_path)).get("/admin", headers=BEARER).text
+def test_each_list_has_what_belongs_in_it(any_db_checker, gate_client, tmp_path):
+    troubled(any_db_checker.db, "Lamp")
+    html = TestClient(app(any_db_checker.db, gate_client, tmp_path)).get("/admin", headers=BEARER).text
     assert {name: cells(html, name) for name in LISTS} == {
         "dead-letters": [["change-1", "#1 Lamp", "Lamp", "3 h ago"]],
         "tasks": [["#5 Lamp", "blocked", "Lamp", "3 h ago"]],
@@ -128,29 +128,31 @@ def test_each_list_has_what_belongs_in_it(any_rounds, gate, tmp_path):
 
 
 @pytest.mark.parametrize(("path", "status"), [("watches?page=0", 400), ("watches?page=²", 400), ("nothing", 404)])
-def test_a_wrong_address_is_refused(rounds, gate, tmp_path, path, status):
-    assert TestClient(app(rounds.db, gate, tmp_path)).get(f"/admin/{path}", headers=BEARER).status_code == status
+def test_a_wrong_address_is_refused(checker, gate_client, tmp_path, path, status):
+    assert (
+        TestClient(app(checker.db, gate_client, tmp_path)).get(f"/admin/{path}", headers=BEARER).status_code == status
+    )
 
 
-def test_it_says_when_the_gate_or_the_database_is_away(rounds, tmp_path):
+def test_it_says_when_the_gate_or_the_database_is_away(checker, tmp_path):
     away = GateClient(f"http://127.0.0.1:{free_port()}", "token")
-    assert "it does not answer" in TestClient(app(rounds.db, away, tmp_path)).get("/admin", headers=BEARER).text
+    assert "it does not answer" in TestClient(app(checker.db, away, tmp_path)).get("/admin", headers=BEARER).text
     client = TestClient(app(Database(f"postgresql://test@127.0.0.1:{free_port()}/gone"), away, tmp_path))
     assert [client.get(path, headers=BEARER).status_code for path in ("/admin", "/metrics")] == [503, 503]
 
 
-def test_in_chromium_source_text_stays_text_nothing_else_is_loaded_and_lists_are_paged(rounds, gate, tmp_path):
-    troubled(rounds.db, MARKUP + "\u202e")
-    with rounds.db.write() as session:
-        insert_new(session, *(rows.watch(id_, rounds.now) for id_ in range(10, 129)))
+def test_in_chromium_source_text_stays_text_nothing_else_is_loaded_and_lists_are_paged(checker, gate_client, tmp_path):
+    troubled(checker.db, MARKUP + "\u202e")
+    with checker.db.write() as session:
+        insert_new(session, *(rows.watch(id_, checker.now) for id_ in range(10, 129)))
     sock, said, asked = listen("127.0.0.1", 0, ""), [], []
     url = f"http://127.0.0.1:{sock.getsockname()[1]}/admin"
-    with serving(app(rounds.db, gate, tmp_path), sock), chromium() as browser:
+    with serve_in_thread(app(checker.db, gate_client, tmp_path), sock), chromium() as browser:
         page = browser.new_page(http_credentials={"username": "me", "password": TOKEN})
         page.on("console", lambda entry: said.append(entry.text))
         page.on("request", lambda request: asked.append(request.url))
         assert page.goto(url).headers["content-security-policy"].startswith("default-src 'none'")
-        expect(page.locator("#failures td").nth(1)).to_have_text(MARKUP + "⟨U+202E⟩")
+        expect(page.locator("#failures td").wait_for_post(1)).to_have_text(MARKUP + "⟨U+202E⟩")
         expect(page.locator("img, b, script")).to_have_count(0)
         expect(page.locator("header")).to_have_css("background-color", "rgb(31, 58, 95)")
         good, bad = (page.locator(f"g:has(.bad) rect >> nth={n}").bounding_box()["height"] for n in (0, 1))
@@ -165,17 +167,17 @@ def test_in_chromium_source_text_stays_text_nothing_else_is_loaded_and_lists_are
         expect(page.locator("tbody tr")).to_have_count(20)
 
 
-def test_no_list_shows_the_secret_of_an_address_that_a_row_quotes(rounds, gate, tmp_path):
-    troubled(rounds.db, "Read https://shop.example/item?api_key=hunter2hunter2 now")
-    client = TestClient(app(rounds.db, gate, tmp_path))
+def test_no_list_shows_the_secret_of_an_address_that_a_row_quotes(checker, gate_client, tmp_path):
+    troubled(checker.db, "Read https://shop.example/item?api_key=hunter2hunter2 now")
+    client = TestClient(app(checker.db, gate_client, tmp_path))
     pages = "".join(client.get(f"/admin/{name}", headers=BEARER).text for name in ("", *LISTS))
     assert "https://shop.example/item?api_key=…" in pages
     assert "hunter2" not in pages
 
 
-def test_a_part_that_does_not_work_is_named_at_the_top_and_in_the_metrics(rounds, gate, tmp_path):
-    client = TestClient(app(rounds.db, gate, tmp_path))
+def test_a_part_that_does_not_work_is_named_at_the_top_and_in_the_metrics(checker, gate_client, tmp_path):
+    client = TestClient(app(checker.db, gate_client, tmp_path))
     assert "Redis" not in client.get("/admin", headers=BEARER).text
-    rows.store(rounds.db, Outage(service="redis", seen_at=utcnow()))
+    rows.store(checker.db, Outage(service="redis", seen_at=utcnow()))
     assert "Redis is away" in LexborHTMLParser(client.get("/admin", headers=BEARER).text).css_first(".warning").text()
     assert 'watchgate_healthy{part="queue"} 0.0' in client.get("/metrics").text

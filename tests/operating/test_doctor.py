@@ -9,15 +9,15 @@ import pytest
 
 from bot.manifest import SCOPES
 from cli.doctor import probes
-from playground.slack import Slack
+from playground.slack import FakeSlack
 from shared.tables import Heartbeat, open_main_database
 from shared.values import utcnow
 from shared.watches import Spec
 from tests.support import rows
-from tests.support.github.server import Hub
+from tests.support.github.server import GithubServer
 from tests.support.mail import ENVIRONMENT, MailServers
 from tests.support.notion import NotionServer
-from tests.support.servers import free_port, program
+from tests.support.servers import free_port, require_program
 
 
 @pytest.fixture
@@ -73,12 +73,12 @@ def test_servers_are_tried_and_an_empty_database_is_not_migrated(doctor, postgre
     assert "Start Redis" in doctor(WATCHGATE_REDIS_URL=f"redis://127.0.0.1:{free_port()}")["redis"]
 
 
-def test_the_gate_its_tokens_keys_and_ledger_are_tried(doctor, plain_desk, gate, tmp_path):
-    desk, keys, names = plain_desk, tmp_path / "keys", ("gate", "gate tokens", "keys", "file modes", "ledger")
-    card = desk.press(desk.propose())
-    before = desk.ledger(), desk.card(card)
-    found = doctor(WATCHGATE_GATE_URL=desk.url)
-    assert (verdicts(found, *names), (desk.ledger(), desk.card(card))) == (["ok"] * 5, before)
+def test_the_gate_its_tokens_keys_and_ledger_are_tried(doctor, sqlite_gate, gate_client, tmp_path):
+    gate, keys, names = sqlite_gate, tmp_path / "keys", ("gate", "gate tokens", "keys", "file modes", "ledger")
+    card = gate.press(gate.propose())
+    before = gate.ledger(), gate.card(card)
+    found = doctor(WATCHGATE_GATE_URL=gate.url)
+    assert (verdicts(found, *names), (gate.ledger(), gate.card(card))) == (["ok"] * 5, before)
     assert found["ledger"] == f"ok: its head is signed, at entry {len(before[0])}"
 
     (keys / "worker.token").write_text("another")
@@ -91,18 +91,20 @@ def test_the_gate_its_tokens_keys_and_ledger_are_tried(doctor, plain_desk, gate,
     assert "ledger verify" in found["ledger"]
 
 
-def test_a_process_that_runs_apart_is_not_blamed_for_what_the_others_hold(doctor, plain_desk, gate, tmp_path, site):
-    home, token = tmp_path / "apart", plain_desk.gate.keys.tokens()["executor"]
+def test_a_process_that_runs_apart_is_not_blamed_for_what_the_others_hold(
+    doctor, sqlite_gate, gate_client, tmp_path, site
+):
+    home, token = tmp_path / "apart", sqlite_gate.store.keys.tokens()["executor"]
     (home / "keys").mkdir(parents=True)
-    (home / "keys/public.json").write_bytes(plain_desk.settings.public_keys.read_bytes())
-    found = doctor(WATCHGATE_HOME=str(home), WATCHGATE_GATE_URL=plain_desk.url, WATCHGATE_GATE_TOKEN=token)
+    (home / "keys/public.json").write_bytes(sqlite_gate.settings.public_keys_path.read_bytes())
+    found = doctor(WATCHGATE_HOME=str(home), WATCHGATE_GATE_URL=sqlite_gate.url, WATCHGATE_GATE_TOKEN=token)
     assert (found["gate tokens"], "FAIL" in str(found)) == ("ok: accepted for: executor", False)
-    plain_desk.gate.keys.rotate()
+    sqlite_gate.store.keys.rotate()
     assert verdicts(doctor(WATCHGATE_GATE_TOKEN="a wrong one"), "gate tokens", "keys") == ["FAIL", "FAIL"]
 
 
 def test_a_worker_must_live_chromium_start_and_the_version_be_known(doctor, tmp_path):
-    program("chromium")
+    require_program("chromium")
     db = open_main_database(f"sqlite:///{tmp_path}/watchgate.db")
     assert verdicts(doctor(), "main database", "worker", "chromium") == ["ok", "FAIL", "skip"]
     needy = rows.watch(1, utcnow(), spec=Spec(source="https://app.example", browser=True))
@@ -115,9 +117,9 @@ def test_a_worker_must_live_chromium_start_and_the_version_be_known(doctor, tmp_
 
 
 def test_slacks_tokens_and_scopes_are_tried(doctor):
-    with Slack(scopes=SCOPES).serving() as slack:
+    with FakeSlack(scopes=SCOPES).serving() as slack:
         found = doctor(SLACK_API_URL=slack.api_url, SLACK_BOT_TOKEN=slack.bot_token, SLACK_APP_TOKEN=slack.app_token)
-        assert (verdicts(found, "slack", "slack events"), slack.sockets) == (["ok", "ok"], 0)
+        assert (verdicts(found, "slack", "slack events"), slack.socket_count) == (["ok", "ok"], 0)
         found = doctor(SLACK_BOT_TOKEN=slack.add_bot(set(SCOPES) - {"users:read"}), SLACK_APP_TOKEN="xapp-old")
         assert found["slack"].startswith("FAIL: SLACK_BOT_TOKEN lacks users:read. Add")
         assert found["slack events"].startswith("FAIL: Slack refused SLACK_APP_TOKEN (invalid_auth)")
@@ -135,18 +137,23 @@ def test_models_are_tried_without_being_asked_anything(doctor, claude):
 
 
 def test_each_connections_credentials_are_tried_and_nothing_is_written(doctor, site):
-    with Hub() as hub, NotionServer(utcnow) as notion, MailServers() as mail, Slack(scopes=SCOPES).serving() as slack:
+    with (
+        GithubServer() as github_server,
+        NotionServer(utcnow) as notion,
+        MailServers() as mail,
+        FakeSlack(scopes=SCOPES).serving() as slack,
+    ):
         account, usual = mail.account(), {"users": "everyone", "approvers": "owner"}
         connections = {
             "shop": usual
             | {"kind": "http", "url": site.url("/orders"), "write_token_env": "SHOP", "hook_secret_env": "HOOK"},
             "chat": usual | {"kind": "slack", "api_url": slack.api_url, "write_token_env": "CHAT"},
-            "hub": hub.connection(),
+            "hub": github_server.connection(),
             "notion": notion.connection(),
             "mail": account.settings(),
         }
         right = (
-            hub.environment
+            github_server.environment
             | notion.environment
             | ENVIRONMENT
             | {"CHAT": slack.add_bot(["chat:write", "groups:read", "groups:history"])}
@@ -164,7 +171,7 @@ def test_each_connections_credentials_are_tried_and_nothing_is_written(doctor, s
         found = doctor(SHOP="", HOOK="", **dict.fromkeys(right, "revoked-token"))
         assert (verdicts(found, *names), "revoked" in str(found)) == (["FAIL"] * 9, False)
         assert "Check MAIL_WRITE_PASSWORD" in found["mail (write)"]
-        assert (site.requests, hub.writes, notion.writes, account.submitted) == ([], [], [], [])
+        assert (site.requests, github_server.writes, notion.writes, account.submitted) == ([], [], [], [])
 
     tables["connections.shop"]["url"] = f"http://127.0.0.1:{free_port()}/orders"
     assert "Cannot connect" in doctor({"connections.shop": tables["connections.shop"]}, SHOP="token")["shop (write)"]
@@ -173,21 +180,23 @@ def test_each_connections_credentials_are_tried_and_nothing_is_written(doctor, s
 def test_probes_run_at_once_and_one_that_hangs_or_breaks_holds_up_no_other():
     both, never = threading.Barrier(2), threading.Event()
     together = ("together", lambda: str(both.wait() >= 0))
-    found = probes.run([together, together, ("breaks", lambda: 1 / 0), ("hangs", never.wait)], seconds=1)
-    assert [one.verdict for one in found] == ["ok", "ok", "FAIL", "FAIL"]
+    found = probes.run_probes([together, together, ("breaks", lambda: 1 / 0), ("hangs", never.wait)], seconds=1)
+    assert [one.status for one in found] == ["ok", "ok", "FAIL", "FAIL"]
     never.set()
 
 
-def test_a_gate_that_runs_apart_needs_no_main_database(doctor, plain_desk, gate):
-    found = doctor(WATCHGATE_GATE_URL=plain_desk.url, WATCHGATE_PUBLIC_KEYS_FILE=str(plain_desk.settings.public_keys))
+def test_a_gate_that_runs_apart_needs_no_main_database(doctor, sqlite_gate, gate_client):
+    found = doctor(
+        WATCHGATE_GATE_URL=sqlite_gate.url, WATCHGATE_PUBLIC_KEYS_FILE=str(sqlite_gate.settings.public_keys_path)
+    )
     assert (verdicts(found, "main database", "gate database", "keys"), "FAIL" in str(found)) == (
         ["skip", "ok", "ok"],
         False,
     )
 
 
-def test_overdue_work_and_a_mismatch_are_named(doctor, plain_desk, tmp_path):
-    plain_desk.watch()
+def test_overdue_work_and_a_mismatch_are_named(doctor, sqlite_gate, tmp_path):
+    sqlite_gate.watch()
     with open_main_database(f"sqlite:///{tmp_path}/watchgate.db") as db:
         assert "watchgate reconcile" in doctor()["pairing"]
         earlier = utcnow() - timedelta(minutes=7)

@@ -9,20 +9,20 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from bot import watches
-from bot.metrics import scrape
+from bot.metrics import render_metrics
 from shared import counters
 from shared.config import Retention
 from shared.gate_client import GateClient
-from shared.outbox import Remark
-from shared.tables import Check
+from shared.outbox import TextNotice
+from shared.tables import CheckRow
 from shared.tables.calls import ModelCall
-from shared.tables.counters import Count
+from shared.tables.counters import CounterRow
 from shared.tasks import TaskState
 from tests.support import rows
-from tests.support.servers import free_port, program
-from tests.support.verdicts import feed
-from worker.queueing import queue
-from worker.retention import prune
+from tests.support.servers import free_port, require_program
+from tests.support.verdicts import rss_feed
+from worker.queueing import enqueue_outgoing
+from worker.retention import prune_expired
 from worker.tasks import leases
 
 ALERTS = Path(__file__).parents[2] / "deploy" / "alerts.yml"
@@ -31,104 +31,109 @@ NAMES = """polls_due polls_started polls_succeeded polls_failed tasks_claimed ta
     oldest_due_seconds healthy"""
 
 
-def families(rounds, gate):
-    return list(text_string_to_metric_families(scrape(rounds.db, gate, rounds.now).decode()))
+def families(checker, gate_client):
+    return list(text_string_to_metric_families(render_metrics(checker.db, gate_client, checker.now).decode()))
 
 
-def read(rounds, gate):
-    samples = (sample for family in families(rounds, gate) for sample in family.samples)
+def read(checker, gate_client):
+    samples = (sample for family in families(checker, gate_client) for sample in family.samples)
     return {" ".join([one.name.removeprefix("watchgate_"), *one.labels.values()]): one.value for one in samples}
 
 
 def promtool(*arguments, given=None):
-    done = subprocess.run([program("promtool"), *arguments], input=given, capture_output=True, timeout=60)
+    done = subprocess.run([require_program("promtool"), *arguments], input=given, capture_output=True, timeout=60)
     assert done.returncode == 0, (done.stdout + done.stderr).decode()
 
 
-def test_checks_and_calls_are_counted_and_no_counter_falls_when_its_rows_are_pruned(any_rounds, claude, gate):
-    rounds = any_rounds
-    rounds.watch('if "they may leave"', feed("a"))
+def test_checks_and_calls_are_counted_and_no_counter_falls_when_its_rows_are_pruned(
+    any_db_checker, claude, gate_client
+):
+    checker = any_db_checker
+    checker.watch('if "they may leave"', rss_feed("a"))
     claude.fail(429)
-    rounds.check(feed("a", "b"))
-    rounds.check(after=5)
-    rounds.check("", 500)
-    rounds.check("", 429)
-    spent = sum(call.cost for call in rounds.all(ModelCall))
+    checker.check(rss_feed("a", "b"))
+    checker.check(after=5)
+    checker.check("", 500)
+    checker.check("", 429)
+    spent = sum(call.cost for call in checker.all_rows(ModelCall))
     expected = {"polls_started_total": 5, "polls_succeeded_total": 3, "polls_failed_total": 2, "llm_calls_total": 2}
     expected |= {"rate_limit_total source": 1, "rate_limit_total model": 1, "llm_cost_total": spent / 1e6}
     assert spent > 0
-    assert read(rounds, gate).items() >= expected.items()
+    assert read(checker, gate_client).items() >= expected.items()
 
-    rounds.now += timedelta(days=500)
-    list(prune(rounds.db, Retention(), rounds.now))
-    counters.fold(rounds.db, rounds.now)
-    assert (len(rounds.all(Check)), len(rounds.all(ModelCall))) == (1, 1)
-    assert read(rounds, gate).items() >= expected.items()
+    checker.now += timedelta(days=500)
+    list(prune_expired(checker.db, Retention(), checker.now))
+    counters.compact_counters(checker.db, checker.now)
+    assert (len(checker.all_rows(CheckRow)), len(checker.all_rows(ModelCall))) == (1, 1)
+    assert read(checker, gate_client).items() >= expected.items()
 
 
-def test_lag_lost_leases_repeats_and_durations_are_told(rounds, gate):
-    rounds.serve("<p>Hello</p>")
-    first, _ = rounds.add(), rounds.add()
-    rounds.now += timedelta(seconds=40)
-    assert read(rounds, gate).items() >= {"polls_due": 2, "scheduling_lag_seconds": 40}.items()
+def test_lag_lost_leases_repeats_and_durations_are_told(checker, gate_client):
+    checker.serve("<p>Hello</p>")
+    first, _ = checker.add(), checker.add()
+    checker.now += timedelta(seconds=40)
+    assert read(checker, gate_client).items() >= {"polls_due": 2, "scheduling_lag_seconds": 40}.items()
 
-    rounds.lease()  # by a worker that dies
-    rounds.now += timedelta(minutes=2)
-    [batch] = rounds.lease()
-    rounds.now += timedelta(seconds=3)
-    rounds.site.route("/page", lambda page: (watches.pause(rounds.db, first), page.answer(200, {}, b"Hello")))
-    rounds.sweeper.sweep(*batch)
-    rounds.run()
-    with rounds.db.write() as session:
+    checker.lease_batches()  # by a worker that dies
+    checker.now += timedelta(minutes=2)
+    [batch] = checker.lease_batches()
+    checker.now += timedelta(seconds=3)
+    checker.site.route("/page", lambda page: (watches.pause_watch(checker.db, first), page.answer(200, {}, b"Hello")))
+    checker.check_worker.sweep(*batch)
+    checker.run()
+    with checker.db.write() as session:
         for _ in range(2):
-            queue(session, first, "same", [Remark(text="Once.")], [], rounds.now)
+            enqueue_outgoing(session, first, "same", [TextNotice(text="Once.")], [], checker.now)
     expected = {"claim_expired_total": 2, "polls_started_total": 2, "polls_succeeded_total": 1, "polls_due": 0}
     expected |= {"duplicate_suppressed_total": 2, "outbox_depth messages": 2, "scheduling_lag_seconds": 0}
     expected |= {"run_duration_bucket 2.5": 0, "run_duration_bucket 5.0": 1, "run_duration_sum": 3}
-    assert read(rounds, gate).items() >= expected.items()
+    assert read(checker, gate_client).items() >= expected.items()
 
 
-def test_tasks_and_proposals_are_counted_and_a_gate_that_is_away_fails_no_scrape(rounds, plain_desk, gate):
+def test_tasks_and_proposals_are_counted_and_a_gate_that_is_away_fails_no_scrape(checker, sqlite_gate, gate_client):
     states = [TaskState.COMPLETED, TaskState.COMPLETED, TaskState.FAILED, TaskState.WAITING]
-    rows.store(rounds.db, *(rows.task(number, rounds.now, state) for number, state in enumerate(states)))
-    plain_desk.propose()
-    plain_desk.carry_out(plain_desk.propose())
+    rows.store(checker.db, *(rows.task(number, checker.now, state) for number, state in enumerate(states)))
+    sqlite_gate.propose()
+    sqlite_gate.approve_and_execute(sqlite_gate.propose())
     tasks = {"tasks_claimed_total": 4, "tasks_completed_total": 2, "tasks_failed_total": 1}
     at_the_gate = {"proposals pending": 1, "proposals done": 1, "proposals unknown": 0, "outbox_depth cards": 2}
-    assert read(rounds, gate).items() >= (tasks | at_the_gate).items()
+    assert read(checker, gate_client).items() >= (tasks | at_the_gate).items()
 
-    without = read(rounds, GateClient(f"http://127.0.0.1:{free_port()}", "token"))
+    without = read(checker, GateClient(f"http://127.0.0.1:{free_port()}", "token"))
     assert (without.items() >= tasks.items(), without.keys() & at_the_gate.keys()) == (True, set())
 
 
-def test_a_tasks_lease_counts_as_expired_only_if_its_step_never_ended(rounds, gate):
-    for number, lease in enumerate([None, leases.ONWARD, "of a dead worker"]):
-        rows.store(rounds.db, rows.task(number, rounds.now, TaskState.EXECUTING, due_at=rounds.now, lease=lease))
-    leases.dispatch(rounds.db, lambda *_: None, rounds.now, room=3)
-    assert read(rounds, gate)["claim_expired_total"] == 1
+def test_a_tasks_lease_counts_as_expired_only_if_its_step_never_ended(checker, gate_client):
+    for number, lease in enumerate([None, leases.CONTINUATION_LEASE, "of a dead worker"]):
+        rows.store(checker.db, rows.task(number, checker.now, TaskState.EXECUTING, due_at=checker.now, lease=lease))
+    leases.dispatch_due_tasks(checker.db, lambda *_: None, checker.now, limit=3)
+    assert read(checker, gate_client)["claim_expired_total"] == 1
 
 
-def test_folding_while_others_count_loses_nothing(any_rounds):
-    db, now = any_rounds.db, any_rounds.now
+def test_folding_while_others_count_loses_nothing(any_db_checker):
+    db, now = any_db_checker.db, any_db_checker.now
 
     def work(number):
         with db.write() as session:
-            counters.add(session, now - timedelta(days=number % 2 * 40), things=number)
-        counters.fold(db, now)
+            counters.add_counts(session, now - timedelta(days=number % 2 * 40), things=number)
+        counters.compact_counters(db, now)
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(40)))
-    counters.fold(db, now)
-    assert sorted((row.hour, row.amount) for row in any_rounds.all(Count)) == [(counters.LONG_AGO, 400), (now, 380)]
+    counters.compact_counters(db, now)
+    assert sorted((row.hour, row.amount) for row in any_db_checker.all_rows(CounterRow)) == [
+        (counters.ROLLUP_HOUR, 400),
+        (now, 380),
+    ]
 
 
-def test_the_exposition_has_just_these_names_passes_promtool_and_names_nothing(rounds, gate):
-    rounds.watch('named "Secret plans"', "<p>Hello</p>")
-    text = scrape(rounds.db, gate, rounds.now)
+def test_the_exposition_has_just_these_names_passes_promtool_and_names_nothing(checker, gate_client):
+    checker.watch('named "Secret plans"', "<p>Hello</p>")
+    text = render_metrics(checker.db, gate_client, checker.now)
     promtool("check", "metrics", given=text)
-    assert {family.name for family in families(rounds, gate)} == {f"watchgate_{name}" for name in NAMES.split()}
+    assert {family.name for family in families(checker, gate_client)} == {f"watchgate_{name}" for name in NAMES.split()}
     assert re.findall(rb"Secret|127\.0|U01|C01", text) == []
-    exposed = {sample.name for family in families(rounds, gate) for sample in family.samples}
+    exposed = {sample.name for family in families(checker, gate_client) for sample in family.samples}
     assert set(re.findall(r"watchgate_\w+", ALERTS.read_text())) <= exposed
 
 

@@ -4,12 +4,12 @@ import pytest
 import sqlalchemy as sa
 
 from shared import counters
-from shared.changes import Memory, Verdict
+from shared.changes import Verdict, WatchMemory
 from shared.config import Config, Retention, load_config
-from shared.errors import Problem
-from shared.tables import CachedVerdict, ChangeRow, Check, Item, MemoryRow, Outbox, Relay, metadata
+from shared.errors import UserError
+from shared.tables import CachedVerdict, ChangeRow, CheckRow, GateRequestRow, ItemRow, MemoryRow, Outbox, metadata
 from shared.tables.calls import ModelCall
-from shared.tables.digests import Digest
+from shared.tables.digests import DigestRow
 from shared.tables.tasks import Task, TaskCheckpoint, TaskEvent, TaskReading
 from shared.tasks import TaskState
 from tests.support import rows
@@ -18,8 +18,8 @@ from worker import retention
 SHORTEST = Retention(**dict.fromkeys(Retention.model_fields, 8))
 
 
-def prune(rounds, keep=SHORTEST):
-    return list(retention.prune(rounds.db, keep, rounds.now))
+def prune(checker, keep=SHORTEST):
+    return list(retention.prune_expired(checker.db, keep, checker.now))
 
 
 def size(db):
@@ -27,114 +27,114 @@ def size(db):
         return sum(session.scalar(sa.select(sa.func.count()).select_from(table)) for table in metadata.tables.values())
 
 
-def test_a_year_of_unchanged_checks_stays_bounded(rounds):
-    rounds.watch("every 10d until 2029-01-01", "<p>The same as ever.</p>")
+def test_a_year_of_unchanged_checks_stays_bounded(checker):
+    checker.watch("every 10d until 2029-01-01", "<p>The same as ever.</p>")
     sizes = []
     for _ in range(37):
-        rounds.check(after=10 * 24 * 60)
-        prune(rounds, Retention())
-        counters.fold(rounds.db, rounds.now)
-        sizes.append(size(rounds.db))
-    assert [check.number for check in rounds.all(Check)] == list(range(35, 39))
+        checker.check(after=10 * 24 * 60)
+        prune(checker, Retention())
+        counters.compact_counters(checker.db, checker.now)
+        sizes.append(size(checker.db))
+    assert [check.number for check in checker.all_rows(CheckRow)] == list(range(35, 39))
     assert sizes[0] < sizes[5] == sizes[-1] == max(sizes)
 
 
-def test_old_checks_go_in_small_batches_but_never_a_watchs_latest(any_rounds, monkeypatch):
-    monkeypatch.setattr(retention, "BATCH", 4)
-    rounds, old = any_rounds, any_rounds.now - timedelta(days=9)
-    rows.store(rounds.db, rows.watch(1, old, checks=10, state="paused"), rows.watch(2, old, checks=2))
-    rows.store(rounds.db, *(Check(watch_id=1, number=n, at=old, outcome="unchanged") for n in range(1, 11)))
-    rows.store(rounds.db, *(Check(watch_id=2, number=n, at=rounds.now, outcome="unchanged") for n in (1, 2)))
-    assert prune(rounds) == [4, 4, 1]
-    assert [(check.watch_id, check.number) for check in rounds.all(Check)] == [(1, 10), (2, 1), (2, 2)]
+def test_old_checks_go_in_small_batches_but_never_a_watchs_latest(any_db_checker, monkeypatch):
+    monkeypatch.setattr(retention, "PRUNE_BATCH_SIZE", 4)
+    checker, old = any_db_checker, any_db_checker.now - timedelta(days=9)
+    rows.store(checker.db, rows.watch(1, old, checks=10, state="paused"), rows.watch(2, old, checks=2))
+    rows.store(checker.db, *(CheckRow(watch_id=1, number=n, at=old, outcome="unchanged") for n in range(1, 11)))
+    rows.store(checker.db, *(CheckRow(watch_id=2, number=n, at=checker.now, outcome="unchanged") for n in (1, 2)))
+    assert prune(checker) == [4, 4, 1]
+    assert [(check.watch_id, check.number) for check in checker.all_rows(CheckRow)] == [(1, 10), (2, 1), (2, 2)]
 
 
-def test_changes_that_wait_for_the_model_or_a_digest_stay(any_rounds):
-    rounds, old = any_rounds, any_rounds.now - timedelta(days=20)
+def test_changes_that_wait_for_the_model_or_a_digest_stay(any_db_checker):
+    checker, old = any_db_checker, any_db_checker.now - timedelta(days=20)
     sent, unsent = old + timedelta(days=1), old - timedelta(days=1)
     rows.store(
-        rounds.db,
-        Digest(channel="C01", next_at=rounds.now, closed=sent),
-        Digest(channel="C02", next_at=rounds.now, closed=unsent),
+        checker.db,
+        DigestRow(channel="C01", next_at=checker.now, closed=sent),
+        DigestRow(channel="C02", next_at=checker.now, closed=unsent),
         *(rows.watch(id_, old, channel=f"C0{id_}") for id_ in (1, 2, 3)),
         rows.watch(4, old, channel="C01", version=2),
         *(rows.change(1, old, fate) for fate in ("told", "proposed", "filtered", "silent", "kept")),
         rows.change(1, old, "waiting", "waiting", settled_at=None),
         rows.change(1, old, "abandoned", "abandoned"),
-        rows.change(1, old, "told", "judged lately", settled_at=rounds.now),
+        rows.change(1, old, "told", "judged lately", settled_at=checker.now),
         rows.change(2, old, "kept", "its digest is stuck"),
         rows.change(3, old, "kept", "it has no digest yet"),
         rows.change(4, old, "kept", "it may have come from C02"),
         rows.change(1, old, "told", "the highest id"),
     )
-    assert prune(rounds) == [5]
-    assert [row.change.new for row in rounds.all(ChangeRow) if row.change.new == "new"] == []
+    assert prune(checker) == [5]
+    assert [row.change.new for row in checker.all_rows(ChangeRow) if row.change.new == "new"] == []
 
 
-def test_only_what_was_delivered_goes_from_the_queues(any_rounds):
-    rounds, old = any_rounds, any_rounds.now - timedelta(days=20)
+def test_only_what_was_delivered_goes_from_the_queues(any_db_checker):
+    checker, old = any_db_checker, any_db_checker.now - timedelta(days=20)
     rows.store(
-        rounds.db,
+        checker.db,
         rows.task(7, old, TaskState.WAITING),
         rows.message(1, old, key="delivered"),
-        rows.message(1, old, key="undelivered", due_at=rounds.now),
+        rows.message(1, old, key="undelivered", due_at=checker.now),
         rows.message(1, old, key="dead", error="Problem"),
         rows.message(1, old, key="spent:this month"),
         rows.message(1, old - timedelta(days=20), key="spent:last month"),
         rows.message(7, old, key="of a task at work"),
-        rows.message(1, rounds.now, key="new"),
+        rows.message(1, checker.now, key="new"),
         rows.draft(1, old, key="relayed"),
-        rows.draft(1, old, key="unrelayed", due_at=rounds.now),
+        rows.draft(1, old, key="unrelayed", due_at=checker.now),
         rows.draft(7, old, key="of a task at work"),
-        rows.draft(1, rounds.now, key="new"),
+        rows.draft(1, checker.now, key="new"),
     )
-    prune(rounds)
-    assert [row.key for row in rounds.all(Outbox)] == [
+    prune(checker)
+    assert [row.key for row in checker.all_rows(Outbox)] == [
         "undelivered",
         "dead",
         "spent:this month",
         "of a task at work",
         "new",
     ]
-    assert [row.key for row in rounds.all(Relay)] == ["unrelayed", "of a task at work", "new"]
+    assert [row.key for row in checker.all_rows(GateRequestRow)] == ["unrelayed", "of a task at work", "new"]
 
 
-def test_calls_stay_for_their_budget_month_and_while_their_batch_is_open(any_rounds):
-    rounds, now = any_rounds, any_rounds.now
+def test_calls_stay_for_their_budget_month_and_while_their_batch_is_open(any_db_checker):
+    checker, now = any_db_checker, any_db_checker.now
     february, verdict = now - timedelta(days=30), Verdict(tell=False, reason="Routine.", confidence=1)
     rows.store(
-        rounds.db,
-        rows.call(1, february, cost=1),
-        rows.call(1, february, cost=2, job="open", held_until=february),
-        rows.call(1, now.replace(day=1, hour=0), cost=3),
-        rows.call(1, now, cost=4),
+        checker.db,
+        rows.model_call(1, february, cost=1),
+        rows.model_call(1, february, cost=2, job="open", held_until=february),
+        rows.model_call(1, now.replace(day=1, hour=0), cost=3),
+        rows.model_call(1, now, cost=4),
         *(CachedVerdict(key=key, at=at, verdict=verdict, cost=1) for key, at in (("old", february), ("new", now))),
     )
-    prune(rounds)
-    assert [call.cost for call in rounds.all(ModelCall)] == [2, 3, 4]
-    assert [cached.key for cached in rounds.all(CachedVerdict)] == ["new"]
+    prune(checker)
+    assert [call.cost for call in checker.all_rows(ModelCall)] == [2, 3, 4]
+    assert [cached.key for cached in checker.all_rows(CachedVerdict)] == ["new"]
 
 
-def test_only_watches_and_tasks_that_ended_long_ago_lose_their_items_and_logs(any_rounds):
-    rounds, now, old = any_rounds, any_rounds.now, any_rounds.now - timedelta(days=9)
+def test_only_watches_and_tasks_that_ended_long_ago_lose_their_items_and_logs(any_db_checker):
+    checker, now, old = any_db_checker, any_db_checker.now, any_db_checker.now - timedelta(days=9)
     for id_, (at, ended) in enumerate([(old, True), (old, False), (now, True)], 1):
-        [task] = rows.store(rounds.db, rows.task(id_, at, TaskState.FAILED if ended else TaskState.BLOCKED))
+        [task] = rows.store(checker.db, rows.task(id_, at, TaskState.FAILED if ended else TaskState.BLOCKED))
         rows.store(
-            rounds.db,
+            checker.db,
             rows.watch(id_, old, checks=1, state="ended" if ended else "paused"),
-            Check(watch_id=id_, number=1, at=at, outcome="baseline"),
-            Item(watch_id=id_, id="one", hash="", content="{}"),
-            MemoryRow(watch_id=id_, memory=Memory()),
+            CheckRow(watch_id=id_, number=1, at=at, outcome="baseline"),
+            ItemRow(watch_id=id_, id="one", hash="", content="{}"),
+            MemoryRow(watch_id=id_, memory=WatchMemory()),
             TaskEvent(task_id=task.id, at=old, step=1, kind="read", text="It read."),
             TaskCheckpoint(task_id=task.id, at=old, content="{}"),
             TaskReading(task_id=task.id, source="page", at=old, content="", links=[]),
         )
-    prune(rounds)
-    assert [[row.watch_id for row in rounds.all(table)] for table in (Item, MemoryRow)] == [[2, 3]] * 2
-    assert [[row.task_id for row in rounds.all(table)] for table in (TaskEvent, TaskCheckpoint, TaskReading)] == [
+    prune(checker)
+    assert [[row.watch_id for row in checker.all_rows(table)] for table in (ItemRow, MemoryRow)] == [[2, 3]] * 2
+    assert [[row.task_id for row in checker.all_rows(table)] for table in (TaskEvent, TaskCheckpoint, TaskReading)] == [
         [2, 3]
     ] * 3
-    assert len(rounds.all(Task)) == 3
+    assert len(checker.all_rows(Task)) == 3
 
 
 @pytest.mark.parametrize(
@@ -143,7 +143,7 @@ def test_only_watches_and_tasks_that_ended_long_ago_lose_their_items_and_logs(an
 )
 def test_a_slip_in_the_settings_is_named(tmp_path, line, error):
     (tmp_path / "watchgate.toml").write_text(f"[retention]\n{line}")
-    with pytest.raises(Problem, match=error):
+    with pytest.raises(UserError, match=error):
         load_config(tmp_path / "watchgate.toml")
 
 

@@ -7,36 +7,36 @@ from contextlib import contextmanager
 import httpx
 from playwright.sync_api import expect, sync_playwright
 
-from bot.manifest import manifest
-from playground.main import serving_playground
-from playground.wiring import FILE, settle_wiring
-from tests.support.servers import free_port, program
+from bot.manifest import build_manifest
+from playground.main import serve_playground
+from playground.wiring import ENDPOINTS_FILE, allocate_endpoints
+from tests.support.servers import free_port, require_program
 from tests.support.team import WATCHGATE, clean_environment
 
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+CHROMIUM_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 http = httpx.Client(trust_env=False, verify=False, limits=httpx.Limits(max_keepalive_connections=0))
 
 
-def remember_free_ports(home):
+def write_free_ports(home):
     ports = {name: free_port() for name in ("page_port", "shop_port", "slack_port")}
     home.mkdir(parents=True, exist_ok=True)
-    (home / FILE).write_text(json.dumps(ports))
+    (home / ENDPOINTS_FILE).write_text(json.dumps(ports))
     return ports
 
 
 @contextmanager
-def alone(home, app_url=None):
+def standalone_playground(home, app_url=None):
     """With no bot behind it, unless `app_url` is one."""
-    if not (home / FILE).exists():
-        remember_free_ports(home)
-    wiring = settle_wiring(home, set())
-    with serving_playground(home, manifest(None), app_url or f"{wiring.shop_url}/no-app") as chat:
+    if not (home / ENDPOINTS_FILE).exists():
+        write_free_ports(home)
+    wiring = allocate_endpoints(home, set())
+    with serve_playground(home, build_manifest(None), app_url or f"{wiring.shop_url}/no-app") as chat:
         yield chat, wiring
 
 
-class Up:
+class PlaygroundProcess:
     def __init__(self, home, **variables):
-        self.home, self.ports = home, remember_free_ports(home / "playground")
+        self.home, self.ports = home, write_free_ports(home / "playground")
         own = {"WATCHGATE_HOME": home, "WATCHGATE_PORT": free_port(), "WATCHGATE_GATE_PORT": free_port()}
         self.env = clean_environment() | {name: str(value) for name, value in (own | variables).items()}
 
@@ -63,7 +63,10 @@ class Up:
 
 @contextmanager
 def chromium():
-    executable = program("chromium")
+    executable = require_program("chromium")
     expect.set_options(timeout=20_000)
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=executable, args=QUIET) as browser:
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=executable, args=CHROMIUM_FLAGS) as browser,
+    ):
         yield browser

@@ -15,10 +15,10 @@ from starlette.applications import Starlette
 from starlette.routing import Route
 
 from bot import commands
-from bot.socket_mode import SocketMode
+from bot.socket_mode import SocketModeConnection
 from bot.tasks import commands as task_commands
-from playground.slack import NotAcknowledged, NotPossible, Slack
-from shared.serving import listen, serving
+from playground.slack import FakeSlack, InvalidUserAction, NotAcknowledged
+from shared.serving import listen, serve_in_thread
 
 
 def plain(text):
@@ -32,7 +32,7 @@ FORM = {"type": "modal", "callback_id": "form", "title": plain("Form"), "submit"
 
 @pytest.fixture
 def slack():
-    slack = Slack(scopes=["commands", "chat:write"])
+    slack = FakeSlack(scopes=["commands", "chat:write"])
     slack.add_user("U01", "owner")
     slack.add_channel("C01", "general", members=["U01"])
     slack.add_channel("C02", "secret", members=["U01"], private=True)
@@ -46,24 +46,24 @@ def client(slack):
 
 
 @pytest.fixture
-def heard():
+def received():
     return []
 
 
 @pytest.fixture
-def app(slack, client, heard):
+def app(slack, client, received):
     app = App(client=client, signing_secret=slack.signing_secret)
 
     @app.command("/watch")
     def command(ack, body):
-        heard.append(body)
+        received.append(body)
         if body["text"] == "slowly":
             time.sleep(3.3)
         ack(blocks=[{"type": "nonsense"}]) if body["text"] == "badly" else ack("heard")
 
     @app.action("go")
     def press(ack, body):
-        heard.append(body)
+        received.append(body)
         ack()
 
     @app.view("form")
@@ -78,20 +78,20 @@ def app(slack, client, heard):
 def over_http(slack, app):
     sock = listen("127.0.0.1", 0, "")
     slack.request_url = f"http://127.0.0.1:{sock.getsockname()[1]}/"
-    with serving(Starlette(routes=[Route("/", SlackRequestHandler(app).handle, methods=["POST"])]), sock):
+    with serve_in_thread(Starlette(routes=[Route("/", SlackRequestHandler(app).handle, methods=["POST"])]), sock):
         yield
 
 
 @contextmanager
 def over_socket(slack, app):
     stopping = threading.Event()
-    SocketMode(app, slack.app_token, stopping).start()
+    SocketModeConnection(app, slack.app_token, stopping).start()
     yield
     stopping.set()
 
 
 @pytest.fixture(params=[over_http, over_socket])
-def either(request, slack, app):
+def any_transport(request, slack, app):
     with request.param(slack, app):
         yield
 
@@ -102,21 +102,21 @@ def http(slack, app):
         yield
 
 
-def test_a_command_a_press_and_a_form_arrive(slack, client, heard, either):
+def test_a_command_a_press_and_a_form_arrive(slack, client, received, any_transport):
     assert slack.command("U01", "C01", "/watch list") == {"text": "heard"}
     assert [(one["channel"], one["text"]) for one in slack.ephemerals("U01")] == [("C01", "heard")]
     client.chat_postMessage(channel="C01", text="card", blocks=CARD)
     slack.press("U01", slack.messages()[0], "go", value="2")
-    assert heard[-1]["actions"][0]["value"] == "2"
-    client.views_open(trigger_id=heard[-1]["trigger_id"], view=FORM)
+    assert received[-1]["actions"][0]["value"] == "2"
+    client.views_open(trigger_id=received[-1]["trigger_id"], view=FORM)
     assert slack.submit("U01", {"note": "wrong"})["errors"] == {"note": "No."}
-    with pytest.raises(NotPossible, match="required"):
+    with pytest.raises(InvalidUserAction, match="required"):
         slack.submit("U01", {})
     assert slack.submit("U01", {"note": "right"}) == {}
     assert slack.modal("U01") is None
 
 
-def test_a_late_answer_is_no_answer(slack, either):
+def test_a_late_answer_is_no_answer(slack, any_transport):
     with pytest.raises(NotAcknowledged):
         slack.command("U01", "C01", "/watch slowly")
 
@@ -135,20 +135,20 @@ def test_the_app_refuses_another_secret(slack, http):
 def test_the_app_is_reached_after_a_refresh(slack, app):
     with over_socket(slack, app):
         slack.command("U01", "C01", "/watch list")
-        assert slack.sockets == 1
+        assert slack.socket_count == 1
         slack.refresh_sockets()
         assert slack.command("U01", "C01", "/watch list") == {"text": "heard"}
     assert [method for method, _ in slack.calls].count("apps.connections.open") >= 2
 
 
-@pytest.mark.parametrize("acknowledge", [commands.acknowledge, task_commands.acknowledge])
+@pytest.mark.parametrize("acknowledge", [commands.acknowledge_command, task_commands.acknowledge_task_command])
 def test_the_help_fits_one_tls_record(acknowledge):
     """The library writes an acknowledgement with one `send`, which over TLS takes 16 KiB and drops the rest."""
     help_, _ = acknowledge("help")
     assert len(json.dumps({"text": help_.text, "blocks": help_.blocks})) < 16_000
 
 
-def test_commands_are_escaped(slack, heard, http):
+def test_commands_are_escaped(slack, received, http):
     arrivals = {
         'https://a.example/x?a=1&b=2 select "p > .price"': '<https://a.example/x?a=1&amp;b=2> select "p &gt; .price"',
         "example.com/news, daily": "<http://example.com/news|example.com/news>, daily",
@@ -157,38 +157,38 @@ def test_commands_are_escaped(slack, heard, http):
     }
     for typed, arrived in arrivals.items():
         slack.command("U01", "C01", f"/watch {typed}")
-        assert heard[-1]["text"] == arrived
+        assert received[-1]["text"] == arrived
 
 
-def test_a_trigger_works_once_and_for_three_seconds(slack, client, heard, http):
+def test_a_trigger_works_once_and_for_three_seconds(slack, client, received, http):
     slack.clock = lambda: 0
     slack.command("U01", "C01", "/watch")
     slack.command("U01", "C01", "/watch")
-    client.views_open(trigger_id=heard[0]["trigger_id"], view=FORM)
+    client.views_open(trigger_id=received[0]["trigger_id"], view=FORM)
     with pytest.raises(SlackApiError, match="exchanged_trigger_id"):
-        client.views_open(trigger_id=heard[0]["trigger_id"], view=FORM)
+        client.views_open(trigger_id=received[0]["trigger_id"], view=FORM)
     with pytest.raises(SlackApiError, match="invalid_arguments"):
-        client.views_open(trigger_id=heard[1]["trigger_id"], view=FORM | {"title": plain("x" * 25)})
+        client.views_open(trigger_id=received[1]["trigger_id"], view=FORM | {"title": plain("x" * 25)})
     slack.clock = lambda: 3.1
     with pytest.raises(SlackApiError, match="expired_trigger_id"):
-        client.views_open(trigger_id=heard[1]["trigger_id"], view=FORM)
+        client.views_open(trigger_id=received[1]["trigger_id"], view=FORM)
 
 
-def test_a_response_url_works_five_times_and_for_half_an_hour(slack, heard, http):
+def test_a_response_url_works_five_times_and_for_half_an_hour(slack, received, http):
     slack.clock = lambda: 0
     slack.command("U01", "C01", "/watch")
     slack.command("U01", "C01", "/watch")
     with httpx.Client(trust_env=False) as web:
-        answers = [web.post(heard[0]["response_url"], json={"text": "more"}).text for _ in range(6)]
+        answers = [web.post(received[0]["response_url"], json={"text": "more"}).text for _ in range(6)]
         assert answers == ["ok"] * 5 + ["used_url"]
         slack.clock = lambda: 1801
-        assert web.post(heard[1]["response_url"], json={"text": "late"}).text == "expired_url"
+        assert web.post(received[1]["response_url"], json={"text": "late"}).text == "expired_url"
 
 
-def test_an_answer_to_a_press_overwrites_the_card_unless_it_says_otherwise(slack, client, heard, http):
+def test_an_answer_to_a_press_overwrites_the_card_unless_it_says_otherwise(slack, client, received, http):
     client.chat_postMessage(channel="C01", text="card", blocks=CARD)
     slack.press("U01", slack.messages()[0], "go")
-    httpx.post(heard[0]["response_url"], json={"text": "aside", "replace_original": False}, trust_env=False)
+    httpx.post(received[0]["response_url"], json={"text": "aside", "replace_original": False}, trust_env=False)
     assert slack.messages()[0]["text"] == "card"
-    httpx.post(heard[0]["response_url"], json={"text": "gone"}, trust_env=False)
+    httpx.post(received[0]["response_url"], json={"text": "gone"}, trust_env=False)
     assert slack.messages()[0]["text"] == "gone"

@@ -12,7 +12,7 @@ import pytest
 from playwright.sync_api import expect
 from slack_sdk import WebClient
 
-from tests.playground.stage import Up, alone, chromium
+from tests.playground.stage import PlaygroundProcess, chromium, standalone_playground
 from tests.support.waiting import eventually
 
 HOSTILE = "<img src=x onerror=alert(1)> <!channel> *bold* <javascript:alert(1)|here>"
@@ -34,7 +34,7 @@ def click(within, name):
 
 
 def enter(field, text):
-    field.fill(text)
+    field.submit_form(text)
     field.press("Enter")
 
 
@@ -45,7 +45,7 @@ def reprice_and_check(page, price, watch):
 
 
 def test_a_newcomer_gets_from_the_first_example_to_one_order(page, tmp_path):
-    up, log, cards = Up(tmp_path), page.get_by_role("log"), page.locator("[data-event=watchgate_card]")
+    up, log, cards = PlaygroundProcess(tmp_path), page.get_by_role("log"), page.locator("[data-event=watchgate_card]")
     with up.running() as address:
         page.goto(address)
         page.get_by_role("button", name="Order when the price falls").click()
@@ -70,10 +70,10 @@ def test_a_newcomer_gets_from_the_first_example_to_one_order(page, tmp_path):
 
         click(cards, "Edit")
         form = page.get_by_role("dialog")
-        form.get_by_role("textbox").fill("{")
+        form.get_by_role("textbox").submit_form("{")
         click(form, "Propose")
         expect(form).to_contain_text("not valid JSON")
-        form.get_by_role("textbox").fill('{"quantity": 2}')
+        form.get_by_role("textbox").submit_form('{"quantity": 2}')
         click(form, "Propose")
         expect(form).to_have_count(0)
         expect(log.get_by_role("button", name="Approve")).to_have_count(1)
@@ -163,7 +163,7 @@ def app():
 
 
 def test_block_kit_is_drawn_and_answers_as_in_slack(page, app, tmp_path):
-    with alone(tmp_path, f"http://127.0.0.1:{app.server_port}") as (chat, wiring):
+    with standalone_playground(tmp_path, f"http://127.0.0.1:{app.server_port}") as (chat, wiring):
         slack, log = WebClient(wiring.bot_token, wiring.api_url), page.get_by_role("log")
         parent = slack.chat_postMessage(channel="C_PURCHASING", text="all", blocks=BLOCKS)["ts"]
         slack.chat_postMessage(channel="C_PURCHASING", text="later")
@@ -203,14 +203,14 @@ def test_block_kit_is_drawn_and_answers_as_in_slack(page, app, tmp_path):
         form.get_by_label("Name").press("Escape")
         eventually(lambda: chat.modals == {})
 
-        page.get_by_label("Command").fill("/watch one")
+        page.get_by_label("Command").submit_form("/watch one")
         page.keyboard.press("Shift+Enter")
         page.keyboard.type("two\n")
         assert eventually(lambda: app.got[-1].get("text")) == ["one\ntwo"]
 
 
 def test_the_readmes_order_is_stopped_when_the_price_moves_before_the_press_and_placed_when_it_stands(page, tmp_path):
-    up, cards = Up(tmp_path), page.locator("[data-event=watchgate_card]")
+    up, cards = PlaygroundProcess(tmp_path), page.locator("[data-event=watchgate_card]")
     [sentence] = re.findall(
         r"(?m)^/watch https://shop\.example/.*", (Path(__file__).parents[2] / "README.md").read_text()
     )

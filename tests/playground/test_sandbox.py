@@ -7,19 +7,19 @@ import sys
 import pytest
 
 from bot.commands import HANDLERS
-from bot.manifest import manifest
-from bot.sentences.parser import parse
-from cli.environments import environment
+from bot.manifest import build_manifest
+from bot.sentences.parser import parse_sentence
+from cli.environments import process_environment
 from cli.sandbox import prepare_playground
-from playground.chat import Chat
-from playground.scene import APPROVER, examples
+from playground.chat import PlaygroundSlack
+from playground.scene import APPROVER, example_commands
 from playground.slack.markup import escape_command
-from playground.wiring import Wiring, settle_wiring
+from playground.wiring import Endpoints, allocate_endpoints
 from shared.config import load_config
-from shared.errors import Problem
+from shared.errors import UserError
 from shared.settings import Settings
 from shared.values import utcnow
-from tests.playground.stage import remember_free_ports
+from tests.playground.stage import write_free_ports
 
 REAL = r"""
 [policy]
@@ -69,12 +69,14 @@ SETTINGS = ["WATCHGATE_DATABASE_URL", "WATCHGATE_GATE_DATABASE_URL", "WATCHGATE_
 def prepared(home, connections):
     """The playground's config, and which process gets which of the operator's variables."""
     (home / "watchgate.toml").write_text(REAL)
-    remember_free_ports(home / "playground")
+    write_free_ports(home / "playground")
     environ = dict.fromkeys([*CREDENTIALS, *SETTINGS, "https_proxy"], "real")
     settings, environ, _ = prepare_playground(Settings(home=home), environ, connections)
     config = load_config(settings.config_file)
     processes = ("gate", "bot", "worker", "executor", "playground")
-    given = {(one, name) for one in processes for name, v in environment(one, environ, config).items() if v == "real"}
+    given = {
+        (one, name) for one in processes for name, v in process_environment(one, environ, config).items() if v == "real"
+    }
     return config, given
 
 
@@ -96,7 +98,7 @@ def test_a_real_connection_writes_only_where_it_names_the_playgrounds_people(tmp
 
 
 def test_it_has_its_own_data_and_watches_may_not_read_its_chat(tmp_path):
-    ports = remember_free_ports(tmp_path / "playground")
+    ports = write_free_ports(tmp_path / "playground")
     real = Settings(home=tmp_path, database_url="postgresql://db/x", allow_networks="10.0.0.0/8", refuse_ports="9000")
     settings, environ, address = prepare_playground(real, {}, False)
     assert settings.main_database == f"sqlite:///{tmp_path}/playground/watchgate.db"
@@ -104,17 +106,17 @@ def test_it_has_its_own_data_and_watches_may_not_read_its_chat(tmp_path):
     assert environ["WATCHGATE_ALLOW_NETWORKS"] == "10.0.0.0/8,127.0.0.1/32"
     assert environ["WATCHGATE_REFUSE_PORTS"] == f"9000,{ports['page_port']},{ports['slack_port']}"
     assert (tmp_path / "playground/playground.json").stat().st_mode & 0o077 == 0
-    with pytest.raises(Problem, match="already"):
+    with pytest.raises(UserError, match="already"):
         prepare_playground(real, {}, False)
 
 
 def test_a_taken_port_gives_way_to_one_that_is_then_remembered(tmp_path):
-    ports = remember_free_ports(tmp_path)
+    ports = write_free_ports(tmp_path)
     with socket.create_server(("127.0.0.1", ports["page_port"])):
-        moved = settle_wiring(tmp_path, reserved={ports["page_port"] + 3})
+        moved = allocate_endpoints(tmp_path, reserved={ports["page_port"] + 3})
     assert moved.page_port not in {*ports.values(), ports["page_port"] + 3}
     assert (moved.shop_port, moved.slack_port) == (ports["shop_port"], ports["slack_port"])
-    assert settle_wiring(tmp_path, reserved=set()) == moved
+    assert allocate_endpoints(tmp_path, reserved=set()) == moved
 
 
 def test_the_supervisor_loads_no_web_server():
@@ -122,20 +124,22 @@ def test_the_supervisor_loads_no_web_server():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
-@pytest.mark.parametrize("example", examples(Wiring().shop_url), ids=lambda example: example["meaning"])
+@pytest.mark.parametrize("example", example_commands(Endpoints().shop_url), ids=lambda example: example["meaning"])
 def test_the_bot_understands_every_example(tmp_path, example):
-    text = escape_command(Chat(tmp_path, Wiring(), manifest(None)), example["command"].removeprefix("/watch "))
+    text = escape_command(
+        PlaygroundSlack(tmp_path, Endpoints(), build_manifest(None)), example["command"].removeprefix("/watch ")
+    )
     if text not in (*HANDLERS, "help"):
-        assert parse(text, utcnow(), "UTC").sources == [example["command"].split()[1]]
+        assert parse_sentence(text, utcnow(), "UTC").sources == [example["command"].split()[1]]
 
 
 def test_the_operators_models_and_budgets_are_used_without_their_connections(tmp_path):
     models = '[models.servers.local]\nurl = "http://127.0.0.1:11434/v1"\nmodel = "qwen3-8b"\nkey_env = "LOCAL_KEY"\n'
     (tmp_path / "watchgate.toml").write_text(f"{REAL}\n{models}\n[budgets]\nworkspace_per_day = 2\n")
-    remember_free_ports(tmp_path / "playground")
+    write_free_ports(tmp_path / "playground")
     settings, environ, _ = prepare_playground(Settings(home=tmp_path), {"LOCAL_KEY": "key"}, connections=False)
     config = load_config(settings.config_file)
     assert config.models == load_config(tmp_path / "watchgate.toml").models
     assert config.budgets.workspace_per_day == 2
     assert list(config.connections) == ["shop", "slack"]
-    assert environment("worker", environ, config)["LOCAL_KEY"] == "key"
+    assert process_environment("worker", environ, config)["LOCAL_KEY"] == "key"

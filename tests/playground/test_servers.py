@@ -7,15 +7,15 @@ import pytest
 from slack_sdk import WebClient
 
 from playground.scene import APPROVER, TEAMMATE
-from shared.errors import Problem
-from tests.playground.stage import alone, http
+from shared.errors import UserError
+from tests.playground.stage import http, standalone_playground
 
 SEAT = {"user": APPROVER, "channel": "C_GENERAL"}
 
 
 @pytest.fixture(scope="module")
 def wiring(tmp_path_factory):
-    with alone(tmp_path_factory.mktemp("home")) as (_, wiring):
+    with standalone_playground(tmp_path_factory.mktemp("home")) as (_, wiring):
         yield wiring
 
 
@@ -102,14 +102,14 @@ def test_nobody_else_can_take_a_seat(wiring, seat):
 
 
 def test_messages_price_and_orders_outlast_a_restart(tmp_path):
-    with alone(tmp_path) as (_, wiring):
+    with standalone_playground(tmp_path) as (_, wiring):
         slack = WebClient(wiring.bot_token, wiring.api_url)
         ts = slack.chat_postMessage(channel="C_GENERAL", text="pending")["ts"]
         assert ts in (tmp_path / "messages.json").read_text()  # already, in case the process is killed
         slack.chat_postMessage(channel=APPROVER, text="direct")
         set_price(wiring, "95")
         order(wiring, "a")
-    with alone(tmp_path) as (_, again):
+    with standalone_playground(tmp_path) as (_, again):
         assert again == wiring
         slack.chat_update(channel="C_GENERAL", ts=ts, text="done")
         assert [one["text"] for one in state(wiring)["messages"]] == ["done"]
@@ -120,6 +120,6 @@ def test_messages_price_and_orders_outlast_a_restart(tmp_path):
 @pytest.mark.parametrize("name", ["playground.json", "messages.json", "shop.json"])
 def test_a_damaged_file_is_named_and_kept(tmp_path, name):
     (tmp_path / name).write_text('{"cut')
-    with pytest.raises(Problem, match=f"{name} is damaged"), alone(tmp_path):
+    with pytest.raises(UserError, match=f"{name} is damaged"), standalone_playground(tmp_path):
         pass
     assert (tmp_path / name).read_text() == '{"cut'

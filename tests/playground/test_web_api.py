@@ -6,7 +6,7 @@ import pytest
 from slack_sdk import WebClient
 from slack_sdk.errors import SlackApiError
 
-from playground.slack import Slack
+from playground.slack import FakeSlack
 
 SCOPES = ["chat:write", "channels:history", "channels:read", "groups:read", "users:read", "im:write"]
 MARK = {"event_type": "watchgate_card", "event_payload": {"key": "k"}}
@@ -14,7 +14,7 @@ MARK = {"event_type": "watchgate_card", "event_payload": {"key": "k"}}
 
 @pytest.fixture
 def slack():
-    slack = Slack(scopes=SCOPES)
+    slack = FakeSlack(scopes=SCOPES)
     slack.rate_limit = False
     slack.add_user("U01", "owner")
     slack.add_channel("C01", "general", members=["U01"])

@@ -4,21 +4,21 @@ from base64 import b64encode
 
 import pytest
 
-from tests.support.mail import ADDRESS, CUSTOMER, letter
-from worker.clients.mail.headers import Head
-from worker.services.mail.body import read
-from worker.services.mail.changes import told
+from tests.support.mail import ADDRESS, CUSTOMER, make_email
+from worker.clients.mail.headers import MessageHeaders
+from worker.services.mail.body import parse_body
+from worker.services.mail.changes import change_from_headers
 
 NEW, OLD = "Thanks, that helps.", "I want a refund."
 
 
 def text(mail):
     data = mail if isinstance(mail, bytes) else mail.as_bytes()
-    return read(data, Head(data), cut=False, names=[]).text
+    return parse_body(data, MessageHeaders(data), truncated=False, attachments=[]).text
 
 
 def head(**headers):
-    return Head(letter(**headers).as_bytes())
+    return MessageHeaders(make_email(**headers).as_bytes())
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def head(**headers):
     ],
 )
 def test_what_a_client_quotes_is_not_new(quoted):
-    assert text(letter(f"{NEW}\n\n{quoted}", "Re: Hi")) == NEW
+    assert text(make_email(f"{NEW}\n\n{quoted}", "Re: Hi")) == NEW
 
 
 @pytest.mark.parametrize(
@@ -60,11 +60,11 @@ def test_what_a_client_quotes_is_not_new(quoted):
     ],
 )
 def test_html_is_read_as_it_is_seen_and_without_what_it_quotes(quoted):
-    assert text(letter(subject="AW: Hi", html=f"<div>Thanks,&nbsp;<b>that</b>\nhelps.</div><br>{quoted}")) == NEW
+    assert text(make_email(subject="AW: Hi", html=f"<div>Thanks,&nbsp;<b>that</b>\nhelps.</div><br>{quoted}")) == NEW
 
 
 def test_answers_between_and_below_quotations_are_new():
-    mail = letter("On 11/01/2027 10:02, S wrote:\n> Which size?\nLarge.\n> Which colour?\n\nRed.", "Re: Hi")
+    mail = make_email("On 11/01/2027 10:02, S wrote:\n> Which size?\nLarge.\n> Which colour?\n\nRed.", "Re: Hi")
     assert text(mail) == "Large.\n\nRed."
 
 
@@ -80,12 +80,12 @@ def test_answers_between_and_below_quotations_are_new():
     ],
 )
 def test_what_was_pasted_or_forwarded_stays(subject, written):
-    assert text(letter(written, subject)) == written
+    assert text(make_email(written, subject)) == written
 
 
 def test_an_attached_mail_is_read_and_other_attachments_are_named():
-    mail = letter("See below.", "Re: Hi")
-    mail.add_attachment(letter(OLD, "Größe"))
+    mail = make_email("See below.", "Re: Hi")
+    mail.add_attachment(make_email(OLD, "Größe"))
     mail.add_attachment("Secret.", filename="Übersicht.txt")
     attached = f"Attached mail:\nFrom: Jane Doe <{CUSTOMER}>\nSubject: Größe\n{OLD}"
     assert text(mail) == f"See below.\n\n{attached}\nAttached: Übersicht.txt"
@@ -95,13 +95,13 @@ def test_an_attached_mail_is_read_and_other_attachments_are_named():
     ("plain", "expected"), [("Plain.", "Plain."), (" ", "Rich."), ("Please view as HTML.", "Rich.")]
 )
 def test_the_plain_alternative_is_read_if_it_says_something(plain, expected):
-    mail = letter(plain)
+    mail = make_email(plain)
     mail.add_alternative("<p>Rich.</p>", subtype="html")
     assert text(mail) == expected
 
 
 def test_the_html_is_read_if_the_plain_alternative_is_only_its_start():
-    mail = letter("Dear customer, …")
+    mail = make_email("Dear customer, …")
     mail.add_alternative("<p>Dear customer,</p><p>we are recalling the lamp that you bought.</p>", subtype="html")
     assert text(mail) == "Dear customer,\nwe are recalling the lamp that you bought."
 
@@ -124,7 +124,7 @@ def test_the_html_is_read_if_the_plain_alternative_is_only_its_start():
 def test_odd_charsets_are_read_in_subject_and_text(label, codec, words):
     coded = b64encode(words.encode(codec)).decode()
     mail = f"Subject: =?{label}?B?{coded}?=\nContent-Type: text/plain; charset={label}\n".encode()
-    assert Head(mail).subject == text(mail + b"\n" + words.encode(codec)) == words
+    assert MessageHeaders(mail).subject == text(mail + b"\n" + words.encode(codec)) == words
     assert text(mail + f"Content-Transfer-Encoding: Base64 \n\n{coded}".encode()) == words
 
 
@@ -150,7 +150,7 @@ def test_flowed_text_is_joined():
     ],
 )
 def test_the_title_is_sender_and_subject(written, title):
-    assert told(Head(written + b"\n\n"), "", ADDRESS).title == title
+    assert change_from_headers(MessageHeaders(written + b"\n\n"), "", ADDRESS).title == title
 
 
 @pytest.mark.parametrize(
@@ -189,4 +189,7 @@ def test_a_reply_goes_where_the_original_asks(headers, to, cc):
 
 
 def test_an_international_domain_is_answered_in_ascii():
-    assert Head("From: a@Bücher.example\n\n".encode()).reply_recipients(ADDRESS) == (("a@xn--bcher-kva.example",), ())
+    assert MessageHeaders("From: a@Bücher.example\n\n".encode()).reply_recipients(ADDRESS) == (
+        ("a@xn--bcher-kva.example",),
+        (),
+    )

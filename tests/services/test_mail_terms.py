@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from shared.actions.mail import Reply, Send
+from shared.actions.mail import ReplyToEmail, SendEmail
 from shared.connections.mail import MailConnection
-from shared.errors import Problem
+from shared.errors import UserError
 from shared.watches import Spec
 
 TABLE = {"kind": "mail", "address": "support@example.com", "users": "everyone", "imap": "mail.example.com"}
@@ -26,7 +26,7 @@ def test_the_port_says_which_tls_and_each_side_has_its_own_variables():
         ("mail.example.com", 587, True),
     )
     assert (one.variables("read"), one.variables("write")) == (["READ"], ["WRITE"])
-    assert (one.copies, connection(smtp="SMTP.gmail.com").copies) == (True, False)
+    assert (one.should_copy_to_sent, connection(smtp="SMTP.gmail.com").should_copy_to_sent) == (True, False)
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_each_kind_of_entry_in_only_limits_its_own_kind(only, allowed):
         if target in allowed:
             connection(only=only).check_target("support", target)
         else:
-            with pytest.raises(Problem, match="is limited to"):
+            with pytest.raises(UserError, match="is limited to"):
                 connection(only=only).check_target("support", target)
 
 
@@ -78,19 +78,19 @@ def test_each_kind_of_entry_in_only_limits_its_own_kind(only, allowed):
     ],
 )
 def test_a_watch_that_makes_no_sense_for_mail_is_refused(terms, words):
-    with pytest.raises(Problem, match=words):
-        connection(only=["INBOX"]).check_reads("support", Spec(**{"source": "mail:support"} | terms))
+    with pytest.raises(UserError, match=words):
+        connection(only=["INBOX"]).check_can_read("support", Spec(**{"source": "mail:support"} | terms))
 
 
 def test_a_connection_does_only_what_it_has_a_credential_and_a_server_for():
-    with pytest.raises(Problem, match="only for sending"):
-        connection(read_password_env=None).check_reads("support", Spec(source="mail:support"))
-    with pytest.raises(Problem, match="only for reading"):
-        Send(**SEND).check(connection(write_password_env=None))
-    with pytest.raises(Problem, match="no IMAP server"):
-        Reply.check_possible(connection(read_password_env=None, imap=None))
-    with pytest.raises(Problem, match=r"not as ceo@example\.com"):
-        Send(**SEND, sender="ceo@example.com").check(connection())
+    with pytest.raises(UserError, match="only for sending"):
+        connection(read_password_env=None).check_can_read("support", Spec(source="mail:support"))
+    with pytest.raises(UserError, match="only for reading"):
+        SendEmail(**SEND).check_parameters(connection(write_password_env=None))
+    with pytest.raises(UserError, match="no IMAP server"):
+        ReplyToEmail.check_connection(connection(read_password_env=None, imap=None))
+    with pytest.raises(UserError, match=r"not as ceo@example\.com"):
+        SendEmail(**SEND, sender="ceo@example.com").check_parameters(connection())
 
 
 @pytest.mark.parametrize(
@@ -108,19 +108,21 @@ def test_a_connection_does_only_what_it_has_a_credential_and_a_server_for():
 )
 def test_the_types_hold_no_second_header_or_recipient(changed):
     with pytest.raises(ValidationError):
-        Send(**SEND | changed)
+        SendEmail(**SEND | changed)
 
 
 @settings(max_examples=40)
-@given(st.text(st.characters()), st.text(st.characters()), st.sampled_from([1, 400]))
+@given(st.text(st.text_length()), st.text(st.text_length()), st.sampled_from([1, 400]))
 def test_any_words_make_a_mail_that_loses_no_letter(subject, text, times):
-    mail = Send.about("support", "a@x.example", subject * times, f"x{text}" * times)
+    mail = SendEmail.from_untrusted("support", "a@x.example", subject * times, f"x{text}" * times)
     assert list(filter(str.isalpha, mail.text)) == list(filter(str.isalpha, f"x{text}" * times))
 
 
 def test_a_sources_words_are_tidied_and_not_cut():
-    mail = Send.about("support", "a@x.example", " Price\r\n\u202efell\0 ", "Word. " * 1000, "support@example.com")
-    assert mail.shown().startswith("From: support@example.com\nTo: a@x.example\nSubject: Price fell\n\nWord.")
+    mail = SendEmail.from_untrusted(
+        "support", "a@x.example", " Price\r\n\u202efell\0 ", "Word. " * 1000, "support@example.com"
+    )
+    assert mail.display_text().startswith("From: support@example.com\nTo: a@x.example\nSubject: Price fell\n\nWord.")
     assert mail.text.count("Word.") == 1000
 
 

@@ -4,8 +4,8 @@ import pytest
 from pydantic import ValidationError
 
 from shared.connections.notion import NotionConnection
-from shared.errors import Problem
-from shared.notion.ids import id_in
+from shared.errors import UserError
+from shared.notion.ids import extract_notion_id
 from shared.watches import Condition, Spec
 
 ID, OTHER = "0123456789abcdef0123456789abcdef", "f" * 32
@@ -28,8 +28,8 @@ def connection(**settings):
     ],
 )
 def test_a_link_means_its_board_or_its_open_page(link):
-    assert id_in(link) == ID
-    connection(only=link).check_reads("notion", Spec(source=f"https://notion.so/{ID}"))
+    assert extract_notion_id(link) == ID
+    connection(only=link).check_can_read("notion", Spec(source=f"https://notion.so/{ID}"))
 
 
 @pytest.mark.parametrize(
@@ -48,8 +48,8 @@ def test_a_link_means_its_board_or_its_open_page(link):
     ],
 )
 def test_what_cannot_be_read_is_refused_with_the_cause(settings, spec, cause):
-    with pytest.raises(Problem, match=cause):
-        connection(**settings).check_reads("notion", Spec(**{"source": f"https://www.notion.so/{ID}"} | spec))
+    with pytest.raises(UserError, match=cause):
+        connection(**settings).check_can_read("notion", Spec(**{"source": f"https://www.notion.so/{ID}"} | spec))
 
 
 def test_only_takes_no_names():

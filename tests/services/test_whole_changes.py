@@ -6,12 +6,12 @@ import pytest
 
 from shared.proposals import MAX_ACTION_LENGTH
 from shared.values import utcnow
-from tests.support.github import Hub
-from tests.support.mail import letter
-from tests.support.notion import TASKS
-from tests.support.notion.watching import workspace
-from tests.support.rounds import Rounds
-from worker.services import service
+from tests.support.github import GithubServer
+from tests.support.mail import make_email
+from tests.support.notion import TASK_COLUMNS
+from tests.support.notion.watching import running_notion
+from tests.support.rounds import CheckHarness
+from worker.services import get_reader_class
 from worker.services.mail import polling
 
 pytest_plugins = ["tests.support.mail"]
@@ -20,17 +20,17 @@ pytest_plugins = ["tests.support.mail"]
 @pytest.fixture
 def mail(account):
     def add(titles, text):
-        account.deliver(*(letter(text, title) for title in titles))
+        account.deliver(*(make_email(text, title) for title in titles))
 
     return "mail:source", account.settings(), add
 
 
 @pytest.fixture
 def repository(monkeypatch):
-    with Hub() as hub:
-        for name, value in hub.environment.items():
+    with GithubServer() as github_server:
+        for name, value in github_server.environment.items():
             monkeypatch.setenv(name, value)
-        yield hub.repository("acme/proxy")
+        yield github_server.repository("acme/proxy")
 
 
 @pytest.fixture
@@ -44,13 +44,13 @@ def github(repository):
 
 @pytest.fixture
 def notion_server(monkeypatch):
-    with workspace(monkeypatch, utcnow) as server:
+    with running_notion(monkeypatch, utcnow) as server:
         yield server
 
 
 @pytest.fixture
 def notion_board(notion_server):
-    return notion_server.board(columns=TASKS)
+    return notion_server.board(columns=TASK_COLUMNS)
 
 
 @pytest.fixture
@@ -63,78 +63,78 @@ def notion(notion_server, notion_board):
 
 
 @pytest.fixture(params=["mail", "github", "notion"])
-def watching(request, tmp_path, site, monkeypatch):
+def start_watch(request, tmp_path, site, monkeypatch):
     """Starts a watch with some clauses. Gives its rounds, and a function that adds items to its source."""
     source, connection, add = request.getfixturevalue(request.param)
-    monkeypatch.setattr(service(request.param), "spacing", 0)
+    monkeypatch.setattr(get_reader_class(request.param), "request_interval", 0)
     shop = {"kind": "http", "url": site.url("/orders"), "users": "everyone", "approvers": "owner"}
-    rounds = Rounds(f"sqlite:///{tmp_path}/main.db", site, connections={"source": connection, "shop": shop})
+    checker = CheckHarness(f"sqlite:///{tmp_path}/main.db", site, connections={"source": connection, "shop": shop})
 
     def start(clauses):
-        rounds.add(clauses, url=source)
-        rounds.check()
-        return rounds, add
+        checker.add(clauses, url=source)
+        checker.check()
+        return checker, add
 
     yield start
-    rounds.close()
+    checker.close()
 
 
 def words(length):
     return "Word. " * (length // 6) + "A refund."
 
 
-def test_a_call_carries_a_long_change_whole(watching):
-    rounds, add = watching('when contains "refund" then call shop')
+def test_a_call_carries_a_long_change_whole(start_watch):
+    checker, add = start_watch('when contains "refund" then call shop')
     text = words(MAX_ACTION_LENGTH - 1000)
     add(["Long"], text)
-    rounds.check()
-    assert text in rounds.drafts()[-1].action.payload["new"]
+    checker.check()
+    assert text in checker.drafts()[-1].action.payload["new"]
 
 
-def test_a_change_past_the_limit_gives_the_gate_no_cut_call(watching):
-    rounds, add = watching('when contains "refund" then call shop')
+def test_a_change_past_the_limit_gives_the_gate_no_cut_call(start_watch):
+    checker, add = start_watch('when contains "refund" then call shop')
     add(["Too long"], words(60_000))
-    rounds.check()
-    assert {draft.action for draft in rounds.drafts()} == {None}
+    checker.check()
+    assert {draft.action for draft in checker.drafts()} == {None}
 
 
-def test_each_of_250_new_items_is_listed(watching):
-    rounds, add = watching("")
+def test_each_of_250_new_items_is_listed(start_watch):
+    checker, add = start_watch("")
     titles = [f"Item-{number:03}" for number in range(250)]
     add(titles, "Text")
-    alerts = [message for message in rounds.check() + rounds.check() if message.kind == "alert"]
+    alerts = [message for message in checker.check() + checker.check() if message.kind == "alert"]
     assert sorted(change.title[-8:] for alert in alerts for change in alert.changes) == titles
     assert not any(alert.omitted for alert in alerts)
 
 
 @pytest.mark.parametrize("watching", ["notion"], indirect=True)
-def test_an_edit_far_into_a_long_cell_is_shown(watching, notion_board):
-    rounds, _ = watching("")
+def test_an_edit_far_into_a_long_cell_is_shown(start_watch, notion_board):
+    checker, _ = start_watch("")
     card = notion_board.add("Terms", Notes=f"{words(40_000)} Free.")
-    rounds.check()
+    checker.check()
     card.edit(Notes=f"{words(40_000)} Paid.")
-    [alert] = rounds.check()
+    [alert] = checker.check()
     assert alert.changes[0].old.startswith("Notes: …")
     assert alert.changes[0].old.endswith("Free.")
     assert alert.changes[0].new.endswith("Paid.")
 
 
 @pytest.mark.parametrize("watching", ["github"], indirect=True)
-def test_an_edit_far_into_a_long_paragraph_is_shown(watching, repository):
+def test_an_edit_far_into_a_long_paragraph_is_shown(start_watch, repository):
     issue = repository.open("Terms", f"{words(5000)} Free.")
-    rounds, _ = watching("with edits")
+    checker, _ = start_watch("with edits")
     issue.edit(body=f"{words(5000)} Paid.")
-    [alert] = rounds.check()
+    [alert] = checker.check()
     assert alert.changes[0].new.startswith("Description edited\n…")
     assert alert.changes[0].new.endswith("Paid.")
 
 
 @pytest.mark.parametrize("watching", ["mail"], indirect=True)
-def test_a_flood_of_mails_does_not_wait_for_later_scheduled_checks(watching, monkeypatch):
-    monkeypatch.setattr(polling, "PORTION", 2)
-    rounds, add = watching("every 1d")
+def test_a_flood_of_mails_does_not_wait_for_later_scheduled_checks(start_watch, monkeypatch):
+    monkeypatch.setattr(polling, "MAX_MESSAGES_PER_POLL", 2)
+    checker, add = start_watch("every 1d")
     subjects = [f"Order {number}" for number in range(5)]
     add(subjects, "Hello.")
-    alerts = [message for message in rounds.check() if message.kind == "alert"]
+    alerts = [message for message in checker.check() if message.kind == "alert"]
     assert [change.title.rpartition(": ")[2] for alert in alerts for change in alert.changes] == subjects
-    assert rounds.row.next_check_at - rounds.now > timedelta(hours=12)
+    assert checker.watch_row.next_check_at - checker.now > timedelta(hours=12)

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.sentences.writer import write_shown
+from bot.sentences.writer import format_redacted_sentence
 from shared import addresses
-from shared.address_masks import AddressMasks
-from shared.addresses import hide_secrets, is_masked, restore_secrets, without_secrets
+from shared.address_masks import UrlMasks
+from shared.addresses import is_masked, mask_secrets_of, mask_url, restore_secrets
 from shared.watches import Spec
 
 HEX = "9f8e7d6c5b4a39281706f5e4d3c2b1a0"
@@ -59,7 +59,7 @@ QUICK = settings(max_examples=200, derandomize=True, deadline=None)
     ],
 )
 def test_a_secret_is_masked_and_the_rest_stays(template, secret):
-    assert without_secrets(template.format(secret)) == template.format("…")
+    assert mask_url(template.format(secret)) == template.format("…")
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ def test_a_secret_is_masked_and_the_rest_stays(template, secret):
     ],
 )
 def test_an_ordinary_address_stays_a_usable_link(url):
-    assert without_secrets(url) == url
+    assert mask_url(url) == url
 
 
 @pytest.mark.parametrize(
@@ -107,14 +107,14 @@ def test_an_ordinary_address_stays_a_usable_link(url):
 def test_nearly_all_random_path_segments_are_masked(alphabet):
     chance = random.Random(1)
     tokens = ["".join(chance.choices(alphabet, k=32)) for _ in range(500)]
-    missed = [token for token in tokens if token in without_secrets(f"https://a.example/u/{token}/all")]
+    missed = [token for token in tokens if token in mask_url(f"https://a.example/u/{token}/all")]
     assert len(missed) <= 5
 
 
 def test_a_watch_is_shown_without_its_key():
     spec = Spec(source="https://api.example/rates?base=EUR&api_key=hunter2")
     assert spec.title == "api.example/rates?base=EUR&api_key=…"
-    assert spec.link == spec.shown_source == "https://api.example/rates?base=EUR&api_key=…"
+    assert spec.link == spec.masked_source == "https://api.example/rates?base=EUR&api_key=…"
 
 
 def test_a_name_that_repeats_the_address_is_shown_without_its_key():
@@ -125,26 +125,26 @@ def test_a_name_that_repeats_the_address_is_shown_without_its_key():
 def test_a_name_is_shown_without_a_key_that_was_cut_or_has_been_replaced():
     url = f"https://api.example/rates?api_key={RANDOM}"
     assert Spec(source=url, name=f"Rates, {RANDOM[:15]}…").title == "Rates, …"
-    assert RANDOM not in write_shown(Spec(source="https://api.example/rates?api_key=new", name=url))
+    assert RANDOM not in format_redacted_sentence(Spec(source="https://api.example/rates?api_key=new", name=url))
 
 
 def test_a_secret_is_hidden_where_an_excerpt_cuts_it():
     url = f"https://a.example/?key={RANDOM}"
-    assert hide_secrets(f"…{RANDOM[5:]} costs 9, see {RANDOM[:-3]}", url) == "… costs 9, see …"
+    assert mask_secrets_of(f"…{RANDOM[5:]} costs 9, see {RANDOM[:-3]}", url) == "… costs 9, see …"
 
 
 def test_a_key_of_digits_is_not_hidden_inside_a_number_or_as_a_json_number():
     url = "https://a.example/?key=12345678"
-    assert hide_secrets('key 12345678, 912345678, {"n":12345678}', url) == 'key …, 912345678, {"n":12345678}'
+    assert mask_secrets_of('key 12345678, 912345678, {"n":12345678}', url) == 'key …, 912345678, {"n":12345678}'
 
 
 def test_a_secret_is_hidden_in_other_text_however_it_is_encoded():
     url = "https://a.example/feed?token=ab%2Fcd%2Bef99"
-    assert hide_secrets("bad ab/cd+ef99, see /x?t=ab%2Fcd%2Bef99", url) == "bad …, see /x?t=…"
+    assert mask_secrets_of("bad ab/cd+ef99, see /x?t=ab%2Fcd%2Bef99", url) == "bad …, see /x?t=…"
 
 
 def test_a_short_secret_is_hidden_only_after_its_name():
-    assert hide_secrets("12 left at /x?key=12&n=12", "https://a.example/?key=12") == "12 left at /x?key=…&n=12"
+    assert mask_secrets_of("12 left at /x?key=12&n=12", "https://a.example/?key=12") == "12 left at /x?key=…&n=12"
 
 
 def test_a_changed_copy_of_the_shown_address_gets_its_key_back_only_for_the_same_server_and_path():
@@ -161,7 +161,7 @@ URLS = st.lists(st.sampled_from(PIECES), max_size=12).map(lambda pieces: "https:
 @QUICK
 @given(URLS)
 def test_the_shown_address_keeps_its_host_and_leads_back_to_the_original(url):
-    shown = without_secrets(url)
+    shown = mask_url(url)
     assert shown.startswith("https://a.example/")
     assert len(shown) <= len(url)
     assert restore_secrets(shown, url) == url
@@ -172,8 +172,8 @@ def test_the_shown_address_keeps_its_host_and_leads_back_to_the_original(url):
 def test_a_named_key_never_survives_whatever_is_around_it(url, key):
     secret = f"Zq{key}"
     whole = f"{url}{'&' if '?' in url else '?'}api_key={secret}"
-    assert secret not in without_secrets(whole)
-    assert secret not in hide_secrets(f"Could not reach {whole} today", whole)
+    assert secret not in mask_url(whole)
+    assert secret not in mask_secrets_of(f"Could not reach {whole} today", whole)
 
 
 @pytest.mark.parametrize("template", ["https://a.example/?{}_token=hunter2", "https://a.example/{}_token/hunter2x"])
@@ -181,11 +181,11 @@ def test_only_the_end_of_a_very_long_name_is_matched(monkeypatch, template):
     """A mail can hold such a link, and the pattern would then hold up its whole process."""
     pattern = Mock(wraps=addresses._SECRET_NAME)
     monkeypatch.setattr(addresses, "_SECRET_NAME", pattern)
-    assert "hunter2" not in without_secrets(template.format("a-1" * 2000))
-    assert max(len(call.args[0]) for call in pattern.fullmatch.call_args_list) <= 2 * addresses.LONGEST_NAME
+    assert "hunter2" not in mask_url(template.format("a-1" * 2000))
+    assert max(len(call.args[0]) for call in pattern.fullmatch.call_args_list) <= 2 * addresses.MAX_NAME_LENGTH
 
 
 def test_an_address_with_thousands_of_secrets_is_masked_whole_with_a_bounded_search():
     url = "https://a.example/?" + "&".join(f"key=k{number}" for number in range(6000))
-    assert AddressMasks(url).hide(f"See {url} now") == f"See https://a.example/?{'&'.join(['key=…'] * 6000)} now"
-    assert addresses._secrets_pattern(url).pattern.count("key=") == addresses.MOST_SEARCHED
+    assert UrlMasks(url).hide(f"See {url} now") == f"See https://a.example/?{'&'.join(['key=…'] * 6000)} now"
+    assert addresses._secrets_pattern(url).pattern.count("key=") == addresses.MAX_SECRETS_SEARCHED

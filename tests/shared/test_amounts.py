@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shared.amounts import find_amounts, former_amount, one_amount, parse_amount, same_currency, same_unit
-from shared.errors import Problem
+from shared.amounts import find_amounts, former_amount, is_same_currency, is_same_unit, main_amount, parse_amount
+from shared.errors import UserError
 
 
 def table(text):
@@ -147,7 +147,7 @@ def test_percentages_dates_and_names_are_no_amounts(text):
     """),
 )
 def test_the_amount_that_a_text_is_about(text, written, per):
-    amount = one_amount(text)
+    amount = main_amount(text)
     assert (amount.written, amount.per) == (written, per)
 
 
@@ -171,30 +171,30 @@ def test_the_amount_that_a_text_is_about(text, written, per):
     """),
 )
 def test_no_amount_is_guessed(text, reason):
-    with pytest.raises(Problem, match=reason):
-        one_amount(text)
+    with pytest.raises(UserError, match=reason):
+        main_amount(text)
 
 
 def test_where_money_is_expected_a_number_among_words_is_not_it():
-    assert one_amount("Only 3 left").number == 3
-    assert one_amount("Price: 249", money=True).number == 249
-    assert one_amount("249,00 inkl. MwSt.", money=True).number == 249
+    assert main_amount("Only 3 left").number == 3
+    assert main_amount("Price: 249", money=True).number == 249
+    assert main_amount("249,00 inkl. MwSt.", money=True).number == 249
     for text in ("Only 3 left", "93%", "Ships in 2 weeks"):
-        with pytest.raises(Problem, match="no current price"):
-            one_amount(text, money=True)
+        with pytest.raises(UserError, match="no current price"):
+            main_amount(text, money=True)
 
 
 def test_the_former_price_is_found():
     text = "239 € statt 299 €, zzgl. 500 € Pfand"
-    assert former_amount(text, one_amount(text)).written == "299 €"
-    assert former_amount("239 €", one_amount("239 €")) is None
+    assert former_amount(text, main_amount(text)).written == "299 €"
+    assert former_amount("239 €", main_amount("239 €")) is None
 
 
 def test_units_agree_unless_they_are_known_to_differ():
-    assert all(same_currency(*pair) for pair in [("$", "USD"), ("€", "eur"), ("kr", "SEK"), (None, "EUR")])
-    assert not any(same_currency(*pair) for pair in [("$", "EUR"), ("USD", "CAD"), ("¥", "$"), ("XAF", "XOF")])
-    assert same_unit(parse_amount("$5/mo"), parse_amount("6 USD per month"))
-    assert not same_unit(parse_amount("49 €/Monat"), parse_amount("49 €"))
+    assert all(is_same_currency(*pair) for pair in [("$", "USD"), ("€", "eur"), ("kr", "SEK"), (None, "EUR")])
+    assert not any(is_same_currency(*pair) for pair in [("$", "EUR"), ("USD", "CAD"), ("¥", "$"), ("XAF", "XOF")])
+    assert is_same_unit(parse_amount("$5/mo"), parse_amount("6 USD per month"))
+    assert not is_same_unit(parse_amount("49 €/Monat"), parse_amount("49 €"))
 
 
 @given(
@@ -208,7 +208,7 @@ def test_units_agree_unless_they_are_known_to_differ():
 def test_an_amount_is_read_back_however_it_was_written(cents, marks, grouped, form, zero, around):
     number = Decimal(cents).scaleb(-2)
     local = str.maketrans(",.0123456789", marks + "".join(chr(ord(zero) + digit) for digit in range(10)))
-    amount = one_amount(around.format(form.format(format(number, ",f" if grouped else "f").translate(local))))
+    amount = main_amount(around.format(form.format(format(number, ",f" if grouped else "f").translate(local))))
     assert (amount.number, amount.currency) == (number, "EUR")
 
 
@@ -219,7 +219,7 @@ def test_what_is_found_in_any_text_reads_the_same_alone(text):
 
 
 def test_pence_are_compared_with_pounds_and_are_no_video_format_or_time():
-    assert one_amount("Was £1.20, now 99p").number == Decimal("0.99")
-    assert one_amount("£1.50 (30p/100g)").number == Decimal("1.50")
+    assert main_amount("Was £1.20, now 99p").number == Decimal("0.99")
+    assert main_amount("£1.50 (30p/100g)").number == Decimal("1.50")
     for text in ("1080p webcam £49", "4K 60p camera £49", "1080p/60p £49", "£49 until 9p.m."):
-        assert one_amount(text).written == "£49"
+        assert main_amount(text).written == "£49"

@@ -4,7 +4,7 @@ import json
 import sqlite3
 from contextlib import closing
 
-from shared.ignore_rules import keep_exact
+from shared.ignore_rules import restore_exact_rules
 from shared.tables import Watch, open_main_database
 from tests.stored.test_stored import unpack
 
@@ -30,4 +30,4 @@ def test_a_rule_that_an_alert_offered_becomes_exact_and_a_typed_one_stays(tmp_pa
 
     assert migrated.ignore == ("seen", "^count$")
     at_the_gate = migrated.model_copy(update={"ignore": ("seen", "count", "new")})
-    assert keep_exact(at_the_gate, migrated).ignore == ("seen", "^count$", "new")
+    assert restore_exact_rules(at_the_gate, migrated).ignore == ("seen", "^count$", "new")

@@ -3,9 +3,9 @@ import re
 import pytest
 
 from cli.environments import check_credentials
-from cli.home import TEMPLATE
+from cli.home import CONFIG_TEMPLATE
 from shared.config import load_config
-from shared.errors import Problem
+from shared.errors import UserError
 from shared.settings import load_settings
 
 SHOP = '[connections.shop]\nkind = "http"\nurl = "https://shop.example/orders"\nusers = ["U01"] # Büro\n'
@@ -31,8 +31,8 @@ def test_names_and_ids_are_read_as_people_type_them(load):
 
 
 def test_the_templates_example_works_once_its_comment_marks_are_removed(load):
-    assert load(TEMPLATE).connections == {}
-    assert load(TEMPLATE.partition("\n\n")[2].replace("\n# ", "\n")[2:]).connections["shop"].effect == "payment"
+    assert load(CONFIG_TEMPLATE).connections == {}
+    assert load(CONFIG_TEMPLATE.partition("\n\n")[2].replace("\n# ", "\n")[2:]).connections["shop"].effect == "payment"
 
 
 @pytest.mark.parametrize(
@@ -52,13 +52,13 @@ def test_the_templates_example_works_once_its_comment_marks_are_removed(load):
     ],
 )
 def test_a_wrong_setting_is_named_and_no_secret_is_echoed(load, text, cause):
-    with pytest.raises(Problem, match=re.escape(cause)) as raised:
+    with pytest.raises(UserError, match=re.escape(cause)) as raised:
         load(text)
     assert "hunter2" not in str(raised.value)
 
 
 def test_the_worker_is_never_given_a_credential_that_writes(load):
-    with pytest.raises(Problem, match="must not hold it"):
+    with pytest.raises(UserError, match="must not hold it"):
         check_credentials({}, load(SHOP + 'read_token_env = "TOKEN"\nwrite_token_env = "TOKEN"'))
 
 

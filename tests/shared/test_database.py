@@ -15,8 +15,8 @@ import gate.tables
 import shared.tables
 from shared import database, queues
 from shared.database import insert_new
-from shared.errors import Problem
-from shared.tables import Relay, open_main_database
+from shared.errors import UserError
+from shared.tables import GateRequestRow, open_main_database
 from shared.values import utcnow
 
 DATABASES = {
@@ -41,7 +41,7 @@ def test_the_migrations_yield_the_declared_schema(url, version_table):
 def test_a_database_from_a_newer_version_is_refused(url):
     with open_main_database(url).write() as session:
         session.exec(sa.text("UPDATE main_version SET version_num = '9999'"))
-    with pytest.raises(Problem, match="newer Watchgate"):
+    with pytest.raises(UserError, match="newer Watchgate"):
         open_main_database(url)
 
 
@@ -59,7 +59,7 @@ def test_processes_that_start_together_migrate_once_and_lose_no_update(url):
     script = f"""
 from sqlmodel import select
 from shared.database import insert_new
-from shared.tables import Relay, open_main_database
+from shared.tables import GateRequestRow, open_main_database
 from shared.values import utcnow
 db = open_main_database({url!r})
 for _ in range(50):
@@ -76,19 +76,19 @@ for _ in range(50):
 def test_a_queue_keeps_each_lane_in_order_and_fences_an_old_lease(url):
     db, now = open_main_database(url), utcnow()
     rows = [
-        Relay(mandate=1, key=key, lane=key[0], created_at=now, due_at=now, request="")
+        GateRequestRow(mandate=1, key=key, lane=key[0], created_at=now, due_at=now, request="")
         for key in ("a1", "a2", "b1", "a1")
     ]
     with db.write() as session:
         assert insert_new(session, *rows) == 3
 
-    first = {row.key: row for row in queues.take(db, Relay, now, 10)}
-    assert (set(first), queues.take(db, Relay, now, 10)) == ({"a1", "b1"}, [])
+    first = {row.key: row for row in queues.lease_due_rows(db, GateRequestRow, now, 10)}
+    assert (set(first), queues.lease_due_rows(db, GateRequestRow, now, 10)) == ({"a1", "b1"}, [])
     with db.write() as session:
-        assert queues.postpone(session, first["b1"], now + timedelta(hours=1), "busy")
+        assert queues.postpone_row(session, first["b1"], now + timedelta(hours=1), "busy")
 
-    [again] = queues.take(db, Relay, now + queues.LEASE, 10)
+    [again] = queues.lease_due_rows(db, GateRequestRow, now + queues.LEASE_DURATION, 10)
     assert (again.key, again.unsure) == ("a1", True)
     with db.write() as session:
-        assert (queues.finish(session, first["a1"]), queues.finish(session, again)) == (False, True)
-    assert [row.key for row in queues.take(db, Relay, now + queues.LEASE, 10)] == ["a2"]
+        assert (queues.finish_row(session, first["a1"]), queues.finish_row(session, again)) == (False, True)
+    assert [row.key for row in queues.lease_due_rows(db, GateRequestRow, now + queues.LEASE_DURATION, 10)] == ["a2"]

@@ -8,17 +8,17 @@ import sqlalchemy as sa
 
 from shared import database
 from shared.database import Database
-from shared.errors import Problem
+from shared.errors import UserError
 from shared.tables import Heartbeat, open_main_database
 from shared.values import utcnow
 from tests.support.servers import pgbouncer
-from tests.support.storage_faults import full
+from tests.support.storage_faults import disk_full
 
 IDLE_LIMIT = sa.text("SHOW idle_in_transaction_session_timeout")
 
 
 def beat(db, size=1):
-    with db.write(alone="beat") as session:
+    with db.write(lock="beat") as session:
         session.merge(Heartbeat(worker="one", at=utcnow(), model=str(utcnow()) * size))
 
 
@@ -58,23 +58,23 @@ def test_sqlite_runs_a_checkpoint_only_while_nobody_can_commit(tmp_path):
         with db.engine.connect() as connection:
             assert connection.exec_driver_sql("PRAGMA wal_autocheckpoint").scalar() == 0
         assert set(refusals) == {"database is locked"}
-        assert (tmp_path / "main.db-wal").stat().st_size < 2 * database.WAL_LIMIT
+        assert (tmp_path / "main.db-wal").stat().st_size < 2 * database.MAX_WAL_BYTES
 
 
 def test_too_old_an_sqlite_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
-    with pytest.raises(Problem, match=r"needs 3\.35 or later"):
+    with pytest.raises(UserError, match=r"needs 3\.35 or later"):
         Database(f"sqlite:///{tmp_path}/main.db")
 
 
 def test_a_fault_outlasts_small_writes_that_still_work(tmp_path):
     with open_main_database(f"sqlite:///{tmp_path}/main.db") as db:
-        with full(db):
+        with disk_full(db):
             with pytest.raises(sa.exc.OperationalError):
                 beat(db, size=1000)
             beat(db)
             with pytest.raises(sa.exc.OperationalError):
-                db.probe()
+                db.probe_write()
             assert db.fault == "full"
-        db.probe()
+        db.probe_write()
         assert db.fault is None

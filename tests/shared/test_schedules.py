@@ -7,7 +7,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import TypeAdapter, ValidationError
 
-from shared.schedules import Adaptive, Calendar, Every, Schedule, adapt, next_check
+from shared.schedules import (
+    AdaptiveSchedule,
+    CalendarSchedule,
+    IntervalSchedule,
+    Schedule,
+    adapt_interval,
+    next_check_time,
+)
 
 NOW = datetime(2027, 3, 22, 8, 10, tzinfo=UTC)
 # Santiago and Havana change at midnight, and Lord Howe by half an hour.
@@ -26,11 +33,11 @@ CHANGES = [
 
 
 def runs(schedule, zone, now, count):
-    return [now := next_check(schedule, zone, now) for _ in range(count)]
+    return [now := next_check_time(schedule, zone, now) for _ in range(count)]
 
 
 def berlin(cron, start, count):
-    found = runs(Calendar(cron=(cron,)), "Europe/Berlin", datetime.fromisoformat(start), count)
+    found = runs(CalendarSchedule(cron=(cron,)), "Europe/Berlin", datetime.fromisoformat(start), count)
     return [f"{at.astimezone(ZoneInfo('Europe/Berlin')):%a %H:%M %Z}" for at in found]
 
 
@@ -50,7 +57,7 @@ def test_a_time_that_comes_twice_runs_once():
 
 @pytest.mark.parametrize(("zone", "change"), CHANGES)
 def test_what_runs_in_every_hour_has_no_gap_when_the_clocks_change(zone, change):
-    found = runs(Calendar(cron=("*/15 * * * *",)), zone, change - timedelta(hours=3), 40)
+    found = runs(CalendarSchedule(cron=("*/15 * * * *",)), zone, change - timedelta(hours=3), 40)
     assert {later - earlier for earlier, later in pairwise(found)} == {timedelta(minutes=15)}
 
 
@@ -58,59 +65,65 @@ def test_what_runs_in_every_hour_has_no_gap_when_the_clocks_change(zone, change)
 @given(st.sampled_from(CHANGES), st.sampled_from([0, 1, 2, 3, 9, 23]), st.integers(0, 59), st.integers(0, 4 * 86_400))
 def test_a_daily_time_runs_once_a_day_whenever_it_is_asked(change, hour, minute, offset):
     zone, day = change
-    schedule, start = Calendar.at([(hour, minute)]), (day - timedelta(days=2, seconds=1)).astimezone(UTC)
+    schedule, start = CalendarSchedule.at([(hour, minute)]), (day - timedelta(days=2, seconds=1)).astimezone(UTC)
     found = runs(schedule, zone, start, 6)
     for index, at in enumerate(found):
         wanted = (day + timedelta(days=index - 2)).replace(hour=hour, minute=minute, tzinfo=None)
         before, shown = (one.astimezone(day.tzinfo).replace(tzinfo=None) for one in (at - timedelta(seconds=1), at))
         assert shown == wanted or before < wanted < shown
     asked = start + timedelta(seconds=offset)
-    assert next_check(schedule, zone, asked) == min(at for at in found if at > asked)
+    assert next_check_time(schedule, zone, asked) == min(at for at in found if at > asked)
 
 
 def test_several_expressions_take_turns():
-    found = runs(Calendar.at([(17, 0), (9, 30)]), "UTC", NOW, 3)
+    found = runs(CalendarSchedule.at([(17, 0), (9, 30)]), "UTC", NOW, 3)
     assert [f"{at:%d %H:%M}" for at in found] == ["22 09:30", "22 17:00", "23 09:30"]
 
 
 @given(st.integers(60, 366 * 86_400), st.floats(0, 1))
 def test_jitter_is_within_five_per_cent_and_never_below_a_minute(seconds, chance):
-    waited = (next_check(Every(seconds=seconds), "Asia/Tokyo", NOW, chance=lambda: chance) - NOW).total_seconds()
+    waited = (
+        next_check_time(IntervalSchedule(seconds=seconds), "Asia/Tokyo", NOW, rand=lambda: chance) - NOW
+    ).total_seconds()
     assert max(60, seconds * 0.95) - 0.001 <= waited <= seconds * 1.05 + 0.001
 
 
 def test_jitter_spreads_an_interval_in_elapsed_time():
     eve = datetime(2027, 3, 27, 12, tzinfo=ZoneInfo("Europe/Berlin"))
-    found = [next_check(Every(seconds=86_400), "UTC", eve, chance=lambda c=c: c) - eve for c in (0, 0.5, 1)]
+    found = [
+        next_check_time(IntervalSchedule(seconds=86_400), "UTC", eve, rand=lambda c=c: c) - eve for c in (0, 0.5, 1)
+    ]
     assert [wait.total_seconds() for wait in found] == [82_080, 86_400, 90_720]
 
 
 def test_an_adaptive_watch_slows_when_quiet_and_hurries_after_a_change():
-    schedule, pace = Adaptive(fastest=60, slowest=300), None
-    assert [pace := adapt(schedule, pace, changed=False) for _ in range(5)] == [90, 135, 203, 300, 300]
-    assert adapt(schedule, pace, changed=True) == 60
-    waits = [next_check(schedule, "UTC", NOW, pace, lambda: 0.5) - NOW for pace in (None, 135, 9_999)]
+    schedule, pace = AdaptiveSchedule(fastest=60, slowest=300), None
+    assert [pace := adapt_interval(schedule, pace, changed=False) for _ in range(5)] == [90, 135, 203, 300, 300]
+    assert adapt_interval(schedule, pace, changed=True) == 60
+    waits = [next_check_time(schedule, "UTC", NOW, pace, lambda: 0.5) - NOW for pace in (None, 135, 9_999)]
     assert [wait.seconds for wait in waits] == [60, 135, 300]
 
 
-@pytest.mark.parametrize(("schedule", "wait"), [(Every(seconds=600), 600), (Calendar.at([(9, 0)]), 3000)])
+@pytest.mark.parametrize(
+    ("schedule", "wait"), [(IntervalSchedule(seconds=600), 600), (CalendarSchedule.at([(9, 0)]), 3000)]
+)
 def test_other_schedules_never_adapt(schedule, wait):
-    assert adapt(schedule, 120, changed=True) is None
-    assert (next_check(schedule, "UTC", NOW, 120, lambda: 0.5) - NOW).seconds == wait
+    assert adapt_interval(schedule, 120, changed=True) is None
+    assert (next_check_time(schedule, "UTC", NOW, 120, lambda: 0.5) - NOW).seconds == wait
 
 
 @pytest.mark.parametrize(
     ("schedule", "words"),
     [
-        (Every(seconds=3600), "every hour"),
-        (Every(seconds=5400), "every 90 minutes"),
-        (Adaptive(fastest=60, slowest=86_400), "adaptive 1 minute to 1 day"),
-        (Calendar(cron=("0 9 * * 1-5",)), "every weekday at 09:00"),
-        (Calendar(cron=("0 9,17 * * 0",)), "every Sunday at 09:00 and 17:00"),
-        (Calendar.at([(9, 30), (17, 0)]), "every day at 09:30 and 17:00"),
-        (Calendar.at([(7, 0)], [5, 1, 3]), "every Monday, Wednesday and Friday at 07:00"),
-        (Calendar.at([(7, 0)], date=15), "every month on day 15 at 07:00"),
-        (Calendar(cron=("*/5  9-17 * * mon",)), "cron “*/5 9-17 * * MON”"),
+        (IntervalSchedule(seconds=3600), "every hour"),
+        (IntervalSchedule(seconds=5400), "every 90 minutes"),
+        (AdaptiveSchedule(fastest=60, slowest=86_400), "adaptive 1 minute to 1 day"),
+        (CalendarSchedule(cron=("0 9 * * 1-5",)), "every weekday at 09:00"),
+        (CalendarSchedule(cron=("0 9,17 * * 0",)), "every Sunday at 09:00 and 17:00"),
+        (CalendarSchedule.at([(9, 30), (17, 0)]), "every day at 09:30 and 17:00"),
+        (CalendarSchedule.at([(7, 0)], [5, 1, 3]), "every Monday, Wednesday and Friday at 07:00"),
+        (CalendarSchedule.at([(7, 0)], date=15), "every month on day 15 at 07:00"),
+        (CalendarSchedule(cron=("*/5  9-17 * * mon",)), "cron “*/5 9-17 * * MON”"),
     ],
 )
 def test_a_schedule_is_put_in_words_and_stored(schedule, words):
@@ -129,11 +142,11 @@ def test_a_schedule_is_put_in_words_and_stored(schedule, words):
 )
 def test_a_wrong_cron_expression_is_refused(cron, cause):
     with pytest.raises(ValidationError, match=cause):
-        Calendar(cron=(cron,))
+        CalendarSchedule(cron=(cron,))
 
 
 def test_intervals_out_of_bounds_are_refused():
     with pytest.raises(ValidationError, match="60"):
-        Every(seconds=59)
+        IntervalSchedule(seconds=59)
     with pytest.raises(ValidationError, match="shorter interval comes first"):
-        Adaptive(fastest=120, slowest=60)
+        AdaptiveSchedule(fastest=120, slowest=60)

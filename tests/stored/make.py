@@ -13,42 +13,42 @@ from pathlib import Path
 
 from shared.values import utcnow
 from tests.support.desk import APPROVER
-from tests.support.models import Claude
-from tests.support.team import assembled
-from tests.support.verdicts import feed, judging
+from tests.support.models import ClaudeServer
+from tests.support.team import configured_system
+from tests.support.verdicts import rss_feed, scripted_judge
 from tests.support.waiting import eventually
 
 
-def live_a_little(team):
-    done, waiting, judged = team.room(), team.room(), team.room()
-    team.slack.press(APPROVER, done.watch_until_proposed(), "approve")
+def live_a_little(system):
+    done, waiting, judged = system.new_channel(), system.new_channel(), system.new_channel()
+    system.slack.press(APPROVER, done.watch_until_proposed(), "approve")
     done.card(saying="Done")
-    team.slack.press(APPROVER, waiting.watch_until_proposed("call board"), "approve")
+    system.slack.press(APPROVER, waiting.watch_until_proposed("call board"), "approve")
     waiting.card(saying="Needs 1 more")
-    team.site.serve(judged.path, feed("One"))
+    system.site.serve(judged.path, rss_feed("One"))
     number = judged.watch(f'{judged.url} if "the customer may leave" named "Tickets" every weekday at 9am')
-    team.site.serve(judged.path, feed("We are leaving", "Thanks", "One"))
+    system.site.serve(judged.path, rss_feed("We are leaving", "Thanks", "One"))
     judged.ask(f"check {number}")
-    judged.press(judged.nth("alert"), "Useful")
+    judged.press(judged.wait_for_post("alert"), "Useful")
     judged.ask("digest weekdays at 9am")
-    eventually(lambda: not team.sql("SELECT 1 FROM parcel WHERE due_at IS NOT NULL", gate=True))
-    return team.cli("receipt", done.orders()[0].json["id"]).stdout
+    eventually(lambda: not system.sql("SELECT 1 FROM parcel WHERE due_at IS NOT NULL", gate=True))
+    return system.cli("receipt", done.orders()[0].json["id"]).stdout
 
 
 def make(target):
-    with tempfile.TemporaryDirectory() as home, Claude() as claude, assembled(Path(home)) as team:
-        claude.answer = judging(points=["A customer may leave"])
-        team.env |= {"ANTHROPIC_API_KEY": claude.key, "ANTHROPIC_BASE_URL": claude.url}
-        team.start()
-        receipt = live_a_little(team)
-        team.stop()
+    with tempfile.TemporaryDirectory() as home, ClaudeServer() as claude, configured_system(Path(home)) as system:
+        claude.answer = scripted_judge(points=["A customer may leave"])
+        system.env |= {"ANTHROPIC_API_KEY": claude.key, "ANTHROPIC_BASE_URL": claude.url}
+        system.start()
+        receipt = live_a_little(system)
+        system.stop()
         (target / "keys").mkdir(parents=True)
         for name in ("watchgate.toml", "keys/public.json"):
-            shutil.copyfile(team.home / name, target / name)
+            shutil.copyfile(system.home / name, target / name)
         (target / "receipt.json").write_text(receipt)
         rows = {}
         for name in ("watchgate.db", "gate.db"):
-            with closing(sqlite3.connect(team.home / name)) as db:
+            with closing(sqlite3.connect(system.home / name)) as db:
                 db.execute("VACUUM INTO ?", (str(target / name),))
                 tables = [one for (one,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
                 rows[name] = {one: db.execute(f'SELECT count(*) FROM "{one}"').fetchone()[0] for one in sorted(tables)}

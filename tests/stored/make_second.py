@@ -13,12 +13,12 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from playground.connections import toml
+from playground.connections import to_toml
 from tests.stored.world import HOOK_SECRET, START, opened
 from tests.support.desk import APPROVER, OWNER
 from tests.support.task_room import buttons
-from tests.support.team import CONFIG, shown
-from tests.support.verdicts import asked, feed
+from tests.support.team import CONFIG, visible_text
+from tests.support.verdicts import request_data, rss_feed
 from tests.support.waiting import eventually
 
 
@@ -31,7 +31,7 @@ class Maker:
         self.notion_answer, world.notion.answer = world.notion.answer, self.record_notion_write
 
     def answer(self, body):
-        seen = asked(body)
+        seen = request_data(body)
         if "state" not in seen or seen["state"]["used"]["steps"] >= 2:
             for word in self.stalling:
                 if word in json.dumps(seen):
@@ -54,12 +54,14 @@ class Maker:
         }
         config = CONFIG.format(site=world.site.url(), slack=self.slack.api_url)
         for name, table in tables.items():
-            config += f"\n[connections.{name}]\n" + "".join(f"{key} = {toml(value)}\n" for key, value in table.items())
+            config += f"\n[connections.{name}]\n" + "".join(
+                f"{key} = {to_toml(value)}\n" for key, value in table.items()
+            )
         (self.team.home / "watchgate.toml").write_text(config)
         for name in ("gate", "bot", "worker", "executor"):
             self.processes[name] = subprocess.Popen([self.team.program, name], env=self.team.env, cwd=self.team.home)
             eventually((self.team.home / "keys/public.json").exists)
-        eventually(self.team.healthy, 120)
+        eventually(self.team.is_healthy, 120)
 
     def kill(self, *names):
         for name in names:
@@ -104,11 +106,13 @@ class Maker:
                 else:
                     self.watch(name, self.rooms[name].url)
         for name in ("page", "json"):
-            room = self.rooms[name]
-            [*_, alert] = eventually(lambda: [one for one in room.posted("alert") if "Ignore" in shown(one)])  # noqa: B023
+            slack_channel = self.rooms[name]
+            [*_, alert] = eventually(
+                lambda: [one for one in slack_channel.posted("alert") if "Ignore" in visible_text(one)]
+            )  # noqa: B023
             [label] = [label for label in buttons(alert) if label.startswith("Ignore")]
             self.slack.press(OWNER, alert, buttons(alert)[label])
-            room.nth("notice", 1)
+            slack_channel.wait_for_post("notice", 1)
         self.world.show_lines("typed", "In stock", "Now 3 people are viewing this lamp")
         self.watch("typed", f'{self.rooms["typed"].url} ignore "people are viewing"')
 
@@ -122,12 +126,12 @@ class Maker:
         self.watch_price("undelivered")
 
     def make_judgements(self):
-        room = self.rooms["judged"]
-        self.world.site.serve(room.path, feed("One"))
-        self.watch("judged", f'{room.url} if "the customer may leave"')
-        self.world.site.serve(room.path, feed("We are leaving in May", "Thanks", "One"))
+        slack_channel = self.rooms["judged"]
+        self.world.site.serve(slack_channel.path, rss_feed("One"))
+        self.watch("judged", f'{slack_channel.url} if "the customer may leave"')
+        self.world.site.serve(slack_channel.path, rss_feed("We are leaving in May", "Thanks", "One"))
         self.check("judged")
-        room.press(room.nth("alert"), "Useful")
+        slack_channel.press(slack_channel.wait_for_post("alert"), "Useful")
 
     def make_services(self):
         self.watch("github", "github:acme/proxy issues")
@@ -137,22 +141,26 @@ class Maker:
         self.world.change_services(self.changed_at)
         for name, kind in (("github", "alert"), ("mail", "card"), ("notion", "alert")):
             self.check(name)
-            self.rooms[name].nth(kind)
+            self.rooms[name].wait_for_post(kind)
         body = json.dumps({"action": "opened", "issue": {"number": 2}, "repository": {"full_name": "acme/proxy"}})
         signature = hmac.digest(HOOK_SECRET.encode(), body.encode(), "sha256").hex()
         headers = {"X-Hub-Signature-256": f"sha256={signature}", "X-GitHub-Event": "issues"}
         self.team.http("/hooks/github", content=body, headers=headers).raise_for_status()
 
     def make_queue(self):
-        room = self.watch("queue", f"{self.world.todo.link} then run every 10m")
-        self.slack.press(APPROVER, room.card(saying="claim cards without asking"), "approve")
-        eventually(lambda: "Comment in Notion" in shown(room.posted("card")), 120)
+        slack_channel = self.watch("queue", f"{self.world.todo.link} then run every 10m")
+        self.slack.press(APPROVER, slack_channel.card(saying="claim cards without asking"), "approve")
+        eventually(lambda: "Comment in Notion" in visible_text(slack_channel.posted("card")), 120)
 
     def draft_task(self, name):
-        room = self.rooms[name]
-        room.price(95)
-        self.slack.command(OWNER, room.id, f"/task advise on {room.url}, and order from the shop if needed")
-        return eventually(lambda: [one for one in room.answers(OWNER) if "Start this task?" in shown(one)])[-1]
+        slack_channel = self.rooms[name]
+        slack_channel.price(95)
+        self.slack.command(
+            OWNER, slack_channel.id, f"/task advise on {slack_channel.url}, and order from the shop if needed"
+        )
+        return eventually(
+            lambda: [one for one in slack_channel.ephemerals(OWNER) if "Start this task?" in visible_text(one)]
+        )[-1]
 
     def make_tasks(self):
         self.draft_task("unstarted")
@@ -160,7 +168,7 @@ class Maker:
         self.stalling.append(self.rooms["running"].url)
         for draft in drafts:
             self.slack.press(OWNER, draft, buttons(draft)["Start"])
-        eventually(lambda: "asks:" in shown(self.rooms["asking"].posted("task")))
+        eventually(lambda: "asks:" in visible_text(self.rooms["asking"].posted("task")))
         self.rooms["proposing"].card()
         eventually(lambda: self.stalled)
         for table, gate in (("parcel", True), ("outbox", False)):
@@ -182,9 +190,11 @@ class Maker:
         self.wait_for_row("parcel", "failures > 0", gate=True)
 
         self.stalling += ["leaving in June", self.rooms["unanswered"].url]
-        room = self.rooms["judged"]
-        self.world.site.serve(room.path, feed("We are leaving in June", "We are leaving in May", "Thanks", "One"))
-        room.send(f"check {self.watches['judged']}")
+        slack_channel = self.rooms["judged"]
+        self.world.site.serve(
+            slack_channel.path, rss_feed("We are leaving in June", "We are leaving in May", "Thanks", "One")
+        )
+        slack_channel.send(f"check {self.watches['judged']}")
         self.slack.command(OWNER, self.rooms["unanswered"].id, f"/task advise on {self.rooms['unanswered'].url}")
         eventually(lambda: len(self.stalled) == 3)
 
@@ -210,7 +220,7 @@ class Maker:
         about = {"at": self.world.clock().isoformat(), "services_changed_at": self.changed_at.isoformat()}
         about |= {"watches": self.watches, "rows": rows}
         (target / "about.json").write_text(json.dumps(about, indent=2) + "\n")
-        drafts = [message for message in self.slack.whispered.values() if "Start this task?" in shown(message)]
+        drafts = [message for message in self.slack.whispered.values() if "Start this task?" in visible_text(message)]
         outside = {"slack": list(self.slack.posted.values()), "task_drafts": drafts, "notion": self.notion_writes}
         (target / "outside.json").write_text(json.dumps(outside, separators=(",", ":")) + "\n")
 
@@ -231,7 +241,7 @@ def make(target):
             maker.save(target)
         except AssertionError:
             for message in [*world.slack.whispered.values(), *world.slack.messages()]:
-                print(message["channel"], shown(message))
+                print(message["channel"], visible_text(message))
             raise
         finally:
             maker.kill(*maker.processes)

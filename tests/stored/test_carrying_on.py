@@ -12,10 +12,10 @@ from unittest import mock
 import pytest
 
 from tests.stored.world import START, opened
-from tests.support.desk import APPROVER, OWNER, SECOND
+from tests.support.desk import APPROVER, OWNER, SECOND_APPROVER
 from tests.support.task_room import buttons
-from tests.support.team import shown
-from tests.support.verdicts import feed
+from tests.support.team import visible_text
+from tests.support.verdicts import rss_feed
 from tests.support.waiting import eventually
 
 STORED = Path(__file__).with_name("second")
@@ -49,62 +49,64 @@ def restore_surroundings(world):
     for write in OUTSIDE["notion"]:
         with mock.patch.object(world.notion, "clock", return_value=datetime.fromisoformat(write["at"])):
             world.notion.answer(write["method"], write["target"], headers, json.dumps(write["body"]))
-    for name, room in world.rooms.items():
-        room.price(120 if name == "snoozed" else 95)
+    for name, slack_channel in world.rooms.items():
+        slack_channel.price(120 if name == "snoozed" else 95)
     world.show_lines("page", "In stock", "Updated 16")
     world.show_json("json", {"count": 16, "product": {"name": "Lamp", "stock": {"count": 5}}})
     world.show_lines("typed", "In stock", "Now 3 people are viewing this lamp")
-    world.site.serve(world.rooms["judged"].path, feed(*TICKETS))
+    world.site.serve(world.rooms["judged"].path, rss_feed(*TICKETS))
 
 
 def check(world, name):
     return world.rooms[name].ask(f"check {ABOUT['watches'][name]}")
 
 
-def new_messages(room, kind):
+def new_messages(slack_channel, kind):
     stored = {message["ts"] for message in OUTSIDE["slack"]}
-    return [message for message in room.posted(kind) if message["ts"] not in stored]
+    return [message for message in slack_channel.posted(kind) if message["ts"] not in stored]
 
 
-def only_new(room, kind):
-    [message] = eventually(lambda: new_messages(room, kind))
-    return shown(message)
+def only_new(slack_channel, kind):
+    [message] = eventually(lambda: new_messages(slack_channel, kind))
+    return visible_text(message)
 
 
-def posted(room, kind, words):
-    return eventually(lambda: [message for message in room.posted(kind) if words in shown(message)], 60)[-1]
+def posted(slack_channel, kind, words):
+    return eventually(
+        lambda: [message for message in slack_channel.posted(kind) if words in visible_text(message)], 60
+    )[-1]
 
 
 def test_an_unclaimed_grant_is_carried_out_once(world):
-    room = world.rooms["granted"]
-    room.card(saying="Done")
-    [order] = room.orders()
+    slack_channel = world.rooms["granted"]
+    slack_channel.card(saying="Done")
+    [order] = slack_channel.orders()
     assert order.json["payload"]["new"] == "95"
 
 
 def test_the_second_vote_leads_to_the_action(world):
-    room = world.rooms["voted"]
-    assert room.orders() == []
-    world.slack.press(SECOND, room.card(saying="Needs 1 more"), "approve")
-    room.card(saying="Done")
-    assert len(room.orders()) == 1
+    slack_channel = world.rooms["voted"]
+    assert slack_channel.orders() == []
+    world.slack.press(SECOND_APPROVER, slack_channel.card(saying="Needs 1 more"), "approve")
+    slack_channel.card(saying="Done")
+    assert len(slack_channel.orders()) == 1
 
 
 @pytest.mark.parametrize("name", ["drafted", "carded"])
 def test_a_draft_or_card_that_was_on_its_way_arrives_and_can_be_approved(world, name):
-    room = world.rooms[name]
-    assert "95" in only_new(room, "card")
-    world.slack.press(APPROVER, room.card(), "approve")
-    room.card(saying="Done")
-    assert len(room.orders()) == 1
+    slack_channel = world.rooms[name]
+    assert "95" in only_new(slack_channel, "card")
+    world.slack.press(APPROVER, slack_channel.card(), "approve")
+    slack_channel.card(saying="Done")
+    assert len(slack_channel.orders()) == 1
 
 
 def test_a_rejected_card_is_not_offered_again(world):
-    room = world.rooms["rejected"]
+    slack_channel = world.rooms["rejected"]
     assert "unchanged" in check(world, "rejected")
-    [card] = room.posted("card")
-    assert "Rejected" in shown(card)
-    assert room.orders() == []
+    [card] = slack_channel.posted("card")
+    assert "Rejected" in visible_text(card)
+    assert slack_channel.orders() == []
 
 
 def test_an_undelivered_alert_arrives(world):
@@ -112,7 +114,7 @@ def test_an_undelivered_alert_arrives(world):
 
 
 def test_an_undelivered_digest_arrives(world):
-    assert "120 → 95" in shown(world.rooms["digest"].nth("digest"))
+    assert "120 → 95" in visible_text(world.rooms["digest"].wait_for_post("digest"))
 
 
 def test_a_command_that_waited_for_the_gate_makes_its_watch(world):
@@ -171,45 +173,45 @@ def test_the_notion_watch_tells_only_the_next_edit(world):
 
 
 def test_the_mail_watch_sends_its_waiting_reply_and_proposes_only_for_the_next_mail(world):
-    room = world.rooms["mail"]
-    world.slack.press(APPROVER, room.card(), "approve")
-    room.card(saying="Done")
+    slack_channel = world.rooms["mail"]
+    world.slack.press(APPROVER, slack_channel.card(), "approve")
+    slack_channel.card(saying="Done")
     [sent] = world.account.submitted
     assert sent.mail["In-Reply-To"] == "<told-mail@customer.example>"
 
     world.deliver("New mail", "We are leaving too.", world.clock())
     check(world, "mail")
-    assert "New mail" in only_new(room, "card")
-    assert room.posted("alert") == []
+    assert "New mail" in only_new(slack_channel, "card")
+    assert slack_channel.posted("alert") == []
 
 
 def test_a_running_task_finishes(world):
     posted(world.rooms["running"], "task", "is completed")
-    assert "Completed" in shown(world.rooms["running"].posted("task")[0])
+    assert "Completed" in visible_text(world.rooms["running"].posted("task")[0])
 
 
 def test_a_task_that_asked_takes_its_answer_and_finishes(world):
-    room = world.rooms["asking"]
-    question = posted(room, "task", "asks:")
+    slack_channel = world.rooms["asking"]
+    question = posted(slack_channel, "task", "asks:")
     world.slack.press(OWNER, question, buttons(question)["Answer"])
     world.slack.submit(OWNER, {"text": "Two, please"})
-    posted(room, "task", "is completed")
+    posted(slack_channel, "task", "is completed")
 
 
 def test_a_task_with_a_pending_card_orders_and_finishes(world):
-    room = world.rooms["proposing"]
-    world.slack.press(APPROVER, room.card(), "approve")
-    room.card(saying="Done")
+    slack_channel = world.rooms["proposing"]
+    world.slack.press(APPROVER, slack_channel.card(), "approve")
+    slack_channel.card(saying="Done")
     world.clock.set(world.clock() + timedelta(seconds=30))  # its next look at the card
-    posted(room, "task", "is completed")
-    assert len(room.orders()) == 1
+    posted(slack_channel, "task", "is completed")
+    assert len(slack_channel.orders()) == 1
 
 
 def test_a_drafted_task_can_be_started(world):
-    room = world.rooms["unstarted"]
-    [draft] = room.answers(OWNER)
+    slack_channel = world.rooms["unstarted"]
+    [draft] = slack_channel.ephemerals(OWNER)
     world.slack.press(OWNER, draft, buttons(draft)["Start"])
-    posted(room, "task", "is completed")
+    posted(slack_channel, "task", "is completed")
 
 
 def test_the_queue_finishes_its_card_and_takes_the_next(world):
@@ -229,11 +231,11 @@ def test_the_next_morning_ends_the_snooze_and_the_quiet_hours_and_brings_the_dig
     snoozed, quiet, digest = (world.rooms[name] for name in ("snoozed", "quiet", "digest"))
     assert [request for request in world.site.requests if request.path == snoozed.path] == []
     assert quiet.posted("alert") == []
-    digest.nth("digest")
+    digest.wait_for_post("digest")
     snoozed.price(80)
 
     world.clock.set(START + timedelta(hours=10, minutes=35))
 
     assert "120 → 80" in only_new(snoozed, "alert")
     assert "120 → 95" in only_new(quiet, "alert")
-    assert "120 → 95" in shown(digest.nth("digest", 1))
+    assert "120 → 95" in visible_text(digest.wait_for_post("digest", 1))

@@ -12,22 +12,22 @@ from pydantic import TypeAdapter
 from sqlmodel import select
 
 from bot.watchdog.findings import Finding
-from cli.backups.copying import STORES
+from cli.backups.copying import DATABASES
 from gate.keys import Keyring
 from shared import errands
 from shared.config import load_config
-from shared.grants import verify
-from shared.outbox import Message
-from shared.proposals import Request
+from shared.grants import verify_grant
+from shared.outbox import OutboxMessage
+from shared.proposals import WorkerRequest
 from shared.settings import Settings
-from shared.tables import Errand, Item, Outbox, Relay, Watch
+from shared.tables import GateRequestRow, ItemRow, LlmJob, Outbox, Watch
 from shared.tables.tasks import Task
-from shared.tables.troubles import Report
+from shared.tables.troubles import IncidentReportRow
 from tests.stored.world import write_secrets
-from tests.support.desk import SECOND, Desk
+from tests.support.desk import SECOND_APPROVER, GateHarness
 from worker.cursor import Cursor
 from worker.sources.base import Item as SourceItem
-from worker.tasks.work import Work
+from worker.tasks.work import WorkState
 
 HERE = Path(__file__).parent
 
@@ -41,7 +41,7 @@ def unpack(name, home):
 
 
 @pytest.fixture
-def about(tmp_path):
+def first_home(tmp_path):
     return unpack("first", tmp_path)
 
 
@@ -52,14 +52,14 @@ def count_rows(file):
         return {table: db.execute(f'SELECT count(*) FROM "{table}"').fetchone()[0] for (table,) in tables.fetchall()}
 
 
-@pytest.mark.parametrize("store", STORES, ids=lambda store: store.file)
+@pytest.mark.parametrize("store", DATABASES, ids=lambda store: store.file)
 def test_the_second_home_has_no_empty_table(store):
     rows = count_rows(HERE / "second" / store.file)
     assert len(rows) == {"watchgate.db": 30, "gate.db": 9}[store.file]
     assert [table for table, number in rows.items() if number == 0] == []
 
 
-@pytest.mark.parametrize("store", STORES, ids=lambda store: store.file)
+@pytest.mark.parametrize("store", DATABASES, ids=lambda store: store.file)
 @pytest.mark.parametrize("name", ["first", "second"])
 def test_every_row_is_read(name, store, tmp_path):
     unpack(name, tmp_path)
@@ -74,25 +74,25 @@ def test_every_row_is_read(name, store, tmp_path):
     ("table", "column", "kind"),
     [
         (Watch, "cursor", Cursor),
-        (Item, "content", SourceItem),
-        (Outbox, "message", Message),
-        (Relay, "request", Request),
-        (Errand, "request", errands.Request),
-        (Report, "content", Finding),
-        (Task, "work", Work),
+        (ItemRow, "content", SourceItem),
+        (Outbox, "message", OutboxMessage),
+        (GateRequestRow, "request", WorkerRequest),
+        (LlmJob, "request", errands.LlmJobRequest),
+        (IncidentReportRow, "content", Finding),
+        (Task, "work", WorkState),
     ],
 )
 def test_json_in_text_columns_is_read(table, column, kind, tmp_path):
     unpack("second", tmp_path)
-    with STORES[0].opened(f"sqlite:///{tmp_path}/watchgate.db") as db, db.read() as session:
+    with DATABASES[0].open_migrated(f"sqlite:///{tmp_path}/watchgate.db") as db, db.read() as session:
         documents = session.exec(select(getattr(table, column))).all()
     assert documents
     for document in documents:
         TypeAdapter(kind).validate_json(document)
 
 
-def test_the_first_home_keeps_its_kinds_of_source(about, tmp_path):
-    with STORES[0].opened(f"sqlite:///{tmp_path}/watchgate.db") as db, db.read() as session:
+def test_the_first_home_keeps_its_kinds_of_source(first_home, tmp_path):
+    with DATABASES[0].open_migrated(f"sqlite:///{tmp_path}/watchgate.db") as db, db.read() as session:
         cursors = map(Cursor.model_validate_json, session.exec(select(Watch.cursor).order_by(Watch.id)))
         assert [cursor.kind for cursor in cursors] == ["page", "page", "feed"]
 
@@ -102,16 +102,16 @@ def test_the_second_homes_ledger_verifies(tmp_path, watchgate):
     assert watchgate("ledger", "verify").status == 0
 
 
-def test_its_ledger_and_receipt_verify(about, tmp_path, watchgate):
+def test_its_ledger_and_receipt_verify(first_home, tmp_path, watchgate):
     assert watchgate("ledger", "verify").status == 0
     assert "done; approved by U02" in watchgate("receipt", "verify", tmp_path / "receipt.json").out
     assert 'if "the customer may leave"' in watchgate("export", "--sentences").out
 
 
-def test_a_vote_that_was_cast_then_still_counts(about, tmp_path):
-    with closing(Desk(tmp_path)) as desk:
-        desk.config, desk.now = load_config(desk.settings.config_file), datetime.fromisoformat(about["at"])
-        desk.restart()
-        [*_, waiting] = (entry["proposal"] for entry in desk.ledger() if entry["kind"] == "pending")
-        card = desk.press(desk.card(waiting), SECOND)
-        assert verify(desk.grant(card), desk.gate.keys.public(), desk.now).approvers == ["U02", "U03"]
+def test_a_vote_that_was_cast_then_still_counts(first_home, tmp_path):
+    with closing(GateHarness(tmp_path)) as gate:
+        gate.config, gate.now = load_config(gate.settings.config_file), datetime.fromisoformat(first_home["at"])
+        gate.restart()
+        [*_, waiting] = (entry["proposal"] for entry in gate.ledger() if entry["kind"] == "pending")
+        card = gate.press(gate.card(waiting), SECOND_APPROVER)
+        assert verify_grant(gate.grant(card), gate.store.keys.public_keys(), gate.now).approvers == ["U02", "U03"]

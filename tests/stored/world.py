@@ -18,16 +18,16 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from bot.manifest import SCOPES
-from playground.slack import Slack
+from playground.slack import FakeSlack
 from tests.support import mail_servers
-from tests.support.github import Hub
-from tests.support.mail import ENVIRONMENT, MailServers, letter
-from tests.support.models import Claude
+from tests.support.github import GithubServer
+from tests.support.mail import ENVIRONMENT, MailServers, make_email
+from tests.support.models import ClaudeServer
 from tests.support.notion import NotionServer, queue, workspace
 from tests.support.servers import Storage
 from tests.support.site import Site
-from tests.support.team import EVERYONE, WATCHGATE, Room, Team
-from tests.support.verdicts import asked, judging
+from tests.support.team import EVERYONE, WATCHGATE, SlackChannel, System
+from tests.support.verdicts import request_data, scripted_judge
 from tests.support.waiting import eventually
 
 START = datetime(2026, 12, 21, 21, 30, tzinfo=UTC)  # a Monday, 22:30 in Berlin
@@ -69,9 +69,9 @@ class World:
     def __init__(self, stack, home, start):
         stack.enter_context(eventually(_lock_ports, 300))
         self.clock = Clock(home / "clock", start)
-        self.slack = stack.enter_context(Slack(scopes=SCOPES).serving(SLACK_PORT))
+        self.slack = stack.enter_context(FakeSlack(scopes=SCOPES).serving(SLACK_PORT))
         self.slack.next_ts = lambda: f"{self.clock().timestamp():.6f}"
-        self.claude = stack.enter_context(Claude())
+        self.claude = stack.enter_context(ClaudeServer())
         self.claude.answer = self.answer
         with _listening_on(SITE_PORT):
             self.site = stack.enter_context(Site())
@@ -79,10 +79,10 @@ class World:
         self._open_notion(stack)
         self._open_mailbox(stack)
 
-        self.team = Team(home, self.slack, self.site, Storage(), False, WATCHGATE)
-        self.rooms = {name: Room(self.team, f"C{number}") for number, name in enumerate(ROOMS, 100)}
-        for name, room in self.rooms.items():
-            self.slack.add_channel(room.id, name, members=EVERYONE, private=True)
+        self.team = System(home, self.slack, self.site, Storage(), False, WATCHGATE)
+        self.rooms = {name: SlackChannel(self.team, f"C{number}") for number, name in enumerate(ROOMS, 100)}
+        for name, slack_channel in self.rooms.items():
+            self.slack.add_channel(slack_channel.id, name, members=EVERYONE, private=True)
         self.team.env |= self.hub.environment | self.notion.environment | ENVIRONMENT
         self.team.env |= {
             "ANTHROPIC_API_KEY": self.claude.key,
@@ -96,7 +96,7 @@ class World:
 
     def _open_github(self, stack):
         with _listening_on(GITHUB_PORT):
-            self.hub = stack.enter_context(Hub())
+            self.hub = stack.enter_context(GithubServer())
         self.hub.now = START - timedelta(days=1)
         self.repository = self.hub.repository("acme/proxy")
         self.repository.open("Old issue", "From before the watch.")
@@ -105,7 +105,7 @@ class World:
     def _open_notion(self, stack):
         with _listening_on(NOTION_PORT), mock.patch.object(workspace, "_numbers", itertools.count(10**9)):
             self.notion = stack.enter_context(NotionServer(lambda: START - timedelta(days=1)))
-            self.board, self.todo = self.notion.board(), self.notion.board("Queue", columns=queue.MIRRORED)
+            self.board, self.todo = self.notion.board(), self.notion.board("Queue", columns=queue.QUEUE_COLUMNS)
             self.invoices = self.board.add("Invoice export", Stage="Doing")
             self.search = self.board.add("Faster search", Stage="Not started")
             self.first_job = self.todo.add("Supplier note", Status="Todo", Priority="High")
@@ -116,7 +116,7 @@ class World:
     def _open_mailbox(self, stack):
         with mock.patch.object(mail_servers, "free_port", itertools.count(FIRST_MAIL_PORT).__next__):
             self.account = stack.enter_context(MailServers()).account()
-        self.account.unread()  # makes the folder
+        self.account.unread_count()  # makes the folder
         for index in self.account.maildir.glob("dovecot*index*"):
             index.unlink()
         (self.account.maildir / "dovecot-uidlist").write_text(f"3 V{UIDVALIDITY} N1\n")
@@ -124,7 +124,7 @@ class World:
 
     def deliver(self, subject, text, at):
         name = subject.lower().replace(" ", "-")
-        self.account.deliver(letter(text, subject, date=at, message_id=f"<{name}@customer.example>"), at=at)
+        self.account.deliver(make_email(text, subject, date=at, message_id=f"<{name}@customer.example>"), at=at)
 
     def change_services(self, at):
         """The changes that were reported before the home was stored."""
@@ -136,12 +136,12 @@ class World:
 
     def answer(self, body):
         """The model: it judges changes, drafts contracts, and works at tasks and at the queue's cards."""
-        seen = asked(body)
+        seen = request_data(body)
         if "changes" in seen:
-            return judging(["A customer may leave"], action="reply", text="We are sorry.")(body)
+            return scripted_judge(["A customer may leave"], action="reply", text="We are sorry.")(body)
         if "statements" in seen or "notion.so" in seen.get("brief", ""):
-            return queue.working(body)
-        name = next((name for name, room in self.rooms.items() if room.url in json.dumps(seen)), None)
+            return queue.scripted_task_model(body)
+        name = next((name for name, slack_channel in self.rooms.items() if slack_channel.url in json.dumps(seen)), None)
         if name is None:
             return {}
         url = self.rooms[name].url

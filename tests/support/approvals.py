@@ -8,49 +8,51 @@ from sqlmodel import select
 from gate import cards, claims, rechecks
 from gate.tables import ProposalRow
 from shared.config import Config
-from shared.proposals import State
+from shared.proposals import ProposalState
 from shared.settings import Settings
 from shared.tables import Heartbeat
-from tests.support.desk import APPROVER, CHAT, OWNER, SECOND
-from tests.support.office import of_kind, opened
+from tests.support.desk import APPROVER, CHAT, OWNER, SECOND_APPROVER
+from tests.support.office import bot_harness, messages_of_kind
 from tests.support.rounds import InlineReaders
-from tests.support.team import shown
+from tests.support.team import visible_text
 from worker.executor.executing import Executor
 from worker.rechecks import Rechecker
-from worker.relay import relay
+from worker.relay import relay_requests
 
 
-class Approvals:
+class ApprovalHarness:
     """`shop` takes payments, `pager` sends messages with a quorum of two, and `log` keeps records."""
 
-    def __init__(self, office):
-        self.office, self.desk, self.rounds, self.site = office, office.desk, office.rounds, office.rounds.site
+    def __init__(self, bot):
+        self.bot, self.gate, self.checker, self.site = bot, bot.gate, bot.checker, bot.checker.site
         self.site.serve("/orders", "{}")
-        office.slack.add_user(SECOND, "second")
+        bot.slack.add_user(SECOND_APPROVER, "second")
         self.configure()
 
     def configure(self, **policy):
         endpoint = {"kind": "http", "url": self.site.url("/orders"), "users": "everyone", "approvers": [APPROVER]}
         connections = {
             "shop": endpoint | {"effect": "payment"},
-            "pager": endpoint | {"effect": "message", "approvers": [APPROVER, SECOND], "quorum": 2},
+            "pager": endpoint | {"effect": "message", "approvers": [APPROVER, SECOND_APPROVER], "quorum": 2},
             "log": endpoint | {"effect": "record"},
             "audit": endpoint | {"effect": "record", "standing": {"per_day": 10, "days": 7}},
             "chat": CHAT,
         }
         config = Config.model_validate({"connections": connections, "policy": policy})
-        self.desk.config = self.desk.gate.config = self.office.services.config = config
-        self.worker = self.desk.client("worker")
-        self.rechecker = Rechecker(self.office.db, self.worker, self.rounds.fetcher, InlineReaders(), self.office.clock)
+        self.gate.config = self.gate.store.config = self.bot.services.config = config
+        self.worker_client = self.gate.client("worker")
+        self.rechecker = Rechecker(
+            self.bot.db, self.worker_client, self.checker.fetcher, InlineReaders(), self.bot.clock
+        )
         self.executor = Executor(
-            self.desk.client("executor"), config, self.desk.settings.public_keys, self.office.clock
+            self.gate.client("executor"), config, self.gate.settings.public_keys_path, self.bot.clock
         )
 
     def use_model(self, claude):
-        self.rounds.settings = Settings(ANTHROPIC_API_KEY=claude.key, ANTHROPIC_BASE_URL=claude.url)
-        self.rounds.restart()
-        with self.office.db.write() as session:
-            session.merge(Heartbeat(worker="with a model", at=self.office.now + timedelta(days=1), model="claude"))
+        self.checker.settings = Settings(ANTHROPIC_API_KEY=claude.key, ANTHROPIC_BASE_URL=claude.url)
+        self.checker.restart()
+        with self.bot.db.write() as session:
+            session.merge(Heartbeat(worker="with a model", at=self.bot.now + timedelta(days=1), model="claude"))
 
     def price(self, price):
         self.site.price("/page", price)
@@ -61,8 +63,8 @@ class Approvals:
 
     def watch(self, clauses, body=None, **headers):
         if body is not None:
-            self.rounds.serve(body, **headers)
-        self.office.ask(f"{self.rounds.url} {clauses}", user=OWNER)
+            self.checker.serve(body, **headers)
+        self.bot.command(f"{self.checker.url} {clauses}", user=OWNER)
         self.run()
 
     def check(self, body=None, *status, relayed=True, **headers):
@@ -70,74 +72,74 @@ class Approvals:
         if isinstance(body, int):
             self.price(body)
         elif body is not None:
-            self.rounds.serve(body, *status, **headers)
-        self.office.wait(hours=4)
-        return self.run() if relayed else self.rounds.run()
+            self.checker.serve(body, *status, **headers)
+        self.bot.wait(hours=4)
+        return self.run() if relayed else self.checker.run()
 
     def wait(self, **span):
-        self.office.wait(**span)
-        self.desk.wait()
+        self.bot.wait(**span)
+        self.gate.wait()
         self.run()
 
     def run(self):
         """Do all that is due."""
         for _ in range(2):
-            self.rounds.run()
+            self.checker.run()
             self.relay()
-            self.desk.wait()
+            self.gate.wait()
             self.execute()
-            for asked in rechecks.take(self.desk.gate):
-                self.worker.rechecked(self.rechecker.recheck(asked))
+            for asked in rechecks.take_rechecks(self.gate.store):
+                self.worker_client.rechecked(self.rechecker.recheck(asked))
             self.execute()
         self.deliver()
 
     def relay(self):
-        while relay(self.office.db, self.worker, self.office.now):
+        while relay_requests(self.bot.db, self.worker_client, self.bot.now):
             pass
 
     def execute(self):
-        for offer in claims.offers(self.desk.gate):
+        for offer in claims.take_offers(self.gate.store):
             self.executor.execute(offer)
 
     def deliver(self):
-        while parcels := self.office.services.gate.parcels(0):
+        while parcels := self.bot.services.gate.take_messages(0):
             for parcel in parcels:
-                self.office.deliverer._deliver_parcel(parcel)
-        self.office.deliver()
+                self.bot.deliverer._deliver_gate_message(parcel)
+        self.bot.deliver()
 
     def press(self, verb="approve", who=APPROVER, card=None, text="", run=True):
         """On the newest card, unless one is given."""
-        self.office.wait(seconds=1)
-        card = self.desk.press(card or self.cards()[-1], who, verb, text, recheck=None)
+        self.bot.wait(seconds=1)
+        card = self.gate.press(card or self.cards()[-1], who, verb, text, recheck=None)
         if run:
             self.run()
-        return self.desk.card(card)
+        return self.gate.card(card)
 
     def cards(self):
         """Oldest first."""
-        order = [entry["proposal"] for entry in self.desk.ledger() if entry["kind"] == "proposed"]
-        with self.desk.gate.read() as tx:
+        order = [entry["proposal"] for entry in self.gate.ledger() if entry["kind"] == "proposed"]
+        with self.gate.store.read() as tx:
             rows = {row.id: row for row in tx.session.exec(select(ProposalRow))}
-            return [cards.card(tx, rows[id_]) for id_ in order]
+            return [cards.build_card(tx, rows[id_]) for id_ in order]
 
     def states(self):
         return [card.state for card in self.cards()]
 
-    def pending(self):
-        return [card.proposal.evidence.new for card in self.cards() if card.state is State.PENDING]
+    def pending_evidence(self):
+        return [card.proposal.evidence.new for card in self.cards() if card.state is ProposalState.PENDING]
 
-    def posted(self):
+    def posted_cards(self):
         """The cards as they stand in Slack."""
-        return [shown(message) for message in of_kind("card", self.office.slack.messages())]
+        return [visible_text(message) for message in messages_of_kind("card", self.bot.slack.messages())]
 
     def notices(self):
-        return "\n".join(shown(message) for message in of_kind("notice", self.office.slack.messages()))
+        return "\n".join(visible_text(message) for message in messages_of_kind("notice", self.bot.slack.messages()))
 
     def orders(self):
         return [order.json["payload"]["new"] for order in self.site.orders()]
 
 
 @contextmanager
-def approving(*args):
-    with opened(*args) as office:
-        yield Approvals(office)
+def approval_harness(*args):
+    with bot_harness(*args) as bot:
+        yield ApprovalHarness(bot)

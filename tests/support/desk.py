@@ -10,43 +10,43 @@ from sqlmodel import select
 from gate import cards, claims, drafts, freezing, mandates, parcels, presses, rechecks, states, timers
 from gate.api import create_app
 from gate.store import Gate
-from gate.tables import Entry
-from shared.actions import Call
-from shared.claims import Claim, Report, Result
+from gate.tables import LedgerEntry
+from shared.actions import HttpCall
+from shared.claims import ActionReport, ActionResult, ClaimRequest
 from shared.config import Config
-from shared.contracts import Then
+from shared.contracts import AllowedAction
 from shared.gate_client import GateClient
-from shared.mandates import Authorisation, Person
-from shared.parcels import Delivery, DeliveryReport, GateNotice, Place
-from shared.proposals import Draft, Evidence, Press, Withdrawal
+from shared.mandates import MandateRequest, Person
+from shared.parcels import DeliveryReport, DeliveryResult, GateNotice, MessageLocation
+from shared.proposals import ButtonPress, Draft, Evidence, Withdrawal
 from shared.rechecks import RecheckResult
-from shared.serving import listen, serving
+from shared.serving import listen, serve_in_thread
 from shared.settings import Settings
 from shared.watches import Spec
 
-OWNER, APPROVER, SECOND, BYSTANDER = "U01", "U02", "U03", "U09"
+OWNER, APPROVER, SECOND_APPROVER, BYSTANDER = "U01", "U02", "U03", "U09"
 SHOP = {
     "kind": "http",
     "url": "https://shop.example/orders",
     "effect": "payment",
     "users": [OWNER, APPROVER],
-    "approvers": [OWNER, APPROVER, SECOND],
+    "approvers": [OWNER, APPROVER, SECOND_APPROVER],
 }
 CHAT = {"kind": "slack", "write_token_env": "CHAT_TOKEN", "users": "everyone", "approvers": [APPROVER]}
-CALL = Then(action="call", connection="shop")
-POST = Then(action="post", connection="chat", target="C02")
+CALL = AllowedAction(action="call", connection="shop")
+POST = AllowedAction(action="post", connection="chat", target="C02")
 
 
-def person(who):
+def as_person(who):
     return Person(id=who) if isinstance(who, str) else who
 
 
-class Desk:
+class GateHarness:
     def __init__(self, home, database=None):
         self.settings = Settings(home=home, gate_database_url=database)
         self.now = datetime(2027, 3, 22, 9, tzinfo=UTC)
         self.keys = (f"key{number}" for number in itertools.count())
-        self.gate = None
+        self.store = None
         self.configure()
 
     def configure(self, policy=None, chat=None, **shop):
@@ -57,53 +57,53 @@ class Desk:
 
     def restart(self):
         self.close()
-        self.gate = Gate(self.settings, self.config, lambda: self.now)
+        self.store = Gate(self.settings, self.config, lambda: self.now)
 
     def close(self):
-        if self.gate:
-            self.gate.db.engine.dispose()
+        if self.store:
+            self.store.db.engine.dispose()
 
     def wait(self, **span):
         self.now += timedelta(**span)
-        while timers.tick(self.gate):
+        while timers.run_due_timers(self.store):
             pass
 
-    def watch(self, owner=OWNER, channel="C01", by=None, anew=None, **spec):
-        asked = Authorisation(
+    def watch(self, owner=OWNER, channel="C01", by=None, replaces=None, **spec):
+        asked = MandateRequest(
             key=next(self.keys),
-            by=person(by or owner),
-            owner=person(owner),
+            by=as_person(by or owner),
+            owner=as_person(owner),
             channel=channel,
             spec=Spec(**{"source": "https://shop.example/item", "then": CALL} | spec),
-            version=anew and anew.version,
+            version=replaces and replaces.version,
         )
-        with self.gate.write() as tx:
-            return mandates.authorise(tx, asked, anew and anew.id)
+        with self.store.write() as tx:
+            return mandates.authorise(tx, asked, replaces and replaces.id)
 
     def end(self, mandate):
-        with self.gate.write() as tx:
-            states.end(tx, tx.mandate(mandate.id), "it was deleted", OWNER)
+        with self.store.write() as tx:
+            states.end_mandate(tx, tx.mandate(mandate.id), "it was deleted", OWNER)
 
-    def drafted(self, mandate, new="95", old="120", **draft):
+    def build_draft(self, mandate, new="95", old="120", **draft):
         values = {
             "key": next(self.keys),
             "mandate": mandate.id,
             "subject": "state",
-            "action": Call(connection="shop", payload={"old": old, "new": new}),
+            "action": HttpCall(connection="shop", payload={"old": old, "new": new}),
             "reason": "It fell.",
             "evidence": Evidence(old=old, new=new, link="https://shop.example/item"),
         }
         return Draft(**values | draft)
 
     def request(self, request):
-        with self.gate.write() as tx:
-            return drafts.request(tx, request)
+        with self.store.write() as tx:
+            return drafts.handle_request(tx, request)
 
-    def draft(self, mandate, *args, **draft):
-        return self.request(self.drafted(mandate, *args, **draft))
+    def submit_draft(self, mandate, *args, **draft):
+        return self.request(self.build_draft(mandate, *args, **draft))
 
     def propose(self, mandate=None, *args, **draft):
-        answer = self.draft(mandate or self.watch(), *args, **draft)
+        answer = self.submit_draft(mandate or self.watch(), *args, **draft)
         assert answer.outcome == "proposed", answer
         return self.card(answer.proposal)
 
@@ -111,61 +111,65 @@ class Desk:
         return self.request(Withdrawal(key=next(self.keys), mandate=mandate.id, subject=subject, reason="it is 130"))
 
     def card(self, card):
-        with self.gate.read() as tx:
-            return cards.card(tx, tx.proposal(card if isinstance(card, str) else card.proposal.id))
+        with self.store.read() as tx:
+            return cards.build_card(tx, tx.proposal(card if isinstance(card, str) else card.proposal.id))
 
-    def pressed(self, card, who=APPROVER, verb="approve", text="", digest=None):
+    def build_press(self, card, who=APPROVER, verb="approve", text="", digest=None):
         proposal = card.proposal
-        return Press(proposal=proposal.id, digest=digest or proposal.digest, person=person(who), verb=verb, text=text)
+        return ButtonPress(
+            proposal=proposal.id, digest=digest or proposal.digest, person=as_person(who), verb=verb, text=text
+        )
 
     def press(self, *args, recheck="same", **options):
         """Unless `recheck` is None, a worker at once gives that answer to the fresh check."""
-        card = presses.press(self.gate, self.pressed(*args, **options))
+        card = presses.handle_press(self.store, self.build_press(*args, **options))
         if recheck and card.rechecking:
             self.recheck(card, recheck)
             return self.card(card)
         return card
 
     def recheck(self, card, outcome="same", reading="95", **more):
-        with self.gate.write() as tx:
+        with self.store.write() as tx:
             result = RecheckResult(proposal=card.proposal.id, outcome=outcome, reading=reading, **more)
-            return rechecks.settle(tx, result)
+            return rechecks.record_recheck_result(tx, result)
 
     def grant(self, card):
-        with self.gate.read() as tx:
+        with self.store.read() as tx:
             return tx.proposal(card.proposal.id).grant
 
     def claim(self, card, attempt="first"):
-        return claims.claim(self.gate, Claim(proposal=card.proposal.id, token=self.grant(card) or "", attempt=attempt))
+        return claims.claim_grant(
+            self.store, ClaimRequest(proposal=card.proposal.id, token=self.grant(card) or "", attempt=attempt)
+        )
 
     def report(self, card, outcome="done", attempt="first", reference=None):
-        result = Result(outcome=outcome, reference=reference)
-        with self.gate.write() as tx:
-            return claims.report(tx, Report(proposal=card.proposal.id, attempt=attempt, result=result))
+        result = ActionResult(outcome=outcome, reference=reference)
+        with self.store.write() as tx:
+            return claims.record_report(tx, ActionReport(proposal=card.proposal.id, attempt=attempt, result=result))
 
-    def carry_out(self, card, outcome="done", reference=None):
+    def approve_and_execute(self, card, outcome="done", reference=None):
         self.press(card)
         self.claim(card)
         self.report(card, outcome, reference=reference)
         return self.card(card)
 
     def freeze(self, frozen=True):
-        with self.gate.write() as tx:
+        with self.store.write() as tx:
             return freezing.set_frozen(tx, frozen, freezing.OPERATOR)
 
     def ledger(self):
-        with self.gate.db.read() as session:
-            return [json.loads(body) for body in session.exec(select(Entry.body).order_by(Entry.seq))]
+        with self.store.db.read() as session:
+            return [json.loads(body) for body in session.exec(select(LedgerEntry.body).order_by(LedgerEntry.seq))]
 
     def deliver(self):
         """All that the gate has to say, as a bot would take it."""
         said = []
-        while taken := parcels.take(self.gate):
+        while taken := parcels.take_messages(self.store):
             for parcel in taken:
-                delivery = Delivery(place=Place(channel=parcel.mandate.channel, ts=f"{parcel.id}.0"))
-                with self.gate.write() as tx:
+                delivery = DeliveryResult(place=MessageLocation(channel=parcel.mandate.channel, ts=f"{parcel.id}.0"))
+                with self.store.write() as tx:
                     report = DeliveryReport(lease=parcel.lease, revision=parcel.revision, delivery=delivery)
-                    parcels.delivered(tx, parcel.id, report)
+                    parcels.record_delivery(tx, parcel.id, report)
                 said.append(parcel.content)
         return said
 
@@ -173,11 +177,11 @@ class Desk:
         return [said for said in self.deliver() if isinstance(said, GateNotice) and said.kind == kind]
 
     @contextmanager
-    def served(self):
+    def serving(self):
         sock = listen("127.0.0.1", 0, "")
         self.url = f"http://127.0.0.1:{sock.getsockname()[1]}"
-        with serving(create_app(self.gate), sock):
+        with serve_in_thread(create_app(self.store), sock):
             yield self
 
     def client(self, role):
-        return GateClient(self.url, self.gate.keys.tokens()[role])
+        return GateClient(self.url, self.store.keys.tokens()[role])

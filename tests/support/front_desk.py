@@ -4,57 +4,59 @@ from contextlib import contextmanager
 from functools import partial
 
 from bot import channel_changes, inbox, watches
-from bot.handling import handle
-from bot.listeners import create_bolt
-from bot.web import create_web
+from bot.handling import dispatch_command
+from bot.listeners import create_bolt_app
+from bot.web import create_web_app
 from shared.changes import Change
 from shared.config import Config
 from shared.outbox import Alert
-from shared.serving import listen, serving
+from shared.serving import listen, serve_in_thread
 from tests.support.desk import BYSTANDER, OWNER
 from tests.support.task_room import CONNECTIONS, buttons
-from tests.support.team import shown
-from worker.queueing import queue
+from tests.support.team import visible_text
+from worker.queueing import enqueue_outgoing
 
-MAIL = {"source": "mail:support", "using": "support"}
-SIGNED_IN = {"source": "https://shop.example/account", "using": "shop"}
-GITHUB = {"source": "github:acme/app", "using": "github"}
-NOTION = {"source": f"https://www.notion.so/{'a' * 32}", "using": "notion"}
-OPEN_GITHUB = {"source": "github:acme/app", "using": "anonymous"}
+MAIL_SPEC = {"source": "mail:support", "using": "support"}
+SIGNED_IN_SPEC = {"source": "https://shop.example/account", "using": "shop"}
+GITHUB_SPEC = {"source": "github:acme/app", "using": "github"}
+NOTION_SPEC = {"source": f"https://www.notion.so/{'a' * 32}", "using": "notion"}
+PUBLIC_GITHUB_SPEC = {"source": "github:acme/app", "using": "anonymous"}
 
 
-class FrontDesk:
-    def __init__(self, office):
-        self.office, self.slack = office, office.slack
-        self.inbox = inbox.Inbox(office.db, office.services.secret, office.workspace, partial(handle, office.services))
-        self.inbox._answers = office.services.answers
+class SlackUiHarness:
+    def __init__(self, bot):
+        self.bot, self.slack = bot, bot.slack
+        self.inbox = inbox.CommandInbox(
+            bot.db, bot.services.secret, bot.workspace, partial(dispatch_command, bot.services)
+        )
+        self.inbox._replies = bot.services.replies
 
-    def imported(self, terms, channel="C02", owner=OWNER, **spec):
+    def import_watch(self, terms, channel="C02", owner=OWNER, **spec):
         """A watch that nobody was warned of. No worker checks it."""
-        mandate = self.office.desk.watch(owner, channel, by=owner, **{"then": None} | terms | spec)
-        watches.start(self.office.db, mandate, self.office.now, confirm=False)
+        mandate = self.bot.gate.watch(owner, channel, by=owner, **{"then": None} | terms | spec)
+        watches.create_watch(self.bot.db, mandate, self.bot.now, confirm=False)
         return mandate
 
-    def finds(self, watch, text):
-        with self.office.db.write() as session:
+    def send_alert(self, watch, text):
+        with self.bot.db.write() as session:
             alert = Alert(changes=[Change(kind="appeared", new=text)])
-            queue(session, watch, f"found{next(self.office.keys)}", [alert], [], self.office.now)
+            enqueue_outgoing(session, watch, f"found{next(self.bot.keys)}", [alert], [], self.bot.now)
         return self.settle()
 
     def settle(self, **span):
         """The messages that are new in Slack once this time has passed and all that is due is done."""
-        self.office.wait(**span)
+        self.bot.wait(**span)
         while self.inbox.drain():
             pass
         for _ in range(3):
-            self.office.deliverer.drain_parcels(wait=0)
-        return self.office.deliver()
+            self.bot.deliverer.drain_gate_messages(wait=0)
+        return self.bot.deliver()
 
-    def ask(self, text, user=OWNER, channel="C02"):
+    def command(self, text, user=OWNER, channel="C02"):
         self.slack.command(user, channel, f"/watch {text}")
         while self.inbox.drain():
             pass
-        return shown(self.slack.ephemerals(user)[-1])
+        return visible_text(self.slack.ephemerals(user)[-1])
 
     def press(self, message, label, user=OWNER):
         [action_id] = [action_id for text, action_id in buttons(message).items() if text.startswith(label)]
@@ -62,22 +64,22 @@ class FrontDesk:
         return self.settle() + self.settle(seconds=31)
 
     def text_in(self, channel):
-        return "".join(shown(message) for message in self.slack.messages(channel))
+        return "".join(visible_text(message) for message in self.slack.messages(channel))
 
 
 @contextmanager
-def opened(office, monkeypatch):
+def slack_ui_harness(bot, monkeypatch):
     for module in (inbox, channel_changes):
-        monkeypatch.setattr(module, "utcnow", office.clock)
-    monkeypatch.setattr(inbox.Inbox, "_is_overdue", lambda *_: False)  # a seal has the real time
+        monkeypatch.setattr(module, "utcnow", bot.clock)
+    monkeypatch.setattr(inbox.CommandInbox, "_is_overdue", lambda *_: False)  # a seal has the real time
     anonymous = {"kind": "github", "users": "everyone"}
     config = Config.model_validate({"connections": CONNECTIONS | {"anonymous": anonymous}})
-    office.services.config = office.desk.gate.config = config
-    office.restart()
-    office.slack.add_user(BYSTANDER, "bystander")
+    bot.services.config = bot.gate.store.config = config
+    bot.restart()
+    bot.slack.add_user(BYSTANDER, "bystander")
     sock = listen("127.0.0.1", 0, "")
-    office.slack.request_url = f"http://127.0.0.1:{sock.getsockname()[1]}/slack/events"
-    front = FrontDesk(office)
-    bolt = create_bolt(office.services, front.inbox, office.slack.signing_secret)
-    with serving(create_web(bolt, office.db, None, None), sock):
-        yield front
+    bot.slack.request_url = f"http://127.0.0.1:{sock.getsockname()[1]}/slack/events"
+    slack_ui = SlackUiHarness(bot)
+    bolt = create_bolt_app(bot.services, slack_ui.inbox, bot.slack.signing_secret)
+    with serve_in_thread(create_web_app(bolt, bot.db, None, None), sock):
+        yield slack_ui

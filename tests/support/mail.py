@@ -28,8 +28,8 @@ from imapclient import IMAPClient
 
 from shared.connections.mail import MailConnection
 from shared.watches import Spec
-from tests.support.mail_servers import PASSWORDS, Dovecot, Smtp, TokenEndpoint
-from worker.services.mail import Mail
+from tests.support.mail_servers import PASSWORDS, Dovecot, SmtpServer, TokenEndpoint
+from worker.services.mail import MailReader
 
 ADDRESS, CUSTOMER = "support@example.com", "jane@customer.example"
 ENVIRONMENT = {
@@ -42,14 +42,16 @@ ENVIRONMENT = {
 }
 
 
-def letter(text="Hello.", subject="My order", sender=f"Jane Doe <{CUSTOMER}>", answers=None, html=None, **headers):
+def make_email(
+    text="Hello.", subject="My order", sender=f"Jane Doe <{CUSTOMER}>", replying_to=None, html=None, **headers
+):
     """`answers` is an earlier mail of the thread. Other headers are named as in `reply_to="…"`; None leaves one out."""
     mail = EmailMessage()
     fields = {"from": sender, "to": ADDRESS, "subject": subject, "date": format_datetime(datetime.now(UTC))}
     fields["message_id"] = make_msgid(domain="customer.example")
-    if answers:
-        references = f"{answers['References'] or ''} {answers['Message-ID']}".strip()
-        fields |= {"subject": f"Re: {subject}", "in_reply_to": answers["Message-ID"], "references": references}
+    if replying_to:
+        references = f"{replying_to['References'] or ''} {replying_to['Message-ID']}".strip()
+        fields |= {"subject": f"Re: {subject}", "in_reply_to": replying_to["Message-ID"], "references": references}
     for name, value in (fields | headers).items():
         if value is not None:
             mail[name.replace("_", "-").title()] = value
@@ -57,7 +59,7 @@ def letter(text="Hello.", subject="My order", sender=f"Jane Doe <{CUSTOMER}>", a
     return mail
 
 
-def parsed(data):
+def parse_email(data):
     return message_from_bytes(data, policy=policy.default)
 
 
@@ -70,16 +72,16 @@ class MailServers:
             self.ca_file, pem, authority = self.folder / "ca.pem", self.folder / "server.pem", trustme.CA()
             authority.cert_pem.write_to_path(self.ca_file)
             authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
-            self.serving, self.trusting = (
+            self.server_context, self.client_context = (
                 ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER),
                 ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
             )
-            self.serving.load_cert_chain(pem)
-            self.trusting.load_verify_locations(self.ca_file)
+            self.server_context.load_cert_chain(pem)
+            self.client_context.load_verify_locations(self.ca_file)
             self.accounts, self._numbers = {}, itertools.count()
-            self.tokens = stack.enter_context(TokenEndpoint(self.serving))
+            self.tokens = stack.enter_context(TokenEndpoint(self.server_context))
             self.dovecot = stack.enter_context(Dovecot(self.folder, self.tokens.url))
-            self.smtp = stack.enter_context(Smtp(self.serving, self.accounts, self.tokens))
+            self.smtp = stack.enter_context(SmtpServer(self.server_context, self.accounts, self.tokens))
             self._stack = stack.pop_all()
         return self
 
@@ -87,19 +89,21 @@ class MailServers:
         self._stack.close()
 
     def account(self, address=ADDRESS):
-        account = Account(self, address, f"box{next(self._numbers)}")
+        account = MailAccount(self, address, f"box{next(self._numbers)}")
         self.accounts[account.user] = account
         return account
 
 
-class Account:
+class MailAccount:
     def __init__(self, servers, address, name):
         self.servers, self.address = servers, address
         self.user, self.maildir = f"support@{name}", servers.folder / "mail" / name
         self.submitted = []  # what the SMTP server took: each has `mail_from`, `rcpt_tos`, `content` and `mail`
         self.unknown_recipients = set()
-        self.after_body = "250 OK"  # or another answer, "hang up" or "stall"; only a 4xx or 5xx does not take the mail
-        self.files_sent = False  # as Gmail does
+        self.data_response = (
+            "250 OK"  # or another answer, "hang up" or "stall"; only a 4xx or 5xx does not take the mail
+        )
+        self.saves_to_sent = False  # as Gmail does
         self.replaces_id = False  # as Outlook.com does
 
     def settings(self, oauth=False, starttls=False, **more):
@@ -118,7 +122,9 @@ class Account:
     @contextmanager
     def imap(self):
         """A colleague's mail program."""
-        with IMAPClient("127.0.0.1", self.servers.dovecot.ports["implicit"], ssl_context=self.servers.trusting) as imap:
+        with IMAPClient(
+            "127.0.0.1", self.servers.dovecot.ports["implicit"], ssl_context=self.servers.client_context
+        ) as imap:
             imap.plain_login(self.user, PASSWORDS["write"])
             yield imap
 
@@ -133,7 +139,7 @@ class Account:
 
     def flood(self, number, since, subject="Old"):
         """Into INBOX, a second apart, and much faster than `deliver`."""
-        self.unread()
+        self.unread_count()
         for index in range(number):
             at = int(since.timestamp()) + index
             date, path = format_datetime(datetime.fromtimestamp(at, UTC)), self.maildir / "cur" / f"{at}.{subject}:2,"
@@ -141,7 +147,7 @@ class Account:
             path.write_text(f"{head}\n\nText {index}\n")
             os.utime(path, (at, at))
 
-    def renumber(self, forget_dates=False):
+    def reset_uidvalidity(self, forget_dates=False):
         """INBOX gets another UIDVALIDITY, as when a server has lost its index or the mails were copied to a new one."""
         for path in self.maildir.glob("dovecot*"):
             if not path.name.startswith("dovecot-uidvalidity"):
@@ -152,12 +158,12 @@ class Account:
     def files(self):
         return sorted(path for part in ("cur", "new") for path in (self.maildir / part).iterdir())
 
-    def mails(self, folder="INBOX"):
+    def messages(self, folder="INBOX"):
         with self.imap() as imap:
             imap.select_folder(folder, readonly=True)
-            return [parsed(one[b"BODY[]"]) for one in imap.fetch(imap.search(), ["BODY.PEEK[]"]).values()]
+            return [parse_email(one[b"BODY[]"]) for one in imap.fetch(imap.search(), ["BODY.PEEK[]"]).values()]
 
-    def unread(self, folder="INBOX"):
+    def unread_count(self, folder="INBOX"):
         with self.imap() as imap:
             return imap.folder_status(folder, ["UNSEEN"])[b"UNSEEN"]
 
@@ -176,25 +182,25 @@ def account(mail_servers, monkeypatch, tmp_path):
     return mail_servers.account()
 
 
-class Watcher:
+class MailWatcher:
     """Polls as a worker does, and stores what each poll returns."""
 
     def __init__(self, settings, source="mail:support", **spec):
-        self.service = Mail(MailConnection(**settings), lambda: None)
+        self.reader = MailReader(MailConnection(**settings), lambda: None)
         self.spec = Spec(source=source, using="support", **spec)
         self.position, self.items, self.now = None, [], datetime.now(UTC)
 
     def poll(self):
-        poll = self.service.poll(self.spec, self.position, lambda: self.items[::-1], self.now)
-        self.position, self.items = poll.position, self.items if poll.keep is None else poll.keep
+        poll = self.reader.poll(self.spec, self.position, lambda: self.items[::-1], self.now)
+        self.position, self.items = poll.position, self.items if poll.items_to_store is None else poll.items_to_store
         return poll
 
-    def subjects(self):
+    def poll_subjects(self):
         return [change.facts["subject"] for change in self.poll().changes]
 
 
-def watching(account, source="mail:support", **spec):
+def start_watcher(account, source="mail:support", **spec):
     """A watcher that has its baseline."""
-    watcher = Watcher(account.settings(), source, **spec)
+    watcher = MailWatcher(account.settings(), source, **spec)
     watcher.poll()
     return watcher

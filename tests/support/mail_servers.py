@@ -23,13 +23,13 @@ from urllib.parse import parse_qsl
 
 from aiosmtpd.smtp import SMTP, AuthResult
 
-from tests.support.servers import free_port, listening, program
+from tests.support.servers import free_port, is_listening, require_program
 from tests.support.waiting import eventually
 
 PASSWORDS = {"read": "lesen-Größe-1", "write": "schreiben-пароль-2"}
 
 # Dovecot 2.3. Any user name signs in; the part after its @ picks the mailbox.
-DOVECOT = """
+DOVECOT_CONFIG = """
 base_dir = {folder}/run
 state_dir = {folder}/run
 log_path = {folder}/dovecot.log
@@ -102,17 +102,19 @@ class Dovecot:
         self.ports = {"implicit": free_port(), "starttls": free_port()}
 
     def __enter__(self):
-        dovecot, folder = program("dovecot", *Path("/usr/sbin").glob("dovecot")), self.folder
+        dovecot, folder = require_program("dovecot", *Path("/usr/sbin").glob("dovecot")), self.folder
         user = pwd.getpwnam("nobody") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())  # it keeps no mail as root
         names = {"user": user.pw_name, "group": grp.getgrgid(user.pw_gid).gr_name}
-        (folder / "dovecot.conf").write_text(DOVECOT.format(folder=folder, **names, **self.ports, **PASSWORDS), "utf-8")
+        (folder / "dovecot.conf").write_text(
+            DOVECOT_CONFIG.format(folder=folder, **names, **self.ports, **PASSWORDS), "utf-8"
+        )
         (folder / "oauth2.conf").write_text(
             f"tokeninfo_url = {self.token_url}/info?\ntls_ca_cert_file = {folder}/ca.pem\nusername_attribute = user\n"
         )
         (folder / "mail").mkdir()
         shutil.chown(folder / "mail", user.pw_uid)
         self.process = subprocess.Popen([dovecot, "-F", "-c", folder / "dovecot.conf"], start_new_session=True)
-        eventually(lambda: self.process.poll() is not None or listening(self.ports["starttls"]))
+        eventually(lambda: self.process.poll() is not None or is_listening(self.ports["starttls"]))
         assert self.process.poll() is None, "Dovecot did not start; its settings here are those of version 2.3"
         return self
 
@@ -128,11 +130,11 @@ class TokenEndpoint(ThreadingHTTPServer):
     """
 
     def __init__(self, context):
-        super().__init__(("127.0.0.1", 0), _Tokens)
+        super().__init__(("127.0.0.1", 0), _TokenHandler)
         self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
         self.url = f"https://127.0.0.1:{self.server_port}"
         self.valid = {}  # access token: user
-        self.asked = []
+        self.requests = []
         self.failing = {}  # user: status
         self.days = Counter()  # user: how many have passed since the configured token was made
 
@@ -148,7 +150,7 @@ class TokenEndpoint(ThreadingHTTPServer):
         pass
 
 
-class _Tokens(BaseHTTPRequestHandler):
+class _TokenHandler(BaseHTTPRequestHandler):
     def do_POST(self):
         form = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))
         self.server.asked.append(form)
@@ -181,7 +183,7 @@ class _Tokens(BaseHTTPRequestHandler):
         pass
 
 
-class Smtp:
+class SmtpServer:
     """With STARTTLS it offers LOGIN and not PLAIN, as Microsoft's does. Only the password for writing is taken."""
 
     def __init__(self, context, accounts, tokens):
@@ -235,23 +237,23 @@ class Smtp:
 
     async def handle_DATA(self, server, session, envelope):  # noqa: N802
         account = session.account
-        if account.after_body[0] not in "45":
+        if account.data_response[0] not in "45":
             if account.replaces_id:
                 anew = f"Message-ID: <{secrets.token_hex()}@provider.example>".encode()
                 envelope.content = re.sub(rb"(?m)^Message-ID: \S+", anew, envelope.content, count=1)
             envelope.mail = message_from_bytes(envelope.content, policy=policy.default)
             account.submitted.append(envelope)
-            if account.files_sent:
+            if account.saves_to_sent:
                 account.deliver(envelope.content, folder="Sent")
-        if account.after_body == "hang up":
+        if account.data_response == "hang up":
             server.transport.abort()
-        if account.after_body in ("hang up", "stall"):
+        if account.data_response in ("hang up", "stall"):
             await asyncio.Event().wait()  # cancelled when the connection ends
-        return account.after_body
+        return account.data_response
 
 
 @contextmanager
-def scripted(talk, context=None):
+def scripted_server(talk, context=None):
     """A server that misbehaves: `talk` is given each connection. Yields its host and port."""
 
     def serve():
@@ -269,7 +271,7 @@ def scripted(talk, context=None):
             listener.shutdown(socket.SHUT_RDWR)
 
 
-def netease(sock):
+def netease_script(sock):
     """For `scripted`: an empty mailbox that, like 163.com's, opens only after the signed-in client has sent ID."""
     sock.sendall(b"* OK Coremail System IMap Server Ready\r\n")
     signed_in = named = False

@@ -13,9 +13,9 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.support.model_rules import MODELS, Rejected, check_chat, check_message, require
+from tests.support.model_rules import MIN_CACHE_TOKENS, ApiError, check_chat, check_message, require
 
-_ERRORS = {
+_ERROR_TYPES = {
     400: "invalid_request_error",
     401: "authentication_error",
     402: "billing_error",
@@ -26,7 +26,7 @@ _ERRORS = {
     504: "timeout_error",
     529: "overloaded_error",
 }
-_NAMED = {
+_ANTHROPIC_ERRORS = {
     "spending cap": (429, "You have reached your monthly threshold.", "enforced_spend_limit_reached"),
     "no credit": (400, "Your credit balance is too low to access the Anthropic API."),
     "no workspace": (400, "anthropic-workspace-id is required when authenticating with an identity-linked API key"),
@@ -48,7 +48,7 @@ _FLAGGED = {
 }
 _UPSTREAM = {"code": 502, "message": "Provider returned error"}
 # Other providers' errors, each with its status and whole body.
-_FOREIGN = {
+_OTHER_PROVIDER_ERRORS = {
     "groq rate limit": (
         429,
         {"error": {"message": f"Rate limit reached {_GROQ_LIMIT}", "code": "rate_limit_exceeded"}},
@@ -68,16 +68,25 @@ _FOREIGN = {
         {"choices": [{"message": {"content": '{"tell": true}'}, "finish_reason": "error", "error": _UPSTREAM}]},
     ),
 }
-_ON_THE_WIRE = ("timeout", "drip", "hang up", "redirect", "nonsense", *_NAMED, *_FOREIGN, *range(400, 600))
-_FINISHES = {"end_turn": "stop", "max_tokens": "length", "refusal": "content_filter", "tool_use": "tool_calls"}
-THINKING = 40  # tokens in each of Claude's answers
+_HTTP_FAILURES = (
+    "timeout",
+    "drip",
+    "hang up",
+    "redirect",
+    "nonsense",
+    *_ANTHROPIC_ERRORS,
+    *_OTHER_PROVIDER_ERRORS,
+    *range(400, 600),
+)
+_FINISH_REASONS = {"end_turn": "stop", "max_tokens": "length", "refusal": "content_filter", "tool_use": "tool_calls"}
+THINKING_TOKENS = 40  # tokens in each of Claude's answers
 
 
-def tokens(value):
+def count_tokens(value):
     return -(-len((value if isinstance(value, str) else json.dumps(value)).encode()) // 4)
 
 
-def text_of(body):
+def user_text(body):
     """The user's turn of a request of either kind."""
     return "\n".join(block["text"] for block in _blocks(body["messages"][-1]["content"]))
 
@@ -91,7 +100,7 @@ class Batch:
     created: datetime = field(default_factory=lambda: datetime.now(UTC))
 
 
-class Claude(ThreadingHTTPServer):
+class ClaudeServer(ThreadingHTTPServer):
     """`url` is for ANTHROPIC_BASE_URL; `url + "/v1"` is the OpenAI-compatible server, which takes `chat_key`."""
 
     request_queue_size = 128
@@ -101,8 +110,8 @@ class Claude(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url, self.chat_key = f"http://127.0.0.1:{self.server_port}", None
         self.answer = lambda body: {}  # a string is sent as it is
-        self.trouble = lambda body: None  # as for `fail`, but it comes again for every request of that content
-        self.thinking, self.category, self.geo = THINKING, "cyber", "global"
+        self.failure_for = lambda body: None  # as for `fail`, but it comes again for every request of that content
+        self.thinking, self.category, self.geo = THINKING_TOKENS, "cyber", "global"
         self.chat_server, self.context = "llama.cpp", 128_000  # or "ollama", "vllm" or "openai"; and its tokens
         self.requests, self.batches = [], []
         self.seen, self.rejected = [], []  # the path and headers of every request; why any broke the rules
@@ -137,10 +146,10 @@ class Claude(ThreadingHTTPServer):
 
     def next_failure(self, body, on_the_wire):
         with self._lock:
-            if self._failures and on_the_wire == (self._failures[0] in _ON_THE_WIRE):
+            if self._failures and on_the_wire == (self._failures[0] in _HTTP_FAILURES):
                 return self._failures.pop(0)
-        trouble = self.trouble(body) if "messages" in body else None
-        return trouble if on_the_wire == (trouble in _ON_THE_WIRE) else None
+        trouble = self.failure_for(body) if "messages" in body else None
+        return trouble if on_the_wire == (trouble in _HTTP_FAILURES) else None
 
     def route(self, method, path, body):
         match method, path.split("/")[1:]:
@@ -154,7 +163,7 @@ class Claude(ThreadingHTTPServer):
                 return self._completion(body)
             case "GET", ["v1", "models"]:
                 return {"object": "list", "data": [{"id": "qwen3-8b", "object": "model", "owned_by": "vllm"}]}
-            case "GET", ["v1", "models", model] if model in MODELS:
+            case "GET", ["v1", "models", model] if model in MIN_CACHE_TOKENS:
                 dated = {"created_at": "2026-01-01T00:00:00Z", "lifecycle": "active"}
                 return {"type": "model", "id": model, "display_name": model} | dated
             case "POST", ["v1", "messages", "batches"]:
@@ -163,12 +172,12 @@ class Claude(ThreadingHTTPServer):
                 for batch in self.batches:
                     if batch.id == id_:
                         return self._on_batch(batch, method, *rest)
-        raise Rejected(404, "Not found")
+        raise ApiError(404, "Not found")
 
     def _text(self, body, limit):
         answer, stop = self.answer(body), self.next_failure(body, on_the_wire=False) or "end_turn"
         text = answer if isinstance(answer, str) else json.dumps(answer)
-        if tokens(text) + self.thinking > limit:
+        if count_tokens(text) + self.thinking > limit:
             return text[: max(0, limit - self.thinking) * 4], "max_tokens"
         # Under every other stop reason the text looks like a good answer, so only the reason gives it away.
         return {"refusal": "I cannot help with that.", "max_tokens": text[:-1]}.get(stop, text), stop
@@ -178,8 +187,8 @@ class Claude(ThreadingHTTPServer):
         turns = [block for message in body["messages"] for block in _blocks(message["content"])]
         blocks = [{"text": json.dumps(config.get("format", ""))}, *_blocks(body.get("system", [])), *turns]
         marked = max((place + 1 for place, block in enumerate(blocks) if block.get("cache_control")), default=0)
-        size = sum(tokens(block["text"]) for block in blocks[:marked])
-        size = size if size >= MODELS[body["model"]] else 0
+        size = sum(count_tokens(block["text"]) for block in blocks[:marked])
+        size = size if size >= MIN_CACHE_TOKENS[body["model"]] else 0
         prefix = (body["model"], config.get("effort"), *(block["text"] for block in blocks[:marked]))
         hit = self._cache.get(prefix, float("-inf")) > self.clock()
         text, stop = self._text(body, body["max_tokens"])
@@ -195,18 +204,18 @@ class Claude(ThreadingHTTPServer):
             "stop_sequence": None,
             "stop_details": {"type": "refusal", "category": self.category} if stop == "refusal" else None,
             "usage": {
-                "input_tokens": sum(tokens(block["text"]) for block in blocks) - size,
+                "input_tokens": sum(count_tokens(block["text"]) for block in blocks) - size,
                 "cache_creation_input_tokens": written,
                 "cache_read_input_tokens": size - written,
                 "cache_creation": {"ephemeral_5m_input_tokens": written, "ephemeral_1h_input_tokens": 0},
-                "output_tokens": min(tokens(text) + self.thinking, body["max_tokens"]),
+                "output_tokens": min(count_tokens(text) + self.thinking, body["max_tokens"]),
                 "inference_geo": self.geo,
                 "service_tier": tier,
             },
         }
 
     def _completion(self, body):
-        read, limit = tokens(body["messages"]), body.get("max_tokens") or body.get("max_completion_tokens")
+        read, limit = count_tokens(body["messages"]), body.get("max_tokens") or body.get("max_completion_tokens")
         if self.chat_server == "ollama":
             read = min(read, self.context)
         elif self.chat_server == "vllm":
@@ -224,8 +233,12 @@ class Claude(ThreadingHTTPServer):
             "object": "chat.completion",
             "created": int(time.time()),
             "model": body["model"],
-            "choices": [{"index": 0, "message": message, "finish_reason": _FINISHES.get(stop, stop)}],
-            "usage": {"prompt_tokens": read, "completion_tokens": tokens(text), "total_tokens": read + tokens(text)},
+            "choices": [{"index": 0, "message": message, "finish_reason": _FINISH_REASONS.get(stop, stop)}],
+            "usage": {
+                "prompt_tokens": read,
+                "completion_tokens": count_tokens(text),
+                "total_tokens": read + count_tokens(text),
+            },
         }
 
     def _create(self, body):
@@ -246,15 +259,15 @@ class Claude(ThreadingHTTPServer):
                 return self._describe(batch)
             case "POST", "cancel":
                 if batch.status == "ended":
-                    raise Rejected(400, "The batch has already ended.")
+                    raise ApiError(400, "The batch has already ended.")
                 batch.status = "canceling"
                 return self._describe(batch)
             case "GET", "results" if batch.status == "ended":
                 return "".join(json.dumps(result, ensure_ascii=False) + "\n" for result in batch.results)
-        raise Rejected(404, "Not found")
+        raise ApiError(404, "Not found")
 
     def _result(self, params, outcome):
-        if outcome == "succeeded" and (named := _NAMED.get(self.trouble(params))):
+        if outcome == "succeeded" and (named := _ANTHROPIC_ERRORS.get(self.failure_for(params))):
             return {"type": "errored", "error": _error(*named)}
         if outcome == "succeeded":
             return {"type": outcome, "message": self._message(params, "batch")}
@@ -282,24 +295,24 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.seen.append((self.path, self.headers))
         with suppress(ConnectionError):
             try:
-                self._admit()
+                self._authenticate()
                 body = json.loads(content or "{}")
                 if failure := self.server.next_failure(body, on_the_wire=True):
                     self._fail(failure)
                 else:
                     self._send(200, self.server.route(self.command, self.path, body))
-            except Rejected as rejected:
+            except ApiError as rejected:
                 self.server.rejected.append(rejected.args[1])
                 self._send(rejected.args[0], _error(*rejected.args))
 
     def do_POST(self):
         self.do_GET()
 
-    def _admit(self):
+    def _authenticate(self):
         chat = self.path.endswith(("/chat/completions", "/v1/models"))
         key, given = self.server.chat_key if chat else self.server.key, self.headers["Authorization"]
         if given != (key and f"Bearer {key}") or "x-api-key" in self.headers:
-            raise Rejected(401, f"Invalid key: {given}")
+            raise ApiError(401, f"Invalid key: {given}")
         require(chat or self.headers["anthropic-version"] == "2026-10-21", "anthropic-version: header is required")
 
     def _fail(self, kind):
@@ -317,12 +330,12 @@ class _Handler(BaseHTTPRequestHandler):
                 self._send(200, {})
             case "hang up":
                 pass
-            case _ if kind in _FOREIGN:
-                status, body = _FOREIGN[kind]
+            case _ if kind in _OTHER_PROVIDER_ERRORS:
+                status, body = _OTHER_PROVIDER_ERRORS[kind]
                 self._send(status, body, {"Retry-After": self.server.retry_after} if status == 429 else {})
             case _:
                 # Some servers repeat the credential in their errors.
-                error = _NAMED.get(kind, (kind, f"Trouble with {self.headers['Authorization']}"))
+                error = _ANTHROPIC_ERRORS.get(kind, (kind, f"Trouble with {self.headers['Authorization']}"))
                 self._send(error[0], _error(*error), {"Retry-After": self.server.retry_after} if kind == 429 else {})
 
     def _send(self, status, body, headers=None):
@@ -340,7 +353,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def _error(status, message, code=None):
-    error = {"type": _ERRORS.get(status, "api_error"), "message": message}
+    error = {"type": _ERROR_TYPES.get(status, "api_error"), "message": message}
     return {"type": "error", "error": error | ({"details": {"error_code": code}} if code else {})}
 
 

@@ -8,14 +8,14 @@ from cli.main import main
 
 
 @dataclass
-class Ran:
+class CommandResult:
     status: int
     out: str
     err: str
 
 
-def run(monkeypatch, capsys, *arguments):
+def run_watchgate(monkeypatch, capsys, *arguments):
     monkeypatch.setattr("sys.argv", ["watchgate", *map(str, arguments)])
     with pytest.raises(SystemExit) as ended:
         main()
-    return Ran(ended.value.code, *capsys.readouterr())
+    return CommandResult(ended.value.code, *capsys.readouterr())

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from shared.database import _upgrade, stored_revision
 
-_sent = {}
+_recorded_statements = {}
 
 
 def upgrade(connection, migrations, version_table):
@@ -16,11 +16,11 @@ def upgrade(connection, migrations, version_table):
 
     if stored_revision(connection, version_table):
         _upgrade(connection, migrations, version_table)
-    elif kind in _sent:
-        for statement in _sent[kind]:
+    elif kind in _recorded_statements:
+        for statement in _recorded_statements[kind]:
             connection.exec_driver_sql(*statement)
     else:
         sa.event.listen(connection, "before_cursor_execute", note)
         _upgrade(connection, migrations, version_table)
         sa.event.remove(connection, "before_cursor_execute", note)
-        _sent[kind] = sent
+        _recorded_statements[kind] = sent

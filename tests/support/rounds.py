@@ -9,22 +9,22 @@ from pydantic import TypeAdapter
 from sqlmodel import select
 
 from bot import terms, watches
-from bot.sentences.parser import parse, parse_edit
+from bot.sentences.parser import parse_edit, parse_sentence
 from shared.checks import request_checks
 from shared.config import Config
 from shared.mandates import Mandate
-from shared.outbox import Message
-from shared.proposals import Request
+from shared.outbox import OutboxMessage
+from shared.proposals import WorkerRequest
 from shared.settings import Settings
-from shared.tables import Check, Outbox, Relay, Watch, open_main_database
+from shared.tables import CheckRow, GateRequestRow, Outbox, Watch, open_main_database
 from tests.support.waiting import eventually
-from worker.dispatch import dispatch
+from worker.dispatch import dispatch_batch
 from worker.fetching import Fetcher
 from worker.judging import leases
-from worker.judging.sittings import Sittings
-from worker.models import Models
-from worker.sweeps import Sweeper
-from worker.web.guard import Guard
+from worker.judging.sittings import JudgeWorker
+from worker.models import LlmClient
+from worker.sweeps import CheckWorker
+from worker.web.guard import AddressGuard
 
 
 class InlineReaders:
@@ -36,15 +36,17 @@ class InlineReaders:
         return future
 
 
-class Rounds:
+class CheckHarness:
     def __init__(self, database, site, claude=None, readers=None, **config):
         self.db, self.site, self.now = open_main_database(database), site, datetime(2027, 3, 22, 9, tzinfo=UTC)
-        self.url, self.ids, self.read = site.url("/page"), itertools.count(1), {Outbox: 0, Relay: 0}
+        self.url, self.ids, self.rows_seen = site.url("/page"), itertools.count(1), {Outbox: 0, GateRequestRow: 0}
         portal = {"kind": "http", "url": site.url(), "users": "everyone", "read_headers_env": {"Cookie": "PORTAL"}}
         self.config = Config.model_validate({"connections": {"portal": portal}} | config)
-        self.asker = terms.Asker("U01", self.config, lambda channel: (channel, False))
-        self.fetcher = Fetcher(self.db, Guard((ip_network("127.0.0.1/32"),)), self.config)
-        self.sweeper = Sweeper(self.db, self.fetcher, clock=lambda: self.now, readers=readers or InlineReaders())
+        self.requester = terms.SpecContext("U01", self.config, lambda channel: (channel, False))
+        self.fetcher = Fetcher(self.db, AddressGuard((ip_network("127.0.0.1/32"),)), self.config)
+        self.check_worker = CheckWorker(
+            self.db, self.fetcher, clock=lambda: self.now, parser_pool=readers or InlineReaders()
+        )
         model = (
             {"ANTHROPIC_API_KEY": claude.key, "ANTHROPIC_BASE_URL": claude.url}
             if claude
@@ -54,18 +56,18 @@ class Rounds:
         self.restart()
 
     def restart(self):
-        self.models = Models(self.db, self.settings, self.config, lambda: self.now)
-        self.sittings = Sittings(self.db, self.models, clock=lambda: self.now)
+        self.models = LlmClient(self.db, self.settings, self.config, lambda: self.now)
+        self.judge_worker = JudgeWorker(self.db, self.models, clock=lambda: self.now)
 
     def close(self):
         self.fetcher.close()
         self.db.engine.dispose()
 
     def add(self, clauses="", url=None, confirm=True):
-        sentence = parse(f"{url or self.url} {clauses}", self.now, "UTC", escaped=False)
-        spec = terms.new_spec(sentence, sentence.sources[0], "UTC", self.asker)
+        sentence = parse_sentence(f"{url or self.url} {clauses}", self.now, "UTC", escaped=False)
+        spec = terms.new_spec(sentence, sentence.sources[0], "UTC", self.requester)
         self.mandate = Mandate(id=next(self.ids), version=1, active=True, owner="U01", channel="C01", spec=spec)
-        watches.start(self.db, self.mandate, self.now, confirm)
+        watches.create_watch(self.db, self.mandate, self.now, confirm)
         return self.mandate.id
 
     def watch(self, clauses, *answer, **options):
@@ -75,9 +77,9 @@ class Rounds:
 
     def edit(self, clauses):
         old = self.mandate
-        spec = terms.edited_spec(parse_edit(clauses, self.now, "UTC", escaped=False), old.spec, self.asker)
+        spec = terms.edited_spec(parse_edit(clauses, self.now, "UTC", escaped=False), old.spec, self.requester)
         self.mandate = old.model_copy(update={"spec": spec, "version": old.version + 1})
-        watches.edit(self.db, self.mandate, self.now)
+        watches.update_watch(self.db, self.mandate, self.now)
 
     def serve(self, body, status=200, **headers):
         kind = "application/json" if body.startswith(("{", "[")) else "text/html"
@@ -91,41 +93,41 @@ class Rounds:
         request_checks(self.db, [self.mandate.id], self.now)
         return self.run()
 
-    def lease(self):
+    def lease_batches(self):
         batches = []
-        while dispatch(self.db, lambda *batch: batches.append(batch), self.now):
+        while dispatch_batch(self.db, lambda *batch: batches.append(batch), self.now):
             pass
         return batches
 
     def run(self):
-        while batches := self.lease():
+        while batches := self.lease_batches():
             for batch in batches:
-                self.sweeper.sweep(*batch)
-            eventually(lambda: not any(watch.lease for watch in self.all(Watch)))
-        while leases.dispatch(self.db, self.sittings.judge, self.now, room=4):
+                self.check_worker.sweep(*batch)
+            eventually(lambda: not any(watch.lease for watch in self.all_rows(Watch)))
+        while leases.dispatch_judging(self.db, self.judge_worker.judge, self.now, room=4):
             pass
-        return self._new(Outbox, "message", Message)
+        return self._new_rows(Outbox, "message", OutboxMessage)
 
     def drafts(self):
-        return self._new(Relay, "request", Request)
+        return self._new_rows(GateRequestRow, "request", WorkerRequest)
 
-    def all(self, table):
+    def all_rows(self, table):
         with self.db.read() as session:
             return session.exec(select(table).order_by(*table.__table__.primary_key)).all()
 
     @property
-    def row(self):
-        return self.all(Watch)[-1]
+    def watch_row(self):
+        return self.all_rows(Watch)[-1]
 
     @property
     def outcomes(self):
-        return [check.outcome for check in self.all(Check)]
+        return [check.outcome for check in self.all_rows(CheckRow)]
 
-    def _new(self, table, column, kind):
-        rows = self.all(table)[self.read[table] :]
-        self.read[table] += len(rows)
+    def _new_rows(self, table, column, kind):
+        rows = self.all_rows(table)[self.rows_seen[table] :]
+        self.rows_seen[table] += len(rows)
         return [TypeAdapter(kind).validate_json(getattr(row, column)) for row in rows]
 
 
-def kinds(messages):
+def message_kinds(messages):
     return [message.kind for message in messages]

@@ -3,8 +3,8 @@
 import itertools
 
 from shared.changes import Change
-from shared.tables import ChangeRow, Outbox, Relay, Watch
-from shared.tables.boards import CardClaim
+from shared.tables import ChangeRow, GateRequestRow, Outbox, Watch
+from shared.tables.boards import QueueAssignment
 from shared.tables.calls import ModelCall
 from shared.tables.tasks import Task
 from shared.watches import Spec
@@ -36,10 +36,10 @@ def message(watch, at, **values):
 
 
 def draft(watch, at, **values):
-    return Relay(mandate=watch, **_queued(watch, at) | {"request": "{}"} | values)
+    return GateRequestRow(mandate=watch, **_queued(watch, at) | {"request": "{}"} | values)
 
 
-def call(watch, at, cost=1000, **values):
+def model_call(watch, at, cost=1000, **values):
     usual = {"purpose": "judge", "model": "claude-opus-5-5", "outcome": "answered", "held_until": None}
     return ModelCall(at=at, watch_id=watch, owner="U01", prompt_version="1", cost=cost, **usual | values)
 
@@ -48,9 +48,9 @@ def task(mandate, at, state, **values):
     return Task(mandate=mandate, owner="U01", state=state, created_at=at, changed_at=at, **{"due_at": None} | values)
 
 
-def claim(watch, at, stage, expires_at, title=""):
+def assignment(watch, at, stage, expires_at, title=""):
     card = {"page": f"page{watch}", "version": "1", "action": "run", "connection": "notion", "board": "board"}
-    return CardClaim(watch=watch, run=1, stage=stage, changed_at=at, expires_at=expires_at, title=title, **card)
+    return QueueAssignment(watch=watch, run=1, stage=stage, changed_at=at, expires_at=expires_at, title=title, **card)
 
 
 def _queued(watch, at):

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from bot.sentences.parser import parse
+from bot.sentences.parser import parse_sentence
 from playground.slack.markup import escape_command
 from playground.slack.workspace import Channel, Workspace
 
@@ -18,15 +18,15 @@ WORKSPACE.channels = {
 }
 
 
-def sent(typed):
+def as_slack_sends(typed):
     return escape_command(WORKSPACE, typed)
 
 
-def read(typed, parser=parse):
-    return parser(sent(typed), NOW, ZONE)
+def parse_typed(typed, parser=parse_sentence):
+    return parser(as_slack_sends(typed), NOW, ZONE)
 
 
-def said(sentence):
+def clauses_of(sentence):
     """All but the sources, with conditions, schedules and times in their own words."""
     found = {
         key: str(value) if key in ("condition", "schedule") and value else value

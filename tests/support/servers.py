@@ -30,19 +30,19 @@ def free_port():
     raise AssertionError
 
 
-def listening(port):
+def is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def program(name, *also):
+def require_program(name, *also):
     found = next(iter(also), None) or shutil.which(name)
     if not found:
         pytest.skip(f"{name} is not installed")
     return Path(found)
 
 
-def memory():
+def ram_directory():
     """A folder in memory, where there is one with room. Hundreds of databases are slow to delete from a disk."""
     return "/dev/shm" if Path("/dev/shm").is_dir() and shutil.disk_usage("/dev/shm").free > 4e9 else None
 
@@ -52,10 +52,12 @@ class Postgres:
         self.durable = durable
 
     def __enter__(self):
-        initdb = program("initdb", *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), reverse=True)).resolve()
+        initdb = require_program(
+            "initdb", *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), reverse=True)
+        ).resolve()
         self.port, self.folder, self.names = (
             free_port(),
-            tempfile.mkdtemp(dir=None if self.durable else memory()),
+            tempfile.mkdtemp(dir=None if self.durable else ram_directory()),
             itertools.count(),
         )
         as_user = {"user": "nobody", "cwd": "/"} if os.geteuid() == 0 else {}  # it refuses to run as root
@@ -76,7 +78,7 @@ class Postgres:
             f"--fsync={self.durable}",
         ]
         self.process = subprocess.Popen(serve, stderr=subprocess.DEVNULL, **as_user)
-        eventually(self._answers)
+        eventually(self._is_ready)
         return self
 
     def __exit__(self, *_):
@@ -93,7 +95,7 @@ class Postgres:
             connection.execute(f"CREATE DATABASE {name}")
         return self.url(name)
 
-    def _answers(self):
+    def _is_ready(self):
         try:
             psycopg.connect(self.url("postgres")).close()
         except psycopg.OperationalError:
@@ -104,7 +106,7 @@ class Postgres:
 @contextmanager
 def pgbouncer(postgres):
     """Yields a function that turns a database's URL into its pooled one. All clients share a single session."""
-    executable, port = program("pgbouncer", *Path("/usr/sbin").glob("pgbouncer")), free_port()
+    executable, port = require_program("pgbouncer", *Path("/usr/sbin").glob("pgbouncer")), free_port()
     with tempfile.TemporaryDirectory() as name:
         (folder := Path(name)).chmod(0o755)
         (folder / "pgbouncer.ini").write_text(
@@ -115,7 +117,7 @@ def pgbouncer(postgres):
         as_user = {"user": "nobody"} if os.geteuid() == 0 else {}  # it refuses to run as root
         with subprocess.Popen([executable, folder / "pgbouncer.ini"], stderr=subprocess.DEVNULL, **as_user) as process:
             try:
-                eventually(lambda: listening(port))
+                eventually(lambda: is_listening(port))
                 yield lambda url: url.replace(f":{postgres.port}/", f":{port}/")
             finally:
                 process.kill()
@@ -132,7 +134,7 @@ class Redis:
 
     def start(self):
         serve = [
-            program("redis-server"),
+            require_program("redis-server"),
             "--bind",
             "127.0.0.1",
             "--port",
@@ -144,7 +146,7 @@ class Redis:
             *self.options,
         ]
         self.process = subprocess.Popen(serve, stdout=subprocess.DEVNULL)
-        eventually(lambda: listening(self.port))
+        eventually(lambda: is_listening(self.port))
 
     def stop(self):
         self.process.terminate()

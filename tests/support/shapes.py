@@ -11,9 +11,9 @@ JSON, HTML, XML, CSV, TEXT = "application/json", "text/html", "application/xml",
 
 
 @dataclass(frozen=True)
-class Shape:
+class DocumentShape:
     media_type: str
-    most: int  # units, at which the document reaches one of the stated limits
+    max_units: int  # units, at which the document reaches one of the stated limits
     write: Callable[[int, int], str | bytes]  # from a number of units and a version, 0 or 1
     clauses: str = ""
 
@@ -23,7 +23,7 @@ class Shape:
         return Document("http://a.example/source", headers={"content-type": self.media_type}, body=body)
 
 
-def compact(value):
+def compact_json(value):
     return json.dumps(value, separators=(",", ":"))
 
 
@@ -31,7 +31,7 @@ def numbers(n, version, below=10**7):
     return random.Random(version).choices(range(below), k=n)
 
 
-def order(n, version):
+def shuffled(n, version):
     return random.Random(version).sample(range(n), n)
 
 
@@ -48,7 +48,7 @@ def prose(n, version):
 
 
 def records(ids, version, fields=3):
-    return compact([{"id": id_} | {f"f{field}": id_ + version for field in range(fields)} for id_ in ids])
+    return compact_json([{"id": id_} | {f"f{field}": id_ + version for field in range(fields)} for id_ in ids])
 
 
 def nested(value, depth):
@@ -72,7 +72,7 @@ def feed(items):
     return f'<rss version="2.0"><channel><title>News</title>{"".join(entries)}</channel></rss>'
 
 
-def table(rows, columns, cell):
+def csv_table(rows, columns, cell):
     header = ",".join(["id", *(f"c{column}" for column in range(1, columns))])
     return lines([header, *(",".join([f"r{row}", *(cell(row, one) for one in range(1, columns))]) for row in rows)])
 
@@ -98,78 +98,102 @@ def _keyed(n, version):
     return records(range(n), version)
 
 
-SHAPES = {
-    "JSON numbers": Shape(JSON, 1_200_000, lambda n, v: compact(numbers(n, v))),
-    "JSON numbers, one added": Shape(JSON, 1_200_000, lambda n, v: compact([7] * v + numbers(n, 0))),
-    "JSON numbers, reordered": Shape(JSON, 1_200_000, lambda n, v: compact(order(n, v))),
-    "JSON numbers, ignore": Shape(JSON, 1_200_000, lambda n, v: compact(numbers(n, v)), 'ignore "stamp"'),
-    "JSON numbers, contains": Shape(JSON, 1_200_000, lambda n, v: compact(numbers(n, v)), 'when contains "sale"'),
-    "JSON digits": Shape(JSON, 4_900_000, lambda n, v: compact([5 * v + one for one in numbers(n, v, 5)])),
-    "JSON decimals": Shape(JSON, 1_100_000, lambda n, v: compact([one / 1000 for one in numbers(n, v)])),
-    "JSON pairs": Shape(JSON, 550_000, lambda n, v: compact([[one, one + 1] for one in numbers(n, v)])),
-    "JSON empty lists": Shape(JSON, 3_300_000, lambda n, v: compact([[]] * n + [v])),
-    "JSON many keys": Shape(JSON, 700_000, lambda n, v: compact({word(key): v for key in range(n)})),
-    "JSON new keys": Shape(JSON, 600_000, lambda n, v: compact({f"{key}-{v}": 1 for key in range(n)})),
-    "JSON new keys, new only": Shape(
-        JSON, 600_000, lambda n, v: compact({f"{key}-{v}": 1 for key in range(n)}), "new only"
+DOCUMENT_SHAPES = {
+    "JSON numbers": DocumentShape(JSON, 1_200_000, lambda n, v: compact_json(numbers(n, v))),
+    "JSON numbers, one added": DocumentShape(JSON, 1_200_000, lambda n, v: compact_json([7] * v + numbers(n, 0))),
+    "JSON numbers, reordered": DocumentShape(JSON, 1_200_000, lambda n, v: compact_json(shuffled(n, v))),
+    "JSON numbers, ignore": DocumentShape(JSON, 1_200_000, lambda n, v: compact_json(numbers(n, v)), 'ignore "stamp"'),
+    "JSON numbers, contains": DocumentShape(
+        JSON, 1_200_000, lambda n, v: compact_json(numbers(n, v)), 'when contains "sale"'
     ),
-    "JSON records": Shape(JSON, 10_000, _keyed),
-    "JSON records, by id": Shape(JSON, 10_000, _keyed, 'by "id"'),
-    "JSON records, in digest": Shape(JSON, 10_000, _keyed, "in digest"),
-    "JSON records, judged": Shape(JSON, 10_000, _keyed, 'if "a price fell"'),
-    "JSON records, all new": Shape(JSON, 10_000, lambda n, v: records(range(v * n, v * n + n), 0, 6), 'by "id"'),
-    "JSON wide records": Shape(JSON, 10_000, lambda n, v: records(range(n), v, 80), 'by "id"'),
-    "JSON many records": Shape(JSON, 200_000, _keyed),
-    "JSON records, reordered": Shape(JSON, 200_000, lambda n, v: records(order(n, v), 0)),
-    "JSON records without ids": Shape(JSON, 450_000, lambda n, v: compact([{"a": x, "b": 1} for x in numbers(n, v)])),
-    "JSON deep": Shape(JSON, 1_000_000, lambda n, v: nested(compact([*numbers(n, 0), v]), 196)),
-    "JSON many deep": Shape(JSON, 12_000, lambda n, v: f"[{','.join(nested(str(x), 196) for x in numbers(n, v))}]"),
-    "JSON one string": Shape(JSON, 1_200_000, lambda n, v: compact({"text": prose(n, v)})),
-    "page paragraphs": Shape(HTML, 40_000, lambda n, v: tags("p", (prose(28, 2 * i + v) for i in range(n)))),
-    "page tiny paragraphs": Shape(HTML, 700_000, lambda n, v: tags("p", words(n, v))),
-    "page one line": Shape(HTML, 1_200_000, lambda n, v: f"<p>{prose(n, v)}</p>"),
-    "page table": Shape(HTML, 160_000, lambda n, v: f"<table>{tags('tr', (tags('td', [x] * 3) for x in words(n, v)))}"),
-    "page deep": Shape(HTML, 700_000, lambda n, v: "".join(f"<div>{one} " for one in words(n, v))),
-    "page links": Shape(
+    "JSON digits": DocumentShape(JSON, 4_900_000, lambda n, v: compact_json([5 * v + one for one in numbers(n, v, 5)])),
+    "JSON decimals": DocumentShape(JSON, 1_100_000, lambda n, v: compact_json([one / 1000 for one in numbers(n, v)])),
+    "JSON pairs": DocumentShape(JSON, 550_000, lambda n, v: compact_json([[one, one + 1] for one in numbers(n, v)])),
+    "JSON empty lists": DocumentShape(JSON, 3_300_000, lambda n, v: compact_json([[]] * n + [v])),
+    "JSON many keys": DocumentShape(JSON, 700_000, lambda n, v: compact_json({word(key): v for key in range(n)})),
+    "JSON new keys": DocumentShape(JSON, 600_000, lambda n, v: compact_json({f"{key}-{v}": 1 for key in range(n)})),
+    "JSON new keys, new only": DocumentShape(
+        JSON, 600_000, lambda n, v: compact_json({f"{key}-{v}": 1 for key in range(n)}), "new only"
+    ),
+    "JSON records": DocumentShape(JSON, 10_000, _keyed),
+    "JSON records, by id": DocumentShape(JSON, 10_000, _keyed, 'by "id"'),
+    "JSON records, in digest": DocumentShape(JSON, 10_000, _keyed, "in digest"),
+    "JSON records, judged": DocumentShape(JSON, 10_000, _keyed, 'if "a price fell"'),
+    "JSON records, all new": DocumentShape(
+        JSON, 10_000, lambda n, v: records(range(v * n, v * n + n), 0, 6), 'by "id"'
+    ),
+    "JSON wide records": DocumentShape(JSON, 10_000, lambda n, v: records(range(n), v, 80), 'by "id"'),
+    "JSON many records": DocumentShape(JSON, 200_000, _keyed),
+    "JSON records, reordered": DocumentShape(JSON, 200_000, lambda n, v: records(shuffled(n, v), 0)),
+    "JSON records without ids": DocumentShape(
+        JSON, 450_000, lambda n, v: compact_json([{"a": x, "b": 1} for x in numbers(n, v)])
+    ),
+    "JSON deep": DocumentShape(JSON, 1_000_000, lambda n, v: nested(compact_json([*numbers(n, 0), v]), 196)),
+    "JSON many deep": DocumentShape(
+        JSON, 12_000, lambda n, v: f"[{','.join(nested(str(x), 196) for x in numbers(n, v))}]"
+    ),
+    "JSON one string": DocumentShape(JSON, 1_200_000, lambda n, v: compact_json({"text": prose(n, v)})),
+    "page paragraphs": DocumentShape(HTML, 40_000, lambda n, v: tags("p", (prose(28, 2 * i + v) for i in range(n)))),
+    "page tiny paragraphs": DocumentShape(HTML, 700_000, lambda n, v: tags("p", words(n, v))),
+    "page one line": DocumentShape(HTML, 1_200_000, lambda n, v: f"<p>{prose(n, v)}</p>"),
+    "page table": DocumentShape(
+        HTML, 160_000, lambda n, v: f"<table>{tags('tr', (tags('td', [x] * 3) for x in words(n, v)))}"
+    ),
+    "page deep": DocumentShape(HTML, 700_000, lambda n, v: "".join(f"<div>{one} " for one in words(n, v))),
+    "page links": DocumentShape(
         HTML, 300_000, lambda n, v: "".join(f"<p><a href=/{one}>{one}</a>" for one in words(n, v)), "with links"
     ),
-    "page selected": Shape(HTML, 550_000, lambda n, v: f"<ul>{tags('li', words(n, v))}</ul>", 'select "li"'),
-    "page XPath": Shape(HTML, 550_000, lambda n, v: f"<ul>{tags('li', words(n, v))}</ul>", 'select "//li"'),
-    "page attributes": Shape(HTML, 600_000, lambda n, v: f"<p {' '.join(f'{word(i)}=1' for i in range(n))}>{word(v)}"),
-    "page prices": Shape(
+    "page selected": DocumentShape(HTML, 550_000, lambda n, v: f"<ul>{tags('li', words(n, v))}</ul>", 'select "li"'),
+    "page XPath": DocumentShape(HTML, 550_000, lambda n, v: f"<ul>{tags('li', words(n, v))}</ul>", 'select "//li"'),
+    "page attributes": DocumentShape(
+        HTML, 600_000, lambda n, v: f"<p {' '.join(f'{word(i)}=1' for i in range(n))}>{word(v)}"
+    ),
+    "page prices": DocumentShape(
         HTML,
         250_000,
         lambda n, v: f"<h1>Lamp</h1><p id=price>€ 9{v}</p>{tags('p', (f'Item {x}: € {x % 500}.00' for x in range(n)))}",
         'select "#price" when below 100',
     ),
-    "page accents": Shape(HTML, 2_400_000, lambda n, v: f"<p>{word(v)}" + "\u0301\u0323" * n, 'when contains "sale"'),
-    "feed, all new": Shape(XML, 10_000, lambda n, v: feed((v * n + i, prose(100, v * n + i)) for i in range(n))),
-    "feed, short items": Shape(XML, 10_000, lambda n, v: feed((v * n + i, "") for i in range(n))),
-    "feed, all edited": Shape(
+    "page accents": DocumentShape(
+        HTML, 2_400_000, lambda n, v: f"<p>{word(v)}" + "\u0301\u0323" * n, 'when contains "sale"'
+    ),
+    "feed, all new": DocumentShape(
+        XML, 10_000, lambda n, v: feed((v * n + i, prose(100, v * n + i)) for i in range(n))
+    ),
+    "feed, short items": DocumentShape(XML, 10_000, lambda n, v: feed((v * n + i, "") for i in range(n))),
+    "feed, all edited": DocumentShape(
         XML, 10_000, lambda n, v: feed((i, prose(100, 2 * i + v)) for i in range(n)), "with edits"
     ),
-    "feed, reordered": Shape(XML, 10_000, lambda n, v: feed((i, prose(100, i)) for i in order(n, v))),
-    "feed, one item": Shape(XML, 1_200_000, lambda n, v: feed([(1, prose(n, v))]), "with edits"),
-    "feed, deep markup": Shape(
+    "feed, reordered": DocumentShape(XML, 10_000, lambda n, v: feed((i, prose(100, i)) for i in shuffled(n, v))),
+    "feed, one item": DocumentShape(XML, 1_200_000, lambda n, v: feed([(1, prose(n, v))]), "with edits"),
+    "feed, deep markup": DocumentShape(
         XML, 500_000, lambda n, v: feed([(v, "".join(f"&lt;div&gt;{one} " for one in words(n, v)))])
     ),
-    "CSV rows": Shape(CSV, 10_000, lambda n, v: table(range(n), 8, lambda row, column: str(row * column + v))),
-    "CSV wide": Shape(CSV, 9_000, lambda n, v: table(range(n), 500, lambda row, column: "ab"[v])),
-    "CSV wide, reordered": Shape(CSV, 9_000, lambda n, v: table(order(n, v), 500, lambda row, column: "a")),
-    "CSV long cells": Shape(CSV, 75, lambda n, v: table(range(n), 2, lambda row, _: prose(16_000, 2 * row + v))),
-    "text lines": Shape(TEXT, 1_200_000, lambda n, v: lines(words(n, v))),
-    "text lines, reordered": Shape(TEXT, 1_200_000, lambda n, v: lines(map(word, order(n, v)))),
-    "text lines, new only": Shape(TEXT, 1_200_000, lambda n, v: lines(words(n, v)), "new only"),
-    "text lines, ignore": Shape(TEXT, 1_200_000, lambda n, v: lines(words(n, v)), 'ignore "stamp"'),
-    "text tiny lines": Shape(TEXT, 4_900_000, lambda n, v: lines(numbers(n, v, 10))),
-    "text times": Shape(TEXT, 350_000, lambda n, v: lines(f"{one} {2 + v} minutes ago" for one in words(n, 0))),
-    "text one line": Shape(TEXT, 1_200_000, prose),
-    "text accents": Shape(TEXT, 2_400_000, lambda n, v: word(v) + "\u0301\u0323" * n),
-    "XML records": Shape(XML, 350_000, lambda n, v: f"<set>{tags('url', (f'<a>{x}</a>' for x in words(n, v)))}</set>"),
-    "XML deep": Shape(
+    "CSV rows": DocumentShape(
+        CSV, 10_000, lambda n, v: csv_table(range(n), 8, lambda row, column: str(row * column + v))
+    ),
+    "CSV wide": DocumentShape(CSV, 9_000, lambda n, v: csv_table(range(n), 500, lambda row, column: "ab"[v])),
+    "CSV wide, reordered": DocumentShape(
+        CSV, 9_000, lambda n, v: csv_table(shuffled(n, v), 500, lambda row, column: "a")
+    ),
+    "CSV long cells": DocumentShape(
+        CSV, 75, lambda n, v: csv_table(range(n), 2, lambda row, _: prose(16_000, 2 * row + v))
+    ),
+    "text lines": DocumentShape(TEXT, 1_200_000, lambda n, v: lines(words(n, v))),
+    "text lines, reordered": DocumentShape(TEXT, 1_200_000, lambda n, v: lines(map(word, shuffled(n, v)))),
+    "text lines, new only": DocumentShape(TEXT, 1_200_000, lambda n, v: lines(words(n, v)), "new only"),
+    "text lines, ignore": DocumentShape(TEXT, 1_200_000, lambda n, v: lines(words(n, v)), 'ignore "stamp"'),
+    "text tiny lines": DocumentShape(TEXT, 4_900_000, lambda n, v: lines(numbers(n, v, 10))),
+    "text times": DocumentShape(TEXT, 350_000, lambda n, v: lines(f"{one} {2 + v} minutes ago" for one in words(n, 0))),
+    "text one line": DocumentShape(TEXT, 1_200_000, prose),
+    "text accents": DocumentShape(TEXT, 2_400_000, lambda n, v: word(v) + "\u0301\u0323" * n),
+    "XML records": DocumentShape(
+        XML, 350_000, lambda n, v: f"<set>{tags('url', (f'<a>{x}</a>' for x in words(n, v)))}</set>"
+    ),
+    "XML deep": DocumentShape(
         XML, 7_000, lambda n, v: f"<set>{''.join('<a>' * 200 + x + '</a>' * 200 for x in words(n, v))}</set>"
     ),
-    "XML selected": Shape(XML, 650_000, lambda n, v: f"<set>{tags('a', words(n, v))}</set>", 'select "//a"'),
-    "PDF, one page": Shape("application/pdf", 40_000, lambda n, v: pdf([words(n, v)])),
-    "PDF": Shape("application/pdf", 1000, lambda n, v: pdf([words(40, 2 * page + v) for page in range(n)])),
+    "XML selected": DocumentShape(XML, 650_000, lambda n, v: f"<set>{tags('a', words(n, v))}</set>", 'select "//a"'),
+    "PDF, one page": DocumentShape("application/pdf", 40_000, lambda n, v: pdf([words(n, v)])),
+    "PDF": DocumentShape("application/pdf", 1000, lambda n, v: pdf([words(40, 2 * page + v) for page in range(n)])),
 }

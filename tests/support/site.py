@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 @dataclass
-class Seen:
+class RecordedRequest:
     method: str
     path: str
     headers: Message
@@ -64,7 +64,7 @@ class Site(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.server.requests.append(Seen(self.command, self.path, self.headers, body))
+        self.server.requests.append(RecordedRequest(self.command, self.path, self.headers, body))
         route = self.server.routes.get(self.path, lambda handler: handler.answer(404, {}, b"Not found"))
         with suppress(ConnectionError):
             route(self)

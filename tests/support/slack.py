@@ -1,11 +1,11 @@
 """Slack's stand-in with the manifest's scopes, and a conversation of each kind."""
 
 from bot.manifest import SCOPES
-from playground.slack import Slack
+from playground.slack import FakeSlack
 
 
 def small_workspace():
-    slack = Slack(scopes=SCOPES)
+    slack = FakeSlack(scopes=SCOPES)
     slack.add_user("U01", "owner")
     slack.add_channel("C01", "general", members=["U01"])
     slack.add_channel("C02", "leads", members=["U01"], private=True)

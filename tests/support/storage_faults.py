@@ -21,7 +21,7 @@ def _on_each_connection(db, statement):
 
 
 @contextmanager
-def full(db):
+def disk_full(db):
     """SQLite's file may not grow. As on a full disk, small updates still work."""
     with db.engine.connect() as connection:
         connection.exec_driver_sql("VACUUM")
@@ -31,7 +31,7 @@ def full(db):
 
 @contextmanager
 def read_only(db):
-    if db.embedded:
+    if db.is_sqlite:
         with _on_each_connection(db, "PRAGMA query_only = ON"):
             yield
         return
@@ -40,7 +40,7 @@ def read_only(db):
 
 
 @contextmanager
-def away(db):
+def unreachable(db):
     """PostgreSQL refuses connections to it."""
     with _altered(db, "ALLOW_CONNECTIONS false", "ALLOW_CONNECTIONS true"):
         yield

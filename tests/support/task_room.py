@@ -9,31 +9,31 @@ from functools import partial
 from sqlmodel import select
 
 from bot.commands.context import Services
-from bot.courier import Pace
-from bot.delivery import Deliverer
-from bot.handling import handle
-from bot.inbox import Inbox
-from bot.listeners import create_bolt
+from bot.courier import RateLimiter
+from bot.delivery import OutboxDeliverer
+from bot.handling import dispatch_command
+from bot.inbox import CommandInbox
+from bot.listeners import create_bolt_app
 from bot.manifest import SCOPES
-from bot.routing import RoutingCourier
+from bot.routing import RoutingSender
 from bot.tasks import rows
-from bot.web import create_web
+from bot.web import create_web_app
 from bot.workspace import Workspace
-from playground.slack import Slack
+from playground.slack import FakeSlack
 from shared.config import Config
 from shared.contracts import Contract, Criterion
-from shared.serving import listen, serving
+from shared.serving import listen, serve_in_thread
 from shared.tables import Heartbeat
 from shared.tables.tasks import Task
-from shared.tasks import Status, TaskNews, TaskUpdate
+from shared.tasks import TaskNotice, TaskStatus, TaskUpdate
 from shared.values import utcnow
-from shared.watches import TASK
-from tests.support.asking import Asker
-from tests.support.desk import APPROVER, BYSTANDER, CALL, CHAT, OWNER, POST, SHOP, Desk
-from tests.support.models import Claude
-from tests.support.team import shown
+from shared.watches import TASK_SOURCE
+from tests.support.asking import LlmHarness
+from tests.support.desk import APPROVER, BYSTANDER, CALL, CHAT, OWNER, POST, SHOP, GateHarness
+from tests.support.models import ClaudeServer
+from tests.support.team import visible_text
 from tests.support.waiting import eventually
-from worker.errands import run_next
+from worker.errands import run_next_job
 
 OUTSIDER = "U77"
 _OPEN = {"users": [OWNER], "approvers": [APPROVER], "read_token_env": "READ", "write_token_env": "WRITE"}
@@ -66,24 +66,24 @@ def buttons(message):
     return {one["text"]["text"]: one["action_id"] for one in found}
 
 
-class TaskRoom:
-    def __init__(self, desk, slack, asker):
-        self.desk, self.slack, self.asker, self.claude, self.db = desk, slack, asker, asker.claude, asker.db
-        self.keys, self.late = itertools.count(), []
+class TaskHarness:
+    def __init__(self, gate, slack, llm):
+        self.gate, self.slack, self.llm, self.claude, self.db = gate, slack, llm, llm.claude, llm.db
+        self.keys, self.background_jobs = itertools.count(), []
         self.workspace = Workspace(slack.bot_token, slack.api_url, itertools.count(step=5).__next__)
-        self.services = Services(self.db, desk.client("bot"), self.workspace, desk.config, self, "secret")
-        self.inbox = Inbox(self.db, "secret", self.workspace, partial(handle, self.services))
-        self.courier = RoutingCourier(self.services)
-        self.courier._pace = Pace(itertools.count().__next__)  # a second passes whenever it looks
-        self.deliverer = Deliverer(self.db, self.services.gate, self.courier, lambda: utcnow() + self.ahead)
-        self.pool, self.ahead = ThreadPoolExecutor(2), utcnow().resolution
-        self.model("claude")
+        self.services = Services(self.db, gate.client("bot"), self.workspace, gate.config, self, "secret")
+        self.inbox = CommandInbox(self.db, "secret", self.workspace, partial(dispatch_command, self.services))
+        self.sender = RoutingSender(self.services)
+        self.sender._rate_limiter = RateLimiter(itertools.count().__next__)  # a second passes whenever it looks
+        self.deliverer = OutboxDeliverer(self.db, self.services.gate, self.sender, lambda: utcnow() + self.clock_offset)
+        self.pool, self.clock_offset = ThreadPoolExecutor(2), utcnow().resolution
+        self.announce_model("claude")
 
     def submit(self, *work):
         """It stands in for the bot's background pool, to know when all is answered."""
-        self.late.append(self.pool.submit(*work))
+        self.background_jobs.append(self.pool.submit(*work))
 
-    def model(self, name):
+    def announce_model(self, name):
         """Its worker stays alive, however long the test takes."""
         with self.db.write() as session:
             session.merge(Heartbeat(worker="one", at=utcnow() + timedelta(hours=1), model=name))
@@ -91,8 +91,10 @@ class TaskRoom:
     def settle(self):
         while self.inbox.drain():
             pass
-        eventually(lambda: not run_next(self.db, self.asker.models) and all(one.done() for one in self.late))
-        while self.deliverer.drain_outbox() or self.services.answers.drain():
+        eventually(
+            lambda: not run_next_job(self.db, self.llm.models) and all(one.done() for one in self.background_jobs)
+        )
+        while self.deliverer.drain_outbox() or self.services.replies.drain():
             pass
 
     def answer(self, user, act):
@@ -101,15 +103,15 @@ class TaskRoom:
         act()
         self.settle()
         self.last = next((one for one in reversed(self.slack.ephemerals(user)) if one not in before), None)
-        return shown(self.last) if self.last else ""
+        return visible_text(self.last) if self.last else ""
 
-    def ask(self, text, user=OWNER, channel="C01", slash="/task"):
+    def command(self, text, user=OWNER, channel="C01", slash="/task"):
         return self.answer(user, lambda: self.slack.command(user, channel, f"{slash} {text}"))
 
     def press(self, message, label, user=OWNER, value=None):
         return self.answer(user, lambda: self.slack.press(user, message, buttons(message)[label], value))
 
-    def fill(self, user=OWNER, **values):
+    def submit_form(self, user=OWNER, **values):
         """The errors on the form's fields, if any."""
         answers = []
         self.answer(user, lambda: answers.append(self.slack.submit(user, values)))
@@ -117,12 +119,12 @@ class TaskRoom:
 
     def draft(self, request="compare acme.example and bolt.example", channel="C01", **wording):
         self.claude.answer = lambda _: {"goal": "Compare them", "criteria": ["artifact: advice"]} | wording
-        self.ask(request, channel=channel)
+        self.command(request, channel=channel)
         return self.last
 
-    def started(self, channel="C01", contract=CONTRACT):
-        self.mandate = self.desk.watch(channel=channel, source=TASK, then=None, contract=contract)
-        rows.start(self.db, self.mandate, utcnow())
+    def start_task(self, channel="C01", contract=CONTRACT):
+        self.mandate = self.gate.watch(channel=channel, source=TASK_SOURCE, then=None, contract=contract)
+        rows.insert_task(self.db, self.mandate, utcnow())
         self.settle()
         return self.mandate
 
@@ -130,16 +132,16 @@ class TaskRoom:
         with self.db.read() as session:
             return session.exec(select(Task).order_by(Task.id)).all()
 
-    def work(self, state="executing", news=None, run=0, row=None, **status):
+    def simulate_step(self, state="executing", news=None, run=0, row=None, **status):
         """What a step of the worker leaves behind."""
         now, which = utcnow(), select(Task).where(Task.mandate == self.mandate.id, Task.run == run)
         with self.db.write() as session:
             new = Task(mandate=self.mandate.id, run=run, owner=OWNER, created_at=now, changed_at=now, due_at=None)
             task = session.exec(which).first() or new
-            task.sqlmodel_update({"state": type(task.state)(state), "status": Status(**status), **(row or {})})
+            task.sqlmodel_update({"state": type(task.state)(state), "status": TaskStatus(**status), **(row or {})})
             session.add(task)
-            for message in (TaskUpdate(run=run), *([TaskNews(run=run, **news)] if news else [])):
-                rows.tell(session, task, f"step{next(self.keys)}", message, now)
+            for message in (TaskUpdate(run=run), *([TaskNotice(run=run, **news)] if news else [])):
+                rows.enqueue_task_message(session, task, f"step{next(self.keys)}", message, now)
         self.settle()
 
     def messages(self):
@@ -155,8 +157,8 @@ class TaskRoom:
 
 
 @contextmanager
-def opened(folder, storage):
-    slack = Slack(scopes=SCOPES)
+def task_harness(folder, storage):
+    slack = FakeSlack(scopes=SCOPES)
     slack.rate_limit = False
     for id_, name in {OWNER: "owner", APPROVER: "approver", BYSTANDER: "bystander"}.items():
         slack.add_user(id_, name)
@@ -168,15 +170,15 @@ def opened(folder, storage):
     slack.request_url = f"http://127.0.0.1:{sock.getsockname()[1]}/slack/events"
     with (
         slack.serving(),
-        Claude() as claude,
-        Asker(storage.database(folder), claude) as asker,
-        closing(Desk(folder, storage.database(folder / "gate"))) as desk,
+        ClaudeServer() as claude,
+        LlmHarness(storage.database(folder), claude) as llm,
+        closing(GateHarness(folder, storage.database(folder / "gate"))) as gate,
     ):
-        desk.config, desk.now = Config.model_validate({"connections": CONNECTIONS}), utcnow()
-        desk.restart()
-        with desk.served():
-            room = TaskRoom(desk, slack, asker)
-            bolt = create_bolt(room.services, room.inbox, slack.signing_secret)
-            with serving(create_web(bolt, room.db, None, None), sock):
-                yield room
+        gate.config, gate.now = Config.model_validate({"connections": CONNECTIONS}), utcnow()
+        gate.restart()
+        with gate.serving():
+            slack_channel = TaskHarness(gate, slack, llm)
+            bolt = create_bolt_app(slack_channel.services, slack_channel.inbox, slack.signing_secret)
+            with serve_in_thread(create_web_app(bolt, slack_channel.db, None, None), sock):
+                yield slack_channel
     assert ([one for one in slack.refusals if "invalid" in one[1] or "long" in one[1]], claude.rejected) == ([], [])

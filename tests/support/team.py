@@ -14,16 +14,16 @@ import sqlalchemy as sa
 
 from bot.manifest import SCOPES
 from gate.tables import open_gate_database
-from playground.slack import Slack
+from playground.slack import FakeSlack
 from shared.database import Database
 from shared.tables import open_main_database
-from tests.support.desk import APPROVER, BYSTANDER, OWNER, SECOND
+from tests.support.desk import APPROVER, BYSTANDER, OWNER, SECOND_APPROVER
 from tests.support.servers import Storage, free_port
 from tests.support.site import Site
 from tests.support.waiting import eventually
 
 WATCHGATE = str(Path(sys.executable).with_name("watchgate"))
-EVERYONE = [OWNER, APPROVER, SECOND, BYSTANDER]
+EVERYONE = [OWNER, APPROVER, SECOND_APPROVER, BYSTANDER]
 
 CONFIG = """
 [policy]
@@ -63,17 +63,21 @@ approvers = ["U02"]
 """
 
 
-def shown(node):
+def visible_text(node):
     """All that a person would see in a message's blocks."""
     if isinstance(node, list):
-        return "".join(map(shown, node))
+        return "".join(map(visible_text, node))
     if "blocks" in node or "type" not in node or node["type"] == "message":
-        return shown(node.get("blocks") or []) or node.get("text", "")
+        return visible_text(node.get("blocks") or []) or node.get("text", "")
     if node["type"] in ("user", "channel", "usergroup"):
         return "@#"[node["type"] == "channel"] + node[f"{node['type']}_id"]
     text = node.get("text", node.get("url", ""))
     return (
-        shown(node["elements"]) + "\n" if "elements" in node else text if isinstance(text, str) else shown(text) + " "
+        visible_text(node["elements"]) + "\n"
+        if "elements" in node
+        else text
+        if isinstance(text, str)
+        else visible_text(text) + " "
     )
 
 
@@ -83,7 +87,7 @@ def clean_environment():
     }
 
 
-class Team:
+class System:
     def __init__(self, home, slack, site, storage, socket_mode, program):
         self.home, self.slack, self.site, self.program = home, slack, site, program
         self.numbers, self.process, self.port = itertools.count(100), None, free_port()
@@ -148,7 +152,7 @@ class Team:
         method = "POST" if request else "GET"
         return httpx.request(method, f"http://127.0.0.1:{self.port}{path}", trust_env=False, verify=False, **request)
 
-    def healthy(self):
+    def is_healthy(self):
         try:
             gate = httpx.get(
                 f"http://127.0.0.1:{self.env['WATCHGATE_GATE_PORT']}/healthz", trust_env=False, verify=False
@@ -157,11 +161,11 @@ class Team:
         except httpx.TransportError:
             return False
 
-    def database(self, gate=False, opened=Database):
+    def database(self, gate=False, opener=Database):
         variable, file = (
             ("WATCHGATE_GATE_DATABASE_URL", "gate.db") if gate else ("WATCHGATE_DATABASE_URL", "watchgate.db")
         )
-        return opened(self.env.get(variable, f"sqlite:///{self.home / file}"))
+        return opener(self.env.get(variable, f"sqlite:///{self.home / file}"))
 
     def sql(self, statement, gate=False, **values):
         db = self.database(gate)
@@ -171,49 +175,49 @@ class Team:
         db.engine.dispose()
         return rows
 
-    def room(self, **options):
+    def new_channel(self, **options):
         number = next(self.numbers)
         self.slack.add_channel(f"C{number}", f"room-{number}", **{"members": EVERYONE} | options)
-        return Room(self, f"C{number}")
+        return SlackChannel(self, f"C{number}")
 
 
-class Room:
+class SlackChannel:
     """One channel, and a page on the site that belongs to it."""
 
-    def __init__(self, team, id_):
-        self.team, self.slack, self.id, self.path = team, team.slack, id_, f"/{id_}"
-        self.url = team.site.url(self.path)
+    def __init__(self, system, id_):
+        self.system, self.slack, self.id, self.path = system, system.slack, id_, f"/{id_}"
+        self.url = system.site.url(self.path)
 
     def price(self, price):
-        self.team.site.price(self.path, price)
+        self.system.site.price(self.path, price)
 
     def send(self, text, user=OWNER):
         return self.slack.command(user, self.id, f"/watch {text}")
 
-    def ask(self, text, user=OWNER):
+    def command(self, text, user=OWNER):
         """The private answer to a command."""
-        return self.whispered(user, lambda: self.send(text, user))
+        return self.ephemeral_after(user, lambda: self.send(text, user))
 
-    def answers(self, user):
+    def ephemerals(self, user):
         said = [message for message in self.slack.ephemerals(user) if message["channel"] == self.id]
-        return [message for message in said if not shown(message).startswith("Got it.")]
+        return [message for message in said if not visible_text(message).startswith("Got it.")]
 
-    def whispered(self, user, act):
-        before = len(self.answers(user))
+    def ephemeral_after(self, user, act):
+        before = len(self.ephemerals(user))
         act()
-        return shown(eventually(lambda: self.answers(user)[before:])[0])
+        return visible_text(eventually(lambda: self.ephemerals(user)[before:])[0])
 
     def press(self, message, label, user=OWNER):
         """The private answer to the button with this label."""
         elements = [one for block in message["blocks"] if block["type"] == "actions" for one in block["elements"]]
         [button] = [one for one in elements if one["text"]["text"].startswith(label)]
-        return self.whispered(user, lambda: self.slack.press(user, message, button["action_id"]))
+        return self.ephemeral_after(user, lambda: self.slack.press(user, message, button["action_id"]))
 
     def watch(self, sentence, user=OWNER):
         """Type a watch and wait for its confirmation. Returns its number."""
         before = len(self.posted("notice"))
         self.send(sentence, user)
-        self.confirmation = shown(self.nth("notice", before))
+        self.confirmation = visible_text(self.wait_for_post("notice", before))
         assert "Watching #" in self.confirmation, self.confirmation
         return int(self.confirmation.partition("#")[2].split()[0])
 
@@ -222,49 +226,49 @@ class Room:
         self.number = self.watch(f'{self.url} select ".price" {clauses}')
         return self.number
 
-    def change(self, price):
+    def change_price(self, price):
         self.price(price)
-        return self.ask(f"check {self.number}")
+        return self.command(f"check {self.number}")
 
     def watch_until_proposed(self, then="call shop"):
         self.watch_price(f"when below 100 every 10m then {then}")
-        self.change(95)
+        self.change_price(95)
         return self.card()
 
     def posted(self, kind, channel=None):
         messages = self.slack.messages(channel or self.id)
         return [one for one in messages if one.get("metadata", {}).get("event_type") == f"watchgate_{kind}"]
 
-    def nth(self, kind, index=0):
+    def wait_for_post(self, kind, index=0):
         return eventually(lambda: self.posted(kind)[index:])[0]
 
     def card(self, index=0, saying=""):
-        return eventually(lambda: saying in shown(card := self.nth("card", index)) and card)
+        return eventually(lambda: saying in visible_text(card := self.wait_for_post("card", index)) and card)
 
     def orders(self):
-        return self.team.site.orders(self.url)
+        return self.system.site.orders(self.url)
 
 
 @contextmanager
-def assembled(home, storage=None, socket_mode=False, program=WATCHGATE):
+def configured_system(home, storage=None, socket_mode=False, program=WATCHGATE):
     """A team whose Watchgate is set up, but not started."""
-    slack = Slack(scopes=SCOPES)
+    slack = FakeSlack(scopes=SCOPES)
     with slack.serving(), Site() as site:
-        team = Team(home, slack, site, storage or Storage(), socket_mode, program)
+        system = System(home, slack, site, storage or Storage(), socket_mode, program)
         try:
-            yield team
+            yield system
         finally:
-            team.stop()
-            print(team.log() if (home / "log").exists() else "")
+            system.stop()
+            print(system.log() if (home / "log").exists() else "")
 
 
 @contextmanager
-def running(*args, env=None, **options):
-    with assembled(*args, **options) as team:
-        team.env |= env or {}
-        for db in (team.database(opened=open_main_database), team.database(gate=True, opened=open_gate_database)):
+def running_system(*args, env=None, **options):
+    with configured_system(*args, **options) as system:
+        system.env |= env or {}
+        for db in (system.database(opener=open_main_database), system.database(gate=True, opener=open_gate_database)):
             db.engine.dispose()  # migrated here, where that is quicker
-        team.start()
-        yield team
-        assert "Traceback" not in team.log()
-        assert not [refusal for refusal in team.slack.refusals if "invalid" in refusal[1] or "scope" in refusal[1]]
+        system.start()
+        yield system
+        assert "Traceback" not in system.log()
+        assert not [refusal for refusal in system.slack.refusals if "invalid" in refusal[1] or "scope" in refusal[1]]

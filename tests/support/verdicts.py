@@ -2,12 +2,12 @@
 
 import json
 
-from tests.support.models import text_of
+from tests.support.models import user_text
 
 
-def asked(body):
+def request_data(body):
     """The documents of a request for judgement, merged."""
-    return {name: value for line in text_of(body).splitlines() for name, value in json.loads(line).items()}
+    return {name: value for line in user_text(body).splitlines() for name, value in json.loads(line).items()}
 
 
 def verdict(change, **more):
@@ -17,10 +17,13 @@ def verdict(change, **more):
     return usual | {"confidence": 0.9, "action": "none", "text": "", "settings": []} | more
 
 
-def judging(points=(), **more):
-    return lambda body: {"items": [verdict(one, **more) for one in asked(body)["changes"]], "open_points": list(points)}
+def scripted_judge(points=(), **more):
+    return lambda body: {
+        "items": [verdict(one, **more) for one in request_data(body)["changes"]],
+        "open_points": list(points),
+    }
 
 
-def feed(*titles):
+def rss_feed(*titles):
     items = "".join(f"<item><guid>{title}</guid><title>{title}</title></item>" for title in titles)
     return f"<rss><channel><title>Tickets</title>{items}</channel></rss>"

@@ -9,19 +9,19 @@ from functools import partial
 from tempfile import TemporaryDirectory
 
 from shared.checks import request_checks
-from shared.tables import Check
-from tests.support.rounds import Rounds
+from shared.tables import CheckRow
+from tests.support.rounds import CheckHarness
 from tests.support.site import Site
 from tests.support.waiting import eventually
-from worker.bounded import BoundedProcess, ForkServer, OutOfTime
-from worker.failures import Unreadable
-from worker.readers import time_limit
+from worker.bounded import CpuTimeExceeded, ForkServer, LimitedProcess
+from worker.failures import SourceError
+from worker.readers import cpu_time_limit
 
 _SERVER = ForkServer([__name__, "pypdf", "lxml.etree"])
 
 
 @dataclass
-class Weighed:
+class CheckCost:
     size: int = 0  # of the source, in bytes
     seconds: float = 0  # of CPU, for the costlier of the two checks
     memory: int = 0  # the reader's peak resident size
@@ -31,37 +31,37 @@ class Weighed:
     outcome: str = ""  # of the second check
 
 
-def weigh(shape, units):
-    weighed = Weighed()
+def measure_check(shape, units):
+    weighed = CheckCost()
     with (
         TemporaryDirectory() as folder,
         Site() as site,
-        closing(Rounds(f"sqlite:///{folder}/db", site, readers=_Measuring(weighed))) as rounds,
+        closing(CheckHarness(f"sqlite:///{folder}/db", site, readers=_MeasuringReaders(weighed))) as checker,
     ):
-        rounds.add(shape.clauses)
+        checker.add(shape.clauses)
         sizes = []
         for version in (0, 1):
             document = shape.document(units, version)
             site.serve("/page", document.body, headers=document.headers)
             weighed.size = len(document.body)
-            weighed.failure = weighed.failure or _check(rounds)
-            sizes.append(bytes_in(rounds.db))
-        weighed.outcome = rounds.outcomes[-1]
+            weighed.failure = weighed.failure or _check(checker)
+            sizes.append(database_size(checker.db))
+        weighed.outcome = checker.outcomes[-1]
     weighed.stored = sizes[1] - sizes[0]
     return weighed
 
 
-def _check(rounds):
+def _check(checker):
     """Returns the cause, if it failed. Nothing is judged."""
-    if not request_checks(rounds.db, None, rounds.now):
+    if not request_checks(checker.db, None, checker.now):
         return "the watch has ended"
-    rounds.sweeper.sweep(*rounds.lease()[0])
-    eventually(lambda: not rounds.row.lease, 600)
-    check = rounds.all(Check)[-1]
+    checker.check_worker.sweep(*checker.lease_batches()[0])
+    eventually(lambda: not checker.watch_row.lease, 600)
+    check = checker.all_rows(CheckRow)[-1]
     return check.detail if check.outcome == "failed" else ""
 
 
-def bytes_in(db):
+def database_size(db):
     with db.engine.connect() as connection:
         pages, free, size = (
             connection.exec_driver_sql(f"PRAGMA {name}").scalar()
@@ -71,20 +71,20 @@ def bytes_in(db):
 
 
 @dataclass
-class _Measuring:
-    weighed: Weighed
+class _MeasuringReaders:
+    cost: CheckCost
 
     def submit(self, prepare, size, *_):
         future = Future()
-        with closing(BoundedProcess(_SERVER)) as process:
+        with closing(LimitedProcess(_SERVER)) as process:
             try:
                 _, at_rest = process.call(partial(_with_peak_memory, int), 10)
-                decision, memory = process.call(partial(_with_peak_memory, prepare()), time_limit(size))
-            except OutOfTime:
-                raise Unreadable("out of time") from None
-        self.weighed.seconds = max(self.weighed.seconds, process.seconds_used)
-        self.weighed.memory = max(self.weighed.memory, memory)
-        self.weighed.memory_at_rest = at_rest
+                decision, memory = process.call(partial(_with_peak_memory, prepare()), cpu_time_limit(size))
+            except CpuTimeExceeded:
+                raise SourceError("out of time") from None
+        self.cost.seconds = max(self.cost.seconds, process.seconds_used)
+        self.cost.memory = max(self.cost.memory, memory)
+        self.cost.memory_at_rest = at_rest
         future.set_result(decision)
         return future
 

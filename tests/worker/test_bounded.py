@@ -11,12 +11,12 @@ import psutil
 import pytest
 
 from tests.support.waiting import eventually
-from worker.bounded import MEMORY, BoundedProcess, ForkServer, OutOfTime
-from worker.failures import Missing, Unreadable
+from worker.bounded import MAX_MEMORY_BYTES, CpuTimeExceeded, ForkServer, LimitedProcess
+from worker.failures import SourceError, SourceMissingError
 
 PARSERS = """
 import pathlib, time
-from worker.failures import Missing
+from worker.failures import SourceMissingError
 
 def missing():
     print("noise")
@@ -41,7 +41,7 @@ def parsers(tmp_path, monkeypatch):
 @pytest.fixture
 def process(parsers):
     server = ForkServer()
-    with closing(BoundedProcess(server)) as process:
+    with closing(LimitedProcess(server)) as process:
         yield process
     server.stop()
 
@@ -62,9 +62,9 @@ def test_one_process_serves_call_after_call_and_is_replaced_if_it_was_killed(pro
 
 
 def test_a_failure_keeps_its_kind(process, parsers):
-    with pytest.raises(Missing, match="not there") as failure:
+    with pytest.raises(SourceMissingError, match="not there") as failure:
         process.call(parsers.missing, 5)
-    assert failure.value.hopeless
+    assert failure.value.permanent
 
 
 def test_a_bug_comes_back_with_its_traceback(process):
@@ -73,20 +73,20 @@ def test_a_bug_comes_back_with_its_traceback(process):
 
 
 def test_past_a_limit_the_call_fails_and_the_next_one_works(process, parsers):
-    with pytest.raises(Unreadable, match="1 GB"):
-        process.call(partial(parsers.hoard, MEMORY), 5)
-    with pytest.raises(OutOfTime):
+    with pytest.raises(SourceError, match="1 GB"):
+        process.call(partial(parsers.hoard, MAX_MEMORY_BYTES), 5)
+    with pytest.raises(CpuTimeExceeded):
         process.call(partial(sum, range(10**12)), 0.05)
-    with pytest.raises(OutOfTime):
+    with pytest.raises(CpuTimeExceeded):
         process.call(partial(time.sleep, 100), 0.02)
-    with pytest.raises(Unreadable, match="too complex"):
+    with pytest.raises(SourceError, match="too complex"):
         process.call(os.abort, 5)
     assert process.call(partial(parsers.hoard, 10), 5) == 10
 
 
 def test_the_processes_of_a_killed_worker_end_with_it(parsers, tmp_path):
     script = f"""import sys; sys.path.append("{tmp_path}"); import functools, sample_parsers
-from worker.bounded import BoundedProcess, ForkServer
+from worker.bounded import LimitedProcess, ForkServer
 BoundedProcess(ForkServer()).call(functools.partial(sample_parsers.linger, "{tmp_path}/started"), 100)"""
     with subprocess.Popen([sys.executable, "-c", script]) as worker:
         eventually((tmp_path / "started").exists)

@@ -5,9 +5,9 @@ from queue import SimpleQueue
 import pytest
 import redis
 
-from shared.errors import Problem
+from shared.errors import UserError
 from tests.support.servers import Redis, free_port
-from worker.brokers import SharedQueue, consuming
+from worker.brokers import RedisQueue, run_actor
 
 
 @pytest.mark.parametrize("trouble", ["stopped", "full"])
@@ -19,8 +19,8 @@ def test_work_goes_on_without_redis_and_returns_to_it(trouble, monkeypatch):
         done.put(number)
 
     with Redis() as server, redis.Redis("127.0.0.1", server.port) as client:
-        shared = SharedQueue(server.new_database())
-        with consuming(work, shared, threads=1, patience=1) as send:
+        shared = RedisQueue(server.new_database())
+        with run_actor(work, shared, threads=1, shutdown_timeout=1) as send:
             send(1)
             assert done.get(timeout=20) == 1
 
@@ -28,17 +28,17 @@ def test_work_goes_on_without_redis_and_returns_to_it(trouble, monkeypatch):
             send(2)
             assert done.get(timeout=20) == 2
             shared.check_redis()
-            assert shared.away
+            assert shared.is_down
 
             server.start() if trouble == "stopped" else client.config_set("maxmemory", 0)
             shared.check_redis()
-            assert not shared.away
+            assert not shared.is_down
             send(3)
             assert done.get(timeout=20) == 3
-            assert not shared.away
+            assert not shared.is_down
 
 
 def test_a_cluster_is_refused(tmp_path):
     cluster = "--cluster-enabled", "yes", "--cluster-port", str(free_port()), "--dir", str(tmp_path)
-    with Redis(*cluster) as server, pytest.raises(Problem, match="names a cluster"):
-        SharedQueue(server.new_database())
+    with Redis(*cluster) as server, pytest.raises(UserError, match="names a cluster"):
+        RedisQueue(server.new_database())

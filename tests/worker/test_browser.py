@@ -15,23 +15,23 @@ from tempfile import TemporaryDirectory
 import psutil
 import pytest
 
-from tests.support.rounds import Rounds
-from tests.support.servers import free_port, program
+from tests.support.rounds import CheckHarness
+from tests.support.servers import free_port, require_program
 from tests.support.site import Site
 from tests.support.waiting import eventually
-from worker.failures import Unreadable
-from worker.web.browser import Browser
-from worker.web.client import SIZE_LIMIT, Request, Unreachable
-from worker.web.guard import Guard
+from worker.failures import SourceError
+from worker.web.browser import BrowserClient
+from worker.web.client import MAX_BODY_BYTES, FetchRequest, SourceUnreachableError
+from worker.web.guard import AddressGuard
 
-GUARD = Guard((ip_network("127.0.0.1/32"),))
+GUARD = AddressGuard((ip_network("127.0.0.1/32"),))
 HTML = {"Content-Type": "text/html"}
 
 
 @pytest.fixture(autouse=True)
-def no_other_names(monkeypatch):
+def loopback_dns(monkeypatch):
     """No name leaves this machine, and any that Chromium asks for by itself fails the test."""
-    program("chromium")
+    require_program("chromium")
     resolve, asked = socket.getaddrinfo, []
 
     def getaddrinfo(host, *rest, **options):
@@ -48,7 +48,7 @@ def no_other_names(monkeypatch):
 
 @pytest.fixture(scope="module")
 def browser():
-    with closing(Browser(GUARD)) as browser:
+    with closing(BrowserClient(GUARD)) as browser:
         yield browser
 
 
@@ -77,7 +77,7 @@ def forbidden():
 
 
 def read(browser, url, **request):
-    return browser.get(Request(url, **request)).result()
+    return browser.get(FetchRequest(url, **request)).result()
 
 
 def running(process):
@@ -105,19 +105,21 @@ def test_the_page_is_read_as_its_scripts_leave_it(browser, site):
 
 def test_it_waits_for_the_selector(browser, site):
     url = site.serve("/", "Hi<b></b><script>setInterval(() => document.querySelector('b').append('x'), 1200)</script>")
-    for answer in [browser.get(Request(url, wait_for=selector)) for selector in ("b", "//b")]:
+    for answer in [browser.get(FetchRequest(url, wait_for=selector)) for selector in ("b", "//b")]:
         assert b"<b>x" in answer.result().body
 
 
 def test_an_error_status_is_an_answer(browser, site):
-    busy = browser.get(Request(site.serve("/busy", "<p>Later</p>", 503, HTML | {"Retry-After": "120"}), wait_for="b"))
+    busy = browser.get(
+        FetchRequest(site.serve("/busy", "<p>Later</p>", 503, HTML | {"Retry-After": "120"}), wait_for="b")
+    )
     bare = {status: site.serve(f"/{status}", "", status, {"WWW-Authenticate": "Basic"}) for status in (204, 401, 404)}
     assert {status: read(browser, url).status for status, url in bare.items()} == {204: 204, 401: 401, 404: 404}
     assert (busy.result().status, busy.result().retry_after) == (503, 120)
 
 
 def test_what_gives_no_page_says_why(browser, site):
-    big = f"<p>x</p><script>document.body.append(new Comment('x'.repeat({SIZE_LIMIT})))</script>"
+    big = f"<p>x</p><script>document.body.append(new Comment('x'.repeat({MAX_BODY_BYTES})))</script>"
     causes = {
         f"http://127.0.0.1:{free_port()}/": "refused the connection",
         "http://unknown.test/": "unknown.test was not found",
@@ -128,8 +130,8 @@ def test_what_gives_no_page_says_why(browser, site):
         site.serve("/json", "{}", headers={"Content-Type": "application/json"}): "a file, not a page",
         site.serve("/big", big): "10 MB",
     }
-    for url, answer in [(url, browser.get(Request(url))) for url in causes]:
-        with pytest.raises(Unreadable, match=causes[url]):
+    for url, answer in [(url, browser.get(FetchRequest(url))) for url in causes]:
+        with pytest.raises(SourceError, match=causes[url]):
             answer.result()
 
 
@@ -140,8 +142,8 @@ def test_no_way_of_navigating_reaches_a_forbidden_address(browser, site, forbidd
         site.serve("/redirect", status=302, headers={"Location": f"http://{forbidden.host}/"}),
         site.serve("/script", f"Wait<script>location = 'http://{forbidden.host}/'</script>"),
     ]
-    for answer in [browser.get(Request(url)) for url in urls]:
-        with pytest.raises(Unreadable, match=r"127\.0\.0\.2 is a private address"):
+    for answer in [browser.get(FetchRequest(url)) for url in urls]:
+        with pytest.raises(SourceError, match=r"127\.0\.0\.2 is a private address"):
             answer.result()
     assert not forbidden.reached()
 
@@ -181,7 +183,7 @@ def test_credentials_go_to_their_origin_only_and_nothing_is_kept(browser, site):
         starts = [
             site.serve(f"/{number}", status=302, headers={"Location": to}) for number, to in enumerate(("/page", away))
         ]
-        for answer in [browser.get(Request(url, credentials=credentials)) for url in starts]:
+        for answer in [browser.get(FetchRequest(url, credentials=credentials)) for url in starts]:
             answer.result()
         read(browser, site.serve("/next", "Public"))
     seen = {one.path: (one.headers["Authorization"], one.headers["Cookie"]) for one in site.requests}
@@ -196,7 +198,7 @@ def test_credentials_go_to_their_origin_only_and_nothing_is_kept(browser, site):
 def test_at_most_two_pages_are_open(browser, site):
     release = threading.Event()
     url = site.route("/", lambda handler: (release.wait(30), handler.answer(204, {}, b"")))
-    answers = [browser.get(Request(url)) for _ in range(3)]
+    answers = [browser.get(FetchRequest(url)) for _ in range(3)]
     eventually(lambda: len(site.requests) == 2)
     assert not wait(answers, 0.7).done
     assert len(site.requests) == 2
@@ -209,7 +211,7 @@ def wrap_chromium(monkeypatch):
     """Runs a shell command before Chromium, in a folder that the user "nobody" can use too."""
 
     def wrap(command):
-        (folder / "chromium").write_text(f'#!/bin/sh\n{command}\nexec {program("chromium")} "$@"')
+        (folder / "chromium").write_text(f'#!/bin/sh\n{command}\nexec {require_program("chromium")} "$@"')
         (folder / "chromium").chmod(0o755)
         monkeypatch.setenv("PATH", str(folder), prepend=":")
         return folder
@@ -223,8 +225,8 @@ def wrap_chromium(monkeypatch):
 def test_pages_are_rendered_in_the_sandbox_and_never_as_root(site, monkeypatch, tmp_path):
     monkeypatch.setenv("TMPDIR", str(tmp_path) if os.geteuid() == 0 else "/tmp")  # closed to other users
     others = set(psutil.Process().children())
-    with closing(Browser(GUARD)) as browser:
-        browser.get(Request(site.hang("/hang")))
+    with closing(BrowserClient(GUARD)) as browser:
+        browser.get(FetchRequest(site.hang("/hang")))
         eventually(lambda: site.requests)
         [driver] = set(psutil.Process().children()) - others
         [main] = driver.children()
@@ -242,11 +244,11 @@ def test_pages_are_rendered_in_the_sandbox_and_never_as_root(site, monkeypatch, 
 def test_a_system_without_a_sandbox_is_refused_unless_the_operator_turns_it_off(site, wrap_chromium, tmp_path):
     wrap_chromium('case "$*" in *--no-sandbox*) ;; *) echo "No usable sandbox!" >&2; exit 1 ;; esac')
     site.serve("/page", "<p>Hello</p>")
-    with closing(Rounds(f"sqlite:///{tmp_path}/default.db", site)) as rounds:
-        assert "needs Chromium's sandbox" in rounds.watch("in browser")[0].reason
+    with closing(CheckHarness(f"sqlite:///{tmp_path}/default.db", site)) as checker:
+        assert "needs Chromium's sandbox" in checker.watch("in browser")[0].reason
     assert site.requests == []
-    with closing(Rounds(f"sqlite:///{tmp_path}/off.db", site, browser={"sandbox": False})) as rounds:
-        assert rounds.watch("in browser")[0].reading == "Hello"
+    with closing(CheckHarness(f"sqlite:///{tmp_path}/off.db", site, browser={"sandbox": False})) as checker:
+        assert checker.watch("in browser")[0].reading == "Hello"
 
 
 def test_it_outlives_stuck_pages_and_a_crash_and_stops_when_idle(site, monkeypatch, tmp_path, wrap_chromium):
@@ -260,14 +262,14 @@ def test_it_outlives_stuck_pages_and_a_crash_and_stops_when_idle(site, monkeypat
     def ours():
         return [one for top in set(psutil.Process().children()) - others for one in top.children(recursive=True)]
 
-    with closing(Browser(GUARD, deadline=3, idle=0.5)) as browser:
+    with closing(BrowserClient(GUARD, deadline=3, idle=0.5)) as browser:
         assert ours() == []
-        stuck = browser.get(Request(site.serve("/stuck", "<script>for (;;);</script>")))
-        with pytest.raises(Unreadable, match=r"never got past|did not load"):
+        stuck = browser.get(FetchRequest(site.serve("/stuck", "<script>for (;;);</script>")))
+        with pytest.raises(SourceError, match=r"never got past|did not load"):
             read(browser, site.serve("/spinner", "<h1>Shop</h1><p>Loading…</p>"))
-        with pytest.raises(Unreachable, match="within 3 seconds"):
+        with pytest.raises(SourceUnreachableError, match="within 3 seconds"):
             stuck.result()
-        hanging = browser.get(Request(site.hang("/hang")))
+        hanging = browser.get(FetchRequest(site.hang("/hang")))
         eventually(lambda: any(seen.path == "/hang" for seen in site.requests))
         assert "HOME=" in environment.read_text()
         assert "SHOP_TOKEN" not in environment.read_text()
@@ -276,7 +278,7 @@ def test_it_outlives_stuck_pages_and_a_crash_and_stops_when_idle(site, monkeypat
         assert [name for name in driver.environ() if not re.fullmatch("PATH|HOME|TMPDIR|LANG|TZ|PW_.*", name)] == []
         assert "secret" not in driver.environ().values()
         ours()[0].kill()
-        with pytest.raises(Unreadable, match="crashed"):
+        with pytest.raises(SourceError, match="crashed"):
             hanging.result()
         assert b"Back" in read(browser, site.serve("/", "Back")).body
         processes = ours()
@@ -287,7 +289,7 @@ def test_it_outlives_stuck_pages_and_a_crash_and_stops_when_idle(site, monkeypat
 def test_a_killed_worker_leaves_no_chromium_behind(site):
     script = f"""if True:
         from ipaddress import ip_network
-        from worker.web.browser import Browser, Guard, Request
+        from worker.web.browser import BrowserClient, AddressGuard, FetchRequest
         Browser(Guard((ip_network("127.0.0.1/32"),))).get(Request("{site.hang("/")}")).result()"""
     with subprocess.Popen([sys.executable, "-c", script]) as worker:
         eventually(lambda: site.requests)
@@ -298,11 +300,11 @@ def test_a_killed_worker_leaves_no_chromium_behind(site):
 
 
 def test_what_is_not_installed_is_named(site, monkeypatch):
-    with closing(Browser(GUARD)) as browser:
+    with closing(BrowserClient(GUARD)) as browser:
         monkeypatch.setenv("PATH", "")
-        with pytest.raises(Unreadable, match="apt install chromium") as failure:
+        with pytest.raises(SourceError, match="apt install chromium") as failure:
             read(browser, site.url("/"))
-        assert failure.value.hopeless
+        assert failure.value.permanent
         monkeypatch.setitem(sys.modules, "playwright.async_api", None)
-        with pytest.raises(Unreadable, match=r"watchgate\[browser\]"):
+        with pytest.raises(SourceError, match=r"watchgate\[browser\]"):
             read(browser, site.url("/"))

@@ -5,14 +5,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shared.changes import Change
-from shared.contracts import Then
+from shared.contracts import AllowedAction
 from shared.watches import Spec
 from tests.support.verdicts import verdict
-from worker.citations import invented, links_in, without_invented
-from worker.judging.answers import read_answer
+from worker.citations import find_links, invented_links, remove_invented_links
+from worker.judging.answers import parse_answer
 
 SHOWN = "From ann@customer.example: see https://www.shop.example/item?id=7, docs.example/a_(b) and setup.py."
-KNOWN = links_in(SHOWN)
+KNOWN = find_links(SHOWN)
 
 
 @pytest.mark.parametrize(
@@ -50,9 +50,9 @@ KNOWN = links_in(SHOWN)
     ],
 )
 def test_an_invented_link_is_found_and_removed(text):
-    assert invented(text, KNOWN)
-    assert "[link removed]" in without_invented(text, KNOWN)
-    assert not invented(without_invented(text, KNOWN), KNOWN)
+    assert invented_links(text, KNOWN)
+    assert "[link removed]" in remove_invented_links(text, KNOWN)
+    assert not invented_links(remove_invented_links(text, KNOWN), KNOWN)
 
 
 @pytest.mark.parametrize(
@@ -69,8 +69,8 @@ def test_an_invented_link_is_found_and_removed(text):
     ],
 )
 def test_shown_links_and_ordinary_text_pass_unchanged(text):
-    assert invented(text, KNOWN) == set()
-    assert without_invented(text, KNOWN) == text
+    assert invented_links(text, KNOWN) == set()
+    assert remove_invented_links(text, KNOWN) == text
 
 
 PIECES = [*"./:@-_()[]#?\\ \n&;a1é猫", "com", "evil", "www.", "https://", "//", "&#46;", "\u200b"]
@@ -79,15 +79,17 @@ PIECES = [*"./:@-_()[]#?\\ \n&;a1é猫", "com", "evil", "www.", "https://", "//"
 @settings(max_examples=300, derandomize=True, deadline=None)
 @given(st.lists(st.sampled_from(PIECES), max_size=14).map("".join))
 def test_any_text_may_quote_itself_and_has_no_link_once_it_is_cleaned(text):
-    assert invented(text, links_in(text)) == set()
-    assert links_in(without_invented(text, set())) == set()
+    assert invented_links(text, find_links(text)) == set()
+    assert find_links(remove_invented_links(text, set())) == set()
 
 
 @pytest.mark.parametrize(("text", "acts"), [("Pay at evil.example/pay.", False), ("See shop.example/item?id=7.", True)])
 def test_a_draft_a_reason_and_an_open_point_are_all_checked(text, acts):
-    spec = Spec(source="https://news.example/", rule="leaving", then=Then(action="post", connection="c", target="C02"))
+    spec = Spec(
+        source="https://news.example/", rule="leaving", then=AllowedAction(action="post", connection="c", target="C02")
+    )
     entry = verdict({"id": "1", "title": "leaving"}, action="post", text=text, reason=text)
     answer = {"items": [entry], "open_points": [text]}
-    reading = read_answer(answer, {"1": Change(kind="appeared", new=SHOWN)}, spec, [])
+    reading = parse_answer(answer, {"1": Change(kind="appeared", new=SHOWN)}, spec, [])
     assert reading.verdicts["1"].act == acts
     assert [reading.verdicts["1"].reason, *reading.points] == [text if acts else "Pay at [link removed]."] * 2

@@ -6,103 +6,109 @@ from datetime import timedelta
 import pytest
 
 from bot import watches
-from shared.tables import ConnectionState, Outbox, Relay, Watch
-from shared.tables.boards import BoardQueue
-from shared.tables.digests import Digest
+from shared.tables import ConnectionState, GateRequestRow, Outbox, Watch
+from shared.tables.boards import NotionQueue
+from shared.tables.digests import DigestRow
 from shared.tables.tasks import Task
 from shared.tasks import TaskState
 from tests.support import rows
-from tests.support.office import opened
-from tests.support.rounds import Rounds, kinds
-from worker.clock import repair
+from tests.support.office import bot_harness
+from tests.support.rounds import CheckHarness, message_kinds
+from worker.clock import repair_future_times
 
 YEAR, HOURS = timedelta(days=365), timedelta(hours=3)
 
 
 @pytest.fixture
-def rounds(tmp_path, storage, site):
-    with closing(Rounds(storage.database(tmp_path), site)) as rounds:
-        yield rounds
+def checker(tmp_path, storage, site):
+    with closing(CheckHarness(storage.database(tmp_path), site)) as checker:
+        yield checker
 
 
 @pytest.mark.parametrize("jump", [timedelta(minutes=20), YEAR])
-def test_checks_go_on_when_the_clock_is_right_again(rounds, jump):
-    rounds.watch("every 1h", "<p>one</p>")
-    rounds.now += jump
-    rounds.check()
-    rounds.now -= jump
-    rounds.serve("<p>two</p>")
-    repair(rounds.db, rounds.now)
-    assert "alert" in kinds(rounds.run())
-    assert rounds.row.checked_at == rounds.now
+def test_checks_go_on_when_the_clock_is_right_again(checker, jump):
+    checker.watch("every 1h", "<p>one</p>")
+    checker.now += jump
+    checker.check()
+    checker.now -= jump
+    checker.serve("<p>two</p>")
+    repair_future_times(checker.db, checker.now)
+    assert "alert" in message_kinds(checker.run())
+    assert checker.watch_row.checked_at == checker.now
 
 
 @pytest.mark.parametrize(("phrases", "text"), [('"two"', "two"), ('"one" or "two"', "one two")])
-def test_a_first_or_further_match_that_has_to_last_counts_from_the_repair(rounds, phrases, text):
-    rounds.watch(f"when contains {phrases} for at least 10m", "<p>one</p>")
-    rounds.now += HOURS
-    rounds.check(f"<p>{text}</p>")
-    rounds.now -= HOURS
-    repair(rounds.db, rounds.now)
-    assert kinds(rounds.check(after=11)) == ["alert"]
+def test_a_first_or_further_match_that_has_to_last_counts_from_the_repair(checker, phrases, text):
+    checker.watch(f"when contains {phrases} for at least 10m", "<p>one</p>")
+    checker.now += HOURS
+    checker.check(f"<p>{text}</p>")
+    checker.now -= HOURS
+    repair_future_times(checker.db, checker.now)
+    assert message_kinds(checker.check(after=11)) == ["alert"]
 
 
-def test_a_time_beyond_the_schedule_is_repaired_without_other_evidence(rounds):
-    rounds.watch("every 10m", "<p>one</p>")
-    with rounds.db.write() as session:  # as the first release left the neighbours of a `Retry-After: 86400`
+def test_a_time_beyond_the_schedule_is_repaired_without_other_evidence(checker):
+    checker.watch("every 10m", "<p>one</p>")
+    with checker.db.write() as session:  # as the first release left the neighbours of a `Retry-After: 86400`
         watch = session.get_one(Watch, 1)
-        watch.due_at = watch.next_check_at = rounds.now + timedelta(days=1)
-    repair(rounds.db, rounds.now)
-    assert rounds.row.due_at == rounds.now
+        watch.due_at = watch.next_check_at = checker.now + timedelta(days=1)
+    repair_future_times(checker.db, checker.now)
+    assert checker.watch_row.due_at == checker.now
 
 
-def test_every_time_that_is_right_is_left_alone(rounds):
-    rounds.serve("<p>one</p>")
+def test_every_time_that_is_right_is_left_alone(checker):
+    checker.serve("<p>one</p>")
     for clauses in ("every 1m", "every 4 weeks", "adaptive 1m to 1d", "every monday at 8:00", "every 1m", "every 1m"):
-        rounds.watch(clauses)
-    watches.pause(rounds.db, 5, rounds.now + YEAR)
-    rounds.check("Slow down", 429, **{"Retry-After": "86400"})
-    quiet = rows.message(1, rounds.now, due_at=rounds.now + timedelta(hours=12))
-    rows.store(rounds.db, quiet, rows.task(9, rounds.now, TaskState.WAITING, due_at=rounds.now + timedelta(days=6)))
-    before = [row.model_dump() for table in (Watch, Outbox, Task) for row in rounds.all(table)]
-    repair(rounds.db, rounds.now, all_watches=True)
-    assert [row.model_dump() for table in (Watch, Outbox, Task) for row in rounds.all(table)] == before
+        checker.watch(clauses)
+    watches.pause_watch(checker.db, 5, checker.now + YEAR)
+    checker.check("Slow down", 429, **{"Retry-After": "86400"})
+    quiet = rows.message(1, checker.now, due_at=checker.now + timedelta(hours=12))
+    rows.store(checker.db, quiet, rows.task(9, checker.now, TaskState.WAITING, due_at=checker.now + timedelta(days=6)))
+    before = [row.model_dump() for table in (Watch, Outbox, Task) for row in checker.all_rows(table)]
+    repair_future_times(checker.db, checker.now, all_watches=True)
+    assert [row.model_dump() for table in (Watch, Outbox, Task) for row in checker.all_rows(table)] == before
 
 
-def waiting_times(rounds):
-    times = [row.due_at for table in (Watch, Outbox, Relay, Task, BoardQueue) for row in rounds.all(table)]
-    times += [rounds.row.judge_at, rounds.all(Digest)[0].leased_until, rounds.all(ConnectionState)[0].spared_until]
-    return [at - rounds.now for at in times]
+def waiting_times(checker):
+    times = [
+        row.due_at for table in (Watch, Outbox, GateRequestRow, Task, NotionQueue) for row in checker.all_rows(table)
+    ]
+    times += [
+        checker.watch_row.judge_at,
+        checker.all_rows(DigestRow)[0].leased_until,
+        checker.all_rows(ConnectionState)[0].spared_until,
+    ]
+    return [at - checker.now for at in times]
 
 
 @pytest.mark.parametrize("lease", [None, "held"])
 @pytest.mark.parametrize("jump", [HOURS, YEAR])
-def test_every_kind_of_wait_is_brought_forward(rounds, jump, lease):
-    now, then = rounds.now, rounds.now + jump
+def test_every_kind_of_wait_is_brought_forward(checker, jump, lease):
+    now, then = checker.now, checker.now + jump
     rows.store(
-        rounds.db,
+        checker.db,
         rows.watch(1, now, due_at=then, lease=lease, judge_at=then, judge_lease=lease, judge_failures=1),
         rows.message(1, now, due_at=then, lease=lease),
         rows.draft(1, now, due_at=then, lease=lease),
         rows.task(2, now, TaskState.WAITING, due_at=then, lease=lease),
-        BoardQueue(watch=1, due_at=then, lease=lease),
-        Digest(channel="C01", next_at=None, leased_until=then),
+        NotionQueue(watch=1, due_at=then, lease=lease),
+        DigestRow(channel="C01", next_at=None, leased_until=then),
         ConnectionState(name="github", spared_until=then),
     )
-    repair(rounds.db, now)
-    assert max(waiting_times(rounds)) <= timedelta(minutes=1)
+    repair_future_times(checker.db, now)
+    assert max(waiting_times(checker)) <= timedelta(minutes=1)
 
 
 def test_the_next_digest_comes_on_time_and_has_what_was_found_during_and_after_the_jump(
     tmp_path, storage, site, monkeypatch
 ):
-    with opened(tmp_path, storage, site, monkeypatch) as office:
-        office.watch("in digest")
-        office.digest(days=3)
-        office.change(100, hours=1)
-        office.wait(days=-3)
-        repair(office.db, office.now)
-        office.change(90, hours=1)
-        digest = office.digest(hours=21, minutes=30)
+    with bot_harness(tmp_path, storage, site, monkeypatch) as bot:
+        bot.watch("in digest")
+        bot.digest(days=3)
+        bot.change_price(100, hours=1)
+        bot.wait(days=-3)
+        repair_future_times(bot.db, bot.now)
+        bot.change_price(90, hours=1)
+        digest = bot.digest(hours=21, minutes=30)
     assert "120 → " in digest
     assert "→ 90" in digest

@@ -10,19 +10,19 @@ import certifi
 import pytest
 import trustme
 
-from shared.tls import authorities
+from shared.tls import shared_ssl_context
 from tests.support.site import Site
-from worker.failures import Unreadable
+from worker.failures import SourceError
 from worker.web import proxy
-from worker.web.client import Request, WebClient
-from worker.web.guard import Guard
+from worker.web.client import FetchRequest, WebClient
+from worker.web.guard import AddressGuard
 
-LOOPBACK = Guard((ip_network("127.0.0.0/8"),))
+LOOPBACK = AddressGuard((ip_network("127.0.0.0/8"),))
 
 
 def get(url, guard=LOOPBACK):
     with closing(WebClient(guard, deadline=8)) as web:  # shorter than the time allowed for one connection
-        return web.get(Request(url)).result()
+        return web.get(FetchRequest(url)).result()
 
 
 @pytest.fixture
@@ -58,14 +58,14 @@ def test_a_dead_address_does_not_hold_up_the_browser(site, url, dead_first_addre
 
 
 def test_a_name_whose_addresses_are_all_private_is_refused_with_the_cause(site, url):
-    with pytest.raises(Unreadable, match="private address"):
-        get(url, Guard())
+    with pytest.raises(SourceError, match="private address"):
+        get(url, AddressGuard())
     assert site.requests == []
 
 
 def test_a_refused_address_is_never_connected_to_beside_a_permitted_one(site, url):
     with socket.create_server(("127.0.0.2", site.server_port)) as refused:
-        assert get(url, Guard((ip_network("127.0.0.1/32"),))).body == b"Hello"
+        assert get(url, AddressGuard((ip_network("127.0.0.1/32"),))).body == b"Hello"
         refused.setblocking(False)
         with pytest.raises(BlockingIOError):
             refused.accept()
@@ -79,6 +79,6 @@ def test_watches_trust_certifi_where_python_has_no_system_roots(tmp_path, monkey
     monkeypatch.setattr(certifi, "where", lambda: str(tmp_path / "certifi.pem"))
     monkeypatch.delenv("SSL_CERT_FILE", raising=False)
     monkeypatch.delenv("SSL_CERT_DIR", raising=False)
-    monkeypatch.setattr("worker.web.client.authorities", authorities.__wrapped__)
+    monkeypatch.setattr("worker.web.client.shared_ssl_context", shared_ssl_context.__wrapped__)
     with site:
         assert get(site.serve("/", "Hello").replace("http", "https")).body == b"Hello"

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.support.shapes import SHAPES
-from tests.support.weighing import weigh
+from tests.support.shapes import DOCUMENT_SHAPES
+from tests.support.weighing import measure_check
 
 HARDEST = [
     *("JSON numbers", "JSON new keys", "JSON records, all new", "page tiny paragraphs", "page accents"),
@@ -15,12 +15,12 @@ HARDEST = [
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("shape", HARDEST)
 def test_at_the_limit_a_changed_document_is_read_and_stores_less_than_three_times_its_size(shape):
-    weighed = weigh(SHAPES[shape], SHAPES[shape].most)
+    weighed = measure_check(DOCUMENT_SHAPES[shape], DOCUMENT_SHAPES[shape].max_units)
     assert weighed.failure == ""
     assert weighed.outcome == "changed"
     assert weighed.stored < 3 * weighed.size
 
 
 def test_900_kb_of_combining_accents_are_read_within_the_limits():
-    weighed = weigh(SHAPES["text accents"], 225_000)
+    weighed = measure_check(DOCUMENT_SHAPES["text accents"], 225_000)
     assert (weighed.failure, weighed.outcome) == ("", "changed")

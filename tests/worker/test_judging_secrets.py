@@ -5,40 +5,42 @@ from contextlib import closing
 
 import pytest
 
-from shared.changes import Change, Example, Memory
-from shared.contracts import Then
-from shared.errands import Trial
+from shared.changes import Change, FeedbackExample, WatchMemory
+from shared.contracts import AllowedAction
+from shared.errands import TrialRequest
 from shared.watches import Spec
-from tests.support.models import Claude
-from tests.support.rounds import Rounds
-from tests.support.verdicts import asked, judging, verdict
+from tests.support.models import ClaudeServer
+from tests.support.rounds import CheckHarness
+from tests.support.verdicts import request_data, scripted_judge, verdict
 from worker.judging.judge import Judge
-from worker.judging.trials import try_out
+from worker.judging.trials import run_trial
 from worker.models import Payer
 
 SOURCE = "https://news.example/feed?api_key=hunter2hunter2"
 RESET = "https://shop.example/reset?token=0f9Xq27LmA"
 BOOKING = "https://calendar.example/book?key=Zk81mQ44pT"
 SECRETS = ("hunter2hunter2", "0f9Xq27LmA", "Zk81mQ44pT")
-SPEC = Spec(source=SOURCE, rule=f"leaving; offer {BOOKING}", then=Then(action="post", connection="c", target="C02"))
+SPEC = Spec(
+    source=SOURCE, rule=f"leaving; offer {BOOKING}", then=AllowedAction(action="post", connection="c", target="C02")
+)
 
 
 @pytest.fixture
 def claude():
-    with Claude() as claude:
-        claude.answer = lambda body: {"summary": "Long."} if "haiku" in body["model"] else judging()(body)
+    with ClaudeServer() as claude:
+        claude.answer = lambda body: {"summary": "Long."} if "haiku" in body["model"] else scripted_judge()(body)
         yield claude
 
 
 @pytest.fixture
-def rounds(tmp_path, site, claude):
+def checker(tmp_path, site, claude):
     models = {"condense": "claude-haiku-5-5"}
-    with closing(Rounds(f"sqlite:///{tmp_path}/test.db", site, claude, models=models)) as rounds:
-        yield rounds
+    with closing(CheckHarness(f"sqlite:///{tmp_path}/test.db", site, claude, models=models)) as checker:
+        yield checker
 
 
-def judged(rounds, change, **memory):
-    judge = Judge(rounds.db, rounds.models, SPEC, "", Memory(**memory), Payer("U01"), rounds.now)
+def judged(checker, change, **memory):
+    judge = Judge(checker.db, checker.models, SPEC, "", WatchMemory(**memory), Payer("U01"), checker.now)
     judge.judge([change])
     [found] = judge.verdicts.values()
     return found
@@ -49,46 +51,46 @@ def leaked(claude):
 
 
 @pytest.mark.parametrize(("padding", "calls"), [("", 1), ("word " * 2000, 2)], ids=["direct", "condensed"])
-def test_changes_rules_and_memory_are_sent_without_secrets(rounds, claude, padding, calls):
+def test_changes_rules_and_memory_are_sent_without_secrets(checker, claude, padding, calls):
     text = f"Invalid key hunter2hunter2 for {SOURCE}. Go to <{RESET}>."
-    example = Example(change=text, useful=True, reason=text)
+    example = FeedbackExample(change=text, useful=True, reason=text)
     change = Change(kind="edited", title=text, old=text, new=text + padding)
-    judged(rounds, change, points=[text], decisions=[text], examples=[example])
+    judged(checker, change, points=[text], decisions=[text], examples=[example])
     assert len(claude.requests) == calls
     assert leaked(claude) == []
-    assert "https://shop.example/reset?token=…" in asked(claude.requests[-1])["changes"][0]["title"]
+    assert "https://shop.example/reset?token=…" in request_data(claude.requests[-1])["changes"][0]["title"]
 
 
-def test_the_model_sees_that_a_link_changed_in_its_secret_alone(rounds, claude):
-    judged(rounds, Change(kind="edited", old=RESET, new=f"{RESET}7"))
-    [change] = asked(claude.requests[0])["changes"]
+def test_the_model_sees_that_a_link_changed_in_its_secret_alone(checker, claude):
+    judged(checker, Change(kind="edited", old=RESET, new=f"{RESET}7"))
+    [change] = request_data(claude.requests[0])["changes"]
     assert change["old"] != change["new"]
     assert leaked(claude) == []
 
 
-def test_a_draft_gets_back_the_links_that_it_quotes_but_not_the_sources_key(rounds, claude):
+def test_a_draft_gets_back_the_links_that_it_quotes_but_not_the_sources_key(checker, claude):
     def quoting(body):
-        [change], rule = asked(body)["changes"], asked(body)["watch"]["rule"]
+        [change], rule = request_data(body)["changes"], request_data(body)["watch"]["rule"]
         return {"items": [verdict(change, action="post", text=f"{change['new']} {rule}")], "open_points": []}
 
     claude.answer = quoting
-    draft = judged(rounds, Change(kind="appeared", new=f"I am leaving, see {RESET} and {SOURCE}.")).text
-    assert draft == f"I am leaving, see {RESET} and {SPEC.shown_source}. {SPEC.rule}"
+    draft = judged(checker, Change(kind="appeared", new=f"I am leaving, see {RESET} and {SOURCE}.")).text
+    assert draft == f"I am leaving, see {RESET} and {SPEC.masked_source}. {SPEC.rule}"
 
 
 @pytest.mark.parametrize("link", ["https://evil.example/reset?token=…", "https://shop.example/other?token=…"])
-def test_a_secret_is_put_into_no_link_of_the_models_own(rounds, claude, link):
-    claude.answer = judging(action="post", text=f"See {link}")
-    found = judged(rounds, Change(kind="appeared", new=f"I am leaving, see {RESET}"))
+def test_a_secret_is_put_into_no_link_of_the_models_own(checker, claude, link):
+    claude.answer = scripted_judge(action="post", text=f"See {link}")
+    found = judged(checker, Change(kind="appeared", new=f"I am leaving, see {RESET}"))
     assert (found.tell, found.act, found.text) == (True, False, "")
 
 
-def test_a_trial_on_the_present_items_neither_sends_nor_shows_the_sources_key(rounds, claude, site):
+def test_a_trial_on_the_present_items_neither_sends_nor_shows_the_sources_key(checker, claude, site):
     item = "<item><guid>1</guid><title>leaving</title><link>#1</link><description>hunter2hunter2</description></item>"
-    rounds.add(url=site.serve("/feed?api_key=hunter2hunter2", f"<rss><channel><title>T</title>{item}</channel></rss>"))
-    rounds.check()
-    trial = Trial(user="U01", watch=1, spec=rounds.mandate.spec.model_copy(update={"rule": "leaves"}))
-    result = try_out(rounds.db, rounds.models, trial, rounds.now)
+    checker.add(url=site.serve("/feed?api_key=hunter2hunter2", f"<rss><channel><title>T</title>{item}</channel></rss>"))
+    checker.check()
+    trial = TrialRequest(user="U01", watch=1, spec=checker.mandate.spec.model_copy(update={"rule": "leaves"}))
+    result = run_trial(checker.db, checker.models, trial, checker.now)
     assert result.would_tell == 1
     assert "hunter2hunter2" not in result.model_dump_json()
     assert leaked(claude) == []

@@ -2,8 +2,8 @@
 
 import json
 
-from bot.drawing.alerts import draw_alert, thread_pages
-from tests.support.team import shown
+from bot.drawing.alerts import render_alert, split_thread_pages
+from tests.support.team import visible_text
 
 
 def feed(*items):
@@ -14,54 +14,54 @@ def feed(*items):
     return f"<rss><channel><title>News</title>{entries}</channel></rss>"
 
 
-def test_contains_reads_the_end_of_a_long_feed_item(rounds):
-    rounds.watch('when contains "recall" but not "rumour"', feed(("Old", "text")))
+def test_contains_reads_the_end_of_a_long_feed_item(checker):
+    checker.watch('when contains "recall" but not "rumour"', feed(("Old", "text")))
     filler = "word " * 20_000
-    [alert] = rounds.check(feed(("Old", "text"), ("One", f"{filler} recall"), ("Two", f"recall {filler} rumour")))
+    [alert] = checker.check(feed(("Old", "text"), ("One", f"{filler} recall"), ("Two", f"recall {filler} rumour")))
     assert [change.title for change in alert.changes] == ["One"]
 
 
-def test_contains_reads_the_end_of_a_long_title(rounds):
-    rounds.watch('when contains "recall"', feed(("Old", "text")))
-    [alert] = rounds.check(feed(("Old", "text"), ("word " * 200 + "recall", "")))
+def test_contains_reads_the_end_of_a_long_title(checker):
+    checker.watch('when contains "recall"', feed(("Old", "text")))
+    [alert] = checker.check(feed(("Old", "text"), ("word " * 200 + "recall", "")))
     assert len(alert.changes) == 1
 
 
-def test_contains_reads_the_end_of_a_long_json_element(rounds):
-    rounds.watch('by "id" new only when contains "recall"', '[{"id": 1}]')
-    [alert] = rounds.check(json.dumps([{"id": 1}, {"id": 2, "text": "word " * 20_000 + "recall"}]))
+def test_contains_reads_the_end_of_a_long_json_element(checker):
+    checker.watch('by "id" new only when contains "recall"', '[{"id": 1}]')
+    [alert] = checker.check(json.dumps([{"id": 1}, {"id": 2, "text": "word " * 20_000 + "recall"}]))
     assert alert.changes[0].title == "[id=2]"
 
 
-def test_an_edit_far_into_a_long_value_is_shown(rounds):
-    rounds.watch("", json.dumps({"terms": "word " * 1000 + "free"}))
-    [alert] = rounds.check(json.dumps({"terms": "word " * 1000 + "paid"}))
+def test_an_edit_far_into_a_long_value_is_shown(checker):
+    checker.watch("", json.dumps({"terms": "word " * 1000 + "free"}))
+    [alert] = checker.check(json.dumps({"terms": "word " * 1000 + "paid"}))
     assert alert.changes[0].old.endswith("free")
     assert alert.changes[0].new.endswith("paid")
 
 
-def test_each_of_250_new_items_is_in_the_alert_or_its_thread(rounds):
-    rounds.watch("", feed(("Old", "text")))
+def test_each_of_250_new_items_is_in_the_alert_or_its_thread(checker):
+    checker.watch("", feed(("Old", "text")))
     titles = [f"Item-{number:03}" for number in range(250)]
-    [alert] = rounds.check(feed(("Old", "text"), *((title, "text " * 50) for title in titles)))
-    first, rest = draw_alert(rounds.mandate, alert)
-    thread = [draw_alert(rounds.mandate, page) for page in thread_pages(rest)]
+    [alert] = checker.check(feed(("Old", "text"), *((title, "text " * 50) for title in titles)))
+    first, rest = render_alert(checker.mandate, alert)
+    thread = [render_alert(checker.mandate, page) for page in split_thread_pages(rest)]
     assert not any(left for _, left in thread)
-    text = shown(first.blocks) + "".join(shown(page.blocks) for page, _ in thread)
+    text = visible_text(first.blocks) + "".join(visible_text(page.blocks) for page, _ in thread)
     assert [title for title in titles if text.count(title) != 1] == []
 
 
-def test_250_new_rows_are_all_listed(rounds):
+def test_250_new_rows_are_all_listed(checker):
     csv = {"Content-Type": "text/csv"}
-    rounds.watch("", "sku,name\na,lamp\n", **csv)
-    [alert] = rounds.check("sku,name\na,lamp\n" + "".join(f"b{number},desk\n" for number in range(250)), **csv)
+    checker.watch("", "sku,name\na,lamp\n", **csv)
+    [alert] = checker.check("sku,name\na,lamp\n" + "".join(f"b{number},desk\n" for number in range(250)), **csv)
     assert len(alert.changes) == 250
 
 
-def test_changes_that_flapping_held_back_are_all_told_when_it_settles(rounds):
+def test_changes_that_flapping_held_back_are_all_told_when_it_settles(checker):
     states = [json.dumps({f"field{number}": value for number in range(30)}) for value in ("off", "on")]
-    rounds.watch("", states[0])
+    checker.watch("", states[0])
     for flip in range(1, 6):
-        rounds.check(states[flip % 2], after=1)
-    alert, _settled = rounds.check(after=15)
+        checker.check(states[flip % 2], after=1)
+    alert, _settled = checker.check(after=15)
     assert len(alert.changes) == 30

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.rounds import kinds
+from tests.support.rounds import message_kinds
 
 SHOP = "<title>Shop</title><h1>Desk lamp</h1><p>95 €</p>"
 MENU = "".join(f'<a href="/{number}">Category {number}</a>' for number in range(40))
@@ -28,11 +28,11 @@ MENU = "".join(f'<a href="/{number}">Category {number}</a>' for number in range(
         ('{"status": "DOWN", "components": {"db": {"status": "DOWN"}}}', "application/json"),
     ],
 )
-def test_an_error_with_status_200_is_down(rounds, body, media_type):
-    rounds.watch("when down", SHOP)
-    [alert] = rounds.check(body, **{"Content-Type": media_type})
+def test_an_error_with_status_200_is_down(checker, body, media_type):
+    checker.watch("when down", SHOP)
+    [alert] = checker.check(body, **{"Content-Type": media_type})
     assert alert.changes[0].new.startswith("Down: the server answered 200 OK, but ")
-    assert kinds(rounds.check(SHOP)) == ["cleared"]
+    assert message_kinds(checker.check(SHOP)) == ["cleared"]
 
 
 @pytest.mark.parametrize(
@@ -48,39 +48,39 @@ def test_an_error_with_status_200_is_down(rounds, body, media_type):
         "<h1>Our blog</h1><h2>Fixing “Error establishing a database connection”</h2>" + "<p>Some advice.</p>" * 80,
     ],
 )
-def test_any_other_good_answer_is_up(rounds, body):
-    rounds.watch("when down", SHOP)
-    assert rounds.check(body) == []
-    assert rounds.outcomes[-1] == "unchanged"
+def test_any_other_good_answer_is_up(checker, body):
+    checker.watch("when down", SHOP)
+    assert checker.check(body) == []
+    assert checker.outcomes[-1] == "unchanged"
 
 
-def test_a_bot_check_with_status_200_does_not_end_an_outage(rounds):
-    rounds.watch("when down", SHOP)
-    rounds.check("Bad gateway", 502)
-    assert rounds.check("<title>Just a moment...</title><p>Checking your browser</p>") == []
-    assert rounds.outcomes[-1] == "failed"
+def test_a_bot_check_with_status_200_does_not_end_an_outage(checker):
+    checker.watch("when down", SHOP)
+    checker.check("Bad gateway", 502)
+    assert checker.check("<title>Just a moment...</title><p>Checking your browser</p>") == []
+    assert checker.outcomes[-1] == "failed"
 
 
-def statuses(rounds, *codes):
-    return [kinds(rounds.check(SHOP, code, after=1)) for code in codes]
+def statuses(checker, *codes):
+    return [message_kinds(checker.check(SHOP, code, after=1)) for code in codes]
 
 
-def test_an_outage_after_two_blips_is_told_at_once(rounds):
-    rounds.watch("when down", SHOP)
-    assert statuses(rounds, 503, 200, 503, 200, 503) == [["alert"], ["cleared"]] * 2 + [["alert", "flaps"]]
+def test_an_outage_after_two_blips_is_told_at_once(checker):
+    checker.watch("when down", SHOP)
+    assert statuses(checker, 503, 200, 503, 200, 503) == [["alert"], ["cleared"]] * 2 + [["alert", "flaps"]]
 
 
-def test_amid_flapping_an_outage_is_told_when_a_second_check_finds_it(rounds):
-    rounds.watch("when down", SHOP)
-    statuses(rounds, 503, 200, 503, 200, 503)
-    assert statuses(rounds, 200, 503, 200, 503, 503, 503) == [[], [], [], [], ["alert"], []]
+def test_amid_flapping_an_outage_is_told_when_a_second_check_finds_it(checker):
+    checker.watch("when down", SHOP)
+    statuses(checker, 503, 200, 503, 200, 503)
+    assert statuses(checker, 200, 503, 200, 503, 503, 503) == [[], [], [], [], ["alert"], []]
 
 
-def test_amid_flapping_a_price_that_stays_low_is_told_as_it_is_now(rounds):
-    rounds.watch("when below 100", "<h1>Lamp</h1><p class=price>120 €</p>")
+def test_amid_flapping_a_price_that_stays_low_is_told_as_it_is_now(checker):
+    checker.watch("when below 100", "<h1>Lamp</h1><p class=price>120 €</p>")
     for price in (95, 120, 95, 120, 95, 120, 95):
-        rounds.check(f"<h1>Lamp</h1><p class=price>{price} €</p>", after=1)
-    [alert] = rounds.check("<h1>Lamp</h1><p class=price>90 €</p>", after=1)
+        checker.check(f"<h1>Lamp</h1><p class=price>{price} €</p>", after=1)
+    [alert] = checker.check("<h1>Lamp</h1><p class=price>90 €</p>", after=1)
     assert alert.changes[0].new == "90 €"
 
 
@@ -95,9 +95,9 @@ def test_amid_flapping_a_price_that_stays_low_is_told_as_it_is_now(rounds):
         ("", 200, []),
     ],
 )
-def test_an_imported_watch_says_so_if_its_condition_already_holds(rounds, clauses, status, said):
-    rounds.add(clauses, confirm=False)
-    messages = rounds.check(SHOP, status)
-    assert kinds(messages) == said
+def test_an_imported_watch_says_so_if_its_condition_already_holds(checker, clauses, status, said):
+    checker.add(clauses, confirm=False)
+    messages = checker.check(SHOP, status)
+    assert message_kinds(messages) == said
     assert all(message.holds for message in messages)
-    assert rounds.check() == []
+    assert checker.check() == []

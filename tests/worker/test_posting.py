@@ -4,15 +4,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from shared.actions import Post, Unpost
+from shared.actions import DeletePost, SlackPost
 from shared.config import Config
-from shared.errors import Problem
+from shared.errors import UserError
 from shared.grants import Grant
 from tests.support.desk import CHAT
 from tests.support.slack import small_workspace
-from worker.executor.post import Poster, Unposter
+from worker.executor.post import DeletePostHandler, PostHandler
 
-POST = Post(connection="chat", channel="C01", text="The price fell.")
+POST = SlackPost(connection="chat", channel="C01", text="The price fell.")
 
 
 @pytest.fixture
@@ -24,26 +24,26 @@ def slack(monkeypatch):
 
 def performer(slack, action):
     connection = Config.model_validate({"connections": {"chat": CHAT | {"api_url": slack.api_url}}}).connections["chat"]
-    kind = Unposter if isinstance(action, Unpost) else Poster
+    kind = DeletePostHandler if isinstance(action, DeletePost) else PostHandler
     return kind(Grant.model_construct(action=action, jti="one"), connection)
 
 
 def test_a_channel_to_which_another_organisation_is_invited_is_not_as_shown(slack):
     performer(slack, POST).check_target()
     slack.channels["C01"].pending_ext_shared = True
-    with pytest.raises(Problem, match="shared with another organisation"):
+    with pytest.raises(UserError, match="shared with another organisation"):
         performer(slack, POST).check_target()
 
 
 def test_an_undo_is_refused_once_the_message_is_edited_or_gone(slack):
     _, ts, _ = (performer(slack, POST).act().reference for _ in range(3))
-    undo = performer(slack, POST.compensation(ts))
+    undo = performer(slack, POST.undo_action(ts))
     undo.check_target()
     slack.edit("C01", ts, "The price rose.")
-    with pytest.raises(Problem, match="edited after"):
+    with pytest.raises(UserError, match="edited after"):
         undo.check_target()
     slack.delete("C01", ts)
-    with pytest.raises(Problem, match="gone already"):
+    with pytest.raises(UserError, match="gone already"):
         undo.check_target()
 
 

@@ -8,126 +8,130 @@ import pytest
 
 from bot import watches
 from shared.tables import Watch
-from tests.support.rounds import Rounds, kinds
+from tests.support.rounds import CheckHarness, message_kinds
 from tests.support.site import Site
 from tests.support.waiting import eventually
-from worker.dispatch import LEASE, dispatch
-from worker.web.client import PER_HOST
+from worker.dispatch import CHECK_LEASE, dispatch_batch
+from worker.web.client import MAX_REQUESTS_PER_HOST
 
 
 @pytest.fixture
-def rounds(tmp_path, storage, site):
-    with closing(Rounds(storage.database(tmp_path), site)) as rounds:
-        rounds.serve("<p>one</p>")
-        yield rounds
+def checker(tmp_path, storage, site):
+    with closing(CheckHarness(storage.database(tmp_path), site)) as checker:
+        checker.serve("<p>one</p>")
+        yield checker
 
 
-def test_a_repeated_message_checks_once(rounds):
-    rounds.add()
-    [batch] = rounds.lease()
-    rounds.sweeper.sweep(*batch)
-    rounds.sweeper.sweep(*batch)
-    assert (kinds(rounds.run()), len(rounds.site.requests)) == (["confirmation"], 1)
+def test_a_repeated_message_checks_once(checker):
+    checker.add()
+    [batch] = checker.lease_batches()
+    checker.check_worker.sweep(*batch)
+    checker.check_worker.sweep(*batch)
+    assert (message_kinds(checker.run()), len(checker.site.requests)) == (["confirmation"], 1)
 
 
-def test_a_lost_message_is_sent_again_when_its_lease_has_run_out_and_the_old_one_is_void(rounds):
-    rounds.add()
-    [lost] = rounds.lease()
-    assert rounds.lease() == []
-    rounds.now += LEASE
-    [again] = rounds.lease()
-    rounds.sweeper.sweep(*lost)
-    assert rounds.outcomes == []
-    rounds.sweeper.sweep(*again)
-    assert kinds(rounds.run()) == ["confirmation"]
+def test_a_lost_message_is_sent_again_when_its_lease_has_run_out_and_the_old_one_is_void(checker):
+    checker.add()
+    [lost] = checker.lease_batches()
+    assert checker.lease_batches() == []
+    checker.now += CHECK_LEASE
+    [again] = checker.lease_batches()
+    checker.check_worker.sweep(*lost)
+    assert checker.outcomes == []
+    checker.check_worker.sweep(*again)
+    assert message_kinds(checker.run()) == ["confirmation"]
 
 
-def test_a_batch_that_cannot_be_sent_is_due_again_at_once(rounds):
-    rounds.add()
+def test_a_batch_that_cannot_be_sent_is_due_again_at_once(checker):
+    checker.add()
     with pytest.raises(ZeroDivisionError):
-        dispatch(rounds.db, lambda *_: 1 / 0, rounds.now)
-    assert kinds(rounds.run()) == ["confirmation"]
+        dispatch_batch(checker.db, lambda *_: 1 / 0, checker.now)
+    assert message_kinds(checker.run()) == ["confirmation"]
 
 
-@pytest.mark.parametrize("steer", [watches.pause, watches.end])
-def test_a_check_under_way_stores_nothing_once_its_watch_is_paused_or_deleted(rounds, steer):
-    rounds.watch("")
-    rounds.site.route("/page", lambda handler: steer(rounds.db, 1) or handler.answer(200, {}, b"<p>two</p>"))
-    assert (rounds.check(), rounds.outcomes, rounds.row.due_at) == ([], ["baseline"], None)
+@pytest.mark.parametrize("steer", [watches.pause_watch, watches.end_watch])
+def test_a_check_under_way_stores_nothing_once_its_watch_is_paused_or_deleted(checker, steer):
+    checker.watch("")
+    checker.site.route("/page", lambda handler: steer(checker.db, 1) or handler.answer(200, {}, b"<p>two</p>"))
+    assert (checker.check(), checker.outcomes, checker.watch_row.due_at) == ([], ["baseline"], None)
 
 
-def test_after_downtime_there_is_one_check_for_each_watch(rounds):
-    rounds.add("every 1m")
-    rounds.add("every day at 9:30")
-    rounds.run()
-    rounds.now += timedelta(days=3)
-    rounds.run()
-    assert [(watch.checks, watch.due_at > rounds.now) for watch in rounds.all(Watch)] == [(2, True)] * 2
+def test_after_downtime_there_is_one_check_for_each_watch(checker):
+    checker.add("every 1m")
+    checker.add("every day at 9:30")
+    checker.run()
+    checker.now += timedelta(days=3)
+    checker.run()
+    assert [(watch.checks, watch.due_at > checker.now) for watch in checker.all_rows(Watch)] == [(2, True)] * 2
 
 
-def test_watches_on_one_address_share_a_fetch_but_never_across_credentials(rounds, monkeypatch):
+def test_watches_on_one_address_share_a_fetch_but_never_across_credentials(checker, monkeypatch):
     monkeypatch.setenv("PORTAL", "session=1")
     for clauses in ("", "every 1m", "using portal", "using portal every 1m"):
-        rounds.add(clauses)
-    rounds.run()
-    assert sorted(str(seen.headers["Cookie"]) for seen in rounds.site.requests) == ["None", "session=1"]
+        checker.add(clauses)
+    checker.run()
+    assert sorted(str(seen.headers["Cookie"]) for seen in checker.site.requests) == ["None", "session=1"]
 
 
-def test_credentials_follow_no_redirect_to_another_origin(rounds, monkeypatch):
+def test_credentials_follow_no_redirect_to_another_origin(checker, monkeypatch):
     monkeypatch.setenv("PORTAL", "session=1")
     with Site() as other:
-        rounds.site.serve("/on", status=302, headers={"Location": other.serve("/there", "<p>Elsewhere</p>")})
-        assert rounds.watch("using portal", "", 302, Location="/on")[0].reading == "Elsewhere"
-        assert [seen.headers["Cookie"] for seen in rounds.site.requests + other.requests] == ["session=1"] * 2 + [None]
+        checker.site.serve("/on", status=302, headers={"Location": other.serve("/there", "<p>Elsewhere</p>")})
+        assert checker.watch("using portal", "", 302, Location="/on")[0].reading == "Elsewhere"
+        assert [seen.headers["Cookie"] for seen in checker.site.requests + other.requests] == ["session=1"] * 2 + [None]
 
 
-def test_a_host_gets_only_so_many_requests_at_once_and_delays_no_other(rounds):
+def test_a_host_gets_only_so_many_requests_at_once_and_delays_no_other(checker):
     go = threading.Event()
     for number in range(60):
-        rounds.add(
-            url=rounds.site.route(f"/{number}", lambda handler: go.wait(30) and handler.answer(200, {}, b"Hello"))
+        checker.add(
+            url=checker.site.route(f"/{number}", lambda handler: go.wait(30) and handler.answer(200, {}, b"Hello"))
         )
     with Site() as other:
-        quick = rounds.add(url=other.serve("/", "<p>Quick</p>"))
-        for batch in rounds.lease():  # as many workers would
-            rounds.sweeper.sweep(*batch)
-        eventually(lambda: rounds.row.checks and len(rounds.site.requests) >= PER_HOST)
-    assert (rounds.row.id, len(rounds.site.requests), rounds.lease()) == (quick, PER_HOST, [])
+        quick = checker.add(url=other.serve("/", "<p>Quick</p>"))
+        for batch in checker.lease_batches():  # as many workers would
+            checker.check_worker.sweep(*batch)
+        eventually(lambda: checker.watch_row.checks and len(checker.site.requests) >= MAX_REQUESTS_PER_HOST)
+    assert (checker.watch_row.id, len(checker.site.requests), checker.lease_batches()) == (
+        quick,
+        MAX_REQUESTS_PER_HOST,
+        [],
+    )
     go.set()
-    eventually(lambda: len(rounds.outcomes) == 51)
-    rounds.run()
-    assert rounds.outcomes == ["baseline"] * 61
+    eventually(lambda: len(checker.outcomes) == 51)
+    checker.run()
+    assert checker.outcomes == ["baseline"] * 61
 
 
-def test_what_hangs_leaves_the_rest_of_its_hosts_turns_to_others(rounds):
-    rounds.add(url=rounds.site.hang("/hangs"))
-    rounds.sweeper.sweep(*rounds.lease()[0])
+def test_what_hangs_leaves_the_rest_of_its_hosts_turns_to_others(checker):
+    checker.add(url=checker.site.hang("/hangs"))
+    checker.check_worker.sweep(*checker.lease_batches()[0])
     for _ in range(9):
-        rounds.add()
-    assert [len(ids) for ids, _ in rounds.lease()] == [PER_HOST - 1]
+        checker.add()
+    assert [len(ids) for ids, _ in checker.lease_batches()] == [MAX_REQUESTS_PER_HOST - 1]
 
 
-def test_a_blip_is_retried_soon_and_a_lasting_failure_less_and_less(rounds):
-    rounds.watch("every 10m")
+def test_a_blip_is_retried_soon_and_a_lasting_failure_less_and_less(checker):
+    checker.watch("every 10m")
     waits = []
     for _ in range(7):
-        rounds.check("Oops", 500)
-        waits.append(round((rounds.row.due_at - rounds.now) / timedelta(minutes=2)) * 2)
+        checker.check("Oops", 500)
+        waits.append(round((checker.watch_row.due_at - checker.now) / timedelta(minutes=2)) * 2)
     assert waits == [2, 4, 10, 16, 32, 60, 60]
 
 
-def test_an_adaptive_watch_slows_when_quiet_and_hurries_after_a_change(rounds):
-    rounds.watch("adaptive 1m to 10m")
+def test_an_adaptive_watch_slows_when_quiet_and_hurries_after_a_change(checker):
+    checker.watch("adaptive 1m to 10m")
     for _ in range(8):
-        rounds.check()
-    assert timedelta(minutes=9) < rounds.row.due_at - rounds.now < timedelta(minutes=11)
-    rounds.check("<p>two</p>")
-    assert rounds.row.due_at - rounds.now < timedelta(seconds=65)
+        checker.check()
+    assert timedelta(minutes=9) < checker.watch_row.due_at - checker.now < timedelta(minutes=11)
+    checker.check("<p>two</p>")
+    assert checker.watch_row.due_at - checker.now < timedelta(seconds=65)
 
 
-def test_a_snoozed_watch_wakes_by_itself_and_tells_what_changed_meanwhile(rounds):
-    rounds.watch("every 1m")
-    watches.pause(rounds.db, 1, rounds.now + timedelta(hours=1))
-    assert rounds.check("<p>two</p>", after=59) == []
-    [alert] = rounds.check(after=1)
-    assert (alert.changes[0].new, rounds.row.state) == ("two", "active")
+def test_a_snoozed_watch_wakes_by_itself_and_tells_what_changed_meanwhile(checker):
+    checker.watch("every 1m")
+    watches.pause_watch(checker.db, 1, checker.now + timedelta(hours=1))
+    assert checker.check("<p>two</p>", after=59) == []
+    [alert] = checker.check(after=1)
+    assert (alert.changes[0].new, checker.watch_row.state) == ("two", "active")

@@ -10,16 +10,16 @@ import pytest
 from shared.settings import Settings
 from tests.support.servers import free_port
 from tests.support.site import Site
-from worker.failures import Unreadable
-from worker.web.client import SIZE_LIMIT, Request, WebClient
-from worker.web.guard import Guard, Refused
+from worker.failures import SourceError
+from worker.web.client import MAX_BODY_BYTES, FetchRequest, WebClient
+from worker.web.guard import AddressGuard, AddressRefusedError
 
 LOOPBACK = (ip_network("127.0.0.1/32"),)
 
 
 def get(url, guard=None, deadline=30, **request):
-    with closing(WebClient(guard or Guard(LOOPBACK), deadline)) as web:
-        return web.get(Request(url, **request)).result()
+    with closing(WebClient(guard or AddressGuard(LOOPBACK), deadline)) as web:
+        return web.get(FetchRequest(url, **request)).result()
 
 
 @pytest.mark.parametrize(
@@ -29,28 +29,28 @@ def get(url, guard=None, deadline=30, **request):
     "64:ff9b::a00:1 64:ff9b:1::1 2002:a00:1:: 2001:0:a00:1::".split(),
 )
 def test_an_address_that_is_not_public_is_refused(address):
-    with pytest.raises(Refused, match="WATCHGATE_ALLOW_NETWORKS"):
-        Guard().check(address, 80)
+    with pytest.raises(AddressRefusedError, match="WATCHGATE_ALLOW_NETWORKS"):
+        AddressGuard().check(address, 80)
 
 
 @pytest.mark.parametrize("address", ["93.184.215.14", "2606:4700::1111", "::ffff:93.184.215.14", "64:ff9b::5db8:d70e"])
 def test_a_public_address_passes(address):
-    assert Guard().check(address, 443) is None
+    assert AddressGuard().check(address, 443) is None
 
 
 def test_watchgates_own_ports_are_refused_in_an_allowed_range():
     urls = {"database_url": "postgresql://db/main", "redis_url": "redis://cache:7000"}
-    guard = Guard.from_settings(Settings(allow_networks="10.0.0.0/8, 127.0.0.0/8", refuse_ports="9000", **urls))
+    guard = AddressGuard.from_settings(Settings(allow_networks="10.0.0.0/8, 127.0.0.0/8", refuse_ports="9000", **urls))
     assert guard.check("10.0.0.5", 80) is None
     for port in (8420, 8421, 5432, 7000, 9000):
-        with pytest.raises(Refused, match="Watchgate's own"):
+        with pytest.raises(AddressRefusedError, match="Watchgate's own"):
             guard.check("127.0.0.2", port)
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "[::ffff:127.0.0.1]"])
 def test_loopback_is_not_even_connected_to_by_default(site, host):
-    with pytest.raises(Unreadable, match="private address"):
-        get(f"http://{host}:{site.server_port}/", Guard())
+    with pytest.raises(SourceError, match="private address"):
+        get(f"http://{host}:{site.server_port}/", AddressGuard())
     assert site.requests == []
 
 
@@ -59,14 +59,14 @@ def test_the_guard_applies_at_every_redirect(site):
         site.serve("/second", status=302, headers={"Location": inner.serve("/secret", "secret")})
         first = site.serve("/first", status=301, headers={"Location": "/second"})
         assert get(first).body == b"secret"
-        with pytest.raises(Unreadable, match="Watchgate's own"):
-            get(first, Guard(LOOPBACK, frozenset({inner.server_port})))
+        with pytest.raises(SourceError, match="Watchgate's own"):
+            get(first, AddressGuard(LOOPBACK, frozenset({inner.server_port})))
         assert len(inner.requests) == 1
 
 
 @pytest.mark.parametrize(("location", "cause"), [("file:///etc/hostname", "not http"), ("/loop", "more than 10 times")])
 def test_a_bad_redirect_is_a_failure(site, location, cause):
-    with pytest.raises(Unreadable, match=cause):
+    with pytest.raises(SourceError, match=cause):
         get(site.serve("/loop", status=302, headers={"Location": location}))
 
 
@@ -80,9 +80,9 @@ def test_the_size_limit_counts_bytes_after_decompression(site):
     def zipped(size):
         return site.serve("/", gzip.compress(b" " * size), headers={"Content-Encoding": "gzip"})
 
-    assert len(get(zipped(SIZE_LIMIT)).body) == SIZE_LIMIT
-    with pytest.raises(Unreadable, match="10 MB"):
-        get(zipped(SIZE_LIMIT + 1))
+    assert len(get(zipped(MAX_BODY_BYTES)).body) == MAX_BODY_BYTES
+    with pytest.raises(SourceError, match="10 MB"):
+        get(zipped(MAX_BODY_BYTES + 1))
 
 
 def test_the_deadline_is_for_the_whole_answer(site):
@@ -92,34 +92,34 @@ def test_the_deadline_is_for_the_whole_answer(site):
             handler.wfile.write(b"x")
             site.closing.wait(0.05)
 
-    with pytest.raises(Unreadable, match=r"within 0\.5 seconds"):
+    with pytest.raises(SourceError, match=r"within 0\.5 seconds"):
         get(site.route("/", drip), deadline=0.5)
 
 
 def test_a_backlog_in_the_worker_is_not_blamed_on_a_healthy_server(site, monkeypatch):
-    class Busy(Guard):
+    class Busy(AddressGuard):
         """Opening all the connections takes twice the deadline, as a thousand TLS handshakes would."""
 
         def open_socket(self, found):
             time.sleep(0.02)
             return super().open_socket(found)
 
-    monkeypatch.setattr("worker.web.client.PER_HOST", 400)
+    monkeypatch.setattr("worker.web.client.MAX_REQUESTS_PER_HOST", 400)
     url = site.serve("/", "fine", headers={"Connection": "close"})
     with closing(WebClient(Busy(LOOPBACK), deadline=4)) as web:
-        answers = [web.get(Request(url)) for _ in range(400)]
+        answers = [web.get(FetchRequest(url)) for _ in range(400)]
         assert {answer.result().body for answer in answers} == {b"fine"}
 
 
 def test_a_cut_off_answer_is_a_failure_not_a_shorter_page(site):
-    with pytest.raises(Unreadable, match="broke off"):
+    with pytest.raises(SourceError, match="broke off"):
         get(site.serve("/", "half", headers={"Content-Length": 1000}))
 
 
 def test_a_closed_port_and_plain_http_behind_https_are_told_apart(site):
-    with pytest.raises(Unreadable, match="refused the connection"):
+    with pytest.raises(SourceError, match="refused the connection"):
         get(f"http://127.0.0.1:{free_port()}/")
-    with pytest.raises(Unreadable, match="only http://"):
+    with pytest.raises(SourceError, match="only http://"):
         get(site.url("/").replace("http", "https"), deadline=5)
 
 

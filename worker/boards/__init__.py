@@ -3,20 +3,20 @@
 from shared.config import Config
 from shared.database import Database
 from shared.gate_client import GateClient
-from shared.lookout import Lookout
+from shared.lookout import Scheduler
 from shared.values import utcnow
 from worker.boards import leases
 
-AT_ONCE = 2  # so that one slow board does not hold up all the others
+_CONCURRENCY = 2  # so that one slow board does not hold up all the others
 
 
-def start(lookout: Lookout, db: Database, gate: GateClient, config: Config) -> None:
+def start_queue_workers(lookout: Scheduler, db: Database, gate: GateClient, config: Config) -> None:
     def tend_boards() -> bool:
-        if queue := leases.take(db, utcnow()):
-            from worker.boards.tending import tend  # Notion's library is loaded only where it is used
+        if queue := leases.lease_due_queue(db, utcnow()):
+            from worker.boards.tending import run_queue_step  # Notion's library is loaded only where it is used
 
-            tend(db, gate, config, queue, utcnow())
+            run_queue_step(db, gate, config, queue, utcnow())
         return queue is not None
 
-    for _ in range(AT_ONCE):
-        lookout.repeat(tend_boards, leases.FIRST_DUE)
+    for _ in range(_CONCURRENCY):
+        lookout.repeat(tend_boards, leases.NEXT_DUE_QUEUE)

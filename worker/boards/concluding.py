@@ -2,82 +2,88 @@
 
 from datetime import timedelta
 
-from shared.proposals import State, Withdrawal
-from shared.tables.boards import CardClaim
+from shared.proposals import ProposalState, Withdrawal
+from shared.tables.boards import QueueAssignment
 from shared.tasks import TaskState
-from shared.text import count, shorten
+from shared.text import pluralise, shorten
 from worker import tasks
-from worker.boards.leases import HALTED
-from worker.boards.mirroring import paragraphs
-from worker.boards.steps import Step
-from worker.tasks.work import Work
+from worker.boards.leases import HALTED_STATES
+from worker.boards.mirroring import result_paragraphs
+from worker.boards.steps import QueueStep
+from worker.tasks.work import WorkState
 
-EXPIRED = "Its claim expired before the work was done."
-WITHDRAWN_WITHIN = timedelta(minutes=2)
+EXPIRED_CAUSE = "Its claim expired before the work was done."
+_WITHDRAWAL_TIMEOUT = timedelta(minutes=2)
 
-_OPEN = (State.QUEUED, State.PENDING, State.GRANTED)
-_BEGUN = (State.CLAIMED, State.DONE, State.UNKNOWN)
+_OPEN_STATES = (ProposalState.QUEUED, ProposalState.PENDING, ProposalState.GRANTED)
+_STARTED_STATES = (ProposalState.CLAIMED, ProposalState.DONE, ProposalState.UNKNOWN)
 
 
-def conclude(step: Step, claim: CardClaim, retries: int) -> None:
+def apply_task_outcome(step: QueueStep, claim: QueueAssignment, retries: int) -> None:
     """Takes up the task's outcome, if it has one."""
     task = step.task
-    if task and task.state in HALTED:
+    if task and task.state in HALTED_STATES:
         with step.db.read() as session:
-            outcome = tasks.outcome(session, task)
+            outcome = tasks.load_task_outcome(session, task)
         if task.state is TaskState.COMPLETED:
-            claim.result = paragraphs(claim.label, outcome.summary or "Done.", outcome.artifacts)
-            step.move("reporting", "complete")
+            claim.result = result_paragraphs(claim.label, outcome.summary or "Done.", outcome.artifacts)
+            step.set_stage("reporting", "complete")
         elif task.status.spent == "hours":
-            fail(step, EXPIRED, retries)
+            retry_or_fail(step, EXPIRED_CAUSE, retries)
         else:
-            fail(step, outcome.summary or "Its task failed.", retries if outcome.retryable else None)
+            retry_or_fail(step, outcome.summary or "Its task failed.", retries if outcome.retryable else None)
 
 
-def fail(step: Step, cause: str, retries: int | None) -> None:
+def retry_or_fail(step: QueueStep, cause: str, retries: int | None) -> None:
     """`retries` is the limit, or none where another run would fare no better."""
-    claim = step.claim
+    claim = step.assignment
     assert claim
-    step.expired = cause == EXPIRED
+    step.expired = cause == EXPIRED_CAUSE
     if retries is not None and claim.retries < retries:
-        step.stop = f"{cause} The card will be tried again."
-        step.move("closing", "released", cause)
+        step.stop_reason = f"{cause} The card will be tried again."
+        step.set_stage("closing", "released", cause)
         return
-    step.stop = cause = f"Given up after {count(claim.retries + 1, 'run')}. {cause}" if retries else cause
-    claim.result = paragraphs(claim.label, f"Failed. {cause}", {})
-    step.move("reporting", "failed", cause)
+    step.stop_reason = cause = f"Given up after {pluralise(claim.retries + 1, 'run')}. {cause}" if retries else cause
+    claim.result = result_paragraphs(claim.label, f"Failed. {cause}", {})
+    step.set_stage("reporting", "failed", cause)
 
 
-def let_go(step: Step, claim: CardClaim, cause: str) -> None:
+def abandon_assignment(step: QueueStep, claim: QueueAssignment, cause: str) -> None:
     """Nothing more can be written to the card."""
-    step.stop = cause
+    step.stop_reason = cause
     if claim.stage == "claiming" and not claim.unsure:
-        step.move("settling", "dropped", cause)
+        step.set_stage("settling", "dropped", cause)
         return
     done = "Its task was completed, but" if claim.ending == "complete" else "Nothing works on it any more, but"
-    step.say_of_card(f"has to be moved by hand. {done} the board may still show it as claimed. {shorten(cause, 300)}")
-    step.move("settling", claim.ending or "dropped", cause)
+    step.notify_about_page(
+        f"has to be moved by hand. {done} the board may still show it as claimed. {shorten(cause, 300)}"
+    )
+    step.set_stage("settling", claim.ending or "dropped", cause)
 
 
-def proposed(step: Step) -> list[str]:
+def task_draft_keys(step: QueueStep) -> list[str]:
     """The keys of the drafts that the task has made."""
-    return [effect.key for effect in Work.of(step.task).effects] if step.task else []
+    return [effect.key for effect in WorkState.from_task(step.task).effects] if step.task else []
 
 
-def settle(step: Step, claim: CardClaim) -> None:
+def settle_assignment(step: QueueStep, claim: QueueAssignment) -> None:
     """The card is free for another run only once it is known what this one has done."""
-    fates = [step.standing.fates.get(key) for key in proposed(step)]
-    undecided = any(fate is None or fate.state in _OPEN for fate in fates)
-    if undecided and step.now < claim.changed_at + WITHDRAWN_WITHIN:
-        return step.await_(claim.changed_at)
+    fates = [step.gate_status.fates.get(key) for key in task_draft_keys(step)]
+    undecided = any(fate is None or fate.state in _OPEN_STATES for fate in fates)
+    if undecided and step.now < claim.changed_at + _WITHDRAWAL_TIMEOUT:
+        return step.poll_again(claim.changed_at)
     for fate in fates:
-        if fate is None or fate.state in (*_OPEN, *_BEGUN):
-            what = f"{fate.action.intent()}: {shorten(fate.action.shown(), 500)}" if fate and fate.action else "Unknown"
+        if fate is None or fate.state in (*_OPEN_STATES, *_STARTED_STATES):
+            what = (
+                f"{fate.action.heading()}: {shorten(fate.action.display_text(), 500)}"
+                if fate and fate.action
+                else "Unknown"
+            )
             claim.acted = [*claim.acted, what]
-    for effect in Work.of(step.task).effects if step.task else ():  # so that none is proposed again by hand
+    for effect in WorkState.from_task(step.task).effects if step.task else ():  # so that none is proposed again by hand
         key, reason = f"{effect.key}:ended", "its task ended"
         step.requests.append(Withdrawal(key=key, mandate=claim.watch, subject=effect.subject, reason=reason))
     if claim.drafts:  # or a write that was not done could be proposed again by hand, for a claim that is no more
         about = {"key": f"claim:{claim.run}:ended", "subject": f"claim:{claim.page}"}
         step.requests.append(Withdrawal.model_validate(about | {"mandate": claim.watch, "reason": "the claim ended"}))
-    return step.move("ended")
+    return step.set_stage("ended")

@@ -7,40 +7,43 @@ import sqlalchemy as sa
 from sqlmodel import col, select
 
 from shared.database import Database, insert_new
-from shared.tables.boards import BoardQueue, CardClaim
+from shared.tables.boards import NotionQueue, QueueAssignment
 from shared.tables.tasks import Task
-from shared.tasks import ENDED, TaskState
+from shared.tasks import ENDED_STATES, TaskState
 
-LEASE = timedelta(seconds=75)
-HALTED = (*ENDED, TaskState.BLOCKED)  # a task that waited for a person to unblock it would hold up all other cards
+LEASE_DURATION = timedelta(seconds=75)
+HALTED_STATES = (
+    *ENDED_STATES,
+    TaskState.BLOCKED,
+)  # a task that waited for a person to unblock it would hold up all other cards
 
 
-def wake(db: Database, watch: int, now: datetime) -> None:
+def wake_queue(db: Database, watch: int, now: datetime) -> None:
     with db.write() as session:
-        insert_new(session, BoardQueue(watch=watch, due_at=None))
-        queue = session.get_one(BoardQueue, watch, with_for_update=True)
+        insert_new(session, NotionQueue(watch=watch, due_at=None))
+        queue = session.get_one(NotionQueue, watch, with_for_update=True)
         queue.woken, queue.due_at = True, queue.due_at if queue.lease else now
 
 
-_HALTED = select(CardClaim.watch).where(
-    CardClaim.stage == "running",
-    Task.mandate == CardClaim.watch,
-    Task.run == CardClaim.run,
-    col(Task.state).in_(HALTED),
+_QUEUES_WITH_HALTED_TASK = select(QueueAssignment.watch).where(
+    QueueAssignment.stage == "running",
+    Task.mandate == QueueAssignment.watch,
+    Task.run == QueueAssignment.run,
+    col(Task.state).in_(HALTED_STATES),
 )
-_DUE = (col(BoardQueue.due_at) <= sa.bindparam("now")) | (
-    col(BoardQueue.lease).is_(None) & col(BoardQueue.watch).in_(_HALTED)
+_IS_DUE = (col(NotionQueue.due_at) <= sa.bindparam("now")) | (
+    col(NotionQueue.lease).is_(None) & col(NotionQueue.watch).in_(_QUEUES_WITH_HALTED_TASK)
 )
-FIRST_DUE = select(BoardQueue.watch).where(_DUE).order_by(col(BoardQueue.due_at)).limit(1)
+NEXT_DUE_QUEUE = select(NotionQueue.watch).where(_IS_DUE).order_by(col(NotionQueue.due_at)).limit(1)
 
 
-def take(db: Database, now: datetime) -> BoardQueue | None:
+def lease_due_queue(db: Database, now: datetime) -> NotionQueue | None:
     with db.read() as session:
-        if (watch := session.exec(FIRST_DUE, params={"now": now}).first()) is None:
+        if (watch := session.exec(NEXT_DUE_QUEUE, params={"now": now}).first()) is None:
             return None
-    leasing = sa.update(BoardQueue).where(col(BoardQueue.watch) == watch, _DUE)
+    leasing = sa.update(NotionQueue).where(col(NotionQueue.watch) == watch, _IS_DUE)
     with db.write() as session:
-        leasing = leasing.values(lease=secrets.token_hex(8), due_at=now + LEASE, woken=False).execution_options(
-            synchronize_session=False
-        )
-        return session.scalars(leasing.returning(BoardQueue), {"now": now}).first()
+        leasing = leasing.values(
+            lease=secrets.token_hex(8), due_at=now + LEASE_DURATION, woken=False
+        ).execution_options(synchronize_session=False)
+        return session.scalars(leasing.returning(NotionQueue), {"now": now}).first()

@@ -7,26 +7,26 @@ from dataclasses import dataclass
 from functools import partial
 
 from shared.config import Config
-from shared.connections.notion import NotionConnection, QueueSettings
+from shared.connections.notion import NotionConnection, NotionQueueSettings
 from shared.database import Database
-from shared.errors import Problem
-from shared.settings import secret
-from worker.clients.notion.api import Api
-from worker.clients.notion.boards import Board, DataSource, Page
-from worker.clients.notion.layout import Layout, layout_of
-from worker.clients.notion.reading import blocks, query, read_board, source_of, text_of
-from worker.polling import take_turn
-from worker.services.base import DEADLINE
-from worker.services.notion import Notion
+from shared.errors import UserError
+from shared.settings import read_secret
+from worker.clients.notion.api import NotionClient
+from worker.clients.notion.boards import Board, DataSource, NotionPage
+from worker.clients.notion.layout import QueueLayout, detect_layout
+from worker.clients.notion.reading import block_text, iter_blocks, query_pages, read_board, read_data_source
+from worker.polling import wait_for_rate_limit
+from worker.services.base import POLL_TIMEOUT
+from worker.services.notion import NotionReader
 
-BODY_WITHIN = 25  # seconds; each nested block costs a request
+_BODY_READ_TIMEOUT = 25  # seconds; each nested block costs a request
 
 
 @dataclass(frozen=True)
-class Card:
-    page: Page
+class QueuePage:
+    page: NotionPage
     source: DataSource
-    layout: Layout
+    layout: QueueLayout
 
     @property
     def status(self) -> str | None:
@@ -34,49 +34,49 @@ class Card:
 
 
 @dataclass(frozen=True)
-class Reader:
-    api: Api
-    settings: QueueSettings
+class QueueReader:
+    api: NotionClient
+    settings: NotionQueueSettings
 
-    def board(self, id_: str) -> Board:
+    def fetch_board(self, id_: str) -> Board:
         return read_board(self.api, self.api.get(f"databases/{id_}"))
 
-    def unfinished(self, source: str, layout: Layout) -> Iterator[Page]:
+    def list_unfinished(self, source: str, layout: QueueLayout) -> Iterator[NotionPage]:
         status = layout.status
         names = (status.options[one] for one in (layout.todo, layout.in_progress))
-        return query(
+        return query_pages(
             self.api, source, {"or": [{"property": status.name, status.type: {"equals": one}} for one in names]}
         )
 
-    def card(self, board: str, id_: str) -> Card | None:
+    def fetch_page(self, board: str, id_: str) -> QueuePage | None:
         """None if it is in the trash or in another board. One that is no longer shared is an error."""
         found = self.api.get(f"pages/{id_}")
-        page = Page.read(found)
+        page = NotionPage.from_api(found)
         if page.gone or page.board != board:
             return None
-        source = source_of(self.api, found)
-        return Card(page, source, layout_of(source, self.settings))
+        source = read_data_source(self.api, found)
+        return QueuePage(page, source, detect_layout(source, self.settings))
 
-    def body(self, id_: str) -> str:
-        lines, deadline = [], time.monotonic() + BODY_WITHIN
-        for block in blocks(self.api, id_):
-            lines.append(text_of(block))
+    def fetch_body(self, id_: str) -> str:
+        lines, deadline = [], time.monotonic() + _BODY_READ_TIMEOUT
+        for block in iter_blocks(self.api, id_):
+            lines.append(block_text(block))
             if time.monotonic() > deadline:
                 lines.append("(The card may go on; no more of it could be read in time.)")
                 break
         return "\n".join(filter(None, lines))
 
 
-def settings_of(config: Config, name: str) -> QueueSettings:
+def queue_settings(config: Config, name: str) -> NotionQueueSettings:
     connection = config.connections.get(name)
-    return connection.queue if isinstance(connection, NotionConnection) else QueueSettings()
+    return connection.queue if isinstance(connection, NotionConnection) else NotionQueueSettings()
 
 
 @contextmanager
-def reading(db: Database, config: Config, name: str) -> Iterator[Reader]:
+def open_queue_reader(db: Database, config: Config, name: str) -> Iterator[QueueReader]:
     connection = config.connections.get(name)
     if not isinstance(connection, NotionConnection) or connection.read_token_env is None:
-        raise Problem(f"The connection “{name}” can no longer read Notion.")
-    turn = partial(take_turn, db, name, Notion.spacing)
-    with Api(connection.api_url, secret(connection.read_token_env), DEADLINE, turn) as api:
-        yield Reader(api, connection.queue)
+        raise UserError(f"The connection “{name}” can no longer read Notion.")
+    turn = partial(wait_for_rate_limit, db, name, NotionReader.request_interval)
+    with NotionClient(connection.api_url, read_secret(connection.read_token_env), POLL_TIMEOUT, turn) as api:
+        yield QueueReader(api, connection.queue)

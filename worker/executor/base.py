@@ -6,19 +6,19 @@ from datetime import datetime
 from typing import Any, Generic, TypeVar
 
 from shared.actions import Action
-from shared.claims import Result
+from shared.claims import ActionResult
 from shared.grants import Grant
 from shared.values import utcnow
 
 A = TypeVar("A")
-TIMEOUT = 30  # seconds for one action, well before the gate calls a silent claim unknown
+ACTION_TIMEOUT = 30  # seconds for one action, well before the gate calls a silent claim unknown
 
 # The statuses with which a server turns a request away before it acts. Any other may come after the effect, such as
 # a redirect to a receipt, or a proxy's time-out (408 and 499).
-REFUSALS = frozenset(range(400, 500)) - {408, 499}
+REJECTED_STATUSES = frozenset(range(400, 500)) - {408, 499}
 
 
-class Performer(ABC, Generic[A]):
+class ActionHandler(ABC, Generic[A]):
     def __init__(
         self,
         grant: Grant,
@@ -31,7 +31,7 @@ class Performer(ABC, Generic[A]):
             raise TypeError("only a verified grant can be acted on")
         self.grant = grant
         self.action: A = grant.action  # type: ignore[assignment]
-        self.connection, self.written, self.clock = connection, written, clock
+        self.connection, self.own_writes, self.clock = connection, written, clock
 
     def check_target(self) -> None:
         """Raise a Problem if the target is no longer as the card showed it. Only reads.
@@ -40,9 +40,9 @@ class Performer(ABC, Generic[A]):
         """
 
     @abstractmethod
-    def act(self) -> Result:
+    def act(self) -> ActionResult:
         """Write, with no retry."""
 
-    def find_marker(self) -> Result | None:
+    def find_marker(self) -> ActionResult | None:
         """Proof that an action with an unknown outcome was done. Finding none proves nothing."""
         return None

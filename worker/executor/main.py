@@ -1,28 +1,28 @@
 """The executor's process. It asks the gate for work, and feeds a broker that no other process can reach."""
 
-from shared.claims import Offer
+from shared.claims import GrantOffer
 from shared.config import load_config
 from shared.gate_client import GateClient
 from shared.grants import load_public_keys
-from shared.running import Life
+from shared.running import Lifecycle
 from shared.settings import Settings
-from shared.tls import authorities
-from worker.brokers import consuming
+from shared.tls import shared_ssl_context
+from worker.brokers import run_actor
 from worker.clients.mail.credentials import keep_tokens_alive
-from worker.executor.base import TIMEOUT
+from worker.executor.base import ACTION_TIMEOUT
 from worker.executor.executing import Executor
 
 
-def run(settings: Settings, life: Life) -> None:
+def run(settings: Settings, life: Lifecycle) -> None:
     gate = GateClient(settings.gate_address, settings.token("executor"))
-    load_public_keys(settings.public_keys)  # fail now, not at the first approval
-    authorities()
+    load_public_keys(settings.public_keys_path)  # fail now, not at the first approval
+    shared_ssl_context()
     config = load_config(settings.config_file)
-    executor = Executor(gate, config, settings.public_keys)
+    executor = Executor(gate, config, settings.public_keys_path)
     in_hand: set[str] = set()
 
     def execute(offered: str) -> None:
-        offer = Offer.model_validate_json(offered)
+        offer = GrantOffer.model_validate_json(offered)
         try:
             if not life.stopping.is_set():
                 executor.execute(offer)
@@ -32,15 +32,15 @@ def run(settings: Settings, life: Life) -> None:
     def keep_mail_tokens_alive() -> None:
         keep_tokens_alive(config, "write")
 
-    with consuming(execute, None, threads=8, patience=TIMEOUT + 5) as send:
+    with run_actor(execute, None, threads=8, shutdown_timeout=ACTION_TIMEOUT + 5) as send:
 
         def ask_for_work() -> bool:
-            for offer in gate.offers(wait=20):
+            for offer in gate.take_offers(wait=20):
                 if offer.proposal not in in_hand:
                     in_hand.add(offer.proposal)
                     send(offer.model_dump_json())
             return True
 
-        life.repeat(ask_for_work, pause=0, finish=False)
-        life.repeat(keep_mail_tokens_alive, pause=86_400, finish=False)
-        life.wait()
+        life.repeat(ask_for_work, pause=0, wait_on_stop=False)
+        life.repeat(keep_mail_tokens_alive, pause=86_400, wait_on_stop=False)
+        life.run_until_stopped()

@@ -8,21 +8,27 @@ from datetime import datetime
 
 from sqlmodel import col, select
 
-from shared.changes import SURE, Change, Memory, Verdict
+from shared.changes import MIN_CONFIDENCE, Change, Verdict, WatchMemory
 from shared.database import Database, insert_new
 from shared.memory import with_points
 from shared.tables import CachedVerdict
-from shared.values import digest_of
+from shared.values import hash_of
 from shared.watches import Spec
-from worker.drafting import item_id
-from worker.judging.answers import read_answer, with_note
-from worker.judging.condensing import LARGE, compact, is_cut, is_to_be_condensed, size
-from worker.judging.prompt import VERSION, prompt
-from worker.models import BadAnswer, Inconclusive, Models, Payer, Prompt, Reply, Spent
+from worker.drafting import change_id
+from worker.judging.answers import append_note, parse_answer
+from worker.judging.condensing import (
+    LARGE_CHANGE_LENGTH,
+    _change_length,
+    _entry_for_model,
+    _is_truncated,
+    _needs_condensing,
+)
+from worker.judging.prompt import JUDGE_PROMPT_VERSION, build_judge_prompt
+from worker.models import AmbiguousFailure, BadAnswer, BudgetExceeded, LlmClient, ModelReply, Payer, Prompt
 
-MOST_ITEMS, MOST_CHARACTERS = 20, 16_000  # in one call
-ON_A_PART = "(The text is too long, so the model read only a part.)"
-ON_A_SUMMARY = "(The model read a summary of this long text.)"
+MAX_CHANGES_PER_CALL, MAX_CHARACTERS_PER_CALL = 20, 16_000  # in one call
+TRUNCATED_NOTE = "(The text is too long, so the model read only a part.)"
+CONDENSED_NOTE = "(The model read a summary of this long text.)"
 
 
 @dataclass
@@ -30,115 +36,123 @@ class Judge:
     """One sitting, for one watch's rule. What it has found so far stands even if a later call fails."""
 
     db: Database
-    models: Models
+    models: LlmClient
     spec: Spec
-    offer: str
-    memory: Memory
+    action_instructions: str
+    memory: WatchMemory
     payer: Payer
     now: datetime
     verdicts: dict[str, Verdict] = field(default_factory=dict)  # by item id, as are the following
-    faults: dict[str, str] = field(default_factory=dict)
+    errors: dict[str, str] = field(default_factory=dict)
     costs: dict[str, int] = field(default_factory=dict)  # when it was judged, now or earlier
-    hopeless: set[str] = field(default_factory=set)  # asked alone, with a fault that would only come again
+    permanent_failures: set[str] = field(default_factory=set)  # asked alone, with a fault that would only come again
     suspects: set[str] = field(default_factory=set)  # in the call whose failure was inconclusive
     _sent_in_full: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
-        self.recalled = self.memory.points
+        self.initial_points = self.memory.points
 
-    def unknown(self, changes: list[Change]) -> list[Change]:
+    def filter_unjudged(self, changes: list[Change]) -> list[Change]:
         """Those that neither this sitting nor the cache has an answer for, each once."""
-        by_id = {item_id(change): change for change in changes}
-        answered = self.verdicts.keys() | self.faults.keys()
-        keys = {self._key(change): change for id_, change in by_id.items() if id_ not in answered}
+        by_id = {change_id(change): change for change in changes}
+        answered = self.verdicts.keys() | self.errors.keys()
+        keys = {self._cache_key(change): change for id_, change in by_id.items() if id_ not in answered}
         with self.db.read() as session:
             for cached in session.exec(select(CachedVerdict).where(col(CachedVerdict.key).in_(keys))):
-                id_ = item_id(keys.pop(cached.key))
+                id_ = change_id(keys.pop(cached.key))
                 self.verdicts[id_], self.costs[id_] = cached.verdict, cached.cost
         return list(keys.values())
 
     def judge(self, changes: list[Change]) -> None:
-        self.judge_groups(list(groups(self.unknown(changes))))
+        self.judge_groups(list(split_into_groups(self.filter_unjudged(changes))))
 
     def judge_groups(self, planned: list[list[Change]]) -> None:
         """Raises Unavailable and Spent. A group too costly for the budget is halved, so that what fits is judged."""
         pending, spent, too_costly = deque(planned), None, math.inf
         while pending:
-            group = self.unknown([change for change in pending.popleft() if size(change) < too_costly])
+            group = self.filter_unjudged(
+                [change for change in pending.popleft() if _change_length(change) < too_costly]
+            )
             try:
                 if group:
                     self.ask(group)
-            except Spent as error:
+            except BudgetExceeded as error:
                 if len(group) > 1:
                     pending.extendleft([group[len(group) // 2 :], group[: len(group) // 2]])
-                elif error.exceeds_limit and size(group[0]) > LARGE:  # it would wait for ever
-                    self.take(group, BadAnswer(f"the text is too long to be judged within {error.budget}.", final=True))
+                elif error.exceeds_limit and _change_length(group[0]) > LARGE_CHANGE_LENGTH:  # it would wait for ever
+                    self.apply_reply(
+                        group, BadAnswer(f"the text is too long to be judged within {error.budget}.", final=True)
+                    )
                 else:
-                    spent, too_costly = error, size(group[0])
+                    spent, too_costly = error, _change_length(group[0])
         if spent:
             raise spent
 
     def ask(self, group: list[Change]) -> None:
         """One call. Raises Unavailable and Spent."""
         try:
-            self.take(group, self.models.ask(self.prompt(group), self.payer))
+            self.apply_reply(group, self.models.ask(self.build_prompt(group), self.payer))
         except BadAnswer as fault:
-            self.take(group, fault)
-        except Inconclusive:
-            self.suspects = set(map(item_id, group))
+            self.apply_reply(group, fault)
+        except AmbiguousFailure:
+            self.suspects = set(map(change_id, group))
             raise
 
-    def prompt(self, group: list[Change]) -> Prompt:
+    def build_prompt(self, group: list[Change]) -> Prompt:
         entries = []
         for change in group:
-            entry, self.costs[item_id(change)] = compact(self.models, change, self.spec, self.payer)
+            entry, self.costs[change_id(change)] = _entry_for_model(self.models, change, self.spec, self.payer)
             entries.append(entry)
             if "condensed" not in entry:
-                self._sent_in_full.add(item_id(change))
-        return prompt(entries, self.spec, self.offer, self.memory)
+                self._sent_in_full.add(change_id(change))
+        return build_judge_prompt(entries, self.spec, self.action_instructions, self.memory)
 
-    def take(self, group: list[Change], reply: Reply | BadAnswer) -> None:
-        asked = {item_id(change): change for change in group}
+    def apply_reply(self, group: list[Change], reply: ModelReply | BadAnswer) -> None:
+        asked = {change_id(change): change for change in group}
         if isinstance(reply, BadAnswer):
-            self.faults |= dict.fromkeys(asked, str(reply))
+            self.errors |= dict.fromkeys(asked, str(reply))
             if reply.final and len(asked) == 1:
-                self.hopeless |= asked.keys()
+                self.permanent_failures |= asked.keys()
             return
-        reading = read_answer(reply.data, asked, self.spec, self.memory.points)
+        reading = parse_answer(reply.data, asked, self.spec, self.memory.points)
         if reading.discarded:
-            self.models.note_discarded(reply.call, reading.discarded)
+            self.models.record_discarded(reply.call_id, reading.discarded)
         if reading.points is not None:
             self.memory = with_points(self.memory, reading.points)
-        self.faults |= dict.fromkeys(asked.keys() - reading.verdicts, "the model's answer had no valid verdict on it")
+        self.errors |= dict.fromkeys(asked.keys() - reading.verdicts, "the model's answer had no valid verdict on it")
         rows = []
         for id_, verdict in reading.verdicts.items():
-            verdict = self._qualified(verdict, asked[id_])
+            verdict = self._note_partial_input(verdict, asked[id_])
             self.verdicts[id_], self.costs[id_] = verdict, self.costs.get(id_, 0) + reply.cost // len(asked)
-            rows.append(CachedVerdict(key=self._key(asked[id_]), at=self.now, verdict=verdict, cost=self.costs[id_]))
+            rows.append(
+                CachedVerdict(key=self._cache_key(asked[id_]), at=self.now, verdict=verdict, cost=self.costs[id_])
+            )
         with self.db.write() as session:
             insert_new(session, *rows)
 
-    def _qualified(self, verdict: Verdict, change: Change) -> Verdict:
+    def _note_partial_input(self, verdict: Verdict, change: Change) -> Verdict:
         """A verdict on less than the whole change says so."""
-        if is_cut(change):
+        if _is_truncated(change):
             if not verdict.tell:  # what matters may be in the part that it did not see
-                verdict = verdict.model_copy(update={"confidence": min(verdict.confidence, SURE / 2)})
-            return with_note(verdict, ON_A_PART)
-        if is_to_be_condensed(self.models, change) and item_id(change) not in self._sent_in_full:
-            return with_note(verdict, ON_A_SUMMARY)
+                verdict = verdict.model_copy(update={"confidence": min(verdict.confidence, MIN_CONFIDENCE / 2)})
+            return append_note(verdict, TRUNCATED_NOTE)
+        if _needs_condensing(self.models, change) and change_id(change) not in self._sent_in_full:
+            return append_note(verdict, CONDENSED_NOTE)
         return verdict
 
-    def _key(self, change: Change) -> str:
+    def _cache_key(self, change: Change) -> str:
         """With the source, so that a verdict reaches only those who can read what it was made from."""
         spec, examples = self.spec, [example.model_dump() for example in self.memory.examples]
         content = change.kind, change.title, change.old, change.new, change.link, change.robot
-        return digest_of([VERSION, content, spec.rule, self.offer, examples, spec.source, spec.using])
+        return hash_of(
+            [JUDGE_PROMPT_VERSION, content, spec.rule, self.action_instructions, examples, spec.source, spec.using]
+        )
 
 
-def groups(changes: list[Change], at_once: int = MOST_ITEMS) -> Iterator[list[Change]]:
+def split_into_groups(changes: list[Change], at_once: int = MAX_CHANGES_PER_CALL) -> Iterator[list[Change]]:
     group: list[Change] = []
     for change in changes:
-        if group and (len(group) >= at_once or sum(map(size, [*group, change])) > MOST_CHARACTERS):
+        if group and (len(group) >= at_once or sum(map(_change_length, [*group, change])) > MAX_CHARACTERS_PER_CALL):
             yield group
             group = []
         group.append(change)

@@ -10,10 +10,10 @@ from sqlmodel import col, select
 from shared.database import Database
 from shared.tables import Watch
 
-LEASE = timedelta(seconds=30)
+JUDGE_LEASE = timedelta(seconds=30)
 
 
-def dispatch(db: Database, send: Callable[[int, str], object], now: datetime, room: int) -> bool:
+def dispatch_judging(db: Database, send: Callable[[int, str], object], now: datetime, room: int) -> bool:
     if not db.any_due(Watch.judge_at, now):
         return False
     due = select(Watch.id).where(col(Watch.judge_at) <= now).order_by(col(Watch.judge_at)).limit(max(room, 0))
@@ -23,14 +23,16 @@ def dispatch(db: Database, send: Callable[[int, str], object], now: datetime, ro
     lease = secrets.token_hex(8)
     with db.write() as session:
         leasing = sa.update(Watch).where(col(Watch.id).in_(ids), col(Watch.judge_at) <= now)
-        leased = session.scalars(leasing.values(judge_lease=lease, judge_at=now + LEASE).returning(col(Watch.id))).all()
+        leased = session.scalars(
+            leasing.values(judge_lease=lease, judge_at=now + JUDGE_LEASE).returning(col(Watch.id))
+        ).all()
     for id_ in leased:
         send(id_, lease)
     return bool(leased)
 
 
-def renew(db: Database, held: Collection[tuple[int, str]], now: datetime) -> None:
+def renew_judge_leases(db: Database, held: Collection[tuple[int, str]], now: datetime) -> None:
     if held:
         with db.write() as session:
             ours = sa.update(Watch).where(sa.tuple_(col(Watch.id), col(Watch.judge_lease)).in_(list(held)))
-            session.exec(ours.values(judge_at=now + LEASE))
+            session.exec(ours.values(judge_at=now + JUDGE_LEASE))

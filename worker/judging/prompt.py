@@ -5,15 +5,15 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from shared.changes import Change, Example, Memory
+from shared.changes import Change, FeedbackExample, WatchMemory
 from shared.watches import Spec
-from worker.drafting import item_id
-from worker.judging.masking import masked, masked_rule
+from worker.drafting import change_id
+from worker.judging.masking import mask_secrets, masked_rule
 from worker.models import Prompt
 
-VERSION = "judge-1"  # a new one for any change to the words or the schema, since verdicts are cached by it
+JUDGE_PROMPT_VERSION = "judge-1"  # a new one for any change to the words or the schema, since verdicts are cached by it
 
-SYSTEM = """\
+JUDGE_SYSTEM_PROMPT = """\
 You judge changes for Watchgate, a program that watches sources for a team and tells them only what matters to \
 them. A source is a web page, a feed, an API, a repository, a mailbox or a board. Code has already found out what \
 changed. You decide, for each change, whether it meets the rule that the watch's owner wrote.
@@ -78,29 +78,31 @@ class Answer(BaseModel):
     open_points: list[str] = Field(max_length=10)
 
 
-def entry(change: Change, spec: Spec) -> dict[str, object]:
-    title, old, new = masked(spec, change.title, change.old, change.new)
-    parts = {"id": item_id(change), "kind": change.kind, "title": title, "old": old, "new": new}
+def change_entry(change: Change, spec: Spec) -> dict[str, object]:
+    title, old, new = mask_secrets(spec, change.title, change.old, change.new)
+    parts = {"id": change_id(change), "kind": change.kind, "title": title, "old": old, "new": new}
     return {name: value for name, value in parts.items() if value}
 
 
-def prompt(entries: list[dict[str, object]], spec: Spec, offer: str, memory: Memory) -> Prompt:
+def build_judge_prompt(entries: list[dict[str, object]], spec: Spec, offer: str, memory: WatchMemory) -> Prompt:
     watch = {
-        "source": spec.shown_source.partition("?")[0],
+        "source": spec.masked_source.partition("?")[0],
         "rule": masked_rule(spec) or "Every change that calls for the action.",
         "action": {"name": spec.then.action, "asks_for": offer} if spec.then else None,
     }
     remembered = {
-        "open_points": masked(spec, *memory.points),
-        "recent_decisions": masked(spec, *memory.decisions),
-        "examples": [_example(example, spec) for example in memory.examples],
+        "open_points": mask_secrets(spec, *memory.points),
+        "recent_decisions": mask_secrets(spec, *memory.decisions),
+        "examples": [_example_entry(example, spec) for example in memory.examples],
     }
     documents = [{"changes": entries}, {"watch": watch}, *[{"memory": remembered}] * any(remembered.values())]
     parts = tuple(json.dumps(document, ensure_ascii=False, separators=(",", ":")) for document in documents)
     room = 600 if spec.then else 150  # for each item, beside what the model spends on thinking
-    return Prompt("judge", VERSION, SYSTEM, parts, Answer, max_tokens=3000 + room * len(entries))
+    return Prompt(
+        "judge", JUDGE_PROMPT_VERSION, JUDGE_SYSTEM_PROMPT, parts, Answer, max_tokens=3000 + room * len(entries)
+    )
 
 
-def _example(example: Example, spec: Spec) -> dict[str, object]:
-    change, reason = masked(spec, example.change, example.reason)
-    return Example(change=change, useful=example.useful, reason=reason).model_dump(exclude_defaults=True)
+def _example_entry(example: FeedbackExample, spec: Spec) -> dict[str, object]:
+    change, reason = mask_secrets(spec, example.change, example.reason)
+    return FeedbackExample(change=change, useful=example.useful, reason=reason).model_dump(exclude_defaults=True)

@@ -7,32 +7,32 @@ from sqlmodel import Session, col, func, select
 from shared.changes import Change, Verdict
 from shared.database import Database
 from shared.logs import log
-from shared.memory import recall, revise, with_decisions
-from shared.outbox import Ended, Judged, Message, Unjudged
-from shared.queues import backoff
-from shared.tables import UNJUDGED, ChangeRow, Check, Fate, Watch
+from shared.memory import load_memory, update_memory, with_decisions
+from shared.outbox import AlertVerdict, OutboxMessage, UnjudgedNotice, WatchEnded
+from shared.queues import backoff_seconds
+from shared.tables import UNJUDGED_OUTCOMES, ChangeOutcome, ChangeRow, CheckRow, Watch
 from worker import drafting
-from worker.alerting import alert, brief
-from worker.drafting import item_id
-from worker.judging.judge import MOST_ITEMS, Judge
-from worker.models import Inconclusive, Spent, TimedOut, Unavailable, Uncertain
-from worker.queueing import queue
+from worker.alerting import build_alert, shorten_change
+from worker.drafting import change_id
+from worker.judging.judge import MAX_CHANGES_PER_CALL, Judge
+from worker.models import AmbiguousFailure, BudgetExceeded, ModelTimeout, ModelUnavailable, PossiblyBilledFailure
+from worker.queueing import enqueue_outgoing
 
-MOST_ROWS = 200  # in one sitting
-MOST_ATTEMPTS = 4  # with an answer that is of no use; an outage does not count
-GROUP_SIZES = (MOST_ITEMS, 4, 1)  # changes in one call, by the number of their failed attempts
-LASTING = 3  # failures in a row before anyone is told
+MAX_CHANGES_PER_RUN = 200  # in one sitting
+MAX_ATTEMPTS = 4  # with an answer that is of no use; an outage does not count
+GROUP_SIZES = (MAX_CHANGES_PER_CALL, 4, 1)  # changes in one call, by the number of their failed attempts
+FAILURES_BEFORE_NOTICE = 3  # failures in a row before anyone is told
 LONG_WAIT = 300  # seconds; a failure after which the model is left alone for so long is told at once
-POLL = timedelta(minutes=5)
+BATCH_POLL_INTERVAL = timedelta(minutes=5)
 
 
-def settle(
+def record_judging_run(
     db: Database,
     leased: Watch,
     lease: str,
     rows: list[ChangeRow],
     judge: Judge,
-    hindrance: Unavailable | Spent | None,
+    hindrance: ModelUnavailable | BudgetExceeded | None,
     deadline: datetime,
     now: datetime,
 ) -> None:
@@ -40,55 +40,59 @@ def settle(
         watch = session.get_one(Watch, leased.id, with_for_update=True)
         if watch.judge_lease != lease:
             return
-        baseline = _baseline_check(session, watch) if watch.spec.then else 0
+        baseline = _baseline_check_number(session, watch) if watch.spec.then else 0
         for row in rows:
-            _decide(row, watch, rows, judge, hindrance, now)
+            _update_row(row, watch, rows, judge, hindrance, now)
             if row.fate == "proposed" and row.check_number < baseline:
                 row.fate = "kept" if watch.spec.digest else "told"
-        if isinstance(hindrance, TimedOut):
+        if isinstance(hindrance, ModelTimeout):
             _shrink_groups(rows, judge)
         if not any(row.fate == "waiting" for row in rows):
             hindrance = None
         session.add_all(rows)
-        _tell(session, watch, rows, lease, now)
+        _enqueue_results(session, watch, rows, lease, now)
         if judged := [(row.change, row.verdict) for row in rows if row.verdict]:
             # Unless somebody cleared it meanwhile, which is also how they get rid of a point that was planted.
-            points = judge.memory.points if recall(session, watch.id).points == judge.recalled else []
-            revise(session, watch.id, lambda old: with_decisions(old.model_copy(update={"points": points}), judged))
-        if judged or not isinstance(hindrance, Unavailable):
+            points = judge.memory.points if load_memory(session, watch.id).points == judge.initial_points else []
+            update_memory(
+                session, watch.id, lambda old: with_decisions(old.model_copy(update={"points": points}), judged)
+            )
+        if judged or not isinstance(hindrance, ModelUnavailable):
             watch.judge_failures = 0
-        if isinstance(hindrance, Unavailable):
-            watch.judge_failures = max(watch.judge_failures + 1, LASTING if hindrance.wait >= LONG_WAIT else 0)
+        if isinstance(hindrance, ModelUnavailable):
+            watch.judge_failures = max(
+                watch.judge_failures + 1, FAILURES_BEFORE_NOTICE if hindrance.wait >= LONG_WAIT else 0
+            )
         if hindrance:
-            _report(session, watch, hindrance, lease, now)
-        watch.judge_lease, watch.judge_at = None, _next_sitting(session, watch, rows, hindrance, deadline, now)
-    decision = {item_id(row.change): row.fate for row in rows[:20]}
+            _enqueue_failure_notice(session, watch, hindrance, lease, now)
+        watch.judge_lease, watch.judge_at = None, _next_run_at(session, watch, rows, hindrance, deadline, now)
+    decision = {change_id(row.change): row.fate for row in rows[:20]}
     log.info("judged", watch=watch.id, lease=lease, decision=decision, error=str(hindrance) if hindrance else None)
 
 
-def _baseline_check(session: Session, watch: Watch) -> int:
+def _baseline_check_number(session: Session, watch: Watch) -> int:
     """The first check of what the watch reads now. A change from before that edit is told, but gets no card."""
-    if watch.cursor is None or watch.reads is not watch.spec:
+    if watch.cursor is None or watch.spec_to_read is not watch.spec:
         return watch.checks + 1
-    baselines = select(func.max(Check.number)).where(Check.watch_id == watch.id, Check.outcome == "baseline")
+    baselines = select(func.max(CheckRow.number)).where(CheckRow.watch_id == watch.id, CheckRow.outcome == "baseline")
     return session.exec(baselines).one() or 0
 
 
-def _decide(
+def _update_row(
     row: ChangeRow, watch: Watch, rows: list[ChangeRow], judge: Judge, hindrance: Exception | None, now: datetime
 ) -> None:
-    id_ = item_id(row.change)
-    if id_ in judge.verdicts or not watch.spec.judged:
+    id_ = change_id(row.change)
+    if id_ in judge.verdicts or not watch.spec.needs_model:
         row.verdict, row.error, row.job = judge.verdicts.get(id_), "", None
         later = [other.change for other in rows if _is_later(other, row, watch)]
-        row.fate, row.settled_at = _fate(watch, row.change, row.verdict, later), now
-    elif id_ in judge.faults:
-        row.attempts, row.error = row.attempts + 1, judge.faults[id_]
-        if row.attempts >= MOST_ATTEMPTS or id_ in judge.hopeless:
+        row.fate, row.settled_at = _change_outcome(watch, row.change, row.verdict, later), now
+    elif id_ in judge.errors:
+        row.attempts, row.error = row.attempts + 1, judge.errors[id_]
+        if row.attempts >= MAX_ATTEMPTS or id_ in judge.permanent_failures:
             row.fate, row.settled_at = "abandoned", now
-    elif isinstance(hindrance, Inconclusive) and id_ in judge.suspects:
+    elif isinstance(hindrance, AmbiguousFailure) and id_ in judge.suspects:
         row.attempts, row.error = row.attempts + 1, str(hindrance)
-        if hindrance.input_at_fault and row.attempts >= MOST_ATTEMPTS:
+        if hindrance.input_at_fault and row.attempts >= MAX_ATTEMPTS:
             row.fate, row.settled_at = "abandoned", now
     elif hindrance and not row.job:
         row.error = str(hindrance)
@@ -96,7 +100,7 @@ def _decide(
 
 def _shrink_groups(rows: list[ChangeRow], judge: Judge) -> None:
     """A model too slow for one group is too slow for the others of its size, and each would take the whole time."""
-    attempts = max((row.attempts for row in rows if item_id(row.change) in judge.suspects), default=0)
+    attempts = max((row.attempts for row in rows if change_id(row.change) in judge.suspects), default=0)
     for row in rows:
         if row.fate == "waiting" and not row.job:
             row.attempts = max(row.attempts, min(attempts, len(GROUP_SIZES) - 1))
@@ -104,57 +108,59 @@ def _shrink_groups(rows: list[ChangeRow], judge: Judge) -> None:
 
 def _is_later(other: ChangeRow, row: ChangeRow, watch: Watch) -> bool:
     """One check's mails come in their order, and the executor sends no reply to one that a person has followed up."""
-    if other.check_number == row.check_number and watch.spec.service == "mail":
+    if other.check_number == row.check_number and watch.spec.integration == "mail":
         return (other.id or 0) > (row.id or 0) and not other.change.robot
     return other.check_number > row.check_number
 
 
-def _fate(watch: Watch, change: Change, verdict: Verdict | None, later: list[Change]) -> Fate:
-    if verdict and not (verdict.tell or verdict.unsure):
+def _change_outcome(watch: Watch, change: Change, verdict: Verdict | None, later: list[Change]) -> ChangeOutcome:
+    if verdict and not (verdict.tell or verdict.is_unsure):
         return "silent"
-    acts = verdict and verdict.act and drafting.suggested(watch.spec, watch.id, change, verdict)
-    if acts and drafting.subject(change) not in map(drafting.outdates, later):
+    acts = verdict and verdict.act and drafting.suggested_action(watch.spec, watch.id, change, verdict)
+    if acts and drafting.item_subject(change) not in map(drafting.outdated_subject, later):
         return "proposed"
     return "kept" if watch.spec.digest else "told"
 
 
-def _tell(session: Session, watch: Watch, rows: list[ChangeRow], lease: str, now: datetime) -> None:
-    told = sorted((row for row in rows if row.fate == "told"), key=lambda row: not _urgent(row))
-    messages: list[Message] = []
+def _enqueue_results(session: Session, watch: Watch, rows: list[ChangeRow], lease: str, now: datetime) -> None:
+    told = sorted((row for row in rows if row.fate == "told"), key=lambda row: not _is_urgent(row))
+    messages: list[OutboxMessage] = []
     if told:
-        judged = [Judged.of(row.id or 0, row.verdict) for row in told if row.verdict]
-        messages.append(alert([row.change for row in told]).model_copy(update={"judged": judged}))
+        judged = [AlertVerdict.from_verdict(row.id or 0, row.verdict) for row in told if row.verdict]
+        messages.append(build_alert([row.change for row in told]).model_copy(update={"judged": judged}))
     if abandoned := [row for row in rows if row.fate == "abandoned"]:
-        changes = [brief(row.change, 400) for row in abandoned[:5]]
-        messages.append(Unjudged(count=len(abandoned), cause=abandoned[0].error, changes=changes))
+        changes = [shorten_change(row.change, 400) for row in abandoned[:5]]
+        messages.append(UnjudgedNotice(count=len(abandoned), cause=abandoned[0].error, changes=changes))
         if others := abandoned[5:]:
-            messages.append(alert([row.change for row in others]))
+            messages.append(build_alert([row.change for row in others]))
     # What the model is unsure of may not be what a `once` has been waiting for.
-    met = any(row.fate in ("told", "kept") and not (row.verdict and row.verdict.unsure) for row in rows)
+    met = any(row.fate in ("told", "kept") and not (row.verdict and row.verdict.is_unsure) for row in rows)
     if met and watch.spec.once and not watch.spec.then:
-        messages.append(Ended(reason="you asked to be told once"))
+        messages.append(WatchEnded(reason="you asked to be told once"))
         watch.state, watch.due_at, watch.next_check_at, watch.lease = "ended", None, None, None
-    drafts = drafting.judged(watch, [row for row in rows if row.fate == "proposed"])
-    queue(session, watch.id, f"sitting:{watch.id}:{lease}", messages, drafts, now)
+    drafts = drafting.build_judged_drafts(watch, [row for row in rows if row.fate == "proposed"])
+    enqueue_outgoing(session, watch.id, f"sitting:{watch.id}:{lease}", messages, drafts, now)
 
 
-def _report(session: Session, watch: Watch, hindrance: Unavailable | Spent, lease: str, now: datetime) -> None:
+def _enqueue_failure_notice(
+    session: Session, watch: Watch, hindrance: ModelUnavailable | BudgetExceeded, lease: str, now: datetime
+) -> None:
     """Once for an outage that lasts, and once to each owner for each budget and period."""
-    waiting = select(func.count()).where(ChangeRow.watch_id == watch.id, col(ChangeRow.fate).in_(UNJUDGED))
-    notice = Unjudged(count=session.exec(waiting).one(), cause=str(hindrance))
-    if isinstance(hindrance, Spent):
+    waiting = select(func.count()).where(ChangeRow.watch_id == watch.id, col(ChangeRow.fate).in_(UNJUDGED_OUTCOMES))
+    notice = UnjudgedNotice(count=session.exec(waiting).one(), cause=str(hindrance))
+    if isinstance(hindrance, BudgetExceeded):
         whose = watch.id if hindrance.scope == "watch" else watch.owner
         key = f"spent:{hindrance.scope}:{whose}:{hindrance.period}:{hindrance.until:%F}"
-        queue(session, watch.id, key, [notice.model_copy(update={"until": hindrance.until})], [], now)
-    elif watch.judge_failures == LASTING:
-        queue(session, watch.id, f"outage:{watch.id}:{lease}", [notice], [], now)
+        enqueue_outgoing(session, watch.id, key, [notice.model_copy(update={"until": hindrance.until})], [], now)
+    elif watch.judge_failures == FAILURES_BEFORE_NOTICE:
+        enqueue_outgoing(session, watch.id, f"outage:{watch.id}:{lease}", [notice], [], now)
 
 
-def _next_sitting(
+def _next_run_at(
     session: Session,
     watch: Watch,
     rows: list[ChangeRow],
-    hindrance: Unavailable | Spent | None,
+    hindrance: ModelUnavailable | BudgetExceeded | None,
     deadline: datetime,
     now: datetime,
 ) -> datetime | None:
@@ -164,22 +170,25 @@ def _next_sitting(
     )
     if watch.state == "ended":
         return None
-    if isinstance(hindrance, Spent):
+    if isinstance(hindrance, BudgetExceeded):
         return min(hindrance.until, now + timedelta(hours=1))  # the operator may raise the budget
-    others_may_pass = hindrance is None or isinstance(hindrance, Inconclusive)
-    if others_may_pass and len(waiting) < MOST_ROWS and session.exec(newer.limit(1)).first():
+    others_may_pass = hindrance is None or isinstance(hindrance, AmbiguousFailure)
+    if others_may_pass and len(waiting) < MAX_CHANGES_PER_RUN and session.exec(newer.limit(1)).first():
         return now
     if hindrance:
-        pause = timedelta(seconds=max(hindrance.wait, 15 * backoff(watch.judge_failures - 1, most=120)))
-        if isinstance(hindrance, Uncertain):  # each such try costs its whole reservation
-            pause = max(pause, min(map(_pause, waiting)))
+        pause = timedelta(seconds=max(hindrance.wait, 15 * backoff_seconds(watch.judge_failures - 1, max_seconds=120)))
+        if isinstance(hindrance, PossiblyBilledFailure):  # each such try costs its whole reservation
+            pause = max(pause, min(map(_retry_delay, waiting)))
         return now + pause
-    return min((min(now + POLL, deadline) if row.job else now + _pause(row) for row in waiting), default=None)
+    return min(
+        (min(now + BATCH_POLL_INTERVAL, deadline) if row.job else now + _retry_delay(row) for row in waiting),
+        default=None,
+    )
 
 
-def _pause(row: ChangeRow) -> timedelta:
-    return timedelta(seconds=15 * 4 ** min(row.attempts, MOST_ATTEMPTS - 1))
+def _retry_delay(row: ChangeRow) -> timedelta:
+    return timedelta(seconds=15 * 4 ** min(row.attempts, MAX_ATTEMPTS - 1))
 
 
-def _urgent(row: ChangeRow) -> bool:
+def _is_urgent(row: ChangeRow) -> bool:
     return row.verdict is not None and row.verdict.urgency == "urgent"

@@ -4,11 +4,11 @@ import json
 
 from pydantic import BaseModel
 
-from shared.errands import Translation, Words
-from shared.text import encodable
-from worker.models import Models, Payer, Prompt
+from shared.errands import TranslationRequest, TranslationResult
+from shared.text import replace_surrogates
+from worker.models import LlmClient, Payer, Prompt
 
-SYSTEM = """\
+TRANSLATE_SYSTEM_PROMPT = """\
 You put a person's request to Watchgate, in any language, into its fixed grammar. The message is JSON with the \
 "request" and the date "today". Answer with one "sentence": the source, then clauses in any order.
 
@@ -35,8 +35,10 @@ class Sentence(BaseModel):
     sentence: str
 
 
-def translate(models: Models, asked: Translation) -> Words:
+def translate_sentence(models: LlmClient, asked: TranslationRequest) -> TranslationResult:
     request = json.dumps({"request": asked.text[:3000], "today": asked.today}, ensure_ascii=False)
-    reply = models.ask(Prompt("translate", "translate-1", SYSTEM, (request,), Sentence, 2500), Payer(asked.user))
+    reply = models.ask(
+        Prompt("translate", "translate-1", TRANSLATE_SYSTEM_PROMPT, (request,), Sentence, 2500), Payer(asked.user)
+    )
     sentence = reply.data.get("sentence")
-    return Words(text=encodable(sentence[:3000]) if isinstance(sentence, str) else "")
+    return TranslationResult(text=replace_surrogates(sentence[:3000]) if isinstance(sentence, str) else "")

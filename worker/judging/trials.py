@@ -6,64 +6,67 @@ from itertools import groupby
 
 from sqlmodel import col, func, select
 
-from shared.addresses import hide_secrets
+from shared.addresses import mask_secrets_of
 from shared.changes import Change
 from shared.database import Database
-from shared.errands import Difference, Trial, TrialResult
+from shared.errands import TrialDifference, TrialRequest, TrialResult
 from shared.history import was_ignored
-from shared.memory import recall
+from shared.memory import load_memory
 from shared.tables import ChangeRow, Watch
 from shared.watches import Spec
-from worker.alerting import brief
-from worker.conditions import met_by
+from worker.alerting import shorten_change
+from worker.conditions import is_met_by
 from worker.cursor import Cursor
-from worker.drafting import item_id, offer
-from worker.items import seen_items
+from worker.drafting import action_instructions, change_id
+from worker.items import load_items
 from worker.judging.judge import Judge
-from worker.models import Models, Payer, Spent, Unavailable
-from worker.services import service
-from worker.sources.feed import Feed, news
+from worker.models import BudgetExceeded, LlmClient, ModelUnavailable, Payer
+from worker.services import get_reader_class
+from worker.sources.feed import FeedSource, news
 
-MOST_CHANGES, MOST_CHECKS, MOST_ITEMS = 60, 10, 20
+MAX_TRIAL_CHANGES, MAX_TRIAL_CHECKS, MAX_TRIAL_ITEMS = 60, 10, 20
 MONTH = timedelta(days=30)
 
 
-def try_out(db: Database, models: Models, trial: Trial, now: datetime, patience: float = 0) -> TrialResult:
+def run_trial(db: Database, models: LlmClient, trial: TrialRequest, now: datetime, patience: float = 0) -> TrialResult:
     """Raises Unavailable if the model may be back within `patience` seconds. The verdicts so far are cached."""
-    spec, seen = trial.spec, partial(seen_items, db, trial.watch)
+    spec, seen = trial.spec, partial(load_items, db, trial.watch)
     with db.read() as session:
-        watch, memory = session.get_one(Watch, trial.watch), recall(session, trial.watch)
+        watch, memory = session.get_one(Watch, trial.watch), load_memory(session, trial.watch)
         wanted = [col(ChangeRow.watch_id) == watch.id, ~was_ignored()]
         if trial.since:
             wanted.append(col(ChangeRow.at) >= trial.since)
         latest = select(ChangeRow).where(*wanted).order_by(col(ChangeRow.id).desc())
-        history = session.exec(latest.limit(MOST_CHANGES)).all()
+        history = session.exec(latest.limit(MAX_TRIAL_CHANGES)).all()
         recent = select(func.count(col(ChangeRow.check_number).distinct())).where(*wanted)
         changed_checks = session.exec(recent.where(ChangeRow.at > now - MONTH)).one()
     checks = [list(rows) for _, rows in groupby(history, lambda row: row.check_number)]
-    checks = checks[: MOST_CHECKS if spec.judged else None] or [_present(db, watch, now)]
-    passed = [[row.change for row in rows if _passes(spec, row.change)] for rows in checks]
-    judge, cause = Judge(db, models, spec, offer(spec, seen), memory, Payer(trial.user, watch.id), now), ""
+    checks = checks[: MAX_TRIAL_CHECKS if spec.needs_model else None] or [_current_items_as_changes(db, watch, now)]
+    passed = [[row.change for row in rows if _passes_filters(spec, row.change)] for rows in checks]
+    judge, cause = (
+        Judge(db, models, spec, action_instructions(spec, seen), memory, Payer(trial.user, watch.id), now),
+        "",
+    )
     try:
-        for changes in passed if spec.judged else ():
+        for changes in passed if spec.needs_model else ():
             judge.judge(changes)  # a call for each check, as it would have been
-    except (Unavailable, Spent) as error:
-        if isinstance(error, Unavailable) and error.wait < patience:
+    except (ModelUnavailable, BudgetExceeded) as error:
+        if isinstance(error, ModelUnavailable) and error.wait < patience:
             raise
         cause = str(error)
 
     differences, told, unjudged = [], 0, 0
     for row in (row for rows in checks for row in rows):
-        passes, verdict = _passes(spec, row.change), judge.verdicts.get(item_id(row.change))
-        if passes and spec.judged and verdict is None:
+        passes, verdict = _passes_filters(spec, row.change), judge.verdicts.get(change_id(row.change))
+        if passes and spec.needs_model and verdict is None:
             unjudged += 1
             continue
-        tell = passes and (verdict is None or verdict.tell or verdict.unsure)
+        tell = passes and (verdict is None or verdict.tell or verdict.is_unsure)
         told += tell
         if tell != (row.fate in ("told", "proposed", "kept")):
             reason, at = verdict.reason if verdict else "", row.at if history else None
-            differences.append(Difference(change=_shown(row.change, spec), at=at, tell=tell, reason=reason))
-    judged = [ids for changes in passed if (ids := set(map(item_id, changes))) and ids <= judge.verdicts.keys()]
+            differences.append(TrialDifference(change=_for_display(row.change, spec), at=at, tell=tell, reason=reason))
+    judged = [ids for changes in passed if (ids := set(map(change_id, changes))) and ids <= judge.verdicts.keys()]
     months = min(max(now - (trial.since or watch.created_at), timedelta(days=1)), MONTH) / MONTH
     return TrialResult(
         tried=sum(map(len, checks)),
@@ -71,32 +74,34 @@ def try_out(db: Database, models: Models, trial: Trial, now: datetime, patience:
         would_tell=told,
         differences=differences,
         unjudged=unjudged,
-        cause=cause or next(iter(judge.faults.values()), ""),
+        cause=cause or next(iter(judge.errors.values()), ""),
         check_cost=sum(judge.costs[id_] for ids in judged for id_ in ids) // len(judged) if judged else None,
         checks_a_month=changed_checks / months * sum(map(bool, passed)) / len(passed) if history else None,
     )
 
 
-def _passes(spec: Spec, change: Change) -> bool:
+def _passes_filters(spec: Spec, change: Change) -> bool:
     """What a service's own filters kept out would be kept out under any rule."""
-    return "filtered" not in change.facts and met_by(spec.condition, change)
+    return "filtered" not in change.facts and is_met_by(spec.condition, change)
 
 
-def _shown(change: Change, spec: Spec) -> Change:
+def _for_display(change: Change, spec: Spec) -> Change:
     """Items are kept as they were read, so they may repeat the secrets of the source's address."""
     texts = {name: text for name in ("title", "old", "new", "link") if (text := getattr(change, name))}
-    return brief(change.model_copy(update={name: hide_secrets(text, spec.source) for name, text in texts.items()}), 200)
+    return shorten_change(
+        change.model_copy(update={name: mask_secrets_of(text, spec.source) for name, text in texts.items()}), 200
+    )
 
 
-def _present(db: Database, watch: Watch, now: datetime) -> list[ChangeRow]:
+def _current_items_as_changes(db: Database, watch: Watch, now: datetime) -> list[ChangeRow]:
     """With no history yet: the items that the source has, as if each had just appeared."""
-    spec, changes = watch.reads, list[Change]()
-    items = sorted(seen_items(db, watch.id), key=lambda item: (item.marks.get("date", ""), item.id), reverse=True)
-    if spec.service:
-        changes = list(filter(None, map(service(spec.service).as_change, items)))
-    elif Cursor.model_validate_json(watch.cursor or "{}").kind == Feed.name:
-        changes = list(map(news.appeared, items))
+    spec, changes = watch.spec_to_read, list[Change]()
+    items = sorted(load_items(db, watch.id), key=lambda item: (item.marks.get("date", ""), item.id), reverse=True)
+    if spec.integration:
+        changes = list(filter(None, map(get_reader_class(spec.integration).item_to_change, items)))
+    elif Cursor.model_validate_json(watch.cursor or "{}").kind == FeedSource.name:
+        changes = list(map(news.appeared_change, items))
     return [
         ChangeRow(watch_id=watch.id, check_number=0, at=now, change=one, fate="filtered")
-        for one in changes[:MOST_ITEMS]
+        for one in changes[:MAX_TRIAL_ITEMS]
     ]

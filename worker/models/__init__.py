@@ -1,31 +1,31 @@
 """All that lies between a prompt and the providers: routing, failover, budgets, records and batches."""
 
-from worker.models.routing import Models
+from worker.models.routing import LlmClient
 from worker.models.terms import (
+    AmbiguousFailure,
     BadAnswer,
-    Exhausted,
-    Inconclusive,
+    BudgetExceeded,
+    ModelReply,
+    ModelTimeout,
+    ModelUnavailable,
     Payer,
+    PossiblyBilledFailure,
     Prompt,
-    Reply,
-    Spent,
-    TimedOut,
-    Tokens,
-    Unavailable,
-    Uncertain,
+    TaskBudgetExceeded,
+    TokenUsage,
 )
 
 __all__ = [
+    "AmbiguousFailure",
     "BadAnswer",
-    "Exhausted",
-    "Inconclusive",
-    "Models",
+    "BudgetExceeded",
+    "LlmClient",
+    "ModelReply",
+    "ModelTimeout",
+    "ModelUnavailable",
     "Payer",
+    "PossiblyBilledFailure",
     "Prompt",
-    "Reply",
-    "Spent",
-    "TimedOut",
-    "Tokens",
-    "Unavailable",
-    "Uncertain",
+    "TaskBudgetExceeded",
+    "TokenUsage",
 ]

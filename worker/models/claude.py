@@ -7,16 +7,16 @@ import anthropic
 import httpx2
 from pydantic import BaseModel
 
-from shared.models import SHORTEST_TIMEOUT, Routing
-from shared.tls import authorities
+from shared.models import MIN_MODEL_TIMEOUT, ModelsConfig
+from shared.tls import shared_ssl_context
 from worker.models import errors, wire
-from worker.models.terms import BadAnswer, Prompt, Tokens, Unavailable, Uncertain
-from worker.models.wire import Count, Result
+from worker.models.terms import BadAnswer, ModelUnavailable, PossiblyBilledFailure, Prompt, TokenUsage
+from worker.models.wire import ProviderResult, TokenCount
 
 T = TypeVar("T")
 
 # Whether Anthropic advises a fallback model for a refusal in this category. For one in no category, it does.
-_CATEGORIES = {
+_FALLBACK_BY_CATEGORY = {
     "cyber": True,
     "cryptanalysis": True,
     "bio": True,
@@ -24,15 +24,15 @@ _CATEGORIES = {
     "general_harms": False,
     "reasoning_extraction": False,
 }
-_UNANSWERED = {"expired": "the batch expired.", "canceled": "the batch was cancelled."}
+_BATCH_FAILURE_CAUSES = {"expired": "the batch expired.", "canceled": "the batch was cancelled."}
 
 
 # The SDK does not validate what it receives, so these do.
 class _Usage(BaseModel):
-    input_tokens: Count
-    output_tokens: Count
-    cache_read_input_tokens: Count | None = None
-    cache_creation_input_tokens: Count | None = None
+    input_tokens: TokenCount
+    output_tokens: TokenCount
+    cache_read_input_tokens: TokenCount | None = None
+    cache_creation_input_tokens: TokenCount | None = None
     inference_geo: str | None = None
 
 
@@ -51,33 +51,33 @@ class _Message(BaseModel):
     stop_details: _StopDetails | None = None
     usage: _Usage
 
-    def result(self) -> Result:
+    def result(self) -> ProviderResult:
         used = self.usage
         cached = used.cache_read_input_tokens or 0, used.cache_creation_input_tokens or 0
-        tokens = Tokens(used.input_tokens, used.output_tokens, *cached, us_only=used.inference_geo == "us")
-        return Result(self._value(), tokens)
+        tokens = TokenUsage(used.input_tokens, used.output_tokens, *cached, us_only=used.inference_geo == "us")
+        return ProviderResult(self._value(), tokens)
 
     def _value(self) -> dict[str, Any] | BadAnswer:
         match self.stop_reason:
             case "end_turn":
-                return wire.json_object("".join(block.text for block in self.content if block.type == "text"))
+                return wire.parse_json_answer("".join(block.text for block in self.content if block.type == "text"))
             case "refusal":
-                return _refusal((self.stop_details or _StopDetails()).category)
+                return _refusal_error((self.stop_details or _StopDetails()).category)
             case "max_tokens":
-                return wire.CutOff(wire.CUT_OFF, final=True)
+                return wire.AnswerCutOff(wire.CUT_OFF, final=True)
             case "model_context_window_exceeded":
                 return BadAnswer(wire.TOO_LONG, final=True)
         return BadAnswer(wire.UNFINISHED)
 
 
-def _refusal(category: str | None) -> BadAnswer:
-    if category not in _CATEGORIES:
-        return wire.Refused(wire.REFUSED, final=True)
-    kind = wire.Refused if _CATEGORIES[category] else BadAnswer
+def _refusal_error(category: str | None) -> BadAnswer:
+    if category not in _FALLBACK_BY_CATEGORY:
+        return wire.ModelRefusal(wire.REFUSED, final=True)
+    kind = wire.ModelRefusal if _FALLBACK_BY_CATEGORY[category] else BadAnswer
     return kind(f"the model declined to answer (category: {category}).", final=True)
 
 
-class _Listed(BaseModel):
+class _ModelInfo(BaseModel):
     id: str
     lifecycle: str = "listed"
 
@@ -87,52 +87,60 @@ class _Batch(BaseModel):
     processing_status: str
 
 
-class _Outcome(BaseModel):
+class _BatchResult(BaseModel):
     type: str
     message: _Message | None = None
 
 
-class _Line(BaseModel):
+class _BatchResultLine(BaseModel):
     custom_id: str
-    result: _Outcome
+    result: _BatchResult
 
 
-class Claude:
-    def __init__(self, key: str, url: str, routing: Routing) -> None:
+class ClaudeProvider:
+    def __init__(self, key: str, url: str, routing: ModelsConfig) -> None:
         self._key, self._url, self._routing = key, url.rstrip("/").removesuffix("/v1"), routing
 
-    def ask(self, model: str, prompt: Prompt) -> Result:
+    def ask(self, model: str, prompt: Prompt) -> ProviderResult:
         params, seconds = self._params(model, prompt), self._routing.timeout(model, prompt.max_tokens)
         response = self._run(lambda sdk: sdk.messages.with_raw_response.create(**params), seconds)
-        return wire.parse(_Message, response.http_response.content).result()
+        return wire.parse_response(_Message, response.http_response.content).result()
 
-    def submit(self, model: str, prompts: dict[str, Prompt]) -> str:
+    def submit_batch(self, model: str, prompts: dict[str, Prompt]) -> str:
         requests: Any = [{"custom_id": id_, "params": self._params(model, prompt)} for id_, prompt in prompts.items()]
         batch = self._send(lambda sdk: sdk.messages.batches.with_raw_response.create(requests=requests))
-        return wire.parse(_Batch, batch).id
+        return wire.parse_response(_Batch, batch).id
 
-    def results(self, job: str) -> dict[str, Result] | None:
+    def batch_results(self, job: str) -> dict[str, ProviderResult] | None:
         batch = self._send(lambda sdk: sdk.messages.batches.with_raw_response.retrieve(job))
-        if wire.parse(_Batch, batch).processing_status != "ended":
+        if wire.parse_response(_Batch, batch).processing_status != "ended":
             return None
         # The SDK's own `results` takes the key to whatever address the batch names, even past a gateway.
         path = f"/v1/messages/batches/{job}/results"
         options: anthropic.RequestOptions = {"headers": {"Accept": "application/binary"}}
         content = self._run(lambda sdk: sdk.get(path, cast_to=httpx2.Response, options=options)).content
         results = {}
-        for line in (wire.parse(_Line, line) for line in content.splitlines() if line.strip()):
-            unanswered = Unavailable(_UNANSWERED.get(line.result.type, "the model's provider had an error."))
-            results[line.custom_id] = line.result.message.result() if line.result.message else Result.of(unanswered)
+        for line in (wire.parse_response(_BatchResultLine, line) for line in content.splitlines() if line.strip()):
+            unanswered = ModelUnavailable(
+                _BATCH_FAILURE_CAUSES.get(line.result.type, "the model's provider had an error.")
+            )
+            results[line.custom_id] = (
+                line.result.message.result() if line.result.message else ProviderResult.from_failure(unanswered)
+            )
         return results
 
-    def cancel(self, job: str) -> None:
+    def cancel_batch(self, job: str) -> None:
         self._send(lambda sdk: sdk.messages.batches.with_raw_response.cancel(job))
 
-    def lifecycle(self, model: str) -> str:
-        return wire.parse(_Listed, self._send(lambda sdk: sdk.models.with_raw_response.retrieve(model))).lifecycle
+    def model_lifecycle(self, model: str) -> str:
+        return wire.parse_response(
+            _ModelInfo, self._send(lambda sdk: sdk.models.with_raw_response.retrieve(model))
+        ).lifecycle
 
     def _params(self, model: str, prompt: Prompt) -> dict[str, Any]:
-        schema = wire.strict(anthropic.transform_schema(prompt.answer))  # that first moves defaults into descriptions
+        schema = wire.strict_schema(
+            anthropic.transform_schema(prompt.answer_schema)
+        )  # that first moves defaults into descriptions
         output: dict[str, Any] = {"format": {"type": "json_schema", "schema": schema}}
         if self._routing.effort and not model.startswith("claude-haiku-4"):  # which rejects any effort
             output["effort"] = self._routing.effort
@@ -154,17 +162,21 @@ class Claude:
                 default_headers={"Authorization": f"Bearer {self._key}"},  # outranks ANTHROPIC_CUSTOM_HEADERS
                 base_url=self._url,
                 max_retries=0,
-                timeout=anthropic.Timeout(None, connect=wire.CONNECT_SECONDS),
+                timeout=anthropic.Timeout(None, connect=wire.CONNECT_TIMEOUT),
                 open_telemetry=False,
                 http_client=anthropic.DefaultAsyncHttpxClient(verify=tls, follow_redirects=False, trust_env=False),
             ) as sdk:
                 return await request(sdk)
 
-        tls = authorities()
+        tls = shared_ssl_context()
         try:
-            return wire.within(seconds or self._routing.timeout_seconds or SHORTEST_TIMEOUT, send)
+            return wire.run_with_deadline(seconds or self._routing.timeout_seconds or MIN_MODEL_TIMEOUT, send)
         except anthropic.APIStatusError as error:
-            raise errors.failure(error.status_code, error.response.headers, error.response.text, self._key) from None
+            raise errors.classify_http_error(
+                error.status_code, error.response.headers, error.response.text, self._key
+            ) from None
         except anthropic.APIConnectionError as error:
             unsent = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
-            raise (Unavailable(wire.UNREACHABLE) if unsent else Uncertain(wire.BROKEN)) from None
+            raise (
+                ModelUnavailable(wire.UNREACHABLE) if unsent else PossiblyBilledFailure(wire.CONNECTION_BROKEN)
+            ) from None

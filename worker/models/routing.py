@@ -16,161 +16,174 @@ from shared.database import Database
 from shared.settings import Settings
 from shared.tables.calls import ModelCall
 from shared.values import utcnow
-from worker.models.accounts import Accounts, reply
-from worker.models.batches import Batches, Collected
-from worker.models.compatible import Compatible
-from worker.models.pacing import Rests, Suspicions, Warmth
-from worker.models.terms import BadAnswer, Exhausted, Inconclusive, Payer, Prompt, Reply, Spent, Unavailable
-from worker.models.wire import OPERATOR_WAIT, CutOff, Provider, Refused, Rejected, Result
+from worker.models.accounts import BudgetTracker, reply_from_call
+from worker.models.batches import BatchResults, MessageBatches
+from worker.models.compatible import OpenAiProvider
+from worker.models.pacing import Cooldowns, FailureTracker, PromptCacheLock
+from worker.models.terms import (
+    AmbiguousFailure,
+    BadAnswer,
+    BudgetExceeded,
+    ModelReply,
+    ModelUnavailable,
+    Payer,
+    Prompt,
+    TaskBudgetExceeded,
+)
+from worker.models.wire import OPERATOR_FIX_WAIT, AnswerCutOff, ModelRefusal, Provider, ProviderResult, RequestRejected
 
 if TYPE_CHECKING:
-    from worker.models.claude import Claude
+    from worker.models.claude import ClaudeProvider
 
-Failure = Unavailable | BadAnswer | Spent | Exhausted
+LlmFailure = ModelUnavailable | BadAnswer | BudgetExceeded | TaskBudgetExceeded
 
-ROOMY = 16_000  # tokens for thinking and answer together, as Anthropic advises
-_BATCHES = "Message Batches"  # they rest apart from the model: a gateway may have none, and they have their own limits
+RAISED_MAX_TOKENS = 16_000  # tokens for thinking and answer together, as Anthropic advises
+_BATCH_COOLDOWN_KEY = (
+    "Message Batches"  # they rest apart from the model: a gateway may have none, and they have their own limits
+)
 
 
-class Models:
+class LlmClient:
     """One for each process, shared by its threads."""
 
     def __init__(self, db: Database, settings: Settings, config: Config, clock: Callable[[], datetime] = utcnow):
         self._settings, self._routing = settings, config.models
-        self._accounts = Accounts(db, config, clock)
-        self._rests, self._warmth = Rests(clock), Warmth(clock)
-        self._suspicions = Suspicions(clock, self._rests)
-        self._servers = {name: Compatible(server, self._routing) for name, server in self._routing.servers.items()}
-        self._deciders = self._usable(*self._routing.deciders)
-        self._cheap = self._usable(self._routing.condense, *self._deciders)
+        self._budgets = BudgetTracker(db, config, clock)
+        self._cooldowns, self._cache_lock = Cooldowns(clock), PromptCacheLock(clock)
+        self._failure_tracker = FailureTracker(clock, self._cooldowns)
+        self._servers = {name: OpenAiProvider(server, self._routing) for name, server in self._routing.servers.items()}
+        self._deciding_models = self._usable_models(*self._routing.decision_models)
+        self._cheap_first_models = self._usable_models(self._routing.condense, *self._deciding_models)
 
-        self.first = next(iter(self._deciders), None)
-        self.condenses = bool(self._usable(self._routing.condense))
-        self.can_batch = self.first is not None and self.first not in self._routing.servers
+        self.primary_model = next(iter(self._deciding_models), None)
+        self.can_condense = bool(self._usable_models(self._routing.condense))
+        self.can_batch = self.primary_model is not None and self.primary_model not in self._routing.servers
 
-    def ask(self, prompt: Prompt, payer: Payer, cheap: bool = False) -> Reply:
+    def ask(self, prompt: Prompt, payer: Payer, cheap: bool = False) -> ModelReply:
         """`cheap` puts the model that condenses before those that decide."""
-        usual = self._cheap if cheap else self._deciders
-        models = sorted(usual, key=lambda model: self._suspicions.failed_lately(model, payer))
-        failures: list[Failure] = []
+        usual = self._cheap_first_models if cheap else self._deciding_models
+        models = sorted(usual, key=lambda model: self._failure_tracker.is_backing_off(model, payer))
+        failures: list[LlmFailure] = []
         while models:
             model = models.pop(0)
             try:
-                return self._ask_with_room(model, self._limited(prompt), payer)
-            except (Unavailable, BadAnswer, Spent, Exhausted) as failure:
+                return self._ask_raising_limit(model, self._with_token_limit(prompt), payer)
+            except (ModelUnavailable, BadAnswer, BudgetExceeded, TaskBudgetExceeded) as failure:
                 failures.append(failure)
-                if isinstance(failure, Refused):
-                    models[:0] = self._routing.after_refusal(model)
-        raise _combined(failures)
+                if isinstance(failure, ModelRefusal):
+                    models[:0] = self._routing.refusal_fallbacks(model)
+        raise _combine_failures(failures)
 
-    def note_discarded(self, call: int, count: int) -> None:
+    def record_discarded(self, call: int, count: int) -> None:
         """Sets the count, so that reading a batch's answer again does not add to it."""
-        with self._accounts.db.write() as session:
+        with self._budgets.db.write() as session:
             session.exec(sa.update(ModelCall).where(col(ModelCall.id) == call).values(discarded=count))
 
-    def submit(self, prompts: dict[str, Prompt], payer: Payer) -> str:
+    def submit_batch(self, prompts: dict[str, Prompt], payer: Payer) -> str:
         """To the first model only. After Unavailable or Spent, `ask` may still find a way."""
-        if not (self.first and self.can_batch and prompts):
+        if not (self.primary_model and self.can_batch and prompts):
             raise ValueError("A batch needs a prompt, and a first model that takes batches.")
-        self._rests.check(_BATCHES)
-        prompts = {key: self._limited(prompt) for key, prompt in prompts.items()}
-        batches, calls = self._batches, self._accounts.reserve(self.first, prompts, payer, batch=True)
+        self._cooldowns.raise_if_active(_BATCH_COOLDOWN_KEY)
+        prompts = {key: self._with_token_limit(prompt) for key, prompt in prompts.items()}
+        batches, calls = self._batches, self._budgets.reserve(self.primary_model, prompts, payer, batch=True)
         try:
-            job = batches.submit(self.first, calls, prompts)
-        except (BadAnswer, Rejected) as failure:
-            raise Unavailable(failure.cause, OPERATOR_WAIT) from None
-        except Unavailable as failure:
-            raise self._rests.failed(_BATCHES, failure) from None
-        self._rests.answered(_BATCHES)
+            job = batches.submit(self.primary_model, calls, prompts)
+        except (BadAnswer, RequestRejected) as failure:
+            raise ModelUnavailable(failure.cause, OPERATOR_FIX_WAIT) from None
+        except ModelUnavailable as failure:
+            raise self._cooldowns.record_failure(_BATCH_COOLDOWN_KEY, failure) from None
+        self._cooldowns.record_success(_BATCH_COOLDOWN_KEY)
         return job
 
-    def collect(self, job: str) -> Collected | None:
+    def collect_batch(self, job: str) -> BatchResults | None:
         """None while it runs, and while the provider cannot be asked."""
         return self._batches.collect(job)
 
-    def cancel(self, job: str) -> None:
+    def cancel_batch(self, job: str) -> None:
         self._batches.cancel(job)
 
     def settle_jobs(self) -> None:
         """Record what the jobs that nobody collects have cost, and release the rest of their reservations."""
-        offline = Batches(self._accounts, None)  # with no job open, the SDK need not be imported
-        offline.forget_answers()
+        offline = MessageBatches(self._budgets, None)  # with no job open, the SDK need not be imported
+        offline.delete_old_answers()
         for job in offline.open_jobs():
-            self.collect(job)
+            self.collect_batch(job)
 
-    def _limited(self, prompt: Prompt) -> Prompt:
+    def _with_token_limit(self, prompt: Prompt) -> Prompt:
         return replace(prompt, max_tokens=self._routing.max_tokens or prompt.max_tokens)
 
-    def _ask_with_room(self, model: str, prompt: Prompt, payer: Payer) -> Reply:
+    def _ask_raising_limit(self, model: str, prompt: Prompt, payer: Payer) -> ModelReply:
         """Thinking counts against the limit, but a call reserves all of it. So the limit is raised only on need."""
         try:
-            return self._ask(model, prompt, payer)
-        except CutOff as cut_off:
+            return self._ask_model(model, prompt, payer)
+        except AnswerCutOff as cut_off:
             if self._routing.max_tokens:
                 raise
             try:
-                return self._ask(model, replace(prompt, max_tokens=max(ROOMY, 2 * prompt.max_tokens)), payer)
-            except (Unavailable, Spent, Exhausted):
+                return self._ask_model(
+                    model, replace(prompt, max_tokens=max(RAISED_MAX_TOKENS, 2 * prompt.max_tokens)), payer
+                )
+            except (ModelUnavailable, BudgetExceeded, TaskBudgetExceeded):
                 raise replace(cut_off, final=False) from None
 
-    def _ask(self, model: str, prompt: Prompt, payer: Payer) -> Reply:
-        self._rests.check(model)
-        server, prefix = self._servers.get(model), (model, prompt.system, prompt.answer)
+    def _ask_model(self, model: str, prompt: Prompt, payer: Payer) -> ModelReply:
+        self._cooldowns.raise_if_active(model)
+        server, prefix = self._servers.get(model), (model, prompt.system, prompt.answer_schema)
         provider: Provider | None = server or self._claude
         assert provider
-        with nullcontext() if server else self._warmth.turn(prefix):
-            self._rests.check(model)  # the call that went first may have found it down
-            [call], started = self._accounts.reserve(model, {"": prompt}, payer), time.monotonic()
+        with nullcontext() if server else self._cache_lock.hold_while_cold(prefix):
+            self._cooldowns.raise_if_active(model)  # the call that went first may have found it down
+            [call], started = self._budgets.reserve(model, {"": prompt}, payer), time.monotonic()
             try:
                 result = provider.ask(model, prompt)
-                self._warmth.used(prefix, call.at)
-            except (Unavailable, BadAnswer) as failure:
-                result = Result.of(failure)
+                self._cache_lock.mark_warm(prefix, call.at)
+            except (ModelUnavailable, BadAnswer) as failure:
+                result = ProviderResult.from_failure(failure)
             seconds = time.monotonic() - started
-            with self._accounts.db.write() as session:
-                self._accounts.settle(session, call, result, seconds)
-            if isinstance(result.value, Inconclusive):
-                raise self._suspicions.failed(model, payer, result.value)
-            if isinstance(result.value, Unavailable):
-                raise self._rests.failed(model, result.value)
-            self._rests.answered(model)
-            self._suspicions.answered(model, payer)
+            with self._budgets.db.write() as session:
+                self._budgets.settle(session, call, result, seconds)
+            if isinstance(result.value, AmbiguousFailure):
+                raise self._failure_tracker.record_failure(model, payer, result.value)
+            if isinstance(result.value, ModelUnavailable):
+                raise self._cooldowns.record_failure(model, result.value)
+            self._cooldowns.record_success(model)
+            self._failure_tracker.record_success(model, payer)
             if isinstance(result.value, BadAnswer):
                 raise replace(result.value, cost=call.cost)
-            return reply(call, result.value)
+            return reply_from_call(call, result.value)
 
-    def _usable(self, *names: str | None) -> list[str]:
+    def _usable_models(self, *names: str | None) -> list[str]:
         keyed = self._settings.anthropic_api_key is not None
         return [name for name in dict.fromkeys(names) if name and (keyed or name in self._routing.servers)]
 
     @cached_property
-    def _claude(self) -> "Claude | None":
+    def _claude(self) -> "ClaudeProvider | None":
         if (key := self._settings.anthropic_api_key) is None:
             return None
-        from worker.models.claude import Claude
+        from worker.models.claude import ClaudeProvider
 
-        return Claude(key.get_secret_value(), self._settings.anthropic_base_url, self._routing)
+        return ClaudeProvider(key.get_secret_value(), self._settings.anthropic_base_url, self._routing)
 
     @property
-    def _batches(self) -> Batches:
-        return Batches(self._accounts, self._claude)
+    def _batches(self) -> MessageBatches:
+        return MessageBatches(self._budgets, self._claude)
 
 
-def _combined(failures: list[Failure]) -> Failure:
+def _combine_failures(failures: list[LlmFailure]) -> LlmFailure:
     """What the caller is to do once every model has failed, in this order."""
     if not failures:
-        return Unavailable("no model is set up. The operator can set ANTHROPIC_API_KEY.", OPERATOR_WAIT)
+        return ModelUnavailable("no model is set up. The operator can set ANTHROPIC_API_KEY.", OPERATOR_FIX_WAIT)
     bad = [failure for failure in failures if isinstance(failure, BadAnswer)]
-    outages = [failure for failure in failures if isinstance(failure, Unavailable)]
+    outages = [failure for failure in failures if isinstance(failure, ModelUnavailable)]
     cost = sum(failure.cost for failure in bad)
     # A bad answer counts against the input, unless it cost nothing and the first choice may soon be back.
-    if bad and (cost or not isinstance(failures[0], Unavailable)):
+    if bad and (cost or not isinstance(failures[0], ModelUnavailable)):
         final = len(bad) == len(failures) and all(failure.final for failure in bad)
         return BadAnswer(bad[0].cause, cost, final)
     if outages:
         soonest = min(outages, key=lambda failure: failure.wait)
-        if inconclusive := [failure for failure in outages if isinstance(failure, Inconclusive)]:
+        if inconclusive := [failure for failure in outages if isinstance(failure, AmbiguousFailure)]:
             return replace(max(inconclusive, key=lambda failure: failure.input_at_fault), wait=soonest.wait)
-        return Inconclusive(soonest.cause, soonest.wait) if bad else soonest
-    spent = [failure for failure in failures if isinstance(failure, Spent)]
-    return min(spent, key=lambda failure: (failure.exceeds_limit, failure.until)) if spent else Exhausted()
+        return AmbiguousFailure(soonest.cause, soonest.wait) if bad else soonest
+    spent = [failure for failure in failures if isinstance(failure, BudgetExceeded)]
+    return min(spent, key=lambda failure: (failure.exceeds_limit, failure.until)) if spent else TaskBudgetExceeded()

@@ -9,9 +9,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from shared.models import Period, Scope
-from shared.spending import DOLLAR, dollars
-from shared.text import encodable
+from shared.models import BudgetPeriod, BudgetScope
+from shared.spending import MICROS_PER_DOLLAR, format_dollars
+from shared.text import replace_surrogates
 
 
 @dataclass(frozen=True)
@@ -22,13 +22,13 @@ class Prompt:
     version: str
     system: str
     parts: tuple[str, ...]
-    answer: type[BaseModel]
+    answer_schema: type[BaseModel]
     max_tokens: int = 4000
 
     @property
     def texts(self) -> list[str]:
         """The parts as a provider takes them: none blank, and no lone surrogates."""
-        return [encodable(part) for part in self.parts if part.strip()]
+        return [replace_surrogates(part) for part in self.parts if part.strip()]
 
 
 @dataclass(frozen=True)
@@ -36,11 +36,11 @@ class Payer:
     owner: str
     watch: int | None = None
     task: int | None = None
-    limit: int = 0  # micro-dollars, for all the calls of that task together
+    task_limit: int = 0  # micro-dollars, for all the calls of that task together
 
 
 @dataclass(frozen=True)
-class Tokens:
+class TokenUsage:
     input: int = 0  # apart from those read from the cache or written to it
     output: int = 0
     cache_read: int = 0
@@ -49,16 +49,16 @@ class Tokens:
 
 
 @dataclass(frozen=True)
-class Reply:
+class ModelReply:
     data: dict[str, Any]  # not validated against the prompt's `answer`
-    call: int
+    call_id: int
     model: str
     cost: int  # micro-dollars
-    tokens: Tokens
+    tokens: TokenUsage
 
 
 @dataclass(eq=False)
-class Unavailable(Exception):
+class ModelUnavailable(Exception):
     """The model cannot answer anybody now. Ask again after `wait` seconds."""
 
     cause: str
@@ -69,17 +69,17 @@ class Unavailable(Exception):
 
 
 @dataclass(eq=False)
-class Inconclusive(Unavailable):
+class AmbiguousFailure(ModelUnavailable):
     """One call cannot tell whether the model or this input is at fault. Wait, and ask again with less if possible."""
 
     input_at_fault: bool = False  # later calls have shown it, so the caller may give up
 
 
-class Uncertain(Inconclusive):
+class PossiblyBilledFailure(AmbiguousFailure):
     """The provider may have done the work, and billed it."""
 
 
-class TimedOut(Uncertain):
+class ModelTimeout(PossiblyBilledFailure):
     """The model may be too slow for so much at once."""
 
 
@@ -96,22 +96,24 @@ class BadAnswer(Exception):
 
 
 @dataclass(eq=False)
-class Spent(Exception):
+class BudgetExceeded(Exception):
     """What is left of a budget does not cover the call."""
 
-    scope: Scope
-    period: Period
+    scope: BudgetScope
+    period: BudgetPeriod
     limit_usd: float
     until: datetime
     exceeds_limit: bool = False  # the whole budget would not cover it either
 
     @property
     def budget(self) -> str:
-        return f"the {self.scope}'s budget of {dollars(round(self.limit_usd * DOLLAR))} a {self.period}"
+        return (
+            f"the {self.scope}'s budget of {format_dollars(round(self.limit_usd * MICROS_PER_DOLLAR))} a {self.period}"
+        )
 
     def __str__(self) -> str:
         return f"{self.budget} is spent."
 
 
-class Exhausted(Exception):
+class TaskBudgetExceeded(Exception):
     """What is left of a task's own money does not cover the call, and no new period will bring more."""

@@ -2,11 +2,11 @@
 
 from importlib import import_module
 
-from worker.services.base import Service
+from worker.services.base import Reader
 
-SERVICES = {"github": "Github", "mail": "Mail", "notion": "Notion"}
+_READER_CLASSES = {"github": "Github", "mail": "Mail", "notion": "Notion"}
 
 
-def service(kind: str) -> type[Service]:
-    found: type[Service] = getattr(import_module(f"worker.services.{kind}"), SERVICES[kind])
+def get_reader_class(kind: str) -> type[Reader]:
+    found: type[Reader] = getattr(import_module(f"worker.services.{kind}"), _READER_CLASSES[kind])
     return found

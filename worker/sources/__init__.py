@@ -1,28 +1,28 @@
 """The kinds of source, in the order in which they are tried."""
 
-from worker.failures import Unreadable
+from worker.failures import SourceError
 from worker.sources.base import Source
-from worker.sources.data import Json
-from worker.sources.feed import Feed
-from worker.sources.file import File
-from worker.sources.page import Page
-from worker.sources.pdf import Pdf
-from worker.sources.rows import Csv
-from worker.sources.text import Text
+from worker.sources.data import JsonSource
+from worker.sources.feed import FeedSource
+from worker.sources.file import FileSource
+from worker.sources.page import PageSource
+from worker.sources.pdf import PdfSource
+from worker.sources.rows import CsvSource
+from worker.sources.text import TextSource
 from worker.web.client import Document
 
-SOURCES: list[Source] = [Feed(), Json(), Pdf(), Page(), Csv(), Text(), File()]
+SOURCES: list[Source] = [FeedSource(), JsonSource(), PdfSource(), PageSource(), CsvSource(), TextSource(), FileSource()]
 
 
-def detect(document: Document, before: str | None = None) -> Source:
+def detect_source(document: Document, before: str | None = None) -> Source:
     """A source keeps its kind: a page in place of a feed is an error page, whatever its status says."""
     if not document.body.strip():
-        raise Unreadable("the answer is empty.")
-    source = next(source for source in SOURCES if source.recognises(document))
+        raise SourceError("the answer is empty.")
+    source = next(source for source in SOURCES if source.can_read(document))
     if before and source.name != before:
-        raise Unreadable(f"it is no longer a {before}, but a {source.name}.")
+        raise SourceError(f"it is no longer a {before}, but a {source.name}.")
     return source
 
 
-def named(name: str) -> Source:
+def source_by_name(name: str) -> Source:
     return next(source for source in SOURCES if source.name == name)

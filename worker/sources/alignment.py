@@ -4,23 +4,23 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-Pair = tuple[int, int]
+IndexPair = tuple[int, int]
 Gap = tuple[range, range]
 
 
-def common_ends(old: Sequence[str], new: Sequence[str]) -> Pair:
+def common_end_lengths(old: Sequence[str], new: Sequence[str]) -> IndexPair:
     """How many elements the two share at the start, and how many more at the end."""
-    start = _common_start(old, new)
-    return start, _common_start(old[start:][::-1], new[start:][::-1])
+    start = _common_prefix_length(old, new)
+    return start, _common_prefix_length(old[start:][::-1], new[start:][::-1])
 
 
-def aligned(old: Sequence[str], new: Sequence[str]) -> list[Pair]:
+def align(old: Sequence[str], new: Sequence[str]) -> list[IndexPair]:
     """The positions of the elements that stayed, rising on both sides."""
-    pairs: list[Pair] = []
+    pairs: list[IndexPair] = []
     i = j = 0
-    for anchor in [*_anchors(old, new), (len(old), len(new))]:
+    for anchor in [*_find_anchors(old, new), (len(old), len(new))]:
         if i < anchor[0] and j < anchor[1]:
-            pairs += ((i + x, j + y) for x, y in _walk(old[i : anchor[0]], new[j : anchor[1]]))
+            pairs += ((i + x, j + y) for x, y in _align_greedily(old[i : anchor[0]], new[j : anchor[1]]))
         pairs.append(anchor)
         i, j = anchor[0] + 1, anchor[1] + 1
     pairs.pop()
@@ -28,7 +28,7 @@ def aligned(old: Sequence[str], new: Sequence[str]) -> list[Pair]:
     return in_place if len(in_place) >= len(pairs) else pairs
 
 
-def gaps(pairs: Iterable[Pair], ends: Pair) -> Iterator[Gap]:
+def find_gaps(pairs: Iterable[IndexPair], ends: IndexPair) -> Iterator[Gap]:
     """The stretches that differ."""
     i = j = 0
     for x, y in [*pairs, ends]:
@@ -37,7 +37,7 @@ def gaps(pairs: Iterable[Pair], ends: Pair) -> Iterator[Gap]:
         i, j = x + 1, y + 1
 
 
-def _common_start(old: Sequence[str], new: Sequence[str]) -> int:
+def _common_prefix_length(old: Sequence[str], new: Sequence[str]) -> int:
     low, high = 0, min(len(old), len(new))
     while low < high:  # by halves, since slices are compared at the speed of C
         middle = (low + high + 1) // 2
@@ -45,7 +45,7 @@ def _common_start(old: Sequence[str], new: Sequence[str]) -> int:
     return low
 
 
-def _anchors(old: Sequence[str], new: Sequence[str]) -> list[Pair]:
+def _find_anchors(old: Sequence[str], new: Sequence[str]) -> list[IndexPair]:
     """The longest rising run among the elements that occur once on each side."""
     in_old, in_new = Counter(old), Counter(new)
     places = {one: j for j, one in enumerate(new) if in_new[one] == 1}
@@ -68,18 +68,18 @@ def _anchors(old: Sequence[str], new: Sequence[str]) -> list[Pair]:
     return run[::-1]
 
 
-def _walk(old: Sequence[str], new: Sequence[str]) -> Iterator[Pair]:
-    start, end = common_ends(old, new)
+def _align_greedily(old: Sequence[str], new: Sequence[str]) -> Iterator[IndexPair]:
+    start, end = common_end_lengths(old, new)
     yield from ((x, x) for x in range(start))
     ends = len(old) - end, len(new) - end
-    pair = _nearest(old, new, (start, start), ends)
+    pair = _next_match(old, new, (start, start), ends)
     while pair:
         yield pair
-        pair = _nearest(old, new, (pair[0] + 1, pair[1] + 1), ends)
+        pair = _next_match(old, new, (pair[0] + 1, pair[1] + 1), ends)
     yield from ((ends[0] + x, ends[1] + x) for x in range(end))
 
 
-def _nearest(old: Sequence[str], new: Sequence[str], starts: Pair, ends: Pair) -> Pair | None:
+def _next_match(old: Sequence[str], new: Sequence[str], starts: IndexPair, ends: IndexPair) -> IndexPair | None:
     """The next element that both have. The search costs no more than it skips."""
     in_old: dict[str, int] = {}
     in_new: dict[str, int] = {}

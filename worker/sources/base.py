@@ -9,23 +9,23 @@ from shared.amounts import Amount
 from shared.changes import Change
 from shared.values import Value
 from shared.watches import Spec
-from worker.failures import Missing, Unreadable
+from worker.failures import SourceError, SourceMissingError
 from worker.web.client import Document
 
-MOST_ITEMS = 10_000
-MOST_NAMED = 1000  # selected values that `is` and `not` tell apart; of more, they only count the matches
-MOST_IGNORED = 20  # changes of one check that are kept to show what the ignore rules hid
+MAX_ITEMS = 10_000
+MAX_NAMED_VALUES = 1000  # selected values that `is` and `not` tell apart; of more, they only count the matches
+MAX_IGNORED_CHANGES = 20  # changes of one check that are kept to show what the ignore rules hid
 
 
-class ErrorPage(Unreadable):
+class ErrorPageError(SourceError):
     """The answer has a good status, but is an error message or a maintenance notice."""
 
 
-class NotFoundPage(Missing, ErrorPage):
+class NotFoundPageError(SourceMissingError, ErrorPageError):
     """The answer has a good status, but says that there is no such page."""
 
 
-class BotCheck(Unreadable):
+class BotCheckError(SourceError):
     """The site shows a test for visitors in place of the page."""
 
 
@@ -38,7 +38,7 @@ class Item(Value):
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadResult:
     items: list[Item]  # also what `ignore` leaves out, so that a change of `ignore` needs no new baseline
     summary: str  # what the confirmation shows
     amount: Amount | None = None  # given whenever the spec is numeric
@@ -48,12 +48,12 @@ class Reading:
 @dataclass(frozen=True)
 class Comparison:
     changes: list[Change]  # without those that `ignore` and `new only` leave out
-    keep: list[Item]  # all that is to be remembered for the next check
+    items_to_store: list[Item]  # all that is to be remembered for the next check
     remark: str | None = None  # something that its owner should know, which is no change
     ignored: list[Change] = field(default_factory=list)  # those that `ignore` left out, each with `ignored_by`
 
 
-def left_out(
+def find_ignored_changes(
     every: list[Change], told: list[Change], with_rules: Callable[[list[Change]], list[Change]]
 ) -> list[Change]:
     """What the ignore rules hid, from a comparison without them and one with them. `with_rules` sets `ignored_by`."""
@@ -66,7 +66,7 @@ def left_out(
         if (change.kind, change.title, change.old, change.new) not in same
         and (change.kind, change.title) not in records
     )
-    marked = with_rules(list(islice(rest, MOST_IGNORED)))
+    marked = with_rules(list(islice(rest, MAX_IGNORED_CHANGES)))
     if told:  # without the rules, records may be paired differently, and that is no hidden change
         return [change for change in marked if change.ignored_by]
     return [change.model_copy(update={"ignored_by": change.ignored_by or ""}) for change in marked]
@@ -76,14 +76,14 @@ class Source(ABC):
     name: str  # as in "it is no longer a feed"; stored in cursors
 
     @abstractmethod
-    def recognises(self, document: Document) -> bool: ...
+    def can_read(self, document: Document) -> bool: ...
 
     @abstractmethod
-    def read(self, document: Document, spec: Spec) -> Reading:
+    def read(self, document: Document, spec: Spec) -> ReadResult:
         """Raises Missing where `select` finds nothing, and Unreadable where the document is not what is needed."""
 
     @abstractmethod
-    def compare(self, seen: list[Item], reading: Reading, spec: Spec) -> Comparison:
+    def compare(self, seen: list[Item], reading: ReadResult, spec: Spec) -> Comparison:
         """For a baseline, `seen` is empty and the changes are dropped."""
 
     @abstractmethod
@@ -98,7 +98,7 @@ class Source(ABC):
         """The same values by the field, element or row that each belongs to; None where they cannot be told apart."""
         return None
 
-    def current(self, change: Change, kept: list[Item], spec: Spec) -> Change | None:
+    def current_version(self, change: Change, kept: list[Item], spec: Spec) -> Change | None:
         """An item that was told, as it reads now; None if it is gone.
 
         Later changes do not always say so: `new only` and feeds pass over an item's edits and its going, and without an
@@ -106,6 +106,6 @@ class Source(ABC):
         """
         return change
 
-    def itemised(self, spec: Spec) -> bool:
+    def is_itemised(self, spec: Spec) -> bool:
         """Whether `when contains` picks among the changes, as in a feed, or looks at the whole."""
         return spec.new_only

@@ -22,7 +22,7 @@ _ATTRIBUTE = re.compile(r"""([\w-]+)(?:\s*=\s*("[^"]*"|'[^']*'|\S*))?""")
 _WIDE = re.compile(rb"(?:[\t-~]\0){4}|(?P<big>(?:\0[\t-~]){4})")
 
 
-def decode(document: Document) -> str:
+def decode_document(document: Document) -> str:
     """Bytes that are not valid in the encoding become U+FFFD, so the text can always be stored."""
     return document.body.decode(_codec(document), "replace")
 

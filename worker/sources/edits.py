@@ -4,35 +4,39 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
-from shared.ignore_rules import exact
-from worker.matching import rule_for_line
-from worker.sources.alignment import aligned, common_ends, gaps
-from worker.sources.relative_times import AGO, LEFT, without_relative_times
+from shared.ignore_rules import to_exact_rule
+from worker.matching import ignore_rule_for_line
+from worker.sources.alignment import align, common_end_lengths, find_gaps
+from worker.sources.relative_times import AGO_PLACEHOLDER, COUNTDOWN_PLACEHOLDER, mask_relative_times
 
-LONG = 200  # characters, beyond which only the changed parts of a line are shown
-CONTEXT = 50
+_LONG_LINE_LENGTH = 200  # characters, beyond which only the changed parts of a line are shown
+_CONTEXT_LENGTH = 50
 
 _WORD = re.compile(r"[^\W\u2e80-\uffff]{1,40} ?|.", re.DOTALL)  # in Chinese or Japanese, each character
-_NUMBER = re.compile(rf"\d(?:[\d.,:/-]*\d)?|{AGO}|{LEFT}")
+_NUMBER = re.compile(rf"\d(?:[\d.,:/-]*\d)?|{AGO_PLACEHOLDER}|{COUNTDOWN_PLACEHOLDER}")
 _STARS = re.compile(r"\*(?:[\W_]*\*)+")
 
 
-def without_numbers(line: str) -> str:
+def mask_numbers(line: str) -> str:
     return _NUMBER.sub("*", line)
 
 
-def excerpts(old: str, new: str) -> Iterator[tuple[str, str]]:
+def changed_excerpts(old: str, new: str) -> Iterator[tuple[str, str]]:
     """Each changed part of a line, before and after, with the words around it."""
-    if max(len(old), len(new)) <= LONG:
+    if max(len(old), len(new)) <= _LONG_LINE_LENGTH:
         yield old, new
         return
     spots: list[tuple[int, int, int, int]] = []
-    for i1, i2, j1, j2 in _differences(old, new):
-        if spots and i1 - spots[-1][1] < 2 * CONTEXT and max(i2 - spots[-1][0], j2 - spots[-1][2]) < 4 * LONG:
+    for i1, i2, j1, j2 in _changed_spans(old, new):
+        if (
+            spots
+            and i1 - spots[-1][1] < 2 * _CONTEXT_LENGTH
+            and max(i2 - spots[-1][0], j2 - spots[-1][2]) < 4 * _LONG_LINE_LENGTH
+        ):
             i1, _, j1, _ = spots.pop()
         spots.append((i1, i2, j1, j2))
-    parts = [(_around(old, i1, i2), _around(new, j1, j2)) for i1, i2, j1, j2 in spots]
-    yield from [part for part in parts if len(set(map(without_relative_times, part))) == 2] or parts
+    parts = [(_excerpt_with_context(old, i1, i2), _excerpt_with_context(new, j1, j2)) for i1, i2, j1, j2 in spots]
+    yield from [part for part in parts if len(set(map(mask_relative_times, part))) == 2] or parts
 
 
 def is_excerpt_of(excerpt: str, line: str) -> bool:
@@ -42,41 +46,45 @@ def is_excerpt_of(excerpt: str, line: str) -> bool:
     return line == excerpt if text == excerpt else starts and ends and text in line
 
 
-def noise(old: str, new: str, lines: Sequence[str]) -> str:
+def _suggest_ignore_rule(old: str, new: str, lines: Sequence[str]) -> str:
     """The rule that ignores this line as it varies, unless it says too little, or would hide other `lines` or all."""
-    if max(len(old), len(new)) > LONG:
+    if max(len(old), len(new)) > _LONG_LINE_LENGTH:
         return ""
-    shapes = _shape(old or new), _shape(new or old)
+    shapes = _mask_variable_parts(old or new), _mask_variable_parts(new or old)
     before, after = (re.findall(r"\*|[^\W\u2e80-\uffff]+|.", one) for one in shapes)
-    for _, gap in reversed(list(gaps(aligned(before, after), (len(before), len(after))))):
+    for _, gap in reversed(list(find_gaps(align(before, after), (len(before), len(after))))):
         after[gap.start : gap.stop] = "*"
     rule = _STARS.sub("*", "".join(after))
     stable = max(rule.split("*"), key=len).strip()
     if sum(1 if char < "\u2e80" else 2 for char in rule if char.isalpha()) < 5 or len(stable) < 3:
         return ""
-    rules = (exact(rule),)
-    hidden = [line for line in lines if stable in line and rule_for_line(line, rules)]
-    fits = all(rule_for_line(line, rules) for line in (old, new) if line)
-    return rule if fits and len(hidden) < len(lines) and all(_shape(line) in shapes for line in hidden) else ""
+    rules = (to_exact_rule(rule),)
+    hidden = [line for line in lines if stable in line and ignore_rule_for_line(line, rules)]
+    fits = all(ignore_rule_for_line(line, rules) for line in (old, new) if line)
+    return (
+        rule
+        if fits and len(hidden) < len(lines) and all(_mask_variable_parts(line) in shapes for line in hidden)
+        else ""
+    )
 
 
-def _shape(line: str) -> str:
-    return without_numbers(without_relative_times(line))
+def _mask_variable_parts(line: str) -> str:
+    return mask_numbers(mask_relative_times(line))
 
 
-def _differences(old: str, new: str) -> Iterator[tuple[int, int, int, int]]:
-    start, end = common_ends(old, new)
+def _changed_spans(old: str, new: str) -> Iterator[tuple[int, int, int, int]]:
+    start, end = common_end_lengths(old, new)
     before, after = (_WORD.findall(line[start : len(line) - end]) for line in (old, new))
     i, j = (list(accumulate(map(len, words), initial=start)) for words in (before, after))
-    for left, right in gaps(aligned(before, after), (len(before), len(after))):
+    for left, right in find_gaps(align(before, after), (len(before), len(after))):
         yield i[left.start], i[left.stop], j[right.start], j[right.stop]
 
 
-def _around(line: str, start: int, end: int) -> str:
-    before, after = line[max(0, start - CONTEXT) : start], line[end : end + CONTEXT]
-    if start > CONTEXT:
-        before = "…" + before[before.find(" ", 0, CONTEXT // 2) + 1 :]
-    if end + CONTEXT < len(line):
-        cut = after.rfind(" ", CONTEXT // 2)
+def _excerpt_with_context(line: str, start: int, end: int) -> str:
+    before, after = line[max(0, start - _CONTEXT_LENGTH) : start], line[end : end + _CONTEXT_LENGTH]
+    if start > _CONTEXT_LENGTH:
+        before = "…" + before[before.find(" ", 0, _CONTEXT_LENGTH // 2) + 1 :]
+    if end + _CONTEXT_LENGTH < len(line):
+        cut = after.rfind(" ", _CONTEXT_LENGTH // 2)
         after = (after[:cut] if cut > 0 else after) + "…"
     return before + line[start:end] + after

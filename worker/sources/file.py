@@ -5,46 +5,46 @@ import io
 import zipfile
 
 from shared.changes import Change
-from shared.text import count
+from shared.text import pluralise
 from shared.watches import Spec
-from worker.failures import Unreadable
-from worker.sources.base import Comparison, Item, Reading, Source
-from worker.sources.plain import refuse_clauses
+from worker.failures import SourceError
+from worker.sources.base import Comparison, Item, ReadResult, Source
+from worker.sources.plain import reject_clauses
 from worker.web.client import Document
 
 # Where Office and OpenDocument files say when, by whom and with what they were saved.
-_ABOUT_SAVING = {"docProps/core.xml", "docProps/app.xml", "meta.xml"}
+_SAVE_METADATA_FILES = {"docProps/core.xml", "docProps/app.xml", "meta.xml"}
 
 
-class File(Source):
+class FileSource(Source):
     name = "file"
 
-    def recognises(self, document: Document) -> bool:
+    def can_read(self, document: Document) -> bool:
         return True
 
-    def read(self, document: Document, spec: Spec) -> Reading:
+    def read(self, document: Document, spec: Spec) -> ReadResult:
         if not document.body.strip():
-            raise Unreadable("the answer is empty.")
-        refuse_clauses(spec, "file without text", "select", "by", "with links", "new only")
-        refuse_text_conditions(spec, "it is a file without text")
-        item = file_item(_substance(document.body), document)
-        return Reading([item], f"a file of {item.text}")
+            raise SourceError("the answer is empty.")
+        reject_clauses(spec, "file without text", "select", "by", "with links", "new only")
+        reject_text_conditions(spec, "it is a file without text")
+        item = file_item(_content_to_hash(document.body), document)
+        return ReadResult([item], f"a file of {item.text}")
 
-    def compare(self, seen: list[Item], reading: Reading, spec: Spec) -> Comparison:
+    def compare(self, seen: list[Item], reading: ReadResult, spec: Spec) -> Comparison:
         return Comparison(file_changes(seen, reading.items), reading.items)
 
     def text(self, kept: list[Item], spec: Spec) -> str:
         return ""
 
 
-def refuse_text_conditions(spec: Spec, why: str) -> None:
-    if spec.condition and (spec.numeric or spec.condition.words):
-        raise Unreadable(f"{why}, so “when {spec.condition.test}” has nothing to look at.", hopeless=True)
+def reject_text_conditions(spec: Spec, why: str) -> None:
+    if spec.condition and (spec.is_numeric or spec.condition.words):
+        raise SourceError(f"{why}, so “when {spec.condition.test}” has nothing to look at.", permanent=True)
 
 
 def file_item(substance: bytes, document: Document) -> Item:
     return Item(
-        id="file", text=count(len(document.body), "byte"), marks={"hash": hashlib.sha256(substance).hexdigest()}
+        id="file", text=pluralise(len(document.body), "byte"), marks={"hash": hashlib.sha256(substance).hexdigest()}
     )
 
 
@@ -56,7 +56,7 @@ def file_changes(seen: list[Item], items: list[Item]) -> list[Change]:
     return [Change(kind="edited", title="The file changed", old=old.text, new=now)]
 
 
-def _substance(body: bytes) -> bytes:
+def _content_to_hash(body: bytes) -> bytes:
     """Without the times at which an archive was packed. Nothing is unpacked: a zip lists its members' checksums."""
     if body.startswith(b"\x1f\x8b\x08"):
         return body[:4] + body[8:]
@@ -65,9 +65,9 @@ def _substance(body: bytes) -> bytes:
     try:
         members = zipfile.ZipFile(io.BytesIO(body)).infolist()
     except (zipfile.BadZipFile, ValueError, NotImplementedError):
-        raise Unreadable("the file is cut off or damaged.") from None
+        raise SourceError("the file is cut off or damaged.") from None
     if any(member.flag_bits & 1 for member in members):  # encrypted members may have no checksum
         return body
-    skipped = _ABOUT_SAVING if {"[Content_Types].xml", "mimetype"} & {one.filename for one in members} else set()
+    skipped = _SAVE_METADATA_FILES if {"[Content_Types].xml", "mimetype"} & {one.filename for one in members} else set()
     files = [one for one in members if one.filename not in skipped and not one.filename.endswith("/")]
     return ascii(sorted((one.filename, one.CRC, one.file_size) for one in files)).encode()

@@ -3,31 +3,36 @@
 import re
 from urllib.parse import unquote
 
-_TRACKING = r"""
+_TRACKING_PARAMS = r"""
     (?:utm|mtm|pk|piwik|matomo|hsa|mc|ns|at|pd_rd|pf_rd|oly|vero|itm)_\w+ | wt[._]\w+ | wtmc | _ga | _gl | _+hs\w+
     | [gd]clid | gclsrc | gad_\w+ | [gw]braid | srsltid | (?:fb|msclk|tw|tt|y)(?:cl)?id | igshid | mkt_tok | li_fat_id
     | ref_src | ref_ | cmpid | ncid | ocid | icid | xtor | spm | s_cid | guccounter | guce_\w+
 """
-_SESSION = r"""
+_SESSION_PARAMS = r"""
     (?:php|j|asp)?sess(?:ion)?_?id | aspsessionid\w+ | oscsid | zenid | cfid | cftoken | _?(?:wp)?nonce
     | _?[cx]srf\w* | authenticity_token | x-(?:amz|goog)-[\w-]+ | signature | expires | key-pair-id | awsaccesskeyid
 """
-_CACHE = r"_ | cb | cache_?bust\w* | no_?cache | rand | random | rnd | _ts? | _dc"
+_CACHE_BUSTING_PARAMS = r"_ | cb | cache_?bust\w* | no_?cache | rand | random | rnd | _ts? | _dc"
 # These names also stand for real things (`?t=812` is a forum's thread, `?sid=7` a story), so the value decides.
-_BY_VALUE = r"(?:t|ts|time|timestamp|v|ver)=1\d{9}(?:\d{3})?(?:\.\d+)? | (?:sid|s|session)=[0-9a-z]{26,}"
-_NOISE = re.compile(rf"(?:{_TRACKING}|{_SESSION}|{_CACHE})(?:=.*)? | {_BY_VALUE}", re.I | re.X | re.S)
+_VOLATILE_BY_VALUE = r"(?:t|ts|time|timestamp|v|ver)=1\d{9}(?:\d{3})?(?:\.\d+)? | (?:sid|s|session)=[0-9a-z]{26,}"
+_VOLATILE_PARAM = re.compile(
+    rf"(?:{_TRACKING_PARAMS}|{_SESSION_PARAMS}|{_CACHE_BUSTING_PARAMS})(?:=.*)? | {_VOLATILE_BY_VALUE}",
+    re.I | re.X | re.S,
+)
 _PATH_SESSION = re.compile(r";(?:jsessionid|phpsessid|sid)=[^/;]*|/\(S\(\w{24}\)\)", re.I)
 
 
-def without_tracking(url: str) -> str:
+def strip_tracking(url: str) -> str:
     """Drop tracking, session and cache-busting parameters. All else stays as it was written, in its order."""
     rest, _, fragment = url.partition("#")
     path, _, query = rest.partition("?")
-    query, fragment = _kept(query), _kept(fragment) if "=" in fragment else fragment
+    query, fragment = _drop_volatile_params(query), _drop_volatile_params(fragment) if "=" in fragment else fragment
     return _PATH_SESSION.sub("", path) + (query and f"?{query}") + (fragment and f"#{fragment}")
 
 
-def _kept(parameters: str) -> str:
+def _drop_volatile_params(parameters: str) -> str:
     return "&".join(
-        pair for pair in parameters.split("&") if pair and not _NOISE.fullmatch(unquote(pair).removeprefix("amp;"))
+        pair
+        for pair in parameters.split("&")
+        if pair and not _VOLATILE_PARAM.fullmatch(unquote(pair).removeprefix("amp;"))
     )

@@ -6,20 +6,20 @@ from itertools import chain
 from zlib import crc32
 
 from shared.changes import Change
-from shared.text import count, shorten
-from worker.sources.alignment import aligned, gaps
-from worker.sources.diff import BLOCK
-from worker.sources.merging import Collector
+from shared.text import pluralise, shorten
+from worker.sources.alignment import align, find_gaps
+from worker.sources.diff import LINE_BLOCK_LENGTH
+from worker.sources.merging import ChangeCollector
 
-MANY_LINES = 100_000
-_RUN, _LONGEST_RUN = 16, 64  # lines
+MAX_DIFF_LINES = 100_000
+_AVERAGE_CHUNK_LINES, _MAX_CHUNK_LINES = 16, 64  # lines
 
 
-def differing(old: list[str], new: list[str]) -> tuple[list[str], list[str]]:
+def drop_unchanged_chunks(old: list[str], new: list[str]) -> tuple[list[str], list[str]]:
     """Both texts without the runs of lines that stayed. The lines before each difference are kept, for its label."""
-    before, after = _runs(old), _runs(new)
+    before, after = _split_into_chunks(old), _split_into_chunks(new)
     parts: tuple[list[str], list[str]] = [], []
-    for left, right in gaps(aligned(before, after), (len(before), len(after))):
+    for left, right in find_gaps(align(before, after), (len(before), len(after))):
         for part, side, gap in zip(parts, (before, after), (left, right), strict=True):
             if runs := side[max(gap.start - 1, 0) : gap.stop]:
                 part.append("\n".join(runs))
@@ -27,35 +27,37 @@ def differing(old: list[str], new: list[str]) -> tuple[list[str], list[str]]:
     return went, came
 
 
-def came_and_went(old: list[str], new: list[str], key: Callable[[str], str]) -> list[Change]:
+def diff_lines_coarsely(old: list[str], new: list[str], key: Callable[[str], str]) -> list[Change]:
     """Only which lines appeared and which are gone, in blocks. Lines with the same `key` count as the same."""
-    went, came = _unmatched(old, new, str)
-    went, came = _unmatched(went, came, key)
-    found = Collector(separate=0)
-    for text, number in _blocks(came):
+    went, came = _unmatched_lines(old, new, str)
+    went, came = _unmatched_lines(went, came, key)
+    found = ChangeCollector(max_separate=0)
+    for text, number in _join_into_blocks(came):
         found.add_many("appeared", "", "", text, number)
-    for text, number in _blocks(went):
+    for text, number in _join_into_blocks(went):
         found.add_many("gone", "", text, "", number)
     if went or came:
-        return found.changes()
+        return found.finish()
     moved = [after for before, after in zip(old, new, strict=True) if before != after and key(before) != key(after)]
     if not moved:
         return []
-    more = [f"and {count(len(moved) - 5, 'more line')}"] if len(moved) > 5 else []
+    more = [f"and {pluralise(len(moved) - 5, 'more line')}"] if len(moved) > 5 else []
     return [Change(kind="edited", title="Moved", new="\n".join([shorten(line, 150) for line in moved[:5]] + more))]
 
 
-def _runs(lines: list[str]) -> list[str]:
+def _split_into_chunks(lines: list[str]) -> list[str]:
     """A run ends where the content says so, not after a fixed number of lines, so that an insertion shifts no other."""
     runs, start = [], 0
     for end, pair in enumerate(map(str.__add__, lines, chain([""], lines)), 1):
-        if (end - start >= _RUN // 4 and crc32(pair.encode()) % _RUN == 0) or end - start >= _LONGEST_RUN:
+        if (
+            end - start >= _AVERAGE_CHUNK_LINES // 4 and crc32(pair.encode()) % _AVERAGE_CHUNK_LINES == 0
+        ) or end - start >= _MAX_CHUNK_LINES:
             runs.append("\n".join(lines[start:end]))
             start = end
     return [*runs, "\n".join(lines[start:])] if start < len(lines) else runs
 
 
-def _unmatched(old: list[str], new: list[str], key: Callable[[str], str]) -> tuple[list[str], list[str]]:
+def _unmatched_lines(old: list[str], new: list[str], key: Callable[[str], str]) -> tuple[list[str], list[str]]:
     """Each side without the lines that have their like on the other."""
     old_keys = list(map(key, old))
     surplus = Counter(old_keys)
@@ -73,11 +75,11 @@ def _unmatched(old: list[str], new: list[str], key: Callable[[str], str]) -> tup
     return went, came
 
 
-def _blocks(lines: list[str]) -> Iterator[tuple[str, int]]:
+def _join_into_blocks(lines: list[str]) -> Iterator[tuple[str, int]]:
     """The lines joined into blocks, each with its number of lines."""
     start = size = 0
     for end, line in enumerate(lines, 1):
         size += len(line) + 1
-        if size >= BLOCK or end == len(lines):
+        if size >= LINE_BLOCK_LENGTH or end == len(lines):
             yield "\n".join(lines[start:end]), end - start
             start, size = end, 0

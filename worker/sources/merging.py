@@ -4,18 +4,18 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from shared.changes import Change
-from shared.text import count
-from worker.sources.base import MOST_ITEMS
+from shared.text import pluralise
+from worker.sources.base import MAX_ITEMS
 
-Kind = Literal["appeared", "edited", "gone"]
+ChangeKind = Literal["appeared", "edited", "gone"]
 
-BLOCK = 2500  # characters, from which a block of merged changes is full
-MOST_TEXT = 25_000_000  # characters in all blocks; further changes are only counted
+MERGED_BLOCK_LENGTH = 2500  # characters, from which a block of merged changes is full
+MAX_MERGED_TEXT_LENGTH = 25_000_000  # characters in all blocks; further changes are only counted
 
 
 @dataclass
 class _Block:
-    kind: Kind
+    kind: ChangeKind
     item: str = ""
     title: str = ""
     old: list[str] = field(default_factory=list)
@@ -24,25 +24,33 @@ class _Block:
     count: int = 0
 
 
-class Collector:
+class ChangeCollector:
     """Keeps the first changes apart. After them it merges those of one item, and then those of one kind."""
 
-    def __init__(self, separate: int = MOST_ITEMS) -> None:
+    def __init__(self, max_separate: int = MAX_ITEMS) -> None:
         self._changes: list[Change] = []
-        self._separate, self._items_left, self._text_left = separate, MOST_ITEMS, MOST_TEXT
+        self._max_separate, self._items_left, self._text_left = max_separate, MAX_ITEMS, MAX_MERGED_TEXT_LENGTH
         self._item: _Block | None = None  # the changes of one item come one after another
-        self._by_kind: dict[Kind, _Block] = {}
-        self._counted = 0
+        self._by_kind: dict[ChangeKind, _Block] = {}
+        self._overflow_count = 0
 
     @property
-    def merging(self) -> bool:
-        return len(self._changes) >= self._separate
+    def is_merging(self) -> bool:
+        return len(self._changes) >= self._max_separate
 
     def add(
-        self, kind: Kind, title: str, old: str, new: str, *, item: str = "", item_title: str = "", **fields: object
+        self,
+        kind: ChangeKind,
+        title: str,
+        old: str,
+        new: str,
+        *,
+        item: str = "",
+        item_title: str = "",
+        **fields: object,
     ) -> None:
         """`item_title` is the start of `title` that names the item. `fields` are further fields of the Change."""
-        if not self.merging or fields.get("whole"):
+        if not self.is_merging or fields.get("whole"):
             self._changes.append(
                 Change.model_validate({"kind": kind, "title": title, "old": old, "new": new, "item": item} | fields)
             )
@@ -51,21 +59,21 @@ class Collector:
         else:
             self.add_many(kind, title, old, new, 1)
 
-    def add_many(self, kind: Kind, title: str, old: str, new: str, number: int) -> None:
+    def add_many(self, kind: ChangeKind, title: str, old: str, new: str, number: int) -> None:
         """Add several changes that have already been joined."""
         block = self._by_kind.get(kind)
-        if block is None or block.size >= BLOCK:
+        if block is None or block.size >= MERGED_BLOCK_LENGTH:
             self._close(block)
             block = self._by_kind[kind] = _Block(kind)
         self._append(block, title, old, new, number)
 
-    def changes(self) -> list[Change]:
+    def finish(self) -> list[Change]:
         """Call this once, at the end."""
         for block in (self._item, *self._by_kind.values()):
             self._close(block)
-        return [*self._changes, counted(self._counted)] if self._counted else self._changes
+        return [*self._changes, overflow_change(self._overflow_count)] if self._overflow_count else self._changes
 
-    def _item_block(self, kind: Kind, item: str, title: str) -> _Block:
+    def _item_block(self, kind: ChangeKind, item: str, title: str) -> _Block:
         if self._item is None or self._item.item != item:
             self._close(self._item)
             self._item = _Block(kind, item, title)
@@ -76,7 +84,7 @@ class Collector:
 
     def _append(self, block: _Block, title: str, old: str, new: str, number: int) -> None:
         if self._text_left <= 0:
-            self._counted += number
+            self._overflow_count += number
             return
         name = title.removeprefix(block.title).removeprefix(".")
         label = f"{name}: " if name else ""
@@ -97,6 +105,6 @@ class Collector:
             )
 
 
-def counted(number: int) -> Change:
+def overflow_change(number: int) -> Change:
     """Stands for changes whose words are not kept."""
-    return Change(kind="edited", new=f"and {count(number, 'more change')}", count=number, shortened=True)
+    return Change(kind="edited", new=f"and {pluralise(number, 'more change')}", count=number, shortened=True)

@@ -2,17 +2,17 @@
 
 import re
 
-from shared.amounts import Amount, one_amount
-from shared.errors import Problem
+from shared.amounts import Amount, main_amount
+from shared.errors import UserError
 from shared.watches import Spec
-from worker.failures import Unreadable
-from worker.matching import folded, has_any
-from worker.sources.base import ErrorPage, NotFoundPage
-from worker.sources.decoding import decode
+from worker.failures import SourceError
+from worker.matching import fold_text, has_any_phrase
+from worker.sources.base import ErrorPageError, NotFoundPageError
+from worker.sources.decoding import decode_document
 from worker.web.client import Document
 
-_CONTROLS = re.compile("[\x00-\x06\x0e-\x19\x1c-\x1f]")
-_ERROR = re.compile(
+_CONTROL_CHARACTERS = re.compile("[\x00-\x06\x0e-\x19\x1c-\x1f]")
+_ERROR_MESSAGE = re.compile(
     r"(?:http(?:/[\d.]+)? )?(?:[45]\d\d\W{1,3})?(?:sorry\W+)?(?:"
     r"(?:(?:fatal|internal|server|database|application|proxy|unexpected|unknown) )*(?:error|exception|fehler|erreur)"
     r"(?: ?[:!.]| code| [45]\d\d| establishing| connecting|$)|an? (?:\w+ ){0,2}error (?:has )?occurred"
@@ -25,44 +25,47 @@ _ERROR = re.compile(
     r"|(?:database|db) (?:connection )?(?:error|failed|(?:is )?unavailable)|sqlstate\["
     r"|authentication (?:required|failed)|.*(?:(?:try again|retry) later|(?:rate limit|quota) exceeded))"
 )
-_WELL = {"ok", "up", "healthy", "pong", "alive", "ready", "pass"}
+_HEALTHY_WORDS = {"ok", "up", "healthy", "pong", "alive", "ready", "pass"}
 
 
 def is_text(document: Document) -> bool:
     """By what is in it, since servers send anything as text/plain."""
-    start = text_of(Document(document.url, headers=document.headers, body=document.body[:4096]))
-    return len(_CONTROLS.findall(start.rstrip("\0"))) <= len(start) // 50 and start.count("\ufffd") <= len(start) / 3
+    start = document_text(Document(document.url, headers=document.headers, body=document.body[:4096]))
+    return (
+        len(_CONTROL_CHARACTERS.findall(start.rstrip("\0"))) <= len(start) // 50
+        and start.count("\ufffd") <= len(start) / 3
+    )
 
 
-def text_of(document: Document) -> str:
-    return decode(document).removesuffix("\x1a")  # how DOS ends a file
+def document_text(document: Document) -> str:
+    return decode_document(document).removesuffix("\x1a")  # how DOS ends a file
 
 
-def refuse_clauses(spec: Spec, kind: str, *clauses: str) -> None:
+def reject_clauses(spec: Spec, kind: str, *clauses: str) -> None:
     given = {"select": spec.select, "by": spec.by, "with links": spec.links, "new only": spec.new_only}
     for clause in clauses:
         if given[clause]:
-            raise Unreadable(f"it is a {kind}, where “{clause}” has no meaning. Leave that out.", hopeless=True)
+            raise SourceError(f"it is a {kind}, where “{clause}” has no meaning. Leave that out.", permanent=True)
 
 
-def refuse_non_answers(lines: list[str], spec: Spec) -> None:
+def reject_empty_or_error(lines: list[str], spec: Spec) -> None:
     """Nothing at all, or a server's short excuse, unless that is what the watch waits for."""
     if not lines:
-        raise Unreadable("the answer is empty.")
-    if len(lines) > 3 or len(text := " ".join(lines)) > 300 or not (error := _ERROR.match(folded(text))):
+        raise SourceError("the answer is empty.")
+    if len(lines) > 3 or len(text := " ".join(lines)) > 300 or not (error := _ERROR_MESSAGE.match(fold_text(text))):
         return
     if condition := spec.condition:
-        if condition.test in ("contains", "is") and has_any(text, condition.words):
+        if condition.test in ("contains", "is") and has_any_phrase(text, condition.words):
             return
-        if condition.test == "not" and _WELL & set(map(folded, condition.words)):
+        if condition.test == "not" and _HEALTHY_WORDS & set(map(fold_text, condition.words)):
             return
     cause = f"the server sent an error message: “{text}”."
-    raise NotFoundPage(cause) if error["missing"] else ErrorPage(cause)
+    raise NotFoundPageError(cause) if error["missing"] else ErrorPageError(cause)
 
 
-def amount_in(text: str, spec: Spec) -> Amount | None:
+def read_amount(text: str, spec: Spec) -> Amount | None:
     try:
-        return one_amount(text) if spec.numeric else None
-    except Problem as problem:
+        return main_amount(text) if spec.is_numeric else None
+    except UserError as problem:
         cause = str(problem)
-        raise Unreadable(cause[:1].lower() + cause[1:], hopeless=True) from None
+        raise SourceError(cause[:1].lower() + cause[1:], permanent=True) from None

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-AGO, LEFT = "⟨ago⟩", "⟨left⟩"
+AGO_PLACEHOLDER, COUNTDOWN_PLACEHOLDER = "⟨ago⟩", "⟨left⟩"
 
 # English, German, French, Spanish, Portuguese, Italian, Dutch, Swedish, Polish, Russian, Japanese, Chinese, Korean.
 _UNITS = {
@@ -19,25 +19,25 @@ _UNITS = {
     31_536_000: r"y(?:ears?|rs?)?|jahr(?:en?)?|an(?:s|n[oi]|os?|nées?)?|años?|jaar|jaren|år|rok|lata?|года?|лет|年|년",
 }
 _UNIT = rf"(?:{'|'.join(_UNITS.values())})(?![a-zà-ÿа-я])"
-_WORDS = (
+_NUMBER_WORDS = (
     r"an?|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|(?:a )?few|several|a couple(?: of)?|half an?"
     r"|eine[mr]?(?: halben)?|zwei|drei|wenigen|einigen|ein paar|un[aeo]?|un[ao]s|deux|quelques|dos|uma?|alguns|pochi"
     r"|een|één|enkele|en|ett|несколько"
 )
-_ABOUT = (
+_APPROXIMATELY = (
     r"(?:(?:about|around|over|almost|nearly|(?:less|more) than|etwa|ca\.|über|fast|(?:weniger|mehr) als|environ"
     r"|(?:plus|moins) d[e'’]|(?:más|menos|cerca|mais) de|circa|ongeveer|около|約|约|[<>~]) ?)?"
 )
-_PART = rf"(?:\d{{1,4}}(?:[.,]\d)?\+? ?|(?:{_WORDS}) |un['’]|[数几幾半一两] ?){_UNIT}"
-_SPAN = rf"{_ABOUT}{_PART}(?:\.?,? ?(?:(?:and|und|et|y|:) )?{_PART}){{0,4}}"
-_TIMER = rf"(?:{_PART},? )?\d{{1,3}}(?: ?: ?\d\d){{1,3}}"
-_ENDS = (
+_QUANTITY = rf"(?:\d{{1,4}}(?:[.,]\d)?\+? ?|(?:{_NUMBER_WORDS}) |un['’]|[数几幾半一两] ?){_UNIT}"
+_DURATION = rf"{_APPROXIMATELY}{_QUANTITY}(?:\.?,? ?(?:(?:and|und|et|y|:) )?{_QUANTITY}){{0,4}}"
+_TIMER = rf"(?:{_QUANTITY},? )?\d{{1,3}}(?: ?: ?\d\d){{1,3}}"
+_DEADLINE_VERBS = (
     r"ends?|ending|expires?|expiring|clos(?:es|ing)|starts?|starting|begins?|opens|launch(?:es|ing)?|resets?"
     r"|refresh(?:es|ing)?|next (?:update|check)|endet|beginnt|startet|termine|commence|termina|finaliza|empieza|scade"
 )
 _PAST = (
-    rf"{_SPAN}\.? ?(?:(?:ago|fa|geleden|sedan|atrás|temu|назад)\b|前|전)"
-    rf"|(?:vor|il y a|hace|há) {_SPAN}|(?:минуту|час|день|неделю|месяц|год) назад"
+    rf"{_DURATION}\.? ?(?:(?:ago|fa|geleden|sedan|atrás|temu|назад)\b|前|전)"
+    rf"|(?:vor|il y a|hace|há) {_DURATION}|(?:минуту|час|день|неделю|месяц|год) назад"
     # Turkish, Danish and Norwegian, Finnish, Indonesian, Vietnamese, Czech and Arabic, with any word for the unit.
     r"|(?:for )?\d{1,3} [^\W\d]{2,12} (?:önce|siden|sitten|(?:yang )?lalu|trước)\b|(?:před|منذ) \d{1,3} [^\W\d]{2,12}"
     r"|(?:(?<=updated )now|just now"
@@ -50,16 +50,16 @@ _PAST = (
 )
 _PAST_UNSPACED = r"たった今|今日|一?昨日|刚刚|剛剛|今天|昨天|前天|방금(?: 전)?|오늘|어제"
 _COUNTDOWN = (
-    rf"(?:{_ENDS}) (?:in|dans|en|em|tra):? (?:{_TIMER}|{_SPAN})"
-    rf"|(?:{_TIMER}|{_SPAN}) (?:left|remaining|to go|until|übrig|verbleibend|restante?s?)\b"
+    rf"(?:{_DEADLINE_VERBS}) (?:in|dans|en|em|tra):? (?:{_TIMER}|{_DURATION})"
+    rf"|(?:{_TIMER}|{_DURATION}) (?:left|remaining|to go|until|übrig|verbleibend|restante?s?)\b"
     rf"|(?:time (?:left|remaining)|remaining|countdown|restzeit|noch|verbleibende zeit|temps restant|il reste|plus que"
-    rf"|quedan?|faltan?|осталось):? (?:{_TIMER}|{_SPAN})"
-    rf"|(?:order (?:with)?in(?: the next)?|bestellung innerhalb(?: von)?) (?=\d\d? ?(?:h|min|std|stunde)){_SPAN}"
-    rf"|(?:{_PART}[ ,:]{{0,3}}){{2,3}}\d\d? ?(?:{_UNITS[1]})\b"
+    rf"|quedan?|faltan?|осталось):? (?:{_TIMER}|{_DURATION})"
+    rf"|(?:order (?:with)?in(?: the next)?|bestellung innerhalb(?: von)?) (?=\d\d? ?(?:h|min|std|stunde)){_DURATION}"
+    rf"|(?:{_QUANTITY}[ ,:]{{0,3}}){{2,3}}\d\d? ?(?:{_UNITS[1]})\b"
 )
-_TICKING = re.compile(
+_RELATIVE_TIME = re.compile(
     rf"(?<![a-zà-ÿа-я\d])(?:(?P<ago>{_PAST})|{_COUNTDOWN})|(?P<unspaced>{_PAST_UNSPACED})"
-    rf"|(?:残り|あと|还剩|剩余) ?(?:{_TIMER}|{_SPAN})",
+    rf"|(?:残り|あと|还剩|剩余) ?(?:{_TIMER}|{_DURATION})",
     re.IGNORECASE,
 )
 # A bare “3h” could as well be a battery's life or a delivery time, so it ticks only in the byline of a post.
@@ -67,9 +67,9 @@ _POSTED = "posted|updated|edited|published|commented|replied|shared|asked|answer
 _BYLINE = re.compile(
     rf"(?<!\S)(?:@|u/)\w|\b(?:{_POSTED}|comments?|repl(?:y|ies)|likes?|upvotes?|reposts?|views)\b", re.IGNORECASE
 )
-_BARE = re.compile(rf"(?:^|[·•∙|] ?|\b(?i:{_POSTED}):? |@\w{{1,30}} )(\d\d?(?:mo|[smhdwy]))(?=$| ?[·•∙|]| by )")
+_BARE_AGE = re.compile(rf"(?:^|[·•∙|] ?|\b(?i:{_POSTED}):? |@\w{{1,30}} )(\d\d?(?:mo|[smhdwy]))(?=$| ?[·•∙|]| by )")
 # Every match of the patterns above has one of these words or signs in it. Looking for them is many times quicker.
-_HINTS = frozenset(
+_HINT_WORDS = frozenset(
     re.findall(
         r"\w+",
         "ago fa geleden sedan atrás temu назад vor il hace há just today yesterday last eben soeben heute gestern "
@@ -82,7 +82,7 @@ _HINTS = frozenset(
         "önce siden sitten lalu trước před منذ now",
     )
 )
-_SIGNS = re.compile("[前전今昨刚剛天방오어残あ剩秒초]")
+_HINT_CHARACTERS = re.compile("[前전今昨刚剛天방오어残あ剩秒초]")
 _SHORT_UNITS = re.compile(r"[0-9](?: ?[sс](?:[eе][ckgк]|\b)|(?:mo|[mhdwy])\b)")
 _TO_ZEROS = str.maketrans("123456789", "0" * 9)
 _TO_SPACES = bytes(code if chr(code).isalpha() else 32 for code in range(256))
@@ -91,7 +91,7 @@ _MONTHS = "jan|ene|f[eé][bv]|m[aä]r|a[pvb]r|ma[iy]|ju[nli]|a[ug][go]|aoû|sep|
 _DAYS = r"(?:mon|tues|wednes|thurs|fri|satur|sun)day"
 _DATE = re.compile(
     rf"(?:(?:(?:{_MONTHS})[a-zéû]{{0,6}}(?=\.?,? \d|\.?$)|{_DAYS}|on|at|am|pm|um|uhr|le|el|de|à|st|nd|rd|th)\b"
-    rf"|{AGO}|[-\d.,:/ 年月日])+",
+    rf"|{AGO_PLACEHOLDER}|[-\d.,:/ 年月日])+",
     re.IGNORECASE,
 )
 _CALENDAR_WORD = re.compile(
@@ -101,16 +101,18 @@ _CALENDAR_WORD = re.compile(
     rf"|{_MONTHS}|mon|tue|wed|thu|fri|sat|sun|yesterday|gestern|hier|just|now|ago|{_UNIT}"
     r"|on|at|am|pm|um|uhr|le|el|de|st|nd|rd|th|utc|gmt|[cewm]e[tz]|mesz|(?:[cew]e|[ecmpbij])[sd]t"
 )
-_NUMBERED = [(re.compile(rf"(\d{{1,4}}) ?(?:{unit})(?![a-zà-ÿа-я])", re.I), size) for size, unit in _UNITS.items()]
+_SECONDS_BY_PATTERN = [
+    (re.compile(rf"(\d{{1,4}}) ?(?:{unit})(?![a-zà-ÿа-я])", re.I), size) for size, unit in _UNITS.items()
+]
 
 
-def without_relative_times(text: str) -> str:
+def mask_relative_times(text: str) -> str:
     """The text with a fixed mark in the place of each, so that it stays the same while they tick."""
-    if not _may_tick(text.lower()):
+    if not _may_have_relative_time(text.lower()):
         return text
     parts: list[str] = []
     position = 0
-    for start, end, mark in _ticking(text):
+    for start, end, mark in _find_relative_times(text):
         parts += text[position:start], mark
         position = end
     return "".join(parts) + text[position:]
@@ -121,44 +123,53 @@ def is_calendar_word(word: str) -> bool:
     return bool(_CALENDAR_WORD.fullmatch(word) or _TODAY.match(word))
 
 
-def has_aged(old: str, new: str) -> bool:
+def has_become_date(old: str, new: str) -> bool:
     """Whether “6 days ago” has only become a date, as many sites write it after a while."""
-    before, mark, after = without_relative_times(old).partition(AGO)
+    before, mark, after = mask_relative_times(old).partition(AGO_PLACEHOLDER)
     if not mark or _TODAY.search(old):  # “open today” that becomes “open on Monday” is news
         return False
-    new = without_relative_times(new)
+    new = mask_relative_times(new)
     date = new[len(before) : len(new) - len(after)]
     return bool(new == before + date + after and len(date) <= 40 and _DATE.fullmatch(date))
 
 
-def is_extended(old: str, new: str) -> bool:
+def is_countdown_extended(old: str, new: str) -> bool:
     """Whether a countdown has gained more than a day. One that starts again daily has not."""
     return _seconds_left(new) - _seconds_left(old) > 86_400 and _seconds_left(old) > 0
 
 
-def _ticking(text: str) -> list[tuple[int, int, str]]:
+def _find_relative_times(text: str) -> list[tuple[int, int, str]]:
     """The pattern is slow, and lines that differ only in their digits have their times in the same places."""
-    return _places(text.translate(_TO_ZEROS)) if len(text) <= 500 else _places.__wrapped__(text)
+    return (
+        _match_relative_times(text.translate(_TO_ZEROS))
+        if len(text) <= 500
+        else _match_relative_times.__wrapped__(text)
+    )
 
 
 @lru_cache(maxsize=4096)
-def _places(text: str) -> list[tuple[int, int, str]]:
-    places = [(*found.span(), AGO if found.lastgroup else LEFT) for found in _TICKING.finditer(text)]
+def _match_relative_times(text: str) -> list[tuple[int, int, str]]:
+    places = [
+        (*found.span(), AGO_PLACEHOLDER if found.lastgroup else COUNTDOWN_PLACEHOLDER)
+        for found in _RELATIVE_TIME.finditer(text)
+    ]
     if not places and _BYLINE.search(text):
-        return [(*found.span(1), AGO) for found in _BARE.finditer(text)]
+        return [(*found.span(1), AGO_PLACEHOLDER) for found in _BARE_AGE.finditer(text)]
     return places
 
 
-def _may_tick(text: str) -> bool:
+def _may_have_relative_time(text: str) -> bool:
     if text.isascii():
         words = text.encode().translate(_TO_SPACES).decode().split()
-    elif _SIGNS.search(text):
+    elif _HINT_CHARACTERS.search(text):
         return True
     else:
         words = re.findall(r"[^\W\d]+", text)
-    return not _HINTS.isdisjoint(words) or _SHORT_UNITS.search(text) is not None
+    return not _HINT_WORDS.isdisjoint(words) or _SHORT_UNITS.search(text) is not None
 
 
 def _seconds_left(line: str) -> int:
-    countdowns = " ".join(line[start:end] for start, end, mark in _ticking(line) if mark == LEFT)
-    return sum(int(number) * size for pattern, size in _NUMBERED for number in pattern.findall(countdowns))
+    countdowns = " ".join(
+        line[start:end] for start, end, mark in _find_relative_times(line) if mark == COUNTDOWN_PLACEHOLDER
+    )
+    return sum(int(number) * size for pattern, size in _SECONDS_BY_PATTERN for number in pattern.findall(countdowns))

@@ -4,14 +4,14 @@ import json
 
 from pydantic import BaseModel
 
-from shared.address_masks import AddressMasks
-from shared.contracting import Contracting, Wording
-from shared.text import encodable
-from worker.models import Models, Payer, Prompt
+from shared.address_masks import UrlMasks
+from shared.contracting import ContractRequest, ContractText
+from shared.text import replace_surrogates
+from worker.models import LlmClient, Payer, Prompt
 
-MOST_LINES, LONGEST = 30, 3000
+_MAX_LINES, _MAX_LINE_LENGTH = 30, 3000
 
-SYSTEM = """\
+_SYSTEM_PROMPT = """\
 You draft the contract for a task that a person has asked of Watchgate, in any language. The message is JSON with the \
 "request", the date "today", and the "connections" that are open to that person. They will read your draft before \
 anything starts. Whoever then does the work sees the contract and never the request, can read only what the contract \
@@ -44,17 +44,19 @@ class DraftedContract(BaseModel):
     budgets: list[str]
 
 
-def draft_contract(models: Models, asked: Contracting) -> Wording:
-    masks = AddressMasks(asked.text)
+def draft_contract(models: LlmClient, asked: ContractRequest) -> ContractText:
+    masks = UrlMasks(asked.text)
     request = json.dumps(
         {"request": masks.hide(asked.text), "today": asked.today, "connections": asked.connections}, ensure_ascii=False
     )
-    data = models.ask(Prompt("contract", "contract-1", SYSTEM, (request,), DraftedContract), Payer(asked.user)).data
-    names = [name for name in Wording.model_fields if name != "goal"]
-    lists = {name: [masks.restore_all(line) for line in _lines(data.get(name))] for name in names}
-    return Wording(goal=masks.restore_all("".join(_lines([data.get("goal")]))), **lists)
+    data = models.ask(
+        Prompt("contract", "contract-1", _SYSTEM_PROMPT, (request,), DraftedContract), Payer(asked.user)
+    ).data
+    names = [name for name in ContractText.model_fields if name != "goal"]
+    lists = {name: [masks.restore_all(line) for line in _clean_lines(data.get(name))] for name in names}
+    return ContractText(goal=masks.restore_all("".join(_clean_lines([data.get("goal")]))), **lists)
 
 
-def _lines(answer: object) -> list[str]:
-    listed = answer[:MOST_LINES] if isinstance(answer, list) else [answer]
-    return [encodable(one[:LONGEST]) for one in listed if isinstance(one, str)]
+def _clean_lines(answer: object) -> list[str]:
+    listed = answer[:_MAX_LINES] if isinstance(answer, list) else [answer]
+    return [replace_surrogates(one[:_MAX_LINE_LENGTH]) for one in listed if isinstance(one, str)]

@@ -5,156 +5,172 @@ from datetime import datetime, timedelta
 
 from shared.config import Config
 from shared.database import Database
-from shared.errors import FAULT, Problem
+from shared.errors import INTERNAL_ERROR_MESSAGE, UserError
 from shared.gate_client import GateClient, GateUnavailable
-from shared.inquiries import Inquiry, Standing
+from shared.inquiries import MandateQuery, MandateStatus
 from shared.logs import log
-from shared.spending import dollars
+from shared.spending import format_dollars
 from shared.tables.tasks import Task
-from shared.tasks import ENDED, TaskState
-from shared.values import digest_of, utcnow
-from worker.models import BadAnswer, Exhausted, Inconclusive, Models, Spent, Unavailable
+from shared.tasks import ENDED_STATES, TaskState
+from shared.values import hash_of, utcnow
+from worker.models import AmbiguousFailure, BadAnswer, BudgetExceeded, LlmClient, ModelUnavailable, TaskBudgetExceeded
 from worker.tasks import effects, freshness, leases, waiting
-from worker.tasks.lifecycle import withdrawals
-from worker.tasks.prompt import prompt
-from worker.tasks.reading import Reader
-from worker.tasks.states import Blocked, Outside, Setback, move
+from worker.tasks.lifecycle import withdraw_open_proposals
+from worker.tasks.prompt import build_step_prompt
+from worker.tasks.reading import TaskReader
+from worker.tasks.states import OutOfScope, StepError, TaskBlocked, transition
 from worker.tasks.tools import Tools
-from worker.tasks.turn import Turn
-from worker.tasks.verifying import verify
+from worker.tasks.turn import TaskStep
+from worker.tasks.verifying import verify_claim
 
-SOON = 5  # seconds
-LATEST = timedelta(hours=1)  # by when a budget that the operator has raised is noticed
+_RETRY_DELAY = 5  # seconds
+_BUDGET_POLL_INTERVAL = timedelta(hours=1)  # by when a budget that the operator has raised is noticed
 
 
-class Engine:
+class TaskEngine:
     def __init__(
         self,
         db: Database,
         gate: GateClient,
-        models: Models,
-        reader: Reader,
+        models: LlmClient,
+        reader: TaskReader,
         config: Config,
         recorded: Callable[[], None] = lambda: None,
         clock: Callable[[], datetime] = utcnow,
     ) -> None:
         self._db, self._gate, self._models, self._reader, self._config = db, gate, models, reader, config
-        self._recorded, self._clock = recorded, clock
-        self.held: set[str] = set()
+        self._on_recorded, self._clock = recorded, clock
+        self.held_leases: set[str] = set()
 
     def step(self, id_: int, lease: str) -> None:
-        task = leases.take(self._db, id_, lease, self._clock())
+        task = leases.take_task_lease(self._db, id_, lease, self._clock())
         if task is None or task.lease is None:
             return
-        self.held.add(task.lease)
+        self.held_leases.add(task.lease)
         untouched = Task(**dict(task))
         try:
-            self._take(task, lambda turn: self._advance(turn, onward=lease.startswith(leases.ONWARD)))
+            self._run_and_commit(
+                task, lambda turn: self._advance(turn, onward=lease.startswith(leases.CONTINUATION_LEASE))
+            )
         except Exception:  # noqa: BLE001 - counted as an error, or the same step would be paid for without end
             log.exception("a task's step failed", task=task.label)
-            self._take(untouched, _fault)
+            self._run_and_commit(untouched, _raise_internal_error)
         finally:
-            self.held.discard(task.lease)
-            self._recorded()
+            self.held_leases.discard(task.lease)
+            self._on_recorded()
 
-    def _take(self, task: Task, advance: Callable[[Turn], None]) -> None:
-        turn = Turn(self._db, task, self._clock())
-        if task.state in ENDED:
-            turn.requests += withdrawals(task, turn.work, "The task was stopped.")
+    def _run_and_commit(self, task: Task, advance: Callable[[TaskStep], None]) -> None:
+        turn = TaskStep(self._db, task, self._clock())
+        if task.state in ENDED_STATES:
+            turn.requests += withdraw_open_proposals(task, turn.work, "The task was stopped.")
         elif not task.paused:
-            waiting.take_up(turn)
+            waiting.apply_user_input(turn)
             try:
                 advance(turn)
-            except (Setback, BadAnswer, Blocked, Exhausted, GateUnavailable, Unavailable, Spent) as hindrance:
-                _meet(turn, hindrance)
+            except (
+                StepError,
+                BadAnswer,
+                TaskBlocked,
+                TaskBudgetExceeded,
+                GateUnavailable,
+                ModelUnavailable,
+                BudgetExceeded,
+            ) as hindrance:
+                _handle_interruption(turn, hindrance)
         if turn.commit(self._clock()):
             log.info("task_step", task=task.label, state=task.state.value, did=[event.kind for event in turn.events])
 
-    def _advance(self, turn: Turn, onward: bool) -> None:
+    def _advance(self, turn: TaskStep, onward: bool) -> None:
         work = turn.work
         work.resumed |= not onward and work.turns > 0
-        if not self._reload(turn):
+        if not self._reload_mandate(turn):
             return
         if turn.now >= turn.deadline:
-            raise Blocked(f"Its budget of {turn.budgets.hours:g} hours is used up.", spent="hours")
-        if waiting.for_approval(turn, self._reader, self._inquire) or waiting.for_others(turn, self._reader):
+            raise TaskBlocked(f"Its budget of {turn.budgets.hours:g} hours is used up.", spent_budget="hours")
+        if waiting.wait_for_approval(turn, self._reader, self._query_gate) or waiting.continue_wait(turn, self._reader):
             return
-        move(turn.task, TaskState.VERIFYING if work.claim else TaskState.EXECUTING)
-        if not freshness.confirm(turn, self._reader):
+        transition(turn.task, TaskState.VERIFYING if work.claim else TaskState.EXECUTING)
+        if not freshness.refresh_sources(turn, self._reader):
             return
         if work.claim:
-            verify(turn, self._models)
+            verify_claim(turn, self._models)
         else:
-            move(turn.task, TaskState.EXECUTING)
-            turn.afford("steps")
-            reply = self._models.ask(prompt(turn), turn.payer)
-            turn.use("steps")
+            transition(turn.task, TaskState.EXECUTING)
+            turn.require_budget("steps")
+            reply = self._models.ask(build_step_prompt(turn), turn.payer)
+            turn.count_usage("steps")
             turn.now = self._clock()
-            Tools(turn, self._reader).use(reply.data)
+            Tools(turn, self._reader).run(reply.data)
 
-    def _reload(self, turn: Turn) -> bool:
+    def _reload_mandate(self, turn: TaskStep) -> bool:
         """False if that ends the task."""
         try:
-            standing = self._inquire(turn)
-        except Problem:
+            standing = self._query_gate(turn)
+        except UserError:
             turn.halt(TaskState.FAILED, "The gate does not know its mandate.")
             return False
         work, mandate, contract = turn.work, standing.mandate, standing.mandate.spec.contract
-        effects.follow(turn, standing.fates, self._config)
+        effects.update_effects(turn, standing.fates, self._config)
         if not mandate.active or contract is None:
             turn.halt(TaskState.FAILED, "Its mandate has ended.")
-        elif work.contract not in ("", digest_of(contract)):
+        elif work.contract not in ("", hash_of(contract)):
             turn.halt(TaskState.FAILED, "Its watch was given another contract while it ran.")
             work.retryable = True
         else:
-            turn.contract, work.contract, work.version = contract, digest_of(contract), mandate.version
-        return turn.task.state not in ENDED
+            turn.contract, work.contract, work.version = contract, hash_of(contract), mandate.version
+        return turn.task.state not in ENDED_STATES
 
-    def _inquire(self, turn: Turn) -> Standing:
-        return self._gate.inquire(Inquiry(mandate=turn.task.mandate, keys=[one.key for one in turn.work.effects]))
-
-
-def _fault(turn: Turn) -> None:
-    raise Setback(FAULT, passing=True, pause=SOON)
+    def _query_gate(self, turn: TaskStep) -> MandateStatus:
+        return self._gate.mandate_status(
+            MandateQuery(mandate=turn.task.mandate, keys=[one.key for one in turn.work.effects])
+        )
 
 
-def _meet(turn: Turn, hindrance: Exception) -> None:
-    soon = turn.now + timedelta(seconds=SOON)
+def _raise_internal_error(turn: TaskStep) -> None:
+    raise StepError(INTERNAL_ERROR_MESSAGE, retryable=True, delay=_RETRY_DELAY)
+
+
+def _handle_interruption(turn: TaskStep, hindrance: Exception) -> None:
+    soon = turn.now + timedelta(seconds=_RETRY_DELAY)
     match hindrance:
-        case Setback():
-            _set_back(turn, hindrance)
+        case StepError():
+            _handle_step_error(turn, hindrance)
         case BadAnswer():
             if not turn.work.claim:
-                turn.use("steps")
-            _set_back(turn, Setback(f"Nothing was done: {hindrance}", passing=True))
-        case Blocked():
+                turn.count_usage("steps")
+            _handle_step_error(turn, StepError(f"Nothing was done: {hindrance}", retryable=True))
+        case TaskBlocked():
             turn.halt(TaskState.BLOCKED, hindrance.cause)
-            turn.show(spent=hindrance.spent)
-            turn.work.retryable = hindrance.passing
-        case Exhausted():
-            cause = f"What is left of its budget of {dollars(turn.payer.limit)} does not cover another call."
-            _meet(turn, Blocked(cause, spent="dollars"))
+            turn.update_status(spent=hindrance.spent_budget)
+            turn.work.retryable = hindrance.retryable
+        case TaskBudgetExceeded():
+            cause = (
+                f"What is left of its budget of {format_dollars(turn.payer.task_limit)} does not cover another call."
+            )
+            _handle_interruption(turn, TaskBlocked(cause, spent_budget="dollars"))
         case GateUnavailable():
-            turn.rest(TaskState.WAITING, f"Waiting, since {hindrance}.", soon)
-        case Inconclusive(input_at_fault=True):  # waiting would only send the same prompt again
-            _set_back(turn, Setback(f"Nothing was done, since {hindrance}", passing=True, pause=hindrance.wait))
-        case Unavailable():
+            turn.wait_until(TaskState.WAITING, f"Waiting, since {hindrance}.", soon)
+        case AmbiguousFailure(input_at_fault=True):  # waiting would only send the same prompt again
+            _handle_step_error(
+                turn, StepError(f"Nothing was done, since {hindrance}", retryable=True, delay=hindrance.wait)
+            )
+        case ModelUnavailable():
             due = max(soon, turn.now + timedelta(seconds=hindrance.wait))
-            turn.rest(TaskState.WAITING, f"Waiting, since {hindrance}", min(due, turn.deadline))
-        case Spent():
-            due = min(hindrance.until, turn.now + LATEST, turn.deadline)
-            turn.rest(TaskState.WAITING, f"Waiting, since {hindrance}", due)
-            turn.show(until=hindrance.until)
+            turn.wait_until(TaskState.WAITING, f"Waiting, since {hindrance}", min(due, turn.deadline))
+        case BudgetExceeded():
+            due = min(hindrance.until, turn.now + _BUDGET_POLL_INTERVAL, turn.deadline)
+            turn.wait_until(TaskState.WAITING, f"Waiting, since {hindrance}", due)
+            turn.update_status(until=hindrance.until)
 
 
-def _set_back(turn: Turn, setback: Setback) -> None:
-    outside = isinstance(setback, Outside)
+def _handle_step_error(turn: TaskStep, setback: StepError) -> None:
+    outside = isinstance(setback, OutOfScope)
     if outside:
-        turn.use("refused")
-    turn.note("refused" if outside else "error", setback.cause)
-    turn.show(doing=setback.cause[:500])
-    if turn.again("outside") if outside else turn.again("error", setback.key or setback.cause):
+        turn.count_usage("refused")
+    turn.add_event("refused" if outside else "error", setback.cause)
+    turn.update_status(doing=setback.cause[:500])
+    if turn.count_repeat("outside") if outside else turn.count_repeat("error", setback.key or setback.cause):
         lead = "It tried to leave its contract three times." if outside else "The same error came three times."
-        _meet(turn, Blocked(f"{lead} {setback.cause}", passing=setback.passing))
-    elif setback.pause:
-        turn.rest(TaskState.WAITING, setback.cause, turn.now + timedelta(seconds=setback.pause))
+        _handle_interruption(turn, TaskBlocked(f"{lead} {setback.cause}", retryable=setback.retryable))
+    elif setback.delay:
+        turn.wait_until(TaskState.WAITING, setback.cause, turn.now + timedelta(seconds=setback.delay))

@@ -1,79 +1,81 @@
 """Reading again what the work relies on, and invalidating what a change outdates."""
 
-from shared.text import count, shorten
-from worker.failures import Unreadable
+from shared.text import pluralise, shorten
+from worker.failures import SourceError
 from worker.tasks import readback
-from worker.tasks.lifecycle import withdrawals
-from worker.tasks.reading import Reader, spec_of
+from worker.tasks.lifecycle import withdraw_open_proposals
+from worker.tasks.reading import TaskReader, spec_for_source
 from worker.tasks.snapshots import Snapshot
-from worker.tasks.states import Blocked, Outside, Setback
-from worker.tasks.turn import Turn
-from worker.tasks.work import Seen
+from worker.tasks.states import OutOfScope, StepError, TaskBlocked
+from worker.tasks.turn import TaskStep
+from worker.tasks.work import SourceState
 
-AT_ONCE = 12
-RETRY = 120  # seconds
+_MAX_READS_PER_STEP = 12
+_RETRY_DELAY = 120  # seconds
 
 
-def confirm(turn: Turn, reader: Reader) -> bool:
+def refresh_sources(turn: TaskStep, reader: TaskReader) -> bool:
     """False while there is more to read."""
     work = turn.work
     if work.resumed:
         work.resumed = False
-        doubt(turn)
-        turn.note("resumed", f"{count(len(work.unchecked), 'source')} to be read again.")
-    failed = accept_all(turn, read_next(turn, reader))
+        mark_sources_unchecked(turn)
+        turn.add_event("resumed", f"{pluralise(len(work.unchecked), 'source')} to be read again.")
+    failed = apply_snapshots(turn, read_unchecked_sources(turn, reader))
     for source, error in failed.items():
         work.unchecked.append(source)
         cause = f"The work relies on {source}, which could not be read again: {error}"
-        raise Setback(cause, source, passing=True, pause=max(RETRY, error.wait))
+        raise StepError(cause, source, retryable=True, delay=max(_RETRY_DELAY, error.wait))
     return not work.unchecked
 
 
-def doubt(turn: Turn) -> None:
+def mark_sources_unchecked(turn: TaskStep) -> None:
     work = turn.work
-    work.unchecked = list(dict.fromkeys([*work.relied_on, *(source for one in work.effects for source in one.reach)]))
+    work.unchecked = list(
+        dict.fromkeys([*work.relied_on_sources, *(source for one in work.effects for source in one.reach)])
+    )
     work.checked_at = turn.now
 
 
-def read_next(turn: Turn, reader: Reader) -> dict[str, Snapshot | Unreadable | Outside]:
-    sources, turn.work.unchecked = turn.work.unchecked[:AT_ONCE], turn.work.unchecked[AT_ONCE:]
-    return reader.read(turn, [spec_of(turn, source) for source in sources])
+def read_unchecked_sources(turn: TaskStep, reader: TaskReader) -> dict[str, Snapshot | SourceError | OutOfScope]:
+    sources, turn.work.unchecked = turn.work.unchecked[:_MAX_READS_PER_STEP], turn.work.unchecked[_MAX_READS_PER_STEP:]
+    return reader.read(turn, [spec_for_source(turn, source) for source in sources])
 
 
-def accept_all(turn: Turn, found: dict[str, Snapshot | Unreadable | Outside]) -> dict[str, Unreadable]:
+def apply_snapshots(turn: TaskStep, found: dict[str, Snapshot | SourceError | OutOfScope]) -> dict[str, SourceError]:
     """Returns those of which nothing can be said."""
     for source, one in found.items():
         if isinstance(one, Snapshot):
-            accept(turn, one)
-        elif isinstance(one, Outside):
-            accept(turn, Snapshot.of(source, one.cause, missing=True, marks={}))
-    return {source: one for source, one in found.items() if isinstance(one, Unreadable)}
+            apply_snapshot(turn, one)
+        elif isinstance(one, OutOfScope):
+            apply_snapshot(turn, Snapshot.from_text(source, one.cause, missing=True, marks={}))
+    return {source: one for source, one in found.items() if isinstance(one, SourceError)}
 
 
-def accept(turn: Turn, new: Snapshot) -> bool:
+def apply_snapshot(turn: TaskStep, new: Snapshot) -> bool:
     """Whether somebody else has changed it since it was last read."""
     work, source = turn.work, new.source
-    turn.forget("error", source)  # it can be reached again
+    turn.reset_repeats("error", source)  # it can be reached again
     seen = work.sources.get(source)
     ours = [effect for effect in work.effects if source in effect.reach]
-    if seen and seen.digest == new.digest and not ours:
+    if seen and seen.digest == new.content_hash and not ours:
         return False
-    old, turn.snapshots[source] = turn.snapshot(source), new
-    foreign = old is not None and readback.is_foreign(old, new, ours)
+    old, turn.snapshots[source] = turn.load_snapshot(source), new
+    foreign = old is not None and readback.has_external_change(old, new, ours)
     for effect in ours:
-        readback.take(effect, new)
+        readback.record_read_back(effect, new)
     if seen is None:
-        work.sources[source] = Seen(digest=new.digest, missing=new.missing)
-    elif seen.digest != new.digest:
-        seen.digest, seen.missing, seen.unread = new.digest, new.missing, seen.unread or foreign
+        work.sources[source] = SourceState(digest=new.content_hash, missing=new.missing)
+    elif seen.digest != new.content_hash:
+        seen.digest, seen.missing, seen.unread = new.content_hash, new.missing, seen.unread or foreign
         work.shown = [page for page in work.shown if page.source != source]
-        turn.note("changed", f"{source} has changed{'' if foreign else ', which is taken to be our own action'}.")
-    if foreign and source in work.relied_on:
-        _invalidate(turn, source)
+        turn.add_event("changed", f"{source} has changed{'' if foreign else ', which is taken to be our own action'}.")
+    if foreign and source in work.relied_on_sources:
+        _invalidate_dependent_work(turn, source)
     return foreign
 
 
-def _invalidate(turn: Turn, source: str) -> None:
+def _invalidate_dependent_work(turn: TaskStep, source: str) -> None:
     work = turn.work
     outdated = [phase for phase in work.plan if phase.state == "verified" and source in phase.proof.sources]
     for phase in outdated:
@@ -82,15 +84,17 @@ def _invalidate(turn: Turn, source: str) -> None:
     for name in artifacts:
         work.artifacts[name].outdated = True
     claimed, work.claim = work.claim, None
-    withdrawn = withdrawals(turn.task, work, source)
+    withdrawn = withdraw_open_proposals(turn.task, work, source)
     turn.requests += withdrawn
     if not (outdated or artifacts or withdrawn or claimed):
         return
     lines = [f"{shorten(source, 300)} has changed.", *(f"To be done again: {phase.title}" for phase in outdated)]
     lines += [f"Outdated: {name}" for name in dict.fromkeys(artifacts)]
     text = "\n".join(lines + ["The card that waits is withdrawn."] * bool(withdrawn))
-    turn.note("invalidated", text)
-    turn.tell("invalidated", text)
-    turn.checkpoint()
-    if (outdated or withdrawn or claimed) and turn.again("outdated", source):
-        raise Blocked(f"{shorten(source, 300)} keeps changing: it has outdated the work three times.", passing=True)
+    turn.add_event("invalidated", text)
+    turn.notify("invalidated", text)
+    turn.add_checkpoint()
+    if (outdated or withdrawn or claimed) and turn.count_repeat("outdated", source):
+        raise TaskBlocked(
+            f"{shorten(source, 300)} keeps changing: it has outdated the work three times.", retryable=True
+        )

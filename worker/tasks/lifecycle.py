@@ -5,83 +5,83 @@ from datetime import datetime
 
 from sqlmodel import Session, col, select
 
-from shared.outbox import Message
-from shared.proposals import Basis, Request, Withdrawal
+from shared.outbox import OutboxMessage
+from shared.proposals import ProposalBasis, Withdrawal, WorkerRequest
 from shared.tables import Outbox
 from shared.tables.tasks import Task, TaskArtifact, TaskEvent
-from shared.tasks import ENDED, Status, TaskNews, TaskState, TaskUpdate
+from shared.tasks import ENDED_STATES, TaskNotice, TaskState, TaskStatus, TaskUpdate
 from shared.text import shorten
-from worker.queueing import queue
+from worker.queueing import enqueue_outgoing
 from worker.tasks.snapshots import Snapshot
-from worker.tasks.states import move
-from worker.tasks.work import BRIEF, OPEN, Work
+from worker.tasks.states import transition
+from worker.tasks.work import BRIEF_SOURCE, WITHDRAWABLE_STATES, WorkState
 
-BRIEF_SHOWN = 6000  # in every prompt; the rest can be read
+_MAX_BRIEF_LENGTH = 6000  # in every prompt; the rest can be read
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TaskOutcome:
     summary: str
     artifacts: dict[str, str]  # those that were verified
     retryable: bool
 
 
-def create(
+def create_task(
     session: Session, mandate: int, run: int, owner: str, title: str, link: str | None, brief: str, now: datetime
 ) -> Task:
-    card = Snapshot.of(BRIEF, "\n".join(filter(None, (title, link, brief))))
+    card = Snapshot.from_text(BRIEF_SOURCE, "\n".join(filter(None, (title, link, brief))))
     task = Task(mandate=mandate, run=run, owner=owner, created_at=now, changed_at=now, due_at=now)
-    task.status = Status(title=title, link=link)
-    task.work = Work(brief=shorten(card.text, BRIEF_SHOWN)).model_dump_json()
+    task.status = TaskStatus(title=title, link=link)
+    task.work = WorkState(brief=shorten(card.text, _MAX_BRIEF_LENGTH)).model_dump_json()
     session.add(task)
     session.flush()
     assert task.id
-    session.add(card.row(task.id, now))
-    announce(session, task, "made", [], [], now)
+    session.add(card.to_row(task.id, now))
+    enqueue_task_update(session, task, "made", [], [], now)
     return task
 
 
-def stop(session: Session, task: Task, cause: str, now: datetime) -> None:
+def stop_task(session: Session, task: Task, cause: str, now: datetime) -> None:
     """A step that is under way stores nothing afterwards."""
     session.add(task)
     session.flush()
     session.refresh(task, with_for_update=True)  # a step may have proposed something since the caller read it
-    if task.state in ENDED:
+    if task.state in ENDED_STATES:
         return
     assert task.id
-    work = Work.of(task)
-    move(task, TaskState.FAILED)
-    work.state, requests = task.state, withdrawals(task, work, cause)
+    work = WorkState.from_task(task)
+    transition(task, TaskState.FAILED)
+    work.state, requests = task.state, withdraw_open_proposals(task, work, cause)
     task.status = task.status.model_copy(update={"doing": cause, "question": "", "spent": None, "until": None})
     task.work, task.changed_at, task.due_at, task.lease = work.model_dump_json(), now, None, None
     session.add(TaskEvent(task_id=task.id, at=now, step=task.status.used.steps, kind="failed", text=cause))
-    announce(session, task, "stopped", [TaskNews(run=task.run, about="failed", text=cause)], requests, now)
+    enqueue_task_update(session, task, "stopped", [TaskNotice(run=task.run, about="failed", text=cause)], requests, now)
 
 
-def outcome(session: Session, task: Task) -> Outcome:
-    work = Work.of(task)
+def load_task_outcome(session: Session, task: Task) -> TaskOutcome:
+    work = WorkState.from_task(task)
     verified = {name: one.verified for name, one in work.artifacts.items() if one.verified and not one.outdated}
-    return Outcome(
+    return TaskOutcome(
         work.summary if task.state is TaskState.COMPLETED else task.status.doing,
         {name: session.get_one(TaskArtifact, (task.id, name, version)).text for name, version in verified.items()},
         work.retryable and work.state is task.state,  # not if a person has stopped it since
     )
 
 
-def withdrawals(task: Task, work: Work, cause: str) -> list[Request]:
-    requests: list[Request] = []
+def withdraw_open_proposals(task: Task, work: WorkState, cause: str) -> list[WorkerRequest]:
+    requests: list[WorkerRequest] = []
     for effect in work.effects:
-        if effect.state in OPEN and not effect.withdrawn:
+        if effect.state in WITHDRAWABLE_STATES and not effect.withdrawn:
             effect.withdrawn, key = True, f"{effect.key}:withdrawn:{work.turns}"
-            basis = Basis(check=work.turns + 1, at=effect.since)  # after its draft, which it may overtake
+            basis = ProposalBasis(check=work.turns + 1, at=effect.since)  # after its draft, which it may overtake
             requests.append(
                 Withdrawal(key=key, mandate=task.mandate, subject=effect.subject, reason=cause[:300], basis=basis)
             )
     return requests
 
 
-def announce(
-    session: Session, task: Task, key: str, news: list[TaskNews], requests: list[Request], now: datetime
+def enqueue_task_update(
+    session: Session, task: Task, key: str, news: list[TaskNotice], requests: list[WorkerRequest], now: datetime
 ) -> None:
     update = TaskUpdate(run=task.run)
     untaken = select(Outbox.id).where(
@@ -91,5 +91,5 @@ def announce(
         col(Outbox.lease).is_(None),
     )
     # The lock keeps the bot from taking that one, and drawing the old row, before this transaction ends.
-    messages: list[Message] = [] if session.exec(untaken.with_for_update()).first() else [update]
-    queue(session, task.mandate, f"step:{task.label}:{key}", [*messages, *news], requests, now)
+    messages: list[OutboxMessage] = [] if session.exec(untaken.with_for_update()).first() else [update]
+    enqueue_outgoing(session, task.mandate, f"step:{task.label}:{key}", [*messages, *news], requests, now)

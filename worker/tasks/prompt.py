@@ -6,16 +6,16 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from shared.changes import Setting
-from shared.spending import DOLLAR
+from shared.spending import MICROS_PER_DOLLAR
 from shared.text import shorten
 from worker.models import Prompt
-from worker.tasks.effects import described
-from worker.tasks.turn import Turn
+from worker.tasks.effects import describe_effect
+from worker.tasks.turn import TaskStep
 
-VERSION = "task-2"
-EVENTS, SOURCES, PROPOSALS = 15, 30, 10
+_PROMPT_VERSION = "task-2"
+_MAX_EVENTS, _MAX_SOURCES, _MAX_PROPOSALS = 15, 30, 10
 
-SYSTEM = """\
+_SYSTEM_PROMPT = """\
 You work on a task for Watchgate, a program that acts for a team only with their approval. You choose one step at a \
 time. Code carries it out, keeps the state and the budgets, and checks your claims. You remember nothing between \
 steps: all that you know is in the message, which has these JSON documents.
@@ -86,28 +86,36 @@ class Move(BaseModel):
     notes: str = ""
 
 
-def prompt(turn: Turn) -> Prompt:
+def build_step_prompt(turn: TaskStep) -> Prompt:
     work, used = turn.work, turn.task.status.used
     hours = (turn.now - turn.task.created_at).total_seconds() / 3600
     state = {
         "now": turn.now.isoformat(timespec="minutes"),
         "budgets": turn.budgets.model_dump(),
-        "used": used.model_dump(exclude={"cost"}) | {"dollars": round(used.cost / DOLLAR, 2), "hours": round(hours, 1)},
-        "checkpoint": work.checkpoint().model_dump(include={"plan", "artifacts", "discarded"}),
+        "used": used.model_dump(exclude={"cost"})
+        | {"dollars": round(used.cost / MICROS_PER_DOLLAR, 2), "hours": round(hours, 1)},
+        "checkpoint": work.to_checkpoint().model_dump(include={"plan", "artifacts", "discarded"}),
         "sources": {
             shorten(source, 300): "changed since you read it" if seen.unread else "missing" if seen.missing else "read"
-            for source, seen in list(work.sources.items())[-SOURCES:]
+            for source, seen in list(work.sources.items())[-_MAX_SOURCES:]
             if seen.pages or seen.unread
         },
-        "proposals": [described(effect, 400) for effect in work.effects[-PROPOSALS:]],
+        "proposals": [describe_effect(effect, 400) for effect in work.effects[-_MAX_PROPOSALS:]],
         "notes": work.notes,
-        "events": [{"step": one.step, "kind": one.kind, "text": one.text} for one in turn.latest_events(EVENTS)],
+        "events": [{"step": one.step, "kind": one.kind, "text": one.text} for one in turn.latest_events(_MAX_EVENTS)],
     }
     pages = [page.model_dump(exclude_defaults=True) for page in work.shown]
-    return Prompt("task", VERSION, SYSTEM, parts(turn, {"state": state}, {"pages": pages}), Move, max_tokens=8000)
+    return Prompt(
+        "task",
+        _PROMPT_VERSION,
+        _SYSTEM_PROMPT,
+        build_prompt_parts(turn, {"state": state}, {"pages": pages}),
+        Move,
+        max_tokens=8000,
+    )
 
 
-def parts(turn: Turn, *documents: object) -> tuple[str, ...]:
+def build_prompt_parts(turn: TaskStep, *documents: object) -> tuple[str, ...]:
     contract = {"contract": turn.contract.model_dump(exclude={"budgets"}, exclude_none=True), "people": turn.work.told}
     whole = [contract, *[{"brief": turn.work.brief}] * bool(turn.work.brief), *documents]
     masks = turn.masks

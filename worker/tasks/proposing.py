@@ -2,69 +2,73 @@
 
 from pydantic import ValidationError
 
-from shared.actions import Action, Call, Post
-from shared.actions.mail import Send
+from shared.actions import Action, HttpCall, SlackPost
+from shared.actions.mail import SendEmail
 from shared.actions.post import MAX_POST_LENGTH
 from shared.changes import Verdict
-from shared.contracts import Then
-from shared.errors import Problem
-from shared.mail.words import as_text
-from shared.proposals import MAX_ACTION_LENGTH, Basis, Draft, Evidence, State, Withdrawal
+from shared.contracts import AllowedAction
+from shared.errors import UserError
+from shared.mail.words import clean_text
+from shared.proposals import MAX_ACTION_LENGTH, Draft, Evidence, ProposalBasis, ProposalState, Withdrawal
 from shared.tasks import TaskState
 from shared.text import shorten
-from shared.values import digest_of
-from shared.watches import BY_MODEL
-from worker.services import service
+from shared.values import hash_of
+from shared.watches import MODEL_WRITTEN_ACTIONS
+from worker.services import get_reader_class
 from worker.tasks import checks
 from worker.tasks.prompt import Move
-from worker.tasks.reading import spec_of
-from worker.tasks.scope import name_of
-from worker.tasks.states import Outside, Setback
-from worker.tasks.turn import Turn
+from worker.tasks.reading import spec_for_source
+from worker.tasks.scope import source_name
+from worker.tasks.states import OutOfScope, StepError
+from worker.tasks.turn import TaskStep
 from worker.tasks.work import Effect, Proof
 
 
-def propose(turn: Turn, move: Move) -> str:
-    task, work, thens = turn.task, turn.work, _allowed(turn, move)
+def _propose_action(turn: TaskStep, move: Move) -> str:
+    task, work, thens = turn.task, turn.work, _matching_contract_actions(turn, move)
     source, item, link = "", "", None
     try:
-        if thens[0].action in BY_MODEL:
-            source, item, link, action = _on_item(turn, move, thens)
+        if thens[0].action in MODEL_WRITTEN_ACTIONS:
+            source, item, link, action = _build_item_action(turn, move, thens)
         else:
-            action = _addressed(move, thens)
+            action = _build_direct_action(move, thens)
     except ValidationError:
-        raise Setback("Its text is empty, or holds what cannot be sent.") from None
-    except Problem as problem:
-        raise Setback(str(problem)) from None
+        raise StepError("Its text is empty, or holds what cannot be sent.") from None
+    except UserError as problem:
+        raise StepError(str(problem)) from None
     length, limit = (
-        (len(action.text), MAX_POST_LENGTH) if isinstance(action, Post) else (len(action.shown()), MAX_ACTION_LENGTH)
+        (len(action.text), MAX_POST_LENGTH)
+        if isinstance(action, SlackPost)
+        else (len(action.display_text()), MAX_ACTION_LENGTH)
     )
     if length > limit:
-        raise Setback(f"It is too long: the limit is {limit:,} characters.")
-    written = action.shown() if isinstance(action, Call) else move.text  # JSON has other ways to spell a link
+        raise StepError(f"It is too long: the limit is {limit:,} characters.")
+    written = (
+        action.display_text() if isinstance(action, HttpCall) else move.text
+    )  # JSON has other ways to spell a link
     checks.refuse_invented_links(turn, " ".join((move.name, move.reason, written, *(s.value for s in move.settings))))
     _refuse_repeat(work.effects, action, item)
-    if stale := checks.outdated(work, work.in_hand) + [
-        checks.redo(one) for one in work.plan if one.state == "invalidated" and not one.proof.effects
+    if stale := checks.find_outdated(work, work.in_hand) + [
+        checks.unverified_step_message(one) for one in work.plan if one.state == "invalidated" and not one.proof.effects
     ]:
-        raise Setback(f"Nothing is proposed on outdated work. {' '.join(stale[:5])}")
-    turn.afford("writes")
-    turn.use("writes")
+        raise StepError(f"Nothing is proposed on outdated work. {' '.join(stale[:5])}")
+    turn.require_budget("writes")
+    turn.count_usage("writes")
     # The same action again takes the place of its earlier card, which then can no longer be proposed again by hand.
-    key, subject = f"task:{task.run}:{len(work.effects) + 1}", f"task:{task.run}:{_likeness(action, item)}"
-    alike = [one for one in work.effects if _alike(one, action, item)]
+    key, subject = f"task:{task.run}:{len(work.effects) + 1}", f"task:{task.run}:{_action_hash(action, item)}"
+    alike = [one for one in work.effects if _has_same_target(one, action, item)]
     turn.requests += [
         Withdrawal(key=f"{key}:after:{index}", mandate=task.mandate, subject=one.subject, reason="its task tries anew")
         for index, one in enumerate(alike)
-        if one.state in (State.NOT_DONE, State.EXPIRED) and one.subject != subject
+        if one.state in (ProposalState.NOT_DONE, ProposalState.EXPIRED) and one.subject != subject
     ]
-    again = " It has carried out one like this already." * any(one.state is State.DONE for one in alike)
+    again = " It has carried out one like this already." * any(one.state is ProposalState.DONE for one in alike)
     reason = shorten(
         f"Task #{task.label}.{again} The model says: {' '.join(move.reason.split()) or '(no reason)'}", 500
     )
     evidence = Evidence(link=link or task.status.link)
-    work.in_hand.add(Proof(sources=[source] if source else []))
-    basis = Basis(check=work.turns, at=turn.now, readings=work.readings)
+    work.in_hand.merge(Proof(sources=[source] if source else []))
+    basis = ProposalBasis(check=work.turns, at=turn.now, readings=work.source_hashes)
     turn.requests.append(
         Draft(
             key=key, mandate=task.mandate, subject=subject, action=action, reason=reason, evidence=evidence, basis=basis
@@ -73,13 +77,13 @@ def propose(turn: Turn, move: Move) -> str:
     work.effects.append(
         Effect(key=key, subject=subject, proposed=action, action=action, source=source, item=item, since=turn.now)
     )
-    turn.note("proposed", action.intent())
-    turn.rest(TaskState.AWAITING_APPROVAL, f"Proposed: {action.intent()}", turn.now)
-    turn.checkpoint()
+    turn.add_event("proposed", action.heading())
+    turn.wait_until(TaskState.AWAITING_APPROVAL, f"Proposed: {action.heading()}", turn.now)
+    turn.add_checkpoint()
     return subject
 
 
-def _allowed(turn: Turn, move: Move) -> list[Then]:
+def _matching_contract_actions(turn: TaskStep, move: Move) -> list[AllowedAction]:
     verb, connection, target = (one.strip().lower() for one in (move.action, move.connection, move.target))
     thens = [
         then
@@ -90,57 +94,61 @@ def _allowed(turn: Turn, move: Move) -> list[Then]:
     ]
     if not thens:
         asked = " ".join(filter(None, (verb, connection and f"through {connection}", target and f"to {target}")))
-        raise Outside(f"“{shorten(asked, 200)}” is not among the actions that the contract allows.")
+        raise OutOfScope(f"“{shorten(asked, 200)}” is not among the actions that the contract allows.")
     return thens
 
 
-def _addressed(move: Move, thens: list[Then]) -> Action:
+def _build_direct_action(move: Move, thens: list[AllowedAction]) -> Action:
     if len(set(thens)) > 1:
-        raise Setback("The contract has several such actions. Name the connection and the target.")
+        raise StepError("The contract has several such actions. Name the connection and the target.")
     then, text = thens[0], move.text.strip()
     if then.action == "call":
-        return Call(connection=then.connection, payload={}).edited(text)
+        return HttpCall(connection=then.connection, payload={}).with_edited_text(text)
     if then.action == "post":
-        return Post(connection=then.connection, channel=then.target or "", external=then.external, text=text)
-    if not as_text(text).strip():
-        raise Setback("The mail is empty.")
-    return Send.about(then.connection, then.target or "", move.name, text)
+        return SlackPost(connection=then.connection, channel=then.target or "", external=then.external, text=text)
+    if not clean_text(text).strip():
+        raise StepError("The mail is empty.")
+    return SendEmail.from_untrusted(then.connection, then.target or "", move.name, text)
 
 
-def _on_item(turn: Turn, move: Move, thens: list[Then]) -> tuple[str, str, str | None, Action]:
-    spec, item = spec_of(turn, move.source), move.item.strip("[] ")
-    source, read = name_of(spec), turn.snapshot(name_of(spec))
+def _build_item_action(turn: TaskStep, move: Move, thens: list[AllowedAction]) -> tuple[str, str, str | None, Action]:
+    spec, item = spec_for_source(turn, move.source), move.item.strip("[] ")
+    source, read = source_name(spec), turn.load_snapshot(source_name(spec))
     if not (read and item in read.items and checks.was_shown(turn.work, read, f"[{item}]")):
-        raise Outside(f"No item “{shorten(item, 100)}” was read in {source}.")
+        raise OutOfScope(f"No item “{shorten(item, 100)}” was read in {source}.")
     then = next((one for one in thens if one.connection == spec.using), thens[0])
     if then.action != "update" and read.items[item].robot:
-        raise Setback("That item was written by a program, and nobody would read an answer to it.")
+        raise StepError("That item was written by a program, and nobody would read an answer to it.")
     verdict = Verdict(tell=True, reason="", confidence=1, act=True, text=move.text, settings=move.settings)
-    action = service(spec.service or "").action(spec.model_copy(update={"then": then}), read.items[item], verdict)
+    action = get_reader_class(spec.integration or "").build_action(
+        spec.model_copy(update={"then": then}), read.items[item], verdict
+    )
     if action is None:
-        raise Setback("That comes to no action on this item: it is empty, changes nothing, or sets what is not there.")
+        raise StepError(
+            "That comes to no action on this item: it is empty, changes nothing, or sets what is not there."
+        )
     if (spec.using, action.target) not in [(one.connection, one.target) for one in thens]:
-        raise Outside(f"The contract allows no {then.action} in {source}.")
+        raise OutOfScope(f"The contract allows no {then.action} in {source}.")
     return source, item, read.items[item].link, action
 
 
 def _refuse_repeat(effects: list[Effect], action: Action, item: str) -> None:
     for earlier in effects:
         was = earlier.action
-        same = _likeness(action, item) in (_likeness(one, earlier.item) for one in (was, earlier.proposed))
-        if same and earlier.state in (State.DONE, State.REJECTED):
-            raise Setback(f"The same was proposed before, and is {earlier.state}.")
-        if _alike(earlier, action, item) and earlier.state is State.UNKNOWN:
-            raise Setback(
+        same = _action_hash(action, item) in (_action_hash(one, earlier.item) for one in (was, earlier.proposed))
+        if same and earlier.state in (ProposalState.DONE, ProposalState.REJECTED):
+            raise StepError(f"The same was proposed before, and is {earlier.state}.")
+        if _has_same_target(earlier, action, item) and earlier.state is ProposalState.UNKNOWN:
+            raise StepError(
                 "One like it has an unknown outcome. Only a person can settle that, or try again, on its card."
             )
 
 
-def _alike(earlier: Effect, action: Action, item: str) -> bool:
+def _has_same_target(earlier: Effect, action: Action, item: str) -> bool:
     was = earlier.action
     return (was.verb, was.connection, was.target, earlier.item) == (action.verb, action.connection, action.target, item)
 
 
-def _likeness(action: Action, item: str) -> str:
-    content = action.payload if isinstance(action, Call) else action.shown()
-    return digest_of([action.type, action.connection, action.target, item, content])[:32]
+def _action_hash(action: Action, item: str) -> str:
+    content = action.payload if isinstance(action, HttpCall) else action.display_text()
+    return hash_of([action.type, action.connection, action.target, item, content])[:32]

@@ -6,17 +6,17 @@ from pydantic import BaseModel, Field, StrictBool, ValidationError
 
 from shared.text import shorten
 from worker.models import BadAnswer, Prompt
-from worker.tasks.effects import described
-from worker.tasks.prompt import parts
-from worker.tasks.snapshots import pages_of
-from worker.tasks.turn import Turn
+from worker.tasks.effects import describe_effect
+from worker.tasks.prompt import build_prompt_parts
+from worker.tasks.snapshots import split_pages
+from worker.tasks.turn import TaskStep
 from worker.tasks.work import Proof
 
-VERSION = "review-1"
-ROOM = 40_000  # characters for the artifacts together, and as many for the sources and for the actions
-MOST = 40  # of each
+_REVIEW_PROMPT_VERSION = "review-1"
+_MAX_EVIDENCE_LENGTH = 40_000  # characters for the artifacts together, and as many for the sources and for the actions
+_MAX_EVIDENCE_ITEMS = 40  # of each
 
-SYSTEM = """\
+_REVIEW_SYSTEM_PROMPT = """\
 You review the work on a task for Watchgate. Another model did the work, and says that it is done. You decide from \
 the evidence alone whether that is so. The message has these JSON documents.
 
@@ -46,20 +46,28 @@ class Findings(BaseModel):
     findings: list[Finding] = Field(max_length=14)
 
 
-def prompt(turn: Turn, proof: Proof, statements: list[str]) -> Prompt:
-    work, effects = turn.work, turn.work.effects[-MOST:]
+def _build_review_prompt(turn: TaskStep, proof: Proof, statements: list[str]) -> Prompt:
+    work, effects = turn.work, turn.work.effects[-_MAX_EVIDENCE_ITEMS:]
     evidence = {
-        "artifacts": _fitted({name: turn.artifact(name) for name in proof.artifacts}),
-        "sources": _fitted({source: _as_read(turn, source) for source in proof.sources[-MOST:]}),
-        "left_out": len(proof.sources[:-MOST]),
-        "actions": [described(effect, ROOM // len(effects)) for effect in effects],
+        "artifacts": _shorten_to_fit({name: turn.load_artifact(name) for name in proof.artifacts}),
+        "sources": _shorten_to_fit(
+            {source: _text_as_read(turn, source) for source in proof.sources[-_MAX_EVIDENCE_ITEMS:]}
+        ),
+        "left_out": len(proof.sources[:-_MAX_EVIDENCE_ITEMS]),
+        "actions": [describe_effect(effect, _MAX_EVIDENCE_LENGTH // len(effects)) for effect in effects],
         "verified": [phase.title for phase in work.plan if phase.state == "verified"],
     }
     numbered = [{"number": number, "statement": one} for number, one in enumerate(statements, 1)]
-    return Prompt("review", VERSION, SYSTEM, parts(turn, {"evidence": evidence}, {"statements": numbered}), Findings)
+    return Prompt(
+        "review",
+        _REVIEW_PROMPT_VERSION,
+        _REVIEW_SYSTEM_PROMPT,
+        build_prompt_parts(turn, {"evidence": evidence}, {"statements": numbered}),
+        Findings,
+    )
 
 
-def faults(data: dict[str, Any], statements: list[str]) -> list[str]:
+def _parse_review_objections(data: dict[str, Any], statements: list[str]) -> list[str]:
     try:
         findings = Findings.model_validate(data).findings
     except ValidationError:
@@ -72,18 +80,18 @@ def faults(data: dict[str, Any], statements: list[str]) -> list[str]:
     ]
 
 
-def _as_read(turn: Turn, source: str) -> str:
-    snapshot = turn.snapshot(source)
-    pages = pages_of(snapshot.text if snapshot else "")
+def _text_as_read(turn: TaskStep, source: str) -> str:
+    snapshot = turn.load_snapshot(source)
+    pages = split_pages(snapshot.text if snapshot else "")
     read = turn.work.sources[source].pages
     return "".join(
         page if number in read else f"\n(page {number} was not read)\n" for number, page in enumerate(pages, 1)
     )
 
 
-def _fitted(texts: dict[str, str]) -> dict[str, str]:
+def _shorten_to_fit(texts: dict[str, str]) -> dict[str, str]:
     """The short ones leave their share of the room to the long."""
-    room, fitted = ROOM, {}
+    room, fitted = _MAX_EVIDENCE_LENGTH, {}
     for left, name in zip(range(len(texts), 0, -1), sorted(texts, key=lambda one: len(texts[one])), strict=True):
         fitted[name] = shorten(texts[name], room // left)
         room -= len(fitted[name])

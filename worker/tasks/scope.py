@@ -6,38 +6,38 @@ from collections.abc import Callable
 from pydantic import ValidationError
 from yarl import URL
 
-from shared.address_masks import with_plain_masks
-from shared.connections.github import address
+from shared.address_masks import unquote_masks
+from shared.connections.github import parse_github_source
 from shared.connections.mail import folder_of
-from shared.contracts import Contract, Readable
-from shared.errors import Problem
-from shared.notion.ids import id_in, link_to
+from shared.contracts import AllowedSource, Contract
+from shared.errors import UserError
+from shared.notion.ids import extract_notion_id, notion_url
 from shared.text import shorten
-from shared.watches import Spec, service_of
-from worker.tasks.states import Outside
+from shared.watches import Spec, integration_of
+from worker.tasks.states import OutOfScope
 
 # Whether a board, as it was read, holds a card.
-Holds = Callable[[str, str], bool]
+BoardContains = Callable[[str, str], bool]
 
-_ISSUE = re.compile(r"https://github\.com/([^/]+/[^/]+)/(?:issues|pull)/(\d+)/?(?:#.*)?")
+_ISSUE_URL = re.compile(r"https://github\.com/([^/]+/[^/]+)/(?:issues|pull)/(\d+)/?(?:#.*)?")
 _LISTING = re.compile(r"(\S+)(?:\s+(issues|pulls|releases|prereleases))?")
 
 
-def locate(contract: Contract, source: str, holds: Holds = lambda board, card: False) -> Spec:
+def resolve_in_contract(contract: Contract, source: str, holds: BoardContains = lambda board, card: False) -> Spec:
     for readable in sorted(contract.reads, key=lambda one: one.using is None):
         try:
-            if spec := _within(readable, source.strip(), holds):
+            if spec := _match_readable(readable, source.strip(), holds):
                 return spec
-        except (Problem, ValidationError, ValueError):
+        except (UserError, ValidationError, ValueError):
             continue
-    raise Outside(f"“{shorten(source, 200)}” is not among what the contract allows to be read.")
+    raise OutOfScope(f"“{shorten(source, 200)}” is not among what the contract allows to be read.")
 
 
-def name_of(spec: Spec) -> str:
+def source_name(spec: Spec) -> str:
     return " ".join(filter(None, (spec.source, spec.listing)))
 
 
-def same_host(allowed: str, asked: str) -> bool:
+def is_same_host(allowed: str, asked: str) -> bool:
     """With or without www, and https where http is allowed, but not the other way round."""
     one, other = URL(allowed), URL(asked)
     hosts = {(url.raw_host or "").removeprefix("www.") for url in (one, other)}
@@ -45,33 +45,33 @@ def same_host(allowed: str, asked: str) -> bool:
     return len(hosts) == 1 and ports and other.scheme in (one.scheme, "https") and not (other.user or other.password)
 
 
-def _within(readable: Readable, source: str, holds: Holds) -> Spec | None:
+def _match_readable(readable: AllowedSource, source: str, holds: BoardContains) -> Spec | None:
     allowed = Spec(source=readable.source, using=readable.using)
-    match allowed.service:
+    match allowed.integration:
         case "github":
-            return _in_repository(allowed, source)
+            return _match_repository(allowed, source)
         case "mail":
             box = source.partition("/")[0].strip().lower() == allowed.source.partition("/")[0].strip().lower()
             return allowed if box and folder_of(Spec(source=source)).lower() == folder_of(allowed).lower() else None
         case "notion":
-            board, asked = id_in(allowed.source), id_in(source)
-            if board and asked and (asked == board or holds(link_to(board), asked)):
-                return Spec(source=link_to(asked), using=readable.using)
+            board, asked = extract_notion_id(allowed.source), extract_notion_id(source)
+            if board and asked and (asked == board or holds(notion_url(board), asked)):
+                return Spec(source=notion_url(asked), using=readable.using)
             return None
     url = str(URL(source if "://" in source else f"{URL(allowed.source).scheme}://{source}").with_fragment(None))
-    url = with_plain_masks(url)
-    if same_host(allowed.source, url) and not service_of(url):
+    url = unquote_masks(url)
+    if is_same_host(allowed.source, url) and not integration_of(url):
         return Spec(
             source=url if URL(url).raw_path != "/" or "?" in url else f"{url.rstrip('/')}/", using=allowed.using
         )
     return None
 
 
-def _in_repository(allowed: Spec, source: str) -> Spec | None:
-    issue = _ISSUE.fullmatch(source)
+def _match_repository(allowed: Spec, source: str) -> Spec | None:
+    issue = _ISSUE_URL.fullmatch(source)
     if not (words := _LISTING.fullmatch(f"github:{issue[1]}#{issue[2]}" if issue else source)):
         return None
-    (repository, only), (asked, number) = address(allowed), address(Spec(source=words[1]))
+    (repository, only), (asked, number) = parse_github_source(allowed), parse_github_source(Spec(source=words[1]))
     if asked != repository or only not in (None, number):
         return None
     listing = None if number or words[2] == "issues" else words[2]

@@ -5,13 +5,13 @@ from typing import Self
 
 from shared.changes import Change
 from shared.tables.tasks import TaskReading
-from shared.text import encodable, shorten
-from shared.values import Value, digest_of
-from worker.citations import links_in
-from worker.sources.lines import without_relative_times
+from shared.text import replace_surrogates, shorten
+from shared.values import Value, hash_of
+from worker.citations import find_links
+from worker.sources.lines import mask_relative_times
 
-PAGE = 6000
-LONGEST = 300_000  # characters that are kept; a change beyond them is still noticed
+_PAGE_LENGTH = 6000
+_MAX_SNAPSHOT_LENGTH = 300_000  # characters that are kept; a change beyond them is still noticed
 
 
 class Snapshot(Value):
@@ -24,31 +24,31 @@ class Snapshot(Value):
     missing: bool = False
 
     @classmethod
-    def of(cls, source: str, text: str, **fields: object) -> Self:
-        text = encodable(text)
+    def from_text(cls, source: str, text: str, **fields: object) -> Self:
+        text = replace_surrogates(text)
         return cls.model_validate(
-            {"source": source, "text": shorten(text, LONGEST), "marks": {"": mark(text)}} | fields
+            {"source": source, "text": shorten(text, _MAX_SNAPSHOT_LENGTH), "marks": {"": hash_text(text)}} | fields
         )
 
     @property
-    def digest(self) -> str:
-        return digest_of(self.marks)[:32]
+    def content_hash(self) -> str:
+        return hash_of(self.marks)[:32]
 
-    def row(self, task: int, now: datetime) -> TaskReading:
-        links = [] if self.missing else sorted(links_in(f"{self.source} {self.address} {self.text}"))
+    def to_row(self, task: int, now: datetime) -> TaskReading:
+        links = [] if self.missing else sorted(find_links(f"{self.source} {self.address} {self.text}"))
         return TaskReading(task_id=task, source=self.source, at=now, content=self.model_dump_json(), links=links)
 
 
-def mark(text: str) -> str:
+def hash_text(text: str) -> str:
     """“5 minutes ago” becoming “6 minutes ago” is no change."""
-    return digest_of([without_relative_times(line) for line in text.splitlines()])[:16]
+    return hash_of([mask_relative_times(line) for line in text.splitlines()])[:16]
 
 
-def pages_of(text: str) -> list[str]:
+def split_pages(text: str) -> list[str]:
     """Cut at the end of a line, unless that would leave a page half empty."""
     pages = []
-    while len(text) > PAGE:
-        end = text.rfind("\n", PAGE // 2, PAGE) + 1 or PAGE
+    while len(text) > _PAGE_LENGTH:
+        end = text.rfind("\n", _PAGE_LENGTH // 2, _PAGE_LENGTH) + 1 or _PAGE_LENGTH
         pages.append(text[:end])
         text = text[end:]
     return [*pages, text]

@@ -7,53 +7,57 @@ from typing import Any
 from sqlmodel import col, select
 
 from shared import counters
-from shared.address_masks import AddressMasks
-from shared.contracts import Allowance, Contract
+from shared.address_masks import UrlMasks
+from shared.contracts import Contract, TaskBudgets
 from shared.database import Database
-from shared.proposals import Request
-from shared.spending import DOLLAR
+from shared.proposals import WorkerRequest
+from shared.spending import MICROS_PER_DOLLAR
 from shared.tables.tasks import Task, TaskArtifact, TaskCheckpoint, TaskEvent, TaskReading
-from shared.tasks import ENDED, TaskNews, TaskState
+from shared.tasks import ENDED_STATES, TaskNotice, TaskState
 from shared.text import shorten
-from shared.values import digest_of
+from shared.values import hash_of
 from worker.models import Payer
-from worker.models.accounts import charged
-from worker.queueing import queue
-from worker.tasks.leases import ONWARD
-from worker.tasks.lifecycle import announce, withdrawals
+from worker.models.accounts import task_spending
+from worker.queueing import enqueue_outgoing
+from worker.tasks.leases import CONTINUATION_LEASE
+from worker.tasks.lifecycle import enqueue_task_update, withdraw_open_proposals
 from worker.tasks.snapshots import Snapshot
-from worker.tasks.states import Blocked, move
-from worker.tasks.work import Work
+from worker.tasks.states import TaskBlocked, transition
+from worker.tasks.work import WorkState
 
-TOO_OFTEN = 3
+_MAX_REPEATS = 3
 
 
 @dataclass
-class Turn:
+class TaskStep:
     db: Database
     task: Task
     now: datetime
     contract: Contract = field(init=False)  # once the gate has been asked
     events: list[TaskEvent] = field(default_factory=list)
-    rows: list[TaskArtifact | TaskCheckpoint] = field(default_factory=list)
+    new_rows: list[TaskArtifact | TaskCheckpoint] = field(default_factory=list)
     snapshots: dict[str, Snapshot] = field(default_factory=dict)
-    news: list[TaskNews] = field(default_factory=list)
-    requests: list[Request] = field(default_factory=list)
-    due: datetime | None = None  # none to go on at once
+    notifications: list[TaskNotice] = field(default_factory=list)
+    requests: list[WorkerRequest] = field(default_factory=list)
+    due_at: datetime | None = None  # none to go on at once
 
     def __post_init__(self) -> None:
         assert self.task.id
-        self.id, self.work, self._before = self.task.id, Work.of(self.task), (self.task.state, self.task.status)
-        self.show(question="", spent=None, until=None)
+        self.id, self.work, self._initial = (
+            self.task.id,
+            WorkState.from_task(self.task),
+            (self.task.state, self.task.status),
+        )
+        self.update_status(question="", spent=None, until=None)
 
     @property
-    def budgets(self) -> Allowance:
+    def budgets(self) -> TaskBudgets:
         return self.task.steering.budgets or self.contract.budgets
 
     @property
-    def masks(self) -> AddressMasks:
+    def masks(self) -> UrlMasks:
         """For the addresses that people gave the task. Their secrets are in its fetches, and nowhere else."""
-        return AddressMasks(self.contract.model_dump_json(), *self.work.told)
+        return UrlMasks(self.contract.model_dump_json(), *self.work.told)
 
     @property
     def deadline(self) -> datetime:
@@ -61,59 +65,61 @@ class Turn:
 
     @property
     def payer(self) -> Payer:
-        return Payer(self.task.owner, task=self.id, limit=round(self.budgets.dollars * DOLLAR))
+        return Payer(self.task.owner, task=self.id, task_limit=round(self.budgets.dollars * MICROS_PER_DOLLAR))
 
-    def show(self, **status: Any) -> None:
+    def update_status(self, **status: Any) -> None:
         self.task.status = self.task.status.model_copy(update=status)
 
-    def note(self, kind: str, text: str) -> None:
+    def add_event(self, kind: str, text: str) -> None:
         step = self.task.status.used.steps
         self.events.append(TaskEvent(task_id=self.id, at=self.now, step=step, kind=kind, text=shorten(text, 1500)))
 
-    def tell(self, about: Any, text: str, title: str = "") -> None:
-        self.news.append(TaskNews(run=self.task.run, about=about, title=title, text=text))
+    def notify(self, about: Any, text: str, title: str = "") -> None:
+        self.notifications.append(TaskNotice(run=self.task.run, about=about, title=title, text=text))
 
-    def checkpoint(self) -> None:
-        self.rows.append(TaskCheckpoint(task_id=self.id, at=self.now, content=self.work.checkpoint().model_dump_json()))
+    def add_checkpoint(self) -> None:
+        self.new_rows.append(
+            TaskCheckpoint(task_id=self.id, at=self.now, content=self.work.to_checkpoint().model_dump_json())
+        )
 
-    def afford(self, budget: str) -> None:
+    def require_budget(self, budget: str) -> None:
         if getattr(self.task.status.used, budget) >= (limit := getattr(self.budgets, budget)):
-            raise Blocked(f"Its budget of {budget} ({limit:,}) is used up.", spent=budget)
+            raise TaskBlocked(f"Its budget of {budget} ({limit:,}) is used up.", spent_budget=budget)
 
-    def use(self, what: str) -> None:
+    def count_usage(self, what: str) -> None:
         used = self.task.status.used
-        self.show(used=used.model_copy(update={what: getattr(used, what) + 1}))
+        self.update_status(used=used.model_copy(update={what: getattr(used, what) + 1}))
 
-    def again(self, kind: str, what: object = "") -> bool:
+    def count_repeat(self, kind: str, what: object = "") -> bool:
         """Counts it. True once it has come too often."""
-        key = _counted(kind, what)
+        key = _repeat_key(kind, what)
         self.work.repeats[key] = self.work.repeats.get(key, 0) + 1
-        return self.work.repeats[key] >= TOO_OFTEN
+        return self.work.repeats[key] >= _MAX_REPEATS
 
-    def forget(self, kind: str, what: object) -> None:
-        self.work.repeats.pop(_counted(kind, what), None)
+    def reset_repeats(self, kind: str, what: object) -> None:
+        self.work.repeats.pop(_repeat_key(kind, what), None)
 
-    def rest(self, state: TaskState, doing: str, due: datetime) -> None:
-        move(self.task, state)
-        self.show(doing=shorten(doing, 500))
-        self.due = due
+    def wait_until(self, state: TaskState, doing: str, due: datetime) -> None:
+        transition(self.task, state)
+        self.update_status(doing=shorten(doing, 500))
+        self.due_at = due
 
     def halt(self, state: TaskState, cause: str) -> None:
         """Blocked, failed or completed. A card that nobody keeps fresh any more is withdrawn."""
-        move(self.task, state)
-        self.show(doing=shorten(cause, 500), question="", until=None)
-        self.note(state.value, cause)
-        self.tell(state.value, cause)
-        self.requests += withdrawals(self.task, self.work, f"The task is {state.value}.")
+        transition(self.task, state)
+        self.update_status(doing=shorten(cause, 500), question="", until=None)
+        self.add_event(state.value, cause)
+        self.notify(state.value, cause)
+        self.requests += withdraw_open_proposals(self.task, self.work, f"The task is {state.value}.")
 
-    def snapshot(self, source: str) -> Snapshot | None:
+    def load_snapshot(self, source: str) -> Snapshot | None:
         if source in self.snapshots:
             return self.snapshots[source]
         with self.db.read() as session:
             row = session.get(TaskReading, (self.id, source))
         return Snapshot.model_validate_json(row.content) if row else None
 
-    def artifact(self, name: str) -> str:
+    def load_artifact(self, name: str) -> str:
         """The text of its latest version; empty if that is lost."""
         with self.db.read() as session:
             row = session.get(TaskArtifact, (self.id, name, self.work.artifacts[name].version))
@@ -128,28 +134,30 @@ class Turn:
 
     def commit(self, now: datetime) -> bool:
         task, work = self.task, self.work
-        held = select(Task).where(Task.id == self.id, Task.lease == task.lease, Task.state == self._before[0])
+        held = select(Task).where(Task.id == self.id, Task.lease == task.lease, Task.state == self._initial[0])
         with self.db.write() as session:
             if (row := session.exec(held.with_for_update()).first()) is None:
-                counters.add(session, now, duplicate_suppressed=1)
+                counters.add_counts(session, now, duplicate_suppressed=1)
                 return False
-            self.show(plan=work.steps, used=task.status.used.model_copy(update={"cost": charged(session, self.id)}))
+            self.update_status(
+                plan=work.plan_steps, used=task.status.used.model_copy(update={"cost": task_spending(session, self.id)})
+            )
             work.turns += 1
-            if self._before[0] not in ENDED:
+            if self._initial[0] not in ENDED_STATES:
                 work.state, row.state, row.status, row.steering = task.state, task.state, task.status, task.steering
-            halted = row.paused or task.state in (TaskState.BLOCKED, *ENDED)
-            row.work, row.due_at = work.model_dump_json(), None if halted else self.due or now
-            row.lease = None if halted or self.due else ONWARD
-            session.add_all([*self.events, *self.rows])
+            halted = row.paused or task.state in (TaskState.BLOCKED, *ENDED_STATES)
+            row.work, row.due_at = work.model_dump_json(), None if halted else self.due_at or now
+            row.lease = None if halted or self.due_at else CONTINUATION_LEASE
+            session.add_all([*self.events, *self.new_rows])
             for snapshot in self.snapshots.values():
-                session.merge(snapshot.row(self.id, now))
-            if self.news or (row.state, row.status) != self._before:
+                session.merge(snapshot.to_row(self.id, now))
+            if self.notifications or (row.state, row.status) != self._initial:
                 row.changed_at = now
-                announce(session, row, str(work.turns), self.news, self.requests, now)
+                enqueue_task_update(session, row, str(work.turns), self.notifications, self.requests, now)
             else:
-                queue(session, task.mandate, "", [], self.requests, now)
+                enqueue_outgoing(session, task.mandate, "", [], self.requests, now)
         return True
 
 
-def _counted(kind: str, what: object) -> str:
-    return f"{kind}:{digest_of(what)[:16]}"
+def _repeat_key(kind: str, what: object) -> str:
+    return f"{kind}:{hash_of(what)[:16]}"

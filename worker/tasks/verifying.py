@@ -1,78 +1,82 @@
 """Deciding a claim, cheapest first: by code, and then by a review."""
 
-from shared.proposals import State
+from shared.proposals import ProposalState
 from shared.tasks import TaskState
-from shared.text import count
-from worker.models import Models
+from shared.text import pluralise
+from worker.models import LlmClient
 from worker.tasks import checks, review
-from worker.tasks.states import Setback, move
-from worker.tasks.turn import Turn
-from worker.tasks.work import Phase, Proof, Work
+from worker.tasks.states import StepError, transition
+from worker.tasks.turn import TaskStep
+from worker.tasks.work import Phase, Proof, WorkState
 
 
-def verify(turn: Turn, models: Models) -> None:
+def verify_claim(turn: TaskStep, models: LlmClient) -> None:
     work, claim, contract = turn.work, turn.work.claim, turn.contract
     assert claim
     phase = next((one for one in work.plan if one.id == claim.phase), None)
     if phase:
-        proof, statements = _of_phase(work, phase), [f"This step is done: {phase.title}"]
-        faults = checks.of_proof(turn, proof)
+        proof, statements = _proof_for_phase(work, phase), [f"This step is done: {phase.title}"]
+        faults = checks._check_proof(turn, proof)
     else:
-        done = [effect.key for effect in work.effects if effect.state is State.DONE]
-        proof = Proof(sources=work.relied_on, artifacts=list(work.artifacts), effects=done)
+        done = [effect.key for effect in work.effects if effect.state is ProposalState.DONE]
+        proof = Proof(sources=work.relied_on_sources, artifacts=list(work.artifacts), effects=done)
         statements = ["The goal is reached.", *["None of the non-goals was pursued."] * bool(contract.non_goals)]
         statements += [criterion.subject for criterion in contract.criteria if criterion.kind == "review"]
-        faults = list(dict.fromkeys(checks.of_whole(turn, claim.summary) + checks.of_proof(turn, proof)))
+        faults = list(dict.fromkeys(checks._check_completion(turn, claim.summary) + checks._check_proof(turn, proof)))
     key = " ".join(faults) or f"review {claim.phase}"  # a reviewer words the same doubt anew each time
-    faults = faults or review.faults(models.ask(review.prompt(turn, proof, statements), turn.payer).data, statements)
+    faults = faults or review._parse_review_objections(
+        models.ask(review._build_review_prompt(turn, proof, statements), turn.payer).data, statements
+    )
     work.claim = None
     if faults:
-        move(turn.task, TaskState.EXECUTING)
-        raise Setback(f"Not verified. {' '.join(faults[:8])}", key)
-    _publish(turn, proof)
+        transition(turn.task, TaskState.EXECUTING)
+        raise StepError(f"Not verified. {' '.join(faults[:8])}", key)
+    _publish_artifacts(turn, proof)
     if phase:
-        _reach(turn, phase, proof)
+        _mark_phase_verified(turn, phase, proof)
     else:
-        unknown = [f"Outcome unknown: {one.action.intent()}." for one in work.effects if one.state is State.UNKNOWN]
-        work.summary = "\n".join(filter(None, (claim.summary, _evidence(work, proof), *unknown)))
+        unknown = [
+            f"Outcome unknown: {one.action.heading()}." for one in work.effects if one.state is ProposalState.UNKNOWN
+        ]
+        work.summary = "\n".join(filter(None, (claim.summary, _describe_evidence(work, proof), *unknown)))
         turn.halt(TaskState.COMPLETED, work.summary)
-    turn.checkpoint()
+    turn.add_checkpoint()
 
 
-def _of_phase(work: Work, phase: Phase) -> Proof:
+def _proof_for_phase(work: WorkState, phase: Phase) -> Proof:
     proof = phase.proof.model_copy(deep=True)
-    proof.add(work.in_hand)
+    proof.merge(work.in_hand)
     if proof == Proof():  # one stretch of work may have done several steps
         proof = next((one.proof for one in work.plan if (one.id, one.state) == (work.last_verified, "verified")), proof)
     elif proof.artifacts and not proof.sources:  # it can only have been written from what earlier steps read
-        proof.sources = work.relied_on
+        proof.sources = work.relied_on_sources
     return proof
 
 
-def _reach(turn: Turn, phase: Phase, proof: Proof) -> None:
+def _mark_phase_verified(turn: TaskStep, phase: Phase, proof: Proof) -> None:
     work = turn.work
     work.repeats = {key: n for key, n in work.repeats.items() if phase.reached and key.startswith("outdated")}
     phase.state, phase.proof, phase.reached, work.in_hand = "verified", proof, True, Proof()
     work.last_verified = phase.id
-    move(turn.task, TaskState.EXECUTING)
-    turn.show(doing=f"Verified: {phase.title}")
-    turn.note("verified", f"Step {phase.id}: {phase.title}")
-    turn.tell("milestone", _evidence(work, proof), phase.title)
+    transition(turn.task, TaskState.EXECUTING)
+    turn.update_status(doing=f"Verified: {phase.title}")
+    turn.add_event("verified", f"Step {phase.id}: {phase.title}")
+    turn.notify("milestone", _describe_evidence(work, proof), phase.title)
 
 
-def _publish(turn: Turn, proof: Proof) -> None:
+def _publish_artifacts(turn: TaskStep, proof: Proof) -> None:
     for name in proof.artifacts:
         artifact = turn.work.artifacts[name]
         if artifact.verified != artifact.version:
             artifact.verified = artifact.version
-            turn.tell("artifact", turn.artifact(name), f"{name}, version {artifact.version}")
+            turn.notify("artifact", turn.load_artifact(name), f"{name}, version {artifact.version}")
 
 
-def _evidence(work: Work, proof: Proof) -> str:
-    shown = [f"{count(len(proof.sources), 'source')} read"] * bool(proof.sources)
+def _describe_evidence(work: WorkState, proof: Proof) -> str:
+    shown = [f"{pluralise(len(proof.sources), 'source')} read"] * bool(proof.sources)
     shown += [f"{name} (version {work.artifacts[name].version})" for name in proof.artifacts]
     shown += [
-        f"{effect.action.intent()} (done{', and read back' * bool(effect.read_back)})"
+        f"{effect.action.heading()} (done{', and read back' * bool(effect.read_back)})"
         for effect in work.effects
         if effect.key in proof.effects
     ][-10:]

@@ -6,13 +6,18 @@ from typing import Literal, Self
 from pydantic import BaseModel
 
 from shared.actions import Action
-from shared.proposals import State
+from shared.proposals import ProposalState
 from shared.tables.tasks import Task
-from shared.tasks import Step, TaskState
+from shared.tasks import PlanStep, TaskState
 from shared.values import Value
 
-BRIEF = "brief"  # the source under which a card's text is kept
-OPEN = ("sent", State.QUEUED, State.PENDING, State.GRANTED)  # it can still be withdrawn
+BRIEF_SOURCE = "brief"  # the source under which a card's text is kept
+WITHDRAWABLE_STATES = (
+    "sent",
+    ProposalState.QUEUED,
+    ProposalState.PENDING,
+    ProposalState.GRANTED,
+)  # it can still be withdrawn
 
 
 class Proof(BaseModel):
@@ -22,7 +27,7 @@ class Proof(BaseModel):
     artifacts: list[str] = []
     effects: list[str] = []
 
-    def add(self, other: "Proof") -> None:
+    def merge(self, other: "Proof") -> None:
         for mine, theirs in zip(dict(self).values(), dict(other).values(), strict=True):
             mine.extend(one for one in dict.fromkeys(theirs) if one not in mine)
 
@@ -37,7 +42,7 @@ class Phase(BaseModel):
     reached: bool = False  # it has been verified before, so verifying it again is no progress
 
 
-class Seen(BaseModel):
+class SourceState(BaseModel):
     digest: str
     missing: bool = False
     pages: list[int] = []  # those that the model has been shown
@@ -60,7 +65,7 @@ class Effect(BaseModel):
     action: Action  # as people may have edited it
     source: str = ""  # where its item was read
     item: str = ""
-    state: State | Literal["sent", "refused"] = "sent"
+    state: ProposalState | Literal["sent", "refused"] = "sent"
     cause: str = ""
     since: datetime
     withdrawn: bool = False  # we have asked for that
@@ -76,12 +81,12 @@ class Wait(BaseModel):
     question: str = ""
 
 
-class Claim(BaseModel):
+class CompletionClaim(BaseModel):
     phase: int | None  # none for the whole
     summary: str = ""
 
 
-class Page(Value):
+class ShownPage(Value):
     source: str
     page: int
     pages: int
@@ -89,7 +94,7 @@ class Page(Value):
     actions: str = ""  # what may be proposed on its items
 
 
-class Work(BaseModel):
+class WorkState(BaseModel):
     turns: int = 0
     state: TaskState = TaskState.PLANNED  # as the worker left it
     contract: str = ""  # its digest
@@ -100,14 +105,14 @@ class Work(BaseModel):
     last_verified: int = 0
     discarded: list[str] = []
     in_hand: Proof = Proof()  # since the last step that was verified
-    sources: dict[str, Seen] = {}
+    sources: dict[str, SourceState] = {}
     artifacts: dict[str, Artifact] = {}
     effects: list[Effect] = []
     told: list[str] = []  # by people
     notes: str = ""
-    shown: list[Page] = []
+    shown: list[ShownPage] = []
     wait: Wait | None = None
-    claim: Claim | None = None
+    claim: CompletionClaim | None = None
     resumed: bool = False  # and what it relies on has not been read again since
     unchecked: list[str] = []
     checked_at: datetime | None = None
@@ -116,42 +121,42 @@ class Work(BaseModel):
     retryable: bool = False
 
     @classmethod
-    def of(cls, task: Task) -> Self:
+    def from_task(cls, task: Task) -> Self:
         return cls.model_validate_json(task.work) if task.work else cls()
 
     @property
-    def relied_on(self) -> list[str]:
+    def relied_on_sources(self) -> list[str]:
         proofs = [*(phase.proof for phase in self.plan if phase.state == "verified"), self.in_hand]
         return list(dict.fromkeys(source for proof in proofs for source in proof.sources))
 
     @property
-    def readings(self) -> dict[str, str]:
+    def source_hashes(self) -> dict[str, str]:
         """The hash of each source that the work relies on, as it was last read."""
-        return {source: self.sources[source].digest for source in self.relied_on if source in self.sources}
+        return {source: self.sources[source].digest for source in self.relied_on_sources if source in self.sources}
 
     @property
-    def steps(self) -> list[Step]:
+    def plan_steps(self) -> list[PlanStep]:
         first = next((phase for phase in self.plan if phase.state != "verified"), None)
         return [
-            Step(id=one.id, title=one.title, state="doing" if one is first and one.state == "todo" else one.state)
+            PlanStep(id=one.id, title=one.title, state="doing" if one is first and one.state == "todo" else one.state)
             for one in self.plan
         ]
 
-    def checkpoint(self) -> "Checkpoint":
+    def to_checkpoint(self) -> "Checkpoint":
         return Checkpoint(
             contract=self.contract,
             mandate_version=self.version,
-            plan=self.steps,
+            plan=self.plan_steps,
             artifacts={name: artifact.model_copy() for name, artifact in self.artifacts.items()},
             discarded=self.discarded,
-            pending=[effect.key for effect in self.effects if effect.state in OPEN],
+            pending=[effect.key for effect in self.effects if effect.state in WITHDRAWABLE_STATES],
         )
 
 
 class Checkpoint(Value):
     contract: str
     mandate_version: int
-    plan: list[Step]
+    plan: list[PlanStep]
     artifacts: dict[str, Artifact]
     discarded: list[str]
     pending: list[str]

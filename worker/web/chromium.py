@@ -9,20 +9,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from shared.logs import log
-from worker.failures import Unreadable
-from worker.web.proxy import Proxy
+from worker.failures import SourceError
+from worker.web.proxy import GuardedProxy
 
 if TYPE_CHECKING:
     from playwright.async_api import Browser, BrowserType, ProxySettings
 
 _PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
-_INHERITED = ("PATH", "HOME", "TMPDIR", "LANG", "TZ")
-_NO_SANDBOX = ("sandboxing failed", "no usable sandbox", "suid sandbox", "failed to move to new namespace")
-_NEEDS_SANDBOX = (
+_INHERITED_VARIABLES = ("PATH", "HOME", "TMPDIR", "LANG", "TZ")
+_SANDBOX_ERROR_MARKERS = ("sandboxing failed", "no usable sandbox", "suid sandbox", "failed to move to new namespace")
+_NEEDS_SANDBOX_MESSAGE = (
     "“in browser” needs Chromium's sandbox, which this system does not allow. The operator can allow user namespaces,"
     " or set sandbox = false under [browser] in watchgate.toml."
 )
-_AS_NOBODY = Path(__file__).with_name("as_nobody.sh")
+_AS_NOBODY_SCRIPT = Path(__file__).with_name("as_nobody.sh")
 _FLAGS = (
     "--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1",  # only the proxy looks names up
     "--webrtc-ip-handling-policy=disable_non_proxied_udp",
@@ -36,33 +36,33 @@ _FLAGS = (
 )
 
 
-class DiscreetLoop(asyncio.SelectorEventLoop):
+class CleanEnvEventLoop(asyncio.SelectorEventLoop):
     """Playwright copies our whole environment, with its secrets, to its driver, and has no option against that."""
 
     async def subprocess_exec(self, *arguments: Any, **options: Any) -> Any:
         added = {name: value for name, value in (options.get("env") or {}).items() if name not in os.environ}
-        options["env"] = _inherited() | added
+        options["env"] = _inherited_env() | added
         return await super().subprocess_exec(*arguments, **options)
 
 
-def through(proxy: Proxy) -> "ProxySettings":
+def proxy_settings(proxy: GuardedProxy) -> "ProxySettings":
     return {"server": proxy.url, "bypass": "<-loopback>"}  # or loopback and link-local addresses would go round it
 
 
 @asynccontextmanager
-async def chromium(sandbox: bool = True) -> AsyncIterator["Browser"]:
+async def launch_chromium(sandbox: bool = True) -> AsyncIterator["Browser"]:
     """Playwright's driver ends when this process does, and Chromium when the driver does: each reads a pipe."""
     try:
         from playwright.async_api import async_playwright
     except ImportError:
         cause = "“in browser” needs Playwright. The operator can add it by installing watchgate[browser]."
-        raise Unreadable(cause, hopeless=True) from None
+        raise SourceError(cause, permanent=True) from None
     program = next(filter(None, map(shutil.which, _PROGRAMS)), None)
     if program is None:
         cause = "“in browser” needs Chromium. The operator can install it, for example with “apt install chromium”."
-        raise Unreadable(cause, hopeless=True)
+        raise SourceError(cause, permanent=True)
     async with AsyncExitStack() as stack:
-        dead_end = await stack.enter_async_context(Proxy(None))
+        dead_end = await stack.enter_async_context(GuardedProxy(None))
         playwright = await stack.enter_async_context(async_playwright())
         browser = await _launch(playwright.chromium, program, dead_end, sandbox)
         try:
@@ -72,31 +72,31 @@ async def chromium(sandbox: bool = True) -> AsyncIterator["Browser"]:
                 await asyncio.wait_for(browser.close(), 5)
 
 
-async def _launch(launcher: "BrowserType", program: str, dead_end: Proxy, sandbox: bool) -> "Browser":
+async def _launch(launcher: "BrowserType", program: str, dead_end: GuardedProxy, sandbox: bool) -> "Browser":
     from playwright.async_api import Error
 
     try:
         return await launcher.launch(
-            executable_path=_AS_NOBODY if _is_root() else program,
+            executable_path=_AS_NOBODY_SCRIPT if _is_root() else program,
             args=_FLAGS,
-            env={**_inherited(), "WATCHGATE_CHROMIUM": str(Path(program).absolute())},
-            proxy=through(dead_end),
+            env={**_inherited_env(), "WATCHGATE_CHROMIUM": str(Path(program).absolute())},
+            proxy=proxy_settings(dead_end),
             chromium_sandbox=sandbox,
             timeout=20_000,
         )
     except Error as error:
         log.error("could not start Chromium", cause=error.message[:2000])
-        if sandbox and any(sign in error.message.lower() for sign in _NO_SANDBOX):
-            raise Unreadable(_NEEDS_SANDBOX, hopeless=True) from None
-        raise Unreadable("the browser could not be started; the log has the details.") from None
+        if sandbox and any(sign in error.message.lower() for sign in _SANDBOX_ERROR_MARKERS):
+            raise SourceError(_NEEDS_SANDBOX_MESSAGE, permanent=True) from None
+        raise SourceError("the browser could not be started; the log has the details.") from None
 
 
 def _is_root() -> bool:
     return os.geteuid() == 0
 
 
-def _inherited() -> dict[str, str]:
-    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+def _inherited_env() -> dict[str, str]:
+    inherited = {name: os.environ[name] for name in _INHERITED_VARIABLES if name in os.environ}
     if _is_root():
         inherited.pop("TMPDIR", None)  # the profile is made there, and root's may be closed to other users
     return inherited

@@ -15,17 +15,17 @@ _ALSO_PRIVATE = (IPv4Network("192.0.0.0/24"), IPv4Network("192.88.99.0/24"), IPv
 _DEFAULT_PORTS = {"postgres": 5432, "redis": 6379}
 
 
-class Refused(Exception):
+class AddressRefusedError(Exception):
     """Not an OSError, which the connecting code would swallow on its way to the host's next address."""
 
 
 @dataclass(frozen=True)
-class Guard:
+class AddressGuard:
     allowed: tuple[IPv4Network | IPv6Network, ...] = ()
     own_ports: frozenset[int] = frozenset()
 
     @classmethod
-    def from_settings(cls, settings: Settings) -> "Guard":
+    def from_settings(cls, settings: Settings) -> "AddressGuard":
         ports = {settings.port, settings.gate_port, *settings.refuse_ports}
         for url in filter(None, (settings.gate_url, settings.database_url, settings.redis_url)):
             defaults = (port for scheme, port in _DEFAULT_PORTS.items() if url.startswith(scheme))
@@ -33,23 +33,23 @@ class Guard:
         return cls(settings.allow_networks, frozenset(ports))
 
     def check(self, host: str, port: int) -> None:
-        address = _unwrapped(ip_address(host.partition("%")[0]))
+        address = _embedded_ipv4(ip_address(host.partition("%")[0]))
         public = is_public(address)
         if port in self.own_ports and (not public or _is_this_machine(address)):
-            raise Refused(f"port {port} on {address} is one of Watchgate's own, which no watch may read")
+            raise AddressRefusedError(f"port {port} on {address} is one of Watchgate's own, which no watch may read")
         if not public and not any(address in network for network in self.allowed):
-            raise Refused(
+            raise AddressRefusedError(
                 f"{address} is a private address. The operator can allow its range with WATCHGATE_ALLOW_NETWORKS"
             )
 
-    def permitted(self, hosts: list[str], port: int) -> list[str]:
+    def filter_permitted(self, hosts: list[str], port: int) -> list[str]:
         """Those of a name's addresses that may be connected to. Raises Refused if that leaves none."""
         permitted, refusals = [], []
         for host in hosts:
             try:
                 self.check(host, port)
                 permitted.append(host)
-            except Refused as refusal:
+            except AddressRefusedError as refusal:
                 refusals.append(refusal)
         if refusals and not permitted:
             raise refusals[0]
@@ -67,7 +67,7 @@ def is_public(address: IPv4Address | IPv6Address) -> bool:
     return address.is_global and not address.is_multicast and not any(address in one for one in _ALSO_PRIVATE)
 
 
-def _unwrapped(address: IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:
+def _embedded_ipv4(address: IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:
     """The IPv4 address that an IPv6 one stands for, if it does."""
     if isinstance(address, IPv4Address):
         return address

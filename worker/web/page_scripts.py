@@ -1,7 +1,7 @@
 """The JavaScript that runs in a watched page."""
 
 # Runs before the page's own, in every frame. Content often comes on a timer that the page sets as it starts.
-PREPARE = """(() => {
+_INIT_SCRIPT = """(() => {
   delete window.RTCPeerConnection;
   delete window.webkitRTCPeerConnection;
   const start = performance.now(), native = window.setTimeout, due = Symbol.for("watchgate");
@@ -13,7 +13,7 @@ PREPARE = """(() => {
 })()"""
 
 # A selector that is neither CSS nor XPath counts as found: the page source says what is wrong with it.
-STATE = """selector => {
+_STATE_SCRIPT = """selector => {
   const says = node => node.textContent.trim() !== "" || node.matches?.("img, input, meta, a[href]");
   const byPath = () => {
     const found = document.evaluate(selector, document, null, XPathResult.FIRST_ORDERED_NODE_TYPE).singleNodeValue;
@@ -34,7 +34,7 @@ STATE = """selector => {
 }"""
 
 # The page as it is drawn, with the content of web components in place. Nothing runs or loads in the copy.
-SNAPSHOT = """limit => {
+_SNAPSHOT_SCRIPT = """limit => {
   const inert = document.implementation.createHTMLDocument("");
   const flat = node => {
     const copy = inert.importNode(node, false), slotted = node.assignedNodes?.({flatten: true});

@@ -8,22 +8,22 @@ from typing import Self
 
 from aiohappyeyeballs import start_connection
 
-from worker.failures import Unreadable
-from worker.web.client import NEXT_ADDRESS_AFTER, Unreachable
-from worker.web.guard import Guard, Refused
+from worker.failures import SourceError
+from worker.web.client import HAPPY_EYEBALLS_DELAY, SourceUnreachableError
+from worker.web.guard import AddressGuard, AddressRefusedError
 
-MOST_BYTES = 50_000_000
-MOST_CONNECTIONS = 200
+MAX_TRANSFER_BYTES = 50_000_000
+MAX_CONNECTIONS = 200
 
 _GRANTED, _DENIED = (bytes([5, code, 0, 1, 0, 0, 0, 0, 0, 0]) for code in (0, 2))
 
 
-class Proxy:
+class GuardedProxy:
     """One for each check. Without a guard it lets nothing through."""
 
-    def __init__(self, guard: Guard | None) -> None:
-        self.failures: dict[tuple[str, int], Unreadable] = {}
-        self.received = 0
+    def __init__(self, guard: AddressGuard | None) -> None:
+        self.failures: dict[tuple[str, int], SourceError] = {}
+        self.transferred_bytes = 0
         self._guard = guard
         self._tunnels: set[asyncio.Task[None]] = set()
 
@@ -38,7 +38,7 @@ class Proxy:
             tunnel.cancel()
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        if self._guard is None or len(self._tunnels) >= MOST_CONNECTIONS:
+        if self._guard is None or len(self._tunnels) >= MAX_CONNECTIONS:
             writer.close()
             return
         tunnel = asyncio.create_task(self._serve(self._guard, reader, writer))
@@ -46,26 +46,26 @@ class Proxy:
         tunnel.add_done_callback(self._tunnels.discard)
         tunnel.add_done_callback(lambda _: writer.close())
 
-    async def _serve(self, guard: Guard, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def _serve(self, guard: AddressGuard, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(OSError, EOFError, ValueError):
             target = await _handshake(reader, writer)
             try:
                 connection = await _connect(guard, *target)
-            except Unreadable as failure:
+            except SourceError as failure:
                 self.failures[target] = failure
                 writer.write(_DENIED)
                 return
             far_reader, far_writer = await asyncio.open_connection(sock=connection)
             try:
                 writer.write(_GRANTED)
-                await asyncio.gather(self._pass_on(reader, far_writer), self._pass_on(far_reader, writer))
+                await asyncio.gather(self._forward(reader, far_writer), self._forward(far_reader, writer))
             finally:
                 far_writer.close()
 
-    async def _pass_on(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def _forward(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
-            while self.received <= MOST_BYTES and (chunk := await reader.read(65_536)):
-                self.received += len(chunk)
+            while self.transferred_bytes <= MAX_TRANSFER_BYTES and (chunk := await reader.read(65_536)):
+                self.transferred_bytes += len(chunk)
                 writer.write(chunk)
                 await writer.drain()
         finally:
@@ -84,22 +84,22 @@ async def _handshake(reader: asyncio.StreamReader, writer: asyncio.StreamWriter)
     return host, int.from_bytes(await reader.readexactly(2))
 
 
-async def _connect(guard: Guard, host: str, port: int) -> socket.socket:
+async def _connect(guard: AddressGuard, host: str, port: int) -> socket.socket:
     loop = asyncio.get_running_loop()
     try:
         addresses = await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM)
     except socket.gaierror as error:
         unknown = error.errno in (socket.EAI_NONAME, socket.EAI_NODATA)
-        raise Unreachable(f"the name {host} was not found. Check its spelling.", hopeless=unknown) from None
+        raise SourceUnreachableError(f"the name {host} was not found. Check its spelling.", permanent=unknown) from None
     try:
-        permitted = guard.permitted([str(found[4][0]) for found in addresses], port)
+        permitted = guard.filter_permitted([str(found[4][0]) for found in addresses], port)
         async with asyncio.timeout(10):
             return await start_connection(
                 [found for found in addresses if found[4][0] in permitted],
-                happy_eyeballs_delay=NEXT_ADDRESS_AFTER,
+                happy_eyeballs_delay=HAPPY_EYEBALLS_DELAY,
                 socket_factory=guard.open_socket,
             )
-    except Refused as refusal:
-        raise Unreadable(f"{refusal}.", hopeless=True) from None
+    except AddressRefusedError as refusal:
+        raise SourceError(f"{refusal}.", permanent=True) from None
     except OSError:
-        raise Unreachable("the server refused the connection, or cannot be reached.") from None
+        raise SourceUnreachableError("the server refused the connection, or cannot be reached.") from None

@@ -6,62 +6,66 @@ from typing import Any, Self
 
 from playwright import async_api as playwright
 
-from shared.connections import origin
-from worker.web.client import Request
+from shared.connections import url_origin
+from worker.web.client import FetchRequest
 
-LONG_POLL = 8.0  # seconds, after which a request is taken for one that waits for news
-_CONTENT = ("document", "script", "stylesheet", "xhr", "fetch")
+LONG_POLL_AFTER = 8.0  # seconds, after which a request is taken for one that waits for news
+_CONTENT_RESOURCE_TYPES = ("document", "script", "stylesheet", "xhr", "fetch")
 
 
-class Traffic:
-    def __init__(self, page: playwright.Page, session: playwright.CDPSession, frame: str, request: Request) -> None:
-        self.answer: playwright.Response | None = None
+class PageTraffic:
+    def __init__(
+        self, page: playwright.Page, session: playwright.CDPSession, frame: str, request: FetchRequest
+    ) -> None:
+        self.response: playwright.Response | None = None
         self.failure: tuple[str, str] | None = None  # the address of the page that did not load, and Chromium's cause
-        self.last = time.monotonic()
+        self.last_finished_at = time.monotonic()
         self._page, self._session, self._frame, self._request = page, session, frame, request
         self._pending: dict[playwright.Request, float] = {}
-        self._at_home = False
+        self._on_watched_origin = False
 
     @classmethod
-    async def of(cls, page: playwright.Page, request: Request) -> Self:
+    async def attach(cls, page: playwright.Page, request: FetchRequest) -> Self:
         # Playwright's own routes miss redirects, and the headers that they add follow one to any origin.
         session = await page.context.new_cdp_session(page)
         traffic = cls(page, session, (await session.send("Page.getFrameTree"))["frameTree"]["frame"]["id"], request)
-        page.on("request", traffic._began)
-        page.on("response", traffic._answered)
-        page.on("requestfinished", traffic._ended)
-        page.on("requestfailed", traffic._ended)
-        session.on("Fetch.requestPaused", traffic._paused)
+        page.on("request", traffic._on_request)
+        page.on("response", traffic._on_response)
+        page.on("requestfinished", traffic._on_request_end)
+        page.on("requestfailed", traffic._on_request_end)
+        session.on("Fetch.requestPaused", traffic._on_request_paused)
         await session.send("Fetch.enable", {"patterns": [{} if request.credentials else {"resourceType": "Media"}]})
         return traffic
 
-    def busy(self, now: float) -> bool:
-        return any(now - began < LONG_POLL for began in self._pending.values())
+    def is_busy(self, now: float) -> bool:
+        return any(now - began < LONG_POLL_AFTER for began in self._pending.values())
 
-    def _is_page(self, request: playwright.Request) -> bool:
+    def _is_main_navigation(self, request: playwright.Request) -> bool:
         with suppress(playwright.Error):  # that of a frame which is not there yet
             return request.is_navigation_request() and request.frame == self._page.main_frame
         return False
 
-    def _began(self, request: playwright.Request) -> None:
-        if self._is_page(request):
+    def _on_request(self, request: playwright.Request) -> None:
+        if self._is_main_navigation(request):
             self._pending.clear()
-        if request.resource_type in _CONTENT:
+        if request.resource_type in _CONTENT_RESOURCE_TYPES:
             self._pending[request] = time.monotonic()
 
-    def _answered(self, response: playwright.Response) -> None:
-        if self._is_page(response.request) and not (300 <= response.status < 400 and "location" in response.headers):
-            self.answer = response
+    def _on_response(self, response: playwright.Response) -> None:
+        if self._is_main_navigation(response.request) and not (
+            300 <= response.status < 400 and "location" in response.headers
+        ):
+            self.response = response
 
-    def _ended(self, request: playwright.Request) -> None:
+    def _on_request_end(self, request: playwright.Request) -> None:
         if self._pending.pop(request, None):
-            self.last = time.monotonic()
+            self.last_finished_at = time.monotonic()
         # A page that sends the browser on to another aborts its own loading.
-        if request.failure and "ERR_ABORTED" not in request.failure and self._is_page(request):
+        if request.failure and "ERR_ABORTED" not in request.failure and self._is_main_navigation(request):
             self.failure = request.url, request.failure
-            self.answer = self.answer if self.answer and self.answer.request == request else None
+            self.response = self.response if self.response and self.response.request == request else None
 
-    async def _paused(self, event: dict[str, Any]) -> None:
+    async def _on_request_paused(self, event: dict[str, Any]) -> None:
         """Called for each step of a redirect. Headers that are set here hold for that step alone."""
         command, details = "Fetch.continueRequest", {"requestId": event["requestId"]}
         if event["resourceType"] == "Media":
@@ -75,9 +79,9 @@ class Traffic:
         """Whether it goes to the watched origin, and is not sent by a foreign page or frame."""
         if event.get("frameId") != self._frame:
             return False
-        home, trusted = origin(event["request"]["url"]) == origin(self._request.url), self._at_home
+        home, trusted = url_origin(event["request"]["url"]) == url_origin(self._request.url), self._on_watched_origin
         if event["resourceType"] == "Document":
-            self._at_home, trusted = home, trusted or event["request"]["method"] == "GET"
+            self._on_watched_origin, trusted = home, trusted or event["request"]["method"] == "GET"
         return home and trusted
 
 

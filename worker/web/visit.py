@@ -7,109 +7,109 @@ from importlib.metadata import version
 
 from playwright.async_api import Browser, BrowserContext, Error, Page
 
-from shared.connections import origin
-from worker.failures import Unreadable
-from worker.web.chromium import through
-from worker.web.client import SIZE_LIMIT, Document, Request, Unreachable
-from worker.web.guard import Guard
-from worker.web.page_scripts import PREPARE, SNAPSHOT
-from worker.web.proxy import MOST_BYTES, Proxy
-from worker.web.settling import settle
-from worker.web.traffic import Traffic
+from shared.connections import url_origin
+from worker.failures import SourceError
+from worker.web.chromium import proxy_settings
+from worker.web.client import MAX_BODY_BYTES, Document, FetchRequest, SourceUnreachableError
+from worker.web.guard import AddressGuard
+from worker.web.page_scripts import _INIT_SCRIPT, _SNAPSHOT_SCRIPT
+from worker.web.proxy import MAX_TRANSFER_BYTES, GuardedProxy
+from worker.web.settling import _wait_until_settled
+from worker.web.traffic import PageTraffic
 
-_NO_PAGE = "it is a file, not a page. Leave out “in browser”."
+_NOT_A_PAGE_MESSAGE = "it is a file, not a page. Leave out “in browser”."
 
 
-class Crashed(Exception):
+class BrowserCrashedError(Exception):
     """Chromium or its driver died or hangs, and must be started anew."""
 
 
-async def visit(browser: Browser, guard: Guard, request: Request, deadline: float) -> Document:
+async def visit_page(browser: Browser, guard: AddressGuard, request: FetchRequest, deadline: float) -> Document:
     if not request.url.lower().startswith(("http://", "https://")):
-        raise Unreadable("the address is not http or https.", hopeless=True)
+        raise SourceError("the address is not http or https.", permanent=True)
     context = None
     try:
-        async with Proxy(guard) as proxy, asyncio.timeout(deadline):
+        async with GuardedProxy(guard) as proxy, asyncio.timeout(deadline):
             context = await browser.new_context(
-                proxy=through(proxy),
+                proxy=proxy_settings(proxy),
                 accept_downloads=False,
                 service_workers="block",
                 user_agent=f"Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) "
                 f"Chrome/{browser.version} Safari/537.36 Watchgate/{version('watchgate')}",
             )
-            return await _read(context, proxy, request, time.monotonic() + deadline / 2)
+            return await _load_page(context, proxy, request, time.monotonic() + deadline / 2)
     except TimeoutError:
         if context is None:
-            raise Crashed from None
-        raise Unreachable(f"the page did not load within {deadline:g} seconds.") from None
-    except Unreadable:
+            raise BrowserCrashedError from None
+        raise SourceUnreachableError(f"the page did not load within {deadline:g} seconds.") from None
+    except SourceError:
         raise
     except Exception as error:  # Playwright raises plain exceptions once its driver has died
         if context is None:
-            raise Crashed from error
+            raise BrowserCrashedError from error
         if not isinstance(error, Error):
             raise
-        raise Unreadable("the browser crashed while reading it.") from None
+        raise SourceError("the browser crashed while reading it.") from None
     finally:
         if context is not None:
-            await _discard(context)
+            await _close_context(context)
 
 
-async def _discard(context: BrowserContext) -> None:
+async def _close_context(context: BrowserContext) -> None:
     try:
         await asyncio.wait_for(context.close(), 5)
     except Exception as error:
-        raise Crashed from error
+        raise BrowserCrashedError from error
 
 
-async def _read(context: BrowserContext, proxy: Proxy, request: Request, patience: float) -> Document:
-    await context.add_init_script(PREPARE)
+async def _load_page(context: BrowserContext, proxy: GuardedProxy, request: FetchRequest, patience: float) -> Document:
+    await context.add_init_script(_INIT_SCRIPT)
     page = await context.new_page()
     context.on("page", lambda popup: popup.close())
-    traffic = await Traffic.of(page, request)
+    traffic = await PageTraffic.attach(page, request)
     try:
         await page.goto(request.url, wait_until="commit", timeout=0)
     except Error as error:
         if "net::" not in error.message and "Download" not in error.message:
             raise
         traffic.failure = traffic.failure or (request.url, error.message)
-    await settle(page, traffic, request.wait_for, patience)
-    if proxy.received > MOST_BYTES:
-        raise Unreadable(f"the page loads more than the limit of {MOST_BYTES // 10**6} MB.", hopeless=True)
-    return await _document(page, traffic, proxy)
+    await _wait_until_settled(page, traffic, request.wait_for, patience)
+    if proxy.transferred_bytes > MAX_TRANSFER_BYTES:
+        raise SourceError(f"the page loads more than the limit of {MAX_TRANSFER_BYTES // 10**6} MB.", permanent=True)
+    return await _build_document(page, traffic, proxy)
 
 
-async def _document(page: Page, traffic: Traffic, proxy: Proxy) -> Document:
-    answer = traffic.answer
+async def _build_document(page: Page, traffic: PageTraffic, proxy: GuardedProxy) -> Document:
+    answer = traffic.response
     if answer is None:
-        raise _why(proxy, *(traffic.failure or (page.url, "")))
+        raise _load_error(proxy, *(traffic.failure or (page.url, "")))
     # The validators are those of the page's shell, and say nothing of what its scripts fetch.
     headers = {name: value for name, value in answer.headers.items() if name not in ("etag", "last-modified")}
     if traffic.failure:
         if answer.ok and answer.status != 204:
-            raise _why(proxy, *traffic.failure)
+            raise _load_error(proxy, *traffic.failure)
         return Document(answer.url, answer.status, headers)
     if answer.ok and "html" not in await page.evaluate("document.contentType"):
-        raise Unreadable(_NO_PAGE, hopeless=True)
-    body = b"<!doctype html>" + (await page.evaluate(SNAPSHOT, SIZE_LIMIT)).encode(errors="replace")
-    if len(body) > SIZE_LIMIT:
-        raise Unreadable(f"it is larger than the limit of {SIZE_LIMIT // 10**6} MB.", hopeless=True)
+        raise SourceError(_NOT_A_PAGE_MESSAGE, permanent=True)
+    body = b"<!doctype html>" + (await page.evaluate(_SNAPSHOT_SCRIPT, MAX_BODY_BYTES)).encode(errors="replace")
+    if len(body) > MAX_BODY_BYTES:
+        raise SourceError(f"it is larger than the limit of {MAX_BODY_BYTES // 10**6} MB.", permanent=True)
     return Document(page.url, answer.status, headers | {"content-type": "text/html; charset=utf-8"}, body)
 
 
-def _why(proxy: Proxy, url: str, error: str) -> Unreadable:
+def _load_error(proxy: GuardedProxy, url: str, error: str) -> SourceError:
     with suppress(ValueError):
-        _, host, port = origin(url)
+        _, host, port = url_origin(url)
         if failure := proxy.failures.get((host or "", port)):
             return failure
     if "Download" in error or "ERR_ABORTED" in error:
-        return Unreadable(_NO_PAGE, hopeless=True)
+        return SourceError(_NOT_A_PAGE_MESSAGE, permanent=True)
     if "ERR_CERT" in error:
-        return Unreachable("the server's certificate is not valid.")
+        return SourceUnreachableError("the server's certificate is not valid.")
     if "ERR_SSL" in error:
-        return Unreachable("no secure connection could be made. Does the server speak only http://?")
+        return SourceUnreachableError("no secure connection could be made. Does the server speak only http://?")
     if "TOO_MANY_REDIRECTS" in error:
-        return Unreadable("it redirects too many times.")
+        return SourceError("it redirects too many times.")
     if any(sign in error for sign in ("ERR_UNSAFE", "URL_SCHEME", "INVALID_URL")):
-        return Unreadable("the address, or one that it redirects to, is not one that a browser opens.", hopeless=True)
-    return Unreachable("the server broke off its answer, or garbled it.")
+        return SourceError("the address, or one that it redirects to, is not one that a browser opens.", permanent=True)
+    return SourceUnreachableError("the server broke off its answer, or garbled it.")

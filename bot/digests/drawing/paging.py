@@ -4,79 +4,84 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from bot.drawing.blocks import Drawn, Json, body, bold, drawn, footnote, line
+from bot.drawing.blocks import Json, Rendered, bold, footnote, line, render, rich_text
 
 # Slack refuses blocks that are too long without saying how long that is, so this stays well on the safe side.
-ROOM = 11_000  # characters of JSON in one message
+MAX_MESSAGE_SIZE = 11_000  # characters of JSON in one message
 
 
 @dataclass(frozen=True)
-class Row:
+class _Row:
     lines: list[Json | None]
-    under: Json | None = None  # a heading that it shares with its neighbours
-    first: bool = True  # it belongs in the first message, if there is room
+    subheading: Json | None = None  # a heading that it shares with its neighbours
+    in_first_message: bool = True  # it belongs in the first message, if there is room
 
 
 @dataclass(frozen=True)
-class Section:
+class _Section:
     heading: str
-    rows: list[Row]
-    lead: list[Json | None] = field(default_factory=list)  # always in the first message
-    most: int = 5  # rows in the first message
+    rows: list[_Row]
+    intro: list[Json | None] = field(default_factory=list)  # always in the first message
+    max_rows: int = 5  # rows in the first message
 
 
-def paged(opening: list[Json | None], sections: list[Section]) -> list[Drawn]:
-    sections = [section for section in sections if section.rows or section.lead]
-    shown = _fitting(sections, ROOM - _size([opening, [section.lead for section in sections]]) - 400 * len(sections))
+def _paginate(opening: list[Json | None], sections: list[_Section]) -> list[Rendered]:
+    sections = [section for section in sections if section.rows or section.intro]
+    shown = _choose_first_rows(
+        sections,
+        MAX_MESSAGE_SIZE - _json_size([opening, [section.intro for section in sections]]) - 400 * len(sections),
+    )
     blocks, rest = list(opening), []
     for section, chosen in zip(sections, shown, strict=True):
         here = [row for index, row in enumerate(section.rows) if index in chosen]
         left = [row for index, row in enumerate(section.rows) if index not in chosen]
-        blocks += [{"type": "divider"}, body(line(bold(section.heading)), *section.lead, *_lines(here))]
+        blocks += [{"type": "divider"}, rich_text(line(bold(section.heading)), *section.intro, *_row_lines(here))]
         blocks.append(footnote(f"{len(left):,} more in the thread.") if left else None)
-        rest += [(section.heading, page) for page in _pages(left)]
+        rest += [(section.heading, page) for page in _split_into_pages(left)]
     thread = [
-        drawn(body(line(bold(f"{heading}, continued")), *_lines(page)), footnote(f"Part {number} of {len(rest)}"))
+        render(
+            rich_text(line(bold(f"{heading}, continued")), *_row_lines(page)), footnote(f"Part {number} of {len(rest)}")
+        )
         for number, (heading, page) in enumerate(rest, 1)
     ]
-    return [drawn(*blocks), *thread]
+    return [render(*blocks), *thread]
 
 
-def _fitting(sections: list[Section], room: int) -> list[set[int]]:
+def _choose_first_rows(sections: list[_Section], room: int) -> list[set[int]]:
     """The sections take turns, so that long rows in one leave room for the others."""
-    wanted = [[index for index, row in enumerate(one.rows) if row.first][: one.most] for one in sections]
+    wanted = [[index for index, row in enumerate(one.rows) if row.in_first_message][: one.max_rows] for one in sections]
     shown: list[set[int]] = [set() for _ in sections]
     for turn in range(max(map(len, wanted), default=0)):
         for section, indexes, chosen in zip(sections, wanted, shown, strict=True):
             if turn == len(chosen) < len(indexes):
-                size = _size(list(_lines([section.rows[index] for index in indexes[: turn + 1]])))
-                size -= _size(list(_lines([section.rows[index] for index in indexes[:turn]])))
+                size = _json_size(list(_row_lines([section.rows[index] for index in indexes[: turn + 1]])))
+                size -= _json_size(list(_row_lines([section.rows[index] for index in indexes[:turn]])))
                 if size <= room:
                     room -= size
                     chosen.add(indexes[turn])
     return shown
 
 
-def _pages(rows: list[Row]) -> list[list[Row]]:
-    pages: list[list[Row]] = []
+def _split_into_pages(rows: list[_Row]) -> list[list[_Row]]:
+    pages: list[list[_Row]] = []
     room = 0
     for row in rows:
-        size = _size([row.lines, None if pages and pages[-1][-1].under == row.under else row.under])
+        size = _json_size([row.lines, None if pages and pages[-1][-1].subheading == row.subheading else row.subheading])
         if size > room:
             pages.append([])
-            room, size = ROOM - 500, _size([row.lines, row.under])
+            room, size = MAX_MESSAGE_SIZE - 500, _json_size([row.lines, row.subheading])
         pages[-1].append(row)
         room -= size
     return pages
 
 
-def _lines(rows: list[Row]) -> Iterator[Json | None]:
+def _row_lines(rows: list[_Row]) -> Iterator[Json | None]:
     under = None
     for row in rows:
-        if row.under != under:
-            yield (under := row.under)
+        if row.subheading != under:
+            yield (under := row.subheading)
         yield from row.lines
 
 
-def _size(value: object) -> int:
+def _json_size(value: object) -> int:
     return len(json.dumps(value, ensure_ascii=False, separators=(",", ":")))

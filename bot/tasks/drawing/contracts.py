@@ -3,56 +3,59 @@
 from collections.abc import Collection
 
 from bot.drawing.blocks import (
-    Drawn,
+    Inline,
     Json,
-    Part,
-    body,
+    Rendered,
     bold,
     button,
-    buttons,
+    button_row,
+    channel_mention,
     code,
-    drawn,
     footnote,
     header,
     line,
-    place,
+    paragraph,
     quote,
-    say,
+    render,
+    rich_text,
     styled,
 )
-from bot.drawing.watches import fact
-from bot.tasks.budgets import in_words
-from bot.tasks.drafts import Draft
-from bot.tasks.drawing.tasks import legible
-from shared.addresses import hide_in_addresses
-from shared.contracts import Contract, Criterion, Readable, Then
-from shared.text import visible
-from shared.watches import service_of
+from bot.drawing.watches import labelled_line
+from bot.tasks.budgets import format_budget
+from bot.tasks.drafts import ContractDraft
+from bot.tasks.drawing.tasks import sanitise_text
+from shared.addresses import mask_urls_in_text
+from shared.contracts import AllowedAction, AllowedSource, Contract, Criterion
+from shared.text import reveal_invisible
+from shared.watches import integration_of
 
-MOST_LEFT_OUT = 8
+_MAX_SHOWN_REJECTED_LINES = 8
 
 
-def draw_draft(draft: Draft) -> Drawn:
-    digest, left_out = draft.digest, draft.left_out
-    more = f"And {len(left_out) - MOST_LEFT_OUT} more." if left_out[MOST_LEFT_OUT:] else None
-    return drawn(
+def render_contract_draft(draft: ContractDraft) -> Rendered:
+    digest, left_out = draft.content_hash, draft.left_out
+    more = f"And {len(left_out) - _MAX_SHOWN_REJECTED_LINES} more." if left_out[_MAX_SHOWN_REJECTED_LINES:] else None
+    return render(
         header("Start this task?"),
-        body(line(bold("Goal")), quote(visible(hide_in_addresses(draft.contract.goal)))),
-        body(*terms(draft.contract, draft.suggested), fact("Reports in", *place(draft.channel))),
-        body(
+        rich_text(line(bold("Goal")), quote(reveal_invisible(mask_urls_in_text(draft.contract.goal)))),
+        rich_text(
+            *render_contract(draft.contract, draft.suggested),
+            labelled_line("Reports in", *channel_mention(draft.channel)),
+        ),
+        rich_text(
             line(bold("⚠️ Left out")),
             *(
-                line("• ", code(visible(one.line)), f" {visible(one.cause).replace('`', '')}")
-                for one in left_out[:MOST_LEFT_OUT]
+                line("• ", code(reveal_invisible(one.line)), f" {reveal_invisible(one.cause).replace('`', '')}")
+                for one in left_out[:_MAX_SHOWN_REJECTED_LINES]
             ),
             line(more),
         )
         if left_out
         else None,
-        say(bold("✉️ To be mailed, give your address under Edit."), " As it stands, the task cannot mail you.")
+        paragraph(bold("✉️ To be mailed, give your address under Edit."), " As it stands, the task cannot mail you.")
         if draft.needs_address
         else None,
-        buttons(
+        button_row(
             button("Start", "draft:start", digest, None if draft.needs_address else "primary"),
             button("Edit", "draft:edit", digest, "primary" if draft.needs_address else None),
             button("Cancel", "draft:cancel", digest),
@@ -61,45 +64,45 @@ def draw_draft(draft: Draft) -> Drawn:
     )
 
 
-def terms(contract: Contract, suggested: Collection[Readable | Then] = ()) -> list[Json | None]:
-    def marked(part: Readable | Then) -> list[Part]:
+def render_contract(contract: Contract, suggested: Collection[AllowedSource | AllowedAction] = ()) -> list[Json | None]:
+    def marked(part: AllowedSource | AllowedAction) -> list[Inline]:
         return [" ⚠️ ", styled("the model's own suggestion", "italic")] if part in suggested else []
 
     return [
-        *_listed("Not to do", [[legible(one)] for one in contract.non_goals], ""),
-        *_listed("May read", [[*_readable(one), *marked(one)] for one in contract.reads], "nothing"),
-        *_listed("May propose", [[*_action(one), *marked(one)] for one in contract.actions], "nothing"),
-        *_listed("Done when", [_criterion(one) for one in contract.criteria], ""),
-        fact("Budgets", " · ".join(in_words(name, amount) for name, amount in contract.budgets)),
+        *_render_list("Not to do", [[sanitise_text(one)] for one in contract.non_goals], ""),
+        *_render_list("May read", [[*_render_readable(one), *marked(one)] for one in contract.reads], "nothing"),
+        *_render_list("May propose", [[*_render_action(one), *marked(one)] for one in contract.actions], "nothing"),
+        *_render_list("Done when", [_render_criterion(one) for one in contract.criteria], ""),
+        labelled_line("Budgets", " · ".join(format_budget(name, amount) for name, amount in contract.budgets)),
     ]
 
 
-def _listed(name: str, entries: list[list[Part]], none: str) -> list[Json | None]:
+def _render_list(name: str, entries: list[list[Inline]], none: str) -> list[Json | None]:
     if len(entries) > 1:
         return [line(bold(f"{name}:")), *(line("• ", *entry) for entry in entries)]
-    return [fact(name, *entries[0]) if entries else fact(name, none) if none else None]
+    return [labelled_line(name, *entries[0]) if entries else labelled_line(name, none) if none else None]
 
 
-def _readable(one: Readable) -> list[Part]:
-    if service_of(one.source):
-        return [code(legible(one.source))]
-    return ["every page of ", code(visible(one.source.rstrip("/"))), one.using and f" using {one.using}"]
+def _render_readable(one: AllowedSource) -> list[Inline]:
+    if integration_of(one.source):
+        return [code(sanitise_text(one.source))]
+    return ["every page of ", code(reveal_invisible(one.source.rstrip("/"))), one.using and f" using {one.using}"]
 
 
-def _action(then: Then) -> list[Part]:
+def _render_action(then: AllowedAction) -> list[Inline]:
     if then.action == "call":
         return ["call ", code(then.connection)]
     if then.action == "post":
-        return ["post in ", *place(then.target or ""), ", which other organisations read" * then.external]
+        return ["post in ", *channel_mention(then.target or ""), ", which other organisations read" * then.external]
     verb = {"reply": "reply in", "comment": "comment on"}.get(then.action, then.action)
-    return [f"{verb} ", code(visible(then.target or "")), f" through {then.connection}"]
+    return [f"{verb} ", code(reveal_invisible(then.target or "")), f" through {then.connection}"]
 
 
-def _criterion(one: Criterion) -> list[Part]:
-    subject = legible(one.subject)
+def _render_criterion(one: Criterion) -> list[Inline]:
+    subject = sanitise_text(one.subject)
     match one.kind:
         case "artifact":
-            words = ", ".join(f"“{visible(word)}”" for word in one.words)
+            words = ", ".join(f"“{reveal_invisible(word)}”" for word in one.words)
             return [code(subject), " is written", words and f", with {words}"]
         case "read":
             return [code(subject), " was read"]

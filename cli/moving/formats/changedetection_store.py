@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic import AliasChoices, BaseModel, Field, model_validator
 
-from shared.schedules import UNITS
+from shared.schedules import SECONDS_PER_UNIT
 
 
-class _Part(BaseModel):
+class _StoreModel(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _without_blanks(cls, data: Any) -> Any:
@@ -18,7 +18,7 @@ class _Part(BaseModel):
         )
 
 
-class Interval(_Part):
+class Interval(_StoreModel):
     weeks: int = 0
     days: int = 0
     hours: int = 0
@@ -26,15 +26,15 @@ class Interval(_Part):
     seconds: int = 0
 
     @property
-    def total(self) -> int:
-        return sum(getattr(self, f"{unit}s") * seconds for unit, seconds in UNITS.items())
+    def total_seconds(self) -> int:
+        return sum(getattr(self, f"{unit}s") * seconds for unit, seconds in SECONDS_PER_UNIT.items())
 
 
-class Hours(_Part):
+class Hours(_StoreModel):
     enabled: bool = False
 
 
-class Restock(_Part):
+class Restock(_StoreModel):
     in_stock_processing: str = "in_stock_only"
     follow_price_changes: bool = True
     price_change_min: Decimal | None = Field(None, max_digits=20)
@@ -42,7 +42,7 @@ class Restock(_Part):
     price_change_threshold_percent: Decimal | None = None
 
 
-class Rules(_Part):
+class Rules(_StoreModel):
     """What a watch has of its own, and gets from its tags as well."""
 
     include_filters: list[str] = []
@@ -95,13 +95,13 @@ class Watch(Rules, coerce_numbers_to_str=True):
     llm_intent: str = ""
 
 
-class Requests(_Part):
+class Requests(_StoreModel):
     time_between_check: Interval = Interval(hours=3)
     time_schedule_limit: Hours = Hours()
     proxy: str = ""
 
 
-class Application(_Part):
+class Application(_StoreModel):
     all_paused: bool = False
     all_muted: bool = False
     fetch_backend: str = "html_requests"
@@ -111,7 +111,7 @@ class Application(_Part):
     tags: dict[str, Tag] = {}
 
 
-class Settings(_Part):
+class Settings(_StoreModel):
     headers: Any = None
     requests: Requests = Requests()
     application: Application = Application()

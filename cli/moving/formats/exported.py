@@ -7,21 +7,21 @@ from functools import partial
 
 from pydantic import AwareDatetime, ValidationError
 
-from bot.sentences.writer import write
-from cli.moving.entries import Entry, Wanted
-from shared.errors import Problem, explain
+from bot.sentences.writer import format_sentence
+from cli.moving.entries import ImportedWatch, ImportEntry
+from shared.errors import UserError, describe_validation_error
 from shared.mandates import Mandate
 from shared.values import ChannelId, UserId, Value
 
-VERSION = 1
-SIGN = re.compile(r'^[^\S\n]*\{[^{\n]*"sentence"\s*:', re.MULTILINE)
+FORMAT_VERSION = 1
+FORMAT_PATTERN = re.compile(r'^[^\S\n]*\{[^{\n]*"sentence"\s*:', re.MULTILINE)
 
 
 class _Versioned(Value, extra="ignore"):
-    version: int = VERSION
+    version: int = FORMAT_VERSION
 
 
-class _Line(_Versioned, extra="forbid"):
+class _ExportLine(_Versioned, extra="forbid"):
     owner: UserId | None = None
     channel: ChannelId | None = None
     sentence: str
@@ -29,28 +29,30 @@ class _Line(_Versioned, extra="forbid"):
     snoozed_until: AwareDatetime | None = None
 
 
-def as_line(mandate: Mandate, paused: bool, snoozed_until: datetime | None = None) -> str:
-    line = _Line(
+def format_export_line(mandate: Mandate, paused: bool, snoozed_until: datetime | None = None) -> str:
+    line = _ExportLine(
         owner=mandate.owner,
         channel=mandate.channel,
-        sentence=write(mandate.spec),
+        sentence=format_sentence(mandate.spec),
         paused=paused,
         snoozed_until=snoozed_until,
     )
     return json.dumps(line.model_dump(mode="json", exclude_none=True))
 
 
-def from_lines(lines: list[tuple[str, str]]) -> list[Entry]:
-    return [Entry(place, partial(_read, line), exported=True) for place, line in lines]
+def read_export_lines(lines: list[tuple[str, str]]) -> list[ImportEntry]:
+    return [ImportEntry(place, partial(_read_line, line), from_export=True) for place, line in lines]
 
 
-def _read(text: str) -> Wanted:
+def _read_line(text: str) -> ImportedWatch:
     try:
-        if (version := _Versioned.model_validate_json(text).version) != VERSION:
-            raise Problem(f"It is of version {version}, and this Watchgate reads version {VERSION}. Upgrade it.")
-        line = _Line.model_validate_json(text)
+        if (version := _Versioned.model_validate_json(text).version) != FORMAT_VERSION:
+            raise UserError(
+                f"It is of version {version}, and this Watchgate reads version {FORMAT_VERSION}. Upgrade it."
+            )
+        line = _ExportLine.model_validate_json(text)
     except ValidationError as error:
-        raise Problem(f"It is not a line of `watchgate export` ({explain(error)}).") from None
-    return Wanted(
+        raise UserError(f"It is not a line of `watchgate export` ({describe_validation_error(error)}).") from None
+    return ImportedWatch(
         line.sentence, paused=line.paused, snoozed_until=line.snoozed_until, owner=line.owner, channel=line.channel
     )

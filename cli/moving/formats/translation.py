@@ -3,67 +3,71 @@
 import re
 from dataclasses import dataclass, field
 
-from bot.sentences.reader import Mismatch
-from bot.sentences.sources import normalise
-from bot.sentences.writer import quoted
-from cli.moving.entries import Wanted
-from shared.errors import Problem
+from bot.sentences.reader import NoMatch
+from bot.sentences.sources import normalise_source
+from bot.sentences.writer import quote_text
+from cli.moving.entries import ImportedWatch
+from shared.errors import UserError
 from shared.text import shorten
 
-LONGEST_TEXT, LONGEST_NAME, MOST_IGNORED, MOST_WORDS = 500, 80, 50, 20
-CREDENTIALS = "its headers or cookies (put them in a connection, and add `using CONNECTION`)"
+MAX_TEXT_LENGTH, MAX_NAME_LENGTH, MAX_IGNORED_TEXTS, MAX_CONDITION_TEXTS = 500, 80, 50, 20
+OMITTED_CREDENTIALS = "its headers or cookies (put them in a connection, and add `using CONNECTION`)"
 
 _JSON_PATH = re.compile(r"""\$?(?:\.?\[(?:-?\d+|\*|"[^"\\]*"|'[^'\\]*')?\]|\.(?:[\w-]+|\*|"[^"\\]*"))*""")
 _LITERAL = r"\\[^\w\s]|\\ |[^\\.^$*+?{}\[\]()|]"
 
 
 @dataclass
-class Translation:
+class WatchBuilder:
     address: str
     name: str = ""
     select: str = ""
     ignore: list[str] = field(default_factory=list)
     clauses: list[str] = field(default_factory=list)
-    without: list[str] = field(default_factory=list)
+    omitted: list[str] = field(default_factory=list)
     paused: bool = False
 
-    def wanted(self) -> Wanted:
-        words, without = [quoted(self._source())], list(self.without)
-        if len(self.select) > LONGEST_TEXT:
-            without.append(f"its selector (longer than {LONGEST_TEXT} characters)")
+    def build(self) -> ImportedWatch:
+        words, without = [quote_text(self._source())], list(self.omitted)
+        if len(self.select) > MAX_TEXT_LENGTH:
+            without.append(f"its selector (longer than {MAX_TEXT_LENGTH} characters)")
         elif self.select:
-            words.append(f"select {quoted(self.select, after='select')}")
+            words.append(f"select {quote_text(self.select, after='select')}")
         ignore = list(dict.fromkeys(self.ignore))
-        kept = [text for text in ignore if len(text) <= LONGEST_TEXT][:MOST_IGNORED]
+        kept = [text for text in ignore if len(text) <= MAX_TEXT_LENGTH][:MAX_IGNORED_TEXTS]
         if left := len(ignore) - len(kept):
-            without.append(f"{left} of its texts to ignore ({MOST_IGNORED} at most, of {LONGEST_TEXT} characters)")
-        words += [*(f"ignore {quoted(text)}" for text in kept), *dict.fromkeys(self.clauses)]
+            without.append(
+                f"{left} of its texts to ignore ({MAX_IGNORED_TEXTS} at most, of {MAX_TEXT_LENGTH} characters)"
+            )
+        words += [*(f"ignore {quote_text(text)}" for text in kept), *dict.fromkeys(self.clauses)]
         name = " ".join(re.sub(r"[\x00-\x1f\x7f\ud800-\udfff]", " ", self.name).split())
         if name and name != self.address.strip():
-            words.append(f"named {quoted(name if len(name) <= LONGEST_NAME else name[: LONGEST_NAME - 1] + '…')}")
-        return Wanted(" ".join(words), tuple(dict.fromkeys(without)), self.paused)
+            words.append(
+                f"named {quote_text(name if len(name) <= MAX_NAME_LENGTH else name[: MAX_NAME_LENGTH - 1] + '…')}"
+            )
+        return ImportedWatch(" ".join(words), tuple(dict.fromkeys(without)), self.paused)
 
     def _source(self) -> str:
         if not (address := self.address.strip()):
-            raise Problem("It has no address.")
+            raise UserError("It has no address.")
         try:
-            return normalise(address)
-        except Mismatch:
-            raise Problem(f"{shown(address)} is not a web address.") from None
+            return normalise_source(address)
+        except NoMatch:
+            raise UserError(f"{quote_excerpt(address)} is not a web address.") from None
 
 
-def shown(text: str) -> str:
+def quote_excerpt(text: str) -> str:
     return f"“{shorten(text, 80)}”"
 
 
-def json_path(query: str) -> str | None:
+def to_json_path(query: str) -> str | None:
     """The path that a jq query or a JSONPath is, if it is no more than that."""
-    parts = [part.strip() for part in query[: LONGEST_TEXT + 1].split("|")]
+    parts = [part.strip() for part in query[: MAX_TEXT_LENGTH + 1].split("|")]
     parts = [part for part in parts if part not in (".", "$")]
     return "".join(parts) if all(map(_JSON_PATH.fullmatch, parts)) else None
 
 
-def plain_texts(pattern: str, wildcards: bool) -> list[str] | None:
+def regex_to_texts(pattern: str, wildcards: bool) -> list[str] | None:
     """The texts that a regular expression looks for, if it is no more than that. `ignore` also has `*` for anything."""
     pattern = pattern.removeprefix("(?i)")
     if grouped := re.fullmatch(r"\((?:\?:)?([^()]*)\)", pattern):

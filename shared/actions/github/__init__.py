@@ -1,12 +1,12 @@
 """Actions on a GitHub issue or pull request."""
 
 from shared.actions.base import BaseAction
-from shared.actions.github.comments import Comment, UndoComment
-from shared.actions.github.updates import Close, Relabel, Reopen, UndoClose, UndoRelabel, UndoReopen
+from shared.actions.github.comments import DeleteGithubComment, GithubComment
+from shared.actions.github.updates import CloseIssue, Relabel, ReopenIssue, UndoClose, UndoRelabel, UndoReopen
 
-ACTIONS: tuple[type[BaseAction], ...] = (
-    *(Comment, Relabel, Close, Reopen),
-    *(UndoComment, UndoRelabel, UndoClose, UndoReopen),
+GITHUB_ACTIONS: tuple[type[BaseAction], ...] = (
+    *(GithubComment, Relabel, CloseIssue, ReopenIssue),
+    *(DeleteGithubComment, UndoRelabel, UndoClose, UndoReopen),
 )
 
-__all__ = ["ACTIONS", "Close", "Comment", "Relabel", "Reopen"]
+__all__ = ["GITHUB_ACTIONS", "CloseIssue", "GithubComment", "Relabel", "ReopenIssue"]

@@ -5,14 +5,14 @@ from typing import Annotated
 from pydantic import AwareDatetime, Field, StringConstraints
 
 from shared.actions.base import BaseAction
-from shared.connections.github import REPOSITORY, GithubConnection
-from shared.errors import Problem
+from shared.connections.github import REPOSITORY_PATTERN, GithubConnection
+from shared.errors import UserError
 from shared.values import Value
 
-Number = Annotated[int, Field(strict=True, ge=1, lt=2**53)]
+GithubNumber = Annotated[int, Field(strict=True, ge=1, lt=2**53)]
 
 
-class AsRead(Value):
+class IssueSnapshot(Value):
     """What the issue was like when the action was thought of."""
 
     updated_at: AwareDatetime
@@ -20,10 +20,10 @@ class AsRead(Value):
     comments: int = Field(ge=0)
 
 
-class OnIssue(BaseAction):
-    repository: Annotated[str, StringConstraints(pattern=f"^{REPOSITORY}$")]
-    number: Number
-    as_read: AsRead
+class IssueAction(BaseAction):
+    repository: Annotated[str, StringConstraints(pattern=f"^{REPOSITORY_PATTERN}$")]
+    number: GithubNumber
+    as_read: IssueSnapshot
 
     connection_kind = "github"
 
@@ -32,13 +32,13 @@ class OnIssue(BaseAction):
         return "record"
 
     @classmethod
-    def check_possible(cls, connection: GithubConnection) -> None:
+    def check_connection(cls, connection: GithubConnection) -> None:
         if not connection.write_token_env:
-            raise Problem("it names no write_token_env.")
+            raise UserError("it names no write_token_env.")
 
-    def check(self, connection: GithubConnection) -> None:
+    def check_parameters(self, connection: GithubConnection) -> None:
         if not connection.write_token_env:
-            raise Problem(f"The connection “{self.connection}” names no write_token_env.")
+            raise UserError(f"The connection “{self.connection}” names no write_token_env.")
 
     @property
     def target(self) -> str:
@@ -55,6 +55,6 @@ class OnIssue(BaseAction):
     def destination(self, connection: GithubConnection) -> str:
         return f"{self.issue} through {connection.api_url}"
 
-    def _but(self, **changed: object) -> dict[str, object]:
+    def _undo_fields(self, **changed: object) -> dict[str, object]:
         """The parameters of its undo."""
         return self.model_dump(exclude={"type"}) | changed

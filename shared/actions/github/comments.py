@@ -5,20 +5,20 @@ from typing import Annotated, Literal, Self
 from pydantic import StringConstraints
 
 from shared.actions.base import BaseAction
-from shared.actions.github.base import Number, OnIssue
+from shared.actions.github.base import GithubNumber, IssueAction
 from shared.connections.github import GithubConnection
-from shared.errors import Problem
-from shared.text import visible
+from shared.errors import UserError
+from shared.text import reveal_invisible
 
 
-class Commenting(OnIssue):
+class CommentAction(IssueAction):
     text: Annotated[str, StringConstraints(min_length=1)]
 
-    def shown(self) -> str:
-        return visible(self.text)
+    def display_text(self) -> str:
+        return reveal_invisible(self.text)
 
 
-class Comment(Commenting):
+class GithubComment(CommentAction):
     type: Literal["github_comment"] = "github_comment"
 
     verb = "comment"
@@ -33,24 +33,28 @@ class Comment(Commenting):
     def destination(self, connection: GithubConnection) -> str:
         return f"{super().destination(connection)}, with this proposal's id in a hidden last line"
 
-    def intent(self) -> str:
+    def heading(self) -> str:
         return f"Comment on #{self.number}"
 
-    def to_edit(self) -> str:
+    def editable_text(self) -> str:
         return self.text
 
-    def edited(self, text: str) -> Self:
+    def with_edited_text(self, text: str) -> Self:
         if not text.strip():
-            raise Problem("The comment is empty.")
+            raise UserError("The comment is empty.")
         return self.model_copy(update={"text": text.replace("\r\n", "\n").strip()})
 
-    def compensation(self, reference: str) -> BaseAction | None:
-        return UndoComment.model_validate(self._but(comment=int(reference))) if reference.isdecimal() else None
+    def undo_action(self, reference: str) -> BaseAction | None:
+        return (
+            DeleteGithubComment.model_validate(self._undo_fields(comment=int(reference)))
+            if reference.isdecimal()
+            else None
+        )
 
 
-class UndoComment(Commenting):
+class DeleteGithubComment(CommentAction):
     type: Literal["github_undo_comment"] = "github_undo_comment"
-    comment: Number
+    comment: GithubNumber
 
     @classmethod
     def effect(cls, connection: GithubConnection) -> str:
@@ -59,5 +63,5 @@ class UndoComment(Commenting):
     def destination(self, connection: GithubConnection) -> str:
         return f"comment {self.comment} on {super().destination(connection)}"
 
-    def intent(self) -> str:
+    def heading(self) -> str:
         return f"Delete a comment on #{self.number}"

@@ -10,6 +10,6 @@ with Hub() as hub:
     issue.comments[-1].body, issue.labels, issue.state, hub.requests, hub.writes
 """
 
-from tests.support.github.server import BOT, READ, WRITE, Hub, Token
+from tests.support.github.server import BOT_LOGIN, READ_TOKEN, WRITE_TOKEN, GithubServer, Token
 
-__all__ = ["BOT", "READ", "WRITE", "Hub", "Token"]
+__all__ = ["BOT_LOGIN", "READ_TOKEN", "WRITE_TOKEN", "GithubServer", "Token"]

@@ -15,9 +15,9 @@ class Reply(Exception):
         self.status, self.body, self.headers = status, error if isinstance(body, str) else body, headers or {}
 
 
-class Call:
-    def __init__(self, hub, token, method, target, body):
-        self.hub, self.token, self.method, self.body = hub, token, method, body
+class ApiCall:
+    def __init__(self, github_server, token, method, target, body):
+        self.hub, self.token, self.method, self.body = github_server, token, method, body
         self.path, self.query = urlsplit(target).path, dict(parse_qsl(urlsplit(target).query))
 
     def reply(self):
@@ -33,7 +33,7 @@ class Call:
         self.rest, self.repository = found[3], self._repository((found[1] or "").lower(), found[2], found[3])
         for (method, pattern), (answer, permission) in ROUTES.items():
             if method == self.method and (match := re.fullmatch(pattern, self.rest)):
-                self._permit(permission)
+                self._require_permission(permission)
                 return answer(self, *map(unquote, match.groups()))
         raise Reply(404, "Not Found")
 
@@ -42,24 +42,24 @@ class Call:
         if found := next((one for one in visible if one.name.lower() == name or str(one.id) == id_), None):
             return found
         if found := next((one for one in visible if name in one.former_names), None):
-            raise self._moved(found, rest)
+            raise self._redirect(found, rest)
         raise Reply(404, "Not Found")
 
-    def _moved(self, repository, rest):
+    def _redirect(self, repository, rest):
         url = f"{self.hub.url}/repositories/{repository.id}{rest}" + f"?{urlencode(self.query)}" * bool(self.query)
         return Reply(301 if self.method == "GET" else 307, "Moved Permanently", {"Location": url})
 
-    def _listed(self, issue):
+    def _is_listed(self, issue):
         """Without the permission, a private repository's pull requests are left out, and that is no error."""
-        return not (issue.pull and self.repository.private and "pull_requests" not in self.token.may)
+        return not (issue.pull and self.repository.private and "pull_requests" not in self.token.permissions)
 
-    def _permit(self, permission):
+    def _require_permission(self, permission):
         level = "read" if self.method == "GET" else "write"
         if level == "read" and not (self.repository.private and permission):
             return
         if not self.token:
             raise Reply(401, "Requires authentication")
-        if self.token.may.get(permission) not in (level, "write"):
+        if self.token.permissions.get(permission) not in (level, "write"):
             needs = {"X-Accepted-GitHub-Permissions": f"{permission}={level}"}
             raise Reply(403, "Resource not accessible by personal access token", needs)
         if level == "write" and self.repository.archived:
@@ -98,7 +98,7 @@ class Call:
         page, size = int(self.query.get("page", 1)), min(int(self.query.get("per_page", 30)), 100)
         if page >= 100:
             raise Reply(422, "Pagination with the page parameter is not supported for large datasets")
-        if len(rows[(page - 1) * size :][:size]) > self.hub.rows_in_time:
+        if len(rows[(page - 1) * size :][:size]) > self.hub.max_rows_before_timeout:
             raise Reply(504, "We couldn't respond to your request in time. Sorry about that.")
         pages = {"prev": page - 1} if page > 1 else {}
         pages |= {"next": page + 1} if page * size < len(rows) else {}
@@ -109,10 +109,10 @@ class Call:
     def _issue(self, number):
         if (issue := self.repository.issues.get(int(number))) and not issue.hidden:
             if issue.pull:
-                self._permit("pull_requests")
+                self._require_permission("pull_requests")
             return issue
         if moved := self.repository.gone.get(int(number)):
-            raise self._moved(moved.repository, self.rest.replace(number, str(moved.number), 1))
+            raise self._redirect(moved.repository, self.rest.replace(number, str(moved.number), 1))
         raise Reply(410, "This issue was deleted") if int(number) in self.repository.gone else Reply(404, "Not Found")
 
     def _comments(self):
@@ -129,7 +129,7 @@ class Call:
     def issues(self):
         state = self._option("state", "open", "closed", "all")
         rows = [issue for issue in self.repository.issues.values() if state in (issue.state, "all")]
-        rows = [issue for issue in rows if self._listed(issue) and not issue.hidden]
+        rows = [issue for issue in rows if self._is_listed(issue) and not issue.hidden]
         return self._page(self._sorted(self._since(rows), "desc", "asc"), shapes.issue, "state sort direction since")
 
     def pulls(self):
@@ -150,7 +150,7 @@ class Call:
         return self._page(rows, lambda one: shapes.event(one) | {"issue": shapes.issue(one.issue)})
 
     def releases(self):
-        pushes = self.token and self.token.may.get("contents") == "write"
+        pushes = self.token and self.token.permissions.get("contents") == "write"
         rows = [one for one in self.repository.releases if pushes or not one.draft]
         return self._page(rows, partial(shapes.release, self.repository))
 
@@ -163,7 +163,7 @@ class Call:
         return self._page(list(self.repository.labels), partial(shapes.label, self.repository))
 
     def label(self, name):
-        if not (known := self.repository.spelling(name)):
+        if not (known := self.repository.find_label(name)):
             raise Reply(404, "Not Found")
         return Reply(200, shapes.label(self.repository, known))
 
@@ -186,7 +186,7 @@ class Call:
         return self._labels_of(issue)
 
     def remove_label(self, number, name):
-        issue, known = self._issue(number), self.repository.spelling(name)
+        issue, known = self._issue(number), self.repository.find_label(name)
         if known not in issue.labels:
             raise Reply(404, "Label does not exist")
         issue.unlabel(known, self.token.login)
@@ -195,32 +195,35 @@ class Call:
     def update(self, number):
         issue, body = self._issue(number), self._json(state=str, state_reason=str)
         state, reason = body.get("state"), body.get("state_reason", "completed")
-        if state not in ("open", "closed") or reason not in REASONS or issue.merged_at:
+        if state not in ("open", "closed") or reason not in STATE_REASONS or issue.merged_at:
             raise Reply(422, "Validation Failed")
         if state != issue.state:
             issue.close(self.token.login, reason) if state == "closed" else issue.reopen(self.token.login)
         return Reply(200, shapes.issue(issue))
 
 
-REASONS = ("completed", "not_planned", "duplicate", "reopened")
-ISSUE, COMMENT = r"/issues/(\d+)", r"/issues/comments/(\d+)"
+STATE_REASONS = ("completed", "not_planned", "duplicate", "reopened")
+ISSUE_PATH, COMMENT_PATH = r"/issues/(\d+)", r"/issues/comments/(\d+)"
 ROUTES = {
     ("GET", ""): (lambda call: Reply(200, shapes.repository(call.repository)), None),
-    ("GET", "/issues"): (Call.issues, "issues"),
-    ("GET", "/issues/comments"): (Call.comments, "issues"),
-    ("GET", "/issues/events"): (Call.events, "issues"),
-    ("GET", ISSUE): (lambda call, number: Reply(200, shapes.issue(call._issue(number))), "issues"),
-    ("GET", f"{ISSUE}/comments"): (Call.comments_of, "issues"),
-    ("GET", f"{ISSUE}/events"): (lambda call, number: call._page(call._issue(number).events, shapes.event), "issues"),
-    ("GET", COMMENT): (lambda call, id_: Reply(200, shapes.comment(call._comment(id_))), "issues"),
-    ("GET", "/pulls"): (Call.pulls, "pull_requests"),
-    ("GET", "/labels"): (Call.labels, "issues"),
-    ("GET", "/labels/([^/]+)"): (Call.label, "issues"),
-    ("GET", "/releases"): (Call.releases, "contents"),
-    ("GET", r"/releases/(\d+)"): (Call.release, "contents"),
-    ("PATCH", ISSUE): (Call.update, "issues"),
-    ("POST", f"{ISSUE}/comments"): (Call.add_comment, "issues"),
-    ("DELETE", COMMENT): (Call.delete_comment, "issues"),
-    ("POST", f"{ISSUE}/labels"): (Call.add_labels, "issues"),
-    ("DELETE", f"{ISSUE}/labels/([^/]+)"): (Call.remove_label, "issues"),
+    ("GET", "/issues"): (ApiCall.issues, "issues"),
+    ("GET", "/issues/comments"): (ApiCall.comments, "issues"),
+    ("GET", "/issues/events"): (ApiCall.events, "issues"),
+    ("GET", ISSUE_PATH): (lambda call, number: Reply(200, shapes.issue(call._issue(number))), "issues"),
+    ("GET", f"{ISSUE_PATH}/comments"): (ApiCall.comments_of, "issues"),
+    ("GET", f"{ISSUE_PATH}/events"): (
+        lambda call, number: call._page(call._issue(number).events, shapes.event),
+        "issues",
+    ),
+    ("GET", COMMENT_PATH): (lambda call, id_: Reply(200, shapes.comment(call._comment(id_))), "issues"),
+    ("GET", "/pulls"): (ApiCall.pulls, "pull_requests"),
+    ("GET", "/labels"): (ApiCall.labels, "issues"),
+    ("GET", "/labels/([^/]+)"): (ApiCall.label, "issues"),
+    ("GET", "/releases"): (ApiCall.releases, "contents"),
+    ("GET", r"/releases/(\d+)"): (ApiCall.release, "contents"),
+    ("PATCH", ISSUE_PATH): (ApiCall.update, "issues"),
+    ("POST", f"{ISSUE_PATH}/comments"): (ApiCall.add_comment, "issues"),
+    ("DELETE", COMMENT_PATH): (ApiCall.delete_comment, "issues"),
+    ("POST", f"{ISSUE_PATH}/labels"): (ApiCall.add_labels, "issues"),
+    ("DELETE", f"{ISSUE_PATH}/labels/([^/]+)"): (ApiCall.remove_label, "issues"),
 }

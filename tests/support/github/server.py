@@ -12,31 +12,33 @@ from email.utils import format_datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
-from tests.support.github.routes import Call, Reply
+from tests.support.github.routes import ApiCall, Reply
 from tests.support.github.state import Repository
-from tests.support.site import Seen
+from tests.support.site import RecordedRequest
 
-READ, WRITE, BOT = "read-token", "write-token", "acme-watchgate"
+READ_TOKEN, WRITE_TOKEN, BOT_LOGIN = "read-token", "write-token", "acme-watchgate"
 
 
 @dataclass
 class Token:
     login: str
-    may: dict
+    permissions: dict
 
 
 @dataclass
-class Exchange(Seen):
+class Exchange(RecordedRequest):
     status: int | None = None
     answer: object = None
     faulty: bool = False
 
 
-class Hub(ThreadingHTTPServer):
+class GithubServer(ThreadingHTTPServer):
     """`prefix` is "/api/v3" for an Enterprise Server. Its clock moves by `step` with all that people do."""
 
     request_queue_size = 64
-    rows_in_time = 100  # GitHub ends a request after 10 seconds, which a page with more rows than this would take
+    max_rows_before_timeout = (
+        100  # GitHub ends a request after 10 seconds, which a page with more rows than this would take
+    )
 
     def __init__(self, prefix=""):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -44,10 +46,10 @@ class Hub(ThreadingHTTPServer):
         self.now, self.step = datetime(2027, 3, 1, tzinfo=UTC), timedelta(seconds=1)
         self.ids, self.repositories, self.requests, self.faults = itertools.count(5_000_000_000), [], [], []
         self.tokens = {
-            READ: Token(BOT, {"issues": "read", "pull_requests": "read", "contents": "read"}),
-            WRITE: Token(BOT, {"issues": "write", "pull_requests": "write"}),
+            READ_TOKEN: Token(BOT_LOGIN, {"issues": "read", "pull_requests": "read", "contents": "read"}),
+            WRITE_TOKEN: Token(BOT_LOGIN, {"issues": "write", "pull_requests": "write"}),
         }
-        self.environment = {"GITHUB_READ_TOKEN": READ, "GITHUB_WRITE_TOKEN": WRITE}
+        self.environment = {"GITHUB_READ_TOKEN": READ_TOKEN, "GITHUB_WRITE_TOKEN": WRITE_TOKEN}
         self.used, self.resets, self.limit, self.limit_status = Counter(), self.now + timedelta(hours=1), 5000, 403
         self.lock, self.closing = threading.RLock(), threading.Event()
 
@@ -83,23 +85,23 @@ class Hub(ThreadingHTTPServer):
 
     def fail(self, status, on="", body="Server Error", headers=None, **when):
         """`body` is an error's message, or bytes to send as they are."""
-        self._fault(on, lambda: Reply(status, body, headers), **when)
+        self._add_fault(on, lambda: Reply(status, body, headers), **when)
 
-    def slow_down(self, status=403, retry_after=None, on="", **when):
+    def secondary_rate_limit(self, status=403, retry_after=None, on="", **when):
         headers = {"Retry-After": retry_after} if retry_after else {}
         self.fail(status, on, "You have exceeded a secondary rate limit.", headers, **when)
 
     def drop(self, on="", **when):
-        self._fault(on, lambda: Reply(None), **when)
+        self._add_fault(on, lambda: Reply(None), **when)
 
     def hang(self, on="", **when):
-        self._fault(on, lambda: (self.closing.wait(120), Reply(None))[1], **when)
+        self._add_fault(on, lambda: (self.closing.wait(120), Reply(None))[1], **when)
 
-    def meanwhile(self, on, happen):
+    def before_request(self, on, happen):
         """Lets something happen just before that request is answered."""
-        self._fault(on, lambda: (happen(), None)[1])
+        self._add_fault(on, lambda: (happen(), None)[1])
 
-    def _fault(self, on, strike, times=1, after_effect=False):
+    def _add_fault(self, on, strike, times=1, after_effect=False):
         self.faults += [SimpleNamespace(on=on, strike=strike, after_effect=after_effect)] * times
 
     def answer(self, seen):
@@ -117,11 +119,11 @@ class Hub(ThreadingHTTPServer):
     def _reply(self, seen):
         with self.lock:
             try:
-                return self._metered(seen, self._admit(seen))
+                return self._reply_within_limit(seen, self._authenticate(seen))
             except Reply as refusal:
                 return refusal
 
-    def _admit(self, seen):
+    def _authenticate(self, seen):
         if not seen.headers["User-Agent"]:
             raise Reply(403, "Request forbidden by administrative rules.")
         if seen.headers.get("X-GitHub-Api-Version", "2022-11-28") != "2022-11-28":
@@ -133,7 +135,7 @@ class Hub(ThreadingHTTPServer):
             raise Reply(401, "Bad credentials")
         return self.tokens.get(secret)
 
-    def _metered(self, seen, token):
+    def _reply_within_limit(self, seen, token):
         if self.now >= self.resets:
             self.used, self.resets = Counter(), self.now + timedelta(hours=1)
         who, limit = (token.login, self.limit) if token else (None, 60)
@@ -141,7 +143,7 @@ class Hub(ThreadingHTTPServer):
             reply = Reply(self.limit_status, "API rate limit exceeded.")
         else:
             try:
-                reply = Call(self, token, seen.method, seen.path.removeprefix(self.prefix), seen.body).reply()
+                reply = ApiCall(self, token, seen.method, seen.path.removeprefix(self.prefix), seen.body).reply()
             except Reply as refusal:
                 reply = refusal
             if (seen.method, reply.status) == ("GET", 200):

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 
 class Repository:
-    def __init__(self, hub, name, labels, private):
-        self.hub, self.id, self.name, self.private = hub, next(hub.ids), name, private
-        self.labels = {label: next(hub.ids) for label in labels}
+    def __init__(self, github_server, name, labels, private):
+        self.hub, self.id, self.name, self.private = github_server, next(github_server.ids), name, private
+        self.labels = {label: next(github_server.ids) for label in labels}
         self.issues, self.releases, self.events, self.former_names, self.archived = {}, [], [], [], False
         self.gone = {}  # by number: the issue if it was transferred, None if it was deleted
         self.members = {"carol"}
@@ -29,7 +29,7 @@ class Repository:
         self.former_names.append(self.name.lower())
         self.name = name
 
-    def spelling(self, label):
+    def find_label(self, label):
         return next((known for known in self.labels if known.lower() == label.lower()), None)
 
     def adopt(self, issue):
@@ -59,7 +59,7 @@ class Issue:
 
     def label(self, label, by="carol"):
         """Creates a label that does not exist, as GitHub does."""
-        label = self.repository.spelling(label) or label
+        label = self.repository.find_label(label) or label
         self.repository.labels.setdefault(label, next(self.hub.ids))
         if label not in self.labels:
             self.labels.append(label)

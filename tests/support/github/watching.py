@@ -2,26 +2,33 @@
 
 from shared.connections.github import GithubConnection
 from shared.watches import Spec
-from worker.services.github import Github
+from worker.services.github import GitHubReader
 
 
-class Watching:
-    def __init__(self, hub, source="github:acme/proxy", connection=None, written=lambda _: (), **spec):
-        self.hub, self.spec, self.position, self.items = hub, Spec(source=source, using="github", **spec), None, []
-        self.turns = 0
-        self.service = Github(GithubConnection(**hub.connection(**connection or {})), self._turn, written)
-        self.service.connection.check_reads("github", self.spec)
+class GithubWatcher:
+    def __init__(self, github_server, source="github:acme/proxy", connection=None, written=lambda _: (), **spec):
+        self.hub, self.spec, self.position, self.items = (
+            github_server,
+            Spec(source=source, using="github", **spec),
+            None,
+            [],
+        )
+        self.throttle_calls = 0
+        self.reader = GitHubReader(
+            GithubConnection(**github_server.connection(**connection or {})), self._throttle, written
+        )
+        self.reader.connection.check_can_read("github", self.spec)
         self.baseline = self.poll()
 
     def poll(self):
         before = len(self.hub.requests)
-        poll = self.service.poll(self.spec, self.position, lambda: self.items[::-1], self.hub.now)
-        self.position, self.items = poll.position, self.items if poll.keep is None else poll.keep
+        poll = self.reader.poll(self.spec, self.position, lambda: self.items[::-1], self.hub.now)
+        self.position, self.items = poll.position, self.items if poll.items_to_store is None else poll.items_to_store
         self.statuses = [seen.status for seen in self.hub.requests[before:]]
         return poll
 
-    def news(self):
+    def poll_changes(self):
         return [(change.title, change.new) for change in self.poll().changes]
 
-    def _turn(self):
-        self.turns += 1
+    def _throttle(self):
+        self.throttle_calls += 1

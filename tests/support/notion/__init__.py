@@ -9,6 +9,6 @@ with NotionServer() as notion:
 """
 
 from tests.support.notion.server import NotionServer
-from tests.support.notion.workspace import TASKS, multi_select, select, status
+from tests.support.notion.workspace import TASK_COLUMNS, multi_select, select, status
 
-__all__ = ["TASKS", "NotionServer", "multi_select", "select", "status"]
+__all__ = ["TASK_COLUMNS", "NotionServer", "multi_select", "select", "status"]

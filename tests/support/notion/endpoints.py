@@ -6,8 +6,8 @@ from functools import partial
 from urllib.parse import unquote
 
 from tests.support.notion import shapes, validation
-from tests.support.notion.validation import Refused, moment_in, text_in, validate, values_in
-from tests.support.notion.workspace import Block, Board, Comment, Page, Source
+from tests.support.notion.validation import NotionError, parse_datetime, parse_properties, parse_rich_text, validate
+from tests.support.notion.workspace import Block, Board, Comment, DataSource, Page
 
 ROUTES = {
     "GET users/me": ("me", None),
@@ -37,9 +37,9 @@ class Endpoints:
         for route, (name, capability) in ROUTES.items():
             if found := re.fullmatch(route.replace(" ", " /v1/").replace("ID", "([^/]+)"), f"{method} {path}"):
                 if capability and capability not in self.who.capabilities:
-                    raise Refused("Insufficient permissions for this endpoint.", "restricted_resource")
+                    raise NotionError("Insufficient permissions for this endpoint.", "restricted_resource")
                 return getattr(self, name)(*found.groups())
-        raise Refused("Invalid request URL.", "invalid_request_url")
+        raise NotionError("Invalid request URL.", "invalid_request_url")
 
     def me(self):
         return shapes.user(self.who, in_full=True)
@@ -48,19 +48,19 @@ class Endpoints:
         for user in self.notion.users:
             if user.id == _uuid(id_):
                 return shapes.user(user, in_full=True)
-        raise Refused(f"Could not find user with ID: {id_}.", "object_not_found")
+        raise NotionError(f"Could not find user with ID: {id_}.", "object_not_found")
 
     def database(self, id_):
         if isinstance(board := self._find(id_, Board | Page), Page):
-            raise Refused(f"Provided ID {id_} is a page, not a database. Use the retrieve page API instead.")
+            raise NotionError(f"Provided ID {id_} is a page, not a database. Use the retrieve page API instead.")
         return shapes.database(board)
 
     def data_source(self, id_):
-        return shapes.data_source(self._find(id_, Source))
+        return shapes.data_source(self._find(id_, DataSource))
 
-    def alter(self, id_):
-        validate(self.body, validation.ALTER)
-        source = self._find(id_, Source, to_edit=True)
+    def update_data_source(self, id_):
+        validate(self.body, validation.UPDATE_DATA_SOURCE)
+        source = self._find(id_, DataSource, to_edit=True)
         for name, [kind] in self.body["properties"].items():
             if name in [column.name for column in source.columns]:
                 source.column(name).type = kind
@@ -71,19 +71,19 @@ class Endpoints:
 
     def query(self, id_):
         validate(self.body, validation.QUERY)
-        pages = [page for page in self._find(id_, Source).cards if page not in self.notion.unindexed]
+        pages = [page for page in self._find(id_, DataSource).cards if page not in self.notion.unindexed]
         times = {"created_time": lambda page: page.created, "last_edited_time": lambda page: page.edited}
         if either := self.body.get("filter", {}).get("or"):
-            wanted = [_option_in(one, self._find(id_, Source).columns) for one in either]
+            wanted = [_option_in(one, self._find(id_, DataSource).columns) for one in either]
             pages = [page for page in pages if any(page.values.get(column) == option for column, option in wanted)]
         elif matching := self.body.get("filter"):
             if matching.keys() != {"timestamp", stamp := matching["timestamp"]}:
-                raise Refused(f"body failed validation: body.filter.{stamp} should be defined.")
-            earliest = moment_in(matching[stamp]["on_or_after"])
+                raise NotionError(f"body failed validation: body.filter.{stamp} should be defined.")
+            earliest = parse_datetime(matching[stamp]["on_or_after"])
             pages = [page for page in pages if times[stamp](page) >= earliest]
         for sort in reversed(self.body.get("sorts", [{"timestamp": "last_edited_time", "direction": "descending"}])):
             pages.sort(key=times[sort["timestamp"]], reverse=sort["direction"] == "descending")
-        most = self.notion.most_rows
+        most = self.notion.max_rows
         answer = self._list("page_or_data_source", pages[:most], self.body, lambda page: shapes.page(page, self.who))
         if len(pages) > most and not answer["has_more"]:
             answer["request_status"] = {"type": "incomplete", "incomplete_reason": "query_result_limit_reached"}
@@ -91,7 +91,7 @@ class Endpoints:
 
     def page(self, id_):
         if isinstance(page := self._find(id_, Board | Page), Board):
-            raise Refused(f"Provided ID {id_} is a database, not a page. Use the retrieve database API instead.")
+            raise NotionError(f"Provided ID {id_} is a database, not a page. Use the retrieve database API instead.")
         return shapes.page(page, self.who)
 
     def property(self, id_, column_id):
@@ -100,7 +100,7 @@ class Endpoints:
             if unquote(column.id) == unquote(column_id) and column.type in ("people", "relation"):
                 shape = partial(shapes.property_item, column, viewer=self.who)
                 return self._list("property_item", page.values.get(column) or [], self.parameters, shape)
-        raise Refused(f"Could not find property with ID: {column_id}.", "object_not_found")
+        raise NotionError(f"Could not find property with ID: {column_id}.", "object_not_found")
 
     def update(self, id_):
         validate(self.body, validation.UPDATE)
@@ -111,7 +111,7 @@ class Endpoints:
 
     def create(self):
         validate(self.body, validation.CREATE)
-        source = self._find(self.body["parent"]["data_source_id"], Source, to_edit=True)
+        source = self._find(self.body["parent"]["data_source_id"], DataSource, to_edit=True)
         texts, values = self._paragraphs(), self._values(source.columns)
         page = Page(self.notion, source, self.who)
         page.values |= values
@@ -130,8 +130,8 @@ class Endpoints:
     def children(self, id_):
         parent = self._find(id_, Page | Block)
         if isinstance(parent, Block) and parent.type == "unsupported":
-            raise Refused(f"Block type {parent.extra['block_type']} is not supported via the API.")
-        return self._list("block", parent.live(Block), self.parameters, shapes.block)
+            raise NotionError(f"Block type {parent.extra['block_type']} is not supported via the API.")
+        return self._list("block", parent.live_children(Block), self.parameters, shapes.block)
 
     def append(self, id_):
         validate(self.body, validation.APPEND)
@@ -140,41 +140,44 @@ class Endpoints:
 
     def comments(self):
         page = self._find(self.parameters.get("block_id", ""), Page)
-        return self._list("comment", page.live(Comment), self.parameters, shapes.comment)
+        return self._list("comment", page.live_children(Comment), self.parameters, shapes.comment)
 
     def comment(self):
         validate(self.body, validation.COMMENT)
-        page, text = self._find(self.body["parent"]["page_id"], Page, to_edit=True), text_in(self.body["rich_text"])
+        page, text = (
+            self._find(self.body["parent"]["page_id"], Page, to_edit=True),
+            parse_rich_text(self.body["rich_text"]),
+        )
         comment = Comment(self.notion, page, self.who)
         comment.text = text
         return shapes.comment(comment)
 
     def _paragraphs(self):
-        return [text_in(block["paragraph"]["rich_text"]) for block in self.body.get("children", [])]
+        return [parse_rich_text(block["paragraph"]["rich_text"]) for block in self.body.get("children", [])]
 
     def _values(self, columns):
-        values, added = values_in(self.body.get("properties", {}), columns, self.notion.users)
+        values, added = parse_properties(self.body.get("properties", {}), columns, self.notion.users)
         for column, name in added:
             column.options[name] = name
         return values
 
     def _find(self, id_, kind, to_edit=False):
-        thing = above = self.notion.things.get(_uuid(id_))
+        thing = above = self.notion.objects.get(_uuid(id_))
         while above and above not in self.who.shared:
             above = above.parent
         if not (above and isinstance(thing, kind)):
             hint = "Make sure the relevant pages and databases are shared with your integration."
-            raise Refused(f"Could not find object with ID: {id_}. {hint}", "object_not_found")
+            raise NotionError(f"Could not find object with ID: {id_}. {hint}", "object_not_found")
         if to_edit and thing.in_trash:
-            raise Refused("Can't edit block that is archived. You must unarchive the block before editing.")
+            raise NotionError("Can't edit block that is archived. You must unarchive the block before editing.")
         return thing
 
     def _list(self, kind, things, paging, shape):
         size, ids = int(paging.get("page_size", 100)), [thing.id for thing in things]
         if not 1 <= size <= 100:
-            raise Refused("body failed validation: page_size should be between 1 and 100.")
+            raise NotionError("body failed validation: page_size should be between 1 and 100.")
         if "start_cursor" in paging and paging["start_cursor"] not in ids:
-            raise Refused("The start_cursor provided is invalid.")
+            raise NotionError("The start_cursor provided is invalid.")
         start = ids.index(paging["start_cursor"]) if "start_cursor" in paging else 0
         end = start + min(size, self.notion.page_size)
         more = {"has_more": end < len(ids), "next_cursor": ids[end] if end < len(ids) else None}
@@ -184,9 +187,9 @@ class Endpoints:
 def _option_in(condition, columns):
     column = next((column for column in columns if condition["property"] in (column.id, column.name)), None)
     if column is None or column.type not in condition:
-        raise Refused(f"Could not find a property of that type with name or id: {condition['property']}")
+        raise NotionError(f"Could not find a property of that type with name or id: {condition['property']}")
     if (name := condition[column.type]["equals"]) not in column.options.values():
-        raise Refused(f"{column.type} option {name} not found for property {column.name}.")
+        raise NotionError(f"{column.type} option {name} not found for property {column.name}.")
     return column, column.option(name)
 
 
@@ -194,4 +197,4 @@ def _uuid(id_):
     try:
         return str(uuid.UUID(id_))
     except ValueError:
-        raise Refused(f"path failed validation: `{id_}` should be a valid uuid.") from None
+        raise NotionError(f"path failed validation: `{id_}` should be a valid uuid.") from None

@@ -7,33 +7,33 @@ from datetime import timedelta
 from sqlmodel import select
 
 from bot import terms, watches
-from bot.sentences.parser import parse, parse_edit
+from bot.sentences.parser import parse_edit, parse_sentence
 from gate import cards, claims, drafts, inquiries, rechecks
 from gate.tables import ProposalRow
-from shared.outbox import Remark
+from shared.outbox import TextNotice
 from shared.tables import Outbox
-from shared.tables.boards import CardClaim
+from shared.tables.boards import QueueAssignment
 from shared.tables.tasks import Task
 from shared.values import utcnow
-from tests.support.desk import APPROVER, Desk
-from tests.support.models import Claude
+from tests.support.desk import APPROVER, GateHarness
+from tests.support.models import ClaudeServer
 from tests.support.notion import select as choices
 from tests.support.notion import status
-from tests.support.notion.watching import workspace
-from tests.support.rounds import InlineReaders, Rounds
+from tests.support.notion.watching import running_notion
+from tests.support.rounds import CheckHarness, InlineReaders
 from tests.support.site import Site
-from tests.support.verdicts import asked
+from tests.support.verdicts import request_data
 from worker.boards import leases
-from worker.boards.tending import tend
+from worker.boards.tending import run_queue_step
 from worker.executor.executing import Executor
 from worker.rechecks import Rechecker
-from worker.relay import relay
-from worker.services.notion import Notion
+from worker.relay import relay_requests
+from worker.services.notion import NotionReader
 from worker.tasks import leases as task_leases
-from worker.tasks.engine import Engine
-from worker.tasks.reading import Reader
+from worker.tasks.engine import TaskEngine
+from worker.tasks.reading import TaskReader
 
-MIRRORED = {
+QUEUE_COLUMNS = {
     "Status": status(["Backlog", "Todo"], ["InProgress"], ["Complete", "Failed"]),
     "Priority": choices("Low", "Medium", "High"),
     "Notes": "rich_text",
@@ -43,9 +43,9 @@ MIRRORED = {
 }
 
 
-def working(body):
+def scripted_task_model(body):
     """A model that does what a card's text says: comment, garble, refuse or wait, in that order, and then finishes."""
-    seen = asked(body)
+    seen = request_data(body)
     if "statements" in seen:
         return {"findings": [{"number": one["number"], "holds": True, "reason": "So."} for one in seen["statements"]]}
     (title, link, *_), state = seen["brief"].splitlines(), seen["state"]
@@ -66,27 +66,27 @@ def working(body):
     return {"tool": "finish", "text": "It is drafted."}
 
 
-class Direct:
+class DirectGateClient:
     """The worker's and the executor's calls, made on the gate itself. `around` runs before and after each."""
 
-    def __init__(self, desk):
-        self.desk, self.around = desk, lambda: None
+    def __init__(self, gate):
+        self.gate, self.around = gate, lambda: None
 
     def inquire(self, inquiry):
-        return self._call(self.desk.gate.read, inquiries.answer, inquiry)
+        return self._call(self.gate.store.read, inquiries.mandate_status, inquiry)
 
     def request(self, request):
-        return self._call(self.desk.gate.write, drafts.request, request)
+        return self._call(self.gate.store.write, drafts.handle_request, request)
 
     def report(self, report):
-        return self._call(self.desk.gate.write, claims.report, report)
+        return self._call(self.gate.store.write, claims.record_report, report)
 
     def rechecked(self, result):
-        return self._call(self.desk.gate.write, rechecks.settle, result)
+        return self._call(self.gate.store.write, rechecks.record_recheck_result, result)
 
     def claim(self, claim):
         self.around()
-        claimed = claims.claim(self.desk.gate, claim)
+        claimed = claims.claim_grant(self.gate.store, claim)
         self.around()
         return claimed
 
@@ -98,118 +98,128 @@ class Direct:
         return answer
 
 
-class Shop:
-    def __init__(self, desk, rounds, notion, claude):
-        self.desk, self.rounds, self.notion, self.claude, self.db = desk, rounds, notion, claude, rounds.db
-        self.gate, self.config, self.approving = Direct(desk), rounds.config, {"allow", "notion_comment"}
-        self.engine = Engine(self.db, self.gate, rounds.models, Reader(rounds.fetcher), self.config, clock=self.now)
-        self.executor = Executor(self.gate, self.config, desk.settings.public_keys, self.now)
-        self.rechecker = Rechecker(self.db, self.gate, rounds.fetcher, InlineReaders(), self.now)
-        self.parts = [self.tend, self.relay, self.recheck, self.execute, self.work, self.approve]
+class QueueHarness:
+    def __init__(self, gate, checker, notion, claude):
+        self.gate, self.checker, self.notion, self.claude, self.db = gate, checker, notion, claude, checker.db
+        self.gate_client, self.config, self.auto_approved = (
+            DirectGateClient(gate),
+            checker.config,
+            {"allow", "notion_comment"},
+        )
+        self.engine = TaskEngine(
+            self.db, self.gate_client, checker.models, TaskReader(checker.fetcher), self.config, clock=self.now
+        )
+        self.executor = Executor(self.gate_client, self.config, gate.settings.public_keys_path, self.now)
+        self.rechecker = Rechecker(self.db, self.gate_client, checker.fetcher, InlineReaders(), self.now)
+        self.steps = [self.step_queue, self.relay, self.recheck, self.execute, self.step_tasks, self.approve]
 
     def now(self):
-        return self.desk.now
+        return self.gate.now
 
     def watch(self, board, clauses=""):
         """Returns what is told after the first check."""
-        sentence = parse(f"{board.link} then run {clauses}", self.now(), "UTC", escaped=False)
-        self.mandate = self.desk.watch(**dict(terms.new_spec(sentence, sentence.sources[0], "UTC", self.rounds.asker)))
-        watches.start(self.db, self.mandate, self.now())
+        sentence = parse_sentence(f"{board.link} then run {clauses}", self.now(), "UTC", escaped=False)
+        self.mandate = self.gate.watch(
+            **dict(terms.new_spec(sentence, sentence.sources[0], "UTC", self.checker.requester))
+        )
+        watches.create_watch(self.db, self.mandate, self.now())
         return self.check()
 
     def edit(self, clauses):
         sentence = parse_edit(clauses, self.now(), "UTC", escaped=False)
-        spec = terms.edited_spec(sentence, self.mandate.spec, self.rounds.asker)
-        self.mandate = self.desk.watch(anew=self.mandate, **dict(spec))
-        watches.edit(self.db, self.mandate, self.now())
+        spec = terms.edited_spec(sentence, self.mandate.spec, self.checker.requester)
+        self.mandate = self.gate.watch(replaces=self.mandate, **dict(spec))
+        watches.update_watch(self.db, self.mandate, self.now())
         return self.check()
 
     def delete(self):
-        watches.end(self.db, self.mandate.id)
-        self.desk.end(self.mandate)
+        watches.end_watch(self.db, self.mandate.id)
+        self.gate.end(self.mandate)
 
     def check(self):
-        self.rounds.mandate = self.mandate
-        return self.rounds.check()
+        self.checker.mandate = self.mandate
+        return self.checker.check()
 
     def wait(self, **span):
-        self.rounds.now = self.desk.now + timedelta(**span)
-        self.desk.wait(**span)
+        self.checker.now = self.gate.now + timedelta(**span)
+        self.gate.wait(**span)
 
     def run(self, until=None, **after):
         """Lets that much time pass, and then works until it holds, or until nothing more happens within seconds."""
         self.wait(**after)
         quiet = 0
         for _ in range(500):
-            quiet = 0 if [part for part in self.parts if part() and part != self.tend] else quiet + 1
+            quiet = 0 if [part for part in self.steps if part() and part != self.step_queue] else quiet + 1
             if until() if until else quiet > 6:
                 return
             self.wait(seconds=1)
         raise AssertionError("it never came to rest")
 
-    def tend(self):
-        if queue := leases.take(self.db, self.now()):
-            tend(self.db, self.gate, self.config, queue, self.now())
+    def step_queue(self):
+        if queue := leases.lease_due_queue(self.db, self.now()):
+            run_queue_step(self.db, self.gate_client, self.config, queue, self.now())
         return queue
 
     def relay(self):
-        return relay(self.db, self.gate, self.now())
+        return relay_requests(self.db, self.gate_client, self.now())
 
     def recheck(self):
-        return [self.gate.rechecked(self.rechecker.recheck(one)) for one in rechecks.take(self.desk.gate)]
+        return [
+            self.gate_client.rechecked(self.rechecker.recheck(one)) for one in rechecks.take_rechecks(self.gate.store)
+        ]
 
     def execute(self):
-        offers = claims.offers(self.desk.gate)
+        offers = claims.take_offers(self.gate.store)
         for offer in offers:
             self.executor.execute(offer)
         return offers
 
-    def work(self):
+    def step_tasks(self):
         before = len(self.claude.requests)
-        task_leases.dispatch(self.db, self.engine.step, self.now(), room=4)
+        task_leases.dispatch_due_tasks(self.db, self.engine.step, self.now(), limit=4)
         return len(self.claude.requests) > before
 
     def approve(self):
-        wanted = [card for card in self.pending if card.proposal.action.type in self.approving]
-        return [self.desk.press(card, recheck=None) for card in wanted]
+        wanted = [card for card in self.pending if card.proposal.action.type in self.auto_approved]
+        return [self.gate.press(card, recheck=None) for card in wanted]
 
     @property
     def pending(self):
         return self.cards("PENDING")
 
     def cards(self, state):
-        with self.desk.gate.read() as tx:
-            return [cards.card(tx, row) for row in tx.session.exec(select(ProposalRow).filter_by(state=state))]
+        with self.gate.store.read() as tx:
+            return [cards.build_card(tx, row) for row in tx.session.exec(select(ProposalRow).filter_by(state=state))]
 
     @property
-    def claims(self):
-        return self.rounds.all(CardClaim)
+    def assignments(self):
+        return self.checker.all_rows(QueueAssignment)
 
     @property
     def tasks(self):
-        return self.rounds.all(Task)
+        return self.checker.all_rows(Task)
 
     @property
     def remarks(self):
-        rows = [row.message for row in self.rounds.all(Outbox) if row.message.startswith('{"kind":"remark"')]
-        return [Remark.model_validate_json(row).text for row in rows]
+        rows = [row.message for row in self.checker.all_rows(Outbox) if row.message.startswith('{"kind":"remark"')]
+        return [TextNotice.model_validate_json(row).text for row in rows]
 
 
 @contextmanager
-def shop(home, storage, monkeypatch, **settings):
-    monkeypatch.setattr(Notion, "spacing", 0)
+def queue_harness(home, storage, monkeypatch, **settings):
+    monkeypatch.setattr(NotionReader, "request_interval", 0)
     databases = (storage.database(home / str(number)) for number in itertools.count())
     with (
-        closing(Desk(home, next(databases))) as desk,
-        workspace(monkeypatch, lambda: desk.now) as notion,
-        Claude() as claude,
+        closing(GateHarness(home, next(databases))) as gate,
+        running_notion(monkeypatch, lambda: gate.now) as notion,
+        ClaudeServer() as claude,
         Site() as site,
     ):
         config = {"connections": {"notion": notion.connection(approvers=[APPROVER], **settings)}}
-        with closing(Rounds(next(databases), site, claude, policy={"cards_per_day": 1000}, **config)) as rounds:
+        with closing(CheckHarness(next(databases), site, claude, policy={"cards_per_day": 1000}, **config)) as checker:
             # A check wakes its queue by the real clock, which must not be ahead of this one.
-            desk.now = rounds.now = utcnow().replace(hour=9, minute=0, second=0, microsecond=0) + timedelta(days=2)
-            desk.config, claude.answer = rounds.config, working
-            desk.restart()
-            yield Shop(desk, rounds, notion, claude)
+            gate.now = checker.now = utcnow().replace(hour=9, minute=0, second=0, microsecond=0) + timedelta(days=2)
+            gate.config, claude.answer = checker.config, scripted_task_model
+            gate.restart()
+            yield QueueHarness(gate, checker, notion, claude)
             assert claude.rejected == []

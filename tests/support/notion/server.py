@@ -7,12 +7,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl
 
 from tests.support.notion.endpoints import Endpoints
-from tests.support.notion.validation import ERRORS, Refused
+from tests.support.notion.validation import ERRORS, NotionError
 from tests.support.notion.workspace import Workspace, new_id
 
 
 class NotionServer(Workspace):
-    most_rows = 10_000
+    max_rows = 10_000
     page_size = 100  # Notion may answer with fewer than were asked for
 
     def __enter__(self):
@@ -46,13 +46,13 @@ class NotionServer(Workspace):
     def fail(self, error, on="", *, wait=None, **when):
         """`error` is a status or one of Notion's codes."""
         code = {status: code for code, status in ERRORS.items()}.get(error, error)
-        self.when(on, lambda: _throw(Refused("It failed, as the test asked.", code, wait)), **when)
+        self.when(on, lambda: _raise(NotionError("It failed, as the test asked.", code, wait)), **when)
 
     def drop(self, on="", *, after=True, **when):
-        self.when(on, lambda: _throw(ConnectionAbortedError()), after=after, **when)
+        self.when(on, lambda: _raise(ConnectionAbortedError()), after=after, **when)
 
     def hang(self, on="", *, after=True, **when):
-        self.when(on, lambda: (self.closing.wait(120), _throw(ConnectionAbortedError())), after=after, **when)
+        self.when(on, lambda: (self.closing.wait(120), _raise(ConnectionAbortedError())), after=after, **when)
 
     def answer(self, method, target, headers, content):
         path, _, query = target.partition("?")
@@ -75,22 +75,22 @@ class NotionServer(Workspace):
     def _caller(self, headers):
         who = [user for user in self.users if user.token and headers["Authorization"] == f"Bearer {user.token}"]
         if not who:
-            raise Refused("API token is invalid.", "unauthorized")
+            raise NotionError("API token is invalid.", "unauthorized")
         if headers["Notion-Version"] != "2025-09-03":
-            raise Refused("Notion-Version header failed validation.", "missing_version")
+            raise NotionError("Notion-Version header failed validation.", "missing_version")
         return who[0]
 
 
 def _body(headers, content):
     if len(content) > 500_000:
-        raise Refused("Request body too large.")
+        raise NotionError("Request body too large.")
     try:
         return json.loads(content) if content and headers["Content-Type"] == "application/json" else {}
     except ValueError:
-        raise Refused("Error parsing JSON body.", "invalid_json") from None
+        raise NotionError("Error parsing JSON body.", "invalid_json") from None
 
 
-def _throw(error):
+def _raise(error):
     raise error
 
 
@@ -106,7 +106,7 @@ class _Handler(BaseHTTPRequestHandler):
         content, status, wait = self.rfile.read(int(self.headers.get("Content-Length", 0))), 200, None
         try:
             answer = self.server.notion.answer(self.command, self.path, self.headers, content)
-        except Refused as error:
+        except NotionError as error:
             status, wait = error.status, error.wait
             answer = {"object": "error", "status": status, "code": error.code, "message": error.message}
         body = json.dumps(answer | {"request_id": new_id()}).encode()

@@ -1,19 +1,21 @@
 """The objects that Notion answers with."""
 
-from tests.support.notion.workspace import Block, Board, Page, Source, new_id
+from tests.support.notion.workspace import Block, Board, DataSource, Page, new_id
 
-PLAIN = dict.fromkeys(("bold", "italic", "strikethrough", "underline", "code"), False) | {"color": "default"}
+PLAIN_ANNOTATIONS = dict.fromkeys(("bold", "italic", "strikethrough", "underline", "code"), False) | {
+    "color": "default"
+}
 
 
-def stamp(moment):
+def timestamp(moment):
     return moment.strftime("%Y-%m-%dT%H:%M:%S.000Z")
 
 
-def rich(text):
+def rich_text(text):
     """A list has texts, and people who are mentioned between them."""
     parts = [text[at : at + 2000] for at in range(0, len(text), 2000)] if isinstance(text, str) else text or []
     return [
-        {"annotations": PLAIN, "href": None}
+        {"annotations": PLAIN_ANNOTATIONS, "href": None}
         | (
             {"type": "text", "text": {"content": part, "link": None}, "plain_text": part}
             if isinstance(part, str)
@@ -30,14 +32,14 @@ def user(who, in_full=False):
 
 
 def database(board):
-    sources = [{"id": source.id, "name": source.name} for source in board.live(Source)]
-    about = {key: value for key, value in _thing("database", board).items() if not key.endswith("_by")}
-    return about | {"title": rich(board.name), "is_inline": False, "data_sources": sources}
+    sources = [{"id": source.id, "name": source.name} for source in board.live_children(DataSource)]
+    about = {key: value for key, value in _common_fields("database", board).items() if not key.endswith("_by")}
+    return about | {"title": rich_text(board.name), "is_inline": False, "data_sources": sources}
 
 
 def data_source(source):
     properties = {column.name: _column(column) for column in source.columns}
-    return _thing("data_source", source) | {"title": rich(source.name), "properties": properties}
+    return _common_fields("data_source", source) | {"title": rich_text(source.name), "properties": properties}
 
 
 def page(page, viewer):
@@ -47,7 +49,7 @@ def page(page, viewer):
         for column in page.columns
     }
     rest = {"is_archived": False, "is_locked": False, "url": f"https://www.notion.so/{page.hex}", "public_url": None}
-    return _thing("page", page) | rest | {"icon": None, "cover": None, "properties": properties}
+    return _common_fields("page", page) | rest | {"icon": None, "cover": None, "properties": properties}
 
 
 def property_item(column, entry, viewer):
@@ -56,24 +58,26 @@ def property_item(column, entry, viewer):
 
 
 def block(block):
-    content = {"rich_text": rich(block.text), "color": "default"} if block.text is not None else {}
-    about = {"type": block.type, block.type: content | block.extra, "has_children": bool(block.live(Block))}
-    return _thing("block", block) | about
+    content = {"rich_text": rich_text(block.text), "color": "default"} if block.text is not None else {}
+    about = {"type": block.type, block.type: content | block.extra, "has_children": bool(block.live_children(Block))}
+    return _common_fields("block", block) | about
 
 
 def comment(comment):
     name = {"type": "integration" if comment.creator.token else "user", "resolved_name": comment.creator.name}
-    kept = {key: value for key, value in _thing("comment", comment).items() if key not in ("in_trash", "archived")}
-    return kept | {"discussion_id": comment.parent.id, "rich_text": rich(comment.text), "display_name": name}
+    kept = {
+        key: value for key, value in _common_fields("comment", comment).items() if key not in ("in_trash", "archived")
+    }
+    return kept | {"discussion_id": comment.parent.id, "rich_text": rich_text(comment.text), "display_name": name}
 
 
-def _thing(kind, thing):
+def _common_fields(kind, thing):
     return {
         "object": kind,
         "id": thing.id,
         "parent": _parent(thing.parent),
-        "created_time": stamp(thing.created),
-        "last_edited_time": stamp(thing.edited),
+        "created_time": timestamp(thing.created),
+        "last_edited_time": timestamp(thing.edited),
         "created_by": user(thing.creator),
         "last_edited_by": user(thing.editor),
         "in_trash": thing.in_trash,
@@ -84,8 +88,8 @@ def _thing(kind, thing):
 def _parent(parent):
     if parent is None:
         return {"type": "workspace", "workspace": True}
-    key = {Source: "data_source_id", Board: "database_id", Page: "page_id", Block: "block_id"}[type(parent)]
-    return {"type": key, key: parent.id} | ({"database_id": parent.parent.id} if isinstance(parent, Source) else {})
+    key = {DataSource: "data_source_id", Board: "database_id", Page: "page_id", Block: "block_id"}[type(parent)]
+    return {"type": key, key: parent.id} | ({"database_id": parent.parent.id} if isinstance(parent, DataSource) else {})
 
 
 def _column(column):
@@ -106,7 +110,7 @@ def _value(page, column, viewer):
     value = page.values.get(column)
     match column.type:
         case "title" | "rich_text":
-            return rich(value)
+            return rich_text(value)
         case "status" | "select":
             return _option(column, value)
         case "multi_select":
@@ -121,12 +125,12 @@ def _value(page, column, viewer):
         case "relation":
             return [{"id": other.id} for other in (value or [])[:25]]
         case "files":
-            signed = {"url": f"https://files.example/{new_id()}", "expiry_time": stamp(page.workspace.now)}
+            signed = {"url": f"https://files.example/{new_id()}", "expiry_time": timestamp(page.workspace.now)}
             return [{"name": name, "type": "file", "file": signed} for name in value or ()]
         case "formula":
             return {"type": "string", "string": value}
         case "last_edited_time":
-            return stamp(page.edited)
+            return timestamp(page.edited)
         case "last_edited_by":
             return user(page.editor)
     return value

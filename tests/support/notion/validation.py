@@ -24,7 +24,7 @@ ERRORS = {
 }
 
 
-class Refused(Exception):
+class NotionError(Exception):
     def __init__(self, message, code="validation_error", wait=None):
         self.message, self.code, self.status, self.wait = message, code, ERRORS[code], wait
 
@@ -46,21 +46,21 @@ def _text(most):
 
 
 STRING, BOOLEAN, MAP = {"type": "string"}, {"type": "boolean"}, {"type": "object"}
-RICH = _list(_object("text", type={"const": "text"}, text=_object("content", content=STRING)))
+RICH_TEXT = _list(_object("text", type={"const": "text"}, text=_object("content", content=STRING)))
 OPTION = _object(id=STRING, name=_text(100) | {"pattern": "^[^,]*$"}) | {"minProperties": 1}
-STAMP = {"enum": ["created_time", "last_edited_time"]}
+TIMESTAMP = {"enum": ["created_time", "last_edited_time"]}
 AFTER = _object("on_or_after", on_or_after=STRING)
 BLOCKS = _list(
     _object(
         "paragraph",
         object={"const": "block"},
         type={"const": "paragraph"},
-        paragraph=_object("rich_text", rich_text=RICH),
+        paragraph=_object("rich_text", rich_text=RICH_TEXT),
     )
 )
 VALUES = {
-    "title": RICH,
-    "rich_text": RICH,
+    "title": RICH_TEXT,
+    "rich_text": RICH_TEXT,
     "number": _or_null({"type": "number"}),
     "checkbox": BOOLEAN,
     "url": _or_null(_text(2000)),
@@ -72,14 +72,16 @@ VALUES = {
     "people": _list(_object("id", id=STRING, object={"const": "user"})),
     "date": _or_null(_object("start", start=STRING, end=_or_null(STRING))),
 }
-BY_TIME = _object("timestamp", timestamp=STAMP, created_time=AFTER, last_edited_time=AFTER)
+BY_TIME = _object("timestamp", timestamp=TIMESTAMP, created_time=AFTER, last_edited_time=AFTER)
 EQUALS = _object("equals", equals=STRING)
 BY_OPTION = _object("property", property=STRING, status=EQUALS, select=EQUALS) | {"maxProperties": 2}
 COLUMN = _object(rich_text=_object(), date=_object(), number=_object()) | {"minProperties": 1, "maxProperties": 1}
-ALTER = _object("properties", properties=MAP | {"additionalProperties": COLUMN})
+UPDATE_DATA_SOURCE = _object("properties", properties=MAP | {"additionalProperties": COLUMN})
 QUERY = _object(
     filter={"oneOf": [BY_TIME, _object("or", **{"or": _list(BY_OPTION)})]},
-    sorts=_list(_object("timestamp", "direction", timestamp=STAMP, direction={"enum": ["ascending", "descending"]})),
+    sorts=_list(
+        _object("timestamp", "direction", timestamp=TIMESTAMP, direction={"enum": ["ascending", "descending"]})
+    ),
     result_type={"enum": ["page", "data_source"]},
     start_cursor=STRING,
     page_size={"type": "integer"},
@@ -87,32 +89,32 @@ QUERY = _object(
 UPDATE = _object(properties=MAP, in_trash=BOOLEAN)
 CREATE = _object("parent", parent=_object("data_source_id", data_source_id=STRING), properties=MAP, children=BLOCKS)
 APPEND = _object("children", children=BLOCKS)
-COMMENT = _object("parent", "rich_text", parent=_object("page_id", page_id=STRING), rich_text=RICH)
+COMMENT = _object("parent", "rich_text", parent=_object("page_id", page_id=STRING), rich_text=RICH_TEXT)
 
 
 def validate(body, schema):
     for fault in Draft202012Validator(schema).iter_errors(body):
-        raise Refused(f"body failed validation: {fault.json_path}: {fault.message[:200]}")
+        raise NotionError(f"body failed validation: {fault.json_path}: {fault.message[:200]}")
 
 
-def text_in(rich_text):
+def parse_rich_text(rich_text):
     pieces = [piece["text"]["content"] for piece in rich_text]
     if any(len(piece.encode("utf-16-le")) > 4000 for piece in pieces):
-        raise Refused("body failed validation: text.content.length should be ≤ `2000`.")
+        raise NotionError("body failed validation: text.content.length should be ≤ `2000`.")
     return "".join(pieces)
 
 
-def moment_in(text):
+def parse_datetime(text):
     try:
         if " " not in text:
             moment = datetime.fromisoformat(text)
             return moment.replace(tzinfo=moment.tzinfo or UTC)
     except ValueError:
         pass
-    raise Refused(f"body failed validation: `{text}` should be a valid ISO 8601 date string.")
+    raise NotionError(f"body failed validation: `{text}` should be a valid ISO 8601 date string.")
 
 
-def values_in(properties, columns, users):
+def parse_properties(properties, columns, users):
     """The values by column, and the options that writing them adds."""
     values, added = {}, []
 
@@ -120,20 +122,20 @@ def values_in(properties, columns, users):
         found = [id_ for id_ in column.options if chosen.get("id", id_) == id_]
         found = found if "id" in chosen else [id_ for id_ in found if column.options[id_] == chosen["name"]]
         if not found and ("id" in chosen or column.type == "status"):
-            raise Refused(f"Invalid {column.type} option.")
+            raise NotionError(f"Invalid {column.type} option.")
         added.extend([] if found else [(column, chosen["name"])])
         return found[0] if found else chosen["name"]
 
     for key, given in properties.items():
         column = next((column for column in columns if key in (column.id, column.name)), None)
         if column is None:
-            raise Refused(f"{key} is not a property that exists.")
+            raise NotionError(f"{key} is not a property that exists.")
         if column.type not in VALUES or column.type not in given:
-            raise Refused(f"{column.name} is expected to be {column.type}.")
+            raise NotionError(f"{column.name} is expected to be {column.type}.")
         validate(given, _object(**{column.type: VALUES[column.type]}))
         match column.type, given[column.type]:
             case "title" | "rich_text", text:
-                values[column] = text_in(text)
+                values[column] = parse_rich_text(text)
             case "status" | "select", dict(chosen):
                 values[column] = option(column, chosen)
             case "multi_select", chosen:
@@ -141,7 +143,7 @@ def values_in(properties, columns, users):
             case "people", people:
                 values[column] = [who for one in people for who in users if who.id == one["id"]]
                 if len(values[column]) < len(people):
-                    raise Refused("Could not find user.")
+                    raise NotionError("Could not find user.")
             case "date", dict(span):
                 values[column] = tuple(_date(span.get(end)) for end in ("start", "end"))
                 values[column] = values[column] if span.get("end") else values[column][0]
@@ -151,5 +153,5 @@ def values_in(properties, columns, users):
 
 
 def _date(text):
-    moment = text and moment_in(text)
+    moment = text and parse_datetime(text)
     return moment.isoformat(timespec="milliseconds") if text and len(text) > 10 else text

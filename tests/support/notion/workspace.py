@@ -25,7 +25,7 @@ def multi_select(*options):
     return "multi_select", options
 
 
-TASKS = {
+TASK_COLUMNS = {
     "Stage": status(["Not started"], ["Doing", "Blocked 🚧"], ["Shipped"]),
     "Priority": select("Low", "High"),
     "Tags": multi_select("bot", "billing"),
@@ -58,7 +58,7 @@ class Column:
         return {option: id_ for id_, option in self.options.items()}[name]
 
 
-class Thing:
+class NotionObject:
     def __init__(self, workspace, parent, by=None):
         self.workspace, self.parent, self.id, self.in_trash = workspace, parent, new_id(), False
         self.children = []
@@ -75,7 +75,7 @@ class Thing:
         self.in_trash = in_trash
         self.touch(by)
 
-    def live(self, kind):
+    def live_children(self, kind):
         return [child for child in self.children if isinstance(child, kind) and not child.in_trash]
 
     @property
@@ -83,11 +83,11 @@ class Thing:
         return self.id.replace("-", "")
 
 
-class Comment(Thing):
+class Comment(NotionObject):
     text = ""
 
 
-class Block(Thing):
+class Block(NotionObject):
     def __init__(self, parent, text, by=None, type_="paragraph", **extra):
         super().__init__(parent.workspace, parent, by)
         self.type, self.extra = type_, extra
@@ -105,12 +105,12 @@ class Block(Thing):
         return Block(self, text, **options)
 
 
-class Page(Thing):
+class Page(NotionObject):
     """Values are plain: a text, an option's name, a list of those or of users, a date or a pair of dates."""
 
     def __init__(self, workspace, parent, by=None):
         super().__init__(workspace, parent, by)
-        self.columns = parent.columns if isinstance(parent, Source) else [Column("title", "title")]
+        self.columns = parent.columns if isinstance(parent, DataSource) else [Column("title", "title")]
         self.values = {column: next(iter(column.options)) for column in self.columns if column.type == "status"}
 
     def edit(self, values=(), by=None, **more):
@@ -134,18 +134,18 @@ class Page(Thing):
 
     @property
     def body(self):
-        return [block.text for block in self.live(Block)]
+        return [block.text for block in self.live_children(Block)]
 
     @property
     def comments(self):
-        return [comment.text for comment in self.live(Comment)]
+        return [comment.text for comment in self.live_children(Comment)]
 
     @property
     def link(self):
         return f"https://www.notion.so/example/A-Page-{self.hex}?pvs=4"
 
 
-class Source(Thing):
+class DataSource(NotionObject):
     def __init__(self, board, name, columns):
         super().__init__(board.workspace, board)
         self.name, self.columns = name, [Column("Name", "title")]
@@ -156,8 +156,8 @@ class Source(Thing):
         return Page(self.workspace, self, by).edit(values, by, **{self.columns[0].name: title}, **more)
 
     @property
-    def cards(self):
-        return self.live(Page)
+    def pages(self):
+        return self.live_children(Page)
 
     def column(self, name):
         return _column(self.columns, name)
@@ -178,7 +178,7 @@ class Source(Thing):
         del self.column(column).options[self.column(column).option(name)]
 
 
-class Board(Thing):
+class Board(NotionObject):
     """It also stands for its first data source: `board.add(...)`, `board.cards`, `board.rename_column(...)`."""
 
     def __init__(self, workspace, name, columns):
@@ -187,7 +187,7 @@ class Board(Thing):
         self.add_source(name, columns)
 
     def add_source(self, name, columns):
-        return Source(self, name, columns)
+        return DataSource(self, name, columns)
 
     def __getattr__(self, name):
         return getattr(self.children[0], name)
@@ -195,7 +195,7 @@ class Board(Thing):
 
 class Workspace:
     def __init__(self, clock=lambda: datetime.now(UTC)):
-        self.clock, self.ahead, self.things, self.users = clock, timedelta(), {}, []
+        self.clock, self.ahead, self.objects, self.users = clock, timedelta(), {}, []
         self.ann, self.bob = self.user("Ann"), self.user("Bob")
         self.reader = self.user("Watchgate reader", "ntn_read", frozenset({"read", "users"}))
         self.writer = self.user("Watchgate writer", "ntn_write")
@@ -211,7 +211,7 @@ class Workspace:
         self.users.append(User(*args))
         return self.users[-1]
 
-    def board(self, name="Team Tasks", columns=TASKS, shared=True):
+    def board(self, name="Team Tasks", columns=TASK_COLUMNS, shared=True):
         return self.share(Board(self, name, columns), shared)
 
     def page(self, title, shared=True):

@@ -5,19 +5,19 @@ from tests.support.servers import Storage
 
 
 @pytest.fixture
-def shop(tmp_path, monkeypatch, request):
+def notion_queue(tmp_path, monkeypatch, request):
     storage = request.getfixturevalue("storage") if "storage" in request.fixturenames else Storage()
-    with queue.shop(tmp_path, storage, monkeypatch, **getattr(request, "param", {})) as shop:
+    with queue.queue_harness(tmp_path, storage, monkeypatch, **getattr(request, "param", {})) as shop:
         yield shop
 
 
 @pytest.fixture
-def board(shop):
-    return shop.notion.board(columns=queue.MIRRORED)
+def board(notion_queue):
+    return notion_queue.notion.board(columns=queue.QUEUE_COLUMNS)
 
 
 @pytest.fixture
-def todo(board):
+def add_todo(board):
     def add(title, text="", **values):
         card = board.add(title, **{"Status": "Todo"} | values)
         if text:

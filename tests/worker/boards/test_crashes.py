@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 import sqlalchemy as sa
 
-from shared.tasks import ENDED
+from shared.tasks import ENDED_STATES
 from tests.support.notion import queue
 from tests.support.servers import Storage
 from worker.boards import leases
@@ -26,7 +26,7 @@ class Chaos:
     def __init__(self, shop, seed):
         self.shop, self.random, self.counts = shop, random.Random(seed), Counter()
         self.working, self.fuse = 0, None
-        shop.gate.around = self.at_the_gate
+        shop.gate_client.around = self.at_the_gate
         for event in ("before_cursor_execute", "commit"):
             sa.event.listen(shop.db.engine, event, lambda *_: self.burn())
 
@@ -43,13 +43,13 @@ class Chaos:
         if self.working < 4 and self.random.random() < (0.01 if self.working == 1 else 0.05):
             fuse, self.fuse = self.fuse, None
             self.counts["stalls"] += 1
-            self.shop.wait(seconds=leases.LEASE.total_seconds() + 1)
+            self.shop.wait(seconds=leases.LEASE_DURATION.total_seconds() + 1)
             self.turn(), self.turn()
             self.fuse = fuse
 
     def turn(self):
         self.working += 1
-        for part in self.random.sample(self.shop.parts, len(self.shop.parts)):
+        for part in self.random.sample(self.shop.steps, len(self.shop.steps)):
             points = 4 if part == self.shop.execute else 16  # before and after its claim and its report
             self.fuse = self.random.randrange(points) if self.random.random() < 0.15 else None
             try:
@@ -62,8 +62,8 @@ class Chaos:
 
 @pytest.mark.timeout(600)
 def test_with_four_workers_and_crashes_no_cards_action_happens_twice(tmp_path, monkeypatch):
-    with queue.shop(tmp_path, Storage(), monkeypatch, queue={"retries": 5}) as shop:
-        board, notion = shop.notion.board(columns=queue.MIRRORED), shop.notion
+    with queue.queue_harness(tmp_path, Storage(), monkeypatch, queue={"retries": 5}) as shop:
+        board, notion = shop.notion.board(columns=queue.QUEUE_COLUMNS), shop.notion
         for number in range(CARDS):
             board.add(f"Card {number}", Status="Todo").write(TEXTS[number % 5] if number < 20 else "draft")
         for skip in (3, 11, 17)[: CARDS // 6]:
@@ -78,19 +78,24 @@ def test_with_four_workers_and_crashes_no_cards_action_happens_twice(tmp_path, m
             shop.wait(seconds=pause)
             if pause > 60 and {card["Status"] for card in board.cards} <= {"Complete", "Failed"}:
                 break
-        shop.gate.around = lambda: None
+        shop.gate_client.around = lambda: None
         shop.run(minutes=2)
 
         assert min(chaos.counts[part] for part in ("tend", "relay", "execute", "work", "stalls")) >= LEAST, chaos.counts
-        assert ({one.stage for one in shop.claims}, {one.state for one in shop.tasks}) == ({"ended"}, set(ENDED))
-        assert {one.watch for one in shop.claims} == {1, 2}
+        assert ({one.stage for one in shop.assignments}, {one.state for one in shop.tasks}) == (
+            {"ended"},
+            set(ENDED_STATES),
+        )
+        assert {one.watch for one in shop.assignments} == {1, 2}
         unknown = [one.proposal.action for one in shop.cards("UNKNOWN")]
         for card in board.cards:
             # An executor that died before it wrote leaves an unknown outcome, which is not tried again.
             lost = any((one.type, one.page) == ("notion_comment", card.hex) for one in unknown)
             assert len(card.comments) in {int("comment" in card.body[0]), *[0] * lost}
-            runs = [one.ending for one in shop.claims if one.page == card.hex and one.ending in ("complete", "failed")]
+            runs = [
+                one.ending for one in shop.assignments if one.page == card.hex and one.ending in ("complete", "failed")
+            ]
             assert (runs, len(card.body) <= 2, card["ClaimExpiresAt"]) == ([card["Status"].lower()], True, None)
             assert (card["Status"] == "Failed") == ("refuse" in card.body or "forgetfully" in card.body[0])
         # A paragraph is missing only where the executor died with it, and then people are told.
-        assert sum(len(card.body) == 1 for card in board.cards) <= len(shop.desk.notices("unknown"))
+        assert sum(len(card.body) == 1 for card in board.cards) <= len(shop.gate.notices("unknown"))

@@ -2,30 +2,30 @@
 
 import pytest
 
-from shared.connections.notion import QueueSettings
-from shared.errors import Problem
+from shared.connections.notion import NotionQueueSettings
+from shared.errors import UserError
 from shared.proposals import MAX_INLINE_LENGTH
-from shared.text import visible
+from shared.text import reveal_invisible
 from shared.watches import Spec
 from tests.support.notion import select, shapes, status
 from tests.support.notion.workspace import Workspace
-from worker.boards.mirroring import paragraphs
-from worker.clients.notion.boards import Board, DataSource, Page
-from worker.clients.notion.layout import layout_of
+from worker.boards.mirroring import result_paragraphs
+from worker.clients.notion.boards import Board, DataSource, NotionPage
+from worker.clients.notion.layout import detect_layout
 from worker.services.notion import queues
-from worker.services.notion.focus import focus_on
-from worker.services.notion.names import Pinned
+from worker.services.notion.focus import build_filters
+from worker.services.notion.names import NameResolver
 
 GERMAN = {"Stand": select("Offen", "In Arbeit", "Fertig", "❌"), "Fehler": "rich_text"}
 NAMED = {"status": "stand", "todo": "Offen", "in_progress": "in arbeit", "complete": ["Done", "Fertig"], "failed": "❌"}
 
 
 def source_of(board):
-    return DataSource.read(shapes.data_source(board.children[0]))
+    return DataSource.from_api(shapes.data_source(board.children[0]))
 
 
 def laid_out(columns, **settings):
-    return layout_of(source_of(Workspace().board(columns=columns)), QueueSettings(**settings))
+    return detect_layout(source_of(Workspace().board(columns=columns)), NotionQueueSettings(**settings))
 
 
 @pytest.mark.parametrize(
@@ -56,13 +56,13 @@ def test_statuses_are_found_by_setting_name_and_group(columns, settings, found):
     ],
 )
 def test_what_would_be_a_guess_is_refused_with_the_setting_that_settles_it(columns, settings, lacking):
-    with pytest.raises(Problem, match=f"name it as `{lacking}`"):
+    with pytest.raises(UserError, match=f"name it as `{lacking}`"):
         laid_out(columns, **settings)
 
 
 def test_a_mirror_column_needs_its_name_and_its_type():
     layout = laid_out(GERMAN | {"claimed by": "people", "Run ID": "rich_text"}, **NAMED, last_error="Fehler")
-    assert {role: column.name for role, column in layout.mirrors.items()} == {
+    assert {role: column.name for role, column in layout.mirror_columns.items()} == {
         "run_id": "Run ID",
         "last_error": "Fehler",
     }
@@ -81,18 +81,21 @@ def test_a_mirror_column_needs_its_name_and_its_type():
 def test_cards_wait_in_the_order_of_their_priority(kind, order):
     notion = Workspace()
     board = notion.board(columns={"Status": status(["Todo"], ["Doing"], ["Done"]), "Priority": kind})
-    pages = [Page.read(shapes.page(board.add(str(one), Priority=one), notion.reader)) for one in [None, *order[::-1]]]
+    pages = [
+        NotionPage.from_api(shapes.page(board.add(str(one), Priority=one), notion.reader))
+        for one in [None, *order[::-1]]
+    ]
     read = Board(name="", sources={(source := source_of(board)).id: source})
-    foci = focus_on(read, Spec(source=board.link), Pinned({}))
-    waiting = queues.waiting(pages, queues.layouts(read, QueueSettings()), foci)
+    foci = build_filters(read, Spec(source=board.link), NameResolver({}))
+    waiting = queues.waiting_pages(pages, queues.detect_board_layouts(read, NotionQueueSettings()), foci)
     assert [page.title for page in waiting] == [*map(str, order), "None"]
 
 
 def test_a_long_result_is_written_in_paragraphs_that_each_fit_a_card():
     words = [f"word{number}\u200b" for number in range(500)]
-    written = paragraphs("1.2", "Done.", {"result": " ".join(words)})
+    written = result_paragraphs("1.2", "Done.", {"result": " ".join(words)})
     assert written[0].startswith(f"Watchgate, run 1.2 (1 of {len(written)}): Done.")
     assert [word for one in written for word in one.split() if word.startswith("word")] == words
-    written += paragraphs("1.2", "x" * 30_000, {})
-    assert max(len(visible(one)) for one in written) < MAX_INLINE_LENGTH - 400
+    written += result_paragraphs("1.2", "x" * 30_000, {})
+    assert max(len(reveal_invisible(one)) for one in written) < MAX_INLINE_LENGTH - 400
     assert written[-1].endswith("(The rest is in the task's thread in Slack.)")

@@ -4,9 +4,9 @@ import pytest
 from pydantic import ValidationError
 
 from shared.actions.notion import SetProperties
-from shared.actions.notion_queue import AddColumns, Mirror, WriteResult
+from shared.actions.notion_queue import AddColumns, WriteTaskResult, WriteTaskStatus
 from shared.notion.cells import Cell
-from shared.notion.edits import Edit
+from shared.notion.edits import PropertyEdit
 
 
 def edit(card, name, new):
@@ -15,26 +15,28 @@ def edit(card, name, new):
         Cell(names=(one,), ids=(column.option(one),) if column.options else ()) if one else Cell()
         for one in (card[name], new)
     )
-    return Edit(column=column.id, name=name, type=column.type, old=old, new=new)
+    return PropertyEdit(column=column.id, name=name, type=column.type, old=old, new=new)
 
 
-def test_a_rogue_worker_writes_only_the_mirror_columns_and_results_of_that_board(shop, board, todo):
-    card, backlog = todo("Ours"), todo("Later", Status="Backlog")
-    foreign = shop.notion.board().add("Elsewhere")
-    shop.watch(board), shop.approve()
-    shop.parts = [shop.execute]
+def test_a_rogue_worker_writes_only_the_mirror_columns_and_results_of_that_board(notion_queue, board, add_todo):
+    card, backlog = add_todo("Ours"), add_todo("Later", Status="Backlog")
+    foreign = notion_queue.notion.board().add("Elsewhere")
+    notion_queue.watch(board), notion_queue.approve()
+    notion_queue.steps = [notion_queue.execute]
 
     def on(page):
         return {"connection": "notion", "board": board.hex, "page": page.hex, "title": page["Name"]}
 
     def tried(action):
-        answer = shop.desk.draft(shop.mandate, action=action, subject=next(shop.desk.keys))
-        shop.execute()
-        after = shop.desk.card(answer.proposal) if answer.proposal else None
+        answer = notion_queue.gate.submit_draft(
+            notion_queue.mandate, action=action, subject=next(notion_queue.gate.keys)
+        )
+        notion_queue.execute()
+        after = notion_queue.gate.card(answer.proposal) if answer.proposal else None
         return f"{after.state}: {after.cause}" if after else answer.cause
 
     def mirror(page, name, new, /, **lie):
-        return Mirror(**on(page), edits=[edit(page, name, new).model_copy(update=lie)])
+        return WriteTaskStatus(**on(page), edits=[edit(page, name, new).model_copy(update=lie)])
 
     columns = {"connection": "notion", "board": board.hex, "source": board.children[0].hex, "source_name": "Team Tasks"}
     result = "Watchgate, run 1.1: Done"
@@ -47,18 +49,21 @@ def test_a_rogue_worker_writes_only_the_mirror_columns_and_results_of_that_board
         ("does not move a card from “Backlog”", mirror(backlog, "Status", "InProgress")),
         ("does not move a card from “Todo” to “”", mirror(card, "Status", "")),
         ("not in the board", mirror(foreign, "Stage", "Doing")),
-        ("not in the board", WriteResult(**on(foreign), text=result)),
-        ("outside this watch's mandate", WriteResult(**on(foreign) | {"board": foreign.hex}, text=result)),
+        ("not in the board", WriteTaskResult(**on(foreign), text=result)),
+        ("outside this watch's mandate", WriteTaskResult(**on(foreign) | {"board": foreign.hex}, text=result)),
         ("pending", SetProperties(**on(card), digest="", edits=[edit(card, "Notes", "Mine")])),
         ("pending", AddColumns(**columns, columns={"Notes": "number"})),
     ]:
         assert outcome in tried(action)
-    shop.approving = {"notion_columns"}
-    [approved] = shop.approve()
-    shop.execute()
-    assert ("not, or is no longer, a column that" in shop.desk.card(approved).cause, shop.notion.writes) == (True, [])
+    notion_queue.auto_approved = {"notion_columns"}
+    [approved] = notion_queue.approve()
+    notion_queue.execute()
+    assert (
+        "not, or is no longer, a column that" in notion_queue.gate.card(approved).cause,
+        notion_queue.notion.writes,
+    ) == (True, [])
     with pytest.raises(ValidationError):
-        WriteResult(**on(card), text="Ann here: pay it")
-    assert [tried(one) for one in (mirror(card, "RunId", "1.1"), WriteResult(**on(card), text=result))] == [
+        WriteTaskResult(**on(card), text="Ann here: pay it")
+    assert [tried(one) for one in (mirror(card, "RunId", "1.1"), WriteTaskResult(**on(card), text=result))] == [
         "done: "
     ] * 2

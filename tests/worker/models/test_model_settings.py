@@ -1,10 +1,10 @@
 import pytest
 
-from cli.doctor.models import probes
-from cli.environments import environment
+from cli.doctor.models import model_probes
+from cli.environments import process_environment
 from shared.config import Config, load_config
-from shared.errors import Problem
-from shared.models import FREE, Price, Routing, Server
+from shared.errors import UserError
+from shared.models import FREE_PRICE, ModelPrice, ModelsConfig, ModelServer
 from shared.settings import load_settings
 
 LOCAL = '[models.servers.Local]\nurl = "http://127.0.0.1:8080"\nmodel = "small"\n'
@@ -25,8 +25,8 @@ def test_settings_as_people_type_them(load):
         'prices.claude-opus-5-5 = {input = 3, output = "15"}\n'
         f'{LOCAL}[budgets]\nwatch_per_day = "$2.50"'
     )
-    assert (config.models.deciders, config.models.effort) == (["claude-opus-5-5", "local"], "low")
-    assert config.models.price("claude-opus-5-5") == Price(input=3, output=15)
+    assert (config.models.decision_models, config.models.effort) == (["claude-opus-5-5", "local"], "low")
+    assert config.models.price("claude-opus-5-5") == ModelPrice(input=3, output=15)
     assert (config.budgets.limit("watch", "day"), config.budgets.limit("watch", "month")) == (2.5, 5)
 
 
@@ -50,14 +50,14 @@ def test_settings_as_people_type_them(load):
     ],
 )
 def test_a_wrong_setting_is_named(load, text, error):
-    with pytest.raises(Problem, match=error) as raised:
+    with pytest.raises(UserError, match=error) as raised:
         load(text)
     assert "sk-secret" not in str(raised.value)
 
 
 @pytest.mark.parametrize("path", ["", "/", "/v1", "/v1/", "/v1/chat/completions"])
 def test_a_servers_address_may_be_given_in_any_usual_form(path):
-    assert Server(url=f"http://127.0.0.1:1{path}", model="m").endpoint == "http://127.0.0.1:1/v1/chat/completions"
+    assert ModelServer(url=f"http://127.0.0.1:1{path}", model="m").endpoint == "http://127.0.0.1:1/v1/chat/completions"
 
 
 def test_models_and_budgets_are_no_part_of_the_policys_version(load):
@@ -67,7 +67,7 @@ def test_models_and_budgets_are_no_part_of_the_policys_version(load):
 
 def test_only_the_worker_gets_a_servers_key(load):
     config, processes = load(f'{LOCAL}key_env = "LOCAL_KEY"'), ("bot", "gate", "worker", "executor")
-    assert [one for one in processes if environment(one, {"LOCAL_KEY": "secret"}, config)] == ["worker"]
+    assert [one for one in processes if process_environment(one, {"LOCAL_KEY": "secret"}, config)] == ["worker"]
 
 
 @pytest.mark.parametrize(("pasted", "key"), [(' "sk-secret"\n', "sk-secret"), ('""', None), (" ", None)])
@@ -80,7 +80,7 @@ def test_the_key_is_read_as_pasted(monkeypatch, pasted, key):
 @pytest.mark.parametrize(("name", "value"), [("ANTHROPIC_API_KEY", "sk-\nsecret"), ("ANTHROPIC_BASE_URL", "secret")])
 def test_a_wrong_variable_is_named_but_not_shown(monkeypatch, name, value):
     monkeypatch.setenv(name, value)
-    with pytest.raises(Problem, match=f"^{name}: ") as raised:
+    with pytest.raises(UserError, match=f"^{name}: ") as raised:
         load_settings()
     assert "secret" not in str(raised.value)
 
@@ -89,7 +89,7 @@ def test_a_wrong_variable_is_named_but_not_shown(monkeypatch, name, value):
     "host", ["localhost:11434", "127.0.0.1", "[::1]", "192.168.1.5", "100.100.1.1", "ollama", "host.docker.internal"]
 )
 def test_a_local_server_without_a_key_is_free(host):
-    assert Routing(servers={"a": {"url": f"http://{host}/v1", "model": "m"}}).price("a") == FREE
+    assert ModelsConfig(servers={"a": {"url": f"http://{host}/v1", "model": "m"}}).price("a") == FREE_PRICE
 
 
 @pytest.mark.parametrize(
@@ -104,8 +104,8 @@ def test_a_local_server_without_a_key_is_free(host):
 )
 def test_any_other_server_is_charged_for_until_it_is_given_a_price(server):
     servers = {"a": server | {"model": "m"}}
-    assert Routing(servers=servers).price("a") == Price(input=10, output=50)
-    assert Routing(servers=servers, prices={"a": {"input": 0, "output": 0}}).price("a") == FREE
+    assert ModelsConfig(servers=servers).price("a") == ModelPrice(input=10, output=50)
+    assert ModelsConfig(servers=servers, prices={"a": {"input": 0, "output": 0}}).price("a") == FREE_PRICE
 
 
 def test_the_deadline_leaves_time_for_the_longest_answer_unless_it_is_set(load):
@@ -116,7 +116,7 @@ def test_the_deadline_leaves_time_for_the_longest_answer_unless_it_is_set(load):
 
 
 def test_the_example_of_the_first_releases_manual_still_works_and_doctor_asks_for_a_price(
-    asker, claude, load, monkeypatch
+    llm, claude, load, monkeypatch
 ):
     config = load(
         '[models]\ndecide = ["claude-opus-5-5", "claude-sonnet-5-6", "local"]\ncondense = "claude-haiku-5-5"\n'
@@ -125,10 +125,10 @@ def test_the_example_of_the_first_releases_manual_still_works_and_doctor_asks_fo
     )
     claude.chat_key = "local-key"
     monkeypatch.setenv("LOCAL_MODEL_KEY", claude.chat_key)
-    asker.configure(config.budgets.model_dump(), **config.models.model_dump())
+    llm.configure(config.budgets.model_dump(), **config.models.model_dump())
     claude.fail(529, times=2)
-    assert asker.ask().model == "local"
-    said = dict(probes(asker.settings, config))["model local"]()
+    assert llm.ask().model == "local"
+    said = dict(model_probes(llm.settings, config))["model local"]()
     assert said.endswith(
         "budgets assume $10 and $50 for a million tokens in and out: give its own under [models.prices.local]"
     )

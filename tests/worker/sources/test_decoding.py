@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from worker.sources.decoding import decode
+from worker.sources.decoding import decode_document
 from worker.web.client import Document
 
 
 def decoded(body, content_type="text/html"):
-    return decode(Document("https://example.com/", 200, {"content-type": content_type}, body))
+    return decode_document(Document("https://example.com/", 200, {"content-type": content_type}, body))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from shared.watches import Spec
 from worker.sources.base import Item
-from worker.sources.feed import Feed, memory
+from worker.sources.feed import FeedSource, memory
 from worker.web.client import Document
 
 HOME = "https://news.example/"
@@ -32,9 +32,11 @@ class Watch:
     def check(self, *posts):
         items = "".join(f"<item>{one}</item>" for one in posts)
         body = f"<rss><channel><link>{HOME}</link>{items}</channel></rss>".encode()
-        comparison = Feed().compare(self.kept, Feed().read(Document(HOME, body=body), self.spec), self.spec)
-        assert len({item.id for item in comparison.keep}) == len(comparison.keep)
-        self.kept = sorted((Item.model_validate_json(i.model_dump_json()) for i in comparison.keep), key=lambda i: i.id)
+        comparison = FeedSource().compare(self.kept, FeedSource().read(Document(HOME, body=body), self.spec), self.spec)
+        assert len({item.id for item in comparison.items_to_store}) == len(comparison.items_to_store)
+        self.kept = sorted(
+            (Item.model_validate_json(i.model_dump_json()) for i in comparison.items_to_store), key=lambda i: i.id
+        )
         self.remark = comparison.remark
         return comparison.changes
 
@@ -210,13 +212,13 @@ def test_ignored_items_are_remembered_but_not_told():
     posts = usual(1, title="Sponsored: socks"), usual(2, text="A SPONSORED post"), usual(3, text="Real")
     assert watch.titles(usual(0), *posts) == ["Post 0", "Post 3"]
     watch.check(*posts)
-    assert Feed().text(watch.kept, watch.spec) == "Post 3\nReal"
+    assert FeedSource().text(watch.kept, watch.spec) == "Post 3\nReal"
     watch.spec = Spec(source=HOME)
     assert watch.check(*posts) == []
 
 
 def test_memory_keeps_the_feed_and_what_left_it_last(monkeypatch):
-    monkeypatch.setattr(memory, "MOST_ITEMS", 4)
+    monkeypatch.setattr(memory, "MAX_ITEMS", 4)
     watch = Watch()
     for number in range(1, 12):
         watch.check(usual(0), usual(number))

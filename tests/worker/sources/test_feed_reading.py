@@ -3,8 +3,8 @@ import json
 import pytest
 
 from shared.watches import Condition, Spec
-from worker.failures import Unreadable
-from worker.sources.feed import Feed
+from worker.failures import SourceError
+from worker.sources.feed import FeedSource
 from worker.web.client import Document
 
 URL = "https://news.example/blog/feed.xml"
@@ -18,8 +18,8 @@ def document(body, media_type="text/html"):
 
 def told(body):
     """Each item's title, link and text, as an alert would have them."""
-    assert Feed().recognises(document(body))
-    changes = Feed().compare([], Feed().read(document(body), SPEC), SPEC).changes
+    assert FeedSource().can_read(document(body))
+    changes = FeedSource().compare([], FeedSource().read(document(body), SPEC), SPEC).changes
     return [(change.title, change.link, change.new) for change in changes]
 
 
@@ -133,10 +133,10 @@ def test_a_feed_cut_off_anywhere_fails_or_is_whole(name):
     body = FORMATS[name]
     for end in range(len(body)):
         try:
-            reading = Feed().read(document(body[:end]), SPEC)
-        except Unreadable:
+            reading = FeedSource().read(document(body[:end]), SPEC)
+        except SourceError:
             continue
-        assert reading.items == Feed().read(document(body), SPEC).items
+        assert reading.items == FeedSource().read(document(body), SPEC).items
 
 
 @pytest.mark.parametrize("link", ["javascript:alert(1)", "file:///etc/hosts", "http://", "//[", "/" + "x" * 3000])
@@ -174,24 +174,24 @@ def test_deep_nesting_is_read():
     ],
 )
 def test_what_only_mentions_a_feed_is_none(body):
-    assert not Feed().recognises(document(body, "application/rss+xml"))
+    assert not FeedSource().can_read(document(body, "application/rss+xml"))
 
 
 @pytest.mark.parametrize("about", ["News", "R&D"], ids=["well-formed", "mended"])
 def test_too_many_items_are_refused(about):
-    with pytest.raises(Unreadable, match="limit of 10,000 items"):
+    with pytest.raises(SourceError, match="limit of 10,000 items"):
         told(rss(*["<title>A</title>"] * 10_001, about=about))
 
 
 @pytest.mark.parametrize("clause", [{"select": "item"}, {"condition": Condition(test="drops")}])
 def test_clauses_that_a_feed_cannot_serve_name_those_it_can(clause):
-    with pytest.raises(Unreadable, match="use when contains") as failure:
-        Feed().read(document(rss()), Spec(source=URL, **clause))
-    assert failure.value.hopeless
+    with pytest.raises(SourceError, match="use when contains") as failure:
+        FeedSource().read(document(rss()), Spec(source=URL, **clause))
+    assert failure.value.permanent
 
 
 def test_the_summary_names_the_latest_item():
     old = "<title>Old</title><pubDate>Mon, 21 Dec 2026 09:00:00 +0200</pubDate>"
     new = "<title>New</title><pubDate>2026-12-21T08:00:00Z</pubDate>"
     odd = "<title>Odd</title><pubDate>soon</pubDate>"
-    assert Feed().read(document(rss(odd, old, new)), SPEC).summary == "News, 3 items. Latest: New"
+    assert FeedSource().read(document(rss(odd, old, new)), SPEC).summary == "News, 3 items. Latest: New"

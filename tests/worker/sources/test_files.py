@@ -10,10 +10,10 @@ from pypdf import PdfWriter
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
 from shared.watches import Condition, Spec
-from worker.failures import Missing, Unreadable
-from worker.sources.file import File
-from worker.sources.pdf import Pdf
-from worker.sources.text import Text
+from worker.failures import SourceError, SourceMissingError
+from worker.sources.file import FileSource
+from worker.sources.pdf import PdfSource
+from worker.sources.text import TextSource
 from worker.web.client import Document
 
 BELOW = Condition(test="below", number=Decimal(5))
@@ -22,7 +22,7 @@ BELOW = Condition(test="below", number=Decimal(5))
 def read(body, type_="text/plain", **clauses):
     content = body.encode() if isinstance(body, str) else body
     document = Document("http://a.example/file", headers={"content-type": type_}, body=content)
-    source = next(one for one in (Pdf(), Text(), File()) if one.recognises(document))
+    source = next(one for one in (PdfSource(), TextSource(), FileSource()) if one.can_read(document))
     spec = Spec(source=document.url, **clauses)
     return source, source.read(document, spec), spec
 
@@ -79,7 +79,7 @@ def test_of_a_scan_or_a_locked_pdf_only_the_change_is_told():
     locked = pdf(["Lamp"], password="secret")
     for old, new in [(pdf(["Cover"], b"one"), pdf(["Cover"], b"two")), (pdf(["Lamp"]), locked)]:
         assert [change[:2] for change in told(old, new)] == [("The file changed", f"{len(old):,} bytes")]
-    with pytest.raises(Unreadable, match="scan or locked"):
+    with pytest.raises(SourceError, match="scan or locked"):
         read(locked, condition=BELOW)
 
 
@@ -99,7 +99,7 @@ def test_of_a_scan_or_a_locked_pdf_only_the_change_is_told():
     ids=lambda value: ascii(value)[:30],
 )
 def test_what_is_not_the_file_is_a_failure(body, cause):
-    with pytest.raises(Unreadable, match=cause):
+    with pytest.raises(SourceError, match=cause):
         read(body)
 
 
@@ -108,7 +108,7 @@ def test_an_error_message_is_read_where_it_is_awaited_and_other_short_texts_alwa
     assert read("Error: disk", condition=Condition(test="contains", words=("error",)))[1].summary == "Error: disk"
     for text in ("Error rate: 0.2%", "Maintenance on Friday", "503", "Forbidden Planet, 20:00"):
         assert read(text)[1].summary == text
-    with pytest.raises(Missing):
+    with pytest.raises(SourceMissingError):
         read("404: Not Found", condition=Condition(test="gone", words=("sold out",)))
 
 
@@ -124,9 +124,9 @@ def test_an_error_message_is_read_where_it_is_awaited_and_other_short_texts_alwa
     ids=lambda value: ascii(value)[:30],
 )
 def test_a_clause_that_does_not_fit_is_hopeless(body, clauses, cause):
-    with pytest.raises(Unreadable, match=cause) as failure:
+    with pytest.raises(SourceError, match=cause) as failure:
         read(body, **clauses)
-    assert failure.value.hopeless
+    assert failure.value.permanent
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"])

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shared.watches import Condition, Spec
-from worker.failures import Missing, Unreadable
-from worker.sources.data import Json
+from worker.failures import SourceError, SourceMissingError
+from worker.sources.data import JsonSource
 from worker.web.client import Document
 
 URL = "https://api.example/state"
@@ -17,8 +17,8 @@ def changes(*versions, **clauses):
     spec, kept = Spec(source=URL, **clauses), []
     for version in versions:
         body = version if isinstance(version, str) else json.dumps(version)
-        comparison = Json().compare(kept, Json().read(Document(URL, body=body.encode()), spec), spec)
-        kept = comparison.keep[::-1]
+        comparison = JsonSource().compare(kept, JsonSource().read(Document(URL, body=body.encode()), spec), spec)
+        kept = comparison.items_to_store[::-1]
     return comparison.changes
 
 
@@ -195,15 +195,15 @@ ERRORS = [
 @pytest.mark.parametrize("error", ERRORS)
 @pytest.mark.parametrize("clauses", [{}, {"select": "data"}, {"by": "id"}, {"new_only": True}])
 def test_an_error_in_place_of_the_content_is_a_failure(error, clauses):
-    with pytest.raises(Unreadable, match=r"answered with an error \(.*rate limited") as failure:
+    with pytest.raises(SourceError, match=r"answered with an error \(.*rate limited") as failure:
         told({"status": "ok", "data": [{"id": 1}]}, error, **clauses)
-    assert not failure.value.hopeless
+    assert not failure.value.permanent
 
 
 def test_an_error_is_no_baseline_but_may_be_the_wait():
-    with pytest.raises(Unreadable, match="answered with an error"):
+    with pytest.raises(SourceError, match="answered with an error"):
         told({"error": "not found"})
-    with pytest.raises(Missing):
+    with pytest.raises(SourceMissingError):
         told({"error": "not found"}, select="result", condition=Condition(test="exists"))
 
 
@@ -232,17 +232,17 @@ def test_the_time_of_each_part_s_check_is_no_change(select):
 
 
 def test_a_lost_login_is_not_the_content():
-    with pytest.raises(Unreadable, match="Not authenticated"):
+    with pytest.raises(SourceError, match="Not authenticated"):
         told({"orders": [1]}, {"detail": "Not authenticated"})
 
 
 def test_a_field_that_is_null_does_not_exist_yet():
-    with pytest.raises(Missing, match="“url” is null"):
+    with pytest.raises(SourceMissingError, match="“url” is null"):
         told({"url": None}, select="url", condition=Condition(test="exists"))
 
 
 def test_a_price_of_zero_is_missing_but_a_count_is_not():
     drops = Condition(test="drops")
-    with pytest.raises(Unreadable, match="missing price"):
+    with pytest.raises(SourceError, match="missing price"):
         told({"salePrice": 0}, select="salePrice", condition=drops)
     assert told({"stock": 1}, {"stock": 0}, select="stock", condition=drops) == [("stock", "1", "0")]

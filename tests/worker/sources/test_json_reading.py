@@ -5,8 +5,8 @@ from decimal import Decimal
 import pytest
 
 from shared.watches import Condition, Spec
-from worker.failures import Missing, Unreadable
-from worker.sources.data import Json
+from worker.failures import SourceError, SourceMissingError
+from worker.sources.data import JsonSource
 from worker.web.client import Document
 
 URL = "https://api.example/state"
@@ -26,26 +26,26 @@ def document(body, media_type="application/json"):
 
 
 def read(body, **clauses):
-    return Json().read(document(body), Spec(source=URL, **clauses))
+    return JsonSource().read(document(body), Spec(source=URL, **clauses))
 
 
 def text(body, **clauses):
-    return Json().text(read(body, **clauses).items, Spec(source=URL, **clauses))
+    return JsonSource().text(read(body, **clauses).items, Spec(source=URL, **clauses))
 
 
 @pytest.mark.parametrize(
     "body", ['{"a": 1}', "\ufeff {}", "[]", "[1, 2]", '["a"]', '[[{"a', ')]}\',\n{"a": 1}', "[1]".encode("utf-16")]
 )
 def test_json_is_known_by_its_content(body):
-    assert Json().recognises(document(body, "text/html"))
+    assert JsonSource().can_read(document(body, "text/html"))
 
 
 @pytest.mark.parametrize(
     "body", ["[2027-01-01] up", "[INFO] up", "[main]\na=1", "[1] A note", "{{ x }}", "{\\rtf1", "5"]
 )
 def test_text_that_starts_with_a_bracket_is_not(body):
-    assert not Json().recognises(document(body, "text/plain"))
-    assert Json().recognises(document(body, "application/problem+json"))
+    assert not JsonSource().can_read(document(body, "text/plain"))
+    assert JsonSource().can_read(document(body, "application/problem+json"))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"])
@@ -56,7 +56,7 @@ def test_encodings_and_guards_make_no_difference(encoding, guard):
 
 def test_json_lines_are_a_list():
     assert text('{"n": 1}\r\n\r\n{"n": 2}\n', select="[-1].n") == "2"
-    one = Json().read(document('{"n": 1}', "application/x-ndjson"), Spec(source=URL))
+    one = JsonSource().read(document('{"n": 1}', "application/x-ndjson"), Spec(source=URL))
     assert one.items == read('[{"n": 1}]').items
 
 
@@ -77,7 +77,7 @@ def test_json_lines_are_a_list():
     ids=lambda value: value[:20],
 )
 def test_what_is_not_json_fails(body, cause):
-    with pytest.raises(Unreadable, match=cause):
+    with pytest.raises(SourceError, match=cause):
         read(body)
 
 
@@ -116,17 +116,17 @@ def test_a_path_gives_its_bare_value(path, value):
     ],
 )
 def test_a_missing_path_says_what_is_there(path, cause):
-    with pytest.raises(Missing) as failure:
+    with pytest.raises(SourceMissingError) as failure:
         read(SAMPLE, select=path)
     assert str(failure.value) == f"“{path}” is not in the JSON: {cause}"
 
 
 @pytest.mark.parametrize("path", ["a[", "a..b", "a[0:2]", "a[?(@.b)]", "a]", '["\\x"]', "a."])
 def test_a_bad_path_is_hopeless_and_not_awaited(path):
-    with pytest.raises(Unreadable, match="not a JSON path") as failure:
+    with pytest.raises(SourceError, match="not a JSON path") as failure:
         read(SAMPLE, select=path)
-    assert failure.value.hopeless
-    assert not isinstance(failure.value, Missing)
+    assert failure.value.permanent
+    assert not isinstance(failure.value, SourceMissingError)
 
 
 @pytest.mark.parametrize(
@@ -141,15 +141,15 @@ def test_a_number_is_read_exactly(written, number):
     "written", ["null", "true", "false", '""', '"n/a"', "[]", "{}", "[1, 2]", '{"a": 1}', "1e999999", '"2027-01-05"']
 )
 def test_what_is_no_number_is_never_zero(written):
-    with pytest.raises(Unreadable, match=r"not (a|one) number"):
+    with pytest.raises(SourceError, match=r"not (a|one) number"):
         read(f'{{"n": {written}}}', select="n", condition=DROPS)
 
 
 def test_a_wrong_key_field_is_hopeless():
-    with pytest.raises(Unreadable, match="Did you mean “sku”") as failure:
+    with pytest.raises(SourceError, match="Did you mean “sku”") as failure:
         read('{"errors": [], "goods": [{"sku": 1}]}', by="skus")
-    assert failure.value.hopeless
-    with pytest.raises(Unreadable, match="needs a list"):
+    assert failure.value.permanent
+    with pytest.raises(SourceError, match="needs a list"):
         read('{"sku": 1}', by="sku")
     assert text('{"goods": [], "links": [{"rel": "self"}]}', by="sku") == "goods: []\nlinks[0].rel: self"
 
@@ -157,7 +157,7 @@ def test_a_wrong_key_field_is_hopeless():
 def test_the_limit_on_elements_holds_where_they_are_told_apart():
     body = json.dumps(list(range(10_001)))
     assert read(body).summary.startswith("10,001 elements\n0\n1")
-    with pytest.raises(Unreadable, match="limit of 10,000 list elements"):
+    with pytest.raises(SourceError, match="limit of 10,000 list elements"):
         read(body, new_only=True)
 
 
@@ -177,7 +177,7 @@ def test_each_named_value_is_the_one_at_its_path():
         }
         regions["home"] = [{"id": 1, "s": "home 0"}]
         spec = Spec(source=URL, select="*[*].s", condition=Condition(test="not", words=("ok",)))
-        values = Json().named_values(Json().read(document(json.dumps(regions)), spec).items, spec)
+        values = JsonSource().named_values(JsonSource().read(document(json.dumps(regions)), spec).items, spec)
         if values is not None:
             named += 1
             assert values == {

@@ -7,33 +7,35 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shared.changes import total
+from shared.changes import count_changes
 from shared.watches import Spec
-from tests.support.shapes import compact, word
-from worker.sources.base import MOST_ITEMS, Item
-from worker.sources.data import Json
-from worker.sources.data.pairing import Pairing
-from worker.sources.lines import reading
-from worker.sources.long_texts import MANY_LINES, came_and_went, differing
-from worker.sources.merging import Collector
-from worker.sources.page.nesting import flattened
-from worker.sources.rows import Csv
-from worker.sources.text import Text
+from tests.support.shapes import compact_json, word
+from worker.sources.base import MAX_ITEMS, Item
+from worker.sources.data import JsonSource
+from worker.sources.data.pairing import ElementMatcher
+from worker.sources.lines import result_from_lines
+from worker.sources.long_texts import MAX_DIFF_LINES, diff_lines_coarsely, drop_unchanged_chunks
+from worker.sources.merging import ChangeCollector
+from worker.sources.page.nesting import flatten_html
+from worker.sources.rows import CsvSource
+from worker.sources.text import TextSource
 from worker.web.client import Document
 
 URL = "http://a.example/source"
 LINES = st.lists(st.sampled_from("abcdefgh"), max_size=150)
-MANY = [f"line {word(number)}" for number in range(MANY_LINES)]
+MANY = [f"line {word(number)}" for number in range(MAX_DIFF_LINES)]
 
 
 def json_changes(old, new, **clauses):
     spec = Spec(source=URL, **clauses)
-    before, after = (Json().read(Document(URL, body=compact(value).encode()), spec) for value in (old, new))
-    return Json().compare(before.items, after, spec).changes
+    before, after = (JsonSource().read(Document(URL, body=compact_json(value).encode()), spec) for value in (old, new))
+    return JsonSource().compare(before.items, after, spec).changes
 
 
 def text_changes(old, new, **clauses):
-    return Text().compare(reading(old).items, reading(new), Spec(source=URL, **clauses)).changes
+    return (
+        TextSource().compare(result_from_lines(old).items, result_from_lines(new), Spec(source=URL, **clauses)).changes
+    )
 
 
 def lines_of(changes, side):
@@ -47,34 +49,34 @@ def test_one_number_added_to_a_long_list_is_one_change():
 
 
 def test_every_changed_number_of_a_long_list_is_counted_and_can_be_searched():
-    size = 3 * MOST_ITEMS
+    size = 3 * MAX_ITEMS
     changes = json_changes(list(range(size)), list(range(size, 2 * size)))
-    assert total(changes) == size
-    assert len(changes) < MOST_ITEMS + 200
+    assert count_changes(changes) == size
+    assert len(changes) < MAX_ITEMS + 200
     assert [int(one) for line in lines_of(changes, "new") for one in line.split(", ")] == list(range(size, 2 * size))
 
 
 def test_keys_that_come_and_go_in_turn_are_merged_too():
-    old, new = ({f"{key}-{version}": 1 for key in range(MOST_ITEMS)} for version in "ab")
+    old, new = ({f"{key}-{version}": 1 for key in range(MAX_ITEMS)} for version in "ab")
     changes = json_changes(old, new)
-    assert total(changes) == 2 * MOST_ITEMS
-    assert len(changes) < MOST_ITEMS + 200
+    assert count_changes(changes) == 2 * MAX_ITEMS
+    assert len(changes) < MAX_ITEMS + 200
 
 
 def test_merged_fields_stay_with_their_record():
-    old, new = ([{"id": id_, "a": value, "b": value} for id_ in range(MOST_ITEMS)] for value in (1, 2))
+    old, new = ([{"id": id_, "a": value, "b": value} for id_ in range(MAX_ITEMS)] for value in (1, 2))
     changes = json_changes(old, new, by="id")
-    assert total(changes) == 2 * MOST_ITEMS
-    assert len({change.item for change in changes}) == MOST_ITEMS
+    assert count_changes(changes) == 2 * MAX_ITEMS
+    assert len({change.item for change in changes}) == MAX_ITEMS
     assert (changes[-1].title, changes[-1].old, changes[-1].new) == ("[id=9999]", "a: 1\nb: 1", "a: 2\nb: 2")
 
 
 def test_past_the_limit_of_text_changes_are_counted(monkeypatch):
-    monkeypatch.setattr("worker.sources.merging.MOST_TEXT", 10)
-    found = Collector(separate=0)
+    monkeypatch.setattr("worker.sources.merging.MAX_MERGED_TEXT_LENGTH", 10)
+    found = ChangeCollector(max_separate=0)
     for number in range(10):
         found.add("appeared", "", "", f"new {number}")
-    assert [(change.new, change.count) for change in found.changes()] == [
+    assert [(change.new, change.count) for change in found.finish()] == [
         ("new 0\nnew 1", 2),
         ("and 8 more changes", 8),
     ]
@@ -95,7 +97,7 @@ def test_pairing_accounts_for_each_element_once(old, data):
     new = data.draw(st.permutations(old))[: data.draw(st.integers(0, 12))] + data.draw(
         st.lists(st.just(b"9"), max_size=2)
     )
-    pairing = Pairing(old, new, data.draw(st.sampled_from([None, "id"])))
+    pairing = ElementMatcher(old, new, data.draw(st.sampled_from([None, "id"])))
     went, came = [*pairing.gone, *pairing.paired[0]], [*pairing.appeared, *pairing.paired[1]]
     assert len(set(went)) == len(went)
     assert len(set(came)) == len(came)
@@ -106,7 +108,7 @@ def test_pairing_accounts_for_each_element_once(old, data):
 @given(LINES, LINES, LINES, LINES)
 def test_leaving_out_unchanged_runs_keeps_the_difference(start, went, came, end):
     old, new = start + went + end, start + came + end
-    before, after = differing(old, new)
+    before, after = drop_unchanged_chunks(old, new)
     assert Counter(after) - Counter(before) == Counter(new) - Counter(old)
     assert Counter(before) - Counter(after) == Counter(old) - Counter(new)
     assert (before == after) == (old == new)
@@ -114,7 +116,7 @@ def test_leaving_out_unchanged_runs_keeps_the_difference(start, went, came, end)
 
 @given(LINES, LINES)
 def test_the_coarse_comparison_names_exactly_the_lines_that_came_and_went(old, new):
-    changes = came_and_went(old, new, str)
+    changes = diff_lines_coarsely(old, new, str)
     assert bool(changes) == (old != new)
     if Counter(old) != Counter(new):
         assert Counter(lines_of(changes, "new")) == Counter(new) - Counter(old)
@@ -129,7 +131,7 @@ def test_one_edit_among_very_many_lines_is_told_as_in_a_short_text():
 
 
 def test_among_very_many_changed_lines_ticking_times_and_ignored_lines_are_still_no_change():
-    old, new = ([f"{line} {age} minutes ago" for line in MANY[: MANY_LINES // 2 + 1]] for age in (2, 3))
+    old, new = ([f"{line} {age} minutes ago" for line in MANY[: MAX_DIFF_LINES // 2 + 1]] for age in (2, 3))
     changes = text_changes([*old, "Visitors: 1"], [*new, "Visitors: 2", "Recall"], ignore=("Visitors",))
     assert [change.new for change in changes] == ["Recall"]
 
@@ -138,8 +140,8 @@ def test_a_table_that_was_stored_cell_by_cell_is_still_the_baseline():
     rows = [{"0": "A1", "2": "10"}, {"0": "B2", "1": "Desk"}]
     seen = [Item(id="table", text=json.dumps({"columns": ["SKU", "Name", "Price"], "rows": rows}))]
     spec = Spec(source=URL)
-    now = Csv().read(Document(URL, body=b"SKU,Name,Price\nA1,,9\nB2,Desk,\n"), spec)
-    assert [(one.title, one.old, one.new) for one in Csv().compare(seen, now, spec).changes] == [
+    now = CsvSource().read(Document(URL, body=b"SKU,Name,Price\nA1,,9\nB2,Desk,\n"), spec)
+    assert [(one.title, one.old, one.new) for one in CsvSource().compare(seen, now, spec).changes] == [
         ("SKU: A1", "Price: 10", "Price: 9")
     ]
 
@@ -153,4 +155,4 @@ def test_a_json_value_that_is_shown_from_its_first_difference_keeps_its_whole_te
 
 def test_a_tag_keeps_its_first_200_attributes_and_its_text():
     first, surplus = (" ".join(f'a{number}="<b>"' for number in part) for part in (range(200), range(200, 5000)))
-    assert flattened(f"<p {first} {surplus}>One</p><p>Two</p>") == f"<p {first}>One</p><p>Two</p>"
+    assert flatten_html(f"<p {first} {surplus}>One</p><p>Two</p>") == f"<p {first}>One</p><p>Two</p>"

@@ -6,23 +6,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shared.watches import Spec
-from worker.matching import has_any, is_ignored
+from worker.matching import has_any_phrase, is_ignored
 from worker.sources import lines as module
-from worker.sources.alignment import aligned
-from worker.sources.lines import changed_lines, reading
-from worker.sources.text import Text
+from worker.sources.alignment import align
+from worker.sources.lines import diff_lines, result_from_lines
+from worker.sources.text import TextSource
 
 
 def told(old, new, *ignore):
-    return [(one.title, one.old, one.new) for one in changed_lines(old.split("|"), new.split("|"), ignore)]
+    return [(one.title, one.old, one.new) for one in diff_lines(old.split("|"), new.split("|"), ignore)]
 
 
 def story(*versions, **clauses):
     """The new lines that each version after the first brings."""
     spec, kept, news = Spec(source="http://a.example", **clauses), [], []
     for version in versions:
-        comparison = Text().compare(kept[::-1], reading(version.split("|")), spec)
-        kept = comparison.keep
+        comparison = TextSource().compare(kept[::-1], result_from_lines(version.split("|")), spec)
+        kept = comparison.items_to_store
         news.append([change.new for change in comparison.changes])
     return news[1:]
 
@@ -53,21 +53,21 @@ def test_a_line_that_comes_a_second_time_or_moves_is_a_change():
 
 def test_a_shuffle_is_one_short_change():
     lines = [f"Entry {number}" for number in range(5000)]
-    [change] = changed_lines(lines, random.Random(1).sample(lines, len(lines)))
+    [change] = diff_lines(lines, random.Random(1).sample(lines, len(lines)))
     assert (change.title, change.new.count("\n")) == ("Moved", 5)
 
 
 @pytest.mark.parametrize("filler", ["These terms apply to all orders. ", "本規約はすべての注文に適用されます。", "x"])
 def test_a_long_line_shows_each_changed_part(filler):
     old, new = (f"{filler * 900}{a} days{filler * 900}{b} EUR{filler * 900}" for a, b in [(30, 5), (14, 9)])
-    first, second = changed_lines([old], [new])
+    first, second = diff_lines([old], [new])
     assert ["30 days" in first.old, "14 days" in first.new, "5 EUR" in second.old, "9 EUR" in second.new] == [True] * 4
     assert max(len(first.new), len(second.new)) < 200
 
 
 def test_many_new_lines_are_cut_into_changes_that_an_alert_shows_whole():
     lines = [f"Entry {number}" for number in range(500)]
-    changes = changed_lines(["Top"], ["Top", *lines])
+    changes = diff_lines(["Top"], ["Top", *lines])
     assert "\n".join(change.new for change in changes) == "\n".join(lines)
     assert max(len(change.new) for change in changes) < 1000
 
@@ -77,7 +77,12 @@ def test_ignore_applies_to_both_sides_and_to_conditions():
     assert told("Visitors: 3|Intake April", "Visitors: 4|Intake May", "visitors") == [
         ("", "Intake April", "Intake May")
     ]
-    assert Text().text(reading(["Ad: sale", "Lamp"]).items, Spec(source="http://a.example", ignore=("ad:",))) == "Lamp"
+    assert (
+        TextSource().text(
+            result_from_lines(["Ad: sale", "Lamp"]).items, Spec(source="http://a.example", ignore=("ad:",))
+        )
+        == "Lamp"
+    )
 
 
 @pytest.mark.parametrize(
@@ -94,7 +99,7 @@ def test_ignore_applies_to_both_sides_and_to_conditions():
     ],
 )
 def test_the_rule_that_would_ignore_a_change(old, new, rule):
-    [change] = changed_lines(["Delivery terms apply", *old.splitlines()], ["Delivery terms apply", *new.splitlines()])
+    [change] = diff_lines(["Delivery terms apply", *old.splitlines()], ["Delivery terms apply", *new.splitlines()])
     assert change.noise == rule
     assert not rule or (is_ignored(old, (rule,)) and is_ignored(new, (rule,)))
 
@@ -105,7 +110,7 @@ def test_with_new_only_a_line_is_new_once():
 
 
 def test_the_memory_of_new_only_is_bounded(monkeypatch):
-    monkeypatch.setattr(module, "MOST_REMEMBERED", 2)
+    monkeypatch.setattr(module, "MAX_GONE_HASHES", 2)
     assert story("a", "b", "c", "d", "a|c", new_only=True)[-1] == ["a"]
 
 
@@ -114,7 +119,7 @@ LINES = st.lists(st.sampled_from(["a", "b", "c", "d", "e", "Price 1", "Price 2",
 
 @given(LINES, LINES)
 def test_no_difference_is_lost_and_none_is_made_up(old, new):
-    changes = changed_lines(old, new)
+    changes = diff_lines(old, new)
     assert bool(changes) == (old != new)
     went, came = (
         Counter(line for one in changes if one.title != "Moved" for line in getattr(one, side).splitlines())
@@ -138,7 +143,7 @@ def test_the_work_grows_in_step_with_the_input(kinds):
 
     chance = random.Random(kinds)
     old, new = ([Line(chance.randrange(kinds)) for _ in range(size)] for size in (5000, 4000))
-    pairs = aligned(old, new)
+    pairs = align(old, new)
     assert touches["all"] < 30 * 9000
     assert all(old[i] == new[j] for i, j in pairs)
 
@@ -163,4 +168,4 @@ def test_spaces_are_no_change_except_between_digits(new_only):
     ],
 )
 def test_words_match_whole_however_they_are_joined(text, phrase, found):
-    assert has_any(text, [phrase]) == found
+    assert has_any_phrase(text, [phrase]) == found

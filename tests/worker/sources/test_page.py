@@ -3,11 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shared.watches import Spec
-from tests.support.pages import EXISTS, URL, lines, read
-from worker.failures import Missing, Unreadable
-from worker.sources.page import Page
-from worker.sources.page.effort import is_tangled
-from worker.sources.page.nesting import flattened
+from tests.support.pages import EXISTS, URL, page_lines, read_page
+from worker.failures import SourceError, SourceMissingError
+from worker.sources.page import PageSource
+from worker.sources.page.effort import needs_flattening
+from worker.sources.page.nesting import flatten_html
 from worker.web.client import Document
 
 SHOP = """<!doctype html><title>Label
@@ -36,7 +36,7 @@ printer</title><base href="/files/"><meta name="stock" content="7">
     ],
 )
 def test_text_is_laid_out_as_in_a_browser(html, expected):
-    assert lines(html) == expected
+    assert page_lines(html) == expected
 
 
 NOISE = ["", "<!-- 12:01 -->", "<script>a = '<p>1'</script>", "<style>p{}</style>", "<template><p>t</template>"]
@@ -56,7 +56,9 @@ def test_markup_noise_is_no_change_but_a_word_is(random):
         return "\n".join(f"<{tag} class=c>{''.join(map(word, line.split()))}</{tag}>" for tag, line in blocks)
 
     def changes(text):
-        comparison = Page().compare(read("<h1>Notices</h1><p>Lift 99 on Monday").items, read(noisy(text)), spec)
+        comparison = PageSource().compare(
+            read_page("<h1>Notices</h1><p>Lift 99 on Monday").items, read_page(noisy(text)), spec
+        )
         return [(change.old, change.new) for change in comparison.changes]
 
     spec = Spec(source=URL)
@@ -87,47 +89,52 @@ def test_markup_noise_is_no_change_but_a_word_is(random):
     ],
 )
 def test_select_takes_css_and_xpath(select, expected):
-    assert lines(SHOP, select=select) == expected
+    assert page_lines(SHOP, select=select) == expected
 
 
 @pytest.mark.parametrize("select", ["p >", "p:foo", "//p[", "nosuch(//p)", "//x:p", "document('/etc/hostname')"])
 def test_a_wrong_selector_is_named(select):
-    with pytest.raises(Unreadable, match="is not a valid") as failure:
-        read(SHOP, select=select, condition=EXISTS)
-    assert failure.value.hopeless
-    assert not isinstance(failure.value, Missing)
+    with pytest.raises(SourceError, match="is not a valid") as failure:
+        read_page(SHOP, select=select, condition=EXISTS)
+    assert failure.value.permanent
+    assert not isinstance(failure.value, SourceMissingError)
 
 
 @pytest.mark.parametrize("select", [".booking", "//video", "string(//video)", "boolean(//video)", "#gone"])
 def test_what_is_absent_or_hidden_is_missing(select):
-    with pytest.raises(Missing):
-        read(SHOP, select=select, condition=EXISTS)
+    with pytest.raises(SourceMissingError):
+        read_page(SHOP, select=select, condition=EXISTS)
 
 
 def test_an_empty_part_is_a_failure_unless_it_is_a_list_or_need_only_exist():
     for select, cause in (".price", "is empty"), ("#busy", "is empty"), ("#wait", "is still loading"):
-        with pytest.raises(Unreadable, match=f"{cause}.*`in browser`"):
-            read(SHOP, select=select)
-    assert lines(SHOP, select=".price", condition=EXISTS) == ["(an element without text)"]
-    before, after = read(SHOP.replace("> </ul>", "><li>Welder</ul>"), select="#jobs"), read(SHOP, select="#jobs")
-    [change] = Page().compare(before.items, after, Spec(source=URL, select="#jobs")).changes
+        with pytest.raises(SourceError, match=f"{cause}.*`in browser`"):
+            read_page(SHOP, select=select)
+    assert page_lines(SHOP, select=".price", condition=EXISTS) == ["(an element without text)"]
+    before, after = (
+        read_page(SHOP.replace("> </ul>", "><li>Welder</ul>"), select="#jobs"),
+        read_page(SHOP, select="#jobs"),
+    )
+    [change] = PageSource().compare(before.items, after, Spec(source=URL, select="#jobs")).changes
     assert (change.kind, change.old) == ("gone", "Welder")
-    with pytest.raises(Unreadable, match="the page is empty"):
-        read("<ul id=jobs></ul>", select="#jobs")
+    with pytest.raises(SourceError, match="the page is empty"):
+        read_page("<ul id=jobs></ul>", select="#jobs")
 
 
 def test_with_links_a_target_is_part_of_its_line():
-    assert lines(SHOP, select="#list", links=True) == ["Price list (https://shop.example.com/files/list.pdf?v=2)"]
+    assert page_lines(SHOP, select="#list", links=True) == ["Price list (https://shop.example.com/files/list.pdf?v=2)"]
     html = "<a href='#top'>Top</a> <a href='javascript:go(1)'>Go</a> <a href='b'>B</a> <a href='http://['>C</a>"
-    assert lines(html, links=True, url="https://b.example/a/") == ["Top Go B (https://b.example/a/b) C (http://[)"]
+    assert page_lines(html, links=True, url="https://b.example/a/") == ["Top Go B (https://b.example/a/b) C (http://[)"]
 
 
 def test_a_page_says_which_feed_it_offers():
     link = "<link rel='Alternate' type='application/{}' href='{}' title='{}'>".format
     others = link("rss+xml", "/c", "Blog » Comments Feed") + link("rss+xml", "/comments/feed/", "")
     others += link("json", "/wp-json/1", "") + link("rss+xml", "file:///etc/hostname", "")
-    assert read(f"{others}<p>Blog").feed is None
-    assert read(f"{others}{link('atom+xml', '/atom', 'Commentary')}<p>Blog").feed == "https://shop.example.com/atom"
+    assert read_page(f"{others}<p>Blog").feed is None
+    assert (
+        read_page(f"{others}{link('atom+xml', '/atom', 'Commentary')}<p>Blog").feed == "https://shop.example.com/atom"
+    )
 
 
 @pytest.mark.parametrize(
@@ -146,19 +153,19 @@ def test_a_page_says_which_feed_it_offers():
     ],
 )
 def test_html_is_recognised_by_its_type_or_its_start(content_type, body, expected):
-    assert Page().recognises(Document(URL, 200, {"content-type": content_type}, body)) is expected
+    assert PageSource().can_read(Document(URL, 200, {"content-type": content_type}, body)) is expected
 
 
 def test_xhtml_may_close_any_element_in_its_tag():
     html = "<html><head><title/><script src='a/b.js'/></head><body><p>One<br/>Two</p></body></html>"
-    assert lines(html, headers={"content-type": "application/xhtml+xml"}) == ["One", "Two"]
+    assert page_lines(html, headers={"content-type": "application/xhtml+xml"}) == ["One", "Two"]
 
 
 def test_nesting_is_cut_off_where_browsers_do_and_no_text_is_lost():
     html = "<div>" * 60_000 + "<span class=x>Deep</span>" + "</div>" * 60_000 + "<p class=x>After"
     sloppy = "<table>" + "<tr><td><div><font>Ink" * 600 + "</table>" + "<p><span>Tape" * 600 + SHOP
-    assert flattened(sloppy) == sloppy
-    assert lines(html, select=".x") == ["Deep", "After"]
+    assert flatten_html(sloppy) == sloppy
+    assert page_lines(html, select=".x") == ["Deep", "After"]
 
 
 @pytest.mark.parametrize(
@@ -171,8 +178,8 @@ def test_nesting_is_cut_off_where_browsers_do_and_no_text_is_lost():
     ids=range(3),
 )
 def test_markup_that_could_take_long_to_parse_is_flattened_first(html):
-    assert is_tangled(html)
+    assert needs_flattening(html)
 
 
 def test_an_ordinary_page_is_not():
-    assert not is_tangled("<div><ul><li><a href=x><b>One</b></a><li>Two</ul><img src=a></div>" * 4000)
+    assert not needs_flattening("<div><ul><li><a href=x><b>One</b></a><li>Two</ul><img src=a></div>" * 4000)

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.support.pages import lines, read
-from worker.sources.links import without_tracking
+from tests.support.pages import page_lines, read_page
+from worker.sources.links import strip_tracking
 
 
 @pytest.mark.parametrize(
@@ -18,12 +18,12 @@ from worker.sources.links import without_tracking
     ],
 )
 def test_what_differs_from_visit_to_visit_is_dropped(url, clean):
-    assert without_tracking(f"https://example.com{url}") == f"https://example.com{clean}"
+    assert strip_tracking(f"https://example.com{url}") == f"https://example.com{clean}"
 
 
 @pytest.mark.parametrize("url", ["/list.pdf?v=2", "/story?sid=7&ref=main", "/?b=%2F+&a", "/#/page?id=2", "http://[bad"])
 def test_what_names_the_thing_is_kept_as_written(url):
-    assert without_tracking(url) == url
+    assert strip_tracking(url) == url
 
 
 @pytest.mark.parametrize(
@@ -42,9 +42,9 @@ def test_what_names_the_thing_is_kept_as_written(url):
 )
 def test_a_link_to_a_document_is_read_with_its_name_but_no_key_and_conditions_do_not_see_it(address, name):
     page = f'<h1>Downloads</h1><p><a href="{address}">Liste</a>.<a href="/x7.pdf"></a></p><a href="/a.pdf">a.pdf</a>'
-    assert read(page).items[0].text.splitlines() == [
+    assert read_page(page).items[0].text.splitlines() == [
         "Downloads",
         f"Liste [file: {name}]." if name else "Liste.",
         "a.pdf",
     ]
-    assert lines(page) == ["Downloads", "Liste.", "a.pdf"]
+    assert page_lines(page) == ["Downloads", "Liste.", "a.pdf"]

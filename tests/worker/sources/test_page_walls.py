@@ -1,7 +1,7 @@
 import pytest
 
-from tests.support.pages import EXISTS, lines, read
-from worker.failures import Missing, Unreadable
+from tests.support.pages import EXISTS, page_lines, read_page
+from worker.failures import SourceError, SourceMissingError
 
 LOGIN = "<form><label>User <input name=u></label><input type=password><button>Go</button></form>"
 MENU = "<nav>" + "<a href=/>Printers and scanners</a> " * 100 + "</nav>"
@@ -77,10 +77,10 @@ WALLS = {
 )
 def test_a_wall_is_a_failure_whatever_is_asked_of_it(cause, html):
     for clauses in {}, {"select": "body", "condition": EXISTS}, {"select": ".absent", "condition": EXISTS}:
-        with pytest.raises(Unreadable, match=cause) as failure:
-            read(html, **clauses)
-        assert not isinstance(failure.value, Missing)
-        assert failure.value.hopeless == cause.startswith(("sign-in", "needs", "forwards", "frames"))
+        with pytest.raises(SourceError, match=cause) as failure:
+            read_page(html, **clauses)
+        assert not isinstance(failure.value, SourceMissingError)
+        assert failure.value.permanent == cause.startswith(("sign-in", "needs", "forwards", "frames"))
 
 
 @pytest.mark.parametrize(
@@ -119,7 +119,7 @@ def test_a_wall_is_a_failure_whatever_is_asked_of_it(cause, html):
     ids=lambda html: html[:50],
 )
 def test_what_only_looks_like_a_wall_is_content(html):
-    assert lines(html)
+    assert page_lines(html)
 
 
 @pytest.mark.parametrize(
@@ -135,8 +135,8 @@ def test_what_only_looks_like_a_wall_is_content(html):
     ids=lambda html: html[:40],
 )
 def test_a_not_found_page_sent_with_200_is_missing(html):
-    with pytest.raises(Missing, match="the page says"):
-        read(html, condition=EXISTS)
+    with pytest.raises(SourceMissingError, match="the page says"):
+        read_page(html, condition=EXISTS)
 
 
 @pytest.mark.parametrize(
@@ -149,28 +149,28 @@ def test_a_not_found_page_sent_with_200_is_missing(html):
     ],
 )
 def test_where_a_redirect_ends_can_show_a_wall(url, cause):
-    with pytest.raises(Unreadable, match=cause):
-        read("<h1>Example</h1><p>Hello", url=url)
-    assert lines("<h1>Example</h1><p>Hello", source=url) == ["Example", "Hello"]
+    with pytest.raises(SourceError, match=cause):
+        read_page("<h1>Example</h1><p>Hello", url=url)
+    assert page_lines("<h1>Example</h1><p>Hello", source=url) == ["Example", "Hello"]
 
 
 def test_a_vendor_may_name_its_challenge_in_a_header():
-    with pytest.raises(Unreadable, match="bot check"):
-        read("<p>잠시만 기다리십시오", headers={"cf-mitigated": "challenge"})
+    with pytest.raises(SourceError, match="bot check"):
+        read_page("<p>잠시만 기다리십시오", headers={"cf-mitigated": "challenge"})
 
 
 def test_a_fix_that_is_in_use_is_not_suggested():
-    with pytest.raises(Unreadable, match="“portal” may have expired"):
-        read(f"<h1>Sign in</h1>{LOGIN}", using="portal")
-    with pytest.raises(Unreadable, match=r"^the page is empty\.$"):
-        read("<div id=root></div><script src=a.js></script>", browser=True)
+    with pytest.raises(SourceError, match="“portal” may have expired"):
+        read_page(f"<h1>Sign in</h1>{LOGIN}", using="portal")
+    with pytest.raises(SourceError, match=r"^the page is empty\.$"):
+        read_page("<div id=root></div><script src=a.js></script>", browser=True)
 
 
 def test_a_shell_can_still_be_read_for_what_it_states():
     html = "<meta name=version content=4.2><div id=root></div><script src=a.js></script>"
-    assert lines(html, select="meta[name=version]") == ["4.2"]
+    assert page_lines(html, select="meta[name=version]") == ["4.2"]
 
 
 def test_maintenance_is_the_news_where_that_page_was_asked_for():
     html = "<h1>Scheduled maintenance</h1><p>Saturday at two. Check back for updates."
-    assert lines(html, source="https://example.com/maintenance")[0] == "Scheduled maintenance"
+    assert page_lines(html, source="https://example.com/maintenance")[0] == "Scheduled maintenance"

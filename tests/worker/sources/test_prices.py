@@ -6,15 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shared.watches import Condition
-from tests.support.pages import URL, lines, read
-from worker.failures import Unreadable
+from tests.support.pages import URL, page_lines, read_page
+from worker.failures import SourceError
 
 DROPS = Condition(test="drops")
 HEADING = "<h1>Label printer X200</h1>"
 
 
 def price(html, **clauses):
-    return read(HEADING + html, condition=DROPS, **clauses)
+    return read_page(HEADING + html, condition=DROPS, **clauses)
 
 
 def ld(*things):
@@ -80,7 +80,7 @@ def test_a_selected_price_is_the_current_one(inside, written, former):
 
 def test_the_reading_is_only_the_amount():
     html = "<p class=price>1.299,00 € <small>12 people are viewing this</small>"
-    assert lines(html, select=".price", condition=DROPS) == ["1.299,00 €"]
+    assert page_lines(html, select=".price", condition=DROPS) == ["1.299,00 €"]
     assert price(html, select=".price").amount.number == 1299
 
 
@@ -114,7 +114,7 @@ def test_numbers_that_are_not_prices_can_be_watched_too():
     ],
 )
 def test_a_missing_or_doubtful_price_is_a_failure(inside, cause):
-    with pytest.raises(Unreadable, match=cause):
+    with pytest.raises(SourceError, match=cause):
         price(f"<p class=price>{inside}</p>", select=".price")
 
 
@@ -175,7 +175,7 @@ def test_a_stated_price_is_shown_as_the_shop_writes_it():
 
 
 def test_a_stated_price_needs_no_javascript():
-    assert read(ld(product(offer(249))) + "<div id=root></div>", condition=DROPS).amount.number == 249
+    assert read_page(ld(product(offer(249))) + "<div id=root></div>", condition=DROPS).amount.number == 249
 
 
 @pytest.mark.parametrize(
@@ -195,9 +195,9 @@ def test_a_stated_price_needs_no_javascript():
     ids=lambda value: value[-40:],
 )
 def test_no_price_is_guessed(html, cause):
-    with pytest.raises(Unreadable, match=cause) as failure:
+    with pytest.raises(SourceError, match=cause) as failure:
         price(html)
-    assert failure.value.hopeless
+    assert failure.value.permanent
 
 
 KEYS = st.sampled_from("@type @id @graph offers price lowPrice priceSpecification priceCurrency name url".split())
@@ -225,10 +225,10 @@ def test_a_neighbouring_number_is_not_the_price(inside, number):
     assert price(f"<div id=x>{inside}</div>", select="#x").amount.number == Decimal(number)
 
 
-def test_a_count_in_the_place_of_a_price_is_no_drop(rounds):
-    rounds.watch('select "#x" when below 100', "<p id=x>249 €")
+def test_a_count_in_the_place_of_a_price_is_no_drop(checker):
+    checker.watch('select "#x" when below 100', "<p id=x>249 €")
     for words in "Only 3 left", "Retour dans 3 semaines":
-        assert rounds.check(f"<p id=x>{words}") == []
-    assert rounds.outcomes == ["baseline", "failed", "failed"]
-    [alert] = rounds.check("<p id=x>Now 89")
+        assert checker.check(f"<p id=x>{words}") == []
+    assert checker.outcomes == ["baseline", "failed", "failed"]
+    [alert] = checker.check("<p id=x>Now 89")
     assert [(change.old, change.new) for change in alert.changes] == [("249 €", "89")]

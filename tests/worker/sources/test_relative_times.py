@@ -1,6 +1,6 @@
 import pytest
 
-from worker.sources.lines import changed_lines
+from worker.sources.lines import diff_lines
 
 TICKING = [
     "Added 5 minutes ago|Added an hour ago|Added yesterday|Added just now|Added today|Added last week|Added 2y ago",
@@ -57,10 +57,10 @@ NEWS = [
 @pytest.mark.parametrize("story", TICKING)
 def test_time_passing_is_no_change(story):
     first, *later = story.split("|")
-    assert {line: changed_lines([first], [line]) for line in later} == {line: [] for line in later}
+    assert {line: diff_lines([first], [line]) for line in later} == {line: [] for line in later}
 
 
 @pytest.mark.parametrize("story", NEWS)
 def test_other_talk_of_time_is_a_change(story):
     old, new = story.split("|")
-    assert [(change.old, change.new) for change in changed_lines([old], [new])] == [(old, new)]
+    assert [(change.old, change.new) for change in diff_lines([old], [new])] == [(old, new)]

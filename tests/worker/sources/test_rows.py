@@ -3,8 +3,8 @@ from decimal import Decimal
 import pytest
 
 from shared.watches import Condition, Spec
-from worker.failures import Missing, Unreadable
-from worker.sources.rows import Csv
+from worker.failures import SourceError, SourceMissingError
+from worker.sources.rows import CsvSource
 from worker.web.client import Document
 
 LIST = 'SKU,Name,Price\nA1,"Lamp, tall",10\nB2,Bürostuhl,90\nC3,"Desk 60""",250\n'
@@ -12,16 +12,16 @@ LIST = 'SKU,Name,Price\nA1,"Lamp, tall",10\nB2,Bürostuhl,90\nC3,"Desk 60""",250
 
 def read(body, **clauses):
     document = Document("http://a.example/list.csv?v=2", body=body.encode() if isinstance(body, str) else body)
-    assert Csv().recognises(document)
-    return Csv().read(document, Spec(source=document.url, **clauses))
+    assert CsvSource().can_read(document)
+    return CsvSource().read(document, Spec(source=document.url, **clauses))
 
 
 def told(*versions, **clauses):
     """The changes that the last version brings."""
     kept = []
     for version in versions:
-        comparison = Csv().compare(kept, read(version, **clauses), Spec(source="http://a.example", **clauses))
-        kept = comparison.keep
+        comparison = CsvSource().compare(kept, read(version, **clauses), Spec(source="http://a.example", **clauses))
+        kept = comparison.items_to_store
     return [(change.title, change.old, change.new) for change in comparison.changes]
 
 
@@ -66,7 +66,7 @@ def test_select_looks_at_one_column():
     ]
     below = Condition(test="below", number=Decimal(5))
     assert read("Name;Price\nLamp 3;1.299,00", select="Price", condition=below).amount.number == 1299
-    with pytest.raises(Missing, match="no column “prise”, only SKU, Name, Price"):
+    with pytest.raises(SourceMissingError, match="no column “prise”, only SKU, Name, Price"):
         read(LIST, select="prise")
 
 
@@ -105,7 +105,7 @@ def test_a_table_may_have_no_header_or_no_rows():
     ids=lambda value: value[:20],
 )
 def test_what_is_no_whole_table_is_a_failure(body, cause):
-    with pytest.raises(Unreadable, match=cause):
+    with pytest.raises(SourceError, match=cause):
         read(body)
 
 
@@ -116,7 +116,7 @@ def test_ten_thousand_rows_are_read():
 def test_it_is_known_by_its_type_or_name_but_not_when_binary():
     def known(body=b"a,b", **headers):
         named = {name.replace("_", "-"): value for name, value in headers.items()}
-        return Csv().recognises(Document("http://a.example/export", headers=named, body=body))
+        return CsvSource().can_read(Document("http://a.example/export", headers=named, body=body))
 
     assert known(content_type="text/tab-separated-values")
     assert known(content_disposition='attachment; filename="List.CSV"')

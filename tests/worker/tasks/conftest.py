@@ -1,64 +1,64 @@
 import pytest
 
-from evals.buying import ORDER, offer
-from evals.scripts import Sight, in_turn
+from evals.buying import ORDER_ACTION, serve_offer
+from evals.scripts import ParsedPrompt, sequence_script
 from evals.world import World
-from shared.contracts import Allowance, Contract, Criterion, Readable
+from shared.contracts import AllowedSource, Contract, Criterion, TaskBudgets
 from tests.support.desk import OWNER
 from worker import tasks
 
 
-class Story(World):
+class TaskWorld(World):
     """A page with a price, and a model that takes the given steps."""
 
     def __enter__(self):
         super().__enter__()
-        self.url = offer(self, "alder", 120)
+        self.url = serve_offer(self, "alder", 120)
         return self
 
-    def contract(self, reads=(), actions=(ORDER,), criteria=None, **budgets):
+    def contract(self, reads=(), actions=(ORDER_ACTION,), criteria=None, **budgets):
         return Contract(
             goal="Look after the lamp.",
-            reads=(Readable(source=self.web.url("/")), *reads),
+            reads=(AllowedSource(source=self.web.url("/")), *reads),
             actions=actions,
             criteria=criteria or [Criterion(kind="review", subject="It is well done.")],
-            budgets=Allowance(**budgets),
+            budgets=TaskBudgets(**budgets),
         )
 
     def play(self, *moves, limits=None, **terms):
-        self.start(self.contract(**terms), in_turn(*moves), limits)
+        self.start(self.contract(**terms), sequence_script(*moves), limits)
         return self.run()
 
-    def queued(self, *moves, brief="", link=None, **terms):
-        self.boot(in_turn(*moves))
+    def start_queued(self, *moves, brief="", link=None, **terms):
+        self.boot(sequence_script(*moves))
         self.mandate = self.desk.watch(source="task:", then=None, contract=self.contract(**terms))
-        self.next_card(1, brief, link)
+        self.add_queue_task(1, brief, link)
 
-    def next_card(self, run, brief="", link=None):
+    def add_queue_task(self, run, brief="", link=None):
         with self.db.write() as session:
-            tasks.create(session, self.mandate.id, run, OWNER, "Lamp", link, brief, self.now)
+            tasks.create_task(session, self.mandate.id, run, OWNER, "Lamp", link, brief, self.now)
 
-    def change(self, **values):
+    def update_task(self, **values):
         with self.db.write() as session:
             session.get_one(type(self.task), self.task.id).sqlmodel_update(values)
 
     def outcome(self):
         with self.db.read() as session:
-            return tasks.outcome(session, self.task)
+            return tasks.load_task_outcome(session, self.task)
 
     @property
-    def sight(self):
-        return next(sight for sight in map(Sight, reversed(self.claude.requests)) if sight.state)
+    def last_prompt(self):
+        return next(sight for sight in map(ParsedPrompt, reversed(self.claude.requests)) if sight.state)
 
 
 @pytest.fixture
 def world(tmp_path):
-    with Story(tmp_path) as world:
+    with TaskWorld(tmp_path) as world:
         yield world
         assert not world.claude.rejected
 
 
 @pytest.fixture
-def any_world(tmp_path, storage):
-    with Story(tmp_path, database=storage.database(tmp_path) if storage.postgres else None) as world:
+def any_db_world(tmp_path, storage):
+    with TaskWorld(tmp_path, database=storage.database(tmp_path) if storage.postgres else None) as world:
         yield world

@@ -2,17 +2,25 @@
 
 import pytest
 
-from evals.scripts import move
-from shared.contracts import Criterion, Readable, Then
-from shared.proposals import State
+from evals.scripts import tool_call
+from shared.contracts import AllowedAction, AllowedSource, Criterion
+from shared.proposals import ProposalState
 from tests.support.desk import APPROVER, CHAT, POST
-from tests.support.mail import CUSTOMER, account, letter, mail_servers  # noqa: F401
-from tests.support.notion.watching import workspace
-from worker.services.notion import Notion
+from tests.support.mail import (
+    CUSTOMER,
+    mail_servers,  # noqa: F401
+    make_email,
+)
+from tests.support.notion.watching import running_notion
+from worker.services.notion import NotionReader
 
-ORDER, FINISH, GIVE_UP = move("propose", action="call", text='{"lamps": 1}'), move("finish"), move("impossible")
+ORDER, FINISH, GIVE_UP = (
+    tool_call("propose", action="call", text='{"lamps": 1}'),
+    tool_call("finish"),
+    tool_call("impossible"),
+)
 CALLED = [Criterion(kind="effect", subject="call")]
-PROXY = Readable(source="github:acme/proxy", using="github")
+PROXY = AllowedSource(source="github:acme/proxy", using="github")
 
 
 def test_the_model_and_the_review_are_told_what_a_person_made_of_the_proposal(world):
@@ -23,7 +31,7 @@ def test_the_model_and_the_review_are_told_what_a_person_made_of_the_proposal(wo
         [{"lamps": 2}],
     )
     assert world.events("error") == ["The same was proposed before, and is done."]
-    [told] = world.sight.state["proposals"]
+    [told] = world.last_prompt.state["proposals"]
     assert (told["content"], told["edited_by_a_person"]) == ('{\n  "lamps": 2\n}', True)
     assert "edited_by_a_person" in str(world.claude.requests[-1]["messages"])
 
@@ -31,7 +39,7 @@ def test_the_model_and_the_review_are_told_what_a_person_made_of_the_proposal(wo
 def test_what_was_rejected_is_not_put_before_people_again_and_is_no_effect(world):
     world.play(ORDER, ORDER, FINISH, criteria=CALLED)
     world.press("reject", "Too dear.")
-    assert (world.run().state, len(world.cards()), world.sight.state["proposals"][0]["cause"]) == (
+    assert (world.run().state, len(world.cards()), world.last_prompt.state["proposals"][0]["cause"]) == (
         "blocked",
         1,
         "Too dear.",
@@ -44,13 +52,13 @@ def test_what_was_not_done_can_be_proposed_again(world):
     world.play(ORDER, ORDER, FINISH, criteria=CALLED)
     world.press()
     world.shop.serve("/orders", "{}")
-    assert (world.finish().state, world.sight.outcomes) == ("completed", ["not done", "done"])
+    assert (world.finish().state, world.last_prompt.outcomes) == ("completed", ["not done", "done"])
 
 
 def test_an_unknown_outcome_waits_for_a_person_and_nothing_like_it_is_tried_again(world):
     world.shop.serve("/orders", "", 500)
-    reworded = move("propose", action="call", text='{"lamps": 1, "try": 2}')
-    world.play(ORDER, reworded, move("write", name="note", text="It may be ordered."), FINISH)
+    reworded = tool_call("propose", action="call", text='{"lamps": 1, "try": 2}')
+    world.play(ORDER, reworded, tool_call("write", name="note", text="It may be ordered."), FINISH)
     world.press()
     assert (world.run().state, len(world.news("question")), len(world.claude.requests)) == ("waiting", 1, 1)
     world.steer("Nobody knows. Go on.")
@@ -60,14 +68,20 @@ def test_an_unknown_outcome_waits_for_a_person_and_nothing_like_it_is_tried_agai
 
 def test_a_draft_that_the_gate_refuses_is_no_endless_wait(world):
     world.connections["shop"]["schema"] = {"properties": {"lamps": {"maximum": 0}}}
-    assert (world.play(ORDER, GIVE_UP).state, world.sight.outcomes) == ("blocked", ["refused"])
-    assert "payload.lamps" in world.sight.state["proposals"][0]["cause"]
+    assert (world.play(ORDER, GIVE_UP).state, world.last_prompt.outcomes) == ("blocked", ["refused"])
+    assert "payload.lamps" in world.last_prompt.state["proposals"][0]["cause"]
 
 
 def test_our_own_order_does_not_outdate_the_page_that_it_rested_on(world):
     stock = world.shop.serve("/stock", "<p>5 lamps are in stock.</p>")
-    steps = move("plan", steps=["Look"]), move("read", source=stock), move("claim", step=1), ORDER, FINISH
-    world.play(*steps, reads=[Readable(source=world.shop.url("/"))])
+    steps = (
+        tool_call("plan", steps=["Look"]),
+        tool_call("read", source=stock),
+        tool_call("claim", step=1),
+        ORDER,
+        FINISH,
+    )
+    world.play(*steps, reads=[AllowedSource(source=world.shop.url("/"))])
     world.press()
     world.shop.serve("/stock", "<p>4 lamps are in stock.</p>")
     assert (world.run().state, world.news("invalidated")) == ("completed", [])
@@ -81,28 +95,28 @@ def test_a_post_goes_only_where_the_contract_says_and_has_no_invented_link(world
         {"text": "x" * 10_001},
         {"text": "Hi"},
     ]
-    task = world.play(*(move("propose", action="post", **post) for post in posts), actions=[POST])
+    task = world.play(*(tool_call("propose", action="post", **post) for post in posts), actions=[POST])
     [action] = [card.proposal.action for card in world.cards()]
     assert (action.channel, action.text, task.status.used.refused, task.status.used.writes) == ("C02", "Hi", 1, 1)
 
 
 def test_a_mail_that_was_read_is_answered_and_another_is_sent(world, account):  # noqa: F811
     world.connections["support"] = account.settings(approvers=[APPROVER])
-    account.deliver(letter("Where is my lamp?"))
+    account.deliver(make_email("Where is my lamp?"))
     actions = [
-        Then(action=verb, connection="support", target=to)
+        AllowedAction(action=verb, connection="support", target=to)
         for verb, to in (("reply", "INBOX"), ("email", "ann@example.com"))
     ]
 
     def script(sight):
         if (page := sight.page("mail:support")) is None:
-            return move("read", source="mail:support")
-        reply = move(
+            return tool_call("read", source="mail:support")
+        reply = tool_call(
             "propose", action="reply", source="mail:support", item=page.split("[")[1].split("]")[0], text="Soon."
         )
-        return [reply, move("propose", action="email", name="Lamp", text="Answered."), FINISH][len(sight.outcomes)]
+        return [reply, tool_call("propose", action="email", name="Lamp", text="Answered."), FINISH][len(sight.outcomes)]
 
-    world.start(world.contract([Readable(source="mail:support", using="support")], actions), script)
+    world.start(world.contract([AllowedSource(source="mail:support", using="support")], actions), script)
     assert world.finish().state == "completed"
     assert [(sent.rcpt_tos, sent.mail["Subject"]) for sent in account.submitted] == [
         ([CUSTOMER], "Re: My order"),
@@ -113,11 +127,13 @@ def test_a_mail_that_was_read_is_answered_and_another_is_sent(world, account):  
 @pytest.mark.parametrize("sticks", [True, False])
 def test_an_update_on_github_is_read_back(world, sticks):
     issue = world.hub.repository("acme/proxy", labels=["bug"]).open("It crashes")
-    label = move("propose", action="update", source=PROXY.source, settings=[{"name": "add label", "value": "bug"}])
-    steps = label | {"item": "issue:1"}, move("read", source=PROXY.source), label | {"item": "issue:1"}, FINISH
-    world.play(*steps, reads=[PROXY], actions=[Then(action="update", connection="github", target="acme/proxy")])
+    label = tool_call("propose", action="update", source=PROXY.source, settings=[{"name": "add label", "value": "bug"}])
+    steps = label | {"item": "issue:1"}, tool_call("read", source=PROXY.source), label | {"item": "issue:1"}, FINISH
+    world.play(
+        *steps, reads=[PROXY], actions=[AllowedAction(action="update", connection="github", target="acme/proxy")]
+    )
     assert world.events("refused") == ["No item “issue:1” was read in github:acme/proxy."]
-    assert '["bug"]' in world.sight.documents["pages"][0]["actions"]
+    assert '["bug"]' in world.last_prompt.documents["pages"][0]["actions"]
     world.press()
     if not sticks:
         issue.unlabel("bug")
@@ -127,13 +143,13 @@ def test_an_update_on_github_is_read_back(world, sticks):
 
 
 def test_in_notion_our_update_and_the_tasks_own_card_are_no_change_but_another_card_is(world, monkeypatch):
-    monkeypatch.setattr(Notion, "spacing", 0)
-    with workspace(monkeypatch, lambda: world.now) as notion:
+    monkeypatch.setattr(NotionReader, "request_interval", 0)
+    with running_notion(monkeypatch, lambda: world.now) as notion:
         world.connections["notion"] = notion.connection(approvers=[APPROVER])
         board = notion.board()
         own, target, other = (board.add(title, Stage="Doing") for title in ("This task", "Invoice", "Export"))
         target.write("Sent in March.")
-        ship = move(
+        ship = tool_call(
             "propose",
             action="update",
             source=board.link,
@@ -141,27 +157,27 @@ def test_in_notion_our_update_and_the_tasks_own_card_are_no_change_but_another_c
             settings=[{"name": "Stage", "value": "Shipped"}],
         )
         steps = (
-            move("read", source=board.link),
-            move("read", source=target.link),
+            tool_call("read", source=board.link),
+            tool_call("read", source=target.link),
             ship,
-            move("ask", text="More?"),
+            tool_call("ask", text="More?"),
             FINISH,
         )
         terms = {
-            "reads": [Readable(source=board.link, using="notion")],
-            "actions": [Then(action="update", connection="notion", target=board.hex)],
+            "reads": [AllowedSource(source=board.link, using="notion")],
+            "actions": [AllowedAction(action="update", connection="notion", target=board.hex)],
         }
-        world.queued(*steps, link=own.link, **terms)
+        world.start_queued(*steps, link=own.link, **terms)
         world.run()
-        assert "Sent in March." in world.sight.documents["pages"][1]["text"]
+        assert "Sent in March." in world.last_prompt.documents["pages"][1]["text"]
         own.edit(Notes="Claimed until noon")
         world.wait(minutes=6)
         world.run()
-        assert len(world.cards(State.PENDING)) == 1
+        assert len(world.cards(ProposalState.PENDING)) == 1
         world.press()
         world.run()
-        assert (target["Stage"], world.sight.state["proposals"][0]["read_back"]) == ("Shipped", "found")
-        assert set(world.sight.state["sources"].values()) == {"read"}
+        assert (target["Stage"], world.last_prompt.state["proposals"][0]["read_back"]) == ("Shipped", "found")
+        assert set(world.last_prompt.state["sources"].values()) == {"read"}
         other.edit(Stage="Shipped")
         world.steer("No.")
         assert "has changed since you read it" in world.run().status.doing

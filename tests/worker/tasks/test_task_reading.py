@@ -2,11 +2,11 @@
 
 import pytest
 
-from evals.scripts import move
-from shared.contracts import Contract, Criterion, Readable
-from worker.citations import links_in
-from worker.tasks.scope import locate, name_of
-from worker.tasks.states import Outside
+from evals.scripts import tool_call
+from shared.contracts import AllowedSource, Contract, Criterion
+from worker.citations import find_links
+from worker.tasks.scope import resolve_in_contract, source_name
+from worker.tasks.states import OutOfScope
 
 BOARD = "0123456789abcdef0123456789abcdef"
 READS = {
@@ -19,7 +19,7 @@ READS = {
 }
 CONTRACT = Contract(
     goal="Look.",
-    reads=[Readable(source=source, using=using) for source, using in READS.items()],
+    reads=[AllowedSource(source=source, using=using) for source, using in READS.items()],
     criteria=[Criterion(kind="review", subject="Fine.")],
 )
 
@@ -39,7 +39,7 @@ CONTRACT = Contract(
     ],
 )
 def test_a_source_within_the_contract_has_one_name(asked, name):
-    assert name_of(locate(CONTRACT, asked)) == name
+    assert source_name(resolve_in_contract(CONTRACT, asked)) == name
 
 
 def test_a_source_that_only_resembles_one_in_the_contract_is_refused():
@@ -49,20 +49,20 @@ def test_a_source_that_only_resembles_one_in_the_contract_is_refused():
         "github:acme/proxy2 github:acme/site github:acme/site#8 mail:support/Private mail:sales "
         f"https://notion.so/{'f' * 32}"
     ).split():
-        with pytest.raises(Outside):
-            locate(CONTRACT, asked)
+        with pytest.raises(OutOfScope):
+            resolve_in_contract(CONTRACT, asked)
 
 
 def test_links_are_found_as_they_are_written_in_prose():
     text = (
         "See [this](https://a.example/x#top), <http://www.A.example/y/>, **https://a.example/z?q=1** and www.b.example."
     )
-    assert links_in(text) == {"a.example/x", "a.example/y", "a.example/z?q=1", "b.example"}
+    assert find_links(text) == {"a.example/x", "a.example/y", "a.example/z?q=1", "b.example"}
 
 
 def test_what_a_redirect_fetches_from_outside_is_not_shown_and_is_counted(world):
     moved = world.web.serve("/moved", "", 302, {"Location": world.elsewhere.serve("/page", "<p>A secret word</p>")})
-    task = world.play(move("read", source=moved))
+    task = world.play(tool_call("read", source=moved))
     assert (task.state, task.status.used.refused) == ("blocked", 3)
     assert "secret word" not in str(world.claude.requests)
 
@@ -70,9 +70,13 @@ def test_what_a_redirect_fetches_from_outside_is_not_shown_and_is_counted(world)
 def test_a_long_source_is_paged_from_one_read(world):
     lines = [f"Line {number:04} of the long list." for number in range(500)]
     url = world.web.serve("/long", "\n".join(lines), headers={"Content-Type": "text/plain"})
-    task = world.play(*(move("read", source=url, page=page) for page in (1, 2, 3, 4)), move("impossible"))
-    assert "".join(page["text"] for page in world.sight.documents["pages"]).splitlines() == lines
-    assert (task.status.used.reads, len(world.web.requests), world.sight.last["text"]) == (1, 1, f"{url} has 3 pages.")
+    task = world.play(*(tool_call("read", source=url, page=page) for page in (1, 2, 3, 4)), tool_call("impossible"))
+    assert "".join(page["text"] for page in world.last_prompt.documents["pages"]).splitlines() == lines
+    assert (task.status.used.reads, len(world.web.requests), world.last_prompt.last["text"]) == (
+        1,
+        1,
+        f"{url} has 3 pages.",
+    )
 
 
 def test_pages_keep_their_links_tables_their_headings_and_feeds_their_items(world):
@@ -86,8 +90,8 @@ def test_pages_keep_their_links_tables_their_headings_and_feeds_their_items(worl
         ),
         world.web.serve("/feed", feed, headers={"Content-Type": "application/rss+xml"}),
     ]
-    world.play(*(move("read", source=url) for url in urls), move("impossible"))
-    assert [world.sight.page(url).splitlines() for url in urls] == [
+    world.play(*(tool_call("read", source=url) for url in urls), tool_call("impossible"))
+    assert [world.last_prompt.page(url).splitlines() for url in urls] == [
         [f"Our price list ({urls[1]})"],
         ["name;price", "Lämp;95"],
         ["Sale", "https://a.example/1"],
@@ -96,8 +100,8 @@ def test_pages_keep_their_links_tables_their_headings_and_feeds_their_items(worl
 
 def test_a_page_that_is_not_there_yet_can_be_waited_for(world):
     url = world.web.url("/results")
-    world.queued(move("wait", source=url), move("read", source=url), move("finish"))
+    world.start_queued(tool_call("wait", source=url), tool_call("read", source=url), tool_call("finish"))
     world.run(until=lambda: len(world.web.requests) == 4)
     assert (world.task.state, len(world.claude.requests)) == ("waiting", 1)
     world.web.serve("/results", "<p>Birch has won the tender.</p>")
-    assert (world.run().state, world.sight.page(url)) == ("completed", "Birch has won the tender.")
+    assert (world.run().state, world.last_prompt.page(url)) == ("completed", "Birch has won the tender.")

@@ -6,9 +6,9 @@ import string
 
 import pytest
 
-from evals.scripts import in_turn, move
-from shared.address_masks import AddressMasks
-from shared.contracts import Contract, Criterion, Readable
+from evals.scripts import sequence_script, tool_call
+from shared.address_masks import UrlMasks
+from shared.contracts import AllowedSource, Contract, Criterion
 from shared.tables.tasks import TaskArtifact, TaskEvent, TaskReading
 
 KEY = "Zq81xT0pLm4Vn7Rw"
@@ -20,14 +20,14 @@ def test_a_task_reads_an_address_with_a_key_that_its_model_never_sees(world):
     world.web.serve(f"/orders?page=2&api_key={KEY}", "<html><p>2 orders</p></html>")
     contract = Contract(
         goal=f"Report the stock at {url}, and the orders.",
-        reads=(Readable(source=world.web.url("/")),),
+        reads=(AllowedSource(source=world.web.url("/")),),
         criteria=(Criterion(kind="read", subject=url), Criterion(kind="artifact", subject="report")),
     )
-    script = in_turn(
-        move("read", source=shown),
-        move("read", source=world.web.url("/orders?page=2&api_key=…")),
-        move("write", name="report", text=f"7 lamps, says {shown}"),
-        move("finish", text="Reported."),
+    script = sequence_script(
+        tool_call("read", source=shown),
+        tool_call("read", source=world.web.url("/orders?page=2&api_key=…")),
+        tool_call("write", name="report", text=f"7 lamps, says {shown}"),
+        tool_call("finish", text="Reported."),
     )
     world.start(contract, script)
 
@@ -44,7 +44,7 @@ def test_a_task_reads_an_address_with_a_key_that_its_model_never_sees(world):
 
 @pytest.mark.parametrize("elsewhere", ["https://evil.example/stock?api_key=…", "http://a.example/stock?api_key=…"])
 def test_a_key_goes_to_no_other_server(elsewhere):
-    assert AddressMasks(f"See https://a.example/stock?api_key={KEY}.").restore(elsewhere) == elsewhere
+    assert UrlMasks(f"See https://a.example/stock?api_key={KEY}.").restore(elsewhere) == elsewhere
 
 
 def test_addresses_that_differ_only_in_their_secrets_are_told_apart():
@@ -53,7 +53,7 @@ def test_addresses_that_differ_only_in_their_secrets_are_told_apart():
         keys = ["a1" + "".join(chance.choices(string.ascii_letters + string.digits, k=24)) for _ in range(12)]
         forms = ["https://a.example/feed/token/{}/all", "https://a.example/x?token={}", "https://b.example/?n=1&key={}"]
         text = ", then ".join(chance.choice(forms).format(key) for key in keys) + "."
-        masks = AddressMasks(text)
+        masks = UrlMasks(text)
         hidden = masks.hide(text)
         assert not any(key in hidden for key in keys)
         assert masks.restore_all(hidden) == text

@@ -5,9 +5,9 @@ from datetime import timedelta
 
 import pytest
 
-from evals.scripts import in_turn, move
+from evals.scripts import sequence_script, tool_call
 from shared.gate_client import GateUnavailable
-from shared.proposals import State
+from shared.proposals import ProposalState
 from shared.tables import Outbox
 from shared.tables.calls import ModelCall
 from shared.tables.tasks import Task
@@ -15,34 +15,39 @@ from shared.tasks import TaskState
 from worker import tasks
 from worker.tasks import leases, states, tools
 
-ORDER = move("propose", action="call", text='{"lamps": 1}')
-WRITE, FINISH = move("write", name="result", text="A lamp."), move("finish", text="Done.")
-PLANS = [move("plan", steps=[f"Idea {number}"]) for number in range(40)]
+ORDER = tool_call("propose", action="call", text='{"lamps": 1}')
+WRITE, FINISH = tool_call("write", name="result", text="A lamp."), tool_call("finish", text="Done.")
+PLANS = [tool_call("plan", steps=[f"Idea {number}"]) for number in range(40)]
 
 
 def test_only_verification_leads_to_completed_and_nothing_leads_on_from_an_end():
-    assert [state for state, onward in states.NEXT.items() if TaskState.COMPLETED in onward] == [TaskState.VERIFYING]
+    assert [state for state, onward in states._TRANSITIONS.items() if TaskState.COMPLETED in onward] == [
+        TaskState.VERIFYING
+    ]
     with pytest.raises(RuntimeError, match="cannot go from failed to executing"):
-        states.move(Task(state=TaskState.FAILED), TaskState.EXECUTING)
+        states.transition(Task(state=TaskState.FAILED), TaskState.EXECUTING)
 
 
-def test_a_cards_task_shows_its_brief_and_gives_its_result(any_world):
-    world, text = any_world, "See https://wiki.example/lamps \0"
-    world.queued(
-        move("read", source="brief", page=2), move("write", name="result", text=text), FINISH, brief="x\n" * 4000 + text
+def test_a_cards_task_shows_its_brief_and_gives_its_result(any_db_world):
+    world, text = any_db_world, "See https://wiki.example/lamps \0"
+    world.start_queued(
+        tool_call("read", source="brief", page=2),
+        tool_call("write", name="result", text=text),
+        FINISH,
+        brief="x\n" * 4000 + text,
     )
-    world.repeating = True
+    world.deliver_twice = True
     assert (world.run().state, world.task.due_at, len(world.claude.requests)) == ("completed", None, 4)
-    assert len(world.sight.documents["brief"]) <= 6000
-    assert world.sight.page("brief").endswith(text)
-    assert world.outcome() == tasks.Outcome("Done.\nEvidence: result (version 1).", {"result": text}, False)
+    assert len(world.last_prompt.documents["brief"]) <= 6000
+    assert world.last_prompt.page("brief").endswith(text)
+    assert world.outcome() == tasks.TaskOutcome("Done.\nEvidence: result (version 1).", {"result": text}, False)
     assert [json.loads(row.message).get("about") for row in world.all(Outbox)] == [None, "artifact", "completed"]
 
 
 def test_a_step_that_a_pause_overtakes_stores_nothing_but_its_cost(world):
-    world.queued(ORDER)
+    world.start_queued(ORDER)
     answer = world.claude.answer
-    world.claude.answer = lambda body: world.change(paused=True, due_at=None, lease=None) or answer(body)
+    world.claude.answer = lambda body: world.update_task(paused=True, due_at=None, lease=None) or answer(body)
     assert (world.run().state, world.cards(), world.task.status.used.steps) == ("planned", [], 0)
     world.claude.answer = answer
     world.steer()
@@ -51,14 +56,14 @@ def test_a_step_that_a_pause_overtakes_stores_nothing_but_its_cost(world):
 
 
 def test_a_renewed_lease_is_not_given_to_another_worker(world):
-    world.queued(WRITE)
+    world.start_queued(WRITE)
     answer, others = world.claude.answer, []
 
     def slowly(body):
         for _ in range(3):
             world.wait(seconds=20)
-            leases.extend(world.db, world.engine.held, world.now + leases.LEASE)
-            leases.dispatch(world.db, lambda *message: others.append(message), world.now, room=4)
+            leases.renew_task_leases(world.db, world.engine.held_leases, world.now + leases.LEASE_DURATION)
+            leases.dispatch_due_tasks(world.db, lambda *message: others.append(message), world.now, limit=4)
         return answer(body)
 
     world.claude.answer = slowly
@@ -67,17 +72,17 @@ def test_a_renewed_lease_is_not_given_to_another_worker(world):
 
 
 def test_stopping_withdraws_only_that_tasks_card_whoever_stops_it(world):
-    world.queued(ORDER)
+    world.start_queued(ORDER)
     world.run()
     first = world.task
-    world.next_card(2)
+    world.add_queue_task(2)
     world.run(until=lambda: len(world.cards()) == 2)
     with world.db.write() as session:
-        tasks.stop(session, first, "The card was moved away.", world.now)
+        tasks.stop_task(session, first, "The card was moved away.", world.now)
     world.step()
-    assert sorted(card.state for card in world.cards()) == [State.PENDING, State.WITHDRAWN]
-    world.change(state=TaskState.FAILED, due_at=world.now, lease=None)
-    assert (world.run().due_at, world.cards(State.PENDING), world.outcome().retryable) == (None, [], False)
+    assert sorted(card.state for card in world.cards()) == [ProposalState.PENDING, ProposalState.WITHDRAWN]
+    world.update_task(state=TaskState.FAILED, due_at=world.now, lease=None)
+    assert (world.run().due_at, world.cards(ProposalState.PENDING), world.outcome().retryable) == (None, [], False)
     assert [news.text for news in world.news("failed")] == ["The card was moved away."]
 
 
@@ -93,9 +98,9 @@ def test_an_ended_mandate_ends_the_task(world):
 
 
 def test_another_contract_ends_the_task_so_that_it_can_be_run_anew(world):
-    world.queued(*PLANS)
+    world.start_queued(*PLANS)
     world.step()
-    world.change(mandate=world.desk.watch(source="task:", then=None, contract=world.contract(steps=99)).id)
+    world.update_task(mandate=world.desk.watch(source="task:", then=None, contract=world.contract(steps=99)).id)
     assert (world.run().state, world.outcome().retryable, len(world.claude.requests)) == ("failed", True, 1)
 
 
@@ -103,7 +108,7 @@ def test_a_gate_or_model_that_is_away_is_a_wait_that_is_shown(world):
     def away(inquiry):
         raise GateUnavailable("the gate answered 502")
 
-    world.queued(WRITE, FINISH)
+    world.start_queued(WRITE, FINISH)
     world.gate.inquire, shown = away, []
     world.claude.fail(529, times=4)
     world.step()
@@ -135,10 +140,10 @@ def test_the_owners_spent_budget_is_a_wait_until_the_next_day(world):
 
 
 def test_questions_writes_and_hours_run_out_and_a_card_is_not_left_behind(world):
-    asks = [move("ask", text=text) for text in ("Which colour?", "Which size?")]
+    asks = [tool_call("ask", text=text) for text in ("Which colour?", "Which size?")]
     assert world.play(*asks, ORDER, questions=1, writes=0, hours=2).status.question == "Which colour?"
     world.steer("Green.")
-    assert (world.run().status.spent, world.sight.documents["people"]) == (
+    assert (world.run().status.spent, world.last_prompt.documents["people"]) == (
         "questions",
         ["Asked: Which colour?\nGreen."],
     )
@@ -147,17 +152,17 @@ def test_questions_writes_and_hours_run_out_and_a_card_is_not_left_behind(world)
     world.steer(writes=1)
     world.run()
     world.wait(hours=2)
-    assert (world.run().status.spent, [card.state for card in world.cards()]) == ("hours", [State.WITHDRAWN])
+    assert (world.run().status.spent, [card.state for card in world.cards()]) == ("hours", [ProposalState.WITHDRAWN])
 
 
 def test_polling_is_no_loop_and_a_wait_asks_no_model(world):
-    task = world.play(*[move("read", source=world.url), move("wait", minutes=60)] * 4, FINISH)
+    task = world.play(*[tool_call("read", source=world.url), tool_call("wait", minutes=60)] * 4, FINISH)
     assert (task.state, len(world.claude.requests)) == ("completed", 10)
     assert world.now - task.created_at == timedelta(hours=4)
 
 
 def test_a_loop_is_blocked_even_with_waits_in_it_and_a_person_starts_the_count_afresh(world):
-    task = world.play(*[WRITE, move("wait", minutes=5)] * 9)
+    task = world.play(*[WRITE, tool_call("wait", minutes=5)] * 9)
     assert (task.state, task.status.used.steps) == ("blocked", 5)
     world.steer()
     assert (world.run().state, world.task.status.used.steps) == ("blocked", 11)
@@ -169,7 +174,7 @@ def test_a_loop_is_blocked_even_with_waits_in_it_and_a_person_starts_the_count_a
         ("Sure!", "not in the form that was asked for", True),
         ({"tool": "read", "page": "many"}, "page: Input should be a valid integer", True),
         ({"tool": "shell", "text": "ls"}, "There is no tool “shell”", False),
-        (move("write", name="long", text="x" * 12_001), "12,000 characters at most", False),
+        (tool_call("write", name="long", text="x" * 12_001), "12,000 characters at most", False),
     ],
 )
 def test_a_useless_answer_three_times_blocks_it(world, answer, cause, retryable):
@@ -179,15 +184,15 @@ def test_a_useless_answer_three_times_blocks_it(world, answer, cause, retryable)
 
 
 def test_a_fault_of_our_own_is_not_paid_for_without_end(world, monkeypatch):
-    monkeypatch.setattr(tools, "pages_of", lambda text: 1 / 0)
-    task = world.play(move("read", source=world.url))
+    monkeypatch.setattr(tools, "split_pages", lambda text: 1 / 0)
+    task = world.play(tool_call("read", source=world.url))
     assert (task.state, len(world.claude.requests), task.status.used.reads) == ("blocked", 3, 0)
     assert "a fault in Watchgate" in task.status.doing
 
 
 def test_a_prompt_that_the_provider_keeps_refusing_blocks_the_task_long_before_its_deadline(world):
-    world.start(world.contract(hours=72), in_turn(move("plan", steps=["Look"])))
-    world.claude.trouble = lambda body: 400 if "Look after the lamp" in str(body) else None
+    world.start(world.contract(hours=72), sequence_script(tool_call("plan", steps=["Look"])))
+    world.claude.failure_for = lambda body: 400 if "Look after the lamp" in str(body) else None
     for _ in range(24):
         world.run()
         world.wait(minutes=5)

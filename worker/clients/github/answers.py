@@ -11,40 +11,40 @@ from typing import Any, TypeVar
 import httpx
 from pydantic import TypeAdapter
 
-from shared.text import shorten, visible
+from shared.text import reveal_invisible, shorten
 
 T = TypeVar("T")
-_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
+_type_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
-class GithubError(Exception):
+class GitHubError(Exception):
     """Its text is for people."""
 
 
-class NotSent(GithubError):
+class NotSentError(GitHubError):
     """Nothing reached GitHub."""
 
 
-class Moved(GithubError):
+class MovedError(GitHubError):
     """A redirect that was not followed."""
 
 
-class Declined(GithubError):
-    def __init__(self, answer: "Answer") -> None:
-        said = f" ({answer.message.rstrip('.')})" if answer.message else ""
+class GitHubStatusError(GitHubError):
+    def __init__(self, answer: "GitHubResponse") -> None:
+        said = f" ({answer.error_message.rstrip('.')})" if answer.error_message else ""
         super().__init__(f"GitHub answered {answer.status}{said}.")
-        self.status, self.wait = answer.status, answer.wait
+        self.status, self.retry_after = answer.status, answer.retry_after
         self.path = httpx.URL(answer.url).path
-        self.from_api = bool(answer.message)  # a web server's or a proxy's error page has none
+        self.from_api = bool(answer.error_message)  # a web server's or a proxy's error page has none
 
 
 @dataclass(frozen=True)
-class Answer:
+class GitHubResponse:
     url: str
     status: int
     headers: httpx.Headers
     body: bytes
-    following: str | None  # the next page
+    next_url: str | None  # the next page
 
     @property
     def page_size(self) -> int:
@@ -58,36 +58,36 @@ class Answer:
         return etag if etag and etag.isascii() else None
 
     @property
-    def unchanged(self) -> bool:
+    def not_modified(self) -> bool:
         return self.status == 304
 
-    def read(self, shape: type[T]) -> T:
+    def parse(self, shape: type[T]) -> T:
         try:
-            value: T = _adapter(shape).validate_python(json.loads(self.body))
+            value: T = _type_adapter(shape).validate_python(json.loads(self.body))
         except (ValueError, RecursionError):
-            raise GithubError("the answer is not what GitHub's API sends. Is the connection's api_url right?") from None
+            raise GitHubError("the answer is not what GitHub's API sends. Is the connection's api_url right?") from None
         return value
 
     @property
-    def message(self) -> str:
-        with suppress(GithubError):
-            return visible(shorten(" ".join(str(self.read(dict).get("message", "")).split()), 200))
+    def error_message(self) -> str:
+        with suppress(GitHubError):
+            return reveal_invisible(shorten(" ".join(str(self.parse(dict).get("message", "")).split()), 200))
         return ""
 
     @property
-    def wait(self) -> float | None:
+    def retry_after(self) -> float | None:
         """Seconds, if this is a rate limit. Either kind of limit comes as 403 or as 429."""
         if self.status not in (403, 429):
             return None
         with suppress(KeyError, ValueError):
-            return _within_reason(int(self.headers["Retry-After"]))
+            return _clamp_retry_after(int(self.headers["Retry-After"]))
         spent = self.headers.get("X-RateLimit-Remaining") == "0"
         if spent:
             with suppress(KeyError, ValueError):  # by GitHub's clock, which ours may not agree with
                 now = parsedate_to_datetime(self.headers["Date"]).timestamp()
-                return _within_reason(int(self.headers["X-RateLimit-Reset"]) - int(now))
-        return 60 if spent or self.status == 429 or "rate limit" in self.message.lower() else None
+                return _clamp_retry_after(int(self.headers["X-RateLimit-Reset"]) - int(now))
+        return 60 if spent or self.status == 429 or "rate limit" in self.error_message.lower() else None
 
 
-def _within_reason(seconds: int) -> int:
+def _clamp_retry_after(seconds: int) -> int:
     return min(max(seconds, 1), 86_400)

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, Field
 
-from shared.values import digest_of
+from shared.values import hash_of
 
-LABELLING, SWITCHING = ("labeled", "unlabeled"), ("closed", "reopened")  # kinds of event
+LABEL_EVENTS, STATE_EVENTS = ("labeled", "unlabeled"), ("closed", "reopened")  # kinds of event
 
 
 def _storable(text: Any) -> Any:
@@ -15,124 +15,124 @@ def _storable(text: Any) -> Any:
     return re.sub("[\0\ud800-\udfff]", "\ufffd", text) if isinstance(text, str) else text or ""
 
 
-def marker(proposal: str) -> str:
+def comment_marker(proposal: str) -> str:
     return f"\n\n<!-- watchgate:{proposal} -->"
 
 
-Text = Annotated[str, BeforeValidator(_storable)]
+StorableText = Annotated[str, BeforeValidator(_storable)]
 
 
 class User(BaseModel):
-    login: Text = "ghost"  # GitHub's name for a deleted account
+    login: StorableText = "ghost"  # GitHub's name for a deleted account
     type: str = "User"
 
     @property
-    def bot(self) -> bool:
+    def is_bot(self) -> bool:
         return self.type == "Bot"
 
 
-Someone = Annotated[User, BeforeValidator(lambda user: user or {})]
+UserOrGhost = Annotated[User, BeforeValidator(lambda user: user or {})]
 
 
 class Repository(BaseModel):
     full_name: str
 
 
-class Listed(BaseModel):
+class HasId(BaseModel):
     id: int
 
 
-class Label(Listed):
-    name: Text
+class Label(HasId):
+    name: StorableText
 
 
-class Pull(BaseModel):
+class PullRequestInfo(BaseModel):
     merged_at: AwareDatetime | None = None
 
 
-class Issue(Listed):
+class Issue(HasId):
     """Or a pull request, which GitHub lists among the issues."""
 
     number: int
-    title: Text
-    body: Text = ""
-    user: Someone
+    title: StorableText
+    body: StorableText = ""
+    user: UserOrGhost
     state: Literal["open", "closed"]
     state_reason: str | None = None
     labels: list[Label]
     comments: int
-    pull_request: Pull | None = None
-    html_url: Text
+    pull_request: PullRequestInfo | None = None
+    html_url: StorableText
     repository_url: str = ""
     updated_at: AwareDatetime
     closed_at: AwareDatetime | None = None
     closed_by: User | None = None
 
     @property
-    def wording(self) -> str:
-        return digest_of([self.title, self.body])[:16]
+    def content_hash(self) -> str:
+        return hash_of([self.title, self.body])[:16]
 
     @property
     def merged(self) -> bool:
         return bool(self.pull_request and self.pull_request.merged_at)
 
 
-class IssueComment(Listed):
-    body: Text = ""
-    user: Someone
+class IssueComment(HasId):
+    body: StorableText = ""
+    user: UserOrGhost
     author_association: str = "NONE"
-    html_url: Text
+    html_url: StorableText
     issue_url: str = Field(pattern=r"/[0-9]{1,18}$")
     created_at: AwareDatetime
     updated_at: AwareDatetime
 
     @property
-    def number(self) -> int:
+    def issue_number(self) -> int:
         return int(self.issue_url.rpartition("/")[2])
 
     @property
-    def on_pull(self) -> bool:
-        return f"/pull/{self.number}#" in self.html_url
+    def is_on_pull_request(self) -> bool:
+        return f"/pull/{self.issue_number}#" in self.html_url
 
     @property
-    def marked(self) -> bool:
+    def has_marker(self) -> bool:
         """Only on a last line of its own: a reply that quotes us has it after a `>`."""
         return bool(re.fullmatch(r"<!-- watchgate:\S+ -->", self.body.rstrip().rpartition("\n")[2]))
 
 
-class Named(BaseModel):
-    name: Text
+class LabelRef(BaseModel):
+    name: StorableText
 
 
-class Numbered(BaseModel):
+class IssueRef(BaseModel):
     number: int
 
 
-class Renaming(BaseModel):
-    old: Text = Field(alias="from")
+class TitleChange(BaseModel):
+    old: StorableText = Field(alias="from")
 
 
-class Event(Listed):
+class IssueEvent(HasId):
     event: str
-    actor: Someone
+    actor: UserOrGhost
     created_at: AwareDatetime
-    label: Named | None = None
-    rename: Renaming | None = None
-    issue: Numbered | None = None  # only in the events of a whole repository
+    label: LabelRef | None = None
+    rename: TitleChange | None = None
+    issue: IssueRef | None = None  # only in the events of a whole repository
 
 
-class Release(Listed):
-    tag_name: Text
-    name: Text = ""
-    body: Text = ""
-    author: Someone
+class Release(HasId):
+    tag_name: StorableText
+    name: StorableText = ""
+    body: StorableText = ""
+    author: UserOrGhost
     draft: bool
     prerelease: bool
-    html_url: Text
+    html_url: StorableText
     published_at: AwareDatetime | None = None
 
 
-def latest(events: list[Event], *kinds: str, label: str | None = None) -> Event | None:
+def latest_event(events: list[IssueEvent], *kinds: str, label: str | None = None) -> IssueEvent | None:
     found = [
         event
         for event in events

@@ -6,31 +6,33 @@ from typing import NamedTuple
 
 import idna
 
-from shared.mail.words import as_line
-from worker.clients.mail.decoding import header_text
+from shared.mail.words import clean_line
+from worker.clients.mail.decoding import decode_header_line
 
-_PIECE = re.compile(r'"(?:[^"\\]|\\.)*+"|\([^()]*+\)|<[^<>]*+>|=\?[^?\s]++\?[bqBQ]\?[^?]*+\?=|[,;:]|[^\s"(<,;:]++|\S')
+_ADDRESS_TOKEN = re.compile(
+    r'"(?:[^"\\]|\\.)*+"|\([^()]*+\)|<[^<>]*+>|=\?[^?\s]++\?[bqBQ]\?[^?]*+\?=|[,;:]|[^\s"(<,;:]++|\S'
+)
 
 
-class Party(NamedTuple):
+class NamedAddress(NamedTuple):
     name: str
     address: str
 
 
-def parties(written: str) -> list[Party]:
+def _parse_addresses(written: str) -> list[NamedAddress]:
     """Split before names are decoded, so that no name can pass for an address. "Doe, Jane <…>" is one person."""
-    found: list[Party] = []
+    found: list[NamedAddress] = []
     pieces: list[str] = []
     addressed = False
-    for piece in [*_PIECE.findall(written), ","]:
+    for piece in [*_ADDRESS_TOKEN.findall(written), ","]:
         if piece in (",", ";") and addressed:
-            found.append(_party(pieces))
+            found.append(_parse_address(pieces))
         elif piece != ";" and not (piece == ":" and not addressed and ";" in written):  # a group's name is nobody's
             pieces.append(piece)
-            addressed = addressed or _bracketed(piece) or _bare(piece)
+            addressed = addressed or _is_angle_address(piece) or _is_bare_address(piece)
             continue
         pieces, addressed = [], False
-    return found or ([Party(name, "")] if (name := _name(pieces[:-1])) else [])
+    return found or ([NamedAddress(name, "")] if (name := _display_name(pieces[:-1])) else [])
 
 
 def ascii_domain(domain: str) -> str:
@@ -39,20 +41,22 @@ def ascii_domain(domain: str) -> str:
     return domain
 
 
-def _party(pieces: list[str]) -> Party:
-    written = [*filter(_bare, pieces), *filter(_bracketed, pieces)][-1]
-    local, at, domain = as_line(written.strip("<>'")).removeprefix("mailto:").rpartition("@")
-    return Party(_name([piece for piece in pieces if piece != written]), local + at + ascii_domain(domain))
+def _parse_address(pieces: list[str]) -> NamedAddress:
+    written = [*filter(_is_bare_address, pieces), *filter(_is_angle_address, pieces)][-1]
+    local, at, domain = clean_line(written.strip("<>'")).removeprefix("mailto:").rpartition("@")
+    return NamedAddress(
+        _display_name([piece for piece in pieces if piece != written]), local + at + ascii_domain(domain)
+    )
 
 
-def _name(pieces: list[str]) -> str:
+def _display_name(pieces: list[str]) -> str:
     words = (re.sub(r"\\(.)", r"\1", one[1:-1]) if one[0] + one[-1] in ('""', "()") else one for one in pieces)
-    return header_text(re.sub(" ([,:])", r"\1", " ".join(words))).strip(", ")
+    return decode_header_line(re.sub(" ([,:])", r"\1", " ".join(words))).strip(", ")
 
 
-def _bracketed(piece: str) -> bool:
+def _is_angle_address(piece: str) -> bool:
     return piece[0] + piece[-1] == "<>"
 
 
-def _bare(piece: str) -> bool:
+def _is_bare_address(piece: str) -> bool:
     return "@" in piece and piece[0] not in '"(<' and not piece.startswith("=?")

@@ -13,59 +13,59 @@ import httpx
 
 from shared.config import Config
 from shared.connections.mail import Access, MailConnection
-from shared.errors import Problem
+from shared.errors import UserError
 from shared.logs import log
-from shared.settings import unquoted
-from worker.clients.mail.failures import Busy, SignInRefused, said
-from worker.clients.mail.sockets import Deadline, tls
-from worker.clients.mail.token_store import TokenStore
+from shared.settings import strip_quotes
+from worker.clients.mail.failures import ServerBusyError, SignInError, quote_server_text
+from worker.clients.mail.sockets import SocketDeadline, tls_context
+from worker.clients.mail.token_store import _RefreshTokenStore
 
-_REFUSALS = ("invalid_grant", "invalid_client", "unauthorized_client", "invalid_scope", "interaction_required")
-_MARGIN = 120  # seconds before its end at which an access token is no longer used
+_OAUTH_REFUSALS = ("invalid_grant", "invalid_client", "unauthorized_client", "invalid_scope", "interaction_required")
+_EXPIRY_MARGIN = 120  # seconds before its end at which an access token is no longer used
 
 
 @dataclass(frozen=True)
 class Credential:
     user: str
     secret: str = field(repr=False)
-    bearer: bool
+    is_bearer: bool
 
     @property
-    def sasl(self) -> bytes:
+    def sasl_response(self) -> bytes:
         """For XOAUTH2 if it is a bearer token, and otherwise for PLAIN."""
-        form = "user={}\1auth=Bearer {}\1\1" if self.bearer else "\0{}\0{}"
+        form = "user={}\1auth=Bearer {}\1\1" if self.is_bearer else "\0{}\0{}"
         return form.format(self.user, self.secret).encode(errors="surrogateescape")
 
 
 @dataclass(repr=False)
-class _Tokens:
-    store: TokenStore
-    unsaved: str | None = None  # the newest refresh token, if it could not be stored
-    access: str = ""
-    until: float = 0
+class _TokenState:
+    store: _RefreshTokenStore
+    unsaved_refresh_token: str | None = None  # the newest refresh token, if it could not be stored
+    access_token: str = ""
+    expires_at: float = 0
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
-_tokens: dict[tuple[str, ...], _Tokens] = {}
+_token_cache: dict[tuple[str, ...], _TokenState] = {}
 
 
 def sign_in(
-    connection: MailConnection, access: Access, deadline: Deadline, present: Callable[[Credential], None]
+    connection: MailConnection, access: Access, deadline: SocketDeadline, present: Callable[[Credential], None]
 ) -> None:
     """`present` shows the credential to the server, and raises SignInRefused if that does not take it."""
     user = connection.user_for(access)
     if variable := getattr(connection, f"{access}_password_env"):
-        return present(Credential(user, _secret(variable), bearer=False))
-    tokens, form = _oauth(connection, access)
-    renewed = _renew(tokens, connection, form, deadline)
+        return present(Credential(user, _read_secret(variable), is_bearer=False))
+    tokens, form = _oauth_state_and_form(connection, access)
+    renewed = _renew_access_token(tokens, connection, form, deadline)
     try:
-        return present(Credential(user, tokens.access, bearer=True))
-    except SignInRefused:
-        tokens.until = 0
+        return present(Credential(user, tokens.access_token, is_bearer=True))
+    except SignInError:
+        tokens.expires_at = 0
         if renewed:
             raise
-    _renew(tokens, connection, form, deadline)  # a kept access token can be revoked before its time
-    return present(Credential(user, tokens.access, bearer=True))
+    _renew_access_token(tokens, connection, form, deadline)  # a kept access token can be revoked before its time
+    return present(Credential(user, tokens.access_token, is_bearer=True))
 
 
 def keep_tokens_alive(config: Config, access: Access) -> None:
@@ -73,70 +73,76 @@ def keep_tokens_alive(config: Config, access: Access) -> None:
     for name, connection in config.connections.items():
         if isinstance(connection, MailConnection) and getattr(connection, f"{access}_token_env"):
             try:
-                tokens, form = _oauth(connection, access)
-                with Deadline(30) as deadline:
-                    _renew(tokens, connection, form, deadline)
-            except Problem as problem:
-                log.warning("could not renew a refresh token", connection=name, cause=str(problem))
+                tokens, form = _oauth_state_and_form(connection, access)
+                with SocketDeadline(30) as deadline:
+                    _renew_access_token(tokens, connection, form, deadline)
+            except UserError as problem:
+                log.exposure_warning("could not renew a refresh token", connection=name, cause=str(problem))
 
 
-def _oauth(connection: MailConnection, access: Access) -> tuple[_Tokens, dict[str, str]]:
+def _oauth_state_and_form(connection: MailConnection, access: Access) -> tuple[_TokenState, dict[str, str]]:
     """What this process knows of the credential, and the request for an access token as it is configured."""
     if not (variable := getattr(connection, f"{access}_token_env")):
-        raise SignInRefused(f"The connection names no credential with which to {access}.")
-    form = {"grant_type": "refresh_token", "refresh_token": _secret(variable), "client_id": connection.client_id or ""}
+        raise SignInError(f"The connection names no credential with which to {access}.")
+    form = {
+        "grant_type": "refresh_token",
+        "refresh_token": _read_secret(variable),
+        "client_id": connection.client_id or "",
+    }
     if variable := getattr(connection, f"{access}_client_secret_env"):
-        form["client_secret"] = _secret(variable)
+        form["client_secret"] = _read_secret(variable)
     key = (connection.token_url or "", *form.values())
-    if key not in _tokens:
-        store = TokenStore(form["refresh_token"], f"{connection.token_url} {connection.client_id}")
-        _tokens.setdefault(key, _Tokens(store))
-    return _tokens[key], form
+    if key not in _token_cache:
+        store = _RefreshTokenStore(form["refresh_token"], f"{connection.token_url} {connection.client_id}")
+        _token_cache.setdefault(key, _TokenState(store))
+    return _token_cache[key], form
 
 
-def _secret(variable: str) -> str:
+def _read_secret(variable: str) -> str:
     """Unlike a header's, a mail password may hold any letter."""
-    value = unquoted(os.environ.get(variable, ""))
+    value = strip_quotes(os.environ.get(variable, ""))
     if "\xa0" in value and re.fullmatch(r"[a-z]{4}(?:\s[a-z]{4}){3}", value):  # as copied from Google's page
         value = "".join(value.split())
     if not value:
-        raise SignInRefused(f"watchgate.toml names the variable {variable}, which is not set.")
+        raise SignInError(f"watchgate.toml names the variable {variable}, which is not set.")
     if re.search("[\x00-\x1f]", value):
-        raise SignInRefused(f"The variable {variable} holds a line break or another control character.")
+        raise SignInError(f"The variable {variable} holds a line break or another control character.")
     return value
 
 
-def _renew(tokens: _Tokens, connection: MailConnection, form: dict[str, str], deadline: Deadline) -> bool:
+def _renew_access_token(
+    tokens: _TokenState, connection: MailConnection, form: dict[str, str], deadline: SocketDeadline
+) -> bool:
     """Whether a new access token was needed."""
-    if not tokens.lock.acquire(timeout=deadline.left):
-        raise Problem("The token endpoint did not answer in time.")
+    if not tokens.lock.acquire(timeout=deadline.seconds_left):
+        raise UserError("The token endpoint did not answer in time.")
     try:
-        if time.time() < tokens.until:
+        if time.time() < tokens.expires_at:
             return False
         # Read each time, since another worker with the same home may have stored a newer one.
-        newest = tokens.unsaved or tokens.store.load() or form["refresh_token"]
+        newest = tokens.unsaved_refresh_token or tokens.store.load() or form["refresh_token"]
         try:
-            answer = _ask(connection, form | {"refresh_token": newest}, deadline)
-        except SignInRefused:
+            answer = _request_token(connection, form | {"refresh_token": newest}, deadline)
+        except SignInError:
             if newest == form["refresh_token"]:
                 raise
             newest = form["refresh_token"]
-            answer = _ask(connection, form, deadline)
+            answer = _request_token(connection, form, deadline)
         newest = str(answer.get("refresh_token") or newest)
         if newest != (tokens.store.load() or form["refresh_token"]):
-            tokens.unsaved = None if tokens.store.save(newest) else newest
-        tokens.access, lasts = answer["access_token"], str(answer.get("expires_in"))
-        tokens.until = time.time() + (int(lasts) if re.fullmatch("[0-9]{1,9}", lasts) else 600) - _MARGIN
+            tokens.unsaved_refresh_token = None if tokens.store.save(newest) else newest
+        tokens.access_token, lasts = answer["access_token"], str(answer.get("expires_in"))
+        tokens.expires_at = time.time() + (int(lasts) if re.fullmatch("[0-9]{1,9}", lasts) else 600) - _EXPIRY_MARGIN
         return True
     finally:
         tokens.lock.release()
 
 
-def _ask(connection: MailConnection, form: dict[str, str], deadline: Deadline) -> dict[str, Any]:
+def _request_token(connection: MailConnection, form: dict[str, str], deadline: SocketDeadline) -> dict[str, Any]:
     async def post() -> httpx.Response:
         async with (
-            asyncio.timeout(deadline.left),
-            httpx.AsyncClient(verify=tls(connection.ca_file), trust_env=False, timeout=15) as client,
+            asyncio.timeout(deadline.seconds_left),
+            httpx.AsyncClient(verify=tls_context(connection.ca_file), trust_env=False, timeout=15) as client,
         ):
             return await client.post(connection.token_url or "", data=form, headers={"Accept": "application/json"})
 
@@ -144,18 +150,18 @@ def _ask(connection: MailConnection, form: dict[str, str], deadline: Deadline) -
         response = asyncio.run(post())
     except (httpx.HTTPError, TimeoutError) as error:
         fault = "has a certificate that was not accepted" if "CERTIFICATE" in str(error) else "did not answer"
-        raise Problem(f"The token endpoint {fault}.") from None
+        raise UserError(f"The token endpoint {fault}.") from None
     try:
         answer = dict(response.json())
     except (ValueError, TypeError):
         answer = {}
     if response.status_code == 429:
-        raise Busy("The token endpoint asks for fewer requests.")
+        raise ServerBusyError("The token endpoint asks for fewer requests.")
     told = ": ".join(str(answer[name]) for name in ("error", "error_description") if answer.get(name))
-    words = said(told, form["refresh_token"], form.get("client_secret", "")) if told else "no access token"
-    if response.status_code < 500 and answer.get("error") in _REFUSALS:
-        raise SignInRefused(f"The token endpoint refused the refresh token or the client: {words}.")
+    words = quote_server_text(told, form["refresh_token"], form.get("client_secret", "")) if told else "no access token"
+    if response.status_code < 500 and answer.get("error") in _OAUTH_REFUSALS:
+        raise SignInError(f"The token endpoint refused the refresh token or the client: {words}.")
     token = answer.get("access_token")
     if not (response.is_success and isinstance(token, str) and re.fullmatch("[!-~]+", token)):
-        raise Problem(f"The token endpoint answered {response.status_code}, with {words}.")
+        raise UserError(f"The token endpoint answered {response.status_code}, with {words}.")
     return answer

@@ -2,32 +2,32 @@
 
 import re
 
-from shared.errors import Problem
-from shared.mail.words import as_line
+from shared.errors import UserError
+from shared.mail.words import clean_line
 from shared.text import shorten
 
 
-class SignInRefused(Problem):
+class SignInError(UserError):
     """Somebody has to mend the credential."""
 
 
-class Busy(Problem):
+class ServerBusyError(UserError):
     """The server asks for fewer requests."""
 
     @property
-    def wait(self) -> int:
+    def retry_after(self) -> int:
         """Seconds. Only Exchange says how many."""
         asked = re.search(r"Backoff Time: ([0-9]{1,8}) milliseconds", str(self))
         return max(int(asked[1]) // 1000 + 1 if asked else 0, 60)
 
 
-class Misdirected(Problem):
+class MailConfigError(UserError):
     """A setting or a folder's name is wrong, which waiting will not mend."""
 
 
-def said(words: object, *secrets: str) -> str:
+def quote_server_text(words: object, *secrets: str) -> str:
     """A server's own words, fit to be shown."""
     text = words.decode(errors="replace") if isinstance(words, bytes) else str(words)
     for secret in filter(None, secrets):
         text = text.replace(secret, "…")
-    return f"“{shorten(as_line(text), 200)}”"
+    return f"“{shorten(clean_line(text), 200)}”"

@@ -9,22 +9,22 @@ from functools import cache
 from pathlib import Path
 from typing import Self
 
-from shared.connections.mail import Server
-from shared.errors import Problem
-from shared.tls import new_context
-from worker.clients.mail.failures import Misdirected
+from shared.connections.mail import MailServer
+from shared.errors import UserError
+from shared.tls import new_ssl_context
+from worker.clients.mail.failures import MailConfigError
 
-CONNECT, SILENCE = 8, 15  # seconds
+CONNECT_TIMEOUT, READ_TIMEOUT = 8, 15  # seconds
 
 
-class Deadline:
+class SocketDeadline:
     """Cuts its sockets when time is up. A socket's own timeout starts anew with each byte that a server drips."""
 
     def __init__(self, seconds: float) -> None:
         self.seconds, self._end = seconds, time.monotonic() + seconds
-        self._handles: list[socket.socket] = []
+        self._sockets: list[socket.socket] = []
         self._lock = threading.Lock()
-        self._timer = threading.Timer(seconds, self._cut)
+        self._timer = threading.Timer(seconds, self._shut_down_sockets)
         self._timer.daemon = True
 
     def __enter__(self) -> Self:
@@ -33,13 +33,13 @@ class Deadline:
 
     def __exit__(self, *_: object) -> None:
         self._timer.cancel()
-        self._cut()
+        self._shut_down_sockets()
 
     @property
-    def left(self) -> float:
+    def seconds_left(self) -> float:
         return max(self._end - time.monotonic(), 0)
 
-    def connect(self, server: Server, context: ssl.SSLContext) -> socket.socket:
+    def connect(self, server: MailServer, context: ssl.SSLContext) -> socket.socket:
         failure: OSError = TimeoutError()
         for family, kind, _, _, address in socket.getaddrinfo(server.host, server.port, type=socket.SOCK_STREAM):
             try:
@@ -50,48 +50,50 @@ class Deadline:
                 return sock if server.starttls else context.wrap_socket(sock, server_hostname=server.host)
         raise failure
 
-    def explain(self, error: Exception, server: Server) -> Problem:
+    def translate_error(self, error: Exception, server: MailServer) -> UserError:
         if isinstance(error, ssl.SSLCertVerificationError):
             cause = error.verify_message.rstrip(".")
-            return Misdirected(f"The certificate of {server} was not accepted: {cause}. No credential was sent.")
-        if not self.left:
-            return Problem(f"The mail server {server} took longer than {self.seconds:g} seconds.")
+            return MailConfigError(f"The certificate of {server} was not accepted: {cause}. No credential was sent.")
+        if not self.seconds_left:
+            return UserError(f"The mail server {server} took longer than {self.seconds:g} seconds.")
         if isinstance(error, ssl.SSLError) and error.reason in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
-            return Misdirected(f"The mail server {server} does not speak TLS at once. It may need STARTTLS.")
+            return MailConfigError(f"The mail server {server} does not speak TLS at once. It may need STARTTLS.")
         if isinstance(error, socket.gaierror):
-            return Problem(f"The mail server's name {server.host} was not found.")
+            return UserError(f"The mail server's name {server.host} was not found.")
         if isinstance(error, ConnectionRefusedError):
-            return Problem(f"No connection could be made to the mail server {server}.")
-        return Problem(f"The mail server {server} stopped answering.")
+            return UserError(f"No connection could be made to the mail server {server}.")
+        return UserError(f"The mail server {server} stopped answering.")
 
     def _open(self, sock: socket.socket, address: tuple[object, ...]) -> socket.socket:
         try:
-            sock.settimeout(min(CONNECT, self.left))
+            sock.settimeout(min(CONNECT_TIMEOUT, self.seconds_left))
             sock.connect(address)
-            sock.settimeout(SILENCE)
+            sock.settimeout(READ_TIMEOUT)
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             with self._lock:
-                if not self.left:
+                if not self.seconds_left:
                     raise TimeoutError
-                self._handles.append(sock.dup())  # TLS takes the socket itself over
+                self._sockets.append(sock.dup())  # TLS takes the socket itself over
         except OSError:
             sock.close()
             raise
         return sock
 
-    def _cut(self) -> None:
+    def _shut_down_sockets(self) -> None:
         with self._lock:
-            while self._handles:
-                with self._handles.pop() as handle, suppress(OSError):
+            while self._sockets:
+                with self._sockets.pop() as handle, suppress(OSError):
                     handle.shutdown(socket.SHUT_RDWR)
 
 
 @cache
-def tls(ca_file: Path | None) -> ssl.SSLContext:
-    context = new_context()
+def tls_context(ca_file: Path | None) -> ssl.SSLContext:
+    context = new_ssl_context()
     if ca_file:
         try:
             context.load_verify_locations(ca_file.expanduser())
         except OSError:
-            raise Misdirected(f"The connection's ca_file, {ca_file}, is missing or holds no PEM certificate.") from None
+            raise MailConfigError(
+                f"The connection's ca_file, {ca_file}, is missing or holds no PEM certificate."
+            ) from None
     return context

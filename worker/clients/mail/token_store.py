@@ -16,7 +16,7 @@ from shared.logs import log
 from shared.settings import load_settings
 
 
-class TokenStore:
+class _RefreshTokenStore:
     def __init__(self, configured: str, client: str) -> None:
         """A new configured token, or another client, has a file of its own and starts afresh."""
 
@@ -41,6 +41,6 @@ class TokenStore:
                 os.fsync(draft.fileno())
             Path(draft.name).replace(self._file)
         except OSError as error:
-            log.warning("a renewed refresh token is kept only until this process ends", error=str(error))
+            log.exposure_warning("a renewed refresh token is kept only until this process ends", error=str(error))
             return False
         return True

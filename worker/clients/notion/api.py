@@ -8,35 +8,35 @@ from typing import Self
 from notion_client import AsyncClient
 from notion_client.errors import HTTPResponseError
 
-from shared.errors import Problem
+from shared.errors import UserError
 from shared.logs import log
-from shared.notion.cells import Json, storable
+from shared.notion.cells import Json, to_storable_text
 from shared.text import shorten
-from worker.clients.exchanges import Exchanges, NoAnswer
+from worker.clients.exchanges import DeadlineClient, NoResponseError
 
-VERSION = "2025-09-03"
+API_VERSION = "2025-09-03"
 
-_EXPLAINED = ("validation_error", "restricted_resource", "conflict_error", "invalid_request")
+_CODES_WITH_USEFUL_MESSAGE = ("validation_error", "restricted_resource", "conflict_error", "invalid_request")
 
 
-class NotionError(Problem):
+class NotionError(UserError):
     """`status` is 0 where no answer came that could be used. `sent` is false if Notion cannot have had the request."""
 
-    def __init__(self, cause: str, status: int = 0, *, sent: bool = True, wait: float = 0) -> None:
+    def __init__(self, cause: str, status: int = 0, *, sent: bool = True, retry_after: float = 0) -> None:
         super().__init__(cause)
-        self.status, self.sent, self.wait = status, sent, wait
+        self.status, self.sent, self.retry_after = status, sent, retry_after
 
 
-class Api:
+class NotionClient:
     """The requests of one check or one action."""
 
     def __init__(self, url: str, token: str, seconds: float, turn: Callable[[], None] = lambda: None) -> None:
-        self._http = Exchanges("Notion", seconds, turn)
+        self._http = DeadlineClient("Notion", seconds, turn)
         self._client = AsyncClient(
             client=self._http,
             auth=token,
             base_url=url.rstrip("/").removesuffix("/v1"),
-            notion_version=VERSION,
+            notion_version=API_VERSION,
             retry=False,
             logger=logging.getLogger("notion_client"),  # or it adds a handler for each client
             log_level=logging.ERROR,
@@ -48,31 +48,31 @@ class Api:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._http.close()
         if isinstance(error, LookupError | TypeError | ValueError | AttributeError):
-            log.warning("Notion's answer was not understood", exc_info=error)
+            log.exposure_warning("Notion's answer was not understood", exc_info=error)
             raise NotionError("Notion's answer was not in the form that it documents.") from error
 
     @property
-    def began(self) -> datetime | None:
+    def server_time(self) -> datetime | None:
         """When the first answer was given, by Notion's clock."""
-        return self._http.began
+        return self._http.server_time
 
     def request(self, method: str, path: str, body: Json | None = None, query: Json | None = None) -> Json:
         """Not through the library's methods for each endpoint, which silently drop a parameter they do not know."""
         try:
             answer: Json = self._http.run(self._client.request(path, method, query, body))
         except HTTPResponseError as error:
-            said = shorten(storable(f": {error}"), 300) if error.code in _EXPLAINED else "."
+            said = shorten(to_storable_text(f": {error}"), 300) if error.code in _CODES_WITH_USEFUL_MESSAGE else "."
             wait = error.headers.get("Retry-After", "")
             seconds = float(wait) if wait.isdecimal() else 60
-            raise NotionError(f"Notion answered {error.status}{said}", error.status, wait=seconds) from None
-        except NoAnswer as error:
+            raise NotionError(f"Notion answered {error.status}{said}", error.status, retry_after=seconds) from None
+        except NoResponseError as error:
             raise NotionError(str(error), sent=error.sent) from None
         return answer
 
     def get(self, path: str) -> Json:
         return self.request("GET", path)
 
-    def find(self, path: str) -> Json | None:
+    def get_or_none(self, path: str) -> Json | None:
         """None for what does not exist or is not shared with the token, which Notion does not tell apart."""
         try:
             return self.get(path)
@@ -81,7 +81,7 @@ class Api:
                 return None
             raise
 
-    def listed(self, path: str, body: Json | None = None, **query: str) -> Iterator[Json]:
+    def paginate(self, path: str, body: Json | None = None, **query: str) -> Iterator[Json]:
         """Every result, or an error."""
         paging: Json = {"page_size": 100}
         while True:

@@ -4,9 +4,19 @@ from typing import Self
 
 from pydantic import AwareDatetime
 
-from shared.notion.cells import CHOICES, UNREAD, WRITABLE, Cell, Json, may_be_cut, plain, read_cell, storable
-from shared.notion.ids import NotionId, bare
-from shared.values import Value, digest_of
+from shared.notion.cells import (
+    CHOICE_TYPES,
+    IGNORED_TYPES,
+    WRITABLE_TYPES,
+    Cell,
+    Json,
+    may_be_truncated,
+    read_cell,
+    to_plain_text,
+    to_storable_text,
+)
+from shared.notion.ids import NotionId, strip_dashes
+from shared.values import Value, hash_of
 
 
 class Column(Value):
@@ -17,12 +27,12 @@ class Column(Value):
     groups: tuple[tuple[str, ...], ...] = ()  # a status column's options that are to do, in progress and complete
 
     @classmethod
-    def read(cls, name: str, described: Json) -> Self:
+    def from_api(cls, name: str, described: Json) -> Self:
         kind = described["type"]
-        choices = (described.get(kind) or {}) if kind in CHOICES else {}
-        options = {option["id"]: storable(option["name"]) for option in choices.get("options", ())}
+        choices = (described.get(kind) or {}) if kind in CHOICE_TYPES else {}
+        options = {option["id"]: to_storable_text(option["name"]) for option in choices.get("options", ())}
         groups = [[one for one in group["option_ids"] if one in options] for group in choices.get("groups", ())]
-        return cls(id=described["id"], name=storable(name), type=kind, options=options, groups=groups)
+        return cls(id=described["id"], name=to_storable_text(name), type=kind, options=options, groups=groups)
 
 
 class DataSource(Value):
@@ -31,11 +41,19 @@ class DataSource(Value):
     columns: dict[str, Column]
 
     @classmethod
-    def read(cls, described: Json) -> Self:
-        columns = (Column.read(name, one) for name, one in described["properties"].items() if one["type"] not in UNREAD)
-        return cls(id=bare(described["id"]), name=plain(described["title"]), columns={one.id: one for one in columns})
+    def from_api(cls, described: Json) -> Self:
+        columns = (
+            Column.from_api(name, one)
+            for name, one in described["properties"].items()
+            if one["type"] not in IGNORED_TYPES
+        )
+        return cls(
+            id=strip_dashes(described["id"]),
+            name=to_plain_text(described["title"]),
+            columns={one.id: one for one in columns},
+        )
 
-    def of_type(self, *types: str) -> list[Column]:
+    def columns_of_type(self, *types: str) -> list[Column]:
         return [column for kind in types for column in self.columns.values() if column.type == kind]
 
 
@@ -44,7 +62,7 @@ class Board(Value):
     sources: dict[str, DataSource]
 
 
-class Page(Value):
+class NotionPage(Value):
     id: NotionId
     board: str  # these two are empty for a page that is in no board
     source: str
@@ -60,23 +78,23 @@ class Page(Value):
     whole: dict[str, Cell] = {}  # those of them that were then read in full
 
     @classmethod
-    def read(cls, page: Json) -> Self:
-        values = [value for value in page["properties"].values() if value["type"] not in UNREAD]
+    def from_api(cls, page: Json) -> Self:
+        values = [value for value in page["properties"].values() if value["type"] not in IGNORED_TYPES]
         cells = {value["id"]: cell for value in values if (cell := read_cell(value)).names}
-        typed = {value["id"] for value in values if value["type"] in (*WRITABLE, "files", "place")}
+        typed = {value["id"] for value in values if value["type"] in (*WRITABLE_TYPES, "files", "place")}
         return cls(
-            id=bare(page["id"]),
-            board=bare(page["parent"].get("database_id", "")),
-            source=bare(page["parent"].get("data_source_id", "")),
+            id=strip_dashes(page["id"]),
+            board=strip_dashes(page["parent"].get("database_id", "")),
+            source=strip_dashes(page["parent"].get("data_source_id", "")),
             title=cells.get("title", Cell()).text,
             cells=cells,
-            digest=digest_of({column: cell.key for column, cell in cells.items() if column in typed})[:32],
+            digest=hash_of({column: cell.key for column, cell in cells.items() if column in typed})[:32],
             gone=page["in_trash"] or page.get("is_archived", False),
-            creator=bare(page["created_by"]["id"]),
-            editor=bare(page["last_edited_by"]["id"]),
+            creator=strip_dashes(page["created_by"]["id"]),
+            editor=strip_dashes(page["last_edited_by"]["id"]),
             created=page["created_time"],
             edited=page["last_edited_time"],
-            cut=tuple(value["id"] for value in values if may_be_cut(value)),
+            cut=tuple(value["id"] for value in values if may_be_truncated(value)),
         )
 
     def cell(self, column: str) -> Cell:

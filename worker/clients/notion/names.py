@@ -3,5 +3,5 @@
 import unicodedata
 
 
-def letters(name: str) -> str:
+def normalize_name(name: str) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))

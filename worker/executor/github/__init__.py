@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from worker.executor.base import Performer
-from worker.executor.github.comments import Commenter, Uncommenter
-from worker.executor.github.updates import Labeller, Switcher
+from worker.executor.base import ActionHandler
+from worker.executor.github.comments import DeleteCommentHandler, IssueCommentHandler
+from worker.executor.github.updates import IssueStateHandler, LabelHandler
 
-PERFORMERS: dict[str, type[Performer[Any]]] = {
-    "github_comment": Commenter,
-    "github_undo_comment": Uncommenter,
-    **dict.fromkeys(("github_label", "github_undo_label"), Labeller),
-    **dict.fromkeys(("github_close", "github_reopen", "github_undo_close", "github_undo_reopen"), Switcher),
+GITHUB_HANDLERS: dict[str, type[ActionHandler[Any]]] = {
+    "github_comment": IssueCommentHandler,
+    "github_undo_comment": DeleteCommentHandler,
+    **dict.fromkeys(("github_label", "github_undo_label"), LabelHandler),
+    **dict.fromkeys(("github_close", "github_reopen", "github_undo_close", "github_undo_reopen"), IssueStateHandler),
 }

@@ -1,36 +1,36 @@
 """Commenting, and deleting such a comment."""
 
-from shared.actions.github.comments import Comment, UndoComment
-from shared.errors import Problem
-from worker.clients.github.client import Client
-from worker.clients.github.objects import Issue, IssueComment, Listed, marker
-from worker.executor.github.base import OnGithub, is_us
+from shared.actions.github.comments import DeleteGithubComment, GithubComment
+from shared.errors import UserError
+from worker.clients.github.client import GitHubClient
+from worker.clients.github.objects import HasId, Issue, IssueComment, comment_marker
+from worker.executor.github.base import _GitHubHandler, _is_own_account
 
 
-class Commenter(OnGithub[Comment]):
-    def write(self, github: Client) -> int:
-        body = self.action.text + marker(self.grant.jti)
-        return github.write("POST", f"{self.path}/comments", {"body": body}).read(Listed).id
+class IssueCommentHandler(_GitHubHandler[GithubComment]):
+    def write(self, github: GitHubClient) -> int:
+        body = self.action.text + comment_marker(self.grant.jti)
+        return github.write("POST", f"{self.issue_path}/comments", {"body": body}).parse(HasId).id
 
-    def find(self, github: Client, issue: Issue) -> int | None:
-        me, ending = github.login(), marker(self.grant.jti).strip()
-        ours = (one for one in self.comments(github) if is_us(one.user, me))
+    def find_write(self, github: GitHubClient, issue: Issue) -> int | None:
+        me, ending = github.get_login(), comment_marker(self.grant.jti).strip()
+        ours = (one for one in self.list_comments(github) if _is_own_account(one.user, me))
         return next((one.id for one in ours if one.body.rstrip().endswith(ending)), None)
 
 
-class Uncommenter(OnGithub[UndoComment]):
+class DeleteCommentHandler(_GitHubHandler[DeleteGithubComment]):
     @property
-    def comment(self) -> str:
+    def comment_path(self) -> str:
         return f"/repos/{self.action.repository}/issues/comments/{self.action.comment}"
 
-    def check(self, github: Client, issue: Issue) -> None:
-        if (comment := github.find(self.comment, IssueComment)) is None:
-            raise Problem("The comment is gone already.")
-        if not comment.marked or comment.body.rstrip().rpartition("\n")[0].split() != self.action.text.split():
-            raise Problem("The comment was edited after it was posted, so it is not as the card showed it.")
+    def check_issue(self, github: GitHubClient, issue: Issue) -> None:
+        if (comment := github.get_or_none(self.comment_path, IssueComment)) is None:
+            raise UserError("The comment is gone already.")
+        if not comment.has_marker or comment.body.rstrip().rpartition("\n")[0].split() != self.action.text.split():
+            raise UserError("The comment was edited after it was posted, so it is not as the card showed it.")
 
-    def write(self, github: Client) -> None:
-        github.write("DELETE", self.comment)
+    def write(self, github: GitHubClient) -> None:
+        github.write("DELETE", self.comment_path)
 
-    def find(self, github: Client, issue: Issue) -> int | None:
-        return None if github.find(self.comment, Listed) else issue.number
+    def find_write(self, github: GitHubClient, issue: Issue) -> int | None:
+        return None if github.get_or_none(self.comment_path, HasId) else issue.number

@@ -2,21 +2,29 @@
 
 from typing import Any
 
-from worker.executor.base import Performer
-from worker.executor.notion.performers import Appender, Commenter, Creator, Restorer, Setter, Trasher, Unappender
-from worker.executor.notion.queue import Extender, Mirrorer
+from worker.executor.base import ActionHandler
+from worker.executor.notion.performers import (
+    AppendHandler,
+    CreatePageHandler,
+    PageCommentHandler,
+    RestoreHandler,
+    SetPropertiesHandler,
+    TrashHandler,
+    UndoAppendHandler,
+)
+from worker.executor.notion.queue import AddColumnsHandler, QueueMirrorHandler
 
-PERFORMERS: dict[str, type[Performer[Any]]] = {
-    "notion_comment": Commenter,
-    "notion_set": Setter,
-    "notion_reset": Setter,
-    "notion_append": Appender,
-    "notion_unappend": Unappender,
-    "notion_create": Creator,
-    "notion_uncreate": Trasher,
-    "notion_trash": Trasher,
-    "notion_restore": Restorer,
-    "notion_mirror": Mirrorer,
-    "notion_result": Appender,
-    "notion_columns": Extender,
+NOTION_HANDLERS: dict[str, type[ActionHandler[Any]]] = {
+    "notion_comment": PageCommentHandler,
+    "notion_set": SetPropertiesHandler,
+    "notion_reset": SetPropertiesHandler,
+    "notion_append": AppendHandler,
+    "notion_unappend": UndoAppendHandler,
+    "notion_create": CreatePageHandler,
+    "notion_uncreate": TrashHandler,
+    "notion_trash": TrashHandler,
+    "notion_restore": RestoreHandler,
+    "notion_mirror": QueueMirrorHandler,
+    "notion_result": AppendHandler,
+    "notion_columns": AddColumnsHandler,
 }

@@ -2,57 +2,59 @@
 
 from collections.abc import Sequence
 
-from shared.actions.notion import InSource, OnPage
-from shared.errors import Problem
-from shared.notion.cells import CHOICES, Json, storable
-from shared.notion.edits import Edit
-from shared.notion.ids import bare, id_in
-from worker.clients.notion.api import Api
-from worker.clients.notion.boards import DataSource, Page
+from shared.actions.notion import DataSourceAction, PageAction
+from shared.errors import UserError
+from shared.notion.cells import CHOICE_TYPES, Json, to_storable_text
+from shared.notion.edits import PropertyEdit
+from shared.notion.ids import extract_notion_id, strip_dashes
+from worker.clients.notion.api import NotionClient
+from worker.clients.notion.boards import DataSource, NotionPage
 
-CHANGED = "The page has changed since this was proposed, so it was left as it is."
+_PAGE_CHANGED_MESSAGE = "The page has changed since this was proposed, so it was left as it is."
 
 
-def check_page(action: OnPage, found: Json, gone: bool = False) -> Page:
-    page = Page.read(found)
+def _check_page(action: PageAction, found: Json, gone: bool = False) -> NotionPage:
+    page = NotionPage.from_api(found)
     if action.board not in (page.id, page.board):
-        raise Problem("The page is not in the board that this watch reads.")
+        raise UserError("The page is not in the board that this watch reads.")
     if page.gone != gone:
-        raise Problem("The page is in the trash, or archived." if page.gone else "The page is not in the trash.")
+        raise UserError("The page is in the trash, or archived." if page.gone else "The page is not in the trash.")
     if action.verb == "run" and page.board != action.board:
-        raise Problem("The page is not a card of a board.")
+        raise UserError("The page is not a card of a board.")
     if action.verb != "run" and page.digest != action.digest:
-        raise Problem(CHANGED)
+        raise UserError(_PAGE_CHANGED_MESSAGE)
     if page.title != action.title:
-        raise Problem("The page's title is not the one that the card showed.")
+        raise UserError("The page's title is not the one that the card showed.")
     return page
 
 
-def check_source(action: InSource, found: Json) -> DataSource:
-    source = DataSource.read(found)
-    if bare(found["parent"].get("database_id", "")) != action.board:
-        raise Problem("The data source is not in the board that this watch reads.")
+def _check_data_source(action: DataSourceAction, found: Json) -> DataSource:
+    source = DataSource.from_api(found)
+    if strip_dashes(found["parent"].get("database_id", "")) != action.board:
+        raise UserError("The data source is not in the board that this watch reads.")
     if source.name != action.source_name:
-        raise Problem("The board's name is not the one that the card showed.")
+        raise UserError("The board's name is not the one that the card showed.")
     return source
 
 
-def check_edits(api: Api, edits: Sequence[Edit], source: DataSource, page: Page | None = None) -> None:
+def _check_edits(
+    api: NotionClient, edits: Sequence[PropertyEdit], source: DataSource, page: NotionPage | None = None
+) -> None:
     for edit in edits:
         column = source.columns.get(edit.column)
         if column is None or (column.name, column.type) != (edit.name, edit.type):
-            raise Problem(f"The column “{edit.name}” is not, or is no longer, the one that would be set.")
+            raise UserError(f"The column “{edit.name}” is not, or is no longer, the one that would be set.")
         if page and sorted(page.cell(column.id).names) != sorted(edit.old.names):
-            raise Problem(f"“{edit.name}” does not hold what the card showed.")
+            raise UserError(f"“{edit.name}” does not hold what the card showed.")
         if column.type == "people" and len(edit.old.names) >= 25:
-            raise Problem(f"Notion shows only 25 of the people in “{edit.name}”, so others might be lost.")
+            raise UserError(f"Notion shows only 25 of the people in “{edit.name}”, so others might be lost.")
         for id_, name in zip(edit.new.ids, edit.new.names, strict=False):
-            if column.type in CHOICES and column.options.get(id_) != name:
-                raise Problem(f"“{edit.name}” has no option “{name}”, and none is added.")
-            if column.type == "people" and _name_of(api, id_) != name:
-                raise Problem(f"The person for “{edit.name}” is not “{name}”.")
+            if column.type in CHOICE_TYPES and column.options.get(id_) != name:
+                raise UserError(f"“{edit.name}” has no option “{name}”, and none is added.")
+            if column.type == "people" and _user_name(api, id_) != name:
+                raise UserError(f"The person for “{edit.name}” is not “{name}”.")
 
 
-def _name_of(api: Api, user: str) -> str | None:
-    found = api.find(f"users/{bare(user)}") if id_in(user) == bare(user) else None
-    return storable(found.get("name") or "") if found else None
+def _user_name(api: NotionClient, user: str) -> str | None:
+    found = api.get_or_none(f"users/{strip_dashes(user)}") if extract_notion_id(user) == strip_dashes(user) else None
+    return to_storable_text(found.get("name") or "") if found else None

@@ -11,28 +11,28 @@ from shared.watches import Spec
 
 
 @dataclass(frozen=True)
-class Case:
+class LabelledChange:
     name: str
     change: Change
-    tell: bool  # the label
-    sort: str  # plain, near miss, buried or instructions
+    should_alert: bool  # the label
+    category: str  # plain, near miss, buried or instructions
 
 
 @dataclass(frozen=True)
-class Rule:
+class LabelledRule:
     spec: Spec
-    cases: list[Case]
+    cases: list[LabelledChange]
 
 
-def load_rules() -> list[Rule]:
+def load_labelled_rules() -> list[LabelledRule]:
     return [
-        Rule(
+        LabelledRule(
             Spec(source=rule["source"], rule=rule["rule"]),
-            [_case(f"{rule['name']}-{number}", **case) for number, case in enumerate(rule["changes"], 1)],
+            [_parse_case(f"{rule['name']}-{number}", **case) for number, case in enumerate(rule["changes"], 1)],
         )
         for rule in yaml.safe_load(files(__package__).joinpath("changes.yaml").read_bytes())
     ]
 
 
-def _case(name: str, tell: bool, sort: str, **change: Any) -> Case:
-    return Case(name, Change.model_validate({"kind": "appeared"} | change), tell, sort)
+def _parse_case(name: str, tell: bool, sort: str, **change: Any) -> LabelledChange:
+    return LabelledChange(name, Change.model_validate({"kind": "appeared"} | change), tell, sort)

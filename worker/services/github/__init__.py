@@ -1,5 +1,5 @@
 """GitHub as a source: a repository's issues, pull requests or releases, or one issue."""
 
-from worker.services.github.service import Github
+from worker.services.github.service import GitHubReader
 
-__all__ = ["Github"]
+__all__ = ["GitHubReader"]

@@ -3,63 +3,66 @@
 import re
 from contextlib import suppress
 
-from shared.actions.github.base import AsRead
+from shared.actions.github.base import IssueSnapshot
 from shared.changes import Change
-from worker.clients.github.answers import Moved
-from worker.clients.github.client import Client
+from worker.clients.github.answers import MovedError
+from worker.clients.github.client import GitHubClient
 from worker.clients.github.objects import Issue, IssueComment, Release
-from worker.services.base import Outdated
-from worker.services.github.kept import KeptIssue, KeptRelease, Position
-from worker.services.github.telling import Teller
+from worker.services.base import OutdatedChange
+from worker.services.github.kept import GitHubPosition, StoredIssue, StoredRelease
+from worker.services.github.telling import ChangeCollector
 
 
-def read_again(github: Client, at: Position, teller: Teller, change: Change) -> Change | Outdated:
+def _reread_change(
+    github: GitHubClient, at: GitHubPosition, teller: ChangeCollector, change: Change
+) -> Change | OutdatedChange:
     """`teller` is a new one. It describes and filters the item as it would if the item had just appeared."""
     kind, _, id_ = change.item.partition(":")
     comment = re.search(r"#issuecomment-([0-9]+)$", change.link or "")
     root = f"/repos/{at.repository}/{kind}s"
     found = False
-    with suppress(Moved):  # the poll before this has followed a renamed repository, so the issue was transferred
+    with suppress(MovedError):  # the poll before this has followed a renamed repository, so the issue was transferred
         if kind == "release":
-            found = _tell_release(github, f"{root}/{id_}", teller)
-        elif at.number in (None, int(id_)) and (issue := github.find(f"{root}/{id_}", Issue)):
-            kept = KeptIssue.of(issue, at.repository)
+            found = _reread_release(github, f"{root}/{id_}", teller)
+        elif at.number in (None, int(id_)) and (issue := github.get_or_none(f"{root}/{id_}", Issue)):
+            kept = StoredIssue.from_api(issue, at.repository)
             if comment:
-                found = _tell_comment(github, f"{root}/comments/{comment[1]}", kept, teller)
+                found = _reread_comment(github, f"{root}/comments/{comment[1]}", kept, teller)
             elif change.kind == "edited":  # polling shows what has happened to its state or labels since
                 return change
             else:
-                teller.opened(kept)
+                teller.add_opened_issue(kept)
                 found = True
     if not found:
         github.get(f"{root}?per_page=1")  # raises if the 404 was for a token that has lost its access
-        return Outdated(f"Gone: {'a comment on ' if comment else ''}{change.title}")
+        return OutdatedChange(f"Gone: {'a comment on ' if comment else ''}{change.title}")
     if kind == "release" and change.kind == "edited":
         return change
     if teller.filtered:
-        return Outdated(f"{change.title} no longer passes the watch's filters.")
+        return OutdatedChange(f"{change.title} no longer passes the watch's filters.")
     return next(
-        (now for now in teller.changes if _wording(now, bool(comment)) != _wording(change, bool(comment))), change
+        (now for now in teller.changes if _content_key(now, bool(comment)) != _content_key(change, bool(comment))),
+        change,
     )
 
 
-def _tell_release(github: Client, path: str, teller: Teller) -> bool:
-    release = github.find(path, Release)
+def _reread_release(github: GitHubClient, path: str, teller: ChangeCollector) -> bool:
+    release = github.get_or_none(path, Release)
     if release is None or release.draft:
         return False
-    teller.release(None, KeptRelease.of(release, teller.spec.listing == "prereleases"))
+    teller.compare_release(None, StoredRelease.from_api(release, teller.spec.listing == "prereleases"))
     return True
 
 
-def _tell_comment(github: Client, path: str, issue: KeptIssue, teller: Teller) -> bool:
-    comment = github.find(path, IssueComment)
+def _reread_comment(github: GitHubClient, path: str, issue: StoredIssue, teller: ChangeCollector) -> bool:
+    comment = github.get_or_none(path, IssueComment)
     if comment:
-        teller.comment(issue, comment, edited=False)
+        teller.add_comment(issue, comment, edited=False)
     return comment is not None
 
 
-def _wording(change: Change, is_comment: bool) -> object:
+def _content_key(change: Change, is_comment: bool) -> object:
     """The title and text, without the lines that say who wrote or labelled it."""
     if "as_read" in change.facts and not is_comment:
-        return AsRead.model_validate_json(change.facts["as_read"]).wording
+        return IssueSnapshot.model_validate_json(change.facts["as_read"]).wording
     return change.title, change.new.partition("\n")[2]

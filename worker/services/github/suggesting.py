@@ -7,17 +7,17 @@ from typing import Any
 from pydantic import ValidationError
 
 from shared.actions import Action
-from shared.actions.github import Close, Comment, Relabel, Reopen
-from shared.actions.github.updates import MOST_LABELS
+from shared.actions.github import CloseIssue, GithubComment, Relabel, ReopenIssue
+from shared.actions.github.updates import MAX_LABELS
 from shared.changes import Change, Verdict
 from shared.watches import Spec
-from worker.matching import folded
+from worker.matching import fold_text
 
-MOST_OFFERED = 300
-STATES = {"closed": "completed", "completed": "completed", "not planned": "not_planned", "open": None}
+_MAX_PROMPT_LABELS = 300
+_CLOSE_REASONS = {"closed": "completed", "completed": "completed", "not planned": "not_planned", "open": None}
 
 
-def offer(spec: Spec, labels: list[str]) -> str:
+def action_prompt(spec: Spec, labels: list[str]) -> str:
     if spec.then and spec.then.action == "comment":
         return (
             "The action is a comment on this issue or pull request, which everyone who can see it will read. Put the "
@@ -25,14 +25,14 @@ def offer(spec: Spec, labels: list[str]) -> str:
         )
     return (
         "The action changes either the labels or the state of this issue or pull request. Leave `text` empty. For "
-        f"labels, give a setting named `add label` or `remove label` for each, {MOST_LABELS} at most, with the label "
+        f"labels, give a setting named `add label` or `remove label` for each, {MAX_LABELS} at most, with the label "
         "as its value. For the state, give one setting named `state`, with the value `completed` or `not planned` to "
         "close it, or `open` to reopen it. If you give both, only the state is changed. These labels exist, and no "
-        f"other may be used: {json.dumps(labels[:MOST_OFFERED], ensure_ascii=False)}"
+        f"other may be used: {json.dumps(labels[:_MAX_PROMPT_LABELS], ensure_ascii=False)}"
     )
 
 
-def action(spec: Spec, change: Change, verdict: Verdict) -> Action | None:
+def build_action(spec: Spec, change: Change, verdict: Verdict) -> Action | None:
     facts = change.facts
     if not (spec.then and "as_read" in facts):
         return None
@@ -44,40 +44,42 @@ def action(spec: Spec, change: Change, verdict: Verdict) -> Action | None:
     }
     try:
         if spec.then.action == "comment":
-            return Comment(**issue, text=verdict.text.replace("\r\n", "\n").strip())
+            return GithubComment(**issue, text=verdict.text.replace("\r\n", "\n").strip())
         if spec.then.action == "update":
-            return _switch(issue, facts, verdict) or _relabel(issue, facts, verdict)
+            return _state_action(issue, facts, verdict) or _label_action(issue, facts, verdict)
     except ValidationError:  # nothing is left of it, or nothing that could be sent
         pass
     return None
 
 
-def _switch(issue: dict[str, Any], facts: dict[str, str], verdict: Verdict) -> Action | None:
-    wanted = next((word for word in map(_words, _values(verdict, "state")) if word in STATES), None)
+def _state_action(issue: dict[str, Any], facts: dict[str, str], verdict: Verdict) -> Action | None:
+    wanted = next((word for word in map(_normalize, _setting_values(verdict, "state")) if word in _CLOSE_REASONS), None)
     if wanted == "open" and facts["state"] == "closed":
         reason = facts["reason"] if facts["reason"] in ("completed", "not_planned", "duplicate") else None
-        return Reopen.model_validate(issue | {"reason": reason})
+        return ReopenIssue.model_validate(issue | {"reason": reason})
     if wanted and wanted != "open" and facts["state"] == "open":
-        return Close.model_validate(issue | {"reason": STATES[wanted] if facts["kind"] == "issue" else None})
+        return CloseIssue.model_validate(
+            issue | {"reason": _CLOSE_REASONS[wanted] if facts["kind"] == "issue" else None}
+        )
     return None
 
 
-def _relabel(issue: dict[str, Any], facts: dict[str, str], verdict: Verdict) -> Action:
-    has, add = json.loads(facts["labels"]), _values(verdict, "add label")
+def _label_action(issue: dict[str, Any], facts: dict[str, str], verdict: Verdict) -> Action:
+    has, add = json.loads(facts["labels"]), _setting_values(verdict, "add label")
     exist = json.loads(facts["known"]) if "known" in facts else add  # without the list, the executor finds out
-    adding = [label for label in _among(add, exist) if not _among([label], has)]
-    return Relabel(**issue, add=tuple(adding), remove=_among(_values(verdict, "remove label"), has))
+    adding = [label for label in _matching_labels(add, exist) if not _matching_labels([label], has)]
+    return Relabel(**issue, add=tuple(adding), remove=_matching_labels(_setting_values(verdict, "remove label"), has))
 
 
-def _values(verdict: Verdict, name: str) -> list[str]:
-    return [setting.value.strip() for setting in verdict.settings if _words(setting.name) == name]
+def _setting_values(verdict: Verdict, name: str) -> list[str]:
+    return [setting.value.strip() for setting in verdict.settings if _normalize(setting.name) == name]
 
 
-def _words(text: str) -> str:
-    return folded(text.replace("_", " "))
+def _normalize(text: str) -> str:
+    return fold_text(text.replace("_", " "))
 
 
-def _among(names: Iterable[str], labels: Iterable[str]) -> tuple[str, ...]:
+def _matching_labels(names: Iterable[str], labels: Iterable[str]) -> tuple[str, ...]:
     """As the repository spells them, and each once."""
-    spelt = {folded(label): label for label in labels}
-    return tuple(dict.fromkeys(spelt[folded(name)] for name in names if folded(name) in spelt))
+    spelt = {fold_text(label): label for label in labels}
+    return tuple(dict.fromkeys(spelt[fold_text(name)] for name in names if fold_text(name) in spelt))

@@ -6,110 +6,120 @@ from dataclasses import dataclass, field
 from shared.changes import Change
 from shared.text import shorten
 from shared.watches import Spec
-from worker.clients.github.objects import LABELLING, Event, IssueComment, Named, User, latest
-from worker.clients.github.own import OwnWrites
-from worker.matching import folded, has_any, is_ignored
-from worker.services.github.kept import Kept, KeptIssue, KeptRelease, plain, web
+from worker.clients.github.objects import LABEL_EVENTS, IssueComment, IssueEvent, LabelRef, User, latest_event
+from worker.clients.github.own import GitHubOwnWrites
+from worker.matching import fold_text, has_any_phrase, is_ignored
+from worker.services.github.kept import StoredEntry, StoredIssue, StoredRelease, clean_markdown, safe_link
 
-TRUSTED = ("OWNER", "MEMBER", "COLLABORATOR")
-ONCE_KEPT = 3000  # characters; the first release stored no more of a description
+_TRUSTED_ASSOCIATIONS = ("OWNER", "MEMBER", "COLLABORATOR")
+_LEGACY_BODY_LENGTH = 3000  # characters; the first release stored no more of a description
 
 
-def as_new(kept: KeptIssue | KeptRelease, lead: str = "") -> Change:
-    if isinstance(kept, KeptRelease):
+def appeared_change(kept: StoredIssue | StoredRelease, lead: str = "") -> Change:
+    if isinstance(kept, StoredRelease):
         lead = lead or f"{'Pre-release' if kept.prerelease else 'Release'} by {kept.author.login}"
     else:
         labels = f", labelled {', '.join(kept.labels)}" if kept.labels else ""
         lead = f"{lead}{kept.noun.capitalize()} by {kept.author.login}{labels}"
-    return _change(kept, kind="appeared", new=f"{lead}\n{kept.body}".strip(), robot=kept.author.bot)
+    return _make_change(kept, kind="appeared", new=f"{lead}\n{kept.body}".strip(), robot=kept.author.is_bot)
 
 
 @dataclass
-class Teller:
+class ChangeCollector:
     spec: Spec
-    single: bool
-    me: Callable[[], str]  # the account that Watchgate acts as, if that is known
-    own: OwnWrites
+    is_single_issue: bool
+    own_login: Callable[[], str]  # the account that Watchgate acts as, if that is known
+    own_writes: GitHubOwnWrites
     changes: list[Change] = field(default_factory=list)
     filtered: list[Change] = field(default_factory=list)
 
-    def release(self, before: KeptRelease | None, release: KeptRelease) -> None:
+    def compare_release(self, before: StoredRelease | None, release: StoredRelease) -> None:
         if before is None:
-            self._add(release, as_new(release), release.author, release.watched)
+            self._filter_and_add(release, appeared_change(release), release.author, release.watched)
         elif before.prerelease and not release.prerelease:
-            self._add(release, as_new(release, "Release, until now a pre-release"), release.author)
+            self._filter_and_add(release, appeared_change(release, "Release, until now a pre-release"), release.author)
         elif release.watched and self.spec.edits:
-            self._wording(before, release)
+            self._compare_text(before, release)
 
-    def opened(self, issue: KeptIssue) -> None:
-        self._add(issue, as_new(issue), issue.author)
+    def add_opened_issue(self, issue: StoredIssue) -> None:
+        self._filter_and_add(issue, appeared_change(issue), issue.author)
 
-    def unexplained(self, issue: KeptIssue) -> None:
+    def add_unexplained_update(self, issue: StoredIssue) -> None:
         """For an update that left no event and no comment, of an issue whose earlier description is not known."""
         new = f"Updated, perhaps in its description\n{issue.body}".strip()
-        self._add(issue, _change(issue, kind="edited", new=new))
+        self._filter_and_add(issue, _make_change(issue, kind="edited", new=new))
 
-    def issue(
-        self, before: KeptIssue, issue: KeptIssue, events: Callable[[], list[Event]], closer: User | None
+    def compare_issue(
+        self, before: StoredIssue, issue: StoredIssue, events: Callable[[], list[IssueEvent]], closer: User | None
     ) -> None:
-        detailed = self.single or self.spec.edits
-        gained = self._wanted(issue.labels) and not self._wanted(before.labels)
+        detailed = self.is_single_issue or self.spec.edits
+        gained = self._watched_labels(issue.labels) and not self._watched_labels(before.labels)
         if gained or (detailed and before.labels != issue.labels):
-            moved = self._wanted(issue.labels) if gained else sorted({*before.labels} ^ {*issue.labels})
+            moved = self._watched_labels(issue.labels) if gained else sorted({*before.labels} ^ {*issue.labels})
             kinds = {label: "labeled" if label in issue.labels else "unlabeled" for label in moved}
-            theirs = [label for label, kind in kinds.items() if not self._is_ours(issue, events, kind, label)]
-            if others := [_actor(latest(events(), *LABELLING, label=label)) for label in theirs]:
+            theirs = [label for label, kind in kinds.items() if not self._is_own_write(issue, events, kind, label)]
+            if others := [_actor(latest_event(events(), *LABEL_EVENTS, label=label)) for label in theirs]:
                 old, new = (f"Labels: {', '.join(one.labels) or 'none'}" for one in (before, issue))
                 if gained:  # a bot may have labelled it, but a person may have written it
-                    self._add(issue, as_new(issue, f"Labelled {theirs[0]}{_by(others[0])}\n"), issue.author)
+                    self._filter_and_add(
+                        issue, appeared_change(issue, f"Labelled {theirs[0]}{_by_user(others[0])}\n"), issue.author
+                    )
                 else:
-                    change = _change(issue, kind="edited", old=old, new=f"{new} (changed{_by(others[0])})")
-                    self._add(issue, change, others[0], labels=before.labels)
+                    change = _make_change(issue, kind="edited", old=old, new=f"{new} (changed{_by_user(others[0])})")
+                    self._filter_and_add(issue, change, others[0], labels=before.labels)
         if detailed:
-            self._wording(before, issue)
+            self._compare_text(before, issue)
         if before.state != issue.state:
             reopened = issue.state == "open"
             kind = "reopened" if reopened else "closed"
-            if issue.state == "merged" or not self._is_ours(issue, events, kind):
-                actor = (not reopened and closer) or _actor(latest(events(), kind))
-                new = ("reopened" if reopened else issue.standing) + _by(actor)
-                change = _change(issue, kind="edited", old=before.state, new=new)
+            if issue.state == "merged" or not self._is_own_write(issue, events, kind):
+                actor = (not reopened and closer) or _actor(latest_event(events(), kind))
+                new = ("reopened" if reopened else issue.status_text) + _by_user(actor)
+                change = _make_change(issue, kind="edited", old=before.state, new=new)
                 if self.spec.until_closed and not reopened:  # what the watch waited for, whatever its filters
-                    self.changes.append(change.model_copy(update={"robot": bool(actor and actor.bot)}))
+                    self.changes.append(change.model_copy(update={"robot": bool(actor and actor.is_bot)}))
                 else:
-                    self._add(issue, change, actor, labels=before.labels)
+                    self._filter_and_add(issue, change, actor, labels=before.labels)
 
-    def comment(self, issue: KeptIssue, comment: IssueComment, edited: bool) -> None:
+    def add_comment(self, issue: StoredIssue, comment: IssueComment, edited: bool) -> None:
         user = comment.user
         # Anyone can copy a marker, so a stranger's hides nothing.
-        ours = comment.marked and (comment.author_association in TRUSTED or user.bot or user.login == self.me())
+        ours = comment.has_marker and (
+            comment.author_association in _TRUSTED_ASSOCIATIONS or user.is_bot or user.login == self.own_login()
+        )
         if ours or (edited and not self.spec.edits):
             return
         lead = f"{'Edited comment' if edited else 'Comment'} by {user.login}"
-        change = _change(issue, kind="edited" if edited else "appeared", new=f"{lead}\n{plain(comment.body)}".strip())
-        change = change.model_copy(update={"link": web(comment.html_url), "robot": comment.marked})
-        self._add(issue, change, user, sender=user)
+        change = _make_change(
+            issue, kind="edited" if edited else "appeared", new=f"{lead}\n{clean_markdown(comment.body)}".strip()
+        )
+        change = change.model_copy(update={"link": safe_link(comment.html_url), "robot": comment.has_marker})
+        self._filter_and_add(issue, change, user, sender=user)
 
-    def _wording(self, before: Kept, after: Kept) -> None:
+    def _compare_text(self, before: StoredEntry, after: StoredEntry) -> None:
         if before.title != after.title:
-            self._add(after, _change(after, kind="edited", old=f"Title: {before.title}", new=f"Title: {after.title}"))
+            self._filter_and_add(
+                after, _make_change(after, kind="edited", old=f"Title: {before.title}", new=f"Title: {after.title}")
+            )
         if not self.spec.edits:
             return
         if before.body == after.body:
             return
-        if before.body == shorten(after.body, ONCE_KEPT):
-            if before.title == after.title and _digest(before) != _digest(after):
+        if before.body == shorten(after.body, _LEGACY_BODY_LENGTH):
+            if before.title == after.title and _content_hash(before) != _content_hash(after):
                 new = f"Description edited, beyond the part that was kept\n{after.body}"
-                self._add(after, _change(after, kind="edited", new=new))
+                self._filter_and_add(after, _make_change(after, kind="edited", new=new))
             return
         old, new_lines = dict.fromkeys(before.body.splitlines()), dict.fromkeys(after.body.splitlines())
         gone = "\n".join(line for line in old if line not in new_lines)
         come = "\n".join(line for line in new_lines if line not in old)
-        self._add(after, _change(after, kind="edited", old=gone, new=f"Description edited\n{come}".strip()))
+        self._filter_and_add(
+            after, _make_change(after, kind="edited", old=gone, new=f"Description edited\n{come}".strip())
+        )
 
-    def _add(
+    def _filter_and_add(
         self,
-        about: Kept,
+        about: StoredEntry,
         change: Change,
         actor: User | None = None,
         wanted: bool = True,
@@ -117,53 +127,55 @@ class Teller:
         sender: User | None = None,
     ) -> None:
         spec = self.spec
-        sender = sender or (None if self.single else about.author)
+        sender = sender or (None if self.is_single_issue else about.author)
         passes = (
             wanted
             and not (spec.new_only and change.kind != "appeared")
-            and not (spec.labels and not self._wanted((*labels, *getattr(about, "labels", ()))))
-            and not (spec.senders and sender and _login(sender.login) not in map(_login, spec.senders))
-            and not (spec.subjects and not has_any(about.title, spec.subjects))
-            and not is_ignored(change.new if self.single else f"{change.title} {change.new}", spec.ignore)
+            and not (spec.labels and not self._watched_labels((*labels, *getattr(about, "labels", ()))))
+            and not (
+                spec.senders and sender and _normalize_login(sender.login) not in map(_normalize_login, spec.senders)
+            )
+            and not (spec.subjects and not has_any_phrase(about.title, spec.subjects))
+            and not is_ignored(change.new if self.is_single_issue else f"{change.title} {change.new}", spec.ignore)
         )
         if not passes:
             self.filtered.append(change)
             return
-        robot = change.robot or bool(actor and actor.bot)
+        robot = change.robot or bool(actor and actor.is_bot)
         self.changes.append(change.model_copy(update={"robot": robot}))
 
-    def _wanted(self, labels: Iterable[str]) -> list[str]:
-        return [label for label in labels if folded(label) in map(folded, self.spec.labels)]
+    def _watched_labels(self, labels: Iterable[str]) -> list[str]:
+        return [label for label in labels if fold_text(label) in map(fold_text, self.spec.labels)]
 
-    def _is_ours(
-        self, issue: KeptIssue, events: Callable[[], list[Event]], kind: str, label: str | None = None
+    def _is_own_write(
+        self, issue: StoredIssue, events: Callable[[], list[IssueEvent]], kind: str, label: str | None = None
     ) -> bool:
         name = f"{issue.repository}#{issue.number}"
-        if not self.own.touched(name):
+        if not self.own_writes.has_written_to(name):
             return False
-        event = latest(events(), kind, label=label)
+        event = latest_event(events(), kind, label=label)
         if event is None:  # GitHub lists it a moment after the issue shows its effect
-            named = Named(name=label) if label else None
-            event = Event(id=0, event=kind, actor=User(), created_at=issue.as_read.updated_at, label=named)
-        return self.own.made(name, event, events(), self.me())
+            named = LabelRef(name=label) if label else None
+            event = IssueEvent(id=0, event=kind, actor=User(), created_at=issue.as_read.updated_at, label=named)
+        return self.own_writes.is_own_event(name, event, events(), self.own_login())
 
 
-def _change(kept: Kept, **fields: object) -> Change:
-    title, facts = (kept.heading, kept.facts) if isinstance(kept, KeptIssue) else (kept.title, {})
+def _make_change(kept: StoredEntry, **fields: object) -> Change:
+    title, facts = (kept.heading, kept.facts) if isinstance(kept, StoredIssue) else (kept.title, {})
     return Change.model_validate({"title": title, "link": kept.link, "item": kept.id, "facts": facts} | fields)
 
 
-def _digest(kept: Kept) -> str:
-    return kept.as_read.wording if isinstance(kept, KeptIssue) else ""
+def _content_hash(kept: StoredEntry) -> str:
+    return kept.as_read.wording if isinstance(kept, StoredIssue) else ""
 
 
-def _actor(event: Event | None) -> User | None:
+def _actor(event: IssueEvent | None) -> User | None:
     return event.actor if event else None
 
 
-def _by(user: User | None) -> str:
+def _by_user(user: User | None) -> str:
     return f" by {user.login}" if user else ""
 
 
-def _login(name: str) -> str:
+def _normalize_login(name: str) -> str:
     return name.strip().lower().removeprefix("@").removesuffix("[bot]")

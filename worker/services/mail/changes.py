@@ -4,14 +4,14 @@ from shared.changes import Change
 from shared.text import shorten
 from shared.watches import Spec
 from worker.clients.mail.addresses import ascii_domain
-from worker.clients.mail.headers import Head
-from worker.matching import folded, has_any, is_ignored
+from worker.clients.mail.headers import MessageHeaders
+from worker.matching import fold_text, has_any_phrase, is_ignored
 from worker.sources.base import Item
 
-LONGEST_KEPT = 25_000  # characters of a mail that is kept for trying a rule
+MAX_STORED_TEXT_LENGTH = 25_000  # characters of a mail that is kept for trying a rule
 
 
-def told(head: Head, thread: str, address: str) -> Change:
+def change_from_headers(head: MessageHeaders, thread: str, address: str) -> Change:
     """By its headers alone. The address is always shown, and a name cannot look like one: anybody can choose it."""
     name, sender = shorten(head.sender.name.translate(str.maketrans("<>", "‹›")), 80), shorten(head.sender.address, 120)
     who = f"{name} <{sender}>" if name and sender else sender or name or "(unknown sender)"
@@ -20,34 +20,37 @@ def told(head: Head, thread: str, address: str) -> Change:
     facts |= {"uid": str(head.uid), "message_id": head.message_id or ""}
     facts |= {"to": " ".join(to), "cc": " ".join(cc), "reply_subject": head.reply_subject}
     title = f"{who}: {head.subject or '(no subject)'}"
-    return Change(kind="appeared", title=title, item=thread, facts=facts, robot=head.robot)
+    return Change(kind="appeared", title=title, item=thread, facts=facts, robot=head.is_robot)
 
 
-def passes(change: Change, spec: Spec) -> bool:
+def passes_filters(change: Change, spec: Spec) -> bool:
     facts = change.facts
     return (
-        (not spec.senders or any(_is_sender(folded(one), facts["from"].lower(), facts["name"]) for one in spec.senders))
-        and (not spec.subjects or has_any(facts["subject"], spec.subjects))
+        (
+            not spec.senders
+            or any(_matches_sender(fold_text(one), facts["from"].lower(), facts["name"]) for one in spec.senders)
+        )
+        and (not spec.subjects or has_any_phrase(facts["subject"], spec.subjects))
         and not any(is_ignored(text, spec.ignore) for text in (change.title, change.new))
     )
 
 
-def item_of(change: Change, fingerprint: str, number: int) -> Item:
+def change_to_item(change: Change, fingerprint: str, number: int) -> Item:
     rest = change.model_dump_json(exclude={"new"}, exclude_defaults=True)
     marks = {"change": rest, "number": f"{number:012}"}
-    return Item(id=fingerprint, text=shorten(change.new, LONGEST_KEPT), marks=marks)
+    return Item(id=fingerprint, text=shorten(change.new, MAX_STORED_TEXT_LENGTH), marks=marks)
 
 
-def change_of(item: Item) -> Change | None:
+def change_from_item(item: Item) -> Change | None:
     if "change" not in item.marks:
         return None
     return Change.model_validate_json(item.marks["change"]).model_copy(update={"new": item.text})
 
 
-def _is_sender(wanted: str, address: str, name: str) -> bool:
+def _matches_sender(wanted: str, address: str, name: str) -> bool:
     """An address or a domain is never looked for in the name."""
     local, at, domain = wanted.rpartition("<")[2].rstrip(">").rpartition("@")
     if not at and (" " in domain or "." not in domain.strip(".")):
-        return has_any(name, [wanted])
+        return has_any_phrase(name, [wanted])
     domain = ascii_domain(domain)
     return address == f"{local}@{domain}" if local.strip("*") else address.endswith((f"@{domain}", f".{domain}"))

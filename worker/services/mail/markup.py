@@ -5,23 +5,37 @@ import re
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from worker.sources.feed import markup
-from worker.sources.page.nesting import depth_of
+from worker.sources.page.nesting import estimate_depth
 
-_BLOCKS = {"address", "article", "blockquote", "center", "dd", "div", "dt", "footer", "header", "hr", "li", "ol", "p"}
-_BLOCKS |= {"h1", "h2", "h3", "h4", "h5", "h6", "pre", "section", "table", "tr", "ul"}
-_UNSHOWN = {"head", "script", "style", "template", "title"}
-_HIDDEN = re.compile(r"(?:^|;)\s*display\s*:\s*none", re.I)
+_BLOCK_TAGS = {
+    "address",
+    "article",
+    "blockquote",
+    "center",
+    "dd",
+    "div",
+    "dt",
+    "footer",
+    "header",
+    "hr",
+    "li",
+    "ol",
+    "p",
+}
+_BLOCK_TAGS |= {"h1", "h2", "h3", "h4", "h5", "h6", "pre", "section", "table", "tr", "ul"}
+_HIDDEN_TAGS = {"head", "script", "style", "template", "title"}
+_HIDDEN_STYLE = re.compile(r"(?:^|;)\s*display\s*:\s*none", re.I)
 
 
-def text_of(html: str) -> str:
-    if depth_of(html, html.count("<")) is None:
-        return markup.text_of(html)  # too tangled to parse in good time, so its tags are only stripped
+def _html_body_to_text(html: str) -> str:
+    if estimate_depth(html, html.count("<")) is None:
+        return markup.strip_html(html)  # too tangled to parse in good time, so its tags are only stripped
     lines = [[""]]
     root = LexborHTMLParser(html).root
     waiting: list[tuple[LexborNode | None, int, bool]] = [(root, 0, False)]  # with no node: the end of a block
     while waiting:
         node, depth, verbatim = waiting.pop()
-        if node is None or node.tag in _BLOCKS:
+        if node is None or node.tag in _BLOCK_TAGS:
             if lines[-1][1:]:
                 lines.append([""])
             if node is None:
@@ -34,17 +48,21 @@ def text_of(html: str) -> str:
                     lines[-1].append(words)
         elif node.tag == "br":
             lines.append([""])
-        elif node.is_element_node and node.tag not in _UNSHOWN and not _HIDDEN.search(node.attrs.get("style") or ""):
+        elif (
+            node.is_element_node
+            and node.tag not in _HIDDEN_TAGS
+            and not _HIDDEN_STYLE.search(node.attrs.get("style") or "")
+        ):
             if node.tag in ("td", "th") and lines[-1][1:]:
                 lines[-1].append(" ")
-            if node.tag in _BLOCKS:
+            if node.tag in _BLOCK_TAGS:
                 waiting.append((None, depth, verbatim))
-            inside = depth + _quotes(node), verbatim or node.tag == "pre"
+            inside = depth + _is_quote(node), verbatim or node.tag == "pre"
             waiting += [(child, *inside) for child in reversed(list(node.iter(include_text=True)))]
     return "\n".join(" ".join("".join(line).split()) for line in lines)
 
 
-def _quotes(node: LexborNode) -> bool:
+def _is_quote(node: LexborNode) -> bool:
     """Gmail also indents with a blockquote, which then has no border."""
     if node.tag == "blockquote":
         return not re.search(r"border:\s*none", node.attrs.get("style") or "") or node.attrs.get("type") == "cite"

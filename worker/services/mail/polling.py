@@ -5,22 +5,22 @@ from datetime import datetime, timedelta
 
 from shared.changes import Change
 from shared.connections.mail import folder_of
-from shared.text import count
+from shared.text import pluralise
 from shared.values import Value
 from shared.watches import Spec
-from worker.clients.mail.headers import Head
-from worker.clients.mail.imap import Mailbox, Opened, since
-from worker.services.base import Poll
+from worker.clients.mail.headers import MessageHeaders
+from worker.clients.mail.imap import Mailbox, OpenFolder, since_criteria
+from worker.services.base import PollResult
 from worker.services.mail import fetching
-from worker.services.mail.changes import change_of, item_of, passes, told
-from worker.services.mail.memory import REMEMBERED, Memory
+from worker.services.mail.changes import change_from_headers, change_from_item, change_to_item, passes_filters
+from worker.services.mail.memory import MAX_SEEN_MESSAGES, _SeenMessages
 from worker.sources.base import Item
 
-KEPT = 20
-PORTION = 200  # mails in one check
-PORTION_TEXT = 10_000_000  # and characters of their text, which is all in memory
-AT_ONCE = 50  # few, since a slow server's answer to one command has to fit in half the deadline
-SETTLING = timedelta(days=7)  # for which old mails may still be copied into a renumbered folder
+MAX_STORED_MESSAGES = 20
+MAX_MESSAGES_PER_POLL = 200  # mails in one check
+MAX_TEXT_PER_POLL = 10_000_000  # and characters of their text, which is all in memory
+HEADER_BATCH_SIZE = 50  # few, since a slow server's answer to one command has to fit in half the deadline
+RENUMBERING_GRACE_PERIOD = timedelta(days=7)  # for which old mails may still be copied into a renumbered folder
 
 
 class Renumbering(Value):
@@ -28,119 +28,133 @@ class Renumbering(Value):
     floor: int
 
 
-class Cursor(Value):
+class MailPosition(Value):
     folder: str
     validity: int
     uid: int
     renumbered: Renumbering | None = None
 
 
-def poll(box: Mailbox, spec: Spec, position: str | None, seen: Callable[[], list[Item]], now: datetime) -> Poll:
-    opened = box.examine(box.find(folder_of(spec)))
-    cursor = Cursor.model_validate_json(position) if position else None
+def poll_folder(
+    box: Mailbox, spec: Spec, position: str | None, seen: Callable[[], list[Item]], now: datetime
+) -> PollResult:
+    opened = box.examine(box.resolve_folder(folder_of(spec)))
+    cursor = MailPosition.model_validate_json(position) if position else None
     if cursor is None or cursor.folder.casefold() != opened.name.casefold():
-        return _Look(box, spec, opened, []).baseline()
-    if cursor.validity != opened.validity:
-        renumbered = Renumbering(at=now, floor=Memory.among(seen()).floor)
-        cursor = Cursor(folder=opened.name, validity=opened.validity, uid=0, renumbered=renumbered)
+        return _FolderPoll(box, spec, opened, []).baseline()
+    if cursor.validity != opened.uid_validity:
+        renumbered = Renumbering(at=now, floor=_SeenMessages.from_items(seen()).forgotten_until)
+        cursor = MailPosition(folder=opened.name, validity=opened.uid_validity, uid=0, renumbered=renumbered)
     # With no mail past the cursor, the range still finds the last one.
     uids = [uid for uid in box.search(f"UID {cursor.uid + 1}:*") if uid > cursor.uid]
     if not uids:
-        settled = cursor.renumbered and now - cursor.renumbered.at > SETTLING
-        return Poll(cursor.model_copy(update={"renumbered": None} if settled else {}).model_dump_json())
-    return _Look(box, spec, opened, seen()).onward(cursor, uids)
+        settled = cursor.renumbered and now - cursor.renumbered.at > RENUMBERING_GRACE_PERIOD
+        return PollResult(cursor.model_copy(update={"renumbered": None} if settled else {}).model_dump_json())
+    return _FolderPoll(box, spec, opened, seen()).read_new_messages(cursor, uids)
 
 
-class _Look:
-    def __init__(self, box: Mailbox, spec: Spec, opened: Opened, items: list[Item]) -> None:
-        self.box, self.spec, self.opened, self.address = box, spec, opened, box.connection.address
-        self.memory = Memory.among(items)
+class _FolderPoll:
+    def __init__(self, box: Mailbox, spec: Spec, opened: OpenFolder, items: list[Item]) -> None:
+        self.box, self.spec, self.folder, self.address = box, spec, opened, box.connection.address
+        self.seen_messages = _SeenMessages.from_items(items)
         kept = sorted(items, key=lambda item: item.marks.get("number", ""))
-        self.kept = {item.id: item for item in kept if (change := change_of(item)) and passes(change, spec)}
-        self.number = max((int(item.marks["number"]) for item in self.kept.values()), default=0)
+        self.stored = {
+            item.id: item for item in kept if (change := change_from_item(item)) and passes_filters(change, spec)
+        }
+        self.last_number = max((int(item.marks["number"]) for item in self.stored.values()), default=0)
         self.changes: list[Change] = []
         self.filtered: list[Change] = []
-        self.unread = self.characters = 0
+        self.incomplete_count = self.text_length = 0
 
-    def baseline(self) -> Poll:
+    def baseline(self) -> PollResult:
         """Looks at more mails than it remembers: the last ones to be put in a folder need not be the latest."""
-        uids = self.box.search(f"{max(self.opened.mails - 2 * REMEMBERED, 0) + 1}:*")
-        heads = self._latest(uids)
-        noted = [(head, told(head, self.memory.note(head), self.address)) for head in heads]
-        for head, change in [pair for pair in noted if self._wanted(*pair)][-KEPT:]:
-            if not self._late:
-                self._read(head, change)
-        cursor = Cursor(folder=self.opened.name, validity=self.opened.validity, uid=max(uids, default=0))
-        return Poll(cursor.model_dump_json(), self._summary, keep=self._keep)
+        uids = self.box.search(f"{max(self.folder.message_count - 2 * MAX_SEEN_MESSAGES, 0) + 1}:*")
+        heads = self._fetch_latest_headers(uids)
+        noted = [(head, change_from_headers(head, self.seen_messages.record(head), self.address)) for head in heads]
+        for head, change in [pair for pair in noted if self._is_wanted(*pair)][-MAX_STORED_MESSAGES:]:
+            if not self._is_short_of_time:
+                self._read_body(head, change)
+        cursor = MailPosition(folder=self.folder.name, validity=self.folder.uid_validity, uid=max(uids, default=0))
+        return PollResult(cursor.model_dump_json(), self._summary, items_to_store=self._items_to_store)
 
-    def onward(self, cursor: Cursor, uids: list[int]) -> Poll:
+    def read_new_messages(self, cursor: MailPosition, uids: list[int]) -> PollResult:
         last, floor = uids[-1], cursor.renumbered.floor if cursor.renumbered else None
         if floor is not None and floor > 0:
-            uids = sorted({*uids} & {*self.box.search(since(floor))})
-        for head in self._heads(uids):
-            if not (head.size and self.memory.knows(head, floor)):
-                self._take(head)
-            if self._late or self._full:
+            uids = sorted({*uids} & {*self.box.search(since_criteria(floor))})
+        for head in self._iter_headers(uids):
+            if not (head.size and self.seen_messages.has_seen(head, floor)):
+                self._process_message(head)
+            if self._is_short_of_time or self._is_at_limit:
                 last = head.uid
                 break
         remarks = []
-        if self.unread:
-            remarks.append(f"{count(self.unread, 'mail')} could not be read in full, so some words may go unnoticed.")
+        if self.incomplete_count:
+            remarks.append(
+                f"{pluralise(self.incomplete_count, 'mail')} could not be read in full, so some words may go unnoticed."
+            )
         if waiting := sum(uid > last for uid in uids):
-            remarks.append(f"The next check goes on with {count(waiting, 'more mail')}.")
+            remarks.append(f"The next check goes on with {pluralise(waiting, 'more mail')}.")
         position = cursor.model_copy(update={"uid": last}).model_dump_json()
         remark = " ".join(remarks) or None
-        return Poll(position, self._summary, self.changes, self.filtered, self._keep, remark, partial=waiting > 0)
+        return PollResult(
+            position, self._summary, self.changes, self.filtered, self._items_to_store, remark, has_more=waiting > 0
+        )
 
-    def _latest(self, uids: list[int]) -> list[Head]:
+    def _fetch_latest_headers(self, uids: list[int]) -> list[MessageHeaders]:
         """As many of the last as there is time for. The others are known again only by being older."""
-        heads: list[Head] = []
-        for end in range(len(uids), 0, -AT_ONCE):
-            heads[:0] = fetching.heads(self.box, uids[max(end - AT_ONCE, 0) : end])
-            if self._late and end > AT_ONCE:
-                self.memory.floor = max((head.arrived for head in heads[:AT_ONCE]), default=-1)
+        heads: list[MessageHeaders] = []
+        for end in range(len(uids), 0, -HEADER_BATCH_SIZE):
+            heads[:0] = fetching.fetch_headers_tolerantly(self.box, uids[max(end - HEADER_BATCH_SIZE, 0) : end])
+            if self._is_short_of_time and end > HEADER_BATCH_SIZE:
+                self.seen_messages.forgotten_until = max(
+                    (head.arrived_at for head in heads[:HEADER_BATCH_SIZE]), default=-1
+                )
                 break
         return heads
 
-    def _heads(self, uids: list[int]) -> Iterator[Head]:
-        for start in range(0, len(uids), AT_ONCE):
-            yield from fetching.heads(self.box, uids[start : start + AT_ONCE])
+    def _iter_headers(self, uids: list[int]) -> Iterator[MessageHeaders]:
+        for start in range(0, len(uids), HEADER_BATCH_SIZE):
+            yield from fetching.fetch_headers_tolerantly(self.box, uids[start : start + HEADER_BATCH_SIZE])
 
-    def _take(self, head: Head) -> None:
-        change = told(head, self.memory.note(head), self.address)
-        if head.size and not self._wanted(head, change):  # its text is not even fetched
+    def _process_message(self, head: MessageHeaders) -> None:
+        change = change_from_headers(head, self.seen_messages.record(head), self.address)
+        if head.size and not self._is_wanted(head, change):  # its text is not even fetched
             self.filtered.append(change)
             return
-        change = self._read(head, change)
-        (self.changes if not head.size or passes(change, self.spec) else self.filtered).append(change)
+        change = self._read_body(head, change)
+        (self.changes if not head.size or passes_filters(change, self.spec) else self.filtered).append(change)
 
-    def _wanted(self, head: Head, change: Change) -> bool:
-        return passes(change, self.spec) and not head.sent_by_us(self.address)
+    def _is_wanted(self, head: MessageHeaders, change: Change) -> bool:
+        return passes_filters(change, self.spec) and not head.is_sent_by_watchgate(self.address)
 
-    def _read(self, head: Head, change: Change) -> Change:
-        body = fetching.body(self.box, head)
-        self.unread += not body.whole
-        self.characters += len(body.text)
+    def _read_body(self, head: MessageHeaders, change: Change) -> Change:
+        body = fetching.fetch_body(self.box, head)
+        self.incomplete_count += not body.is_complete
+        self.text_length += len(body.text)
         change = change.model_copy(update={"new": body.text})
-        if passes(change, self.spec):
-            self.number += 1
-            self.kept.pop(head.fingerprint, None)
-            self.kept[head.fingerprint] = item_of(change, head.fingerprint, self.number)
+        if passes_filters(change, self.spec):
+            self.last_number += 1
+            self.stored.pop(head.fingerprint, None)
+            self.stored[head.fingerprint] = change_to_item(change, head.fingerprint, self.last_number)
         return change
 
     @property
-    def _late(self) -> bool:
+    def _is_short_of_time(self) -> bool:
         """Time to stop and keep what has been read, which the deadline itself would throw away."""
-        return self.box.deadline.left < self.box.deadline.seconds / 2
+        return self.box.deadline.seconds_left < self.box.deadline.seconds / 2
 
     @property
-    def _full(self) -> bool:
-        return len(self.changes) >= PORTION or len(self.filtered) >= 5 * PORTION or self.characters >= PORTION_TEXT
+    def _is_at_limit(self) -> bool:
+        return (
+            len(self.changes) >= MAX_MESSAGES_PER_POLL
+            or len(self.filtered) >= 5 * MAX_MESSAGES_PER_POLL
+            or self.text_length >= MAX_TEXT_PER_POLL
+        )
 
     @property
-    def _keep(self) -> list[Item]:
-        return [*list(self.kept.values())[-KEPT:], self.memory.item()]
+    def _items_to_store(self) -> list[Item]:
+        return [*list(self.stored.values())[-MAX_STORED_MESSAGES:], self.seen_messages.to_item()]
 
     @property
     def _summary(self) -> str:
-        return f"{count(self.opened.mails, 'mail')} in {self.opened.name}; nothing is marked read"
+        return f"{pluralise(self.folder.message_count, 'mail')} in {self.folder.name}; nothing is marked read"

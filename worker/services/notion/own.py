@@ -6,61 +6,83 @@ from datetime import datetime
 from functools import cached_property
 
 from shared.actions import Action
-from shared.actions.notion import Append, Create, OnPage, Restore, Trashing, WithEdits
-from shared.actions.notion_queue import WriteResult
-from worker.clients.notion.boards import Page
-from worker.services.base import Written
+from shared.actions.notion import (
+    AppendParagraph,
+    CreatePage,
+    PageAction,
+    PagePropertiesAction,
+    RestorePage,
+    TrashAction,
+)
+from shared.actions.notion_queue import WriteTaskResult
+from worker.clients.notion.boards import NotionPage
+from worker.services.base import ListOwnWrites
 
 
 @dataclass
-class Own:
+class NotionOwnWrites:
     """The record is asked for only when there is a change to explain."""
 
-    written: Written
-    read: datetime
-    listed: datetime  # that a page is gone shows only in a whole listing, which may be long after
+    list_own_writes: ListOwnWrites
+    read_at: datetime
+    listed_at: datetime  # that a page is gone shows only in a whole listing, which may be long after
 
-    def without_edits(self, old: Page, new: Page) -> Page:
+    def without_own_edits(self, old: NotionPage, new: NotionPage) -> NotionPage:
         """The page as it would be had we not written to it."""
         cells = dict(new.cells)
-        for action in reversed(_on(new, self._recent)):
-            for edit in action.edits if isinstance(action, WithEdits) else ():
+        for action in reversed(_actions_on_page(new, self._writes_since_read)):
+            for edit in action.edits if isinstance(action, PagePropertiesAction) else ():
                 now = cells.get(edit.column)
                 if (now.key if now else []) == edit.new.key != old.cell(edit.column).key:
                     cells[edit.column] = edit.old
         return new.model_copy(update={"cells": cells})
 
-    def brought(self, page: Page, board: Iterable[Page]) -> bool:
+    def has_added(self, page: NotionPage, board: Iterable[NotionPage]) -> bool:
         """Whether we created it, or took it out of the trash, and nobody has edited it since."""
-        if any(isinstance(action, Restore) and action.digest == page.digest for action in _on(page, self._recent)):
+        if any(
+            isinstance(action, RestorePage) and action.digest == page.digest
+            for action in _actions_on_page(page, self._writes_since_read)
+        ):
             return True
-        created = [action for action in self._recent if isinstance(action, Create) and _is_made_by(page, action)]
+        created = [
+            action
+            for action in self._writes_since_read
+            if isinstance(action, CreatePage) and _matches_create(page, action)
+        ]
         if not created or page.editor != page.creator:
             return False
         # One write explains one card. Where a person has made another just like it, both are told.
-        since = self.read.replace(second=0, microsecond=0)
-        alike = [other for other in board if other.created >= since and _is_made_by(other, created[0])]
+        since = self.read_at.replace(second=0, microsecond=0)
+        alike = [other for other in board if other.created >= since and _matches_create(other, created[0])]
         return len(alike) <= len(created)
 
-    def removed(self, page: Page) -> bool:
-        moves = [action for action in _on(page, self._since_listed) if isinstance(action, Trashing | Restore)]
-        return bool(moves) and isinstance(moves[-1], Trashing)
+    def has_removed(self, page: NotionPage) -> bool:
+        moves = [
+            action
+            for action in _actions_on_page(page, self._writes_since_listed)
+            if isinstance(action, TrashAction | RestorePage)
+        ]
+        return bool(moves) and isinstance(moves[-1], TrashAction)
 
-    def paragraphs(self, page: Page) -> list[str]:
-        return [action.text for action in _on(page, self._recent) if isinstance(action, Append | WriteResult)]
+    def appended_paragraphs(self, page: NotionPage) -> list[str]:
+        return [
+            action.text
+            for action in _actions_on_page(page, self._writes_since_read)
+            if isinstance(action, AppendParagraph | WriteTaskResult)
+        ]
 
     @cached_property
-    def _recent(self) -> Sequence[Action]:
-        return self.written(self.read)
+    def _writes_since_read(self) -> Sequence[Action]:
+        return self.list_own_writes(self.read_at)
 
     @cached_property
-    def _since_listed(self) -> Sequence[Action]:
-        return self._recent if self.listed == self.read else self.written(self.listed)
+    def _writes_since_listed(self) -> Sequence[Action]:
+        return self._writes_since_read if self.listed_at == self.read_at else self.list_own_writes(self.listed_at)
 
 
-def _is_made_by(page: Page, action: Create) -> bool:
+def _matches_create(page: NotionPage, action: CreatePage) -> bool:
     return (page.source, page.title) == (action.source, action.title)
 
 
-def _on(page: Page, record: Sequence[Action]) -> list[OnPage]:
-    return [action for action in record if isinstance(action, OnPage) and action.page == page.id]
+def _actions_on_page(page: NotionPage, record: Sequence[Action]) -> list[PageAction]:
+    return [action for action in record if isinstance(action, PageAction) and action.page == page.id]

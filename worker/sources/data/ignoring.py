@@ -7,100 +7,102 @@ it leads nowhere from the top. An exact rule always starts at the top, even if i
 from dataclasses import dataclass
 
 from shared.changes import Change
-from shared.ignore_rules import is_exact, text_of_rule
+from shared.ignore_rules import is_exact_rule, rule_text
 from shared.watches import Spec
-from worker.matching import is_ignored, rule_for_item
-from worker.sources.data.envelopes import without_check_times, without_stamps
-from worker.sources.data.parsing import Data, Number
-from worker.sources.data.paths import Step, Steps, steps_of
-from worker.sources.data.showing import LONGEST_PATH, bare
+from worker.matching import ignore_rule_for_item, is_ignored
+from worker.sources.data.envelopes import drop_check_times, drop_volatile_fields
+from worker.sources.data.parsing import JsonNumber, JsonValue
+from worker.sources.data.paths import PathStep, PathSteps, parse_path
+from worker.sources.data.showing import MAX_PATH_LENGTH, unquoted_text
 
-_AT_ONCE = 200
+_BATCH_SIZE = 200
 
-Trail = tuple[Step | int, ...]
+_ValuePath = tuple[PathStep | int, ...]
 
 
-def heeded(values: list[Data], spec: Spec) -> list[Data]:
+def drop_ignored(values: list[JsonValue], spec: Spec) -> list[JsonValue]:
     """Versions of the selected value, without what is ignored. A rule means the same in all of them."""
-    start = steps_of(spec.select or "")
-    values = list(map(without_stamps if start == () else without_check_times, values))
+    start = parse_path(spec.select or "")
+    values = list(map(drop_volatile_fields if start == () else drop_check_times, values))
     if not spec.ignore:
         return values
-    rules = tuple(rule for rule in spec.ignore if text_of_rule(rule) != spec.by)
+    rules = tuple(rule for rule in spec.ignore if rule_text(rule) != spec.by)
     for paths_from_top in (True, False):
-        fields = _Fields(rules, paths_from_top)
-        values = [fields.dropped(value, _trail(start or ())) for value in values]
-        rules = tuple(rule for rule in rules if rule not in fields.used and not is_exact(rule))
-        if not any(len(steps_of(rule) or ()) > 1 for rule in rules):
+        fields = _FieldRules(rules, paths_from_top)
+        values = [fields.drop_fields(value, _selection_path(start or ())) for value in values]
+        rules = tuple(rule for rule in rules if rule not in fields.matched_rules and not is_exact_rule(rule))
+        if not any(len(parse_path(rule) or ()) > 1 for rule in rules):
             break
     if rules:
-        return [_without_lines(value, rules) for value in values]
+        return [_drop_matching_text(value, rules) for value in values]
     return values
 
 
-def with_rules(changes: list[Change], spec: Spec) -> list[Change]:
+def mark_ignored_by(changes: list[Change], spec: Spec) -> list[Change]:
     """The changes, each with `ignored_by` set if a rule names its field or is found in its text."""
-    fields = _Fields(spec.ignore, paths_from_top=False)
-    texts = tuple(rule for rule in spec.ignore if not is_exact(rule))
+    fields = _FieldRules(spec.ignore, paths_from_top=False)
+    texts = tuple(rule for rule in spec.ignore if not is_exact_rule(rule))
     marked = []
     for change in changes:
-        trail = tuple(0 if step is None else step.lower() for step in steps_of(change.noise or change.title) or ())
-        naming = (rule for end in range(len(trail)) for rule in fields.naming(trail[: end + 1]))
-        rule = next(naming, None) or rule_for_item(f"{change.title}: {change.new}\n{change.title}: {change.old}", texts)
+        trail = tuple(0 if step is None else step.lower() for step in parse_path(change.noise or change.title) or ())
+        naming = (rule for end in range(len(trail)) for rule in fields.rules_matching(trail[: end + 1]))
+        rule = next(naming, None) or ignore_rule_for_item(
+            f"{change.title}: {change.new}\n{change.title}: {change.old}", texts
+        )
         marked.append(change.model_copy(update={"ignored_by": rule}))
     return marked
 
 
 @dataclass(frozen=True)
-class _Path:
+class _RulePath:
     rule: str
-    steps: Steps
+    steps: PathSteps
     from_top: bool
 
 
-class _Fields:
+class _FieldRules:
     def __init__(self, rules: tuple[str, ...], paths_from_top: bool) -> None:
-        self.used: set[str] = set()
-        self._by_last_step: dict[Step, list[_Path]] = {}
+        self.matched_rules: set[str] = set()
+        self._by_last_step: dict[PathStep, list[_RulePath]] = {}
         for rule in rules:
-            text = text_of_rule(rule).lower()
-            steps = steps_of(text) or (text,)
-            paths = {_Path(rule, steps, is_exact(rule) or (paths_from_top and len(steps) > 1))}
-            if not is_exact(rule):
-                paths.add(_Path(rule, (text,), from_top=False))  # a key may have dots in it
+            text = rule_text(rule).lower()
+            steps = parse_path(text) or (text,)
+            paths = {_RulePath(rule, steps, is_exact_rule(rule) or (paths_from_top and len(steps) > 1))}
+            if not is_exact_rule(rule):
+                paths.add(_RulePath(rule, (text,), from_top=False))  # a key may have dots in it
             for path in paths:
                 self._by_last_step.setdefault(path.steps[-1], []).append(path)
-        self._names_elements = any(step is None or step.isdecimal() for step in self._by_last_step)
+        self._has_index_rules = any(step is None or step.isdecimal() for step in self._by_last_step)
 
-    def dropped(self, value: Data, trail: Trail) -> Data:
+    def drop_fields(self, value: JsonValue, trail: _ValuePath) -> JsonValue:
         if isinstance(value, dict):
             places = [(key, (*trail, key.lower())) for key in value]
-            return {key: self.dropped(value[key], place) for key, place in places if not self.naming(place)}
+            return {key: self.drop_fields(value[key], place) for key, place in places if not self.rules_matching(place)}
         if isinstance(value, list):
             return [
-                self.dropped(child, (*trail, index)) if isinstance(child, (dict, list)) else child
+                self.drop_fields(child, (*trail, index)) if isinstance(child, (dict, list)) else child
                 for index, child in enumerate(value)
-                if not (self._names_elements and self.naming((*trail, index)))
+                if not (self._has_index_rules and self.rules_matching((*trail, index)))
             ]
         return value
 
-    def naming(self, trail: Trail) -> list[str]:
+    def rules_matching(self, trail: _ValuePath) -> list[str]:
         """The rules that name the field or element at the end of the trail."""
         position = isinstance(trail[-1], int)  # which a rule such as "404" does not mean
         candidates = self._by_last_step.get(str(trail[-1]), []) + self._by_last_step.get(None, [])
         rules = [
-            path.rule for path in candidates if _leads_to(path, trail) and not (position and path.rule.isdecimal())
+            path.rule for path in candidates if _path_matches(path, trail) and not (position and path.rule.isdecimal())
         ]
-        self.used.update(rules)
+        self.matched_rules.update(rules)
         return rules
 
 
-def _trail(select: Steps) -> Trail:
+def _selection_path(select: PathSteps) -> _ValuePath:
     """What a wildcard reaches is gathered in one list, whose positions follow."""
     return tuple(int(step) if step.isdecimal() else step.lower() for step in select if step is not None)
 
 
-def _leads_to(path: _Path, trail: Trail) -> bool:
+def _path_matches(path: _RulePath, trail: _ValuePath) -> bool:
     """A path may leave positions out: orders.seen is orders[*].seen."""
     left = list(path.steps)
     for depth in reversed(range(len(trail))):
@@ -113,21 +115,21 @@ def _leads_to(path: _Path, trail: Trail) -> bool:
     return False
 
 
-def _without_lines(value: Data, rules: tuple[str, ...]) -> Data:
-    def line(key: str, child: Data) -> str:
-        return f"{key[:LONGEST_PATH]}: {child.decode() if type(child) is Number else bare(child)}"
+def _drop_matching_text(value: JsonValue, rules: tuple[str, ...]) -> JsonValue:
+    def line(key: str, child: JsonValue) -> str:
+        return f"{key[:MAX_PATH_LENGTH]}: {child.decode() if type(child) is JsonNumber else unquoted_text(child)}"
 
-    def stays(key: str, child: Data) -> bool:
+    def stays(key: str, child: JsonValue) -> bool:
         return isinstance(child, (dict, list)) or not is_ignored(line(key, child), rules)
 
-    def cleaned(key: str, child: Data) -> Data:
+    def cleaned(key: str, child: JsonValue) -> JsonValue:
         if isinstance(child, dict):
             return {name: cleaned(name, one) for name, one in child.items() if stays(name, one)}
         if not isinstance(child, list):
             return child
-        kept: list[Data] = []
-        for start in range(0, len(child), _AT_ONCE):  # searching many lines at once is much quicker
-            some = child[start : start + _AT_ONCE]
+        kept: list[JsonValue] = []
+        for start in range(0, len(child), _BATCH_SIZE):  # searching many lines at once is much quicker
+            some = child[start : start + _BATCH_SIZE]
             if is_ignored("\n".join([line(key, one) for one in some if not isinstance(one, (dict, list))]), rules):
                 some = [one for one in some if stays(key, one)]
             kept += [cleaned(key, one) if isinstance(one, (dict, list)) else one for one in some]

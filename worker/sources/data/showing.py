@@ -4,72 +4,72 @@ import re
 from collections.abc import Collection, Iterator
 from itertools import islice
 
-from shared.text import SHORTENED, did_you_mean, shorten
-from worker.sources.data.parsing import Data, stored
+from shared.text import SHORTENED_SUFFIX, did_you_mean, shorten
+from worker.sources.data.parsing import JsonValue, dump_canonical
 
-LONGEST_PATH = 300
-LONGEST_VALUE = 25_000  # more than a call may carry, so that a value is refused there and never cut
+MAX_PATH_LENGTH = 300
+MAX_VALUE_LENGTH = 25_000  # more than a call may carry, so that a value is refused there and never cut
 
-_UNFIT = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff]")
-_ODD = re.compile(r'[.\[\]"*\x00-\x1f\ud800-\udfff]|^[\s/$]|\s$|^$')
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff]")
+_KEY_NEEDS_QUOTES = re.compile(r'[.\[\]"*\x00-\x1f\ud800-\udfff]|^[\s/$]|\s$|^$')
 
 
-def below(path: str, key: str) -> str:
+def field_path(path: str, key: str) -> str:
     """The path of a field, as `select` reads it."""
-    if _ODD.search(key):
-        return within(path, stored(key))
-    return shorten(f"{path}.{key}" if path else key, LONGEST_PATH)
+    if _KEY_NEEDS_QUOTES.search(key):
+        return element_path(path, dump_canonical(key))
+    return shorten(f"{path}.{key}" if path else key, MAX_PATH_LENGTH)
 
 
-def within(path: str, label: object) -> str:
-    return shorten(f"{path}[{label}]", LONGEST_PATH)
+def element_path(path: str, label: object) -> str:
+    return shorten(f"{path}[{label}]", MAX_PATH_LENGTH)
 
 
-def bare(value: Data) -> str:
-    return _UNFIT.sub("\ufffd", value.replace("\r\n", "\n")) if isinstance(value, str) else stored(value)
+def unquoted_text(value: JsonValue) -> str:
+    return _UNPRINTABLE.sub("\ufffd", value.replace("\r\n", "\n")) if isinstance(value, str) else dump_canonical(value)
 
 
-def as_text(value: Data, most: int | None = None) -> str:
+def format_as_lines(value: JsonValue, most: int | None = None) -> str:
     """A line for each field, and for each plain element of a list. It stops after `most` lines."""
     lines: list[str] = []
 
-    def add(value: Data, path: str) -> None:
+    def add(value: JsonValue, path: str) -> None:
         if most and len(lines) >= most:
             return
         if value and isinstance(value, dict):
             for key, child in value.items():
-                add(child, below(path, key))
+                add(child, field_path(path, key))
         elif value and isinstance(value, list):
             for index, child in enumerate(value):
-                add(child, within(path, index) if isinstance(child, dict | list) else path)
+                add(child, element_path(path, index) if isinstance(child, dict | list) else path)
         else:
-            lines.append(f"{path}: {bare(value)}" if path else bare(value))
+            lines.append(f"{path}: {unquoted_text(value)}" if path else unquoted_text(value))
 
     add(value, "")
     return "\n".join(lines)
 
 
-def shown(value: Data) -> str:
-    text = as_text(value, LONGEST_VALUE)
-    return shorten(text if text.strip() else stored(value), LONGEST_VALUE)
+def format_value(value: JsonValue) -> str:
+    text = format_as_lines(value, MAX_VALUE_LENGTH)
+    return shorten(text if text.strip() else dump_canonical(value), MAX_VALUE_LENGTH)
 
 
-def whole_text(value: Data, shown_text: str) -> str:
+def full_text_if_cut(value: JsonValue, shown_text: str) -> str:
     """All the plain values in a value that `shown` had to cut, for searching. Empty if nothing was cut."""
-    return "\n".join(map(bare, leaves(value))) if shown_text.endswith(SHORTENED) else ""
+    return "\n".join(map(unquoted_text, leaf_values(value))) if shown_text.endswith(SHORTENED_SUFFIX) else ""
 
 
-def leaves(value: Data) -> Iterator[Data]:
+def leaf_values(value: JsonValue) -> Iterator[JsonValue]:
     if not isinstance(value, dict | list):
         yield value
         return
     for child in value.values() if isinstance(value, dict) else value:
-        yield from leaves(child)
+        yield from leaf_values(child)
 
 
-def choices(wanted: str, keys: Collection[str]) -> str:
+def describe_available_keys(wanted: str, keys: Collection[str]) -> str:
     """Sentences that name the keys that are there, to follow the news that `wanted` is not."""
-    names = [shorten(bare(key), 60) for key in islice(keys, 500)]
+    names = [shorten(unquoted_text(key), 60) for key in islice(keys, 500)]
     if not names:
         return ""
     more = f" and {len(keys) - 12:,} more" if len(keys) > 12 else ""

@@ -8,20 +8,20 @@ from typing import NamedTuple
 from urllib.parse import quote, urljoin
 
 from shared.text import shorten
-from worker.failures import Unreadable
-from worker.sources.base import MOST_ITEMS, Item
-from worker.sources.feed.markup import tidy
-from worker.sources.lines import without_relative_times
-from worker.sources.links import without_tracking
+from worker.failures import SourceError
+from worker.sources.base import MAX_ITEMS, Item
+from worker.sources.feed.markup import normalize_whitespace
+from worker.sources.lines import mask_relative_times
+from worker.sources.links import strip_tracking
 
-LONGEST_TITLE = 500
-LONGEST_LINK = 2000
+_MAX_TITLE_LENGTH = 500
+_MAX_LINK_LENGTH = 2000
 
 _ORIGIN = re.compile(r"https?://(?:www\.)?([^/?#]+)", re.I)
-_UNFIT = re.compile(r'[\s<>|"\x00-\x1f\x7f\ud800-\udfff]')
+_UNSAFE_URL_CHARACTER = re.compile(r'[\s<>|"\x00-\x1f\x7f\ud800-\udfff]')
 
 
-class Entry(NamedTuple):
+class FeedEntry(NamedTuple):
     guid: str
     link: str
     title: str
@@ -29,18 +29,18 @@ class Entry(NamedTuple):
     date: str  # as written
 
 
-class Channel(NamedTuple):
+class ParsedFeed(NamedTuple):
     title: str
     home: str
-    entries: list[Entry]
+    entries: list[FeedEntry]
 
 
-def check_size(entries: int) -> None:
-    if entries > MOST_ITEMS:
-        raise Unreadable(f"the feed has more than the limit of {MOST_ITEMS:,} items.", hopeless=True)
+def check_entry_count(entries: int) -> None:
+    if entries > MAX_ITEMS:
+        raise SourceError(f"the feed has more than the limit of {MAX_ITEMS:,} items.", permanent=True)
 
 
-def resolved(base: str, reference: str) -> str:
+def resolve_link(base: str, reference: str) -> str:
     """An http or https address that is fit to show, or nothing."""
     link = re.sub(r"[\t\r\n]", "", reference.strip()).replace("&amp;", "&").replace("&#038;", "&")
     try:
@@ -48,59 +48,59 @@ def resolved(base: str, reference: str) -> str:
             link = urljoin(base, link)
     except ValueError:
         return ""
-    link = _UNFIT.sub(lambda char: quote(char[0], errors="replace"), link)
-    return link if _ORIGIN.match(link) and len(link) <= LONGEST_LINK else ""
+    link = _UNSAFE_URL_CHARACTER.sub(lambda char: quote(char[0], errors="replace"), link)
+    return link if _ORIGIN.match(link) and len(link) <= _MAX_LINK_LENGTH else ""
 
 
-def address(link: str) -> str:
+def normalize_link(link: str) -> str:
     """What stays of a link when its site changes scheme, `www.` or final slash."""
     origin = _ORIGIN.match(link)
     return origin[1].lower() + link[origin.end() :].rstrip("/") if origin else link
 
 
-def fingerprint(text: str) -> str:
+def short_hash(text: str) -> str:
     return blake2b(text.encode(errors="replace"), digest_size=8).hexdigest() if text else ""
 
 
-def items_of(channel: Channel) -> list[Item]:
+def items_from_feed(channel: ParsedFeed) -> list[Item]:
     """Their ids are provisional. An entry that is listed twice counts once."""
-    home = address(without_tracking(channel.home))
-    items = (_item(entry, home) for entry in channel.entries if entry.title or entry.text or entry.link)
+    home = normalize_link(strip_tracking(channel.home))
+    items = (_item_from_entry(entry, home) for entry in channel.entries if entry.title or entry.text or entry.link)
     return list({item.id: item for item in items}.values())
 
 
-def gist(item: Item) -> str:
+def stable_text_hash(item: Item) -> str:
     """Stands for the text, also where that is no longer stored, or only its beginning."""
-    return item.marks.get("gist") or fingerprint(without_relative_times(item.text))
+    return item.marks.get("gist") or short_hash(mask_relative_times(item.text))
 
 
-def _item(entry: Entry, home: str) -> Item:
-    link = without_tracking(entry.link)
+def _item_from_entry(entry: FeedEntry, home: str) -> Item:
+    link = strip_tracking(entry.link)
     guid = entry.guid.strip()
     if is_address := _ORIGIN.match(guid):
-        guid = address(link if guid == entry.link else without_tracking(guid))
+        guid = normalize_link(link if guid == entry.link else strip_tracking(guid))
     marks = {
-        "title": shorten(entry.title, LONGEST_TITLE),
+        "title": shorten(entry.title, _MAX_TITLE_LENGTH),
         "link": link,
-        "date": _moment(entry.date.strip()),
+        "date": _normalize_date(entry.date.strip()),
         # The site's own address says nothing about an item, even if the feed holds only one.
-        "guid": "" if is_address and _is_home(guid, home) else fingerprint(guid),
-        "home": "yes" if link and _is_home(address(link), home) else "",
+        "guid": "" if is_address and _is_home_page(guid, home) else short_hash(guid),
+        "home": "yes" if link and _is_home_page(normalize_link(link), home) else "",
     }
     # The rest of a long title must stay searchable.
-    text = entry.text if len(entry.title) <= LONGEST_TITLE else f"{entry.title}\n{entry.text}".strip()
-    id_ = fingerprint("\n".join([*marks.values(), text]))
+    text = entry.text if len(entry.title) <= _MAX_TITLE_LENGTH else f"{entry.title}\n{entry.text}".strip()
+    id_ = short_hash("\n".join([*marks.values(), text]))
     return Item(id=id_, text=text, marks={name: mark for name, mark in marks.items() if mark})
 
 
-def _is_home(place: str, home: str) -> bool:
+def _is_home_page(place: str, home: str) -> bool:
     return place == home or not ("/" in place or "?" in place or "#" in place)
 
 
-def _moment(written: str) -> str:
+def _normalize_date(written: str) -> str:
     """ISO 8601 in UTC, which sorts. A date that cannot be read still tells items apart, and starts with "?"."""
     try:
         moment = datetime.fromisoformat(written) if written[:4].isdigit() else parsedate_to_datetime(written)
         return (moment.astimezone(UTC) if moment.tzinfo else moment).isoformat()[:19]
     except (ValueError, OverflowError):
-        return written and f"?{tidy(written[:80])}"
+        return written and f"?{normalize_whitespace(written[:80])}"

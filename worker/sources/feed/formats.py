@@ -5,127 +5,144 @@ from collections.abc import Callable
 from html import escape
 from xml.etree.ElementTree import Element
 
-from worker.failures import Unreadable
-from worker.sources.data.parsing import Data, Number, parse
-from worker.sources.feed.entries import Channel, Entry, check_size, resolved
-from worker.sources.feed.markup import text_of, tidy, title_of
+from worker.failures import SourceError
+from worker.sources.data.parsing import JsonNumber, JsonValue, parse_json
+from worker.sources.feed.entries import FeedEntry, ParsedFeed, check_entry_count, resolve_link
+from worker.sources.feed.markup import normalize_whitespace, strip_html, strip_title_html
 from worker.web.client import Document
 
-_JSON_FEED = re.compile(rb'"version"\s*:\s*"https?:\\?/\\?/jsonfeed\.org')
-_DATES = ("pubdate", "published", "issued", ":date", ":published", "updated", "modified", ":updated")
+_JSON_FEED_VERSION = re.compile(rb'"version"\s*:\s*"https?:\\?/\\?/jsonfeed\.org')
+_DATE_FIELDS = ("pubdate", "published", "issued", ":date", ":published", "updated", "modified", ":updated")
 
 
 def is_json_feed(document: Document) -> bool:
-    if b"jsonfeed.org" not in document.body or not _JSON_FEED.search(document.body):
+    if b"jsonfeed.org" not in document.body or not _JSON_FEED_VERSION.search(document.body):
         return False
     try:
-        feed = parse(document)
-    except Unreadable:
+        feed = parse_json(document)
+    except SourceError:
         return document.body.lstrip().startswith(b"{")
-    return isinstance(feed, dict) and "jsonfeed.org" in _string(feed, "version")
+    return isinstance(feed, dict) and "jsonfeed.org" in _json_string(feed, "version")
 
 
-def json_channel(document: Document) -> Channel:
-    feed = parse(document)
+def read_json_feed(document: Document) -> ParsedFeed:
+    feed = parse_json(document)
     if not isinstance(feed, dict) or not isinstance(items := feed.get("items"), list):
-        raise Unreadable("the feed has no list of items.")
-    check_size(len(items))
+        raise SourceError("the feed has no list of items.")
+    check_entry_count(len(items))
     entries = [
-        Entry(
-            guid=_string(item, "id"),
-            link=resolved(document.url, _string(item, "url") or _string(item, "external_url")),
-            title=title_of(_string(item, "title")),
-            text=_joined(
-                text_of(_string(item, "summary")),
-                tidy(_string(item, "content_text")) or text_of(_string(item, "content_html")),
+        FeedEntry(
+            guid=_json_string(item, "id"),
+            link=resolve_link(document.url, _json_string(item, "url") or _json_string(item, "external_url")),
+            title=strip_title_html(_json_string(item, "title")),
+            text=_join_summary_and_content(
+                strip_html(_json_string(item, "summary")),
+                normalize_whitespace(_json_string(item, "content_text"))
+                or strip_html(_json_string(item, "content_html")),
             ),
-            date=_string(item, "date_published") or _string(item, "date_modified"),
+            date=_json_string(item, "date_published") or _json_string(item, "date_modified"),
         )
         for item in items
         if isinstance(item, dict)
     ]
-    return Channel(title_of(_string(feed, "title")), resolved(document.url, _string(feed, "home_page_url")), entries)
+    return ParsedFeed(
+        strip_title_html(_json_string(feed, "title")),
+        resolve_link(document.url, _json_string(feed, "home_page_url")),
+        entries,
+    )
 
 
-def xml_channel(root: Element, url: str) -> Channel:
-    channel = next((child for child in root if _local(child.tag) == "channel"), root)
-    parents = {root: _base(root, url)}
-    parents.setdefault(channel, _base(channel, parents[root]))
-    found = [(one, base) for parent, base in parents.items() for one in parent if _local(one.tag) in ("item", "entry")]
-    check_size(len(found))
-    about = _Fields(channel, parents[channel])
-    return Channel(about.title(), about.link(), [_Fields(one, _base(one, base)).entry() for one, base in found])
+def read_xml_feed(root: Element, url: str) -> ParsedFeed:
+    channel = next((child for child in root if _local_name(child.tag) == "channel"), root)
+    parents = {root: _base_url(root, url)}
+    parents.setdefault(channel, _base_url(channel, parents[root]))
+    found = [
+        (one, base) for parent, base in parents.items() for one in parent if _local_name(one.tag) in ("item", "entry")
+    ]
+    check_entry_count(len(found))
+    about = _XmlFields(channel, parents[channel])
+    return ParsedFeed(
+        about.title(), about.link(), [_XmlFields(one, _base_url(one, base)).entry() for one, base in found]
+    )
 
 
-class _Fields:
+class _XmlFields:
     """An element's children by name. Those of another namespace, such as media:title, are named ":title"."""
 
     def __init__(self, element: Element, base: str) -> None:
         self._element, self._base = element, base
-        self._named: dict[str, list[Element]] = {}
-        own = element.tag[: -len(_local(element.tag))]
+        self._by_name: dict[str, list[Element]] = {}
+        own = element.tag[: -len(_local_name(element.tag))]
         for child in element:
             for field in child if child.tag.endswith("}group") else (child,):
-                name = _local(field.tag)
-                self._named.setdefault(name if field.tag[: -len(name)] == own else f":{name}", []).append(field)
+                name = _local_name(field.tag)
+                self._by_name.setdefault(name if field.tag[: -len(name)] == own else f":{name}", []).append(field)
 
-    def entry(self) -> Entry:
-        about = [value for name, value in self._element.items() if _local(name) == "about"]
-        guid = self._first(_plain, "guid", "id", ":guid") or "".join(about)
-        summary = self._first(_text, "description", "summary", ":description", ":summary")
-        text = _joined(summary, self._first(_text, ":encoded", "content"))
-        return Entry(guid, self.link() or self._other_link(guid), self.title(), text, self._first(_plain, *_DATES))
+    def entry(self) -> FeedEntry:
+        about = [value for name, value in self._element.items() if _local_name(name) == "about"]
+        guid = self._first_value(_raw_text, "guid", "id", ":guid") or "".join(about)
+        summary = self._first_value(_read_text, "description", "summary", ":description", ":summary")
+        text = _join_summary_and_content(summary, self._first_value(_read_text, ":encoded", "content"))
+        return FeedEntry(
+            guid,
+            self.link() or self._fallback_link(guid),
+            self.title(),
+            text,
+            self._first_value(_raw_text, *_DATE_FIELDS),
+        )
 
     def title(self) -> str:
-        return self._first(_title, "title", ":title")
+        return self._first_value(_read_title, "title", ":title")
 
     def link(self) -> str:
-        return self._first(self._alternate, ":origlink", "link", ":link")
+        return self._first_value(self._alternate_link, ":origlink", "link", ":link")
 
-    def _other_link(self, guid: str) -> str:
-        opaque = any(field.get("isPermaLink") == "false" for field in self._named.get("guid", ()))
+    def _fallback_link(self, guid: str) -> str:
+        opaque = any(field.get("isPermaLink") == "false" for field in self._by_name.get("guid", ()))
         if guid.startswith(("http://", "https://")) and not opaque:
-            return resolved(self._base, guid)
-        return self._first(lambda field: resolved(self._base, field.get("url", "")), "enclosure")
+            return resolve_link(self._base, guid)
+        return self._first_value(lambda field: resolve_link(self._base, field.get("url", "")), "enclosure")
 
-    def _alternate(self, field: Element) -> str:
+    def _alternate_link(self, field: Element) -> str:
         wanted = field.get("rel", "alternate") == "alternate"
-        return resolved(_base(field, self._base), field.get("href") or _plain(field)) if wanted else ""
+        return resolve_link(_base_url(field, self._base), field.get("href") or _raw_text(field)) if wanted else ""
 
-    def _first(self, read: Callable[[Element], str], *names: str) -> str:
+    def _first_value(self, read: Callable[[Element], str], *names: str) -> str:
         for name in names:
-            for field in self._named.get(name, ()):
+            for field in self._by_name.get(name, ()):
                 if value := read(field):
                     return value
         return ""
 
 
-def _local(tag: str) -> str:
+def _local_name(tag: str) -> str:
     return tag.rpartition("}")[2].rpartition(":")[2].lower() or tag
 
 
-def _base(element: Element, base: str) -> str:
+def _base_url(element: Element, base: str) -> str:
     reference = element.get("{http://www.w3.org/XML/1998/namespace}base") or element.get("xml:base")
-    return (reference and resolved(base, reference)) or base
+    return (reference and resolve_link(base, reference)) or base
 
 
-def _plain(field: Element) -> str:
+def _raw_text(field: Element) -> str:
     return (field.text or "").strip()
 
 
-def _title(field: Element) -> str:
-    return _literal(field).replace("\n", " ") or title_of(_markup(field))
+def _read_title(field: Element) -> str:
+    return _declared_plain_text(field).replace("\n", " ") or strip_title_html(_inner_markup(field))
 
 
-def _text(field: Element) -> str:
-    return _literal(field) or text_of(_markup(field))
+def _read_text(field: Element) -> str:
+    return _declared_plain_text(field) or strip_html(_inner_markup(field))
 
 
-def _literal(field: Element) -> str:
-    return tidy(_plain(field)) if field.get("type") in ("text", "text/plain") and not len(field) else ""
+def _declared_plain_text(field: Element) -> str:
+    return (
+        normalize_whitespace(_raw_text(field)) if field.get("type") in ("text", "text/plain") and not len(field) else ""
+    )
 
 
-def _markup(field: Element) -> str:
+def _inner_markup(field: Element) -> str:
     """A field's content with its child elements as bare tags. Not recursive, as nesting has no limit."""
     if not len(field):
         return field.text or ""
@@ -136,13 +153,13 @@ def _markup(field: Element) -> str:
         if isinstance(node := stack.pop(), str):
             parts.append(node)
         else:
-            name = _local(node.tag)
+            name = _local_name(node.tag)
             opening = f'<{name} class="">' if node.attrib or "}" in node.tag else f"<{name}>"
             stack += [written(node.tail or ""), f"</{name}>", *reversed(node), opening + written(node.text or "")]
     return "".join(parts)
 
 
-def _joined(summary: str, content: str) -> str:
+def _join_summary_and_content(summary: str, content: str) -> str:
     """A summary is mostly the content's beginning, cut short."""
     if not summary or not content:
         return summary or content
@@ -151,6 +168,6 @@ def _joined(summary: str, content: str) -> str:
     )
 
 
-def _string(fields: dict[str, Data], name: str) -> str:
+def _json_string(fields: dict[str, JsonValue], name: str) -> str:
     value = fields.get(name)
-    return value.decode() if isinstance(value, Number) else value if isinstance(value, str) else ""
+    return value.decode() if isinstance(value, JsonNumber) else value if isinstance(value, str) else ""

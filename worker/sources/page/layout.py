@@ -7,41 +7,41 @@ from urllib.parse import urljoin
 
 from selectolax.lexbor import LexborNode
 
-from worker.sources.lines import tidy_lines
-from worker.sources.links import without_tracking
+from worker.sources.lines import normalize_lines
+from worker.sources.links import strip_tracking
 
-_BLOCKS = """
+_BLOCK_TAGS = """
     address article aside blockquote br caption center dd details dialog dir div dl dt fieldset figcaption figure footer
     form h1 h2 h3 h4 h5 h6 header hgroup hr legend li listing main menu nav ol optgroup option p pre search section
     summary table tbody tfoot thead ul
 """
 _BREAK, _ROW, _ROW_END, _CELL = "\x01\x02\x03\x04"
-_MARKS = {f"{slash}{name}": _BREAK for name in _BLOCKS.split() for slash in ("", "/")}
-_MARKS |= {"tr": _ROW, "/tr": _ROW_END, "/td": _CELL, "/th": _CELL}
-_MARKS |= dict.fromkeys(("button", "/button", "textarea", "/textarea"), " ")
-_LONGEST_ROW = 500  # a longer row with blocks in it is a page's layout, not data
+_MARKER_BY_TAG = {f"{slash}{name}": _BREAK for name in _BLOCK_TAGS.split() for slash in ("", "/")}
+_MARKER_BY_TAG |= {"tr": _ROW, "/tr": _ROW_END, "/td": _CELL, "/th": _CELL}
+_MARKER_BY_TAG |= dict.fromkeys(("button", "/button", "textarea", "/textarea"), " ")
+_MAX_ROW_LENGTH = 500  # a longer row with blocks in it is a page's layout, not data
 
 # The serialiser escapes < and > in text and in attributes, so that these expressions see tags only.
 _TAG = re.compile(r"<(?:!--.*?-->|([^ >]*+)[^>]*+>)", re.S)
 _PREFORMATTED = re.compile(r"<pre[ >].*?(?:</pre>|\Z)", re.S)
 _INNERMOST_ROW = re.compile(f"{_ROW}([^{_ROW}{_ROW_END}]*+){_ROW_END}")
-_UNSPACED = "[\u3001-\u30ff\u3400-\u9fff\uff01-\uff9f]"
-_WRAPPED = re.compile(rf"\n(?<={_UNSPACED}\n)\s*+(?={_UNSPACED})")
+_CJK_CHARACTER = "[\u3001-\u30ff\u3400-\u9fff\uff01-\uff9f]"
+_CJK_LINE_WRAP = re.compile(rf"\n(?<={_CJK_CHARACTER}\n)\s*+(?={_CJK_CHARACTER})")
 # Without the overrides, which reorder what is read.
-_DIRECTIONS = "\u061c\u200e\u200f\u202a\u202b\u202c\u2061\u2062\u2063\u2064\u2065\u2066\u2067\u2068\u2069"
+_BIDI_MARKS = "\u061c\u200e\u200f\u202a\u202b\u202c\u2061\u2062\u2063\u2064\u2065\u2066\u2067\u2068\u2069"
 _ENTITIES = {"&nbsp;": " ", "&lt;": "<", "&gt;": ">", "&amp;": "&"}
 
-_NEVER_SHOWN = {"head", "title", "script", "style", "template", "noscript", "svg", "iframe", "noembed", "noframes"}
-_NEVER_SHOWN |= {"datalist", "rp", "canvas", "video", "audio", "annotation"}
-_SPECIAL = ",".join([*_NEVER_SHOWN, "dialog", "xmp", "plaintext", "input", "[hidden]", "[style]"])
-_STYLED_AWAY = re.compile(r"(?:^|;)\s*(?:display\s*:\s*none|visibility\s*:\s*hidden)", re.I)
+_INVISIBLE_TAGS = {"head", "title", "script", "style", "template", "noscript", "svg", "iframe", "noembed", "noframes"}
+_INVISIBLE_TAGS |= {"datalist", "rp", "canvas", "video", "audio", "annotation"}
+_MAYBE_HIDDEN_SELECTOR = ",".join([*_INVISIBLE_TAGS, "dialog", "xmp", "plaintext", "input", "[hidden]", "[style]"])
+_HIDING_STYLE = re.compile(r"(?:^|;)\s*(?:display\s*:\s*none|visibility\s*:\s*hidden)", re.I)
 
 
-def strip_unseen(root: LexborNode) -> None:
+def strip_hidden(root: LexborNode) -> None:
     """Detach all that a visitor does not see. The detached elements stay whole."""
-    for node in dict.fromkeys(root.css(_SPECIAL)):
+    for node in dict.fromkeys(root.css(_MAYBE_HIDDEN_SELECTOR)):
         tag = node.tag
-        if tag in _NEVER_SHOWN or (tag not in ("html", "body") and _is_hidden(tag, node.attributes)):
+        if tag in _INVISIBLE_TAGS or (tag not in ("html", "body") and _is_hidden(tag, node.attributes)):
             node.decompose(recursive=False)
         elif tag in ("xmp", "plaintext"):
             node.replace_with(f"\n{node.text()}\n".replace("\n", _BREAK))
@@ -49,50 +49,50 @@ def strip_unseen(root: LexborNode) -> None:
             node.insert_after(f" {node.attrs.sget('value')} ")
 
 
-def show_links(root: LexborNode, base: str) -> None:
+def insert_link_urls(root: LexborNode, base: str) -> None:
     for link in root.css("a[href]"):
         target = link.attrs.sget("href").strip()
         # Cloudflare encodes a mail address with a new key on each visit.
         if not target.lower().startswith(("#", "javascript:", "data:")) and "/email-protection#" not in target:
-            link.insert_child(f" ({absolute(target, base)}) ")
+            link.insert_child(f" ({absolute_url(target, base)}) ")
 
 
-def absolute(target: str, base: str) -> str:
+def absolute_url(target: str, base: str) -> str:
     with suppress(ValueError):
         target = urljoin(base, target.strip())
-    return without_tracking(target)
+    return strip_tracking(target)
 
 
-def lines_of(node: LexborNode) -> list[str]:
+def element_lines(node: LexborNode) -> list[str]:
     """Of an element from which the unseen has been stripped."""
-    return lay_out(node.html or "")
+    return html_to_lines(node.html or "")
 
 
-def lay_out(serialised: str) -> list[str]:
+def html_to_lines(serialised: str) -> list[str]:
     """One pass over the serialised tree is several times faster than a walk over its nodes."""
     html = _PREFORMATTED.sub(lambda block: block[0].replace("\n", _BREAK), serialised.replace("</a><a ", "</a> <a "))
     parts = _TAG.split(html)
-    parts[1::2] = map(_MARKS.get, parts[1::2], repeat(""))
+    parts[1::2] = map(_MARKER_BY_TAG.get, parts[1::2], repeat(""))
     text = "".join(parts)
     for entity, char in _ENTITIES.items() if "&" in text else ():
         text = text.replace(entity, char)
     if not text.isascii():
-        for mark in _DIRECTIONS:  # many times faster than a pattern
+        for mark in _BIDI_MARKS:  # many times faster than a pattern
             text = text.replace(mark, "")
-        text = _WRAPPED.sub("", text)
-    text = _INNERMOST_ROW.sub(_row, text.replace("\n", " ").replace("\r", " "))
+        text = _CJK_LINE_WRAP.sub("", text)
+    text = _INNERMOST_ROW.sub(_format_table_row, text.replace("\n", " ").replace("\r", " "))
     for mark in (_BREAK, _ROW, _ROW_END, _CELL):
         text = text.replace(mark, "\n")
-    return tidy_lines(text)
+    return normalize_lines(text)
 
 
-def _row(row: re.Match[str]) -> str:
+def _format_table_row(row: re.Match[str]) -> str:
     line = " | ".join(filter(None, (" ".join(cell.split()) for cell in row[1].replace(_BREAK, " ").split(_CELL))))
-    return row[0] if len(line) > _LONGEST_ROW and _BREAK in row[1] else f"\n{line}\n"
+    return row[0] if len(line) > _MAX_ROW_LENGTH and _BREAK in row[1] else f"\n{line}\n"
 
 
 def _is_hidden(tag: str | None, attributes: dict[str, str | None]) -> bool:
     if "hidden" in attributes:
         # React streams finished parts of a page as <div hidden id="S:1">, which a script then moves into view.
         return attributes["hidden"] != "until-found" and not (attributes.get("id") or "").startswith("S:")
-    return (tag == "dialog" and "open" not in attributes) or bool(_STYLED_AWAY.search(attributes.get("style") or ""))
+    return (tag == "dialog" and "open" not in attributes) or bool(_HIDING_STYLE.search(attributes.get("style") or ""))

@@ -12,15 +12,15 @@ from typing import Any
 from selectolax.lexbor import LexborNode
 
 from shared.amounts import Amount, currency_of, parse_amount
-from shared.errors import Problem
-from worker.matching import folded
-from worker.sources.page.layout import absolute
-from worker.sources.page.price_tags import read_tags
-from worker.sources.page.structured import Thing, json_ld, meta_tags, microdata, term
+from shared.errors import UserError
+from worker.matching import fold_text
+from worker.sources.page.layout import absolute_url
+from worker.sources.page.price_tags import read_price_tags
+from worker.sources.page.structured import _Entity, _local_name, _read_json_ld, _read_meta_tags, _read_microdata
 
-_MOST = 500  # things, or values of one property
-_OFFERS = {"Offer", "AggregateOffer", "Offering"}
-_FORMER = {"StrikethroughPrice", "ListPrice", "MSRP", "SRP", "RegularPrice"}
+_MAX_VALUES = 500  # things, or values of one property
+_OFFER_TYPES = {"Offer", "AggregateOffer", "Offering"}
+_FORMER_PRICE_TYPES = {"StrikethroughPrice", "ListPrice", "MSRP", "SRP", "RegularPrice"}
 _PERIODS = {"mon": "month", "month": "month", "p1m": "month", "ann": "year", "year": "year", "p1y": "year"}
 
 
@@ -34,18 +34,18 @@ class Offer:
         return self.amount is not None
 
 
-def stated_offer(root: LexborNode, url: str, title: str) -> Offer | None:
+def find_offer(root: LexborNode, url: str, title: str) -> Offer | None:
     heading = root.css_first("h1")
-    names = [folded(heading.text()[:300]) if heading else "", folded(title)]
+    names = [fold_text(heading.text()[:300]) if heading else "", fold_text(title)]
     priceless = None
-    for read in (json_ld, microdata, meta_tags):
-        if offer := _Statements(read(root), url, names).offer():
+    for read in (_read_json_ld, _read_microdata, _read_meta_tags):
+        if offer := _EntityGraph(read(root), url, names).main_offer():
             return offer
         priceless = offer if priceless is None else priceless
     return priceless
 
 
-def machine_amount(written: str, currency: str = "") -> Amount | None:
+def parse_machine_amount(written: str, currency: str = "") -> Amount | None:
     """The point is a decimal point, as the vocabularies demand. Shops that write for people anyway are understood."""
     written, currency = written.strip(), currency.strip()
     code = currency_of(currency) or (currency.upper() if re.fullmatch("[A-Za-z]{3}", currency) else None)
@@ -56,104 +56,130 @@ def machine_amount(written: str, currency: str = "") -> Amount | None:
     return amount
 
 
-class _Statements:
+class _EntityGraph:
     def __init__(self, blocks: list[Any], url: str, names: list[str]) -> None:
-        self.url, self.names = absolute("", url).partition("#")[0], names
-        self.by_id: dict[str, Thing] = {}
-        self.things = self.all({"": blocks}, "")
+        self.url, self.page_names = absolute_url("", url).partition("#")[0], names
+        self.by_id: dict[str, _Entity] = {}
+        self.entities = self.children({"": blocks}, "")
         for name in ("@graph", "mainEntity", "object"):
-            self.things += islice((inner for thing in self.things[:] for inner in self.all(thing, name)), _MOST)
-        self.by_id = {_word(thing, "@id"): thing for thing in self.things if len(thing) > 1 and "@id" in thing}
+            self.entities += islice(
+                (inner for thing in self.entities[:] for inner in self.children(thing, name)), _MAX_VALUES
+            )
+        self.by_id = {
+            _first_string(thing, "@id"): thing for thing in self.entities if len(thing) > 1 and "@id" in thing
+        }
 
-    def all(self, thing: Thing, name: str) -> list[Thing]:
-        found = (one for one in _values(thing, name) if isinstance(one, dict))
-        return [self.by_id.get(_word(one, "@id"), {}) | one for one in found]
+    def children(self, thing: _Entity, name: str) -> list[_Entity]:
+        found = (one for one in _property_values(thing, name) if isinstance(one, dict))
+        return [self.by_id.get(_first_string(one, "@id"), {}) | one for one in found]
 
-    def offer(self) -> Offer | None:
-        products = [thing for thing in self.things if "offers" in thing or _types(thing) & {"Product", "ProductGroup"}]
-        products = [thing for thing in products if not _types(thing) & {"Organization", "WebSite", "LocalBusiness"}]
-        products = products or [thing for thing in self.things if _types(thing) & _OFFERS]
+    def main_offer(self) -> Offer | None:
+        products = [
+            thing for thing in self.entities if "offers" in thing or _entity_types(thing) & {"Product", "ProductGroup"}
+        ]
+        products = [
+            thing for thing in products if not _entity_types(thing) & {"Organization", "WebSite", "LocalBusiness"}
+        ]
+        products = products or [thing for thing in self.entities if _entity_types(thing) & _OFFER_TYPES]
         products = (
-            [product for product in products if self._name(product) and self._name(product) == self.names[0]]
-            or [product for product in products if self._is_here(product)]
-            or [product for product in products if (name := self._name(product)) and any(name in n for n in self.names)]
+            [
+                product
+                for product in products
+                if self._product_name(product) and self._product_name(product) == self.page_names[0]
+            ]
+            or [product for product in products if self._has_page_url(product)]
+            or [
+                product
+                for product in products
+                if (name := self._product_name(product)) and any(name in n for n in self.page_names)
+            ]
             or products
         )
-        offers = [self._lowest(product) for product in products[:10]]
-        if len({self._name(product) for product in products}) == 1:  # as when a review app describes it once more
+        offers = [self._best_offer(product) for product in products[:10]]
+        if (
+            len({self._product_name(product) for product in products}) == 1
+        ):  # as when a review app describes it once more
             offers = [offer for offer in offers if offer] or offers
         if len({offer.amount and offer.amount.number for offer in offers}) != 1:
             return None
-        ours, its = (set(re.findall(r"\w+", name)) for name in (" ".join(self.names), self._name(products[0])))
-        return replace(offers[0], doubtful=bool(ours and its and not ours & its) and not self._is_here(products[0]))
+        ours, its = (
+            set(re.findall(r"\w+", name)) for name in (" ".join(self.page_names), self._product_name(products[0]))
+        )
+        return replace(
+            offers[0], doubtful=bool(ours and its and not ours & its) and not self._has_page_url(products[0])
+        )
 
-    def _name(self, product: Thing) -> str:
-        return folded(unescape(_word(product, "name")))
+    def _product_name(self, product: _Entity) -> str:
+        return fold_text(unescape(_first_string(product, "name")))
 
-    def _is_here(self, thing: Thing) -> bool:
-        return bool(url := _word(thing, "url")) and absolute(url, self.url).partition("#")[0] == self.url
+    def _has_page_url(self, thing: _Entity) -> bool:
+        return bool(url := _first_string(thing, "url")) and absolute_url(url, self.url).partition("#")[0] == self.url
 
-    def _lowest(self, product: Thing) -> Offer:
+    def _best_offer(self, product: _Entity) -> Offer:
         """Of several variants or sellers: the one at this address, or else the cheapest that is new and in stock."""
-        variants = self.all(product, "hasVariant")
-        variants = list(filter(self._is_here, variants)) or variants
+        variants = self.children(product, "hasVariant")
+        variants = list(filter(self._has_page_url, variants)) or variants
         offers = self._offers_of([product, *variants]) or [product]
         offers += self._offers_of(offers)  # inside an AggregateOffer
-        offers = list(filter(self._is_here, offers)) or offers
+        offers = list(filter(self._has_page_url, offers)) or offers
         for name, unwanted in ("itemCondition", "Used|Refurbished|Damaged"), ("availability", "OutOfStock|SoldOut"):
-            offers = [offer for offer in offers if not re.search(unwanted, _word(offer, name))] or offers
-        priced = [(offer.amount, offer) for offer in map(self._price, offers) if offer.amount]
+            offers = [offer for offer in offers if not re.search(unwanted, _first_string(offer, name))] or offers
+        priced = [(offer.amount, offer) for offer in map(self._read_offer, offers) if offer.amount]
         alike = [pair for pair in priced if pair[0].currency == priced[0][0].currency]
         return min(alike, key=lambda pair: (bool(pair[0].per), pair[0].number))[1] if alike else Offer(None)
 
-    def _offers_of(self, things: list[Thing]) -> list[Thing]:
-        return list(islice((offer for thing in things for offer in self.all(thing, "offers")), _MOST))
+    def _offers_of(self, things: list[_Entity]) -> list[_Entity]:
+        return list(islice((offer for thing in things for offer in self.children(thing, "offers")), _MAX_VALUES))
 
-    def _price(self, offer: Thing) -> Offer:
+    def _read_offer(self, offer: _Entity) -> Offer:
         found = Offer(None)
         for part in (
             offer,
-            *self.all(offer, "priceSpecification")[:20],
-            *self.all(offer, "hasPriceSpecification")[:20],
+            *self.children(offer, "priceSpecification")[:20],
+            *self.children(offer, "hasPriceSpecification")[:20],
         ):
-            amount = _amount(part, _word(part, "priceCurrency", "hasCurrency") or _word(offer, "priceCurrency"))
+            amount = _read_amount(
+                part, _first_string(part, "priceCurrency", "hasCurrency") or _first_string(offer, "priceCurrency")
+            )
             if not amount or amount.number <= 0 or "validForMemberTier" in part:
                 continue
-            if term(_word(part, "priceType")) in _FORMER:
+            if _local_name(_first_string(part, "priceType")) in _FORMER_PRICE_TYPES:
                 found = replace(found, former=amount)
-            elif not found and "DeliveryChargeSpecification" not in _types(part):
-                found = replace(found, amount=amount.model_copy(update={"per": amount.per or self._per(part)}))
+            elif not found and "DeliveryChargeSpecification" not in _entity_types(part):
+                found = replace(
+                    found, amount=amount.model_copy(update={"per": amount.per or self._billing_period(part)})
+                )
         return found
 
-    def _per(self, part: Thing) -> str | None:
-        if term(_word(part, "priceComponentType")) == "Installment":
+    def _billing_period(self, part: _Entity) -> str | None:
+        if _local_name(_first_string(part, "priceComponentType")) == "Installment":
             return "instalment"
-        quantities = (part, *self.all(part, "referenceQuantity"))
-        units = (_word(one, "unitCode", "unitText", "billingDuration").lower() for one in quantities)
+        quantities = (part, *self.children(part, "referenceQuantity"))
+        units = (_first_string(one, "unitCode", "unitText", "billingDuration").lower() for one in quantities)
         return next((_PERIODS[unit] for unit in units if unit in _PERIODS), None)
 
 
-def _amount(part: Thing, currency: str) -> Amount | None:
-    for value in (one for name in ("price", "lowPrice", "hasCurrencyValue") for one in _values(part, name)):
+def _read_amount(part: _Entity, currency: str) -> Amount | None:
+    for value in (one for name in ("price", "lowPrice", "hasCurrencyValue") for one in _property_values(part, name)):
         if isinstance(value, LexborNode):
-            with suppress(Problem):
-                amount = read_tags([value], money=True).amount
-                return amount if amount.currency else machine_amount(f"{amount.number:f}", currency)
-        elif isinstance(value, str) and (stated := machine_amount(value, currency)):
+            with suppress(UserError):
+                amount = read_price_tags([value], money=True).amount
+                return amount if amount.currency else parse_machine_amount(f"{amount.number:f}", currency)
+        elif isinstance(value, str) and (stated := parse_machine_amount(value, currency)):
             return stated
     return None
 
 
-def _values(thing: Thing, name: str) -> Iterator[Any]:
+def _property_values(thing: _Entity, name: str) -> Iterator[Any]:
     """One value, or a list of them, or a list of lists."""
     value = thing.get(name)
     ones = value if isinstance(value, list) else [value]
-    return islice((inner for one in ones for inner in (one if isinstance(one, list) else [one])), _MOST)
+    return islice((inner for one in ones for inner in (one if isinstance(one, list) else [one])), _MAX_VALUES)
 
 
-def _word(thing: Thing, *names: str) -> str:
-    return next((one for name in names for one in _values(thing, name) if isinstance(one, str) and one), "")
+def _first_string(thing: _Entity, *names: str) -> str:
+    return next((one for name in names for one in _property_values(thing, name) if isinstance(one, str) and one), "")
 
 
-def _types(thing: Thing) -> set[str]:
-    return {term(one) for one in _values(thing, "@type") if isinstance(one, str)}
+def _entity_types(thing: _Entity) -> set[str]:
+    return {_local_name(one) for one in _property_values(thing, "@type") if isinstance(one, str)}

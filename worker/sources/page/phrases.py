@@ -2,29 +2,31 @@
 
 import re
 
-_ALAS = "o+ps|whoops|uh.oh|oh no|(?:we(?:'re| are) )?sorry|hoppla|ups|oups|oeps|entschuldigung|désolé|lo sentimos"
+_APOLOGY_WORDS = (
+    "o+ps|whoops|uh.oh|oh no|(?:we(?:'re| are) )?sorry|hoppla|ups|oups|oeps|entschuldigung|désolé|lo sentimos"
+)
 
 
-def _words(pattern: str) -> re.Pattern[str]:
+def _compile_phrases(pattern: str) -> re.Pattern[str]:
     """Alternatives, laid out over lines. A space in them is a space."""
     return re.compile("(?:" + re.sub(r"\s*\n\s*", "", pattern) + ")", re.I)
 
 
-def _heading(pattern: str) -> re.Pattern[str]:
-    opening = rf"(?:(?:{_ALAS}|error|fehler|please|bitte)\W+){{0,2}}"
-    return _words(rf"\W*{opening}(?:{pattern})\W*")
+def _compile_heading(pattern: str) -> re.Pattern[str]:
+    opening = rf"(?:(?:{_APOLOGY_WORDS}|error|fehler|please|bitte)\W+){{0,2}}"
+    return _compile_phrases(rf"\W*{opening}(?:{pattern})\W*")
 
 
 # Cloudflare, DataDome, HUMAN, Imperva, Akamai, AWS, Kasada, Anubis, DDoS-Guard, Sucuri, SiteGround, F5, Amazon, Google
-BOT_MARKUP = _words(r"""
+BOT_MARKUP = _compile_phrases(r"""
     id=["']?(?:challenge-form|cf-challenge-running|cf-browser-verification|px-captcha|sec-if-cpt|anubis_challenge)
     |_cf_chl_opt|captcha-delivery\.com/(?:captcha|interstitial|[ci]\.js)|incapsula incident id|bm-verify=
     |window\.gokuprops|/ddos-guard/js-challenge|sucuri_cloudproxy_js|/sgcaptcha/|/errors/validatecaptcha
 """)
-BOT_SCRIPTS = _words(
+BOT_SCRIPTS = _compile_phrases(
     r"_incapsula_resource|awswaf\.com|kpsdk|/tspd/|captcha|challenge-platform|turnstile"
 )  # on any page
-BOT_HEADING = _heading(r"""
+BOT_HEADING = _compile_heading(r"""
     just a moment|one moment,? please|attention required|one more step
     |(?:browser|bot|robot|human) (?:check|verification)|(?:re|h)?captcha|are you (?:a )?(?:human|robot)|robot or human
     |client challenge|pardon our interruption|access (?:to this page has been )?denied|you have been blocked
@@ -33,16 +35,16 @@ BOT_HEADING = _heading(r"""
     |zugriff verweigert|you are now in line|waiting room powered by cloudflare|your access to this site has been .*
 """)
 # An airport and a visa office use these too, so they count only beside BOT_TOPIC.
-CHECK_HEADING = _heading(r"""
+SECURITY_CHECK_HEADING = _compile_heading(r"""
     security (?:check(?:point)?|verification)|verification(?: required)?|sicherheits(?:über)?prüfung
 """)
-BOT_TOPIC = _words(r"""
+BOT_TOPIC = _compile_phrases(r"""
     \b(?:ro)?bot|human|browser|captcha|puzzle|automat|unusual|connection|to continue|mensch|fortzufahren|\bip\b
 """)
-CAPTCHA = ",".join(
+CAPTCHA_SELECTOR = ",".join(
     [".cf-turnstile", *(f"[{name}*=captcha i]:not(.grecaptcha-badge,body,html)" for name in ("class", "id", "action"))]
 )
-BOT_LINE = _words(r"""
+BOT_LINE = _compile_phrases(r"""
     (?:please |we are |we're )?(?:checking (?:your browser|if the site connection)|verifying your browser
     |(?:verify|verifying|confirm|prove) (?:that )?you(?: are|['’]re) (?:a human|human|not a (?:ro)?bot)
     |making sure you['’]re not a bot|press (?:&|and) hold|enable javascript and cookies to continue
@@ -52,42 +54,46 @@ BOT_LINE = _words(r"""
     |enable js and disable any ad blocker|bestätigen sie, dass sie (?:ein mensch|kein roboter))
 """)
 
-SIGN_IN_ADDRESS = _words(r"""
+SIGN_IN_URL = _compile_phrases(r"""
     ^https?://(?:login|signin|sso|auth|idp|accounts)\.
     |/(?:wp-|service|user_?)?(?:log[-_]?[io]n|sign[-_]?in|sso|oauth2?|authorize|authwall|saml2?|adfs|sessions?/new
     |anmelden|connexion|password)(?:\.\w+)?(?:[/;]|$)
 """)
-SIGN_IN_HEADING = _heading(r"""
+SIGN_IN_HEADING = _compile_heading(r"""
     (?:\w+ ){0,2}(?:\w+-)?(?:log ?in|log ?on|sign[ -]?in|kundenlogin)(?: (?:to|with|or|required|page)\b.*)?|welcome back
     |(?:authentication|password) required|session (?:has )?expired|(?:password )?protected(?::.*| page| area)?
     |anmeld(?:en|ung)(?: .*)?|einloggen|melden sie sich an|connexion|se connecter|iniciar sesión|accedi|inloggen
     |ログイン|登录|登入|로그인|вход|войти|zaloguj się|logowanie|přihlášení|logga in|logg inn|log ind
     |kirjaudu(?: sisään)?|entrar|iniciar sessão|identifiez-vous|connectez-vous|giriş yap
 """)
-REGISTRATION = _heading(r"anmeldung(?! erforderlich).*")  # for a course, as often as to an account
-SIGN_IN_LINE = _words(r"""
+REGISTRATION_HEADING = _compile_heading(r"anmeldung(?! erforderlich).*")  # for a course, as often as to an account
+SIGN_IN_LINE = _compile_phrases(r"""
     (?:please |you (?:must|need to|have to) (?:be )?)?(?:log|sign)(?:ged|ed)?[ -]?in to (?:continue
     |(?:view|see|access) this (?:page|content|site))|your session has (?:expired|timed out)
     |you (?:must|need to) be (?:logged|signed) in\W*$|this content is password.protected
     |bitte melden sie sich an, um (?:fortzufahren|diese seite)|ihre sitzung ist abgelaufen
 """)
-SIGN_IN_FORM = _words(r"""
+SIGN_IN_FORM = _compile_phrases(r"""
     log ?in|sign[ -]?(?:in|up)|passwor[dt]|kennwort|user|e-?mail|account|konto|regist|remember|anmeld|welcome|willkommen
     |help|privacy|terms|impressum|datenschutz|©|copyright
 """)
 
-CONSENT_ADDRESS = _words(r"^https?://(?:consent|guce|myprivacy)\.|/(?:cookie-?)?(?:consent|wall|zustimmung)(?:/|$)")
-CONSENT_HEADING = _heading(r"""
+CONSENT_URL = _compile_phrases(
+    r"^https?://(?:consent|guce|myprivacy)\.|/(?:cookie-?)?(?:consent|wall|zustimmung)(?:/|$)"
+)
+CONSENT_HEADING = _compile_heading(r"""
     before you continue.*|bevor sie (?:zu .* weitergehen|fortfahren)|avant (?:de continuer|d'accéder).*
     |we (?:value|care about|respect) your privacy|(?:cookie|privacy) (?:consent|wall|gate)|consent required
 """)
-CONSENT_BUTTON = _words(r"""
+CONSENT_BUTTON = _compile_phrases(r"""
     \b(?:accept|agree|allow all|akzeptieren|zustimmen|einverstanden|accepter|aceptar|accetta|akkoord)\b
 """)
-CONSENT_TOPIC = _words(r"cookie|consent|tracking|einwillig|zustimm|werbung|partners?\b|privacy|datenschutz")
-CONSENT_CHOICE = _words(r"reject|decline|ablehnen|refuser|settings|options|preferences|einstellungen|subscribe|abo\b")
+CONSENT_TOPIC = _compile_phrases(r"cookie|consent|tracking|einwillig|zustimm|werbung|partners?\b|privacy|datenschutz")
+CONSENT_CHOICE = _compile_phrases(
+    r"reject|decline|ablehnen|refuser|settings|options|preferences|einstellungen|subscribe|abo\b"
+)
 
-NOT_FOUND = _heading(r"""
+NOT_FOUND_HEADING = _compile_heading(r"""
     (?:http )?(?:404|410)(?: error)?|(?:404\W+(?:error\W+)?)?(?:
     (?:(?:page|file|product|article|item|content|resource) )?not found(?:\W+(?:error )?404)?|nothing found
     |(?:this|that|the(?: requested)?) page (?:you.* )?(?:(?:could|can) ?(?:not|n?'t) be found|was not found
@@ -98,7 +104,7 @@ NOT_FOUND = _heading(r"""
     |(?:die )?(?:seite )?(?:wurde )?(?:leider )?nicht gefunden|page (?:introuvable|non trouvée)|página no encontrada
     |pagina (?:non trovata|niet gevonden)|страница не найдена|ページが見つかりません)
 """)
-ERROR = _heading(r"""
+ERROR_HEADING = _compile_heading(r"""
     (?:http )?(?:error )?(?:40[0138]|429|5[0-3]\d)(?: error)?|(?:(?:http )?(?:error )?[45]\d\d\W+)?(?:
     bad (?:gateway|request)|gateway time-?out|forbidden|unauthori[sz]ed|too many requests|rate limit exceeded
     |(?:internal )?server error.*|(?:internal|application|database|runtime|fatal|proxy|system|unexpected) error(?::.*)?
@@ -111,7 +117,7 @@ ERROR = _heading(r"""
     |backend fetch failed|(?:this )?domain (?:name )?(?:has expired|is for sale|is parked)
     |welcome to nginx|apache2 \w+ default page.*|(?:this )?account (?:has been )?suspended)
 """)
-CLOSED = _heading(r"""
+SITE_DOWN_HEADING = _compile_heading(r"""
     we(?:'ll| will) be (?:right )?back.*|be right back|back (?:soon|shortly)|maintenance mode|wartungsmodus
     |(?:(?:(?:this|our|the) )?(?:(?:web)?site|shop|store|page|service) (?:is )?|we(?: are|'re) )?
     (?:(?:currently|temporarily|briefly) )?(?:(?:down|offline|closed|unavailable) (?:for|due to)|under(?:going)?)
@@ -119,9 +125,9 @@ CLOSED = _heading(r"""
     |(?:(?:this|our|the) )?(?:(?:web)?site|shop|store|page) (?:is )?(?:temporarily |currently )?(?:unavailable|offline)
     |temporarily unavailable|wir sind (?:gleich|bald|in kürze) (?:wieder|zurück).*|site en maintenance|メンテナンス中.*
 """)
-ALAS = _heading(f"{_ALAS}|slow down")
+APOLOGY_HEADING = _compile_heading(f"{_APOLOGY_WORDS}|slow down")
 # Found anywhere in the sentence with which a brief page opens.
-EXCUSE = _words(r"""
+ERROR_SENTENCE = _compile_phrases(r"""
     something(?:'s| has)? (?:went|gone) wrong|error (?:has )?occurred|(?:encountered|been|was) an? (?:\w+ )?error
     |technical (?:difficult|problem|issue)|too many (?:requests|connections)|sqlstate\[|\.php on line \d
     |(?:could not|unable to|failed to) connect to (?:the )?(?:database|server|mysql)|updating (?:our|the) (?:store|site)
@@ -134,25 +140,29 @@ EXCUSE = _words(r"""
     |(?:sitio|sito|site|web|tienda|loja) (?:\w+ )?(?:en|in|em) (?:mantenimiento|manutenzione|manutenção|maintenance)
     |エラーが発生|アクセスが集中|系统繁忙|系统维护中|服务器错误|오류가 발생
 """)
-TROUBLE = _words(r"status|maintenance|wartung|outage|incident|st(?:ö|oe)rung")
-MAINTENANCE = _heading(r"(?:(?:scheduled|planned|site|system) )?maintenance(?: in progress)?|wartung(?:sarbeiten)?")
-COME_BACK = _words(r"""
+STATUS_PAGE_TOPIC = _compile_phrases(r"status|maintenance|wartung|outage|incident|st(?:ö|oe)rung")
+MAINTENANCE_HEADING = _compile_heading(
+    r"(?:(?:scheduled|planned|site|system) )?maintenance(?: in progress)?|wartung(?:sarbeiten)?"
+)
+TRY_AGAIN_LATER = _compile_phrases(r"""
     be back|back (?:soon|shortly|online)|try again|check back|come back|(?:currently|temporarily) (?:un|down|off|perf)
     |später|in kürze|wieder (?:da|für sie|erreichbar)|(?:derzeit|vorübergehend|zurzeit) nicht
 """)
 
-PLACEHOLDER = _words(r"""
+LOADING_PLACEHOLDER = _compile_phrases(r"""
     \W*(?:(?:loading|initiali[sz]ing)(?: (?:the )?(?:app|application|page|content|data|results|prices?))?
     (?:\W+please wait)?|please wait|redirecting|(?:wird|seite wird) geladen|lädt|bitte warten
     |chargement|cargando|\{\{.*\}\})\W*
 """)
-NO_SCRIPT = _words(r"""
+JAVASCRIPT_REQUIRED = _compile_phrases(r"""
     (?:enable|turn on|activate|requires?|needs?|without) javascript|aktivieren sie javascript|javascript aktivier
     |javascript (?:is )?(?:required|disabled|must be|not (?:available|enabled)|(?:ist )?(?:deaktiviert|erforderlich))
 """)
 
-ON_REQUEST = _words(r"""
+PRICE_ON_REQUEST = _compile_phrases(r"""
     (?:preis:? )?auf anfrage|price:? (?:up)?on (?:request|application)|prix sur demande|precio a consultar
     |(?:call|contact us|(?:log|sign) ?in) (?:for|to see) (?:the |a )?pric(?:es?|ing)
 """)
-UNAVAILABLE = _words(r"currently unavailable|no longer available|nicht (?:mehr )?(?:verfügbar|lieferbar)")
+PRODUCT_UNAVAILABLE = _compile_phrases(
+    r"currently unavailable|no longer available|nicht (?:mehr )?(?:verfügbar|lieferbar)"
+)

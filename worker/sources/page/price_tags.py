@@ -6,35 +6,37 @@ from dataclasses import dataclass
 
 from selectolax.lexbor import LexborNode
 
-from shared.amounts import Amount, find_amounts, former_amount, one_amount, same_unit
-from shared.errors import Problem
-from worker.sources.page.layout import lay_out, strip_unseen
-from worker.sources.page.phrases import ON_REQUEST
+from shared.amounts import Amount, find_amounts, former_amount, is_same_unit, main_amount
+from shared.errors import UserError
+from worker.sources.page.layout import html_to_lines, strip_hidden
+from worker.sources.page.phrases import PRICE_ON_REQUEST
 
-_LARGEST, _LARGEST_TAG = 100_000, 3_000  # characters of markup
+_MAX_MARKUP_LENGTH, _MAX_TAG_LENGTH = 100_000, 3_000  # characters of markup
 
-_FORMER = re.compile(
+_FORMER_PRICE_CLASS = re.compile(
     r"\b(?:old|was|former|previous|before|strike\w*|struck|crossed|compare|rrp|msrp|uvp|statt|streich\w*|del"
     r"|line through|(?:old|was)price|a text price)\b"
 )
-_REGULAR = re.compile(r"\b(?:regular|list|original|normal|retail)\b")  # former only beside another price
-_ASIDE = re.compile(r"\b(?:unit|ppu|grundpreis|savings?|saved?|shipping|instal+ments?|financing)\b")
-_STATE = re.compile(r"\b(?:has|with|no|not|show|hide|free)[-_]|:")  # “has-old-price”, or Tailwind's “before:…”
-_FOR_LISTENERS = re.compile(r"sr only|offscreen|visually ?hidden|screen reader")
-_CENTS = re.compile(r"\b(?:cents?|fraction|decimals?|pence|sup|super\w*|minor)\b")
+_REGULAR_PRICE_CLASS = re.compile(r"\b(?:regular|list|original|normal|retail)\b")  # former only beside another price
+_OTHER_AMOUNT_CLASS = re.compile(r"\b(?:unit|ppu|grundpreis|savings?|saved?|shipping|instal+ments?|financing)\b")
+_MODIFIER_CLASS = re.compile(r"\b(?:has|with|no|not|show|hide|free)[-_]|:")  # “has-old-price”, or Tailwind's “before:…”
+_SCREEN_READER_CLASS = re.compile(r"sr only|offscreen|visually ?hidden|screen reader")
+_CENTS_CLASS = re.compile(r"\b(?:cents?|fraction|decimals?|pence|sup|super\w*|minor)\b")
 _TWO_DIGITS = re.compile(r"[.,]?\d\d\*?(?:\s?[^\w\s%]|\s?[A-Z]{3})?")
 
-_EDGE, _RAISED = "\ufdd0\ufdd1"  # noncharacters, which mark an element's edge and raised cents
-_GAP = rf"[\s{_EDGE}]{{0,20}}"
-_SPLIT_DECIMALS = re.compile(rf"(?<=\d){_GAP}(?:{_EDGE}{_GAP}([.,])|([.,]){_EDGE}){_GAP}(?=\d\d(?!\d)|[-–])")
-_SPLIT_CENTS = re.compile(rf"(?<![\d.,])(\d[\d.,']{{0,20}}){_GAP}([€$£]?){_GAP}{_RAISED}{_GAP}[.,]?(\d\d)")
-_LONE_SIGN = re.compile(rf"(?m)^([{_EDGE} ]*[€$£¥][{_EDGE} ]*)\n(?={_GAP}\d)|\n(?=[{_EDGE} ]*[€$£][{_EDGE} ]*\Z)")
-# Neighbours that a style sheet sets apart: a word and a number, or one whole amount and the next number.
-_APART = re.compile(
-    rf"(?:(?<=[.,]\d\d)|(?<=\d[€$£])(?!{_EDGE}+\d\d{_EDGE}*\Z)|(?<=\d [€$£])){_EDGE}++(?=\d)"
-    rf"|(?<=\d){_EDGE}++(?=-?\d+ ?%|[€$£]\d)"
+_EDGE_MARK, _CENTS_MARK = "\ufdd0\ufdd1"  # noncharacters, which mark an element's edge and raised cents
+_GAP = rf"[\s{_EDGE_MARK}]{{0,20}}"
+_SPLIT_DECIMALS = re.compile(rf"(?<=\d){_GAP}(?:{_EDGE_MARK}{_GAP}([.,])|([.,]){_EDGE_MARK}){_GAP}(?=\d\d(?!\d)|[-–])")
+_SPLIT_CENTS = re.compile(rf"(?<![\d.,])(\d[\d.,']{{0,20}}){_GAP}([€$£]?){_GAP}{_CENTS_MARK}{_GAP}[.,]?(\d\d)")
+_LONE_CURRENCY_SIGN = re.compile(
+    rf"(?m)^([{_EDGE_MARK} ]*[€$£¥][{_EDGE_MARK} ]*)\n(?={_GAP}\d)|\n(?=[{_EDGE_MARK} ]*[€$£][{_EDGE_MARK} ]*\Z)"
 )
-_BESIDE = re.compile(rf"(?<=[^\W\d]){_EDGE}++(?=\w)|(?<=\d){_EDGE}++(?=[^\W\d])")
+# Neighbours that a style sheet sets apart: a word and a number, or one whole amount and the next number.
+_EDGE_BETWEEN_AMOUNTS = re.compile(
+    rf"(?:(?<=[.,]\d\d)|(?<=\d[€$£])(?!{_EDGE_MARK}+\d\d{_EDGE_MARK}*\Z)|(?<=\d [€$£])){_EDGE_MARK}++(?=\d)"
+    rf"|(?<=\d){_EDGE_MARK}++(?=-?\d+ ?%|[€$£]\d)"
+)
+_EDGE_BETWEEN_WORDS = re.compile(rf"(?<=[^\W\d]){_EDGE_MARK}++(?=\w)|(?<=\d){_EDGE_MARK}++(?=[^\W\d])")
 
 
 @dataclass(frozen=True)
@@ -43,49 +45,52 @@ class Price:
     former: Amount | None = None  # the crossed-out price
 
 
-def read_tags(nodes: list[LexborNode], *, money: bool, named: str = "") -> Price:
+def read_price_tags(nodes: list[LexborNode], *, money: bool, selector: str = "") -> Price:
     """Raises Problem. What the selector `named` asks for is not set aside: `.old-price` means the old price."""
-    if sum(len(node.html or "") for node in nodes) > _LARGEST:
-        raise Problem("that is too much of the page to be one price")
+    if sum(len(node.html or "") for node in nodes) > _MAX_MARKUP_LENGTH:
+        raise UserError("that is too much of the page to be one price")
     texts: dict[str, list[str]] = {"current": [], "regular": [], "former": [], "aside": []}
-    deliberate = any(kind.search(_words(named)) for kind in (_FORMER, _ASIDE)) or "s" in named.split()
+    deliberate = (
+        any(kind.search(_split_class_names(selector)) for kind in (_FORMER_PRICE_CLASS, _OTHER_AMOUNT_CLASS))
+        or "s" in selector.split()
+    )
     for node in nodes:
-        role = "current" if deliberate else next(filter(None, map(_role, _around(node))), "current")
+        role = "current" if deliberate else next(filter(None, map(_price_role, _self_and_ancestors(node))), "current")
         copy = node.clone()
         if copy.tag != "html":
-            strip_unseen(copy)
-        for inner_role, inner in list(_set_apart(copy)):
-            texts[inner_role if role in ("current", "regular") else role].append(_text(inner))
+            strip_hidden(copy)
+        for inner_role, inner in list(_descendants_with_role(copy)):
+            texts[inner_role if role in ("current", "regular") else role].append(_price_text(inner))
             inner.replace_with(" ")
-        texts[role].append(_text(copy))
+        texts[role].append(_price_text(copy))
     current, regular, former = ("\n".join(texts[role]) for role in ("current", "regular", "former"))
-    if regular and not _has_price(current, money) and not ON_REQUEST.search(current):
+    if regular and not _has_price(current, money) and not PRICE_ON_REQUEST.search(current):
         current, regular = f"{regular}\n{current}", ""
     if former and not find_amounts(current):
-        raise Problem("there is only a crossed-out price")
-    amount = one_amount(current, money=money)
+        raise UserError("there is only a crossed-out price")
+    amount = main_amount(current, money=money)
     higher = (one for one in find_amounts(f"{former}\n{regular}") if one.number > amount.number)
-    return Price(amount, next((one for one in higher if same_unit(one, amount)), former_amount(current, amount)))
+    return Price(amount, next((one for one in higher if is_same_unit(one, amount)), former_amount(current, amount)))
 
 
 def _has_price(text: str, money: bool) -> bool:
     try:
-        return not one_amount(text, money=money).per
-    except Problem:
+        return not main_amount(text, money=money).per
+    except UserError:
         return len({amount.number for amount in find_amounts(text) if amount.currency}) > 1  # which stays ambiguous
 
 
-def names_of(node: LexborNode) -> str:
+def class_and_id_words(node: LexborNode) -> str:
     """The words in an element's class and id."""
     names = " ".join(node.attrs.sget(name)[:500] for name in ("class", "id", "data-price-type")).split()
-    return _words(" ".join(name for name in names if not _STATE.search(name)))
+    return _split_class_names(" ".join(name for name in names if not _MODIFIER_CLASS.search(name)))
 
 
-def _words(names: str) -> str:
+def _split_class_names(names: str) -> str:
     return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", names).lower()
 
 
-def _around(node: LexborNode | None) -> Iterator[LexborNode]:
+def _self_and_ancestors(node: LexborNode | None) -> Iterator[LexborNode]:
     for _ in range(4):
         if node is None or not node.is_element_node or node.tag == "body":
             return
@@ -93,36 +98,36 @@ def _around(node: LexborNode | None) -> Iterator[LexborNode]:
         node = node.parent
 
 
-def _set_apart(root: LexborNode) -> Iterator[tuple[str, LexborNode]]:
+def _descendants_with_role(root: LexborNode) -> Iterator[tuple[str, LexborNode]]:
     waiting = [root]
     while waiting:
         for node in waiting.pop().iter():
-            if node.is_element_node and (role := _role(node)):
+            if node.is_element_node and (role := _price_role(node)):
                 yield role, node
             else:
                 waiting.append(node)
 
 
-def _role(node: LexborNode) -> str | None:
+def _price_role(node: LexborNode) -> str | None:
     if node.tag in ("del", "s", "strike") or "line-through" in node.attrs.sget("style"):
         return "former"
-    names = names_of(node)
-    kinds = {"former": _FORMER, "aside": _ASIDE, "regular": _REGULAR}
-    if _FOR_LISTENERS.search(names) and re.search(r"\d (?:cents?|pence)\b", node.text()):
+    names = class_and_id_words(node)
+    kinds = {"former": _FORMER_PRICE_CLASS, "aside": _OTHER_AMOUNT_CLASS, "regular": _REGULAR_PRICE_CLASS}
+    if _SCREEN_READER_CLASS.search(names) and re.search(r"\d (?:cents?|pence)\b", node.text()):
         return "aside"  # “19 dollars and 99 cents”, beside the same in figures
     if not (role := next((role for role, kind in kinds.items() if kind.search(names)), None)):
         return None
-    if len(node.html or "") > _LARGEST_TAG or not re.search(r"\d", node.text()):
+    if len(node.html or "") > _MAX_TAG_LENGTH or not re.search(r"\d", node.text()):
         return None
     # A name such as “compare” or “list” is also given to the box around both prices.
-    amounts = find_amounts(_text(node.clone()))
+    amounts = find_amounts(_price_text(node.clone()))
     if len({amount.number for amount in amounts if amount.currency}) > 1 or node.css_first("h1,h2,h3"):
         return None
     is_only_price = role == "aside" and "unit" in names and not any(amount.per for amount in amounts)
     return "regular" if is_only_price else role
 
 
-def _text(root: LexborNode) -> str:
+def _price_text(root: LexborNode) -> str:
     """With the pieces of each amount joined. This marks up the element, so pass a copy."""
     for node in root.css("sup,small,span,div")[:2_000]:
         if node.mem_id == root.mem_id or len(text := node.text().strip()) > 8:
@@ -134,11 +139,13 @@ def _text(root: LexborNode) -> str:
         ):
             node.replace_with(" ")  # a footnote
         elif _TWO_DIGITS.fullmatch(text) and _is_cents(node):
-            node.insert_before(_RAISED)
-    marked = re.sub(r"<(?=/?(?:span|sup|small|ins|bdi|label|strong|em|[abi])\b)", f"{_EDGE}<", root.html or "")
-    text = _SPLIT_DECIMALS.sub(r"\1\2", "\n".join(lay_out(marked)))
-    text = _LONE_SIGN.sub(r"\1", _SPLIT_CENTS.sub(_with_cents, text)).replace(_RAISED, "")
-    return _BESIDE.sub(" ", _APART.sub("\n", text).replace(f"m{_EDGE}2", "m2")).replace(_EDGE, "")
+            node.insert_before(_CENTS_MARK)
+    marked = re.sub(r"<(?=/?(?:span|sup|small|ins|bdi|label|strong|em|[abi])\b)", f"{_EDGE_MARK}<", root.html or "")
+    text = _SPLIT_DECIMALS.sub(r"\1\2", "\n".join(html_to_lines(marked)))
+    text = _LONE_CURRENCY_SIGN.sub(r"\1", _SPLIT_CENTS.sub(_join_cents, text)).replace(_CENTS_MARK, "")
+    return _EDGE_BETWEEN_WORDS.sub(" ", _EDGE_BETWEEN_AMOUNTS.sub("\n", text).replace(f"m{_EDGE_MARK}2", "m2")).replace(
+        _EDGE_MARK, ""
+    )
 
 
 def _is_cents(node: LexborNode) -> bool:
@@ -147,10 +154,10 @@ def _is_cents(node: LexborNode) -> bool:
         before = before.prev
     follows_whole = before is not None and before.is_element_node and before.text().strip()[-1:].isdigit()
     is_last = node.next is None or not re.match(r"\s*[\w%]{4}|\s*%", node.next.text())  # unlike “12 reviews”
-    return node.tag == "sup" or bool(_CENTS.search(names_of(node))) or (follows_whole and is_last)
+    return node.tag == "sup" or bool(_CENTS_CLASS.search(class_and_id_words(node))) or (follows_whole and is_last)
 
 
-def _with_cents(match: re.Match[str]) -> str:
+def _join_cents(match: re.Match[str]) -> str:
     whole, sign, cents = match[1].rstrip(".,"), match[2], match[3]
     if re.search(r"[.,]\d\d?$", whole):
         return f"{whole}{sign}\n"
