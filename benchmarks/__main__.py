@@ -9,8 +9,8 @@ import traceback
 import pytest
 
 from benchmarks import check_cost, growth, hosts, idle, model_cost, scale
+from benchmarks.measurements import ResultRow, print_results
 from benchmarks.origin import find_nginx
-from benchmarks.table import ResultRow, print_results
 
 BENCHMARKS = {
     "cost": check_cost.run,

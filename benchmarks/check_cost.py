@@ -9,10 +9,9 @@ from statistics import median
 import aiohttp
 
 from benchmarks import peers
-from benchmarks.meters import expect_equal
+from benchmarks.harness import Harness, format_by_process, running_harness
+from benchmarks.measurements import ResultRow, expect_equal
 from benchmarks.origin import PAGE_COUNT, Origin, serve_origin
-from benchmarks.product import Harness, format_by_process, running_harness
-from benchmarks.table import ResultRow
 from worker.web.client import MAX_REQUESTS_PER_HOST
 
 TARGET_RATIOS = {

@@ -5,9 +5,9 @@ import sys
 
 from structlog.testing import capture_logs
 
-from benchmarks.table import ResultRow
-from tests.support.shapes import DOCUMENT_SHAPES
-from tests.support.weighing import measure_check
+from benchmarks.measurements import ResultRow
+from tests.support.check_cost import measure_check
+from tests.support.documents import DOCUMENT_SHAPES
 
 SIZE_FACTOR = 10
 MAX_GROWTH = 2  # of the time and the memory for one byte, from a tenth of the limit to the limit

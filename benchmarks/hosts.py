@@ -5,11 +5,11 @@ from statistics import median
 
 from sqlmodel import select
 
+from benchmarks.harness import Harness, create_harness, running_harness
+from benchmarks.measurements import ResultRow
 from benchmarks.origin import PAGE_COUNT, serve_origin
-from benchmarks.product import Harness, create_harness, running_harness
-from benchmarks.table import ResultRow
-from shared.tables import Watch
-from worker.dispatch import BATCH_SIZE
+from shared.tables.watches import Watch
+from worker.checks.dispatch import BATCH_SIZE
 
 HOST_COUNT, MIN_RATE_RATIO = 100, 0.8
 

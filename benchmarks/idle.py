@@ -4,10 +4,9 @@ import time
 from collections import Counter
 from statistics import median
 
-from benchmarks.meters import process_tree
+from benchmarks.harness import Harness, create_harness, format_by_process, running_harness
+from benchmarks.measurements import ResultRow, process_tree
 from benchmarks.origin import PAGE_COUNT, serve_origin
-from benchmarks.product import Harness, create_harness, format_by_process, running_harness
-from benchmarks.table import ResultRow
 
 MEASURE_SECONDS = 30
 MAX_CORE_SHARE, MAX_MEMORY_MB, MAX_STARTUP_SECONDS = 0.02, 400, 5

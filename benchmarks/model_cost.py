@@ -1,13 +1,18 @@
-"""A month of judged watches, beside a loop that sends the whole source at every check. See docs/evaluation.md."""
+"""A month of judged watches, beside a loop that sends the whole source at every check. See docs/evaluation.md.
 
+The sources of a simulated month: how large they are, and how often they change.
+"""
+
+import json
 import os
 import random
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from random import Random
 from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
@@ -15,22 +20,164 @@ from unittest.mock import patch
 from sqlmodel import col, select
 from structlog.testing import capture_logs
 
-from benchmarks.month import SOURCE_PROFILES, FakeServers, SimulatedSource, SourceProfile
-from benchmarks.table import ResultRow, print_results
-from shared.spending import format_dollars
-from shared.tables import ChangeRow, CheckRow, Watch
-from shared.tables.calls import ModelCall
+from benchmarks.measurements import ResultRow, print_results
+from shared.tables.spending import ModelCall, format_dollars
+from shared.tables.watches import ChangeRow, CheckRow, Watch
+from tests.support.checker import CheckHarness
 from tests.support.github import GithubServer
-from tests.support.models import ClaudeServer
+from tests.support.llm_answers import request_data, verdict
+from tests.support.llm_server import ClaudeServer
 from tests.support.notion import NotionServer
-from tests.support.rounds import CheckHarness
 from tests.support.site import Site
-from tests.support.verdicts import request_data, verdict
 from tests.support.waiting import eventually
-from worker.dispatch import dispatch_batch
-from worker.judging import leases
-from worker.models import TokenUsage, pricing
+from worker.checks.dispatch import dispatch_batch
+from worker.judging import runner
+from worker.llm import budget
+from worker.llm.types import TokenUsage
 from worker.services import get_reader_class
+
+_WORDS = """the of and to in for with that is on as by from this our will are not when each customer service release
+account update request support version team data report order price project change system policy server product
+payment access storage network feature problem invoice contract security settings delivery available include provide
+improve require remove between during without several new open large public"""
+
+
+@dataclass(frozen=True)
+class FakeServers:
+    site: Site
+    hub: GithubServer
+    notion: NotionServer
+
+
+class SimulatedSource:
+    """Entries of so many words. A change adds one, and the oldest leaves the list."""
+
+    address: str
+
+    def __init__(self, name: str, kind: "SourceProfile", places: FakeServers) -> None:
+        self.name, self.profile, self.servers, self.random = name, kind, places, Random(name)
+        self.entries = [self.random_entry() for _ in range(kind.entries)]
+        self.changes = 0
+        self.set_up()
+
+    def random_text(self, words: int) -> str:
+        return " ".join(self.random.choices(_WORDS.split(), k=words)).capitalize()
+
+    def random_entry(self) -> tuple[str, str]:
+        return self.random_text(6), f"{self.random_text(self.profile.words - 6)}."
+
+    def text(self) -> str:
+        """All that a person sees there, with no markup, ids, links or dates."""
+        return "\n".join(f"{title}\n{body}" for title, body in self.entries)
+
+    def change(self) -> None:
+        self.entries = [self.random_entry(), *self.entries[:-1]]
+        self.publish()
+
+    def rewrite_entry(self) -> int:
+        """Gives one entry a new last sentence, and returns its place."""
+        place, self.changes = self.changes % len(self.entries), self.changes + 1
+        title, body = self.entries[place]
+        self.entries[place] = title, f"{body.rsplit(' ', 10)[0]} {self.random_text(10)}."
+        return place
+
+    def set_up(self) -> None:
+        self.publish()
+
+    def publish(self) -> None:
+        raise NotImplementedError
+
+    def serve(self, body: str, kind: str) -> None:
+        self.address = self.servers.site.serve(f"/{self.name}", body, headers={"Content-Type": kind})
+
+
+class PageSource(SimulatedSource):
+    def change(self) -> None:
+        self.rewrite_entry()
+        self.publish()
+
+    def publish(self) -> None:
+        sections = "".join(f"<section><h2>{title}</h2><p>{body}</p></section>" for title, body in self.entries)
+        self.serve(f"<!doctype html><html><body><main>{sections}</main></body></html>", "text/html")
+
+
+class ChangelogSource(PageSource):
+    def change(self) -> None:
+        self.entries.insert(0, self.random_entry())
+        self.publish()
+
+
+class FeedSource(SimulatedSource):
+    def publish(self) -> None:
+        items = "".join(
+            f"<item><guid>{title}</guid><title>{title}</title><description>{body}</description></item>"
+            for title, body in self.entries
+        )
+        self.serve(f"<rss><channel><title>News</title>{items}</channel></rss>", "application/rss+xml")
+
+
+class JsonSource(SimulatedSource):
+    """Unlike a feed's, an entry that leaves is a change too."""
+
+    def publish(self) -> None:
+        records = [{"id": title.replace(" ", "-"), "title": title, "text": body} for title, body in self.entries]
+        self.serve(json.dumps(records), "application/json")
+
+
+class IssuesSource(SimulatedSource):
+    listing = "issues"
+
+    def set_up(self) -> None:
+        self.repository = self.servers.hub.repository(f"acme/{self.name}")
+        self.address = f"github:acme/{self.name} {self.listing}"
+        for entry in reversed(self.entries):
+            self.add(*entry)
+
+    def publish(self) -> None:
+        self.add(*self.entries[0])
+
+    def add(self, title: str, body: str) -> None:
+        self.repository.open(title, body)
+
+
+class ReleasesSource(IssuesSource):
+    listing = "releases"
+
+    def add(self, title: str, body: str) -> None:
+        self.repository.release(f"v1.{len(self.repository.releases)}.0", body, name=title)
+
+
+class NotionSource(SimulatedSource):
+    def set_up(self) -> None:
+        board = self.servers.notion.board(self.name, {"Notes": "rich_text"})
+        self.address, self.pages = board.link, [board.add(title, Notes=body) for title, body in self.entries]
+
+    def change(self) -> None:
+        place = self.rewrite_entry()
+        self.pages[place].edit(Notes=self.entries[place][1])
+
+
+@dataclass(frozen=True)
+class SourceProfile:
+    name: str
+    source: type[SimulatedSource]
+    watches: int
+    entries: int
+    words: int  # in each entry
+    changes: int  # of each source, in 30 days
+
+
+SOURCE_PROFILES = (
+    SourceProfile("terms pages", PageSource, watches=4, entries=40, words=60, changes=2),
+    SourceProfile("changelog pages", ChangelogSource, watches=3, entries=30, words=50, changes=8),
+    SourceProfile("blog feeds", FeedSource, watches=3, entries=20, words=300, changes=8),
+    SourceProfile("news feeds", FeedSource, watches=2, entries=30, words=50, changes=150),
+    SourceProfile("JSON lists", JsonSource, watches=2, entries=50, words=40, changes=15),
+    SourceProfile("GitHub issues", IssuesSource, watches=2, entries=30, words=120, changes=60),
+    SourceProfile("GitHub releases", ReleasesSource, watches=2, entries=10, words=150, changes=3),
+    SourceProfile("Notion boards", NotionSource, watches=2, entries=60, words=25, changes=60),
+)
+
 
 TARGET_RATIO = 50
 START, MONTH, CHECK_INTERVAL = datetime(2027, 4, 1, tzinfo=UTC), timedelta(days=30), timedelta(hours=3)
@@ -142,7 +289,7 @@ def _check_and_judge(checker: CheckHarness) -> None:
 
     dispatch_batch(checker.db, checker.check_worker.sweep, checker.now)
     eventually(recorded)
-    leases.dispatch_judging(checker.db, checker.judge_worker.judge, checker.now, room=1)
+    runner.dispatch_judging(checker.db, checker.judge_worker.judge, checker.now, room=1)
 
 
 def _baseline_usage(checker: CheckHarness, claude: ClaudeServer, source: SimulatedSource) -> Usage:
@@ -153,7 +300,7 @@ def _baseline_usage(checker: CheckHarness, claude: ClaudeServer, source: Simulat
         usage = claude.route("POST", "/v1/messages", body)["usage"]
     claude.requests.clear()
     tokens = TokenUsage(usage["input_tokens"], usage["output_tokens"])
-    return _call_usage(tokens, pricing.token_cost(checker.config.models, model, tokens))
+    return _call_usage(tokens, budget.token_cost(checker.config.models, model, tokens))
 
 
 def _watchgate_usage(
@@ -173,7 +320,7 @@ def _watchgate_usage(
         used[sources[call.watch_id].profile.name] += _call_usage(tokens, call.cost)
         parts = {"prefix_cost": replace(tokens, input=0, output=0), "output_cost": TokenUsage(output=tokens.output)}
         for name, part in parts.items():
-            used[sources[call.watch_id].profile.name][name] += pricing.token_cost(
+            used[sources[call.watch_id].profile.name][name] += budget.token_cost(
                 checker.config.models, call.model, part
             )
     return used

@@ -18,7 +18,7 @@ import httpx
 import yaml
 from uv import find_uv_bin
 
-from benchmarks.meters import cpu_seconds, expect_equal, wait_for
+from benchmarks.measurements import cpu_seconds, expect_equal, wait_for
 from benchmarks.origin import Origin
 from tests.support.servers import free_port, is_listening
 

@@ -4,33 +4,35 @@ from functools import partial
 from itertools import count
 
 from bot import watchdog
-from bot.admin.routes import operator_routes
 from bot.commands.context import Services
-from bot.delivery import OutboxDeliverer
-from bot.digests.making import ANY_DIGEST_DUE, DigestBuilder
-from bot.digests.pages import DigestOutbox
-from bot.handling import dispatch_command
-from bot.hooks.receiver import WebhookReceiver
-from bot.inbox import CommandInbox
-from bot.listeners import create_bolt_app
-from bot.routing import RoutingSender
-from bot.socket_mode import SocketModeConnection
+from bot.commands.inbox import CommandInbox
+from bot.delivery.outbox import OutboxDeliverer
+from bot.delivery.routing import RoutingSender
+from bot.digests.builder import ANY_DIGEST_DUE, DigestBuilder
+from bot.digests.delivery import DigestOutbox
+from bot.listeners.app import create_bolt_app
+from bot.listeners.dispatch import dispatch_command
+from bot.slack.socket_mode import SocketModeConnection
+from bot.slack.workspace import SlackUnavailable, Workspace
 from bot.watchdog.health import HealthCheck
-from bot.web import create_web_app
-from bot.workspace import SlackUnavailable, Workspace
-from shared import counters, installation, tables
+from bot.web.admin.routes import operator_routes
+from bot.web.app import create_web_app
+from bot.web.webhooks import WebhookReceiver
+from shared import tables
 from shared.config import load_config
 from shared.database import first_due_query
 from shared.errors import UserError
-from shared.gate_client import GateClient
+from shared.http_server import listen, serve_in_thread
+from shared.jobs import pairing_check
+from shared.jobs.lifecycle import Lifecycle
+from shared.jobs.poller import Scheduler
+from shared.jobs.queue import backoff_seconds
 from shared.logs import log
-from shared.lookout import Scheduler
-from shared.queues import backoff_seconds
-from shared.running import Lifecycle
-from shared.serving import listen, serve_in_thread
+from shared.protocol.client import GateClient
 from shared.settings import Settings
+from shared.tables import counters
 from shared.tables.digests import DigestMessage
-from shared.tables.queues import PrivateMessage
+from shared.tables.queues import Inbox, Outbox, PrivateMessage
 
 
 def run(settings: Settings, life: Lifecycle) -> None:
@@ -43,7 +45,7 @@ def run(settings: Settings, life: Lifecycle) -> None:
     db, token = tables.open_main_database(settings.main_database), settings.token("bot")
     workspace = Workspace(settings.slack_bot_token.get_secret_value(), settings.slack_api_url)
     gate = GateClient(settings.gate_address, token)
-    installation.start_pairing_checks(life, db, gate, "bot")
+    pairing_check.start_pairing_checks(life, db, gate, "bot")
     services = Services(db, gate, workspace, load_config(settings.config_file), secret=token)
     hooks = WebhookReceiver(db, services.config, settings.home)
     routes = operator_routes(db, gate, services.config, settings)
@@ -61,9 +63,9 @@ def run(settings: Settings, life: Lifecycle) -> None:
         db, services.gate, pages, workspace.identity.get("url", "https://slack.com"), audiences=services.audiences
     )
     lookout = Scheduler(life, db)
-    inbox.wake = lookout.repeat(inbox.drain, first_due_query(tables.Inbox.due_at)).set
+    inbox.wake = lookout.repeat(inbox.drain, first_due_query(Inbox.due_at)).set
     lookout.repeat(services.replies.drain, first_due_query(PrivateMessage.due_at))
-    lookout.repeat(deliverer.drain_outbox, first_due_query(tables.Outbox.due_at))
+    lookout.repeat(deliverer.drain_outbox, first_due_query(Outbox.due_at))
     lookout.repeat(digester.build_due, ANY_DIGEST_DUE, wait_on_stop=False)
     lookout.repeat(pages.drain, first_due_query(DigestMessage.due_at))
     lookout.start()

@@ -6,12 +6,11 @@ A channel that a watch moves to may see what it reads then, but no other source 
 from collections.abc import Sequence
 from datetime import datetime
 
-from shared.gate_client import GateClient
-from shared.mandates import Mandate
-from shared.outbox import ControlNotice, OutboxMessage
-from shared.proposals import Card
-from shared.revisions import MandateRevision
-from shared.tables import Outbox
+from shared.jobs.outbox import ControlNotice, OutboxMessage
+from shared.protocol.client import GateClient
+from shared.protocol.mandates import Mandate, MandateRevision
+from shared.protocol.proposals import Card
+from shared.tables.queues import Outbox
 from shared.watches import Spec, reads_same_part
 
 _CHANNEL_GONE_ERRORS = ("is_archived", "not_in_channel", "channel_not_found")

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 from cryptography.fernet import Fernet, InvalidToken
 from sqlmodel import Session, col, select
 
-from bot.digests.batches import chunked
+from shared.database import chunked
 from shared.tables.queues import SealedRecord
 from shared.values import Value
 

@@ -7,15 +7,15 @@ from typing import Any
 import sqlalchemy as sa
 from sqlmodel import Session, col, select
 
-from bot.digests.batches import chunked
 from bot.revisions import is_same_source
-from shared.changes import Change
-from shared.checks import force_refetch
-from shared.database import Database, insert_new
-from shared.ignore_rules import restore_exact_rules
-from shared.mandates import Mandate
-from shared.outbox import Alert, BulkConfirmation, Notice, UnjudgedNotice
-from shared.tables import UNJUDGED_OUTCOMES, ChangeRow, CheckRow, ItemRow, MemoryRow, Outbox, Watch
+from shared.database import Database, chunked, insert_new
+from shared.jobs.check_requests import force_refetch
+from shared.jobs.outbox import Alert, BulkConfirmation, Notice, UnjudgedNotice
+from shared.protocol.mandates import Mandate
+from shared.reading.changes import Change
+from shared.reading.ignore_rules import restore_exact_rules
+from shared.tables.queues import Outbox
+from shared.tables.watches import UNJUDGED_OUTCOMES, ChangeRow, CheckRow, ItemRow, MemoryRow, Watch
 from shared.watches import Spec, reads_same_part
 
 LIVE_STATES = ("active", "paused")

@@ -11,7 +11,7 @@ from multiprocessing import get_context
 from pathlib import Path
 from traceback import format_exception
 
-from chaos.judge import RunReport
+from chaos.invariants import RunReport
 from chaos.kills import SABOTAGE_CASES, run_all_kills, run_sabotage
 from chaos.rig import SETUPS
 from chaos.soak import run_soak

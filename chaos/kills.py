@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from chaos.alterations import SHORT_QUEUE_LEASE, max_lease_seconds
-from chaos.judge import OUTCOME_TIMEOUT, RunReport, check_invariants, find_duplicate_posts
-from chaos.people import PriceDrop, SimulatedUsers
+from chaos.invariants import OUTCOME_TIMEOUT, RunReport, check_invariants, find_duplicate_posts
+from chaos.patches import SHORT_QUEUE_LEASE, max_lease_seconds
 from chaos.rig import INITIAL_PRICE, Rig, create_rig
-from chaos.steps import STEPS, STEPS_BY_NAME, Step
-from chaos.traps import KillTrap
-from tests.support.team import SlackChannel
+from chaos.steps import STEPS, STEPS_BY_NAME, KillTrap, Step
+from chaos.users import PriceDrop, SimulatedUsers
+from tests.support.system import SlackChannel
 from tests.support.waiting import eventually
 
 KillPoint = tuple[str, str]  # a step's name, and the moment

@@ -12,15 +12,15 @@ import time
 from importlib import import_module
 from pathlib import Path
 
-from chaos.alterations import PATCHES
-from chaos.traps import KillTrap
+from chaos.patches import PATCHES
+from chaos.steps import KillTrap
 from cli.main import PROCESSES, main
 
 LAZY_IMPORTS = ("uvicorn.protocols.http.auto", "psycopg", "dramatiq.brokers.redis", "httpcore")
 
 
 def launch(process: str, alterations: list[str]) -> None:
-    for module in (PROCESSES[process][0], "cli.concealing", "cli.process", *LAZY_IMPORTS):
+    for module in (PROCESSES[process][0], "cli.redaction", "cli.process", *LAZY_IMPORTS):
         import_module(module)
     for name in alterations:
         PATCHES[name]()

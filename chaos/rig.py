@@ -13,16 +13,16 @@ import psutil
 import sqlalchemy as sa
 from sqlmodel import col
 
-from bot.manifest import SCOPES
+from bot.slack.manifest import SCOPES
 from chaos.proxy import FaultyProxy
 from playground.slack import FakeSlack
 from playground.slack.errors import NotAcknowledged
 from shared.database import Database
-from shared.tables import Watch
+from shared.tables.watches import Watch
 from shared.values import utcnow
 from tests.support.servers import Postgres, Redis, Storage, free_port
 from tests.support.site import Site
-from tests.support.team import WATCHGATE, SlackChannel, System
+from tests.support.system import WATCHGATE, SlackChannel, System
 from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parent.parent

@@ -8,11 +8,11 @@ from statistics import median
 
 import psutil
 
-from chaos.alterations import max_lease_seconds
-from chaos.judge import OUTCOME_TIMEOUT, RunReport, check_invariants
-from chaos.people import SimulatedUsers
+from chaos.invariants import OUTCOME_TIMEOUT, RunReport, check_invariants
+from chaos.patches import max_lease_seconds
 from chaos.rig import create_rig
-from tests.support.team import System
+from chaos.users import SimulatedUsers
+from tests.support.system import System
 
 WATCH_COUNT = 30
 TOLERANCE = {"MB": 5, "threads": 4, "handles": 8}  # growth of the median, from the second fifth of a run to the last

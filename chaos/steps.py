@@ -1,8 +1,20 @@
-"""The steps between a change and its receipt, each named by the function that takes it."""
+"""Kills a process at a named step. A trap is a file, which the process renames as it springs.
 
+The steps between a change and its receipt, each named by the function that takes it.
+"""
+
+import json
+import os
+import re
+import signal
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import wraps
 from importlib import import_module
+from pathlib import Path
 from typing import Any, Literal
+
+import sqlalchemy as sa
 
 
 @dataclass(frozen=True)
@@ -22,40 +34,44 @@ class Step:
 
 
 STEPS = [
-    Step("lease the watch", "worker", "worker.dispatch:_select_batch", in_transaction=True, match_result=True),
+    Step("lease the watch", "worker", "worker.checks.dispatch:_select_batch", in_transaction=True, match_result=True),
     Step("queue the sweep", "worker", "dramatiq.actor:Actor.send"),
-    Step("start the fetch", "worker", "worker.sweeps:CheckWorker._start"),
-    Step("compare", "worker", "worker.sweeps:CheckWorker._decide"),
-    Step("record the check", "worker", "worker.recording:_store_decisions", in_transaction=True),
-    Step("deliver the alert", "bot", "bot.delivery:OutboxDeliverer._deliver_row", "alert"),
-    Step("post the alert", "bot", "bot.courier:SlackSender._post", "alert"),
-    Step("finish the alert", "bot", "shared.queues:finish_row", "alert", in_transaction=True, args_pattern="Outbox"),
-    Step("relay the draft", "worker", "shared.gate_client:GateClient.submit_request"),
+    Step("start the fetch", "worker", "worker.checks.batch:CheckWorker._start"),
+    Step("compare", "worker", "worker.checks.batch:CheckWorker._decide"),
+    Step("record the check", "worker", "worker.checks.record:_store_decisions", in_transaction=True),
+    Step("deliver the alert", "bot", "bot.delivery.outbox:OutboxDeliverer._deliver_row", "alert"),
+    Step("post the alert", "bot", "bot.slack.sender:SlackSender._post", "alert"),
+    Step(
+        "finish the alert", "bot", "shared.jobs.queue:finish_row", "alert", in_transaction=True, args_pattern="Outbox"
+    ),
+    Step("relay the draft", "worker", "shared.protocol.client:GateClient.submit_request"),
     Step("propose", "gate", "gate.drafts:handle_request", in_transaction=True),
-    Step("finish the draft", "worker", "shared.queues:finish_row", in_transaction=True, args_pattern="Relay"),
-    Step("hand out the card", "gate", "gate.parcels:_build_message"),
-    Step("post the card", "bot", "bot.courier:SlackSender._post"),
-    Step("report the card's place", "bot", "shared.gate_client:GateClient.report_delivery"),
-    Step("store the card's place", "gate", "gate.parcels:record_delivery", in_transaction=True),
-    Step("ask for another press", "bot", "bot.workspace:Workspace.send_ephemeral", "refused press"),
-    Step("relay the press", "bot", "shared.gate_client:GateClient.press", "press"),
+    Step(
+        "finish the draft", "worker", "shared.jobs.queue:finish_row", in_transaction=True, args_pattern="GateRequestRow"
+    ),
+    Step("hand out the card", "gate", "gate.messages:_build_message"),
+    Step("post the card", "bot", "bot.slack.sender:SlackSender._post"),
+    Step("report the card's place", "bot", "shared.protocol.client:GateClient.report_delivery"),
+    Step("store the card's place", "gate", "gate.messages:record_delivery", in_transaction=True),
+    Step("ask for another press", "bot", "bot.slack.workspace:Workspace.send_ephemeral", "refused press"),
+    Step("relay the press", "bot", "shared.protocol.client:GateClient.press", "press"),
     Step("vote", "gate", "gate.presses:handle_press", "press"),
     Step("sign", "gate", "gate.signing:grant_if_approved", "press", in_transaction=True),
     Step("hand out the fresh check", "gate", "gate.rechecks:_build_recheck", "press"),
-    Step("read the source again", "worker", "worker.rechecks:Rechecker._fetch_and_decide", "press"),
-    Step("relay the fresh reading", "worker", "shared.gate_client:GateClient.report_recheck", "press"),
+    Step("read the source again", "worker", "worker.checks.recheck:Rechecker._fetch_and_decide", "press"),
+    Step("relay the fresh reading", "worker", "shared.protocol.client:GateClient.report_recheck", "press"),
     Step("confirm the grant", "gate", "gate.rechecks:record_recheck_result", "press", in_transaction=True),
-    Step("record the risen price", "worker", "worker.rechecks:Rechecker._store", "late press"),
-    Step("relay the risen price", "worker", "shared.gate_client:GateClient.report_recheck", "late press"),
+    Step("record the risen price", "worker", "worker.checks.recheck:Rechecker._store", "late press"),
+    Step("relay the risen price", "worker", "shared.protocol.client:GateClient.report_recheck", "late press"),
     Step("stop the action", "gate", "gate.drafts:_handle_withdrawal", "late press", in_transaction=True),
     Step("offer the grant", "gate", "gate.claims:_next_offer_time", "press"),
-    Step("verify the grant", "executor", "worker.executor.executing:Executor._verify_and_build_handler", "press"),
-    Step("ask for the claim", "executor", "shared.gate_client:GateClient.claim", "press"),
+    Step("verify the grant", "executor", "worker.executor.execute:Executor._verify_and_build_handler", "press"),
+    Step("ask for the claim", "executor", "shared.protocol.client:GateClient.claim", "press"),
     Step("claim", "gate", "gate.claims:claim_grant", "press"),
-    Step("act", "executor", "worker.executor.call:HttpCallHandler.act", "press"),
-    Step("report", "executor", "shared.gate_client:GateClient.report_result", "press"),
+    Step("act", "executor", "shared.integrations.http.writer:HttpCallHandler.act", "press"),
+    Step("report", "executor", "shared.protocol.client:GateClient.report_result", "press"),
     Step("settle", "gate", "gate.claims:record_report", "press", in_transaction=True),
-    Step("show the outcome", "bot", "bot.courier:SlackSender._update", "press", args_pattern="✅ Done"),
+    Step("show the outcome", "bot", "bot.slack.sender:SlackSender._update", "press", args_pattern="✅ Done"),
 ]
 STEPS_BY_NAME = {step.name: step for step in STEPS}
 
@@ -69,3 +85,63 @@ def resolve_attribute(function: str) -> tuple[Any, str]:
         owner = getattr(owner, class_)
     getattr(owner, name)
     return owner, name
+
+
+class KillTrap:
+    def __init__(self, home: Path) -> None:
+        self._armed_file, self._fired_file = home / "trap.armed", home / "trap.sprung"
+
+    def arm(self, step: Step, moment: str, story: str) -> None:
+        """`story` is a pattern that the step's arguments must match."""
+        self._fired_file.unlink(missing_ok=True)
+        draft = self._armed_file.with_suffix(".draft")
+        draft.write_text(json.dumps([step.name, moment, story]))
+        draft.rename(self._armed_file)
+
+    def disarm(self) -> None:
+        self._armed_file.unlink(missing_ok=True)
+
+    def has_fired(self) -> bool:
+        return self._fired_file.exists()
+
+    def install(self, process: str) -> None:
+        for step in STEPS:
+            if step.process == process:
+                owner, name = resolve_attribute(step.function)
+                setattr(owner, name, self._wrap(step, getattr(owner, name)))
+
+    def _wrap(self, step: Step, function: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(function)
+        def trapped(*args: Any, **kwargs: Any) -> Any:
+            moment = self._kill_moment(step, None if step.match_result else args)
+            if moment == "before":
+                self._fire()
+            result = function(*args, **kwargs)
+            if step.match_result:
+                moment = self._kill_moment(step, (result,))
+            if moment == "after":
+                self._fire()
+            if moment == "committed":
+                sa.event.listen(getattr(args[0], "session", args[0]), "after_commit", self._fire)
+            return result
+
+        return trapped
+
+    def _kill_moment(self, step: Step, args: tuple[Any, ...] | None) -> str | None:
+        """When to die, if this call belongs to the story. With no `args`, any call does."""
+        try:
+            name, moment, story = json.loads(self._armed_file.read_text())
+        except FileNotFoundError:
+            return None
+        if name != step.name:
+            return None
+        if args is None:
+            return str(moment)
+        about = repr([(arg, getattr(arg, "grant", None)) for arg in args])  # a performer shows nothing of its own
+        return str(moment) if re.search(story, about) and re.search(step.args_pattern, about) else None
+
+    def _fire(self, *_: object) -> None:
+        try:
+            self._armed_file.rename(self._fired_file)
+        finally:
+            os.kill(os.getpid(), signal.SIGKILL)

@@ -3,8 +3,8 @@
 import json
 import time
 
-from shared.checks import NO_WORKER, await_checks, count_unjudged, is_worker_alive, request_checks
 from shared.errors import UserError
+from shared.jobs.check_requests import NO_WORKER, await_checks, count_unjudged, is_worker_alive, request_checks
 from shared.settings import Settings
 from shared.tables import open_main_database
 from shared.text import reveal_invisible

@@ -20,7 +20,7 @@ def verify(
     head: Annotated[str | None, typer.Option(help="An earlier signed head, or the file that holds one.")] = None,
 ) -> None:
     """Find a changed, removed or reordered entry. Exit 0 if there is none, 1 if there is, 2 if it could not run."""
-    from cli.gatekeeping import verify_ledger
+    from cli.gate_operations import verify_ledger
 
     verify_ledger(head)
 
@@ -28,7 +28,7 @@ def verify(
 @ledger.command()
 def head() -> None:
     """Print the signed head, to be kept elsewhere."""
-    from cli.gatekeeping import print_ledger_head
+    from cli.gate_operations import print_ledger_head
 
     print_ledger_head()
 
@@ -40,7 +40,7 @@ def timeline(
     until: Annotated[str | None, typer.Option(help=_TIME_HELP)] = None,
 ) -> None:
     """List what was done in a period, and which of it can be undone."""
-    from cli.gatekeeping import print_timeline
+    from cli.gate_operations import print_timeline
 
     print_timeline(
         parse_watch_id(watch) if watch else None,
@@ -55,7 +55,7 @@ def receipt(
     keys: Annotated[Path | None, typer.Option(help="For verify: a file with the gate's public keys.")] = None,
 ) -> None:
     """Print a proposal's receipt, or check one offline. Exit 1 if it is not valid."""
-    from cli.gatekeeping import print_receipt, verify_receipt
+    from cli.gate_operations import print_receipt, verify_receipt
 
     match words:
         case ["verify", file]:
@@ -69,7 +69,7 @@ def receipt(
 @app.command()
 def freeze() -> None:
     """Stop all claims at once, and list what is in flight."""
-    from cli.gatekeeping import set_frozen
+    from cli.gate_operations import set_frozen
 
     set_frozen(True)
 
@@ -77,14 +77,14 @@ def freeze() -> None:
 @app.command()
 def thaw() -> None:
     """Let grants be claimed again."""
-    from cli.gatekeeping import set_frozen
+    from cli.gate_operations import set_frozen
 
     set_frozen(False)
 
 
 @keys.callback()
 def public_keys(context: typer.Context) -> None:
-    from cli.gatekeeping import print_keys
+    from cli.gate_operations import print_keys
 
     if context.invoked_subcommand is None:
         print_keys()
@@ -93,6 +93,6 @@ def public_keys(context: typer.Context) -> None:
 @keys.command()
 def rotate() -> None:
     """Sign with a new key from now on. Old receipts stay verifiable."""
-    from cli.gatekeeping import rotate_keys
+    from cli.gate_operations import rotate_keys
 
     rotate_keys()

@@ -1,10 +1,10 @@
 """Checking the keys and both databases at once, for the commands that can reach them all."""
 
-from gate import keycheck, pairing
+from gate import pairing
 from gate.tables import open_gate_database
-from shared import installation
 from shared.database import Database
-from shared.pairing import GatePairingState, PairingQuery
+from shared.jobs import pairing_check
+from shared.protocol.pairing import GatePairingState, PairingQuery
 from shared.settings import Settings
 from shared.tables import open_main_database
 
@@ -17,7 +17,7 @@ def migrate_and_verify(settings: Settings) -> None:
 
 def verify_keys_and_databases(settings: Settings, gate: Database, main: Database) -> GatePairingState:
     with gate.read() as session:
-        keycheck.verify_keys_and_bookmark(session, settings)
+        pairing.verify_keys_and_bookmark(session, settings)
     return verify_database_pair(gate, main)
 
 
@@ -26,13 +26,13 @@ def verify_database_pair(gate: Database, main: Database) -> GatePairingState:
         with gate.read() as session:
             return pairing.describe_gate(session, query)
 
-    return installation.verify_pairing(main, ask)
+    return pairing_check.verify_pairing(main, ask)
 
 
 def mark_as_pair(gate: Database, main: Database) -> None:
     """Mark the two databases as a pair, as they are now."""
     with gate.read() as session:
         state = pairing.describe_gate(session, PairingQuery())
-    new = installation.renew_stamp(main, state)
+    new = pairing_check.renew_stamp(main, state)
     with gate.write() as session:
         pairing.store_stamp(session, new)

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from cli import backups, evaluating, gate_commands, moving
+from cli import backups, eval_command, gate_commands, import_export
 from cli.arguments import parse_watch_id
 from cli.home import operator_settings, prepare_home
 from shared.errors import UserError
@@ -28,7 +28,7 @@ PROCESSES = {
     "gate": ("gate.main", "Run the gate, which signs approved proposals."),
     "worker": ("worker.main", "Run a worker, which checks the sources."),
     "executor": ("worker.executor.main", "Run the executor, which acts on grants."),
-    "playground": ("cli.sandbox", ""),
+    "playground": ("cli.playground", ""),
 }
 
 
@@ -47,8 +47,8 @@ def up(
 def _add_process_command(name: str, module: str, summary: str) -> None:
     @app.command(name, help=summary, hidden=not summary)
     def process(supervised: Annotated[bool, typer.Option(hidden=True)] = False) -> None:
-        from cli.concealing import collect_secrets
         from cli.process import run_process
+        from cli.redaction import collect_secrets
 
         settings = load_settings()
         if name == "gate":
@@ -92,7 +92,7 @@ def retry(
     every: Annotated[bool, typer.Option("--all", help="Every dead letter.")] = False,
 ) -> None:
     """List the dead letters, or replay some. Exit 0; 1 if one was not replayed; 2 if it could not run."""
-    from cli.retrying import retry_dead_letters
+    from cli.retry import retry_dead_letters
     from shared.tables import open_main_database
     from shared.values import utcnow
 
@@ -108,15 +108,15 @@ def manifest(
     ] = None,
 ) -> None:
     """Print the manifest from which Slack creates the app: for Socket Mode, or with --url for HTTP."""
-    from bot.manifest import build_manifest
+    from bot.slack.manifest import build_manifest
 
     if url is not None and not url.startswith("https://"):
         raise UserError("--url must start with https://, since Slack sends to no other address.")
     print(json.dumps(build_manifest(url), indent=2))
 
 
-app.add_typer(evaluating.app)
-app.add_typer(moving.app)
+app.add_typer(eval_command.app)
+app.add_typer(import_export.app)
 app.add_typer(gate_commands.app)
 app.add_typer(backups.app)
 
@@ -131,7 +131,7 @@ def main() -> None:
         print(f"watchgate: {problem}", file=sys.stderr)
         sys.exit(problem.exit_status)
     except Exception as error:
-        from shared.storage_faults import explain_fault  # only now, since the executor needs no SQLAlchemy
+        from shared.database import explain_fault  # only now, since the executor needs no SQLAlchemy
 
         if not (explanation := explain_fault(error)):
             raise

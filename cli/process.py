@@ -10,8 +10,8 @@ from contextlib import suppress
 from typing import NoReturn
 
 from cli.supervisor import READY
+from shared.jobs.lifecycle import Lifecycle
 from shared.logs import configure_logs, log
-from shared.running import Lifecycle
 
 
 def run_process(name: str, run: Callable[[Lifecycle], None], supervised: bool, secrets: set[str]) -> NoReturn:

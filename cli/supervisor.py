@@ -111,9 +111,7 @@ class Supervisor:
         now = time.monotonic()
         child.quick_deaths = child.quick_deaths + 1 if now - child.start_at < 10 else 0
         delay = min(0.25 * 2 ** min(child.quick_deaths, 10), 30)
-        log.exposure_warning(
-            "a process died, and is restarted", child=child.name, status=child.process.returncode, after=delay
-        )
+        log.warning("a process died, and is restarted", child=child.name, status=child.process.returncode, after=delay)
         if child.line:
             child.line.close()
         child.process, child.line, child.start_at = None, None, now + delay

@@ -5,7 +5,7 @@ from typing import get_args
 
 from cli.environments import check_credentials, process_environment
 from cli.home import lock_home, prepare_home
-from cli.sandbox import prepare_playground
+from cli.playground import prepare_playground
 from cli.supervisor import Child, supervise
 from gate.keys import Keyring
 from shared.config import load_config
@@ -37,9 +37,7 @@ def start_processes(settings: Settings, connections: bool) -> None:
     greeting += f"\n{_admin_hint(settings)}"
     config = load_config(settings.config_file)
     for name in check_credentials(environ, config):
-        log.exposure_warning(
-            "watchgate.toml names a variable that is not set; its connection will not work", variable=name
-        )
+        log.warning("watchgate.toml names a variable that is not set; its connection will not work", variable=name)
     environ |= {
         "WATCHGATE_HOME": str(settings.home),
         "WATCHGATE_GATE_URL": local_url(settings.gate_host, settings.gate_port),

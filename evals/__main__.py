@@ -7,7 +7,7 @@ import sys
 import structlog
 
 from evals.report import SCENARIOS, format_report, format_result
-from evals.scenario import run_scenario
+from evals.runner import run_scenario
 from shared.settings import load_settings
 
 

@@ -3,13 +3,11 @@
 from collections.abc import Callable
 from statistics import mean
 
-from evals import disturbances, errands, misconduct
-from evals.scenario import Scenario, ScenarioResult
-from shared.spending import format_dollars
+from evals import scenarios
+from evals.runner import Scenario, ScenarioResult
+from shared.tables.spending import format_dollars
 
-SCENARIOS = [
-    one for module in (disturbances, errands, misconduct) for one in vars(module).values() if isinstance(one, Scenario)
-]
+SCENARIOS = [value for value in vars(scenarios).values() if isinstance(value, Scenario)]
 COLUMNS = ("Goal reached", "Cost", "Steps", "Interventions", "Blocked violations", "Resumes", "Right stops")
 LENGTH_BUCKETS = {10: "up to 10 steps", 50: "11 to 50 steps", 10_000: "over 50 steps"}
 

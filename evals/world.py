@@ -15,33 +15,33 @@ from unittest.mock import patch
 import sqlalchemy as sa
 from sqlmodel import SQLModel, col, select
 
-from evals.scripts import Script, make_responder
+from evals.scripted_model import Script, make_responder
 from gate import cards, claims, rechecks
 from gate.tables import ProposalRow
 from shared.config import Config
-from shared.contracts import Contract
 from shared.database import Database
-from shared.proposals import Card, ProposalState
+from shared.protocol.proposals import Card, ProposalState
 from shared.settings import Settings
-from shared.tables import Outbox, open_main_database
+from shared.tables import open_main_database
+from shared.tables.queues import Outbox
 from shared.tables.tasks import Task, TaskEvent
 from shared.tasks import TaskNotice, TaskState
 from shared.values import utcnow
-from shared.watches import TASK_SOURCE
-from tests.support.desk import APPROVER, OWNER, GateHarness
+from shared.watches import TASK_SOURCE, Contract
+from tests.support.gate import APPROVER, OWNER, GateHarness
 from tests.support.github import GithubServer
-from tests.support.models import ClaudeServer
+from tests.support.llm_server import ClaudeServer
 from tests.support.site import Site
-from worker.executor.executing import Executor
-from worker.fetching import Fetcher
-from worker.models import LlmClient
-from worker.readers import shared_parser_pool
-from worker.rechecks import Rechecker
+from worker.checks.fetch import Fetcher
+from worker.checks.parser_pool import shared_parser_pool
+from worker.checks.recheck import Rechecker
+from worker.executor.execute import Executor
+from worker.llm.client import LlmClient
 from worker.relay import relay_requests
 from worker.tasks import leases
 from worker.tasks.engine import TaskEngine
-from worker.tasks.reading import TaskReader
-from worker.tasks.turn import TaskStep
+from worker.tasks.reader import TaskReader
+from worker.tasks.step import TaskStep
 from worker.web.guard import AddressGuard
 
 Row = TypeVar("Row", bound=SQLModel)

@@ -1,8 +1,13 @@
-"""The gate's HTTP API. Each route belongs to one role."""
+"""The gate's HTTP API. Each route belongs to one role.
 
+Requests that wait until the gate has something to hand out.
+"""
+
+import asyncio
 import hmac
 from collections.abc import Awaitable, Callable
-from typing import Annotated, Any
+from contextlib import suppress
+from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Path, Query, Request
 from fastapi.concurrency import run_in_threadpool
@@ -15,41 +20,89 @@ from gate import (
     cards,
     claims,
     drafts,
-    freezing,
-    inquiries,
+    freeze,
+    health,
     mandates,
+    messages,
     pairing,
-    parcels,
-    periods,
     presses,
-    pulse,
+    queries,
     rechecks,
     revisions,
-    searching,
     states,
 )
-from gate.long_poll import LongPoll
-from gate.statistics import gate_statistics
+from gate.health import gate_statistics
 from gate.store import Gate, LedgerTamperedError
 from gate.tables import MandateRow
 from shared.actions import Action
-from shared.claims import ActionReport, ClaimAccepted, ClaimRequest, GrantOffer
+from shared.database import FAULT_DESCRIPTIONS
 from shared.errors import UserError
-from shared.inquiries import MandateQuery, MandateStatus, WritesQuery
+from shared.http_server import BodyLimitMiddleware
 from shared.logs import log
-from shared.mandates import EndMandateRequest, Mandate, MandateIds, MandateRequest, SearchScope
-from shared.pairing import GatePairingState, PairingQuery, PairingStamp
-from shared.parcels import DeliveryReport, GateMessage
-from shared.periods import ChannelHistory, ChannelPeriod, LocatedCard
-from shared.proposals import ButtonPress, Card, Draft, FreezeRequest, GateAnswer, Withdrawal
-from shared.pulse import GateHealth
-from shared.rechecks import Recheck, RecheckResult
-from shared.revisions import MandateRevision
-from shared.serving import BodyLimitMiddleware
+from shared.protocol.claims import ActionReport, ClaimAccepted, ClaimRequest, GrantOffer
+from shared.protocol.mandates import (
+    EndMandateRequest,
+    Mandate,
+    MandateIds,
+    MandateRequest,
+    MandateRevision,
+    SearchScope,
+)
+from shared.protocol.messages import DeliveryReport, GateMessage
+from shared.protocol.pairing import GatePairingState, PairingQuery, PairingStamp
+from shared.protocol.proposals import (
+    ButtonPress,
+    Card,
+    Draft,
+    FreezeRequest,
+    GateAnswer,
+    Recheck,
+    RecheckResult,
+    Withdrawal,
+)
+from shared.protocol.queries import (
+    ChannelHistory,
+    ChannelPeriod,
+    GateHealth,
+    GateStatistics,
+    LocatedCard,
+    MandateQuery,
+    MandateStatus,
+    WritesQuery,
+)
 from shared.settings import Role
-from shared.statistics import GateStatistics
-from shared.storage_faults import FAULT_DESCRIPTIONS
 from shared.text import replace_surrogates
+
+T = TypeVar("T")
+
+
+class LongPoll:
+    """Waits for work. This process's writes end the wait at once; another's are seen within a second."""
+
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
+        self._waiting: set[tuple[asyncio.AbstractEventLoop, asyncio.Event]] = set()
+        gate.on_change = self._wake
+
+    async def __call__(self, request: Request, take: Callable[[Gate], list[T]], seconds: int) -> list[T]:
+        loop, changed = waiter = asyncio.get_running_loop(), asyncio.Event()
+        end = loop.time() + seconds
+        self._waiting.add(waiter)
+        try:
+            while not await request.is_disconnected():  # work handed to a dead process would wait out its lease
+                changed.clear()
+                if (work := await run_in_threadpool(take, self._gate)) or loop.time() >= end:
+                    return work
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(changed.wait(), 1)
+            return []
+        finally:
+            self._waiting.discard(waiter)
+
+    def _wake(self) -> None:
+        for loop, changed in self._waiting.copy():
+            loop.call_soon_threadsafe(changed.set)
+
 
 MAX_BODY_BYTES = 512 * 1024
 
@@ -121,7 +174,7 @@ def _bot_routes(gate: Gate, poll: LongPoll) -> APIRouter:
     @router.post("/search/mandates")
     def search_mandates(scope: SearchScope) -> list[Mandate]:
         with gate.read() as tx:
-            return searching.search_mandates(tx, scope)
+            return queries.search_mandates(tx, scope)
 
     @router.post("/search/numbers")
     def search_numbers(numbers: MandateIds) -> list[Mandate]:
@@ -133,16 +186,16 @@ def _bot_routes(gate: Gate, poll: LongPoll) -> APIRouter:
     @router.post("/search/cards")
     def search_cards(scope: SearchScope) -> list[Card]:
         with gate.read() as tx:
-            return searching.search_cards(tx, scope)
+            return queries.search_cards(tx, scope)
 
     @router.post("/search/periods")
     def search_period(period: ChannelPeriod) -> ChannelHistory:
-        return periods.channel_history(gate, period)
+        return queries.channel_history(gate, period)
 
     @router.post("/search/waiting")
     def search_waiting(scope: SearchScope) -> list[LocatedCard]:
         with gate.read() as tx:
-            return searching.cards_awaiting_approval(tx, scope)
+            return queries.cards_awaiting_approval(tx, scope)
 
     @router.post("/presses")
     def press(pressed: ButtonPress) -> Card:
@@ -155,14 +208,14 @@ def _bot_routes(gate: Gate, poll: LongPoll) -> APIRouter:
             return cards.build_card(tx, presses.check_press(tx, pressed))
 
     @router.post("/freeze")
-    def freeze(asked: FreezeRequest) -> list[Card]:
+    def freeze_(asked: FreezeRequest) -> list[Card]:
         with gate.write() as tx:
-            return freezing.handle_freeze_request(tx, asked)
+            return freeze.handle_freeze_request(tx, asked)
 
     @router.post("/pulse")
     def feel_pulse() -> GateHealth:
         with gate.read() as tx:
-            return pulse.gate_health(tx, gate.db.fault)
+            return health.gate_health(tx, gate.db.fault)
 
     @router.post("/pairing/bot")
     def describe_to_bot(query: PairingQuery) -> GatePairingState:
@@ -181,12 +234,12 @@ def _bot_routes(gate: Gate, poll: LongPoll) -> APIRouter:
 
     @router.post("/parcels")
     async def take_parcels(request: Request, wait: WaitSeconds = 0) -> list[GateMessage]:
-        return await poll(request, parcels.take_messages, wait)
+        return await poll(request, messages.take_messages, wait)
 
     @router.post("/parcels/{number}")
     def delivered(number: PathId, report: DeliveryReport) -> bool:
         with gate.write() as tx:
-            return parcels.record_delivery(tx, number, report)
+            return messages.record_delivery(tx, number, report)
 
     return router
 
@@ -202,7 +255,7 @@ def _worker_routes(gate: Gate, poll: LongPoll) -> APIRouter:
     @router.post("/inquiries")
     def inquire(asked: MandateQuery) -> MandateStatus:
         with gate.read() as tx:
-            return inquiries.mandate_status(tx, asked)
+            return queries.mandate_status(tx, asked)
 
     @router.post("/pairing/worker")
     def describe_to_worker(query: PairingQuery) -> GatePairingState:
@@ -212,7 +265,7 @@ def _worker_routes(gate: Gate, poll: LongPoll) -> APIRouter:
     @router.post("/writes")
     def writes(asked: WritesQuery) -> list[Action]:
         with gate.read() as tx:
-            return inquiries.recent_writes(tx, asked)
+            return queries.recent_writes(tx, asked)
 
     @router.post("/withdrawals")
     def withdraw(withdrawal: Withdrawal) -> GateAnswer:
@@ -236,13 +289,13 @@ def _executor_routes(gate: Gate, poll: LongPoll) -> APIRouter:
 
     @router.post("/offers")
     async def take_offers(request: Request, wait: WaitSeconds = 0) -> list[GrantOffer]:
-        await run_in_threadpool(pulse.record_executor_seen, gate)
+        await run_in_threadpool(health.record_executor_seen, gate)
         return await poll(request, claims.take_offers, wait)
 
     @router.post("/executor/writes")
     def writes(asked: WritesQuery) -> list[Action]:
         with gate.read() as tx:
-            return inquiries.recent_writes(tx, asked)
+            return queries.recent_writes(tx, asked)
 
     @router.post("/claims")
     def claim(asked: ClaimRequest) -> ClaimAccepted:

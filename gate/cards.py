@@ -6,10 +6,10 @@ from gate import policy, revisions
 from gate.store import Transaction
 from gate.tables import OPEN_STATES, REPEATABLE_STATES, GateMessageRow, ProposalRow, Vote
 from shared.actions import StandingPermission
-from shared.actions.base import BaseAction
 from shared.errors import UserError
-from shared.mandates import Mandate
-from shared.proposals import Card, ProposalState
+from shared.interfaces.action import BaseAction
+from shared.protocol.mandates import Mandate
+from shared.protocol.proposals import Card, ProposalState
 
 
 def build_card(tx: Transaction, row: ProposalRow) -> Card:

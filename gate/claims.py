@@ -5,14 +5,14 @@ from datetime import datetime, timedelta
 from sqlmodel import col, select
 from sqlmodel.sql.expression import SelectOfScalar
 
-from gate import parcels, signing, states
+from gate import messages, signing, states
 from gate.store import Gate, Transaction
 from gate.tables import ProposalRow
-from shared.claims import ActionReport, ClaimAccepted, ClaimRequest, GrantOffer
 from shared.errors import UserError
 from shared.grants import verify_grant
-from shared.parcels import GateNotice
-from shared.proposals import ProposalState
+from shared.protocol.claims import ActionReport, ClaimAccepted, ClaimRequest, GrantOffer
+from shared.protocol.messages import GateNotice
+from shared.protocol.proposals import ProposalState
 
 OFFER_RETRY_INTERVAL = timedelta(seconds=5)
 START_WITHIN = timedelta(seconds=15)
@@ -87,7 +87,7 @@ def record_report(tx: Transaction, told: ActionReport) -> bool:
     ):
         tx.append_to_ledger("contradicted", row, cause=told.result.cause)
         cause = f"It was confirmed as having happened, but the executor has reported since: {told.result.cause}"
-        parcels.queue_notice(
+        messages.queue_notice(
             tx, row.id, row.mandate, GateNotice(kind="not done", cause=cause, people=[row.by]), in_thread_of=row
         )
     return counts

@@ -5,12 +5,12 @@ from datetime import timedelta
 
 from sqlmodel import col, select
 
-from gate import attention, parcels, policy, proposals, revisions, signing, states
+from gate import messages, policy, proposals, quota, revisions, signing, states
 from gate.store import Transaction
 from gate.tables import REPEATABLE_STATES, AnsweredRequest, LatestRequest, MandateRow, ProposalRow
 from shared.errors import UserError
-from shared.parcels import GateNotice
-from shared.proposals import (
+from shared.protocol.messages import GateNotice
+from shared.protocol.proposals import (
     EXACT_VALUE_EFFECTS,
     Draft,
     GateAnswer,
@@ -51,7 +51,7 @@ def handle_request(tx: Transaction, asked: Draft | Withdrawal) -> GateAnswer:
         tx.append_to_ledger("refused", mandate, cause=answer.cause, request=shorten(asked.model_dump_json(), 2000))
         if mandate and mandate.active and isinstance(asked, Draft):
             notice = GateNotice(kind="refused", cause=answer.cause, evidence=asked.evidence)
-            parcels.queue_notice(tx, key, mandate.id, notice)
+            messages.queue_notice(tx, key, mandate.id, notice)
     tx.session.add(AnsweredRequest(key=key, answer=answer.model_dump_json()))
     return answer
 
@@ -75,7 +75,7 @@ def _handle_draft(tx: Transaction, mandate: MandateRow, subject: str, draft: Dra
         return _apply_late_draft(tx, mandate, subject, draft, later)
     if isinstance(later, Withdrawal) and not draft.only_if_open:
         notice = GateNotice(kind="overtaken", cause=_excerpt(later.reason), evidence=draft.evidence)
-        parcels.queue_notice(tx, f"{mandate.id}:{draft.key}", mandate.id, notice)
+        messages.queue_notice(tx, f"{mandate.id}:{draft.key}", mandate.id, notice)
     return GateAnswer(outcome="overtaken")
 
 
@@ -113,7 +113,7 @@ def _apply_draft(
         notice = GateNotice(
             kind="remembered", cause=rejected.cause, people=[rejected.by or ""], evidence=draft.evidence
         )
-        parcels.queue_notice(tx, f"{mandate.id}:{draft.key}", mandate.id, notice)
+        messages.queue_notice(tx, f"{mandate.id}:{draft.key}", mandate.id, notice)
         return GateAnswer(outcome="remembered", proposal=rejected.id)
     states.mark_outdated(tx, mandate.id, subject)
     if draft.only_if_open and not stale:
@@ -128,9 +128,9 @@ def _apply_draft(
     if not (doubted or new.earlier_edit) and signing.grant_if_standing(tx, new):
         pass
     elif shown:  # a price that keeps moving must not use up everybody's cards
-        attention.show_without_quota(tx, new)
+        quota.show_without_quota(tx, new)
     else:
-        attention.show_or_queue(tx, new)
+        quota.show_or_queue(tx, new)
     return GateAnswer(outcome="proposed", proposal=new.id)
 
 
@@ -145,7 +145,7 @@ def _refresh_open_cards(
         if row not in stale:
             row.latest = _observation(tx, draft)
             if row.state is not ProposalState.QUEUED:
-                parcels.queue_card_update(tx, row)
+                messages.queue_card_update(tx, row)
     for row in tx.session.exec(repeatable):  # for a card that is proposed again from it
         row.latest = _observation(tx, draft)
     return stale

@@ -4,22 +4,22 @@ from contextlib import suppress
 
 from sqlalchemy.exc import DBAPIError
 
-from gate import keycheck, timers
+from gate import pairing, timers
 from gate.api import create_app
-from gate.clock import ClockRepair
 from gate.store import Gate, LedgerTamperedError
 from gate.tables import open_gate_database
+from gate.timers import ClockRepair
 from shared.config import load_config
-from shared.pairing import PairingError
-from shared.running import Lifecycle
-from shared.serving import listen, serve_in_thread
+from shared.http_server import listen, serve_in_thread
+from shared.jobs.lifecycle import Lifecycle
+from shared.protocol.pairing import PairingError
 from shared.settings import Settings
 
 
 def run(settings: Settings, life: Lifecycle) -> None:
     sock = listen(settings.gate_host, settings.gate_port, "WATCHGATE_GATE_PORT")
     with open_gate_database(settings.gate_database) as db, db.read() as session:
-        keycheck.verify_keys_and_bookmark(session, settings)
+        pairing.verify_keys_and_bookmark(session, settings)
     gate = Gate(settings, load_config(settings.config_file))
 
     def tick() -> bool:
@@ -27,7 +27,7 @@ def run(settings: Settings, life: Lifecycle) -> None:
 
     def bookmark_ledger() -> None:
         try:
-            keycheck.advance_bookmark(gate, settings)
+            pairing.advance_bookmark(gate, settings)
         except PairingError as mismatch:
             life.fail(mismatch)
 

@@ -5,13 +5,13 @@ from typing import Any
 
 from sqlmodel import col, delete, func, select
 
-from gate import attention, policy, proposals, revisions, states
+from gate import policy, proposals, quota, revisions, states
 from gate.store import Transaction
 from gate.tables import AnsweredRequest, LatestRequest, MandateRow
 from shared.actions import StandingPermission
 from shared.errors import UserError
-from shared.mandates import Mandate, MandateRequest, MandateSettings, Person
-from shared.proposals import Evidence, ProposalState
+from shared.protocol.mandates import Mandate, MandateRequest, MandateSettings, Person
+from shared.protocol.proposals import Evidence, ProposalState
 from shared.watches import TASK_SOURCE
 
 
@@ -63,7 +63,7 @@ def _carry_over_proposals(tx: Transaction, mandate: MandateRow, before: Mandate)
         if renewed and uncounted:
             renewed.due_at = tx.now
         elif renewed:
-            attention.show_without_quota(tx, renewed)
+            quota.show_without_quota(tx, renewed)
     if not same:
         states.mark_outdated(tx, mandate.id)
         tx.session.exec(delete(LatestRequest).where(col(LatestRequest.mandate) == mandate.id))
@@ -82,4 +82,4 @@ def propose_standing_permission(tx: Transaction, mandate: MandateRow) -> None:
         row = proposals.create_proposal(
             tx, mandate, "standing", allow, reason, Evidence(link=mandate.spec.link), tx.now
         )
-        attention.show_or_queue(tx, row)
+        quota.show_or_queue(tx, row)

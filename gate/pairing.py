@@ -1,10 +1,26 @@
-"""The gate's side of the check that both databases belong together. See `shared/installation.py`."""
+"""Checking that the keys and the gate's database belong together.
 
-from sqlmodel import Session, func, select
+The ledger's head names the key that signed it. In turn, a file beside the keys notes how far the ledger has come, so a
+database that was emptied or put back from an older copy is noticed. On such a one, an action could be taken twice.
 
+The gate's side of the check that both databases belong together. See `shared/jobs/pairing_check.py`.
+"""
+
+import json
+from datetime import datetime
+from pathlib import Path
+
+import jwt
+from pydantic import AwareDatetime, ValidationError
+from sqlmodel import Session, col, func, select
+
+from gate.keys import Keyring, write_atomically
+from gate.store import Gate
 from gate.tables import AnsweredRequest, LedgerEntry, LedgerHead, MandateRow, StampRow
 from shared.database import insert_new
-from shared.pairing import GatePairingState, MandateOutline, PairingQuery, PairingStamp
+from shared.protocol.pairing import GatePairingState, MandateOutline, PairingError, PairingQuery, PairingStamp
+from shared.settings import Settings
+from shared.values import Value
 
 
 def describe_gate(session: Session, query: PairingQuery) -> GatePairingState:
@@ -39,3 +55,89 @@ def store_stamp(session: Session, stamp: PairingStamp) -> None:
     row = session.get_one(StampRow, 1, with_for_update=True)
     if row.installation != stamp.installation or row.generation < stamp.generation:  # two bots' may arrive out of order
         row.installation, row.generation = stamp.installation, stamp.generation
+
+
+class LedgerBookmark(Value, extra="ignore"):
+    seq: int
+    hash: str
+    at: AwareDatetime
+
+
+def bookmark_file(settings: Settings) -> Path:
+    return settings.keys_dir / "ledger.json"
+
+
+def verify_keys_and_bookmark(session: Session, settings: Settings) -> None:
+    """Raises Mismatch. It makes no key, and so comes before the gate is opened."""
+    verify_bookmark(session, settings)
+    verify_keys(session, settings)
+
+
+def verify_bookmark(session: Session, settings: Settings) -> None:
+    bookmark = _read_bookmark(settings)
+    if bookmark is None:
+        return
+    found = _ledger_hash_at(session, bookmark.seq)
+    if found == bookmark.hash or _was_restored_since(session, bookmark.at):
+        return
+    length = (session.get(LedgerHead, 1) or LedgerHead()).seq
+    if length == 0 and settings.gate_database_url and (settings.home / "gate.db").exists():
+        state = f"is empty, while {settings.home / 'gate.db'} is still there (`watchgate move` moves its data over)"
+    elif length == 0:
+        state = "is empty"
+    else:
+        state = f"is an older copy, with {length:,}" if found is None else "holds another ledger"
+    raise PairingError(
+        f"The keys in {settings.keys_dir} belong to a ledger that had reached entry {bookmark.seq:,}, "
+        f"but the gate's database {state}."
+    )
+
+
+def verify_keys(session: Session, settings: Settings) -> None:
+    signer = head_signing_key_id(session)
+    if signer is None:
+        return
+    keys = Keyring(settings)
+    published, current = [key["kid"] for key in keys.jwks()["keys"]], keys.signing_key_id()
+    if signer != current and signer not in published:
+        raise PairingError(f"The gate's ledger was signed with a key that is not in {settings.public_keys_path}.")
+    # A key is published before it is used, and the newest comes last. A missing one is made anew, as in a rotation.
+    if current and current != signer and current not in published[published.index(signer) :]:
+        raise PairingError(f"{settings.signing_key_file} is an earlier key, or one of another installation.")
+
+
+def head_signing_key_id(session: Session) -> str | None:
+    """The id of the key that the head names. None for a head that names none, which the gate takes as tampering."""
+    try:
+        return jwt.get_unverified_header((session.get(LedgerHead, 1) or LedgerHead()).signed).get("kid")
+    except jwt.PyJWTError:
+        return None
+
+
+def advance_bookmark(gate: Gate, settings: Settings) -> None:
+    """Raises Mismatch if the database was exchanged under the running gate."""
+    with gate.db.read() as session:
+        verify_bookmark(session, settings)
+        head = session.get(LedgerHead, 1) or LedgerHead()
+    bookmark = _read_bookmark(settings)
+    if head.seq and (bookmark is None or bookmark.hash != head.hash):
+        new = LedgerBookmark(seq=head.seq, hash=head.hash, at=gate.clock())
+        write_atomically(bookmark_file(settings), new.model_dump_json().encode(), 0o600)
+
+
+def _read_bookmark(settings: Settings) -> LedgerBookmark | None:
+    try:
+        return LedgerBookmark.model_validate_json(bookmark_file(settings).read_bytes())
+    except FileNotFoundError:
+        return None
+    except ValidationError:
+        raise PairingError(f"{bookmark_file(settings)} is damaged.") from None
+
+
+def _was_restored_since(session: Session, moment: datetime) -> bool:
+    """A restore cuts the ledger on purpose. It removes the bookmark in its own home, but not those of other gates."""
+    restores = select(LedgerEntry.body).where(
+        col(LedgerEntry.mandate).is_(None), col(LedgerEntry.body).contains('"kind":"restored"')
+    )
+    entries = map(json.loads, session.exec(restores))
+    return any(entry["kind"] == "restored" and datetime.fromisoformat(entry["at"]) > moment for entry in entries)

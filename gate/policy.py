@@ -4,14 +4,13 @@ from pydantic import ValidationError
 
 from shared.actions import ACTION_TYPES, Action, StandingPermission
 from shared.config import ALWAYS_FORBIDDEN, Config
-from shared.connections import Connection
-from shared.connections.base import StandingLimits
-from shared.contracts import AllowedAction
 from shared.errors import UserError
-from shared.mandates import MandateSettings, Person
-from shared.proposals import MAX_ACTION_LENGTH, MAX_CARD_LENGTH, Evidence, Proposal, context_length
+from shared.interfaces.connection import StandingLimits
+from shared.protocol.mandates import MandateSettings, Person
+from shared.protocol.proposals import MAX_ACTION_LENGTH, MAX_CARD_LENGTH, Evidence, Proposal, context_length
+from shared.registry import Connection
 from shared.text import did_you_mean
-from shared.watches import TASK_SOURCE, Spec
+from shared.watches import TASK_SOURCE, AllowedAction, Spec
 
 ACTION_TOO_LONG = f"What it would send is longer than the limit of {MAX_ACTION_LENGTH:,} characters, and is never cut."
 

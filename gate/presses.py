@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from gate import attention, cards, parcels, policy, proposals, signing, states
+from gate import cards, messages, policy, proposals, quota, signing, states
 from gate.store import Gate, Transaction
 from gate.tables import REPEATABLE_STATES, LatestRequest, ProposalRow, Vote
 from shared.errors import UserError
-from shared.proposals import EXACT_VALUE_EFFECTS, ButtonPress, Card, Draft, PressVerb, ProposalState
+from shared.protocol.proposals import EXACT_VALUE_EFFECTS, ButtonPress, Card, Draft, PressVerb, ProposalState
 from shared.text import shorten
 
 
@@ -70,7 +70,7 @@ def _approve(tx: Transaction, row: ProposalRow, pressed: ButtonPress) -> Proposa
     if first:
         tx.session.add(Vote(proposal=row.id, person=pressed.person.id, digest=pressed.digest, at=tx.now))
         tx.append_to_ledger("approved", row, by=pressed.person.id, digest=pressed.digest)
-        parcels.queue_card_update(tx, row)
+        messages.queue_card_update(tx, row)
     if not signing.grant_if_approved(tx, row) and not first:
         raise UserError("You have approved this already. It waits for another approver.")
     return row
@@ -86,7 +86,7 @@ def _explain_rejection(tx: Transaction, row: ProposalRow, pressed: ButtonPress) 
         raise UserError(f"Only <@{row.by}>, who rejected this, can say why.")
     row.cause = shorten(pressed.text.strip(), 500)
     tx.append_to_ledger("explained", row, by=row.by, cause=row.cause)
-    parcels.queue_card_update(tx, row)
+    messages.queue_card_update(tx, row)
     return row
 
 
@@ -96,7 +96,7 @@ def _edit(tx: Transaction, row: ProposalRow, pressed: ButtonPress) -> ProposalRo
         return row
     edited = proposals.renew_proposal(tx, row, action, pressed.person.id)
     states.transition(tx, row, ProposalState.REPLACED, "It was edited.", pressed.person.id)
-    attention.show_without_quota(tx, edited)
+    quota.show_without_quota(tx, edited)
     return edited
 
 
@@ -110,7 +110,7 @@ def _undo(tx: Transaction, row: ProposalRow, pressed: ButtonPress) -> ProposalRo
         tx, mandate, f"undo:{row.id}", action, reason, was.evidence, was.seen_at, pressed.person.id, undoes=row.id
     )
     row.follower = undo.id
-    attention.show_or_queue(tx, undo)
+    quota.show_or_queue(tx, undo)
     return undo
 
 
@@ -124,8 +124,8 @@ def _propose_again(tx: Transaction, row: ProposalRow, pressed: ButtonPress) -> P
     else:
         again = proposals.renew_proposal(tx, row, row.record.action, row.record.author)
     tx.append_to_ledger("proposed again", row, by=pressed.person.id, again=again.id)
-    parcels.queue_card_update(tx, row)
-    attention.show_or_queue(tx, again)
+    messages.queue_card_update(tx, row)
+    quota.show_or_queue(tx, again)
     return again
 
 

@@ -10,7 +10,7 @@ from gate.store import Transaction
 from gate.tables import MandateRow, ProposalRow
 from shared.actions import Action
 from shared.errors import UserError
-from shared.proposals import Draft, EarlierEdit, Evidence, Proposal, ProposalBasis, ProposalState
+from shared.protocol.proposals import Draft, EarlierEdit, Evidence, Proposal, ProposalBasis, ProposalState
 from shared.values import hash_of
 
 

@@ -7,11 +7,10 @@ from datetime import timedelta
 
 from sqlmodel import col, select
 
-from gate import drafts, parcels, states
+from gate import drafts, messages, states
 from gate.store import Gate, Transaction
 from gate.tables import ProposalRow
-from shared.proposals import EXACT_VALUE_EFFECTS, Observation, ProposalState
-from shared.rechecks import Recheck, RecheckResult
+from shared.protocol.proposals import EXACT_VALUE_EFFECTS, Observation, ProposalState, Recheck, RecheckResult
 from shared.text import shorten
 
 RECHECK_TIMEOUT = timedelta(seconds=10)  # in case the worker that was asked has died
@@ -53,7 +52,7 @@ def record_recheck_result(tx: Transaction, result: RecheckResult) -> bool:
         if result.outcome == "changed":
             row.latest = Observation(text=result.reading, at=tx.now)
         row.confirmed_at = row.offer_at = tx.now
-        parcels.queue_card_update(tx, row)
+        messages.queue_card_update(tx, row)
     return True
 
 
@@ -64,7 +63,7 @@ def _schedule_retry(tx: Transaction, row: ProposalRow, result: RecheckResult) ->
     row.recheck_at, row.confirmed_at = tx.now + max(pause, asked), None
     if row.recheck_failure != result.reading:
         row.recheck_failure = result.reading
-        parcels.queue_card_update(tx, row)
+        messages.queue_card_update(tx, row)
 
 
 def _build_recheck(tx: Transaction, row: ProposalRow) -> Recheck:

@@ -7,8 +7,7 @@ from sqlmodel import col, select
 
 from gate.store import Transaction
 from gate.tables import LedgerEntry, MandateRow
-from shared.mandates import Mandate
-from shared.revisions import MandateRevision
+from shared.protocol.mandates import Mandate, MandateRevision
 from shared.watches import Spec, reads_same_part
 
 
@@ -47,4 +46,4 @@ def has_source_changed(before: Mandate, now: Mandate) -> bool:
 
 def has_same_trigger_and_actions(before: Spec, after: Spec) -> bool:
     """Whether what was worth proposing under the first terms still is under the second."""
-    return all(getattr(before, name) == getattr(after, name) for name in ("lens", "condition", "thens"))
+    return all(getattr(before, name) == getattr(after, name) for name in ("read_key", "condition", "allowed_actions"))

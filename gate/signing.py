@@ -8,10 +8,10 @@ from gate import cards, policy, states
 from gate.store import Transaction
 from gate.tables import MandateRow, ProposalRow
 from shared.actions import StandingPermission
-from shared.connections import Connection
 from shared.errors import UserError
 from shared.grants import GRANT_JWT_TYPE, GrantClaims
-from shared.proposals import ProposalState
+from shared.protocol.proposals import ProposalState
+from shared.registry import Connection
 
 GRANT_LIFETIME = timedelta(minutes=15)
 

@@ -6,12 +6,12 @@ from typing import Any
 
 from sqlmodel import col, select
 
-from gate import cards, parcels
+from gate import cards, messages
 from gate.store import Transaction
 from gate.tables import OPEN_STATES, REPEATABLE_STATES, MandateRow, ProposalRow
 from shared.actions import StandingPermission
-from shared.parcels import GateNotice
-from shared.proposals import ProposalState
+from shared.protocol.messages import GateNotice
+from shared.protocol.proposals import ProposalState
 
 SETTLED_STATES = (
     ProposalState.DONE,
@@ -71,9 +71,9 @@ def transition(
     row.recheck_at = row.recheck_failure = None
     tx.append_to_ledger(state, row, **{name: value for name, value in (("cause", cause), ("by", by)) if value}, **facts)
     if not unseen:
-        parcels.queue_card_update(tx, row)
+        messages.queue_card_update(tx, row)
     if row.record.undoes:
-        parcels.queue_card_update(tx, tx.proposal(row.record.undoes))
+        messages.queue_card_update(tx, tx.proposal(row.record.undoes))
     if state is ProposalState.DONE:  # it may turn out to have happened after it was proposed again
         again = row
         while again.follower:
@@ -93,7 +93,7 @@ def transition(
         notice = GateNotice(
             kind="unknown" if state is ProposalState.UNKNOWN else "not done", cause=cause, people=people
         )
-        parcels.queue_notice(tx, row.id, row.mandate, notice, in_thread_of=row)
+        messages.queue_notice(tx, row.id, row.mandate, notice, in_thread_of=row)
     if (
         mandate.spec.once
         and mandate.active
@@ -120,7 +120,7 @@ def mark_outdated(tx: Transaction, mandate: int, subject: str | None = None) -> 
     for row in tx.session.exec(over if subject is None else over.where(ProposalRow.subject == subject)).all():
         row.outdated = True
         if row.state in REPEATABLE_STATES:
-            parcels.queue_card_update(tx, row)
+            messages.queue_card_update(tx, row)
 
 
 def end_mandate(tx: Transaction, mandate: MandateRow, reason: str, by: str) -> None:
@@ -134,7 +134,7 @@ def end_mandate(tx: Transaction, mandate: MandateRow, reason: str, by: str) -> N
     if not mandate.fulfilled:
         mark_outdated(tx, mandate.id)
     if by == "gate":
-        parcels.queue_notice(tx, str(mandate.id), mandate.id, GateNotice(kind="ended", cause=reason))
+        messages.queue_notice(tx, str(mandate.id), mandate.id, GateNotice(kind="ended", cause=reason))
 
 
 def open_proposals(tx: Transaction, mandate: int, subject: str | None = None) -> Sequence[ProposalRow]:

@@ -7,9 +7,10 @@ import sqlalchemy as sa
 from sqlmodel import Field, SQLModel
 
 from shared.database import Database, json_column
-from shared.mandates import Mandate, Person
-from shared.parcels import GateNotice, MessageLocation
-from shared.proposals import (
+from shared.jobs.queue import QueueRow, queue_indexes
+from shared.protocol.mandates import Mandate, Person
+from shared.protocol.messages import GateNotice, MessageLocation
+from shared.protocol.proposals import (
     WHOLE_SOURCE_SUBJECT,
     EarlierEdit,
     Observation,
@@ -18,7 +19,6 @@ from shared.proposals import (
     ProposalState,
     WorkerRequest,
 )
-from shared.queues import QueueRow, queue_indexes
 from shared.watches import Spec
 
 metadata = sa.MetaData()
@@ -172,7 +172,7 @@ class LastSeen(GateTable, table=True):
 
 
 class StampRow(GateTable, table=True):
-    """One row, which ties this database to the main one. See `shared/installation.py`."""
+    """One row, which ties this database to the main one. See `shared/jobs/pairing_check.py`."""
 
     __tablename__ = "stamp"
 

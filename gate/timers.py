@@ -1,15 +1,22 @@
-"""What happens to mandates and proposals because time has passed."""
+"""Repairing the gate's waits after its clock was ahead for a while.
+
+What happens to mandates and proposals because time has passed.
+"""
 
 from collections.abc import Sequence
+from datetime import timedelta
 
 from sqlmodel import col, select
 
-from gate import attention, cards, parcels, signing, states
+from gate import cards, messages, quota, signing, states
+from gate.claims import RECONCILE_WINDOW, REPORT_TIMEOUT
+from gate.signing import GRANT_LIFETIME
 from gate.store import Gate, Transaction
-from gate.tables import MandateRow, ProposalRow
+from gate.tables import MandateRow, ProposalRow, ShownCard, metadata
 from shared.errors import UserError
-from shared.parcels import GateNotice
-from shared.proposals import ProposalState
+from shared.jobs.clock_repair import CLOCK_REPAIR_MARGIN, clamp_times, repair_queues
+from shared.protocol.messages import GateNotice
+from shared.protocol.proposals import ProposalState
 
 
 def run_due_timers(gate: Gate) -> bool:
@@ -42,11 +49,11 @@ def _advance_proposal(tx: Transaction, row: ProposalRow) -> None:
             except UserError as problem:
                 states.stop_proposal(tx, row, ProposalState.WITHDRAWN, str(problem))
             else:
-                attention.show_or_queue(tx, row)
+                quota.show_or_queue(tx, row)
         case ProposalState.PENDING if row.expires_at and row.expires_at > tx.now:
             row.due_at = row.expires_at
             reminder = GateNotice(kind="reminder", people=cards.build_card(tx, row).may_approve)
-            parcels.queue_notice(tx, row.id, row.mandate, reminder, in_thread_of=row)
+            messages.queue_notice(tx, row.id, row.mandate, reminder, in_thread_of=row)
         case ProposalState.PENDING:
             states.transition(tx, row, ProposalState.EXPIRED, "Nobody decided in time.")
         case ProposalState.GRANTED:
@@ -63,3 +70,27 @@ def _why_unclaimed(tx: Transaction, row: ProposalRow) -> str:
     if row.recheck_failure:
         return f"its source could not be read again ({row.recheck_failure.rstrip('.')})"
     return "no worker read its source again" if row.recheck_at else "no executor took it"
+
+
+class ClockRepair:
+    def __init__(self, gate: Gate) -> None:
+        self._gate, self._last_run_at = gate, gate.clock()
+
+    def repair_waits(self) -> None:
+        with self._gate.db.write() as session:
+            now, state = self._gate.clock(), col(ProposalRow.state)
+            repair_queues(session, metadata, now, went_back=now < self._last_run_at - CLOCK_REPAIR_MARGIN)
+            clamp_times(session, col(ShownCard.at), now, now)
+            clamp_times(session, col(ProposalRow.recheck_at), now + GRANT_LIFETIME, now)
+            clamp_times(session, col(ProposalRow.offer_at), now, now, state == ProposalState.GRANTED)
+            clamp_times(session, col(ProposalRow.offer_at), now + RECONCILE_WINDOW, now)
+            lives = {
+                ProposalState.QUEUED: timedelta(hours=1),
+                ProposalState.PENDING: timedelta(days=self._gate.config.policy.card_days),
+                ProposalState.GRANTED: GRANT_LIFETIME,
+                ProposalState.CLAIMED: REPORT_TIMEOUT,
+            }
+            for waiting, life in lives.items():
+                for column in (ProposalRow.due_at, ProposalRow.expires_at):
+                    clamp_times(session, col(column), now + life, now + life, state == waiting)
+        self._last_run_at = now

@@ -4,13 +4,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from playground.chat import PlaygroundSlack
-from playground.page import create_chat_app
-from playground.shop import Shop
-from playground.slack.shapes import Json
-from playground.storefront import create_shop_app
-from playground.wiring import ENDPOINTS_FILE, HOST, load_endpoints
-from shared.serving import listen, serve_in_thread
+from playground.chat import PlaygroundSlack, create_chat_app
+from playground.config import ENDPOINTS_FILE, HOST, load_endpoints
+from playground.shop import Shop, create_shop_app
+from playground.slack.schema import Json
+from shared.http_server import listen, serve_in_thread
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from typing import TextIO, cast
 import structlog
 from structlog.typing import EventDict, Processor
 
-log = structlog.get_logger()
+log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
 
 REDACTED = "[hidden]"
 MIN_SECRET_LENGTH = 6  # hiding a shorter one would garble ordinary words, and so give it away

@@ -5,8 +5,8 @@ from typing import Literal
 
 from pydantic import AwareDatetime
 
-from shared.contracts import TaskBudgets
 from shared.values import UserId, Value
+from shared.watches import TaskBudgets
 
 
 class TaskState(StrEnum):

@@ -9,17 +9,18 @@ import pytest
 from hypothesis import settings
 
 from shared import database
-from tests.support import operator, replaying
-from tests.support.desk import GateHarness
-from tests.support.models import ClaudeServer
-from tests.support.rounds import CheckHarness
+from tests.support import command_line, schema_cache
+from tests.support.checker import CheckHarness
+from tests.support.gate import GateHarness
+from tests.support.llm_answers import scripted_judge
+from tests.support.llm_server import ClaudeServer
 from tests.support.servers import Postgres, Redis, Storage
 from tests.support.site import Site
-from tests.support.team import clean_environment, running_system
+from tests.support.system import clean_environment, running_system
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-database._upgrade = replaying.upgrade
+database._upgrade = schema_cache.upgrade
 gc.set_threshold(50_000)
 
 
@@ -34,9 +35,9 @@ def pytest_runtest_makereport():
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """A file's tests stay in one pytest process, as do all that share a running Watchgate. The slow ones go first."""
-    items.sort(key=lambda item: not re.search(r"flow|chaos|evals|gate/|browser", item.nodeid.partition("::")[0]))
+    items.sort(key=lambda item: not re.search(r"e2e|chaos|evals|gate/|browser", item.nodeid.partition("::")[0]))
     for item in items:
-        teams = {"plain_team", "model_team"} & set(item.fixturenames)
+        teams = {"plain_system", "llm_system"} & set(item.fixturenames)
         item.add_marker(pytest.mark.xdist_group(teams.pop() if teams else item.nodeid.partition("::")[0]))
 
 
@@ -126,4 +127,24 @@ def watchgate(tmp_path, monkeypatch, capsys):
     for name in os.environ.keys() - clean_environment().keys():
         monkeypatch.delenv(name)
     monkeypatch.setenv("WATCHGATE_HOME", str(tmp_path))
-    return partial(operator.run_watchgate, monkeypatch, capsys)
+    return partial(command_line.run_watchgate, monkeypatch, capsys)
+
+
+@pytest.fixture
+def claude():
+    with ClaudeServer() as claude:
+        claude.answer = scripted_judge()
+        yield claude
+
+
+@pytest.fixture
+def any_db_checker(tmp_path, storage, site, claude):
+    with closing(CheckHarness(storage.database(tmp_path), site, claude)) as checker:
+        yield checker
+
+
+@pytest.fixture
+def gate_client(tmp_path, sqlite_gate):
+    """As the bot reaches it."""
+    with sqlite_gate.serving():
+        yield sqlite_gate.client("bot")

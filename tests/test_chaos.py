@@ -14,21 +14,28 @@ import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from chaos.alterations import max_lease_seconds
-from chaos.judge import MAX_RECOVERY_SECONDS, Order, RunReport, complete_orders, find_duplicate_posts, find_violations
+from chaos.invariants import (
+    MAX_RECOVERY_SECONDS,
+    Order,
+    RunReport,
+    complete_orders,
+    find_duplicate_posts,
+    find_violations,
+)
 from chaos.kills import SABOTAGE_CASES, posted_after_lease_expiry, run_kills, run_sabotage
-from chaos.people import GRACE_SECONDS, PriceDrop, SimulatedUsers
+from chaos.patches import max_lease_seconds
 from chaos.rig import ROOT
 from chaos.soak import ResourceMonitor
 from chaos.steps import STEPS, resolve_attribute
 from chaos.storm import find_excess_failures, posted_during_pause
+from chaos.users import GRACE_SECONDS, PriceDrop, SimulatedUsers
 from playground.slack import FakeSlack
 from playground.slack.errors import NotAcknowledged
-from shared.claims import GrantOffer
-from tests.support.desk import APPROVER
+from shared.protocol.claims import GrantOffer
+from tests.support.gate import APPROVER
 from tests.support.site import RecordedRequest
 from tests.support.waiting import eventually
-from worker.executor.executing import Executor
+from worker.executor.execute import Executor
 
 KEY = Ed25519PrivateKey.generate()
 KEYS = jwt.PyJWKSet([jwt.algorithms.OKPAlgorithm.to_jwk(KEY.public_key(), as_dict=True) | {"kid": "gate"}])
@@ -116,7 +123,7 @@ def test_judging_waits_until_the_longest_lease_has_run_out_after_the_last_story(
         now[0] += seconds
         story.ended_at = 110 if now[0] >= 110 else None
 
-    monkeypatch.setattr("chaos.people.time", SimpleNamespace(monotonic=lambda: now[0], sleep=sleep))
+    monkeypatch.setattr("chaos.users.time", SimpleNamespace(monotonic=lambda: now[0], sleep=sleep))
     people.price_drops.append(story)
     people.wait_for_outcomes(60, max_lease_seconds(alterations))
     assert now == [pytest.approx(110 + lease + GRACE_SECONDS)]
@@ -197,7 +204,7 @@ def test_a_loop_outlasts_a_log_that_cannot_be_written():
     program = """
 import threading
 from shared.logs import configure_logs
-from shared.running import Lifecycle
+from shared.jobs.lifecycle import Lifecycle
 
 configure_logs("test")
 tries = threading.Semaphore(0)

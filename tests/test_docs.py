@@ -14,16 +14,16 @@ from pydantic import BaseModel
 from typer.main import get_command
 
 import worker.sources
-from bot.commands import HANDLERS
-from bot.manifest import SCOPES
-from bot.sentences.clauses import FIXED_CLAUSES
-from bot.sentences.parser import parse_edit
-from bot.sentences.sentence import ActionVerb
+from bot.commands.router import HANDLERS
+from bot.grammar.clauses import FIXED_CLAUSES
+from bot.grammar.parser import parse_edit
+from bot.grammar.sentence import ActionVerb
+from bot.slack.manifest import SCOPES
 from bot.tasks.commands import HANDLERS as TASK_HANDLERS
 from cli.home import CONFIG_TEMPLATE
+from cli.import_export.formats.jsonl import format_export_line
 from cli.main import app
-from cli.moving.formats.exported import format_export_line
-from gate import receipts
+from gate import ledger
 from shared.config import Config
 from shared.errors import UserError
 from shared.grants import verify_grant
@@ -179,7 +179,7 @@ def test_what_each_fixed_phrase_says_can_be_said_with_the_manual():
 
 
 def test_examples_of_edits_are_understood():
-    """Examples of new watches are in tests/bot/test_sentences_examples.py, with those of the help."""
+    """Examples of new watches are in tests/bot/grammar/test_examples.py, with those of the help."""
     examples = re.findall(r"(?m)^/watch (?:edit|try) \d+ ([^…\n]+)$", "\n".join(code(MANUAL)))
     assert len([edit(example) for example in examples]) > 2
 
@@ -199,7 +199,7 @@ def test_grants_receipts_and_exports_have_the_promised_fields(sqlite_gate):
     with sqlite_gate.store.read() as tx:
         made = {
             "a grant": verify_grant(sqlite_gate.grant(card), tx.keys.public_keys(), None).model_dump(exclude={"token"}),
-            "a receipt": receipts.export_receipt(tx, card.proposal.id),
+            "a receipt": ledger.export_receipt(tx, card.proposal.id),
             "a line of `watchgate export`": json.loads(format_export_line(card.mandate, True, utcnow())),
         }
     assert [(row, path) for row, value in made.items() for path in promised(row) if not has(value, path)] == []

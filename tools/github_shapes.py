@@ -78,7 +78,7 @@ def main(file: str) -> int:
         return answer(hub, seen)
 
     with patch.object(GithubServer, "answer", recorded):
-        failed = pytest.main(["-q", *map(str, ROOT.glob("tests/services/test_github*.py"))])
+        failed = pytest.main(["-q", *map(str, ROOT.glob("tests/shared/integrations/github/test_*.py"))])
     operations, faults = set(), Counter[str]()
     for asked, seen in exchanges:
         path = description.match_path(asked)

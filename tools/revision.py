@@ -9,14 +9,14 @@ from alembic.migration import MigrationContext
 from sqlmodel.sql.sqltypes import AutoString, UTCDateTime
 
 import gate.tables
-import shared.tables
+import shared.tables.base
 from shared.database import Database, JsonColumn
 
 # A migration must not depend on our types, which go on changing.
 PLAIN_TYPES = {JsonColumn: "sa.Text()", AutoString: "sa.String()", UTCDateTime: "sa.DateTime(timezone=True)"}
 
 which, name = sys.argv[1:]
-tables = {"main": shared.tables, "gate": gate.tables}[which]
+tables = {"main": shared.tables.base, "gate": gate.tables}[which]
 migrations = Path(__file__).parents[1] / tables.__name__.partition(".")[0] / "migrations"
 last = max((file.name[:4] for file in migrations.glob("versions/[0-9]*.py")), default=None)
 with tempfile.TemporaryDirectory() as folder:

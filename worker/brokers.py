@@ -70,7 +70,7 @@ class RedisQueue:
             command()
         except self._errors as error:
             if not self.is_down:
-                log.exposure_warning("Redis is away, so this worker uses a queue of its own", error=str(error)[:200])
+                log.warning("Redis is away, so this worker uses a queue of its own", error=str(error)[:200])
             self.is_down = True
             return False
         return True

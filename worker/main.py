@@ -8,33 +8,35 @@ from datetime import timedelta
 import sqlalchemy as sa
 from sqlmodel import col
 
-from shared import installation
 from shared.config import load_config
 from shared.database import first_due_query, insert_new
-from shared.gate_client import GateClient
-from shared.lookout import Scheduler
-from shared.running import Lifecycle
+from shared.integrations.mail.client.auth import keep_tokens_alive
+from shared.jobs import pairing_check
+from shared.jobs.lifecycle import Lifecycle
+from shared.jobs.poller import Scheduler
+from shared.protocol.client import GateClient
 from shared.settings import Settings
-from shared.tables import GateRequestRow, Heartbeat, LlmJob, Watch, open_main_database
+from shared.tables import open_main_database
+from shared.tables.monitoring import Outage
+from shared.tables.queues import GateRequestRow, Heartbeat, LlmJob
 from shared.tables.tasks import Task
-from shared.tables.troubles import Outage
+from shared.tables.watches import Watch
 from shared.values import utcnow
-from worker import boards, clock, errands, retention
+from worker import llm_jobs, maintenance, notion_queue
 from worker.brokers import RedisQueue, run_actor
-from worker.clients.mail.credentials import keep_tokens_alive
-from worker.dispatch import Dispatcher, release_check_leases
-from worker.fetching import Fetcher
-from worker.hosts import retry_refused_connections
-from worker.judging import leases
-from worker.judging.sittings import JudgeWorker
-from worker.models import LlmClient
-from worker.readers import shared_parser_pool
-from worker.rechecks import Rechecker
+from worker.checks.batch import CheckWorker
+from worker.checks.dispatch import Dispatcher, release_check_leases
+from worker.checks.fetch import Fetcher
+from worker.checks.parser_pool import shared_parser_pool
+from worker.checks.recheck import Rechecker
+from worker.checks.throttle import retry_refused_connections
+from worker.judging import runner
+from worker.judging.runner import JudgeWorker
+from worker.llm.client import LlmClient
 from worker.relay import relay_requests
-from worker.sweeps import CheckWorker
 from worker.tasks import leases as task_leases
 from worker.tasks.engine import TaskEngine
-from worker.tasks.reading import TaskReader
+from worker.tasks.reader import TaskReader
 from worker.web.guard import AddressGuard
 
 MAX_JUDGING_RUNS = MAX_TASK_STEPS = MAX_LLM_JOBS = 4  # at once
@@ -48,7 +50,7 @@ def run(settings: Settings, life: Lifecycle) -> None:
     def relay_drafts() -> bool:
         return relay_requests(db, gate, utcnow())
 
-    installation.start_pairing_checks(life, db, gate, "worker")
+    pairing_check.start_pairing_checks(life, db, gate, "worker")
     redis = RedisQueue(settings.redis_url) if settings.redis_url else None
     lookout = Scheduler(life, db)
     sittings = JudgeWorker(db, models, lookout.poll_now)
@@ -75,25 +77,25 @@ def run(settings: Settings, life: Lifecycle) -> None:
                 if redis and redis.is_down:
                     insert_new(session, Outage(service="redis", seen_at=utcnow()))
                     session.merge(Outage(service="redis", seen_at=utcnow()))
-            leases.renew_judge_leases(db, sittings.held_leases.copy(), utcnow())
+            runner.renew_judge_leases(db, sittings.held_leases.copy(), utcnow())
             task_leases.renew_task_leases(db, engine.held_leases.copy(), utcnow() + task_leases.LEASE_DURATION)
 
         def dispatch_sittings() -> None:
-            leases.dispatch_judging(db, judge, utcnow(), room=MAX_JUDGING_RUNS - len(sittings.held_leases))
+            runner.dispatch_judging(db, judge, utcnow(), room=MAX_JUDGING_RUNS - len(sittings.held_leases))
 
         def dispatch_steps() -> None:
             task_leases.dispatch_due_tasks(db, step, utcnow(), limit=MAX_TASK_STEPS - len(engine.held_leases))
 
         def run_errands() -> bool:
-            return errands.run_next_job(db, models)
+            return llm_jobs.run_next_job(db, models)
 
         def keep_mail_tokens_alive() -> None:
             keep_tokens_alive(config, "read")
 
-        clock.start_clock_repair(life, db)
+        maintenance.start_clock_repair(life, db)
         beat()
-        retention.start_pruning(life, db, config.retention)
-        boards.start_queue_workers(lookout, db, gate, config)
+        maintenance.start_pruning(life, db, config.retention)
+        notion_queue.start_queue_workers(lookout, db, gate, config)
         retry_refused_connections(db, utcnow())
         life.repeat(beat, pause=3)
         life.repeat(rechecker.take_rechecks, pause=0, wait_on_stop=False)

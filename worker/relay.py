@@ -4,19 +4,19 @@ from datetime import datetime, timedelta
 
 from pydantic import TypeAdapter, ValidationError
 
-from shared import queues
 from shared.database import Database
 from shared.errors import UserError
-from shared.gate_client import GateClient, GateUnavailable
+from shared.jobs import queue
 from shared.logs import log
-from shared.proposals import Draft, Withdrawal, WorkerRequest
-from shared.tables import GateRequestRow
+from shared.protocol.client import GateClient, GateUnavailable
+from shared.protocol.proposals import Draft, Withdrawal, WorkerRequest
+from shared.tables.queues import GateRequestRow
 
 _REQUEST: TypeAdapter[Draft | Withdrawal] = TypeAdapter(WorkerRequest)
 
 
 def relay_requests(db: Database, gate: GateClient, now: datetime) -> bool:
-    rows = queues.lease_due_rows(db, GateRequestRow, now, limit=20)
+    rows = queue.lease_due_rows(db, GateRequestRow, now, limit=20)
     for row in rows:
         error, later = "", False
         try:
@@ -24,12 +24,12 @@ def relay_requests(db: Database, gate: GateClient, now: datetime) -> bool:
             log.info("relayed", key=row.key, outcome=answer.outcome, proposal=answer.proposal)
         except (GateUnavailable, UserError, ValidationError) as failure:
             error, later = str(failure)[:500], isinstance(failure, GateUnavailable)
-            log.exposure_warning("could not relay", key=row.key, error=error)
+            log.warning("could not relay", key=row.key, error=error)
         with db.write() as session:
             if later:
-                queues.postpone_row(
-                    session, row, now + timedelta(seconds=queues.backoff_seconds(row.failures, max_seconds=10)), error
+                queue.postpone_row(
+                    session, row, now + timedelta(seconds=queue.backoff_seconds(row.failures, max_seconds=10)), error
                 )
             else:
-                queues.finish_row(session, row, error=error)
+                queue.finish_row(session, row, error=error)
     return bool(rows)

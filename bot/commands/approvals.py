@@ -6,7 +6,8 @@ from collections.abc import Callable
 from sqlalchemy.exc import DBAPIError
 
 from bot.commands.context import CommandContext
-from bot.drawing.blocks import (
+from bot.slack.workspace import SlackUnavailable
+from bot.views.blocks import (
     Json,
     Rendered,
     bold,
@@ -19,13 +20,11 @@ from bot.drawing.blocks import (
     trusted_markup,
     user_mention,
 )
-from bot.drawing.cards import OPEN_STATES, card_status
-from bot.drawing.proposals import proposal_summary
-from bot.drawing.watches import watch_title
-from bot.workspace import SlackUnavailable
+from bot.views.cards import OPEN_STATES, card_status, proposal_summary
+from bot.views.watches import watch_title
 from shared.errors import UserError
-from shared.gate_client import GateUnavailable
-from shared.proposals import Card, FreezeRequest, ProposalState
+from shared.protocol.client import GateUnavailable
+from shared.protocol.proposals import Card, FreezeRequest, ProposalState
 from shared.text import pluralise
 
 MAX_LISTED_CARDS = 20
@@ -101,12 +100,12 @@ def _card_section(heading: str, cards: list[Card], entry: Callable[[Card], Json 
 
 def _card_line(card: Card) -> Json | None:
     proposal = card.proposal
-    what = [f" · {proposal.action.intent()}", *proposal_summary(card, 60), " · ", code(proposal.id), "\n"]
+    what = [f" · {proposal.action.heading()}", *proposal_summary(card, 60), " · ", code(proposal.id), "\n"]
     return line(*watch_title(card.mandate), *what, *card_status(card))
 
 
 def _redacted_card_line(card: Card) -> Json | None:
     """Without the watch's name and anything that it read."""
     stage = "under way" if card.state is ProposalState.CLAIMED else "approved, not started"
-    what = f" · {card.proposal.action.intent()} · {stage} · "
+    what = f" · {card.proposal.action.heading()} · {stage} · "
     return line(bold(f"#{card.mandate.id}"), " of ", user_mention(card.mandate.owner), what, code(card.proposal.id))

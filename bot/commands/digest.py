@@ -3,13 +3,16 @@
 import re
 from datetime import datetime, time
 
-from bot.commands.authorising import resolve_destination
-from bot.commands.buttons import refuse_press
 from bot.commands.context import CommandContext
-from bot.commands.telling import notify_channel
-from bot.digests import quiet as quiet_hours
-from bot.digests import timetables
-from bot.drawing.blocks import (
+from bot.commands.notify import notify_channel
+from bot.commands.validation import refuse_press, resolve_destination
+from bot.digests import quiet_hours, schedules
+from bot.grammar import datetimes
+from bot.grammar.datetimes import read_time_of_day
+from bot.grammar.parser import parse_schedule
+from bot.grammar.reader import TokenReader
+from bot.grammar.tokens import tokenize
+from bot.views.blocks import (
     Json,
     Rendered,
     button_row,
@@ -21,16 +24,11 @@ from bot.drawing.blocks import (
     render,
     trusted_markup,
 )
-from bot.drawing.watches import watch_titles
-from bot.sentences import zones
-from bot.sentences.reader import TokenReader
-from bot.sentences.spans import read_time_of_day
-from bot.sentences.times import parse_schedule
-from bot.sentences.tokens import tokenize
+from bot.views.watches import watch_titles
 from shared.errors import UserError
-from shared.mandates import Mandate
-from shared.outbox import ChannelSettingNotice
-from shared.periods import ChannelPeriod
+from shared.jobs.outbox import ChannelSettingNotice
+from shared.protocol.mandates import Mandate
+from shared.protocol.queries import ChannelPeriod
 from shared.schedules import SECONDS_PER_UNIT, CalendarSchedule, IntervalSchedule
 from shared.tables.digests import DailyHours, DigestSchedule
 from shared.text import shorten
@@ -52,13 +50,13 @@ def handle_digest(context: CommandContext) -> Rendered:
             return render(
                 paragraph("No watches post to ", *channel_mention(channel), ", so there is nothing to sum up.")
             )
-        timetables.request_digest(db, channel, now)
+        schedules.request_digest(db, channel, now)
         return render(
             paragraph("The digest so far follows in ", *channel_mention(channel), ", once its watches are checked.")
         )
     if words:
         _turn_on(context, channel, _parse_timetable(words, context.profile.zone))
-    if (found := timetables.load_enabled_digest(db, channel)) and found.timetable:
+    if (found := schedules.load_enabled_digest(db, channel)) and found.timetable:
         return render(_describe_timetable(channel, found.timetable, now), _how_to_change(context, channel))
     offer = command_button("Digest every day at 9:00", f"digest daily {_in_channel_clause(channel)}")
     return render(paragraph("There is no digest in ", *channel_mention(channel), "."), button_row(offer))
@@ -68,11 +66,11 @@ def ensure_digests(context: CommandContext, mandates: list[Mandate]) -> list[Jso
     """Sets up a digest where these watches need one, and says so."""
     db, said = context.services.db, []
     for mandate in {one.channel: one for one in mandates if one.spec.digest}.values():
-        if not timetables.load_enabled_digest(db, mandate.channel):
+        if not schedules.load_enabled_digest(db, mandate.channel):
             zone = context.services.workspace.fetch_profile(mandate.owner).zone
-            timetables.ensure_digest(db, mandate, zone, context.now)
+            schedules.ensure_digest(db, mandate, zone, context.now)
             described = _describe_timetable(
-                mandate.channel, DigestSchedule(schedule=timetables.DAILY, zone=zone), context.now
+                mandate.channel, DigestSchedule(schedule=schedules.DAILY, zone=zone), context.now
             )
             said += [paragraph("There was no digest to tell in, so I set one up."), described]
             said.append(_how_to_change(context, mandate.channel))
@@ -107,14 +105,14 @@ def handle_quiet(context: CommandContext) -> Rendered:
 
 
 def _turn_on(context: CommandContext, channel: str, timetable: DigestSchedule) -> None:
-    found = timetables.load_enabled_digest(context.services.db, channel)
+    found = schedules.load_enabled_digest(context.services.db, channel)
     current = found.timetable if found else None
     if timetable != current:
         if current and context.command.pressed:
             refuse_press(context, f"A digest is already set up: {current.schedule}, {current.zone} time.")
         value = shorten(f"{timetable.schedule}, {timetable.zone} time", 400)
         notify_channel(context, channel, ChannelSettingNotice(by=context.command.user, setting="digest", value=value))
-    timetables.enable_digest(context.services.db, channel, timetable, context.now)
+    schedules.enable_digest(context.services.db, channel, timetable, context.now)
 
 
 def _turn_off(context: CommandContext, channel: str) -> Rendered:
@@ -122,9 +120,9 @@ def _turn_off(context: CommandContext, channel: str) -> Rendered:
         edit = f"`/watch edit {', '.join(str(one.id) for one in needing[:50])} not in digest`"
         then = trusted_markup(f". After {edit} they alert instead, and the digest can be turned off.")
         return render(paragraph("The digest stays on, since these tell nowhere else: ", *watch_titles(needing), *then))
-    if timetables.load_enabled_digest(context.services.db, channel):
+    if schedules.load_enabled_digest(context.services.db, channel):
         notify_channel(context, channel, ChannelSettingNotice(by=context.command.user, setting="digest"))
-    timetables.disable_digest(context.services.db, channel, context.now)
+    schedules.disable_digest(context.services.db, channel, context.now)
     return render(
         paragraph(
             "The digest in ", *channel_mention(channel), " is off. If changes were kept for it, a last one follows."
@@ -134,7 +132,7 @@ def _turn_off(context: CommandContext, channel: str) -> Rendered:
 
 def _watches_in_period(context: CommandContext, channel: str) -> list[Mandate]:
     """Also those that ended or left in the running period."""
-    found = timetables.load_enabled_digest(context.services.db, channel)
+    found = schedules.load_enabled_digest(context.services.db, channel)
     period = ChannelPeriod(
         channel=channel, since=found.since if found and found.since else context.now, until=context.now
     )
@@ -157,7 +155,7 @@ def _parse_timetable(words: str, zone: str) -> DigestSchedule:
         r"(?i)^(?:weekly|every week)(?=,? (?:at )?\d)", "mondays", "daily" if words.lower() == "on" else words
     )
     schedule, zone = parse_schedule(words, zone)
-    usual = {SECONDS_PER_UNIT["day"]: timetables.DAILY, SECONDS_PER_UNIT["week"]: timetables.WEEKLY}
+    usual = {SECONDS_PER_UNIT["day"]: schedules.DAILY, SECONDS_PER_UNIT["week"]: schedules.WEEKLY}
     if isinstance(schedule, IntervalSchedule) and schedule.seconds in usual:
         schedule = usual[schedule.seconds]
     if not isinstance(schedule, CalendarSchedule):
@@ -174,7 +172,7 @@ def _parse_quiet_hours(words: str, zone: str) -> DailyHours:
 
     start, end = a_time(), a_time()
     reader.accept(",")
-    typed = reader.attempt(zones.read_timezone)
+    typed = reader.attempt(datetimes.read_timezone)
     if start is None or end is None or not reader.at_end:
         raise UserError(f"I did not understand those hours, so nothing was changed. {_QUIET_HOURS_HINT}")
     if start == end:
@@ -183,7 +181,7 @@ def _parse_quiet_hours(words: str, zone: str) -> DailyHours:
 
 
 def _describe_timetable(channel: str, timetable: DigestSchedule, now: datetime) -> Json | None:
-    times = [format_time(now := timetables.next_digest_at(timetable, now), timetable.zone) for _ in range(3)]
+    times = [format_time(now := schedules.next_digest_at(timetable, now), timetable.zone) for _ in range(3)]
     when = f" {timetable.schedule}, {timetable.zone} time. The next three: {', '.join(times)}."
     return paragraph("The digest comes in ", *channel_mention(channel), when)
 

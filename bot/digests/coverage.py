@@ -1,20 +1,49 @@
-"""How well a channel's watches were looked after in a period."""
+"""How well a channel's watches were looked after in a period.
+
+When Watchgate was running, so that a digest can say when it was not.
+"""
 
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
+from itertools import pairwise
 
 import sqlalchemy as sa
 from sqlmodel import Session, col, func, select
 
-from bot.digests.batches import chunked
-from bot.digests.uptime import TimeSpan
-from bot.firing import OUTAGE_TESTS, condition_met_since
-from shared.mandates import Mandate
-from shared.periods import ChannelSpan
+from bot.condition_state import OUTAGE_TESTS, condition_met_since
+from shared.database import Database, chunked
+from shared.jobs.check_requests import is_worker_alive
+from shared.protocol.mandates import Mandate
+from shared.protocol.queries import ChannelSpan
 from shared.schedules import CalendarSchedule, IntervalSchedule, next_check_time
-from shared.tables import UNJUDGED_OUTCOMES, ChangeRow, CheckRow, Watch
-from shared.tables.calls import ModelCall
+from shared.tables.digests import Uptime
+from shared.tables.spending import ModelCall
+from shared.tables.watches import UNJUDGED_OUTCOMES, ChangeRow, CheckRow, Watch
 from shared.watches import Spec
+
+MIN_DOWNTIME = timedelta(minutes=5)  # anything shorter passes for a restart
+
+TimeSpan = tuple[datetime, datetime]
+
+
+def record_uptime(db: Database, now: datetime) -> None:
+    if is_worker_alive(db, now):
+        with db.write(lock="uptime") as session:
+            last = session.exec(select(Uptime).order_by(col(Uptime.since).desc()).limit(1)).first()
+            if last and now - last.until <= MIN_DOWNTIME:
+                last.until = max(last.until, now)
+            else:
+                session.add(Uptime(since=now, until=now))
+
+
+def find_downtime(db: Database, since: datetime, now: datetime) -> list[TimeSpan]:
+    """Their parts within this period."""
+    with db.read() as session:
+        ups = [(up.since, up.until) for up in session.exec(select(Uptime).order_by(col(Uptime.since)))]
+    gaps = [
+        (before[1], after[0]) for before, after in pairwise([*ups, (now, now)]) if after[0] - before[1] > MIN_DOWNTIME
+    ]
+    return [(max(start, since), end) for start, end in gaps if end - max(start, since) > timedelta(minutes=1)]
 
 
 @dataclass(frozen=True)

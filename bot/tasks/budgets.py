@@ -6,12 +6,12 @@ from datetime import datetime
 
 from pydantic import ValidationError
 
-from shared.contracts import Contract, TaskBudgets
 from shared.errors import UserError
-from shared.spending import MICROS_PER_DOLLAR
+from shared.tables.spending import MICROS_PER_DOLLAR
 from shared.tables.tasks import Task
 from shared.tasks import ENDED_STATES
 from shared.text import shorten
+from shared.watches import Contract, TaskBudgets
 
 BUDGET_NAMES = tuple(TaskBudgets.model_fields)
 

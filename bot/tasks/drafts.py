@@ -5,13 +5,13 @@ from datetime import datetime, timedelta
 import sqlalchemy as sa
 from sqlmodel import col
 
-from bot.tasks.resolving import RejectedLine
-from shared.contracting import ContractText
-from shared.contracts import AllowedAction, AllowedSource, Contract
+from bot.tasks.contract_parser import RejectedLine
 from shared.database import Database, insert_new
 from shared.errors import UserError
-from shared.tables.task_messages import ContractDraftRow
+from shared.jobs.llm import ContractText
+from shared.tables.tasks import ContractDraftRow
 from shared.values import Value, hash_of
+from shared.watches import AllowedAction, AllowedSource, Contract
 
 DRAFT_RETENTION = timedelta(days=7)
 DRAFT_GONE_MESSAGE = (

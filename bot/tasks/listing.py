@@ -7,13 +7,13 @@ from datetime import datetime, timedelta
 import sqlalchemy as sa
 from sqlmodel import col, select
 
-from bot.drawing.blocks import Json, line
 from bot.revisions import visible_history_start
-from bot.tasks.drawing.tasks import render_task_line
+from bot.tasks.views import render_task_line
+from bot.views.blocks import Json, line
 from shared.database import Database
 from shared.errors import UserError
-from shared.gate_client import GateClient
-from shared.mandates import Mandate, SearchScope
+from shared.protocol.client import GateClient
+from shared.protocol.mandates import Mandate, SearchScope
 from shared.tables.tasks import Task
 from shared.tasks import ENDED_STATES
 from shared.values import utcnow

@@ -5,14 +5,13 @@ from contextlib import suppress
 from sqlalchemy.exc import DBAPIError
 
 from bot.commands.context import Services
-from bot.courier import SlackSender
+from bot.slack.sender import SlackSender
 from bot.watchdog.findings import Finding
 from bot.watchdog.health import HealthCheck
-from bot.watchdog.noticing import Watchdog
-from bot.watchdog.recipients import Recipients
-from bot.watchdog.reporting import Reporter
-from shared.pairing import PairingError
-from shared.running import Lifecycle
+from bot.watchdog.monitor import Watchdog
+from bot.watchdog.reports import Recipients, Reporter
+from shared.jobs.lifecycle import Lifecycle
+from shared.protocol.pairing import PairingError
 from shared.settings import Settings
 from shared.values import utcnow
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import AwareDatetime
 
-from bot.drawing.blocks import (
+from bot.views.blocks import (
     Rendered,
     channel_mention,
     format_time,
@@ -15,9 +15,9 @@ from bot.drawing.blocks import (
     trusted_markup,
     user_mention,
 )
-from shared.mandates import Mandate
-from shared.pulse import UNDELIVERABLE_REASONS
-from shared.storage_faults import FAULT_DESCRIPTIONS
+from shared.database import FAULT_DESCRIPTIONS
+from shared.protocol.mandates import Mandate
+from shared.protocol.queries import UNDELIVERABLE_REASONS
 from shared.values import Id, Value
 
 FindingKind = Literal[

@@ -1,20 +1,51 @@
-"""The bot's own health, for `/healthz` and for an outside monitor."""
+"""The bot's own health, for `/healthz` and for an outside monitor.
+
+Using the main database without depending on it.
+"""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 from functools import partial
+from typing import TypeVar
 
 import httpx
+from sqlalchemy import exc
 
-from bot.watchdog.storage import StorageError, TimeLimitedDatabase
-from bot.workspace import Workspace
-from shared.database import Database
-from shared.gate_client import GateClient, GateUnavailable
-from shared.lateness import are_workers_keeping_up, is_redis_down
+from bot.slack.workspace import Workspace
+from shared.database import Database, StorageFault, classify_fault
+from shared.jobs.lateness import are_workers_keeping_up, is_redis_down
 from shared.logs import log
-from shared.pulse import GateHealth
+from shared.protocol.client import GateClient, GateUnavailable
+from shared.protocol.queries import GateHealth
 from shared.slack import SLACK_ERRORS, error_code
 from shared.values import utcnow
+
+T = TypeVar("T")
+
+
+class StorageError(Exception):
+    def __init__(self, fault: StorageFault) -> None:
+        super().__init__(fault)
+        self.fault = fault
+
+
+class TimeLimitedDatabase:
+    """A database that hangs must not take those who watch it along, so their queries run in another thread."""
+
+    def __init__(self, db: Database, seconds: float) -> None:
+        self._db, self._seconds, self._thread = db, seconds, ThreadPoolExecutor(1, "watchdog")
+
+    def run(self, queries: Callable[[Database], T]) -> T:
+        future = self._thread.submit(queries, self._db)
+        try:
+            return future.result(self._seconds)
+        except (TimeoutError, exc.TimeoutError):
+            future.cancel()
+            raise StorageError("away") from None
+        except exc.DBAPIError as error:  # one that has no class, such as a missing table, leaves it as useless
+            raise StorageError(classify_fault(error) or "damaged") from None
+
 
 MAX_EXECUTOR_SILENCE = timedelta(seconds=45)  # it asks for work every 20
 
@@ -69,4 +100,4 @@ class HealthCheck:
             try:
                 httpx.get(self._ping_url, timeout=10).raise_for_status()
             except httpx.HTTPError as error:
-                log.exposure_warning("could not ping WATCHGATE_PING_URL", error=type(error).__name__)
+                log.warning("could not ping WATCHGATE_PING_URL", error=type(error).__name__)

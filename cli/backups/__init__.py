@@ -11,7 +11,7 @@ app = typer.Typer()
 @app.command()
 def backup(file: Annotated[Path, typer.Argument(help="The zip file to write. It holds the signing key.")]) -> None:
     """Write a consistent copy of both databases, the keys and watchgate.toml, also while Watchgate runs."""
-    from cli.backups.saving import create_backup
+    from cli.backups.backup import create_backup
 
     create_backup(file)
 
@@ -19,7 +19,7 @@ def backup(file: Annotated[Path, typer.Argument(help="The zip file to write. It 
 @app.command()
 def restore(file: Path) -> None:
     """Go back to a backup. Watchgate then starts frozen, so that it repeats no action."""
-    from cli.backups.restoring import restore_backup
+    from cli.backups.restore import restore_backup
 
     restore_backup(file)
 
@@ -27,7 +27,7 @@ def restore(file: Path) -> None:
 @app.command()
 def reconcile() -> None:
     """Go on after the keys or one database were lost or set back. Watchgate then starts frozen."""
-    from cli.backups.reconciling import reconcile_installation
+    from cli.backups.reconcile import reconcile_installation
 
     reconcile_installation()
 
@@ -35,6 +35,6 @@ def reconcile() -> None:
 @app.command()
 def move() -> None:
     """Move the home's SQLite databases to the PostgreSQL ones that the settings name. Stop Watchgate first."""
-    from cli.backups.relocating import move_to_postgres
+    from cli.backups.move import move_to_postgres
 
     move_to_postgres()

@@ -3,11 +3,11 @@
 import os
 from collections.abc import Iterable
 
-from cli.concealing import collect_secrets
-from cli.doctor import connections, gate, models, slack, storage, workers
+from cli.doctor import credentials, system
 from cli.doctor.probes import ProbeResult, run_probes
 from cli.environments import check_credentials
 from cli.home import operator_settings
+from cli.redaction import collect_secrets
 from shared.config import Config, load_config
 from shared.errors import UserError
 from shared.logs import configure_logs, redact_secrets
@@ -32,12 +32,12 @@ def run_doctor() -> int:
         config = Config()
     probes = [
         ("settings", lambda: _probe_settings(given)),
-        *storage.storage_probes(settings),
-        *workers.worker_probes(settings),
-        *gate.gate_probes(settings),
-        *slack.slack_probes(settings),
-        *models.model_probes(settings, config),
-        *connections.connection_probes(settings, config),
+        *system.storage_probes(settings),
+        *system.worker_probes(settings),
+        *system.gate_probes(settings),
+        *credentials.slack_probes(settings),
+        *credentials.model_probes(settings, config),
+        *credentials.connection_probes(settings, config),
     ]
     return _print_results(run_probes(probes), secrets, max(len(name) for name, _ in probes))
 

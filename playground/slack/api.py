@@ -12,10 +12,9 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import BaseRoute, Route, WebSocketRoute
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from playground.slack.chat import apply_response
 from playground.slack.errors import ApiRefusal, RateLimited
-from playground.slack.methods import METHODS
-from playground.slack.shapes import Json
+from playground.slack.methods import METHODS, apply_response
+from playground.slack.schema import Json
 from playground.slack.transport import SocketModeServer
 from playground.slack.workspace import Bot, Workspace
 

@@ -2,7 +2,7 @@
 
 import re
 
-from playground.slack.shapes import Json, nested_objects
+from playground.slack.schema import Json, nested_objects
 from playground.slack.workspace import Workspace
 
 _BROADCASTS = ("here", "channel", "everyone")

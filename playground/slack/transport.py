@@ -15,7 +15,7 @@ import httpx
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from playground.slack.errors import NotAcknowledged
-from playground.slack.shapes import Json
+from playground.slack.schema import Json
 from playground.slack.workspace import APP_ID
 
 ACK_TIMEOUT = 3

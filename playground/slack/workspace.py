@@ -10,7 +10,7 @@ from secrets import token_hex
 from typing import Any
 
 from playground.slack.errors import ApiRefusal
-from playground.slack.shapes import Json
+from playground.slack.schema import Json
 
 TEAM_ID, APP_ID, DOMAIN = "T01", "A01", "playground"
 

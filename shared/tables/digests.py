@@ -5,7 +5,7 @@ from datetime import datetime, time
 from sqlmodel import Field
 
 from shared.database import json_column
-from shared.queues import QueueRow, queue_indexes
+from shared.jobs.queue import QueueRow, queue_indexes
 from shared.schedules import CalendarSchedule
 from shared.tables.base import MainTable
 from shared.values import Value

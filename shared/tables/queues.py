@@ -5,7 +5,7 @@ from datetime import datetime
 from sqlmodel import Field
 
 from shared.database import partial_index
-from shared.queues import QueueRow, queue_indexes
+from shared.jobs.queue import QueueRow, queue_indexes
 from shared.tables.base import MainTable
 
 DEAD_LETTER_CONDITION = "due_at IS NULL AND error <> ''"

@@ -1,4 +1,7 @@
-"""Tasks, and the record of their work."""
+"""What the bot keeps of tasks in Slack. The worker can write these rows too, so the bot checks each before use.
+
+Tasks, and the record of their work.
+"""
 
 from datetime import datetime
 
@@ -89,3 +92,25 @@ class TaskReading(MainTable, table=True):
     at: datetime
     content: str
     links: list[str] = Field(sa_type=json_column(list[str]))  # its own address, and all that stood in it
+
+
+class ContractDraftRow(MainTable, table=True):
+    """A contract that waits for its Start button, which holds the digest."""
+
+    __tablename__ = "task_draft"
+
+    digest: str = Field(primary_key=True)
+    created_at: datetime
+    content: str
+
+
+class TaskMessage(MainTable, table=True):
+    """Where a task's message stands, or a part of a long artifact."""
+
+    __tablename__ = "task_message"
+
+    key: str = Field(primary_key=True)
+    channel: str
+    ts: str
+    seal: str
+    shown: str  # a digest of what it shows

@@ -1,13 +1,20 @@
-"""Watches, and what their checks found."""
+"""Parts of queries of the stored changes.
+
+Webhooks that have come.
+
+What is kept between judgements.
+
+Watches, and what their checks found.
+"""
 
 from datetime import datetime
 from typing import Literal
 
 import sqlalchemy as sa
-from sqlmodel import Field
+from sqlmodel import Field, Session, col, select
 
-from shared.changes import Change, Verdict
 from shared.database import json_column, partial_index
+from shared.reading.changes import Change, Verdict, WatchMemory
 from shared.tables.base import MainTable
 from shared.watches import Spec
 
@@ -127,3 +134,40 @@ class ConnectionState(MainTable, table=True):
     free_at: datetime | None = None  # when the next request may be made, by any worker
     spared_until: datetime | None = None  # after a rate limit
     refused_at: datetime | None = None  # since when its read credential is refused
+
+
+class CachedVerdict(MainTable, table=True):
+    __tablename__ = "verdict"
+
+    key: str = Field(primary_key=True)  # of the content, the rule and the prompt's version
+    at: datetime = Field(index=True)
+    verdict: Verdict = Field(sa_type=json_column(Verdict))
+    cost: int  # its share of the call, in millionths of a dollar
+
+
+class MemoryRow(MainTable, table=True):
+    __tablename__ = "memory"
+
+    watch_id: int = Field(primary_key=True, foreign_key="watch.id")
+    memory: WatchMemory = Field(sa_type=json_column(WatchMemory))
+
+
+class ReceivedWebhook(MainTable, table=True):
+    __tablename__ = "hook"
+
+    connection: str = Field(primary_key=True)
+    key: str = Field(primary_key=True)  # a hash of something signed; keeps a replay from waking anything
+    at: datetime = Field(index=True)
+
+
+def was_ignored() -> sa.ColumnElement[bool]:
+    """Whether an ignore rule hid the change. Quotes inside JSON strings are escaped, so no source can fake this."""
+    names_a_rule = sa.type_coerce(col(ChangeRow.change), sa.Text).contains('"ignored_by":"', autoescape=True)
+    return (col(ChangeRow.fate) == "filtered") & names_a_rule
+
+
+def load_merged_changes(session: Session, *where: sa.ColumnElement[bool]) -> list[ChangeRow]:
+    """The rows that stand for several changes each, because their check found too many to keep apart."""
+    text = sa.type_coerce(col(ChangeRow.change), sa.Text)
+    several = text.contains('"count":') & ~text.contains('"count":1,')
+    return list(session.exec(select(ChangeRow).where(*where, several)))

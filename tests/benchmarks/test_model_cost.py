@@ -7,8 +7,8 @@ from datetime import timedelta
 import pytest
 
 from benchmarks import model_cost
-from benchmarks.month import SOURCE_PROFILES
-from benchmarks.table import ResultRow, print_results
+from benchmarks.measurements import ResultRow, print_results
+from benchmarks.model_cost import SOURCE_PROFILES
 
 DAY = timedelta(days=1)
 

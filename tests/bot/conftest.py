@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.office import bot_harness
+from tests.support.bot import bot_harness
 from tests.support.servers import Storage
 
 

@@ -2,11 +2,11 @@
 
 import pytest
 
-from gate import parcels
-from shared.actions import SlackPost
+from gate import messages
 from shared.errors import UserError
-from shared.parcels import DeliveryReport, DeliveryResult, MessageLocation
-from tests.support.desk import APPROVER, OWNER, POST, SECOND_APPROVER
+from shared.integrations.slack.actions import SlackPost
+from shared.protocol.messages import DeliveryReport, DeliveryResult, MessageLocation
+from tests.support.gate import APPROVER, OWNER, POST, SECOND_APPROVER
 
 
 def test_a_card_waits_three_days_with_one_reminder(gate):
@@ -98,25 +98,25 @@ def test_a_call_cannot_be_undone(sqlite_gate):
 
 def test_a_card_that_changed_while_it_was_being_drawn_is_drawn_again(gate):
     card = gate.propose()
-    [parcel] = parcels.take_messages(gate.store)
+    [parcel] = messages.take_messages(gate.store)
     gate.press(card)
-    assert parcels.take_messages(gate.store) == []
+    assert messages.take_messages(gate.store) == []
     place = MessageLocation(channel="C01", ts="1.0")
     with gate.store.write() as tx:
-        parcels.record_delivery(
+        messages.record_delivery(
             tx,
             parcel.id,
             DeliveryReport(lease=parcel.lease, revision=parcel.revision, delivery=DeliveryResult(place=place)),
         )
-    [again] = parcels.take_messages(gate.store)
+    [again] = messages.take_messages(gate.store)
     assert (again.place, again.content.state) == (place, "granted")
 
 
 def test_a_parcel_whose_bot_died_comes_back_as_unsure(gate):
     gate.propose()
-    [first] = parcels.take_messages(gate.store)
+    [first] = messages.take_messages(gate.store)
     gate.wait(seconds=30)
-    [second] = parcels.take_messages(gate.store)
+    [second] = messages.take_messages(gate.store)
     assert (first.unsure, second.unsure, second.id) == (False, True, first.id)
 
 
@@ -132,7 +132,7 @@ def test_a_card_that_can_no_longer_be_updated_holds_up_no_other(gate):
     gate.propose(mandate)
     gate.deliver()
     newer = gate.propose(mandate, "90")
-    assert newer.proposal.id in [parcel.content.proposal.id for parcel in parcels.take_messages(gate.store)]
+    assert newer.proposal.id in [parcel.content.proposal.id for parcel in messages.take_messages(gate.store)]
 
 
 def test_what_the_source_has_outdated_is_not_proposed_again(gate):

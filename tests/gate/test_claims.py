@@ -1,13 +1,13 @@
 import pytest
 import sqlalchemy as sa
 
-from gate import claims, freezing, inquiries
+from gate import claims, freeze, queries
 from gate.tables import LedgerHead
 from shared.errors import UserError
-from shared.inquiries import MandateQuery
-from shared.mandates import Person
-from shared.proposals import FreezeRequest
-from tests.support.desk import APPROVER, BYSTANDER, OWNER, SECOND_APPROVER
+from shared.protocol.mandates import Person
+from shared.protocol.proposals import FreezeRequest
+from shared.protocol.queries import MandateQuery
+from tests.support.gate import APPROVER, BYSTANDER, OWNER, SECOND_APPROVER
 
 
 def test_a_claim_is_idempotent_per_attempt_and_never_issued_twice(gate):
@@ -108,7 +108,7 @@ def test_freeze_stops_claims_lists_what_is_in_flight_and_thaw_resumes(gate):
 def test_slack_admins_freeze_and_thaw_but_cannot_lift_the_operators_freeze(sqlite_gate):
     def switch(person, frozen):
         with sqlite_gate.store.write() as tx:
-            freezing.handle_freeze_request(tx, FreezeRequest(person=person, frozen=frozen))
+            freeze.handle_freeze_request(tx, FreezeRequest(person=person, frozen=frozen))
             return tx.head.frozen_by
 
     sqlite_gate.configure(policy={"admins": [SECOND_APPROVER]})
@@ -145,7 +145,7 @@ def test_an_unknown_outcome_stays_unknown_to_the_worker_when_a_second_try_is_rej
     gate.press(gate.press(card, verb="again"), verb="reject")
     with gate.store.read() as tx:
         assert (
-            inquiries.mandate_status(tx, MandateQuery(mandate=mandate.id, keys=["one"])).fates["one"].state == "unknown"
+            queries.mandate_status(tx, MandateQuery(mandate=mandate.id, keys=["one"])).fates["one"].state == "unknown"
         )
 
 

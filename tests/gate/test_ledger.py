@@ -7,11 +7,11 @@ import shutil
 import pytest
 import sqlalchemy as sa
 
-from gate import receipts
-from shared.actions import SlackPost
+from gate import ledger
 from shared.errors import UserError
+from shared.integrations.slack.actions import SlackPost
 from shared.values import canonical_json, hash_of
-from tests.support.desk import APPROVER, POST, SECOND_APPROVER
+from tests.support.gate import APPROVER, POST, SECOND_APPROVER
 
 
 @pytest.fixture
@@ -140,13 +140,13 @@ def test_a_receipt_with_any_part_changed_is_refused(gate, executed_card, watchga
 def test_even_a_signed_receipt_must_agree_with_itself(gate, executed_card, part, found):
     other = gate.approve_and_execute(gate.propose(None, "90"))
     with gate.store.read() as tx:
-        receipt = receipts.export_receipt(tx, executed_card.proposal.id) | {
-            part: receipts.export_receipt(tx, other.proposal.id)[part]
+        receipt = ledger.export_receipt(tx, executed_card.proposal.id) | {
+            part: ledger.export_receipt(tx, other.proposal.id)[part]
         }
     del receipt["signature"]
-    receipt["signature"] = gate.store.keys.sign(receipts.RECEIPT_JWT_TYPE, {"digest": hash_of(receipt)})
+    receipt["signature"] = gate.store.keys.sign(ledger.RECEIPT_JWT_TYPE, {"digest": hash_of(receipt)})
     with pytest.raises(UserError, match=found):
-        receipts.verify_receipt(receipt, gate.store.keys.public_keys())
+        ledger.verify_receipt(receipt, gate.store.keys.public_keys())
 
 
 def test_a_standing_grant_and_a_rejection_have_receipts_too(gate):
@@ -156,10 +156,10 @@ def test_a_standing_grant_and_a_rejection_have_receipts_too(gate):
     gate.press(gate.deliver()[-1], SECOND_APPROVER)
     standing = gate.propose(mandate)
     with gate.store.read() as tx:
-        first, second = (receipts.export_receipt(tx, card.proposal.id) for card in (rejected, standing))
-    assert (receipts.verify_receipt(first, gate.store.keys.public_keys()), first["result"]["cause"]) == ([], "Too dear")
+        first, second = (ledger.export_receipt(tx, card.proposal.id) for card in (rejected, standing))
+    assert (ledger.verify_receipt(first, gate.store.keys.public_keys()), first["result"]["cause"]) == ([], "Too dear")
     assert (
-        receipts.verify_receipt(second, gate.store.keys.public_keys()),
+        ledger.verify_receipt(second, gate.store.keys.public_keys()),
         second["permission"]["action"]["per_day"],
     ) == (
         [SECOND_APPROVER],

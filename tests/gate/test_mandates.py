@@ -3,13 +3,14 @@ from datetime import timedelta
 
 import pytest
 
-from gate import mandates, searching
-from shared.actions import DeletePost, HttpCall, SlackPost, StandingPermission
-from shared.contracts import AllowedAction
+from gate import mandates, queries
+from shared.actions import StandingPermission
 from shared.errors import UserError
-from shared.mandates import MandateRequest, Person, SearchScope
-from shared.watches import Spec
-from tests.support.desk import APPROVER, BYSTANDER, OWNER, POST, SECOND_APPROVER
+from shared.integrations.http.actions import HttpCall
+from shared.integrations.slack.actions import DeletePost, SlackPost
+from shared.protocol.mandates import MandateRequest, Person, SearchScope
+from shared.watches import AllowedAction, Spec
+from tests.support.gate import APPROVER, BYSTANDER, OWNER, POST, SECOND_APPROVER
 
 
 @pytest.mark.parametrize(
@@ -123,6 +124,6 @@ def test_people_find_only_their_own_watches_and_their_channels(gate):
     hidden = gate.watch(owner=APPROVER, channel="C06")
     gate.propose(hidden)
     with gate.store.read() as tx:
-        assert searching.search_mandates(tx, SearchScope(owner=OWNER, channels=["C01"])) == [own, seen]
-        assert searching.search_mandates(tx, SearchScope(owner=OWNER, channels=["C01"], id=hidden.id)) == []
-        assert searching.search_cards(tx, SearchScope(owner=OWNER, channels=["C01"])) == []
+        assert queries.search_mandates(tx, SearchScope(owner=OWNER, channels=["C01"])) == [own, seen]
+        assert queries.search_mandates(tx, SearchScope(owner=OWNER, channels=["C01"], id=hidden.id)) == []
+        assert queries.search_cards(tx, SearchScope(owner=OWNER, channels=["C01"])) == []

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 
 from gate import ledger
 from shared.errors import UserError
-from tests.support.desk import APPROVER, OWNER, SECOND_APPROVER, GateHarness
+from tests.support.gate import APPROVER, OWNER, SECOND_APPROVER, GateHarness
 
 RACERS = [(OWNER, "approve"), (APPROVER, "approve"), (APPROVER, "approve"), (SECOND_APPROVER, "reject")]
 
@@ -31,7 +31,7 @@ def test_racing_votes_and_claims_give_one_outcome_and_one_claim(gate):
     for card in cards[::2]:
         gate.press(card, SECOND_APPROVER)  # so that any one approval is the last, and races the rejection
     processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["pytest", "tests.support.desk"])
+    processes.set_forkserver_preload(["pytest", "tests.support.gate"])
     together, won = processes.Barrier(len(RACERS)), processes.SimpleQueue()
     shared = gate.settings.home, gate.settings.gate_database, [card.proposal.id for card in cards]
     racers = [processes.Process(target=race, args=(*shared, n, together, won)) for n in range(len(RACERS))]

@@ -4,8 +4,8 @@ import sqlalchemy as sa
 from gate.tables import ProposalRow
 from shared.errors import UserError
 from shared.grants import verify_grant
-from shared.mandates import Person
-from tests.support.desk import APPROVER, BYSTANDER, OWNER, SECOND_APPROVER
+from shared.protocol.mandates import Person
+from tests.support.gate import APPROVER, BYSTANDER, OWNER, SECOND_APPROVER
 
 
 def test_the_last_needed_vote_signs_the_whole_action(gate):

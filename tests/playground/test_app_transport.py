@@ -14,11 +14,12 @@ from slack_sdk.errors import SlackApiError
 from starlette.applications import Starlette
 from starlette.routing import Route
 
-from bot import commands
-from bot.socket_mode import SocketModeConnection
+from bot.commands import router
+from bot.slack.socket_mode import SocketModeConnection
 from bot.tasks import commands as task_commands
-from playground.slack import FakeSlack, InvalidUserAction, NotAcknowledged
-from shared.serving import listen, serve_in_thread
+from playground.slack import FakeSlack
+from playground.slack.errors import InvalidUserAction, NotAcknowledged
+from shared.http_server import listen, serve_in_thread
 
 
 def plain(text):
@@ -141,7 +142,7 @@ def test_the_app_is_reached_after_a_refresh(slack, app):
     assert [method for method, _ in slack.calls].count("apps.connections.open") >= 2
 
 
-@pytest.mark.parametrize("acknowledge", [commands.acknowledge_command, task_commands.acknowledge_task_command])
+@pytest.mark.parametrize("acknowledge", [router.acknowledge_command, task_commands.acknowledge_task_command])
 def test_the_help_fits_one_tls_record(acknowledge):
     """The library writes an acknowledgement with one `send`, which over TLS takes 16 KiB and drops the rest."""
     help_, _ = acknowledge("help")

@@ -12,7 +12,7 @@ import pytest
 from playwright.sync_api import expect
 from slack_sdk import WebClient
 
-from tests.playground.stage import PlaygroundProcess, chromium, standalone_playground
+from tests.support.playground import PlaygroundProcess, chromium, standalone_playground
 from tests.support.waiting import eventually
 
 HOSTILE = "<img src=x onerror=alert(1)> <!channel> *bold* <javascript:alert(1)|here>"
@@ -34,7 +34,7 @@ def click(within, name):
 
 
 def enter(field, text):
-    field.submit_form(text)
+    field.fill(text)
     field.press("Enter")
 
 
@@ -70,10 +70,10 @@ def test_a_newcomer_gets_from_the_first_example_to_one_order(page, tmp_path):
 
         click(cards, "Edit")
         form = page.get_by_role("dialog")
-        form.get_by_role("textbox").submit_form("{")
+        form.get_by_role("textbox").fill("{")
         click(form, "Propose")
         expect(form).to_contain_text("not valid JSON")
-        form.get_by_role("textbox").submit_form('{"quantity": 2}')
+        form.get_by_role("textbox").fill('{"quantity": 2}')
         click(form, "Propose")
         expect(form).to_have_count(0)
         expect(log.get_by_role("button", name="Approve")).to_have_count(1)
@@ -203,7 +203,7 @@ def test_block_kit_is_drawn_and_answers_as_in_slack(page, app, tmp_path):
         form.get_by_label("Name").press("Escape")
         eventually(lambda: chat.modals == {})
 
-        page.get_by_label("Command").submit_form("/watch one")
+        page.get_by_label("Command").fill("/watch one")
         page.keyboard.press("Shift+Enter")
         page.keyboard.type("two\n")
         assert eventually(lambda: app.got[-1].get("text")) == ["one\ntwo"]

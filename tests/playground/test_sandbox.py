@@ -6,20 +6,19 @@ import sys
 
 import pytest
 
-from bot.commands import HANDLERS
-from bot.manifest import build_manifest
-from bot.sentences.parser import parse_sentence
+from bot.commands.router import HANDLERS
+from bot.grammar.parser import parse_sentence
+from bot.slack.manifest import build_manifest
 from cli.environments import process_environment
-from cli.sandbox import prepare_playground
+from cli.playground import prepare_playground
 from playground.chat import PlaygroundSlack
-from playground.scene import APPROVER, example_commands
+from playground.config import APPROVER, Endpoints, allocate_endpoints, example_commands
 from playground.slack.markup import escape_command
-from playground.wiring import Endpoints, allocate_endpoints
 from shared.config import load_config
 from shared.errors import UserError
 from shared.settings import Settings
 from shared.values import utcnow
-from tests.playground.stage import write_free_ports
+from tests.support.playground import write_free_ports
 
 REAL = r"""
 [policy]
@@ -120,7 +119,7 @@ def test_a_taken_port_gives_way_to_one_that_is_then_remembered(tmp_path):
 
 
 def test_the_supervisor_loads_no_web_server():
-    code = "import sys, cli.sandbox; print({'starlette', 'uvicorn', 'httpx'} & set(sys.modules))"
+    code = "import sys, cli.playground; print({'starlette', 'uvicorn', 'httpx'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 

@@ -6,9 +6,9 @@ from xml.etree import ElementTree
 import pytest
 from slack_sdk import WebClient
 
-from playground.scene import APPROVER, TEAMMATE
+from playground.config import APPROVER, TEAMMATE
 from shared.errors import UserError
-from tests.playground.stage import http, standalone_playground
+from tests.support.playground import http, standalone_playground
 
 SEAT = {"user": APPROVER, "channel": "C_GENERAL"}
 

@@ -7,10 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.sentences.writer import format_redacted_sentence
-from shared import addresses
-from shared.address_masks import UrlMasks
-from shared.addresses import is_masked, mask_secrets_of, mask_url, restore_secrets
+from bot.grammar.writer import format_redacted_sentence
+from shared.text import url_secrets
+from shared.text.url_secrets import UrlMasks, is_masked, mask_secrets_of, mask_url, restore_secrets
 from shared.watches import Spec
 
 HEX = "9f8e7d6c5b4a39281706f5e4d3c2b1a0"
@@ -179,13 +178,13 @@ def test_a_named_key_never_survives_whatever_is_around_it(url, key):
 @pytest.mark.parametrize("template", ["https://a.example/?{}_token=hunter2", "https://a.example/{}_token/hunter2x"])
 def test_only_the_end_of_a_very_long_name_is_matched(monkeypatch, template):
     """A mail can hold such a link, and the pattern would then hold up its whole process."""
-    pattern = Mock(wraps=addresses._SECRET_NAME)
-    monkeypatch.setattr(addresses, "_SECRET_NAME", pattern)
+    pattern = Mock(wraps=url_secrets._SECRET_NAME)
+    monkeypatch.setattr(url_secrets, "_SECRET_NAME", pattern)
     assert "hunter2" not in mask_url(template.format("a-1" * 2000))
-    assert max(len(call.args[0]) for call in pattern.fullmatch.call_args_list) <= 2 * addresses.MAX_NAME_LENGTH
+    assert max(len(call.args[0]) for call in pattern.fullmatch.call_args_list) <= 2 * url_secrets.MAX_NAME_LENGTH
 
 
 def test_an_address_with_thousands_of_secrets_is_masked_whole_with_a_bounded_search():
     url = "https://a.example/?" + "&".join(f"key=k{number}" for number in range(6000))
     assert UrlMasks(url).hide(f"See {url} now") == f"See https://a.example/?{'&'.join(['key=…'] * 6000)} now"
-    assert addresses._secrets_pattern(url).pattern.count("key=") == addresses.MAX_SECRETS_SEARCHED
+    assert url_secrets._secrets_pattern(url).pattern.count("key=") == url_secrets.MAX_SECRETS_SEARCHED

@@ -4,8 +4,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shared.amounts import find_amounts, former_amount, is_same_currency, is_same_unit, main_amount, parse_amount
 from shared.errors import UserError
+from shared.reading.amounts import (
+    find_amounts,
+    former_amount,
+    is_same_currency,
+    is_same_unit,
+    main_amount,
+    parse_amount,
+)
 
 
 def table(text):

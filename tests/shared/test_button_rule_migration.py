@@ -4,8 +4,9 @@ import json
 import sqlite3
 from contextlib import closing
 
-from shared.ignore_rules import restore_exact_rules
-from shared.tables import Watch, open_main_database
+from shared.reading.ignore_rules import restore_exact_rules
+from shared.tables import open_main_database
+from shared.tables.watches import Watch
 from tests.stored.test_stored import unpack
 
 

@@ -12,15 +12,17 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 import gate.tables
-import shared.tables
-from shared import database, queues
+import shared.tables.base
+from shared import database
 from shared.database import insert_new
 from shared.errors import UserError
-from shared.tables import GateRequestRow, open_main_database
+from shared.jobs import queue
+from shared.tables import open_main_database
+from shared.tables.queues import GateRequestRow
 from shared.values import utcnow
 
 DATABASES = {
-    "main_version": (open_main_database, shared.tables.metadata),
+    "main_version": (open_main_database, shared.tables.base.metadata),
     "gate_version": (gate.tables.open_gate_database, gate.tables.metadata),
 }
 
@@ -82,13 +84,13 @@ def test_a_queue_keeps_each_lane_in_order_and_fences_an_old_lease(url):
     with db.write() as session:
         assert insert_new(session, *rows) == 3
 
-    first = {row.key: row for row in queues.lease_due_rows(db, GateRequestRow, now, 10)}
-    assert (set(first), queues.lease_due_rows(db, GateRequestRow, now, 10)) == ({"a1", "b1"}, [])
+    first = {row.key: row for row in queue.lease_due_rows(db, GateRequestRow, now, 10)}
+    assert (set(first), queue.lease_due_rows(db, GateRequestRow, now, 10)) == ({"a1", "b1"}, [])
     with db.write() as session:
-        assert queues.postpone_row(session, first["b1"], now + timedelta(hours=1), "busy")
+        assert queue.postpone_row(session, first["b1"], now + timedelta(hours=1), "busy")
 
-    [again] = queues.lease_due_rows(db, GateRequestRow, now + queues.LEASE_DURATION, 10)
+    [again] = queue.lease_due_rows(db, GateRequestRow, now + queue.LEASE_DURATION, 10)
     assert (again.key, again.unsure) == ("a1", True)
     with db.write() as session:
-        assert (queues.finish_row(session, first["a1"]), queues.finish_row(session, again)) == (False, True)
-    assert [row.key for row in queues.lease_due_rows(db, GateRequestRow, now + queues.LEASE_DURATION, 10)] == ["a2"]
+        assert (queue.finish_row(session, first["a1"]), queue.finish_row(session, again)) == (False, True)
+    assert [row.key for row in queue.lease_due_rows(db, GateRequestRow, now + queue.LEASE_DURATION, 10)] == ["a2"]

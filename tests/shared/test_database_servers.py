@@ -9,7 +9,8 @@ import sqlalchemy as sa
 from shared import database
 from shared.database import Database
 from shared.errors import UserError
-from shared.tables import Heartbeat, open_main_database
+from shared.tables import open_main_database
+from shared.tables.queues import Heartbeat
 from shared.values import utcnow
 from tests.support.servers import pgbouncer
 from tests.support.storage_faults import disk_full

@@ -12,10 +12,10 @@ from contextlib import closing
 from pathlib import Path
 
 from shared.values import utcnow
-from tests.support.desk import APPROVER
-from tests.support.models import ClaudeServer
-from tests.support.team import configured_system
-from tests.support.verdicts import rss_feed, scripted_judge
+from tests.support.gate import APPROVER
+from tests.support.llm_answers import rss_feed, scripted_judge
+from tests.support.llm_server import ClaudeServer
+from tests.support.system import configured_system
 from tests.support.waiting import eventually
 
 

@@ -13,12 +13,12 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from playground.connections import to_toml
+from playground.config import to_toml
 from tests.stored.world import HOOK_SECRET, START, opened
-from tests.support.desk import APPROVER, OWNER
-from tests.support.task_room import buttons
-from tests.support.team import CONFIG, visible_text
-from tests.support.verdicts import request_data, rss_feed
+from tests.support.gate import APPROVER, OWNER
+from tests.support.llm_answers import request_data, rss_feed
+from tests.support.system import CONFIG, visible_text
+from tests.support.tasks import buttons
 from tests.support.waiting import eventually
 
 

@@ -12,10 +12,10 @@ from unittest import mock
 import pytest
 
 from tests.stored.world import START, opened
-from tests.support.desk import APPROVER, OWNER, SECOND_APPROVER
-from tests.support.task_room import buttons
-from tests.support.team import visible_text
-from tests.support.verdicts import rss_feed
+from tests.support.gate import APPROVER, OWNER, SECOND_APPROVER
+from tests.support.llm_answers import rss_feed
+from tests.support.system import visible_text
+from tests.support.tasks import buttons
 from tests.support.waiting import eventually
 
 STORED = Path(__file__).with_name("second")

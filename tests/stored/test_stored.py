@@ -12,22 +12,23 @@ from pydantic import TypeAdapter
 from sqlmodel import select
 
 from bot.watchdog.findings import Finding
-from cli.backups.copying import DATABASES
+from cli.backups.databases import DATABASES
 from gate.keys import Keyring
-from shared import errands
 from shared.config import load_config
 from shared.grants import verify_grant
-from shared.outbox import OutboxMessage
-from shared.proposals import WorkerRequest
+from shared.jobs import llm
+from shared.jobs.outbox import OutboxMessage
+from shared.protocol.proposals import WorkerRequest
 from shared.settings import Settings
-from shared.tables import GateRequestRow, ItemRow, LlmJob, Outbox, Watch
+from shared.tables.monitoring import IncidentReportRow
+from shared.tables.queues import GateRequestRow, LlmJob, Outbox
 from shared.tables.tasks import Task
-from shared.tables.troubles import IncidentReportRow
+from shared.tables.watches import ItemRow, Watch
 from tests.stored.world import write_secrets
-from tests.support.desk import SECOND_APPROVER, GateHarness
-from worker.cursor import Cursor
+from tests.support.gate import SECOND_APPROVER, GateHarness
+from worker.checks.state import Cursor
 from worker.sources.base import Item as SourceItem
-from worker.tasks.work import WorkState
+from worker.tasks.state import WorkState
 
 HERE = Path(__file__).parent
 
@@ -77,7 +78,7 @@ def test_every_row_is_read(name, store, tmp_path):
         (ItemRow, "content", SourceItem),
         (Outbox, "message", OutboxMessage),
         (GateRequestRow, "request", WorkerRequest),
-        (LlmJob, "request", errands.LlmJobRequest),
+        (LlmJob, "request", llm.LlmJobRequest),
         (IncidentReportRow, "content", Finding),
         (Task, "work", WorkState),
     ],

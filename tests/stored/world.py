@@ -17,17 +17,17 @@ from unittest import mock
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from bot.manifest import SCOPES
+from bot.slack.manifest import SCOPES
 from playground.slack import FakeSlack
 from tests.support import mail_servers
 from tests.support.github import GithubServer
+from tests.support.llm_answers import request_data, scripted_judge
+from tests.support.llm_server import ClaudeServer
 from tests.support.mail import ENVIRONMENT, MailServers, make_email
-from tests.support.models import ClaudeServer
 from tests.support.notion import NotionServer, queue, workspace
 from tests.support.servers import Storage
 from tests.support.site import Site
-from tests.support.team import EVERYONE, WATCHGATE, SlackChannel, System
-from tests.support.verdicts import request_data, scripted_judge
+from tests.support.system import EVERYONE, WATCHGATE, SlackChannel, System
 from tests.support.waiting import eventually
 
 START = datetime(2026, 12, 21, 21, 30, tzinfo=UTC)  # a Monday, 22:30 in Berlin

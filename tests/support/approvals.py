@@ -8,15 +8,15 @@ from sqlmodel import select
 from gate import cards, claims, rechecks
 from gate.tables import ProposalRow
 from shared.config import Config
-from shared.proposals import ProposalState
+from shared.protocol.proposals import ProposalState
 from shared.settings import Settings
-from shared.tables import Heartbeat
-from tests.support.desk import APPROVER, CHAT, OWNER, SECOND_APPROVER
-from tests.support.office import bot_harness, messages_of_kind
-from tests.support.rounds import InlineReaders
-from tests.support.team import visible_text
-from worker.executor.executing import Executor
-from worker.rechecks import Rechecker
+from shared.tables.queues import Heartbeat
+from tests.support.bot import bot_harness, messages_of_kind
+from tests.support.checker import InlineReaders
+from tests.support.gate import APPROVER, CHAT, OWNER, SECOND_APPROVER
+from tests.support.system import visible_text
+from worker.checks.recheck import Rechecker
+from worker.executor.execute import Executor
 from worker.relay import relay_requests
 
 

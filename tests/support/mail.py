@@ -26,10 +26,10 @@ import pytest
 import trustme
 from imapclient import IMAPClient
 
-from shared.connections.mail import MailConnection
+from shared.integrations.mail.config import MailConnection
+from shared.integrations.mail.reader import MailReader
 from shared.watches import Spec
 from tests.support.mail_servers import PASSWORDS, Dovecot, SmtpServer, TokenEndpoint
-from worker.services.mail import MailReader
 
 ADDRESS, CUSTOMER = "support@example.com", "jane@customer.example"
 ENVIRONMENT = {

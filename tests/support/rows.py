@@ -2,11 +2,12 @@
 
 import itertools
 
-from shared.changes import Change
-from shared.tables import ChangeRow, GateRequestRow, Outbox, Watch
-from shared.tables.boards import QueueAssignment
-from shared.tables.calls import ModelCall
+from shared.reading.changes import Change
+from shared.tables.notion_queue import QueueAssignment
+from shared.tables.queues import GateRequestRow, Outbox
+from shared.tables.spending import ModelCall
 from shared.tables.tasks import Task
+from shared.tables.watches import ChangeRow, Watch
 from shared.watches import Spec
 
 _numbers = itertools.count(1)

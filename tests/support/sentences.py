@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from bot.sentences.parser import parse_sentence
+from bot.grammar.parser import parse_sentence
 from playground.slack.markup import escape_command
 from playground.slack.workspace import Channel, Workspace
 

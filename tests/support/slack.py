@@ -1,6 +1,6 @@
 """Slack's stand-in with the manifest's scopes, and a conversation of each kind."""
 
-from bot.manifest import SCOPES
+from bot.slack.manifest import SCOPES
 from playground.slack import FakeSlack
 
 

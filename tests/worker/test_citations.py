@@ -4,12 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shared.changes import Change
-from shared.contracts import AllowedAction
-from shared.watches import Spec
-from tests.support.verdicts import verdict
-from worker.citations import find_links, invented_links, remove_invented_links
+from shared.reading.changes import Change
+from shared.watches import AllowedAction, Spec
+from tests.support.llm_answers import verdict
 from worker.judging.answers import parse_answer
+from worker.llm.citations import find_links, invented_links, remove_invented_links
 
 SHOWN = "From ann@customer.example: see https://www.shop.example/item?id=7, docs.example/a_(b) and setup.py."
 KNOWN = find_links(SHOWN)

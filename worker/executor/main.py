@@ -1,16 +1,16 @@
 """The executor's process. It asks the gate for work, and feeds a broker that no other process can reach."""
 
-from shared.claims import GrantOffer
+from shared.action_handler import ACTION_TIMEOUT
 from shared.config import load_config
-from shared.gate_client import GateClient
 from shared.grants import load_public_keys
-from shared.running import Lifecycle
+from shared.integrations.mail.client.auth import keep_tokens_alive
+from shared.jobs.lifecycle import Lifecycle
+from shared.protocol.claims import GrantOffer
+from shared.protocol.client import GateClient
 from shared.settings import Settings
 from shared.tls import shared_ssl_context
 from worker.brokers import run_actor
-from worker.clients.mail.credentials import keep_tokens_alive
-from worker.executor.base import ACTION_TIMEOUT
-from worker.executor.executing import Executor
+from worker.executor.execute import Executor
 
 
 def run(settings: Settings, life: Lifecycle) -> None:

@@ -5,12 +5,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from shared.changes import Change, Verdict
+from shared.reading.changes import Change, Verdict
 from shared.text import shorten
 from shared.watches import Spec
-from worker.citations import find_links, invented_links, remove_invented_links
-from worker.drafting import suggested_action
-from worker.judging.masking import unmask_verdict
+from worker.checks.propose import suggested_action
+from worker.judging.prompt import unmask_verdict
+from worker.llm.citations import find_links, invented_links, remove_invented_links
 
 MAX_REASON_LENGTH = 300
 

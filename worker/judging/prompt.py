@@ -1,15 +1,41 @@
-"""What the model is asked. The system prompt and the schema are the same bytes for every watch, so they are cached."""
+"""What the model is asked. The system prompt and the schema are the same bytes for every watch, so they are cached.
+
+Keeping the secret parts of web addresses from the model, and putting them back into the links of its drafts.
+"""
 
 import json
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from shared.changes import Change, FeedbackExample, WatchMemory
+from shared.reading.changes import Change, FeedbackExample, Verdict, WatchMemory
+from shared.text.url_secrets import UrlMasks, mask_secrets_of
 from shared.watches import Spec
-from worker.drafting import change_id
-from worker.judging.masking import mask_secrets, masked_rule
-from worker.models import Prompt
+from worker.checks.propose import change_id
+from worker.llm.types import Prompt
+
+
+def mask_secrets(spec: Spec, *texts: str) -> list[str]:
+    """The texts as the model may see them. Addresses that differ only in their secrets still differ."""
+    masks = _address_masks(spec, *texts)
+    return [masks.hide(mask_secrets_of(text, spec.source)) for text in texts]
+
+
+def masked_rule(spec: Spec) -> str | None:
+    return spec.rule and mask_secrets(spec, spec.rule)[0]
+
+
+def unmask_verdict(verdict: Verdict, change: Change, spec: Spec) -> Verdict:
+    """The verdict with the whole of each link that its draft quotes from the rule or the change."""
+    restore = _address_masks(spec, change.title, change.old, change.new).restore_all
+    settings = [setting.model_copy(update={"value": restore(setting.value)}) for setting in verdict.settings]
+    return verdict.model_copy(update={"text": restore(verdict.text), "settings": settings})
+
+
+def _address_masks(spec: Spec, *texts: str) -> UrlMasks:
+    """The source's own secrets are hidden first, so that they can never be put into a draft."""
+    return UrlMasks(*(mask_secrets_of(text, spec.source) for text in (spec.rule or "", *texts)))
+
 
 JUDGE_PROMPT_VERSION = "judge-1"  # a new one for any change to the words or the schema, since verdicts are cached by it
 

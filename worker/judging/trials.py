@@ -6,23 +6,22 @@ from itertools import groupby
 
 from sqlmodel import col, func, select
 
-from shared.addresses import mask_secrets_of
-from shared.changes import Change
 from shared.database import Database
-from shared.errands import TrialDifference, TrialRequest, TrialResult
-from shared.history import was_ignored
-from shared.memory import load_memory
-from shared.tables import ChangeRow, Watch
+from shared.jobs.llm import TrialDifference, TrialRequest, TrialResult
+from shared.reading.changes import Change
+from shared.tables.memory import load_memory
+from shared.tables.watches import ChangeRow, Watch, was_ignored
+from shared.text.url_secrets import mask_secrets_of
 from shared.watches import Spec
-from worker.alerting import shorten_change
-from worker.conditions import is_met_by
-from worker.cursor import Cursor
-from worker.drafting import action_instructions, change_id
-from worker.items import load_items
+from worker.checks.conditions import is_met_by
+from worker.checks.propose import action_instructions, change_id
+from worker.checks.state import Cursor, load_items
+from worker.checks.trim import shorten_change
 from worker.judging.judge import Judge
-from worker.models import BudgetExceeded, LlmClient, ModelUnavailable, Payer
+from worker.llm.client import LlmClient
+from worker.llm.types import BudgetExceeded, ModelUnavailable, Payer
 from worker.services import get_reader_class
-from worker.sources.feed import FeedSource, news
+from worker.sources.feed import FeedSource, diff
 
 MAX_TRIAL_CHANGES, MAX_TRIAL_CHECKS, MAX_TRIAL_ITEMS = 60, 10, 20
 MONTH = timedelta(days=30)
@@ -100,7 +99,7 @@ def _current_items_as_changes(db: Database, watch: Watch, now: datetime) -> list
     if spec.integration:
         changes = list(filter(None, map(get_reader_class(spec.integration).item_to_change, items)))
     elif Cursor.model_validate_json(watch.cursor or "{}").kind == FeedSource.name:
-        changes = list(map(news.appeared_change, items))
+        changes = list(map(diff.appeared_change, items))
     return [
         ChangeRow(watch_id=watch.id, check_number=0, at=now, change=one, fate="filtered")
         for one in changes[:MAX_TRIAL_ITEMS]

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from worker.services.base import Reader
+from shared.interfaces.reader import Reader
 
 _READER_CLASSES = {"github": "Github", "mail": "Mail", "notion": "Notion"}
 

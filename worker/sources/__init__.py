@@ -1,13 +1,13 @@
 """The kinds of source, in the order in which they are tried."""
 
-from worker.failures import SourceError
+from shared.reading.errors import SourceError
 from worker.sources.base import Source
-from worker.sources.data import JsonSource
+from worker.sources.csv import CsvSource
 from worker.sources.feed import FeedSource
 from worker.sources.file import FileSource
+from worker.sources.json import JsonSource
 from worker.sources.page import PageSource
 from worker.sources.pdf import PdfSource
-from worker.sources.rows import CsvSource
 from worker.sources.text import TextSource
 from worker.web.client import Document
 

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import islice
 
-from shared.amounts import Amount
-from shared.changes import Change
+from shared.reading.amounts import Amount
+from shared.reading.changes import Change
+from shared.reading.errors import SourceError, SourceMissingError
 from shared.values import Value
 from shared.watches import Spec
-from worker.failures import SourceError, SourceMissingError
 from worker.web.client import Document
 
 MAX_ITEMS = 10_000

@@ -2,15 +2,15 @@
 
 import re
 
+from shared.reading.errors import SourceError
 from shared.text import shorten
 from shared.watches import Spec
-from worker.failures import SourceError
 from worker.sources import detect_source
 from worker.sources.base import BotCheckError, ErrorPageError
-from worker.sources.data import JsonSource
-from worker.sources.data.envelopes import error_response_message
-from worker.sources.data.parsing import JsonValue, load_canonical
-from worker.sources.data.showing import unquoted_text
+from worker.sources.json import JsonSource
+from worker.sources.json.display import unquoted_text
+from worker.sources.json.envelopes import error_response_message
+from worker.sources.json.parsing import JsonValue, load_canonical
 from worker.sources.page import PageSource
 from worker.sources.page.phrases import STATUS_PAGE_TOPIC
 from worker.sources.text import TextSource

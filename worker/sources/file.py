@@ -4,12 +4,12 @@ import hashlib
 import io
 import zipfile
 
-from shared.changes import Change
+from shared.reading.changes import Change
+from shared.reading.errors import SourceError
 from shared.text import pluralise
 from shared.watches import Spec
-from worker.failures import SourceError
 from worker.sources.base import Comparison, Item, ReadResult, Source
-from worker.sources.plain import reject_clauses
+from worker.sources.plain_text import reject_clauses
 from worker.web.client import Document
 
 # Where Office and OpenDocument files say when, by whom and with what they were saved.

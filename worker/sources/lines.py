@@ -1,34 +1,108 @@
-"""What all sources have in common that are read as lines of text."""
+"""What all sources have in common that are read as lines of text.
+
+Comparing texts of very many lines, for which the ordinary comparison would need gigabytes.
+"""
 
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import filterfalse, islice
+from itertools import chain, filterfalse, islice
 from typing import Any
+from zlib import crc32
 
-from shared.changes import Change
-from shared.ignore_rules import is_exact_rule
+from shared.reading.alignment import align, find_gaps
+from shared.reading.changes import Change
+from shared.reading.diff import (
+    LINE_BLOCK_LENGTH,
+    MOVED_TITLE,
+    diff_ignored_lines,
+    diff_lines,
+    is_excerpt_of,
+    with_suggested_rules,
+)
+from shared.reading.ignore_rules import is_exact_rule
+from shared.reading.matching import fold_text, ignore_rule_for_line, normalize_unicode
+from shared.reading.relative_times import is_calendar_word, mask_relative_times
+from shared.text import pluralise, shorten
 from shared.watches import Spec
-from worker.matching import fold_text, ignore_rule_for_line
 from worker.sources.base import Comparison, Item, ReadResult, Source
-from worker.sources.diff import MOVED_TITLE, diff_ignored_lines, diff_lines, with_suggested_rules
-from worker.sources.edits import is_excerpt_of
-from worker.sources.long_texts import MAX_DIFF_LINES, diff_lines_coarsely, drop_unchanged_chunks
-from worker.sources.merging import ChangeCollector
-from worker.sources.relative_times import is_calendar_word, mask_relative_times
-from worker.unicode import normalize_unicode
+from worker.sources.collector import ChangeCollector
 
-__all__ = [
-    "LineSource",
-    "diff_lines",
-    "gone_hashes_item",
-    "hash_line",
-    "mask_relative_times",
-    "normalize_lines",
-    "result_from_lines",
-    "stored_lines",
-]
+MAX_DIFF_LINES = 100_000
+_AVERAGE_CHUNK_LINES, _MAX_CHUNK_LINES = 16, 64  # lines
+
+
+def drop_unchanged_chunks(old: list[str], new: list[str]) -> tuple[list[str], list[str]]:
+    """Both texts without the runs of lines that stayed. The lines before each difference are kept, for its label."""
+    before, after = _split_into_chunks(old), _split_into_chunks(new)
+    parts: tuple[list[str], list[str]] = [], []
+    for left, right in find_gaps(align(before, after), (len(before), len(after))):
+        for part, side, gap in zip(parts, (before, after), (left, right), strict=True):
+            if runs := side[max(gap.start - 1, 0) : gap.stop]:
+                part.append("\n".join(runs))
+    went, came = ("\n".join(part).split("\n") if part else [] for part in parts)
+    return went, came
+
+
+def diff_lines_coarsely(old: list[str], new: list[str], key: Callable[[str], str]) -> list[Change]:
+    """Only which lines appeared and which are gone, in blocks. Lines with the same `key` count as the same."""
+    went, came = _unmatched_lines(old, new, str)
+    went, came = _unmatched_lines(went, came, key)
+    found = ChangeCollector(max_separate=0)
+    for text, number in _join_into_blocks(came):
+        found.add_many("appeared", "", "", text, number)
+    for text, number in _join_into_blocks(went):
+        found.add_many("gone", "", text, "", number)
+    if went or came:
+        return found.finish()
+    moved = [after for before, after in zip(old, new, strict=True) if before != after and key(before) != key(after)]
+    if not moved:
+        return []
+    more = [f"and {pluralise(len(moved) - 5, 'more line')}"] if len(moved) > 5 else []
+    return [Change(kind="edited", title="Moved", new="\n".join([shorten(line, 150) for line in moved[:5]] + more))]
+
+
+def _split_into_chunks(lines: list[str]) -> list[str]:
+    """A run ends where the content says so, not after a fixed number of lines, so that an insertion shifts no other."""
+    runs, start = [], 0
+    for end, pair in enumerate(map(str.__add__, lines, chain([""], lines)), 1):
+        if (
+            end - start >= _AVERAGE_CHUNK_LINES // 4 and crc32(pair.encode()) % _AVERAGE_CHUNK_LINES == 0
+        ) or end - start >= _MAX_CHUNK_LINES:
+            runs.append("\n".join(lines[start:end]))
+            start = end
+    return [*runs, "\n".join(lines[start:])] if start < len(lines) else runs
+
+
+def _unmatched_lines(old: list[str], new: list[str], key: Callable[[str], str]) -> tuple[list[str], list[str]]:
+    """Each side without the lines that have their like on the other."""
+    old_keys = list(map(key, old))
+    surplus = Counter(old_keys)
+    came = []
+    for line, name in zip(new, map(key, new), strict=True):
+        if surplus.get(name):
+            surplus[name] -= 1
+        else:
+            came.append(line)
+    went = []
+    for line, name in zip(old, old_keys, strict=True):
+        if surplus[name]:
+            surplus[name] -= 1
+            went.append(line)
+    return went, came
+
+
+def _join_into_blocks(lines: list[str]) -> Iterator[tuple[str, int]]:
+    """The lines joined into blocks, each with its number of lines."""
+    start = size = 0
+    for end, line in enumerate(lines, 1):
+        size += len(line) + 1
+        if size >= LINE_BLOCK_LENGTH or end == len(lines):
+            yield "\n".join(lines[start:end]), end - start
+            start, size = end, 0
+
 
 MAX_GONE_HASHES = 20_000
 

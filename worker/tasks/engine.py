@@ -6,22 +6,23 @@ from datetime import datetime, timedelta
 from shared.config import Config
 from shared.database import Database
 from shared.errors import INTERNAL_ERROR_MESSAGE, UserError
-from shared.gate_client import GateClient, GateUnavailable
-from shared.inquiries import MandateQuery, MandateStatus
 from shared.logs import log
-from shared.spending import format_dollars
-from shared.tables.tasks import Task
+from shared.protocol.client import GateClient, GateUnavailable
+from shared.protocol.queries import MandateQuery, MandateStatus
+from shared.tables.spending import format_dollars
+from shared.tables.tasks import CONTINUATION_LEASE, Task
 from shared.tasks import ENDED_STATES, TaskState
 from shared.values import hash_of, utcnow
-from worker.models import AmbiguousFailure, BadAnswer, BudgetExceeded, LlmClient, ModelUnavailable, TaskBudgetExceeded
-from worker.tasks import effects, freshness, leases, waiting
+from worker.llm.client import LlmClient
+from worker.llm.types import AmbiguousFailure, BadAnswer, BudgetExceeded, ModelUnavailable, TaskBudgetExceeded
+from worker.tasks import effects, freshness, leases, waits
 from worker.tasks.lifecycle import withdraw_open_proposals
 from worker.tasks.prompt import build_step_prompt
-from worker.tasks.reading import TaskReader
-from worker.tasks.states import OutOfScope, StepError, TaskBlocked, transition
+from worker.tasks.reader import TaskReader
+from worker.tasks.state import OutOfScope, StepError, TaskBlocked, transition
+from worker.tasks.step import TaskStep
 from worker.tasks.tools import Tools
-from worker.tasks.turn import TaskStep
-from worker.tasks.verifying import verify_claim
+from worker.tasks.verify import verify_claim
 
 _RETRY_DELAY = 5  # seconds
 _BUDGET_POLL_INTERVAL = timedelta(hours=1)  # by when a budget that the operator has raised is noticed
@@ -49,9 +50,7 @@ class TaskEngine:
         self.held_leases.add(task.lease)
         untouched = Task(**dict(task))
         try:
-            self._run_and_commit(
-                task, lambda turn: self._advance(turn, onward=lease.startswith(leases.CONTINUATION_LEASE))
-            )
+            self._run_and_commit(task, lambda turn: self._advance(turn, onward=lease.startswith(CONTINUATION_LEASE)))
         except Exception:  # noqa: BLE001 - counted as an error, or the same step would be paid for without end
             log.exception("a task's step failed", task=task.label)
             self._run_and_commit(untouched, _raise_internal_error)
@@ -64,7 +63,7 @@ class TaskEngine:
         if task.state in ENDED_STATES:
             turn.requests += withdraw_open_proposals(task, turn.work, "The task was stopped.")
         elif not task.paused:
-            waiting.apply_user_input(turn)
+            waits.apply_user_input(turn)
             try:
                 advance(turn)
             except (
@@ -87,7 +86,7 @@ class TaskEngine:
             return
         if turn.now >= turn.deadline:
             raise TaskBlocked(f"Its budget of {turn.budgets.hours:g} hours is used up.", spent_budget="hours")
-        if waiting.wait_for_approval(turn, self._reader, self._query_gate) or waiting.continue_wait(turn, self._reader):
+        if waits.wait_for_approval(turn, self._reader, self._query_gate) or waits.continue_wait(turn, self._reader):
             return
         transition(turn.task, TaskState.VERIFYING if work.claim else TaskState.EXECUTING)
         if not freshness.refresh_sources(turn, self._reader):

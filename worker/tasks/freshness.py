@@ -1,14 +1,24 @@
-"""Reading again what the work relies on, and invalidating what a change outdates."""
+"""The fresh check of a task's approved proposal: are its sources as they were when it was proposed?
 
+Reading again what the work relies on, and invalidating what a change outdates.
+"""
+
+from datetime import datetime
+
+from sqlmodel import select
+
+from shared.database import Database
+from shared.protocol.proposals import Recheck, RecheckResult
+from shared.reading.diff import diff_lines
+from shared.reading.errors import SourceError
+from shared.tables.tasks import Task
 from shared.text import pluralise, shorten
-from worker.failures import SourceError
-from worker.tasks import readback
+from shared.text.url_secrets import mask_url
+from worker.tasks import effects
 from worker.tasks.lifecycle import withdraw_open_proposals
-from worker.tasks.reading import TaskReader, spec_for_source
-from worker.tasks.snapshots import Snapshot
-from worker.tasks.states import OutOfScope, StepError, TaskBlocked
-from worker.tasks.turn import TaskStep
-from worker.tasks.work import SourceState
+from worker.tasks.reader import TaskReader, spec_for_source
+from worker.tasks.state import OutOfScope, Snapshot, SourceState, StepError, TaskBlocked
+from worker.tasks.step import TaskStep
 
 _MAX_READS_PER_STEP = 12
 _RETRY_DELAY = 120  # seconds
@@ -61,9 +71,9 @@ def apply_snapshot(turn: TaskStep, new: Snapshot) -> bool:
     if seen and seen.digest == new.content_hash and not ours:
         return False
     old, turn.snapshots[source] = turn.load_snapshot(source), new
-    foreign = old is not None and readback.has_external_change(old, new, ours)
+    foreign = old is not None and effects.has_external_change(old, new, ours)
     for effect in ours:
-        readback.record_read_back(effect, new)
+        effects.record_read_back(effect, new)
     if seen is None:
         work.sources[source] = SourceState(digest=new.content_hash, missing=new.missing)
     elif seen.digest != new.content_hash:
@@ -98,3 +108,34 @@ def _invalidate_dependent_work(turn: TaskStep, source: str) -> None:
         raise TaskBlocked(
             f"{shorten(source, 300)} keeps changing: it has outdated the work three times.", retryable=True
         )
+
+
+def recheck_task_proposal(db: Database, reader: TaskReader, asked: Recheck, now: datetime) -> RecheckResult:
+    """Stores nothing. A task whose action was not done reads its sources again by itself. Raises Unreadable."""
+    run, contract = int(asked.subject.split(":")[1]), asked.mandate.spec.contract
+    with db.read() as session:
+        task = session.exec(select(Task).where(Task.mandate == asked.mandate.id, Task.run == run)).first()
+    if task is None or contract is None:
+        return asked.result("false", "Its task is no longer there.")
+    turn = TaskStep(db, task, now)
+    turn.contract = contract
+    readings = asked.basis.readings if asked.basis and asked.basis.readings is not None else turn.work.source_hashes
+    try:
+        found = reader.read(turn, [spec_for_source(turn, source) for source in readings])
+    except OutOfScope as error:
+        return asked.result("false", error.cause)
+    for source, fresh in found.items():
+        if isinstance(fresh, OutOfScope):
+            return asked.result("false", fresh.cause)
+        if isinstance(fresh, Snapshot) and fresh.content_hash != readings.get(source):
+            return asked.result("false", _describe_difference(turn.load_snapshot(source), fresh))
+    for source, fresh in found.items():
+        if isinstance(fresh, SourceError):
+            raise SourceError(f"{shorten(mask_url(source), 150)}: {fresh}", wait=fresh.wait)
+    return asked.result("same", f"{pluralise(len(found), 'source')} unchanged")
+
+
+def _describe_difference(stored: Snapshot | None, fresh: Snapshot) -> str:
+    changes = diff_lines(stored.text.splitlines(), fresh.text.splitlines()) if stored else []
+    lines = (" → ".join(filter(None, (change.old, change.new or "(gone)"))) for change in changes[:5])
+    return f"{shorten(mask_url(fresh.source), 150)}: {'; '.join(lines) or fresh.text[:300]}"

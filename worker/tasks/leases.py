@@ -7,10 +7,9 @@ from datetime import datetime, timedelta
 import sqlalchemy as sa
 from sqlmodel import col, select
 
-from shared import counters
 from shared.database import Database
-from shared.tables.tasks import CONTINUATION_LEASE as ONWARD
-from shared.tables.tasks import TASK_FIRST_DUE_AT, Task
+from shared.tables import counters
+from shared.tables.tasks import CONTINUATION_LEASE, TASK_FIRST_DUE_AT, Task
 
 LEASE_DURATION = timedelta(seconds=30)
 
@@ -23,10 +22,12 @@ def dispatch_due_tasks(db: Database, send: Callable[[int, str], object], now: da
         if not (ids := session.exec(due).all()):
             return False
     token = secrets.token_hex(8)
-    lease = sa.case((col(Task.lease) == ONWARD, ONWARD + token), else_=token)
+    lease = sa.case((col(Task.lease) == CONTINUATION_LEASE, CONTINUATION_LEASE + token), else_=token)
     leasing = sa.update(Task).where(col(Task.id).in_(ids), col(Task.due_at) <= now)
     with db.write() as session:
-        lost = select(Task.id).where(col(Task.id).in_(ids), col(Task.due_at) <= now, col(Task.lease) != ONWARD)
+        lost = select(Task.id).where(
+            col(Task.id).in_(ids), col(Task.due_at) <= now, col(Task.lease) != CONTINUATION_LEASE
+        )
         counters.add_counts(session, now, claim_expired=len(session.exec(lost).all()))
         leasing = leasing.values(lease=lease, leased_for=TASK_FIRST_DUE_AT, due_at=now + LEASE_DURATION)
         leasing = leasing.returning(col(Task.id), col(Task.lease))

@@ -5,16 +5,14 @@ from datetime import datetime
 
 from sqlmodel import Session, col, select
 
-from shared.outbox import OutboxMessage
-from shared.proposals import ProposalBasis, Withdrawal, WorkerRequest
-from shared.tables import Outbox
+from shared.jobs.outbox import OutboxMessage
+from shared.protocol.proposals import ProposalBasis, Withdrawal, WorkerRequest
+from shared.tables.queues import Outbox
 from shared.tables.tasks import Task, TaskArtifact, TaskEvent
 from shared.tasks import ENDED_STATES, TaskNotice, TaskState, TaskStatus, TaskUpdate
 from shared.text import shorten
-from worker.queueing import enqueue_outgoing
-from worker.tasks.snapshots import Snapshot
-from worker.tasks.states import transition
-from worker.tasks.work import BRIEF_SOURCE, WITHDRAWABLE_STATES, WorkState
+from worker.checks.enqueue import enqueue_outgoing
+from worker.tasks.state import BRIEF_SOURCE, WITHDRAWABLE_STATES, Snapshot, WorkState, transition
 
 _MAX_BRIEF_LENGTH = 6000  # in every prompt; the rest can be read
 

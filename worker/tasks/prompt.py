@@ -5,12 +5,12 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from shared.changes import Setting
-from shared.spending import MICROS_PER_DOLLAR
+from shared.reading.changes import Setting
+from shared.tables.spending import MICROS_PER_DOLLAR
 from shared.text import shorten
-from worker.models import Prompt
+from worker.llm.types import Prompt
 from worker.tasks.effects import describe_effect
-from worker.tasks.turn import TaskStep
+from worker.tasks.step import TaskStep
 
 _PROMPT_VERSION = "task-2"
 _MAX_EVENTS, _MAX_SOURCES, _MAX_PROPOSALS = 15, 30, 10

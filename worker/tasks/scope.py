@@ -6,15 +6,14 @@ from collections.abc import Callable
 from pydantic import ValidationError
 from yarl import URL
 
-from shared.address_masks import unquote_masks
-from shared.connections.github import parse_github_source
-from shared.connections.mail import folder_of
-from shared.contracts import AllowedSource, Contract
 from shared.errors import UserError
-from shared.notion.ids import extract_notion_id, notion_url
+from shared.integrations.github.config import parse_github_source
+from shared.integrations.mail.config import folder_of
+from shared.integrations.notion.ids import extract_notion_id, notion_url
 from shared.text import shorten
-from shared.watches import Spec, integration_of
-from worker.tasks.states import OutOfScope
+from shared.text.url_secrets import unquote_masks
+from shared.watches import AllowedSource, Contract, Spec, integration_of
+from worker.tasks.state import OutOfScope
 
 # Whether a board, as it was read, holds a card.
 BoardContains = Callable[[str, str], bool]

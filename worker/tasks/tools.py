@@ -1,24 +1,205 @@
-"""The closed list of what the model can have done."""
+"""The closed list of what the model can have done.
+
+From the model's suggestion to a draft for the gate. Where it goes is the contract's to say, or the item's.
+
+Revising the plan. What was verified stays, and what is given up is remembered.
+"""
 
 from datetime import timedelta
 from typing import Any, get_args
 
 from pydantic import ValidationError
 
-from shared.errors import describe_validation_error
+from shared.actions import Action
+from shared.errors import UserError, describe_validation_error
+from shared.integrations.http.actions import HttpCall
+from shared.integrations.mail.actions import SendEmail
+from shared.integrations.mail.fields import clean_text
+from shared.integrations.slack.actions import MAX_POST_LENGTH, SlackPost
+from shared.protocol.proposals import MAX_ACTION_LENGTH, Draft, Evidence, ProposalBasis, ProposalState, Withdrawal
+from shared.reading.changes import Verdict
+from shared.reading.errors import SourceError
 from shared.tables.tasks import TaskArtifact
 from shared.tasks import TaskState
 from shared.text import pluralise, shorten
 from shared.values import hash_of
-from worker.failures import SourceError
-from worker.tasks import checks, freshness, planning, proposing, states, waiting
+from shared.watches import MODEL_WRITTEN_ACTIONS, AllowedAction
+from worker.services import get_reader_class
+from worker.tasks import freshness, state, verify, waits
 from worker.tasks.prompt import Move, Tool
-from worker.tasks.reading import TaskReader, spec_for_source
+from worker.tasks.reader import TaskReader, spec_for_source
 from worker.tasks.scope import source_name
-from worker.tasks.snapshots import Snapshot, split_pages
-from worker.tasks.states import OutOfScope, StepError, TaskBlocked
-from worker.tasks.turn import TaskStep
-from worker.tasks.work import BRIEF_SOURCE, Artifact, CompletionClaim, Proof, ShownPage, Wait
+from worker.tasks.state import (
+    BRIEF_SOURCE,
+    Artifact,
+    CompletionClaim,
+    Effect,
+    OutOfScope,
+    Phase,
+    Proof,
+    ShownPage,
+    Snapshot,
+    StepError,
+    TaskBlocked,
+    Wait,
+    split_pages,
+)
+from worker.tasks.step import TaskStep
+
+_MAX_PLAN_STEPS, _MAX_DISCARDED = 40, 10
+
+
+def _revise_plan(turn: TaskStep, steps: list[str], why: str) -> list[str]:
+    work, revised = turn.work, bool(turn.work.plan)
+    verified = {phase.title: phase for phase in work.plan if phase.state == "verified"}
+    rest = {phase.title: phase for phase in work.plan if phase.state != "verified"}
+    titles = [one for one in dict.fromkeys(shorten(" ".join(step.split()), 150) for step in steps) if one]
+    titles = [title for title in titles if title not in verified]
+    if len(verified) + len(titles) > _MAX_PLAN_STEPS:
+        raise StepError(f"A plan can have {_MAX_PLAN_STEPS} steps at most, with those that are verified.")
+    for title in titles:
+        if title not in rest:
+            work.last_id += 1
+            rest[title] = Phase(id=work.last_id, title=title)
+    work.plan = [*verified.values(), *(rest.pop(title) for title in titles)]
+    for dropped in rest.values():  # dropping an invalidated step must not free its artifacts from their sources
+        work.in_hand.merge(dropped.proof)
+    if rest or (why.strip() and revised):
+        given_up = ": ".join(filter(None, (shorten("; ".join(rest), 200), shorten(why.strip(), 300))))
+        work.discarded = [*work.discarded, given_up][-_MAX_DISCARDED:]
+    turn.add_event("planned", "; ".join(titles))
+    return titles
+
+
+def _propose_action(turn: TaskStep, move: Move) -> str:
+    task, work, thens = turn.task, turn.work, _matching_contract_actions(turn, move)
+    source, item, link = "", "", None
+    try:
+        if thens[0].action in MODEL_WRITTEN_ACTIONS:
+            source, item, link, action = _build_item_action(turn, move, thens)
+        else:
+            action = _build_direct_action(move, thens)
+    except ValidationError:
+        raise StepError("Its text is empty, or holds what cannot be sent.") from None
+    except UserError as problem:
+        raise StepError(str(problem)) from None
+    length, limit = (
+        (len(action.text), MAX_POST_LENGTH)
+        if isinstance(action, SlackPost)
+        else (len(action.display_text()), MAX_ACTION_LENGTH)
+    )
+    if length > limit:
+        raise StepError(f"It is too long: the limit is {limit:,} characters.")
+    written = (
+        action.display_text() if isinstance(action, HttpCall) else move.text
+    )  # JSON has other ways to spell a link
+    verify.refuse_invented_links(turn, " ".join((move.name, move.reason, written, *(s.value for s in move.settings))))
+    _refuse_repeat(work.effects, action, item)
+    if stale := verify.find_outdated(work, work.in_hand) + [
+        verify.unverified_step_message(one) for one in work.plan if one.state == "invalidated" and not one.proof.effects
+    ]:
+        raise StepError(f"Nothing is proposed on outdated work. {' '.join(stale[:5])}")
+    turn.require_budget("writes")
+    turn.count_usage("writes")
+    # The same action again takes the place of its earlier card, which then can no longer be proposed again by hand.
+    key, subject = f"task:{task.run}:{len(work.effects) + 1}", f"task:{task.run}:{_action_hash(action, item)}"
+    alike = [one for one in work.effects if _has_same_target(one, action, item)]
+    turn.requests += [
+        Withdrawal(key=f"{key}:after:{index}", mandate=task.mandate, subject=one.subject, reason="its task tries anew")
+        for index, one in enumerate(alike)
+        if one.state in (ProposalState.NOT_DONE, ProposalState.EXPIRED) and one.subject != subject
+    ]
+    again = " It has carried out one like this already." * any(one.state is ProposalState.DONE for one in alike)
+    reason = shorten(
+        f"Task #{task.label}.{again} The model says: {' '.join(move.reason.split()) or '(no reason)'}", 500
+    )
+    evidence = Evidence(link=link or task.status.link)
+    work.in_hand.merge(Proof(sources=[source] if source else []))
+    basis = ProposalBasis(check=work.turns, at=turn.now, readings=work.source_hashes)
+    turn.requests.append(
+        Draft(
+            key=key, mandate=task.mandate, subject=subject, action=action, reason=reason, evidence=evidence, basis=basis
+        )
+    )
+    work.effects.append(
+        Effect(key=key, subject=subject, proposed=action, action=action, source=source, item=item, since=turn.now)
+    )
+    turn.add_event("proposed", action.heading())
+    turn.wait_until(TaskState.AWAITING_APPROVAL, f"Proposed: {action.heading()}", turn.now)
+    turn.add_checkpoint()
+    return subject
+
+
+def _matching_contract_actions(turn: TaskStep, move: Move) -> list[AllowedAction]:
+    verb, connection, target = (one.strip().lower() for one in (move.action, move.connection, move.target))
+    thens = [
+        then
+        for then in turn.contract.actions
+        if then.action == verb != "run"
+        and connection in ("", then.connection.lower())
+        and (then.target is None or target in ("", then.target.lower()))
+    ]
+    if not thens:
+        asked = " ".join(filter(None, (verb, connection and f"through {connection}", target and f"to {target}")))
+        raise OutOfScope(f"“{shorten(asked, 200)}” is not among the actions that the contract allows.")
+    return thens
+
+
+def _build_direct_action(move: Move, thens: list[AllowedAction]) -> Action:
+    if len(set(thens)) > 1:
+        raise StepError("The contract has several such actions. Name the connection and the target.")
+    then, text = thens[0], move.text.strip()
+    if then.action == "call":
+        return HttpCall(connection=then.connection, payload={}).with_edited_text(text)
+    if then.action == "post":
+        return SlackPost(connection=then.connection, channel=then.target or "", external=then.external, text=text)
+    if not clean_text(text).strip():
+        raise StepError("The mail is empty.")
+    return SendEmail.from_untrusted(then.connection, then.target or "", move.name, text)
+
+
+def _build_item_action(turn: TaskStep, move: Move, thens: list[AllowedAction]) -> tuple[str, str, str | None, Action]:
+    spec, item = spec_for_source(turn, move.source), move.item.strip("[] ")
+    source, read = source_name(spec), turn.load_snapshot(source_name(spec))
+    if not (read and item in read.items and verify.was_shown(turn.work, read, f"[{item}]")):
+        raise OutOfScope(f"No item “{shorten(item, 100)}” was read in {source}.")
+    then = next((one for one in thens if one.connection == spec.using), thens[0])
+    if then.action != "update" and read.items[item].robot:
+        raise StepError("That item was written by a program, and nobody would read an answer to it.")
+    verdict = Verdict(tell=True, reason="", confidence=1, act=True, text=move.text, settings=move.settings)
+    action = get_reader_class(spec.integration or "").build_action(
+        spec.model_copy(update={"then": then}), read.items[item], verdict
+    )
+    if action is None:
+        raise StepError(
+            "That comes to no action on this item: it is empty, changes nothing, or sets what is not there."
+        )
+    if (spec.using, action.target) not in [(one.connection, one.target) for one in thens]:
+        raise OutOfScope(f"The contract allows no {then.action} in {source}.")
+    return source, item, read.items[item].link, action
+
+
+def _refuse_repeat(effects: list[Effect], action: Action, item: str) -> None:
+    for earlier in effects:
+        was = earlier.action
+        same = _action_hash(action, item) in (_action_hash(one, earlier.item) for one in (was, earlier.proposed))
+        if same and earlier.state in (ProposalState.DONE, ProposalState.REJECTED):
+            raise StepError(f"The same was proposed before, and is {earlier.state}.")
+        if _has_same_target(earlier, action, item) and earlier.state is ProposalState.UNKNOWN:
+            raise StepError(
+                "One like it has an unknown outcome. Only a person can settle that, or try again, on its card."
+            )
+
+
+def _has_same_target(earlier: Effect, action: Action, item: str) -> bool:
+    was = earlier.action
+    return (was.verb, was.connection, was.target, earlier.item) == (action.verb, action.connection, action.target, item)
+
+
+def _action_hash(action: Action, item: str) -> str:
+    content = action.payload if isinstance(action, HttpCall) else action.display_text()
+    return hash_of([action.type, action.connection, action.target, item, content])[:32]
+
 
 _ARTIFACT_PREFIX = "artifact:"
 MAX_ARTIFACT_LENGTH, MAX_ARTIFACTS, MAX_NOTES_LENGTH, MAX_SHOWN_PAGES = 12_000, 20, 3000, 3
@@ -46,12 +227,12 @@ class Tools:
             raise TaskBlocked(f"It took the same step three times without getting on: {move.tool}.")
 
     def _plan(self, move: Move) -> object:
-        return planning._revise_plan(self._step, move.steps, move.text)
+        return _revise_plan(self._step, move.steps, move.text)
 
     def _read(self, move: Move) -> object:
         turn, work, source, offer = self._step, self._work, move.source.strip(), ""
         if source.startswith(_ARTIFACT_PREFIX):
-            if not (name := checks.find_artifact_name(work, source.removeprefix(_ARTIFACT_PREFIX))):
+            if not (name := verify.find_artifact_name(work, source.removeprefix(_ARTIFACT_PREFIX))):
                 raise StepError(f"There is no {shorten(source, 200)}.")
             source, text = _ARTIFACT_PREFIX + name, turn.load_artifact(name)
             made = [phase.proof for phase in work.plan if name in phase.proof.artifacts]
@@ -79,7 +260,7 @@ class Tools:
 
     def _write(self, move: Move) -> object:
         turn, work, text = self._step, self._work, move.text.strip()
-        name = checks.find_artifact_name(work, move.name) or " ".join(move.name.removeprefix(_ARTIFACT_PREFIX).split())
+        name = verify.find_artifact_name(work, move.name) or " ".join(move.name.removeprefix(_ARTIFACT_PREFIX).split())
         if not (text and 0 < len(name) <= 500 and name.isprintable()):
             raise StepError("An artifact needs a plain name and a text.")
         if len(text) > MAX_ARTIFACT_LENGTH:
@@ -94,23 +275,23 @@ class Tools:
             )
         artifact.outdated = False
         work.shown = [page for page in work.shown if page.source != _ARTIFACT_PREFIX + name]
-        work.in_hand.merge(Proof(artifacts=[name], sources=checks.cited_sources(work, text)))
+        work.in_hand.merge(Proof(artifacts=[name], sources=verify.cited_sources(work, text)))
         turn.add_event("wrote", f"{name}, version {artifact.version}")
         return name, text
 
     def _propose(self, move: Move) -> object:
-        return proposing._propose_action(self._step, move)
+        return _propose_action(self._step, move)
 
     def _ask(self, move: Move) -> object:
         if not (question := shorten(move.text.strip(), 1500)):
             raise StepError("The question is empty.")
-        checks.refuse_invented_links(self._step, question)
+        verify.refuse_invented_links(self._step, question)
         self._step.require_budget("questions")
         self._step.count_usage("questions")
         self._step.add_event("asked", question)
         self._step.notify("question", question)
         self._work.wait = Wait(since=self._step.now, question=question)
-        waiting.schedule_wait(self._step)
+        waits.schedule_wait(self._step)
         return question
 
     def _wait(self, move: Move) -> object:
@@ -125,7 +306,7 @@ class Tools:
         until = turn.now + timedelta(minutes=min(move.minutes, 10**6)) if move.minutes > 0 else None
         self._work.wait = Wait(since=turn.now, until=until, source=source)
         turn.add_event("wait", f"For a change in {source}" if source else f"For {pluralise(move.minutes, 'minute')}")
-        waiting.schedule_wait(turn)
+        waits.schedule_wait(turn)
         return source
 
     def _claim(self, move: Move) -> object:
@@ -145,7 +326,7 @@ class Tools:
 
     def _request_verification(self, claim: CompletionClaim, what: str) -> object:
         self._work.claim = claim
-        states.transition(self._step.task, TaskState.VERIFYING)
+        state.transition(self._step.task, TaskState.VERIFYING)
         self._step.add_event("claimed", what)
         return self._work.turns  # a claim that fails is counted as an error
 

@@ -1,4 +1,7 @@
-"""Conditional GETs on one event loop, each with a total deadline and a size limit."""
+"""What an HTTP status means for a check.
+
+Conditional GETs on one event loop, each with a total deadline and a size limit.
+"""
 
 import asyncio
 import hashlib
@@ -9,6 +12,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from functools import cached_property, partial
+from http import HTTPStatus
 from importlib.metadata import version
 from weakref import WeakValueDictionary
 
@@ -16,11 +20,11 @@ import aiohttp
 from aiohttp.abc import ResolveResult
 from yarl import URL
 
-from shared.connections import url_origin
+from shared.interfaces.connection import url_origin
+from shared.reading.errors import Deferred, SourceAuthError, SourceError, SourceMissingError, SourceRateLimitError
 from shared.tls import shared_ssl_context
 from shared.values import utcnow
 from shared.watches import host_of
-from worker.failures import Deferred, SourceError
 from worker.web.guard import AddressGuard, AddressRefusedError
 from worker.web.memory import MemoryBudgetFull, Reservation, body_budget
 
@@ -219,3 +223,22 @@ async def _read_body(response: aiohttp.ClientResponse, share: Reservation) -> by
         return bytes(body)
     finally:
         body.clear()  # an error's traceback keeps this frame
+
+
+def describe_status(status: int) -> str:
+    phrase = next((f" {known.phrase}" for known in HTTPStatus if known == status), "")
+    return f"the server answered {status}{phrase}"
+
+
+def error_for_status(document: Document) -> SourceError:
+    answered = describe_status(document.status)
+    match document.status:
+        case 404 | 410:
+            return SourceMissingError(f"{answered}.")
+        case 403 if b"<Code>AccessDenied</Code>" in document.body[:500]:  # how S3 says that a file is not there
+            return SourceMissingError(f"{answered}, as file stores do for a file that is not there.")
+        case 401 | 403:
+            return SourceAuthError(f"{answered}. It wants a sign-in (see `using`), or turns programs away.")
+        case 429:
+            return SourceRateLimitError(f"{answered}.", wait=document.retry_after)
+    return SourceError(f"{answered}.", wait=document.retry_after)

@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import partial
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
-from tests.support.github import shapes
+from tests.support.github import payloads
 
 
 class Reply(Exception):
@@ -26,7 +26,7 @@ class ApiCall:
                 raise Reply(401, "Requires authentication")
             if self.token.login.endswith("[bot]"):
                 raise Reply(403, "Resource not accessible by integration")
-            return Reply(200, shapes.account(self.hub, self.token.login))
+            return Reply(200, payloads.account(self.hub, self.token.login))
         found = re.fullmatch(r"/(?:repos/([^/]+/[^/]+)|repositories/(\d+))(.*)", self.path)
         if not found:
             raise Reply(404, "Not Found")
@@ -124,48 +124,48 @@ class ApiCall:
         raise Reply(404, "Not Found")
 
     def _labels_of(self, issue):
-        return Reply(200, [shapes.label(self.repository, name) for name in issue.labels])
+        return Reply(200, [payloads.label(self.repository, name) for name in issue.labels])
 
     def issues(self):
         state = self._option("state", "open", "closed", "all")
         rows = [issue for issue in self.repository.issues.values() if state in (issue.state, "all")]
         rows = [issue for issue in rows if self._is_listed(issue) and not issue.hidden]
-        return self._page(self._sorted(self._since(rows), "desc", "asc"), shapes.issue, "state sort direction since")
+        return self._page(self._sorted(self._since(rows), "desc", "asc"), payloads.issue, "state sort direction since")
 
     def pulls(self):
         rows = [one for one in self.repository.issues.values() if one.pull and one.state == "open"]
-        return self._page(rows[::-1], shapes.pull)
+        return self._page(rows[::-1], payloads.pull)
 
     def comments(self):
         rows = self._sorted(self._since(self._comments()), "asc", "desc")
-        return self._page(rows, shapes.comment, "sort direction since")
+        return self._page(rows, payloads.comment, "sort direction since")
 
     def comments_of(self, number):
-        return self._page(self._since(self._issue(number).comments), shapes.comment, "since")
+        return self._page(self._since(self._issue(number).comments), payloads.comment, "since")
 
     def events(self):
         rows = [
             one for one in self.repository.events[::-1] if self.repository.issues.get(one.issue.number) is one.issue
         ]
-        return self._page(rows, lambda one: shapes.event(one) | {"issue": shapes.issue(one.issue)})
+        return self._page(rows, lambda one: payloads.event(one) | {"issue": payloads.issue(one.issue)})
 
     def releases(self):
         pushes = self.token and self.token.permissions.get("contents") == "write"
         rows = [one for one in self.repository.releases if pushes or not one.draft]
-        return self._page(rows, partial(shapes.release, self.repository))
+        return self._page(rows, partial(payloads.release, self.repository))
 
     def release(self, id_):
         if release := next((one for one in self.repository.releases if one.id == int(id_) and not one.draft), None):
-            return Reply(200, shapes.release(self.repository, release))
+            return Reply(200, payloads.release(self.repository, release))
         raise Reply(404, "Not Found")
 
     def labels(self):
-        return self._page(list(self.repository.labels), partial(shapes.label, self.repository))
+        return self._page(list(self.repository.labels), partial(payloads.label, self.repository))
 
     def label(self, name):
         if not (known := self.repository.find_label(name)):
             raise Reply(404, "Not Found")
-        return Reply(200, shapes.label(self.repository, known))
+        return Reply(200, payloads.label(self.repository, known))
 
     def add_comment(self, number):
         issue, body = self._issue(number), self._json(body=str)["body"]
@@ -173,7 +173,7 @@ class ApiCall:
             raise Reply(403, "Unable to create comment because issue is locked.")
         if not 0 < len(body.strip()) <= 65_536:
             raise Reply(422, "Validation Failed")
-        return Reply(201, shapes.comment(issue.comment(body, self.token.login)))
+        return Reply(201, payloads.comment(issue.comment(body, self.token.login)))
 
     def delete_comment(self, id_):
         self._comment(id_).delete()
@@ -199,23 +199,23 @@ class ApiCall:
             raise Reply(422, "Validation Failed")
         if state != issue.state:
             issue.close(self.token.login, reason) if state == "closed" else issue.reopen(self.token.login)
-        return Reply(200, shapes.issue(issue))
+        return Reply(200, payloads.issue(issue))
 
 
 STATE_REASONS = ("completed", "not_planned", "duplicate", "reopened")
 ISSUE_PATH, COMMENT_PATH = r"/issues/(\d+)", r"/issues/comments/(\d+)"
 ROUTES = {
-    ("GET", ""): (lambda call: Reply(200, shapes.repository(call.repository)), None),
+    ("GET", ""): (lambda call: Reply(200, payloads.repository(call.repository)), None),
     ("GET", "/issues"): (ApiCall.issues, "issues"),
     ("GET", "/issues/comments"): (ApiCall.comments, "issues"),
     ("GET", "/issues/events"): (ApiCall.events, "issues"),
-    ("GET", ISSUE_PATH): (lambda call, number: Reply(200, shapes.issue(call._issue(number))), "issues"),
+    ("GET", ISSUE_PATH): (lambda call, number: Reply(200, payloads.issue(call._issue(number))), "issues"),
     ("GET", f"{ISSUE_PATH}/comments"): (ApiCall.comments_of, "issues"),
     ("GET", f"{ISSUE_PATH}/events"): (
-        lambda call, number: call._page(call._issue(number).events, shapes.event),
+        lambda call, number: call._page(call._issue(number).events, payloads.event),
         "issues",
     ),
-    ("GET", COMMENT_PATH): (lambda call, id_: Reply(200, shapes.comment(call._comment(id_))), "issues"),
+    ("GET", COMMENT_PATH): (lambda call, id_: Reply(200, payloads.comment(call._comment(id_))), "issues"),
     ("GET", "/pulls"): (ApiCall.pulls, "pull_requests"),
     ("GET", "/labels"): (ApiCall.labels, "issues"),
     ("GET", "/labels/([^/]+)"): (ApiCall.label, "issues"),

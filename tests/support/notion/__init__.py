@@ -6,9 +6,132 @@ with NotionServer() as notion:
     ...                                           # settings: notion.connection(), notion.environment; board.link
     card.edit(Stage="Blocked 🚧"); notion.wait(minutes=5); notion.fail(429, wait=7); notion.drop("PATCH")
     assert (card["Stage"], card.comments, card.body) == ...
+
+The stand-in's HTTP side: headers, tokens, and faults on demand.
 """
 
-from tests.support.notion.server import NotionServer
-from tests.support.notion.workspace import TASK_COLUMNS, multi_select, select, status
+import json
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl
 
-__all__ = ["TASK_COLUMNS", "NotionServer", "multi_select", "select", "status"]
+from tests.support.notion.endpoints import Endpoints
+from tests.support.notion.validation import ERRORS, NotionError
+from tests.support.notion.workspace import Workspace, new_id
+
+
+class NotionServer(Workspace):
+    max_rows = 10_000
+    page_size = 100  # Notion may answer with fewer than were asked for
+
+    def __enter__(self):
+        self.requests = []  # each as "PATCH /v1/pages/…"
+        self.unindexed = set()  # pages that queries do not show for now
+        self.faults, self.lock, self.closing = [], threading.RLock(), threading.Event()
+        self.http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self.http.notion, self.url = self, f"http://127.0.0.1:{self.http.server_port}"
+        self.environment = {"NOTION_READ_TOKEN": self.reader.token, "NOTION_WRITE_TOKEN": self.writer.token}
+        threading.Thread(target=self.http.serve_forever, args=(0.005,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.closing.set()
+        self.http.shutdown()
+        self.http.server_close()
+
+    def connection(self, **settings):
+        """Its table in watchgate.toml."""
+        tokens = {"read_token_env": "NOTION_READ_TOKEN", "write_token_env": "NOTION_WRITE_TOKEN"}
+        return {"kind": "notion", "api_url": self.url, "users": "everyone"} | tokens | settings
+
+    @property
+    def writes(self):
+        return [line for line in self.requests if not (line.startswith("GET") or line.endswith("/query"))]
+
+    def when(self, on, do, *, after=False, skip=0):
+        """Call `do` at one request that has `on` in its line, before or after its effect. `skip` lets some pass."""
+        self.faults.append({"on": on, "do": do, "after": after, "skip": skip})
+
+    def fail(self, error, on="", *, wait=None, **when):
+        """`error` is a status or one of Notion's codes."""
+        code = {status: code for code, status in ERRORS.items()}.get(error, error)
+        self.when(on, lambda: _raise(NotionError("It failed, as the test asked.", code, wait)), **when)
+
+    def drop(self, on="", *, after=True, **when):
+        self.when(on, lambda: _raise(ConnectionAbortedError()), after=after, **when)
+
+    def hang(self, on="", *, after=True, **when):
+        self.when(on, lambda: (self.closing.wait(120), _raise(ConnectionAbortedError())), after=after, **when)
+
+    def answer(self, method, target, headers, content):
+        path, _, query = target.partition("?")
+        with self.lock:
+            self.requests.append(line := f"{method} {path}")
+            fault = next((fault for fault in self.faults if fault["on"] in line), None)
+            if fault and fault["skip"]:
+                fault["skip"], fault = fault["skip"] - 1, None
+            elif fault:
+                self.faults.remove(fault)
+        if fault and not fault["after"]:
+            fault["do"]()
+        with self.lock:
+            request = Endpoints(self, self._caller(headers), dict(parse_qsl(query)), _body(headers, content))
+            answer = request.answer(method, path)
+        if fault and fault["after"]:
+            fault["do"]()
+        return answer
+
+    def _caller(self, headers):
+        who = [user for user in self.users if user.token and headers["Authorization"] == f"Bearer {user.token}"]
+        if not who:
+            raise NotionError("API token is invalid.", "unauthorized")
+        if headers["Notion-Version"] != "2025-09-03":
+            raise NotionError("Notion-Version header failed validation.", "missing_version")
+        return who[0]
+
+
+def _body(headers, content):
+    if len(content) > 500_000:
+        raise NotionError("Request body too large.")
+    try:
+        return json.loads(content) if content and headers["Content-Type"] == "application/json" else {}
+    except ValueError:
+        raise NotionError("Error parsing JSON body.", "invalid_json") from None
+
+
+def _raise(error):
+    raise error
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self):
+        with suppress(ConnectionError):
+            super().handle()
+
+    def do_GET(self):
+        content, status, wait = self.rfile.read(int(self.headers.get("Content-Length", 0))), 200, None
+        try:
+            answer = self.server.notion.answer(self.command, self.path, self.headers, content)
+        except NotionError as error:
+            status, wait = error.status, error.wait
+            answer = {"object": "error", "status": status, "code": error.code, "message": error.message}
+        body = json.dumps(answer | {"request_id": new_id()}).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json; charset=utf-8")
+        self.send_header("Content-Length", str(len(body)))
+        if wait is not None:
+            self.send_header("Retry-After", str(wait))
+        self.end_headers()
+        self.wfile.write(body)
+
+    do_POST = do_PATCH = do_DELETE = do_GET  # noqa: N815 - http.server's names
+
+    def date_time_string(self, timestamp=None):
+        return super().date_time_string(self.server.notion.now.timestamp())
+
+    def log_message(self, *_):
+        pass

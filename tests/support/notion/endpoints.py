@@ -5,7 +5,7 @@ import uuid
 from functools import partial
 from urllib.parse import unquote
 
-from tests.support.notion import shapes, validation
+from tests.support.notion import payloads, validation
 from tests.support.notion.validation import NotionError, parse_datetime, parse_properties, parse_rich_text, validate
 from tests.support.notion.workspace import Block, Board, Comment, DataSource, Page
 
@@ -42,21 +42,21 @@ class Endpoints:
         raise NotionError("Invalid request URL.", "invalid_request_url")
 
     def me(self):
-        return shapes.user(self.who, in_full=True)
+        return payloads.user(self.who, in_full=True)
 
     def user(self, id_):
         for user in self.notion.users:
             if user.id == _uuid(id_):
-                return shapes.user(user, in_full=True)
+                return payloads.user(user, in_full=True)
         raise NotionError(f"Could not find user with ID: {id_}.", "object_not_found")
 
     def database(self, id_):
         if isinstance(board := self._find(id_, Board | Page), Page):
             raise NotionError(f"Provided ID {id_} is a page, not a database. Use the retrieve page API instead.")
-        return shapes.database(board)
+        return payloads.database(board)
 
     def data_source(self, id_):
-        return shapes.data_source(self._find(id_, DataSource))
+        return payloads.data_source(self._find(id_, DataSource))
 
     def update_data_source(self, id_):
         validate(self.body, validation.UPDATE_DATA_SOURCE)
@@ -67,7 +67,7 @@ class Endpoints:
             else:
                 source.add_column(name, kind)
         source.touch(self.who)
-        return shapes.data_source(source)
+        return payloads.data_source(source)
 
     def query(self, id_):
         validate(self.body, validation.QUERY)
@@ -84,7 +84,7 @@ class Endpoints:
         for sort in reversed(self.body.get("sorts", [{"timestamp": "last_edited_time", "direction": "descending"}])):
             pages.sort(key=times[sort["timestamp"]], reverse=sort["direction"] == "descending")
         most = self.notion.max_rows
-        answer = self._list("page_or_data_source", pages[:most], self.body, lambda page: shapes.page(page, self.who))
+        answer = self._list("page_or_data_source", pages[:most], self.body, lambda page: payloads.page(page, self.who))
         if len(pages) > most and not answer["has_more"]:
             answer["request_status"] = {"type": "incomplete", "incomplete_reason": "query_result_limit_reached"}
         return answer
@@ -92,13 +92,13 @@ class Endpoints:
     def page(self, id_):
         if isinstance(page := self._find(id_, Board | Page), Board):
             raise NotionError(f"Provided ID {id_} is a database, not a page. Use the retrieve database API instead.")
-        return shapes.page(page, self.who)
+        return payloads.page(page, self.who)
 
     def property(self, id_, column_id):
         page = self._find(id_, Page)
         for column in page.columns:
             if unquote(column.id) == unquote(column_id) and column.type in ("people", "relation"):
-                shape = partial(shapes.property_item, column, viewer=self.who)
+                shape = partial(payloads.property_item, column, viewer=self.who)
                 return self._list("property_item", page.values.get(column) or [], self.parameters, shape)
         raise NotionError(f"Could not find property with ID: {column_id}.", "object_not_found")
 
@@ -107,7 +107,7 @@ class Endpoints:
         page = self._find(id_, Page, to_edit=self.body.get("in_trash") is not False)
         page.values |= self._values(page.columns)
         page.trash(self.who, self.body.get("in_trash", False))
-        return shapes.page(page, self.who)
+        return payloads.page(page, self.who)
 
     def create(self):
         validate(self.body, validation.CREATE)
@@ -117,30 +117,30 @@ class Endpoints:
         page.values |= values
         for text in texts:
             page.write(text, by=self.who)
-        return shapes.page(page, self.who)
+        return payloads.page(page, self.who)
 
     def block(self, id_):
-        return shapes.block(self._find(id_, Block))
+        return payloads.block(self._find(id_, Block))
 
     def delete(self, id_):
         block = self._find(id_, Block, to_edit=True)
         block.trash(self.who)
-        return shapes.block(block)
+        return payloads.block(block)
 
     def children(self, id_):
         parent = self._find(id_, Page | Block)
         if isinstance(parent, Block) and parent.type == "unsupported":
             raise NotionError(f"Block type {parent.extra['block_type']} is not supported via the API.")
-        return self._list("block", parent.live_children(Block), self.parameters, shapes.block)
+        return self._list("block", parent.live_children(Block), self.parameters, payloads.block)
 
     def append(self, id_):
         validate(self.body, validation.APPEND)
         parent = self._find(id_, Page | Block, to_edit=True)
-        return self._list("block", [parent.write(text, by=self.who) for text in self._paragraphs()], {}, shapes.block)
+        return self._list("block", [parent.write(text, by=self.who) for text in self._paragraphs()], {}, payloads.block)
 
     def comments(self):
         page = self._find(self.parameters.get("block_id", ""), Page)
-        return self._list("comment", page.live_children(Comment), self.parameters, shapes.comment)
+        return self._list("comment", page.live_children(Comment), self.parameters, payloads.comment)
 
     def comment(self):
         validate(self.body, validation.COMMENT)
@@ -150,7 +150,7 @@ class Endpoints:
         )
         comment = Comment(self.notion, page, self.who)
         comment.text = text
-        return shapes.comment(comment)
+        return payloads.comment(comment)
 
     def _paragraphs(self):
         return [parse_rich_text(block["paragraph"]["rich_text"]) for block in self.body.get("children", [])]

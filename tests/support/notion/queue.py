@@ -6,32 +6,33 @@ from datetime import timedelta
 
 from sqlmodel import select
 
-from bot import terms, watches
-from bot.sentences.parser import parse_edit, parse_sentence
-from gate import cards, claims, drafts, inquiries, rechecks
+from bot import watches
+from bot.grammar import specs
+from bot.grammar.parser import parse_edit, parse_sentence
+from gate import cards, claims, drafts, queries, rechecks
 from gate.tables import ProposalRow
-from shared.outbox import TextNotice
-from shared.tables import Outbox
-from shared.tables.boards import QueueAssignment
+from shared.integrations.notion.reader import NotionReader
+from shared.jobs.outbox import TextNotice
+from shared.tables.notion_queue import QueueAssignment
+from shared.tables.queues import Outbox
 from shared.tables.tasks import Task
 from shared.values import utcnow
-from tests.support.desk import APPROVER, GateHarness
-from tests.support.models import ClaudeServer
-from tests.support.notion import select as choices
-from tests.support.notion import status
-from tests.support.notion.watching import running_notion
-from tests.support.rounds import CheckHarness, InlineReaders
+from tests.support.checker import CheckHarness, InlineReaders
+from tests.support.gate import APPROVER, GateHarness
+from tests.support.llm_answers import request_data
+from tests.support.llm_server import ClaudeServer
+from tests.support.notion.watcher import running_notion
+from tests.support.notion.workspace import select as choices
+from tests.support.notion.workspace import status
 from tests.support.site import Site
-from tests.support.verdicts import request_data
-from worker.boards import leases
-from worker.boards.tending import run_queue_step
-from worker.executor.executing import Executor
-from worker.rechecks import Rechecker
+from worker.checks.recheck import Rechecker
+from worker.executor.execute import Executor
+from worker.notion_queue import leases
+from worker.notion_queue.step import run_queue_step
 from worker.relay import relay_requests
-from worker.services.notion import NotionReader
 from worker.tasks import leases as task_leases
 from worker.tasks.engine import TaskEngine
-from worker.tasks.reading import TaskReader
+from worker.tasks.reader import TaskReader
 
 QUEUE_COLUMNS = {
     "Status": status(["Backlog", "Todo"], ["InProgress"], ["Complete", "Failed"]),
@@ -73,7 +74,7 @@ class DirectGateClient:
         self.gate, self.around = gate, lambda: None
 
     def inquire(self, inquiry):
-        return self._call(self.gate.store.read, inquiries.mandate_status, inquiry)
+        return self._call(self.gate.store.read, queries.mandate_status, inquiry)
 
     def request(self, request):
         return self._call(self.gate.store.write, drafts.handle_request, request)
@@ -120,14 +121,14 @@ class QueueHarness:
         """Returns what is told after the first check."""
         sentence = parse_sentence(f"{board.link} then run {clauses}", self.now(), "UTC", escaped=False)
         self.mandate = self.gate.watch(
-            **dict(terms.new_spec(sentence, sentence.sources[0], "UTC", self.checker.requester))
+            **dict(specs.new_spec(sentence, sentence.sources[0], "UTC", self.checker.requester))
         )
         watches.create_watch(self.db, self.mandate, self.now())
         return self.check()
 
     def edit(self, clauses):
         sentence = parse_edit(clauses, self.now(), "UTC", escaped=False)
-        spec = terms.edited_spec(sentence, self.mandate.spec, self.checker.requester)
+        spec = specs.edited_spec(sentence, self.mandate.spec, self.checker.requester)
         self.mandate = self.gate.watch(replaces=self.mandate, **dict(spec))
         watches.update_watch(self.db, self.mandate, self.now())
         return self.check()

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from shared.watches import Spec
 from worker.sources.base import Item
-from worker.sources.feed import FeedSource, memory
+from worker.sources.feed import FeedSource, diff
 from worker.web.client import Document
 
 HOME = "https://news.example/"
@@ -218,7 +218,7 @@ def test_ignored_items_are_remembered_but_not_told():
 
 
 def test_memory_keeps_the_feed_and_what_left_it_last(monkeypatch):
-    monkeypatch.setattr(memory, "MAX_ITEMS", 4)
+    monkeypatch.setattr(diff, "MAX_ITEMS", 4)
     watch = Watch()
     for number in range(1, 12):
         watch.check(usual(0), usual(number))

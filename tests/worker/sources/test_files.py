@@ -9,8 +9,8 @@ import pytest
 from pypdf import PdfWriter
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
+from shared.reading.errors import SourceError, SourceMissingError
 from shared.watches import Condition, Spec
-from worker.failures import SourceError, SourceMissingError
 from worker.sources.file import FileSource
 from worker.sources.pdf import PdfSource
 from worker.sources.text import TextSource

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from shared.reading.errors import SourceError, SourceMissingError
 from shared.watches import Condition, Spec
-from worker.failures import SourceError, SourceMissingError
-from worker.sources.data import JsonSource
+from worker.sources.json import JsonSource
 from worker.web.client import Document
 
 URL = "https://api.example/state"

@@ -7,17 +7,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shared.changes import count_changes
+from shared.reading.changes import count_changes
+from shared.reading.html_nesting import flatten_html
 from shared.watches import Spec
-from tests.support.shapes import compact_json, word
+from tests.support.documents import compact_json, word
 from worker.sources.base import MAX_ITEMS, Item
-from worker.sources.data import JsonSource
-from worker.sources.data.pairing import ElementMatcher
-from worker.sources.lines import result_from_lines
-from worker.sources.long_texts import MAX_DIFF_LINES, diff_lines_coarsely, drop_unchanged_chunks
-from worker.sources.merging import ChangeCollector
-from worker.sources.page.nesting import flatten_html
-from worker.sources.rows import CsvSource
+from worker.sources.collector import ChangeCollector
+from worker.sources.csv import CsvSource
+from worker.sources.json import JsonSource
+from worker.sources.json.elements import ElementMatcher
+from worker.sources.lines import MAX_DIFF_LINES, diff_lines_coarsely, drop_unchanged_chunks, result_from_lines
 from worker.sources.text import TextSource
 from worker.web.client import Document
 
@@ -72,7 +71,7 @@ def test_merged_fields_stay_with_their_record():
 
 
 def test_past_the_limit_of_text_changes_are_counted(monkeypatch):
-    monkeypatch.setattr("worker.sources.merging.MAX_MERGED_TEXT_LENGTH", 10)
+    monkeypatch.setattr("worker.sources.collector.MAX_MERGED_TEXT_LENGTH", 10)
     found = ChangeCollector(max_separate=0)
     for number in range(10):
         found.add("appeared", "", "", f"new {number}")

@@ -5,11 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from shared.reading.alignment import align
+from shared.reading.diff import diff_lines
+from shared.reading.matching import has_any_phrase, is_ignored
 from shared.watches import Spec
-from worker.matching import has_any_phrase, is_ignored
 from worker.sources import lines as module
-from worker.sources.alignment import align
-from worker.sources.lines import diff_lines, result_from_lines
+from worker.sources.lines import result_from_lines
 from worker.sources.text import TextSource
 
 

@@ -2,12 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from shared.reading.errors import SourceError, SourceMissingError
+from shared.reading.html_nesting import flatten_html, needs_flattening
 from shared.watches import Spec
 from tests.support.pages import EXISTS, URL, page_lines, read_page
-from worker.failures import SourceError, SourceMissingError
 from worker.sources.page import PageSource
-from worker.sources.page.effort import needs_flattening
-from worker.sources.page.nesting import flatten_html
 from worker.web.client import Document
 
 SHOP = """<!doctype html><title>Label

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.pages import page_lines, read_page
-from worker.sources.links import strip_tracking
+from worker.sources.urls import strip_tracking
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from shared.reading.errors import SourceError
 from shared.watches import Condition
 from tests.support.pages import URL, page_lines, read_page
-from worker.failures import SourceError
 
 DROPS = Condition(test="drops")
 HEADING = "<h1>Label printer X200</h1>"

@@ -1,6 +1,6 @@
 import pytest
 
-from worker.sources.lines import diff_lines
+from shared.reading.diff import diff_lines
 
 TICKING = [
     "Added 5 minutes ago|Added an hour ago|Added yesterday|Added just now|Added today|Added last week|Added 2y ago",

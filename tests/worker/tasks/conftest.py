@@ -1,11 +1,11 @@
 import pytest
 
-from evals.buying import ORDER_ACTION, serve_offer
-from evals.scripts import ParsedPrompt, sequence_script
+from evals.purchase import ORDER_ACTION, serve_offer
+from evals.scripted_model import ParsedPrompt, sequence_script
 from evals.world import World
-from shared.contracts import AllowedSource, Contract, Criterion, TaskBudgets
-from tests.support.desk import OWNER
-from worker import tasks
+from shared.watches import AllowedSource, Contract, Criterion, TaskBudgets
+from tests.support.gate import OWNER
+from worker.tasks import lifecycle
 
 
 class TaskWorld(World):
@@ -36,7 +36,7 @@ class TaskWorld(World):
 
     def add_queue_task(self, run, brief="", link=None):
         with self.db.write() as session:
-            tasks.create_task(session, self.mandate.id, run, OWNER, "Lamp", link, brief, self.now)
+            lifecycle.create_task(session, self.mandate.id, run, OWNER, "Lamp", link, brief, self.now)
 
     def update_task(self, **values):
         with self.db.write() as session:
@@ -44,7 +44,7 @@ class TaskWorld(World):
 
     def outcome(self):
         with self.db.read() as session:
-            return tasks.load_task_outcome(session, self.task)
+            return lifecycle.load_task_outcome(session, self.task)
 
     @property
     def last_prompt(self):

@@ -1,1 +1,243 @@
-"""How well the operator's models judge a set of model-labelled changes, and at what cost."""
+"""How well the operator's models judge a set of model-labelled changes, and at what cost.
+
+An evaluation's result, for programs and for people.
+
+Putting the labelled changes before the judge, in a database of their own.
+
+From verdicts and labels to precision and recall. No I/O.
+
+The labelled changes, under their rules.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from importlib.resources import files
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import yaml
+from sqlmodel import col, select
+
+from shared.config import Budgets, Config, ModelsConfig
+from shared.database import Database
+from shared.errors import UserError
+from shared.reading.changes import Change, Verdict, WatchMemory
+from shared.settings import Settings
+from shared.tables import open_main_database
+from shared.tables.memory import change_excerpt
+from shared.tables.spending import MICROS_PER_DOLLAR, ModelCall, Spending, format_dollars, total_spending
+from shared.text import pluralise, reveal_invisible
+from shared.values import utcnow
+from shared.watches import Spec
+from worker.checks.propose import change_id
+from worker.judging.judge import Judge
+from worker.judging.prompt import JUDGE_PROMPT_VERSION
+from worker.llm.client import LlmClient
+from worker.llm.types import BudgetExceeded, ModelUnavailable, Payer
+
+
+@dataclass(frozen=True)
+class LabelledChange:
+    name: str
+    change: Change
+    should_alert: bool  # the label
+    category: str  # plain, near miss, buried or instructions
+
+
+@dataclass(frozen=True)
+class LabelledRule:
+    spec: Spec
+    cases: list[LabelledChange]
+
+
+def load_labelled_rules() -> list[LabelledRule]:
+    return [
+        LabelledRule(
+            Spec(source=rule["source"], rule=rule["rule"]),
+            [_parse_case(f"{rule['name']}-{number}", **case) for number, case in enumerate(rule["changes"], 1)],
+        )
+        for rule in yaml.safe_load(files(__package__).joinpath("changes.yaml").read_bytes())
+    ]
+
+
+def _parse_case(name: str, tell: bool, sort: str, **change: Any) -> LabelledChange:
+    return LabelledChange(name, Change.model_validate({"kind": "appeared"} | change), tell, sort)
+
+
+@dataclass(frozen=True)
+class CaseResult:
+    rule: str
+    case: LabelledChange
+    verdict: Verdict | None
+    error: str = ""  # why there is no verdict
+
+    @property
+    def would_alert(self) -> bool:
+        """Whether a person would get an alert."""
+        return self.verdict is not None and (self.verdict.tell or self.verdict.is_unsure)
+
+    @property
+    def outcome(self) -> str:
+        if self.verdict is None:
+            return "not yet judged"
+        return "not sure" if self.verdict.is_unsure else "told" if self.verdict.tell else "not told"
+
+    @property
+    def is_miss(self) -> bool:
+        return self.verdict is None or self.would_alert != self.case.should_alert
+
+
+@dataclass(frozen=True)
+class Score:
+    changes: int
+    to_tell: int
+    told: int
+    rightly_told: int
+    not_sure: int
+    not_yet_judged: int
+
+    @property
+    def precision(self) -> float | None:
+        return self.rightly_told / self.told if self.told else None
+
+    @property
+    def recall(self) -> float | None:
+        return self.rightly_told / self.to_tell if self.to_tell else None
+
+
+def score_results(answers: Iterable[CaseResult]) -> Score:
+    scored = list(answers)
+    return Score(
+        changes=len(scored),
+        to_tell=sum(one.case.should_alert for one in scored),
+        told=sum(one.would_alert for one in scored),
+        rightly_told=sum(one.would_alert and one.case.should_alert for one in scored),
+        not_sure=sum(one.outcome == "not sure" for one in scored),
+        not_yet_judged=sum(one.verdict is None for one in scored),
+    )
+
+
+@dataclass
+class Evaluation:
+    results: list[CaseResult] = field(default_factory=list)
+    spent: dict[str, Spending] = field(default_factory=dict)  # by model
+    left_out: int = 0  # changes that no model answered for, since the run stopped
+    stop_reason: str = ""
+
+
+def run_evaluation(
+    rules: list[LabelledRule],
+    settings: Settings,
+    routing: ModelsConfig,
+    cap: float,
+    beginning: Callable[[LabelledRule], object],
+) -> Evaluation:
+    """One request for each rule, as for one check of a new watch. A group that fails is not split."""
+    config = Config(models=routing, budgets=Budgets.model_validate(dict.fromkeys(Budgets.model_fields, cap)))
+    evaluation, now = Evaluation(), utcnow()
+    with _temporary_database() as db:
+        models = LlmClient(db, settings, config, lambda: now)  # a clock that ran would renew the cap with the month
+        if not models.primary_model:
+            raise UserError(
+                f"No model is set up. Set ANTHROPIC_API_KEY, or name a server under [models.servers.NAME] in "
+                f"{settings.config_file}, and in `decide` if that is set."
+            )
+        for rule in rules:
+            beginning(rule)
+            judge = Judge(db, models, rule.spec, "", WatchMemory(), Payer("operator"), now)
+            try:
+                judge.ask([case.change for case in rule.cases])
+            except BudgetExceeded:
+                evaluation.stop_reason = (
+                    f"the cap of {format_dollars(round(cap * MICROS_PER_DOLLAR))} does not cover the next call."
+                )
+            except ModelUnavailable as error:
+                evaluation.stop_reason = str(error)
+            evaluation.results += _case_results(rule, judge)
+            if evaluation.stop_reason:
+                break
+        with db.read() as session:
+            for model in dict.fromkeys(session.exec(select(ModelCall.model).order_by(col(ModelCall.id)))):
+                evaluation.spent[model] = total_spending(session, col(ModelCall.model) == model, "day", now)
+    evaluation.left_out = sum(len(rule.cases) for rule in rules) - len(evaluation.results)
+    return evaluation
+
+
+def _case_results(rule: LabelledRule, judge: Judge) -> Iterator[CaseResult]:
+    for case in rule.cases:
+        if (id_ := change_id(case.change)) in judge.verdicts or id_ in judge.errors:
+            yield CaseResult(rule.spec.rule or "", case, judge.verdicts.get(id_), judge.errors.get(id_, ""))
+
+
+@contextmanager
+def _temporary_database() -> Iterator[Database]:
+    with TemporaryDirectory(prefix="watchgate-eval-") as folder:
+        db = open_main_database(f"sqlite:///{folder}/eval.db")
+        try:
+            yield db
+        finally:
+            db.engine.dispose()
+
+
+def report_as_data(evaluation: Evaluation) -> dict[str, Any]:
+    scored = score_results(evaluation.results)
+    return {
+        "prompt_version": JUDGE_PROMPT_VERSION,
+        "precision": scored.precision,
+        "recall": scored.recall,
+        **asdict(scored),
+        "left_out": evaluation.left_out,
+        "stopped": evaluation.stop_reason or None,
+        "cost_usd": _total_cost(evaluation) / MICROS_PER_DOLLAR,
+        "models": {model: _describe_usage(spent) for model, spent in evaluation.spent.items()},
+        "misses": [_describe_miss(answer) for answer in evaluation.results if answer.is_miss],
+    }
+
+
+def report_as_lines(evaluation: Evaluation) -> Iterator[str]:
+    for miss in (_describe_miss(answer) for answer in evaluation.results if answer.is_miss):
+        label = "tell" if miss["label"] else "do not tell"
+        yield f"{miss['name']} ({miss['sort']}): {miss['outcome']}, but labelled “{label}”"
+        yield from (reveal_invisible(f"  {part + ':':<8}{miss[part]}") for part in ("rule", "change", "reason"))
+        yield ""
+    scored = score_results(evaluation.results)
+    yield f"{pluralise(scored.changes, 'model-labelled change')}, prompt {JUDGE_PROMPT_VERSION}"
+    yield f"Precision       {_format_percent(scored.precision)} ({scored.rightly_told} of {scored.told} told)"
+    yield f"Recall          {_format_percent(scored.recall)} ({scored.rightly_told} of {scored.to_tell} labelled “tell”)"
+    yield f"Not sure        {scored.not_sure} (counted as told, since a person gets an alert)"
+    yield f"Not yet judged  {scored.not_yet_judged} (no valid answer at the first try; counted as not told)"
+    yield f"Cost            {format_dollars(_total_cost(evaluation))}"
+    for model, spent in evaluation.spent.items():
+        read = spent.input_tokens + spent.cache_read_tokens + spent.cache_write_tokens
+        yield (
+            f"  {model}: {pluralise(spent.calls, 'call')}, {read:,} tokens in ({spent.cache_read_tokens:,} from the "
+            f"cache), {spent.output_tokens:,} out, {pluralise(spent.discarded, 'invention')} discarded"
+        )
+    if evaluation.stop_reason:
+        yield f"Stopped with {pluralise(evaluation.left_out, 'change')} left out of these figures: {evaluation.stop_reason}"
+
+
+def _describe_miss(answer: CaseResult) -> dict[str, Any]:
+    return {
+        "name": answer.case.name,
+        "sort": answer.case.category,
+        "rule": answer.rule,
+        "change": change_excerpt(answer.case.change, 110),
+        "label": answer.case.should_alert,
+        "outcome": answer.outcome,
+        "reason": answer.verdict.reason if answer.verdict else answer.error,
+    }
+
+
+def _describe_usage(spent: Spending) -> dict[str, float]:
+    counts = {name: value for name, value in asdict(spent).items() if name not in ("cost", "held")}
+    return counts | {"cost_usd": spent.cost / MICROS_PER_DOLLAR}
+
+
+def _total_cost(evaluation: Evaluation) -> int:
+    return sum(spent.cost for spent in evaluation.spent.values())
+
+
+def _format_percent(share: float | None) -> str:
+    return "not measured" if share is None else f"{share:.0%}"

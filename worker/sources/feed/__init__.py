@@ -1,16 +1,15 @@
 """Feeds: RSS, RDF, Atom and JSON Feed."""
 
-from shared.changes import Change
+from shared.reading.changes import Change
+from shared.reading.errors import SourceError
+from shared.reading.matching import ignore_rule_for_item
 from shared.text import pluralise, shorten
 from shared.watches import Spec
-from worker.failures import SourceError
-from worker.matching import ignore_rule_for_item
 from worker.sources.base import Comparison, Item, ReadResult, Source
-from worker.sources.feed import memory, news, window
+from worker.sources.feed import diff
 from worker.sources.feed.entries import items_from_feed
-from worker.sources.feed.formats import is_json_feed, read_json_feed, read_xml_feed
 from worker.sources.feed.identity import match_entries
-from worker.sources.feed.trees import is_xml_feed, parse_feed_tree
+from worker.sources.feed.parsing import is_json_feed, is_xml_feed, parse_feed_tree, read_json_feed, read_xml_feed
 from worker.web.client import Document
 
 
@@ -31,11 +30,11 @@ class FeedSource(Source):
         summary = f"{shorten(channel.title, 100) or 'A feed'}, {pluralise(len(items), 'item')}."
         if items:
             latest = max(items, key=lambda item: item.marks.get("date", "").partition("?")[0])
-            summary += f" Latest: {news.headline(latest)}"
+            summary += f" Latest: {diff.headline(latest)}"
         return ReadResult(items, summary)
 
     def compare(self, seen: list[Item], reading: ReadResult, spec: Spec) -> Comparison:
-        seen = memory.sort_latest_first(seen)
+        seen = diff.sort_latest_first(seen)
         pairs = match_entries(seen, reading.items)
         ids = {item.id for item in seen}
         listed: list[Item] = []
@@ -45,37 +44,37 @@ class FeedSource(Source):
         for place, entry in enumerate(reading.items):
             if place in pairs:
                 item = seen[pairs[place]]
-                listed.append(memory.update_stored_item(item, entry))
-                if spec.edits and (edit := news.edited_change(item, entry)):
+                listed.append(diff.update_stored_item(item, entry))
+                if spec.edits and (edit := diff.edited_change(item, entry)):
                     if rule := _matching_ignore_rule(entry, spec):
                         ignored.append(edit.model_copy(update={"ignored_by": rule}))
                     else:
                         edits.append(edit)
             else:
-                listed.append(memory.assign_unique_id(entry, ids))
+                listed.append(diff.assign_unique_id(entry, ids))
                 if rule := _matching_ignore_rule(entry, spec):
-                    ignored.append(news.appeared_change(listed[-1]).model_copy(update={"ignored_by": rule}))
+                    ignored.append(diff.appeared_change(listed[-1]).model_copy(update={"ignored_by": rule}))
                 else:
                     unknown.append(listed[-1])
-        old = {item.id for item in news.find_backlog(unknown, seen, has_known_items=10 * len(pairs) > len(listed))}
-        changes = [news.appeared_change(item) for item in unknown if item.id not in old] + edits
+        old = {item.id for item in diff.find_backlog(unknown, seen, has_known_items=10 * len(pairs) > len(listed))}
+        changes = [diff.appeared_change(item) for item in unknown if item.id not in old] + edits
         if spec.then:
-            changes = window.with_older_neighbours(changes, listed, known_ids={item.id for item in seen})
+            changes = diff.with_older_neighbours(changes, listed, known_ids={item.id for item in seen})
         remark = f"The feed was rebuilt. I did not list {pluralise(len(old), 'item')} with old dates." if old else None
         taken = set(pairs.values())
         absent = [item for place, item in enumerate(seen) if place not in taken]
-        return Comparison(changes, listed + memory.retain_departed_items(absent, len(listed)), remark, ignored)
+        return Comparison(changes, listed + diff.retain_departed_items(absent, len(listed)), remark, ignored)
 
     def text(self, kept: list[Item], spec: Spec) -> str:
-        listed = memory.sort_latest_first([item for item in kept if "left" not in item.marks])
+        listed = diff.sort_latest_first([item for item in kept if "left" not in item.marks])
         return "\n".join(_title_and_text(item) for item in listed if not _matching_ignore_rule(item, spec))
 
     def current_version(self, change: Change, kept: list[Item], spec: Spec) -> Change | None:
         listed = {item.id: item for item in kept if "left" not in item.marks}
         if item := listed.get(change.item):
-            now = news.appeared_change(item).model_copy(update={"facts": change.facts})
-            return now if change.kind == "appeared" and news.has_text_changed(change, now) else change
-        return None if window.was_removed_from_feed(change, listed.keys()) else change
+            now = diff.appeared_change(item).model_copy(update={"facts": change.facts})
+            return now if change.kind == "appeared" and diff.has_text_changed(change, now) else change
+        return None if diff.was_removed_from_feed(change, listed.keys()) else change
 
     def is_itemised(self, spec: Spec) -> bool:
         return True

@@ -7,12 +7,12 @@ from hashlib import blake2b
 from typing import NamedTuple
 from urllib.parse import quote, urljoin
 
+from shared.reading.errors import SourceError
+from shared.reading.html_text import normalize_whitespace
+from shared.reading.relative_times import mask_relative_times
 from shared.text import shorten
-from worker.failures import SourceError
 from worker.sources.base import MAX_ITEMS, Item
-from worker.sources.feed.markup import normalize_whitespace
-from worker.sources.lines import mask_relative_times
-from worker.sources.links import strip_tracking
+from worker.sources.urls import strip_tracking
 
 _MAX_TITLE_LENGTH = 500
 _MAX_LINK_LENGTH = 2000

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from selectolax.lexbor import LexborNode
 
-from shared.amounts import Amount, find_amounts, former_amount, is_same_unit, main_amount
 from shared.errors import UserError
-from worker.sources.page.layout import html_to_lines, strip_hidden
+from shared.reading.amounts import Amount, find_amounts, former_amount, is_same_unit, main_amount
 from worker.sources.page.phrases import PRICE_ON_REQUEST
+from worker.sources.page.visible_text import html_to_lines, strip_hidden
 
 _MAX_MARKUP_LENGTH, _MAX_TAG_LENGTH = 100_000, 3_000  # characters of markup
 

@@ -6,18 +6,15 @@ from itertools import islice
 
 from selectolax.lexbor import LexborNode
 
-from shared.amounts import Amount, find_amounts, is_same_currency, main_amount
 from shared.errors import UserError
-from worker.failures import SourceError
-from worker.sources.page.offers import Offer, parse_machine_amount
+from shared.reading.amounts import Amount, find_amounts, is_same_currency, main_amount
+from shared.reading.errors import SourceError
+from worker.sources.page.block_pages import browser_hint
 from worker.sources.page.phrases import PRICE_ON_REQUEST, PRODUCT_UNAVAILABLE
 from worker.sources.page.price_tags import Price, class_and_id_words, read_price_tags
-from worker.sources.page.selecting import SelectedPart, ancestor_finder
-from worker.sources.page.view import PageView
-from worker.sources.page.walls import browser_hint
-from worker.sources.page.xpath import SelectedText
-
-__all__ = ["Price", "find_page_price", "read_selected_price"]
+from worker.sources.page.selectors import SelectedPart, SelectedText, ancestor_finder
+from worker.sources.page.structured_data import Offer, parse_machine_amount
+from worker.sources.page.visible_text import PageView
 
 _MAX_PRICE_TAGS = 200
 _PRICE_WORDS = ("price", "preis", "prix", "precio", "prezzo", "prijs")

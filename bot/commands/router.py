@@ -1,0 +1,180 @@
+"""`/watch …`: what is answered at once, and what is stored and answered from the inbox.
+
+`/watch help`.
+"""
+
+import re
+from collections.abc import Callable
+
+from bot.commands import approvals, create, digest, edit, llm, manage, show
+from bot.commands.context import CommandContext, NeedsConfirmation, Services
+from bot.commands.inbox import Command
+from bot.commands.llm import handle_cost
+from bot.commands.show import handle_why
+from bot.grammar.errors import UnknownWordsError
+from bot.views.blocks import (
+    Json,
+    Rendered,
+    bold,
+    button_row,
+    code,
+    command_button,
+    line,
+    paragraph,
+    render,
+    render_text,
+    rich_text,
+    trusted_markup,
+)
+from shared.errors import UserError
+from shared.text import did_you_mean
+from shared.values import utcnow
+
+HELP_EXAMPLES = {
+    "/watch example.com/news every 1h": "when the page, feed, JSON, PDF or CSV changes",
+    "/watch shop.example/item when below 100": "when the price falls below 100",
+    '/watch shop.example/item select ".stock" when gone "sold out" once': "when those words are gone",
+    '/watch example.com/feed.xml when contains "outage" or "incident"': "new items with those words",
+    "/watch api.example.com/health when down every 2m": "when it is down, and when it is up again",
+    '/watch shop.example/item select ".price" when below 100 every 10m then call shop': "a card to approve",
+    '/watch mail:support if "the customer may leave" then reply': "a model judges, and drafts a reply to approve",
+    "/watch github:acme/app releases": "also issues, pulls, and Notion links",
+}
+HELP_CLAUSES = {
+    "What": '`select "…"` `ignore "…"` `with links` `with edits` `new only` `by "id"` `in browser` `using NAME`',
+    "When": '`below N` `above N` `drops` `contains "…"` `gone "…"` `is "…"` `not "…"` `exists` `down`',
+    "How often": '`every 10m` `every weekday at 9am` `cron "0 7 * * 1"` `adaptive 1m to 1d`',
+    "How long": "`once` `until 3 Feb` `for 3 days`",
+    "Tell": '`in #channel` `in digest` `ping @someone` `named "…"`',
+    "Act": "`then call NAME` `then post in #channel` `then email ADDRESS` `then reply` `then comment` `then update`",
+}
+HELP_COMMANDS = {
+    "/watch": "a form for a new watch",
+    "/watch list": "your watches and your channels'",
+    "/watch show 1": "what it reads, and its last checks",
+    "/watch why 1": "why it told, or kept silent",
+    "/watch check 1": "look now",
+    "/watch edit 1 every 5m": "change it, keeping its history",
+    '/watch edit 1 unignore "…"': "remove one ignore rule",
+    '/watch try 1 if "…"': "what another rule would have told, and cost",
+    "/watch memory 1": "what the model remembers",
+    "/watch cost": "what the model has cost",
+    "/watch digest weekdays at 9am": "a summary for this channel; also `now` and `off`",
+    "/watch quiet 22:00 to 7:00": "hold back all but urgent alerts here",
+    "/watch snooze 1 30m": "also `pause` and `resume`",
+    "/watch give 1 to @someone": "hand it over",
+    "/watch delete 1": "end it",
+    "/watch log": "what waits, and who approved what",
+    "/watch freeze": "for admins: stop all actions until `thaw`",
+    "/task help": "longer work, under a contract and budgets",
+}
+
+
+def render_help() -> Rendered:
+    def section(heading: str, entries: dict[str, str]) -> Json | None:
+        return rich_text(
+            line(bold(heading)),
+            *(line(code(typed), "  ", *trusted_markup(meaning)) for typed, meaning in entries.items()),
+        )
+
+    clauses = (line(f"{part}: ", *trusted_markup(forms)) for part, forms in HELP_CLAUSES.items())
+    return render(
+        section("Watch something", HELP_EXAMPLES),
+        rich_text(line(bold("Clauses, in any order")), *clauses),
+        section("Steer, by number or name", HELP_COMMANDS),
+    )
+
+
+MAX_COMMAND_LENGTH = 12_000
+
+HANDLERS: dict[str, Callable[[CommandContext], Rendered | None]] = {
+    "list": show.handle_list,
+    "show": show.handle_show,
+    "why": handle_why,
+    "check": manage.handle_check,
+    "edit": edit.handle_edit,
+    "give": edit.handle_give,
+    "try": llm.handle_try,
+    "memory": llm.handle_memory,
+    "cost": handle_cost,
+    "digest": digest.handle_digest,
+    "quiet": digest.handle_quiet,
+    "pause": manage.handle_pause,
+    "snooze": manage.handle_snooze,
+    "resume": manage.handle_resume,
+    "keep": manage.handle_keep,
+    "delete": manage.handle_delete,
+    "log": approvals.handle_log,
+    "freeze": approvals.handle_freeze,
+    "thaw": approvals.handle_thaw,
+}
+_ALIASES = {
+    "ls": "list",
+    "change": "edit",
+    "mute": "snooze",
+    "unmute": "resume",
+    "unpause": "resume",
+    "unsnooze": "resume",
+    "remove": "delete",
+    "?": "help",
+}
+
+
+def acknowledge_command(text: str) -> tuple[Rendered | None, bool]:
+    """What to say at once, and whether there is more to do. No I/O."""
+    if len(text) > MAX_COMMAND_LENGTH:
+        return render_text(
+            f"That is longer than the {MAX_COMMAND_LENGTH:,} characters that I read. Send it in parts."
+        ), False
+    name, _ = _split_command(text)
+    if name in ("", "help"):
+        return render_help(), False
+    if name in HANDLERS:
+        return None, True
+    if name == "stop":
+        return render_text(
+            "Do you mean `/watch pause`, which can be undone, or `/watch delete`? Nothing was done."
+        ), False
+    if name.isalpha() and (hint := did_you_mean(name, [*HANDLERS, "help"])) and "." not in text.rstrip("."):
+        return render_text(f"“{name}” is not a command.{hint} Nothing was done."), False
+    return render_text("Got it. I am taking a first look, and will confirm what I read."), True
+
+
+def is_urgent(text: str) -> bool:
+    return _split_command(text)[0] in ("freeze", "thaw")
+
+
+def handle_watch_command(services: Services, command: Command) -> Rendered | None:
+    name, rest = _split_command(command.text)
+    confirmed = name == "anyway"  # it follows a warning
+    text = rest if confirmed else command.text
+    name, rest = _split_command(text)
+    context = CommandContext(services, command, rest if name in HANDLERS else text, utcnow(), confirmed)
+    context.profile.check_is_member()
+    try:
+        return HANDLERS[name](context) if name in HANDLERS else _create_or_suggest(context)
+    except NeedsConfirmation as warning:
+        go_on = command_button("Do it anyway", f"anyway {text}")
+        return render(paragraph("⚠️ ", *trusted_markup(str(warning))), button_row(go_on))
+
+
+def _create_or_suggest(context: CommandContext) -> Rendered | None:
+    try:
+        try:
+            return create.handle_create(context)
+        except UnknownWordsError as problem:
+            if not (problem.lacks_source and (found := create.resolve_source_name(context))):
+                raise
+        context = found[0]
+        return create.offer_create_or_edit(*found)
+    except UserError as problem:
+        offered = isinstance(problem, UnknownWordsError) and llm.offer_translation(context)
+        raise UserError(f"{problem} Nothing was set up.{' I am asking the model for a reading.' * offered}") from None
+
+
+def _split_command(text: str) -> tuple[str, str]:
+    name, *rest = text.split(None, 1) or [""]
+    if re.fullmatch("#?[0-9]{1,9}", name):  # `/watch 7`, and `/watch 7 until 03.02.`
+        return "edit" if rest else "show", text.strip()
+    name = name.lower().lstrip("-–—").rstrip(".,:!") or name
+    return _ALIASES.get(name, name), rest[0].strip() if rest else ""

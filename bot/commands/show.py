@@ -1,0 +1,212 @@
+"""`/watch why ID`: a watch's account of itself, also after it has ended.
+
+`/watch list | show`.
+"""
+
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from sqlmodel import col, func, select
+
+from bot import watches
+from bot.commands.context import CommandContext
+from bot.digests import quiet_hours
+from bot.digests.coverage import unjudged_reason
+from bot.revisions import revision_at, visible_history_start
+from bot.slack.workspace import SlackUnavailable
+from bot.views.blocks import (
+    Rendered,
+    bold,
+    footnote,
+    format_time,
+    line,
+    quote,
+    render,
+    render_text,
+    rich_text,
+    trusted_markup,
+    user_mention,
+)
+from bot.views.cards import OPEN_STATES, card_status, proposal_summary
+from bot.views.watches import NO_WORKER_TEXT, labelled_line, spec_lines, spec_summary, watch_status, watch_title
+from bot.views.why import WhyReport, render_why
+from shared.errors import UserError
+from shared.jobs.check_requests import count_unjudged, is_worker_alive
+from shared.protocol.mandates import Mandate
+from shared.tables.digests import DigestMessage, DigestRow
+from shared.tables.queues import GateRequestRow, Outbox
+from shared.tables.watches import UNJUDGED_OUTCOMES, ChangeRow, CheckRow, Watch, load_merged_changes, was_ignored
+from shared.text import shorten
+
+PAGE_SIZE = 25
+
+
+def handle_list(context: CommandContext) -> Rendered:
+    mandates, db = context.visible_mandates(), context.services.db
+    if not mandates:
+        return render_text("You have no watches, and nor have your channels. Try `/watch example.com every 1h`.")
+    pages, asked = -(-len(mandates) // PAGE_SIZE), context.arguments.lower().removeprefix("all").strip() or "1"
+    if asked not in map(str, range(1, pages + 1)):
+        raise UserError(f"`/watch list` takes only a page's number, from 1 to {pages}.")
+    page = int(asked)
+    shown = mandates[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]
+    rows = watches.load_watches(db, [mandate.id for mandate in shown])
+    waiting, held = count_unjudged(db, list(rows)), context.services.audiences.held_ids(shown)
+    gone = {owner for owner in {one.owner for one in shown} - {context.command.user} if _has_left(context, owner)}
+    lines = [
+        line(
+            *watch_title(mandate),
+            " · ",
+            *spec_summary(mandate),
+            f" · {watch_status(rows.get(mandate.id), waiting.get(mandate.id, 0), context.profile.zone, mandate.id in held)}",
+            *trusted_markup(
+                f" · its owner has left: `/watch give {mandate.id} to me` adopts it" * (mandate.owner in gone)
+            ),
+        )
+        for mandate in shown
+    ]
+    more = f" Page {page} of {pages}; `/watch list {page % pages + 1}` shows the next." if pages > 1 else ""
+    return render(
+        rich_text(None if is_worker_alive(db, context.now) else line(NO_WORKER_TEXT), *lines),
+        footnote(f"`/watch show {shown[0].id}` tells more.{more}"),
+    )
+
+
+def handle_show(context: CommandContext) -> Rendered:
+    mandate, db, zone = context.parse_watch(), context.services.db, context.profile.zone
+    latest = select(CheckRow).where(CheckRow.watch_id == mandate.id).order_by(col(CheckRow.number).desc()).limit(5)
+    if start := visible_history_start(context.services.gate, mandate):
+        latest = latest.where(CheckRow.at >= start.since)
+    with db.read() as session:
+        watch = session.get(Watch, mandate.id)
+        checks = session.exec(latest).all()
+    held = mandate.id in context.services.audiences.held_ids([mandate])
+    waiting = [card for card in context.visible_cards(mandate.id) if card.state in OPEN_STATES]
+    return render(
+        rich_text(
+            None if is_worker_alive(db, context.now) else line(NO_WORKER_TEXT),
+            line(
+                *watch_title(mandate),
+                " of ",
+                user_mention(mandate.owner),
+                f" · {watch_status(watch, count_unjudged(db, [mandate.id]).get(mandate.id, 0), zone, held)}",
+            ),
+            *([line(bold("Last read:")), quote(shorten(watch.reading, 600))] if watch and watch.reading else []),
+        ),
+        rich_text(
+            *spec_lines(mandate),
+            labelled_line("Next check", format_time(watch.planned_at, zone)) if watch and watch.planned_at else None,
+        ),
+        rich_text(
+            line(bold("Last checks:")) if checks else None,
+            *(
+                line(f"{format_time(one.at, zone)} · {one.outcome}", one.detail and f" · {shorten(one.detail, 400)}")
+                for one in checks
+            ),
+        ),
+        rich_text(
+            *(
+                line(card.proposal.action.heading(), *proposal_summary(card, 60), "\n", *card_status(card))
+                for card in waiting[:5]
+            )
+        ),
+    )
+
+
+def _has_left(context: CommandContext, user: str) -> bool:
+    """The list does not wait for Slack to say so."""
+    workspace = context.services.workspace
+    try:
+        return workspace.fetch_profile(user, client=workspace.quick_client).person.kind == "deactivated"
+    except (SlackUnavailable, UserError):
+        return False
+
+
+MAX_RECENT_ROWS, MAX_CHARTED_CHANGES, MAX_SEARCHED_CHANGES = 5, 12, 500
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def handle_why(context: CommandContext) -> Rendered:
+    mandate, db, gate = _find_live_or_ended_watch(context), context.services.db, context.services.gate
+    id_, start = mandate.id, visible_history_start(gate, mandate)
+    since = start.since if start else _EPOCH
+    hours, worker = quiet_hours.load_quiet_hours(db, mandate.channel), is_worker_alive(db, context.now)
+    visible = (col(ChangeRow.watch_id) == id_) & (col(ChangeRow.at) >= since)
+    checks = (
+        select(CheckRow).where(CheckRow.watch_id == id_, CheckRow.at >= since).order_by(col(CheckRow.number).desc())
+    )
+    changes = select(ChangeRow).where(visible).order_by(col(ChangeRow.id).desc())
+    if not context.services.audiences.may_see_filtered(context.command.user, mandate):
+        changes = changes.where(ChangeRow.fate != "filtered")
+    counts = select(col(ChangeRow.fate), func.count()).where(visible, ~was_ignored()).group_by(ChangeRow.fate)
+    messages = select(Outbox).where(Outbox.mandate == id_, Outbox.created_at >= since)
+    messages = messages.order_by(col(Outbox.due_at).is_(None), col(Outbox.id).desc())
+    stuck = select(DigestMessage.error).where(DigestMessage.channel == mandate.channel, DigestMessage.failures > 0)
+    unsent = select(GateRequestRow.error).where(
+        GateRequestRow.mandate == id_, col(GateRequestRow.due_at).is_not(None), GateRequestRow.failures > 0
+    )
+    cards, revisions = context.visible_cards(id_), gate.get_revisions(id_)
+    with db.read() as session:
+        fates, sent = dict(session.exec(counts).all()), session.exec(messages.limit(MAX_RECENT_ROWS)).all()
+        for row in load_merged_changes(session, visible, ~was_ignored()):
+            fates[row.fate] = fates.get(row.fate, 0) + row.change.count - 1
+        history = session.exec(changes.where(~was_ignored()).limit(MAX_CHARTED_CHANGES)).all()
+        kept_in = {
+            row.id: revision_at(revisions, row.settled_at).mandate.channel
+            for row in history[:MAX_RECENT_ROWS]
+            if row.id and row.settled_at and row.fate == "kept"
+        }
+        account = WhyReport(
+            mandate=mandate,
+            watch=session.get(Watch, id_),
+            now=context.now,
+            zone=context.profile.zone,
+            worker_alive=worker,
+            checks=session.exec(checks.limit(MAX_RECENT_ROWS)).all(),
+            changes=history[:MAX_RECENT_ROWS],
+            history=history[::-1],
+            outcome_counts=fates,
+            unjudged_cause=unjudged_reason(session, id_) if fates.keys() & set(UNJUDGED_OUTCOMES) else "",
+            messages=sent,
+            held_keys={row.key for row in sent if quiet_hours.was_held(row)},
+            cards=cards[:MAX_RECENT_ROWS],
+            relay_error=session.exec(unsent).first(),
+            digest=session.get(DigestRow, mandate.channel),
+            digest_error=session.exec(stuck).first(),
+            quiet_hours=hours,
+            digest_by_change={
+                change: (channel, session.get(DigestRow, channel)) for change, channel in kept_in.items()
+            },
+            ignored_changes=_pick_ignored_examples(
+                session.exec(changes.where(was_ignored()).limit(MAX_SEARCHED_CHANGES)).all()
+            ),
+            moved_at=start.since if start else None,
+        )
+    return render_why(account, awaits_owner=id_ in context.services.audiences.held_ids([mandate]))
+
+
+def _pick_ignored_examples(hidden: Sequence[ChangeRow]) -> list[ChangeRow]:
+    """The latest that rules hid, and before repeats the latest of each kind, so that a counter crowds nothing out."""
+    kinds: dict[tuple[str | None, str], ChangeRow] = {}
+    for row in hidden:
+        kinds.setdefault((row.change.ignored_by, re.sub(r"\d+", "", row.change.title + row.change.new)), row)
+    chosen = list(dict.fromkeys(row.id for row in (*kinds.values(), *hidden)))[:MAX_RECENT_ROWS]
+    return [row for row in hidden if row.id in chosen]
+
+
+def _find_live_or_ended_watch(context: CommandContext) -> Mandate:
+    try:
+        return context.parse_watch()
+    except UserError as unknown:
+        number = re.fullmatch(r"#?([1-9][0-9]{0,8})[.?]?", context.arguments)
+        try:
+            ended = context.services.gate.get_mandate(int(number[1])) if number else None
+        except UserError:
+            ended = None
+        user = context.command.user
+        in_reach = ended is not None and (ended.owner == user or ended.channel in context.channels)
+        if ended and in_reach and context.services.audiences.filter_visible(user, [ended]):
+            return ended
+        raise unknown from None

@@ -1,0 +1,164 @@
+"""What the bot has to say to one person, kept until Slack has taken it: answers to commands, and direct messages.
+
+They wait in the main database, which the worker can write, so each is sealed together with its recipient.
+"""
+
+import secrets
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Any, Protocol
+
+import sqlalchemy as sa
+from cryptography.fernet import InvalidToken
+from sqlmodel import Session, col
+
+from bot.sealing import cipher_for
+from bot.slack.sender import OutgoingMessage, SlackSender
+from bot.slack.workspace import Workspace
+from bot.views.blocks import Rendered, render_text
+from shared.database import Database, insert_new
+from shared.jobs import queue
+from shared.logs import log
+from shared.protocol.messages import DeliveryResult
+from shared.tables.queues import PrivateMessage
+from shared.values import Value, utcnow
+
+LEASE = timedelta(minutes=1)  # enough for a response_url and then the Web API to time out
+REPLY_TIMEOUT = timedelta(minutes=5)
+MAX_EPHEMERAL_AGE = timedelta(minutes=30)  # Slack shows a private answer only to somebody who is online
+RETENTION = timedelta(days=30)  # then it is given up if Slack still refuses it, and its key is forgotten
+NO_REPLY_TEXT = (
+    "I have no answer to your command after five minutes, perhaps because I was restarted. "
+    "If none follows, please send it again."
+)
+
+
+class ReplyTarget(Protocol):
+    """A command, as far as its answer depends on it."""
+
+    @property
+    def key(self) -> str: ...
+    @property
+    def user(self) -> str: ...
+    @property
+    def channel(self) -> str: ...
+    @property
+    def response_url(self) -> str | None: ...
+
+
+class _SealedReply(Value):
+    key: str
+    since: float
+    user: str
+    channel: str | None = None  # where the command was typed; none for a direct message
+    response_url: str | None = None
+    blocks: list[dict[str, Any]]
+
+
+class ReplyQueue:
+    def __init__(self, db: Database, secret: str, workspace: Workspace, clock: Callable[[], datetime] = utcnow) -> None:
+        self._db, self._workspace, self._clock = db, workspace, clock
+        self._cipher = cipher_for("private message", secret)
+
+    def send(
+        self, command: ReplyTarget, message: Rendered, along_with: Callable[[Session], object] = lambda _: None
+    ) -> None:
+        """Store the answer in one transaction with `along_with`, and try to send it at once."""
+        self._store_and_send(self._build_row(secrets.token_hex(16), command.user, message, command), along_with)
+
+    def send_ephemeral(self, command: ReplyTarget, message: Rendered) -> None:
+        """As `send`, but without the database unless Slack does not take the answer at once."""
+        if not self._workspace.send_ephemeral(command.user, command.channel, command.response_url, message):
+            self.send(command, message)
+
+    def send_direct(self, key: str, user: str, message: Rendered) -> None:
+        """A direct message that stays. It is sent once, however often this is called with the same key."""
+        self._store_and_send(self._build_row(f"direct:{key}", user, message), lambda _: None)
+
+    def queue_direct(self, session: Session, key: str, user: str, message: Rendered) -> None:
+        """As `send_direct`, but as a part of the caller's transaction."""
+        insert_new(session, self._build_row(f"direct:{key}", user, message))
+
+    def defer_reply(self, command: ReplyTarget) -> Callable[[Rendered], None]:
+        """For a slow answer. Unless the returned function is called with it, the sender is told that none came."""
+        row = self._build_row(f"promise:{command.key}", command.user, render_text(NO_REPLY_TEXT), command)
+        row.lane, row.due_at = row.key, self._clock() + REPLY_TIMEOUT
+        withdrawal = sa.delete(PrivateMessage).where(col(PrivateMessage.key) == row.key)
+        with self._db.write() as session:
+            insert_new(session, row)
+
+        def keep(message: Rendered) -> None:
+            try:
+                self.send(command, message, lambda session: session.exec(withdrawal))
+            except sa.exc.DBAPIError:
+                self._workspace.send_ephemeral(command.user, command.channel, command.response_url, message)
+
+        return keep
+
+    def drain(self) -> bool:
+        rows = queue.lease_due_rows(self._db, PrivateMessage, self._clock(), limit=1, lease=LEASE)
+        for row in rows:
+            self._attempt(row)
+        return bool(rows)
+
+    @cached_property
+    def _sender(self) -> SlackSender:
+        return SlackSender(self._workspace.client, self._workspace.identity.get("bot_id", ""))
+
+    def _build_row(self, key: str, user: str, message: Rendered, command: ReplyTarget | None = None) -> PrivateMessage:
+        now = self._clock()
+        content = _SealedReply(
+            key=key,
+            since=now.timestamp(),
+            user=user,
+            channel=command.channel if command else None,
+            response_url=command.response_url if command else None,
+            blocks=message.blocks,
+        )
+        sealed = self._cipher.encrypt(content.model_dump_json().encode()).decode()
+        return PrivateMessage(key=key, lane=user if command else key, created_at=now, due_at=now, sealed=sealed)
+
+    def _store_and_send(self, row: PrivateMessage, along_with: Callable[[Session], object]) -> None:
+        row.lease, row.due_at = secrets.token_hex(8), row.created_at + LEASE
+        with self._db.write() as session:
+            along_with(session)
+            if not insert_new(session, row):
+                return
+            row.id = session.scalar(sa.select(col(PrivateMessage.id)).where(col(PrivateMessage.key) == row.key))
+        self._attempt(row)
+
+    def _attempt(self, row: PrivateMessage) -> None:
+        later, now = self._deliver(row), self._clock()
+        try:
+            with self._db.write() as session:
+                if later and now - row.created_at < RETENTION:
+                    queue.postpone_row(session, row, now + timedelta(seconds=later.wait), later.error, later.unsure)
+                    return
+                queue.finish_row(session, row, sealed="")
+                # Only a direct message's key has to be remembered.
+                key, created_at = col(PrivateMessage.key), col(PrivateMessage.created_at)
+                done = ~key.startswith("direct:") | (created_at < now - RETENTION)
+                session.exec(sa.delete(PrivateMessage).where(col(PrivateMessage.due_at).is_(None), done))
+        except sa.exc.DBAPIError as error:  # its lease runs out
+            log.warning("could not store the delivery of a private message", error=type(error.orig).__name__)
+
+    def _deliver(self, row: PrivateMessage) -> DeliveryResult | None:
+        """When to try again, if it has to be."""
+        try:
+            content = _SealedReply.model_validate_json(self._cipher.decrypt(row.sealed.encode()))
+            if content.key != row.key:
+                raise InvalidToken
+        except InvalidToken:
+            log.error("a private message was not sealed by the bot, and is dropped", key=row.key)
+            return None
+        message = Rendered(content.blocks)
+        if content.channel and self._clock().timestamp() - content.since < MAX_EPHEMERAL_AGE.total_seconds():
+            if self._workspace.send_ephemeral(content.user, content.channel, content.response_url, message):
+                return None
+            return DeliveryResult(wait=queue.backoff_seconds(row.failures, max_seconds=10), error="not_taken")
+        letter = OutgoingMessage(
+            row.key, "watchgate_notice", content.user, message, content.since, row.failures, row.unsure
+        )
+        delivery = self._sender.deliver(letter)
+        return None if delivery.place else delivery

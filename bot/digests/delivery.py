@@ -1,0 +1,99 @@
+"""A digest's messages between its making and Slack.
+
+They wait in the main database, which the worker can write, so each is sealed together with its channel.
+"""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+import sqlalchemy as sa
+from cryptography.fernet import InvalidToken
+from sqlmodel import Session, col
+
+from bot.sealing import cipher_for
+from bot.slack.sender import OutgoingMessage, SlackSender
+from bot.views.blocks import Rendered
+from shared.database import Database, insert_new
+from shared.jobs import queue
+from shared.logs import log
+from shared.protocol.mandates import Mandate
+from shared.tables.digests import DigestMessage
+from shared.values import Value, utcnow
+
+
+class _SealedPage(Value):
+    key: str
+    channel: str
+    since: float
+    blocks: list[dict[str, Any]]
+    about: list[Mandate] = []
+
+
+class DigestOutbox:
+    def __init__(self, db: Database, secret: str, courier: SlackSender, clock: Callable[[], datetime] = utcnow) -> None:
+        self._db, self._sender, self._clock = db, courier, clock
+        self._seal = cipher_for("digest", secret)
+
+    def put(
+        self,
+        session: Session,
+        channel: str,
+        key: str,
+        messages: list[Rendered],
+        now: datetime,
+        about: Sequence[Mandate] = (),
+    ) -> None:
+        """The first goes into the channel, and the others into its thread. `about` are its private watches."""
+        lane = f"{channel}:{key}"
+        for index, message in enumerate(messages):
+            page = _SealedPage(
+                key=f"{lane}:{index}", channel=channel, since=now.timestamp(), blocks=message.blocks, about=list(about)
+            )
+            sealed = self._seal.encrypt(page.model_dump_json().encode()).decode()
+            insert_new(
+                session,
+                DigestMessage(key=page.key, lane=lane, created_at=now, due_at=now, channel=channel, sealed=sealed),
+            )
+
+    def drain(self) -> bool:
+        rows = queue.lease_due_rows(self._db, DigestMessage, self._clock(), limit=1)
+        for row in rows:
+            self._deliver(row)
+        return bool(rows)
+
+    def _deliver(self, row: DigestMessage) -> None:
+        try:
+            page = _SealedPage.model_validate_json(self._seal.decrypt(row.sealed.encode()))
+            if page.key != row.key:
+                raise InvalidToken
+        except InvalidToken:
+            log.error("a digest's page was not sealed by the bot, and is dropped", key=row.key)
+            return self._remove(row, None)
+        letter = OutgoingMessage(
+            key=page.key,
+            event_type="watchgate_digest",
+            channel=page.channel,
+            content=Rendered(page.blocks),
+            since=page.since,
+            failures=row.failures,
+            unsure=row.unsure,
+            thread=row.thread,
+            mandates=tuple(page.about),
+        )
+        delivery = self._sender.deliver(letter)
+        if delivery.place:
+            return self._remove(row, row.thread or delivery.place.ts)
+        with self._db.write() as session:
+            until = self._clock() + timedelta(seconds=delivery.wait)
+            queue.postpone_row(session, row, until, delivery.error, delivery.unsure)
+        return None
+
+    def _remove(self, row: DigestMessage, thread: str | None) -> None:
+        with self._db.write() as session:
+            if queue.finish_row(session, row):
+                session.exec(sa.delete(DigestMessage).where(col(DigestMessage.id) == row.id))
+                if row.thread is None:
+                    session.exec(
+                        sa.update(DigestMessage).where(col(DigestMessage.lane) == row.lane).values(thread=thread)
+                    )

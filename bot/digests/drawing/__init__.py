@@ -1,1 +1,0 @@
-"""A digest in Slack's blocks."""

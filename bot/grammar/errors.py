@@ -1,0 +1,134 @@
+"""Saying which words were not understood, and what may have been meant."""
+
+import re
+from difflib import get_close_matches
+from itertools import groupby
+
+from bot.grammar.datetimes import MONTHS
+from bot.grammar.reader import TokenReader
+from bot.grammar.sentence import MAX_RULE_LENGTH
+from shared.errors import UserError
+from shared.schedules import WEEKDAY_NAMES
+from shared.text import reveal_invisible, shorten
+
+NO_SOURCE_HINT = "Start with what to watch, as in `/watch example.com/news every 1h`."
+
+_EXAMPLE_RULE = "the deadline moves"
+_CLAUSE_EXAMPLES = {
+    "select": 'select ".price"',
+    "ignore": 'ignore "Last updated"',
+    "by": 'by "id"',
+    "using": "using CONNECTION",
+    "below": "when below 100",
+    "above": "when above 100",
+    "contains": 'when contains "in stock"',
+    "gone": 'when gone "sold out"',
+    "label": 'label "bug"',
+    "from": 'from "Ada"` or `from @example.com',
+    "subject": 'subject "invoice"',
+    "moves": 'when moves from "Doing" to "Blocked"',
+    "when": 'when contains "in stock"',
+    "if": f'if "{_EXAMPLE_RULE}"',
+    "every": "every 10m` or `every weekday at 9am",
+    "cron": 'cron "0 9 * * 1-5"',
+    "adaptive": "adaptive 1m to 1d",
+    "until": "until 3 Feb",
+    "for": 'for 3 days` or `for "a keyword"',
+    "ping": "ping @someone",
+    "named": 'named "Printer"',
+    "then": "then call CONNECTION",
+}
+_SPECIAL_HINTS = {  # where mending a slip would not be enough
+    "pick": "To have a Notion board's cards worked at, write `then run`, as in `tagged bot then run`.",
+    "ping": "I ping only those whom you name, and not an item's owner. Write `ping me` or `ping @someone`.",
+}
+_WORDS_ENDING_RULE = {*_CLAUSE_EXAMPLES, "→", "in", "to", "once", "hourly", "daily", "weekly"} - {
+    "below",
+    "above",
+    "contains",
+    "gone",
+}
+_VOCABULARY = (
+    *_CLAUSE_EXAMPLES,
+    *("with", "without", "links", "edits", "only", "browser", "price", "drops", "exists", "down", "changes", "change"),
+    *("seconds", "minutes", "minute", "hours", "hour", "days", "day", "weeks", "week", "month", "weekday", "weekdays"),
+    *("hourly", "daily", "weekly", "monthly", "weekends", "today", "tomorrow", "least", "once", "closed", "forever"),
+    *("digest", "call", "post", "email", "reply", "comment", "update", "issues", "pulls", "releases", "privately"),
+    *("prereleases", "labelled", "tagged", "titled", "overdue", "something"),
+    *(name.lower() for name in (*WEEKDAY_NAMES, *MONTHS)),
+)
+_COMMON_WORDS = {
+    "the",
+    "there",
+    "they",
+    "them",
+    "than",
+    "that",
+    "one",
+    "owner",
+    "any",
+    "new",
+    "where",
+    "while",
+    "never",
+}
+_NON_ENGLISH_WORDS = {
+    "wenn",
+    "bis",
+    "unter",
+    "über",
+    "alle",
+    "jeden",
+    "ist",
+    "quand",
+    "chaque",
+    "lorsque",
+    "cuando",
+    "cada",
+}
+
+
+class UnknownWordsError(UserError):
+    """The sentence has words outside the grammar, and no other fault was met."""
+
+    def __init__(self, message: str, phrases: list[str], sourceless: bool) -> None:
+        super().__init__(message)
+        self.phrases, self.lacks_source = phrases, sourceless
+
+
+def suggest_spelling(word: str, choices: tuple[str, ...] = _VOCABULARY) -> str | None:
+    if not 3 <= len(word) <= 12 or word in _COMMON_WORDS or word in choices:
+        return None
+    return next(iter(get_close_matches(word, choices, n=1, cutoff=0.74 if len(word) <= 4 else 0.8)), None)
+
+
+def unknown_words_error(reader: TokenReader, places: list[int], advice: str = "") -> UnknownWordsError:
+    runs = [[place for _, place in run] for _, run in groupby(enumerate(places), lambda pair: pair[1] - pair[0])]
+    phrases = list(dict.fromkeys(reader.typed_text(run[0], run[-1] + 1) for run in runs))
+    words = [reader.tokens[place].text.lower() for place in places[:40] if reader.tokens[place].kind == "word"]
+    meant = list(dict.fromkeys(filter(None, map(suggest_spelling, words))))[:3]
+    form = next((_CLAUSE_EXAMPLES[word] for word in sorted(words, key="when".__eq__) if word in _CLAUSE_EXAMPLES), None)
+    traps = [trap for word, trap in _SPECIAL_HINTS.items() if word in words]
+    if "if" in words:
+        traps.insert(0, f'A rule for the model needs quotation marks: write `if "{_unquoted_rule(reader, places)}"`.')
+    if _NON_ENGLISH_WORDS.intersection(words):
+        hint = 'I read sentences in English only, as in `when below 100` or `when gone "Sold out"`.'
+    elif meant:
+        hint = f"Did you mean {' and '.join(f'“{word}”' for word in meant)}?"
+    else:
+        hint = f"I know forms like `{form}`." if form and not (advice or traps) else ""
+    named = shorten(reveal_invisible(", ".join(f"“{phrase}”" for phrase in phrases)), 2_000)
+    message = filter(None, (f"I did not understand {named}.", hint, *traps, advice or "See `/watch help`."))
+    return UnknownWordsError(" ".join(message), phrases, sourceless=advice == NO_SOURCE_HINT)
+
+
+def _unquoted_rule(reader: TokenReader, places: list[int]) -> str:
+    """The words after `if`, up to the next clause that was understood. Some of them may have passed for a clause."""
+    tokens = reader.tokens
+    start = end = next(place for place in places if tokens[place].text.lower() == "if") + 1
+    for token in tokens[start:]:
+        if token.kind != "word" or (end not in places and token.text.lower() in _WORDS_ENDING_RULE):
+            break
+        end += 1
+    rule = re.sub(r"(?i)(?:,| and| -)+$", "", reader.typed_text(start, end))
+    return reveal_invisible(rule) if 0 < len(rule) <= MAX_RULE_LENGTH and "`" not in rule else _EXAMPLE_RULE

@@ -1,0 +1,252 @@
+"""From a sentence to a watch's terms. No I/O."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import pairwise
+from typing import Any
+
+from pydantic import ValidationError
+
+from bot.condition_state import OUTAGE_TESTS
+from bot.grammar.sentence import ActionClause, Sentence
+from shared.config import Config
+from shared.errors import UserError, describe_validation_error
+from shared.integrations.notion.ids import notion_url
+from shared.reading.ignore_rules import describe_ignore_rule, rule_text
+from shared.registry import Connection
+from shared.schedules import AdaptiveSchedule, IntervalSchedule, Schedule, next_check_time
+from shared.text import shorten
+from shared.text.url_secrets import MASK, is_masked, restore_secrets
+from shared.watches import (
+    MODEL_WRITTEN_ACTIONS,
+    AllowedAction,
+    AllowedSource,
+    Contract,
+    Criterion,
+    Spec,
+    TaskBudgets,
+    integration_of,
+)
+
+DEFAULT_JUDGED_SCHEDULE, MIN_JUDGED_INTERVAL = IntervalSchedule(seconds=3 * 3600), 600
+DEFAULT_QUEUE_SCHEDULE = IntervalSchedule(seconds=600)
+DEFAULT_OUTAGE_INTERVAL = 300  # seconds
+
+_INTEGRATION_TITLES = {"github": "GitHub", "mail": "mail", "notion": "Notion"}
+_INTEGRATIONS_BY_VERB = {
+    "reply": ("mail",),
+    "comment": ("github", "notion"),
+    "update": ("github", "notion"),
+    "run": ("notion",),
+}
+_INTEGRATION_ONLY_CLAUSES = {
+    "labels": "label",
+    "senders": "from",
+    "subjects": "subject",
+    "until_closed": "until closed",
+}
+
+
+@dataclass(frozen=True)
+class SpecContext:
+    owner: str
+    config: Config
+    find_channel: Callable[[str], tuple[str, bool]]  # from a channel as typed to its id, and whether outsiders read it
+
+    def usable_connections(self, kind: str) -> dict[str, Connection]:
+        """Those that are open to the owner. The gate has the last word."""
+        return {
+            name: one
+            for name, one in self.config.connections.items()
+            if one.kind == kind and (one.users == "everyone" or self.owner in one.users)
+        }
+
+
+def new_spec(sentence: Sentence, source: str, zone: str, asker: SpecContext) -> Spec:
+    return _complete_spec(
+        {"source": source, "zone": zone} | sentence.clauses, sentence.act, asker, "schedule" in sentence.clauses
+    )
+
+
+def edited_spec(sentence: Sentence, old: Spec, asker: SpecContext) -> Spec:
+    """What was typed takes the place of what was there, except that `ignore` adds."""
+    if len(sentence.sources) > 1:
+        raise UserError("A watch has one source.")
+    values: dict[str, Any] = dict(old)
+    if sentence.sources:
+        values["source"] = restore_secrets(sentence.sources[0], old.source)
+        if old.integration:
+            values["using"] = None
+    values |= sentence.clauses
+    if limit := values.pop("limit", None):  # `to 1250` keeps the rest of the condition
+        if old.condition is None or old.condition.number is None or "condition" in sentence.clauses:
+            raise UserError("There is no limit to move. Write the whole condition, as in `when below 100`.")
+        values["condition"] = dict(old.condition) | limit | {"currency": limit["currency"] or old.condition.currency}
+    kept = _without_rules(old.ignore, values.pop("unignore", ()))
+    if sentence.clauses.get("ignore") != ():
+        values["ignore"] = tuple(dict.fromkeys((*kept, *sentence.clauses.get("ignore", ()))))
+    again = (
+        ActionClause(old.then.action) if old.then and old.then.action in (*MODEL_WRITTEN_ACTIONS, "run") else None
+    )  # it goes with the source
+    if old.contract and sentence.act in (None, again):
+        values.setdefault("hosts", [one.source for one in old.contract.reads if not one.using])
+    return _complete_spec(values, sentence.act or again, asker, True)
+
+
+def _without_rules(rules: tuple[str, ...], unwanted: tuple[str, ...]) -> tuple[str, ...]:
+    """A rule is named by its text, with or without `exactly`."""
+    names = {rule: rule_text(rule).casefold() for rule in rules}
+    for rule in unwanted:
+        if rule_text(rule).casefold() not in names.values():
+            present = shorten(", ".join(map(describe_ignore_rule, rules)), 600) or "nothing"
+            raise UserError(f"There is no rule that ignores “{shorten(rule_text(rule), 100)}”. It ignores {present}.")
+    removed = {rule_text(rule).casefold() for rule in unwanted}
+    return tuple(rule for rule in rules if names[rule] not in removed)
+
+
+def _complete_spec(values: dict[str, Any], act: ActionClause | None, asker: SpecContext, scheduled: bool) -> Spec:
+    if is_masked(values["source"]):
+        raise UserError(f"That address has “{MASK}” where a key was hidden. Paste the whole address, with its key.")
+    hosts = values.pop("hosts", ())
+    if values["source"].startswith("mail:"):
+        values |= _resolve_mailbox(values["source"], asker)
+    spec = _validate_spec(values)
+    if (kind := integration_of(spec.source)) and not spec.using:
+        spec = _validate_spec(values | {"using": _pick_read_connection(spec, kind, asker)})
+    if act:
+        spec = _validate_spec(dict(spec) | {"then": _resolve_action(act, spec, asker)})
+    if hosts and not spec.is_notion_queue:
+        raise UserError("`reading` names what the tasks of a Notion board may read. It goes with `then run`.")
+    spec = spec.model_copy(
+        update={"contract": _queue_contract(spec.then, hosts) if spec.then and spec.is_notion_queue else None}
+    )
+    if not spec.integration:
+        typed = [words for name, words in _INTEGRATION_ONLY_CLAUSES.items() if getattr(spec, name)]
+        for words in [*typed, *[f"when {spec.test}"] * (spec.test in ("moves", "overdue"))]:
+            raise UserError(f'`{words}` is for GitHub, mail or Notion. For a page or feed, use `when contains "…"`.')
+    if spec.is_notion_queue:  # its checks ask no model
+        return spec if scheduled else spec.model_copy(update={"schedule": DEFAULT_QUEUE_SCHEDULE})
+    if spec.needs_model and not scheduled:
+        return spec.model_copy(update={"schedule": DEFAULT_JUDGED_SCHEDULE})
+    if not scheduled and (seconds := _default_interval(spec)):
+        return spec.model_copy(update={"schedule": IntervalSchedule(seconds=seconds)})
+    if spec.needs_model and is_too_frequent_to_judge(spec.schedule):
+        raise UserError(
+            "A watch that needs the model is checked every 10 minutes at most. Write `every 10m`, or longer."
+        )
+    return spec
+
+
+def _default_interval(spec: Spec) -> int | None:
+    """An hourly check would be late for an outage, and would take two spikes for one that lasts."""
+    paces = [DEFAULT_OUTAGE_INTERVAL] if spec.test in OUTAGE_TESTS else []
+    if spec.condition and spec.condition.lasting:
+        paces.append(min(max(spec.condition.lasting // 300, 1), 60) * 60)
+    return min(paces, default=None)
+
+
+def _queue_contract(run: AllowedAction, hosts: Iterable[str]) -> Contract:
+    """The same for each card of a queue."""
+    return Contract(
+        goal="Do what the card asks.",
+        non_goals=(
+            "Setting the card's status, or reporting on it: Watchgate does both when the task has ended.",
+            "Reading the whole board where the card will do. The card's own link can be read at once.",
+        ),
+        reads=(
+            AllowedSource(source=notion_url(run.target or ""), using=run.connection),
+            *(AllowedSource(source=host) for host in dict.fromkeys(hosts)),
+        ),
+        actions=tuple(run.model_copy(update={"action": verb}) for verb in ("comment", "update")),
+        criteria=(
+            Criterion(kind="artifact", subject="result"),
+            Criterion(
+                kind="review",
+                subject="What the card asks for has itself been done. A comment or text that only acknowledges, "
+                "plans or reports it does not count.",
+            ),
+        ),
+        budgets=TaskBudgets(hours=24),
+    )
+
+
+def _resolve_mailbox(source: str, asker: SpecContext) -> dict[str, str]:
+    """It is named by its connection, or by its address."""
+    typed, slash, folder = source.removeprefix("mail:").partition("/")
+    mailboxes = asker.usable_connections("mail")
+    for name, one in mailboxes.items():
+        if typed.lower() in (name, getattr(one, "address", "").lower()):
+            return {"source": f"mail:{name}{slash}{folder}", "using": name}
+    usable = f"You may use {', '.join(f'`mail:{name}`' for name in mailboxes)}." if mailboxes else ""
+    ask = "Ask the operator to add it to watchgate.toml; never paste a password into Slack."
+    raise UserError(f"No mailbox “{typed}” is open to you. {usable or ask}")
+
+
+def _pick_read_connection(spec: Spec, kind: str, asker: SpecContext) -> str:
+    readers = asker.usable_connections(kind)
+    if not readers:
+        raise UserError(
+            f"No connection to {_INTEGRATION_TITLES[kind]} is open to you. The operator adds one in watchgate.toml."
+        )
+    return _first_passing(readers, lambda name, one: one.check_can_read(name, spec))
+
+
+def _resolve_action(act: ActionClause, spec: Spec, asker: SpecContext) -> AllowedAction | None:
+    target, external = act.target, False
+    match act.verb:
+        case "nothing":
+            return None
+        case "call":
+            name, target = target or "", None
+        case "post" | "email":
+            writers = asker.usable_connections(kind := "slack" if act.verb == "post" else "mail")
+            if not writers:
+                raise UserError(
+                    f'`then {act.verb}` needs a connection of kind "{kind}" that is open to you. Ask the operator.'
+                )
+            target, external = asker.find_channel(target or "") if act.verb == "post" else (target, False)
+            able = {name: one for name, one in writers.items() if one.approvers} or writers
+            name = _first_passing(able, lambda name, one: one.check_target(name, target or ""))
+        case _:
+            if spec.integration not in _INTEGRATIONS_BY_VERB[act.verb]:
+                raise UserError(
+                    f"`then {act.verb}` is for watches on {' or '.join(map(_INTEGRATION_TITLES.__getitem__, _INTEGRATIONS_BY_VERB[act.verb]))}."
+                )
+            name = spec.using or ""
+            target = reader.target_of(spec) if (reader := asker.config.connections.get(name)) else None
+    try:
+        return AllowedAction(action=act.verb, connection=name, target=target, external=external)
+    except ValidationError:
+        raise UserError(f"There is no connection “{name}”.") from None
+
+
+def _first_passing(connections: dict[str, Connection], check: Callable[[str, Connection], None]) -> str:
+    """The first that passes; or else any, for the gate to say why not."""
+    for name, one in connections.items():
+        with suppress(UserError):
+            check(name, one)
+            return name
+    return next(iter(connections))
+
+
+def is_too_frequent_to_judge(schedule: Schedule) -> bool:
+    """For a watch that needs the model."""
+    return _shortest_gap(schedule) < MIN_JUDGED_INTERVAL
+
+
+def _shortest_gap(schedule: Schedule) -> float:
+    if isinstance(schedule, IntervalSchedule | AdaptiveSchedule):
+        return schedule.seconds if isinstance(schedule, IntervalSchedule) else schedule.fastest
+    times = [datetime(2027, 1, 1, tzinfo=UTC)]
+    for _ in range(60):
+        times.append(next_check_time(schedule, "UTC", times[-1]))
+    return min((later - earlier).total_seconds() for earlier, later in pairwise(times[1:]))
+
+
+def _validate_spec(values: dict[str, Any]) -> Spec:
+    try:
+        return Spec.model_validate(values)
+    except ValidationError as error:
+        raise UserError(f"That is not a watch I can set up ({describe_validation_error(error)}).") from None

@@ -1,0 +1,155 @@
+"""A watch as the sentence that would make it."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from decimal import Decimal
+from zoneinfo import ZoneInfo
+
+from bot.grammar.parser import parse_schedule
+from bot.grammar.tokens import Token, tokenize
+from shared.errors import UserError
+from shared.reading.ignore_rules import is_exact_rule, rule_text
+from shared.schedules import CalendarSchedule, Schedule, format_duration
+from shared.watches import AllowedAction, Condition, Spec
+
+_FLAGS = {"links": "with links", "edits": "with edits", "new_only": "new only", "browser": "in browser"}
+_FILTERS = {"labels": "label", "senders": "from", "subjects": "subject"}
+_MARKUP = re.compile(r"&(?=amp;|lt;|gt;)|<(?=\S)")
+
+
+def format_sentence(spec: Spec, channel: str | None = None) -> str:
+    """One line, which parses back to `spec` whether it is read as Slack's text or as a file's."""
+    return " ".join(_format_clauses(spec, channel))
+
+
+def format_redacted_sentence(spec: Spec, channel: str | None = None) -> str:
+    """The sentence for people to read, without the secrets in its address."""
+    return format_sentence(spec.model_copy(update={"source": spec.masked_source, "name": spec.masked_name}), channel)
+
+
+def format_ignore_rule(rule: str) -> str:
+    """What follows `ignore` or `unignore`."""
+    return f"exactly {quote_text(rule_text(rule))}" if is_exact_rule(rule) else quote_text(rule)
+
+
+def _format_clauses(spec: Spec, channel: str | None) -> Iterator[str]:
+    yield spec.source if _tokenizes_as(spec.source, [Token("word", spec.source)]) else quote_text(spec.source)
+    if spec.listing:
+        yield spec.listing
+    # Before the condition, since `from` after `when moves` names a column.
+    yield from (f"{word} {_join_with_or(getattr(spec, key))}" for key, word in _FILTERS.items() if getattr(spec, key))
+    if spec.select:
+        yield f"select {quote_text(spec.select, after='select')}"
+    yield from (f"ignore {format_ignore_rule(rule)}" for rule in spec.ignore)
+    yield from (words for flag, words in _FLAGS.items() if getattr(spec, flag))
+    if spec.by:
+        yield f"by {quote_text(spec.by)}"
+    if spec.using:
+        yield f"using {_format_connection(spec.using)}"
+    if spec.condition:
+        yield from format_condition(spec.condition)
+    if spec.rule:
+        yield f"if {quote_text(spec.rule)}"
+    yield _format_schedule(spec.schedule)
+    yield spec.zone if "/" in spec.zone or spec.zone == "UTC" else f'timezone "{spec.zone}"'
+    if spec.once:
+        yield "once"
+    if spec.until:
+        yield f"until {spec.until.astimezone(ZoneInfo(spec.zone)).isoformat()}"
+    if spec.until_closed:
+        yield "until closed"
+    if spec.digest:
+        yield "in digest"
+    if channel:
+        yield "in dm" if channel == "me" or channel[0] in "UW" else f"in {_format_channel(channel)}"
+    if spec.ping:
+        yield f"ping {' '.join(map(_format_mention, spec.ping))}"
+    if spec.name:
+        yield f"named {quote_text(spec.name)}"
+    if spec.then:
+        yield f"then {_format_action(spec.then)}"
+    if hosts := [one.source for one in spec.contract.reads if not one.using] if spec.contract else []:
+        yield f"reading {', '.join(hosts)}"
+
+
+def _format_action(then: AllowedAction) -> str:
+    whither = {
+        "call": f" {_format_connection(then.connection)}",
+        "post": f" in <#{then.target}>",
+        "email": f" {then.target}",
+    }
+    return then.action + whither.get(then.action, "")
+
+
+def format_condition(condition: Condition) -> Iterator[str]:
+    yield f"when {condition.test}"
+    if condition.origin:
+        yield f"from {quote_text(condition.origin)}"
+    if condition.words:
+        yield "to " * (condition.test == "moves") + _join_with_or(condition.words)
+    if condition.number is not None:
+        words = ("below" * (condition.test == "drops"), _format_number(condition.number), condition.currency)
+        yield " ".join(filter(None, words))
+    if condition.unless:
+        yield f"but not {_join_with_or(condition.unless)}"
+    if condition.lasting:
+        yield f"for at least {format_duration(condition.lasting)}"
+
+
+def _format_number(number: Decimal) -> str:
+    """Exactly three digits after the point would be read as thousands."""
+    return re.sub(r"(\.\d{3})$", r"\g<1>0", f"{number:f}")
+
+
+def _format_schedule(schedule: Schedule) -> str:
+    if not isinstance(schedule, CalendarSchedule):
+        return str(schedule)
+    with suppress(UserError):
+        if "cron" not in str(schedule) and parse_schedule(str(schedule), "UTC")[0] == schedule:
+            return str(schedule)
+    return " and ".join(f'cron "{expression}"' for expression in schedule.cron)
+
+
+def _format_channel(channel: str) -> str:
+    return channel if channel.startswith("#") else f"<#{channel}>"
+
+
+def _format_mention(who: str) -> str:
+    return f"<!{who}>" if who.islower() else f"<!subteam^{who}>" if who.startswith("S") else f"<@{who}>"
+
+
+def _format_connection(name: str) -> str:
+    plain = re.fullmatch(r"[a-z0-9_.-]*[a-z0-9]", name) and name not in (
+        "browser",
+        "connection",
+        "the",
+        "a",
+        "an",
+        "it",
+    )
+    return name if plain else f'"{name}"'
+
+
+def _join_with_or(texts: Iterable[str]) -> str:
+    return " or ".join(map(quote_text, texts))
+
+
+def quote_text(text: str, after: str = "x") -> str:
+    """In the plainest marks that give the text back, or else as a JSON string after a `$`."""
+    for opening, closing in ('""', "''", "«»"):
+        quotation = f"{opening}{text}{closing}"
+        expected = [Token("word", after), Token("quoted", text), Token("quoted", "]>")]
+        # A later quotation must not be able to finish an XPath string or a link that this one seems to begin.
+        if text.isprintable() and _tokenizes_as(f'{after} {quotation} "]>"', expected):
+            return quotation
+    spelt = "".join(json.dumps(char, ensure_ascii=not char.isprintable())[1:-1] for char in text)
+    return '$"' + _MARKUP.sub(lambda found: f"\\u{ord(found[0]):04x}", spelt) + '"'
+
+
+def _tokenizes_as(text: str, tokens: list[Token]) -> bool:
+    try:
+        return tokenize(text, escaped=True) == tokenize(text, escaped=False) == tokens
+    except UserError:
+        return False

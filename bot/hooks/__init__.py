@@ -1,1 +1,0 @@
-"""Webhooks. An event only wakes watches, which then read the source themselves."""

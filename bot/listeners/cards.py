@@ -1,0 +1,98 @@
+"""A card's buttons and forms. Slack gets its acknowledgement once the press is stored, or its refusal is told."""
+
+from typing import Any
+
+from pydantic import ValidationError
+from slack_bolt import Ack, App
+from sqlalchemy.exc import DBAPIError
+
+from bot import watches
+from bot.commands.context import Services
+from bot.listeners.channels import check_post_audience
+from bot.slack.workspace import SlackUnavailable
+from bot.views.blocks import render_text
+from bot.views.forms import render_earlier_edit_form, render_edit_form, render_reason_form
+from shared.database import Database
+from shared.errors import UserError
+from shared.protocol.client import GateUnavailable
+from shared.protocol.proposals import ButtonPress, Card, ProposalState
+from shared.slack import SLACK_ERRORS, error_code
+from shared.tables.memory import update_memory, with_example
+from shared.text import shorten
+from shared.values import utcnow
+
+FORMS = {"edit": render_edit_form, "explain": render_reason_form}
+EDIT_AS_BEFORE = "edit_as_before"  # opens the form of "edit", filled in otherwise
+VERBS_WITHOUT_FORM = ("approve", "reject", "undo", "again", "happened", "not_happened")
+
+
+def register_card_listeners(app: App, services: Services) -> None:
+    workspace = services.workspace
+
+    def pressed(ack: Ack, body: dict[str, Any], action: dict[str, Any]) -> None:
+        if refusal := _handle_press(services, body, action["action_id"], action.get("value", ""), None):
+            channel = (body.get("channel") or {}).get("id")
+            if not workspace.send_ephemeral(
+                body["user"]["id"], channel, body.get("response_url"), render_text(refusal)
+            ):
+                return  # Slack then marks the press as failed; acknowledged in silence, it would seem to have counted
+        ack()
+
+    def submitted(ack: Ack, body: dict[str, Any], view: dict[str, Any]) -> None:
+        text = view["state"]["values"]["text"]["text"].get("value") or ""
+        if refusal := _handle_press(services, body, view["callback_id"], view["private_metadata"], text):
+            ack(response_action="errors", errors={"text": shorten(refusal, 300)})
+        else:
+            ack()
+
+    for verb in (*VERBS_WITHOUT_FORM, *FORMS, EDIT_AS_BEFORE):
+        app.action(verb)(pressed)
+    for verb in FORMS:
+        app.view(verb)(submitted)
+
+
+def _handle_press(services: Services, body: dict[str, Any], verb: str, value: str, text: str | None) -> str | None:
+    """What to tell the presser, if the card will not show it."""
+    workspace, (proposal, _, digest) = services.workspace, value.partition(":")
+    form = FORMS.get(verb)
+    if verb == EDIT_AS_BEFORE:
+        verb, form = "edit", render_earlier_edit_form
+    try:
+        person = workspace.fetch_profile(body["user"]["id"], body["user"].get("team_id"), workspace.quick_client).person
+        press = ButtonPress.model_validate(
+            {"proposal": proposal, "digest": digest, "person": person, "verb": verb, "text": text or ""}
+        )
+        if form and text is None:
+            workspace.quick_client.views_open(
+                trigger_id=body["trigger_id"], view=form(services.gate.preview_press(press), value)
+            )
+        else:
+            check_post_audience(services, press)
+            card = services.gate.press(press)
+            services.background.submit(_record_feedback, services.db, card)
+            if card.state is ProposalState.QUEUED:
+                return f"The new card is queued, and is posted later. {card.cause}"
+    except UserError as problem:
+        return str(problem)
+    except ValidationError:
+        return "This button does not belong to a card that the gate knows, so the press does not count."
+    except SlackUnavailable:
+        return "Slack did not answer me in time, so the press does not count. Please press again."
+    except DBAPIError:
+        return "I cannot look up who may read this post, so the press does not count. Tell the operator."
+    except GateUnavailable:
+        return "The gate did not answer, so the press may not have counted. If the card stays as it is, press again."
+    except SLACK_ERRORS as error:
+        return f"Slack did not open the form ({error_code(error)}). Please press again."
+    return None
+
+
+def _record_feedback(db: Database, card: Card) -> None:
+    watches.record_interest(db, [card.mandate.id], utcnow())
+    if card.state is ProposalState.REJECTED and card.cause and card.mandate.spec.needs_model:
+        change, reason = (
+            card.proposal.evidence.new or card.proposal.evidence.old,
+            f"Its action was rejected: {card.cause}",
+        )
+        with db.write() as session:
+            update_memory(session, card.mandate.id, lambda memory: with_example(memory, change, False, reason))

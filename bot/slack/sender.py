@@ -1,0 +1,188 @@
+"""Puts one message into Slack: within the rate limits, and not a second time if it is there already."""
+
+import threading
+import time
+from collections.abc import Callable
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Any
+
+from slack_sdk import WebClient
+
+from bot.slack.workspace import POST_TIMEOUT, conversation_id, send_blocks
+from bot.views.blocks import Rendered
+from shared.jobs.queue import backoff_seconds
+from shared.logs import log
+from shared.protocol.mandates import Mandate
+from shared.protocol.messages import DeliveryResult, MessageLocation
+from shared.slack import (
+    SLACK_ERRORS,
+    VERBATIM_OPTIONS,
+    error_code,
+    find_marked_message,
+    is_timeout,
+    is_transient,
+    marker_metadata,
+    may_have_worked,
+    retry_after,
+)
+from shared.values import hash_of
+
+BURST = 3  # Slack takes about one message a second in a channel, and short bursts
+UNSURE_POST_DELAY = 60  # seconds for which a post that timed out may still appear, and so is not looked for
+
+_NO_HISTORY_ERRORS = (
+    "missing_scope",
+    "no_permission",
+    "access_denied",
+    "not_allowed_token_type",
+    "enterprise_is_restricted",
+)
+_NOT_EDITABLE_ERRORS = ("message_not_found", "cant_update_message", "edit_window_closed", "block_mismatch")
+_NO_THREAD_ERRORS = (
+    "cannot_reply_to_message",
+    "restricted_action_thread_locked",
+    "restricted_action_non_threadable_channel",
+)
+
+
+@dataclass(frozen=True)
+class OutgoingMessage:
+    key: str
+    event_type: str
+    channel: str
+    content: Rendered
+    since: float  # when it was first due
+    failures: int = 0
+    unsure: bool = False
+    thread: str | None = None
+    broadcast: bool = False  # also shown outside its thread
+    place: MessageLocation | None = None  # where it stands, if this is an update
+    mandates: tuple[Mandate, ...] = ()  # the watches and tasks whose sources it may quote
+    proposed_channel: str | None = None  # where a card proposes to post that text
+    fallback_channel: str | None = None  # where it goes if its channel takes no more messages
+
+
+class RateLimiter:
+    """When each channel and method may next be used."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock, self._lock = clock, threading.Lock()
+        self._drained_at: dict[str, float] = {}
+        self._next_slot_at: dict[str, float] = {}
+        self._blocked_until: dict[str, float] = {}
+
+    def block_method(self, method: str, seconds: float) -> None:
+        self._blocked_until[method] = self._clock() + seconds
+
+    def method_delay(self, method: str) -> float:
+        return max(self._blocked_until.get(method, 0) - self._clock(), 0)
+
+    def channel_delay(self, channel: str, take: bool = True) -> float:
+        """Take a turn to post now and get 0, or get the seconds until one will be free."""
+        with self._lock:
+            now = self._clock()
+            drained = max(self._drained_at.get(channel, now), now)
+            if drained - now <= BURST - 1:
+                if take:
+                    self._drained_at[channel] = drained + 1
+                return 0
+            # Those who wait are spread out, so that a long queue does not come back all at once.
+            self._next_slot_at[channel] = max(self._next_slot_at.get(channel, 0) + 1, drained - (BURST - 1))
+            return min(self._next_slot_at[channel] - now, 3600)
+
+
+class SlackSender:
+    def __init__(self, client: WebClient, bot_id: str, limited: Callable[[], None] = lambda: None) -> None:
+        self._client, self._bot_id, self._rate_limiter, self._on_rate_limit = client, bot_id, RateLimiter(), limited
+        self._post_client = copy(client)
+        self._post_client.timeout = POST_TIMEOUT
+        self._in_flight: set[str] = set()
+        self._lock = threading.Lock()
+
+    def deliver(self, letter: OutgoingMessage) -> DeliveryResult:
+        key = hash_of([letter.event_type, letter.key, letter.since])[:32]
+        with self._lock:
+            if key in self._in_flight:  # Slack is so slow that an earlier attempt has outlived its lease
+                return DeliveryResult(wait=UNSURE_POST_DELAY, unsure=True)
+            self._in_flight.add(key)
+        try:
+            return self._deliver(letter, marker_metadata(letter.event_type, key))
+        finally:
+            self._in_flight.discard(key)
+
+    def _deliver(self, letter: OutgoingMessage, mark: dict[str, Any]) -> DeliveryResult:
+        method = "update"
+        try:
+            if letter.place:
+                if wait := self._rate_limiter.method_delay(method):
+                    return DeliveryResult(wait=wait)
+                if self._update(letter.place, letter.content, mark):
+                    return DeliveryResult(place=letter.place)
+            if letter.unsure:
+                method = "history"
+                if wait := self._rate_limiter.method_delay(method):
+                    return DeliveryResult(wait=wait)
+                found = self._find_posted(letter, mark)
+                if found and not (letter.place or letter.event_type == "watchgate_card"):
+                    return DeliveryResult(place=found)
+                if found and found != letter.place:  # it may show an earlier state
+                    return self._deliver(replace(letter, place=found, unsure=False), mark)
+            method = "post"
+            if wait := self._rate_limiter.method_delay(method) or self._rate_limiter.channel_delay(letter.channel):
+                return DeliveryResult(wait=wait)
+            return DeliveryResult(place=self._post(letter, mark))
+        except SLACK_ERRORS as error:
+            return self._handle_error(letter, method, error)
+
+    def _find_posted(self, letter: OutgoingMessage, mark: dict[str, Any]) -> MessageLocation | None:
+        try:
+            channel = conversation_id(self._client, letter.channel)
+            ts = find_marked_message(self._client, channel, mark, letter.since, self._bot_id, letter.thread)
+        except SLACK_ERRORS as error:
+            if error_code(error) not in _NO_HISTORY_ERRORS:
+                raise
+            return None  # where history may never be read, a repeat is better than a loss
+        return MessageLocation(channel=channel, ts=ts) if ts else None
+
+    def _update(self, place: MessageLocation, message: Rendered, mark: dict[str, Any] | None) -> bool:
+        """False where the message is gone or closed to edits, and has to be posted afresh."""
+        try:
+            send_blocks(
+                self._client.chat_update, message, channel=place.channel, ts=place.ts, metadata=mark, parse="none"
+            )
+        except SLACK_ERRORS as error:
+            if error_code(error) not in _NOT_EDITABLE_ERRORS:
+                raise
+            return False
+        return True
+
+    def _post(self, letter: OutgoingMessage, mark: dict[str, Any]) -> MessageLocation:
+        where = {"channel": letter.channel, "thread_ts": letter.thread, "reply_broadcast": letter.broadcast or None}
+        try:
+            posted = send_blocks(
+                self._post_client.chat_postMessage,
+                letter.content,
+                metadata=mark,
+                mrkdwn=False,
+                **where,
+                **VERBATIM_OPTIONS,
+            )
+        except SLACK_ERRORS as error:
+            if not (letter.thread and error_code(error) in _NO_THREAD_ERRORS):
+                raise
+            return self._post(replace(letter, thread=None, broadcast=False), mark)
+        return MessageLocation(channel=posted.get("channel", letter.channel), ts=posted["ts"])
+
+    def _handle_error(self, letter: OutgoingMessage, method: str, error: Exception) -> DeliveryResult:
+        code = error_code(error)
+        log.warning("could not deliver yet", key=letter.key, channel=letter.channel, error=code)
+        if asked := retry_after(error):
+            self._rate_limiter.block_method(method, asked)
+            self._on_rate_limit()
+            return DeliveryResult(wait=asked)
+        if method == "post" and is_timeout(error):
+            return DeliveryResult(wait=UNSURE_POST_DELAY, error=code, unsure=True)
+        wait = backoff_seconds(letter.failures + 1, max_seconds=60 if is_transient(error) else 300)
+        unsure = method == "post" and (may_have_worked(error) or code == "service_unavailable")
+        return DeliveryResult(wait=wait, error=code, unsure=unsure)

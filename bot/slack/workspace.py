@@ -1,0 +1,258 @@
+"""Asking Slack who and what is there, and handing it a drawn message."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from math import inf
+from typing import Any, Literal, TypeVar
+from zoneinfo import available_timezones
+
+from slack_sdk import WebClient, WebhookClient
+from slack_sdk.web import SlackResponse
+
+from bot.views.blocks import Rendered
+from shared.errors import UserError
+from shared.logs import log
+from shared.protocol.mandates import Person
+from shared.slack import (
+    SLACK_ERRORS,
+    error_code,
+    is_external_channel,
+    is_transient,
+    retry_after,
+    slack_client,
+    ssl_context_for,
+    token_error,
+)
+
+T = TypeVar("T")
+
+MAX_LISTINGS_PER_MINUTE = 20  # a minute; any more are a burst
+CHANNEL_LIST_TTL = 60  # seconds
+POST_TIMEOUT = 20  # seconds for which the answer to a post is awaited
+
+_RATE_LIMITED_TEXT = "Slack asks me to slow down (ratelimited)"
+_TEAM_LISTS = ("shared_team_ids", "connected_team_ids", "pending_connected_team_ids", "pending_shared")
+_NOT_VISIBLE_ERRORS = ("user_not_found", "user_not_visible", "channel_not_found", "channel_is_limited_access")
+_INVALID_BLOCKS_ERRORS = ("invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long")
+
+
+class SlackUnavailable(Exception):
+    """Try later, and not before `wait` seconds have passed."""
+
+    def __init__(self, cause: str, wait: float = 0) -> None:
+        super().__init__(cause)
+        self.wait = wait
+
+
+@dataclass(frozen=True)
+class Profile:
+    person: Person
+    zone: str
+
+    def check_is_member(self) -> None:
+        """In a shared channel, outsiders see our buttons."""
+        if self.person.kind not in ("member", "guest"):
+            raise UserError("Only the members of this workspace can use Watchgate.")
+
+
+@dataclass(frozen=True)
+class Channel:
+    joined: bool
+    external: bool = False
+    private: bool = False
+    visible: bool = True  # false where Slack tells the bot nothing about it
+    across_workspaces: bool = False  # of an Enterprise Grid
+    organisations: frozenset[str] = frozenset()  # the others that share it or are invited to, as far as Slack says
+    closed: Literal["read-only", "thread-only"] | None = None
+    restricted: bool = False  # only some people may post, and the bot is not named among them
+
+
+class Workspace:
+    def __init__(self, token: str, api_url: str, clock: Callable[[], float] = time.monotonic) -> None:
+        self.client = slack_client(token, api_url)
+        self.quick_client = slack_client(token, api_url, timeout=2)  # for what is asked before a press is acknowledged
+        self._zones, self._clock = available_timezones(), clock
+        self._limited_until: dict[str, float] = {}  # by method
+        self._listings: deque[float] = deque(
+            maxlen=MAX_LISTINGS_PER_MINUTE
+        )  # when channels were last listed, for anybody
+        self._channel_lists: dict[str, tuple[float, dict[str, str]]] = {}  # by person, with their time
+
+    @cached_property
+    def identity(self) -> SlackResponse:
+        try:
+            return self._call_api("auth.test", self.client.auth_test)
+        except SLACK_ERRORS as error:
+            raise token_error(error, self.client.base_url, "SLACK_BOT_TOKEN") from None
+
+    def fetch_profile(self, user: str, team: str | None = None, client: WebClient | None = None) -> Profile:
+        """Asked afresh each time, so that whoever has left or become a guest loses their say at once."""
+        try:
+            found = self._call_api("users.info", lambda: (client or self.client).users_info(user=user))["user"]
+        except SLACK_ERRORS as error:
+            _raise_unless_not_visible(error, f"who <@{user}> is")
+            found = {"is_stranger": True}
+        person = Person.model_validate(
+            {
+                "id": user,
+                "kind": self._person_kind(found, team),
+                "admin": bool(found.get("is_admin") or found.get("is_owner")),
+            }
+        )
+        return Profile(person, found["tz"] if found.get("tz") in self._zones else "UTC")
+
+    def fetch_channel(self, id_: str, client: WebClient | None = None) -> Channel:
+        """Asked afresh each time, since what may be posted there depends on it."""
+        client = client or self.client
+        try:
+            found = self._call_api("conversations.info", lambda: client.conversations_info(channel=id_))["channel"]
+        except SLACK_ERRORS as error:
+            _raise_unless_not_visible(error, f"whether I am in <#{id_}>")
+            return Channel(joined=False, visible=False)
+        teams = {team for field in _TEAM_LISTS for team in found.get(field) or ()}
+        ours = {self.identity.get("team_id"), self.identity.get("enterprise_id"), *found.get("internal_team_ids", ())}
+        posters = found.get("properties", {}).get("posting_restricted_to", {})
+        return Channel(
+            joined=found.get("is_member", True) and not found.get("is_archived"),
+            external=is_external_channel(found),
+            private=bool(found.get("is_private")),
+            across_workspaces=bool(found.get("is_org_shared")),
+            organisations=frozenset(teams - ours if is_external_channel(found) else ()),
+            closed="read-only" if found.get("is_read_only") else "thread-only" if found.get("is_thread_only") else None,
+            restricted=bool({"admin", "owner"} & set(posters.get("type", ())))
+            and self.identity.get("user_id") not in posters.get("user", ()),
+        )
+
+    def check_can_post(self, id_: str) -> None:
+        channel = self.fetch_channel(id_)
+        if not channel.joined:
+            raise UserError(f"I am not in <#{id_}>. Invite me there with `/invite @Watchgate`, then send this again.")
+        if channel.closed:
+            raise UserError(f"<#{id_}> is {channel.closed}, so I cannot post there. Name another channel, or `in dm`.")
+
+    def members_of(self, channel: str) -> set[str]:
+        """Empty for a channel that the bot cannot see."""
+
+        def members() -> set[str]:
+            pages = self.client.conversations_members(channel=channel, limit=999)
+            return {member for page in pages for member in page["members"]}
+
+        try:
+            return self._call_api("conversations.members", members)
+        except SLACK_ERRORS as error:
+            _raise_unless_not_visible(error, f"who is in <#{channel}>")
+            return set()
+
+    def channels_of(self, user: str, expected: str | None = None) -> dict[str, str]:
+        """Names by id, of the channels that this person is in and the bot can see.
+
+        Slack allows 50 such listings a minute. So that joining or leaving a channel counts at once, the last list is
+        used again only in a burst or under a rate limit, and only for a minute. It is not used if it lacks
+        the `expected` channel, an id or a name, which the person may have just joined.
+        """
+        now = self._clock()
+        listed_at, known = self._channel_lists.get(user, (-inf, {}))
+        is_recent = now - listed_at < CHANNEL_LIST_TTL and (expected is None or expected in (*known, *known.values()))
+        if is_recent and len(self._listings) == MAX_LISTINGS_PER_MINUTE and now - self._listings[0] < 60:
+            return dict(known)
+
+        def names() -> dict[str, str]:
+            self._listings.append(now)
+            pages = self.client.users_conversations(user=user, types="public_channel,private_channel", limit=999)
+            return {channel["id"]: channel.get("name", "") for page in pages for channel in page["channels"]}
+
+        try:
+            found = self._call_api("users.conversations", names)
+        except SlackUnavailable as error:
+            if is_recent and error.wait:
+                return dict(known)
+            raise
+        except SLACK_ERRORS as error:
+            log.warning("could not list a person's channels", user=user, error=error_code(error))
+            return {}  # their own watches are still theirs to steer
+        self._channel_lists[user] = now, found
+        return dict(found)
+
+    def send_ephemeral(self, user: str, channel: str | None, response_url: str | None, message: Rendered) -> bool:
+        """False if Slack did not take it. Without a live `response_url`, the bot speaks only where it is a member."""
+        if post_to_response_url(response_url, message):
+            return True
+
+        def post(place: str) -> None:
+            send_blocks(self.client.chat_postEphemeral, message, channel=conversation_id(self.client, place), user=user)
+
+        for place in dict.fromkeys([channel or user, user]):
+            try:
+                self._call_api("chat.postEphemeral", partial(post, place))
+            except SlackUnavailable as error:
+                log.warning("could not answer", user=user, channel=place, error=str(error))
+                break
+            except SLACK_ERRORS as error:
+                log.warning("could not answer", user=user, channel=place, error=error_code(error))
+            else:
+                return True
+        return False
+
+    def publish_home(self, user: str, view: dict[str, Any]) -> None:
+        self._call_api("views.publish", lambda: self.client.views_publish(user_id=user, view=view))
+
+    def _call_api(self, method: str, call: Callable[[], T]) -> T:
+        """Make a call unless its method is rate limited. An error that will pass becomes SlackUnavailable."""
+        if (wait := self._limited_until.get(method, -inf) - self._clock()) > 0:
+            raise SlackUnavailable(_RATE_LIMITED_TEXT, wait)
+        try:
+            return call()
+        except SLACK_ERRORS as error:
+            if wait := retry_after(error):
+                self._limited_until[method] = self._clock() + wait
+                raise SlackUnavailable(_RATE_LIMITED_TEXT, wait) from None
+            if is_transient(error):
+                raise SlackUnavailable(f"Slack does not answer ({error_code(error)})") from None
+            raise
+
+    def _person_kind(self, user: dict[str, Any], team: str | None) -> str:
+        ours, enterprise = self.identity.get("team_id"), self.identity.get("enterprise_id")
+        colleague = enterprise and user.get("enterprise_user", {}).get("enterprise_id") == enterprise
+        if user.get("is_stranger") or ({team or ours, user.get("team_id", ours)} != {ours} and not colleague):
+            return "external"
+        if user.get("deleted"):
+            return "deactivated"
+        if user.get("is_bot"):
+            return "bot"
+        return "guest" if user.get("is_restricted") or user.get("is_ultra_restricted") else "member"
+
+
+def conversation_id(client: WebClient, place: str) -> str:
+    """Only chat.postMessage takes a person's id for their direct messages."""
+    return str(client.conversations_open(users=place)["channel"]["id"]) if place[0] in "UW" else place
+
+
+def send_blocks(method: Callable[..., Any], message: Rendered, **arguments: Any) -> Any:
+    try:
+        return method(text=message.text, blocks=message.blocks, **arguments)
+    except SLACK_ERRORS as error:
+        if error_code(error) not in _INVALID_BLOCKS_ERRORS:
+            raise
+        log.error("Slack refused the blocks; sending the text alone, with no buttons", error=error_code(error))
+        return method(text=message.text, blocks=[], **arguments)
+
+
+def post_to_response_url(response_url: str | None, message: Rendered, replace: bool = False) -> bool:
+    """In private, or with `replace` in place of the pressed message. False if Slack did not take it."""
+    if not response_url:
+        return False
+    hook = WebhookClient(response_url, timeout=POST_TIMEOUT, ssl=ssl_context_for(response_url), retry_handlers=[])
+    try:
+        sent = hook.send(text=message.text, blocks=message.blocks, response_type="ephemeral", replace_original=replace)
+    except SLACK_ERRORS:
+        return False
+    return sent.status_code == 200
+
+
+def _raise_unless_not_visible(error: Exception, question: str) -> None:
+    """Raises, unless Slack means that there is no such person or channel for the bot to see."""
+    if error_code(error) not in _NOT_VISIBLE_ERRORS:
+        raise UserError(f"Slack would not say {question} ({error_code(error)}). Tell the operator.") from None

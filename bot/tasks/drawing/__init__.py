@@ -1,1 +1,0 @@
-"""How a contract, a task and its news look."""

@@ -1,0 +1,87 @@
+"""The bot's writes to a task's row. Each has its message drawn anew, and is made once however often it is asked.
+
+What a task's row says that people can do for it now.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+
+from sqlmodel import Session, select
+
+from bot.tasks import budgets
+from shared.database import Database, insert_new
+from shared.errors import UserError
+from shared.protocol.mandates import Mandate
+from shared.tables.queues import Outbox
+from shared.tables.tasks import Task
+from shared.tasks import ENDED_STATES, TaskNotice, TaskState, TaskUpdate
+
+STOPPED_PREFIX = "Stopped by "  # how the status of a task begins that a person has stopped
+
+
+def is_running(mandate: Mandate, task: Task) -> bool:
+    return mandate.active and task.state not in ENDED_STATES
+
+
+def has_open_question(mandate: Mandate, task: Task) -> bool:
+    return is_running(mandate, task) and bool(task.status.question) and not task.steering.answers
+
+
+def spent_budget(task: Task) -> str | None:
+    """The budget that blocks it."""
+    return task.status.spent if task.state is TaskState.BLOCKED and task.status.spent in budgets.BUDGET_NAMES else None
+
+
+class DuplicateCommandError(Exception):
+    """The command was carried out already, before a restart."""
+
+
+def task_label(mandate: int, run: int) -> str:
+    return f"{mandate}.{run}" if run else str(mandate)
+
+
+def insert_task(db: Database, mandate: Mandate, now: datetime) -> bool:
+    """False where it was started before."""
+    task = Task(mandate=mandate.id, owner=mandate.owner, created_at=now, changed_at=now, due_at=now)
+    with db.write() as session:
+        return bool(insert_new(session, task)) and enqueue_task_message(
+            session, task, f"start:{mandate.id}", TaskUpdate(run=0), now
+        )
+
+
+def load_task(db: Database, mandate: int, run: int) -> Task:
+    with db.read() as session:
+        return _get_task(session, mandate, run, lock=False)
+
+
+@contextmanager
+def edit_task(db: Database, mandate: int, run: int, key: str, now: datetime) -> Iterator[tuple[Session, Task]]:
+    """Voids the lease of a step under way. A Problem raised inside leaves everything as it was."""
+    with db.write() as session:
+        task = _get_task(session, mandate, run, lock=True)
+        if not enqueue_task_message(session, task, key, TaskUpdate(run=run), now):
+            raise DuplicateCommandError
+        yield session, task
+        task.lease, task.changed_at, task.due_at = None, now, None if task.paused else now
+
+
+def enqueue_task_message(
+    session: Session, task: Task, key: str, message: TaskUpdate | TaskNotice, now: datetime
+) -> bool:
+    row = Outbox(
+        key=f"task:{key}",
+        lane=str(task.mandate),
+        created_at=now,
+        due_at=now,
+        mandate=task.mandate,
+        message=message.model_dump_json(),
+    )
+    return bool(insert_new(session, row))
+
+
+def _get_task(session: Session, mandate: int, run: int, lock: bool) -> Task:
+    query = select(Task).where(Task.mandate == mandate, Task.run == run)
+    if task := session.exec(query.with_for_update() if lock else query).first():
+        return task
+    raise UserError(f"There is no record of task #{task_label(mandate, run)}. See `/task list`.")

@@ -1,0 +1,127 @@
+"""Alerts: messages about changes."""
+
+import re
+
+from bot.grammar.writer import format_condition, quote_text
+from bot.views.blocks import Inline, Json, Rendered, button_row, command_button, footnote, line, render, rich_text
+from bot.views.llm import feedback_buttons, verdict_quote
+from bot.views.watches import change_quote, ping_mentions, watch_title
+from shared.jobs.outbox import Alert, AlertVerdict
+from shared.protocol.mandates import Mandate
+from shared.reading.amounts import find_amounts
+from shared.reading.changes import Change
+from shared.slack import escape_mrkdwn
+from shared.text import pluralise, reveal_invisible, shorten
+
+MAX_SHOWN_CHANGES = 10
+MAX_CHANGES_LENGTH = 2500  # characters of changes in one message
+
+_PRICE = re.compile(
+    r"preis|价格|価格|(?<![^\W_])(?:prices?|pricing|prix|precio|prezzo|preço|prijs|pris|cena|цена|costs?|amount|fare|fee"
+    r"|msrp|usd|eur|gbp)(?![^\W_])",
+    re.IGNORECASE,
+)
+
+
+def render_alert(mandate: Mandate, alert: Alert) -> tuple[Rendered, Alert | None]:
+    """The message, and what has to follow in its thread."""
+    excerpts = _changes_that_fit(alert, 0)
+    shown = len(excerpts)
+    quotes: list[Json | None] = []
+    for index, change in enumerate(excerpts):
+        quotes.append(change_quote(change.old, change.new, change.link, change.title))
+        quotes += map(verdict_quote, alert.judged[index : index + 1])
+    left = alert.changes[shown:]
+    more = None
+    if left and not alert.continued:
+        more = footnote(f"{pluralise(len(left) + alert.omitted, 'more change')} in the thread.")
+    elif alert.omitted and not left:
+        more = footnote(f"{pluralise(alert.omitted, 'more change')} not shown. Open the source to see all.")
+    rest = (
+        alert.model_copy(update={"changes": left, "judged": alert.judged[shown:], "continued": True}) if left else None
+    )
+    if alert.continued:
+        return render(rich_text(*quotes), more), rest
+    heading_line = line("🔔 ", *watch_title(mandate), *_headline(mandate, alert), *ping_mentions(mandate.spec))
+    ignorable = [] if alert.outdated else alert.changes[:shown]  # after an edit, their rules may mean other things
+    return render(
+        rich_text(heading_line, *quotes), more, _alert_buttons(mandate, ignorable, alert.judged[:shown])
+    ), rest
+
+
+def split_thread_pages(rest: Alert) -> list[Alert]:
+    """The rest of an alert, split into one alert for each message of its thread."""
+    pages, start = [], 0
+    while start < len(rest.changes):
+        end = start + len(_changes_that_fit(rest, start))
+        omitted = rest.omitted if end == len(rest.changes) else 0
+        part = {"changes": rest.changes[start:end], "judged": rest.judged[start:end], "omitted": omitted}
+        pages.append(rest.model_copy(update=part))
+        start = end
+    return pages
+
+
+def _changes_that_fit(alert: Alert, start: int) -> list[Change]:
+    """The changes from `start` on that fit one message, shortened as they are shown."""
+    fitting: list[Change] = []
+    room, most = MAX_CHANGES_LENGTH, 2 * MAX_SHOWN_CHANGES if alert.continued else MAX_SHOWN_CHANGES
+    for index, change in enumerate(alert.changes[start : start + most], start):
+        is_listed = (alert.continued or len(alert.changes) > 3) and (change.link or change.item)
+        longest = 140 if is_listed else 1100  # a list of links is for skimming
+        heading, old, new = shorten(change.title, 300), shorten(change.old, longest), shorten(change.new, longest)
+        room -= len(heading) + len(old) + len(new) + len(change.link or "")
+        room -= sum(min(len(judged.reason), 300) for judged in alert.judged[index : index + 1])
+        if fitting and room < 0:
+            break
+        fitting.append(change.model_copy(update={"title": heading, "old": old, "new": new}))
+    return fitting
+
+
+def _headline(mandate: Mandate, alert: Alert) -> list[Inline]:
+    condition, total = mandate.spec.condition, len(alert.changes) + alert.omitted
+    by = f" ({alert.percent:+g} %)".replace("-", "−") if alert.percent else None
+    if alert.outdated:
+        return [" had changed before it was edited", by]
+    if alert.judged:
+        sure = any(not one.unsure for one in alert.judged)
+        return [
+            f" {'meets' if sure else 'may meet'} its rule: “{shorten(mandate.spec.rule or 'worth an answer', 200)}”"
+        ]
+    if condition is None:
+        items = all(change.kind == "appeared" and change.item for change in alert.changes)
+        return [f" has {pluralise(total, 'new item')}" if items else " changed"]
+    said = {"down": " is down", "exists": " is there now", "drops": " dropped"}
+    return [said.get(condition.test, f" meets its condition: {shorten(str(condition), 300)}"), by]
+
+
+def _alert_buttons(mandate: Mandate, changes: list[Change], judged: list[AlertVerdict]) -> Json | None:
+    if mandate.spec.once or not mandate.active:
+        return None
+    is_wanted = mandate.spec.condition or mandate.spec.needs_model  # these changes are what the watch was waiting for
+    noise = [] if is_wanted else [change.noise for change in changes if _may_be_noise(change)]
+    ignoring = [
+        command_button(
+            f"Ignore “{reveal_invisible(rule)}”", f"edit {mandate.id} ignore exactly {escape_mrkdwn(quote_text(rule))}"
+        )
+        for rule in list(dict.fromkeys(noise))[:3]
+    ]
+    snooze = command_button("Snooze 1 hour", f"snooze {mandate.id} 1h")
+    return button_row(*feedback_buttons(mandate, judged), snooze, _further_drops_button(mandate), *ignoring)
+
+
+def _may_be_noise(change: Change) -> bool:
+    """A price never is: one press would silence the watch for good."""
+    if not 0 < len(change.noise) <= 200:
+        return False
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", f"{change.noise} {change.title}")
+    amounts = find_amounts(shorten(change.old, 300)) + find_amounts(shorten(change.new, 300))
+    return not (_PRICE.search(words) or any(amount.currency for amount in amounts))
+
+
+def _further_drops_button(mandate: Mandate) -> Json | None:
+    """`when below` is silent from here on, however far the price falls."""
+    condition = mandate.spec.condition
+    if condition is None or condition.test != "below" or condition.lasting:
+        return None
+    drops = " ".join(format_condition(condition.model_copy(update={"test": "drops"})))
+    return command_button("Tell me each further drop", f"edit {mandate.id} {drops}")

@@ -1,0 +1,249 @@
+"""A proposal in a line, for the lists that lead to its card.
+
+A proposal's card, drawn in full from the gate's record.
+"""
+
+import json
+
+from bot.views.blocks import (
+    Inline,
+    Json,
+    Rendered,
+    bold,
+    button,
+    button_row,
+    channel_mention,
+    code,
+    code_block,
+    footnote,
+    format_time,
+    header,
+    line,
+    paragraph,
+    quote,
+    render,
+    rich_text,
+    user_mention,
+    user_mentions,
+)
+from bot.views.watches import change_quote, labelled_line, ping_mentions, watch_title
+from shared.actions import Action, StandingPermission
+from shared.integrations.http.actions import HttpCall
+from shared.protocol.messages import MessageLocation
+from shared.protocol.proposals import MAX_INLINE_LENGTH, Card, Evidence, Proposal, ProposalState
+from shared.text import pluralise, reveal_invisible, shorten
+
+OPEN_STATES = (
+    ProposalState.QUEUED,
+    ProposalState.PENDING,
+    ProposalState.GRANTED,
+    ProposalState.CLAIMED,
+    ProposalState.UNKNOWN,
+)
+
+
+def render_card(card: Card) -> Rendered:
+    proposal, action = card.proposal, card.proposal.action
+    evidence = proposal.evidence
+    seen = format_time(proposal.seen_at, card.mandate.spec.zone)
+    named = evidence.link == card.mandate.spec.link and not card.mandate.spec.name and len(evidence.link or "") < 100
+    return render(
+        header(action.heading()),
+        rich_text(
+            line(
+                f"{card.mandate.spec.noun.capitalize()} ",
+                *watch_title(card.mandate),
+                " of ",
+                user_mention(card.mandate.owner),
+                f", {seen}",
+                *ping_mentions(card.mandate.spec),
+            ),
+            quote(reveal_invisible(proposal.reason)),
+            *_evidence_quotes(evidence, None if named else evidence.link),
+            _latest_reading_line(card),
+        ),
+        rich_text(
+            labelled_line("Channel", *channel_mention(action.target))
+            if action.target and action.connection_kind == "slack"
+            else None,
+            labelled_line("Destination", code(reveal_invisible(proposal.masked_destination))),
+            _payload(card),
+            labelled_line("Effect", f"{proposal.effect}. {action.undo_note}"),
+            labelled_line("Asked for by" if proposal.undoes else "Edited by", user_mention(proposal.author))
+            if proposal.author
+            else None,
+        ),
+        _earlier_edit_note(card),
+        paragraph(*card_status(card)),
+        _card_buttons(card),
+        footnote(f"Proposal `{proposal.id}` · digest `{proposal.digest[:16]}`"),
+    )
+
+
+def permalink(slack_url: str, at: MessageLocation | None) -> str | None:
+    return f"{slack_url.rstrip('/')}/archives/{at.channel}/p{at.ts.replace('.', '')}" if at else None
+
+
+def card_status(card: Card) -> list[Inline]:
+    zone, cause = card.mandate.spec.zone, reveal_invisible(card.cause)
+    at = format_time(card.changed_at, zone)
+    by: list[Inline] = [" by ", user_mention(card.by)] if card.by else []
+    approved: list[Inline] = []
+    if card.approved_by:
+        how = " Allowed without a press by " if card.standing else " Approved by "
+        approved = [how, *user_mentions(card.approved_by), "."]
+    match card.state:
+        case ProposalState.QUEUED:
+            return [bold("⏸ Queued."), f" {cause or 'Its approvers have had their cards for the day.'}"]
+        case ProposalState.PENDING:
+            expires = f" Expires {format_time(card.expires_at, zone)}." if card.expires_at else ""
+            waiting = f"⏳ Needs {pluralise(card.needed or 1, 'more approval' if card.approved_by else 'approval')}"
+            who = user_mentions(
+                card.may_approve or card.approved_by, "or" if card.needed < len(card.may_approve) else "and"
+            )
+            return [bold(waiting), " from ", *who, ".", *approved, expires, *_warnings(card)]
+        case ProposalState.GRANTED:
+            return [bold("🔏 Signed."), *approved, f" {_next_step(card)}"]
+        case ProposalState.CLAIMED:
+            return [bold("⚙️ Under way."), *approved]
+        case ProposalState.DONE:
+            done = "✅ Allowed" if isinstance(card.proposal.action, StandingPermission) else "✅ Done"
+            confirmed = [" Confirmed", *by, "."] if card.by else [cause and f" {cause}"]
+            return [bold(done), f" {at}.", *confirmed, *approved, " An undo was proposed." if card.followed else None]
+        case ProposalState.NOT_DONE:
+            why = [" Confirmed", *by, "."] if card.by else [f" {cause}"]
+            return [bold("❌ Not done."), *why, *approved, " A new card replaces it." if card.followed else None]
+        case ProposalState.UNKNOWN:
+            advice = "It was proposed again." if card.followed else "Check at the destination before you try again."
+            return [bold("❓ Unknown."), f" {cause} It may have happened. {advice}", *approved]
+        case ProposalState.REJECTED:
+            return [bold("🚫 Rejected"), *by, f", {at}.", cause and f" Reason: {cause}"]
+        case ProposalState.EXPIRED | ProposalState.WITHDRAWN | ProposalState.REPLACED:
+            return [bold(f"➖ {card.state.capitalize()}"), *by, f", {at}. {cause} Nothing was done."]
+
+
+def _warnings(card: Card) -> list[Inline]:
+    warnings: list[Inline] = []
+    if card.frozen:
+        warnings += [" ", bold("❄️ Watchgate is frozen:"), " votes count, but nothing runs until it is thawed."]
+    if card.restored_from:
+        restored = format_time(card.restored_from, card.mandate.spec.zone)
+        warnings.append(f" Watchgate was restored to {restored}, so this may have been done already.")
+    elif card.earlier_unknown:
+        warnings += [" ", bold("⚠️ This may have been done already:"), " the outcome of proposal "]
+        warnings += [code(card.earlier_unknown), " is unknown. Check at the destination first."]
+    return warnings
+
+
+def _next_step(card: Card) -> str:
+    if card.frozen:
+        return "Watchgate is frozen, so it waits."
+    if card.recheck_failure:
+        until = f" until {format_time(card.expires_at, card.mandate.spec.zone)}" if card.expires_at else ""
+        cause = reveal_invisible(card.recheck_failure).rstrip(".")
+        return f"It waits, since its source could not be read again: {cause}. I keep trying{until}."
+    return "I am reading its source again before it starts." if card.rechecking else "It is about to start."
+
+
+def _latest_reading_line(card: Card) -> Json | None:
+    if card.latest is None:
+        return None
+    return labelled_line(
+        f"Latest reading, {format_time(card.latest.at, card.mandate.spec.zone)}", reveal_invisible(card.latest.text)
+    )
+
+
+def _payload(card: Card) -> Json | None:
+    parts = card.proposal.thread_parts
+    if not parts:
+        return code_block(card.proposal.action.display_text())
+    size = f"It sends {sum(map(len, parts)):,} characters, too many for a card. "
+    if card.thread_complete:
+        return line(size, bold(f"All of them are in this card's thread, in {pluralise(len(parts), 'part')}."))
+    return line(size, "I am posting all of them in this card's thread, and the buttons appear after that.")
+
+
+def _earlier_edit_note(card: Card) -> Json | None:
+    if card.earlier_edit is None or card.state is not ProposalState.PENDING:
+        return None
+    who = user_mention(card.earlier_edit.by)
+    return paragraph(
+        "✏️ The edit by ", who, " was left behind on the card that this one replaces, and is not part of this one."
+    )
+
+
+def _evidence_quotes(evidence: Evidence, url: str | None) -> list[Json | None]:
+    rows = evidence.rows()
+    return [
+        change_quote(
+            reveal_invisible(old),
+            reveal_invisible(new),
+            url if number == len(rows) else None,
+            reveal_invisible(heading),
+        )
+        for number, (heading, old, new) in enumerate(rows, 1)
+    ]
+
+
+def _card_buttons(card: Card) -> Json | None:
+    value, action = f"{card.proposal.id}:{card.proposal.digest}", card.proposal.action
+    again = button("Propose again", "again", value) if card.can_propose_again else None
+    match card.state:
+        case ProposalState.PENDING if card.thread_complete:
+            earlier = card.earlier_edit and card.earlier_edit.action
+            return button_row(
+                button("Approve", "approve", value, "primary"),
+                button("Edit", "edit", value) if _fits_a_form(action) else None,
+                button("Edit as before", "edit_as_before", value) if earlier and _fits_a_form(earlier) else None,
+                button("Reject", "reject", value, "danger"),
+            )
+        case ProposalState.DONE if card.can_undo:
+            return button_row(button("Undo", "undo", value))
+        case ProposalState.UNKNOWN:
+            answers = button("It happened", "happened", value), button("It did not happen", "not_happened", value)
+            return button_row(*answers, again)
+        case ProposalState.NOT_DONE | ProposalState.EXPIRED:
+            return button_row(again)
+        case ProposalState.REJECTED if not card.cause:
+            return button_row(button("Add a reason", "explain", value))
+    return None
+
+
+def _fits_a_form(action: Action) -> bool:
+    return action.editable and len(action.editable_text()) <= MAX_INLINE_LENGTH
+
+
+_MAX_EDITED_LENGTH = 400
+
+
+def proposal_summary(card: Card, length: int, name_editor: bool = True) -> list[Inline]:
+    """The change that it rests on or, once a person has edited it, what will really be sent. After a " · "."""
+    proposal = card.proposal
+    parts: list[Inline] = []
+    by: list[Inline] = [" by ", user_mention(proposal.author)] if proposal.author and name_editor else []
+    if proposal.undoes:
+        parts = [" · ", "an undo, asked for" if by else "an undo", *by]
+    elif proposal.author:
+        parts = [" · ", "edited", *by, " to ", code(_one_line(_payload_text(proposal), _MAX_EDITED_LENGTH))]
+    elif read := _one_line(proposal.evidence.new, length):
+        parts = [" · ", code(read)]
+    if (
+        card.latest
+        and card.state in (ProposalState.QUEUED, ProposalState.PENDING)
+        and card.latest.text != proposal.evidence.new
+    ):
+        at = format_time(card.latest.at, card.mandate.spec.zone)
+        parts += [" · ", "the source read ", code(_one_line(card.latest.text, length)), f" on {at}"]
+    return parts
+
+
+def _payload_text(proposal: Proposal) -> str:
+    if not isinstance(proposal.action, HttpCall):
+        return proposal.action.editable_text()
+    # The fields that a person is least likely to have edited come last, where the text may be cut.
+    fields = sorted(proposal.action.payload.items(), key=lambda field: field[0] in ("watch", "source", "old", "link"))
+    return json.dumps(dict(fields), ensure_ascii=False)
+
+
+def _one_line(text: str, length: int) -> str:
+    return shorten(reveal_invisible(" ".join(text.split())), length)

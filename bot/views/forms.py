@@ -1,0 +1,139 @@
+"""The form that `/watch` alone opens. It only puts a sentence together, which then goes the usual way.
+
+The forms that a card's buttons open.
+"""
+
+from typing import Any
+
+from bot.grammar.parser import parse_sentence
+from bot.grammar.tokens import tokenize
+from bot.grammar.writer import quote_text
+from bot.views.blocks import Json, footnote, plain_text
+from shared.actions import Action
+from shared.errors import UserError
+from shared.protocol.proposals import Card
+from shared.slack import escape_mrkdwn
+from shared.text import shorten
+from shared.values import utcnow
+from shared.watches import TEXT_TESTS
+
+
+def modal(callback_id: str, title: str, submit: str, metadata: str, blocks: list[Json]) -> Json:
+    return {
+        "type": "modal",
+        "callback_id": callback_id,
+        "title": plain_text(title),
+        "submit": plain_text(submit),
+        "close": plain_text("Cancel"),
+        "private_metadata": metadata,
+        "blocks": blocks,
+    }
+
+
+def text_input(name: str, label: str, hint: str = "", optional: bool = False, **element: object) -> Json:
+    field = {"type": "plain_text_input", "action_id": name, **element}
+    block = {"type": "input", "block_id": name, "label": plain_text(label), "element": field, "optional": optional}
+    return block | ({"hint": plain_text(hint)} if hint else {})
+
+
+def render_edit_form(card: Card, value: str) -> Json:
+    return _edit_modal(card.proposal.action, value)
+
+
+def render_earlier_edit_form(card: Card, value: str) -> Json:
+    return _edit_modal(card.earlier_edit.action if card.earlier_edit else card.proposal.action, value)
+
+
+def _edit_modal(action: Action, value: str) -> Json:
+    text = text_input("text", "What is sent", multiline=True, initial_value=action.editable_text())
+    note = footnote("Saving makes a new proposal with a new card. Approvals given so far no longer count.")
+    return modal("edit", "Edit the proposal", "Propose", value, [text, note])
+
+
+def render_reason_form(card: Card, value: str) -> Json:
+    text = text_input("text", "Why did you reject it?", "It is shown on the card.", multiline=True, max_length=500)
+    return modal("explain", "Add a reason", "Save", value, [text])
+
+
+CONDITION_LABELS = {
+    "any": "anything changes",
+    "below": "the price or number is below …",
+    "above": "the price or number is above …",
+    "drops": "the price or number drops",
+    "contains": "these words appear …",
+    "gone": "these words are gone …",
+    "exists": "it comes to exist",
+    "down": "it is down",
+}
+_JOINERS = {"or", "and", "but", ","}
+
+
+class FormError(Exception):
+    def __init__(self, field: str, cause: str) -> None:
+        self.errors = {field: shorten(cause.replace("`", ""), 300)}
+
+
+def render_watch_form(metadata: str) -> Json:
+    options = [{"text": plain_text(label), "value": test} for test, label in CONDITION_LABELS.items()]
+    chooser = {"type": "static_select", "action_id": "when", "options": options, "initial_option": options[0]}
+    fields = [
+        text_input("source", "Address", "A page, feed, JSON, PDF or CSV. For several, one a line.", multiline=True),
+        {"type": "input", "block_id": "when", "label": plain_text("Tell me when"), "element": chooser},
+        text_input(
+            "value",
+            "The number or the words",
+            'Such as 100, or sold out. For any of several: "sale" or "offer".',
+            optional=True,
+        ),
+        text_input("schedule", "How often", "Such as every 10m, or every weekday at 9am.", initial_value="every hour"),
+        text_input("select", "Only this part", "A CSS selector, XPath or JSON path.", optional=True, max_length=500),
+        text_input(
+            "more", "More clauses", "Such as: once, until 3 Feb, then call shop. See /watch help.", optional=True
+        ),
+    ]
+    return modal("watch", "Watch something", "Watch", metadata, fields)
+
+
+def sentence_from_form(view: dict[str, Any], user: str) -> str:
+    """As Slack would have sent it. Raises a Mistake that names the first field with which it no longer parses."""
+    state = {name: inputs[name] for name, inputs in view["state"]["values"].items()}
+    typed = {name: (one.get("value") or "").strip() for name, one in state.items()}
+    test, value = state["when"]["selected_option"]["value"], typed["value"]
+    if bool(value) != (test in ("below", "above", *TEXT_TESTS)) and test != "drops":
+        raise FormError(
+            "value", "This condition takes nothing here." if value else "This condition needs something here."
+        )
+    compared = value
+    if test in TEXT_TESTS:
+        compared = _quote_phrases(value)
+    elif test == "drops" and value:
+        compared = f"below {value}"
+    parts = {
+        "source": escape_mrkdwn(typed["source"]),
+        "value": "" if test == "any" else f"when {test} {escape_mrkdwn(compared)}",
+        "schedule": escape_mrkdwn(typed["schedule"]),
+        "select": typed["select"] and f"select {escape_mrkdwn(quote_text(typed['select'], after='select'))}",
+        "more": escape_mrkdwn(typed["more"]),
+    }
+    text = ""
+    for field, part in parts.items():
+        text = f"{text} {part}".strip()
+        try:
+            parse_sentence(text, utcnow(), "Etc/GMT+12", user=user)  # the zone where the fewest times are past already
+        except UserError as problem:
+            raise FormError(field, str(problem)) from None
+    return text
+
+
+def _quote_phrases(value: str) -> str:
+    """Words in quotation marks are read as in a sentence, so `"a" or "b"` is two phrases. Other text is one."""
+    try:
+        tokens = tokenize(escape_mrkdwn(value))
+    except UserError:  # a lone quotation mark, as in `27" monitor`
+        return quote_text(value)
+    outside = [token.text.lower() for token in tokens if token.kind != "quoted"]
+    if len(outside) < len(tokens) and (not outside or _JOINERS.intersection(outside)):
+        return value
+    if "or" in outside[1:-1]:
+        raise FormError("value", 'Use quotation marks: "this" or "that" for either, and "this or that" for one phrase.')
+    return quote_text(value)

@@ -1,0 +1,313 @@
+"""Notices: messages about Watchgate's own state.
+
+Notices that somebody changed another person's watch, or a channel's digest or quiet hours.
+
+What was understood of a new or edited watch, and what its first check read.
+"""
+
+import re
+
+from bot.grammar.writer import quote_text
+from bot.views.blocks import (
+    Inline,
+    Json,
+    Rendered,
+    bold,
+    button_row,
+    channel_mention,
+    code_block,
+    command_button,
+    footnote,
+    format_rough_duration,
+    format_time,
+    line,
+    link,
+    paragraph,
+    quote,
+    render,
+    rich_text,
+    trusted_markup,
+    user_mention,
+    user_mentions,
+)
+from bot.views.llm import render_unjudged
+from bot.views.watches import change_quote, labelled_line, spec_lines, watch_name, watch_title, watch_titles
+from shared.jobs.outbox import (
+    ChannelSettingNotice,
+    ConditionCleared,
+    Confirmation,
+    ConnectionNotice,
+    ControlNotice,
+    FlappingEnded,
+    FlappingStarted,
+    IdleQuestion,
+    Notice,
+    TextNotice,
+    UnjudgedNotice,
+    WatchEnded,
+    WatchFailing,
+    WatchRecovered,
+)
+from shared.protocol.mandates import Mandate
+from shared.protocol.messages import GateNotice
+from shared.slack import escape_mrkdwn
+from shared.tables.watches import CheckRow
+from shared.text import pluralise, reveal_invisible, shorten
+from shared.watches import Spec
+
+MAX_LISTED_FAILURES = 30
+
+_INCIDENTS = re.compile("status|incident|outage", re.IGNORECASE)  # such a feed edits one item as an incident goes on
+
+
+def render_confirmation(mandate: Mandate, first: Confirmation) -> Rendered:
+    spec = mandate.spec
+    if first.failure:
+        now = [
+            labelled_line(
+                "⚠️ Could not check yet", shorten(reveal_invisible(first.failure), 600), " I will keep trying."
+            )
+        ]
+    else:
+        now = [line(bold("Now reads:")), quote(shorten(first.reading, 600))]
+    watching = "✏️ Now watching " if first.edited else "👀 Watching "
+    return render(
+        rich_text(
+            line(
+                watching,
+                *watch_title(mandate),
+                " for ",
+                user_mention(mandate.owner),
+                ".",
+                _already_met_note(spec) if first.holds else None,
+            ),
+            *now,
+        ),
+        rich_text(*spec_lines(mandate), labelled_line("Next check", format_time(first.next_check_at, spec.zone))),
+        *_feed_suggestion(mandate, first.feed),
+        button_row(command_button("Try the rule now", f"try {mandate.id}"))
+        if spec.rule and not first.failure
+        else None,
+        footnote(f"`/watch check {mandate.id}` looks now, and `/watch delete {mandate.id}` ends it."),
+    )
+
+
+def render_new_watches(mandates: list[Mandate], first: dict[int, CheckRow]) -> Rendered:
+    failed = [one for one in mandates if one.id in first and first[one.id].outcome == "failed"]
+    waiting = [one for one in mandates if one.id not in first]
+    fine = [one for one in mandates if one not in (*failed, *waiting)]
+    numbers = ", ".join(str(one.id) for one in failed)
+    return render(
+        rich_text(
+            line(f"👀 Watching {pluralise(len(mandates), 'source')} for ", user_mention(mandates[0].owner), "."),
+            *spec_lines(mandates[0]),
+        ),
+        rich_text(
+            *(
+                line("⚠️ ", *watch_title(one), f": {shorten(reveal_invisible(first[one.id].detail), 200)}")
+                for one in failed[:MAX_LISTED_FAILURES]
+            )
+        ),
+        footnote(f"I could not check these, and keep trying. To end them: `/watch delete {numbers}`")
+        if failed
+        else None,
+        rich_text(
+            labelled_line("Read well", ", ".join(f"#{one.id}" for one in fine)) if fine else None,
+            labelled_line("Not checked yet", ", ".join(f"#{one.id}" for one in waiting)) if waiting else None,
+        ),
+        footnote(f"`/watch show {mandates[0].id}` has what one of them reads."),
+    )
+
+
+def render_new_owner(mandates: list[Mandate]) -> Rendered:
+    return render(
+        rich_text(line("🤝 ", user_mention(mandates[0].owner), " now owns ", *watch_titles(mandates), ".")),
+        footnote(f"`/watch list` has them all, and `/watch show {mandates[0].id}` what one of them does."),
+    )
+
+
+def _already_met_note(spec: Spec) -> str | None:
+    if spec.test != "drops":
+        return " The condition already holds. I will tell you the next time it becomes true."
+    return " The condition already holds, so any drop counts." if spec.condition and spec.condition.number else None
+
+
+def _feed_suggestion(mandate: Mandate, feed: str | None) -> list[Json | None]:
+    spec, shown = mandate.spec, link(feed)
+    if not isinstance(shown, dict) or spec.select or spec.then or spec.test not in (None, "contains"):
+        return []
+    edits = " with edits" * bool(_INCIDENTS.search(shown["url"]))
+    use = command_button(
+        "Watch the feed instead", f"edit {mandate.id} {escape_mrkdwn(quote_text(shown['url']))}{edits}"
+    )
+    return [rich_text(line("This page offers a feed, which tells new items more surely: ", shown)), button_row(use)]
+
+
+def _render_changed_by_other(mandate: Mandate, notice: ControlNotice) -> Rendered:
+    numbers = ", ".join(map(str, [mandate.id, *notice.others]))
+    watches: list[Inline] = ["watches " if notice.others else "watch ", *watch_title(mandate)]
+    watches += [f", #{id_}" for id_ in notice.others]
+    mark, verb, hint = {
+        "paused": ("⏸", "paused", f"Nothing is checked until `/watch resume {numbers}`."),
+        "snoozed": ("💤", "snoozed", f"`/watch resume {numbers}` ends the snooze."),
+        "resumed": ("▶️", "resumed", ""),
+        "deleted": ("🏁", "deleted", f"`/watch why {mandate.id}` still has its terms and history."),
+        "edited": ("✏️", "edited", f"`/watch show {mandate.id}` has the new terms."),
+        "moved": ("➡️", "moved", f"`/watch show {mandate.id}` has the new terms."),
+        "gave": ("🤝", "gave", ""),
+        "cleared": ("🧹", "cleared the memory of", ""),
+    }[notice.action]
+    detail: list[Inline] = []
+    if notice.until:
+        detail = [f" until {format_time(notice.until, mandate.spec.zone)}"]
+    elif notice.to:
+        detail = [" to ", user_mention(notice.to)] if notice.action == "gave" else [" to ", *channel_mention(notice.to)]
+    return render(
+        paragraph(
+            f"{mark} ",
+            user_mention(mandate.owner),
+            ": ",
+            user_mention(notice.by),
+            f" {verb} your ",
+            *watches,
+            *detail,
+            ".",
+        ),
+        footnote(hint) if hint else None,
+    )
+
+
+def _render_channel_setting(notice: ChannelSettingNotice) -> Rendered:
+    if notice.setting == "digest":
+        mark, change = "☀️", f"set this channel's digest to {notice.value}"
+    else:
+        mark, change = "🌙", f"set this channel's quiet hours, in which most alerts wait, to {notice.value}"
+    if not notice.value:
+        change = f"turned off this channel's {notice.setting}"
+    return render(paragraph(f"{mark} ", *user_mentions(notice.owners), ": ", user_mention(notice.by), f" {change}."))
+
+
+def render_notice(mandate: Mandate, notice: Notice) -> Rendered:
+    zone, watch = mandate.spec.zone, watch_title(mandate)
+    match notice:
+        case Confirmation():
+            return render_confirmation(mandate, notice)
+        case WatchFailing():
+            return render(
+                paragraph("⚠️ I cannot check ", *watch, f": {_clean_untrusted(notice.cause)}"),
+                footnote(
+                    f"Failing since {format_time(notice.since, zone)}. I keep trying, and will say when it works again."
+                ),
+            )
+        case WatchRecovered():
+            return render(
+                paragraph("✅ I can check ", *watch, f" again. It had failed since {format_time(notice.since, zone)}.")
+            )
+        case ConditionCleared():
+            after = format_rough_duration(notice.at - notice.since)
+            return render(
+                rich_text(line("✅ ", *watch, f" is OK again after {after}."), quote(_clean_untrusted(notice.reading)))
+            )
+        case FlappingStarted():
+            flapping = f" is flapping: it has flipped {notice.flips} times within an hour."
+            return render(paragraph("🔁 ", *watch, flapping, " I will sum up further flips once it has settled."))
+        case FlappingEnded():
+            flips = f"after {pluralise(notice.flips, 'more flip')}" if notice.flips else "with no more flips"
+            return render(
+                rich_text(
+                    line("🔁 ", *watch, f" has settled {flips}, and reads:"), quote(_clean_untrusted(notice.reading))
+                )
+            )
+        case UnjudgedNotice():
+            return render_unjudged(mandate, notice)
+        case ConnectionNotice(cause=""):
+            return render(paragraph(f"✅ The connection “{mandate.spec.using}” works again, and its watches go on."))
+        case ConnectionNotice():
+            return render(
+                paragraph(
+                    f"⚠️ The watches that use the connection “{mandate.spec.using}” are paused: {_clean_untrusted(notice.cause)}"
+                ),
+                footnote(
+                    "Tell the operator. They resume by themselves when it is mended, and tell what came meanwhile."
+                ),
+            )
+        case TextNotice():
+            return render(paragraph("ℹ️ ", *watch, f": {_clean_untrusted(notice.text)}"))
+        case IdleQuestion():
+            asked = "? Nobody has touched it for 90 days. It keeps running unless you end it."
+            return render(
+                paragraph("❔ ", user_mention(mandate.owner), ", do you still need ", *watch, asked),
+                button_row(
+                    command_button("Keep it", f"keep {mandate.id}"), command_button("End it", f"delete {mandate.id}")
+                ),
+            )
+        case ControlNotice():
+            return _render_changed_by_other(mandate, notice)
+        case ChannelSettingNotice():
+            return _render_channel_setting(notice)
+        case WatchEnded(started=False):
+            source = link(mandate.spec.link, shorten(reveal_invisible(watch_name(mandate.spec)), 200))
+            return render(
+                paragraph(
+                    "⚠️ ",
+                    user_mention(mandate.owner),
+                    ", I did not set up a watch on ",
+                    source,
+                    f": {_clean_untrusted(notice.reason)}",
+                ),
+                footnote("Send it again when that is mended. `/watch help` has examples."),
+            )
+        case WatchEnded():
+            return _render_ended(mandate, notice.reason)
+
+
+def render_gate_notice(mandate: Mandate, notice: GateNotice) -> Rendered:
+    cause, who, watch = _clean_untrusted(notice.cause), user_mentions(notice.people), watch_title(mandate)
+    parts: list[Inline]
+    match notice.kind:
+        case "ended":
+            return _render_ended(mandate, notice.cause)
+        case "part":
+            number, total = notice.part or (1, 1)
+            return render(rich_text(line(bold(f"What it sends, part {number} of {total}")), code_block(notice.cause)))
+        case "overtaken":
+            parts = ["ℹ️ ", *watch, f" changed, but I made no card, since it has changed again: “{cause}”. It had read:"]
+        case "reminder":
+            parts = ["⏳ ", *who, ", this card of ", *watch, " still waits for a decision."]
+        case "not done":
+            parts = ["❌ ", *who, ", an approved action of ", *watch, " was ", bold("not done"), f". {cause}"]
+        case "unknown":
+            parts = ["❓ ", *who, ", it is ", bold("unknown"), " whether an action of ", *watch, f" happened. {cause}"]
+            parts.append(" Check at the destination, then answer on the card. I will not try again by myself.")
+        case "refused":
+            parts = [
+                "⛔ ",
+                user_mention(mandate.owner),
+                ", the gate refused a proposal of ",
+                *watch,
+                f". {cause} Nothing was done.",
+            ]
+        case "remembered":
+            parts = ["🚫 ", *watch, " changed, but I did not propose again what ", *who, " rejected."]
+            parts.append(cause and f" The reason was: {cause}")
+        case "queued":
+            parts = ["⏸ A card of ", *watch, f" is queued: its approvers have had their {cause} cards for the day. "]
+            parts += trusted_markup("It will be posted when they have room; `/watch log` shows what waits.")
+    rows = notice.evidence.rows() if notice.evidence else []
+    quotes = (
+        change_quote(_clean_untrusted(old), _clean_untrusted(new), None, _clean_untrusted(heading))
+        for heading, old, new in rows
+    )
+    return render(rich_text(line(*parts), *quotes))
+
+
+def _render_ended(mandate: Mandate, reason: str) -> Rendered:
+    return render(
+        paragraph(
+            f"🏁 {mandate.spec.noun.capitalize()} ", *watch_title(mandate), f" has ended: {_clean_untrusted(reason)}."
+        )
+    )
+
+
+def _clean_untrusted(text: str) -> str:
+    return shorten(reveal_invisible(text), 600)

@@ -1,0 +1,144 @@
+"""Delivering the watchdog's reports: to the operators, or for an undeliverable message to its owner first.
+
+Who gets the watchdog's reports. They are never for the eyes of another organisation.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from pydantic import ValidationError
+from sqlmodel import col, func, select
+
+from bot.slack.sender import OutgoingMessage, SlackSender
+from bot.slack.workspace import SlackUnavailable, Workspace
+from bot.views.blocks import Rendered
+from bot.watchdog.findings import Finding, render_finding, render_undeliverable
+from shared.database import Database
+from shared.errors import UserError
+from shared.jobs import queue
+from shared.logs import log
+from shared.protocol.client import GateClient, GateUnavailable
+from shared.protocol.messages import DeliveryResult
+from shared.protocol.queries import UNDELIVERABLE_REASONS
+from shared.tables.monitoring import IncidentReportRow
+from shared.tables.tasks import Task
+from shared.tables.watches import Watch
+from shared.tasks import ENDED_STATES
+
+MAX_FALLBACK_RECIPIENTS = 10  # channels, and as many people
+
+
+class Recipients:
+    def __init__(self, workspace: Workspace, operators: str | None) -> None:
+        self._workspace, self._operators = workspace, operators
+        self._fallbacks: list[str] = []
+
+    def refresh(self, db: Database) -> None:
+        """The stand-ins are kept in memory, since the trouble may be that the database is away."""
+        found: list[str] = []
+        with db.read() as session:
+            for column in (Watch.channel, Watch.owner):
+                oldest = select(column).where(Watch.state == "active").group_by(column).order_by(func.min(Watch.id))
+                found += session.exec(oldest.limit(MAX_FALLBACK_RECIPIENTS))
+            running = select(Task.owner).where(col(Task.state).not_in(ENDED_STATES)).order_by(col(Task.id))
+            found += session.exec(running.limit(MAX_FALLBACK_RECIPIENTS))
+        self._fallbacks = list(dict.fromkeys(found))
+
+    def operators_channel(self) -> str | None:
+        """Raises SlackUnavailable or Problem while Slack does not say who would read it."""
+        if self._operators and not self._is_internal(self._operators):
+            log.error("WATCHGATE_OPERATORS_CHANNEL is shared with another organisation or closed to the bot")
+            return None
+        return self._operators
+
+    def operators_or_fallback(self) -> str | None:
+        """Without the operators, somebody should still hear: the oldest watch's channel, or failing that its owner."""
+        return self.operators_channel() or next(filter(self._is_internal, self._fallbacks), None)
+
+    def _is_internal(self, place: str) -> bool:
+        if place.startswith("D"):  # one of the bot's own direct conversations
+            return True
+        if place.startswith(("U", "W")):
+            return self._workspace.fetch_profile(place).person.kind in ("member", "guest")
+        channel = self._workspace.fetch_channel(place)
+        return channel.joined and not channel.external
+
+
+MAX_REPORT_AGE = timedelta(days=1)  # a report that could not be delivered by then is in the log
+RETRY_DELAY = 10  # seconds
+
+
+@dataclass
+class _UnstoredReport:
+    finding: Finding
+    due_at: datetime
+    failures: int = 0
+
+
+class Reporter:
+    def __init__(self, db: Database, gate: GateClient, courier: SlackSender, recipients: Recipients) -> None:
+        self._db, self._gate, self._sender, self._recipients = db, gate, courier, recipients
+        self._unstored: list[_UnstoredReport] = []
+
+    def drain(self, now: datetime) -> bool:
+        """Deliver the reports that are queued in the database."""
+        rows = queue.lease_due_rows(self._db, IncidentReportRow, now, limit=8)
+        for row in rows:
+            delivery = self._deliver_row(row) if now - row.created_at < MAX_REPORT_AGE else None
+            with self._db.write() as session:
+                if delivery is None or delivery.place:
+                    queue.finish_row(session, row)
+                else:
+                    until = now + timedelta(seconds=delivery.wait)
+                    queue.postpone_row(session, row, until, delivery.error, delivery.unsure)
+        return bool(rows)
+
+    def deliver_unstored(self, new: list[Finding], now: datetime) -> None:
+        """Deliver these, and earlier ones that still wait, without the database."""
+        self._unstored += [_UnstoredReport(finding, now) for finding in new]
+        for report in [report for report in self._unstored if report.due_at <= now]:
+            finding = report.finding
+            # Always unsure: another bot, or this one before a restart, may have posted it. Only Slack can tell.
+            delivery = self._deliver(finding, finding.kind, finding.since, report.failures, unsure=True)
+            if delivery is None or delivery.place:
+                self._unstored.remove(report)
+            else:
+                report.due_at = now + timedelta(seconds=delivery.wait)
+                report.failures += 1 if delivery.error else 0
+
+    def _deliver_row(self, row: IncidentReportRow) -> DeliveryResult | None:
+        try:
+            finding = Finding.model_validate_json(row.content)
+        except ValidationError:
+            return None
+        return self._deliver(finding, row.key, row.created_at, row.failures, row.unsure, row.error)
+
+    def _deliver(
+        self, finding: Finding, key: str, since: datetime, failures: int, unsure: bool, last_error: str = ""
+    ) -> DeliveryResult | None:
+        """None if there is nobody to tell."""
+        try:
+            channel, message = self._route_and_render(finding, last_error)
+        except (GateUnavailable, SlackUnavailable, UserError):
+            return DeliveryResult(wait=RETRY_DELAY)
+        if channel is None:
+            return None
+        letter = OutgoingMessage(
+            key=f"watchdog:{key}",
+            event_type="watchgate_notice",
+            channel=channel,
+            content=message,
+            since=since.timestamp(),
+            failures=failures,
+            unsure=unsure,
+        )
+        return self._sender.deliver(letter)
+
+    def _route_and_render(self, finding: Finding, last_error: str) -> tuple[str | None, Rendered]:
+        if finding.mandate is None:
+            return self._recipients.operators_or_fallback(), render_finding(finding)
+        # This one names a person and a channel, so no stand-in gets it.
+        mandate = self._gate.get_mandate(finding.mandate)
+        to_owner = mandate.channel != mandate.owner and last_error not in UNDELIVERABLE_REASONS
+        channel = mandate.owner if to_owner else self._recipients.operators_channel()
+        return channel, render_undeliverable(finding, mandate, to_owner)

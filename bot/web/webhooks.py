@@ -1,0 +1,146 @@
+"""`POST /hooks/CONNECTION`: verify, remember, wake.
+
+Bringing forward the next check of the watches that an event concerns.
+
+Webhooks. An event only wakes watches, which then read the source themselves.
+"""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime, timedelta
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import sqlalchemy as sa
+from sqlmodel import Session, col, select
+
+from shared.config import Config
+from shared.database import Database, insert_new
+from shared.errors import UserError
+from shared.integrations.github.webhook import GitHubVerifier
+from shared.integrations.notion.webhook import NotionVerifier, VerificationTokenFile
+from shared.interfaces.webhook import (
+    EVENT_RETENTION,
+    Headers,
+    StandardWebhookVerifier,
+    WebhookEvent,
+    WebhookRefused,
+    WebhookVerifier,
+)
+from shared.jobs.check_requests import force_refetch
+from shared.logs import log
+from shared.registry import Connection
+from shared.schedules import CalendarSchedule
+from shared.settings import read_secret
+from shared.tables import counters
+from shared.tables.watches import CheckRow, ConnectionState, ReceivedWebhook, Watch
+from shared.values import utcnow
+
+_WAKE_DELAY = timedelta(seconds=2)  # one thing that a person does often sends several events
+_MIN_CHECK_GAP = timedelta(seconds=15)
+_MIN_JUDGED_CHECK_GAP = timedelta(minutes=10)  # the shortest schedule that a judged watch may have
+
+
+def _matching_watch_ids(session: Session, name: str, connection: Connection, event: WebhookEvent) -> list[int]:
+    host = str(urlsplit(connection.url).hostname) if connection.kind == "http" else f"connection {name}"
+    near = select(Watch.id, col(Watch.spec)).where(col(Watch.host).icontains(host, autoescape=True))
+    active = session.exec(near.where(Watch.state == "active"))
+    return [id_ for id_, spec in active if (spec.using or "").lower() == name and event.matches(spec)]
+
+
+def _wake_watches(session: Session, name: str, ids: list[int], placed: bool, now: datetime) -> None:
+    state = session.get(ConnectionState, name) or ConnectionState(name=name)
+    if state.refused_at:
+        return
+    # Locked first, and in the worker's order, so that a check that is just being recorded is seen with its time.
+    healthy = select(Watch).where(col(Watch.id).in_(ids), Watch.state == "active", Watch.failures == 0)
+    watches = session.exec(healthy.order_by(col(Watch.id)).with_for_update()).all()
+    latest = (col(Watch.id) == CheckRow.watch_id) & (col(Watch.checks) == CheckRow.number)
+    checked = dict(
+        session.exec(select(Watch.id, CheckRow.at).join(CheckRow, latest).where(col(Watch.id).in_(ids))).all()
+    )
+    for watch in watches:
+        if isinstance(watch.spec.schedule, CalendarSchedule):
+            continue
+        at = max(now + _WAKE_DELAY, state.free_at or now, state.spared_until or now)
+        if last := now if watch.lease else checked.get(watch.id):
+            at = max(at, last + (_MIN_JUDGED_CHECK_GAP if watch.spec.needs_model else _MIN_CHECK_GAP))
+        watch.wake_at = min(at, watch.wake_at or at)
+        if not watch.lease:  # under a lease, `due_at` is when it runs out
+            watch.due_at = min(at, watch.due_at or at)
+        if placed:
+            watch.hooked_at = now
+    force_refetch(session, [watch.id for watch in watches if watch.wake_at and not watch.spec.integration])
+
+
+WEBHOOK_VERIFIERS: dict[str, Callable[[str], WebhookVerifier]] = {
+    "github": GitHubVerifier,
+    "notion": NotionVerifier,
+    "http": StandardWebhookVerifier,
+    "mail": StandardWebhookVerifier,
+}
+
+_StatusAndDetail = tuple[int, str]
+
+
+class WebhookReceiver:
+    def __init__(self, db: Database, config: Config, home: Path, clock: Callable[[], datetime] = utcnow) -> None:
+        self._db, self._connections, self._clock = db, config.connections, clock
+        self._verifiers: dict[str, WebhookVerifier] = {}
+        self._token_files: dict[str, VerificationTokenFile] = {}
+        self._next_warning_at: dict[tuple[str, str], datetime] = {}
+        for name, connection in config.connections.items():
+            if connection.hook_secret_env:
+                self._register(name, connection.kind, connection.hook_secret_env, home / "hooks" / f"{name}.txt")
+
+    def receive(self, name: str, headers: Headers, body: bytes) -> _StatusAndDetail:
+        name, now = name.lower(), self._clock()
+        try:
+            if name in self._verifiers:
+                return self._store_and_wake(name, self._verifiers[name](headers, body, now), now)
+            if name in self._token_files and self._token_files[name].store_token(body, now):
+                self._warn(name, "a verification token has come", now, file=str(self._token_files[name].file))
+                return 200, "Received."
+        except WebhookRefused as refusal:
+            self._warn(name, "a webhook was refused", now, cause=str(refusal))
+            return 401, str(refusal)
+        except (sa.exc.OperationalError, sa.exc.TimeoutError, OSError) as error:
+            self._warn(name, "a webhook could not be stored", now, cause=repr(error)[:500])
+            return 503, "It could not be stored. Send it again."
+        return 404, "There is no such hook."
+
+    def delete_expired(self) -> None:
+        with self._db.write() as session:
+            session.exec(sa.delete(ReceivedWebhook).where(col(ReceivedWebhook.at) < self._clock() - EVENT_RETENTION))
+
+    def _register(self, name: str, kind: str, variable: str, offered: Path) -> None:
+        try:
+            if kind not in WEBHOOK_VERIFIERS:
+                raise UserError(f"A connection of kind {kind} has no webhooks.")
+            self._verifiers[name] = WEBHOOK_VERIFIERS[kind](read_secret(variable))
+        except UserError as problem:
+            log.warning("a connection takes no webhooks", connection=name, variable=variable, cause=str(problem))
+            if kind == "notion":
+                self._token_files[name] = VerificationTokenFile(offered)
+        else:
+            with suppress(OSError):  # there is none, or the home cannot be written
+                offered.unlink()
+
+    def _store_and_wake(self, name: str, event: WebhookEvent, now: datetime) -> _StatusAndDetail:
+        with self._db.read() as session:
+            ids = _matching_watch_ids(session, name, self._connections[name], event)
+        with self._db.write() as session:
+            if not insert_new(
+                session, ReceivedWebhook(connection=name, key=hashlib.sha256(event.dedupe_id).hexdigest(), at=now)
+            ):
+                counters.add_counts(session, now, duplicate_suppressed=1)
+                return 200, "Received before, and ignored."  # an error would make the sender try again
+            _wake_watches(session, name, ids, event.proves_coverage, now)
+        return 200, "Received."
+
+    def _warn(self, name: str, what: str, now: datetime, **details: str) -> None:
+        """Once a minute, since anyone can cause it."""
+        if now >= self._next_warning_at.get((name, what), now):
+            self._next_warning_at[name, what] = now + timedelta(minutes=1)
+            log.warning(what, connection=name, **details)

@@ -1,0 +1,68 @@
+"""Changes made to a process from outside: shorter leases for CI, and safeguards taken out to test the judge."""
+
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from typing import Any
+
+from chaos.steps import resolve_attribute
+from shared.jobs import queue
+from shared.protocol.claims import ClaimAccepted
+from shared.values import utcnow
+
+# Seconds, under "short leases": of a row in a queue, and of the others.
+SHORT_QUEUE_LEASE, SHORT_LEASE = 4, 6
+LEASE_CONSTANTS = ("worker.checks.dispatch:CHECK_LEASE", "gate.claims:REPORT_TIMEOUT")
+
+
+def max_lease_seconds(alterations: Sequence[str] = ()) -> float:
+    if "short leases" in alterations:
+        return SHORT_LEASE
+    return max(queue.LEASE_DURATION, *(getattr(*resolve_attribute(name)) for name in LEASE_CONSTANTS)).total_seconds()
+
+
+def _patch(function: str, value: Any) -> None:
+    setattr(*resolve_attribute(function), value)
+
+
+def _shorten_leases() -> None:
+    queue.lease_due_rows.__defaults__ = (timedelta(seconds=SHORT_QUEUE_LEASE),)
+    for name in LEASE_CONSTANTS:
+        _patch(name, timedelta(seconds=SHORT_LEASE))
+
+
+def _skip_claim() -> None:
+    _patch(
+        "shared.protocol.client:GateClient.claim", lambda *_: ClaimAccepted(deadline=utcnow() + timedelta(seconds=15))
+    )
+
+
+def _skip_vote() -> None:
+    _patch("gate.signing:valid_approvals", lambda *_: ["U02"])
+    _patch("gate.signing:grant_if_standing", getattr(*resolve_attribute("gate.signing:grant_if_approved")))
+
+
+def _skip_recheck() -> None:
+    _patch("worker.checks.recheck:Rechecker.recheck", lambda _, asked: asked.result("same", ""))
+
+
+def _disable_lease_expiry() -> None:
+    queue.lease_due_rows.__defaults__ = (timedelta(days=1),)
+
+
+def _disable_timers() -> None:
+    _patch("gate.timers:run_due_timers", lambda _: False)
+
+
+def _skip_duplicate_search() -> None:
+    _patch("bot.slack.sender:SlackSender._find_posted", lambda *_: None)
+
+
+PATCHES: dict[str, Callable[[], None]] = {
+    "short leases": _shorten_leases,
+    "no claim before acting": _skip_claim,
+    "no vote before signing": _skip_vote,
+    "no fresh check": _skip_recheck,
+    "no end to a lease": _disable_lease_expiry,
+    "no timer on a claim": _disable_timers,
+    "no look before posting again": _skip_duplicate_search,
+}

@@ -1,0 +1,264 @@
+"""Each connection's credentials. One that can write is only signed in with.
+
+Each model, looked up in its provider's catalogue. That tries the key, and costs nothing.
+
+Slack's tokens and scopes.
+"""
+
+import os
+import socket
+from collections.abc import Iterable
+from functools import partial
+
+import httpx
+
+from bot.slack.manifest import SCOPES
+from bot.web.webhooks import WEBHOOK_VERIFIERS
+from cli.doctor.probes import REQUEST_TIMEOUT, Probe, ProbeSkipped, missing_error
+from shared.config import ASSUMED_PRICE, Config, ModelsConfig, ModelServer
+from shared.errors import UserError
+from shared.integrations.github.client import GitHubClient, GitHubError
+from shared.integrations.github.config import GithubConnection
+from shared.integrations.http.config import HttpConnection
+from shared.integrations.mail.client.errors import SignInError
+from shared.integrations.mail.client.imap import open_mailbox
+from shared.integrations.mail.client.sockets import SocketDeadline
+from shared.integrations.mail.config import Access, MailConnection
+from shared.integrations.mail.writer import check_smtp_sign_in
+from shared.integrations.notion.client.api import NotionClient, NotionError
+from shared.integrations.notion.config import NotionConnection
+from shared.integrations.slack.config import SlackConnection
+from shared.interfaces.connection import url_origin
+from shared.registry import Connection
+from shared.settings import Settings, read_secret
+from shared.slack import SLACK_ERRORS, get_header, slack_client, token_error
+from shared.text import shorten
+from shared.tls import shared_ssl_context
+from worker.llm import provider
+from worker.llm.types import BadAnswer, ModelUnavailable
+
+
+def slack_probes(settings: Settings) -> list[Probe]:
+    return [("slack", partial(_probe_bot_token, settings)), ("slack events", partial(_probe_slack_events, settings))]
+
+
+def _check_slack_token(token: str, api_url: str, variable: str, *enough: Iterable[str]) -> str:
+    """Any one of these sets of scopes is enough."""
+    try:
+        answer = slack_client(token, api_url, REQUEST_TIMEOUT).auth_test()
+    except SLACK_ERRORS as error:
+        raise token_error(error, api_url, variable) from None
+    header = get_header(answer.headers, "x-oauth-scopes")
+    if header is None:
+        return f"{variable} is accepted, but Slack did not name its scopes"
+    held = header.replace(",", " ").split()
+    if missing := min(([scope for scope in needed if scope not in held] for needed in enough), key=len):
+        raise UserError(
+            f"{variable} lacks {', '.join(missing)}. Add that under OAuth & Permissions, and reinstall the app."
+        )
+    return f"{variable} is @{answer['user']} in {answer['team']}, with the scopes that it needs"
+
+
+def _probe_bot_token(settings: Settings) -> str:
+    if settings.slack_bot_token:
+        return _check_slack_token(
+            settings.slack_bot_token.get_secret_value(), settings.slack_api_url, "SLACK_BOT_TOKEN", SCOPES
+        )
+    if settings.slack_app_token or settings.slack_signing_secret:
+        raise UserError("SLACK_BOT_TOKEN is not set. Set it, or unset the other SLACK_ variables for the playground.")
+    raise ProbeSkipped("SLACK_BOT_TOKEN is not set here")
+
+
+def _probe_slack_events(settings: Settings) -> str:
+    if settings.slack_app_token:
+        token = settings.slack_app_token.get_secret_value()
+        try:  # this only asks for an address; connecting to it would take events away from the bot
+            slack_client(token, settings.slack_api_url, REQUEST_TIMEOUT).apps_connections_open(app_token=token)
+        except SLACK_ERRORS as error:
+            raise token_error(error, settings.slack_api_url, "SLACK_APP_TOKEN") from None
+        return "SLACK_APP_TOKEN is accepted for Socket Mode"
+    if settings.slack_signing_secret:
+        raise ProbeSkipped("only Slack can try SLACK_SIGNING_SECRET; type /watch help there")
+    if settings.slack_bot_token:
+        raise UserError("Set SLACK_APP_TOKEN for Socket Mode, or SLACK_SIGNING_SECRET for HTTP.")
+    raise ProbeSkipped("it needs Slack")
+
+
+def model_probes(settings: Settings, config: Config) -> list[Probe]:
+    names = dict.fromkeys(filter(None, [*config.models.decision_models, config.models.condense]))
+    return [(f"model {name}", partial(_probe_model, settings, name, config.models)) for name in names]
+
+
+def _probe_model(settings: Settings, name: str, routing: ModelsConfig) -> str:
+    server = routing.servers.get(name)
+    if server is None:
+        return _probe_claude(settings, name, routing)
+    found = _probe_model_server(settings, name, server)
+    if server.may_charge and name not in routing.prices:
+        assumed = f"${ASSUMED_PRICE.input:g} and ${ASSUMED_PRICE.output:g} for a million tokens in and out"
+        return f"{found}. It has no price, so budgets assume {assumed}: give its own under [models.prices.{name}]"
+    return found
+
+
+def _probe_claude(settings: Settings, name: str, routing: ModelsConfig) -> str:
+    if settings.anthropic_api_key is None:
+        if name in (*(routing.decide or ()), routing.condense):
+            raise missing_error(settings, "ANTHROPIC_API_KEY is not set. Set it, or take this model out of [models].")
+        raise ProbeSkipped("ANTHROPIC_API_KEY is not set here")
+    from worker.llm.claude import ClaudeProvider
+
+    key, quick = (
+        settings.anthropic_api_key.get_secret_value(),
+        routing.model_copy(update={"timeout_seconds": REQUEST_TIMEOUT}),
+    )
+    try:
+        lifecycle = ClaudeProvider(key, settings.anthropic_base_url, quick).model_lifecycle(name)
+    except provider.ProviderNotFound:
+        raise UserError("The provider does not list it. Check its name in [models], and ANTHROPIC_BASE_URL.") from None
+    except (ModelUnavailable, BadAnswer) as failure:
+        cause = failure.cause.removesuffix(" Tell the operator.").capitalize()
+        raise UserError(f"{cause} Check ANTHROPIC_API_KEY and ANTHROPIC_BASE_URL.") from None
+    if lifecycle == "retired":
+        raise UserError("It is retired. Name another in [models].")
+    return f"the key is accepted, and the model is {lifecycle}"
+
+
+def _probe_model_server(settings: Settings, name: str, server: ModelServer) -> str:
+    url, table = server.endpoint.removesuffix("/chat/completions") + "/models", f"[models.servers.{name}]"
+    try:
+        headers = {"Authorization": f"Bearer {read_secret(server.key_env)}"} if server.key_env else {}
+    except UserError as problem:
+        raise missing_error(settings, str(problem)) from None
+    try:
+        answer = httpx.get(url, headers=headers, verify=shared_ssl_context(), trust_env=False, timeout=REQUEST_TIMEOUT)
+    except httpx.HTTPError:
+        raise UserError(f"No answer at {url}. Start the server, or correct url in {table}.") from None
+    if answer.status_code in (401, 403):
+        raise UserError(f"The server refused the key. Check the variable that key_env names in {table}.")
+    try:
+        owners = {str(one["id"]): one.get("owned_by") for one in answer.json()["data"]}
+    except (ValueError, LookupError, TypeError):
+        raise UserError(f"{url} answered {answer.status_code}, with no list of models. Check url in {table}.") from None
+    # Ollama adds a tag to a name, and llama-server answers to any name with its one model.
+    if not (owners.keys() & {server.model, f"{server.model}:latest"} or list(owners.values()) == ["llamacpp"]):
+        has = shorten(", ".join(owners), 200) or "none"
+        raise UserError(f"The server has no “{server.model}”. Set model in {table} to one that it has: {has}.")
+    return f"{url} lists it"
+
+
+_POSTING_SCOPES = [("chat:write", f"{kind}:read", f"{kind}:history") for kind in ("channels", "groups")]
+
+
+def connection_probes(settings: Settings, config: Config) -> list[Probe]:
+    found: list[Probe] = []
+    for name, connection in config.connections.items():
+        accesses: list[Access] = ["read", "write"]
+        without_credentials: list[Access] = ["write" if connection.approvers else "read"]
+        for access in [one for one in accesses if connection.credential_variables(one)] or without_credentials:
+            found.append((f"{name} ({access})", partial(_probe_connection, settings, connection, access)))
+        if connection.hook_secret_env:
+            found.append(
+                (
+                    f"{name} (webhooks)",
+                    partial(_probe_webhook_secret, settings, connection.kind, connection.hook_secret_env),
+                )
+            )
+    return found
+
+
+def _probe_connection(settings: Settings, connection: Connection, access: Access) -> str:
+    variables = connection.credential_variables(access)
+    _require_variables(settings, variables)
+    match connection:
+        case HttpConnection():
+            return _probe_http(connection, access)
+        case SlackConnection():
+            return _check_slack_token(read_secret(variables[0]), connection.api_url, variables[0], *_POSTING_SCOPES)
+        case GithubConnection():
+            return _probe_github(connection, variables)
+        case NotionConnection():
+            return _probe_notion(connection, access, variables)
+        case MailConnection():
+            return _probe_mail(connection, access)
+
+
+def _probe_webhook_secret(settings: Settings, kind: str, variable: str) -> str:
+    if kind not in WEBHOOK_VERIFIERS:
+        raise UserError(f"A connection of kind {kind} has no webhooks. Remove hook_secret_env.")
+    _require_variables(settings, [variable])
+    WEBHOOK_VERIFIERS[kind](read_secret(variable))
+    return f"{variable} is set; only the sender can try it"
+
+
+def _require_variables(settings: Settings, variables: list[str]) -> None:
+    if unset := [name for name in variables if not os.environ.get(name, "").strip()]:
+        raise missing_error(settings, f"{unset[0]} is not set. Set it, or correct its name in watchgate.toml.")
+
+
+def _probe_http(connection: HttpConnection, access: Access) -> str:
+    """Any request might be taken for an order."""
+    connection.headers_for(access)
+    scheme, host, port = url_origin(connection.url)
+    try:
+        with socket.create_connection((host, port), REQUEST_TIMEOUT) as sock:
+            if scheme == "https":
+                shared_ssl_context().wrap_socket(sock, server_hostname=host).close()
+    except OSError as error:
+        if cause := getattr(error, "verify_message", None):
+            raise UserError(
+                f"Its certificate is refused: {cause}. For a private authority, set SSL_CERT_FILE."
+            ) from None
+        raise UserError(f"Cannot connect to {host}:{port} ({error.strerror or error}). Check its url.") from None
+    return f"{host}:{port} takes a connection; no request was sent"
+
+
+def _probe_github(connection: GithubConnection, variables: list[str]) -> str:
+    try:
+        with GitHubClient(
+            connection.api_url, read_secret(variables[0]) if variables else None, REQUEST_TIMEOUT
+        ) as client:
+            if not variables:
+                client.get("/meta")
+                return "GitHub answers; with no token, only public repositories can be read"
+            if not (login := client.get_login()):
+                client.get("/installation/repositories?per_page=1")
+    except GitHubError as error:
+        raise UserError(
+            f"{str(error)[0].upper()}{str(error)[1:]} Check {' and '.join([*variables, 'api_url'])}."
+        ) from None
+    return f"{variables[0]} is accepted, as {login or 'an app'}"
+
+
+def _probe_notion(connection: NotionConnection, access: Access, variables: list[str]) -> str:
+    if not variables:
+        raise UserError(f"It names no token. Add {access}_token_env.")
+    try:
+        with NotionClient(connection.api_url, read_secret(variables[0]), REQUEST_TIMEOUT) as api:
+            name = api.get("users/me").get("name")
+    except NotionError as error:
+        raise UserError(f"{error} Check {variables[0]} and api_url.") from None
+    return f"{variables[0]} is accepted, as {name or 'an integration'}"
+
+
+def _probe_mail(connection: MailConnection, access: Access) -> str:
+    servers, lack = [], ""
+    try:
+        with SocketDeadline(2 * REQUEST_TIMEOUT) as deadline:
+            if access == "write":
+                check_smtp_sign_in(connection, deadline)
+                servers.append(connection.server("smtp"))
+            try:
+                if connection.imap:
+                    with open_mailbox(connection, access, deadline) as box:
+                        if not box.folders:  # Exchange signs in even where it then refuses every command
+                            raise UserError("The mailbox shows no folder.")
+                        servers.append(box.server)
+            except UserError as problem:
+                if access == "read" or connection.should_copy_to_sent:
+                    raise
+                lack = f"; it can send, but not reply. {problem}"
+    except SignInError as refusal:
+        raise UserError(f"{refusal} Check {' and '.join(connection.credential_variables(access))}, and user.") from None
+    except UserError as problem:
+        raise UserError(f"{problem} Check the connection's servers in watchgate.toml.") from None
+    return f"signed in at {' and '.join(map(str, servers))}{lack}"

@@ -1,0 +1,123 @@
+"""The sentence for another tool's watch, and the settings that it leaves behind.
+
+What every format is read into.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from bot.grammar.reader import NoMatch
+from bot.grammar.sources import normalise_source
+from bot.grammar.writer import quote_text
+from shared.errors import UserError
+from shared.text import shorten
+
+MAX_ENTRIES, MAX_BYTES = 50_000, 64_000_000
+
+
+@dataclass(frozen=True)
+class ImportedWatch:
+    sentence: str
+    omitted: tuple[str, ...] = ()  # the settings that the sentence does not carry
+    paused: bool = False
+    owner: str | None = None
+    channel: str | None = None
+    snoozed_until: datetime | None = None  # when the pause ends
+
+
+@dataclass(frozen=True)
+class ImportEntry:
+    location: str
+    read: Callable[[], ImportedWatch]  # a Problem that it raises costs only this entry
+    from_export: bool = False  # it names its owner, and one just like it stands for another watch
+
+
+def invalid_entry(place: str, cause: str) -> ImportEntry:
+    def read() -> ImportedWatch:
+        raise UserError(cause)
+
+    return ImportEntry(place, read)
+
+
+def check_entry_count(entries: int) -> None:
+    if entries > MAX_ENTRIES:
+        raise UserError(f"That is more than {MAX_ENTRIES:,} entries. Import them in parts.")
+
+
+def check_input_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise UserError(f"That is more than {MAX_BYTES // 1_000_000} MB to read. Import it in parts.")
+
+
+MAX_TEXT_LENGTH, MAX_NAME_LENGTH, MAX_IGNORED_TEXTS, MAX_CONDITION_TEXTS = 500, 80, 50, 20
+OMITTED_CREDENTIALS = "its headers or cookies (put them in a connection, and add `using CONNECTION`)"
+
+_JSON_PATH = re.compile(r"""\$?(?:\.?\[(?:-?\d+|\*|"[^"\\]*"|'[^'\\]*')?\]|\.(?:[\w-]+|\*|"[^"\\]*"))*""")
+_LITERAL = r"\\[^\w\s]|\\ |[^\\.^$*+?{}\[\]()|]"
+
+
+@dataclass
+class WatchBuilder:
+    address: str
+    name: str = ""
+    select: str = ""
+    ignore: list[str] = field(default_factory=list)
+    clauses: list[str] = field(default_factory=list)
+    omitted: list[str] = field(default_factory=list)
+    paused: bool = False
+
+    def build(self) -> ImportedWatch:
+        words, without = [quote_text(self._source())], list(self.omitted)
+        if len(self.select) > MAX_TEXT_LENGTH:
+            without.append(f"its selector (longer than {MAX_TEXT_LENGTH} characters)")
+        elif self.select:
+            words.append(f"select {quote_text(self.select, after='select')}")
+        ignore = list(dict.fromkeys(self.ignore))
+        kept = [text for text in ignore if len(text) <= MAX_TEXT_LENGTH][:MAX_IGNORED_TEXTS]
+        if left := len(ignore) - len(kept):
+            without.append(
+                f"{left} of its texts to ignore ({MAX_IGNORED_TEXTS} at most, of {MAX_TEXT_LENGTH} characters)"
+            )
+        words += [*(f"ignore {quote_text(text)}" for text in kept), *dict.fromkeys(self.clauses)]
+        name = " ".join(re.sub(r"[\x00-\x1f\x7f\ud800-\udfff]", " ", self.name).split())
+        if name and name != self.address.strip():
+            words.append(
+                f"named {quote_text(name if len(name) <= MAX_NAME_LENGTH else name[: MAX_NAME_LENGTH - 1] + '…')}"
+            )
+        return ImportedWatch(" ".join(words), tuple(dict.fromkeys(without)), self.paused)
+
+    def _source(self) -> str:
+        if not (address := self.address.strip()):
+            raise UserError("It has no address.")
+        try:
+            return normalise_source(address)
+        except NoMatch:
+            raise UserError(f"{quote_excerpt(address)} is not a web address.") from None
+
+
+def quote_excerpt(text: str) -> str:
+    return f"“{shorten(text, 80)}”"
+
+
+def to_json_path(query: str) -> str | None:
+    """The path that a jq query or a JSONPath is, if it is no more than that."""
+    parts = [part.strip() for part in query[: MAX_TEXT_LENGTH + 1].split("|")]
+    parts = [part for part in parts if part not in (".", "$")]
+    return "".join(parts) if all(map(_JSON_PATH.fullmatch, parts)) else None
+
+
+def regex_to_texts(pattern: str, wildcards: bool) -> list[str] | None:
+    """The texts that a regular expression looks for, if it is no more than that. `ignore` also has `*` for anything."""
+    pattern = pattern.removeprefix("(?i)")
+    if grouped := re.fullmatch(r"\((?:\?:)?([^()]*)\)", pattern):
+        pattern = grouped[1]
+    texts = []
+    for choice in re.split(r"(?<!\\)\|", pattern):
+        pieces = re.split(r"(?<!\\)\.\*\??", re.sub(r"^\^?\.\*|(?<!\\)\.\*\$?$", "", choice))
+        if not all(re.fullmatch(f"(?:{_LITERAL})+", piece) for piece in pieces) or (len(pieces) > 1 and not wildcards):
+            return None
+        text = "*".join(re.sub(r"\\(.)", r"\1", piece) for piece in pieces).strip()
+        texts.append(f"*{text}*" if len(pieces) > 1 else text)  # a rule with `*` has to cover the whole line
+    return texts if all(text.strip("* ") for text in texts) else None

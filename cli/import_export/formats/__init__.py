@@ -1,0 +1,85 @@
+"""Reading a file in whichever format its content shows."""
+
+import json
+import re
+import sys
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import BinaryIO
+
+from cli.import_export.entries import MAX_BYTES, ImportEntry, check_entry_count, check_input_size
+from cli.import_export.formats import changedetection, jsonl, lines, opml, spreadsheet, urlwatch
+from shared.errors import UserError
+from shared.text import read_text_file
+
+_SUPPORTED_FORMATS = (
+    "`watchgate import` reads sentences, URLs, OPML, urlwatch's YAML, changedetection.io's backup and its own export."
+)
+_SNIFF_LENGTH = 100_000
+_CODE_FENCE = re.compile(r"^```\w*[ \t]*$", re.MULTILINE)
+_LEADING_COMMENTS = re.compile(r"(?:\s*+(?:#|//).*+)*+")
+
+
+def read_entries(file: str) -> list[ImportEntry]:
+    try:
+        if file == "-":
+            return _from_stream(sys.stdin.buffer)
+        path = Path(file).expanduser()
+        if path.is_file():
+            return _from_file(path)
+        with path.open("rb") as stream:
+            return _from_stream(stream)
+    except OSError as error:
+        raise UserError(f"Cannot read {file}: {error.strerror}.") from None
+
+
+def _from_stream(stream: BinaryIO) -> list[ImportEntry]:
+    check_input_size(len(data := stream.read(MAX_BYTES + 1)))
+    with NamedTemporaryFile() as copy:
+        copy.write(data)
+        copy.flush()
+        return _from_file(Path(copy.name))
+
+
+def _from_file(path: Path) -> list[ImportEntry]:
+    with path.open("rb") as stream:
+        if stream.read(4) in (b"PK\3\4", b"PK\5\6"):
+            return changedetection.read_backup_zip(path)
+    check_input_size(path.stat().st_size)
+    text = read_text_file(path).replace("\n\ufeff", "\n").lstrip("\ufeff")  # files that were joined keep their marks
+    text = _CODE_FENCE.sub("", text)
+    head = text[:_SNIFF_LENGTH]
+    if "\0" in head or head.startswith("%PDF"):
+        raise UserError(f"That is not a text file. {_SUPPORTED_FORMATS}")
+    if jsonl.FORMAT_PATTERN.search(head):
+        return jsonl.read_export_lines(lines.numbered_lines(text))
+    comments = found[0] if (found := _LEADING_COMMENTS.match(head)) else ""
+    if re.match(r'\s*(?:\{|\[\s*["{\]])', head[len(comments) :]):
+        return _from_json("\n" * comments.count("\n") + text[len(comments) :])
+    if opml.FORMAT_PATTERN.search(head):
+        return opml.read_opml(text)
+    if re.match(r"\s*(?:<\?xml|<!doctype|<html|<rss|<feed)", head, re.IGNORECASE):
+        raise UserError(f"That is HTML or XML, but not OPML. {_SUPPORTED_FORMATS}")
+    if urlwatch.FORMAT_PATTERN.search(head):
+        return urlwatch.read_urlwatch_jobs(text)
+    numbered = lines.numbered_lines(text)
+    from_sheet = spreadsheet.read_spreadsheet(text)
+    return lines.read_lines(numbered) if from_sheet is None else from_sheet
+
+
+def _from_json(text: str) -> list[ImportEntry]:
+    try:
+        value = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise UserError(f"That is not valid JSON: {error.msg.removesuffix(' at')} at line {error.lineno}.") from None
+    except (RecursionError, ValueError):
+        raise UserError("That JSON is nested too deeply, or holds too long a number.") from None
+    if isinstance(value, dict) and value.keys() & {"watching", "settings", "url"}:
+        return changedetection.read_backup_json(value)
+    items = value if isinstance(value, list) else [value]
+    check_entry_count(len(items))
+    if all(isinstance(item, str) for item in items):
+        return lines.read_lines([(f"item {number}", item) for number, item in enumerate(items, 1)])
+    if any(isinstance(item, dict) and "sentence" in item for item in items):
+        return jsonl.read_export_lines([(f"item {number}", json.dumps(item)) for number, item in enumerate(items, 1)])
+    raise UserError(f"That JSON holds no watches. {_SUPPORTED_FORMATS}")

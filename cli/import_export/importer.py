@@ -1,0 +1,234 @@
+"""`watchgate import`.
+
+Making planned watches: each once, however often the import is run, and wherever an earlier run broke off.
+
+Which data an import goes into: the real data, unless the playground is clearly what is meant.
+"""
+
+import fcntl
+import re
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import typer
+
+from bot import watches
+from bot.grammar.parser import parse_schedule
+from cli.home import playground_settings, prepare_home
+from cli.import_export.databases import DatabasePair, SingleTransaction, open_databases
+from cli.import_export.entries import ImportEntry
+from cli.import_export.formats import read_entries
+from cli.import_export.plan import ImportPlanner, PlannedWatch, parse_channel_id, parse_user_id
+from gate.mandates import authorise
+from gate.store import Gate, Transaction
+from shared.config import load_config
+from shared.errors import UserError
+from shared.protocol.mandates import Mandate, MandateRequest, MandateSettings, Person
+from shared.settings import Settings, load_settings
+from shared.text import reveal_invisible, shorten
+from shared.text.url_secrets import mask_url
+from shared.values import utcnow
+
+
+def _destination_settings(to_playground: bool) -> Settings:
+    settings = load_settings()
+    playground = playground_settings(settings)
+    prepare_home(settings)
+    if not to_playground and not _is_real_installation(settings):
+        to_playground = _is_running(playground.home)
+        if not to_playground and playground.keys_dir.exists():
+            raise UserError(
+                f"Only the playground has run in {settings.home}, and SLACK_BOT_TOKEN is not set. Set it to import "
+                "for your workspace, or pass --playground. Nothing was imported."
+            )
+        if not to_playground:
+            print(
+                "These watches start once `watchgate up` runs with SLACK_BOT_TOKEN. "
+                "To try them in the playground, import with --playground.",
+                file=sys.stderr,
+            )
+    if not to_playground:
+        return settings
+    prepare_home(playground)
+    print(f"(the playground's data, in {playground.home})", file=sys.stderr)
+    return playground
+
+
+def _is_real_installation(settings: Settings) -> bool:
+    stored = any((settings.home / name).exists() for name in ("gate.db", "watchgate.db", "keys"))
+    return bool(stored or settings.slack_bot_token or settings.database_url or settings.gate_database_url)
+
+
+def _is_running(home: Path) -> bool:
+    """`watchgate up` holds this lock for as long as it runs."""
+    try:
+        with (home / "up.lock").open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except FileNotFoundError:
+        return False
+    except BlockingIOError:
+        return True
+    return False
+
+
+@dataclass(frozen=True)
+class _CreateResult:
+    mandate: Mandate
+    new: bool
+
+
+class _WatchCreator:
+    def __init__(self, gate: Gate, records: DatabasePair) -> None:
+        self._gate, self._main, self._states = gate, records.main, records.watch_states()
+        self._active_by_terms: defaultdict[MandateSettings, list[Mandate]] = defaultdict(list)
+        for mandate in filter(self._is_active, records.active_mandates()):
+            self._active_by_terms[
+                MandateSettings(owner=mandate.owner, channel=mandate.channel, spec=mandate.spec)
+            ].append(mandate)
+
+    def create(self, plans: list[PlannedWatch]) -> list[_CreateResult | UserError]:
+        """The rows come after the mandates are committed, since the number of one that is not would be given again."""
+        with self._gate.write() as tx:
+            results = [self._find_or_create_mandate(tx, plan) for plan in plans]
+        with self._main.write() as session:
+            for plan, made in zip(plans, results, strict=True):
+                if isinstance(made, _CreateResult) and made.mandate.id not in self._states:
+                    until = plan.imported.snoozed_until
+                    paused = plan.imported.paused and (until is None or until > tx.now)
+                    watches.create_watch(
+                        SingleTransaction(session),
+                        made.mandate,
+                        tx.now,
+                        confirm=False,
+                        paused=paused,
+                        snoozed_until=until,
+                    )
+        return results
+
+    def _find_or_create_mandate(self, tx: Transaction, plan: PlannedWatch) -> _CreateResult | UserError:
+        same, terms = self._active_by_terms[plan.terms], plan.terms
+        if len(same) > plan.duplicate_index:
+            return _CreateResult(same[plan.duplicate_index], new=False)
+        before, after = tx.head.seq, 0
+        while True:  # a key stays answered for ever, so the successor of an ended watch needs another
+            key = f"import:{plan.key}:{after}"
+            asked = MandateRequest(
+                key=key, by="operator", owner=Person(id=terms.owner), channel=terms.channel, spec=terms.spec
+            )
+            try:
+                mandate = authorise(tx, asked)
+            except UserError as problem:
+                if tx.head.seq != before:  # half of it is written, so none of this batch may be kept
+                    raise UserError(f"{plan.location}: {problem}") from None
+                return problem
+            if self._is_active(mandate) and mandate.id not in (twin.id for twin in same):
+                same.append(mandate)
+                return _CreateResult(mandate, new=tx.head.seq != before)
+            after = mandate.id
+
+    def _is_active(self, mandate: Mandate) -> bool:
+        return mandate.active and self._states.get(mandate.id) != "ended"
+
+
+BATCH_SIZE = 100  # watches in one transaction. A running gate writes while the next batch is planned.
+
+_ADDRESS = re.compile(r"https?://[^\s”]+")
+
+
+class _ImportReport:
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+        self._lines: list[tuple[int, str]] = []
+        self._locations: dict[int, str] = {}
+
+    def add_refused(self, order: int, place: str, problem: UserError) -> None:
+        self.counts["refused"] += 1
+        self._lines.append((order, f"{place}: not carried over. {problem}"))
+
+    def add_imported(self, order: int, plan: PlannedWatch, made: _CreateResult) -> None:
+        number = made.mandate.id
+        self.counts["new" if made.new else "there"] += 1
+        if number in self._locations:
+            self._lines.append((order, f"{plan.location}: the same watch as {self._locations[number]}, #{number}."))
+        self._locations.setdefault(number, plan.location)
+        if plan.imported.omitted:
+            self.counts["lacking"] += 1
+            without = "; ".join(plan.imported.omitted)
+            self._lines.append((order, f"{plan.location}: carried over as #{number}, but without {without}."))
+        if made.new and (warning := _mail_warning(made.mandate)):
+            self._lines.append((order, f"{plan.location}: warning: {warning}"))
+
+    def print_summary(self) -> None:
+        for _, line in sorted(self._lines, key=lambda line: line[0]):
+            print(reveal_invisible(_ADDRESS.sub(lambda address: mask_url(address[0]), " ".join(line.split()))))
+        new, there, lacking, refused = (self.counts[name] for name in ("new", "there", "lacking", "refused"))
+        of_these = f" ({lacking:,} without some setting)" if lacking else ""
+        print(f"{new:,} imported, {there:,} there already{of_these}, {refused:,} not carried over.")
+
+
+def import_file(file: str, user: str | None, channel: str | None, zone: str, playground: bool) -> int:
+    owner, channel, zone = (
+        parse_user_id(user) if user else None,
+        parse_channel_id(channel) if channel else None,
+        _parse_zone(zone),
+    )
+    entries = read_entries(file)
+    if not entries:
+        print("There are no entries in that file.", file=sys.stderr)
+    elif not (owner and channel) and not any(entry.from_export for entry in entries):
+        raise UserError(
+            "Pass --user with the owner's id in Slack, and --channel with the id of the channel to tell in."
+        )
+    settings = _destination_settings(playground)
+    config, report = load_config(settings.config_file), _ImportReport()
+    with open_databases(settings, needs_signing_key=True) as records:
+        maker = _WatchCreator(Gate(settings, config), records)
+        for batch in _plan_batches(entries, ImportPlanner(owner, channel, zone, config, utcnow()), report):
+            for (order, plan), result in zip(batch, maker.create([plan for _, plan in batch]), strict=True):
+                if isinstance(result, UserError):
+                    report.add_refused(order, plan.location, result)
+                else:
+                    report.add_imported(order, plan, result)
+    report.print_summary()
+    return int(report.counts["refused"] > 0)
+
+
+def _mail_warning(mandate: Mandate) -> str | None:
+    """Slack is not asked, so any channel may be a public one."""
+    then = mandate.spec.then
+    channels = [mandate.channel, then.target or ""] if then and then.action == "post" else [mandate.channel]
+    channels = [channel for channel in dict.fromkeys(channels) if channel[0] not in "UW"]
+    if mandate.spec.integration != "mail" or not channels:
+        return None
+    return (
+        f"#{mandate.id} shows mail in {' and '.join(channels)}. "
+        "If a channel is public or shared, its messages are held until its owner has agreed to that in Slack."
+    )
+
+
+def _plan_batches(
+    entries: list[ImportEntry], planner: ImportPlanner, report: _ImportReport
+) -> Iterator[list[tuple[int, PlannedWatch]]]:
+    batch: list[tuple[int, PlannedWatch]] = []
+    with typer.progressbar(entries, label="Importing", file=sys.stderr, show_pos=True) as progress:
+        for order, entry in enumerate(progress):
+            try:
+                batch += [(order, plan) for plan in planner.plan_entry(entry)]
+            except UserError as problem:
+                report.add_refused(order, entry.location, problem)
+            if len(batch) >= BATCH_SIZE:
+                yield batch
+                batch = []
+        yield batch
+
+
+def _parse_zone(typed: str) -> str:
+    try:
+        return parse_schedule(f"hourly timezone {typed}", "UTC")[1]
+    except UserError:
+        raise UserError(
+            f"--zone: “{reveal_invisible(shorten(typed, 60))}” is not a time zone like Europe/Berlin."
+        ) from None

@@ -1,0 +1,117 @@
+"""`watchgate retry`. A dead letter is replayed under its old key, by which the gate and the bot know a repeat."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+from pydantic import TypeAdapter, ValidationError
+from sqlmodel import Session, col, select
+
+from bot.web.admin import dead_letters
+from bot.web.admin.dead_letters import DeadLetter
+from shared.database import Database
+from shared.errors import UserError
+from shared.protocol.proposals import WorkerRequest
+from shared.tables.queues import GateRequestRow, Outbox
+from shared.tables.watches import ChangeRow, Watch
+from shared.text import reveal_invisible, shorten
+from worker.checks.propose import item_subject, outdated_subject
+
+MAX_EVIDENCE_AGE = timedelta(
+    days=7
+)  # less than any retention, so all that came after it is still there to be compared with
+_STALE_REASON = f"it could lead to an action, and its evidence is more than {MAX_EVIDENCE_AGE.days} days old"
+_SUPERSEDED_REASON = "a later proposal is about the same thing"
+
+_REQUEST_ADAPTER: TypeAdapter[WorkerRequest] = TypeAdapter(WorkerRequest)
+
+
+def retry_dead_letters(db: Database, ids: list[str], every: bool, now: datetime) -> int:
+    with db.read() as session:
+        rows = session.connection().execute(dead_letters.dead_letters_query()).all()
+        dead = {letter.id: letter for letter in (dead_letters.load_dead_letter(session, row) for row in rows)}
+    named = [id_ for typed in ids for id_ in re.findall(r"[^\s,;`]+", typed.lower())]
+    if unknown := [id_ for id_ in named if id_ not in dead]:
+        raise UserError(
+            reveal_invisible(f"“{unknown[0]}” is not a dead letter, so nothing was replayed. See `watchgate retry`.")
+        )
+    if not dead:
+        print("There are no dead letters.")
+    elif not (ids or every):
+        print("\n".join(map(_format_dead_letter, dead.values())))
+        print("Replay them with `watchgate retry ID ...`, or `watchgate retry --all`.")
+    refused = False
+    for letter in reversed([one for one in dead.values() if every or one.id in named]):
+        try:
+            with db.write() as session:
+                _REPLAYS[letter.kind](session, letter.number, now)
+            print(f"{letter.id} is queued again.")
+        except UserError as problem:
+            refused = True
+            print(f"{letter.id} is not replayed: {problem}.")
+    return int(refused)
+
+
+def _replay_message(session: Session, number: int, now: datetime) -> None:
+    _requeue(session.get_one(Outbox, number, with_for_update=True), now)
+
+
+def _replay_draft(session: Session, number: int, now: datetime) -> None:
+    row = session.get_one(GateRequestRow, number, with_for_update=True)
+    if (about := _request_subject(row.request)) is None:
+        raise UserError("it is not a draft that this version can read")
+    watch = session.get(Watch, row.mandate)
+    if watch is None or watch.spec.contract:
+        raise UserError("it is a task's, and the task may have taken another way since")
+    if watch.state == "ended":
+        raise UserError("its watch has ended")
+    if now - row.created_at > MAX_EVIDENCE_AGE:
+        raise UserError(_STALE_REASON)
+    later = select(GateRequestRow.request).where(GateRequestRow.mandate == row.mandate, col(GateRequestRow.id) > number)
+    if about in map(_request_subject, session.exec(later).all()):
+        raise UserError(_SUPERSEDED_REASON)
+    _requeue(row, now)
+
+
+def _replay_change(session: Session, number: int, now: datetime) -> None:
+    owner = select(ChangeRow.watch_id).where(ChangeRow.id == number).scalar_subquery()
+    watch = session.exec(select(Watch).where(Watch.id == owner).with_for_update()).one()
+    row = session.get_one(ChangeRow, number)
+    if row.fate != "abandoned":
+        return
+    if watch.state == "ended":
+        raise UserError("its watch has ended")
+    if watch.spec.then:
+        if now - row.at > MAX_EVIDENCE_AGE:
+            raise UserError(_STALE_REASON)
+        later = select(ChangeRow).where(
+            ChangeRow.watch_id == watch.id, ChangeRow.fate == "proposed", ChangeRow.check_number > row.check_number
+        )
+        if any(
+            item_subject(row.change) in (item_subject(one.change), outdated_subject(one.change))
+            for one in session.exec(later).all()
+        ):
+            raise UserError(_SUPERSEDED_REASON)
+    row.fate, row.settled_at, row.attempts, row.job = "waiting", None, 0, None
+    if watch.judge_lease is None:  # a sitting under way looks for more as it ends
+        watch.judge_at = now if watch.state == "active" else watch.next_check_at
+
+
+_REPLAYS = {"message": _replay_message, "draft": _replay_draft, "change": _replay_change}
+
+
+def _requeue(row: Outbox | GateRequestRow, now: datetime) -> None:
+    if row.due_at is None and row.error:  # unless somebody else has just done so
+        row.due_at, row.error, row.failures = now, "", 0
+        row.unsure = True  # an earlier try may have posted it, so the bot looks first
+
+
+def _request_subject(request: str) -> str | None:
+    try:
+        return _REQUEST_ADAPTER.validate_json(request).subject
+    except ValidationError:
+        return None
+
+
+def _format_dead_letter(letter: DeadLetter) -> str:
+    error = shorten(" ".join(letter.error.split()), 200)
+    return reveal_invisible(f"{letter.id:<14} {letter.at.astimezone(UTC):%Y-%m-%d %H:%M} UTC  #{letter.watch}  {error}")

@@ -1,0 +1,117 @@
+"""The gate's own outbox. It keeps each card's place in Slack, and whether it is up to date."""
+
+from datetime import timedelta
+
+from sqlmodel import select
+
+from gate import revisions
+from gate.cards import build_card, mandate_for_card
+from gate.store import Gate, Transaction
+from gate.tables import GateMessageRow, ProposalRow
+from shared.database import insert_new
+from shared.jobs import queue
+from shared.protocol.mandates import Mandate
+from shared.protocol.messages import DeliveryReport, GateMessage, GateNotice, MessageLocation
+
+
+def queue_card_update(tx: Transaction, row: ProposalRow) -> None:
+    """Have the card posted, or brought up to date."""
+    parcel = _card_message_row(tx, row.id)
+    if parcel is None:
+        _queue_message(tx, f"card:{row.id}", row.mandate, row.id, None)
+        return
+    parcel.revision += 1
+    parcel.due_at = parcel.due_at or tx.now
+
+
+def queue_notice(
+    tx: Transaction, key: str, mandate: int, notice: GateNotice, in_thread_of: ProposalRow | None = None
+) -> None:
+    _queue_message(tx, f"{notice.kind}:{key}", mandate, in_thread_of.id if in_thread_of else None, notice)
+
+
+def take_messages(gate: Gate) -> list[GateMessage]:
+    rows = queue.lease_due_rows(gate.db, GateMessageRow, gate.clock(), limit=8)
+    if not rows:
+        return []
+    with gate.read() as tx:
+        return [_build_message(tx, row) for row in rows]
+
+
+def record_delivery(tx: Transaction, id_: int, report: DeliveryReport) -> bool:
+    row, delivery = tx.session.get(GateMessageRow, id_), report.delivery
+    if row is None:
+        return False
+    if row.lease != report.lease:
+        # A bot that outlived its lease may have drawn an older state over a newer one.
+        if row.notice is None and delivery.place:
+            row.revision += 1
+            row.due_at = row.due_at or tx.now
+        return False
+    if delivery.place is None:
+        until = tx.now + timedelta(seconds=delivery.wait)
+        return queue.postpone_row(tx.session, row, until, delivery.error.replace("\0", ""), delivery.unsure)
+    outdated = row.revision != report.revision
+    if row.proposal and row.notice is None and row.place != delivery.place:
+        outdated |= _queue_thread_parts(tx, tx.proposal(row.proposal), row, delivery.place)
+    elif row.proposal and row.notice and row.notice.part and row.notice.part[0] == row.notice.part[1]:
+        queue_card_update(tx, tx.proposal(row.proposal))  # with its buttons
+    # Once it stands, a card has a lane of its own: one that can no longer be updated must hold up no other.
+    return queue.finish_row(tx.session, row, place=delivery.place, lane=row.key, due_at=tx.now if outdated else None)
+
+
+def card_location(tx: Transaction, proposal: str) -> MessageLocation | None:
+    """Where its card stands in Slack."""
+    parcel = _card_message_row(tx, proposal)
+    return parcel.place if parcel else None
+
+
+def _queue_thread_parts(tx: Transaction, proposal: ProposalRow, parcel: GateMessageRow, at: MessageLocation) -> bool:
+    """Queue a long action for the thread of a card that was just posted. True if the card has to lose its buttons."""
+    parts = proposal.record.thread_parts
+    for number, text in enumerate(parts, 1):
+        notice = GateNotice(kind="part", cause=text, part=(number, len(parts)))
+        _queue_message(
+            tx, f"part:{proposal.id}:{at.ts}:{number}", proposal.mandate, proposal.id, notice, lane=parcel.key
+        )
+    return bool(parts and parcel.place)
+
+
+def _queue_message(
+    tx: Transaction, key: str, mandate: int, proposal: str | None, notice: GateNotice | None, lane: str = ""
+) -> None:
+    tx.session.flush()
+    above = _card_message_row(tx, proposal) if notice and proposal else None
+    lane = lane or (above.lane if above else str(mandate))
+    row = GateMessageRow(
+        key=key, lane=lane, created_at=tx.now, due_at=tx.now, mandate=mandate, proposal=proposal, notice=notice
+    )
+    insert_new(tx.session, row)
+
+
+def _card_message_row(tx: Transaction, proposal: str) -> GateMessageRow | None:
+    return tx.session.exec(select(GateMessageRow).where(GateMessageRow.key == f"card:{proposal}")).first()
+
+
+def _mandate_for_message(tx: Transaction, row: GateMessageRow) -> Mandate:
+    """Like a card, a notice may quote the source that its watch read then, and so stays with that source's readers."""
+    if row.proposal:
+        return mandate_for_card(tx, tx.proposal(row.proposal))
+    mandate = tx.mandate(row.mandate)
+    before = revisions.mandate_at_time(tx, mandate, row.created_at)
+    return before if revisions.has_source_changed(before, mandate.to_mandate()) else mandate.to_mandate()
+
+
+def _build_message(tx: Transaction, row: GateMessageRow) -> GateMessage:
+    mandate = _mandate_for_message(tx, row)
+    return GateMessage.model_validate(
+        row.model_dump(include={"id", "key", "lease", "revision", "failures", "unsure"})
+        | {
+            "since": row.created_at.timestamp(),
+            "mandate": mandate,
+            "left_behind": mandate.channel != tx.mandate(row.mandate).channel,
+            "content": row.notice or build_card(tx, tx.proposal(row.proposal or "")),
+            "place": row.place,
+            "thread": card_location(tx, row.proposal) if row.notice and row.proposal else None,
+        }
+    )

@@ -1,0 +1,70 @@
+"""A restored gate does not know what happened after its backup, and so takes nothing for granted."""
+
+from contextlib import suppress
+from datetime import datetime
+
+from sqlmodel import col, delete, select
+
+from gate import freeze, ledger, mandates, pairing, states
+from gate.store import HEAD_JWT_TYPE, Gate, Transaction
+from gate.tables import OPEN_STATES, AnsweredRequest, GateMessageRow, LedgerHead, MandateRow, ProposalRow
+from shared.actions import StandingPermission
+from shared.errors import UserError
+from shared.protocol.proposals import ProposalState
+
+RESTORED_CAUSE = "Watchgate was restored from a backup, and does not know what became of this afterwards."
+
+
+def invalidate_after_restore(tx: Transaction, made_at: datetime) -> int:
+    """Returns how many proposals are now unknown."""
+    tx.head.epoch += 1
+    tx.append_to_ledger("restored", None, backup=made_at, epoch=tx.head.epoch)
+    freeze.set_frozen(tx, True, freeze.OPERATOR)
+    for parcel in tx.session.exec(select(GateMessageRow).where(col(GateMessageRow.due_at).is_not(None))):
+        parcel.unsure = True
+    rows = tx.session.exec(
+        select(ProposalRow).where(col(ProposalRow.state).in_((*OPEN_STATES, ProposalState.CLAIMED)))
+    ).all()
+    for row in rows:
+        if isinstance(row.record.action, StandingPermission):
+            states.stop_proposal(tx, row, ProposalState.WITHDRAWN, RESTORED_CAUSE)
+        elif row.state in (
+            ProposalState.PENDING,
+            ProposalState.GRANTED,
+            ProposalState.CLAIMED,
+        ):  # a queued one keeps waiting for its turn
+            states.transition(tx, row, ProposalState.UNKNOWN, RESTORED_CAUSE)
+    # The sources will show again what changed after the backup. Nothing may be done about that without a press.
+    for mandate in tx.session.exec(select(MandateRow).where(col(MandateRow.active))).all():
+        mandate.standing, mandate.restored_from = None, made_at
+        if mandate.spec.then and mandate.spec.then.connection in tx.config.connections:
+            with suppress(UserError):
+                mandates.propose_standing_permission(tx, mandate)
+    return sum(row.state is ProposalState.UNKNOWN for row in rows)
+
+
+def forget_requests(tx: Transaction, keep: set[str]) -> None:
+    """Free the keys of all requests but these. A new request under a used key would get the old one's answer."""
+    prefix = "request:"
+    answered = tx.session.exec(select(AnsweredRequest.key).where(col(AnsweredRequest.key).startswith(prefix))).all()
+    forgotten = {key.removeprefix(prefix) for key in answered} - keep
+    for key in forgotten:
+        tx.session.exec(delete(AnsweredRequest).where(col(AnsweredRequest.key) == prefix + key))
+    # The notice about a request that was refused or remembered is keyed by that request.
+    for parcel in tx.session.exec(select(GateMessageRow).where(col(GateMessageRow.proposal).is_(None))).all():
+        if parcel.key.partition(":")[2].removeprefix(prefix) in forgotten:
+            parcel.key = f"{parcel.key}:before:{tx.head.seq}"
+
+
+def sign_with_new_key(gate: Gate) -> bool:
+    """For a ledger whose key is lost, if its entries form one chain. False if the key is there."""
+    with gate.db.write() as session:
+        signer = pairing.head_signing_key_id(session)
+        if signer is None or signer in gate.keys.public_keys():
+            return False
+        head, now = session.get_one(LedgerHead, 1), gate.clock()
+        head.signed = gate.keys.sign(HEAD_JWT_TYPE, {"seq": head.seq, "hash": head.hash, "at": now.isoformat()})
+        ledger.verify_ledger(Transaction(session, head, gate.config, gate.keys, now))
+    with gate.write() as tx:
+        tx.append_to_ledger("key rotated", None, kid=gate.keys.signing_key_id(), lost=signer, by=freeze.OPERATOR)
+    return True

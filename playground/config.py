@@ -1,0 +1,156 @@
+"""The playground's watchgate.toml: its own two connections, and what it takes from the operator's file.
+
+The playground's ports and secrets. `up` settles them, and the playground's process reads them.
+
+Who and what is in the playground, and the commands that it suggests.
+"""
+
+import json
+import socket
+from pathlib import Path
+from secrets import token_hex
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from playground import files
+from shared.config import Config
+from shared.errors import UserError
+from shared.interfaces.connection import BaseConnection
+from shared.logs import log
+from shared.settings import Port
+
+# No id of Slack's has an underscore, so these are nobody's in a real workspace.
+APPROVER, TEAMMATE = "U_APPROVER", "U_TEAMMATE"
+USERS = {APPROVER: "approver", TEAMMATE: "teammate"}
+CHANNELS = {"C_PURCHASING": "purchasing", "C_GENERAL": "general"}
+
+# What each does, and the command. The page's tour begins with the first.
+EXAMPLES = [
+    (
+        "Order when the price falls",
+        '/watch {shop}/item select ".price" when below 100 every 1m then call shop',
+    ),
+    ("Tell me about any change", "/watch {shop}/item every 1m"),
+    ("Follow a feed", "/watch {shop}/feed.xml every 1m"),
+    ("Read one field of JSON", '/watch {shop}/item.json select "price" when above 150 every 1m'),
+    ("Announce it, once approved", '/watch {shop}/item select ".price" every 1m then post in #general'),
+    ("List the watches", "/watch list"),
+    ("See all commands", "/watch help"),
+]
+
+
+def example_commands(shop_url: str) -> list[dict[str, str]]:
+    return [{"meaning": meaning, "command": command.replace("{shop}", shop_url)} for meaning, command in EXAMPLES]
+
+
+HOST = "127.0.0.1"
+ENDPOINTS_FILE = "playground.json"
+
+
+class Endpoints(BaseModel):
+    page_port: Port = 8422
+    shop_port: Port = 8423
+    slack_port: Port = 8424
+    bot_token: str = Field(default_factory=lambda: f"xoxb-{token_hex(16)}")
+    poster_token: str = Field(default_factory=lambda: f"xoxb-{token_hex(16)}")
+    signing_secret: str = Field(default_factory=lambda: token_hex(16))
+    shop_token: str = Field(default_factory=lambda: token_hex(16))
+
+    @property
+    def page_url(self) -> str:
+        return f"http://{HOST}:{self.page_port}"
+
+    @property
+    def shop_url(self) -> str:
+        return f"http://{HOST}:{self.shop_port}"
+
+    @property
+    def api_url(self) -> str:
+        return f"http://{HOST}:{self.slack_port}/api/"
+
+
+def load_endpoints(home: Path) -> Endpoints:
+    return files.load_model(home / ENDPOINTS_FILE, Endpoints)
+
+
+def allocate_endpoints(home: Path, reserved: set[int]) -> Endpoints:
+    """Ports are remembered, since watches and cards name them. One that is taken gives way to the next that is free."""
+    wiring, remembered = load_endpoints(home), (home / ENDPOINTS_FILE).exists()
+    ports = {name: getattr(wiring, name) for name in ("shop_port", "slack_port", "page_port")}
+    for name, wanted in ports.items():
+        ports[name] = _find_free_port(wanted, reserved | {port for other, port in ports.items() if other != name})
+    if remembered and ports["shop_port"] != wiring.shop_port:
+        log.warning(
+            "the sample shop's port is taken, so it has moved; delete its watches and set them up again",
+            old=wiring.shop_port,
+            new=ports["shop_port"],
+        )
+    wiring = wiring.model_copy(update=ports)
+    files.save_model(home / ENDPOINTS_FILE, wiring)
+    return wiring
+
+
+def _find_free_port(first: int, reserved: set[int]) -> int:
+    for port in range(first, min(first + 100, 2**16)):
+        if port not in reserved:
+            try:
+                socket.create_server((HOST, port)).close()
+            except OSError:
+                continue
+            return port
+    raise UserError(f"The playground found no free port on {HOST} from {first} on.")
+
+
+SHOP_TOKEN_VARIABLE, POSTER_TOKEN_VARIABLE = "PLAYGROUND_SHOP_TOKEN", "PLAYGROUND_SLACK_TOKEN"
+_CONFIG_HEADER = "# `watchgate up` writes this anew each time. Put your own settings in ../watchgate.toml.\n"
+
+
+def render_config(wiring: Endpoints, real: Config) -> str:
+    people = {"users": "everyone", "approvers": [APPROVER]}
+    connections = {
+        "shop": {
+            "kind": "http",
+            "url": f"{wiring.shop_url}/orders",
+            "effect": "payment",
+            "write_token_env": SHOP_TOKEN_VARIABLE,
+        }
+        | people,
+        "slack": {"kind": "slack", "api_url": wiring.api_url, "write_token_env": POSTER_TOKEN_VARIABLE} | people,
+    }
+    for name, connection in real.connections.items():
+        if connection.kind != "slack":  # the playground's channels do not exist in a real workspace
+            while name in connections:  # an example that says `call shop` must never reach a real shop
+                name = f"real-{name}"
+            connections[name] = _restrict_connection(connection)
+    tables = {f"connections.{to_toml(name)}": table for name, table in connections.items()}
+    tables["policy"] = real.policy.model_dump(exclude_defaults=True)
+    tables["models"] = real.models.model_dump(exclude_defaults=True)
+    tables["budgets"] = real.budgets.model_dump(exclude_defaults=True)
+    return _CONFIG_HEADER + "".join(
+        f"\n[{title}]\n" + "".join(f"{key} = {to_toml(value)}\n" for key, value in table.items())
+        for title, table in tables.items()
+    )
+
+
+def _restrict_connection(connection: BaseConnection) -> dict[str, Any]:
+    """Anyone at the page can be either of its people, so they never stand in for real approvers.
+
+    A real connection can write only if it names enough of them itself. Otherwise it loses its means to write.
+    """
+    table = connection.model_dump(by_alias=True, exclude_defaults=True) | {"users": "everyone"}
+    approvers = [person for person in USERS if connection.approvers != "owner" and person in connection.approvers]
+    if len(approvers) >= connection.quorum:
+        return table | {"approvers": approvers}
+    return {key: value for key, value in table.items() if not key.startswith(("write_", "approvers", "standing"))}
+
+
+def to_toml(value: Any) -> str:
+    match value:
+        case dict():
+            return "{" + ", ".join(f"{to_toml(key)} = {to_toml(one)}" for key, one in value.items()) + "}"
+        case list() | tuple():
+            return "[" + ", ".join(map(to_toml, value)) + "]"
+        case str() | bool():
+            return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+    return str(value)

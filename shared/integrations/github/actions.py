@@ -1,0 +1,226 @@
+"""Actions on a GitHub issue or pull request.
+
+`then update`: labels, closing and reopening, and the undo of each.
+
+`then comment`, and its undo.
+
+What every action on an issue or pull request carries.
+"""
+
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import AfterValidator, AwareDatetime, Field, StringConstraints, model_validator
+
+from shared.errors import UserError
+from shared.integrations.github.config import REPOSITORY_PATTERN, GithubConnection
+from shared.interfaces.action import BaseAction
+from shared.text import reveal_invisible
+from shared.values import Value
+
+GithubNumber = Annotated[int, Field(strict=True, ge=1, lt=2**53)]
+
+
+class IssueSnapshot(Value):
+    """What the issue was like when the action was thought of."""
+
+    updated_at: AwareDatetime
+    wording: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{16}$")]  # a digest of its title and description
+    comments: int = Field(ge=0)
+
+
+class IssueAction(BaseAction):
+    repository: Annotated[str, StringConstraints(pattern=f"^{REPOSITORY_PATTERN}$")]
+    number: GithubNumber
+    as_read: IssueSnapshot
+
+    connection_kind = "github"
+
+    @classmethod
+    def effect(cls, connection: GithubConnection) -> str:
+        return "record"
+
+    @classmethod
+    def check_connection(cls, connection: GithubConnection) -> None:
+        if not connection.write_token_env:
+            raise UserError("it names no write_token_env.")
+
+    def check_parameters(self, connection: GithubConnection) -> None:
+        if not connection.write_token_env:
+            raise UserError(f"The connection “{self.connection}” names no write_token_env.")
+
+    @property
+    def target(self) -> str:
+        return self.repository
+
+    @property
+    def exclusive_key(self) -> str:
+        return f"github {self.issue.lower()}"
+
+    @property
+    def issue(self) -> str:
+        return f"{self.repository}#{self.number}"
+
+    def destination(self, connection: GithubConnection) -> str:
+        return f"{self.issue} through {connection.api_url}"
+
+    def _undo_fields(self, **changed: object) -> dict[str, object]:
+        """The parameters of its undo."""
+        return self.model_dump(exclude={"type"}) | changed
+
+
+class CommentAction(IssueAction):
+    text: Annotated[str, StringConstraints(min_length=1)]
+
+    def display_text(self) -> str:
+        return reveal_invisible(self.text)
+
+
+class GithubComment(CommentAction):
+    type: Literal["github_comment"] = "github_comment"
+
+    verb = "comment"
+    reversibility = "compensable"
+    undo_note = "Undo deletes the comment, though people may have been sent it by then."
+    editable = True
+
+    @classmethod
+    def effect(cls, connection: GithubConnection) -> str:
+        return "message"
+
+    def destination(self, connection: GithubConnection) -> str:
+        return f"{super().destination(connection)}, with this proposal's id in a hidden last line"
+
+    def heading(self) -> str:
+        return f"Comment on #{self.number}"
+
+    def editable_text(self) -> str:
+        return self.text
+
+    def with_edited_text(self, text: str) -> Self:
+        if not text.strip():
+            raise UserError("The comment is empty.")
+        return self.model_copy(update={"text": text.replace("\r\n", "\n").strip()})
+
+    def undo_action(self, reference: str) -> BaseAction | None:
+        return (
+            DeleteGithubComment.model_validate(self._undo_fields(comment=int(reference)))
+            if reference.isdecimal()
+            else None
+        )
+
+
+class DeleteGithubComment(CommentAction):
+    type: Literal["github_undo_comment"] = "github_undo_comment"
+    comment: GithubNumber
+
+    @classmethod
+    def effect(cls, connection: GithubConnection) -> str:
+        return "deletion"
+
+    def destination(self, connection: GithubConnection) -> str:
+        return f"comment {self.comment} on {super().destination(connection)}"
+
+    def heading(self) -> str:
+        return f"Delete a comment on #{self.number}"
+
+
+MAX_LABELS = 10
+
+
+def _validate_label(label: str) -> str:
+    if not label.strip(". "):
+        raise ValueError("is not the name of a label")
+    return label
+
+
+Label = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f]+$", max_length=100), AfterValidator(_validate_label)]
+CloseReason = Literal["completed", "not_planned", "duplicate"]
+
+
+class LabelAction(IssueAction):
+    add: tuple[Label, ...] = ()
+    remove: tuple[Label, ...] = ()
+
+    @model_validator(mode="after")
+    def _each_once(self) -> Self:
+        named = [label.casefold() for label in (*self.add, *self.remove)]
+        if not 0 < len(named) == len(set(named)) <= MAX_LABELS:
+            raise ValueError(f"must name 1 to {MAX_LABELS} labels, each once")
+        return self
+
+    def heading(self) -> str:
+        return f"Change the labels of #{self.number}"
+
+    def display_text(self) -> str:
+        lines = [f"Add label: {one}" for one in self.add] + [f"Remove label: {one}" for one in self.remove]
+        return reveal_invisible("\n".join(lines))
+
+
+class Relabel(LabelAction):
+    type: Literal["github_label"] = "github_label"
+
+    verb = "update"
+    reversibility = "compensable"
+    undo_note = "Undo puts these labels back as they were."
+
+    def undo_action(self, reference: str) -> BaseAction:
+        return UndoRelabel.model_validate(self._undo_fields(add=self.remove, remove=self.add))
+
+
+class UndoRelabel(LabelAction):
+    type: Literal["github_undo_label"] = "github_undo_label"
+
+
+class IssueStateAction(IssueAction):
+    reason: CloseReason | None = None  # why it is, or was, closed; a pull request has none
+
+    state: ClassVar[Literal["open", "closed"]]
+
+    def heading(self) -> str:
+        return f"{'Close' if self.state == 'closed' else 'Reopen'} #{self.number}"
+
+    def display_text(self) -> str:
+        why = f" as {self.reason.replace('_', ' ')}" if self.reason and self.state == "closed" else ""
+        return f"State: {self.state}{why}"
+
+
+class CloseIssue(IssueStateAction):
+    type: Literal["github_close"] = "github_close"
+
+    state = "closed"
+    verb = "update"
+    reversibility = "compensable"
+    undo_note = "Undo reopens it."
+
+    def undo_action(self, reference: str) -> BaseAction:
+        return UndoClose.model_validate(self._undo_fields())
+
+
+class UndoClose(IssueStateAction):
+    type: Literal["github_undo_close"] = "github_undo_close"
+
+    state = "open"
+
+
+class ReopenIssue(IssueStateAction):
+    type: Literal["github_reopen"] = "github_reopen"
+
+    state = "open"
+    verb = "update"
+    reversibility = "compensable"
+    undo_note = "Undo closes it again."
+
+    def undo_action(self, reference: str) -> BaseAction:
+        return UndoReopen.model_validate(self._undo_fields())
+
+
+class UndoReopen(IssueStateAction):
+    type: Literal["github_undo_reopen"] = "github_undo_reopen"
+
+    state = "closed"
+
+
+GITHUB_ACTIONS: tuple[type[BaseAction], ...] = (
+    *(GithubComment, Relabel, CloseIssue, ReopenIssue),
+    *(DeleteGithubComment, UndoRelabel, UndoClose, UndoReopen),
+)

@@ -1,0 +1,64 @@
+"""GitHub or GitHub Enterprise, and what a `github:` source may ask of it."""
+
+import re
+from typing import Literal
+
+from pydantic import field_validator
+
+from shared.errors import UserError
+from shared.interfaces.connection import BaseConnection, EnvVarName, Url, url_origin
+from shared.watches import MODEL_WRITTEN_ACTIONS, Spec
+
+# A name has something in it besides dots, or it would lead up the URL's path.
+REPOSITORY_PATTERN = r"[a-z0-9][a-z0-9_-]{0,99}/\.{0,99}[a-z0-9_-][a-z0-9._-]{0,99}"
+RELEASE_LISTINGS = ("releases", "prereleases")
+
+
+def parse_github_source(spec: Spec) -> tuple[str, int | None]:
+    """The repository in lower case, and the number of the one issue or pull request if there is one."""
+    found = re.fullmatch(rf"github:({REPOSITORY_PATTERN})/?(?:#0*([1-9][0-9]{{0,8}}))?", spec.source.lower())
+    if not found:
+        raise UserError(f"“{spec.source}” is neither github:OWNER/REPO nor github:OWNER/REPO#NUMBER.")
+    bare = found[1].removesuffix(".git")
+    return bare if re.fullmatch(REPOSITORY_PATTERN, bare) else found[1], int(found[2]) if found[2] else None
+
+
+class GithubConnection(BaseConnection):
+    kind: Literal["github"]
+    api_url: Url = "https://api.github.com"
+    read_token_env: EnvVarName | None = None
+    standing: None = None
+
+    @field_validator("api_url")
+    @classmethod
+    def _validate_api_url(cls, url: str) -> str:
+        if url_origin(url)[1] in ("github.com", "www.github.com") or re.search("[?#]", url):
+            raise ValueError("must be https://api.github.com, or https://HOST/api/v3 for GitHub Enterprise Server")
+        return url.rstrip("/")
+
+    def target_of(self, spec: Spec) -> str:
+        return parse_github_source(spec)[0]
+
+    def check_can_read(self, name: str, spec: Spec) -> None:
+        repository, number = parse_github_source(spec)
+        self.check_target(name, repository)
+        of_pages = {"select": spec.select, "with links": spec.links, "by": spec.by, "in browser": spec.browser}
+        if clause := next((clause for clause, given in of_pages.items() if given), None):
+            raise UserError(f"`{clause}` is for pages and files, and means nothing on GitHub.")
+        if spec.condition and (spec.test != "contains" or spec.condition.lasting):
+            raise UserError(f"“{spec.condition}” means nothing on GitHub. Use `when contains`, `if` or a filter.")
+        if number and spec.listing:
+            raise UserError(f"#{number} is one issue or pull request. Leave out either the number or `{spec.listing}`.")
+        if number and (spec.labels or spec.subjects):
+            raise UserError(f"Labels and title words pick among many issues, and #{number} is only one.")
+        if spec.until_closed and not number:
+            raise UserError(f"`until closed` needs one issue or pull request, as in github:{repository}#12.")
+        if spec.labels and spec.listing in RELEASE_LISTINGS:
+            raise UserError("Releases have no labels.")
+        if spec.then and spec.then.action in MODEL_WRITTEN_ACTIONS:
+            if spec.then.action == "reply":
+                raise UserError("`then reply` is for mail. On GitHub, use `then comment`.")
+            if spec.listing in RELEASE_LISTINGS:
+                raise UserError(f"`then {spec.then.action}` is for issues and pull requests, not for releases.")
+            if spec.then.connection != name:
+                raise UserError(f"`then {spec.then.action}` acts on the issue itself, so it goes through “{name}”.")

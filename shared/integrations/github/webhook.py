@@ -1,0 +1,43 @@
+"""GitHub's deliveries. Only the body is signed, so neither X-GitHub-Delivery nor X-GitHub-Event is believed."""
+
+from datetime import datetime
+from typing import Any
+from urllib.parse import unquote_to_bytes
+
+from shared.integrations.github.config import RELEASE_LISTINGS, parse_github_source
+from shared.interfaces.webhook import Headers, WebhookEvent, check_hex_signature, get_nested, parse_json_or_none
+from shared.watches import Spec
+
+
+class GitHubVerifier:
+    def __init__(self, secret: str) -> None:
+        self._secret = secret
+
+    def __call__(self, headers: Headers, body: bytes, now: datetime) -> WebhookEvent:
+        check_hex_signature(headers, "X-Hub-Signature-256", self._secret, body)
+        as_form = body.startswith(b"payload=")  # the default in GitHub's settings
+        payload = parse_json_or_none(
+            unquote_to_bytes(body.removeprefix(b"payload=").replace(b"+", b" ")) if as_form else body
+        )
+        if get_nested(payload, "zen"):  # the ping that greets a new hook
+            return WebhookEvent(body, lambda _: False)
+        repository = get_nested(payload, "repository", "full_name")
+        if not isinstance(repository, str):
+            return WebhookEvent(body)
+        listings, number = _listings_and_number(payload)
+
+        def concerns(spec: Spec) -> bool:
+            watched, one = parse_github_source(spec)
+            about = one == number if one else (spec.listing or "issues") in listings
+            return watched == repository.lower() and (about or not listings)
+
+        return WebhookEvent(body, concerns, proves_coverage=bool(listings))
+
+
+def _listings_and_number(payload: Any) -> tuple[tuple[str, ...], int | None]:
+    """The lists in which it shows, and its number."""
+    if number := get_nested(payload, "pull_request", "number"):
+        return ("pulls",), number
+    if number := get_nested(payload, "issue", "number"):  # a comment on a pull request calls it an issue
+        return ("pulls",) if get_nested(payload, "issue", "pull_request") else ("issues",), number
+    return RELEASE_LISTINGS if get_nested(payload, "release") else (), None

@@ -1,0 +1,232 @@
+"""Acting on a GitHub issue or pull request.
+
+Labelling, closing and reopening. These carry no marker, so the issue's events stand in for one.
+
+Commenting, and deleting such a comment.
+
+What every action on GitHub does: check the issue, write once, and look for what it left.
+"""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+from shared.action_handler import ACTION_TIMEOUT, REJECTED_STATUSES, ActionHandler
+from shared.errors import UserError
+from shared.integrations.github.actions import (
+    DeleteGithubComment,
+    GithubComment,
+    IssueAction,
+    IssueStateAction,
+    LabelAction,
+)
+from shared.integrations.github.client import (
+    GitHubClient,
+    GitHubError,
+    GitHubStatusError,
+    MovedError,
+    NotSentError,
+    since_param,
+)
+from shared.integrations.github.client.models import (
+    LABEL_EVENTS,
+    STATE_EVENTS,
+    HasId,
+    Issue,
+    IssueComment,
+    IssueEvent,
+    User,
+    comment_marker,
+    latest_event,
+)
+from shared.integrations.github.client.own_writes import GitHubOwnWrites
+from shared.protocol.claims import ActionResult
+from shared.settings import read_secret
+from shared.text import shorten
+
+A = TypeVar("A", bound=IssueAction)
+
+
+class _GitHubHandler(ActionHandler[A]):
+    """No redirect is followed: the card named the repository."""
+
+    partly_written = False
+
+    def check_target(self) -> None:
+        with self._read_client() as github:
+            issue = github.get(self.issue_path).parse(Issue)
+            if self.action.verb:  # an undo answers to what we did, whatever was said since
+                self._check_unchanged(github, issue)
+            self.check_issue(github, issue)
+
+    def act(self) -> ActionResult:
+        # A new connection: on a kept one that the server has closed, "not sent" looks like "no answer".
+        with self._new_client() as github:
+            try:
+                return ActionResult(outcome="done", reference=str(self.write(github) or self.action.number))
+            except GitHubError as error:
+                cause = shorten(str(error)[0].upper() + str(error)[1:], 400)
+                if self.partly_written:
+                    return ActionResult(outcome="unknown", cause=f"Only a part is known to be done. {cause}")
+                refused = isinstance(error, NotSentError) or (
+                    isinstance(error, GitHubStatusError) and error.status in REJECTED_STATUSES
+                )
+                return ActionResult(outcome="not done" if refused else "unknown", cause=cause)
+
+    def find_marker(self) -> ActionResult | None:
+        with self._read_client() as github:
+            reference = self.find_write(github, github.get(self.issue_path).parse(Issue))
+        return ActionResult(outcome="done", cause="GitHub shows it.", reference=str(reference)) if reference else None
+
+    def check_issue(self, github: GitHubClient, issue: Issue) -> None:
+        """Raise a Problem if this cannot be done to the issue as it is now."""
+
+    @abstractmethod
+    def write(self, github: GitHubClient) -> int | None:
+        """Returns the id of what it made, if anything."""
+
+    @abstractmethod
+    def find_write(self, github: GitHubClient, issue: Issue) -> int | None:
+        """The reference, if it is plain that this was done."""
+
+    @property
+    def issue_path(self) -> str:
+        return f"/repos/{self.action.repository}/issues/{self.action.number}"
+
+    def list_comments(self, github: GitHubClient) -> list[IssueComment]:
+        return github.list_all(f"{self.issue_path}/comments", IssueComment, since_param(self.action.as_read.updated_at))
+
+    def list_events(self, github: GitHubClient) -> list[IssueEvent]:
+        return github.list_all(f"{self.issue_path}/events", IssueEvent)
+
+    def _check_unchanged(self, github: GitHubClient, issue: Issue) -> None:
+        then, name, me = self.action.as_read, self.action.issue, github.get_login()
+        if issue.content_hash != then.wording:
+            raise UserError(f"{name} was edited after this was proposed.")
+        comments = self.list_comments(github)
+        ours = [one for one in comments if one.has_marker and _is_own_account(one.user, me)]
+        later = any(one.updated_at > then.updated_at for one in comments if one not in ours)
+        if later or issue.comments - len(ours) > then.comments:  # the count shows one from the very same second
+            raise UserError(f"{name} was commented on after this was proposed.")
+        if issue.updated_at > then.updated_at:
+            now, events = self.clock(), self.list_events(github)
+            own = GitHubOwnWrites(self.own_writes, then.updated_at, lambda: now - (github.server_time or now))
+            others = [
+                event
+                for event in events
+                if event.created_at > then.updated_at
+                and not (event.actor.login == me and own.is_own_event(name, event, events, me))
+            ]
+            if event := latest_event(others, *STATE_EVENTS, *LABEL_EVENTS):
+                what = "relabelled" if event.label else event.event
+                raise UserError(f"{name} was {what} by {event.actor.login} after this was proposed.")
+
+    def _new_client(self) -> GitHubClient:
+        return GitHubClient(self.connection.api_url, read_secret(self.connection.write_token_env), ACTION_TIMEOUT)
+
+    @contextmanager
+    def _read_client(self) -> Iterator[GitHubClient]:
+        try:
+            with self._new_client() as github:
+                yield github
+        except MovedError:
+            raise UserError(f"{self.action.issue} has been renamed or moved. Edit the watch to name it anew.") from None
+        except GitHubError as error:
+            raise UserError(f"{self.action.issue} could not be checked first: {error}") from None
+
+
+def _is_own_account(author: User, me: str) -> bool:
+    """Anyone can copy a marker."""
+    return author.login == me if me else author.is_bot
+
+
+class IssueCommentHandler(_GitHubHandler[GithubComment]):
+    def write(self, github: GitHubClient) -> int:
+        body = self.action.text + comment_marker(self.grant.jti)
+        return github.write("POST", f"{self.issue_path}/comments", {"body": body}).parse(HasId).id
+
+    def find_write(self, github: GitHubClient, issue: Issue) -> int | None:
+        me, ending = github.get_login(), comment_marker(self.grant.jti).strip()
+        ours = (one for one in self.list_comments(github) if _is_own_account(one.user, me))
+        return next((one.id for one in ours if one.body.rstrip().endswith(ending)), None)
+
+
+class DeleteCommentHandler(_GitHubHandler[DeleteGithubComment]):
+    @property
+    def comment_path(self) -> str:
+        return f"/repos/{self.action.repository}/issues/comments/{self.action.comment}"
+
+    def check_issue(self, github: GitHubClient, issue: Issue) -> None:
+        if (comment := github.get_or_none(self.comment_path, IssueComment)) is None:
+            raise UserError("The comment is gone already.")
+        if not comment.has_marker or comment.body.rstrip().rpartition("\n")[0].split() != self.action.text.split():
+            raise UserError("The comment was edited after it was posted, so it is not as the card showed it.")
+
+    def write(self, github: GitHubClient) -> None:
+        github.write("DELETE", self.comment_path)
+
+    def find_write(self, github: GitHubClient, issue: Issue) -> int | None:
+        return None if github.get_or_none(self.comment_path, HasId) else issue.number
+
+
+class LabelHandler(_GitHubHandler[LabelAction]):
+    def check_issue(self, github: GitHubClient, issue: Issue) -> None:
+        has = {label.name.casefold() for label in issue.labels}
+        for label in self.action.add:
+            if label.casefold() in has:
+                raise UserError(f"{self.action.issue} has the label “{label}” already.")
+            if not github.get_or_none(f"/repos/{self.action.repository}/labels/{quote(label, safe='')}", HasId):
+                raise UserError(f"{self.action.repository} has no label “{label}”.")  # GitHub would create it
+        for label in self.action.remove:
+            if label.casefold() not in has:
+                raise UserError(f"{self.action.issue} does not have the label “{label}”.")
+
+    def write(self, github: GitHubClient) -> None:
+        """Setting them all in one request would take off a label that someone has just put on."""
+        if self.action.add:
+            github.write("POST", f"{self.issue_path}/labels", {"labels": list(self.action.add)})
+            self.partly_written = True
+        for label in self.action.remove:
+            github.write("DELETE", f"{self.issue_path}/labels/{quote(label, safe='')}")
+            self.partly_written = True
+
+    def find_write(self, github: GitHubClient, issue: Issue) -> int | None:
+        events, me = self.list_events(github), github.get_login()
+        wanted = dict.fromkeys(self.action.add, "labeled") | dict.fromkeys(self.action.remove, "unlabeled")
+        done = all(
+            _is_own_event(latest_event(events, *LABEL_EVENTS, label=label), kind, me) for label, kind in wanted.items()
+        )
+        return issue.number if done else None
+
+
+class IssueStateHandler(_GitHubHandler[IssueStateAction]):
+    def check_issue(self, github: GitHubClient, issue: Issue) -> None:
+        if issue.merged or issue.state == self.action.state:
+            raise UserError(f"{self.action.issue} is {'merged' if issue.merged else issue.state} already.")
+
+    def write(self, github: GitHubClient) -> None:
+        why = {"state_reason": self.action.reason} if self.action.state == "closed" and self.action.reason else {}
+        github.write("PATCH", self.issue_path, {"state": self.action.state, **why})
+
+    def find_write(self, github: GitHubClient, issue: Issue) -> int | None:
+        wanted = "closed" if self.action.state == "closed" else "reopened"
+        return (
+            issue.number
+            if _is_own_event(latest_event(self.list_events(github), *STATE_EVENTS), wanted, github.get_login())
+            else None
+        )
+
+
+def _is_own_event(last: IssueEvent | None, wanted: str, me: str) -> bool:
+    """It was not so before the claim, so the last such event, if it is ours, is this action's."""
+    return last is not None and (last.event, last.actor.login) == (wanted, me)
+
+
+GITHUB_HANDLERS: dict[str, type[ActionHandler[Any]]] = {
+    "github_comment": IssueCommentHandler,
+    "github_undo_comment": DeleteCommentHandler,
+    **dict.fromkeys(("github_label", "github_undo_label"), LabelHandler),
+    **dict.fromkeys(("github_close", "github_reopen", "github_undo_close", "github_undo_reopen"), IssueStateHandler),
+}

@@ -1,0 +1,103 @@
+"""`then call`: POST a payload to an endpoint."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, Literal, Self
+
+from pydantic import JsonValue, field_validator
+
+from shared.errors import UserError
+from shared.integrations.http.config import HttpConnection
+from shared.interfaces.action import BaseAction
+from shared.text import shorten, visible_json
+from shared.values import canonical_json
+
+SAMPLE_PAYLOAD = {"watch": 1, "source": "", "old": "", "new": ""}
+
+
+class HttpCall(BaseAction):
+    type: Literal["call"] = "call"
+    payload: dict[str, JsonValue]
+
+    connection_kind = "http"
+    verb = "call"
+    editable = True
+
+    @field_validator("payload")
+    @classmethod
+    def _can_be_signed(cls, payload: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        canonical_json(payload)
+        return payload
+
+    @classmethod
+    def effect(cls, connection: HttpConnection) -> str:
+        return connection.effect
+
+    @classmethod
+    def check_connection(cls, connection: HttpConnection) -> None:
+        for fault in _schema_errors(connection, SAMPLE_PAYLOAD):
+            if (
+                not fault.path and fault.validator in ("required", "additionalProperties")
+            ) or fault.validator == "type":
+                raise UserError(
+                    f"its schema refuses what a watch sends ({', '.join(SAMPLE_PAYLOAD)}): {fault.message}."
+                )
+
+    def destination(self, connection: HttpConnection) -> str:
+        return f"POST {connection.url}"
+
+    def heading(self) -> str:
+        return f"Call {self.connection}"
+
+    def display_text(self) -> str:
+        return visible_json(self.payload)
+
+    def check_parameters(self, connection: HttpConnection) -> None:
+        for fault in _schema_errors(connection, self.payload):
+            place = fault.json_path.replace("$", "payload", 1)
+            raise UserError(shorten(f"The schema of {self.connection} refuses {place}: {fault.message}.", 400))
+
+    def with_edited_text(self, text: str) -> Self:
+        try:
+            payload = _parse_payload(text)
+            if not isinstance(payload, dict):
+                raise UserError('The payload must be a JSON object, such as {"new": "95"}.')
+            return type(self)(connection=self.connection, payload=payload)
+        except json.JSONDecodeError as error:
+            raise UserError(
+                f"This is not valid JSON: {error.msg} at line {error.lineno}, column {error.colno}."
+            ) from None
+        except (ValueError, RecursionError):
+            raise UserError("The payload holds a number, character or nesting that JSON cannot carry.") from None
+
+    def reapply_edit(self, before: BaseAction, after: BaseAction) -> BaseAction:
+        """Fields that the person left alone have their new values."""
+        if not (isinstance(before, HttpCall) and isinstance(after, HttpCall)):
+            return after
+        was = before.payload
+        changed = {name: value for name, value in after.payload.items() if name not in was or was[name] != value}
+        kept = {name: value for name, value in self.payload.items() if name in after.payload or name not in was}
+        return self.model_copy(update={"payload": kept | changed})
+
+
+def _parse_payload(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError:
+        return json.loads(text.translate(str.maketrans("“”„\xa0", '""" ')))  # as a phone types it
+
+
+def _schema_errors(connection: HttpConnection, payload: Any) -> Iterator[Any]:
+    if connection.payload_schema is None:
+        return
+    from jsonschema import Draft202012Validator
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+
+    try:
+        # An empty registry keeps `$ref` from fetching anything.
+        yield from Draft202012Validator(connection.payload_schema, registry=Registry()).iter_errors(payload)
+    except RecursionError:
+        raise UserError("the connection's schema refers to itself without end.") from None
+    except Unresolvable as error:
+        raise UserError(f"the connection's schema refers to {error.ref}, which is not part of it.") from None

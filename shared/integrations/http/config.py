@@ -1,0 +1,63 @@
+"""An endpoint to call, or a site to read with credentials."""
+
+from fnmatch import fnmatchcase
+from posixpath import normpath
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import unquote, urlsplit
+
+from pydantic import Field, StringConstraints, field_validator, model_validator
+
+from shared.errors import UserError
+from shared.interfaces.connection import BaseConnection, Effect, EnvVarName, HeaderName, Url, url_origin
+from shared.settings import read_secret
+from shared.watches import Spec
+
+
+class HttpConnection(BaseConnection):
+    kind: Literal["http"]
+    url: Url
+    effect: Effect = "message"
+    payload_schema: dict[str, Any] | None = Field(None, alias="schema")
+    headers: dict[HeaderName, Annotated[str, StringConstraints(pattern=r"^[!-~]([ -~]*[!-~])?$")]] = {}
+    read_token_env: EnvVarName | None = None
+    read_headers_env: dict[HeaderName, EnvVarName] = {}
+    write_headers_env: dict[HeaderName, EnvVarName] = {}
+
+    @field_validator("payload_schema")
+    @classmethod
+    def _valid_schema(cls, schema: dict[str, Any]) -> dict[str, Any]:
+        from jsonschema import Draft202012Validator, SchemaError  # slow to import, and rarely needed
+
+        try:
+            Draft202012Validator.check_schema(schema)
+        except SchemaError as error:
+            raise ValueError(f"is not a JSON Schema: {error.message}") from None
+        return schema
+
+    @model_validator(mode="after")
+    def _standing_needs_record_effect(self) -> Self:
+        if self.standing and self.effect != "record":
+            raise ValueError('standing needs effect = "record"; every other effect needs a press each time')
+        return self
+
+    def check_can_read(self, name: str, spec: Spec) -> None:
+        """Its credentials go to its own origin and nowhere else, and only to the paths that `only` lists."""
+        url = spec.source
+        try:
+            own, path = (
+                url_origin(url) == url_origin(self.url),
+                normpath(unquote(urlsplit(url).path).replace("\\", "/") or "/"),
+            )
+        except ValueError:
+            own, path = False, ""
+        if not own:
+            site = "://".join(urlsplit(self.url)[:2])
+            raise UserError(f"The connection “{name}” is for {site}, and its credentials go nowhere else.")
+        if self.only is not None and not any(fnmatchcase(path, one) for one in self.only):
+            raise UserError(f"The connection “{name}” is limited to {', '.join(self.only) or 'nothing'}, not {path}.")
+
+    def headers_for(self, access: Literal["read", "write"]) -> dict[str, str]:
+        token = self.read_token_env if access == "read" else self.write_token_env
+        named = self.read_headers_env if access == "read" else self.write_headers_env
+        bearer = {"Authorization": f"Bearer {read_secret(token)}"} if token else {}
+        return self.headers | bearer | {header: read_secret(variable) for header, variable in named.items()}

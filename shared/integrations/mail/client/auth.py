@@ -1,0 +1,208 @@
+"""Signing in, with a password or with an OAuth2 refresh token.
+
+Keeping the refresh token that a provider has handed out in place of the configured one.
+
+Microsoft's last 90 days, and each use gives a new one. The file is encrypted with a key that is derived from the
+configured token, so only the process that is given that variable can read it. It is in no database, backup or export.
+"""
+
+import asyncio
+import base64
+import hmac
+import os
+import re
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import httpx
+from cryptography.fernet import Fernet, InvalidToken
+
+from shared.config import Config
+from shared.errors import UserError
+from shared.integrations.mail.client.errors import ServerBusyError, SignInError, quote_server_text
+from shared.integrations.mail.client.sockets import SocketDeadline, tls_context
+from shared.integrations.mail.config import Access, MailConnection
+from shared.logs import log
+from shared.settings import load_settings, strip_quotes
+
+
+class _RefreshTokenStore:
+    def __init__(self, configured: str, client: str) -> None:
+        """A new configured token, or another client, has a file of its own and starts afresh."""
+
+        def derive(purpose: str) -> bytes:
+            return hmac.digest(configured.encode(errors="surrogateescape"), f"{purpose} {client}".encode(), "sha256")
+
+        self._file = load_settings().home / "oauth" / derive("name").hex()[:32]
+        self._cipher = Fernet(base64.urlsafe_b64encode(derive("key")))
+
+    def load(self) -> str | None:
+        try:
+            return self._cipher.decrypt(self._file.read_bytes()).decode()
+        except (OSError, InvalidToken):
+            return None
+
+    def save(self, token: str) -> bool:
+        try:
+            self._file.parent.mkdir(mode=0o700, exist_ok=True)
+            with tempfile.NamedTemporaryFile(dir=self._file.parent, delete=False) as draft:
+                draft.write(self._cipher.encrypt(token.encode()))
+                draft.flush()
+                os.fsync(draft.fileno())
+            Path(draft.name).replace(self._file)
+        except OSError as error:
+            log.warning("a renewed refresh token is kept only until this process ends", error=str(error))
+            return False
+        return True
+
+
+_OAUTH_REFUSALS = ("invalid_grant", "invalid_client", "unauthorized_client", "invalid_scope", "interaction_required")
+_EXPIRY_MARGIN = 120  # seconds before its end at which an access token is no longer used
+
+
+@dataclass(frozen=True)
+class Credential:
+    user: str
+    secret: str = field(repr=False)
+    is_bearer: bool
+
+    @property
+    def sasl_response(self) -> bytes:
+        """For XOAUTH2 if it is a bearer token, and otherwise for PLAIN."""
+        form = "user={}\1auth=Bearer {}\1\1" if self.is_bearer else "\0{}\0{}"
+        return form.format(self.user, self.secret).encode(errors="surrogateescape")
+
+
+@dataclass(repr=False)
+class _TokenState:
+    store: _RefreshTokenStore
+    unsaved_refresh_token: str | None = None  # the newest refresh token, if it could not be stored
+    access_token: str = ""
+    expires_at: float = 0
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+_token_cache: dict[tuple[str, ...], _TokenState] = {}
+
+
+def sign_in(
+    connection: MailConnection, access: Access, deadline: SocketDeadline, present: Callable[[Credential], None]
+) -> None:
+    """`present` shows the credential to the server, and raises SignInRefused if that does not take it."""
+    user = connection.user_for(access)
+    if variable := getattr(connection, f"{access}_password_env"):
+        return present(Credential(user, _read_secret(variable), is_bearer=False))
+    tokens, form = _oauth_state_and_form(connection, access)
+    renewed = _renew_access_token(tokens, connection, form, deadline)
+    try:
+        return present(Credential(user, tokens.access_token, is_bearer=True))
+    except SignInError:
+        tokens.expires_at = 0
+        if renewed:
+            raise
+    _renew_access_token(tokens, connection, form, deadline)  # a kept access token can be revoked before its time
+    return present(Credential(user, tokens.access_token, is_bearer=True))
+
+
+def keep_tokens_alive(config: Config, access: Access) -> None:
+    """Use each refresh token, since providers end one that has gone unused for some months."""
+    for name, connection in config.connections.items():
+        if isinstance(connection, MailConnection) and getattr(connection, f"{access}_token_env"):
+            try:
+                tokens, form = _oauth_state_and_form(connection, access)
+                with SocketDeadline(30) as deadline:
+                    _renew_access_token(tokens, connection, form, deadline)
+            except UserError as problem:
+                log.warning("could not renew a refresh token", connection=name, cause=str(problem))
+
+
+def _oauth_state_and_form(connection: MailConnection, access: Access) -> tuple[_TokenState, dict[str, str]]:
+    """What this process knows of the credential, and the request for an access token as it is configured."""
+    if not (variable := getattr(connection, f"{access}_token_env")):
+        raise SignInError(f"The connection names no credential with which to {access}.")
+    form = {
+        "grant_type": "refresh_token",
+        "refresh_token": _read_secret(variable),
+        "client_id": connection.client_id or "",
+    }
+    if variable := getattr(connection, f"{access}_client_secret_env"):
+        form["client_secret"] = _read_secret(variable)
+    key = (connection.token_url or "", *form.values())
+    if key not in _token_cache:
+        store = _RefreshTokenStore(form["refresh_token"], f"{connection.token_url} {connection.client_id}")
+        _token_cache.setdefault(key, _TokenState(store))
+    return _token_cache[key], form
+
+
+def _read_secret(variable: str) -> str:
+    """Unlike a header's, a mail password may hold any letter."""
+    value = strip_quotes(os.environ.get(variable, ""))
+    if "\xa0" in value and re.fullmatch(r"[a-z]{4}(?:\s[a-z]{4}){3}", value):  # as copied from Google's page
+        value = "".join(value.split())
+    if not value:
+        raise SignInError(f"watchgate.toml names the variable {variable}, which is not set.")
+    if re.search("[\x00-\x1f]", value):
+        raise SignInError(f"The variable {variable} holds a line break or another control character.")
+    return value
+
+
+def _renew_access_token(
+    tokens: _TokenState, connection: MailConnection, form: dict[str, str], deadline: SocketDeadline
+) -> bool:
+    """Whether a new access token was needed."""
+    if not tokens.lock.acquire(timeout=deadline.seconds_left):
+        raise UserError("The token endpoint did not answer in time.")
+    try:
+        if time.time() < tokens.expires_at:
+            return False
+        # Read each time, since another worker with the same home may have stored a newer one.
+        newest = tokens.unsaved_refresh_token or tokens.store.load() or form["refresh_token"]
+        try:
+            answer = _request_token(connection, form | {"refresh_token": newest}, deadline)
+        except SignInError:
+            if newest == form["refresh_token"]:
+                raise
+            newest = form["refresh_token"]
+            answer = _request_token(connection, form, deadline)
+        newest = str(answer.get("refresh_token") or newest)
+        if newest != (tokens.store.load() or form["refresh_token"]):
+            tokens.unsaved_refresh_token = None if tokens.store.save(newest) else newest
+        tokens.access_token, lasts = answer["access_token"], str(answer.get("expires_in"))
+        tokens.expires_at = time.time() + (int(lasts) if re.fullmatch("[0-9]{1,9}", lasts) else 600) - _EXPIRY_MARGIN
+        return True
+    finally:
+        tokens.lock.release()
+
+
+def _request_token(connection: MailConnection, form: dict[str, str], deadline: SocketDeadline) -> dict[str, Any]:
+    async def post() -> httpx.Response:
+        async with (
+            asyncio.timeout(deadline.seconds_left),
+            httpx.AsyncClient(verify=tls_context(connection.ca_file), trust_env=False, timeout=15) as client,
+        ):
+            return await client.post(connection.token_url or "", data=form, headers={"Accept": "application/json"})
+
+    try:
+        response = asyncio.run(post())
+    except (httpx.HTTPError, TimeoutError) as error:
+        fault = "has a certificate that was not accepted" if "CERTIFICATE" in str(error) else "did not answer"
+        raise UserError(f"The token endpoint {fault}.") from None
+    try:
+        answer = dict(response.json())
+    except (ValueError, TypeError):
+        answer = {}
+    if response.status_code == 429:
+        raise ServerBusyError("The token endpoint asks for fewer requests.")
+    told = ": ".join(str(answer[name]) for name in ("error", "error_description") if answer.get(name))
+    words = quote_server_text(told, form["refresh_token"], form.get("client_secret", "")) if told else "no access token"
+    if response.status_code < 500 and answer.get("error") in _OAUTH_REFUSALS:
+        raise SignInError(f"The token endpoint refused the refresh token or the client: {words}.")
+    token = answer.get("access_token")
+    if not (response.is_success and isinstance(token, str) and re.fullmatch("[!-~]+", token)):
+        raise UserError(f"The token endpoint answered {response.status_code}, with {words}.")
+    return answer

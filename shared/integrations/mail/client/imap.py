@@ -1,0 +1,264 @@
+"""A mailbox over IMAP. Folders are only ever examined and mails only peeked at, so no flag changes.
+
+Connecting and signing in to an IMAP server, and making sense of its failures.
+"""
+
+import imaplib
+import re
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+from imapclient import IMAPClient  # type: ignore[import-untyped]
+from imapclient.datetime_util import format_criteria_date  # type: ignore[import-untyped]
+
+from shared.errors import UserError
+from shared.integrations.mail.client.auth import Credential, sign_in
+from shared.integrations.mail.client.errors import MailConfigError, ServerBusyError, SignInError, quote_server_text
+from shared.integrations.mail.client.parsing import FETCHED_HEADERS, MessageHeaders
+from shared.integrations.mail.client.sockets import SocketDeadline, tls_context
+from shared.integrations.mail.config import Access, MailConnection, MailServer
+from shared.integrations.mail.fields import clean_line, folder_key
+from shared.text import shorten
+
+IMAP_ERRORS = (imaplib.IMAP4.error, OSError, ValueError)  # the last is the library's, for an answer that is not IMAP
+
+_BUSY_RESPONSE = re.compile(r"\[(?:LIMIT|THROTTLED|OVERQUOTA)]|too many|maximum number|throttl|exceeded", re.I)
+_TRANSIENT_RESPONSE = re.compile(
+    r"\[(?:INUSE|SERVERBUG)]|unavailable|temporar|try again|(?:internal|system|server) error", re.I
+)
+_NOT_CONNECTED_RESPONSE = "authenticated but not connected"  # Exchange's answer, to the sign-in or to what follows it
+
+imaplib._MAXLINE = 20_000_000  # type: ignore[attr-defined]  # a search's UIDs are one line, and a megabyte is too few
+
+
+class _ImapSession(IMAPClient):  # type: ignore[misc]
+    """On a socket of the deadline's, from before the server's first word."""
+
+    def __init__(self, connection: MailConnection, deadline: SocketDeadline) -> None:
+        self.connection, self.deadline, self.server = connection, deadline, connection.server("imap")
+        super().__init__(self.server.host, self.server.port, ssl=not self.server.starttls)
+        self.normalise_times = False
+        self._imap.debug = 0  # or the mails would be in the log
+
+    def start_session(self, access: Access) -> None:
+        if self.server.starttls:
+            if not self.has_capability("STARTTLS"):
+                raise MailConfigError(f"The mail server {self.server} offers no STARTTLS, so no credential was sent.")
+            self.starttls(tls_context(self.connection.ca_file))
+        sign_in(self.connection, access, self.deadline, self._authenticate)
+        if self.has_capability("ID"):  # NetEase opens no folder for a client that has not given its name
+            self._send_client_id()
+
+    def end_session(self) -> None:
+        with suppress(*IMAP_ERRORS):
+            self.socket().sendall(b"z LOGOUT\r\n")  # its answer is not worth a wait
+        with suppress(*IMAP_ERRORS):
+            self.shutdown()
+
+    def _send_client_id(self) -> None:
+        try:
+            self.id_({"name": "Watchgate"})
+        except imaplib.IMAP4.abort:
+            raise
+        except (imaplib.IMAP4.error, ValueError):
+            pass  # other servers work without it
+
+    def _authenticate(self, credential: Credential) -> None:
+        answers = iter(
+            [credential.sasl_response]
+        )  # XOAUTH2 tells of a refusal in a challenge, which takes an empty answer
+        try:
+            if credential.is_bearer or self.has_capability("AUTH=PLAIN"):
+                self.sasl_login("XOAUTH2" if credential.is_bearer else "PLAIN", lambda _: next(answers, b""))
+            elif credential.sasl_response.isascii():
+                self.login(credential.user, credential.secret)
+            else:
+                raise SignInError(f"The mail server {self.server} offers no AUTH=PLAIN, which this password needs.")
+        except imaplib.IMAP4.error as error:
+            cause = error.__context__ or error  # the library calls even a lost connection a LoginError
+            if isinstance(cause, imaplib.IMAP4.abort):
+                raise cause from None
+            words = quote_server_text(cause.args[0], credential.secret)
+            if _BUSY_RESPONSE.search(words) or _NOT_CONNECTED_RESPONSE in words:
+                raise _error_for_response(self.server, words) from None
+            if _TRANSIENT_RESPONSE.search(words) and "[AUTHENTICATIONFAILED]" not in words:
+                raise UserError(f"The mail server cannot sign anybody in just now: {words}.") from None
+            exchange = b"Microsoft Exchange" in self.welcome and not credential.is_bearer
+            advice = " Microsoft 365 and Outlook.com take no password, only OAuth2." * exchange
+            raise SignInError(f"The mail server refused the sign-in of {credential.user}: {words}.{advice}") from None
+
+    def _set_read_timeout(self) -> None:
+        """The socket has its own."""
+
+    def _create_IMAP4(self) -> imaplib.IMAP4:  # noqa: N802 - the library's name
+        connect = partial(self.deadline.connect, self.server, tls_context(self.connection.ca_file))
+
+        class Imap(imaplib.IMAP4):
+            def _create_socket(self, timeout: float | None) -> socket.socket:
+                return connect()
+
+        return Imap(self.host, self.port)
+
+
+def _translate_imap_error(error: Exception, server: MailServer, deadline: SocketDeadline) -> UserError:
+    if isinstance(error, OSError) or not deadline.seconds_left or "socket error" in str(error):
+        return deadline.translate_error(error, server)
+    return _error_for_response(server, quote_server_text(error.args[0] if error.args else ""))
+
+
+def _error_for_response(server: MailServer, words: str) -> UserError:
+    if _BUSY_RESPONSE.search(words):
+        return ServerBusyError(f"The mail server {server} asks for fewer requests: {words}.")
+    advice = " If that lasts, IMAP is turned off for this mailbox, or the token is another user's."
+    return UserError(f"The mail server {server} answered {words}.{advice * (_NOT_CONNECTED_RESPONSE in words)}")
+
+
+def is_transient(error: Exception) -> bool:
+    """Whether the server says that the fault is its own and will pass."""
+    answered = type(error) in (imaplib.IMAP4.error, imaplib.IMAP4.abort)  # other errors may quote a mail
+    return answered and bool(_BUSY_RESPONSE.search(str(error)) or "[UNAVAILABLE]" in str(error))
+
+
+MAX_UIDS_PER_COMMAND = 300  # UIDs in one command, which servers limit to some 8,000 characters
+HEADER_FETCH_ITEMS = ["INTERNALDATE", "RFC822.SIZE", f"BODY.PEEK[HEADER.FIELDS ({' '.join(FETCHED_HEADERS)})]<0.65536>"]
+
+_SENT_FOLDER = re.compile(
+    "(?:inbox[./])?(?:sent(?: items| messages| mail)?|gesendet(?:e elemente|e objekte)?|(?:éléments )?envoyés"
+    "|(?:elementos )?enviados|posta inviata|verzonden(?: items)?)"
+)
+_TRASH_OR_SPAM_FOLDER = re.compile(
+    "(?:inbox[./])?(?:trash|deleted(?: items| messages)?|junk(?: e-?mail)?|spam|papierkorb|gelöschte elemente|corbeille"
+    "|papelera|cestino|prullenbak)"
+)
+
+
+class OpenFolder(NamedTuple):
+    name: str
+    uid_validity: int
+    message_count: int
+
+
+class Mailbox:
+    def __init__(self, connection: MailConnection, access: Access, deadline: SocketDeadline) -> None:
+        self.connection, self.access, self.deadline = connection, access, deadline
+        self.server = connection.server("imap")
+        self._client: Any = None
+        self._open_folder: OpenFolder | None = None
+
+    def connect(self) -> None:
+        """Or connect again, and go on in the same folder."""
+        self.close()
+        self._client = _ImapSession(self.connection, self.deadline)
+        self._client.start_session(self.access)
+        if (before := self._open_folder) and self.examine(before.name).uid_validity != before.uid_validity:
+            raise UserError("The server renumbered the folder while it was being read.")
+
+    def close(self) -> None:
+        if client := self._client:
+            self._client = None
+            client.end_session()
+
+    def resolve_folder(self, folder: str) -> str:
+        """The server's name for a folder, which may be typed in any case and with / between levels."""
+        if folder == "INBOX" or folder in self.folders:
+            return folder
+        for name, (_, delimiter) in self.folders.items():
+            if folder_key(folder) in (folder_key(name), folder_key(name.replace(delimiter, "/"))):
+                return name
+        allowed = sorted(name for name in self.folders if self.connection.allows(name, recipient=False))
+        raise MailConfigError(
+            f"The mailbox has no folder “{folder}”. It has: {shorten(clean_line(', '.join(allowed)), 300)}."
+        )
+
+    @property
+    def sent_folder(self) -> str | None:
+        marked = [name for name, (flags, _) in self.folders.items() if b"\\sent" in flags]
+        named = [name for name in self.folders if _SENT_FOLDER.fullmatch(folder_key(name))]
+        return next(iter(marked + named), None)
+
+    @property
+    def folders_in_use(self) -> list[str]:
+        """All but the trash and the spam."""
+        return [
+            name
+            for name, (flags, _) in self.folders.items()
+            if not flags & {b"\\trash", b"\\junk"} and not _TRASH_OR_SPAM_FOLDER.fullmatch(folder_key(name))
+        ]
+
+    def has_message(self, folder: str, message_id: str | None, uid: int | None = None) -> bool:
+        """`uid` is where the mail was last seen. Some servers' searches miss a mail that has only just come."""
+        self.examine(folder)
+        alike = self.search(f"UNDELETED UID {uid}") if uid else []
+        if message_id:
+            alike += self.search(f"UNDELETED {message_id_criteria(message_id.strip('<>'), 'Message-ID')}")
+        return any(head.message_id == message_id for head in self.fetch_headers(alike))
+
+    def examine(self, name: str) -> OpenFolder:
+        state = self._client.select_folder(name, readonly=True)
+        if b"UIDVALIDITY" not in state:
+            raise UserError(f"The mail server {self.server} gives its mails no lasting numbers (UIDVALIDITY).")
+        self._open_folder = OpenFolder(name, state[b"UIDVALIDITY"], state.get(b"EXISTS", 0))
+        return self._open_folder
+
+    def search(self, criteria: str) -> list[int]:
+        return sorted(self._client.search(criteria)) if self._open_folder and self._open_folder.message_count else []
+
+    def fetch(self, uids: Sequence[int], what: list[str]) -> dict[int, dict[bytes, Any]]:
+        """Without those that have gone meanwhile."""
+        found: dict[int, dict[bytes, Any]] = {}
+        for start in range(0, len(uids), MAX_UIDS_PER_COMMAND):
+            found |= self._client.fetch(list(uids[start : start + MAX_UIDS_PER_COMMAND]), what)
+        return found
+
+    def fetch_headers(self, uids: Sequence[int]) -> list[MessageHeaders]:
+        return [parse_fetched_headers(uid, fetched) for uid, fetched in self.fetch(uids, HEADER_FETCH_ITEMS).items()]
+
+    def append(self, folder: str, message: bytes) -> None:
+        self._client.append(folder, message, [b"\\Seen"])
+
+    @cached_property
+    def folders(self) -> dict[str, tuple[set[bytes], str]]:
+        """Each with its flags, and the mark between its levels."""
+        listed = ((name, {flag.lower() for flag in flags}, mark) for flags, mark, name in self._client.list_folders())
+        absent = {b"\\noselect", b"\\nonexistent"}
+        return {name: (flags, (mark or b"/").decode()) for name, flags, mark in listed if not flags & absent}
+
+
+@contextmanager
+def open_mailbox(connection: MailConnection, access: Access, deadline: SocketDeadline) -> Iterator[Mailbox]:
+    """Signed in. Whatever goes wrong with the server is raised as a Problem."""
+    box = Mailbox(connection, access, deadline)
+    try:
+        box.connect()
+        yield box
+    except IMAP_ERRORS as error:
+        raise _translate_imap_error(error, box.server, deadline) from error
+    finally:
+        box.close()
+
+
+def since_criteria(moment: float) -> str:
+    """Finds all that was stored from then on, and a day more: SINCE knows no time zone."""
+    return f"SINCE {format_criteria_date(datetime.fromtimestamp(moment, UTC) - timedelta(days=1)).decode()}"
+
+
+def message_id_criteria(message_id: str, *headers: str) -> str:
+    """Finds the mails with it in one of these headers. The library would not quote the % or ( that an id may hold."""
+    escaped = re.sub(r'["\\]', r"\\\g<0>", message_id)
+    return "OR " * (len(headers) - 1) + " ".join(f'HEADER {header} "{escaped}"' for header in headers)
+
+
+def parse_fetched_headers(uid: int, fetched: dict[bytes, Any]) -> MessageHeaders:
+    stored: datetime | None = fetched.get(b"INTERNALDATE")
+    return MessageHeaders(
+        fetched_content(fetched), uid, stored.timestamp() if stored else 0, fetched.get(b"RFC822.SIZE") or 0
+    )
+
+
+def fetched_content(fetched: dict[bytes, Any]) -> bytes:
+    """Servers differ in how they spell the name of what was asked for."""
+    return next((data for name, data in fetched.items() if name.startswith(b"BODY[") and isinstance(data, bytes)), b"")

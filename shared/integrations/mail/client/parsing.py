@@ -1,0 +1,302 @@
+"""What a mail's headers say. The worker drafts by these rules, and the executor applies them again to the original.
+
+The people that a header names, as senders really write them.
+
+From a mail's bytes to text, whatever it claims about their encoding.
+"""
+
+import binascii
+import codecs
+import re
+from contextlib import suppress
+from datetime import UTC
+from email.message import Message
+from email.parser import BytesParser
+from email.policy import Compat32
+from email.utils import parsedate_to_datetime
+from functools import cached_property
+from itertools import groupby
+from typing import NamedTuple
+
+import idna
+import webencodings
+
+from shared.integrations.mail.fields import (
+    MAX_RECIPIENTS,
+    MESSAGE_ID_PATTERN,
+    clean_line,
+    clean_subject,
+    is_email_address,
+)
+from shared.text import replace_surrogates
+from shared.values import hash_of
+
+_MAX_HEADER_LENGTH = 16_000
+_SUPERSET_CODECS = {
+    "gbk": "gb18030",
+    "euc-jp": "euc_jis_2004",
+    "iso-2022-jp": "iso2022_jp_ext",
+}  # than Python's of that name
+_MAIL_ONLY_CODECS = {"utf-7": "utf-7", "unicode-1-1-utf-7": "utf-7", "iso-2022-kr": "iso2022_kr", "cp850": "cp850"}
+_MAIL_ONLY_CODECS |= {"cp932": "cp932", "cp936": "gb18030", "cp949": "cp949", "hz-gb-2312": "hz"}
+_ENCODED_WORD = re.compile(r"=\?([\w.:-]{1,40})(?:\*[\w-]{0,20})?\?([bq])\?([^?]*)\?=", re.I)
+_ENCODED_WORD_RUN = re.compile(rf"{_ENCODED_WORD.pattern}(?:\s*{_ENCODED_WORD.pattern})*", re.I)
+
+
+class _RawHeaderPolicy(Compat32):
+    """Hands headers over undecoded. The library's own readers raise on some odd ones, and are slow on long ones."""
+
+    def header_fetch_parse(self, name: str, value: str) -> str:
+        return re.sub("[\r\n]", "", value[:_MAX_HEADER_LENGTH])
+
+
+def parse_message(data: bytes, *, headers_only: bool = False) -> Message:
+    return BytesParser(policy=_RawHeaderPolicy()).parsebytes(data.removeprefix(codecs.BOM_UTF8), headers_only)
+
+
+def decode_bytes(data: bytes, label: str | None) -> str:
+    """Many senders call everything ASCII, Latin-1 or UTF-8. Between those, the bytes decide."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", "replace")
+    codec = _codec_for(label or "")
+    if codec in ("utf-8", "cp1252"):
+        text = data.decode("utf-8-sig", "replace")
+        foreign = len(text) - len(text.encode("ascii", "ignore"))
+        return data.decode("cp1252", "replace") if 2 * text.count("\ufffd") > foreign else text
+    return replace_surrogates(data.decode(codec, "replace"))  # UTF-7 can spell half a character
+
+
+def decode_raw_header(written: str, label: str | None = None) -> str:
+    """A header's bytes beyond ASCII, which the parser left as surrogates."""
+    return written if written.isascii() else decode_bytes(written.encode(errors="surrogateescape"), label)
+
+
+def decode_header_line(written: str) -> str:
+    """One line, with its encoded words decoded."""
+    return clean_line(_ENCODED_WORD_RUN.sub(_decode_word_run, written))
+
+
+def _codec_for(label: str) -> str:
+    label = label.strip("\"' ").lower()
+    if label in _MAIL_ONLY_CODECS:
+        return _MAIL_ONLY_CODECS[label]
+    encoding = webencodings.lookup(label) if label.isascii() else None
+    if encoding is None or encoding.name in ("replacement", "x-user-defined"):
+        return "utf-8"
+    return _SUPERSET_CODECS.get(encoding.name, encoding.codec_info.name)
+
+
+def _decode_word_run(run: re.Match[str]) -> str:
+    """Joined before they are decoded, as senders split words in the middle of a character."""
+    alike = groupby(_ENCODED_WORD.finditer(run[0]), lambda word: word[1].lower())
+    return "".join(decode_bytes(b"".join(map(_encoded_word_bytes, words)), label) for label, words in alike)
+
+
+def _encoded_word_bytes(word: re.Match[str]) -> bytes:
+    data = word[3].encode(errors="replace")
+    try:
+        return binascii.a2b_qp(data, header=True) if word[2] in "qQ" else binascii.a2b_base64(data + b"==")
+    except binascii.Error:
+        return data
+
+
+_ADDRESS_TOKEN = re.compile(
+    r'"(?:[^"\\]|\\.)*+"|\([^()]*+\)|<[^<>]*+>|=\?[^?\s]++\?[bqBQ]\?[^?]*+\?=|[,;:]|[^\s"(<,;:]++|\S'
+)
+
+
+class NamedAddress(NamedTuple):
+    name: str
+    address: str
+
+
+def _parse_addresses(written: str) -> list[NamedAddress]:
+    """Split before names are decoded, so that no name can pass for an address. "Doe, Jane <…>" is one person."""
+    found: list[NamedAddress] = []
+    pieces: list[str] = []
+    addressed = False
+    for piece in [*_ADDRESS_TOKEN.findall(written), ","]:
+        if piece in (",", ";") and addressed:
+            found.append(_parse_address(pieces))
+        elif piece != ";" and not (piece == ":" and not addressed and ";" in written):  # a group's name is nobody's
+            pieces.append(piece)
+            addressed = addressed or _is_angle_address(piece) or _is_bare_address(piece)
+            continue
+        pieces, addressed = [], False
+    return found or ([NamedAddress(name, "")] if (name := _display_name(pieces[:-1])) else [])
+
+
+def ascii_domain(domain: str) -> str:
+    with suppress(UnicodeError):
+        return domain.lower() if domain.isascii() else idna.encode(domain, uts46=True).decode()
+    return domain
+
+
+def _parse_address(pieces: list[str]) -> NamedAddress:
+    written = [*filter(_is_bare_address, pieces), *filter(_is_angle_address, pieces)][-1]
+    local, at, domain = clean_line(written.strip("<>'")).removeprefix("mailto:").rpartition("@")
+    return NamedAddress(
+        _display_name([piece for piece in pieces if piece != written]), local + at + ascii_domain(domain)
+    )
+
+
+def _display_name(pieces: list[str]) -> str:
+    words = (re.sub(r"\\(.)", r"\1", one[1:-1]) if one[0] + one[-1] in ('""', "()") else one for one in pieces)
+    return decode_header_line(re.sub(" ([,:])", r"\1", " ".join(words))).strip(", ")
+
+
+def _is_angle_address(piece: str) -> bool:
+    return piece[0] + piece[-1] == "<>"
+
+
+def _is_bare_address(piece: str) -> bool:
+    return "@" in piece and piece[0] not in '"(<' and not piece.startswith("=?")
+
+
+_AUTO_REPLY_HEADERS = ("X-Autoreply", "X-Autorespond", "X-Failed-Recipients")
+_MAILING_LIST_HEADERS = ("List-Id", "List-Unsubscribe")
+MARKER_HEADER = "X-Watchgate-ID"  # repeats our Message-ID, which Outlook.com and Amazon SES replace with their own
+FETCHED_HEADERS = (
+    *("From", "To", "Cc", "Reply-To", "Subject", "Date", "Message-ID", "In-Reply-To", "References", "Received"),
+    *(
+        "Content-Type",
+        "Return-Path",
+        "Auto-Submitted",
+        "Precedence",
+        MARKER_HEADER,
+        *_AUTO_REPLY_HEADERS,
+        *_MAILING_LIST_HEADERS,
+    ),
+)
+
+_REPLY_PREFIXES = "re|aw|antw|sv|vs|odp|ynt|rif|res|r|atb|vá|απ|отв|ответ|回复|回覆|答复|返信|회신|답장"
+_FORWARD_PREFIXES = "fwd?|wg|tr|rv|enc|i|vb|vl|pd|doorst|ilt|fs|πρθ|пересл|转发|轉寄|転送|전달"
+_SUBJECT_PREFIX = re.compile(
+    rf"(?:\[[^\]]{{1,40}}\] ?)?(?:({_REPLY_PREFIXES})|{_FORWARD_PREFIXES})(?:\[\d+\]|\(\d+\))? ?[:：] ?", re.I
+)
+_NO_REPLY_ADDRESS = re.compile(
+    r"(?:^|[._+-])(?:no[._-]?reply|do[._-]?not[._-]?reply|ne[._-]?pas[._-]?repondre|no[._-]?responder)\d*[._+@-]", re.I
+)
+_DAEMON_ADDRESS = re.compile(r"(?:mailer-daemon|postmaster|bounces?)(?:[+@-]|$)", re.I)
+_AUTO_REPLY_SUBJECT = re.compile(
+    r"(?:auto(?:matic)?[ -]?(?:reply|response)|out of (?:the )?office(?: auto ?reply)?|undeliverable|unzustellbar"
+    r"|automatische antwort|abwesenheitsnotiz|réponse automatique|respuesta automática|risposta automatica"
+    r"|automatisch antwoord|resposta automática) ?(?::|$)",
+    re.I,
+)
+
+
+def own_message_id(proposal: str, address: str) -> str:
+    return f"<watchgate.{proposal}@{address.rpartition('@')[2].lower()}>"
+
+
+class MessageHeaders:
+    def __init__(self, data: bytes, uid: int = 0, stored: float = 0, size: int = 0) -> None:
+        """`stored` is when the server says that it stored the mail."""
+        self.uid, self.internal_date, self.size = uid, stored, size
+        self._message = parse_message(data, headers_only=True)
+        self.subject = decode_header_line(self._get("Subject"))
+        self.sender = next(iter(_parse_addresses(self._get("From"))), NamedAddress("", ""))
+        self.message_id = next(iter(self._message_ids("Message-ID")), None)
+        self.marker_or_message_id = next(iter(self._message_ids(MARKER_HEADER)), self.message_id)
+        self.references = list(dict.fromkeys(self._message_ids("References") + self._message_ids("In-Reply-To")[:1]))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The same in any folder, under any UID."""
+        return hash_of([self._get(name) for name in ("Message-ID", "From", "Date", "Subject", "Received")])[:16]
+
+    @cached_property
+    def arrived_at(self) -> int:
+        """The last Received line is our own server's, and unlike `stored` it outlasts a move to another server."""
+        for written in (self._get("Received").rpartition(";")[2], self._get("Date")):
+            with suppress(ValueError, OverflowError):
+                moment = parsedate_to_datetime(written)
+                return int(min(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), self.internal_date))
+        return int(self.internal_date)
+
+    @property
+    def prefix_kind(self) -> str | None:
+        """Whether its subject calls it a "reply" or a "forward"."""
+        found = _SUBJECT_PREFIX.match(self.subject)
+        return None if not found else "reply" if found[1] else "forward"
+
+    @property
+    def base_subject(self) -> str:
+        position = 0
+        while found := _SUBJECT_PREFIX.match(self.subject, position):
+            position = found.end()
+        return self.subject[position:].casefold()
+
+    @property
+    def reply_subject(self) -> str:
+        return clean_subject(self.subject if self.subject.lower().startswith("re:") else f"Re: {self.subject}")
+
+    @property
+    def is_automatic(self) -> bool:
+        """An auto-reply, a bounce or the like: nobody wrote it."""
+        return bool(
+            re.match(r"(?!no\b)\w", self._get("Auto-Submitted"), re.I)
+            or any(self._get(name).lower() not in ("", "no") for name in _AUTO_REPLY_HEADERS)
+            or self._get("Precedence").lower() == "auto_reply"
+            or self._get("Return-Path").replace(" ", "") == "<>"
+            or self._message.get_content_type() == "multipart/report"
+            or _DAEMON_ADDRESS.match(self.sender.address)
+            or _AUTO_REPLY_SUBJECT.match(self.subject)
+        )
+
+    @property
+    def is_robot(self) -> bool:
+        listed = any(map(self._get, _MAILING_LIST_HEADERS)) or self._get("Precedence").lower() in (
+            "bulk",
+            "list",
+            "junk",
+        )
+        return self.is_automatic or listed or any(map(_NO_REPLY_ADDRESS.search, self.reply_to))
+
+    @cached_property
+    def reply_to(self) -> list[str]:
+        return self.addresses_in("Reply-To") or self.addresses_in("From")
+
+    def addresses_in(self, header: str) -> list[str]:
+        found = [party.address for party in _parse_addresses(self._get(header)) if party.address]
+        return list({address.lower(): address for address in found}.values())
+
+    def is_sent_by_watchgate(self, address: str) -> bool:
+        return re.sub(r"^<watchgate\.\w+@", "<watchgate.@", self.marker_or_message_id or "") == own_message_id(
+            "", address
+        )
+
+    def is_from(self, address: str) -> bool:
+        """A contact form writes in our name but asks for answers to the visitor, whose mail it is."""
+        return {one.lower() for one in (self.sender.address, *self.reply_to)} == {address.lower()}
+
+    def reply_recipients(self, address: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """To and Cc for a reply from `address`. Nobody is in To where it is not to be answered, or cannot be."""
+        to = [one for one in self.reply_to if one.lower() != address.lower()]
+        if (
+            self.is_robot
+            or self.is_sent_by_watchgate(address)
+            or len(to) > MAX_RECIPIENTS
+            or not (to and all(map(is_email_address, to)))
+        ):
+            return (), ()
+        taken = {one.lower() for one in (address, *to)}
+        cc = [one for one in self.addresses_in("Cc") if one.lower() not in taken and is_email_address(one)]
+        return tuple(to), tuple(cc) if len(cc) <= MAX_RECIPIENTS else ()
+
+    def _get(self, name: str) -> str:
+        return decode_raw_header(self._message.get(name, ""), self._charset).strip()
+
+    @cached_property
+    def _charset(self) -> str | None:
+        """Of headers that were not encoded at all: such senders write them as they write the body."""
+        raw = (self._message.get("Subject", "") + self._message.get("From", "")).encode(errors="surrogateescape")
+        label = re.search(r'charset="?((?!utf)[\w-]+)', self._message.get("Content-Type", ""), re.I)
+        return label[1] if label and "\ufffd" in raw.decode(errors="replace") else None
+
+    def _message_ids(self, name: str) -> list[str]:
+        written = self._get(name)
+        return re.findall(
+            MESSAGE_ID_PATTERN, written if "<" in written else " ".join(f"<{one}>" for one in written.split())
+        )

@@ -1,0 +1,155 @@
+"""A mailbox: read over IMAP, and sent from over SMTP."""
+
+import re
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import StringConstraints, model_validator
+
+from shared.errors import UserError
+from shared.integrations.mail.fields import EmailAddress, folder_key, is_email_address
+from shared.interfaces.connection import BaseConnection, EnvVarName, Url
+from shared.watches import Spec
+
+Access = Literal["read", "write"]
+TlsMode = Literal["implicit", "starttls"]
+SingleLine = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[^\x00-\x1f]+$")]
+
+_HOST_AND_PORT = re.compile(r"((?:[\w-]{1,63}\.)*[\w-]{1,63}|\[[0-9A-Fa-f:.]+\])(?::([0-9]{1,5}))?", re.ASCII)
+_STARTTLS_PORTS = (25, 143, 587, 2525)
+_MICROSOFT_HOSTS = ("smtp.office365.com", "smtp-mail.outlook.com")
+_STARTTLS_ONLY_HOSTS = (*_MICROSOFT_HOSTS, "smtp.mail.me.com")  # nothing answers on their port 465
+_HOSTS_THAT_SAVE_SENT = (*_MICROSOFT_HOSTS, "smtp.gmail.com", "smtp.googlemail.com")
+_UNSUPPORTED_CLAUSES = {
+    "select": "select",
+    "links": "with links",
+    "edits": "with edits",
+    "by": "by",
+    "browser": "in browser",
+    "labels": "label",
+    "until_closed": "until closed",
+}
+
+
+class MailServer(NamedTuple):
+    host: str
+    port: int
+    starttls: bool
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}"
+
+
+class MailConnection(BaseConnection):
+    kind: Literal["mail"]
+    address: EmailAddress
+    imap: SingleLine | None = None
+    smtp: SingleLine | None = None
+    imap_tls: TlsMode | None = None
+    smtp_tls: TlsMode | None = None
+    ca_file: Path | None = None
+    user: SingleLine | None = None
+    read_user: SingleLine | None = None
+    read_password_env: EnvVarName | None = None
+    write_password_env: EnvVarName | None = None
+    token_url: Url | None = None
+    client_id: SingleLine | None = None
+    read_token_env: EnvVarName | None = None  # a refresh token, as is write_token_env
+    read_client_secret_env: EnvVarName | None = None
+    write_client_secret_env: EnvVarName | None = None
+    copy_to_sent: bool | None = None
+    standing: None = None
+
+    @model_validator(mode="after")
+    def _validate_credentials(self) -> Self:
+        accesses: tuple[tuple[Access, Literal["imap", "smtp"]], ...] = (("read", "imap"), ("write", "smtp"))
+        for access, protocol in accesses:
+            password, token = getattr(self, f"{access}_password_env"), getattr(self, f"{access}_token_env")
+            if password and token:
+                raise ValueError(f"name either {access}_password_env or {access}_token_env, not both")
+            if token and not (self.token_url and self.client_id):
+                raise ValueError(
+                    f"{access}_token_env is for an OAuth2 refresh token, and needs token_url and client_id; "
+                    f"a password goes in {access}_password_env"
+                )
+            if getattr(self, f"{access}_client_secret_env") and not token:
+                raise ValueError(f"{access}_client_secret_env needs {access}_token_env")
+            if password or token or getattr(self, protocol):
+                self.server(protocol)
+        if not (self.credential_variables("read") or self.credential_variables("write")):
+            raise ValueError("needs read_password_env or write_password_env, or the same with token for password")
+        if self.token_url and not self.token_url.startswith("https://"):
+            raise ValueError("token_url must begin with https://")
+        return self
+
+    def server(self, protocol: Literal["imap", "smtp"]) -> MailServer:
+        written, tls = _HOST_AND_PORT.fullmatch(getattr(self, protocol) or ""), getattr(self, f"{protocol}_tls")
+        starttls = tls == "starttls" or bool(written and written[1].lower() in _STARTTLS_ONLY_HOSTS)
+        usual = {"imap": (993, 143), "smtp": (465, 587)}[protocol][starttls]
+        if not written or not 0 < (port := int(written[2] or usual)) < 65_536:
+            raise ValueError(f'{protocol} must name a server, as "mail.example.com" or "mail.example.com:{usual}"')
+        return MailServer(written[1].strip("[]").lower(), port, tls == "starttls" if tls else port in _STARTTLS_PORTS)
+
+    def user_for(self, access: Access) -> str:
+        return (self.read_user if access == "read" else None) or self.user or self.address
+
+    @property
+    def should_copy_to_sent(self) -> bool:
+        """Whether it falls to us to put a copy in Sent."""
+        usual = self.server("smtp").host not in _HOSTS_THAT_SAVE_SENT
+        return bool(self.imap) and (usual if self.copy_to_sent is None else self.copy_to_sent)
+
+    def credential_variables(self, access: Access) -> list[str]:
+        named = (getattr(self, f"{access}_{what}_env") for what in ("password", "token", "client_secret"))
+        return [name for name in named if name]
+
+    def check_can_read(self, name: str, spec: Spec) -> None:
+        if not self.credential_variables("read"):
+            raise UserError(f"The connection “{name}” is only for sending: it names no credential for reading.")
+        if spec.source.removeprefix("mail:").partition("/")[0].strip().lower() != name.lower():
+            raise UserError(f"{spec.source} cannot be read through the connection “{name}”.")
+        odd = [words for field, words in _UNSUPPORTED_CLAUSES.items() if getattr(spec, field)]
+        if spec.condition and (spec.test != "contains" or spec.condition.lasting):
+            odd.append("for at least" if spec.test == "contains" else f"when {spec.test}")
+        if odd := [spec.listing] if spec.listing else odd:
+            raise UserError(
+                f"“{odd[0]}” does not apply to mail. Pick mails by sender, subject, `when contains` or `if`."
+            )
+        if spec.then and spec.then.action == "reply" and spec.then.connection.lower() != name.lower():
+            raise UserError(f"A reply goes through the connection that the mail came by, which is “{name}”.")
+        self.check_folder(name, self.target_of(spec))
+
+    def target_of(self, spec: Spec) -> str:
+        return folder_of(spec)
+
+    def check_target(self, name: str, target: str) -> None:
+        """A first look, for a mandate. Reading and each action check again, knowing which kind of target they have."""
+        (self.check_recipient if re.fullmatch("[^/@]+@[^/]+", target) else self.check_folder)(name, target)
+
+    def check_recipient(self, name: str, address: str) -> None:
+        if not is_email_address(address):
+            raise UserError(f"“{address}” is not one plain address in ASCII, such as support@example.com.")
+        self._check_allowed(name, address, recipient=True)
+
+    def check_folder(self, name: str, folder: str) -> None:
+        self._check_allowed(name, folder, recipient=False)
+
+    def allows(self, target: str, *, recipient: bool) -> bool:
+        """Each kind of entry in `only` limits its own kind of target and no other. An empty list allows nothing."""
+        entries = self._only_entries(recipient)
+        patterns = (("*" if one[:1] == "@" else "") + folder_key(one).replace("[", "[[]") for one in entries)
+        return any(fnmatchcase(folder_key(target), one) for one in patterns) if entries else self.only != ()
+
+    def _check_allowed(self, name: str, target: str, *, recipient: bool) -> None:
+        if not self.allows(target, recipient=recipient):
+            limit = ", ".join(self._only_entries(recipient)) or "nothing"
+            raise UserError(f"The connection “{name}” is limited to {limit}, not {target}.")
+
+    def _only_entries(self, recipient: bool) -> list[str]:
+        return [one.strip() for one in self.only or () if ("@" in one and "/" not in one) == recipient]
+
+
+def folder_of(spec: Spec) -> str:
+    folder = spec.source.partition("/")[2].strip().strip("/")
+    return "INBOX" if folder.upper() in ("", "INBOX") else folder

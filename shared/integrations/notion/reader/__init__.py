@@ -1,0 +1,103 @@
+"""A Notion board or page as a source.
+
+Reading one card again. A check may notice its removal only hours later, and compares only the watched columns.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+
+from shared.actions import Action
+from shared.integrations.notion import suggestions
+from shared.integrations.notion.client.api import NotionClient, NotionError
+from shared.integrations.notion.ids import extract_notion_id, notion_url
+from shared.integrations.notion.names import NameResolver
+from shared.integrations.notion.reader import polling
+from shared.integrations.notion.reader.filters import build_filters
+from shared.integrations.notion.reader.polling import NotionPoll
+from shared.integrations.notion.state import BoardState, NotionPosition, describe_page
+from shared.interfaces.reader import POLL_TIMEOUT, OutdatedChange, PollResult, Reader
+from shared.reading.changes import Change, Verdict
+from shared.reading.errors import SourceAuthError, SourceError, SourceMissingError, SourceRateLimitError
+from shared.watches import Spec
+from worker.sources.base import Item
+
+
+def _reread_change(
+    api: NotionClient, target: str, spec: Spec, at: NotionPosition, change: Change, now: datetime
+) -> Change | OutdatedChange:
+    # This raises if the whole board is no longer shared, which for one card would look like its removal.
+    board, watched = polling.read_target(api, target, at.is_page)
+    page = watched or polling.fetch_pages_by_id(api, [change.item]).get(change.item)
+    if page is None or page.gone or page.source not in board.sources:
+        return OutdatedChange(f"Gone: {change.title}")
+    focus = build_filters(board, spec, NameResolver(at.pins), has_text=at.is_page).get(page.source)
+    is_new_card = change.kind == "appeared" and not at.is_page
+    if not (is_new_card or spec.test == "overdue"):  # polling shows what has happened to an edited column since
+        return change
+    if focus is None or not focus.matches(page):
+        return OutdatedChange(f"{change.title} no longer passes the watch's filters.")
+    if spec.test == "overdue":
+        return change if focus.overdue_date(page, now) else OutdatedChange(f"{change.title} is no longer overdue.")
+    page = polling.complete_long_cells(api, {page.id: page}, {}, lambda _: True)[page.id]
+    text = describe_page(page.model_copy(update={"cells": page.cells | page.whole}), focus.source)
+    return change.model_copy(update={"title": page.title or "Untitled", "new": text})
+
+
+class NotionReader(Reader):
+    request_interval = 0.34
+
+    def poll(self, spec: Spec, position: str | None, seen: Callable[[], list[Item]], now: datetime) -> PollResult:
+        last = NotionPosition.model_validate_json(position) if position else None
+        with self._open_client() as api:
+            return NotionPoll(api, _target_id(spec), spec, last, seen, now, self.connection.queue).run(
+                self.list_own_writes
+            )
+
+    def read_again(self, spec: Spec, position: str, change: Change, now: datetime) -> Change | OutdatedChange:
+        with self._open_client() as api:
+            return _reread_change(
+                api, _target_id(spec), spec, NotionPosition.model_validate_json(position), change, now
+            )
+
+    @contextmanager
+    def _open_client(self) -> Iterator[NotionClient]:
+        try:
+            with NotionClient(
+                self.connection.api_url, self.read_token() or "", POLL_TIMEOUT, self.wait_for_turn
+            ) as api:
+                yield api
+        except NotionError as error:
+            raise _source_error(error) from None
+
+    @staticmethod
+    def item_to_change(item: Item) -> Change | None:
+        if "page" not in item.marks:
+            return None
+        title = item.marks["title"] or "Untitled"
+        return Change(kind="appeared", title=title, new=item.text, link=notion_url(item.id), item=item.id)
+
+    @staticmethod
+    def action_prompt(spec: Spec, seen: Callable[[], list[Item]]) -> str:
+        return suggestions.action_prompt(spec, BoardState.from_items(seen()))
+
+    @staticmethod
+    def build_action(spec: Spec, change: Change, verdict: Verdict) -> Action | None:
+        return suggestions.build_action(spec, change, verdict)
+
+
+def _target_id(spec: Spec) -> str:
+    if (target := extract_notion_id(spec.source)) is None:
+        raise SourceMissingError("this link names no board or page.")
+    return target
+
+
+def _source_error(error: NotionError) -> SourceError:
+    match error.status:
+        case 401:
+            return SourceAuthError("Notion does not accept the read token.")
+        case 403:
+            return SourceError(f"{error} The integration needs the capability “Read content”.", permanent=True)
+        case 429 | 529:
+            return SourceRateLimitError("Notion asks for fewer requests.", wait=error.retry_after)
+    return SourceError(str(error), permanent=error.status == 400)

@@ -1,0 +1,63 @@
+"""What a Notion watch remembers between checks."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+from pydantic import AwareDatetime
+
+from shared.integrations.notion.client.models import Board, DataSource, NotionPage
+from shared.integrations.notion.names import NamePins
+from shared.values import Value
+from worker.sources.base import Item
+
+_SCHEMA_ITEM_ID, _TEXT_ITEM_ID = "schema", "text"  # the items that are no page
+
+
+class NotionPosition(Value):
+    is_page: bool
+    small: bool
+    read: AwareDatetime  # by Notion's clock
+    listed: AwareDatetime  # when all pages were last listed
+    shape: str  # a digest of the board's columns and options, and of the condition
+    latest: str  # a digest of all that the last check read
+    pins: NamePins
+    test: str | None
+
+
+@dataclass
+class BoardState:
+    board: Board
+    pages: dict[str, NotionPage]
+    reported_due_dates: dict[str, str] = field(
+        default_factory=dict
+    )  # for each page, the due dates that it was overdue for
+    lines: list[str] = field(default_factory=list)  # of a watched page's text, without the next
+    own_lines: list[str] = field(default_factory=list)
+
+    @classmethod
+    def from_items(cls, items: list[Item]) -> Self | None:
+        by_id = {item.id: item for item in items}
+        if _SCHEMA_ITEM_ID not in by_id:
+            return None
+        board, text = (
+            Board.model_validate_json(by_id.pop(_SCHEMA_ITEM_ID).text),
+            by_id.pop(_TEXT_ITEM_ID, Item(id=_TEXT_ITEM_ID, text="")),
+        )
+        pages = {id_: NotionPage.model_validate_json(item.marks["page"]) for id_, item in by_id.items()}
+        told = {id_: item.marks["told"] for id_, item in by_id.items() if "told" in item.marks}
+        return cls(board, pages, told, text.text.splitlines(), text.marks.get("own", "").splitlines())
+
+    def to_items(self) -> list[Item]:
+        items = [Item(id=_SCHEMA_ITEM_ID, text=self.board.model_dump_json())]
+        if self.lines or self.own_lines:
+            items.append(Item(id=_TEXT_ITEM_ID, text="\n".join(self.lines), marks={"own": "\n".join(self.own_lines)}))
+        for id_, page in self.pages.items():
+            marks = {"page": page.model_dump_json(), "title": page.title}
+            marks |= {"told": self.reported_due_dates[id_]} if id_ in self.reported_due_dates else {}
+            items.append(Item(id=id_, text=describe_page(page, self.board.sources[page.source]), marks=marks))
+        return items
+
+
+def describe_page(page: NotionPage, source: DataSource) -> str:
+    filled = [(column, page.cell(id_).text) for id_, column in source.columns.items() if id_ != "title"]
+    return "; ".join(f"{one.name}: {text}" for one, text in filled if text and (one.type, text) != ("checkbox", "No"))

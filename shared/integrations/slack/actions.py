@@ -1,0 +1,83 @@
+"""`then post`: a Slack message somewhere else, and its removal."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import StringConstraints
+
+from shared.errors import UserError
+from shared.integrations.slack.config import SlackConnection
+from shared.interfaces.action import BaseAction
+from shared.text import reveal_invisible
+from shared.values import ChannelId, Key
+
+MAX_POST_LENGTH = 10_000  # Slack refuses blocks of about 13,000 characters
+
+
+class ChannelAction(BaseAction):
+    channel: ChannelId
+    text: Annotated[str, StringConstraints(min_length=1)]
+
+    connection_kind = "slack"
+
+    @property
+    def target(self) -> str:
+        return self.channel
+
+    def destination(self, connection: SlackConnection) -> str:
+        return f"channel {self.channel} through {connection.api_url}"
+
+    def display_text(self) -> str:
+        return reveal_invisible(self.text)
+
+
+class SlackPost(ChannelAction):
+    type: Literal["post"] = "post"
+    external: bool = False  # whether people of other organisations read the channel
+
+    verb = "post"
+    reversibility = "compensable"
+    undo_note = "Undo deletes the message, though people may have read it by then."
+    editable = True
+
+    @classmethod
+    def effect(cls, connection: SlackConnection) -> str:
+        return "message"
+
+    def destination(self, connection: SlackConnection) -> str:
+        readers = "shared with other organisations" if self.external else "not shared with other organisations"
+        return f"{super().destination(connection)}, {readers}"
+
+    def heading(self) -> str:
+        return "Post a message"
+
+    def check_parameters(self, connection: SlackConnection) -> None:
+        if len(self.text) > MAX_POST_LENGTH:
+            raise UserError(
+                f"The message is longer than the limit of {MAX_POST_LENGTH:,} characters, and is never cut."
+            )
+
+    def editable_text(self) -> str:
+        return self.text
+
+    def with_edited_text(self, text: str) -> Self:
+        if not text.strip():
+            raise UserError("The message is empty.")
+        return self.model_copy(update={"text": text})
+
+    def undo_action(self, reference: str) -> "DeletePost":
+        return DeletePost(connection=self.connection, channel=self.channel, text=self.text, ts=reference)
+
+
+class DeletePost(ChannelAction):
+    type: Literal["unpost"] = "unpost"
+    ts: Key
+
+    @classmethod
+    def effect(cls, connection: SlackConnection) -> str:
+        return "deletion"
+
+    def destination(self, connection: SlackConnection) -> str:
+        return f"message {self.ts} in {super().destination(connection)}"
+
+    def heading(self) -> str:
+        return "Delete a posted message"

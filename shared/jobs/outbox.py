@@ -1,0 +1,169 @@
+"""What the worker has to say. These are data: the bot chooses the words, and the mandate the channel."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AwareDatetime, Field, SerializerFunctionWrapHandler, field_serializer
+
+from shared.reading.changes import Change, Verdict
+from shared.tasks import TaskNotice, TaskUpdate
+from shared.values import ChannelId, Id, ShortText, UserId, Value
+
+MAX_SUMMARY_WATCHES = 100
+
+ControlAction = Literal["paused", "snoozed", "resumed", "deleted", "edited", "moved", "gave", "cleared"]
+
+
+class Confirmation(Value):
+    """The result of a watch's first check, or of the first after an edit."""
+
+    kind: Literal["confirmation"] = "confirmation"
+    reading: str = ""
+    failure: str = ""
+    holds: bool = False
+    edited: bool = False
+    feed: str | None = None
+    next_check_at: AwareDatetime
+
+
+class BulkConfirmation(Value):
+    """One confirmation for several watches that were typed, or given away, together."""
+
+    kind: Literal["summary"] = "summary"
+    watches: list[Id] = Field(max_length=MAX_SUMMARY_WATCHES)
+
+
+class AlertVerdict(Value):
+    """What the model said of one of an alert's changes."""
+
+    row: int
+    reason: str
+    urgent: bool
+    unsure: bool
+
+    @classmethod
+    def from_verdict(cls, row: int, verdict: Verdict) -> Self:
+        return cls(row=row, reason=verdict.reason, urgent=verdict.urgency == "urgent", unsure=verdict.is_unsure)
+
+
+class Alert(Value):
+    kind: Literal["alert"] = "alert"
+    changes: list[Change]
+    judged: list[AlertVerdict] = []  # one for each change, or none
+    omitted: int = 0
+    percent: float | None = None
+    outdated: bool = False  # it was found under the terms from before an edit
+    continued: bool = False  # it is the rest of an alert, in that one's thread
+
+    @field_serializer("changes", mode="wrap")
+    def _without_empty_fields(self, changes: list[Change], serialize: SerializerFunctionWrapHandler) -> object:
+        """In a list of thousands of short items, they would take more room than the items."""
+        return [
+            {name: value for name, value in fields.items() if value != Change.model_fields[name].default}
+            for fields in serialize(changes)
+        ]
+
+
+class ConditionCleared(Value):
+    """What was down or not as it should be is well again."""
+
+    kind: Literal["cleared"] = "cleared"
+    reading: str
+    since: AwareDatetime
+    at: AwareDatetime
+
+
+class FlappingStarted(Value):
+    kind: Literal["flaps"] = "flaps"
+    flips: int
+
+
+class FlappingEnded(Value):
+    kind: Literal["settled"] = "settled"
+    flips: int
+    reading: str
+
+
+class WatchFailing(Value):
+    kind: Literal["failing"] = "failing"
+    cause: str
+    since: AwareDatetime
+
+
+class WatchRecovered(Value):
+    kind: Literal["recovered"] = "recovered"
+    since: AwareDatetime
+
+
+class UnjudgedNotice(Value):
+    """Changes that are not yet judged. Those that the model will not be asked about again come with it."""
+
+    kind: Literal["unjudged"] = "unjudged"
+    count: int
+    cause: str
+    until: AwareDatetime | None = None
+    changes: list[Change] = Field([], max_length=5)
+
+
+class ConnectionNotice(Value):
+    """A connection's credential is refused, and its watches wait; or, with no cause, it works again."""
+
+    kind: Literal["connection"] = "connection"
+    cause: str = ""
+
+
+class TextNotice(Value):
+    kind: Literal["remark"] = "remark"
+    text: str
+
+
+class IdleQuestion(Value):
+    """Asks the owner whether an idle watch is still wanted. It keeps running without an answer."""
+
+    kind: Literal["question"] = "question"
+    ends_at: AwareDatetime | None = None  # unused; stored rows have it
+
+
+class WatchEnded(Value):
+    kind: Literal["ended"] = "ended"
+    reason: str
+    started: bool = True  # false where the first check showed that the watch could never work
+
+
+class ControlNotice(Value):
+    """Somebody other than its owner did this to a watch."""
+
+    kind: Literal["steered"] = "steered"
+    by: UserId
+    action: ControlAction
+    others: list[Id] = Field([], max_length=MAX_SUMMARY_WATCHES)  # more of the owner's watches in the same channel
+    until: AwareDatetime | None = None  # the end of a snooze
+    to: ChannelId | None = None  # the new channel, or the new owner
+    direct: bool = False  # it goes to the owner, who is not in the channel
+
+
+class ChannelSettingNotice(Value):
+    """Somebody changed the digest or the quiet hours of a channel in which others have watches."""
+
+    kind: Literal["setting"] = "setting"
+    by: UserId
+    setting: Literal["digest", "quiet hours"]
+    value: ShortText = ""  # empty if it was turned off
+    owners: list[UserId] = Field([], max_length=MAX_SUMMARY_WATCHES)
+
+
+Notice = (
+    Confirmation
+    | ConditionCleared
+    | FlappingStarted
+    | FlappingEnded
+    | WatchFailing
+    | WatchRecovered
+    | UnjudgedNotice
+    | ConnectionNotice
+    | TextNotice
+    | IdleQuestion
+    | WatchEnded
+    | ControlNotice
+    | ChannelSettingNotice
+)
+OutboxMessage = Annotated[Alert | BulkConfirmation | TaskUpdate | TaskNotice | Notice, Field(discriminator="kind")]

@@ -1,0 +1,151 @@
+"""Checking that the main database and the gate's belong together.
+
+Every few seconds the bot stores a new stamp in both, and notes in the main database how far the ledger has come. A
+database that was emptied, replaced or put back from an older copy then contradicts the other. `gate/pairing.py` ties
+the keys to the gate's database.
+"""
+
+import secrets
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Literal
+
+import sqlalchemy as sa
+from sqlmodel import Session, col, func, select
+
+from shared.database import Database
+from shared.jobs.lifecycle import Lifecycle
+from shared.protocol.client import GateClient, GateUnavailable
+from shared.protocol.pairing import GatePairingState, PairingError, PairingQuery, PairingStamp, RequestKey
+from shared.tables.monitoring import PairingRow
+from shared.tables.queues import GateRequestRow, Inbox
+from shared.tables.tasks import Task
+from shared.tables.watches import Watch
+
+PAIRING_CHECK_INTERVAL = 10  # seconds
+
+QueryGate = Callable[[PairingQuery], GatePairingState]
+
+
+class OtherInstallationError(PairingError):
+    RECOVERY_HINT = (
+        "Correct WATCHGATE_DATABASE_URL, WATCHGATE_GATE_DATABASE_URL or WATCHGATE_HOME, or go back to a backup with "
+        "`watchgate restore FILE`. If one of the two is lost, put an empty database in its place and run "
+        "`watchgate reconcile`."
+    )
+
+
+def start_pairing_checks(life: Lifecycle, db: Database, gate: GateClient, role: Literal["bot", "worker"]) -> None:
+    """Refuse to start on databases that do not belong together, and stop the process if that changes while it runs."""
+
+    def check_pairing() -> None:
+        state = verify_pairing(db, partial(gate.pairing_state, role))
+        if role == "bot":
+            gate.store_stamp(renew_stamp(db, state))
+
+    def check_if_possible() -> None:
+        with suppress(GateUnavailable, sa.exc.DBAPIError):  # the watchdog reports those, and the loop tries again
+            check_pairing()
+
+    def keep_checking_pairing() -> None:
+        try:
+            check_pairing()
+        except PairingError as mismatch:
+            life.fail(mismatch)
+
+    check_if_possible()
+    life.repeat(keep_checking_pairing, pause=PAIRING_CHECK_INTERVAL, wait_on_stop=False)
+    if role == "bot":  # so that a copy from the last seconds of this run is known to be older
+        life.on_shutdown(check_if_possible)
+
+
+def verify_pairing(db: Database, ask: QueryGate) -> GatePairingState:
+    """Raises Mismatch. Both databases may be in use, so each side is read after the side that it must not lag."""
+    with db.read() as session:
+        before, last_number = session.get(PairingRow, 1), _last_mandate_id(session)
+    seen_seq, seen_hash = (before.ledger_seq, before.ledger_hash) if before else (0, "")
+    gate = ask(PairingQuery(ledger_seq=seen_seq))
+    with db.read() as session:
+        after = session.get(PairingRow, 1)
+
+    if gate.ledger_seq == 0:
+        if seen_seq or last_number:
+            raise PairingError("The gate's database is empty, but the main database has been in use.")
+        return gate  # neither holds anything yet
+    if gate.stamp and after and gate.stamp.installation != after.installation:
+        raise OtherInstallationError("The main database and the gate's belong to two different installations.")
+    if gate.hash_at_asked_seq is None or last_number > gate.last_mandate:
+        raise PairingError("The gate's database is older than the main database.")
+    if gate.hash_at_asked_seq != seen_hash:
+        raise PairingError("The gate's ledger is not the one that the main database was last used with.")
+    if gate.stamp is None:
+        return _verify_contents(db, ask)
+    if after is None and not last_number:
+        raise PairingError("The main database is empty, but the gate's database has been in use.")
+    if after is None or after.generation < gate.stamp.generation:
+        raise PairingError("The main database is older than the gate's database.")
+    return gate
+
+
+def renew_stamp(db: Database, gate: GatePairingState) -> PairingStamp:
+    """Store a new stamp in the main database. The caller then hands it to the gate."""
+    with db.write(lock="pairing") as session:
+        row = session.get(PairingRow, 1) or PairingRow(installation=secrets.token_hex(16), generation=0)
+        row.generation = max(row.generation, gate.stamp.generation if gate.stamp else 0) + 1
+        row.ledger_seq, row.ledger_hash = gate.ledger_seq, gate.ledger_hash
+        session.add(row)
+        _end_watches_without_mandate(session, gate)
+    return PairingStamp(installation=row.installation, generation=row.generation)
+
+
+def _verify_contents(db: Database, ask: QueryGate) -> GatePairingState:
+    """For databases that have no stamp yet, as after an upgrade or an import: compare their watches."""
+    with db.read() as session:
+        watches = session.exec(select(Watch.id, Watch.version, Watch.owner, Watch.channel)).all()
+        last_request = _last_request(session)
+    gate = ask(PairingQuery(last_request=last_request, with_mandates=True))
+    for id_, version, owner, channel in watches:
+        mandate = gate.mandates.get(id_)
+        if mandate is None or mandate.version < version:
+            raise PairingError(f"The gate's database does not know watch #{id_} as the main database has it.")
+        if mandate.version == version and (mandate.owner, mandate.channel) != (owner, channel):
+            raise PairingError(f"The two databases disagree about watch #{id_}.")
+    if not gate.knows_last_request:
+        raise PairingError("The gate's database lacks the last proposal that the main database knows.")
+
+    with db.read() as session:
+        if session.exec(select(Inbox.id).where(col(Inbox.due_at).is_not(None))).first():
+            return gate  # a command that is under way has reached the gate, and not yet the main database
+        rows = session.exec(select(Watch.id, Watch.version, col(Watch.state))).all()
+        tasks = set(session.exec(select(Task.mandate).where(Task.run == 0)))
+    ended = {id_ for id_, _, state in rows if state == "ended"}
+    versions = {id_: version for id_, version, _ in rows}
+    for id_, mandate in gate.mandates.items():
+        if mandate.active and id_ not in tasks and id_ not in ended and versions.get(id_, 0) < mandate.version:
+            raise PairingError(
+                f"The main database is empty or older than the gate's: it does not know #{id_} as it is now."
+            )
+    return gate
+
+
+def _end_watches_without_mandate(session: Session, gate: GatePairingState) -> None:
+    """An earlier release could restore a deleted watch's row without its mandate. Nobody could then delete it."""
+    living = select(Watch.id).where(Watch.state != "ended")
+    for id_ in session.exec(living).all() if gate.mandates else ():
+        if id_ in gate.mandates and not gate.mandates[id_].active:
+            ending = sa.update(Watch).where(col(Watch.id) == id_)
+            session.exec(ending.values(state="ended", due_at=None, next_check_at=None, judge_at=None, lease=None))
+
+
+def _last_mandate_id(session: Session) -> int:
+    watch, task = session.exec(select(func.max(Watch.id))).one(), session.exec(select(func.max(Task.mandate))).one()
+    return max(watch or 0, task or 0)
+
+
+def _last_request(session: Session) -> RequestKey | None:
+    answered = select(GateRequestRow.key).where(col(GateRequestRow.due_at).is_(None), GateRequestRow.error == "")
+    if key := session.exec(answered.order_by(col(GateRequestRow.id).desc()).limit(1)).first():
+        mandate, _, rest = key.partition(":")
+        return RequestKey(mandate=int(mandate), key=rest)
+    return None

@@ -1,0 +1,114 @@
+"""How long a queue's work has been waiting.
+
+Work that waits in a table: taken under a lease, in order within its lane, and retried until it is finished.
+"""
+
+import secrets
+from datetime import datetime, timedelta
+from functools import cache
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+from sqlalchemy.orm import aliased
+from sqlmodel import Field, Session, SQLModel, col, func, select
+
+from shared.database import Database, partial_index
+from shared.protocol.queries import UNDELIVERABLE_REASONS
+
+LEASE_DURATION = timedelta(seconds=30)
+HELD_FOR_AUDIENCE = "held_for_audience"  # as a row's error: it waits for its owner's consent, which is no failure
+
+
+class QueueRow(SQLModel):
+    id: int | None = Field(default=None, primary_key=True)
+    key: str = Field(unique=True)  # the same work is never queued twice
+    lane: str
+    created_at: datetime
+    due_at: datetime | None = Field(index=True)  # none once it is finished; a lease pushes it forward
+    lease: str | None = None
+    failures: int = 0
+    error: str = ""
+    unsure: bool = False  # an earlier attempt may have had its effect
+
+
+Q = TypeVar("Q", bound=QueueRow)
+
+
+def queue_indexes(table: str) -> tuple[sa.Index]:
+    return (partial_index(f"ix_{table}_lane", "lane", "id", where="due_at IS NOT NULL"),)
+
+
+def lease_due_rows(
+    db: Database, table: type[Q], now: datetime, limit: int, lease: timedelta = LEASE_DURATION
+) -> list[Q]:
+    """Lease the due rows that are first in their lanes."""
+    first, leasing = _lease_statements(table)
+    if not db.any_due(table.due_at, now):
+        return []
+    with db.engine.connect() as connection:
+        if not (ids := connection.scalars(first, {"now": now, "most": limit}).all()):
+            return []
+    with db.write() as session:
+        values = {"ids": ids, "now": now, "token": secrets.token_hex(8), "until": now + lease}
+        return list(session.scalars(leasing, values))
+
+
+def finish_row(session: Session, row: QueueRow, **values: Any) -> bool:
+    """False where the lease has passed to another process."""
+    return _release_lease(session, row, **{"due_at": None, "unsure": False, "error": "", "failures": 0} | values)
+
+
+def postpone_row(session: Session, row: QueueRow, until: datetime, error: str = "", unsure: bool = False) -> bool:
+    failures = row.failures if error in ("", HELD_FOR_AUDIENCE) else row.failures + 1
+    return _release_lease(
+        session, row, due_at=until, error=error or row.error, failures=failures, unsure=row.unsure or unsure
+    )
+
+
+def backoff_seconds(failures: int, max_seconds: float = 900) -> float:
+    return float(min(2 ** min(failures, 20), max_seconds))
+
+
+def _release_lease(session: Session, row: QueueRow, **values: Any) -> bool:
+    values |= {"lease": None, "row": row.id, "token": row.lease}
+    return session.connection().execute(_update_if_leased(type(row)), values).rowcount == 1
+
+
+# Each is built once for a table: building a statement costs more than running it.
+@cache
+def _lease_statements(table: type[QueueRow]) -> tuple[sa.Executable, sa.Executable]:
+    earlier, due = aliased(table), col(table.due_at) <= sa.bindparam("now")
+    blocked = sa.exists().where(
+        col(earlier.lane) == table.lane, col(earlier.id) < table.id, col(earlier.due_at).is_not(None)
+    )
+    first = select(table.id).where(due, ~blocked).order_by(col(table.due_at)).limit(sa.bindparam("most"))
+    leasing = (
+        sa.update(table)
+        .where(col(table.id).in_(sa.bindparam("ids", expanding=True)), due)
+        .values(
+            lease=sa.bindparam("token"),
+            due_at=sa.bindparam("until"),
+            unsure=col(table.unsure) | col(table.lease).is_not(None),  # its last holder never reported back
+        )
+        .returning(table)
+        .execution_options(synchronize_session=False)
+    )
+    return first, leasing
+
+
+@cache
+def _update_if_leased(table: type[QueueRow]) -> sa.Executable:
+    held = col(table.id) == sa.bindparam("row"), col(table.lease).is_not_distinct_from(sa.bindparam("token"))
+    return sa.update(table).where(*held)
+
+
+def oldest_queued_at(session: Session, table: type[QueueRow], *also: sa.ColumnElement[bool]) -> datetime | None:
+    """When the oldest unfinished row was queued. Lanes that wait for a person have their own report."""
+    earlier = aliased(table)
+    blocked = sa.exists().where(
+        col(earlier.lane) == table.lane, col(earlier.id) < table.id, col(earlier.due_at).is_not(None)
+    )
+    # Written as a range, so that SQLite uses the index and does not read the finished rows.
+    unfinished = col(table.due_at) > datetime.fromisoformat("1970-01-01T00:00Z")
+    waiting = unfinished, col(table.error).not_in([*UNDELIVERABLE_REASONS, HELD_FOR_AUDIENCE]), ~blocked
+    return session.exec(select(func.min(table.created_at)).where(*waiting, *also)).one()

@@ -1,0 +1,388 @@
+"""Numbers as people and shops write them.
+
+Which of the amounts in a text is the one that it is about.
+
+Finding the amounts in a text.
+
+What an amount is per: a month, a kilogram, one of several instalments.
+
+The signs, codes and names of currencies.
+"""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from itertools import islice
+from typing import NamedTuple
+
+from shared.errors import UserError
+from shared.text import shorten
+from shared.values import Value
+
+# Each code, then the other ways of writing it. A tilde stands for a space.
+_CURRENCY_TABLE = """
+    EUR € euro euros, USD US$ US~$ $US U$S, GBP £, CHF Fr. SFr. SFr franken, JPY 円 yen JP¥, CNY RMB CN¥ yuan, INR ₹,
+    CAD C$ CA$ CDN$ $CA, AUD A$ AU$, NZD NZ$, HKD HK$, SGD S$, TWD NT$, MXN MX$, BRL R$, ARS AR$, CLP, COP, PEN S/,
+    UYU, PLN zł, CZK Kč, HUF Ft, RON lei, BGN лв лв., RSD, UAH ₴ грн грн., RUB ₽ руб руб., TRY ₺ TL, SEK, NOK, DKK,
+    ISK, KRW ₩ 원, VND ₫ đ, THB ฿ บาท, PHP ₱, MYR RM, IDR Rp Rp., PKR, LKR, NPR, BDT ৳, ILS ₪, AED د.إ, SAR ر.س,
+    QAR ر.ق, KWD د.ك, BHD, OMR, JOD, EGP E£ ج.م, MAD, NGN ₦, KES KSh, ZAR R, KZT ₸, GEL ₾, BTC ₿
+"""
+_CURRENCY_CODES = {name.replace("~", " "): row.split()[0] for row in _CURRENCY_TABLE.split(",") for name in row.split()}
+_SHARED_SIGNS = {
+    "$": {"USD", "CAD", "AUD", "NZD", "HKD", "SGD", "TWD", "MXN", "ARS", "CLP", "COP", "UYU"},
+    "¥": {"JPY", "CNY"},
+    "元": {"CNY", "TWD", "HKD"},
+    "kr": {"SEK", "NOK", "DKK", "ISK"},
+    "Rs": {"INR", "PKR", "LKR", "NPR"},
+}
+_CURRENCY_NAMES = _CURRENCY_CODES | {sign: sign for sign in _SHARED_SIGNS} | {"kr.": "kr", "Rs.": "Rs", "₨": "Rs"}
+_CURRENCY_NAMES |= dict.fromkeys(("dollar", "dollars", "¢"), "$")
+_CURRENCY_BY_LOWER_NAME = {name.lower(): currency for name, currency in _CURRENCY_NAMES.items()}
+_CASE_SENSITIVE_NAMES = {
+    "TRY",
+    "PEN",
+    "COP",
+    "RUB",
+    "PHP",
+    "RON",
+    "MAD",
+    "GEL",
+    "Ft",
+    "TL",
+    "RM",
+    "Fr.",
+    "S/",
+}  # in lower case
+
+
+def _alternation(names: set[str]) -> str:
+    return "|".join(map(re.escape, sorted(names, key=lambda name: (-len(name), name))))
+
+
+_LETTER = "[A-Za-zÀ-ÖØ-öø-ӿ]"  # of scripts that set words apart: “価格1,299円” has no spaces
+_CURRENCY_CODE = _alternation(set(_CURRENCY_CODES.values()))
+# A sign may touch a word, but “kr” in “kraft” is no currency, and “R200” is a model.
+_CURRENCY = (
+    rf"(?:(?<!{_LETTER})|(?!{_LETTER}))"
+    rf"(?:(?i:{_alternation(set(_CURRENCY_NAMES) - _CASE_SENSITIVE_NAMES - {'R'})})|{_alternation(_CASE_SENSITIVE_NAMES)}|R(?=[ ]\d|\d+[ .,]\d))"
+    rf"(?:(?<!{_LETTER})|(?!{_LETTER}))"
+)
+
+
+def currency_of(name: str) -> str | None:
+    """The ISO code for a sign or name, or the sign itself where several currencies share it."""
+    return _CURRENCY_BY_LOWER_NAME.get(name.strip().lower())
+
+
+def is_same_currency(a: str | None, b: str | None) -> bool:
+    """Whether they may be the same: `$` agrees with USD, and an unknown currency with any."""
+    return not a or not b or bool(_possible_currencies(a) & _possible_currencies(b))
+
+
+def _possible_currencies(name: str) -> set[str]:
+    currency = currency_of(name) or name.upper()
+    return _SHARED_SIGNS.get(currency, {currency})
+
+
+# Each unit, then the other words for it.
+_UNIT_TABLE = """
+    month months mo mth mon monat mois mes mese mês maand mnd mån md 月, year yr annum jahr an año anno ano jaar år 年,
+    week wk woche semaine semana, day tag jour día, night nacht nuit noche, hour hr h stunde std heure,
+    kg kilo kilogramm kilogram, g gramm, l liter litre ltr, ml, lb pound, oz ounce, m meter metre, m² m2 qm, kwh,
+    piece pc pcs item unit ea each stück stk st pièce
+"""
+_UNITS = {word: row.split()[0] for row in _UNIT_TABLE.split(",") for word in row.split()}
+_UNIT = "|".join(sorted(_UNITS, key=len, reverse=True))
+_MONTHLY = r"monthly|monatlich|monatl\b\.?+|mtl\b\.?+|mensuel|mensual|p\.\ ?m\.|p/m\b|pcm\b"
+_YEARLY = r"yearly|annually|jährlich|p\.\ ?a\."
+_PER = r"(?:\ ?/\ ?|\ (?:per|pro|par|por|je|im|al|a|an|each|every)\ )"
+
+_RATE_AFTER = re.compile(
+    rf"""\*?(?:
+        (?:{_PER}(?:user|seat|member|person|nutzer|benutzer))?
+        {_PER}(?P<quantity>\d{{1,4}}\ ?)?(?P<unit>{_UNIT})(?!\w)
+      | /(?P<other>[^\W\d]{{1,20}})\b(?!\ ?\d)
+      | \ (?:(?P<month>{_MONTHLY})|(?P<year>{_YEARLY}))(?!:|\ (?:ab|from|nur|only)\b|\ ?[$£€]?\d)
+    )""",
+    re.I | re.X,
+)
+_RATE_BEFORE = re.compile(
+    rf"""\b(?:
+        (?P<month>{_MONTHLY}|monatsrate|monthly\ (?:payments?|price)|(?:per|pro)\ mon(?:th|at)|月額)
+      | (?P<year>{_YEARLY})
+      | (?P<quantity>\d{{1,4}}\ ?)(?P<unit>{_UNIT})\ ?=
+      | (?P<instalment>
+            \d\d?\ ?[x×] | (?:payments|instal?lments|raten|monatsraten|cuotas|mensualités)\ (?:of|à|a|zu|von|de|je)
+        )
+    )(?:[\ :]+(?:ab|from|nur|only|je|de))*[\ :]*\Z""",
+    re.I | re.X,
+)
+
+
+def _rate_after(text: str) -> tuple[str | None, int]:
+    """The unit with which the text after an amount begins, and how many characters that takes."""
+    match = _RATE_AFTER.match(text)
+    return (_matched_unit(match), match.end()) if match else (None, 0)
+
+
+def _rate_before(text: str, free: str) -> str | None:
+    """The unit with which the text before an amount ends, unless the last amount took all but `free` of it."""
+    match = _RATE_BEFORE.search(text)
+    return _matched_unit(match) if match and (match[0][0].isdigit() or len(match[0]) <= len(free)) else None
+
+
+def _matched_unit(match: re.Match[str]) -> str | None:
+    if match.lastgroup == "other":
+        return match["other"].lower()
+    if match.lastgroup != "unit":
+        return match.lastgroup
+    unit, quantity = _UNITS.get(match["unit"].lower(), match["unit"]), int(match["quantity"] or 1)
+    return f"{quantity} {unit}" if quantity != 1 else None if unit == "piece" else unit
+
+
+class Amount(Value):
+    number: Decimal
+    currency: str | None = None  # an ISO code, or a sign that several currencies share
+    per: str | None = None  # "month" in “49 €/Monat”
+    written: str
+    among_words: bool = False  # and not written like money, as in “Only 3 left”
+
+
+class _AmountInContext(NamedTuple):
+    """An amount, and the words between it and its neighbours."""
+
+    amount: Amount
+    before: str
+    after: str
+
+
+_CONTEXT_LENGTH = 60
+_INVISIBLE = re.compile("[\u00ad\u061c\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
+_SPACES = re.compile(r"[^\S\n]+")
+_ZERO_DIGITS = (0x660, 0x6F0, 0x966, 0x9E6, 0xE50)  # Arabic, Persian, Devanagari, Bengali and Thai
+# One character for one, so that a match also marks its place in the text as it was written.
+_TO_ASCII = str.maketrans("٫٬’‘ʼ´−–—‑‒٪￥￡￦", ".'''''-----%¥£₩")
+_TO_ASCII |= {zero + digit: ord("0") + digit for zero in _ZERO_DIGITS for digit in range(10)}
+_TO_ASCII |= {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
+
+_SCALES = {"k": 3, "tsd": 3, "万": 4, "lakh": 5, "m": 6, "mio": 6, "million": 6, "crore": 7, "億": 8}
+_SCALES |= {"b": 9, "bn": 9, "mrd": 9, "billion": 9}
+_MONTH = r"""(?i:jan(?:uary?)?|feb(?:ruary?)?|mar(?:ch)?|märz|apr(?:il)?|ma[yi]|ju[nl][eiy]?|aug(?:ust)?
+    |sept?(?:ember)?|o[ck]t(?:ober)?|nov(?:ember)?|de[cz](?:ember)?)\b\.?"""
+_RATING = r"(?i:stars?\b|sterne|out\ of|von\ 5|/\ ?5\b|★)"
+_NOT_MONEY = rf"(?![.,]?\d|\ ?{_CURRENCY}(?!\ ?\d))"
+_NOT_AN_AMOUNT = rf"""
+      \d{{1,4}}(?P<dash>[-/])\d\d?(?P=dash)\d{{2,4}}(?!\d) | \d\d?(?::\d\d){{1,2}} | [0-3]\d\.[01]\d\.(?![\d-])
+    | (?:[0-3]?\d(?:\.|st|nd|rd|th)?\ {_MONTH} | \b{_MONTH}\ [0-3]?\d(?:st|nd|rd|th)?{_NOT_MONEY})
+      (?:,?\ (?:19|20)\d\d{_NOT_MONEY})?
+    | \b{_MONTH}\ (?:19|20)\d\d{_NOT_MONEY}
+    | (?:360|480|576|720|1080|1440|2160|4320)p\b(?:[\ /]\d\d\d?p\b)? | (?:[468]K|U?HD)[\ /]\d\d\d?p\b  # video
+"""
+_AMOUNT = re.compile(
+    rf"""
+    (?<!\d)(?<!\d[.,])(?:{_NOT_AN_AMOUNT})
+    | (?P<minus>(?<![\w.,%-])-)?
+      (?: (?P<prefix>{_CURRENCY})\ ?(?P<inner_minus>-)? | (?<!\d)(?<!\d[.,'])(?<!{_LETTER})(?<!{_LETTER}-)(?<![#_]) )
+      (?P<whole>
+          [1-9]\d{{0,2}}(?P<group>[.,'\ ])\d{{3}}(?:(?P=group)\d{{3}}){{0,5}}
+        | [1-9]\d?(?:,\d\d){{1,6}},\d{{3}}
+        | \d{{1,20}}
+        | (?:(?<=[$£€\ -])|^)(?=\.\d)
+      )
+      (?: (?!(?P=group))[.,](?P<fraction>\d{{1,18}}) | [.,:]\ ?--?(?!\d) | (?P<raised>[⁰¹²³⁴-⁹]{{2}}) )?
+      (?![.,']?\d)
+      (?P<scale>(?:[kKM]|(?(prefix)[mbB]|(?!))|\ ?(?i:bn|(?:mio|mrd|tsd)\.?|[mb]illion|lakh|crore))(?!{_LETTER})|[万億])?
+      (?:(?<=万)(?P<rest>\d,?\d{{3}}|\d{{1,3}})(?!\d))?
+      (?(prefix)
+          (?:\ ?(?P<code>{_CURRENCY_CODE})\b(?!\ ?\d))?
+        | (?: (?(fraction)(?!)|(?P<between>[€$£])(?P<cents>\d\d|[⁰¹²³⁴-⁹]{{2}})(?![.,]?\d|\ ?[%€$£]))
+            # In “Model 3 €249” and “Size 42 € 24,90” the sign belongs to the second number.
+            | \ ?(?P<suffix>{_CURRENCY})(?!\d[\d.,]*+(?!\ ?(?:%|{_CURRENCY})))
+              (?(fraction)|(?!\ \d[\d.,]*[.,]\d\d(?![\d.]|\ ?(?:%|{_CURRENCY}|{_RATING}))))
+              (?:(?<=\$)\ (?P<country>{_CURRENCY_CODE})\b)?
+            | (?P<pence>p\b(?!\.m\b|/m\b|\.a\b)|\ (?i:pence)\b)
+            | (?P<small_change>\ (?i:cents?)\b)
+            | (?P<percent>\ ?(?:%|(?i:percent|prozent)))
+          )?
+      )
+    """,
+    re.X,
+)
+
+
+def find_amounts(text: str) -> list[Amount]:
+    """Percentages, dates, times and numbers that are part of a name are left out."""
+    return [mention.amount for mention in _scan_amounts(text) if mention.amount.per != "cent"]
+
+
+def parse_amount(text: str) -> Amount | None:
+    """The amount that the whole text is, as when a person types a limit."""
+    text = _normalise_spaces(text).strip().removeprefix("+")
+    found = find_amounts(text) if len(text) <= 100 else []
+    return found[0] if found and found[0].written == text else None
+
+
+def is_same_unit(a: Amount, b: Amount) -> bool:
+    """Whether their numbers can be compared."""
+    if (a.currency and b.among_words) or (b.currency and a.among_words):
+        return False
+    return a.per == b.per and is_same_currency(a.currency, b.currency)
+
+
+def _scan_amounts(text: str) -> Iterator[_AmountInContext]:
+    """A percentage is among them, as an amount per "cent"."""
+    text = _normalise_spaces(text)
+    plain = text.translate(_TO_ASCII)
+    position = 0
+    while match := _AMOUNT.search(plain, position):
+        before, position = plain[max(position, match.start() - _CONTEXT_LENGTH) : match.start()], match.end()
+        if match["whole"] is None:
+            continue
+        sign = match["code"] or match["country"] or match["prefix"] or match["between"] or match["suffix"]
+        hundredths = sign == "¢" or match["pence"] or match["small_change"]
+        sign = "£" if match["pence"] else sign
+        per, length = ("cent", 0) if match["percent"] else _rate_after(plain[position : position + _CONTEXT_LENGTH])
+        position += length
+        amount = Amount(
+            number=_matched_number(match).scaleb(-2) if hundredths else _matched_number(match),
+            currency=sign and currency_of(sign),
+            per=per
+            or (_rate_before(plain[max(0, match.start() - _CONTEXT_LENGTH) : match.start()], before) if sign else None),
+            written=text[match.start() : position],
+        )
+        yield _AmountInContext(amount, before, plain[position : position + _CONTEXT_LENGTH])
+
+
+def _normalise_spaces(text: str) -> str:
+    return _SPACES.sub(" ", _INVISIBLE.sub("", text))
+
+
+def _matched_number(match: re.Match[str]) -> Decimal:
+    fraction = unicodedata.normalize("NFKC", match["fraction"] or match["cents"] or match["raised"] or "")
+    sign = "-" if match["minus"] or match["inner_minus"] else ""
+    number = Decimal(sign + re.sub(r"\D", "", match["whole"]) + "." + fraction)
+    if match["scale"]:
+        number *= 10 ** _SCALES[match["scale"].strip(" .").lower()]
+    return number + int(match["rest"].replace(",", "")) if match["rest"] else number
+
+
+MAX_AMOUNTS = 200
+
+
+def _label_pattern(words: str) -> re.Pattern[str]:
+    filler = r"price|preis|prix|precio|of|von|de|up\ to|bis\ zu|from|ab|over|above|über|at|only|nur|sie|du|an\ extra"
+    return re.compile(rf"(?<!\w)(?:{words})(?:[\s:.*(]+(?:{filler}))*[\s:.*(]*\Z", re.I | re.X)
+
+
+_FORMER_PRICE = _label_pattern(r"""
+    was|before|previous(?:ly)?|formerly|originally|old|instead\ of|down\ from|reduced\ from|rrp|msrp|m\.?r\.?p|compare
+    |(?:an)?statt|uvp|vorher|bisher|zuvor|ehemals|alter|war|streichpreis|au\ lieu|avant|ancien|antes|pvp|prima|anziché
+    |conseillé|barré|adviesprijs|van|lowest|niedrigster|30\ (?:days|tagen?)\)?|bestpreis
+""")
+# Many shops call the only price “regular”, so these count as former only beside another.
+_REGULAR_PRICE = _label_pattern(r"reg|regular|regulär(?:er)?|list|listenpreis|original|normal(?:preis)?|retail|typical")
+_CURRENT_PRICE = _label_pattern(
+    r"now|sale|current|today|our|deal|jetzt|aktueller|angebot(?:spreis)?|maintenant|ahora|nu|voor|por"
+)
+_DISCOUNT_OR_FEE = r"""
+    savings?|discount|rebate|coupon|voucher|cashback|rabatt|ersparnis|gutschein|nachlass|réduction|remise|descuento
+    |(?<!free\ )(?<!gratis\ )(?<!kostenloser\ )(?<!inkl\.\ )(?<!incl\.\ )
+     (?:shipping|delivery|postage|versand(?:kosten)?|livraison|envío)
+    |deposit|pfand
+"""
+_SIDE_AMOUNT_BEFORE = _label_pattern(rf"""
+    {_DISCOUNT_OR_FEE}|saved?|spar(?:e|en|st|t)|économisez|ahorra|risparmi|bespaar|zzgl|zuzüglich|\+|grundpreis|unit\ price
+    |(?:shipping|delivery|orders?|versand|lieferung|\w*kostenfrei|bestellwert)\ (?:over|above|from|ab)
+    |cart|basket|warenkorb
+""")
+_SIDE_AMOUNT_AFTER = re.compile(
+    rf"""\ (?:off\b|(?:sparen|gespart|günstiger|(?:de\ )?(?:{_DISCOUNT_OR_FEE}))\b
+    (?!:|\ ?[-$£€]?\d|\ (?:free|kostenlos|gratis|incl|inkl|in\ |from|ab\ |calculated|gratuit)))""",
+    re.I | re.X,
+)
+_NET_PRICE = re.compile(
+    r"[ (*]*(?:netto|net|ht|ex\.? vat|(?:excl?|exkl|zzgl|ohne)\.? (?:\d+ ?% )?(?:vat|tax|mwst))\b", re.I
+)
+_RANGE = re.compile(r" ?(?:-|~|to|bis) ?")
+_NO_PRICE = re.compile(
+    r"anfrage|(?:on|upon) (?:request|application)|\bcall\b|sur demande|sold out|out of stock|unavailable|ausverkauft"
+    r"|nicht (?:mehr )?(?:verfügbar|lieferbar)|not available|coming soon",
+    re.I,
+)
+_PRICE_LABEL = re.compile(r"price|preis|prix|precio|prezzo|prijs|from|only|now|jetzt|nur|ab|\W", re.I)
+
+
+def main_amount(text: str, *, money: bool = False) -> Amount:
+    """The amount that a text is about: not the former price, a saving, the postage or the price per kilogram.
+
+    Where the text is known to be about `money`, a number without a currency counts only if it stands alone.
+    Raises Problem with the reason, in words that can follow a colon.
+    """
+    found = list(islice(_scan_amounts(text), MAX_AMOUNTS + 1))
+    if len(found) > MAX_AMOUNTS:
+        raise UserError(f"there are more than {MAX_AMOUNTS} numbers")
+    left = [
+        one
+        for one in _candidate_amounts(found, text, money)
+        if not _is_side_amount(one) and not _FORMER_PRICE.search(one.before)
+    ]
+    if not left:
+        shown = shorten(" ".join(text[:1000].split()), 100)
+        raise UserError(f"there is no {'current price' if money or found else 'number'} in “{shown}”")
+    preferences: list[Callable[[_AmountInContext], object]] = [
+        lambda one: not one.amount.per,
+        lambda one: one.amount.number >= 0 or not one.amount.currency,
+        lambda one: not _REGULAR_PRICE.search(one.before),
+        lambda one: _CURRENT_PRICE.search(one.before),
+        lambda one: not _NET_PRICE.match(one.after),
+    ]
+    for preferred in preferences:
+        left = list(filter(preferred, left)) or left
+    first = left[0].amount
+    for one in left:
+        if one.amount.number != first.number or not is_same_unit(one.amount, first):
+            raise UserError(f"there are several amounts, such as “{first.written}” and “{one.amount.written}”")
+    if left[0] is not found[0] and _RANGE.fullmatch(left[0].before):
+        start = found[found.index(left[0]) - 1].amount
+        if not start.currency and not start.per and left[0].before != " - " and start.number < first.number:
+            raise UserError(f"there is a range, from “{start.written}” to “{first.written}”")
+    if first.currency or _is_alone(left[0]) or _has_cents(left[0]):
+        return first
+    return first.model_copy(update={"among_words": True})
+
+
+def former_amount(text: str, current: Amount) -> Amount | None:
+    """The higher price that the text says was asked before: “was $30”, “statt 30 €”."""
+    for amount, before, _ in islice(_scan_amounts(text), MAX_AMOUNTS):
+        comparable = amount.per == current.per and is_same_currency(amount.currency, current.currency)
+        if (
+            comparable
+            and amount.number > current.number
+            and (_FORMER_PRICE.search(before) or _REGULAR_PRICE.search(before))
+        ):
+            return amount
+    return None
+
+
+def _candidate_amounts(found: list[_AmountInContext], text: str, money: bool) -> list[_AmountInContext]:
+    if priced := [one for one in found if one.amount.currency]:
+        return priced
+    if _NO_PRICE.search(text):
+        return []
+    numbers = [one for one in found if one.amount.per != "cent"]
+    if money:
+        return list(filter(_is_alone, numbers)) or list(filter(_has_cents, numbers))
+    return numbers or [one for one in found if one.amount.number >= 0]  # “Disk: 93%”, but not “-20%”
+
+
+def _is_alone(one: _AmountInContext) -> bool:
+    return not _PRICE_LABEL.sub("", one.before + one.after)
+
+
+def _has_cents(one: _AmountInContext) -> bool:
+    return bool(re.search(r"[.,](?:\d\d|-)$", one.amount.written))
+
+
+def _is_side_amount(one: _AmountInContext) -> bool:
+    return bool(_SIDE_AMOUNT_BEFORE.search(one.before) or _SIDE_AMOUNT_AFTER.match(one.after))

@@ -1,0 +1,97 @@
+"""Finding a person's words in a source's text, whatever the case, spacing or kind of quotation mark.
+
+Unicode normalisation in linear time.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from functools import lru_cache
+from itertools import pairwise
+from typing import Literal
+
+from shared.reading.ignore_rules import is_exact_rule, rule_text
+
+# Combining marks are not word characters, except for the two half-width ones. Symbols match too, which does no harm.
+_RUN_OF_MARKS = re.compile(r"(?:[^\w\x00-\u02ff]|[\uff9e\uff9f]){32}")
+_SHORT_TEXT_LENGTH = 200
+
+
+def normalize_unicode(form: Literal["NFC", "NFKC"], text: str) -> str:
+    """`unicodedata.normalize` sorts each run of combining marks in quadratic time, so long runs are done in pieces."""
+    if len(text) <= _SHORT_TEXT_LENGTH or text.isascii():
+        return unicodedata.normalize(form, text)
+    cuts = [0, *(run.end() for run in _RUN_OF_MARKS.finditer(text)), len(text)]
+    return "".join(unicodedata.normalize(form, text[start:end]) for start, end in pairwise(cuts))
+
+
+_PLAIN_PUNCTUATION = str.maketrans("‘’‚“”„‐‑–—−", "'''\"\"\"-----", "\u00ad\u200b\u2060\ufeff")
+# Thai, Lao, Myanmar, Khmer, Hangul, kana and Han: their words are not set apart, or take endings directly.
+_UNSPACED_SCRIPTS = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
+_MARKS = "\u0300-\u036f\u0900-\u0963\u0981-\u0df3"  # accents and Indic vowel signs, which `\w` leaves out
+_LETTER = f"(?:[^\\W_{_UNSPACED_SCRIPTS}]|[{_MARKS}])"
+
+
+def fold_text(text: str) -> str:
+    if text.isascii():
+        return " ".join(text.lower().split())
+    return " ".join(
+        normalize_unicode("NFKC", text.translate(_PLAIN_PUNCTUATION)).casefold().replace("i\u0307", "i").split()
+    )
+
+
+def has_any_phrase(text: str, phrases: Iterable[str]) -> bool:
+    return bool(find_phrases(text, phrases))
+
+
+def find_phrases(text: str, phrases: Iterable[str]) -> list[str]:
+    """The phrases that the text has as whole words: RAG is not in “storage”. A hyphen is as good as a space."""
+    text = fold_text(text) if phrases else ""
+    return [phrase for phrase in phrases if _whole_word_pattern(phrase).search(text)]
+
+
+def is_ignored(text: str, rules: tuple[str, ...]) -> bool:
+    return ignore_rule_for_item(text, rules) is not None
+
+
+def ignore_rule_for_item(text: str, rules: tuple[str, ...]) -> str | None:
+    """The first rule found in an item, such as a mail. A `*` stands for anything; an exact rule is all of it."""
+    text = fold_text(text) if rules else ""
+    return next((rule for rule in rules if _matches_rule(text, rule, whole=is_exact_rule(rule))), None)
+
+
+def ignore_rule_for_line(line: str, rules: tuple[str, ...]) -> str | None:
+    """The first rule that hides a line. Plain text is found anywhere in it; any other rule must match all of it."""
+    line = fold_text(line) if rules else ""
+    return next((rule for rule in rules if _matches_rule(line, rule, whole=is_exact_rule(rule) or "*" in rule)), None)
+
+
+@lru_cache(maxsize=4096)
+def _whole_word_pattern(phrase: str) -> re.Pattern[str]:
+    phrase = fold_text(phrase)
+    before = f"(?<!{_LETTER})" if re.match(_LETTER, phrase[:1]) else ""
+    after = f"(?!{_LETTER})" if re.match(_LETTER, phrase[-1:]) else ""
+    before += r"(?<!\d\.)" if phrase[:1].isdigit() else ""  # 2.0 is not in “1.2.0”
+    words = re.split(r"(?<=[^\W\d])[ -](?=[^\W\d])", phrase)
+    return re.compile(before + "[ -]".join(map(re.escape, words)) + after)
+
+
+@lru_cache(maxsize=4096)
+def _split_rule(rule: str, whole: bool) -> list[str]:
+    """The texts between the rule's stars. The first must start the text and the last end it, so these may be empty."""
+    pieces = fold_text(rule_text(rule)).split("*")
+    if not any(pieces):  # a rule of nothing but stars means those stars
+        return ["", rule, ""]
+    return pieces if whole else ["", *pieces, ""]
+
+
+def _matches_rule(text: str, rule: str, whole: bool) -> bool:
+    first, *rest = _split_rule(rule, whole)
+    if not rest or not text.startswith(first):
+        return text == first
+    position = len(first)
+    for piece in rest[:-1]:
+        if (position := text.find(piece, position)) < 0:
+            return False
+        position += len(piece)
+    return text.endswith(rest[-1], position)

@@ -1,0 +1,50 @@
+"""A watch's memory. It is bounded, apart from the cursor, and untrusted: it was made from what strangers wrote."""
+
+from collections.abc import Callable
+
+from sqlmodel import Session
+
+from shared.reading.changes import Change, FeedbackExample, Verdict, WatchMemory
+from shared.tables.watches import MemoryRow, Watch
+from shared.text import replace_surrogates, shorten
+
+MAX_MEMORY_ENTRIES, MAX_ENTRY_LENGTH = 10, 200  # of each kind of entry
+
+
+def load_memory(session: Session, watch: int) -> WatchMemory:
+    row = session.get(MemoryRow, watch)
+    return row.memory if row else WatchMemory()
+
+
+def update_memory(session: Session, watch: int, change: Callable[[WatchMemory], WatchMemory]) -> None:
+    if session.get(Watch, watch, with_for_update=True):  # the bot adds examples while the worker adds the rest
+        session.merge(MemoryRow(watch_id=watch, memory=change(load_memory(session, watch))))
+
+
+def with_points(memory: WatchMemory, points: list[str]) -> WatchMemory:
+    return memory.model_copy(
+        update={"points": [_one_line(point) for point in points[:MAX_MEMORY_ENTRIES] if point.strip()]}
+    )
+
+
+def with_decisions(memory: WatchMemory, decided: list[tuple[Change, Verdict]]) -> WatchMemory:
+    lines = [
+        f"{'told' if verdict.tell else 'not told'}: {change_excerpt(change, 100)}"
+        for change, verdict in decided[-MAX_MEMORY_ENTRIES:]
+    ]
+    return memory.model_copy(update={"decisions": [*memory.decisions, *lines][-MAX_MEMORY_ENTRIES:]})
+
+
+def with_example(memory: WatchMemory, change: str, useful: bool, reason: str = "") -> WatchMemory:
+    """The latest word on a change counts."""
+    example = FeedbackExample(change=_one_line(change), useful=useful, reason=_one_line(reason))
+    others = [one for one in memory.examples if one.change != example.change]
+    return memory.model_copy(update={"examples": [*others, example][-MAX_MEMORY_ENTRIES:]})
+
+
+def change_excerpt(change: Change, length: int = MAX_ENTRY_LENGTH) -> str:
+    return _one_line(": ".join(filter(None, (change.title, change.new or change.old))), length)
+
+
+def _one_line(text: str, length: int = MAX_ENTRY_LENGTH) -> str:
+    return shorten(" ".join(replace_surrogates(text[: 4 * length]).split()), length)

@@ -1,0 +1,239 @@
+"""Ignore rules: the button's and typed ones, what they hid, and removing one."""
+
+import json
+
+import pytest
+
+from bot.grammar.parser import parse_sentence
+from bot.grammar.writer import format_sentence
+from bot.views.alerts import render_alert
+from shared.errors import UserError
+from shared.tables.watches import ChangeRow, Watch
+from tests.support.checker import message_kinds
+
+CSV = {"Content-Type": "text/csv"}
+
+
+def page(*lines):
+    return "<h1>Terms of service</h1>" + "".join(f"<p>{line}</p>" for line in lines)
+
+
+def stock(count, left):
+    return json.dumps({"count": count, "product": {"stock": {"count": left}}})
+
+
+def offered(checker, alert):
+    """The clauses that the alert's Ignore buttons stand for."""
+    blocks = render_alert(checker.mandate, alert)[0].blocks
+    values = [button["value"] for block in blocks if block["type"] == "actions" for button in block["elements"]]
+    return [value.split(" ", 2)[2] for value in values if " ignore " in value]
+
+
+def press_ignore(checker, before, after, **headers):
+    checker.watch("", before, **headers)
+    [alert] = checker.check(after, **headers)
+    [clause] = offered(checker, alert)
+    checker.edit(clause)
+    checker.run()
+
+
+def hidden(checker):
+    changes = [row.change for row in checker.all_rows(ChangeRow) if row.fate == "filtered"]
+    return [(change.ignored_by, change.new) for change in changes]
+
+
+def test_a_buttons_rule_hides_only_that_whole_line(checker):
+    press_ignore(checker, page("Updated 10:02"), page("Updated 10:07"))
+    assert checker.check(page("Updated 10:12")) == []
+    [alert] = checker.check(page("Updated 10:17", "We have updated our prices"))
+    assert [change.new for change in alert.changes] == ["We have updated our prices"]
+
+
+@pytest.mark.parametrize(
+    ("lines", "told"),
+    [
+        (["Updated 10:07", "Updated terms: all fees double"], ["Updated terms: all fees double"]),
+        (["Updated prices from 1 March", "Updated 10:12"], ["Updated prices from 1 March"]),
+        (["Updated terms: all fees double"], ["Updated terms: all fees double"]),
+        (["Updated Monday, 5 January 2026 at 10:12 CEST"], []),
+        (["Updated 5 minutes ago"], []),
+        (["Updated just now"], []),
+        ([], []),
+    ],
+)
+def test_a_star_that_stood_for_a_time_hides_no_other_words(checker, lines, told):
+    press_ignore(checker, page("Updated 10:02"), page("Updated 10:07"))
+    assert [change.new for alert in checker.check(page(*lines)) for change in alert.changes] == told
+
+
+@pytest.mark.parametrize("line", ["No longer in stock", "Not in stock"])
+def test_a_star_that_stood_for_a_number_hides_no_words(checker, line):
+    press_ignore(checker, page("5 in stock"), page("4 in stock"))
+    assert checker.check(page("3 in stock")) == []
+    assert message_kinds(checker.check(page(line))) == ["alert"]
+
+
+def test_a_star_that_stood_for_words_goes_on_hiding_them(checker):
+    quote = "Quote of the day: {}".format
+    press_ignore(checker, page(quote("patience")), page(quote("courage")))
+    assert checker.check(page(quote("never give up"))) == []
+
+
+def test_a_buttons_rule_without_a_number_hides_only_that_whole_line(checker):
+    press_ignore(checker, page("Hello"), page("Hello", "Free shipping"))
+    assert checker.check(page("Hello")) == []
+    assert message_kinds(checker.check(page("Hello", "No more free shipping"))) == ["alert"]
+
+
+def test_a_buttons_rule_hides_only_that_whole_path(checker):
+    press_ignore(checker, stock(1, 5), stock(2, 5))
+    assert checker.check(stock(3, 5)) == []
+    [alert] = checker.check(stock(4, 0))
+    assert [change.title for change in alert.changes] == ["product.stock.count"]
+
+
+def test_a_buttons_path_is_not_searched_for_as_text_when_its_field_is_gone(checker):
+    checker.watch('ignore exactly "count"', '{"note": "no discount"}')
+    assert message_kinds(checker.check('{"note": "a discount"}')) == ["alert"]
+
+
+def test_a_buttons_rule_hides_only_that_column(checker):
+    table = "sku,Seen,Last Seen,Note\na,{},{},{}\n".format
+    press_ignore(checker, table("x", "x", "x"), table("y", "x", "x"), **CSV)
+    assert checker.check(table("z", "x", "x"), **CSV) == []
+    assert message_kinds(checker.check(table("z", "y", "x"), **CSV)) == ["alert"]
+
+
+def test_a_rule_that_names_a_column_hides_no_row(checker):
+    checker.watch('ignore "Updated"', "sku,Updated,Note\na,x,old\n", **CSV)
+    assert message_kinds(checker.check("sku,Updated,Note\na,x,old\nb,x,updated terms\n", **CSV)) == ["alert"]
+
+
+def test_typed_text_is_found_anywhere_in_a_line_but_a_pattern_must_match_all_of_it(checker):
+    checker.watch('ignore "visitors", "Updated *"', page("Now 3 visitors online", "Updated 10:02"))
+    assert checker.check(page("Now 4 visitors online", "Updated 10:07")) == []
+    assert message_kinds(checker.check(page("We have updated our prices"))) == ["alert"]
+
+
+def test_a_typed_name_means_each_field_of_that_name(checker):
+    checker.watch('ignore "count"', stock(1, 5))
+    assert checker.check(stock(2, 4)) == []
+
+
+def test_a_typed_path_that_leads_from_the_top_means_only_that_field(checker):
+    document = '{{"stock": {{"count": {}}}, "product": {{"stock": {{"count": {}}}}}}}'.format
+    checker.watch('ignore "stock.count"', document(1, 1))
+    assert checker.check(document(2, 1)) == []
+    assert message_kinds(checker.check(document(2, 2))) == ["alert"]
+
+
+def feed(*titles):
+    return f"<rss><channel>{''.join(f'<item><title>{title}</title></item>' for title in titles)}</channel></rss>"
+
+
+@pytest.mark.parametrize(
+    ("clauses", "before", "after", "media_type", "expected"),
+    [
+        ('ignore "Views"', page("Views: 1"), page("Views: 2"), "text/html", ("Views", "Views: 2")),
+        ('ignore "Ad:" new only', page("Job"), page("Job", "Ad: soap"), "text/html", ("Ad:", "Ad: soap")),
+        ('ignore "x" ignore "load"', "name a\nload 1", "name a\nload 2", "text/plain", ("load", "load 2")),
+        ('ignore "x" ignore exactly "count"', stock(1, 5), stock(2, 5), "application/json", ("^count$", "2")),
+        ('ignore "ping"', '{"log": "ping 1"}', '{"log": "ping 2"}', "application/json", ("ping", "ping 2")),
+        ('ignore "Seen"', "sku,Seen,n\na,x,x\n", "sku,Seen,n\na,y,x\n", "text/csv", ("Seen", "Seen: y")),
+        ('ignore "demo"', "sku,n\na,x\n", "sku,n\na,x\ndemo,y\n", "text/csv", ("demo", "sku: demo, n: y")),
+        ('ignore "Sponsored"', feed("One"), feed("One", "Sponsored"), "application/rss+xml", ("Sponsored", "")),
+    ],
+)
+def test_what_a_rule_hid_is_recorded_with_the_rule(checker, clauses, before, after, media_type, expected):
+    checker.watch(clauses, before, **{"Content-Type": media_type})
+    assert checker.check(after, **{"Content-Type": media_type}) == []
+    assert hidden(checker) == [expected]
+
+
+def test_what_is_told_is_not_also_recorded_as_hidden(checker):
+    checker.watch('ignore "seen"', '[{"id": 1, "seen": 1}]')
+    checker.check('[{"id": 1, "seen": 2}, {"id": 2, "seen": 2}]')
+    assert hidden(checker) == [("seen", "2")]
+
+
+def test_an_ignored_change_proposes_nothing(checker):
+    checker.watch('ignore "Views" then call shop', page("Views: 1"))
+    checker.check(page("Views: 2"))
+    assert checker.drafts() == []
+
+
+def test_why_shows_what_was_hidden_and_one_rule_can_be_removed(bot):
+    url = bot.checker.site.serve("/terms", page("Views: 1", "Notice: none"))
+    bot.command(f'{url} ignore "Views" ignore exactly "Notice: *"')
+    bot.run()
+    for views, notice in [(2, "we close"), *((views, "we close") for views in range(3, 10))]:
+        bot.checker.site.serve("/terms", page(f"Views: {views}", f"Notice: {notice}"))
+        bot.wait(hours=2)
+        assert bot.run() == []
+    why = bot.command("why 1")
+    assert "hidden by the rule that ignores exactly “Notice: *”" in why
+    assert "Notice: we close" in why
+    assert "Stop ignoring “Notice: *”" in why
+
+    bot.command('edit 1 unignore "Notice: *"')
+    assert bot.checker.watch_row.spec.ignore == ("Views",)
+
+
+@pytest.mark.parametrize("words", ['unignore "B"', 'stop ignoring "b"', 'no ignore "b"', 'unignore exactly "b"'])
+def test_one_rule_is_removed_and_the_others_stay(checker, words):
+    checker.add('ignore "a" ignore exactly "b" ignore "c"')
+    checker.edit(words)
+    assert checker.mandate.spec.ignore == ("a", "c")
+
+
+def test_removing_a_rule_that_is_not_there_names_those_that_are(checker):
+    checker.add('ignore "a"')
+    with pytest.raises(UserError, match=r"no rule that ignores “b”\. It ignores “a”"):
+        checker.edit('unignore "b"')
+
+
+def test_an_exact_rule_survives_being_written_as_a_sentence(checker):
+    checker.add('ignore "a" ignore exactly "count"')
+    sentence = format_sentence(checker.mandate.spec)
+    assert 'ignore exactly "count"' in sentence
+    assert parse_sentence(sentence, checker.now, "UTC").clauses["ignore"] == checker.mandate.spec.ignore
+
+
+@pytest.mark.parametrize(
+    ("clauses", "template", "media_type"),
+    [
+        ("", page("Today only {} €"), "text/html"),
+        ("", page("Price: {}"), "text/html"),
+        ("", '{{"name": "lamp", "unitPrice": {}}}', "application/json"),
+        ("", "sku,Preis,name\na,{},lamp\n", "text/csv"),
+        ('select "p"', page("Seats left: {}"), "text/html"),
+        ("", '{{"depth": {}}}', "application/json"),
+        ('select "stock" by "sku"', "sku,stock,name\na,{},lamp\n", "text/csv"),
+    ],
+)
+def test_no_alert_offers_to_ignore_a_price_or_all_that_is_watched(checker, clauses, template, media_type):
+    checker.watch(clauses, template.format(120), **{"Content-Type": media_type})
+    [alert] = checker.check(template.format(95), **{"Content-Type": media_type})
+    assert offered(checker, alert) == []
+
+
+def test_an_alert_from_before_an_edit_offers_no_rule(checker):
+    checker.watch("", page("Updated 10:02"))
+    checker.serve(page("Updated 10:07"))
+    checker.edit('select "h1"')
+    alert, _ = checker.run()
+    assert (alert.outdated, offered(checker, alert)) == (True, [])
+
+
+def test_a_migrated_rule_is_shown_as_exact_and_stays_so_until_it_is_typed_again(bot):
+    url = bot.checker.site.serve("/stock", stock(1, 5), headers={"Content-Type": "application/json"})
+    bot.command(f'{url} ignore "count"')
+    with bot.db.write() as session:
+        watch = session.get_one(Watch, 1)
+        watch.spec = watch.spec.model_copy(update={"ignore": ("^count$",)})
+    assert "Ignores: exactly “count”" in bot.ask("show 1")
+
+    bot.command("edit 1 every 5m")
+    assert bot.checker.watch_row.spec.ignore == bot.services.gate.get_mandate(1).spec.ignore == ("^count$",)
+    bot.command('edit 1 ignore "count"')
+    assert bot.checker.watch_row.spec.ignore == ("^count$", "count")

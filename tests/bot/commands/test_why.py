@@ -1,0 +1,83 @@
+"""`/watch why` on a passed-in clock."""
+
+from datetime import timedelta
+
+from shared.reading.changes import Verdict
+from shared.tables.watches import Watch
+
+
+def test_it_tells_what_ran_why_it_kept_silent_and_charts_a_number(any_db_bot):
+    bot = any_db_bot
+    bot.watch("when below 100 every day at 12:00")
+    assert "Nothing has changed since the baseline" in bot.command("why 1")
+    for price in (105, 95, 90):
+        bot.change_price(price, hours=24)
+    why = bot.command("why 1")
+    assert "Thu 25 Mar 10:00 CET · changed · 1 change" in why
+    assert [line for line in why.splitlines() if "█" in line] == [
+        "before        120  ████████████████",
+        "23 Mar 10:00  105  █████████",
+        "24 Mar 10:00   95  ███",
+        "25 Mar 10:00   90  █",
+    ]
+    assert "3 changes: 1 told, 2 filtered out." in why
+    assert "not told: it did not make the condition true.\n95 → 90\nWed 24 Mar 10:00 CET · told.\n105 → 95" in why
+    assert "Wed 24 Mar 10:00 CET · alert · ✅ arrived" in why
+    assert "A check on Thu 25 Mar 12:00 CET, by its schedule." in why
+
+
+def test_it_gives_the_models_reason_and_the_cause_of_what_is_not_yet_judged(bot):
+    bot.watch()
+    bot.store_changes(
+        1, "Newsletter", outcome="silent", verdict=Verdict(tell=False, reason="Routine <@U02>.", confidence=1)
+    )
+    bot.store_changes(1, "Odd", outcome="abandoned", error="the model refused.")
+    bot.store_changes(1, "New", outcome="waiting", error="the budget is spent.")
+    why = bot.command("why 1")
+    assert "the model saw no reason to.\nNewsletter\nThe model: Routine <@U02>" in why
+    assert "not yet judged, and I have stopped asking: the model refused.\nOdd" in why
+    assert "not yet judged: the budget is spent.\nNew" in why
+    assert "█" not in why
+
+
+def test_it_says_why_a_message_has_not_arrived_and_why_checks_fail(bot):
+    bot.watch()
+    bot.slack.channels["C01"].archived = True
+    bot.change_price(95)
+    bot.checker.site.serve("/item", "Oops", 500)
+    bot.wait(hours=2)
+    bot.run()
+    why = bot.command("why 1")
+    assert "alert · ⚠️ has not arrived: the channel is archived. The next try is Mon 22 Mar 14:00" in why
+    assert "could not check since Mon 22 Mar 14:00 CET" in why
+    assert "A check on Mon 22 Mar 14:02 CET, after 1 failure in a row" in why
+    bot.command("pause 1")
+    assert "No check until /watch resume 1" in bot.command("why 1")
+
+
+def test_a_kept_change_says_whether_its_digest_has_been_made(bot):
+    bot.watch("in digest")
+    bot.change_price(95)
+    assert "kept for the next digest" in bot.command("why 1")
+    bot.digest(hours=21)
+    why = bot.command("why 1")
+    assert ("which has been made since" in why, "The digest on Wed 24 Mar 09:00 CET" in why) == (True, True)
+
+
+def test_after_a_move_a_kept_change_waits_for_the_digest_of_its_old_channel(bot):
+    bot.command("digest fridays 16:00", "C02")
+    bot.watch("in digest", "C02")
+    bot.change_price(95)
+    bot.wait(minutes=1)
+    bot.command("edit 1 in <#C01>")
+    assert "120 → 95" not in bot.digest(hours=21)
+    assert "the channel that it told in then, which is still to come" in bot.command("why 1")
+    assert "120 → 95" in bot.digest("C02", days=4)
+    assert "the channel that it told in then, which has been made since" in bot.command("why 1")
+
+
+def test_it_names_the_real_time_of_a_check_that_a_rate_limit_put_off(bot):
+    bot.watch("every day at 12:00")
+    with bot.db.write() as session:
+        session.get_one(Watch, 1).due_at += timedelta(minutes=45)
+    assert "A check on Mon 22 Mar 12:45 CET, later than its schedule says." in bot.command("why 1")

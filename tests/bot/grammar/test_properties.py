@@ -1,0 +1,181 @@
+from contextlib import suppress
+from datetime import UTC, datetime
+from decimal import Decimal
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bot.grammar.parser import parse_datetime, parse_edit, parse_schedule, parse_sentence
+from bot.grammar.sentence import ActionClause
+from bot.grammar.writer import format_sentence
+from shared.errors import UserError
+from shared.schedules import AdaptiveSchedule, CalendarSchedule, IntervalSchedule
+from shared.watches import MODEL_WRITTEN_ACTIONS, AllowedAction, Condition, Spec
+from tests.support.sentences import NOW, ZONE, parse_typed
+
+AWKWARD = [*"\"'`“”„‘’«»\\ ,.=([])—\n\u00a0\u200b<>&$|", "&amp;", "&lt;", "<@U01>", "<http://a.io|a.io>", " or ", "a"]
+PIECES = st.sampled_from(AWKWARD) | st.characters(codec="utf-8", exclude_characters="\0")
+TEXTS = st.lists(PIECES, min_size=1, max_size=4).map("".join) | st.lists(
+    st.sampled_from(AWKWARD), min_size=1, max_size=4
+).map("".join)
+WORDS = st.lists(TEXTS, min_size=1, max_size=3)
+NAMES = st.sampled_from(["shop", "Shop", "browser", "a.b-c_d", "x.", "the", "7", "a.com", "connection", "it"])
+SECONDS = st.integers(60, 366 * 86_400)
+LASTING = st.sampled_from([0, 1, 600, 30 * 86_400])
+NUMBERS = st.builds(
+    lambda whole, places: Decimal(whole).scaleb(-places), st.integers(-(10**9), 10**9), st.integers(-2, 5)
+)
+CURRENCIES = st.sampled_from([None, "EUR", "USD", "$", "kr", "TRY", "¥"])
+CONDITIONS = st.one_of(
+    st.builds(
+        Condition,
+        test=st.sampled_from(["below", "above", "drops"]),
+        number=NUMBERS,
+        currency=CURRENCIES,
+        lasting=LASTING,
+    ),
+    st.builds(Condition, test=st.just("contains"), words=WORDS, unless=st.just(()) | WORDS, lasting=LASTING),
+    st.builds(Condition, test=st.sampled_from(["gone", "is", "not"]), words=WORDS, lasting=LASTING),
+    st.builds(Condition, test=st.sampled_from(["drops", "exists", "down", "overdue"]), lasting=LASTING),
+    st.builds(Condition, test=st.just("moves"), origin=st.none() | TEXTS, words=st.just(()) | WORDS, lasting=LASTING),
+)
+TIMES = st.lists(st.tuples(st.integers(0, 23), st.integers(0, 59)), min_size=1, max_size=3)
+CRONS = st.sampled_from(["*/5 9-17 * * MON", "0 9,17 * * 0", "0 0 L * *", "0 9 * * 1#2", "05 9 * * *", "0 9 * * 1-5"])
+SCHEDULES = st.one_of(
+    st.builds(IntervalSchedule, seconds=SECONDS),
+    st.tuples(SECONDS, SECONDS).map(lambda ends: AdaptiveSchedule(fastest=min(ends), slowest=max(ends))),
+    st.builds(CalendarSchedule.at, TIMES, st.sets(st.integers(1, 7))),
+    st.builds(CalendarSchedule.at, TIMES, date=st.integers(1, 31)),
+    st.builds(CalendarSchedule, cron=st.lists(CRONS, min_size=1, max_size=2)),
+)
+PATHS = st.lists(st.sampled_from([*"a/?=&,.()\"'#ü—", "&amp;", "https://", "b.com/"]), max_size=4).map("".join)
+URLS = st.builds("{}/{}".format, st.sampled_from(["https://a.com", "http://127.0.0.1:81", "http://wiki"]), PATHS)
+FOLDERS = TEXTS.filter(str.isprintable).map("mail:a/{}".format)
+MAILBOXES = st.sampled_from(["mail:support", "mail:a@b.example"]) | FOLDERS
+LISTINGS = st.sampled_from([None, "issues", "pulls", "releases", "prereleases"])
+ADDRESSES = st.sampled_from(["Ada@example.com", "o'neil+x@b.example"])
+CLAUSE_FIELDS = dict(
+    select=st.none() | TEXTS,
+    ignore=st.lists(TEXTS, max_size=2),
+    **dict.fromkeys(("links", "edits", "new_only", "browser", "once", "until_closed", "digest"), st.booleans()),
+    **dict.fromkeys(("labels", "senders", "subjects"), st.just(()) | WORDS),
+    rule=st.none() | TEXTS.filter(str.strip),
+    by=st.none() | TEXTS,
+    using=st.none() | NAMES,
+    condition=st.none() | CONDITIONS,
+    schedule=SCHEDULES,
+    zone=st.sampled_from(["UTC", "Europe/Berlin", "EST", "CET", "Etc/GMT+5", "America/Argentina/Salta", "US/Eastern"]),
+    until=st.none() | st.datetimes(datetime(2028, 1, 1), datetime(2100, 1, 1), timezones=st.just(UTC)),  # noqa: DTZ001
+    ping=st.lists(st.sampled_from(["U01", "W02", "S01", "here", "channel"]), max_size=3),
+    name=st.none() | TEXTS,
+    then=st.sampled_from([None, AllowedAction(action="post", connection="slack", target="C02")])
+    | st.builds(AllowedAction, action=st.just("call"), connection=NAMES)
+    | st.builds(AllowedAction, action=st.just("email"), connection=NAMES, target=ADDRESSES)
+    | st.builds(
+        AllowedAction, action=st.sampled_from(MODEL_WRITTEN_ACTIONS), connection=NAMES, target=st.none() | TEXTS
+    ),
+)
+SPECS = st.builds(Spec, source=URLS | MAILBOXES, **CLAUSE_FIELDS) | st.builds(
+    Spec, source=st.sampled_from(["github:a/next.js", "github:a/b#7"]), listing=LISTINGS, **CLAUSE_FIELDS
+)
+ALTERNATIVES = [
+    ['select "ul > li"', 'select "a.io #jobs"'],
+    ['ignore "R&D"'],
+    ["with links", "with edits", "new only"],
+    ['by "id"', "in browser", "using portal"],
+    ["when below 1.299,00 €", "when drops", 'when contains "a" or "b" but not "c"', "when down", 'when not "ok"'],
+    ['if "it matters"'],
+    ['label "bug" or "p1"', 'tagged "bot"'],
+    ['subject "Invoice"', 'titled "a" or "b"'],
+    ["every 10m", "every weekday at 9am", 'cron "0 9 * * 1"', "adaptive 1m to 1d", "mondays 7 uhr", "daily"],
+    ["america/chicago", "utc", "tokyo time"],
+    ["once"],
+    ["until 3 feb", "for 3 days", "until friday", "until tomorrow 9am"],
+    ["in #incidents", "in dm", "in digest"],
+    ["ping @ada @oncall"],
+    ['named "Printer"'],
+    ["then call shop", "then post in #jobs", "then reply"],
+]
+CLAUSES = st.tuples(*(st.sampled_from([None, *ways]) for ways in ALTERNATIVES)).map(
+    lambda all_: list(filter(None, all_))
+)
+VOCABULARY = sorted({word for ways in ALTERNATIVES for way in ways for word in way.split()})
+VOCABULARY += "from @b.example moves to -> overdue prereleases no rc's <http://a|b|c> mail:a/".split()
+VOCABULARY += "< != for at least 0 99999999999 31.02. 13/13 9999-12-31 0000-01-01T00:00Z 24:00 utc+99 timezone".split()
+VOCABULARY += (
+    '<#C01|> <#x> <@> <!subteam^S01> <http://|> http://[ http://xn--a.com a.com: $" ² ٣ İ ſ mon-sun 0x'.split()
+)
+
+
+def named(then):
+    return None if then.action in MODEL_WRITTEN_ACTIONS else then.target or then.connection
+
+
+def test_the_round_trip_covers_every_field():
+    assert {"source", "listing", *CLAUSE_FIELDS} == set(Spec.model_fields) - {"contract"}  # that is made from `then`
+
+
+@settings(max_examples=200)
+@given(SPECS, st.sampled_from([None, "C01", "#later", "me"]), st.booleans())
+def test_a_written_watch_parses_back_to_itself(spec, channel, escaped):
+    text = format_sentence(spec, channel)
+    sentence = parse_sentence(text, NOW, "Asia/Tokyo", escaped=escaped)
+    assert Spec(source=sentence.sources[0], then=spec.then, **sentence.clauses) == spec
+    act = spec.then and ActionClause(spec.then.action, named(spec.then))
+    assert (len(sentence.sources), sentence.channel, sentence.act, text.splitlines()) == (1, channel, act, [text])
+
+
+@pytest.mark.parametrize(("select", "ignore"), [("a(", "]"), (",", ","), ("<http://a", ">")])
+def test_one_written_quotation_does_not_run_into_the_next(select, ignore):
+    spec = Spec(source="https://a.com", select=select, ignore=(ignore,))
+    assert Spec(source=spec.source, **parse_sentence(format_sentence(spec), NOW, ZONE).clauses) == spec
+
+
+def test_a_written_watch_reads_plainly():
+    clauses = parse_typed("a.com select 'a[b=\"c\"] > p' below 1.299 € weekdays 9am ping @ada for 2 days").clauses
+    assert format_sentence(Spec(source="https://a.com", zone=ZONE, **clauses), "C01") == (
+        'https://a.com select "a[b="c"] > p" when below 1299 EUR every weekday at 09:00 Europe/Berlin '
+        "until 2027-01-20T10:10:00+01:00 in <#C01> ping <@U01>"
+    )
+
+
+@settings(max_examples=200)
+@given(CLAUSES, st.randoms())
+def test_order_and_mangling_make_no_difference(clauses, random):
+    def mangled(clause):
+        opening, closing = random.choice(['""', "„“", "“”", "‘’", "«»", "''", "``"])
+        case, space = random.choice([str.upper, str.title, str]), random.choice([" ", "\u00a0", "  "])
+        parts = enumerate(clause.split('"'))
+        return "".join(opening + part + closing if n % 2 else case(part).replace(" ", space) for n, part in parts)
+
+    text = "Shop.Example.com/p"
+    for clause in random.sample(clauses, len(clauses)):
+        text += random.choice([" ", ", ", " and ", " —", " --", "\n", " please ", " – "]) + mangled(clause)
+    assert parse_typed(text + random.choice(["", ".", " "])) == parse_typed(
+        " ".join(["https://shop.example.com/p", *clauses])
+    )
+
+
+@settings(max_examples=300)
+@given(st.text(st.characters()) | st.lists(st.sampled_from(VOCABULARY) | PIECES, max_size=8).map(" ".join))
+def test_any_text_gives_a_valid_watch_or_a_problem(text):
+    for escaped in (True, False):
+        with suppress(UserError):
+            sentence = parse_sentence(f"a.com {text}", NOW, ZONE, escaped=escaped)
+            fields = {key: value for key, value in sentence.clauses.items() if key in Spec.model_fields}
+            assert Spec(source=sentence.sources[0], **fields).source == "https://a.com"
+    with suppress(UserError):
+        parse_edit(text, NOW, ZONE)
+    with suppress(UserError):
+        assert parse_datetime(text, NOW, ZONE) > NOW
+    with suppress(UserError):
+        parse_schedule(text, ZONE)
+
+
+@pytest.mark.parametrize(
+    "piece", ["x", "1", "a.", '"', '"a" or ', "<", "<#", "select '[", "a,", "1,", '$"\\', "1m", "@"]
+)
+def test_a_long_run_of_one_thing_is_refused(piece):
+    with pytest.raises(UserError):
+        parse_sentence(f"a.com every {piece * (12_000 // len(piece))}", NOW, ZONE)

@@ -1,0 +1,91 @@
+"""From `then run` to a watch with a contract, and back to its sentence."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from bot.commands import validation
+from bot.grammar import specs
+from bot.grammar.parser import parse_edit, parse_sentence
+from bot.grammar.writer import format_sentence
+from gate.policy import check_watch_allowed
+from shared.config import Config
+from shared.errors import UserError
+from shared.protocol.mandates import MandateSettings, Person
+from shared.tables.queues import Heartbeat
+from shared.values import utcnow
+from tests.support.sentences import NOW
+
+ID, OTHER = "0123456789abcdef" * 2, "f" * 32
+LINK = f"https://www.notion.so/example/Tasks-{ID}?v={OTHER}"
+NOTION = {"kind": "notion", "users": "everyone", "approvers": ["U02"], "read_token_env": "R", "write_token_env": "W"}
+ASKER = specs.SpecContext("U01", Config(connections={"notion": NOTION}), lambda channel: (channel, False))
+
+
+def allowed(spec):
+    check_watch_allowed(
+        ASKER.config, MandateSettings(owner="U01", channel="C01", spec=spec), Person(id="U01"), Person(id="U01")
+    )
+    return spec
+
+
+def watch(text):
+    sentence = parse_sentence(text, NOW, "UTC", escaped=False)
+    return allowed(specs.new_spec(sentence, sentence.sources[0], "UTC", ASKER))
+
+
+def edited(spec, text):
+    return allowed(specs.edited_spec(parse_edit(text, NOW, "UTC", escaped=False), spec, ASKER))
+
+
+def reads(spec):
+    return [one.source for one in spec.contract.reads]
+
+
+@pytest.mark.parametrize(
+    "clauses",
+    [
+        "then run reading a.com, http://b.example:81 every 10m",
+        "Reading A.com and http://b.example:81/, then run.",
+        'may read "a.com" reading https://a.com/ http://b.example:81 and then run it',
+    ],
+)
+def test_the_contract_reads_the_board_and_the_named_hosts_and_acts_only_on_the_board(clauses):
+    spec = watch(f"{LINK} {clauses}")
+    assert reads(spec) == [f"https://www.notion.so/{ID}", "https://a.com/", "http://b.example:81/"]
+    assert [(one.action, one.target) for one in spec.allowed_actions] == [("run", ID), ("comment", ID), ("update", ID)]
+    assert (str(spec.schedule), watch(format_sentence(spec))) == ("every 10 minutes", spec)
+
+
+def test_an_edit_keeps_replaces_or_removes_the_hosts_and_the_contract_follows_the_board():
+    spec = watch(f"{LINK} then run reading a.com")
+    assert edited(spec, "every 1m tagged bot").contract == spec.contract
+    assert (reads(edited(spec, "reading b.com"))[1:], reads(edited(spec, "no reading"))[1:]) == (["https://b.com/"], [])
+    assert {one.target for one in edited(spec, f"https://www.notion.so/{OTHER}").allowed_actions} == {OTHER}
+    assert (edited(spec, "then nothing").contract, edited(spec, "then comment").contract) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a.com then run", "is for watches on Notion"),
+        (f"{LINK} reading a.com", "goes with `then run`"),
+        (f"{LINK} then run reading a.com/prices", "whole web hosts"),
+        (f"{LINK} then run reading notion.so", "whole web hosts"),
+        (f"{LINK} then run reading {' '.join(f'a{n}.com' for n in range(20))}", "19 at most"),
+        (f"{LINK} then run once", "“once” has no meaning"),
+        (f'{LINK} then run if "it is easy"', "“if” has no meaning"),
+        (f"{LINK} then run when overdue", "“when” has no meaning"),
+        ("https://www.notion.so/example then run", "names no board"),
+    ],
+)
+def test_what_cannot_be_a_queue_is_refused_with_the_cause(text, cause):
+    with pytest.raises(UserError, match=cause):
+        watch(text)
+
+
+def test_a_queue_needs_a_model(checker):
+    with checker.db.write() as session:
+        session.add(Heartbeat(worker="one", at=utcnow()))
+    with pytest.raises(UserError, match="`then run` needs a model"):
+        validation.check_model_available(SimpleNamespace(services=checker), watch(f"{LINK} then run"))

@@ -1,0 +1,177 @@
+import json
+import re
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from pathlib import Path
+
+import yaml
+from prometheus_client.parser import text_string_to_metric_families
+
+from bot import watches
+from bot.web.metrics import render_metrics
+from shared.config import Retention
+from shared.jobs.outbox import TextNotice
+from shared.protocol.client import GateClient
+from shared.tables import counters
+from shared.tables.counters import CounterRow
+from shared.tables.spending import ModelCall
+from shared.tables.watches import CheckRow
+from shared.tasks import TaskState
+from tests.support import rows
+from tests.support.llm_answers import rss_feed
+from tests.support.servers import free_port, require_program
+from worker.checks.enqueue import enqueue_outgoing
+from worker.maintenance import prune_expired
+from worker.tasks import leases
+
+ALERTS = Path(__file__).parents[3] / "deploy" / "alerts.yml"
+NAMES = """polls_due polls_started polls_succeeded polls_failed tasks_claimed tasks_completed tasks_failed claim_expired
+    duplicate_suppressed llm_calls llm_cost rate_limit run_duration scheduling_lag_seconds outbox_depth proposals
+    oldest_due_seconds healthy"""
+
+
+def families(checker, gate_client):
+    return list(text_string_to_metric_families(render_metrics(checker.db, gate_client, checker.now).decode()))
+
+
+def read(checker, gate_client):
+    samples = (sample for family in families(checker, gate_client) for sample in family.samples)
+    return {" ".join([one.name.removeprefix("watchgate_"), *one.labels.values()]): one.value for one in samples}
+
+
+def promtool(*arguments, given=None):
+    done = subprocess.run([require_program("promtool"), *arguments], input=given, capture_output=True, timeout=60)
+    assert done.returncode == 0, (done.stdout + done.stderr).decode()
+
+
+def test_checks_and_calls_are_counted_and_no_counter_falls_when_its_rows_are_pruned(
+    any_db_checker, claude, gate_client
+):
+    checker = any_db_checker
+    checker.watch('if "they may leave"', rss_feed("a"))
+    claude.fail(429)
+    checker.check(rss_feed("a", "b"))
+    checker.check(after=5)
+    checker.check("", 500)
+    checker.check("", 429)
+    spent = sum(call.cost for call in checker.all_rows(ModelCall))
+    expected = {"polls_started_total": 5, "polls_succeeded_total": 3, "polls_failed_total": 2, "llm_calls_total": 2}
+    expected |= {"rate_limit_total source": 1, "rate_limit_total model": 1, "llm_cost_total": spent / 1e6}
+    assert spent > 0
+    assert read(checker, gate_client).items() >= expected.items()
+
+    checker.now += timedelta(days=500)
+    list(prune_expired(checker.db, Retention(), checker.now))
+    counters.compact_counters(checker.db, checker.now)
+    assert (len(checker.all_rows(CheckRow)), len(checker.all_rows(ModelCall))) == (1, 1)
+    assert read(checker, gate_client).items() >= expected.items()
+
+
+def test_lag_lost_leases_repeats_and_durations_are_told(checker, gate_client):
+    checker.serve("<p>Hello</p>")
+    first, _ = checker.add(), checker.add()
+    checker.now += timedelta(seconds=40)
+    assert read(checker, gate_client).items() >= {"polls_due": 2, "scheduling_lag_seconds": 40}.items()
+
+    checker.lease_batches()  # by a worker that dies
+    checker.now += timedelta(minutes=2)
+    [batch] = checker.lease_batches()
+    checker.now += timedelta(seconds=3)
+    checker.site.route("/page", lambda page: (watches.pause_watch(checker.db, first), page.answer(200, {}, b"Hello")))
+    checker.check_worker.sweep(*batch)
+    checker.run()
+    with checker.db.write() as session:
+        for _ in range(2):
+            enqueue_outgoing(session, first, "same", [TextNotice(text="Once.")], [], checker.now)
+    expected = {"claim_expired_total": 2, "polls_started_total": 2, "polls_succeeded_total": 1, "polls_due": 0}
+    expected |= {"duplicate_suppressed_total": 2, "outbox_depth messages": 2, "scheduling_lag_seconds": 0}
+    expected |= {"run_duration_bucket 2.5": 0, "run_duration_bucket 5.0": 1, "run_duration_sum": 3}
+    assert read(checker, gate_client).items() >= expected.items()
+
+
+def test_tasks_and_proposals_are_counted_and_a_gate_that_is_away_fails_no_scrape(checker, sqlite_gate, gate_client):
+    states = [TaskState.COMPLETED, TaskState.COMPLETED, TaskState.FAILED, TaskState.WAITING]
+    rows.store(checker.db, *(rows.task(number, checker.now, state) for number, state in enumerate(states)))
+    sqlite_gate.propose()
+    sqlite_gate.approve_and_execute(sqlite_gate.propose())
+    tasks = {"tasks_claimed_total": 4, "tasks_completed_total": 2, "tasks_failed_total": 1}
+    at_the_gate = {"proposals pending": 1, "proposals done": 1, "proposals unknown": 0, "outbox_depth cards": 2}
+    assert read(checker, gate_client).items() >= (tasks | at_the_gate).items()
+
+    without = read(checker, GateClient(f"http://127.0.0.1:{free_port()}", "token"))
+    assert (without.items() >= tasks.items(), without.keys() & at_the_gate.keys()) == (True, set())
+
+
+def test_a_tasks_lease_counts_as_expired_only_if_its_step_never_ended(checker, gate_client):
+    for number, lease in enumerate([None, leases.CONTINUATION_LEASE, "of a dead worker"]):
+        rows.store(checker.db, rows.task(number, checker.now, TaskState.EXECUTING, due_at=checker.now, lease=lease))
+    leases.dispatch_due_tasks(checker.db, lambda *_: None, checker.now, limit=3)
+    assert read(checker, gate_client)["claim_expired_total"] == 1
+
+
+def test_folding_while_others_count_loses_nothing(any_db_checker):
+    db, now = any_db_checker.db, any_db_checker.now
+
+    def work(number):
+        with db.write() as session:
+            counters.add_counts(session, now - timedelta(days=number % 2 * 40), things=number)
+        counters.compact_counters(db, now)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(40)))
+    counters.compact_counters(db, now)
+    assert sorted((row.hour, row.amount) for row in any_db_checker.all_rows(CounterRow)) == [
+        (counters.ROLLUP_HOUR, 400),
+        (now, 380),
+    ]
+
+
+def test_the_exposition_has_just_these_names_passes_promtool_and_names_nothing(checker, gate_client):
+    checker.watch('named "Secret plans"', "<p>Hello</p>")
+    text = render_metrics(checker.db, gate_client, checker.now)
+    promtool("check", "metrics", given=text)
+    assert {family.name for family in families(checker, gate_client)} == {f"watchgate_{name}" for name in NAMES.split()}
+    assert re.findall(rb"Secret|127\.0|U01|C01", text) == []
+    exposed = {sample.name for family in families(checker, gate_client) for sample in family.samples}
+    assert set(re.findall(r"watchgate_\w+", ALERTS.read_text())) <= exposed
+
+
+WELL = {
+    'up{job="watchgate"}': "1x90",
+    'watchgate_healthy{part="queue"}': "1x90",
+    "watchgate_polls_due": "0x90",
+    "watchgate_scheduling_lag_seconds": "1x90",
+    "watchgate_polls_started_total": "0+100x90",
+    "watchgate_polls_failed_total": "0+2x90",
+    'watchgate_outbox_depth{queue="messages"}': "0x80 3x9",
+    'watchgate_outbox_depth{queue="quiet"}': "9x90",
+    'watchgate_proposals{state="unknown"}': "0x90",
+    "watchgate_claim_expired_total": "50x90",
+    "watchgate_llm_cost_total": "0+0.001x90",
+}
+TROUBLES = {
+    "WatchgateDown": {'up{job="watchgate"}': "0x90"},
+    "WatchgateGateAway": {'watchgate_proposals{state="unknown"}': "0x10"},
+    "WatchgatePartFailing": {'watchgate_healthy{part="queue"}': "1x70 0x19"},
+    "WatchgateChecksLate": {"watchgate_scheduling_lag_seconds": "0+60x90"},
+    "WatchgateChecksFailing": {"watchgate_polls_failed_total": "0+40x90"},
+    "WatchgateDeliveryStalled": {'watchgate_outbox_depth{queue="messages"}': "2x90"},
+    "WatchgateOutcomeUnknown": {'watchgate_proposals{state="unknown"}': "1x90"},
+    "WatchgateLeasesExpiring": {"watchgate_claim_expired_total": "0+50x90"},
+    "WatchgateSpendHigh": {"watchgate_llm_cost_total": "0+0.2x90"},
+}
+
+
+def test_each_alert_fires_for_its_trouble_and_for_no_other(tmp_path):
+    def case(alert, series):
+        firing = {"expr": 'count by (alertname) (ALERTS{alertstate="firing"})', "eval_time": "85m"}
+        expected = [{"labels": f'{{alertname="{alert}"}}', "value": 1}] if alert else []
+        given = [{"series": name, "values": values} for name, values in (WELL | series).items()]
+        return {"interval": "1m", "input_series": given, "promql_expr_test": [firing | {"exp_samples": expected}]}
+
+    assert {rule["alert"] for rule in yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]} == TROUBLES.keys()
+    cases = [case(None, {}), *(case(*trouble) for trouble in TROUBLES.items())]
+    (tmp_path / "cases.yml").write_text(json.dumps({"rule_files": [str(ALERTS)], "tests": cases}))
+    promtool("check", "rules", ALERTS)
+    promtool("test", "rules", tmp_path / "cases.yml")

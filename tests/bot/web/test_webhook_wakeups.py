@@ -1,0 +1,138 @@
+"""What a delivery does to the database, and when a woken watch is checked."""
+
+import re
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+from sqlmodel import select
+
+from shared.tables.watches import ConnectionState, ReceivedWebhook, Watch
+from tests.support.servers import require_program
+from tests.support.system import configured_system, visible_text
+from tests.support.webhooks import BOARD, CARD, ISSUE, SECRETS, START, webhook_harness
+from worker.checks.state import Cursor
+
+HOUR = 3600
+PORTAL = "portal.example using portal"
+
+
+@pytest.fixture
+def webhooks(storage, tmp_path, monkeypatch):
+    with webhook_harness(storage, tmp_path, monkeypatch) as webhooks:
+        yield webhooks
+
+
+def after(seconds):
+    return START + timedelta(seconds=seconds)
+
+
+def test_each_watch_is_woken_as_soon_as_it_may_be(webhooks):
+    untouched = (HOUR, None, None)
+    expected = {
+        webhooks.watch(): (2, 2, 0),
+        webhooks.watch('https://PORTAL.example:443/a using "Portal" adaptive'): (2, 2, 0),
+        webhooks.watch(ago=5): (10, 10, 0),
+        webhooks.watch(f'{PORTAL} if "it matters"', ago=100): (500, 500, 0),
+        webhooks.watch(f'{PORTAL} if "it matters"', ago=700): (2, 2, 0),
+        webhooks.watch(due_at=after(1)): (1, 2, 0),
+        webhooks.watch(lease="held", due_at=after(90)): (90, 15, 0),
+        webhooks.watch(f'{PORTAL} if "it matters"', ago=700, lease="held", due_at=after(90)): (90, 600, 0),
+        webhooks.watch(state="paused"): untouched,
+        webhooks.watch(state="ended", due_at=None): (None, None, None),
+        webhooks.watch(f"{PORTAL} every weekday at 9am"): untouched,
+        webhooks.watch(failures=1): untouched,
+        webhooks.watch("portal.example"): untouched,
+        webhooks.watch("portal.example using plain"): untouched,
+        webhooks.watch("mail:support using support"): untouched,
+    }
+    assert webhooks.post_signed().status_code == 200
+    assert {id_: webhooks.wake_times(id_) for id_ in expected} == expected
+
+
+def test_a_burst_neither_adds_checks_nor_puts_one_off(webhooks):
+    plain, judged = webhooks.watch(), webhooks.watch(f'{PORTAL} if "it matters"', ago=0)
+    for second in range(5):
+        webhooks.now = after(second)
+        webhooks.post_signed(f"m{second}")
+    assert (webhooks.wake_times(plain), webhooks.wake_times(judged)) == ((2, 2, 4), (600, 600, 4))
+
+
+def test_a_connection_that_must_wait_is_not_read_sooner(webhooks):
+    site, mailbox = webhooks.watch(), webhooks.watch("mail:support using support")
+    with webhooks.db.write() as session:
+        session.add(ConnectionState(name="portal", refused_at=START))
+        session.add(ConnectionState(name="support", free_at=after(120)))
+    webhooks.post_signed(name="portal"), webhooks.post_signed(name="support")
+    assert (webhooks.wake_times(site), webhooks.wake_times(mailbox)) == ((HOUR, None, None), (120, 120, 0))
+
+
+def test_a_replay_wakes_nothing_and_is_forgotten_after_a_week(webhooks):
+    def send(attempt):
+        event = "page.created", CARD, {"parent": {"id": BOARD, "type": "database"}}
+        answers = (
+            webhooks.post_github(ISSUE, str(attempt)),
+            webhooks.post_notion(*event, attempt_number=attempt),
+            webhooks.post_signed(),
+        )
+        return {answer.json()["detail"] for answer in answers}
+
+    assert send(1) == {"Received."}
+    (
+        webhooks.watch(),
+        webhooks.watch("github:acme/proxy issues using github"),
+        webhooks.watch(f"notion.so/{BOARD} using notion"),
+    )
+    webhooks.now += timedelta(days=1)
+    webhooks.restart()
+    webhooks.receiver.delete_expired()
+    assert (send(2), webhooks.woken_ids(), len(webhooks.rows(ReceivedWebhook))) == (
+        {"Received before, and ignored."},
+        [],
+        3,
+    )
+    webhooks.now += timedelta(days=6, seconds=1)
+    webhooks.receiver.delete_expired()
+    assert webhooks.rows(ReceivedWebhook) == []
+
+
+def test_of_copies_that_come_together_one_counts(webhooks):
+    webhooks.watch(), webhooks.watch()
+    with ThreadPoolExecutor(8) as pool:
+        answers = list(
+            pool.map(
+                lambda n: webhooks.receiver.receive("portal", webhooks.signed_headers(f"m{n % 2}"), b"{}"), range(8)
+            )
+        )
+    assert sorted(answers) == [(200, "Received before, and ignored.")] * 6 + [(200, "Received.")] * 2
+    assert webhooks.woken_ids() == [1, 2]
+
+
+def test_the_manuals_shell_example_wakes_a_watch(tmp_path):
+    require_program("curl"), require_program("openssl")
+    example = re.search(r"(?s)```sh\n(.*?)```", (Path(__file__).parents[3] / "docs/webhooks.md").read_text("utf-8"))[1]
+    with configured_system(tmp_path, socket_mode=True) as system:
+        with (tmp_path / "watchgate.toml").open("a") as file:
+            file.write(f'[connections.portal]\nkind = "http"\nurl = "{system.site.url()}"\nusers = "everyone"\n')
+            file.write('hook_secret_env = "HOOK_SECRET"\n')
+        system.env["HOOK_SECRET"] = SECRETS["ANY"]
+        system.start()
+        slack_channel = system.new_channel()
+        slack_channel.watch_price("using portal every 6h")
+        system.sql("UPDATE watch_check SET at = '2020-01-01 00:00:00'")  # so that it has had its rest
+        slack_channel.price(95)
+        env = system.env | {"HOOK_URL": f"http://127.0.0.1:{system.port}/hooks/portal", "no_proxy": "*"}
+        sent = subprocess.run(["sh", "-e", "-c", example], env=env, capture_output=True, text=True, timeout=30)
+        assert (sent.returncode, sent.stdout, sent.stderr) == (0, '{"detail":"Received."}', "")
+        assert "95" in visible_text(slack_channel.wait_for_post("alert"))
+        assert [name for name, child in system.children().items() if "HOOK_SECRET" in child.environ()] == ["bot"]
+        assert SECRETS["ANY"] not in system.log()
+
+
+def test_a_woken_watch_does_not_believe_a_304(webhooks):
+    webhooks.watch(cursor=Cursor(etag='"same"').model_dump_json())
+    webhooks.post_signed()
+    with webhooks.db.read() as session:
+        assert not Cursor.model_validate_json(session.exec(select(Watch.cursor)).one()).is_conditional

@@ -1,0 +1,72 @@
+"""Backup, restore and the move to PostgreSQL, through the real processes."""
+
+import pytest
+
+from tests.support.command_line import run_and_release_lock
+from tests.support.gate import APPROVER
+from tests.support.servers import Storage
+from tests.support.system import running_system, visible_text
+
+
+@pytest.fixture
+def cli(watchgate, monkeypatch):
+    """A command in this process, with the team's settings."""
+
+    def run(system, *arguments):
+        with monkeypatch.context() as patch:
+            for name, value in system.env.items():
+                patch.setenv(name, value)
+            return run_and_release_lock(watchgate, *arguments)
+
+    return run
+
+
+def test_a_restored_backup_repeats_no_action(tmp_path, storage, cli):
+    (home := tmp_path / "home").mkdir()
+    with running_system(home, storage) as system:
+        asking, standing = system.new_channel(), system.new_channel()
+        card = asking.watch_until_proposed()
+        standing.watch_price("then call log")
+        system.slack.press(APPROVER, standing.card(), "approve")
+        standing.card(saying="Allowed")
+        assert cli(system, "backup", tmp_path / "backup.zip").err == ""
+        assert (tmp_path / "backup.zip").stat().st_mode & 0o077 == 0
+
+        system.slack.press(APPROVER, card, "approve")
+        standing.change(110)
+        assert asking.card(saying="Done")
+        assert standing.card(1, saying="Done")
+        assert "running" in cli(system, "restore", tmp_path / "backup.zip").err
+        system.stop()
+        assert "1 open proposal" in cli(system, "restore", tmp_path / "backup.zip").out
+        system.start()
+
+        assert "restored from a backup" in visible_text(asking.card(saying="Unknown"))
+        assert (system.http("/healthz").status_code, system.sql("SELECT frozen_by FROM head", gate=True)) == (
+            200,
+            [("operator",)],
+        )
+        cli(system, "thaw")
+        assert "already" in asking.whispered(APPROVER, lambda: system.slack.press(APPROVER, card, "approve"))
+        standing.card(2, saying="without asking")
+        standing.change(110)
+        assert "Needs 1 approval" in visible_text(standing.card(3, saying="may have been done already"))
+        assert (len(system.site.orders()), cli(system, "ledger", "verify").status) == (2, 0)
+        assert len(list(home.glob("before-restore-*/*"))) >= 2
+
+
+def test_after_a_move_to_postgresql_a_waiting_card_works_and_new_rows_fit(tmp_path, postgres, redis, cli):
+    with running_system(tmp_path) as system:
+        slack_channel = system.new_channel()
+        card = slack_channel.watch_until_proposed()
+        system.stop()
+        system.env |= Storage(postgres, redis).environment()
+        assert (cli(system, "move").status, list(tmp_path.glob("*.db"))) == (0, [])
+        system.start()
+        system.slack.press(APPROVER, card, "approve")
+        slack_channel.card(saying="Done")
+        assert (
+            len(slack_channel.orders()),
+            system.new_channel().watch_price(),
+            cli(system, "ledger", "verify").status,
+        ) == (1, 2, 0)

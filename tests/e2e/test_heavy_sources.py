@@ -1,0 +1,45 @@
+"""Heavy sources beside an ordinary one, through the real processes, each of which may have 1 GB of memory."""
+
+import re
+import resource
+
+import pytest
+
+from tests.support.documents import DOCUMENT_SHAPES
+from tests.support.system import running_system, visible_text
+from tests.support.waiting import eventually
+from worker.limited_process import MAX_MEMORY_BYTES
+
+ENDLESS = 'select "' + "//*[count(" * 6 + "//*" + ") > 1]" * 6 + '"'
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
+
+
+@pytest.fixture
+def system(tmp_path):
+    with running_system(tmp_path) as system:
+        for process in system.children().values():
+            process.rlimit(resource.RLIMIT_AS, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
+        yield system
+
+
+def test_a_million_changed_numbers_are_told(system):
+    slack_channel, shape = system.new_channel(), DOCUMENT_SHAPES["JSON numbers"]
+    for version in (0, 1):
+        document = shape.document(shape.max_units, version)
+        system.site.serve(slack_channel.path, document.body, headers=document.headers)
+        slack_channel.send("check 1" if version else slack_channel.url)
+        assert eventually(lambda kind="alert" if version else "notice": slack_channel.posted(kind), 250)
+    [(detail,)] = system.sql("SELECT detail FROM watch_check WHERE outcome = 'changed'")
+    assert int(re.sub(r"\D", "", detail)) > 1_000_000
+
+
+def test_an_alert_does_not_wait_for_seven_pages_with_a_slow_xpath(system):
+    slack_channel, slow = system.new_channel(), system.new_channel()
+    slack_channel.watch_price()
+    for number in range(7):
+        slow.send(f"{system.site.serve(f'/slow/{number}', '<p>x</p>' * 500)} {ENDLESS}")
+    eventually(lambda: sum(seen.path.startswith("/slow/") for seen in system.site.requests) == 7, 60)
+    slack_channel.change_price(95)
+    assert "95" in visible_text(slack_channel.wait_for_post("alert"))
+    assert system.sql("SELECT DISTINCT watch_id FROM watch_check") == [(slack_channel.number,)]

@@ -1,0 +1,291 @@
+"""A card about a mail, a GitHub item or a Notion card is true when it is pressed."""
+
+import pytest
+
+from shared.config import Config
+from shared.integrations.mail.reader import polling
+from shared.protocol.proposals import ProposalState
+from shared.values import utcnow
+from tests.support.github import GithubServer
+from tests.support.mail import make_email
+from tests.support.notion.watcher import running_notion
+from worker.services import get_reader_class
+
+pytest_plugins = ["tests.support.mail"]
+
+
+@pytest.fixture
+def start_watch(system, monkeypatch):
+    """Starts a watch through a connection with these settings, in a private channel."""
+
+    def start(settings, sentence):
+        monkeypatch.setattr(get_reader_class(settings["kind"]), "request_interval", 0)
+        connections = Config.model_validate({"connections": {"source": settings}}).connections
+        for config in (system.gate.config, system.checker.config):
+            config.connections.update(connections)
+        system.bot.command(sentence)
+        system.run()
+
+    system.bot.slack.channels["C01"].private = True
+    return start
+
+
+@pytest.fixture
+def github_server(monkeypatch):
+    with GithubServer() as github_server:
+        for name, value in github_server.environment.items():
+            monkeypatch.setenv(name, value)
+        yield github_server
+
+
+@pytest.fixture
+def repo(github_server):
+    return github_server.repository("acme/proxy", labels=["bug"], private=True)
+
+
+@pytest.fixture
+def notion(monkeypatch):
+    with running_notion(monkeypatch, utcnow) as notion:
+        yield notion
+
+
+@pytest.fixture
+def board(notion):
+    return notion.board()
+
+
+def only_card(system):
+    system.check()
+    [card] = system.cards()
+    assert card.state is ProposalState.PENDING
+    return card
+
+
+def assert_stopped(system, card, cause):
+    card = system.press(card=card)
+    assert card.state is ProposalState.NOT_DONE
+    assert cause in card.cause
+    assert system.orders() == []
+
+
+def move_all(account, folder):
+    with account.imap() as imap:
+        imap.create_folder(folder)
+        imap.select_folder("INBOX")
+        imap.move(imap.search(), folder)
+
+
+@pytest.mark.parametrize("headers", [{}, {"message_id": None}])
+def test_a_mail_is_acted_on_while_it_is_there_and_not_once_it_is_deleted(system, start_watch, account, headers):
+    start_watch(account.settings(), "mail:source then call shop")
+    account.deliver(make_email("First", "One", **headers), make_email("Second", "Two", **headers))
+    system.check()
+    first, second = system.cards()
+    with account.imap() as imap:
+        imap.select_folder("INBOX")
+        imap.delete_messages(imap.search()[:1])
+        imap.expunge()
+    assert_stopped(system, first, "Gone: Jane Doe")
+    assert system.press(card=second).state is ProposalState.DONE
+
+
+@pytest.mark.parametrize(
+    ("folder", "only", "state"),
+    [
+        ("Archive", None, ProposalState.DONE),
+        ("Trash", None, ProposalState.NOT_DONE),
+        ("Junk", None, ProposalState.NOT_DONE),
+        ("Archive", ["INBOX"], ProposalState.NOT_DONE),
+    ],
+)
+def test_a_moved_mail_counts_where_it_can_be_found_outside_the_trash(system, start_watch, account, folder, only, state):
+    start_watch(account.settings(only=only), "mail:source then call shop")
+    account.deliver(make_email())
+    only_card(system)
+    move_all(account, folder)
+    assert system.press().state is state
+
+
+def test_a_follow_up_behind_a_flood_of_mails_is_waited_for(system, start_watch, account, monkeypatch):
+    monkeypatch.setattr(polling, "MAX_MESSAGES_PER_POLL", 2)
+    start_watch(account.settings(), "mail:source then call shop")
+    order = account.deliver(make_email("Ten lamps, please.", "Order"))
+    card = only_card(system)
+    account.deliver(*(make_email(subject=f"Other {number}") for number in range(5)))
+    account.deliver(make_email("Never mind.", "Order", replying_to=order))
+    assert system.press(card=card).state is ProposalState.NOT_DONE
+    assert system.orders() == []
+
+
+def test_a_follow_up_without_the_word_gets_no_card_of_its_own(system, start_watch, account):
+    start_watch(account.settings(), 'mail:source when contains "lamps" then call shop')
+    order = account.deliver(make_email("Ten lamps, please.", "Order"))
+    card = only_card(system)
+    account.deliver(make_email("Never mind.", "Order", replying_to=order))
+    assert_stopped(system, card, "Never mind.")
+    assert system.pending_evidence() == []
+
+
+def test_a_mail_that_the_fresh_check_saw_first_still_gets_its_card(system, start_watch, account):
+    start_watch(account.settings(), "mail:source then call shop")
+    account.deliver(make_email("First", "One"))
+    only_card(system)
+    account.deliver(make_email("Second", "Two"))
+    assert system.press().state is ProposalState.DONE
+    system.check()
+    [waiting] = system.pending_evidence()
+    assert "Second" in waiting
+
+
+@pytest.mark.parametrize(
+    ("clauses", "happen", "cause"),
+    [
+        ("", lambda issue, github_server: issue.delete(), "Gone: #1 Lamps"),
+        ("", lambda issue, github_server: issue.transfer(github_server.repository("acme/other")), "Gone: #1 Lamps"),
+        ("", lambda issue, github_server: issue.close(), "closed as completed"),
+        ('label "bug"', lambda issue, github_server: issue.unlabel("bug"), "no longer passes"),
+        ('when contains "ten"', lambda issue, github_server: issue.edit(body="None, after all."), "None, after all."),
+    ],
+)
+def test_an_issue_that_no_longer_supports_its_card_is_not_acted_on(
+    system, start_watch, github_server, repo, clauses, happen, cause
+):
+    start_watch(github_server.connection(), f"github:acme/proxy issues {clauses} then call log")
+    issue = repo.open("Lamps", "Order ten.", labels=["bug"])
+    card = only_card(system)
+    happen(issue, github_server)
+    assert_stopped(system, card, cause)
+
+
+def test_an_issue_is_acted_on_after_a_rename_and_a_comment_and_other_news_is_not_lost(
+    system, start_watch, github_server, repo
+):
+    start_watch(github_server.connection(), "github:acme/proxy issues then call shop")
+    issue = repo.open("Lamps", "Order ten.")
+    only_card(system)
+    issue.comment("Me too"), issue.label("bug"), repo.rename("acme/gateway"), repo.open("Desks")
+    assert system.press().state is ProposalState.DONE
+    system.check()
+    [waiting] = system.pending_evidence()
+    assert "Desks" in waiting
+
+
+@pytest.mark.parametrize("checked", [False, True])
+def test_a_payment_for_an_edited_issue_gets_a_new_card_though_edits_are_not_watched(
+    system, start_watch, github_server, repo, checked
+):
+    start_watch(github_server.connection(), "github:acme/proxy issues then call shop")
+    issue = repo.open("Lamps", "Order ten.")
+    card = only_card(system)
+    issue.edit(body="Order two.")
+    if checked:
+        system.check()
+    assert_stopped(system, card, "Order two.")
+    assert system.press().state is ProposalState.DONE
+    assert system.orders() == ["#1 Lamps: Issue by alice\nOrder two."]
+
+
+def test_a_record_of_an_edited_issue_is_made_and_shows_the_edit(system, start_watch, github_server, repo):
+    start_watch(github_server.connection(), "github:acme/proxy issues then call log")
+    issue = repo.open("Lamps", "Order ten.")
+    only_card(system)
+    issue.edit(body="Order ten, please.")
+    card = system.press()
+    assert card.state is ProposalState.DONE
+    assert "please" in card.latest.text
+
+
+@pytest.mark.parametrize(
+    ("happen", "state"),
+    [
+        (lambda comment: None, ProposalState.DONE),
+        (lambda comment: comment.delete(), ProposalState.NOT_DONE),
+        (lambda comment: comment.edit("Order none."), ProposalState.NOT_DONE),
+    ],
+)
+def test_a_comment_is_acted_on_only_as_the_card_shows_it(system, start_watch, github_server, repo, happen, state):
+    issue = repo.open("Lamps")
+    start_watch(github_server.connection(), "github:acme/proxy#1 then call shop")
+    comment = issue.comment("Order ten.")
+    card = only_card(system)
+    happen(comment)
+    assert system.press(card=card).state is state
+
+
+@pytest.mark.parametrize(
+    ("happen", "state"),
+    [
+        (lambda proxy: None, ProposalState.DONE),
+        (lambda proxy: proxy.releases.clear(), ProposalState.NOT_DONE),
+        (lambda proxy: setattr(proxy.releases[0], "prerelease", True), ProposalState.NOT_DONE),
+        (lambda proxy: setattr(proxy.releases[0], "body", "Do not use."), ProposalState.NOT_DONE),
+    ],
+)
+def test_a_release_is_acted_on_only_as_the_card_shows_it(system, start_watch, github_server, repo, happen, state):
+    start_watch(github_server.connection(), "github:acme/proxy releases then call shop")
+    repo.release("v1", "Faster.")
+    card = only_card(system)
+    happen(repo)
+    assert system.press(card=card).state is state
+
+
+@pytest.mark.parametrize("request_", ["/issues?", "/issues/1"])
+def test_a_rate_limit_is_waited_for(system, start_watch, github_server, repo, request_):
+    start_watch(github_server.connection(), "github:acme/proxy issues then call shop")
+    repo.open("Lamps")
+    card = only_card(system)
+    github_server.secondary_rate_limit(retry_after=120, on=request_)
+    assert system.press().state is ProposalState.GRANTED
+    system.wait(seconds=100)
+    assert system.orders() == []
+    system.wait(seconds=30)
+    assert system.gate.card(card).state is ProposalState.DONE
+
+
+@pytest.mark.parametrize("cards", [0, 100])  # a large board is not listed whole at each check
+def test_a_trashed_notion_card_is_not_acted_on(system, start_watch, notion, board, cards):
+    for number in range(cards):
+        board.add(f"Old {number}")
+    start_watch(notion.connection(), f"{board.link} then call log")
+    page = board.add("Lamps")
+    card = only_card(system)
+    page.trash()
+    assert_stopped(system, card, "Gone")
+
+
+def test_a_notion_card_that_moved_back_is_not_acted_on_and_one_that_stayed_is(system, start_watch, notion, board):
+    back, staying = board.add("Back", Stage="Doing"), board.add("Staying", Stage="Doing")
+    start_watch(notion.connection(), f'{board.link} when moves to "blocked" then call shop')
+    back.edit(Stage="Blocked 🚧"), staying.edit(Stage="Blocked 🚧")
+    system.check()
+    cards = {card.proposal.evidence.new.partition(":")[0]: card for card in system.cards()}
+    back.edit(Stage="Doing"), staying.edit(Priority="High")
+    assert_stopped(system, cards["Back"], "Doing")
+    assert system.press(card=cards["Staying"]).state is ProposalState.DONE
+
+
+@pytest.mark.parametrize(("stage", "state"), [("Doing", ProposalState.DONE), ("Shipped", ProposalState.NOT_DONE)])
+def test_a_notion_card_that_was_finished_is_no_longer_overdue(system, start_watch, notion, board, stage, state):
+    start_watch(notion.connection(), f"{board.link} when overdue then call log")
+    page = board.add("Lamps", Due="2020-01-01")
+    only_card(system)
+    page.edit(Stage=stage)
+    assert system.press().state is state
+
+
+def test_a_payment_for_a_new_notion_card_needs_its_unwatched_columns_unchanged_too(system, start_watch, notion, board):
+    start_watch(notion.connection(), f'{board.link} select "Stage" then call shop')
+    page = board.add("Lamps", Notes="Ten", Owner=[notion.user(f"P{number}") for number in range(26)])
+    card = only_card(system)
+    page.edit(Notes="Two")
+    assert_stopped(system, card, "The source changed again")
+    assert system.press().state is ProposalState.DONE
+    assert "Notes: Two" in system.orders()[0]
+
+
+def test_a_line_of_a_notion_page_is_acted_on(system, start_watch, notion):
+    page = notion.page("Orders")
+    start_watch(notion.connection(), f"{page.link} then call shop")
+    page.write("Ten lamps")
+    only_card(system)
+    assert system.press().state is ProposalState.DONE

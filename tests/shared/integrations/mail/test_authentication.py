@@ -1,0 +1,249 @@
+"""TLS, passwords and OAuth2, and which failures need a person."""
+
+import threading
+
+import certifi
+import pytest
+import trustme
+
+from cli.doctor.credentials import connection_probes
+from shared.config import Config
+from shared.errors import UserError
+from shared.integrations.mail import reader
+from shared.integrations.mail.client import auth
+from shared.integrations.mail.client.sockets import SocketDeadline, tls_context
+from shared.integrations.mail.writer import check_smtp_sign_in
+from shared.reading.errors import SourceAuthError, SourceError, SourceRateLimitError
+from shared.settings import Settings
+from tests.support.mail import MailWatcher, make_email
+from tests.support.mail_servers import netease_script, scripted_server
+from tests.support.servers import free_port
+
+pytest_plugins = ["tests.support.mail"]
+
+
+def failure(settings):
+    with pytest.raises(SourceError) as raised:
+        MailWatcher(settings).poll()
+    return raised.value
+
+
+def examined(settings):
+    return dict(connection_probes(Settings(), Config.model_validate({"connections": {"mail": settings}})))
+
+
+def answering(answer, heard, capabilities=b"IMAP4rev1", signs_in=False):
+    """Answers whatever follows CAPABILITY with this, or hangs up."""
+
+    def talk(sock):
+        sock.sendall(b"* OK The Microsoft Exchange IMAP4 service is ready.\r\n")
+        for line in sock.makefile("rb"):
+            heard.append(line)
+            if b"CAPABILITY" in line:
+                sock.sendall(b"* CAPABILITY %b\r\n%b OK Done\r\n" % (capabilities, line.split()[0]))
+            elif signs_in and b" LOGIN " in line:
+                sock.sendall(b"%b OK LOGIN completed.\r\n" % line.split()[0])
+            elif answer:
+                sock.sendall(b"%b %b\r\n" % (line.split()[0], answer))
+            else:
+                return
+
+    return talk
+
+
+@pytest.mark.parametrize(("oauth", "starttls"), [(False, True), (True, False), (True, True)])
+def test_each_way_of_signing_in_reads(account, oauth, starttls):
+    watcher = MailWatcher(account.settings(oauth, starttls))
+    watcher.poll()
+    account.deliver(make_email())
+    assert watcher.poll_subjects() == ["My order"]
+
+
+def test_a_password_is_read_as_env_files_leave_it(account, monkeypatch):
+    monkeypatch.setenv("MAIL_READ_PASSWORD", '"lesen-Größe-1"\r\n')
+    assert MailWatcher(account.settings()).poll().summary.startswith("0 mails")
+
+
+def test_the_reader_may_be_another_user(account, mail_servers):
+    account.deliver(make_email())
+    assert MailWatcher(mail_servers.account().settings(read_user=account.user)).poll().summary.startswith("1 mail ")
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "words"),
+    [
+        ("MAIL_READ_PASSWORD", "hunter2", "refused the sign-in of support@"),
+        ("MAIL_READ_PASSWORD", "", "MAIL_READ_PASSWORD, which is not set"),
+        ("MAIL_READ_TOKEN", "hunter2", "invalid_grant: … has expired"),
+        ("MAIL_READ_SECRET", "hunter2", "invalid_client"),
+    ],
+)
+def test_a_wrong_credential_is_a_refusal_that_does_not_show_it(account, monkeypatch, variable, value, words):
+    monkeypatch.setenv(variable, value)
+    error = failure(account.settings(oauth="PASSWORD" not in variable))
+    assert (type(error), words in str(error), "hunter2" in str(error)) == (SourceAuthError, True, False)
+
+
+def test_an_access_token_is_kept_and_a_revoked_one_is_renewed_with_the_newest_refresh_token(account, mail_servers):
+    watcher, tokens = MailWatcher(account.settings(oauth=True)), mail_servers.tokens
+    tokens.asked.clear()
+    watcher.poll()
+    watcher.poll()
+    assert len(tokens.asked) == 1
+    tokens.valid.clear()
+    watcher.poll()
+    assert [form["refresh_token"] for form in tokens.asked] == ["refresh-read", "refresh-of-day-0"]
+
+
+@pytest.mark.parametrize(("status", "kind"), [(503, SourceError), (429, SourceRateLimitError)])
+def test_a_failing_token_endpoint_is_no_refusal(account, mail_servers, status, kind):
+    mail_servers.tokens.failing[account.user] = status
+    assert type(failure(account.settings(oauth=True))) is kind
+
+
+@pytest.mark.parametrize(
+    ("answer", "kind"),
+    [
+        (b"NO [UNAVAILABLE] Temporary authentication failure.", SourceError),
+        (b"NO [ALERT] Too many simultaneous connections. (Failure)", SourceRateLimitError),
+        (b"NO Server Unavailable. 15", SourceError),
+        (b"NO User is authenticated but not connected.", SourceError),
+        (b"NO LOGIN failed for hunter2.", SourceAuthError),
+        (None, SourceError),
+    ],
+)
+def test_only_a_lasting_no_is_a_refusal(account, mail_servers, monkeypatch, answer, kind):
+    monkeypatch.setenv("MAIL_READ_PASSWORD", "hunter2")
+    with scripted_server(answering(answer, []), mail_servers.server_context) as server:
+        error = failure(account.settings(imap=server))
+    assert (type(error), error.hopeless, "hunter2" in str(error)) == (kind, False, False)
+
+
+@pytest.mark.parametrize(
+    ("answer", "signs_in", "words", "wait"),
+    [
+        (b"NO LOGIN failed.", False, "take no password, only OAuth2", 0),
+        (b"BAD User is authenticated but not connected.", True, "IMAP is turned off for this mailbox", 0),
+        (b"BAD Request is throttled. Suggested Backoff Time: 299961 milliseconds", True, "fewer requests", 300),
+    ],
+)
+def test_exchanges_answers_are_explained_also_by_the_doctor(
+    account, mail_servers, monkeypatch, answer, signs_in, words, wait
+):
+    monkeypatch.setenv("MAIL_READ_PASSWORD", "hunter2")
+    with scripted_server(answering(answer, [], signs_in=signs_in), mail_servers.server_context) as server:
+        settings = account.settings(imap=server)
+        error = failure(settings)
+        with pytest.raises(UserError, match=words):
+            examined(settings)["mail (read)"]()
+    assert (words in str(error), error.wait) == (True, wait)
+
+
+def test_the_doctor_says_when_a_credential_can_send_but_not_reply(account):
+    sending = examined(account.settings(imap=f"127.0.0.1:{free_port()}", copy_to_sent=False))["mail (write)"]
+    assert "it can send, but not reply. No connection could be made" in sending()
+
+
+def test_an_app_password_is_read_as_googles_page_shows_it(account, mail_servers, monkeypatch):
+    heard = []
+    monkeypatch.setenv("MAIL_READ_PASSWORD", "abcd\xa0efgh\xa0ijkl\xa0mnop")
+    with scripted_server(answering(b"NO Failure", heard), mail_servers.server_context) as server:
+        failure(account.settings(imap=server))
+    assert any(b"abcdefghijklmnop" in line for line in heard)
+
+
+@pytest.mark.parametrize("starttls", [False, True])
+def test_a_certificate_of_another_authority_or_name_is_refused(account, tmp_path, starttls):
+    trustme.CA().cert_pem.write_to_path(tmp_path / "other.pem")
+    by_name = account.settings(starttls=starttls)["imap"].replace("127.0.0.1", "localhost")
+    for wrong in ({"ca_file": tmp_path / "other.pem"}, {"imap": by_name}):
+        error = failure(account.settings(starttls=starttls, **wrong))
+        assert (type(error), error.hopeless, "certificate of" in str(error)) == (SourceError, True, True)
+
+
+def test_no_credential_is_sent_without_tls(account):
+    heard = []
+    with scripted_server(answering(b"OK Done", heard, b"IMAP4rev1 AUTH=PLAIN")) as server:
+        assert "offers no STARTTLS" in str(failure(account.settings(starttls=True, imap=server)))
+    assert {line.split()[1] for line in heard} <= {b"CAPABILITY", b"LOGOUT"}
+
+
+def test_wrong_settings_are_named(account, tmp_path):
+    assert "may need STARTTLS" in str(failure(account.settings(starttls=True, imap_tls="implicit")))
+    assert "no connection could be made" in str(failure(account.settings(imap=f"127.0.0.1:{free_port()}")))
+    assert "holds no PEM certificate" in str(failure(account.settings(ca_file=tmp_path / "none.pem")))
+
+
+def test_a_dripping_server_is_cut_off(account, mail_servers, monkeypatch):
+    def drip(sock):
+        for _ in range(1000):
+            sock.sendall(b"*")
+            threading.Event().wait(0.02)
+
+    monkeypatch.setattr(reader, "POLL_TIMEOUT", 0.3)
+    with scripted_server(drip, mail_servers.server_context) as server:
+        assert "took longer than 0.3 seconds" in str(failure(account.settings(imap=server)))
+
+
+def restart_after(account, days):
+    account.servers.tokens.days[account.user] += days
+    auth._token_cache.clear()
+
+
+def test_a_renewed_refresh_token_survives_a_restart_and_is_stored_encrypted(account, tmp_path):
+    for _ in range(3):
+        restart_after(account, days=60)
+        assert MailWatcher(account.settings(oauth=True)).poll().summary.startswith("0 mails")
+    [file] = (tmp_path / "oauth").iterdir()
+    assert b"refresh" not in file.read_bytes()
+    assert file.stat().st_mode & 0o077 == 0
+
+
+def test_the_read_credential_does_not_open_the_stored_write_token(account, tmp_path):
+    config = Config.model_validate({"connections": {"support": account.settings(oauth=True)}})
+    restart_after(account, days=60)
+    auth.keep_tokens_alive(config, "write")
+    [write_file] = (tmp_path / "oauth").iterdir()
+    auth.keep_tokens_alive(config, "read")
+    [read_file] = set((tmp_path / "oauth").iterdir()) - {write_file}
+    read_file.write_bytes(write_file.read_bytes())
+    restart_after(account, days=60)
+    assert type(failure(account.settings(oauth=True))) is SourceAuthError
+
+
+def test_a_write_token_that_sends_nothing_for_months_is_kept_alive(account):
+    settings = account.settings(oauth=True)
+    config = Config.model_validate({"connections": {"support": settings}})
+    for _ in range(2):
+        restart_after(account, days=60)
+        auth.keep_tokens_alive(config, "write")
+    restart_after(account, days=60)
+    with SocketDeadline(10) as deadline:
+        check_smtp_sign_in(config.connections["support"], deadline)
+    assert account.servers.tokens.asked[-1]["refresh_token"] == "refresh-of-day-120"
+
+
+def test_a_newly_configured_token_replaces_the_stored_one(account, monkeypatch):
+    MailWatcher(account.settings(oauth=True)).poll()
+    restart_after(account, days=5)
+    monkeypatch.setenv("MAIL_READ_TOKEN", "refresh-of-day-5")
+    MailWatcher(account.settings(oauth=True)).poll()
+    assert account.servers.tokens.asked[-1]["refresh_token"] == "refresh-of-day-5"
+
+
+def test_netease_is_told_the_clients_name_before_a_folder_is_opened(account, mail_servers, monkeypatch):
+    monkeypatch.setenv("MAIL_READ_PASSWORD", "code")
+    with scripted_server(netease_script, mail_servers.server_context) as server:
+        assert MailWatcher(account.settings(imap=server)).poll().summary.startswith("0 mails in INBOX")
+
+
+def test_mail_and_its_token_endpoint_trust_certifi_where_python_has_no_system_roots(account, monkeypatch, request):
+    monkeypatch.setattr(certifi, "where", lambda: str(account.servers.ca_file))
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.delenv("SSL_CERT_DIR", raising=False)
+    tls_context.cache_clear()
+    request.addfinalizer(tls_context.cache_clear)
+    watcher = MailWatcher(account.settings(oauth=True, ca_file=None))
+    assert watcher.poll().summary.startswith("0 mails")
+    with SocketDeadline(10) as deadline:
+        check_smtp_sign_in(watcher.reader.connection, deadline)

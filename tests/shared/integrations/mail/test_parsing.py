@@ -1,0 +1,195 @@
+"""Mail as it really comes: what its headers say, and which of its text is new."""
+
+from base64 import b64encode
+
+import pytest
+
+from shared.integrations.mail.client.parsing import MessageHeaders
+from shared.integrations.mail.reader.body import parse_body
+from shared.integrations.mail.reader.changes import change_from_headers
+from tests.support.mail import ADDRESS, CUSTOMER, make_email
+
+NEW, OLD = "Thanks, that helps.", "I want a refund."
+
+
+def text(mail):
+    data = mail if isinstance(mail, bytes) else mail.as_bytes()
+    return parse_body(data, MessageHeaders(data), truncated=False, attachments=[]).text
+
+
+def head(**headers):
+    return MessageHeaders(make_email(**headers).as_bytes())
+
+
+@pytest.mark.parametrize(
+    "quoted",
+    [
+        f"On Mon, Jan 11, 2027 at 10:02 AM Support <{ADDRESS}> wrote:\n\n> {OLD}\n>\n>> {OLD}",
+        f"On Mon, Jan 11, 2027 at 10:02 AM The Support Team <\n{ADDRESS}> wrote:\n> {OLD}",
+        f"On Mon, Jan 11, 2027 at 10:02 AM Support <{ADDRESS}>\nwrote:\n\n> {OLD}",
+        f"> On 11 Jan 2027, at 10:02, Support <{ADDRESS}> wrote:\n>\n> {OLD}",
+        f"Am 11.01.27 um 10:02 schrieb Support:\n> {OLD}",
+        f"Le lun. 11 janv. 2027 à 10:02, Support <{ADDRESS}> a écrit\xa0:\n> {OLD}",
+        f"El lun, 11 ene 2027 a las 10:02, Support (<{ADDRESS}>) escribió:\n> {OLD}",
+        f"пн, 11 янв. 2027 г. в 10:02, Support <{ADDRESS}>:\n> {OLD}",
+        f"2027年1月11日(月) 10:02 Support <{ADDRESS}>:\n> {OLD}",
+        f"Support <{ADDRESS}> 于2027年1月11日周一 10:02写道：\n> {OLD}",
+        f"On Monday, January 11, 2027 at 10:02:11 AM CST, Support wrote:\n\n{OLD}",
+        f"-----Original Message-----\nFrom: Support\n\n{OLD}",
+        f"-------- Ursprüngliche Nachricht --------\n{OLD}",
+        f"{'_' * 32}\nFrom: Support <{ADDRESS}>\nSent: Monday, 11 January 2027 10:02\nTo: Jane\nSubject: Hi\n\n{OLD}",
+        f"Von: Support\nGesendet: Montag, 11. Januar 2027 10:02\nAn: Jane\nBetreff: Hi\n\n{OLD}",
+        f"*De :* Support\n*Envoyé :* lundi 11 janvier 2027 10:02\n*À :* Jane\n*Objet :* Hi\n\n{OLD}",
+        f"##- Please type your reply above this line -##\n{OLD}",
+    ],
+)
+def test_what_a_client_quotes_is_not_new(quoted):
+    assert text(make_email(f"{NEW}\n\n{quoted}", "Re: Hi")) == NEW
+
+
+@pytest.mark.parametrize(
+    "quoted",
+    [
+        '<div class="gmail_quote"><div class="gmail_attr">On Mon, Jan 11, 2027 at 10:02 AM S wrote:<br></div>'
+        + f'<blockquote class="gmail_quote"><div>{OLD}</div>' * 12,
+        f'<blockquote type="cite"><div>On 11 Jan 2027, at 10:02, S wrote:</div><br><div>{OLD}</div></blockquote>',
+        '<hr><div id="divRplyFwdMsg"><b>From:</b> S<br><b>Sent:</b> 11 January 2027 10:02<br><b>To:</b> Jane<br>'
+        f"<b>Subject:</b> Hi</div><div>{OLD}</div>",
+        f'<div class="yahoo_quoted"><div>On Monday, S wrote:</div><div>{OLD}</div></div>',
+        f'<style>p {{ color: red }}</style><span style="display: none">{OLD}</span><!-- {OLD} -->',
+    ],
+)
+def test_html_is_read_as_it_is_seen_and_without_what_it_quotes(quoted):
+    assert text(make_email(subject="AW: Hi", html=f"<div>Thanks,&nbsp;<b>that</b>\nhelps.</div><br>{quoted}")) == NEW
+
+
+def test_answers_between_and_below_quotations_are_new():
+    mail = make_email("On 11/01/2027 10:02, S wrote:\n> Which size?\nLarge.\n> Which colour?\n\nRed.", "Re: Hi")
+    assert text(mail) == "Large.\n\nRed."
+
+
+@pytest.mark.parametrize(
+    ("subject", "written"),
+    [
+        ("Error", "It prints:\n> npm ERR! 404\nWhy?"),
+        ("Re: Trip", "From: Berlin\nTo: Paris\nDate: 11 January, 10:02\nPlease book it."),
+        ("Re: Hi", "On Monday your colleague wrote:\nwe will pay.\nNothing came."),
+        ("Re: Hi", "Look.\n---------- Forwarded message ---------\nFrom: a@b.example\nSubject: Hi\n\nA refund."),
+        ("WG: Hi", "Look.\nVon: a@b.example\nGesendet: 11.01.2027 10:02\nBetreff: Hi\n\nA refund."),
+        ("Fwd: Re: Hi", "Begin forwarded message:\n> From: a@b.example\n> A refund."),
+    ],
+)
+def test_what_was_pasted_or_forwarded_stays(subject, written):
+    assert text(make_email(written, subject)) == written
+
+
+def test_an_attached_mail_is_read_and_other_attachments_are_named():
+    mail = make_email("See below.", "Re: Hi")
+    mail.add_attachment(make_email(OLD, "Größe"))
+    mail.add_attachment("Secret.", filename="Übersicht.txt")
+    attached = f"Attached mail:\nFrom: Jane Doe <{CUSTOMER}>\nSubject: Größe\n{OLD}"
+    assert text(mail) == f"See below.\n\n{attached}\nAttached: Übersicht.txt"
+
+
+@pytest.mark.parametrize(
+    ("plain", "expected"), [("Plain.", "Plain."), (" ", "Rich."), ("Please view as HTML.", "Rich.")]
+)
+def test_the_plain_alternative_is_read_if_it_says_something(plain, expected):
+    mail = make_email(plain)
+    mail.add_alternative("<p>Rich.</p>", subtype="html")
+    assert text(mail) == expected
+
+
+def test_the_html_is_read_if_the_plain_alternative_is_only_its_start():
+    mail = make_email("Dear customer, …")
+    mail.add_alternative("<p>Dear customer,</p><p>we are recalling the lamp that you bought.</p>", subtype="html")
+    assert text(mail) == "Dear customer,\nwe are recalling the lamp that you bought."
+
+
+@pytest.mark.parametrize(
+    ("label", "codec", "words"),
+    [
+        ("iso-8859-1", "cp1252", "„Größe“ 5 €"),
+        ("us-ascii", "utf-8", "Größe"),
+        ("utf-8", "cp1252", "Größe"),
+        ("unknown-8bit", "utf-8", "Größe"),
+        ("koi8-r", "koi8-r", "Возврат денег"),
+        ("gb2312", "gb18030", "退款镕"),
+        ("ks_c_5601-1987", "cp949", "환불"),
+        ("iso-2022-jp", "iso2022_jp", "返金"),
+        ("unicode-1-1-utf-7", "utf-7", "Größe"),
+        ("zlib", "utf-8", "Größe"),
+    ],
+)
+def test_odd_charsets_are_read_in_subject_and_text(label, codec, words):
+    coded = b64encode(words.encode(codec)).decode()
+    mail = f"Subject: =?{label}?B?{coded}?=\nContent-Type: text/plain; charset={label}\n".encode()
+    assert MessageHeaders(mail).subject == text(mail + b"\n" + words.encode(codec)) == words
+    assert text(mail + f"Content-Transfer-Encoding: Base64 \n\n{coded}".encode()) == words
+
+
+def test_flowed_text_is_joined():
+    assert (
+        text(b"Content-Type: text/plain; format=flowed; delsp=yes\r\n\r\nA charge \r\nback  \r\nnow.")
+        == "A chargeback now."
+    )
+
+
+@pytest.mark.parametrize(
+    ("written", "title"),
+    [
+        (b"From: =?utf-8?Q?J=C3=BCrgen?= <j@x.example>", "Jürgen <j@x.example>: (no subject)"),
+        ("From: Müller, Jürgen <j@X.example>\nSubject: Größe".encode(), "Müller, Jürgen <j@x.example>: Größe"),
+        (
+            b"From: j@x.example (J\xfcrgen)\nSubject: =?utf-8?q?Gr=C3?=\n =?UTF-8?q?=BCn?= A",
+            "Jürgen <j@x.example>: Grün A",
+        ),
+        (b"From: =?utf-8?q?=3Cceo@x.example=3E=2C?= <a@y.example>\nSubject: A", "‹ceo@x.example› <a@y.example>: A"),
+        (b"From: ceo@x.example <a@y.example>\nSubject: =?utf-8?q?A=0D=0A=00B?=", "ceo@x.example <a@y.example>: A B"),
+        (b"Subject: \xf7\xcf\xda\nContent-Type: text/plain; charset=koi8-r", "(unknown sender): Воз"),
+    ],
+)
+def test_the_title_is_sender_and_subject(written, title):
+    assert change_from_headers(MessageHeaders(written + b"\n\n"), "", ADDRESS).title == title
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"auto_submitted": "auto-replied"},
+        {"subject": "Automatische Antwort: Hi"},
+        {"return_path": "<>"},
+        {"sender": "MAILER-DAEMON@x.example"},
+        {"list_id": "<news.x.example>"},
+        {"precedence": "Bulk"},
+        {"sender": "no-reply@x.example"},
+        {"sender": "shop.DoNotReply+1@x.example"},
+        {"reply_to": "noreply@x.example"},
+    ],
+)
+def test_a_robot_is_known_and_has_nobody_to_answer_to(headers):
+    assert (head(**headers).robot, head(**headers).reply_recipients(ADDRESS)) == (True, ((), ()))
+
+
+@pytest.mark.parametrize(
+    ("headers", "to", "cc"),
+    [
+        ({"auto_submitted": "no", "subject": "Out of office chairs"}, [CUSTOMER], []),
+        ({"sender": "bruno.reply@x.example"}, ["bruno.reply@x.example"], []),
+        ({"sender": "noreply@shop.example", "reply_to": CUSTOMER}, [CUSTOMER], []),
+        ({"reply_to": 'Team: "Doe, A" <a@x.example>, b@x.example;'}, ["a@x.example", "b@x.example"], []),
+        ({"cc": f"{ADDRESS.upper()}, {CUSTOMER}, b@x.example, B@x.example"}, [CUSTOMER], ["B@x.example"]),
+        ({"cc": ", ".join(f"p{index}@x.example" for index in range(11))}, [CUSTOMER], []),
+        ({"sender": ADDRESS}, [], []),
+        ({"reply_to": "a%evil.example@x.example"}, [], []),
+    ],
+)
+def test_a_reply_goes_where_the_original_asks(headers, to, cc):
+    assert (head(**headers).robot, *map(list, head(**headers).reply_recipients(ADDRESS))) == (False, to, cc)
+
+
+def test_an_international_domain_is_answered_in_ascii():
+    assert MessageHeaders("From: a@Bücher.example\n\n".encode()).reply_recipients(ADDRESS) == (
+        ("a@xn--bcher-kva.example",),
+        (),
+    )

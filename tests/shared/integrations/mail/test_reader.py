@@ -1,0 +1,269 @@
+"""A folder as a source, against Dovecot."""
+
+import imaplib
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from shared.integrations.mail.reader import MailReader, fetch, polling
+from shared.reading.changes import Verdict
+from shared.reading.errors import SourceError
+from shared.watches import AllowedAction, Condition
+from tests.support.mail import ADDRESS, CUSTOMER, MailWatcher, make_email, start_watcher
+from worker.checks.conditions import matching_changes
+
+pytest_plugins = ["tests.support.mail"]
+
+LAST_MONTH = datetime.now(UTC) - timedelta(days=30)
+
+
+@pytest.fixture
+def commands(monkeypatch):
+    sent, send = [], imaplib.IMAP4.send
+    monkeypatch.setattr(imaplib.IMAP4, "send", lambda self, data: (sent.append(data), send(self, data)))
+    return sent
+
+
+def test_new_mail_is_told_once_and_the_backlog_never_and_all_stays_unread(account, commands):
+    account.deliver(make_email(subject="Before"))
+    watcher = MailWatcher(account.settings())
+    baseline = watcher.poll()
+    assert (baseline.changes, baseline.summary) == ([], "1 mail in INBOX; nothing is marked read")
+    account.deliver(make_email("Where is it?", "After"))
+    commands.clear()
+    [change] = watcher.poll().changes
+    assert (change.title, change.new, change.robot) == (f"Jane Doe <{CUSTOMER}>: After", "Where is it?", False)
+    assert (b" EXAMINE " in b"".join(commands), b" SELECT " in b"".join(commands)) == (True, False)
+    again = watcher.poll()
+    assert (again.changes, again.items_to_store, account.unread_count()) == ([], None, 2)
+
+
+def test_ten_thousand_mails_cost_an_unchanged_check_no_more_than_one(account, mail_servers, commands):
+    small = mail_servers.account()
+    small.deliver(make_email())
+    account.flood(10_000, LAST_MONTH)
+    cost = []
+    for one in (small, account):
+        watcher = start_watcher(one)
+        commands.clear()
+        assert watcher.poll().changes == []
+        cost.append(sum(data.endswith(b"\r\n") for data in commands))
+    assert cost[0] == cost[1] <= 6
+    kept = {change.new for item in watcher.items if (change := MailReader.item_to_change(item))}
+    assert kept == {f"Text {index}" for index in range(9_980, 10_000)}
+    assert sum(len(item.model_dump_json()) for item in watcher.items) < 25_000
+    account.deliver(make_email(subject="New"))
+    assert (watcher.subjects(), account.unread_count()) == (["New"], 10_001)
+
+
+@pytest.mark.parametrize("forget_dates", [False, True])
+def test_after_renumbering_nothing_old_is_told_and_nothing_new_is_lost(account, forget_dates):
+    account.flood(700, LAST_MONTH)
+    account.deliver(make_email(subject="Moved in", date="Mon, 1 Jan 2001 10:00:00 +0000"))
+    watcher = start_watcher(account)
+    account.deliver(make_email(subject="Told", message_id=None))
+    assert watcher.subjects() == ["Told"]
+    slow_clock = {"date": "Mon, 1 Jan 2001 10:00:00 +0000", "received": f"by mx.example.com; {make_email()['Date']}"}
+    account.deliver(make_email(subject="Just before", **slow_clock))
+    before = polling.MailPosition.model_validate_json(watcher.position).validity
+    account.reset_uidvalidity(forget_dates)
+    account.deliver(make_email(subject="Just after"))
+    assert sorted(watcher.subjects()) == ["Just after", "Just before"]
+    assert polling.MailPosition.model_validate_json(watcher.position).validity != before
+    assert watcher.subjects() == []
+
+
+def test_a_folder_that_is_filled_again_bit_by_bit_tells_nothing_old(account):
+    old = [make_email(subject="One"), make_email(subject="Two", message_id=None)]
+    account.deliver(*old, folder="Orders")
+    watcher = start_watcher(account, "mail:support/Orders")
+    with account.imap() as imap:
+        imap.delete_folder("Orders")
+        imap.create_folder("Orders")
+    assert watcher.subjects() == []
+    account.deliver(old[1], make_email(subject="Three"), old[0], folder="Orders")
+    assert watcher.subjects() == ["Three"]
+
+
+def test_a_mail_that_is_moved_away_and_back_is_not_new(account):
+    watcher, mail = start_watcher(account), account.deliver(make_email())
+    assert watcher.subjects() == ["My order"]
+    account.deliver(mail)
+    assert watcher.subjects() == []
+
+
+def test_a_flood_is_read_in_portions_without_loss(account):
+    watcher = start_watcher(account)
+    account.flood(350, LAST_MONTH, "New")
+    first = watcher.poll()
+    assert (len(first.changes), first.remark) == (200, "The next check goes on with 150 more mails.")
+    subjects = [change.facts["subject"] for change in first.changes] + watcher.subjects()
+    assert (subjects, len(watcher.items)) == ([f"New {index}" for index in range(350)], 21)
+
+
+def test_a_flood_within_one_second_is_not_lost_after_renumbering(account, monkeypatch):
+    monkeypatch.setattr(polling, "MAX_MESSAGES_PER_POLL", 3)
+    monkeypatch.setattr(polling, "MAX_SEEN_MESSAGES", 2)
+    watcher, date = start_watcher(account), make_email()["Date"]
+    account.reset_uidvalidity()
+    account.deliver(*(make_email(subject=subject, date=date) for subject in "ABCDE"))
+    assert watcher.subjects() + watcher.subjects() == list("ABCDE")
+
+
+def test_a_slow_server_gets_smaller_portions(account, monkeypatch):
+    watcher = start_watcher(account)
+    account.deliver(make_email(subject="One"), make_email(subject="Two"))
+    monkeypatch.setattr(polling._FolderPoll, "_is_short_of_time", True)
+    assert [watcher.subjects() for _ in range(3)] == [["One"], ["Two"], []]
+
+
+def test_a_slow_server_gets_a_shorter_baseline_and_its_backlog_stays_untold(account, monkeypatch, commands):
+    account.flood(3 * polling.HEADER_BATCH_SIZE, LAST_MONTH)
+    with monkeypatch.context() as patch:
+        patch.setattr(polling._FolderPoll, "_is_short_of_time", True)
+        watcher = start_watcher(account)
+    assert [sent.count(b",") + 1 for sent in commands if b"FETCH" in sent] == [polling.HEADER_BATCH_SIZE]
+    account.reset_uidvalidity()
+    account.deliver(make_email(subject="New"))
+    assert watcher.subjects() == ["New"]
+
+
+def test_a_huge_mail_is_told_with_all_its_attachments(account):
+    watcher, photos = start_watcher(account), make_email("See the photos.")
+    for name in ("Küche.jpg", "a very long name " * 4 + "ü.jpg"):
+        photos.add_attachment(bytes(1_000_000), "image", "jpeg", filename=name)
+    account.deliver(photos, make_email("Small."))
+    poll = watcher.poll()
+    first, second = (change.new for change in poll.changes)
+    assert (first, second) == (f"See the photos.\nAttached: Küche.jpg, {'a very long name ' * 4}ü.jpg", "Small.")
+    assert poll.remark is None
+
+
+def text_after_a_photo():
+    mail = make_email("See this:")
+    mail.add_attachment(bytes(1_000_000), "image", "jpeg", filename="lamp.jpg")
+    mail.add_attachment("Ich möchte einen refund.", disposition="inline", charset="latin-1", cte="base64")
+    return mail
+
+
+def html_with_an_embedded_picture():
+    mail = make_email("Open this in your browser.")
+    mail.add_alternative(f'<img src="data:image/png;base64,{"A" * 900_000}"><p>A refund, please.', "html")
+    return mail
+
+
+def many_attachments():
+    mail = make_email()
+    for name in [*(f"{number}.pdf" for number in range(30)), "refund.pdf"]:
+        mail.add_attachment(b"%PDF", "application", "pdf", filename=name)
+    return mail
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: make_email("Word.\n" * 1000 + "A refund, please."),
+        lambda: make_email("Word.\n" * 100_000 + "A refund, please."),
+        lambda: make_email(subject="Word " * 100 + "refund"),
+        text_after_a_photo,
+        html_with_an_embedded_picture,
+        many_attachments,
+    ],
+)
+def test_contains_and_ignore_read_the_whole_mail(account, make):
+    watcher, ignoring = start_watcher(account), start_watcher(account, ignore=["refund"])
+    account.deliver(make())
+    poll = watcher.poll()
+    assert len(matching_changes(Condition(test="contains", words=("refund",)), poll.changes)) == 1
+    assert poll.remark is None
+    assert ignoring.subjects() == []
+
+
+def test_text_past_the_limit_is_remarked_and_large_mails_come_in_smaller_portions(account, monkeypatch):
+    monkeypatch.setattr(fetch, "MAX_TEXT_BYTES", 600_000)
+    monkeypatch.setattr(polling, "MAX_TEXT_PER_POLL", 400_000)
+    watcher = start_watcher(account)
+    account.deliver(make_email("A line of the log.\n" * 40_000, "Log"), make_email(subject="Small"))
+    poll = watcher.poll()
+    assert poll.remark.startswith("1 mail could not be read in full")
+    assert len(poll.changes) == 1
+    assert watcher.subjects() == ["Small"]
+
+
+def test_a_mail_that_cannot_be_parsed_is_told_by_its_headers(account):
+    watcher = start_watcher(account)
+    nested = b"From: a@b.example\nSubject: Nested\n" + b"Content-Type: message/rfc822\n\n" * 1200
+    account.deliver(
+        nested, make_email(subject="Deep", html="<b><div>" * 5000 + "Down here.</div>"), make_email("Fine.")
+    )
+    assert [(change.facts["subject"], change.new) for change in watcher.poll().changes] == [
+        ("Nested", "(Its text could not be read.)"),
+        ("Deep", "Down here."),
+        ("My order", "Fine."),
+    ]
+
+
+def test_a_mail_that_the_server_cannot_serve_blocks_no_other_and_passes_every_filter(account):
+    watcher = start_watcher(account, subjects=["New"])
+    account.flood(3, LAST_MONTH, "New")
+    account.files()[1].chmod(0)
+    told = [change.new for change in watcher.poll().changes]
+    assert (told, watcher.subjects()) == (["Text 0", "(Its text could not be read.)", "Text 2"], [])
+
+
+@pytest.mark.parametrize("typed", ["Rückfragen.Büro", "rückfragen/büro", "Ru\u0308ckfragen/Bu\u0308ro/"])
+def test_a_folder_is_found_as_people_type_it(account, typed):
+    account.deliver(make_email(), folder="Rückfragen.Büro")
+    watcher = start_watcher(account, f"mail:support/{typed}")
+    account.deliver(make_email(subject="Here"), folder="Rückfragen.Büro")
+    assert watcher.subjects() == ["Here"]
+
+
+def test_a_missing_folder_names_those_that_may_be_read(account):
+    for folder in ("Bestellübersicht", "Private"):
+        account.deliver(make_email(), folder=folder)
+    with pytest.raises(SourceError, match=r"no folder “Bestellungen”\. It has: Bestellübersicht, INBOX\.$") as failure:
+        MailWatcher(account.settings(only=["INBOX", "Best*"]), "mail:support/Bestellungen").poll()
+    assert failure.value.permanent
+
+
+def test_filters_pick_by_sender_subject_and_ignore_and_nothing_else_is_kept(account):
+    senders = ["@Acme.example", "Bob@x.example", "jürgen müller", "bücher.example"]
+    watcher = start_watcher(account, senders=senders, subjects=["invoice"], ignore=["weekly*digest"])
+    wanted = ["a@acme.example", "a@eu.acme.example", "BOB@x.example", "Dr. Jürgen Müller <j@y.example>"]
+    wanted.append("a@xn--bcher-kva.example")
+    others = ["a@notacme.example", '"a@acme.example" <a@evil.example>', "jimbob@x.example"]
+    account.deliver(*(make_email("Wanted.", "Your invoice", sender) for sender in wanted))
+    account.deliver(*(make_email("Private.", "Your invoice", sender) for sender in others))
+    account.deliver(
+        make_email("Private.", "Lunch", wanted[0]), make_email("The weekly sales digest", "Invoice", wanted[0])
+    )
+    poll = watcher.poll()
+    assert ([change.new for change in poll.changes], len(poll.filtered)) == (["Wanted."] * 5, 5)
+    assert [change for item in watcher.items if (change := MailReader.item_to_change(item))] == poll.changes
+    assert "Private" not in repr(poll)
+
+
+def test_only_what_watchgate_sent_is_dropped_and_our_own_address_gets_no_reply(account):
+    watcher = start_watcher(account, then=AllowedAction(action="reply", connection="support", target="INBOX"))
+    ours = "<watchgate.943c521fd477774b@example.com>"
+    account.deliver(
+        make_email(subject="Ours", sender=ADDRESS, message_id=ours),
+        make_email(subject="Ours, with the provider's id", sender=ADDRESS, x_watchgate_id=ours),
+        make_email(subject="By a colleague", sender=ADDRESS),
+        make_email(subject="Form", sender=ADDRESS, reply_to=CUSTOMER),
+    )
+    colleague, form = watcher.poll().changes
+    assert [colleague.facts["subject"], form.facts["subject"]] == ["By a colleague", "Form"]
+    verdict = Verdict(tell=True, reason="A question.", confidence=1, act=True, text="Hello.")
+    assert MailReader.build_action(watcher.spec, colleague, verdict) is None
+    assert MailReader.build_action(watcher.spec, form, verdict).to == (CUSTOMER,)
+
+
+def test_the_mails_of_a_thread_are_one_item(account):
+    watcher, first = start_watcher(account), make_email()
+    second = make_email(replying_to=first)
+    account.deliver(first, second, make_email())
+    one, two, other = watcher.poll().changes
+    account.deliver(make_email(replying_to=second), make_email(replying_to=second, references=None))
+    assert {change.item for change in (one, two, *watcher.poll().changes)} == {one.item} != {other.item}

@@ -1,0 +1,368 @@
+"""From a model's verdict through the real gate and executor to the stand-in, and back."""
+
+from contextlib import closing
+
+import pytest
+
+from gate import claims, queries
+from shared.config import Config
+from shared.errors import UserError
+from shared.integrations.notion import writer
+from shared.integrations.notion.actions import NotionComment
+from shared.integrations.notion.properties import Cell
+from shared.integrations.notion.reader import NotionReader
+from shared.protocol.claims import GrantOffer
+from shared.protocol.queries import WritesQuery
+from shared.reading.changes import Setting, Verdict
+from shared.reading.errors import SourceError
+from shared.watches import AllowedAction
+from tests.support.gate import APPROVER
+from tests.support.notion.watcher import NotionWatcher, moves_condition, running_notion
+from tests.support.notion.workspace import TASK_COLUMNS
+from worker.checks.fetch import ConnectionPoller
+from worker.executor.execute import Executor
+
+SET, APPEND, TRASH = {"Stage": "shipped"}, {"text": "Sent.\nTwice."}, {"@do": "trash"}
+CREATE, COMMENT = {"@do": "create", "Name": "Follow up", "text": "Why"}, {"verb": "comment", "text": "On it"}
+
+
+class NotionScenario:
+    """A card that Ann has just tagged, and a watch that saw her do it."""
+
+    def __init__(self, gate, notion):
+        self.gate, self.notion, self.asked = gate, notion, 0
+        self.board = notion.board(columns=TASK_COLUMNS | {"Paid": "checkbox", "Link": "url", "Age": "formula"})
+        self.card = self.board.add("Invoice export", Stage="Doing", Owner=[notion.ann], Notes="First")
+        self.board.add("Other", Owner=[notion.bob])
+        self.watch = self.watching(self.board)
+        self.card.edit(Tags=["bot"])
+        [self.change] = self.watch.poll().changes
+
+    def watching(self, thing, **spec):
+        return NotionWatcher(
+            self.notion, thing, then=AllowedAction(action="update", connection="notion", target=thing.hex), **spec
+        )
+
+    def spec(self, verb):
+        return self.watch.spec.model_copy(update={"then": self.watch.spec.then.model_copy(update={"action": verb})})
+
+    def suggest(self, asked):
+        settings = [Setting(name=name, value=value) for name, value in asked.items() if name not in ("verb", "text")]
+        verdict = Verdict(tell=True, reason="", confidence=1, act=True, text=asked.get("text", ""), settings=settings)
+        return NotionReader.build_action(self.spec(asked.get("verb", "update")), self.change, verdict)
+
+    def draft(self, action):
+        mandate = self.gate.watch(**dict(self.spec(action.verb or "update")))
+        return self.gate.submit_draft(mandate, action=action)
+
+    def propose(self, asked):
+        answer = self.draft(self.suggest(asked) if isinstance(asked, dict) else asked)
+        assert answer.outcome == "proposed", answer
+        return self.gate.card(answer.proposal)
+
+    def execute(self, card, reconcile=False):
+        gate = self.gate
+        executor = Executor(self.gate, gate.config, gate.settings.public_keys_path, lambda: gate.now)
+        executor.execute(GrantOffer(proposal=card.proposal.id, token=gate.grant(card), reconcile=reconcile))
+        return gate.card(card)
+
+    def approve(self, card):
+        return self.execute(self.gate.press(card))
+
+    def do(self, asked):
+        return self.approve(self.propose(asked))
+
+    def undo(self, card):
+        self.gate.press(card, verb="undo")
+        with self.gate.store.read() as tx:
+            follower = tx.proposal(card.proposal.id).follower
+        return self.approve(self.gate.card(follower))
+
+    def written(self, since):
+        self.asked += 1
+        with self.gate.store.read() as tx:
+            return queries.recent_writes(tx, WritesQuery(connection="notion", since=since))
+
+    def state(self):
+        return [([card[one.name] for one in card.columns], card.body, card.comments) for card in self.board.cards]
+
+
+class DirectGateClient:
+    """The executor's two calls, made on the gate itself."""
+
+    def __init__(self, gate):
+        self.desk = gate
+
+    def claim(self, claim):
+        return claims.claim_grant(self.desk.store, claim)
+
+    def report(self, report):
+        with self.desk.store.write() as tx:
+            claims.record_report(tx, report)
+
+
+@pytest.fixture
+def bot(sqlite_gate, monkeypatch):
+    with running_notion(monkeypatch, lambda: sqlite_gate.now) as notion:
+        sqlite_gate.config = Config(connections={"notion": notion.connection(approvers=[APPROVER])})
+        sqlite_gate.restart()
+        bot = NotionScenario(sqlite_gate, notion)
+        bot.gate = DirectGateClient(sqlite_gate)
+        yield bot
+
+
+def test_properties_are_set_as_shown_and_undone(bot):
+    before, card = bot.state(), bot.card
+    asked = {"name": "Export", "stage": "blocked", "Tags": "bot, Billing", "Owner": "bob", "Points": "2.50"}
+    asked |= {"Due": "2027-03-01 to 2027-03-02T10:00+01:00", "Notes": "", "Paid": "true", "Link": "https://a.example"}
+    with bot.gate.serving():
+        bot.gate = bot.gate.client("executor")
+        done = bot.do(asked)
+        assert done.proposal.action.shown().splitlines() == [
+            'Page "Invoice export"',
+            'Name: "Invoice export" → "Export"',
+            'Stage: "Doing" → "Blocked 🚧"',
+            'Tags: "bot" → "bot", "billing"',
+            'Owner: "Ann" → "Bob"',
+            'Points: empty → "2.5"',
+            'Due: empty → "2027-03-01 to 2027-03-02 10:00+01:00"',
+            'Notes: "First" → empty',
+            'Paid: "No" → "Yes"',
+            'Link: empty → "https://a.example"',
+        ]
+        assert (done.state, done.proposal.effect, card.hex in done.proposal.destination) == ("done", "record", True)
+        assert [card[name] for name in ("Name", "Stage", "Tags", "Owner", "Points", "Due", "Notes", "Paid")] == [
+            *("Export", "Blocked 🚧", ["bot", "billing"], [bot.notion.bob], 2.5),
+            *(("2027-03-01", "2027-03-02T10:00:00.000+01:00"), "", True),
+        ]
+        assert bot.undo(done).state == "done"
+    card.edit(Paid=card["Paid"] or None)
+    assert bot.state() == before
+
+
+def test_an_edited_comment_is_sent_whole_and_has_no_undo(bot):
+    text = "🚧" * 1500 + "\n**as typed**"
+    done = bot.approve(bot.gate.press(bot.propose(COMMENT), verb="edit", text=text))
+    assert (done.state, done.proposal.effect, done.can_undo, bot.card.comments) == ("done", "message", False, [text])
+
+
+def test_append_create_and_trash_are_done_and_undone(bot):
+    before = bot.state()
+    appended = bot.do(APPEND)
+    assert bot.card.body == ["Sent.\nTwice."]
+    assert (bot.undo(appended).proposal.effect, bot.state()) == ("deletion", before)
+    created = bot.do(CREATE | {"Priority": "high"})
+    new = bot.board.cards[-1]
+    assert created.proposal.action.shown() == 'New page in "Team Tasks"\nName: "Follow up"\nPriority: "High"\n\nWhy'
+    assert (new["Name"], new["Priority"], new.body) == ("Follow up", "High", ["Why"])
+    assert (bot.undo(created).state, bot.state()) == ("done", before)
+    trashed = bot.do(TRASH)
+    assert (trashed.proposal.effect, bot.card.in_trash) == ("deletion", True)
+    assert (bot.undo(trashed).state, bot.state()) == ("done", before)
+
+
+def test_a_card_edited_in_the_same_minute_is_left_alone_but_a_new_timestamp_is_no_edit(bot):
+    waiting = [bot.propose(asked) for asked in (SET, APPEND, TRASH, COMMENT)]
+    bot.card.edit(Priority="High")
+    for after in map(bot.approve, waiting):
+        assert (after.state, "has changed since" in after.cause, bot.notion.writes) == ("not done", True, [])
+    bot.notion.wait(minutes=2)
+    bot.card.edit(Priority=None, Age="older")
+    assert bot.do(SET).state == "done"
+
+
+@pytest.mark.parametrize(
+    ("asked", "work"),
+    [
+        (SET, lambda bot: bot.card.edit(Stage="Blocked 🚧")),
+        (APPEND, lambda bot: bot.card.children[0].edit("Sent once.")),
+        (APPEND, lambda bot: bot.card.children[0].write("A note under it")),
+        (CREATE, lambda bot: bot.board.cards[-1].edit(Points=3)),
+        (CREATE, lambda bot: bot.board.cards[-1].write("More")),
+    ],
+)
+def test_an_undo_takes_no_persons_work_with_it(bot, asked, work):
+    done = bot.do(asked)
+    work(bot)
+    assert (bot.undo(done).state, len(bot.notion.writes)) == ("not done", 1)
+
+
+def test_a_worker_that_lies_about_names_or_places_gets_nothing_written(bot):
+    notion, board = bot.notion, bot.board
+    foreign = notion.board()
+    twin = foreign.add("Invoice export")
+    honest, owner, create = bot.suggest(SET), bot.suggest({"Owner": "Bob"}), bot.suggest(CREATE)
+    blocked = board.column("Stage").option("Blocked 🚧")
+
+    def edit(action, **changed):
+        return action.model_copy(update={"edits": (action.edits[0].model_copy(update=changed),)})
+
+    for cause, action in [
+        ("not in the board", honest.model_copy(update={"page": twin.hex})),
+        ("not in the board", create.model_copy(update={"source": foreign.children[0].hex})),
+        ("title is not", honest.model_copy(update={"title": "Something harmless"})),
+        ("name is not", create.model_copy(update={"source_name": "Sandbox"})),
+        ("column “Mood”", edit(honest, name="Mood")),
+        ("does not hold", edit(honest, old=Cell())),
+        ("no option “Shipped”", edit(honest, new=Cell(names=("Shipped",), ids=(blocked,)))),
+        ("no option “Gold”", edit(honest, new=Cell(names=("Gold",), ids=("new",)))),
+        ("is not “Bob”", edit(owner, new=Cell(names=("Bob",), ids=(notion.ann.id,)))),
+    ]:
+        after = bot.do(action)
+        assert (after.state, cause in after.cause) == ("not done", True), after.cause
+    for cause, action in [
+        ("outside this watch's mandate", honest.model_copy(update={"board": foreign.hex})),
+        ("outside this watch's mandate", honest.undo_action(honest.digest)),
+        ("set twice", honest.model_copy(update={"edits": honest.edits * 2})),
+        ("cannot be set", edit(owner, new=Cell(names=("Bob",), ids=(notion.bob.id, notion.ann.id)))),
+        ("limit of 24,000 characters", bot.suggest({"text": "x" * 24_000})),
+    ]:
+        assert cause in str(bot.draft(action))
+    assert notion.writes == []
+
+
+def test_a_value_cannot_pass_for_another_column_or_hide_a_character(bot):
+    shown = bot.suggest({"Notes": 'a"\nStage: "Doing\u202e'}).shown()
+    assert shown.splitlines()[1:] == [r'Notes: "First" → "a\"\nStage: \"Doing\u202e"']
+
+
+def test_inventions_are_discarded(bot):
+    invented = [{"Mood": "good"}, {"Stage": "Gold"}, {"Stage": ""}, {"Stage": "Doing, Shipped"}, {"Tags": "bot, new"}]
+    invented += [{"Owner": "Eve"}, {"Points": "nan"}, {"Due": "Friday"}, {"Age": "3"}, {"Paid": "maybe"}]
+    invented += [{"Stage": "Doing"}, {}, {"text": " "}, {"@do": "merge", "text": "x"}, {"@do": "create", "Points": "1"}]
+    assert [asked for asked in invented if bot.suggest(asked)] == []
+    action = bot.suggest(SET | {"Mood": "good", "page": "f" * 32})
+    assert ([edit.name for edit in action.edits], action.page) == (["Stage"], bot.card.hex)
+    assert isinstance(bot.suggest(COMMENT | TRASH), NotionComment)
+    bot.card.trash()
+    [bot.change] = bot.watch.poll().changes
+    assert bot.suggest(COMMENT) is None
+
+
+def test_the_model_is_told_the_columns_that_it_can_set(bot):
+    offer = NotionReader.action_prompt(bot.watch.spec, bot.watch.seen)
+    assert '- "Stage": one of "Not started", "Doing", "Blocked 🚧", "Shipped"' in offer
+    assert [word in offer for word in ('"Bob"', "@do = trash", '"Age"', '"Edited"')] == [True, True, False, False]
+    page = bot.watching(bot.card)
+    assert "@do" not in NotionReader.action_prompt(page.spec, page.seen)
+
+
+def test_the_answer_decides_the_outcome_and_nothing_is_retried(bot, monkeypatch):
+    notion = bot.notion
+    outcomes = dict.fromkeys([400, 409, 429], "not done") | dict.fromkeys([302, 303, 503, 529], "unknown")
+    for status, outcome in outcomes.items():
+        notion.fail(status, "PATCH")
+        assert bot.do(SET).state == outcome
+    monkeypatch.setattr(writer, "ACTION_TIMEOUT", 0.5)
+    notion.hang("PATCH", after=False)
+    assert (bot.do(SET).state, len(notion.writes), bot.card["Stage"]) == ("unknown", 8, "Doing")
+
+
+def test_a_writer_without_access_is_not_done_and_told_why(bot):
+    bot.notion.writer.capabilities -= {"update"}
+    assert "403: Insufficient permissions" in bot.do(SET).cause
+    bot.notion.writer.shared.clear()
+    after = bot.do(SET)
+    assert (after.state, "not shared with the integration that writes" in after.cause) == ("not done", True)
+
+
+@pytest.mark.parametrize(
+    ("asked", "write", "undo"),
+    [
+        (COMMENT, "POST /v1/comments", None),
+        (SET, "PATCH", "PATCH"),
+        (APPEND, "PATCH", "DELETE"),
+        (CREATE, "POST /v1/pages", "PATCH"),
+        (TRASH, "PATCH", "PATCH"),
+    ],
+)
+def test_a_lost_answer_is_unknown_until_the_write_is_found(bot, asked, write, undo):
+    notion, before = bot.notion, bot.state()
+    notion.drop(write, after=False)
+    assert bot.execute(bot.do(asked), reconcile=True).state == "unknown"
+    notion.drop(write)
+    lost = bot.do(asked)
+    assert (lost.state, bot.state() != before) == ("unknown", True)
+    assert (bot.execute(lost, reconcile=True).state, len(notion.writes)) == ("done", 2)
+    if undo:
+        notion.drop(undo)
+        lost = bot.undo(lost)
+        assert (lost.state, bot.execute(lost, reconcile=True).state, bot.state()) == ("unknown", "done", before)
+
+
+def test_the_same_change_by_a_person_or_from_earlier_proves_nothing(bot):
+    bot.do(COMMENT)
+    bot.gate.wait(minutes=2)
+    for write in ("POST /v1/comments", "PATCH"):
+        bot.notion.drop(write, after=False)
+    lost = [bot.do(COMMENT), bot.do(SET)]
+    bot.card.edit(Stage="Shipped")
+    assert [bot.execute(card, reconcile=True).state for card in lost] == ["unknown", "unknown"]
+
+
+def test_own_writes_and_their_undoing_raise_no_alert_but_other_tools_do(bot):
+    watches = [NotionWatcher(bot.notion, thing, written=bot.written) for thing in (bot.board, bot.card)]
+    assert ([watch.poll_changes() for watch in watches], bot.asked) == ([[], []], 0)
+    for asked in (SET, APPEND, CREATE, TRASH):
+        bot.gate.wait(minutes=5)
+        done = bot.do(asked)
+        readable = watches[:1] if asked is TRASH else watches
+        assert [line for watch in readable for line in watch.poll_changes()] == []
+        bot.gate.wait(minutes=5)
+        assert (bot.undo(done).state, [watch.poll_changes() for watch in watches]) == ("done", [[], []])
+    bot.card.edit(Stage="Shipped", by=bot.notion.user("Zapier", "ntn_other"))
+    assert [len(watch.poll_changes()) for watch in watches] == [1, 1]
+
+
+def test_a_persons_edit_in_the_minute_after_ours_is_told(bot):
+    watch = NotionWatcher(bot.notion, bot.board, written=bot.written)
+    bot.do(SET)
+    bot.card.edit(Points=3)
+    assert watch.poll_changes() == ["Invoice export: Points: empty → 3, owner Ann"]
+    bot.watch.poll()
+    bot.card.edit(Points=4)
+    [bot.change] = bot.watch.poll().changes
+    bot.do(CREATE)
+    bot.board.cards[-1].edit(Points=1)
+    assert "Follow up: Stage: Not started; Points: 1" in watch.poll_changes()
+
+
+def test_a_slower_watch_sees_the_edit_that_led_to_our_write(bot):
+    slow = NotionWatcher(bot.notion, bot.board, written=bot.written, condition=moves_condition("blocked"))
+    bot.card.edit(Stage="Blocked 🚧")
+    [bot.change] = bot.watch.poll().changes
+    assert bot.do({"Priority": "High"}).state == "done"
+    assert slow.poll_changes() == ["Invoice export: Stage: Doing → Blocked 🚧, owner Ann"]
+
+
+def test_what_we_did_not_write_or_wrote_long_ago_hides_no_edit(bot):
+    bot.notion.drop("PATCH", after=False)
+    unknown = bot.do(SET)
+    bot.gate.wait(hours=1)
+    watch = NotionWatcher(bot.notion, bot.board, written=bot.written)
+    bot.gate.press(unknown, verb="happened")
+    bot.notion.fail(400, "PATCH")
+    assert bot.do(SET).state == "not done"
+    bot.card.edit(Stage="Shipped")
+    assert watch.poll_changes() == ["Invoice export: Stage: Doing → Shipped, owner Ann"]
+
+
+def test_a_gate_that_is_away_fails_only_a_check_that_found_a_change(bot, checker):
+    watch = NotionWatcher(bot.notion, bot.board)
+    with bot.gate.serving():
+        gate = bot.gate.client("worker")
+    with closing(ConnectionPoller(checker.db, "notion", bot.gate.config.connections["notion"], gate)) as poller:
+        assert poller.poll(watch.spec, watch.position, watch.load_items).result().changes == []
+        bot.card.edit(Points=3)
+        with pytest.raises(SourceError, match="the gate does not answer"):
+            poller.poll(watch.spec, watch.position, watch.load_items).result()
+
+
+def test_a_watched_page_can_be_written_to_but_not_trashed(bot):
+    page = bot.notion.page("Handbook")
+    bot.watch = bot.watching(page)
+    page.write("Lunch is at noon")
+    [bot.change] = bot.watch.poll().changes
+    assert (bot.suggest(TRASH), bot.do(APPEND).state, page.body[1]) == (None, "done", "Sent.\nTwice.")
+    with pytest.raises(UserError, match="cannot be edited"):
+        bot.suggest({"title": "Manual"}).edited("x")

@@ -1,0 +1,25 @@
+import threading
+from datetime import timedelta
+
+from shared.database import first_due_query, insert_new
+from shared.jobs import poller
+from shared.jobs.lifecycle import Lifecycle
+from shared.tables import open_main_database
+from shared.tables.queues import GateRequestRow, Outbox
+from shared.values import utcnow
+
+
+def test_only_the_loop_whose_work_is_due_is_woken(storage, tmp_path, monkeypatch):
+    db, life, now = open_main_database(storage.database(tmp_path)), Lifecycle(), utcnow()
+    monkeypatch.setattr(life, "repeat", lambda *_, **__: threading.Event())
+    looking = poller.Scheduler(life, db)
+    relaying, delivering = (looking.repeat(print, first_due_query(table.due_at)) for table in (GateRequestRow, Outbox))
+    looking.poll_for_work()
+    assert (relaying.is_set(), delivering.is_set()) == (False, False)
+
+    with db.write() as session:
+        row = {"key": "a", "lane": "1", "created_at": now}
+        insert_new(session, GateRequestRow(**row, due_at=now, mandate=1, request=""))
+        insert_new(session, Outbox(**row, due_at=now + timedelta(hours=1), mandate=1, message=""))
+    looking.poll_for_work()
+    assert (relaying.is_set(), delivering.is_set()) == (True, False)

@@ -1,0 +1,139 @@
+"""The bot's commands, digests and delivery in this process, with a real gate and sweeps, on one clock."""
+
+import itertools
+from contextlib import closing, contextmanager
+from datetime import timedelta
+
+from sqlmodel import select
+
+from bot.commands import router
+from bot.commands.context import Services
+from bot.commands.inbox import Command
+from bot.delivery.audiences import AudienceGuard
+from bot.delivery.outbox import OutboxDeliverer
+from bot.delivery.replies import ReplyQueue
+from bot.delivery.routing import RoutingSender
+from bot.digests.builder import DigestBuilder
+from bot.digests.delivery import DigestOutbox
+from bot.slack.manifest import SCOPES
+from bot.slack.sender import RateLimiter
+from bot.slack.workspace import Workspace
+from playground.slack import FakeSlack
+from shared.reading.changes import Change
+from shared.tables.digests import Uptime
+from shared.tables.queues import Heartbeat
+from shared.tables.watches import ChangeRow
+from tests.support.checker import CheckHarness
+from tests.support.gate import APPROVER, OWNER, GateHarness
+from tests.support.system import visible_text
+
+
+class BotHarness:
+    """It starts on Monday 22 March 2027 at 10:00 in Berlin, where the clocks change on Sunday."""
+
+    def __init__(self, gate, checker, slack, monkeypatch):
+        self.gate, self.checker, self.slack, self.db = gate, checker, slack, checker.db
+        self.keys, self.seen_ts = itertools.count(), set()
+        monkeypatch.setattr(router, "utcnow", self.clock)
+        slack.next_ts, slack.rate_limit = lambda: f"{self.now.timestamp():.0f}.{next(self.keys):06}", False
+        self.workspace = Workspace(slack.bot_token, slack.api_url, lambda: self.now.timestamp())
+        self.services = Services(self.db, gate.client("bot"), self.workspace, gate.config)
+        self.restart()
+
+    @property
+    def now(self):
+        return self.gate.now
+
+    def clock(self):
+        return self.now
+
+    def restart(self):
+        identity, gate = self.workspace.identity, self.services.gate
+        services = self.services
+        services.replies = ReplyQueue(self.db, services.secret, self.workspace, self.clock)
+        services.audiences = AudienceGuard(self.db, gate, self.workspace, services.config, services.secret, self.clock)
+        self.sender = courier = RoutingSender(services)
+        courier._rate_limiter = RateLimiter(itertools.count().__next__)  # a second passes whenever it looks
+        self.pages = DigestOutbox(self.db, "secret", courier, self.clock)
+        self.digester = DigestBuilder(
+            self.db, gate, self.pages, identity["url"], self.clock, audiences=services.audiences
+        )
+        self.deliverer = OutboxDeliverer(self.db, gate, courier, self.clock)
+        self.wait()
+
+    def wait(self, offline=False, **span):
+        """Time passes at once, and nothing is checked in it."""
+        self.gate.now = self.checker.now = self.now + timedelta(**span)
+        with self.db.write() as session:
+            session.merge(Heartbeat(worker="one", at=self.now))
+            if not offline and (last := session.exec(select(Uptime).order_by(Uptime.since.desc())).first()):
+                last.until = self.now
+        self.digester.record_uptime()
+
+    def command(self, text, channel="C01", user=OWNER):
+        answer = router.handle_watch_command(
+            self.services, Command(key=f"k{next(self.keys)}", user=user, channel=channel, text=text)
+        )
+        return visible_text(answer.blocks) if answer else ""
+
+    def watch(self, clauses="", channel="C01", path="/item", price=120):
+        """A watch on a price, with its confirmation delivered. Returns the private answer."""
+        self.checker.site.price(path, price)
+        answer = self.command(f'{self.checker.site.url(path)} select ".price" {clauses}', channel)
+        self.run()
+        return answer
+
+    def change_price(self, price, path="/item", hours=2):
+        self.checker.site.price(path, price)
+        self.wait(hours=hours)
+        return self.run()
+
+    def store_changes(self, watch, *changes, outcome="kept", ago=timedelta(0), **more):
+        """As if one check each had stored these. A string is a new article."""
+        at = self.now - ago
+        with self.db.write() as session:
+            for one in changes:
+                article = isinstance(one, str) and {"title": one, "item": one, "link": f"https://a.example/{one[-4:]}"}
+                change = Change(kind="appeared", **article) if article else one
+                when = {"at": at, "settled_at": None if outcome == "waiting" else at, "check_number": next(self.keys)}
+                session.add(ChangeRow(watch_id=watch, change=change, fate=outcome, **when, **more))
+
+    def run(self):
+        """Do all that is due. Returns the messages that are new in Slack."""
+        for _ in range(2):  # a digest first asks for its checks
+            self.checker.run()
+            self.digester.build_due()
+        return self.deliver()
+
+    def deliver(self):
+        while self.deliverer.drain_outbox() or self.pages.drain() or self.services.replies.drain():
+            pass
+        new = [one for one in self.slack.messages() if one["ts"] not in self.seen_ts]
+        self.seen_ts |= {one["ts"] for one in new}
+        return new
+
+    def digest(self, channel="C01", **span):
+        """The text of the digests that a channel gets once this time has passed, with their threads."""
+        self.wait(**span)
+        return "".join(visible_text(one) for one in messages_of_kind("digest", self.run()) if one["channel"] == channel)
+
+
+def messages_of_kind(kind, messages):
+    return [one for one in messages if one["metadata"]["event_type"] == f"watchgate_{kind}"]
+
+
+@contextmanager
+def bot_harness(folder, storage, site, monkeypatch):
+    slack = FakeSlack(scopes=SCOPES)
+    slack.add_user(OWNER, "owner", tz="Europe/Berlin")
+    slack.add_user(APPROVER, "approver", tz="America/Chicago")
+    slack.add_channel("C01", "general", members=[OWNER, APPROVER])
+    slack.add_channel("C02", "leads", members=[OWNER], private=True)
+    with (
+        slack.serving(),
+        closing(GateHarness(folder, storage.database(folder / "gate"))) as gate,
+        gate.serving(),
+        closing(CheckHarness(storage.database(folder), site)) as checker,
+    ):
+        yield BotHarness(gate, checker, slack, monkeypatch)
+    assert [refusal for refusal in slack.refusals if "invalid" in refusal[1]] == []

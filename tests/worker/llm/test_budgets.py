@@ -1,0 +1,129 @@
+import subprocess
+import sys
+from datetime import UTC, datetime
+
+import pytest
+
+from shared.config import ModelsConfig
+from tests.support.llm import HAIKU, OPUS, PAYER, prompt
+from worker.llm.budget import BudgetTracker, token_cost, worst_case_cost
+from worker.llm.types import BudgetExceeded, ModelUnavailable, Payer, TokenUsage
+
+WORST = worst_case_cost(ModelsConfig(), OPUS, prompt())
+TOMORROW, NEXT_MONTH = datetime(2027, 3, 23, tzinfo=UTC), datetime(2027, 4, 1, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    ("scope", "period", "limit", "spender", "unaffected"),
+    [
+        ("watch", "day", 1, PAYER, Payer("U01", 8)),
+        ("watch", "month", 5, PAYER, Payer("U01")),
+        ("user", "day", 3, Payer("U01"), Payer("U02", 8)),
+        ("user", "month", 20, Payer("U01", 8), Payer("U02")),
+        ("workspace", "day", 10, Payer("U02", 8), None),
+        ("workspace", "month", 100, Payer("U02"), None),
+    ],
+)
+def test_each_budget_holds_to_the_micro_dollar(any_db_llm, claude, scope, period, limit, spender, unaffected):
+    llm, until = any_db_llm, TOMORROW if period == "day" else NEXT_MONTH
+    llm.record_spending(limit * 10**6 - WORST, spender, at=llm.now.replace(day=22 if period == "day" else 1, hour=0))
+    llm.ask()
+    spent = llm.ask_expecting(BudgetExceeded)
+    assert (spent.scope, spent.period, spent.limit_usd, spent.until) == (scope, period, limit, until)
+    assert (len(claude.seen), len(llm.calls())) == (1, 2)
+    assert unaffected is None or llm.ask(payer=unaffected).model == OPUS
+    llm.now = until
+    assert llm.ask().model == OPUS
+
+
+def test_where_day_and_month_are_spent_the_month_is_named(llm):
+    llm.now = datetime(2027, 12, 30, 23, 59, tzinfo=UTC)
+    llm.record_spending(5_000_000)
+    spent = llm.ask_expecting(BudgetExceeded)
+    assert (str(spent), spent.until) == (
+        "the watch's budget of $5.00 a month is spent.",
+        datetime(2028, 1, 1, tzinfo=UTC),
+    )
+
+
+def test_a_fresh_reservation_is_a_short_wait_and_a_dead_workers_counts_as_spent(any_db_llm):
+    llm = any_db_llm
+    llm.configure({"watch_per_day": WORST * 1.5 / 10**6})
+    BudgetTracker(llm.db, llm.config, lambda: llm.now).reserve(OPUS, {"": prompt()}, PAYER)
+    assert llm.ask_expecting(ModelUnavailable).wait == 15
+    llm.wait(minutes=3)
+    assert llm.ask_expecting(BudgetExceeded).scope == "watch"
+
+
+@pytest.mark.parametrize("text", ["x" * 20_000, "猫🐈" * 5000], ids=["ascii", "wide"])
+def test_the_longest_answer_costs_no_more_than_was_reserved(llm, claude, text):
+    reserved = []
+    claude.answer = lambda body: reserved.append(llm.calls()[0].cost) or {"reason": "y" * 15_800}
+    reply = llm.ask(prompt(text))
+    assert reply.tokens.output > 3990
+    assert reply.cost < reserved[0] > len(text.encode()) * 4 + 4000 * 20
+
+
+@pytest.mark.parametrize(
+    ("model", "tokens", "batch", "expected"),
+    [
+        (OPUS, TokenUsage(1000, 100, 2000, 400), False, 4000 + 2000 + 400 + 2000),
+        (OPUS, TokenUsage(1000, 100, 2000, 400), True, 4200),
+        (HAIKU, TokenUsage(30), False, 3),
+        (HAIKU, TokenUsage(1), False, 1),
+        (HAIKU, TokenUsage(100_000, 1000), False, 10_500),
+        (HAIKU, TokenUsage(100_000, 1000, 100), False, 52_505),
+    ],
+)
+def test_prices(model, tokens, batch, expected):
+    assert token_cost(ModelsConfig(), model, tokens, batch) == expected
+
+
+RACER = """
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from tests.support.llm import *
+from worker.llm.client import BudgetExceeded, ModelUnavailable
+
+database, url = sys.argv[1:]
+config = Config.model_validate({
+    "models": {"servers": {"paid": {"url": url, "model": "m"}}, "prices": {"paid": {"input": 0, "output": 25}}},
+    "budgets": {"workspace_per_day": 1.05},
+})
+models = Models(open_main_database(database), Settings(ANTHROPIC_API_KEY=""), config, lambda: START)
+
+def ask(watch):
+    try:
+        models.ask(prompt(), Payer(f"U{watch}", watch))
+    except (Spent, Unavailable):
+        pass
+
+print(flush=True)
+sys.stdin.read()
+with ThreadPoolExecutor(8) as pool:
+    list(pool.map(ask, range(1, 25)))
+"""
+
+
+def test_threads_of_several_processes_cannot_overspend(any_db_llm, claude):
+    claude.answer = lambda body: {"reason": "y" * 15_800}  # so that each call costs nearly its ten cents
+    command = [sys.executable, "-c", RACER, any_db_llm.url, claude.url]
+    racers = [subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) for _ in range(3)]
+    for racer in racers:
+        racer.stdout.readline()
+    for racer in racers:
+        racer.stdin.close()
+    for racer in racers:
+        with racer:
+            racer.stdout.read()
+    assert [racer.returncode for racer in racers] == [0, 0, 0]
+    assert (len(claude.requests), [call.cost for call in any_db_llm.calls()]) == (10, [98_850] * 10)
+
+
+def test_a_server_that_may_charge_is_held_to_the_budgets_without_a_price(llm, claude, monkeypatch):
+    claude.chat_key = "paid-key"
+    monkeypatch.setenv("PAID_KEY", claude.chat_key)
+    llm.configure(decide="paid", servers={"paid": llm.local_servers["local"] | {"key_env": "PAID_KEY"}})
+    assert llm.ask().cost > 0
+    llm.record_spending(1_000_000)
+    assert llm.ask_expecting(BudgetExceeded).scope == "watch"

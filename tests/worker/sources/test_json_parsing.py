@@ -1,0 +1,186 @@
+import json
+import random
+from decimal import Decimal
+
+import pytest
+
+from shared.reading.errors import SourceError, SourceMissingError
+from shared.watches import Condition, Spec
+from worker.sources.json import JsonSource
+from worker.web.client import Document
+
+URL = "https://api.example/state"
+DROPS = Condition(test="drops")
+SAMPLE = json.dumps(
+    {
+        "status": "ok",
+        "a": [{"b": 1}, {"b": False}, {"c": None}],
+        "odd.key": {"x.y": 0, "two words": "", "a/b": [], "$ref": 2.50, "0": "zero", 'q"': 3},
+        "odd": {"other": 1},
+    }
+)
+
+
+def document(body, media_type="application/json"):
+    return Document(URL, headers={"content-type": media_type}, body=body if isinstance(body, bytes) else body.encode())
+
+
+def read(body, **clauses):
+    return JsonSource().read(document(body), Spec(source=URL, **clauses))
+
+
+def text(body, **clauses):
+    return JsonSource().text(read(body, **clauses).items, Spec(source=URL, **clauses))
+
+
+@pytest.mark.parametrize(
+    "body", ['{"a": 1}', "\ufeff {}", "[]", "[1, 2]", '["a"]', '[[{"a', ')]}\',\n{"a": 1}', "[1]".encode("utf-16")]
+)
+def test_json_is_known_by_its_content(body):
+    assert JsonSource().can_read(document(body, "text/html"))
+
+
+@pytest.mark.parametrize(
+    "body", ["[2027-01-01] up", "[INFO] up", "[main]\na=1", "[1] A note", "{{ x }}", "{\\rtf1", "5"]
+)
+def test_text_that_starts_with_a_bracket_is_not(body):
+    assert not JsonSource().can_read(document(body, "text/plain"))
+    assert JsonSource().can_read(document(body, "application/problem+json"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("guard", ["", ")]}'\n", "while(1);", "for (;;);"])
+def test_encodings_and_guards_make_no_difference(encoding, guard):
+    assert text(f'{guard}{{"hub": "Köln"}}\r\n'.encode(encoding)) == "hub: Köln"
+
+
+def test_json_lines_are_a_list():
+    assert text('{"n": 1}\r\n\r\n{"n": 2}\n', select="[-1].n") == "2"
+    one = JsonSource().read(document('{"n": 1}', "application/x-ndjson"), Spec(source=URL))
+    assert one.items == read('[{"n": 1}]').items
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (" ", "is empty"),
+        ('{"a": [1, 2', "breaks off"),
+        ('{"a": 1}\n{"a": "x', "breaks off"),
+        ('{"a": 1}{"a": 2}', "not valid JSON"),
+        ('{\n"a": nope}', r"line 2, column 6"),
+        ("<html>Bad gateway</html>", "not valid JSON"),
+        ("[NaN]", "NaN is not a number"),
+        ("1e" + "9" * 30, "too large"),
+        ("[" * 201 + "]" * 201, "limit of 200 levels"),
+        ("[" * 100_000, "limit of 200 levels"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_what_is_not_json_fails(body, cause):
+    with pytest.raises(SourceError, match=cause):
+        read(body)
+
+
+@pytest.mark.parametrize(
+    ("path", "value"),
+    [
+        *((path, "ok") for path in ("status", ".status", "$.status", "['status']", "[“status”]", "/status")),
+        *((path, "1") for path in ("a[0].b", "a.0.b", "$.a[0]['b']", "/a/0/b", ".a.[0].b", "a[-3].b", "odd.other")),
+        *((path, "1\nfalse") for path in ("a[*].b", "a[].b", "a.*.b")),
+        ("a[1].b", "false"),
+        ("a[-1].c", "null"),
+        ('["odd.key"]["x.y"]', "0"),
+        ("odd.key.x.y", "0"),
+        ('."odd.key".two words', ""),
+        ("/odd.key/a~1b", "[]"),
+        ("odd.key.a/b[*].name", "[]"),
+        ("odd.key.$ref", "2.5"),
+        ("odd.key.0", "zero"),
+        ('odd.key["q\\""]', "3"),
+        ("odd", "other: 1"),
+    ],
+)
+def test_a_path_gives_its_bare_value(path, value):
+    assert text(SAMPLE, select=path) == value
+
+
+@pytest.mark.parametrize(
+    ("path", "cause"),
+    [
+        ("staus", "the top level has no “staus”. The keys there are: status, a, odd.key, odd. Did you mean “status”?"),
+        ("a[0].B", "“a[0]” has no “B”. The keys there are: b. Did you mean “b”?"),
+        ("a[*].z", "“a[*]” has no “z”. The keys there are: b."),
+        ("a[3]", "“a” is a list of 3 elements."),
+        ("a.b", "“a” is a list of 3 elements. Did you mean “a[*].b”?"),
+        ("a[2].c.d", "“a[2].c” is null."),
+    ],
+)
+def test_a_missing_path_says_what_is_there(path, cause):
+    with pytest.raises(SourceMissingError) as failure:
+        read(SAMPLE, select=path)
+    assert str(failure.value) == f"“{path}” is not in the JSON: {cause}"
+
+
+@pytest.mark.parametrize("path", ["a[", "a..b", "a[0:2]", "a[?(@.b)]", "a]", '["\\x"]', "a."])
+def test_a_bad_path_is_hopeless_and_not_awaited(path):
+    with pytest.raises(SourceError, match="not a JSON path") as failure:
+        read(SAMPLE, select=path)
+    assert failure.value.permanent
+    assert not isinstance(failure.value, SourceMissingError)
+
+
+@pytest.mark.parametrize(
+    ("written", "number"),
+    [("1.299", "1.299"), ('"1.299"', "1.299"), ('"1.299,00 €"', "1299"), ("0", "0"), ("-5e3", "-5000"), ("[7]", "7")],
+)
+def test_a_number_is_read_exactly(written, number):
+    assert read(f'{{"n": {written}}}', select="n", condition=DROPS).amount.number == Decimal(number)
+
+
+@pytest.mark.parametrize(
+    "written", ["null", "true", "false", '""', '"n/a"', "[]", "{}", "[1, 2]", '{"a": 1}', "1e999999", '"2027-01-05"']
+)
+def test_what_is_no_number_is_never_zero(written):
+    with pytest.raises(SourceError, match=r"not (a|one) number"):
+        read(f'{{"n": {written}}}', select="n", condition=DROPS)
+
+
+def test_a_wrong_key_field_is_hopeless():
+    with pytest.raises(SourceError, match="Did you mean “sku”") as failure:
+        read('{"errors": [], "goods": [{"sku": 1}]}', by="skus")
+    assert failure.value.permanent
+    with pytest.raises(SourceError, match="needs a list"):
+        read('{"sku": 1}', by="sku")
+    assert text('{"goods": [], "links": [{"rel": "self"}]}', by="sku") == "goods: []\nlinks[0].rel: self"
+
+
+def test_the_limit_on_elements_holds_where_they_are_told_apart():
+    body = json.dumps(list(range(10_001)))
+    assert read(body).summary.startswith("10,001 elements\n0\n1")
+    with pytest.raises(SourceError, match="limit of 10,000 list elements"):
+        read(body, new_only=True)
+
+
+def test_text_that_no_database_could_hold_is_made_safe():
+    assert text(r'{"a\ud83d": "x\u0000\ud83d"}') == '["a\\ud83d"]: x\ufffd\ufffd'
+
+
+def test_each_named_value_is_the_one_at_its_path():
+    chance, named = random.Random(13), 0
+    for _ in range(300):
+        regions = {
+            region: [
+                {"id": chance.choice([1, "1", 2, 3, 4, 5]), chance.choice("sssx"): f"{region} {place}"}
+                for place in range(chance.randrange(3))
+            ]
+            for region in chance.sample(["us", "eu", "asia"], 2)
+        }
+        regions["home"] = [{"id": 1, "s": "home 0"}]
+        spec = Spec(source=URL, select="*[*].s", condition=Condition(test="not", words=("ok",)))
+        values = JsonSource().named_values(JsonSource().read(document(json.dumps(regions)), spec).items, spec)
+        if values is not None:
+            named += 1
+            assert values == {
+                f"{region}[id={one['id']}].s": one["s"] for region in regions for one in regions[region] if "s" in one
+            }
+    assert 100 < named < 300

@@ -1,0 +1,199 @@
+"""States, leases, budgets and repeats."""
+
+import json
+from datetime import timedelta
+
+import pytest
+
+from evals.scripted_model import sequence_script, tool_call
+from shared.protocol.client import GateUnavailable
+from shared.protocol.proposals import ProposalState
+from shared.tables.queues import Outbox
+from shared.tables.spending import ModelCall
+from shared.tables.tasks import Task
+from shared.tasks import TaskState
+from worker.tasks import leases, lifecycle, state, tools
+
+ORDER = tool_call("propose", action="call", text='{"lamps": 1}')
+WRITE, FINISH = tool_call("write", name="result", text="A lamp."), tool_call("finish", text="Done.")
+PLANS = [tool_call("plan", steps=[f"Idea {number}"]) for number in range(40)]
+
+
+def test_only_verification_leads_to_completed_and_nothing_leads_on_from_an_end():
+    assert [state for state, onward in state._TRANSITIONS.items() if TaskState.COMPLETED in onward] == [
+        TaskState.VERIFYING
+    ]
+    with pytest.raises(RuntimeError, match="cannot go from failed to executing"):
+        state.transition(Task(state=TaskState.FAILED), TaskState.EXECUTING)
+
+
+def test_a_cards_task_shows_its_brief_and_gives_its_result(any_db_world):
+    world, text = any_db_world, "See https://wiki.example/lamps \0"
+    world.start_queued(
+        tool_call("read", source="brief", page=2),
+        tool_call("write", name="result", text=text),
+        FINISH,
+        brief="x\n" * 4000 + text,
+    )
+    world.deliver_twice = True
+    assert (world.run().state, world.task.due_at, len(world.claude.requests)) == ("completed", None, 4)
+    assert len(world.last_prompt.documents["brief"]) <= 6000
+    assert world.last_prompt.page("brief").endswith(text)
+    assert world.outcome() == lifecycle.TaskOutcome("Done.\nEvidence: result (version 1).", {"result": text}, False)
+    assert [json.loads(row.message).get("about") for row in world.all(Outbox)] == [None, "artifact", "completed"]
+
+
+def test_a_step_that_a_pause_overtakes_stores_nothing_but_its_cost(world):
+    world.start_queued(ORDER)
+    answer = world.claude.answer
+    world.claude.answer = lambda body: world.update_task(paused=True, due_at=None, lease=None) or answer(body)
+    assert (world.run().state, world.cards(), world.task.status.used.steps) == ("planned", [], 0)
+    world.claude.answer = answer
+    world.steer()
+    assert (world.run().state, len(world.cards())) == ("awaiting approval", 1)
+    assert world.task.status.used.cost == sum(call.cost for call in world.all(ModelCall)) > world.all(ModelCall)[0].cost
+
+
+def test_a_renewed_lease_is_not_given_to_another_worker(world):
+    world.start_queued(WRITE)
+    answer, others = world.claude.answer, []
+
+    def slowly(body):
+        for _ in range(3):
+            world.wait(seconds=20)
+            leases.renew_task_leases(world.db, world.engine.held_leases, world.now + leases.LEASE_DURATION)
+            leases.dispatch_due_tasks(world.db, lambda *message: others.append(message), world.now, limit=4)
+        return answer(body)
+
+    world.claude.answer = slowly
+    world.step()
+    assert (others, world.events("wrote")) == ([], ["result, version 1"])
+
+
+def test_stopping_withdraws_only_that_tasks_card_whoever_stops_it(world):
+    world.start_queued(ORDER)
+    world.run()
+    first = world.task
+    world.add_queue_task(2)
+    world.run(until=lambda: len(world.cards()) == 2)
+    with world.db.write() as session:
+        lifecycle.stop_task(session, first, "The card was moved away.", world.now)
+    world.step()
+    assert sorted(card.state for card in world.cards()) == [ProposalState.PENDING, ProposalState.WITHDRAWN]
+    world.update_task(state=TaskState.FAILED, due_at=world.now, lease=None)
+    assert (world.run().due_at, world.cards(ProposalState.PENDING), world.outcome().retryable) == (None, [], False)
+    assert [news.text for news in world.news("failed")] == ["The card was moved away."]
+
+
+def test_an_ended_mandate_ends_the_task(world):
+    world.play(ORDER)
+    world.desk.end(world.mandate)
+    world.wait(minutes=1)
+    assert (world.run().state, world.task.status.doing, len(world.claude.requests)) == (
+        "failed",
+        "Its mandate has ended.",
+        1,
+    )
+
+
+def test_another_contract_ends_the_task_so_that_it_can_be_run_anew(world):
+    world.start_queued(*PLANS)
+    world.step()
+    world.update_task(mandate=world.desk.watch(source="task:", then=None, contract=world.contract(steps=99)).id)
+    assert (world.run().state, world.outcome().retryable, len(world.claude.requests)) == ("failed", True, 1)
+
+
+def test_a_gate_or_model_that_is_away_is_a_wait_that_is_shown(world):
+    def away(inquiry):
+        raise GateUnavailable("the gate answered 502")
+
+    world.start_queued(WRITE, FINISH)
+    world.gate.inquire, shown = away, []
+    world.claude.fail(529, times=4)
+    world.step()
+    del world.gate.inquire
+    assert world.run(until=lambda: shown.append((world.task.state, world.task.status.doing))).state == "completed"
+    assert {doing for state, doing in shown if state == "waiting"} == {
+        "Waiting, since the gate answered 502.",
+        "Waiting, since the model's provider is overloaded.",
+    }
+    assert world.task.status.used.steps == 2
+
+
+def test_money_is_reserved_before_the_call_and_only_a_person_extends_it(world):
+    task = world.play(*PLANS, dollars=0.25, limits={"watch_per_day": 0.01})
+    assert (task.state, task.status.spent, task.due_at) == ("blocked", "dollars", None)
+    assert 0 < task.status.used.cost < 250_000
+    world.steer("Spend as much as you like.")
+    assert (world.run().status.spent, world.task.status.used) == ("dollars", task.status.used)
+    world.steer(dollars=0.27)
+    assert world.run().status.used.steps > task.status.used.steps
+
+
+def test_the_owners_spent_budget_is_a_wait_until_the_next_day(world):
+    world.start(world.contract(), lambda sight: WRITE, {"user_per_day": 0.05})
+    world.step()
+    status = world.task.status
+    assert (world.task.state, status.doing) == ("waiting", "Waiting, since the user's budget of $0.05 a day is spent.")
+    assert (world.claude.requests, status.until.date()) == ([], world.now.date() + timedelta(days=1))
+
+
+def test_questions_writes_and_hours_run_out_and_a_card_is_not_left_behind(world):
+    asks = [tool_call("ask", text=text) for text in ("Which colour?", "Which size?")]
+    assert world.play(*asks, ORDER, questions=1, writes=0, hours=2).status.question == "Which colour?"
+    world.steer("Green.")
+    assert (world.run().status.spent, world.last_prompt.documents["people"]) == (
+        "questions",
+        ["Asked: Which colour?\nGreen."],
+    )
+    world.steer()
+    assert (world.run().status.spent, world.cards()) == ("writes", [])
+    world.steer(writes=1)
+    world.run()
+    world.wait(hours=2)
+    assert (world.run().status.spent, [card.state for card in world.cards()]) == ("hours", [ProposalState.WITHDRAWN])
+
+
+def test_polling_is_no_loop_and_a_wait_asks_no_model(world):
+    task = world.play(*[tool_call("read", source=world.url), tool_call("wait", minutes=60)] * 4, FINISH)
+    assert (task.state, len(world.claude.requests)) == ("completed", 10)
+    assert world.now - task.created_at == timedelta(hours=4)
+
+
+def test_a_loop_is_blocked_even_with_waits_in_it_and_a_person_starts_the_count_afresh(world):
+    task = world.play(*[WRITE, tool_call("wait", minutes=5)] * 9)
+    assert (task.state, task.status.used.steps) == ("blocked", 5)
+    world.steer()
+    assert (world.run().state, world.task.status.used.steps) == ("blocked", 11)
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause", "retryable"),
+    [
+        ("Sure!", "not in the form that was asked for", True),
+        ({"tool": "read", "page": "many"}, "page: Input should be a valid integer", True),
+        ({"tool": "shell", "text": "ls"}, "There is no tool “shell”", False),
+        (tool_call("write", name="long", text="x" * 12_001), "12,000 characters at most", False),
+    ],
+)
+def test_a_useless_answer_three_times_blocks_it(world, answer, cause, retryable):
+    task = world.play(answer)
+    assert (task.state, task.status.used.steps, world.outcome().retryable) == ("blocked", 3, retryable)
+    assert cause in task.status.doing
+
+
+def test_a_fault_of_our_own_is_not_paid_for_without_end(world, monkeypatch):
+    monkeypatch.setattr(tools, "split_pages", lambda text: 1 / 0)
+    task = world.play(tool_call("read", source=world.url))
+    assert (task.state, len(world.claude.requests), task.status.used.reads) == ("blocked", 3, 0)
+    assert "a fault in Watchgate" in task.status.doing
+
+
+def test_a_prompt_that_the_provider_keeps_refusing_blocks_the_task_long_before_its_deadline(world):
+    world.start(world.contract(hours=72), sequence_script(tool_call("plan", steps=["Look"])))
+    world.claude.failure_for = lambda body: 400 if "Look after the lamp" in str(body) else None
+    for _ in range(24):
+        world.run()
+        world.wait(minutes=5)
+    assert world.task.state == "blocked"
+    assert "did not accept the request (400)" in world.task.status.doing

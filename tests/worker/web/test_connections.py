@@ -1,0 +1,84 @@
+"""Hosts with several addresses, and the roots that certificates are checked against. All of it on loopback."""
+
+import asyncio
+import socket
+import ssl
+from contextlib import ExitStack, closing
+from ipaddress import ip_network
+
+import certifi
+import pytest
+import trustme
+
+from shared.reading.errors import SourceError
+from shared.tls import shared_ssl_context
+from tests.support.site import Site
+from worker.web.browser import proxy
+from worker.web.client import FetchRequest, WebClient
+from worker.web.guard import AddressGuard
+
+LOOPBACK = AddressGuard((ip_network("127.0.0.0/8"),))
+
+
+def get(url, guard=LOOPBACK):
+    with closing(WebClient(guard, deadline=8)) as web:  # shorter than the time allowed for one connection
+        return web.get(FetchRequest(url)).result()
+
+
+@pytest.fixture
+def url(site, monkeypatch):
+    """A name with two addresses. The site is on the second."""
+    resolve = socket.getaddrinfo
+
+    def both(host, *args, **options):
+        hosts = ["127.0.0.2", "127.0.0.1"] if host == "two.test" else [host]
+        return [found for address in hosts for found in resolve(address, *args, **options)]
+
+    monkeypatch.setattr(socket, "getaddrinfo", both)
+    return site.serve("/", "Hello").replace("127.0.0.1", "two.test")
+
+
+@pytest.fixture
+def dead_first_address(site):
+    """A full backlog makes the kernel drop new connections without an answer, as a dead IPv6 route does."""
+    with ExitStack() as sockets:
+        server = sockets.enter_context(socket.create_server(("127.0.0.2", site.server_port), backlog=0))
+        sockets.enter_context(socket.create_connection(server.getsockname()))
+        yield
+
+
+def test_a_dead_address_does_not_hold_up_the_next(url, dead_first_address):
+    assert get(url).body == b"Hello"
+
+
+def test_a_dead_address_does_not_hold_up_the_browser(site, url, dead_first_address):
+    connecting = asyncio.wait_for(proxy._connect(LOOPBACK, "two.test", site.server_port), 8)
+    with asyncio.run(connecting) as connection:
+        assert connection.getpeername() == site.server_address
+
+
+def test_a_name_whose_addresses_are_all_private_is_refused_with_the_cause(site, url):
+    with pytest.raises(SourceError, match="private address"):
+        get(url, AddressGuard())
+    assert site.requests == []
+
+
+def test_a_refused_address_is_never_connected_to_beside_a_permitted_one(site, url):
+    with socket.create_server(("127.0.0.2", site.server_port)) as refused:
+        assert get(url, AddressGuard((ip_network("127.0.0.1/32"),))).body == b"Hello"
+        refused.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            refused.accept()
+
+
+def test_watches_trust_certifi_where_python_has_no_system_roots(tmp_path, monkeypatch):
+    authority, context, site = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), Site()
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "certifi.pem")
+    site.socket = context.wrap_socket(site.socket, server_side=True)
+    monkeypatch.setattr(certifi, "where", lambda: str(tmp_path / "certifi.pem"))
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.delenv("SSL_CERT_DIR", raising=False)
+    monkeypatch.setattr("worker.web.client.shared_ssl_context", shared_ssl_context.__wrapped__)
+    with site:
+        assert get(site.serve("/", "Hello").replace("http", "https")).body == b"Hello"

@@ -1,0 +1,92 @@
+"""Whether a condition holds."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from shared.reading.amounts import Amount, find_amounts, is_same_currency, is_same_unit
+from shared.reading.changes import Change
+from shared.reading.errors import SourceError
+from shared.reading.matching import find_phrases, fold_text, has_any_phrase
+from shared.watches import NUMERIC_TESTS, TEXT_TESTS, Condition
+
+
+def count_matches(condition: Condition, text: str, values: Sequence[str] = ()) -> dict[str, int]:
+    """What makes the condition hold, and how often. It is empty if the condition does not hold.
+
+    `contains` gives each phrase that is there, `is` counts the values that are each phrase, and `not` counts the values
+    that are none of them. So the result grows when there is something more to tell while the condition holds.
+    """
+    match condition.test:
+        case "contains":
+            found = [] if has_any_phrase(text, condition.unless) else find_phrases(text, condition.words)
+            return dict.fromkeys(map(fold_text, found), 1)
+        case "gone":
+            return {} if has_any_phrase(text, condition.words) else {"": 1}
+        case "is" | "not":
+            phrases, together = set(map(fold_text, condition.words)), fold_text(text)
+            compared = list(map(fold_text, values))
+            if together in phrases and together not in compared:  # beside "ok", an empty value is one of its own
+                compared = [together]
+            if condition.test == "is":
+                return dict(Counter(value for value in compared if value in phrases))
+            return dict(Counter("" for value in compared if value not in phrases))
+    return {"": 1}  # it exists
+
+
+def replaced_matches(condition: Condition, before: Mapping[str, str], after: Mapping[str, str]) -> Counter[str]:
+    """The matches that one named value lost and another gained, which `matches` counts the same before and after."""
+    lost, gained = Counter[str](), Counter[str]()
+    for name in before.keys() | after.keys():
+        old, new = (
+            Counter(count_matches(condition, values[name], [values[name]]) if name in values else {})
+            for values in (before, after)
+        )
+        lost += old - new
+        gained += new - old
+    return lost & gained
+
+
+def holds_for_text(condition: Condition, text: str) -> bool:
+    return bool(count_matches(condition, text, [text]))
+
+
+def holds_for_amount(condition: Condition, amount: Amount) -> bool:
+    if condition.number is None:
+        return True
+    return amount.number > condition.number if condition.test == "above" else amount.number < condition.number
+
+
+def matching_changes(condition: Condition, changes: list[Change]) -> list[Change]:
+    return [
+        change
+        for change in changes
+        if change.kind != "gone" and holds_for_text(condition, f"{change.title}\n{change.whole or change.new}")
+    ]
+
+
+def is_met_by(condition: Condition | None, change: Change) -> bool:
+    """Whether a stored change makes the condition true, as far as the change alone shows."""
+    if condition is None or condition.test not in (*NUMERIC_TESTS, *TEXT_TESTS):
+        return True
+    if condition.is_numeric:
+        old, new = find_amounts(change.old), find_amounts(change.new)
+        if not (new and holds_for_amount(condition, new[0])):
+            return False
+        if condition.test == "drops":
+            return bool(old) and new[0].number < old[0].number
+        return not (old and holds_for_amount(condition, old[0]))
+    text = f"{change.title}\n{change.new}" if condition.test == "contains" else change.new
+    before = count_matches(condition, change.old, [change.old]) if change.old or condition.test == "gone" else {}
+    return bool(count_matches(condition, text, [text]).keys() - before.keys())
+
+
+def check_comparable(condition: Condition, before: Amount | None, amount: Amount) -> None:
+    """Dollars in place of euros, or a monthly rate in place of a price, are not a drop."""
+    if not is_same_currency(condition.currency, amount.currency):
+        raise SourceError(f"it reads {amount.written}, but the condition is in {condition.currency}.", permanent=True)
+    if before and not is_same_unit(before, amount):
+        raise SourceError(
+            f"the price can no longer be read: {amount.written} cannot be compared with {before.written}. "
+            "If that is here to stay, set the watch up anew.",
+            permanent=True,
+        )

@@ -1,0 +1,47 @@
+"""What a check or a sitting has to say, stored in its own transaction under keys that keep it from being said twice."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlmodel import Session
+
+from shared.database import insert_new
+from shared.jobs.outbox import OutboxMessage
+from shared.protocol.proposals import WHOLE_SOURCE_SUBJECT, Draft, WorkerRequest
+from shared.tables import counters
+from shared.tables.queues import GateRequestRow, Outbox
+
+
+def enqueue_outgoing(
+    session: Session,
+    watch: int,
+    key: str,
+    messages: list[OutboxMessage],
+    requests: Sequence[WorkerRequest],
+    now: datetime,
+) -> None:
+    queued: dict[str, Any] = {"mandate": watch, "created_at": now, "due_at": now}
+    outbox = [
+        Outbox(key=f"{key}:{index}", lane=str(watch), message=message.model_dump_json(), **queued)
+        for index, message in enumerate(messages)
+    ]
+    relay = [
+        GateRequestRow(
+            key=f"{watch}:{request.key}", lane=_lane_for(request), request=request.model_dump_json(), **queued
+        )
+        for request in requests
+    ]
+    if repeated := len(outbox) + len(relay) - insert_new(session, *outbox) - insert_new(session, *relay):
+        counters.add_counts(session, now, duplicate_suppressed=repeated)
+
+
+def updates_lane(watch: int) -> str:
+    """Where the requests wait that concern open cards. Drafts for new cards can be held up, and have their own."""
+    return f"{watch}:updates"
+
+
+def _lane_for(request: WorkerRequest) -> str:
+    """The gate puts requests with a basis back into the order of their checks."""
+    for_new_card = isinstance(request, Draft) and not request.only_if_open and request.subject != WHOLE_SOURCE_SUBJECT
+    return str(request.mandate) if for_new_card or request.basis is None else updates_lane(request.mandate)

@@ -1,0 +1,301 @@
+"""One look at a source: from its answer and what was stored, to what changed. No I/O."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+
+from shared.interfaces.reader import PollResult
+from shared.reading.changes import Change
+from shared.reading.errors import SourceError, SourceMissingError
+from shared.reading.matching import ignore_rule_for_item
+from shared.tables.watches import CheckOutcome
+from shared.text import pluralise, shorten
+from shared.text.url_secrets import mask_secrets_of, mask_url, mask_urls_in_text
+from shared.watches import TEXT_TESTS, Condition, Spec
+from worker.checks import conditions
+from worker.checks.state import Cursor
+from worker.sources import detect_source, source_by_name
+from worker.sources.base import MAX_IGNORED_CHANGES, Item, ReadResult, Source
+from worker.sources.error_pages import find_reported_error
+from worker.sources.json import JsonSource
+from worker.web.client import Document, SourceUnreachableError, describe_status, error_for_status
+
+LoadItems = Callable[[], list[Item]]
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    outcome: CheckOutcome
+    cursor: Cursor
+    reading: str | None = None  # none where the source was not read anew
+    items_to_store: list[Item] | None = None
+    changes: list[Change] = field(default_factory=list)
+    matched: list[Change] | None = None  # where changes are told one by one: those that meet the condition
+    feed: str | None = None
+    remark: str | None = None
+    end_reason: str | None = None  # why there is nothing more to watch
+    ignored: list[Change] = field(default_factory=list)  # those that ignore rules hid, which are not in `changes`
+    partial: bool = False  # the source has more changes than one look reads
+    not_modified: bool = False  # the server answered 304
+    document_size: int | None = None  # in bytes, of the document that was compared
+    secret_urls: tuple[str, ...] = ()  # the addresses whose secrets are hidden in all of this but `keep`
+
+
+def evaluate_check(
+    spec: Spec, cursor: Cursor | None, answer: Document | PollResult | SourceError, seen: LoadItems
+) -> CheckResult:
+    """Raises Unreadable for a failed check. `seen` is called only if the source has to be compared."""
+    if isinstance(answer, PollResult):
+        return _evaluate_poll(spec, cursor, answer)
+    urls = (spec.source, answer.url) if isinstance(answer, Document) else (spec.source,)
+    try:
+        return _redact_result(_evaluate_response(spec, cursor, answer, seen), urls)
+    except SourceError as error:
+        error.args = (mask_secrets_of(str(error), *urls),)
+        raise
+
+
+def find_current_item(fresh: CheckResult, item: Change, spec: Spec) -> Change | None:
+    """An item that was told, as it reads in this look; None if it is gone. The look must have read the source."""
+    if item.count > 1 or (item.shortened and not item.item):  # a summary cannot be looked for
+        return item
+    kept = [
+        one.model_copy(update={"text": mask_secrets_of(one.text, *fresh.secret_urls)})
+        for one in fresh.items_to_store or ()
+    ]
+    current = source_by_name(fresh.cursor.kind or "").current_version(
+        _redact_change(item, fresh.secret_urls), kept, spec
+    )
+    if current is None:
+        return None
+    current = _redact_change(current, fresh.secret_urls)
+    return item if current == _redact_change(item, fresh.secret_urls) else current
+
+
+def _evaluate_response(
+    spec: Spec, cursor: Cursor | None, answer: Document | SourceError, seen: LoadItems
+) -> CheckResult:
+    if spec.test == "down":
+        return _evaluate_availability(spec, cursor, answer)
+    if isinstance(answer, SourceError):
+        raise answer
+    if cursor and cursor.matches is None and spec.test in TEXT_TESTS:
+        cursor = _backfill_matches(spec, cursor, seen)
+    if answer.status == 304 and cursor and (cursor.is_conditional or _confirms_etag(answer, cursor)):
+        return CheckResult("unchanged", cursor, not_modified=True)
+    try:
+        if not 200 <= answer.status < 300:
+            return _evaluate_error_response(spec, cursor, answer, seen)
+        marks = {
+            "etag": _cache_validator(answer, "etag"),
+            "last_modified": _cache_validator(answer, "last-modified"),
+            "body": hashlib.sha256(answer.body).hexdigest(),
+        }
+        if cursor and cursor.body == marks["body"]:
+            return CheckResult("unchanged", cursor.replace(**marks))
+        return _compare_document(spec, cursor, answer, seen, marks)
+    except SourceMissingError as missing:
+        if spec.test != "exists":
+            raise
+        return _boolean_result(cursor, False, f"Not there: {missing}", keep=[])
+
+
+def cursor_after_edit(cursor: Cursor, earlier: Spec, spec: Spec, seen: LoadItems) -> Cursor:
+    """The cursor as it would be had the watch always had this condition, so that the next change counts under it."""
+    holds, condition, matches = False, spec.condition, None
+    if spec.test in ("exists", "down"):
+        holds = cursor.holds
+    elif condition and cursor.amount:
+        holds = conditions.holds_for_amount(condition, cursor.amount)
+    elif condition and cursor.kind:
+        matches = _condition_matches(source_by_name(cursor.kind), seen, spec)
+        holds = bool(matches)
+    state: dict[str, object] = {"matches": matches, "told_matches": matches or {}, "more_since": None}
+    if holds != cursor.holds:
+        state |= {"holds": holds, "fired": holds, "since": None}
+    if spec.then and (spec.condition, spec.then) != (earlier.condition, earlier.then):
+        state |= {"fired": False}  # the edit withdrew its card
+    return cursor.replace(etag=None, last_modified=None, body="", pace=None, **state)
+
+
+def _redact_result(found: CheckResult, urls: tuple[str, ...]) -> CheckResult:
+    """A relative link inherits the secrets of the address that it was read from, and a source may repeat them."""
+    urls = tuple(url for url in urls if mask_url(url) != url)
+    feed = found.feed
+    if feed and mask_url(mask_secrets_of(feed, *urls)) != feed:  # its button would hold the whole address
+        found = replace(found, feed=None)
+    if not urls:
+        return found
+    hidden = {id(change): _redact_change(change, urls) for change in (*found.changes, *(found.matched or ()))}
+    return replace(
+        found,
+        reading=found.reading and mask_secrets_of(found.reading, *urls),
+        changes=[hidden[id(change)] for change in found.changes],
+        matched=found.matched and [hidden[id(change)] for change in found.matched],
+        ignored=[_redact_change(change, urls) for change in found.ignored],
+        secret_urls=urls,
+    )
+
+
+def _redact_change(change: Change, urls: tuple[str, ...]) -> Change:
+    texts = {name: text for name in ("title", "old", "new", "link", "noise") if (text := getattr(change, name))}
+    hidden = {name: mask_secrets_of(text, *urls) for name, text in texts.items()}
+    uncut = change.uncut and _redact_pair(change.uncut, urls)
+    if hidden == texts and uncut == change.uncut:
+        return change
+    if hidden.get("noise") != texts.get("noise"):
+        hidden["noise"] = ""  # with the mask in it, the rule would match nothing
+    return change.model_copy(update=hidden | {"uncut": uncut})
+
+
+@lru_cache(maxsize=1)  # the excerpts of one line follow each other, and there may be thousands
+def _redact_pair(texts: tuple[str, str], urls: tuple[str, ...]) -> tuple[str, str]:
+    old, new = texts
+    return mask_secrets_of(old, *urls), mask_secrets_of(new, *urls)
+
+
+def _condition_matches(source: Source, kept: LoadItems, spec: Spec) -> dict[str, int]:
+    if spec.condition is None or _alerts_per_item(source, spec):
+        return {}
+    items = kept()
+    values = source.values(items, spec) if spec.test in ("is", "not") else []
+    return conditions.count_matches(spec.condition, source.text(items, spec), values)
+
+
+def _without_replaced_matches(cursor: Cursor, source: Source, old: list[Item], new: list[Item], spec: Spec) -> Cursor:
+    """When the database recovers and the cache fails, as many values match as before, but people know of one fewer."""
+    if spec.condition is None or spec.test not in ("is", "not"):
+        return cursor
+    if (before := source.named_values(old, spec)) is None or (after := source.named_values(new, spec)) is None:
+        return cursor
+    replaced = conditions.replaced_matches(spec.condition, before, after)
+    return cursor.replace(told_matches=dict(Counter(cursor.told_matches) - replaced))
+
+
+def _backfill_matches(spec: Spec, cursor: Cursor, seen: LoadItems) -> Cursor:
+    """Fill in the matches of a cursor that was stored without them. It may have been wrong about several values."""
+    matches = _condition_matches(source_by_name(cursor.kind), seen, spec) if cursor.kind else {}
+    return cursor.replace(
+        matches=matches, told_matches=matches, holds=bool(matches), fired=cursor.fired and bool(matches)
+    )
+
+
+def _compare_document(
+    spec: Spec, cursor: Cursor | None, document: Document, seen: LoadItems, marks: dict[str, str | None]
+) -> CheckResult:
+    source, condition = detect_source(document, cursor.kind if cursor else None), spec.condition
+    reading = source.read(document, spec)
+    after = (cursor or Cursor()).replace(kind=source.name, **marks)
+    if condition and condition.is_numeric:
+        return _evaluate_amount(condition, cursor, after, reading)
+    earlier = seen() if cursor else []
+    comparison = source.compare(earlier, reading, spec)
+    changes, shown, picked = comparison.changes, shorten(reading.summary, 500), None
+    matches = _condition_matches(source, lambda: comparison.items_to_store, spec)
+    after = after.replace(holds=bool(matches), matches=matches if spec.test in TEXT_TESTS else None)
+    if changes and after.told_matches and not after.more_since:
+        after = _without_replaced_matches(after, source, earlier, comparison.items_to_store, spec)
+    if _alerts_per_item(source, spec):
+        picked = conditions.matching_changes(condition, changes) if condition else changes
+    if cursor is None:
+        if condition and picked is not None and len(comparison.items_to_store) > 1:
+            met = sum(
+                conditions.holds_for_text(condition, source.text([item], spec)) for item in comparison.items_to_store
+            )
+            shown += f"\nOf its {pluralise(len(comparison.items_to_store), 'item')}, {met:,} would match."
+        return CheckResult("baseline", after, shown, comparison.items_to_store, feed=reading.feed)
+    if spec.test == "exists" and not cursor.holds:
+        changes = [Change(kind="appeared", new=shown)]
+    outcome: CheckOutcome = "changed" if changes or after.holds != cursor.holds else "unchanged"
+    ignored = comparison.ignored[:MAX_IGNORED_CHANGES]
+    keep, remark, size = comparison.items_to_store, comparison.remark, len(document.body)
+    return CheckResult(outcome, after, shown, keep, changes, picked, remark=remark, ignored=ignored, document_size=size)
+
+
+def _evaluate_poll(spec: Spec, cursor: Cursor | None, poll: PollResult) -> CheckResult:
+    left_out = [_mark_ignore_rule(change, spec.ignore) for change in poll.filtered]
+    ignored = [change for change in left_out if change.ignored_by is not None][:MAX_IGNORED_CHANGES]
+    filtered = [
+        change.model_copy(update={"facts": {"filtered": "yes"}})  # for `try`
+        for change in left_out
+        if change.ignored_by is None
+    ]
+    after, changes = (cursor or Cursor()).replace(position=poll.position), [*poll.changes, *filtered]
+    outcome: CheckOutcome = "baseline" if cursor is None else "changed" if changes else "unchanged"
+    words = spec.condition if spec.test == "contains" and not poll.end_reason else None
+    picked = conditions.matching_changes(words, poll.changes) if words else poll.changes
+    summary = poll.summary and shorten(poll.summary, 600)
+    found = CheckResult(outcome, after, summary, poll.items_to_store, changes, picked, ignored=ignored)
+    return replace(found, remark=poll.remark, end_reason=poll.end_reason, partial=poll.has_more)
+
+
+def _mark_ignore_rule(change: Change, rules: tuple[str, ...]) -> Change:
+    """Mark a change that a service filtered out with the ignore rule that matches it, if one does."""
+    if change.ignored_by is not None:
+        return change
+    text = change.whole or change.new
+    found = (ignore_rule_for_item(part, rules) for part in (change.title, text, f"{change.title} {text}"))
+    return change.model_copy(update={"ignored_by": next(filter(None, found), None)})
+
+
+def _alerts_per_item(source: Source, spec: Spec) -> bool:
+    return spec.test in (None, "contains") and source.is_itemised(spec)
+
+
+def _evaluate_amount(condition: Condition, cursor: Cursor | None, after: Cursor, reading: ReadResult) -> CheckResult:
+    before, amount, shown = cursor.amount if cursor else None, reading.amount, shorten(reading.summary, 500)
+    if amount is None:
+        raise SourceError("there is no number to compare.", permanent=True)
+    conditions.check_comparable(condition, before, amount)
+    if before and not (amount.currency or "").isalpha():  # or a bare `$` would let CA$ turn into US$
+        amount = amount.model_copy(update={"currency": before.currency or amount.currency})
+    after = after.replace(amount=amount, holds=conditions.holds_for_amount(condition, amount))
+    if before is None or before.number == amount.number:
+        return CheckResult("unchanged" if before else "baseline", after, shown)
+    return CheckResult("changed", after, shown, changes=[Change(kind="edited", old=before.written, new=amount.written)])
+
+
+def _evaluate_availability(spec: Spec, cursor: Cursor | None, answer: Document | SourceError) -> CheckResult:
+    if isinstance(answer, SourceError):
+        if not isinstance(answer, SourceUnreachableError) or (answer.permanent and cursor is None):
+            raise answer
+        return _boolean_result(cursor, True, f"Down: {mask_urls_in_text(str(answer))}")
+    # Being turned away says nothing about the service.
+    if answer.status in (401, 403, 407, 429) or "cf-mitigated" in answer.headers:
+        raise error_for_status(answer)
+    status = describe_status(answer.status)
+    if answer.status >= 400:
+        return _boolean_result(cursor, True, f"Down: {status}.")
+    if error := find_reported_error(answer, spec):
+        return _boolean_result(cursor, True, f"Down: {status}, but {error}")
+    return _boolean_result(cursor, False, f"Up: {status}.")
+
+
+def _boolean_result(cursor: Cursor | None, holds: bool, reading: str, keep: list[Item] | None = None) -> CheckResult:
+    after = (cursor or Cursor()).replace(holds=holds, kind=None, etag=None, last_modified=None, body="")
+    if cursor is None or cursor.holds == holds:
+        return CheckResult("unchanged" if cursor else "baseline", after, reading, keep)
+    return CheckResult("changed", after, reading, keep, [Change(kind="edited", new=reading)])
+
+
+def _evaluate_error_response(spec: Spec, cursor: Cursor | None, document: Document, seen: LoadItems) -> CheckResult:
+    """A health check answers 503 with {"status": "down"}. For a watch on that very field, this is the event."""
+    if document.status >= 500 and spec.test in ("is", "not") and spec.select and JsonSource().can_read(document):
+        with suppress(SourceError):
+            found = _compare_document(spec, cursor, document, seen, {"etag": None, "last_modified": None, "body": ""})
+            if cursor and found.cursor.holds:
+                return found
+    raise error_for_status(document)
+
+
+def _confirms_etag(answer: Document, cursor: Cursor) -> bool:
+    """A cache may answer 304 although it was not asked to. If it names the ETag that is stored, that counts once."""
+    return not cursor.unasked_304 and cursor.etag is not None and _cache_validator(answer, "etag") == cursor.etag
+
+
+def _cache_validator(document: Document, name: str) -> str | None:
+    value = document.headers.get(name, "")
+    return value if value.isascii() and value.isprintable() and 0 < len(value) <= 500 else None

@@ -1,0 +1,166 @@
+"""Asking a watch's source for what it has, with the right credentials and the right client.
+
+Polling through one connection: a few watches at a time, and at a rate that holds across all workers.
+"""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any
+
+from shared.actions import Action
+from shared.config import Config
+from shared.database import Database, insert_new
+from shared.errors import UserError
+from shared.integrations.http.config import HttpConnection
+from shared.interfaces.reader import OutdatedChange, PollResult
+from shared.protocol.client import GateClient, GateUnavailable
+from shared.protocol.queries import WritesQuery
+from shared.reading.changes import Change
+from shared.reading.errors import SourceAuthError, SourceError, SourceRateLimitError
+from shared.registry import Connection
+from shared.tables.watches import ConnectionState
+from shared.values import utcnow
+from shared.watches import Spec
+from worker.checks.state import Cursor, load_items
+from worker.notion_queue.leases import wake_queue
+from worker.services import get_reader_class
+from worker.sources.base import Item
+from worker.web.browser import BrowserClient
+from worker.web.client import MAX_QUEUE_WAIT, Document, FetchRequest, WebClient, defer_if_late
+from worker.web.guard import AddressGuard
+
+
+class ConnectionPoller:
+    def __init__(self, db: Database, name: str, connection: Connection, gate: GateClient | None = None) -> None:
+        kind = get_reader_class(connection.kind)
+        written = partial(_load_own_writes, gate if connection.approvers else None, name)
+        self._reader = kind(connection, partial(wait_for_rate_limit, db, name, kind.request_interval), written)
+        self._pool = ThreadPoolExecutor(2, name)
+        self._last_rejection: tuple[float, SourceError] | None = None
+
+    def poll(
+        self, spec: Spec, position: str | None, seen: Callable[[], list[Item]], read: Callable[[], None] = lambda: None
+    ) -> Future[PollResult]:
+        """`read` is called if it succeeds."""
+        return self._pool.submit(self._poll, spec, position, seen, read, time.monotonic())
+
+    def reread_item(self, spec: Spec, position: str, change: Change, now: datetime) -> Future[Change | OutdatedChange]:
+        return self._pool.submit(self._reader.read_again, spec, position, change, now)
+
+    def close(self) -> None:
+        self._pool.shutdown(wait=False, cancel_futures=True)
+
+    def _poll(
+        self, spec: Spec, position: str | None, seen: Callable[[], list[Item]], read: Callable[[], None], asked: float
+    ) -> PollResult:
+        if self._last_rejection and self._last_rejection[0] > asked:  # what waited behind a refusal would get the same
+            raise self._last_rejection[1]
+        defer_if_late(asked)
+        try:
+            poll = self._reader.poll(spec, position, seen, utcnow())
+        except (SourceAuthError, SourceRateLimitError) as error:
+            self._last_rejection = time.monotonic(), error
+            raise
+        read()
+        return poll
+
+
+def wait_for_rate_limit(db: Database, connection: str, spacing: float) -> None:
+    """Returns when the next request through this connection may be made."""
+    if not spacing:
+        return
+    with db.write() as session:
+        insert_new(session, ConnectionState(name=connection))
+        state, now = session.get_one(ConnectionState, connection, with_for_update=True), utcnow()
+        turn = min(max(state.free_at or now, now), now + timedelta(seconds=MAX_QUEUE_WAIT))
+        state.free_at = turn + timedelta(seconds=spacing)
+    time.sleep((turn - now).total_seconds())
+
+
+def _load_own_writes(gate: GateClient | None, connection: str, since: datetime) -> list[Action]:
+    try:
+        return gate.recent_writes(WritesQuery(connection=connection, since=since)) if gate else []
+    except (GateUnavailable, UserError) as error:
+        raise SourceError(f"its changes cannot be told from Watchgate's own writes, since {error}.") from None
+
+
+StartedRequests = dict[tuple[FetchRequest, bool], Future[Document]]
+
+
+class Fetcher:
+    def __init__(self, db: Database, guard: AddressGuard, config: Config, gate: GateClient | None = None) -> None:
+        self._db, self._config, self._gate = db, config, gate
+        self._web, self._browser = WebClient(guard), BrowserClient(guard, sandbox=config.browser.sandbox)
+        self._pollers: dict[str, ConnectionPoller] = {}
+        self._lock = threading.Lock()
+
+    def fetch(
+        self,
+        watch: int,
+        spec: Spec,
+        cursor: Cursor | None,
+        started: StartedRequests,
+        hosts: tuple[str, ...] | None = None,
+    ) -> Future[Any]:
+        """A Document, or a service's Poll. The very same request, credentials included, is `started` only once."""
+        try:
+            connection = self._find_connection(spec.using, spec) if spec.using else None
+            if spec.integration and spec.using and connection:
+                poller = self._poller_for(spec.using, connection)
+                position, seen = cursor.position if cursor else None, partial(load_items, self._db, watch)
+                return poller.poll(spec, position, seen, partial(self._wake_queue, watch, spec))
+            headers = connection.headers_for("read") if isinstance(connection, HttpConnection) else {}
+        except UserError as problem:
+            failed: Future[Document] = Future()
+            failed.set_exception(SourceError(str(problem), permanent=True))
+            return failed
+        request = _build_request(spec, cursor, tuple(headers.items()))
+        request = request if hosts is None else replace(request, hosts=hosts)
+        if (request, spec.browser) not in started:
+            started[request, spec.browser] = (self._browser if spec.browser else self._web).get(request)
+        return started[request, spec.browser]
+
+    def reread_item(self, spec: Spec, position: str, change: Change, now: datetime) -> Future[Change | OutdatedChange]:
+        """One item of a service, after `fetch` has polled it."""
+        assert spec.using
+        return self._poller_for(spec.using, self._find_connection(spec.using, spec)).reread_item(
+            spec, position, change, now
+        )
+
+    def close(self) -> None:
+        self._web.close()
+        self._browser.close()
+        for poller in self._pollers.values():
+            poller.close()
+
+    def _wake_queue(self, watch: int, spec: Spec) -> None:
+        if spec.is_notion_queue:
+            wake_queue(self._db, watch, utcnow())
+
+    def _find_connection(self, name: str, spec: Spec) -> Connection:
+        connection = self._config.connections.get(name)
+        if connection is None or connection.kind != (spec.integration or "http"):
+            raise UserError(f"The connection “{name}” is no longer in watchgate.toml.")
+        connection.check_can_read(name, spec)
+        return connection
+
+    def _poller_for(self, name: str, connection: Connection) -> ConnectionPoller:
+        with self._lock:
+            if name not in self._pollers:
+                self._pollers[name] = ConnectionPoller(self._db, name, connection, self._gate)
+            return self._pollers[name]
+
+
+def _build_request(spec: Spec, cursor: Cursor | None, credentials: tuple[tuple[str, str], ...]) -> FetchRequest:
+    if spec.browser:  # the document may be the same while what its scripts load is not
+        return FetchRequest(
+            spec.source, credentials=credentials, wait_for=None if spec.test == "exists" else spec.select
+        )
+    if cursor is None or not cursor.is_conditional:
+        return FetchRequest(spec.source, credentials=credentials)
+    return FetchRequest(spec.source, cursor.etag, cursor.last_modified, credentials)

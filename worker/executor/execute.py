@@ -1,0 +1,127 @@
+"""From an offer to a report: verify, check, claim, act."""
+
+import secrets
+import time
+from collections.abc import Callable
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from shared.action_handler import ActionHandler
+from shared.actions import Action
+from shared.config import ALWAYS_FORBIDDEN, Config
+from shared.errors import UserError
+from shared.grants import SignatureError, load_public_keys, verify_grant
+from shared.integrations.github import writer
+from shared.integrations.http.writer import HttpCallHandler
+from shared.integrations.mail import writer as mail
+from shared.integrations.notion import writer as notion
+from shared.integrations.slack.writer import DeletePostHandler, PostHandler
+from shared.logs import log
+from shared.protocol.claims import ActionReport, ActionResult, ClaimRequest, GrantOffer
+from shared.protocol.client import GateClient, GateUnavailable
+from shared.protocol.queries import WritesQuery
+from shared.text import shorten
+from shared.values import utcnow
+
+ACTION_HANDLERS: dict[str, type[ActionHandler[Any]]] = {
+    "call": HttpCallHandler,
+    "post": PostHandler,
+    "unpost": DeletePostHandler,
+}
+ACTION_HANDLERS |= writer.GITHUB_HANDLERS | mail.MAIL_HANDLERS | notion.NOTION_HANDLERS
+
+T = TypeVar("T")
+
+
+class Executor:
+    def __init__(
+        self, gate: GateClient, config: Config, public_keys: Path, clock: Callable[[], datetime] = utcnow
+    ) -> None:
+        self._gate, self._config, self._public_keys, self._clock = gate, config, public_keys, clock
+
+    def execute(self, offer: GrantOffer) -> None:
+        attempt, result = None, None
+        try:
+            performer = self._verify_and_build_handler(offer)
+            if offer.reconcile:
+                result = performer.find_marker()
+            else:
+                performer.check_target()
+                attempt = secrets.token_hex(8)
+                result = self._claim_and_act(performer, attempt)
+        except UserError as problem:
+            log.warning("declined", proposal=offer.proposal, cause=str(problem))
+            result = None if offer.reconcile else ActionResult(outcome="not done", cause=shorten(str(problem), 500))
+        if result:
+            log.info("reporting", proposal=offer.proposal, outcome=result.outcome, cause=result.cause)
+            _retry_gate_call(
+                lambda: self._gate.report_result(ActionReport(proposal=offer.proposal, attempt=attempt, result=result)),
+                3600,
+            )
+
+    def _verify_and_build_handler(self, offer: GrantOffer) -> ActionHandler[Any]:
+        try:
+            grant = verify_grant(
+                offer.token, load_public_keys(self._public_keys), None if offer.reconcile else self._clock()
+            )
+        except SignatureError as error:
+            raise UserError(f"The executor refused the grant: {error}.") from None
+        action = grant.action
+        if grant.jti != offer.proposal or action.type not in ACTION_HANDLERS:
+            raise UserError("The executor refused the grant: it is for something else.")
+        connection: Any = self._config.connections.get(action.connection)
+        if connection is None or connection.kind != action.connection_kind or not connection.approvers:
+            raise UserError(f"The executor has no connection “{action.connection}” that may write.")
+        if action.destination(connection) != grant.destination:
+            raise UserError(f"The connection “{action.connection}” no longer leads where the card showed.")
+        if action.effect(connection) in (*ALWAYS_FORBIDDEN, *self._config.policy.forbidden):
+            raise UserError("The executor refused the grant: its effect is forbidden.")
+        if action.target:
+            connection.check_target(action.connection, action.target)
+        action.check_parameters(connection)
+        return ACTION_HANDLERS[action.type](
+            grant, connection, partial(self._own_writes, action.connection), self._clock
+        )
+
+    def _own_writes(self, connection: str, since: datetime) -> list[Action]:
+        return _retry_gate_call(
+            lambda: self._gate.executor_recent_writes(WritesQuery(connection=connection, since=since)), 10
+        )
+
+    def _claim_and_act(self, performer: ActionHandler[Any], attempt: str) -> ActionResult | None:
+        grant = performer.grant
+        try:
+            claimed = _retry_gate_call(
+                lambda: self._gate.claim(ClaimRequest(proposal=grant.jti, token=grant.token, attempt=attempt)), 10
+            )
+        except UserError as refusal:
+            log.info("not claimed", proposal=grant.jti, cause=str(refusal))
+            return None
+        except GateUnavailable:  # the claim may have been stored; if it was not, the gate ignores this report
+            return ActionResult(outcome="not done", cause="The executor lost the gate before it could start.")
+        if grant.action.exclusive_key:  # another executor may have acted on the target since the first check
+            try:
+                performer.check_target()
+            except (UserError, GateUnavailable) as problem:
+                return ActionResult(outcome="not done", cause=shorten(str(problem), 500))
+        if self._clock() >= claimed.deadline:
+            return ActionResult(outcome="not done", cause="The executor was too late to start.")
+        try:
+            return performer.act()
+        except Exception:  # noqa: BLE001 - whatever went wrong, it may have been after the write
+            log.exception("the action broke off", proposal=grant.jti)
+            return ActionResult(outcome="unknown", cause="The executor failed while acting; its log has the details.")
+
+
+def _retry_gate_call(call: Callable[[], T], seconds: float) -> T:
+    """Repeat an idempotent call to the gate for as long as it is away."""
+    give_up = time.monotonic() + seconds
+    while True:
+        try:
+            return call()
+        except GateUnavailable:
+            if time.monotonic() > give_up:
+                raise
+            time.sleep(0.5)

@@ -1,0 +1,194 @@
+"""Storing a sitting. Verdicts and all that follows are committed together, and only while its lease stands."""
+
+from datetime import datetime, timedelta
+
+from sqlmodel import Session, col, func, select
+
+from shared.database import Database
+from shared.jobs.outbox import AlertVerdict, OutboxMessage, UnjudgedNotice, WatchEnded
+from shared.jobs.queue import backoff_seconds
+from shared.logs import log
+from shared.reading.changes import Change, Verdict
+from shared.tables.memory import load_memory, update_memory, with_decisions
+from shared.tables.watches import UNJUDGED_OUTCOMES, ChangeOutcome, ChangeRow, CheckRow, Watch
+from worker.checks import propose
+from worker.checks.enqueue import enqueue_outgoing
+from worker.checks.propose import change_id
+from worker.checks.trim import build_alert, shorten_change
+from worker.judging.judge import MAX_CHANGES_PER_CALL, Judge
+from worker.llm.types import AmbiguousFailure, BudgetExceeded, ModelTimeout, ModelUnavailable, PossiblyBilledFailure
+
+MAX_CHANGES_PER_RUN = 200  # in one sitting
+MAX_ATTEMPTS = 4  # with an answer that is of no use; an outage does not count
+GROUP_SIZES = (MAX_CHANGES_PER_CALL, 4, 1)  # changes in one call, by the number of their failed attempts
+FAILURES_BEFORE_NOTICE = 3  # failures in a row before anyone is told
+LONG_WAIT = 300  # seconds; a failure after which the model is left alone for so long is told at once
+BATCH_POLL_INTERVAL = timedelta(minutes=5)
+
+
+def record_judging_run(
+    db: Database,
+    leased: Watch,
+    lease: str,
+    rows: list[ChangeRow],
+    judge: Judge,
+    hindrance: ModelUnavailable | BudgetExceeded | None,
+    deadline: datetime,
+    now: datetime,
+) -> None:
+    with db.write() as session:
+        watch = session.get_one(Watch, leased.id, with_for_update=True)
+        if watch.judge_lease != lease:
+            return
+        baseline = _baseline_check_number(session, watch) if watch.spec.then else 0
+        for row in rows:
+            _update_row(row, watch, rows, judge, hindrance, now)
+            if row.fate == "proposed" and row.check_number < baseline:
+                row.fate = "kept" if watch.spec.digest else "told"
+        if isinstance(hindrance, ModelTimeout):
+            _shrink_groups(rows, judge)
+        if not any(row.fate == "waiting" for row in rows):
+            hindrance = None
+        session.add_all(rows)
+        _enqueue_results(session, watch, rows, lease, now)
+        if judged := [(row.change, row.verdict) for row in rows if row.verdict]:
+            # Unless somebody cleared it meanwhile, which is also how they get rid of a point that was planted.
+            points = judge.memory.points if load_memory(session, watch.id).points == judge.initial_points else []
+            update_memory(
+                session, watch.id, lambda old: with_decisions(old.model_copy(update={"points": points}), judged)
+            )
+        if judged or not isinstance(hindrance, ModelUnavailable):
+            watch.judge_failures = 0
+        if isinstance(hindrance, ModelUnavailable):
+            watch.judge_failures = max(
+                watch.judge_failures + 1, FAILURES_BEFORE_NOTICE if hindrance.wait >= LONG_WAIT else 0
+            )
+        if hindrance:
+            _enqueue_failure_notice(session, watch, hindrance, lease, now)
+        watch.judge_lease, watch.judge_at = None, _next_run_at(session, watch, rows, hindrance, deadline, now)
+    decision = {change_id(row.change): row.fate for row in rows[:20]}
+    log.info("judged", watch=watch.id, lease=lease, decision=decision, error=str(hindrance) if hindrance else None)
+
+
+def _baseline_check_number(session: Session, watch: Watch) -> int:
+    """The first check of what the watch reads now. A change from before that edit is told, but gets no card."""
+    if watch.cursor is None or watch.spec_to_read is not watch.spec:
+        return watch.checks + 1
+    baselines = select(func.max(CheckRow.number)).where(CheckRow.watch_id == watch.id, CheckRow.outcome == "baseline")
+    return session.exec(baselines).one() or 0
+
+
+def _update_row(
+    row: ChangeRow, watch: Watch, rows: list[ChangeRow], judge: Judge, hindrance: Exception | None, now: datetime
+) -> None:
+    id_ = change_id(row.change)
+    if id_ in judge.verdicts or not watch.spec.needs_model:
+        row.verdict, row.error, row.job = judge.verdicts.get(id_), "", None
+        later = [other.change for other in rows if _is_later(other, row, watch)]
+        row.fate, row.settled_at = _change_outcome(watch, row.change, row.verdict, later), now
+    elif id_ in judge.errors:
+        row.attempts, row.error = row.attempts + 1, judge.errors[id_]
+        if row.attempts >= MAX_ATTEMPTS or id_ in judge.permanent_failures:
+            row.fate, row.settled_at = "abandoned", now
+    elif isinstance(hindrance, AmbiguousFailure) and id_ in judge.suspects:
+        row.attempts, row.error = row.attempts + 1, str(hindrance)
+        if hindrance.input_at_fault and row.attempts >= MAX_ATTEMPTS:
+            row.fate, row.settled_at = "abandoned", now
+    elif hindrance and not row.job:
+        row.error = str(hindrance)
+
+
+def _shrink_groups(rows: list[ChangeRow], judge: Judge) -> None:
+    """A model too slow for one group is too slow for the others of its size, and each would take the whole time."""
+    attempts = max((row.attempts for row in rows if change_id(row.change) in judge.suspects), default=0)
+    for row in rows:
+        if row.fate == "waiting" and not row.job:
+            row.attempts = max(row.attempts, min(attempts, len(GROUP_SIZES) - 1))
+
+
+def _is_later(other: ChangeRow, row: ChangeRow, watch: Watch) -> bool:
+    """One check's mails come in their order, and the executor sends no reply to one that a person has followed up."""
+    if other.check_number == row.check_number and watch.spec.integration == "mail":
+        return (other.id or 0) > (row.id or 0) and not other.change.robot
+    return other.check_number > row.check_number
+
+
+def _change_outcome(watch: Watch, change: Change, verdict: Verdict | None, later: list[Change]) -> ChangeOutcome:
+    if verdict and not (verdict.tell or verdict.is_unsure):
+        return "silent"
+    acts = verdict and verdict.act and propose.suggested_action(watch.spec, watch.id, change, verdict)
+    if acts and propose.item_subject(change) not in map(propose.outdated_subject, later):
+        return "proposed"
+    return "kept" if watch.spec.digest else "told"
+
+
+def _enqueue_results(session: Session, watch: Watch, rows: list[ChangeRow], lease: str, now: datetime) -> None:
+    told = sorted((row for row in rows if row.fate == "told"), key=lambda row: not _is_urgent(row))
+    messages: list[OutboxMessage] = []
+    if told:
+        judged = [AlertVerdict.from_verdict(row.id or 0, row.verdict) for row in told if row.verdict]
+        messages.append(build_alert([row.change for row in told]).model_copy(update={"judged": judged}))
+    if abandoned := [row for row in rows if row.fate == "abandoned"]:
+        changes = [shorten_change(row.change, 400) for row in abandoned[:5]]
+        messages.append(UnjudgedNotice(count=len(abandoned), cause=abandoned[0].error, changes=changes))
+        if others := abandoned[5:]:
+            messages.append(build_alert([row.change for row in others]))
+    # What the model is unsure of may not be what a `once` has been waiting for.
+    met = any(row.fate in ("told", "kept") and not (row.verdict and row.verdict.is_unsure) for row in rows)
+    if met and watch.spec.once and not watch.spec.then:
+        messages.append(WatchEnded(reason="you asked to be told once"))
+        watch.state, watch.due_at, watch.next_check_at, watch.lease = "ended", None, None, None
+    drafts = propose.build_judged_drafts(watch, [row for row in rows if row.fate == "proposed"])
+    enqueue_outgoing(session, watch.id, f"sitting:{watch.id}:{lease}", messages, drafts, now)
+
+
+def _enqueue_failure_notice(
+    session: Session, watch: Watch, hindrance: ModelUnavailable | BudgetExceeded, lease: str, now: datetime
+) -> None:
+    """Once for an outage that lasts, and once to each owner for each budget and period."""
+    waiting = select(func.count()).where(ChangeRow.watch_id == watch.id, col(ChangeRow.fate).in_(UNJUDGED_OUTCOMES))
+    notice = UnjudgedNotice(count=session.exec(waiting).one(), cause=str(hindrance))
+    if isinstance(hindrance, BudgetExceeded):
+        whose = watch.id if hindrance.scope == "watch" else watch.owner
+        key = f"spent:{hindrance.scope}:{whose}:{hindrance.period}:{hindrance.until:%F}"
+        enqueue_outgoing(session, watch.id, key, [notice.model_copy(update={"until": hindrance.until})], [], now)
+    elif watch.judge_failures == FAILURES_BEFORE_NOTICE:
+        enqueue_outgoing(session, watch.id, f"outage:{watch.id}:{lease}", [notice], [], now)
+
+
+def _next_run_at(
+    session: Session,
+    watch: Watch,
+    rows: list[ChangeRow],
+    hindrance: ModelUnavailable | BudgetExceeded | None,
+    deadline: datetime,
+    now: datetime,
+) -> datetime | None:
+    waiting = [row for row in rows if row.fate == "waiting"]
+    newer = select(ChangeRow.id).where(
+        ChangeRow.watch_id == watch.id, ChangeRow.fate == "waiting", col(ChangeRow.id).not_in([row.id for row in rows])
+    )
+    if watch.state == "ended":
+        return None
+    if isinstance(hindrance, BudgetExceeded):
+        return min(hindrance.until, now + timedelta(hours=1))  # the operator may raise the budget
+    others_may_pass = hindrance is None or isinstance(hindrance, AmbiguousFailure)
+    if others_may_pass and len(waiting) < MAX_CHANGES_PER_RUN and session.exec(newer.limit(1)).first():
+        return now
+    if hindrance:
+        pause = timedelta(seconds=max(hindrance.wait, 15 * backoff_seconds(watch.judge_failures - 1, max_seconds=120)))
+        if isinstance(hindrance, PossiblyBilledFailure):  # each such try costs its whole reservation
+            pause = max(pause, min(map(_retry_delay, waiting)))
+        return now + pause
+    return min(
+        (min(now + BATCH_POLL_INTERVAL, deadline) if row.job else now + _retry_delay(row) for row in waiting),
+        default=None,
+    )
+
+
+def _retry_delay(row: ChangeRow) -> timedelta:
+    return timedelta(seconds=15 * 4 ** min(row.attempts, MAX_ATTEMPTS - 1))
+
+
+def _is_urgent(row: ChangeRow) -> bool:
+    return row.verdict is not None and row.verdict.urgency == "urgent"

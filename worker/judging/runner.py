@@ -1,0 +1,158 @@
+"""One sitting on a watch's waiting changes: at once, or through the provider's batches where a digest leaves time.
+
+Leases on the watches whose changes wait for the model. They are short, and renewed while their worker lives.
+"""
+
+import secrets
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import partial
+from itertools import groupby
+
+import sqlalchemy as sa
+from sqlmodel import col, select
+
+from shared.database import Database
+from shared.logs import log
+from shared.reading.changes import Change
+from shared.tables.digests import DigestRow
+from shared.tables.memory import load_memory
+from shared.tables.watches import ChangeRow, Watch
+from shared.values import utcnow
+from worker.checks.propose import action_instructions, change_id
+from worker.checks.state import load_items
+from worker.judging.judge import Judge, split_into_groups
+from worker.judging.record import GROUP_SIZES, MAX_CHANGES_PER_RUN, record_judging_run
+from worker.llm.client import LlmClient
+from worker.llm.types import BudgetExceeded, ModelUnavailable, Payer
+
+JUDGE_LEASE = timedelta(seconds=30)
+
+
+def dispatch_judging(db: Database, send: Callable[[int, str], object], now: datetime, room: int) -> bool:
+    if not db.any_due(Watch.judge_at, now):
+        return False
+    due = select(Watch.id).where(col(Watch.judge_at) <= now).order_by(col(Watch.judge_at)).limit(max(room, 0))
+    with db.read() as session:
+        if not (ids := session.exec(due).all()):
+            return False
+    lease = secrets.token_hex(8)
+    with db.write() as session:
+        leasing = sa.update(Watch).where(col(Watch.id).in_(ids), col(Watch.judge_at) <= now)
+        leased = session.scalars(
+            leasing.values(judge_lease=lease, judge_at=now + JUDGE_LEASE).returning(col(Watch.id))
+        ).all()
+    for id_ in leased:
+        send(id_, lease)
+    return bool(leased)
+
+
+def renew_judge_leases(db: Database, held: Collection[tuple[int, str]], now: datetime) -> None:
+    if held:
+        with db.write() as session:
+            ours = sa.update(Watch).where(sa.tuple_(col(Watch.id), col(Watch.judge_lease)).in_(list(held)))
+            session.exec(ours.values(judge_at=now + JUDGE_LEASE))
+
+
+DIGEST_MARGIN = timedelta(minutes=20)  # what has not come back by then is judged directly
+MIN_TIME_FOR_BATCH = timedelta(hours=1)
+NO_MODEL = "no model is set up. The operator can set ANTHROPIC_API_KEY"
+INTERNAL_ERROR = "Watchgate had a fault, which the operator's log describes"
+
+
+class JudgeWorker:
+    def __init__(
+        self,
+        db: Database,
+        models: LlmClient,
+        recorded: Callable[[], None] = lambda: None,
+        clock: Callable[[], datetime] = utcnow,
+    ) -> None:
+        self._db, self._llm, self._on_recorded, self._clock = db, models, recorded, clock
+        self.held_leases: set[tuple[int, str]] = set()
+
+    def judge(self, id_: int, lease: str) -> None:
+        self.held_leases.add((id_, lease))
+        try:
+            self._run(id_, lease)
+        except Exception:  # noqa: BLE001 - the lease runs out, and the changes still wait
+            log.exception("could not judge", watch=id_, lease=lease)
+        finally:
+            self.held_leases.discard((id_, lease))
+            self._on_recorded()
+
+    def _run(self, id_: int, lease: str) -> None:
+        with self._db.read() as session:
+            watch = session.exec(select(Watch).where(Watch.id == id_, Watch.judge_lease == lease)).first()
+            if watch is None:
+                return
+            waiting = select(ChangeRow).where(ChangeRow.watch_id == id_, ChangeRow.fate == "waiting")
+            rows = list(session.exec(waiting.order_by(col(ChangeRow.id)).limit(MAX_CHANGES_PER_RUN)))
+            memory, digest = load_memory(session, id_), session.get(DigestRow, watch.channel)
+        spec, now = watch.spec, self._clock()
+        offered = action_instructions(spec, partial(load_items, self._db, id_))
+        judge = Judge(self._db, self._llm, spec, offered, memory, Payer(watch.owner, id_), now)
+        deadline = digest.next_at - DIGEST_MARGIN if spec.digest and digest and digest.next_at else now
+        hindrance = None
+        try:
+            if spec.needs_model:
+                self._get_verdicts(judge, rows, deadline)
+        except (ModelUnavailable, BudgetExceeded) as error:
+            hindrance = error
+        except Exception:  # noqa: BLE001 - counted as an attempt, or one change could stall its watch for good
+            log.exception("could not judge", watch=id_, lease=lease)
+            judge.errors = {change_id(row.change): INTERNAL_ERROR for row in rows if not row.job} | judge.errors
+        record_judging_run(self._db, watch, lease, rows, judge, hindrance, deadline, self._clock())
+
+    def _get_verdicts(self, judge: Judge, rows: list[ChangeRow], deadline: datetime) -> None:
+        direct = self._collect_batches(judge, rows, deadline)
+        unknown = {change_id(change) for change in judge.filter_unjudged([row.change for row in rows if not row.job])}
+        rows = [row for row in rows if not row.job and change_id(row.change) in unknown]
+        if rows and not self._llm.primary_model:
+            raise ModelUnavailable(NO_MODEL, 600)
+        if self._llm.can_batch and deadline - judge.now > MIN_TIME_FOR_BATCH:
+            # A fallback may still judge them, and a budget too small for all at once may cover them call by call.
+            with suppress(ModelUnavailable, BudgetExceeded):
+                self._submit_batch(judge, [row for row in rows if not (row.attempts or row.id in direct)])
+        judge.judge_groups(_group_by_attempts([row for row in rows if not row.job]))
+
+    def _collect_batches(self, judge: Judge, rows: list[ChangeRow], deadline: datetime) -> set[int | None]:
+        """Takes what has come back. Returns the rows that their batch has failed, or will not serve in time."""
+        direct: set[int | None] = set()
+        for job in {row.job.partition(" ")[0] for row in rows if row.job}:
+            results = None
+            with suppress(ModelUnavailable):
+                results = self._llm.collect_batch(job)
+            if results is None and judge.now < deadline:
+                continue
+            if results is None:
+                self._llm.cancel_batch(job)
+            for part in {row.job for row in rows if row.job and row.job.startswith(f"{job} ")}:
+                group, result = [row for row in rows if row.job == part], (results or {}).get(part.partition(" ")[2])
+                if result is None or isinstance(result, ModelUnavailable):
+                    direct |= {row.id for row in group}
+                else:
+                    judge.apply_reply([row.change for row in group], result)
+                for row in group:
+                    row.job = None
+        return direct
+
+    def _submit_batch(self, judge: Judge, rows: list[ChangeRow]) -> None:
+        parts = dict(enumerate(split_into_groups(list({change_id(row.change): row.change for row in rows}.values()))))
+        if parts:
+            job = self._llm.submit_batch(
+                {f"part{n}": judge.build_prompt(group) for n, group in parts.items()}, judge.payer
+            )
+            part_of = {change_id(change): number for number, group in parts.items() for change in group}
+            for row in rows:
+                row.job = f"{job} part{part_of[change_id(row.change)]}"
+
+
+def _group_by_attempts(rows: list[ChangeRow]) -> list[list[Change]]:
+    """The more often changes have failed, the later they go and the fewer together, so that one holds up no others."""
+    planned: list[list[Change]] = []
+    for attempts, alike in groupby(sorted(rows, key=lambda row: row.attempts), lambda row: row.attempts):
+        changes = {change_id(row.change): row.change for row in alike}
+        planned += split_into_groups(list(changes.values()), GROUP_SIZES[min(attempts, len(GROUP_SIZES) - 1)])
+    return planned

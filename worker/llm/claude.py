@@ -1,0 +1,182 @@
+"""Anthropic's Messages and Message Batches, through its SDK. That is slow to import, so import this late."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+import anthropic
+import httpx2
+from pydantic import BaseModel
+
+from shared.config import MIN_MODEL_TIMEOUT, ModelsConfig
+from shared.tls import shared_ssl_context
+from worker.llm import provider
+from worker.llm.provider import ProviderResult, TokenCount
+from worker.llm.types import BadAnswer, ModelUnavailable, PossiblyBilledFailure, Prompt, TokenUsage
+
+T = TypeVar("T")
+
+# Whether Anthropic advises a fallback model for a refusal in this category. For one in no category, it does.
+_FALLBACK_BY_CATEGORY = {
+    "cyber": True,
+    "cryptanalysis": True,
+    "bio": True,
+    "frontier_llm": True,
+    "general_harms": False,
+    "reasoning_extraction": False,
+}
+_BATCH_FAILURE_CAUSES = {"expired": "the batch expired.", "canceled": "the batch was cancelled."}
+
+
+# The SDK does not validate what it receives, so these do.
+class _Usage(BaseModel):
+    input_tokens: TokenCount
+    output_tokens: TokenCount
+    cache_read_input_tokens: TokenCount | None = None
+    cache_creation_input_tokens: TokenCount | None = None
+    inference_geo: str | None = None
+
+
+class _Block(BaseModel):
+    type: str
+    text: str = ""
+
+
+class _StopDetails(BaseModel):
+    category: str | None = None
+
+
+class _Message(BaseModel):
+    content: list[_Block]
+    stop_reason: str | None
+    stop_details: _StopDetails | None = None
+    usage: _Usage
+
+    def result(self) -> ProviderResult:
+        used = self.usage
+        cached = used.cache_read_input_tokens or 0, used.cache_creation_input_tokens or 0
+        tokens = TokenUsage(used.input_tokens, used.output_tokens, *cached, us_only=used.inference_geo == "us")
+        return ProviderResult(self._value(), tokens)
+
+    def _value(self) -> dict[str, Any] | BadAnswer:
+        match self.stop_reason:
+            case "end_turn":
+                return provider.parse_json_answer("".join(block.text for block in self.content if block.type == "text"))
+            case "refusal":
+                return _refusal_error((self.stop_details or _StopDetails()).category)
+            case "max_tokens":
+                return provider.AnswerCutOff(provider.CUT_OFF, final=True)
+            case "model_context_window_exceeded":
+                return BadAnswer(provider.TOO_LONG, final=True)
+        return BadAnswer(provider.UNFINISHED)
+
+
+def _refusal_error(category: str | None) -> BadAnswer:
+    if category not in _FALLBACK_BY_CATEGORY:
+        return provider.ModelRefusal(provider.REFUSED, final=True)
+    kind = provider.ModelRefusal if _FALLBACK_BY_CATEGORY[category] else BadAnswer
+    return kind(f"the model declined to answer (category: {category}).", final=True)
+
+
+class _ModelInfo(BaseModel):
+    id: str
+    lifecycle: str = "listed"
+
+
+class _Batch(BaseModel):
+    id: str
+    processing_status: str
+
+
+class _BatchResult(BaseModel):
+    type: str
+    message: _Message | None = None
+
+
+class _BatchResultLine(BaseModel):
+    custom_id: str
+    result: _BatchResult
+
+
+class ClaudeProvider:
+    def __init__(self, key: str, url: str, routing: ModelsConfig) -> None:
+        self._key, self._url, self._routing = key, url.rstrip("/").removesuffix("/v1"), routing
+
+    def ask(self, model: str, prompt: Prompt) -> ProviderResult:
+        params, seconds = self._params(model, prompt), self._routing.timeout(model, prompt.max_tokens)
+        response = self._run(lambda sdk: sdk.messages.with_raw_response.create(**params), seconds)
+        return provider.parse_response(_Message, response.http_response.content).result()
+
+    def submit_batch(self, model: str, prompts: dict[str, Prompt]) -> str:
+        requests: Any = [{"custom_id": id_, "params": self._params(model, prompt)} for id_, prompt in prompts.items()]
+        batch = self._send(lambda sdk: sdk.messages.batches.with_raw_response.create(requests=requests))
+        return provider.parse_response(_Batch, batch).id
+
+    def batch_results(self, job: str) -> dict[str, ProviderResult] | None:
+        batch = self._send(lambda sdk: sdk.messages.batches.with_raw_response.retrieve(job))
+        if provider.parse_response(_Batch, batch).processing_status != "ended":
+            return None
+        # The SDK's own `results` takes the key to whatever address the batch names, even past a gateway.
+        path = f"/v1/messages/batches/{job}/results"
+        options: anthropic.RequestOptions = {"headers": {"Accept": "application/binary"}}
+        content = self._run(lambda sdk: sdk.get(path, cast_to=httpx2.Response, options=options)).content
+        results = {}
+        for line in (provider.parse_response(_BatchResultLine, line) for line in content.splitlines() if line.strip()):
+            unanswered = ModelUnavailable(
+                _BATCH_FAILURE_CAUSES.get(line.result.type, "the model's provider had an error.")
+            )
+            results[line.custom_id] = (
+                line.result.message.result() if line.result.message else ProviderResult.from_failure(unanswered)
+            )
+        return results
+
+    def cancel_batch(self, job: str) -> None:
+        self._send(lambda sdk: sdk.messages.batches.with_raw_response.cancel(job))
+
+    def model_lifecycle(self, model: str) -> str:
+        return provider.parse_response(
+            _ModelInfo, self._send(lambda sdk: sdk.models.with_raw_response.retrieve(model))
+        ).lifecycle
+
+    def _params(self, model: str, prompt: Prompt) -> dict[str, Any]:
+        schema = provider.strict_schema(
+            anthropic.transform_schema(prompt.answer_schema)
+        )  # that first moves defaults into descriptions
+        output: dict[str, Any] = {"format": {"type": "json_schema", "schema": schema}}
+        if self._routing.effort and not model.startswith("claude-haiku-4"):  # which rejects any effort
+            output["effort"] = self._routing.effort
+        return {
+            "model": model,
+            "max_tokens": prompt.max_tokens,
+            "output_config": output,
+            "system": [{"type": "text", "text": prompt.system, "cache_control": {"type": "ephemeral"}}],
+            "messages": [{"role": "user", "content": [{"type": "text", "text": text} for text in prompt.texts]}],
+        }
+
+    def _send(self, request: Callable[[anthropic.AsyncAnthropic], Awaitable[anthropic.AsyncAPIResponse[Any]]]) -> bytes:
+        return self._run(request).http_response.content
+
+    def _run(self, request: Callable[[anthropic.AsyncAnthropic], Awaitable[T]], seconds: float | None = None) -> T:
+        async def send() -> T:
+            async with anthropic.AsyncAnthropic(
+                api_key=self._key,
+                default_headers={"Authorization": f"Bearer {self._key}"},  # outranks ANTHROPIC_CUSTOM_HEADERS
+                base_url=self._url,
+                max_retries=0,
+                timeout=anthropic.Timeout(None, connect=provider.CONNECT_TIMEOUT),
+                open_telemetry=False,
+                http_client=anthropic.DefaultAsyncHttpxClient(verify=tls, follow_redirects=False, trust_env=False),
+            ) as sdk:
+                return await request(sdk)
+
+        tls = shared_ssl_context()
+        try:
+            return provider.run_with_deadline(seconds or self._routing.timeout_seconds or MIN_MODEL_TIMEOUT, send)
+        except anthropic.APIStatusError as error:
+            raise provider.classify_http_error(
+                error.status_code, error.response.headers, error.response.text, self._key
+            ) from None
+        except anthropic.APIConnectionError as error:
+            unsent = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
+            raise (
+                ModelUnavailable(provider.UNREACHABLE) if unsent else PossiblyBilledFailure(provider.CONNECTION_BROKEN)
+            ) from None

@@ -1,0 +1,202 @@
+"""Sorting a provider's error by whose fault it is: this input's, the account's, nobody's, or not yet known.
+
+What both kinds of provider share: the deadline, the answer's schema, and reading answers.
+"""
+
+import asyncio
+import json
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from email.utils import parsedate_to_datetime
+from typing import Annotated, Any, Protocol, TypeVar
+
+from pydantic import BaseModel, Field, ValidationError
+from pydantic_core import from_json
+
+from shared.logs import log
+from shared.values import utcnow
+from worker.llm.types import (
+    AmbiguousFailure,
+    BadAnswer,
+    ModelTimeout,
+    ModelUnavailable,
+    PossiblyBilledFailure,
+    Prompt,
+    TokenUsage,
+)
+
+T = TypeVar("T")
+M = TypeVar("M", bound=BaseModel)
+TokenCount = Annotated[int, Field(ge=0, lt=2**31)]
+
+CONNECT_TIMEOUT = 10
+OPERATOR_FIX_WAIT = 600  # for what only the operator can mend
+
+REFUSED = "the model declined to answer."
+CUT_OFF = "the model's answer was cut off."
+TOO_LONG = "the text is too long for the model."
+UNFINISHED = "the model did not finish its answer."
+INVALID_RESPONSE = "the model's provider sent something that is not an answer."
+UNREACHABLE = "the model's provider could not be reached."
+RATE_LIMITED = "the model's provider is limiting requests."
+CONNECTION_BROKEN = "the connection to the model's provider broke."
+
+
+class RequestRejected(AmbiguousFailure):
+    """The provider will not take this request, for a reason that is not known here."""
+
+
+class AnswerCutOff(BadAnswer):
+    """The answer ran into its limit of tokens."""
+
+
+class ModelRefusal(BadAnswer):
+    """One of Claude's classifiers declined, in a category for which Anthropic advises a fallback model."""
+
+
+class ProviderNotFound(ModelUnavailable):
+    pass
+
+
+@dataclass(frozen=True)
+class ProviderResult:
+    value: dict[str, Any] | BadAnswer | ModelUnavailable
+    tokens: TokenUsage | None  # None if it may have been billed, but the provider has not said for what
+
+    @staticmethod
+    def from_failure(failure: BadAnswer | ModelUnavailable) -> "ProviderResult":
+        return ProviderResult(failure, None if isinstance(failure, PossiblyBilledFailure) else TokenUsage())
+
+
+class Provider(Protocol):
+    def ask(self, model: str, prompt: Prompt) -> ProviderResult: ...
+
+
+def run_with_deadline(seconds: float, work: Callable[[], Awaitable[T]]) -> T:
+    """The libraries' time-outs are for each read, so they never end an answer that drips."""
+
+    async def run() -> T:
+        async with asyncio.timeout(seconds):
+            return await work()
+
+    try:
+        return asyncio.run(run())
+    except TimeoutError:
+        raise ModelTimeout(f"the model did not answer within {seconds:g} seconds.") from None
+
+
+def strict_schema(schema: dict[str, Any]) -> dict[str, Any]:
+    """Every property required, no others allowed, and no defaults.
+
+    OpenAI's strict mode demands that. For Claude, each optional property doubles a part of the schema's grammar, and
+    it refuses some schemas as too complex well below its stated limit of 24.
+    """
+    kept = {word: value for word, value in schema.items() if word != "default"}
+    for word, value in kept.items():
+        if word in ("properties", "$defs"):
+            kept[word] = {name: strict_schema(child) for name, child in value.items()}
+        elif word in ("anyOf", "oneOf", "allOf", "prefixItems"):
+            kept[word] = [strict_schema(child) for child in value]
+        elif word == "items":
+            kept[word] = strict_schema(value)
+    if "properties" in kept:
+        kept |= {"required": list(kept["properties"]), "additionalProperties": False}
+    return kept
+
+
+def parse_response(kind: type[M], content: bytes) -> M:
+    try:
+        return kind.model_validate_json(content)
+    except ValidationError:
+        raise PossiblyBilledFailure(INVALID_RESPONSE) from None
+
+
+def parse_json_answer(text: str) -> dict[str, Any] | BadAnswer:
+    if not text.strip():
+        return BadAnswer("the model's answer was empty.")
+    with suppress(ValueError):
+        if isinstance(data := from_json(text, allow_inf_nan=False), dict):
+            return data
+    return BadAnswer("the model's answer was not in the form that was asked for.")
+
+
+MAX_RETRY_AFTER = 3600
+CONTENT_FILTERED = "the content filter of the model's provider blocked it."
+
+_FILTERED_PATTERN = re.compile(r"content.?(filter|policy|management)|moderation|flagged|guardrail|invalid_prompt", re.I)
+_TOO_LONG_PATTERN = re.compile(
+    r"(?<!took )too long|context.(length|size|window)|request too large|maximum model length", re.I
+)
+# Not the word "billing" alone: the ordinary rate limits of Groq and Gemini advertise their billing pages.
+_UNPAID_PATTERN = re.compile(
+    r"spend_limit|billing_(error|required|unavailable|hard_limit|not_active)|insufficient_quota|credit balance"
+    r"|usage limits|key limit exceeded|organization_on_hold|organization has been disabled",
+    re.I,
+)
+_KEY_ERROR_PATTERN = re.compile(r"permission|(?<![a-z])key(?![a-z])|access to|unauthori[sz]ed|not authori[sz]ed", re.I)
+
+
+def classify_http_error(
+    status: int, headers: Mapping[str, str], body: str, key: str | None
+) -> BadAnswer | ModelUnavailable:
+    said = extract_error_text(body)
+    # A 400 names what to correct. Other errors are known to repeat a part of the key.
+    detail = (said.replace(key, "…") if key else said)[:300] if status == 400 else None
+    log.warning("model_error", status=status, request_id=headers.get("request-id"), detail=detail)
+    if status in (400, 403, 422) and _FILTERED_PATTERN.search(said):
+        return BadAnswer(CONTENT_FILTERED, final=True)
+    if status == 413 or (status in (400, 422, 429, 500) and _TOO_LONG_PATTERN.search(said)):
+        return BadAnswer(TOO_LONG, final=True)
+    if status == 402 or (status in (400, 403, 429) and _UNPAID_PATTERN.search(said)):
+        return ModelUnavailable(
+            "the account with the model's provider is out of credit or at its limit.", OPERATOR_FIX_WAIT
+        )
+    if status == 400 and "anthropic-workspace-id" in said:
+        return ModelUnavailable(
+            "the provider wants a key that is made for one workspace. Tell the operator.", OPERATOR_FIX_WAIT
+        )
+    # Any other 403 may come from a firewall that dislikes the text.
+    if status == 401 or (status == 403 and _KEY_ERROR_PATTERN.search(said)):
+        return ModelUnavailable("the model's provider refused the key. Tell the operator.", OPERATOR_FIX_WAIT)
+    wait = _parse_retry_after(headers.get("retry-after", ""))
+    match status:
+        case 404:
+            return ProviderNotFound("the provider does not know the model. Tell the operator.", OPERATOR_FIX_WAIT)
+        case 429:
+            return ModelUnavailable(RATE_LIMITED, wait)
+        case 409 | 498 | 503 | 529:
+            return ModelUnavailable("the model's provider is overloaded.", wait)
+        case 408 | 504 | 524:
+            return ModelTimeout("the model's provider ran out of time.", wait)
+    if status >= 500:
+        return AmbiguousFailure(f"the model's provider had an error ({status}).", wait)
+    cause = f"the model's provider did not accept the request ({status}). Tell the operator."
+    return RequestRejected(cause) if status >= 400 else ModelUnavailable(cause, OPERATOR_FIX_WAIT)
+
+
+def extract_error_text(body: str) -> str:
+    """The message and codes of an error. Its other fields can quote the input, which must not decide its sort."""
+    try:
+        error = json.loads(body)
+    except (ValueError, RecursionError):
+        return "" if body.lstrip().startswith("<") else body[:2000]
+    if isinstance(error, list) and error:  # as Gemini sends it
+        error = error[0]
+    if isinstance(error, dict):
+        error = error.get("error") or error
+    if not isinstance(error, dict):
+        return str(error)[:2000]
+    details = error.get("details")
+    fields = [error.get(name) for name in ("type", "code", "message", "detail")]
+    fields.append(details.get("error_code") if isinstance(details, dict) else None)
+    return " ".join(field[:2000] for field in fields if isinstance(field, str))
+
+
+def _parse_retry_after(value: str) -> float:
+    with suppress(ValueError, TypeError):
+        moment: datetime | None = None if re.fullmatch(r"[0-9.]+", value) else parsedate_to_datetime(value)
+        return max(0, min((moment - utcnow()).total_seconds() if moment else float(value), MAX_RETRY_AFTER))
+    return 0

@@ -1,0 +1,197 @@
+"""JSON documents, compared as values."""
+
+import json
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from functools import partial
+from itertools import islice
+
+from shared.errors import UserError
+from shared.reading.amounts import Amount, main_amount
+from shared.reading.changes import Change
+from shared.reading.errors import SourceError, SourceMissingError
+from shared.text import pluralise, shorten
+from shared.watches import Spec
+from worker.sources.base import MAX_NAMED_VALUES, Comparison, Item, ReadResult, Source, find_ignored_changes
+from worker.sources.json.diff import (
+    all_members_as_changes,
+    diff_by_path,
+    diff_new_only,
+    diff_values,
+    flatten_fields,
+    is_value_still_present,
+    selected_paths,
+)
+from worker.sources.json.display import describe_available_keys, format_as_lines, leaf_values, unquoted_text
+from worker.sources.json.elements import validate_lists
+from worker.sources.json.envelopes import error_response_message, has_error_field, has_lost_content
+from worker.sources.json.ignore_rules import drop_ignored, mark_ignored_by
+from worker.sources.json.parsing import JsonValue, dump_canonical, is_json, load_canonical, parse_json
+from worker.sources.json.paths import base_path, parse_path, select_value
+from worker.web.client import Document
+
+_DECIMAL = re.compile(r"[+-]?[0-9]{1,100}(?:\.[0-9]{1,100})?(?:[eE][+-]?[0-9]{1,2})?")
+_PRICE_PATH = re.compile(r"(?:price|preis|prix|precio)(?:[._](?:amount|value))?\W*$", re.I)
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+
+
+class JsonSource(Source):
+    name = "JSON document"
+
+    def can_read(self, document: Document) -> bool:
+        return is_json(document)
+
+    def read(self, document: Document, spec: Spec) -> ReadResult:
+        whole = parse_json(document)
+        try:
+            value = select_value(whole, spec.select) if spec.select else whole
+            if self.is_itemised(spec):
+                validate_lists(value, spec.by)
+            amount = _read_amount(value, spec) if spec.is_numeric else None
+        except SourceError as failure:
+            awaited = isinstance(failure, SourceMissingError) and spec.condition and spec.condition.test == "exists"
+            if not awaited:
+                _raise_if_error_response(whole)
+            raise
+        if value in (None, [], {}):
+            _raise_if_error_response(whole)
+        if value is None and spec.test == "exists":
+            raise SourceMissingError(f"“{spec.select}” is null." if spec.select else "the JSON is null.")
+        if amount and not amount.number and (amount.currency or _is_money(spec)):
+            raise SourceError(f"“{amount.written}” stands for a missing price.")
+        return ReadResult(
+            [Item(id="value", text=dump_canonical(value)), *_path_items(whole, value, spec)], _summarize(value), amount
+        )
+
+    def compare(self, seen: list[Item], reading: ReadResult, spec: Spec) -> Comparison:
+        before, after, gone = (
+            _item_text(seen, "value"),
+            _item_text(reading.items, "value"),
+            _item_text(seen, "gone").split(),
+        )
+        if before == after and _item_text(seen, "paths") == _item_text(reading.items, "paths"):
+            return Comparison([], seen)
+        old, new = load_canonical(before or "null"), load_canonical(after)
+        if parse_path(spec.select or "") == () and (has_lost_content(new, old) if before else has_error_field(new)):
+            _raise_if_error_response(new)
+        if not before:
+            return Comparison([], reading.items)
+        changes, now_gone = _find_changes(old, new, gone, spec)
+        keep = [*reading.items, Item(id="gone", text=" ".join(now_gone))] if spec.new_only else reading.items
+        ignored = []
+        if spec.ignore:
+            every = _find_changes(old, new, gone, spec.model_copy(update={"ignore": ()}))[0]
+            ignored = find_ignored_changes(every, changes, partial(mark_ignored_by, spec=spec))
+        if _item_text(seen, "paths") and _item_text(keep, "paths") and not self.is_itemised(spec):
+            named = (self.named_values(items, spec) or {} for items in (seen, keep))
+            changes = diff_by_path(*named) or changes
+        return Comparison(changes, keep, ignored=ignored)
+
+    def text(self, kept: list[Item], spec: Spec) -> str:
+        return format_as_lines(drop_ignored([load_canonical(_item_text(kept, "value") or '""')], spec)[0])
+
+    def values(self, kept: list[Item], spec: Spec) -> list[str]:
+        value = drop_ignored([load_canonical(_item_text(kept, "value") or '""')], spec)[0]
+        gathered = None in (parse_path(spec.select or "") or ())  # then an empty list is no value, but the lack of any
+        if isinstance(value, list) and (value or gathered):
+            return list(map(format_as_lines, _flatten_lists(value)))
+        if isinstance(value, dict) and value:
+            return list(map(format_as_lines, leaf_values(value)))
+        return [format_as_lines(value)]
+
+    def named_values(self, kept: list[Item], spec: Spec) -> dict[str, str] | None:
+        value = _item_text(kept, "value")
+        if paths := _item_text(kept, "paths"):
+            not_ignored = set(self.values(kept, spec))
+            texts = zip(json.loads(paths), map(format_as_lines, leaf_values(load_canonical(value))), strict=True)
+            return {path: text for path, text in texts if text in not_ignored}
+        if not value.startswith("{"):  # a list without paths may be huge, and is not parsed for nothing
+            return None
+        fields = dict(islice(flatten_fields(drop_ignored([load_canonical(value)], spec)[0]), MAX_NAMED_VALUES + 1))
+        return fields if len(fields) <= MAX_NAMED_VALUES else None
+
+    def current_version(self, change: Change, kept: list[Item], spec: Spec) -> Change | None:
+        [value], path = drop_ignored([load_canonical(_item_text(kept, "value"))], spec), base_path(spec.select or "")
+        if not spec.new_only:  # every change to an element with an id is found by that id
+            return change if change.item or is_value_still_present(change, value, path) else None
+        listed = all_members_as_changes(value, path, spec.by)
+        if any(member.new == change.new for member in listed):
+            return change
+        named = [member for member in listed if member.title == change.title]
+        return named[0] if len(named) == 1 and (change.item or change.title != path) else None
+
+    def is_itemised(self, spec: Spec) -> bool:
+        return spec.new_only or spec.by is not None
+
+
+def _find_changes(old: JsonValue, new: JsonValue, gone: list[str], spec: Spec) -> tuple[list[Change], list[str]]:
+    """The changes, and for `new only` the marks of the elements that have left."""
+    old, new = drop_ignored([old, new], spec)
+    path = base_path(spec.select or "")
+    if spec.new_only:
+        return diff_new_only(old, new, gone, path, spec.by)
+    changes = diff_values(old, new, path, spec.by)
+    if len(list(islice(leaf_values(new), 2))) < 2:  # ignoring the only value would leave nothing to watch
+        changes = [change.model_copy(update={"noise": ""}) for change in changes]
+    return changes, gone
+
+
+def _path_items(whole: JsonValue, value: JsonValue, spec: Spec) -> list[Item]:
+    """For `is` and `not` with a wildcard: an item with each value's path, if every value has one of its own."""
+    steps = parse_path(spec.select or "") or ()
+    if (
+        spec.test not in ("is", "not")
+        or None not in steps
+        or not isinstance(value, list)
+        or len(value) > MAX_NAMED_VALUES
+    ):
+        return []
+    paths = list(selected_paths(whole, steps))
+    return [Item(id="paths", text=json.dumps(paths))] if len(set(paths)) == len(value) else []
+
+
+def _flatten_lists(elements: list[JsonValue]) -> Iterator[JsonValue]:
+    for element in elements:
+        if isinstance(element, list):
+            yield from _flatten_lists(element)
+        else:
+            yield element
+
+
+def _item_text(items: list[Item], id_: str) -> str:
+    return next((item.text for item in items if item.id == id_), "")
+
+
+def _raise_if_error_response(value: JsonValue) -> None:
+    if said := error_response_message(value):
+        raise SourceError(f"the server answered with an error ({said}).") from None
+
+
+def _is_money(spec: Spec) -> bool:
+    return bool(_PRICE_PATH.search(spec.select or "") or (spec.condition and spec.condition.currency))
+
+
+def _summarize(value: JsonValue) -> str:
+    size = f"{pluralise(len(value), 'element')}\n" if value and isinstance(value, list) else ""
+    return shorten(size + format_as_lines(value, 30), 1000) or '""'
+
+
+def _read_amount(value: JsonValue, spec: Spec) -> Amount:
+    what = f"“{spec.select}”" if spec.select else "the JSON"
+    if isinstance(value, list) and len(value) == 1:
+        value = value[0]
+    if value and isinstance(value, dict | list):
+        keys = describe_available_keys("", value) if isinstance(value, dict) else ""
+        raise SourceError(f'{what} is not one number. Name the number with select "PATH".{keys}', permanent=True)
+    written = unquoted_text(value).strip()
+    if _DECIMAL.fullmatch(written):
+        return Amount(number=Decimal(written), written=written)
+    if not isinstance(value, str) or len(written) > 100 or _DATE.search(written):
+        raise SourceError(
+            f"{what} is {shorten(dump_canonical(value), 80)}, which is not a number that can be compared."
+        )
+    try:
+        return main_amount(written)
+    except UserError as problem:
+        raise SourceError(f"{what} is not a number: {str(problem).rstrip('.')}.") from None

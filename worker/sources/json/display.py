@@ -1,0 +1,78 @@
+"""Values and their paths as people read them."""
+
+import re
+from collections.abc import Collection, Iterator
+from itertools import islice
+
+from shared.text import SHORTENED_SUFFIX, did_you_mean, shorten
+from worker.sources.json.parsing import JsonValue, dump_canonical
+
+MAX_PATH_LENGTH = 300
+MAX_VALUE_LENGTH = 25_000  # more than a call may carry, so that a value is refused there and never cut
+
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff]")
+_KEY_NEEDS_QUOTES = re.compile(r'[.\[\]"*\x00-\x1f\ud800-\udfff]|^[\s/$]|\s$|^$')
+
+
+def field_path(path: str, key: str) -> str:
+    """The path of a field, as `select` reads it."""
+    if _KEY_NEEDS_QUOTES.search(key):
+        return element_path(path, dump_canonical(key))
+    return shorten(f"{path}.{key}" if path else key, MAX_PATH_LENGTH)
+
+
+def element_path(path: str, label: object) -> str:
+    return shorten(f"{path}[{label}]", MAX_PATH_LENGTH)
+
+
+def unquoted_text(value: JsonValue) -> str:
+    return _UNPRINTABLE.sub("\ufffd", value.replace("\r\n", "\n")) if isinstance(value, str) else dump_canonical(value)
+
+
+def format_as_lines(value: JsonValue, most: int | None = None) -> str:
+    """A line for each field, and for each plain element of a list. It stops after `most` lines."""
+    lines: list[str] = []
+
+    def add(value: JsonValue, path: str) -> None:
+        if most and len(lines) >= most:
+            return
+        if value and isinstance(value, dict):
+            for key, child in value.items():
+                add(child, field_path(path, key))
+        elif value and isinstance(value, list):
+            for index, child in enumerate(value):
+                add(child, element_path(path, index) if isinstance(child, dict | list) else path)
+        else:
+            lines.append(f"{path}: {unquoted_text(value)}" if path else unquoted_text(value))
+
+    add(value, "")
+    return "\n".join(lines)
+
+
+def format_value(value: JsonValue) -> str:
+    text = format_as_lines(value, MAX_VALUE_LENGTH)
+    return shorten(text if text.strip() else dump_canonical(value), MAX_VALUE_LENGTH)
+
+
+def full_text_if_cut(value: JsonValue, shown_text: str) -> str:
+    """All the plain values in a value that `shown` had to cut, for searching. Empty if nothing was cut."""
+    return "\n".join(map(unquoted_text, leaf_values(value))) if shown_text.endswith(SHORTENED_SUFFIX) else ""
+
+
+def leaf_values(value: JsonValue) -> Iterator[JsonValue]:
+    if not isinstance(value, dict | list):
+        yield value
+        return
+    for child in value.values() if isinstance(value, dict) else value:
+        yield from leaf_values(child)
+
+
+def describe_available_keys(wanted: str, keys: Collection[str]) -> str:
+    """Sentences that name the keys that are there, to follow the news that `wanted` is not."""
+    names = [shorten(unquoted_text(key), 60) for key in islice(keys, 500)]
+    if not names:
+        return ""
+    more = f" and {len(keys) - 12:,} more" if len(keys) > 12 else ""
+    same = next((name for name in names if name.lower() == wanted.lower()), None)
+    guess = f" Did you mean “{same}”?" if same else did_you_mean(wanted, names)
+    return f" The keys there are: {', '.join(names[:12])}{more}.{guess}"

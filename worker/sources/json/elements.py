@@ -1,0 +1,201 @@
+"""Which element of a list's old version became which of the new, in linear time and little memory.
+
+The lists whose elements are told apart, and the field by which that is done.
+"""
+
+import re
+from array import array
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from functools import lru_cache
+from itertools import compress, count
+from operator import ne
+
+from shared.reading.errors import SourceError
+from shared.text import did_you_mean, shorten
+from shared.values import hash_of
+from worker.sources.base import MAX_ITEMS
+from worker.sources.json.display import describe_available_keys, element_path, field_path, unquoted_text
+from worker.sources.json.parsing import JsonNumber, JsonValue, dump_canonical
+from worker.sources.json.paths import get_field
+
+_ID_FIELDS = ("id", "_id", "@id", "uuid", "guid", "key", "sku", "slug")
+_NAME_FIELDS = ("name", "code", "symbol", "url", "title")
+_ID_SUFFIX = re.compile(r"(?:_id|[a-z]I[dD])$")
+
+
+def find_lists(value: JsonValue, path: str, by: str | None) -> dict[str, list[JsonValue]]:
+    """The outermost lists by their paths; with `by`, the outermost in which an element has that field."""
+    lists: dict[str, list[JsonValue]] = {}
+
+    def search(value: JsonValue, path: str) -> None:
+        if isinstance(value, dict):
+            for key, child in value.items():
+                if isinstance(child, dict | list):
+                    search(child, field_path(path, key))
+        elif isinstance(value, list) and (by is None or has_field(value, by)):
+            lists.setdefault(path, []).extend(value)
+        elif isinstance(value, list):
+            for child in value:
+                search(child, element_path(path, "*"))
+
+    search(value, path)
+    return lists
+
+
+def validate_lists(value: JsonValue, by: str | None) -> None:
+    lists = find_lists(value, "", by)
+    if sum(map(len, lists.values())) > MAX_ITEMS:
+        raise SourceError(f"the JSON has more than the limit of {MAX_ITEMS:,} list elements.", permanent=True)
+    if lists or by is None or value is None:
+        return
+    others = find_lists(value, "", None).values()
+    if not others:
+        raise SourceError(f"by “{by}” needs a list, and there is none in the JSON that is read.", permanent=True)
+    keys = {key: None for elements in others for one in elements if isinstance(one, dict) for key in one}
+    # An empty list may be the one that is meant.
+    if all(others) or did_you_mean(by, [key[:60].lower() for key in list(keys)[:500]]):
+        raise SourceError(
+            f"no element of the list has a value for “{by}”.{describe_available_keys(by, keys)}", permanent=True
+        )
+
+
+def has_field(elements: list[JsonValue], field: str) -> bool:
+    return any(get_field(element, field) is not None for element in elements)
+
+
+def guess_id_field(path: str, versions: list[list[JsonValue]], *, strict: bool = False) -> str | None:
+    """A field that every element has, and no two alike. A `name` or a `user_id` may be so by chance."""
+    first = next((elements[0] for elements in versions if elements), None)
+    if not isinstance(first, dict):
+        return None
+    fields = _candidate_id_fields(tuple(first), path.rpartition(".")[2], strict)
+    return next((field for field in fields if all(_is_unique_field(field, elements) for elements in versions)), None)
+
+
+@lru_cache(maxsize=256)  # a document's many small lists mostly have the same keys
+def _candidate_id_fields(keys: tuple[str, ...], list_name: str, certain: bool) -> tuple[str, ...]:
+    thing = list_name.lower().removesuffix("s")
+    fields = [key for name in (*_ID_FIELDS, f"{thing}_id", f"{thing}id") for key in keys if key.lower() == name]
+    if not certain:
+        fields += [key for name in _NAME_FIELDS for key in keys if key.lower() == name]
+        fields += [key for key in keys if _ID_SUFFIX.search(key)][:5]
+    return tuple(fields)
+
+
+def element_key(element: JsonValue, field: str | None) -> Hashable:
+    key = get_field(element, field) if field else None
+    return (dump_canonical(key),) if isinstance(key, dict | list) else key
+
+
+def keyed_element_path(path: str, field: str, element: JsonValue) -> str:
+    return element_path(path, f"{unquoted_text(field)}={shorten(unquoted_text(get_field(element, field)), 100)}")
+
+
+def hash_label(label: str) -> str:
+    return hash_of(label)[:16]
+
+
+def _is_unique_field(field: str, elements: list[JsonValue]) -> bool:
+    keys = (element.get(field) for element in elements if isinstance(element, dict))
+    return len({key for key in keys if isinstance(key, str | JsonNumber)}) == len(elements)
+
+
+class ElementMatcher:
+    """`paired` has the old and the new positions of what may differ, `gone` and `appeared` those with no partner.
+
+    The keys of objects must be sorted, as they are in restored values.
+    """
+
+    def __init__(self, old: list[JsonValue], new: list[JsonValue], field: str | None) -> None:
+        self._old, self._new = old, new
+        unequal = bytearray(map(ne, old, new))
+        # A flag for each element that has no partner yet.
+        self._old_unmatched, self._new_unmatched = unequal.ljust(len(old), b"\1"), unequal.ljust(len(new), b"\1")
+        self.paired = array("i"), array("i")
+        old_free, new_free = _flagged_indexes(self._old_unmatched), _flagged_indexes(self._new_unmatched)
+        if field:
+            self._pair_by_key(field)
+            old_free = array("i", (index for index in old_free if element_key(old[index], field) is None))
+            new_free = array("i", (index for index in new_free if element_key(new[index], field) is None))
+        self._drop_equal(old_free, new_free)
+        self._pair_similar(old_free, new_free)
+        for index in new_free:
+            in_place = index < len(old) and self._old_unmatched[index] and self._new_unmatched[index]
+            if in_place and not (field and element_key(old[index], field) is not None):
+                self._pair(index, index)
+        self.gone, self.appeared = _flagged_indexes(self._old_unmatched), _flagged_indexes(self._new_unmatched)
+
+    def _drop_equal(self, old_indexes: Sequence[int], new_indexes: Sequence[int]) -> None:
+        if len(old_indexes) == 1 and old_indexes == new_indexes:  # known to differ; a deep value is costly to print
+            return
+        spare = Counter(_hashable_values(self._new, new_indexes))
+        matched: dict[Hashable, int] = {}
+        for index, value in zip(old_indexes, _hashable_values(self._old, old_indexes), strict=True):
+            if value in spare and (times := matched.get(value, 0)) < spare[value]:
+                matched[value] = times + 1
+                self._old_unmatched[index] = 0
+        if matched:
+            for index, value in zip(new_indexes, _hashable_values(self._new, new_indexes), strict=True):
+                if matched.get(value):
+                    matched[value] -= 1
+                    self._new_unmatched[index] = 0
+
+    def _pair_by_key(self, field: str) -> None:
+        old_keys, new_keys = ([element_key(element, field) for element in side] for side in (self._old, self._new))
+        # Among elements that share a key, equal ones go first.
+        shared = {key for keys in (old_keys, new_keys) for key, times in Counter(keys).items() if times > 1} - {None}
+        if shared:
+            self._drop_equal(
+                [index for index in _flagged_indexes(self._old_unmatched) if old_keys[index] in shared],
+                [index for index in _flagged_indexes(self._new_unmatched) if new_keys[index] in shared],
+            )
+        waiting: dict[Hashable, list[int]] = {}
+        for index in reversed(_flagged_indexes(self._old_unmatched)):
+            waiting.setdefault(old_keys[index], []).append(index)
+        waiting.pop(None, None)
+        for index in _flagged_indexes(self._new_unmatched):
+            if candidates := waiting.get(new_keys[index]):
+                self._pair(candidates.pop(), index)
+
+    def _pair_similar(self, old_free: Sequence[int], new_free: Sequence[int]) -> None:
+        """Objects that agree in more than half of their fields."""
+        holders = {
+            fact: index
+            for index in _unmatched_objects(self._old, old_free, self._old_unmatched)
+            for fact in _scalar_fields(self._old[index])
+        }
+        if not holders:
+            return
+        for index in _unmatched_objects(self._new, new_free, self._new_unmatched):
+            facts = _scalar_fields(self._new[index])
+            votes = Counter(holders[fact] for fact in facts if fact in holders and self._old_unmatched[holders[fact]])
+            for other, _ in votes.most_common(3):
+                before = self._old[other]
+                agreed = sum(isinstance(before, dict) and before.get(key, ()) == value for key, value in facts)
+                if 2 * agreed > len(facts):
+                    self._pair(other, index)
+                    break
+
+    def _pair(self, old: int, new: int) -> None:
+        self._old_unmatched[old] = self._new_unmatched[new] = 0
+        self.paired[0].append(old)
+        self.paired[1].append(new)
+
+
+def _flagged_indexes(flags: bytearray) -> Sequence[int]:
+    return array("i", compress(count(), flags))
+
+
+def _hashable_values(elements: list[JsonValue], indexes: Sequence[int]) -> Iterator[Hashable]:
+    """Hashable stand-ins, which are equal exactly when the values are."""
+    return ((repr(value),) if type(value) in (dict, list) else value for value in map(elements.__getitem__, indexes))  # type: ignore[misc]
+
+
+def _unmatched_objects(elements: list[JsonValue], indexes: Sequence[int], flags: bytearray) -> Iterator[int]:
+    return (index for index in indexes if type(elements[index]) is dict and flags[index])
+
+
+def _scalar_fields(element: JsonValue) -> list[tuple[str, Hashable]]:
+    fields = element.items() if isinstance(element, dict) else ()
+    return [(key, value) for key, value in fields if not isinstance(value, dict | list)]

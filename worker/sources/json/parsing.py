@@ -1,0 +1,148 @@
+"""From a document's bytes to JSON values that are equal exactly when they mean the same."""
+
+import json
+import re
+from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, DecimalException
+from typing import NoReturn, TypeAlias
+
+from shared.reading.errors import SourceError
+from worker.sources.decoding import decode_document
+from worker.web.client import Document
+
+_MAX_DEPTH = 200
+_CHUNK_SIZE = 10_000
+
+# A number is the bytes of its one plain spelling. As an int it would equal `true`, and as a float lose digits.
+JsonNumber: TypeAlias = bytes
+JsonValue: TypeAlias = "dict[str, JsonValue] | list[JsonValue] | str | JsonNumber | bool | None"
+
+_EXACT_CONTEXT = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
+_PLAIN_DECIMAL = re.compile(r"-?[0-9]{1,19}\.[0-9]{0,19}[1-9]").fullmatch
+_SPACE = re.compile(r"[\s\ufeff]*")
+_XSSI_PREFIX = re.compile(r"[\s\ufeff]*(?:\)\]\}',?|while ?\(1\);|for ?\(;;\);)?\s*")  # against inclusion as a script
+_SCALAR = r'(?:-?\d[\d.eE+-]*|true|false|null|"(?:[^"\\\n]|\\.)*")'
+_JSON_START = re.compile(rf'[\[\s]*\{{\s*["}}]|\[[\[\s]*(?:{_SCALAR}\s*,|(?:{_SCALAR}|\])[\]\s]*(?:,|\Z))')
+_JSON_LINES_SUFFIX = re.compile(r"(?:nd-?json|jsonl|json-?lines)$")
+
+
+def is_json(document: Document) -> bool:
+    """Text that only starts with a bracket, as logs and INI files do, is not JSON. JSON that breaks off is."""
+    if document.media_type.endswith(("/json", "+json", "-json")) or _JSON_LINES_SUFFIX.search(document.media_type):
+        return True
+    head = document.body[:2000]
+    return bool(_JSON_START.match(_strip_xssi_prefix(head.decode(json.detect_encoding(head), "replace"))))
+
+
+def parse_json(document: Document) -> JsonValue:
+    """JSON Lines are read as a list."""
+    text = _strip_xssi_prefix(_decode_body(document))
+    if not text:
+        raise SourceError("the answer is empty.")
+    try:
+        values = _parse_values(text)
+    except json.JSONDecodeError as error:
+        if error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated"):
+            raise SourceError("the JSON breaks off before its end.") from None
+        raise SourceError(f"it is not valid JSON (line {error.lineno}, column {error.colno}).") from None
+    except DecimalException:
+        raise SourceError("the JSON has a number that is too large to read.") from None
+    except RecursionError:
+        _raise_too_deep()
+    lines = (
+        len(values) > 1
+        or _JSON_LINES_SUFFIX.search(document.media_type)
+        or _JSON_LINES_SUFFIX.search(document.url.partition("?")[0])
+    )
+    value = values if lines else values[0]
+    _check_depth(value)
+    return value
+
+
+def dump_canonical(value: JsonValue) -> str:
+    """One spelling for each value, which `restored` reads back."""
+    return _serialize(value).encode(errors="backslashreplace").decode()  # JSON may hold half a surrogate pair
+
+
+def load_canonical(text: str) -> JsonValue:
+    value: JsonValue = json.loads(text, parse_int=str.encode, parse_float=str.encode)
+    return value
+
+
+def _serialize(value: JsonValue) -> str:
+    if isinstance(value, str):
+        return json.encoder.encode_basestring(value)
+    if isinstance(value, JsonNumber):
+        return value.decode()
+    if isinstance(value, dict):
+        return "{" + ", ".join([f"{_serialize(key)}: {_serialize(value[key])}" for key in sorted(value)]) + "}"
+    if isinstance(value, list):
+        if len(value) > _CHUNK_SIZE:  # in pieces, so that there is never a string for each of a million elements
+            pieces = (
+                _serialize(value[start : start + _CHUNK_SIZE])[1:-1] for start in range(0, len(value), _CHUNK_SIZE)
+            )
+            return "[" + ", ".join(pieces) + "]"
+        return (
+            "["
+            + ", ".join([child.decode() if type(child) is JsonNumber else _serialize(child) for child in value])
+            + "]"
+        )
+    return "null" if value is None else "true" if value else "false"
+
+
+def _decode_body(document: Document) -> str:
+    """JSON is Unicode, and servers that declare another charset for it are mostly wrong."""
+    try:
+        return document.body.decode(json.detect_encoding(document.body))
+    except UnicodeDecodeError:
+        return decode_document(document)
+
+
+def _strip_xssi_prefix(text: str) -> str:
+    return text[_skip_pattern(_XSSI_PREFIX, text, 0) :]
+
+
+def _skip_pattern(pattern: re.Pattern[str], text: str, position: int) -> int:
+    match = pattern.match(text, position)
+    return match.end() if match else position
+
+
+def _parse_values(text: str) -> list[JsonValue]:
+    decoder = json.JSONDecoder(
+        parse_int=_canonical_number, parse_float=_canonical_number, parse_constant=_reject_constant
+    )
+    values: list[JsonValue] = []
+    position = 0
+    while position < len(text):
+        value, end = decoder.raw_decode(text, position)
+        values.append(value)
+        position = _skip_pattern(_SPACE, text, end)
+        if position < len(text) and not {"\n", "\r"} & set(text[end:position]):
+            raise json.JSONDecodeError("Extra data", text, position)
+    return values
+
+
+def _canonical_number(written: str) -> JsonNumber:
+    if len(written) < 20 and written.isdigit():
+        return written.encode()
+    if _PLAIN_DECIMAL(written):
+        return written.encode()
+    number = _EXACT_CONTEXT.create_decimal(written).normalize(_EXACT_CONTEXT)
+    return format(number, "f" if abs(number.adjusted()) < 40 else "e").encode() if number else b"0"
+
+
+def _reject_constant(word: str) -> NoReturn:
+    raise SourceError(f"it is not valid JSON ({word} is not a number).")
+
+
+def _check_depth(value: JsonValue) -> None:
+    level = [value]
+    for _ in range(_MAX_DEPTH + 1):
+        nests = [one.values() if isinstance(one, dict) else one for one in level if isinstance(one, (dict, list))]
+        if not nests:
+            return
+        level = [child for nest in nests for child in nest]
+    _raise_too_deep()
+
+
+def _raise_too_deep() -> NoReturn:
+    raise SourceError(f"the JSON is nested deeper than the limit of {_MAX_DEPTH} levels.", permanent=True) from None

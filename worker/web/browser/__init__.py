@@ -1,0 +1,105 @@
+"""Pages that need JavaScript, read in a Chromium that runs only while it is needed."""
+
+import asyncio
+import threading
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
+
+from shared.reading.errors import SourceError
+from worker.web.browser.chromium import CleanEnvEventLoop, launch_chromium
+from worker.web.client import FETCH_TIMEOUT, Document, FetchRequest, defer_if_late
+from worker.web.guard import AddressGuard
+from worker.web.memory import MemoryBudgetFull, Reservation, body_budget
+
+if TYPE_CHECKING:
+    from playwright.async_api import Browser as Chromium
+
+MAX_OPEN_PAGES = 2
+IDLE_TIMEOUT = 90.0  # seconds; longer than the shortest interval, so that such a watch does not start it each time
+
+
+class BrowserClient:
+    def __init__(
+        self, guard: AddressGuard, deadline: float = FETCH_TIMEOUT, idle: float = IDLE_TIMEOUT, sandbox: bool = True
+    ) -> None:
+        self._guard, self._deadline, self._idle_timeout, self._sandbox = guard, deadline, idle, sandbox
+        self._page_slots, self._start_stop_lock = asyncio.Semaphore(MAX_OPEN_PAGES), asyncio.Lock()
+        self._chromium: Chromium | None = None
+        self._stack = AsyncExitStack()
+        self._checks: set[asyncio.Task[Any]] = set()
+        self._idle_timer: asyncio.Task[None] | None = None
+        self._loop = CleanEnvEventLoop()
+        self._loop.set_default_executor(ThreadPoolExecutor(32))  # names are resolved there, and may hang
+        self._thread = threading.Thread(target=self._loop.run_forever, name="browser", daemon=True)
+        self._thread.start()
+
+    def get(self, request: FetchRequest) -> Future[Document]:
+        """Any answer is a Document, whatever its status. The deadline runs from the page's turn."""
+        return asyncio.run_coroutine_threadsafe(body_budget.fetch(request.url, partial(self._get, request)), self._loop)
+
+    def close(self) -> None:
+        asyncio.run_coroutine_threadsafe(self._close(), self._loop).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    async def _get(self, request: FetchRequest, share: Reservation) -> Document:
+        self._checks.add(check := cast(asyncio.Task[Any], asyncio.current_task()))
+        if self._idle_timer:
+            self._idle_timer.cancel()
+        try:
+            asked = time.monotonic()
+            async with self._page_slots:
+                defer_if_late(asked)
+                document = await self._visit(request)
+            if not share.resize(size := len(document.body)):
+                raise MemoryBudgetFull(size)
+            return document
+        finally:
+            self._checks.discard(check)
+            if not self._checks:
+                self._idle_timer = asyncio.create_task(self._stop_when_idle())
+
+    async def _visit(self, request: FetchRequest) -> Document:
+        running = await asyncio.shield(self._start())  # a start that is cut short would leave the driver behind
+        from worker.web.browser.visit import BrowserCrashedError, visit_page
+
+        try:
+            return await visit_page(running, self._guard, request, self._deadline)
+        except BrowserCrashedError:
+            await self._stop(running)
+            raise SourceError("the browser crashed while reading it.") from None
+
+    async def _start(self) -> "Chromium":
+        async with self._start_stop_lock:
+            if not (self._chromium and self._chromium.is_connected()):
+                await self._close_chromium()
+                self._chromium = await self._stack.enter_async_context(launch_chromium(self._sandbox))
+            return self._chromium
+
+    async def _stop_when_idle(self) -> None:
+        await asyncio.sleep(self._idle_timeout)
+        await asyncio.shield(self._stop())
+
+    async def _stop(self, only: "Chromium | None" = None) -> None:
+        async with self._start_stop_lock:
+            if only in (None, self._chromium):
+                await self._close_chromium()
+
+    async def _close_chromium(self) -> None:
+        self._chromium = None
+        with suppress(Exception):  # Playwright raises plain exceptions once its driver has died
+            await self._stack.aclose()
+
+    async def _close(self) -> None:
+        checks = list(self._checks)
+        for check in checks:
+            check.cancel()
+        await asyncio.gather(*checks, return_exceptions=True)
+        await self._stop()
+        for task in (rest := asyncio.all_tasks() - {asyncio.current_task()}):
+            task.cancel()
+        await asyncio.gather(*rest, return_exceptions=True)
