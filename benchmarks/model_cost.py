@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from pkgutil import resolve_name
 from random import Random
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -21,10 +22,11 @@ from sqlmodel import col, select
 from structlog.testing import capture_logs
 
 from benchmarks.measurements import ResultRow, print_results
+from shared.registry import INTEGRATIONS
 from shared.tables.spending import ModelCall, format_dollars
 from shared.tables.watches import ChangeRow, CheckRow, Watch
 from tests.support.checker import CheckHarness
-from tests.support.github import GithubServer
+from tests.support.github import GitHubServer
 from tests.support.llm_answers import request_data, verdict
 from tests.support.llm_server import ClaudeServer
 from tests.support.notion import NotionServer
@@ -34,7 +36,6 @@ from worker.checks.dispatch import dispatch_batch
 from worker.judging import runner
 from worker.llm import budget
 from worker.llm.types import TokenUsage
-from worker.services import get_reader_class
 
 _WORDS = """the of and to in for with that is on as by from this our will are not when each customer service release
 account update request support version team data report order price project change system policy server product
@@ -45,7 +46,7 @@ improve require remove between during without several new open large public"""
 @dataclass(frozen=True)
 class FakeServers:
     site: Site
-    hub: GithubServer
+    hub: GitHubServer
     notion: NotionServer
 
 
@@ -259,7 +260,7 @@ def _simulation() -> Iterator[tuple[CheckHarness, FakeServers, ClaudeServer]]:
     with ExitStack() as stack:
         enter = stack.enter_context
         folder, claude = enter(TemporaryDirectory()), enter(ClaudeServer())
-        places = FakeServers(enter(Site()), enter(GithubServer()), enter(NotionServer(lambda: checker.now)))
+        places = FakeServers(enter(Site()), enter(GitHubServer()), enter(NotionServer(lambda: checker.now)))
         connections = {"github": places.hub.connection(), "notion": places.notion.connection()}
         checker = enter(
             closing(CheckHarness(f"sqlite:///{folder}/month.db", places.site, claude, connections=connections))
@@ -269,7 +270,7 @@ def _simulation() -> Iterator[tuple[CheckHarness, FakeServers, ClaudeServer]]:
         enter(patch.dict(os.environ, places.hub.environment | places.notion.environment))
         enter(capture_logs())
         for name in connections:  # the pause between requests is in real time
-            enter(patch.object(get_reader_class(name), "request_interval", 0))
+            enter(patch.object(resolve_name(INTEGRATIONS[name].reader), "request_interval", 0))
         yield checker, places, claude
 
 

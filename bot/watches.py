@@ -14,6 +14,7 @@ from shared.jobs.outbox import Alert, BulkConfirmation, Notice, UnjudgedNotice
 from shared.protocol.mandates import Mandate
 from shared.reading.changes import Change
 from shared.reading.ignore_rules import restore_exact_rules
+from shared.registry import rate_limit_key
 from shared.tables.queues import Outbox
 from shared.tables.watches import UNJUDGED_OUTCOMES, ChangeRow, CheckRow, ItemRow, MemoryRow, Watch
 from shared.watches import Spec, reads_same_part
@@ -40,7 +41,7 @@ def create_watch(
         spec=mandate.spec,
         owner=mandate.owner,
         channel=mandate.channel,
-        host=mandate.spec.host,
+        host=rate_limit_key(mandate.spec),
         state="paused" if paused else "active",
         announce="first" if confirm else None,
         created_at=now,
@@ -67,7 +68,7 @@ def update_watch(
                 _detach_history(session, watch, mandate.spec, now)
             if hide_history or not is_same_source(watch.spec, mandate.spec):
                 session.exec(sa.delete(MemoryRow).where(col(MemoryRow.watch_id) == watch.id))
-            watch.version, watch.spec, watch.host = mandate.version, mandate.spec, mandate.spec.host
+            watch.version, watch.spec, watch.host = mandate.version, mandate.spec, rate_limit_key(mandate.spec)
             watch.owner, watch.channel = mandate.owner, mandate.channel
             watch.announce, watch.lease, watch.refusals = "edit" if confirm else watch.announce, None, 0
             watch.due_at = watch.next_check_at = now if watch.state == "active" else watch.next_check_at

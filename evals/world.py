@@ -29,7 +29,7 @@ from shared.tasks import TaskNotice, TaskState
 from shared.values import utcnow
 from shared.watches import TASK_SOURCE, Contract
 from tests.support.gate import APPROVER, OWNER, GateHarness
-from tests.support.github import GithubServer
+from tests.support.github import GitHubServer
 from tests.support.llm_server import ClaudeServer
 from tests.support.site import Site
 from worker.checks.fetch import Fetcher
@@ -70,7 +70,7 @@ class World:
             (self.home / "keys").mkdir(mode=0o700)
             for name, content in _migrated_home_files().items():
                 (self.home / name).write_bytes(content)
-            self.hub, self.claude = enter(GithubServer()), enter(ClaudeServer())
+            self.hub, self.claude = enter(GitHubServer()), enter(ClaudeServer())
             self.desk: Any = GateHarness(self.home)
             self.desk.now = utcnow()
             self.claude.clock = lambda: self.now.timestamp()

@@ -5,11 +5,12 @@ from pydantic import ValidationError
 from shared.actions import ACTION_TYPES, Action, StandingPermission
 from shared.config import ALWAYS_FORBIDDEN, Config
 from shared.errors import UserError
+from shared.interfaces.action import MAX_ACTION_LENGTH
 from shared.interfaces.connection import StandingLimits
 from shared.protocol.mandates import MandateSettings, Person
-from shared.protocol.proposals import MAX_ACTION_LENGTH, MAX_CARD_LENGTH, Evidence, Proposal, context_length
-from shared.registry import Connection
-from shared.text import did_you_mean
+from shared.protocol.proposals import MAX_CARD_LENGTH, Evidence, Proposal, context_length
+from shared.registry import Connection, connection_kind_for, integration_of, is_known_source
+from shared.text import did_you_mean, shorten
 from shared.watches import TASK_SOURCE, AllowedAction, Spec
 
 ACTION_TOO_LONG = f"What it would send is longer than the limit of {MAX_ACTION_LENGTH:,} characters, and is never cut."
@@ -40,15 +41,17 @@ def check_watch_allowed(config: Config, terms: MandateSettings, owner: Person, b
 
 
 def _check_source(config: Config, spec: Spec, *people: Person) -> None:
+    if not is_known_source(spec.source):
+        raise UserError(f"“{shorten(spec.source, 80)}” is not a source.")
     if spec.using is None:
-        if spec.integration:
+        if integration := integration_of(spec.source):
             raise UserError(
-                f"This needs a connection of kind {spec.integration}. The operator adds one in watchgate.toml."
+                f"This needs a connection of kind {integration.kind}. The operator adds one in watchgate.toml."
             )
         return
     for person in people:
         reader = _usable_connection(config, spec.using, person)
-    if reader.kind != (kind := spec.integration or "http"):
+    if reader.kind != (kind := connection_kind_for(spec.source)):
         raise UserError(f"The connection “{spec.using}” is of kind {reader.kind}, and this needs one of kind {kind}.")
     reader.check_can_read(spec.using, spec)
 
@@ -88,10 +91,8 @@ def check_within_mandate(spec: Spec, action: Action) -> None:
 
 
 def standing_limits(connection: Connection, then: AllowedAction | None) -> StandingLimits | None:
-    """How much its approvers can be asked to allow without a press. A board's queue cannot work without."""
-    if then and then.action == "run":
-        return connection.standing or StandingLimits(per_day=500, days=90)
-    return connection.standing if then and then.action == "call" else None
+    """How much the connection's approvers can be asked to allow without a button press."""
+    return connection.standing_limits(then.action) if then else None
 
 
 def check_action(config: Config, action: Action, owner: Person) -> Connection:

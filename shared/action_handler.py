@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any, Generic, TypeVar
 
-from shared.actions import Action
 from shared.grants import Grant
+from shared.interfaces.action import BaseAction
 from shared.protocol.claims import ActionResult
 from shared.values import utcnow
 
@@ -23,7 +23,7 @@ class ActionHandler(ABC, Generic[A]):
         self,
         grant: Grant,
         connection: Any,
-        written: Callable[[datetime], Sequence[Action]] = lambda _: (),
+        written: Callable[[datetime], Sequence[BaseAction]] = lambda _: (),
         clock: Callable[[], datetime] = utcnow,
     ) -> None:
         """`written` gives the actions that were claimed on this connection since a time."""

@@ -1,22 +1,17 @@
-"""The closed list of actions. How each is carried out is known to the executor alone.
-
-The approvers' consent to a standing mandate. The gate proposes it and carries it out itself.
-"""
+"""The closed list of actions: those of the integrations, and the gate's own standing permission."""
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Union
 
 from pydantic import AwareDatetime, Field
 
-from shared.integrations.github import actions
-from shared.integrations.http.actions import HttpCall
-from shared.integrations.mail import actions as mail
-from shared.integrations.notion import actions as notion
-from shared.integrations.notion import actions as notion_queue
-from shared.integrations.slack.actions import DeletePost, SlackPost
 from shared.interfaces.action import BaseAction
+from shared.interfaces.connection import BaseConnection
+from shared.registry import INTEGRATIONS
 
 
 class StandingPermission(BaseAction):
+    """The approvers' consent to actions without a button press. The gate proposes it and carries it out itself."""
+
     type: Literal["allow"] = "allow"
     board: str | None = None  # whose cards are run as tasks; none for calls to an endpoint
     per_day: int
@@ -24,14 +19,15 @@ class StandingPermission(BaseAction):
 
     connection_kind = "any"
     reversibility = "compensable"
+    destination_may_hold_secret = True
     undo_note = "Editing or deleting the watch takes the permission back."
 
     @classmethod
     def effect(cls, connection: Any) -> str:
         return str(getattr(connection, "effect", "record"))
 
-    def destination(self, connection: Any) -> str:
-        return f"board {self.board} through {connection.api_url}" if self.board else f"POST {connection.url}"
+    def destination(self, connection: BaseConnection) -> str:
+        return connection.standing_destination(self.board)
 
     def heading(self) -> str:
         return f"Let this watch {'claim cards' if self.board else f'call {self.connection}'} without asking"
@@ -48,15 +44,10 @@ class StandingPermission(BaseAction):
 
 
 ACTION_TYPES: tuple[type[BaseAction], ...] = (
-    HttpCall,
-    SlackPost,
-    DeletePost,
     StandingPermission,
-    *actions.GITHUB_ACTIONS,
-    *mail.MAIL_ACTIONS,
-    *notion.NOTION_ACTIONS,
+    *(action_type for integration in INTEGRATIONS.values() for action_type in integration.action_types),
 )
-ACTION_TYPES += notion_queue.NOTION_QUEUE_ACTIONS
+
 
 if TYPE_CHECKING:
     Action = BaseAction

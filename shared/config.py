@@ -14,8 +14,8 @@ from pydantic import BeforeValidator, Field, StringConstraints, ValidationError,
 
 from shared.errors import UserError
 from shared.interfaces.connection import Effect, EnvVarName, MemberIds, OneOrMany, Url
-from shared.registry import CONNECTION_TYPES, Connection
-from shared.text import did_you_mean, read_text_file
+from shared.registry import CONNECTION_TYPES, INTEGRATIONS, Connection
+from shared.text import did_you_mean, join_words, read_text_file
 from shared.values import Name, Value, hash_of
 
 BudgetScope = Literal["watch", "user", "workspace"]
@@ -260,5 +260,6 @@ def _describe_config_error(fault: Any) -> str:
         case "missing":
             return f"{place} is required."
         case "union_tag_invalid" | "union_tag_not_found":
-            return f'{place}.kind must be "http", "slack", "github", "mail" or "notion".'
+            kinds = join_words([f'"{kind}"' for kind in INTEGRATIONS], "or")
+            return f"{place}.kind must be {kinds}."
     return f"{place}: {fault['msg'].removeprefix('Value error, ')}."

@@ -1,27 +1,124 @@
-"""Connections: the outside accounts and endpoints that the operator set up, and who may use them."""
+"""The list of integrations, and the lookups through which core code reaches them."""
 
-from typing import Annotated, get_args
+from collections.abc import Callable, Mapping
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Annotated, Any, Union
 
 from pydantic import Field
 
-from shared.integrations.github.config import GithubConnection
-from shared.integrations.http.config import HttpConnection
-from shared.integrations.mail.config import MailConnection
-from shared.integrations.notion.config import NotionConnection
-from shared.integrations.slack.config import SlackConnection
-from shared.interfaces.connection import BaseConnection, Effect, url_origin
+from shared.errors import UserError
+from shared.interfaces.action import DirectAction
+from shared.interfaces.connection import Access, BaseConnection
+from shared.interfaces.integration import Integration
+from shared.interfaces.reader import Reader
+from shared.interfaces.webhook import WebhookVerifier
+from shared.logs import log
+from shared.watches import TASK_SOURCE, Spec, host_of
 
-_AnyConnection = HttpConnection | SlackConnection | GithubConnection | MailConnection | NotionConnection
+_REGISTERED = (
+    "shared.integrations.http:Http",
+    "shared.integrations.slack:Slack",
+    "shared.integrations.mail:Mail",
+    "shared.integrations.github:GitHub",
+    "shared.integrations.notion:Notion",
+)
 
-Connection = Annotated[_AnyConnection, Field(discriminator="kind")]
-CONNECTION_TYPES: tuple[type[BaseConnection], ...] = get_args(_AnyConnection)
+INTEGRATIONS: dict[str, Integration] = {class_.kind: class_() for class_ in map(resolve_name, _REGISTERED)}
+CONNECTION_TYPES = tuple(integration.connection_type for integration in INTEGRATIONS.values())
 
-__all__ = [
-    "CONNECTION_TYPES",
-    "BaseConnection",
-    "Connection",
-    "Effect",
-    "HttpConnection",
-    "SlackConnection",
-    "url_origin",
-]
+# The kind of connection that adds credentials to a web address. Such a source is fetched, not polled by a reader.
+WEB_CONNECTION_KIND = "http"
+
+if TYPE_CHECKING:
+    Connection = BaseConnection
+else:
+    Connection = Annotated[Union[CONNECTION_TYPES], Field(discriminator="kind")]  # noqa: UP007 - `|` takes no tuple
+
+_BY_SCHEME = {integration.scheme: integration for integration in INTEGRATIONS.values() if integration.scheme}
+_BY_HOST = {host: integration for integration in INTEGRATIONS.values() for host in integration.hosts}
+
+
+def integration_of(source: str) -> Integration | None:
+    """The integration whose reader polls this source. None for a web address that is fetched, and for a task."""
+    if _is_web_address(source):
+        return _BY_HOST.get(host_of(source))
+    return _BY_SCHEME.get(source.partition(":")[0])
+
+
+def is_polled(spec: Spec) -> bool:
+    """Whether an integration's reader polls its source."""
+    return integration_of(spec.source) is not None
+
+
+def is_personal(source: str) -> bool:
+    integration = integration_of(source)
+    return integration is not None and integration.is_personal
+
+
+def is_known_source(source: str) -> bool:
+    return source == TASK_SOURCE or _is_web_address(source) or integration_of(source) is not None
+
+
+def connection_kind_for(source: str) -> str:
+    """The kind of connection through which this source can be read."""
+    integration = integration_of(source)
+    return integration.kind if integration else WEB_CONNECTION_KIND
+
+
+def rate_limit_key(spec: Spec) -> str:
+    """What a watch's requests count against: its connection if it is polled, and otherwise its host."""
+    return f"connection {spec.using}" if is_polled(spec) else host_of(spec.source)
+
+
+def integrations_with(verb: str) -> list[Integration]:
+    """The integrations that have an action for `then VERB`."""
+    return [
+        integration
+        for integration in INTEGRATIONS.values()
+        if any(action_type.verb == verb for action_type in integration.action_types)
+    ]
+
+
+def direct_action_type(verb: str) -> type[DirectAction]:
+    """The action for a verb that names its own destination, as `then post in #channel` does."""
+    return next(
+        action_type
+        for integration in INTEGRATIONS.values()
+        for action_type in integration.action_types
+        if action_type.verb == verb and issubclass(action_type, DirectAction)
+    )
+
+
+def load_reader(source: str) -> type[Reader]:
+    """The reader for a source that is polled."""
+    integration = integration_of(source)
+    assert integration
+    assert integration.reader
+    reader: type[Reader] = resolve_name(integration.reader)
+    return reader
+
+
+def load_webhook_verifier(kind: str) -> type[WebhookVerifier] | None:
+    return _load(INTEGRATIONS[kind].webhook)  # type: ignore[no-any-return]
+
+
+def load_probe(kind: str) -> Callable[[Connection, Access, int], str] | None:
+    return _load(INTEGRATIONS[kind].probe)  # type: ignore[no-any-return]
+
+
+def renew_tokens(connections: Mapping[str, Connection], access: Access) -> None:
+    """Use each refresh token, since providers revoke one that has gone unused for some months."""
+    for name, connection in connections.items():
+        if renew := _load(INTEGRATIONS[connection.kind].token_renewal):
+            try:
+                renew(connection, access)
+            except UserError as error:
+                log.warning("could not renew a refresh token", connection=name, cause=str(error))
+
+
+def _load(part: str | None) -> Any:
+    return resolve_name(part) if part else None
+
+
+def _is_web_address(source: str) -> bool:
+    return source.startswith(("http://", "https://"))

@@ -1,6 +1,6 @@
 """What the bot and the executor both need of Slack's Web API."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from http.client import HTTPException
 from json import JSONDecodeError
 from ssl import SSLContext
@@ -119,3 +119,20 @@ def _iter_messages(client: WebClient, channel: str, oldest: float, thread: str |
     # A reply whose thread is gone or closed stands in the channel itself.
     for page in client.conversations_history(**query):
         yield from page["messages"]
+
+
+def check_token(token: str, api_url: str, variable: str, scope_sets: Iterable[Iterable[str]], timeout: int) -> str:
+    """Try a bot token for `watchgate doctor`. It must have all the scopes of any one set."""
+    try:
+        answer = slack_client(token, api_url, timeout).auth_test()
+    except SLACK_ERRORS as error:
+        raise token_error(error, api_url, variable) from None
+    header = get_header(answer.headers, "x-oauth-scopes")
+    if header is None:
+        return f"{variable} is accepted, but Slack did not name its scopes"
+    held = header.replace(",", " ").split()
+    if missing := min(([scope for scope in needed if scope not in held] for needed in scope_sets), key=len):
+        raise UserError(
+            f"{variable} lacks {', '.join(missing)}. Add that under OAuth & Permissions, and reinstall the app."
+        )
+    return f"{variable} is @{answer['user']} in {answer['team']}, with the scopes that it needs"

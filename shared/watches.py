@@ -83,7 +83,7 @@ def _validate_zone(zone: str) -> str:
 
 
 def _validate_source(source: str) -> str:
-    if not source.startswith("mail:") and re.search(r"[\s<>|]", source):
+    if source.startswith("http") and re.search(r"[\s<>|]", source):
         raise ValueError("is not an address")
     return source
 
@@ -92,7 +92,8 @@ TimeZoneName = Annotated[str, StringConstraints(max_length=60), AfterValidator(_
 WebUrl = Annotated[str, StringConstraints(pattern=r"^https?://[^\s<>|\x00-\x1f]+$", max_length=2000)]
 SourceAddress = Annotated[
     str,
-    StringConstraints(pattern=r"^(https?://|github:|mail:)[^\x00-\x1f]+$|^task:$", max_length=2000),
+    # A web address, `scheme:NAME` for an integration, or a task. The gate checks that the scheme is known.
+    StringConstraints(pattern=r"^(https?://[^\x00-\x1f]|[a-z]+:[^\x00-\x1f/])[^\x00-\x1f]*$|^task:$", max_length=2000),
     AfterValidator(_validate_source),
 ]
 Mention = Annotated[str, StringConstraints(pattern=r"^([UWS][A-Z0-9_]{1,30}|here|channel)$")]  # a person or a group
@@ -194,15 +195,6 @@ class Spec(Value):
         return self.masked_source if self.source.startswith("http") else None
 
     @property
-    def integration(self) -> str | None:
-        return integration_of(self.source)
-
-    @property
-    def host(self) -> str:
-        """What its requests count against."""
-        return f"connection {self.using}" if self.integration else host_of(self.source)
-
-    @property
     def needs_model(self) -> bool:
         return bool(self.rule or self.is_notion_queue or (self.then and self.then.action in MODEL_WRITTEN_ACTIONS))
 
@@ -233,10 +225,11 @@ def host_of(url: str) -> str:
     return url.partition("://")[2].partition("/")[0].partition("?")[0].partition("#")[0].lower()
 
 
-def integration_of(source: str) -> str | None:
-    """The kind of connection through which it is read, unless it is read as the web."""
-    if source == TASK_SOURCE:
-        return None
-    if not source.startswith("http"):
-        return source.partition(":")[0]
-    return "notion" if host_of(source) in ("notion.so", "www.notion.so", "app.notion.com") else None
+def is_same_host(allowed: str, asked: str) -> bool:
+    """With or without www, and https where http is allowed, but not the other way round."""
+    from yarl import URL  # only tasks need it
+
+    one, other = URL(allowed), URL(asked)
+    hosts = {(url.raw_host or "").removeprefix("www.") for url in (one, other)}
+    ports = one.port == other.port or (one.is_default_port() and other.is_default_port())
+    return len(hosts) == 1 and ports and other.scheme in (one.scheme, "https") and not (other.user or other.password)

@@ -69,15 +69,15 @@ class OpenApiSpec:
 
 def main(file: str) -> int:
     sys.path.insert(0, str(ROOT))
-    from tests.support.github import GithubServer
+    from tests.support.github import GitHubServer
 
-    description, answer, exchanges = OpenApiSpec(Path(file)), GithubServer.answer, []
+    description, answer, exchanges = OpenApiSpec(Path(file)), GitHubServer.answer, []
 
     def recorded(hub: Any, seen: Any) -> Any:
         exchanges.append((urlsplit(seen.path).path.removeprefix(hub.prefix), seen))
         return answer(hub, seen)
 
-    with patch.object(GithubServer, "answer", recorded):
+    with patch.object(GitHubServer, "answer", recorded):
         failed = pytest.main(["-q", *map(str, ROOT.glob("tests/shared/integrations/github/test_*.py"))])
     operations, faults = set(), Counter[str]()
     for asked, seen in exchanges:

@@ -8,9 +8,9 @@ from datetime import timedelta
 import sqlalchemy as sa
 from sqlmodel import col
 
+from shared import registry
 from shared.config import load_config
 from shared.database import first_due_query, insert_new
-from shared.integrations.mail.client.auth import keep_tokens_alive
 from shared.jobs import pairing_check
 from shared.jobs.lifecycle import Lifecycle
 from shared.jobs.poller import Scheduler
@@ -89,8 +89,8 @@ def run(settings: Settings, life: Lifecycle) -> None:
         def run_errands() -> bool:
             return llm_jobs.run_next_job(db, models)
 
-        def keep_mail_tokens_alive() -> None:
-            keep_tokens_alive(config, "read")
+        def renew_tokens() -> None:
+            registry.renew_tokens(config.connections, "read")
 
         maintenance.start_clock_repair(life, db)
         beat()
@@ -103,7 +103,7 @@ def run(settings: Settings, life: Lifecycle) -> None:
         if redis:
             life.repeat(redis.check_redis, pause=3, wait_on_stop=False)
         life.repeat(models.settle_jobs, pause=600, wait_on_stop=False)
-        life.repeat(keep_mail_tokens_alive, pause=86_400, wait_on_stop=False)
+        life.repeat(renew_tokens, pause=86_400, wait_on_stop=False)
         lookout.repeat(Dispatcher(db, send).dispatch_checks, first_due_query(Watch.due_at))
         lookout.repeat(relay_drafts, first_due_query(GateRequestRow.due_at))
         lookout.repeat(dispatch_sittings, first_due_query(Watch.judge_at))

@@ -17,6 +17,7 @@ from bot.views.blocks import Rendered, button_row, command_button, line, paragra
 from bot.views.watches import watch_title
 from shared.errors import UserError
 from shared.protocol.mandates import Mandate
+from shared.registry import integration_of
 from shared.slack import escape_mrkdwn
 
 _LEADING_NAME = re.compile(r"(?:(?:the|my|our) )?(\w{3,})(?:[:,]?\s+|$)", re.IGNORECASE)
@@ -60,7 +61,7 @@ def handle_create(context: CommandContext) -> Rendered | None:
     sentence = parse_sentence(context.arguments, context.now, zone, user=person.id)
     specs_ = [specs.new_spec(sentence, source, zone, context.spec_context()) for source in sentence.sources]
     channel = resolve_destination(context, sentence.channel or context.command.channel, person.id)
-    for spec in {spec.integration: spec for spec in specs_}.values():
+    for spec in {integration_of(spec.source): spec for spec in specs_}.values():
         check_model_available(context, spec)
         check_risks(context, spec, channel)
     made, refused, said = [], [], []

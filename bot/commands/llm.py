@@ -221,7 +221,7 @@ def _mask_secrets(words: str) -> tuple[str, dict[str, str]]:
 def _names_only_typed_targets(sentence: Sentence, words: str) -> bool:
     """The model may name no source, place, person or connection of its own."""
     typed = f"{words} {as_typed(words)}".lower()
-    places = [re.sub(r"^(https?://|github:|mail:)", "", source).rstrip("/") for source in sentence.sources]
+    places = [re.sub(r"^[a-z]+:(//)?", "", source).rstrip("/") for source in sentence.sources]
     others = [sentence.act and sentence.act.target, sentence.clauses.get("using"), sentence.channel]
     wanted = [rf"(?<![\w.-]){re.escape(one.lower())}" for one in (*places, *others) if one and one != "me"]
     wanted += [f"[@!^]{one.lower()}" for one in sentence.clauses.get("ping", ())]

@@ -14,6 +14,7 @@ from bot.views.blocks import format_time
 from shared.errors import UserError
 from shared.jobs.llm import NO_MODEL_HINT, has_model
 from shared.protocol.mandates import Mandate, MandateRequest, Person
+from shared.registry import is_personal
 from shared.text.url_secrets import mask_secrets_of
 from shared.watches import Spec
 
@@ -95,7 +96,7 @@ def check_model_available(context: CommandContext, spec: Spec) -> None:
 
 def check_risks(context: CommandContext, spec: Spec, channel: str, old: Mandate | None = None) -> None:
     """Warn once: of a private source that many would read, and of messages or cards that would not be seen."""
-    if old and old.spec.integration == "mail" and spec.integration != "mail":
+    if old and is_personal(old.spec.source) and not is_personal(spec.source):
         raise UserError(f"#{old.id} holds mails, so it can only watch a mailbox. Set up a new watch for that source.")
     if warning := context.services.audiences.exposure_warning(
         context.command.user, spec, channel, old, context.confirmed

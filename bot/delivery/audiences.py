@@ -32,8 +32,9 @@ from shared.database import Database
 from shared.errors import UserError
 from shared.protocol.client import GateClient
 from shared.protocol.mandates import Mandate
+from shared.registry import is_personal
 from shared.values import Value, utcnow
-from shared.watches import Spec, integration_of
+from shared.watches import Spec
 
 CHANNEL_CACHE_TTL = timedelta(seconds=20)  # for so long, a channel that was too open is taken to be so still
 REMIND_AFTER = timedelta(days=7)
@@ -227,7 +228,7 @@ class AudienceGuard:
         return [(mandate, stored.get(mandate.id) or Consent()) for mandate in mandates]
 
     def _mailboxes(self, spec: Spec) -> list[str]:
-        return [using or "" for source, using in sources_of(spec) if integration_of(source) == "mail"]
+        return [using or "" for source, using in sources_of(spec) if is_personal(source)]
 
     def _may_use_mailboxes(self, user: str, mandate: Mandate) -> bool:
         """Whoever is named as a user may read them anyway. Of `everyone`, somebody has to adopt an orphaned watch."""
@@ -295,7 +296,7 @@ def _format_warning(exposed: set[Exposure], channel: str, is_own: bool) -> str:
     readers = f"In <#{channel}>, {describe_readers(exposed)} can read"
     if not is_own:
         return f"{readers} {describe_sources(exposed)}, once a post is approved. Name another channel."
-    if any(exposure.source.kind == "mail" for exposure in exposed):
+    if any(exposure.source.is_personal for exposure in exposed):
         return f"{readers} the mail that I show. Send this in a private channel, or add `in dm`."
     return f"{readers} {describe_sources(exposed)}. Send this in a channel that is not shared, or add `in dm`."
 

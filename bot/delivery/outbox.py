@@ -25,7 +25,6 @@ from bot.views.cards import render_card
 from bot.views.notices import render_gate_notice, render_new_owner, render_new_watches, render_notice
 from shared.database import Database, insert_new
 from shared.errors import UserError
-from shared.integrations.slack.actions import SlackPost
 from shared.jobs import queue
 from shared.jobs.outbox import (
     Alert,
@@ -290,7 +289,7 @@ class OutboxDeliverer:
             thread=above.ts if above else None,
             place=place,
             mandates=(parcel.mandate,),
-            proposed_channel=action.channel if isinstance(action, SlackPost) else None,
+            proposed_channel=action.target if action and action.verb == "post" else None,
             fallback_channel=parcel.mandate.owner if parcel.left_behind else fallback,
         )
         self._report_to_gate(parcel, self._sender.deliver(letter))

@@ -1,30 +1,30 @@
 """Which sources are private, and which readers of a channel need their owner's consent. No I/O."""
 
 from collections.abc import Iterable
-from typing import Literal
 
 from bot.slack.workspace import Channel
 from shared.config import Config
-from shared.integrations.github.config import GithubConnection
+from shared.registry import INTEGRATIONS, integration_of
 from shared.text.url_secrets import mask_url
 from shared.values import Value, hash_of
-from shared.watches import Spec, integration_of
-
-PrivateSourceKind = Literal["mail", "github", "notion", "page"]
+from shared.watches import Spec
 
 WORKSPACE, GRID, OUTSIDERS = "workspace", "grid", "outsiders"  # readers; each other organisation is one too, by its id
 
-_SOURCE_DESCRIPTIONS: dict[PrivateSourceKind, str] = {
-    "mail": "mail",
-    "github": "what I read on GitHub with a token",
-    "notion": "what I read in Notion",
-    "page": "pages that I read signed in or with a key",
+_WEB_PAGE = "page"
+_SOURCE_DESCRIPTIONS = {
+    **{kind: integration.private_content for kind, integration in INTEGRATIONS.items()},
+    _WEB_PAGE: "pages that I read signed in or with a key",
 }
 
 
 class PrivateSource(Value):
-    kind: PrivateSourceKind
-    digest: str  # of its connection and address
+    kind: str  # of its integration, or "page"
+    digest: str  # a hash of its connection and address
+
+    @property
+    def is_personal(self) -> bool:
+        return self.kind in INTEGRATIONS and INTEGRATIONS[self.kind].is_personal
 
 
 class Exposure(Value):
@@ -42,13 +42,13 @@ def sources_of(spec: Spec) -> list[tuple[str, str | None]]:
 
 
 def private_sources(spec: Spec, config: Config) -> set[PrivateSource]:
-    return {
-        PrivateSource.model_validate(
-            {"kind": integration_of(source) or "page", "digest": hash_of([using, source])[:16]}
-        )
-        for source, using in sources_of(spec)
-        if _is_private(source, using, config)
-    }
+    found = set()
+    for source, using in sources_of(spec):
+        if _is_private(source, using, config):
+            integration = integration_of(source)
+            kind = integration.kind if integration else _WEB_PAGE
+            found.add(PrivateSource(kind=kind, digest=hash_of([using, source])[:16]))
+    return found
 
 
 def readers_of(channel: Channel) -> set[str]:
@@ -67,7 +67,7 @@ def find_exposures(sources: Iterable[PrivateSource], channel: str, readers: Iter
         Exposure(channel=channel, source=source, readers=group)
         for source in sources
         for group in readers
-        if source.kind == "mail" or group not in (WORKSPACE, GRID)
+        if source.is_personal or group not in (WORKSPACE, GRID)
     }
 
 
@@ -93,11 +93,6 @@ def describe_sources(exposed: Iterable[Exposure]) -> str:
 def _is_private(source: str, using: str | None, config: Config) -> bool:
     """Whether it is read with credentials: a connection's, or a key in its address."""
     if using or integration_of(source):
-        return not _is_anonymous_github(config.connections.get(using or ""))
+        connection = config.connections.get(using or "")
+        return not (connection and connection.reads_only_public_data)
     return mask_url(source) != source
-
-
-def _is_anonymous_github(connection: object) -> bool:
-    if not isinstance(connection, GithubConnection):
-        return False
-    return connection.read_token_env is None and connection.api_url == "https://api.github.com"

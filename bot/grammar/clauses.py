@@ -14,11 +14,12 @@ from bot.grammar.datetimes import ParsedTime, read_datetime, read_duration
 from bot.grammar.reader import CHANNEL, MENTION, QUOTED, TEXT_VALUE, NoMatch, TokenReader, read_text_list
 from bot.grammar.schedules import read_schedule
 from bot.grammar.sentence import ActionClause, ActionVerb, SentenceBuilder
-from bot.grammar.sources import EMAIL_ADDRESS
 from shared.errors import UserError
 from shared.reading.ignore_rules import to_exact_rule
+from shared.registry import integration_of
 from shared.text import shorten
-from shared.watches import host_of, integration_of
+from shared.text.email_addresses import EMAIL_ADDRESS
+from shared.watches import host_of
 
 _WITH = "(?:only )?(?:with (?:the |an? )?)?"
 _SENDER = rf"{QUOTED}|{EMAIL_ADDRESS}|@[\w-]+(?:\.[\w-]+)+"

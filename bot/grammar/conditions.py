@@ -86,7 +86,7 @@ def read_condition(reader: TokenReader, draft: SentenceBuilder) -> None:
     elif not (
         found := reader.attempt(_read_test, bool(opener), False) or reader.attempt(_read_board_condition, opening)
     ):
-        fieldless = any(one.startswith(("mail:", "github:")) for one in draft.sources)
+        fieldless = any(not source.startswith("http") for source in draft.sources)
         if price or source or (fieldless and opening.endswith("if")):  # `if the customer is angry` is a rule
             raise NoMatch
         field = _read_field(reader, bool(opener))

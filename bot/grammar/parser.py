@@ -50,7 +50,7 @@ def _read_sentence(reader: TokenReader, draft: SentenceBuilder) -> SentenceBuild
         unknown = sorted([*unknown, *range(*draft.city_span)])
     if unknown:
         raise unknown_words_error(reader, unknown, "" if draft.sources or draft.editing else NO_SOURCE_HINT)
-    sources.resolve_github_sources(draft)
+    sources.resolve_listing(draft)
     return draft
 
 

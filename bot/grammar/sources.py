@@ -10,15 +10,12 @@ import httpx
 from bot.grammar.reader import QUOTED, NoMatch, TokenReader
 from bot.grammar.sentence import SentenceBuilder
 from shared.errors import UserError
-from shared.text import shorten
+from shared.registry import INTEGRATIONS, integration_of
+from shared.text import join_words, shorten
 from shared.text.url_secrets import mask_url
 
 MAX_SOURCES, MAX_SOURCE_LENGTH = 100, 2_000
-EMAIL_ADDRESS = r"[\w.+'-]{1,64}@[\w-]+(?:\.[\w-]+)+"
 
-_REPO = r"([a-z0-9][a-z0-9-]*/[\w.-]+?)(?:\.git)?"
-_GITHUB = re.compile(rf"github:{_REPO}/?(#\d{{1,10}})?|{_REPO}(#\d{{1,10}})", re.IGNORECASE | re.ASCII)
-_MAIL = re.compile(rf"mail:({EMAIL_ADDRESS}|\w[\w.-]*)(/[^\x00-\x1f]+)?|(?:mailto:)?({EMAIL_ADDRESS})", re.IGNORECASE)
 _URL = re.compile(r"(?:([a-z][a-z0-9+.-]*)://)?([^/?#]*)(.*)", re.IGNORECASE | re.DOTALL)
 _HOST = re.compile(
     r"(?:(?P<local>localhost|\d{1,3}(?:\.\d{1,3}){3}|\[[0-9a-f:.]+\])"
@@ -28,10 +25,12 @@ _HOST = re.compile(
 
 def read_source(reader: TokenReader, draft: SentenceBuilder) -> None:
     """After the first clause, only a whole URL is another source: a word with a dot in it may be a slip."""
-    if not (draft.sources or draft.editing) and (box := reader.accept(r"(?:the )?([a-z0-9][\w-]*) (?:in|mail)box")):
-        return add_source(draft, f"mail:{box[1]}")
+    if not (draft.sources or draft.editing):
+        for integration in INTEGRATIONS.values():
+            if integration.source_phrase and (match := reader.accept(integration.source_phrase)):
+                return add_source(draft, f"{integration.scheme}:{match[1]}")
     text = reader.expect_token(rf"{QUOTED}|[^\x01-\x03 ]+").text
-    if re.fullmatch("mail:.+/", text, re.IGNORECASE) and reader.peek(QUOTED):  # a folder with spaces
+    if may_have_spaces(text) and re.fullmatch("[^:]+:.+/", text) and reader.peek(QUOTED):  # mail:support/"Old mail"
         text += reader.expect_token(QUOTED).text
     found = normalise_source(text)
     if "://" not in text:
@@ -53,13 +52,18 @@ def normalise_source(text: str) -> str:
         if re.match(r"https?://|[\w-]+\.[\w.-]+/", text[:300], re.IGNORECASE):
             raise UserError(f"That address is too long: {MAX_SOURCE_LENGTH:,} characters at most.")
         raise NoMatch
-    if found := _GITHUB.fullmatch(text):
-        return f"github:{found[1] or found[3]}{found[2] or found[4] or ''}".lower()
-    if found := _MAIL.fullmatch(text):
-        return f"mail:{(found[1] or found[3]).lower()}{found[2] or ''}"
-    if text.lower().startswith(("github:", "mail:")):
-        raise UserError("Write that source as `github:OWNER/REPO`, `github:OWNER/REPO#12` or `mail:CONNECTION/FOLDER`.")
+    for integration in INTEGRATIONS.values():
+        if source := integration.parse_source(text):
+            return source
+    if any(text.lower().startswith(f"{integration.scheme}:") for integration in INTEGRATIONS.values()):
+        forms = sorted(form for integration in INTEGRATIONS.values() for form in integration.source_forms)
+        raise UserError(f"Write that source as {join_words([f'`{form}`' for form in forms], 'or')}.")
     return _normalise_url(text)
+
+
+def may_have_spaces(text: str) -> bool:
+    integration = integration_of(text.lower())
+    return integration is not None and integration.source_may_have_spaces
 
 
 def _normalise_url(text: str) -> str:
@@ -99,29 +103,31 @@ def _is_valid_url(url: str, host: str) -> bool:
     return named and 0 <= (parsed.port or 0) < 65_536 and not re.search(r"[\s<>|,;%\\\"'&=*!$(){}^`]|\.\.|^\.", host)
 
 
-_GITHUB_URL = re.compile(
-    rf"https?://(?:www\.)?github\.com/{_REPO}"
-    r"(?:/(?:issues|pull)/(?P<number>\d{1,10})(?:[/?#].*)?|/(?P<listing>issues|pulls|releases))?/?",
-    re.IGNORECASE | re.ASCII,
-)
-
-
-def resolve_github_sources(draft: SentenceBuilder) -> None:
-    if (early := draft.clauses.pop("prereleases", None)) is not None:
+def resolve_listing(draft: SentenceBuilder) -> None:
+    """Settle the sources and the listing, such as `releases`, which several clauses and a link may each give part of."""
+    if (prereleases := draft.clauses.pop("prereleases", None)) is not None:
         draft.set_clauses(listing="releases")
-        draft.clauses["listing"] = "prereleases" if early else "releases"
-    listing = draft.clauses.get("listing")
+        draft.clauses["listing"] = "prereleases" if prereleases else "releases"
     if any(draft.clauses.get(key) for key in ("listing", "until_closed", "labels", "senders", "subjects")):
-        pages = {source: page for source in draft.sources if (page := _GITHUB_URL.fullmatch(source))}
-        draft.sources = list(
-            dict.fromkeys(_github_source(pages[one]) if one in pages else one for one in draft.sources)
-        )
-        for page in pages.values():
-            if page["listing"] and not listing:
-                draft.set_clauses(listing=page["listing"].lower())
-    if (listing := draft.clauses.get("listing")) and not all(source.startswith("github:") for source in draft.sources):
-        raise UserError(f"`{listing}` needs a repository, as in `/watch github:OWNER/REPO {listing}`.")
+        _replace_links(draft)
+    listing = draft.clauses.get("listing")
+    if listing and not all(_has_listings(source) for source in draft.sources):
+        hints = [integration.listing_hint for integration in INTEGRATIONS.values() if integration.listing_hint]
+        raise UserError(f"`{listing}` needs {', or '.join(hints).format(listing=listing)}.")
 
 
-def _github_source(page: re.Match[str]) -> str:
-    return f"github:{page[1].lower()}" + (f"#{page['number']}" if page["number"] else "")
+def _replace_links(draft: SentenceBuilder) -> None:
+    """The sentence has a clause that means nothing for a web page, so a link stands for an integration's source."""
+    typed_listing, sources = draft.clauses.get("listing"), []
+    for link in draft.sources:
+        matches = (integration.source_from_link(link) for integration in INTEGRATIONS.values())
+        source, listing = next(filter(None, matches), (link, None))
+        sources.append(source)
+        if listing and not typed_listing:
+            draft.set_clauses(listing=listing)
+    draft.sources = list(dict.fromkeys(sources))
+
+
+def _has_listings(source: str) -> bool:
+    integration = integration_of(source)
+    return integration is not None and integration.listing_hint is not None

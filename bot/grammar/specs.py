@@ -13,34 +13,18 @@ from bot.condition_state import OUTAGE_TESTS
 from bot.grammar.sentence import ActionClause, Sentence
 from shared.config import Config
 from shared.errors import UserError, describe_validation_error
-from shared.integrations.notion.ids import notion_url
+from shared.interfaces.integration import Integration
 from shared.reading.ignore_rules import describe_ignore_rule, rule_text
-from shared.registry import Connection
+from shared.registry import INTEGRATIONS, Connection, direct_action_type, integration_of, integrations_with, is_polled
 from shared.schedules import AdaptiveSchedule, IntervalSchedule, Schedule, next_check_time
-from shared.text import shorten
+from shared.text import join_words, shorten
 from shared.text.url_secrets import MASK, is_masked, restore_secrets
-from shared.watches import (
-    MODEL_WRITTEN_ACTIONS,
-    AllowedAction,
-    AllowedSource,
-    Contract,
-    Criterion,
-    Spec,
-    TaskBudgets,
-    integration_of,
-)
+from shared.watches import MODEL_WRITTEN_ACTIONS, AllowedAction, AllowedSource, Contract, Criterion, Spec, TaskBudgets
 
 DEFAULT_JUDGED_SCHEDULE, MIN_JUDGED_INTERVAL = IntervalSchedule(seconds=3 * 3600), 600
 DEFAULT_QUEUE_SCHEDULE = IntervalSchedule(seconds=600)
 DEFAULT_OUTAGE_INTERVAL = 300  # seconds
 
-_INTEGRATION_TITLES = {"github": "GitHub", "mail": "mail", "notion": "Notion"}
-_INTEGRATIONS_BY_VERB = {
-    "reply": ("mail",),
-    "comment": ("github", "notion"),
-    "update": ("github", "notion"),
-    "run": ("notion",),
-}
 _INTEGRATION_ONLY_CLAUSES = {
     "labels": "label",
     "senders": "from",
@@ -77,7 +61,7 @@ def edited_spec(sentence: Sentence, old: Spec, asker: SpecContext) -> Spec:
     values: dict[str, Any] = dict(old)
     if sentence.sources:
         values["source"] = restore_secrets(sentence.sources[0], old.source)
-        if old.integration:
+        if is_polled(old):
             values["using"] = None
     values |= sentence.clauses
     if limit := values.pop("limit", None):  # `to 1250` keeps the rest of the condition
@@ -110,22 +94,22 @@ def _complete_spec(values: dict[str, Any], act: ActionClause | None, asker: Spec
     if is_masked(values["source"]):
         raise UserError(f"That address has “{MASK}” where a key was hidden. Paste the whole address, with its key.")
     hosts = values.pop("hosts", ())
-    if values["source"].startswith("mail:"):
-        values |= _resolve_mailbox(values["source"], asker)
+    integration = integration_of(values["source"])
+    if integration:
+        values |= integration.resolve_source(values["source"], asker.usable_connections(integration.kind))
     spec = _validate_spec(values)
-    if (kind := integration_of(spec.source)) and not spec.using:
-        spec = _validate_spec(values | {"using": _pick_read_connection(spec, kind, asker)})
+    if integration and not spec.using:
+        spec = _validate_spec(values | {"using": _pick_read_connection(spec, integration, asker)})
     if act:
         spec = _validate_spec(dict(spec) | {"then": _resolve_action(act, spec, asker)})
     if hosts and not spec.is_notion_queue:
         raise UserError("`reading` names what the tasks of a Notion board may read. It goes with `then run`.")
-    spec = spec.model_copy(
-        update={"contract": _queue_contract(spec.then, hosts) if spec.then and spec.is_notion_queue else None}
-    )
-    if not spec.integration:
-        typed = [words for name, words in _INTEGRATION_ONLY_CLAUSES.items() if getattr(spec, name)]
-        for words in [*typed, *[f"when {spec.test}"] * (spec.test in ("moves", "overdue"))]:
-            raise UserError(f'`{words}` is for GitHub, mail or Notion. For a page or feed, use `when contains "…"`.')
+    contract = None
+    if integration and spec.then and spec.is_notion_queue:
+        contract = _queue_contract(integration.canonical_source(spec.source), spec.then, hosts)
+    spec = spec.model_copy(update={"contract": contract})
+    if not integration:
+        _refuse_integration_clauses(spec)
     if spec.is_notion_queue:  # its checks ask no model
         return spec if scheduled else spec.model_copy(update={"schedule": DEFAULT_QUEUE_SCHEDULE})
     if spec.needs_model and not scheduled:
@@ -139,6 +123,19 @@ def _complete_spec(values: dict[str, Any], act: ActionClause | None, asker: Spec
     return spec
 
 
+def _refuse_integration_clauses(spec: Spec) -> None:
+    clauses = [words for field, words in _INTEGRATION_ONLY_CLAUSES.items() if getattr(spec, field)]
+    if spec.test in ("moves", "overdue"):
+        clauses.append(f"when {spec.test}")
+    if clauses:
+        titles = _titles(integration for integration in INTEGRATIONS.values() if integration.reader)
+        raise UserError(f'`{clauses[0]}` is for {titles}. For a page or feed, use `when contains "…"`.')
+
+
+def _titles(integrations: Iterable[Integration]) -> str:
+    return join_words(sorted((integration.title for integration in integrations), key=str.casefold), "or")
+
+
 def _default_interval(spec: Spec) -> int | None:
     """An hourly check would be late for an outage, and would take two spikes for one that lasts."""
     paces = [DEFAULT_OUTAGE_INTERVAL] if spec.test in OUTAGE_TESTS else []
@@ -147,7 +144,7 @@ def _default_interval(spec: Spec) -> int | None:
     return min(paces, default=None)
 
 
-def _queue_contract(run: AllowedAction, hosts: Iterable[str]) -> Contract:
+def _queue_contract(board: str, run: AllowedAction, hosts: Iterable[str]) -> Contract:
     """The same for each card of a queue."""
     return Contract(
         goal="Do what the card asks.",
@@ -156,7 +153,7 @@ def _queue_contract(run: AllowedAction, hosts: Iterable[str]) -> Contract:
             "Reading the whole board where the card will do. The card's own link can be read at once.",
         ),
         reads=(
-            AllowedSource(source=notion_url(run.target or ""), using=run.connection),
+            AllowedSource(source=board, using=run.connection),
             *(AllowedSource(source=host) for host in dict.fromkeys(hosts)),
         ),
         actions=tuple(run.model_copy(update={"action": verb}) for verb in ("comment", "update")),
@@ -172,23 +169,11 @@ def _queue_contract(run: AllowedAction, hosts: Iterable[str]) -> Contract:
     )
 
 
-def _resolve_mailbox(source: str, asker: SpecContext) -> dict[str, str]:
-    """It is named by its connection, or by its address."""
-    typed, slash, folder = source.removeprefix("mail:").partition("/")
-    mailboxes = asker.usable_connections("mail")
-    for name, one in mailboxes.items():
-        if typed.lower() in (name, getattr(one, "address", "").lower()):
-            return {"source": f"mail:{name}{slash}{folder}", "using": name}
-    usable = f"You may use {', '.join(f'`mail:{name}`' for name in mailboxes)}." if mailboxes else ""
-    ask = "Ask the operator to add it to watchgate.toml; never paste a password into Slack."
-    raise UserError(f"No mailbox “{typed}” is open to you. {usable or ask}")
-
-
-def _pick_read_connection(spec: Spec, kind: str, asker: SpecContext) -> str:
-    readers = asker.usable_connections(kind)
+def _pick_read_connection(spec: Spec, integration: Integration, asker: SpecContext) -> str:
+    readers = asker.usable_connections(integration.kind)
     if not readers:
         raise UserError(
-            f"No connection to {_INTEGRATION_TITLES[kind]} is open to you. The operator adds one in watchgate.toml."
+            f"No connection to {integration.title} is open to you. The operator adds one in watchgate.toml."
         )
     return _first_passing(readers, lambda name, one: one.check_can_read(name, spec))
 
@@ -201,7 +186,8 @@ def _resolve_action(act: ActionClause, spec: Spec, asker: SpecContext) -> Allowe
         case "call":
             name, target = target or "", None
         case "post" | "email":
-            writers = asker.usable_connections(kind := "slack" if act.verb == "post" else "mail")
+            kind = direct_action_type(act.verb).connection_kind
+            writers = asker.usable_connections(kind)
             if not writers:
                 raise UserError(
                     f'`then {act.verb}` needs a connection of kind "{kind}" that is open to you. Ask the operator.'
@@ -210,10 +196,8 @@ def _resolve_action(act: ActionClause, spec: Spec, asker: SpecContext) -> Allowe
             able = {name: one for name, one in writers.items() if one.approvers} or writers
             name = _first_passing(able, lambda name, one: one.check_target(name, target or ""))
         case _:
-            if spec.integration not in _INTEGRATIONS_BY_VERB[act.verb]:
-                raise UserError(
-                    f"`then {act.verb}` is for watches on {' or '.join(map(_INTEGRATION_TITLES.__getitem__, _INTEGRATIONS_BY_VERB[act.verb]))}."
-                )
+            if integration_of(spec.source) not in integrations_with(act.verb):
+                raise UserError(f"`then {act.verb}` is for watches on {_titles(integrations_with(act.verb))}.")
             name = spec.using or ""
             target = reader.target_of(spec) if (reader := asker.config.connections.get(name)) else None
     try:

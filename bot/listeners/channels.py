@@ -16,10 +16,10 @@ from bot.slack.workspace import post_to_response_url
 from bot.views.blocks import Json, Rendered, paragraph, render, trusted_markup
 from bot.views.watches import watch_title
 from shared.errors import UserError
-from shared.integrations.slack.actions import SlackPost
 from shared.logs import log
 from shared.protocol.mandates import Mandate, MandateRequest, SearchScope
 from shared.protocol.proposals import ButtonPress
+from shared.registry import integrations_with
 from shared.values import hash_of, utcnow
 
 _HELD_MESSAGES_FOLLOW = "What I held follows within a minute."
@@ -110,25 +110,24 @@ def _render_result(mandate: Mandate, words: str) -> Rendered:
 
 def check_post_audience(services: Services, press: ButtonPress) -> None:
     """Refuse to approve a post of a private source if its channel was opened after the card was drawn."""
-    if press.verb != "approve" or all(
-        connection.kind != "slack" for connection in services.config.connections.values()
-    ):
+    kinds = {connection.kind for connection in services.config.connections.values()}
+    if press.verb != "approve" or not any(integration.kind in kinds for integration in integrations_with("post")):
         return
     try:
         card = services.gate.preview_press(press)
     except UserError:
         return  # the gate refuses the press for the same reason, and records that
     action, audiences, workspace = card.proposal.action, services.audiences, services.workspace
-    if not (isinstance(action, SlackPost) and audiences.may_be_private(card.mandate)):
+    if not (action.verb == "post" and action.target and audiences.may_be_private(card.mandate)):
         return
     consent = audiences.load_consent(card.mandate.id)
     if not (sources := audiences.all_private_sources(card.mandate, consent)):
         return
-    known = {action.channel: workspace.fetch_channel(action.channel, workspace.quick_client)}
-    if exposed := audiences.needing_consent(sources, action.channel, consent, known):
-        audiences.ask_owner(card.mandate, action.channel, exposed, consent.questions.get(action.channel))
+    known = {action.target: workspace.fetch_channel(action.target, workspace.quick_client)}
+    if exposed := audiences.needing_consent(sources, action.target, consent, known):
+        audiences.ask_owner(card.mandate, action.target, exposed, consent.questions.get(action.target))
         raise UserError(
-            f"In <#{action.channel}>, {describe_readers(exposed)} could now read {describe_sources(exposed)}, "
+            f"In <#{action.target}>, {describe_readers(exposed)} could now read {describe_sources(exposed)}, "
             f"so the press does not count. I have asked <@{card.mandate.owner}> about it."
         )
 

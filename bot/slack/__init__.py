@@ -1,0 +1,1 @@
+"""The bot's connection to Slack: events, the Web API, and rate limits."""

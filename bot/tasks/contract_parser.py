@@ -13,28 +13,18 @@ from pydantic import ValidationError
 from bot.grammar import specs
 from bot.grammar.reader import NoMatch
 from bot.grammar.sentence import ActionClause, ActionVerb, Sentence
-from bot.grammar.sources import EMAIL_ADDRESS, normalise_source
+from bot.grammar.sources import may_have_spaces, normalise_source
 from bot.grammar.specs import SpecContext
 from bot.tasks import budgets
 from shared.actions import ACTION_TYPES
 from shared.config import ALWAYS_FORBIDDEN
 from shared.errors import UserError
-from shared.integrations.notion.ids import extract_notion_id
 from shared.jobs.llm import ContractText
-from shared.registry import Connection
+from shared.registry import INTEGRATIONS, Connection, connection_kind_for, direct_action_type, integration_of, is_polled
 from shared.text import shorten
+from shared.text.email_addresses import EMAIL_ADDRESS
 from shared.values import Value
-from shared.watches import (
-    TASK_SOURCE,
-    AllowedAction,
-    AllowedSource,
-    Contract,
-    Criterion,
-    Spec,
-    TaskBudgets,
-    host_of,
-    integration_of,
-)
+from shared.watches import TASK_SOURCE, AllowedAction, AllowedSource, Contract, Criterion, Spec, TaskBudgets, host_of
 
 EMAIL_ME_PATTERN = re.compile(r"(?:then )?(?:e-?)?mail (?:to )?(?:me|myself)", re.I)
 
@@ -52,18 +42,20 @@ _QUOTED = re.compile(r'["“„«]([^"“”„«»]+)["”“»]')
 def _parse_readable(line: str, asker: SpecContext) -> AllowedSource:
     spec = _parse_source(line, asker)
     if spec.using:
-        reader = _get_connection(spec.using, spec.integration or "http", asker)
+        reader = _get_connection(spec.using, connection_kind_for(spec.source), asker)
         reader.check_can_read(spec.using, spec)
         if reader.only is not None:  # a host's root may be outside it
             return AllowedSource(source=spec.source, using=spec.using)
-    return AllowedSource(source=spec.source if spec.integration else _root_url(spec.source), using=spec.using)
+    return AllowedSource(source=spec.source if is_polled(spec) else _root_url(spec.source), using=spec.using)
+
+
+def can_send_email(asker: SpecContext) -> bool:
+    return bool(asker.usable_connections(direct_action_type("email").connection_kind))
 
 
 def _parse_action(line: str, asker: SpecContext) -> AllowedAction:
     if EMAIL_ME_PATTERN.fullmatch(line):
-        raise UserError(
-            "I need your address." if asker.usable_connections("mail") else "No mail connection is open to you."
-        )
+        raise UserError("I need your address." if can_send_email(asker) else "No mail connection is open to you.")
     for verb, pattern in _ACTION_PATTERNS.items():
         if found := re.fullmatch(f"(?:then )?{pattern}", line, re.I):
             if verb in ("call", "post", "email"):
@@ -108,7 +100,7 @@ def _parse_criterion(
 def _parse_source(line: str, asker: SpecContext, act: ActionClause | None = None) -> Spec:
     typed, *using = re.split(" using ", line, maxsplit=1, flags=re.I)
     try:
-        if " " in typed and not typed.lower().startswith("mail:"):
+        if " " in typed and not may_have_spaces(typed):
             raise NoMatch
         source = normalise_source(typed.replace('"', "").strip("<>,;"))
     except NoMatch:
@@ -138,7 +130,11 @@ def _get_connection(name: str, kind: str, asker: SpecContext) -> Connection:
 
 def _check_action_possible(then: AllowedAction, asker: SpecContext) -> None:
     """What the gate would refuse is better left out of a draft. It has the last word when the task is started."""
-    kind = "http" if then.action == "call" else asker.config.connections[then.connection].kind
+    kind = (
+        direct_action_type("call").connection_kind
+        if then.action == "call"
+        else asker.config.connections[then.connection].kind
+    )
     writer = _get_connection(then.connection, kind, asker)
     able = [one for one in ACTION_TYPES if (one.verb, one.connection_kind) == (then.action, kind)]
     able = [one for one in able if one.effect(writer) not in (*ALWAYS_FORBIDDEN, *asker.config.policy.forbidden)]
@@ -225,9 +221,8 @@ def find_model_suggestions(resolved: ParsedContract, request: str) -> list[Allow
     """The hosts, addresses, channels and connections that the model chose by itself."""
     words = {word.strip(".:") for word in re.findall(r"[\w.+'@#:/\[\]-]+", request.lower())}
     words |= {host_of(word if "://" in word else f"://{word}") for word in words}
-    words |= {part for word in words for part in (word.partition("#")[0], re.sub("^(github|mail):", "", word))}
-    words |= {found[1] for word in words if (found := re.search(r"(?:github\.com/|^github:)([^/]+/[^/#]+)", word))}
-    words |= {id_ for word in words if (id_ := extract_notion_id(word))}
+    words |= {word.partition("#")[0] for word in words}
+    words |= {integration.keyword_in(word) or word for integration in INTEGRATIONS.values() for word in words}
     contract, lines = resolved.contract, resolved.wording.actions
     names: dict[AllowedSource | AllowedAction, str] = {one: _source_keyword(one.source) for one in contract.reads}
     for then, line in zip(contract.actions, lines, strict=True):
@@ -237,12 +232,8 @@ def find_model_suggestions(resolved: ParsedContract, request: str) -> list[Allow
 
 
 def _source_keyword(source: str) -> str:
-    match integration_of(source):
-        case None:
-            return host_of(source)
-        case "notion":
-            return extract_notion_id(source) or source
-    return source.partition(":")[2].partition("#")[0]
+    integration = integration_of(source)
+    return integration.source_keyword(source) if integration else host_of(source)
 
 
 def _clean_line(line: str) -> str:

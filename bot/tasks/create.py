@@ -10,7 +10,7 @@ from bot.llm_jobs import run_llm_job
 from bot.slack.workspace import post_to_response_url
 from bot.tasks import drafts, state
 from bot.tasks.arguments import strip_slack_markup
-from bot.tasks.contract_parser import EMAIL_ME_PATTERN, find_model_suggestions, parse_contract
+from bot.tasks.contract_parser import EMAIL_ME_PATTERN, can_send_email, find_model_suggestions, parse_contract
 from bot.tasks.drafts import ContractDraft
 from bot.tasks.views import render_contract_draft
 from bot.views.blocks import (
@@ -26,9 +26,9 @@ from bot.views.blocks import (
 from shared.errors import UserError
 from shared.jobs.llm import NO_MODEL_HINT, ContractRequest, ContractText, has_model
 from shared.protocol.mandates import MandateRequest
+from shared.registry import INTEGRATIONS
 from shared.watches import TASK_SOURCE, Spec
 
-_CONNECTION_KINDS = ("http", "slack", "mail", "github", "notion")
 _DM_SUFFIX = re.compile(r"\s+in (?:a |my )?(?:dm|direct message)\.?$", re.I)
 
 
@@ -56,7 +56,7 @@ def request_contract_draft(context: CommandContext) -> None:
             suggested=find_model_suggestions(resolved, text),
             left_out=resolved.faults,
         )
-        if asker.usable_connections("mail"):
+        if can_send_email(asker):
             draft = _require_email_address(draft)
         drafts.save_draft(db, draft, context.now)
         return render_contract_draft(draft)
@@ -125,7 +125,7 @@ def _describe_connections(asker: SpecContext) -> list[str]:
     """Never an address of an endpoint, whose path may be a secret."""
     return [
         f"{name}: {kind}, {'can write' if one.approvers else 'only for reading'}"
-        for kind in _CONNECTION_KINDS
+        for kind in INTEGRATIONS
         for name, one in asker.usable_connections(kind).items()
     ]
 

@@ -23,11 +23,11 @@ from bot.tasks.views import sanitise_and_shorten
 from bot.views.blocks import Json, footnote, quote, render_text, rich_text
 from bot.views.forms import FormError, modal, text_input
 from shared.errors import UserError
-from shared.integrations.mail.fields import is_email_address
 from shared.jobs.llm import ContractText
 from shared.logs import log
 from shared.protocol.client import GateUnavailable
 from shared.slack import SLACK_ERRORS, error_code, escape_mrkdwn
+from shared.text.email_addresses import is_email_address
 from shared.values import hash_of, utcnow
 
 _CONTRACT_FIELDS = {

@@ -42,12 +42,13 @@ from bot.views.blocks import (
 )
 from bot.views.watches import labelled_line
 from shared.protocol.mandates import Mandate
+from shared.registry import integration_of
 from shared.tables.spending import format_dollars
 from shared.tables.tasks import Task
 from shared.tasks import ENDED_STATES, PlanStep, TaskNotice, TaskState
 from shared.text import pluralise, reveal_invisible, shorten
 from shared.text.url_secrets import mask_url, mask_urls_in_text
-from shared.watches import AllowedAction, AllowedSource, Contract, Criterion, integration_of
+from shared.watches import AllowedAction, AllowedSource, Contract, Criterion
 
 
 def _command_button(label: str, text: str) -> Json:

@@ -3,8 +3,6 @@
 A proposal's card, drawn in full from the gate's record.
 """
 
-import json
-
 from bot.views.blocks import (
     Inline,
     Json,
@@ -28,9 +26,8 @@ from bot.views.blocks import (
 )
 from bot.views.watches import change_quote, labelled_line, ping_mentions, watch_title
 from shared.actions import Action, StandingPermission
-from shared.integrations.http.actions import HttpCall
 from shared.protocol.messages import MessageLocation
-from shared.protocol.proposals import MAX_INLINE_LENGTH, Card, Evidence, Proposal, ProposalState
+from shared.protocol.proposals import MAX_INLINE_LENGTH, Card, Evidence, ProposalState
 from shared.text import pluralise, reveal_invisible, shorten
 
 OPEN_STATES = (
@@ -64,7 +61,7 @@ def render_card(card: Card) -> Rendered:
         ),
         rich_text(
             labelled_line("Channel", *channel_mention(action.target))
-            if action.target and action.connection_kind == "slack"
+            if action.target and action.target_is_channel
             else None,
             labelled_line("Destination", code(reveal_invisible(proposal.masked_destination))),
             _payload(card),
@@ -224,7 +221,7 @@ def proposal_summary(card: Card, length: int, name_editor: bool = True) -> list[
     if proposal.undoes:
         parts = [" · ", "an undo, asked for" if by else "an undo", *by]
     elif proposal.author:
-        parts = [" · ", "edited", *by, " to ", code(_one_line(_payload_text(proposal), _MAX_EDITED_LENGTH))]
+        parts = [" · ", "edited", *by, " to ", code(_one_line(proposal.action.one_line_text(), _MAX_EDITED_LENGTH))]
     elif read := _one_line(proposal.evidence.new, length):
         parts = [" · ", code(read)]
     if (
@@ -235,14 +232,6 @@ def proposal_summary(card: Card, length: int, name_editor: bool = True) -> list[
         at = format_time(card.latest.at, card.mandate.spec.zone)
         parts += [" · ", "the source read ", code(_one_line(card.latest.text, length)), f" on {at}"]
     return parts
-
-
-def _payload_text(proposal: Proposal) -> str:
-    if not isinstance(proposal.action, HttpCall):
-        return proposal.action.editable_text()
-    # The fields that a person is least likely to have edited come last, where the text may be cut.
-    fields = sorted(proposal.action.payload.items(), key=lambda field: field[0] in ("watch", "source", "old", "link"))
-    return json.dumps(dict(fields), ensure_ascii=False)
 
 
 def _one_line(text: str, length: int) -> str:

@@ -3,16 +3,14 @@
 A watch in words: its name, its terms and its changes.
 """
 
-import re
 from datetime import datetime
-from urllib.parse import unquote
 from zoneinfo import ZoneInfo
 
 from bot.condition_state import OUTAGE_TESTS, condition_met_since
 from bot.views.blocks import Inline, Json, bold, channel_mention, code, format_time, line, link, mention, quote, styled
-from shared.integrations.notion.ids import extract_notion_id
 from shared.protocol.mandates import Mandate
 from shared.reading.ignore_rules import describe_ignore_rule
+from shared.registry import integration_of
 from shared.schedules import CalendarSchedule
 from shared.tables.watches import Watch
 from shared.text import pluralise, reveal_invisible, shorten
@@ -27,11 +25,8 @@ _READ_OPTIONS = {
 
 
 def watch_name(spec: Spec) -> str:
-    """A link to Notion is long and mostly ids, but may begin with the name of its board or page."""
-    if spec.name or spec.integration != "notion" or not (id_ := extract_notion_id(spec.source)):
-        return spec.title
-    words = re.search(rf"/([^/?#]+)-{id_}", spec.source, re.IGNORECASE)
-    return f"{unquote(words[1]).replace('-', ' ')} in Notion" if words else f"Notion {id_[:8]}"
+    integration = None if spec.name else integration_of(spec.source)
+    return (integration and integration.display_name(spec.source)) or spec.title
 
 
 def watch_title(mandate: Mandate) -> list[Inline]:

@@ -6,11 +6,11 @@ Webhooks. An event only wakes watches, which then read the source themselves.
 """
 
 import hashlib
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import sqlalchemy as sa
 from sqlmodel import Session, col, select
@@ -18,19 +18,16 @@ from sqlmodel import Session, col, select
 from shared.config import Config
 from shared.database import Database, insert_new
 from shared.errors import UserError
-from shared.integrations.github.webhook import GitHubVerifier
-from shared.integrations.notion.webhook import NotionVerifier, VerificationTokenFile
 from shared.interfaces.webhook import (
     EVENT_RETENTION,
     Headers,
-    StandardWebhookVerifier,
     WebhookEvent,
     WebhookRefused,
     WebhookVerifier,
 )
 from shared.jobs.check_requests import force_refetch
 from shared.logs import log
-from shared.registry import Connection
+from shared.registry import Connection, is_polled, load_webhook_verifier
 from shared.schedules import CalendarSchedule
 from shared.settings import read_secret
 from shared.tables import counters
@@ -41,9 +38,11 @@ _WAKE_DELAY = timedelta(seconds=2)  # one thing that a person does often sends s
 _MIN_CHECK_GAP = timedelta(seconds=15)
 _MIN_JUDGED_CHECK_GAP = timedelta(minutes=10)  # the shortest schedule that a judged watch may have
 
+_MAX_SETUP_TOKENS = 20
+
 
 def _matching_watch_ids(session: Session, name: str, connection: Connection, event: WebhookEvent) -> list[int]:
-    host = str(urlsplit(connection.url).hostname) if connection.kind == "http" else f"connection {name}"
+    host = connection.rate_limit_key_part(name)
     near = select(Watch.id, col(Watch.spec)).where(col(Watch.host).icontains(host, autoescape=True))
     active = session.exec(near.where(Watch.state == "active"))
     return [id_ for id_, spec in active if (spec.using or "").lower() == name and event.matches(spec)]
@@ -71,24 +70,39 @@ def _wake_watches(session: Session, name: str, ids: list[int], placed: bool, now
             watch.due_at = min(at, watch.due_at or at)
         if placed:
             watch.hooked_at = now
-    force_refetch(session, [watch.id for watch in watches if watch.wake_at and not watch.spec.integration])
+    force_refetch(session, [watch.id for watch in watches if watch.wake_at and not is_polled(watch.spec)])
 
-
-WEBHOOK_VERIFIERS: dict[str, Callable[[str], WebhookVerifier]] = {
-    "github": GitHubVerifier,
-    "notion": NotionVerifier,
-    "http": StandardWebhookVerifier,
-    "mail": StandardWebhookVerifier,
-}
 
 _StatusAndDetail = tuple[int, str]
+
+
+class _SetupTokenFile:
+    """The tokens that came while a connection had no secret. They are unsigned, so none is ever used as a secret.
+
+    The operator pastes one back into the service, which accepts only its own. They go into a file and not into the
+    main database, where the worker could read and change them.
+    """
+
+    def __init__(self, verifier_type: type[WebhookVerifier], file: Path) -> None:
+        self._verifier_type, self.file, self._lock = verifier_type, file, threading.Lock()
+
+    def store_token(self, body: bytes, now: datetime) -> bool:
+        token = self._verifier_type.setup_token(body)
+        if token is None:
+            return False
+        with self._lock:
+            self.file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            self.file.touch(mode=0o600)
+            lines = [*self.file.read_text(errors="replace").splitlines(), f"{now:%Y-%m-%dT%H:%M:%SZ} {token}"]
+            self.file.write_text("\n".join(lines[-_MAX_SETUP_TOKENS:]) + "\n")
+        return True
 
 
 class WebhookReceiver:
     def __init__(self, db: Database, config: Config, home: Path, clock: Callable[[], datetime] = utcnow) -> None:
         self._db, self._connections, self._clock = db, config.connections, clock
         self._verifiers: dict[str, WebhookVerifier] = {}
-        self._token_files: dict[str, VerificationTokenFile] = {}
+        self._token_files: dict[str, _SetupTokenFile] = {}
         self._next_warning_at: dict[tuple[str, str], datetime] = {}
         for name, connection in config.connections.items():
             if connection.hook_secret_env:
@@ -98,7 +112,7 @@ class WebhookReceiver:
         name, now = name.lower(), self._clock()
         try:
             if name in self._verifiers:
-                return self._store_and_wake(name, self._verifiers[name](headers, body, now), now)
+                return self._store_and_wake(name, self._verifiers[name].verify(headers, body, now), now)
             if name in self._token_files and self._token_files[name].store_token(body, now):
                 self._warn(name, "a verification token has come", now, file=str(self._token_files[name].file))
                 return 200, "Received."
@@ -115,14 +129,15 @@ class WebhookReceiver:
             session.exec(sa.delete(ReceivedWebhook).where(col(ReceivedWebhook.at) < self._clock() - EVENT_RETENTION))
 
     def _register(self, name: str, kind: str, variable: str, offered: Path) -> None:
+        verifier_type = load_webhook_verifier(kind)
         try:
-            if kind not in WEBHOOK_VERIFIERS:
+            if verifier_type is None:
                 raise UserError(f"A connection of kind {kind} has no webhooks.")
-            self._verifiers[name] = WEBHOOK_VERIFIERS[kind](read_secret(variable))
+            self._verifiers[name] = verifier_type(read_secret(variable))
         except UserError as problem:
             log.warning("a connection takes no webhooks", connection=name, variable=variable, cause=str(problem))
-            if kind == "notion":
-                self._token_files[name] = VerificationTokenFile(offered)
+            if verifier_type:
+                self._token_files[name] = _SetupTokenFile(verifier_type, offered)
         else:
             with suppress(OSError):  # there is none, or the home cannot be written
                 offered.unlink()

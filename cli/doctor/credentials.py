@@ -6,32 +6,18 @@ Slack's tokens and scopes.
 """
 
 import os
-import socket
-from collections.abc import Iterable
 from functools import partial
 
 import httpx
 
 from bot.slack.manifest import SCOPES
-from bot.web.webhooks import WEBHOOK_VERIFIERS
 from cli.doctor.probes import REQUEST_TIMEOUT, Probe, ProbeSkipped, missing_error
 from shared.config import ASSUMED_PRICE, Config, ModelsConfig, ModelServer
 from shared.errors import UserError
-from shared.integrations.github.client import GitHubClient, GitHubError
-from shared.integrations.github.config import GithubConnection
-from shared.integrations.http.config import HttpConnection
-from shared.integrations.mail.client.errors import SignInError
-from shared.integrations.mail.client.imap import open_mailbox
-from shared.integrations.mail.client.sockets import SocketDeadline
-from shared.integrations.mail.config import Access, MailConnection
-from shared.integrations.mail.writer import check_smtp_sign_in
-from shared.integrations.notion.client.api import NotionClient, NotionError
-from shared.integrations.notion.config import NotionConnection
-from shared.integrations.slack.config import SlackConnection
-from shared.interfaces.connection import url_origin
-from shared.registry import Connection
+from shared.interfaces.connection import Access
+from shared.registry import Connection, load_probe, load_webhook_verifier
 from shared.settings import Settings, read_secret
-from shared.slack import SLACK_ERRORS, get_header, slack_client, token_error
+from shared.slack import SLACK_ERRORS, check_token, slack_client, token_error
 from shared.text import shorten
 from shared.tls import shared_ssl_context
 from worker.llm import provider
@@ -42,27 +28,14 @@ def slack_probes(settings: Settings) -> list[Probe]:
     return [("slack", partial(_probe_bot_token, settings)), ("slack events", partial(_probe_slack_events, settings))]
 
 
-def _check_slack_token(token: str, api_url: str, variable: str, *enough: Iterable[str]) -> str:
-    """Any one of these sets of scopes is enough."""
-    try:
-        answer = slack_client(token, api_url, REQUEST_TIMEOUT).auth_test()
-    except SLACK_ERRORS as error:
-        raise token_error(error, api_url, variable) from None
-    header = get_header(answer.headers, "x-oauth-scopes")
-    if header is None:
-        return f"{variable} is accepted, but Slack did not name its scopes"
-    held = header.replace(",", " ").split()
-    if missing := min(([scope for scope in needed if scope not in held] for needed in enough), key=len):
-        raise UserError(
-            f"{variable} lacks {', '.join(missing)}. Add that under OAuth & Permissions, and reinstall the app."
-        )
-    return f"{variable} is @{answer['user']} in {answer['team']}, with the scopes that it needs"
-
-
 def _probe_bot_token(settings: Settings) -> str:
     if settings.slack_bot_token:
-        return _check_slack_token(
-            settings.slack_bot_token.get_secret_value(), settings.slack_api_url, "SLACK_BOT_TOKEN", SCOPES
+        return check_token(
+            settings.slack_bot_token.get_secret_value(),
+            settings.slack_api_url,
+            "SLACK_BOT_TOKEN",
+            [SCOPES],
+            REQUEST_TIMEOUT,
         )
     if settings.slack_app_token or settings.slack_signing_secret:
         raise UserError("SLACK_BOT_TOKEN is not set. Set it, or unset the other SLACK_ variables for the playground.")
@@ -146,9 +119,6 @@ def _probe_model_server(settings: Settings, name: str, server: ModelServer) -> s
     return f"{url} lists it"
 
 
-_POSTING_SCOPES = [("chat:write", f"{kind}:read", f"{kind}:history") for kind in ("channels", "groups")]
-
-
 def connection_probes(settings: Settings, config: Config) -> list[Probe]:
     found: list[Probe] = []
     for name, connection in config.connections.items():
@@ -167,98 +137,22 @@ def connection_probes(settings: Settings, config: Config) -> list[Probe]:
 
 
 def _probe_connection(settings: Settings, connection: Connection, access: Access) -> str:
-    variables = connection.credential_variables(access)
-    _require_variables(settings, variables)
-    match connection:
-        case HttpConnection():
-            return _probe_http(connection, access)
-        case SlackConnection():
-            return _check_slack_token(read_secret(variables[0]), connection.api_url, variables[0], *_POSTING_SCOPES)
-        case GithubConnection():
-            return _probe_github(connection, variables)
-        case NotionConnection():
-            return _probe_notion(connection, access, variables)
-        case MailConnection():
-            return _probe_mail(connection, access)
+    _require_variables(settings, connection.credential_variables(access))
+    probe = load_probe(connection.kind)
+    if probe is None:
+        raise ProbeSkipped(f"a connection of kind {connection.kind} cannot be tried")
+    return probe(connection, access, REQUEST_TIMEOUT)
 
 
 def _probe_webhook_secret(settings: Settings, kind: str, variable: str) -> str:
-    if kind not in WEBHOOK_VERIFIERS:
+    verifier_type = load_webhook_verifier(kind)
+    if verifier_type is None:
         raise UserError(f"A connection of kind {kind} has no webhooks. Remove hook_secret_env.")
     _require_variables(settings, [variable])
-    WEBHOOK_VERIFIERS[kind](read_secret(variable))
+    verifier_type(read_secret(variable))
     return f"{variable} is set; only the sender can try it"
 
 
 def _require_variables(settings: Settings, variables: list[str]) -> None:
     if unset := [name for name in variables if not os.environ.get(name, "").strip()]:
         raise missing_error(settings, f"{unset[0]} is not set. Set it, or correct its name in watchgate.toml.")
-
-
-def _probe_http(connection: HttpConnection, access: Access) -> str:
-    """Any request might be taken for an order."""
-    connection.headers_for(access)
-    scheme, host, port = url_origin(connection.url)
-    try:
-        with socket.create_connection((host, port), REQUEST_TIMEOUT) as sock:
-            if scheme == "https":
-                shared_ssl_context().wrap_socket(sock, server_hostname=host).close()
-    except OSError as error:
-        if cause := getattr(error, "verify_message", None):
-            raise UserError(
-                f"Its certificate is refused: {cause}. For a private authority, set SSL_CERT_FILE."
-            ) from None
-        raise UserError(f"Cannot connect to {host}:{port} ({error.strerror or error}). Check its url.") from None
-    return f"{host}:{port} takes a connection; no request was sent"
-
-
-def _probe_github(connection: GithubConnection, variables: list[str]) -> str:
-    try:
-        with GitHubClient(
-            connection.api_url, read_secret(variables[0]) if variables else None, REQUEST_TIMEOUT
-        ) as client:
-            if not variables:
-                client.get("/meta")
-                return "GitHub answers; with no token, only public repositories can be read"
-            if not (login := client.get_login()):
-                client.get("/installation/repositories?per_page=1")
-    except GitHubError as error:
-        raise UserError(
-            f"{str(error)[0].upper()}{str(error)[1:]} Check {' and '.join([*variables, 'api_url'])}."
-        ) from None
-    return f"{variables[0]} is accepted, as {login or 'an app'}"
-
-
-def _probe_notion(connection: NotionConnection, access: Access, variables: list[str]) -> str:
-    if not variables:
-        raise UserError(f"It names no token. Add {access}_token_env.")
-    try:
-        with NotionClient(connection.api_url, read_secret(variables[0]), REQUEST_TIMEOUT) as api:
-            name = api.get("users/me").get("name")
-    except NotionError as error:
-        raise UserError(f"{error} Check {variables[0]} and api_url.") from None
-    return f"{variables[0]} is accepted, as {name or 'an integration'}"
-
-
-def _probe_mail(connection: MailConnection, access: Access) -> str:
-    servers, lack = [], ""
-    try:
-        with SocketDeadline(2 * REQUEST_TIMEOUT) as deadline:
-            if access == "write":
-                check_smtp_sign_in(connection, deadline)
-                servers.append(connection.server("smtp"))
-            try:
-                if connection.imap:
-                    with open_mailbox(connection, access, deadline) as box:
-                        if not box.folders:  # Exchange signs in even where it then refuses every command
-                            raise UserError("The mailbox shows no folder.")
-                        servers.append(box.server)
-            except UserError as problem:
-                if access == "read" or connection.should_copy_to_sent:
-                    raise
-                lack = f"; it can send, but not reply. {problem}"
-    except SignInError as refusal:
-        raise UserError(f"{refusal} Check {' and '.join(connection.credential_variables(access))}, and user.") from None
-    except UserError as problem:
-        raise UserError(f"{problem} Check the connection's servers in watchgate.toml.") from None
-    return f"signed in at {' and '.join(map(str, servers))}{lack}"

@@ -27,6 +27,7 @@ from gate.store import Gate, Transaction
 from shared.config import load_config
 from shared.errors import UserError
 from shared.protocol.mandates import Mandate, MandateRequest, MandateSettings, Person
+from shared.registry import is_personal
 from shared.settings import Settings, load_settings
 from shared.text import reveal_invisible, shorten
 from shared.text.url_secrets import mask_url
@@ -201,7 +202,7 @@ def _mail_warning(mandate: Mandate) -> str | None:
     then = mandate.spec.then
     channels = [mandate.channel, then.target or ""] if then and then.action == "post" else [mandate.channel]
     channels = [channel for channel in dict.fromkeys(channels) if channel[0] not in "UW"]
-    if mandate.spec.integration != "mail" or not channels:
+    if not is_personal(mandate.spec.source) or not channels:
         return None
     return (
         f"#{mandate.id} shows mail in {' and '.join(channels)}. "

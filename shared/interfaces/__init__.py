@@ -1,0 +1,1 @@
+"""The base classes that an integration implements. `integration.py` is the place to start."""

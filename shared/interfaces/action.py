@@ -1,12 +1,18 @@
 """What the gate and the bot need to know about any action."""
 
 from abc import abstractmethod
+from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self
+
+from pydantic import JsonValue
 
 from shared.errors import UserError
 from shared.values import Name, Value
+from shared.watches import AllowedAction
 
 Reversibility = Literal["compensable", "irreversible"]
+
+MAX_ACTION_LENGTH = 24_000  # a longer action is refused, never cut
 
 
 class BaseAction(Value):
@@ -18,6 +24,8 @@ class BaseAction(Value):
     reversibility: ClassVar[Reversibility] = "irreversible"
     undo_note: ClassVar[str] = "It cannot be undone."
     editable: ClassVar[bool] = False
+    target_is_channel: ClassVar[bool] = False  # its `target` is a Slack channel, whose members will read it
+    destination_may_hold_secret: ClassVar[bool] = False  # its `destination` is a URL that may have a key in it
 
     @classmethod
     @abstractmethod
@@ -38,6 +46,22 @@ class BaseAction(Value):
     @abstractmethod
     def display_text(self) -> str:
         """Everything that will be sent, with no character hidden."""
+
+    def one_line_text(self) -> str:
+        """Its content for lists, which may cut off the end."""
+        return self.editable_text()
+
+    def content(self) -> JsonValue:
+        """What it sends. Two actions with the same target and content are the same action."""
+        return self.display_text()
+
+    def length_and_limit(self) -> tuple[int, int]:
+        """How many characters it has, and how many it may have."""
+        return len(self.display_text()), MAX_ACTION_LENGTH
+
+    def may_change(self, source: str, connection: Any) -> bool:
+        """Whether it can change this source of its own integration, so that a task has to read the source again."""
+        return False
 
     @property
     def target(self) -> str | None:
@@ -70,3 +94,33 @@ class BaseAction(Value):
     def undo_action(self, reference: str) -> "BaseAction | None":
         """The action that undoes this one, given the executor's reference to what it made."""
         return None
+
+
+@dataclass(frozen=True)
+class ChangeReport:
+    """What a check found, both as data and as a message."""
+
+    watch: int
+    source: str  # with its secrets masked
+    old: str
+    new: str
+    item_link: str | None  # only if the changed item has a link of its own
+    subject: str
+    message: str
+
+
+class DirectAction(BaseAction):
+    """An action whose destination the sentence names. The others act on the changed item, and its reader builds them."""
+
+    instructions: ClassVar[str]  # tells the model what to write; may use {connection} and {target}
+    sends_data: ClassVar[bool] = False  # a program reads it, so its values must be complete
+
+    @classmethod
+    @abstractmethod
+    def from_report(cls, then: AllowedAction, report: ChangeReport) -> Self:
+        """The action that a watch proposes."""
+
+    @classmethod
+    @abstractmethod
+    def from_text(cls, then: AllowedAction, subject: str, text: str) -> Self:
+        """The action that a task proposes, from what the model wrote."""

@@ -12,6 +12,8 @@ from shared.watches import Spec
 
 EFFECTS = ("record", "message", "payment", "signature", "deletion", "trade", "transfer")
 
+Access = Literal["read", "write"]
+
 
 def url_origin(url: str) -> tuple[str, str | None, int]:
     parts = urlsplit(url)
@@ -96,10 +98,31 @@ class BaseConnection(Value):
             raise ValueError('with approvers = "owner" and self_approve = false, nobody could approve')
         return self
 
-    def credential_variables(self, access: Literal["read", "write"]) -> list[str]:
+    def credential_variables(self, access: Access) -> list[str]:
         """The variables that hold this connection's credentials for reading or for writing."""
         token, headers = getattr(self, f"{access}_token_env", None), getattr(self, f"{access}_headers_env", {})
         return [name for name in (token, *headers.values()) if name]
+
+    def headers_for(self, access: Access) -> dict[str, str]:
+        """The headers, credentials included, to send when a web address is requested through this connection."""
+        return {}
+
+    @property
+    def reads_only_public_data(self) -> bool:
+        """Whether anybody could read what it reads, so that showing it needs no consent."""
+        return False
+
+    def rate_limit_key_part(self, name: str) -> str:
+        """Text that is in the `rate_limit_key` of every watch that uses it. It narrows the search for those watches."""
+        return f"connection {name}"
+
+    def standing_limits(self, verb: str) -> StandingLimits | None:
+        """How much `then VERB` may do without a button press once the approvers have agreed, if that is possible."""
+        return None
+
+    def standing_destination(self, target: str | None) -> str:
+        """Where the actions under a standing permission go, as its card shows it."""
+        raise UserError(f"A connection of kind {self.kind} allows nothing without a press.")
 
     def check_can_read(self, name: str, spec: Spec) -> None:
         """Raise a Problem unless a watch with these terms may and can be read through this connection."""

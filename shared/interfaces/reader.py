@@ -1,23 +1,22 @@
 """What every service does. Unlike a web source it makes its own requests, through a connection's read credential."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, Protocol
 
-from shared.actions import Action
 from shared.errors import UserError
-from shared.reading.changes import Change, Verdict
+from shared.interfaces.action import BaseAction
+from shared.reading.changes import Change, Item, Verdict
 from shared.reading.errors import SourceAuthError
 from shared.settings import read_secret
 from shared.watches import Spec
-from worker.sources.base import Item
 
 POLL_TIMEOUT = 45  # seconds for all the requests of one check, well within its lease
 
 # The actions that executors have begun since a time, oldest first, without those that ended as not done.
-ListOwnWrites = Callable[[datetime], Sequence[Action]]
+ListOwnWrites = Callable[[datetime], Sequence[BaseAction]]
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,21 @@ class OutdatedChange:
     """The item of a change is gone, or is no longer one that the watch is about."""
 
     reason: str
+
+
+class TaskSnapshot(Protocol):
+    """A source as a task has read it."""
+
+    @property
+    def text(self) -> str: ...
+
+    @property
+    def marks(self) -> Mapping[str, str]:
+        """A hash of each item by its id, and under "body" one of the text that belongs to no item."""
+
+    @property
+    def items(self) -> Mapping[str, Change]:
+        """The items that can be acted on, by their ids."""
 
 
 class Reader(ABC):
@@ -82,5 +96,27 @@ class Reader(ABC):
 
     @staticmethod
     @abstractmethod
-    def build_action(spec: Spec, change: Change, verdict: Verdict) -> Action | None:
+    def build_action(spec: Spec, change: Change, verdict: Verdict) -> BaseAction | None:
         """What the model's suggestion comes to, always on the changed item itself. None if it is invented or empty."""
+
+    # Tasks read a source once, with no earlier state, and later look for their own actions in it.
+
+    @staticmethod
+    def task_position(spec: Spec) -> str | None:
+        """The position from which a task polls, if a baseline would leave something out."""
+        return None
+
+    @staticmethod
+    def prepare_for_task(poll: PollResult, items: dict[str, Change]) -> tuple[dict[str, Change], list[str]]:
+        """The items with the `facts` that `build_action` needs, and the lines of text that belong to no item."""
+        return items, []
+
+    @staticmethod
+    def shows_action(action: BaseAction, item: str, snapshot: TaskSnapshot) -> bool | None:
+        """Whether the source shows that the action on this item was done. None if it cannot tell."""
+        return None
+
+    @staticmethod
+    def side_effects(action: BaseAction, item: str, old: TaskSnapshot, new: TaskSnapshot) -> set[str]:
+        """The keys of `marks`, besides the item's own, that the action has changed."""
+        return set()

@@ -1,11 +1,9 @@
-"""Deliveries from anything else, signed as Standard Webhooks 1.0 says.
-
-What every sender's delivery comes down to.
-"""
+"""Verifying webhooks: the base class, helpers for its subclasses, and Standard Webhooks 1.0 for any other sender."""
 
 import hmac
 import json
 import re
+from abc import ABC, abstractmethod
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -29,7 +27,19 @@ class WebhookEvent:
     )
 
 
-WebhookVerifier = Callable[[Headers, bytes, datetime], WebhookEvent]
+class WebhookVerifier(ABC):
+    def __init__(self, secret: str) -> None:
+        """Raises UserError if the secret cannot be used."""
+        self.secret = secret
+
+    @abstractmethod
+    def verify(self, headers: Headers, body: bytes, now: datetime) -> WebhookEvent:
+        """Raises WebhookRefused unless the sender has signed this delivery."""
+
+    @staticmethod
+    def setup_token(body: bytes) -> str | None:
+        """The token in an unsigned first request, for a service that sends its secret in that way."""
+        return None
 
 
 class WebhookRefused(Exception):
@@ -59,7 +69,7 @@ def get_nested(document: Any, *path: str) -> Any:
 TIMESTAMP_TOLERANCE = 300  # seconds
 
 
-class StandardWebhookVerifier:
+class StandardWebhookVerifier(WebhookVerifier):
     def __init__(self, secret: str) -> None:
         encoded = re.fullmatch(r"whsec_([A-Za-z0-9+/]{32,})={0,2}", secret)
         if not encoded or len(encoded[1]) % 4 == 1:
@@ -68,7 +78,7 @@ class StandardWebhookVerifier:
             )
         self._key = b64decode(f"{encoded[1]}==")
 
-    def __call__(self, headers: Headers, body: bytes, now: datetime) -> WebhookEvent:
+    def verify(self, headers: Headers, body: bytes, now: datetime) -> WebhookEvent:
         id_, sent, signatures = (headers.get(f"webhook-{name}", "") for name in ("id", "timestamp", "signature"))
         # With a full stop in the id, the same signed bytes could be cut into another id and time.
         if not (re.fullmatch(r"[!-~]+", id_) and "." not in id_ and re.fullmatch(r"[0-9]{1,20}", sent)):

@@ -1,0 +1,1 @@
+"""The gate's API: its requests, its responses and its client."""

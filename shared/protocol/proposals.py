@@ -9,8 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AwareDatetime, Field, StringConstraints
 
-from shared.actions import Action, StandingPermission
-from shared.integrations.http.actions import HttpCall
+from shared.actions import Action
 from shared.protocol.mandates import Mandate, Person
 from shared.reading.changes import Change
 from shared.text import reveal_invisible, shorten
@@ -19,7 +18,6 @@ from shared.values import Id, Key, ShortText, UserId, Value, hash_of
 from shared.watches import WebUrl
 
 MAX_INLINE_LENGTH = 3000  # what one message shows of an action, and all that Slack lets a person edit in a form
-MAX_ACTION_LENGTH = 24_000  # a longer action is refused, never cut
 MAX_CARD_LENGTH = 9000  # with reason and evidence
 EXACT_VALUE_EFFECTS = ("payment", "signature", "deletion")  # these need the very value that their card shows
 WHOLE_SOURCE_SUBJECT = "state"  # the subject of a proposal that is about a watch's condition, not about one item
@@ -149,11 +147,7 @@ class Proposal(Value):
     @property
     def masked_destination(self) -> str:
         """Whoever reads the key in an endpoint's address can call it without an approval."""
-        return (
-            mask_urls_in_text(self.destination)
-            if isinstance(self.action, HttpCall | StandingPermission)
-            else self.destination
-        )
+        return mask_urls_in_text(self.destination) if self.action.destination_may_hold_secret else self.destination
 
     @property
     def thread_parts(self) -> list[str]:

@@ -9,6 +9,17 @@ from shared.values import Value
 MIN_CONFIDENCE = 0.6
 
 
+MAX_ITEMS = 10_000
+
+
+class Item(Value):
+    """One thing in a source, as it is stored between checks. They come back from the database in no order."""
+
+    id: str
+    text: str
+    marks: dict[str, str] = {}  # whatever else its source needs to know it again
+
+
 class Change(Value):
     kind: Literal["appeared", "edited", "gone"]
     old: str = ""

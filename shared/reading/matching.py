@@ -95,3 +95,18 @@ def _matches_rule(text: str, rule: str, whole: bool) -> bool:
             return False
         position += len(piece)
     return text.endswith(rest[-1], position)
+
+
+_INVISIBLE_CHARACTERS = re.compile("[\x00-\x08\x0e-\x1b\x7f\u00ad\u200b\u2060\ufeff\ud800-\udfff]")
+
+
+def normalize_lines(text: str) -> list[str]:
+    """The lines that have something in them, whatever the line endings, white space and invisible characters."""
+    return [tidy for line in text.splitlines() if line and (tidy := _normalize_line(line))]
+
+
+def _normalize_line(line: str) -> str:
+    line = line.strip(" ")
+    if line.isprintable() and "  " not in line:  # so it has nothing unseen, and no white space but single spaces
+        return normalize_unicode("NFC", line)
+    return " ".join(normalize_unicode("NFC", _INVISIBLE_CHARACTERS.sub("", line)).split())

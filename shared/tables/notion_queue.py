@@ -6,7 +6,7 @@ from typing import Literal
 import sqlalchemy as sa
 from sqlmodel import Field
 
-from shared.database import json_column
+from shared.database import Database, insert_new, json_column
 from shared.tables.base import MainTable
 
 AssignmentStage = Literal[
@@ -86,3 +86,11 @@ class QueueAssignment(MainTable, table=True):
     @property
     def draft_key(self) -> str:
         return f"claim:{self.run}:{self.drafts}"
+
+
+def wake_queue(db: Database, watch: int, now: datetime) -> None:
+    """Have a worker take the queue's next step, because its board was just polled."""
+    with db.write() as session:
+        insert_new(session, NotionQueue(watch=watch, due_at=None))
+        queue = session.get_one(NotionQueue, watch, with_for_update=True)
+        queue.woken, queue.due_at = True, queue.due_at if queue.lease else now

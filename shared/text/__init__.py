@@ -4,7 +4,7 @@ import codecs
 import difflib
 import json
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pydantic import JsonValue
@@ -12,6 +12,7 @@ from pydantic import JsonValue
 from shared.errors import UserError
 
 SHORTENED_SUFFIX = "… (shortened)"
+
 
 # Marks and letters that draw nothing, though Unicode does not class them as controls or spaces.
 _BLANK_CODE_POINTS = {0x034F, 0x115F, 0x1160, 0x17B4, 0x17B5, 0x2800, 0x3164, 0xFFA0, 0xFFFC}
@@ -68,3 +69,8 @@ def read_text_file(path: Path) -> str:
         except UnicodeDecodeError:
             text = data.decode("cp1252", "replace")
     return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+
+
+def join_words(words: Sequence[str], conjunction: str) -> str:
+    """As in "a, b or c"."""
+    return f"{', '.join(words[:-1])} {conjunction} {words[-1]}" if len(words) > 1 else "".join(words)

@@ -7,7 +7,7 @@ import pytest
 
 from playground.config import to_toml
 from tests.support.gate import APPROVER, OWNER
-from tests.support.github import GithubServer
+from tests.support.github import GitHubServer
 from tests.support.llm_answers import scripted_judge
 from tests.support.llm_server import ClaudeServer
 from tests.support.mail import ADDRESS, ENVIRONMENT, MailServers, make_email
@@ -18,7 +18,7 @@ from tests.support.waiting import eventually
 @pytest.fixture(scope="module")
 def connected_system(tmp_path_factory):
     with (
-        GithubServer() as github_server,
+        GitHubServer() as github_server,
         MailServers() as servers,
         ClaudeServer() as claude,
         configured_system(tmp_path_factory.mktemp("home")) as system,

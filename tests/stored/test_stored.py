@@ -19,6 +19,7 @@ from shared.grants import verify_grant
 from shared.jobs import llm
 from shared.jobs.outbox import OutboxMessage
 from shared.protocol.proposals import WorkerRequest
+from shared.reading.changes import Item as SourceItem
 from shared.settings import Settings
 from shared.tables.monitoring import IncidentReportRow
 from shared.tables.queues import GateRequestRow, LlmJob, Outbox
@@ -27,7 +28,6 @@ from shared.tables.watches import ItemRow, Watch
 from tests.stored.world import write_secrets
 from tests.support.gate import SECOND_APPROVER, GateHarness
 from worker.checks.state import Cursor
-from worker.sources.base import Item as SourceItem
 from worker.tasks.state import WorkState
 
 HERE = Path(__file__).parent

@@ -20,7 +20,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from bot.slack.manifest import SCOPES
 from playground.slack import FakeSlack
 from tests.support import mail_servers
-from tests.support.github import GithubServer
+from tests.support.github import GitHubServer
 from tests.support.llm_answers import request_data, scripted_judge
 from tests.support.llm_server import ClaudeServer
 from tests.support.mail import ENVIRONMENT, MailServers, make_email
@@ -96,7 +96,7 @@ class World:
 
     def _open_github(self, stack):
         with _listening_on(GITHUB_PORT):
-            self.hub = stack.enter_context(GithubServer())
+            self.hub = stack.enter_context(GitHubServer())
         self.hub.now = START - timedelta(days=1)
         self.repository = self.hub.repository("acme/proxy")
         self.repository.open("Old issue", "From before the watch.")

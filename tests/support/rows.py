@@ -3,6 +3,7 @@
 import itertools
 
 from shared.reading.changes import Change
+from shared.registry import rate_limit_key
 from shared.tables.notion_queue import QueueAssignment
 from shared.tables.queues import GateRequestRow, Outbox
 from shared.tables.spending import ModelCall
@@ -23,7 +24,7 @@ def store(db, *rows):
 
 def watch(id_, at, source="https://shop.example/item", name=None, **values):
     spec, times = Spec(source=source, name=name), dict.fromkeys(("created_at", "interest_at", "next_check_at"), at)
-    usual = {"version": 1, "spec": spec, "owner": "U01", "channel": "C01", "host": spec.host, "due_at": None}
+    usual = {"version": 1, "spec": spec, "owner": "U01", "channel": "C01", "host": rate_limit_key(spec), "due_at": None}
     return Watch(id=id_, **usual | times | values)
 
 

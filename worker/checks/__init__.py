@@ -1,0 +1,1 @@
+"""One check, in order: dispatch, batch, fetch, evaluate, triggers, decide, propose, record."""

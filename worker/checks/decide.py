@@ -15,8 +15,9 @@ from shared.jobs.outbox import (
     WatchRecovered,
 )
 from shared.protocol.proposals import Draft, Withdrawal
-from shared.reading.changes import Change, count_changes, expand_excerpts
+from shared.reading.changes import Change, Item, count_changes, expand_excerpts
 from shared.reading.errors import SourceAuthError, SourceError, SourceRateLimitError
+from shared.registry import is_polled
 from shared.tables.watches import ChangeOutcome, CheckOutcome, Watch
 from shared.text import pluralise, shorten
 from shared.text.url_secrets import mask_secrets_of, mask_urls_in_text
@@ -26,7 +27,6 @@ from worker.checks.evaluate import CheckResult
 from worker.checks.state import Cursor
 from worker.checks.triggers import evaluate_trigger
 from worker.checks.trim import build_alert, shorten_change, trim_history
-from worker.sources.base import Item
 
 FAILURES_BEFORE_NOTICE = 3  # failures in a row before anyone is told
 MAX_AUTH_FAILURES = 10  # more might get the account locked
@@ -89,7 +89,7 @@ def decide_after_check(watch: Watch, before: Cursor | None, look: CheckResult, n
     if spec.then and not (spec.is_notion_queue or outdated or look.end_reason):
         decision.requests += propose.build_gate_requests(watch, before, look, firing, now)
     if told and fate == "told":
-        message = build_alert(told, itemised=look.matched is not None, events=bool(spec.integration))
+        message = build_alert(told, itemised=look.matched is not None, events=is_polled(spec))
         decision.messages.append(
             message.model_copy(update={"outdated": outdated, "percent": _percent_change(before, look)})
         )
@@ -151,7 +151,7 @@ def _change_outcome(spec: Spec, outdated: bool, last: bool) -> ChangeOutcome:
 def decide_after_failure(watch: Watch, failure: SourceError, now: datetime) -> Decision:
     cause = shorten(mask_urls_in_text(mask_secrets_of(str(failure), watch.spec_to_read.source)), 400)
     failures, since = watch.failures + 1, watch.failing_since or now
-    if watch.spec.integration and isinstance(failure, SourceAuthError):
+    if is_polled(watch.spec) and isinstance(failure, SourceAuthError):
         return _decide_after_auth_error(watch, cause, since, now)
     refusals = watch.refusals + 1 if watch.spec.using and isinstance(failure, SourceAuthError) else 0
     next_check = _retry_at(watch.spec, failures, failure.wait, now)

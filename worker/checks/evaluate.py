@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from shared.interfaces.reader import PollResult
-from shared.reading.changes import Change
+from shared.reading.changes import Change, Item
 from shared.reading.errors import SourceError, SourceMissingError
 from shared.reading.matching import ignore_rule_for_item
 from shared.tables.watches import CheckOutcome
@@ -18,7 +18,7 @@ from shared.watches import TEXT_TESTS, Condition, Spec
 from worker.checks import conditions
 from worker.checks.state import Cursor
 from worker.sources import detect_source, source_by_name
-from worker.sources.base import MAX_IGNORED_CHANGES, Item, ReadResult, Source
+from worker.sources.base import MAX_IGNORED_CHANGES, ReadResult, Source
 from worker.sources.error_pages import find_reported_error
 from worker.sources.json import JsonSource
 from worker.web.client import Document, SourceUnreachableError, describe_status, error_for_status

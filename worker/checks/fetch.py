@@ -16,28 +16,26 @@ from shared.actions import Action
 from shared.config import Config
 from shared.database import Database, insert_new
 from shared.errors import UserError
-from shared.integrations.http.config import HttpConnection
-from shared.interfaces.reader import OutdatedChange, PollResult
+from shared.interfaces.reader import OutdatedChange, PollResult, Reader
 from shared.protocol.client import GateClient, GateUnavailable
 from shared.protocol.queries import WritesQuery
-from shared.reading.changes import Change
+from shared.reading.changes import Change, Item
 from shared.reading.errors import SourceAuthError, SourceError, SourceRateLimitError
-from shared.registry import Connection
+from shared.registry import Connection, connection_kind_for, is_polled, load_reader
+from shared.tables.notion_queue import wake_queue
 from shared.tables.watches import ConnectionState
 from shared.values import utcnow
 from shared.watches import Spec
 from worker.checks.state import Cursor, load_items
-from worker.notion_queue.leases import wake_queue
-from worker.services import get_reader_class
-from worker.sources.base import Item
 from worker.web.browser import BrowserClient
 from worker.web.client import MAX_QUEUE_WAIT, Document, FetchRequest, WebClient, defer_if_late
 from worker.web.guard import AddressGuard
 
 
 class ConnectionPoller:
-    def __init__(self, db: Database, name: str, connection: Connection, gate: GateClient | None = None) -> None:
-        kind = get_reader_class(connection.kind)
+    def __init__(
+        self, db: Database, name: str, connection: Connection, kind: type[Reader], gate: GateClient | None
+    ) -> None:
         written = partial(_load_own_writes, gate if connection.approvers else None, name)
         self._reader = kind(connection, partial(wait_for_rate_limit, db, name, kind.request_interval), written)
         self._pool = ThreadPoolExecutor(2, name)
@@ -110,11 +108,11 @@ class Fetcher:
         """A Document, or a service's Poll. The very same request, credentials included, is `started` only once."""
         try:
             connection = self._find_connection(spec.using, spec) if spec.using else None
-            if spec.integration and spec.using and connection:
-                poller = self._poller_for(spec.using, connection)
+            if is_polled(spec) and spec.using and connection:
+                poller = self._poller_for(spec, connection)
                 position, seen = cursor.position if cursor else None, partial(load_items, self._db, watch)
                 return poller.poll(spec, position, seen, partial(self._wake_queue, watch, spec))
-            headers = connection.headers_for("read") if isinstance(connection, HttpConnection) else {}
+            headers = connection.headers_for("read") if connection else {}
         except UserError as problem:
             failed: Future[Document] = Future()
             failed.set_exception(SourceError(str(problem), permanent=True))
@@ -128,9 +126,7 @@ class Fetcher:
     def reread_item(self, spec: Spec, position: str, change: Change, now: datetime) -> Future[Change | OutdatedChange]:
         """One item of a service, after `fetch` has polled it."""
         assert spec.using
-        return self._poller_for(spec.using, self._find_connection(spec.using, spec)).reread_item(
-            spec, position, change, now
-        )
+        return self._poller_for(spec, self._find_connection(spec.using, spec)).reread_item(spec, position, change, now)
 
     def close(self) -> None:
         self._web.close()
@@ -144,15 +140,16 @@ class Fetcher:
 
     def _find_connection(self, name: str, spec: Spec) -> Connection:
         connection = self._config.connections.get(name)
-        if connection is None or connection.kind != (spec.integration or "http"):
+        if connection is None or connection.kind != connection_kind_for(spec.source):
             raise UserError(f"The connection “{name}” is no longer in watchgate.toml.")
         connection.check_can_read(name, spec)
         return connection
 
-    def _poller_for(self, name: str, connection: Connection) -> ConnectionPoller:
+    def _poller_for(self, spec: Spec, connection: Connection) -> ConnectionPoller:
+        name = spec.using or ""
         with self._lock:
             if name not in self._pollers:
-                self._pollers[name] = ConnectionPoller(self._db, name, connection, self._gate)
+                self._pollers[name] = ConnectionPoller(self._db, name, connection, load_reader(spec.source), self._gate)
             return self._pollers[name]
 
 

@@ -9,22 +9,13 @@ from pydantic import ValidationError
 
 from shared.actions import Action
 from shared.errors import UserError
-from shared.integrations.http.actions import HttpCall
-from shared.integrations.mail.actions import SendEmail
-from shared.integrations.slack.actions import SlackPost
-from shared.protocol.proposals import (
-    MAX_ACTION_LENGTH,
-    WHOLE_SOURCE_SUBJECT,
-    Draft,
-    Evidence,
-    ProposalBasis,
-    Withdrawal,
-    evidence_rows,
-)
+from shared.interfaces.action import MAX_ACTION_LENGTH, ChangeReport, DirectAction
+from shared.protocol.proposals import WHOLE_SOURCE_SUBJECT, Draft, Evidence, ProposalBasis, Withdrawal, evidence_rows
 from shared.reading.amounts import find_amounts
-from shared.reading.changes import Change, Verdict, expand_excerpts
+from shared.reading.changes import Change, Item, Verdict, expand_excerpts
 from shared.reading.diff import mask_numbers
 from shared.reading.matching import has_any_phrase
+from shared.registry import direct_action_type, is_polled, load_reader
 from shared.tables.watches import ChangeRow, Watch
 from shared.text import shorten
 from shared.values import hash_of
@@ -33,9 +24,7 @@ from worker.checks.evaluate import CheckResult
 from worker.checks.state import Cursor
 from worker.checks.triggers import TriggerResult
 from worker.checks.trim import shorten_change
-from worker.services import get_reader_class
 from worker.sources import source_by_name
-from worker.sources.base import Item
 
 MAX_EVIDENCE_LENGTH = 600  # characters of evidence on a card; the action itself has the whole text
 
@@ -46,11 +35,6 @@ _COUNTER = re.compile(
     r"|ratings|comments|personen|besucher|aufrufe|bewertungen|personnes|visiteurs|vues|avis|personas|visitas)\b",
     re.I,
 )
-_ACTION_INSTRUCTIONS = {
-    "call": "Nothing. It sends the change to the endpoint “{connection}”.",
-    "post": "In “text”, a short message about the change for another channel.",
-    "email": "In “text”, the body of a short mail about the change to {target}.",
-}
 
 
 def build_gate_requests(
@@ -69,7 +53,7 @@ def _current_basis(watch: Watch, now: datetime) -> ProposalBasis:
 
 def has_card_per_item(spec: Spec, cursor: Cursor) -> bool:
     """Whether each change has a card of its own. Otherwise one card stands for the watch's condition."""
-    if spec.integration or (spec.needs_model and spec.condition is None):
+    if is_polled(spec) or (spec.needs_model and spec.condition is None):
         return True
     return spec.test in (None, "contains") and cursor.kind is not None and source_by_name(cursor.kind).is_itemised(spec)
 
@@ -130,7 +114,7 @@ def _requests_for_items(watch: Watch, look: CheckResult, basis: ProposalBasis) -
         if about not in picked and not spec.needs_model and all(_is_unrelated_edit(spec, change) for change in changes):
             update = build_draft(watch, f"{key}:{about}", about, changes, _basis_with_item(basis, changes))
             # In a service this change is an event of its own, such as a later mail, which the condition did not pick.
-            terms = {"only_if_open": True, "continues": True, "replaces": not spec.integration}
+            terms = {"only_if_open": True, "continues": True, "replaces": not is_polled(spec)}
             found.append(update.model_copy(update=terms))
         elif about not in picked:
             last = changes[-1]
@@ -140,7 +124,7 @@ def _requests_for_items(watch: Watch, look: CheckResult, basis: ProposalBasis) -
         kinds = {change.kind for change in changes}
         made = build_draft(watch, f"{key}:{index}", about, changes, _basis_with_item(basis, changes))
         made = made.model_copy(update={"continues": spec.test == "contains" or kinds == {"appeared"}})
-        if changes[0].item and (spec.integration or kinds != {"appeared"}):  # its item may have a card already
+        if changes[0].item and (is_polled(spec) or kinds != {"appeared"}):  # its item may have a card already
             found.append(made.model_copy(update={"key": f"{key}:{about}", "only_if_open": True}))
         found.append(made)
     return found
@@ -185,8 +169,10 @@ def action_instructions(spec: Spec, seen: Callable[[], list[Item]]) -> str:
     if spec.then is None or spec.is_notion_queue:
         return ""
     if spec.then.action in MODEL_WRITTEN_ACTIONS:
-        return get_reader_class(spec.integration or "").action_prompt(spec, seen)
-    return _ACTION_INSTRUCTIONS[spec.then.action].format(connection=spec.then.connection, target=spec.then.target)
+        return load_reader(spec.source).action_prompt(spec, seen)
+    return direct_action_type(spec.then.action).instructions.format(
+        connection=spec.then.connection, target=spec.then.target
+    )
 
 
 def suggested_action(spec: Spec, watch: int, change: Change, verdict: Verdict) -> Action | None:
@@ -194,7 +180,7 @@ def suggested_action(spec: Spec, watch: int, change: Change, verdict: Verdict) -
     assert spec.then
     with suppress(ValidationError, UserError):
         if spec.then.action in MODEL_WRITTEN_ACTIONS:
-            return get_reader_class(spec.integration or "").build_action(spec, change, verdict)
+            return load_reader(spec.source).build_action(spec, change, verdict)
         return _build_action(spec, watch, [change], verdict.text.strip())
     return None
 
@@ -272,26 +258,31 @@ def _with_title(title: str, text: str) -> str:
 
 
 def _build_action(spec: Spec, watch: int, changes: list[Change], text: str = "") -> Action:
-    then, link = spec.then, _evidence_link(spec, changes)
-    assert then
-    if then.action == "call":
-        old, new = _old_and_new_text(expand_excerpts(changes))
-        payload = {"watch": watch, "source": spec.masked_source, "old": old, "new": new}
-        if link != spec.link:
-            payload["link"] = link
-        return HttpCall.model_validate({"connection": then.connection, "payload": payload})
-    old, new = _old_and_new_text(changes)
-    rows = (_with_title(title, " → ".join(filter(None, sides))) for title, *sides in evidence_rows(old, new))
-    change = "\n".join(rows) if new else f"Gone: {old}"
-    text = "\n".join(filter(None, (text or f"{spec.title} changed.\n{change}", link)))
-    if then.action == "email":
-        return SendEmail.from_untrusted(then.connection, then.target or "", f"{spec.title} changed", text)
-    return SlackPost(connection=then.connection, channel=then.target or "", external=then.external, text=text)
+    """`text` is the model's message, if it wrote one."""
+    assert spec.then
+    action_type, link = direct_action_type(spec.then.action), _evidence_link(spec, changes)
+    old, new = _old_and_new_text(expand_excerpts(changes) if action_type.sends_data else changes)
+    report = ChangeReport(
+        watch=watch,
+        source=spec.masked_source,
+        old=old,
+        new=new,
+        item_link=None if link == spec.link else link,
+        subject=f"{spec.title} changed",
+        message="\n".join(filter(None, (text or f"{spec.title} changed.\n{_describe(old, new)}", link))),
+    )
+    return action_type.from_report(spec.then, report)
+
+
+def _describe(old: str, new: str) -> str:
+    if not new:
+        return f"Gone: {old}"
+    return "\n".join(_with_title(title, " → ".join(filter(None, sides))) for title, *sides in evidence_rows(old, new))
 
 
 def _unless_too_long(action: Action | None, changes: list[Change]) -> Action | None:
     """A draft with no action is refused by the gate, which tells people why."""
-    if isinstance(action, HttpCall) and any(change.shortened for change in changes):
+    if isinstance(action, DirectAction) and action.sends_data and any(change.shortened for change in changes):
         return None
     return action if action and len(action.display_text()) <= MAX_ACTION_LENGTH else None
 

@@ -9,6 +9,7 @@ from sqlmodel import Session, col, select
 
 from shared.database import Database
 from shared.logs import log
+from shared.registry import is_polled
 from shared.tables import counters
 from shared.tables.watches import ChangeRow, CheckRow, Watch
 from shared.values import hash_of
@@ -119,5 +120,5 @@ def _store_decisions(session: Session, decisions: list[Decision], now: datetime)
         session.exec(woken.values(due_at=col(Watch.wake_at)))
     for one in {one.watch.host: one for one in decisions if one.pause_host_until}.values():
         pause_host(session, one, now)
-    for one in {one.watch.host: one for one in decisions if one.watch.spec.integration}.values():
+    for one in {one.watch.host: one for one in decisions if is_polled(one.watch.spec)}.values():
         record_credential_status(session, one, now)

@@ -11,10 +11,9 @@ from sqlmodel import Session, col, select
 
 from shared.database import Database
 from shared.reading.amounts import Amount
-from shared.reading.changes import Change
+from shared.reading.changes import Change, Item
 from shared.tables.watches import ItemRow
 from shared.values import Value
-from worker.sources.base import Item
 
 
 class Flapping(Value):

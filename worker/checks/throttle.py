@@ -9,6 +9,7 @@ from sqlmodel import Session, col, func, select
 from shared import schedules
 from shared.database import Database, insert_new
 from shared.jobs.outbox import Confirmation, ConnectionNotice, TextNotice
+from shared.registry import is_polled
 from shared.tables.watches import ConnectionState, Watch
 from worker.checks.decide import Decision
 from worker.checks.enqueue import enqueue_outgoing
@@ -42,7 +43,7 @@ def pause_host(session: Session, decision: Decision, now: datetime) -> None:
     themselves. A service's limit holds for the whole connection.
     """
     watch, until = decision.watch, decision.pause_host_until or now
-    until = min(until, now + (MAX_CONNECTION_PAUSE if watch.spec.integration else MAX_HOST_PAUSE))
+    until = min(until, now + (MAX_CONNECTION_PAUSE if is_polled(watch.spec) else MAX_HOST_PAUSE))
     due, scheduled = col(Watch.due_at), col(Watch.next_check_at)
     others = [
         col(Watch.host) == watch.host,
@@ -56,7 +57,7 @@ def pause_host(session: Session, decision: Decision, now: datetime) -> None:
     if watch.spec.using:  # so that no webhook wakes them either
         insert_new(session, ConnectionState(name=watch.spec.using))
         session.get_one(ConnectionState, watch.spec.using).spared_until = None if decision.credential_refused else until
-    if not watch.spec.integration:
+    if not is_polled(watch.spec):
         others.append(scheduled >= until - MAX_HOST_PAUSE)  # or one 429 after another would keep them waiting
     elif not decision.credential_refused:  # a refusal has its own notice
         newly_late = select(func.min(Watch.id)).where(*others, due == scheduled, scheduled < until - MAX_HOST_PAUSE)

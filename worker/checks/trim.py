@@ -7,10 +7,9 @@ from collections import Counter
 
 from shared.jobs.outbox import Alert
 from shared.reading.alignment import common_end_lengths
-from shared.reading.changes import Change, count_changes
+from shared.reading.changes import MAX_ITEMS, Change, count_changes
 from shared.tables.watches import ChangeOutcome
 from shared.text import shorten
-from worker.sources.base import MAX_ITEMS
 from worker.sources.collector import MERGED_BLOCK_LENGTH, overflow_change
 
 # How many changes of one check are listed. Any more are counted.

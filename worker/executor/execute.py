@@ -6,6 +6,7 @@ from collections.abc import Callable
 from datetime import datetime
 from functools import partial
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, TypeVar
 
 from shared.action_handler import ActionHandler
@@ -13,24 +14,13 @@ from shared.actions import Action
 from shared.config import ALWAYS_FORBIDDEN, Config
 from shared.errors import UserError
 from shared.grants import SignatureError, load_public_keys, verify_grant
-from shared.integrations.github import writer
-from shared.integrations.http.writer import HttpCallHandler
-from shared.integrations.mail import writer as mail
-from shared.integrations.notion import writer as notion
-from shared.integrations.slack.writer import DeletePostHandler, PostHandler
 from shared.logs import log
 from shared.protocol.claims import ActionReport, ActionResult, ClaimRequest, GrantOffer
 from shared.protocol.client import GateClient, GateUnavailable
 from shared.protocol.queries import WritesQuery
+from shared.registry import INTEGRATIONS
 from shared.text import shorten
 from shared.values import utcnow
-
-ACTION_HANDLERS: dict[str, type[ActionHandler[Any]]] = {
-    "call": HttpCallHandler,
-    "post": PostHandler,
-    "unpost": DeletePostHandler,
-}
-ACTION_HANDLERS |= writer.GITHUB_HANDLERS | mail.MAIL_HANDLERS | notion.NOTION_HANDLERS
 
 T = TypeVar("T")
 
@@ -40,6 +30,7 @@ class Executor:
         self, gate: GateClient, config: Config, public_keys: Path, clock: Callable[[], datetime] = utcnow
     ) -> None:
         self._gate, self._config, self._public_keys, self._clock = gate, config, public_keys, clock
+        self._handlers = _load_handlers(config)
 
     def execute(self, offer: GrantOffer) -> None:
         attempt, result = None, None
@@ -69,7 +60,7 @@ class Executor:
         except SignatureError as error:
             raise UserError(f"The executor refused the grant: {error}.") from None
         action = grant.action
-        if grant.jti != offer.proposal or action.type not in ACTION_HANDLERS:
+        if grant.jti != offer.proposal or action.connection_kind not in INTEGRATIONS:
             raise UserError("The executor refused the grant: it is for something else.")
         connection: Any = self._config.connections.get(action.connection)
         if connection is None or connection.kind != action.connection_kind or not connection.approvers:
@@ -81,9 +72,7 @@ class Executor:
         if action.target:
             connection.check_target(action.connection, action.target)
         action.check_parameters(connection)
-        return ACTION_HANDLERS[action.type](
-            grant, connection, partial(self._own_writes, action.connection), self._clock
-        )
+        return self._handlers[action.type](grant, connection, partial(self._own_writes, action.connection), self._clock)
 
     def _own_writes(self, connection: str, since: datetime) -> list[Action]:
         return _retry_gate_call(
@@ -113,6 +102,12 @@ class Executor:
         except Exception:  # noqa: BLE001 - whatever went wrong, it may have been after the write
             log.exception("the action broke off", proposal=grant.jti)
             return ActionResult(outcome="unknown", cause="The executor failed while acting; its log has the details.")
+
+
+def _load_handlers(config: Config) -> dict[str, type[ActionHandler[Any]]]:
+    """The handlers of the configured integrations, by action type. No other process imports a writer to act."""
+    writers = {INTEGRATIONS[connection.kind].writer for connection in config.connections.values()}
+    return {type_: handler for writer in filter(None, writers) for type_, handler in resolve_name(writer).items()}
 
 
 def _retry_gate_call(call: Callable[[], T], seconds: float) -> T:

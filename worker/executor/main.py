@@ -1,9 +1,9 @@
 """The executor's process. It asks the gate for work, and feeds a broker that no other process can reach."""
 
+from shared import registry
 from shared.action_handler import ACTION_TIMEOUT
 from shared.config import load_config
 from shared.grants import load_public_keys
-from shared.integrations.mail.client.auth import keep_tokens_alive
 from shared.jobs.lifecycle import Lifecycle
 from shared.protocol.claims import GrantOffer
 from shared.protocol.client import GateClient
@@ -29,8 +29,8 @@ def run(settings: Settings, life: Lifecycle) -> None:
         finally:
             in_hand.discard(offer.proposal)
 
-    def keep_mail_tokens_alive() -> None:
-        keep_tokens_alive(config, "write")
+    def renew_tokens() -> None:
+        registry.renew_tokens(config.connections, "write")
 
     with run_actor(execute, None, threads=8, shutdown_timeout=ACTION_TIMEOUT + 5) as send:
 
@@ -42,5 +42,5 @@ def run(settings: Settings, life: Lifecycle) -> None:
             return True
 
         life.repeat(ask_for_work, pause=0, wait_on_stop=False)
-        life.repeat(keep_mail_tokens_alive, pause=86_400, wait_on_stop=False)
+        life.repeat(renew_tokens, pause=86_400, wait_on_stop=False)
         life.run_until_stopped()

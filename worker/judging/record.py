@@ -9,6 +9,7 @@ from shared.jobs.outbox import AlertVerdict, OutboxMessage, UnjudgedNotice, Watc
 from shared.jobs.queue import backoff_seconds
 from shared.logs import log
 from shared.reading.changes import Change, Verdict
+from shared.registry import integration_of
 from shared.tables.memory import load_memory, update_memory, with_decisions
 from shared.tables.watches import UNJUDGED_OUTCOMES, ChangeOutcome, ChangeRow, CheckRow, Watch
 from worker.checks import propose
@@ -108,7 +109,8 @@ def _shrink_groups(rows: list[ChangeRow], judge: Judge) -> None:
 
 def _is_later(other: ChangeRow, row: ChangeRow, watch: Watch) -> bool:
     """One check's mails come in their order, and the executor sends no reply to one that a person has followed up."""
-    if other.check_number == row.check_number and watch.spec.integration == "mail":
+    integration = integration_of(watch.spec.source)
+    if other.check_number == row.check_number and integration and integration.changes_are_messages:
         return (other.id or 0) > (row.id or 0) and not other.change.robot
     return other.check_number > row.check_number
 

@@ -9,6 +9,7 @@ from sqlmodel import col, func, select
 from shared.database import Database
 from shared.jobs.llm import TrialDifference, TrialRequest, TrialResult
 from shared.reading.changes import Change
+from shared.registry import is_polled, load_reader
 from shared.tables.memory import load_memory
 from shared.tables.watches import ChangeRow, Watch, was_ignored
 from shared.text.url_secrets import mask_secrets_of
@@ -20,7 +21,6 @@ from worker.checks.trim import shorten_change
 from worker.judging.judge import Judge
 from worker.llm.client import LlmClient
 from worker.llm.types import BudgetExceeded, ModelUnavailable, Payer
-from worker.services import get_reader_class
 from worker.sources.feed import FeedSource, diff
 
 MAX_TRIAL_CHANGES, MAX_TRIAL_CHECKS, MAX_TRIAL_ITEMS = 60, 10, 20
@@ -96,8 +96,8 @@ def _current_items_as_changes(db: Database, watch: Watch, now: datetime) -> list
     """With no history yet: the items that the source has, as if each had just appeared."""
     spec, changes = watch.spec_to_read, list[Change]()
     items = sorted(load_items(db, watch.id), key=lambda item: (item.marks.get("date", ""), item.id), reverse=True)
-    if spec.integration:
-        changes = list(filter(None, map(get_reader_class(spec.integration).item_to_change, items)))
+    if is_polled(spec):
+        changes = list(filter(None, map(load_reader(spec.source).item_to_change, items)))
     elif Cursor.model_validate_json(watch.cursor or "{}").kind == FeedSource.name:
         changes = list(map(diff.appeared_change, items))
     return [

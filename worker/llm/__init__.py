@@ -1,0 +1,1 @@
+"""Calling language models: routing, failover, budgets and batches."""

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import sqlalchemy as sa
 from sqlmodel import col, select
 
-from shared.database import Database, insert_new
+from shared.database import Database
 from shared.tables.notion_queue import NotionQueue, QueueAssignment
 from shared.tables.tasks import Task
 from shared.tasks import ENDED_STATES, TaskState
@@ -16,13 +16,6 @@ HALTED_STATES = (
     *ENDED_STATES,
     TaskState.BLOCKED,
 )  # a task that waited for a person to unblock it would hold up all other cards
-
-
-def wake_queue(db: Database, watch: int, now: datetime) -> None:
-    with db.write() as session:
-        insert_new(session, NotionQueue(watch=watch, due_at=None))
-        queue = session.get_one(NotionQueue, watch, with_for_update=True)
-        queue.woken, queue.due_at = True, queue.due_at if queue.lease else now
 
 
 _QUEUES_WITH_HALTED_TASK = select(QueueAssignment.watch).where(

@@ -6,13 +6,11 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from shared.reading.amounts import Amount
-from shared.reading.changes import Change
+from shared.reading.changes import Change, Item
 from shared.reading.errors import SourceError, SourceMissingError
-from shared.values import Value
 from shared.watches import Spec
 from worker.web.client import Document
 
-MAX_ITEMS = 10_000
 MAX_NAMED_VALUES = 1000  # selected values that `is` and `not` tell apart; of more, they only count the matches
 MAX_IGNORED_CHANGES = 20  # changes of one check that are kept to show what the ignore rules hid
 
@@ -27,14 +25,6 @@ class NotFoundPageError(SourceMissingError, ErrorPageError):
 
 class BotCheckError(SourceError):
     """The site shows a test for visitors in place of the page."""
-
-
-class Item(Value):
-    """One thing in a source, as it is stored between checks. They come back from the database in no order."""
-
-    id: str
-    text: str
-    marks: dict[str, str] = {}  # whatever else its source needs to know it again
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from shared.reading.changes import Change
+from shared.reading.changes import MAX_ITEMS, Change
 from shared.text import pluralise
-from worker.sources.base import MAX_ITEMS
 
 ChangeKind = Literal["appeared", "edited", "gone"]
 

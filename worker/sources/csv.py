@@ -19,17 +19,17 @@ from urllib.parse import urlsplit
 
 from pydantic import field_validator
 
-from shared.reading.changes import Change
+from shared.reading.changes import MAX_ITEMS, Change, Item
 from shared.reading.diff import changed_excerpts
 from shared.reading.errors import SourceError, SourceMissingError
 from shared.reading.ignore_rules import is_exact_rule
-from shared.reading.matching import fold_text, ignore_rule_for_line
+from shared.reading.matching import fold_text, ignore_rule_for_line, normalize_lines
 from shared.reading.relative_times import mask_relative_times
 from shared.text import SHORTENED_SUFFIX, pluralise, shorten
 from shared.values import Value
 from shared.watches import Spec
-from worker.sources.base import MAX_ITEMS, MAX_NAMED_VALUES, Comparison, Item, ReadResult, Source, find_ignored_changes
-from worker.sources.lines import gone_hashes_item, hash_line, normalize_lines, stored_lines
+from worker.sources.base import MAX_NAMED_VALUES, Comparison, ReadResult, Source, find_ignored_changes
+from worker.sources.lines import gone_hashes_item, hash_line, stored_lines
 from worker.sources.plain_text import document_text, is_text, read_amount, reject_clauses, reject_empty_or_error
 from worker.web.client import Document
 

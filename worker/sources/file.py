@@ -4,11 +4,11 @@ import hashlib
 import io
 import zipfile
 
-from shared.reading.changes import Change
+from shared.reading.changes import Change, Item
 from shared.reading.errors import SourceError
 from shared.text import pluralise
 from shared.watches import Spec
-from worker.sources.base import Comparison, Item, ReadResult, Source
+from worker.sources.base import Comparison, ReadResult, Source
 from worker.sources.plain_text import reject_clauses
 from worker.web.client import Document
 

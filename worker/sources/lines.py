@@ -13,7 +13,7 @@ from typing import Any
 from zlib import crc32
 
 from shared.reading.alignment import align, find_gaps
-from shared.reading.changes import Change
+from shared.reading.changes import Change, Item
 from shared.reading.diff import (
     LINE_BLOCK_LENGTH,
     MOVED_TITLE,
@@ -23,11 +23,11 @@ from shared.reading.diff import (
     with_suggested_rules,
 )
 from shared.reading.ignore_rules import is_exact_rule
-from shared.reading.matching import fold_text, ignore_rule_for_line, normalize_unicode
+from shared.reading.matching import fold_text, ignore_rule_for_line
 from shared.reading.relative_times import is_calendar_word, mask_relative_times
 from shared.text import pluralise, shorten
 from shared.watches import Spec
-from worker.sources.base import Comparison, Item, ReadResult, Source
+from worker.sources.base import Comparison, ReadResult, Source
 from worker.sources.collector import ChangeCollector
 
 MAX_DIFF_LINES = 100_000
@@ -108,20 +108,6 @@ MAX_GONE_HASHES = 20_000
 
 _WORD = re.compile(r"[^\W\d_]{2,}")
 _OPTIONAL_SPACE = re.compile(r"(?<!\d) | (?!\d)")
-
-_INVISIBLE_CHARACTERS = re.compile("[\x00-\x08\x0e-\x1b\x7f\u00ad\u200b\u2060\ufeff\ud800-\udfff]")
-
-
-def normalize_lines(text: str) -> list[str]:
-    """The lines that have something in them, whatever the line endings, white space and invisible characters."""
-    return [tidy for line in text.splitlines() if line and (tidy := _normalize_line(line))]
-
-
-def _normalize_line(line: str) -> str:
-    line = line.strip(" ")
-    if line.isprintable() and "  " not in line:  # so it has nothing unseen, and no white space but single spaces
-        return normalize_unicode("NFC", line)
-    return " ".join(normalize_unicode("NFC", _INVISIBLE_CHARACTERS.sub("", line)).split())
 
 
 def result_from_lines(lines: list[str], part_sizes: Sequence[int] = (), **fields: Any) -> ReadResult:

@@ -9,11 +9,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from shared.reading.changes import Item
 from shared.reading.errors import SourceError
+from shared.reading.matching import normalize_lines
 from shared.watches import Spec
-from worker.sources.base import Comparison, Item, ReadResult
+from worker.sources.base import Comparison, ReadResult
 from worker.sources.file import file_changes, file_item, reject_text_conditions
-from worker.sources.lines import LineSource, normalize_lines, result_from_lines
+from worker.sources.lines import LineSource, result_from_lines
 from worker.sources.plain_text import read_amount, reject_clauses
 from worker.web.client import Document
 

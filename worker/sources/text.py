@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from lxml import etree
 
 from shared.reading.errors import SourceError, SourceMissingError
+from shared.reading.matching import normalize_lines
 from shared.watches import Spec
 from worker.sources.base import ReadResult
-from worker.sources.lines import LineSource, normalize_lines, result_from_lines
+from worker.sources.lines import LineSource, result_from_lines
 from worker.sources.plain_text import document_text, is_text, read_amount, reject_clauses, reject_empty_or_error
 from worker.web.client import Document
 

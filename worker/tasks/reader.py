@@ -12,18 +12,16 @@ from typing import Any
 
 from yarl import URL
 
-from shared.integrations.github.config import parse_github_source
-from shared.integrations.notion.ids import extract_notion_id
 from shared.interfaces.reader import PollResult
 from shared.reading.changes import Change
 from shared.reading.errors import Deferred, SourceError, SourceMissingError
+from shared.registry import integration_of, is_polled, load_reader, rate_limit_key
 from shared.text import shorten
 from shared.text.url_secrets import UrlMasks
-from shared.watches import MODEL_WRITTEN_ACTIONS, AllowedAction, Contract, Spec, integration_of
+from shared.watches import MODEL_WRITTEN_ACTIONS, AllowedAction, Contract, Spec
 from worker.checks.fetch import Fetcher
 from worker.checks.parser_pool import shared_parser_pool
 from worker.checks.state import Cursor
-from worker.services import get_reader_class
 from worker.sources import detect_source
 from worker.sources.csv import CsvSource
 from worker.sources.feed import FeedSource
@@ -45,27 +43,20 @@ def _with_update_action(spec: Spec, contract: Contract) -> Spec:
 
 
 def _initial_cursor(spec: Spec) -> Cursor | None:
-    """A baseline leaves out an issue's comments. From before all time, they are news."""
-    if spec.integration != "github" or not parse_github_source(spec)[1]:
-        return None
-    from shared.integrations.github.reader.state import GitHubPosition
-
-    repository, number = parse_github_source(spec)
-    return Cursor(position=GitHubPosition(repository=repository, number=number).model_dump_json())
+    position = load_reader(spec.source).task_position(spec) if is_polled(spec) else None
+    return Cursor(position=position) if position else None
 
 
 def _snapshot_from_poll(spec: Spec, poll: PollResult, contract: Contract, own_card: str | None) -> Snapshot:
-    kind, kept = get_reader_class(spec.integration or ""), poll.items_to_store or []
+    kind, kept = load_reader(spec.source), poll.items_to_store or []
     changes = {item.id: change for item in kept if (change := kind.item_to_change(item))}
     texts = {id_: _format_item(id_, change) for id_, change in changes.items()}
     changes = dict(list(changes.items())[:_MAX_ITEMS])
     if comments := [change.new for change in poll.changes[1:] if change.kind == "appeared"]:
         texts["comments"] = "\n\n".join(comments)
-    body: list[str] = []
-    if spec.integration == "notion":
-        changes, body = _notion_items_and_body(poll, changes)
+    changes, body = kind.prepare_for_task(poll, changes)
     marks = {id_: hash_text(text) for id_, text in texts.items()}
-    if (card := extract_notion_id(own_card or "")) in marks:  # the queue keeps writing to its columns
+    if (card := _item_id(own_card or "")) in marks:  # the queue keeps writing to its columns
         marks[card or ""] = ""
     if body:
         marks["body"] = hash_text("\n".join(sorted(body)))
@@ -79,18 +70,14 @@ def _snapshot_from_poll(spec: Spec, poll: PollResult, contract: Contract, own_ca
     )
 
 
-def _notion_items_and_body(poll: PollResult, changes: dict[str, Change]) -> tuple[dict[str, Change], list[str]]:
-    from shared.integrations.notion.state import BoardState
-    from shared.integrations.notion.suggestions import add_page_facts
-
-    copy = BoardState.from_items(poll.items_to_store or [])
-    assert copy
-    return dict(zip(changes, add_page_facts(list(changes.values()), copy), strict=True)), [*copy.lines, *copy.own_lines]
+def _item_id(link: str) -> str | None:
+    integration = integration_of(link)
+    return integration.item_id(link) if integration else None
 
 
 def _item_actions(spec: Spec, contract: Contract) -> list[AllowedAction]:
     offered = [one for one in contract.actions if one.action in MODEL_WRITTEN_ACTIONS and one.connection == spec.using]
-    return list({one.action: one for one in offered}.values()) if spec.integration else []
+    return list({one.action: one for one in offered}.values()) if is_polled(spec) else []
 
 
 def _format_item(id_: str, change: Change) -> str:
@@ -144,7 +131,7 @@ class TaskReader:
         if not 200 <= answer.status < 300:
             raise error_for_status(answer)
         work = partial(_snapshot_from_document, spec, answer, turn.masks)
-        reading = shared_parser_pool().submit(lambda: work, len(answer.body), spec.source, (spec.host,))
+        reading = shared_parser_pool().submit(lambda: work, len(answer.body), spec.source, (rate_limit_key(spec),))
         try:
             return reading.result(max(deadline - time.monotonic(), 1))
         except TimeoutError:
@@ -156,7 +143,7 @@ def spec_for_source(turn: TaskStep, source: str) -> Spec:
     def holds(board: str, card: str) -> bool:
         """A queue's task can read its own card alone: work that rests on a whole board is outdated by any edit."""
         links = filter(None, (turn.task.status.link, *turn.work.sources))
-        known = any(integration_of(link) == "notion" and extract_notion_id(link) == card for link in links)
+        known = any(_item_id(link) == card for link in links)
         return known or bool((read := turn.load_snapshot(board)) and card in read.marks)
 
     return resolve_in_contract(turn.contract, source, holds)

@@ -12,19 +12,16 @@ from pydantic import ValidationError
 
 from shared.actions import Action
 from shared.errors import UserError, describe_validation_error
-from shared.integrations.http.actions import HttpCall
-from shared.integrations.mail.actions import SendEmail
-from shared.integrations.mail.fields import clean_text
-from shared.integrations.slack.actions import MAX_POST_LENGTH, SlackPost
-from shared.protocol.proposals import MAX_ACTION_LENGTH, Draft, Evidence, ProposalBasis, ProposalState, Withdrawal
+from shared.interfaces.action import DirectAction
+from shared.protocol.proposals import Draft, Evidence, ProposalBasis, ProposalState, Withdrawal
 from shared.reading.changes import Verdict
 from shared.reading.errors import SourceError
+from shared.registry import direct_action_type, load_reader
 from shared.tables.tasks import TaskArtifact
 from shared.tasks import TaskState
 from shared.text import pluralise, shorten
 from shared.values import hash_of
 from shared.watches import MODEL_WRITTEN_ACTIONS, AllowedAction
-from worker.services import get_reader_class
 from worker.tasks import freshness, state, verify, waits
 from worker.tasks.prompt import Move, Tool
 from worker.tasks.reader import TaskReader, spec_for_source
@@ -83,16 +80,11 @@ def _propose_action(turn: TaskStep, move: Move) -> str:
         raise StepError("Its text is empty, or holds what cannot be sent.") from None
     except UserError as problem:
         raise StepError(str(problem)) from None
-    length, limit = (
-        (len(action.text), MAX_POST_LENGTH)
-        if isinstance(action, SlackPost)
-        else (len(action.display_text()), MAX_ACTION_LENGTH)
-    )
+    length, limit = action.length_and_limit()
     if length > limit:
         raise StepError(f"It is too long: the limit is {limit:,} characters.")
-    written = (
-        action.display_text() if isinstance(action, HttpCall) else move.text
-    )  # JSON has other ways to spell a link
+    is_data = isinstance(action, DirectAction) and action.sends_data
+    written = action.display_text() if is_data else move.text  # JSON has other ways to spell a link
     verify.refuse_invented_links(turn, " ".join((move.name, move.reason, written, *(s.value for s in move.settings))))
     _refuse_repeat(work.effects, action, item)
     if stale := verify.find_outdated(work, work.in_hand) + [
@@ -148,14 +140,7 @@ def _matching_contract_actions(turn: TaskStep, move: Move) -> list[AllowedAction
 def _build_direct_action(move: Move, thens: list[AllowedAction]) -> Action:
     if len(set(thens)) > 1:
         raise StepError("The contract has several such actions. Name the connection and the target.")
-    then, text = thens[0], move.text.strip()
-    if then.action == "call":
-        return HttpCall(connection=then.connection, payload={}).with_edited_text(text)
-    if then.action == "post":
-        return SlackPost(connection=then.connection, channel=then.target or "", external=then.external, text=text)
-    if not clean_text(text).strip():
-        raise StepError("The mail is empty.")
-    return SendEmail.from_untrusted(then.connection, then.target or "", move.name, text)
+    return direct_action_type(thens[0].action).from_text(thens[0], move.name, move.text.strip())
 
 
 def _build_item_action(turn: TaskStep, move: Move, thens: list[AllowedAction]) -> tuple[str, str, str | None, Action]:
@@ -167,9 +152,7 @@ def _build_item_action(turn: TaskStep, move: Move, thens: list[AllowedAction]) -
     if then.action != "update" and read.items[item].robot:
         raise StepError("That item was written by a program, and nobody would read an answer to it.")
     verdict = Verdict(tell=True, reason="", confidence=1, act=True, text=move.text, settings=move.settings)
-    action = get_reader_class(spec.integration or "").build_action(
-        spec.model_copy(update={"then": then}), read.items[item], verdict
-    )
+    action = load_reader(spec.source).build_action(spec.model_copy(update={"then": then}), read.items[item], verdict)
     if action is None:
         raise StepError(
             "That comes to no action on this item: it is empty, changes nothing, or sets what is not there."
@@ -197,8 +180,8 @@ def _has_same_target(earlier: Effect, action: Action, item: str) -> bool:
 
 
 def _action_hash(action: Action, item: str) -> str:
-    content = action.payload if isinstance(action, HttpCall) else action.display_text()
-    return hash_of([action.type, action.connection, action.target, item, content])[:32]
+
+    return hash_of([action.type, action.connection, action.target, item, action.content()])[:32]
 
 
 _ARTIFACT_PREFIX = "artifact:"

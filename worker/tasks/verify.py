@@ -10,14 +10,14 @@ from typing import Any
 from pydantic import BaseModel, Field, StrictBool, ValidationError
 from sqlmodel import select
 
-from shared.integrations.notion.ids import extract_notion_id, notion_url
 from shared.protocol.proposals import ProposalState
 from shared.reading.matching import fold_text, has_any_phrase
+from shared.registry import integration_of
 from shared.tables.tasks import TaskReading
 from shared.tasks import TaskState
 from shared.text import pluralise, shorten
 from shared.values import hash_of
-from shared.watches import Criterion, integration_of
+from shared.watches import Criterion
 from worker.llm.citations import bare_address, find_links, invented_links
 from worker.llm.client import LlmClient
 from worker.llm.types import BadAnswer, Prompt
@@ -107,7 +107,8 @@ def _check_criterion(turn: TaskStep, criterion: Criterion) -> str | None:
             if lacking := [word for word in criterion.words if not has_any_phrase(text, [word])]:
                 return f"The artifact {name} lacks: {', '.join(lacking)}."
         case "read":
-            start = notion_url(extract_notion_id(subject) or "") if integration_of(subject) == "notion" else subject
+            integration = integration_of(subject)
+            start = integration.canonical_source(subject) if integration else subject
             read = [turn.masks.hide(source) for source, seen in work.sources.items() if seen.pages]
             if not any(bare_address(source).lower().startswith(bare_address(start).lower()) for source in read):
                 return f"{subject} was not read."

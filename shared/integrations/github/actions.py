@@ -12,12 +12,12 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import AfterValidator, AwareDatetime, Field, StringConstraints, model_validator
 
 from shared.errors import UserError
-from shared.integrations.github.config import REPOSITORY_PATTERN, GithubConnection
+from shared.integrations.github.config import REPOSITORY_PATTERN, GitHubConnection
 from shared.interfaces.action import BaseAction
 from shared.text import reveal_invisible
 from shared.values import Value
 
-GithubNumber = Annotated[int, Field(strict=True, ge=1, lt=2**53)]
+GitHubNumber = Annotated[int, Field(strict=True, ge=1, lt=2**53)]
 
 
 class IssueSnapshot(Value):
@@ -30,21 +30,21 @@ class IssueSnapshot(Value):
 
 class IssueAction(BaseAction):
     repository: Annotated[str, StringConstraints(pattern=f"^{REPOSITORY_PATTERN}$")]
-    number: GithubNumber
+    number: GitHubNumber
     as_read: IssueSnapshot
 
     connection_kind = "github"
 
     @classmethod
-    def effect(cls, connection: GithubConnection) -> str:
+    def effect(cls, connection: GitHubConnection) -> str:
         return "record"
 
     @classmethod
-    def check_connection(cls, connection: GithubConnection) -> None:
+    def check_connection(cls, connection: GitHubConnection) -> None:
         if not connection.write_token_env:
             raise UserError("it names no write_token_env.")
 
-    def check_parameters(self, connection: GithubConnection) -> None:
+    def check_parameters(self, connection: GitHubConnection) -> None:
         if not connection.write_token_env:
             raise UserError(f"The connection “{self.connection}” names no write_token_env.")
 
@@ -60,8 +60,11 @@ class IssueAction(BaseAction):
     def issue(self) -> str:
         return f"{self.repository}#{self.number}"
 
-    def destination(self, connection: GithubConnection) -> str:
+    def destination(self, connection: GitHubConnection) -> str:
         return f"{self.issue} through {connection.api_url}"
+
+    def may_change(self, source: str, connection: object) -> bool:
+        return True
 
     def _undo_fields(self, **changed: object) -> dict[str, object]:
         """The parameters of its undo."""
@@ -75,7 +78,7 @@ class CommentAction(IssueAction):
         return reveal_invisible(self.text)
 
 
-class GithubComment(CommentAction):
+class GitHubComment(CommentAction):
     type: Literal["github_comment"] = "github_comment"
 
     verb = "comment"
@@ -84,10 +87,10 @@ class GithubComment(CommentAction):
     editable = True
 
     @classmethod
-    def effect(cls, connection: GithubConnection) -> str:
+    def effect(cls, connection: GitHubConnection) -> str:
         return "message"
 
-    def destination(self, connection: GithubConnection) -> str:
+    def destination(self, connection: GitHubConnection) -> str:
         return f"{super().destination(connection)}, with this proposal's id in a hidden last line"
 
     def heading(self) -> str:
@@ -103,21 +106,21 @@ class GithubComment(CommentAction):
 
     def undo_action(self, reference: str) -> BaseAction | None:
         return (
-            DeleteGithubComment.model_validate(self._undo_fields(comment=int(reference)))
+            DeleteGitHubComment.model_validate(self._undo_fields(comment=int(reference)))
             if reference.isdecimal()
             else None
         )
 
 
-class DeleteGithubComment(CommentAction):
+class DeleteGitHubComment(CommentAction):
     type: Literal["github_undo_comment"] = "github_undo_comment"
-    comment: GithubNumber
+    comment: GitHubNumber
 
     @classmethod
-    def effect(cls, connection: GithubConnection) -> str:
+    def effect(cls, connection: GitHubConnection) -> str:
         return "deletion"
 
-    def destination(self, connection: GithubConnection) -> str:
+    def destination(self, connection: GitHubConnection) -> str:
         return f"comment {self.comment} on {super().destination(connection)}"
 
     def heading(self) -> str:
@@ -220,7 +223,7 @@ class UndoReopen(IssueStateAction):
     state = "closed"
 
 
-GITHUB_ACTIONS: tuple[type[BaseAction], ...] = (
-    *(GithubComment, Relabel, CloseIssue, ReopenIssue),
-    *(DeleteGithubComment, UndoRelabel, UndoClose, UndoReopen),
+ACTION_TYPES: tuple[type[BaseAction], ...] = (
+    *(GitHubComment, Relabel, CloseIssue, ReopenIssue),
+    *(DeleteGitHubComment, UndoRelabel, UndoClose, UndoReopen),
 )

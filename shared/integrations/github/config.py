@@ -13,6 +13,8 @@ from shared.watches import MODEL_WRITTEN_ACTIONS, Spec
 REPOSITORY_PATTERN = r"[a-z0-9][a-z0-9_-]{0,99}/\.{0,99}[a-z0-9_-][a-z0-9._-]{0,99}"
 RELEASE_LISTINGS = ("releases", "prereleases")
 
+_PUBLIC_API = "https://api.github.com"
+
 
 def parse_github_source(spec: Spec) -> tuple[str, int | None]:
     """The repository in lower case, and the number of the one issue or pull request if there is one."""
@@ -23,9 +25,9 @@ def parse_github_source(spec: Spec) -> tuple[str, int | None]:
     return bare if re.fullmatch(REPOSITORY_PATTERN, bare) else found[1], int(found[2]) if found[2] else None
 
 
-class GithubConnection(BaseConnection):
+class GitHubConnection(BaseConnection):
     kind: Literal["github"]
-    api_url: Url = "https://api.github.com"
+    api_url: Url = _PUBLIC_API
     read_token_env: EnvVarName | None = None
     standing: None = None
 
@@ -35,6 +37,10 @@ class GithubConnection(BaseConnection):
         if url_origin(url)[1] in ("github.com", "www.github.com") or re.search("[?#]", url):
             raise ValueError("must be https://api.github.com, or https://HOST/api/v3 for GitHub Enterprise Server")
         return url.rstrip("/")
+
+    @property
+    def reads_only_public_data(self) -> bool:
+        return self.read_token_env is None and self.api_url == _PUBLIC_API
 
     def target_of(self, spec: Spec) -> str:
         return parse_github_source(spec)[0]

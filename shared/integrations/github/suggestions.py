@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from shared.actions import Action
-from shared.integrations.github.actions import MAX_LABELS, CloseIssue, GithubComment, Relabel, ReopenIssue
+from shared.integrations.github.actions import MAX_LABELS, CloseIssue, GitHubComment, Relabel, ReopenIssue
+from shared.interfaces.action import BaseAction
 from shared.reading.changes import Change, Verdict
 from shared.reading.matching import fold_text
 from shared.watches import Spec
@@ -31,7 +31,7 @@ def action_prompt(spec: Spec, labels: list[str]) -> str:
     )
 
 
-def build_action(spec: Spec, change: Change, verdict: Verdict) -> Action | None:
+def build_action(spec: Spec, change: Change, verdict: Verdict) -> BaseAction | None:
     facts = change.facts
     if not (spec.then and "as_read" in facts):
         return None
@@ -43,7 +43,7 @@ def build_action(spec: Spec, change: Change, verdict: Verdict) -> Action | None:
     }
     try:
         if spec.then.action == "comment":
-            return GithubComment(**issue, text=verdict.text.replace("\r\n", "\n").strip())
+            return GitHubComment(**issue, text=verdict.text.replace("\r\n", "\n").strip())
         if spec.then.action == "update":
             return _state_action(issue, facts, verdict) or _label_action(issue, facts, verdict)
     except ValidationError:  # nothing is left of it, or nothing that could be sent
@@ -51,7 +51,7 @@ def build_action(spec: Spec, change: Change, verdict: Verdict) -> Action | None:
     return None
 
 
-def _state_action(issue: dict[str, Any], facts: dict[str, str], verdict: Verdict) -> Action | None:
+def _state_action(issue: dict[str, Any], facts: dict[str, str], verdict: Verdict) -> BaseAction | None:
     wanted = next((word for word in map(_normalize, _setting_values(verdict, "state")) if word in _CLOSE_REASONS), None)
     if wanted == "open" and facts["state"] == "closed":
         reason = facts["reason"] if facts["reason"] in ("completed", "not_planned", "duplicate") else None
@@ -63,7 +63,7 @@ def _state_action(issue: dict[str, Any], facts: dict[str, str], verdict: Verdict
     return None
 
 
-def _label_action(issue: dict[str, Any], facts: dict[str, str], verdict: Verdict) -> Action:
+def _label_action(issue: dict[str, Any], facts: dict[str, str], verdict: Verdict) -> BaseAction:
     has, add = json.loads(facts["labels"]), _setting_values(verdict, "add label")
     exist = json.loads(facts["known"]) if "known" in facts else add  # without the list, the executor finds out
     adding = [label for label in _matching_labels(add, exist) if not _matching_labels([label], has)]

@@ -5,16 +5,20 @@ from typing import Any
 from urllib.parse import unquote_to_bytes
 
 from shared.integrations.github.config import RELEASE_LISTINGS, parse_github_source
-from shared.interfaces.webhook import Headers, WebhookEvent, check_hex_signature, get_nested, parse_json_or_none
+from shared.interfaces.webhook import (
+    Headers,
+    WebhookEvent,
+    WebhookVerifier,
+    check_hex_signature,
+    get_nested,
+    parse_json_or_none,
+)
 from shared.watches import Spec
 
 
-class GitHubVerifier:
-    def __init__(self, secret: str) -> None:
-        self._secret = secret
-
-    def __call__(self, headers: Headers, body: bytes, now: datetime) -> WebhookEvent:
-        check_hex_signature(headers, "X-Hub-Signature-256", self._secret, body)
+class GitHubVerifier(WebhookVerifier):
+    def verify(self, headers: Headers, body: bytes, now: datetime) -> WebhookEvent:
+        check_hex_signature(headers, "X-Hub-Signature-256", self.secret, body)
         as_form = body.startswith(b"payload=")  # the default in GitHub's settings
         payload = parse_json_or_none(
             unquote_to_bytes(body.removeprefix(b"payload=").replace(b"+", b" ")) if as_form else body

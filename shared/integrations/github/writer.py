@@ -16,8 +16,8 @@ from urllib.parse import quote
 from shared.action_handler import ACTION_TIMEOUT, REJECTED_STATUSES, ActionHandler
 from shared.errors import UserError
 from shared.integrations.github.actions import (
-    DeleteGithubComment,
-    GithubComment,
+    DeleteGitHubComment,
+    GitHubComment,
     IssueAction,
     IssueStateAction,
     LabelAction,
@@ -142,7 +142,7 @@ def _is_own_account(author: User, me: str) -> bool:
     return author.login == me if me else author.is_bot
 
 
-class IssueCommentHandler(_GitHubHandler[GithubComment]):
+class IssueCommentHandler(_GitHubHandler[GitHubComment]):
     def write(self, github: GitHubClient) -> int:
         body = self.action.text + comment_marker(self.grant.jti)
         return github.write("POST", f"{self.issue_path}/comments", {"body": body}).parse(HasId).id
@@ -153,7 +153,7 @@ class IssueCommentHandler(_GitHubHandler[GithubComment]):
         return next((one.id for one in ours if one.body.rstrip().endswith(ending)), None)
 
 
-class DeleteCommentHandler(_GitHubHandler[DeleteGithubComment]):
+class DeleteCommentHandler(_GitHubHandler[DeleteGitHubComment]):
     @property
     def comment_path(self) -> str:
         return f"/repos/{self.action.repository}/issues/comments/{self.action.comment}"
@@ -224,7 +224,7 @@ def _is_own_event(last: IssueEvent | None, wanted: str, me: str) -> bool:
     return last is not None and (last.event, last.actor.login) == (wanted, me)
 
 
-GITHUB_HANDLERS: dict[str, type[ActionHandler[Any]]] = {
+HANDLERS: dict[str, type[ActionHandler[Any]]] = {
     "github_comment": IssueCommentHandler,
     "github_undo_comment": DeleteCommentHandler,
     **dict.fromkeys(("github_label", "github_undo_label"), LabelHandler),

@@ -8,26 +8,46 @@ from pydantic import JsonValue, field_validator
 
 from shared.errors import UserError
 from shared.integrations.http.config import HttpConnection
-from shared.interfaces.action import BaseAction
+from shared.interfaces.action import BaseAction, ChangeReport, DirectAction
 from shared.text import shorten, visible_json
 from shared.values import canonical_json
+from shared.watches import AllowedAction, is_same_host
 
 SAMPLE_PAYLOAD = {"watch": 1, "source": "", "old": "", "new": ""}
 
 
-class HttpCall(BaseAction):
+class HttpCall(DirectAction):
     type: Literal["call"] = "call"
     payload: dict[str, JsonValue]
 
     connection_kind = "http"
     verb = "call"
     editable = True
+    destination_may_hold_secret = True
+    instructions = "Nothing. It sends the change to the endpoint “{connection}”."
+    sends_data = True
 
     @field_validator("payload")
     @classmethod
     def _can_be_signed(cls, payload: dict[str, JsonValue]) -> dict[str, JsonValue]:
         canonical_json(payload)
         return payload
+
+    @classmethod
+    def from_report(cls, then: AllowedAction, report: ChangeReport) -> Self:
+        payload: dict[str, JsonValue] = {
+            "watch": report.watch,
+            "source": report.source,
+            "old": report.old,
+            "new": report.new,
+        }
+        if report.item_link:
+            payload["link"] = report.item_link
+        return cls(connection=then.connection, payload=payload)
+
+    @classmethod
+    def from_text(cls, then: AllowedAction, subject: str, text: str) -> Self:
+        return cls(connection=then.connection, payload={}).with_edited_text(text)
 
     @classmethod
     def effect(cls, connection: HttpConnection) -> str:
@@ -51,6 +71,18 @@ class HttpCall(BaseAction):
 
     def display_text(self) -> str:
         return visible_json(self.payload)
+
+    def one_line_text(self) -> str:
+        """The fields that a person is least likely to have edited come last."""
+        fields = sorted(self.payload.items(), key=lambda field: field[0] in ("watch", "source", "old", "link"))
+        return json.dumps(dict(fields), ensure_ascii=False)
+
+    def content(self) -> JsonValue:
+        return self.payload
+
+    def may_change(self, source: str, connection: object) -> bool:
+        """Nothing says what a call changes, so it may be any page of the endpoint's host."""
+        return isinstance(connection, HttpConnection) and is_same_host(source, connection.url)
 
     def check_parameters(self, connection: HttpConnection) -> None:
         for fault in _schema_errors(connection, self.payload):

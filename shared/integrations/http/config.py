@@ -8,7 +8,16 @@ from urllib.parse import unquote, urlsplit
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from shared.errors import UserError
-from shared.interfaces.connection import BaseConnection, Effect, EnvVarName, HeaderName, Url, url_origin
+from shared.interfaces.connection import (
+    Access,
+    BaseConnection,
+    Effect,
+    EnvVarName,
+    HeaderName,
+    StandingLimits,
+    Url,
+    url_origin,
+)
 from shared.settings import read_secret
 from shared.watches import Spec
 
@@ -56,8 +65,17 @@ class HttpConnection(BaseConnection):
         if self.only is not None and not any(fnmatchcase(path, one) for one in self.only):
             raise UserError(f"The connection “{name}” is limited to {', '.join(self.only) or 'nothing'}, not {path}.")
 
-    def headers_for(self, access: Literal["read", "write"]) -> dict[str, str]:
+    def headers_for(self, access: Access) -> dict[str, str]:
         token = self.read_token_env if access == "read" else self.write_token_env
         named = self.read_headers_env if access == "read" else self.write_headers_env
         bearer = {"Authorization": f"Bearer {read_secret(token)}"} if token else {}
         return self.headers | bearer | {header: read_secret(variable) for header, variable in named.items()}
+
+    def rate_limit_key_part(self, name: str) -> str:
+        return str(urlsplit(self.url).hostname)
+
+    def standing_limits(self, verb: str) -> StandingLimits | None:
+        return self.standing if verb == "call" else None
+
+    def standing_destination(self, target: str | None) -> str:
+        return f"POST {self.url}"

@@ -44,3 +44,6 @@ class HttpCallHandler(ActionHandler[HttpCall]):
             client.stream("POST", self.connection.url, content=body, headers=headers) as response,
         ):
             return response.status_code
+
+
+HANDLERS = {"call": HttpCallHandler}

@@ -17,8 +17,9 @@ from shared.integrations.mail.fields import (
     clean_subject,
     clean_text,
 )
-from shared.interfaces.action import BaseAction
+from shared.interfaces.action import BaseAction, ChangeReport, DirectAction
 from shared.text import reveal_invisible
+from shared.watches import AllowedAction
 
 
 class EmailAction(BaseAction):
@@ -76,11 +77,22 @@ class EmailAction(BaseAction):
         return self.model_copy(update={"text": text})
 
 
-class SendEmail(EmailAction):
+class SendEmail(EmailAction, DirectAction):
     type: Literal["email"] = "email"
     to: EmailAddress
 
     verb = "email"
+    instructions = "In “text”, the body of a short mail about the change to {target}."
+
+    @classmethod
+    def from_report(cls, then: AllowedAction, report: ChangeReport) -> Self:
+        return cls.from_untrusted(then.connection, then.target or "", report.subject, report.message)
+
+    @classmethod
+    def from_text(cls, then: AllowedAction, subject: str, text: str) -> Self:
+        if not clean_text(text).strip():
+            raise UserError("The mail is empty.")
+        return cls.from_untrusted(then.connection, then.target or "", subject, text)
 
     @classmethod
     def from_untrusted(cls, connection: str, to: str, subject: str, text: str, sender: str | None = None) -> Self:
@@ -140,6 +152,3 @@ class ReplyToEmail(EmailAction):
 
     def heading(self) -> str:
         return "Reply to a mail"
-
-
-MAIL_ACTIONS: tuple[type[BaseAction], ...] = (SendEmail, ReplyToEmail)

@@ -8,11 +8,11 @@ from typing import Annotated, Literal, NamedTuple, Self
 from pydantic import StringConstraints, model_validator
 
 from shared.errors import UserError
-from shared.integrations.mail.fields import EmailAddress, folder_key, is_email_address
-from shared.interfaces.connection import BaseConnection, EnvVarName, Url
+from shared.integrations.mail.fields import EmailAddress, folder_key
+from shared.interfaces.connection import Access, BaseConnection, EnvVarName, Url
+from shared.text.email_addresses import is_email_address
 from shared.watches import Spec
 
-Access = Literal["read", "write"]
 TlsMode = Literal["implicit", "starttls"]
 SingleLine = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[^\x00-\x1f]+$")]
 

@@ -7,21 +7,15 @@ from typing import Annotated
 from pydantic import AfterValidator, StringConstraints
 
 from shared.text import shorten
+from shared.text.email_addresses import is_email_address
 
 MAX_SUBJECT_LENGTH = 250
 MAX_RECIPIENTS = 10  # in To, and again in Cc
 MESSAGE_ID_PATTERN = r"<[!-;=?-~]{1,500}>"
 
-# Without % and !, by which old servers relay to another domain, and without the ? of an encoded word.
-_ATOM = r"[A-Za-z0-9#$&'*+=^_`{}~-]+"
-_DOMAIN_LABEL = r"[A-Za-z0-9](?:[A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
-_ADDRESS = re.compile(rf"{_ATOM}(?:\.{_ATOM})*@{_DOMAIN_LABEL}(?:\.{_DOMAIN_LABEL})+")
+
 _LINE_BREAK = re.compile("\r\n|[\r\x0b\x0c\x85\u2028\u2029]")
 _CONTROL_CHARS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
-
-
-def is_email_address(text: str) -> bool:
-    return len(text) <= 254 and bool(_ADDRESS.fullmatch(text))
 
 
 def clean_text(text: str) -> str:

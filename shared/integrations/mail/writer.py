@@ -277,4 +277,4 @@ class ReplyHandler(EmailHandler[ReplyToEmail]):
         return _ReplyChecker(self.action, self.connection.address)
 
 
-MAIL_HANDLERS: dict[str, type[ActionHandler[Any]]] = {"email": EmailHandler, "reply": ReplyHandler}
+HANDLERS: dict[str, type[ActionHandler[Any]]] = {"email": EmailHandler, "reply": ReplyHandler}

@@ -36,6 +36,9 @@ class NotionAction(BaseAction):
     def target(self) -> str:
         return self.board
 
+    def may_change(self, source: str, connection: object) -> bool:
+        return True
+
 
 class PageAction(NotionAction):
     page: NotionId
@@ -231,12 +234,6 @@ def _is_notion_id(reference: str) -> bool:
     return extract_notion_id(reference) == reference
 
 
-NOTION_ACTIONS: tuple[type[BaseAction], ...] = (
-    *(NotionComment, SetProperties, AppendParagraph, CreatePage, TrashPage),
-    *(ResetProperties, DeleteParagraph, UndoCreatePage, RestorePage),
-)
-
-
 class WriteTaskStatus(PagePropertiesAction):
     type: Literal["notion_mirror"] = "notion_mirror"
     digest: Literal[""] = ""  # only the columns that it sets have to be as they were read
@@ -279,4 +276,8 @@ class AddColumns(DataSourceAction):
         return "\n".join([f"New columns in {quote_value(self.source_name)}", *lines])
 
 
-NOTION_QUEUE_ACTIONS: tuple[type[BaseAction], ...] = (WriteTaskStatus, WriteTaskResult, AddColumns)
+ACTION_TYPES: tuple[type[BaseAction], ...] = (
+    *(NotionComment, SetProperties, AppendParagraph, CreatePage, TrashPage),
+    *(ResetProperties, DeleteParagraph, UndoCreatePage, RestorePage),
+    *(WriteTaskStatus, WriteTaskResult, AddColumns),
+)

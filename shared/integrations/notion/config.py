@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field
 
 from shared.errors import UserError
 from shared.integrations.notion.ids import extract_notion_id, notion_url
-from shared.interfaces.connection import BaseConnection, EnvVarName, OneOrMany, Url
+from shared.interfaces.connection import BaseConnection, EnvVarName, OneOrMany, StandingLimits, Url
 from shared.values import Value
 from shared.watches import Spec
 
@@ -88,3 +88,10 @@ class NotionConnection(BaseConnection):
         if self.only is not None and extract_notion_id(target) not in self.only:
             allowed = ", ".join(map(notion_url, self.only)) or "nothing"
             raise UserError(f"The connection “{name}” is limited to {allowed}, not {notion_url(target)}.")
+
+    def standing_limits(self, verb: str) -> StandingLimits | None:
+        """A task queue cannot work without a standing permission, so it has default limits."""
+        return (self.standing or StandingLimits(per_day=500, days=90)) if verb == "run" else None
+
+    def standing_destination(self, target: str | None) -> str:
+        return f"board {target} through {self.api_url}"

@@ -7,8 +7,8 @@ from pydantic import AwareDatetime
 
 from shared.integrations.notion.client.models import Board, DataSource, NotionPage
 from shared.integrations.notion.names import NamePins
+from shared.reading.changes import Item
 from shared.values import Value
-from worker.sources.base import Item
 
 _SCHEMA_ITEM_ID, _TEXT_ITEM_ID = "schema", "text"  # the items that are no page
 

@@ -4,7 +4,6 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from shared.actions import Action
 from shared.integrations.notion.actions import AppendParagraph, CreatePage, NotionComment, SetProperties, TrashPage
 from shared.integrations.notion.client.models import Column, DataSource, NotionPage, normalize_name
 from shared.integrations.notion.ids import extract_notion_id
@@ -18,6 +17,7 @@ from shared.integrations.notion.properties import (
     to_property_value,
 )
 from shared.integrations.notion.state import BoardState
+from shared.interfaces.action import BaseAction
 from shared.reading.changes import Change, Setting, Verdict
 from shared.watches import Spec
 
@@ -66,7 +66,7 @@ def add_page_facts(changes: list[Change], copy: BoardState) -> list[Change]:
     ]
 
 
-def build_action(spec: Spec, change: Change, verdict: Verdict) -> Action | None:
+def build_action(spec: Spec, change: Change, verdict: Verdict) -> BaseAction | None:
     if spec.then is None or "page" not in change.facts:
         return None
     page, source = (

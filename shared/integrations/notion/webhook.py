@@ -1,10 +1,8 @@
 """Notion's deliveries, and the token with which a subscription begins."""
 
 import re
-import threading
 from contextlib import suppress
 from datetime import datetime
-from pathlib import Path
 
 from shared.integrations.notion.ids import extract_notion_id, strip_dashes
 from shared.interfaces.webhook import (
@@ -12,12 +10,11 @@ from shared.interfaces.webhook import (
     Headers,
     WebhookEvent,
     WebhookRefused,
+    WebhookVerifier,
     check_hex_signature,
     get_nested,
     parse_json_or_none,
 )
-
-_MAX_STORED_TOKENS = 20
 
 _EVENT_WITH_LOCATION = re.compile(
     r"(page|database|data_source)\.(?!moved)\w+"
@@ -25,12 +22,9 @@ _EVENT_WITH_LOCATION = re.compile(
 _TOKEN = re.compile(r"[A-Za-z0-9_-]{20,200}")
 
 
-class NotionVerifier:
-    def __init__(self, secret: str) -> None:
-        self._secret = secret
-
-    def __call__(self, headers: Headers, body: bytes, now: datetime) -> WebhookEvent:
-        check_hex_signature(headers, "X-Notion-Signature", self._secret, body)
+class NotionVerifier(WebhookVerifier):
+    def verify(self, headers: Headers, body: bytes, now: datetime) -> WebhookEvent:
+        check_hex_signature(headers, "X-Notion-Signature", self.secret, body)
         event = parse_json_or_none(body)
         with suppress(ValueError, TypeError):
             if (
@@ -52,24 +46,7 @@ class NotionVerifier:
         }
         return WebhookEvent(identity, lambda spec: extract_notion_id(spec.source) in ids, proves_coverage=True)
 
-
-class VerificationTokenFile:
-    """Tokens that came unsigned, and so from anyone. None is ever used as a secret.
-
-    The operator pastes one into Notion, which takes only its own. They go into a file and not into the main database,
-    where the worker could read and change them.
-    """
-
-    def __init__(self, file: Path) -> None:
-        self.file, self._lock = file, threading.Lock()
-
-    def store_token(self, body: bytes, now: datetime) -> bool:
+    @staticmethod
+    def setup_token(body: bytes) -> str | None:
         token = get_nested(parse_json_or_none(body), "verification_token") if len(body) < 1_000 else None
-        if not (isinstance(token, str) and _TOKEN.fullmatch(token)):
-            return False
-        with self._lock:
-            self.file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-            self.file.touch(mode=0o600)
-            lines = [*self.file.read_text(errors="replace").splitlines(), f"{now:%Y-%m-%dT%H:%M:%SZ} {token}"]
-            self.file.write_text("\n".join(lines[-_MAX_STORED_TOKENS:]) + "\n")
-        return True
+        return token if isinstance(token, str) and _TOKEN.fullmatch(token) else None

@@ -341,7 +341,7 @@ def _require_layout(source: DataSource, performer: QueueMirrorHandler | AddColum
         raise UserError(f"The board is no queue: {problem}") from None
 
 
-NOTION_HANDLERS: dict[str, type[ActionHandler[Any]]] = {
+HANDLERS: dict[str, type[ActionHandler[Any]]] = {
     "notion_comment": PageCommentHandler,
     "notion_set": SetPropertiesHandler,
     "notion_reset": SetPropertiesHandler,

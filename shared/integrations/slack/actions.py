@@ -6,9 +6,10 @@ from pydantic import StringConstraints
 
 from shared.errors import UserError
 from shared.integrations.slack.config import SlackConnection
-from shared.interfaces.action import BaseAction
+from shared.interfaces.action import BaseAction, ChangeReport, DirectAction
 from shared.text import reveal_invisible
 from shared.values import ChannelId, Key
+from shared.watches import AllowedAction
 
 MAX_POST_LENGTH = 10_000  # Slack refuses blocks of about 13,000 characters
 
@@ -18,6 +19,7 @@ class ChannelAction(BaseAction):
     text: Annotated[str, StringConstraints(min_length=1)]
 
     connection_kind = "slack"
+    target_is_channel = True
 
     @property
     def target(self) -> str:
@@ -30,7 +32,7 @@ class ChannelAction(BaseAction):
         return reveal_invisible(self.text)
 
 
-class SlackPost(ChannelAction):
+class SlackPost(ChannelAction, DirectAction):
     type: Literal["post"] = "post"
     external: bool = False  # whether people of other organisations read the channel
 
@@ -38,6 +40,15 @@ class SlackPost(ChannelAction):
     reversibility = "compensable"
     undo_note = "Undo deletes the message, though people may have read it by then."
     editable = True
+    instructions = "In “text”, a short message about the change for another channel."
+
+    @classmethod
+    def from_report(cls, then: AllowedAction, report: ChangeReport) -> Self:
+        return cls.from_text(then, report.subject, report.message)
+
+    @classmethod
+    def from_text(cls, then: AllowedAction, subject: str, text: str) -> Self:
+        return cls(connection=then.connection, channel=then.target or "", external=then.external, text=text)
 
     @classmethod
     def effect(cls, connection: SlackConnection) -> str:
@@ -49,6 +60,9 @@ class SlackPost(ChannelAction):
 
     def heading(self) -> str:
         return "Post a message"
+
+    def length_and_limit(self) -> tuple[int, int]:
+        return len(self.text), MAX_POST_LENGTH
 
     def check_parameters(self, connection: SlackConnection) -> None:
         if len(self.text) > MAX_POST_LENGTH:

@@ -123,3 +123,6 @@ class DeletePostHandler(SlackHandler[DeletePost]):
 
     def act(self) -> ActionResult:
         return self._write("chat.delete", channel=self.action.channel, ts=self.action.ts)
+
+
+HANDLERS = {"post": PostHandler, "unpost": DeletePostHandler}

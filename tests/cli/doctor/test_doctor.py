@@ -15,7 +15,7 @@ from shared.tables.queues import Heartbeat
 from shared.values import utcnow
 from shared.watches import Spec
 from tests.support import rows
-from tests.support.github import GithubServer
+from tests.support.github import GitHubServer
 from tests.support.mail import ENVIRONMENT, MailServers
 from tests.support.notion import NotionServer
 from tests.support.servers import free_port, require_program
@@ -139,7 +139,7 @@ def test_models_are_tried_without_being_asked_anything(doctor, claude):
 
 def test_each_connections_credentials_are_tried_and_nothing_is_written(doctor, site):
     with (
-        GithubServer() as github_server,
+        GitHubServer() as github_server,
         NotionServer(utcnow) as notion,
         MailServers() as mail,
         FakeSlack(scopes=SCOPES).serving() as slack,

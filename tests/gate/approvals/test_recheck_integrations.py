@@ -1,15 +1,17 @@
 """A card about a mail, a GitHub item or a Notion card is true when it is pressed."""
 
+from pkgutil import resolve_name
+
 import pytest
 
 from shared.config import Config
 from shared.integrations.mail.reader import polling
 from shared.protocol.proposals import ProposalState
+from shared.registry import INTEGRATIONS
 from shared.values import utcnow
-from tests.support.github import GithubServer
+from tests.support.github import GitHubServer
 from tests.support.mail import make_email
 from tests.support.notion.watcher import running_notion
-from worker.services import get_reader_class
 
 pytest_plugins = ["tests.support.mail"]
 
@@ -19,7 +21,7 @@ def start_watch(system, monkeypatch):
     """Starts a watch through a connection with these settings, in a private channel."""
 
     def start(settings, sentence):
-        monkeypatch.setattr(get_reader_class(settings["kind"]), "request_interval", 0)
+        monkeypatch.setattr(resolve_name(INTEGRATIONS[settings["kind"]].reader), "request_interval", 0)
         connections = Config.model_validate({"connections": {"source": settings}}).connections
         for config in (system.gate.config, system.checker.config):
             config.connections.update(connections)
@@ -32,7 +34,7 @@ def start_watch(system, monkeypatch):
 
 @pytest.fixture
 def github_server(monkeypatch):
-    with GithubServer() as github_server:
+    with GitHubServer() as github_server:
         for name, value in github_server.environment.items():
             monkeypatch.setenv(name, value)
         yield github_server

@@ -1,18 +1,19 @@
 """Mail, GitHub and Notion through a real sweep: no change is cut before it is searched or sent, or only counted."""
 
 from datetime import timedelta
+from pkgutil import resolve_name
 
 import pytest
 
 from shared.integrations.mail.reader import polling
-from shared.protocol.proposals import MAX_ACTION_LENGTH
+from shared.interfaces.action import MAX_ACTION_LENGTH
+from shared.registry import INTEGRATIONS
 from shared.values import utcnow
 from tests.support.checker import CheckHarness
-from tests.support.github import GithubServer
+from tests.support.github import GitHubServer
 from tests.support.mail import make_email
 from tests.support.notion.watcher import running_notion
 from tests.support.notion.workspace import TASK_COLUMNS
-from worker.services import get_reader_class
 
 pytest_plugins = ["tests.support.mail"]
 
@@ -27,7 +28,7 @@ def mail(account):
 
 @pytest.fixture
 def repository(monkeypatch):
-    with GithubServer() as github_server:
+    with GitHubServer() as github_server:
         for name, value in github_server.environment.items():
             monkeypatch.setenv(name, value)
         yield github_server.repository("acme/proxy")
@@ -66,7 +67,7 @@ def notion(notion_server, notion_board):
 def start_watch(request, tmp_path, site, monkeypatch):
     """Starts a watch with some clauses. Gives its rounds, and a function that adds items to its source."""
     source, connection, add = request.getfixturevalue(request.param)
-    monkeypatch.setattr(get_reader_class(request.param), "request_interval", 0)
+    monkeypatch.setattr(resolve_name(INTEGRATIONS[request.param].reader), "request_interval", 0)
     shop = {"kind": "http", "url": site.url("/orders"), "users": "everyone", "approvers": "owner"}
     checker = CheckHarness(f"sqlite:///{tmp_path}/main.db", site, connections={"source": connection, "shop": shop})
 

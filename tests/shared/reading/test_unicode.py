@@ -3,8 +3,7 @@ import unicodedata
 
 import pytest
 
-from shared.reading.matching import normalize_unicode
-from worker.sources.lines import normalize_lines
+from shared.reading.matching import normalize_lines, normalize_unicode
 
 
 @pytest.mark.parametrize("form", ["NFC", "NFKC"])

@@ -44,7 +44,7 @@ class Exchange(RecordedRequest):
     faulty: bool = False
 
 
-class GithubServer(ThreadingHTTPServer):
+class GitHubServer(ThreadingHTTPServer):
     """`prefix` is "/api/v3" for an Enterprise Server. Its clock moves by `step` with all that people do."""
 
     request_queue_size = 64

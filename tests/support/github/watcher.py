@@ -1,11 +1,11 @@
 """A GitHub watch without the sweep round it: it stores what each poll gives, as a check would."""
 
-from shared.integrations.github.config import GithubConnection
+from shared.integrations.github.config import GitHubConnection
 from shared.integrations.github.reader import GitHubReader
 from shared.watches import Spec
 
 
-class GithubWatcher:
+class GitHubWatcher:
     def __init__(self, github_server, source="github:acme/proxy", connection=None, written=lambda _: (), **spec):
         self.hub, self.spec, self.position, self.items = (
             github_server,
@@ -15,7 +15,7 @@ class GithubWatcher:
         )
         self.throttle_calls = 0
         self.reader = GitHubReader(
-            GithubConnection(**github_server.connection(**connection or {})), self._throttle, written
+            GitHubConnection(**github_server.connection(**connection or {})), self._throttle, written
         )
         self.reader.connection.check_can_read("github", self.spec)
         self.baseline = self.poll()

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from shared.reading.changes import Item
 from shared.watches import Spec
-from worker.sources.base import Item
 from worker.sources.feed import FeedSource, diff
 from worker.web.client import Document
 

@@ -7,11 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shared.reading.changes import count_changes
+from shared.reading.changes import MAX_ITEMS, Item, count_changes
 from shared.reading.html_nesting import flatten_html
 from shared.watches import Spec
 from tests.support.documents import compact_json, word
-from worker.sources.base import MAX_ITEMS, Item
 from worker.sources.collector import ChangeCollector
 from worker.sources.csv import CsvSource
 from worker.sources.json import JsonSource

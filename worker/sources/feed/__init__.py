@@ -1,11 +1,11 @@
 """Feeds: RSS, RDF, Atom and JSON Feed."""
 
-from shared.reading.changes import Change
+from shared.reading.changes import Change, Item
 from shared.reading.errors import SourceError
 from shared.reading.matching import ignore_rule_for_item
 from shared.text import pluralise, shorten
 from shared.watches import Spec
-from worker.sources.base import Comparison, Item, ReadResult, Source
+from worker.sources.base import Comparison, ReadResult, Source
 from worker.sources.feed import diff
 from worker.sources.feed.entries import items_from_feed
 from worker.sources.feed.identity import match_entries

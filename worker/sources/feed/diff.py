@@ -8,11 +8,10 @@ What is kept of a feed: its items, and the signs of those that left it most rece
 from collections.abc import Set
 from statistics import median_high
 
-from shared.reading.changes import Change
+from shared.reading.changes import MAX_ITEMS, Change, Item
 from shared.reading.diff import diff_lines
 from shared.reading.relative_times import mask_relative_times
 from shared.text import shorten
-from worker.sources.base import MAX_ITEMS, Item
 from worker.sources.feed.entries import short_hash, stable_text_hash
 
 

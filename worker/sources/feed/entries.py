@@ -7,11 +7,11 @@ from hashlib import blake2b
 from typing import NamedTuple
 from urllib.parse import quote, urljoin
 
+from shared.reading.changes import MAX_ITEMS, Item
 from shared.reading.errors import SourceError
 from shared.reading.html_text import normalize_whitespace
 from shared.reading.relative_times import mask_relative_times
 from shared.text import shorten
-from worker.sources.base import MAX_ITEMS, Item
 from worker.sources.urls import strip_tracking
 
 _MAX_TITLE_LENGTH = 500

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
-from worker.sources.base import Item
+from shared.reading.changes import Item
 from worker.sources.feed.entries import normalize_link, short_hash
 
 

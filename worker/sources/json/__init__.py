@@ -9,11 +9,11 @@ from itertools import islice
 
 from shared.errors import UserError
 from shared.reading.amounts import Amount, main_amount
-from shared.reading.changes import Change
+from shared.reading.changes import Change, Item
 from shared.reading.errors import SourceError, SourceMissingError
 from shared.text import pluralise, shorten
 from shared.watches import Spec
-from worker.sources.base import MAX_NAMED_VALUES, Comparison, Item, ReadResult, Source, find_ignored_changes
+from worker.sources.base import MAX_NAMED_VALUES, Comparison, ReadResult, Source, find_ignored_changes
 from worker.sources.json.diff import (
     all_members_as_changes,
     diff_by_path,

@@ -13,9 +13,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from shared.reading.changes import Change
+from shared.reading.changes import MAX_ITEMS, Change
 from shared.text import shorten
-from worker.sources.base import MAX_ITEMS
 from worker.sources.collector import ChangeCollector, ChangeKind
 from worker.sources.json.display import (
     MAX_PATH_LENGTH,

@@ -11,10 +11,10 @@ from functools import lru_cache
 from itertools import compress, count
 from operator import ne
 
+from shared.reading.changes import MAX_ITEMS
 from shared.reading.errors import SourceError
 from shared.text import did_you_mean, shorten
 from shared.values import hash_of
-from worker.sources.base import MAX_ITEMS
 from worker.sources.json.display import describe_available_keys, element_path, field_path, unquoted_text
 from worker.sources.json.parsing import JsonNumber, JsonValue, dump_canonical
 from worker.sources.json.paths import get_field

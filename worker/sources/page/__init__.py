@@ -8,10 +8,11 @@ from contextlib import suppress
 
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode, SelectolaxError
 
+from shared.reading.changes import Item
 from shared.reading.errors import SourceError, SourceMissingError
 from shared.reading.html_nesting import flatten_html, needs_flattening
 from shared.watches import Spec
-from worker.sources.base import Item, ReadResult
+from worker.sources.base import ReadResult
 from worker.sources.decoding import decode_document
 from worker.sources.lines import LineSource, result_from_lines
 from worker.sources.page.block_pages import browser_hint, is_loading_placeholder, reject_blank_page, reject_block_page

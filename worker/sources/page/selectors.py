@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from selectolax.lexbor import LexborNode, SelectolaxError
 
 from shared.reading.errors import SourceError
-from worker.sources.lines import normalize_lines
+from shared.reading.matching import normalize_lines
 from worker.sources.page.visible_text import absolute_url, html_to_lines
 
 if TYPE_CHECKING:

@@ -14,8 +14,8 @@ from urllib.parse import unquote, urljoin
 
 from selectolax.lexbor import LexborNode
 
+from shared.reading.matching import normalize_lines
 from shared.watches import Spec
-from worker.sources.lines import normalize_lines
 from worker.sources.urls import strip_tracking
 from worker.web.client import Document
 

@@ -8,16 +8,18 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
 
-from shared.actions import Action
 from shared.integrations.github.actions import IssueAction, IssueStateAction, LabelAction
 from shared.integrations.github.client.models import IssueEvent
+from shared.interfaces.action import BaseAction
 
 MAX_CLAIM_TO_WRITE = timedelta(seconds=90)  # more than an executor can take, with room for the error in `skew`
 
 
 @dataclass
 class GitHubOwnWrites:
-    list_own_writes: Callable[[datetime], Sequence[Action]]  # the actions that were claimed since a time, by our clock
+    list_own_writes: Callable[
+        [datetime], Sequence[BaseAction]
+    ]  # the actions that were claimed since a time, by our clock
     start: datetime  # no earlier event is asked about; by GitHub's clock
     clock_skew: Callable[[], timedelta]  # how far our clock is ahead of GitHub's
 

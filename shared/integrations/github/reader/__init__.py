@@ -13,10 +13,9 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cache
 
-from shared.actions import Action
 from shared.errors import UserError
 from shared.integrations.github import suggestions
-from shared.integrations.github.actions import IssueSnapshot
+from shared.integrations.github.actions import CloseIssue, GitHubComment, IssueSnapshot, Relabel, ReopenIssue
 from shared.integrations.github.client import GitHubClient, GitHubError, GitHubStatusError, MovedError
 from shared.integrations.github.client.models import Issue, IssueComment, Label, Release, Repository
 from shared.integrations.github.client.own_writes import GitHubOwnWrites
@@ -30,12 +29,13 @@ from shared.integrations.github.reader.state import (
     StoredIssue,
     StoredRelease,
 )
-from shared.interfaces.reader import POLL_TIMEOUT, OutdatedChange, PollResult, Reader
-from shared.reading.changes import Change, Verdict
+from shared.interfaces.action import BaseAction
+from shared.interfaces.reader import POLL_TIMEOUT, OutdatedChange, PollResult, Reader, TaskSnapshot
+from shared.reading.changes import Change, Item, Verdict
 from shared.reading.errors import SourceAuthError, SourceError, SourceMissingError, SourceRateLimitError
+from shared.reading.matching import fold_text
 from shared.text import shorten
 from shared.watches import MODEL_WRITTEN_ACTIONS, Spec
-from worker.sources.base import Item
 
 
 def _reread_change(
@@ -142,8 +142,29 @@ class GitHubReader(Reader):
         )
 
     @staticmethod
-    def build_action(spec: Spec, change: Change, verdict: Verdict) -> Action | None:
+    def build_action(spec: Spec, change: Change, verdict: Verdict) -> BaseAction | None:
         return suggestions.build_action(spec, change, verdict)
+
+    @staticmethod
+    def task_position(spec: Spec) -> str | None:
+        """A baseline leaves out an issue's comments. Polled from the beginning of time, they all count as new."""
+        repository, number = parse_github_source(spec)
+        return GitHubPosition(repository=repository, number=number).model_dump_json() if number else None
+
+    @staticmethod
+    def shows_action(action: BaseAction, item: str, snapshot: TaskSnapshot) -> bool | None:
+        facts = snapshot.items[item].facts if item in snapshot.items else None
+        if not facts:
+            return None
+        match action:
+            case GitHubComment():
+                return bool(json.loads(facts["as_read"])["comments"] > action.as_read.comments)
+            case Relabel():
+                labels = set(map(fold_text, json.loads(facts["labels"])))
+                return labels >= set(map(fold_text, action.add)) and labels.isdisjoint(map(fold_text, action.remove))
+            case CloseIssue() | ReopenIssue():
+                return facts["state"] == action.state
+        return None
 
     @contextmanager
     def _open_client(self, spec: Spec, at: GitHubPosition) -> Iterator[GitHubClient]:

@@ -27,8 +27,8 @@ from shared.integrations.github.reader.state import (
     StoredIssue,
     StoredRelease,
 )
+from shared.reading.changes import Item
 from shared.values import hash_of
-from worker.sources.base import Item
 
 MAX_STORED_ISSUES = 500
 _UPDATE_TIME_LAG = timedelta(seconds=5)  # an issue's update time may lag that of the event or comment that caused it

@@ -9,8 +9,8 @@ from pydantic import AwareDatetime
 
 from shared.integrations.github.actions import IssueSnapshot
 from shared.integrations.github.client.models import Issue, Release, User
+from shared.reading.changes import Item
 from shared.values import Value
-from worker.sources.base import Item
 
 POLL_OVERLAP = timedelta(minutes=5)  # longer than a check, and than GitHub's replicas lag
 NEVER = datetime(2000, 1, 1, tzinfo=UTC)

@@ -22,11 +22,11 @@ from typing import Any
 import httpx
 from cryptography.fernet import Fernet, InvalidToken
 
-from shared.config import Config
 from shared.errors import UserError
 from shared.integrations.mail.client.errors import ServerBusyError, SignInError, quote_server_text
 from shared.integrations.mail.client.sockets import SocketDeadline, tls_context
-from shared.integrations.mail.config import Access, MailConnection
+from shared.integrations.mail.config import MailConnection
+from shared.interfaces.connection import Access
 from shared.logs import log
 from shared.settings import load_settings, strip_quotes
 
@@ -109,16 +109,11 @@ def sign_in(
     return present(Credential(user, tokens.access_token, is_bearer=True))
 
 
-def keep_tokens_alive(config: Config, access: Access) -> None:
-    """Use each refresh token, since providers end one that has gone unused for some months."""
-    for name, connection in config.connections.items():
-        if isinstance(connection, MailConnection) and getattr(connection, f"{access}_token_env"):
-            try:
-                tokens, form = _oauth_state_and_form(connection, access)
-                with SocketDeadline(30) as deadline:
-                    _renew_access_token(tokens, connection, form, deadline)
-            except UserError as problem:
-                log.warning("could not renew a refresh token", connection=name, cause=str(problem))
+def renew_refresh_token(connection: MailConnection, access: Access) -> None:
+    if getattr(connection, f"{access}_token_env"):
+        tokens, form = _oauth_state_and_form(connection, access)
+        with SocketDeadline(30) as deadline:
+            _renew_access_token(tokens, connection, form, deadline)
 
 
 def _oauth_state_and_form(connection: MailConnection, access: Access) -> tuple[_TokenState, dict[str, str]]:

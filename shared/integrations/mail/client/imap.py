@@ -20,8 +20,9 @@ from shared.integrations.mail.client.auth import Credential, sign_in
 from shared.integrations.mail.client.errors import MailConfigError, ServerBusyError, SignInError, quote_server_text
 from shared.integrations.mail.client.parsing import FETCHED_HEADERS, MessageHeaders
 from shared.integrations.mail.client.sockets import SocketDeadline, tls_context
-from shared.integrations.mail.config import Access, MailConnection, MailServer
+from shared.integrations.mail.config import MailConnection, MailServer
 from shared.integrations.mail.fields import clean_line, folder_key
+from shared.interfaces.connection import Access
 from shared.text import shorten
 
 IMAP_ERRORS = (imaplib.IMAP4.error, OSError, ValueError)  # the last is the library's, for an answer that is not IMAP

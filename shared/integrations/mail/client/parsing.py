@@ -21,14 +21,9 @@ from typing import NamedTuple
 import idna
 import webencodings
 
-from shared.integrations.mail.fields import (
-    MAX_RECIPIENTS,
-    MESSAGE_ID_PATTERN,
-    clean_line,
-    clean_subject,
-    is_email_address,
-)
+from shared.integrations.mail.fields import MAX_RECIPIENTS, MESSAGE_ID_PATTERN, clean_line, clean_subject
 from shared.text import replace_surrogates
+from shared.text.email_addresses import is_email_address
 from shared.values import hash_of
 
 _MAX_HEADER_LENGTH = 16_000

@@ -16,10 +16,9 @@ from shared.integrations.mail.fields import clean_text
 from shared.integrations.mail.reader.changes import change_from_item
 from shared.integrations.mail.reader.polling import poll_folder
 from shared.interfaces.reader import POLL_TIMEOUT, OutdatedChange, PollResult, Reader
-from shared.reading.changes import Change, Verdict
+from shared.reading.changes import Change, Item, Verdict
 from shared.reading.errors import SourceAuthError, SourceError, SourceRateLimitError
 from shared.watches import Spec
-from worker.sources.base import Item
 
 
 class MailReader(Reader):

@@ -1,11 +1,10 @@
 """A mail as a change and as a kept item, and whether a watch wants it."""
 
 from shared.integrations.mail.client.parsing import MessageHeaders, ascii_domain
-from shared.reading.changes import Change
+from shared.reading.changes import Change, Item
 from shared.reading.matching import fold_text, has_any_phrase, is_ignored
 from shared.text import shorten
 from shared.watches import Spec
-from worker.sources.base import Item
 
 MAX_STORED_TEXT_LENGTH = 25_000  # characters of a mail that is kept for trying a rule
 

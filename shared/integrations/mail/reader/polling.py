@@ -19,11 +19,10 @@ from shared.integrations.mail.reader.changes import (
     passes_filters,
 )
 from shared.interfaces.reader import PollResult
-from shared.reading.changes import Change
+from shared.reading.changes import Change, Item
 from shared.text import pluralise
 from shared.values import Value, hash_of
 from shared.watches import Spec
-from worker.sources.base import Item
 
 MAX_SEEN_MESSAGES = 300
 

@@ -7,20 +7,22 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 
-from shared.actions import Action
 from shared.integrations.notion import suggestions
+from shared.integrations.notion.actions import AppendParagraph, CreatePage, SetProperties, TrashPage
 from shared.integrations.notion.client.api import NotionClient, NotionError
+from shared.integrations.notion.client.models import NotionPage
 from shared.integrations.notion.ids import extract_notion_id, notion_url
 from shared.integrations.notion.names import NameResolver
 from shared.integrations.notion.reader import polling
 from shared.integrations.notion.reader.filters import build_filters
 from shared.integrations.notion.reader.polling import NotionPoll
 from shared.integrations.notion.state import BoardState, NotionPosition, describe_page
-from shared.interfaces.reader import POLL_TIMEOUT, OutdatedChange, PollResult, Reader
-from shared.reading.changes import Change, Verdict
+from shared.interfaces.action import BaseAction
+from shared.interfaces.reader import POLL_TIMEOUT, OutdatedChange, PollResult, Reader, TaskSnapshot
+from shared.reading.changes import Change, Item, Verdict
 from shared.reading.errors import SourceAuthError, SourceError, SourceMissingError, SourceRateLimitError
+from shared.reading.matching import fold_text
 from shared.watches import Spec
-from worker.sources.base import Item
 
 
 def _reread_change(
@@ -82,8 +84,38 @@ class NotionReader(Reader):
         return suggestions.action_prompt(spec, BoardState.from_items(seen()))
 
     @staticmethod
-    def build_action(spec: Spec, change: Change, verdict: Verdict) -> Action | None:
+    def build_action(spec: Spec, change: Change, verdict: Verdict) -> BaseAction | None:
         return suggestions.build_action(spec, change, verdict)
+
+    @staticmethod
+    def prepare_for_task(poll: PollResult, items: dict[str, Change]) -> tuple[dict[str, Change], list[str]]:
+        board = BoardState.from_items(poll.items_to_store or [])
+        assert board
+        with_facts = suggestions.add_page_facts(list(items.values()), board)
+        return dict(zip(items, with_facts, strict=True)), [*board.lines, *board.own_lines]
+
+    @staticmethod
+    def shows_action(action: BaseAction, item: str, snapshot: TaskSnapshot) -> bool | None:
+        match action:
+            case TrashPage():
+                return item not in snapshot.marks
+            case CreatePage():
+                return any(page.title == action.title for page in snapshot.items.values())
+            case AppendParagraph() if action.page == action.board:
+                return fold_text(action.text) in fold_text(snapshot.text)
+            case SetProperties() if item in snapshot.items and snapshot.items[item].facts:
+                page = NotionPage.model_validate_json(snapshot.items[item].facts["page"])
+                return all(page.cell(edit.column).key == edit.new.key for edit in action.edits)
+        return None
+
+    @staticmethod
+    def side_effects(action: BaseAction, item: str, old: TaskSnapshot, new: TaskSnapshot) -> set[str]:
+        match action:
+            case AppendParagraph() | TrashPage() if item in old.marks:
+                return {"body"}
+            case CreatePage():
+                return {id_ for id_, page in new.items.items() if id_ not in old.marks and page.title == action.title}
+        return set()
 
 
 def _target_id(spec: Spec) -> str:

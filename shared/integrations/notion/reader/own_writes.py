@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
-from shared.actions import Action
 from shared.integrations.notion.actions import (
     AppendParagraph,
     CreatePage,
@@ -16,6 +15,7 @@ from shared.integrations.notion.actions import (
     WriteTaskResult,
 )
 from shared.integrations.notion.client.models import NotionPage
+from shared.interfaces.action import BaseAction
 from shared.interfaces.reader import ListOwnWrites
 
 
@@ -72,11 +72,11 @@ class NotionOwnWrites:
         ]
 
     @cached_property
-    def _writes_since_read(self) -> Sequence[Action]:
+    def _writes_since_read(self) -> Sequence[BaseAction]:
         return self.list_own_writes(self.read_at)
 
     @cached_property
-    def _writes_since_listed(self) -> Sequence[Action]:
+    def _writes_since_listed(self) -> Sequence[BaseAction]:
         return self._writes_since_read if self.listed_at == self.read_at else self.list_own_writes(self.listed_at)
 
 
@@ -84,5 +84,5 @@ def _matches_create(page: NotionPage, action: CreatePage) -> bool:
     return (page.source, page.title) == (action.source, action.title)
 
 
-def _actions_on_page(page: NotionPage, record: Sequence[Action]) -> list[PageAction]:
+def _actions_on_page(page: NotionPage, record: Sequence[BaseAction]) -> list[PageAction]:
     return [action for action in record if isinstance(action, PageAction) and action.page == page.id]

@@ -32,11 +32,11 @@ from shared.integrations.notion.reader.own_writes import NotionOwnWrites
 from shared.integrations.notion.state import BoardState, NotionPosition
 from shared.integrations.notion.suggestions import add_page_facts
 from shared.interfaces.reader import ListOwnWrites, PollResult
+from shared.reading.changes import MAX_ITEMS, Item
 from shared.reading.errors import SourceError, SourceMissingError
+from shared.reading.matching import normalize_lines
 from shared.values import hash_of
 from shared.watches import Spec
-from worker.sources.base import MAX_ITEMS, Item
-from worker.sources.lines import normalize_lines
 
 MAX_PAGE_LOOKUPS = 20
 MAX_BACKFILLED_PAGES = 20  # unedited cards whose long cells are read for the first time in one check

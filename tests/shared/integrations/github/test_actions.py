@@ -14,8 +14,8 @@ from shared.protocol.claims import GrantOffer
 from shared.protocol.queries import WritesQuery
 from shared.reading.changes import Setting, Verdict
 from shared.watches import AllowedAction
-from tests.support.github import BOT_LOGIN, WRITE_TOKEN, GithubServer
-from tests.support.github.watcher import GithubWatcher
+from tests.support.github import BOT_LOGIN, WRITE_TOKEN, GitHubServer
+from tests.support.github.watcher import GitHubWatcher
 from worker.executor.execute import Executor
 
 ODD = "area/ui #1? 100% 🐛"
@@ -23,7 +23,7 @@ COMMENT, CLOSE = {"text": "Thanks, we will look."}, {"state": "not planned"}
 RELABEL = {"add_label": ODD, "remove_label": "triage"}
 
 
-class GithubScenario:
+class GitHubScenario:
     """An issue has just been opened in a watched repository."""
 
     def __init__(self, gate, github_server):
@@ -34,7 +34,7 @@ class GithubScenario:
         )
         github_server.now = gate.now
         then = AllowedAction(action="update", connection="github", target="acme/proxy")
-        self.watch = GithubWatcher(github_server, written=self.written, edits=True, then=then)
+        self.watch = GitHubWatcher(github_server, written=self.written, edits=True, then=then)
         self.issue = self.repo.open("It crashes", "On start.", labels=["triage"])
         [self.change] = self.watch.poll().changes
 
@@ -78,7 +78,7 @@ class GithubScenario:
 
 @pytest.fixture
 def scenario(sqlite_gate, monkeypatch):
-    with GithubServer() as github_server:
+    with GitHubServer() as github_server:
         for name, value in github_server.environment.items():
             monkeypatch.setenv(name, value)
         sqlite_gate.config = Config.model_validate(
@@ -86,7 +86,7 @@ def scenario(sqlite_gate, monkeypatch):
         )
         sqlite_gate.restart()
         with sqlite_gate.serving():
-            story = GithubScenario(sqlite_gate, github_server)
+            story = GitHubScenario(sqlite_gate, github_server)
             story.gate = sqlite_gate.client("executor")
             yield story
 
@@ -335,6 +335,6 @@ def test_our_closing_raises_no_alert_through_a_second_connection(scenario):
     gate = scenario.gate
     gate.config = Config(connections={name: scenario.hub.connection() for name in ("github", "triage")})
     gate.store.config = gate.config
-    other = GithubWatcher(scenario.hub, written=lambda since: scenario.written(since, "triage"))
+    other = GitHubWatcher(scenario.hub, written=lambda since: scenario.written(since, "triage"))
     assert scenario.do(**CLOSE).state == "done"
     assert other.poll_changes() == []

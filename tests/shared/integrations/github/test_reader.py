@@ -9,14 +9,14 @@ import trustme
 from shared import http
 from shared.errors import UserError
 from shared.integrations.github import client, reader
-from shared.integrations.github.config import GithubConnection
+from shared.integrations.github.config import GitHubConnection
 from shared.integrations.github.reader import GitHubReader, polling
 from shared.integrations.github.reader.state import StoredIssue
 from shared.reading.errors import SourceAuthError, SourceError, SourceMissingError, SourceRateLimitError
 from shared.text import shorten
 from shared.watches import AllowedAction, Condition, Spec
-from tests.support.github import BOT_LOGIN, READ_TOKEN, GithubServer
-from tests.support.github.watcher import GithubWatcher
+from tests.support.github import BOT_LOGIN, READ_TOKEN, GitHubServer
+from tests.support.github.watcher import GitHubWatcher
 from worker.checks.conditions import matching_changes
 
 ONE = "github:acme/proxy#1"
@@ -25,7 +25,7 @@ MARKED = "Thanks.\n\n<!-- watchgate:943c521fd477774b -->"
 
 @pytest.fixture
 def github_server(monkeypatch):
-    with GithubServer("/api/v3") as github_server:
+    with GitHubServer("/api/v3") as github_server:
         for name, value in github_server.environment.items():
             monkeypatch.setenv(name, value)
         yield github_server
@@ -45,7 +45,7 @@ def backlog(repo, many):
 
 def test_a_new_issue_is_told_once_as_plain_text_and_the_backlog_is_not(github_server, repo):
     repo.open("Old")
-    watch = GithubWatcher(github_server)
+    watch = GitHubWatcher(github_server)
     assert (watch.baseline.changes, watch.baseline.summary) == ([], "Latest: #1 Old (open)")
     repo.open("It  crashes", "<!-- Describe\r\nit -->\r\n\r\nOn a --> b\0\ud83d.\r\n\r\n" + "x" * 9000, labels=["bug"])
     repo.open("A pull", pull=True)
@@ -58,14 +58,14 @@ def test_a_new_issue_is_told_once_as_plain_text_and_the_backlog_is_not(github_se
 
 
 def test_an_empty_repository_and_issues_of_the_very_same_second(github_server, repo):
-    github_server.step, watch = timedelta(0), GithubWatcher(github_server)
+    github_server.step, watch = timedelta(0), GitHubWatcher(github_server)
     for number in (1, 2):
         repo.open("Same", by=None)
         assert watch.poll_changes() == [(f"#{number} Same", "Issue by ghost")]
 
 
 def test_a_listing_tells_closing_and_reopening_but_no_comment_or_edit(github_server, repo):
-    issue, watch = repo.open("Slow"), GithubWatcher(github_server)
+    issue, watch = repo.open("Slow"), GitHubWatcher(github_server)
     issue.comment("Me too"), issue.edit("Very slow", "More"), issue.label("bug")
     assert watch.poll_changes() == []
     issue.close("carol", "not_planned")
@@ -75,7 +75,7 @@ def test_a_listing_tells_closing_and_reopening_but_no_comment_or_edit(github_ser
 
 
 def test_pulls_are_merged_or_closed_and_a_bots_is_a_robots(github_server, repo):
-    first, watch = repo.open("Fix", pull=True), GithubWatcher(github_server, listing="pulls")
+    first, watch = repo.open("Fix", pull=True), GitHubWatcher(github_server, listing="pulls")
     first.close("alice"), repo.open("An issue")
     repo.open("Bump", by="dependabot[bot]", pull=True).merge()
     told = [(one.new, one.robot) for one in watch.poll().changes]
@@ -85,7 +85,7 @@ def test_pulls_are_merged_or_closed_and_a_bots_is_a_robots(github_server, repo):
 
 def test_with_edits_a_listing_tells_comments_titles_labels_and_changed_lines(github_server, repo):
     issue, pull = repo.open("Slow", "One\nTwo"), repo.open("Fix", pull=True)
-    comment, watch = issue.comment("Backlog"), GithubWatcher(github_server, edits=True)
+    comment, watch = issue.comment("Backlog"), GitHubWatcher(github_server, edits=True)
     issue.edit("Very slow", "One\nThree"), issue.label("bug"), comment.edit("Mended"), issue.comment("New")
     pull.comment("Elsewhere")
     assert [(one.old, one.new) for one in watch.poll().changes] == [
@@ -109,7 +109,7 @@ def test_with_edits_a_listing_tells_comments_titles_labels_and_changed_lines(git
     ],
 )
 def test_filters(github_server, repo, filters, told):
-    watch = GithubWatcher(github_server, **filters)
+    watch = GitHubWatcher(github_server, **filters)
     repo.open("RAG fails", labels=["bug"]), repo.open("Bump it", by="dependabot[bot]"), repo.open("Storage", "wip")
     poll = watch.poll()
     assert ([int(one.facts["number"]) for one in poll.changes], len(poll.filtered)) == (told, 3 - len(told))
@@ -120,7 +120,7 @@ def test_an_issue_that_gets_the_label_later_counts_then_and_only_then(github_ser
     old[1].label("bug")
     for issue in old[2:]:
         issue.comment("Pushes the first two off the page")
-    watch, new = GithubWatcher(github_server, labels=["bug"]), repo.open("New")
+    watch, new = GitHubWatcher(github_server, labels=["bug"]), repo.open("New")
     assert watch.poll_changes() == []
     github_server.wait(hours=1)
     new.label("bug", by="triage[bot]"), old[0].label("bug"), old[1].label("docs")
@@ -135,7 +135,7 @@ def test_an_issue_that_gets_the_label_later_counts_then_and_only_then(github_ser
 def test_fifty_thousand_issues_are_baselined_in_two_requests_and_a_touched_one_is_not_new(github_server, repo):
     closed = repo.open("Closed long ago")
     closed.close()
-    old, watch = backlog(repo, 50_000), GithubWatcher(github_server)
+    old, watch = backlog(repo, 50_000), GitHubWatcher(github_server)
     assert watch.statuses == [200, 200]
     old[0].comment("Still there?"), old[1].close(), closed.reopen("bob")
     assert watch.poll_changes() == [
@@ -145,7 +145,7 @@ def test_fifty_thousand_issues_are_baselined_in_two_requests_and_a_touched_one_i
 
 
 def test_a_thousand_new_issues_are_all_told_and_an_unchanged_check_is_then_one_free_request(github_server, repo):
-    watch = GithubWatcher(github_server)
+    watch = GitHubWatcher(github_server)
     made = [repo.open("New") for _ in range(1000)]
     assert [title for title, _ in watch.poll_changes()] == [f"#{number} New" for number in range(1, 1001)]
     used = github_server.used[BOT_LOGIN]
@@ -161,7 +161,7 @@ def test_a_thousand_new_issues_are_all_told_and_an_unchanged_check_is_then_one_f
 
 @pytest.mark.parametrize("happens", ["touched", "deleted"])
 def test_no_issue_is_lost_that_moves_between_pages_during_the_check(github_server, repo, happens):
-    watch, made = GithubWatcher(github_server), [repo.open("New") for _ in range(150)]
+    watch, made = GitHubWatcher(github_server), [repo.open("New") for _ in range(150)]
     github_server.before_request("&page=2", made[-1].delete if happens == "deleted" else lambda: made[0].comment("Up"))
     assert sorted(watch.poll_changes() + watch.poll_changes()) == sorted(
         (f"#{n} New", "Issue by alice") for n in range(1, 151)
@@ -169,7 +169,7 @@ def test_no_issue_is_lost_that_moves_between_pages_during_the_check(github_serve
 
 
 def test_an_issue_that_github_lists_late_is_caught_by_the_overlap(github_server, repo):
-    watch, late = GithubWatcher(github_server), repo.open("Late")
+    watch, late = GitHubWatcher(github_server), repo.open("Late")
     repo.open("Prompt")
     github_server.before_request("/issues?", lambda: repo.issues.pop(1))
     assert watch.poll_changes() == [("#2 Prompt", "Issue by alice")]
@@ -191,7 +191,7 @@ def test_an_issue_that_github_lists_late_is_caught_by_the_overlap(github_server,
     ],
 )
 def test_a_cut_off_listing_is_a_failure_and_loses_nothing(github_server, repo, fault, cause):
-    watch = GithubWatcher(github_server)
+    watch = GitHubWatcher(github_server)
     for _ in range(101):
         repo.open("New")
     fault(github_server)
@@ -201,7 +201,7 @@ def test_a_cut_off_listing_is_a_failure_and_loses_nothing(github_server, repo, f
 
 
 def test_time_size_and_pages_have_limits(github_server, repo, monkeypatch):
-    watch = GithubWatcher(github_server)
+    watch = GitHubWatcher(github_server)
     for _ in range(101):
         repo.open("New")
     for module, limit, value, cause in [
@@ -217,7 +217,7 @@ def test_time_size_and_pages_have_limits(github_server, repo, monkeypatch):
 
 def test_one_issue_is_followed_until_it_is_closed(github_server, repo):
     issue = repo.open("Slow", "One")
-    first, watch = issue.comment("Backlog"), GithubWatcher(github_server, ONE, until_closed=True, senders=["bob"])
+    first, watch = issue.comment("Backlog"), GitHubWatcher(github_server, ONE, until_closed=True, senders=["bob"])
     assert (watch.baseline.summary, watch.baseline.ended, watch.poll_changes()) == ("#1 Slow (open)", None, [])
     issue.edit("Very slow", "Two"), issue.label("bug"), first.edit("Typo"), issue.comment("Hm", by="eve")
     assert [new for _, new in watch.poll_changes()] == ["Labels: bug (changed by carol)", "Title: Very slow"]
@@ -231,13 +231,13 @@ def test_one_issue_is_followed_until_it_is_closed(github_server, repo):
 
 def test_a_pull_that_is_merged_already_ends_the_watch_at_once(github_server, repo):
     repo.open("Fix", pull=True).merge()
-    assert GithubWatcher(github_server, ONE, until_closed=True).baseline.ended == "the pull request was merged"
-    assert GithubWatcher(github_server, ONE).baseline.ended is None
+    assert GitHubWatcher(github_server, ONE, until_closed=True).baseline.ended == "the pull request was merged"
+    assert GitHubWatcher(github_server, ONE).baseline.ended is None
 
 
 def test_a_comment_after_a_full_page_of_them_is_told(github_server, repo):
     github_server.step, issue = timedelta(0), repo.open("Busy")
-    watch = GithubWatcher(github_server, ONE)
+    watch = GitHubWatcher(github_server, ONE)
     for many in (100, 0, 1, 0):
         for _ in range(many):
             issue.comment("+1")
@@ -245,7 +245,7 @@ def test_a_comment_after_a_full_page_of_them_is_told(github_server, repo):
 
 
 def test_a_strangers_copy_of_our_marker_hides_nothing(github_server, repo):
-    issue, watch = repo.open("Slow"), GithubWatcher(github_server, ONE)
+    issue, watch = repo.open("Slow"), GitHubWatcher(github_server, ONE)
     issue.comment(MARKED, by=BOT_LOGIN), issue.comment(MARKED, by="eve"), issue.comment("By hand", by=BOT_LOGIN)
     issue.comment("Yes.\n" + MARKED.replace("\n", "\n> "), by="carol")
     told = [(one.new.partition("\n")[0], one.robot) for one in watch.poll().changes]
@@ -253,7 +253,7 @@ def test_a_strangers_copy_of_our_marker_hides_nothing(github_server, repo):
 
 
 def test_without_a_read_token_our_comment_is_known_by_its_marker_and_a_members_standing(github_server, repo):
-    issue, watch = repo.open("Slow"), GithubWatcher(github_server, ONE, {"read_token_env": None})
+    issue, watch = repo.open("Slow"), GitHubWatcher(github_server, ONE, {"read_token_env": None})
     repo.members.add(BOT_LOGIN), issue.comment(MARKED, by=BOT_LOGIN)
     assert watch.poll_changes() == []
 
@@ -261,7 +261,7 @@ def test_without_a_read_token_our_comment_is_known_by_its_marker_and_a_members_s
 def test_releases_leave_out_candidates_and_drafts_and_a_promotion_or_backport_is_news(github_server, repo):
     github_server.tokens[READ_TOKEN].permissions["contents"] = "write"  # which shows drafts
     repo.release("v2.0.0")
-    stable, both = GithubWatcher(github_server, listing="releases"), GithubWatcher(github_server, listing="prereleases")
+    stable, both = GitHubWatcher(github_server, listing="releases"), GitHubWatcher(github_server, listing="prereleases")
     candidate, draft = repo.release("v2.1.0", prerelease=True), repo.release("v3", "Notes", name="Big", draft=True)
     assert (stable.baseline.summary, stable.poll_changes()) == ("Latest: v2.0.0", [])
     assert both.poll_changes() == [("v2.1.0", "Pre-release by carol")]
@@ -276,21 +276,21 @@ def test_releases_leave_out_candidates_and_drafts_and_a_promotion_or_backport_is
 def test_edited_release_notes_are_told_only_with_edits(github_server, repo):
     release = repo.release("v1", "Faster")
     quiet, watch = (
-        GithubWatcher(github_server, listing="releases"),
-        GithubWatcher(github_server, listing="releases", edits=True),
+        GitHubWatcher(github_server, listing="releases"),
+        GitHubWatcher(github_server, listing="releases", edits=True),
     )
     release.body += "\nSafer"
     assert (quiet.poll_changes(), watch.poll_changes()) == ([], [("v1", "Description edited\nSafer")])
 
 
 def test_new_only_leaves_out_closings(github_server, repo):
-    watch = GithubWatcher(github_server, new_only=True)
+    watch = GitHubWatcher(github_server, new_only=True)
     repo.open("Brief").close()
     assert watch.poll_changes() == [("#1 Brief", "Issue by alice")]
 
 
 def test_an_enterprise_certificate_is_verified(monkeypatch, tmp_path):
-    authority, context, github_server = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), GithubServer("/api/v3")
+    authority, context, github_server = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), GitHubServer("/api/v3")
     authority.issue_cert("127.0.0.1").configure_cert(context)
     github_server.socket, github_server.url = (
         context.wrap_socket(github_server.socket, server_side=True),
@@ -300,15 +300,15 @@ def test_an_enterprise_certificate_is_verified(monkeypatch, tmp_path):
     with github_server:
         github_server.repository("acme/proxy")
         with pytest.raises(SourceError, match="certificate is not trusted"):
-            GithubWatcher(github_server, connection={"read_token_env": None})
+            GitHubWatcher(github_server, connection={"read_token_env": None})
         authority.cert_pem.write_to_path(tmp_path / "ca.pem")
         monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
-        assert GithubWatcher(github_server, connection={"read_token_env": None}).baseline.summary == "No recent issues"
+        assert GitHubWatcher(github_server, connection={"read_token_env": None}).baseline.summary == "No recent issues"
 
 
 def test_many_releases_take_two_requests_and_one_deep_in_the_list_is_found(github_server, repo):
     made = [repo.release(f"v{number}", prerelease=number == 300) for number in range(520)]
-    watch = GithubWatcher(github_server, listing="releases")
+    watch = GitHubWatcher(github_server, listing="releases")
     made[-1].downloads += 1
     assert (watch.poll_changes(), watch.statuses, watch.poll_changes(), watch.statuses) == (
         [],
@@ -326,7 +326,7 @@ def test_many_releases_take_two_requests_and_one_deep_in_the_list_is_found(githu
 
 @pytest.mark.parametrize(("source", "spec"), [(ONE, {}), (ONE[:-2], {}), (ONE[:-2], {"listing": "releases"})])
 def test_a_renamed_repository_is_followed_and_told_once(github_server, repo, source, spec):
-    issue, watch = repo.open("Slow"), GithubWatcher(github_server, source, {"only": ["acme/*"]}, **spec)
+    issue, watch = repo.open("Slow"), GitHubWatcher(github_server, source, {"only": ["acme/*"]}, **spec)
     repo.rename("Acme/Gateway"), issue.close(), repo.release("v1")
     poll, number = watch.poll(), "#1" * (source == ONE)
     assert poll.remark == f"acme/proxy{number} is now acme/gateway{number}, and the watch follows it."
@@ -334,7 +334,7 @@ def test_a_renamed_repository_is_followed_and_told_once(github_server, repo, sou
 
 
 def test_a_transferred_issue_is_followed(github_server, repo):
-    issue, watch, other = repo.open("Slow"), GithubWatcher(github_server, ONE), github_server.repository("acme/other")
+    issue, watch, other = repo.open("Slow"), GitHubWatcher(github_server, ONE), github_server.repository("acme/other")
     other.open("First"), issue.transfer(other), issue.comment("Moved")
     [change] = watch.poll().changes
     assert (change.new, change.facts["repository"], change.facts["number"]) == (
@@ -345,7 +345,7 @@ def test_a_transferred_issue_is_followed(github_server, repo):
 
 
 def test_a_repository_is_not_followed_out_of_only(github_server, repo):
-    watch = GithubWatcher(github_server, connection={"only": ["acme/*"]})
+    watch = GitHubWatcher(github_server, connection={"only": ["acme/*"]})
     repo.rename("rival/proxy")
     with pytest.raises(SourceError, match=r"acme/proxy has moved.*limited to acme/\*, not rival/proxy"):
         watch.poll()
@@ -353,7 +353,7 @@ def test_a_repository_is_not_followed_out_of_only(github_server, repo):
 
 
 def test_the_token_follows_neither_a_redirect_nor_a_link_to_another_origin(github_server, repo, site):
-    watch = GithubWatcher(github_server)
+    watch = GitHubWatcher(github_server)
     for _ in range(101):
         repo.open("New")
     github_server.link_url = site.url()
@@ -366,7 +366,7 @@ def test_the_token_follows_neither_a_redirect_nor_a_link_to_another_origin(githu
 
 @pytest.mark.parametrize("status", [403, 429])
 def test_rate_limits_say_how_long_to_wait(github_server, repo, status):
-    watch = GithubWatcher(github_server)
+    watch = GitHubWatcher(github_server)
     (
         github_server.secondary_rate_limit(status, retry_after=17),
         github_server.secondary_rate_limit(status),
@@ -382,7 +382,7 @@ def test_rate_limits_say_how_long_to_wait(github_server, repo, status):
 
 
 def test_a_public_repository_needs_no_token_and_a_private_one_says_what_to_check(github_server, repo):
-    watch = GithubWatcher(github_server, connection={"read_token_env": None})
+    watch = GitHubWatcher(github_server, connection={"read_token_env": None})
     repo.open("New")
     assert (len(watch.poll_changes()), {seen.headers["Authorization"] for seen in github_server.requests}) == (
         1,
@@ -396,17 +396,17 @@ def test_a_public_repository_needs_no_token_and_a_private_one_says_what_to_check
 
 
 def test_a_token_that_may_not_read_pulls_is_named_and_not_taken_for_silence(github_server, repo):
-    assert GithubWatcher(github_server, listing="pulls").baseline.summary == "No recent pull requests"
+    assert GitHubWatcher(github_server, listing="pulls").baseline.summary == "No recent pull requests"
     repo.open("A pull", pull=True)
     repo.private = True
     del github_server.tokens[READ_TOKEN].permissions["pull_requests"]
     with pytest.raises(SourceError, match="needs read access to Issues and Pull requests") as failed:
-        GithubWatcher(github_server, listing="pulls")
+        GitHubWatcher(github_server, listing="pulls")
     assert failed.value.permanent
 
 
 def test_a_comment_on_a_hidden_issue_holds_up_nothing_else(github_server, repo):
-    watch, spam = GithubWatcher(github_server, edits=True), repo.open("Cheap pills")
+    watch, spam = GitHubWatcher(github_server, edits=True), repo.open("Cheap pills")
     spam.comment("Reported.")
     spam.hidden = True
     repo.open("Real")
@@ -414,7 +414,7 @@ def test_a_comment_on_a_hidden_issue_holds_up_nothing_else(github_server, repo):
 
 
 def test_only_a_bad_or_unset_token_is_a_refusal(github_server, repo, monkeypatch):
-    issue, watch = repo.open("Slow"), GithubWatcher(github_server, ONE)
+    issue, watch = repo.open("Slow"), GitHubWatcher(github_server, ONE)
     issue.delete()
     with pytest.raises(SourceMissingError, match="acme/proxy#1 was deleted"):
         watch.poll()
@@ -432,8 +432,8 @@ def test_only_a_bad_or_unset_token_is_a_refusal(github_server, repo, monkeypatch
 
 def test_contains_and_ignore_read_all_of_a_long_issue_comment_and_release(github_server, repo):
     refund, text = Condition(test="contains", words=("refund",)), "Word.\n" * 10_000 + "A refund."
-    watches = [GithubWatcher(github_server, edits=True), GithubWatcher(github_server, listing="releases")]
-    ignoring = GithubWatcher(github_server, ignore=["refund"])
+    watches = [GitHubWatcher(github_server, edits=True), GitHubWatcher(github_server, listing="releases")]
+    ignoring = GitHubWatcher(github_server, ignore=["refund"])
     repo.open("Long", text).comment(text), repo.release("v1", text)
     changes = [change for watch in watches for change in watch.poll().changes]
     assert len(matching_changes(refund, changes)) == 3
@@ -444,8 +444,8 @@ def test_an_edit_at_the_end_of_a_long_text_is_told(github_server, repo):
     text = "\n".join(f"Line {number}" for number in range(1000))
     issue, release = repo.open("Long", text), repo.release("v1", text)
     of_issues, of_releases = (
-        GithubWatcher(github_server, edits=True),
-        GithubWatcher(github_server, listing="releases", edits=True),
+        GitHubWatcher(github_server, edits=True),
+        GitHubWatcher(github_server, listing="releases", edits=True),
     )
     issue.edit(body=f"{text}\nBreaking")
     release.body += "\nBreaking"
@@ -455,7 +455,7 @@ def test_an_edit_at_the_end_of_a_long_text_is_told(github_server, repo):
 
 def test_a_description_that_the_first_release_stored_in_part_is_no_edit(github_server, repo):
     issue = repo.open("Long", "Word. " * 1000)
-    watch = GithubWatcher(github_server, edits=True)
+    watch = GitHubWatcher(github_server, edits=True)
     [kept] = StoredIssue.from_items(watch.items).values()
     watch.items = [kept.model_copy(update={"body": shorten(kept.body, 3000)}).to_item()]
     issue.comment("Me too")
@@ -463,7 +463,7 @@ def test_a_description_that_the_first_release_stored_in_part_is_no_edit(github_s
 
 
 def test_the_first_edit_of_an_issue_outside_the_copy_is_told(github_server, repo):
-    old, watch = backlog(repo, 150), GithubWatcher(github_server, edits=True)
+    old, watch = backlog(repo, 150), GitHubWatcher(github_server, edits=True)
     old[0].edit(body="It loses data."), old[1].comment("Only a comment")
     assert watch.poll_changes() == [
         ("#1 Old 1", "Updated, perhaps in its description\nIt loses data."),
@@ -473,7 +473,7 @@ def test_the_first_edit_of_an_issue_outside_the_copy_is_told(github_server, repo
 
 
 def test_what_a_person_does_from_the_tokens_account_is_told(github_server, repo):
-    issue, watch = repo.open("Slow"), GithubWatcher(github_server, edits=True)
+    issue, watch = repo.open("Slow"), GitHubWatcher(github_server, edits=True)
     issue.label("bug", by=BOT_LOGIN), issue.close(by=BOT_LOGIN), repo.open("By hand", by=BOT_LOGIN)
     changes = watch.poll().changes
     assert [change.new for change in changes] == [
@@ -489,7 +489,7 @@ def test_releases_on_which_github_times_out_are_read_in_smaller_pages(github_ser
     github_server.max_rows_before_timeout = rows_in_time
     for number in range(45):
         repo.release(f"v{number}")
-    watch = GithubWatcher(github_server, listing="releases")
+    watch = GitHubWatcher(github_server, listing="releases")
     assert len(watch.items) == 45
     repo.release("backport", place=44)
     assert watch.poll_changes() == [("backport", "Release by carol")]
@@ -502,7 +502,7 @@ def test_releases_on_which_github_times_out_are_read_in_smaller_pages(github_ser
 
 
 def test_a_time_out_in_the_middle_of_a_listing_skips_no_issue(github_server, repo):
-    watch = GithubWatcher(github_server)
+    watch = GitHubWatcher(github_server)
     for _ in range(150):
         repo.open("New")
     github_server.fail(502, "&page=2")
@@ -510,7 +510,7 @@ def test_a_time_out_in_the_middle_of_a_listing_skips_no_issue(github_server, rep
 
 
 def test_a_time_out_at_every_size_fails_the_check(github_server, repo):
-    watch = GithubWatcher(github_server, listing="releases")
+    watch = GitHubWatcher(github_server, listing="releases")
     github_server.fail(504, times=10)
     with pytest.raises(SourceError, match="answered 504"):
         watch.poll()
@@ -519,21 +519,21 @@ def test_a_time_out_at_every_size_fails_the_check(github_server, repo):
 
 def test_a_404_names_what_is_missing(github_server, repo):
     with pytest.raises(SourceMissingError, match=r"GitHub has no acme/other\. Check the spelling"):
-        GithubWatcher(github_server, "github:acme/other#3")
+        GitHubWatcher(github_server, "github:acme/other#3")
     with pytest.raises(SourceMissingError, match="acme/proxy has no #1"):
-        GithubWatcher(github_server, ONE)
+        GitHubWatcher(github_server, ONE)
     github_server.fail(404, body=b"<html>Not found</html>")
     with pytest.raises(SourceError, match="Is the connection's api_url right"):
-        GithubWatcher(github_server)
+        GitHubWatcher(github_server)
 
-    watch = GithubWatcher(github_server, listing="releases")
+    watch = GitHubWatcher(github_server, listing="releases")
     github_server.fail(404, "/releases", "Not Found")
     with pytest.raises(SourceError, match=r"acme/proxy exists, but .* its releases.* access to Contents") as failed:
         watch.poll()
     assert not failed.value.permanent
 
 
-CONNECTION = GithubConnection(kind="github", users="everyone", only=("acme/*",))
+CONNECTION = GitHubConnection(kind="github", users="everyone", only=("acme/*",))
 
 
 @pytest.mark.parametrize("source", ["Acme/Proxy", "acme/proxy.git", "acme/proxy/", "ACME/proxy#012"])

@@ -14,6 +14,7 @@ from shared.integrations.mail.client import auth
 from shared.integrations.mail.client.sockets import SocketDeadline, tls_context
 from shared.integrations.mail.writer import check_smtp_sign_in
 from shared.reading.errors import SourceAuthError, SourceError, SourceRateLimitError
+from shared.registry import renew_tokens
 from shared.settings import Settings
 from tests.support.mail import MailWatcher, make_email
 from tests.support.mail_servers import netease_script, scripted_server
@@ -202,9 +203,9 @@ def test_a_renewed_refresh_token_survives_a_restart_and_is_stored_encrypted(acco
 def test_the_read_credential_does_not_open_the_stored_write_token(account, tmp_path):
     config = Config.model_validate({"connections": {"support": account.settings(oauth=True)}})
     restart_after(account, days=60)
-    auth.keep_tokens_alive(config, "write")
+    renew_tokens(config.connections, "write")
     [write_file] = (tmp_path / "oauth").iterdir()
-    auth.keep_tokens_alive(config, "read")
+    renew_tokens(config.connections, "read")
     [read_file] = set((tmp_path / "oauth").iterdir()) - {write_file}
     read_file.write_bytes(write_file.read_bytes())
     restart_after(account, days=60)
@@ -216,7 +217,7 @@ def test_a_write_token_that_sends_nothing_for_months_is_kept_alive(account):
     config = Config.model_validate({"connections": {"support": settings}})
     for _ in range(2):
         restart_after(account, days=60)
-        auth.keep_tokens_alive(config, "write")
+        renew_tokens(config.connections, "write")
     restart_after(account, days=60)
     with SocketDeadline(10) as deadline:
         check_smtp_sign_in(config.connections["support"], deadline)
