@@ -8,18 +8,16 @@ Slack's tokens and scopes.
 import os
 from functools import partial
 
-import httpx
-
 from bot.slack.manifest import SCOPES
 from cli.doctor.probes import REQUEST_TIMEOUT, Probe, ProbeSkipped, missing_error
 from shared.config import ASSUMED_PRICE, Config, ModelsConfig, ModelServer
 from shared.errors import UserError
+from shared.http import DeadlineClient, NoResponseError
 from shared.interfaces.connection import Access
 from shared.registry import Connection, load_probe, load_webhook_verifier
 from shared.settings import Settings, read_secret
 from shared.slack import SLACK_ERRORS, check_token, slack_client, token_error
 from shared.text import shorten
-from shared.tls import shared_ssl_context
 from worker.llm import provider
 from worker.llm.types import BadAnswer, ModelUnavailable
 
@@ -103,8 +101,8 @@ def _probe_model_server(settings: Settings, name: str, server: ModelServer) -> s
     except UserError as problem:
         raise missing_error(settings, str(problem)) from None
     try:
-        answer = httpx.get(url, headers=headers, verify=shared_ssl_context(), trust_env=False, timeout=REQUEST_TIMEOUT)
-    except httpx.HTTPError:
+        answer = DeadlineClient("The server", REQUEST_TIMEOUT).request_once("GET", url, headers=headers)
+    except NoResponseError:
         raise UserError(f"No answer at {url}. Start the server, or correct url in {table}.") from None
     if answer.status_code in (401, 403):
         raise UserError(f"The server refused the key. Check the variable that key_env names in {table}.")

@@ -33,6 +33,7 @@ from shared.config import load_config
 from shared.database import FAULT_DESCRIPTIONS, Database, known_revisions, stored_revision
 from shared.errors import UserError
 from shared.grants import SignatureError, load_public_keys, verify_signed
+from shared.http import DeadlineClient, NoResponseError
 from shared.jobs import lateness
 from shared.jobs.check_requests import HEARTBEAT_TIMEOUT
 from shared.reading.errors import SourceError
@@ -296,12 +297,11 @@ def _get_gate_field(settings: Settings, path: str, field: str) -> Any:
 
 def _request_gate(settings: Settings, path: str, token: str | None = None) -> httpx.Response:
     url = settings.gate_address
+    client = DeadlineClient("The gate", REQUEST_TIMEOUT, verify=url.startswith("https:"))
+    client.base_url = httpx.URL(url)
     try:
-        with httpx.Client(
-            base_url=url, trust_env=False, verify=url.startswith("https:"), timeout=REQUEST_TIMEOUT
-        ) as client:
-            return (
-                client.post(path, json={}, headers={"Authorization": f"Bearer {token}"}) if token else client.get(path)
-            )
-    except httpx.HTTPError:
+        if token:
+            return client.request_once("POST", path, json={}, headers={"Authorization": f"Bearer {token}"})
+        return client.request_once("GET", path)
+    except NoResponseError:
         raise UserError(f"No answer at {url}. Start `watchgate up`, or correct WATCHGATE_GATE_URL.") from None

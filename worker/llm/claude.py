@@ -1,6 +1,7 @@
 """Anthropic's Messages and Message Batches, through its SDK. That is slow to import, so import this late."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import closing
 from typing import Any, TypeVar
 
 import anthropic
@@ -8,12 +9,13 @@ import httpx2
 from pydantic import BaseModel
 
 from shared.config import MIN_MODEL_TIMEOUT, ModelsConfig
-from shared.tls import shared_ssl_context
+from shared.http import CONNECT_TIMEOUT, DeadlineMixin, NoResponseError
 from worker.llm import provider
 from worker.llm.provider import ProviderResult, TokenCount
 from worker.llm.types import BadAnswer, ModelUnavailable, PossiblyBilledFailure, Prompt, TokenUsage
 
 T = TypeVar("T")
+SdkRequest = Callable[[anthropic.AsyncAnthropic], Awaitable[T]]
 
 # Whether Anthropic advises a fallback model for a refusal in this category. For one in no category, it does.
 _FALLBACK_BY_CATEGORY = {
@@ -97,6 +99,12 @@ class _BatchResultLine(BaseModel):
     result: _BatchResult
 
 
+class _SdkHttpClient(DeadlineMixin, anthropic.DefaultAsyncHttpxClient):
+    """The SDK's default client turns on TCP keep-alive, which a long wait for an answer needs."""
+
+    library = httpx2
+
+
 class ClaudeProvider:
     def __init__(self, key: str, url: str, routing: ModelsConfig) -> None:
         self._key, self._url, self._routing = key, url.rstrip("/").removesuffix("/v1"), routing
@@ -152,31 +160,28 @@ class ClaudeProvider:
             "messages": [{"role": "user", "content": [{"type": "text", "text": text} for text in prompt.texts]}],
         }
 
-    def _send(self, request: Callable[[anthropic.AsyncAnthropic], Awaitable[anthropic.AsyncAPIResponse[Any]]]) -> bytes:
+    def _send(self, request: SdkRequest[anthropic.AsyncAPIResponse[Any]]) -> bytes:
         return self._run(request).http_response.content
 
-    def _run(self, request: Callable[[anthropic.AsyncAnthropic], Awaitable[T]], seconds: float | None = None) -> T:
-        async def send() -> T:
-            async with anthropic.AsyncAnthropic(
+    def _run(self, request: SdkRequest[T], seconds: float | None = None) -> T:
+        seconds = seconds or self._routing.timeout_seconds or MIN_MODEL_TIMEOUT
+        with closing(_SdkHttpClient("Anthropic", seconds)) as client:
+            sdk = anthropic.AsyncAnthropic(
                 api_key=self._key,
                 default_headers={"Authorization": f"Bearer {self._key}"},  # outranks ANTHROPIC_CUSTOM_HEADERS
                 base_url=self._url,
                 max_retries=0,
-                timeout=anthropic.Timeout(None, connect=provider.CONNECT_TIMEOUT),
+                timeout=anthropic.Timeout(None, connect=CONNECT_TIMEOUT),
                 open_telemetry=False,
-                http_client=anthropic.DefaultAsyncHttpxClient(verify=tls, follow_redirects=False, trust_env=False),
-            ) as sdk:
-                return await request(sdk)
-
-        tls = shared_ssl_context()
-        try:
-            return provider.run_with_deadline(seconds or self._routing.timeout_seconds or MIN_MODEL_TIMEOUT, send)
-        except anthropic.APIStatusError as error:
-            raise provider.classify_http_error(
-                error.status_code, error.response.headers, error.response.text, self._key
-            ) from None
-        except anthropic.APIConnectionError as error:
-            unsent = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
-            raise (
-                ModelUnavailable(provider.UNREACHABLE) if unsent else PossiblyBilledFailure(provider.CONNECTION_BROKEN)
-            ) from None
+                http_client=client,
+            )
+            try:
+                return client.run(request(sdk))
+            except anthropic.APIStatusError as error:
+                raise provider.classify_http_error(
+                    error.status_code, error.response.headers, error.response.text, self._key
+                ) from None
+            except anthropic.APIConnectionError as error:  # the SDK wraps whatever its HTTP client raises
+                if isinstance(error.__cause__, NoResponseError):
+                    raise provider.classify_no_response(error.__cause__, seconds) from None
+                raise PossiblyBilledFailure(provider.CONNECTION_BROKEN) from None

@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
@@ -11,9 +12,9 @@ from pydantic import BaseModel
 
 from shared.config import ModelsConfig, ModelServer
 from shared.errors import UserError
+from shared.http import DeadlineClient, NoResponseError
 from shared.logs import log
 from shared.settings import read_secret
-from shared.tls import shared_ssl_context
 from worker.llm import provider
 from worker.llm.provider import ProviderResult, TokenCount
 from worker.llm.types import BadAnswer, ModelTimeout, ModelUnavailable, PossiblyBilledFailure, Prompt, TokenUsage
@@ -111,20 +112,13 @@ class OpenAiProvider:
         return result
 
     def _send(self, prompt: Prompt, seconds: float) -> ProviderResult:
-        key, tls = self._api_key(), shared_ssl_context()
-
-        async def exchange() -> ProviderResult:
-            timeout = httpx.Timeout(None, connect=provider.CONNECT_TIMEOUT)
-            headers = {"Authorization": f"Bearer {key}"} if key else {}
-            async with httpx.AsyncClient(verify=tls, trust_env=False, timeout=timeout, headers=headers) as client:
-                return await self._complete(client, prompt, key)
-
-        try:
-            return provider.run_with_deadline(seconds, exchange)
-        except (httpx.ConnectError, httpx.ConnectTimeout):
-            raise ModelUnavailable(provider.UNREACHABLE) from None
-        except httpx.HTTPError:
-            raise PossiblyBilledFailure(provider.CONNECTION_BROKEN) from None
+        key = self._api_key()
+        with closing(DeadlineClient("The model's server", seconds)) as client:
+            client.headers.update({"Authorization": f"Bearer {key}"} if key else {})
+            try:
+                return client.run(self._complete(client, prompt, key))
+            except NoResponseError as error:
+                return ProviderResult.from_failure(provider.classify_no_response(error, seconds))
 
     async def _complete(self, client: httpx.AsyncClient, prompt: Prompt, key: str | None) -> ProviderResult:
         """Sends the request again where the server objects only to its limit of tokens."""

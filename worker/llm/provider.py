@@ -1,12 +1,11 @@
 """Sorting a provider's error by whose fault it is: this input's, the account's, nobody's, or not yet known.
 
-What both kinds of provider share: the deadline, the answer's schema, and reading answers.
+What both kinds of provider share: the answer's schema, and reading answers.
 """
 
-import asyncio
 import json
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -16,6 +15,7 @@ from typing import Annotated, Any, Protocol, TypeVar
 from pydantic import BaseModel, Field, ValidationError
 from pydantic_core import from_json
 
+from shared.http import DeadlineExceededError, NoResponseError, ResponseTooLargeError
 from shared.logs import log
 from shared.values import utcnow
 from worker.llm.types import (
@@ -28,11 +28,9 @@ from worker.llm.types import (
     TokenUsage,
 )
 
-T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
 TokenCount = Annotated[int, Field(ge=0, lt=2**31)]
 
-CONNECT_TIMEOUT = 10
 OPERATOR_FIX_WAIT = 600  # for what only the operator can mend
 
 REFUSED = "the model declined to answer."
@@ -43,6 +41,7 @@ INVALID_RESPONSE = "the model's provider sent something that is not an answer."
 UNREACHABLE = "the model's provider could not be reached."
 RATE_LIMITED = "the model's provider is limiting requests."
 CONNECTION_BROKEN = "the connection to the model's provider broke."
+RESPONSE_TOO_LARGE = "the model's provider sent an answer that is too large."
 
 
 class RequestRejected(AmbiguousFailure):
@@ -73,19 +72,6 @@ class ProviderResult:
 
 class Provider(Protocol):
     def ask(self, model: str, prompt: Prompt) -> ProviderResult: ...
-
-
-def run_with_deadline(seconds: float, work: Callable[[], Awaitable[T]]) -> T:
-    """The libraries' time-outs are for each read, so they never end an answer that drips."""
-
-    async def run() -> T:
-        async with asyncio.timeout(seconds):
-            return await work()
-
-    try:
-        return asyncio.run(run())
-    except TimeoutError:
-        raise ModelTimeout(f"the model did not answer within {seconds:g} seconds.") from None
 
 
 def strict_schema(schema: dict[str, Any]) -> dict[str, Any]:
@@ -175,6 +161,16 @@ def classify_http_error(
         return AmbiguousFailure(f"the model's provider had an error ({status}).", wait)
     cause = f"the model's provider did not accept the request ({status}). Tell the operator."
     return RequestRejected(cause) if status >= 400 else ModelUnavailable(cause, OPERATOR_FIX_WAIT)
+
+
+def classify_no_response(error: NoResponseError, seconds: float) -> BadAnswer | ModelUnavailable:
+    if isinstance(error, DeadlineExceededError):
+        return ModelTimeout(f"the model did not answer within {seconds:g} seconds.")
+    if isinstance(error, ResponseTooLargeError):
+        if error.status >= 300:  # the status still says whether the call may have been billed
+            return classify_http_error(error.status, error.headers, body="", key=None)
+        return PossiblyBilledFailure(RESPONSE_TOO_LARGE)
+    return PossiblyBilledFailure(CONNECTION_BROKEN) if error.sent else ModelUnavailable(UNREACHABLE)
 
 
 def extract_error_text(body: str) -> str:

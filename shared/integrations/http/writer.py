@@ -1,13 +1,11 @@
 """Calling an endpoint."""
 
-import asyncio
-
 import httpx
 
 from shared.action_handler import ACTION_TIMEOUT, REJECTED_STATUSES, ActionHandler
+from shared.http import DeadlineClient, NoResponseError
 from shared.integrations.http.actions import HttpCall
 from shared.protocol.claims import ActionResult
-from shared.tls import shared_ssl_context
 from shared.values import canonical_json
 
 
@@ -17,11 +15,11 @@ class HttpCallHandler(ActionHandler[HttpCall]):
 
     def act(self) -> ActionResult:
         try:
-            status = asyncio.run(self._post())
-        except (httpx.ConnectError, httpx.ConnectTimeout):
+            status = self._post()
+        except NoResponseError as error:
+            if error.sent:
+                return ActionResult(outcome="unknown", cause="The request was sent, but no answer came.")
             return ActionResult(outcome="not done", cause="No connection could be made to the endpoint.")
-        except (httpx.HTTPError, TimeoutError):
-            return ActionResult(outcome="unknown", cause="The request was sent, but no answer came.")
         cause = f"The endpoint answered {status}."
         if 200 <= status < 300:
             return ActionResult(outcome="done", cause=cause)
@@ -29,21 +27,14 @@ class HttpCallHandler(ActionHandler[HttpCall]):
             return ActionResult(outcome="not done", cause=cause)
         return ActionResult(outcome="unknown", cause=cause)
 
-    async def _post(self) -> int:
-        """Asynchronous, because only that gives a deadline to the whole exchange and not to each read."""
+    def _post(self) -> int:
         grant = self.grant
         body = canonical_json({"version": 1, "id": grant.jti, "payload": self.action.payload, "grant": grant.token})
         headers = httpx.Headers(self.connection.headers_for("write"))
         headers.update({"Content-Type": "application/json", "Idempotency-Key": grant.jti})
         # A new connection each time: on a kept one that the server has closed, "not sent" looks like "no answer".
-        async with (
-            asyncio.timeout(ACTION_TIMEOUT),
-            httpx.AsyncClient(
-                verify=shared_ssl_context(), trust_env=False, timeout=httpx.Timeout(None, connect=10)
-            ) as client,
-            client.stream("POST", self.connection.url, content=body, headers=headers) as response,
-        ):
-            return response.status_code
+        client = DeadlineClient("The endpoint", ACTION_TIMEOUT, read_body=False)
+        return client.request_once("POST", self.connection.url, content=body, headers=headers).status_code
 
 
 HANDLERS = {"call": HttpCallHandler}

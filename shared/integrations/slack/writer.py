@@ -1,7 +1,6 @@
 """Posting in Slack through a connection, and deleting such a post."""
 
 from collections.abc import Callable
-from contextlib import closing
 from functools import cached_property
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -55,11 +54,11 @@ class SlackHandler(ActionHandler[A]):
         url = f"{self.connection.api_url.rstrip('/')}/{method}"
         headers = {"Authorization": f"Bearer {self.slack.token}", "Content-Type": "application/json; charset=utf-8"}
         proxy = None if proxy_bypass(urlsplit(url).netloc) else self.slack.proxy  # as Slack's client would choose
-        with closing(DeadlineClient("Slack", ACTION_TIMEOUT, lambda: None, proxy)) as http:
-            try:
-                response = http.run(http.post(url, json=arguments, headers=headers))
-            except NoResponseError as error:
-                return ActionResult(outcome="unknown" if error.sent else "not done", cause=str(error))
+        client = DeadlineClient("Slack", ACTION_TIMEOUT, proxy=proxy)
+        try:
+            response = client.request_once("POST", url, json=arguments, headers=headers)
+        except NoResponseError as error:
+            return ActionResult(outcome="unknown" if error.sent else "not done", cause=str(error))
         if response.status_code != 200:
             refused = response.status_code in REJECTED_STATUSES
             return ActionResult(

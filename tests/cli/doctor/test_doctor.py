@@ -137,6 +137,15 @@ def test_models_are_tried_without_being_asked_anything(doctor, claude):
     assert claude.requests == []
 
 
+def test_answers_over_the_size_limit_fail_their_probes(doctor, site, monkeypatch):
+    site.serve("/healthz", json.dumps({"frozen": False}))
+    site.serve("/v1/models", json.dumps({"data": [{"id": "small"}]}))
+    tables = {"models": {"decide": "local"}, "models.servers.local": {"url": site.url("/v1"), "model": "small"}}
+    assert verdicts(doctor(tables, WATCHGATE_GATE_URL=site.url()), "gate", "model local") == ["ok", "ok"]
+    monkeypatch.setattr("shared.http.MAX_RESPONSE_BYTES", 10)
+    assert verdicts(doctor(), "gate", "model local") == ["FAIL", "FAIL"]
+
+
 def test_each_connections_credentials_are_tried_and_nothing_is_written(doctor, site):
     with (
         GitHubServer() as github_server,

@@ -72,6 +72,22 @@ def test_silence_after_sending_is_unknown(served_gate, site, monkeypatch):
     assert len(site.orders()) == 2
 
 
+def test_a_200_whose_body_never_ends_is_done(served_gate, site):
+    def answer(handler):
+        handler.answer(200, {"Content-Length": 1000}, b"{")
+        site.closing.wait(120)
+
+    site.route("/orders", answer)
+    assert execute(served_gate, served_gate.press(served_gate.propose())).state == "done"
+
+
+def test_a_call_uses_no_proxy_from_the_environment(served_gate, site, monkeypatch):
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{free_port()}")
+    monkeypatch.delenv("no_proxy", raising=False)
+    monkeypatch.delenv("NO_PROXY", raising=False)
+    assert execute(served_gate, served_gate.press(served_gate.propose())).state == "done"
+
+
 def test_no_connection_is_not_done(sqlite_gate):
     sqlite_gate.configure(url=f"http://127.0.0.1:{free_port()}/orders")
     with sqlite_gate.serving():

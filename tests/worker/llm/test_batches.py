@@ -116,3 +116,13 @@ def test_a_job_is_reserved_whole_and_holds_its_money_while_it_runs(llm, claude):
     claude.end_batches()
     llm.models.settle_jobs()
     assert llm.ask().model == OPUS
+
+
+def test_results_over_the_size_limit_are_not_read_and_the_job_stays_open(llm, claude, monkeypatch):
+    claude.answer = lambda body: {"about": "x" * 2000}
+    job = submit(llm)
+    claude.end_batches()
+    with monkeypatch.context() as patch:
+        patch.setattr("shared.http.MAX_RESPONSE_BYTES", 2000)
+        assert llm.models.collect_batch(job) is None
+    assert list(llm.models.collect_batch(job)) == KEYS

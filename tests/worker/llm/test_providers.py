@@ -211,3 +211,23 @@ def test_a_limit_past_the_one_for_which_the_sdk_demands_streaming_is_sent(llm, c
     claude.thinking = 20_000
     assert llm.ask(prompt(max_tokens=15_000)).data == {"tell": True}
     assert [body["max_tokens"] for body in claude.requests] == [15_000, 30_000]
+
+
+@pytest.mark.parametrize("model", [OPUS, "local"])
+def test_an_answer_over_the_size_limit_costs_the_whole_reservation(llm, monkeypatch, model):
+    llm.configure(decide=model, servers=llm.local_servers, prices={"local": {"input": 1, "output": 2}})
+    monkeypatch.setattr("shared.http.MAX_RESPONSE_BYTES", 10)
+    assert "too large" in llm.ask_expecting(AmbiguousFailure).cause
+    [call] = llm.calls()
+    assert call.outcome == "unknown"
+    assert call.cost == worst_case_cost(llm.config.models, model, prompt())
+
+
+@pytest.mark.parametrize("model", [OPUS, "local"])
+def test_an_error_over_the_size_limit_is_sorted_by_its_status_and_costs_nothing(llm, claude, monkeypatch, model):
+    llm.configure(decide=model, servers=llm.local_servers, prices={"local": {"input": 1, "output": 2}})
+    monkeypatch.setattr("shared.http.MAX_RESPONSE_BYTES", 10)
+    claude.retry_after = 7
+    claude.fail(429)
+    assert llm.ask_expecting(ModelUnavailable).wait == 7
+    assert [(call.outcome, call.cost) for call in llm.calls()] == [("failed", 0)]

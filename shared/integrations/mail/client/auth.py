@@ -6,7 +6,6 @@ Microsoft's last 90 days, and each use gives a new one. The file is encrypted wi
 configured token, so only the process that is given that variable can read it. It is in no database, backup or export.
 """
 
-import asyncio
 import base64
 import hmac
 import os
@@ -19,10 +18,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import httpx
 from cryptography.fernet import Fernet, InvalidToken
 
 from shared.errors import UserError
+from shared.http import DeadlineClient, NoResponseError, ResponseTooLargeError, UntrustedCertificateError
 from shared.integrations.mail.client.errors import ServerBusyError, SignInError, quote_server_text
 from shared.integrations.mail.client.sockets import SocketDeadline, tls_context
 from shared.integrations.mail.config import MailConnection
@@ -175,18 +174,16 @@ def _renew_access_token(
 
 
 def _request_token(connection: MailConnection, form: dict[str, str], deadline: SocketDeadline) -> dict[str, Any]:
-    async def post() -> httpx.Response:
-        async with (
-            asyncio.timeout(deadline.seconds_left),
-            httpx.AsyncClient(verify=tls_context(connection.ca_file), trust_env=False, timeout=15) as client,
-        ):
-            return await client.post(connection.token_url or "", data=form, headers={"Accept": "application/json"})
-
+    client = DeadlineClient("The token endpoint", deadline.seconds_left, verify=tls_context(connection.ca_file))
+    headers = {"Accept": "application/json"}
     try:
-        response = asyncio.run(post())
-    except (httpx.HTTPError, TimeoutError) as error:
-        fault = "has a certificate that was not accepted" if "CERTIFICATE" in str(error) else "did not answer"
-        raise UserError(f"The token endpoint {fault}.") from None
+        response = client.request_once("POST", connection.token_url or "", data=form, headers=headers)
+    except UntrustedCertificateError:
+        raise UserError("The token endpoint has a certificate that was not accepted.") from None
+    except ResponseTooLargeError as error:
+        raise UserError(str(error)) from None
+    except NoResponseError:
+        raise UserError("The token endpoint did not answer.") from None
     try:
         answer = dict(response.json())
     except (ValueError, TypeError):

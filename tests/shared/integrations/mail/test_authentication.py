@@ -102,6 +102,13 @@ def test_a_failing_token_endpoint_is_no_refusal(account, mail_servers, status, k
     assert type(failure(account.settings(oauth=True))) is kind
 
 
+def test_a_token_response_over_the_size_limit_is_a_temporary_failure(account, monkeypatch):
+    monkeypatch.setattr("shared.http.MAX_RESPONSE_BYTES", 10)
+    error = failure(account.settings(oauth=True))
+    assert type(error) is SourceError
+    assert "larger than the limit" in str(error)
+
+
 @pytest.mark.parametrize(
     ("answer", "kind"),
     [

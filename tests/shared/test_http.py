@@ -1,0 +1,60 @@
+"""The deadline, the size limit, and whether a failed request was sent."""
+
+import gzip
+from contextlib import closing
+
+import pytest
+
+from shared import http
+from shared.http import DeadlineClient, DeadlineExceededError, NoResponseError, ResponseTooLargeError
+from tests.support.servers import free_port
+
+
+def get(url, seconds=30):
+    return DeadlineClient("The site", seconds).request_once("GET", url)
+
+
+def test_a_refused_connection_was_not_sent():
+    with pytest.raises(NoResponseError, match="could not be reached") as raised:
+        get(f"http://127.0.0.1:{free_port()}")
+    assert not raised.value.sent
+
+
+def test_a_dropped_connection_was_sent(site):
+    with pytest.raises(NoResponseError, match="broke off") as raised:
+        get(site.route("/drop", lambda handler: None))
+    assert raised.value.sent
+
+
+def test_the_deadline_ends_a_slow_response_and_nothing_is_sent_after_it(site):
+    def drip(handler):
+        handler.answer(200, {"Content-Length": 1000}, b"")
+        while not site.closing.wait(0.05):
+            handler.wfile.write(b"x")
+
+    url = site.route("/slow", drip)
+    with closing(DeadlineClient("The site", 0.5)) as client:
+        with pytest.raises(DeadlineExceededError) as first:
+            client.run(client.get(url))
+        with pytest.raises(DeadlineExceededError) as second:
+            client.run(client.get(url))
+    assert first.value.sent
+    assert not second.value.sent
+
+
+def test_the_size_limit_applies_to_the_decompressed_body(site, monkeypatch):
+    monkeypatch.setattr(http, "MAX_RESPONSE_BYTES", 1000)
+    headers = {"Content-Encoding": "gzip"}
+    assert get(site.serve("/fits", gzip.compress(b"x" * 1000), headers=headers)).content == b"x" * 1000
+    with pytest.raises(ResponseTooLargeError):
+        get(site.serve("/large", gzip.compress(b"x" * 1001), headers=headers))
+
+
+@pytest.mark.parametrize("date", ["soon", "Fri, 31 Dec 9999 23:59:59 -2300", f"1 Jan {'9' * 30} 00:00:00 GMT"])
+def test_an_unusable_date_header_is_ignored(site, date):
+    def answer(handler):
+        handler.wfile.write(f"HTTP/1.0 200 OK\r\nDate: {date}\r\n\r\n".encode())
+
+    client = DeadlineClient("The site", 30)
+    assert client.request_once("GET", site.route("/date", answer)).status_code == 200
+    assert client.server_time is None
