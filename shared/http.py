@@ -4,6 +4,7 @@ Watched pages are fetched by `worker.web` instead, which also guards against pri
 """
 
 import asyncio
+import re
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import closing
@@ -16,6 +17,7 @@ from typing import Any, TypeVar
 import httpx
 
 from shared.tls import shared_ssl_context
+from shared.values import utcnow
 
 T = TypeVar("T")
 
@@ -130,6 +132,16 @@ class DeadlineClient(DeadlineMixin, httpx.AsyncClient):
         """Send one request, then close the client and its connection."""
         with closing(self):
             return self.run(self.request(method, url, **options))
+
+
+def parse_retry_after(value: str | None, max_seconds: float) -> float | None:
+    """The wait that a Retry-After header asks for, from 0 to `max_seconds`. None if it is missing or invalid."""
+    value = (value or "").strip()
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value):
+        return min(float(value), max_seconds)
+    if moment := _parse_http_date(value):
+        return min(max((moment - utcnow()).total_seconds(), 0), max_seconds)
+    return None
 
 
 def _parse_http_date(value: str) -> datetime | None:

@@ -1,5 +1,6 @@
 """What the bot and the executor both need of Slack's Web API."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from http.client import HTTPException
 from json import JSONDecodeError
@@ -10,6 +11,7 @@ from slack_sdk import WebClient
 from slack_sdk.errors import SlackApiError, SlackClientError
 
 from shared.errors import UserError
+from shared.http import parse_retry_after
 from shared.tls import shared_ssl_context
 
 # The client lets JSONDecodeError through where an error page comes in place of a listing's later page.
@@ -66,8 +68,8 @@ def retry_after(error: Exception) -> int:
     """The seconds that Slack asks for with a rate limit, or 0 for any other error."""
     if not isinstance(error, SlackApiError) or error_code(error) != "ratelimited":
         return 0
-    asked = get_header(error.response.headers, "retry-after") or ""
-    return min(max(int(asked), 1), 3600) if asked.isdecimal() else 5
+    seconds = parse_retry_after(get_header(error.response.headers, "retry-after"), max_seconds=3600)
+    return 5 if seconds is None else max(math.ceil(seconds), 1)
 
 
 def token_error(error: Exception, api_url: str, variable: str) -> UserError:

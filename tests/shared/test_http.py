@@ -1,12 +1,15 @@
-"""The deadline, the size limit, and whether a failed request was sent."""
+"""The deadline, the size limit, whether a failed request was sent, and Retry-After."""
 
 import gzip
+import random
 from contextlib import closing
+from datetime import UTC, datetime, timedelta, timezone
+from email.utils import format_datetime
 
 import pytest
 
 from shared import http
-from shared.http import DeadlineClient, DeadlineExceededError, NoResponseError, ResponseTooLargeError
+from shared.http import DeadlineClient, DeadlineExceededError, NoResponseError, ResponseTooLargeError, parse_retry_after
 from tests.support.servers import free_port
 
 
@@ -58,3 +61,36 @@ def test_an_unusable_date_header_is_ignored(site, date):
     client = DeadlineClient("The site", 30)
     assert client.request_once("GET", site.route("/date", answer)).status_code == 200
     assert client.server_time is None
+
+
+def test_retry_after_gives_the_same_wait_as_seconds_and_in_every_date_format(monkeypatch):
+    now, rng = datetime(2027, 3, 22, 9, tzinfo=UTC), random.Random(1)
+    monkeypatch.setattr(http, "utcnow", lambda: now)
+    for _ in range(500):
+        seconds, limit = rng.randint(-10_000, 200_000), rng.choice([3600, 86_400])
+        moment, zone = now + timedelta(seconds=seconds), timezone(timedelta(hours=rng.randint(-12, 12)))
+        values = [
+            f" {max(seconds, 0)} ",
+            format_datetime(moment, usegmt=True),
+            format_datetime(moment.astimezone(zone)),
+            f"{moment:%A, %d-%b-%y %H:%M:%S} GMT",
+            moment.ctime(),
+        ]
+        for value in values:
+            assert parse_retry_after(value, limit) == min(max(seconds, 0), limit), value
+
+
+@pytest.mark.parametrize("value", [None, "", "soon", "-1", "inf", "nan", "1e9", "1.2.3", "²"])
+def test_an_invalid_retry_after_is_none(value):
+    assert parse_retry_after(value, 3600) is None
+
+
+def test_a_damaged_retry_after_never_raises_or_exceeds_the_limit():
+    rng = random.Random(2)
+    pieces = ["", " ", "-", "+", ".", ",", ":", "0", "99", "9" * 30, "9" * 5000, "inf", "nan", "²", "\0", "Dec", "GMT"]
+    for _ in range(5000):
+        characters = list(rng.choice(["120", "1.5", "Fri, 31 Dec 9999 23:59:59 -0100", "Sun Nov  6 08:49:37 1994"]))
+        for _ in range(rng.randint(1, 4)):
+            characters[rng.randrange(len(characters))] = rng.choice(pieces)
+        seconds = parse_retry_after("".join(characters), 3600)
+        assert seconds is None or 0 <= seconds <= 3600

@@ -8,16 +8,13 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
-from email.utils import parsedate_to_datetime
 from typing import Annotated, Any, Protocol, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 from pydantic_core import from_json
 
-from shared.http import DeadlineExceededError, NoResponseError, ResponseTooLargeError
+from shared.http import DeadlineExceededError, NoResponseError, ResponseTooLargeError, parse_retry_after
 from shared.logs import log
-from shared.values import utcnow
 from worker.llm.types import (
     AmbiguousFailure,
     BadAnswer,
@@ -147,7 +144,7 @@ def classify_http_error(
     # Any other 403 may come from a firewall that dislikes the text.
     if status == 401 or (status == 403 and _KEY_ERROR_PATTERN.search(said)):
         return ModelUnavailable("the model's provider refused the key. Tell the operator.", OPERATOR_FIX_WAIT)
-    wait = _parse_retry_after(headers.get("retry-after", ""))
+    wait = parse_retry_after(headers.get("retry-after"), MAX_RETRY_AFTER) or 0
     match status:
         case 404:
             return ProviderNotFound("the provider does not know the model. Tell the operator.", OPERATOR_FIX_WAIT)
@@ -189,10 +186,3 @@ def extract_error_text(body: str) -> str:
     fields = [error.get(name) for name in ("type", "code", "message", "detail")]
     fields.append(details.get("error_code") if isinstance(details, dict) else None)
     return " ".join(field[:2000] for field in fields if isinstance(field, str))
-
-
-def _parse_retry_after(value: str) -> float:
-    with suppress(ValueError, TypeError):
-        moment: datetime | None = None if re.fullmatch(r"[0-9.]+", value) else parsedate_to_datetime(value)
-        return max(0, min((moment - utcnow()).total_seconds() if moment else float(value), MAX_RETRY_AFTER))
-    return 0

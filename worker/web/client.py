@@ -10,7 +10,6 @@ import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from email.utils import parsedate_to_datetime
 from functools import cached_property, partial
 from http import HTTPStatus
 from importlib.metadata import version
@@ -20,10 +19,10 @@ import aiohttp
 from aiohttp.abc import ResolveResult
 from yarl import URL
 
+from shared.http import parse_retry_after
 from shared.interfaces.connection import url_origin
 from shared.reading.errors import Deferred, SourceAuthError, SourceError, SourceMissingError, SourceRateLimitError
 from shared.tls import shared_ssl_context
-from shared.values import utcnow
 from shared.watches import host_of
 from worker.web.guard import AddressGuard, AddressRefusedError
 from worker.web.memory import MemoryBudgetFull, Reservation, body_budget
@@ -35,6 +34,7 @@ MAX_REQUESTS_PER_HOST = 6  # requests at once, as browsers make
 MAX_STARTS_PER_LOOP = 8  # requests that start in one round of the event loop
 HAPPY_EYEBALLS_DELAY = 0.25  # seconds until a host's next address is tried as well (Happy Eyeballs, RFC 8305)
 MAX_QUEUE_WAIT = 30.0  # seconds
+MAX_RETRY_AFTER = 86_400  # seconds
 
 
 @dataclass(frozen=True)
@@ -64,12 +64,7 @@ class Document:
 
     @property
     def retry_after(self) -> float:
-        value = self.headers.get("retry-after", "").strip()
-        try:
-            seconds = int(value) if value.isdigit() else (parsedate_to_datetime(value) - utcnow()).total_seconds()
-        except (ValueError, TypeError, OverflowError):
-            return 0
-        return max(0, min(seconds, 86_400))
+        return parse_retry_after(self.headers.get("retry-after"), MAX_RETRY_AFTER) or 0
 
 
 class SourceUnreachableError(SourceError):

@@ -19,13 +19,15 @@ from urllib.parse import urljoin
 import httpx
 from pydantic import TypeAdapter
 
-from shared.http import DeadlineClient, NoResponseError
+from shared.http import DeadlineClient, NoResponseError, parse_retry_after
 from shared.integrations.github.client.models import HasId, User
 from shared.interfaces.connection import url_origin
 from shared.text import reveal_invisible, shorten
 
 T = TypeVar("T")
 _type_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
+
+MAX_RETRY_AFTER = 86_400  # seconds
 
 
 class GitHubError(Exception):
@@ -90,18 +92,14 @@ class GitHubResponse:
         """Seconds, if this is a rate limit. Either kind of limit comes as 403 or as 429."""
         if self.status not in (403, 429):
             return None
-        with suppress(KeyError, ValueError):
-            return _clamp_retry_after(int(self.headers["Retry-After"]))
+        if (seconds := parse_retry_after(self.headers.get("Retry-After"), MAX_RETRY_AFTER)) is not None:
+            return max(seconds, 1)
         spent = self.headers.get("X-RateLimit-Remaining") == "0"
         if spent:
             with suppress(KeyError, ValueError):  # by GitHub's clock, which ours may not agree with
                 now = parsedate_to_datetime(self.headers["Date"]).timestamp()
-                return _clamp_retry_after(int(self.headers["X-RateLimit-Reset"]) - int(now))
+                return min(max(int(self.headers["X-RateLimit-Reset"]) - int(now), 1), MAX_RETRY_AFTER)
         return 60 if spent or self.status == 429 or "rate limit" in self.error_message.lower() else None
-
-
-def _clamp_retry_after(seconds: int) -> int:
-    return min(max(seconds, 1), 86_400)
 
 
 L = TypeVar("L", bound=HasId)

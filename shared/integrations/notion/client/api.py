@@ -12,13 +12,14 @@ from notion_client import AsyncClient
 from notion_client.errors import HTTPResponseError
 
 from shared.errors import UserError
-from shared.http import DeadlineClient, NoResponseError
+from shared.http import DeadlineClient, NoResponseError, parse_retry_after
 from shared.integrations.notion.client.models import Board, DataSource, NotionPage
 from shared.integrations.notion.properties import Cell, Json, read_cell, to_plain_text, to_storable_text
 from shared.logs import log
 from shared.text import shorten
 
 API_VERSION = "2025-09-03"
+MAX_RETRY_AFTER = 86_400  # seconds
 
 _CODES_WITH_USEFUL_MESSAGE = ("validation_error", "restricted_resource", "conflict_error", "invalid_request")
 
@@ -66,8 +67,8 @@ class NotionClient:
             answer: Json = self._http.run(self._client.request(path, method, query, body))
         except HTTPResponseError as error:
             said = shorten(to_storable_text(f": {error}"), 300) if error.code in _CODES_WITH_USEFUL_MESSAGE else "."
-            wait = error.headers.get("Retry-After", "")
-            seconds = float(wait) if wait.isdecimal() else 60
+            wait = parse_retry_after(error.headers.get("Retry-After"), MAX_RETRY_AFTER)
+            seconds = 60 if wait is None else wait
             raise NotionError(f"Notion answered {error.status}{said}", error.status, retry_after=seconds) from None
         except NoResponseError as error:
             raise NotionError(str(error), sent=error.sent) from None

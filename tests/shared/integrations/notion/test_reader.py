@@ -358,6 +358,18 @@ def test_each_documented_error_is_a_failure_of_its_kind_and_is_not_retried(notio
     )
 
 
+@pytest.mark.parametrize(
+    ("header", "wait"),
+    [("3000000000", 86_400), ("9" * 12, 86_400), ("9" * 400, 86_400), ("-5", 60), ("inf", 60), ("nan", 60)],
+    ids=lambda value: str(value)[:13],
+)
+def test_retry_after_delays_a_watch_by_a_day_at_most(notion, board, header, wait):
+    notion.fail("rate_limited", "query", wait=header)
+    with pytest.raises(SourceRateLimitError) as failure:
+        NotionWatcher(notion, board)
+    assert failure.value.wait == wait
+
+
 def test_a_wrong_or_missing_token_is_a_refusal(notion, board, monkeypatch):
     for token, cause in (("ntn_revoked", "does not accept"), ("", "NOTION_READ_TOKEN, which is not set")):
         monkeypatch.setenv("NOTION_READ_TOKEN", token)
