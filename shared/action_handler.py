@@ -1,12 +1,12 @@
 """How an action is carried out. A performer is only ever handed a verified grant."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any, Generic, TypeVar
 
 from shared.grants import Grant
-from shared.interfaces.action import BaseAction
+from shared.interfaces.reader import ListOwnWrites
 from shared.protocol.claims import ActionResult
 from shared.values import utcnow
 
@@ -23,7 +23,7 @@ class ActionHandler(ABC, Generic[A]):
         self,
         grant: Grant,
         connection: Any,
-        written: Callable[[datetime], Sequence[BaseAction]] = lambda _: (),
+        written: ListOwnWrites = lambda _: (),
         clock: Callable[[], datetime] = utcnow,
     ) -> None:
         """`written` gives the actions that were claimed on this connection since a time."""

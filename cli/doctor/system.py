@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 import httpx
 import redis
@@ -21,16 +21,15 @@ import sqlalchemy as sa
 from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, func, select
 
-import gate
-import shared
 from cli import installation
+from cli.backups.databases import GATE_DATABASE, MAIN_DATABASE, DatabaseSpec
 from cli.doctor.probes import REQUEST_TIMEOUT, Probe, ProbeSkipped, missing_error
 from gate import pairing
 from gate.keys import Keyring
 from gate.store import HEAD_JWT_TYPE
 from gate.tables import LedgerEntry, LedgerHead
 from shared.config import load_config
-from shared.database import FAULT_DESCRIPTIONS, Database, known_revisions, stored_revision
+from shared.database import FAULT_DESCRIPTIONS, Database, stored_revision
 from shared.errors import UserError
 from shared.grants import SignatureError, load_public_keys, verify_signed
 from shared.http import DeadlineClient, NoResponseError
@@ -45,54 +44,54 @@ from shared.values import utcnow
 from worker.brokers import refuse_cluster
 from worker.web.browser.chromium import launch_chromium
 
-DatabaseName = Literal["main", "gate"]
-
 MIN_FREE_BYTES = 1024 * 1024  # bytes
 
 
 def storage_probes(settings: Settings) -> list[Probe]:
     return [
-        ("main database", partial(_probe_database, settings, "main")),
-        ("gate database", partial(_probe_database, settings, "gate")),
+        ("main database", partial(_probe_database, settings, MAIN_DATABASE)),
+        ("gate database", partial(_probe_database, settings, GATE_DATABASE)),
         ("pairing", partial(_probe_pairing, settings)),
         ("redis", partial(_probe_redis, settings.redis_url)),
     ]
 
 
 @contextmanager
-def _read_or_skip(settings: Settings, which: DatabaseName) -> Iterator[Session]:
+def _read_or_skip(settings: Settings, spec: DatabaseSpec) -> Iterator[Session]:
     """For a probe that needs a database whose own probe says what is wrong with it."""
     try:
-        _check_revision(settings, which)
+        _check_revision(settings, spec)
     except UserError:
-        raise ProbeSkipped(f"it needs the {which} database") from None
-    with _open_database(settings, which) as (_, session):
+        raise ProbeSkipped(f"it needs the {spec.name} database") from None
+    with _open_database(settings, spec) as (_, session):
         yield session
 
 
 @contextmanager
-def _open_database(settings: Settings, which: DatabaseName) -> Iterator[tuple[Database, Session]]:
-    url = settings.main_database if which == "main" else settings.gate_database
-    variable, address = f"WATCHGATE_{'GATE_' * (which == 'gate')}DATABASE_URL", sa.make_url(url)
-    if address.get_backend_name() == "sqlite" and not ((file := Path(address.database or "")).is_file()):
+def _open_database(settings: Settings, spec: DatabaseSpec) -> Iterator[tuple[Database, Session]]:
+    if (file := spec.sqlite_file(settings)) and not file.is_file():
         raise missing_error(
-            settings, f"There is no {file}. `watchgate up` makes it; or set WATCHGATE_HOME or {variable}."
+            settings, f"There is no {file}. `watchgate up` makes it; or set WATCHGATE_HOME or {spec.variable}."
         )
-    db = Database(url)
+    db = Database(spec.url(settings))
     try:
         with db.read() as session:
             yield db, session
     except sa.exc.DBAPIError as error:
-        mend = "Check its owner and mode, or restore it" if db.is_sqlite else f"Start the server, or correct {variable}"
+        mend = (
+            "Check its owner and mode, or restore it"
+            if db.is_sqlite
+            else f"Start the server, or correct {spec.variable}"
+        )
         raise UserError(f"Cannot read {db}: {str(error.orig).splitlines()[0].rstrip('.')}. {mend}.") from None
     finally:
         db.engine.dispose()
 
 
-def _check_revision(settings: Settings, which: DatabaseName) -> str:
-    known = known_revisions(Path((shared if which == "main" else gate).__path__[0]) / "migrations")
-    with _open_database(settings, which) as (db, session):
-        stored = stored_revision(session.connection(), f"{which}_version")
+def _check_revision(settings: Settings, spec: DatabaseSpec) -> str:
+    known = spec.known_revisions
+    with _open_database(settings, spec) as (db, session):
+        stored = stored_revision(session.connection(), f"{spec.name}_version")
     if stored is None:
         raise UserError(f"{db} has no tables yet. `watchgate up` makes them.")
     if stored not in known:
@@ -102,9 +101,9 @@ def _check_revision(settings: Settings, which: DatabaseName) -> str:
     return f"{db}, at version {stored}"
 
 
-def _probe_database(settings: Settings, which: DatabaseName) -> str:
-    description = _check_revision(settings, which)
-    with _open_database(settings, which) as (db, _):
+def _probe_database(settings: Settings, spec: DatabaseSpec) -> str:
+    description = _check_revision(settings, spec)
+    with _open_database(settings, spec) as (db, _):
         try:
             db.probe_write()
         except sa.exc.DBAPIError as error:
@@ -119,11 +118,11 @@ def _probe_database(settings: Settings, which: DatabaseName) -> str:
 
 
 def _probe_pairing(settings: Settings) -> str:
-    with _read_or_skip(settings, "gate") as session:
+    with _read_or_skip(settings, GATE_DATABASE) as session:
         if settings.signing_key_file.exists() or not settings.gate_token:
             pairing.verify_keys_and_bookmark(session, settings)
     with (
-        _read_or_skip(settings, "main"),
+        _read_or_skip(settings, MAIN_DATABASE),
         Database(settings.gate_database) as gate_db,
         Database(settings.main_database) as main,
     ):
@@ -152,7 +151,7 @@ def worker_probes(settings: Settings) -> list[Probe]:
 
 def _probe_worker(settings: Settings) -> str:
     now = utcnow()
-    with _read_or_skip(settings, "main") as session:
+    with _read_or_skip(settings, MAIN_DATABASE) as session:
         recent = col(Heartbeat.at).between(now - HEARTBEAT_TIMEOUT, now + lateness.MAX_CLOCK_SKEW)
         living = session.exec(select(func.count()).where(recent)).one()
         redis_is_away = lateness.is_redis_down(session, now)
@@ -165,7 +164,7 @@ def _probe_worker(settings: Settings) -> str:
 
 def _probe_backlog(settings: Settings) -> str:
     now = utcnow()
-    with _read_or_skip(settings, "main") as session:
+    with _read_or_skip(settings, MAIN_DATABASE) as session:
         late = lateness.overdue_work(session, now)
     if late:
         waits = ", ".join(f"{work} by {(now - at).total_seconds() // 60:,.0f} min" for work, at in late.items())
@@ -179,7 +178,7 @@ def _probe_chromium(settings: Settings) -> str:
             return browser.version
 
     needs = sa.cast(Watch.spec, sa.Text).contains('"browser":true'), col(Watch.state) != "ended"
-    with _read_or_skip(settings, "main") as session:
+    with _read_or_skip(settings, MAIN_DATABASE) as session:
         if not (watches := session.exec(select(func.count()).where(*needs)).one()):
             raise ProbeSkipped("no watch needs it")
     try:
@@ -271,7 +270,7 @@ def _probe_ledger(settings: Settings) -> str:
     # In one statement, since the gate may be writing.
     last = select(func.max(aliased(LedgerEntry).seq)).scalar_subquery()
     last_hash = select(LedgerEntry.hash).where(LedgerEntry.seq == last).scalar_subquery()
-    with _read_or_skip(settings, "gate") as session:
+    with _read_or_skip(settings, GATE_DATABASE) as session:
         seq, hash_, signed, stored = session.exec(
             select(LedgerHead.seq, LedgerHead.hash, LedgerHead.signed, last_hash)
         ).one()

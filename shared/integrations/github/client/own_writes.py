@@ -10,16 +10,14 @@ from functools import cached_property
 
 from shared.integrations.github.actions import IssueAction, IssueStateAction, LabelAction
 from shared.integrations.github.client.models import IssueEvent
-from shared.interfaces.action import BaseAction
+from shared.interfaces.reader import ListOwnWrites
 
 MAX_CLAIM_TO_WRITE = timedelta(seconds=90)  # more than an executor can take, with room for the error in `skew`
 
 
 @dataclass
 class GitHubOwnWrites:
-    list_own_writes: Callable[
-        [datetime], Sequence[BaseAction]
-    ]  # the actions that were claimed since a time, by our clock
+    list_own_writes: ListOwnWrites  # the actions that were claimed since a time, by our clock
     start: datetime  # no earlier event is asked about; by GitHub's clock
     clock_skew: Callable[[], timedelta]  # how far our clock is ahead of GitHub's
 
