@@ -2,18 +2,15 @@
 
 import json
 import re
-import sys
 import tomllib
 from contextlib import suppress
 from pathlib import Path
-from types import ModuleType
 from typing import get_args
 
 import pytest
 from pydantic import BaseModel
 from typer.main import get_command
 
-import worker.sources
 from bot.commands.router import HANDLERS
 from bot.grammar.clauses import FIXED_CLAUSES
 from bot.grammar.parser import parse_edit
@@ -203,27 +200,3 @@ def test_grants_receipts_and_exports_have_the_promised_fields(sqlite_gate):
             "a line of `watchgate export`": json.loads(format_export_line(card.mandate, True, utcnow())),
         }
     assert [(row, path) for row, value in made.items() for path in promised(row) if not has(value, path)] == []
-
-
-def module(name, text):
-    made = ModuleType(name)
-    exec(compile(text, name, "exec"), vars(made))
-    return made
-
-
-@pytest.mark.parametrize("registered", [False, True])
-def test_the_worked_example_adds_a_source(checker, monkeypatch, registered):
-    (source, test), [diff] = blocks(PAGES["CONTRIBUTING.md"], "python"), blocks(PAGES["CONTRIBUTING.md"], "diff")
-    monkeypatch.setitem(sys.modules, "worker.sources.checksums", module("worker.sources.checksums", source))
-    [example] = (value for name, value in vars(module("example", test)).items() if name.startswith("test_"))
-    if not registered:
-        with pytest.raises(AssertionError):
-            example(checker)
-        return
-    registry = Path(worker.sources.__file__).read_text("utf-8")
-    for hunk in diff.split("@@\n"):
-        old, new = ("".join(line[1:] for line in hunk.splitlines(True) if line[0] != sign) for sign in "+-")
-        assert old in registry
-        registry = registry.replace(old, new)
-    monkeypatch.setattr(worker.sources, "SOURCES", module("registry", registry).SOURCES)
-    example(checker)

@@ -11,7 +11,15 @@ from worker.sources.pdf import PdfSource
 from worker.sources.text import TextSource
 from worker.web.client import Document
 
-SOURCES: list[Source] = [FeedSource(), JsonSource(), PdfSource(), PageSource(), CsvSource(), TextSource(), FileSource()]
+SOURCES: list[Source] = [
+    FeedSource(),
+    JsonSource(),
+    PdfSource(),
+    PageSource(),
+    CsvSource(),
+    TextSource(),
+    FileSource(),
+]
 
 
 def detect_source(document: Document, before: str | None = None) -> Source:
