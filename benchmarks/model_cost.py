@@ -33,7 +33,6 @@ from tests.support.notion import NotionServer
 from tests.support.site import Site
 from tests.support.waiting import eventually
 from worker.checks.dispatch import dispatch_batch
-from worker.judging import runner
 from worker.llm import budget
 from worker.llm.types import TokenUsage
 
@@ -290,7 +289,7 @@ def _check_and_judge(checker: CheckHarness) -> None:
 
     dispatch_batch(checker.db, checker.check_worker.sweep, checker.now)
     eventually(recorded)
-    runner.dispatch_judging(checker.db, checker.judge_worker.judge, checker.now, room=1)
+    checker.judge_worker.lease.dispatch(checker.judge_worker.judge, checker.now, limit=1)
 
 
 def _baseline_usage(checker: CheckHarness, claude: ClaudeServer, source: SimulatedSource) -> Usage:

@@ -38,7 +38,6 @@ from worker.checks.recheck import Rechecker
 from worker.executor.execute import Executor
 from worker.llm.client import LlmClient
 from worker.relay import relay_requests
-from worker.tasks import leases
 from worker.tasks.engine import TaskEngine
 from worker.tasks.reader import TaskReader
 from worker.tasks.step import TaskStep
@@ -143,7 +142,7 @@ class World:
 
     def step(self) -> bool:
         """The task's next step if it is due, and all that follows from it at the gate."""
-        stepped = leases.dispatch_due_tasks(self.db, self._deliver, self.now, limit=4)
+        stepped = self.engine.lease.dispatch(self._deliver, self.now, limit=4)
         while relay_requests(self.db, self.gate, self.now):
             pass
         self.execute()

@@ -30,11 +30,9 @@ from worker.checks.fetch import Fetcher
 from worker.checks.parser_pool import shared_parser_pool
 from worker.checks.recheck import Rechecker
 from worker.checks.throttle import retry_refused_connections
-from worker.judging import runner
 from worker.judging.runner import JudgeWorker
 from worker.llm.client import LlmClient
 from worker.relay import relay_requests
-from worker.tasks import leases as task_leases
 from worker.tasks.engine import TaskEngine
 from worker.tasks.reader import TaskReader
 from worker.web.guard import AddressGuard
@@ -53,7 +51,7 @@ def run(settings: Settings, life: Lifecycle) -> None:
     pairing_check.start_pairing_checks(life, db, gate, "worker")
     redis = RedisQueue(settings.redis_url) if settings.redis_url else None
     lookout = Scheduler(life, db)
-    sittings = JudgeWorker(db, models, lookout.poll_now)
+    judge_worker = JudgeWorker(db, models, lookout.poll_now)
     fetcher = Fetcher(db, AddressGuard.from_settings(settings), config, gate)
     sweeper = CheckWorker(db, fetcher, lookout.poll_now)
     engine = TaskEngine(db, gate, models, TaskReader(fetcher), config, lookout.poll_now)
@@ -61,7 +59,7 @@ def run(settings: Settings, life: Lifecycle) -> None:
         closing(fetcher),
         closing(Rechecker(db, gate, fetcher, shared_parser_pool())) as rechecker,
         run_actor(sweeper.sweep, redis, threads=4, shutdown_timeout=3) as sweep,
-        run_actor(sittings.judge, redis, threads=MAX_JUDGING_RUNS, shutdown_timeout=3) as judge,
+        run_actor(judge_worker.judge, redis, threads=MAX_JUDGING_RUNS, shutdown_timeout=3) as judge,
         run_actor(engine.step, redis, threads=MAX_TASK_STEPS, shutdown_timeout=3) as step,
     ):
 
@@ -77,14 +75,14 @@ def run(settings: Settings, life: Lifecycle) -> None:
                 if redis and redis.is_down:
                     insert_new(session, Outage(service="redis", seen_at=utcnow()))
                     session.merge(Outage(service="redis", seen_at=utcnow()))
-            runner.renew_judge_leases(db, sittings.held_leases.copy(), utcnow())
-            task_leases.renew_task_leases(db, engine.held_leases.copy(), utcnow() + task_leases.LEASE_DURATION)
+            judge_worker.lease.renew(utcnow())
+            engine.lease.renew(utcnow())
 
-        def dispatch_sittings() -> None:
-            runner.dispatch_judging(db, judge, utcnow(), room=MAX_JUDGING_RUNS - len(sittings.held_leases))
+        def dispatch_judging() -> None:
+            judge_worker.lease.dispatch(judge, utcnow(), limit=MAX_JUDGING_RUNS)
 
         def dispatch_steps() -> None:
-            task_leases.dispatch_due_tasks(db, step, utcnow(), limit=MAX_TASK_STEPS - len(engine.held_leases))
+            engine.lease.dispatch(step, utcnow(), limit=MAX_TASK_STEPS)
 
         def run_errands() -> bool:
             return llm_jobs.run_next_job(db, models)
@@ -106,14 +104,15 @@ def run(settings: Settings, life: Lifecycle) -> None:
         life.repeat(renew_tokens, pause=86_400, wait_on_stop=False)
         lookout.repeat(Dispatcher(db, send).dispatch_checks, first_due_query(Watch.due_at))
         lookout.repeat(relay_drafts, first_due_query(GateRequestRow.due_at))
-        lookout.repeat(dispatch_sittings, first_due_query(Watch.judge_at))
+        lookout.repeat(dispatch_judging, first_due_query(Watch.judge_at))
         lookout.repeat(dispatch_steps, first_due_query(Task.due_at))
         for _ in range(MAX_LLM_JOBS):
             lookout.repeat(run_errands, first_due_query(LlmJob.due_at), wait_on_stop=False)
         lookout.start()
         life.run_until_stopped()
     release_check_leases(db, list(sent), utcnow())
-    task_leases.renew_task_leases(db, engine.held_leases.copy(), utcnow())
+    judge_worker.lease.release(utcnow())
+    engine.lease.release(utcnow())
     with db.write() as session:
         gone = (col(Heartbeat.worker) == name) | (col(Heartbeat.at) < utcnow() - timedelta(days=1))
         session.exec(sa.delete(Heartbeat).where(gone))

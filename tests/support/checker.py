@@ -24,7 +24,6 @@ from tests.support.waiting import eventually
 from worker.checks.batch import CheckWorker
 from worker.checks.dispatch import dispatch_batch
 from worker.checks.fetch import Fetcher
-from worker.judging import runner
 from worker.judging.runner import JudgeWorker
 from worker.llm.client import LlmClient
 from worker.web.guard import AddressGuard
@@ -107,7 +106,7 @@ class CheckHarness:
             for batch in batches:
                 self.check_worker.sweep(*batch)
             eventually(lambda: not any(watch.lease for watch in self.all_rows(Watch)))
-        while runner.dispatch_judging(self.db, self.judge_worker.judge, self.now, room=4):
+        while self.judge_worker.lease.dispatch(self.judge_worker.judge, self.now, limit=4):
             pass
         return self._new_rows(Outbox, "message", OutboxMessage)
 

@@ -1,19 +1,15 @@
-"""One sitting on a watch's waiting changes: at once, or through the provider's batches where a digest leaves time.
+"""One sitting on a watch's waiting changes: at once, or through the provider's batches where a digest leaves time."""
 
-Leases on the watches whose changes wait for the model. They are short, and renewed while their worker lives.
-"""
-
-import secrets
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
 from itertools import groupby
 
-import sqlalchemy as sa
 from sqlmodel import col, select
 
 from shared.database import Database
+from shared.jobs.lease import Lease
 from shared.logs import log
 from shared.reading.changes import Change
 from shared.tables.digests import DigestRow
@@ -27,38 +23,17 @@ from worker.judging.record import GROUP_SIZES, MAX_CHANGES_PER_RUN, record_judgi
 from worker.llm.client import LlmClient
 from worker.llm.types import BudgetExceeded, ModelUnavailable, Payer
 
-JUDGE_LEASE = timedelta(seconds=30)
-
-
-def dispatch_judging(db: Database, send: Callable[[int, str], object], now: datetime, room: int) -> bool:
-    if not db.any_due(Watch.judge_at, now):
-        return False
-    due = select(Watch.id).where(col(Watch.judge_at) <= now).order_by(col(Watch.judge_at)).limit(max(room, 0))
-    with db.read() as session:
-        if not (ids := session.exec(due).all()):
-            return False
-    lease = secrets.token_hex(8)
-    with db.write() as session:
-        leasing = sa.update(Watch).where(col(Watch.id).in_(ids), col(Watch.judge_at) <= now)
-        leased = session.scalars(
-            leasing.values(judge_lease=lease, judge_at=now + JUDGE_LEASE).returning(col(Watch.id))
-        ).all()
-    for id_ in leased:
-        send(id_, lease)
-    return bool(leased)
-
-
-def renew_judge_leases(db: Database, held: Collection[tuple[int, str]], now: datetime) -> None:
-    if held:
-        with db.write() as session:
-            ours = sa.update(Watch).where(sa.tuple_(col(Watch.id), col(Watch.judge_lease)).in_(list(held)))
-            session.exec(ours.values(judge_at=now + JUDGE_LEASE))
-
-
 DIGEST_MARGIN = timedelta(minutes=20)  # what has not come back by then is judged directly
 MIN_TIME_FOR_BATCH = timedelta(hours=1)
 NO_MODEL = "no model is set up. The operator can set ANTHROPIC_API_KEY"
 INTERNAL_ERROR = "Watchgate had a fault, which the operator's log describes"
+
+
+class JudgeLease(Lease[Watch]):
+    """The lease on a watch whose changes wait for the model."""
+
+    def __init__(self, db: Database) -> None:
+        super().__init__(db, Watch, due_at=Watch.judge_at, token=Watch.judge_lease)
 
 
 class JudgeWorker:
@@ -70,23 +45,21 @@ class JudgeWorker:
         clock: Callable[[], datetime] = utcnow,
     ) -> None:
         self._db, self._llm, self._on_recorded, self._clock = db, models, recorded, clock
-        self.held_leases: set[tuple[int, str]] = set()
+        self.lease = JudgeLease(db)
 
     def judge(self, id_: int, lease: str) -> None:
-        self.held_leases.add((id_, lease))
         try:
-            self._run(id_, lease)
+            with self.lease.hold(id_, lease, self._clock()) as watch:
+                if watch and watch.judge_lease:
+                    self._run(watch, watch.judge_lease)
         except Exception:  # noqa: BLE001 - the lease runs out, and the changes still wait
             log.exception("could not judge", watch=id_, lease=lease)
         finally:
-            self.held_leases.discard((id_, lease))
             self._on_recorded()
 
-    def _run(self, id_: int, lease: str) -> None:
+    def _run(self, watch: Watch, lease: str) -> None:
+        id_ = watch.id
         with self._db.read() as session:
-            watch = session.exec(select(Watch).where(Watch.id == id_, Watch.judge_lease == lease)).first()
-            if watch is None:
-                return
             waiting = select(ChangeRow).where(ChangeRow.watch_id == id_, ChangeRow.fate == "waiting")
             rows = list(session.exec(waiting.order_by(col(ChangeRow.id)).limit(MAX_CHANGES_PER_RUN)))
             memory, digest = load_memory(session, id_), session.get(DigestRow, watch.channel)

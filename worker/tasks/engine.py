@@ -15,7 +15,8 @@ from shared.tasks import ENDED_STATES, TaskState
 from shared.values import hash_of, utcnow
 from worker.llm.client import LlmClient
 from worker.llm.types import AmbiguousFailure, BadAnswer, BudgetExceeded, ModelUnavailable, TaskBudgetExceeded
-from worker.tasks import effects, freshness, leases, waits
+from worker.tasks import effects, freshness, waits
+from worker.tasks.leases import TaskLease
 from worker.tasks.lifecycle import withdraw_open_proposals
 from worker.tasks.prompt import build_step_prompt
 from worker.tasks.reader import TaskReader
@@ -41,22 +42,20 @@ class TaskEngine:
     ) -> None:
         self._db, self._gate, self._models, self._reader, self._config = db, gate, models, reader, config
         self._on_recorded, self._clock = recorded, clock
-        self.held_leases: set[str] = set()
+        self.lease = TaskLease(db)
 
     def step(self, id_: int, lease: str) -> None:
-        task = leases.take_task_lease(self._db, id_, lease, self._clock())
-        if task is None or task.lease is None:
-            return
-        self.held_leases.add(task.lease)
-        untouched = Task(**dict(task))
-        try:
-            self._run_and_commit(task, lambda turn: self._advance(turn, onward=lease.startswith(CONTINUATION_LEASE)))
-        except Exception:  # noqa: BLE001 - counted as an error, or the same step would be paid for without end
-            log.exception("a task's step failed", task=task.label)
-            self._run_and_commit(untouched, _raise_internal_error)
-        finally:
-            self.held_leases.discard(task.lease)
-            self._on_recorded()
+        onward = lease.startswith(CONTINUATION_LEASE)
+        with self.lease.hold(id_, lease, self._clock()) as task:
+            if task is None:
+                return
+            untouched = Task(**dict(task))
+            try:
+                self._run_and_commit(task, lambda turn: self._advance(turn, onward))
+            except Exception:  # noqa: BLE001 - counted as an error, or the same step would be paid for without end
+                log.exception("a task's step failed", task=task.label)
+                self._run_and_commit(untouched, _raise_internal_error)
+        self._on_recorded()
 
     def _run_and_commit(self, task: Task, advance: Callable[[TaskStep], None]) -> None:
         turn = TaskStep(self._db, task, self._clock())

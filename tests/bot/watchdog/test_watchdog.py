@@ -37,8 +37,8 @@ from tests.support.storage_faults import disk_full, read_only, unreachable
 from tests.support.system import visible_text
 from worker.checks.dispatch import dispatch_batch
 from worker.checks.enqueue import enqueue_outgoing
-from worker.judging import runner
-from worker.tasks import leases as task_leases
+from worker.judging.runner import JudgeLease
+from worker.tasks.leases import TaskLease
 
 
 class WatchdogHarness:
@@ -196,7 +196,7 @@ def test_checks_that_are_leased_again_and_again_are_late(monitoring):
 def test_a_judgement_that_is_leased_again_and_again_is_late(monitoring):
     now = monitoring.gate.now
     rows.store(monitoring.db, rows.watch(1, now, judge_at=now), rows.change(1, now, "waiting"))
-    monitoring.meanwhile = lambda: runner.dispatch_judging(monitoring.db, lose, monitoring.gate.now, room=4)
+    monitoring.meanwhile = lambda: JudgeLease(monitoring.db).dispatch(lose, monitoring.gate.now, limit=4)
     [(_, report)] = monitoring.run_minutes(7)
     assert "to be judged Mon 22 Mar 09:00 UTC still wait" in report
 
@@ -204,7 +204,7 @@ def test_a_judgement_that_is_leased_again_and_again_is_late(monitoring):
 def test_a_task_step_that_is_leased_again_and_again_is_late_from_when_it_was_due(monitoring):
     now = monitoring.gate.now
     rows.store(monitoring.db, rows.task(1, now, TaskState.WAITING, due_at=now + timedelta(minutes=10)))
-    monitoring.meanwhile = lambda: task_leases.dispatch_due_tasks(monitoring.db, lose, monitoring.gate.now, limit=4)
+    monitoring.meanwhile = lambda: TaskLease(monitoring.db).dispatch(lose, monitoring.gate.now, limit=4)
     assert monitoring.run_minutes(15) == []
     [(_, report)] = monitoring.run_minutes(2)
     assert "step that was due Mon 22 Mar 09:10 UTC" in report

@@ -24,6 +24,7 @@ from tests.support.servers import free_port, require_program
 from worker.checks.enqueue import enqueue_outgoing
 from worker.maintenance import prune_expired
 from worker.tasks import leases
+from worker.tasks.leases import TaskLease
 
 ALERTS = Path(__file__).parents[3] / "deploy" / "alerts.yml"
 NAMES = """polls_due polls_started polls_succeeded polls_failed tasks_claimed tasks_completed tasks_failed claim_expired
@@ -106,7 +107,7 @@ def test_tasks_and_proposals_are_counted_and_a_gate_that_is_away_fails_no_scrape
 def test_a_tasks_lease_counts_as_expired_only_if_its_step_never_ended(checker, gate_client):
     for number, lease in enumerate([None, leases.CONTINUATION_LEASE, "of a dead worker"]):
         rows.store(checker.db, rows.task(number, checker.now, TaskState.EXECUTING, due_at=checker.now, lease=lease))
-    leases.dispatch_due_tasks(checker.db, lambda *_: None, checker.now, limit=3)
+    TaskLease(checker.db).dispatch(lambda *_: None, checker.now, limit=3)
     assert read(checker, gate_client)["claim_expired_total"] == 1
 
 

@@ -9,7 +9,7 @@ from gate import drafts
 from shared.protocol.proposals import ProposalState
 from shared.tables.queues import GateRequestRow
 from tests.support.llm_answers import rss_feed
-from worker.judging import runner
+from worker.judging.runner import JudgeLease
 
 CSV = {"Content-Type": "text/csv"}
 JUDGED = 'when below 100 if "it is a real offer" then call'
@@ -172,7 +172,7 @@ def test_a_judged_card_follows_a_price_that_stays_below(system, connection, wait
 def test_a_slow_verdict_makes_no_card_from_an_overtaken_price(system, monkeypatch, later, waiting):
     system.watch_price(f"{JUDGED} shop")
     with monkeypatch.context() as slow:
-        slow.setattr(runner, "dispatch_judging", lambda *_, **__: False)
+        slow.setattr(JudgeLease, "dispatch", lambda *_, **__: False)
         system.check(95)
         system.check(later)
     system.run()

@@ -4,7 +4,7 @@ import pytest
 
 from shared.protocol.proposals import ProposalState
 from tests.support.llm_answers import rss_feed
-from worker.judging import runner
+from worker.judging.runner import JudgeLease
 
 pytestmark = pytest.mark.usefixtures("claude")
 
@@ -72,7 +72,7 @@ def test_a_change_of_the_earlier_source_is_told_and_gets_no_card(system, monkeyp
     system.watch(JUDGED, rss_feed("One"))
     system.site.serve("/other", rss_feed("Two"))
     with monkeypatch.context() as slow:
-        slow.setattr(runner, "dispatch_judging", lambda *_, **__: False)
+        slow.setattr(JudgeLease, "dispatch", lambda *_, **__: False)
         system.check(rss_feed("Sale", "One"))
         if paused:
             system.bot.command("pause 1")

@@ -30,7 +30,6 @@ from worker.executor.execute import Executor
 from worker.notion_queue import leases
 from worker.notion_queue.step import run_queue_step
 from worker.relay import relay_requests
-from worker.tasks import leases as task_leases
 from worker.tasks.engine import TaskEngine
 from worker.tasks.reader import TaskReader
 
@@ -177,7 +176,7 @@ class QueueHarness:
 
     def step_tasks(self):
         before = len(self.claude.requests)
-        task_leases.dispatch_due_tasks(self.db, self.engine.step, self.now(), limit=4)
+        self.engine.lease.dispatch(self.engine.step, self.now(), limit=4)
         return len(self.claude.requests) > before
 
     def approve(self):

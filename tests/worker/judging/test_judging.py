@@ -8,6 +8,7 @@ import pytest
 from bot import watches
 from shared.config import Config
 from shared.jobs.check_requests import count_unjudged
+from shared.jobs.lease import LEASE_DURATION
 from shared.jobs.llm import TrialRequest
 from shared.tables.digests import DigestRow
 from shared.tables.memory import update_memory, with_example
@@ -18,7 +19,8 @@ from shared.watches import Condition
 from tests.support.checker import CheckHarness, message_kinds
 from tests.support.llm_answers import request_data, rss_feed, scripted_judge, verdict
 from tests.support.llm_server import ClaudeServer
-from worker.judging import prompt, runner
+from worker.judging import prompt
+from worker.judging.runner import JudgeLease
 from worker.judging.trials import run_trial
 
 RULE = 'if "the customer may leave"'
@@ -195,19 +197,64 @@ def test_a_sitting_whose_watch_was_paused_tells_nothing_and_its_verdict_is_not_p
     assert (message_kinds(checker.run()), len(claude.requests)) == (["alert"], 1)
 
 
-def test_a_lost_sitting_is_taken_up_when_its_lease_has_run_out_and_a_living_one_is_not(checker, claude):
+def dispatch_without_delivery(checker):
+    """Have a change wait for the model. Returns the message that would start its judging run."""
     checker.watch(RULE, rss_feed("One"))
-    judge, lost = checker.judge_worker.judge, []
-    checker.judge_worker.judge = lambda *message: lost.append(message)
+    judge, sent = checker.judge_worker.judge, []
+    checker.judge_worker.judge = lambda *message: sent.append(message)
     checker.check(rss_feed("leaving", "One"))
     checker.judge_worker.judge = judge
-    checker.now += runner.JUDGE_LEASE
-    runner.renew_judge_leases(checker.db, lost, checker.now)
+    [message] = sent
+    return message
+
+
+def another_worker_takes_over(checker):
+    return JudgeLease(checker.db).dispatch(lambda *_: None, checker.now, limit=4)
+
+
+def test_a_lost_judging_run_is_repeated_once_its_lease_has_expired(checker, claude):
+    lost = dispatch_without_delivery(checker)
+    checker.now += LEASE_DURATION - timedelta(seconds=1)
     assert checker.run() == []
-    checker.now += runner.JUDGE_LEASE
+    checker.now += timedelta(seconds=1)
     assert message_kinds(checker.run()) == ["alert"]
-    judge(*lost[0])
-    assert (checker.run(), len(claude.requests)) == ([], 1)
+    checker.judge_worker.judge(*lost)
+    assert checker.run() == []
+    assert len(claude.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("seconds_in_queue", "while_judging", "seconds_later", "taken_over"),
+    [
+        pytest.param(29, None, 29, False, id="renewed on receipt"),
+        pytest.param(29, None, 30, True, id="expires without a heartbeat"),
+        pytest.param(0, "renew", 29, False, id="renewed by the heartbeat"),
+        pytest.param(0, "release", 0, True, id="released at shutdown"),
+    ],
+)
+def test_the_lease_of_a_judging_run(checker, claude, seconds_in_queue, while_judging, seconds_later, taken_over):
+    message, seen = dispatch_without_delivery(checker), []
+
+    def answer_slowly(body):
+        if while_judging:
+            checker.now += timedelta(seconds=20)
+            getattr(checker.judge_worker.lease, while_judging)(checker.now)
+        checker.now += timedelta(seconds=seconds_later)
+        seen.append(another_worker_takes_over(checker))
+        return scripted_judge()(body)
+
+    claude.answer = answer_slowly
+    checker.now += timedelta(seconds=seconds_in_queue)
+    checker.judge_worker.judge(*message)
+    assert seen == [taken_over]
+    assert count_unjudged(checker.db, [1]) == ({1: 1} if taken_over else {})
+
+
+def test_a_judging_message_that_is_delivered_twice_starts_one_run(checker):
+    message, lease = dispatch_without_delivery(checker), checker.judge_worker.lease
+    with lease.hold(*message, checker.now) as first, lease.hold(*message, checker.now) as second:
+        assert first.id == 1
+        assert second is None
 
 
 def test_memory_is_bounded_and_comes_back_with_peoples_examples(checker, claude):

@@ -12,7 +12,8 @@ from shared.tables.queues import Outbox
 from shared.tables.spending import ModelCall
 from shared.tables.tasks import Task
 from shared.tasks import TaskState
-from worker.tasks import leases, lifecycle, state, tools
+from worker.tasks import lifecycle, state, tools
+from worker.tasks.leases import TaskLease
 
 ORDER = tool_call("propose", action="call", text='{"lamps": 1}')
 WRITE, FINISH = tool_call("write", name="result", text="A lamp."), tool_call("finish", text="Done.")
@@ -61,8 +62,8 @@ def test_a_renewed_lease_is_not_given_to_another_worker(world):
     def slowly(body):
         for _ in range(3):
             world.wait(seconds=20)
-            leases.renew_task_leases(world.db, world.engine.held_leases, world.now + leases.LEASE_DURATION)
-            leases.dispatch_due_tasks(world.db, lambda *message: others.append(message), world.now, limit=4)
+            world.engine.lease.renew(world.now)
+            TaskLease(world.db).dispatch(lambda *message: others.append(message), world.now, limit=4)
         return answer(body)
 
     world.claude.answer = slowly
