@@ -16,6 +16,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlmodel import Session, col, select
 
 from bot import revisions, watches
+from bot.delivery.attempts import finish_or_postpone
 from bot.digests import quiet_hours, schedules
 from bot.slack.sender import OutgoingMessage, SlackSender
 from bot.tasks.delivery import build_task_message
@@ -153,6 +154,23 @@ def _find_thread(db: Database, topic: str | None) -> str | None:
     return (last.thread or last.ts) if last else None
 
 
+def _thread_rows(row: Outbox, rest: Alert, thread: str | None, now: datetime) -> list[Outbox]:
+    """The rows for the part of an alert that did not fit into its first message."""
+    return [
+        Outbox(
+            key=f"{row.key}+{number or ''}",
+            lane=row.lane,
+            created_at=now,
+            due_at=now,
+            mandate=row.mandate,
+            message=page.model_dump_json(exclude={"changes": {"__all__": {"facts", "noise"}}}),
+            thread=thread,
+            version=row.version,
+        )
+        for number, page in enumerate(split_thread_pages(rest))
+    ]
+
+
 BATCH_SIZE = 16  # posted side by side, so that the slowest post alone has to fit in the lease
 BATCH_TIMEOUT = 0.5  # seconds for which a batch waits for its slowest post
 
@@ -233,34 +251,16 @@ class OutboxDeliverer:
             log.error("an outbox row cannot be delivered", key=row.key, error=str(error)[:200])
             return partial(queue.finish_row, row=row, error=type(error).__name__)
         delivery = self._sender.deliver(letter)
-        if delivery.place is None:
-            return self._postponement(row, delivery)
-        return partial(self._finish, row, delivery.place.ts, letter.thread, topic, rest)
+        ts, now = delivery.place.ts if delivery.place else None, self._clock()
 
-    def _finish(
-        self, row: Outbox, ts: str, thread: str | None, topic: str | None, rest: Alert | None, session: Session
-    ) -> None:
-        if not (queue.finish_row(session, row, ts=ts, thread=thread, topic=topic) and rest):
-            return
-        now = self._clock()
-        pages = [
-            Outbox(
-                key=f"{row.key}+{number or ''}",
-                lane=row.lane,
-                created_at=now,
-                due_at=now,
-                mandate=row.mandate,
-                message=page.model_dump_json(exclude={"changes": {"__all__": {"facts", "noise"}}}),
-                thread=thread or ts,
-                version=row.version,
-            )
-            for number, page in enumerate(split_thread_pages(rest))
-        ]
-        insert_new(session, *pages)
+        def store(session: Session) -> None:
+            if finish_or_postpone(session, row, delivery, now, ts=ts, thread=letter.thread, topic=topic) and rest:
+                insert_new(session, *_thread_rows(row, rest, letter.thread or ts, now))
+
+        return store
 
     def _postponement(self, row: Outbox, delivery: DeliveryResult) -> StoreOutcome:
-        until = self._clock() + timedelta(seconds=delivery.wait)
-        return partial(queue.postpone_row, row=row, until=until, error=delivery.error, unsure=delivery.unsure)
+        return partial(finish_or_postpone, row=row, delivery=delivery, now=self._clock())
 
     def _deliver_gate_message(self, parcel: GateMessage) -> None:
         content, above = parcel.content, parcel.thread

@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from cryptography.fernet import InvalidToken
 from sqlmodel import Session, col
 
+from bot.delivery.attempts import finish_or_postpone
 from bot.sealing import cipher_for
 from bot.slack.sender import OutgoingMessage, SlackSender
 from bot.slack.workspace import Workspace
@@ -129,22 +130,20 @@ class ReplyQueue:
         self._attempt(row)
 
     def _attempt(self, row: PrivateMessage) -> None:
-        later, now = self._deliver(row), self._clock()
+        delivery, now = self._deliver(row), self._clock()
+        give_up = now - row.created_at >= RETENTION
         try:
             with self._db.write() as session:
-                if later and now - row.created_at < RETENTION:
-                    queue.postpone_row(session, row, now + timedelta(seconds=later.wait), later.error, later.unsure)
-                    return
-                queue.finish_row(session, row, sealed="")
-                # Only a direct message's key has to be remembered.
-                key, created_at = col(PrivateMessage.key), col(PrivateMessage.created_at)
-                done = ~key.startswith("direct:") | (created_at < now - RETENTION)
-                session.exec(sa.delete(PrivateMessage).where(col(PrivateMessage.due_at).is_(None), done))
+                if finish_or_postpone(session, row, None if give_up else delivery, now, sealed=""):
+                    # Only a direct message's key has to be remembered.
+                    key, created_at = col(PrivateMessage.key), col(PrivateMessage.created_at)
+                    done = ~key.startswith("direct:") | (created_at < now - RETENTION)
+                    session.exec(sa.delete(PrivateMessage).where(col(PrivateMessage.due_at).is_(None), done))
         except sa.exc.DBAPIError as error:  # its lease runs out
             log.warning("could not store the delivery of a private message", error=type(error.orig).__name__)
 
     def _deliver(self, row: PrivateMessage) -> DeliveryResult | None:
-        """When to try again, if it has to be."""
+        """None if the row is dropped, or was sent as an ephemeral message."""
         try:
             content = _SealedReply.model_validate_json(self._cipher.decrypt(row.sealed.encode()))
             if content.key != row.key:
@@ -160,5 +159,4 @@ class ReplyQueue:
         letter = OutgoingMessage(
             row.key, "watchgate_notice", content.user, message, content.since, row.failures, row.unsure
         )
-        delivery = self._sender.deliver(letter)
-        return None if delivery.place else delivery
+        return self._sender.deliver(letter)

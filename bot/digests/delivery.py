@@ -4,13 +4,14 @@ They wait in the main database, which the worker can write, so each is sealed to
 """
 
 from collections.abc import Callable, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 from cryptography.fernet import InvalidToken
 from sqlmodel import Session, col
 
+from bot.delivery.attempts import finish_or_postpone
 from bot.sealing import cipher_for
 from bot.slack.sender import OutgoingMessage, SlackSender
 from bot.views.blocks import Rendered
@@ -18,6 +19,7 @@ from shared.database import Database, insert_new
 from shared.jobs import queue
 from shared.logs import log
 from shared.protocol.mandates import Mandate
+from shared.protocol.messages import DeliveryResult
 from shared.tables.digests import DigestMessage
 from shared.values import Value, utcnow
 
@@ -59,17 +61,18 @@ class DigestOutbox:
     def drain(self) -> bool:
         rows = queue.lease_due_rows(self._db, DigestMessage, self._clock(), limit=1)
         for row in rows:
-            self._deliver(row)
+            self._store_result(row, self._deliver(row))
         return bool(rows)
 
-    def _deliver(self, row: DigestMessage) -> None:
+    def _deliver(self, row: DigestMessage) -> DeliveryResult | None:
+        """None if the row is dropped."""
         try:
             page = _SealedPage.model_validate_json(self._seal.decrypt(row.sealed.encode()))
             if page.key != row.key:
                 raise InvalidToken
         except InvalidToken:
             log.error("a digest's page was not sealed by the bot, and is dropped", key=row.key)
-            return self._remove(row, None)
+            return None
         letter = OutgoingMessage(
             key=page.key,
             event_type="watchgate_digest",
@@ -81,19 +84,13 @@ class DigestOutbox:
             thread=row.thread,
             mandates=tuple(page.about),
         )
-        delivery = self._sender.deliver(letter)
-        if delivery.place:
-            return self._remove(row, row.thread or delivery.place.ts)
-        with self._db.write() as session:
-            until = self._clock() + timedelta(seconds=delivery.wait)
-            queue.postpone_row(session, row, until, delivery.error, delivery.unsure)
-        return None
+        return self._sender.deliver(letter)
 
-    def _remove(self, row: DigestMessage, thread: str | None) -> None:
+    def _store_result(self, row: DigestMessage, delivery: DeliveryResult | None) -> None:
         with self._db.write() as session:
-            if queue.finish_row(session, row):
-                session.exec(sa.delete(DigestMessage).where(col(DigestMessage.id) == row.id))
-                if row.thread is None:
-                    session.exec(
-                        sa.update(DigestMessage).where(col(DigestMessage.lane) == row.lane).values(thread=thread)
-                    )
+            if not finish_or_postpone(session, row, delivery, self._clock()):
+                return
+            session.exec(sa.delete(DigestMessage).where(col(DigestMessage.id) == row.id))
+            if row.thread is None and delivery and delivery.place:
+                other_pages = sa.update(DigestMessage).where(col(DigestMessage.lane) == row.lane)
+                session.exec(other_pages.values(thread=delivery.place.ts))

@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 from pydantic import ValidationError
 from sqlmodel import col, func, select
 
+from bot.delivery.attempts import finish_or_postpone
 from bot.slack.sender import OutgoingMessage, SlackSender
 from bot.slack.workspace import SlackUnavailable, Workspace
 from bot.views.blocks import Rendered
@@ -86,11 +87,7 @@ class Reporter:
         for row in rows:
             delivery = self._deliver_row(row) if now - row.created_at < MAX_REPORT_AGE else None
             with self._db.write() as session:
-                if delivery is None or delivery.place:
-                    queue.finish_row(session, row)
-                else:
-                    until = now + timedelta(seconds=delivery.wait)
-                    queue.postpone_row(session, row, until, delivery.error, delivery.unsure)
+                finish_or_postpone(session, row, delivery, now)
         return bool(rows)
 
     def deliver_unstored(self, new: list[Finding], now: datetime) -> None:
