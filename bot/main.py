@@ -24,9 +24,9 @@ from shared.database import first_due_query
 from shared.errors import UserError
 from shared.http_server import listen, serve_in_thread
 from shared.jobs import pairing_check
+from shared.jobs.backoff import backoff_seconds
 from shared.jobs.lifecycle import Lifecycle
 from shared.jobs.poller import Scheduler
-from shared.jobs.queue import backoff_seconds
 from shared.logs import log
 from shared.protocol.client import GateClient
 from shared.settings import Settings

@@ -16,6 +16,8 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import NoReturn
 
+from shared.jobs.backoff import backoff_seconds
+
 GO, READY = b">", b"."
 STOP_TIMEOUT = 45  # the executor may be in the middle of an action
 
@@ -110,7 +112,7 @@ class Supervisor:
         configure_logs("up")
         now = time.monotonic()
         child.quick_deaths = child.quick_deaths + 1 if now - child.start_at < 10 else 0
-        delay = min(0.25 * 2 ** min(child.quick_deaths, 10), 30)
+        delay = backoff_seconds(child.quick_deaths, max_seconds=30, initial=0.25)
         log.warning("a process died, and is restarted", child=child.name, status=child.process.returncode, after=delay)
         if child.line:
             child.line.close()

@@ -10,6 +10,7 @@ from sqlmodel import col, select
 from gate import drafts, messages, states
 from gate.store import Gate, Transaction
 from gate.tables import ProposalRow
+from shared.jobs.backoff import poll_interval
 from shared.protocol.proposals import EXACT_VALUE_EFFECTS, Observation, ProposalState, Recheck, RecheckResult
 from shared.text import shorten
 
@@ -58,7 +59,7 @@ def record_recheck_result(tx: Transaction, result: RecheckResult) -> bool:
 
 def _schedule_retry(tx: Transaction, row: ProposalRow, result: RecheckResult) -> None:
     """Less and less often, until the grant expires."""
-    pause = min(max((tx.now - row.changed_at) / 2, MIN_RETRY_DELAY), MAX_RETRY_DELAY)
+    pause = poll_interval(tx.now - row.changed_at, 2, MIN_RETRY_DELAY, MAX_RETRY_DELAY)
     asked = timedelta(seconds=min(result.retry_after, 86_400))
     row.recheck_at, row.confirmed_at = tx.now + max(pause, asked), None
     if row.recheck_failure != result.reading:

@@ -7,6 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 from shared.database import Database
 from shared.errors import UserError
 from shared.jobs import queue
+from shared.jobs.backoff import backoff_seconds
 from shared.logs import log
 from shared.protocol.client import GateClient, GateUnavailable
 from shared.protocol.proposals import Draft, Withdrawal, WorkerRequest
@@ -28,7 +29,7 @@ def relay_requests(db: Database, gate: GateClient, now: datetime) -> bool:
         with db.write() as session:
             if later:
                 queue.postpone_row(
-                    session, row, now + timedelta(seconds=queue.backoff_seconds(row.failures, max_seconds=10)), error
+                    session, row, now + timedelta(seconds=backoff_seconds(row.failures, max_seconds=10)), error
                 )
             else:
                 queue.finish_row(session, row, error=error)

@@ -21,6 +21,7 @@ from bot.views.blocks import Rendered, render_text
 from shared.database import Database, insert_new
 from shared.errors import INTERNAL_ERROR_MESSAGE, UserError
 from shared.jobs import queue
+from shared.jobs.backoff import backoff_seconds
 from shared.logs import log
 from shared.protocol.client import GateUnavailable
 from shared.tables.queues import Inbox as Row
@@ -128,7 +129,7 @@ class CommandInbox:
         if row.failures == 2 and command.about != "channel":
             waiting = render_text(f"Your command is stored, but {later}. I will keep trying.")
             self._workspace.send_ephemeral(command.user, command.channel, command.response_url, waiting)
-        until = utcnow() + timedelta(seconds=max(queue.backoff_seconds(row.failures, max_seconds=10), later.wait))
+        until = utcnow() + timedelta(seconds=max(backoff_seconds(row.failures, max_seconds=10), later.wait))
         with self._db.write() as session:
             queue.postpone_row(session, row, until, str(later))
 

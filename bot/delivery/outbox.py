@@ -27,6 +27,7 @@ from bot.views.notices import render_gate_notice, render_new_owner, render_new_w
 from shared.database import Database, insert_new
 from shared.errors import UserError
 from shared.jobs import queue
+from shared.jobs.backoff import backoff_seconds
 from shared.jobs.outbox import (
     Alert,
     BulkConfirmation,
@@ -232,7 +233,7 @@ class OutboxDeliverer:
             return self._deliver_row(row, mandate)
         except Exception as error:  # noqa: BLE001 - the one catch-all of a delivery
             log.exception("a delivery failed", key=row.key)
-            wait = queue.backoff_seconds(row.failures, max_seconds=60)
+            wait = backoff_seconds(row.failures, max_seconds=60)
             return self._postponement(row, DeliveryResult(wait=wait, error=type(error).__name__, unsure=True))
 
     def _deliver_row(self, row: Outbox, mandate: Mandate | None) -> StoreOutcome | None:
@@ -245,7 +246,7 @@ class OutboxDeliverer:
             return self._postponement(row, DeliveryResult(wait=0.5))
         except GateUnavailable as error:
             return self._postponement(
-                row, DeliveryResult(wait=queue.backoff_seconds(row.failures, max_seconds=10), error=str(error))
+                row, DeliveryResult(wait=backoff_seconds(row.failures, max_seconds=10), error=str(error))
             )
         except (UserError, ValidationError) as error:
             log.error("an outbox row cannot be delivered", key=row.key, error=str(error)[:200])
@@ -299,6 +300,6 @@ class OutboxDeliverer:
         for tries in range(5):
             with suppress(GateUnavailable):
                 return self._gate.report_delivery(parcel, delivery)
-            if self._closing.wait(queue.backoff_seconds(tries)):
+            if self._closing.wait(backoff_seconds(tries)):
                 break
         return self._gate.report_delivery(parcel, delivery)

@@ -20,6 +20,7 @@ from bot.slack.workspace import Workspace
 from bot.views.blocks import Rendered, render_text
 from shared.database import Database, insert_new
 from shared.jobs import queue
+from shared.jobs.backoff import backoff_seconds
 from shared.logs import log
 from shared.protocol.messages import DeliveryResult
 from shared.tables.queues import PrivateMessage
@@ -155,7 +156,7 @@ class ReplyQueue:
         if content.channel and self._clock().timestamp() - content.since < MAX_EPHEMERAL_AGE.total_seconds():
             if self._workspace.send_ephemeral(content.user, content.channel, content.response_url, message):
                 return None
-            return DeliveryResult(wait=queue.backoff_seconds(row.failures, max_seconds=10), error="not_taken")
+            return DeliveryResult(wait=backoff_seconds(row.failures, max_seconds=10), error="not_taken")
         letter = OutgoingMessage(
             row.key, "watchgate_notice", content.user, message, content.since, row.failures, row.unsure
         )

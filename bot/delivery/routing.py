@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from datetime import timedelta
 
 from sqlalchemy.exc import DBAPIError
 
@@ -15,7 +16,8 @@ from bot.slack.workspace import Channel, SlackUnavailable
 from bot.tasks.delivery import TaskSlackSender
 from bot.views.blocks import render_text
 from shared.errors import UserError
-from shared.jobs.queue import HELD_FOR_AUDIENCE, backoff_seconds
+from shared.jobs.backoff import backoff_seconds, poll_interval
+from shared.jobs.queue import HELD_FOR_AUDIENCE
 from shared.logs import log
 from shared.protocol.client import GateUnavailable
 from shared.protocol.mandates import Mandate
@@ -109,7 +111,7 @@ class RoutingSender(TaskSlackSender):
                 return self.deliver(_redirected(letter, mandate.owner))
         question = self._audiences.ask_owner(mandate, channel, exposed, asked)
         # The gate's parcels cannot be woken, so all ask again: often at first, when an answer is likeliest.
-        wait = min(max((now - question.at).total_seconds() / 20, 2), 30)
+        wait = poll_interval(now - question.at, 20, timedelta(seconds=2), timedelta(seconds=30)).total_seconds()
         return DeliveryResult(wait=wait, error="user_disabled" if question.unanswerable else HELD_FOR_AUDIENCE)
 
     def _hide_card(self, letter: OutgoingMessage) -> None:

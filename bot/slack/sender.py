@@ -11,7 +11,7 @@ from slack_sdk import WebClient
 
 from bot.slack.workspace import POST_TIMEOUT, conversation_id, send_blocks
 from bot.views.blocks import Rendered
-from shared.jobs.queue import backoff_seconds
+from shared.jobs.backoff import backoff_seconds
 from shared.logs import log
 from shared.protocol.mandates import Mandate
 from shared.protocol.messages import DeliveryResult, MessageLocation

@@ -16,7 +16,7 @@ from slack_sdk.socket_mode.request import SocketModeRequest
 from websockets.exceptions import ConnectionClosed, WebSocketException
 from websockets.sync.client import ClientConnection, connect
 
-from shared.jobs.queue import backoff_seconds
+from shared.jobs.backoff import backoff_seconds
 from shared.logs import log
 from shared.slack import SLACK_ERRORS, error_code, is_transient, retry_after, token_error
 
@@ -73,7 +73,8 @@ class SocketModeConnection:
                     log.warning("could not connect to Slack, and will keep trying", error=error_code(error))
                 replace, failures = None, failures + 1
                 self._stopping.wait(
-                    retry_after(error) or backoff_seconds(failures, max_seconds=10 if is_transient(error) else 120) / 2
+                    retry_after(error)
+                    or backoff_seconds(failures, max_seconds=5 if is_transient(error) else 60, initial=0.5)
                 )
             else:
                 self._stopping.wait(0.5)  # in case each connection ends at once

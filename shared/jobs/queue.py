@@ -65,10 +65,6 @@ def postpone_row(session: Session, row: QueueRow, until: datetime, error: str = 
     )
 
 
-def backoff_seconds(failures: int, max_seconds: float = 900) -> float:
-    return float(min(2 ** min(failures, 20), max_seconds))
-
-
 def _release_lease(session: Session, row: QueueRow, **values: Any) -> bool:
     values |= {"lease": None, "row": row.id, "token": row.lease}
     return session.connection().execute(_update_if_leased(type(row)), values).rowcount == 1

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from shared import schedules
+from shared.jobs.backoff import backoff_seconds
 from shared.jobs.outbox import (
     Confirmation,
     IdleQuestion,
@@ -195,7 +196,7 @@ def _decide_after_auth_error(watch: Watch, cause: str, since: datetime, now: dat
 def _retry_at(spec: Spec, failures: int, wait: float, now: datetime) -> datetime:
     """A blip is looked at again soon, whatever the schedule. A lasting failure is looked at less and less."""
     scheduled = schedules.next_check_time(spec.schedule, spec.zone, now)
-    backed_off = now + timedelta(minutes=min(2 ** min(failures, 6), 60))
+    backed_off = now + timedelta(seconds=backoff_seconds(failures, max_seconds=3600, initial=60))
     retry = min(scheduled, backed_off) if failures < FAILURES_BEFORE_NOTICE else max(scheduled, backed_off)
     return max(retry, now + timedelta(seconds=wait))
 

@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 from sqlmodel import Session, col, func, select
 
 from shared.database import Database
+from shared.jobs.backoff import backoff_seconds
 from shared.jobs.outbox import AlertVerdict, OutboxMessage, UnjudgedNotice, WatchEnded
-from shared.jobs.queue import backoff_seconds
 from shared.logs import log
 from shared.reading.changes import Change, Verdict
 from shared.registry import integration_of
@@ -178,7 +178,8 @@ def _next_run_at(
     if others_may_pass and len(waiting) < MAX_CHANGES_PER_RUN and session.exec(newer.limit(1)).first():
         return now
     if hindrance:
-        pause = timedelta(seconds=max(hindrance.wait, 15 * backoff_seconds(watch.judge_failures - 1, max_seconds=120)))
+        backoff = backoff_seconds(watch.judge_failures - 1, max_seconds=1800, initial=15)
+        pause = timedelta(seconds=max(hindrance.wait, backoff))
         if isinstance(hindrance, PossiblyBilledFailure):  # each such try costs its whole reservation
             pause = max(pause, min(map(_retry_delay, waiting)))
         return now + pause
@@ -189,7 +190,7 @@ def _next_run_at(
 
 
 def _retry_delay(row: ChangeRow) -> timedelta:
-    return timedelta(seconds=15 * 4 ** min(row.attempts, MAX_ATTEMPTS - 1))
+    return timedelta(seconds=backoff_seconds(row.attempts, max_seconds=960, initial=15, factor=4))
 
 
 def _is_urgent(row: ChangeRow) -> bool:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from shared.jobs.backoff import backoff_seconds
 from shared.jobs.clock_repair import CLOCK_REPAIR_MARGIN
 from worker.llm.provider import RequestRejected
 from worker.llm.types import AmbiguousFailure, ModelTimeout, ModelUnavailable
@@ -21,7 +22,7 @@ CACHE_WAIT = 20  # seconds. By then the first call has begun its answer, which f
 class Cooldowns:
     def __init__(self, clock: Callable[[], datetime]) -> None:
         self._clock, self._lock = clock, threading.Lock()
-        self._down: dict[str, tuple[datetime, str, float]] = {}  # until when, why, and the last rest's length
+        self._down: dict[str, tuple[datetime, str, int]] = {}  # until when, why, and the failures in a row
         self._failed_at = clock()
 
     def raise_if_active(self, name: str) -> None:
@@ -36,11 +37,12 @@ class Cooldowns:
     def record_failure(self, name: str, failure: ModelUnavailable) -> ModelUnavailable:
         with self._lock:
             now = self._failed_at = self._clock()
-            until, _, rest = self._down.get(name, (now, "", 0))
+            until, _, failures = self._down.get(name, (now, "", 0))
             if until <= now:  # calls that fail together count once
-                rest = min(max(MIN_COOLDOWN, rest * 2), MAX_COOLDOWN)
-            until = max(until, now + timedelta(seconds=failure.wait or rest))
-            self._down[name] = until, failure.cause, rest
+                failures += 1
+            cooldown = backoff_seconds(failures - 1, MAX_COOLDOWN, MIN_COOLDOWN)
+            until = max(until, now + timedelta(seconds=failure.wait or cooldown))
+            self._down[name] = until, failure.cause, failures
         return ModelUnavailable(failure.cause, (until - now).total_seconds())
 
     def record_success(self, name: str) -> None:
@@ -80,7 +82,7 @@ class FailureTracker:
         with self._lock:
             now, recent = self._clock(), self._recent(model)
             own = recent.setdefault(caller, _CallerFailures(now, now))
-            wait = failure.wait or min(MIN_COOLDOWN * 2 ** min(own.consecutive, 10), MAX_COOLDOWN)
+            wait = failure.wait or backoff_seconds(own.consecutive, MAX_COOLDOWN, MIN_COOLDOWN)
             own.consecutive, own.unanswered = own.consecutive + 1, True
             own.last_at, own.retry_at = now, now + timedelta(seconds=wait)
             if sum(suspicion.unanswered for suspicion in recent.values()) >= CALLERS_FOR_OUTAGE:

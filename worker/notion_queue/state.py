@@ -8,6 +8,7 @@ from sqlmodel import Session, select
 from shared.actions import Action
 from shared.database import Database, insert_new
 from shared.integrations.notion.ids import notion_url
+from shared.jobs.backoff import poll_interval
 from shared.jobs.outbox import OutboxMessage, TextNotice
 from shared.protocol.proposals import Draft, Evidence, WorkerRequest
 from shared.protocol.queries import MandateStatus
@@ -41,7 +42,7 @@ class QueueStep:
 
     def poll_again(self, since: datetime) -> None:
         """The longer it has taken, the less often it is asked for."""
-        self.due_at = self.now + min(max((self.now - since) / 4, _MIN_POLL_INTERVAL), _MAX_POLL_INTERVAL)
+        self.due_at = self.now + poll_interval(self.now - since, 4, _MIN_POLL_INTERVAL, _MAX_POLL_INTERVAL)
 
     def notify(self, text: str) -> None:
         self.messages.append(TextNotice(text=text))

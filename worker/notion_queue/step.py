@@ -13,6 +13,7 @@ from shared.config import Config
 from shared.database import Database
 from shared.errors import UserError
 from shared.integrations.notion.client.api import NotionError
+from shared.jobs.backoff import backoff_seconds
 from shared.logs import log
 from shared.protocol.client import GateClient, GateUnavailable
 from shared.protocol.proposals import ProposalState
@@ -29,7 +30,7 @@ from worker.notion_queue.state import QueueStep
 
 MAX_WRITE_ATTEMPTS = 6
 _RECONCILE_TIMEOUT, _RELAY_TIMEOUT = timedelta(minutes=2), timedelta(hours=1)
-_INITIAL_BACKOFF, _MAX_BACKOFF = timedelta(seconds=10), timedelta(hours=1)
+
 
 _IN_PROGRESS_STATES = (ProposalState.QUEUED, ProposalState.PENDING, ProposalState.GRANTED, ProposalState.CLAIMED)
 
@@ -50,7 +51,8 @@ def _check_pending_write(step: QueueStep, claim: QueueAssignment) -> None:
         _give_up_write(step, claim, cause)
     else:
         claim.tries, claim.unsure = claim.tries + 1, claim.unsure or state is ProposalState.UNKNOWN
-        step.queue.spared_until = step.now + min(_INITIAL_BACKOFF * 4 ** min(step.queue.failures, 6), _MAX_BACKOFF)
+        backoff = backoff_seconds(step.queue.failures, max_seconds=3600, initial=10, factor=4)
+        step.queue.spared_until = step.now + timedelta(seconds=backoff)
         step.queue.failures += 1
 
 

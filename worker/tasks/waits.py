@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from datetime import datetime, timedelta
 
+from shared.jobs.backoff import poll_interval
 from shared.protocol.proposals import ProposalState
 from shared.protocol.queries import MandateStatus
 from shared.tasks import TaskState
@@ -105,4 +106,4 @@ def _refresh_while_pending(
 
 
 def _next_poll_at(turn: TaskStep, since: datetime, between: tuple[timedelta, timedelta]) -> datetime:
-    return min(turn.now + min(max((turn.now - since) / 10, between[0]), between[1]), turn.deadline)
+    return min(turn.now + poll_interval(turn.now - since, 10, *between), turn.deadline)
