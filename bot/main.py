@@ -71,7 +71,6 @@ def run(settings: Settings, life: Lifecycle) -> None:
     lookout.start()
     life.repeat(deliverer.drain_gate_messages, pause=0, wait_on_stop=False)
     life.repeat(digester.record_uptime, pause=60)
-    life.repeat(digester.create_missing, pause=600, wait_on_stop=False)
     life.repeat(hooks.delete_expired, pause=3600)
 
     bolt = create_bolt_app(

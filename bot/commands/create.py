@@ -71,7 +71,7 @@ def handle_create(context: CommandContext) -> Rendered | None:
         except UserError as problem:
             refused.append((spec.masked_source, problem))
             continue
-        said += digest.ensure_digests(context, [mandate])
+        said += digest.ensure_digest(context, mandate)
         watches.create_watch(db, mandate, context.now, confirm=len(specs_) == 1)
         made.append(mandate.id)
     if not made:

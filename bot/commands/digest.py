@@ -62,19 +62,18 @@ def handle_digest(context: CommandContext) -> Rendered:
     return render(paragraph("There is no digest in ", *channel_mention(channel), "."), button_row(offer))
 
 
-def ensure_digests(context: CommandContext, mandates: list[Mandate]) -> list[Json | None]:
-    """Sets up a digest where these watches need one, and says so."""
-    db, said = context.services.db, []
-    for mandate in {one.channel: one for one in mandates if one.spec.digest}.values():
-        if not schedules.load_enabled_digest(db, mandate.channel):
-            zone = context.services.workspace.fetch_profile(mandate.owner).zone
-            schedules.ensure_digest(db, mandate, zone, context.now)
-            described = _describe_timetable(
-                mandate.channel, DigestSchedule(schedule=schedules.DAILY, zone=zone), context.now
-            )
-            said += [paragraph("There was no digest to tell in, so I set one up."), described]
-            said.append(_how_to_change(context, mandate.channel))
-    return said
+def ensure_digest(context: CommandContext, mandate: Mandate) -> list[Json | None]:
+    """Set up a digest if this watch needs one. Returns the blocks that say so."""
+    db, channel = context.services.db, mandate.channel
+    if not mandate.spec.digest or schedules.load_enabled_digest(db, channel):
+        return []
+    zone = context.services.workspace.fetch_profile(mandate.owner).zone
+    schedules.ensure_digest(db, mandate, zone, context.now)
+    return [
+        paragraph("There was no digest to tell in, so I set one up."),
+        _describe_timetable(channel, DigestSchedule(schedule=schedules.DAILY, zone=zone), context.now),
+        _how_to_change(context, channel),
+    ]
 
 
 def handle_quiet(context: CommandContext) -> Rendered:

@@ -99,7 +99,7 @@ def _apply_edits(
     gate, db = context.services.gate, context.services.db
     renewed: list[Mandate] = []
     replaced: list[Mandate] = []
-    refused, paused = [], False
+    refused, new_digests, paused = [], [], False
     hidden: list[Mandate] = []
     try:
         for old, owner, spec, channel in changes:
@@ -118,6 +118,7 @@ def _apply_edits(
             if hide:
                 hidden.append(new)
             paused |= not watches.update_watch(db, new, context.now, confirm, hide)
+            new_digests += digest.ensure_digest(context, new)
     finally:  # if the gate goes away half-way, the next try at `all` no longer finds those that were given
         _notify_old_owners(context, replaced, renewed)
         if not confirm:
@@ -125,7 +126,7 @@ def _apply_edits(
     next_step = "A paused watch is confirmed when it resumes." if paused else "The confirmation follows the next look."
     said = paragraph(*done, *watch_titles(renewed), f". {next_step}" if confirm else ".") if renewed else None
     left = paragraph("The earlier source of ", *watch_titles(hidden), _HISTORY_STAYS) if hidden else None
-    return render(said, left, *digest.ensure_digests(context, renewed)[:45], rich_text(*refused[:25]))
+    return render(said, left, *new_digests[:45], rich_text(*refused[:25]))
 
 
 def _hides_history(versions: list[Mandate]) -> bool:

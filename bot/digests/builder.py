@@ -49,9 +49,6 @@ class DigestBuilder:
     def record_uptime(self) -> None:
         coverage.record_uptime(self._db, self._clock())
 
-    def create_missing(self) -> None:
-        schedules.create_missing_digests(self._db, self._gate, self._clock())
-
     def build_due(self) -> None:
         now = self._clock()
         if not self._db.has_rows(ANY_DIGEST_DUE, now=now):

@@ -3,15 +3,12 @@
 When a channel gets its digest. Each write can be repeated.
 """
 
-from contextlib import suppress
 from datetime import datetime, timedelta
 
 import sqlalchemy as sa
-from sqlmodel import Session, col, func, select
+from sqlmodel import Session, col, select
 
 from shared.database import Database, chunked, insert_new
-from shared.errors import UserError
-from shared.protocol.client import GateClient
 from shared.protocol.mandates import Mandate
 from shared.schedules import CalendarSchedule, next_check_time
 from shared.tables.digests import DigestRow, DigestSchedule
@@ -31,16 +28,9 @@ def load_enabled_digest(db: Database, channel: str) -> DigestRow | None:
     return digest if digest and digest.timetable else None
 
 
-def enable_digest(
-    db: Database, channel: str, timetable: DigestSchedule, now: datetime, since: datetime | None = None
-) -> None:
-    """A new time leaves the running period as it is."""
+def enable_digest(db: Database, channel: str, timetable: DigestSchedule, now: datetime) -> None:
     with db.write() as session:
-        digest = _lock_digest(session, channel)
-        if digest.next_at is None:
-            digest.since = digest.closed = max(since or now, digest.since or since or now)
-        digest.timetable, digest.next_at = timetable, next_digest_at(timetable, now)
-        digest.checks_asked_at = None
+        _set_timetable(_lock_digest(session, channel), timetable, now)
 
 
 def disable_digest(db: Database, channel: str, now: datetime) -> None:
@@ -57,25 +47,20 @@ def request_digest(db: Database, channel: str, now: datetime) -> None:
         digest.asked_at = digest.asked_at or now
 
 
-def ensure_digest(db: Database, mandate: Mandate, zone: str, now: datetime, since: datetime | None = None) -> bool:
-    """A watch that tells only in a digest needs one. True if this set it up."""
-    if not mandate.spec.digest or load_enabled_digest(db, mandate.channel):
-        return False
-    enable_digest(db, mandate.channel, DigestSchedule(schedule=DAILY, zone=zone), now, since)
-    return True
+def ensure_digest(db: Database, mandate: Mandate, zone: str, now: datetime) -> None:
+    """Set up a daily digest if the watch reports only in a digest and its channel has none."""
+    if mandate.spec.digest:
+        with db.write() as session:
+            if not (digest := _lock_digest(session, mandate.channel)).timetable:
+                _set_timetable(digest, DigestSchedule(schedule=DAILY, zone=zone), now)
 
 
-def create_missing_digests(db: Database, gate: GateClient, now: datetime) -> None:
-    """For watches that came by an import. Their rows are a hint, and the gate says where each one tells."""
-    served = select(DigestRow.channel).where(col(DigestRow.timetable).is_not(None))
-    kept = sa.cast(Watch.spec, sa.Text).contains('"digest":true') & (col(Watch.state) != "ended")
-    lacking = select(func.min(Watch.id), func.min(Watch.created_at)).where(kept, col(Watch.channel).not_in(served))
-    with db.read() as session:
-        found = session.exec(lacking.group_by(Watch.channel)).all()
-    for id_, since in found:
-        with suppress(UserError):  # the gate knows no such watch
-            if (mandate := gate.get_mandate(id_)).active:
-                ensure_digest(db, mandate, mandate.spec.zone, now, since)
+def _set_timetable(digest: DigestRow, timetable: DigestSchedule, now: datetime) -> None:
+    """A new time leaves the running period as it is."""
+    if digest.next_at is None:
+        digest.since = digest.closed = max(now, digest.since or now)
+    digest.timetable, digest.next_at = timetable, next_digest_at(timetable, now)
+    digest.checks_asked_at = None
 
 
 def _lock_digest(session: Session, channel: str) -> DigestRow:

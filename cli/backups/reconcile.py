@@ -14,6 +14,7 @@ import sqlalchemy as sa
 from sqlmodel import Session, col, func, select
 
 from bot import watches
+from bot.digests.schedules import ensure_digest
 from bot.revisions import first_visible_index
 from bot.tasks import state as task_rows
 from cli import installation
@@ -68,6 +69,8 @@ def align_main_database(gate: Gate, main: Database, now: datetime) -> int:
         posting = set(session.exec(select(Outbox.mandate).where(col(Outbox.due_at).is_not(None))))
     for mandate in mandates.values():
         version, state = rows.get(mandate.id, (0, None))
+        if mandate.active and state != "ended":
+            ensure_digest(main, mandate, mandate.spec.zone, now)
         if not mandate.active:
             if state in watches.LIVE_STATES:
                 watches.end_watch(main, mandate.id)

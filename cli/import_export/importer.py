@@ -16,6 +16,7 @@ from pathlib import Path
 import typer
 
 from bot import watches
+from bot.digests.schedules import ensure_digest
 from bot.grammar.parser import parse_schedule
 from cli.home import playground_settings, prepare_home
 from cli.import_export.databases import DatabasePair, SingleTransaction, open_databases
@@ -95,18 +96,13 @@ class _WatchCreator:
         with self._gate.write() as tx:
             results = [self._find_or_create_mandate(tx, plan) for plan in plans]
         with self._main.write() as session:
+            main = SingleTransaction(session)
             for plan, made in zip(plans, results, strict=True):
                 if isinstance(made, _CreateResult) and made.mandate.id not in self._states:
                     until = plan.imported.snoozed_until
                     paused = plan.imported.paused and (until is None or until > tx.now)
-                    watches.create_watch(
-                        SingleTransaction(session),
-                        made.mandate,
-                        tx.now,
-                        confirm=False,
-                        paused=paused,
-                        snoozed_until=until,
-                    )
+                    watches.create_watch(main, made.mandate, tx.now, confirm=False, paused=paused, snoozed_until=until)
+                    ensure_digest(main, made.mandate, made.mandate.spec.zone, tx.now)
         return results
 
     def _find_or_create_mandate(self, tx: Transaction, plan: PlannedWatch) -> _CreateResult | UserError:

@@ -8,9 +8,9 @@ from datetime import timedelta
 import pytest
 import sqlalchemy as sa
 
-from bot import watches
 from bot.digests import builder
 from bot.digests.views import MAX_MESSAGE_SIZE
+from cli.backups.reconcile import align_main_database
 from gate import queries
 from shared.errors import UserError
 from shared.reading.changes import Change, Verdict
@@ -247,13 +247,13 @@ def test_turning_it_off_strands_no_change(bot):
     assert "I set one up" in bot.command("edit 1 in digest")
 
 
-def test_an_imported_watch_in_digest_gets_one_too(bot):
+def test_a_watch_in_digest_that_only_the_gate_knew_gets_one_too(bot):
     bot.checker.site.price("/item", 120)
-    mandate = bot.gate.watch(then=None, source=bot.checker.site.url("/item"), digest=True, zone="Europe/Berlin")
-    watches.create_watch(bot.db, mandate, bot.now, confirm=False)
-    bot.store_changes(1, "Early")
+    bot.gate.watch(then=None, source=bot.checker.site.url("/item"), digest=True, zone="Europe/Berlin")
+    align_main_database(bot.gate.store, bot.db, bot.now)
     bot.wait(minutes=10)
-    bot.digester.create_missing()
+    bot.run()
+    bot.store_changes(1, "Early")
     assert "Early" in bot.digest(hours=23)
 
 

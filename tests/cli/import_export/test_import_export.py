@@ -6,13 +6,16 @@ from contextlib import closing
 from datetime import timedelta
 
 import pytest
+from sqlmodel import select
 
 from bot import watches
+from bot.digests.schedules import DAILY
 from gate import states
 from gate.store import Gate
 from shared.config import Config
 from shared.settings import load_settings
 from shared.tables import open_main_database
+from shared.tables.digests import DigestRow, DigestSchedule
 from shared.values import utcnow
 from tests.support.waiting import eventually
 
@@ -50,6 +53,16 @@ def test_an_import_is_the_operators_act_and_announces_nothing(importer):
             "operator"
         ] * 3
     assert "whole: 3 entries" in importer.run("ledger", "verify").out
+
+
+def test_an_import_sets_up_the_digest_that_its_watches_need(importer):
+    lines = "a.example in digest\nb.example in digest\nc.example in <#C02>\n"
+    assert importer.import_file(lines, "--user", "U01", "--channel", "C01", "--zone", "Asia/Tokyo").status == 0
+    with open_main_database(load_settings().main_database) as db, db.read() as session:
+        [digest] = session.exec(select(DigestRow)).all()
+    assert digest.channel == "C01"
+    assert digest.timetable == DigestSchedule(schedule=DAILY, zone="Asia/Tokyo")
+    assert digest.since == rows(1)[1].created_at
 
 
 def test_the_policy_and_the_grammar_refuse_single_lines(importer):
