@@ -57,7 +57,7 @@ def run(settings: Settings, life: Lifecycle) -> None:
                 return
     inbox = CommandInbox(db, token, workspace, partial(dispatch_command, services))
     limited = partial(counters.increment_counter, db, "rate_limit_slack")
-    courier = RoutingSender(services, limited)
+    courier = RoutingSender(db, gate, workspace, services.audiences, token, limited)
     deliverer, pages = OutboxDeliverer(db, services.gate, courier), DigestOutbox(db, token, courier)
     digester = DigestBuilder(
         db, services.gate, pages, workspace.identity.get("url", "https://slack.com"), audiences=services.audiences

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from contextlib import ExitStack
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 from ipaddress import ip_network
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -39,6 +39,7 @@ from worker.executor.execute import Executor
 from worker.llm.client import LlmClient
 from worker.relay import relay_requests
 from worker.tasks.engine import TaskEngine
+from worker.tasks.freshness import recheck_task_proposal
 from worker.tasks.reader import TaskReader
 from worker.tasks.step import TaskStep
 from worker.web.guard import AddressGuard
@@ -107,7 +108,10 @@ class World:
         self.gate = gate.client("worker")
         self.reader = TaskReader(Fetcher(self.db, AddressGuard((ip_network("127.0.0.1/32"),)), gate.config, self.gate))
         self.stack.callback(self.reader.fetcher.close)
-        self.rechecker = Rechecker(self.db, self.gate, self.reader.fetcher, shared_parser_pool(), lambda: self.now)
+        recheck_task = partial(recheck_task_proposal, self.db, self.reader)
+        self.rechecker = Rechecker(
+            self.db, self.gate, self.reader.fetcher, shared_parser_pool(), recheck_task, lambda: self.now
+        )
         self.executor = Executor(gate.client("executor"), gate.config, gate.settings.public_keys_path, lambda: self.now)
         self.restart()
 

@@ -30,13 +30,14 @@ def gate_health(tx: Transaction, fault: StorageFault | None = None) -> GateHealt
     granted = select(func.min(ProposalRow.changed_at)).where(ProposalRow.state == ProposalState.GRANTED)
     granted = granted.where(col(ProposalRow.recheck_failure).is_(None))  # the source's trouble, which its card tells
     stuck = select(GateMessageRow.mandate, GateMessageRow.error).where(col(GateMessageRow.due_at).is_not(None))
+    undeliverable = col(GateMessageRow.error).in_(UNDELIVERABLE_REASONS)
     return GateHealth(
         executor_at=seen.at if seen else None,
         granted_at=None if tx.head.frozen_by else tx.session.exec(granted).one(),
-        undeliverable=dict(
-            tx.session.exec(stuck.where(col(GateMessageRow.error).in_(UNDELIVERABLE_REASONS)).limit(1000)).all()
+        undeliverable=dict(tx.session.exec(stuck.where(undeliverable).limit(1000)).all()),
+        undelivered_since=oldest_queued_at(
+            tx.session, GateMessageRow, col(GateMessageRow.place).is_(None), ~undeliverable
         ),
-        undelivered_since=oldest_queued_at(tx.session, GateMessageRow, col(GateMessageRow.place).is_(None)),
         fault=fault,
     )
 

@@ -6,8 +6,7 @@ from pathlib import Path
 import sqlalchemy as sa
 from sqlmodel import Field, SQLModel
 
-from shared.database import Database, json_column
-from shared.jobs.queue import QueueRow, queue_indexes
+from shared.database import Database, QueueRow, json_column, queue_indexes
 from shared.protocol.mandates import Mandate, Person
 from shared.protocol.messages import GateNotice, MessageLocation
 from shared.protocol.proposals import (

@@ -19,7 +19,7 @@ from typing import Any, Literal, TypeVar
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlmodel import Session, SQLModel
+from sqlmodel import Field, Session, SQLModel
 
 from shared.errors import UserError
 from shared.logs import log
@@ -109,6 +109,24 @@ def json_column(kind: Any) -> Any:
 
 def partial_index(name: str, *columns: str, where: str) -> sa.Index:
     return sa.Index(name, *columns, sqlite_where=sa.text(where), postgresql_where=sa.text(where))
+
+
+class QueueRow(SQLModel):
+    """The columns of a table that `shared.jobs.queue` works on."""
+
+    id: int | None = Field(default=None, primary_key=True)
+    key: str = Field(unique=True)  # the same work is never queued twice
+    lane: str
+    created_at: datetime
+    due_at: datetime | None = Field(index=True)  # none once it is finished; a lease pushes it forward
+    lease: str | None = None
+    failures: int = 0
+    error: str = ""
+    unsure: bool = False  # an earlier attempt may have had its effect
+
+
+def queue_indexes(table: str) -> tuple[sa.Index]:
+    return (partial_index(f"ix_{table}_lane", "lane", "id", where="due_at IS NOT NULL"),)
 
 
 class Database:

@@ -12,11 +12,11 @@ from pydantic import BaseModel
 from typer.main import get_command
 
 from bot.commands.router import HANDLERS
+from bot.commands.tasks.router import HANDLERS as TASK_HANDLERS
 from bot.grammar.clauses import FIXED_CLAUSES
 from bot.grammar.parser import parse_edit
 from bot.grammar.sentence import ActionVerb
 from bot.slack.manifest import SCOPES
-from bot.tasks.commands import HANDLERS as TASK_HANDLERS
 from cli.home import CONFIG_TEMPLATE
 from cli.import_export.formats.jsonl import format_export_line
 from cli.main import app

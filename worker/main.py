@@ -4,6 +4,7 @@ import secrets
 from collections import deque
 from contextlib import closing
 from datetime import timedelta
+from functools import partial
 
 import sqlalchemy as sa
 from sqlmodel import col
@@ -34,6 +35,7 @@ from worker.judging.runner import JudgeWorker
 from worker.llm.client import LlmClient
 from worker.relay import relay_requests
 from worker.tasks.engine import TaskEngine
+from worker.tasks.freshness import recheck_task_proposal
 from worker.tasks.reader import TaskReader
 from worker.web.guard import AddressGuard
 
@@ -54,10 +56,12 @@ def run(settings: Settings, life: Lifecycle) -> None:
     judge_worker = JudgeWorker(db, models, lookout.poll_now)
     fetcher = Fetcher(db, AddressGuard.from_settings(settings), config, gate)
     sweeper = CheckWorker(db, fetcher, lookout.poll_now)
-    engine = TaskEngine(db, gate, models, TaskReader(fetcher), config, lookout.poll_now)
+    task_reader = TaskReader(fetcher)
+    recheck_task = partial(recheck_task_proposal, db, task_reader)
+    engine = TaskEngine(db, gate, models, task_reader, config, lookout.poll_now)
     with (
         closing(fetcher),
-        closing(Rechecker(db, gate, fetcher, shared_parser_pool())) as rechecker,
+        closing(Rechecker(db, gate, fetcher, shared_parser_pool(), recheck_task)) as rechecker,
         run_actor(sweeper.sweep, redis, threads=4, shutdown_timeout=3) as sweep,
         run_actor(judge_worker.judge, redis, threads=MAX_JUDGING_RUNS, shutdown_timeout=3) as judge,
         run_actor(engine.step, redis, threads=MAX_TASK_STEPS, shutdown_timeout=3) as step,

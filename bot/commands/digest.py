@@ -6,7 +6,8 @@ from datetime import datetime, time
 from bot.commands.context import CommandContext
 from bot.commands.notify import notify_channel
 from bot.commands.validation import refuse_press, resolve_destination
-from bot.digests import quiet_hours, schedules
+from bot.delivery import quiet_hours
+from bot.digests import schedules
 from bot.grammar import datetimes
 from bot.grammar.datetimes import read_time_of_day
 from bot.grammar.parser import parse_schedule
@@ -30,7 +31,7 @@ from shared.jobs.outbox import ChannelSettingNotice
 from shared.protocol.mandates import Mandate
 from shared.protocol.queries import ChannelPeriod
 from shared.schedules import SECONDS_PER_UNIT, CalendarSchedule, IntervalSchedule
-from shared.tables.digests import DailyHours, DigestSchedule
+from shared.tables.digests import DailyHours, DigestSchedule, load_enabled_digest
 from shared.text import shorten
 
 _CHANNEL_CLAUSE = re.compile(
@@ -56,7 +57,7 @@ def handle_digest(context: CommandContext) -> Rendered:
         )
     if words:
         _turn_on(context, channel, _parse_timetable(words, context.profile.zone))
-    if (found := schedules.load_enabled_digest(db, channel)) and found.timetable:
+    if (found := load_enabled_digest(db, channel)) and found.timetable:
         return render(_describe_timetable(channel, found.timetable, now), _how_to_change(context, channel))
     offer = command_button("Digest every day at 9:00", f"digest daily {_in_channel_clause(channel)}")
     return render(paragraph("There is no digest in ", *channel_mention(channel), "."), button_row(offer))
@@ -65,7 +66,7 @@ def handle_digest(context: CommandContext) -> Rendered:
 def ensure_digest(context: CommandContext, mandate: Mandate) -> list[Json | None]:
     """Set up a digest if this watch needs one. Returns the blocks that say so."""
     db, channel = context.services.db, mandate.channel
-    if not mandate.spec.digest or schedules.load_enabled_digest(db, channel):
+    if not mandate.spec.digest or load_enabled_digest(db, channel):
         return []
     zone = context.services.workspace.fetch_profile(mandate.owner).zone
     schedules.ensure_digest(db, mandate, zone, context.now)
@@ -104,7 +105,7 @@ def handle_quiet(context: CommandContext) -> Rendered:
 
 
 def _turn_on(context: CommandContext, channel: str, timetable: DigestSchedule) -> None:
-    found = schedules.load_enabled_digest(context.services.db, channel)
+    found = load_enabled_digest(context.services.db, channel)
     current = found.timetable if found else None
     if timetable != current:
         if current and context.command.pressed:
@@ -119,7 +120,7 @@ def _turn_off(context: CommandContext, channel: str) -> Rendered:
         edit = f"`/watch edit {', '.join(str(one.id) for one in needing[:50])} not in digest`"
         then = trusted_markup(f". After {edit} they alert instead, and the digest can be turned off.")
         return render(paragraph("The digest stays on, since these tell nowhere else: ", *watch_titles(needing), *then))
-    if schedules.load_enabled_digest(context.services.db, channel):
+    if load_enabled_digest(context.services.db, channel):
         notify_channel(context, channel, ChannelSettingNotice(by=context.command.user, setting="digest"))
     schedules.disable_digest(context.services.db, channel, context.now)
     return render(
@@ -131,7 +132,7 @@ def _turn_off(context: CommandContext, channel: str) -> Rendered:
 
 def _watches_in_period(context: CommandContext, channel: str) -> list[Mandate]:
     """Also those that ended or left in the running period."""
-    found = schedules.load_enabled_digest(context.services.db, channel)
+    found = load_enabled_digest(context.services.db, channel)
     period = ChannelPeriod(
         channel=channel, since=found.since if found and found.since else context.now, until=context.now
     )

@@ -11,7 +11,7 @@ from sqlmodel import col, func, select
 
 from bot import watches
 from bot.commands.context import CommandContext
-from bot.digests import quiet_hours
+from bot.delivery import quiet_hours
 from bot.digests.coverage import unjudged_reason
 from bot.revisions import revision_at, visible_history_start
 from bot.slack.workspace import SlackUnavailable

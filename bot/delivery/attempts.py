@@ -5,12 +5,13 @@ from typing import Any
 
 from sqlmodel import Session
 
+from shared.database import QueueRow
 from shared.jobs import queue
 from shared.protocol.messages import DeliveryResult
 
 
 def finish_or_postpone(
-    session: Session, row: queue.QueueRow, delivery: DeliveryResult | None, now: datetime, **values: Any
+    session: Session, row: QueueRow, delivery: DeliveryResult | None, now: datetime, **values: Any
 ) -> bool:
     """Finish the row and store `values` in it, or schedule its next attempt. True if this call finished it.
 

@@ -16,8 +16,8 @@ from sqlalchemy.exc import DBAPIError
 from sqlmodel import Session, col, select
 
 from bot import revisions, watches
+from bot.delivery import quiet_hours
 from bot.delivery.attempts import finish_or_postpone
-from bot.digests import quiet_hours, schedules
 from bot.slack.sender import OutgoingMessage, SlackSender
 from bot.tasks.delivery import build_task_message
 from bot.views.alerts import render_alert, split_thread_pages
@@ -44,6 +44,7 @@ from shared.protocol.client import GateClient, GateUnavailable
 from shared.protocol.mandates import EndMandateRequest, Mandate
 from shared.protocol.messages import DeliveryResult, GateMessage
 from shared.protocol.proposals import Card, ProposalState
+from shared.tables.digests import load_enabled_digest
 from shared.tables.queues import Outbox
 from shared.tables.watches import Watch
 from shared.tasks import TaskNotice, TaskUpdate
@@ -125,7 +126,7 @@ def _postscript(db: Database, row: Outbox, mandate: Mandate, message: OutboxMess
     new = isinstance(message, BulkConfirmation) and not row.key.startswith(watches.TRANSFER_KEY_PREFIX)
     if not (new or (isinstance(message, Confirmation) and not message.edited)):
         return None
-    if digest := schedules.load_enabled_digest(db, mandate.channel):
+    if digest := load_enabled_digest(db, mandate.channel):
         comes = digest.next_at if mandate.spec.digest else None
         return footnote(f"The next digest comes on {format_time(comes, mandate.spec.zone)}.") if comes else None
     earlier = select(Watch.id).where(Watch.channel == mandate.channel, Watch.id < mandate.id, Watch.state != "ended")

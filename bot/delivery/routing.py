@@ -7,19 +7,19 @@ from datetime import timedelta
 
 from sqlalchemy.exc import DBAPIError
 
-from bot.commands.context import Services
 from bot.delivery.audiences import REMIND_AFTER, AudienceGuard
 from bot.delivery.channel_ids import ChannelIdHistory
 from bot.delivery.privacy import Exposure
 from bot.slack.sender import OutgoingMessage
-from bot.slack.workspace import Channel, SlackUnavailable
+from bot.slack.workspace import Channel, SlackUnavailable, Workspace
 from bot.tasks.delivery import TaskSlackSender
 from bot.views.blocks import render_text
+from shared.database import Database
 from shared.errors import UserError
 from shared.jobs.backoff import backoff_seconds, poll_interval
 from shared.jobs.queue import HELD_FOR_AUDIENCE
 from shared.logs import log
-from shared.protocol.client import GateUnavailable
+from shared.protocol.client import GateClient, GateUnavailable
 from shared.protocol.mandates import Mandate
 from shared.protocol.messages import DeliveryResult, MessageLocation
 from shared.protocol.queries import UNDELIVERABLE_REASONS
@@ -29,11 +29,17 @@ HIDDEN_CARD_TEXT = "🔒 This card is not shown here now, since the channel has 
 
 
 class RoutingSender(TaskSlackSender):
-    def __init__(self, services: Services, limited: Callable[[], None] = lambda: None) -> None:
-        workspace = services.workspace
-        super().__init__(services.db, services.secret, workspace.client, workspace.identity.get("bot_id", ""), limited)
-        self._audiences: AudienceGuard = services.audiences
-        self._gate, self._channel_ids = services.gate, ChannelIdHistory(services.db, services.secret)
+    def __init__(
+        self,
+        db: Database,
+        gate: GateClient,
+        workspace: Workspace,
+        audiences: AudienceGuard,
+        secret: str,
+        limited: Callable[[], None] = lambda: None,
+    ) -> None:
+        super().__init__(db, secret, workspace.client, workspace.identity.get("bot_id", ""), limited)
+        self._gate, self._audiences, self._channel_ids = gate, audiences, ChannelIdHistory(db, secret)
         self._hidden_cards: set[MessageLocation] = set()
 
     def deliver(self, letter: OutgoingMessage) -> DeliveryResult:

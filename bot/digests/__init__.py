@@ -1,1 +1,1 @@
-"""Digests: a channel's scheduled account of its watches. Also its quiet hours."""
+"""Digests: a channel's scheduled account of its watches."""

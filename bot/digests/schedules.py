@@ -21,13 +21,6 @@ def next_digest_at(timetable: DigestSchedule, now: datetime) -> datetime:
     return next_check_time(timetable.schedule, timetable.zone, now)
 
 
-def load_enabled_digest(db: Database, channel: str) -> DigestRow | None:
-    """Unless it has none, or it is turned off."""
-    with db.read() as session:
-        digest = session.get(DigestRow, channel)
-    return digest if digest and digest.timetable else None
-
-
 def enable_digest(db: Database, channel: str, timetable: DigestSchedule, now: datetime) -> None:
     with db.write() as session:
         _set_timetable(_lock_digest(session, channel), timetable, now)

@@ -15,13 +15,13 @@ from slack_bolt.authorization import AuthorizeResult
 from bot.commands import router
 from bot.commands.context import Services
 from bot.commands.inbox import NOT_STORED_TEXT, Command, CommandInbox
+from bot.commands.tasks.router import parse_task_button
 from bot.listeners.cards import register_card_listeners
 from bot.listeners.channels import register_channel_listeners
 from bot.listeners.dispatch import dispatch_command
 from bot.listeners.home import publish_home_tab
+from bot.listeners.tasks import register_task_listeners
 from bot.slack.workspace import SlackUnavailable
-from bot.tasks.commands import parse_task_button
-from bot.tasks.listeners import register_task_listeners
 from bot.views import forms
 from bot.views.blocks import Json, Rendered, render_text
 from shared.errors import INTERNAL_ERROR_MESSAGE, UserError

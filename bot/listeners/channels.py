@@ -8,10 +8,11 @@ from bot import watches
 from bot.commands import router
 from bot.commands.context import CommandContext, Services
 from bot.commands.inbox import Command, CommandInbox
+from bot.delivery import quiet_hours
 from bot.delivery.audiences import render_consent_question
 from bot.delivery.channel_ids import ChannelIdHistory
 from bot.delivery.privacy import describe_readers, describe_sources, exposure_fingerprint
-from bot.digests import quiet_hours, schedules
+from bot.digests import schedules
 from bot.slack.workspace import post_to_response_url
 from bot.views.blocks import Json, Rendered, paragraph, render, trusted_markup
 from bot.views.watches import watch_title
@@ -20,6 +21,7 @@ from shared.logs import log
 from shared.protocol.mandates import Mandate, MandateRequest, SearchScope
 from shared.protocol.proposals import ButtonPress
 from shared.registry import integrations_with
+from shared.tables.digests import load_enabled_digest
 from shared.values import hash_of, utcnow
 
 _HELD_MESSAGES_FOLLOW = "What I held follows within a minute."
@@ -138,7 +140,7 @@ def handle_channel_id_change(services: Services, command: Command) -> None:
     ChannelIdHistory(db, services.secret).record_change(old, new)
     if hours := quiet_hours.load_quiet_hours(db, old):
         quiet_hours.set_quiet_hours(db, new, hours, now)
-    if (digest := schedules.load_enabled_digest(db, old)) and digest.timetable:
+    if (digest := load_enabled_digest(db, old)) and digest.timetable:
         schedules.enable_digest(db, new, digest.timetable, now)
     tried: set[int] = set()
     in_old = SearchScope(owner=command.user, channels=[old])

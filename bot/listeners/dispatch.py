@@ -6,9 +6,9 @@ from contextlib import suppress
 from bot.commands import router as watch_commands
 from bot.commands.context import CommandContext, Services
 from bot.commands.inbox import Command
+from bot.commands.tasks import router as task_commands
+from bot.commands.tasks.arguments import resolve_task_ref
 from bot.listeners import channels, home
-from bot.tasks import commands as task_commands
-from bot.tasks.arguments import resolve_task_ref
 from bot.views.blocks import Rendered, render_text
 from shared.errors import UserError
 from shared.values import utcnow

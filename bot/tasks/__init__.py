@@ -1,1 +1,1 @@
-"""Tasks in Slack: drafting a contract, the task's message and thread, and steering it."""
+"""Tasks in Slack: their contracts, stored state, and messages."""

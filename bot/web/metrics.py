@@ -13,7 +13,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.utils import floatToGoString
 from sqlmodel import Session, col, func, select
 
-from bot.digests import quiet_hours
+from bot.delivery import quiet_hours
 from bot.watchdog.health import health_from_database, health_from_gate
 from shared.database import Database
 from shared.errors import UserError

@@ -11,6 +11,7 @@ from sqlmodel import Session, col, func, select
 
 from shared.jobs.check_requests import HEARTBEAT_TIMEOUT
 from shared.jobs.queue import oldest_queued_at
+from shared.protocol.queries import UNDELIVERABLE_REASONS
 from shared.tables.monitoring import Outage
 from shared.tables.queues import GateRequestRow, Heartbeat, Outbox
 from shared.tables.tasks import TASK_FIRST_DUE_AT, Task
@@ -29,6 +30,7 @@ def oldest_due(session: Session, now: datetime) -> dict[WorkKind, datetime | Non
     """For each kind of work, the earliest time at which something that is still unfinished was due."""
     # A watch with too many open proposals gets a 429, and waits for people.
     drafts = oldest_queued_at(session, GateRequestRow, ~col(GateRequestRow.error).contains("429"))
+    deliverable = col(Outbox.error).not_in(UNDELIVERABLE_REASONS)  # the others have their own report
     return {
         "checks": _oldest_due_check(session, now),
         "judgements": _oldest_due_judgement(session, now),
@@ -36,7 +38,7 @@ def oldest_due(session: Session, now: datetime) -> dict[WorkKind, datetime | Non
             select(func.min(TASK_FIRST_DUE_AT)).where(col(Task.due_at).is_not(None), now >= TASK_FIRST_DUE_AT)
         ).one(),
         "drafts": drafts,
-        "messages": oldest_queued_at(session, Outbox, ~col(Outbox.lane).startswith("quiet:")),
+        "messages": oldest_queued_at(session, Outbox, ~col(Outbox.lane).startswith("quiet:"), deliverable),
     }
 
 

@@ -1,7 +1,4 @@
-"""How long a queue's work has been waiting.
-
-Work that waits in a table: taken under a lease, in order within its lane, and retried until it is finished.
-"""
+"""Work that waits in a table: taken under a lease, in order within its lane, and retried until it is finished."""
 
 import secrets
 from datetime import datetime, timedelta
@@ -10,32 +7,15 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.orm import aliased
-from sqlmodel import Field, Session, SQLModel, col, func, select
+from sqlmodel import Session, col, func, select
 
-from shared.database import Database, partial_index
-from shared.protocol.queries import UNDELIVERABLE_REASONS
+from shared.database import Database, QueueRow
 
 LEASE_DURATION = timedelta(seconds=30)
 HELD_FOR_AUDIENCE = "held_for_audience"  # as a row's error: it waits for its owner's consent, which is no failure
 
 
-class QueueRow(SQLModel):
-    id: int | None = Field(default=None, primary_key=True)
-    key: str = Field(unique=True)  # the same work is never queued twice
-    lane: str
-    created_at: datetime
-    due_at: datetime | None = Field(index=True)  # none once it is finished; a lease pushes it forward
-    lease: str | None = None
-    failures: int = 0
-    error: str = ""
-    unsure: bool = False  # an earlier attempt may have had its effect
-
-
 Q = TypeVar("Q", bound=QueueRow)
-
-
-def queue_indexes(table: str) -> tuple[sa.Index]:
-    return (partial_index(f"ix_{table}_lane", "lane", "id", where="due_at IS NOT NULL"),)
 
 
 def lease_due_rows(
@@ -99,12 +79,12 @@ def _update_if_leased(table: type[QueueRow]) -> sa.Executable:
 
 
 def oldest_queued_at(session: Session, table: type[QueueRow], *also: sa.ColumnElement[bool]) -> datetime | None:
-    """When the oldest unfinished row was queued. Lanes that wait for a person have their own report."""
+    """When the oldest row that is first in its lane and meets `also` was queued, unless it waits for consent."""
     earlier = aliased(table)
     blocked = sa.exists().where(
         col(earlier.lane) == table.lane, col(earlier.id) < table.id, col(earlier.due_at).is_not(None)
     )
     # Written as a range, so that SQLite uses the index and does not read the finished rows.
     unfinished = col(table.due_at) > datetime.fromisoformat("1970-01-01T00:00Z")
-    waiting = unfinished, col(table.error).not_in([*UNDELIVERABLE_REASONS, HELD_FOR_AUDIENCE]), ~blocked
+    waiting = unfinished, col(table.error) != HELD_FOR_AUDIENCE, ~blocked
     return session.exec(select(func.min(table.created_at)).where(*waiting, *also)).one()

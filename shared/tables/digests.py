@@ -4,8 +4,7 @@ from datetime import datetime, time
 
 from sqlmodel import Field
 
-from shared.database import json_column
-from shared.jobs.queue import QueueRow, queue_indexes
+from shared.database import Database, QueueRow, json_column, queue_indexes
 from shared.schedules import CalendarSchedule
 from shared.tables.base import MainTable
 from shared.values import Value
@@ -67,3 +66,10 @@ class QuietHours(MainTable, table=True):
 
     channel: str = Field(primary_key=True)
     hours: DailyHours = Field(sa_type=json_column(DailyHours))
+
+
+def load_enabled_digest(db: Database, channel: str) -> DigestRow | None:
+    """None if the channel has no digest, or it is turned off."""
+    with db.read() as session:
+        digest = session.get(DigestRow, channel)
+    return digest if digest and digest.timetable else None

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from sqlmodel import Field
 
-from shared.jobs.queue import QueueRow, queue_indexes
+from shared.database import QueueRow, queue_indexes
 from shared.tables.base import MainTable
 
 

@@ -4,8 +4,7 @@ from datetime import datetime
 
 from sqlmodel import Field
 
-from shared.database import partial_index
-from shared.jobs.queue import QueueRow, queue_indexes
+from shared.database import QueueRow, partial_index, queue_indexes
 from shared.tables.base import MainTable
 
 DEAD_LETTER_CONDITION = "due_at IS NULL AND error <> ''"

@@ -15,8 +15,8 @@ from starlette.applications import Starlette
 from starlette.routing import Route
 
 from bot.commands import router
+from bot.commands.tasks import router as task_commands
 from bot.slack.socket_mode import SocketModeConnection
-from bot.tasks import commands as task_commands
 from playground.slack import FakeSlack
 from playground.slack.errors import InvalidUserAction, NotAcknowledged
 from shared.http_server import listen, serve_in_thread

@@ -2,6 +2,7 @@
 
 from contextlib import contextmanager
 from datetime import timedelta
+from functools import partial
 
 from sqlmodel import select
 
@@ -18,6 +19,8 @@ from tests.support.system import visible_text
 from worker.checks.recheck import Rechecker
 from worker.executor.execute import Executor
 from worker.relay import relay_requests
+from worker.tasks.freshness import recheck_task_proposal
+from worker.tasks.reader import TaskReader
 
 
 class ApprovalHarness:
@@ -41,8 +44,9 @@ class ApprovalHarness:
         config = Config.model_validate({"connections": connections, "policy": policy})
         self.gate.config = self.gate.store.config = self.bot.services.config = config
         self.worker_client = self.gate.client("worker")
+        recheck_task = partial(recheck_task_proposal, self.bot.db, TaskReader(self.checker.fetcher))
         self.rechecker = Rechecker(
-            self.bot.db, self.worker_client, self.checker.fetcher, InlineReaders(), self.bot.clock
+            self.bot.db, self.worker_client, self.checker.fetcher, InlineReaders(), recheck_task, self.bot.clock
         )
         self.executor = Executor(
             self.gate.client("executor"), config, self.gate.settings.public_keys_path, self.bot.clock

@@ -52,7 +52,7 @@ class BotHarness:
         services = self.services
         services.replies = ReplyQueue(self.db, services.secret, self.workspace, self.clock)
         services.audiences = AudienceGuard(self.db, gate, self.workspace, services.config, services.secret, self.clock)
-        self.sender = courier = RoutingSender(services)
+        self.sender = courier = RoutingSender(self.db, gate, self.workspace, services.audiences, services.secret)
         courier._rate_limiter = RateLimiter(itertools.count().__next__)  # a second passes whenever it looks
         self.pages = DigestOutbox(self.db, "secret", courier, self.clock)
         self.digester = DigestBuilder(

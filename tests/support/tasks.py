@@ -72,7 +72,8 @@ class TaskHarness:
         self.workspace = Workspace(slack.bot_token, slack.api_url, itertools.count(step=5).__next__)
         self.services = Services(self.db, gate.client("bot"), self.workspace, gate.config, self, "secret")
         self.inbox = CommandInbox(self.db, "secret", self.workspace, partial(dispatch_command, self.services))
-        self.sender = RoutingSender(self.services)
+        services = self.services
+        self.sender = RoutingSender(services.db, services.gate, services.workspace, services.audiences, services.secret)
         self.sender._rate_limiter = RateLimiter(itertools.count().__next__)  # a second passes whenever it looks
         self.deliverer = OutboxDeliverer(self.db, self.services.gate, self.sender, lambda: utcnow() + self.clock_offset)
         self.pool, self.clock_offset = ThreadPoolExecutor(2), utcnow().resolution

@@ -30,8 +30,6 @@ from worker.checks.parser_pool import ParserPool
 from worker.checks.recheck_outcomes import RecheckDecision, decide_item_recheck, decide_recheck
 from worker.checks.record import record_checks
 from worker.checks.state import Cursor, load_items_json, parse_items
-from worker.tasks import freshness
-from worker.tasks.reader import TaskReader
 from worker.web.client import Document
 
 RECHECK_THREADS = 32  # they mostly wait for sources, and a slow one must not hold up the others
@@ -52,9 +50,11 @@ class Rechecker:
         gate: GateClient,
         fetcher: Fetcher,
         readers: ParserPool,
+        recheck_task: Callable[[Recheck, datetime], RecheckResult],
         clock: Callable[[], datetime] = utcnow,
     ) -> None:
         self._db, self._gate, self._fetcher, self._parser_pool, self._clock = db, gate, fetcher, readers, clock
+        self._recheck_task = recheck_task
         self._pool = ThreadPoolExecutor(RECHECK_THREADS, "recheck")
         self._in_progress: set[str] = set()
 
@@ -81,7 +81,7 @@ class Rechecker:
     def recheck(self, asked: Recheck) -> RecheckResult:
         try:
             if asked.subject.startswith("task:"):
-                return freshness.recheck_task_proposal(self._db, TaskReader(self._fetcher), asked, self._clock())
+                return self._recheck_task(asked, self._clock())
             return self._recheck_watch(asked)
         except SourceError as failure:
             cause = mask_urls_in_text(mask_secrets_of(str(failure), asked.mandate.spec.source))

@@ -2,9 +2,10 @@
 
 import pytest
 
-from bot.digests import quiet_hours, schedules
+from bot.delivery import quiet_hours
 from bot.tasks import state
 from shared.protocol.queries import UNDELIVERABLE_REASONS
+from shared.tables.digests import load_enabled_digest
 from shared.tables.queues import Outbox
 from shared.watches import TASK_SOURCE
 from tests.support import slack_ui as front_desk
@@ -64,8 +65,8 @@ def test_watches_digest_and_quiet_hours_follow_a_channels_new_id(slack_ui):
 
     assert [message["channel"] for message in slack_ui.send_alert(1, "news")] == ["C07"]
     assert "prices" in slack_ui.command("list", APPROVER, "C07")
-    assert "16:00" in str(schedules.load_enabled_digest(slack_ui.bot.db, "C07").timetable.schedule)
-    assert schedules.load_enabled_digest(slack_ui.bot.db, "G07") is None
+    assert "16:00" in str(load_enabled_digest(slack_ui.bot.db, "C07").timetable.schedule)
+    assert load_enabled_digest(slack_ui.bot.db, "G07") is None
     assert quiet_hours.load_quiet_hours(slack_ui.bot.db, "C07")
 
 

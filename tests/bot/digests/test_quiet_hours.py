@@ -4,7 +4,7 @@ from datetime import UTC, datetime, time
 
 import pytest
 
-from bot.digests.quiet_hours import quiet_hours_end
+from bot.delivery.quiet_hours import quiet_hours_end
 from shared.errors import UserError
 from shared.jobs.outbox import Alert, AlertVerdict
 from shared.reading.changes import Change

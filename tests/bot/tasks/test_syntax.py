@@ -2,10 +2,10 @@
 
 import pytest
 
+from bot.commands.tasks.arguments import strip_slack_markup
+from bot.commands.tasks.router import acknowledge_task_command, split_task_command
 from bot.grammar.specs import SpecContext
 from bot.tasks import budgets
-from bot.tasks.arguments import strip_slack_markup
-from bot.tasks.commands import acknowledge_task_command, split_task_command
 from bot.tasks.contract_parser import find_model_suggestions, parse_contract
 from shared.config import Config
 from shared.errors import UserError

@@ -3,6 +3,7 @@
 import itertools
 from contextlib import closing, contextmanager
 from datetime import timedelta
+from functools import partial
 
 from sqlmodel import select
 
@@ -31,6 +32,7 @@ from worker.notion_queue import leases
 from worker.notion_queue.step import run_queue_step
 from worker.relay import relay_requests
 from worker.tasks.engine import TaskEngine
+from worker.tasks.freshness import recheck_task_proposal
 from worker.tasks.reader import TaskReader
 
 QUEUE_COLUMNS = {
@@ -110,7 +112,8 @@ class QueueHarness:
             self.db, self.gate_client, checker.models, TaskReader(checker.fetcher), self.config, clock=self.now
         )
         self.executor = Executor(self.gate_client, self.config, gate.settings.public_keys_path, self.now)
-        self.rechecker = Rechecker(self.db, self.gate_client, checker.fetcher, InlineReaders(), self.now)
+        recheck_task = partial(recheck_task_proposal, self.db, TaskReader(checker.fetcher))
+        self.rechecker = Rechecker(self.db, self.gate_client, checker.fetcher, InlineReaders(), recheck_task, self.now)
         self.steps = [self.step_queue, self.relay, self.recheck, self.execute, self.step_tasks, self.approve]
 
     def now(self):

@@ -15,9 +15,10 @@ from sqlmodel import Session
 
 from bot.commands.context import CommandContext, Services
 from bot.commands.inbox import Command
+from bot.commands.tasks import create
+from bot.commands.tasks.arguments import TASK_NUMBER_PATTERN, TaskRef, resolve_task_ref, strip_slack_markup
 from bot.delivery.channel_ids import ChannelIdHistory
-from bot.tasks import budgets, create, listing, state
-from bot.tasks.arguments import TASK_NUMBER_PATTERN, TaskRef, resolve_task_ref, strip_slack_markup
+from bot.tasks import budgets, listing, state
 from bot.tasks.state import STOPPED_PREFIX, has_open_question, is_running, spent_budget
 from bot.tasks.views import render_contract, render_task, sanitise_text
 from bot.views.blocks import (

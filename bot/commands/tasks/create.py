@@ -4,12 +4,12 @@ import re
 from zoneinfo import ZoneInfo
 
 from bot.commands.context import CommandContext, NeedsConfirmation
+from bot.commands.tasks.arguments import strip_slack_markup
 from bot.commands.validation import check_risks, resolve_destination
 from bot.grammar.specs import SpecContext
 from bot.llm_jobs import run_llm_job
 from bot.slack.workspace import post_to_response_url
 from bot.tasks import drafts, state
-from bot.tasks.arguments import strip_slack_markup
 from bot.tasks.contract_parser import EMAIL_ME_PATTERN, can_send_email, find_model_suggestions, parse_contract
 from bot.tasks.drafts import ContractDraft
 from bot.tasks.views import render_contract_draft

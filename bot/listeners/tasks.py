@@ -12,10 +12,11 @@ from slack_bolt import Ack, App
 
 from bot.commands.context import CommandContext, Services
 from bot.commands.inbox import NOT_STORED_TEXT, Command, CommandInbox, CommandTopic
+from bot.commands.tasks import router
+from bot.commands.tasks.arguments import resolve_task_ref
 from bot.grammar.specs import SpecContext
 from bot.slack.workspace import SlackUnavailable
-from bot.tasks import commands, drafts, state
-from bot.tasks.arguments import resolve_task_ref
+from bot.tasks import drafts, state
 from bot.tasks.contract_parser import EMAIL_ME_PATTERN, MAX_PART_LENGTH, parse_contract
 from bot.tasks.drafts import ContractDraft
 from bot.tasks.state import has_open_question
@@ -102,7 +103,7 @@ def register_task_listeners(app: App, services: Services, inbox: CommandInbox) -
     @app.command("/task")
     def typed(ack: Ack, command: Json) -> None:
         text, where = command.get("text") or "", (command["user_id"], command["channel_id"])
-        answer, more = commands.acknowledge_task_command(text)
+        answer, more = router.acknowledge_task_command(text)
         try:
             with _as_user_errors():
                 if more:
@@ -152,7 +153,7 @@ def register_task_listeners(app: App, services: Services, inbox: CommandInbox) -
         form = _render_answer_form(command.text, question, f"{_form_metadata(command)} {hash_of(question)}")
         workspace.quick_client.views_open(trigger_id=body["trigger_id"], view=form)
 
-    on_press("task:.+", "task", lambda command, _: inbox.put(commands.parse_task_button(command)))
+    on_press("task:.+", "task", lambda command, _: inbox.put(router.parse_task_button(command)))
     on_press("draft:(start|anyway|cancel)", "draft", store_verb)
     on_press("draft:edit", "draft", open_edit)
     on_press("answer", "task", open_answer)

@@ -1,0 +1,1 @@
+"""Slash commands, from the inbox to their handlers."""

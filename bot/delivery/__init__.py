@@ -1,0 +1,1 @@
+"""Sending queued messages to Slack, to the readers who may see them."""

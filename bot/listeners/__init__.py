@@ -1,0 +1,1 @@
+"""Bolt's listeners for commands, buttons, forms and events."""

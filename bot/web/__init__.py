@@ -1,0 +1,1 @@
+"""The bot's HTTP server: health, metrics, webhooks and the admin pages."""
