@@ -287,7 +287,7 @@ def _check_and_judge(checker: CheckHarness) -> None:
         with checker.db.read() as session:
             return not session.exec(select(Watch.id).where(col(Watch.lease).is_not(None))).first()
 
-    dispatch_batch(checker.db, checker.check_worker.sweep, checker.now)
+    dispatch_batch(checker.db, checker.check_worker.check_batch, checker.now)
     eventually(recorded)
     checker.judge_worker.lease.dispatch(checker.judge_worker.judge, checker.now, limit=1)
 

@@ -71,7 +71,7 @@ STEPS = [
     Step("act", "executor", "shared.integrations.http.writer:HttpCallHandler.act", "press"),
     Step("report", "executor", "shared.protocol.client:GateClient.report_result", "press"),
     Step("settle", "gate", "gate.claims:record_report", "press", in_transaction=True),
-    Step("show the outcome", "bot", "bot.slack.sender:SlackSender._update", "press", args_pattern="✅ Done"),
+    Step("show the outcome", "bot", "bot.slack.sender:SlackSender.update_message", "press", args_pattern="✅ Done"),
 ]
 STEPS_BY_NAME = {step.name: step for step in STEPS}
 

@@ -213,7 +213,7 @@ class World:
         with patch.object(TaskStep, "commit", commit):
             for _ in range(1 + self.deliver_twice):
                 try:
-                    self.engine.step(id_, lease)
+                    self.engine.run_step(id_, lease)
                 except WorkerKilled:
                     self.restart()
 

@@ -14,7 +14,6 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
-from sqlmodel import col, select
 
 from gate import (
     cards,
@@ -33,7 +32,6 @@ from gate import (
 )
 from gate.health import gate_statistics
 from gate.store import Gate, LedgerTamperedError
-from gate.tables import MandateRow
 from shared.actions import Action
 from shared.database import FAULT_DESCRIPTIONS
 from shared.errors import UserError
@@ -179,9 +177,7 @@ def _bot_routes(gate: Gate, poll: LongPoll) -> APIRouter:
     @router.post("/search/numbers")
     def search_numbers(numbers: MandateIds) -> list[Mandate]:
         with gate.db.read() as session:
-            return [
-                row.to_mandate() for row in session.exec(select(MandateRow).where(col(MandateRow.id).in_(numbers.ids)))
-            ]
+            return queries.mandates_by_id(session, numbers.ids)
 
     @router.post("/search/cards")
     def search_cards(scope: SearchScope) -> list[Card]:

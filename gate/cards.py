@@ -58,7 +58,7 @@ def mandate_for_card(tx: Transaction, row: ProposalRow) -> Mandate:
     before = (
         revisions.mandate_at_version(tx, mandate, row.record.mandate_version) if row.outdated else mandate.to_mandate()
     )
-    return before if revisions.has_source_changed(before, mandate.to_mandate()) else mandate.to_mandate()
+    return revisions.mandate_to_show(before, mandate)
 
 
 def is_from_earlier_source(tx: Transaction, row: ProposalRow) -> bool:

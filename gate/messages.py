@@ -99,7 +99,7 @@ def _mandate_for_message(tx: Transaction, row: GateMessageRow) -> Mandate:
         return mandate_for_card(tx, tx.proposal(row.proposal))
     mandate = tx.mandate(row.mandate)
     before = revisions.mandate_at_time(tx, mandate, row.created_at)
-    return before if revisions.has_source_changed(before, mandate.to_mandate()) else mandate.to_mandate()
+    return revisions.mandate_to_show(before, mandate)
 
 
 def _build_message(tx: Transaction, row: GateMessageRow) -> GateMessage:

@@ -15,7 +15,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from sqlalchemy import ColumnElement
-from sqlmodel import col, or_, select
+from sqlmodel import Session, col, or_, select
 
 from gate import cards, messages, signing, states
 from gate.store import Gate, Transaction
@@ -86,6 +86,10 @@ MAX_SEARCH_RESULTS = 1000
 def search_mandates(tx: Transaction, scope: SearchScope) -> list[Mandate]:
     found = select(MandateRow).where(_in_scope(scope), col(MandateRow.active), MandateRow.task == scope.tasks)
     return [row.to_mandate() for row in tx.session.exec(found.order_by(col(MandateRow.id)).limit(MAX_SEARCH_RESULTS))]
+
+
+def mandates_by_id(session: Session, ids: list[int]) -> list[Mandate]:
+    return [row.to_mandate() for row in session.exec(select(MandateRow).where(col(MandateRow.id).in_(ids)))]
 
 
 def search_cards(tx: Transaction, scope: SearchScope) -> list[Card]:

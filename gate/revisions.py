@@ -38,6 +38,12 @@ def mandate_at_time(tx: Transaction, mandate: MandateRow, time: datetime) -> Man
     return next((each.mandate for each in reversed(versions) if each.since <= time), mandate.to_mandate())
 
 
+def mandate_to_show(earlier: Mandate, mandate: MandateRow) -> Mandate:
+    """The current mandate, or the earlier one if the source has changed since: their readers may differ."""
+    current = mandate.to_mandate()
+    return earlier if has_source_changed(earlier, current) else current
+
+
 def has_source_changed(before: Mandate, now: Mandate) -> bool:
     """Whether what was read under the first terms may be for other readers than those of the second."""
     moved = before.channel != now.channel

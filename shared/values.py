@@ -31,3 +31,12 @@ def hash_of(value: Any) -> str:
 
 def utcnow() -> datetime:
     return datetime.now(UTC)
+
+
+def is_user_id(id_: str) -> bool:
+    """As a destination, a user's id stands for their direct messages with the bot."""
+    return id_.startswith(("U", "W"))
+
+
+def is_direct_channel(id_: str) -> bool:
+    return id_.startswith("D") or is_user_id(id_)

@@ -78,14 +78,20 @@ class RedisQueue:
 
 @contextmanager
 def run_actor(
-    work: Callable[..., None], shared: RedisQueue | None, threads: int, shutdown_timeout: float
+    name: str, work: Callable[..., None], shared: RedisQueue | None, threads: int, shutdown_timeout: float
 ) -> Iterator[Callable[..., object]]:
-    """Run `work` as an actor, and yield a way to send to it. On leaving, work under way gets `patience` seconds."""
-    with _run_on_broker(work, StubBroker(middleware=[_DropDeadLetters()]), threads, shutdown_timeout) as send_here:
+    """Run `work` as an actor, and yield a function that sends to it.
+
+    On leaving, work under way gets `shutdown_timeout` seconds.
+    `name` names the actor and its queue. It must not change, since workers of different releases may share a Redis.
+    """
+    with _run_on_broker(
+        name, work, StubBroker(middleware=[_DropDeadLetters()]), threads, shutdown_timeout
+    ) as send_here:
         if shared is None:
             yield send_here
             return
-        with _run_on_broker(work, shared.make_broker(), threads, shutdown_timeout) as send_to_redis:
+        with _run_on_broker(name, work, shared.make_broker(), threads, shutdown_timeout) as send_to_redis:
 
             def send(*arguments: object) -> None:
                 if not shared.try_send(lambda: send_to_redis(*arguments)):
@@ -96,9 +102,9 @@ def run_actor(
 
 @contextmanager
 def _run_on_broker(
-    work: Callable[..., None], broker: dramatiq.Broker, threads: int, patience: float
+    name: str, work: Callable[..., None], broker: dramatiq.Broker, threads: int, patience: float
 ) -> Iterator[Callable[..., object]]:
-    actor = dramatiq.actor(actor_name=work.__name__, queue_name=work.__name__, broker=broker)(work)
+    actor = dramatiq.actor(actor_name=name, queue_name=name, broker=broker)(work)
     pause = LOCAL_POLL_MS if isinstance(broker, StubBroker) else REDIS_POLL_MS
     worker = dramatiq.Worker(broker, worker_threads=threads, worker_timeout=pause)
     worker.start()

@@ -62,9 +62,9 @@ def run(settings: Settings, life: Lifecycle) -> None:
     with (
         closing(fetcher),
         closing(Rechecker(db, gate, fetcher, shared_parser_pool(), recheck_task)) as rechecker,
-        run_actor(sweeper.sweep, redis, threads=4, shutdown_timeout=3) as sweep,
-        run_actor(judge_worker.judge, redis, threads=MAX_JUDGING_RUNS, shutdown_timeout=3) as judge,
-        run_actor(engine.step, redis, threads=MAX_TASK_STEPS, shutdown_timeout=3) as step,
+        run_actor("sweep", sweeper.check_batch, redis, threads=4, shutdown_timeout=3) as sweep,
+        run_actor("judge", judge_worker.judge, redis, threads=MAX_JUDGING_RUNS, shutdown_timeout=3) as judge,
+        run_actor("step", engine.run_step, redis, threads=MAX_TASK_STEPS, shutdown_timeout=3) as step,
     ):
 
         def send(ids: list[int], lease: str) -> None:

@@ -33,6 +33,7 @@ from shared.protocol.queries import ChannelPeriod
 from shared.schedules import SECONDS_PER_UNIT, CalendarSchedule, IntervalSchedule
 from shared.tables.digests import DailyHours, DigestSchedule, load_enabled_digest
 from shared.text import shorten
+from shared.values import is_user_id
 
 _CHANNEL_CLAUSE = re.compile(
     r"(?:\b(?:in|to|for) +)?(?:<#(\w+)(?:\|[^>]*)?>|(?<!\S)(#[\w-]+))|\b(?:in|by) (?:a |my )?dms?\b", re.I
@@ -195,4 +196,4 @@ def _how_to_change(context: CommandContext, channel: str) -> Json:
 
 
 def _in_channel_clause(channel: str) -> str:
-    return "in dm" if channel[0] in "UW" else f"in <#{channel}>"
+    return "in dm" if is_user_id(channel) else f"in <#{channel}>"

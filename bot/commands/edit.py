@@ -36,7 +36,7 @@ from shared.errors import UserError
 from shared.jobs.outbox import MAX_SUMMARY_WATCHES, ControlAction
 from shared.protocol.mandates import Mandate, Person
 from shared.reading.ignore_rules import to_exact_rule
-from shared.values import hash_of
+from shared.values import hash_of, is_user_id
 from shared.watches import Spec, reads_same_part
 
 _HISTORY_STAYS = (
@@ -72,7 +72,7 @@ def handle_edit(context: CommandContext) -> Rendered:
 def handle_give(context: CommandContext) -> Rendered:
     mandates, words = context.parse_watches_and_rest()
     match [token for token in tokenize(words) if token != Token("word", "to")]:
-        case [Token("mention", heir)] if heir[0] in "UW":
+        case [Token("mention", heir)] if is_user_id(heir):
             pass
         case [Token("word", me)] if me.lower() in ("me", "myself"):
             heir = context.command.user

@@ -16,6 +16,7 @@ from shared.jobs.llm import NO_MODEL_HINT, has_model
 from shared.protocol.mandates import Mandate, MandateRequest, Person
 from shared.registry import is_personal
 from shared.text.url_secrets import mask_secrets_of
+from shared.values import is_direct_channel, is_user_id
 from shared.watches import Spec
 
 _DEFINING_FIELDS = ("read_key", "condition", "rule", "then")  # a button was offered for a watch with these
@@ -79,7 +80,7 @@ def _versions_since_message(context: CommandContext, current: Mandate) -> list[M
 
 
 def resolve_destination(context: CommandContext, typed: str, owner: str) -> str:
-    if typed == "me" or typed[0] in "DUW":  # the bot cannot post into other people's direct messages
+    if typed == "me" or is_direct_channel(typed):  # the bot cannot post into other people's direct messages
         return owner
     channel = context.resolve_channel(typed)
     context.services.workspace.check_can_post(channel)
@@ -105,7 +106,7 @@ def check_risks(context: CommandContext, spec: Spec, channel: str, old: Mandate 
     if spec.then and spec.then.action == "post" and not (old and old.spec.then == spec.then):
         _check_post_target(context, spec.then.target or "")
     same = old and (old.channel, old.spec.source, old.spec.then) == (channel, spec.source, spec.then)
-    if context.confirmed or same or channel[0] in "UW":
+    if context.confirmed or same or is_user_id(channel):
         return
     workspace = context.services.workspace
     place = workspace.fetch_channel(channel)

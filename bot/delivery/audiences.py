@@ -33,7 +33,7 @@ from shared.errors import UserError
 from shared.protocol.client import GateClient
 from shared.protocol.mandates import Mandate
 from shared.registry import is_personal
-from shared.values import Value, utcnow
+from shared.values import Value, is_direct_channel, utcnow
 from shared.watches import Spec
 
 CHANNEL_CACHE_TTL = timedelta(seconds=20)  # for so long, a channel that was too open is taken to be so still
@@ -127,7 +127,7 @@ class AudienceGuard:
         `known` has the channels that the caller has just asked Slack about, and is added to. An older answer is used
         only if it holds the message back, since held messages keep asking.
         """
-        if not sources or _is_direct(channel):
+        if not sources or is_direct_channel(channel):
             return set()
         if channel in self._channel_cache and channel not in known:
             at, seen = self._channel_cache[channel]
@@ -145,7 +145,7 @@ class AudienceGuard:
     def filter_not_allowed(self, mandates: Iterable[Mandate], channel: str) -> list[Mandate]:
         """Those whose messages would be held in this channel. Slack is asked at most once."""
         private = [pair for pair in self._with_consent(mandates) if self.all_private_sources(*pair)]
-        if not private or _is_direct(channel):
+        if not private or is_direct_channel(channel):
             return []
         try:
             seen = self._fetch_channel(channel)
@@ -303,7 +303,7 @@ def _format_warning(exposed: set[Exposure], channel: str, is_own: bool) -> str:
 
 def _destinations(spec: Spec, channel: str) -> list[str]:
     """The channels that get to see what a watch or task reads."""
-    return [place for place in dict.fromkeys([channel, *_post_targets(spec)]) if not _is_direct(place)]
+    return [place for place in dict.fromkeys([channel, *_post_targets(spec)]) if not is_direct_channel(place)]
 
 
 def _post_targets(spec: Spec) -> list[str]:
@@ -312,7 +312,3 @@ def _post_targets(spec: Spec) -> list[str]:
 
 def _without_question(consent: Consent, channel: str) -> dict[str, Any]:
     return {"questions": {place: question for place, question in consent.questions.items() if place != channel}}
-
-
-def _is_direct(channel: str) -> bool:
-    return channel[0] in "DUW"

@@ -49,7 +49,7 @@ from shared.tables.queues import Outbox
 from shared.tables.watches import Watch
 from shared.tasks import TaskNotice, TaskUpdate
 from shared.text import shorten
-from shared.values import hash_of, utcnow
+from shared.values import hash_of, is_user_id, utcnow
 
 MAX_SUMMARY_DELAY = timedelta(minutes=2)
 
@@ -275,7 +275,7 @@ class OutboxDeliverer:
                 watches.report_unjudged(self._db, parcel.mandate.id, utcnow())
         place, stands = parcel.place, above or parcel.place
         home = parcel.mandate.channel
-        moved = stands and stands.channel != home and (stands.channel[0] != "D" or home[0] not in "UW")
+        moved = stands and stands.channel != home and (stands.channel[0] != "D" or not is_user_id(home))
         fallback = home if moved else None
         action = (
             content.proposal.action if isinstance(content, Card) and content.state is ProposalState.PENDING else None

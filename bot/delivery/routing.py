@@ -85,10 +85,7 @@ class RoutingSender(TaskSlackSender):
         if not (sources := self._audiences.all_private_sources(mandate, consent)):
             return None
         # Slack answers only 50 questions about channels a minute, so none is spent on a post that has to wait anyway.
-        if not letter.place and (
-            wait := self._rate_limiter.method_delay("post")
-            or self._rate_limiter.channel_delay(letter.channel, take=False)
-        ):
+        if not letter.place and (wait := self.post_delay(letter.channel)):
             return DeliveryResult(wait=wait)
         for channel in filter(None, (letter.channel, letter.proposed_channel)):
             exposed = self._audiences.needing_consent(sources, channel, consent, known)
@@ -124,7 +121,7 @@ class RoutingSender(TaskSlackSender):
         """A card that cannot be brought up to date must not go on showing an old state, with its buttons."""
         if letter.event_type == "watchgate_card" and letter.place and letter.place not in self._hidden_cards:
             with suppress(*SLACK_ERRORS):
-                self._update(letter.place, render_text(HIDDEN_CARD_TEXT), None)
+                self.update_message(letter.place, render_text(HIDDEN_CARD_TEXT), None)
                 self._hidden_cards.add(letter.place)
 
 

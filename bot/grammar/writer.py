@@ -12,6 +12,7 @@ from bot.grammar.tokens import Token, tokenize
 from shared.errors import UserError
 from shared.reading.ignore_rules import is_exact_rule, rule_text
 from shared.schedules import CalendarSchedule, Schedule, format_duration
+from shared.values import is_user_id
 from shared.watches import AllowedAction, Condition, Spec
 
 _FLAGS = {"links": "with links", "edits": "with edits", "new_only": "new only", "browser": "in browser"}
@@ -63,7 +64,7 @@ def _format_clauses(spec: Spec, channel: str | None) -> Iterator[str]:
     if spec.digest:
         yield "in digest"
     if channel:
-        yield "in dm" if channel == "me" or channel[0] in "UW" else f"in {_format_channel(channel)}"
+        yield "in dm" if channel == "me" or is_user_id(channel) else f"in {_format_channel(channel)}"
     if spec.ping:
         yield f"ping {' '.join(map(_format_mention, spec.ping))}"
     if spec.name:

@@ -111,13 +111,17 @@ class SlackSender:
         finally:
             self._in_flight.discard(key)
 
+    def post_delay(self, channel: str, take: bool = False) -> float:
+        """Seconds until the rate limits allow a post in this channel. With `take`, a free slot is used up."""
+        return self._rate_limiter.method_delay("post") or self._rate_limiter.channel_delay(channel, take)
+
     def _deliver(self, letter: OutgoingMessage, mark: dict[str, Any]) -> DeliveryResult:
         method = "update"
         try:
             if letter.place:
                 if wait := self._rate_limiter.method_delay(method):
                     return DeliveryResult(wait=wait)
-                if self._update(letter.place, letter.content, mark):
+                if self.update_message(letter.place, letter.content, mark):
                     return DeliveryResult(place=letter.place)
             if letter.unsure:
                 method = "history"
@@ -129,7 +133,7 @@ class SlackSender:
                 if found and found != letter.place:  # it may show an earlier state
                     return self._deliver(replace(letter, place=found, unsure=False), mark)
             method = "post"
-            if wait := self._rate_limiter.method_delay(method) or self._rate_limiter.channel_delay(letter.channel):
+            if wait := self.post_delay(letter.channel, take=True):
                 return DeliveryResult(wait=wait)
             return DeliveryResult(place=self._post(letter, mark))
         except SLACK_ERRORS as error:
@@ -145,7 +149,7 @@ class SlackSender:
             return None  # where history may never be read, a repeat is better than a loss
         return MessageLocation(channel=channel, ts=ts) if ts else None
 
-    def _update(self, place: MessageLocation, message: Rendered, mark: dict[str, Any] | None) -> bool:
+    def update_message(self, place: MessageLocation, message: Rendered, mark: dict[str, Any] | None) -> bool:
         """False where the message is gone or closed to edits, and has to be posted afresh."""
         try:
             send_blocks(

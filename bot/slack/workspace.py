@@ -26,6 +26,7 @@ from shared.slack import (
     ssl_context_for,
     token_error,
 )
+from shared.values import is_user_id
 
 T = TypeVar("T")
 
@@ -227,7 +228,7 @@ class Workspace:
 
 def conversation_id(client: WebClient, place: str) -> str:
     """Only chat.postMessage takes a person's id for their direct messages."""
-    return str(client.conversations_open(users=place)["channel"]["id"]) if place[0] in "UW" else place
+    return str(client.conversations_open(users=place)["channel"]["id"]) if is_user_id(place) else place
 
 
 def send_blocks(method: Callable[..., Any], message: Rendered, **arguments: Any) -> Any:

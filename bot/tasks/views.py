@@ -46,7 +46,7 @@ from shared.registry import integration_of
 from shared.tables.spending import format_dollars
 from shared.tables.tasks import Task
 from shared.tasks import ENDED_STATES, PlanStep, TaskNotice, TaskState
-from shared.text import pluralise, reveal_invisible, shorten
+from shared.text import pluralise, reveal_invisible, shorten, split_text
 from shared.text.url_secrets import mask_url, mask_urls_in_text
 from shared.watches import AllowedAction, AllowedSource, Contract, Criterion
 
@@ -329,7 +329,7 @@ def render_task_notification(mandate: Mandate, task: Task, news: TaskNotice) -> 
 
 def _render_artifact(news: TaskNotice) -> list[Rendered]:
     longest = _MAX_PART_LENGTH * _MAX_ARTIFACT_PARTS
-    parts = _split_into_parts(shorten(sanitise_text(shorten(news.text, longest)), longest))
+    parts = split_text(shorten(sanitise_text(shorten(news.text, longest)), longest), _MAX_PART_LENGTH)
     return [
         render(
             rich_text(
@@ -343,13 +343,3 @@ def _render_artifact(news: TaskNotice) -> list[Rendered]:
         )
         for number, part in enumerate(parts, 1)
     ]
-
-
-def _split_into_parts(text: str) -> list[str]:
-    """At the ends of lines, where there are any."""
-    parts = []
-    while len(text) > _MAX_PART_LENGTH:
-        end = text.rfind("\n", _MAX_PART_LENGTH // 2, _MAX_PART_LENGTH) + 1 or _MAX_PART_LENGTH
-        parts.append(text[:end])
-        text = text[end:]
-    return [*parts, text]

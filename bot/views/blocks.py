@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 
 from shared.slack import escape_mrkdwn
 from shared.text import SHORTENED_SUFFIX, pluralise, reveal_invisible, shorten
-from shared.values import hash_of
+from shared.values import hash_of, is_user_id
 
 Json = dict[str, Any]
 Inline = str | Json | None
@@ -71,7 +71,7 @@ def channel_mention(channel: str) -> list[Inline]:
     """A mandate's channel, which is its owner's id where it tells by direct message."""
     return (
         ["a direct message to ", user_mention(channel)]
-        if channel[0] in "UW"
+        if is_user_id(channel)
         else [{"type": "channel", "channel_id": channel}]
     )
 

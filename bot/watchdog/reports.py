@@ -25,6 +25,7 @@ from shared.tables.monitoring import IncidentReportRow
 from shared.tables.tasks import Task
 from shared.tables.watches import Watch
 from shared.tasks import ENDED_STATES
+from shared.values import is_user_id
 
 MAX_FALLBACK_RECIPIENTS = 10  # channels, and as many people
 
@@ -59,7 +60,7 @@ class Recipients:
     def _is_internal(self, place: str) -> bool:
         if place.startswith("D"):  # one of the bot's own direct conversations
             return True
-        if place.startswith(("U", "W")):
+        if is_user_id(place):
             return self._workspace.fetch_profile(place).person.kind in ("member", "guest")
         channel = self._workspace.fetch_channel(place)
         return channel.joined and not channel.external

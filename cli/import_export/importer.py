@@ -32,7 +32,7 @@ from shared.registry import is_personal
 from shared.settings import Settings, load_settings
 from shared.text import reveal_invisible, shorten
 from shared.text.url_secrets import mask_url
-from shared.values import utcnow
+from shared.values import is_user_id, utcnow
 
 
 def _destination_settings(to_playground: bool) -> Settings:
@@ -197,7 +197,7 @@ def _mail_warning(mandate: Mandate) -> str | None:
     """Slack is not asked, so any channel may be a public one."""
     then = mandate.spec.then
     channels = [mandate.channel, then.target or ""] if then and then.action == "post" else [mandate.channel]
-    channels = [channel for channel in dict.fromkeys(channels) if channel[0] not in "UW"]
+    channels = [channel for channel in dict.fromkeys(channels) if not is_user_id(channel)]
     if not is_personal(mandate.spec.source) or not channels:
         return None
     return (

@@ -15,7 +15,7 @@ from shared.config import Config
 from shared.errors import UserError
 from shared.protocol.mandates import MandateSettings
 from shared.text import reveal_invisible, shorten
-from shared.values import hash_of
+from shared.values import hash_of, is_user_id
 
 _USER_ID = re.compile(r"(?:https://\S+/team/|<?@)?([UW][A-Z0-9_]{1,30})(?:(?:\|[^<>]*)?>|/)?")
 _CHANNEL_ID = re.compile(
@@ -67,7 +67,7 @@ class ImportPlanner:
         sentence = parse_sentence(wanted.sentence, self.now, self.zone, escaped=False, user=owner)
         channel = _resolve_channel(sentence.channel or wanted.channel or self.channel, owner)
         asker = specs.SpecContext(owner, self.config, lambda typed: (parse_channel_id(typed), False))
-        if sentence.act and channel[0] in "UW" and channel != owner:
+        if sentence.act and is_user_id(channel) and channel != owner:
             raise UserError(
                 "Its cards would go to the direct messages of somebody who is not its owner. Name a channel."
             )

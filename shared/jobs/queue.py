@@ -50,14 +50,20 @@ def _release_lease(session: Session, row: QueueRow, **values: Any) -> bool:
     return session.connection().execute(_update_if_leased(type(row)), values).rowcount == 1
 
 
+def _is_first_in_lane(table: type[QueueRow]) -> sa.ColumnElement[bool]:
+    earlier = aliased(table)
+    return ~sa.exists().where(
+        col(earlier.lane) == table.lane, col(earlier.id) < table.id, col(earlier.due_at).is_not(None)
+    )
+
+
 # Each is built once for a table: building a statement costs more than running it.
 @cache
 def _lease_statements(table: type[QueueRow]) -> tuple[sa.Executable, sa.Executable]:
-    earlier, due = aliased(table), col(table.due_at) <= sa.bindparam("now")
-    blocked = sa.exists().where(
-        col(earlier.lane) == table.lane, col(earlier.id) < table.id, col(earlier.due_at).is_not(None)
+    due = col(table.due_at) <= sa.bindparam("now")
+    first = (
+        select(table.id).where(due, _is_first_in_lane(table)).order_by(col(table.due_at)).limit(sa.bindparam("most"))
     )
-    first = select(table.id).where(due, ~blocked).order_by(col(table.due_at)).limit(sa.bindparam("most"))
     leasing = (
         sa.update(table)
         .where(col(table.id).in_(sa.bindparam("ids", expanding=True)), due)
@@ -80,11 +86,7 @@ def _update_if_leased(table: type[QueueRow]) -> sa.Executable:
 
 def oldest_queued_at(session: Session, table: type[QueueRow], *also: sa.ColumnElement[bool]) -> datetime | None:
     """When the oldest row that is first in its lane and meets `also` was queued, unless it waits for consent."""
-    earlier = aliased(table)
-    blocked = sa.exists().where(
-        col(earlier.lane) == table.lane, col(earlier.id) < table.id, col(earlier.due_at).is_not(None)
-    )
     # Written as a range, so that SQLite uses the index and does not read the finished rows.
     unfinished = col(table.due_at) > datetime.fromisoformat("1970-01-01T00:00Z")
-    waiting = unfinished, col(table.error) != HELD_FOR_AUDIENCE, ~blocked
+    waiting = unfinished, col(table.error) != HELD_FOR_AUDIENCE, _is_first_in_lane(table)
     return session.exec(select(func.min(table.created_at)).where(*waiting, *also)).one()

@@ -43,6 +43,16 @@ def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - len(SHORTENED_SUFFIX)].rstrip() + SHORTENED_SUFFIX
 
 
+def split_text(text: str, limit: int) -> list[str]:
+    """Split into parts of at most `limit` characters: at a line's end, unless that would leave a part half empty."""
+    parts = []
+    while len(text) > limit:
+        end = text.rfind("\n", limit // 2, limit) + 1 or limit
+        parts.append(text[:end])
+        text = text[end:]
+    return [*parts, text]
+
+
 def pluralise(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 

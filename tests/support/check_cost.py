@@ -55,7 +55,7 @@ def _check(checker):
     """Returns the cause, if it failed. Nothing is judged."""
     if not request_checks(checker.db, None, checker.now):
         return "the watch has ended"
-    checker.check_worker.sweep(*checker.lease_batches()[0])
+    checker.check_worker.check_batch(*checker.lease_batches()[0])
     eventually(lambda: not checker.watch_row.lease, 600)
     check = checker.all_rows(CheckRow)[-1]
     return check.detail if check.outcome == "failed" else ""

@@ -104,7 +104,7 @@ class CheckHarness:
     def run(self):
         while batches := self.lease_batches():
             for batch in batches:
-                self.check_worker.sweep(*batch)
+                self.check_worker.check_batch(*batch)
             eventually(lambda: not any(watch.lease for watch in self.all_rows(Watch)))
         while self.judge_worker.lease.dispatch(self.judge_worker.judge, self.now, limit=4):
             pass

@@ -20,7 +20,7 @@ def test_work_goes_on_without_redis_and_returns_to_it(trouble, monkeypatch):
 
     with Redis() as server, redis.Redis("127.0.0.1", server.port) as client:
         shared = RedisQueue(server.new_database())
-        with run_actor(work, shared, threads=1, shutdown_timeout=1) as send:
+        with run_actor("work", work, shared, threads=1, shutdown_timeout=1) as send:
             send(1)
             assert done.get(timeout=20) == 1
 

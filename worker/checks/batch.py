@@ -155,7 +155,7 @@ class CheckWorker:
         self._late: deque[CheckKey] = deque()
         self._late_thread, self._large_thread = ThreadPoolExecutor(1, "late"), ThreadPoolExecutor(1, "large")
 
-    def sweep(self, ids: list[int], lease: str) -> None:
+    def check_batch(self, ids: list[int], lease: str) -> None:
         with self._db.read() as session:
             watches = session.exec(_SELECT_LEASED, params={"ids": ids, "lease": lease}).all()
         started: StartedRequests = {}

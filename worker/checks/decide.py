@@ -30,6 +30,7 @@ from worker.checks.triggers import evaluate_trigger
 from worker.checks.trim import build_alert, shorten_change, trim_history
 
 FAILURES_BEFORE_NOTICE = 3  # failures in a row before anyone is told
+ONCE_END_REASON = "you asked to be told once"
 MAX_AUTH_FAILURES = 10  # more might get the account locked
 IDLE_AFTER, IDLE_REMINDER_INTERVAL = timedelta(days=90), timedelta(days=365)
 TRUST_304_FOR = timedelta(hours=6)
@@ -107,7 +108,7 @@ def decide_after_check(watch: Watch, before: Cursor | None, look: CheckResult, n
     if look.end_reason and not outdated:
         decision.end_watch(look.end_reason)
     elif told and spec.once and fate in ("told", "kept") and not outdated:
-        decision.end_watch("you asked to be told once")
+        decision.end_watch(ONCE_END_REASON)
     else:
         _ask_if_idle(decision, now)
     return decision

@@ -27,6 +27,7 @@ class TriggerResult:
 def evaluate_trigger(
     spec: Spec, before: Cursor | None, look: CheckResult, reading: str, now: datetime
 ) -> TriggerResult:
+    look = replace(look, cursor=_refresh_held_changes(spec, look, reading))
     after = look.cursor
     if before is None:
         since = now if after.holds else None
@@ -48,14 +49,20 @@ def evaluate_trigger(
     else:
         firing = _on_becoming_true(spec.condition, look, reading, now)
         flip = "condition" if firing.cursor.fired != after.fired else None
-    if flip is None and look.changes and not after.amount and after.flapping and after.flapping.changes:
-        held = after.flapping.model_copy(
-            update={"changes": _limit_held_changes(_changes_to_report(look, spec.condition.words, reading))}
-        )
-        firing = replace(
-            firing, cursor=firing.cursor.replace(flapping=held)
-        )  # the text that was held back has moved on
     return _suppress_flapping(spec, firing, flip, reading, now)
+
+
+def _refresh_held_changes(spec: Spec, look: CheckResult, reading: str) -> Cursor:
+    """The number or text in a change that flapping holds back may have changed again since."""
+    cursor, flapping = look.cursor, look.cursor.flapping
+    if not (flapping and flapping.changes) or spec.test == "drops":
+        return cursor
+    held = flapping.changes
+    if cursor.amount:
+        held = [change.model_copy(update={"new": cursor.amount.written}) for change in held]
+    elif spec.condition and look.changes:
+        held = _limit_held_changes(_changes_to_report(look, spec.condition.words, reading))
+    return cursor.replace(flapping=flapping.model_copy(update={"changes": held}))
 
 
 def _on_becoming_true(condition: Condition, look: CheckResult, reading: str, now: datetime) -> TriggerResult:
@@ -123,8 +130,6 @@ def _on_steady_check(
 ) -> TriggerResult:
     """A check without a flip. A condition that became true and still holds is no blip, so it is told now."""
     cursor, held = firing.cursor, flapping.changes
-    if cursor.amount and spec.test != "drops":  # the number may have moved on since
-        held = [change.model_copy(update={"new": cursor.amount.written}) for change in held]
     if now - flapping.last >= FLAPPING_ENDS_AFTER:
         return TriggerResult(
             cursor.replace(flapping=None), held or None, [FlappingEnded(flips=flapping.held, reading=reading)]

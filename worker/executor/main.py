@@ -32,7 +32,7 @@ def run(settings: Settings, life: Lifecycle) -> None:
     def renew_tokens() -> None:
         registry.renew_tokens(config.connections, "write")
 
-    with run_actor(execute, None, threads=8, shutdown_timeout=ACTION_TIMEOUT + 5) as send:
+    with run_actor("execute", execute, None, threads=8, shutdown_timeout=ACTION_TIMEOUT + 5) as send:
 
         def ask_for_work() -> bool:
             for offer in gate.take_offers(wait=20):

@@ -13,6 +13,7 @@ from shared.registry import integration_of
 from shared.tables.memory import load_memory, update_memory, with_decisions
 from shared.tables.watches import UNJUDGED_OUTCOMES, ChangeOutcome, ChangeRow, CheckRow, Watch
 from worker.checks import propose
+from worker.checks.decide import FAILURES_BEFORE_NOTICE, ONCE_END_REASON
 from worker.checks.enqueue import enqueue_outgoing
 from worker.checks.propose import change_id
 from worker.checks.trim import build_alert, shorten_change
@@ -22,7 +23,6 @@ from worker.llm.types import AmbiguousFailure, BudgetExceeded, ModelTimeout, Mod
 MAX_CHANGES_PER_RUN = 200  # in one sitting
 MAX_ATTEMPTS = 4  # with an answer that is of no use; an outage does not count
 GROUP_SIZES = (MAX_CHANGES_PER_CALL, 4, 1)  # changes in one call, by the number of their failed attempts
-FAILURES_BEFORE_NOTICE = 3  # failures in a row before anyone is told
 LONG_WAIT = 300  # seconds; a failure after which the model is left alone for so long is told at once
 BATCH_POLL_INTERVAL = timedelta(minutes=5)
 
@@ -138,7 +138,7 @@ def _enqueue_results(session: Session, watch: Watch, rows: list[ChangeRow], leas
     # What the model is unsure of may not be what a `once` has been waiting for.
     met = any(row.fate in ("told", "kept") and not (row.verdict and row.verdict.is_unsure) for row in rows)
     if met and watch.spec.once and not watch.spec.then:
-        messages.append(WatchEnded(reason="you asked to be told once"))
+        messages.append(WatchEnded(reason=ONCE_END_REASON))
         watch.state, watch.due_at, watch.next_check_at, watch.lease = "ended", None, None, None
     drafts = propose.build_judged_drafts(watch, [row for row in rows if row.fate == "proposed"])
     enqueue_outgoing(session, watch.id, f"sitting:{watch.id}:{lease}", messages, drafts, now)

@@ -44,7 +44,7 @@ class TaskEngine:
         self._on_recorded, self._clock = recorded, clock
         self.lease = TaskLease(db)
 
-    def step(self, id_: int, lease: str) -> None:
+    def run_step(self, id_: int, lease: str) -> None:
         onward = lease.startswith(CONTINUATION_LEASE)
         with self.lease.hold(id_, lease, self._clock()) as task:
             if task is None:

@@ -17,7 +17,7 @@ from shared.reading.changes import Change
 from shared.reading.relative_times import mask_relative_times
 from shared.tables.tasks import Task, TaskReading
 from shared.tasks import PlanStep, TaskState
-from shared.text import replace_surrogates, shorten
+from shared.text import replace_surrogates, shorten, split_text
 from shared.values import Value, hash_of
 from worker.llm.citations import find_links
 
@@ -95,13 +95,7 @@ def hash_text(text: str) -> str:
 
 
 def split_pages(text: str) -> list[str]:
-    """Cut at the end of a line, unless that would leave a page half empty."""
-    pages = []
-    while len(text) > _PAGE_LENGTH:
-        end = text.rfind("\n", _PAGE_LENGTH // 2, _PAGE_LENGTH) + 1 or _PAGE_LENGTH
-        pages.append(text[:end])
-        text = text[end:]
-    return [*pages, text]
+    return split_text(text, _PAGE_LENGTH)
 
 
 BRIEF_SOURCE = "brief"  # the source under which a card's text is kept

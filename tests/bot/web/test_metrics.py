@@ -80,7 +80,7 @@ def test_lag_lost_leases_repeats_and_durations_are_told(checker, gate_client):
     [batch] = checker.lease_batches()
     checker.now += timedelta(seconds=3)
     checker.site.route("/page", lambda page: (watches.pause_watch(checker.db, first), page.answer(200, {}, b"Hello")))
-    checker.check_worker.sweep(*batch)
+    checker.check_worker.check_batch(*batch)
     checker.run()
     with checker.db.write() as session:
         for _ in range(2):

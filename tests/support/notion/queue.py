@@ -179,7 +179,7 @@ class QueueHarness:
 
     def step_tasks(self):
         before = len(self.claude.requests)
-        self.engine.lease.dispatch(self.engine.step, self.now(), limit=4)
+        self.engine.lease.dispatch(self.engine.run_step, self.now(), limit=4)
         return len(self.claude.requests) > before
 
     def approve(self):

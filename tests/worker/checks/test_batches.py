@@ -25,8 +25,8 @@ def checker(tmp_path, storage, site):
 def test_a_repeated_message_checks_once(checker):
     checker.add()
     [batch] = checker.lease_batches()
-    checker.check_worker.sweep(*batch)
-    checker.check_worker.sweep(*batch)
+    checker.check_worker.check_batch(*batch)
+    checker.check_worker.check_batch(*batch)
     assert (message_kinds(checker.run()), len(checker.site.requests)) == (["confirmation"], 1)
 
 
@@ -36,9 +36,9 @@ def test_a_lost_message_is_sent_again_when_its_lease_has_run_out_and_the_old_one
     assert checker.lease_batches() == []
     checker.now += CHECK_LEASE
     [again] = checker.lease_batches()
-    checker.check_worker.sweep(*lost)
+    checker.check_worker.check_batch(*lost)
     assert checker.outcomes == []
-    checker.check_worker.sweep(*again)
+    checker.check_worker.check_batch(*again)
     assert message_kinds(checker.run()) == ["confirmation"]
 
 
@@ -90,7 +90,7 @@ def test_a_host_gets_only_so_many_requests_at_once_and_delays_no_other(checker):
     with Site() as other:
         quick = checker.add(url=other.serve("/", "<p>Quick</p>"))
         for batch in checker.lease_batches():  # as many workers would
-            checker.check_worker.sweep(*batch)
+            checker.check_worker.check_batch(*batch)
         eventually(lambda: checker.watch_row.checks and len(checker.site.requests) >= MAX_REQUESTS_PER_HOST)
     assert (checker.watch_row.id, len(checker.site.requests), checker.lease_batches()) == (
         quick,
@@ -105,7 +105,7 @@ def test_a_host_gets_only_so_many_requests_at_once_and_delays_no_other(checker):
 
 def test_what_hangs_leaves_the_rest_of_its_hosts_turns_to_others(checker):
     checker.add(url=checker.site.hang("/hangs"))
-    checker.check_worker.sweep(*checker.lease_batches()[0])
+    checker.check_worker.check_batch(*checker.lease_batches()[0])
     for _ in range(9):
         checker.add()
     assert [len(ids) for ids, _ in checker.lease_batches()] == [MAX_REQUESTS_PER_HOST - 1]

@@ -49,7 +49,7 @@ def work_until(checker, done):
         checker.now += timedelta(seconds=0.1)
         checker.check_worker.renew_leases()
         for batch in checker.lease_batches():
-            checker.check_worker.sweep(*batch)
+            checker.check_worker.check_batch(*batch)
         return done()
 
     eventually(step, 60)
@@ -132,7 +132,7 @@ def test_bodies_wait_at_their_server_while_memory_is_full_and_smaller_ones_pass(
 def test_a_check_that_is_slower_than_its_lease_is_made_once(checker):
     go = threading.Event()
     checker.add(url=checker.site.route("/slow", lambda handler: go.wait(60) and handler.answer(200, {}, b"Hello")))
-    checker.check_worker.sweep(*checker.lease_batches()[0])
+    checker.check_worker.check_batch(*checker.lease_batches()[0])
     for _ in range(10):
         checker.now += CHECK_LEASE / 2
         checker.check_worker.renew_leases()
