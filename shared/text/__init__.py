@@ -1,6 +1,5 @@
 """Showing foreign text honestly: nothing hidden, and nothing cut without saying so."""
 
-import codecs
 import difflib
 import json
 import unicodedata
@@ -10,6 +9,7 @@ from pathlib import Path
 from pydantic import JsonValue
 
 from shared.errors import UserError
+from shared.text.decoding import decode_text
 
 SHORTENED_SUFFIX = "… (shortened)"
 
@@ -64,20 +64,11 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 
 
 def read_text_file(path: Path) -> str:
-    """Read a file however an editor saved it: UTF-8 or UTF-16 with or without a mark, or Windows-1252."""
+    """Read a text file, whatever its encoding and line endings."""
     try:
-        data = path.read_bytes()
+        text = decode_text(path.read_bytes())
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", "replace")
-    elif b"\0" in data[:2]:
-        text = data.decode("utf-16-be" if data[0] == 0 else "utf-16-le", "replace")
-    else:
-        try:
-            text = data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = data.decode("cp1252", "replace")
     return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
 
 

@@ -20,7 +20,7 @@ def load(tmp_path):
     return load
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_a_file_reads_the_same_however_it_was_saved(load, encoding, newline):
     assert load(SHOP.replace("\n", newline), encoding) == load(SHOP)

@@ -6,9 +6,9 @@ from shared.errors import UserError
 from shared.reading.amounts import Amount, main_amount
 from shared.reading.errors import SourceError
 from shared.reading.matching import fold_text, has_any_phrase
+from shared.text.decoding import decode_text
 from shared.watches import Spec
 from worker.sources.base import ErrorPageError, NotFoundPageError
-from worker.sources.decoding import decode_document
 from worker.web.client import Document
 
 _CONTROL_CHARACTERS = re.compile("[\x00-\x06\x0e-\x19\x1c-\x1f]")
@@ -38,7 +38,8 @@ def is_text(document: Document) -> bool:
 
 
 def document_text(document: Document) -> str:
-    return decode_document(document).removesuffix("\x1a")  # how DOS ends a file
+    text = decode_text(document.body, document.headers.get("content-type"), document.url)
+    return text.removesuffix("\x1a")  # how DOS ends a file
 
 
 def reject_clauses(spec: Spec, kind: str, *clauses: str) -> None:

@@ -14,10 +14,10 @@ from xml.etree.ElementTree import Element, ParseError, fromstring
 
 from shared.reading.errors import SourceError
 from shared.reading.html_text import normalize_whitespace, strip_html, strip_title_html
-from worker.sources.decoding import decode_document
 from worker.sources.feed.entries import FeedEntry, ParsedFeed, check_entry_count, resolve_link
 from worker.sources.feed.recovery import recover_feed_tree
 from worker.sources.json.parsing import JsonNumber, JsonValue, parse_json
+from worker.sources.plain_text import document_text
 from worker.web.client import Document
 
 _SNIFF_LENGTH = 65_536
@@ -44,10 +44,11 @@ def is_xml_feed(document: Document) -> bool:
 
 
 def parse_feed_tree(document: Document) -> Element:
-    start = document.body.find(b"<?xml ", 0, _SNIFF_LENGTH)
-    if start > 3 and b"<item" not in document.body[:start] and b"<entry" not in document.body[:start]:
-        document = replace(document, body=document.body[start:])  # junk would hide the declared encoding
-    text = decode_document(document)
+    body = document.body.lstrip()
+    start = body.find(b"<?xml ", 0, _SNIFF_LENGTH)
+    if start > 3 and b"<item" not in body[:start] and b"<entry" not in body[:start]:
+        body = body[start:]  # junk would hide the declared encoding
+    text = document_text(replace(document, body=body))
     if not (root := _find_root_tag(text)):
         raise SourceError("it is not a feed.")
     prolog, text = text[: root.start()], text[root.start() :]

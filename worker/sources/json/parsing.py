@@ -6,7 +6,6 @@ from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, DecimalException
 from typing import NoReturn, TypeAlias
 
 from shared.reading.errors import SourceError
-from worker.sources.decoding import decode_document
 from worker.web.client import Document
 
 _MAX_DEPTH = 200
@@ -35,11 +34,13 @@ def is_json(document: Document) -> bool:
 
 def parse_json(document: Document) -> JsonValue:
     """JSON Lines are read as a list."""
-    text = _strip_xssi_prefix(_decode_body(document))
-    if not text:
-        raise SourceError("the answer is empty.")
     try:
+        text = _strip_xssi_prefix(document.body.decode(json.detect_encoding(document.body)))
+        if not text:
+            raise SourceError("the answer is empty.")
         values = _parse_values(text)
+    except UnicodeDecodeError as error:
+        raise SourceError(f"it is not valid JSON (byte {error.start + 1} is not {error.encoding.upper()}).") from None
     except json.JSONDecodeError as error:
         if error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated"):
             raise SourceError("the JSON breaks off before its end.") from None
@@ -87,14 +88,6 @@ def _serialize(value: JsonValue) -> str:
             + "]"
         )
     return "null" if value is None else "true" if value else "false"
-
-
-def _decode_body(document: Document) -> str:
-    """JSON is Unicode, and servers that declare another charset for it are mostly wrong."""
-    try:
-        return document.body.decode(json.detect_encoding(document.body))
-    except UnicodeDecodeError:
-        return decode_document(document)
 
 
 def _strip_xssi_prefix(text: str) -> str:

@@ -13,7 +13,6 @@ from shared.reading.errors import SourceError, SourceMissingError
 from shared.reading.html_nesting import flatten_html, needs_flattening
 from shared.watches import Spec
 from worker.sources.base import ReadResult
-from worker.sources.decoding import decode_document
 from worker.sources.lines import LineSource, result_from_lines
 from worker.sources.page.block_pages import browser_hint, is_loading_placeholder, reject_blank_page, reject_block_page
 from worker.sources.page.price_tags import Price
@@ -36,6 +35,7 @@ from worker.sources.page.visible_text import (
     strip_file_names,
     strip_hidden,
 )
+from worker.sources.plain_text import document_text
 from worker.web.client import Document
 
 _FEED_TYPES = ("application/rss+xml", "application/atom+xml", "application/feed+json", "application/rdf+xml")
@@ -136,7 +136,7 @@ class PageSource(LineSource):
     name = "page"
 
     def can_read(self, document: Document) -> bool:
-        start = decode_document(Document(document.url, headers=document.headers, body=document.body[:4096]))
+        start = document_text(Document(document.url, headers=document.headers, body=document.body[:4096]))
         if _DOCUMENT_START.match(start):
             return True
         if document.media_type in _HTML_TYPES:
@@ -146,7 +146,7 @@ class PageSource(LineSource):
         )  # a README may begin with a <div>
 
     def read(self, document: Document, spec: Spec) -> ReadResult:
-        html = decode_document(document)
+        html = document_text(document)
         if document.media_type == "application/xhtml+xml":  # to an HTML parser, `<script/>` would never end
             html = _SELF_CLOSED.sub(lambda tag: f"<{tag[1]}{tag[2][:-1]}></{tag[1]}>", html)
         answer = Document(document.url, document.status, document.headers)

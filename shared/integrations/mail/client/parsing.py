@@ -19,7 +19,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 import idna
-import webencodings
+from w3lib.encoding import html_body_declared_encoding, resolve_encoding
 
 from shared.integrations.mail.fields import MAX_RECIPIENTS, MESSAGE_ID_PATTERN, clean_line, clean_subject
 from shared.text import replace_surrogates
@@ -27,11 +27,7 @@ from shared.text.email_addresses import is_email_address
 from shared.values import hash_of
 
 _MAX_HEADER_LENGTH = 16_000
-_SUPERSET_CODECS = {
-    "gbk": "gb18030",
-    "euc-jp": "euc_jis_2004",
-    "iso-2022-jp": "iso2022_jp_ext",
-}  # than Python's of that name
+_SUPERSET_CODECS = {"gbk": "gb18030", "euc_jp": "euc_jis_2004", "iso2022_jp": "iso2022_jp_ext"}
 _MAIL_ONLY_CODECS = {"utf-7": "utf-7", "unicode-1-1-utf-7": "utf-7", "iso-2022-kr": "iso2022_kr", "cp850": "cp850"}
 _MAIL_ONLY_CODECS |= {"cp932": "cp932", "cp936": "gb18030", "cp949": "cp949", "hz-gb-2312": "hz"}
 _ENCODED_WORD = re.compile(r"=\?([\w.:-]{1,40})(?:\*[\w-]{0,20})?\?([bq])\?([^?]*)\?=", re.I)
@@ -49,8 +45,11 @@ def parse_message(data: bytes, *, headers_only: bool = False) -> Message:
     return BytesParser(policy=_RawHeaderPolicy()).parsebytes(data.removeprefix(codecs.BOM_UTF8), headers_only)
 
 
-def decode_bytes(data: bytes, label: str | None) -> str:
-    """Many senders call everything ASCII, Latin-1 or UTF-8. Between those, the bytes decide."""
+def decode_header_bytes(data: bytes, label: str | None) -> str:
+    """Many senders call everything ASCII, Latin-1 or UTF-8. Between those, the bytes decide.
+
+    Stored fingerprints and signed reply subjects depend on this result, so it must not change with a library's guess.
+    """
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return data.decode("utf-16", "replace")
     codec = _codec_for(label or "")
@@ -63,7 +62,7 @@ def decode_bytes(data: bytes, label: str | None) -> str:
 
 def decode_raw_header(written: str, label: str | None = None) -> str:
     """A header's bytes beyond ASCII, which the parser left as surrogates."""
-    return written if written.isascii() else decode_bytes(written.encode(errors="surrogateescape"), label)
+    return written if written.isascii() else decode_header_bytes(written.encode(errors="surrogateescape"), label)
 
 
 def decode_header_line(written: str) -> str:
@@ -75,16 +74,17 @@ def _codec_for(label: str) -> str:
     label = label.strip("\"' ").lower()
     if label in _MAIL_ONLY_CODECS:
         return _MAIL_ONLY_CODECS[label]
-    encoding = webencodings.lookup(label) if label.isascii() else None
-    if encoding is None or encoding.name in ("replacement", "x-user-defined"):
+    # Only the labels that HTML allows. `resolve_encoding` alone also accepts Python's, which would change fingerprints.
+    codec = label.isascii() and html_body_declared_encoding(f'<meta charset="{label}">') and resolve_encoding(label)
+    if not codec or codec in ("replacement", "x-user-defined"):
         return "utf-8"
-    return _SUPERSET_CODECS.get(encoding.name, encoding.codec_info.name)
+    return _SUPERSET_CODECS.get(codec, codec)
 
 
 def _decode_word_run(run: re.Match[str]) -> str:
     """Joined before they are decoded, as senders split words in the middle of a character."""
     alike = groupby(_ENCODED_WORD.finditer(run[0]), lambda word: word[1].lower())
-    return "".join(decode_bytes(b"".join(map(_encoded_word_bytes, words)), label) for label, words in alike)
+    return "".join(decode_header_bytes(b"".join(map(_encoded_word_bytes, words)), label) for label, words in alike)
 
 
 def _encoded_word_bytes(word: re.Match[str]) -> bytes:

@@ -15,7 +15,7 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from shared.integrations.mail.client.parsing import (
     MessageHeaders,
-    decode_bytes,
+    decode_header_bytes,
     decode_header_line,
     decode_raw_header,
     parse_message,
@@ -24,6 +24,7 @@ from shared.integrations.mail.fields import clean_text
 from shared.integrations.mail.reader.quotes import strip_quoted_lines
 from shared.reading import html_text
 from shared.reading.html_nesting import estimate_depth
+from shared.text.decoding import decode_text
 
 _BLOCK_TAGS = {
     "address",
@@ -110,7 +111,7 @@ def _part_parameters(part: tuple[object, ...] | list[object]) -> Iterator[tuple[
 def _attachment_name(part: Message) -> str:
     name = part.get_param("filename", "", "Content-Disposition") or part.get_param("name", "")
     if isinstance(name, tuple):
-        return decode_header_line(decode_bytes(name[2].encode("latin-1", "surrogateescape"), name[0]))
+        return decode_header_line(decode_header_bytes(name[2].encode("latin-1", "surrogateescape"), name[0]))
     return decode_header_line(decode_raw_header(name))
 
 
@@ -204,12 +205,13 @@ def _part_text(part: Message) -> str:
     encoding = part.get("Content-Transfer-Encoding", "").strip().lower()
     if encoding:
         part.replace_header("Content-Transfer-Encoding", encoding)  # the library does not expect a trailing space
-    data, label = part.get_payload(decode=True), part.get_content_charset()
+    data, label = part.get_payload(decode=True), part.get_content_charset("us-ascii")
     assert isinstance(data, bytes)
+    # US-ASCII is the default in MIME, and scripts that send UTF-8 often leave it in place.
+    text = decode_text(data, None if label == "us-ascii" else f"charset={label}")
     if part.get_content_type() == "text/html":
-        declared = re.search(rb"""<meta[^<>]{0,200}charset=["']?([\w-]+)""", data[:4000], re.I)
-        return _html_body_to_text(decode_bytes(data, label or (declared[1].decode() if declared else None)))
-    text = clean_text(decode_bytes(data, label))
+        return _html_body_to_text(text)
+    text = clean_text(text)
     if str(part.get_param("format", "")).lower() == "flowed":
         return _unwrap_flowed(text, "" if str(part.get_param("delsp", "")).lower() == "yes" else " ")
     return text

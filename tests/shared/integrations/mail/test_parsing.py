@@ -111,13 +111,11 @@ def test_the_html_is_read_if_the_plain_alternative_is_only_its_start():
     [
         ("iso-8859-1", "cp1252", "„Größe“ 5 €"),
         ("us-ascii", "utf-8", "Größe"),
-        ("utf-8", "cp1252", "Größe"),
         ("unknown-8bit", "utf-8", "Größe"),
         ("koi8-r", "koi8-r", "Возврат денег"),
         ("gb2312", "gb18030", "退款镕"),
         ("ks_c_5601-1987", "cp949", "환불"),
         ("iso-2022-jp", "iso2022_jp", "返金"),
-        ("unicode-1-1-utf-7", "utf-7", "Größe"),
         ("zlib", "utf-8", "Größe"),
     ],
 )
@@ -126,6 +124,27 @@ def test_odd_charsets_are_read_in_subject_and_text(label, codec, words):
     mail = f"Subject: =?{label}?B?{coded}?=\nContent-Type: text/plain; charset={label}\n".encode()
     assert MessageHeaders(mail).subject == text(mail + b"\n" + words.encode(codec)) == words
     assert text(mail + f"Content-Transfer-Encoding: Base64 \n\n{coded}".encode()) == words
+
+
+@pytest.mark.parametrize("subject", ["=?utf-8?q?Gr=F6=DFe?=", "=?unicode-1-1-utf-7?q?Gr+APYA3w-e?="])
+def test_a_subject_is_read_with_a_wrong_or_obsolete_charset(subject):
+    assert MessageHeaders(f"Subject: {subject}\n\n".encode()).subject == "Größe"
+
+
+@pytest.mark.parametrize(
+    ("subject", "codec", "label", "stored"),
+    [
+        ("Größe", "cp1252", "utf-8", "9fe7eb4217c7eb47"),
+        ("Größe", "utf-8", "iso-8859-1", "9fe7eb4217c7eb47"),
+        ("Возврат", "cp1251", "", "2a851c581de71b72"),
+        ("Возврат", "koi8-r", "koi8-r", "61011622570bdefc"),
+        ("返金", "euc_jp", "euc-jp", "e1e7c176334e342f"),
+        ("返金", "euc_jp", "euc_jp", "81d637749e9c9b7b"),
+    ],
+)
+def test_fingerprints_match_those_that_earlier_releases_stored(subject, codec, label, stored):
+    mail = f"Subject: {subject}\nContent-Type: text/plain; charset={label}\n\n".encode(codec)
+    assert MessageHeaders(mail).fingerprint == stored
 
 
 def test_flowed_text_is_joined():

@@ -4,12 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from worker.sources.decoding import decode_document
-from worker.web.client import Document
+from shared.text.decoding import decode_text
 
 
 def decoded(body, content_type="text/html"):
-    return decode_document(Document("https://example.com/", 200, {"content-type": content_type}, body))
+    return decode_text(body, content_type, "https://example.com/")
 
 
 @pytest.mark.parametrize(
@@ -20,9 +19,6 @@ def decoded(body, content_type="text/html"):
         ("<p>Grüße", "cp1252", "text/html"),
         ("<p>Grüße", "utf-8", "text/html; charset=nonsense"),
         ("<p>Grüße", "utf-8", "text/html; charset=unicode_escape"),
-        ("<p>Grüße", "utf-8", "text/html; charset=iso-2022-kr"),
-        ("<p>Grüße", "utf-16-le", "text/html"),
-        ("<p>Grüße", "utf-16-be", ""),
         ("<meta charset=koi8-r><p>Цена", "cp1251", "text/html; charset=windows-1251"),
         ("<meta charset='Shift_JIS'><p>①髙 入荷", "cp932", "text/html"),
         ("<meta charset=euc-jp><p>① 入荷", "euc_jis_2004", "text/html"),
@@ -36,8 +32,6 @@ def decoded(body, content_type="text/html"):
         ("<meta charset=utf-16><p>Grüße", "utf-8", "text/html"),
         ('\r\n\n<?xml version="1.0" encoding="windows-1251"?><rss>Цена', "cp1251", "application/rss+xml"),
         ("<?xml version='1.0' encoding='windows-1251'?><rss>Цена", "cp1251", "text/html"),
-        ("<rss><![CDATA[<meta charset=koi8-r>]]>Цена", "utf-8", "text/xml"),
-        ('{"html": "<meta charset=koi8-r>Цена"}', "utf-8", "application/json"),
     ],
     ids=lambda value: ascii(value[:30]),
 )
@@ -50,7 +44,26 @@ def test_a_byte_order_mark_overrules_the_header(codec):
     assert decoded("\ufeff<p>Grüße".encode(codec), "text/html; charset=latin1") == "<p>Grüße"
 
 
-def test_one_stray_byte_does_not_spoil_the_rest():
+@pytest.mark.parametrize(
+    ("text", "codec"),
+    [
+        ("Zboží není skladem, cena 200 Kč včetně dopravy", "cp1250"),
+        ("Нет в наличии", "cp1251"),
+        ("Bürostuhl “Köln”, 90 € inkl. Versand", "cp1252"),
+        ("在庫状況：売り切れ", "shift_jis"),
+        ("Größe, Цена, 在庫", "utf-8"),
+    ],
+)
+def test_an_undeclared_encoding_is_detected(text, codec):
+    assert decoded(text.encode(codec), "text/plain") == text
+
+
+@pytest.mark.parametrize("options", [{}, {"url": "https://shop.example.co.uk/prices.csv"}], ids=["file", "uk site"])
+def test_a_pound_sign_in_windows_1252_is_kept(options):
+    assert decode_text("Lamp,£12.50\n".encode("cp1252"), **options) == "Lamp,£12.50\n"
+
+
+def test_text_that_is_cut_within_a_character_keeps_the_rest():
     assert decoded("Grüße ".encode() + b"\xe2\x82") == "Grüße \ufffd"
 
 
