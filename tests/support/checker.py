@@ -1,6 +1,7 @@
 """The real dispatcher and sweeps in this process, on a real database and a clock that the test moves."""
 
 import itertools
+import json
 from concurrent.futures import Future
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_network
@@ -82,6 +83,14 @@ class CheckHarness:
         spec = specs.edited_spec(parse_edit(clauses, self.now, "UTC", escaped=False), old.spec, self.requester)
         self.mandate = old.model_copy(update={"spec": spec, "version": old.version + 1})
         watches.update_watch(self.db, self.mandate, self.now)
+
+    def forget_reader_version(self):
+        """Make the last watch's cursor look like one from before cursors had a version."""
+        with self.db.write() as session:
+            watch = session.get_one(Watch, self.watch_row.id)
+            cursor = json.loads(watch.cursor)
+            del cursor["reader_version"]
+            watch.cursor = json.dumps(cursor)
 
     def serve(self, body, status=200, **headers):
         kind = "application/json" if body.startswith(("{", "[")) else "text/html"

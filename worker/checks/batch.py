@@ -82,7 +82,7 @@ class Comparer:
 def _needs_parsing(cursor: Cursor | None, document: Document) -> bool:
     if not document.body:
         return False
-    return not (cursor and 200 <= document.status < 300 and cursor.body == document.body_hash)
+    return not (cursor and 200 <= document.status < 300 and cursor.has_read(document.body_hash))
 
 
 def _evaluate_and_decide(

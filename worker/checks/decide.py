@@ -24,7 +24,7 @@ from shared.text import pluralise, shorten
 from shared.text.url_secrets import mask_secrets_of, mask_urls_in_text
 from shared.watches import Spec
 from worker.checks import propose
-from worker.checks.evaluate import CheckResult
+from worker.checks.evaluate import NEW_BASELINE_REASON, CheckResult
 from worker.checks.state import Cursor
 from worker.checks.triggers import evaluate_trigger
 from worker.checks.trim import build_alert, shorten_change, trim_history
@@ -115,6 +115,8 @@ def decide_after_check(watch: Watch, before: Cursor | None, look: CheckResult, n
 
 
 def _check_detail(look: CheckResult) -> str:
+    if look.rebaselined:
+        return NEW_BASELINE_REASON
     if look.changes:
         return pluralise(count_changes(look.changes), "change")
     return "only what it ignores has changed" if look.ignored else ""

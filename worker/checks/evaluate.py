@@ -1,6 +1,5 @@
 """One look at a source: from its answer and what was stored, to what changed. No I/O."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,9 +20,12 @@ from worker.sources import detect_source, source_by_name
 from worker.sources.base import MAX_IGNORED_CHANGES, ReadResult, Source
 from worker.sources.error_pages import find_reported_error
 from worker.sources.json import JsonSource
+from worker.sources.versions import READER_VERSION, may_read_differently
 from worker.web.client import Document, SourceUnreachableError, describe_status, error_for_status
 
 LoadItems = Callable[[], list[Item]]
+
+NEW_BASELINE_REASON = "Watchgate was upgraded and may read this source differently, so it took a new baseline."
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class CheckResult:
     partial: bool = False  # the source has more changes than one look reads
     not_modified: bool = False  # the server answered 304
     document_size: int | None = None  # in bytes, of the document that was compared
+    rebaselined: bool = False  # differences were dropped, because an upgrade may have caused them
     secret_urls: tuple[str, ...] = ()  # the addresses whose secrets are hidden in all of this but `keep`
 
 
@@ -52,7 +55,10 @@ def evaluate_check(
         return _evaluate_poll(spec, cursor, answer)
     urls = (spec.source, answer.url) if isinstance(answer, Document) else (spec.source,)
     try:
-        return _redact_result(_evaluate_response(spec, cursor, answer, seen), urls)
+        result = _evaluate_response(spec, cursor, answer, seen)
+        if isinstance(answer, Document) and not result.not_modified and result.cursor.reader_version != READER_VERSION:
+            result = _upgrade_reader_version(result, cursor, answer)
+        return _redact_result(result, urls)
     except SourceError as error:
         error.args = (mask_secrets_of(str(error), *urls),)
         raise
@@ -92,15 +98,32 @@ def _evaluate_response(
         marks = {
             "etag": _cache_validator(answer, "etag"),
             "last_modified": _cache_validator(answer, "last-modified"),
-            "body": hashlib.sha256(answer.body).hexdigest(),
+            "body": answer.body_hash,
         }
-        if cursor and cursor.body == marks["body"]:
+        if cursor and cursor.has_read(answer.body_hash):
             return CheckResult("unchanged", cursor.replace(**marks))
         return _compare_document(spec, cursor, answer, seen, marks)
     except SourceMissingError as missing:
         if spec.test != "exists":
             raise
         return _boolean_result(cursor, False, f"Not there: {missing}", keep=[])
+
+
+def _upgrade_reader_version(result: CheckResult, before: Cursor | None, document: Document) -> CheckResult:
+    """Record the current reader version, and take a new baseline if the upgrade may explain what changed."""
+    after = result.cursor.replace(reader_version=READER_VERSION)
+    if not (
+        before
+        and result.outcome == "changed"
+        and (before.body == document.body_hash or may_read_differently(before.reader_version, after.kind, document))
+    ):
+        return replace(result, cursor=after)
+    remark = None
+    if (after.holds, after.matches) != (before.holds, before.matches):
+        after = after.replace(fired=after.holds, since=None, told_matches=after.matches or {}, more_since=None)
+        if after.holds:  # no alert will follow, so people would otherwise wait forever
+            remark = f"{NEW_BASELINE_REASON} The condition is already met."
+    return CheckResult("baseline", after, result.reading, result.items_to_store, remark=remark, rebaselined=True)
 
 
 def cursor_after_edit(cursor: Cursor, earlier: Spec, spec: Spec, seen: LoadItems) -> Cursor:

@@ -20,7 +20,7 @@ from shared.tables.watches import ChangeRow, Watch
 from shared.text import shorten
 from shared.values import hash_of
 from shared.watches import MODEL_WRITTEN_ACTIONS, Spec
-from worker.checks.evaluate import CheckResult
+from worker.checks.evaluate import NEW_BASELINE_REASON, CheckResult
 from worker.checks.state import Cursor
 from worker.checks.triggers import TriggerResult
 from worker.checks.trim import shorten_change
@@ -62,6 +62,8 @@ def _requests_for_source(
     watch: Watch, before: Cursor | None, look: CheckResult, firing: TriggerResult, basis: ProposalBasis
 ) -> list[Draft | Withdrawal]:
     spec, key = watch.spec, f"check:{basis.check}"
+    if look.rebaselined:  # a recheck could no longer see a change since the card was made
+        return [build_withdrawal(watch, NEW_BASELINE_REASON, basis.at)]
     if not firing.changes and look.outcome != "changed":
         return []
     old, new = before and before.amount, look.cursor.amount

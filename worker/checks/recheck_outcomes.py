@@ -14,7 +14,7 @@ from shared.text import shorten
 from shared.watches import MODEL_WRITTEN_ACTIONS
 from worker.checks import conditions, propose
 from worker.checks.decide import Decision, decide_after_check, decide_after_failure
-from worker.checks.evaluate import CheckResult, LoadItems, evaluate_check, find_current_item
+from worker.checks.evaluate import NEW_BASELINE_REASON, CheckResult, LoadItems, evaluate_check, find_current_item
 from worker.checks.state import Cursor
 from worker.checks.triggers import TriggerResult
 from worker.web.client import Document
@@ -44,6 +44,8 @@ def decide_recheck(
         if failure.permanent and asked.subject == WHOLE_SOURCE_SUBJECT and watch.state != "ended":
             return _decide_missing_value(asked, watch, cursor, failure, now)
         raise
+    if fresh.rebaselined:  # a real change may be among the dropped differences
+        return RecheckDecision(asked.result("false", NEW_BASELINE_REASON), check_soon=True)
     if asked.subject == WHOLE_SOURCE_SUBJECT:
         return _decide_whole_source(asked, watch, cursor, fresh, now)
     assessment = _decide_item(asked, watch, cursor, fresh, now)

@@ -14,6 +14,7 @@ from shared.reading.amounts import Amount
 from shared.reading.changes import Change, Item
 from shared.tables.watches import ItemRow
 from shared.values import Value
+from worker.sources.versions import READER_VERSION
 
 
 class Flapping(Value):
@@ -32,6 +33,7 @@ class Cursor(Value):
     unasked_304: bool = False  # the last answer was a 304 to an unconditional request
     stale_validators: bool = False  # the document has changed while its ETag and date did not
     body: str = ""  # a hash, which spares the parsing where a server sends the same bytes again
+    reader_version: int = 0  # see `worker.sources.versions`
     amount: Amount | None = None
     pace: int | None = None
 
@@ -47,7 +49,11 @@ class Cursor(Value):
     @property
     def is_conditional(self) -> bool:
         """Whether the next request asks for the document only if it has changed."""
-        return bool(self.etag or self.last_modified) and not self.refetch
+        return bool(self.etag or self.last_modified) and not self.refetch and self.reader_version == READER_VERSION
+
+    def has_read(self, body_hash: str) -> bool:
+        """Whether the stored items were read from the same bytes by the current version of the sources."""
+        return self.body == body_hash and self.reader_version == READER_VERSION
 
     def replace(self, **values: object) -> "Cursor":
         return self.model_copy(update=values)

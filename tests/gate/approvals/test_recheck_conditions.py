@@ -421,3 +421,18 @@ def test_an_edit_of_the_watch_posts_no_card_past_the_cap_for_a_standing_grant(sy
     system.bot.command("edit 1 every 2h")
     system.run()
     assert system.pending_evidence() == []
+
+
+@pytest.mark.parametrize("checked_first", [False, True])
+def test_a_change_that_an_upgrade_may_explain_still_stops_the_order(system, checked_first):
+    system.watch("then call shop", "<p>Size S</p>")
+    system.check("<p>Size M</p>")
+    system.checker.forget_reader_version()
+    system.site.serve("/page", "<p>Größe L</p>".encode("cp1252"), 200, {"Content-Type": "text/html"})
+    if checked_first:
+        system.check()
+    else:
+        system.press()
+    assert len(system.cards()) == 1
+    assert system.pending_evidence() == []
+    assert system.orders() == []
