@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 from shared.errors import UserError
 from shared.text import shorten
+from shared.text.characters import INVISIBLE_IN_AMOUNTS
 from shared.values import Value
 
 # Each code, then the other ways of writing it. A tilde stands for a space.
@@ -158,7 +159,6 @@ class _AmountInContext(NamedTuple):
 
 
 _CONTEXT_LENGTH = 60
-_INVISIBLE = re.compile("[\u00ad\u061c\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
 _SPACES = re.compile(r"[^\S\n]+")
 _ZERO_DIGITS = (0x660, 0x6F0, 0x966, 0x9E6, 0xE50)  # Arabic, Persian, Devanagari, Bengali and Thai
 # One character for one, so that a match also marks its place in the text as it was written.
@@ -255,7 +255,7 @@ def _scan_amounts(text: str) -> Iterator[_AmountInContext]:
 
 
 def _normalise_spaces(text: str) -> str:
-    return _SPACES.sub(" ", _INVISIBLE.sub("", text))
+    return _SPACES.sub(" ", INVISIBLE_IN_AMOUNTS.sub("", text))
 
 
 def _matched_number(match: re.Match[str]) -> Decimal:

@@ -4,6 +4,8 @@ import html
 import re
 from html.entities import html5
 
+from shared.text.characters import INVISIBLE_IN_FEEDS
+
 _BLOCK_TAGS = """address article aside blockquote body br caption center dd details div dl dt figcaption figure footer form
     h1 h2 h3 h4 h5 h6 head header hr html li main nav ol p pre section summary table tbody tfoot thead tr ul"""
 _INLINE_TAGS = (
@@ -23,7 +25,6 @@ _CERTAINLY_HTML = re.compile(
     r"</(?:\w+:\w+|[A-Za-z][a-z1-6A-Z]*)>|<(?:br|hr|p|li)\s*/?>|<\w+\s+[\w-]+=[\"']|<!--", re.I
 )
 _CHARACTER_REFERENCE = re.compile(r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|(\w{2,32}));")
-_INVISIBLE_CHARACTERS = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\u00ad\u200b\u2060\ufeff\ud800-\udfff]")
 _CDATA_MARKER = re.compile(r"<!\[CDATA\[|\]\]>")
 
 
@@ -35,7 +36,7 @@ def unescape_entities(text: str) -> str:
 def normalize_whitespace(text: str) -> str:
     if not text.isprintable():
         return "\n".join(
-            filter(None, (" ".join(line.split()) for line in _INVISIBLE_CHARACTERS.sub("", text).splitlines()))
+            filter(None, (" ".join(line.split()) for line in INVISIBLE_IN_FEEDS.sub("", text).splitlines()))
         )
     return " ".join(text.split()) if "  " in text else text.strip()
 

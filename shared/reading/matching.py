@@ -11,6 +11,7 @@ from itertools import pairwise
 from typing import Literal
 
 from shared.reading.ignore_rules import is_exact_rule, rule_text
+from shared.text.characters import INVISIBLE_IN_LINES, ZERO_WIDTH
 
 # Combining marks are not word characters, except for the two half-width ones. Symbols match too, which does no harm.
 _RUN_OF_MARKS = re.compile(r"(?:[^\w\x00-\u02ff]|[\uff9e\uff9f]){32}")
@@ -25,7 +26,7 @@ def normalize_unicode(form: Literal["NFC", "NFKC"], text: str) -> str:
     return "".join(unicodedata.normalize(form, text[start:end]) for start, end in pairwise(cuts))
 
 
-_PLAIN_PUNCTUATION = str.maketrans("‘’‚“”„‐‑–—−", "'''\"\"\"-----", "\u00ad\u200b\u2060\ufeff")
+_PLAIN_PUNCTUATION = str.maketrans("‘’‚“”„‐‑–—−", "'''\"\"\"-----", ZERO_WIDTH)
 # Thai, Lao, Myanmar, Khmer, Hangul, kana and Han: their words are not set apart, or take endings directly.
 _UNSPACED_SCRIPTS = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
 _MARKS = "\u0300-\u036f\u0900-\u0963\u0981-\u0df3"  # accents and Indic vowel signs, which `\w` leaves out
@@ -97,9 +98,6 @@ def _matches_rule(text: str, rule: str, whole: bool) -> bool:
     return text.endswith(rest[-1], position)
 
 
-_INVISIBLE_CHARACTERS = re.compile("[\x00-\x08\x0e-\x1b\x7f\u00ad\u200b\u2060\ufeff\ud800-\udfff]")
-
-
 def normalize_lines(text: str) -> list[str]:
     """The lines that have something in them, whatever the line endings, white space and invisible characters."""
     return [tidy for line in text.splitlines() if line and (tidy := _normalize_line(line))]
@@ -109,4 +107,4 @@ def _normalize_line(line: str) -> str:
     line = line.strip(" ")
     if line.isprintable() and "  " not in line:  # so it has nothing unseen, and no white space but single spaces
         return normalize_unicode("NFC", line)
-    return " ".join(normalize_unicode("NFC", _INVISIBLE_CHARACTERS.sub("", line)).split())
+    return " ".join(normalize_unicode("NFC", INVISIBLE_IN_LINES.sub("", line)).split())

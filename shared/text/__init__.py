@@ -2,36 +2,27 @@
 
 import difflib
 import json
-import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pydantic import JsonValue
 
 from shared.errors import UserError
+from shared.text.characters import is_invisible
 from shared.text.decoding import decode_text
 
 SHORTENED_SUFFIX = "… (shortened)"
 
 
-# Marks and letters that draw nothing, though Unicode does not class them as controls or spaces.
-_BLANK_CODE_POINTS = {0x034F, 0x115F, 0x1160, 0x17B4, 0x17B5, 0x2800, 0x3164, 0xFFA0, 0xFFFC}
-_BLANK_CODE_POINTS |= {*range(0x180B, 0x1810), *range(0xFE00, 0xFE10), *range(0xE0100, 0xE01F0)}
-
-
-def _is_invisible(char: str) -> bool:
-    return char not in " \n" and (unicodedata.category(char)[0] in "CZ" or ord(char) in _BLANK_CODE_POINTS)
-
-
 def reveal_invisible(text: str) -> str:
     """Spell out the characters that are invisible or change the direction of writing."""
-    return "".join(f"⟨U+{ord(char):04X}⟩" if _is_invisible(char) else char for char in text)
+    return "".join(f"⟨U+{ord(char):04X}⟩" if is_invisible(char) else char for char in text)
 
 
 def visible_json(value: JsonValue) -> str:
     """JSON that parses back to `value`, with its hidden characters written as escapes."""
     text = json.dumps(value, indent=2, ensure_ascii=False)
-    return "".join(json.dumps(char)[1:-1] if _is_invisible(char) else char for char in text).replace("\x7f", "\\u007f")
+    return "".join(json.dumps(char)[1:-1] if is_invisible(char) else char for char in text).replace("\x7f", "\\u007f")
 
 
 def replace_surrogates(text: str) -> str:

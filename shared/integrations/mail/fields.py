@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import AfterValidator, StringConstraints
 
 from shared.text import shorten
+from shared.text.characters import SURROGATES
 from shared.text.email_addresses import is_email_address
 
 MAX_SUBJECT_LENGTH = 250
@@ -15,7 +16,7 @@ MESSAGE_ID_PATTERN = r"<[!-;=?-~]{1,500}>"
 
 
 _LINE_BREAK = re.compile("\r\n|[\r\x0b\x0c\x85\u2028\u2029]")
-_CONTROL_CHARS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+_CONTROL_CHARS = re.compile(f"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029{SURROGATES}]")
 
 
 def clean_text(text: str) -> str:

@@ -12,13 +12,14 @@ from shared.reading.errors import SourceError
 from shared.reading.html_text import normalize_whitespace
 from shared.reading.relative_times import mask_relative_times
 from shared.text import shorten
+from shared.text.characters import SURROGATES
 from worker.sources.urls import strip_tracking
 
 _MAX_TITLE_LENGTH = 500
 _MAX_LINK_LENGTH = 2000
 
 _ORIGIN = re.compile(r"https?://(?:www\.)?([^/?#]+)", re.I)
-_UNSAFE_URL_CHARACTER = re.compile(r'[\s<>|"\x00-\x1f\x7f\ud800-\udfff]')
+_UNSAFE_URL_CHARACTER = re.compile(rf'[\s<>|"\x00-\x1f\x7f{SURROGATES}]')
 
 
 class FeedEntry(NamedTuple):

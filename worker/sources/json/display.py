@@ -5,13 +5,14 @@ from collections.abc import Collection, Iterator
 from itertools import islice
 
 from shared.text import SHORTENED_SUFFIX, did_you_mean, shorten
+from shared.text.characters import SURROGATES
 from worker.sources.json.parsing import JsonValue, dump_canonical
 
 MAX_PATH_LENGTH = 300
 MAX_VALUE_LENGTH = 25_000  # more than a call may carry, so that a value is refused there and never cut
 
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff]")
-_KEY_NEEDS_QUOTES = re.compile(r'[.\[\]"*\x00-\x1f\ud800-\udfff]|^[\s/$]|\s$|^$')
+_UNPRINTABLE = re.compile(f"[\x00-\x08\x0b-\x1f{SURROGATES}]")
+_KEY_NEEDS_QUOTES = re.compile(rf'[.\[\]"*\x00-\x1f{SURROGATES}]|^[\s/$]|\s$|^$')
 
 
 def field_path(path: str, key: str) -> str:

@@ -15,6 +15,7 @@ from urllib.parse import unquote, urljoin
 from selectolax.lexbor import LexborNode
 
 from shared.reading.matching import normalize_lines
+from shared.text.characters import BIDI_MARKS
 from shared.watches import Spec
 from worker.sources.urls import strip_tracking
 from worker.web.client import Document
@@ -36,8 +37,6 @@ _PREFORMATTED = re.compile(r"<pre[ >].*?(?:</pre>|\Z)", re.S)
 _INNERMOST_ROW = re.compile(f"{_ROW}([^{_ROW}{_ROW_END}]*+){_ROW_END}")
 _CJK_CHARACTER = "[\u3001-\u30ff\u3400-\u9fff\uff01-\uff9f]"
 _CJK_LINE_WRAP = re.compile(rf"\n(?<={_CJK_CHARACTER}\n)\s*+(?={_CJK_CHARACTER})")
-# Without the overrides, which reorder what is read.
-_BIDI_MARKS = "\u061c\u200e\u200f\u202a\u202b\u202c\u2061\u2062\u2063\u2064\u2065\u2066\u2067\u2068\u2069"
 _ENTITIES = {"&nbsp;": " ", "&lt;": "<", "&gt;": ">", "&amp;": "&"}
 
 _INVISIBLE_TAGS = {"head", "title", "script", "style", "template", "noscript", "svg", "iframe", "noembed", "noframes"}
@@ -86,7 +85,7 @@ def html_to_lines(serialised: str) -> list[str]:
     for entity, char in _ENTITIES.items() if "&" in text else ():
         text = text.replace(entity, char)
     if not text.isascii():
-        for mark in _BIDI_MARKS:  # many times faster than a pattern
+        for mark in BIDI_MARKS:  # many times faster than a pattern
             text = text.replace(mark, "")
         text = _CJK_LINE_WRAP.sub("", text)
     text = _INNERMOST_ROW.sub(_format_table_row, text.replace("\n", " ").replace("\r", " "))

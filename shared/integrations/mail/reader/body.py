@@ -24,6 +24,7 @@ from shared.integrations.mail.fields import clean_text
 from shared.integrations.mail.reader.quotes import strip_quoted_lines
 from shared.reading import html_text
 from shared.reading.html_nesting import estimate_depth
+from shared.text.characters import INVISIBLE_IN_EMAILS
 from shared.text.decoding import decode_text
 
 _BLOCK_TAGS = {
@@ -120,7 +121,6 @@ def _attachments_line(names: list[str]) -> str:
 
 
 _MAX_MULTIPARTS = 50
-_INVISIBLE_CHARS = dict.fromkeys(map(ord, "\u00ad\u034f\u200b\u2060\ufeff"))
 _MENTIONS_HTML_VERSION = re.compile(r"\bhtml\b|\bbrowser\b", re.I)
 _SIGNATURE_TYPES = ("application/pgp-signature", "application/pkcs7-signature", "application/x-pkcs7-signature")
 
@@ -147,7 +147,7 @@ def parse_body(data: bytes, head: MessageHeaders, *, truncated: bool, attachment
         note = "(It is too large to be read in full.)" if truncated else ""
     else:
         note = "(Its text could not be read.)"
-    lines = clean_text("\n".join(found.texts)).translate(_INVISIBLE_CHARS).split("\n")
+    lines = INVISIBLE_IN_EMAILS.sub("", clean_text("\n".join(found.texts))).split("\n")
     if head.prefix_kind != "forward":
         lines = strip_quoted_lines(lines, reply=bool(head.references or head.prefix_kind))
     text = _normalize_whitespace("\n".join([*lines, *found.forwarded]))
