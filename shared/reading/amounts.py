@@ -142,6 +142,14 @@ def _matched_unit(match: re.Match[str]) -> str | None:
     return f"{quantity} {unit}" if quantity != 1 else None if unit == "piece" else unit
 
 
+class TooManyAmountsError(UserError):
+    """The text has several amounts, and nothing says which one is meant."""
+
+
+class EmptyTextError(UserError):
+    """There is no text to read an amount from."""
+
+
 class Amount(Value):
     number: Decimal
     currency: str | None = None  # an ISO code, or a sign that several currencies share
@@ -321,7 +329,7 @@ def main_amount(text: str, *, money: bool = False) -> Amount:
     """
     found = list(islice(_scan_amounts(text), MAX_AMOUNTS + 1))
     if len(found) > MAX_AMOUNTS:
-        raise UserError(f"there are more than {MAX_AMOUNTS} numbers")
+        raise TooManyAmountsError(f"there are more than {MAX_AMOUNTS} numbers")
     left = [
         one
         for one in _candidate_amounts(found, text, money)
@@ -329,7 +337,8 @@ def main_amount(text: str, *, money: bool = False) -> Amount:
     ]
     if not left:
         shown = shorten(" ".join(text[:1000].split()), 100)
-        raise UserError(f"there is no {'current price' if money or found else 'number'} in “{shown}”")
+        cause = f"there is no {'current price' if money or found else 'number'}"
+        raise UserError(f"{cause} in “{shown}”") if shown else EmptyTextError(cause)
     preferences: list[Callable[[_AmountInContext], object]] = [
         lambda one: not one.amount.per,
         lambda one: one.amount.number >= 0 or not one.amount.currency,
@@ -342,7 +351,9 @@ def main_amount(text: str, *, money: bool = False) -> Amount:
     first = left[0].amount
     for one in left:
         if one.amount.number != first.number or not is_same_unit(one.amount, first):
-            raise UserError(f"there are several amounts, such as “{first.written}” and “{one.amount.written}”")
+            raise TooManyAmountsError(
+                f"there are several amounts, such as “{first.written}” and “{one.amount.written}”"
+            )
     if left[0] is not found[0] and _RANGE.fullmatch(left[0].before):
         start = found[found.index(left[0]) - 1].amount
         if not start.currency and not start.per and left[0].before != " - " and start.number < first.number:

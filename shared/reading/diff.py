@@ -148,6 +148,12 @@ def with_suggested_rules(changes: list[Change], lines: Sequence[str]) -> list[Ch
     ] + changes[_MAX_SUGGESTED_RULES:]
 
 
+def moved_lines_change(lines: list[str]) -> Change:
+    """One change for all the lines that only moved."""
+    more = [f"and {pluralise(len(lines) - 5, 'more line')}"] if len(lines) > 5 else []
+    return Change(kind="edited", title=MOVED_TITLE, new="\n".join([shorten(line, 150) for line in lines[:5]] + more))
+
+
 class _LineDiff:
     def __init__(self, old: list[str], new: list[str], whole: Sequence[str]) -> None:
         self._old, self._new, self._counts = old, new, Counter(whole)
@@ -164,10 +170,7 @@ class _LineDiff:
         for left, right in stretches:
             yield from self._changes_in_gap([i for i in left if i not in went], [j for j in right if j not in came])
         if moved := [self._new[j] for j in sorted(came) if self._new[j] == self._new_keys[j] or len(self._new[j]) > 40]:
-            more = [f"and {pluralise(len(moved) - 5, 'more line')}"] if len(moved) > 5 else []
-            yield Change(
-                kind="edited", title=MOVED_TITLE, new="\n".join([shorten(one, 150) for one in moved[:5]] + more)
-            )
+            yield moved_lines_change(moved)
 
     def _is_countdown_extended(self, i: int, j: int) -> bool:
         return (

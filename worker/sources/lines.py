@@ -20,12 +20,12 @@ from shared.reading.diff import (
     diff_ignored_lines,
     diff_lines,
     is_excerpt_of,
+    moved_lines_change,
     with_suggested_rules,
 )
 from shared.reading.ignore_rules import is_exact_rule
 from shared.reading.matching import fold_text, ignore_rule_for_line
 from shared.reading.relative_times import is_calendar_word, mask_relative_times
-from shared.text import pluralise, shorten
 from shared.watches import Spec
 from worker.sources.base import Comparison, ReadResult, Source
 from worker.sources.collector import ChangeCollector
@@ -58,10 +58,7 @@ def diff_lines_coarsely(old: list[str], new: list[str], key: Callable[[str], str
     if went or came:
         return found.finish()
     moved = [after for before, after in zip(old, new, strict=True) if before != after and key(before) != key(after)]
-    if not moved:
-        return []
-    more = [f"and {pluralise(len(moved) - 5, 'more line')}"] if len(moved) > 5 else []
-    return [Change(kind="edited", title="Moved", new="\n".join([shorten(line, 150) for line in moved[:5]] + more))]
+    return [moved_lines_change(moved)] if moved else []
 
 
 def _split_into_chunks(lines: list[str]) -> list[str]:

@@ -110,6 +110,7 @@ def test_numbers_that_are_not_prices_can_be_watched_too():
         ("Only 3 left", "no current price"),
         ("0,00 €", "stands for a missing price"),
         ("299 € 239 €", "several amounts.*Select less"),
+        ("Ships in several days", r"no current price in “Ships in several days”\.$"),
         ("", "in browser"),
     ],
 )

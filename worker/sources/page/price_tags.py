@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from selectolax.lexbor import LexborNode
 
 from shared.errors import UserError
-from shared.reading.amounts import Amount, find_amounts, former_amount, is_same_unit, main_amount
+from shared.reading.amounts import Amount, TooManyAmountsError, find_amounts, former_amount, is_same_unit, main_amount
 from worker.sources.page.phrases import PRICE_ON_REQUEST
 from worker.sources.page.visible_text import html_to_lines, strip_hidden
 
@@ -48,7 +48,7 @@ class Price:
 def read_price_tags(nodes: list[LexborNode], *, money: bool, selector: str = "") -> Price:
     """Raises Problem. What the selector `named` asks for is not set aside: `.old-price` means the old price."""
     if sum(len(node.html or "") for node in nodes) > _MAX_MARKUP_LENGTH:
-        raise UserError("that is too much of the page to be one price")
+        raise TooManyAmountsError("that is too much of the page to be one price")
     texts: dict[str, list[str]] = {"current": [], "regular": [], "former": [], "aside": []}
     deliberate = (
         any(kind.search(_split_class_names(selector)) for kind in (_FORMER_PRICE_CLASS, _OTHER_AMOUNT_CLASS))

@@ -7,7 +7,14 @@ from itertools import islice
 from selectolax.lexbor import LexborNode
 
 from shared.errors import UserError
-from shared.reading.amounts import Amount, find_amounts, is_same_currency, main_amount
+from shared.reading.amounts import (
+    Amount,
+    EmptyTextError,
+    TooManyAmountsError,
+    find_amounts,
+    is_same_currency,
+    main_amount,
+)
 from shared.reading.errors import SourceError
 from worker.sources.page.block_pages import browser_hint
 from worker.sources.page.phrases import PRICE_ON_REQUEST, PRODUCT_UNAVAILABLE
@@ -35,7 +42,7 @@ def read_selected_price(parts: list[SelectedPart], view: PageView) -> Price:
     )
     try:
         if len(parts) > _MAX_PRICE_TAGS:
-            raise UserError(f"it matches more than {_MAX_PRICE_TAGS} elements")
+            raise TooManyAmountsError(f"it matches more than {_MAX_PRICE_TAGS} elements")
         if nodes:
             price = read_price_tags(nodes, money=money, selector=select)
         elif len(set(texts)) == 1 and texts[0].is_machine_readable and (amount := parse_machine_amount(texts[0].value)):
@@ -44,10 +51,8 @@ def read_selected_price(parts: list[SelectedPart], view: PageView) -> Price:
             price = Price(main_amount("\n".join(text.value for text in texts)[:100_000], money=money))
         return _reject_zero_price(price, money)
     except UserError as problem:
-        fix = " Select less." if re.search("several|more than|too much", str(problem)) else ""
-        fix = browser_hint(view.spec) if str(problem).endswith("“”") else fix
-        cause = str(problem).replace(" in “”", "")
-        raise SourceError(f"the value in “{select}” cannot be read: {cause}.{fix}", permanent=True) from None
+        advice = {TooManyAmountsError: " Select less.", EmptyTextError: browser_hint(view.spec)}.get(type(problem), "")
+        raise SourceError(f"the value in “{select}” cannot be read: {problem}.{advice}", permanent=True) from None
 
 
 def find_page_price(offer: Offer | None, view: PageView) -> Price:
