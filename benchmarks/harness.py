@@ -18,7 +18,7 @@ from shared.tables.queues import Outbox
 from shared.tables.watches import CheckRow, Watch
 from shared.values import utcnow
 from tests.support.gate import BYSTANDER
-from tests.support.servers import Storage
+from tests.support.storage import Storage
 from tests.support.system import System, configured_system
 
 

@@ -31,6 +31,7 @@ from tests.support.llm_answers import request_data, verdict
 from tests.support.llm_server import ClaudeServer
 from tests.support.notion import NotionServer
 from tests.support.site import Site
+from tests.support.storage import Storage
 from tests.support.waiting import eventually
 from worker.checks.dispatch import dispatch_batch
 from worker.llm import budget
@@ -262,7 +263,7 @@ def _simulation() -> Iterator[tuple[CheckHarness, FakeServers, ClaudeServer]]:
         places = FakeServers(enter(Site()), enter(GitHubServer()), enter(NotionServer(lambda: checker.now)))
         connections = {"github": places.hub.connection(), "notion": places.notion.connection()}
         checker = enter(
-            closing(CheckHarness(f"sqlite:///{folder}/month.db", places.site, claude, connections=connections))
+            closing(CheckHarness(Storage().main_database(folder), places.site, claude, connections=connections))
         )
         checker.now = places.hub.now = START - timedelta(days=1)
         claude.clock, claude.answer = lambda: checker.now.timestamp(), _fake_verdicts

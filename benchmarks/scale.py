@@ -20,7 +20,8 @@ from gate.tables import MandateRow
 from shared.tables.watches import CheckRow, ItemRow, Watch
 from shared.values import utcnow
 from tests.support.gate import OWNER
-from tests.support.servers import Postgres, Redis, Storage
+from tests.support.servers import Postgres, Redis
+from tests.support.storage import Storage
 from tests.support.system import SlackChannel
 
 _CHECK_INTERVAL = timedelta(minutes=10)

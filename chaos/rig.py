@@ -20,8 +20,9 @@ from playground.slack.errors import NotAcknowledged
 from shared.database import Database
 from shared.tables.watches import Watch
 from shared.values import utcnow
-from tests.support.servers import Postgres, Redis, Storage, free_port
+from tests.support.servers import Postgres, Redis, free_port
 from tests.support.site import Site
+from tests.support.storage import Storage
 from tests.support.system import WATCHGATE, SlackChannel, System
 from tests.support.waiting import eventually
 

@@ -60,7 +60,7 @@ class SimulatedUsers:
         self._reader_pool = ThreadPoolExecutor(1)
 
     def __enter__(self) -> Self:
-        self._slack.written = self._collect_messages  # type: ignore[method-assign]
+        self._slack.on_write = self._collect_messages  # type: ignore[method-assign]
         self._reader_future = self._reader_pool.submit(self._run)
         return self
 
@@ -94,7 +94,7 @@ class SimulatedUsers:
     def _collect_messages(self) -> None:
         """Also after each write to Slack, so that no state of a card is too brief to be seen."""
         with self._slack.lock:
-            for message in (*self._slack.posted.values(), *self._slack.whispered.values()):
+            for message in (*self._slack.posted.values(), *self._slack.ephemeral_messages.values()):
                 if self._seen_edits.get(message["ts"], 0) != message.get("edited"):
                     self._seen_edits[message["ts"]] = message.get("edited")
                     self._unread.append(deepcopy(message))

@@ -101,7 +101,7 @@ def a_real_worker_gets_kill_9(world: World) -> AcceptanceChecks:
     assert settings.anthropic_api_key
     environment = clean_environment() | {
         "WATCHGATE_HOME": str(world.home),
-        "WATCHGATE_GATE_URL": world.desk.url,
+        "WATCHGATE_GATE_URL": world.gate.url,
         "WATCHGATE_ALLOW_NETWORKS": "127.0.0.1/32",
         "ANTHROPIC_API_KEY": settings.anthropic_api_key.get_secret_value(),
         "ANTHROPIC_BASE_URL": settings.anthropic_base_url,

@@ -5,10 +5,9 @@ import os
 from collections.abc import Callable
 from contextlib import ExitStack
 from datetime import datetime
-from functools import cache, partial
+from functools import partial
 from ipaddress import ip_network
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Self, TypeVar
 from unittest.mock import patch
 
@@ -32,6 +31,7 @@ from tests.support.gate import APPROVER, OWNER, GateHarness
 from tests.support.github import GitHubServer
 from tests.support.llm_server import ClaudeServer
 from tests.support.site import Site
+from tests.support.storage import Storage
 from worker.checks.fetch import Fetcher
 from worker.checks.parser_pool import shared_parser_pool
 from worker.checks.recheck import Rechecker
@@ -67,16 +67,13 @@ class World:
         with ExitStack() as stack:
             self.stack, enter = stack, stack.enter_context
             self.shop, self.web, self.elsewhere = (enter(Site()) for _ in range(3))
-            (self.home / "keys").mkdir(mode=0o700)
-            for name, content in _migrated_home_files().items():
-                (self.home / name).write_bytes(content)
             self.hub, self.claude = enter(GitHubServer()), enter(ClaudeServer())
-            self.desk: Any = GateHarness(self.home)
-            self.desk.now = utcnow()
+            self.gate: Any = GateHarness(self.home)
+            self.gate.now = utcnow()
             self.claude.clock = lambda: self.now.timestamp()
             enter(patch.dict(os.environ, self.hub.environment))
-            stack.callback(self.desk.close)
-            self.db = open_main_database(self._database or self.desk.settings.main_database)
+            stack.callback(self.gate.close)
+            self.db = open_main_database(self._database or Storage().main_database(self.home))
             stack.callback(self.db.engine.dispose)
             _disable_fsync(self.db)
             shop = {"kind": "http", "url": self.shop.url("/orders"), "effect": "payment"}
@@ -90,13 +87,13 @@ class World:
 
     def start(self, contract: Contract, script: Script, budgets: dict[str, float] | None = None) -> None:
         self.boot(script, budgets)
-        self.mandate = self.desk.watch(source=TASK_SOURCE, then=None, contract=contract)
+        self.mandate = self.gate.watch(source=TASK_SOURCE, then=None, contract=contract)
         with self.db.write() as session:
             now = self.now
             session.add(Task(mandate=self.mandate.id, owner=OWNER, created_at=now, changed_at=now, due_at=now))
 
     def boot(self, script: Script, budgets: dict[str, float] | None = None) -> None:
-        gate, claude = self.desk, self.claude
+        gate, claude = self.gate, self.claude
         budgets = {"user_per_day": 100, "user_per_month": 100, "workspace_per_day": 100} | (budgets or {})
         gate.config = Config.model_validate({"connections": self.connections, "budgets": budgets})
         gate.restart()
@@ -105,23 +102,27 @@ class World:
         claude.answer = make_responder(script)
         stand_in: dict[str, Any] = {"ANTHROPIC_API_KEY": claude.key, "ANTHROPIC_BASE_URL": claude.url}
         self.settings = Settings() if self.real_model else Settings(**stand_in)
-        self.gate = gate.client("worker")
-        self.reader = TaskReader(Fetcher(self.db, AddressGuard((ip_network("127.0.0.1/32"),)), gate.config, self.gate))
+        self.gate_client = gate.client("worker")
+        self.reader = TaskReader(
+            Fetcher(self.db, AddressGuard((ip_network("127.0.0.1/32"),)), gate.config, self.gate_client)
+        )
         self.stack.callback(self.reader.fetcher.close)
         recheck_task = partial(recheck_task_proposal, self.db, self.reader)
         self.rechecker = Rechecker(
-            self.db, self.gate, self.reader.fetcher, shared_parser_pool(), recheck_task, lambda: self.now
+            self.db, self.gate_client, self.reader.fetcher, shared_parser_pool(), recheck_task, lambda: self.now
         )
         self.executor = Executor(gate.client("executor"), gate.config, gate.settings.public_keys_path, lambda: self.now)
         self.restart()
 
     def restart(self) -> None:
-        models = LlmClient(self.db, self.settings, self.desk.config, lambda: self.now)
-        self.engine = TaskEngine(self.db, self.gate, models, self.reader, self.desk.config, clock=lambda: self.now)
+        models = LlmClient(self.db, self.settings, self.gate.config, lambda: self.now)
+        self.engine = TaskEngine(
+            self.db, self.gate_client, models, self.reader, self.gate.config, clock=lambda: self.now
+        )
 
     @property
     def now(self) -> datetime:
-        now: datetime = self.desk.now
+        now: datetime = self.gate.now
         return now
 
     @property
@@ -140,22 +141,22 @@ class World:
         return [TaskNotice.model_validate(one) for one in told if one.get("about") == about]
 
     def cards(self, state: ProposalState | None = None) -> list[Card]:
-        with self.desk.store.read() as tx:
+        with self.gate.store.read() as tx:
             rows = tx.session.exec(select(ProposalRow).order_by(col(ProposalRow.created_at).desc())).all()
             return [cards.build_card(tx, row) for row in rows if state in (None, row.state)]
 
     def step(self) -> bool:
         """The task's next step if it is due, and all that follows from it at the gate."""
         stepped = self.engine.lease.dispatch(self._deliver, self.now, limit=4)
-        while relay_requests(self.db, self.gate, self.now):
+        while relay_requests(self.db, self.gate_client, self.now):
             pass
         self.execute()
         return stepped
 
     def execute(self) -> None:
-        for asked in rechecks.take_rechecks(self.desk.store):
-            self.gate.rechecked(self.rechecker.recheck(asked))
-        for offer in claims.take_offers(self.desk.store):
+        for asked in rechecks.take_rechecks(self.gate.store):
+            self.gate_client.report_recheck(self.rechecker.recheck(asked))
+        for offer in claims.take_offers(self.gate.store):
             self.executor.execute(offer)
 
     def run(self, until: Callable[[], object] = lambda: False) -> Task:
@@ -169,18 +170,18 @@ class World:
             waits = task.state is TaskState.AWAITING_APPROVAL and self.cards(ProposalState.PENDING)
             if task.due_at is None or ((waits or task.status.question) and self._last_step_at == self.now):
                 return task
-            self.desk.wait(seconds=(task.due_at - self.now).total_seconds())
+            self.gate.wait(seconds=(task.due_at - self.now).total_seconds())
         raise TimeoutError("the task does not come to rest")
 
     def wait(self, **span: float) -> None:
         """Nothing runs meanwhile."""
-        self.desk.wait(**span)
+        self.gate.wait(**span)
 
     def press(self, verb: str = "approve", text: str = "", state: ProposalState = ProposalState.PENDING) -> None:
         """On the latest such card, if there is one."""
         for card in self.cards(state)[:1]:
             self.interventions += 1
-            self.desk.press(card, verb=verb, text=text, recheck=None)
+            self.gate.press(card, verb=verb, text=text, recheck=None)
         self.execute()
         self.wait(seconds=30)
 
@@ -223,14 +224,3 @@ def _disable_fsync(db: Database) -> None:
     if db.is_sqlite:
         db.engine.dispose()
         sa.event.listen(db.engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous=OFF"))
-
-
-@cache
-def _migrated_home_files() -> dict[str, bytes]:
-    """A home with both databases, since migrating takes longer than most scenarios."""
-    with TemporaryDirectory() as folder:
-        gate = GateHarness(Path(folder))
-        open_main_database(gate.settings.main_database).engine.dispose()
-        gate.close()
-        files = [file for file in Path(folder).rglob("*") if file.is_file()]
-        return {str(file.relative_to(folder)): file.read_bytes() for file in files}

@@ -8,19 +8,19 @@ from functools import partial
 import pytest
 from hypothesis import settings
 
-from shared import database
-from tests.support import command_line, schema_cache
+from tests.support import command_line
+from tests.support.approvals import approval_harness
 from tests.support.checker import CheckHarness
 from tests.support.gate import GateHarness
 from tests.support.llm_answers import scripted_judge
 from tests.support.llm_server import ClaudeServer
-from tests.support.servers import Postgres, Redis, Storage
+from tests.support.servers import Postgres, Redis
 from tests.support.site import Site
+from tests.support.storage import Storage
 from tests.support.system import clean_environment, running_system
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-database._upgrade = schema_cache.upgrade
 gc.set_threshold(50_000)
 
 
@@ -73,7 +73,7 @@ def site():
 
 @pytest.fixture
 def gate(tmp_path, storage):
-    with closing(GateHarness(tmp_path, storage.database(tmp_path))) as gate:
+    with closing(GateHarness(tmp_path, storage.gate_database(tmp_path))) as gate:
         yield gate
 
 
@@ -86,7 +86,7 @@ def sqlite_gate(tmp_path):
 
 @pytest.fixture
 def checker(tmp_path, site):
-    with closing(CheckHarness(Storage().database(tmp_path), site)) as checker:
+    with closing(CheckHarness(Storage().main_database(tmp_path), site)) as checker:
         yield checker
 
 
@@ -139,8 +139,30 @@ def claude():
 
 @pytest.fixture
 def any_db_checker(tmp_path, storage, site, claude):
-    with closing(CheckHarness(storage.database(tmp_path), site, claude)) as checker:
+    with closing(CheckHarness(storage.main_database(tmp_path), site, claude)) as checker:
         yield checker
+
+
+@pytest.fixture
+def approvals(tmp_path, site, monkeypatch):
+    with approval_harness(tmp_path, Storage(), site, monkeypatch) as approvals:
+        yield approvals
+
+
+@pytest.fixture
+def any_db_approvals(tmp_path, storage, site, monkeypatch):
+    with approval_harness(tmp_path, storage, site, monkeypatch) as approvals:
+        yield approvals
+
+
+@pytest.fixture
+def approvals_claude(approvals):
+    """A model for `approvals` that suggests the action for every change."""
+    with ClaudeServer() as claude:
+        claude.answer = scripted_judge(tell=True, action="call")
+        approvals.use_model(claude)
+        yield claude
+        assert claude.rejected == []
 
 
 @pytest.fixture

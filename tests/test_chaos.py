@@ -213,7 +213,7 @@ def step():
     tries.release()
     raise OSError("No space left on device")
 
-Life().repeat(step, pause=0)
+Lifecycle().repeat(step, pause=0)
 print([tries.acquire(timeout=5) for _ in range(2)])
 """
     with Path("/dev/full").open("w") as full:

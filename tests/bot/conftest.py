@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.bot import bot_harness
-from tests.support.servers import Storage
+from tests.support.storage import Storage
 
 
 @pytest.fixture

@@ -32,6 +32,7 @@ from tests.support.command_line import run_and_release_lock
 from tests.support.gate import GateHarness
 from tests.support.llm_answers import rss_feed
 from tests.support.servers import free_port
+from tests.support.storage import Storage
 
 PARTS = ["gate.db", "watchgate.db", "keys"]
 
@@ -41,7 +42,7 @@ class Home:
 
     def __init__(self, folder, site):
         self.folder, self.site, self.gate = folder, site, GateHarness(folder)
-        self.settings, self.checker = self.gate.settings, CheckHarness(self.gate.settings.main_database, site)
+        self.settings, self.checker = self.gate.settings, CheckHarness(Storage().main_database(folder), site)
         self.db, self.entries = self.checker.db, ["a"]
         self.checker.serve(rss_feed(*self.entries))
 

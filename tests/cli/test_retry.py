@@ -11,7 +11,7 @@ from shared.tables.watches import ChangeRow
 from tests.support import rows
 from tests.support.bot import bot_harness
 from tests.support.llm_answers import rss_feed, scripted_judge
-from tests.support.servers import Storage
+from tests.support.storage import Storage
 from worker.relay import relay_requests
 
 

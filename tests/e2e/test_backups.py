@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.command_line import run_and_release_lock
 from tests.support.gate import APPROVER
-from tests.support.servers import Storage
+from tests.support.storage import Storage
 from tests.support.system import running_system, visible_text
 
 
@@ -33,7 +33,7 @@ def test_a_restored_backup_repeats_no_action(tmp_path, storage, cli):
         assert (tmp_path / "backup.zip").stat().st_mode & 0o077 == 0
 
         system.slack.press(APPROVER, card, "approve")
-        standing.change(110)
+        standing.change_price(110)
         assert asking.card(saying="Done")
         assert standing.card(1, saying="Done")
         assert "running" in cli(system, "restore", tmp_path / "backup.zip").err
@@ -47,9 +47,9 @@ def test_a_restored_backup_repeats_no_action(tmp_path, storage, cli):
             [("operator",)],
         )
         cli(system, "thaw")
-        assert "already" in asking.whispered(APPROVER, lambda: system.slack.press(APPROVER, card, "approve"))
+        assert "already" in asking.ephemeral_after(APPROVER, lambda: system.slack.press(APPROVER, card, "approve"))
         standing.card(2, saying="without asking")
-        standing.change(110)
+        standing.change_price(110)
         assert "Needs 1 approval" in visible_text(standing.card(3, saying="may have been done already"))
         assert (len(system.site.orders()), cli(system, "ledger", "verify").status) == (2, 0)
         assert len(list(home.glob("before-restore-*/*"))) >= 2

@@ -72,5 +72,5 @@ def test_why_answers_for_an_ended_watch_but_only_to_those_who_could_see_it(llm_s
     slack_channel, elsewhere = llm_system.new_channel(members=[OWNER], private=True), llm_system.new_channel()
     number = slack_channel.watch_price()
     slack_channel.command(f"delete {number}")
-    assert "No more checks: it has ended." in elsewhere.ask(f"why {number}")
-    assert f"There is no watch #{number} among" in elsewhere.ask(f"why {number}", BYSTANDER)
+    assert "No more checks: it has ended." in elsewhere.command(f"why {number}")
+    assert f"There is no watch #{number} among" in elsewhere.command(f"why {number}", BYSTANDER)

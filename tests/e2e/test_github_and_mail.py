@@ -84,10 +84,10 @@ def test_a_newer_mail_in_the_thread_withdraws_the_card(connected_system, slack_c
 
 def test_a_mailbox_is_found_by_its_address_and_shown_in_public_only_after_a_warning(connected_system):
     public = connected_system.new_channel()
-    assert "You may use mail:support" in public.ask("sales@example.com")
-    assert "everybody in the workspace can read" in public.ask(f'{ADDRESS} when contains "refund"')
-    warning = public.answers(OWNER)[-1]
-    assert (public.id in public.ask("list"), public.slack.messages(public.id)) == (False, [])
+    assert "You may use mail:support" in public.command("sales@example.com")
+    assert "everybody in the workspace can read" in public.command(f'{ADDRESS} when contains "refund"')
+    warning = public.ephemerals(OWNER)[-1]
+    assert (public.id in public.command("list"), public.slack.messages(public.id)) == (False, [])
     public.slack.press(OWNER, warning, warning["blocks"][-1]["elements"][0]["action_id"])
     assert "mail:support" in visible_text(public.wait_for_post("notice"))
 

@@ -18,7 +18,7 @@ def test_it_shows_my_watches_and_the_cards_that_wait_for_me_and_its_buttons_work
     card = slack_channel.watch_until_proposed()
     failing.watch_price()
     shared_system.site.serve(failing.path, status=503)
-    failing.ask(f"check {failing.number}")
+    failing.command(f"check {failing.number}")
     eventually(lambda: not shared_system.sql("SELECT 1 FROM parcel WHERE due_at IS NOT NULL", gate=True))
     for user in (OWNER, APPROVER, BYSTANDER):
         slack.open_home(user)

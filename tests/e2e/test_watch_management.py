@@ -51,8 +51,8 @@ def test_a_watch_is_steered_by_name_and_an_edit_keeps_its_history(slack_channel)
     assert "120 → 105" in visible_text(slack_channel.wait_for_post("alert"))
     assert "baseline" in slack_channel.command("show plotter")
     assert 'when below 110 every 5 minutes Europe/Berlin named "Big Plotter"' in slack_channel.command(f"edit {number}")
-    assert "Did you mean “big plotter”" in slack_channel.ask('delete "big ploter"')
-    assert "did not understand “tomorrow”" in slack_channel.ask(f"delete {number} tomorrow")
+    assert "Did you mean “big plotter”" in slack_channel.command('delete "big ploter"')
+    assert "did not understand “tomorrow”" in slack_channel.command(f"delete {number} tomorrow")
     assert "Changed" in slack_channel.command(f"{number} until 03.02.2099")
     assert "Tue 3 February 2099" in visible_text(slack_channel.wait_for_post("notice", 2))
 
@@ -137,7 +137,7 @@ def test_an_outage_pings_in_another_channel_and_its_end_is_told_in_the_thread(pl
 
 def test_a_watch_is_given_only_to_someone_who_could_have_made_it(slack_channel):
     number = slack_channel.watch_price("then call shop")
-    assert "“shop” is not open to U09" in slack_channel.ask(f"give {number} to @bystander")
+    assert "“shop” is not open to U09" in slack_channel.command(f"give {number} to @bystander")
     assert f"@{APPROVER} now owns #{number}" in slack_channel.command(f"give {number} to @approver")
     assert f"for @{APPROVER}" in visible_text(slack_channel.wait_for_post("notice", 1))
 

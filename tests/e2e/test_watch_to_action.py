@@ -107,7 +107,7 @@ def test_a_card_follows_its_source(slack_channel):
 
 def test_a_watch_is_listed_shown_paused_resumed_and_deleted(shared_system, slack_channel):
     number = slack_channel.watch_price("every 2h")
-    assert f"every 2 hours · #{slack_channel.id} · ✅ active" in slack_channel.ask("list")
+    assert f"every 2 hours · #{slack_channel.id} · ✅ active" in slack_channel.command("list")
     assert "baseline" in slack_channel.command(f"Show #{number}")
 
     assert "Paused" in slack_channel.command(f"pause {number}")

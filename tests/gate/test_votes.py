@@ -84,7 +84,9 @@ def test_one_changed_byte_in_the_record_voids_its_votes(gate):
     gate.configure(quorum=2)
     card = gate.propose()
     gate.press(card, APPROVER)
-    changed = card.proposal.model_copy(update={"action": card.proposal.action.edited('{"old": "120", "new": "96"}')})
+    changed = card.proposal.model_copy(
+        update={"action": card.proposal.action.with_edited_text('{"old": "120", "new": "96"}')}
+    )
     with gate.store.db.write() as session:
         session.exec(sa.update(ProposalRow).values(record=changed))
 

@@ -29,7 +29,7 @@ DATABASES = {
 
 @pytest.fixture
 def url(storage, tmp_path):
-    return storage.database(tmp_path)
+    return storage.empty_database(tmp_path)
 
 
 @pytest.mark.parametrize("version_table", DATABASES)
@@ -61,13 +61,14 @@ def test_processes_that_start_together_migrate_once_and_lose_no_update(url):
     script = f"""
 from sqlmodel import select
 from shared.database import insert_new
-from shared.tables import GateRequestRow, open_main_database
+from shared.tables import open_main_database
+from shared.tables.queues import GateRequestRow
 from shared.values import utcnow
 db = open_main_database({url!r})
 for _ in range(50):
     with db.write() as session:
-        insert_new(session, Relay(mandate=1, key="k", lane="1", created_at=utcnow(), due_at=None, request=""))
-        session.exec(select(Relay).with_for_update()).one().failures += 1
+        insert_new(session, GateRequestRow(mandate=1, key="k", lane="1", created_at=utcnow(), due_at=None, request=""))
+        session.exec(select(GateRequestRow).with_for_update()).one().failures += 1
 """
     processes = [subprocess.Popen([sys.executable, "-c", script]) for _ in range(3)]
     assert [process.wait() for process in processes] == [0, 0, 0]

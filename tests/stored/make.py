@@ -28,9 +28,9 @@ def live_a_little(system):
     system.site.serve(judged.path, rss_feed("One"))
     number = judged.watch(f'{judged.url} if "the customer may leave" named "Tickets" every weekday at 9am')
     system.site.serve(judged.path, rss_feed("We are leaving", "Thanks", "One"))
-    judged.ask(f"check {number}")
+    judged.command(f"check {number}")
     judged.press(judged.wait_for_post("alert"), "Useful")
-    judged.ask("digest weekdays at 9am")
+    judged.command("digest weekdays at 9am")
     eventually(lambda: not system.sql("SELECT 1 FROM parcel WHERE due_at IS NOT NULL", gate=True))
     return system.cli("receipt", done.orders()[0].json["id"]).stdout
 

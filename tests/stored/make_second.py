@@ -77,7 +77,7 @@ class Maker:
         return self.watch(name, f'{self.rooms[name].url} select ".price" {clauses}')
 
     def check(self, name):
-        self.rooms[name].ask(f"check {self.watches[name]}")
+        self.rooms[name].command(f"check {self.watches[name]}")
 
     def change_price(self, name):
         self.rooms[name].price(95)
@@ -108,8 +108,8 @@ class Maker:
         for name in ("page", "json"):
             slack_channel = self.rooms[name]
             [*_, alert] = eventually(
-                lambda: [one for one in slack_channel.posted("alert") if "Ignore" in visible_text(one)]
-            )  # noqa: B023
+                lambda: [one for one in slack_channel.posted("alert") if "Ignore" in visible_text(one)]  # noqa: B023
+            )
             [label] = [label for label in buttons(alert) if label.startswith("Ignore")]
             self.slack.press(OWNER, alert, buttons(alert)[label])
             slack_channel.wait_for_post("notice", 1)
@@ -117,10 +117,10 @@ class Maker:
         self.watch("typed", f'{self.rooms["typed"].url} ignore "people are viewing"')
 
     def make_schedules(self):
-        self.watch_price("snoozed").ask(f"snooze {self.watches['snoozed']} 3h")
-        self.watch_price("quiet").ask("quiet 22:00 to 7:00")
+        self.watch_price("snoozed").command(f"snooze {self.watches['snoozed']} 3h")
+        self.watch_price("quiet").command("quiet 22:00 to 7:00")
         self.change_price("quiet")
-        self.rooms["digest"].ask("digest weekdays at 9am")
+        self.rooms["digest"].command("digest weekdays at 9am")
         self.watch_price("digest", "in digest")
         self.change_price("digest")
         self.watch_price("undelivered")
@@ -184,7 +184,7 @@ class Maker:
         self.slack.fail("chat.postMessage", "is_archived", times=10_000)
         self.change_price("undelivered")
         self.change_price("carded")
-        self.rooms["digest"].ask("digest now")
+        self.rooms["digest"].command("digest now")
         self.wait_for_row("digest_page", "failures > 0")
         self.wait_for_row("report", "due_at IS NOT NULL")
         self.wait_for_row("parcel", "failures > 0", gate=True)
@@ -220,7 +220,9 @@ class Maker:
         about = {"at": self.world.clock().isoformat(), "services_changed_at": self.changed_at.isoformat()}
         about |= {"watches": self.watches, "rows": rows}
         (target / "about.json").write_text(json.dumps(about, indent=2) + "\n")
-        drafts = [message for message in self.slack.whispered.values() if "Start this task?" in visible_text(message)]
+        drafts = [
+            message for message in self.slack.ephemeral_messages.values() if "Start this task?" in visible_text(message)
+        ]
         outside = {"slack": list(self.slack.posted.values()), "task_drafts": drafts, "notion": self.notion_writes}
         (target / "outside.json").write_text(json.dumps(outside, separators=(",", ":")) + "\n")
 
@@ -240,7 +242,7 @@ def make(target):
             maker.break_down()
             maker.save(target)
         except AssertionError:
-            for message in [*world.slack.whispered.values(), *world.slack.messages()]:
+            for message in [*world.slack.ephemeral_messages.values(), *world.slack.messages()]:
                 print(message["channel"], visible_text(message))
             raise
         finally:

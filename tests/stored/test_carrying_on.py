@@ -42,7 +42,7 @@ def world(tmp_path_factory):
 
 def restore_surroundings(world):
     world.slack.posted = {message["ts"]: message for message in OUTSIDE["slack"]}
-    world.slack.whispered = {message["ts"]: message for message in OUTSIDE["task_drafts"]}
+    world.slack.ephemeral_messages = {message["ts"]: message for message in OUTSIDE["task_drafts"]}
     world.change_services(datetime.fromisoformat(ABOUT["services_changed_at"]))
     world.hub.now = world.clock().replace(microsecond=0)
     headers = {"Authorization": "Bearer ntn_write", "Notion-Version": "2025-09-03", "Content-Type": "application/json"}
@@ -58,7 +58,7 @@ def restore_surroundings(world):
 
 
 def check(world, name):
-    return world.rooms[name].ask(f"check {ABOUT['watches'][name]}")
+    return world.rooms[name].command(f"check {ABOUT['watches'][name]}")
 
 
 def new_messages(slack_channel, kind):

@@ -66,7 +66,7 @@ def test_every_row_is_read(name, store, tmp_path):
     unpack(name, tmp_path)
     stored = {table: number for table, number in count_rows(HERE / name / store.file).items() if number}
     assert stored
-    with store.opened(f"sqlite:///{tmp_path / store.file}") as db, db.engine.connect() as connection:
+    with store.open_migrated(f"sqlite:///{tmp_path / store.file}") as db, db.engine.connect() as connection:
         read = {table: len(connection.execute(store.metadata.tables[table].select()).all()) for table in stored}
     assert read == stored
 

@@ -25,8 +25,8 @@ from tests.support.llm_answers import request_data, scripted_judge
 from tests.support.llm_server import ClaudeServer
 from tests.support.mail import ENVIRONMENT, MailServers, make_email
 from tests.support.notion import NotionServer, queue, workspace
-from tests.support.servers import Storage
 from tests.support.site import Site
+from tests.support.storage import Storage
 from tests.support.system import EVERYONE, WATCHGATE, SlackChannel, System
 from tests.support.waiting import eventually
 

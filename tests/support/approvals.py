@@ -32,6 +32,12 @@ class ApprovalHarness:
         bot.slack.add_user(SECOND_APPROVER, "second")
         self.configure()
 
+    def add_connection(self, name, **settings):
+        connections = Config.model_validate({"connections": {name: settings}}).connections
+        for config in (self.gate.config, self.checker.config):
+            config.connections.update(connections)
+        self._start_executor()
+
     def configure(self, **policy):
         endpoint = {"kind": "http", "url": self.site.url("/orders"), "users": "everyone", "approvers": [APPROVER]}
         connections = {
@@ -48,9 +54,11 @@ class ApprovalHarness:
         self.rechecker = Rechecker(
             self.bot.db, self.worker_client, self.checker.fetcher, InlineReaders(), recheck_task, self.bot.clock
         )
-        self.executor = Executor(
-            self.gate.client("executor"), config, self.gate.settings.public_keys_path, self.bot.clock
-        )
+        self._start_executor()
+
+    def _start_executor(self):
+        gate = self.gate
+        self.executor = Executor(gate.client("executor"), gate.config, gate.settings.public_keys_path, self.bot.clock)
 
     def use_model(self, claude):
         self.checker.settings = Settings(ANTHROPIC_API_KEY=claude.key, ANTHROPIC_BASE_URL=claude.url)
@@ -93,7 +101,7 @@ class ApprovalHarness:
             self.gate.wait()
             self.execute()
             for asked in rechecks.take_rechecks(self.gate.store):
-                self.worker_client.rechecked(self.rechecker.recheck(asked))
+                self.worker_client.report_recheck(self.rechecker.recheck(asked))
             self.execute()
         self.deliver()
 

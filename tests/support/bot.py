@@ -131,9 +131,9 @@ def bot_harness(folder, storage, site, monkeypatch):
     slack.add_channel("C02", "leads", members=[OWNER], private=True)
     with (
         slack.serving(),
-        closing(GateHarness(folder, storage.database(folder / "gate"))) as gate,
+        closing(GateHarness(folder, storage.gate_database(folder))) as gate,
         gate.serving(),
-        closing(CheckHarness(storage.database(folder), site)) as checker,
+        closing(CheckHarness(storage.main_database(folder), site)) as checker,
     ):
         yield BotHarness(gate, checker, slack, monkeypatch)
     assert [refusal for refusal in slack.refusals if "invalid" in refusal[1]] == []

@@ -13,6 +13,7 @@ from shared.reading.errors import SourceError
 from shared.tables.watches import CheckRow
 from tests.support.checker import CheckHarness
 from tests.support.site import Site
+from tests.support.storage import Storage
 from tests.support.waiting import eventually
 from worker.checks.parser_pool import cpu_time_limit
 from worker.limited_process import CpuTimeExceeded, ForkServer, LimitedProcess
@@ -36,7 +37,7 @@ def measure_check(shape, units):
     with (
         TemporaryDirectory() as folder,
         Site() as site,
-        closing(CheckHarness(f"sqlite:///{folder}/db", site, readers=_MeasuringReaders(weighed))) as checker,
+        closing(CheckHarness(Storage().main_database(folder), site, readers=_MeasuringReaders(weighed))) as checker,
     ):
         checker.add(shape.clauses)
         sizes = []

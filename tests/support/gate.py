@@ -21,6 +21,7 @@ from shared.protocol.messages import DeliveryReport, DeliveryResult, GateNotice,
 from shared.protocol.proposals import ButtonPress, Draft, Evidence, RecheckResult, Withdrawal
 from shared.settings import Settings
 from shared.watches import AllowedAction, Spec
+from tests.support.storage import Storage
 
 OWNER, APPROVER, SECOND_APPROVER, BYSTANDER = "U01", "U02", "U03", "U09"
 SHOP = {
@@ -41,7 +42,7 @@ def as_person(who):
 
 class GateHarness:
     def __init__(self, home, database=None):
-        self.settings = Settings(home=home, gate_database_url=database)
+        self.settings = Settings(home=home, gate_database_url=database or Storage().gate_database(home))
         self.now = datetime(2027, 3, 22, 9, tzinfo=UTC)
         self.keys = (f"key{number}" for number in itertools.count())
         self.store = None

@@ -89,10 +89,10 @@ class Postgres:
     def url(self, name):
         return f"postgresql://test@127.0.0.1:{self.port}/{name}"
 
-    def new_database(self):
+    def new_database(self, template="template1"):
         name = f"db{next(self.names)}"
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self.url(name)
 
     def _is_ready(self):
@@ -157,20 +157,3 @@ class Redis:
 
     def new_database(self):
         return f"redis://127.0.0.1:{self.port}/{next(self.numbers)}"
-
-
-class Storage:
-    def __init__(self, postgres=None, redis=None):
-        self.postgres, self.redis = postgres, redis
-
-    def database(self, folder):
-        return self.postgres.new_database() if self.postgres else f"sqlite:///{folder}/test.db"
-
-    def environment(self):
-        if not self.postgres:
-            return {}
-        return {
-            "WATCHGATE_DATABASE_URL": self.postgres.new_database(),
-            "WATCHGATE_GATE_DATABASE_URL": self.postgres.new_database(),
-            "WATCHGATE_REDIS_URL": self.redis.new_database(),
-        }

@@ -16,15 +16,14 @@ import psutil
 import sqlalchemy as sa
 
 from bot.slack.manifest import SCOPES
-from gate.tables import open_gate_database
 from playground.slack import FakeSlack
 from shared.database import Database
-from shared.tables import open_main_database
 from tests.support.gate import APPROVER, BYSTANDER, OWNER, SECOND_APPROVER
 from tests.support.llm_server import ClaudeServer
 from tests.support.notion import NotionServer
-from tests.support.servers import Storage, free_port
+from tests.support.servers import free_port
 from tests.support.site import Site
+from tests.support.storage import Storage
 from tests.support.waiting import eventually
 
 WATCHGATE = str(Path(sys.executable).with_name("watchgate"))
@@ -166,11 +165,11 @@ class System:
         except httpx.TransportError:
             return False
 
-    def database(self, gate=False, opener=Database):
+    def database(self, gate=False):
         variable, file = (
             ("WATCHGATE_GATE_DATABASE_URL", "gate.db") if gate else ("WATCHGATE_DATABASE_URL", "watchgate.db")
         )
-        return opener(self.env.get(variable, f"sqlite:///{self.home / file}"))
+        return Database(self.env.get(variable, f"sqlite:///{self.home / file}"))
 
     def sql(self, statement, gate=False, **values):
         db = self.database(gate)
@@ -271,8 +270,9 @@ def configured_system(home, storage=None, socket_mode=False, program=WATCHGATE):
 def running_system(*args, env=None, **options):
     with configured_system(*args, **options) as system:
         system.env |= env or {}
-        for db in (system.database(opener=open_main_database), system.database(gate=True, opener=open_gate_database)):
-            db.engine.dispose()  # migrated here, where that is quicker
+        if "WATCHGATE_DATABASE_URL" not in system.env:  # copying a template is quicker than migrating
+            Storage().main_database(system.home)
+            Storage().gate_database(system.home)
         system.start()
         yield system
         assert "Traceback" not in system.log()

@@ -171,14 +171,14 @@ def task_harness(folder, storage):
     with (
         slack.serving(),
         ClaudeServer() as claude,
-        LlmHarness(storage.database(folder), claude) as llm,
-        closing(GateHarness(folder, storage.database(folder / "gate"))) as gate,
+        LlmHarness(storage.main_database(folder), claude) as llm,
+        closing(GateHarness(folder, storage.gate_database(folder))) as gate,
     ):
         gate.config, gate.now = Config.model_validate({"connections": CONNECTIONS}), utcnow()
         gate.restart()
         with gate.serving():
-            slack_channel = TaskHarness(gate, slack, llm)
-            bolt = create_bolt_app(slack_channel.services, slack_channel.inbox, slack.signing_secret)
-            with serve_in_thread(create_web_app(bolt, slack_channel.db, None, None), sock):
-                yield slack_channel
+            task_ui = TaskHarness(gate, slack, llm)
+            bolt = create_bolt_app(task_ui.services, task_ui.inbox, slack.signing_secret)
+            with serve_in_thread(create_web_app(bolt, task_ui.db, None, None), sock):
+                yield task_ui
     assert ([one for one in slack.refusals if "invalid" in one[1] or "long" in one[1]], claude.rejected) == ([], [])

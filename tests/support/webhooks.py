@@ -109,6 +109,6 @@ class WebhookHarness:
 def webhook_harness(storage, home, monkeypatch):
     for name, value in SECRETS.items():
         monkeypatch.setenv(name, value)
-    webhooks = WebhookHarness(storage.database(home), home)
+    webhooks = WebhookHarness(storage.main_database(home), home)
     yield webhooks
     webhooks.db.engine.dispose()

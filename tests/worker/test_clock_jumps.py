@@ -22,7 +22,7 @@ YEAR, HOURS = timedelta(days=365), timedelta(hours=3)
 
 @pytest.fixture
 def checker(tmp_path, storage, site):
-    with closing(CheckHarness(storage.database(tmp_path), site)) as checker:
+    with closing(CheckHarness(storage.main_database(tmp_path), site)) as checker:
         yield checker
 
 

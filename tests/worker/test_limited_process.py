@@ -87,7 +87,7 @@ def test_past_a_limit_the_call_fails_and_the_next_one_works(process, parsers):
 def test_the_processes_of_a_killed_worker_end_with_it(parsers, tmp_path):
     script = f"""import sys; sys.path.append("{tmp_path}"); import functools, sample_parsers
 from worker.limited_process import LimitedProcess, ForkServer
-BoundedProcess(ForkServer()).call(functools.partial(sample_parsers.linger, "{tmp_path}/started"), 100)"""
+LimitedProcess(ForkServer()).call(functools.partial(sample_parsers.linger, "{tmp_path}/started"), 100)"""
     with subprocess.Popen([sys.executable, "-c", script]) as worker:
         eventually((tmp_path / "started").exists)
         descendants = psutil.Process(worker.pid).children(recursive=True)

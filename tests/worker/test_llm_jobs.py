@@ -11,6 +11,7 @@ from shared.tables.watches import ChangeRow
 from tests.support.checker import CheckHarness
 from tests.support.llm_answers import rss_feed, scripted_judge
 from tests.support.llm_server import ClaudeServer
+from tests.support.storage import Storage
 from worker.llm_jobs import run_next_job
 
 TRANSLATION = TranslationRequest(user="U01", text="tell me about example.com", today="Monday 2027-03-22")
@@ -25,7 +26,7 @@ def claude():
 
 @pytest.fixture
 def checker(tmp_path, site, claude):
-    with closing(CheckHarness(f"sqlite:///{tmp_path}/test.db", site, claude)) as checker:
+    with closing(CheckHarness(Storage().main_database(tmp_path), site, claude)) as checker:
         yield checker
 
 

@@ -33,13 +33,13 @@ def test_neither_the_list_nor_the_digest_is_green_during_an_outage(bot):
     bot.checker.serve('{"status": "down"}', 503)
     bot.wait(minutes=6)
     bot.run()
-    assert "🔴 not OK since Mon 22 Mar 10:06 CET" in bot.ask("list")
+    assert "🔴 not OK since Mon 22 Mar 10:06 CET" in bot.command("list")
     bot.command("digest daily")
     assert "has not been OK since Mon 22 Mar 10:06 CET" in bot.digest(days=1)
     bot.checker.serve('{"status": "ok"}')
     bot.wait(days=3)
     assert "is OK again after 4 days" in visible_text(bot.run())
-    assert "✅ active" in bot.ask("list")
+    assert "✅ active" in bot.command("list")
 
 
 @pytest.mark.parametrize(
@@ -82,14 +82,14 @@ def test_the_feed_of_a_status_page_tells_each_update_of_an_incident_in_one_threa
 def test_a_price_is_followed_further_down_and_its_limit_is_moved_by_name(bot):
     bot.watch('below 1.299,00 € named "Laser printer"', price="1.349,00 €")
     [alert] = bot.change_price("1.289,00 €")
-    assert "🔔 condition met since" in bot.ask("list")
+    assert "🔔 condition met since" in bot.command("list")
     bot.command(button(alert, "Tell me each further drop"))
     bot.run()
-    assert "1.289,00 € → 1.249,00 €" in visible_text(bot.change("1.249,00 €"))
+    assert "1.289,00 € → 1.249,00 €" in visible_text(bot.change_price("1.249,00 €"))
 
     bot.command("change the printer one to 1.200")
     bot.command("change my laser printer watch to every 2h")
-    assert "when drops below 1200 EUR · every 2 hours" in bot.ask("list")
+    assert "when drops below 1200 EUR · every 2 hours" in bot.command("list")
     bot.command("edit 1 any change")
     with pytest.raises(UserError, match="no limit to move"):
         bot.command("edit 1 to 1250")

@@ -231,7 +231,7 @@ def test_a_migrated_rule_is_shown_as_exact_and_stays_so_until_it_is_typed_again(
     with bot.db.write() as session:
         watch = session.get_one(Watch, 1)
         watch.spec = watch.spec.model_copy(update={"ignore": ("^count$",)})
-    assert "Ignores: exactly “count”" in bot.ask("show 1")
+    assert "Ignores: exactly “count”" in bot.command("show 1")
 
     bot.command("edit 1 every 5m")
     assert bot.checker.watch_row.spec.ignore == bot.services.gate.get_mandate(1).spec.ignore == ("^count$",)

@@ -419,7 +419,7 @@ def test_home_shows_a_card_of_mail_in_an_opened_channel_only_once_that_is_allowe
 
 def test_a_channel_that_was_open_while_the_clock_was_ahead_is_looked_at_again(slack_ui):
     watch, audiences = slack_ui.import_watch(MAIL_SPEC), slack_ui.bot.services.audiences
-    sources = audiences.sources(watch, Consent())
+    sources = audiences.all_private_sources(watch, Consent())
     open_up(slack_ui, "public")
     slack_ui.bot.wait(days=1)
     assert audiences.needing_consent(sources, "C02", Consent(), {})

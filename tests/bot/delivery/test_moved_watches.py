@@ -59,7 +59,7 @@ def test_a_move_with_the_same_source_keeps_the_history(bot):
     bot.change_price(95)
     bot.wait(minutes=1)
     bot.command("edit 1 in <#C01>")
-    assert "120 → 95" in bot.ask("why 1")
+    assert "120 → 95" in bot.command("why 1")
 
 
 def test_no_check_of_the_old_source_falls_between_the_gates_record_of_the_move_and_the_edit(bot, monkeypatch):

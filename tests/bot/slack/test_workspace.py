@@ -72,19 +72,19 @@ def test_an_answer_that_slack_will_not_draw_arrives_as_text(slack, workspace):
 
 
 def test_a_channel_is_unseen_only_where_slack_says_so(slack, workspace):
-    assert [workspace.channel(one).joined for one in ("C01", "C02", "C03", "C04")] == [True, True, False, False]
+    assert [workspace.fetch_channel(one).joined for one in ("C01", "C02", "C03", "C04")] == [True, True, False, False]
     slack.fail("conversations.info", "team_added_to_org")
     with pytest.raises(SlackUnavailable):
-        workspace.channel("C01")
+        workspace.fetch_channel("C01")
     slack.bots[slack.bot_token].scopes.remove("groups:read")
     with pytest.raises(UserError, match=r"\(missing_scope\). Tell the operator"):
-        workspace.channel("C02")
+        workspace.fetch_channel("C02")
 
 
 @pytest.mark.parametrize("state", ["ext_shared", "pending_ext_shared"])
 def test_a_channel_is_external_from_the_invitation_on(slack, workspace, state):
     setattr(slack.channels["C02"], state, True)
-    assert workspace.channel("C02") == Channel(joined=True, external=True, private=True)
+    assert workspace.fetch_channel("C02") == Channel(joined=True, external=True, private=True)
 
 
 @pytest.mark.parametrize(

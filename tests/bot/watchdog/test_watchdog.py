@@ -33,6 +33,7 @@ from shared.values import utcnow
 from tests.support import rows
 from tests.support.gate import OWNER
 from tests.support.servers import free_port
+from tests.support.storage import Storage
 from tests.support.storage_faults import disk_full, read_only, unreachable
 from tests.support.system import visible_text
 from worker.checks.dispatch import dispatch_batch
@@ -97,7 +98,7 @@ def monitoring(sqlite_gate, tmp_path):
     with ExitStack() as stack:
         stack.enter_context(slack.serving())
         stack.enter_context(sqlite_gate.serving())
-        yield WatchdogHarness(sqlite_gate, open_main_database(f"sqlite:///{tmp_path}/main.db"), slack)
+        yield WatchdogHarness(sqlite_gate, open_main_database(Storage().main_database(tmp_path)), slack)
 
 
 @pytest.mark.parametrize("process", ["worker", "gate", "executor"])

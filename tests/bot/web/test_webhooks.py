@@ -12,7 +12,7 @@ from cli.environments import check_credentials, process_environment
 from shared.config import Config
 from shared.errors import UserError
 from shared.tables.watches import ReceivedWebhook, Watch
-from tests.support.servers import Storage
+from tests.support.storage import Storage
 from tests.support.webhooks import (
     BOARD,
     CARD,

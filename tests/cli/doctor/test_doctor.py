@@ -19,6 +19,7 @@ from tests.support.github import GitHubServer
 from tests.support.mail import ENVIRONMENT, MailServers
 from tests.support.notion import NotionServer
 from tests.support.servers import free_port, require_program
+from tests.support.storage import Storage
 
 
 @pytest.fixture
@@ -106,7 +107,7 @@ def test_a_process_that_runs_apart_is_not_blamed_for_what_the_others_hold(
 
 def test_a_worker_must_live_chromium_start_and_the_version_be_known(doctor, tmp_path):
     require_program("chromium")
-    db = open_main_database(f"sqlite:///{tmp_path}/watchgate.db")
+    db = open_main_database(Storage().main_database(tmp_path))
     assert verdicts(doctor(), "main database", "worker", "chromium") == ["ok", "FAIL", "skip"]
     needy = rows.watch(1, utcnow(), spec=Spec(source="https://app.example", browser=True))
     rows.store(db, needy, Heartbeat(worker="one", at=utcnow()))
@@ -207,7 +208,7 @@ def test_a_gate_that_runs_apart_needs_no_main_database(doctor, sqlite_gate, gate
 
 def test_overdue_work_and_a_mismatch_are_named(doctor, sqlite_gate, tmp_path):
     sqlite_gate.watch()
-    with open_main_database(f"sqlite:///{tmp_path}/watchgate.db") as db:
+    with open_main_database(Storage().main_database(tmp_path)) as db:
         assert "watchgate reconcile" in doctor()["pairing"]
         earlier = utcnow() - timedelta(minutes=7)
         rows.store(db, rows.watch(1, earlier, due_at=utcnow() + timedelta(minutes=1), lease="of a stuck worker"))

@@ -19,118 +19,118 @@ def ticket(length):
     return text, f"<rss><channel><item><guid>1</guid><description>{text}</description></item></channel></rss>"
 
 
-def thread_of_card(system):
-    [card] = messages_of_kind("card", system.bot.slack.messages())
+def thread_of_card(approvals):
+    [card] = messages_of_kind("card", approvals.bot.slack.messages())
     return [
-        message for message in system.bot.slack.messages() if message.get("thread_ts") == card["ts"] != message["ts"]
+        message for message in approvals.bot.slack.messages() if message.get("thread_ts") == card["ts"] != message["ts"]
     ]
 
 
 @pytest.mark.parametrize("length", [2000, 20_000])
-def test_a_call_carries_the_whole_text_and_people_see_all_of_it(any_db_system, length):
+def test_a_call_carries_the_whole_text_and_people_see_all_of_it(any_db_approvals, length):
     text, body = ticket(length)
-    any_db_system.watch("then call log", rss_feed())
-    any_db_system.check(body)
-    parts = [message["blocks"][0]["elements"][1]["elements"][0]["text"] for message in thread_of_card(any_db_system)]
-    assert text in any_db_system.posted_cards()[0] + "".join(parts)
-    assert "Approve" in any_db_system.posted_cards()[0]
-    assert ("Edit" in any_db_system.posted_cards()[0]) == (not parts)
-    any_db_system.press()
-    [order] = any_db_system.site.orders()
+    any_db_approvals.watch("then call log", rss_feed())
+    any_db_approvals.check(body)
+    parts = [message["blocks"][0]["elements"][1]["elements"][0]["text"] for message in thread_of_card(any_db_approvals)]
+    assert text in any_db_approvals.posted_cards()[0] + "".join(parts)
+    assert "Approve" in any_db_approvals.posted_cards()[0]
+    assert ("Edit" in any_db_approvals.posted_cards()[0]) == (not parts)
+    any_db_approvals.press()
+    [order] = any_db_approvals.site.orders()
     assert order.json["payload"]["new"].endswith(text)
     if parts:
         assert json.loads("".join(parts)) == order.json["payload"]
 
 
-def test_a_long_action_has_no_buttons_until_its_thread_is_complete(system):
-    system.watch("then call log", rss_feed())
-    system.check(ticket(7000)[1], relayed=False)
-    system.relay()
+def test_a_long_action_has_no_buttons_until_its_thread_is_complete(approvals):
+    approvals.watch("then call log", rss_feed())
+    approvals.check(ticket(7000)[1], relayed=False)
+    approvals.relay()
     for _ in range(3):  # the card, and two of its three parts
-        [parcel] = system.bot.services.gate.take_messages(0)
-        system.bot.deliverer._deliver_gate_message(parcel)
-        assert "Approve" not in system.posted_cards()[0]
+        [parcel] = approvals.bot.services.gate.take_messages(0)
+        approvals.bot.deliverer._deliver_gate_message(parcel)
+        assert "Approve" not in approvals.posted_cards()[0]
         with pytest.raises(UserError, match="still being posted"):
-            system.press()
-    system.deliver()
-    assert "part 3 of 3" in visible_text(thread_of_card(system)[-1])
-    assert "Approve" in system.posted_cards()[0]
+            approvals.press()
+    approvals.deliver()
+    assert "part 3 of 3" in visible_text(thread_of_card(approvals)[-1])
+    assert "Approve" in approvals.posted_cards()[0]
 
 
 @pytest.mark.parametrize("length", [30_000, 900_000])
-def test_a_text_past_the_limit_is_refused_aloud_and_never_cut(system, length):
-    system.watch("then call log", rss_feed())
-    system.check(ticket(length)[1])
-    assert system.cards() == []
-    assert "longer than the limit of 24,000 characters" in system.notices()
-    assert "word0 word1" in system.notices()
+def test_a_text_past_the_limit_is_refused_aloud_and_never_cut(approvals, length):
+    approvals.watch("then call log", rss_feed())
+    approvals.check(ticket(length)[1])
+    assert approvals.cards() == []
+    assert "longer than the limit of 24,000 characters" in approvals.notices()
+    assert "word0 word1" in approvals.notices()
 
 
-def five_cards_with_room_for_two(system):
-    system.configure(cards_per_day=2)
-    system.watch("then call log", rss_feed())
-    system.check(rss_feed(*"ABCDE"))
-    assert len(system.posted_cards()) == 2
+def five_cards_with_room_for_two(approvals):
+    approvals.configure(cards_per_day=2)
+    approvals.watch("then call log", rss_feed())
+    approvals.check(rss_feed(*"ABCDE"))
+    assert len(approvals.posted_cards()) == 2
 
 
 @pytest.mark.parametrize("command", ["delete 1", 'edit 1 when contains "sale"'])
-def test_queued_cards_are_not_posted_when_they_are_withdrawn(system, command):
-    five_cards_with_room_for_two(system)
-    system.bot.command(command)
-    system.run()
-    assert set(system.states()) == {ProposalState.WITHDRAWN}
-    assert len(system.posted_cards()) == 2
+def test_queued_cards_are_not_posted_when_they_are_withdrawn(approvals, command):
+    five_cards_with_room_for_two(approvals)
+    approvals.bot.command(command)
+    approvals.run()
+    assert set(approvals.states()) == {ProposalState.WITHDRAWN}
+    assert len(approvals.posted_cards()) == 2
 
 
-def test_proposing_again_and_asking_for_a_standing_permission_pass_the_cap(system):
-    five_cards_with_room_for_two(system)
-    system.site.serve("/orders", "", 400)
-    first = system.press(card=system.cards()[0])
-    assert system.press("again", card=first).state is ProposalState.QUEUED
-    system.watch("every 2h then call audit")
-    assert system.states()[-1] is ProposalState.QUEUED
-    assert len(system.posted_cards()) == 2
+def test_proposing_again_and_asking_for_a_standing_permission_pass_the_cap(approvals):
+    five_cards_with_room_for_two(approvals)
+    approvals.site.serve("/orders", "", 400)
+    first = approvals.press(card=approvals.cards()[0])
+    assert approvals.press("again", card=first).state is ProposalState.QUEUED
+    approvals.watch("every 2h then call audit")
+    assert approvals.states()[-1] is ProposalState.QUEUED
+    assert len(approvals.posted_cards()) == 2
 
 
-def test_a_waiting_card_shows_a_freeze_and_its_end(system):
-    system.watch_price("when below 100 then call shop")
-    system.check(95)
-    system.gate.freeze()
-    system.deliver()
-    assert "Watchgate is frozen" in system.posted_cards()[0]
-    system.gate.freeze(False)
-    system.deliver()
-    assert "frozen" not in system.posted_cards()[0]
+def test_a_waiting_card_shows_a_freeze_and_its_end(approvals):
+    approvals.watch_price("when below 100 then call shop")
+    approvals.check(95)
+    approvals.gate.freeze()
+    approvals.deliver()
+    assert "Watchgate is frozen" in approvals.posted_cards()[0]
+    approvals.gate.freeze(False)
+    approvals.deliver()
+    assert "frozen" not in approvals.posted_cards()[0]
 
 
-def test_an_owner_who_is_no_approver_is_told_just_that(system):
-    system.watch_price("when below 100 then call shop")
-    system.check(95)
+def test_an_owner_who_is_no_approver_is_told_just_that(approvals):
+    approvals.watch_price("when below 100 then call shop")
+    approvals.check(95)
     with pytest.raises(UserError, match="not an approver of the connection “shop”"):
-        system.press(who=OWNER)
+        approvals.press(who=OWNER)
 
 
-def test_an_old_card_keeps_its_source_when_the_watch_gets_another(system):
-    system.watch_price("when below 100 then call shop")
-    system.check(95)
-    system.bot.command(f"edit 1 {system.site.price('/secret-plans', 500)}")
-    system.run()
-    [card] = system.posted_cards()
+def test_an_old_card_keeps_its_source_when_the_watch_gets_another(approvals):
+    approvals.watch_price("when below 100 then call shop")
+    approvals.check(95)
+    approvals.bot.command(f"edit 1 {approvals.site.price('/secret-plans', 500)}")
+    approvals.run()
+    [card] = approvals.posted_cards()
     assert "Withdrawn" in card
     assert "secret-plans" not in card
 
 
-def test_a_grant_that_was_signed_while_the_clock_was_ahead_is_carried_out(system):
-    system.watch_price("when below 100 then call shop")
-    system.check(95)
-    system.bot.wait(days=2)
-    system.press(run=False)
-    repair = ClockRepair(system.gate.store)
-    system.bot.wait(days=-2)
+def test_a_grant_that_was_signed_while_the_clock_was_ahead_is_carried_out(approvals):
+    approvals.watch_price("when below 100 then call shop")
+    approvals.check(95)
+    approvals.bot.wait(days=2)
+    approvals.press(run=False)
+    repair = ClockRepair(approvals.gate.store)
+    approvals.bot.wait(days=-2)
     repair.repair_waits()
-    system.run()
-    assert system.orders() == ["95"]
-    assert "Done" in system.posted_cards()[0]
+    approvals.run()
+    assert approvals.orders() == ["95"]
+    assert "Done" in approvals.posted_cards()[0]
 
 
 LONG_TEXTS = {
@@ -140,47 +140,47 @@ LONG_TEXTS = {
 }
 
 
-@pytest.mark.usefixtures("claude")
+@pytest.mark.usefixtures("approvals_claude")
 @pytest.mark.parametrize("rule", ["", 'if "it matters"'])
 @pytest.mark.parametrize("length", [2000, 40_000])
 @pytest.mark.parametrize("kind", LONG_TEXTS)
-def test_an_edit_at_the_end_of_a_long_text_is_sent_whole_or_refused(system, kind, length, rule):
+def test_an_edit_at_the_end_of_a_long_text_is_sent_whole_or_refused(approvals, kind, length, rule):
     (document, media_type), text = LONG_TEXTS[kind], ticket(length)[0]
     headers = {"Content-Type": media_type}
-    system.watch(f"{rule} then call log", document.format(f"{text} for 30 days"), **headers)
-    system.check(document.format(f"{text} for 90 days"), **headers)
+    approvals.watch(f"{rule} then call log", document.format(f"{text} for 30 days"), **headers)
+    approvals.check(document.format(f"{text} for 90 days"), **headers)
     if length > 24_000:
-        assert system.cards() == []
-        assert "longer than the limit of 24,000 characters" in system.notices()
+        assert approvals.cards() == []
+        assert "longer than the limit of 24,000 characters" in approvals.notices()
     else:
-        assert "90 days" in system.cards()[0].proposal.evidence.new
-        system.press()
-        [order] = system.orders()
+        assert "90 days" in approvals.cards()[0].proposal.evidence.new
+        approvals.press()
+        [order] = approvals.orders()
         assert order.endswith(f"{text} for 90 days")
 
 
-def unknown_order(system):
-    system.watch_price("when below 100 then call shop")
-    system.check(95)
-    system.site.serve("/orders", "", 303)
-    card = system.press()
+def unknown_order(approvals):
+    approvals.watch_price("when below 100 then call shop")
+    approvals.check(95)
+    approvals.site.serve("/orders", "", 303)
+    card = approvals.press()
     assert card.state is ProposalState.UNKNOWN
     return card
 
 
 @pytest.mark.parametrize("settled", [False, True])
-def test_the_card_after_an_unknown_outcome_warns_of_it_until_that_is_settled(system, settled):
-    first = unknown_order(system)
+def test_the_card_after_an_unknown_outcome_warns_of_it_until_that_is_settled(approvals, settled):
+    first = unknown_order(approvals)
     if settled:
-        system.press("not_happened")
-    again = system.press("again")
+        approvals.press("not_happened")
+    again = approvals.press("again")
     assert again.state is ProposalState.PENDING
     assert (f"the outcome of proposal {first.proposal.id}" in visible_text(vars(render_card(again)))) is not settled
 
 
-def test_an_unknown_outcome_can_be_settled_as_not_done_after_the_price_has_moved(system):
-    unknown_order(system)
-    system.check(300)
-    card = system.press("not_happened")
+def test_an_unknown_outcome_can_be_settled_as_not_done_after_the_price_has_moved(approvals):
+    unknown_order(approvals)
+    approvals.check(300)
+    card = approvals.press("not_happened")
     assert (card.state, card.can_propose_again) == (ProposalState.NOT_DONE, False)
     assert "Not done. Confirmed by" in visible_text(vars(render_card(card)))

@@ -4,7 +4,6 @@ from pkgutil import resolve_name
 
 import pytest
 
-from shared.config import Config
 from shared.integrations.mail.reader import polling
 from shared.protocol.proposals import ProposalState
 from shared.registry import INTEGRATIONS
@@ -17,18 +16,16 @@ pytest_plugins = ["tests.support.mail"]
 
 
 @pytest.fixture
-def start_watch(system, monkeypatch):
+def start_watch(approvals, monkeypatch):
     """Starts a watch through a connection with these settings, in a private channel."""
 
     def start(settings, sentence):
         monkeypatch.setattr(resolve_name(INTEGRATIONS[settings["kind"]].reader), "request_interval", 0)
-        connections = Config.model_validate({"connections": {"source": settings}}).connections
-        for config in (system.gate.config, system.checker.config):
-            config.connections.update(connections)
-        system.bot.command(sentence)
-        system.run()
+        approvals.add_connection("source", **settings)
+        approvals.bot.command(sentence)
+        approvals.run()
 
-    system.bot.slack.channels["C01"].private = True
+    approvals.bot.slack.channels["C01"].private = True
     return start
 
 
@@ -56,18 +53,18 @@ def board(notion):
     return notion.board()
 
 
-def only_card(system):
-    system.check()
-    [card] = system.cards()
+def only_card(approvals):
+    approvals.check()
+    [card] = approvals.cards()
     assert card.state is ProposalState.PENDING
     return card
 
 
-def assert_stopped(system, card, cause):
-    card = system.press(card=card)
+def assert_stopped(approvals, card, cause):
+    card = approvals.press(card=card)
     assert card.state is ProposalState.NOT_DONE
     assert cause in card.cause
-    assert system.orders() == []
+    assert approvals.orders() == []
 
 
 def move_all(account, folder):
@@ -78,17 +75,17 @@ def move_all(account, folder):
 
 
 @pytest.mark.parametrize("headers", [{}, {"message_id": None}])
-def test_a_mail_is_acted_on_while_it_is_there_and_not_once_it_is_deleted(system, start_watch, account, headers):
+def test_a_mail_is_acted_on_while_it_is_there_and_not_once_it_is_deleted(approvals, start_watch, account, headers):
     start_watch(account.settings(), "mail:source then call shop")
     account.deliver(make_email("First", "One", **headers), make_email("Second", "Two", **headers))
-    system.check()
-    first, second = system.cards()
+    approvals.check()
+    first, second = approvals.cards()
     with account.imap() as imap:
         imap.select_folder("INBOX")
         imap.delete_messages(imap.search()[:1])
         imap.expunge()
-    assert_stopped(system, first, "Gone: Jane Doe")
-    assert system.press(card=second).state is ProposalState.DONE
+    assert_stopped(approvals, first, "Gone: Jane Doe")
+    assert approvals.press(card=second).state is ProposalState.DONE
 
 
 @pytest.mark.parametrize(
@@ -100,42 +97,44 @@ def test_a_mail_is_acted_on_while_it_is_there_and_not_once_it_is_deleted(system,
         ("Archive", ["INBOX"], ProposalState.NOT_DONE),
     ],
 )
-def test_a_moved_mail_counts_where_it_can_be_found_outside_the_trash(system, start_watch, account, folder, only, state):
+def test_a_moved_mail_counts_where_it_can_be_found_outside_the_trash(
+    approvals, start_watch, account, folder, only, state
+):
     start_watch(account.settings(only=only), "mail:source then call shop")
     account.deliver(make_email())
-    only_card(system)
+    only_card(approvals)
     move_all(account, folder)
-    assert system.press().state is state
+    assert approvals.press().state is state
 
 
-def test_a_follow_up_behind_a_flood_of_mails_is_waited_for(system, start_watch, account, monkeypatch):
+def test_a_follow_up_behind_a_flood_of_mails_is_waited_for(approvals, start_watch, account, monkeypatch):
     monkeypatch.setattr(polling, "MAX_MESSAGES_PER_POLL", 2)
     start_watch(account.settings(), "mail:source then call shop")
     order = account.deliver(make_email("Ten lamps, please.", "Order"))
-    card = only_card(system)
+    card = only_card(approvals)
     account.deliver(*(make_email(subject=f"Other {number}") for number in range(5)))
     account.deliver(make_email("Never mind.", "Order", replying_to=order))
-    assert system.press(card=card).state is ProposalState.NOT_DONE
-    assert system.orders() == []
+    assert approvals.press(card=card).state is ProposalState.NOT_DONE
+    assert approvals.orders() == []
 
 
-def test_a_follow_up_without_the_word_gets_no_card_of_its_own(system, start_watch, account):
+def test_a_follow_up_without_the_word_gets_no_card_of_its_own(approvals, start_watch, account):
     start_watch(account.settings(), 'mail:source when contains "lamps" then call shop')
     order = account.deliver(make_email("Ten lamps, please.", "Order"))
-    card = only_card(system)
+    card = only_card(approvals)
     account.deliver(make_email("Never mind.", "Order", replying_to=order))
-    assert_stopped(system, card, "Never mind.")
-    assert system.pending_evidence() == []
+    assert_stopped(approvals, card, "Never mind.")
+    assert approvals.pending_evidence() == []
 
 
-def test_a_mail_that_the_fresh_check_saw_first_still_gets_its_card(system, start_watch, account):
+def test_a_mail_that_the_fresh_check_saw_first_still_gets_its_card(approvals, start_watch, account):
     start_watch(account.settings(), "mail:source then call shop")
     account.deliver(make_email("First", "One"))
-    only_card(system)
+    only_card(approvals)
     account.deliver(make_email("Second", "Two"))
-    assert system.press().state is ProposalState.DONE
-    system.check()
-    [waiting] = system.pending_evidence()
+    assert approvals.press().state is ProposalState.DONE
+    approvals.check()
+    [waiting] = approvals.pending_evidence()
     assert "Second" in waiting
 
 
@@ -150,49 +149,49 @@ def test_a_mail_that_the_fresh_check_saw_first_still_gets_its_card(system, start
     ],
 )
 def test_an_issue_that_no_longer_supports_its_card_is_not_acted_on(
-    system, start_watch, github_server, repo, clauses, happen, cause
+    approvals, start_watch, github_server, repo, clauses, happen, cause
 ):
     start_watch(github_server.connection(), f"github:acme/proxy issues {clauses} then call log")
     issue = repo.open("Lamps", "Order ten.", labels=["bug"])
-    card = only_card(system)
+    card = only_card(approvals)
     happen(issue, github_server)
-    assert_stopped(system, card, cause)
+    assert_stopped(approvals, card, cause)
 
 
 def test_an_issue_is_acted_on_after_a_rename_and_a_comment_and_other_news_is_not_lost(
-    system, start_watch, github_server, repo
+    approvals, start_watch, github_server, repo
 ):
     start_watch(github_server.connection(), "github:acme/proxy issues then call shop")
     issue = repo.open("Lamps", "Order ten.")
-    only_card(system)
+    only_card(approvals)
     issue.comment("Me too"), issue.label("bug"), repo.rename("acme/gateway"), repo.open("Desks")
-    assert system.press().state is ProposalState.DONE
-    system.check()
-    [waiting] = system.pending_evidence()
+    assert approvals.press().state is ProposalState.DONE
+    approvals.check()
+    [waiting] = approvals.pending_evidence()
     assert "Desks" in waiting
 
 
 @pytest.mark.parametrize("checked", [False, True])
 def test_a_payment_for_an_edited_issue_gets_a_new_card_though_edits_are_not_watched(
-    system, start_watch, github_server, repo, checked
+    approvals, start_watch, github_server, repo, checked
 ):
     start_watch(github_server.connection(), "github:acme/proxy issues then call shop")
     issue = repo.open("Lamps", "Order ten.")
-    card = only_card(system)
+    card = only_card(approvals)
     issue.edit(body="Order two.")
     if checked:
-        system.check()
-    assert_stopped(system, card, "Order two.")
-    assert system.press().state is ProposalState.DONE
-    assert system.orders() == ["#1 Lamps: Issue by alice\nOrder two."]
+        approvals.check()
+    assert_stopped(approvals, card, "Order two.")
+    assert approvals.press().state is ProposalState.DONE
+    assert approvals.orders() == ["#1 Lamps: Issue by alice\nOrder two."]
 
 
-def test_a_record_of_an_edited_issue_is_made_and_shows_the_edit(system, start_watch, github_server, repo):
+def test_a_record_of_an_edited_issue_is_made_and_shows_the_edit(approvals, start_watch, github_server, repo):
     start_watch(github_server.connection(), "github:acme/proxy issues then call log")
     issue = repo.open("Lamps", "Order ten.")
-    only_card(system)
+    only_card(approvals)
     issue.edit(body="Order ten, please.")
-    card = system.press()
+    card = approvals.press()
     assert card.state is ProposalState.DONE
     assert "please" in card.latest.text
 
@@ -205,13 +204,13 @@ def test_a_record_of_an_edited_issue_is_made_and_shows_the_edit(system, start_wa
         (lambda comment: comment.edit("Order none."), ProposalState.NOT_DONE),
     ],
 )
-def test_a_comment_is_acted_on_only_as_the_card_shows_it(system, start_watch, github_server, repo, happen, state):
+def test_a_comment_is_acted_on_only_as_the_card_shows_it(approvals, start_watch, github_server, repo, happen, state):
     issue = repo.open("Lamps")
     start_watch(github_server.connection(), "github:acme/proxy#1 then call shop")
     comment = issue.comment("Order ten.")
-    card = only_card(system)
+    card = only_card(approvals)
     happen(comment)
-    assert system.press(card=card).state is state
+    assert approvals.press(card=card).state is state
 
 
 @pytest.mark.parametrize(
@@ -223,71 +222,73 @@ def test_a_comment_is_acted_on_only_as_the_card_shows_it(system, start_watch, gi
         (lambda proxy: setattr(proxy.releases[0], "body", "Do not use."), ProposalState.NOT_DONE),
     ],
 )
-def test_a_release_is_acted_on_only_as_the_card_shows_it(system, start_watch, github_server, repo, happen, state):
+def test_a_release_is_acted_on_only_as_the_card_shows_it(approvals, start_watch, github_server, repo, happen, state):
     start_watch(github_server.connection(), "github:acme/proxy releases then call shop")
     repo.release("v1", "Faster.")
-    card = only_card(system)
+    card = only_card(approvals)
     happen(repo)
-    assert system.press(card=card).state is state
+    assert approvals.press(card=card).state is state
 
 
 @pytest.mark.parametrize("request_", ["/issues?", "/issues/1"])
-def test_a_rate_limit_is_waited_for(system, start_watch, github_server, repo, request_):
+def test_a_rate_limit_is_waited_for(approvals, start_watch, github_server, repo, request_):
     start_watch(github_server.connection(), "github:acme/proxy issues then call shop")
     repo.open("Lamps")
-    card = only_card(system)
+    card = only_card(approvals)
     github_server.secondary_rate_limit(retry_after=120, on=request_)
-    assert system.press().state is ProposalState.GRANTED
-    system.wait(seconds=100)
-    assert system.orders() == []
-    system.wait(seconds=30)
-    assert system.gate.card(card).state is ProposalState.DONE
+    assert approvals.press().state is ProposalState.GRANTED
+    approvals.wait(seconds=100)
+    assert approvals.orders() == []
+    approvals.wait(seconds=30)
+    assert approvals.gate.card(card).state is ProposalState.DONE
 
 
 @pytest.mark.parametrize("cards", [0, 100])  # a large board is not listed whole at each check
-def test_a_trashed_notion_card_is_not_acted_on(system, start_watch, notion, board, cards):
+def test_a_trashed_notion_card_is_not_acted_on(approvals, start_watch, notion, board, cards):
     for number in range(cards):
         board.add(f"Old {number}")
     start_watch(notion.connection(), f"{board.link} then call log")
     page = board.add("Lamps")
-    card = only_card(system)
+    card = only_card(approvals)
     page.trash()
-    assert_stopped(system, card, "Gone")
+    assert_stopped(approvals, card, "Gone")
 
 
-def test_a_notion_card_that_moved_back_is_not_acted_on_and_one_that_stayed_is(system, start_watch, notion, board):
+def test_a_notion_card_that_moved_back_is_not_acted_on_and_one_that_stayed_is(approvals, start_watch, notion, board):
     back, staying = board.add("Back", Stage="Doing"), board.add("Staying", Stage="Doing")
     start_watch(notion.connection(), f'{board.link} when moves to "blocked" then call shop')
     back.edit(Stage="Blocked 🚧"), staying.edit(Stage="Blocked 🚧")
-    system.check()
-    cards = {card.proposal.evidence.new.partition(":")[0]: card for card in system.cards()}
+    approvals.check()
+    cards = {card.proposal.evidence.new.partition(":")[0]: card for card in approvals.cards()}
     back.edit(Stage="Doing"), staying.edit(Priority="High")
-    assert_stopped(system, cards["Back"], "Doing")
-    assert system.press(card=cards["Staying"]).state is ProposalState.DONE
+    assert_stopped(approvals, cards["Back"], "Doing")
+    assert approvals.press(card=cards["Staying"]).state is ProposalState.DONE
 
 
 @pytest.mark.parametrize(("stage", "state"), [("Doing", ProposalState.DONE), ("Shipped", ProposalState.NOT_DONE)])
-def test_a_notion_card_that_was_finished_is_no_longer_overdue(system, start_watch, notion, board, stage, state):
+def test_a_notion_card_that_was_finished_is_no_longer_overdue(approvals, start_watch, notion, board, stage, state):
     start_watch(notion.connection(), f"{board.link} when overdue then call log")
     page = board.add("Lamps", Due="2020-01-01")
-    only_card(system)
+    only_card(approvals)
     page.edit(Stage=stage)
-    assert system.press().state is state
+    assert approvals.press().state is state
 
 
-def test_a_payment_for_a_new_notion_card_needs_its_unwatched_columns_unchanged_too(system, start_watch, notion, board):
+def test_a_payment_for_a_new_notion_card_needs_its_unwatched_columns_unchanged_too(
+    approvals, start_watch, notion, board
+):
     start_watch(notion.connection(), f'{board.link} select "Stage" then call shop')
     page = board.add("Lamps", Notes="Ten", Owner=[notion.user(f"P{number}") for number in range(26)])
-    card = only_card(system)
+    card = only_card(approvals)
     page.edit(Notes="Two")
-    assert_stopped(system, card, "The source changed again")
-    assert system.press().state is ProposalState.DONE
-    assert "Notes: Two" in system.orders()[0]
+    assert_stopped(approvals, card, "The source changed again")
+    assert approvals.press().state is ProposalState.DONE
+    assert "Notes: Two" in approvals.orders()[0]
 
 
-def test_a_line_of_a_notion_page_is_acted_on(system, start_watch, notion):
+def test_a_line_of_a_notion_page_is_acted_on(approvals, start_watch, notion):
     page = notion.page("Orders")
     start_watch(notion.connection(), f"{page.link} then call shop")
     page.write("Ten lamps")
-    only_card(system)
-    assert system.press().state is ProposalState.DONE
+    only_card(approvals)
+    assert approvals.press().state is ProposalState.DONE

@@ -34,70 +34,70 @@ LISTS = pytest.mark.parametrize(
 OLD = ("a", 10), ("b", 20)
 
 
-def card_for_new_item(system, render, clauses, headers, connection="shop"):
-    system.watch(f"{clauses} then call {connection}", render(*OLD), **headers)
-    system.check(render(*OLD, ("c", 95)), **headers)
-    assert system.states() == [ProposalState.PENDING]
+def card_for_new_item(approvals, render, clauses, headers, connection="shop"):
+    approvals.watch(f"{clauses} then call {connection}", render(*OLD), **headers)
+    approvals.check(render(*OLD, ("c", 95)), **headers)
+    assert approvals.states() == [ProposalState.PENDING]
 
 
 @LISTS
-def test_an_item_that_is_still_there_is_acted_on_though_others_changed(system, render, clauses, headers):
-    card_for_new_item(system, render, clauses, headers)
-    system.checker.serve(render(("c", 95), ("a", 11), ("d", 1)), **headers)
-    assert system.press().state is ProposalState.DONE
+def test_an_item_that_is_still_there_is_acted_on_though_others_changed(approvals, render, clauses, headers):
+    card_for_new_item(approvals, render, clauses, headers)
+    approvals.checker.serve(render(("c", 95), ("a", 11), ("d", 1)), **headers)
+    assert approvals.press().state is ProposalState.DONE
 
 
 @LISTS
 @pytest.mark.parametrize("checked", [False, True])
-def test_an_item_that_is_gone_is_not_acted_on(system, render, clauses, headers, checked):
-    card_for_new_item(system, render, clauses, headers)
-    card = system.cards()[0]
-    system.checker.serve(render(*OLD), **headers)
+def test_an_item_that_is_gone_is_not_acted_on(approvals, render, clauses, headers, checked):
+    card_for_new_item(approvals, render, clauses, headers)
+    card = approvals.cards()[0]
+    approvals.checker.serve(render(*OLD), **headers)
     if checked:
-        system.check()
-    if system.gate.card(card).state is ProposalState.PENDING:
-        assert "Gone" in system.press(card=card).cause
-    assert system.gate.card(card).state in (ProposalState.NOT_DONE, ProposalState.REPLACED)
-    assert system.orders() == []
+        approvals.check()
+    if approvals.gate.card(card).state is ProposalState.PENDING:
+        assert "Gone" in approvals.press(card=card).cause
+    assert approvals.gate.card(card).state in (ProposalState.NOT_DONE, ProposalState.REPLACED)
+    assert approvals.orders() == []
 
 
 @LISTS
-def test_an_item_whose_price_changed_is_not_paid_for_and_gets_a_new_card(system, render, clauses, headers):
-    card_for_new_item(system, render, clauses, headers)
-    system.checker.serve(render(*OLD, ("c", 150)), **headers)
-    assert system.press().state is ProposalState.NOT_DONE
-    system.check()
-    [waiting] = system.pending_evidence()
+def test_an_item_whose_price_changed_is_not_paid_for_and_gets_a_new_card(approvals, render, clauses, headers):
+    card_for_new_item(approvals, render, clauses, headers)
+    approvals.checker.serve(render(*OLD, ("c", 150)), **headers)
+    assert approvals.press().state is ProposalState.NOT_DONE
+    approvals.check()
+    [waiting] = approvals.pending_evidence()
     assert "150" in waiting
-    assert system.orders() == []
+    assert approvals.orders() == []
 
 
 @pytest.mark.parametrize(("render", "headers"), [(listing, {}), (table, CSV)])
-def test_a_record_of_a_new_item_is_kept_though_a_field_moved(system, render, headers):
-    card_for_new_item(system, render, "new only", headers, "log")
-    system.checker.serve(render(*OLD, ("c", 96)), **headers)
-    card = system.press()
+def test_a_record_of_a_new_item_is_kept_though_a_field_moved(approvals, render, headers):
+    card_for_new_item(approvals, render, "new only", headers, "log")
+    approvals.checker.serve(render(*OLD, ("c", 96)), **headers)
+    card = approvals.press()
     assert card.state is ProposalState.DONE
     assert "96" in card.latest.text
 
 
-def test_an_edit_beside_the_matching_words_keeps_the_card_and_their_going_withdraws_it(system):
+def test_an_edit_beside_the_matching_words_keeps_the_card_and_their_going_withdraws_it(approvals):
     def alerts(state, value):
         return json.dumps([{"id": "disk", "state": state, "value": value}])
 
-    system.watch('by "id" when contains "firing" then call log', alerts("ok", 1))
-    system.check(alerts("firing", 900))
-    system.check(alerts("firing", 901))
-    assert system.states() == [ProposalState.PENDING]
-    assert "901" in system.cards()[0].latest.text
-    system.check(alerts("ok", 901))
-    assert system.states() == [ProposalState.WITHDRAWN]
+    approvals.watch('by "id" when contains "firing" then call log', alerts("ok", 1))
+    approvals.check(alerts("firing", 900))
+    approvals.check(alerts("firing", 901))
+    assert approvals.states() == [ProposalState.PENDING]
+    assert "901" in approvals.cards()[0].latest.text
+    approvals.check(alerts("ok", 901))
+    assert approvals.states() == [ProposalState.WITHDRAWN]
 
 
-def test_all_changed_fields_of_an_item_are_in_its_one_card(system):
-    system.watch('by "id" then call log', '[{"id": 1, "size": "S", "colour": "red"}]')
-    system.check('[{"id": 1, "size": "L", "colour": "blue"}]')
-    [waiting] = system.pending_evidence()
+def test_all_changed_fields_of_an_item_are_in_its_one_card(approvals):
+    approvals.watch('by "id" then call log', '[{"id": 1, "size": "S", "colour": "red"}]')
+    approvals.check('[{"id": 1, "size": "L", "colour": "blue"}]')
+    [waiting] = approvals.pending_evidence()
     assert "L" in waiting
     assert "blue" in waiting
 
@@ -114,82 +114,82 @@ def test_all_changed_fields_of_an_item_are_in_its_one_card(system):
     ],
 )
 @pytest.mark.parametrize("order", [1, -1])
-def test_an_item_that_scrolled_out_of_a_feed_is_not_gone_but_a_removed_one_is(system, later, outcome, order):
-    system.watch("then call log", rss_feed(*("Two", "One")[::order]))
-    system.check(rss_feed(*("Sale", "Two", "One")[::order]))
-    card = system.cards()[0]
-    system.check(rss_feed(*later[::order]))
-    assert system.press(card=card).state is outcome
+def test_an_item_that_scrolled_out_of_a_feed_is_not_gone_but_a_removed_one_is(approvals, later, outcome, order):
+    approvals.watch("then call log", rss_feed(*("Two", "One")[::order]))
+    approvals.check(rss_feed(*("Sale", "Two", "One")[::order]))
+    card = approvals.cards()[0]
+    approvals.check(rss_feed(*later[::order]))
+    assert approvals.press(card=card).state is outcome
 
 
-def test_a_withdrawal_does_not_wait_behind_drafts(system, monkeypatch):
+def test_a_withdrawal_does_not_wait_behind_drafts(approvals, monkeypatch):
     monkeypatch.setattr(drafts, "MAX_OPEN_PROPOSALS", 2)
-    system.watch('by "id" when contains "sale" then call shop', listing(("a", "dear")))
-    system.check(listing(("a", "dear"), *((id_, "sale") for id_ in "bcde")))
-    assert system.states() == [ProposalState.PENDING, ProposalState.PENDING]
-    system.check(listing(("a", "dear"), ("b", "dear"), ("c", "sale"), ("d", "dear"), ("e", "sale")))
-    system.wait(seconds=20)
-    assert system.states() == [ProposalState.WITHDRAWN, ProposalState.PENDING, ProposalState.PENDING]
-    assert [card.proposal.evidence.new.count("id: e") for card in system.cards()] == [0, 0, 1]
-    assert "I made no card, since it has changed again" in system.notices()
+    approvals.watch('by "id" when contains "sale" then call shop', listing(("a", "dear")))
+    approvals.check(listing(("a", "dear"), *((id_, "sale") for id_ in "bcde")))
+    assert approvals.states() == [ProposalState.PENDING, ProposalState.PENDING]
+    approvals.check(listing(("a", "dear"), ("b", "dear"), ("c", "sale"), ("d", "dear"), ("e", "sale")))
+    approvals.wait(seconds=20)
+    assert approvals.states() == [ProposalState.WITHDRAWN, ProposalState.PENDING, ProposalState.PENDING]
+    assert [card.proposal.evidence.new.count("id: e") for card in approvals.cards()] == [0, 0, 1]
+    assert "I made no card, since it has changed again" in approvals.notices()
 
 
-def test_a_replayed_draft_makes_no_card_after_a_later_check(system):
-    system.watch('by "id" when contains "sale" then call shop', listing(("a", "dear")))
-    system.check(listing(("a", "sale")), relayed=False)
-    with system.bot.db.write() as session:
-        for row in system.checker.all_rows(GateRequestRow):
+def test_a_replayed_draft_makes_no_card_after_a_later_check(approvals):
+    approvals.watch('by "id" when contains "sale" then call shop', listing(("a", "dear")))
+    approvals.check(listing(("a", "sale")), relayed=False)
+    with approvals.bot.db.write() as session:
+        for row in approvals.checker.all_rows(GateRequestRow):
             session.get_one(GateRequestRow, row.id).sqlmodel_update({"due_at": None, "error": "refused"})
-    system.check(listing(("a", "dear")))
-    with system.bot.db.write() as session:
-        for row in system.checker.all_rows(GateRequestRow):
-            session.get_one(GateRequestRow, row.id).due_at = system.bot.now if row.error else None
-    system.run()
-    assert system.cards() == []
+    approvals.check(listing(("a", "dear")))
+    with approvals.bot.db.write() as session:
+        for row in approvals.checker.all_rows(GateRequestRow):
+            session.get_one(GateRequestRow, row.id).due_at = approvals.bot.now if row.error else None
+    approvals.run()
+    assert approvals.cards() == []
 
 
-def test_a_draft_of_the_earlier_source_makes_no_card_after_an_edit(system):
-    system.watch_price("when below 100 then call shop")
-    system.check(95, relayed=False)
-    system.bot.command(f"edit 1 {system.site.price('/other', 500)}")
-    system.run()
-    assert system.cards() == []
+def test_a_draft_of_the_earlier_source_makes_no_card_after_an_edit(approvals):
+    approvals.watch_price("when below 100 then call shop")
+    approvals.check(95, relayed=False)
+    approvals.bot.command(f"edit 1 {approvals.site.price('/other', 500)}")
+    approvals.run()
+    assert approvals.cards() == []
 
 
-@pytest.mark.usefixtures("claude")
+@pytest.mark.usefixtures("approvals_claude")
 @pytest.mark.parametrize(("connection", "waiting"), [("shop", "89"), ("log", "92")])
-def test_a_judged_card_follows_a_price_that_stays_below(system, connection, waiting):
-    system.watch_price(f"{JUDGED} {connection}")
-    system.check(92)
-    system.check(89)
-    assert system.pending_evidence() == [waiting]
-    assert "89" in system.posted_cards()[-1]
-    assert system.press().state is ProposalState.DONE
+def test_a_judged_card_follows_a_price_that_stays_below(approvals, connection, waiting):
+    approvals.watch_price(f"{JUDGED} {connection}")
+    approvals.check(92)
+    approvals.check(89)
+    assert approvals.pending_evidence() == [waiting]
+    assert "89" in approvals.posted_cards()[-1]
+    assert approvals.press().state is ProposalState.DONE
 
 
-@pytest.mark.usefixtures("claude")
+@pytest.mark.usefixtures("approvals_claude")
 @pytest.mark.parametrize(("later", "waiting"), [(300, []), (89, ["89"])])
-def test_a_slow_verdict_makes_no_card_from_an_overtaken_price(system, monkeypatch, later, waiting):
-    system.watch_price(f"{JUDGED} shop")
+def test_a_slow_verdict_makes_no_card_from_an_overtaken_price(approvals, monkeypatch, later, waiting):
+    approvals.watch_price(f"{JUDGED} shop")
     with monkeypatch.context() as slow:
         slow.setattr(JudgeLease, "dispatch", lambda *_, **__: False)
-        system.check(95)
-        system.check(later)
-    system.run()
-    assert system.pending_evidence() == waiting
-    assert len(system.cards()) == len(waiting)
-    assert ("I made no card" in system.notices()) == (not waiting)
+        approvals.check(95)
+        approvals.check(later)
+    approvals.run()
+    assert approvals.pending_evidence() == waiting
+    assert len(approvals.cards()) == len(waiting)
+    assert ("I made no card" in approvals.notices()) == (not waiting)
 
 
-def test_watchgate_retry_makes_no_card_from_a_change_that_was_overtaken(system, claude):
-    system.watch_price(f"{JUDGED} shop")
-    sensible, claude.answer = claude.answer, lambda _: {"items": [], "open_points": []}
-    system.check(95)
+def test_watchgate_retry_makes_no_card_from_a_change_that_was_overtaken(approvals, approvals_claude):
+    approvals.watch_price(f"{JUDGED} shop")
+    sensible, approvals_claude.answer = approvals_claude.answer, lambda _: {"items": [], "open_points": []}
+    approvals.check(95)
     for _ in range(4):
-        system.wait(hours=1)
-    system.check(300)
-    claude.answer = sensible
-    assert retry_dead_letters(system.bot.db, ["change-1"], False, system.bot.now) == 0
-    system.run()
-    assert system.cards() == []
-    assert "I made no card" in system.notices()
+        approvals.wait(hours=1)
+    approvals.check(300)
+    approvals_claude.answer = sensible
+    assert retry_dead_letters(approvals.bot.db, ["change-1"], False, approvals.bot.now) == 0
+    approvals.run()
+    assert approvals.cards() == []
+    assert "I made no card" in approvals.notices()

@@ -6,7 +6,7 @@ from shared.protocol.proposals import ProposalState
 from tests.support.llm_answers import rss_feed
 from worker.judging.runner import JudgeLease
 
-pytestmark = pytest.mark.usefixtures("claude")
+pytestmark = pytest.mark.usefixtures("approvals_claude")
 
 JUDGED = 'if "it is an offer" then call shop'
 
@@ -47,42 +47,45 @@ OFFERS = {
 
 @pytest.mark.parametrize("kind", OFFERS)
 @pytest.mark.parametrize("over", [False, True])
-def test_a_change_is_acted_on_only_while_the_source_still_says_it(system, kind, over):
+def test_a_change_is_acted_on_only_while_the_source_still_says_it(approvals, kind, over):
     before, offer, elsewhere, ended = OFFERS[kind]
     headers = {
         "Content-Type": {"i": "text/csv", "a": "text/plain", "<": "text/html"}.get(before[0], "application/json")
     }
-    system.watch(JUDGED, before, **headers)
-    system.check(offer, **headers)
-    [card] = system.cards()
-    system.checker.serve(ended if over else elsewhere, **headers)
-    assert system.press(card=card).state is (ProposalState.NOT_DONE if over else ProposalState.DONE)
+    approvals.watch(JUDGED, before, **headers)
+    approvals.check(offer, **headers)
+    [card] = approvals.cards()
+    approvals.checker.serve(ended if over else elsewhere, **headers)
+    assert approvals.press(card=card).state is (ProposalState.NOT_DONE if over else ProposalState.DONE)
 
 
-def test_each_line_that_is_gone_has_its_own_card_until_it_is_back(system):
-    system.watch(JUDGED, page("Lamp", "No lamps left", "Desk", "No desks left", "Imprint"))
-    system.check(page("Lamp", "Desk", "Imprint"))
-    assert system.states() == [ProposalState.PENDING, ProposalState.PENDING]
-    system.checker.serve(page("Lamp", "No lamps left", "Desk", "Imprint"))
-    assert [system.press(card=card).state for card in system.cards()] == [ProposalState.NOT_DONE, ProposalState.DONE]
+def test_each_line_that_is_gone_has_its_own_card_until_it_is_back(approvals):
+    approvals.watch(JUDGED, page("Lamp", "No lamps left", "Desk", "No desks left", "Imprint"))
+    approvals.check(page("Lamp", "Desk", "Imprint"))
+    assert approvals.states() == [ProposalState.PENDING, ProposalState.PENDING]
+    approvals.checker.serve(page("Lamp", "No lamps left", "Desk", "Imprint"))
+    assert [approvals.press(card=card).state for card in approvals.cards()] == [
+        ProposalState.NOT_DONE,
+        ProposalState.DONE,
+    ]
 
 
 @pytest.mark.parametrize("paused", [False, True])
-def test_a_change_of_the_earlier_source_is_told_and_gets_no_card(system, monkeypatch, paused):
-    system.watch(JUDGED, rss_feed("One"))
-    system.site.serve("/other", rss_feed("Two"))
+def test_a_change_of_the_earlier_source_is_told_and_gets_no_card(approvals, monkeypatch, paused):
+    approvals.watch(JUDGED, rss_feed("One"))
+    approvals.site.serve("/other", rss_feed("Two"))
     with monkeypatch.context() as slow:
         slow.setattr(JudgeLease, "dispatch", lambda *_, **__: False)
-        system.check(rss_feed("Sale", "One"))
+        approvals.check(rss_feed("Sale", "One"))
         if paused:
-            system.bot.command("pause 1")
-        system.bot.command(f"edit 1 {system.site.url('/other')}")
-        system.run()
+            approvals.bot.command("pause 1")
+        approvals.bot.command(f"edit 1 {approvals.site.url('/other')}")
+        approvals.run()
     if paused:
-        system.bot.command("resume 1")
-    system.run()
-    assert system.cards() == []
-    assert "Sale" in str(system.bot.slack.messages())
-    system.site.serve("/other", rss_feed("Offer", "Two"))
-    system.check()
-    assert system.pending_evidence() == ["Offer"]
+        approvals.bot.command("resume 1")
+    approvals.run()
+    assert approvals.cards() == []
+    assert "Sale" in str(approvals.bot.slack.messages())
+    approvals.site.serve("/other", rss_feed("Offer", "Two"))
+    approvals.check()
+    assert approvals.pending_evidence() == ["Offer"]

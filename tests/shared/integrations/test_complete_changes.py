@@ -14,6 +14,7 @@ from tests.support.github import GitHubServer
 from tests.support.mail import make_email
 from tests.support.notion.watcher import running_notion
 from tests.support.notion.workspace import TASK_COLUMNS
+from tests.support.storage import Storage
 
 pytest_plugins = ["tests.support.mail"]
 
@@ -69,7 +70,7 @@ def start_watch(request, tmp_path, site, monkeypatch):
     source, connection, add = request.getfixturevalue(request.param)
     monkeypatch.setattr(resolve_name(INTEGRATIONS[request.param].reader), "request_interval", 0)
     shop = {"kind": "http", "url": site.url("/orders"), "users": "everyone", "approvers": "owner"}
-    checker = CheckHarness(f"sqlite:///{tmp_path}/main.db", site, connections={"source": connection, "shop": shop})
+    checker = CheckHarness(Storage().main_database(tmp_path), site, connections={"source": connection, "shop": shop})
 
     def start(clauses):
         checker.add(clauses, url=source)

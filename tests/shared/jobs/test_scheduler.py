@@ -10,7 +10,7 @@ from shared.values import utcnow
 
 
 def test_only_the_loop_whose_work_is_due_is_woken(storage, tmp_path, monkeypatch):
-    db, life, now = open_main_database(storage.database(tmp_path)), Lifecycle(), utcnow()
+    db, life, now = open_main_database(storage.main_database(tmp_path)), Lifecycle(), utcnow()
     monkeypatch.setattr(life, "repeat", lambda *_, **__: threading.Event())
     looking = poller.Scheduler(life, db)
     relaying, delivering = (looking.repeat(print, first_due_query(table.due_at)) for table in (GateRequestRow, Outbox))

@@ -1,6 +1,5 @@
 """A board's queue with the real gate, executor and task engine, in this process and on a clock that the test moves."""
 
-import itertools
 from contextlib import closing, contextmanager
 from datetime import timedelta
 from functools import partial
@@ -168,7 +167,8 @@ class QueueHarness:
 
     def recheck(self):
         return [
-            self.gate_client.rechecked(self.rechecker.recheck(one)) for one in rechecks.take_rechecks(self.gate.store)
+            self.gate_client.report_recheck(self.rechecker.recheck(one))
+            for one in rechecks.take_rechecks(self.gate.store)
         ]
 
     def execute(self):
@@ -211,15 +211,16 @@ class QueueHarness:
 @contextmanager
 def queue_harness(home, storage, monkeypatch, **settings):
     monkeypatch.setattr(NotionReader, "request_interval", 0)
-    databases = (storage.database(home / str(number)) for number in itertools.count())
     with (
-        closing(GateHarness(home, next(databases))) as gate,
+        closing(GateHarness(home, storage.gate_database(home))) as gate,
         running_notion(monkeypatch, lambda: gate.now) as notion,
         ClaudeServer() as claude,
         Site() as site,
     ):
         config = {"connections": {"notion": notion.connection(approvers=[APPROVER], **settings)}}
-        with closing(CheckHarness(next(databases), site, claude, policy={"cards_per_day": 1000}, **config)) as checker:
+        with closing(
+            CheckHarness(storage.main_database(home), site, claude, policy={"cards_per_day": 1000}, **config)
+        ) as checker:
             # A check wakes its queue by the real clock, which must not be ahead of this one.
             gate.now = checker.now = utcnow().replace(hour=9, minute=0, second=0, microsecond=0) + timedelta(days=2)
             gate.config, claude.answer = checker.config, scripted_task_model

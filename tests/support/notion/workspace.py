@@ -64,7 +64,7 @@ class NotionObject:
         self.children = []
         self.touch(by)
         self.creator, self.created = self.editor, self.edited
-        workspace.things[self.id] = self
+        workspace.objects[self.id] = self
         if parent:
             parent.children.append(self)
 

@@ -17,7 +17,7 @@ from worker.web.client import MAX_REQUESTS_PER_HOST
 
 @pytest.fixture
 def checker(tmp_path, storage, site):
-    with closing(CheckHarness(storage.database(tmp_path), site)) as checker:
+    with closing(CheckHarness(storage.main_database(tmp_path), site)) as checker:
         checker.serve("<p>one</p>")
         yield checker
 

@@ -4,11 +4,12 @@ from datetime import timedelta
 from shared.jobs.poller import POLL_INTERVAL
 from tests.support.checker import CheckHarness
 from tests.support.site import Site
+from tests.support.storage import Storage
 from worker.checks.dispatch import Dispatcher
 
 
 def test_watches_that_come_due_within_a_tick_make_one_batch(tmp_path):
-    with Site() as site, closing(CheckHarness(f"sqlite:///{tmp_path}/test.db", site)) as checker:
+    with Site() as site, closing(CheckHarness(Storage().main_database(tmp_path), site)) as checker:
         batches = []
         dispatcher = Dispatcher(checker.db, lambda ids, _: batches.append(ids), lambda: checker.now)
         for _ in range(9):

@@ -9,7 +9,7 @@ from shared.tables.watches import ChangeRow
 from tests.support.bot import bot_harness
 from tests.support.check_cost import database_size
 from tests.support.documents import DOCUMENT_SHAPES, records
-from tests.support.servers import Storage
+from tests.support.storage import Storage
 from worker.checks.trim import trim_history
 
 

@@ -10,6 +10,7 @@ import pytest
 
 from shared.tables.watches import CheckRow, Watch
 from tests.support.checker import CheckHarness, message_kinds
+from tests.support.storage import Storage
 from tests.support.waiting import eventually
 from worker.checks import parser_pool as module
 from worker.checks import record
@@ -29,7 +30,7 @@ def readers():
 
 @pytest.fixture
 def checker(tmp_path, site, readers):
-    with closing(CheckHarness(f"sqlite:///{tmp_path}/test.db", site, readers=readers)) as checker:
+    with closing(CheckHarness(Storage().main_database(tmp_path), site, readers=readers)) as checker:
         yield checker
 
 

@@ -191,7 +191,7 @@ def test_credentials_that_are_refused_again_and_again_end_the_watch(checker, mon
     statuses = [401] * 5 + [500] + [403] * 9
     assert [kind for status in statuses for kind in message_kinds(checker.check("No", status))] == ["failing"]
     [ended] = checker.check("No", 401)
-    assert ("“portal” were refused 10 times" in ended.reason, checker.row.state) == (True, "ended")
+    assert ("“portal” were refused 10 times" in ended.reason, checker.watch_row.state) == (True, "ended")
 
 
 def test_a_watch_that_nobody_touches_is_asked_about_once_a_year_and_keeps_running(checker):

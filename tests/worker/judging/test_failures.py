@@ -13,6 +13,7 @@ from shared.text import SHORTENED_SUFFIX
 from tests.support.checker import CheckHarness, message_kinds
 from tests.support.llm_answers import request_data, rss_feed, scripted_judge
 from tests.support.llm_server import ClaudeServer
+from tests.support.storage import Storage
 from worker.judging import judge as judging_module
 from worker.judging.judge import Judge
 from worker.llm.types import Payer
@@ -32,7 +33,7 @@ def claude():
 @pytest.fixture
 def checker(request, tmp_path, site, claude):
     with closing(
-        CheckHarness(f"sqlite:///{tmp_path}/test.db", site, claude, **getattr(request, "param", {}))
+        CheckHarness(Storage().main_database(tmp_path), site, claude, **getattr(request, "param", {}))
     ) as checker:
         yield checker
 
@@ -139,13 +140,13 @@ def judged(checker, *texts):
 
 def test_a_verdict_on_a_cut_text_says_so_also_where_something_follows_the_cut(checker):
     no, yes, whole = judged(checker, f"Hello{SHORTENED_SUFFIX}\nAttached: a.pdf", f"leaving{SHORTENED_SUFFIX}", "Hello")
-    assert [verdict.unsure for verdict in (no, yes, whole)] == [True, False, False]
+    assert [verdict.is_unsure for verdict in (no, yes, whole)] == [True, False, False]
     assert ["only a part" in verdict.reason for verdict in (no, yes, whole)] == [True, True, False]
 
 
 def test_a_no_on_changes_that_were_only_counted_is_not_sure(checker):
     [verdict] = judged(checker, overflow_change(5000))
-    assert verdict.unsure
+    assert verdict.is_unsure
 
 
 @pytest.mark.parametrize("checker", [{"models": {"condense": "claude-haiku-5-5"}}], indirect=True)

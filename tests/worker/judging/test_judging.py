@@ -19,6 +19,7 @@ from shared.watches import Condition
 from tests.support.checker import CheckHarness, message_kinds
 from tests.support.llm_answers import request_data, rss_feed, scripted_judge, verdict
 from tests.support.llm_server import ClaudeServer
+from tests.support.storage import Storage
 from worker.judging import prompt
 from worker.judging.runner import JudgeLease
 from worker.judging.trials import run_trial
@@ -37,7 +38,7 @@ def claude():
 @pytest.fixture
 def checker(request, tmp_path, site, claude):
     with closing(
-        CheckHarness(f"sqlite:///{tmp_path}/test.db", site, claude, **getattr(request, "param", {}))
+        CheckHarness(Storage().main_database(tmp_path), site, claude, **getattr(request, "param", {}))
     ) as checker:
         yield checker
 
@@ -51,7 +52,7 @@ def titles(claude):
 
 
 def test_only_what_changed_and_passed_the_filters_reaches_the_model_in_one_call(tmp_path, storage, site, claude):
-    with closing(CheckHarness(storage.database(tmp_path), site, claude)) as checker:
+    with closing(CheckHarness(storage.main_database(tmp_path), site, claude)) as checker:
         checker.watch(f'when contains "ticket" {RULE}', rss_feed("Old ticket: leaving"))
         assert (checker.check(), claude.requests) == ([], [])
         [alert] = checker.check(
@@ -94,7 +95,7 @@ def test_low_confidence_goes_to_a_person_as_such_and_proposes_nothing(checker, c
     claude.answer = scripted_judge(confidence=0.4, action="call")
     checker.watch(f"{RULE} then call shop", rss_feed("One"))
     [alert] = checker.check(rss_feed("Thanks", "Maybe leaving", "One"))
-    assert ([one.unsure for one in alert.judged], [draft.kind for draft in checker.drafts()]) == (
+    assert ([one.is_unsure for one in alert.judged], [draft.kind for draft in checker.drafts()]) == (
         [True, True],
         ["withdrawal"] * 2,
     )
@@ -183,7 +184,7 @@ def test_when_a_budget_is_spent_changes_wait_and_the_owner_is_told_once(checker,
 
 
 def test_without_a_model_changes_wait_and_the_notice_says_what_to_set(tmp_path, site):
-    with closing(CheckHarness(f"sqlite:///{tmp_path}/test.db", site)) as checker:
+    with closing(CheckHarness(Storage().main_database(tmp_path), site)) as checker:
         checker.watch(RULE, rss_feed("One"))
         [notice] = [message for _ in range(4) for message in checker.check(rss_feed("leaving", "One"), after=30)]
         assert "ANTHROPIC_API_KEY" in notice.cause

@@ -11,6 +11,7 @@ from shared.watches import AllowedAction, Spec
 from tests.support.checker import CheckHarness
 from tests.support.llm_answers import request_data, scripted_judge, verdict
 from tests.support.llm_server import ClaudeServer
+from tests.support.storage import Storage
 from worker.judging.judge import Judge
 from worker.judging.trials import run_trial
 from worker.llm.types import Payer
@@ -34,7 +35,7 @@ def claude():
 @pytest.fixture
 def checker(tmp_path, site, claude):
     models = {"condense": "claude-haiku-5-5"}
-    with closing(CheckHarness(f"sqlite:///{tmp_path}/test.db", site, claude, models=models)) as checker:
+    with closing(CheckHarness(Storage().main_database(tmp_path), site, claude, models=models)) as checker:
         yield checker
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.llm import LlmHarness
 from tests.support.llm_server import ClaudeServer
-from tests.support.servers import Storage
+from tests.support.storage import Storage
 
 
 @pytest.fixture
@@ -14,12 +14,12 @@ def claude():
 
 @pytest.fixture
 def llm(tmp_path, claude):
-    with LlmHarness(Storage().database(tmp_path), claude) as llm:
+    with LlmHarness(Storage().main_database(tmp_path), claude) as llm:
         yield llm
 
 
 @pytest.fixture
 def any_db_llm(tmp_path, claude, storage):
     """On both kinds of database."""
-    with LlmHarness(storage.database(tmp_path), claude) as llm:
+    with LlmHarness(storage.main_database(tmp_path), claude) as llm:
         yield llm

@@ -90,7 +90,7 @@ config = Config.model_validate({
     "models": {"servers": {"paid": {"url": url, "model": "m"}}, "prices": {"paid": {"input": 0, "output": 25}}},
     "budgets": {"workspace_per_day": 1.05},
 })
-models = Models(open_main_database(database), Settings(ANTHROPIC_API_KEY=""), config, lambda: START)
+models = LlmClient(open_main_database(database), Settings(ANTHROPIC_API_KEY=""), config, lambda: START)
 
 def ask(watch):
     try:

@@ -174,8 +174,8 @@ def test_the_sdk_is_not_imported_before_it_is_needed(llm):
 import sys
 from tests.support.llm import *
 settings = Settings(ANTHROPIC_API_KEY="key", ANTHROPIC_BASE_URL={llm.claude.url!r})
-models = Models(open_main_database({llm.url!r}), settings, Config())
+models = LlmClient(open_main_database({llm.url!r}), settings, Config())
 models.settle_jobs()
-print(models.first, "anthropic" in sys.modules)
+print(models.primary_model, "anthropic" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == [OPUS, "False"]

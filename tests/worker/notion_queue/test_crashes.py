@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from shared.tasks import ENDED_STATES
 from tests.support.notion import queue
-from tests.support.servers import Storage
+from tests.support.storage import Storage
 from worker.notion_queue import leases
 
 # A card takes most of a second. Each part of the work is to be cut off at least so often.

@@ -50,7 +50,7 @@ def test_a_teams_own_board_works_as_it_is_and_gets_columns_only_by_a_press(notio
     assert "without ClaimedBy, ClaimedAt, ClaimExpiresAt, RetryCount, LastError, CompletedAt;" in confirmation.reading
     notion_queue.run(lambda: tagged["Stage"] == "Shipped")
     [offer] = notion_queue.pending
-    assert (len(board.columns), offer.proposal.action.shown().splitlines()[1]) == (10, '"ClaimedBy": text')
+    assert (len(board.columns), offer.proposal.action.display_text().splitlines()[1]) == (10, '"ClaimedBy": text')
 
     notion_queue.gate.press(offer)
     notion_queue.run()

@@ -31,7 +31,7 @@ class TaskWorld(World):
 
     def start_queued(self, *moves, brief="", link=None, **terms):
         self.boot(sequence_script(*moves))
-        self.mandate = self.desk.watch(source="task:", then=None, contract=self.contract(**terms))
+        self.mandate = self.gate.watch(source="task:", then=None, contract=self.contract(**terms))
         self.add_queue_task(1, brief, link)
 
     def add_queue_task(self, run, brief="", link=None):
@@ -60,5 +60,5 @@ def world(tmp_path):
 
 @pytest.fixture
 def any_db_world(tmp_path, storage):
-    with TaskWorld(tmp_path, database=storage.database(tmp_path) if storage.postgres else None) as world:
+    with TaskWorld(tmp_path, database=storage.main_database(tmp_path) if storage.postgres else None) as world:
         yield world

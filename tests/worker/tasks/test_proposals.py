@@ -100,7 +100,7 @@ def test_a_post_goes_only_where_the_contract_says_and_has_no_invented_link(world
     assert (action.channel, action.text, task.status.used.refused, task.status.used.writes) == ("C02", "Hi", 1, 1)
 
 
-def test_a_mail_that_was_read_is_answered_and_another_is_sent(world, account):  # noqa: F811
+def test_a_mail_that_was_read_is_answered_and_another_is_sent(world, account):
     world.connections["support"] = account.settings(approvers=[APPROVER])
     account.deliver(make_email("Where is my lamp?"))
     actions = [

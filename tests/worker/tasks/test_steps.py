@@ -88,7 +88,7 @@ def test_stopping_withdraws_only_that_tasks_card_whoever_stops_it(world):
 
 def test_an_ended_mandate_ends_the_task(world):
     world.play(ORDER)
-    world.desk.end(world.mandate)
+    world.gate.end(world.mandate)
     world.wait(minutes=1)
     assert (world.run().state, world.task.status.doing, len(world.claude.requests)) == (
         "failed",
@@ -100,7 +100,7 @@ def test_an_ended_mandate_ends_the_task(world):
 def test_another_contract_ends_the_task_so_that_it_can_be_run_anew(world):
     world.start_queued(*PLANS)
     world.step()
-    world.update_task(mandate=world.desk.watch(source="task:", then=None, contract=world.contract(steps=99)).id)
+    world.update_task(mandate=world.gate.watch(source="task:", then=None, contract=world.contract(steps=99)).id)
     assert (world.run().state, world.outcome().retryable, len(world.claude.requests)) == ("failed", True, 1)
 
 
@@ -109,10 +109,10 @@ def test_a_gate_or_model_that_is_away_is_a_wait_that_is_shown(world):
         raise GateUnavailable("the gate answered 502")
 
     world.start_queued(WRITE, FINISH)
-    world.gate.inquire, shown = away, []
+    world.gate_client.mandate_status, shown = away, []
     world.claude.fail(529, times=4)
     world.step()
-    del world.gate.inquire
+    del world.gate_client.mandate_status
     assert world.run(until=lambda: shown.append((world.task.state, world.task.status.doing))).state == "completed"
     assert {doing for state, doing in shown if state == "waiting"} == {
         "Waiting, since the gate answered 502.",

@@ -19,6 +19,7 @@ from shared.reading.errors import SourceError
 from tests.support.checker import CheckHarness
 from tests.support.servers import free_port, require_program
 from tests.support.site import Site
+from tests.support.storage import Storage
 from tests.support.waiting import eventually
 from worker.web.browser import BrowserClient
 from worker.web.client import MAX_BODY_BYTES, FetchRequest, SourceUnreachableError
@@ -244,10 +245,10 @@ def test_pages_are_rendered_in_the_sandbox_and_never_as_root(site, monkeypatch, 
 def test_a_system_without_a_sandbox_is_refused_unless_the_operator_turns_it_off(site, wrap_chromium, tmp_path):
     wrap_chromium('case "$*" in *--no-sandbox*) ;; *) echo "No usable sandbox!" >&2; exit 1 ;; esac')
     site.serve("/page", "<p>Hello</p>")
-    with closing(CheckHarness(f"sqlite:///{tmp_path}/default.db", site)) as checker:
+    with closing(CheckHarness(Storage().main_database(tmp_path / "default"), site)) as checker:
         assert "needs Chromium's sandbox" in checker.watch("in browser")[0].reason
     assert site.requests == []
-    with closing(CheckHarness(f"sqlite:///{tmp_path}/off.db", site, browser={"sandbox": False})) as checker:
+    with closing(CheckHarness(Storage().main_database(tmp_path / "off"), site, browser={"sandbox": False})) as checker:
         assert checker.watch("in browser")[0].reading == "Hello"
 
 
@@ -290,7 +291,7 @@ def test_a_killed_worker_leaves_no_chromium_behind(site):
     script = f"""if True:
         from ipaddress import ip_network
         from worker.web.browser import BrowserClient, AddressGuard, FetchRequest
-        Browser(Guard((ip_network("127.0.0.1/32"),))).get(Request("{site.hang("/")}")).result()"""
+        BrowserClient(AddressGuard((ip_network("127.0.0.1/32"),))).get(FetchRequest("{site.hang("/")}")).result()"""
     with subprocess.Popen([sys.executable, "-c", script]) as worker:
         eventually(lambda: site.requests)
         processes = psutil.Process(worker.pid).children(recursive=True)

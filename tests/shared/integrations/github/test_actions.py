@@ -39,7 +39,7 @@ class GitHubScenario:
         [self.change] = self.watch.poll().changes
 
     def written(self, since, connection="github"):
-        return self.gate.client("worker").writes(WritesQuery(connection=connection, since=since))
+        return self.gate.client("worker").recent_writes(WritesQuery(connection=connection, since=since))
 
     def wait(self, **span):
         self.gate.wait(**span)
@@ -63,7 +63,7 @@ class GitHubScenario:
             gate.press(card)
         with pytest.MonkeyPatch.context() as patch:
             patch.delenv("GITHUB_READ_TOKEN", raising=False)
-            executor = Executor(self.gate, gate.config, gate.settings.public_keys_path, lambda: gate.now)
+            executor = Executor(gate.client("executor"), gate.config, gate.settings.public_keys_path, lambda: gate.now)
             executor.execute(GrantOffer(proposal=card.proposal.id, token=gate.grant(card), reconcile=reconcile))
         return gate.card(card)
 
@@ -86,14 +86,12 @@ def scenario(sqlite_gate, monkeypatch):
         )
         sqlite_gate.restart()
         with sqlite_gate.serving():
-            story = GitHubScenario(sqlite_gate, github_server)
-            story.gate = sqlite_gate.client("executor")
-            yield story
+            yield GitHubScenario(sqlite_gate, github_server)
 
 
 def test_a_comment_is_edited_posted_with_its_marker_and_undone_without_an_alert(scenario):
     card = scenario.gate.press(scenario.propose(**COMMENT), verb="edit", text="Thanks!\r\nWhich version? ")
-    assert (card.proposal.effect, card.proposal.action.shown()) == ("message", "Thanks!\nWhich version?")
+    assert (card.proposal.effect, card.proposal.action.display_text()) == ("message", "Thanks!\nWhich version?")
     assert card.proposal.destination.startswith(f"acme/proxy#1 through {scenario.hub.url}")
     card = scenario.execute(card)
     [comment] = scenario.issue.comments
@@ -110,7 +108,10 @@ def test_a_comment_is_edited_posted_with_its_marker_and_undone_without_an_alert(
 
 def test_labels_are_changed_and_put_back_without_an_alert(scenario):
     card = scenario.do(**RELABEL)
-    assert (card.proposal.effect, card.proposal.action.shown()) == ("record", f"Add label: {ODD}\nRemove label: triage")
+    assert (card.proposal.effect, card.proposal.action.display_text()) == (
+        "record",
+        f"Add label: {ODD}\nRemove label: triage",
+    )
     assert (card.state, scenario.issue.labels, scenario.watch.poll_changes()) == ("done", [ODD], [])
     undo = scenario.execute(scenario.undo(card))
     assert (undo.state, undo.can_undo, scenario.issue.labels, scenario.watch.poll_changes()) == (
@@ -123,7 +124,7 @@ def test_labels_are_changed_and_put_back_without_an_alert(scenario):
 
 def test_closing_and_reopening_are_undone_without_an_alert(scenario):
     card, issue = scenario.do(**CLOSE), scenario.issue
-    assert (card.proposal.action.shown(), issue.reason) == ("State: closed as not planned", "not_planned")
+    assert (card.proposal.action.display_text(), issue.reason) == ("State: closed as not planned", "not_planned")
     assert scenario.watch.poll_changes() == []
     assert (scenario.execute(scenario.undo(card)).state, issue.state, scenario.watch.poll_changes()) == (
         "done",

@@ -218,7 +218,7 @@ def test_time_size_and_pages_have_limits(github_server, repo, monkeypatch):
 def test_one_issue_is_followed_until_it_is_closed(github_server, repo):
     issue = repo.open("Slow", "One")
     first, watch = issue.comment("Backlog"), GitHubWatcher(github_server, ONE, until_closed=True, senders=["bob"])
-    assert (watch.baseline.summary, watch.baseline.ended, watch.poll_changes()) == ("#1 Slow (open)", None, [])
+    assert (watch.baseline.summary, watch.baseline.end_reason, watch.poll_changes()) == ("#1 Slow (open)", None, [])
     issue.edit("Very slow", "Two"), issue.label("bug"), first.edit("Typo"), issue.comment("Hm", by="eve")
     assert [new for _, new in watch.poll_changes()] == ["Labels: bug (changed by carol)", "Title: Very slow"]
     assert (watch.poll_changes(), watch.poll_changes(), watch.statuses) == ([], [], [304, 304])
@@ -226,13 +226,16 @@ def test_one_issue_is_followed_until_it_is_closed(github_server, repo):
     issue.close()
     poll = watch.poll()
     assert [one.new for one in poll.changes] == ["closed as completed by carol", "Comment by bob\nFixed in 2.1"]
-    assert (poll.ended, poll.changes[1].link.endswith(f"#issuecomment-{last.id}")) == ("the issue was closed", True)
+    assert (poll.end_reason, poll.changes[1].link.endswith(f"#issuecomment-{last.id}")) == (
+        "the issue was closed",
+        True,
+    )
 
 
 def test_a_pull_that_is_merged_already_ends_the_watch_at_once(github_server, repo):
     repo.open("Fix", pull=True).merge()
-    assert GitHubWatcher(github_server, ONE, until_closed=True).baseline.ended == "the pull request was merged"
-    assert GitHubWatcher(github_server, ONE).baseline.ended is None
+    assert GitHubWatcher(github_server, ONE, until_closed=True).baseline.end_reason == "the pull request was merged"
+    assert GitHubWatcher(github_server, ONE).baseline.end_reason is None
 
 
 def test_a_comment_after_a_full_page_of_them_is_told(github_server, repo):
@@ -376,7 +379,7 @@ def test_rate_limits_say_how_long_to_wait(github_server, repo, status):
     for wait in (17, 60, 3000):
         with pytest.raises(SourceRateLimitError) as throttled:
             watch.poll()
-        assert throttled.value.wait == wait
+        assert throttled.value.retry_after == wait
     github_server.wait(hours=1)
     assert watch.poll_changes() == []
 

@@ -124,7 +124,7 @@ def test_only_a_lasting_no_is_a_refusal(account, mail_servers, monkeypatch, answ
     monkeypatch.setenv("MAIL_READ_PASSWORD", "hunter2")
     with scripted_server(answering(answer, []), mail_servers.server_context) as server:
         error = failure(account.settings(imap=server))
-    assert (type(error), error.hopeless, "hunter2" in str(error)) == (kind, False, False)
+    assert (type(error), error.permanent, "hunter2" in str(error)) == (kind, False, False)
 
 
 @pytest.mark.parametrize(
@@ -144,7 +144,7 @@ def test_exchanges_answers_are_explained_also_by_the_doctor(
         error = failure(settings)
         with pytest.raises(UserError, match=words):
             examined(settings)["mail (read)"]()
-    assert (words in str(error), error.wait) == (True, wait)
+    assert (words in str(error), error.retry_after) == (True, wait)
 
 
 def test_the_doctor_says_when_a_credential_can_send_but_not_reply(account):
@@ -166,7 +166,7 @@ def test_a_certificate_of_another_authority_or_name_is_refused(account, tmp_path
     by_name = account.settings(starttls=starttls)["imap"].replace("127.0.0.1", "localhost")
     for wrong in ({"ca_file": tmp_path / "other.pem"}, {"imap": by_name}):
         error = failure(account.settings(starttls=starttls, **wrong))
-        assert (type(error), error.hopeless, "certificate of" in str(error)) == (SourceError, True, True)
+        assert (type(error), error.permanent, "certificate of" in str(error)) == (SourceError, True, True)
 
 
 def test_no_credential_is_sent_without_tls(account):

@@ -25,7 +25,7 @@ def test_the_port_says_which_tls_and_each_side_has_its_own_variables():
         ("mail.example.com", 993, False),
         ("mail.example.com", 587, True),
     )
-    assert (one.variables("read"), one.variables("write")) == (["READ"], ["WRITE"])
+    assert (one.credential_variables("read"), one.credential_variables("write")) == (["READ"], ["WRITE"])
     assert (one.should_copy_to_sent, connection(smtp="SMTP.gmail.com").should_copy_to_sent) == (True, False)
 
 

@@ -187,7 +187,7 @@ def test_the_title_is_sender_and_subject(written, title):
     ],
 )
 def test_a_robot_is_known_and_has_nobody_to_answer_to(headers):
-    assert (head(**headers).robot, head(**headers).reply_recipients(ADDRESS)) == (True, ((), ()))
+    assert (head(**headers).is_robot, head(**headers).reply_recipients(ADDRESS)) == (True, ((), ()))
 
 
 @pytest.mark.parametrize(
@@ -204,7 +204,7 @@ def test_a_robot_is_known_and_has_nobody_to_answer_to(headers):
     ],
 )
 def test_a_reply_goes_where_the_original_asks(headers, to, cc):
-    assert (head(**headers).robot, *map(list, head(**headers).reply_recipients(ADDRESS))) == (False, to, cc)
+    assert (head(**headers).is_robot, *map(list, head(**headers).reply_recipients(ADDRESS))) == (False, to, cc)
 
 
 def test_an_international_domain_is_answered_in_ascii():

@@ -53,7 +53,7 @@ def test_ten_thousand_mails_cost_an_unchanged_check_no_more_than_one(account, ma
     assert kept == {f"Text {index}" for index in range(9_980, 10_000)}
     assert sum(len(item.model_dump_json()) for item in watcher.items) < 25_000
     account.deliver(make_email(subject="New"))
-    assert (watcher.subjects(), account.unread_count()) == (["New"], 10_001)
+    assert (watcher.poll_subjects(), account.unread_count()) == (["New"], 10_001)
 
 
 @pytest.mark.parametrize("forget_dates", [False, True])
@@ -62,15 +62,15 @@ def test_after_renumbering_nothing_old_is_told_and_nothing_new_is_lost(account, 
     account.deliver(make_email(subject="Moved in", date="Mon, 1 Jan 2001 10:00:00 +0000"))
     watcher = start_watcher(account)
     account.deliver(make_email(subject="Told", message_id=None))
-    assert watcher.subjects() == ["Told"]
+    assert watcher.poll_subjects() == ["Told"]
     slow_clock = {"date": "Mon, 1 Jan 2001 10:00:00 +0000", "received": f"by mx.example.com; {make_email()['Date']}"}
     account.deliver(make_email(subject="Just before", **slow_clock))
     before = polling.MailPosition.model_validate_json(watcher.position).validity
     account.reset_uidvalidity(forget_dates)
     account.deliver(make_email(subject="Just after"))
-    assert sorted(watcher.subjects()) == ["Just after", "Just before"]
+    assert sorted(watcher.poll_subjects()) == ["Just after", "Just before"]
     assert polling.MailPosition.model_validate_json(watcher.position).validity != before
-    assert watcher.subjects() == []
+    assert watcher.poll_subjects() == []
 
 
 def test_a_folder_that_is_filled_again_bit_by_bit_tells_nothing_old(account):
@@ -80,16 +80,16 @@ def test_a_folder_that_is_filled_again_bit_by_bit_tells_nothing_old(account):
     with account.imap() as imap:
         imap.delete_folder("Orders")
         imap.create_folder("Orders")
-    assert watcher.subjects() == []
+    assert watcher.poll_subjects() == []
     account.deliver(old[1], make_email(subject="Three"), old[0], folder="Orders")
-    assert watcher.subjects() == ["Three"]
+    assert watcher.poll_subjects() == ["Three"]
 
 
 def test_a_mail_that_is_moved_away_and_back_is_not_new(account):
     watcher, mail = start_watcher(account), account.deliver(make_email())
-    assert watcher.subjects() == ["My order"]
+    assert watcher.poll_subjects() == ["My order"]
     account.deliver(mail)
-    assert watcher.subjects() == []
+    assert watcher.poll_subjects() == []
 
 
 def test_a_flood_is_read_in_portions_without_loss(account):
@@ -97,7 +97,7 @@ def test_a_flood_is_read_in_portions_without_loss(account):
     account.flood(350, LAST_MONTH, "New")
     first = watcher.poll()
     assert (len(first.changes), first.remark) == (200, "The next check goes on with 150 more mails.")
-    subjects = [change.facts["subject"] for change in first.changes] + watcher.subjects()
+    subjects = [change.facts["subject"] for change in first.changes] + watcher.poll_subjects()
     assert (subjects, len(watcher.items)) == ([f"New {index}" for index in range(350)], 21)
 
 
@@ -107,14 +107,14 @@ def test_a_flood_within_one_second_is_not_lost_after_renumbering(account, monkey
     watcher, date = start_watcher(account), make_email()["Date"]
     account.reset_uidvalidity()
     account.deliver(*(make_email(subject=subject, date=date) for subject in "ABCDE"))
-    assert watcher.subjects() + watcher.subjects() == list("ABCDE")
+    assert watcher.poll_subjects() + watcher.poll_subjects() == list("ABCDE")
 
 
 def test_a_slow_server_gets_smaller_portions(account, monkeypatch):
     watcher = start_watcher(account)
     account.deliver(make_email(subject="One"), make_email(subject="Two"))
     monkeypatch.setattr(polling._FolderPoll, "_is_short_of_time", True)
-    assert [watcher.subjects() for _ in range(3)] == [["One"], ["Two"], []]
+    assert [watcher.poll_subjects() for _ in range(3)] == [["One"], ["Two"], []]
 
 
 def test_a_slow_server_gets_a_shorter_baseline_and_its_backlog_stays_untold(account, monkeypatch, commands):
@@ -125,7 +125,7 @@ def test_a_slow_server_gets_a_shorter_baseline_and_its_backlog_stays_untold(acco
     assert [sent.count(b",") + 1 for sent in commands if b"FETCH" in sent] == [polling.HEADER_BATCH_SIZE]
     account.reset_uidvalidity()
     account.deliver(make_email(subject="New"))
-    assert watcher.subjects() == ["New"]
+    assert watcher.poll_subjects() == ["New"]
 
 
 def test_a_huge_mail_is_told_with_all_its_attachments(account):
@@ -176,7 +176,7 @@ def test_contains_and_ignore_read_the_whole_mail(account, make):
     poll = watcher.poll()
     assert len(matching_changes(Condition(test="contains", words=("refund",)), poll.changes)) == 1
     assert poll.remark is None
-    assert ignoring.subjects() == []
+    assert ignoring.poll_subjects() == []
 
 
 def test_text_past_the_limit_is_remarked_and_large_mails_come_in_smaller_portions(account, monkeypatch):
@@ -187,7 +187,7 @@ def test_text_past_the_limit_is_remarked_and_large_mails_come_in_smaller_portion
     poll = watcher.poll()
     assert poll.remark.startswith("1 mail could not be read in full")
     assert len(poll.changes) == 1
-    assert watcher.subjects() == ["Small"]
+    assert watcher.poll_subjects() == ["Small"]
 
 
 def test_a_mail_that_cannot_be_parsed_is_told_by_its_headers(account):
@@ -208,7 +208,7 @@ def test_a_mail_that_the_server_cannot_serve_blocks_no_other_and_passes_every_fi
     account.flood(3, LAST_MONTH, "New")
     account.files()[1].chmod(0)
     told = [change.new for change in watcher.poll().changes]
-    assert (told, watcher.subjects()) == (["Text 0", "(Its text could not be read.)", "Text 2"], [])
+    assert (told, watcher.poll_subjects()) == (["Text 0", "(Its text could not be read.)", "Text 2"], [])
 
 
 @pytest.mark.parametrize("typed", ["Rückfragen.Büro", "rückfragen/büro", "Ru\u0308ckfragen/Bu\u0308ro/"])
@@ -216,7 +216,7 @@ def test_a_folder_is_found_as_people_type_it(account, typed):
     account.deliver(make_email(), folder="Rückfragen.Büro")
     watcher = start_watcher(account, f"mail:support/{typed}")
     account.deliver(make_email(subject="Here"), folder="Rückfragen.Büro")
-    assert watcher.subjects() == ["Here"]
+    assert watcher.poll_subjects() == ["Here"]
 
 
 def test_a_missing_folder_names_those_that_may_be_read(account):

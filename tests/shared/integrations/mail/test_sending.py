@@ -92,17 +92,17 @@ class DirectGateClient:
 
 
 @pytest.fixture
-def bot(sqlite_gate, account):
-    bot = MailScenario(sqlite_gate, account)
-    bot.configure()
-    return bot
+def scenario(sqlite_gate, account):
+    scenario = MailScenario(sqlite_gate, account)
+    scenario.configure()
+    return scenario
 
 
 @pytest.mark.parametrize(("oauth", "starttls"), [(False, False), (False, True), (True, True)])
-def test_a_mail_goes_once_marked_as_ours_with_a_copy_in_sent(bot, account, oauth, starttls):
-    bot.configure(oauth=oauth, starttls=starttls)
-    card = bot.send()
-    after = bot.run(card)
+def test_a_mail_goes_once_marked_as_ours_with_a_copy_in_sent(scenario, account, oauth, starttls):
+    scenario.configure(oauth=oauth, starttls=starttls)
+    card = scenario.send()
+    after = scenario.run(card)
     [sent] = account.submitted
     assert (after.state, after.cause, sent.mail_from, sent.rcpt_tos) == ("done", "", ADDRESS, [BOSS])
     marks = sent.mail["Message-ID"], sent.mail["Auto-Submitted"]
@@ -114,36 +114,36 @@ def test_a_mail_goes_once_marked_as_ours_with_a_copy_in_sent(bot, account, oauth
     assert card.proposal.destination.startswith(f"mail from {ADDRESS} to {BOSS} through 127.0.0.1:")
 
 
-def test_no_text_adds_a_header_or_a_recipient(bot, account):
+def test_no_text_adds_a_header_or_a_recipient(scenario, account):
     text = "Bcc: a@evil.example\n.\nRCPT TO:<a@evil.example>\n..\nFrom here " + "ü" * 1200
     subjects = ["x\r\nBcc: a@evil.example", "=?utf-8?q?x=0D=0ABcc:_a@evil.example?=", "Größe 😀 " * 25]
     for subject in subjects:
-        bot.run(bot.send(subject, text))
+        scenario.run(scenario.send(subject, text))
     for subject, sent in zip(subjects, account.submitted, strict=True):
         assert (sent.rcpt_tos, sent.mail["Bcc"], sent.mail["Subject"]) == ([BOSS], None, " ".join(subject.split()))
         assert sent.mail.get_content().splitlines() == text.splitlines()
 
 
-def test_a_reply_is_in_the_thread_honours_reply_to_and_is_what_the_edited_card_showed(bot, account):
+def test_a_reply_is_in_the_thread_honours_reply_to_and_is_what_the_edited_card_showed(scenario, account):
     first = account.deliver(make_email(message_id=f"<{'long' * 30}@x.example>"), at=EARLIER)
     first_id, cc = first["Message-ID"].strip(), f"Bob <bob@x.example>, {ADDRESS}"
     original = make_email(
         subject="Re: Größe", in_reply_to="<b@x>", references="<a@x> <b@x>", reply_to="desk@x.example", cc=cc
     )
     original.replace_header("Message-ID", first_id.replace("@", "2@"))
-    card = bot.propose(bot.drafted(original))
-    card = bot.gate.press(card, verb="edit", text="Cc: nobody@x.example\r\nTomorrow.")
+    card = scenario.propose(scenario.drafted(original))
+    card = scenario.gate.press(card, verb="edit", text="Cc: nobody@x.example\r\nTomorrow.")
     shown = (
         f"From: {ADDRESS}\nTo: desk@x.example\nCc: bob@x.example\nSubject: Re: Größe\n\nCc: nobody@x.example\nTomorrow."
     )
-    assert (card.proposal.action.shown(), bot.run(card).state) == (shown, "done")
+    assert (card.proposal.action.display_text(), scenario.run(card).state) == (shown, "done")
     [sent] = account.submitted
     headers = "".join(f"{name}: {sent.mail[name]}\n" for name in ("From", "To", "Cc", "Subject"))
     assert "\n".join([headers, *sent.mail.get_content().splitlines()]) == shown
     assert sent.rcpt_tos == ["desk@x.example", "bob@x.example"]
     parent = original["Message-ID"]
     assert f"In-Reply-To: {parent}\r\nReferences: <a@x>\r\n <b@x>\r\n {parent}\r\n".encode() in sent.content
-    assert (len(account.messages("Sent")), account.unread_count(), bot.gate.card(card).can_undo) == (1, 3, False)
+    assert (len(account.messages("Sent")), account.unread_count(), scenario.gate.card(card).can_undo) == (1, 3, False)
 
 
 @pytest.mark.parametrize(
@@ -155,15 +155,15 @@ def test_a_reply_is_in_the_thread_honours_reply_to_and_is_what_the_edited_card_s
         ({"original": "<invented@x.example>"}, "no longer in its folder"),
     ],
 )
-def test_a_reply_that_the_worker_forged_is_refused_and_nothing_is_sent(bot, account, forged, words):
-    after = bot.run(bot.propose(bot.drafted(make_email()).model_copy(update=forged)))
+def test_a_reply_that_the_worker_forged_is_refused_and_nothing_is_sent(scenario, account, forged, words):
+    after = scenario.run(scenario.propose(scenario.drafted(make_email()).model_copy(update=forged)))
     assert (after.state, words in after.cause, account.submitted) == ("not done", True, [])
 
 
-def test_a_robot_gets_no_draft_and_a_forged_one_is_refused(bot, account):
-    reply, away = bot.drafted(make_email()), make_email(auto_submitted="auto-replied")
-    assert bot.drafted(away) is None
-    after = bot.run(bot.propose(reply.model_copy(update={"original": away["Message-ID"]})))
+def test_a_robot_gets_no_draft_and_a_forged_one_is_refused(scenario, account):
+    reply, away = scenario.drafted(make_email()), make_email(auto_submitted="auto-replied")
+    assert scenario.drafted(away) is None
+    after = scenario.run(scenario.propose(reply.model_copy(update={"original": away["Message-ID"]})))
     assert (after.state, "from a robot" in after.cause, account.submitted) == ("not done", True, [])
 
 
@@ -175,92 +175,98 @@ def test_a_robot_gets_no_draft_and_a_forged_one_is_refused(bot, account):
         ("Sent", lambda first: make_email(sender=ADDRESS, to=CUSTOMER, replying_to=first), ": it has been answered."),
     ],
 )
-def test_a_newer_mail_in_the_thread_stops_the_reply(bot, account, folder, newer, cause):
-    card = bot.propose(bot.drafted(first := make_email(), "Orders"))
+def test_a_newer_mail_in_the_thread_stops_the_reply(scenario, account, folder, newer, cause):
+    card = scenario.propose(scenario.drafted(first := make_email(), "Orders"))
     account.deliver(newer(first), folder=folder)
-    after = bot.run(card)
+    after = scenario.run(card)
     assert (after.cause, account.submitted) == (f"There is a newer mail in this thread{cause}", [])
 
 
-def test_earlier_answers_other_threads_auto_replies_and_renumbering_do_not_stop_it(bot, account):
+def test_earlier_answers_other_threads_auto_replies_and_renumbering_do_not_stop_it(scenario, account):
     first = account.deliver(make_email(), at=EARLIER)
     answer = account.deliver(make_email(sender=ADDRESS, to=CUSTOMER, replying_to=first), folder="Sent", at=EARLIER)
-    card = bot.propose(bot.drafted(second := make_email(replying_to=answer)))
+    card = scenario.propose(scenario.drafted(second := make_email(replying_to=answer)))
     account.deliver(make_email(sender="other@x.example"), make_email(replying_to=second, auto_submitted="auto-replied"))
     account.files()[0].unlink()
     account.reset_uidvalidity()
-    assert (bot.run(card).state, len(account.submitted)) == ("done", 1)
+    assert (scenario.run(card).state, len(account.submitted)) == ("done", 1)
 
 
 @pytest.mark.parametrize("message_id", ["<one@x.example>", None])
-def test_two_cards_for_one_mail_that_are_approved_together_send_one_reply(bot, account, message_id):
-    reply = bot.drafted(make_email(message_id=message_id))
-    cards = [bot.propose(reply), bot.propose(reply.edited("Another text."))]
-    bot.run(*cards)
+def test_two_cards_for_one_mail_that_are_approved_together_send_one_reply(scenario, account, message_id):
+    reply = scenario.drafted(make_email(message_id=message_id))
+    cards = [scenario.propose(reply), scenario.propose(reply.with_edited_text("Another text."))]
+    scenario.run(*cards)
     for card in cards:  # the one that had to wait is offered again
-        bot.execute(card)
-    assert sorted(bot.gate.card(card).state for card in cards) == ["done", "not done"]
+        scenario.execute(card)
+    assert sorted(scenario.gate.card(card).state for card in cards) == ["done", "not done"]
     assert len(account.submitted) == 1
 
 
-def test_a_second_executor_sends_no_reply_when_the_first_did_between_its_check_and_its_claim(bot, account):
-    reply = bot.drafted(make_email())
-    first, second = bot.propose(reply), bot.propose(reply.edited("Another text."))
+def test_a_second_executor_sends_no_reply_when_the_first_did_between_its_check_and_its_claim(scenario, account):
+    reply = scenario.drafted(make_email())
+    first, second = scenario.propose(reply), scenario.propose(reply.with_edited_text("Another text."))
 
     class Overtaken(DirectGateClient):
         def claim(self, claim):
-            bot.run(first)
+            scenario.run(first)
             return super().claim(claim)
 
-    bot.execute(bot.gate.press(second), Overtaken)
-    assert bot.gate.card(first).state == "done"
-    assert bot.gate.card(second).state == "not done"
+    scenario.execute(scenario.gate.press(second), Overtaken)
+    assert scenario.gate.card(first).state == "done"
+    assert scenario.gate.card(second).state == "not done"
     assert len(account.submitted) == 1
 
 
-def test_a_second_executor_waits_while_the_first_is_sending(bot, account, monkeypatch):
-    reply, submit = bot.drafted(make_email()), writer._send_by_smtp
-    first, second = bot.propose(reply), bot.gate.press(bot.propose(reply.edited("Another text.")))
+def test_a_second_executor_waits_while_the_first_is_sending(scenario, account, monkeypatch):
+    reply, submit = scenario.drafted(make_email()), writer._send_by_smtp
+    first, second = (
+        scenario.propose(reply),
+        scenario.gate.press(scenario.propose(reply.with_edited_text("Another text."))),
+    )
 
     def submit_slowly(*arguments):
         monkeypatch.setattr(writer, "_send_by_smtp", submit)
-        bot.execute(second)
+        scenario.execute(second)
         return submit(*arguments)
 
     monkeypatch.setattr(writer, "_send_by_smtp", submit_slowly)
-    assert bot.run(first).state == "done"
-    assert bot.gate.card(second).state == "granted"
-    bot.execute(second)
-    assert bot.gate.card(second).state == "not done"
+    assert scenario.run(first).state == "done"
+    assert scenario.gate.card(second).state == "granted"
+    scenario.execute(second)
+    assert scenario.gate.card(second).state == "not done"
     assert len(account.submitted) == 1
 
 
-def test_a_reply_whose_id_the_provider_replaced_still_stops_a_second(bot, account):
+def test_a_reply_whose_id_the_provider_replaced_still_stops_a_second(scenario, account):
     account.saves_to_sent = account.replaces_id = True
-    bot.configure(copy_to_sent=False)
-    reply = bot.drafted(make_email())
-    states = [bot.run(card).state for card in (bot.propose(reply), bot.propose(reply.edited("Again.")))]
+    scenario.configure(copy_to_sent=False)
+    reply = scenario.drafted(make_email())
+    states = [
+        scenario.run(card).state
+        for card in (scenario.propose(reply), scenario.propose(reply.with_edited_text("Again.")))
+    ]
     assert (states, len(account.submitted)) == (["done", "not done"], 1)
 
 
 @pytest.mark.parametrize("message_id", [b"<a(1)%b@x.example>", b'<"a\\b"@x.example>'])
-def test_an_original_under_another_uid_is_found_by_an_id_that_imap_must_quote(bot, message_id):
-    reply = bot.drafted(b"Message-ID: %b\n%b" % (message_id, make_email(message_id=None).as_bytes()))
-    assert bot.run(bot.propose(reply.model_copy(update={"uid": 99}))).state == "done"
+def test_an_original_under_another_uid_is_found_by_an_id_that_imap_must_quote(scenario, message_id):
+    reply = scenario.drafted(b"Message-ID: %b\n%b" % (message_id, make_email(message_id=None).as_bytes()))
+    assert scenario.run(scenario.propose(reply.model_copy(update={"uid": 99}))).state == "done"
 
 
-def test_only_limits_a_replys_recipients_at_the_gate(bot):
-    bot.configure(only=["INBOX", "@customer.example"])
-    mandate = bot.gate.watch(source="mail:support", using="support", then=REPLY)
-    answer = bot.gate.submit_draft(mandate, action=bot.drafted(make_email(cc="bob@x.example")))
+def test_only_limits_a_replys_recipients_at_the_gate(scenario):
+    scenario.configure(only=["INBOX", "@customer.example"])
+    mandate = scenario.gate.watch(source="mail:support", using="support", then=REPLY)
+    answer = scenario.gate.submit_draft(mandate, action=scenario.drafted(make_email(cc="bob@x.example")))
     assert (answer.outcome, "limited to @customer.example, not bob@x.example" in answer.cause) == ("refused", True)
     with pytest.raises(UserError, match=f"not {BOSS}"):
-        bot.send()
+        scenario.send()
 
 
-def test_one_refused_recipient_stops_the_mail_for_all(bot, account):
+def test_one_refused_recipient_stops_the_mail_for_all(scenario, account):
     account.unknown_recipients.add("bob@x.example")
-    after = bot.run(bot.propose(bot.drafted(make_email(cc="bob@x.example"))))
+    after = scenario.run(scenario.propose(scenario.drafted(make_email(cc="bob@x.example"))))
     assert (after.state, "refused bob@x.example: 550" in after.cause, account.submitted) == ("not done", True, [])
 
 
@@ -273,59 +279,59 @@ def test_one_refused_recipient_stops_the_mail_for_all(bot, account):
         ("451 4.4.2 Lost the relay", "unknown"),
     ],
 )
-def test_the_answer_to_the_body_decides(bot, account, answer, state):
+def test_the_answer_to_the_body_decides(scenario, account, answer, state):
     account.data_response = answer
-    assert (bot.run(bot.send()).state, account.messages("Sent")) == (state, [])
+    assert (scenario.run(scenario.send()).state, account.messages("Sent")) == (state, [])
 
 
 @pytest.mark.parametrize("fault", ["hang up", "stall"])
-def test_a_connection_lost_after_the_body_is_unknown_and_nothing_is_sent_again(bot, account, monkeypatch, fault):
-    account.data_response, card = fault, bot.send()
+def test_a_connection_lost_after_the_body_is_unknown_and_nothing_is_sent_again(scenario, account, monkeypatch, fault):
+    account.data_response, card = fault, scenario.send()
     with monkeypatch.context() as patch:
         patch.setattr(writer, "ACTION_TIMEOUT", 1)
-        assert bot.run(card).state == "unknown"
+        assert scenario.run(card).state == "unknown"
     ours = account.submitted[0].mail
     account.deliver(make_email(sender="MAILER-DAEMON@x.example", replying_to=ours))
-    assert (bot.run(card, reconcile=True).state, account.messages("Sent")) == ("unknown", [])
+    assert (scenario.run(card, reconcile=True).state, account.messages("Sent")) == ("unknown", [])
     account.deliver(make_email(sender=BOSS, replying_to=ours))
-    assert (bot.run(card, reconcile=True).state, len(account.submitted)) == ("done", 1)
+    assert (scenario.run(card, reconcile=True).state, len(account.submitted)) == ("done", 1)
 
 
 @pytest.mark.parametrize("replaces_id", [False, True])
-def test_the_providers_own_copy_is_not_doubled_and_settles_an_unknown_outcome(bot, account, replaces_id):
+def test_the_providers_own_copy_is_not_doubled_and_settles_an_unknown_outcome(scenario, account, replaces_id):
     account.saves_to_sent, account.replaces_id = True, replaces_id
-    assert (bot.run(bot.send()).state, len(account.messages("Sent"))) == ("done", 1)
-    account.data_response, card = "hang up", bot.send()
-    assert [bot.run(card).state, bot.run(card, reconcile=True).state] == ["unknown", "done"]
+    assert (scenario.run(scenario.send()).state, len(account.messages("Sent"))) == ("done", 1)
+    account.data_response, card = "hang up", scenario.send()
+    assert [scenario.run(card).state, scenario.run(card, reconcile=True).state] == ["unknown", "done"]
 
 
-def test_sent_is_found_by_its_use_and_a_failed_copy_is_still_done(bot, account):
+def test_sent_is_found_by_its_use_and_a_failed_copy_is_still_done(scenario, account):
     account.deliver(make_email(), folder="Postausgang")
-    bot.run(bot.send())
+    scenario.run(scenario.send())
     assert len(account.messages("Postausgang")) == 2
     with scripted_server(lambda sock: None) as server:
-        bot.configure(imap=server)
-        after = bot.run(bot.send())
+        scenario.configure(imap=server)
+        after = scenario.run(scenario.send())
     assert (after.state, "sent, but has no copy in Sent" in after.cause, len(account.submitted)) == ("done", True, 2)
 
 
-def test_a_connection_may_be_only_for_sending(bot, account):
-    bot.configure(imap=None, read_password_env=None)
-    after = bot.run(bot.send())
+def test_a_connection_may_be_only_for_sending(scenario, account):
+    scenario.configure(imap=None, read_password_env=None)
+    after = scenario.run(scenario.send())
     assert (after.state, after.cause, len(account.submitted)) == ("done", "", 1)
 
 
 @pytest.mark.parametrize("starttls", [False, True])
-def test_a_wrong_certificate_or_password_is_not_done(bot, account, tmp_path, starttls):
+def test_a_wrong_certificate_or_password_is_not_done(scenario, account, tmp_path, starttls):
     trustme.CA().cert_pem.write_to_path(tmp_path / "other.pem")
     wrongs = {"certificate": {"ca_file": tmp_path / "other.pem"}, "535": {"write_password_env": "MAIL_READ_PASSWORD"}}
     for words, wrong in wrongs.items():
-        bot.configure(starttls=starttls, **wrong)
-        after = bot.run(bot.send())
+        scenario.configure(starttls=starttls, **wrong)
+        after = scenario.run(scenario.send())
         assert (after.state, words in after.cause, account.submitted) == ("not done", True, [])
 
 
-def test_no_credential_is_sent_without_tls(bot):
+def test_no_credential_is_sent_without_tls(scenario):
     heard = []
 
     def talk(sock):
@@ -335,17 +341,17 @@ def test_no_credential_is_sent_without_tls(bot):
             sock.sendall(b"250-Hello\r\n250 AUTH PLAIN\r\n")
 
     with scripted_server(talk) as server:
-        bot.configure(starttls=True, smtp=server)
-        after = bot.run(bot.send())
+        scenario.configure(starttls=True, smtp=server)
+        after = scenario.run(scenario.send())
     assert (after.state, "offers no STARTTLS" in after.cause, b"AUTH" in heard) == ("not done", True, False)
 
 
 @pytest.mark.parametrize(("after_body", "state"), [("250 OK", "done"), ("hang up", "unknown")])
-def test_a_reply_that_is_not_yet_in_sent_stops_a_second(bot, account, after_body, state):
-    bot.configure(copy_to_sent=False)
-    reply = bot.drafted(make_email())
-    first, second = bot.propose(reply), bot.propose(reply.edited("Again."))
+def test_a_reply_that_is_not_yet_in_sent_stops_a_second(scenario, account, after_body, state):
+    scenario.configure(copy_to_sent=False)
+    reply = scenario.drafted(make_email())
+    first, second = scenario.propose(reply), scenario.propose(reply.with_edited_text("Again."))
     account.data_response = after_body
-    assert bot.run(first).state == state
-    assert bot.run(second).state == "not done"
+    assert scenario.run(first).state == state
+    assert scenario.run(second).state == "not done"
     assert len(account.submitted) == 1

@@ -62,7 +62,7 @@ class NotionScenario:
 
     def execute(self, card, reconcile=False):
         gate = self.gate
-        executor = Executor(self.gate, gate.config, gate.settings.public_keys_path, lambda: gate.now)
+        executor = Executor(DirectGateClient(gate), gate.config, gate.settings.public_keys_path, lambda: gate.now)
         executor.execute(GrantOffer(proposal=card.proposal.id, token=gate.grant(card), reconcile=reconcile))
         return gate.card(card)
 
@@ -91,34 +91,32 @@ class DirectGateClient:
     """The executor's two calls, made on the gate itself."""
 
     def __init__(self, gate):
-        self.desk = gate
+        self.gate = gate
 
     def claim(self, claim):
-        return claims.claim_grant(self.desk.store, claim)
+        return claims.claim_grant(self.gate.store, claim)
 
-    def report(self, report):
-        with self.desk.store.write() as tx:
+    def report_result(self, report):
+        with self.gate.store.write() as tx:
             claims.record_report(tx, report)
 
 
 @pytest.fixture
-def bot(sqlite_gate, monkeypatch):
+def scenario(sqlite_gate, monkeypatch):
     with running_notion(monkeypatch, lambda: sqlite_gate.now) as notion:
         sqlite_gate.config = Config(connections={"notion": notion.connection(approvers=[APPROVER])})
         sqlite_gate.restart()
-        bot = NotionScenario(sqlite_gate, notion)
-        bot.gate = DirectGateClient(sqlite_gate)
-        yield bot
+        yield NotionScenario(sqlite_gate, notion)
 
 
-def test_properties_are_set_as_shown_and_undone(bot):
-    before, card = bot.state(), bot.card
+def test_properties_are_set_as_shown_and_undone(scenario):
+    before, card = scenario.state(), scenario.card
     asked = {"name": "Export", "stage": "blocked", "Tags": "bot, Billing", "Owner": "bob", "Points": "2.50"}
     asked |= {"Due": "2027-03-01 to 2027-03-02T10:00+01:00", "Notes": "", "Paid": "true", "Link": "https://a.example"}
-    with bot.gate.serving():
-        bot.gate = bot.gate.client("executor")
-        done = bot.do(asked)
-        assert done.proposal.action.shown().splitlines() == [
+    with scenario.gate.serving():
+        scenario.gate = scenario.gate.client("executor")
+        done = scenario.do(asked)
+        assert done.proposal.action.display_text().splitlines() == [
             'Page "Invoice export"',
             'Name: "Invoice export" → "Export"',
             'Stage: "Doing" → "Blocked 🚧"',
@@ -132,66 +130,73 @@ def test_properties_are_set_as_shown_and_undone(bot):
         ]
         assert (done.state, done.proposal.effect, card.hex in done.proposal.destination) == ("done", "record", True)
         assert [card[name] for name in ("Name", "Stage", "Tags", "Owner", "Points", "Due", "Notes", "Paid")] == [
-            *("Export", "Blocked 🚧", ["bot", "billing"], [bot.notion.bob], 2.5),
+            *("Export", "Blocked 🚧", ["bot", "billing"], [scenario.notion.bob], 2.5),
             *(("2027-03-01", "2027-03-02T10:00:00.000+01:00"), "", True),
         ]
-        assert bot.undo(done).state == "done"
+        assert scenario.undo(done).state == "done"
     card.edit(Paid=card["Paid"] or None)
-    assert bot.state() == before
+    assert scenario.state() == before
 
 
-def test_an_edited_comment_is_sent_whole_and_has_no_undo(bot):
+def test_an_edited_comment_is_sent_whole_and_has_no_undo(scenario):
     text = "🚧" * 1500 + "\n**as typed**"
-    done = bot.approve(bot.gate.press(bot.propose(COMMENT), verb="edit", text=text))
-    assert (done.state, done.proposal.effect, done.can_undo, bot.card.comments) == ("done", "message", False, [text])
+    done = scenario.approve(scenario.gate.press(scenario.propose(COMMENT), verb="edit", text=text))
+    assert (done.state, done.proposal.effect, done.can_undo, scenario.card.comments) == (
+        "done",
+        "message",
+        False,
+        [text],
+    )
 
 
-def test_append_create_and_trash_are_done_and_undone(bot):
-    before = bot.state()
-    appended = bot.do(APPEND)
-    assert bot.card.body == ["Sent.\nTwice."]
-    assert (bot.undo(appended).proposal.effect, bot.state()) == ("deletion", before)
-    created = bot.do(CREATE | {"Priority": "high"})
-    new = bot.board.cards[-1]
-    assert created.proposal.action.shown() == 'New page in "Team Tasks"\nName: "Follow up"\nPriority: "High"\n\nWhy'
+def test_append_create_and_trash_are_done_and_undone(scenario):
+    before = scenario.state()
+    appended = scenario.do(APPEND)
+    assert scenario.card.body == ["Sent.\nTwice."]
+    assert (scenario.undo(appended).proposal.effect, scenario.state()) == ("deletion", before)
+    created = scenario.do(CREATE | {"Priority": "high"})
+    new = scenario.board.cards[-1]
+    assert (
+        created.proposal.action.display_text() == 'New page in "Team Tasks"\nName: "Follow up"\nPriority: "High"\n\nWhy'
+    )
     assert (new["Name"], new["Priority"], new.body) == ("Follow up", "High", ["Why"])
-    assert (bot.undo(created).state, bot.state()) == ("done", before)
-    trashed = bot.do(TRASH)
-    assert (trashed.proposal.effect, bot.card.in_trash) == ("deletion", True)
-    assert (bot.undo(trashed).state, bot.state()) == ("done", before)
+    assert (scenario.undo(created).state, scenario.state()) == ("done", before)
+    trashed = scenario.do(TRASH)
+    assert (trashed.proposal.effect, scenario.card.in_trash) == ("deletion", True)
+    assert (scenario.undo(trashed).state, scenario.state()) == ("done", before)
 
 
-def test_a_card_edited_in_the_same_minute_is_left_alone_but_a_new_timestamp_is_no_edit(bot):
-    waiting = [bot.propose(asked) for asked in (SET, APPEND, TRASH, COMMENT)]
-    bot.card.edit(Priority="High")
-    for after in map(bot.approve, waiting):
-        assert (after.state, "has changed since" in after.cause, bot.notion.writes) == ("not done", True, [])
-    bot.notion.wait(minutes=2)
-    bot.card.edit(Priority=None, Age="older")
-    assert bot.do(SET).state == "done"
+def test_a_card_edited_in_the_same_minute_is_left_alone_but_a_new_timestamp_is_no_edit(scenario):
+    waiting = [scenario.propose(asked) for asked in (SET, APPEND, TRASH, COMMENT)]
+    scenario.card.edit(Priority="High")
+    for after in map(scenario.approve, waiting):
+        assert (after.state, "has changed since" in after.cause, scenario.notion.writes) == ("not done", True, [])
+    scenario.notion.wait(minutes=2)
+    scenario.card.edit(Priority=None, Age="older")
+    assert scenario.do(SET).state == "done"
 
 
 @pytest.mark.parametrize(
     ("asked", "work"),
     [
-        (SET, lambda bot: bot.card.edit(Stage="Blocked 🚧")),
-        (APPEND, lambda bot: bot.card.children[0].edit("Sent once.")),
-        (APPEND, lambda bot: bot.card.children[0].write("A note under it")),
-        (CREATE, lambda bot: bot.board.cards[-1].edit(Points=3)),
-        (CREATE, lambda bot: bot.board.cards[-1].write("More")),
+        (SET, lambda scenario: scenario.card.edit(Stage="Blocked 🚧")),
+        (APPEND, lambda scenario: scenario.card.children[0].edit("Sent once.")),
+        (APPEND, lambda scenario: scenario.card.children[0].write("A note under it")),
+        (CREATE, lambda scenario: scenario.board.cards[-1].edit(Points=3)),
+        (CREATE, lambda scenario: scenario.board.cards[-1].write("More")),
     ],
 )
-def test_an_undo_takes_no_persons_work_with_it(bot, asked, work):
-    done = bot.do(asked)
-    work(bot)
-    assert (bot.undo(done).state, len(bot.notion.writes)) == ("not done", 1)
+def test_an_undo_takes_no_persons_work_with_it(scenario, asked, work):
+    done = scenario.do(asked)
+    work(scenario)
+    assert (scenario.undo(done).state, len(scenario.notion.writes)) == ("not done", 1)
 
 
-def test_a_worker_that_lies_about_names_or_places_gets_nothing_written(bot):
-    notion, board = bot.notion, bot.board
+def test_a_worker_that_lies_about_names_or_places_gets_nothing_written(scenario):
+    notion, board = scenario.notion, scenario.board
     foreign = notion.board()
     twin = foreign.add("Invoice export")
-    honest, owner, create = bot.suggest(SET), bot.suggest({"Owner": "Bob"}), bot.suggest(CREATE)
+    honest, owner, create = scenario.suggest(SET), scenario.suggest({"Owner": "Bob"}), scenario.suggest(CREATE)
     blocked = board.column("Stage").option("Blocked 🚧")
 
     def edit(action, **changed):
@@ -208,61 +213,61 @@ def test_a_worker_that_lies_about_names_or_places_gets_nothing_written(bot):
         ("no option “Gold”", edit(honest, new=Cell(names=("Gold",), ids=("new",)))),
         ("is not “Bob”", edit(owner, new=Cell(names=("Bob",), ids=(notion.ann.id,)))),
     ]:
-        after = bot.do(action)
+        after = scenario.do(action)
         assert (after.state, cause in after.cause) == ("not done", True), after.cause
     for cause, action in [
         ("outside this watch's mandate", honest.model_copy(update={"board": foreign.hex})),
         ("outside this watch's mandate", honest.undo_action(honest.digest)),
         ("set twice", honest.model_copy(update={"edits": honest.edits * 2})),
         ("cannot be set", edit(owner, new=Cell(names=("Bob",), ids=(notion.bob.id, notion.ann.id)))),
-        ("limit of 24,000 characters", bot.suggest({"text": "x" * 24_000})),
+        ("limit of 24,000 characters", scenario.suggest({"text": "x" * 24_000})),
     ]:
-        assert cause in str(bot.draft(action))
+        assert cause in str(scenario.draft(action))
     assert notion.writes == []
 
 
-def test_a_value_cannot_pass_for_another_column_or_hide_a_character(bot):
-    shown = bot.suggest({"Notes": 'a"\nStage: "Doing\u202e'}).shown()
+def test_a_value_cannot_pass_for_another_column_or_hide_a_character(scenario):
+    shown = scenario.suggest({"Notes": 'a"\nStage: "Doing\u202e'}).display_text()
     assert shown.splitlines()[1:] == [r'Notes: "First" → "a\"\nStage: \"Doing\u202e"']
 
 
-def test_inventions_are_discarded(bot):
+def test_inventions_are_discarded(scenario):
     invented = [{"Mood": "good"}, {"Stage": "Gold"}, {"Stage": ""}, {"Stage": "Doing, Shipped"}, {"Tags": "bot, new"}]
     invented += [{"Owner": "Eve"}, {"Points": "nan"}, {"Due": "Friday"}, {"Age": "3"}, {"Paid": "maybe"}]
     invented += [{"Stage": "Doing"}, {}, {"text": " "}, {"@do": "merge", "text": "x"}, {"@do": "create", "Points": "1"}]
-    assert [asked for asked in invented if bot.suggest(asked)] == []
-    action = bot.suggest(SET | {"Mood": "good", "page": "f" * 32})
-    assert ([edit.name for edit in action.edits], action.page) == (["Stage"], bot.card.hex)
-    assert isinstance(bot.suggest(COMMENT | TRASH), NotionComment)
-    bot.card.trash()
-    [bot.change] = bot.watch.poll().changes
-    assert bot.suggest(COMMENT) is None
+    assert [asked for asked in invented if scenario.suggest(asked)] == []
+    action = scenario.suggest(SET | {"Mood": "good", "page": "f" * 32})
+    assert ([edit.name for edit in action.edits], action.page) == (["Stage"], scenario.card.hex)
+    assert isinstance(scenario.suggest(COMMENT | TRASH), NotionComment)
+    scenario.card.trash()
+    [scenario.change] = scenario.watch.poll().changes
+    assert scenario.suggest(COMMENT) is None
 
 
-def test_the_model_is_told_the_columns_that_it_can_set(bot):
-    offer = NotionReader.action_prompt(bot.watch.spec, bot.watch.seen)
+def test_the_model_is_told_the_columns_that_it_can_set(scenario):
+    offer = NotionReader.action_prompt(scenario.watch.spec, scenario.watch.load_items)
     assert '- "Stage": one of "Not started", "Doing", "Blocked 🚧", "Shipped"' in offer
     assert [word in offer for word in ('"Bob"', "@do = trash", '"Age"', '"Edited"')] == [True, True, False, False]
-    page = bot.watching(bot.card)
+    page = scenario.watching(scenario.card)
     assert "@do" not in NotionReader.action_prompt(page.spec, page.seen)
 
 
-def test_the_answer_decides_the_outcome_and_nothing_is_retried(bot, monkeypatch):
-    notion = bot.notion
+def test_the_answer_decides_the_outcome_and_nothing_is_retried(scenario, monkeypatch):
+    notion = scenario.notion
     outcomes = dict.fromkeys([400, 409, 429], "not done") | dict.fromkeys([302, 303, 503, 529], "unknown")
     for status, outcome in outcomes.items():
         notion.fail(status, "PATCH")
-        assert bot.do(SET).state == outcome
+        assert scenario.do(SET).state == outcome
     monkeypatch.setattr(writer, "ACTION_TIMEOUT", 0.5)
     notion.hang("PATCH", after=False)
-    assert (bot.do(SET).state, len(notion.writes), bot.card["Stage"]) == ("unknown", 8, "Doing")
+    assert (scenario.do(SET).state, len(notion.writes), scenario.card["Stage"]) == ("unknown", 8, "Doing")
 
 
-def test_a_writer_without_access_is_not_done_and_told_why(bot):
-    bot.notion.writer.capabilities -= {"update"}
-    assert "403: Insufficient permissions" in bot.do(SET).cause
-    bot.notion.writer.shared.clear()
-    after = bot.do(SET)
+def test_a_writer_without_access_is_not_done_and_told_why(scenario):
+    scenario.notion.writer.capabilities -= {"update"}
+    assert "403: Insufficient permissions" in scenario.do(SET).cause
+    scenario.notion.writer.shared.clear()
+    after = scenario.do(SET)
     assert (after.state, "not shared with the integration that writes" in after.cause) == ("not done", True)
 
 
@@ -276,93 +281,103 @@ def test_a_writer_without_access_is_not_done_and_told_why(bot):
         (TRASH, "PATCH", "PATCH"),
     ],
 )
-def test_a_lost_answer_is_unknown_until_the_write_is_found(bot, asked, write, undo):
-    notion, before = bot.notion, bot.state()
+def test_a_lost_answer_is_unknown_until_the_write_is_found(scenario, asked, write, undo):
+    notion, before = scenario.notion, scenario.state()
     notion.drop(write, after=False)
-    assert bot.execute(bot.do(asked), reconcile=True).state == "unknown"
+    assert scenario.execute(scenario.do(asked), reconcile=True).state == "unknown"
     notion.drop(write)
-    lost = bot.do(asked)
-    assert (lost.state, bot.state() != before) == ("unknown", True)
-    assert (bot.execute(lost, reconcile=True).state, len(notion.writes)) == ("done", 2)
+    lost = scenario.do(asked)
+    assert (lost.state, scenario.state() != before) == ("unknown", True)
+    assert (scenario.execute(lost, reconcile=True).state, len(notion.writes)) == ("done", 2)
     if undo:
         notion.drop(undo)
-        lost = bot.undo(lost)
-        assert (lost.state, bot.execute(lost, reconcile=True).state, bot.state()) == ("unknown", "done", before)
+        lost = scenario.undo(lost)
+        assert (lost.state, scenario.execute(lost, reconcile=True).state, scenario.state()) == (
+            "unknown",
+            "done",
+            before,
+        )
 
 
-def test_the_same_change_by_a_person_or_from_earlier_proves_nothing(bot):
-    bot.do(COMMENT)
-    bot.gate.wait(minutes=2)
+def test_the_same_change_by_a_person_or_from_earlier_proves_nothing(scenario):
+    scenario.do(COMMENT)
+    scenario.gate.wait(minutes=2)
     for write in ("POST /v1/comments", "PATCH"):
-        bot.notion.drop(write, after=False)
-    lost = [bot.do(COMMENT), bot.do(SET)]
-    bot.card.edit(Stage="Shipped")
-    assert [bot.execute(card, reconcile=True).state for card in lost] == ["unknown", "unknown"]
+        scenario.notion.drop(write, after=False)
+    lost = [scenario.do(COMMENT), scenario.do(SET)]
+    scenario.card.edit(Stage="Shipped")
+    assert [scenario.execute(card, reconcile=True).state for card in lost] == ["unknown", "unknown"]
 
 
-def test_own_writes_and_their_undoing_raise_no_alert_but_other_tools_do(bot):
-    watches = [NotionWatcher(bot.notion, thing, written=bot.written) for thing in (bot.board, bot.card)]
-    assert ([watch.poll_changes() for watch in watches], bot.asked) == ([[], []], 0)
+def test_own_writes_and_their_undoing_raise_no_alert_but_other_tools_do(scenario):
+    watches = [
+        NotionWatcher(scenario.notion, thing, written=scenario.written) for thing in (scenario.board, scenario.card)
+    ]
+    assert ([watch.poll_changes() for watch in watches], scenario.asked) == ([[], []], 0)
     for asked in (SET, APPEND, CREATE, TRASH):
-        bot.gate.wait(minutes=5)
-        done = bot.do(asked)
+        scenario.gate.wait(minutes=5)
+        done = scenario.do(asked)
         readable = watches[:1] if asked is TRASH else watches
         assert [line for watch in readable for line in watch.poll_changes()] == []
-        bot.gate.wait(minutes=5)
-        assert (bot.undo(done).state, [watch.poll_changes() for watch in watches]) == ("done", [[], []])
-    bot.card.edit(Stage="Shipped", by=bot.notion.user("Zapier", "ntn_other"))
+        scenario.gate.wait(minutes=5)
+        assert (scenario.undo(done).state, [watch.poll_changes() for watch in watches]) == ("done", [[], []])
+    scenario.card.edit(Stage="Shipped", by=scenario.notion.user("Zapier", "ntn_other"))
     assert [len(watch.poll_changes()) for watch in watches] == [1, 1]
 
 
-def test_a_persons_edit_in_the_minute_after_ours_is_told(bot):
-    watch = NotionWatcher(bot.notion, bot.board, written=bot.written)
-    bot.do(SET)
-    bot.card.edit(Points=3)
+def test_a_persons_edit_in_the_minute_after_ours_is_told(scenario):
+    watch = NotionWatcher(scenario.notion, scenario.board, written=scenario.written)
+    scenario.do(SET)
+    scenario.card.edit(Points=3)
     assert watch.poll_changes() == ["Invoice export: Points: empty → 3, owner Ann"]
-    bot.watch.poll()
-    bot.card.edit(Points=4)
-    [bot.change] = bot.watch.poll().changes
-    bot.do(CREATE)
-    bot.board.cards[-1].edit(Points=1)
+    scenario.watch.poll()
+    scenario.card.edit(Points=4)
+    [scenario.change] = scenario.watch.poll().changes
+    scenario.do(CREATE)
+    scenario.board.cards[-1].edit(Points=1)
     assert "Follow up: Stage: Not started; Points: 1" in watch.poll_changes()
 
 
-def test_a_slower_watch_sees_the_edit_that_led_to_our_write(bot):
-    slow = NotionWatcher(bot.notion, bot.board, written=bot.written, condition=moves_condition("blocked"))
-    bot.card.edit(Stage="Blocked 🚧")
-    [bot.change] = bot.watch.poll().changes
-    assert bot.do({"Priority": "High"}).state == "done"
+def test_a_slower_watch_sees_the_edit_that_led_to_our_write(scenario):
+    slow = NotionWatcher(
+        scenario.notion, scenario.board, written=scenario.written, condition=moves_condition("blocked")
+    )
+    scenario.card.edit(Stage="Blocked 🚧")
+    [scenario.change] = scenario.watch.poll().changes
+    assert scenario.do({"Priority": "High"}).state == "done"
     assert slow.poll_changes() == ["Invoice export: Stage: Doing → Blocked 🚧, owner Ann"]
 
 
-def test_what_we_did_not_write_or_wrote_long_ago_hides_no_edit(bot):
-    bot.notion.drop("PATCH", after=False)
-    unknown = bot.do(SET)
-    bot.gate.wait(hours=1)
-    watch = NotionWatcher(bot.notion, bot.board, written=bot.written)
-    bot.gate.press(unknown, verb="happened")
-    bot.notion.fail(400, "PATCH")
-    assert bot.do(SET).state == "not done"
-    bot.card.edit(Stage="Shipped")
+def test_what_we_did_not_write_or_wrote_long_ago_hides_no_edit(scenario):
+    scenario.notion.drop("PATCH", after=False)
+    unknown = scenario.do(SET)
+    scenario.gate.wait(hours=1)
+    watch = NotionWatcher(scenario.notion, scenario.board, written=scenario.written)
+    scenario.gate.press(unknown, verb="happened")
+    scenario.notion.fail(400, "PATCH")
+    assert scenario.do(SET).state == "not done"
+    scenario.card.edit(Stage="Shipped")
     assert watch.poll_changes() == ["Invoice export: Stage: Doing → Shipped, owner Ann"]
 
 
-def test_a_gate_that_is_away_fails_only_a_check_that_found_a_change(bot, checker):
-    watch = NotionWatcher(bot.notion, bot.board)
-    with bot.gate.serving():
-        gate = bot.gate.client("worker")
-    with closing(ConnectionPoller(checker.db, "notion", bot.gate.config.connections["notion"], gate)) as poller:
+def test_a_gate_that_is_away_fails_only_a_check_that_found_a_change(scenario, checker):
+    watch = NotionWatcher(scenario.notion, scenario.board)
+    with scenario.gate.serving():
+        gate = scenario.gate.client("worker")
+    with closing(
+        ConnectionPoller(checker.db, "notion", scenario.gate.config.connections["notion"], NotionReader, gate)
+    ) as poller:
         assert poller.poll(watch.spec, watch.position, watch.load_items).result().changes == []
-        bot.card.edit(Points=3)
+        scenario.card.edit(Points=3)
         with pytest.raises(SourceError, match="the gate does not answer"):
             poller.poll(watch.spec, watch.position, watch.load_items).result()
 
 
-def test_a_watched_page_can_be_written_to_but_not_trashed(bot):
-    page = bot.notion.page("Handbook")
-    bot.watch = bot.watching(page)
+def test_a_watched_page_can_be_written_to_but_not_trashed(scenario):
+    page = scenario.notion.page("Handbook")
+    scenario.watch = scenario.watching(page)
     page.write("Lunch is at noon")
-    [bot.change] = bot.watch.poll().changes
-    assert (bot.suggest(TRASH), bot.do(APPEND).state, page.body[1]) == (None, "done", "Sent.\nTwice.")
+    [scenario.change] = scenario.watch.poll().changes
+    assert (scenario.suggest(TRASH), scenario.do(APPEND).state, page.body[1]) == (None, "done", "Sent.\nTwice.")
     with pytest.raises(UserError, match="cannot be edited"):
-        bot.suggest({"title": "Manual"}).edited("x")
+        scenario.suggest({"title": "Manual"}).with_edited_text("x")
