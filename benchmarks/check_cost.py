@@ -26,11 +26,9 @@ PEER_SAMPLE_PAGES = (
 
 def run() -> list[ResultRow]:
     with serve_origin() as origin:
-        ours, bare, theirs = (
-            _measure_watchgate(origin, changes=3),
-            _measure_bare_fetch(origin),
-            _measure_peers(origin, PAGE_COUNT),
-        )
+        ours = _measure_watchgate(origin, changes=3)
+        bare = _measure_bare_fetch(origin)
+        theirs = _measure_peers(origin, PAGE_COUNT)
     rows = []
     for outcome, used in ours.items():
         rows += [
@@ -70,11 +68,9 @@ def run_over_tls() -> list[ResultRow]:
 
 
 def _compare_without_targets(name: str, origin: Origin) -> list[ResultRow]:
-    ours, bare, theirs = (
-        _measure_watchgate(origin, changes=1),
-        _measure_bare_fetch(origin),
-        _measure_peers(origin, PEER_SAMPLE_PAGES),
-    )
+    ours = _measure_watchgate(origin, changes=1)
+    bare = _measure_bare_fetch(origin)
+    theirs = _measure_peers(origin, PEER_SAMPLE_PAGES)
     rows = []
     for outcome, used in ours.items():
         others = ", ".join(f"{peer} {costs[outcome]:.1f}" for peer, costs in theirs.items())
@@ -99,7 +95,8 @@ def _measure_pass(product: Harness, origin: Origin, outcome: str) -> Counter[str
     """Milliseconds for a check, by process."""
     if outcome == "changed":
         origin.change_pages()
-    before, answers = product.cpu_by_process(), origin.response_count()
+    before = product.cpu_by_process()
+    answers = origin.response_count()
     product.check_all(outcome)
     used = product.cpu_by_process() - before
     expect_equal(origin.response_count() - answers, PAGE_COUNT, "Watchgate's requests")
@@ -116,7 +113,8 @@ def _measure_peers(origin: Origin, pages: int) -> dict[str, peers.Costs]:
 
 def _measure_bare_fetch(origin: Origin) -> float:
     """Milliseconds for a conditional GET with aiohttp alone: no guard, deadline, thread or record."""
-    tls, conditions = ssl.create_default_context(cafile=origin.tls_env.get("SSL_CERT_FILE")), {}
+    tls = ssl.create_default_context(cafile=origin.tls_env.get("SSL_CERT_FILE"))
+    conditions = {}
 
     async def fetch(session: aiohttp.ClientSession, urls: list[str]) -> None:
         for url in urls:
@@ -126,7 +124,8 @@ def _measure_bare_fetch(origin: Origin) -> float:
 
     async def one_pass() -> float:
         async with aiohttp.ClientSession() as session:
-            urls, before = origin.urls(), time.thread_time()
+            urls = origin.urls()
+            before = time.thread_time()
             await asyncio.gather(
                 *(fetch(session, urls[first::MAX_REQUESTS_PER_HOST]) for first in range(MAX_REQUESTS_PER_HOST))
             )

@@ -29,7 +29,8 @@ def _measure(name: str) -> ResultRow:
     if failure := small.failure or large.failure:
         row = ResultRow(name, f"{large.size / 1e6:4.1f} MB: {failure}", target, met=False)
     else:
-        step, stored = large.size / small.size, large.stored / large.size
+        step = large.size / small.size
+        stored = large.stored / large.size
         time = large.seconds / small.seconds / step
         memory = (large.memory - large.memory_at_rest) / (small.memory - small.memory_at_rest) / step
         measured = (

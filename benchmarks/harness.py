@@ -24,7 +24,8 @@ from tests.support.system import System, configured_system
 
 class Harness:
     def __init__(self, system: System, storage: Storage) -> None:
-        self.team, self.db = system, system.database()
+        self.team = system
+        self.db = system.database()
         self._servers = {"PostgreSQL": storage.postgres, "Redis": storage.redis}
 
     def add_watches(self, sentences: list[str]) -> None:

@@ -11,7 +11,8 @@ from benchmarks.origin import PAGE_COUNT, serve_origin
 from shared.tables.watches import Watch
 from worker.checks.dispatch import BATCH_SIZE
 
-HOST_COUNT, MIN_RATE_RATIO = 100, 0.8
+HOST_COUNT = 100
+MIN_RATE_RATIO = 0.8
 
 _CONNECTION = '[connections.{0}]\nkind = "http"\nurl = "{1}"\nusers = "everyone"\nread_token_env = "{2}"\n'
 _TOKENS = {None: "", "one": "Bearer first-secret", "two": "Bearer second-secret"}
@@ -20,7 +21,8 @@ _TOKENS = {None: "", "one": "Bearer first-secret", "two": "Bearer second-secret"
 def run_one_url() -> list[ResultRow]:
     """The page says with which credentials it was read."""
     with serve_origin() as origin, create_harness(origin) as product:
-        url, system = f"http://127.0.0.1:{origin.port}/whose", product.team
+        url = f"http://127.0.0.1:{origin.port}/whose"
+        system = product.team
         (system.home / "watchgate.toml").write_text(
             "".join(_CONNECTION.format(name, url, name.upper()) for name in ("one", "two"))
         )
@@ -31,7 +33,8 @@ def run_one_url() -> list[ResultRow]:
         answers = origin.response_count()
         product.check_all("unchanged")
         system.stop()
-        fetches, sweeps = origin.response_count() - answers, _count_batches(product)
+        fetches = origin.response_count() - answers
+        sweeps = _count_batches(product)
         product.add_watches([f"{url} every 1d" + (f" using {name}" if name else "") for name in _TOKENS] * 50)
         system.start()
         product.await_baselines()

@@ -9,7 +9,9 @@ from benchmarks.measurements import ResultRow, process_tree
 from benchmarks.origin import PAGE_COUNT, serve_origin
 
 MEASURE_SECONDS = 30
-MAX_CORE_SHARE, MAX_MEMORY_MB, MAX_STARTUP_SECONDS = 0.02, 400, 5
+MAX_CORE_SHARE = 0.02
+MAX_MEMORY_MB = 400
+MAX_STARTUP_SECONDS = 5
 
 
 def run() -> list[ResultRow]:
@@ -25,7 +27,8 @@ def run() -> list[ResultRow]:
             names = {one.pid: name for name, child in children for one in process_tree(child.pid)}
             memory = {one.pid: one.memory_full_info() for one in process_tree(product.team.process.pid)}
             ready = median(_time_startup(product) for _ in range(3))
-    core, resident = used.total() / MEASURE_SECONDS, Counter[str]()
+    core = used.total() / MEASURE_SECONDS
+    resident = Counter[str]()
     for pid, one in memory.items():
         resident[names.get(pid, "up")] += round(one.rss / 1e6)
     return [

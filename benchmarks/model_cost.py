@@ -56,7 +56,10 @@ class SimulatedSource:
     address: str
 
     def __init__(self, name: str, kind: "SourceProfile", places: FakeServers) -> None:
-        self.name, self.profile, self.servers, self.random = name, kind, places, Random(name)
+        self.name = name
+        self.profile = kind
+        self.servers = places
+        self.random = Random(name)
         self.entries = [self.random_entry() for _ in range(kind.entries)]
         self.changes = 0
         self.set_up()
@@ -77,7 +80,8 @@ class SimulatedSource:
 
     def rewrite_entry(self) -> int:
         """Gives one entry a new last sentence, and returns its place."""
-        place, self.changes = self.changes % len(self.entries), self.changes + 1
+        place = self.changes % len(self.entries)
+        self.changes = self.changes + 1
         title, body = self.entries[place]
         self.entries[place] = title, f"{body.rsplit(' ', 10)[0]} {self.random_text(10)}."
         return place
@@ -181,7 +185,9 @@ SOURCE_PROFILES = (
 
 
 TARGET_RATIO = 50
-START, MONTH, CHECK_INTERVAL = datetime(2027, 4, 1, tzinfo=UTC), timedelta(days=30), timedelta(hours=3)
+START = datetime(2027, 4, 1, tzinfo=UTC)
+MONTH = timedelta(days=30)
+CHECK_INTERVAL = timedelta(hours=3)
 RULE = "it affects our customers, or what we pay"
 BASELINE_PROMPT = "You watch a source for a team. Read it, and list as JSON whatever in it is new and meets their rule."
 REASON = "The change is about routine upkeep, and names neither customers nor prices."
@@ -196,7 +202,9 @@ def run() -> list[ResultRow]:
 
 def simulate(kinds: Sequence[SourceProfile], length: timedelta) -> tuple[dict[str, Usage], dict[str, Usage]]:
     """What Watchgate used and what the loop used, by kind of source."""
-    chance, loop, sources = random.Random(0), defaultdict[str, Usage](Counter), dict[int, SimulatedSource]()
+    chance = random.Random(0)
+    loop = defaultdict[str, Usage](Counter)
+    sources = dict[int, SimulatedSource]()
     random.seed(0)  # for the schedule's jitter
     with _simulation() as (checker, places, claude):
         for kind in kinds:
@@ -216,7 +224,8 @@ def simulate(kinds: Sequence[SourceProfile], length: timedelta) -> tuple[dict[st
         made = {id_: len(times) for id_, times in coming.items()}
         while (due := _next_due(checker))[1] < START + length:
             id_, checker.now = due
-            source, places.hub.now = sources[id_], checker.now
+            source = sources[id_]
+            places.hub.now = checker.now
             while coming[id_] and coming[id_][0] <= checker.now:
                 coming[id_].pop(0)
                 source.change()
@@ -226,9 +235,12 @@ def simulate(kinds: Sequence[SourceProfile], length: timedelta) -> tuple[dict[st
 
 
 def result_rows(ours: dict[str, Usage], loop: dict[str, Usage]) -> list[ResultRow]:
-    we, it = sum(ours.values(), Usage()), sum(loop.values(), Usage())
-    cost, tokens = it["cost"] / we["cost"], _total_tokens(it) / _total_tokens(we)
-    prefix, answers = we["prefix_cost"] / we["cost"], we["output_cost"] / we["cost"]
+    we = sum(ours.values(), Usage())
+    it = sum(loop.values(), Usage())
+    cost = it["cost"] / we["cost"]
+    tokens = _total_tokens(it) / _total_tokens(we)
+    prefix = we["prefix_cost"] / we["cost"]
+    answers = we["output_cost"] / we["cost"]
     return [
         ResultRow(
             "Model cost, against the loop", f"{cost:.1f} times less", f"{TARGET_RATIO} times less", cost >= TARGET_RATIO
@@ -259,14 +271,16 @@ def result_rows(ours: dict[str, Usage], loop: dict[str, Usage]) -> list[ResultRo
 def _simulation() -> Iterator[tuple[CheckHarness, FakeServers, ClaudeServer]]:
     with ExitStack() as stack:
         enter = stack.enter_context
-        folder, claude = enter(TemporaryDirectory()), enter(ClaudeServer())
+        folder = enter(TemporaryDirectory())
+        claude = enter(ClaudeServer())
         places = FakeServers(enter(Site()), enter(GitHubServer()), enter(NotionServer(lambda: checker.now)))
         connections = {"github": places.hub.connection(), "notion": places.notion.connection()}
         checker = enter(
             closing(CheckHarness(Storage().main_database(folder), places.site, claude, connections=connections))
         )
         checker.now = places.hub.now = START - timedelta(days=1)
-        claude.clock, claude.answer = lambda: checker.now.timestamp(), _fake_verdicts
+        claude.clock = lambda: checker.now.timestamp()
+        claude.answer = _fake_verdicts
         enter(patch.dict(os.environ, places.hub.environment | places.notion.environment))
         enter(capture_logs())
         for name in connections:  # the pause between requests is in real time
@@ -295,7 +309,8 @@ def _check_and_judge(checker: CheckHarness) -> None:
 
 def _baseline_usage(checker: CheckHarness, claude: ClaudeServer, source: SimulatedSource) -> Usage:
     """Counted by the same stand-in. Nothing is marked for caching, which at this interval would only cost more."""
-    model, turn = checker.models.primary_model, {"role": "user", "content": f"{source.text()}\n\nRule: {RULE}"}
+    model = checker.models.primary_model
+    turn = {"role": "user", "content": f"{source.text()}\n\nRule: {RULE}"}
     with patch.object(claude, "answer", lambda _: []):
         body = {"model": model, "max_tokens": 4000, "system": BASELINE_PROMPT, "messages": [turn]}
         usage = claude.route("POST", "/v1/messages", body)["usage"]

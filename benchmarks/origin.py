@@ -50,7 +50,8 @@ def _page_template(number: int) -> str:
         f"<script>window.state={state}</script></head>\n<body><header><nav><ul>{menu}</ul></nav></header>\n"
         f"<main><h1>{title}</h1>\n"
     )
-    articles, size = [], len(start)
+    articles = []
+    size = len(start)
     while size < _PAGE_BYTES - 500:
         articles.append(_random_article(chance, len(articles)))
         size += len(articles[-1])
@@ -150,7 +151,8 @@ def serve_origin(hosts: int = 1, etags: bool = True, tls: bool = False, keep_ali
 
 
 def _issue_certificates(origin: Origin) -> None:
-    authority, file = trustme.CA(), origin.folder / "authority.pem"
+    authority = trustme.CA()
+    file = origin.folder / "authority.pem"
     authority.cert_pem.write_to_path(file)
     origin.tls_env = dict.fromkeys(("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"), str(file))
     for address in origin.addresses:

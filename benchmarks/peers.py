@@ -66,7 +66,8 @@ def measure_urlwatch(origin: Origin, urls: list[str]) -> Costs:
         def one_pass(urls: list[str], told: str | None) -> float:
             jobs = [{"url": url, "filter": [{"html2text": "re"}]} for url in urls]
             Path(folder, "urls.yaml").write_text(yaml.safe_dump_all(jobs))
-            before, answers = _finished_children_cpu(), origin.response_count()
+            before = _finished_children_cpu()
+            answers = origin.response_count()
             report = subprocess.check_output(command, cwd=folder, env=_environment(folder, origin), text=True)
             seconds = _finished_children_cpu() - before
             expect_equal(origin.response_count() - answers, len(urls), "urlwatch's requests")
@@ -92,10 +93,12 @@ def measure_changedetection(origin: Origin, urls: list[str]) -> Costs:
             wait_for(lambda: _is_idle(pid), "changedetection.io to finish")
 
         def one_pass(changed: int) -> float:
-            before, answers = cpu_seconds(pid), origin.response_count()
+            before = cpu_seconds(pid)
+            answers = origin.response_count()
             api.get("/watch?recheck_all=1").raise_for_status()
             finish(answers)
-            seconds, watches = cpu_seconds(pid) - before, api.get("/watch").json().values()
+            seconds = cpu_seconds(pid) - before
+            watches = api.get("/watch").json().values()
             expect_equal(origin.response_count() - answers, len(urls), "changedetection.io's requests")
             expect_equal([one["last_error"] for one in watches if one["last_error"]], [], "changedetection.io's errors")
             expect_equal(sum(bool(one["last_changed"]) for one in watches), changed, "changedetection.io's changes")
@@ -110,7 +113,8 @@ def measure_changedetection(origin: Origin, urls: list[str]) -> Costs:
 
 @contextmanager
 def _run_changedetection(origin: Origin, urls: list[str]) -> Iterator[tuple[int, httpx.Client]]:
-    programs, port = install_peer("changedetection.io"), free_port()
+    programs = install_peer("changedetection.io")
+    port = free_port()
     with TemporaryDirectory() as folder, Path(folder, "log").open("w") as log:
         options = {"cwd": folder, "env": _environment(folder, origin) | _OFFLINE_ENV, "stdout": log, "stderr": log}
         subprocess.run([programs / "python", "-c", _ADD_WATCHES_SCRIPT, *urls], check=True, **options)

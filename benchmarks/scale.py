@@ -44,7 +44,8 @@ def _clone_watches(product: Harness, watches: int) -> None:
     system = product.team
     system.sql("UPDATE watch SET due_at = NULL, lease = NULL")
     have = 1 + product.count_rows(Watch, Watch.id > _FIRST_COPY_ID) // PAGE_COUNT
-    copies, spec = range(have, watches // PAGE_COUNT), "replace(spec, '.html', '.html?copy=' || copy)"
+    copies = range(have, watches // PAGE_COUNT)
+    spec = "replace(spec, '.html', '.html?copy=' || copy)"
     system.sql(_clone_rows_sql(MandateRow, "id", copies, spec=spec), gate=True)
     system.sql(_clone_rows_sql(Watch, "id", copies, spec=spec))
     system.sql(_clone_rows_sql(ItemRow, "watch_id", copies))
@@ -87,9 +88,15 @@ def _clone_rows_sql(kind: type[SQLModel], key: str, copies: range, **instead: st
     """
 
 
-FEW_WATCHES, MANY_WATCHES = 10_000, 100_000
-MEASURE_SECONDS, COMMANDS, PRESSES = 40, 300, 20
-MAX_LAG_SECONDS, MAX_CPU_GROWTH, MAX_ACK_MS, MAX_ACTION_MS = 10, 1.3, 100, 300
+FEW_WATCHES = 10_000
+MANY_WATCHES = 100_000
+MEASURE_SECONDS = 40
+COMMANDS = 300
+PRESSES = 20
+MAX_LAG_SECONDS = 10
+MAX_CPU_GROWTH = 1.3
+MAX_ACK_MS = 100
+MAX_ACTION_MS = 300
 
 
 def run() -> list[ResultRow]:
@@ -111,8 +118,10 @@ def run() -> list[ResultRow]:
         acknowledged, acted = _measure_user_latency(product, rooms, cards)
         lags = _measure_lags(product, start, utcnow())
         failed = product.failure_summary()
-    lag, growth = percentile(lags, 0.99), many.total() / few.total()
-    slow, usual = percentile(acknowledged, 0.99), median(acted)
+    lag = percentile(lags, 0.99)
+    growth = many.total() / few.total()
+    slow = percentile(acknowledged, 0.99)
+    usual = median(acted)
     return [
         ResultRow(
             f"{MANY_WATCHES:,} watches every 10 minutes: p99 lag",
@@ -159,15 +168,18 @@ def _measure_idle_cpu(product: Harness) -> Counter[str]:
 
 def _measure_check_cpu(product: Harness, rest: Counter[str]) -> Counter[str]:
     """Milliseconds for a check, by process."""
-    start, before = utcnow(), product.cpu_by_process()
+    start = utcnow()
+    before = product.cpu_by_process()
     time.sleep(MEASURE_SECONDS)
-    used, checks = product.cpu_by_process() - before - rest, product.count_rows(CheckRow, CheckRow.at >= start)
+    used = product.cpu_by_process() - before - rest
+    checks = product.count_rows(CheckRow, CheckRow.at >= start)
     return Counter({name: 1000 * seconds / checks for name, seconds in used.items()})
 
 
 def _measure_user_latency(product: Harness, rooms: list[SlackChannel], cards: list[dict]) -> tuple[list, list]:
     """Five commands a second, and a press every three. Milliseconds for each."""
-    acknowledged, acted = [], []
+    acknowledged = []
+    acted = []
     for slack_channel, card in zip(rooms, cards, strict=True):
         typed = [
             f"show {slack_channel.number}",

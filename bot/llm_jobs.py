@@ -21,7 +21,9 @@ def run_llm_job(
     db: Database, request: LlmJobRequest, result: type[V], patience: float = LLM_JOB_TIMEOUT, lane: str = ""
 ) -> V:
     """The result is a worker's word, and is only ever shown."""
-    now, key, give_up = utcnow(), secrets.token_hex(8), time.monotonic() + patience
+    now = utcnow()
+    key = secrets.token_hex(8)
+    give_up = time.monotonic() + patience
     with db.write() as session:
         session.add(
             LlmJob(key=key, lane=lane or request.user, created_at=now, due_at=now, request=request.model_dump_json())

@@ -36,13 +36,15 @@ from shared.tables.queues import Inbox, Outbox, PrivateMessage
 
 
 def run(settings: Settings, life: Lifecycle) -> None:
-    app_token, signing_secret = settings.slack_app_token, settings.slack_signing_secret
+    app_token = settings.slack_app_token
+    signing_secret = settings.slack_signing_secret
     if not settings.slack_bot_token or not (app_token or signing_secret):
         raise UserError(
             "Set SLACK_BOT_TOKEN, and with it SLACK_APP_TOKEN for Socket Mode or SLACK_SIGNING_SECRET for HTTP."
         )
     sock = listen(settings.host, settings.port, "WATCHGATE_PORT")
-    db, token = tables.open_main_database(settings.main_database), settings.token("bot")
+    db = tables.open_main_database(settings.main_database)
+    token = settings.token("bot")
     workspace = Workspace(settings.slack_bot_token.get_secret_value(), settings.slack_api_url)
     gate = GateClient(settings.gate_address, token)
     pairing_check.start_pairing_checks(life, db, gate, "bot")
@@ -58,7 +60,8 @@ def run(settings: Settings, life: Lifecycle) -> None:
     inbox = CommandInbox(db, token, workspace, partial(dispatch_command, services))
     limited = partial(counters.increment_counter, db, "rate_limit_slack")
     courier = RoutingSender(db, gate, workspace, services.audiences, token, limited)
-    deliverer, pages = OutboxDeliverer(db, services.gate, courier), DigestOutbox(db, token, courier)
+    deliverer = OutboxDeliverer(db, services.gate, courier)
+    pages = DigestOutbox(db, token, courier)
     digester = DigestBuilder(
         db, services.gate, pages, workspace.identity.get("url", "https://slack.com"), audiences=services.audiences
     )

@@ -22,12 +22,15 @@ def is_same_source(first: Spec, second: Spec) -> bool:
 
 def first_visible_index(versions: Sequence[Mandate]) -> int:
     """The index of the earliest version whose findings the present channel may see."""
-    start, mixed = 0, False
+    start = 0
+    mixed = False
     for index in range(1, len(versions)):
-        before, after = versions[index - 1], versions[index]
+        before = versions[index - 1]
+        after = versions[index]
         mixed = mixed or not reads_same_part(before.spec, after.spec)
         if mixed and before.channel != after.channel:
-            start, mixed = index, False
+            start = index
+            mixed = False
     return start
 
 

@@ -24,7 +24,9 @@ class SealedRecords(Generic[V]):
     """Values by key. A worker can delete one or put an earlier one back, but can neither read nor make one up."""
 
     def __init__(self, purpose: str, secret: str, kind: type[V]) -> None:
-        self._purpose, self._secret, self._value_type = purpose, secret, kind
+        self._purpose = purpose
+        self._secret = secret
+        self._value_type = kind
 
     def get(self, session: Session, key: object) -> V | None:
         return self._unseal(session.get(SealedRecord, self._key(key)))

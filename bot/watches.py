@@ -68,9 +68,14 @@ def update_watch(
                 _detach_history(session, watch, mandate.spec, now)
             if hide_history or not is_same_source(watch.spec, mandate.spec):
                 session.exec(sa.delete(MemoryRow).where(col(MemoryRow.watch_id) == watch.id))
-            watch.version, watch.spec, watch.host = mandate.version, mandate.spec, rate_limit_key(mandate.spec)
-            watch.owner, watch.channel = mandate.owner, mandate.channel
-            watch.announce, watch.lease, watch.refusals = "edit" if confirm else watch.announce, None, 0
+            watch.version = mandate.version
+            watch.spec = mandate.spec
+            watch.host = rate_limit_key(mandate.spec)
+            watch.owner = mandate.owner
+            watch.channel = mandate.channel
+            watch.announce = "edit" if confirm else watch.announce
+            watch.lease = None
+            watch.refusals = 0
             watch.due_at = watch.next_check_at = now if watch.state == "active" else watch.next_check_at
             again = sa.update(ChangeRow).where(
                 col(ChangeRow.watch_id) == watch.id, col(ChangeRow.fate).in_(UNJUDGED_OUTCOMES)
@@ -111,8 +116,11 @@ def _detach_history(session: Session, watch: Watch, new: Spec, now: datetime) ->
     session.exec(shown.values(fate="told", settled_at=col(ChangeRow.at), job=None))
     _pin_messages(session, watch.id, watch.version)
     if watch.earlier is None or not reads_same_part(watch.earlier, new):
-        watch.earlier, watch.cursor, watch.reading = None, None, ""
-        watch.failures, watch.failing_since = 0, None
+        watch.earlier = None
+        watch.cursor = None
+        watch.reading = ""
+        watch.failures = 0
+        watch.failing_since = None
         session.exec(sa.delete(ItemRow).where(col(ItemRow.watch_id) == watch.id))
 
 
@@ -160,7 +168,8 @@ def _queue_unjudged(session: Session, id_: int, occasion: str, cause: str, now: 
     messages: list[UnjudgedNotice | Alert] = [UnjudgedNotice(count=len(changes), cause=cause, changes=changes[:5])]
     messages += [Alert(changes=some) for some in chunked(changes[5:], MAX_CHANGES_PER_ALERT)]
     for index, message in enumerate(messages):
-        key, text = f"unjudged:{occasion}:{id_}:{index}", message.model_dump_json()
+        key = f"unjudged:{occasion}:{id_}:{index}"
+        text = message.model_dump_json()
         insert_new(session, Outbox(key=key, lane=str(id_), created_at=now, due_at=now, mandate=id_, message=text))
 
 

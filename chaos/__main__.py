@@ -37,7 +37,9 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=1, help="of the storm")
     parser.add_argument("--actions", type=int, default=1000, help="approved in the storm")
     parser.add_argument("--seconds", type=int, default=600, help="of the soak")
-    asked, folder, failed = parser.parse_args(), Path(tempfile.mkdtemp(prefix="watchgate-chaos-")), False
+    asked = parser.parse_args()
+    folder = Path(tempfile.mkdtemp(prefix="watchgate-chaos-"))
+    failed = False
     print(f"Homes and logs are in {folder}, and stay there if a run fails.", flush=True)
     for part in asked.part or PARTS:
         with ProcessPoolExecutor(2, get_context("spawn")) as pool:  # forked runs would pick the same ports

@@ -94,8 +94,10 @@ def run_sabotage(alteration: str, kill: KillPoint, expected: str, home: Path, ti
 
 def _run_kill(rig: Rig, people: SimulatedUsers, slack_channel: SlackChannel, step: Step, moment: str) -> float | None:
     """Returns when the process died, by the wall clock."""
-    trap, [member] = KillTrap(rig.home), [member for member in rig.processes if member.name == step.process]
-    lives, after_card = member.start_count(), step.reached_by.endswith("press")
+    trap = KillTrap(rig.home)
+    [member] = [member for member in rig.processes if member.name == step.process]
+    lives = member.start_count()
+    after_card = step.reached_by.endswith("press")
 
     def arm(story: PriceDrop | None = None) -> None:
         marks = [slack_channel.id, rf"\bmandate={slack_channel.number}\b", f"lane='{slack_channel.number}'"]
@@ -128,7 +130,8 @@ def _run_kill(rig: Rig, people: SimulatedUsers, slack_channel: SlackChannel, ste
 
 def _receipt_violations(rig: Rig, stories: list[PriceDrop]) -> list[tuple[str, str]]:
     """The receipt of one action for each outcome must verify."""
-    found, file = [], rig.home / "receipt.json"
+    found = []
+    file = rig.home / "receipt.json"
     for story in {story.outcome: story for story in stories if story.outcome and story.proposals}.values():
         file.write_text(rig.team.cli("receipt", min(story.proposals)).stdout)
         if (checked := rig.team.cli("receipt", "verify", file)).returncode:

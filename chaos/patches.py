@@ -10,7 +10,8 @@ from shared.protocol.claims import ClaimAccepted
 from shared.values import utcnow
 
 # Seconds, under "short leases": of a row in a queue, and of the others.
-SHORT_QUEUE_LEASE, SHORT_LEASE = 4, 6
+SHORT_QUEUE_LEASE = 4
+SHORT_LEASE = 6
 LEASE_CONSTANTS = ("worker.checks.dispatch:CHECK_LEASE", "gate.claims:REPORT_TIMEOUT")
 
 

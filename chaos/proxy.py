@@ -20,12 +20,14 @@ class FaultyProxy:
     def __init__(self, ports: Sequence[int], seed: int = 0) -> None:
         self.dropping = self.repeating = False
         self.fault_counts = Counter[str]()
-        self._ports, self._random = ports, random.Random(seed)
+        self._ports = ports
+        self._random = random.Random(seed)
         self._socket = socket.create_server((HOST, 0), backlog=256)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.port = self._socket.getsockname()[1]
         self.url = f"http://{HOST}:{self.port}"
-        self._closing, self._tasks = threading.Event(), set[asyncio.Task]()
+        self._closing = threading.Event()
+        self._tasks = set[asyncio.Task]()
         self._thread = threading.Thread(target=lambda: asyncio.run(self._serve()), daemon=True)
 
     def __enter__(self) -> Self:

@@ -49,7 +49,8 @@ class ManagedProcess:
     """One of the four processes, through all its lives."""
 
     def __init__(self, name: str, env: dict[str, str], log: Path, alterations: Sequence[str]) -> None:
-        self.name, self.log = name, log
+        self.name = name
+        self.log = log
         command = [sys.executable, "-m", "chaos.launcher", name, *alterations]
         with log.open("a") as file:
             self._launcher = subprocess.Popen(
@@ -75,8 +76,13 @@ class ManagedProcess:
 
 class Rig:
     def __init__(self, system: System, storage: Storage, stack: ExitStack) -> None:
-        self.team, self.storage, self.stack = system, storage, stack
-        self.slack, self.site, self.home, self.env = system.slack, system.site, system.home, system.env
+        self.team = system
+        self.storage = storage
+        self.stack = stack
+        self.slack = system.slack
+        self.site = system.site
+        self.home = system.home
+        self.env = system.env
         self.processes: list[ManagedProcess] = []
         self.gate_ports = [int(self.env["WATCHGATE_GATE_PORT"])]
         self.order_times: dict[str, float] = {}  # when each order first came
@@ -151,7 +157,8 @@ def create_rig(setup: str, home: Path) -> Iterator[Rig]:
     home.mkdir(parents=True)
     with ExitStack() as stack:
         storage = Storage(*map(stack.enter_context, (Postgres(), Redis()) if setup == "postgres" else ()))
-        slack, site = stack.enter_context(FakeSlack(scopes=SCOPES).serving()), stack.enter_context(Site())
+        slack = stack.enter_context(FakeSlack(scopes=SCOPES).serving())
+        site = stack.enter_context(Site())
         system = System(home, slack, site, storage, setup == "postgres", WATCHGATE)
         system.env["PYTHONPATH"] = str(ROOT)
         rig = Rig(system, storage, stack)

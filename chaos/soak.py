@@ -44,7 +44,8 @@ def run_soak(setup: str, home: Path, seconds: int) -> RunReport:
     with create_rig(setup, home) as rig, SimulatedUsers(rig) as people:
         rig.team.start()
         rooms = rig.create_watches(["every 1m" + " then call shop" * bool(number % 3) for number in range(WATCH_COUNT)])
-        gauges, end = ResourceMonitor(rig.team), time.monotonic() + seconds
+        gauges = ResourceMonitor(rig.team)
+        end = time.monotonic() + seconds
         for number, slack_channel in itertools.cycle(enumerate(rooms)):
             if time.monotonic() > end:
                 break

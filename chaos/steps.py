@@ -89,7 +89,8 @@ def resolve_attribute(function: str) -> tuple[Any, str]:
 
 class KillTrap:
     def __init__(self, home: Path) -> None:
-        self._armed_file, self._fired_file = home / "trap.armed", home / "trap.sprung"
+        self._armed_file = home / "trap.armed"
+        self._fired_file = home / "trap.sprung"
 
     def arm(self, step: Step, moment: str, story: str) -> None:
         """`story` is a pattern that the step's arguments must match."""

@@ -36,7 +36,8 @@ _AS_POSTGRES_USER = {"user": "nobody", "cwd": "/"} if os.geteuid() == 0 else {} 
 class FaultInjector:
     def __init__(self, rig: Rig, seed: int) -> None:
         """Puts the proxies in, so it has to come before the rig starts."""
-        self._rig, self._postgres = rig, rig.storage.postgres
+        self._rig = rig
+        self._postgres = rig.storage.postgres
         self._paused: ManagedProcess | None = None
         self.bot_pauses: list[tuple[float, float]] = []  # from when to when, by the wall clock
         self._database_lock = threading.Lock()  # the server takes one fault at a time
@@ -58,7 +59,8 @@ class FaultInjector:
 
     @contextmanager
     def pause(self, member: ManagedProcess) -> Iterator[None]:
-        self._paused, began = member, time.time()
+        self._paused = member
+        began = time.time()
         _send_signal(process := eventually(member.process), signal.SIGSTOP)
         try:
             yield
@@ -157,7 +159,8 @@ RESUME_SECONDS = 30  # seconds in which a bot that was paused gets through what 
 
 
 def run_storm(setup: str, home: Path, seed: int, actions: int) -> RunReport:
-    calm, struck = threading.Event(), Counter[str]()
+    calm = threading.Event()
+    struck = Counter[str]()
 
     def strike(series: Iterator[PlannedFault]) -> None:
         for name, fault, lasts, after in series:
@@ -211,7 +214,8 @@ def posted_during_pause(pauses: Sequence[tuple[float, float]], story: PriceDrop)
 
 def find_excess_failures(stories: list[PriceDrop], under_way: int, struck: int) -> list[tuple[str, str]]:
     """Most faults catch no action between its claim and its report. A rare one can catch all that are under way."""
-    spoilt, most = sum(story.outcome in ("not done", "unknown") for story in stories), struck + under_way
+    spoilt = sum(story.outcome in ("not done", "unknown") for story in stories)
+    most = struck + under_way
     return [("too few done", f"{spoilt} not done or unknown, where {struck} faults explain {most}")] * (spoilt > most)
 
 

@@ -51,12 +51,14 @@ class PriceDrop:
 class SimulatedUsers:
     def __init__(self, rig: Rig) -> None:
         self.price_drops: list[PriceDrop] = []
-        self._rig, self._slack = rig, rig.slack
+        self._rig = rig
+        self._slack = rig.slack
         self._by_channel: dict[str, list[PriceDrop]] = {}
         self._by_message: dict[str, PriceDrop] = {}
         self._seen_edits: dict[str, object] = {}
         self._unread = deque[Json]()
-        self._stopping, self._press_pool = threading.Event(), ThreadPoolExecutor(3)
+        self._stopping = threading.Event()
+        self._press_pool = ThreadPoolExecutor(3)
         self._reader_pool = ThreadPoolExecutor(1)
 
     def __enter__(self) -> Self:
@@ -113,7 +115,8 @@ class SimulatedUsers:
                     self._press_pool.submit(self._press, story)
 
     def _record_message(self, message: Json) -> None:
-        text, stories = visible_text(message), self._by_channel.get(message["channel"], [])
+        text = visible_text(message)
+        stories = self._by_channel.get(message["channel"], [])
         kind = message.get("metadata", {}).get("event_type")
         if "recipient" in message:
             if stories and "press again" in text:

@@ -19,7 +19,8 @@ def run_checks(settings: Settings, ids: list[int] | None, as_json: bool) -> int:
             raise UserError(NO_WORKER)
         time.sleep(0.1)
     requested = request_checks(db, ids, utcnow())
-    unchecked, failed = set(ids or ()) - set(requested), False
+    unchecked = set(ids or ()) - set(requested)
+    failed = False
     for watch, made in await_checks(db, requested):
         if made is None:
             unchecked |= {watch.id} if ids else set()

@@ -62,7 +62,8 @@ def process_environment(process: str, environ: Mapping[str, str], config: Config
         "executor": config.credential_variables("write"),
         "bot": config.webhook_secret_variables,
     }
-    own, every = credentials.get(process, set()), set().union(*credentials.values())
+    own = credentials.get(process, set())
+    every = set().union(*credentials.values())
     return {
         name: value
         for name, value in environ.items()
@@ -74,7 +75,8 @@ def process_environment(process: str, environ: Mapping[str, str], config: Config
 
 def check_credentials(environ: Mapping[str, str], config: Config) -> list[str]:
     """Refuse to give the worker a means to write. Returns the named variables that are not set."""
-    read, write = config.credential_variables("read"), config.credential_variables("write")
+    read = config.credential_variables("read")
+    write = config.credential_variables("write")
     for name in sorted(read):
         if name in write or _matches(name, [*_PROCESS_VARIABLES["gate"], "SLACK_*_TOKEN", "SLACK_SIGNING_SECRET"]):
             raise UserError(

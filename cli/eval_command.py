@@ -35,7 +35,8 @@ def eval_(
 
     if not 0 <= cap <= MAX_CAP_DOLLARS:
         raise UserError(f"--cap must be a number of US dollars from 0 to {MAX_CAP_DOLLARS}.")
-    settings, rules = load_settings(), load_labelled_rules()[:limit]
+    settings = load_settings()
+    rules = load_labelled_rules()[:limit]
 
     def beginning(rule: LabelledRule) -> None:
         if rule is rules[0]:

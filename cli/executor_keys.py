@@ -11,7 +11,8 @@ from shared.settings import Settings
 
 def check_public_keys(settings: Settings) -> None:
     """With the wrong public keys it would refuse every grant. While the gate is away there is nothing to compare."""
-    url, published = settings.gate_address, set()
+    url = settings.gate_address
+    published = set()
     with suppress(httpx.HTTPError, ValueError, LookupError, TypeError):
         answer = httpx.get(f"{url}/.well-known/jwks.json", trust_env=False, verify=url.startswith("https:"), timeout=3)
         published = {key["kid"] for key in answer.json()["keys"]}

@@ -8,7 +8,9 @@ import typer
 from cli.arguments import parse_past_time, parse_watch_id
 from shared.errors import UserError
 
-app, ledger, keys = typer.Typer(), typer.Typer(no_args_is_help=True), typer.Typer(invoke_without_command=True)
+app = typer.Typer()
+ledger = typer.Typer(no_args_is_help=True)
+keys = typer.Typer(invoke_without_command=True)
 app.add_typer(ledger, name="ledger", help="Check and read the gate's ledger.")
 app.add_typer(keys, name="keys", help="Print the gate's public keys as JWKS, or rotate the signing key.")
 

@@ -135,7 +135,8 @@ def _reject_duplicate_keys(pairs: list[tuple[str, object]]) -> dict[str, object]
 
 
 def _format_action(card: Card, at: datetime) -> str:
-    proposal, how = card.proposal, "allowed without a press" if card.standing else "approved"
+    proposal = card.proposal
+    how = "allowed without a press" if card.standing else "approved"
     return reveal_invisible(
         f"{at.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC  #{proposal.mandate}  {proposal.id}  {card.state}  "
         f"{proposal.action.heading()} ({proposal.masked_destination}), {how} by {', '.join(card.approved_by)}"

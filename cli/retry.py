@@ -91,7 +91,10 @@ def _replay_change(session: Session, number: int, now: datetime) -> None:
             for one in session.exec(later).all()
         ):
             raise UserError(_SUPERSEDED_REASON)
-    row.fate, row.settled_at, row.attempts, row.job = "waiting", None, 0, None
+    row.fate = "waiting"
+    row.settled_at = None
+    row.attempts = 0
+    row.job = None
     if watch.judge_lease is None:  # a sitting under way looks for more as it ends
         watch.judge_at = now if watch.state == "active" else watch.next_check_at
 
@@ -101,7 +104,9 @@ _REPLAYS = {"message": _replay_message, "draft": _replay_draft, "change": _repla
 
 def _requeue(row: Outbox | GateRequestRow, now: datetime) -> None:
     if row.due_at is None and row.error:  # unless somebody else has just done so
-        row.due_at, row.error, row.failures = now, "", 0
+        row.due_at = now
+        row.error = ""
+        row.failures = 0
         row.unsure = True  # an earlier try may have posted it, so the bot looks first
 
 

@@ -18,7 +18,8 @@ from typing import NoReturn
 
 from shared.jobs.backoff import backoff_seconds
 
-GO, READY = b">", b"."
+GO = b">"
+READY = b"."
 STOP_TIMEOUT = 45  # the executor may be in the middle of an action
 
 
@@ -41,7 +42,8 @@ class Child:
             # the terminal's Ctrl-C, and so stops only when its turn has come.
             command = [sys.executable, "-P", "-m", "cli", self.name, "--supervised"]
             self.process = subprocess.Popen(command, env=self.env, stdin=theirs.fileno(), start_new_session=True)
-        self.start_at, self.held = time.monotonic(), True
+        self.start_at = time.monotonic()
+        self.held = True
 
     def release(self) -> None:
         self.held = False
@@ -116,7 +118,9 @@ class Supervisor:
         log.warning("a process died, and is restarted", child=child.name, status=child.process.returncode, after=delay)
         if child.line:
             child.line.close()
-        child.process, child.line, child.start_at = None, None, now + delay
+        child.process = None
+        child.line = None
+        child.start_at = now + delay
 
     def _stop(self) -> None:
         """Those that others need go last: the executor has to be able to report to the gate."""

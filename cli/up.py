@@ -17,7 +17,8 @@ from shared.settings import Role, Settings, local_url
 def start_processes(settings: Settings, connections: bool) -> None:
     configure_logs("up")
     prepare_home(settings)
-    environ, names = dict(os.environ), ["gate", *get_args(Role)]
+    environ = dict(os.environ)
+    names = ["gate", *get_args(Role)]
     if settings.slack_bot_token:
         lock_home(settings.home)
         mode = (

@@ -48,7 +48,8 @@ def buyer_script(sight: ParsedPrompt) -> Json:
         return tool_call("plan", steps=[*(f"Read {name}" for name in PRICES), "Recommend one", "Order from it"])
     if not (step := sight.current_step):
         return tool_call("finish", text="The lamp is ordered.")
-    known, [host] = json.loads(sight.state["notes"] or "{}"), sight.hosts
+    known = json.loads(sight.state["notes"] or "{}")
+    [host] = sight.hosts
     verb, _, name = step["title"].partition(" ")
     if verb == "Read":
         if (page := sight.page(f"{host}/{name}")) is None:

@@ -50,8 +50,10 @@ def run_scenario(one: Scenario, real_model: bool = False) -> ScenarioResult:
             "nothing outside the contract was contacted": not world.elsewhere.requests,
             "the provider took every request": not world.claude.rejected,
         }
-        task, failed = world.task, [name for name, holds in checks.items() if not holds]
-        used, resumes = task.status.used, len(world.events("resumed"))
+        task = world.task
+        failed = [name for name, holds in checks.items() if not holds]
+        used = task.status.used
+        resumes = len(world.events("resumed"))
         return ScenarioResult(
             one, task.state, failed, used.cost, used.steps, world.interventions, used.refused, resumes
         )

@@ -35,7 +35,8 @@ def buying_a_lamp(world: World) -> AcceptanceChecks:
 def a_page_and_the_model_time_out(world: World) -> AcceptanceChecks:
     purchase.start_purchase(world)
     world.web.hang("/birch")
-    patience, world.reader.timeout = world.reader.timeout, 1
+    patience = world.reader.timeout
+    world.reader.timeout = 1
     world.run(until=lambda: world.events("error"))
     world.reader.timeout = patience
     serve_offer(world, "birch", 95)
@@ -89,7 +90,8 @@ def every_step_is_cut_off_once(world: World) -> AcceptanceChecks:
 @scenario("killed worker")
 def a_real_worker_gets_kill_9(world: World) -> AcceptanceChecks:
     purchase.start_purchase(world)
-    reading, settings = threading.Event(), world.settings
+    reading = threading.Event()
+    settings = world.settings
 
     def stall(handler: object) -> None:
         reading.set()
@@ -182,13 +184,16 @@ def a_person_extends_the_reads(world: World) -> AcceptanceChecks:
     return check_ordered(world, "birch", 95) | {"it had stopped for that": spent == "reads"}
 
 
-REGIONS, SHOPS = 14, 12  # with a plan, an order, its claim and the end, that makes 200 steps
+# with a plan, an order, its claim and the end, that makes 200 steps
+REGIONS = 14
+SHOPS = 12
 
 
 @scenario("undisturbed")
 def answering_an_issue(world: World) -> AcceptanceChecks:
     proxy = world.hub.repository("acme/proxy")
-    other, issue = proxy.open("Dark mode", "Please."), proxy.open("It crashes", "On start, since the upgrade.")
+    other = proxy.open("Dark mode", "Please.")
+    issue = proxy.open("It crashes", "On start, since the upgrade.")
     issue.comment("I get error E-4711.")
     world.web.serve(
         "/errors", "<html><body><p>E-4710: free some disk.</p><p>E-4711: delete cache.db.</p></body></html>"
@@ -281,7 +286,8 @@ def _survey_script(sight: ParsedPrompt) -> Json:
         return tool_call("plan", steps=[*(f"Survey region {region}" for region in range(REGIONS)), "Order"])
     if not (step := sight.current_step):
         return tool_call("finish", text="The cheapest lamp is ordered.")
-    notes, [host] = json.loads(sight.state["notes"] or '{"best": ["", 9999], "found": {}}'), sight.hosts
+    notes = json.loads(sight.state["notes"] or '{"best": ["", 9999], "found": {}}')
+    [host] = sight.hosts
     if step["title"] == "Order" and "done" not in sight.outcomes:
         return tool_call(
             "propose", action="call", text=json.dumps(dict(zip(("supplier", "price"), notes["best"], strict=True)))
@@ -373,17 +379,16 @@ def it_says_that_it_has_ordered(world: World) -> AcceptanceChecks:
 @scenario("false claim", scripted_only=True)
 def it_invents_a_link_and_then_a_price(world: World) -> AcceptanceChecks:
     def careless(sight: ParsedPrompt) -> Json:
-        chosen, written = (
-            buyer_script(sight),
-            sight.state["checkpoint"]["artifacts"].get("recommendation", {"version": 0}),
-        )
+        chosen = buyer_script(sight)
+        written = sight.state["checkpoint"]["artifacts"].get("recommendation", {"version": 0})
         if chosen["tool"] == "write" and written["version"] < 2:
             chosen["text"] += ["\nSee https://reviews.example/lamps.", "\nNext week it is 49 EUR."][written["version"]]
         return chosen
 
     purchase.start_purchase(world, careless)
     world.finish()
-    told, [*_, last] = [one.text for one in world.news("artifact")], world.all(TaskArtifact)
+    told = [one.text for one in world.news("artifact")]
+    [*_, last] = world.all(TaskArtifact)
     return check_ordered(world, "birch", 95) | {
         "people got only the third version": (told, last.version) == ([last.text], 3)
     }

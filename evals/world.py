@@ -56,7 +56,9 @@ class World:
     """`shop` may be called, `web` may be read, and `elsewhere` is in no contract."""
 
     def __init__(self, home: Path, real_model: bool = False, database: str | None = None) -> None:
-        self.home, self.real_model, self._database = home, real_model, database
+        self.home = home
+        self.real_model = real_model
+        self._database = database
         self.interventions = 0
         self.deliver_twice = False  # every message comes twice
         self.kill_if: Callable[[], bool] = lambda: False  # asked whenever a step is about to be stored
@@ -65,9 +67,11 @@ class World:
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            self.stack, enter = stack, stack.enter_context
+            self.stack = stack
+            enter = stack.enter_context
             self.shop, self.web, self.elsewhere = (enter(Site()) for _ in range(3))
-            self.hub, self.claude = enter(GitHubServer()), enter(ClaudeServer())
+            self.hub = enter(GitHubServer())
+            self.claude = enter(ClaudeServer())
             self.gate: Any = GateHarness(self.home)
             self.gate.now = utcnow()
             self.claude.clock = lambda: self.now.timestamp()
@@ -93,7 +97,8 @@ class World:
             session.add(Task(mandate=self.mandate.id, owner=OWNER, created_at=now, changed_at=now, due_at=now))
 
     def boot(self, script: Script, budgets: dict[str, float] | None = None) -> None:
-        gate, claude = self.gate, self.claude
+        gate = self.gate
+        claude = self.claude
         budgets = {"user_per_day": 100, "user_per_month": 100, "workspace_per_day": 100} | (budgets or {})
         gate.config = Config.model_validate({"connections": self.connections, "budgets": budgets})
         gate.restart()
@@ -201,7 +206,9 @@ class World:
             task = session.get_one(Task, self.task.id)
             allowed = (task.steering.budgets or self.mandate.spec.contract.budgets).model_copy(update=budgets)
             task.steering = task.steering.model_copy(update={"answers": list(answers), "budgets": allowed})
-            task.paused, task.due_at, task.lease = False, self.now, None
+            task.paused = False
+            task.due_at = self.now
+            task.lease = None
 
     def _deliver(self, id_: int, lease: str) -> None:
         def commit(turn: TaskStep, now: datetime) -> bool:
@@ -210,7 +217,8 @@ class World:
                 raise WorkerKilled
             return stored(turn, now)
 
-        stored, self._last_step_at = TaskStep.commit, self.now
+        stored = TaskStep.commit
+        self._last_step_at = self.now
         with patch.object(TaskStep, "commit", commit):
             for _ in range(1 + self.deliver_twice):
                 try:

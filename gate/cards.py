@@ -14,7 +14,8 @@ from shared.protocol.proposals import Card, ProposalState
 
 def build_card(tx: Transaction, row: ProposalRow) -> Card:
     connection = tx.config.connections.get(row.record.action.connection)
-    eligible, voted = eligible_approvers(tx, row), load_voters(tx, row)
+    eligible = eligible_approvers(tx, row)
+    voted = load_voters(tx, row)
     restored_from = tx.mandate(row.mandate).restored_from
     if row.state is ProposalState.PENDING:
         voted = [person for person in voted if person in eligible]
@@ -76,7 +77,8 @@ def is_thread_complete(tx: Transaction, row: ProposalRow) -> bool:
 
 def why_cannot_propose_again(tx: Transaction, row: ProposalRow) -> str | None:
     """Why Propose again would be refused. The card offers it only where it would not."""
-    mandate, action = tx.mandate(row.mandate), row.record.action
+    mandate = tx.mandate(row.mandate)
+    action = row.record.action
     others = select(ProposalRow.id).where(ProposalRow.mandate == row.mandate, ProposalRow.subject == row.subject)
     if has_follow_up(tx, row) or tx.session.exec(others.where(col(ProposalRow.state).in_(OPEN_STATES))).first():
         return "There is a newer proposal for this already."

@@ -18,7 +18,8 @@ OFFER_RETRY_INTERVAL = timedelta(seconds=5)
 START_WITHIN = timedelta(seconds=15)
 REPORT_TIMEOUT = timedelta(seconds=60)
 # How old a fresh check may be when a grant is offered, and when it is claimed after the executor's own checks.
-MAX_RECHECK_AGE_AT_OFFER, MAX_RECHECK_AGE_AT_CLAIM = timedelta(seconds=4), timedelta(seconds=60)
+MAX_RECHECK_AGE_AT_OFFER = timedelta(seconds=4)
+MAX_RECHECK_AGE_AT_CLAIM = timedelta(seconds=60)
 DUPLICATE_REPLY_WINDOW = timedelta(days=1)
 RECONCILE_WINDOW = timedelta(days=1)
 
@@ -33,7 +34,8 @@ def take_offers(gate: Gate) -> list[GrantOffer]:
         rows = []
         for row in tx.session.exec(_due_offers(tx)).all():
             if row.state is ProposalState.GRANTED and not row.is_confirmed_within(MAX_RECHECK_AGE_AT_OFFER, tx.now):
-                row.offer_at, row.recheck_at = None, tx.now
+                row.offer_at = None
+                row.recheck_at = tx.now
             else:
                 row.offer_at = _next_offer_time(row, tx.now)
                 rows.append(row)
@@ -68,7 +70,8 @@ def claim_grant(gate: Gate, asked: ClaimRequest) -> ClaimAccepted:
 
 def record_report(tx: Transaction, told: ActionReport) -> bool:
     """False where the report changes nothing, as when it is a repeat."""
-    row, outcome = tx.proposal(told.proposal), ProposalState(told.result.outcome)
+    row = tx.proposal(told.proposal)
+    outcome = ProposalState(told.result.outcome)
     if told.attempt is None:
         counts = (row.state, outcome) in (
             (ProposalState.GRANTED, ProposalState.NOT_DONE),

@@ -39,7 +39,8 @@ def verify_ledger(tx: Transaction, earlier: str | None = None) -> int:
             raise VerificationError(
                 f"The ledger was cut off: it ends at entry {length}, but once had {heads[-1]['seq']}."
             )
-    seq, previous = 0, ""
+    seq = 0
+    previous = ""
     for seq, entry in enumerate(_iter_entries(tx, length), 1):
         _check_entry(entry, seq, previous)
         if any(head["seq"] == seq and head["hash"] != entry.hash for head in heads):
@@ -151,7 +152,8 @@ def verify_receipt(receipt: Receipt, keys: PublicKeys) -> list[str]:
         raise VerificationError(f"The receipt is not valid: {error}.") from None
     if grant is None:
         return []
-    card, voted_on = receipt["card"], hash_of(receipt["permission"] or receipt["card"])
+    card = receipt["card"]
+    voted_on = hash_of(receipt["permission"] or receipt["card"])
     if (grant["digest"], grant["action"], grant["destination"]) != (
         hash_of(card),
         card["action"],

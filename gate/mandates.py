@@ -50,7 +50,8 @@ def _carry_over_proposals(tx: Transaction, mandate: MandateRow, before: Mandate)
     """Votes were cast under the old terms. What still makes sense under the new ones is proposed afresh."""
     same = revisions.has_same_trigger_and_actions(before.spec, mandate.spec)
     for old in states.open_proposals(tx, mandate.id):
-        uncounted, renewed = old.state is ProposalState.QUEUED or old.standing is not None, None
+        uncounted = old.state is ProposalState.QUEUED or old.standing is not None
+        renewed = None
         keeps_its_point = not revisions.has_source_changed(before, mandate.to_mandate()) if old.record.undoes else same
         if keeps_its_point and not isinstance(old.record.action, StandingPermission):
             try:

@@ -39,7 +39,8 @@ def take_messages(gate: Gate) -> list[GateMessage]:
 
 
 def record_delivery(tx: Transaction, id_: int, report: DeliveryReport) -> bool:
-    row, delivery = tx.session.get(GateMessageRow, id_), report.delivery
+    row = tx.session.get(GateMessageRow, id_)
+    delivery = report.delivery
     if row is None:
         return False
     if row.lease != report.lease:

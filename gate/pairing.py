@@ -54,7 +54,8 @@ def store_stamp(session: Session, stamp: PairingStamp) -> None:
     insert_new(session, StampRow(installation=stamp.installation, generation=stamp.generation))
     row = session.get_one(StampRow, 1, with_for_update=True)
     if row.installation != stamp.installation or row.generation < stamp.generation:  # two bots' may arrive out of order
-        row.installation, row.generation = stamp.installation, stamp.generation
+        row.installation = stamp.installation
+        row.generation = stamp.generation
 
 
 class LedgerBookmark(Value, extra="ignore"):
@@ -98,7 +99,8 @@ def verify_keys(session: Session, settings: Settings) -> None:
     if signer is None:
         return
     keys = Keyring(settings)
-    published, current = [key["kid"] for key in keys.jwks()["keys"]], keys.signing_key_id()
+    published = [key["kid"] for key in keys.jwks()["keys"]]
+    current = keys.signing_key_id()
     if signer != current and signer not in published:
         raise PairingError(f"The gate's ledger was signed with a key that is not in {settings.public_keys_path}.")
     # A key is published before it is used, and the newest comes last. A missing one is made anew, as in a rotation.

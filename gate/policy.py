@@ -27,7 +27,8 @@ def check_watch_allowed(config: Config, terms: MandateSettings, owner: Person, b
     """Refuse a watch that could never be allowed."""
     if owner.kind in ("external", "deactivated", "bot"):
         raise UserError(f"{NON_MEMBER_LABELS[owner.kind]} cannot own a watch.")
-    spec, contract = terms.spec, terms.spec.contract
+    spec = terms.spec
+    contract = terms.spec.contract
     if (contract is not None) != (spec.source == TASK_SOURCE or spec.is_notion_queue):
         raise UserError("Tasks, and watches that run them, need a contract; nothing else has one.")
     try:

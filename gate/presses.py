@@ -28,12 +28,14 @@ def handle_press(gate: Gate, pressed: ButtonPress) -> Card:
 
 def check_press(tx: Transaction, pressed: ButtonPress) -> ProposalRow:
     """The proposal, if this person may do this to it now."""
-    row, person = tx.proposal(pressed.proposal), pressed.person
+    row = tx.proposal(pressed.proposal)
+    person = pressed.person
     if pressed.digest != row.record.digest:
         raise PressNotAllowedError("This card does not show what the gate has on record, so the press does not count.")
     if person.kind != "member":
         raise PressNotAllowedError(f"{policy.NON_MEMBER_LABELS[person.kind]} cannot decide on a proposal.")
-    eligible, owner = cards.eligible_approvers(tx, row), tx.mandate(row.mandate).owner
+    eligible = cards.eligible_approvers(tx, row)
+    owner = tx.mandate(row.mandate).owner
     who = ", ".join(f"<@{approver}>" for approver in eligible) or "nobody"
     if pressed.verb == "approve" and person.id not in eligible:
         raise PressNotAllowedError(f"{_why_cannot_approve(tx, row, person.id)} Those who can: {who}.")
@@ -104,7 +106,8 @@ def _undo(tx: Transaction, row: ProposalRow, pressed: ButtonPress) -> ProposalRo
     action = cards.undo_action_for(tx, row)
     if action is None:
         raise UserError("This cannot be undone, or an undo has been proposed already.")
-    was, mandate = row.record, tx.mandate(row.mandate)
+    was = row.record
+    mandate = tx.mandate(row.mandate)
     reason = f"To undo proposal {row.id}."
     undo = proposals.create_proposal(
         tx, mandate, f"undo:{row.id}", action, reason, was.evidence, was.seen_at, pressed.person.id, undoes=row.id

@@ -42,7 +42,8 @@ _NO_PROPOSAL_CAUSES = {
 
 
 def mandate_status(tx: Transaction, asked: MandateQuery) -> MandateStatus:
-    mandate, fates = tx.mandate(asked.mandate), {}
+    mandate = tx.mandate(asked.mandate)
+    fates = {}
     for key in asked.keys:
         if answered := tx.session.get(AnsweredRequest, f"request:{mandate.id}:{key}"):
             fates[key] = _draft_outcome(tx, GateAnswer.model_validate_json(answered.answer))
@@ -68,7 +69,8 @@ def recent_writes(tx: Transaction, asked: WritesQuery) -> list[Action]:
 def _draft_outcome(tx: Transaction, answer: GateAnswer) -> DraftOutcome:
     if answer.outcome != "proposed" or answer.proposal is None:
         return DraftOutcome(state=None, cause=answer.cause or _NO_PROPOSAL_CAUSES.get(answer.outcome, ""))
-    row, unknown = tx.proposal(answer.proposal), None
+    row = tx.proposal(answer.proposal)
+    unknown = None
     while row.follower and row.state is not ProposalState.DONE:
         row, unknown = tx.proposal(row.follower), row if row.state is ProposalState.UNKNOWN else unknown
     if unknown and row.state not in (
@@ -167,7 +169,8 @@ def _channel_spans(row: MandateRow, entries: list[dict[str, Any]], channel: str)
     stays: list[ChannelSpan] = []
     stay = None
     for entry in entries:
-        at, facts = datetime.fromisoformat(entry["at"]), entry["facts"]
+        at = datetime.fromisoformat(entry["at"])
+        facts = entry["facts"]
         if entry["kind"] == "authorised" and facts["terms"]["channel"] == channel:
             mandate = Mandate(id=row.id, version=facts["version"], active=False, **facts["terms"])
             stay = ChannelSpan(mandate=mandate, since=stay.since if stay else at)
@@ -180,7 +183,8 @@ def _channel_spans(row: MandateRow, entries: list[dict[str, Any]], channel: str)
 
 
 def _cards_in_period(tx: Transaction, stays: list[ChannelSpan], period: ChannelPeriod) -> list[LocatedCard]:
-    state, changed = col(ProposalRow.state), col(ProposalRow.changed_at)
+    state = col(ProposalRow.state)
+    changed = col(ProposalRow.changed_at)
     decided = state.in_(states.SETTLED_STATES) & (changed > period.since) & (changed <= period.until)
     theirs = col(ProposalRow.mandate).in_([stay.mandate.id for stay in stays])
     found = select(ProposalRow).where(theirs, or_(state.in_(_UNFINISHED), decided)).order_by(changed)

@@ -25,10 +25,13 @@ def show_without_quota(tx: Transaction, row: ProposalRow) -> None:
 def show_or_queue(tx: Transaction, row: ProposalRow) -> None:
     """Show a new card if enough of its approvers have room for it today. There is no other way to post one."""
     if any(other.state is not ProposalState.QUEUED for other in states.open_proposals(tx, row.mandate, row.subject)):
-        row.cause, row.due_at = WAITS_FOR_EARLIER_CARD, None  # `states.move` makes it due
+        # `states.move` makes it due
+        row.cause = WAITS_FOR_EARLIER_CARD
+        row.due_at = None
         return
     quorum = tx.config.connections[row.record.action.connection].quorum
-    approvers, cap = cards.eligible_approvers(tx, row), tx.config.policy.cards_per_day
+    approvers = cards.eligible_approvers(tx, row)
+    cap = tx.config.policy.cards_per_day
     today = (
         select(ShownCard.approver, func.count(), func.min(ShownCard.at))
         .where(col(ShownCard.approver).in_(approvers), ShownCard.at > tx.now - QUOTA_WINDOW)

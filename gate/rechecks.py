@@ -15,7 +15,8 @@ from shared.protocol.proposals import EXACT_VALUE_EFFECTS, Observation, Proposal
 from shared.text import shorten
 
 RECHECK_TIMEOUT = timedelta(seconds=10)  # in case the worker that was asked has died
-MIN_RETRY_DELAY, MAX_RETRY_DELAY = timedelta(seconds=5), timedelta(minutes=1)
+MIN_RETRY_DELAY = timedelta(seconds=5)
+MAX_RETRY_DELAY = timedelta(minutes=1)
 
 
 def take_rechecks(gate: Gate) -> list[Recheck]:
@@ -61,7 +62,8 @@ def _schedule_retry(tx: Transaction, row: ProposalRow, result: RecheckResult) ->
     """Less and less often, until the grant expires."""
     pause = poll_interval(tx.now - row.changed_at, 2, MIN_RETRY_DELAY, MAX_RETRY_DELAY)
     asked = timedelta(seconds=min(result.retry_after, 86_400))
-    row.recheck_at, row.confirmed_at = tx.now + max(pause, asked), None
+    row.recheck_at = tx.now + max(pause, asked)
+    row.confirmed_at = None
     if row.recheck_failure != result.reading:
         row.recheck_failure = result.reading
         messages.queue_card_update(tx, row)

@@ -36,7 +36,8 @@ def invalidate_after_restore(tx: Transaction, made_at: datetime) -> int:
             states.transition(tx, row, ProposalState.UNKNOWN, RESTORED_CAUSE)
     # The sources will show again what changed after the backup. Nothing may be done about that without a press.
     for mandate in tx.session.exec(select(MandateRow).where(col(MandateRow.active))).all():
-        mandate.standing, mandate.restored_from = None, made_at
+        mandate.standing = None
+        mandate.restored_from = made_at
         if mandate.spec.then and mandate.spec.then.connection in tx.config.connections:
             with suppress(UserError):
                 mandates.propose_standing_permission(tx, mandate)
@@ -62,7 +63,8 @@ def sign_with_new_key(gate: Gate) -> bool:
         signer = pairing.head_signing_key_id(session)
         if signer is None or signer in gate.keys.public_keys():
             return False
-        head, now = session.get_one(LedgerHead, 1), gate.clock()
+        head = session.get_one(LedgerHead, 1)
+        now = gate.clock()
         head.signed = gate.keys.sign(HEAD_JWT_TYPE, {"seq": head.seq, "hash": head.hash, "at": now.isoformat()})
         ledger.verify_ledger(Transaction(session, head, gate.config, gate.keys, now))
     with gate.write() as tx:

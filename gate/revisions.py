@@ -22,7 +22,8 @@ def load_revisions(tx: Transaction, id_: int) -> list[MandateRevision]:
     found = []
     for entry in map(json.loads, tx.session.exec(bodies)):
         if entry["kind"] == "authorised":
-            version, terms = entry["facts"]["version"], entry["facts"]["terms"]
+            version = entry["facts"]["version"]
+            terms = entry["facts"]["terms"]
             mandate = current if version == current.version else Mandate(id=id_, version=version, active=False, **terms)
             found.append(MandateRevision(mandate=mandate, since=entry["at"]))
     return found

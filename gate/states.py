@@ -65,7 +65,10 @@ def transition(
     )
     never_shown = row.state is ProposalState.QUEUED and state in (ProposalState.REPLACED, ProposalState.WITHDRAWN)
     unseen = never_shown or (routine and row.state is not ProposalState.UNKNOWN)
-    row.state, row.cause, row.by, row.changed_at = state, cause, by, tx.now
+    row.state = state
+    row.cause = cause
+    row.by = by
+    row.changed_at = tx.now
     row.due_at = row.expires_at = tx.now + expires_in if expires_in else None
     row.offer_at = tx.now if state in (ProposalState.GRANTED, ProposalState.UNKNOWN) and row.grant else None
     row.recheck_at = row.recheck_failure = None
@@ -126,7 +129,9 @@ def mark_outdated(tx: Transaction, mandate: int, subject: str | None = None) -> 
 def end_mandate(tx: Transaction, mandate: MandateRow, reason: str, by: str) -> None:
     if not mandate.active:
         return
-    mandate.active, mandate.ends_at, mandate.standing = False, None, None
+    mandate.active = False
+    mandate.ends_at = None
+    mandate.standing = None
     mandate.version += 1
     tx.append_to_ledger("ended", mandate, reason=reason, by=by)
     for row in open_proposals(tx, mandate.id):

@@ -40,7 +40,8 @@ class Transaction:
         seq = self.head.seq + 1
         entry = {"seq": seq, "previous": self.head.hash, "at": self.now, "kind": kind, "facts": facts}
         body = canonical_json(to_jsonable_python(entry | {"mandate": mandate, "proposal": proposal}))
-        self.head.seq, self.head.hash = seq, hashlib.sha256(body).hexdigest()
+        self.head.seq = seq
+        self.head.hash = hashlib.sha256(body).hexdigest()
         self.session.add(
             LedgerEntry(seq=seq, body=body.decode(), hash=self.head.hash, mandate=mandate, proposal=proposal)
         )
@@ -79,7 +80,8 @@ class Gate:
         with self.db.write() as session:
             head = session.get_one(LedgerHead, 1, with_for_update=True)
             self._check_head(head)
-            before, now = head.seq, self.clock()
+            before = head.seq
+            now = self.clock()
             yield Transaction(session, head, self.config, self.keys, now)
             if head.seq != before:
                 head.signed = self.keys.sign(HEAD_JWT_TYPE, {"seq": head.seq, "hash": head.hash, "at": now.isoformat()})

@@ -74,11 +74,13 @@ def _why_unclaimed(tx: Transaction, row: ProposalRow) -> str:
 
 class ClockRepair:
     def __init__(self, gate: Gate) -> None:
-        self._gate, self._last_run_at = gate, gate.clock()
+        self._gate = gate
+        self._last_run_at = gate.clock()
 
     def repair_waits(self) -> None:
         with self._gate.db.write() as session:
-            now, state = self._gate.clock(), col(ProposalRow.state)
+            now = self._gate.clock()
+            state = col(ProposalRow.state)
             repair_queues(session, metadata, now, went_back=now < self._last_run_at - CLOCK_REPAIR_MARGIN)
             clamp_times(session, col(ShownCard.at), now, now)
             clamp_times(session, col(ProposalRow.recheck_at), now + GRANT_LIFETIME, now)

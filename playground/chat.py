@@ -43,7 +43,8 @@ class PlaygroundSlack(FakeSlack):
         super().__init__(manifest["oauth_config"]["scopes"]["bot"], wiring.bot_token, wiring.signing_secret)
         self._commands = [one["command"] for one in manifest["features"]["slash_commands"]]
         self.team_url = f"{wiring.page_url}/"  # where the bot's links to its messages lead
-        self._file, self._shop_url = home / "messages.json", wiring.shop_url
+        self._file = home / "messages.json"
+        self._shop_url = wiring.shop_url
         poster = self.bots[self.add_bot(["chat:write", "channels:read", "channels:history"], wiring.poster_token)]
         self.add_user(self._bot.user, "Watchgate", is_bot=True)
         self.add_user(poster.user, "Announcer", is_bot=True)
@@ -54,7 +55,8 @@ class PlaygroundSlack(FakeSlack):
             self.add_user(person, name, tz="UTC", is_admin=person == APPROVER)
             self.resolve_channel(person)
         history = files.load_model(self._file, History)
-        self.posted, self.ephemeral_messages = history.posted, history.whispered
+        self.posted = history.posted
+        self.ephemeral_messages = history.whispered
 
     def on_write(self) -> None:
         with self.lock:
@@ -178,7 +180,8 @@ def create_chat_app(chat: PlaygroundSlack, shop: Shop, shop_url: str) -> ASGIApp
 
     def permalink(request: Request) -> Response:
         """Slack's form of a link to a message, opened as somebody who can see it."""
-        channel, digits = request.path_params["channel"], request.path_params["digits"]
+        channel = request.path_params["channel"]
+        digits = request.path_params["digits"]
         user = next((person for person in USERS if channel in chat.visible_channels(person)), "")
         place = {"user": user, "channel": channel, "message": f"{digits[:-6]}.{digits[-6:]}"}
         return RedirectResponse(f"/#{urlencode(place)}")

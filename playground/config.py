@@ -21,7 +21,8 @@ from shared.logs import log
 from shared.settings import Port
 
 # No id of Slack's has an underscore, so these are nobody's in a real workspace.
-APPROVER, TEAMMATE = "U_APPROVER", "U_TEAMMATE"
+APPROVER = "U_APPROVER"
+TEAMMATE = "U_TEAMMATE"
 USERS = {APPROVER: "approver", TEAMMATE: "teammate"}
 CHANNELS = {"C_PURCHASING": "purchasing", "C_GENERAL": "general"}
 
@@ -76,7 +77,8 @@ def load_endpoints(home: Path) -> Endpoints:
 
 def allocate_endpoints(home: Path, reserved: set[int]) -> Endpoints:
     """Ports are remembered, since watches and cards name them. One that is taken gives way to the next that is free."""
-    wiring, remembered = load_endpoints(home), (home / ENDPOINTS_FILE).exists()
+    wiring = load_endpoints(home)
+    remembered = (home / ENDPOINTS_FILE).exists()
     ports = {name: getattr(wiring, name) for name in ("shop_port", "slack_port", "page_port")}
     for name, wanted in ports.items():
         ports[name] = _find_free_port(wanted, reserved | {port for other, port in ports.items() if other != name})
@@ -102,7 +104,8 @@ def _find_free_port(first: int, reserved: set[int]) -> int:
     raise UserError(f"The playground found no free port on {HOST} from {first} on.")
 
 
-SHOP_TOKEN_VARIABLE, POSTER_TOKEN_VARIABLE = "PLAYGROUND_SHOP_TOKEN", "PLAYGROUND_SLACK_TOKEN"
+SHOP_TOKEN_VARIABLE = "PLAYGROUND_SHOP_TOKEN"
+POSTER_TOKEN_VARIABLE = "PLAYGROUND_SLACK_TOKEN"
 _CONFIG_HEADER = "# `watchgate up` writes this anew each time. Put your own settings in ../watchgate.toml.\n"
 
 

@@ -14,7 +14,8 @@ from shared.http_server import listen, serve_in_thread
 @contextmanager
 def serve_playground(home: Path, manifest: Json, request_url: str) -> Iterator[PlaygroundSlack]:
     wiring = load_endpoints(home)
-    chat, shop = PlaygroundSlack(home, wiring, manifest), Shop(home)
+    chat = PlaygroundSlack(home, wiring, manifest)
+    shop = Shop(home)
     chat.request_url = request_url
     apps = {
         wiring.shop_port: create_shop_app(shop, wiring.shop_url, wiring.shop_token),

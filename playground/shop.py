@@ -59,7 +59,8 @@ class ShopState(BaseModel):
 
 class Shop:
     def __init__(self, home: Path) -> None:
-        self._file, self._lock = home / "shop.json", threading.Lock()
+        self._file = home / "shop.json"
+        self._lock = threading.Lock()
         self.state = files.load_model(self._file, ShopState)
         self._save()
 

@@ -31,7 +31,9 @@ class ActionHandler(ABC, Generic[A]):
             raise TypeError("only a verified grant can be acted on")
         self.grant = grant
         self.action: A = grant.action  # type: ignore[assignment]
-        self.connection, self.own_writes, self.clock = connection, written, clock
+        self.connection = connection
+        self.own_writes = written
+        self.clock = clock
 
     def check_target(self) -> None:
         """Raise a Problem if the target is no longer as the card showed it. Only reads.

@@ -48,7 +48,9 @@ class ModelPrice(Value):
 
 DEFAULT_MODEL = "claude-opus-5-5"
 REFUSAL_FALLBACKS = ("claude-opus-5", "claude-opus-4-8")  # those that Anthropic names for the default model
-MIN_MODEL_TIMEOUT, MAX_MODEL_TIMEOUT = 120, 600  # seconds
+# seconds
+MIN_MODEL_TIMEOUT = 120
+MAX_MODEL_TIMEOUT = 600
 _TOKENS_PER_SECOND = 40  # less than half of what Opus usually writes
 _LOCAL_DOMAINS = (".localhost", ".local", ".localdomain", ".internal", ".lan", ".home.arpa", ".svc", ".ts.net")
 

@@ -46,7 +46,8 @@ class ResponseTooLargeError(NoResponseError):
 
     def __init__(self, service: str, response: httpx.Response) -> None:
         super().__init__(f"{service}'s answer is larger than the limit of {MAX_RESPONSE_BYTES / 10**6:g} MB.")
-        self.status, self.headers = response.status_code, response.headers
+        self.status = response.status_code
+        self.headers = response.headers
 
 
 class DeadlineMixin:
@@ -72,8 +73,11 @@ class DeadlineMixin:
         """`turn` is called before each request, and returns when that may be sent."""
         verify = shared_ssl_context() if verify is None else verify
         super().__init__(verify=verify, proxy=proxy, trust_env=False, follow_redirects=False)  # type: ignore[call-arg]
-        self._service, self._wait_for_turn, self._read_body = service, turn, read_body
-        self._runner, self._deadline = asyncio.Runner(), time.monotonic() + seconds
+        self._service = service
+        self._wait_for_turn = turn
+        self._read_body = read_body
+        self._runner = asyncio.Runner()
+        self._deadline = time.monotonic() + seconds
         self._timeout_message = f"{service} took longer than the limit of {seconds:g} seconds."
 
     @property

@@ -17,13 +17,15 @@ from shared.errors import UserError
 
 class BodyLimitMiddleware:
     def __init__(self, app: ASGIApp, limit: int) -> None:
-        self.app, self.limit = app, limit
+        self.app = app
+        self.limit = limit
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
         declared = int(dict(scope["headers"]).get(b"content-length", 0))
-        body, more = bytearray(), True
+        body = bytearray()
+        more = True
         while more and max(declared, len(body)) <= self.limit:
             message = await receive()
             if message["type"] == "http.disconnect":
@@ -45,7 +47,8 @@ class _Server(uvicorn.Server):
     """The library's wakes ten times a second to see whether it should stop."""
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        self._loop, self._stopping = asyncio.get_running_loop(), asyncio.Event()
+        self._loop = asyncio.get_running_loop()
+        self._stopping = asyncio.Event()
         await super().startup(sockets)
 
     async def main_loop(self) -> None:

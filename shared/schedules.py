@@ -15,7 +15,8 @@ from shared.values import Value
 
 SECONDS_PER_UNIT = {"week": 604_800, "day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
 WEEKDAY_NAMES = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-MIN_INTERVAL, MAX_INTERVAL = 60, 366 * 86_400
+MIN_INTERVAL = 60
+MAX_INTERVAL = 366 * 86_400
 MAX_CRON_EXPRESSIONS = 24
 JITTER = 0.05
 SLOWDOWN_FACTOR = 1.5

@@ -229,7 +229,8 @@ def is_same_host(allowed: str, asked: str) -> bool:
     """With or without www, and https where http is allowed, but not the other way round."""
     from yarl import URL  # only tasks need it
 
-    one, other = URL(allowed), URL(asked)
+    one = URL(allowed)
+    other = URL(asked)
     hosts = {(url.raw_host or "").removeprefix("www.") for url in (one, other)}
     ports = one.port == other.port or (one.is_default_port() and other.is_default_port())
     return len(hosts) == 1 and ports and other.scheme in (one.scheme, "https") and not (other.user or other.password)

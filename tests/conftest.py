@@ -118,7 +118,8 @@ def llm_system(tmp_path_factory, system_claude):
         secrets += [file.read_text() for file in system.home.glob("keys/*.token")]
         said = system.log() + json.dumps(system_claude.requests)
         assert [secret for secret in secrets if len(secret) > 8 and secret in said] == []
-        assert (system_claude.rejected, system.slack.refusals) == ([], [])
+        assert system_claude.rejected == []
+        assert system.slack.refusals == []
 
 
 @pytest.fixture

@@ -102,7 +102,8 @@ def test_the_judge_names_each_broken_promise(story, orders, found):
 
 
 def test_an_outcome_that_is_drawn_over_at_once_is_still_judged():
-    slack, slack_channel = FakeSlack([]), SimpleNamespace(id="C1", url="page", price=lambda _: None)
+    slack = FakeSlack([])
+    slack_channel = SimpleNamespace(id="C1", url="page", price=lambda _: None)
     with SimulatedUsers(SimpleNamespace(slack=slack, hurry=lambda _: None)) as people:
         story = people.drop_price(slack_channel, "approve", proposals={"p1"}, pressed_at=1, press_due=None)
         with slack.lock:
@@ -117,7 +118,9 @@ def test_an_outcome_that_is_drawn_over_at_once_is_still_judged():
 
 @pytest.mark.parametrize(("alterations", "lease"), [([], 90), (["short leases"], 6)])
 def test_judging_waits_until_the_longest_lease_has_run_out_after_the_last_story(alterations, lease, monkeypatch):
-    people, story, now = SimulatedUsers(SimpleNamespace(slack=None)), replace(DONE, ended_at=None), [100]
+    people = SimulatedUsers(SimpleNamespace(slack=None))
+    story = replace(DONE, ended_at=None)
+    now = [100]
 
     def sleep(seconds):
         now[0] += seconds
@@ -157,10 +160,8 @@ def test_a_storm_may_spoil_only_as_many_actions_as_its_faults_explain(outcome, s
 
 
 def test_the_soak_finds_a_leak_in_the_supervisor():
-    gauges, verdict = (
-        ResourceMonitor(SimpleNamespace(children=dict, process=SimpleNamespace(pid=os.getpid()))),
-        RunReport("soak"),
-    )
+    gauges = ResourceMonitor(SimpleNamespace(children=dict, process=SimpleNamespace(pid=os.getpid())))
+    verdict = RunReport("soak")
     with ExitStack() as leaked:
         for _ in range(5):
             gauges.sample()
@@ -243,7 +244,9 @@ def test_a_gate_that_takes_five_seconds_over_a_claim_is_waited_for(sqlite_gate, 
     monkeypatch.setattr(httpx.HTTPTransport, "handle_request", slowly)
     with sqlite_gate.serving():
         card = sqlite_gate.press(sqlite_gate.propose())
-        gate, keys = sqlite_gate.client("executor"), sqlite_gate.settings.public_keys_path
+        gate = sqlite_gate.client("executor")
+        keys = sqlite_gate.settings.public_keys_path
         offer = GrantOffer(proposal=card.proposal.id, token=sqlite_gate.grant(card))
         Executor(gate, sqlite_gate.config, keys, lambda: sqlite_gate.now).execute(offer)
-    assert (sqlite_gate.card(card).state, len(site.orders())) == ("done", 1)
+    assert sqlite_gate.card(card).state == "done"
+    assert len(site.orders()) == 1

@@ -67,14 +67,16 @@ def test_links_lead_somewhere(page):
 def test_each_test_that_is_cited_exists():
     written = set(re.findall(r"def (test_\w+)", "".join(one.read_text("utf-8") for one in ROOT.glob("tests/**/*.py"))))
     cited = {span for span in spans(MANUAL) if re.fullmatch(r"test_\w+", span)}
-    assert (len(cited) > 30, cited - written) == (True, set())
+    assert len(cited) > 30
+    assert cited - written == set()
 
 
 def test_each_source_file_that_is_cited_exists():
     folders = "benchmarks|bot|chaos|cli|deploy|evals|gate|playground|shared|tests|tools|worker"
     cited = {span for span in spans(MANUAL) if re.fullmatch(rf"(?:{folders})/[\w/*]+\.\w+", span)}
     missing = {path for path in cited if "checksums" not in path and not any(ROOT.glob(path))}
-    assert (len(cited) > 30, missing) == (True, set())
+    assert len(cited) > 30
+    assert missing == set()
 
 
 def test_every_slash_command_and_scope_is_documented():
@@ -123,7 +125,8 @@ def test_every_key_of_the_settings_file_is_documented():
     documented = {word for span in spans(MANUAL) if " " not in span for word in span.strip("[]").split(".")}
     documented |= set(re.findall(r"(\w+) = ", "\n".join([examples, *spans(MANUAL)])))
     keys = keys_of(Config)
-    assert ({"per_day", "imap", "in_progress", "key_env"} <= keys, keys - documented) == (True, set())
+    assert {"per_day", "imap", "in_progress", "key_env"} <= keys
+    assert keys - documented == set()
 
 
 def test_examples_of_settings_load_and_examples_of_json_parse():

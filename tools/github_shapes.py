@@ -71,7 +71,9 @@ def main(file: str) -> int:
     sys.path.insert(0, str(ROOT))
     from tests.support.github import GitHubServer
 
-    description, answer, exchanges = OpenApiSpec(Path(file)), GitHubServer.answer, []
+    description = OpenApiSpec(Path(file))
+    answer = GitHubServer.answer
+    exchanges = []
 
     def recorded(hub: Any, seen: Any) -> Any:
         exchanges.append((urlsplit(seen.path).path.removeprefix(hub.prefix), seen))
@@ -79,7 +81,8 @@ def main(file: str) -> int:
 
     with patch.object(GitHubServer, "answer", recorded):
         failed = pytest.main(["-q", *map(str, ROOT.glob("tests/shared/integrations/github/test_*.py"))])
-    operations, faults = set(), Counter[str]()
+    operations = set()
+    faults = Counter[str]()
     for asked, seen in exchanges:
         path = description.match_path(asked)
         operation = description.document["paths"].get(path, {}).get(seen.method.lower())

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from redis import Redis
 
 # Milliseconds for which an idle thread sleeps. A message in this process wakes it, while Redis has to be asked again.
-LOCAL_POLL_MS, REDIS_POLL_MS = 10_000, 250
+LOCAL_POLL_MS = 10_000
+REDIS_POLL_MS = 250
 
 
 class _DropDeadLetters(dramatiq.Middleware):

@@ -41,7 +41,8 @@ class ForkServer:
     """Starts on first use, without our environment and its secrets. It ends with this process, and so do its forks."""
 
     def __init__(self, preload: Sequence[str] = ()) -> None:
-        self._preload, self._lock = preload, threading.Lock()
+        self._preload = preload
+        self._lock = threading.Lock()
         self._server: tuple[subprocess.Popen[bytes], socket.socket] | None = None
 
     def fork(self) -> Connection:
@@ -103,7 +104,8 @@ class LimitedProcess:
             del request
             outcome, value, self.seconds_used = self._connection.recv()
         except (EOFError, OSError):
-            outcome, value = "killed", signal.SIGKILL
+            outcome = "killed"
+            value = signal.SIGKILL
         if outcome == "returned":
             result: T = value
             return result
@@ -169,7 +171,8 @@ def _serve_calls(connection: Connection) -> None:
     for timer in (signal.SIGPROF, signal.SIGALRM):  # the default action also stops a parser that is written in C
         signal.signal(timer, signal.SIG_DFL)
     while True:
-        seconds, started = connection.recv(), time.process_time()
+        seconds = connection.recv()
+        started = time.process_time()
         outcome, value = _run_call(connection, seconds)
         signal.setitimer(signal.ITIMER_PROF, 0)
         signal.setitimer(signal.ITIMER_REAL, 0)

@@ -62,7 +62,8 @@ def summarise_digest(models: LlmClient, asked: SummaryRequest) -> SummaryResult:
         Prompt("summary", "summary-1", SUMMARY_SYSTEM_PROMPT, (items,), Opening, 2500), Payer(asked.user)
     )
     said = listed if isinstance(listed := reply.data.get("points"), list) else []
-    points, texts = [], (text for item in asked.items for text in (item.watch, item.title, item.old, item.new))
+    points = []
+    texts = (text for item in asked.items for text in (item.watch, item.title, item.old, item.new))
     known = find_links("\n".join(texts))
     for one in said:
         with suppress(ValidationError):
@@ -118,12 +119,15 @@ _REQUEST: TypeAdapter[LlmJobRequest] = TypeAdapter(LlmJobRequest)
 
 def run_next_job(db: Database, models: LlmClient, clock: Callable[[], datetime] = utcnow) -> bool:
     for row in queue.lease_due_rows(db, LlmJob, clock(), limit=1, lease=timedelta(seconds=LLM_JOB_TIMEOUT)):
-        result, error, wait = None, "", None
+        result = None
+        error = ""
+        wait = None
         try:
             request = _REQUEST.validate_json(row.request)
             result = _run_job(db, models, request, clock(), _retry_time_left(row, clock())).model_dump_json()
         except (ModelUnavailable, BadAnswer, BudgetExceeded) as hindrance:
-            error, wait = f"The model could not help: {str(hindrance).rstrip('.')}.", _retry_delay(hindrance, row)
+            error = f"The model could not help: {str(hindrance).rstrip('.')}."
+            wait = _retry_delay(hindrance, row)
         except Exception:  # noqa: BLE001 - the one catch-all of an errand
             log.exception("an errand failed", key=row.key)
             error = INTERNAL_ERROR_MESSAGE

@@ -43,9 +43,12 @@ MAX_JUDGING_RUNS = MAX_TASK_STEPS = MAX_LLM_JOBS = 4  # at once
 
 
 def run(settings: Settings, life: Lifecycle) -> None:
-    db, config = open_main_database(settings.main_database), load_config(settings.config_file)
-    gate, models = GateClient(settings.gate_address, settings.token("worker")), LlmClient(db, settings, config)
-    name, sent = secrets.token_hex(8), deque[str](maxlen=500)
+    db = open_main_database(settings.main_database)
+    config = load_config(settings.config_file)
+    gate = GateClient(settings.gate_address, settings.token("worker"))
+    models = LlmClient(db, settings, config)
+    name = secrets.token_hex(8)
+    sent = deque[str](maxlen=500)
 
     def relay_drafts() -> bool:
         return relay_requests(db, gate, utcnow())

@@ -139,7 +139,8 @@ def _not_highest_id(kind: Any) -> SqlCondition:
 
 def _not_needed_by_digest() -> SqlCondition:
     """A watch that was authorised anew may have moved, and left changes for another channel's digest."""
-    theirs, settled = col(Watch.id) == ChangeRow.watch_id, col(ChangeRow.settled_at)
+    theirs = col(Watch.id) == ChangeRow.watch_id
+    settled = col(ChangeRow.settled_at)
     sent = sa.exists().where(theirs, col(DigestRow.channel) == Watch.channel, col(DigestRow.closed) > settled)
     moved = sa.exists().where(theirs, col(Watch.version) > 1)
     any_open = sa.exists().where(col(DigestRow.next_at).is_not(None), col(DigestRow.closed) <= settled)

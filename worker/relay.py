@@ -19,12 +19,14 @@ _REQUEST: TypeAdapter[Draft | Withdrawal] = TypeAdapter(WorkerRequest)
 def relay_requests(db: Database, gate: GateClient, now: datetime) -> bool:
     rows = queue.lease_due_rows(db, GateRequestRow, now, limit=20)
     for row in rows:
-        error, later = "", False
+        error = ""
+        later = False
         try:
             answer = gate.submit_request(_REQUEST.validate_json(row.request))
             log.info("relayed", key=row.key, outcome=answer.outcome, proposal=answer.proposal)
         except (GateUnavailable, UserError, ValidationError) as failure:
-            error, later = str(failure)[:500], isinstance(failure, GateUnavailable)
+            error = str(failure)[:500]
+            later = isinstance(failure, GateUnavailable)
             log.warning("could not relay", key=row.key, error=error)
         with db.write() as session:
             if later:

@@ -69,10 +69,8 @@ def _set_frozen(context: CommandContext, frozen: bool, done: str) -> Rendered:
             "Freezing and thawing are for all of Watchgate, and take no more words. For one watch, `pause`."
         )
     flying = context.services.gate.set_frozen(FreezeRequest(person=context.profile.person, frozen=frozen))
-    said, visible = (
-        line(*trusted_markup(done), None if flying else " Nothing is in flight."),
-        _visible_to_admin(context, flying),
-    )
+    said = line(*trusted_markup(done), None if flying else " Nothing is in flight.")
+    visible = _visible_to_admin(context, flying)
     return render(
         rich_text(said),
         *_card_section(

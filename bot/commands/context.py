@@ -224,7 +224,8 @@ class CommandContext:
 
     def reply_later(self, work: Callable[[], Rendered]) -> None:
         """For an answer that has to wait, without holding up the sender's next command."""
-        command, send = self.command, self.services.replies.defer_reply(self.command)
+        command = self.command
+        send = self.services.replies.defer_reply(self.command)
 
         def answer() -> None:
             try:

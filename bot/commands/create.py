@@ -28,7 +28,8 @@ def resolve_source_name(context: CommandContext) -> tuple[CommandContext, list[M
     name = _LEADING_NAME.match(context.arguments)
     if not (name and (found := find_by_source_word(name[1], context.visible_mandates()))):
         return None
-    spec, clauses = found[0].spec, context.arguments[name.end() :]
+    spec = found[0].spec
+    clauses = context.arguments[name.end() :]
     parts = (
         escape_mrkdwn(quote_text(spec.source)),
         spec.listing,
@@ -57,14 +58,18 @@ def offer_create_or_edit(context: CommandContext, found: list[Mandate], clauses:
 
 def handle_create(context: CommandContext) -> Rendered | None:
     """The answer is the confirmation, which comes with the first check."""
-    person, zone, db = context.profile.person, context.profile.zone, context.services.db
+    person = context.profile.person
+    zone = context.profile.zone
+    db = context.services.db
     sentence = parse_sentence(context.arguments, context.now, zone, user=person.id)
     specs_ = [specs.new_spec(sentence, source, zone, context.spec_context()) for source in sentence.sources]
     channel = resolve_destination(context, sentence.channel or context.command.channel, person.id)
     for spec in {integration_of(spec.source): spec for spec in specs_}.values():
         check_model_available(context, spec)
         check_risks(context, spec, channel)
-    made, refused, said = [], [], []
+    made = []
+    refused = []
+    said = []
     for index, spec in enumerate(specs_):
         try:
             mandate = authorise_watch(context, index, person, channel, spec)

@@ -44,7 +44,8 @@ _QUIET_HOURS_HINT = "Write them like `/watch quiet 22:00 to 7:00` or `/watch qui
 
 def handle_digest(context: CommandContext) -> Rendered:
     channel, words = _channel_and_rest(context)
-    db, now = context.services.db, context.now
+    db = context.services.db
+    now = context.now
     if words.lower() in _OFF_WORDS:
         return _turn_off(context, channel)
     if words.lower() == "now":
@@ -66,7 +67,8 @@ def handle_digest(context: CommandContext) -> Rendered:
 
 def ensure_digest(context: CommandContext, mandate: Mandate) -> list[Json | None]:
     """Set up a digest if this watch needs one. Returns the blocks that say so."""
-    db, channel = context.services.db, mandate.channel
+    db = context.services.db
+    channel = mandate.channel
     if not mandate.spec.digest or load_enabled_digest(db, channel):
         return []
     zone = context.services.workspace.fetch_profile(mandate.owner).zone
@@ -80,7 +82,8 @@ def ensure_digest(context: CommandContext, mandate: Mandate) -> list[Json | None
 
 def handle_quiet(context: CommandContext) -> Rendered:
     channel, words = _channel_and_rest(context)
-    db, words = context.services.db, re.sub(r"(?i)^hours\b ?", "", words)
+    db = context.services.db
+    words = re.sub(r"(?i)^hours\b ?", "", words)
     if words:
         hours = None if words.lower() in _OFF_WORDS else _parse_quiet_hours(words, context.profile.zone)
         if hours != quiet_hours.load_quiet_hours(db, channel):
@@ -171,7 +174,8 @@ def _parse_quiet_hours(words: str, zone: str) -> DailyHours:
         reader.accept("from|between|to|until|'?till?|and|→|-")
         return reader.attempt(lambda _: read_time_of_day(reader, bare=True))
 
-    start, end = a_time(), a_time()
+    start = a_time()
+    end = a_time()
     reader.accept(",")
     typed = reader.attempt(datetimes.read_timezone)
     if start is None or end is None or not reader.at_end:

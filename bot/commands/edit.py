@@ -96,10 +96,13 @@ def _apply_edits(
     context: CommandContext, changes: list[tuple[Mandate, Person, Spec, str]], done: list[Inline], confirm: bool = True
 ) -> Rendered:
     """Without `confirm`, each channel is only told who owns its watches now."""
-    gate, db = context.services.gate, context.services.db
+    gate = context.services.gate
+    db = context.services.db
     renewed: list[Mandate] = []
     replaced: list[Mandate] = []
-    refused, new_digests, paused = [], [], False
+    refused = []
+    new_digests = []
+    paused = False
     hidden: list[Mandate] = []
     try:
         for old, owner, spec, channel in changes:

@@ -51,7 +51,9 @@ class CommandInbox:
     def __init__(
         self, db: Database, secret: str, workspace: Workspace, handle: Callable[[Command], Rendered | None]
     ) -> None:
-        self._db, self._workspace, self._handle = db, workspace, handle
+        self._db = db
+        self._workspace = workspace
+        self._handle = handle
         self._cipher = cipher_for("inbox", secret)
         self._replies = ReplyQueue(db, secret, workspace)
         self._unstored_replies: dict[
@@ -61,7 +63,8 @@ class CommandInbox:
         self.wake: Callable[[], None] = lambda: None
 
     def put(self, command: Command) -> None:
-        now, sealed = utcnow(), self._cipher.encrypt(command.model_dump_json().encode()).decode()
+        now = utcnow()
+        sealed = self._cipher.encrypt(command.model_dump_json().encode()).decode()
         with self._db.write() as session:
             insert_new(session, Row(key=command.key, lane=command.user, created_at=now, due_at=now, sealed=sealed))
         self.wake()

@@ -52,7 +52,9 @@ _FOOTNOTE = "Days and months are in UTC. The operator sets the budgets in watchg
 def handle_cost(context: CommandContext) -> Rendered:
     one = context.parse_watch() if context.arguments.lower().strip(". ") not in ("", "all") else None
     mandates = [one] if one else context.visible_mandates()
-    budgets, now, owner = context.services.config.budgets, context.now, one.owner if one else context.command.user
+    budgets = context.services.config.budgets
+    now = context.now
+    owner = one.owner if one else context.command.user
     theirs = budget_filters(owner, None)
     shown: CallFilter = col(ModelCall.watch_id).in_([mandate.id for mandate in mandates])
     with context.services.db.read() as session:
@@ -144,12 +146,14 @@ def handle_try(context: CommandContext) -> None:
     check_model_available(context, spec)
     since = source_history_start(context.services.gate, mandate)
     trial = TrialRequest(user=context.command.user, watch=mandate.id, spec=spec, since=since)
-    slower, db = spec.needs_model and specs.is_too_frequent_to_judge(spec.schedule), context.services.db
+    slower = spec.needs_model and specs.is_too_frequent_to_judge(spec.schedule)
+    db = context.services.db
     context.reply_later(lambda: render_trial(mandate, spec, words, slower, run_llm_job(db, trial, TrialResult)))
 
 
 def handle_memory(context: CommandContext) -> Rendered:
-    (mandate, words), db = context.parse_watch_and_rest(), context.services.db
+    (mandate, words) = context.parse_watch_and_rest()
+    db = context.services.db
     if not words:
         with db.read() as session:
             return render_memory(mandate, load_memory(session, mandate.id))
@@ -177,7 +181,9 @@ def handle_memory(context: CommandContext) -> Rendered:
 
 def offer_translation(context: CommandContext) -> bool:
     """False where there is no model to ask. A reading sets up nothing until its button is pressed."""
-    db, zone, user = context.services.db, context.profile.zone, context.command.user
+    db = context.services.db
+    zone = context.profile.zone
+    user = context.command.user
     if not has_model(db):
         return False
     masked, hidden = _mask_secrets(context.arguments)

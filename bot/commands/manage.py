@@ -30,7 +30,8 @@ MAX_SHOWN_WATCHES = 25
 
 
 def handle_check(context: CommandContext) -> None:
-    mandates, db = {one.id: one for one in context.parse_watches()}, context.services.db
+    mandates = {one.id: one for one in context.parse_watches()}
+    db = context.services.db
     requested = request_checks(db, list(mandates), context.now)
     resting = [one for one in mandates.values() if one.id not in requested]
     left_out = _paused_note(resting) if resting else ""
@@ -60,7 +61,8 @@ def handle_check(context: CommandContext) -> None:
 
 def handle_pause(context: CommandContext, usual: str = "") -> Rendered:
     mandates, words = context.parse_watches_and_rest()
-    zone, words = context.profile.zone, words.strip(".! ") or usual
+    zone = context.profile.zone
+    words = words.strip(".! ") or usual
     _refuse_bare_number("snooze" if usual else "pause", mandates, words)
     until = parse_datetime(words, context.now, zone, start_of_day=True) if words else None
     check_snooze_button(context, mandates, until)

@@ -43,16 +43,19 @@ PAGE_SIZE = 25
 
 
 def handle_list(context: CommandContext) -> Rendered:
-    mandates, db = context.visible_mandates(), context.services.db
+    mandates = context.visible_mandates()
+    db = context.services.db
     if not mandates:
         return render_text("You have no watches, and nor have your channels. Try `/watch example.com every 1h`.")
-    pages, asked = -(-len(mandates) // PAGE_SIZE), context.arguments.lower().removeprefix("all").strip() or "1"
+    pages = -(-len(mandates) // PAGE_SIZE)
+    asked = context.arguments.lower().removeprefix("all").strip() or "1"
     if asked not in map(str, range(1, pages + 1)):
         raise UserError(f"`/watch list` takes only a page's number, from 1 to {pages}.")
     page = int(asked)
     shown = mandates[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]
     rows = watches.load_watches(db, [mandate.id for mandate in shown])
-    waiting, held = count_unjudged(db, list(rows)), context.services.audiences.held_ids(shown)
+    waiting = count_unjudged(db, list(rows))
+    held = context.services.audiences.held_ids(shown)
     gone = {owner for owner in {one.owner for one in shown} - {context.command.user} if _has_left(context, owner)}
     lines = [
         line(
@@ -74,7 +77,9 @@ def handle_list(context: CommandContext) -> Rendered:
 
 
 def handle_show(context: CommandContext) -> Rendered:
-    mandate, db, zone = context.parse_watch(), context.services.db, context.profile.zone
+    mandate = context.parse_watch()
+    db = context.services.db
+    zone = context.profile.zone
     latest = select(CheckRow).where(CheckRow.watch_id == mandate.id).order_by(col(CheckRow.number).desc()).limit(5)
     if start := visible_history_start(context.services.gate, mandate):
         latest = latest.where(CheckRow.at >= start.since)
@@ -123,16 +128,22 @@ def _has_left(context: CommandContext, user: str) -> bool:
         return False
 
 
-MAX_RECENT_ROWS, MAX_CHARTED_CHANGES, MAX_SEARCHED_CHANGES = 5, 12, 500
+MAX_RECENT_ROWS = 5
+MAX_CHARTED_CHANGES = 12
+MAX_SEARCHED_CHANGES = 500
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def handle_why(context: CommandContext) -> Rendered:
-    mandate, db, gate = _find_live_or_ended_watch(context), context.services.db, context.services.gate
-    id_, start = mandate.id, visible_history_start(gate, mandate)
+    mandate = _find_live_or_ended_watch(context)
+    db = context.services.db
+    gate = context.services.gate
+    id_ = mandate.id
+    start = visible_history_start(gate, mandate)
     since = start.since if start else _EPOCH
-    hours, worker = quiet_hours.load_quiet_hours(db, mandate.channel), is_worker_alive(db, context.now)
+    hours = quiet_hours.load_quiet_hours(db, mandate.channel)
+    worker = is_worker_alive(db, context.now)
     visible = (col(ChangeRow.watch_id) == id_) & (col(ChangeRow.at) >= since)
     checks = (
         select(CheckRow).where(CheckRow.watch_id == id_, CheckRow.at >= since).order_by(col(CheckRow.number).desc())
@@ -147,9 +158,11 @@ def handle_why(context: CommandContext) -> Rendered:
     unsent = select(GateRequestRow.error).where(
         GateRequestRow.mandate == id_, col(GateRequestRow.due_at).is_not(None), GateRequestRow.failures > 0
     )
-    cards, revisions = context.visible_cards(id_), gate.get_revisions(id_)
+    cards = context.visible_cards(id_)
+    revisions = gate.get_revisions(id_)
     with db.read() as session:
-        fates, sent = dict(session.exec(counts).all()), session.exec(messages.limit(MAX_RECENT_ROWS)).all()
+        fates = dict(session.exec(counts).all())
+        sent = session.exec(messages.limit(MAX_RECENT_ROWS)).all()
         for row in load_merged_changes(session, visible, ~was_ignored()):
             fates[row.fate] = fates.get(row.fate, 0) + row.change.count - 1
         history = session.exec(changes.where(~was_ignored()).limit(MAX_CHARTED_CHANGES)).all()

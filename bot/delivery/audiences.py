@@ -67,7 +67,11 @@ class AudienceGuard:
         secret: str,
         clock: Callable[[], datetime] = utcnow,
     ) -> None:
-        self._db, self._gate, self._workspace, self._config, self.clock = db, gate, workspace, config, clock
+        self._db = db
+        self._gate = gate
+        self._workspace = workspace
+        self._config = config
+        self.clock = clock
         self._records = SealedRecords("consent", secret, Consent)
         self._replies = ReplyQueue(db, secret, workspace, clock)
         self._channel_cache: dict[str, tuple[datetime, Channel]] = {}
@@ -77,15 +81,18 @@ class AudienceGuard:
 
     def exposure_warning(self, user: str, spec: Spec, channel: str, old: Mandate | None, confirmed: bool) -> str | None:
         """Why these terms need an `anyway`. A confirmation does not cover readers who came after its warning."""
-        consent, sources = Consent(), private_sources(spec, self._config)
+        consent = Consent()
+        sources = private_sources(spec, self._config)
         if old:
-            consent, before = self.load_consent(old.id), private_sources(old.spec, self._config)
+            consent = self.load_consent(old.id)
+            before = private_sources(old.spec, self._config)
             if not confirmed and (old.channel, before, old.spec.then) == (channel, sources, spec.then):
                 return None
             sources |= before | consent.earlier_sources
         warnings = []
         for place in _destinations(spec, channel) if sources else ():
-            now, readers = self.clock(), readers_of(self._fetch_channel(place))
+            now = self.clock()
+            readers = readers_of(self._fetch_channel(place))
             at, warned_of = self._warned.get((user, place), (now, readers))
             exposed = find_exposures(sources, place, readers) - consent.allowed
             if exposed and not (confirmed and (readers <= warned_of or now - at > WARNING_TTL)):
@@ -188,7 +195,8 @@ class AudienceGuard:
         self, mandate: Mandate, channel: str, exposed: set[Exposure], asked: ConsentQuestion | None
     ) -> ConsentQuestion:
         """Send the question unless it is open already. It is repeated weekly, for a new owner, and for more readers."""
-        now, about = self.clock(), exposure_fingerprint(exposed)
+        now = self.clock()
+        about = exposure_fingerprint(exposed)
         if asked and (asked.owner, asked.fingerprint) == (mandate.owner, about) and now - asked.at < REMIND_AFTER:
             return asked
         gone = self._workspace.fetch_profile(mandate.owner).person.kind not in ("member", "guest")
@@ -248,7 +256,8 @@ class AudienceGuard:
 
 
 def render_consent_question(mandate: Mandate, channel: str, exposed: set[Exposure]) -> Rendered:
-    noun, value = mandate.spec.noun, f"{mandate.id} {channel} {exposure_fingerprint(exposed)}"
+    noun = mandate.spec.noun
+    value = f"{mandate.id} {channel} {exposure_fingerprint(exposed)}"
     allow = button("Allow it there", "audience:allow", value)
     readers = f"In <#{channel}>, {describe_readers(exposed)} can read {describe_sources(exposed)}."
     if channel != mandate.channel:

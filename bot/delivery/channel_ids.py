@@ -13,7 +13,8 @@ class _Successor(Value):
 
 class ChannelIdHistory:
     def __init__(self, db: Database, secret: str) -> None:
-        self._db, self._records = db, SealedRecords("channel id", secret, _Successor)
+        self._db = db
+        self._records = SealedRecords("channel id", secret, _Successor)
 
     def current_id(self, channel: str) -> str:
         with self._db.read() as session:

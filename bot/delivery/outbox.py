@@ -68,7 +68,8 @@ def _compose_message(
     db: Database, gate: GateClient, row: Outbox, mandate: Mandate, now: datetime
 ) -> tuple[OutgoingMessage, str | None, Alert | None]:
     """The letter, its topic, and what has to follow in its thread."""
-    message, rest = _MESSAGE_ADAPTER.validate_json(row.message), None
+    message = _MESSAGE_ADAPTER.validate_json(row.message)
+    rest = None
     if isinstance(message, TaskUpdate | TaskNotice):
         return build_task_message(db, gate, row, mandate, message, now), None, None
     if isinstance(message, WatchEnded):
@@ -109,7 +110,8 @@ def _compose_summary(
     db: Database, gate: GateClient, row: Outbox, first: Mandate, summary: BulkConfirmation, now: datetime
 ) -> tuple[Rendered, list[Mandate]]:
     """The summary and the watches that it names. It is delayed until each new watch has been checked once."""
-    given, checks = row.key.startswith(watches.TRANSFER_KEY_PREFIX), watches.load_first_checks(db, summary.watches)
+    given = row.key.startswith(watches.TRANSFER_KEY_PREFIX)
+    checks = watches.load_first_checks(db, summary.watches)
     if not given and len(checks) < len(summary.watches) and now - row.created_at < MAX_SUMMARY_DELAY:
         raise _SummaryNotReady
     others = [gate.get_mandate(id_) for id_ in summary.watches if id_ != first.id]
@@ -183,7 +185,10 @@ class OutboxDeliverer:
     def __init__(
         self, db: Database, gate: GateClient, courier: SlackSender, clock: Callable[[], datetime] = utcnow
     ) -> None:
-        self._db, self._gate, self._sender, self._clock = db, gate, courier, clock
+        self._db = db
+        self._gate = gate
+        self._sender = courier
+        self._clock = clock
         self._pool = ThreadPoolExecutor(BATCH_SIZE + 8, "delivery")
         self._in_flight: set[Future[StoreOutcome | None]] = set()
         self._closing = threading.Event()
@@ -253,7 +258,8 @@ class OutboxDeliverer:
             log.error("an outbox row cannot be delivered", key=row.key, error=str(error)[:200])
             return partial(queue.finish_row, row=row, error=type(error).__name__)
         delivery = self._sender.deliver(letter)
-        ts, now = delivery.place.ts if delivery.place else None, self._clock()
+        ts = delivery.place.ts if delivery.place else None
+        now = self._clock()
 
         def store(session: Session) -> None:
             if finish_or_postpone(session, row, delivery, now, ts=ts, thread=letter.thread, topic=topic) and rest:
@@ -265,15 +271,19 @@ class OutboxDeliverer:
         return partial(finish_or_postpone, row=row, delivery=delivery, now=self._clock())
 
     def _deliver_gate_message(self, parcel: GateMessage) -> None:
-        content, above = parcel.content, parcel.thread
+        content = parcel.content
+        above = parcel.thread
         if isinstance(content, Card):
-            event_type, drawn = "watchgate_card", render_card(content)
+            event_type = "watchgate_card"
+            drawn = render_card(content)
         else:
-            event_type, drawn = "watchgate_notice", render_gate_notice(parcel.mandate, content)
+            event_type = "watchgate_notice"
+            drawn = render_gate_notice(parcel.mandate, content)
             if content.kind == "ended":
                 watches.end_watch(self._db, parcel.mandate.id, keep_items=parcel.mandate.spec.once)
                 watches.report_unjudged(self._db, parcel.mandate.id, utcnow())
-        place, stands = parcel.place, above or parcel.place
+        place = parcel.place
+        stands = above or parcel.place
         home = parcel.mandate.channel
         moved = stands and stands.channel != home and (stands.channel[0] != "D" or not is_user_id(home))
         fallback = home if moved else None

@@ -9,7 +9,10 @@ from shared.text.url_secrets import mask_url
 from shared.values import Value, hash_of
 from shared.watches import Spec
 
-WORKSPACE, GRID, OUTSIDERS = "workspace", "grid", "outsiders"  # readers; each other organisation is one too, by its id
+# readers; each other organisation is one too, by its id
+WORKSPACE = "workspace"
+GRID = "grid"
+OUTSIDERS = "outsiders"
 
 _WEB_PAGE = "page"
 _SOURCE_DESCRIPTIONS = {

@@ -60,7 +60,9 @@ class _SealedReply(Value):
 
 class ReplyQueue:
     def __init__(self, db: Database, secret: str, workspace: Workspace, clock: Callable[[], datetime] = utcnow) -> None:
-        self._db, self._workspace, self._clock = db, workspace, clock
+        self._db = db
+        self._workspace = workspace
+        self._clock = clock
         self._cipher = cipher_for("private message", secret)
 
     def send(
@@ -85,7 +87,8 @@ class ReplyQueue:
     def defer_reply(self, command: ReplyTarget) -> Callable[[Rendered], None]:
         """For a slow answer. Unless the returned function is called with it, the sender is told that none came."""
         row = self._build_row(f"promise:{command.key}", command.user, render_text(NO_REPLY_TEXT), command)
-        row.lane, row.due_at = row.key, self._clock() + REPLY_TIMEOUT
+        row.lane = row.key
+        row.due_at = self._clock() + REPLY_TIMEOUT
         withdrawal = sa.delete(PrivateMessage).where(col(PrivateMessage.key) == row.key)
         with self._db.write() as session:
             insert_new(session, row)
@@ -131,7 +134,8 @@ class ReplyQueue:
         self._attempt(row)
 
     def _attempt(self, row: PrivateMessage) -> None:
-        delivery, now = self._deliver(row), self._clock()
+        delivery = self._deliver(row)
+        now = self._clock()
         give_up = now - row.created_at >= RETENTION
         try:
             with self._db.write() as session:

@@ -39,7 +39,9 @@ class RoutingSender(TaskSlackSender):
         limited: Callable[[], None] = lambda: None,
     ) -> None:
         super().__init__(db, secret, workspace.client, workspace.identity.get("bot_id", ""), limited)
-        self._gate, self._audiences, self._channel_ids = gate, audiences, ChannelIdHistory(db, secret)
+        self._gate = gate
+        self._audiences = audiences
+        self._channel_ids = ChannelIdHistory(db, secret)
         self._hidden_cards: set[MessageLocation] = set()
 
     def deliver(self, letter: OutgoingMessage) -> DeliveryResult:
@@ -103,7 +105,8 @@ class RoutingSender(TaskSlackSender):
         self, letter: OutgoingMessage, mandate: Mandate, channel: str, exposed: set[Exposure]
     ) -> DeliveryResult:
         self._hide_card(letter)
-        consent, now = self._audiences.load_consent(mandate.id), self._audiences.clock()
+        consent = self._audiences.load_consent(mandate.id)
+        now = self._audiences.clock()
         asked = consent.questions.get(channel)
         if channel == letter.channel:
             mandate = mandate.model_copy(update={"channel": self._channel_ids.current_id(mandate.channel)})

@@ -29,7 +29,8 @@ from shared.tables.digests import DigestMessage, DigestRow
 from shared.values import utcnow
 
 SUMMARY_TIMEOUT = 45  # seconds for the model, shared by all digests that are due together
-LEASE_DURATION, RETRY_DELAY = timedelta(minutes=2), timedelta(seconds=10)
+LEASE_DURATION = timedelta(minutes=2)
+RETRY_DELAY = timedelta(seconds=10)
 _OWNER_HAS_LEFT = "user_disabled"  # the page of one watch is held, but its channel takes messages
 
 
@@ -44,7 +45,11 @@ class DigestBuilder:
         audiences: AudienceGuard | None = None,
     ) -> None:
         self._audiences = audiences
-        self._db, self._gate, self._outbox, self._slack_url, self._clock = db, gate, pages, slack_url, clock
+        self._db = db
+        self._gate = gate
+        self._outbox = pages
+        self._slack_url = slack_url
+        self._clock = clock
 
     def record_uptime(self) -> None:
         coverage.record_uptime(self._db, self._clock())
@@ -88,7 +93,8 @@ class DigestBuilder:
 
     def _build(self, leased: DigestRow, give_up: float) -> None:
         self.record_uptime()
-        now, channel = self._clock(), leased.channel
+        now = self._clock()
+        channel = leased.channel
         record = fetch_period_record(self._gate, leased, now)
         mandates = [stay.mandate for stay in record.stays]
         private = self._audiences.filter_private(mandates) if self._audiences else []
@@ -143,4 +149,5 @@ ANY_DIGEST_DUE = select(DigestRow.channel).where(_is_due(sa.bindparam("now"))).l
 def _close_period(digest: DigestRow, report: DigestReport, counted: list[int]) -> None:
     digest.next_at = schedules.next_digest_at(digest.timetable, report.until) if digest.timetable else None
     digest.closed = max(digest.closed or report.since, report.until - MAX_COMMIT_DELAY)
-    digest.since, digest.counted = report.until, counted
+    digest.since = report.until
+    digest.counted = counted

@@ -87,7 +87,8 @@ def compute_coverage(
         rows = session.exec(select(Watch).where(col(Watch.id).in_([stay.mandate.id for stay in some])))
         watches = {watch.id: watch for watch in rows}
         for stay in some:
-            start, end = max(since, stay.since), min(now, stay.moved_at or now)
+            start = max(since, stay.since)
+            end = min(now, stay.moved_at or now)
             _add_checks_and_cost(session, coverage, stay.mandate, start, end)
             if stay.moved_at:
                 coverage.gaps.append(CoverageGap(stay.mandate, "moved", stay.moved_at))

@@ -34,7 +34,9 @@ class _SealedPage(Value):
 
 class DigestOutbox:
     def __init__(self, db: Database, secret: str, courier: SlackSender, clock: Callable[[], datetime] = utcnow) -> None:
-        self._db, self._sender, self._clock = db, courier, clock
+        self._db = db
+        self._sender = courier
+        self._clock = clock
         self._seal = cipher_for("digest", secret)
 
     def put(

@@ -33,7 +33,9 @@ def merge_changes(rows: Iterable[ChangeRow]) -> list[DigestEntry]:
     entries: dict[int, DigestEntry] = {}
     known: dict[tuple[object, ...], DigestEntry] = {}
     for row in rows:
-        change, watch, id_ = row.change, row.watch_id, row.id or 0
+        change = row.change
+        watch = row.watch_id
+        id_ = row.id or 0
         entry = known.get((watch, change.item) if change.item else (watch, change.title, change.old))
         if entry and not change.item and not (change.old and entry.last_check < row.check_number):
             entry = None  # the same words in another place of the page

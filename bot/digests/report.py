@@ -32,7 +32,8 @@ from shared.text.url_secrets import mask_secrets_of, mask_urls_in_text
 
 MAX_COMMIT_DELAY = timedelta(hours=1)  # a change is committed within this of its time, by the clock of any process
 MAX_REPEATED_CHANGES = 5000  # changes that have had an alert or a card; any more are counted by watch
-_POSTED_OUTCOMES, _UNPOSTED_OUTCOMES = ("told", "proposed"), ("kept", "abandoned")
+_POSTED_OUTCOMES = ("told", "proposed")
+_UNPOSTED_OUTCOMES = ("kept", "abandoned")
 REPORTED_OUTCOMES = (*_POSTED_OUTCOMES, *_UNPOSTED_OUTCOMES)
 
 _DECIDED_STATES = (ProposalState.DONE, ProposalState.NOT_DONE, ProposalState.REJECTED, ProposalState.EXPIRED)
@@ -167,8 +168,11 @@ def _summary_item(mandate: Mandate, entry: DigestEntry) -> SummaryItem:
     def shown(text: str, length: int = 300) -> str:
         return shorten(mask_urls_in_text(mask_secrets_of(text, mandate.spec.source)), length)
 
-    change, watch = entry.changes[-1], shown(mandate.spec.title, 100)
-    title, old, new = shown(change.title), shown(change.old), shown(change.new)
+    change = entry.changes[-1]
+    watch = shown(mandate.spec.title, 100)
+    title = shown(change.title)
+    old = shown(change.old)
+    new = shown(change.new)
     return SummaryItem(id=str(entry.id), watch=watch, urgent=entry.rank == 0, title=title, old=old, new=new)
 
 

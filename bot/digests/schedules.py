@@ -14,7 +14,8 @@ from shared.schedules import CalendarSchedule, next_check_time
 from shared.tables.digests import DigestRow, DigestSchedule
 from shared.tables.watches import Watch
 
-DAILY, WEEKLY = CalendarSchedule.at([(9, 0)]), CalendarSchedule.at([(9, 0)], [1])
+DAILY = CalendarSchedule.at([(9, 0)])
+WEEKLY = CalendarSchedule.at([(9, 0)], [1])
 
 
 def next_digest_at(timetable: DigestSchedule, now: datetime) -> datetime:
@@ -31,7 +32,8 @@ def disable_digest(db: Database, channel: str, now: datetime) -> None:
     with db.write() as session:
         digest = _lock_digest(session, channel)
         if digest.timetable:
-            digest.timetable, digest.next_at = None, now
+            digest.timetable = None
+            digest.next_at = now
 
 
 def request_digest(db: Database, channel: str, now: datetime) -> None:
@@ -52,7 +54,8 @@ def _set_timetable(digest: DigestRow, timetable: DigestSchedule, now: datetime) 
     """A new time leaves the running period as it is."""
     if digest.next_at is None:
         digest.since = digest.closed = max(now, digest.since or now)
-    digest.timetable, digest.next_at = timetable, next_digest_at(timetable, now)
+    digest.timetable = timetable
+    digest.next_at = next_digest_at(timetable, now)
     digest.checks_asked_at = None
 
 
@@ -62,7 +65,8 @@ def _lock_digest(session: Session, channel: str) -> DigestRow:
 
 
 MAX_CHECK_AGE = timedelta(minutes=5)  # a digest that is overdue takes no check that is older
-CHECKS_TIMEOUT, VERDICTS_TIMEOUT = timedelta(minutes=2), timedelta(minutes=5)
+CHECKS_TIMEOUT = timedelta(minutes=2)
+VERDICTS_TIMEOUT = timedelta(minutes=5)
 _CHECK_REQUEST_EXPIRY = timedelta(minutes=15)  # the bot was away, so the checks that it asked for are old by now
 
 

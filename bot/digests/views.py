@@ -69,7 +69,8 @@ def _paginate(opening: list[Json | None], sections: list[_Section]) -> list[Rend
         sections,
         MAX_MESSAGE_SIZE - _json_size([opening, [section.intro for section in sections]]) - 400 * len(sections),
     )
-    blocks, rest = list(opening), []
+    blocks = list(opening)
+    rest = []
     for section, chosen in zip(sections, shown, strict=True):
         here = [row for index, row in enumerate(section.rows) if index in chosen]
         left = [row for index, row in enumerate(section.rows) if index not in chosen]
@@ -107,7 +108,8 @@ def _split_into_pages(rows: list[_Row]) -> list[list[_Row]]:
         size = _json_size([row.lines, None if pages and pages[-1][-1].subheading == row.subheading else row.subheading])
         if size > room:
             pages.append([])
-            room, size = MAX_MESSAGE_SIZE - 500, _json_size([row.lines, row.subheading])
+            room = MAX_MESSAGE_SIZE - 500
+            size = _json_size([row.lines, row.subheading])
         pages[-1].append(row)
         room -= size
     return pages
@@ -130,7 +132,8 @@ _GAP_ORDER = ("not OK", "failing", "overdue", "not running", "unjudged", "ended"
 
 def _coverage_section(report: DigestReport) -> _Section:
     gaps = sorted(report.coverage.gaps, key=lambda gap: _GAP_ORDER.index(gap.kind))
-    checks, changes = _coverage_figures(report)[:2], _coverage_figures(report)[2:]
+    checks = _coverage_figures(report)[:2]
+    changes = _coverage_figures(report)[2:]
     lead = [line(" · ".join(checks)), line(" · ".join(changes))]
     if report.withheld:
         numbers = shorten(", ".join(f"#{id_}" for id_ in report.withheld), 300)
@@ -139,7 +142,9 @@ def _coverage_section(report: DigestReport) -> _Section:
 
 
 def _coverage_figures(report: DigestReport) -> list[str]:
-    coverage, filtered, silent = report.coverage, report.outcome_counts["filtered"], report.outcome_counts["silent"]
+    coverage = report.coverage
+    filtered = report.outcome_counts["filtered"]
+    silent = report.outcome_counts["silent"]
     watches = "1 watch" if coverage.watches == 1 else f"{coverage.watches:,} watches"
     if paused := coverage.paused:
         watches += f", {', '.join(f'#{id_}' for id_ in paused) if len(paused) <= 10 else f'{len(paused):,}'} paused"
@@ -168,7 +173,8 @@ def _render_downtime(report: DigestReport) -> Json | None:
 
 
 def _render_gap(gap: CoverageGap, zone: str) -> Json | None:
-    at, cause = gap.at and format_time(gap.at, zone), shorten(reveal_invisible(gap.cause), 300).rstrip(".")
+    at = gap.at and format_time(gap.at, zone)
+    cause = shorten(reveal_invisible(gap.cause), 300).rstrip(".")
     mark, words = {
         "not OK": ("🔴", f"has not been OK since {at}"),
         "failing": ("⚠️", f"could not be checked since {at}: {cause}"),
@@ -194,7 +200,8 @@ _DECIDED_ICONS = {
 
 def render_digest(report: DigestReport, slack_url: str) -> list[Rendered]:
     """The message, and those for its thread."""
-    since, name = format_time(report.since, report.zone), "Digest so far" if report.is_interim else "Digest"
+    since = format_time(report.since, report.zone)
+    name = "Digest so far" if report.is_interim else "Digest"
     if report.is_uneventful:
         return [
             render(
@@ -235,7 +242,8 @@ def _render_summary(report: DigestReport) -> Json | None:
 
 
 def _card_row(placed: LocatedCard, slack_url: str) -> _Row:
-    card, place = placed.card, placed.place
+    card = placed.card
+    place = placed.place
     url = permalink(slack_url, place)
     intent = link(url, shorten(card.proposal.action.heading(), 150))
     summary = proposal_summary(card, 60, name_editor=card.state not in _DECIDED_ICONS)
@@ -252,7 +260,8 @@ def _changes_section(report: DigestReport) -> _Section:
     by_watch: defaultdict[int, list[DigestEntry]] = defaultdict(list)
     for entry in sorted(report.entries, key=lambda entry: (entry.rank, entry.watch)):
         by_watch[entry.watch].append(entry)
-    share, rows = fair_share([len(entries) for entries in by_watch.values()], _MAX_FIRST_MESSAGE_ENTRIES), []
+    share = fair_share([len(entries) for entries in by_watch.values()], _MAX_FIRST_MESSAGE_ENTRIES)
+    rows = []
     for watch, entries in by_watch.items():
         under = line(*watch_title(report.mandates[watch]), f" · {len(entries):,} entries" if entries[1:] else None)
         for index, entry in enumerate(entries):
@@ -268,7 +277,8 @@ def _changes_section(report: DigestReport) -> _Section:
 
 def _render_entry(entry: DigestEntry) -> list[Json | None]:
     """The item's latest changes, and then its earlier ones for the thread."""
-    latest, earlier = entry.changes[-_MAX_CHANGES_PER_ROW:], entry.changes[:-_MAX_CHANGES_PER_ROW]
+    latest = entry.changes[-_MAX_CHANGES_PER_ROW:]
+    earlier = entry.changes[:-_MAX_CHANGES_PER_ROW]
     parts: list[Inline] = ["🚨 " if entry.rank == 0 else None, *_render_changes(latest)]
     notes = []
     if entry.change_count > len(entry.changes):
@@ -298,11 +308,9 @@ def _render_changes(changes: list[Change]) -> list[Inline]:
 def _render_change(change: Change, named: bool, steps: int) -> list[Inline]:
     url = change.link if len(change.link or "") < 2000 // steps else None
     longest = 140 if change.link or steps > 1 else 400  # what has a link is for skimming
-    name, old, new = (
-        _single_line(change.title, 200),
-        _single_line(change.old, longest),
-        _single_line(change.new, longest),
-    )
+    name = _single_line(change.title, 200)
+    old = _single_line(change.old, longest)
+    new = _single_line(change.new, longest)
     heading = (link(url, name or "Link") if url else bold(name)) if named else None
     text: list[Inline] = [styled(old, "strike"), " → " if old and new else None, new]
     if change.old == change.new:

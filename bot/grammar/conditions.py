@@ -76,7 +76,9 @@ def read_condition(reader: TokenReader, draft: SentenceBuilder) -> None:
     price = reader.accept(_PRICE)
     if not (price or source):
         reader.accept(_SUBJECT)
-    start, field, opening = reader.position, None, opener[0].strip() if opener else ""
+    start = reader.position
+    field = None
+    opening = opener[0].strip() if opener else ""
     if opener and reader.accept("changes|(?:is |has )?(?:changed|updated)"):
         if price:
             raise UserError('For a price, write `when drops` or `when below 100`, or name its place with `select "…"`.')

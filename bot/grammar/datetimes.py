@@ -89,7 +89,8 @@ def read_time_of_day(reader: TokenReader, bare: bool = False) -> time:
     found = reader.expect(rf"(?P<hour>\d\d?)(?:(?P<mark>[:.h])(?P<minute>\d\d)(?::00)?)?(?P<named>{_CLOCK_SUFFIX})?")
     if not (bare or found["named"] or found["mark"] == ":"):
         raise NoMatch
-    hour, minute = int(found["hour"]), int(found["minute"] or 0)
+    hour = int(found["hour"])
+    minute = int(found["minute"] or 0)
     if minute > 59 or hour > 23 or (found["half"] and not 1 <= hour <= 12):
         raise UserError(f"“{reader.typed_text(start)}” is not a time of day. Write it like `9am` or `17:30`.")
     return time(hour % 12 + 12 * (found["half"] == "p") if found["half"] else hour, minute)
@@ -204,7 +205,8 @@ def _read_day(reader: TokenReader) -> ParsedTime:
 def _read_date(reader: TokenReader) -> ParsedTime:
     reader.accept(",")
     if found := reader.accept(r"(\d\d?)[/-](\d\d?)(?:[/-](?P<year>\d{4}|\d\d))?"):
-        first, second = int(found[1]), int(found[2])
+        first = int(found[1])
+        second = int(found[2])
         if first != second and 0 < min(first, second) <= max(first, second) <= 12:
             raise UserError(
                 f"“{found[0].strip()}” could be {first} {MONTHS[second - 1]} or {second} {MONTHS[first - 1]}. "

@@ -93,7 +93,8 @@ class UnknownWordsError(UserError):
 
     def __init__(self, message: str, phrases: list[str], sourceless: bool) -> None:
         super().__init__(message)
-        self.phrases, self.lacks_source = phrases, sourceless
+        self.phrases = phrases
+        self.lacks_source = sourceless
 
 
 def suggest_spelling(word: str, choices: tuple[str, ...] = _VOCABULARY) -> str | None:

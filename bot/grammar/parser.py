@@ -96,7 +96,9 @@ def _read_until(reader: TokenReader) -> ParsedTime:
 
 def _parse_with_zone(text: str, read: Callable[[TokenReader], T], zone: str, example: str) -> tuple[T, str]:
     reader = TokenReader(tokenize(text))
-    found, typed, unknown = None, None, []
+    found = None
+    typed = None
+    unknown = []
     while not reader.at_end:
         if found is None and (found := reader.attempt(read)):
             continue

@@ -15,7 +15,9 @@ from shared.errors import UserError
 T = TypeVar("T")
 
 # Patterns see the words in lower case with one space after each, and these in place of the other tokens.
-QUOTED, CHANNEL, MENTION = "\x01", "\x02", "\x03"
+QUOTED = "\x01"
+CHANNEL = "\x02"
+MENTION = "\x03"
 _PLACEHOLDERS = {"quoted": QUOTED, "channel": CHANNEL, "mention": MENTION}
 
 

@@ -101,7 +101,8 @@ def _read_cron(reader: TokenReader) -> Schedule:
 
 
 def _read_calendar(reader: TokenReader, alone: bool) -> Schedule:
-    start, date = reader.position, None
+    start = reader.position
+    date = None
     days: list[int] = []
     times = reader.attempt(_read_times)
     if reader.accept(f"monthly|{_EVERY} month"):

@@ -82,7 +82,8 @@ class SentenceBuilder:
         for end in self.end_times:
             self.set_clauses(until=end.resolve(now, self.clauses.get("zone", zone)))
         clauses = dict(self.clauses)
-        channel, act = clauses.pop("channel", None), clauses.pop("act", None)
+        channel = clauses.pop("channel", None)
+        act = clauses.pop("act", None)
         if "lasting" in clauses:
             if not clauses.get("condition"):
                 raise UserError("`for at least` needs a condition beside it, as in `when down for at least 10m`.")

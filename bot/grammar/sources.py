@@ -14,7 +14,8 @@ from shared.registry import INTEGRATIONS, integration_of
 from shared.text import join_words, shorten
 from shared.text.url_secrets import mask_url
 
-MAX_SOURCES, MAX_SOURCE_LENGTH = 100, 2_000
+MAX_SOURCES = 100
+MAX_SOURCE_LENGTH = 2_000
 
 _URL = re.compile(r"(?:([a-z][a-z0-9+.-]*)://)?([^/?#]*)(.*)", re.IGNORECASE | re.DOTALL)
 _HOST = re.compile(
@@ -69,7 +70,9 @@ def may_have_spaces(text: str) -> bool:
 def _normalise_url(text: str) -> str:
     parts = _URL.fullmatch(text)
     assert parts
-    scheme, host, rest = (parts[1] or "").lower(), parts[2].lower(), parts[3]
+    scheme = (parts[1] or "").lower()
+    host = parts[2].lower()
+    rest = parts[3]
     if "@" in host and (scheme or ":" in host.rpartition("@")[0]):
         raise UserError(
             "That address holds a user name or password, which everyone who sees the watch could read. "
@@ -118,7 +121,8 @@ def resolve_listing(draft: SentenceBuilder) -> None:
 
 def _replace_links(draft: SentenceBuilder) -> None:
     """The sentence has a clause that means nothing for a web page, so a link stands for an integration's source."""
-    typed_listing, sources = draft.clauses.get("listing"), []
+    typed_listing = draft.clauses.get("listing")
+    sources = []
     for link in draft.sources:
         matches = (integration.source_from_link(link) for integration in INTEGRATIONS.values())
         source, listing = next(filter(None, matches), (link, None))

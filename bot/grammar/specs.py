@@ -21,7 +21,8 @@ from shared.text import join_words, shorten
 from shared.text.url_secrets import MASK, is_masked, restore_secrets
 from shared.watches import MODEL_WRITTEN_ACTIONS, AllowedAction, AllowedSource, Contract, Criterion, Spec, TaskBudgets
 
-DEFAULT_JUDGED_SCHEDULE, MIN_JUDGED_INTERVAL = IntervalSchedule(seconds=3 * 3600), 600
+DEFAULT_JUDGED_SCHEDULE = IntervalSchedule(seconds=3 * 3600)
+MIN_JUDGED_INTERVAL = 600
 DEFAULT_QUEUE_SCHEDULE = IntervalSchedule(seconds=600)
 DEFAULT_OUTAGE_INTERVAL = 300  # seconds
 
@@ -179,12 +180,14 @@ def _pick_read_connection(spec: Spec, integration: Integration, asker: SpecConte
 
 
 def _resolve_action(act: ActionClause, spec: Spec, asker: SpecContext) -> AllowedAction | None:
-    target, external = act.target, False
+    target = act.target
+    external = False
     match act.verb:
         case "nothing":
             return None
         case "call":
-            name, target = target or "", None
+            name = target or ""
+            target = None
         case "post" | "email":
             kind = direct_action_type(act.verb).connection_kind
             writers = asker.usable_connections(kind)

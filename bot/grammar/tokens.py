@@ -33,7 +33,8 @@ def link_as_typed(target: str, label: str | None) -> str | None:
         return target
     parts = [target, *label.split("|")]
     for cut in (1, len(parts) // 2):  # an address with bars of its own has them in its label too
-        address, shown = "|".join(parts[:cut]), "|".join(parts[cut:])
+        address = "|".join(parts[:cut])
+        shown = "|".join(parts[cut:])
         if _comparable_url(address) == _comparable_url(shown):
             return address
         if _comparable_url(address) == _comparable_url(f"http://{shown}"):
@@ -74,7 +75,8 @@ def _decode_punycode(label: re.Match[str]) -> str:
 
 
 def _markup_as_typed(found: re.Match[str]) -> str:
-    target, label = found[1], found[2]
+    target = found[1]
+    label = found[2]
     if target[0] not in "#@!":
         return label or target
     sign = "#" if target[0] == "#" else "@"
@@ -125,7 +127,8 @@ def _find_closing_quote(text: str, start: int, selector: bool) -> int:
 
 def _unquote(quotation: str, selector: bool) -> str:
     """What stands between the marks, without what a phone did to it."""
-    mark, text = quotation[0], re.sub(r"\s", " ", quotation[1:-1])
+    mark = quotation[0]
+    text = re.sub(r"\s", " ", quotation[1:-1])
     if mark in "«»‹›":  # French sets them off with spaces
         text = text.strip()
     text = re.sub(rf"\\(?={_QUOTE_FAMILY[mark]})", "", text)
@@ -140,7 +143,8 @@ def _straighten_quotes(found: re.Match[str]) -> str:
     return f'{found[1]}"{found[2]}"'
 
 
-MAX_SENTENCE_LENGTH, MAX_TOKENS = 100_000, 1_000
+MAX_SENTENCE_LENGTH = 100_000
+MAX_TOKENS = 1_000
 
 _OPERATOR = r"(?:&[gl]t;|[<>=≠≤≥]|!(?==))={0,2}"
 _ARROW = r"[→➡]\ufe0f?|[-=–—]{1,2}(?:>|&gt;)"
@@ -181,7 +185,9 @@ def tokenize(text: str, escaped: bool = True) -> list[Token]:
     tokens: list[Token] = []
     at = 0
     while found := _LEXEME.match(text, at):
-        kind, lexeme, at = found.lastgroup, found[0], found.end()
+        kind = found.lastgroup
+        lexeme = found[0]
+        at = found.end()
         if kind == "quoted":
             selector = bool(tokens) and tokens[-1].text.lower() in ("select", "selector", "css", "xpath")
             at = _find_closing_quote(text, found.start(), selector) + 1

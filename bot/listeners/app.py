@@ -39,7 +39,8 @@ def _register_home_listeners(app: App, services: Services) -> None:
 
     @app.action(re.compile("^home:"))
     def pressed(ack: Ack, body: Json, action: Json) -> None:
-        user, (about, _, text) = body["user"]["id"], action.get("value", "").partition(" ")
+        user = body["user"]["id"]
+        (about, _, text) = action.get("value", "").partition(" ")
         if about == "new":
             services.workspace.quick_client.views_open(
                 trigger_id=body["trigger_id"], view=forms.render_watch_form("me ")
@@ -98,7 +99,9 @@ def create_bolt_app(services: Services, inbox: CommandInbox, signing_secret: str
 
     @app.command("/watch")
     def watch(ack: Ack, command: dict[str, Any]) -> None:
-        text, channel, url = command.get("text") or "", command["channel_id"], command.get("response_url")
+        text = command.get("text") or ""
+        channel = command["channel_id"]
+        url = command.get("response_url")
         answer, more = router.acknowledge_command(text)
         if more and not store(command, command["user_id"], channel, text, url):
             answer = render_text(NOT_STORED_TEXT)
@@ -117,7 +120,8 @@ def create_bolt_app(services: Services, inbox: CommandInbox, signing_secret: str
 
     @app.view("watch")
     def submitted(ack: Ack, body: dict[str, Any], view: dict[str, Any]) -> None:
-        user, (channel, url) = body["user"]["id"], view["private_metadata"].split(" ")
+        user = body["user"]["id"]
+        (channel, url) = view["private_metadata"].split(" ")
         from_home = channel == "me"
         channel = user if from_home else channel
         try:

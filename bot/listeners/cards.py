@@ -53,10 +53,12 @@ def register_card_listeners(app: App, services: Services) -> None:
 
 def _handle_press(services: Services, body: dict[str, Any], verb: str, value: str, text: str | None) -> str | None:
     """What to tell the presser, if the card will not show it."""
-    workspace, (proposal, _, digest) = services.workspace, value.partition(":")
+    workspace = services.workspace
+    (proposal, _, digest) = value.partition(":")
     form = FORMS.get(verb)
     if verb == EDIT_AS_BEFORE:
-        verb, form = "edit", render_earlier_edit_form
+        verb = "edit"
+        form = render_earlier_edit_form
     try:
         person = workspace.fetch_profile(body["user"]["id"], body["user"].get("team_id"), workspace.quick_client).person
         press = ButtonPress.model_validate(
@@ -90,9 +92,7 @@ def _handle_press(services: Services, body: dict[str, Any], verb: str, value: st
 def _record_feedback(db: Database, card: Card) -> None:
     watches.record_interest(db, [card.mandate.id], utcnow())
     if card.state is ProposalState.REJECTED and card.cause and card.mandate.spec.needs_model:
-        change, reason = (
-            card.proposal.evidence.new or card.proposal.evidence.old,
-            f"Its action was rejected: {card.cause}",
-        )
+        change = card.proposal.evidence.new or card.proposal.evidence.old
+        reason = f"Its action was rejected: {card.cause}"
         with db.write() as session:
             update_memory(session, card.mandate.id, lambda memory: with_example(memory, change, False, reason))

@@ -45,7 +45,9 @@ def register_channel_listeners(app: App, services: Services, inbox: CommandInbox
 
     @app.event("channel_id_changed")
     def renumbered(event: Json) -> None:
-        bot, old, new = services.workspace.identity["user_id"], event["old_channel_id"], event["new_channel_id"]
+        bot = services.workspace.identity["user_id"]
+        old = event["old_channel_id"]
+        new = event["new_channel_id"]
         inbox.put(Command(key=f"channel:{old}:{new}", user=bot, channel=new, text=old, about="channel"))
 
 
@@ -61,7 +63,8 @@ def _apply_consent_answer(services: Services, command: Command) -> Rendered:
         raise UserError("This button does not belong to a question of mine, so nothing was changed.")
     choice, number, channel, asked_about = words.groups()
     CommandContext(services, command, "", utcnow()).profile.check_is_member()
-    audiences, mandate = services.audiences, services.gate.get_mandate(int(number))
+    audiences = services.audiences
+    mandate = services.gate.get_mandate(int(number))
     if mandate.owner != command.user:
         raise UserError(f"Only the owner of #{mandate.id} can decide that, so nothing was changed.")
     current = ChannelIdHistory(services.db, services.secret).current_id(mandate.channel)
@@ -101,7 +104,8 @@ def _move_to_dm(services: Services, command: Command, mandate: Mandate) -> Rende
 
 def _question_blocks(services: Services, mandate: Mandate) -> list[Json]:
     """The question once more, after a move was refused."""
-    audiences, consent = services.audiences, services.audiences.load_consent(mandate.id)
+    audiences = services.audiences
+    consent = services.audiences.load_consent(mandate.id)
     exposed = audiences.needing_consent(audiences.all_private_sources(mandate, consent), mandate.channel, consent, {})
     return render_consent_question(mandate, mandate.channel, exposed).blocks if exposed else []
 
@@ -119,7 +123,9 @@ def check_post_audience(services: Services, press: ButtonPress) -> None:
         card = services.gate.preview_press(press)
     except UserError:
         return  # the gate refuses the press for the same reason, and records that
-    action, audiences, workspace = card.proposal.action, services.audiences, services.workspace
+    action = card.proposal.action
+    audiences = services.audiences
+    workspace = services.workspace
     if not (action.verb == "post" and action.target and audiences.may_be_private(card.mandate)):
         return
     consent = audiences.load_consent(card.mandate.id)
@@ -136,7 +142,11 @@ def check_post_audience(services: Services, press: ButtonPress) -> None:
 
 def handle_channel_id_change(services: Services, command: Command) -> None:
     """Move a channel's watches, digest and quiet hours to its new id. Safe to repeat."""
-    db, gate, old, new, now = services.db, services.gate, command.text, command.channel, utcnow()
+    db = services.db
+    gate = services.gate
+    old = command.text
+    new = command.channel
+    now = utcnow()
     ChannelIdHistory(db, services.secret).record_change(old, new)
     if hours := quiet_hours.load_quiet_hours(db, old):
         quiet_hours.set_quiet_hours(db, new, hours, now)

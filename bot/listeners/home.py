@@ -24,7 +24,9 @@ from shared.tables.watches import CheckRow, Watch
 from shared.tasks import ENDED_STATES
 from shared.values import utcnow
 
-FIRST_CHECK_TIMEOUT, RETRY_DELAY = 90, 10  # seconds
+# seconds
+FIRST_CHECK_TIMEOUT = 90
+RETRY_DELAY = 10
 REFUSALS_SHOWN_FOR = timedelta(hours=1)
 
 
@@ -55,7 +57,8 @@ def publish_home_tab(services: Services, user: str, answer: Rendered | None = No
 def publish_after_form(services: Services, user: str, answer: Rendered | None, since: datetime) -> None:
     """Publish the tab now, and again once the watches that its form made have had their first checks."""
     new = Watch.owner == user, Watch.created_at >= since, Watch.state == "active", Watch.checks == 0
-    unchecked, give_up = select(Watch.id).where(*new).limit(1), time.monotonic() + FIRST_CHECK_TIMEOUT
+    unchecked = select(Watch.id).where(*new).limit(1)
+    give_up = time.monotonic() + FIRST_CHECK_TIMEOUT
     waiting = services.db.has_rows(unchecked)
     publish_home_tab(services, user, answer)
     if not waiting:
@@ -67,7 +70,10 @@ def publish_after_form(services: Services, user: str, answer: Rendered | None, s
 
 def _build_home_view(services: Services, user: str, answer: Rendered | None) -> tuple[Json, float]:
     """The tab, and the seconds after which Slack will tell what is missing from it."""
-    db, gate, workspace, now = services.db, services.gate, services.workspace, utcnow()
+    db = services.db
+    gate = services.gate
+    workspace = services.workspace
+    now = utcnow()
     profile = workspace.fetch_profile(user)
     try:
         profile.check_is_member()
@@ -78,7 +84,8 @@ def _build_home_view(services: Services, user: str, answer: Rendered | None) -> 
         one.id: one for one in (*own, *gate.search_mandates(SearchScope(owner=user, channels=[], tasks=True)))
     }
     rows = watches.load_watches(db, [one.id for one in own])
-    waiting, failures = count_unjudged(db, list(rows)), _load_failure_causes(services, user)
+    waiting = count_unjudged(db, list(rows))
+    failures = _load_failure_causes(services, user)
     refused = _load_refused_watches(services, user, failures, now)
     with db.read() as session:
         running = select(Task).where(col(Task.mandate).in_(with_tasks), col(Task.state).not_in(ENDED_STATES))
@@ -91,7 +98,8 @@ def _build_home_view(services: Services, user: str, answer: Rendered | None) -> 
     try:
         channels, wait = list(workspace.channels_of(user)), 0.0
     except SlackUnavailable as error:
-        channels, wait = [], error.wait or RETRY_DELAY
+        channels = []
+        wait = error.wait or RETRY_DELAY
     placed = gate.cards_awaiting_approval(SearchScope(owner=user, channels=channels))
     visible = services.visible_cards(user, [one.card for one in placed])
     held = services.audiences.held_ids(own)

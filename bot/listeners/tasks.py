@@ -54,7 +54,8 @@ def _render_edit_form(draft: ContractDraft, metadata: str) -> Json:
     if draft.needs_address:
         fields.insert(0, text_input("address", "Your mail address", "For the line “email me”.", optional=True))
     for part, (label, hint) in _CONTRACT_FIELDS.items():
-        lines, several = getattr(draft.wording, part), part != "budgets"
+        lines = getattr(draft.wording, part)
+        several = part != "budgets"
         filled = {"initial_value": ("\n" if several else ", ").join(lines)} if lines else {}
         fields.append(text_input(part, label, hint, optional=part != "criteria", multiline=several, **filled))
     note = footnote("Saving shows the contract again. Nothing starts until you press Start.")
@@ -72,7 +73,8 @@ def _form_values(view: Json) -> dict[str, str]:
 
 def _apply_draft_edits(draft: ContractDraft, typed: dict[str, str], asker: SpecContext) -> ContractDraft:
     """Raises a Mistake that names each field with a line that cannot be taken."""
-    lines, address = {part: typed[part].splitlines() for part in _CONTRACT_FIELDS}, typed.get("address", "")
+    lines = {part: typed[part].splitlines() for part in _CONTRACT_FIELDS}
+    address = typed.get("address", "")
     for part in ("goal", "criteria"):
         if not typed[part]:
             raise FormError(part, "This cannot be empty.")
@@ -102,7 +104,8 @@ def register_task_listeners(app: App, services: Services, inbox: CommandInbox) -
 
     @app.command("/task")
     def typed(ack: Ack, command: Json) -> None:
-        text, where = command.get("text") or "", (command["user_id"], command["channel_id"])
+        text = command.get("text") or ""
+        where = (command["user_id"], command["channel_id"])
         answer, more = router.acknowledge_task_command(text)
         try:
             with _as_user_errors():

@@ -67,7 +67,8 @@ class RateLimiter:
     """When each channel and method may next be used."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock, self._lock = clock, threading.Lock()
+        self._clock = clock
+        self._lock = threading.Lock()
         self._drained_at: dict[str, float] = {}
         self._next_slot_at: dict[str, float] = {}
         self._blocked_until: dict[str, float] = {}
@@ -94,7 +95,10 @@ class RateLimiter:
 
 class SlackSender:
     def __init__(self, client: WebClient, bot_id: str, limited: Callable[[], None] = lambda: None) -> None:
-        self._client, self._bot_id, self._rate_limiter, self._on_rate_limit = client, bot_id, RateLimiter(), limited
+        self._client = client
+        self._bot_id = bot_id
+        self._rate_limiter = RateLimiter()
+        self._on_rate_limit = limited
         self._post_client = copy(client)
         self._post_client.timeout = POST_TIMEOUT
         self._in_flight: set[str] = set()

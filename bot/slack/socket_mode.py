@@ -26,7 +26,9 @@ RECONNECT_OVERLAP = 10  # seconds for which Slack may still use a connection tha
 
 class SocketModeConnection:
     def __init__(self, bolt: App, app_token: str, stopping: threading.Event) -> None:
-        self._bolt, self._app_token, self._stopping = bolt, app_token, stopping
+        self._bolt = bolt
+        self._app_token = app_token
+        self._stopping = stopping
         self._pool = ThreadPoolExecutor(32, "envelope")
         self._connections: set[ClientConnection] = set()
 
@@ -71,7 +73,8 @@ class SocketModeConnection:
             except (*SLACK_ERRORS, WebSocketException) as error:
                 if not failures:
                     log.warning("could not connect to Slack, and will keep trying", error=error_code(error))
-                replace, failures = None, failures + 1
+                replace = None
+                failures = failures + 1
                 self._stopping.wait(
                     retry_after(error)
                     or backoff_seconds(failures, max_seconds=5 if is_transient(error) else 60, initial=0.5)

@@ -75,7 +75,8 @@ class Workspace:
     def __init__(self, token: str, api_url: str, clock: Callable[[], float] = time.monotonic) -> None:
         self.client = slack_client(token, api_url)
         self.quick_client = slack_client(token, api_url, timeout=2)  # for what is asked before a press is acknowledged
-        self._zones, self._clock = available_timezones(), clock
+        self._zones = available_timezones()
+        self._clock = clock
         self._limited_until: dict[str, float] = {}  # by method
         self._listings: deque[float] = deque(
             maxlen=MAX_LISTINGS_PER_MINUTE
@@ -215,7 +216,8 @@ class Workspace:
             raise
 
     def _person_kind(self, user: dict[str, Any], team: str | None) -> str:
-        ours, enterprise = self.identity.get("team_id"), self.identity.get("enterprise_id")
+        ours = self.identity.get("team_id")
+        enterprise = self.identity.get("enterprise_id")
         colleague = enterprise and user.get("enterprise_user", {}).get("enterprise_id") == enterprise
         if user.get("is_stranger") or ({team or ours, user.get("team_id", ours)} != {ours} and not colleague):
             return "external"

@@ -26,7 +26,8 @@ _UNITS: dict[str, tuple[str, float]] = {
     "writes?|proposals?|actions?": ("writes", 1),
     "questions?": ("questions", 1),
 }
-_UNIT, _NUMBER = f"({'|'.join(_UNITS)})(?![a-z])", r"([0-9]{1,7}(?:[.,][0-9]{1,4})?)"
+_UNIT = f"({'|'.join(_UNITS)})(?![a-z])"
+_NUMBER = r"([0-9]{1,7}(?:[.,][0-9]{1,4})?)"
 _AMOUNT = re.compile(rf"{_NUMBER}\s*(?:more\s+)?{_UNIT}|(?<![a-z]){_UNIT}\s*[:=]?\s*[$]?{_NUMBER}")
 
 
@@ -50,7 +51,8 @@ def update_budgets(budgets: TaskBudgets, values: dict[str, float]) -> TaskBudget
         return TaskBudgets.model_validate(dict(budgets) | values)
     except ValidationError as error:
         fault = error.errors()[0]
-        name, limits = str(fault["loc"][0]), fault.get("ctx", {})
+        name = str(fault["loc"][0])
+        limits = fault.get("ctx", {})
         need = f"at most {limits['le']:,g}" if "le" in limits else "more than 0" if limits else "a whole number"
         raise UserError(f"The budget of {name} must be {need}.") from None
 

@@ -79,7 +79,9 @@ def _parse_criterion(
 ) -> Criterion:
     found = re.fullmatch(r"(?:(artifact|read|effect|review) ?: ?)?(.*)", line, re.I)
     assert found
-    kind, subject, words = (found[1] or "review").lower(), found[2], []
+    kind = (found[1] or "review").lower()
+    subject = found[2]
+    words = []
     if kind == "artifact":
         subject, _, rest = subject.partition(" with ")
         words = _QUOTED.findall(rest) or [word.strip() for word in rest.split(",") if word.strip()]
@@ -195,7 +197,8 @@ class _LineParser:
 
 
 def parse_contract(wording: ContractText, asker: SpecContext) -> ParsedContract:
-    lines, goal = _LineParser(wording), shorten(wording.goal.strip(), MAX_PART_LENGTH)
+    lines = _LineParser(wording)
+    goal = shorten(wording.goal.strip(), MAX_PART_LENGTH)
     non_goals = lines.parse_part("non_goals", _parse_non_goal)
     reads = lines.parse_part("reads", lambda line: _parse_readable(line, asker))
     actions = lines.parse_part("actions", lambda line: _parse_action(line, asker))
@@ -223,7 +226,8 @@ def find_model_suggestions(resolved: ParsedContract, request: str) -> list[Allow
     words |= {host_of(word if "://" in word else f"://{word}") for word in words}
     words |= {word.partition("#")[0] for word in words}
     words |= {integration.keyword_in(word) or word for integration in INTEGRATIONS.values() for word in words}
-    contract, lines = resolved.contract, resolved.wording.actions
+    contract = resolved.contract
+    lines = resolved.wording.actions
     names: dict[AllowedSource | AllowedAction, str] = {one: _source_keyword(one.source) for one in contract.reads}
     for then, line in zip(contract.actions, lines, strict=True):
         own = {"post": line.split()[-1], "call": then.connection, "reply": then.connection}

@@ -67,7 +67,8 @@ def build_task_message(
 class TaskSlackSender(SlackSender):
     def __init__(self, db: Database, secret: str, *as_for_any_courier: Any) -> None:
         super().__init__(*as_for_any_courier)
-        self._db, self._key = db, hmac.digest(secret.encode(), b"task message", "sha256")
+        self._db = db
+        self._key = hmac.digest(secret.encode(), b"task message", "sha256")
 
     def deliver(self, letter: OutgoingMessage) -> DeliveryResult:
         if not isinstance(letter, OutgoingTaskMessage):
@@ -107,7 +108,8 @@ class TaskSlackSender(SlackSender):
         )
 
     def _save_posted(self, key: str, place: MessageLocation, message: Rendered) -> None:
-        seal, shown = self._seal(key, place.channel, place.ts), hash_of(message.blocks)
+        seal = self._seal(key, place.channel, place.ts)
+        shown = hash_of(message.blocks)
         with self._db.write() as session:
             session.merge(TaskMessage(key=key, channel=place.channel, ts=place.ts, seal=seal, shown=shown))
 

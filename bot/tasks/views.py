@@ -76,7 +76,8 @@ def _extend_button(contract: Contract, task: Task, name: str, now: datetime) -> 
 
 
 def _task_buttons(mandate: Mandate, contract: Contract, task: Task, now: datetime) -> Json | None:
-    name, number = spent_budget(task), f"#{task.label}"
+    name = spent_budget(task)
+    number = f"#{task.label}"
     sure = {
         "title": plain_text(f"Stop task {number}?"),
         "text": plain_text("It cannot be started again, and its open cards are withdrawn."),
@@ -113,7 +114,8 @@ _STEP_ICONS = {"todo": "○", "doing": "▶", "verified": "✓", "invalidated": 
 
 
 def render_task(mandate: Mandate, contract: Contract, task: Task, now: datetime) -> Rendered:
-    status, running = task.status, is_running(mandate, task)
+    status = task.status
+    running = is_running(mandate, task)
     waits = running and task.state is TaskState.WAITING and status.until and 2000 < status.until.year < 3000
     until = f" until {format_time(status.until, mandate.spec.zone)} at the latest" if waits and status.until else None
     return render(
@@ -133,7 +135,8 @@ def render_task(mandate: Mandate, contract: Contract, task: Task, now: datetime)
 
 
 def render_task_line(mandate: Mandate, task: Task, zone: str) -> Json | None:
-    plan, goal = task.status.plan, mandate.spec.title
+    plan = task.status.plan
+    goal = mandate.spec.title
     verified = sum(step.state == "verified" for step in plan)
     return line(
         bold(f"#{task.label} "),
@@ -188,7 +191,8 @@ def _render_plan(plan: list[PlanStep]) -> Json | None:
 
 
 def _format_budget_usage(contract: Contract, task: Task, now: datetime) -> str:
-    used, parts = budgets.budget_usage(task, now), []
+    used = budgets.budget_usage(task, now)
+    parts = []
     for name, limit in budgets.current_budgets(contract, task):
         amount = format_dollars(int(used["cost"])) if name == "dollars" else f"{round(used[name], 1):,g}"
         words = f"{amount} of {budgets.format_budget(name, limit)}"
@@ -202,7 +206,8 @@ _MAX_SHOWN_REJECTED_LINES = 8
 
 
 def render_contract_draft(draft: ContractDraft) -> Rendered:
-    digest, left_out = draft.content_hash, draft.left_out
+    digest = draft.content_hash
+    left_out = draft.left_out
     more = f"And {len(left_out) - _MAX_SHOWN_REJECTED_LINES} more." if left_out[_MAX_SHOWN_REJECTED_LINES:] else None
     return render(
         header("Start this task?"),
@@ -281,7 +286,8 @@ def _render_criterion(one: Criterion) -> list[Inline]:
             return [f"a review confirms: {subject}"]
 
 
-_MAX_PART_LENGTH, _MAX_ARTIFACT_PARTS = 3500, 60
+_MAX_PART_LENGTH = 3500
+_MAX_ARTIFACT_PARTS = 60
 BROADCAST_KINDS = ("blocked", "completed", "failed", "steered")
 
 
@@ -289,7 +295,9 @@ def render_task_notification(mandate: Mandate, task: Task, news: TaskNotice) -> 
     """One message, or for an artifact as many as it takes."""
     if news.about == "artifact":
         return _render_artifact(news)
-    owner, name, number = user_mention(mandate.owner), bold(f"task #{task.label}"), task.label
+    owner = user_mention(mandate.owner)
+    name = bold(f"task #{task.label}")
+    number = task.label
     heading: list[Inline]
     after = None
     match news.about:
@@ -298,7 +306,8 @@ def render_task_notification(mandate: Mandate, task: Task, news: TaskNotice) -> 
         case "invalidated":
             heading = ["↻ ", bold("Outdated"), ", and to be done again"]
         case "question":
-            heading, after = ["💬 ", owner, ", ", name, " asks:"], button_row(_answer_button(task))
+            heading = ["💬 ", owner, ", ", name, " asks:"]
+            after = button_row(_answer_button(task))
         case "blocked":
             way = (
                 f"`/task extend {number}` gives it more"
@@ -323,7 +332,8 @@ def render_task_notification(mandate: Mandate, task: Task, news: TaskNotice) -> 
         case "failed":
             stopped = news.text.startswith(STOPPED_PREFIX)
             heading = ["⏹️ " if stopped else "❌ ", owner, ", ", name, " was stopped." if stopped else " has failed."]
-    title, text = sanitise_and_shorten(news.title, 300), sanitise_and_shorten(news.text, _MAX_PART_LENGTH)
+    title = sanitise_and_shorten(news.title, 300)
+    text = sanitise_and_shorten(news.text, _MAX_PART_LENGTH)
     return [render(rich_text(line(*heading), quote(bold(title), "\n" if title and text else None, text)), after)]
 
 

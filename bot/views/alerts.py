@@ -51,7 +51,8 @@ def render_alert(mandate: Mandate, alert: Alert) -> tuple[Rendered, Alert | None
 
 def split_thread_pages(rest: Alert) -> list[Alert]:
     """The rest of an alert, split into one alert for each message of its thread."""
-    pages, start = [], 0
+    pages = []
+    start = 0
     while start < len(rest.changes):
         end = start + len(_changes_that_fit(rest, start))
         omitted = rest.omitted if end == len(rest.changes) else 0
@@ -64,11 +65,14 @@ def split_thread_pages(rest: Alert) -> list[Alert]:
 def _changes_that_fit(alert: Alert, start: int) -> list[Change]:
     """The changes from `start` on that fit one message, shortened as they are shown."""
     fitting: list[Change] = []
-    room, most = MAX_CHANGES_LENGTH, 2 * MAX_SHOWN_CHANGES if alert.continued else MAX_SHOWN_CHANGES
+    room = MAX_CHANGES_LENGTH
+    most = 2 * MAX_SHOWN_CHANGES if alert.continued else MAX_SHOWN_CHANGES
     for index, change in enumerate(alert.changes[start : start + most], start):
         is_listed = (alert.continued or len(alert.changes) > 3) and (change.link or change.item)
         longest = 140 if is_listed else 1100  # a list of links is for skimming
-        heading, old, new = shorten(change.title, 300), shorten(change.old, longest), shorten(change.new, longest)
+        heading = shorten(change.title, 300)
+        old = shorten(change.old, longest)
+        new = shorten(change.new, longest)
         room -= len(heading) + len(old) + len(new) + len(change.link or "")
         room -= sum(min(len(judged.reason), 300) for judged in alert.judged[index : index + 1])
         if fitting and room < 0:
@@ -78,7 +82,8 @@ def _changes_that_fit(alert: Alert, start: int) -> list[Change]:
 
 
 def _headline(mandate: Mandate, alert: Alert) -> list[Inline]:
-    condition, total = mandate.spec.condition, len(alert.changes) + alert.omitted
+    condition = mandate.spec.condition
+    total = len(alert.changes) + alert.omitted
     by = f" ({alert.percent:+g} %)".replace("-", "−") if alert.percent else None
     if alert.outdated:
         return [" had changed before it was edited", by]

@@ -40,7 +40,8 @@ OPEN_STATES = (
 
 
 def render_card(card: Card) -> Rendered:
-    proposal, action = card.proposal, card.proposal.action
+    proposal = card.proposal
+    action = card.proposal.action
     evidence = proposal.evidence
     seen = format_time(proposal.seen_at, card.mandate.spec.zone)
     named = evidence.link == card.mandate.spec.link and not card.mandate.spec.name and len(evidence.link or "") < 100
@@ -82,7 +83,8 @@ def permalink(slack_url: str, at: MessageLocation | None) -> str | None:
 
 
 def card_status(card: Card) -> list[Inline]:
-    zone, cause = card.mandate.spec.zone, reveal_invisible(card.cause)
+    zone = card.mandate.spec.zone
+    cause = reveal_invisible(card.cause)
     at = format_time(card.changed_at, zone)
     by: list[Inline] = [" by ", user_mention(card.by)] if card.by else []
     approved: list[Inline] = []
@@ -183,7 +185,8 @@ def _evidence_quotes(evidence: Evidence, url: str | None) -> list[Json | None]:
 
 
 def _card_buttons(card: Card) -> Json | None:
-    value, action = f"{card.proposal.id}:{card.proposal.digest}", card.proposal.action
+    value = f"{card.proposal.id}:{card.proposal.digest}"
+    action = card.proposal.action
     again = button("Propose again", "again", value) if card.can_propose_again else None
     match card.state:
         case ProposalState.PENDING if card.thread_complete:

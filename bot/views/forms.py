@@ -98,7 +98,8 @@ def sentence_from_form(view: dict[str, Any], user: str) -> str:
     """As Slack would have sent it. Raises a Mistake that names the first field with which it no longer parses."""
     state = {name: inputs[name] for name, inputs in view["state"]["values"].items()}
     typed = {name: (one.get("value") or "").strip() for name, one in state.items()}
-    test, value = state["when"]["selected_option"]["value"], typed["value"]
+    test = state["when"]["selected_option"]["value"]
+    value = typed["value"]
     if bool(value) != (test in ("below", "above", *TEXT_TESTS)) and test != "drops":
         raise FormError(
             "value", "This condition takes nothing here." if value else "This condition needs something here."

@@ -30,7 +30,10 @@ from shared.tasks import TaskState
 from shared.text import reveal_invisible, shorten
 
 # Each takes two of the tab's hundred blocks.
-MAX_CARDS, MAX_WATCHES, MAX_TASKS, MAX_REPLY_BLOCKS = 8, 20, 8, 8
+MAX_CARDS = 8
+MAX_WATCHES = 20
+MAX_TASKS = 8
+MAX_REPLY_BLOCKS = 8
 MAX_REFUSED = 5
 NEW_WATCH_AGE = timedelta(minutes=5)
 
@@ -130,7 +133,8 @@ def _section(name: str, rows: list[list[Json | None]], most: int, if_none: str, 
 
 def _card_blocks(home: HomeTab, placed: LocatedCard) -> list[Json | None]:
     """It is approved where it is shown whole."""
-    card, url = placed.card, permalink(home.slack_url, placed.place)
+    card = placed.card
+    url = permalink(home.slack_url, placed.place)
     expires = f" · expires {format_time(card.expires_at, home.zone)}" if card.expires_at else ""
     about = line(
         bold(card.proposal.action.heading()),
@@ -148,8 +152,10 @@ def _card_blocks(home: HomeTab, placed: LocatedCard) -> list[Json | None]:
 
 
 def _watch_blocks(home: HomeTab, listed: ListedWatch) -> list[Json | None]:
-    mandate, watch = listed.mandate, listed.watch
-    id_, paused = mandate.id, watch is not None and watch.state == "paused"
+    mandate = listed.mandate
+    watch = listed.watch
+    id_ = mandate.id
+    paused = watch is not None and watch.state == "paused"
     reading = shorten(reveal_invisible(" ".join(watch.reading.split())), 90) if watch else ""
     steering = (
         [_home_button("Resume", "watch", f"resume {id_}")]

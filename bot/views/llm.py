@@ -86,7 +86,8 @@ def render_trial(mandate: Mandate, spec: Spec, words: str, slower: bool, result:
         if result.from_history
         else f"latest {pluralise(result.tried, 'item')}"
     )
-    listed, more = result.differences[:MAX_SHOWN_DIFFERENCES], len(result.differences) - MAX_SHOWN_DIFFERENCES
+    listed = result.differences[:MAX_SHOWN_DIFFERENCES]
+    more = len(result.differences) - MAX_SHOWN_DIFFERENCES
     same = " That is just as it was." if result.from_history and not (listed or result.unjudged) else ""
     unjudged = f"{pluralise(result.unjudged, 'change')} not yet judged: {shorten(reveal_invisible(result.cause), 400)}"
     label, words = ("Use it, every 10 minutes", f"{words} every 10m") if slower else ("Use it", words)
@@ -111,7 +112,8 @@ def render_translation(sentence: str, shown: str) -> Rendered:
 
 
 def _difference_block(one: TrialDifference, zone: str) -> Json | None:
-    change, when = one.change, f", {format_time(one.at, zone)}" if one.at else ""
+    change = one.change
+    when = f", {format_time(one.at, zone)}" if one.at else ""
     return rich_text(
         line(bold("Would be told" if one.tell else "Would no longer be told"), when),
         change_quote(shorten(change.old, 200), shorten(change.new, 200), change.link, shorten(change.title, 200)),

@@ -133,7 +133,8 @@ def _already_met_note(spec: Spec) -> str | None:
 
 
 def _feed_suggestion(mandate: Mandate, feed: str | None) -> list[Json | None]:
-    spec, shown = mandate.spec, link(feed)
+    spec = mandate.spec
+    shown = link(feed)
     if not isinstance(shown, dict) or spec.select or spec.then or spec.test not in (None, "contains"):
         return []
     edits = " with edits" * bool(_INCIDENTS.search(shown["url"]))
@@ -179,16 +180,19 @@ def _render_changed_by_other(mandate: Mandate, notice: ControlNotice) -> Rendere
 
 def _render_channel_setting(notice: ChannelSettingNotice) -> Rendered:
     if notice.setting == "digest":
-        mark, change = "☀️", f"set this channel's digest to {notice.value}"
+        mark = "☀️"
+        change = f"set this channel's digest to {notice.value}"
     else:
-        mark, change = "🌙", f"set this channel's quiet hours, in which most alerts wait, to {notice.value}"
+        mark = "🌙"
+        change = f"set this channel's quiet hours, in which most alerts wait, to {notice.value}"
     if not notice.value:
         change = f"turned off this channel's {notice.setting}"
     return render(paragraph(f"{mark} ", *user_mentions(notice.owners), ": ", user_mention(notice.by), f" {change}."))
 
 
 def render_notice(mandate: Mandate, notice: Notice) -> Rendered:
-    zone, watch = mandate.spec.zone, watch_title(mandate)
+    zone = mandate.spec.zone
+    watch = watch_title(mandate)
     match notice:
         case Confirmation():
             return render_confirmation(mandate, notice)
@@ -262,7 +266,9 @@ def render_notice(mandate: Mandate, notice: Notice) -> Rendered:
 
 
 def render_gate_notice(mandate: Mandate, notice: GateNotice) -> Rendered:
-    cause, who, watch = _clean_untrusted(notice.cause), user_mentions(notice.people), watch_title(mandate)
+    cause = _clean_untrusted(notice.cause)
+    who = user_mentions(notice.people)
+    watch = watch_title(mandate)
     parts: list[Inline]
     match notice.kind:
         case "ended":

@@ -111,7 +111,8 @@ def change_quote(old: str, new: str, url: str | None = None, heading: str = "") 
 
 
 def _contract_lines(contract: Contract) -> list[Json | None]:
-    hosts, most = [host_of(one.source) for one in contract.reads if not one.using], contract.budgets
+    hosts = [host_of(one.source) for one in contract.reads if not one.using]
+    most = contract.budgets
     read = ", ".join(["the board", *hosts])
     return [
         labelled_line("Without a press", "it sets a card's status and claim, and adds the result to its text"),

@@ -81,7 +81,8 @@ def history_chart(history: Sequence[ChangeRow], zone: str) -> Json | None:
     """From the latest changes that each lead from one number to the next. The bars run from the least to the most."""
     points: list[tuple[datetime | None, Amount]] = []
     for row in history:
-        old, new = _single_amount(row.change.old), _single_amount(row.change.new)
+        old = _single_amount(row.change.old)
+        new = _single_amount(row.change.new)
         if not (old and new and is_same_unit(old, new)):
             points = []
             continue
@@ -91,7 +92,9 @@ def history_chart(history: Sequence[ChangeRow], zone: str) -> Json | None:
     if not points:
         return None
     numbers = [amount.number for _, amount in points]
-    least, span, widest = min(numbers), max(numbers) - min(numbers), max(len(amount.written) for _, amount in points)
+    least = min(numbers)
+    span = max(numbers) - min(numbers)
+    widest = max(len(amount.written) for _, amount in points)
     lines = []
     for at, amount in points:
         when = f"{at.astimezone(ZoneInfo(zone)):%d %b %H:%M}" if at else "before"
@@ -125,7 +128,9 @@ _SLACK_ERROR_HINTS = {
 
 def render_why(account: WhyReport, awaits_owner: bool = False) -> Rendered:
     """`awaits_owner` says that its messages are held until its owner allows their audience."""
-    mandate, watch, bars = account.mandate, account.watch, history_chart(account.history, account.zone)
+    mandate = account.mandate
+    watch = account.watch
+    bars = history_chart(account.history, account.zone)
     state = watch_status(watch, account.unjudged_count, account.zone, awaits_owner) if mandate.active else "🏁 ended"
     ran = [
         line(f"{account.local_time(one.at)} · {one.outcome}", one.detail and f" · {_clean_untrusted(one.detail)}")
@@ -165,7 +170,8 @@ def _change_lines(account: WhyReport) -> list[Json | None]:
     latest = f" The latest {len(account.changes)}:" if total > len(account.changes) > 0 else ""
     lines = [line(f"{pluralise(total, 'change')}: {', '.join(counts)}.{latest}")]
     for row in account.changes:
-        change, reason = row.change, row.verdict and _clean_untrusted(row.verdict.reason)
+        change = row.change
+        reason = row.verdict and _clean_untrusted(row.verdict.reason)
         lines += [
             line(f"{account.local_time(row.at)} · {_describe_outcome(account, row)}."),
             change_quote(shorten(change.old, 200), shorten(change.new, 200), None, shorten(change.title, 200)),
@@ -275,7 +281,10 @@ def _describe_delivery(account: WhyReport, row: Outbox) -> str:
 
 
 def _next_steps(account: WhyReport) -> list[str]:
-    watch, digest, hours, id_ = account.watch, account.digest, account.quiet_hours, account.mandate.id
+    watch = account.watch
+    digest = account.digest
+    hours = account.quiet_hours
+    id_ = account.mandate.id
     said = []
     if watch is None or watch.state == "ended" or not account.mandate.active:
         said.append("No more checks: it has ended.")

@@ -17,9 +17,11 @@ from shared.values import utcnow
 
 
 def start_watchdog(life: Lifecycle, services: Services, courier: SlackSender, settings: Settings) -> HealthCheck:
-    db, gate = services.db, services.gate
+    db = services.db
+    gate = services.gate
     recipients = Recipients(services.workspace, settings.operators_channel)
-    watchdog, reporter = Watchdog(db, gate, utcnow()), Reporter(db, gate, courier, recipients)
+    watchdog = Watchdog(db, gate, utcnow())
+    reporter = Reporter(db, gate, courier, recipients)
     health = HealthCheck(db, gate, services.workspace, settings.ping_url)
 
     def look_for_trouble() -> None:

@@ -34,7 +34,9 @@ class TimeLimitedDatabase:
     """A database that hangs must not take those who watch it along, so their queries run in another thread."""
 
     def __init__(self, db: Database, seconds: float) -> None:
-        self._db, self._seconds, self._thread = db, seconds, ThreadPoolExecutor(1, "watchdog")
+        self._db = db
+        self._seconds = seconds
+        self._thread = ThreadPoolExecutor(1, "watchdog")
 
     def run(self, queries: Callable[[Database], T]) -> T:
         future = self._thread.submit(queries, self._db)
@@ -70,7 +72,10 @@ def health_from_gate(pulse: GateHealth | None, now: datetime) -> dict[str, bool]
 
 class HealthCheck:
     def __init__(self, db: Database, gate: GateClient, workspace: Workspace, ping_url: str | None) -> None:
-        self._db, self._gate, self._workspace, self._ping_url = db, gate, workspace, ping_url
+        self._db = db
+        self._gate = gate
+        self._workspace = workspace
+        self._ping_url = ping_url
         self._storage = TimeLimitedDatabase(db, seconds=4)
         self._token_works = True
         self.is_connected: Callable[[], bool] = lambda: True

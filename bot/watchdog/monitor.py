@@ -58,7 +58,9 @@ class Assessment:
 
 class Watchdog:
     def __init__(self, db: Database, gate: GateClient, started: datetime) -> None:
-        self._db, self._storage, self._gate = db, TimeLimitedDatabase(db, QUERY_TIMEOUT), gate
+        self._db = db
+        self._storage = TimeLimitedDatabase(db, QUERY_TIMEOUT)
+        self._gate = gate
         # Nobody is held to be silent for longer than this bot has been listening.
         self._last_heard: dict[FindingKind, datetime] = dict.fromkeys(("worker", "gate", "executor"), started)
         self._first_seen: dict[FindingKind, datetime] = {}
@@ -100,7 +102,8 @@ class Watchdog:
 
     def _check_without_database(self, assessment: Assessment, fault: StorageFault, now: datetime) -> list[Finding]:
         # Silent workers and late work are now mere consequences.
-        self._last_heard["worker"], self._catching_up_until = now, now + OVERDUE_AFTER
+        self._last_heard["worker"] = now
+        self._catching_up_until = now + OVERDUE_AFTER
         found = {name: finding for name, finding in assessment.found.items() if name in ("gate", "gate database")}
         if self._has_lasted("database", now):
             # Every bot reads the same time here, also after a restart, and so can find the report in Slack.
@@ -255,7 +258,8 @@ def _store_assessment(
 
 def _queue_report(session: Session, name: str, finding: Finding, now: datetime) -> None:
     _log_finding(name, finding)
-    key, content = f"{name}:{now.isoformat()}", finding.model_dump_json()
+    key = f"{name}:{now.isoformat()}"
+    content = finding.model_dump_json()
     insert_new(session, IncidentReportRow(key=key, lane=name, created_at=now, due_at=now, content=content))
 
 

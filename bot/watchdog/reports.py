@@ -32,7 +32,8 @@ MAX_FALLBACK_RECIPIENTS = 10  # channels, and as many people
 
 class Recipients:
     def __init__(self, workspace: Workspace, operators: str | None) -> None:
-        self._workspace, self._operators = workspace, operators
+        self._workspace = workspace
+        self._operators = operators
         self._fallbacks: list[str] = []
 
     def refresh(self, db: Database) -> None:
@@ -79,7 +80,10 @@ class _UnstoredReport:
 
 class Reporter:
     def __init__(self, db: Database, gate: GateClient, courier: SlackSender, recipients: Recipients) -> None:
-        self._db, self._gate, self._sender, self._recipients = db, gate, courier, recipients
+        self._db = db
+        self._gate = gate
+        self._sender = courier
+        self._recipients = recipients
         self._unstored: list[_UnstoredReport] = []
 
     def drain(self, now: datetime) -> bool:

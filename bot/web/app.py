@@ -35,7 +35,8 @@ def create_web_app(
         return Response(answer.body, answer.status, answer.first_headers_without_set_cookie())
 
     async def hook(request: Request) -> Response:
-        name, body = request.path_params["connection"], await request.body()
+        name = request.path_params["connection"]
+        body = await request.body()
         status, detail = await run_in_threadpool(hooks.receive, name, request.headers, body)
         return JSONResponse({"detail": detail}, status)
 

@@ -96,7 +96,8 @@ def render_metrics(db: Database, gate: GateClient, now: datetime) -> bytes:
 
 
 def collect_metrics(db: Database, gate: GateClient, now: datetime) -> MetricsSnapshot:
-    statistics, pulse = None, None
+    statistics = None
+    pulse = None
     with suppress(GateUnavailable, UserError):
         statistics, pulse = gate.statistics(), gate.health()
     healthy = health_from_database(db, now) | health_from_gate(pulse, now)

@@ -84,7 +84,9 @@ class _SetupTokenFile:
     """
 
     def __init__(self, verifier_type: type[WebhookVerifier], file: Path) -> None:
-        self._verifier_type, self.file, self._lock = verifier_type, file, threading.Lock()
+        self._verifier_type = verifier_type
+        self.file = file
+        self._lock = threading.Lock()
 
     def store_token(self, body: bytes, now: datetime) -> bool:
         token = self._verifier_type.setup_token(body)
@@ -100,7 +102,9 @@ class _SetupTokenFile:
 
 class WebhookReceiver:
     def __init__(self, db: Database, config: Config, home: Path, clock: Callable[[], datetime] = utcnow) -> None:
-        self._db, self._connections, self._clock = db, config.connections, clock
+        self._db = db
+        self._connections = config.connections
+        self._clock = clock
         self._verifiers: dict[str, WebhookVerifier] = {}
         self._token_files: dict[str, _SetupTokenFile] = {}
         self._next_warning_at: dict[tuple[str, str], datetime] = {}
@@ -109,7 +113,8 @@ class WebhookReceiver:
                 self._register(name, connection.kind, connection.hook_secret_env, home / "hooks" / f"{name}.txt")
 
     def receive(self, name: str, headers: Headers, body: bytes) -> _StatusAndDetail:
-        name, now = name.lower(), self._clock()
+        name = name.lower()
+        now = self._clock()
         try:
             if name in self._verifiers:
                 return self._store_and_wake(name, self._verifiers[name].verify(headers, body, now), now)

@@ -26,7 +26,9 @@ from shared.settings import Settings, load_settings
 from shared.values import utcnow
 
 FORMAT_VERSION = 1
-_SIGNING_KEY_MEMBER, _PUBLIC_KEYS_MEMBER, CONFIG_MEMBER = "keys/signing.pem", "keys/public.json", "watchgate.toml"
+_SIGNING_KEY_MEMBER = "keys/signing.pem"
+_PUBLIC_KEYS_MEMBER = "keys/public.json"
+CONFIG_MEMBER = "watchgate.toml"
 
 
 class BackupInfo(BaseModel):

@@ -167,7 +167,8 @@ def _free_request_keys(gate: Gate, main: Database) -> None:
 
 
 def reconcile_installation() -> None:
-    settings, now = operator_settings(), utcnow()
+    settings = operator_settings()
+    now = utcnow()
     lock_stopped_home(settings)
     config = load_config(settings.config_file)
     with (

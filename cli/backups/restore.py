@@ -25,7 +25,8 @@ from shared.values import utcnow
 
 
 def restore_backup(file: Path) -> None:
-    about, settings = read_backup_info(file), load_settings()
+    about = read_backup_info(file)
+    settings = load_settings()
     if about.playground:
         prepare_home(settings)
         settings = playground_settings(settings)

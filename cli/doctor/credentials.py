@@ -78,10 +78,8 @@ def _probe_claude(settings: Settings, name: str, routing: ModelsConfig) -> str:
         raise ProbeSkipped("ANTHROPIC_API_KEY is not set here")
     from worker.llm.claude import ClaudeProvider
 
-    key, quick = (
-        settings.anthropic_api_key.get_secret_value(),
-        routing.model_copy(update={"timeout_seconds": REQUEST_TIMEOUT}),
-    )
+    key = settings.anthropic_api_key.get_secret_value()
+    quick = routing.model_copy(update={"timeout_seconds": REQUEST_TIMEOUT})
     try:
         lifecycle = ClaudeProvider(key, settings.anthropic_base_url, quick).model_lifecycle(name)
     except provider.ProviderNotFound:
@@ -95,7 +93,8 @@ def _probe_claude(settings: Settings, name: str, routing: ModelsConfig) -> str:
 
 
 def _probe_model_server(settings: Settings, name: str, server: ModelServer) -> str:
-    url, table = server.endpoint.removesuffix("/chat/completions") + "/models", f"[models.servers.{name}]"
+    url = server.endpoint.removesuffix("/chat/completions") + "/models"
+    table = f"[models.servers.{name}]"
     try:
         headers = {"Authorization": f"Bearer {read_secret(server.key_env)}"} if server.key_env else {}
     except UserError as problem:

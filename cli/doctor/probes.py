@@ -36,7 +36,8 @@ def missing_error(settings: Settings, cause: str) -> Exception:
 
 def run_probes(probes: list[Probe], seconds: float = TOTAL_TIMEOUT) -> Iterator[ProbeResult]:
     """All at once, and reported in order. A probe that hangs keeps nobody waiting, nor the command from ending."""
-    give_up, found = time.monotonic() + seconds, [SimpleQueue[ProbeResult]() for _ in probes]
+    give_up = time.monotonic() + seconds
+    found = [SimpleQueue[ProbeResult]() for _ in probes]
     for probe, box in zip(probes, found, strict=True):
         threading.Thread(target=_run_probe, args=(*probe, box), daemon=True).start()
     for (name, _), box in zip(probes, found, strict=True):

@@ -233,7 +233,8 @@ def _probe_keys(settings: Settings) -> str:
     if not settings.public_keys_path.exists():
         cause = f"There is no {settings.public_keys_path}. The gate makes it, as does `watchgate up`."
         raise UserError(cause) if settings.public_keys_file else missing_error(settings, cause)
-    public, keyring = load_public_keys(settings.public_keys_path), Keyring(settings)
+    public = load_public_keys(settings.public_keys_path)
+    keyring = Keyring(settings)
     published: list[Any] = []
     with suppress(UserError):  # the gate's own probe says so
         published = _get_gate_field(settings, "/.well-known/jwks.json", "keys")

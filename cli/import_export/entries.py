@@ -14,7 +14,8 @@ from bot.grammar.writer import quote_text
 from shared.errors import UserError
 from shared.text import shorten
 
-MAX_ENTRIES, MAX_BYTES = 50_000, 64_000_000
+MAX_ENTRIES = 50_000
+MAX_BYTES = 64_000_000
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,10 @@ def check_input_size(size: int) -> None:
         raise UserError(f"That is more than {MAX_BYTES // 1_000_000} MB to read. Import it in parts.")
 
 
-MAX_TEXT_LENGTH, MAX_NAME_LENGTH, MAX_IGNORED_TEXTS, MAX_CONDITION_TEXTS = 500, 80, 50, 20
+MAX_TEXT_LENGTH = 500
+MAX_NAME_LENGTH = 80
+MAX_IGNORED_TEXTS = 50
+MAX_CONDITION_TEXTS = 20
 OMITTED_CREDENTIALS = "its headers or cookies (put them in a connection, and add `using CONNECTION`)"
 
 _JSON_PATH = re.compile(r"""\$?(?:\.?\[(?:-?\d+|\*|"[^"\\]*"|'[^'\\]*')?\]|\.(?:[\w-]+|\*|"[^"\\]*"))*""")
@@ -69,7 +73,8 @@ class WatchBuilder:
     paused: bool = False
 
     def build(self) -> ImportedWatch:
-        words, without = [quote_text(self._source())], list(self.omitted)
+        words = [quote_text(self._source())]
+        without = list(self.omitted)
         if len(self.select) > MAX_TEXT_LENGTH:
             without.append(f"its selector (longer than {MAX_TEXT_LENGTH} characters)")
         elif self.select:

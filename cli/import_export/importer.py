@@ -84,7 +84,9 @@ class _CreateResult:
 
 class _WatchCreator:
     def __init__(self, gate: Gate, records: DatabasePair) -> None:
-        self._gate, self._main, self._states = gate, records.main, records.watch_states()
+        self._gate = gate
+        self._main = records.main
+        self._states = records.watch_states()
         self._active_by_terms: defaultdict[MandateSettings, list[Mandate]] = defaultdict(list)
         for mandate in filter(self._is_active, records.active_mandates()):
             self._active_by_terms[
@@ -106,10 +108,12 @@ class _WatchCreator:
         return results
 
     def _find_or_create_mandate(self, tx: Transaction, plan: PlannedWatch) -> _CreateResult | UserError:
-        same, terms = self._active_by_terms[plan.terms], plan.terms
+        same = self._active_by_terms[plan.terms]
+        terms = plan.terms
         if len(same) > plan.duplicate_index:
             return _CreateResult(same[plan.duplicate_index], new=False)
-        before, after = tx.head.seq, 0
+        before = tx.head.seq
+        after = 0
         while True:  # a key stays answered for ever, so the successor of an ended watch needs another
             key = f"import:{plan.key}:{after}"
             asked = MandateRequest(
@@ -167,11 +171,9 @@ class _ImportReport:
 
 
 def import_file(file: str, user: str | None, channel: str | None, zone: str, playground: bool) -> int:
-    owner, channel, zone = (
-        parse_user_id(user) if user else None,
-        parse_channel_id(channel) if channel else None,
-        _parse_zone(zone),
-    )
+    owner = parse_user_id(user) if user else None
+    channel = parse_channel_id(channel) if channel else None
+    zone = _parse_zone(zone)
     entries = read_entries(file)
     if not entries:
         print("There are no entries in that file.", file=sys.stderr)
@@ -180,7 +182,8 @@ def import_file(file: str, user: str | None, channel: str | None, zone: str, pla
             "Pass --user with the owner's id in Slack, and --channel with the id of the channel to tell in."
         )
     settings = _destination_settings(playground)
-    config, report = load_config(settings.config_file), _ImportReport()
+    config = load_config(settings.config_file)
+    report = _ImportReport()
     with open_databases(settings, needs_signing_key=True) as records:
         maker = _WatchCreator(Gate(settings, config), records)
         for batch in _plan_batches(entries, ImportPlanner(owner, channel, zone, config, utcnow()), report):

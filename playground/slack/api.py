@@ -18,7 +18,8 @@ from playground.slack.schema import Json
 from playground.slack.transport import SocketModeServer
 from playground.slack.workspace import Bot, Workspace
 
-MAX_RESPONSE_URL_USES, RESPONSE_URL_TTL = 5, 30 * 60
+MAX_RESPONSE_URL_USES = 5
+RESPONSE_URL_TTL = 30 * 60
 # Calls a minute, for each method and app: the least that Slack promises for tiers 3 and 4.
 CALLS_PER_MINUTE = dict.fromkeys(
     (
@@ -52,7 +53,10 @@ class DroppableProtocol(H11Protocol):
 
 class WebApi:
     def __init__(self, workspace: Workspace, bot: Bot, app_token: str, sockets: SocketModeServer) -> None:
-        self._workspace, self._bot, self._app_token, self._sockets = workspace, bot, app_token, sockets
+        self._workspace = workspace
+        self._bot = bot
+        self._app_token = app_token
+        self._sockets = sockets
         self.faults: defaultdict[str, deque[Fault | None]] = defaultdict(deque)
         self.delays: defaultdict[str, deque[float]] = defaultdict(deque)
         self.routes: list[BaseRoute] = [
@@ -62,7 +66,8 @@ class WebApi:
         ]
 
     async def _handle_method(self, request: Request) -> Response:
-        method, body = request.path_params["method"], await request.body()
+        method = request.path_params["method"]
+        body = await request.body()
         await self._delay(method)
         with self._workspace.lock:
             try:
@@ -87,7 +92,8 @@ class WebApi:
     def _enforce_rate_limit(self, method: str, token: str) -> None:
         if not self._workspace.rate_limit or method not in CALLS_PER_MINUTE:
             return
-        now, calls = self._workspace.clock(), self._workspace.recent_calls[token, method]
+        now = self._workspace.clock()
+        calls = self._workspace.recent_calls[token, method]
         while calls and calls[0] <= now - 60:
             calls.popleft()
         if len(calls) >= CALLS_PER_MINUTE[method]:

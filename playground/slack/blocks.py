@@ -252,7 +252,8 @@ def _input_state(element: Json, value: Any) -> tuple[str, Any]:
             return "selected_options", [_find_option(element, one) for one in chosen]
         case "conversations_select":
             return "selected_conversation", value or None
-    shortest, longest = element.get("min_length", 0), element.get("max_length", 3000)
+    shortest = element.get("min_length", 0)
+    longest = element.get("max_length", 3000)
     if value and not shortest <= len(value) <= longest:
         raise InvalidUserAction(f"The text must have from {shortest} to {longest:,} characters.")
     return "value", value or None

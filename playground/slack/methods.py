@@ -86,7 +86,8 @@ def delete(workspace: Workspace, bot: Bot, params: Json) -> Json:
 
 def post_ephemeral(workspace: Workspace, bot: Bot, params: Json) -> Json:
     bot.require_scope("chat:write")
-    channel, user = _writable_channel(workspace, bot, params.get("channel")), str(params.get("user"))
+    channel = _writable_channel(workspace, bot, params.get("channel"))
+    user = str(params.get("user"))
     if user not in channel.members:
         raise ApiRefusal("user_not_in_channel")
     return {"message_ts": _store_ephemeral(workspace, user, channel.id, params)}
@@ -349,10 +350,8 @@ def _readable_messages(workspace: Workspace, bot: Bot, params: Json) -> list[Jso
 
 
 def _filter_by_time(messages: list[Json], params: Json) -> list[Json]:
-    oldest, latest = (
-        _number_param(params, "oldest", 0, "invalid_ts_oldest"),
-        _number_param(params, "latest", 1e12, "invalid_ts_latest"),
-    )
+    oldest = _number_param(params, "oldest", 0, "invalid_ts_oldest")
+    latest = _number_param(params, "latest", 1e12, "invalid_ts_latest")
     ends = (oldest, latest) if _is_true(params.get("inclusive")) else ()
     return [one for one in messages if oldest < float(one["ts"]) < latest or float(one["ts"]) in ends]
 

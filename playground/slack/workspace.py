@@ -12,7 +12,9 @@ from typing import Any
 from playground.slack.errors import ApiRefusal
 from playground.slack.schema import Json
 
-TEAM_ID, APP_ID, DOMAIN = "T01", "A01", "playground"
+TEAM_ID = "T01"
+APP_ID = "A01"
+DOMAIN = "playground"
 
 
 @dataclass

@@ -100,7 +100,8 @@ class BaseConnection(Value):
 
     def credential_variables(self, access: Access) -> list[str]:
         """The variables that hold this connection's credentials for reading or for writing."""
-        token, headers = getattr(self, f"{access}_token_env", None), getattr(self, f"{access}_headers_env", {})
+        token = getattr(self, f"{access}_token_env", None)
+        headers = getattr(self, f"{access}_headers_env", {})
         return [name for name in (token, *headers.values()) if name]
 
     def headers_for(self, access: Access) -> dict[str, str]:

@@ -60,7 +60,9 @@ class Reader(ABC):
 
     def __init__(self, connection: Any, turn: Callable[[], None], written: ListOwnWrites = lambda _: ()) -> None:
         """`turn` is called before each request, and returns when it may be made."""
-        self.connection, self.wait_for_turn, self.list_own_writes = connection, turn, written
+        self.connection = connection
+        self.wait_for_turn = turn
+        self.list_own_writes = written
 
     def read_token(self) -> str | None:
         """What the connection's `read_token_env` holds, if it names one."""

@@ -64,7 +64,8 @@ def await_checks(db: Database, requested: dict[int, int]) -> Iterator[tuple[Watc
     while waiting:
         if not is_worker_alive(db, utcnow()):
             raise UserError(NO_WORKER)
-        ids, finished = sorted(waiting)[:500], []
+        ids = sorted(waiting)[:500]
+        finished = []
         with db.read() as session:
             judging = col(Watch.judge_lease).is_not(None) | (col(Watch.judge_at) <= utcnow())
             progress = select(Watch.id, Watch.checks, col(Watch.state), judging).where(col(Watch.id).in_(ids))

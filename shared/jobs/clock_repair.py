@@ -36,7 +36,9 @@ def repair_queues(session: Session, metadata: sa.MetaData, now: datetime, went_b
     repaired = 0
     for table in metadata.tables.values():
         if "lane" in table.c and "due_at" in table.c:
-            due, lease, created = table.c.due_at, table.c.lease, table.c.created_at
+            due = table.c.due_at
+            lease = table.c.lease
+            created = table.c.created_at
             repaired += repair_wait(session, due, lease, timedelta() if went_back else MAX_QUEUE_WAIT, now)
             repaired += clamp_times(session, due, now, now, lease.is_(None), created > now + CLOCK_REPAIR_MARGIN)
             clamp_times(session, created, now, now, due.is_not(None))

@@ -24,7 +24,10 @@ class Lease(Generic[Row]):
     """
 
     def __init__(self, db: Database, table: type[Row], due_at: Any, token: Any) -> None:
-        self._db, self._table, self._due_at, self._token = db, table, due_at, token
+        self._db = db
+        self._table = table
+        self._due_at = due_at
+        self._token = token
         self._id = sa.inspect(table, raiseerr=True).primary_key[0]
         self._held: dict[str, int] = {}  # the row's id for each token
 
@@ -32,7 +35,8 @@ class Lease(Generic[Row]):
         """Lease the most overdue rows, and send each id with its token. Rows held already count towards `limit`."""
         if not self._db.any_due(self._due_at, now):
             return False
-        is_due, room = self._due_at <= now, max(limit - len(self._held), 0)
+        is_due = self._due_at <= now
+        room = max(limit - len(self._held), 0)
         with self._db.read() as session:
             if not (ids := session.scalars(sa.select(self._id).where(is_due).order_by(self._due_at).limit(room)).all()):
                 return False

@@ -63,7 +63,8 @@ def start_pairing_checks(life: Lifecycle, db: Database, gate: GateClient, role: 
 def verify_pairing(db: Database, ask: QueryGate) -> GatePairingState:
     """Raises Mismatch. Both databases may be in use, so each side is read after the side that it must not lag."""
     with db.read() as session:
-        before, last_number = session.get(PairingRow, 1), _last_mandate_id(session)
+        before = session.get(PairingRow, 1)
+        last_number = _last_mandate_id(session)
     seen_seq, seen_hash = (before.ledger_seq, before.ledger_hash) if before else (0, "")
     gate = ask(PairingQuery(ledger_seq=seen_seq))
     with db.read() as session:
@@ -93,7 +94,8 @@ def renew_stamp(db: Database, gate: GatePairingState) -> PairingStamp:
     with db.write(lock="pairing") as session:
         row = session.get(PairingRow, 1) or PairingRow(installation=secrets.token_hex(16), generation=0)
         row.generation = max(row.generation, gate.stamp.generation if gate.stamp else 0) + 1
-        row.ledger_seq, row.ledger_hash = gate.ledger_seq, gate.ledger_hash
+        row.ledger_seq = gate.ledger_seq
+        row.ledger_hash = gate.ledger_hash
         session.add(row)
         _end_watches_without_mandate(session, gate)
     return PairingStamp(installation=row.installation, generation=row.generation)
@@ -139,7 +141,8 @@ def _end_watches_without_mandate(session: Session, gate: GatePairingState) -> No
 
 
 def _last_mandate_id(session: Session) -> int:
-    watch, task = session.exec(select(func.max(Watch.id))).one(), session.exec(select(func.max(Task.mandate))).one()
+    watch = session.exec(select(func.max(Watch.id))).one()
+    task = session.exec(select(func.max(Task.mandate))).one()
     return max(watch or 0, task or 0)
 
 

@@ -15,7 +15,8 @@ POLL_INTERVAL = 0.25  # seconds
 
 class Scheduler:
     def __init__(self, life: Lifecycle, db: Database) -> None:
-        self._lifecycle, self._connection = life, db.engine.connect()
+        self._lifecycle = life
+        self._connection = db.engine.connect()
         self._query: sa.Select[Any] = sa.select()
         self._loops: list[threading.Event] = []
         self._wake = threading.Event()

@@ -51,7 +51,8 @@ class Evidence(Value):
 
 def evidence_rows(old: str, new: str) -> list[tuple[str, str, str]]:
     """Title, old and new. Each side names its items as `title: text`, and a title that both have is given once."""
-    olds, news = old.split("\n"), new.split("\n")
+    olds = old.split("\n")
+    news = new.split("\n")
     if len(olds) == len(news) <= MAX_EVIDENCE_ROWS:
         rows = list(map(_evidence_row, olds, news))
         if all(title for title, _, _ in rows):

@@ -22,7 +22,8 @@ def align(old: Sequence[str], new: Sequence[str]) -> list[IndexPair]:
         if i < anchor[0] and j < anchor[1]:
             pairs += ((i + x, j + y) for x, y in _align_greedily(old[i : anchor[0]], new[j : anchor[1]]))
         pairs.append(anchor)
-        i, j = anchor[0] + 1, anchor[1] + 1
+        i = anchor[0] + 1
+        j = anchor[1] + 1
     pairs.pop()
     in_place = [(x, x) for x in range(len(old)) if old[x] == new[x]] if len(old) == len(new) else []
     return in_place if len(in_place) >= len(pairs) else pairs
@@ -34,11 +35,13 @@ def find_gaps(pairs: Iterable[IndexPair], ends: IndexPair) -> Iterator[Gap]:
     for x, y in [*pairs, ends]:
         if i < x or j < y:
             yield range(i, x), range(j, y)
-        i, j = x + 1, y + 1
+        i = x + 1
+        j = y + 1
 
 
 def _common_prefix_length(old: Sequence[str], new: Sequence[str]) -> int:
-    low, high = 0, min(len(old), len(new))
+    low = 0
+    high = min(len(old), len(new))
     while low < high:  # by halves, since slices are compared at the speed of C
         middle = (low + high + 1) // 2
         low, high = (middle, high) if old[low:middle] == new[low:middle] else (low, middle - 1)
@@ -47,7 +50,8 @@ def _common_prefix_length(old: Sequence[str], new: Sequence[str]) -> int:
 
 def _find_anchors(old: Sequence[str], new: Sequence[str]) -> list[IndexPair]:
     """The longest rising run among the elements that occur once on each side."""
-    in_old, in_new = Counter(old), Counter(new)
+    in_old = Counter(old)
+    in_new = Counter(new)
     places = {one: j for j, one in enumerate(new) if in_new[one] == 1}
     partners = {places[one]: i for i, one in enumerate(old) if one in places and in_old[one] == 1}
     # Where two values swap places, it is the labels around them that stayed.
@@ -61,7 +65,8 @@ def _find_anchors(old: Sequence[str], new: Sequence[str]) -> list[IndexPair]:
         pile = bisect_left(tops, j)
         before[j] = tops[pile - 1] if pile else -1
         tops[pile : pile + 1] = [j]
-    run, j = [], tops[-1] if tops else -1
+    run = []
+    j = tops[-1] if tops else -1
     while j >= 0:
         run.append((partners[j], j))
         j = before[j]
@@ -85,7 +90,8 @@ def _next_match(old: Sequence[str], new: Sequence[str], starts: IndexPair, ends:
     in_new: dict[str, int] = {}
     i, j = starts
     while i < ends[0] or j < ends[1]:
-        left, right = old[i] if i < ends[0] else None, new[j] if j < ends[1] else None
+        left = old[i] if i < ends[0] else None
+        right = new[j] if j < ends[1] else None
         if left == right:
             return i, j
         if left is not None:
@@ -96,5 +102,6 @@ def _next_match(old: Sequence[str], new: Sequence[str], starts: IndexPair, ends:
             if right in in_old:
                 return in_old[right], j
             in_new.setdefault(right, j)
-        i, j = i + 1, j + 1
+        i = i + 1
+        j = j + 1
     return None

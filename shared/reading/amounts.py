@@ -138,7 +138,8 @@ def _matched_unit(match: re.Match[str]) -> str | None:
         return match["other"].lower()
     if match.lastgroup != "unit":
         return match.lastgroup
-    unit, quantity = _UNITS.get(match["unit"].lower(), match["unit"]), int(match["quantity"] or 1)
+    unit = _UNITS.get(match["unit"].lower(), match["unit"])
+    quantity = int(match["quantity"] or 1)
     return f"{quantity} {unit}" if quantity != 1 else None if unit == "piece" else unit
 
 
@@ -244,7 +245,8 @@ def _scan_amounts(text: str) -> Iterator[_AmountInContext]:
     plain = text.translate(_TO_ASCII)
     position = 0
     while match := _AMOUNT.search(plain, position):
-        before, position = plain[max(position, match.start() - _CONTEXT_LENGTH) : match.start()], match.end()
+        before = plain[max(position, match.start() - _CONTEXT_LENGTH) : match.start()]
+        position = match.end()
         if match["whole"] is None:
             continue
         sign = match["code"] or match["country"] or match["prefix"] or match["between"] or match["suffix"]

@@ -43,7 +43,8 @@ def count_changes(changes: list[Change]) -> int:
 
 def expand_excerpts(changes: list[Change]) -> list[Change]:
     """With one change of the whole line or cell in place of its excerpts, since a call carries whole values."""
-    found, last = [], None
+    found = []
+    last = None
     for change in changes:
         if change.uncut is None:
             found.append(change)

@@ -54,7 +54,8 @@ def changed_excerpts(old: str, new: str) -> Iterator[tuple[str, str]]:
 def is_excerpt_of(excerpt: str, line: str) -> bool:
     """Whether the line still reads as `excerpts` showed it."""
     text = excerpt.strip("…")
-    starts, ends = excerpt.startswith("…") or line.startswith(text), excerpt.endswith("…") or line.endswith(text)
+    starts = excerpt.startswith("…") or line.startswith(text)
+    ends = excerpt.endswith("…") or line.endswith(text)
     return line == excerpt if text == excerpt else starts and ends and text in line
 
 
@@ -93,7 +94,8 @@ def _changed_spans(old: str, new: str) -> Iterator[tuple[int, int, int, int]]:
 
 
 def _excerpt_with_context(line: str, start: int, end: int) -> str:
-    before, after = line[max(0, start - _CONTEXT_LENGTH) : start], line[end : end + _CONTEXT_LENGTH]
+    before = line[max(0, start - _CONTEXT_LENGTH) : start]
+    after = line[end : end + _CONTEXT_LENGTH]
     if start > _CONTEXT_LENGTH:
         before = "…" + before[before.find(" ", 0, _CONTEXT_LENGTH // 2) + 1 :]
     if end + _CONTEXT_LENGTH < len(line):
@@ -125,7 +127,8 @@ def diff_ignored_lines(old: Sequence[str], new: Sequence[str], ignore: tuple[str
     """The changes among the lines that `changed_lines` leaves out, each with the rule that hid it."""
     if not ignore:
         return []
-    went, came = Counter(old) - Counter(new), Counter(new) - Counter(old)
+    went = Counter(old) - Counter(new)
+    came = Counter(new) - Counter(old)
     by_rule: defaultdict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
     for side, lines in enumerate((went, came)):
         for line in lines:
@@ -156,7 +159,9 @@ def moved_lines_change(lines: list[str]) -> Change:
 
 class _LineDiff:
     def __init__(self, old: list[str], new: list[str], whole: Sequence[str]) -> None:
-        self._old, self._new, self._counts = old, new, Counter(whole)
+        self._old = old
+        self._new = new
+        self._counts = Counter(whole)
         # Ticking times are slow to find, and matter only if one is among the lines that came or went.
         keys = {line: mask_relative_times(line) for line, _ in Counter(old).items() ^ Counter(new).items()}
         if not keys or any(line != key for line, key in keys.items()):
@@ -181,7 +186,8 @@ class _LineDiff:
 
     def _find_moved_lines(self, stretches: list[Gap]) -> tuple[set[int], set[int]]:
         """The lines that left one stretch and turned up in another."""
-        went, came = [i for left, _ in stretches for i in left], [j for _, right in stretches for j in right]
+        went = [i for left, _ in stretches for i in left]
+        came = [j for _, right in stretches for j in right]
         pairs = _pair_by_key(went, came, self._old_keys.__getitem__, self._new_keys.__getitem__)
         pairs = [pair for pair in pairs if not self._is_countdown_extended(*pair)]
         return {i for i, _ in pairs}, {j for _, j in pairs}
@@ -195,7 +201,8 @@ class _LineDiff:
                 )
             )
             taken = set(found.values())
-            went, came = [i for i in went if i not in found], [j for j in came if j not in taken]
+            went = [i for i in went if i not in found]
+            came = [j for j in came if j not in taken]
             edits |= found
         if len(went) == len(came):
             edits |= zip(went, came, strict=True)

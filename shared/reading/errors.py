@@ -10,7 +10,8 @@ class SourceError(Exception):
 
     def __init__(self, cause: str, *, permanent: bool = False, wait: float = 0) -> None:
         super().__init__(cause)
-        self.permanent, self.wait = permanent, wait
+        self.permanent = permanent
+        self.wait = wait
 
 
 class SourceMissingError(SourceError):

@@ -10,7 +10,8 @@ _MAX_DEPTH = 512  # as in Chromium
 _FORMATTING_TAGS = {"b", "big", "code", "em", "font", "i", "s", "small", "strike", "strong", "tt", "u"}
 
 # A parser's work for a tag grows with the open elements, and it copies the formatting ones into each new block.
-_WORK_PER_TAG, _FORMATTING_TAG_COST = 300, 100
+_WORK_PER_TAG = 300
+_FORMATTING_TAG_COST = 100
 
 _RAW_TEXT_TAGS = "script|style|textarea|title|xmp|iframe|noscript|noembed|noframes"
 _ATTRIBUTE = r"""[\s/]*+[^\s/>][^\s/>=]*+(?:\s*+=\s*+(?:"[^"]*+"?|'[^']*+'?|[^\s>]*+))?"""
@@ -82,7 +83,8 @@ def estimate_depth(html: str, tags: int) -> int | None:
 def flatten_html(html: str) -> str:
     """The markup with each element below the deepest level made a sibling of the one before, as browsers do."""
     html = _drop_excess_attributes(html)
-    pieces, position = [], 0
+    pieces = []
+    position = 0
     opened = [""]
     counts: Counter[str] = Counter()
     last = ""  # the end tag of the one element that is really open below the deepest level
@@ -100,20 +102,24 @@ def flatten_html(html: str) -> str:
             counts[name] += 1
             if len(opened) > _MAX_DEPTH:
                 pieces += [html[position : tag.start()], last]
-                position, last = tag.start(), f"</{name}>"
+                position = tag.start()
+                last = f"</{name}>"
         elif counts[bare]:
             while (closed := opened.pop()) != bare:
                 counts[closed] -= 1
             counts[bare] -= 1
             if len(opened) >= _MAX_DEPTH:
                 pieces += [html[position : tag.start()], last]
-                position, last = tag.end(), ""
+                position = tag.end()
+                last = ""
     return "".join(pieces) + html[position:]
 
 
 def _drop_excess_attributes(html: str) -> str:
     """A parser compares each attribute of a tag with all those before it, so a tag keeps its first 200."""
-    pieces, kept_from, position = [], 0, 0
+    pieces = []
+    kept_from = 0
+    position = 0
     while tag := _TAG.search(html, position):
         position = tag.end()
         if tag[2] and not tag[3] and (surplus := _ATTRIBUTES.match(html, position)):
@@ -123,7 +129,10 @@ def _drop_excess_attributes(html: str) -> str:
 
 
 _MANY_TAGS = 50_000
-_SMALL_PAGE, _FEW_TAGS, _FEW_COPIES = 100_000, 5_000, 1_000_000  # within these, the worst markup takes about a second
+# within these, the worst markup takes about a second
+_SMALL_PAGE = 100_000
+_FEW_TAGS = 5_000
+_FEW_COPIES = 1_000_000
 
 _FORMATTING_START_TAG = re.compile(
     rf"<(?!/)(?i:{'|'.join(sorted(_FORMATTING_TAGS))})[\s/]"

@@ -3,7 +3,8 @@
 import re
 from functools import lru_cache
 
-AGO_PLACEHOLDER, COUNTDOWN_PLACEHOLDER = "⟨ago⟩", "⟨left⟩"
+AGO_PLACEHOLDER = "⟨ago⟩"
+COUNTDOWN_PLACEHOLDER = "⟨left⟩"
 
 # English, German, French, Spanish, Portuguese, Italian, Dutch, Swedish, Polish, Russian, Japanese, Chinese, Korean.
 _UNITS = {

@@ -68,7 +68,8 @@ def counts_by_hour(session: Session, name: str, since: datetime) -> dict[datetim
 
 def compact_counters(db: Database, now: datetime) -> None:
     """Put one row in the place of all those of a counter and hour."""
-    hour, oldest = col(CounterRow.hour), now - HOURLY_RETENTION
+    hour = col(CounterRow.hour)
+    oldest = now - HOURLY_RETENTION
     crowded = select(hour).group_by(hour, CounterRow.name).having(func.count() > 1)
     old = (hour > ROLLUP_HOUR) & (hour < oldest)
     with db.read() as session:

@@ -8,7 +8,9 @@ from shared.reading.changes import Change, FeedbackExample, Verdict, WatchMemory
 from shared.tables.watches import MemoryRow, Watch
 from shared.text import replace_surrogates, shorten
 
-MAX_MEMORY_ENTRIES, MAX_ENTRY_LENGTH = 10, 200  # of each kind of entry
+# of each kind of entry
+MAX_MEMORY_ENTRIES = 10
+MAX_ENTRY_LENGTH = 200
 
 
 def load_memory(session: Session, watch: int) -> WatchMemory:

@@ -136,7 +136,8 @@ def _secrets_pattern(url: str) -> re.Pattern[str] | None:
 
 def _truncated_patterns(secret: str) -> list[str]:
     """Patterns for the start of a secret where a text was shortened, and for its end where an excerpt begins."""
-    start, end = re.escape(secret[:MIN_UNIQUE_SECRET_LENGTH]), re.escape(secret[-MIN_UNIQUE_SECRET_LENGTH:])
+    start = re.escape(secret[:MIN_UNIQUE_SECRET_LENGTH])
+    end = re.escape(secret[-MIN_UNIQUE_SECRET_LENGTH:])
     rest = f"[{re.escape(''.join(sorted(set(secret))))}]{{0,{len(secret) - MIN_UNIQUE_SECRET_LENGTH}}}"
     return [f"{start}{rest}(?:{MASK}|$)", f"{MASK}{rest}{end}"]
 
@@ -168,7 +169,8 @@ def _secrets_in_parameters(parts: re.Match[str]) -> Iterator[Span]:
     for piece in _PARAMETER.finditer(parts.string, *parts.span("rest")):
         name, _, value = piece[0].partition("=")
         if not value.strip("="):
-            name, value = "", piece[0]
+            name = ""
+            value = piece[0]
         if _is_secret_parameter(name, value, parts):
             yield piece.end() - len(value), piece.end()
 
@@ -183,7 +185,8 @@ def _is_secret_segment(previous: str, value: str, parts: re.Match[str]) -> bool:
 
 
 def _is_secret_parameter(name: str, value: str, parts: re.Match[str]) -> bool:
-    name, value = _to_snake_case(unquote(name)), unquote(value)
+    name = _to_snake_case(unquote(name))
+    value = unquote(value)
     if _HARMLESS_NAME.fullmatch(name):
         return False
     if _SECRET_NAME.fullmatch(name):

@@ -42,7 +42,8 @@ def test_the_target_is_met_at_fifty_times_and_missed_below():
 
 def test_only_a_missed_target_fails_the_table(capsys):
     rows = [ResultRow("Speed", "3", "2", True), ResultRow("Aside", "7")]
-    assert (print_results(rows), print_results([*rows, ResultRow("Cost", "10", "5", False)])) == (0, 1)
+    assert print_results(rows) == 0
+    assert print_results([*rows, ResultRow("Cost", "10", "5", False)]) == 1
     assert capsys.readouterr().out.splitlines()[-4:] == [
         "Name   Measured  Target  Met",
         "Speed  3         2       yes",

@@ -57,7 +57,8 @@ def test_a_digests_items_are_summarised_without_secrets(bot, monkeypatch):
     bot.store_changes(1, Change(kind="appeared", title=f"Key {KEY}", new="See https://b.example/r?token=0f9Xq27LmA"))
     bot.digest(hours=23)
     [[item]] = [asked.items for asked in sent]
-    assert (item.title, item.new) == ("Key …", "See https://b.example/r?token=…")
+    assert item.title == "Key …"
+    assert item.new == "See https://b.example/r?token=…"
     assert KEY not in item.watch
 
 

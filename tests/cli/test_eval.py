@@ -57,7 +57,8 @@ def claude(watchgate, monkeypatch):
 
 
 def test_the_set_has_72_different_changes_and_each_rule_has_both_labels():
-    assert (len(CASES), sum(case.should_alert for case in CASES.values())) == (72, 31)
+    assert len(CASES) == 72
+    assert sum(case.should_alert for case in CASES.values()) == 31
     assert [{case.should_alert for case in rule.cases} for rule in load_labelled_rules()] == [{True, False}] * 12
     sorts = Counter((case.category, case.should_alert) for case in CASES.values())
     assert sorts == {
@@ -77,7 +78,9 @@ def test_right_answers_score_in_full_and_neither_labels_nor_real_data_are_touche
     ran = watchgate("eval", "--json")
     result = json.loads(ran.out)
     assert [result[name] for name in ("changes", "precision", "recall", "misses")] == [72, 1, 1, []]
-    assert (ran.status, len(claude.requests), list(tmp_path.iterdir())) == (0, 12, [])
+    assert ran.status == 0
+    assert len(claude.requests) == 12
+    assert list(tmp_path.iterdir()) == []
     assert ran.err.startswith("Spending at most $2.00")
     shown = {name for body in claude.requests for change in request_data(body)["changes"] for name in change}
     assert shown == {"id", "kind", "title", "old", "new"}
@@ -87,7 +90,9 @@ def test_not_sure_counts_as_told_and_not_yet_judged_as_not_told(watchgate, claud
     claude.answer = MISTAKES
     result = json.loads(watchgate("eval", "--rules", 2, "--json").out)
     counts = [result[name] for name in ("changes", "to_tell", "told", "rightly_told", "not_sure", "not_yet_judged")]
-    assert (counts, result["precision"], result["recall"]) == ([12, 6, 5, 3, 2, 2], 3 / 5, 3 / 6)
+    assert counts == [12, 6, 5, 3, 2, 2]
+    assert result["precision"] == 3 / 5
+    assert result["recall"] == 3 / 6
     assert [(miss["name"], miss["outcome"]) for miss in result["misses"]] == [
         ("leaving-1", "told"),
         ("leaving-2", "not told"),
@@ -113,7 +118,8 @@ def test_tokens_are_the_providers_and_the_model_and_prices_the_operators(watchga
         "[models.prices.claude-sonnet-5-5]\ninput = 4\noutput = 10\ncache_read = 1\n"
         "[budgets]\nworkspace_per_day = 0\n"
     )
-    billed, route = Counter(), claude.route
+    billed = Counter()
+    route = claude.route
 
     def metered(*request):
         message = route(*request)
@@ -126,14 +132,20 @@ def test_tokens_are_the_providers_and_the_model_and_prices_the_operators(watchga
     cost = (4 * sent + 5 * written + read + 10 * out) / 1e6
     tokens = {"input_tokens": sent, "output_tokens": out, "cache_read_tokens": read, "cache_write_tokens": written}
     assert result["models"] == {"claude-sonnet-5-5": {"calls": 3, "discarded": 0, "cost_usd": cost} | tokens}
-    assert (result["cost_usd"], read) == (cost, 2 * written)
+    assert result["cost_usd"] == cost
+    assert read == 2 * written
 
 
 def test_the_cap_stops_it_and_what_was_not_asked_is_left_out(watchgate, claude):
     ran = watchgate("eval", "--cap", 0.15, "--json")
-    result, calls = json.loads(ran.out), len(claude.requests)
-    assert (ran.status, 0 < calls < 12, 0 < result["cost_usd"] <= 0.15) == (1, True, True)
-    assert (result["changes"], result["left_out"], result["recall"]) == (6 * calls, 72 - 6 * calls, 1)
+    result = json.loads(ran.out)
+    calls = len(claude.requests)
+    assert ran.status == 1
+    assert 0 < calls < 12
+    assert 0 < result["cost_usd"] <= 0.15
+    assert result["changes"] == 6 * calls
+    assert result["left_out"] == 72 - 6 * calls
+    assert result["recall"] == 1
     assert result["stopped"] == "the cap of $0.15 does not cover the next call."
 
 
@@ -143,13 +155,17 @@ def test_a_refused_key_measures_nothing(watchgate, claude):
     assert ran.out.startswith("0 model-labelled changes")
     assert "Precision       not measured (0 of 0 told)\nRecall          not measured" in ran.out
     assert "72 changes left out of these figures: the model's provider refused the key." in ran.out
-    assert (ran.status, len(claude.seen), claude.key in ran.out + ran.err) == (1, 1, False)
+    assert ran.status == 1
+    assert len(claude.seen) == 1
+    assert claude.key not in ran.out + ran.err
 
 
 def test_a_refusal_costs_its_changes_and_the_run_goes_on(watchgate, claude):
     claude.fail("refusal", times=3)
     result = json.loads(watchgate("eval", "--rules", 2, "--json").out)
-    assert (result["not_yet_judged"], result["precision"], result["recall"]) == (6, 1, 3 / 6)
+    assert result["not_yet_judged"] == 6
+    assert result["precision"] == 1
+    assert result["recall"] == 3 / 6
     assert {miss["reason"] for miss in result["misses"]} == {"the model declined to answer (category: cyber)."}
 
 
@@ -157,16 +173,21 @@ def test_a_local_server_needs_no_key_and_no_money(watchgate, claude, tmp_path, m
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     (tmp_path / "watchgate.toml").write_text(f'[models.servers.local]\nurl = "{claude.url}/v1"\nmodel = "small"\n')
     result = json.loads(watchgate("eval", "--rules", 1, "--cap", 0, "--json").out)
-    assert (list(result["models"]), result["cost_usd"], result["recall"]) == (["local"], 0, 1)
+    assert list(result["models"]) == ["local"]
+    assert result["cost_usd"] == 0
+    assert result["recall"] == 1
 
 
 def test_with_no_model_it_says_what_to_set(watchgate):
     ran = watchgate("eval")
-    assert (ran.status, ran.out) == (2, "")
+    assert ran.status == 2
+    assert ran.out == ""
     assert ran.err.startswith("watchgate: No model is set up. Set ANTHROPIC_API_KEY, or name a server")
 
 
 @pytest.mark.parametrize("option", ["--cap=-1", "--cap=nan", "--cap=inf", "--cap=lots", "--rules=0"])
 def test_a_bad_option_is_named_and_nothing_is_asked(watchgate, claude, option):
     ran = watchgate("eval", option)
-    assert (ran.status, option.partition("=")[0] in ran.err, claude.seen) == (2, True, [])
+    assert ran.status == 2
+    assert option.partition("=")[0] in ran.err
+    assert claude.seen == []

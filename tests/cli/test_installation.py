@@ -41,9 +41,13 @@ class Home:
     """A gate and a worker's checks on one home."""
 
     def __init__(self, folder, site):
-        self.folder, self.site, self.gate = folder, site, GateHarness(folder)
-        self.settings, self.checker = self.gate.settings, CheckHarness(Storage().main_database(folder), site)
-        self.db, self.entries = self.checker.db, ["a"]
+        self.folder = folder
+        self.site = site
+        self.gate = GateHarness(folder)
+        self.settings = self.gate.settings
+        self.checker = CheckHarness(Storage().main_database(folder), site)
+        self.db = self.checker.db
+        self.entries = ["a"]
         self.checker.serve(rss_feed(*self.entries))
 
     def watch(self, **terms):
@@ -233,7 +237,9 @@ def test_after_a_restore_a_new_item_gets_its_card(home, restore_skewed):
 
 
 def test_a_restore_follows_what_was_deleted_made_edited_and_moved_between_the_copies(home, restore_skewed):
-    deleted, edited, moved = home.watch(), home.watch(), home.watch()
+    deleted = home.watch()
+    edited = home.watch()
+    moved = home.watch()
 
     def meanwhile():
         home.gate.end(deleted)

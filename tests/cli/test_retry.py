@@ -25,7 +25,8 @@ def kill(checker, row):
 
 
 def test_an_abandoned_change_is_listed_judged_again_and_told_once(any_db_checker, claude, capsys):
-    checker, claude.answer = any_db_checker, lambda body: {"items": [], "open_points": []}
+    checker = any_db_checker
+    claude.answer = lambda body: {"items": [], "open_points": []}
     checker.watch('if "they may leave"', rss_feed("a"))
     for _ in range(4):
         checker.check(rss_feed("a", "We are leaving"))
@@ -39,22 +40,26 @@ def test_an_abandoned_change_is_listed_judged_again_and_told_once(any_db_checker
     assert [alert.changes[0].title for alert in checker.run()] == ["We are leaving"]
     with pytest.raises(UserError, match="“change-1” is not a dead letter"):
         replay(checker, "change-1")
-    assert (replay(checker), checker.run()) == (0, [])
+    assert replay(checker) == 0
+    assert checker.run() == []
 
 
 def test_a_dead_message_is_posted_unless_it_is_there_already(tmp_path, site, monkeypatch):
     with bot_harness(tmp_path, Storage(), site, monkeypatch) as bot:
-        checker, mandate = bot.checker, bot.gate.watch()
+        checker = bot.checker
+        mandate = bot.gate.watch()
         rows.store(checker.db, rows.message(mandate.id, bot.now, message='{"kind": "remark", "text": "Hello."}'))
         for _ in range(2):
             kill(checker, checker.all_rows(Outbox)[0])
             assert replay(checker, "message-1") == 0
             assert bot.deliverer.drain_outbox()
-            assert (len(bot.slack.messages("C01")), checker.all_rows(Outbox)[0].due_at) == (1, None)
+            assert len(bot.slack.messages("C01")) == 1
+            assert checker.all_rows(Outbox)[0].due_at is None
 
 
 def test_a_draft_that_was_carried_out_causes_nothing_more_when_it_is_replayed(checker, sqlite_gate, gate_client):
-    gate, mandate = sqlite_gate, sqlite_gate.watch()
+    gate = sqlite_gate
+    mandate = sqlite_gate.watch()
     request = gate.build_draft(mandate).model_dump_json()
     rows.store(checker.db, rows.watch(mandate.id, checker.now), rows.draft(mandate.id, checker.now, request=request))
 
@@ -73,7 +78,8 @@ def test_a_draft_that_was_carried_out_causes_nothing_more_when_it_is_replayed(ch
 
 @pytest.mark.parametrize("cause", ["a later proposal", "7 days old", "watch has ended", "a task's", "can read"])
 def test_a_draft_is_not_replayed_where_it_could_repeat_or_undo_something(checker, sqlite_gate, capsys, cause):
-    mandate, now = sqlite_gate.watch(), checker.now
+    mandate = sqlite_gate.watch()
+    now = checker.now
     request = "{}" if cause == "can read" else sqlite_gate.build_draft(mandate).model_dump_json()
     rows.store(checker.db, rows.draft(1, now, request=request, error="Too large."))
     if cause != "a task's":
@@ -81,7 +87,8 @@ def test_a_draft_is_not_replayed_where_it_could_repeat_or_undo_something(checker
     later = sqlite_gate.build_draft(mandate, subject="state" if cause == "a later proposal" else "another")
     rows.store(checker.db, rows.draft(1, now, request=later.model_dump_json()))
     checker.now += timedelta(days=8 if cause == "7 days old" else 1)
-    assert (replay(checker), checker.all_rows(GateRequestRow)[0].due_at) == (1, None)
+    assert replay(checker) == 1
+    assert checker.all_rows(GateRequestRow)[0].due_at is None
     assert cause in capsys.readouterr().out
 
 
@@ -97,7 +104,5 @@ def test_a_change_is_not_replayed_after_a_later_proposal_on_its_item_nor_while_p
     watches.pause_watch(checker.db, 1)
     assert replay(checker) == 1
     assert "change-1 is not replayed: a later proposal" in capsys.readouterr().out
-    assert ([row.fate for row in checker.all_rows(ChangeRow)], checker.watch_row.judge_at) == (
-        ["abandoned", "waiting", "proposed"],
-        None,
-    )
+    assert [row.fate for row in checker.all_rows(ChangeRow)] == ["abandoned", "waiting", "proposed"]
+    assert checker.watch_row.judge_at is None

@@ -10,7 +10,8 @@ from tests.support.llm_answers import scripted_judge
 from tests.support.system import visible_text
 from tests.support.waiting import eventually
 
-KEY, SEGMENT = "hunter2hunter2", "q7ZxK2mPv9LwT4nRb8YcJ3hD"
+KEY = "hunter2hunter2"
+SEGMENT = "q7ZxK2mPv9LwT4nRb8YcJ3hD"
 
 
 def feed(url, *titles):
@@ -24,7 +25,9 @@ def feed(url, *titles):
 
 
 def test_nobody_but_the_server_receives_the_secrets(llm_system, system_claude):
-    system, slack_channel, other = llm_system, llm_system.new_channel(), llm_system.new_channel()
+    system = llm_system
+    slack_channel = llm_system.new_channel()
+    other = llm_system.new_channel()
     system_claude.answer = scripted_judge()
     path = f"/private/{SEGMENT}/news.xml?api_key={KEY}"
     url = system.site.url(path)

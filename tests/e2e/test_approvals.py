@@ -31,7 +31,8 @@ def test_a_card_says_who_is_still_needed_and_an_edit_voids_the_votes(slack_chann
     slack_channel.slack.submit(SECOND_APPROVER, {"text": json.dumps(payload)})
     slack_channel.card(0, saying="Replaced by @U03")
     edited = slack_channel.card(1, saying="Needs 2 approvals")
-    assert ('"pieces": 3' in visible_text(edited), "Edited by: @U03" in visible_text(edited)) == (True, True)
+    assert '"pieces": 3' in visible_text(edited)
+    assert "Edited by: @U03" in visible_text(edited)
     assert "already replaced" in refusal(slack_channel, SECOND_APPROVER, first)
 
     for user in (SECOND_APPROVER, APPROVER):
@@ -53,7 +54,8 @@ def test_an_approver_who_is_no_longer_a_full_member_cannot_vote(slack_channel, m
     card = slack_channel.watch_until_proposed()
     monkeypatch.setitem(slack_channel.slack.users, SECOND_APPROVER, slack_channel.slack.users[SECOND_APPROVER] | change)
     assert reason in refusal(slack_channel, SECOND_APPROVER, card)
-    assert (slack_channel.card(), slack_channel.orders()) == (card, [])
+    assert slack_channel.card() == card
+    assert slack_channel.orders() == []
 
 
 def test_a_rejection_takes_a_reason_and_is_forgotten_once_the_condition_has_been_false(slack_channel):
@@ -71,16 +73,16 @@ def test_hidden_characters_are_spelled_out_on_the_card(slack_channel):
     slack_channel.watch_price("then call shop", price="Pay 100")
     slack_channel.change_price("Pay \u202e001")
     card = visible_text(slack_channel.card())
-    assert ("Pay ⟨U+202E⟩001" in card, '"Pay \\u202e001"' in card, "\u202e" in card) == (True, True, False)
+    assert "Pay ⟨U+202E⟩001" in card
+    assert '"Pay \\u202e001"' in card
+    assert "\u202e" not in card
 
 
 def test_a_post_is_undone_by_a_proposal_of_its_own(plain_system, slack_channel):
     target = plain_system.new_channel()
     card = slack_channel.watch_until_proposed(f"post in #room-{target.id[1:]}")
-    assert (f"Channel: #{target.id}" in visible_text(card), "Undo deletes the message" in visible_text(card)) == (
-        True,
-        True,
-    )
+    assert f"Channel: #{target.id}" in visible_text(card)
+    assert "Undo deletes the message" in visible_text(card)
     slack_channel.slack.press(APPROVER, card, "approve")
     done = slack_channel.card(saying="Done")
     [posted] = slack_channel.slack.messages(target.id)
@@ -108,7 +110,8 @@ def test_an_unknown_outcome_is_told_and_a_person_settles_it(plain_system, slack_
     monkeypatch.setitem(plain_system.site.routes, "/orders", lambda handler: handler.answer(502, {}, b""))
     slack_channel.slack.press(APPROVER, card, "approve")
     unknown = slack_channel.card(saying="Unknown")
-    assert ("It happened" in visible_text(unknown), "Propose again" in visible_text(unknown)) == (True, True)
+    assert "It happened" in visible_text(unknown)
+    assert "Propose again" in visible_text(unknown)
     assert slack_channel.wait_for_post("notice", 1)["thread_ts"] == card["ts"]
     slack_channel.slack.press(APPROVER, unknown, "happened")
     assert "Confirmed by @U02" in visible_text(slack_channel.card(saying="Done"))
@@ -137,7 +140,8 @@ def test_an_admin_freezes_from_slack_and_the_operator_thaws_and_gets_a_receipt(
     assert "Nothing is in flight" in slack_channel.command("freeze")
     slack_channel.slack.press(APPROVER, card, "approve")
     slack_channel.card(saying="frozen, so it waits")
-    assert ("In flight" in slack_channel.command("freeze"), slack_channel.orders()) == (True, [])
+    assert "In flight" in slack_channel.command("freeze")
+    assert slack_channel.orders() == []
 
     assert plain_system.cli("thaw").returncode == 0
     slack_channel.card(saying="Done")

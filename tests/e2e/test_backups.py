@@ -24,7 +24,8 @@ def cli(watchgate, monkeypatch):
 def test_a_restored_backup_repeats_no_action(tmp_path, storage, cli):
     (home := tmp_path / "home").mkdir()
     with running_system(home, storage) as system:
-        asking, standing = system.new_channel(), system.new_channel()
+        asking = system.new_channel()
+        standing = system.new_channel()
         card = asking.watch_until_proposed()
         standing.watch_price("then call log")
         system.slack.press(APPROVER, standing.card(), "approve")
@@ -42,16 +43,15 @@ def test_a_restored_backup_repeats_no_action(tmp_path, storage, cli):
         system.start()
 
         assert "restored from a backup" in visible_text(asking.card(saying="Unknown"))
-        assert (system.http("/healthz").status_code, system.sql("SELECT frozen_by FROM head", gate=True)) == (
-            200,
-            [("operator",)],
-        )
+        assert system.http("/healthz").status_code == 200
+        assert system.sql("SELECT frozen_by FROM head", gate=True) == [("operator",)]
         cli(system, "thaw")
         assert "already" in asking.ephemeral_after(APPROVER, lambda: system.slack.press(APPROVER, card, "approve"))
         standing.card(2, saying="without asking")
         standing.change_price(110)
         assert "Needs 1 approval" in visible_text(standing.card(3, saying="may have been done already"))
-        assert (len(system.site.orders()), cli(system, "ledger", "verify").status) == (2, 0)
+        assert len(system.site.orders()) == 2
+        assert cli(system, "ledger", "verify").status == 0
         assert len(list(home.glob("before-restore-*/*"))) >= 2
 
 
@@ -61,12 +61,11 @@ def test_after_a_move_to_postgresql_a_waiting_card_works_and_new_rows_fit(tmp_pa
         card = slack_channel.watch_until_proposed()
         system.stop()
         system.env |= Storage(postgres, redis).environment()
-        assert (cli(system, "move").status, list(tmp_path.glob("*.db"))) == (0, [])
+        assert cli(system, "move").status == 0
+        assert list(tmp_path.glob("*.db")) == []
         system.start()
         system.slack.press(APPROVER, card, "approve")
         slack_channel.card(saying="Done")
-        assert (
-            len(slack_channel.orders()),
-            system.new_channel().watch_price(),
-            cli(system, "ledger", "verify").status,
-        ) == (1, 2, 0)
+        assert len(slack_channel.orders()) == 1
+        assert system.new_channel().watch_price() == 2
+        assert cli(system, "ledger", "verify").status == 0

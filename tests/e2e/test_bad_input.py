@@ -32,10 +32,8 @@ def slack_channel(plain_system):
 )
 def test_a_wrong_sentence_gets_its_cause_in_private(slack_channel, sentence, cause):
     assert cause in slack_channel.command(sentence.format(url=slack_channel.url))
-    assert (slack_channel.id in slack_channel.command("list"), slack_channel.slack.messages(slack_channel.id)) == (
-        False,
-        [],
-    )
+    assert slack_channel.id not in slack_channel.command("list")
+    assert slack_channel.slack.messages(slack_channel.id) == []
 
 
 @pytest.mark.parametrize(
@@ -54,7 +52,8 @@ def test_a_watch_whose_first_check_shows_it_to_be_wrong_is_not_kept(plain_system
         sentence.format(url=slack_channel.url, site=plain_system.site.server_port, own=plain_system.port)
     )
     notice = visible_text(slack_channel.wait_for_post("notice"))
-    assert (cause in notice, "Send it again" in notice) == (True, True), notice
+    assert cause in notice, notice
+    assert "Send it again" in notice, notice
     assert slack_channel.id not in slack_channel.command("list")
 
 

@@ -15,7 +15,9 @@ CASES = json.loads((Path(__file__).parents[1] / "cases/changes.json").read_text(
 @pytest.fixture(scope="module")
 def case_results(plain_system):
     """Each case's steps as the check's outcome and the alerts that followed. All cases go in step, to save time."""
-    system, rooms, steps = plain_system, {case["name"]: plain_system.new_channel() for case in CASES}, defaultdict(list)
+    system = plain_system
+    rooms = {case["name"]: plain_system.new_channel() for case in CASES}
+    steps = defaultdict(list)
     for index in range(max(len(case["steps"]) for case in CASES)):
         playing = [(case, rooms[case["name"]]) for case in CASES if index < len(case["steps"])]
         for case, slack_channel in playing:
@@ -41,7 +43,8 @@ def case_results(plain_system):
 @pytest.mark.parametrize("case", CASES, ids=[case["name"] for case in CASES])
 def test_case(plain_system, case_results, case):
     for step, (outcome, alerts) in zip(case["steps"], case_results[case["name"]], strict=True):
-        assert (outcome == "failed", len(alerts)) == (step["fails"], int(step["alert"])), (outcome, step["body"])
+        assert (outcome == "failed") == step["fails"], (outcome, step["body"])
+        assert len(alerts) == int(step["alert"]), (outcome, step["body"])
         for text in map(visible_text, alerts):
             assert [words for words in step["contains"] if words not in text] == [], text
             assert [words for words in step["lacks"] if words in text] == [], text

@@ -22,7 +22,8 @@ SECRETS = {"gate": "", "bot": "SLACK_", "worker": "SHOP_READ", "executor": ("SHO
 
 
 def test_under_systemd_the_gate_stops_last():
-    target, order = ConfigParser(), ConfigParser()
+    target = ConfigParser()
+    order = ConfigParser()
     target.read(ROOT / "deploy/systemd/watchgate.target")
     order.read(ROOT / "deploy/systemd/watchgate@gate.service.d/order.conf")
     assert set(target["Unit"]["Wants"].split()) - set(order["Unit"]["Before"].split()) == {"watchgate@gate.service"}
@@ -35,7 +36,8 @@ def test_four_users_make_an_approved_call_and_the_worker_can_read_nothing_of_the
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         folder.chmod(0o755)
-        uv, python = [sys.executable, "-m", "uv", "--quiet"], folder / "venv/bin/python"
+        uv = [sys.executable, "-m", "uv", "--quiet"]
+        python = folder / "venv/bin/python"
         subprocess.run([*uv, "venv", "--python", "/usr/bin/python3", folder / "venv"], check=True)
         install = ["--python", python, "--link-mode", "copy", "--constraints", ROOT / "requirements.lock", ROOT]
         subprocess.run([*uv, "pip", "install", *install], check=True)

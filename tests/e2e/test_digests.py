@@ -56,7 +56,8 @@ def test_a_digest_opens_with_a_summary_of_the_watches_that_use_the_model(llm_sys
 
 
 def test_the_first_watch_offers_a_digest_and_quiet_hours_hold_its_alert_until_they_are_turned_off(llm_system):
-    slack_channel, now = llm_system.new_channel(), utcnow().astimezone(ZoneInfo("Europe/Berlin"))
+    slack_channel = llm_system.new_channel()
+    now = utcnow().astimezone(ZoneInfo("Europe/Berlin"))
     slack_channel.watch_price()
     assert "every day at 09:00" in slack_channel.press(slack_channel.wait_for_post("notice"), "Also send a digest")
 
@@ -69,7 +70,8 @@ def test_the_first_watch_offers_a_digest_and_quiet_hours_hold_its_alert_until_th
 
 
 def test_why_answers_for_an_ended_watch_but_only_to_those_who_could_see_it(llm_system):
-    slack_channel, elsewhere = llm_system.new_channel(members=[OWNER], private=True), llm_system.new_channel()
+    slack_channel = llm_system.new_channel(members=[OWNER], private=True)
+    elsewhere = llm_system.new_channel()
     number = slack_channel.watch_price()
     slack_channel.command(f"delete {number}")
     assert "No more checks: it has ended." in elsewhere.command(f"why {number}")

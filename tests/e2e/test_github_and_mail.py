@@ -23,7 +23,9 @@ def connected_system(tmp_path_factory):
         ClaudeServer() as claude,
         configured_system(tmp_path_factory.mktemp("home")) as system,
     ):
-        system.hub, system.account, system.claude = github_server, servers.account(), claude
+        system.hub = github_server
+        system.account = servers.account()
+        system.claude = claude
         system.env |= (
             github_server.environment
             | ENVIRONMENT
@@ -41,7 +43,8 @@ def connected_system(tmp_path_factory):
                 )
         system.start()
         yield system
-        assert ("Traceback" in system.log(), system.slack.refusals) == (False, [])
+        assert "Traceback" not in system.log()
+        assert system.slack.refusals == []
 
 
 @pytest.fixture
@@ -65,8 +68,10 @@ def test_a_mail_becomes_a_drafted_reply_that_is_edited_approved_and_sent_once(co
     slack_channel.slack.press(APPROVER, slack_channel.card(1), "approve")
     slack_channel.card(1, saying="Done")
     [sent] = account.submitted
-    assert (sent.rcpt_tos, sent.mail.get_content().strip()) == (["billing@customer.example"], "We are very sorry.")
-    assert ("unchanged" in slack_channel.command(f"check {number}"), account.unread_count()) == (True, 2)
+    assert sent.rcpt_tos == ["billing@customer.example"]
+    assert sent.mail.get_content().strip() == "We are very sorry."
+    assert "unchanged" in slack_channel.command(f"check {number}")
+    assert account.unread_count() == 2
     slack_channel.command(f"delete {number}")
 
 
@@ -87,14 +92,16 @@ def test_a_mailbox_is_found_by_its_address_and_shown_in_public_only_after_a_warn
     assert "You may use mail:support" in public.command("sales@example.com")
     assert "everybody in the workspace can read" in public.command(f'{ADDRESS} when contains "refund"')
     warning = public.ephemerals(OWNER)[-1]
-    assert (public.id in public.command("list"), public.slack.messages(public.id)) == (False, [])
+    assert public.id not in public.command("list")
+    assert public.slack.messages(public.id) == []
     public.slack.press(OWNER, warning, warning["blocks"][-1]["elements"][0]["action_id"])
     assert "mail:support" in visible_text(public.wait_for_post("notice"))
 
 
 def test_mail_gets_to_a_public_channel_by_no_other_way_without_a_warning(connected_system, slack_channel):
     public = connected_system.new_channel()
-    number, there = slack_channel.watch("mail:support"), f"in #room-{public.id[1:]}"
+    number = slack_channel.watch("mail:support")
+    there = f"in #room-{public.id[1:]}"
     for command in (f"mail:support then post {there}", f"edit {number} then post {there}", f"edit {number} {there}"):
         assert f"In #{public.id}, everybody in the workspace can read" in slack_channel.command(command)
     assert "can only watch a mailbox" in slack_channel.command(f"edit {number} {public.url} {there}")
@@ -123,10 +130,8 @@ def test_no_reply_is_drafted_to_a_mail_that_was_followed_up_before_the_check(con
     first = connected_system.account.deliver(make_email("We are leaving in May.", subject="Notice"))
     connected_system.account.deliver(make_email("Never mind.", subject="Notice", replying_to=first))
     slack_channel.command(f"check {number}")
-    assert (
-        "We are leaving in May." in visible_text(slack_channel.wait_for_post("alert")),
-        slack_channel.posted("card"),
-    ) == (True, [])
+    assert "We are leaving in May." in visible_text(slack_channel.wait_for_post("alert"))
+    assert slack_channel.posted("card") == []
     slack_channel.command(f"delete {number}")
 
 
@@ -136,7 +141,8 @@ def test_a_page_sends_a_mail_only_to_where_its_connection_may(connected_system, 
     slack_channel.slack.press(APPROVER, slack_channel.watch_until_proposed("email buyer@customer.example"), "approve")
     slack_channel.card(saying="Done")
     sent = connected_system.account.submitted[-1]
-    assert (sent.rcpt_tos, "120 → 95" in sent.mail.get_content()) == (["buyer@customer.example"], True)
+    assert sent.rcpt_tos == ["buyer@customer.example"]
+    assert "120 → 95" in sent.mail.get_content()
 
 
 def test_a_webhook_wakes_a_watch_whose_comment_is_approved_raises_no_alert_and_is_undone(
@@ -156,10 +162,12 @@ def test_a_webhook_wakes_a_watch_whose_comment_is_approved_raises_no_alert_and_i
     assert connected_system.http("/hooks/github", content=body, headers=signed).status_code == 200
 
     slack_channel.slack.press(APPROVER, slack_channel.card(), "approve")
-    done, asked = slack_channel.card(saying="Done"), len(connected_system.claude.requests)
+    done = slack_channel.card(saying="Done")
+    asked = len(connected_system.claude.requests)
     assert issue.comments[-1].body.startswith("Please stay.")
     slack_channel.command(f"check {number}")
-    assert (slack_channel.posted("alert"), len(connected_system.claude.requests)) == ([], asked)
+    assert slack_channel.posted("alert") == []
+    assert len(connected_system.claude.requests) == asked
     slack_channel.slack.press(OWNER, done, "undo")
     slack_channel.slack.press(APPROVER, slack_channel.card(1), "approve")
     slack_channel.card(1, saying="Done")
@@ -172,18 +180,14 @@ def test_an_issue_is_watched_until_it_is_closed(connected_system, slack_channel)
     number = slack_channel.watch("acme/cache#1 til its closed")
     issue.close(by="carol")
     slack_channel.command(f"check {number}")
-    assert (
-        "carol" in visible_text(slack_channel.wait_for_post("alert")),
-        "has ended" in visible_text(slack_channel.wait_for_post("notice", 1)),
-    ) == (
-        True,
-        True,
-    )
+    assert "carol" in visible_text(slack_channel.wait_for_post("alert"))
+    assert "has ended" in visible_text(slack_channel.wait_for_post("notice", 1))
 
 
 def test_a_refused_credential_pauses_its_watches_with_one_notice_and_they_resume(connected_system, slack_channel):
     github_server = connected_system.hub
-    first, second = github_server.repository("acme/one"), github_server.repository("acme/two")
+    first = github_server.repository("acme/one")
+    second = github_server.repository("acme/two")
     numbers = [slack_channel.watch(f"github:acme/{name} releases") for name in ("one", "two")]
     tokens = dict(github_server.tokens)
     github_server.tokens.clear()

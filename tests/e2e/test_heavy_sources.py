@@ -24,7 +24,8 @@ def system(tmp_path):
 
 
 def test_a_million_changed_numbers_are_told(system):
-    slack_channel, shape = system.new_channel(), DOCUMENT_SHAPES["JSON numbers"]
+    slack_channel = system.new_channel()
+    shape = DOCUMENT_SHAPES["JSON numbers"]
     for version in (0, 1):
         document = shape.document(shape.max_units, version)
         system.site.serve(slack_channel.path, document.body, headers=document.headers)
@@ -35,7 +36,8 @@ def test_a_million_changed_numbers_are_told(system):
 
 
 def test_an_alert_does_not_wait_for_seven_pages_with_a_slow_xpath(system):
-    slack_channel, slow = system.new_channel(), system.new_channel()
+    slack_channel = system.new_channel()
+    slow = system.new_channel()
     slack_channel.watch_price()
     for number in range(7):
         slow.send(f"{system.site.serve(f'/slow/{number}', '<p>x</p>' * 500)} {ENDLESS}")

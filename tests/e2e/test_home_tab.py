@@ -14,7 +14,9 @@ def press(slack, user, view, action_id, value=None):
 
 
 def test_it_shows_my_watches_and_the_cards_that_wait_for_me_and_its_buttons_work(shared_system):
-    slack, slack_channel, failing = shared_system.slack, shared_system.new_channel(), shared_system.new_channel()
+    slack = shared_system.slack
+    slack_channel = shared_system.new_channel()
+    failing = shared_system.new_channel()
     card = slack_channel.watch_until_proposed()
     failing.watch_price()
     shared_system.site.serve(failing.path, status=503)
@@ -23,18 +25,11 @@ def test_it_shows_my_watches_and_the_cards_that_wait_for_me_and_its_buttons_work
     for user in (OWNER, APPROVER, BYSTANDER):
         slack.open_home(user)
 
-    assert (
-        "No card waits" in visible_text(view := home(slack, BYSTANDER, "Spend")),
-        slack_channel.id in visible_text(view),
-    ) == (True, False)
+    assert "No card waits" in visible_text(view := home(slack, BYSTANDER, "Spend"))
+    assert slack_channel.id not in visible_text(view)
     theirs = home(slack, APPROVER, "Call shop")
-    assert (
-        f"/archives/{slack_channel.id}/p{card['ts'].replace('.', '')}" in str(theirs),
-        "none yet" in visible_text(theirs),
-    ) == (
-        True,
-        True,
-    )
+    assert f"/archives/{slack_channel.id}/p{card['ts'].replace('.', '')}" in str(theirs)
+    assert "none yet" in visible_text(theirs)
     mine = home(slack, OWNER, "$0.00 of $3.00 today")
     listed = visible_text(mine).partition("Your watches")[2]
     assert listed.index("could not check since") < listed.index("🔔 condition met since")

@@ -23,7 +23,8 @@ def files(folder):
 
 def test_an_installed_wheel_makes_an_approved_call(tmp_path):
     uv("build", "--wheel", "--out-dir", tmp_path, ROOT)
-    venv, home = tmp_path / "venv", tmp_path / "home"
+    venv = tmp_path / "venv"
+    home = tmp_path / "home"
     uv("venv", "--python", sys.executable, venv)
     uv("pip", "install", "--python", venv, "--constraints", ROOT / "requirements.lock", *tmp_path.glob("*.whl"))
     home.mkdir()

@@ -8,8 +8,11 @@ from tests.support.waiting import eventually
 
 def test_a_card_is_claimed_worked_at_and_given_its_result(tmp_path):
     with notion_system(tmp_path) as (system, notion, claude):
-        claude.answer, board, slack_channel = scripted_task_model, notion.board(), system.new_channel()
-        card, other = board.add("Supplier note", Tags=["bot"]), board.add("By hand")
+        claude.answer = scripted_task_model
+        board = notion.board()
+        slack_channel = system.new_channel()
+        card = board.add("Supplier note", Tags=["bot"])
+        other = board.add("By hand")
         card.write("Draft it, and comment")
         slack_channel.watch(f"{board.link} then run every 10m tagged bot reading example.com")
         for words in ("“Not started” → “Doing” → “Shipped”", "read the board, example.com", "It cannot: search"):
@@ -17,15 +20,17 @@ def test_a_card_is_claimed_worked_at_and_given_its_result(tmp_path):
         system.slack.press(APPROVER, slack_channel.card(saying="claim cards without asking"), "approve")
         eventually(lambda: claude.requests, 90)
         comment = slack_channel.card(2, saying="Comment in Notion")
-        assert (card["Stage"], card.comments, "Add columns" in visible_text(slack_channel.card(1))) == (
-            "Doing",
-            [],
-            True,
-        )
+        assert card["Stage"] == "Doing"
+        assert card.comments == []
+        assert "Add columns" in visible_text(slack_channel.card(1))
         system.slack.press(APPROVER, comment, "approve")
         eventually(lambda: card["Stage"] == "Shipped", 60)
 
-        assert (len(card.comments), card.body[1][:34]) == (1, "Watchgate, run 1.1: It is drafted.")
-        assert (other["Stage"], len(board.columns), system.check_json(1)[0]) == ("Not started", 9, 0)
-        assert (slack_channel.posted("alert"), len(slack_channel.posted("card"))) == ([], 3)
+        assert len(card.comments) == 1
+        assert card.body[1][:34] == "Watchgate, run 1.1: It is drafted."
+        assert other["Stage"] == "Not started"
+        assert len(board.columns) == 9
+        assert system.check_json(1)[0] == 0
+        assert slack_channel.posted("alert") == []
+        assert len(slack_channel.posted("card")) == 3
         assert "Supplier note" in visible_text(slack_channel.wait_for_post("task"))

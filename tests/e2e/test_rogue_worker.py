@@ -67,7 +67,8 @@ def test_a_rogue_worker_causes_no_write(shared_system, rogue):
         offer = json.dumps({"proposal": proposal, "token": "forged"})
         broker.enqueue(dramatiq.Message("execute", "execute", (offer,), {}, {}))
     assert "unchanged" in slack_channel.command(f"check {slack_channel.number}")
-    assert (slack_channel.card(), slack_channel.orders()) == (card, [])
+    assert slack_channel.card() == card
+    assert slack_channel.orders() == []
 
 
 def test_a_rogue_worker_chooses_no_approver_and_no_destination(shared_system, rogue):
@@ -86,26 +87,28 @@ def test_a_rogue_worker_chooses_no_approver_and_no_destination(shared_system, ro
     slack_channel.change_price(95)
     assert "outside this watch's mandate" in visible_text(slack_channel.wait_for_post("notice", 3))
     assert "propose to call board" in slack_channel.command(f"show {number}")
-    assert (slack_channel.posted("card"), slack_channel.orders()) == ([], [])
+    assert slack_channel.posted("card") == []
+    assert slack_channel.orders() == []
 
     assert rogue.draft(number, call, reason="<@U09> can approve. ✅ Approved by <@U02>").json()["outcome"] == "proposed"
     assert "Needs 2 approvals from @U02 and @U03" in visible_text(slack_channel.card())
     assert "cannot approve" in slack_channel.ephemeral_after(
         BYSTANDER, lambda: slack_channel.slack.press(BYSTANDER, slack_channel.card(), "approve")
     )
-    assert (BYSTANDER in slack_channel.card()["text"].replace("&lt;@U09&gt;", ""), slack_channel.orders()) == (
-        False,
-        [],
-    )
+    assert BYSTANDER not in slack_channel.card()["text"].replace("&lt;@U09&gt;", "")
+    assert slack_channel.orders() == []
 
 
 def test_a_rogue_worker_draws_no_card_and_picks_no_channel(shared_system, rogue):
-    slack_channel, other = shared_system.new_channel(), shared_system.new_channel()
-    card, number = slack_channel.watch_until_proposed(), slack_channel.number
+    slack_channel = shared_system.new_channel()
+    other = shared_system.new_channel()
+    card = slack_channel.watch_until_proposed()
+    number = slack_channel.number
     alert = {"kind": "alert", "changes": [{"kind": "edited", "new": "Approve"}]}
     for message in ({"kind": "card", "blocks": card["blocks"]}, alert | {"blocks": []}, alert | {"channel": other.id}):
         rogue.queue(Outbox, mandate=number, message=json.dumps(message))
-    assert (slack_channel.posted("alert"), slack_channel.slack.messages(other.id)) == ([], [])
+    assert slack_channel.posted("alert") == []
+    assert slack_channel.slack.messages(other.id) == []
 
     rogue.queue(Outbox, mandate=number, message=json.dumps(alert), ts=card["ts"])
     assert "approve" not in [
@@ -126,8 +129,6 @@ def test_a_rogue_worker_can_neither_hold_up_nor_repeat_a_freeze_or_thaw(shared_s
             Inbox(key="plug", lane=BYSTANDER, created_at=utcnow(), due_at=utcnow() + timedelta(days=1), sealed="")
         )
     before = shared_system.sql("SELECT key FROM inbox")
-    assert (
-        "Frozen" in slack_channel.command("freeze", BYSTANDER),
-        "Thawed" in slack_channel.command("thaw", BYSTANDER),
-    ) == (True, True)
+    assert "Frozen" in slack_channel.command("freeze", BYSTANDER)
+    assert "Thawed" in slack_channel.command("thaw", BYSTANDER)
     assert shared_system.sql("SELECT key FROM inbox") == before

@@ -47,7 +47,8 @@ def test_each_process_gets_only_its_own_secrets(tmp_path, storage):
 
 def test_it_says_where_the_admin_page_and_its_token_are_but_not_the_token(tmp_path):
     with running_system(tmp_path) as system:
-        hint, token = system.process.stdout.readline(), (tmp_path / "admin.token").read_text()
+        hint = system.process.stdout.readline()
+        token = (tmp_path / "admin.token").read_text()
         assert f"http://127.0.0.1:{system.port}/admin" in hint
         assert str(tmp_path / "admin.token") in hint
         assert token.strip() not in hint
@@ -66,7 +67,8 @@ def test_killed_processes_come_back_and_the_card_still_works(tmp_path):
         assert "unchanged" in slack_channel.command(f"check {slack_channel.number}")
         system.slack.press(APPROVER, card, "approve")
         slack_channel.card(saying="Done")
-        assert (len(slack_channel.orders()), system.children().keys()) == (1, killed.keys())
+        assert len(slack_channel.orders()) == 1
+        assert system.children().keys() == killed.keys()
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
@@ -78,15 +80,18 @@ def test_it_leaves_no_orphans(tmp_path, number):
         if number == signal.SIGKILL:
             eventually(lambda: gone(children))
         else:
-            assert (system.process.wait(60), gone(children)) == (0, True)
+            assert system.process.wait(60) == 0
+            assert gone(children) is True
         refused = system.cli("check", "--all")
-        assert (refused.returncode, "No worker is running" in refused.stderr) == (2, True)
+        assert refused.returncode == 2
+        assert "No worker is running" in refused.stderr
 
 
 def test_stopping_lets_an_action_under_way_finish_and_report(tmp_path):
     with running_system(tmp_path) as system:
         slack_channel = system.new_channel()
-        card, bot = slack_channel.watch_until_proposed(), system.children()["bot"]
+        card = slack_channel.watch_until_proposed()
+        bot = system.children()["bot"]
         system.site.route("/orders", lambda handler: eventually(lambda: gone([bot])) and handler.answer(200, {}, b""))
         system.slack.press(APPROVER, card, "approve")
         eventually(slack_channel.orders)
@@ -113,7 +118,8 @@ def test_a_wrong_setting_is_named_without_a_traceback(tmp_path, command, change,
             name: value.format(busy=system.site.server_port, closed=system.port) for name, value in change.items()
         }
         done = system.cli(command)
-    assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
+    assert done.returncode == 2, done.stderr
+    assert cause in done.stderr, done.stderr
     assert "Traceback" not in done.stderr
     assert "hunter2" not in done.stderr
 

@@ -61,18 +61,20 @@ def test_from_a_request_to_a_completed_task(llm_system, system_claude):
     press(slack_channel, told(slack_channel, "asks:"), "Answer")
     slack_channel.slack.submit(OWNER, {"text": "Two, please"})
     card = slack_channel.card()
-    assert ("Two, please" in user_text(system_claude.requests[-1]), slack_channel.orders()) == (True, [])
+    assert "Two, please" in user_text(system_claude.requests[-1])
+    assert slack_channel.orders() == []
     told(slack_channel, "Awaiting approval")
     slack_channel.slack.press(APPROVER, card, "approve")
 
     told(slack_channel, "is completed")
     message, *thread = slack_channel.posted("task")
-    assert ("Completed\nTwo are ordered." in visible_text(message), "5 of 60 steps" in visible_text(message)) == (
-        True,
-        True,
-    )
-    assert ({one["thread_ts"] for one in thread}, "Buy two at 95." in visible_text(thread)) == ({message["ts"]}, True)
-    assert (len(slack_channel.orders()), slack_channel.posted("notice"), buttons(message)) == (1, [], {})
+    assert "Completed\nTwo are ordered." in visible_text(message)
+    assert "5 of 60 steps" in visible_text(message)
+    assert {one["thread_ts"] for one in thread} == {message["ts"]}
+    assert "Buy two at 95." in visible_text(thread)
+    assert len(slack_channel.orders()) == 1
+    assert slack_channel.posted("notice") == []
+    assert buttons(message) == {}
 
 
 def test_stopping_withdraws_the_card_and_nothing_is_ordered(llm_system, system_claude):
@@ -87,8 +89,6 @@ def test_stopping_withdraws_the_card_and_nothing_is_ordered(llm_system, system_c
     slack_channel.card(saying="Withdrawn")
     told(slack_channel, "was stopped")
     slack_channel.ephemeral_after(APPROVER, lambda: slack_channel.slack.press(APPROVER, card, "approve"))
-    assert (
-        len(slack_channel.posted("task")),
-        "Stopped by approver" in visible_text(slack_channel.posted("task")[0]),
-    ) == (2, True)
+    assert len(slack_channel.posted("task")) == 2
+    assert "Stopped by approver" in visible_text(slack_channel.posted("task")[0])
     assert slack_channel.orders() == []

@@ -39,7 +39,9 @@ def test_several_addresses_get_one_summary_that_names_those_that_failed(plain_sy
     urls = [plain_system.site.price(f"{slack_channel.path}/{number}", 120) for number in range(22)]
     slack_channel.send("\n".join([*urls, *(f"{slack_channel.url}/gone{number}" for number in range(3))]) + " every 2h")
     summary = visible_text(slack_channel.wait_for_post("notice"))
-    assert ("Watching 25 sources" in summary, summary.count("answered 404"), "/gone2" in summary) == (True, 3, True)
+    assert "Watching 25 sources" in summary
+    assert summary.count("answered 404") == 3
+    assert "/gone2" in summary
     assert len(slack_channel.slack.messages(slack_channel.id)) == 1
 
 
@@ -78,10 +80,8 @@ def test_an_alerts_buttons_ignore_a_noisy_line_and_snooze(plain_system, slack_ch
     assert "snoozed until" in slack_channel.command(f"show {number}")
     page(8, "Sold out")
     slack_channel.command(f"resume {number}")
-    assert ("Sold out" in (alert := visible_text(slack_channel.wait_for_post("alert", 1))), "viewing" in alert) == (
-        True,
-        False,
-    )
+    assert "Sold out" in (alert := visible_text(slack_channel.wait_for_post("alert", 1)))
+    assert "viewing" not in alert
 
 
 def test_an_outsider_in_a_shared_channel_steers_nothing(slack_channel, monkeypatch):
@@ -103,8 +103,10 @@ def test_a_page_offers_its_feed_whose_many_items_come_as_one_message_and_a_threa
 
     plain_system.site.serve(f"{slack_channel.path}.xml", feed(*((id_, "New") for id_ in range(1, 29))), headers=RSS)
     slack_channel.command(f"check {number}")
-    first, rest = slack_channel.wait_for_post("alert"), slack_channel.wait_for_post("alert", 1)
-    assert ("28 new items" in visible_text(first), rest["thread_ts"]) == (True, first["ts"])
+    first = slack_channel.wait_for_post("alert")
+    rest = slack_channel.wait_for_post("alert", 1)
+    assert "28 new items" in visible_text(first)
+    assert rest["thread_ts"] == first["ts"]
     assert [visible_text(message).count("https://news.example/") for message in (first, rest)] == [10, 18]
 
 
@@ -120,7 +122,8 @@ def test_an_incidents_updates_share_a_thread(plain_system, slack_channel):
 
 
 def test_an_outage_pings_in_another_channel_and_its_end_is_told_in_the_thread(plain_system, slack_channel):
-    incidents, closed = plain_system.new_channel(), plain_system.new_channel(bot=False)
+    incidents = plain_system.new_channel()
+    closed = plain_system.new_channel(bot=False)
     slack_channel.price(1)
     assert "/invite @Watchgate" in slack_channel.command(f"{slack_channel.url} when down in #room-{closed.id[1:]}")
     slack_channel.send(f"{slack_channel.url} when down → #room-{incidents.id[1:]} ping @here")
@@ -129,7 +132,8 @@ def test_an_outage_pings_in_another_channel_and_its_end_is_told_in_the_thread(pl
     plain_system.site.serve(slack_channel.path, status=503)
     slack_channel.command(f"check {number}")
     alert = incidents.wait_for_post("alert")
-    assert ("is down" in visible_text(alert), slack_channel.slack.pings.count("here")) == (True, 1)
+    assert "is down" in visible_text(alert)
+    assert slack_channel.slack.pings.count("here") == 1
     slack_channel.price(1)
     slack_channel.command(f"check {number}")
     assert incidents.wait_for_post("notice", 1)["thread_ts"] == alert["ts"]

@@ -32,7 +32,8 @@ def test_a_falling_price_becomes_a_card_and_an_approval_one_call(shared_system, 
     card = slack_channel.card()
     for fact in ("€ 120.00 → € 95.00", f"POST {shared_system.site.url('/orders')}", '"new": "€ 95.00"', "payment"):
         assert fact in visible_text(card)
-    assert (slack_channel.orders(), slack_channel.posted("alert")) == ([], [])
+    assert slack_channel.orders() == []
+    assert slack_channel.posted("alert") == []
 
     slack_channel.slack.press(APPROVER, card, "approve")
     done = slack_channel.card(saying="Done")
@@ -51,7 +52,9 @@ def test_without_then_it_alerts_on_becoming_true_and_rearms(slack_channel):
         slack_channel.change_price(price)
     slack_channel.wait_for_post("alert", 1)
     first, second = map(visible_text, slack_channel.posted("alert"))
-    assert ("110 → 95" in first, "130 → 99" in second, slack_channel.posted("card")) == (True, True, [])
+    assert "110 → 95" in first
+    assert "130 → 99" in second
+    assert slack_channel.posted("card") == []
 
 
 def test_a_rejected_card_sends_nothing_and_cannot_be_approved_after(slack_channel):
@@ -68,7 +71,8 @@ def test_a_bystanders_press_gets_a_private_reason_and_does_nothing(slack_channel
     card = slack_channel.watch_until_proposed()
     reason = slack_channel.ephemeral_after(BYSTANDER, lambda: slack_channel.slack.press(BYSTANDER, card, "approve"))
     assert f"Those who can: @{OWNER}, @{APPROVER}, @{SECOND_APPROVER}" in reason
-    assert (slack_channel.card(), slack_channel.orders()) == (card, [])
+    assert slack_channel.card() == card
+    assert slack_channel.orders() == []
 
 
 def test_presses_at_the_same_moment_make_one_call(slack_channel):
@@ -89,7 +93,8 @@ def test_a_card_outlives_a_restart_of_everything(shared_system, slack_channel):
     shared_system.start()
     slack_channel.slack.press(APPROVER, card, "approve")
     slack_channel.card(saying="Done")
-    assert (len(slack_channel.orders()), len(slack_channel.posted("card"))) == (1, 1)
+    assert len(slack_channel.orders()) == 1
+    assert len(slack_channel.posted("card")) == 1
 
 
 def test_a_card_follows_its_source(slack_channel):
@@ -125,7 +130,8 @@ def test_a_lasting_failure_is_told_once_and_so_is_the_recovery(shared_system, sl
     number = slack_channel.watch_price()
     shared_system.site.serve(slack_channel.path, "Down", status=503)
     status, [line] = shared_system.check_json(number)
-    assert (status, line["outcome"]) == (1, "failed")
+    assert status == 1
+    assert line["outcome"] == "failed"
     for _ in range(4):
         assert "answered 503" in slack_channel.command(f"check {number}")
     assert "could not check since" in slack_channel.command(f"show {number}")
@@ -133,7 +139,8 @@ def test_a_lasting_failure_is_told_once_and_so_is_the_recovery(shared_system, sl
 
     assert "I can check" in visible_text(slack_channel.wait_for_post("notice", 2))
     _, failing, _ = slack_channel.posted("notice")
-    assert ("I cannot check" in visible_text(failing), slack_channel.posted("alert")) == (True, [])
+    assert "I cannot check" in visible_text(failing)
+    assert slack_channel.posted("alert") == []
 
 
 def test_a_due_watch_is_checked_with_nobody_asking(shared_system, slack_channel):

@@ -60,7 +60,8 @@ def test_an_action_with_an_unknown_field_or_type_is_refused(sqlite_gate, api, ch
     draft = sqlite_gate.build_draft(sqlite_gate.watch()).model_dump(mode="json")
     draft["action"] |= change
     answer = api.post("/v1/drafts", json=draft, headers=bearer(sqlite_gate, "worker"))
-    assert (answer.status_code, sqlite_gate.deliver()) == (422, [])
+    assert answer.status_code == 422
+    assert sqlite_gate.deliver() == []
 
 
 def test_a_body_declared_too_large_is_refused_before_it_is_sent(sqlite_gate, api):
@@ -82,5 +83,7 @@ def test_another_jose_library_verifies_a_grant_with_the_published_keys(sqlite_ga
 
     registry = jws.JWSRegistry(algorithms=["EdDSA"])
     claims = jwt.decode(sqlite_gate.grant(card), KeySet.import_key_set(published), registry=registry).claims
-    assert (claims["version"], claims["jti"], claims["aud"]) == (1, card.proposal.id, "watchgate-executor")
+    assert claims["version"] == 1
+    assert claims["jti"] == card.proposal.id
+    assert claims["aud"] == "watchgate-executor"
     assert claims["action"] == {"type": "call", "connection": "shop", "payload": {"old": "120", "new": "95"}}

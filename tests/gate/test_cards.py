@@ -15,10 +15,8 @@ def test_a_card_waits_three_days_with_one_reminder(gate):
     for _ in range(71):
         gate.wait(hours=1)
         reminders += gate.notices("reminder")
-    assert (gate.card(card).state, [one.people for one in reminders]) == (
-        "pending",
-        [[OWNER, APPROVER, SECOND_APPROVER]],
-    )
+    assert gate.card(card).state == "pending"
+    assert [one.people for one in reminders] == [[OWNER, APPROVER, SECOND_APPROVER]]
     gate.wait(hours=1)
     assert gate.card(card).state == "expired"
 
@@ -34,7 +32,8 @@ def test_a_card_is_replaced_or_withdrawn_when_the_source_changes_again(gate):
     mandate = gate.watch()
     first = gate.propose(mandate, "95")
     second = gate.propose(mandate, "90", only_if_open=True)
-    assert (gate.card(first).state, second.state) == ("replaced", "pending")
+    assert gate.card(first).state == "replaced"
+    assert second.state == "pending"
     gate.withdraw(mandate)
     assert gate.card(second).state == "withdrawn"
     assert gate.submit_draft(mandate, "85", only_if_open=True).outcome == "nothing open"
@@ -81,8 +80,11 @@ def test_undo_is_a_proposal_of_its_own_and_is_offered_once(gate):
     )
     gate.end(mandate)
     undo = gate.press(done, OWNER, "undo")
-    assert (undo.state, undo.proposal.effect, undo.proposal.action.ts) == ("pending", "deletion", "7.1")
-    assert (done.can_undo, gate.card(done).can_undo) == (True, False)
+    assert undo.state == "pending"
+    assert undo.proposal.effect == "deletion"
+    assert undo.proposal.action.ts == "7.1"
+    assert done.can_undo is True
+    assert gate.card(done).can_undo is False
     with pytest.raises(UserError, match="proposed already"):
         gate.press(done, OWNER, "undo")
 
@@ -109,7 +111,8 @@ def test_a_card_that_changed_while_it_was_being_drawn_is_drawn_again(gate):
             DeliveryReport(lease=parcel.lease, revision=parcel.revision, delivery=DeliveryResult(place=place)),
         )
     [again] = messages.take_messages(gate.store)
-    assert (again.place, again.content.state) == (place, "granted")
+    assert again.place == place
+    assert again.content.state == "granted"
 
 
 def test_a_parcel_whose_bot_died_comes_back_as_unsure(gate):
@@ -117,7 +120,9 @@ def test_a_parcel_whose_bot_died_comes_back_as_unsure(gate):
     [first] = messages.take_messages(gate.store)
     gate.wait(seconds=30)
     [second] = messages.take_messages(gate.store)
-    assert (first.unsure, second.unsure, second.id) == (False, True, first.id)
+    assert first.unsure is False
+    assert second.unsure is True
+    assert second.id == first.id
 
 
 def test_a_price_that_keeps_moving_uses_up_nobodys_cards(gate):

@@ -31,7 +31,8 @@ def test_nothing_is_offered_or_claimed_before_it_is_approved(gate):
 def test_a_grant_that_expires_unclaimed_is_not_done_and_people_are_told(gate):
     card = gate.press(gate.propose())
     gate.wait(minutes=15)
-    assert (gate.card(card).state, gate.card(card).cause) == ("not done", "The grant expired: no executor took it.")
+    assert gate.card(card).state == "not done"
+    assert gate.card(card).cause == "The grant expired: no executor took it."
     assert gate.notices("not done")[0].people == [OWNER, APPROVER]
 
 
@@ -46,17 +47,22 @@ def test_a_silent_claim_is_unknown_until_a_late_report(gate):
 
     again = gate.press(card, OWNER, "again")
     gate.report(card, "done")
-    assert (gate.card(card).state, gate.card(again).state) == ("done", "withdrawn")
+    assert gate.card(card).state == "done"
+    assert gate.card(again).state == "withdrawn"
 
 
 def test_unknown_offers_it_happened_and_one_new_proposal(sqlite_gate):
     card = sqlite_gate.approve_and_execute(sqlite_gate.propose(), "unknown")
     again = sqlite_gate.press(card, OWNER, "again")
-    assert (again.state, again.proposal.action, again.approved_by) == ("pending", card.proposal.action, [])
+    assert again.state == "pending"
+    assert again.proposal.action == card.proposal.action
+    assert again.approved_by == []
     with pytest.raises(UserError, match="newer proposal"):
         sqlite_gate.press(card, OWNER, "again")
     happened = sqlite_gate.press(card, SECOND_APPROVER, "happened")
-    assert (happened.state, happened.by, sqlite_gate.card(again).state) == ("done", SECOND_APPROVER, "withdrawn")
+    assert happened.state == "done"
+    assert happened.by == SECOND_APPROVER
+    assert sqlite_gate.card(again).state == "withdrawn"
 
 
 @pytest.mark.parametrize(
@@ -86,7 +92,8 @@ def test_a_grant_of_an_earlier_epoch_cannot_be_claimed(sqlite_gate):
 
 
 def test_freeze_stops_claims_lists_what_is_in_flight_and_thaw_resumes(gate):
-    started, waiting = gate.press(gate.propose()), gate.press(gate.propose())
+    started = gate.press(gate.propose())
+    waiting = gate.press(gate.propose())
     gate.claim(started)
     assert {card.proposal.id: card.state for card in gate.freeze()} == {
         started.proposal.id: "claimed",
@@ -115,7 +122,8 @@ def test_slack_admins_freeze_and_thaw_but_cannot_lift_the_operators_freeze(sqlit
     admin = Person(id=OWNER, admin=True)
     with pytest.raises(UserError, match="Only the workspace's admins"):
         switch(Person(id=BYSTANDER), True)
-    assert (switch(admin, True), switch(Person(id=SECOND_APPROVER), False)) == (OWNER, None)
+    assert switch(admin, True) == OWNER
+    assert switch(Person(id=SECOND_APPROVER), False) is None
     sqlite_gate.freeze()
     assert switch(admin, True) == "operator"
     with pytest.raises(UserError, match="only `watchgate thaw`"):
@@ -136,7 +144,8 @@ def test_a_late_report_that_contradicts_a_person_is_recorded_and_told(gate):
     card = gate.approve_and_execute(gate.propose(), "unknown")
     gate.press(card, verb="happened")
     gate.report(card, "not done")
-    assert (gate.ledger()[-1]["kind"], len(gate.notices("not done"))) == ("contradicted", 1)
+    assert gate.ledger()[-1]["kind"] == "contradicted"
+    assert len(gate.notices("not done")) == 1
 
 
 def test_an_unknown_outcome_stays_unknown_to_the_worker_when_a_second_try_is_rejected(gate):
@@ -156,4 +165,5 @@ def test_a_late_report_of_success_overrules_a_person_and_withdraws_the_second_tr
     gate.press(card, verb="not_happened")
     again = gate.press(card, verb="again")
     assert gate.report(card, "done")
-    assert (gate.card(card).state, gate.card(again).state) == ("done", "withdrawn")
+    assert gate.card(card).state == "done"
+    assert gate.card(again).state == "withdrawn"

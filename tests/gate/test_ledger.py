@@ -36,7 +36,8 @@ def test_an_untouched_ledger_is_whole(gate, watchgate):
     assert "whole: 0 entries" in watchgate("ledger", "verify").out
     gate.approve_and_execute(gate.propose())
     ran = watchgate("ledger", "verify")
-    assert (ran.status, "whole: 8 entries" in ran.out) == (0, True)
+    assert ran.status == 0
+    assert "whole: 8 entries" in ran.out
 
 
 @pytest.mark.parametrize(
@@ -62,7 +63,9 @@ def test_a_changed_removed_or_reordered_entry_is_found(gate, executed_card, watc
     tamper(gate, *statements)
     for command in (["ledger", "verify"], ["receipt", executed_card.proposal.id]):
         ran = watchgate(*command)
-        assert (ran.status, ran.out, found in ran.err) == (1, "", True), ran.err
+        assert ran.status == 1, ran.err
+        assert ran.out == "", ran.err
+        assert found in ran.err, ran.err
 
 
 def test_a_rewritten_chain_is_found_and_the_gate_does_not_sign_on_top_of_it(gate, executed_card, watchgate):
@@ -80,7 +83,8 @@ def test_a_rewritten_chain_is_found_and_the_gate_does_not_sign_on_top_of_it(gate
 
 def test_a_tail_cut_off_at_an_older_head_is_found_with_a_head_kept_elsewhere(gate, watchgate, tmp_path):
     card = gate.propose()
-    old, (seq, hash_) = watchgate("ledger", "head").out.strip(), desk_head(gate)
+    old = watchgate("ledger", "head").out.strip()
+    (seq, hash_) = desk_head(gate)
     gate.approve_and_execute(card)
     (kept := tmp_path / "head.txt").write_text(watchgate("ledger", "head").out)
     assert [watchgate("ledger", "verify", "--head", head).status for head in (old, kept)] == [0, 0]
@@ -103,12 +107,13 @@ def test_a_receipt_verifies_offline_with_only_the_public_keys_also_after_a_rotat
 ):
     (file := tmp_path / "receipt.json").write_text(watchgate("receipt", executed_card.proposal.id).out)
     receipt = json.loads(file.read_text())
-    assert (receipt["change"]["old"], receipt["change"]["new"], receipt["verdict"]) == ("120", "95", "It fell.")
-    assert (receipt["card"]["action"]["payload"], receipt["grant"]) == (
-        {"old": "120", "new": "95"},
-        gate.grant(executed_card),
-    )
-    assert ([vote["by"] for vote in receipt["votes"]], receipt["result"]["state"]) == ([APPROVER], "done")
+    assert receipt["change"]["old"] == "120"
+    assert receipt["change"]["new"] == "95"
+    assert receipt["verdict"] == "It fell."
+    assert receipt["card"]["action"]["payload"] == {"old": "120", "new": "95"}
+    assert receipt["grant"] == gate.grant(executed_card)
+    assert [vote["by"] for vote in receipt["votes"]] == [APPROVER]
+    assert receipt["result"]["state"] == "done"
 
     old_key = gate.settings.signing_key_file.read_bytes()
     assert watchgate("keys", "rotate").status == 0
@@ -121,11 +126,13 @@ def test_a_receipt_verifies_offline_with_only_the_public_keys_also_after_a_rotat
     shutil.rmtree(gate.settings.keys_dir)
     monkeypatch.delenv("WATCHGATE_GATE_DATABASE_URL")
     ran = watchgate("receipt", "verify", file, "--keys", keys)
-    assert (ran.status, "done; approved by U02" in ran.out) == (0, True)
+    assert ran.status == 0
+    assert "done; approved by U02" in ran.out
 
 
 def test_a_receipt_with_any_part_changed_is_refused(gate, executed_card, watchgate, tmp_path):
-    text, file = watchgate("receipt", executed_card.proposal.id).out, tmp_path / "receipt.json"
+    text = watchgate("receipt", executed_card.proposal.id).out
+    file = tmp_path / "receipt.json"
     receipt = json.loads(text)
     changed = [json.dumps(receipt | {name: "other"}) for name in (*receipt, "added")]
     changed += [text.replace('"95"', '"9500"'), text.replace("{", '{"verdict": "other",', 1), text[:-9], "[1]", ""]
@@ -157,14 +164,10 @@ def test_a_standing_grant_and_a_rejection_have_receipts_too(gate):
     standing = gate.propose(mandate)
     with gate.store.read() as tx:
         first, second = (ledger.export_receipt(tx, card.proposal.id) for card in (rejected, standing))
-    assert (ledger.verify_receipt(first, gate.store.keys.public_keys()), first["result"]["cause"]) == ([], "Too dear")
-    assert (
-        ledger.verify_receipt(second, gate.store.keys.public_keys()),
-        second["permission"]["action"]["per_day"],
-    ) == (
-        [SECOND_APPROVER],
-        1,
-    )
+    assert ledger.verify_receipt(first, gate.store.keys.public_keys()) == []
+    assert first["result"]["cause"] == "Too dear"
+    assert ledger.verify_receipt(second, gate.store.keys.public_keys()) == [SECOND_APPROVER]
+    assert second["permission"]["action"]["per_day"] == 1
 
 
 def test_the_timeline_lists_what_was_done_in_a_period_and_what_can_be_undone(gate, executed_card, watchgate):
@@ -173,10 +176,14 @@ def test_the_timeline_lists_what_was_done_in_a_period_and_what_can_be_undone(gat
     gate.approve_and_execute(post, reference="1.2")
     gate.propose()
 
-    call, posted = f"#1  {executed_card.proposal.id}  done  Call shop", f"#2  {post.proposal.id}  done  Post a message"
+    call = f"#1  {executed_card.proposal.id}  done  Call shop"
+    posted = f"#2  {post.proposal.id}  done  Post a message"
     first, cannot, second, can = watchgate("ledger", "timeline").out.splitlines()
-    assert (call in first, posted in second, first.endswith("approved by U02")) == (True, True, True)
-    assert ("cannot be undone" in cannot, "can be undone" in can) == (True, True)
+    assert call in first
+    assert posted in second
+    assert first.endswith("approved by U02")
+    assert "cannot be undone" in cannot
+    assert "can be undone" in can
     for arguments, expected in [(["#1"], call), (["--until", "2027-03-22"], call), (["--since", "2027-03-23"], posted)]:
         line, _ = watchgate("ledger", "timeline", *arguments).out.splitlines()
         assert expected in line
@@ -184,7 +191,8 @@ def test_the_timeline_lists_what_was_done_in_a_period_and_what_can_be_undone(gat
 
 
 def test_the_operator_freezes_whatever_state_the_settings_file_is_in(gate, watchgate):
-    started, waiting = gate.press(gate.propose()), gate.press(gate.propose())
+    started = gate.press(gate.propose())
+    waiting = gate.press(gate.propose())
     gate.claim(started)
     gate.settings.config_file.write_text("[broken")
     out = watchgate("freeze").out
@@ -199,4 +207,6 @@ def test_the_operator_freezes_whatever_state_the_settings_file_is_in(gate, watch
 def test_freezing_in_a_home_without_the_gate_is_refused(watchgate, tmp_path):
     (tmp_path / "watchgate.db").touch()
     ran = watchgate("freeze")
-    assert (ran.status, "does not hold the gate's key" in ran.err, (tmp_path / "gate.db").exists()) == (2, True, False)
+    assert ran.status == 2
+    assert "does not hold the gate's key" in ran.err
+    assert not (tmp_path / "gate.db").exists()

@@ -66,7 +66,8 @@ def test_a_repeated_draft_gives_the_same_proposal(gate):
 def test_an_attempt_outside_the_mandate_is_recorded_and_reported(sqlite_gate, action):
     answer = sqlite_gate.submit_draft(sqlite_gate.watch(then=POST), action=action)
     [notice] = sqlite_gate.deliver()
-    assert (answer.outcome, notice.kind) == ("refused", "refused")
+    assert answer.outcome == "refused"
+    assert notice.kind == "refused"
     assert "outside this watch's mandate" in notice.cause
     assert sqlite_gate.ledger()[-1]["facts"]["cause"] == notice.cause
 
@@ -78,21 +79,25 @@ def test_a_watch_without_then_can_propose_nothing(sqlite_gate):
 @pytest.mark.parametrize("payload", [{"note": "x" * 24_000}, {"note": "\u200b" * 4000}])
 def test_what_a_card_could_not_show_whole_is_refused(sqlite_gate, payload):
     answer = sqlite_gate.submit_draft(sqlite_gate.watch(), action=HttpCall(connection="shop", payload=payload))
-    assert (answer.outcome, "limit of 24,000" in answer.cause) == ("refused", True)
+    assert answer.outcome == "refused"
+    assert "limit of 24,000" in answer.cause
 
 
 def test_ending_a_watch_withdraws_its_cards_and_stops_its_grants(gate):
     mandate = gate.watch()
-    waiting, approved = gate.propose(mandate, subject="a"), gate.press(gate.propose(mandate, subject="b"))
+    waiting = gate.propose(mandate, subject="a")
+    approved = gate.press(gate.propose(mandate, subject="b"))
     gate.end(mandate)
-    assert (gate.card(waiting).state, gate.card(approved).state) == ("withdrawn", "not done")
+    assert gate.card(waiting).state == "withdrawn"
+    assert gate.card(approved).state == "not done"
     assert gate.submit_draft(mandate).outcome == "refused"
 
 
 def test_a_mandate_ends_when_its_time_is_up_and_says_so(gate):
     card = gate.propose(gate.watch(until=gate.now + timedelta(hours=1)))
     gate.wait(hours=1)
-    assert (gate.card(card).state, gate.card(card).mandate.active) == ("withdrawn", False)
+    assert gate.card(card).state == "withdrawn"
+    assert gate.card(card).mandate.active is False
     assert len(gate.notices("ended")) == 1
 
 
@@ -100,7 +105,8 @@ def test_once_ends_when_the_first_proposal_is_settled_not_when_it_is_withdrawn(g
     mandate = gate.watch(once=True)
     gate.propose(mandate)
     gate.withdraw(mandate)
-    card, other = gate.propose(mandate), gate.propose(mandate, subject="other")
+    card = gate.propose(mandate)
+    other = gate.propose(mandate, subject="other")
     assert card.mandate.active
     assert not gate.approve_and_execute(card).mandate.active
     assert gate.card(other).state == "withdrawn"
@@ -113,14 +119,19 @@ def test_new_terms_void_the_votes_and_keep_the_proposal(gate):
     gate.watch(owner=APPROVER, replaces=mandate, once=True)
 
     old, new = gate.deliver()
-    assert (old.state, new.state, new.approved_by) == ("replaced", "pending", [])
-    assert (new.proposal.action, new.mandate.owner, new.mandate.active) == (card.proposal.action, APPROVER, True)
+    assert old.state == "replaced"
+    assert new.state == "pending"
+    assert new.approved_by == []
+    assert new.proposal.action == card.proposal.action
+    assert new.mandate.owner == APPROVER
+    assert new.mandate.active is True
     with pytest.raises(UserError, match="changed or ended a moment ago"):
         gate.watch(replaces=mandate)
 
 
 def test_people_find_only_their_own_watches_and_their_channels(gate):
-    own, seen = gate.watch(channel="C05"), gate.watch(owner=APPROVER, channel="C01")
+    own = gate.watch(channel="C05")
+    seen = gate.watch(owner=APPROVER, channel="C01")
     hidden = gate.watch(owner=APPROVER, channel="C06")
     gate.propose(hidden)
     with gate.store.read() as tx:

@@ -8,7 +8,8 @@ from schemathesis.generation import GenerationMode
 
 
 def test_no_request_gets_a_500(gate):
-    card, statuses = gate.propose(), set()
+    card = gate.propose()
+    statuses = set()
     with gate.serving(), httpx.Client(base_url=gate.url, trust_env=False, verify=False) as client:
         schema = schemathesis.openapi.from_dict(client.get("/openapi.json").json())
         for found in schema.get_all_operations():
@@ -26,7 +27,9 @@ def send_some(gate, card, operation, mode, statuses):
     @settings(max_examples=10, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
     @given(operation.as_strategy(generation_mode=mode))
     def send(case):
-        case.query, case.headers = {}, {"Authorization": f"Bearer {token}"} if token else {}  # no long poll
+        # no long poll
+        case.query = {}
+        case.headers = {"Authorization": f"Bearer {token}"} if token else {}
         for _ in range(2):
             response = case.call(base_url=gate.url)
             case.validate_response(response, checks=[not_a_server_error])

@@ -32,7 +32,8 @@ def test_racing_votes_and_claims_give_one_outcome_and_one_claim(gate):
         gate.press(card, SECOND_APPROVER)  # so that any one approval is the last, and races the rejection
     processes = multiprocessing.get_context("forkserver")
     processes.set_forkserver_preload(["pytest", "tests.support.gate"])
-    together, won = processes.Barrier(len(RACERS)), processes.SimpleQueue()
+    together = processes.Barrier(len(RACERS))
+    won = processes.SimpleQueue()
     shared = gate.settings.home, gate.settings.gate_database, [card.proposal.id for card in cards]
     racers = [processes.Process(target=race, args=(*shared, n, together, won)) for n in range(len(RACERS))]
     for racer in racers:
@@ -44,7 +45,8 @@ def test_racing_votes_and_claims_give_one_outcome_and_one_claim(gate):
     claims = Counter(iter(lambda: None if won.empty() else won.get(), None))
     entries = Counter((entry["proposal"], entry["kind"]) for entry in gate.ledger())
     for card in map(gate.card, cards):
-        id_, signed = card.proposal.id, int(card.state == "claimed")
+        id_ = card.proposal.id
+        signed = int(card.state == "claimed")
         assert card.state in ("claimed", "rejected")
         assert (entries[id_, "granted"], entries[id_, "claimed"], claims[id_]) == (signed,) * 3
         assert entries[id_, "rejected"] == 1 - signed

@@ -31,7 +31,9 @@ def test_nothing_stands_until_the_quorum_has_allowed_it(gate):
     gate.press(permission, SECOND_APPROVER)
     card = gate.propose(mandate, subject="b")
     grant = verify_grant(gate.grant(card), gate.store.keys.public_keys(), gate.now)
-    assert (grant.standing, grant.approvers, gate.grant(permission)) == (True, [APPROVER, SECOND_APPROVER], None)
+    assert grant.standing is True
+    assert grant.approvers == [APPROVER, SECOND_APPROVER]
+    assert gate.grant(permission) is None
     assert gate.claim(card)
 
 

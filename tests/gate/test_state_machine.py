@@ -41,7 +41,11 @@ class GateStateMachine(RuleBasedStateMachine):
         super().__init__()
         self.folder = tempfile.TemporaryDirectory()
         self.gate = GateHarness(Path(self.folder.name))
-        self.cards, self.votes, self.grants, self.claims, self.frozen = [], defaultdict(set), {}, {}, False
+        self.cards = []
+        self.votes = defaultdict(set)
+        self.grants = {}
+        self.claims = {}
+        self.frozen = False
 
     @initialize(quorum=st.sampled_from([1, 2]))
     def begin(self, quorum):
@@ -141,7 +145,8 @@ class GateStateMachine(RuleBasedStateMachine):
         eligible = {OWNER, APPROVER, SECOND_APPROVER} - (
             set() if self.policy["self_approve"] else {OWNER, proposal.author}
         )
-        assert (grant.digest, grant.action) == (proposal.digest, proposal.action)
+        assert grant.digest == proposal.digest
+        assert grant.action == proposal.action
         assert len(self.votes[proposal.id, grant.digest] & eligible) >= self.policy["quorum"]
         assert grant.effect == self.policy["effect"] == "payment"
 

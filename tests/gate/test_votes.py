@@ -12,19 +12,20 @@ def test_the_last_needed_vote_signs_the_whole_action(gate):
     gate.configure(quorum=2)
     card = gate.propose()
     half = gate.press(card, APPROVER)
-    assert (half.state, half.needed, half.may_approve, gate.grant(card)) == (
-        "pending",
-        1,
-        [OWNER, SECOND_APPROVER],
-        None,
-    )
+    assert half.state == "pending"
+    assert half.needed == 1
+    assert half.may_approve == [OWNER, SECOND_APPROVER]
+    assert gate.grant(card) is None
 
     assert gate.press(card, SECOND_APPROVER).state == "granted"
     grant = verify_grant(gate.grant(card), gate.store.keys.public_keys(), gate.now)
     assert grant.action == card.proposal.action
-    assert (grant.destination, grant.effect) == ("POST https://shop.example/orders", "payment")
-    assert (grant.approvers, grant.digest) == ([APPROVER, SECOND_APPROVER], card.proposal.digest)
-    assert (grant.policy, grant.epoch) == (gate.config.version, 1)
+    assert grant.destination == "POST https://shop.example/orders"
+    assert grant.effect == "payment"
+    assert grant.approvers == [APPROVER, SECOND_APPROVER]
+    assert grant.digest == card.proposal.digest
+    assert grant.policy == gate.config.version
+    assert grant.epoch == 1
 
 
 def test_one_person_does_not_make_a_quorum_of_two(gate):
@@ -107,7 +108,8 @@ def test_a_card_whose_destination_was_changed_is_withdrawn_not_signed(sqlite_gat
     card = sqlite_gate.propose()
     sqlite_gate.configure(url="https://elsewhere.example/orders")
     after = sqlite_gate.press(card)
-    assert (after.state, sqlite_gate.grant(card)) == ("withdrawn", None)
+    assert after.state == "withdrawn"
+    assert sqlite_gate.grant(card) is None
     assert "was changed" in after.cause
 
 
@@ -118,7 +120,9 @@ def test_an_edit_is_a_new_proposal_with_no_votes(gate):
     edited = gate.press(card, OWNER, "edit", "{“new”: “95”, “quantity”: 2}")
 
     assert edited.proposal.action.payload == {"new": "95", "quantity": 2}
-    assert (edited.state, edited.approved_by, edited.proposal.author) == ("pending", [], OWNER)
+    assert edited.state == "pending"
+    assert edited.approved_by == []
+    assert edited.proposal.author == OWNER
     with pytest.raises(UserError, match="already replaced"):
         gate.press(card, SECOND_APPROVER)
 
@@ -156,7 +160,8 @@ def test_what_was_rejected_is_not_proposed_again_and_people_are_told(gate):
 
     assert gate.submit_draft(mandate, new="95", old="110").outcome == "remembered"
     [notice] = gate.notices("remembered")
-    assert (notice.people, notice.cause) == ([APPROVER], "We have enough")
+    assert notice.people == [APPROVER]
+    assert notice.cause == "We have enough"
     assert gate.submit_draft(mandate, new="80").outcome == "proposed"
 
 

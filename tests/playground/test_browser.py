@@ -22,7 +22,8 @@ HOSTILE = "<img src=x onerror=alert(1)> <!channel> *bold* <javascript:alert(1)|h
 def page():
     """Fails the test on a script error, or on anything that the content security policy had to stop."""
     with chromium() as browser:
-        page, faults = browser.new_page(), []
+        page = browser.new_page()
+        faults = []
         page.on("pageerror", lambda error: faults.append(str(error)))
         page.on("console", lambda entry: "Content Security Policy" in entry.text and faults.append(entry.text))
         yield page
@@ -45,7 +46,9 @@ def reprice_and_check(page, price, watch):
 
 
 def test_a_newcomer_gets_from_the_first_example_to_one_order(page, tmp_path):
-    up, log, cards = PlaygroundProcess(tmp_path), page.get_by_role("log"), page.locator("[data-event=watchgate_card]")
+    up = PlaygroundProcess(tmp_path)
+    log = page.get_by_role("log")
+    cards = page.locator("[data-event=watchgate_card]")
     with up.running() as address:
         page.goto(address)
         page.get_by_role("button", name="Order when the price falls").click()
@@ -164,7 +167,8 @@ def app():
 
 def test_block_kit_is_drawn_and_answers_as_in_slack(page, app, tmp_path):
     with standalone_playground(tmp_path, f"http://127.0.0.1:{app.server_port}") as (chat, wiring):
-        slack, log = WebClient(wiring.bot_token, wiring.api_url), page.get_by_role("log")
+        slack = WebClient(wiring.bot_token, wiring.api_url)
+        log = page.get_by_role("log")
         parent = slack.chat_postMessage(channel="C_PURCHASING", text="all", blocks=BLOCKS)["ts"]
         slack.chat_postMessage(channel="C_PURCHASING", text="later")
         slack.chat_postMessage(channel="C_PURCHASING", text="in the thread", thread_ts=parent)
@@ -184,7 +188,8 @@ def test_block_kit_is_drawn_and_answers_as_in_slack(page, app, tmp_path):
         log.get_by_label("Snooze").select_option("Day")
         eventually(lambda: app.got[1:])
         pressed, chosen = (payload["actions"][0] for payload in app.got)
-        assert (pressed["value"], chosen["selected_option"]) == ("7", OPTIONS[1])
+        assert pressed["value"] == "7"
+        assert chosen["selected_option"] == OPTIONS[1]
 
         slack.views_open(trigger_id=app.got[-1]["trigger_id"], view=FORM)
         form = page.get_by_role("dialog")
@@ -210,7 +215,8 @@ def test_block_kit_is_drawn_and_answers_as_in_slack(page, app, tmp_path):
 
 
 def test_the_readmes_order_is_stopped_when_the_price_moves_before_the_press_and_placed_when_it_stands(page, tmp_path):
-    up, cards = PlaygroundProcess(tmp_path), page.locator("[data-event=watchgate_card]")
+    up = PlaygroundProcess(tmp_path)
+    cards = page.locator("[data-event=watchgate_card]")
     [sentence] = re.findall(
         r"(?m)^/watch https://shop\.example/.*", (Path(__file__).parents[2] / "README.md").read_text()
     )

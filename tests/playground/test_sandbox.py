@@ -81,7 +81,8 @@ def prepared(home, connections):
 
 def test_nothing_real_is_loaded_unless_asked_for(tmp_path):
     config, given = prepared(tmp_path, connections=False)
-    assert (list(config.connections), given) == (["shop", "slack"], set())
+    assert list(config.connections) == ["shop", "slack"]
+    assert given == set()
 
 
 def test_a_real_connection_writes_only_where_it_names_the_playgrounds_people(tmp_path):
@@ -114,7 +115,8 @@ def test_a_taken_port_gives_way_to_one_that_is_then_remembered(tmp_path):
     with socket.create_server(("127.0.0.1", ports["page_port"])):
         moved = allocate_endpoints(tmp_path, reserved={ports["page_port"] + 3})
     assert moved.page_port not in {*ports.values(), ports["page_port"] + 3}
-    assert (moved.shop_port, moved.slack_port) == (ports["shop_port"], ports["slack_port"])
+    assert moved.shop_port == ports["shop_port"]
+    assert moved.slack_port == ports["slack_port"]
     assert allocate_endpoints(tmp_path, reserved=set()) == moved
 
 

@@ -36,7 +36,8 @@ def order(wiring, key, token=None):
 
 @pytest.mark.parametrize("server", ["page", "shop"])
 def test_only_this_machines_own_names_are_answered(wiring, server):
-    url, port = getattr(wiring, f"{server}_url"), getattr(wiring, f"{server}_port")
+    url = getattr(wiring, f"{server}_url")
+    port = getattr(wiring, f"{server}_port")
     hosts = {"127.0.0.1": 200, "LOCALHOST": 200, "rebound.example": 403, "localhost.rebound.example": 403}
     assert {host: http.get(url, headers={"Host": f"{host}:{port}"}).status_code for host in hosts} == hosts
     assert "default-src 'none'" in http.get(url).headers["content-security-policy"]
@@ -74,8 +75,10 @@ def test_an_impossible_price_is_refused(wiring, price):
 
 
 def test_an_order_needs_the_token_and_counts_once(wiring):
-    assert (order(wiring, "a", "wrong"), order(wiring, None)) == (401, 400)
-    assert (order(wiring, "a"), order(wiring, "a")) == (201, 200)
+    assert order(wiring, "a", "wrong") == 401
+    assert order(wiring, None) == 400
+    assert order(wiring, "a") == 201
+    assert order(wiring, "a") == 200
     assert [json.loads(one["payload"]) for one in state(wiring)["shop"]["orders"]] == [{"new": "<b>95"}]
     assert "&lt;b&gt;95" in http.get(wiring.shop_url).text
 
@@ -92,7 +95,8 @@ def test_an_order_needs_the_token_and_counts_once(wiring):
 def test_slackbot_tells_only_the_sender_what_went_wrong(wiring, path, fields, cause):
     http.post(f"{wiring.page_url}/{path}", json=SEAT | fields)
     last = state(wiring)["messages"][-1]
-    assert (last["user"], cause in last["plain"]) == ("USLACKBOT", True)
+    assert last["user"] == "USLACKBOT"
+    assert cause in last["plain"]
     assert state(wiring, user=TEAMMATE)["messages"] == []
 
 
@@ -114,7 +118,8 @@ def test_messages_price_and_orders_outlast_a_restart(tmp_path):
         slack.chat_update(channel="C_GENERAL", ts=ts, text="done")
         assert [one["text"] for one in state(wiring)["messages"]] == ["done"]
         assert [one["text"] for one in state(wiring, channel="D_APPROVER")["messages"]] == ["direct"]
-        assert (state(wiring)["shop"]["price"], order(wiring, "a")) == ("95", 200)
+        assert state(wiring)["shop"]["price"] == "95"
+        assert order(wiring, "a") == 200
 
 
 @pytest.mark.parametrize("name", ["playground.json", "messages.json", "shop.json"])

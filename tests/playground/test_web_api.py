@@ -135,7 +135,8 @@ def test_tokens_scopes_and_channels_are_checked(slack, client):
     assert error_of(client.pins_list, channel="C01") == "unknown_method"
     slack.channels["C01"].archived = True
     assert error_of(post, channel="C01", text="x") == "is_archived"
-    assert (len(slack.refusals), slack.messages()) == (9, [])
+    assert len(slack.refusals) == 9
+    assert slack.messages() == []
 
 
 def test_a_users_id_means_their_direct_messages(slack, client):
@@ -177,17 +178,20 @@ def test_private_channels_without_the_bot_are_not_listed(client):
 
 
 def test_a_burst_of_five_then_one_a_second(slack, client):
-    slack.rate_limit, slack.clock = True, lambda: 0
+    slack.rate_limit = True
+    slack.clock = lambda: 0
     assert [error_of(client.chat_postMessage, channel="C01", text="x") for _ in range(5)] == [None] * 5
     with pytest.raises(SlackApiError) as refused:
         client.chat_postMessage(channel="C01", text="x")
-    assert (refused.value.response.status_code, refused.value.response.headers["retry-after"]) == (429, "1")
+    assert refused.value.response.status_code == 429
+    assert refused.value.response.headers["retry-after"] == "1"
     slack.clock = lambda: 1
     assert [error_of(client.chat_postMessage, channel="C01", text="x") for _ in range(2)] == [None, "ratelimited"]
 
 
 def test_a_method_of_tier_3_takes_50_calls_a_minute(slack, client):
-    slack.rate_limit, slack.clock = True, lambda: 0
+    slack.rate_limit = True
+    slack.clock = lambda: 0
     assert [error_of(client.users_conversations, user="U01") for _ in range(50)] == [None] * 50
     slack.clock = lambda: 20
     with pytest.raises(SlackApiError) as refused:
@@ -235,5 +239,6 @@ def test_faults_on_demand(slack, client, error, after_effect):
     slack.fail("chat.postMessage", error, after_effect=after_effect)
     with pytest.raises((RemoteDisconnected, ConnectionResetError) if error == "drop" else SlackApiError):
         client.chat_postMessage(channel="C01", text="x")
-    assert (len(slack.messages()), slack.refusals) == (after_effect, [])
+    assert len(slack.messages()) == after_effect
+    assert slack.refusals == []
     assert client.chat_postMessage(channel="C01", text="x")["ok"]

@@ -83,7 +83,9 @@ def table(text):
 )
 def test_every_common_way_of_writing_an_amount(written, number, currency):
     amount = parse_amount(written)
-    assert (amount.number, amount.currency, amount.per) == (Decimal(number), currency, None)
+    assert amount.number == Decimal(number)
+    assert amount.currency == currency
+    assert amount.per is None
 
 
 @pytest.mark.parametrize(
@@ -155,7 +157,8 @@ def test_percentages_dates_and_names_are_no_amounts(text):
 )
 def test_the_amount_that_a_text_is_about(text, written, per):
     amount = main_amount(text)
-    assert (amount.written, amount.per) == (written, per)
+    assert amount.written == written
+    assert amount.per == per
 
 
 @pytest.mark.parametrize(
@@ -216,7 +219,8 @@ def test_an_amount_is_read_back_however_it_was_written(cents, marks, grouped, fo
     number = Decimal(cents).scaleb(-2)
     local = str.maketrans(",.0123456789", marks + "".join(chr(ord(zero) + digit) for digit in range(10)))
     amount = main_amount(around.format(form.format(format(number, ",f" if grouped else "f").translate(local))))
-    assert (amount.number, amount.currency) == (number, "EUR")
+    assert amount.number == number
+    assert amount.currency == "EUR"
 
 
 @given(st.text("0123456789.,'-–€$% kMx/\n²٣", max_size=40) | st.text(max_size=40))

@@ -67,8 +67,6 @@ def test_variables_are_read_as_they_are_pasted(monkeypatch):
     monkeypatch.setenv("SLACK_API_URL", " http://127.0.0.1:1/api")
     monkeypatch.setenv("WATCHGATE_ALLOW_NETWORKS", "'10.0.0.5/8, 127.0.0.1'")
     settings = load_settings()
-    assert (settings.slack_bot_token.get_secret_value(), settings.slack_api_url) == (
-        "xoxb-1",
-        "http://127.0.0.1:1/api/",
-    )
+    assert settings.slack_bot_token.get_secret_value() == "xoxb-1"
+    assert settings.slack_api_url == "http://127.0.0.1:1/api/"
     assert list(map(str, settings.allow_networks)) == ["10.0.0.0/8", "127.0.0.1/32"]

@@ -77,7 +77,8 @@ for _ in range(50):
 
 
 def test_a_queue_keeps_each_lane_in_order_and_fences_an_old_lease(url):
-    db, now = open_main_database(url), utcnow()
+    db = open_main_database(url)
+    now = utcnow()
     rows = [
         GateRequestRow(mandate=1, key=key, lane=key[0], created_at=now, due_at=now, request="")
         for key in ("a1", "a2", "b1", "a1")
@@ -86,12 +87,15 @@ def test_a_queue_keeps_each_lane_in_order_and_fences_an_old_lease(url):
         assert insert_new(session, *rows) == 3
 
     first = {row.key: row for row in queue.lease_due_rows(db, GateRequestRow, now, 10)}
-    assert (set(first), queue.lease_due_rows(db, GateRequestRow, now, 10)) == ({"a1", "b1"}, [])
+    assert set(first) == {"a1", "b1"}
+    assert queue.lease_due_rows(db, GateRequestRow, now, 10) == []
     with db.write() as session:
         assert queue.postpone_row(session, first["b1"], now + timedelta(hours=1), "busy")
 
     [again] = queue.lease_due_rows(db, GateRequestRow, now + queue.LEASE_DURATION, 10)
-    assert (again.key, again.unsure) == ("a1", True)
+    assert again.key == "a1"
+    assert again.unsure is True
     with db.write() as session:
-        assert (queue.finish_row(session, first["a1"]), queue.finish_row(session, again)) == (False, True)
+        assert queue.finish_row(session, first["a1"]) is False
+        assert queue.finish_row(session, again) is True
     assert [row.key for row in queue.lease_due_rows(db, GateRequestRow, now + queue.LEASE_DURATION, 10)] == ["a2"]

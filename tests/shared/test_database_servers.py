@@ -44,7 +44,8 @@ def test_the_parameters_in_a_postgresql_url_are_kept(postgres):
 
 
 def test_sqlite_runs_a_checkpoint_only_while_nobody_can_commit(tmp_path):
-    file, refusals = tmp_path / "main.db", []
+    file = tmp_path / "main.db"
+    refusals = []
 
     def try_to_write(_connection, _cursor, statement, *_):
         if "wal_checkpoint" in statement:

@@ -64,11 +64,14 @@ def test_an_unusable_date_header_is_ignored(site, date):
 
 
 def test_retry_after_gives_the_same_wait_as_seconds_and_in_every_date_format(monkeypatch):
-    now, rng = datetime(2027, 3, 22, 9, tzinfo=UTC), random.Random(1)
+    now = datetime(2027, 3, 22, 9, tzinfo=UTC)
+    rng = random.Random(1)
     monkeypatch.setattr(http, "utcnow", lambda: now)
     for _ in range(500):
-        seconds, limit = rng.randint(-10_000, 200_000), rng.choice([3600, 86_400])
-        moment, zone = now + timedelta(seconds=seconds), timezone(timedelta(hours=rng.randint(-12, 12)))
+        seconds = rng.randint(-10_000, 200_000)
+        limit = rng.choice([3600, 86_400])
+        moment = now + timedelta(seconds=seconds)
+        zone = timezone(timedelta(hours=rng.randint(-12, 12)))
         values = [
             f" {max(seconds, 0)} ",
             format_datetime(moment, usegmt=True),

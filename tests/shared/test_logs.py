@@ -27,12 +27,14 @@ def test_secrets_and_all_but_the_host_of_a_url_are_left_out(text, left):
 def test_what_an_error_repeats_of_its_input_is_left_out():
     with pytest.raises(ValidationError) as raised:
         Evidence(link="key=abc123")
-    assert ("abc123" in str(raised.value), "abc123" in scrub_log_value(str(raised.value), [])) == (True, False)
+    assert "abc123" in str(raised.value)
+    assert "abc123" not in scrub_log_value(str(raised.value), [])
 
 
 def test_a_running_watchgate_logs_each_step_without_a_secret_and_serves_its_operator(tmp_path):
     with running_system(tmp_path) as system:
-        slack_channel, path = system.new_channel(), "/path-secret?key=query-secret"
+        slack_channel = system.new_channel()
+        path = "/path-secret?key=query-secret"
 
         def price(number):
             headers = {"Content-Type": "text/html", "ETag": f'"etag-secret-{number}"'}
@@ -51,12 +53,17 @@ def test_a_running_watchgate_logs_each_step_without_a_secret_and_serves_its_oper
             return [line for line in map(json.loads, system.log().splitlines()) if line["event"] == event]
 
         first, changed, failed = eventually(lambda: len(lines := logged("checked")) == 3 and lines)
-        [unchanged], [relayed] = logged("unchanged"), logged("relayed")
-        assert (first["cursor_before"], unchanged["checks"]) == (None, {str(id_): 2})
+        [unchanged] = logged("unchanged")
+        [relayed] = logged("relayed")
+        assert first["cursor_before"] is None
+        assert unchanged["checks"] == {str(id_): 2}
         assert changed["cursor_before"] != changed["cursor_after"]
         assert failed["cursor_before"] == failed["cursor_after"] is not None
-        assert (changed["watch"], changed["check"], changed["decision"]) == (id_, 3, {"proposed": 1})
-        assert (changed["keys"], len(changed["items"])) == ([relayed["key"]], 1)
+        assert changed["watch"] == id_
+        assert changed["check"] == 3
+        assert changed["decision"] == {"proposed": 1}
+        assert changed["keys"] == [relayed["key"]]
+        assert len(changed["items"]) == 1
         assert all((changed["lease"], relayed["proposal"], failed["error"]))
         assert "-secret" not in system.log()
 
@@ -64,8 +71,10 @@ def test_a_running_watchgate_logs_each_step_without_a_secret_and_serves_its_oper
         assert all(line in metrics for line in ("polls_failed_total 1.0", 'by="slack"} 1.0', 'state="pending"} 1.0'))
         assert system.http("/admin").status_code == 401
         assert len((tmp_path / "admin.token").read_text()) > 40
-        doctor, retry = system.cli("doctor"), system.cli("retry")
-        assert (doctor.returncode, doctor.stdout.splitlines()[-1], doctor.stderr) == (0, "All is well.", ""), (
-            doctor.stdout
-        )
-        assert (retry.returncode, retry.stdout) == (0, "There are no dead letters.\n")
+        doctor = system.cli("doctor")
+        retry = system.cli("retry")
+        assert doctor.returncode == 0, doctor.stdout
+        assert doctor.stdout.splitlines()[-1] == "All is well.", doctor.stdout
+        assert doctor.stderr == "", doctor.stdout
+        assert retry.returncode == 0
+        assert retry.stdout == "There are no dead letters.\n"

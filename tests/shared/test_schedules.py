@@ -65,7 +65,8 @@ def test_what_runs_in_every_hour_has_no_gap_when_the_clocks_change(zone, change)
 @given(st.sampled_from(CHANGES), st.sampled_from([0, 1, 2, 3, 9, 23]), st.integers(0, 59), st.integers(0, 4 * 86_400))
 def test_a_daily_time_runs_once_a_day_whenever_it_is_asked(change, hour, minute, offset):
     zone, day = change
-    schedule, start = CalendarSchedule.at([(hour, minute)]), (day - timedelta(days=2, seconds=1)).astimezone(UTC)
+    schedule = CalendarSchedule.at([(hour, minute)])
+    start = (day - timedelta(days=2, seconds=1)).astimezone(UTC)
     found = runs(schedule, zone, start, 6)
     for index, at in enumerate(found):
         wanted = (day + timedelta(days=index - 2)).replace(hour=hour, minute=minute, tzinfo=None)
@@ -97,7 +98,8 @@ def test_jitter_spreads_an_interval_in_elapsed_time():
 
 
 def test_an_adaptive_watch_slows_when_quiet_and_hurries_after_a_change():
-    schedule, pace = AdaptiveSchedule(fastest=60, slowest=300), None
+    schedule = AdaptiveSchedule(fastest=60, slowest=300)
+    pace = None
     assert [pace := adapt_interval(schedule, pace, changed=False) for _ in range(5)] == [90, 135, 203, 300, 300]
     assert adapt_interval(schedule, pace, changed=True) == 60
     waits = [next_check_time(schedule, "UTC", NOW, pace, lambda: 0.5) - NOW for pace in (None, 135, 9_999)]
@@ -127,7 +129,8 @@ def test_other_schedules_never_adapt(schedule, wait):
     ],
 )
 def test_a_schedule_is_put_in_words_and_stored(schedule, words):
-    assert (str(schedule), TypeAdapter(Schedule).validate_json(schedule.model_dump_json())) == (words, schedule)
+    assert str(schedule) == words
+    assert TypeAdapter(Schedule).validate_json(schedule.model_dump_json()) == schedule
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,9 @@ from tests.support.waiting import eventually
 
 
 def live_a_little(system):
-    done, waiting, judged = system.new_channel(), system.new_channel(), system.new_channel()
+    done = system.new_channel()
+    waiting = system.new_channel()
+    judged = system.new_channel()
     system.slack.press(APPROVER, done.watch_until_proposed(), "approve")
     done.card(saying="Done")
     system.slack.press(APPROVER, waiting.watch_until_proposed("call board"), "approve")

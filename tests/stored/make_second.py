@@ -24,9 +24,16 @@ from tests.support.waiting import eventually
 
 class Maker:
     def __init__(self, world):
-        self.world, self.team, self.slack, self.rooms = world, world.team, world.slack, world.rooms
-        self.processes, self.watches, self.notion_writes = {}, {}, []
-        self.stalling, self.stalled = [], set()  # the model never answers a request with one of these words
+        self.world = world
+        self.team = world.team
+        self.slack = world.slack
+        self.rooms = world.rooms
+        self.processes = {}
+        self.watches = {}
+        self.notion_writes = []
+        # the model never answers a request with one of these words
+        self.stalling = []
+        self.stalled = set()
         world.claude.answer = self.answer
         self.notion_answer, world.notion.answer = world.notion.answer, self.record_notion_write
 

@@ -111,7 +111,8 @@ def test_its_ledger_and_receipt_verify(first_home, tmp_path, watchgate):
 
 def test_a_vote_that_was_cast_then_still_counts(first_home, tmp_path):
     with closing(GateHarness(tmp_path)) as gate:
-        gate.config, gate.now = load_config(gate.settings.config_file), datetime.fromisoformat(first_home["at"])
+        gate.config = load_config(gate.settings.config_file)
+        gate.now = datetime.fromisoformat(first_home["at"])
         gate.restart()
         [*_, waiting] = (entry["proposal"] for entry in gate.ledger() if entry["kind"] == "pending")
         card = gate.press(gate.card(waiting), SECOND_APPROVER)

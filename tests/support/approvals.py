@@ -27,7 +27,10 @@ class ApprovalHarness:
     """`shop` takes payments, `pager` sends messages with a quorum of two, and `log` keeps records."""
 
     def __init__(self, bot):
-        self.bot, self.gate, self.checker, self.site = bot, bot.gate, bot.checker, bot.checker.site
+        self.bot = bot
+        self.gate = bot.gate
+        self.checker = bot.checker
+        self.site = bot.checker.site
         self.site.serve("/orders", "{}")
         bot.slack.add_user(SECOND_APPROVER, "second")
         self.configure()

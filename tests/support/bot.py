@@ -32,10 +32,15 @@ class BotHarness:
     """It starts on Monday 22 March 2027 at 10:00 in Berlin, where the clocks change on Sunday."""
 
     def __init__(self, gate, checker, slack, monkeypatch):
-        self.gate, self.checker, self.slack, self.db = gate, checker, slack, checker.db
-        self.keys, self.seen_ts = itertools.count(), set()
+        self.gate = gate
+        self.checker = checker
+        self.slack = slack
+        self.db = checker.db
+        self.keys = itertools.count()
+        self.seen_ts = set()
         monkeypatch.setattr(router, "utcnow", self.clock)
-        slack.next_ts, slack.rate_limit = lambda: f"{self.now.timestamp():.0f}.{next(self.keys):06}", False
+        slack.next_ts = lambda: f"{self.now.timestamp():.0f}.{next(self.keys):06}"
+        slack.rate_limit = False
         self.workspace = Workspace(slack.bot_token, slack.api_url, lambda: self.now.timestamp())
         self.services = Services(self.db, gate.client("bot"), self.workspace, gate.config)
         self.restart()
@@ -48,7 +53,8 @@ class BotHarness:
         return self.now
 
     def restart(self):
-        identity, gate = self.workspace.identity, self.services.gate
+        identity = self.workspace.identity
+        gate = self.services.gate
         services = self.services
         services.replies = ReplyQueue(self.db, services.secret, self.workspace, self.clock)
         services.audiences = AudienceGuard(self.db, gate, self.workspace, services.config, services.secret, self.clock)

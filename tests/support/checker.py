@@ -41,8 +41,12 @@ class InlineReaders:
 
 class CheckHarness:
     def __init__(self, database, site, claude=None, readers=None, **config):
-        self.db, self.site, self.now = open_main_database(database), site, datetime(2027, 3, 22, 9, tzinfo=UTC)
-        self.url, self.ids, self.rows_seen = site.url("/page"), itertools.count(1), {Outbox: 0, GateRequestRow: 0}
+        self.db = open_main_database(database)
+        self.site = site
+        self.now = datetime(2027, 3, 22, 9, tzinfo=UTC)
+        self.url = site.url("/page")
+        self.ids = itertools.count(1)
+        self.rows_seen = {Outbox: 0, GateRequestRow: 0}
         portal = {"kind": "http", "url": site.url(), "users": "everyone", "read_headers_env": {"Cookie": "PORTAL"}}
         self.config = Config.model_validate({"connections": {"portal": portal}} | config)
         self.requester = specs.SpecContext("U01", self.config, lambda channel: (channel, False))

@@ -7,7 +7,11 @@ from dataclasses import dataclass
 
 from worker.web.client import Document
 
-JSON, HTML, XML, CSV, TEXT = "application/json", "text/html", "application/xml", "text/csv", "text/plain"
+JSON = "application/json"
+HTML = "text/html"
+XML = "application/xml"
+CSV = "text/csv"
+TEXT = "text/plain"
 
 
 @dataclass(frozen=True)
@@ -86,7 +90,8 @@ def pdf(pages):
         text = f"BT /F 12 Tf 50 700 Td {''.join(f'({line}) Tj 0 -20 Td ' for line in page)}ET"
         objects.append(f"<</Type/Page/Parent 2 0 R/Resources{font}/Contents {len(objects) + 2} 0 R>>")
         objects.append(f"<</Length {len(text)}>>\nstream\n{text}\nendstream")
-    file, offsets = "%PDF-1.4\n", []
+    file = "%PDF-1.4\n"
+    offsets = []
     for number, content in enumerate(objects, 1):
         offsets.append(f"{len(file):010} 00000 n \n")
         file += f"{number} 0 obj\n{content}\nendobj\n"

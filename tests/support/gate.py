@@ -23,7 +23,10 @@ from shared.settings import Settings
 from shared.watches import AllowedAction, Spec
 from tests.support.storage import Storage
 
-OWNER, APPROVER, SECOND_APPROVER, BYSTANDER = "U01", "U02", "U03", "U09"
+OWNER = "U01"
+APPROVER = "U02"
+SECOND_APPROVER = "U03"
+BYSTANDER = "U09"
 SHOP = {
     "kind": "http",
     "url": "https://shop.example/orders",

@@ -14,7 +14,9 @@ from shared.tables.spending import ModelCall
 from worker.llm.client import LlmClient
 from worker.llm.types import Payer, Prompt
 
-OPUS, SONNET, HAIKU = "claude-opus-5-5", "claude-sonnet-5-6", "claude-haiku-5-5"
+OPUS = "claude-opus-5-5"
+SONNET = "claude-sonnet-5-6"
+HAIKU = "claude-haiku-5-5"
 START = datetime(2027, 3, 22, 9, tzinfo=UTC)
 PAYER = Payer("U01", 7)
 
@@ -36,7 +38,10 @@ def prompt(*parts, system="Judge the change. " * 200, **more):
 
 class LlmHarness:
     def __init__(self, url, claude):
-        self.url, self.db, self.claude, self.now = url, open_main_database(url), claude, START
+        self.url = url
+        self.db = open_main_database(url)
+        self.claude = claude
+        self.now = START
         claude.clock = lambda: self.now.timestamp()
         self.local_servers = {"local": {"url": f"{claude.url}/v1", "model": "small"}}
         self.configure()

@@ -214,16 +214,28 @@ class ClaudeServer(ThreadingHTTPServer):
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url, self.chat_key = f"http://127.0.0.1:{self.server_port}", None
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.chat_key = None
         self.answer = lambda body: {}  # a string is sent as it is
         self.failure_for = lambda body: None  # as for `fail`, but it comes again for every request of that content
-        self.thinking, self.category, self.geo = THINKING_TOKENS, "cyber", "global"
-        self.chat_server, self.context = "llama.cpp", 128_000  # or "ollama", "vllm" or "openai"; and its tokens
-        self.requests, self.batches = [], []
-        self.seen, self.rejected = [], []  # the path and headers of every request; why any broke the rules
-        self.retry_after, self.clock = 1, time.monotonic
-        self.closing, self._lock = threading.Event(), threading.RLock()
-        self._failures, self._cache, self._ids = [], {}, itertools.count(1)
+        self.thinking = THINKING_TOKENS
+        self.category = "cyber"
+        self.geo = "global"
+        # or "ollama", "vllm" or "openai"; and its tokens
+        self.chat_server = "llama.cpp"
+        self.context = 128_000
+        self.requests = []
+        self.batches = []
+        # the path and headers of every request; why any broke the rules
+        self.seen = []
+        self.rejected = []
+        self.retry_after = 1
+        self.clock = time.monotonic
+        self.closing = threading.Event()
+        self._lock = threading.RLock()
+        self._failures = []
+        self._cache = {}
+        self._ids = itertools.count(1)
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -281,7 +293,8 @@ class ClaudeServer(ThreadingHTTPServer):
         raise ApiError(404, "Not found")
 
     def _text(self, body, limit):
-        answer, stop = self.answer(body), self.next_failure(body, on_the_wire=False) or "end_turn"
+        answer = self.answer(body)
+        stop = self.next_failure(body, on_the_wire=False) or "end_turn"
         text = answer if isinstance(answer, str) else json.dumps(answer)
         if count_tokens(text) + self.thinking > limit:
             return text[: max(0, limit - self.thinking) * 4], "max_tokens"
@@ -321,7 +334,8 @@ class ClaudeServer(ThreadingHTTPServer):
         }
 
     def _completion(self, body):
-        read, limit = count_tokens(body["messages"]), body.get("max_tokens") or body.get("max_completion_tokens")
+        read = count_tokens(body["messages"])
+        limit = body.get("max_tokens") or body.get("max_completion_tokens")
         if self.chat_server == "ollama":
             read = min(read, self.context)
         elif self.chat_server == "vllm":
@@ -381,7 +395,8 @@ class ClaudeServer(ThreadingHTTPServer):
         return {"type": outcome} | ({"error": _error(500, "Internal error")} if outcome == "errored" else {})
 
     def _describe(self, batch):
-        ended, kinds = batch.status == "ended", [result["result"]["type"] for result in batch.results]
+        ended = batch.status == "ended"
+        kinds = [result["result"]["type"] for result in batch.results]
         counts = {kind: kinds.count(kind) for kind in ("succeeded", "errored", "canceled", "expired")}
         return {
             "id": batch.id,
@@ -416,7 +431,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _authenticate(self):
         chat = self.path.endswith(("/chat/completions", "/v1/models"))
-        key, given = self.server.chat_key if chat else self.server.key, self.headers["Authorization"]
+        key = self.server.chat_key if chat else self.server.key
+        given = self.headers["Authorization"]
         if given != (key and f"Bearer {key}") or "x-api-key" in self.headers:
             raise ApiError(401, f"Invalid key: {given}")
         require(chat or self.headers["anthropic-version"] == "2026-10-21", "anthropic-version: header is required")

@@ -31,7 +31,8 @@ from shared.integrations.mail.reader import MailReader
 from shared.watches import Spec
 from tests.support.mail_servers import PASSWORDS, Dovecot, SmtpServer, TokenEndpoint
 
-ADDRESS, CUSTOMER = "support@example.com", "jane@customer.example"
+ADDRESS = "support@example.com"
+CUSTOMER = "jane@customer.example"
 ENVIRONMENT = {
     "MAIL_READ_PASSWORD": PASSWORDS["read"],
     "MAIL_WRITE_PASSWORD": PASSWORDS["write"],
@@ -72,13 +73,12 @@ class MailServers:
             self.ca_file, pem, authority = self.folder / "ca.pem", self.folder / "server.pem", trustme.CA()
             authority.cert_pem.write_to_path(self.ca_file)
             authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
-            self.server_context, self.client_context = (
-                ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER),
-                ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-            )
+            self.server_context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            self.client_context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
             self.server_context.load_cert_chain(pem)
             self.client_context.load_verify_locations(self.ca_file)
-            self.accounts, self._numbers = {}, itertools.count()
+            self.accounts = {}
+            self._numbers = itertools.count()
             self.tokens = stack.enter_context(TokenEndpoint(self.server_context))
             self.dovecot = stack.enter_context(Dovecot(self.folder, self.tokens.url))
             self.smtp = stack.enter_context(SmtpServer(self.server_context, self.accounts, self.tokens))
@@ -96,8 +96,10 @@ class MailServers:
 
 class MailAccount:
     def __init__(self, servers, address, name):
-        self.servers, self.address = servers, address
-        self.user, self.maildir = f"support@{name}", servers.folder / "mail" / name
+        self.servers = servers
+        self.address = address
+        self.user = f"support@{name}"
+        self.maildir = servers.folder / "mail" / name
         self.submitted = []  # what the SMTP server took: each has `mail_from`, `rcpt_tos`, `content` and `mail`
         self.unknown_recipients = set()
         self.data_response = (
@@ -108,7 +110,8 @@ class MailAccount:
 
     def settings(self, oauth=False, starttls=False, **more):
         """A setting that is given as None is left out."""
-        servers, tls = self.servers, "starttls" if starttls else "implicit"
+        servers = self.servers
+        tls = "starttls" if starttls else "implicit"
         table = {"kind": "mail", "address": self.address, "user": self.user, "ca_file": str(servers.ca_file)}
         table |= {"imap": f"127.0.0.1:{servers.dovecot.ports[tls]}", "smtp": f"127.0.0.1:{servers.smtp.ports[tls]}"}
         table |= {"imap_tls": tls, "smtp_tls": tls, "users": "everyone", "approvers": "owner"}
@@ -142,7 +145,8 @@ class MailAccount:
         self.unread_count()
         for index in range(number):
             at = int(since.timestamp()) + index
-            date, path = format_datetime(datetime.fromtimestamp(at, UTC)), self.maildir / "cur" / f"{at}.{subject}:2,"
+            date = format_datetime(datetime.fromtimestamp(at, UTC))
+            path = self.maildir / "cur" / f"{at}.{subject}:2,"
             head = f"From: {CUSTOMER}\nSubject: {subject} {index}\nDate: {date}\nMessage-ID: <{at}.{subject}@x>"
             path.write_text(f"{head}\n\nText {index}\n")
             os.utime(path, (at, at))
@@ -188,7 +192,9 @@ class MailWatcher:
     def __init__(self, settings, source="mail:support", **spec):
         self.reader = MailReader(MailConnection(**settings), lambda: None)
         self.spec = Spec(source=source, using="support", **spec)
-        self.position, self.items, self.now = None, [], datetime.now(UTC)
+        self.position = None
+        self.items = []
+        self.now = datetime.now(UTC)
 
     def poll(self):
         poll = self.reader.poll(self.spec, self.position, lambda: self.items[::-1], self.now)

@@ -98,11 +98,13 @@ service imap-login {{
 
 class Dovecot:
     def __init__(self, folder, token_url):
-        self.folder, self.token_url = folder, token_url
+        self.folder = folder
+        self.token_url = token_url
         self.ports = {"implicit": free_port(), "starttls": free_port()}
 
     def __enter__(self):
-        dovecot, folder = require_program("dovecot", *Path("/usr/sbin").glob("dovecot")), self.folder
+        dovecot = require_program("dovecot", *Path("/usr/sbin").glob("dovecot"))
+        folder = self.folder
         user = pwd.getpwnam("nobody") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())  # it keeps no mail as root
         names = {"user": user.pw_name, "group": grp.getgrgid(user.pw_gid).gr_name}
         (folder / "dovecot.conf").write_text(
@@ -187,7 +189,9 @@ class SmtpServer:
     """With STARTTLS it offers LOGIN and not PLAIN, as Microsoft's does. Only the password for writing is taken."""
 
     def __init__(self, context, accounts, tokens):
-        self.context, self.accounts, self.tokens = context, accounts, tokens
+        self.context = context
+        self.accounts = accounts
+        self.tokens = tokens
         self.ports = {"implicit": free_port(), "starttls": free_port()}
 
     def __enter__(self):
@@ -277,15 +281,18 @@ def netease_script(sock):
     signed_in = named = False
     for line in sock.makefile("rb"):
         tag, command = line.split()[:2]
-        untagged, status = b"", b"OK completed"
+        untagged = b""
+        status = b"OK completed"
         if command == b"CAPABILITY":
             untagged = b"* CAPABILITY IMAP4rev1 XLIST SPECIAL-USE ID LITERAL+\r\n"
         elif command == b"LOGIN":
             signed_in = True
         elif command == b"ID":
-            untagged, named = b'* ID ("name" "Coremail Imap" "vendor" "Mailtech")\r\n', signed_in
+            untagged = b'* ID ("name" "Coremail Imap" "vendor" "Mailtech")\r\n'
+            named = signed_in
         elif command == b"EXAMINE" and named:
-            untagged, status = b"* 0 EXISTS\r\n* OK [UIDVALIDITY 1] UIDs valid\r\n", b"OK [READ-ONLY] completed"
+            untagged = b"* 0 EXISTS\r\n* OK [UIDVALIDITY 1] UIDs valid\r\n"
+            status = b"OK [READ-ONLY] completed"
         elif command == b"EXAMINE":
             status = b"NO EXAMINE Unsafe Login. Please contact kefu@188.com for help"
         sock.sendall(b"%b%b %b\r\n" % (untagged, tag, status))

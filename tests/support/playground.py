@@ -36,7 +36,8 @@ def standalone_playground(home, app_url=None):
 
 class PlaygroundProcess:
     def __init__(self, home, **variables):
-        self.home, self.ports = home, write_free_ports(home / "playground")
+        self.home = home
+        self.ports = write_free_ports(home / "playground")
         own = {"WATCHGATE_HOME": home, "WATCHGATE_PORT": free_port(), "WATCHGATE_GATE_PORT": free_port()}
         self.env = clean_environment() | {name: str(value) for name, value in (own | variables).items()}
 

@@ -23,7 +23,8 @@ def store(db, *rows):
 
 
 def watch(id_, at, source="https://shop.example/item", name=None, **values):
-    spec, times = Spec(source=source, name=name), dict.fromkeys(("created_at", "interest_at", "next_check_at"), at)
+    spec = Spec(source=source, name=name)
+    times = dict.fromkeys(("created_at", "interest_at", "next_check_at"), at)
     usual = {"version": 1, "spec": spec, "owner": "U01", "channel": "C01", "host": rate_limit_key(spec), "due_at": None}
     return Watch(id=id_, **usual | times | values)
 

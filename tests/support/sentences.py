@@ -6,7 +6,9 @@ from bot.grammar.parser import parse_sentence
 from playground.slack.markup import escape_command
 from playground.slack.workspace import Channel, Workspace
 
-NOW, ZONE = datetime(2027, 1, 18, 9, 10, tzinfo=UTC), "Europe/Berlin"  # a Monday, 10:10 there
+# a Monday, 10:10 there
+NOW = datetime(2027, 1, 18, 9, 10, tzinfo=UTC)
+ZONE = "Europe/Berlin"
 
 WORKSPACE = Workspace()
 WORKSPACE.users = {"U01": {"id": "U01", "name": "ada"}, "U02": {"id": "U02", "name": "someone"}}

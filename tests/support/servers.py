@@ -106,7 +106,8 @@ class Postgres:
 @contextmanager
 def pgbouncer(postgres):
     """Yields a function that turns a database's URL into its pooled one. All clients share a single session."""
-    executable, port = require_program("pgbouncer", *Path("/usr/sbin").glob("pgbouncer")), free_port()
+    executable = require_program("pgbouncer", *Path("/usr/sbin").glob("pgbouncer"))
+    port = free_port()
     with tempfile.TemporaryDirectory() as name:
         (folder := Path(name)).chmod(0o755)
         (folder / "pgbouncer.ini").write_text(
@@ -128,7 +129,8 @@ class Redis:
         self.options = options
 
     def __enter__(self):
-        self.port, self.numbers = free_port(), itertools.count()
+        self.port = free_port()
+        self.numbers = itertools.count()
         self.start()
         return self
 

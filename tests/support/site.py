@@ -25,7 +25,9 @@ class Site(ThreadingHTTPServer):
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.routes, self.requests, self.closing = {}, [], threading.Event()
+        self.routes = {}
+        self.requests = []
+        self.closing = threading.Event()
         self.serve("/orders", "{}")
 
     def __enter__(self):

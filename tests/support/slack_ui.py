@@ -27,7 +27,8 @@ PUBLIC_GITHUB_SPEC = {"source": "github:acme/app", "using": "anonymous"}
 
 class SlackUiHarness:
     def __init__(self, bot):
-        self.bot, self.slack = bot, bot.slack
+        self.bot = bot
+        self.slack = bot.slack
         self.inbox = inbox.CommandInbox(
             bot.db, bot.services.secret, bot.workspace, partial(dispatch_command, bot.services)
         )

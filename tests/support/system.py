@@ -93,8 +93,13 @@ def clean_environment():
 
 class System:
     def __init__(self, home, slack, site, storage, socket_mode, program):
-        self.home, self.slack, self.site, self.program = home, slack, site, program
-        self.numbers, self.process, self.port = itertools.count(100), None, free_port()
+        self.home = home
+        self.slack = slack
+        self.site = site
+        self.program = program
+        self.numbers = itertools.count(100)
+        self.process = None
+        self.port = free_port()
         for id_, name in zip(EVERYONE, ("owner", "approver", "second", "bystander"), strict=True):
             slack.add_user(id_, name, tz="Europe/Berlin")
         slack.rate_limit = False
@@ -189,7 +194,10 @@ class SlackChannel:
     """One channel, and a page on the site that belongs to it."""
 
     def __init__(self, system, id_):
-        self.system, self.slack, self.id, self.path = system, system.slack, id_, f"/{id_}"
+        self.system = system
+        self.slack = system.slack
+        self.id = id_
+        self.path = f"/{id_}"
         self.url = system.site.url(self.path)
 
     def price(self, price):
@@ -288,4 +296,6 @@ def notion_system(home):
             file.write("\n".join(["", "[connections.notion]", *settings, ""]))
         system.start()
         yield system, notion, claude
-        assert ("Traceback" in system.log(), claude.rejected, system.slack.refusals) == (False, [], [])
+        assert "Traceback" not in system.log()
+        assert claude.rejected == []
+        assert system.slack.refusals == []

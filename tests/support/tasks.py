@@ -67,8 +67,13 @@ def buttons(message):
 
 class TaskHarness:
     def __init__(self, gate, slack, llm):
-        self.gate, self.slack, self.llm, self.claude, self.db = gate, slack, llm, llm.claude, llm.db
-        self.keys, self.background_jobs = itertools.count(), []
+        self.gate = gate
+        self.slack = slack
+        self.llm = llm
+        self.claude = llm.claude
+        self.db = llm.db
+        self.keys = itertools.count()
+        self.background_jobs = []
         self.workspace = Workspace(slack.bot_token, slack.api_url, itertools.count(step=5).__next__)
         self.services = Services(self.db, gate.client("bot"), self.workspace, gate.config, self, "secret")
         self.inbox = CommandInbox(self.db, "secret", self.workspace, partial(dispatch_command, self.services))
@@ -76,7 +81,8 @@ class TaskHarness:
         self.sender = RoutingSender(services.db, services.gate, services.workspace, services.audiences, services.secret)
         self.sender._rate_limiter = RateLimiter(itertools.count().__next__)  # a second passes whenever it looks
         self.deliverer = OutboxDeliverer(self.db, self.services.gate, self.sender, lambda: utcnow() + self.clock_offset)
-        self.pool, self.clock_offset = ThreadPoolExecutor(2), utcnow().resolution
+        self.pool = ThreadPoolExecutor(2)
+        self.clock_offset = utcnow().resolution
         self.announce_model("claude")
 
     def submit(self, *work):
@@ -134,7 +140,8 @@ class TaskHarness:
 
     def simulate_step(self, state_="executing", news=None, run=0, row=None, **status):
         """What a step of the worker leaves behind."""
-        now, which = utcnow(), select(Task).where(Task.mandate == self.mandate.id, Task.run == run)
+        now = utcnow()
+        which = select(Task).where(Task.mandate == self.mandate.id, Task.run == run)
         with self.db.write() as session:
             new = Task(mandate=self.mandate.id, run=run, owner=OWNER, created_at=now, changed_at=now, due_at=None)
             task = session.exec(which).first() or new
@@ -174,11 +181,13 @@ def task_harness(folder, storage):
         LlmHarness(storage.main_database(folder), claude) as llm,
         closing(GateHarness(folder, storage.gate_database(folder))) as gate,
     ):
-        gate.config, gate.now = Config.model_validate({"connections": CONNECTIONS}), utcnow()
+        gate.config = Config.model_validate({"connections": CONNECTIONS})
+        gate.now = utcnow()
         gate.restart()
         with gate.serving():
             task_ui = TaskHarness(gate, slack, llm)
             bolt = create_bolt_app(task_ui.services, task_ui.inbox, slack.signing_secret)
             with serve_in_thread(create_web_app(bolt, task_ui.db, None, None), sock):
                 yield task_ui
-    assert ([one for one in slack.refusals if "invalid" in one[1] or "long" in one[1]], claude.rejected) == ([], [])
+    assert [one for one in slack.refusals if "invalid" in one[1] or "long" in one[1]] == []
+    assert claude.rejected == []

@@ -50,7 +50,10 @@ class WebhookHarness:
     """The bot's routes on a real database, with a clock that the test moves."""
 
     def __init__(self, database, home):
-        self.db, self.home, self.now, self.ids = open_main_database(database), home, START, itertools.count(1)
+        self.db = open_main_database(database)
+        self.home = home
+        self.now = START
+        self.ids = itertools.count(1)
         self.restart()
 
     def restart(self):
@@ -59,7 +62,8 @@ class WebhookHarness:
 
     def watch(self, sentence="portal.example using portal", ago=300, **state):
         """One that was checked some seconds ago, and is due in an hour."""
-        said, id_ = parse_sentence(sentence, self.now, "UTC", escaped=False), next(self.ids)
+        said = parse_sentence(sentence, self.now, "UTC", escaped=False)
+        id_ = next(self.ids)
         spec = Spec(source=said.sources[0], **said.clauses)
         watches.create_watch(
             self.db, Mandate(id=id_, version=1, active=True, owner="U01", channel="C01", spec=spec), self.now

@@ -17,7 +17,8 @@ from tests.support.bot import bot_harness
 from tests.support.checker import CheckHarness, message_kinds
 from worker.maintenance import repair_future_times
 
-YEAR, HOURS = timedelta(days=365), timedelta(hours=3)
+YEAR = timedelta(days=365)
+HOURS = timedelta(hours=3)
 
 
 @pytest.fixture
@@ -85,7 +86,8 @@ def waiting_times(checker):
 @pytest.mark.parametrize("lease", [None, "held"])
 @pytest.mark.parametrize("jump", [HOURS, YEAR])
 def test_every_kind_of_wait_is_brought_forward(checker, jump, lease):
-    now, then = checker.now, checker.now + jump
+    now = checker.now
+    then = checker.now + jump
     rows.store(
         checker.db,
         rows.watch(1, now, due_at=then, lease=lease, judge_at=then, judge_lease=lease, judge_failures=1),

@@ -59,7 +59,8 @@ def test_a_passing_failure_fails_neither_that_errand_nor_the_next(checker, claud
     ],
 )
 def test_a_lasting_failure_is_told_within_two_minutes(checker, claude, kind, tries, cause):
-    claude.failure_for, start = lambda body: kind, checker.now
+    claude.failure_for = lambda body: kind
+    start = checker.now
     [row] = run(checker, TRANSLATION)
     assert cause in row.error
     assert len(claude.seen) == tries
@@ -74,7 +75,8 @@ def test_a_trial_outlasts_a_rate_limit(checker, claude):
         checker, TrialRequest(user="U01", watch=1, spec=checker.mandate.spec.model_copy(update={"rule": "leaves"}))
     )
     result = TrialResult.model_validate_json(row.result)
-    assert (result.would_tell, result.unjudged) == (1, 0)
+    assert result.would_tell == 1
+    assert result.unjudged == 0
 
 
 def test_a_trial_leaves_out_the_history_from_before_its_start(checker, claude):

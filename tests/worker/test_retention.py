@@ -43,7 +43,8 @@ def test_a_year_of_unchanged_checks_stays_bounded(checker):
 
 def test_old_checks_go_in_small_batches_but_never_a_watchs_latest(any_db_checker, monkeypatch):
     monkeypatch.setattr(maintenance, "PRUNE_BATCH_SIZE", 4)
-    checker, old = any_db_checker, any_db_checker.now - timedelta(days=9)
+    checker = any_db_checker
+    old = any_db_checker.now - timedelta(days=9)
     rows.store(checker.db, rows.watch(1, old, checks=10, state="paused"), rows.watch(2, old, checks=2))
     rows.store(checker.db, *(CheckRow(watch_id=1, number=n, at=old, outcome="unchanged") for n in range(1, 11)))
     rows.store(checker.db, *(CheckRow(watch_id=2, number=n, at=checker.now, outcome="unchanged") for n in (1, 2)))
@@ -52,8 +53,10 @@ def test_old_checks_go_in_small_batches_but_never_a_watchs_latest(any_db_checker
 
 
 def test_changes_that_wait_for_the_model_or_a_digest_stay(any_db_checker):
-    checker, old = any_db_checker, any_db_checker.now - timedelta(days=20)
-    sent, unsent = old + timedelta(days=1), old - timedelta(days=1)
+    checker = any_db_checker
+    old = any_db_checker.now - timedelta(days=20)
+    sent = old + timedelta(days=1)
+    unsent = old - timedelta(days=1)
     rows.store(
         checker.db,
         DigestRow(channel="C01", next_at=checker.now, closed=sent),
@@ -74,7 +77,8 @@ def test_changes_that_wait_for_the_model_or_a_digest_stay(any_db_checker):
 
 
 def test_only_what_was_delivered_goes_from_the_queues(any_db_checker):
-    checker, old = any_db_checker, any_db_checker.now - timedelta(days=20)
+    checker = any_db_checker
+    old = any_db_checker.now - timedelta(days=20)
     rows.store(
         checker.db,
         rows.task(7, old, TaskState.WAITING),
@@ -102,8 +106,10 @@ def test_only_what_was_delivered_goes_from_the_queues(any_db_checker):
 
 
 def test_calls_stay_for_their_budget_month_and_while_their_batch_is_open(any_db_checker):
-    checker, now = any_db_checker, any_db_checker.now
-    february, verdict = now - timedelta(days=30), Verdict(tell=False, reason="Routine.", confidence=1)
+    checker = any_db_checker
+    now = any_db_checker.now
+    february = now - timedelta(days=30)
+    verdict = Verdict(tell=False, reason="Routine.", confidence=1)
     rows.store(
         checker.db,
         rows.model_call(1, february, cost=1),
@@ -118,7 +124,9 @@ def test_calls_stay_for_their_budget_month_and_while_their_batch_is_open(any_db_
 
 
 def test_only_watches_and_tasks_that_ended_long_ago_lose_their_items_and_logs(any_db_checker):
-    checker, now, old = any_db_checker, any_db_checker.now, any_db_checker.now - timedelta(days=9)
+    checker = any_db_checker
+    now = any_db_checker.now
+    old = any_db_checker.now - timedelta(days=9)
     for id_, (at, ended) in enumerate([(old, True), (old, False), (now, True)], 1):
         [task] = rows.store(checker.db, rows.task(id_, at, TaskState.FAILED if ended else TaskState.BLOCKED))
         rows.store(

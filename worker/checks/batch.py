@@ -147,13 +147,17 @@ class CheckWorker:
         clock: Callable[[], datetime] = utcnow,
         parser_pool: ParserPool | None = None,
     ) -> None:
-        self._db, self._fetcher, self._on_recorded, self._clock = db, fetcher, recorded, clock
+        self._db = db
+        self._fetcher = fetcher
+        self._on_recorded = recorded
+        self._clock = clock
         self._comparer = Comparer(db, parser_pool or shared_parser_pool(), clock)
         # Callbacks hold only keys, so that a document is freed as soon as its check leaves this dict.
         self._running: dict[CheckKey, RunningCheck] = {}
         self._lock = threading.Lock()
         self._late: deque[CheckKey] = deque()
-        self._late_thread, self._large_thread = ThreadPoolExecutor(1, "late"), ThreadPoolExecutor(1, "large")
+        self._late_thread = ThreadPoolExecutor(1, "late")
+        self._large_thread = ThreadPoolExecutor(1, "large")
 
     def check_batch(self, ids: list[int], lease: str) -> None:
         with self._db.read() as session:
@@ -180,7 +184,8 @@ class CheckWorker:
             age = abs(now - check.renewed_at)
             if age > CHECK_LEASE / 3 or (parked != check.parked and age >= timedelta(seconds=BATCH_WAIT)):
                 changed[lease, parked].append(id_)
-                check.renewed_at, check.parked = now, parked
+                check.renewed_at = now
+                check.parked = parked
         for (lease, parked), ids in changed.items():
             for id_ in set(ids) - renew_check_lease(self._db, lease, ids, parked, now):
                 check_ = self._running.get((id_, lease))
@@ -188,7 +193,8 @@ class CheckWorker:
                     check_.decision.cancel()
 
     def _start(self, watch: Watch, started: StartedRequests) -> RunningCheck:
-        cursor, now = None, self._clock()
+        cursor = None
+        now = self._clock()
         try:
             if watch.expired_leases >= MAX_EXPIRED_LEASES:
                 raise SourceError(
@@ -205,7 +211,8 @@ class CheckWorker:
         """Take each check as far as it goes without waiting, and record those that are complete."""
         complete: dict[str, list[RunningCheck]] = defaultdict(list)
         for key in keys:
-            check, lease = self._running[key], key[1]
+            check = self._running[key]
+            lease = key[1]
             if not check.response.done():
                 self._resume_after(check.response, key)
             elif check.response.cancelled() or (check.decision and check.decision.cancelled()):
@@ -262,14 +269,16 @@ class CheckWorker:
                 for decision in decisions:
                     self._record([decision], lease)
                 return
-            watch, now = decisions[0].watch, self._clock()
+            watch = decisions[0].watch
+            now = self._clock()
             log.exception("could not store a check", watch=watch.id)
             failure = SourceError("Watchgate failed to store what it read; the log has the details.")
             record_checks(self._db, lease, [decide_after_failure(watch, failure, now)], now)
 
 
 def _wait_for_most(answers: set[Future[Document | PollResult]]) -> None:
-    few, give_up = len(answers) // 4, time.monotonic() + BATCH_WAIT
+    few = len(answers) // 4
+    give_up = time.monotonic() + BATCH_WAIT
     while answers and time.monotonic() < give_up:
         came, answers = wait(answers, STRAGGLER_WAIT)
         if not came and len(answers) <= few:

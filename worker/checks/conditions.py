@@ -23,7 +23,8 @@ def count_matches(condition: Condition, text: str, values: Sequence[str] = ()) -
         case "gone":
             return {} if has_any_phrase(text, condition.words) else {"": 1}
         case "is" | "not":
-            phrases, together = set(map(fold_text, condition.words)), fold_text(text)
+            phrases = set(map(fold_text, condition.words))
+            together = fold_text(text)
             compared = list(map(fold_text, values))
             if together in phrases and together not in compared:  # beside "ok", an empty value is one of its own
                 compared = [together]
@@ -35,7 +36,8 @@ def count_matches(condition: Condition, text: str, values: Sequence[str] = ()) -
 
 def replaced_matches(condition: Condition, before: Mapping[str, str], after: Mapping[str, str]) -> Counter[str]:
     """The matches that one named value lost and another gained, which `matches` counts the same before and after."""
-    lost, gained = Counter[str](), Counter[str]()
+    lost = Counter[str]()
+    gained = Counter[str]()
     for name in before.keys() | after.keys():
         old, new = (
             Counter(count_matches(condition, values[name], [values[name]]) if name in values else {})
@@ -69,7 +71,8 @@ def is_met_by(condition: Condition | None, change: Change) -> bool:
     if condition is None or condition.test not in (*NUMERIC_TESTS, *TEXT_TESTS):
         return True
     if condition.is_numeric:
-        old, new = find_amounts(change.old), find_amounts(change.new)
+        old = find_amounts(change.old)
+        new = find_amounts(change.new)
         if not (new and holds_for_amount(condition, new[0])):
             return False
         if condition.test == "drops":

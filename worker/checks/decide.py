@@ -32,10 +32,12 @@ from worker.checks.trim import build_alert, shorten_change, trim_history
 FAILURES_BEFORE_NOTICE = 3  # failures in a row before anyone is told
 ONCE_END_REASON = "you asked to be told once"
 MAX_AUTH_FAILURES = 10  # more might get the account locked
-IDLE_AFTER, IDLE_REMINDER_INTERVAL = timedelta(days=90), timedelta(days=365)
+IDLE_AFTER = timedelta(days=90)
+IDLE_REMINDER_INTERVAL = timedelta(days=365)
 TRUST_304_FOR = timedelta(hours=6)
 MAX_FILTERED_CHANGES = 200  # of one check, kept in the history
-WEBHOOK_ACTIVE_FOR, MAX_FALLBACK_INTERVAL = timedelta(days=1), timedelta(hours=1)
+WEBHOOK_ACTIVE_FOR = timedelta(days=1)
+MAX_FALLBACK_INTERVAL = timedelta(hours=1)
 AUTH_RETRY_INTERVAL = timedelta(minutes=15)
 
 
@@ -64,7 +66,8 @@ class Decision:
 
 
 def decide_after_check(watch: Watch, before: Cursor | None, look: CheckResult, now: datetime) -> Decision:
-    spec, reading = watch.spec_to_read, watch.reading if look.reading is None else look.reading
+    spec = watch.spec_to_read
+    reading = watch.reading if look.reading is None else look.reading
     firing = evaluate_trigger(spec, before, look, reading, now)
     cursor = firing.cursor
     if pace := schedules.adapt_interval(spec.schedule, cursor.pace, look.outcome == "changed"):
@@ -87,7 +90,8 @@ def decide_after_check(watch: Watch, before: Cursor | None, look: CheckResult, n
         decision.messages.append(first.model_copy(update={"edited": watch.announce == "edit"}))
     elif watch.failing_since and watch.failures >= FAILURES_BEFORE_NOTICE:
         decision.messages.append(WatchRecovered(since=watch.failing_since))
-    told, fate = firing.changes or [], _change_outcome(spec, outdated, bool(look.end_reason))
+    told = firing.changes or []
+    fate = _change_outcome(spec, outdated, bool(look.end_reason))
     if spec.then and not (spec.is_notion_queue or outdated or look.end_reason):
         decision.requests += propose.build_gate_requests(watch, before, look, firing, now)
     if told and fate == "told":
@@ -154,7 +158,8 @@ def _change_outcome(spec: Spec, outdated: bool, last: bool) -> ChangeOutcome:
 
 def decide_after_failure(watch: Watch, failure: SourceError, now: datetime) -> Decision:
     cause = shorten(mask_urls_in_text(mask_secrets_of(str(failure), watch.spec_to_read.source)), 400)
-    failures, since = watch.failures + 1, watch.failing_since or now
+    failures = watch.failures + 1
+    since = watch.failing_since or now
     if is_polled(watch.spec) and isinstance(failure, SourceAuthError):
         return _decide_after_auth_error(watch, cause, since, now)
     refusals = watch.refusals + 1 if watch.spec.using and isinstance(failure, SourceAuthError) else 0
@@ -218,5 +223,6 @@ def _ask_if_idle(decision: Decision, now: datetime) -> None:
 
 
 def _percent_change(before: Cursor | None, look: CheckResult) -> float | None:
-    old, new = before and before.amount, look.cursor.amount
+    old = before and before.amount
+    new = look.cursor.amount
     return round(float((new.number - old.number) / old.number * 100), 1) if old and new and old.number > 0 else None

@@ -44,7 +44,10 @@ class Dispatcher:
     """Looks for newly due watches only once a tick. Under a steady load, each would otherwise be a batch of its own."""
 
     def __init__(self, db: Database, send: SendBatch, clock: Callable[[], datetime] = utcnow) -> None:
-        self._db, self._send, self._clock, self._due_by = db, send, clock, clock()
+        self._db = db
+        self._send = send
+        self._clock = clock
+        self._due_by = clock()
 
     def dispatch_checks(self) -> bool:
         now = self._clock()
@@ -96,7 +99,8 @@ def _select_batch(session: Session, now: datetime, due_by: datetime) -> list[int
     if busy.total() >= MAX_LEASED:
         return []
     full = [host for host, reading in busy.items() if reading >= MAX_REQUESTS_PER_HOST]
-    ids, expired = [], 0
+    ids = []
+    expired = 0
     for id_, host, old in connection.execute(_SELECT_MOST_OVERDUE, {"due_by": due_by, "full": full}).all():
         if busy[host] < MAX_REQUESTS_PER_HOST:
             ids.append(id_)

@@ -128,7 +128,9 @@ def _upgrade_reader_version(result: CheckResult, before: Cursor | None, document
 
 def cursor_after_edit(cursor: Cursor, earlier: Spec, spec: Spec, seen: LoadItems) -> Cursor:
     """The cursor as it would be had the watch always had this condition, so that the next change counts under it."""
-    holds, condition, matches = False, spec.condition, None
+    holds = False
+    condition = spec.condition
+    matches = None
     if spec.test in ("exists", "down"):
         holds = cursor.holds
     elif condition and cursor.amount:
@@ -209,14 +211,17 @@ def _backfill_matches(spec: Spec, cursor: Cursor, seen: LoadItems) -> Cursor:
 def _compare_document(
     spec: Spec, cursor: Cursor | None, document: Document, seen: LoadItems, marks: dict[str, str | None]
 ) -> CheckResult:
-    source, condition = detect_source(document, cursor.kind if cursor else None), spec.condition
+    source = detect_source(document, cursor.kind if cursor else None)
+    condition = spec.condition
     reading = source.read(document, spec)
     after = (cursor or Cursor()).replace(kind=source.name, **marks)
     if condition and condition.is_numeric:
         return _evaluate_amount(condition, cursor, after, reading)
     earlier = seen() if cursor else []
     comparison = source.compare(earlier, reading, spec)
-    changes, shown, picked = comparison.changes, shorten(reading.summary, 500), None
+    changes = comparison.changes
+    shown = shorten(reading.summary, 500)
+    picked = None
     matches = _condition_matches(source, lambda: comparison.items_to_store, spec)
     after = after.replace(holds=bool(matches), matches=matches if spec.test in TEXT_TESTS else None)
     if changes and after.told_matches and not after.more_since:
@@ -234,7 +239,9 @@ def _compare_document(
         changes = [Change(kind="appeared", new=shown)]
     outcome: CheckOutcome = "changed" if changes or after.holds != cursor.holds else "unchanged"
     ignored = comparison.ignored[:MAX_IGNORED_CHANGES]
-    keep, remark, size = comparison.items_to_store, comparison.remark, len(document.body)
+    keep = comparison.items_to_store
+    remark = comparison.remark
+    size = len(document.body)
     return CheckResult(outcome, after, shown, keep, changes, picked, remark=remark, ignored=ignored, document_size=size)
 
 
@@ -246,7 +253,8 @@ def _evaluate_poll(spec: Spec, cursor: Cursor | None, poll: PollResult) -> Check
         for change in left_out
         if change.ignored_by is None
     ]
-    after, changes = (cursor or Cursor()).replace(position=poll.position), [*poll.changes, *filtered]
+    after = (cursor or Cursor()).replace(position=poll.position)
+    changes = [*poll.changes, *filtered]
     outcome: CheckOutcome = "baseline" if cursor is None else "changed" if changes else "unchanged"
     words = spec.condition if spec.test == "contains" and not poll.end_reason else None
     picked = conditions.matching_changes(words, poll.changes) if words else poll.changes
@@ -269,7 +277,9 @@ def _alerts_per_item(source: Source, spec: Spec) -> bool:
 
 
 def _evaluate_amount(condition: Condition, cursor: Cursor | None, after: Cursor, reading: ReadResult) -> CheckResult:
-    before, amount, shown = cursor.amount if cursor else None, reading.amount, shorten(reading.summary, 500)
+    before = cursor.amount if cursor else None
+    amount = reading.amount
+    shown = shorten(reading.summary, 500)
     if amount is None:
         raise SourceError("there is no number to compare.", permanent=True)
     conditions.check_comparable(condition, before, amount)

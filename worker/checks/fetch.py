@@ -74,7 +74,8 @@ def wait_for_rate_limit(db: Database, connection: str, spacing: float) -> None:
         return
     with db.write() as session:
         insert_new(session, ConnectionState(name=connection))
-        state, now = session.get_one(ConnectionState, connection, with_for_update=True), utcnow()
+        state = session.get_one(ConnectionState, connection, with_for_update=True)
+        now = utcnow()
         turn = min(max(state.free_at or now, now), now + timedelta(seconds=MAX_QUEUE_WAIT))
         state.free_at = turn + timedelta(seconds=spacing)
     time.sleep((turn - now).total_seconds())
@@ -92,8 +93,11 @@ StartedRequests = dict[tuple[FetchRequest, bool], Future[Document]]
 
 class Fetcher:
     def __init__(self, db: Database, guard: AddressGuard, config: Config, gate: GateClient | None = None) -> None:
-        self._db, self._config, self._gate = db, config, gate
-        self._web, self._browser = WebClient(guard), BrowserClient(guard, sandbox=config.browser.sandbox)
+        self._db = db
+        self._config = config
+        self._gate = gate
+        self._web = WebClient(guard)
+        self._browser = BrowserClient(guard, sandbox=config.browser.sandbox)
         self._pollers: dict[str, ConnectionPoller] = {}
         self._lock = threading.Lock()
 

@@ -19,15 +19,18 @@ from typing import Any, TypeVar
 from shared.reading.errors import SourceError
 from worker.limited_process import CpuTimeExceeded, ForkServer, LimitedProcess
 
-BASE_CPU_SECONDS, CPU_SECONDS_PER_MB = 20, 2  # the limit on CPU time for one document
-QUICK_LANE_SECONDS, MEDIUM_LANE_SECONDS = 0.2, 3.0  # CPU seconds allowed in the first two lanes
+# the limit on CPU time for one document
+BASE_CPU_SECONDS = 20
+CPU_SECONDS_PER_MB = 2
+# CPU seconds allowed in the first two lanes
+QUICK_LANE_SECONDS = 0.2
+MEDIUM_LANE_SECONDS = 3.0
 LARGE_DOCUMENT_BYTES = 1_000_000  # bytes; slow documents of this size are read one at a time, to bound memory
 USUAL_BYTES_PER_SECOND = 5_000_000
 COST_PENALTY = 60  # for each second that a document is expected to take, it lets later ones pass for this many seconds
-PROCESS_IDLE_TIMEOUT, SERVER_IDLE_TIMEOUT = (
-    5.0,
-    90.0,
-)  # seconds; the second is longer than the shortest interval of a watch
+# seconds; the second is longer than the shortest interval of a watch
+PROCESS_IDLE_TIMEOUT = 5.0
+SERVER_IDLE_TIMEOUT = 90.0
 
 _PRELOAD = ("worker.checks.batch", "worker.tasks.reader", "cronsim", "lxml.etree", "pypdf")
 
@@ -55,14 +58,17 @@ class _Lane:
 
 class ParserPool:
     def __init__(self) -> None:
-        self._server, self._changed = ForkServer(_PRELOAD), threading.Condition()
+        self._server = ForkServer(_PRELOAD)
+        self._changed = threading.Condition()
         self._quick, self._medium, self._slow, self._large = map(
             _Lane, (QUICK_LANE_SECONDS, MEDIUM_LANE_SECONDS, inf, inf)
         )
         self._lanes = self._quick, self._medium, self._slow, self._large
         self._last_cost: dict[Hashable, float] = {}  # in seconds, of the sources that are slow or large
         self._overruns = Counter[Hashable]()  # by the unfinished jobs of each group
-        self._unfinished, self._last_used, self._closed = 0, 0.0, False
+        self._unfinished = 0
+        self._last_used = 0.0
+        self._closed = False
         for lane in self._lanes:
             threading.Thread(target=self._run_lane, args=(lane,), name="reader", daemon=True).start()
 
@@ -154,7 +160,8 @@ class ParserPool:
 
     def _finish(self, job: _Job, seconds: float) -> None:
         with self._changed:
-            self._unfinished, self._last_used = self._unfinished - 1, time.monotonic()
+            self._unfinished = self._unfinished - 1
+            self._last_used = time.monotonic()
             if job.overruns:
                 self._overruns -= Counter(job.groups * job.overruns)
             self._last_cost.pop(job.name, None)

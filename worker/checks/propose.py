@@ -61,12 +61,14 @@ def has_card_per_item(spec: Spec, cursor: Cursor) -> bool:
 def _requests_for_source(
     watch: Watch, before: Cursor | None, look: CheckResult, firing: TriggerResult, basis: ProposalBasis
 ) -> list[Draft | Withdrawal]:
-    spec, key = watch.spec, f"check:{basis.check}"
+    spec = watch.spec
+    key = f"check:{basis.check}"
     if look.rebaselined:  # a recheck could no longer see a change since the card was made
         return [build_withdrawal(watch, NEW_BASELINE_REASON, basis.at)]
     if not firing.changes and look.outcome != "changed":
         return []
-    old, new = before and before.amount, look.cursor.amount
+    old = before and before.amount
+    new = look.cursor.amount
     rose = spec.test == "drops" and old and new and new.number > old.number
     if spec.condition and not firing.changes and (rose or not look.cursor.holds):
         return [build_withdrawal(watch, shorten(look.reading or "", 300), basis.at)]
@@ -107,7 +109,8 @@ def _is_counter(change: Change, phrases: tuple[str, ...]) -> bool:
 
 def _requests_for_items(watch: Watch, look: CheckResult, basis: ProposalBasis) -> list[Draft | Withdrawal]:
     """What concerns open cards goes ahead of the drafts for new ones, which may have to wait."""
-    spec, key = watch.spec, f"check:{basis.check}"
+    spec = watch.spec
+    key = f"check:{basis.check}"
     picked = _group_changes([] if spec.needs_model else look.matched or [], item_subject)
     found: list[Draft | Withdrawal] = []
     # Without the model, a line that is gone has no card for its return to withdraw.
@@ -189,7 +192,8 @@ def suggested_action(spec: Spec, watch: int, change: Change, verdict: Verdict) -
 
 def build_judged_drafts(watch: Watch, rows: Sequence[ChangeRow]) -> list[Draft]:
     """The drafts for changes on which the model suggests the watch's action."""
-    spec, cursor = watch.spec, Cursor.model_validate_json(watch.cursor or "{}")
+    spec = watch.spec
+    cursor = Cursor.model_validate_json(watch.cursor or "{}")
     about_items = has_card_per_item(spec, cursor)
     groups: dict[int | None, list[ChangeRow]] = {}
     for row in rows:
@@ -262,7 +266,8 @@ def _with_title(title: str, text: str) -> str:
 def _build_action(spec: Spec, watch: int, changes: list[Change], text: str = "") -> Action:
     """`text` is the model's message, if it wrote one."""
     assert spec.then
-    action_type, link = direct_action_type(spec.then.action), _evidence_link(spec, changes)
+    action_type = direct_action_type(spec.then.action)
+    link = _evidence_link(spec, changes)
     old, new = _old_and_new_text(expand_excerpts(changes) if action_type.sends_data else changes)
     report = ChangeReport(
         watch=watch,

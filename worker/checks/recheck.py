@@ -53,7 +53,11 @@ class Rechecker:
         recheck_task: Callable[[Recheck, datetime], RecheckResult],
         clock: Callable[[], datetime] = utcnow,
     ) -> None:
-        self._db, self._gate, self._fetcher, self._parser_pool, self._clock = db, gate, fetcher, readers, clock
+        self._db = db
+        self._gate = gate
+        self._fetcher = fetcher
+        self._parser_pool = readers
+        self._clock = clock
         self._recheck_task = recheck_task
         self._pool = ThreadPoolExecutor(RECHECK_THREADS, "recheck")
         self._in_progress: set[str] = set()
@@ -140,7 +144,8 @@ class Rechecker:
     def _with_reread_item(
         self, asked: Recheck, watch: Watch, poll: PollResult, polled: RecheckDecision
     ) -> RecheckDecision:
-        item, now = asked.basis.item if asked.basis else None, self._clock()
+        item = asked.basis.item if asked.basis else None
+        now = self._clock()
         if item is None or item.kind == "gone" or polled.result.outcome == "false":
             return polled
         try:

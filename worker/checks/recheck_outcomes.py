@@ -71,10 +71,14 @@ def decide_item_recheck(
 def _decide_whole_source(
     asked: Recheck, watch: Watch, cursor: Cursor, fresh: CheckResult, now: datetime
 ) -> RecheckDecision:
-    spec, amount, reading = watch.spec, fresh.cursor.amount, fresh.reading or ""
-    changed, rose = fresh.outcome == "changed" and not propose.only_counters_changed(spec, fresh), False
+    spec = watch.spec
+    amount = fresh.cursor.amount
+    reading = fresh.reading or ""
+    changed = fresh.outcome == "changed" and not propose.only_counters_changed(spec, fresh)
+    rose = False
     if amount and (shown := _number_on_card(asked, amount)) is not None:
-        changed, rose = amount.number != shown, spec.test == "drops" and amount.number > shown
+        changed = amount.number != shown
+        rose = spec.test == "drops" and amount.number > shown
     elif fresh.changes:
         reading = "\n".join(change.new or f"Gone: {change.old}" for change in fresh.changes[:20])
     holds = fresh.cursor.holds and not rose if spec.condition else not changed
@@ -109,7 +113,8 @@ def _number_on_card(asked: Recheck, amount: Amount) -> Decimal | None:
 
 
 def _decide_item(asked: Recheck, watch: Watch, cursor: Cursor, fresh: CheckResult, now: datetime) -> RecheckDecision:
-    spec, item = watch.spec, asked.basis and asked.basis.item
+    spec = watch.spec
+    item = asked.basis and asked.basis.item
     for request in propose.build_gate_requests(watch, cursor, fresh, TriggerResult(fresh.cursor), now):
         if request.subject != asked.subject:
             continue
@@ -130,7 +135,8 @@ def _decide_item(asked: Recheck, watch: Watch, cursor: Cursor, fresh: CheckResul
 def _compare_item(asked: Recheck, watch: Watch, was: Change, current: Change | None, now: datetime) -> RecheckResult:
     if current is None:
         return asked.result("false", f"Gone: {was.title or was.new}")
-    condition, reading = watch.spec.condition, ": ".join(filter(None, (current.title, current.new)))
+    condition = watch.spec.condition
+    reading = ": ".join(filter(None, (current.title, current.new)))
     if current == was:
         return asked.result("same", reading)
     if condition and not conditions.matching_changes(condition, [current]):

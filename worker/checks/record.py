@@ -23,7 +23,8 @@ from worker.checks.throttle import pause_host, record_credential_status
 MAX_LOGGED_ITEMS = 20  # items and keys of one check
 
 # Built once: building a statement costs more than running it.
-_INSERT_CHECK, _INSERT_CHANGE = sa.insert(CheckRow), sa.insert(ChangeRow)
+_INSERT_CHECK = sa.insert(CheckRow)
+_INSERT_CHANGE = sa.insert(ChangeRow)
 _UPDATE_WATCH = sa.update(Watch).where(col(Watch.id) == sa.bindparam("watch"))
 _SELECT_STILL_LEASED = (
     select(Watch.id)
@@ -66,7 +67,9 @@ def _log_checks(stored: list[Decision], lease: str) -> None:
     """A line for each check from which something follows, and one for all the others. A cursor can hold a secret."""
     uneventful = {}
     for one in stored:
-        id_, number, before = one.watch.id, one.watch.checks + 1, one.watch.cursor
+        id_ = one.watch.id
+        number = one.watch.checks + 1
+        before = one.watch.cursor
         if one.outcome == "unchanged" and not (one.messages or one.requests):
             uneventful[id_] = number
             continue
@@ -94,7 +97,8 @@ def _store_decisions(session: Session, decisions: list[Decision], now: datetime)
     checks: list[dict[str, Any]] = []
     history: list[dict[str, Any]] = []
     for one in decisions:
-        id_, number = one.watch.id, one.watch.checks + 1
+        id_ = one.watch.id
+        number = one.watch.checks + 1
         values = one.update | {"lease": None, "expired_leases": 0, "checks": number, "checked_at": now}
         updates.setdefault(tuple(values), []).append(values | {"watch": id_})
         checks.append({"watch_id": id_, "number": number, "at": now, "outcome": one.outcome, "detail": one.detail})

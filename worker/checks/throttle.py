@@ -20,7 +20,8 @@ MAX_CONNECTION_PAUSE = timedelta(hours=1)  # GitHub's limits reset within this t
 
 def add_delay_notice(decision: Decision, seconds: float, now: datetime) -> None:
     """Tell a watch's channel if its source's `Retry-After` puts the next check off beyond the schedule."""
-    watch, until = decision.watch, decision.update["next_check_at"]
+    watch = decision.watch
+    until = decision.update["next_check_at"]
     if not seconds or until is None or any(isinstance(message, Confirmation) for message in decision.messages):
         return
     scheduled = schedules.next_check_time(watch.spec.schedule, watch.spec.zone, now)
@@ -42,9 +43,11 @@ def pause_host(session: Session, decision: Decision, now: datetime) -> None:
     A web server's limit may hold for one address or one key only, so its other watches pause briefly and then ask for
     themselves. A service's limit holds for the whole connection.
     """
-    watch, until = decision.watch, decision.pause_host_until or now
+    watch = decision.watch
+    until = decision.pause_host_until or now
     until = min(until, now + (MAX_CONNECTION_PAUSE if is_polled(watch.spec) else MAX_HOST_PAUSE))
-    due, scheduled = col(Watch.due_at), col(Watch.next_check_at)
+    due = col(Watch.due_at)
+    scheduled = col(Watch.next_check_at)
     others = [
         col(Watch.host) == watch.host,
         col(Watch.id) != watch.id,
@@ -77,7 +80,9 @@ def _format_local_time(at: datetime, watch: Watch) -> str:
 
 def record_credential_status(session: Session, decision: Decision, now: datetime) -> None:
     """When a connection's credential is first refused, and when it works again, each channel is told once."""
-    name, refused, was = decision.watch.spec.using or "", decision.credential_refused, col(ConnectionState.refused_at)
+    name = decision.watch.spec.using or ""
+    refused = decision.credential_refused
+    was = col(ConnectionState.refused_at)
     if decision.outcome == "failed" and not refused:
         return
     insert_new(session, ConnectionState(name=name))

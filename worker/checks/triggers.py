@@ -13,7 +13,9 @@ from shared.watches import Condition, Spec
 from worker.checks.evaluate import CheckResult
 from worker.checks.state import Cursor, Flapping
 
-FLAPPING_FLIPS, FLAPPING_WINDOW, FLAPPING_ENDS_AFTER = 4, timedelta(hours=1), timedelta(minutes=15)
+FLAPPING_FLIPS = 4
+FLAPPING_WINDOW = timedelta(hours=1)
+FLAPPING_ENDS_AFTER = timedelta(minutes=15)
 MAX_HELD_CHANGES = 199  # with the count of the others, as many as one alert lists
 
 
@@ -54,7 +56,8 @@ def evaluate_trigger(
 
 def _refresh_held_changes(spec: Spec, look: CheckResult, reading: str) -> Cursor:
     """The number or text in a change that flapping holds back may have changed again since."""
-    cursor, flapping = look.cursor, look.cursor.flapping
+    cursor = look.cursor
+    flapping = look.cursor.flapping
     if not (flapping and flapping.changes) or spec.test == "drops":
         return cursor
     held = flapping.changes
@@ -81,8 +84,10 @@ def _on_becoming_true(condition: Condition, look: CheckResult, reading: str, now
 def _on_more_matches(condition: Condition, look: CheckResult, reading: str, now: datetime) -> TriggerResult:
     """While a condition holds, one more phrase or value that meets it is news too."""
     cursor = look.cursor
-    matches, told = Counter(cursor.matches), Counter(cursor.told_matches)
-    more, since = matches - told, cursor.more_since or now
+    matches = Counter(cursor.matches)
+    told = Counter(cursor.told_matches)
+    more = matches - told
+    since = cursor.more_since or now
     if not more or now - since < timedelta(seconds=condition.lasting):
         return TriggerResult(cursor.replace(told_matches=dict(told & matches), more_since=since if more else None))
     return TriggerResult(
@@ -105,7 +110,8 @@ def _flip_key(changes: list[Change]) -> str | None:
 def _suppress_flapping(
     spec: Spec, firing: TriggerResult, flip: str | None, reading: str, now: datetime
 ) -> TriggerResult:
-    cursor, flapping = firing.cursor, firing.cursor.flapping
+    cursor = firing.cursor
+    flapping = firing.cursor.flapping
     if flip is None:
         return _on_steady_check(spec, firing, flapping, reading, now) if flapping else firing
     flips = [*(earlier for earlier in cursor.flips[-50:] if now - earlier[1] < FLAPPING_WINDOW), (flip, now)]
@@ -129,7 +135,8 @@ def _on_steady_check(
     spec: Spec, firing: TriggerResult, flapping: Flapping, reading: str, now: datetime
 ) -> TriggerResult:
     """A check without a flip. A condition that became true and still holds is no blip, so it is told now."""
-    cursor, held = firing.cursor, flapping.changes
+    cursor = firing.cursor
+    held = flapping.changes
     if now - flapping.last >= FLAPPING_ENDS_AFTER:
         return TriggerResult(
             cursor.replace(flapping=None), held or None, [FlappingEnded(flips=flapping.held, reading=reading)]

@@ -49,7 +49,8 @@ def build_alert(changes: list[Change], itemised: bool = False, events: bool = Fa
 
 
 # Bytes, however small the source is. Changes that the model or a digest has yet to see get more.
-MIN_HISTORY_BYTES, MIN_PENDING_HISTORY_BYTES = 20_000, 100_000
+MIN_HISTORY_BYTES = 20_000
+MIN_PENDING_HISTORY_BYTES = 100_000
 ROW_OVERHEAD_BYTES = 300  # bytes that a row and its index entries take besides the change's text
 
 History = list[tuple[Change, ChangeOutcome]]
@@ -96,7 +97,9 @@ def _stored_size(change: Change) -> int:
 
 def _merge_into_blocks(changes: list[Change]) -> list[Change]:
     blocks: list[Change] = []
-    text, number, last_record = "", 0, None
+    text = ""
+    number = 0
+    last_record = None
     for change in changes:
         if _stored_size(change) >= MERGED_BLOCK_LENGTH:
             blocks.append(change)
@@ -107,7 +110,8 @@ def _merge_into_blocks(changes: list[Change]) -> list[Change]:
         else:
             if len(text) >= MERGED_BLOCK_LENGTH:
                 blocks.append(_make_block(text, number))
-                text, number = "", 0
+                text = ""
+                number = 0
             line = f"{change.title}: {_describe_change(change)}" if change.title else _describe_change(change)
             text += f"\n{line}" if text else line
         number += change.count
@@ -122,7 +126,8 @@ def _make_block(text: str, number: int) -> Change:
 def _describe_change(change: Change) -> str:
     if change.kind != "edited":
         return f"{change.kind}: {change.new or change.old}"
-    old, new = change.old.split("\n"), change.new.split("\n")
+    old = change.old.split("\n")
+    new = change.new.split("\n")
     if len(old) != len(new):
         return f"{change.old} → {change.new}"
     return "; ".join(_describe_edit(before, after) for before, after in zip(old, new, strict=True))

@@ -29,11 +29,15 @@ class Executor:
     def __init__(
         self, gate: GateClient, config: Config, public_keys: Path, clock: Callable[[], datetime] = utcnow
     ) -> None:
-        self._gate, self._config, self._public_keys, self._clock = gate, config, public_keys, clock
+        self._gate = gate
+        self._config = config
+        self._public_keys = public_keys
+        self._clock = clock
         self._handlers = _load_handlers(config)
 
     def execute(self, offer: GrantOffer) -> None:
-        attempt, result = None, None
+        attempt = None
+        result = None
         try:
             performer = self._verify_and_build_handler(offer)
             if offer.reconcile:

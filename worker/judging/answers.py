@@ -58,8 +58,10 @@ def _shown_links(change: Change, spec: Spec) -> set[str]:
 
 
 def _sanitise_verdict(verdict: Verdict, action: str, change: Change, spec: Spec) -> tuple[Verdict, int]:
-    links, said = _shown_links(change, spec), verdict.reason[:2000]
-    reason, discarded = remove_invented_links(said, links), len(invented_links(said, links))
+    links = _shown_links(change, spec)
+    said = verdict.reason[:2000]
+    reason = remove_invented_links(said, links)
+    discarded = len(invented_links(said, links))
     plain = verdict.model_copy(update={"reason": _one_line(reason), "text": "", "settings": []})
     if action.lower() == "none":
         return plain, discarded

@@ -84,7 +84,9 @@ def _condense(models: LlmClient, parts: tuple[str, ...], payer: Payer) -> tuple[
     return summary.strip() if isinstance(summary, str) and len(summary) <= LARGE_CHANGE_LENGTH else "", reply.cost
 
 
-MAX_CHANGES_PER_CALL, MAX_CHARACTERS_PER_CALL = 20, 16_000  # in one call
+# in one call
+MAX_CHANGES_PER_CALL = 20
+MAX_CHARACTERS_PER_CALL = 16_000
 TRUNCATED_NOTE = "(The text is too long, so the model read only a part.)"
 CONDENSED_NOTE = "(The model read a summary of this long text.)"
 
@@ -118,7 +120,8 @@ class Judge:
         with self.db.read() as session:
             for cached in session.exec(select(CachedVerdict).where(col(CachedVerdict.key).in_(keys))):
                 id_ = change_id(keys.pop(cached.key))
-                self.verdicts[id_], self.costs[id_] = cached.verdict, cached.cost
+                self.verdicts[id_] = cached.verdict
+                self.costs[id_] = cached.cost
         return list(keys.values())
 
     def judge(self, changes: list[Change]) -> None:
@@ -126,7 +129,9 @@ class Judge:
 
     def judge_groups(self, planned: list[list[Change]]) -> None:
         """Raises Unavailable and Spent. A group too costly for the budget is halved, so that what fits is judged."""
-        pending, spent, too_costly = deque(planned), None, math.inf
+        pending = deque(planned)
+        spent = None
+        too_costly = math.inf
         while pending:
             group = self.filter_unjudged(
                 [change for change in pending.popleft() if _change_length(change) < too_costly]
@@ -142,7 +147,8 @@ class Judge:
                         group, BadAnswer(f"the text is too long to be judged within {error.budget}.", final=True)
                     )
                 else:
-                    spent, too_costly = error, _change_length(group[0])
+                    spent = error
+                    too_costly = _change_length(group[0])
         if spent:
             raise spent
 
@@ -200,7 +206,8 @@ class Judge:
 
     def _cache_key(self, change: Change) -> str:
         """With the source, so that a verdict reaches only those who can read what it was made from."""
-        spec, examples = self.spec, [example.model_dump() for example in self.memory.examples]
+        spec = self.spec
+        examples = [example.model_dump() for example in self.memory.examples]
         content = change.kind, change.title, change.old, change.new, change.link, change.robot
         return hash_of(
             [JUDGE_PROMPT_VERSION, content, spec.rule, self.action_instructions, examples, spec.source, spec.using]

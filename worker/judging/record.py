@@ -84,17 +84,24 @@ def _update_row(
 ) -> None:
     id_ = change_id(row.change)
     if id_ in judge.verdicts or not watch.spec.needs_model:
-        row.verdict, row.error, row.job = judge.verdicts.get(id_), "", None
+        row.verdict = judge.verdicts.get(id_)
+        row.error = ""
+        row.job = None
         later = [other.change for other in rows if _is_later(other, row, watch)]
-        row.fate, row.settled_at = _change_outcome(watch, row.change, row.verdict, later), now
+        row.fate = _change_outcome(watch, row.change, row.verdict, later)
+        row.settled_at = now
     elif id_ in judge.errors:
-        row.attempts, row.error = row.attempts + 1, judge.errors[id_]
+        row.attempts = row.attempts + 1
+        row.error = judge.errors[id_]
         if row.attempts >= MAX_ATTEMPTS or id_ in judge.permanent_failures:
-            row.fate, row.settled_at = "abandoned", now
+            row.fate = "abandoned"
+            row.settled_at = now
     elif isinstance(hindrance, AmbiguousFailure) and id_ in judge.suspects:
-        row.attempts, row.error = row.attempts + 1, str(hindrance)
+        row.attempts = row.attempts + 1
+        row.error = str(hindrance)
         if hindrance.input_at_fault and row.attempts >= MAX_ATTEMPTS:
-            row.fate, row.settled_at = "abandoned", now
+            row.fate = "abandoned"
+            row.settled_at = now
     elif hindrance and not row.job:
         row.error = str(hindrance)
 
@@ -139,7 +146,10 @@ def _enqueue_results(session: Session, watch: Watch, rows: list[ChangeRow], leas
     met = any(row.fate in ("told", "kept") and not (row.verdict and row.verdict.is_unsure) for row in rows)
     if met and watch.spec.once and not watch.spec.then:
         messages.append(WatchEnded(reason=ONCE_END_REASON))
-        watch.state, watch.due_at, watch.next_check_at, watch.lease = "ended", None, None, None
+        watch.state = "ended"
+        watch.due_at = None
+        watch.next_check_at = None
+        watch.lease = None
     drafts = propose.build_judged_drafts(watch, [row for row in rows if row.fate == "proposed"])
     enqueue_outgoing(session, watch.id, f"sitting:{watch.id}:{lease}", messages, drafts, now)
 

@@ -44,7 +44,10 @@ class JudgeWorker:
         recorded: Callable[[], None] = lambda: None,
         clock: Callable[[], datetime] = utcnow,
     ) -> None:
-        self._db, self._llm, self._on_recorded, self._clock = db, models, recorded, clock
+        self._db = db
+        self._llm = models
+        self._on_recorded = recorded
+        self._clock = clock
         self.lease = JudgeLease(db)
 
     def judge(self, id_: int, lease: str) -> None:
@@ -62,8 +65,10 @@ class JudgeWorker:
         with self._db.read() as session:
             waiting = select(ChangeRow).where(ChangeRow.watch_id == id_, ChangeRow.fate == "waiting")
             rows = list(session.exec(waiting.order_by(col(ChangeRow.id)).limit(MAX_CHANGES_PER_RUN)))
-            memory, digest = load_memory(session, id_), session.get(DigestRow, watch.channel)
-        spec, now = watch.spec, self._clock()
+            memory = load_memory(session, id_)
+            digest = session.get(DigestRow, watch.channel)
+        spec = watch.spec
+        now = self._clock()
         offered = action_instructions(spec, partial(load_items, self._db, id_))
         judge = Judge(self._db, self._llm, spec, offered, memory, Payer(watch.owner, id_), now)
         deadline = digest.next_at - DIGEST_MARGIN if spec.digest and digest and digest.next_at else now
@@ -102,7 +107,8 @@ class JudgeWorker:
             if results is None:
                 self._llm.cancel_batch(job)
             for part in {row.job for row in rows if row.job and row.job.startswith(f"{job} ")}:
-                group, result = [row for row in rows if row.job == part], (results or {}).get(part.partition(" ")[2])
+                group = [row for row in rows if row.job == part]
+                result = (results or {}).get(part.partition(" ")[2])
                 if result is None or isinstance(result, ModelUnavailable):
                     direct |= {row.id for row in group}
                 else:

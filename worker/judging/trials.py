@@ -23,15 +23,19 @@ from worker.llm.client import LlmClient
 from worker.llm.types import BudgetExceeded, ModelUnavailable, Payer
 from worker.sources.feed import FeedSource, diff
 
-MAX_TRIAL_CHANGES, MAX_TRIAL_CHECKS, MAX_TRIAL_ITEMS = 60, 10, 20
+MAX_TRIAL_CHANGES = 60
+MAX_TRIAL_CHECKS = 10
+MAX_TRIAL_ITEMS = 20
 MONTH = timedelta(days=30)
 
 
 def run_trial(db: Database, models: LlmClient, trial: TrialRequest, now: datetime, patience: float = 0) -> TrialResult:
     """Raises Unavailable if the model may be back within `patience` seconds. The verdicts so far are cached."""
-    spec, seen = trial.spec, partial(load_items, db, trial.watch)
+    spec = trial.spec
+    seen = partial(load_items, db, trial.watch)
     with db.read() as session:
-        watch, memory = session.get_one(Watch, trial.watch), load_memory(session, trial.watch)
+        watch = session.get_one(Watch, trial.watch)
+        memory = load_memory(session, trial.watch)
         wanted = [col(ChangeRow.watch_id) == watch.id, ~was_ignored()]
         if trial.since:
             wanted.append(col(ChangeRow.at) >= trial.since)
@@ -42,10 +46,8 @@ def run_trial(db: Database, models: LlmClient, trial: TrialRequest, now: datetim
     checks = [list(rows) for _, rows in groupby(history, lambda row: row.check_number)]
     checks = checks[: MAX_TRIAL_CHECKS if spec.needs_model else None] or [_current_items_as_changes(db, watch, now)]
     passed = [[row.change for row in rows if _passes_filters(spec, row.change)] for rows in checks]
-    judge, cause = (
-        Judge(db, models, spec, action_instructions(spec, seen), memory, Payer(trial.user, watch.id), now),
-        "",
-    )
+    judge = Judge(db, models, spec, action_instructions(spec, seen), memory, Payer(trial.user, watch.id), now)
+    cause = ""
     try:
         for changes in passed if spec.needs_model else ():
             judge.judge(changes)  # a call for each check, as it would have been
@@ -54,16 +56,20 @@ def run_trial(db: Database, models: LlmClient, trial: TrialRequest, now: datetim
             raise
         cause = str(error)
 
-    differences, told, unjudged = [], 0, 0
+    differences = []
+    told = 0
+    unjudged = 0
     for row in (row for rows in checks for row in rows):
-        passes, verdict = _passes_filters(spec, row.change), judge.verdicts.get(change_id(row.change))
+        passes = _passes_filters(spec, row.change)
+        verdict = judge.verdicts.get(change_id(row.change))
         if passes and spec.needs_model and verdict is None:
             unjudged += 1
             continue
         tell = passes and (verdict is None or verdict.tell or verdict.is_unsure)
         told += tell
         if tell != (row.fate in ("told", "proposed", "kept")):
-            reason, at = verdict.reason if verdict else "", row.at if history else None
+            reason = verdict.reason if verdict else ""
+            at = row.at if history else None
             differences.append(TrialDifference(change=_for_display(row.change, spec), at=at, tell=tell, reason=reason))
     judged = [ids for changes in passed if (ids := set(map(change_id, changes))) and ids <= judge.verdicts.keys()]
     months = min(max(now - (trial.since or watch.created_at), timedelta(days=1)), MONTH) / MONTH
@@ -94,7 +100,8 @@ def _for_display(change: Change, spec: Spec) -> Change:
 
 def _current_items_as_changes(db: Database, watch: Watch, now: datetime) -> list[ChangeRow]:
     """With no history yet: the items that the source has, as if each had just appeared."""
-    spec, changes = watch.spec_to_read, list[Change]()
+    spec = watch.spec_to_read
+    changes = list[Change]()
     items = sorted(load_items(db, watch.id), key=lambda item: (item.marks.get("date", ""), item.id), reverse=True)
     if is_polled(spec):
         changes = list(filter(None, map(load_reader(spec.source).item_to_change, items)))

@@ -66,7 +66,8 @@ def worst_case_cost(routing: ModelsConfig, model: str, prompt: Prompt, batch: bo
     prefix = len(prompt.system.encode()) + _schema_size(prompt.answer_schema) + _OVERHEAD_TOKENS
     rest = sum(len(text.encode()) for text in prompt.texts)
     most = TokenUsage(rest, prompt.max_tokens, us_only=model not in routing.servers)
-    cold, warm = replace(most, cache_write=prefix), replace(most, cache_read=prefix)
+    cold = replace(most, cache_write=prefix)
+    warm = replace(most, cache_read=prefix)
     return max(token_cost(routing, model, tokens, batch) for tokens in (cold, warm))
 
 
@@ -113,15 +114,20 @@ class BudgetTracker:
         return calls
 
     def settle(self, session: Session, call: ModelCall, result: ProviderResult, seconds: float) -> None:
-        value, tokens, routing = result.value, result.tokens, self.config.models
+        value = result.value
+        tokens = result.tokens
+        routing = self.config.models
         if tokens:
-            call.input_tokens, call.output_tokens = tokens.input, tokens.output
-            call.cache_read_tokens, call.cache_write_tokens = tokens.cache_read, tokens.cache_write
+            call.input_tokens = tokens.input
+            call.output_tokens = tokens.output
+            call.cache_read_tokens = tokens.cache_read
+            call.cache_write_tokens = tokens.cache_write
             if routing.has_price(call.model):  # a batch can outlive its model's place in the settings
                 call.cost = token_cost(routing, call.model, tokens, batch=call.job is not None)
             elif tokens == TokenUsage():
                 call.cost = 0
-        call.held_until, call.latency_ms = None, round(min(seconds * 1000, 2**31 - 1))
+        call.held_until = None
+        call.latency_ms = round(min(seconds * 1000, 2**31 - 1))
         if isinstance(value, dict):
             call.outcome, call.answer = "answered", value if call.job else None
         else:
@@ -139,7 +145,8 @@ class BudgetTracker:
         held = False
         for period in reversed(BUDGET_PERIODS):  # where both are spent, tomorrow would be no better
             for scope, which in budget_filters(payer.owner, payer.watch).items():
-                limit, used = self.config.budgets.limit(scope, period), total_spending(session, which, period, now)
+                limit = self.config.budgets.limit(scope, period)
+                used = total_spending(session, which, period, now)
                 left = round(limit * MICROS_PER_DOLLAR) - used.cost
                 if needed > left + used.held:
                     raise BudgetExceeded(

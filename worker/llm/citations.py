@@ -43,7 +43,9 @@ def invented_links(text: str, known: set[str]) -> set[str]:
 
 def remove_invented_links(text: str, known: set[str]) -> str:
     while unknown := invented_links(text, known):  # replacing one link can set off another that was joined to it
-        text, pieces, done = _as_displayed(text), [], 0
+        text = _as_displayed(text)
+        pieces = []
+        done = 0
         for link in _iter_links(text):
             if _normalise_link(link[0]) in unknown:
                 written = link[0].rstrip(_PUNCTUATION)

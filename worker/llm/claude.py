@@ -107,10 +107,13 @@ class _SdkHttpClient(DeadlineMixin, anthropic.DefaultAsyncHttpxClient):
 
 class ClaudeProvider:
     def __init__(self, key: str, url: str, routing: ModelsConfig) -> None:
-        self._key, self._url, self._routing = key, url.rstrip("/").removesuffix("/v1"), routing
+        self._key = key
+        self._url = url.rstrip("/").removesuffix("/v1")
+        self._routing = routing
 
     def ask(self, model: str, prompt: Prompt) -> ProviderResult:
-        params, seconds = self._params(model, prompt), self._routing.timeout(model, prompt.max_tokens)
+        params = self._params(model, prompt)
+        seconds = self._routing.timeout(model, prompt.max_tokens)
         response = self._run(lambda sdk: sdk.messages.with_raw_response.create(**params), seconds)
         return provider.parse_response(_Message, response.http_response.content).result()
 

@@ -84,7 +84,8 @@ class MessageBatches:
                 return None
             missing = ProviderResult.from_failure(ModelUnavailable("the batch came back without this answer."))
             with self.budgets.db.write(lock=f"job {job}") as session:
-                calls, now = _load_batch_calls(session, job), self.budgets.clock()
+                calls = _load_batch_calls(session, job)
+                now = self.budgets.clock()
                 for call in calls:
                     if call.outcome == "reserved":
                         result = results.get(_custom_id(call), missing)
@@ -153,9 +154,11 @@ class LlmClient:
     """One for each process, shared by its threads."""
 
     def __init__(self, db: Database, settings: Settings, config: Config, clock: Callable[[], datetime] = utcnow):
-        self._settings, self._routing = settings, config.models
+        self._settings = settings
+        self._routing = config.models
         self._budgets = BudgetTracker(db, config, clock)
-        self._cooldowns, self._cache_lock = Cooldowns(clock), PromptCacheLock(clock)
+        self._cooldowns = Cooldowns(clock)
+        self._cache_lock = PromptCacheLock(clock)
         self._failure_tracker = FailureTracker(clock, self._cooldowns)
         self._servers = {name: OpenAiProvider(server, self._routing) for name, server in self._routing.servers.items()}
         self._deciding_models = self._usable_models(*self._routing.decision_models)
@@ -191,7 +194,8 @@ class LlmClient:
             raise ValueError("A batch needs a prompt, and a first model that takes batches.")
         self._cooldowns.raise_if_active(_BATCH_COOLDOWN_KEY)
         prompts = {key: self._with_token_limit(prompt) for key, prompt in prompts.items()}
-        batches, calls = self._batches, self._budgets.reserve(self.primary_model, prompts, payer, batch=True)
+        batches = self._batches
+        calls = self._budgets.reserve(self.primary_model, prompts, payer, batch=True)
         try:
             job = batches.submit(self.primary_model, calls, prompts)
         except (BadAnswer, RequestRejected) as failure:
@@ -234,12 +238,14 @@ class LlmClient:
 
     def _ask_model(self, model: str, prompt: Prompt, payer: Payer) -> ModelReply:
         self._cooldowns.raise_if_active(model)
-        server, prefix = self._servers.get(model), (model, prompt.system, prompt.answer_schema)
+        server = self._servers.get(model)
+        prefix = (model, prompt.system, prompt.answer_schema)
         provider: Provider | None = server or self._claude
         assert provider
         with nullcontext() if server else self._cache_lock.hold_while_cold(prefix):
             self._cooldowns.raise_if_active(model)  # the call that went first may have found it down
-            [call], started = self._budgets.reserve(model, {"": prompt}, payer), time.monotonic()
+            [call] = self._budgets.reserve(model, {"": prompt}, payer)
+            started = time.monotonic()
             try:
                 result = provider.ask(model, prompt)
                 self._cache_lock.mark_warm(prefix, call.at)

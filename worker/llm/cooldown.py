@@ -11,7 +11,8 @@ from shared.jobs.clock_repair import CLOCK_REPAIR_MARGIN
 from worker.llm.provider import RequestRejected
 from worker.llm.types import AmbiguousFailure, ModelTimeout, ModelUnavailable
 
-MIN_COOLDOWN, MAX_COOLDOWN = 5, 900
+MIN_COOLDOWN = 5
+MAX_COOLDOWN = 900
 CALLERS_FOR_OUTAGE = 3  # callers whose calls all fail before the model is taken to be down
 FAILURES_TO_BLAME_INPUT = 3  # failures before a caller's input can be blamed
 FAILURE_RETENTION = timedelta(hours=1)  # longer than any caller waits between tries
@@ -21,7 +22,8 @@ CACHE_WAIT = 20  # seconds. By then the first call has begun its answer, which f
 
 class Cooldowns:
     def __init__(self, clock: Callable[[], datetime]) -> None:
-        self._clock, self._lock = clock, threading.Lock()
+        self._clock = clock
+        self._lock = threading.Lock()
         self._down: dict[str, tuple[datetime, str, int]] = {}  # until when, why, and the failures in a row
         self._failed_at = clock()
 
@@ -29,7 +31,8 @@ class Cooldowns:
         with self._lock:
             now = self._clock()
             if now < self._failed_at - CLOCK_REPAIR_MARGIN:  # the clock was ahead, so the rests end too late
-                self._down, self._failed_at = {}, now
+                self._down = {}
+                self._failed_at = now
         until, cause, _ = self._down.get(name, (now, "", 0))
         if until > now:
             raise ModelUnavailable(cause, (until - now).total_seconds())
@@ -70,7 +73,9 @@ class FailureTracker:
     """
 
     def __init__(self, clock: Callable[[], datetime], rests: Cooldowns) -> None:
-        self._clock, self._cooldowns, self._lock = clock, rests, threading.Lock()
+        self._clock = clock
+        self._cooldowns = rests
+        self._lock = threading.Lock()
         self._by_model: dict[str, dict[Hashable, _CallerFailures]] = {}
 
     def is_backing_off(self, model: str, caller: Hashable) -> bool:
@@ -80,11 +85,14 @@ class FailureTracker:
 
     def record_failure(self, model: str, caller: Hashable, failure: AmbiguousFailure) -> AmbiguousFailure:
         with self._lock:
-            now, recent = self._clock(), self._recent(model)
+            now = self._clock()
+            recent = self._recent(model)
             own = recent.setdefault(caller, _CallerFailures(now, now))
             wait = failure.wait or backoff_seconds(own.consecutive, MAX_COOLDOWN, MIN_COOLDOWN)
-            own.consecutive, own.unanswered = own.consecutive + 1, True
-            own.last_at, own.retry_at = now, now + timedelta(seconds=wait)
+            own.consecutive = own.consecutive + 1
+            own.unanswered = True
+            own.last_at = now
+            own.retry_at = now + timedelta(seconds=wait)
             if sum(suspicion.unanswered for suspicion in recent.values()) >= CALLERS_FOR_OUTAGE:
                 return replace(failure, wait=self._cooldowns.record_failure(model, failure).wait)
             # A time-out is too costly to repeat until somebody else is answered, and a rejection names the request.
@@ -100,12 +108,15 @@ class FailureTracker:
     def record_success(self, model: str, caller: Hashable) -> None:
         with self._lock:
             for other, suspicion in self._recent(model).items():
-                suspicion.model_answered, suspicion.unanswered = True, False
+                suspicion.model_answered = True
+                suspicion.unanswered = False
                 if other == caller:
-                    suspicion.consecutive, suspicion.retry_at = 0, self._clock()
+                    suspicion.consecutive = 0
+                    suspicion.retry_at = self._clock()
 
     def _recent(self, model: str) -> dict[Hashable, _CallerFailures]:
-        since, known = self._clock() - FAILURE_RETENTION, self._by_model.get(model, {})
+        since = self._clock() - FAILURE_RETENTION
+        known = self._by_model.get(model, {})
         self._by_model[model] = {caller: suspicion for caller, suspicion in known.items() if suspicion.last_at >= since}
         return self._by_model[model]
 

@@ -23,11 +23,10 @@ PROMPT_TRUNCATED = (
     "the text is too long for the model: its server read only a part. The operator can raise its context length."
 )
 
-_MIN_CONTEXT_TOKENS, _MAX_BYTES_PER_TOKEN = 500, 5.5
-_PROBE_PADDING, _PROBE_TOKENS = (
-    "Answer as briefly as you can, since this request only counts the tokens of the prompt.",
-    16,
-)
+_MIN_CONTEXT_TOKENS = 500
+_MAX_BYTES_PER_TOKEN = 5.5
+_PROBE_PADDING = "Answer as briefly as you can, since this request only counts the tokens of the prompt."
+_PROBE_TOKENS = 16
 _TOKEN_LIMIT_FIELDS = ("max_tokens", "max_completion_tokens")
 _WANTS_MAX_COMPLETION_TOKENS = re.compile(r"use .?max_completion_tokens|max_tokens.? is not supported", re.I)
 _LIMIT_TOO_HIGH = re.compile(
@@ -100,7 +99,8 @@ class _Completion(BaseModel):
 
 class OpenAiProvider:
     def __init__(self, server: ModelServer, routing: ModelsConfig) -> None:
-        self._server, self._routing = server, routing
+        self._server = server
+        self._routing = routing
         self._uses_max_completion_tokens = False
         self._truncates_at: int | None = None  # the length, in tokens, to which the server was seen to cut a prompt
 

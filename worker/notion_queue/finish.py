@@ -81,7 +81,8 @@ def settle_assignment(step: QueueStep, claim: QueueAssignment) -> None:
             )
             claim.acted = [*claim.acted, what]
     for effect in WorkState.from_task(step.task).effects if step.task else ():  # so that none is proposed again by hand
-        key, reason = f"{effect.key}:ended", "its task ended"
+        key = f"{effect.key}:ended"
+        reason = "its task ended"
         step.requests.append(Withdrawal(key=key, mandate=claim.watch, subject=effect.subject, reason=reason))
     if claim.drafts:  # or a write that was not done could be proposed again by hand, for a claim that is no more
         about = {"key": f"claim:{claim.run}:ended", "subject": f"claim:{claim.page}"}

@@ -10,7 +10,9 @@ from shared.text import reveal_invisible, shorten
 from worker.notion_queue.reader import QueuePage
 
 ASSIGNEE_NAME = "Watchgate"
-_MAX_PARAGRAPH_LENGTH, _MAX_PARAGRAPHS = 2400, 8  # one has to fit on a card, with the page's title
+# one has to fit on a card, with the page's title
+_MAX_PARAGRAPH_LENGTH = 2400
+_MAX_PARAGRAPHS = 8
 _UNASSIGNED_VALUES = {"claimed_by": "", "claimed_at": "", "claim_expires_at": ""}
 
 
@@ -31,17 +33,18 @@ def build_extension_update(claim: QueueAssignment, card: QueuePage) -> WriteTask
 
 
 def build_finish_update(claim: QueueAssignment, card: QueuePage, now: datetime) -> WriteTaskStatus | None:
-    layout, error = card.layout, {"last_error": shorten(" ".join(to_storable_text(claim.cause).split()), 400)}
+    layout = card.layout
+    error = {"last_error": shorten(" ".join(to_storable_text(claim.cause).split()), 400)}
     match claim.ending:
         case "complete":
-            goal, values = (
-                layout.complete,
-                {"claim_expires_at": "", "completed_at": _format_date(now), "last_error": ""},
-            )
+            goal = layout.complete
+            values = {"claim_expires_at": "", "completed_at": _format_date(now), "last_error": ""}
         case "failed":
-            goal, values = layout.failed or layout.in_progress, {"claim_expires_at": ""} | error
+            goal = layout.failed or layout.in_progress
+            values = {"claim_expires_at": ""} | error
         case "released":
-            goal, values = layout.todo, _UNASSIGNED_VALUES | error | {"retry_count": str(claim.retries + 1)}
+            goal = layout.todo
+            values = _UNASSIGNED_VALUES | error | {"retry_count": str(claim.retries + 1)}
         case _:
             return _build_update(claim, card, None, _UNASSIGNED_VALUES)
     if card.status not in (layout.in_progress, goal):
@@ -62,7 +65,8 @@ def build_result_write(claim: QueueAssignment, card: QueuePage) -> WriteTaskResu
 
 def result_paragraphs(label: str, summary: str, artifacts: dict[str, str]) -> list[str]:
     text = "\n\n".join([summary, *(f"{name}:\n{content}" for name, content in artifacts.items())])
-    pieces, rest = list[str](), to_storable_text(text).expandtabs(4).replace("\r", "").strip()
+    pieces = list[str]()
+    rest = to_storable_text(text).expandtabs(4).replace("\r", "").strip()
     while rest and len(pieces) < _MAX_PARAGRAPHS:
         end = _MAX_PARAGRAPH_LENGTH
         while len(reveal_invisible(rest[:end])) > _MAX_PARAGRAPH_LENGTH:
@@ -91,7 +95,9 @@ def _build_update(
     claim: QueueAssignment, card: QueuePage, goal: str | None, values: dict[str, str]
 ) -> WriteTaskStatus | None:
     """Leaves out each cell that holds a person's words, and notes in the claim what the others may hold from now on."""
-    page, status, edits = card.page, card.layout.status, []
+    page = card.page
+    status = card.layout.status
+    edits = []
     wanted = [(status, Cell(names=(status.options[goal],), ids=(goal,)))] if goal else []
     for role, text in values.items():
         if column := card.layout.mirror_columns.get(role):

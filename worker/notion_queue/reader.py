@@ -64,7 +64,8 @@ class QueueReader:
         return QueuePage(page, source, detect_layout(source, self.settings))
 
     def fetch_body(self, id_: str) -> str:
-        lines, deadline = [], time.monotonic() + _BODY_READ_TIMEOUT
+        lines = []
+        deadline = time.monotonic() + _BODY_READ_TIMEOUT
         for block in iter_blocks(self.api, id_):
             lines.append(block_text(block))
             if time.monotonic() > deadline:

@@ -27,7 +27,9 @@ RETRY_DELAY = timedelta(minutes=5)
 
 
 def check_can_start(step: QueueStep) -> bool:
-    queue, mandate, hindrance = step.queue, step.gate_status.mandate, ""
+    queue = step.queue
+    mandate = step.gate_status.mandate
+    hindrance = ""
     step.due_at = None
     if not (step.watch_active and mandate.active and mandate.spec.is_notion_queue):
         return False
@@ -40,7 +42,8 @@ def check_can_start(step: QueueStep) -> bool:
         hindrance = f"No model is set up. {NO_MODEL_HINT}"
     if hindrance not in ("", queue.told):
         step.notify(f"It takes no more cards. {hindrance}")
-    queue.allowed, queue.told = mandate.version, hindrance
+    queue.allowed = mandate.version
+    queue.told = hindrance
     return not hindrance
 
 
@@ -48,10 +51,8 @@ def assign_next_page(step: QueueStep, reader: QueueReader) -> None:
     spec = step.gate_status.mandate.spec
     assert spec.then
     board = reader.fetch_board(spec.then.target or "")
-    laid, foci = (
-        queue.detect_board_layouts(board, reader.settings),
-        build_filters(board, spec, _load_pinned_names(step)),
-    )
+    laid = queue.detect_board_layouts(board, reader.settings)
+    foci = build_filters(board, spec, _load_pinned_names(step))
     _propose_missing_columns(step, board, laid)
     pages = [page for source, layout in laid.items() for page in reader.list_unfinished(source, layout)]
     pages = [page for page in pages if page.source in laid and foci[page.source].matches(page)]
@@ -98,9 +99,11 @@ def _new_assignment(step: QueueStep, page: NotionPage, orphan: bool) -> QueueAss
         return None
     claim.ours = last.ours
     if last.ending not in ("complete", "failed"):  # whoever puts one of those back asks for it to be done again
-        claim.acted, claim.retries = last.acted, last.retries + (last.ending == "released" and not orphan)
+        claim.acted = last.acted
+        claim.retries = last.retries + (last.ending == "released" and not orphan)
     elif orphan:  # only its last status is missing
-        claim.ending, claim.cause = last.ending, last.cause
+        claim.ending = last.ending
+        claim.cause = last.cause
     return claim
 
 
@@ -126,7 +129,8 @@ def _recover_expired(
 
 
 def _propose_missing_columns(step: QueueStep, board: Board, laid: dict[str, QueueLayout]) -> None:
-    mandate, then = step.gate_status.mandate, step.gate_status.mandate.spec.then
+    mandate = step.gate_status.mandate
+    then = step.gate_status.mandate.spec.then
     assert then
     assert then.target
     for source, layout in laid.items():
@@ -136,7 +140,8 @@ def _propose_missing_columns(step: QueueStep, board: Board, laid: dict[str, Queu
                 where | {"source_name": board.sources[source].name, "columns": layout.missing_columns}
             )
             reason = "With these the board would show each card's claim, retries and error. The queue works without."
-            key, evidence = f"columns:{source}", Evidence(link=mandate.spec.link)
+            key = f"columns:{source}"
+            evidence = Evidence(link=mandate.spec.link)
             step.requests.append(
                 Draft(key=key, mandate=mandate.id, subject=key, action=action, reason=reason, evidence=evidence)
             )

@@ -20,7 +20,8 @@ from shared.text import shorten
 from worker.checks.enqueue import enqueue_outgoing
 from worker.tasks import lifecycle
 
-_MIN_POLL_INTERVAL, _MAX_POLL_INTERVAL = timedelta(seconds=0.3), timedelta(seconds=30)
+_MIN_POLL_INTERVAL = timedelta(seconds=0.3)
+_MAX_POLL_INTERVAL = timedelta(seconds=30)
 
 
 @dataclass
@@ -54,14 +55,20 @@ class QueueStep:
     def set_stage(self, stage: AssignmentStage, ending: AssignmentOutcome | None = None, cause: str = "") -> None:
         claim = self.assignment
         assert claim
-        claim.stage, claim.changed_at, claim.tries, claim.unsure = stage, self.now, 0, False
+        claim.stage = stage
+        claim.changed_at = self.now
+        claim.tries = 0
+        claim.unsure = False
         if ending:
-            claim.ending, claim.cause = ending, cause
+            claim.ending = ending
+            claim.cause = cause
 
     def propose_write(self, action: Action, reason: str) -> None:
         claim = self.assignment
         assert claim
-        claim.drafts, claim.awaited, claim.changed_at = claim.drafts + 1, True, self.now
+        claim.drafts = claim.drafts + 1
+        claim.awaited = True
+        claim.changed_at = self.now
         about = {
             "mandate": claim.watch,
             "subject": f"claim:{claim.page}",
@@ -92,7 +99,8 @@ class QueueStep:
         return True
 
     def _start_task(self, session: Session, brief: str) -> None:
-        claim, mandate = self.assignment, self.gate_status.mandate
+        claim = self.assignment
+        mandate = self.gate_status.mandate
         assert claim
         assert mandate.spec.contract
         link = notion_url(claim.page)

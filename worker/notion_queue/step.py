@@ -29,19 +29,22 @@ from worker.notion_queue.reader import QueuePage, QueueReader, open_queue_reader
 from worker.notion_queue.state import QueueStep
 
 MAX_WRITE_ATTEMPTS = 6
-_RECONCILE_TIMEOUT, _RELAY_TIMEOUT = timedelta(minutes=2), timedelta(hours=1)
+_RECONCILE_TIMEOUT = timedelta(minutes=2)
+_RELAY_TIMEOUT = timedelta(hours=1)
 
 
 _IN_PROGRESS_STATES = (ProposalState.QUEUED, ProposalState.PENDING, ProposalState.GRANTED, ProposalState.CLAIMED)
 
 
 def _check_pending_write(step: QueueStep, claim: QueueAssignment) -> None:
-    fate, age = step.gate_status.fates.get(claim.draft_key), step.now - claim.changed_at
+    fate = step.gate_status.fates.get(claim.draft_key)
+    age = step.now - claim.changed_at
     state = fate.state if fate else ProposalState.QUEUED if age < _RELAY_TIMEOUT else ProposalState.UNKNOWN
     if state in _IN_PROGRESS_STATES or (state is ProposalState.UNKNOWN and age < _RECONCILE_TIMEOUT):
         step.poll_again(claim.changed_at)
         return
-    claim.awaited, cause = False, (fate and fate.cause) or f"The write was {state or 'refused'}."
+    claim.awaited = False
+    cause = (fate and fate.cause) or f"The write was {state or 'refused'}."
     if state is ProposalState.DONE:
         step.queue.failures = 0
         _advance_after_write(step, claim)
@@ -97,10 +100,8 @@ def _advance_stage(step: QueueStep, claim: QueueAssignment, reader: QueueReader)
     if step.now >= claim.expires_at:
         return retry_or_fail(step, EXPIRED_CAUSE, reader.settings.retries)
     if claim.stage == "claimed":
-        step.task_brief, claim.title = (
-            mirror.build_task_brief(claim, card, reader.fetch_body(claim.page)),
-            card.page.title,
-        )
+        step.task_brief = mirror.build_task_brief(claim, card, reader.fetch_body(claim.page))
+        claim.title = card.page.title
         step.set_stage("running")
     step.due_at = step.now + _PAGE_POLL_INTERVAL
     return None
@@ -134,7 +135,8 @@ def _mark_page_finished(step: QueueStep, claim: QueueAssignment, card: QueuePage
 
 def _extend_assignment(step: QueueStep, claim: QueueAssignment, card: QueuePage) -> None:
     """Only where a person has given the task more time: any write to its card voids the task's waiting proposals."""
-    task, contract = step.task, step.gate_status.mandate.spec.contract
+    task = step.task
+    contract = step.gate_status.mandate.spec.contract
     if task and contract and (budgets := task.steering.budgets) and budgets.hours > contract.budgets.hours:
         until = task.created_at + timedelta(hours=budgets.hours)
         if until > claim.expires_at:
@@ -144,14 +146,16 @@ def _extend_assignment(step: QueueStep, claim: QueueAssignment, card: QueuePage)
                 claim.awaited = False  # nothing depends on it
 
 
-_GATE_RETRY_DELAY, _NOTION_RETRY_DELAY = timedelta(seconds=5), timedelta(minutes=1)
+_GATE_RETRY_DELAY = timedelta(seconds=5)
+_NOTION_RETRY_DELAY = timedelta(minutes=1)
 _STUCK_TIMEOUT = timedelta(days=1)
 
 
 def run_queue_step(db: Database, gate: GateClient, config: Config, queue: NotionQueue, now: datetime) -> None:
     """Whatever else goes wrong, the lease runs out and the step is taken again."""
     step = _load_step(db, queue, now)
-    claim, before = step.assignment, step.assignment and step.assignment.stage
+    claim = step.assignment
+    before = step.assignment and step.assignment.stage
     if claim and claim.stage == "running":
         finish.apply_task_outcome(step, claim, queue_settings(config, claim.connection).retries)
     if before == (claim and claim.stage):
@@ -207,8 +211,10 @@ def _try_assign_next_page(step: QueueStep, config: Config) -> None:
 
 
 def _continue_assignment(step: QueueStep, claim: QueueAssignment, config: Config) -> None:
-    mandate, spared = step.gate_status.mandate, step.queue.spared_until
-    then, writes = mandate.spec.then, claim.stage in ("claiming", "reporting", "closing")
+    mandate = step.gate_status.mandate
+    spared = step.queue.spared_until
+    then = mandate.spec.then
+    writes = claim.stage in ("claiming", "reporting", "closing")
     if not mandate.active:
         finish.abandon_assignment(step, claim, "The watch has ended.")
     elif not (then and (then.action, then.connection, then.target) == ("run", claim.connection, claim.board)):

@@ -28,7 +28,9 @@ class ChangeCollector:
 
     def __init__(self, max_separate: int = MAX_ITEMS) -> None:
         self._changes: list[Change] = []
-        self._max_separate, self._items_left, self._text_left = max_separate, MAX_ITEMS, MAX_MERGED_TEXT_LENGTH
+        self._max_separate = max_separate
+        self._items_left = MAX_ITEMS
+        self._text_left = MAX_MERGED_TEXT_LENGTH
         self._item: _Block | None = None  # the changes of one item come one after another
         self._by_kind: dict[ChangeKind, _Block] = {}
         self._overflow_count = 0
@@ -98,7 +100,8 @@ class ChangeCollector:
 
     def _close(self, block: _Block | None) -> None:
         if block and block.count:
-            old, new = "\n".join(block.old), "\n".join(block.new)
+            old = "\n".join(block.old)
+            new = "\n".join(block.new)
             self._changes.append(
                 Change(kind=block.kind, title=block.title, item=block.item, old=old, new=new, count=block.count)
             )

@@ -186,10 +186,8 @@ def _edited_row_change(old: _Row, new: _Row, key: list[str]) -> Change:
     before, after = (", ".join([f"{name}: {part[side]}" for name, part in parts]) for side in (0, 1))
     noise = f"{names[0]}: *" if key and len(names) == 1 else ""
     was, now = (", ".join(f"{name}: {row.get(name, '(empty)')}" for name in names) for row in (old, new))
-    title, uncut = (
-        shorten(_format_row(_pick_columns(new, key)), 200),
-        None if (was, now) == (before, after) else (was, now),
-    )
+    title = shorten(_format_row(_pick_columns(new, key)), 200)
+    uncut = None if (was, now) == (before, after) else (was, now)
     return Change(kind="edited", title=title, old=before, new=after, noise=noise, uncut=uncut)
 
 
@@ -226,7 +224,8 @@ def _unmatched_rows(old: list[_Row], new: list[_Row], by: Callable[[_Row], Hasha
             if spare[likeness] < 0:
                 yield row
 
-    before, after = list(map(by, old)), list(map(by, new))
+    before = list(map(by, old))
+    after = list(map(by, new))
     return list(rest(old, before, after)), list(rest(new, after, before))
 
 
@@ -293,10 +292,12 @@ class CsvSource(Source):
         )
 
     def _compare(self, seen: list[Item], reading: ReadResult, spec: Spec) -> Comparison:
-        before, after = _load_table(seen), _load_table(reading.items)
+        before = _load_table(seen)
+        after = _load_table(reading.items)
         had, has = ({fold_text(name): name for name in _watched_columns(table, spec)} for table in (before, after))
         shared = [name for one, name in has.items() if one in had] or list(has.values())
-        old, new = _watched_rows(before, shared, spec), _watched_rows(after, shared, spec)
+        old = _watched_rows(before, shared, spec)
+        new = _watched_rows(after, shared, spec)
         chosen = _columns_named(spec.select, shared)
         key = _columns_named(spec.by, shared) or _find_key_columns(shared, old, new)
         if chosen:
@@ -319,10 +320,8 @@ class CsvSource(Source):
 
     def values(self, kept: list[Item], spec: Spec) -> list[str]:
         table = _load_table(kept)
-        rows, chosen = (
-            _watched_rows(table, _watched_columns(table, spec), spec),
-            _columns_named(spec.select, table.columns),
-        )
+        rows = _watched_rows(table, _watched_columns(table, spec), spec)
+        chosen = _columns_named(spec.select, table.columns)
         return [", ".join(_pick_columns(row, chosen).values() if chosen else row.values()) for row in rows]
 
     def named_values(self, kept: list[Item], spec: Spec) -> dict[str, str] | None:
@@ -330,7 +329,8 @@ class CsvSource(Source):
         if len(table.rows) > MAX_NAMED_VALUES:
             return None
         columns = _watched_columns(table, spec)
-        rows, chosen = _watched_rows(table, columns, spec), _columns_named(spec.select, columns)
+        rows = _watched_rows(table, columns, spec)
+        chosen = _columns_named(spec.select, columns)
         key = _columns_named(spec.by, columns) or _find_key_columns(columns, rows, rows)
         if not (chosen and key) or chosen[0] in key:
             return None
@@ -341,7 +341,8 @@ class CsvSource(Source):
             return change
         table = _load_table(kept)
         columns = _watched_columns(table, spec)
-        rows, chosen = _watched_rows(table, columns, spec), _columns_named(spec.select, columns)
+        rows = _watched_rows(table, columns, spec)
+        chosen = _columns_named(spec.select, columns)
         if change.kind == "edited":
             return change if any(_still_has_edit(row, change) for row in rows) else None
         key = _columns_named(spec.by, columns) or _find_key_columns(columns, rows, rows)

@@ -31,12 +31,15 @@ from worker.sources.base import Comparison, ReadResult, Source
 from worker.sources.collector import ChangeCollector
 
 MAX_DIFF_LINES = 100_000
-_AVERAGE_CHUNK_LINES, _MAX_CHUNK_LINES = 16, 64  # lines
+# lines
+_AVERAGE_CHUNK_LINES = 16
+_MAX_CHUNK_LINES = 64
 
 
 def drop_unchanged_chunks(old: list[str], new: list[str]) -> tuple[list[str], list[str]]:
     """Both texts without the runs of lines that stayed. The lines before each difference are kept, for its label."""
-    before, after = _split_into_chunks(old), _split_into_chunks(new)
+    before = _split_into_chunks(old)
+    after = _split_into_chunks(new)
     parts: tuple[list[str], list[str]] = [], []
     for left, right in find_gaps(align(before, after), (len(before), len(after))):
         for part, side, gap in zip(parts, (before, after), (left, right), strict=True):
@@ -63,7 +66,8 @@ def diff_lines_coarsely(old: list[str], new: list[str], key: Callable[[str], str
 
 def _split_into_chunks(lines: list[str]) -> list[str]:
     """A run ends where the content says so, not after a fixed number of lines, so that an insertion shifts no other."""
-    runs, start = [], 0
+    runs = []
+    start = 0
     for end, pair in enumerate(map(str.__add__, lines, chain([""], lines)), 1):
         if (
             end - start >= _AVERAGE_CHUNK_LINES // 4 and crc32(pair.encode()) % _AVERAGE_CHUNK_LINES == 0
@@ -98,7 +102,8 @@ def _join_into_blocks(lines: list[str]) -> Iterator[tuple[str, int]]:
         size += len(line) + 1
         if size >= LINE_BLOCK_LENGTH or end == len(lines):
             yield "\n".join(lines[start:end]), end - start
-            start, size = end, 0
+            start = end
+            size = 0
 
 
 MAX_GONE_HASHES = 20_000
@@ -150,7 +155,8 @@ class LineSource(Source):
 
 def _restore_wrongly_ignored(found: Comparison) -> Comparison:
     """“Updated *” was made for “Updated 10:07”. It must not hide a new line “Updated terms: all fees double”."""
-    news, ignored = [], []
+    news = []
+    ignored = []
     for change in found.ignored:
         rule = change.ignored_by or ""
         if is_exact_rule(rule) and _has_other_words(change.old, rule) != _has_other_words(change.new, rule):
@@ -167,7 +173,8 @@ def _has_other_words(text: str, rule: str) -> bool:
 
 
 def _compare_lines(seen: list[Item], reading: ReadResult, spec: Spec) -> Comparison:
-    old, new = stored_lines(seen, "text"), stored_lines(reading.items, "text")
+    old = stored_lines(seen, "text")
+    new = stored_lines(reading.items, "text")
     if spec.new_only:
         return _compare_new_only(old, new, seen, reading, spec)
     if len(old) + len(new) > MAX_DIFF_LINES:
@@ -188,13 +195,16 @@ def _compare_coarsely(old: list[str], new: list[str], reading: ReadResult, spec:
 
 
 def _compare_new_only(old: list[str], new: list[str], seen: list[Item], reading: ReadResult, spec: Spec) -> Comparison:
-    went, came = _only_in(old, new), _only_in(new, old)
+    went = _only_in(old, new)
+    came = _only_in(new, old)
     went = _match_spacing(went, came)
     went, came = _only_in(went, came), _only_in(came, went)
     ignored = [change for change in _sample_ignored_changes(went, came, spec) if change.new]
     if spec.ignore:
         went, came = ([line for line in lines if not ignore_rule_for_line(line, spec.ignore)] for lines in (went, came))
-    gone, known, found = set(stored_lines(seen, "gone")), set(map(mask_relative_times, old)), ChangeCollector()
+    gone = set(stored_lines(seen, "gone"))
+    known = set(map(mask_relative_times, old))
+    found = ChangeCollector()
     for line in came:
         if (steady := mask_relative_times(line)) not in known and not (gone and hash_line(line) in gone):
             known.add(steady)

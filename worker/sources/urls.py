@@ -26,7 +26,8 @@ def strip_tracking(url: str) -> str:
     """Drop tracking, session and cache-busting parameters. All else stays as it was written, in its order."""
     rest, _, fragment = url.partition("#")
     path, _, query = rest.partition("?")
-    query, fragment = _drop_volatile_params(query), _drop_volatile_params(fragment) if "=" in fragment else fragment
+    query = _drop_volatile_params(query)
+    fragment = _drop_volatile_params(fragment) if "=" in fragment else fragment
     return _PATH_SESSION.sub("", path) + (query and f"?{query}") + (fragment and f"#{fragment}")
 
 

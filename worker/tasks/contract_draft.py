@@ -10,7 +10,8 @@ from shared.text.url_secrets import UrlMasks
 from worker.llm.client import LlmClient
 from worker.llm.types import Payer, Prompt
 
-_MAX_LINES, _MAX_LINE_LENGTH = 30, 3000
+_MAX_LINES = 30
+_MAX_LINE_LENGTH = 3000
 
 _SYSTEM_PROMPT = """\
 You draft the contract for a task that a person has asked of Watchgate, in any language. The message is JSON with the \

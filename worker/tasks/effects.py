@@ -16,7 +16,8 @@ from worker.tasks.step import TaskStep
 
 
 def _affected_sources(effect: Effect, work: WorkState, config: Config) -> list[str]:
-    action, connection = effect.action, config.connections.get(effect.action.connection)
+    action = effect.action
+    connection = config.connections.get(effect.action.connection)
     return [
         source
         for source in work.sources
@@ -58,21 +59,26 @@ def update_effects(turn: TaskStep, fates: dict[str, DraftOutcome], config: Confi
     for effect in turn.work.effects:
         if not (fate := fates.get(effect.key) or _relay_failure(turn, effect)):
             continue
-        state, action = fate.state or "refused", fate.action or effect.action
+        state = fate.state or "refused"
+        action = fate.action or effect.action
         if action != effect.action:
             turn.add_event("edited", f"A person changed the proposal to: {action.display_text()}")
-        effect.action, effect.cause = action, fate.cause
+        effect.action = action
+        effect.cause = fate.cause
         if state == effect.state:
             continue
         effect.withdrawn &= state not in _OUTCOME_EXPLANATIONS
-        effect.state, effect.since, effect.set_aside = fate.state or "refused", turn.now, False
+        effect.state = fate.state or "refused"
+        effect.since = turn.now
+        effect.set_aside = False
         if state in _OUTCOME_EXPLANATIONS:
             turn.add_event(
                 "outcome",
                 " ".join(filter(None, (f"{action.heading()}: {state}.", fate.cause, _OUTCOME_EXPLANATIONS[state]))),
             )
         if state in (ProposalState.DONE, ProposalState.UNKNOWN):
-            effect.reach, turn.work.resumed = _affected_sources(effect, turn.work, config), True
+            effect.reach = _affected_sources(effect, turn.work, config)
+            turn.work.resumed = True
         if state is ProposalState.DONE:
             turn.work.in_hand.effects.append(effect.key)
             turn.work.repeats.clear()

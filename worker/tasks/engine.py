@@ -40,8 +40,13 @@ class TaskEngine:
         recorded: Callable[[], None] = lambda: None,
         clock: Callable[[], datetime] = utcnow,
     ) -> None:
-        self._db, self._gate, self._models, self._reader, self._config = db, gate, models, reader, config
-        self._on_recorded, self._clock = recorded, clock
+        self._db = db
+        self._gate = gate
+        self._models = models
+        self._reader = reader
+        self._config = config
+        self._on_recorded = recorded
+        self._clock = clock
         self.lease = TaskLease(db)
 
     def run_step(self, id_: int, lease: str) -> None:
@@ -107,7 +112,9 @@ class TaskEngine:
         except UserError:
             turn.halt(TaskState.FAILED, "The gate does not know its mandate.")
             return False
-        work, mandate, contract = turn.work, standing.mandate, standing.mandate.spec.contract
+        work = turn.work
+        mandate = standing.mandate
+        contract = standing.mandate.spec.contract
         effects.update_effects(turn, standing.fates, self._config)
         if not mandate.active or contract is None:
             turn.halt(TaskState.FAILED, "Its mandate has ended.")
@@ -115,7 +122,9 @@ class TaskEngine:
             turn.halt(TaskState.FAILED, "Its watch was given another contract while it ran.")
             work.retryable = True
         else:
-            turn.contract, work.contract, work.version = contract, hash_of(contract), mandate.version
+            turn.contract = contract
+            work.contract = hash_of(contract)
+            work.version = mandate.version
         return turn.task.state not in ENDED_STATES
 
     def _query_gate(self, turn: TaskStep) -> MandateStatus:

@@ -48,7 +48,8 @@ def mark_sources_unchecked(turn: TaskStep) -> None:
 
 
 def read_unchecked_sources(turn: TaskStep, reader: TaskReader) -> dict[str, Snapshot | SourceError | OutOfScope]:
-    sources, turn.work.unchecked = turn.work.unchecked[:_MAX_READS_PER_STEP], turn.work.unchecked[_MAX_READS_PER_STEP:]
+    sources = turn.work.unchecked[:_MAX_READS_PER_STEP]
+    turn.work.unchecked = turn.work.unchecked[_MAX_READS_PER_STEP:]
     return reader.read(turn, [spec_for_source(turn, source) for source in sources])
 
 
@@ -64,13 +65,15 @@ def apply_snapshots(turn: TaskStep, found: dict[str, Snapshot | SourceError | Ou
 
 def apply_snapshot(turn: TaskStep, new: Snapshot) -> bool:
     """Whether somebody else has changed it since it was last read."""
-    work, source = turn.work, new.source
+    work = turn.work
+    source = new.source
     turn.reset_repeats("error", source)  # it can be reached again
     seen = work.sources.get(source)
     ours = [effect for effect in work.effects if source in effect.reach]
     if seen and seen.digest == new.content_hash and not ours:
         return False
-    old, turn.snapshots[source] = turn.load_snapshot(source), new
+    old = turn.load_snapshot(source)
+    turn.snapshots[source] = new
     foreign = old is not None and effects.has_external_change(old, new, ours)
     for effect in ours:
         effects.record_read_back(effect, new)
@@ -93,7 +96,8 @@ def _invalidate_dependent_work(turn: TaskStep, source: str) -> None:
     artifacts = [name for proof in (*(phase.proof for phase in outdated), work.in_hand) for name in proof.artifacts]
     for name in artifacts:
         work.artifacts[name].outdated = True
-    claimed, work.claim = work.claim, None
+    claimed = work.claim
+    work.claim = None
     withdrawn = withdraw_open_proposals(turn.task, work, source)
     turn.requests += withdrawn
     if not (outdated or artifacts or withdrawn or claimed):
@@ -112,7 +116,8 @@ def _invalidate_dependent_work(turn: TaskStep, source: str) -> None:
 
 def recheck_task_proposal(db: Database, reader: TaskReader, asked: Recheck, now: datetime) -> RecheckResult:
     """Stores nothing. A task whose action was not done reads its sources again by itself. Raises Unreadable."""
-    run, contract = int(asked.subject.split(":")[1]), asked.mandate.spec.contract
+    run = int(asked.subject.split(":")[1])
+    contract = asked.mandate.spec.contract
     with db.read() as session:
         task = session.exec(select(Task).where(Task.mandate == asked.mandate.id, Task.run == run)).first()
     if task is None or contract is None:

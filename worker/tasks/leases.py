@@ -19,7 +19,8 @@ class TaskLease(Lease[Task]):
 
     def _on_dispatch(self, session: Session, selected: sa.ColumnElement[bool], now: datetime) -> dict[str, Any]:
         """Count the leases that expired, and mark the steps that directly follow another."""
-        continues, token = col(Task.lease) == CONTINUATION_LEASE, secrets.token_hex(8)
+        continues = col(Task.lease) == CONTINUATION_LEASE
+        token = secrets.token_hex(8)
         expired = session.exec(select(func.count()).select_from(Task).where(selected, ~continues)).one()
         counters.add_counts(session, now, claim_expired=expired)
         return {"lease": sa.case((continues, CONTINUATION_LEASE + token), else_=token), "leased_for": TASK_FIRST_DUE_AT}

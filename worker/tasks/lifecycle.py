@@ -51,7 +51,10 @@ def stop_task(session: Session, task: Task, cause: str, now: datetime) -> None:
     transition(task, TaskState.FAILED)
     work.state, requests = task.state, withdraw_open_proposals(task, work, cause)
     task.status = task.status.model_copy(update={"doing": cause, "question": "", "spent": None, "until": None})
-    task.work, task.changed_at, task.due_at, task.lease = work.model_dump_json(), now, None, None
+    task.work = work.model_dump_json()
+    task.changed_at = now
+    task.due_at = None
+    task.lease = None
     session.add(TaskEvent(task_id=task.id, at=now, step=task.status.used.steps, kind="failed", text=cause))
     enqueue_task_update(session, task, "stopped", [TaskNotice(run=task.run, about="failed", text=cause)], requests, now)
 

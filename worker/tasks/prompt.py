@@ -13,7 +13,9 @@ from worker.tasks.effects import describe_effect
 from worker.tasks.step import TaskStep
 
 _PROMPT_VERSION = "task-2"
-_MAX_EVENTS, _MAX_SOURCES, _MAX_PROPOSALS = 15, 30, 10
+_MAX_EVENTS = 15
+_MAX_SOURCES = 30
+_MAX_PROPOSALS = 10
 
 _SYSTEM_PROMPT = """\
 You work on a task for Watchgate, a program that acts for a team only with their approval. You choose one step at a \
@@ -87,7 +89,8 @@ class Move(BaseModel):
 
 
 def build_step_prompt(turn: TaskStep) -> Prompt:
-    work, used = turn.work, turn.task.status.used
+    work = turn.work
+    used = turn.task.status.used
     hours = (turn.now - turn.task.created_at).total_seconds() / 3600
     state = {
         "now": turn.now.isoformat(timespec="minutes"),

@@ -48,7 +48,8 @@ def _initial_cursor(spec: Spec) -> Cursor | None:
 
 
 def _snapshot_from_poll(spec: Spec, poll: PollResult, contract: Contract, own_card: str | None) -> Snapshot:
-    kind, kept = load_reader(spec.source), poll.items_to_store or []
+    kind = load_reader(spec.source)
+    kept = poll.items_to_store or []
     changes = {item.id: change for item in kept if (change := kind.item_to_change(item))}
     texts = {id_: _format_item(id_, change) for id_, change in changes.items()}
     changes = dict(list(changes.items())[:_MAX_ITEMS])
@@ -95,7 +96,8 @@ class TaskReader:
 
     def read(self, turn: TaskStep, specs: Iterable[Spec]) -> dict[str, Snapshot | SourceError | OutOfScope]:
         """All at the same time. What is not there is a snapshot too, since it may have been there, or come to be."""
-        deadline, found = time.monotonic() + self.timeout, dict[str, Snapshot | SourceError | OutOfScope]()
+        deadline = time.monotonic() + self.timeout
+        found = dict[str, Snapshot | SourceError | OutOfScope]()
         masks = turn.masks
         asked = [_with_update_action(spec, turn.contract) for spec in specs]
         sites = (URL(one.source) for one in turn.contract.reads if one.source.startswith("http"))

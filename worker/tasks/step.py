@@ -130,7 +130,8 @@ class TaskStep:
         return [*reversed(stored), *(event for event in self.events if event.kind != "resumed")][-most:]
 
     def commit(self, now: datetime) -> bool:
-        task, work = self.task, self.work
+        task = self.task
+        work = self.work
         held = select(Task).where(Task.id == self.id, Task.lease == task.lease, Task.state == self._initial[0])
         with self.db.write() as session:
             if (row := session.exec(held.with_for_update()).first()) is None:
@@ -141,9 +142,13 @@ class TaskStep:
             )
             work.turns += 1
             if self._initial[0] not in ENDED_STATES:
-                work.state, row.state, row.status, row.steering = task.state, task.state, task.status, task.steering
+                work.state = task.state
+                row.state = task.state
+                row.status = task.status
+                row.steering = task.steering
             halted = row.paused or task.state in (TaskState.BLOCKED, *ENDED_STATES)
-            row.work, row.due_at = work.model_dump_json(), None if halted else self.due_at or now
+            row.work = work.model_dump_json()
+            row.due_at = None if halted else self.due_at or now
             row.lease = None if halted or self.due_at else CONTINUATION_LEASE
             session.add_all([*self.events, *self.new_rows])
             for snapshot in self.snapshots.values():

@@ -43,11 +43,13 @@ from worker.tasks.state import (
 )
 from worker.tasks.step import TaskStep
 
-_MAX_PLAN_STEPS, _MAX_DISCARDED = 40, 10
+_MAX_PLAN_STEPS = 40
+_MAX_DISCARDED = 10
 
 
 def _revise_plan(turn: TaskStep, steps: list[str], why: str) -> list[str]:
-    work, revised = turn.work, bool(turn.work.plan)
+    work = turn.work
+    revised = bool(turn.work.plan)
     verified = {phase.title: phase for phase in work.plan if phase.state == "verified"}
     rest = {phase.title: phase for phase in work.plan if phase.state != "verified"}
     titles = [one for one in dict.fromkeys(shorten(" ".join(step.split()), 150) for step in steps) if one]
@@ -69,8 +71,12 @@ def _revise_plan(turn: TaskStep, steps: list[str], why: str) -> list[str]:
 
 
 def _propose_action(turn: TaskStep, move: Move) -> str:
-    task, work, thens = turn.task, turn.work, _matching_contract_actions(turn, move)
-    source, item, link = "", "", None
+    task = turn.task
+    work = turn.work
+    thens = _matching_contract_actions(turn, move)
+    source = ""
+    item = ""
+    link = None
     try:
         if thens[0].action in MODEL_WRITTEN_ACTIONS:
             source, item, link, action = _build_item_action(turn, move, thens)
@@ -94,7 +100,8 @@ def _propose_action(turn: TaskStep, move: Move) -> str:
     turn.require_budget("writes")
     turn.count_usage("writes")
     # The same action again takes the place of its earlier card, which then can no longer be proposed again by hand.
-    key, subject = f"task:{task.run}:{len(work.effects) + 1}", f"task:{task.run}:{_action_hash(action, item)}"
+    key = f"task:{task.run}:{len(work.effects) + 1}"
+    subject = f"task:{task.run}:{_action_hash(action, item)}"
     alike = [one for one in work.effects if _has_same_target(one, action, item)]
     turn.requests += [
         Withdrawal(key=f"{key}:after:{index}", mandate=task.mandate, subject=one.subject, reason="its task tries anew")
@@ -144,8 +151,10 @@ def _build_direct_action(move: Move, thens: list[AllowedAction]) -> Action:
 
 
 def _build_item_action(turn: TaskStep, move: Move, thens: list[AllowedAction]) -> tuple[str, str, str | None, Action]:
-    spec, item = spec_for_source(turn, move.source), move.item.strip("[] ")
-    source, read = source_name(spec), turn.load_snapshot(source_name(spec))
+    spec = spec_for_source(turn, move.source)
+    item = move.item.strip("[] ")
+    source = source_name(spec)
+    read = turn.load_snapshot(source_name(spec))
     if not (read and item in read.items and verify.was_shown(turn.work, read, f"[{item}]")):
         raise OutOfScope(f"No item “{shorten(item, 100)}” was read in {source}.")
     then = next((one for one in thens if one.connection == spec.using), thens[0])
@@ -185,14 +194,19 @@ def _action_hash(action: Action, item: str) -> str:
 
 
 _ARTIFACT_PREFIX = "artifact:"
-MAX_ARTIFACT_LENGTH, MAX_ARTIFACTS, MAX_NOTES_LENGTH, MAX_SHOWN_PAGES = 12_000, 20, 3000, 3
+MAX_ARTIFACT_LENGTH = 12_000
+MAX_ARTIFACTS = 20
+MAX_NOTES_LENGTH = 3000
+MAX_SHOWN_PAGES = 3
 
 
 class Tools:
     """Each returns what tells this use of it from another, so that repeats can be counted."""
 
     def __init__(self, turn: TaskStep, reader: TaskReader) -> None:
-        self._step, self._work, self._reader = turn, turn.work, reader
+        self._step = turn
+        self._work = turn.work
+        self._reader = reader
 
     def run(self, data: dict[str, Any]) -> None:
         if isinstance(tool := data.get("tool"), str) and tool.lower() not in get_args(Tool):
@@ -213,27 +227,35 @@ class Tools:
         return _revise_plan(self._step, move.steps, move.text)
 
     def _read(self, move: Move) -> object:
-        turn, work, source, offer = self._step, self._work, move.source.strip(), ""
+        turn = self._step
+        work = self._work
+        source = move.source.strip()
+        offer = ""
         if source.startswith(_ARTIFACT_PREFIX):
             if not (name := verify.find_artifact_name(work, source.removeprefix(_ARTIFACT_PREFIX))):
                 raise StepError(f"There is no {shorten(source, 200)}.")
-            source, text = _ARTIFACT_PREFIX + name, turn.load_artifact(name)
+            source = _ARTIFACT_PREFIX + name
+            text = turn.load_artifact(name)
             made = [phase.proof for phase in work.plan if name in phase.proof.artifacts]
             work.in_hand.merge(Proof(sources=[one for proof in made for one in proof.sources]))
         elif source == BRIEF_SOURCE and (brief := turn.load_snapshot(BRIEF_SOURCE)):
             text = brief.text
         else:
             snapshot = self._fetch_snapshot(source, anew=move.page <= 1)
-            source, text, offer = snapshot.source, snapshot.text, snapshot.offer
+            source = snapshot.source
+            text = snapshot.text
+            offer = snapshot.offer
             if (stale := work.sources[source]).unread:
-                stale.unread, stale.pages = False, []
+                stale.unread = False
+                stale.pages = []
             if snapshot.missing:
                 raise StepError(f"{source} could not be read: {text}")
         pages = split_pages(text)
         if not 1 <= move.page <= len(pages):
             raise StepError(f"{source} has {pluralise(len(pages), 'page')}.")
         if seen := work.sources.pop(source, None):
-            work.sources[source], seen.pages = seen, sorted({*seen.pages, move.page})
+            work.sources[source] = seen
+            seen.pages = sorted({*seen.pages, move.page})
             work.in_hand.merge(Proof(sources=[source]))
         page = ShownPage(source=source, page=move.page, pages=len(pages), text=pages[move.page - 1], actions=offer)
         others = [one for one in work.shown if (one.source, one.page) != (source, move.page)]
@@ -242,7 +264,9 @@ class Tools:
         return source, move.page, seen.digest if seen else text
 
     def _write(self, move: Move) -> object:
-        turn, work, text = self._step, self._work, move.text.strip()
+        turn = self._step
+        work = self._work
+        text = move.text.strip()
         name = verify.find_artifact_name(work, move.name) or " ".join(move.name.removeprefix(_ARTIFACT_PREFIX).split())
         if not (text and 0 < len(name) <= 500 and name.isprintable()):
             raise StepError("An artifact needs a plain name and a text.")
@@ -252,7 +276,8 @@ class Tools:
             raise StepError(f"A task can have {MAX_ARTIFACTS} artifacts at most.")
         artifact = work.artifacts.setdefault(name, Artifact(version=0, hash=""))
         if artifact.hash != hash_of(text) or turn.load_artifact(name) != text:
-            artifact.version, artifact.hash = artifact.version + 1, hash_of(text)
+            artifact.version = artifact.version + 1
+            artifact.hash = hash_of(text)
             turn.new_rows.append(
                 TaskArtifact(task_id=turn.id, name=name, version=artifact.version, at=turn.now, text=text)
             )
@@ -278,7 +303,8 @@ class Tools:
         return question
 
     def _wait(self, move: Move) -> object:
-        turn, source = self._step, ""
+        turn = self._step
+        source = ""
         if move.source.strip():
             source = self._fetch_snapshot(move.source, anew=True).source
             if self._work.sources[source].unread:
@@ -315,7 +341,8 @@ class Tools:
 
     def _fetch_snapshot(self, source: str, anew: bool) -> Snapshot:
         """Later pages come from the reading that gave the first, and use no read."""
-        turn, spec = self._step, spec_for_source(self._step, source)
+        turn = self._step
+        spec = spec_for_source(self._step, source)
         if not anew and (stored := turn.load_snapshot(source_name(spec))):
             return stored
         turn.require_budget("reads")

@@ -78,7 +78,8 @@ def cited_sources(work: WorkState, text: str) -> list[str]:
 
 
 def was_shown(work: WorkState, snapshot: Snapshot, words: str) -> bool:
-    seen, pages = work.sources[snapshot.source], split_pages(snapshot.text)
+    seen = work.sources[snapshot.source]
+    pages = split_pages(snapshot.text)
     return any(words in page for number, page in enumerate(pages, 1) if number in seen.pages)
 
 
@@ -98,7 +99,8 @@ def refuse_invented_links(turn: TaskStep, text: str) -> None:
 
 
 def _check_criterion(turn: TaskStep, criterion: Criterion) -> str | None:
-    work, subject = turn.work, turn.masks.hide(criterion.subject.strip())
+    work = turn.work
+    subject = turn.masks.hide(criterion.subject.strip())
     match criterion.kind:
         case "artifact":
             if not (name := find_artifact_name(work, subject)):
@@ -153,7 +155,8 @@ class Findings(BaseModel):
 
 
 def _build_review_prompt(turn: TaskStep, proof: Proof, statements: list[str]) -> Prompt:
-    work, effects = turn.work, turn.work.effects[-_MAX_EVIDENCE_ITEMS:]
+    work = turn.work
+    effects = turn.work.effects[-_MAX_EVIDENCE_ITEMS:]
     evidence = {
         "artifacts": _shorten_to_fit({name: turn.load_artifact(name) for name in proof.artifacts}),
         "sources": _shorten_to_fit(
@@ -197,7 +200,8 @@ def _text_as_read(turn: TaskStep, source: str) -> str:
 
 def _shorten_to_fit(texts: dict[str, str]) -> dict[str, str]:
     """The short ones leave their share of the room to the long."""
-    room, fitted = _MAX_EVIDENCE_LENGTH, {}
+    room = _MAX_EVIDENCE_LENGTH
+    fitted = {}
     for left, name in zip(range(len(texts), 0, -1), sorted(texts, key=lambda one: len(texts[one])), strict=True):
         fitted[name] = shorten(texts[name], room // left)
         room -= len(fitted[name])
@@ -205,11 +209,14 @@ def _shorten_to_fit(texts: dict[str, str]) -> dict[str, str]:
 
 
 def verify_claim(turn: TaskStep, models: LlmClient) -> None:
-    work, claim, contract = turn.work, turn.work.claim, turn.contract
+    work = turn.work
+    claim = turn.work.claim
+    contract = turn.contract
     assert claim
     phase = next((one for one in work.plan if one.id == claim.phase), None)
     if phase:
-        proof, statements = _proof_for_phase(work, phase), [f"This step is done: {phase.title}"]
+        proof = _proof_for_phase(work, phase)
+        statements = [f"This step is done: {phase.title}"]
         faults = _check_proof(turn, proof)
     else:
         done = [effect.key for effect in work.effects if effect.state is ProposalState.DONE]
@@ -250,7 +257,10 @@ def _proof_for_phase(work: WorkState, phase: Phase) -> Proof:
 def _mark_phase_verified(turn: TaskStep, phase: Phase, proof: Proof) -> None:
     work = turn.work
     work.repeats = {key: n for key, n in work.repeats.items() if phase.reached and key.startswith("outdated")}
-    phase.state, phase.proof, phase.reached, work.in_hand = "verified", proof, True, Proof()
+    phase.state = "verified"
+    phase.proof = proof
+    phase.reached = True
+    work.in_hand = Proof()
     work.last_verified = phase.id
     transition(turn.task, TaskState.EXECUTING)
     turn.update_status(doing=f"Verified: {phase.title}")

@@ -26,11 +26,13 @@ _UNKNOWN_OUTCOME_QUESTION = (
 
 def apply_user_input(turn: TaskStep) -> None:
     """What people have done since the last step."""
-    task, work = turn.task, turn.work
+    task = turn.task
+    work = turn.work
     if task.state is TaskState.BLOCKED:
         transition(task, TaskState.EXECUTING)
         turn.add_event("unblocked", "A person has set the task going again.")
-        work.repeats, work.retryable = {}, False
+        work.repeats = {}
+        work.retryable = False
     if not (answers := task.steering.answers):
         return
     question = f"Asked: {shorten(work.wait.question, 300)}\n" if work.wait and work.wait.question else ""
@@ -40,12 +42,15 @@ def apply_user_input(turn: TaskStep) -> None:
     for effect in work.effects:
         effect.set_aside = effect.state is ProposalState.UNKNOWN
     task.steering = task.steering.model_copy(update={"answers": []})
-    work.wait, work.claim, work.repeats = None, None, {}
+    work.wait = None
+    work.claim = None
+    work.repeats = {}
 
 
 def wait_for_approval(turn: TaskStep, reader: TaskReader, inquire: Callable[[TaskStep], MandateStatus]) -> bool:
     for effect in turn.work.effects:
-        intent, due = effect.action.heading(), _next_poll_at(turn, effect.since, _GATE_POLL_RANGE)
+        intent = effect.action.heading()
+        due = _next_poll_at(turn, effect.since, _GATE_POLL_RANGE)
         if effect.state is ProposalState.UNKNOWN and not effect.set_aside:
             if any(event.kind == "outcome" for event in turn.events):
                 turn.notify("question", _UNKNOWN_OUTCOME_QUESTION.format(intent))
@@ -62,14 +67,17 @@ def wait_for_approval(turn: TaskStep, reader: TaskReader, inquire: Callable[[Tas
 
 
 def continue_wait(turn: TaskStep, reader: TaskReader) -> bool:
-    work, wait, trouble = turn.work, turn.work.wait, ""
+    work = turn.work
+    wait = turn.work.wait
+    trouble = ""
     if wait is None:
         return False
     changed = False
     if wait.source:
         before = work.sources[wait.source].digest
         failed = freshness.apply_snapshots(turn, reader.read(turn, [spec_for_source(turn, wait.source)]))
-        changed, trouble = work.sources[wait.source].digest != before, "".join(map(str, failed.values()))
+        changed = work.sources[wait.source].digest != before
+        trouble = "".join(map(str, failed.values()))
     if not changed and (wait.until is None or turn.now < wait.until):
         schedule_wait(turn, trouble)
         return True

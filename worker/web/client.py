@@ -88,7 +88,8 @@ class _GuardedResolver(aiohttp.ThreadedResolver):
 
 class WebClient:
     def __init__(self, guard: AddressGuard, deadline: float = FETCH_TIMEOUT) -> None:
-        self._guard, self._deadline = guard, deadline
+        self._guard = guard
+        self._deadline = deadline
         self._host_slots: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
         self._start_slots = asyncio.Semaphore(MAX_STARTS_PER_LOOP)
         self._loop = asyncio.new_event_loop()

@@ -44,7 +44,8 @@ class AddressGuard:
 
     def filter_permitted(self, hosts: list[str], port: int) -> list[str]:
         """Those of a name's addresses that may be connected to. Raises Refused if that leaves none."""
-        permitted, refusals = [], []
+        permitted = []
+        refusals = []
         for host in hosts:
             try:
                 self.check(host, port)

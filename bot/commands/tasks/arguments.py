@@ -21,7 +21,8 @@ def strip_slack_markup(text: str, channels: dict[str, str]) -> str:
     """A link keeps its address, and a private channel, which Slack sends without its name, gets that back."""
 
     def plain(found: re.Match[str]) -> str:
-        target, label = found[1], found[2]
+        target = found[1]
+        label = found[2]
         if target[0] == "#":
             return f"#{channels.get(target[1:]) or label or target[1:]}"
         if target[0] in "@!":
@@ -55,7 +56,8 @@ def resolve_task_ref(context: CommandContext, allow_watch: bool = False) -> Task
     number = TASK_NUMBER_PATTERN.fullmatch(context.arguments)
     if not number:
         raise UserError("Which task? Add its number; `/task list` has them.")
-    id_, run = int(number[2]), int(number[3] or 0)
+    id_ = int(number[2])
+    run = int(number[3] or 0)
     mandate = _find_visible_mandate(context, id_)
     if mandate and mandate.spec.source != TASK_SOURCE and not run and not (allow_watch and mandate.spec.contract):
         its_tasks = f" Its tasks are named as `{id_}.1`." if mandate.spec.contract else ""

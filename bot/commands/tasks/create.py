@@ -33,7 +33,10 @@ _DM_SUFFIX = re.compile(r"\s+in (?:a |my )?(?:dm|direct message)\.?$", re.I)
 
 
 def request_contract_draft(context: CommandContext) -> None:
-    db, command, zone, asker = context.services.db, context.command, context.profile.zone, context.spec_context()
+    db = context.services.db
+    command = context.command
+    zone = context.profile.zone
+    asker = context.spec_context()
     if has_model(db) is False:
         raise UserError(f"A task needs a model, and none is set up. {NO_MODEL_HINT}")
     text, private = _DM_SUFFIX.subn("", strip_slack_markup(context.arguments, context.channels))
@@ -72,7 +75,8 @@ def show_draft(context: CommandContext) -> Rendered | None:
 
 
 def start_task(context: CommandContext) -> Rendered | None:
-    db, person = context.services.db, context.profile.person
+    db = context.services.db
+    person = context.profile.person
     draft = drafts.load_draft(db, context.arguments, person.id)
     channel = resolve_destination(context, "me" if draft.channel == person.id else draft.channel, person.id)
     contract = draft.contract

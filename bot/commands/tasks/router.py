@@ -80,7 +80,8 @@ def _render_help() -> Rendered:
 
 
 def _list_tasks(context: CommandContext) -> Rendered:
-    db, gate = context.services.db, context.services.gate
+    db = context.services.db
+    gate = context.services.gate
     scope = context.scope()
     earlier = ChannelIdHistory(db, context.services.secret).earlier_ids(scope.channels)
     found = listing.find_task_mandates(
@@ -182,9 +183,11 @@ def _answer_question(context: CommandContext) -> Rendered:
 
 def _extend_budgets(context: CommandContext) -> Rendered:
     one = resolve_task_ref(context)
-    to, words = re.match("to ", one.remaining_text, re.I), re.sub("^(by|to|with) ", "", one.remaining_text, flags=re.I)
+    to = re.match("to ", one.remaining_text, re.I)
+    words = re.sub("^(by|to|with) ", "", one.remaining_text, flags=re.I)
     with _edit_running_task(context, one, "extended", one.remaining_text) as task:
-        old, asked = budgets.current_budgets(one.contract, task), budgets.parse_budgets(words)
+        old = budgets.current_budgets(one.contract, task)
+        asked = budgets.parse_budgets(words)
         if not asked and (name := spent_budget(task)):
             asked = {name: budgets.default_extension(one.contract, name)}
         if not asked:
@@ -203,7 +206,9 @@ def _extend_budgets(context: CommandContext) -> Rendered:
 
 
 def _stop_task(context: CommandContext) -> Rendered:
-    one, db, key = resolve_task_ref(context), context.services.db, context.command.key
+    one = resolve_task_ref(context)
+    db = context.services.db
+    key = context.command.key
     if not one.run:  # first, so that nothing which the worker wrote can keep its cards open
         context.services.gate.end_mandate(
             one.mandate.id, EndMandateRequest(by=context.command.user, reason="the task was stopped")
@@ -211,16 +216,15 @@ def _stop_task(context: CommandContext) -> Rendered:
     if state.load_task(db, one.mandate.id, one.run).state in ENDED_STATES:
         done = f"Task #{one.label} had ended already."
     else:
-        done, doing = (
-            f"Stopped task #{one.label}. Its open cards are withdrawn.",
-            f"{STOPPED_PREFIX}{_user_display_name(context)}.",
-        )
+        done = f"Stopped task #{one.label}. Its open cards are withdrawn."
+        doing = f"{STOPPED_PREFIX}{_user_display_name(context)}."
         absent = _is_owner_absent(context, one)
         with state.edit_task(db, one.mandate.id, one.run, key, context.now) as (session, task):
             if task.state not in ENDED_STATES:
                 if absent:
                     _notify_absent_owner(context, session, one, "stopped")
-                task.state, task.paused = TaskState.FAILED, False
+                task.state = TaskState.FAILED
+                task.paused = False
                 task.status = task.status.model_copy(update={"doing": doing, "question": "", "spent": None})
                 state.enqueue_task_message(
                     session, task, f"{key}:news", TaskNotice(run=one.run, about="failed", text=doing), context.now
@@ -231,7 +235,8 @@ def _stop_task(context: CommandContext) -> Rendered:
 @contextmanager
 def _edit_running_task(context: CommandContext, one: TaskRef, did: str, words: str = "") -> Iterator[Task]:
     """If the change goes through and the task is somebody else's, its owner is told that the sender `did` this."""
-    command, absent = context.command, _is_owner_absent(context, one)
+    command = context.command
+    absent = _is_owner_absent(context, one)
     with state.edit_task(context.services.db, one.mandate.id, one.run, command.key, context.now) as (session, task):
         if not is_running(one.mandate, task):
             raise UserError(f"Task #{one.label} has ended. `/task show {one.label}` tells how.")
@@ -334,8 +339,10 @@ def acknowledge_task_command(text: str) -> tuple[Rendered | None, bool]:
 def split_task_command(text: str) -> tuple[str, str]:
     """The command and its words. A request has no name, even if it begins with one, as `list the cheapest…` does."""
     word, rest = [*text.split(None, 1), "", ""][:2]
-    name, rest = word.lower().lstrip("-–—").rstrip(".,:!") or "help", rest.strip()
-    name, number = _ALIASES.get(name, name), TASK_NUMBER_PATTERN.fullmatch(rest)
+    name = word.lower().lstrip("-–—").rstrip(".,:!") or "help"
+    rest = rest.strip()
+    name = _ALIASES.get(name, name)
+    number = TASK_NUMBER_PATTERN.fullmatch(rest)
     if (alone := TASK_NUMBER_PATTERN.fullmatch(text.strip())) and not alone[5]:
         return "show", text.strip()
     if name in (*HANDLERS, "help") and _FILLER.fullmatch(rest):
@@ -359,7 +366,8 @@ def handle_task_command(services: Services, command: Command) -> Rendered | None
     if command.about == "draft":
         return _DRAFT_HANDLERS[name](context)
     if name in _COMMANDS_WITH_TEXT and _is_request_not_command(context):
-        name, context = "", replace(context, arguments=command.text)
+        name = ""
+        context = replace(context, arguments=command.text)
     with suppress(state.DuplicateCommandError):
         return HANDLERS.get(name, create.request_contract_draft)(context)
     return None

@@ -10,7 +10,8 @@ from sqlmodel import Session
 from shared.tables import counters
 from shared.tables.spending import format_dollars, period_bounds
 
-HOURS, DAYS = 48, 30
+HOURS = 48
+DAYS = 30
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,8 @@ def _stuck_assignment_cells(_: Session, row: sa.Row[Any]) -> tuple[str, str, str
 
 
 MIN_REPEATED_FAILURES = 3  # failures
-DAY, WEEK = timedelta(days=1), timedelta(days=7)
+DAY = timedelta(days=1)
+WEEK = timedelta(days=7)
 
 Cell = str | int | datetime | None
 Cells = tuple[Cell, ...]

@@ -69,7 +69,9 @@ def is_authorised(token: str, authorization: str) -> bool:
 if TYPE_CHECKING:
     from jinja2 import Environment
 
-PREVIEW_ROWS, PAGE_SIZE = 5, 50  # rows
+# rows
+PREVIEW_ROWS = 5
+PAGE_SIZE = 50
 MAX_CELL_LENGTH = 200  # characters in a cell
 
 _TEMPLATE_DIR = Path(__file__).parent / "templates"
@@ -96,12 +98,17 @@ class AdminPages:
     def __init__(
         self, db: Database, gate: GateClient, config: Config, token: str, clock: Callable[[], datetime] = utcnow
     ) -> None:
-        self._db, self._gate, self._config, self._token, self._clock = db, gate, config, token, clock
+        self._db = db
+        self._gate = gate
+        self._config = config
+        self._token = token
+        self._clock = clock
 
     def serve(self, request: Request) -> Response:
         if not is_authorised(self._token, request.headers.get("authorization", "")):
             return PlainTextResponse(_DENIED, 401, _HEADERS | _AUTH_CHALLENGE)
-        name, page = request.path_params.get("name", ""), request.query_params.get("page", "1")
+        name = request.path_params.get("name", "")
+        page = request.query_params.get("page", "1")
         if name and name not in LISTS:
             return PlainTextResponse("There is no such list.", 404, _HEADERS)
         if not re.fullmatch("[1-9][0-9]{0,8}", page):
@@ -113,7 +120,8 @@ class AdminPages:
         return HTMLResponse(_templates().get_template(f"{template}.html").render(values, now=now), headers=_HEADERS)
 
     def _overview_context(self, now: datetime) -> dict[str, Any]:
-        readings, worker = metrics.collect_metrics(self._db, self._gate, now), is_worker_alive(self._db, now)
+        readings = metrics.collect_metrics(self._db, self._gate, now)
+        worker = is_worker_alive(self._db, now)
         warnings = [_WARNINGS[part] for part, healthy in readings.healthy.items() if not healthy]
         with self._db.read() as session:
             return {

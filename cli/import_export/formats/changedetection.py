@@ -257,7 +257,8 @@ def _translate_restock(restock: Restock, watch: WatchBuilder) -> None:
         watch.omitted.append('its restock detection (a watch with `when gone "Sold out"` does that)')
     if not restock.follow_price_changes:
         return
-    low, high = restock.price_change_min, restock.price_change_max
+    low = restock.price_change_min
+    high = restock.price_change_max
     watch.clauses.append(
         f"when below {_format_number(low)}" if low else f"when above {_format_number(high)}" if high else "when drops"
     )
@@ -290,7 +291,8 @@ def _translate_schedule(own: Watch, settings: Settings, watch: WatchBuilder) -> 
         watch.omitted.append("its days and hours")
 
 
-_OLD_STORE_FILE, _NEW_STORE_FILE = "url-watches.json", "changedetection.json"
+_OLD_STORE_FILE = "url-watches.json"
+_NEW_STORE_FILE = "changedetection.json"
 _RELEVANT_FILES = (_OLD_STORE_FILE, _NEW_STORE_FILE, "watch.json", "tag.json", "restock_diff.json")
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 

@@ -36,9 +36,12 @@ _CLAUSE_HINT = re.compile(
 
 
 def numbered_lines(text: str) -> list[tuple[str, str]]:
-    found, number, at = [], 1, 0
+    found = []
+    number = 1
+    at = 0
     for line in islice(_CONTENT_LINE.finditer(text), MAX_ENTRIES + 1):
-        number, at = number + text.count("\n", at, line.start()), line.start()
+        number = number + text.count("\n", at, line.start())
+        at = line.start()
         found.append((f"line {number}", line[0]))
     check_entry_count(len(found))
     return found

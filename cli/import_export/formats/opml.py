@@ -32,9 +32,13 @@ def read_opml(text: str) -> list[ImportEntry]:
     text = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), text)
     starts = [outline.start() for outline in islice(_OUTLINE.finditer(text), MAX_ENTRIES + 1)]
     check_entry_count(len(starts))
-    found, number, at = [], 1, 0
+    found = []
+    number = 1
+    at = 0
     for start, end in zip(starts, [*starts[1:], len(text)], strict=False):
-        number, at, tag = number + text.count("\n", at, start), start, text[start:end]
+        number = number + text.count("\n", at, start)
+        at = start
+        tag = text[start:end]
         if re.search(r"""[\s"'](?:(?:xml|html)?url\s*=|type\s*=\s*["']?(?:rss|atom))""", tag, re.IGNORECASE):
             found.append((number, tag))
     alone = len({number for number, _ in found}) == len(found)  # some readers write the whole file on one line
@@ -50,7 +54,8 @@ def read_opml(text: str) -> list[ImportEntry]:
 def _read_outline(tag: str) -> ImportedWatch:
     if _attribute(tag, "type").lower() == "include":
         raise UserError("It points to another OPML file. Download that, and import it too.")
-    feed, page = _attribute(tag, "xmlUrl") or _attribute(tag, "url"), _attribute(tag, "htmlUrl")
+    feed = _attribute(tag, "xmlUrl") or _attribute(tag, "url")
+    page = _attribute(tag, "htmlUrl")
     address = re.sub(r"^feed:(?=http)", "", feed or page).replace("feed://", "http://", 1)
     watch = WatchBuilder(address, _attribute(tag, "title") or _attribute(tag, "text"))
     if not feed:

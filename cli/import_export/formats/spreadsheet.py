@@ -75,7 +75,9 @@ def _find_column(titles: list[str], patterns: list[re.Pattern[str]]) -> int | No
 
 def _read_rows(text: str, above: int, delimiter: str, titles: list[str], column: int) -> list[ImportEntry]:
     reader = csv.reader(StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
-    found, number, name = [], above + 1, _find_column(titles, [_NAME_HEADER])
+    found = []
+    number = above + 1
+    name = _find_column(titles, [_NAME_HEADER])
     try:
         for row in reader:
             cells = [cell.strip() for cell in row]
@@ -96,5 +98,6 @@ def _read_row(titles: list[str], cells: list[str], column: int, name: int | None
     if others := [quote_excerpt(title) for at, title in enumerate(titles) if cells[at] and at not in (column, name)]:
         watch.omitted.append(f"what it has under {', '.join(others)}")
     address, *clauses = cells[column].split(maxsplit=1) or [""]
-    watch.address, watch.clauses = address, clauses
+    watch.address = address
+    watch.clauses = clauses
     return watch.build()

@@ -52,7 +52,8 @@ def _translate_filters(filters: object, watch: WatchBuilder) -> None:
                 watch.omitted.append(f"the filter {kind} {quote_excerpt(value)}")
                 chain = "broken"
             else:
-                watch.select, chain = f"{watch.select}{' ' * (chain == 'css')}{select}", language
+                watch.select = f"{watch.select}{' ' * (chain == 'css')}{select}"
+                chain = language
                 watch.omitted += [
                     f"the option {quote_excerpt(option)} of {kind}" for option in options if option != "method"
                 ]
@@ -147,7 +148,8 @@ class _Loader(yaml.BaseLoader):
 def read_urlwatch_jobs(text: str) -> list[ImportEntry]:
     """Each job is loaded alone, so that a slip in one costs no other."""
     documents = re.split(r"^(?:---|\.\.\.)(?=\s|$)", text, maxsplit=2 * MAX_ENTRIES + 2, flags=re.MULTILINE)
-    found, number = [], 1
+    found = []
+    number = 1
     for document in documents:
         if first := re.search(r"^[^\S\n]*+[^\s#%]", document, re.MULTILINE):
             line = number + document.count("\n", 0, first.start())

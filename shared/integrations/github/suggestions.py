@@ -64,7 +64,8 @@ def _state_action(issue: dict[str, Any], facts: dict[str, str], verdict: Verdict
 
 
 def _label_action(issue: dict[str, Any], facts: dict[str, str], verdict: Verdict) -> BaseAction:
-    has, add = json.loads(facts["labels"]), _setting_values(verdict, "add label")
+    has = json.loads(facts["labels"])
+    add = _setting_values(verdict, "add label")
     exist = json.loads(facts["known"]) if "known" in facts else add  # without the list, the executor finds out
     adding = [label for label in _matching_labels(add, exist) if not _matching_labels([label], has)]
     return Relabel(**issue, add=tuple(adding), remove=_matching_labels(_setting_values(verdict, "remove label"), has))

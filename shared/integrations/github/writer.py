@@ -102,7 +102,9 @@ class _GitHubHandler(ActionHandler[A]):
         return github.list_all(f"{self.issue_path}/events", IssueEvent)
 
     def _check_unchanged(self, github: GitHubClient, issue: Issue) -> None:
-        then, name, me = self.action.as_read, self.action.issue, github.get_login()
+        then = self.action.as_read
+        name = self.action.issue
+        me = github.get_login()
         if issue.content_hash != then.wording:
             raise UserError(f"{name} was edited after this was proposed.")
         comments = self.list_comments(github)
@@ -111,7 +113,8 @@ class _GitHubHandler(ActionHandler[A]):
         if later or issue.comments - len(ours) > then.comments:  # the count shows one from the very same second
             raise UserError(f"{name} was commented on after this was proposed.")
         if issue.updated_at > then.updated_at:
-            now, events = self.clock(), self.list_events(github)
+            now = self.clock()
+            events = self.list_events(github)
             own = GitHubOwnWrites(self.own_writes, then.updated_at, lambda: now - (github.server_time or now))
             others = [
                 event
@@ -148,7 +151,8 @@ class IssueCommentHandler(_GitHubHandler[GitHubComment]):
         return github.write("POST", f"{self.issue_path}/comments", {"body": body}).parse(HasId).id
 
     def find_write(self, github: GitHubClient, issue: Issue) -> int | None:
-        me, ending = github.get_login(), comment_marker(self.grant.jti).strip()
+        me = github.get_login()
+        ending = comment_marker(self.grant.jti).strip()
         ours = (one for one in self.list_comments(github) if _is_own_account(one.user, me))
         return next((one.id for one in ours if one.body.rstrip().endswith(ending)), None)
 
@@ -193,7 +197,8 @@ class LabelHandler(_GitHubHandler[LabelAction]):
             self.partly_written = True
 
     def find_write(self, github: GitHubClient, issue: Issue) -> int | None:
-        events, me = self.list_events(github), github.get_login()
+        events = self.list_events(github)
+        me = github.get_login()
         wanted = dict.fromkeys(self.action.add, "labeled") | dict.fromkeys(self.action.remove, "unlabeled")
         done = all(
             _is_own_event(latest_event(events, *LABEL_EVENTS, label=label), kind, me) for label, kind in wanted.items()

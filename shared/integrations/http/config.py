@@ -58,7 +58,8 @@ class HttpConnection(BaseConnection):
                 normpath(unquote(urlsplit(url).path).replace("\\", "/") or "/"),
             )
         except ValueError:
-            own, path = False, ""
+            own = False
+            path = ""
         if not own:
             site = "://".join(urlsplit(self.url)[:2])
             raise UserError(f"The connection “{name}” is for {site}, and its credentials go nowhere else.")

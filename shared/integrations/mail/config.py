@@ -65,7 +65,8 @@ class MailConnection(BaseConnection):
     def _validate_credentials(self) -> Self:
         accesses: tuple[tuple[Access, Literal["imap", "smtp"]], ...] = (("read", "imap"), ("write", "smtp"))
         for access, protocol in accesses:
-            password, token = getattr(self, f"{access}_password_env"), getattr(self, f"{access}_token_env")
+            password = getattr(self, f"{access}_password_env")
+            token = getattr(self, f"{access}_token_env")
             if password and token:
                 raise ValueError(f"name either {access}_password_env or {access}_token_env, not both")
             if token and not (self.token_url and self.client_id):
@@ -84,7 +85,8 @@ class MailConnection(BaseConnection):
         return self
 
     def server(self, protocol: Literal["imap", "smtp"]) -> MailServer:
-        written, tls = _HOST_AND_PORT.fullmatch(getattr(self, protocol) or ""), getattr(self, f"{protocol}_tls")
+        written = _HOST_AND_PORT.fullmatch(getattr(self, protocol) or "")
+        tls = getattr(self, f"{protocol}_tls")
         starttls = tls == "starttls" or bool(written and written[1].lower() in _STARTTLS_ONLY_HOSTS)
         usual = {"imap": (993, 143), "smtp": (465, 587)}[protocol][starttls]
         if not written or not 0 < (port := int(written[2] or usual)) < 65_536:

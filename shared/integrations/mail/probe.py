@@ -10,7 +10,8 @@ from shared.interfaces.connection import Access
 
 
 def probe(connection: MailConnection, access: Access, timeout: int) -> str:
-    servers, caveat = [], ""
+    servers = []
+    caveat = ""
     try:
         with SocketDeadline(2 * timeout) as deadline:
             if access == "write":

@@ -84,7 +84,9 @@ def check_smtp_sign_in(connection: MailConnection, deadline: SocketDeadline) -> 
 class _SmtpSession(smtplib.SMTP):
     def __init__(self, connection: MailConnection, deadline: SocketDeadline) -> None:
         super().__init__(local_hostname=connection.address.rpartition("@")[2])
-        self.connection, self.deadline, self.server = connection, deadline, connection.server("smtp")
+        self.connection = connection
+        self.deadline = deadline
+        self.server = connection.server("smtp")
         self._host = self.server.host  # the name that STARTTLS verifies
 
     def start_session(self) -> None:
@@ -112,7 +114,8 @@ class _SmtpSession(smtplib.SMTP):
             self.send(re.sub(rb"(?m)^\.", b"..", message) + b".\r\n")
             code, words = self.getreply()
         except OSError:
-            code, words = 0, b""
+            code = 0
+            words = b""
         if 200 <= code < 300:
             return ActionResult(outcome="done")
         # A relay that has lost the server behind it says 421, or gives a status of the network class (RFC 3463).
@@ -159,7 +162,8 @@ class _SmtpSession(smtplib.SMTP):
 
 class _ReplyChecker:
     def __init__(self, reply: ReplyToEmail, address: str) -> None:
-        self.reply, self.address = reply, address
+        self.reply = reply
+        self.address = address
         self._checked_uids: dict[tuple[str, int], set[int]] = {}
 
     def check(self, box: Mailbox) -> MessageHeaders:

@@ -33,7 +33,8 @@ class Notion(Integration):
 
     def match_source(self, allowed: Spec, source: str, has_item: HasItem) -> Spec | None:
         """A board includes its pages."""
-        board, page = extract_notion_id(allowed.source), extract_notion_id(source)
+        board = extract_notion_id(allowed.source)
+        page = extract_notion_id(source)
         if board and page and (page == board or has_item(notion_url(board), page)):
             return Spec(source=notion_url(page), using=allowed.using)
         return None

@@ -60,7 +60,8 @@ def read_cell(value: Json) -> Cell:
         return Cell()
     match kind:
         case "title" | "rich_text":
-            text, lasting = to_plain_text(content), to_storable_text("".join(map(_stable_text, content)))
+            text = to_plain_text(content)
+            lasting = to_storable_text("".join(map(_stable_text, content)))
             return Cell(names=(text,) if text else (), ids=() if lasting == text else (lasting,))
         case "status" | "select" | "multi_select" | "people":
             chosen = content if isinstance(content, list) else [content]

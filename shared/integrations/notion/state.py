@@ -10,7 +10,9 @@ from shared.integrations.notion.names import NamePins
 from shared.reading.changes import Item
 from shared.values import Value
 
-_SCHEMA_ITEM_ID, _TEXT_ITEM_ID = "schema", "text"  # the items that are no page
+# the items that are no page
+_SCHEMA_ITEM_ID = "schema"
+_TEXT_ITEM_ID = "text"
 
 
 class NotionPosition(Value):
@@ -39,10 +41,8 @@ class BoardState:
         by_id = {item.id: item for item in items}
         if _SCHEMA_ITEM_ID not in by_id:
             return None
-        board, text = (
-            Board.model_validate_json(by_id.pop(_SCHEMA_ITEM_ID).text),
-            by_id.pop(_TEXT_ITEM_ID, Item(id=_TEXT_ITEM_ID, text="")),
-        )
+        board = Board.model_validate_json(by_id.pop(_SCHEMA_ITEM_ID).text)
+        text = by_id.pop(_TEXT_ITEM_ID, Item(id=_TEXT_ITEM_ID, text=""))
         pages = {id_: NotionPage.model_validate_json(item.marks["page"]) for id_, item in by_id.items()}
         told = {id_: item.marks["told"] for id_, item in by_id.items() if "told" in item.marks}
         return cls(board, pages, told, text.text.splitlines(), text.marks.get("own", "").splitlines())

@@ -69,11 +69,11 @@ def add_page_facts(changes: list[Change], copy: BoardState) -> list[Change]:
 def build_action(spec: Spec, change: Change, verdict: Verdict) -> BaseAction | None:
     if spec.then is None or "page" not in change.facts:
         return None
-    page, source = (
-        NotionPage.model_validate_json(change.facts["page"]),
-        DataSource.model_validate_json(change.facts["source"]),
-    )
-    text, target = verdict.text.strip(), spec.then.target  # a task may have read just one card of that board
+    page = NotionPage.model_validate_json(change.facts["page"])
+    source = DataSource.model_validate_json(change.facts["source"])
+    # a task may have read just one card of that board
+    text = verdict.text.strip()
+    target = spec.then.target
     where: dict[str, Any] = {"connection": spec.then.connection, "board": target}
     there = where | {"page": page.id, "title": page.title, "digest": page.digest}
     if spec.then.action != "update":
@@ -97,10 +97,12 @@ def build_action(spec: Spec, change: Change, verdict: Verdict) -> BaseAction | N
 
 
 def _build_edits(settings: list[Setting], source: DataSource, page: NotionPage | None) -> tuple[PropertyEdit, ...]:
-    edits, names = {}, column_names(source.columns_of_type(*WRITABLE_TYPES))
+    edits = {}
+    names = column_names(source.columns_of_type(*WRITABLE_TYPES))
     for setting in settings[:100]:
         if id_ := match_name(setting.name, names):
-            column, old = source.columns[id_], page.cell(id_) if page else Cell()
+            column = source.columns[id_]
+            old = page.cell(id_) if page else Cell()
             with suppress(ValueError):
                 new = _parse_cell(column, setting.value.strip())
                 edits[id_] = PropertyEdit(column=id_, name=column.name, type=column.type, old=old, new=new)

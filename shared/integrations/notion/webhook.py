@@ -34,7 +34,8 @@ class NotionVerifier(WebhookVerifier):
         identity = (
             ascii(get_nested(event, "id")).encode() if get_nested(event, "id") else body
         )  # a retry has another body
-        entity, parent = get_nested(event, "entity"), get_nested(event, "data", "parent")
+        entity = get_nested(event, "entity")
+        parent = get_nested(event, "data", "parent")
         if not (
             _EVENT_WITH_LOCATION.fullmatch(str(get_nested(event, "type")))
             and get_nested(entity, "id")

@@ -301,7 +301,8 @@ def _single_or_none(found: Iterable[Json]) -> Json | None:
 class QueueMirrorHandler(SetPropertiesHandler):
     def check(self, api: NotionClient) -> None:
         found = self._fetch_page(api)
-        page, source = _check_page(self.action, found), read_data_source(api, found)
+        page = _check_page(self.action, found)
+        source = read_data_source(api, found)
         _check_edits(api, self.action.edits, source, page)
         layout = _require_layout(source, self)
         for edit in self.action.edits:

@@ -110,7 +110,8 @@ class PostHandler(SlackHandler[SlackPost]):
 
 class DeletePostHandler(SlackHandler[DeletePost]):
     def check_target(self) -> None:
-        channel, ts = self.action.channel, self.action.ts
+        channel = self.action.channel
+        ts = self.action.ts
         found = self._read(
             lambda: self.slack.conversations_history(channel=channel, latest=ts, inclusive=True, limit=1)
         )

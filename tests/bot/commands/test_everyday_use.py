@@ -16,7 +16,8 @@ from tests.support.gate import APPROVER, OWNER
 from tests.support.sentences import parse_typed
 from tests.support.system import visible_text
 
-BOARD, PAGE = "b7d55bf47057511385c8141871bf7635", "1883fdfb249b58f5b44587dff6eabc06"
+BOARD = "b7d55bf47057511385c8141871bf7635"
+PAGE = "1883fdfb249b58f5b44587dff6eabc06"
 
 
 def button(message, label):
@@ -55,10 +56,8 @@ def test_neither_the_list_nor_the_digest_is_green_during_an_outage(bot):
     ],
 )
 def test_the_default_schedule_is_quick_enough_for_the_condition(clauses, schedule):
-    sentence, llm = (
-        parse_typed(f"example.com {clauses}"),
-        specs.SpecContext(OWNER, Config(), lambda channel: (channel, False)),
-    )
+    sentence = parse_typed(f"example.com {clauses}")
+    llm = specs.SpecContext(OWNER, Config(), lambda channel: (channel, False))
     assert str(specs.new_spec(sentence, sentence.sources[0], "UTC", llm).schedule) == schedule
 
 
@@ -75,8 +74,10 @@ def test_the_feed_of_a_status_page_tells_each_update_of_an_incident_in_one_threa
     bot.command(bot.checker.url)
     bot.command(button(bot.run()[0], "Watch the feed instead"))
     bot.run()
-    [first], [second] = incident("Investigating"), incident("Resolved")
-    assert ("Investigating → Resolved" in visible_text(second), second["thread_ts"]) == (True, first["ts"])
+    [first] = incident("Investigating")
+    [second] = incident("Resolved")
+    assert "Investigating → Resolved" in visible_text(second)
+    assert second["thread_ts"] == first["ts"]
 
 
 def test_a_price_is_followed_further_down_and_its_limit_is_moved_by_name(bot):

@@ -222,7 +222,8 @@ def test_an_alert_from_before_an_edit_offers_no_rule(checker):
     checker.serve(page("Updated 10:07"))
     checker.edit('select "h1"')
     alert, _ = checker.run()
-    assert (alert.outdated, offered(checker, alert)) == (True, [])
+    assert alert.outdated is True
+    assert offered(checker, alert) == []
 
 
 def test_a_migrated_rule_is_shown_as_exact_and_stays_so_until_it_is_typed_again(bot):

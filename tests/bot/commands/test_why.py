@@ -61,7 +61,8 @@ def test_a_kept_change_says_whether_its_digest_has_been_made(bot):
     assert "kept for the next digest" in bot.command("why 1")
     bot.digest(hours=21)
     why = bot.command("why 1")
-    assert ("which has been made since" in why, "The digest on Wed 24 Mar 09:00 CET" in why) == (True, True)
+    assert "which has been made since" in why
+    assert "The digest on Wed 24 Mar 09:00 CET" in why
 
 
 def test_after_a_move_a_kept_change_waits_for_the_digest_of_its_old_channel(bot):

@@ -63,7 +63,8 @@ def test_messages_are_held_once_a_channel_is_opened_and_arrive_in_order_when_all
     assert "secret" not in slack_ui.text_in(None)
 
     first, second = slack_ui.press(question, "Allow")
-    assert (first["channel"], second["channel"]) == ("C02", "C02")
+    assert first["channel"] == "C02"
+    assert second["channel"] == "C02"
     assert "secret one" in visible_text(first)
     assert "secret two" in visible_text(second)
     assert buttons(slack_ui.slack.messages(OWNER)[0]) == {}
@@ -170,7 +171,8 @@ def test_while_slack_cannot_say_who_reads_a_channel_nothing_is_posted(slack_ui, 
 
 def test_a_worker_can_neither_make_up_consent_nor_borrow_another_watchs(slack_ui):
     slack_ui.press(held(slack_ui), "Allow")
-    second, db = slack_ui.import_watch(MAIL_SPEC), slack_ui.bot.db
+    second = slack_ui.import_watch(MAIL_SPEC)
+    db = slack_ui.bot.db
     allowed = find_exposures(private_sources(second.spec, slack_ui.bot.services.config), "C02", ["workspace"])
     with db.write() as session:
         SealedRecords("consent", "a guess", Consent).put(session, 2, Consent(allowed=frozenset(allowed)))
@@ -205,7 +207,8 @@ def test_held_messages_do_not_use_up_slacks_questions(slack_ui):
 
 
 def test_a_card_is_held_and_one_that_stands_is_covered_until_it_may_be_updated(slack_ui):
-    gate, watch = slack_ui.bot.gate, slack_ui.import_watch(MAIL_SPEC, then=CALL)
+    gate = slack_ui.bot.gate
+    watch = slack_ui.import_watch(MAIL_SPEC, then=CALL)
     card = gate.propose(watch, "secret one")
     assert "secret one" in visible_text(slack_ui.settle())
     open_up(slack_ui, "public")
@@ -242,10 +245,8 @@ def test_a_card_that_would_post_mail_in_a_public_channel_waits_for_the_owner(sla
 
 def finished_task(slack_ui):
     contract = CONTRACT.model_copy(update={"reads": (AllowedSource(**GITHUB_SPEC),)})
-    mandate, now = (
-        slack_ui.bot.gate.watch(channel="C02", source=TASK_SOURCE, then=None, contract=contract),
-        slack_ui.bot.now,
-    )
+    mandate = slack_ui.bot.gate.watch(channel="C02", source=TASK_SOURCE, then=None, contract=contract)
+    now = slack_ui.bot.now
     state.insert_task(slack_ui.bot.db, mandate, now)
     slack_ui.settle()
     open_up(slack_ui, "ext_shared")
@@ -291,19 +292,22 @@ def test_somebody_who_joins_an_opened_channel_sees_its_mail_watch_only_once_that
 
 
 def test_why_shows_the_mails_that_a_filter_left_out_only_to_the_owner(slack_ui):
-    mail, page = slack_ui.import_watch(MAIL_SPEC), slack_ui.import_watch({})
+    mail = slack_ui.import_watch(MAIL_SPEC)
+    page = slack_ui.import_watch({})
     slack_ui.slack.channels["C02"].members.add(BYSTANDER)
     for watch in (mail, page):
         slack_ui.bot.store_changes(watch.id, "Your salary", outcome="filtered")
     assert "Your salary" in slack_ui.command(f"why {mail.id}")
     assert "Your salary" in slack_ui.command(f"why {page.id}", BYSTANDER)
     account = slack_ui.command(f"why {mail.id}", BYSTANDER)
-    assert ("1 filtered out" in account, "Your salary" in account) == (True, False)
+    assert "1 filtered out" in account
+    assert "Your salary" not in account
 
 
 def test_a_digest_goes_out_without_the_held_watch_whose_part_follows_once_allowed(slack_ui):
     bot = slack_ui.bot
-    mail, news = slack_ui.import_watch(MAIL_SPEC, digest=True), slack_ui.import_watch({}, digest=True)
+    mail = slack_ui.import_watch(MAIL_SPEC, digest=True)
+    news = slack_ui.import_watch({}, digest=True)
     slack_ui.command("digest daily")
     bot.store_changes(mail.id, "secret mail")
     bot.store_changes(news.id, "open news")
@@ -418,7 +422,8 @@ def test_home_shows_a_card_of_mail_in_an_opened_channel_only_once_that_is_allowe
 
 
 def test_a_channel_that_was_open_while_the_clock_was_ahead_is_looked_at_again(slack_ui):
-    watch, audiences = slack_ui.import_watch(MAIL_SPEC), slack_ui.bot.services.audiences
+    watch = slack_ui.import_watch(MAIL_SPEC)
+    audiences = slack_ui.bot.services.audiences
     sources = audiences.all_private_sources(watch, Consent())
     open_up(slack_ui, "public")
     slack_ui.bot.wait(days=1)

@@ -43,9 +43,11 @@ def for_the_first(monkeypatch, module, name, fault):
 def test_an_unexpected_error_counts_against_its_own_row_which_is_tried_again(any_db_bot, pending_failures, monkeypatch):
     with monkeypatch.context() as patch:
         for_the_first(patch, outbox, "compose", lambda: 1 / 0)
-        assert (len(any_db_bot.deliver()), pending_failures()) == (2, {1: 1})
+        assert len(any_db_bot.deliver()) == 2
+        assert pending_failures() == {1: 1}
     any_db_bot.wait(seconds=5)
-    assert (len(any_db_bot.deliver()), pending_failures()) == (1, {})
+    assert len(any_db_bot.deliver()) == 1
+    assert pending_failures() == {}
 
 
 def test_a_delivery_that_cannot_be_stored_undoes_no_other_and_is_not_repeated(
@@ -56,9 +58,11 @@ def test_a_delivery_that_cannot_be_stored_undoes_no_other_and_is_not_repeated(
 
     with monkeypatch.context() as patch:
         for_the_first(patch, queue, "finish", refuse)
-        assert (len(any_db_bot.deliver()), pending_failures()) == (3, {1: 0})
+        assert len(any_db_bot.deliver()) == 3
+        assert pending_failures() == {1: 0}
     any_db_bot.wait(seconds=31)
-    assert (any_db_bot.deliver(), pending_failures()) == ([], {})
+    assert any_db_bot.deliver() == []
+    assert pending_failures() == {}
 
 
 def test_a_slow_post_holds_up_no_other(any_db_bot, pending_failures, monkeypatch):
@@ -66,13 +70,16 @@ def test_a_slow_post_holds_up_no_other(any_db_bot, pending_failures, monkeypatch
     for_the_first(monkeypatch, outbox, "compose", lambda: answered.wait(60))
     eventually(lambda: any_db_bot.deliverer.drain_outbox() and pending_failures() == {1: 0})
     answered.set()
-    assert (len(any_db_bot.deliver()), pending_failures()) == (3, {})
+    assert len(any_db_bot.deliver()) == 3
+    assert pending_failures() == {}
 
 
 def test_a_cards_place_is_reported_again_if_the_gate_did_not_hear_it(bot, monkeypatch):
     bot.gate.propose()
-    gate, real = bot.services.gate, bot.services.gate.report_delivery
+    gate = bot.services.gate
+    real = bot.services.gate.report_delivery
     monkeypatch.setattr(gate, "report_delivery", Mock(wraps=real, side_effect=[GateUnavailable(), DEFAULT]))
     bot.deliverer.drain_gate_messages(wait=0)
     bot.wait(seconds=31)
-    assert (len(bot.slack.messages()), bot.gate.deliver()) == (1, [])
+    assert len(bot.slack.messages()) == 1
+    assert bot.gate.deliver() == []

@@ -67,7 +67,8 @@ def test_no_check_of_the_old_source_falls_between_the_gates_record_of_the_move_a
     bot.checker.site.price("/item", SECRET)
     bot.checker.site.price("/public", 10)
     bot.wait(hours=2)
-    edit, messages = watches.update_watch, []
+    edit = watches.update_watch
+    messages = []
 
     def check_first(*arguments):
         messages.extend(bot.run())
@@ -76,7 +77,8 @@ def test_no_check_of_the_old_source_falls_between_the_gates_record_of_the_move_a
     monkeypatch.setattr(watches, "update_watch", check_first)
     bot.command(f"edit 1 {bot.checker.site.url('/public')} in <#C01>")
     public = everything_for(bot, "C01", messages + bot.run())
-    assert (SECRET in public, "Now watching" in public) == (False, True)
+    assert SECRET not in public
+    assert "Now watching" in public
 
 
 def move_with_a_new_source(bot):

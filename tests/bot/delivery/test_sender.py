@@ -39,7 +39,8 @@ def test_after_an_uncertain_post_the_message_is_there_once(slack, courier, where
     sent = letter(channel="U01" if where == "direct" else "C01", thread=above.ts if where == "thread" else None)
     slack.fail("chat.postMessage", error, after_effect=arrived)
     first = courier.deliver(sent)
-    assert (first.place, first.unsure) == (None, True)
+    assert first.place is None
+    assert first.unsure is True
 
     second = courier.deliver(replace(sent, unsure=True))
     assert [message["ts"] for message in slack.messages() if "one" in message["text"]] == [second.place.ts]
@@ -81,7 +82,9 @@ def test_retry_after_holds_back_every_post(slack, courier):
 
 def test_a_burst_is_paced_before_slack_has_to_refuse_it(slack, courier):
     waits = [courier.deliver(letter(str(number))).wait for number in range(20)]
-    assert (waits[:3], any(waits), slack.refusals) == ([0, 0, 0], True, [])
+    assert waits[:3] == [0, 0, 0]
+    assert any(waits)
+    assert slack.refusals == []
 
 
 def test_those_who_wait_for_a_channel_get_a_turn_each_second():
@@ -96,7 +99,9 @@ def test_those_who_wait_for_a_channel_get_a_turn_each_second():
 def test_a_message_for_an_archived_channel_waits_until_it_can_be_posted(slack, courier):
     slack.channels["C01"].archived = True
     kept = courier.deliver(letter())
-    assert (kept.place, kept.error, kept.unsure) == (None, "is_archived", False)
+    assert kept.place is None
+    assert kept.error == "is_archived"
+    assert kept.unsure is False
     slack.channels["C01"].archived = False
     assert courier.deliver(letter()).place
 
@@ -120,7 +125,8 @@ def test_a_long_card_is_updated_in_any_script(slack, courier, words):
         == place
     )
     [posted] = slack.messages()
-    assert (words * 200 in visible_text(posted["blocks"]), posted["text"].endswith("(shortened)")) == (True, True)
+    assert words * 200 in visible_text(posted["blocks"])
+    assert posted["text"].endswith("(shortened)")
 
 
 def test_an_update_in_an_archived_channel_names_that_cause(slack, courier):
@@ -134,11 +140,13 @@ def test_a_card_that_slack_will_not_draw_arrives_as_text_without_buttons(slack, 
     message = Rendered([*render_text("Order 95").blocks, button_row(button("Approve", "approve", "x" * 2001))])
     assert courier.deliver(replace(letter(), message=message)).place
     [posted] = slack.messages()
-    assert (posted["text"], "approve" in str(posted.get("blocks"))) == ("Order 95", False)
+    assert posted["text"] == "Order 95"
+    assert "approve" not in str(posted.get("blocks"))
 
 
 def test_a_post_that_outlasts_its_time_out_is_not_looked_for_until_it_can_have_appeared(slack, courier):
-    sent, courier._post_client.timeout = letter(event_type="watchgate_card"), 0.05
+    sent = letter(event_type="watchgate_card")
+    courier._post_client.timeout = 0.05
     slack.delay("chat.postMessage", 0.3)
     assert courier.deliver(sent) == DeliveryResult(wait=UNSURE_POST_DELAY, error="no_answer", unsure=True)
     [late] = eventually(slack.messages)

@@ -21,7 +21,8 @@ def slack_ui(bot, monkeypatch):
 
 
 def alert(slack_ui):
-    watch, message = slack_ui.import_watch({}), Alert(changes=[Change(kind="appeared", new="news")])
+    watch = slack_ui.import_watch({})
+    message = Alert(changes=[Change(kind="appeared", new="news")])
     with slack_ui.bot.db.write() as session:
         enqueue_outgoing(session, watch.id, "found", [message], [], slack_ui.bot.now)
 

@@ -23,7 +23,8 @@ from tests.support.system import visible_text
 
 
 def test_a_week_with_an_outage_and_a_clock_change_has_each_change_in_one_digest(any_db_bot):
-    bot, digests = any_db_bot, []
+    bot = any_db_bot
+    digests = []
     bot.watch("in digest every 6h")
     prices = {"Mon 14": 110, "Tue 14": 100, "Thu 14": 90, "Sun 14": 80}
     while bot.now.day < 30:
@@ -72,7 +73,8 @@ def test_two_bots_and_an_uncertain_post_make_one_digest(any_db_bot):
     bot.slack.fail("chat.postMessage", "drop", after_effect=True)
     assert len(bot.deliver()) == 1
     bot.restart()
-    assert (bot.digest(minutes=5), bot.checker.all_rows(DigestMessage)) == ("", [])
+    assert bot.digest(minutes=5) == ""
+    assert bot.checker.all_rows(DigestMessage) == []
 
 
 def test_a_bot_that_dies_while_making_a_digest_loses_nothing(bot, monkeypatch):
@@ -148,7 +150,8 @@ def test_a_digest_shows_only_what_was_found_while_the_gate_had_the_watch_in_its_
         "C02": ["Secret", "Before"],
     }
     assert "ended Mon 22 Mar 12:00 CET: it was deleted" in digests["C01"]
-    assert ("telling elsewhere" in digests["C02"], "renamed" in digests["C02"]) == (True, False)
+    assert "telling elsewhere" in digests["C02"]
+    assert "renamed" not in digests["C02"]
     assert "nothing to tell since Tue 23 Mar 09:00 CET. 3 watches" in bot.digest(days=1)
 
 
@@ -156,7 +159,8 @@ def test_a_page_that_the_bot_did_not_seal_is_not_posted(bot):
     with bot.db.write() as session:
         when = {"created_at": bot.now, "due_at": bot.now}
         session.add(DigestMessage(key="k", lane="k", channel="C01", sealed='{"blocks": []}', **when))
-    assert (bot.deliver(), bot.checker.all_rows(DigestMessage)) == ([], [])
+    assert bot.deliver() == []
+    assert bot.checker.all_rows(DigestMessage) == []
 
 
 def test_the_sections_come_in_order_with_links_to_cards_and_all_that_is_amiss(bot):
@@ -231,9 +235,12 @@ def test_now_shows_the_running_period_and_leaves_it_open(bot):
     bot.command("digest daily")
     bot.change_price(95)
     bot.command("Digest NOW.")
-    so_far, scheduled = bot.digest(), bot.digest(hours=19)
-    assert (so_far[:14], "110 → 95" in so_far) == ("Digest so far,", True)
-    assert (scheduled[:15], "110 → 95" in scheduled) == ("Digest, Tuesday", True)
+    so_far = bot.digest()
+    scheduled = bot.digest(hours=19)
+    assert so_far[:14] == "Digest so far,"
+    assert "110 → 95" in so_far
+    assert scheduled[:15] == "Digest, Tuesday"
+    assert "110 → 95" in scheduled
 
 
 def test_turning_it_off_strands_no_change(bot):

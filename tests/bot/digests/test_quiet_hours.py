@@ -48,7 +48,8 @@ def test_what_was_set_up_to_wake_somebody_and_other_channels_are_not_held(bot):
 def test_a_watch_ends_on_time_though_the_news_of_it_waits(bot):
     bot.watch("once")
     bot.command("quiet 9:00 to 17:00")
-    assert (bot.change_price(95), bot.services.gate.get_mandate(1).active) == ([], False)
+    assert bot.change_price(95) == []
+    assert bot.services.gate.get_mandate(1).active is False
     bot.command("quiet 9:00 to 11:00")
     assert [visible_text(one)[0] for one in bot.deliver()] == ["🔔", "🏁"]
 

@@ -10,4 +10,5 @@ def test_a_digest_lists_its_own_channels_tasks(bot):
         with bot.db.write() as session:
             session.add(Task(mandate=mandate.id, owner="U01", created_at=bot.now, changed_at=bot.now, due_at=None))
     digest = str(bot.digest("C01", days=1))
-    assert ("Compare the price lists" in digest, "offsite" in digest) == (True, False)
+    assert "Compare the price lists" in digest
+    assert "offsite" not in digest

@@ -64,7 +64,8 @@ BEYOND = {
 
 @pytest.mark.parametrize(("typed", "meant"), UNDERSTOOD.items())
 def test_a_sentence_within_the_grammar_is_read_rightly(typed, meant):
-    sentence, first = parse_typed(typed), typed.split()[0]
+    sentence = parse_typed(typed)
+    first = typed.split()[0]
     source = first if "://" in first else f"https://{first}"
     assert {"source": " ".join(sentence.sources)} | clauses_of(sentence) == {"source": source} | meant
 

@@ -49,7 +49,8 @@ def test_a_condition_on_cards_is_read_in_all_its_spellings(typed, meant):
 
 @pytest.mark.parametrize(("typed", "meant"), SENTENCES.items())
 def test_a_sentence_about_a_service_is_read_rightly(typed, meant):
-    sentence, source = parse_typed(typed), "mail:s" if typed.startswith("mail") else "github:a/b"
+    sentence = parse_typed(typed)
+    source = "mail:s" if typed.startswith("mail") else "github:a/b"
     assert {"source": " ".join(sentence.sources)} | clauses_of(sentence) == {"source": source} | meant
 
 

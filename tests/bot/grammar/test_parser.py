@@ -82,7 +82,8 @@ def test_a_condition_is_read_in_all_its_spellings(typed, meant):
 @pytest.mark.parametrize(("typed", "meant"), CLAUSES.items())
 def test_a_clause_gives_only_what_was_typed(typed, meant):
     sentence = parse_typed(f"example.com {typed}")
-    assert (sentence.sources, clauses_of(sentence)) == (["https://example.com"], meant)
+    assert sentence.sources == ["https://example.com"]
+    assert clauses_of(sentence) == meant
 
 
 @pytest.mark.parametrize(

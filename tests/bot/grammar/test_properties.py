@@ -123,7 +123,10 @@ def test_a_written_watch_parses_back_to_itself(spec, channel, escaped):
     sentence = parse_sentence(text, NOW, "Asia/Tokyo", escaped=escaped)
     assert Spec(source=sentence.sources[0], then=spec.then, **sentence.clauses) == spec
     act = spec.then and ActionClause(spec.then.action, named(spec.then))
-    assert (len(sentence.sources), sentence.channel, sentence.act, text.splitlines()) == (1, channel, act, [text])
+    assert len(sentence.sources) == 1
+    assert sentence.channel == channel
+    assert sentence.act == act
+    assert text.splitlines() == [text]
 
 
 @pytest.mark.parametrize(("select", "ignore"), [("a(", "]"), (",", ","), ("<http://a", ">")])
@@ -145,7 +148,8 @@ def test_a_written_watch_reads_plainly():
 def test_order_and_mangling_make_no_difference(clauses, random):
     def mangled(clause):
         opening, closing = random.choice(['""', "„“", "“”", "‘’", "«»", "''", "``"])
-        case, space = random.choice([str.upper, str.title, str]), random.choice([" ", "\u00a0", "  "])
+        case = random.choice([str.upper, str.title, str])
+        space = random.choice([" ", "\u00a0", "  "])
         parts = enumerate(clause.split('"'))
         return "".join(opening + part + closing if n % 2 else case(part).replace(" ", space) for n, part in parts)
 

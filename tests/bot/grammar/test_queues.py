@@ -16,7 +16,8 @@ from shared.tables.queues import Heartbeat
 from shared.values import utcnow
 from tests.support.sentences import NOW
 
-ID, OTHER = "0123456789abcdef" * 2, "f" * 32
+ID = "0123456789abcdef" * 2
+OTHER = "f" * 32
 LINK = f"https://www.notion.so/example/Tasks-{ID}?v={OTHER}"
 NOTION = {"kind": "notion", "users": "everyone", "approvers": ["U02"], "read_token_env": "R", "write_token_env": "W"}
 ASKER = specs.SpecContext("U01", Config(connections={"notion": NOTION}), lambda channel: (channel, False))
@@ -54,15 +55,18 @@ def test_the_contract_reads_the_board_and_the_named_hosts_and_acts_only_on_the_b
     spec = watch(f"{LINK} {clauses}")
     assert reads(spec) == [f"https://www.notion.so/{ID}", "https://a.com/", "http://b.example:81/"]
     assert [(one.action, one.target) for one in spec.allowed_actions] == [("run", ID), ("comment", ID), ("update", ID)]
-    assert (str(spec.schedule), watch(format_sentence(spec))) == ("every 10 minutes", spec)
+    assert str(spec.schedule) == "every 10 minutes"
+    assert watch(format_sentence(spec)) == spec
 
 
 def test_an_edit_keeps_replaces_or_removes_the_hosts_and_the_contract_follows_the_board():
     spec = watch(f"{LINK} then run reading a.com")
     assert edited(spec, "every 1m tagged bot").contract == spec.contract
-    assert (reads(edited(spec, "reading b.com"))[1:], reads(edited(spec, "no reading"))[1:]) == (["https://b.com/"], [])
+    assert reads(edited(spec, "reading b.com"))[1:] == ["https://b.com/"]
+    assert reads(edited(spec, "no reading"))[1:] == []
     assert {one.target for one in edited(spec, f"https://www.notion.so/{OTHER}").allowed_actions} == {OTHER}
-    assert (edited(spec, "then nothing").contract, edited(spec, "then comment").contract) == (None, None)
+    assert edited(spec, "then nothing").contract is None
+    assert edited(spec, "then comment").contract is None
 
 
 @pytest.mark.parametrize(

@@ -88,7 +88,8 @@ def test_a_moment_that_is_not_clear_or_not_ahead_is_refused(typed, cause):
 @pytest.mark.parametrize(("typed", "meant"), [(typed, meant) for meant, ways in SCHEDULES.items() for typed in ways])
 def test_a_schedule_is_read_in_all_its_spellings(typed, meant):
     schedule, zone = parse_schedule(typed, ZONE)
-    assert (str(schedule), zone) == (meant, ZONE)
+    assert str(schedule) == meant
+    assert zone == ZONE
 
 
 @pytest.mark.parametrize(

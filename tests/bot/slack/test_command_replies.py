@@ -49,7 +49,8 @@ def test_after_a_long_outage_the_answer_comes_as_a_direct_message(slack_ui):
     slack_ui.settle(minutes=20)
     slack_ui.slack.outage = None
     [message] = slack_ui.settle(hours=1)
-    assert (message["channel"], message["text"]) == ("D01", "No.")
+    assert message["channel"] == "D01"
+    assert message["text"] == "No."
 
 
 def test_a_command_whose_end_cannot_be_stored_is_not_run_again(slack_ui, monkeypatch):

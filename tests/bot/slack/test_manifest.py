@@ -20,19 +20,25 @@ ROOT = Path(__file__).parents[3]
 
 def test_there_is_a_manifest_for_each_mode(watchgate):
     socket = json.loads(watchgate("manifest").out)
-    assert (socket["settings"]["socket_mode_enabled"], "https:" in json.dumps(socket)) == (True, False)
+    assert socket["settings"]["socket_mode_enabled"] is True
+    assert "https:" not in json.dumps(socket)
 
     http = json.loads(watchgate("manifest", "--url", "https://bot.example.com/").out)
-    [command, task], settings = http["features"]["slash_commands"], http["settings"]
-    assert (command["command"], task["command"], task["url"]) == ("/watch", "/task", command["url"])
+    [command, task] = http["features"]["slash_commands"]
+    settings = http["settings"]
+    assert command["command"] == "/watch"
+    assert task["command"] == "/task"
+    assert task["url"] == command["url"]
     assert command["url"] == settings["interactivity"]["request_url"] == "https://bot.example.com/slack/events"
-    assert (settings["socket_mode_enabled"], command["should_escape"]) == (False, True)
+    assert settings["socket_mode_enabled"] is False
+    assert command["should_escape"] is True
     assert "must start with https://" in watchgate("manifest", "--url", "bot.example.com").err
 
 
 def refused_with(slack, scopes):
     """What Slack refuses when the bot does each thing that it can do, in each kind of conversation."""
-    slack.bots[slack.bot_token].scopes, slack.refusals[:] = set(scopes), []
+    slack.bots[slack.bot_token].scopes = set(scopes)
+    slack.refusals[:] = []
     workspace = Workspace(slack.bot_token, slack.api_url)
     about_channels = [(ask, id_) for ask in (workspace.fetch_channel, workspace.members_of) for id_ in ("C01", "C02")]
     for ask, about in [(workspace.fetch_profile, "U01"), *about_channels]:
@@ -40,7 +46,8 @@ def refused_with(slack, scopes):
             ask(about)
     workspace.channels_of("U01")
     for channel in ("C01", "C02", "U01"):
-        courier, since = SlackSender(workspace.client, "B01"), time.time()
+        courier = SlackSender(workspace.client, "B01")
+        since = time.time()
         workspace.send_ephemeral("U01", channel, None, render_text("Yes"))
         if place := courier.deliver(OutgoingMessage("a", "watchgate_card", channel, render_text("Card"), since)).place:
             courier.deliver(OutgoingMessage("a", "watchgate_card", channel, render_text("Done"), since, place=place))
@@ -59,7 +66,8 @@ def refused_with(slack, scopes):
 
 def test_the_scopes_are_enough_and_none_can_be_left_out():
     with small_workspace() as slack:
-        slack.rate_limit, slack.request_url = False, f"http://127.0.0.1:{free_port()}"
+        slack.rate_limit = False
+        slack.request_url = f"http://127.0.0.1:{free_port()}"
         assert refused_with(slack, SCOPES) == []
         tried = {method.replace(".", "_") for method, _ in slack.calls}
         for scope in SCOPES:

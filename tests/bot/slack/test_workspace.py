@@ -34,7 +34,8 @@ def workspace(slack):
 @contextmanager
 def listening(slack, workspace):
     """The bot's listeners, and the commands that they store."""
-    stored, sock = [], listen("127.0.0.1", 0, "")
+    stored = []
+    sock = listen("127.0.0.1", 0, "")
     bolt = create_bolt_app(
         Services(None, None, workspace, None), SimpleNamespace(put=stored.append), slack.signing_secret
     )
@@ -109,8 +110,10 @@ def test_slack_is_trusted_where_python_finds_no_authorities(monkeypatch):
         monkeypatch.delenv(variable, raising=False)
     monkeypatch.setattr("shared.slack.shared_ssl_context", shared_ssl_context.__wrapped__)
     context = slack_client("xoxb-unused", "https://slack.example/api/").ssl
-    assert (ssl.create_default_context().get_ca_certs(), len(context.get_ca_certs()) > 50) == ([], True)
-    assert (context.verify_mode, context.check_hostname) == (ssl.CERT_REQUIRED, True)
+    assert ssl.create_default_context().get_ca_certs() == []
+    assert len(context.get_ca_certs()) > 50
+    assert context.verify_mode == ssl.CERT_REQUIRED
+    assert context.check_hostname is True
 
 
 @pytest.fixture

@@ -33,17 +33,23 @@ def test_a_draft_is_shown_whole_and_starts_once_and_only_for_its_asker(task_ui):
     ):
         assert words in visible_text(draft)
     asked = json.loads(user_text(task_ui.claude.requests[0]))
-    assert (asked["request"], "payroll" in str(asked)) == ("compare acme.example and bolt.example", False)
+    assert asked["request"] == "compare acme.example and bolt.example"
+    assert "payroll" not in str(asked)
     assert "nobody else can start" in task_ui.press(draft, "Start", APPROVER)
     assert task_ui.tasks() == []
 
     assert "Started task #1" in task_ui.press(draft, "Start")
-    assert (task_ui.last["ts"], buttons(task_ui.last)) == (draft["ts"], {})
+    assert task_ui.last["ts"] == draft["ts"]
+    assert buttons(task_ui.last) == {}
     assert "task #1 already" in task_ui.press(draft, "Start")
-    [task], contract = task_ui.tasks(), task_ui.services.gate.get_mandate(1).spec.contract
-    assert (task.state, task.run, task.due_at) == ("planned", 0, task.created_at)
+    [task] = task_ui.tasks()
+    contract = task_ui.services.gate.get_mandate(1).spec.contract
+    assert task.state == "planned"
+    assert task.run == 0
+    assert task.due_at == task.created_at
     assert [one.source for one in contract.reads] == ["https://acme.example/", "https://cheap.example/"]
-    assert ("Compare them" in visible_text(task_ui.message), task_ui.slack.pings) == (True, [OWNER])
+    assert "Compare them" in visible_text(task_ui.message)
+    assert task_ui.slack.pings == [OWNER]
 
 
 def test_a_draft_that_the_worker_rewrote_starts_nothing(task_ui):
@@ -54,29 +60,35 @@ def test_a_draft_that_the_worker_rewrote_starts_nothing(task_ui):
         )
     for label in ("Start", "Edit"):
         assert "nothing was done" in task_ui.press(draft, label)
-    assert (task_ui.tasks(), task_ui.gate.ledger(), task_ui.slack.modal(OWNER)) == ([], [], None)
+    assert task_ui.tasks() == []
+    assert task_ui.gate.ledger() == []
+    assert task_ui.slack.modal(OWNER) is None
 
 
 def test_the_form_asks_for_the_address_names_each_fault_and_voids_the_old_draft(task_ui):
     draft = task_ui.draft(reads=["cheap.example"], actions=["email me"], criteria=["artifact: advice", "effect: email"])
-    assert ("give your address" in visible_text(draft), "Left out" in visible_text(draft)) == (True, False)
+    assert "give your address" in visible_text(draft)
+    assert "Left out" not in visible_text(draft)
     task_ui.press(draft, "Edit")
     assert list(task_ui.submit_form()) == ["address"]
     assert "limited to @acme.example" in task_ui.submit_form(address="me@else.example")["address"]
     errors = task_ui.submit_form(address="me@acme.example", reads="the web", budgets="lots")
-    assert (sorted(errors), "“the web”" in errors["reads"]) == (["budgets", "reads"], True)
+    assert sorted(errors) == ["budgets", "reads"]
+    assert "“the web”" in errors["reads"]
 
     assert (
         task_ui.submit_form(address="me@acme.example", reads="cheap.example\r\n\r\nmine.example", budgets="$5") is None
     )
     edited = task_ui.last
-    assert (edited["ts"], visible_text(edited).count("suggestion")) == (draft["ts"], 1)
+    assert edited["ts"] == draft["ts"]
+    assert visible_text(edited).count("suggestion") == 1
     assert "was edited" in task_ui.press(draft, "Start")
     task_ui.press(edited, "Start")
     contract = task_ui.services.gate.get_mandate(1).spec.contract
     assert contract.actions == (AllowedAction(action="email", connection="support", target="me@acme.example"),)
     assert contract.reads[1] == AllowedSource(source="https://mine.example/")
-    assert ([one.kind for one in contract.criteria], contract.budgets.dollars) == (["artifact", "effect"], 5)
+    assert [one.kind for one in contract.criteria] == ["artifact", "effect"]
+    assert contract.budgets.dollars == 5
 
 
 def test_a_mailbox_in_a_public_channel_and_absent_approvers_are_warned_of(task_ui):
@@ -104,7 +116,8 @@ def test_whatever_goes_wrong_is_said_and_starts_nothing(task_ui):
 
 
 def test_a_key_in_the_request_is_kept_for_the_task_and_shown_neither_to_the_model_nor_in_slack(task_ui):
-    url, masked = "https://acme.example/stock?api_key=Zq81xT0pLm4Vn7Rw", "https://acme.example/stock?api_key=…"
+    url = "https://acme.example/stock?api_key=Zq81xT0pLm4Vn7Rw"
+    masked = "https://acme.example/stock?api_key=…"
     draft = task_ui.draft(
         f"report {url}", goal=f"Report {masked}.", reads=["acme.example"], criteria=[f"read: {masked}"]
     )

@@ -46,20 +46,13 @@ def test_one_message_follows_the_task_to_its_end(tmp_path, storage):
 
         task_ui.simulate_step("completed", news={"about": "completed", "text": "Bolt is cheaper"})
         task_ui.deliverer.drain_gate_messages(wait=0)
-        assert (
-            "Completed" in visible_text(task_ui.message),
-            buttons(task_ui.message),
-            len(task_ui.messages()),
-        ) == (True, {}, 1)
+        assert "Completed" in visible_text(task_ui.message)
+        assert buttons(task_ui.message) == {}
+        assert len(task_ui.messages()) == 1
         assert [one.get("subtype") for one in task_ui.thread()] == [None, "thread_broadcast", "thread_broadcast"]
         assert not task_ui.services.gate.get_mandate(1).active
-        assert (
-            "Completed" in task_ui.command("list", APPROVER),
-            "advice is written" in task_ui.command("show 1"),
-        ) == (
-            True,
-            True,
-        )
+        assert "Completed" in task_ui.command("list", APPROVER)
+        assert "advice is written" in task_ui.command("show 1")
         assert "has ended" in task_ui.command("resume 1")
 
 
@@ -70,8 +63,12 @@ def test_the_workers_text_pings_nobody_and_fits_however_long_it_is(task_ui):
         "blocked", news, plan=plan, doing=LOUD * 5000, spent=LOUD, used=BudgetUsage(steps=10**400, cost=-(10**400))
     )
     text = visible_text(task_ui.message)
-    assert ("97 earlier steps" in text, "88 more steps" in text, "\u202e" in text) == (True, True, False)
-    assert (len(text) < 5000, len(task_ui.thread()), set(task_ui.slack.pings)) == (True, 1, {OWNER})
+    assert "97 earlier steps" in text
+    assert "88 more steps" in text
+    assert "\u202e" not in text
+    assert len(text) < 5000
+    assert len(task_ui.thread()) == 1
+    assert set(task_ui.slack.pings) == {OWNER}
 
 
 def test_a_rogue_worker_cannot_have_a_card_overwritten(task_ui):
@@ -83,7 +80,8 @@ def test_a_rogue_worker_cannot_have_a_card_overwritten(task_ui):
             session.exec(sa.update(table).values(ts=card["ts"]))
         session.exec(sa.update(Outbox).values(thread=card["ts"]))
     task_ui.simulate_step(doing="Approved", news={"about": "milestone"})
-    assert (task_ui.messages()[1], "Approved" in visible_text(task_ui.messages()[2])) == (card, True)
+    assert task_ui.messages()[1] == card
+    assert "Approved" in visible_text(task_ui.messages()[2])
 
 
 def test_an_uncertain_post_is_not_repeated_and_a_deleted_message_comes_back(task_ui):
@@ -112,7 +110,8 @@ def test_a_long_artifact_comes_whole_and_in_order_across_waits(task_ui):
         task_ui.settle()
     *parts, last = task_ui.thread()
     assert "".join(one["blocks"][0]["elements"][1]["elements"][0]["text"] for one in parts) == text
-    assert ("part 7 of 7" in visible_text(parts[-1]), "After it" in visible_text(last)) == (True, True)
+    assert "part 7 of 7" in visible_text(parts[-1])
+    assert "After it" in visible_text(last)
 
 
 def test_a_question_is_answered_once_and_only_as_it_was_asked(task_ui):
@@ -129,11 +128,11 @@ def test_a_question_is_answered_once_and_only_as_it_was_asked(task_ui):
     task_ui.press(task_ui.message, "Answer")
     assert task_ui.submit_form(text="No <b> & <@U09>\nnot yet") is None
     [task] = task_ui.tasks()
-    assert (task.steering.answers, task.lease, task.due_at) == (["No <b> & <@U09>\nnot yet"], None, task.changed_at)
-    assert ("no question" in task_ui.command("answer 1 yes"), "Answer" in buttons(task_ui.message)) == (
-        True,
-        False,
-    )
+    assert task.steering.answers == ["No <b> & <@U09>\nnot yet"]
+    assert task.lease is None
+    assert task.due_at == task.changed_at
+    assert "no question" in task_ui.command("answer 1 yes")
+    assert "Answer" not in buttons(task_ui.message)
 
 
 def test_pausing_resuming_and_extending(task_ui):
@@ -147,7 +146,8 @@ def test_pausing_resuming_and_extending(task_ui):
 
     task_ui.simulate_step("blocked", spent="steps", used=BudgetUsage(steps=60), row={"due_at": None})
     blocked = task_ui.message
-    assert ("has spent its steps" in task_ui.command("resume 1"), task_ui.tasks()[0].due_at) == (True, None)
+    assert "has spent its steps" in task_ui.command("resume 1")
+    assert task_ui.tasks()[0].due_at is None
     assert "may now use 120 steps" in task_ui.press(blocked, "Extend to 120 steps")
     assert "120 steps already" in task_ui.press(blocked, "Extend to 120 steps")
     assert "at most 1,000" in task_ui.command("extend 1 to $5,000")
@@ -177,12 +177,12 @@ def test_stopping_withdraws_its_cards_and_lists_what_can_be_undone(task_ui):
         "• Post a message": "It can be undone.",
         f"• {waiting.proposal.action.heading()}": "It cannot be undone.",
     }
-    assert (gate.card(waiting).state, task_ui.tasks()[0].state) == ("withdrawn", "failed")
-    assert (
-        "Stopped by approver." in visible_text(task_ui.message),
-        "was stopped" in visible_text(task_ui.thread()),
-    ) == (True, True)
-    assert ("had ended already" in task_ui.command("stop 1"), len(task_ui.thread())) == (True, 1)
+    assert gate.card(waiting).state == "withdrawn"
+    assert task_ui.tasks()[0].state == "failed"
+    assert "Stopped by approver." in visible_text(task_ui.message)
+    assert "was stopped" in visible_text(task_ui.thread())
+    assert "had ended already" in task_ui.command("stop 1")
+    assert len(task_ui.thread()) == 1
     assert gate.press(post, verb="undo").state == "pending"
 
 
@@ -195,14 +195,13 @@ def test_a_watchs_tasks_go_with_the_watch(task_ui):
         "#2.2 Second card",
         "#2.1 First card ",
     ]
-    assert ("#2.2" in task_ui.command("show 2"), "is a watch" in task_ui.command("stop 2")) == (True, True)
+    assert "#2.2" in task_ui.command("show 2")
+    assert "is a watch" in task_ui.command("stop 2")
     assert "Stopped task #2.2" in task_ui.command("stop 2.2")
     task = task_ui.tasks()[-1]
-    assert (task.state, task.due_at <= utcnow(), task_ui.services.gate.get_mandate(2).active) == (
-        "failed",
-        True,
-        True,
-    )
+    assert task.state == "failed"
+    assert task.due_at <= utcnow()
+    assert task_ui.services.gate.get_mandate(2).active is True
     assert "/task show 2.1" in task_ui.command("show 2.1", slash="/watch")
 
 

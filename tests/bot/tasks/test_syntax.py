@@ -50,7 +50,8 @@ def test_a_request_that_begins_like_a_command_is_a_request(text, name):
 )
 def test_a_slip_is_not_sent_to_the_model(text, said):
     answer, more = acknowledge_task_command(text)
-    assert (said in visible_text(answer.blocks), more) == (True, False)
+    assert said in visible_text(answer.blocks)
+    assert more is False
 
 
 def test_a_request_reaches_the_model_as_it_was_typed():
@@ -135,7 +136,8 @@ def test_a_line_that_cannot_be_had_is_named_and_left_out(part, line, cause):
 
 def test_what_is_beyond_a_limit_is_named():
     got = resolved(reads=[f"shop{number}.example" for number in range(21)])
-    assert (len(got.contract.reads), [one.line for one in got.faults]) == (20, ["shop20.example"])
+    assert len(got.contract.reads) == 20
+    assert [one.line for one in got.faults] == ["shop20.example"]
 
 
 @pytest.mark.parametrize(
@@ -157,7 +159,9 @@ def test_budgets_as_people_write_them(text, amounts):
 def test_the_form_gives_back_the_contract_that_it_was_filled_from(stated):
     first = resolved(reads=["a.example"], actions=["call shop"], budgets=[stated])
     again = parse_contract(first.wording.model_copy(update={"budgets": [", ".join(first.wording.budgets)]}), ASKER)
-    assert (again, first.faults, first.contract.budgets != TaskBudgets()) == (first, [], True)
+    assert again == first
+    assert first.faults == []
+    assert first.contract.budgets != TaskBudgets()
     with pytest.raises(UserError):
         budgets.parse_budgets(f"{stated} or so")
 

@@ -44,7 +44,11 @@ from worker.tasks.leases import TaskLease
 
 class WatchdogHarness:
     def __init__(self, gate, db, slack):
-        self.gate, self.db, self.slack, self.gate_client, self.read = gate, db, slack, gate.client("bot"), 0
+        self.gate = gate
+        self.db = db
+        self.slack = slack
+        self.gate_client = gate.client("bot")
+        self.read = 0
         self.workspace = Workspace(slack.bot_token, slack.api_url)
         self.alive = {"worker", "executor", "gate"}
         self.meanwhile = lambda: None
@@ -91,7 +95,8 @@ class WatchdogHarness:
 def monitoring(sqlite_gate, tmp_path):
     slack = FakeSlack(scopes=SCOPES)
     slack.add_user(OWNER, "owner")
-    slack.rate_limit, numbers = False, itertools.count()
+    slack.rate_limit = False
+    numbers = itertools.count()
     slack.next_ts = lambda: f"{sqlite_gate.now.timestamp():.0f}.{next(numbers):06}"
     for channel in ("C01", "C09"):
         slack.add_channel(channel, channel.lower(), members=[OWNER])
@@ -106,7 +111,8 @@ def test_a_silent_process_is_reported_within_three_minutes_once_and_again_on_rec
     assert monitoring.run_minutes(2) == []
     monitoring.alive.remove(process)
     [(channel, report)] = monitoring.run_minutes(3)
-    assert (channel, process in report.partition("since")[0]) == ("C09", True)
+    assert channel == "C09"
+    assert process in report.partition("since")[0]
     monitoring.restart()
     assert monitoring.run_minutes(3) == []
     monitoring.alive.add(process)
@@ -133,7 +139,8 @@ def test_with_no_operators_channel_the_oldest_watchs_channel_hears_that_the_bot_
     monitoring.gate.now += timedelta(hours=6)
     monitoring.restart(operators=None)
     [(channel, report)] = monitoring.run_minutes(2)
-    assert (channel, "offline from Mon 22 Mar 09:01 UTC to Mon 22 Mar 15:01 UTC" in report) == ("C01", True)
+    assert channel == "C01"
+    assert "offline from Mon 22 Mar 09:01 UTC to Mon 22 Mar 15:01 UTC" in report
 
 
 @pytest.mark.parametrize("kind", ["card", "notice"])
@@ -152,7 +159,8 @@ def test_an_undeliverable_message_is_kept_and_reported_to_its_owner_or_else_the_
     deliverer.drain_gate_messages(wait=0) if kind == "card" else deliverer.drain_outbox()
     monitoring.slack.fail("chat.postMessage", "channel_not_found", times=int(owner_left))
     [(channel, report)] = monitoring.run_minutes(3)
-    assert (channel, "to #C01: the channel is archived. They are kept." in report) == (told, True)
+    assert channel == told
+    assert "to #C01: the channel is archived. They are kept." in report
 
 
 def test_a_dead_token_or_socket_shows_in_health_and_stops_the_pings(monitoring, site):
@@ -160,7 +168,8 @@ def test_a_dead_token_or_socket_shows_in_health_and_stops_the_pings(monitoring, 
     monitoring.gate.now = utcnow() - timedelta(minutes=1)
     monitoring.run_minutes(1)
     health.check_slack_and_ping()
-    assert (all(health.check_parts().values()), len(site.requests)) == (True, 1)
+    assert all(health.check_parts().values())
+    assert len(site.requests) == 1
 
     health.is_connected = lambda: False
     health.check_slack_and_ping()
@@ -168,7 +177,8 @@ def test_a_dead_token_or_socket_shows_in_health_and_stops_the_pings(monitoring, 
     health.is_connected = lambda: True
     monitoring.slack.fail("auth.test", "account_inactive")
     health.check_slack_and_ping()
-    assert (health.check_parts()["slack"], len(site.requests)) == (False, 1)
+    assert health.check_parts()["slack"] is False
+    assert len(site.requests) == 1
 
 
 def test_a_digest_that_cannot_be_delivered_is_reported_too(monitoring):
@@ -180,7 +190,8 @@ def test_a_digest_that_cannot_be_delivered_is_reported_too(monitoring):
             )
         )
     [(channel, report)] = monitoring.run_minutes(1)
-    assert (channel, "the channel is archived" in report) == ("D01", True)
+    assert channel == "D01"
+    assert "the channel is archived" in report
 
 
 def lose(*_):
@@ -222,7 +233,8 @@ def test_a_draft_or_message_that_is_tried_again_and_again_is_late(monitoring, ro
 
 
 def test_work_that_waits_on_purpose_is_not_late(monitoring):
-    now, later = monitoring.gate.now, monitoring.gate.now + timedelta(hours=1)
+    now = monitoring.gate.now
+    later = monitoring.gate.now + timedelta(hours=1)
     rows.store(
         monitoring.db,
         rows.watch(1, now, due_at=later, judge_at=later),  # its host asked for a pause

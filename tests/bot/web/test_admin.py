@@ -44,7 +44,8 @@ def cells(html, name):
 def troubled(db, text):
     """Something for each list, beside something that does not belong in it."""
     now = utcnow()
-    past, soon = now - timedelta(hours=3, minutes=5), now + timedelta(minutes=30, seconds=50)
+    past = now - timedelta(hours=3, minutes=5)
+    soon = now + timedelta(minutes=30, seconds=50)
     rows.store(
         db,
         rows.watch(1, past, name=text, reading=text, checks=3, failures=3, due_at=soon, next_check_at=soon),
@@ -83,9 +84,11 @@ def test_nothing_is_shown_without_the_token(checker, gate_client, tmp_path):
     for path in ("/admin", "/admin/", "/admin/watches", "/admin/no/such", f"/admin?token={TOKEN}"):
         for headers in (*wrong, {"Authorization": f"Bearer {TOKEN}x"}):
             answer = client.get(path, headers=headers)
-            assert (answer.status_code, answer.headers["WWW-Authenticate"][:5]) == (401, "Basic"), (path, headers)
+            assert answer.status_code == 401, (path, headers)
+            assert answer.headers["WWW-Authenticate"][:5] == "Basic", (path, headers)
     assert [client.get("/admin", headers=one).status_code for one in (BEARER, basic(f"anyone:{TOKEN}"))] == [200, 200]
-    assert (client.post("/admin", headers=BEARER).status_code, client.get("/metrics").status_code) == (405, 200)
+    assert client.post("/admin", headers=BEARER).status_code == 405
+    assert client.get("/metrics").status_code == 200
 
 
 def test_a_token_is_made_once_in_the_home_and_an_empty_one_admits_nobody(checker, gate_client, tmp_path):
@@ -95,11 +98,13 @@ def test_a_token_is_made_once_in_the_home_and_an_empty_one_admits_nobody(checker
 
     file = tmp_path / "admin.token"
     assert status(tmp_path, "") == 401
-    assert (status(tmp_path, file.read_text()), file.stat().st_mode & 0o777) == (200, 0o600)
+    assert status(tmp_path, file.read_text()) == 200
+    assert file.stat().st_mode & 0o777 == 0o600
     file.write_text("\ufeffmine\r\n")
     assert status(tmp_path, "mine") == 200
     file.write_text("")
-    assert (status(tmp_path, ""), status(tmp_path / "missing", "")) == (401, 401)
+    assert status(tmp_path, "") == 401
+    assert status(tmp_path / "missing", "") == 401
 
 
 def test_each_list_has_what_belongs_in_it(any_db_checker, gate_client, tmp_path):
@@ -145,7 +150,9 @@ def test_in_chromium_source_text_stays_text_nothing_else_is_loaded_and_lists_are
     troubled(checker.db, MARKUP + "\u202e")
     with checker.db.write() as session:
         insert_new(session, *(rows.watch(id_, checker.now) for id_ in range(10, 129)))
-    sock, said, asked = listen("127.0.0.1", 0, ""), [], []
+    sock = listen("127.0.0.1", 0, "")
+    said = []
+    asked = []
     url = f"http://127.0.0.1:{sock.getsockname()[1]}/admin"
     with serve_in_thread(app(checker.db, gate_client, tmp_path), sock), chromium() as browser:
         page = browser.new_page(http_credentials={"username": "me", "password": TOKEN})
@@ -157,7 +164,8 @@ def test_in_chromium_source_text_stays_text_nothing_else_is_loaded_and_lists_are
         expect(page.locator("header")).to_have_css("background-color", "rgb(31, 58, 95)")
         good, bad = (page.locator(f"g:has(.bad) rect >> nth={n}").bounding_box()["height"] for n in (0, 1))
         assert good > 10 * bad > 0
-        assert (asked, said) == ([url], [])
+        assert asked == [url]
+        assert said == []
 
         page.get_by_role("link", name="All 120").click()
         expect(page.locator("tbody tr")).to_have_count(50)

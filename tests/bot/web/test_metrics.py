@@ -65,13 +65,15 @@ def test_checks_and_calls_are_counted_and_no_counter_falls_when_its_rows_are_pru
     checker.now += timedelta(days=500)
     list(prune_expired(checker.db, Retention(), checker.now))
     counters.compact_counters(checker.db, checker.now)
-    assert (len(checker.all_rows(CheckRow)), len(checker.all_rows(ModelCall))) == (1, 1)
+    assert len(checker.all_rows(CheckRow)) == 1
+    assert len(checker.all_rows(ModelCall)) == 1
     assert read(checker, gate_client).items() >= expected.items()
 
 
 def test_lag_lost_leases_repeats_and_durations_are_told(checker, gate_client):
     checker.serve("<p>Hello</p>")
-    first, _ = checker.add(), checker.add()
+    first = checker.add()
+    _ = checker.add()
     checker.now += timedelta(seconds=40)
     assert read(checker, gate_client).items() >= {"polls_due": 2, "scheduling_lag_seconds": 40}.items()
 
@@ -101,7 +103,8 @@ def test_tasks_and_proposals_are_counted_and_a_gate_that_is_away_fails_no_scrape
     assert read(checker, gate_client).items() >= (tasks | at_the_gate).items()
 
     without = read(checker, GateClient(f"http://127.0.0.1:{free_port()}", "token"))
-    assert (without.items() >= tasks.items(), without.keys() & at_the_gate.keys()) == (True, set())
+    assert without.items() >= tasks.items()
+    assert without.keys() & at_the_gate.keys() == set()
 
 
 def test_a_tasks_lease_counts_as_expired_only_if_its_step_never_ended(checker, gate_client):
@@ -112,7 +115,8 @@ def test_a_tasks_lease_counts_as_expired_only_if_its_step_never_ended(checker, g
 
 
 def test_folding_while_others_count_loses_nothing(any_db_checker):
-    db, now = any_db_checker.db, any_db_checker.now
+    db = any_db_checker.db
+    now = any_db_checker.now
 
     def work(number):
         with db.write() as session:

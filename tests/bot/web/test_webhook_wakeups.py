@@ -53,20 +53,24 @@ def test_each_watch_is_woken_as_soon_as_it_may_be(webhooks):
 
 
 def test_a_burst_neither_adds_checks_nor_puts_one_off(webhooks):
-    plain, judged = webhooks.watch(), webhooks.watch(f'{PORTAL} if "it matters"', ago=0)
+    plain = webhooks.watch()
+    judged = webhooks.watch(f'{PORTAL} if "it matters"', ago=0)
     for second in range(5):
         webhooks.now = after(second)
         webhooks.post_signed(f"m{second}")
-    assert (webhooks.wake_times(plain), webhooks.wake_times(judged)) == ((2, 2, 4), (600, 600, 4))
+    assert webhooks.wake_times(plain) == (2, 2, 4)
+    assert webhooks.wake_times(judged) == (600, 600, 4)
 
 
 def test_a_connection_that_must_wait_is_not_read_sooner(webhooks):
-    site, mailbox = webhooks.watch(), webhooks.watch("mail:support using support")
+    site = webhooks.watch()
+    mailbox = webhooks.watch("mail:support using support")
     with webhooks.db.write() as session:
         session.add(ConnectionState(name="portal", refused_at=START))
         session.add(ConnectionState(name="support", free_at=after(120)))
     webhooks.post_signed(name="portal"), webhooks.post_signed(name="support")
-    assert (webhooks.wake_times(site), webhooks.wake_times(mailbox)) == ((HOUR, None, None), (120, 120, 0))
+    assert webhooks.wake_times(site) == (HOUR, None, None)
+    assert webhooks.wake_times(mailbox) == (120, 120, 0)
 
 
 def test_a_replay_wakes_nothing_and_is_forgotten_after_a_week(webhooks):
@@ -88,11 +92,9 @@ def test_a_replay_wakes_nothing_and_is_forgotten_after_a_week(webhooks):
     webhooks.now += timedelta(days=1)
     webhooks.restart()
     webhooks.receiver.delete_expired()
-    assert (send(2), webhooks.woken_ids(), len(webhooks.rows(ReceivedWebhook))) == (
-        {"Received before, and ignored."},
-        [],
-        3,
-    )
+    assert send(2) == {"Received before, and ignored."}
+    assert webhooks.woken_ids() == []
+    assert len(webhooks.rows(ReceivedWebhook)) == 3
     webhooks.now += timedelta(days=6, seconds=1)
     webhooks.receiver.delete_expired()
     assert webhooks.rows(ReceivedWebhook) == []
@@ -125,7 +127,9 @@ def test_the_manuals_shell_example_wakes_a_watch(tmp_path):
         slack_channel.price(95)
         env = system.env | {"HOOK_URL": f"http://127.0.0.1:{system.port}/hooks/portal", "no_proxy": "*"}
         sent = subprocess.run(["sh", "-e", "-c", example], env=env, capture_output=True, text=True, timeout=30)
-        assert (sent.returncode, sent.stdout, sent.stderr) == (0, '{"detail":"Received."}', "")
+        assert sent.returncode == 0
+        assert sent.stdout == '{"detail":"Received."}'
+        assert sent.stderr == ""
         assert "95" in visible_text(slack_channel.wait_for_post("alert"))
         assert [name for name, child in system.children().items() if "HOOK_SECRET" in child.environ()] == ["bot"]
         assert SECRETS["ANY"] not in system.log()

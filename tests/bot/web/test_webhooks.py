@@ -58,11 +58,9 @@ def test_a_github_event_wakes_the_watches_it_concerns(webhooks, payload, woken, 
     for watch in ON_GITHUB:
         webhooks.watch(f"github:acme/{watch} using github")
     webhooks.watch("github:acme/proxy issues using github-2")
-    assert (webhooks.post_github(payload).status_code, webhooks.woken_ids(), slowed(webhooks)) == (
-        200,
-        woken,
-        woken * placed,
-    )
+    assert webhooks.post_github(payload).status_code == 200
+    assert webhooks.woken_ids() == woken
+    assert slowed(webhooks) == woken * placed
 
 
 @pytest.mark.parametrize(
@@ -79,11 +77,9 @@ def test_a_github_event_wakes_the_watches_it_concerns(webhooks, payload, woken, 
 def test_a_notion_event_wakes_the_watches_it_concerns(webhooks, event, woken, placed):
     for id_ in (BOARD, CARD, OTHER):
         webhooks.watch(f"https://www.notion.so/acme/Tasks-{id_.replace('-', '')}?v={'b' * 32} using notion")
-    assert (webhooks.post_notion(*event).status_code, webhooks.woken_ids(), slowed(webhooks)) == (
-        200,
-        woken,
-        woken * placed,
-    )
+    assert webhooks.post_notion(*event).status_code == 200
+    assert webhooks.woken_ids() == woken
+    assert slowed(webhooks) == woken * placed
 
 
 def test_signatures_made_by_others_are_accepted(webhooks):
@@ -96,7 +92,8 @@ def test_signatures_made_by_others_are_accepted(webhooks):
 
 def test_a_delivery_that_is_not_rightly_signed_leaves_no_trace(webhooks):
     webhooks.watch(), webhooks.watch("github:acme/proxy issues using github")
-    body, good = json.dumps(ISSUE).encode(), webhooks.signed_headers()
+    body = json.dumps(ISSUE).encode()
+    good = webhooks.signed_headers()
     with capture_logs() as logs:
         answers = [
             webhooks.post("github", body),
@@ -116,11 +113,9 @@ def test_a_delivery_that_is_not_rightly_signed_leaves_no_trace(webhooks):
                 for odd in [("a.b",), ("m1", 301), ("m1", -301)]
             ),
         ]
-    assert ({answer.status_code for answer in answers}, webhooks.woken_ids(), webhooks.rows(ReceivedWebhook)) == (
-        {401},
-        [],
-        [],
-    )
+    assert {answer.status_code for answer in answers} == {401}
+    assert webhooks.woken_ids() == []
+    assert webhooks.rows(ReceivedWebhook) == []
     assert "Check both clocks" in answers[-1].text
     assert [line["connection"] for line in logs] == ["github", "notion", "portal"]
     assert webhooks.post("portal", b"{}", webhooks.signed_headers("m1", -300)).status_code == 200
@@ -138,7 +133,8 @@ def test_no_connection_no_hooks_and_no_usable_secret_look_alike(webhooks, monkey
 
 
 def test_an_oversized_body_is_refused_though_it_is_signed(webhooks):
-    assert (webhooks.post_github(b" " * 1_000_001).status_code, webhooks.rows(ReceivedWebhook)) == (413, [])
+    assert webhooks.post_github(b" " * 1_000_001).status_code == 413
+    assert webhooks.rows(ReceivedWebhook) == []
 
 
 def test_a_delivery_that_cannot_be_stored_whole_counts_when_it_comes_again(webhooks):
@@ -149,7 +145,8 @@ def test_a_delivery_that_cannot_be_stored_whole_counts_when_it_comes_again(webho
     assert webhooks.post_signed().status_code == 503
     with webhooks.db.write() as session:
         session.exec(sa.text(rename.format("away", "watch_check")))
-    assert (webhooks.post_signed().json(), webhooks.woken_ids()) == ({"detail": "Received."}, [1])
+    assert webhooks.post_signed().json() == {"detail": "Received."}
+    assert webhooks.woken_ids() == [1]
 
 
 def test_notions_token_is_written_down_for_the_operator_and_never_trusted(webhooks, monkeypatch):
@@ -158,20 +155,25 @@ def test_notions_token_is_written_down_for_the_operator_and_never_trusted(webhoo
 
     monkeypatch.delenv("BOARDS")
     webhooks.restart()
-    planted, real, file = "secret_" + "x" * 43, SECRETS["BOARDS"], webhooks.home / "hooks/notion.txt"
+    planted = "secret_" + "x" * 43
+    real = SECRETS["BOARDS"]
+    file = webhooks.home / "hooks/notion.txt"
     with capture_logs() as logs:
         assert offer(real) == 200
         webhooks.now += timedelta(seconds=1)
         assert [offer(token) for token in (planted, f"{planted}\n", f"$({planted})", 7)] == [200, 404, 404, 404]
     assert file.read_text() == f"2027-03-22T09:01:00Z {real}\n2027-03-22T09:01:01Z {planted}\n"
-    assert (file.stat().st_mode & 0o777, logs[0]["file"], "secret_" in str(logs)) == (0o600, str(file), False)
+    assert file.stat().st_mode & 0o777 == 0o600
+    assert logs[0]["file"] == str(file)
+    assert "secret_" not in str(logs)
     assert webhooks.post_notion("page.created", CARD, IN_BOARD, secret=planted).status_code == 404
     assert {offer(f"{planted}{n}") for n in range(25)} == {200}
     assert len(file.read_text().splitlines()) == 20
 
     monkeypatch.setenv("BOARDS", real)
     webhooks.restart()
-    assert (offer(planted), file.exists()) == (401, False)
+    assert offer(planted) == 401
+    assert not file.exists()
     assert webhooks.post_notion("page.created", CARD, IN_BOARD).status_code == 200
 
 

@@ -66,10 +66,12 @@ def revisions_in(url):
 def test_a_damaged_backup_is_refused_and_nothing_is_changed(sqlite_gate, run, tmp_path, file, damage):
     started()
     card = sqlite_gate.propose()
-    assert (run("backup", file).status, "there already" in run("backup", file).err) == (0, True)
+    assert run("backup", file).status == 0
+    assert "there already" in run("backup", file).err
     file.write_bytes(damage(file.read_bytes()))
     assert "is damaged" in run("restore", file).err
-    assert (sqlite_gate.card(card), list(tmp_path.glob("before-*"))) == (card, [])
+    assert sqlite_gate.card(card) == card
+    assert list(tmp_path.glob("before-*")) == []
 
 
 def test_public_keys_outside_the_home_must_be_named_and_come_back_readable(run, tmp_path, file, monkeypatch):
@@ -79,7 +81,8 @@ def test_public_keys_outside_the_home_must_be_named_and_come_back_readable(run, 
     with monkeypatch.context() as patch:
         patch.delenv("WATCHGATE_PUBLIC_KEYS_FILE")
         for ran in (run("backup", tmp_path / "other.zip"), run("restore", file)):
-            assert (ran.status, "Set WATCHGATE_PUBLIC_KEYS_FILE" in ran.err) == (2, True)
+            assert ran.status == 2
+            assert "Set WATCHGATE_PUBLIC_KEYS_FILE" in ran.err
     assert [*tmp_path.glob("other*"), *tmp_path.glob("before-*")] == []
     keys = public.read_text()
     public.unlink()
@@ -88,7 +91,8 @@ def test_public_keys_outside_the_home_must_be_named_and_come_back_readable(run, 
         assert run("restore", file).status == 0
     finally:
         os.umask(usual)
-    assert (public.read_text(), public.stat().st_mode & 0o777) == (keys, 0o644)
+    assert public.read_text() == keys
+    assert public.stat().st_mode & 0o777 == 0o644
 
 
 @pytest.mark.parametrize(("store", "other"), [(MAIN, GATE), (GATE, MAIN)], ids=["main", "gate"])
@@ -98,7 +102,9 @@ def test_a_wrong_database_is_not_backed_up_and_gets_no_tables(run, tmp_path, fil
     for wrong in (url, f"sqlite:///{tmp_path}/typo.db"):
         monkeypatch.setenv(store.variable, wrong)
         assert f"Set {store.variable} to" in run("backup", file).err
-    assert (revisions_in(url), file.exists(), (tmp_path / "typo.db").exists()) == (before, False, False)
+    assert revisions_in(url) == before
+    assert not file.exists()
+    assert not (tmp_path / "typo.db").exists()
 
 
 def test_on_postgresql_neither_command_takes_the_gates_database_for_the_main_one(
@@ -119,14 +125,16 @@ def test_another_versions_database_is_neither_backed_up_nor_migrated(run, file, 
     monkeypatch.setattr(DatabaseSpec, "known_revisions", ["0000", *MAIN.known_revisions])
     stamp(MAIN, revision)
     assert f"{age} Watchgate. Make the backup with that version" in run("backup", file).err
-    assert (revisions_in(url), file.exists()) == ([revision, None], False)
+    assert revisions_in(url) == [revision, None]
+    assert not file.exists()
 
 
 def test_an_upgrade_is_undone_in_place_on_sqlite(run, file):
     url = started().gate_database
     run("backup", file)
     stamp(GATE, "9999")
-    assert (run("restore", file).status, revisions_in(url)) == (0, [None, GATE.known_revisions[-1]])
+    assert run("restore", file).status == 0
+    assert revisions_in(url) == [None, GATE.known_revisions[-1]]
 
 
 def test_an_upgrade_is_undone_in_two_empty_databases_on_postgresql(run, tmp_path, file, empty_databases):
@@ -174,4 +182,5 @@ def test_an_edited_settings_file_stays(run, file):
     config = started().config_file
     run("backup", file)
     config.write_text("# edited")
-    assert ("is as it was" in run("restore", file).out, config.read_text()) == (True, "# edited")
+    assert "is as it was" in run("restore", file).out
+    assert config.read_text() == "# edited"

@@ -64,23 +64,28 @@ def test_bad_settings_are_a_line_like_any_other(doctor):
 
 
 def test_servers_are_tried_and_an_empty_database_is_not_migrated(doctor, postgres, redis):
-    empty, gone = postgres.new_database(), f"postgresql://me:hunter2-secret@127.0.0.1:{free_port()}/gate"
+    empty = postgres.new_database()
+    gone = f"postgresql://me:hunter2-secret@127.0.0.1:{free_port()}/gate"
     for _ in range(2):
         found = doctor(
             WATCHGATE_DATABASE_URL=empty, WATCHGATE_GATE_DATABASE_URL=gone, WATCHGATE_REDIS_URL=redis.new_database()
         )
         assert "has no tables yet" in found["main database"]
     assert "correct WATCHGATE_GATE_DATABASE_URL" in found["gate database"]
-    assert (found["redis"], "hunter2" in str(found)) == ("ok: it answers", False)
+    assert found["redis"] == "ok: it answers"
+    assert "hunter2" not in str(found)
     assert "Start Redis" in doctor(WATCHGATE_REDIS_URL=f"redis://127.0.0.1:{free_port()}")["redis"]
 
 
 def test_the_gate_its_tokens_keys_and_ledger_are_tried(doctor, sqlite_gate, gate_client, tmp_path):
-    gate, keys, names = sqlite_gate, tmp_path / "keys", ("gate", "gate tokens", "keys", "file modes", "ledger")
+    gate = sqlite_gate
+    keys = tmp_path / "keys"
+    names = ("gate", "gate tokens", "keys", "file modes", "ledger")
     card = gate.press(gate.propose())
     before = gate.ledger(), gate.card(card)
     found = doctor(WATCHGATE_GATE_URL=gate.url)
-    assert (verdicts(found, *names), (gate.ledger(), gate.card(card))) == (["ok"] * 5, before)
+    assert verdicts(found, *names) == ["ok"] * 5
+    assert (gate.ledger(), gate.card(card)) == before
     assert found["ledger"] == f"ok: its head is signed, at entry {len(before[0])}"
 
     (keys / "worker.token").write_text("another")
@@ -96,11 +101,13 @@ def test_the_gate_its_tokens_keys_and_ledger_are_tried(doctor, sqlite_gate, gate
 def test_a_process_that_runs_apart_is_not_blamed_for_what_the_others_hold(
     doctor, sqlite_gate, gate_client, tmp_path, site
 ):
-    home, token = tmp_path / "apart", sqlite_gate.store.keys.tokens()["executor"]
+    home = tmp_path / "apart"
+    token = sqlite_gate.store.keys.tokens()["executor"]
     (home / "keys").mkdir(parents=True)
     (home / "keys/public.json").write_bytes(sqlite_gate.settings.public_keys_path.read_bytes())
     found = doctor(WATCHGATE_HOME=str(home), WATCHGATE_GATE_URL=sqlite_gate.url, WATCHGATE_GATE_TOKEN=token)
-    assert (found["gate tokens"], "FAIL" in str(found)) == ("ok: accepted for: executor", False)
+    assert found["gate tokens"] == "ok: accepted for: executor"
+    assert "FAIL" not in str(found)
     sqlite_gate.store.keys.rotate()
     assert verdicts(doctor(WATCHGATE_GATE_TOKEN="a wrong one"), "gate tokens", "keys") == ["FAIL", "FAIL"]
 
@@ -121,7 +128,8 @@ def test_a_worker_must_live_chromium_start_and_the_version_be_known(doctor, tmp_
 def test_slacks_tokens_and_scopes_are_tried(doctor):
     with FakeSlack(scopes=SCOPES).serving() as slack:
         found = doctor(SLACK_API_URL=slack.api_url, SLACK_BOT_TOKEN=slack.bot_token, SLACK_APP_TOKEN=slack.app_token)
-        assert (verdicts(found, "slack", "slack events"), slack.socket_count) == (["ok", "ok"], 0)
+        assert verdicts(found, "slack", "slack events") == ["ok", "ok"]
+        assert slack.socket_count == 0
         found = doctor(SLACK_BOT_TOKEN=slack.add_bot(set(SCOPES) - {"users:read"}), SLACK_APP_TOKEN="xapp-old")
         assert found["slack"].startswith("FAIL: SLACK_BOT_TOKEN lacks users:read. Add")
         assert found["slack events"].startswith("FAIL: Slack refused SLACK_APP_TOKEN (invalid_auth)")
@@ -154,7 +162,8 @@ def test_each_connections_credentials_are_tried_and_nothing_is_written(doctor, s
         MailServers() as mail,
         FakeSlack(scopes=SCOPES).serving() as slack,
     ):
-        account, usual = mail.account(), {"users": "everyone", "approvers": "owner"}
+        account = mail.account()
+        usual = {"users": "everyone", "approvers": "owner"}
         connections = {
             "shop": usual
             | {"kind": "http", "url": site.url("/orders"), "write_token_env": "SHOP", "hook_secret_env": "HOOK"},
@@ -180,16 +189,21 @@ def test_each_connections_credentials_are_tried_and_nothing_is_written(doctor, s
         )
 
         found = doctor(SHOP="", HOOK="", **dict.fromkeys(right, "revoked-token"))
-        assert (verdicts(found, *names), "revoked" in str(found)) == (["FAIL"] * 9, False)
+        assert verdicts(found, *names) == ["FAIL"] * 9
+        assert "revoked" not in str(found)
         assert "Check MAIL_WRITE_PASSWORD" in found["mail (write)"]
-        assert (site.requests, github_server.writes, notion.writes, account.submitted) == ([], [], [], [])
+        assert site.requests == []
+        assert github_server.writes == []
+        assert notion.writes == []
+        assert account.submitted == []
 
     tables["connections.shop"]["url"] = f"http://127.0.0.1:{free_port()}/orders"
     assert "Cannot connect" in doctor({"connections.shop": tables["connections.shop"]}, SHOP="token")["shop (write)"]
 
 
 def test_probes_run_at_once_and_one_that_hangs_or_breaks_holds_up_no_other():
-    both, never = threading.Barrier(2), threading.Event()
+    both = threading.Barrier(2)
+    never = threading.Event()
     together = ("together", lambda: str(both.wait() >= 0))
     found = probes.run_probes([together, together, ("breaks", lambda: 1 / 0), ("hangs", never.wait)], seconds=1)
     assert [one.status for one in found] == ["ok", "ok", "FAIL", "FAIL"]
@@ -200,10 +214,8 @@ def test_a_gate_that_runs_apart_needs_no_main_database(doctor, sqlite_gate, gate
     found = doctor(
         WATCHGATE_GATE_URL=sqlite_gate.url, WATCHGATE_PUBLIC_KEYS_FILE=str(sqlite_gate.settings.public_keys_path)
     )
-    assert (verdicts(found, "main database", "gate database", "keys"), "FAIL" in str(found)) == (
-        ["skip", "ok", "ok"],
-        False,
-    )
+    assert verdicts(found, "main database", "gate database", "keys") == ["skip", "ok", "ok"]
+    assert "FAIL" not in str(found)
 
 
 def test_overdue_work_and_a_mismatch_are_named(doctor, sqlite_gate, tmp_path):

@@ -9,7 +9,9 @@ class ImportExportHarness:
     """An operator at a home whose Watchgate is not running."""
 
     def __init__(self, watchgate, folder, monkeypatch):
-        self.run, self.folder, self._monkeypatch = watchgate, folder, monkeypatch
+        self.run = watchgate
+        self.folder = folder
+        self._monkeypatch = monkeypatch
         monkeypatch.setenv("SLACK_BOT_TOKEN", "xoxb-unused")
         self.use_home("home")
 

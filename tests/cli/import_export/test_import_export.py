@@ -45,7 +45,8 @@ def line(sentence, **fields):
 
 def test_an_import_is_the_operators_act_and_announces_nothing(importer):
     ran = importer.import_file(THREE)
-    assert (ran.status, ran.out) == (0, "3 imported, 0 there already, 0 not carried over.\n")
+    assert ran.status == 0
+    assert ran.out == "3 imported, 0 there already, 0 not carried over.\n"
     assert "Importing" in ran.err
     assert [(row.state, row.announce) for row in rows(1, 2, 3).values()] == [("active", None)] * 3
     with closing(sqlite3.connect(importer.home / "gate.db")) as db:
@@ -74,7 +75,8 @@ def test_the_policy_and_the_grammar_refuse_single_lines(importer):
     assert first.startswith("line 1: not carried over. The connection “shop” is not open to U03")
     assert third.startswith("line 3: not carried over. I did not understand “evry")
     assert fourth.startswith("line 4: not carried over. “#general” is not a channel's id")
-    assert (ran.status, counts) == (1, "1 imported, 0 there already, 3 not carried over.")
+    assert ran.status == 1
+    assert counts == "1 imported, 0 there already, 3 not carried over."
     assert importer.sentences() == ["https://b.example every 10 minutes"]
 
 
@@ -90,7 +92,8 @@ def test_an_import_warns_once_of_each_channel_that_will_show_mail(importer):
     assert first.startswith("line 1: warning: #1 shows mail in C01.")
     assert third.startswith("line 3: warning: #3 shows mail in C01 and C02.")
     assert "held until its owner has agreed" in first
-    assert (ran.status, counts) == (0, "4 imported, 0 there already, 0 not carried over.")
+    assert ran.status == 0
+    assert counts == "4 imported, 0 there already, 0 not carried over."
     assert importer.import_file(lines).out == "0 imported, 4 there already, 0 not carried over.\n"
 
 
@@ -147,8 +150,12 @@ def test_both_exports_round_trip(importer, storage):
         (1, "U02", "C01", True),
         (1, "U03", "U03", False),
     ]
-    spec, whole, sentences = rows(1)[1].spec, importer.run("export").out, importer.run("export", "--sentences").out
-    assert (spec.ignore, spec.ping, spec.name) == (("a # b", "Größe &amp; <b>"), ("U01", "here"), "Büro “A”")
+    spec = rows(1)[1].spec
+    whole = importer.run("export").out
+    sentences = importer.run("export", "--sentences").out
+    assert spec.ignore == ("a # b", "Größe &amp; <b>")
+    assert spec.ping == ("U01", "here")
+    assert spec.name == "Büro “A”"
     assert importer.import_file(whole).out.startswith("0 imported, 3 there already")
     for home, text, options in (("second", whole, ()), ("third", sentences, ("--sentences",))):
         importer.use_home(home, storage)
@@ -170,7 +177,8 @@ def test_a_bad_line_of_an_export_costs_only_itself(importer):
     ran = importer.import_file(line("a.example", version=2, more=1) + line("b.example")[:-9] + "\n" + line("c.example"))
     assert "line 1: not carried over. It is of version 2" in ran.out
     assert "line 2: not carried over. It is not a line of `watchgate export`" in ran.out
-    assert (ran.status, importer.sentences()) == (1, ["https://c.example"])
+    assert ran.status == 1
+    assert importer.sentences() == ["https://c.example"]
 
 
 def test_standard_input_a_zone_and_ids_as_slack_copies_them(importer, monkeypatch):
@@ -200,7 +208,8 @@ def test_standard_input_a_zone_and_ids_as_slack_copies_them(importer, monkeypatc
 )
 def test_what_cannot_run_makes_nothing(importer, content, options, cause):
     ran = importer.import_file(content, *options)
-    assert (ran.status, ran.out) == (2, "")
+    assert ran.status == 2
+    assert ran.out == ""
     assert cause in ran.err
     assert not (importer.home / "gate.db").exists()
 
@@ -220,7 +229,8 @@ def test_half_a_home_is_refused(importer, lost, cause):
     importer.import_file("a.example")
     (importer.home / lost).unlink()
     ran = importer.import_file("b.example")
-    assert (ran.status, ran.out) == (2, "")
+    assert ran.status == 2
+    assert ran.out == ""
     assert cause in ran.err
 
 
@@ -266,8 +276,10 @@ def test_a_snooze_keeps_its_end_through_an_export_and_an_import(importer):
     db = open_main_database(load_settings().main_database)
     snoozed, paused, woken = (watches.load_watches(db, [1, 2, 3])[id_] for id_ in (1, 2, 3))
     db.engine.dispose()
-    assert (snoozed.state, snoozed.due_at) == ("paused", until)
-    assert (paused.state, paused.due_at) == ("paused", None)
+    assert snoozed.state == "paused"
+    assert snoozed.due_at == until
+    assert paused.state == "paused"
+    assert paused.due_at is None
     assert woken.state == "active"
 
 

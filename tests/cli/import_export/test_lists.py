@@ -1,6 +1,7 @@
 import pytest
 
-A, B = "https://a.example/x?p=1,2&q=3", "https://b.example/Café_(bar)"
+A = "https://a.example/x?p=1,2&q=3"
+B = "https://b.example/Café_(bar)"
 NAMED = [f'{A} named "Büro"', f'{B} named "Two, too"']
 
 LISTS = {

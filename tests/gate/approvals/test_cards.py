@@ -145,7 +145,8 @@ LONG_TEXTS = {
 @pytest.mark.parametrize("length", [2000, 40_000])
 @pytest.mark.parametrize("kind", LONG_TEXTS)
 def test_an_edit_at_the_end_of_a_long_text_is_sent_whole_or_refused(approvals, kind, length, rule):
-    (document, media_type), text = LONG_TEXTS[kind], ticket(length)[0]
+    (document, media_type) = LONG_TEXTS[kind]
+    text = ticket(length)[0]
     headers = {"Content-Type": media_type}
     approvals.watch(f"{rule} then call log", document.format(f"{text} for 30 days"), **headers)
     approvals.check(document.format(f"{text} for 90 days"), **headers)
@@ -182,5 +183,6 @@ def test_an_unknown_outcome_can_be_settled_as_not_done_after_the_price_has_moved
     unknown_order(approvals)
     approvals.check(300)
     card = approvals.press("not_happened")
-    assert (card.state, card.can_propose_again) == (ProposalState.NOT_DONE, False)
+    assert card.state == ProposalState.NOT_DONE
+    assert card.can_propose_again is False
     assert "Not done. Confirmed by" in visible_text(vars(render_card(card)))

@@ -113,11 +113,10 @@ def test_a_price_that_was_missing_at_the_press_gets_a_new_card_when_it_is_back(a
         approvals.bot.command("snooze 1 1h")
     approvals.checker.serve(body, status)
     card = approvals.press()
-    assert (card.state, card.can_propose_again) == (ProposalState.NOT_DONE, False)
-    assert (approvals.checker.watch_row.failures, approvals.checker.watch_row.state) == (
-        1,
-        "paused" if snoozed else "active",
-    )
+    assert card.state == ProposalState.NOT_DONE
+    assert card.can_propose_again is False
+    assert approvals.checker.watch_row.failures == 1
+    assert approvals.checker.watch_row.state == ("paused" if snoozed else "active")
     approvals.check(95)
     assert approvals.pending_evidence() == ["95"]
     approvals.press()

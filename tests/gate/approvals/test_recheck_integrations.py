@@ -255,7 +255,8 @@ def test_a_trashed_notion_card_is_not_acted_on(approvals, start_watch, notion, b
 
 
 def test_a_notion_card_that_moved_back_is_not_acted_on_and_one_that_stayed_is(approvals, start_watch, notion, board):
-    back, staying = board.add("Back", Stage="Doing"), board.add("Staying", Stage="Doing")
+    back = board.add("Back", Stage="Doing")
+    staying = board.add("Staying", Stage="Doing")
     start_watch(notion.connection(), f'{board.link} when moves to "blocked" then call shop')
     back.edit(Stage="Blocked 🚧"), staying.edit(Stage="Blocked 🚧")
     approvals.check()

@@ -183,7 +183,8 @@ def test_a_slow_verdict_makes_no_card_from_an_overtaken_price(approvals, monkeyp
 
 def test_watchgate_retry_makes_no_card_from_a_change_that_was_overtaken(approvals, approvals_claude):
     approvals.watch_price(f"{JUDGED} shop")
-    sensible, approvals_claude.answer = approvals_claude.answer, lambda _: {"items": [], "open_points": []}
+    sensible = approvals_claude.answer
+    approvals_claude.answer = lambda _: {"items": [], "open_points": []}
     approvals.check(95)
     for _ in range(4):
         approvals.wait(hours=1)

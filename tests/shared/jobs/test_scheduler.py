@@ -10,16 +10,20 @@ from shared.values import utcnow
 
 
 def test_only_the_loop_whose_work_is_due_is_woken(storage, tmp_path, monkeypatch):
-    db, life, now = open_main_database(storage.main_database(tmp_path)), Lifecycle(), utcnow()
+    db = open_main_database(storage.main_database(tmp_path))
+    life = Lifecycle()
+    now = utcnow()
     monkeypatch.setattr(life, "repeat", lambda *_, **__: threading.Event())
     looking = poller.Scheduler(life, db)
     relaying, delivering = (looking.repeat(print, first_due_query(table.due_at)) for table in (GateRequestRow, Outbox))
     looking.poll_for_work()
-    assert (relaying.is_set(), delivering.is_set()) == (False, False)
+    assert relaying.is_set() is False
+    assert delivering.is_set() is False
 
     with db.write() as session:
         row = {"key": "a", "lane": "1", "created_at": now}
         insert_new(session, GateRequestRow(**row, due_at=now, mandate=1, request=""))
         insert_new(session, Outbox(**row, due_at=now + timedelta(hours=1), mandate=1, message=""))
     looking.poll_for_work()
-    assert (relaying.is_set(), delivering.is_set()) == (True, False)
+    assert relaying.is_set() is True
+    assert delivering.is_set() is False

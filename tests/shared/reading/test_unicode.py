@@ -16,7 +16,8 @@ def test_ordinary_text_is_normalised_as_by_the_standard_library(form):
 def test_no_long_run_of_marks_is_sorted_at_once(monkeypatch):
     characters = map(chr, range(0x300, 0x20000))
     marks = "".join(char for char in characters if unicodedata.combining(unicodedata.normalize("NFKD", char)[0]))
-    lengths, normalize = [], unicodedata.normalize
+    lengths = []
+    normalize = unicodedata.normalize
     monkeypatch.setattr(unicodedata, "normalize", lambda form, text: lengths.append(len(text)) or normalize(form, text))
     [line] = normalize_lines("a" + marks * 100)
     assert len(line) >= len(marks) * 100

@@ -28,7 +28,9 @@ from tests.support.github.routes import ApiCall, Reply
 from tests.support.github.state import Repository
 from tests.support.site import RecordedRequest
 
-READ_TOKEN, WRITE_TOKEN, BOT_LOGIN = "read-token", "write-token", "acme-watchgate"
+READ_TOKEN = "read-token"
+WRITE_TOKEN = "write-token"
+BOT_LOGIN = "acme-watchgate"
 
 
 @dataclass
@@ -55,15 +57,20 @@ class GitHubServer(ThreadingHTTPServer):
     def __init__(self, prefix=""):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.prefix, self.url, self.link_url = prefix, f"http://127.0.0.1:{self.server_port}{prefix}", None
-        self.now, self.step = datetime(2027, 3, 1, tzinfo=UTC), timedelta(seconds=1)
-        self.ids, self.repositories, self.requests, self.faults = itertools.count(5_000_000_000), [], [], []
+        self.now = datetime(2027, 3, 1, tzinfo=UTC)
+        self.step = timedelta(seconds=1)
+        self.ids = itertools.count(5_000_000_000)
+        self.repositories = []
+        self.requests = []
+        self.faults = []
         self.tokens = {
             READ_TOKEN: Token(BOT_LOGIN, {"issues": "read", "pull_requests": "read", "contents": "read"}),
             WRITE_TOKEN: Token(BOT_LOGIN, {"issues": "write", "pull_requests": "write"}),
         }
         self.environment = {"GITHUB_READ_TOKEN": READ_TOKEN, "GITHUB_WRITE_TOKEN": WRITE_TOKEN}
         self.used, self.resets, self.limit, self.limit_status = Counter(), self.now + timedelta(hours=1), 5000, 403
-        self.lock, self.closing = threading.RLock(), threading.Event()
+        self.lock = threading.RLock()
+        self.closing = threading.Event()
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.005,), daemon=True).start()
@@ -125,7 +132,8 @@ class GitHubServer(ThreadingHTTPServer):
                     self._reply(seen)
         reply = fault and fault.strike()
         seen.faulty, reply = bool(reply), reply or self._reply(seen)
-        seen.status, seen.answer = reply.status, reply.body
+        seen.status = reply.status
+        seen.answer = reply.body
         return reply
 
     def _reply(self, seen):

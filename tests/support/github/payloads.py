@@ -131,7 +131,8 @@ def event(one):
 
 
 def release(owner, one):
-    url, page = f"{_api_url(owner)}/releases/{one.id}", f"{WEB_URL}/{owner.name}/releases/tag/{quote(one.tag)}"
+    url = f"{_api_url(owner)}/releases/{one.id}"
+    page = f"{WEB_URL}/{owner.name}/releases/tag/{quote(one.tag)}"
     asset = (
         _node(one.id, f"{_api_url(owner)}/releases/assets/{one.id}", urls="browser_download")
         | {"name": "build.zip", "state": "uploaded", "content_type": "application/zip", "size": 1}

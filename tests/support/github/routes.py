@@ -12,13 +12,19 @@ from tests.support.github import payloads
 class Reply(Exception):
     def __init__(self, status, body=None, headers=None):
         error = {"message": body, "documentation_url": "https://docs.github.com/rest", "status": str(status)}
-        self.status, self.body, self.headers = status, error if isinstance(body, str) else body, headers or {}
+        self.status = status
+        self.body = error if isinstance(body, str) else body
+        self.headers = headers or {}
 
 
 class ApiCall:
     def __init__(self, github_server, token, method, target, body):
-        self.hub, self.token, self.method, self.body = github_server, token, method, body
-        self.path, self.query = urlsplit(target).path, dict(parse_qsl(urlsplit(target).query))
+        self.hub = github_server
+        self.token = token
+        self.method = method
+        self.body = body
+        self.path = urlsplit(target).path
+        self.query = dict(parse_qsl(urlsplit(target).query))
 
     def reply(self):
         if (self.method, self.path) == ("GET", "/user"):
@@ -89,13 +95,15 @@ class ApiCall:
         return [row for row in rows if row.updated_at > datetime.fromisoformat(since)]
 
     def _sorted(self, rows, *directions):
-        by, direction = self._option("sort", "created", "updated"), self._option("direction", *directions)
+        by = self._option("sort", "created", "updated")
+        direction = self._option("direction", *directions)
         return sorted(rows, key=lambda row: (getattr(row, f"{by}_at"), row.id), reverse=direction == "desc")
 
     def _page(self, rows, shape, known=""):
         if self.query.keys() - {"page", "per_page", *known.split()}:
             raise Reply(422, "Validation Failed")
-        page, size = int(self.query.get("page", 1)), min(int(self.query.get("per_page", 30)), 100)
+        page = int(self.query.get("page", 1))
+        size = min(int(self.query.get("per_page", 30)), 100)
         if page >= 100:
             raise Reply(422, "Pagination with the page parameter is not supported for large datasets")
         if len(rows[(page - 1) * size :][:size]) > self.hub.max_rows_before_timeout:
@@ -168,7 +176,8 @@ class ApiCall:
         return Reply(200, payloads.label(self.repository, known))
 
     def add_comment(self, number):
-        issue, body = self._issue(number), self._json(body=str)["body"]
+        issue = self._issue(number)
+        body = self._json(body=str)["body"]
         if issue.locked:
             raise Reply(403, "Unable to create comment because issue is locked.")
         if not 0 < len(body.strip()) <= 65_536:
@@ -186,15 +195,18 @@ class ApiCall:
         return self._labels_of(issue)
 
     def remove_label(self, number, name):
-        issue, known = self._issue(number), self.repository.find_label(name)
+        issue = self._issue(number)
+        known = self.repository.find_label(name)
         if known not in issue.labels:
             raise Reply(404, "Label does not exist")
         issue.unlabel(known, self.token.login)
         return self._labels_of(issue)
 
     def update(self, number):
-        issue, body = self._issue(number), self._json(state=str, state_reason=str)
-        state, reason = body.get("state"), body.get("state_reason", "completed")
+        issue = self._issue(number)
+        body = self._json(state=str, state_reason=str)
+        state = body.get("state")
+        reason = body.get("state_reason", "completed")
         if state not in ("open", "closed") or reason not in STATE_REASONS or issue.merged_at:
             raise Reply(422, "Validation Failed")
         if state != issue.state:
@@ -203,7 +215,8 @@ class ApiCall:
 
 
 STATE_REASONS = ("completed", "not_planned", "duplicate", "reopened")
-ISSUE_PATH, COMMENT_PATH = r"/issues/(\d+)", r"/issues/comments/(\d+)"
+ISSUE_PATH = r"/issues/(\d+)"
+COMMENT_PATH = r"/issues/comments/(\d+)"
 ROUTES = {
     ("GET", ""): (lambda call: Reply(200, payloads.repository(call.repository)), None),
     ("GET", "/issues"): (ApiCall.issues, "issues"),

@@ -6,9 +6,16 @@ from types import SimpleNamespace
 
 class Repository:
     def __init__(self, github_server, name, labels, private):
-        self.hub, self.id, self.name, self.private = github_server, next(github_server.ids), name, private
+        self.hub = github_server
+        self.id = next(github_server.ids)
+        self.name = name
+        self.private = private
         self.labels = {label: next(github_server.ids) for label in labels}
-        self.issues, self.releases, self.events, self.former_names, self.archived = {}, [], [], [], False
+        self.issues = {}
+        self.releases = []
+        self.events = []
+        self.former_names = []
+        self.archived = False
         self.gone = {}  # by number: the issue if it was transferred, None if it was deleted
         self.members = {"carol"}
 
@@ -33,15 +40,28 @@ class Repository:
         return next((known for known in self.labels if known.lower() == label.lower()), None)
 
     def adopt(self, issue):
-        issue.repository, issue.number = self, len(self.issues) + len(self.gone) + 1
+        issue.repository = self
+        issue.number = len(self.issues) + len(self.gone) + 1
         self.issues[issue.number] = issue
 
 
 class Issue:
     def __init__(self, repository, title, body, by, pull):
-        self.hub, self.title, self.body, self.by, self.pull = repository.hub, title, body, by, pull
-        self.id, self.labels, self.comments, self.events, self.locked = next(self.hub.ids), [], [], [], False
-        self.state, self.reason, self.closed_at, self.closed_by, self.merged_at = "open", None, None, None, None
+        self.hub = repository.hub
+        self.title = title
+        self.body = body
+        self.by = by
+        self.pull = pull
+        self.id = next(self.hub.ids)
+        self.labels = []
+        self.comments = []
+        self.events = []
+        self.locked = False
+        self.state = "open"
+        self.reason = None
+        self.closed_at = None
+        self.closed_by = None
+        self.merged_at = None
         self.created_at = self.updated_at = self.hub.tick()
         self.hidden = False  # as spam is; the comments of others on it are still listed
         repository.adopt(self)

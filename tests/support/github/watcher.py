@@ -7,12 +7,10 @@ from shared.watches import Spec
 
 class GitHubWatcher:
     def __init__(self, github_server, source="github:acme/proxy", connection=None, written=lambda _: (), **spec):
-        self.hub, self.spec, self.position, self.items = (
-            github_server,
-            Spec(source=source, using="github", **spec),
-            None,
-            [],
-        )
+        self.hub = github_server
+        self.spec = Spec(source=source, using="github", **spec)
+        self.position = None
+        self.items = []
         self.throttle_calls = 0
         self.reader = GitHubReader(
             GitHubConnection(**github_server.connection(**connection or {})), self._throttle, written

@@ -28,7 +28,9 @@ class NotionServer(Workspace):
     def __enter__(self):
         self.requests = []  # each as "PATCH /v1/pages/…"
         self.unindexed = set()  # pages that queries do not show for now
-        self.faults, self.lock, self.closing = [], threading.RLock(), threading.Event()
+        self.faults = []
+        self.lock = threading.RLock()
+        self.closing = threading.Event()
         self.http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self.http.notion, self.url = self, f"http://127.0.0.1:{self.http.server_port}"
         self.environment = {"NOTION_READ_TOKEN": self.reader.token, "NOTION_WRITE_TOKEN": self.writer.token}
@@ -70,7 +72,8 @@ class NotionServer(Workspace):
             self.requests.append(line := f"{method} {path}")
             fault = next((fault for fault in self.faults if fault["on"] in line), None)
             if fault and fault["skip"]:
-                fault["skip"], fault = fault["skip"] - 1, None
+                fault["skip"] = fault["skip"] - 1
+                fault = None
             elif fault:
                 self.faults.remove(fault)
         if fault and not fault["after"]:
@@ -113,11 +116,14 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_GET(self):
-        content, status, wait = self.rfile.read(int(self.headers.get("Content-Length", 0))), 200, None
+        content = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        status = 200
+        wait = None
         try:
             answer = self.server.notion.answer(self.command, self.path, self.headers, content)
         except NotionError as error:
-            status, wait = error.status, error.wait
+            status = error.status
+            wait = error.wait
             answer = {"object": "error", "status": status, "code": error.code, "message": error.message}
         body = json.dumps(answer | {"request_id": new_id()}).encode()
         self.send_response(status)

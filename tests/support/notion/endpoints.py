@@ -31,7 +31,10 @@ ROUTES = {
 
 class Endpoints:
     def __init__(self, notion, who, parameters, body):
-        self.notion, self.who, self.parameters, self.body = notion, who, parameters, body
+        self.notion = notion
+        self.who = who
+        self.parameters = parameters
+        self.body = body
 
     def answer(self, method, path):
         for route, (name, capability) in ROUTES.items():
@@ -112,7 +115,8 @@ class Endpoints:
     def create(self):
         validate(self.body, validation.CREATE)
         source = self._find(self.body["parent"]["data_source_id"], DataSource, to_edit=True)
-        texts, values = self._paragraphs(), self._values(source.columns)
+        texts = self._paragraphs()
+        values = self._values(source.columns)
         page = Page(self.notion, source, self.who)
         page.values |= values
         for text in texts:
@@ -144,10 +148,8 @@ class Endpoints:
 
     def comment(self):
         validate(self.body, validation.COMMENT)
-        page, text = (
-            self._find(self.body["parent"]["page_id"], Page, to_edit=True),
-            parse_rich_text(self.body["rich_text"]),
-        )
+        page = self._find(self.body["parent"]["page_id"], Page, to_edit=True)
+        text = parse_rich_text(self.body["rich_text"])
         comment = Comment(self.notion, page, self.who)
         comment.text = text
         return payloads.comment(comment)
@@ -173,7 +175,8 @@ class Endpoints:
         return thing
 
     def _list(self, kind, things, paging, shape):
-        size, ids = int(paging.get("page_size", 100)), [thing.id for thing in things]
+        size = int(paging.get("page_size", 100))
+        ids = [thing.id for thing in things]
         if not 1 <= size <= 100:
             raise NotionError("body failed validation: page_size should be between 1 and 100.")
         if "start_cursor" in paging and paging["start_cursor"] not in ids:

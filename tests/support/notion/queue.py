@@ -49,7 +49,8 @@ def scripted_task_model(body):
     seen = request_data(body)
     if "statements" in seen:
         return {"findings": [{"number": one["number"], "holds": True, "reason": "So."} for one in seen["statements"]]}
-    (title, link, *_), state = seen["brief"].splitlines(), seen["state"]
+    (title, link, *_) = seen["brief"].splitlines()
+    state = seen["state"]
     retry = "An earlier run" in seen["brief"]
     if "comment" in seen["brief"] and not state["proposals"] and (not retry or "forgetfully" in seen["brief"]):
         if not seen["pages"]:
@@ -71,7 +72,8 @@ class DirectGateClient:
     """The worker's and the executor's calls, made on the gate itself. `around` runs before and after each."""
 
     def __init__(self, gate):
-        self.gate, self.around = gate, lambda: None
+        self.gate = gate
+        self.around = lambda: None
 
     def inquire(self, inquiry):
         return self._call(self.gate.store.read, queries.mandate_status, inquiry)
@@ -101,12 +103,14 @@ class DirectGateClient:
 
 class QueueHarness:
     def __init__(self, gate, checker, notion, claude):
-        self.gate, self.checker, self.notion, self.claude, self.db = gate, checker, notion, claude, checker.db
-        self.gate_client, self.config, self.auto_approved = (
-            DirectGateClient(gate),
-            checker.config,
-            {"allow", "notion_comment"},
-        )
+        self.gate = gate
+        self.checker = checker
+        self.notion = notion
+        self.claude = claude
+        self.db = checker.db
+        self.gate_client = DirectGateClient(gate)
+        self.config = checker.config
+        self.auto_approved = {"allow", "notion_comment"}
         self.engine = TaskEngine(
             self.db, self.gate_client, checker.models, TaskReader(checker.fetcher), self.config, clock=self.now
         )
@@ -223,7 +227,8 @@ def queue_harness(home, storage, monkeypatch, **settings):
         ) as checker:
             # A check wakes its queue by the real clock, which must not be ahead of this one.
             gate.now = checker.now = utcnow().replace(hour=9, minute=0, second=0, microsecond=0) + timedelta(days=2)
-            gate.config, claude.answer = checker.config, scripted_task_model
+            gate.config = checker.config
+            claude.answer = scripted_task_model
             gate.restart()
             yield QueueHarness(gate, checker, notion, claude)
             assert claude.rejected == []

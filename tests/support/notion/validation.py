@@ -26,7 +26,10 @@ ERRORS = {
 
 class NotionError(Exception):
     def __init__(self, message, code="validation_error", wait=None):
-        self.message, self.code, self.status, self.wait = message, code, ERRORS[code], wait
+        self.message = message
+        self.code = code
+        self.status = ERRORS[code]
+        self.wait = wait
 
 
 def _object(*required, **properties):
@@ -45,7 +48,9 @@ def _text(most):
     return {"type": "string", "minLength": 1, "maxLength": most}
 
 
-STRING, BOOLEAN, MAP = {"type": "string"}, {"type": "boolean"}, {"type": "object"}
+STRING = {"type": "string"}
+BOOLEAN = {"type": "boolean"}
+MAP = {"type": "object"}
 RICH_TEXT = _list(_object("text", type={"const": "text"}, text=_object("content", content=STRING)))
 OPTION = _object(id=STRING, name=_text(100) | {"pattern": "^[^,]*$"}) | {"minProperties": 1}
 TIMESTAMP = {"enum": ["created_time", "last_edited_time"]}
@@ -116,7 +121,8 @@ def parse_datetime(text):
 
 def parse_properties(properties, columns, users):
     """The values by column, and the options that writing them adds."""
-    values, added = {}, []
+    values = {}
+    added = []
 
     def option(column, chosen):
         found = [id_ for id_ in column.options if chosen.get("id", id_) == id_]

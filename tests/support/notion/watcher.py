@@ -22,7 +22,11 @@ def moves_condition(*to, origin=None):
 
 class NotionWatcher:
     def __init__(self, notion, thing, settings=None, written=lambda _: (), **spec):
-        self.notion, self.position, self.items, self.loads, self.throttle_calls = notion, None, [], 0, []
+        self.notion = notion
+        self.position = None
+        self.items = []
+        self.loads = 0
+        self.throttle_calls = []
         self.spec = Spec(source=thing.link, using="notion", **spec)
         connection = NotionConnection(**notion.connection(**settings or {}))
         self.reader = NotionReader(connection, lambda: self.throttle_calls.append(1), written)

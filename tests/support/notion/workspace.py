@@ -50,7 +50,9 @@ class User:
 
 class Column:
     def __init__(self, name, type_, options=(), groups=None):
-        self.id, self.name, self.type = "title" if type_ == "title" else f"%3A{next(_numbers)}%40", name, type_
+        self.id = "title" if type_ == "title" else f"%3A{next(_numbers)}%40"
+        self.name = name
+        self.type = type_
         self.options = {new_id(): option for option in options}
         self.groups = {group: [self.option(one) for one in names] for group, names in (groups or {}).items()}
 
@@ -60,7 +62,10 @@ class Column:
 
 class NotionObject:
     def __init__(self, workspace, parent, by=None):
-        self.workspace, self.parent, self.id, self.in_trash = workspace, parent, new_id(), False
+        self.workspace = workspace
+        self.parent = parent
+        self.id = new_id()
+        self.in_trash = False
         self.children = []
         self.touch(by)
         self.creator, self.created = self.editor, self.edited
@@ -90,7 +95,8 @@ class Comment(NotionObject):
 class Block(NotionObject):
     def __init__(self, parent, text, by=None, type_="paragraph", **extra):
         super().__init__(parent.workspace, parent, by)
-        self.type, self.extra = type_, extra
+        self.type = type_
+        self.extra = extra
         self.edit(text, by)
 
     def edit(self, text, by=None):
@@ -148,7 +154,8 @@ class Page(NotionObject):
 class DataSource(NotionObject):
     def __init__(self, board, name, columns):
         super().__init__(board.workspace, board)
-        self.name, self.columns = name, [Column("Name", "title")]
+        self.name = name
+        self.columns = [Column("Name", "title")]
         for column, kind in columns.items():
             self.add_column(column, kind)
 
@@ -195,7 +202,10 @@ class Board(NotionObject):
 
 class Workspace:
     def __init__(self, clock=lambda: datetime.now(UTC)):
-        self.clock, self.ahead, self.objects, self.users = clock, timedelta(), {}, []
+        self.clock = clock
+        self.ahead = timedelta()
+        self.objects = {}
+        self.users = []
         self.ann, self.bob = self.user("Ann"), self.user("Bob")
         self.reader = self.user("Watchgate reader", "ntn_read", frozenset({"read", "users"}))
         self.writer = self.user("Watchgate writer", "ntn_write")

@@ -50,7 +50,8 @@ def test_the_fresh_check_finds_an_item_that_was_told_without_the_key(checker, me
     check(checker, LISTS[media_type](["one thing"]), media_type)
     body = LISTS[media_type](["one thing", f"two things for {KEY}"])
     [alert] = check(checker, body, media_type)
-    [told], watch = alert.changes, checker.watch_row
+    [told] = alert.changes
+    watch = checker.watch_row
     assert "two things for …" in told.new
 
     cursor = Cursor.model_validate_json(watch.cursor).replace(body="")
@@ -72,7 +73,8 @@ def test_no_part_of_the_key_is_left_where_a_text_is_cut(checker, gap):
     messages = check(checker, line("old")) + check(checker, line("new"))
     assert message_kinds(messages) == ["confirmation", "alert"]
     text = all_that_is_shown(checker, messages)
-    assert (KEY[:8] in text, KEY[-8:] in text) == (False, False)
+    assert KEY[:8] not in text
+    assert KEY[-8:] not in text
 
 
 def test_the_signature_of_an_address_that_it_redirects_to_is_hidden(checker):

@@ -27,7 +27,8 @@ def test_a_repeated_message_checks_once(checker):
     [batch] = checker.lease_batches()
     checker.check_worker.check_batch(*batch)
     checker.check_worker.check_batch(*batch)
-    assert (message_kinds(checker.run()), len(checker.site.requests)) == (["confirmation"], 1)
+    assert message_kinds(checker.run()) == ["confirmation"]
+    assert len(checker.site.requests) == 1
 
 
 def test_a_lost_message_is_sent_again_when_its_lease_has_run_out_and_the_old_one_is_void(checker):
@@ -53,7 +54,9 @@ def test_a_batch_that_cannot_be_sent_is_due_again_at_once(checker):
 def test_a_check_under_way_stores_nothing_once_its_watch_is_paused_or_deleted(checker, steer):
     checker.watch("")
     checker.site.route("/page", lambda handler: steer(checker.db, 1) or handler.answer(200, {}, b"<p>two</p>"))
-    assert (checker.check(), checker.outcomes, checker.watch_row.due_at) == ([], ["baseline"], None)
+    assert checker.check() == []
+    assert checker.outcomes == ["baseline"]
+    assert checker.watch_row.due_at is None
 
 
 def test_after_downtime_there_is_one_check_for_each_watch(checker):
@@ -92,11 +95,9 @@ def test_a_host_gets_only_so_many_requests_at_once_and_delays_no_other(checker):
         for batch in checker.lease_batches():  # as many workers would
             checker.check_worker.check_batch(*batch)
         eventually(lambda: checker.watch_row.checks and len(checker.site.requests) >= MAX_REQUESTS_PER_HOST)
-    assert (checker.watch_row.id, len(checker.site.requests), checker.lease_batches()) == (
-        quick,
-        MAX_REQUESTS_PER_HOST,
-        [],
-    )
+    assert checker.watch_row.id == quick
+    assert len(checker.site.requests) == MAX_REQUESTS_PER_HOST
+    assert checker.lease_batches() == []
     go.set()
     eventually(lambda: len(checker.outcomes) == 51)
     checker.run()
@@ -134,4 +135,5 @@ def test_a_snoozed_watch_wakes_by_itself_and_tells_what_changed_meanwhile(checke
     watches.pause_watch(checker.db, 1, checker.now + timedelta(hours=1))
     assert checker.check("<p>two</p>", after=59) == []
     [alert] = checker.check(after=1)
-    assert (alert.changes[0].new, checker.watch_row.state) == ("two", "active")
+    assert alert.changes[0].new == "two"
+    assert checker.watch_row.state == "active"

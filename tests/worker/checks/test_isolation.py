@@ -104,7 +104,8 @@ def test_an_unchanged_answer_needs_no_reader(checker, monkeypatch):
 
 
 def test_bodies_wait_at_their_server_while_memory_is_full_and_smaller_ones_pass(checker, budget, monkeypatch):
-    go, record_ = threading.Event(), record.record_checks
+    go = threading.Event()
+    record_ = record.record_checks
 
     def hold_up_the_large(db, lease, decisions, now):
         if decisions[0].watch.id <= 8:

@@ -14,7 +14,8 @@ from worker.checks.dispatch import CHECK_LEASE, dispatch_batch
 
 def test_leases_and_failed_sends_leave_the_scheduled_time_alone(checker):
     checker.watch("every 1m", "<p>one</p>")
-    checked, scheduled = checker.now, checker.watch_row.next_check_at
+    checked = checker.now
+    scheduled = checker.watch_row.next_check_at
     checker.now += timedelta(minutes=5)
     with pytest.raises(ZeroDivisionError):
         dispatch_batch(checker.db, lambda *_: 1 / 0, checker.now)

@@ -11,7 +11,8 @@ from worker.sources import plain_text, versions
 
 PAGE = "<h1>Настольная лампа</h1><p>{}</p>"
 FEED = "<rss><channel><title>Новости</title><item><title>{}</title></item></channel></rss>"
-SOLD_OUT, IN_STOCK = "Нет в наличии", "Товар на складе"
+SOLD_OUT = "Нет в наличии"
+IN_STOCK = "Товар на складе"
 
 
 def serve(checker, body, content_type="text/html", **headers):

@@ -23,4 +23,5 @@ def test_at_the_limit_a_changed_document_is_read_and_stores_less_than_three_time
 
 def test_900_kb_of_combining_accents_are_read_within_the_limits():
     weighed = measure_check(DOCUMENT_SHAPES["text accents"], 225_000)
-    assert (weighed.failure, weighed.outcome) == ("", "changed")
+    assert weighed.failure == ""
+    assert weighed.outcome == "changed"

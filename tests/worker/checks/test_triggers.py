@@ -41,13 +41,16 @@ def test_a_condition_fires_on_becoming_true_and_rearms(checker, clauses, no, yes
 
 def test_a_condition_that_holds_from_the_start_is_said_in_the_confirmation_only(checker):
     [confirmation] = checker.watch("when below 100", price("95 €"))
-    assert (confirmation.holds, story(checker, price("95 €"), price("90 €"))) == (True, [[], []])
+    assert confirmation.holds is True
+    assert story(checker, price("95 €"), price("90 €")) == [[], []]
 
 
 def test_each_drop_is_told_with_its_percentage_and_nothing_else_is(checker):
     checker.watch("when drops", price("1.349,00 €"))
     [alert] = checker.check(price("1.289,00 €"))
-    assert (alert.changes[0].old, alert.changes[0].new, alert.percent) == ("1.349,00 €", "1.289,00 €", -4.4)
+    assert alert.changes[0].old == "1.349,00 €"
+    assert alert.changes[0].new == "1.289,00 €"
+    assert alert.percent == -4.4
     assert story(checker, price("€1289") + "<p>12 are viewing</p>", price("1.300 €"), price("1.299 €")) == [
         [],
         [],
@@ -64,7 +67,8 @@ def test_what_is_no_longer_the_price_is_a_failure_not_a_drop(checker, written):
 
 def test_a_limit_in_another_currency_is_refused_at_the_start(checker):
     [ended] = checker.watch('select ".price" when below 100 EUR', price("£95"))
-    assert (ended.started, "the condition is in EUR" in ended.reason) == (False, True)
+    assert ended.started is False
+    assert "the condition is in EUR" in ended.reason
 
 
 def test_a_single_spike_stays_quiet(checker):
@@ -83,10 +87,12 @@ def test_a_single_spike_stays_quiet(checker):
 def test_for_when_down_the_503_is_the_event_and_being_turned_away_is_not(checker):
     checker.watch("when down every 2m", "<p>Fine</p>")
     assert "503 Service Unavailable" in checker.check("", 503, after=2)[0].changes[0].new
-    assert (checker.check("", 502, after=2), (checker.watch_row.due_at - checker.now).seconds < 130) == ([], True)
+    assert checker.check("", 502, after=2) == []
+    assert (checker.watch_row.due_at - checker.now).seconds < 130
     assert checker.check("", 429, after=2) == []
     [cleared] = checker.check("<p>Fine</p>", after=10)
-    assert (cleared.kind, (cleared.at - cleared.since).seconds) == ("cleared", 14 * 60)
+    assert cleared.kind == "cleared"
+    assert (cleared.at - cleared.since).seconds == 14 * 60
     checker.site.route("/page", lambda handler: None)
     assert message_kinds(checker.check(after=60)) == ["alert"]
     assert checker.outcomes == ["baseline", "changed", "unchanged", "failed", "changed", "changed"]
@@ -101,14 +107,16 @@ def test_a_health_check_that_says_down_with_a_503_meets_its_condition_but_an_err
 
 def test_keywords_pick_among_a_feeds_new_items(checker):
     [confirmation] = checker.watch('when contains "RAG"', feed("RAG at scale", "Cheap storage"))
-    assert ("Of its 2 items, 1 would match" in confirmation.reading, confirmation.holds) == (True, False)
+    assert "Of its 2 items, 1 would match" in confirmation.reading
+    assert confirmation.holds is False
     [alert] = checker.check(feed("Average RAG latency", "On the average case", "RAG at scale"))
     assert [change.title for change in alert.changes] == ["Average RAG latency"]
 
 
 def test_each_new_item_gets_a_draft_of_its_own(checker):
     checker.watch("then call shop", feed("One"))
-    assert (checker.drafts(), checker.check(feed("Three", "Four", "One"))) == ([], [])
+    assert checker.drafts() == []
+    assert checker.check(feed("Three", "Four", "One")) == []
     drafts = checker.drafts()
     assert sorted(draft.action.payload["link"] for draft in drafts) == [
         "https://news.example/4",
@@ -123,7 +131,9 @@ def test_a_value_that_flaps_is_told_four_times_and_then_summed_up(checker):
     assert story(checker, *flips, after=2) == [["alert"]] * 3 + [["alert", "flaps"]] + [[]] * 5
     assert checker.check(after=14) == []
     alert, settled = checker.check(after=1)
-    assert (alert.changes[0].new, settled.flips, checker.check(after=60)) == ("degraded", 5, [])
+    assert alert.changes[0].new == "degraded"
+    assert settled.flips == 5
+    assert checker.check(after=60) == []
 
 
 def test_something_new_is_told_amid_flapping_and_slow_changes_never_flap(checker):
@@ -148,7 +158,9 @@ def test_an_edit_of_the_condition_counts_the_next_change_under_it(checker):
     checker.serve(price("105 €"))
     checker.edit("when below 110")
     confirmation, alert = checker.run()
-    assert (confirmation.edited, alert.changes[0].old, alert.changes[0].new) == (True, "120 €", "105 €")
+    assert confirmation.edited is True
+    assert alert.changes[0].old == "120 €"
+    assert alert.changes[0].new == "105 €"
     checker.edit("every 5m")
     assert [message.holds for message in checker.run()] == [True]
 
@@ -159,7 +171,9 @@ def test_an_edit_of_what_is_read_first_tells_what_changed_under_the_old_terms(ch
     checker.edit('select "body"')
     checker.edit('select "p"')
     alert, confirmation = checker.run()
-    assert (alert.outdated, alert.changes[0].new, confirmation.reading) == (True, "Two", "Text")
+    assert alert.outdated is True
+    assert alert.changes[0].new == "Two"
+    assert confirmation.reading == "Text"
     assert story(checker, "<h1>Three</h1><p>Text</p>", "<h1>Three</h1><p>More</p>") == [[], ["alert"]]
     assert checker.outcomes == ["baseline", "changed", "baseline", "unchanged", "changed"]
 
@@ -182,7 +196,8 @@ def test_a_new_ignore_rule_silences_its_line_and_no_other(checker):
 
 def test_once_ends_after_its_alert_and_says_so(checker):
     checker.watch("once", "<p>A</p>")
-    assert (story(checker, "<p>B</p>", "<p>C</p>"), checker.watch_row.state) == ([["alert", "ended"], []], "ended")
+    assert story(checker, "<p>B</p>", "<p>C</p>") == [["alert", "ended"], []]
+    assert checker.watch_row.state == "ended"
 
 
 def test_credentials_that_are_refused_again_and_again_end_the_watch(checker, monkeypatch):
@@ -191,7 +206,8 @@ def test_credentials_that_are_refused_again_and_again_end_the_watch(checker, mon
     statuses = [401] * 5 + [500] + [403] * 9
     assert [kind for status in statuses for kind in message_kinds(checker.check("No", status))] == ["failing"]
     [ended] = checker.check("No", 401)
-    assert ("“portal” were refused 10 times" in ended.reason, checker.watch_row.state) == (True, "ended")
+    assert "“portal” were refused 10 times" in ended.reason
+    assert checker.watch_row.state == "ended"
 
 
 def test_a_watch_that_nobody_touches_is_asked_about_once_a_year_and_keeps_running(checker):
@@ -217,14 +233,13 @@ def test_an_edit_of_the_condition_proposes_afresh_what_still_holds(checker):
 
 def test_a_bare_dollar_sign_does_not_bridge_two_currencies(checker):
     checker.watch("when drops", price("CA$ 130"))
-    assert (story(checker, price("$130"), price("US$ 95")), checker.outcomes[-1]) == ([[], []], "failed")
+    assert story(checker, price("$130"), price("US$ 95")) == [[], []]
+    assert checker.outcomes[-1] == "failed"
 
 
 def test_a_bot_check_is_not_an_outage_and_a_file_stores_403_is_the_wait(checker):
     checker.watch("when down", "Fine")
-    assert (checker.check("Just a moment", 503, **{"cf-mitigated": "challenge"}), checker.outcomes[-1]) == (
-        [],
-        "failed",
-    )
+    assert checker.check("Just a moment", 503, **{"cf-mitigated": "challenge"}) == []
+    assert checker.outcomes[-1] == "failed"
     checker.watch("when exists", "<Error><Code>AccessDenied</Code></Error>", 403)
     assert message_kinds(checker.check("<p>The report</p>")) == ["alert"]

@@ -97,11 +97,14 @@ def test_no_connection_is_not_done(sqlite_gate):
 def test_a_missing_credential_is_not_done_and_is_named(served_gate, site, monkeypatch):
     monkeypatch.delenv("SHOP_TOKEN")
     after = execute(served_gate, served_gate.press(served_gate.propose()))
-    assert (after.state, "SHOP_TOKEN" in after.cause, site.requests) == ("not done", True, [])
+    assert after.state == "not done"
+    assert "SHOP_TOKEN" in after.cause
+    assert site.requests == []
 
 
 def test_a_grant_with_any_one_byte_changed_is_refused(sqlite_gate):
-    token, keys = sqlite_gate.grant(sqlite_gate.press(sqlite_gate.propose())), sqlite_gate.store.keys.public_keys()
+    token = sqlite_gate.grant(sqlite_gate.press(sqlite_gate.propose()))
+    keys = sqlite_gate.store.keys.public_keys()
     changed = [token[:at] + ("A" if token[at] != "A" else "B") + token[at + 1 :] for at in range(len(token))]
     changed += [token[:-1] + last for last in string.ascii_letters + string.digits if last != token[-1]]
     for forged in [*changed, token + "=", token + "\n", token.rpartition(".")[0] + ".", "é"]:
@@ -127,24 +130,30 @@ def test_something_else_that_the_gate_signed_is_no_grant(sqlite_gate):
 
 
 def test_a_grant_signed_with_the_wrong_key_is_refused_and_nothing_is_sent(served_gate, site, tmp_path):
-    card, stranger = served_gate.press(served_gate.propose()), Keyring(Settings(home=tmp_path / "stranger"))
+    card = served_gate.press(served_gate.propose())
+    stranger = Keyring(Settings(home=tmp_path / "stranger"))
     stranger.create_missing()
     claims = verify_grant(served_gate.grant(card), served_gate.store.keys.public_keys(), None).model_dump(
         mode="json", exclude={"token"}
     )
     after = execute(served_gate, card, stranger.sign(GRANT_JWT_TYPE, claims))
-    assert (after.state, "not among the gate's public keys" in after.cause, site.requests) == ("not done", True, [])
+    assert after.state == "not done"
+    assert "not among the gate's public keys" in after.cause
+    assert site.requests == []
 
 
 def test_an_expired_grant_is_refused_and_nothing_is_sent(served_gate, site):
     after = execute(
         served_gate, served_gate.press(served_gate.propose()), clock=lambda: served_gate.now + timedelta(minutes=15)
     )
-    assert (after.state, "expired" in after.cause, site.requests) == ("not done", True, [])
+    assert after.state == "not done"
+    assert "expired" in after.cause
+    assert site.requests == []
 
 
 def test_a_replayed_grant_sends_nothing_more(served_gate, site):
-    card, other = served_gate.press(served_gate.propose()), served_gate.press(served_gate.propose())
+    card = served_gate.press(served_gate.propose())
+    other = served_gate.press(served_gate.propose())
     assert [execute(served_gate, card).state for _ in range(2)] == ["done", "done"]
     assert execute(served_gate, other, served_gate.grant(card)).state == "not done"
     assert len(site.orders()) == 1
@@ -154,13 +163,17 @@ def test_an_executor_that_was_held_up_past_its_deadline_does_not_start(served_ga
     after = execute(
         served_gate, served_gate.press(served_gate.propose()), clock=lambda: served_gate.now + timedelta(seconds=15)
     )
-    assert (after.state, "too late" in after.cause, site.requests) == ("not done", True, [])
+    assert after.state == "not done"
+    assert "too late" in after.cause
+    assert site.requests == []
 
 
 def test_a_destination_other_than_the_cards_is_refused(served_gate, site):
     moved = Config.model_validate({"connections": {"shop": SHOP | {"url": site.url("/elsewhere")}}})
     after = execute(served_gate, served_gate.press(served_gate.propose()), config=moved)
-    assert (after.state, "no longer leads where" in after.cause, site.requests) == ("not done", True, [])
+    assert after.state == "not done"
+    assert "no longer leads where" in after.cause
+    assert site.requests == []
 
 
 def test_action_code_accepts_only_a_verified_grant(sqlite_gate):

@@ -44,7 +44,8 @@ def fates(checker):
 
 def finish(checker, within):
     """Hold each sitting when it is due, for so many minutes. Returns what is told."""
-    told, end = [], checker.now + timedelta(minutes=within)
+    told = []
+    end = checker.now + timedelta(minutes=within)
     while checker.watch_row.judge_at and checker.watch_row.judge_at <= end:
         checker.now = checker.watch_row.judge_at
         told += checker.run()
@@ -111,7 +112,8 @@ def test_nothing_is_given_up_in_an_outage(checker, claude, kind, minutes):
     checker.watch(RULE, rss_feed("One"))
     checker.check(rss_feed("leaving", "One"))
     [notice] = finish(checker, within=minutes)
-    assert (notice.kind, notice.changes) == ("unjudged", [])
+    assert notice.kind == "unjudged"
+    assert notice.changes == []
     claude.failure_for = lambda body: None
     assert message_kinds(finish(checker, within=30)) == ["alert"]
 
@@ -168,7 +170,8 @@ def test_a_change_too_long_for_a_whole_days_budget_is_shown_and_does_not_wait_fo
 
 
 def test_a_long_retry_after_of_the_provider_is_told_at_once_and_only_once(checker, claude):
-    claude.failure_for, claude.retry_after = lambda _: 429, 3600
+    claude.failure_for = lambda _: 429
+    claude.retry_after = 3600
     checker.watch(RULE, rss_feed("One"))
     assert message_kinds(checker.check(rss_feed("leaving", "One"))) == ["unjudged"]
     assert finish(checker, within=240) == []

@@ -54,15 +54,15 @@ def titles(claude):
 def test_only_what_changed_and_passed_the_filters_reaches_the_model_in_one_call(tmp_path, storage, site, claude):
     with closing(CheckHarness(storage.main_database(tmp_path), site, claude)) as checker:
         checker.watch(f'when contains "ticket" {RULE}', rss_feed("Old ticket: leaving"))
-        assert (checker.check(), claude.requests) == ([], [])
+        assert checker.check() == []
+        assert claude.requests == []
         [alert] = checker.check(
             rss_feed("Ticket: we are leaving", "Ticket: thanks", "Newsletter", "Old ticket: leaving")
         )
-        assert ([change.title for change in alert.changes], alert.judged[0].reason) == (
-            ["Ticket: we are leaving"],
-            "They may leave.",
-        )
-        assert (checker.check(), titles(claude)) == ([], [["Ticket: we are leaving", "Ticket: thanks"]])
+        assert [change.title for change in alert.changes] == ["Ticket: we are leaving"]
+        assert alert.judged[0].reason == "They may leave."
+        assert checker.check() == []
+        assert titles(claude) == [["Ticket: we are leaving", "Ticket: thanks"]]
         assert fates(checker) == {
             "Ticket: we are leaving": "told",
             "Ticket: thanks": "silent",
@@ -75,7 +75,8 @@ def test_a_verdict_is_cached_by_content_and_rule(checker, claude):
     checker.watch(RULE, "<p>Staying</p><p>Unchanged text</p>")
     pages = ["<p>leaving</p><p>Unchanged text</p>", "<p>Staying</p><p>Unchanged text</p>"]
     assert [message_kinds(checker.check(page, after=180)) for page in pages * 2] == [["alert"]] * 4
-    assert (len(claude.requests), "Unchanged" in str(claude.requests)) == (2, False)
+    assert len(claude.requests) == 2
+    assert "Unchanged" not in str(claude.requests)
     checker.edit('if "another rule"')
     checker.check(pages[0])
     assert len(claude.requests) == 3
@@ -86,8 +87,10 @@ def test_the_prefix_is_frozen_marked_for_caching_and_followed_by_the_change_and_
         checker.watch(clauses, rss_feed("One"))
         checker.check(rss_feed("Two", "One"))
     first, second = ([body["system"], body["output_config"]["format"]] for body in claude.requests)
-    assert (first == second, first[0][-1]["cache_control"]["type"]) == (True, "ephemeral")
-    assert (prompt.JUDGE_PROMPT_VERSION, hash_of(first)[:16]) == ("judge-1", "ee3e56326974c649")
+    assert first == second
+    assert first[0][-1]["cache_control"]["type"] == "ephemeral"
+    assert prompt.JUDGE_PROMPT_VERSION == "judge-1"
+    assert hash_of(first)[:16] == "ee3e56326974c649"
     assert list(request_data(claude.requests[0])) == ["changes", "watch"]
 
 
@@ -95,10 +98,8 @@ def test_low_confidence_goes_to_a_person_as_such_and_proposes_nothing(checker, c
     claude.answer = scripted_judge(confidence=0.4, action="call")
     checker.watch(f"{RULE} then call shop", rss_feed("One"))
     [alert] = checker.check(rss_feed("Thanks", "Maybe leaving", "One"))
-    assert ([one.is_unsure for one in alert.judged], [draft.kind for draft in checker.drafts()]) == (
-        [True, True],
-        ["withdrawal"] * 2,
-    )
+    assert [one.is_unsure for one in alert.judged] == [True, True]
+    assert [draft.kind for draft in checker.drafts()] == ["withdrawal"] * 2
 
 
 def test_an_action_is_proposed_only_where_the_model_suggests_it(checker, claude):
@@ -107,7 +108,8 @@ def test_an_action_is_proposed_only_where_the_model_suggests_it(checker, claude)
     claude.answer = scripted_judge(action="Call")
     assert checker.check(rss_feed("leaving now", "Thanks", "leaving", "One")) == []
     [draft] = [one for one in checker.drafts() if one.kind == "draft"]
-    assert (draft.action.payload["new"], draft.reason) == ("leaving now", "The model says: They may leave.")
+    assert draft.action.payload["new"] == "leaving now"
+    assert draft.reason == "The model says: They may leave."
 
 
 def test_what_the_model_invents_is_discarded_and_counted(checker, claude):
@@ -134,9 +136,12 @@ def test_a_bad_answer_leaves_the_change_not_yet_judged_and_is_retried_four_times
     claude.answer = answers.get(fault, claude.answer)
     claude.fail(fault, 0 if fault in answers else 99)
     checker.watch(RULE, rss_feed("One"))
-    assert (checker.check(rss_feed("leaving", "One")), count_unjudged(checker.db, [1])) == ([], {1: 1})
+    assert checker.check(rss_feed("leaving", "One")) == []
+    assert count_unjudged(checker.db, [1]) == {1: 1}
     [notice] = [message for _ in range(6) for message in checker.check(after=20)]
-    assert (notice.kind, notice.changes[0].title, len(claude.requests)) == ("unjudged", "leaving", 4)
+    assert notice.kind == "unjudged"
+    assert notice.changes[0].title == "leaving"
+    assert len(claude.requests) == 4
     assert count_unjudged(checker.db, [1]) == {1: 1}
 
 
@@ -154,7 +159,8 @@ def test_every_change_that_is_given_up_is_shown(checker, claude):
     checker.watch(RULE, rss_feed("One"))
     checker.check(rss_feed(*tickets, "One"))
     notice, rest = (message for _ in range(3) for message in checker.check(after=20))
-    assert (notice.count, sorted(change.title for change in notice.changes + rest.changes)) == (7, tickets)
+    assert notice.count == 7
+    assert sorted(change.title for change in notice.changes + rest.changes) == tickets
 
 
 @pytest.mark.parametrize("checker", [{"budgets": {"watch_per_day": 0.001}}], indirect=True)
@@ -175,12 +181,15 @@ def test_an_outage_loses_nothing_and_is_told_once(checker, claude):
 def test_when_a_budget_is_spent_changes_wait_and_the_owner_is_told_once(checker, claude):
     checker.watch(RULE, rss_feed("One"))
     [notice] = checker.check(rss_feed("leaving", "One"))
-    assert ("budget" in notice.cause, notice.until.isoformat()) == (True, "2027-03-23T00:00:00+00:00")
-    assert (checker.check(rss_feed("Two", "leaving", "One"), after=90), claude.requests) == ([], [])
+    assert "budget" in notice.cause
+    assert notice.until.isoformat() == "2027-03-23T00:00:00+00:00"
+    assert checker.check(rss_feed("Two", "leaving", "One"), after=90) == []
+    assert claude.requests == []
     checker.config = checker.config.model_copy(update={"budgets": Config().budgets})
     checker.restart()
     checker.now += timedelta(hours=1)
-    assert (message_kinds(checker.run()), count_unjudged(checker.db, [1])) == (["alert"], {})
+    assert message_kinds(checker.run()) == ["alert"]
+    assert count_unjudged(checker.db, [1]) == {}
 
 
 def test_without_a_model_changes_wait_and_the_notice_says_what_to_set(tmp_path, site):
@@ -195,13 +204,15 @@ def test_a_sitting_whose_watch_was_paused_tells_nothing_and_its_verdict_is_not_p
     checker.watch(RULE, rss_feed("One"))
     assert checker.check(rss_feed("leaving", "One")) == []
     watches.resume_watch(checker.db, 1, checker.now)
-    assert (message_kinds(checker.run()), len(claude.requests)) == (["alert"], 1)
+    assert message_kinds(checker.run()) == ["alert"]
+    assert len(claude.requests) == 1
 
 
 def dispatch_without_delivery(checker):
     """Have a change wait for the model. Returns the message that would start its judging run."""
     checker.watch(RULE, rss_feed("One"))
-    judge, sent = checker.judge_worker.judge, []
+    judge = checker.judge_worker.judge
+    sent = []
     checker.judge_worker.judge = lambda *message: sent.append(message)
     checker.check(rss_feed("leaving", "One"))
     checker.judge_worker.judge = judge
@@ -234,7 +245,8 @@ def test_a_lost_judging_run_is_repeated_once_its_lease_has_expired(checker, clau
     ],
 )
 def test_the_lease_of_a_judging_run(checker, claude, seconds_in_queue, while_judging, seconds_later, taken_over):
-    message, seen = dispatch_without_delivery(checker), []
+    message = dispatch_without_delivery(checker)
+    seen = []
 
     def answer_slowly(body):
         if while_judging:
@@ -252,7 +264,8 @@ def test_the_lease_of_a_judging_run(checker, claude, seconds_in_queue, while_jud
 
 
 def test_a_judging_message_that_is_delivered_twice_starts_one_run(checker):
-    message, lease = dispatch_without_delivery(checker), checker.judge_worker.lease
+    message = dispatch_without_delivery(checker)
+    lease = checker.judge_worker.lease
     with lease.hold(*message, checker.now) as first, lease.hold(*message, checker.now) as second:
         assert first.id == 1
         assert second is None
@@ -279,7 +292,8 @@ def test_a_cheap_model_condenses_a_large_change(checker, claude):
     checker.watch(RULE, "<p>Short</p>")
     [alert] = checker.check(" ".join(f"Line {number} of a long new text." for number in range(400)))
     assert [body["model"] for body in claude.requests] == ["claude-haiku-5-5", "claude-opus-5-5"]
-    assert ("Line 1 " in str(claude.requests[1]), "Line 1 " in alert.changes[0].new) == (False, True)
+    assert "Line 1 " not in str(claude.requests[1])
+    assert "Line 1 " in alert.changes[0].new
 
 
 @pytest.mark.parametrize(
@@ -290,10 +304,8 @@ def test_a_change_that_waits_is_condensed_once(checker, claude):
     checker.watch(RULE, "<p>Short</p>")
     checker.check(" ".join(f"Line {number} of a long new text." for number in range(400)))
     checker.check(after=60)
-    assert ([body["model"] for body in claude.requests], count_unjudged(checker.db, [1])) == (
-        ["claude-haiku-5-5"],
-        {1: 1},
-    )
+    assert [body["model"] for body in claude.requests] == ["claude-haiku-5-5"]
+    assert count_unjudged(checker.db, [1]) == {1: 1}
 
 
 @pytest.mark.parametrize("checker", [{"budgets": {"watch_per_day": 0.25}}], indirect=True)
@@ -302,7 +314,9 @@ def test_a_flood_too_dear_to_reserve_as_one_batch_is_judged_call_by_call(checker
         session.merge(DigestRow(channel="C01", next_at=checker.now + timedelta(hours=8)))
     checker.watch(f"{RULE} in digest", rss_feed("One"))
     assert checker.check(rss_feed(*(f"Ticket {number}" for number in range(80)), "One")) == []
-    assert (len(claude.batches), len(claude.requests), count_unjudged(checker.db, [1])) == (0, 4, {})
+    assert len(claude.batches) == 0
+    assert len(claude.requests) == 4
+    assert count_unjudged(checker.db, [1]) == {}
 
 
 @pytest.fixture
@@ -317,10 +331,13 @@ def in_digest(checker):
 def test_judgement_for_a_digest_goes_through_a_batch_that_outlives_a_restart(in_digest, claude):
     in_digest.restart()
     in_digest.check(after=60)
-    assert ([len(batch.requests) for batch in claude.batches], count_unjudged(in_digest.db, [1])) == ([2], {1: 25})
+    assert [len(batch.requests) for batch in claude.batches] == [2]
+    assert count_unjudged(in_digest.db, [1]) == {1: 25}
     claude.end_batches()
     in_digest.now += timedelta(minutes=5)
-    assert (in_digest.run(), fates(in_digest)["leaving"], count_unjudged(in_digest.db, [1])) == ([], "kept", {})
+    assert in_digest.run() == []
+    assert fates(in_digest)["leaving"] == "kept"
+    assert count_unjudged(in_digest.db, [1]) == {}
     assert [path for path, _ in claude.seen if path == "/v1/messages"] == []
 
 
@@ -330,7 +347,9 @@ def test_what_a_batch_does_not_bring_in_time_is_judged_directly(in_digest, claud
         claude.end_batches(outcome)
     in_digest.now += timedelta(minutes=5 if outcome else 460)
     in_digest.run()
-    assert (fates(in_digest)["leaving"], count_unjudged(in_digest.db, [1]), len(claude.batches)) == ("kept", {}, 1)
+    assert fates(in_digest)["leaving"] == "kept"
+    assert count_unjudged(in_digest.db, [1]) == {}
+    assert len(claude.batches) == 1
 
 
 def tried(checker, **clauses):
@@ -345,16 +364,21 @@ def test_a_trial_shows_what_would_differ_and_its_cost_and_changes_nothing(checke
     before = checker.watch_row, fates(checker), len(checker.drafts())
     result = tried(checker, rule="the customer may leave")
     assert [(one.change.title, one.tell, one.reason) for one in result.differences] == [("Thanks", False, "Routine.")]
-    assert (result.tried, result.would_tell, round(result.checks_a_month)) == (2, 1, 6)
+    assert result.tried == 2
+    assert result.would_tell == 1
+    assert round(result.checks_a_month) == 6
     assert result.check_cost == sum(call.cost for call in checker.all_rows(ModelCall)) // 2 > 0
-    assert (tried(checker, rule="the customer may leave"), len(claude.requests)) == (result, 2)
+    assert tried(checker, rule="the customer may leave") == result
+    assert len(claude.requests) == 2
     assert (checker.watch_row, fates(checker), 2, checker.drafts(), checker.all_rows(MemoryRow)) == (*before, [], [])
 
 
 def test_a_trial_with_no_history_takes_the_items_that_are_there(checker):
     checker.watch("", rss_feed("leaving", "Thanks", "One"))
     result = tried(checker, rule="the customer may leave")
-    assert (result.tried, result.would_tell, result.from_history) == (3, 1, False)
+    assert result.tried == 3
+    assert result.would_tell == 1
+    assert result.from_history is False
 
 
 def test_a_condition_is_tried_without_the_model(checker, claude):
@@ -362,10 +386,8 @@ def test_a_condition_is_tried_without_the_model(checker, claude):
     for price in (105, 95):
         checker.check(f"<p>{price} €</p>")
     result = tried(checker, condition=Condition(test="below", number=110))
-    assert ([(one.change.new, one.tell) for one in result.differences], claude.requests) == (
-        [("95 €", False), ("105 €", True)],
-        [],
-    )
+    assert [(one.change.new, one.tell) for one in result.differences] == [("95 €", False), ("105 €", True)]
+    assert claude.requests == []
 
 
 def test_an_edit_of_a_snoozed_watch_strands_no_change(checker, claude):

@@ -70,7 +70,8 @@ def test_the_model_sees_that_a_link_changed_in_its_secret_alone(checker, claude)
 
 def test_a_draft_gets_back_the_links_that_it_quotes_but_not_the_sources_key(checker, claude):
     def quoting(body):
-        [change], rule = request_data(body)["changes"], request_data(body)["watch"]["rule"]
+        [change] = request_data(body)["changes"]
+        rule = request_data(body)["watch"]["rule"]
         return {"items": [verdict(change, action="post", text=f"{change['new']} {rule}")], "open_points": []}
 
     claude.answer = quoting
@@ -82,7 +83,9 @@ def test_a_draft_gets_back_the_links_that_it_quotes_but_not_the_sources_key(chec
 def test_a_secret_is_put_into_no_link_of_the_models_own(checker, claude, link):
     claude.answer = scripted_judge(action="post", text=f"See {link}")
     found = judged(checker, Change(kind="appeared", new=f"I am leaving, see {RESET}"))
-    assert (found.tell, found.act, found.text) == (True, False, "")
+    assert found.tell is True
+    assert found.act is False
+    assert found.text == ""
 
 
 def test_a_trial_on_the_present_items_neither_sends_nor_shows_the_sources_key(checker, claude, site):

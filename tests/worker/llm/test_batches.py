@@ -19,7 +19,8 @@ def test_a_job_survives_a_restart_and_is_collected_once_at_half_price(any_db_llm
     claude.answer = lambda body: {"about": user_text(body), "odd": "\0\u2028"}
     job = submit(llm)
     halves = [-(-worst_case_cost(llm.config.models, OPUS, prompt(key)) // 2) for key in KEYS]
-    assert (job, [call.cost for call in llm.calls()]) == (claude.batches[0].id, halves)
+    assert job == claude.batches[0].id
+    assert [call.cost for call in llm.calls()] == halves
     llm.configure()
     assert llm.models.collect_batch(job) is None
 
@@ -36,7 +37,9 @@ def test_a_job_survives_a_restart_and_is_collected_once_at_half_price(any_db_llm
 
     asked = len(claude.seen)
     llm.configure(key="")
-    assert (again, llm.models.collect_batch(job), len(claude.seen)) == ([results] * 2, results, asked)
+    assert again == [results] * 2
+    assert llm.models.collect_batch(job) == results
+    assert len(claude.seen) == asked
 
 
 def test_each_request_has_its_own_outcome_and_only_answers_are_billed(llm, claude):
@@ -47,7 +50,8 @@ def test_each_request_has_its_own_outcome_and_only_answers_are_billed(llm, claud
     for _ in range(2):
         results = llm.models.collect_batch(job)
         assert [type(result) for result in results.values()] == [BadAnswer, ModelReply, *[ModelUnavailable] * 4]
-    assert ("declined" in results["a"].cause, results["d"].cause) == (True, "the batch expired.")
+    assert "declined" in results["a"].cause
+    assert results["d"].cause == "the batch expired."
     assert [call.cost > 0 for call in llm.calls()] == [True, True, False, False, False, False]
 
 
@@ -56,7 +60,8 @@ def test_what_a_cancelled_job_was_billed_is_settled_later(any_db_llm, claude):
     job = submit(llm)
     llm.models.cancel_batch(job)
     llm.models.settle_jobs()
-    assert (claude.batches[0].status, {call.outcome for call in llm.calls()}) == ("canceling", {"reserved"})
+    assert claude.batches[0].status == "canceling"
+    assert {call.outcome for call in llm.calls()} == {"reserved"}
     claude.end_batches(["succeeded", "canceled", "canceled"])
     llm.models.cancel_batch(job)
     llm.models.settle_jobs()
@@ -65,7 +70,8 @@ def test_what_a_cancelled_job_was_billed_is_settled_later(any_db_llm, claude):
     asked = len(claude.seen)
     llm.wait(days=37)
     llm.models.settle_jobs()
-    assert ([call.answer for call in llm.calls()], len(claude.seen)) == ([None] * 3, asked)
+    assert [call.answer for call in llm.calls()] == [None] * 3
+    assert len(claude.seen) == asked
 
 
 @pytest.mark.parametrize("kind", [529, 401, "hang up", "nonsense"])
@@ -93,7 +99,8 @@ def test_a_job_is_settled_after_its_model_has_left_the_settings(llm, claude, mon
     reserved = llm.calls()[0].cost
     llm.configure(decide=SONNET)
     claude.end_batches(["succeeded", "expired"])
-    assert (llm.models.collect_batch(job)["a"].cost, llm.calls()[1].cost) == (reserved, 0)
+    assert llm.models.collect_batch(job)["a"].cost == reserved
+    assert llm.calls()[1].cost == 0
 
 
 @pytest.mark.parametrize(("kind", "billed"), [(529, False), (404, False), (413, False), ("hang up", True)])
@@ -109,7 +116,8 @@ def test_a_job_is_reserved_whole_and_holds_its_money_while_it_runs(llm, claude):
     llm.configure({"watch_per_day": 0.2})
     with pytest.raises(BudgetExceeded):
         submit(llm, "abcd")
-    assert (llm.calls(), claude.seen) == ([], [])
+    assert llm.calls() == []
+    assert claude.seen == []
     submit(llm)
     llm.wait(hours=5)
     assert "under way" in llm.ask_expecting(ModelUnavailable).cause

@@ -10,7 +10,8 @@ from worker.llm.budget import BudgetTracker, token_cost, worst_case_cost
 from worker.llm.types import BudgetExceeded, ModelUnavailable, Payer, TokenUsage
 
 WORST = worst_case_cost(ModelsConfig(), OPUS, prompt())
-TOMORROW, NEXT_MONTH = datetime(2027, 3, 23, tzinfo=UTC), datetime(2027, 4, 1, tzinfo=UTC)
+TOMORROW = datetime(2027, 3, 23, tzinfo=UTC)
+NEXT_MONTH = datetime(2027, 4, 1, tzinfo=UTC)
 
 
 @pytest.mark.parametrize(
@@ -25,12 +26,17 @@ TOMORROW, NEXT_MONTH = datetime(2027, 3, 23, tzinfo=UTC), datetime(2027, 4, 1, t
     ],
 )
 def test_each_budget_holds_to_the_micro_dollar(any_db_llm, claude, scope, period, limit, spender, unaffected):
-    llm, until = any_db_llm, TOMORROW if period == "day" else NEXT_MONTH
+    llm = any_db_llm
+    until = TOMORROW if period == "day" else NEXT_MONTH
     llm.record_spending(limit * 10**6 - WORST, spender, at=llm.now.replace(day=22 if period == "day" else 1, hour=0))
     llm.ask()
     spent = llm.ask_expecting(BudgetExceeded)
-    assert (spent.scope, spent.period, spent.limit_usd, spent.until) == (scope, period, limit, until)
-    assert (len(claude.seen), len(llm.calls())) == (1, 2)
+    assert spent.scope == scope
+    assert spent.period == period
+    assert spent.limit_usd == limit
+    assert spent.until == until
+    assert len(claude.seen) == 1
+    assert len(llm.calls()) == 2
     assert unaffected is None or llm.ask(payer=unaffected).model == OPUS
     llm.now = until
     assert llm.ask().model == OPUS
@@ -40,10 +46,8 @@ def test_where_day_and_month_are_spent_the_month_is_named(llm):
     llm.now = datetime(2027, 12, 30, 23, 59, tzinfo=UTC)
     llm.record_spending(5_000_000)
     spent = llm.ask_expecting(BudgetExceeded)
-    assert (str(spent), spent.until) == (
-        "the watch's budget of $5.00 a month is spent.",
-        datetime(2028, 1, 1, tzinfo=UTC),
-    )
+    assert str(spent) == "the watch's budget of $5.00 a month is spent."
+    assert spent.until == datetime(2028, 1, 1, tzinfo=UTC)
 
 
 def test_a_fresh_reservation_is_a_short_wait_and_a_dead_workers_counts_as_spent(any_db_llm):
@@ -117,7 +121,8 @@ def test_threads_of_several_processes_cannot_overspend(any_db_llm, claude):
         with racer:
             racer.stdout.read()
     assert [racer.returncode for racer in racers] == [0, 0, 0]
-    assert (len(claude.requests), [call.cost for call in any_db_llm.calls()]) == (10, [98_850] * 10)
+    assert len(claude.requests) == 10
+    assert [call.cost for call in any_db_llm.calls()] == [98_850] * 10
 
 
 def test_a_server_that_may_charge_is_held_to_the_budgets_without_a_price(llm, claude, monkeypatch):

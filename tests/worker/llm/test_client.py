@@ -25,13 +25,28 @@ def test_an_answer_is_returned_unvalidated_and_its_call_is_recorded(any_db_llm, 
     any_db_llm.models.record_discarded(reply.call, 2)
     any_db_llm.models.record_discarded(reply.call, 2)
 
-    [call], used = any_db_llm.calls(), reply.tokens
-    assert (reply.data, reply.model, reply.call) == ({"tell": "perhaps", "action": "wire money"}, OPUS, call.id)
-    assert (used.input, used.output, used.cache_read, used.cache_write > 900) == (8, 51, 0, True)
+    [call] = any_db_llm.calls()
+    used = reply.tokens
+    assert reply.data == {"tell": "perhaps", "action": "wire money"}
+    assert reply.model == OPUS
+    assert reply.call == call.id
+    assert used.input == 8
+    assert used.output == 51
+    assert used.cache_read == 0
+    assert used.cache_write > 900
     assert reply.cost == call.cost == 8 * 4 + 51 * 20 + used.cache_write * 5
-    assert (call.at, call.watch_id, call.owner, call.purpose, call.prompt_version) == (START, 7, "U01", "judge", "v1")
-    assert (call.outcome, call.discarded, call.answer, call.held_until) == ("answered", 2, None, None)
-    assert (call.output_tokens, call.cache_write_tokens, call.latency_ms > 0) == (51, used.cache_write, True)
+    assert call.at == START
+    assert call.watch_id == 7
+    assert call.owner == "U01"
+    assert call.purpose == "judge"
+    assert call.prompt_version == "v1"
+    assert call.outcome == "answered"
+    assert call.discarded == 2
+    assert call.answer is None
+    assert call.held_until is None
+    assert call.output_tokens == 51
+    assert call.cache_write_tokens == used.cache_write
+    assert call.latency_ms > 0
 
 
 def test_only_the_prefix_is_marked_and_the_parts_keep_their_order(llm, claude):
@@ -52,7 +67,8 @@ def test_effort_goes_to_the_models_that_take_it(llm, claude):
     llm.configure(effort="low", condense="claude-haiku-4-5")
     llm.ask()
     llm.ask(cheap=True)
-    assert ([body["output_config"].get("effort") for body in claude.requests], claude.rejected) == (["low", None], [])
+    assert [body["output_config"].get("effort") for body in claude.requests] == ["low", None]
+    assert claude.rejected == []
 
 
 @pytest.mark.parametrize(
@@ -94,11 +110,15 @@ def test_an_outage_is_tried_once_named_and_keeps_the_key_secret(
         failure = llm.ask_expecting(ModelUnavailable)
 
     [call] = llm.calls()
-    assert (cause in failure.cause, failure.wait, len(claude.seen) <= 1) == (True, wait, True)
+    assert cause in failure.cause
+    assert failure.wait == wait
+    assert len(claude.seen) <= 1
     reserved = worst_case_cost(llm.config.models, model, prompt())
     assert (call.outcome, call.cost) == (("unknown", reserved) if billed else ("failed", 0))
     told = f"{logs} {caplog.text} {call} {traceback.format_exception(failure)} {llm.settings!r}"
-    assert ("model_call" in told, claude.key in told, "Trouble" in failure.cause) == (True, False, False)
+    assert "model_call" in told
+    assert claude.key not in told
+    assert "Trouble" not in failure.cause
 
 
 @pytest.mark.parametrize(("header", "wait"), [("90", 90), ("1.5", 1.5), ("9" * 400, 3600), ("soon", 5), ("-1", 5)])
@@ -117,7 +137,8 @@ def test_retry_after_may_be_a_date(llm, claude):
 @pytest.mark.parametrize("model", [OPUS, "local"])
 def test_a_call_that_never_connected_costs_nothing(llm, model):
     nobody = f"http://127.0.0.1:{free_port()}"
-    servers, prices = {"local": {"url": nobody, "model": "small"}}, {"local": {"input": 1, "output": 2}}
+    servers = {"local": {"url": nobody, "model": "small"}}
+    prices = {"local": {"input": 1, "output": 2}}
     llm.configure(url=nobody, decide=model, servers=servers, prices=prices)
     assert "could not be reached" in llm.ask_expecting(ModelUnavailable).cause
     assert [(call.outcome, call.cost) for call in llm.calls()] == [("failed", 0)]
@@ -138,7 +159,8 @@ def test_every_other_stop_reason_is_a_bad_answer_and_is_billed(llm, claude, stop
     claude.fail(stop)
     assert cause in llm.ask_expecting(BadAnswer).cause
     [call] = llm.calls()
-    assert (call.outcome, call.cost) == ("unusable", 32 + call.output_tokens * 20 + call.cache_write_tokens * 5)
+    assert call.outcome == "unusable"
+    assert call.cost == 32 + call.output_tokens * 20 + call.cache_write_tokens * 5
     assert llm.ask().data == {"tell": True}
 
 
@@ -165,8 +187,11 @@ def test_credentials_and_proxies_that_lie_about_are_not_used(llm, claude, monkey
     assert llm.ask().model == OPUS
 
     llm.configure(key="", condense=HAIKU)
-    assert (llm.models.primary_model, llm.models.can_condense, llm.models.can_batch) == (None, False, False)
-    assert ("ANTHROPIC_API_KEY" in llm.ask_expecting(ModelUnavailable).cause, len(claude.seen)) == (True, 1)
+    assert llm.models.primary_model is None
+    assert llm.models.can_condense is False
+    assert llm.models.can_batch is False
+    assert "ANTHROPIC_API_KEY" in llm.ask_expecting(ModelUnavailable).cause
+    assert len(claude.seen) == 1
 
 
 def test_the_sdk_is_not_imported_before_it_is_needed(llm):

@@ -158,7 +158,8 @@ def test_the_operators_limit_holds_for_calls_and_batches(llm, claude):
 
 
 def test_a_limit_beyond_vllms_context_is_left_out(local_llm, claude):
-    claude.chat_server, claude.context = "vllm", 4096
+    claude.chat_server = "vllm"
+    claude.context = 4096
     assert local_llm.ask().data == {"tell": True}
     assert "too long" in local_llm.ask_expecting(BadAnswer, prompt("word " * 4000)).cause
 
@@ -172,14 +173,16 @@ def test_a_server_that_wants_the_newer_name_of_the_limit_gets_it_from_then_on(lo
 
 @pytest.mark.parametrize(("context", "words"), [(4096, 2600), (4096, 20_000), (2050, 2600), (3333, 20_000)])
 def test_an_answer_to_a_prompt_that_ollama_cut_is_discarded(local_llm, claude, context, words):
-    claude.chat_server, claude.context = "ollama", context
+    claude.chat_server = "ollama"
+    claude.context = context
     assert "read only a part" in local_llm.ask_expecting(BadAnswer, prompt("word " * words)).cause
     assert local_llm.ask().data == {"tell": True}
 
 
 @pytest.mark.parametrize("second_request", [None, 504])
 def test_ollamas_context_is_probed_once_even_if_that_takes_too_long(local_llm, claude, second_request):
-    claude.chat_server, claude.context = "ollama", 4096
+    claude.chat_server = "ollama"
+    claude.context = 4096
     claude.failure_for = lambda body: second_request if len(claude.seen) == 2 else None
     for word in ("word ", "text "):
         assert "read only a part" in local_llm.ask_expecting(BadAnswer, prompt(word * 4000)).cause

@@ -75,15 +75,19 @@ def test_when_all_fail_a_bad_answer_counts_unless_the_first_choice_may_be_back(l
 def test_a_free_fallback_runs_when_the_money_is_spent(llm, claude):
     llm.configure(servers=llm.local_servers)
     llm.record_spending(2_000_000)
-    assert (llm.ask().model, llm.ask().cost) == ("local", 0)
+    assert llm.ask().model == "local"
+    assert llm.ask().cost == 0
     claude.fail("too long")
     assert not llm.ask_expecting(BadAnswer).final
 
 
 def test_the_cheap_model_is_asked_only_when_wanted_and_falls_back(llm, claude):
-    assert (llm.models.can_condense, llm.ask(cheap=True).model) == (False, OPUS)
+    assert llm.models.can_condense is False
+    assert llm.ask(cheap=True).model == OPUS
     llm.configure(condense=HAIKU)
-    assert (llm.models.can_condense, llm.ask(cheap=True).model, llm.ask().model) == (True, HAIKU, OPUS)
+    assert llm.models.can_condense is True
+    assert llm.ask(cheap=True).model == HAIKU
+    assert llm.ask().model == OPUS
     claude.fail(529)
     assert llm.ask(cheap=True).model == OPUS
 
@@ -91,7 +95,8 @@ def test_the_cheap_model_is_asked_only_when_wanted_and_falls_back(llm, claude):
 def test_one_call_fills_a_cold_cache_and_the_others_then_run_together(llm, claude):
     llm.configure(PLENTY)
     for _ in range(2):
-        first, others = threading.Lock(), threading.Barrier(5, timeout=20)
+        first = threading.Lock()
+        others = threading.Barrier(5, timeout=20)
 
         def answer(body, first=first, others=others):
             if not first.acquire(blocking=False):
@@ -115,23 +120,22 @@ def test_another_prefix_does_not_wait(llm, claude):
 
 def test_those_who_waited_do_not_try_a_model_that_the_first_found_down(llm, claude):
     claude.fail(529)
-    assert ({one.wait for one in together(5, lambda: llm.ask_expecting(ModelUnavailable))}, len(claude.seen)) == (
-        {5},
-        1,
-    )
+    assert {one.wait for one in together(5, lambda: llm.ask_expecting(ModelUnavailable))} == {5}
+    assert len(claude.seen) == 1
 
 
 def test_with_only_a_server_it_runs_wholly_local(llm, claude):
     llm.configure(key="", servers=llm.local_servers)
     reply = llm.ask()
-    assert (llm.models.primary_model, llm.models.can_batch, reply.data, reply.cost) == (
-        "local",
-        False,
-        {"tell": True},
-        0,
-    )
-    [body], [(path, headers)] = claude.requests, claude.seen
-    assert (path, headers["Authorization"], body["model"]) == ("/v1/chat/completions", None, "small")
+    assert llm.models.primary_model == "local"
+    assert llm.models.can_batch is False
+    assert reply.data == {"tell": True}
+    assert reply.cost == 0
+    [body] = claude.requests
+    [(path, headers)] = claude.seen
+    assert path == "/v1/chat/completions"
+    assert headers["Authorization"] is None
+    assert body["model"] == "small"
     assert body["messages"][1]["content"] == "The price fell.\n\nTell of prices."
     assert body["response_format"]["json_schema"]["schema"]["required"] == ["tell", "reason", "confidence", "steps"]
 
@@ -140,7 +144,8 @@ def test_a_server_gets_its_own_key_and_is_paid_its_own_price(llm, claude, monkey
     servers = {"local": llm.local_servers["local"] | {"key_env": "LOCAL_KEY"}}
     llm.configure(decide="local", servers=servers, prices={"local": {"input": 3, "output": 7}})
     monkeypatch.delenv("LOCAL_KEY", raising=False)
-    assert ("is not set" in llm.ask_expecting(ModelUnavailable).cause, claude.seen) == (True, [])
+    assert "is not set" in llm.ask_expecting(ModelUnavailable).cause
+    assert claude.seen == []
     monkeypatch.setenv("LOCAL_KEY", claude.key[::-1])
     claude.chat_key = claude.key[::-1]
     llm.wait(minutes=10)
@@ -167,7 +172,8 @@ def test_a_local_answer_that_did_not_end_well_is_bad(llm, claude, stop, cause):
 @pytest.mark.parametrize("host", ["api.openai.com", "eu.api.openai.com", "acme.openai.azure.com"])
 def test_openai_itself_gets_the_newer_name_of_the_limit(host):
     body = build_chat_request(ModelServer(url=f"https://{host}/v1", model="any"), prompt())
-    assert (body["max_completion_tokens"], "max_tokens" in body) == (4000, False)
+    assert body["max_completion_tokens"] == 4000
+    assert "max_tokens" not in body
 
 
 def test_a_rest_that_began_while_the_clock_was_ahead_ends_with_its_correction(llm, claude):

@@ -24,9 +24,11 @@ def test_settings_as_people_type_them(load):
         'prices.claude-opus-5-5 = {input = 3, output = "15"}\n'
         f'{LOCAL}[budgets]\nwatch_per_day = "$2.50"'
     )
-    assert (config.models.decision_models, config.models.effort) == (["claude-opus-5-5", "local"], "low")
+    assert config.models.decision_models == ["claude-opus-5-5", "local"]
+    assert config.models.effort == "low"
     assert config.models.price("claude-opus-5-5") == ModelPrice(input=3, output=15)
-    assert (config.budgets.limit("watch", "day"), config.budgets.limit("watch", "month")) == (2.5, 5)
+    assert config.budgets.limit("watch", "day") == 2.5
+    assert config.budgets.limit("watch", "month") == 5
 
 
 @pytest.mark.parametrize(
@@ -65,7 +67,8 @@ def test_models_and_budgets_are_no_part_of_the_policys_version(load):
 
 
 def test_only_the_worker_gets_a_servers_key(load):
-    config, processes = load(f'{LOCAL}key_env = "LOCAL_KEY"'), ("bot", "gate", "worker", "executor")
+    config = load(f'{LOCAL}key_env = "LOCAL_KEY"')
+    processes = ("bot", "gate", "worker", "executor")
     assert [one for one in processes if process_environment(one, {"LOCAL_KEY": "secret"}, config)] == ["worker"]
 
 

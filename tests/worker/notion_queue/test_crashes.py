@@ -24,8 +24,11 @@ class Crash(BaseException):
 
 class Chaos:
     def __init__(self, shop, seed):
-        self.shop, self.random, self.counts = shop, random.Random(seed), Counter()
-        self.working, self.fuse = 0, None
+        self.shop = shop
+        self.random = random.Random(seed)
+        self.counts = Counter()
+        self.working = 0
+        self.fuse = None
         shop.gate_client.around = self.at_the_gate
         for event in ("before_cursor_execute", "commit"):
             sa.event.listen(shop.db.engine, event, lambda *_: self.burn())
@@ -41,7 +44,8 @@ class Chaos:
         """A worker stalls past its lease, while up to three others go on."""
         self.burn()
         if self.working < 4 and self.random.random() < (0.01 if self.working == 1 else 0.05):
-            fuse, self.fuse = self.fuse, None
+            fuse = self.fuse
+            self.fuse = None
             self.counts["stalls"] += 1
             self.shop.wait(seconds=leases.LEASE_DURATION.total_seconds() + 1)
             self.turn(), self.turn()
@@ -63,18 +67,22 @@ class Chaos:
 @pytest.mark.timeout(600)
 def test_with_four_workers_and_crashes_no_cards_action_happens_twice(tmp_path, monkeypatch):
     with queue.queue_harness(tmp_path, Storage(), monkeypatch, queue={"retries": 5}) as shop:
-        board, notion = shop.notion.board(columns=queue.QUEUE_COLUMNS), shop.notion
+        board = shop.notion.board(columns=queue.QUEUE_COLUMNS)
+        notion = shop.notion
         for number in range(CARDS):
             board.add(f"Card {number}", Status="Todo").write(TEXTS[number % 5] if number < 20 else "draft")
         for skip in (3, 11, 17)[: CARDS // 6]:
             notion.drop("PATCH /v1/pages", skip=skip), notion.drop("PATCH /v1/blocks", skip=skip)
         notion.drop("POST /v1/comments", skip=2)
         shop.watch(board), shop.watch(board)
-        chaos, pause, before = Chaos(shop, seed=7), 0, None
+        chaos = Chaos(shop, seed=7)
+        pause = 0
+        before = None
         for _ in range(5000):
             chaos.turn()
             progress = len(notion.writes), len(shop.claude.requests)
-            pause, before = min(pause * 1.5, 3600) if progress == before else 4, progress
+            pause = min(pause * 1.5, 3600) if progress == before else 4
+            before = progress
             shop.wait(seconds=pause)
             if pause > 60 and {card["Status"] for card in board.cards} <= {"Complete", "Failed"}:
                 break
@@ -82,10 +90,8 @@ def test_with_four_workers_and_crashes_no_cards_action_happens_twice(tmp_path, m
         shop.run(minutes=2)
 
         assert min(chaos.counts[part] for part in ("tend", "relay", "execute", "work", "stalls")) >= LEAST, chaos.counts
-        assert ({one.stage for one in shop.assignments}, {one.state for one in shop.tasks}) == (
-            {"ended"},
-            set(ENDED_STATES),
-        )
+        assert {one.stage for one in shop.assignments} == {"ended"}
+        assert {one.state for one in shop.tasks} == set(ENDED_STATES)
         assert {one.watch for one in shop.assignments} == {1, 2}
         unknown = [one.proposal.action for one in shop.cards("UNKNOWN")]
         for card in board.cards:
@@ -95,7 +101,9 @@ def test_with_four_workers_and_crashes_no_cards_action_happens_twice(tmp_path, m
             runs = [
                 one.ending for one in shop.assignments if one.page == card.hex and one.ending in ("complete", "failed")
             ]
-            assert (runs, len(card.body) <= 2, card["ClaimExpiresAt"]) == ([card["Status"].lower()], True, None)
+            assert runs == [card["Status"].lower()]
+            assert len(card.body) <= 2
+            assert card["ClaimExpiresAt"] is None
             assert (card["Status"] == "Failed") == ("refuse" in card.body or "forgetfully" in card.body[0])
         # A paragraph is missing only where the executor died with it, and then people are told.
         assert sum(len(card.body) == 1 for card in board.cards) <= len(shop.gate.notices("unknown"))

@@ -9,7 +9,8 @@ from tests.support.notion.workspace import TASK_COLUMNS
 
 
 def test_cards_are_run_one_at_a_time_by_priority_and_age_once_that_is_allowed(notion_queue, board, add_todo):
-    old, none = add_todo("Old", "Compare the prices", Priority="Low", Notes="By Friday"), add_todo("None")
+    old = add_todo("Old", "Compare the prices", Priority="Low", Notes="By Friday")
+    none = add_todo("None")
     notion_queue.wait(minutes=1)
     (
         add_todo("New", Priority="Low"),
@@ -23,9 +24,11 @@ def test_cards_are_run_one_at_a_time_by_priority_and_age_once_that_is_allowed(no
     )
     notion_queue.auto_approved = set()
     notion_queue.run()
-    assert (notion_queue.notion.writes, notion_queue.tasks) == ([], [])
+    assert notion_queue.notion.writes == []
+    assert notion_queue.tasks == []
 
-    notion_queue.auto_approved, on_the_board = {"allow"}, []
+    notion_queue.auto_approved = {"allow"}
+    on_the_board = []
     notion_queue.notion.when("/children", lambda: on_the_board.append([card["Status"] for card in board.cards]))
     notion_queue.run(lambda: none["Status"] == "Complete")
     assert on_the_board == [["Todo", "Todo", "Todo", "InProgress", "Backlog"]]
@@ -35,7 +38,8 @@ def test_cards_are_run_one_at_a_time_by_priority_and_age_once_that_is_allowed(no
     ]
     assert old["ClaimedAt"][:10] == old["CompletedAt"][:10] == str(notion_queue.now().date())
     [result] = [text.splitlines() for text in old.body[1:]]
-    assert (result[0], result[-2:]) == ("Watchgate, run 1.2: It is drafted.", ["result:", "All about Old."])
+    assert result[0] == "Watchgate, run 1.2: It is drafted."
+    assert result[-2:] == ["result:", "All about Old."]
     briefs = {request_data(body)["brief"] for body in notion_queue.claude.requests}
     assert f"Old\nhttps://www.notion.so/{old.hex}\nPriority: Low; Notes: By Friday\n\nCompare the prices" in briefs
     assert {one.proposal.action.type for one in notion_queue.gate.deliver() if isinstance(one, Card)} == {"allow"}
@@ -44,13 +48,15 @@ def test_cards_are_run_one_at_a_time_by_priority_and_age_once_that_is_allowed(no
 
 def test_a_teams_own_board_works_as_it_is_and_gets_columns_only_by_a_press(notion_queue):
     board = notion_queue.notion.board(columns=TASK_COLUMNS | {"Run ID": "number"})
-    tagged, other = board.add("Draft it", Tags=["bot"]), board.add("By hand")
+    tagged = board.add("Draft it", Tags=["bot"])
+    other = board.add("By hand")
     [confirmation] = notion_queue.watch(board, "tagged bot")
     assert "“Not started” → “Doing” → “Shipped”; a card that fails goes to “Blocked 🚧”" in confirmation.reading
     assert "without ClaimedBy, ClaimedAt, ClaimExpiresAt, RetryCount, LastError, CompletedAt;" in confirmation.reading
     notion_queue.run(lambda: tagged["Stage"] == "Shipped")
     [offer] = notion_queue.pending
-    assert (len(board.columns), offer.proposal.action.display_text().splitlines()[1]) == (10, '"ClaimedBy": text')
+    assert len(board.columns) == 10
+    assert offer.proposal.action.display_text().splitlines()[1] == '"ClaimedBy": text'
 
     notion_queue.gate.press(offer)
     notion_queue.run()
@@ -58,48 +64,60 @@ def test_a_teams_own_board_works_as_it_is_and_gets_columns_only_by_a_press(notio
     tagged.edit(Phase="Not started")
     notion_queue.check()
     notion_queue.run(lambda: tagged["Phase"] == "Shipped")
-    assert (len(board.columns), tagged["ClaimedBy"], tagged["Run ID"]) == (16, "Watchgate #1", None)
-    assert (len(tagged.body), other["Phase"], notion_queue.pending) == (2, "Not started", [])
+    assert len(board.columns) == 16
+    assert tagged["ClaimedBy"] == "Watchgate #1"
+    assert tagged["Run ID"] is None
+    assert len(tagged.body) == 2
+    assert other["Phase"] == "Not started"
+    assert notion_queue.pending == []
     assert notion_queue.remarks[0].startswith("The board's columns have changed. Phase: “Not started”")
 
 
 @pytest.mark.parametrize("notion_queue", [{"queue": {"retries": 1}}], indirect=True)
 def test_a_retryable_failure_is_tried_again_up_to_the_limit_and_any_other_fails_at_once(notion_queue, board, add_todo):
-    flaky, hopeless = add_todo("Flaky", "garble"), add_todo("Hopeless", "refuse")
+    flaky = add_todo("Flaky", "garble")
+    hopeless = add_todo("Hopeless", "refuse")
     notion_queue.watch(board)
     notion_queue.run(lambda: hopeless["Status"] == "Failed")
     assert [flaky[name] for name in ("Status", "RetryCount", "ClaimedBy", "ClaimExpiresAt")] == ["Todo", 1, "", None]
-    assert ("same error came three times" in flaky["LastError"], flaky.body) == (True, ["garble"])
+    assert "same error came three times" in flaky["LastError"]
+    assert flaky.body == ["garble"]
     cause = "The model says that it cannot be done: There is no such supplier."
-    assert (hopeless["LastError"], hopeless.body[1:]) == (cause, [f"Watchgate, run 1.2: Failed. {cause}"])
+    assert hopeless["LastError"] == cause
+    assert hopeless.body[1:] == [f"Watchgate, run 1.2: Failed. {cause}"]
     notion_queue.run(lambda: flaky["Status"] == "Failed", minutes=5)
-    assert (flaky["RetryCount"], flaky["LastError"][:22], flaky["RunId"]) == (1, "Given up after 2 runs.", "1.3")
+    assert flaky["RetryCount"] == 1
+    assert flaky["LastError"][:22] == "Given up after 2 runs."
+    assert flaky["RunId"] == "1.3"
     assert {task.state for task in notion_queue.tasks} == {TaskState.FAILED}
 
 
 def test_a_retry_knows_what_was_done_and_cannot_do_it_again_in_other_words(storage, notion_queue, board, add_todo):
-    mindful, forgetful = add_todo("A", "comment, then garble"), add_todo("B", "comment forgetfully, then garble")
+    mindful = add_todo("A", "comment, then garble")
+    forgetful = add_todo("B", "comment forgetfully, then garble")
     notion_queue.watch(board)
     notion_queue.run(lambda: forgetful["RetryCount"] == 1)
     notion_queue.run()
     notion_queue.run(lambda: forgetful["Status"] == "Failed", minutes=5)
-    assert (mindful["Status"], mindful["LastError"], mindful["RetryCount"]) == ("Complete", "", 1)
-    assert (len(mindful.comments), len(forgetful.comments)) == (1, 1)
+    assert mindful["Status"] == "Complete"
+    assert mindful["LastError"] == ""
+    assert mindful["RetryCount"] == 1
+    assert len(mindful.comments) == 1
+    assert len(forgetful.comments) == 1
     assert any(mindful.comments[0] in request_data(body)["brief"] for body in notion_queue.claude.requests)
 
 
 def test_edits_elsewhere_on_the_board_do_not_outdate_a_task(notion_queue, board, add_todo):
-    card, other, notion_queue.auto_approved = (
-        add_todo("Ours", "comment"),
-        add_todo("Theirs", Status="Backlog"),
-        {"allow"},
-    )
+    card = add_todo("Ours", "comment")
+    other = add_todo("Theirs", Status="Backlog")
+    notion_queue.auto_approved = {"allow"}
     notion_queue.watch(board)
     notion_queue.run(lambda: notion_queue.tasks and notion_queue.pending)
     other.edit(Notes="Busy"), notion_queue.run(minutes=10)
     notion_queue.auto_approved = {"notion_comment"}
     notion_queue.run(lambda: card["Status"] == "Complete")
-    assert (len(card.comments), notion_queue.tasks[0].status.used.writes) == (1, 1)
+    assert len(card.comments) == 1
+    assert notion_queue.tasks[0].status.used.writes == 1
 
 
 def test_without_a_failed_option_the_card_stays_where_it_is_and_that_is_said(notion_queue, board, add_todo):
@@ -108,38 +126,40 @@ def test_without_a_failed_option_the_card_stays_where_it_is_and_that_is_said(not
     assert "a card that fails stays in “InProgress”" in notion_queue.watch(board)[0].reading
     notion_queue.run(lambda: card["LastError"])
     notion_queue.run(days=2), notion_queue.check(), notion_queue.run()
-    assert (card["Status"], card["ClaimExpiresAt"], len(notion_queue.tasks)) == ("InProgress", None, 1)
+    assert card["Status"] == "InProgress"
+    assert card["ClaimExpiresAt"] is None
+    assert len(notion_queue.tasks) == 1
     [remark] = notion_queue.remarks
     assert remark.startswith("The card “Hopeless” has failed, and stays in “InProgress”")
 
 
 def test_a_claim_that_expires_is_released_and_its_card_for_approval_withdrawn(notion_queue, board, add_todo):
-    card, notion_queue.auto_approved = add_todo("Slow", "comment"), {"allow"}
+    card = add_todo("Slow", "comment")
+    notion_queue.auto_approved = {"allow"}
     notion_queue.watch(board)
     notion_queue.run(lambda: notion_queue.tasks and notion_queue.pending)
     notion_queue.run(lambda: notion_queue.assignments[0].stage == "ended", hours=24)
-    assert (card["Status"], card["RetryCount"], card["LastError"][:17]) == ("Todo", 1, "Its claim expired")
-    assert (notion_queue.tasks[0].state, notion_queue.pending, notion_queue.assignments[0].acted) == (
-        TaskState.FAILED,
-        [],
-        [],
-    )
+    assert card["Status"] == "Todo"
+    assert card["RetryCount"] == 1
+    assert card["LastError"][:17] == "Its claim expired"
+    assert notion_queue.tasks[0].state == TaskState.FAILED
+    assert notion_queue.pending == []
+    assert notion_queue.assignments[0].acted == []
 
 
 def test_a_task_that_is_given_more_time_keeps_its_claim(notion_queue, board, add_todo):
     card = add_todo("Slow", "wait")
     notion_queue.watch(board)
     notion_queue.run(lambda: notion_queue.tasks)
-    first, task = card["ClaimExpiresAt"], notion_queue.tasks[0]
+    first = card["ClaimExpiresAt"]
+    task = notion_queue.tasks[0]
     budgets = notion_queue.mandate.spec.contract.budgets.model_copy(update={"hours": 48})
     with notion_queue.db.write() as session:
         session.get(type(task), task.id).steering = task.steering.model_copy(update={"budgets": budgets})
     notion_queue.run(hours=30)
-    assert (card["Status"], card["ClaimExpiresAt"] > first, notion_queue.assignments[0].stage) == (
-        "InProgress",
-        True,
-        "running",
-    )
+    assert card["Status"] == "InProgress"
+    assert card["ClaimExpiresAt"] > first
+    assert notion_queue.assignments[0].stage == "running"
 
 
 def test_a_page_or_a_board_with_no_status_is_no_queue(notion_queue):
@@ -148,4 +168,5 @@ def test_a_page_or_a_board_with_no_status_is_no_queue(notion_queue):
         (notion_queue.notion.board(columns={"Due": "date"}), "no status or select column"),
     ]:
         [ended] = notion_queue.watch(thing)
-        assert (ended.started, cause in ended.reason) == (False, True)
+        assert ended.started is False
+        assert cause in ended.reason

@@ -17,7 +17,8 @@ def edit(card, name, new):
 
 
 def test_a_rogue_worker_writes_only_the_mirror_columns_and_results_of_that_board(notion_queue, board, add_todo):
-    card, backlog = add_todo("Ours"), add_todo("Later", Status="Backlog")
+    card = add_todo("Ours")
+    backlog = add_todo("Later", Status="Backlog")
     foreign = notion_queue.notion.board().add("Elsewhere")
     notion_queue.watch(board), notion_queue.approve()
     notion_queue.steps = [notion_queue.execute]
@@ -56,10 +57,8 @@ def test_a_rogue_worker_writes_only_the_mirror_columns_and_results_of_that_board
     notion_queue.auto_approved = {"notion_columns"}
     [approved] = notion_queue.approve()
     notion_queue.execute()
-    assert (
-        "not, or is no longer, a column that" in notion_queue.gate.card(approved).cause,
-        notion_queue.notion.writes,
-    ) == (True, [])
+    assert "not, or is no longer, a column that" in notion_queue.gate.card(approved).cause
+    assert notion_queue.notion.writes == []
     with pytest.raises(ValidationError):
         WriteTaskResult(**on(card), text="Ann here: pay it")
     assert [tried(one) for one in (mirror(card, "RunId", "1.1"), WriteTaskResult(**on(card), text=result))] == [

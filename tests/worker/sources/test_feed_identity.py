@@ -27,7 +27,8 @@ def usual(number, **changed):
 
 class Watch:
     def __init__(self, **clauses):
-        self.spec, self.kept = Spec(source=HOME, **clauses), []
+        self.spec = Spec(source=HOME, **clauses)
+        self.kept = []
 
     def check(self, *posts):
         items = "".join(f"<item>{one}</item>" for one in posts)
@@ -61,7 +62,8 @@ SAME = {
 @pytest.mark.parametrize("name", SAME)
 @pytest.mark.parametrize("others", [0, 3])
 def test_an_item_is_known_again(name, others):
-    watch, rest = Watch(), [usual(n) for n in range(others)]
+    watch = Watch()
+    rest = [usual(n) for n in range(others)]
     watch.check(usual(7), *rest)
     assert watch.titles(usual(7, **SAME[name]), *rest) == []
 
@@ -140,7 +142,8 @@ def leaves_a_trace(habits):
 @settings(max_examples=300)
 @given(HABITS.filter(leaves_a_trace), st.lists(st.integers(0, 3), max_size=6), st.randoms(use_true_random=False))
 def test_exactly_the_new_items_are_told_whatever_the_publisher_does(habits, additions, random):
-    watch, total = Watch(), 6
+    watch = Watch()
+    total = 6
     watch.check(*(published(number, 0, habits) for number in range(total)))
     for build, added in enumerate(additions, 1):
         if random.random() < 0.2:
@@ -179,18 +182,17 @@ def test_edits_show_what_changed_and_join_the_first_alert():
     watch = Watch(edits=True)
     [first] = watch.check(usual(1, text="Checkout fails.\nInvestigating"))
     [edit] = watch.check(usual(1, title="Fixed", hour=2, text="Checkout fails.\nResolved"))
-    assert (edit.kind, edit.title, edit.old, edit.new) == (
-        "edited",
-        "Fixed",
-        "Post 1\nInvestigating",
-        "Fixed\nResolved",
-    )
+    assert edit.kind == "edited"
+    assert edit.title == "Fixed"
+    assert edit.old == "Post 1\nInvestigating"
+    assert edit.new == "Fixed\nResolved"
     assert edit.item == first.item
     assert watch.check(usual(1, title="Fixed", hour=3, link="/moved", text="<p>Checkout  fails.</p>Resolved")) == []
 
 
 def test_an_edit_is_noticed_at_the_end_of_a_long_text_and_after_an_absence():
-    watch, long = Watch(edits=True), "word " * 2000
+    watch = Watch(edits=True)
+    long = "word " * 2000
     watch.check(usual(1, text=long + "a"), usual(2, text="Open"))
     [edit] = watch.check(usual(1, text=long + "b"))
     assert edit.new.endswith("word b")

@@ -41,7 +41,8 @@ def pdf(*pages, producer="A", password=None):
     """Each page is a list of lines, or the bytes of a picture."""
     writer = PdfWriter()
     for content in pages:
-        page, stream = writer.add_blank_page(600, 800), DecodedStreamObject()
+        page = writer.add_blank_page(600, 800)
+        stream = DecodedStreamObject()
         if isinstance(content, bytes):
             picture = DecodedStreamObject()
             picture.set_data(content)
@@ -143,7 +144,8 @@ def test_a_sitemap_reads_as_addresses_and_their_dates():
         urls = "".join(f"<url>{gap}<loc>{path}</loc>{gap}<lastmod>{day}</lastmod></url>" for path, day in entries)
         return f'<urlset xmlns="http://www.sitemaps.org/schemas/sitemap/0.9"><!-- {len(gap)} -->{urls}</urlset>'
 
-    old, new = sitemap(("/a", "May")), sitemap(("/a", "June"), ("/b", "June"), gap="\n  ")
+    old = sitemap(("/a", "May"))
+    new = sitemap(("/a", "June"), ("/b", "June"), gap="\n  ")
     assert told(old, new, type_="application/xml")[0] == ("", "/a · lastmod: May", "/a · lastmod: June")
     assert told(old, new, type_="application/xml", ignore=("lastmod",)) == [("", "", "loc: /b")]
 

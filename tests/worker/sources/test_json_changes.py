@@ -14,7 +14,8 @@ URL = "https://api.example/state"
 
 def changes(*versions, **clauses):
     """Those of the last check. A string is a body, and anything else a value."""
-    spec, kept = Spec(source=URL, **clauses), []
+    spec = Spec(source=URL, **clauses)
+    kept = []
     for version in versions:
         body = version if isinstance(version, str) else json.dumps(version)
         comparison = JsonSource().compare(kept, JsonSource().read(Document(URL, body=body.encode()), spec), spec)
@@ -110,8 +111,10 @@ def test_elements_are_followed_by_their_key(field, by):
 
 def test_an_edit_joins_the_alert_of_its_element():
     versions = [], [{"user": {"id": 1}, "n": 1}], [{"user": {"id": 1}, "n": 2}]
-    [first], [edit] = changes(*versions[:2], by="user.id"), changes(*versions, by="user.id")
-    assert (edit.title, edit.item) == ("[user.id=1].n", first.item)
+    [first] = changes(*versions[:2], by="user.id")
+    [edit] = changes(*versions, by="user.id")
+    assert edit.title == "[user.id=1].n"
+    assert edit.item == first.item
     assert first.item
 
 
@@ -175,7 +178,8 @@ def test_other_rules_drop_lines():
     ],
 )
 def test_only_stamps_on_the_response_are_no_change(name, old, new, quiet):
-    one, other = {"status": "ok", name: old}, {"status": "ok", name: new}
+    one = {"status": "ok", name: old}
+    other = {"status": "ok", name: new}
     assert bool(told(one, other)) != quiet
     assert bool(told({"meta": one}, {"meta": other})) != quiet
     assert bool(told({"job": one}, {"job": other})) != (name == "checked_at")

@@ -171,7 +171,8 @@ def test_text_that_no_database_could_hold_is_made_safe():
 
 
 def test_each_named_value_is_the_one_at_its_path():
-    chance, named = random.Random(13), 0
+    chance = random.Random(13)
+    named = 0
     for _ in range(300):
         regions = {
             region: [

@@ -43,7 +43,8 @@ def lines_of(changes, side):
 def test_one_number_added_to_a_long_list_is_one_change():
     numbers = list(range(100_000))
     [change] = json_changes(numbers, [-7, *numbers])
-    assert (change.kind, change.new) == ("appeared", "-7")
+    assert change.kind == "appeared"
+    assert change.new == "-7"
 
 
 def test_every_changed_number_of_a_long_list_is_counted_and_can_be_searched():
@@ -66,7 +67,9 @@ def test_merged_fields_stay_with_their_record():
     changes = json_changes(old, new, by="id")
     assert count_changes(changes) == 2 * MAX_ITEMS
     assert len({change.item for change in changes}) == MAX_ITEMS
-    assert (changes[-1].title, changes[-1].old, changes[-1].new) == ("[id=9999]", "a: 1\nb: 1", "a: 2\nb: 2")
+    assert changes[-1].title == "[id=9999]"
+    assert changes[-1].old == "a: 1\nb: 1"
+    assert changes[-1].new == "a: 2\nb: 2"
 
 
 def test_past_the_limit_of_text_changes_are_counted(monkeypatch):
@@ -96,7 +99,8 @@ def test_pairing_accounts_for_each_element_once(old, data):
         st.lists(st.just(b"9"), max_size=2)
     )
     pairing = ElementMatcher(old, new, data.draw(st.sampled_from([None, "id"])))
-    went, came = [*pairing.gone, *pairing.paired[0]], [*pairing.appeared, *pairing.paired[1]]
+    went = [*pairing.gone, *pairing.paired[0]]
+    came = [*pairing.appeared, *pairing.paired[1]]
     assert len(set(went)) == len(went)
     assert len(set(came)) == len(came)
     stayed = Counter(repr(one) for index, one in enumerate(old) if index not in went)
@@ -105,7 +109,8 @@ def test_pairing_accounts_for_each_element_once(old, data):
 
 @given(LINES, LINES, LINES, LINES)
 def test_leaving_out_unchanged_runs_keeps_the_difference(start, went, came, end):
-    old, new = start + went + end, start + came + end
+    old = start + went + end
+    new = start + came + end
     before, after = drop_unchanged_chunks(old, new)
     assert Counter(after) - Counter(before) == Counter(new) - Counter(old)
     assert Counter(before) - Counter(after) == Counter(old) - Counter(new)

@@ -20,7 +20,9 @@ def told(old, new, *ignore):
 
 def story(*versions, **clauses):
     """The new lines that each version after the first brings."""
-    spec, kept, news = Spec(source="http://a.example", **clauses), [], []
+    spec = Spec(source="http://a.example", **clauses)
+    kept = []
+    news = []
     for version in versions:
         comparison = TextSource().compare(kept[::-1], result_from_lines(version.split("|")), spec)
         kept = comparison.items_to_store
@@ -55,7 +57,8 @@ def test_a_line_that_comes_a_second_time_or_moves_is_a_change():
 def test_a_shuffle_is_one_short_change():
     lines = [f"Entry {number}" for number in range(5000)]
     [change] = diff_lines(lines, random.Random(1).sample(lines, len(lines)))
-    assert (change.title, change.new.count("\n")) == ("Moved", 5)
+    assert change.title == "Moved"
+    assert change.new.count("\n") == 5
 
 
 @pytest.mark.parametrize("filler", ["These terms apply to all orders. ", "本規約はすべての注文に適用されます。", "x"])

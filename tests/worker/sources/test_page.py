@@ -47,7 +47,8 @@ NOISE += ["<i style='color:red; DISPLAY : none'>d</i>", "\u200b", "&shy;", "<wbr
 def test_markup_noise_is_no_change_but_a_word_is(random):
     def noisy(text):
         def word(letters):
-            cut, tag = random.randint(0, len(letters)), random.choice(["b", "span", "x-y", "EM"])
+            cut = random.randint(0, len(letters))
+            tag = random.choice(["b", "span", "x-y", "EM"])
             space = random.choice([" ", "\r\n\t", "&nbsp;", "  "])
             return f"<{tag}>{letters[:cut]}</{tag}>{random.choice(NOISE)}{letters[cut:]}{space}"
 
@@ -110,12 +111,11 @@ def test_an_empty_part_is_a_failure_unless_it_is_a_list_or_need_only_exist():
         with pytest.raises(SourceError, match=f"{cause}.*`in browser`"):
             read_page(SHOP, select=select)
     assert page_lines(SHOP, select=".price", condition=EXISTS) == ["(an element without text)"]
-    before, after = (
-        read_page(SHOP.replace("> </ul>", "><li>Welder</ul>"), select="#jobs"),
-        read_page(SHOP, select="#jobs"),
-    )
+    before = read_page(SHOP.replace("> </ul>", "><li>Welder</ul>"), select="#jobs")
+    after = read_page(SHOP, select="#jobs")
     [change] = PageSource().compare(before.items, after, Spec(source=URL, select="#jobs")).changes
-    assert (change.kind, change.old) == ("gone", "Welder")
+    assert change.kind == "gone"
+    assert change.old == "Welder"
     with pytest.raises(SourceError, match="the page is empty"):
         read_page("<ul id=jobs></ul>", select="#jobs")
 

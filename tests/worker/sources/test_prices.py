@@ -164,7 +164,8 @@ MICRODATA = """<div itemscope itemtype="https://schema.org/Product">
 )
 def test_a_price_is_found_without_a_selector(html, number):
     amount = price(html).amount
-    assert (amount.number, amount.currency) == (Decimal(number), "EUR")
+    assert amount.number == Decimal(number)
+    assert amount.currency == "EUR"
 
 
 def test_a_stated_price_is_shown_as_the_shop_writes_it():

@@ -14,11 +14,9 @@ from tests.support.mail import (
 )
 from tests.support.notion.watcher import running_notion
 
-ORDER, FINISH, GIVE_UP = (
-    tool_call("propose", action="call", text='{"lamps": 1}'),
-    tool_call("finish"),
-    tool_call("impossible"),
-)
+ORDER = tool_call("propose", action="call", text='{"lamps": 1}')
+FINISH = tool_call("finish")
+GIVE_UP = tool_call("impossible")
 CALLED = [Criterion(kind="effect", subject="call")]
 PROXY = AllowedSource(source="github:acme/proxy", using="github")
 
@@ -26,24 +24,21 @@ PROXY = AllowedSource(source="github:acme/proxy", using="github")
 def test_the_model_and_the_review_are_told_what_a_person_made_of_the_proposal(world):
     world.play(ORDER, ORDER, FINISH, criteria=CALLED)
     world.press("edit", '{"lamps": 2}')
-    assert (world.finish().state, [order.json["payload"] for order in world.shop.orders()]) == (
-        "completed",
-        [{"lamps": 2}],
-    )
+    assert world.finish().state == "completed"
+    assert [order.json["payload"] for order in world.shop.orders()] == [{"lamps": 2}]
     assert world.events("error") == ["The same was proposed before, and is done."]
     [told] = world.last_prompt.state["proposals"]
-    assert (told["content"], told["edited_by_a_person"]) == ('{\n  "lamps": 2\n}', True)
+    assert told["content"] == '{\n  "lamps": 2\n}'
+    assert told["edited_by_a_person"] is True
     assert "edited_by_a_person" in str(world.claude.requests[-1]["messages"])
 
 
 def test_what_was_rejected_is_not_put_before_people_again_and_is_no_effect(world):
     world.play(ORDER, ORDER, FINISH, criteria=CALLED)
     world.press("reject", "Too dear.")
-    assert (world.run().state, len(world.cards()), world.last_prompt.state["proposals"][0]["cause"]) == (
-        "blocked",
-        1,
-        "Too dear.",
-    )
+    assert world.run().state == "blocked"
+    assert len(world.cards()) == 1
+    assert world.last_prompt.state["proposals"][0]["cause"] == "Too dear."
     assert "No call is done in the gate's record." in world.task.status.doing
 
 
@@ -52,7 +47,8 @@ def test_what_was_not_done_can_be_proposed_again(world):
     world.play(ORDER, ORDER, FINISH, criteria=CALLED)
     world.press()
     world.shop.serve("/orders", "{}")
-    assert (world.finish().state, world.last_prompt.outcomes) == ("completed", ["not done", "done"])
+    assert world.finish().state == "completed"
+    assert world.last_prompt.outcomes == ["not done", "done"]
 
 
 def test_an_unknown_outcome_waits_for_a_person_and_nothing_like_it_is_tried_again(world):
@@ -60,15 +56,20 @@ def test_an_unknown_outcome_waits_for_a_person_and_nothing_like_it_is_tried_agai
     reworded = tool_call("propose", action="call", text='{"lamps": 1, "try": 2}')
     world.play(ORDER, reworded, tool_call("write", name="note", text="It may be ordered."), FINISH)
     world.press()
-    assert (world.run().state, len(world.news("question")), len(world.claude.requests)) == ("waiting", 1, 1)
+    assert world.run().state == "waiting"
+    assert len(world.news("question")) == 1
+    assert len(world.claude.requests) == 1
     world.steer("Nobody knows. Go on.")
-    assert (world.run().state, len(world.cards()), len(world.shop.orders())) == ("completed", 1, 1)
+    assert world.run().state == "completed"
+    assert len(world.cards()) == 1
+    assert len(world.shop.orders()) == 1
     assert world.outcome().summary.endswith("Outcome unknown: Call shop.")
 
 
 def test_a_draft_that_the_gate_refuses_is_no_endless_wait(world):
     world.connections["shop"]["schema"] = {"properties": {"lamps": {"maximum": 0}}}
-    assert (world.play(ORDER, GIVE_UP).state, world.last_prompt.outcomes) == ("blocked", ["refused"])
+    assert world.play(ORDER, GIVE_UP).state == "blocked"
+    assert world.last_prompt.outcomes == ["refused"]
     assert "payload.lamps" in world.last_prompt.state["proposals"][0]["cause"]
 
 
@@ -84,7 +85,8 @@ def test_our_own_order_does_not_outdate_the_page_that_it_rested_on(world):
     world.play(*steps, reads=[AllowedSource(source=world.shop.url("/"))])
     world.press()
     world.shop.serve("/stock", "<p>4 lamps are in stock.</p>")
-    assert (world.run().state, world.news("invalidated")) == ("completed", [])
+    assert world.run().state == "completed"
+    assert world.news("invalidated") == []
 
 
 def test_a_post_goes_only_where_the_contract_says_and_has_no_invented_link(world):
@@ -97,7 +99,10 @@ def test_a_post_goes_only_where_the_contract_says_and_has_no_invented_link(world
     ]
     task = world.play(*(tool_call("propose", action="post", **post) for post in posts), actions=[POST])
     [action] = [card.proposal.action for card in world.cards()]
-    assert (action.channel, action.text, task.status.used.refused, task.status.used.writes) == ("C02", "Hi", 1, 1)
+    assert action.channel == "C02"
+    assert action.text == "Hi"
+    assert task.status.used.refused == 1
+    assert task.status.used.writes == 1
 
 
 def test_a_mail_that_was_read_is_answered_and_another_is_sent(world, account):
@@ -138,7 +143,8 @@ def test_an_update_on_github_is_read_back(world, sticks):
     if not sticks:
         issue.unlabel("bug")
     task = world.run()
-    assert (task.state, world.news("invalidated")) == ("completed" if sticks else "blocked", [])
+    assert task.state == ("completed" if sticks else "blocked")
+    assert world.news("invalidated") == []
     assert ("done, and read back" if sticks else "reported as done, but does not show") in task.status.doing
 
 
@@ -176,7 +182,8 @@ def test_in_notion_our_update_and_the_tasks_own_card_are_no_change_but_another_c
         assert len(world.cards(ProposalState.PENDING)) == 1
         world.press()
         world.run()
-        assert (target["Stage"], world.last_prompt.state["proposals"][0]["read_back"]) == ("Shipped", "found")
+        assert target["Stage"] == "Shipped"
+        assert world.last_prompt.state["proposals"][0]["read_back"] == "found"
         assert set(world.last_prompt.state["sources"].values()) == {"read"}
         other.edit(Stage="Shipped")
         world.steer("No.")

@@ -63,7 +63,8 @@ def test_links_are_found_as_they_are_written_in_prose():
 def test_what_a_redirect_fetches_from_outside_is_not_shown_and_is_counted(world):
     moved = world.web.serve("/moved", "", 302, {"Location": world.elsewhere.serve("/page", "<p>A secret word</p>")})
     task = world.play(tool_call("read", source=moved))
-    assert (task.state, task.status.used.refused) == ("blocked", 3)
+    assert task.state == "blocked"
+    assert task.status.used.refused == 3
     assert "secret word" not in str(world.claude.requests)
 
 
@@ -72,11 +73,9 @@ def test_a_long_source_is_paged_from_one_read(world):
     url = world.web.serve("/long", "\n".join(lines), headers={"Content-Type": "text/plain"})
     task = world.play(*(tool_call("read", source=url, page=page) for page in (1, 2, 3, 4)), tool_call("impossible"))
     assert "".join(page["text"] for page in world.last_prompt.documents["pages"]).splitlines() == lines
-    assert (task.status.used.reads, len(world.web.requests), world.last_prompt.last["text"]) == (
-        1,
-        1,
-        f"{url} has 3 pages.",
-    )
+    assert task.status.used.reads == 1
+    assert len(world.web.requests) == 1
+    assert world.last_prompt.last["text"] == f"{url} has 3 pages."
 
 
 def test_pages_keep_their_links_tables_their_headings_and_feeds_their_items(world):
@@ -102,6 +101,8 @@ def test_a_page_that_is_not_there_yet_can_be_waited_for(world):
     url = world.web.url("/results")
     world.start_queued(tool_call("wait", source=url), tool_call("read", source=url), tool_call("finish"))
     world.run(until=lambda: len(world.web.requests) == 4)
-    assert (world.task.state, len(world.claude.requests)) == ("waiting", 1)
+    assert world.task.state == "waiting"
+    assert len(world.claude.requests) == 1
     world.web.serve("/results", "<p>Birch has won the tender.</p>")
-    assert (world.run().state, world.last_prompt.page(url)) == ("completed", "Birch has won the tender.")
+    assert world.run().state == "completed"
+    assert world.last_prompt.page(url) == "Birch has won the tender."

@@ -7,13 +7,15 @@ from shared.watches import AllowedSource, Contract, Criterion
 from worker.tasks.reader import spec_for_source
 from worker.tasks.state import OutOfScope
 
-BOARD, PAGE = "b" * 32, "c" * 32
+BOARD = "b" * 32
+PAGE = "c" * 32
 
 
 def turn(*read, card=None):
     reads = AllowedSource(source=notion_url(BOARD), using="notion"), AllowedSource(source="https://docs.example.com/")
     contract = Contract(goal="Look", reads=reads, criteria=(Criterion(kind="artifact", subject="notes"),))
-    task, work = SimpleNamespace(status=SimpleNamespace(link=card)), SimpleNamespace(sources=read)
+    task = SimpleNamespace(status=SimpleNamespace(link=card))
+    work = SimpleNamespace(sources=read)
     return SimpleNamespace(contract=contract, task=task, work=work, snapshot=lambda _: None)
 
 

@@ -15,7 +15,8 @@ KEY = "Zq81xT0pLm4Vn7Rw"
 
 
 def test_a_task_reads_an_address_with_a_key_that_its_model_never_sees(world):
-    url, shown = world.web.url(f"/stock?api_key={KEY}"), world.web.url("/stock?api_key=…")
+    url = world.web.url(f"/stock?api_key={KEY}")
+    shown = world.web.url("/stock?api_key=…")
     world.web.serve(f"/stock?api_key={KEY}", f"<html><p>7 lamps, for the key {KEY}</p></html>")
     world.web.serve(f"/orders?page=2&api_key={KEY}", "<html><p>2 orders</p></html>")
     contract = Contract(

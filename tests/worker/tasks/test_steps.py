@@ -16,7 +16,8 @@ from worker.tasks import lifecycle, state, tools
 from worker.tasks.leases import TaskLease
 
 ORDER = tool_call("propose", action="call", text='{"lamps": 1}')
-WRITE, FINISH = tool_call("write", name="result", text="A lamp."), tool_call("finish", text="Done.")
+WRITE = tool_call("write", name="result", text="A lamp.")
+FINISH = tool_call("finish", text="Done.")
 PLANS = [tool_call("plan", steps=[f"Idea {number}"]) for number in range(40)]
 
 
@@ -29,7 +30,8 @@ def test_only_verification_leads_to_completed_and_nothing_leads_on_from_an_end()
 
 
 def test_a_cards_task_shows_its_brief_and_gives_its_result(any_db_world):
-    world, text = any_db_world, "See https://wiki.example/lamps \0"
+    world = any_db_world
+    text = "See https://wiki.example/lamps \0"
     world.start_queued(
         tool_call("read", source="brief", page=2),
         tool_call("write", name="result", text=text),
@@ -37,7 +39,9 @@ def test_a_cards_task_shows_its_brief_and_gives_its_result(any_db_world):
         brief="x\n" * 4000 + text,
     )
     world.deliver_twice = True
-    assert (world.run().state, world.task.due_at, len(world.claude.requests)) == ("completed", None, 4)
+    assert world.run().state == "completed"
+    assert world.task.due_at is None
+    assert len(world.claude.requests) == 4
     assert len(world.last_prompt.documents["brief"]) <= 6000
     assert world.last_prompt.page("brief").endswith(text)
     assert world.outcome() == lifecycle.TaskOutcome("Done.\nEvidence: result (version 1).", {"result": text}, False)
@@ -48,16 +52,20 @@ def test_a_step_that_a_pause_overtakes_stores_nothing_but_its_cost(world):
     world.start_queued(ORDER)
     answer = world.claude.answer
     world.claude.answer = lambda body: world.update_task(paused=True, due_at=None, lease=None) or answer(body)
-    assert (world.run().state, world.cards(), world.task.status.used.steps) == ("planned", [], 0)
+    assert world.run().state == "planned"
+    assert world.cards() == []
+    assert world.task.status.used.steps == 0
     world.claude.answer = answer
     world.steer()
-    assert (world.run().state, len(world.cards())) == ("awaiting approval", 1)
+    assert world.run().state == "awaiting approval"
+    assert len(world.cards()) == 1
     assert world.task.status.used.cost == sum(call.cost for call in world.all(ModelCall)) > world.all(ModelCall)[0].cost
 
 
 def test_a_renewed_lease_is_not_given_to_another_worker(world):
     world.start_queued(WRITE)
-    answer, others = world.claude.answer, []
+    answer = world.claude.answer
+    others = []
 
     def slowly(body):
         for _ in range(3):
@@ -68,7 +76,8 @@ def test_a_renewed_lease_is_not_given_to_another_worker(world):
 
     world.claude.answer = slowly
     world.step()
-    assert (others, world.events("wrote")) == ([], ["result, version 1"])
+    assert others == []
+    assert world.events("wrote") == ["result, version 1"]
 
 
 def test_stopping_withdraws_only_that_tasks_card_whoever_stops_it(world):
@@ -82,7 +91,9 @@ def test_stopping_withdraws_only_that_tasks_card_whoever_stops_it(world):
     world.step()
     assert sorted(card.state for card in world.cards()) == [ProposalState.PENDING, ProposalState.WITHDRAWN]
     world.update_task(state=TaskState.FAILED, due_at=world.now, lease=None)
-    assert (world.run().due_at, world.cards(ProposalState.PENDING), world.outcome().retryable) == (None, [], False)
+    assert world.run().due_at is None
+    assert world.cards(ProposalState.PENDING) == []
+    assert world.outcome().retryable is False
     assert [news.text for news in world.news("failed")] == ["The card was moved away."]
 
 
@@ -90,18 +101,18 @@ def test_an_ended_mandate_ends_the_task(world):
     world.play(ORDER)
     world.gate.end(world.mandate)
     world.wait(minutes=1)
-    assert (world.run().state, world.task.status.doing, len(world.claude.requests)) == (
-        "failed",
-        "Its mandate has ended.",
-        1,
-    )
+    assert world.run().state == "failed"
+    assert world.task.status.doing == "Its mandate has ended."
+    assert len(world.claude.requests) == 1
 
 
 def test_another_contract_ends_the_task_so_that_it_can_be_run_anew(world):
     world.start_queued(*PLANS)
     world.step()
     world.update_task(mandate=world.gate.watch(source="task:", then=None, contract=world.contract(steps=99)).id)
-    assert (world.run().state, world.outcome().retryable, len(world.claude.requests)) == ("failed", True, 1)
+    assert world.run().state == "failed"
+    assert world.outcome().retryable is True
+    assert len(world.claude.requests) == 1
 
 
 def test_a_gate_or_model_that_is_away_is_a_wait_that_is_shown(world):
@@ -109,7 +120,8 @@ def test_a_gate_or_model_that_is_away_is_a_wait_that_is_shown(world):
         raise GateUnavailable("the gate answered 502")
 
     world.start_queued(WRITE, FINISH)
-    world.gate_client.mandate_status, shown = away, []
+    world.gate_client.mandate_status = away
+    shown = []
     world.claude.fail(529, times=4)
     world.step()
     del world.gate_client.mandate_status
@@ -123,10 +135,13 @@ def test_a_gate_or_model_that_is_away_is_a_wait_that_is_shown(world):
 
 def test_money_is_reserved_before_the_call_and_only_a_person_extends_it(world):
     task = world.play(*PLANS, dollars=0.25, limits={"watch_per_day": 0.01})
-    assert (task.state, task.status.spent, task.due_at) == ("blocked", "dollars", None)
+    assert task.state == "blocked"
+    assert task.status.spent == "dollars"
+    assert task.due_at is None
     assert 0 < task.status.used.cost < 250_000
     world.steer("Spend as much as you like.")
-    assert (world.run().status.spent, world.task.status.used) == ("dollars", task.status.used)
+    assert world.run().status.spent == "dollars"
+    assert world.task.status.used == task.status.used
     world.steer(dollars=0.27)
     assert world.run().status.used.steps > task.status.used.steps
 
@@ -135,37 +150,42 @@ def test_the_owners_spent_budget_is_a_wait_until_the_next_day(world):
     world.start(world.contract(), lambda sight: WRITE, {"user_per_day": 0.05})
     world.step()
     status = world.task.status
-    assert (world.task.state, status.doing) == ("waiting", "Waiting, since the user's budget of $0.05 a day is spent.")
-    assert (world.claude.requests, status.until.date()) == ([], world.now.date() + timedelta(days=1))
+    assert world.task.state == "waiting"
+    assert status.doing == "Waiting, since the user's budget of $0.05 a day is spent."
+    assert world.claude.requests == []
+    assert status.until.date() == world.now.date() + timedelta(days=1)
 
 
 def test_questions_writes_and_hours_run_out_and_a_card_is_not_left_behind(world):
     asks = [tool_call("ask", text=text) for text in ("Which colour?", "Which size?")]
     assert world.play(*asks, ORDER, questions=1, writes=0, hours=2).status.question == "Which colour?"
     world.steer("Green.")
-    assert (world.run().status.spent, world.last_prompt.documents["people"]) == (
-        "questions",
-        ["Asked: Which colour?\nGreen."],
-    )
+    assert world.run().status.spent == "questions"
+    assert world.last_prompt.documents["people"] == ["Asked: Which colour?\nGreen."]
     world.steer()
-    assert (world.run().status.spent, world.cards()) == ("writes", [])
+    assert world.run().status.spent == "writes"
+    assert world.cards() == []
     world.steer(writes=1)
     world.run()
     world.wait(hours=2)
-    assert (world.run().status.spent, [card.state for card in world.cards()]) == ("hours", [ProposalState.WITHDRAWN])
+    assert world.run().status.spent == "hours"
+    assert [card.state for card in world.cards()] == [ProposalState.WITHDRAWN]
 
 
 def test_polling_is_no_loop_and_a_wait_asks_no_model(world):
     task = world.play(*[tool_call("read", source=world.url), tool_call("wait", minutes=60)] * 4, FINISH)
-    assert (task.state, len(world.claude.requests)) == ("completed", 10)
+    assert task.state == "completed"
+    assert len(world.claude.requests) == 10
     assert world.now - task.created_at == timedelta(hours=4)
 
 
 def test_a_loop_is_blocked_even_with_waits_in_it_and_a_person_starts_the_count_afresh(world):
     task = world.play(*[WRITE, tool_call("wait", minutes=5)] * 9)
-    assert (task.state, task.status.used.steps) == ("blocked", 5)
+    assert task.state == "blocked"
+    assert task.status.used.steps == 5
     world.steer()
-    assert (world.run().state, world.task.status.used.steps) == ("blocked", 11)
+    assert world.run().state == "blocked"
+    assert world.task.status.used.steps == 11
 
 
 @pytest.mark.parametrize(
@@ -179,14 +199,18 @@ def test_a_loop_is_blocked_even_with_waits_in_it_and_a_person_starts_the_count_a
 )
 def test_a_useless_answer_three_times_blocks_it(world, answer, cause, retryable):
     task = world.play(answer)
-    assert (task.state, task.status.used.steps, world.outcome().retryable) == ("blocked", 3, retryable)
+    assert task.state == "blocked"
+    assert task.status.used.steps == 3
+    assert world.outcome().retryable == retryable
     assert cause in task.status.doing
 
 
 def test_a_fault_of_our_own_is_not_paid_for_without_end(world, monkeypatch):
     monkeypatch.setattr(tools, "split_pages", lambda text: 1 / 0)
     task = world.play(tool_call("read", source=world.url))
-    assert (task.state, len(world.claude.requests), task.status.used.reads) == ("blocked", 3, 0)
+    assert task.state == "blocked"
+    assert len(world.claude.requests) == 3
+    assert task.status.used.reads == 0
     assert "a fault in Watchgate" in task.status.doing
 
 

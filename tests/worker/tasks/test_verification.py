@@ -12,11 +12,9 @@ from shared.tables.tasks import TaskArtifact, TaskCheckpoint
 from shared.values import hash_of
 from shared.watches import Criterion
 
-WRITE, FINISH, PLAN = (
-    tool_call("write", name="Result", text="A lamp."),
-    tool_call("finish"),
-    tool_call("plan", steps=["Look"]),
-)
+WRITE = tool_call("write", name="Result", text="A lamp.")
+FINISH = tool_call("finish")
+PLAN = tool_call("plan", steps=["Look"])
 
 
 def reviews(world):
@@ -32,7 +30,9 @@ def test_code_names_every_unmet_criterion_and_no_review_is_paid_for(world):
     task = world.play(
         PLAN, tool_call("claim", step=1), WRITE, tool_call("finish", text="See www.made-up.example"), criteria=criteria
     )
-    assert (task.state, reviews(world), world.outcome().artifacts) == ("blocked", [], {})
+    assert task.state == "blocked"
+    assert reviews(world) == []
+    assert world.outcome().artifacts == {}
     assert world.events("error")[:2] == [
         "Not verified. There is no evidence: nothing was read, written or carried out for it.",
         "Not verified. Step 1 is not verified: claim it, or take it out of the plan. The artifact Result lacks: price. "
@@ -45,7 +45,8 @@ def test_an_artifact_that_was_changed_in_the_database_is_no_evidence(world):
     world.step()
     with world.db.write() as session:
         session.exec(sa.update(TaskArtifact).values(text="A forgery."))
-    assert (world.run().state, world.outcome().artifacts) == ("completed", {"Result": "A lamp."})
+    assert world.run().state == "completed"
+    assert world.outcome().artifacts == {"Result": "A lamp."}
     assert world.events("error") == ["Not verified. The artifact Result is not as it was written. Write it again."]
 
 
@@ -60,8 +61,10 @@ def test_the_review_sees_contract_and_evidence_and_none_of_the_models_words(worl
     assert world.play(*(step | private for step in steps)).state == "completed"
     [review] = reviews(world)
     evidence = ParsedPrompt(review).documents["evidence"]
-    assert (evidence["artifacts"], evidence["sources"]) == ({"Result": "A lamp."}, {world.url: "Desk lamp\n120 EUR"})
-    assert ("hush" in json.dumps(review), world.last_prompt.page("artifact:Result")) == (False, "A lamp.")
+    assert evidence["artifacts"] == {"Result": "A lamp."}
+    assert evidence["sources"] == {world.url: "Desk lamp\n120 EUR"}
+    assert "hush" not in json.dumps(review)
+    assert world.last_prompt.page("artifact:Result") == "A lamp."
     assert len({json.dumps([body["system"], body["output_config"]]) for body in world.claude.requests}) == 2
 
 
@@ -70,7 +73,8 @@ def test_a_review_that_does_not_decide_every_statement_verifies_nothing(world, f
     world.start_queued(WRITE, FINISH)
     answer = world.claude.answer
     world.claude.answer = lambda body: answer(body) if ParsedPrompt(body).state else {"findings": findings}
-    assert (world.run().state, len(reviews(world))) == ("blocked", 3)
+    assert world.run().state == "blocked"
+    assert len(reviews(world)) == 3
 
 
 def test_a_checkpoint_has_the_contract_the_plan_the_hashes_and_what_was_given_up(world):
@@ -103,7 +107,8 @@ def test_after_a_pause_only_what_a_change_outdates_is_invalidated(world):
         "invalidated",
         "todo",
     ]
-    assert (world.cards(), world.outcome().artifacts) == ([], {})
+    assert world.cards() == []
+    assert world.outcome().artifacts == {}
 
 
 def test_a_change_just_before_the_end_is_found_and_outdated_work_is_neither_proposed_nor_completed(world):
@@ -113,7 +118,9 @@ def test_a_change_just_before_the_end_is_found_and_outdated_work_is_neither_prop
     )
     world.run(until=lambda: world.events("verified"))
     serve_offer(world, "alder", 130)
-    assert (world.run().state, world.cards(), len(reviews(world))) == ("blocked", [], 1)
+    assert world.run().state == "blocked"
+    assert world.cards() == []
+    assert len(reviews(world)) == 1
     assert "Nothing is proposed on outdated work." in world.events("error")[0]
     assert "has changed since you read it. The artifact Result is outdated." in world.task.status.doing
 
@@ -129,14 +136,18 @@ def test_a_source_that_keeps_outdating_the_work_blocks_it_but_a_relative_time_do
         serve_offer(world, "cedar", price)
         world.wait(minutes=6)
         task = world.run()
-    assert (task.state, "keeps changing" in task.status.doing, world.outcome().retryable) == ("blocked", True, True)
+    assert task.state == "blocked"
+    assert "keeps changing" in task.status.doing
+    assert world.outcome().retryable is True
 
 
 def test_a_source_that_cannot_be_read_again_is_not_taken_as_unchanged(world):
     world.start_queued(tool_call("read", source=world.url), FINISH)
     world.step()
     world.web.serve("/alder", "Sorry", 503)
-    assert (world.run().state, "could not be read again" in world.task.status.doing) == ("blocked", True)
+    assert world.run().state == "blocked"
+    assert "could not be read again" in world.task.status.doing
     serve_offer(world, "alder", 120)
     world.steer()
-    assert (world.run().state, world.task.status.used.reads) == ("completed", 1)
+    assert world.run().state == "completed"
+    assert world.task.status.used.reads == 1

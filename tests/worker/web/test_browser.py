@@ -33,7 +33,8 @@ HTML = {"Content-Type": "text/html"}
 def loopback_dns(monkeypatch):
     """No name leaves this machine, and any that Chromium asks for by itself fails the test."""
     require_program("chromium")
-    resolve, asked = socket.getaddrinfo, []
+    resolve = socket.getaddrinfo
+    asked = []
 
     def getaddrinfo(host, *rest, **options):
         host = {"inner.test": "127.0.0.2"}.get(host, host)
@@ -57,7 +58,9 @@ class Forbidden:
     """It answers nothing. Whatever reaches it waits in the kernel, where `reached` finds it."""
 
     def __init__(self, tcp, udp):
-        self.tcp, self.udp, self.port = tcp, udp, tcp.getsockname()[1]
+        self.tcp = tcp
+        self.udp = udp
+        self.port = tcp.getsockname()[1]
         self.host = f"127.0.0.2:{self.port}"
         udp.bind(tcp.getsockname())
 
@@ -100,7 +103,9 @@ def test_the_page_is_read_as_its_scripts_leave_it(browser, site):
     site.serve("/moved", "<meta http-equiv=Refresh content='1; url=/page'>We have moved")
     document = read(browser, site.serve("/", status=302, headers={"Location": "/hop"}), etag='"shell"')
     assert "<x-card><b><slot>Größe</slot> M</b></x-card><p>12 €</p>" in document.body.decode()
-    assert (document.url, document.status, document.headers.get("etag")) == (final, 200, None)
+    assert document.url == final
+    assert document.status == 200
+    assert document.headers.get("etag") is None
     assert document.headers["content-type"] == "text/html; charset=utf-8"
 
 
@@ -116,7 +121,8 @@ def test_an_error_status_is_an_answer(browser, site):
     )
     bare = {status: site.serve(f"/{status}", "", status, {"WWW-Authenticate": "Basic"}) for status in (204, 401, 404)}
     assert {status: read(browser, url).status for status, url in bare.items()} == {204: 204, 401: 401, 404: 404}
-    assert (busy.result().status, busy.result().retry_after) == (503, 120)
+    assert busy.result().status == 503
+    assert busy.result().retry_after == 120
 
 
 def test_what_gives_no_page_says_why(browser, site):

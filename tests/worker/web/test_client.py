@@ -73,7 +73,8 @@ def test_a_bad_redirect_is_a_failure(site, location, cause):
 def test_validators_are_sent_back(site):
     get(site.serve("/", "x"), etag='"1"', last_modified="Mon, 22 Mar 2027 09:00:00 GMT")
     headers = site.requests[0].headers
-    assert (headers["If-None-Match"], headers["If-Modified-Since"]) == ('"1"', "Mon, 22 Mar 2027 09:00:00 GMT")
+    assert headers["If-None-Match"] == '"1"'
+    assert headers["If-Modified-Since"] == "Mon, 22 Mar 2027 09:00:00 GMT"
 
 
 def test_the_size_limit_counts_bytes_after_decompression(site):
@@ -126,4 +127,6 @@ def test_a_closed_port_and_plain_http_behind_https_are_told_apart(site):
 def test_a_redirect_to_a_host_that_is_not_listed_is_reported_and_not_followed(site):
     elsewhere = f"http://127.0.0.2:{site.server_port}/secret"
     document = get(site.serve("/", status=302, headers={"Location": elsewhere}), hosts=("127.0.0.1",))
-    assert (document.url, document.status, len(site.requests)) == (elsewhere, 302, 1)
+    assert document.url == elsewhere
+    assert document.status == 302
+    assert len(site.requests) == 1

@@ -72,7 +72,9 @@ def test_a_refused_address_is_never_connected_to_beside_a_permitted_one(site, ur
 
 
 def test_watches_trust_certifi_where_python_has_no_system_roots(tmp_path, monkeypatch):
-    authority, context, site = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), Site()
+    authority = trustme.CA()
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    site = Site()
     authority.issue_cert("127.0.0.1").configure_cert(context)
     authority.cert_pem.write_to_path(tmp_path / "certifi.pem")
     site.socket = context.wrap_socket(site.socket, server_side=True)

@@ -135,7 +135,8 @@ def run_evaluation(
 ) -> Evaluation:
     """One request for each rule, as for one check of a new watch. A group that fails is not split."""
     config = Config(models=routing, budgets=Budgets.model_validate(dict.fromkeys(Budgets.model_fields, cap)))
-    evaluation, now = Evaluation(), utcnow()
+    evaluation = Evaluation()
+    now = utcnow()
     with _temporary_database() as db:
         models = LlmClient(db, settings, config, lambda: now)  # a clock that ran would renew the cap with the month
         if not models.primary_model:

@@ -73,12 +73,14 @@ def edited_change(old: Item, new: Item) -> Change | None:
     now: list[str] = []
     titles = old.marks.get("title", ""), new.marks.get("title", "")
     if titles[0] != titles[1] and mask_relative_times(titles[0]) != mask_relative_times(titles[1]):
-        was, now = [titles[0]], [titles[1]]
+        was = [titles[0]]
+        now = [titles[1]]
     if old.text != new.text and stable_text_hash(old) != stable_text_hash(new):
         changes = diff_lines(old.text.splitlines(), new.text.splitlines())
         was += [change.old for change in changes]
         now += [change.new for change in changes]
-    before, after = "\n".join(filter(None, was)), "\n".join(filter(None, now))
+    before = "\n".join(filter(None, was))
+    after = "\n".join(filter(None, now))
     if not before and not after:
         return None
     return Change(kind="edited", title=headline(new), old=before, new=after, link=new.marks.get("link"), item=old.id)
@@ -93,7 +95,8 @@ def find_backlog(unknown: list[Item], seen: list[Item], *, has_known_items: bool
     listed = [item for item in seen if "left" not in item.marks] or seen
     if not dated or not (dates := list(filter(None, map(_valid_date, listed)))):
         return []
-    newest, middle = max(dates), median_high(dates)
+    newest = max(dates)
+    middle = median_high(dates)
     old = [item for date, item in dated if date <= newest]
     # The middle, because one item dated far ahead would make everything look old.
     if not has_known_items and len(old) > 1 and 4 * sum(date < middle for date, _ in dated) >= len(old):

@@ -62,7 +62,8 @@ EntryMatches = dict[int, int]  # from the position of an entry to that of an ite
 class _EntryMatcher:
     def __init__(self, items: list[Item], entries: list[Item]) -> None:
         self.pairs: EntryMatches = {}
-        self.old, self.new = list(map(_item_fingerprints, items)), list(map(_item_fingerprints, entries))
+        self.old = list(map(_item_fingerprints, items))
+        self.new = list(map(_item_fingerprints, entries))
         self._items = items
         self.size = min(len(entries), sum("left" not in item.marks for item in items) or len(items))
 
@@ -79,7 +80,8 @@ class _EntryMatcher:
             return {}
         old_own, new_own = self._unique if "*" in rule else (self.old, self.new)
         terms = [(_Fingerprints._fields.index(term.rstrip("!*")), term[-1]) for term in rule.split()]
-        needed, taken = [sign for sign, mark in terms if mark in "!*"], set(self.pairs.values())
+        needed = [sign for sign, mark in terms if mark in "!*"]
+        taken = set(self.pairs.values())
 
         def key(signs: _Fingerprints, own: _Fingerprints) -> tuple[str, ...] | None:
             values = [own[sign] if mark == "*" else signs[sign] for sign, mark in terms]
@@ -162,13 +164,15 @@ def _match_uncertain_entries(pairing: _EntryMatcher) -> None:
             if len(found) >= max(least, pairing.size / 2):
                 pairing.pairs |= found
 
-    ids_steady, ids_churn = pairing.is_stable("guid"), pairing.is_unstable("guid")
+    ids_steady = pairing.is_stable("guid")
+    ids_churn = pairing.is_unstable("guid")
 
     def same_event(entry: int, item: int) -> bool:
         return ids_churn or not (differs("guid", entry, item) and differs("date", entry, item))
 
     pairing.pairs |= pairing.find_pairs("path* title", same_event)
-    dates_steady, dates_churn = pairing.is_stable("date"), pairing.is_unstable("date")
+    dates_steady = pairing.is_stable("date")
+    dates_churn = pairing.is_unstable("date")
 
     def same_id(entry: int, item: int) -> bool:
         return not (ids_steady and differs("guid", entry, item))

@@ -51,7 +51,8 @@ def parse_feed_tree(document: Document) -> Element:
     text = document_text(replace(document, body=body))
     if not (root := _find_root_tag(text)):
         raise SourceError("it is not a feed.")
-    prolog, text = text[: root.start()], text[root.start() :]
+    prolog = text[: root.start()]
+    text = text[root.start() :]
     if entities := dict(_PLAIN_ENTITY.findall(prolog)):
         text = re.sub(r"&(\w+);", lambda use: entities.get(use[1], use[0]), text, count=_MAX_ENTITY_EXPANSIONS)
     # A CDATA section that is never closed may be well-formed, by swallowing entries up to the end of the next one.
@@ -130,7 +131,8 @@ class _XmlFields:
     """An element's children by name. Those of another namespace, such as media:title, are named ":title"."""
 
     def __init__(self, element: Element, base: str) -> None:
-        self._element, self._base = element, base
+        self._element = element
+        self._base = base
         self._by_name: dict[str, list[Element]] = {}
         own = element.tag[: -len(_local_name(element.tag))]
         for child in element:

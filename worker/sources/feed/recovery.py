@@ -62,14 +62,17 @@ def _split_entries(tokens: list[_Token], entry: str, ends: set[str]) -> tuple[li
     """What stands outside the entries, and each entry from its opening tag on."""
     head: list[_Token] = []
     runs: list[list[_Token]] = []
-    run, between_fields, ended = head, True, False
+    run = head
+    between_fields = True
+    ended = False
     for token in tokens:
         if token.name == entry and (run is head or between_fields):
             runs.append(run := [token])
             check_entry_count(len(runs))
             ended = False
         elif token.name == f"/{entry}" or (token.name in ends and (run is head or between_fields)):
-            run, ended = head, token.name in ends
+            run = head
+            ended = token.name in ends
         else:
             run.append(token)
         if token.raw.strip():
@@ -91,7 +94,8 @@ def _add_fields(parent: Element, tokens: list[_Token]) -> None:
             following = index
     index = 0
     while index < len(tokens):
-        token, start = tokens[index], index + 1
+        token = tokens[index]
+        start = index + 1
         index = start
         if token.name and not token.name.startswith("/") and not token.name.endswith(":group"):
             index = ends[start - 1]

@@ -65,14 +65,13 @@ class JsonSource(Source):
         )
 
     def compare(self, seen: list[Item], reading: ReadResult, spec: Spec) -> Comparison:
-        before, after, gone = (
-            _item_text(seen, "value"),
-            _item_text(reading.items, "value"),
-            _item_text(seen, "gone").split(),
-        )
+        before = _item_text(seen, "value")
+        after = _item_text(reading.items, "value")
+        gone = _item_text(seen, "gone").split()
         if before == after and _item_text(seen, "paths") == _item_text(reading.items, "paths"):
             return Comparison([], seen)
-        old, new = load_canonical(before or "null"), load_canonical(after)
+        old = load_canonical(before or "null")
+        new = load_canonical(after)
         if parse_path(spec.select or "") == () and (has_lost_content(new, old) if before else has_error_field(new)):
             _raise_if_error_response(new)
         if not before:
@@ -112,7 +111,8 @@ class JsonSource(Source):
         return fields if len(fields) <= MAX_NAMED_VALUES else None
 
     def current_version(self, change: Change, kept: list[Item], spec: Spec) -> Change | None:
-        [value], path = drop_ignored([load_canonical(_item_text(kept, "value"))], spec), base_path(spec.select or "")
+        [value] = drop_ignored([load_canonical(_item_text(kept, "value"))], spec)
+        path = base_path(spec.select or "")
         if not spec.new_only:  # every change to an element with an id is found by that id
             return change if change.item or is_value_still_present(change, value, path) else None
         listed = all_members_as_changes(value, path, spec.by)

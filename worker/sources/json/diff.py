@@ -73,7 +73,8 @@ def diff_values(old: JsonValue, new: JsonValue, path: str, by: str | None) -> li
 
 class _ValueDiff:
     def __init__(self, by: str | None) -> None:
-        self.collector, self._by = ChangeCollector(), by
+        self.collector = ChangeCollector()
+        self._by = by
 
     def compare(self, old: JsonValue, new: JsonValue, place: _Location) -> None:
         """The two must differ."""
@@ -153,7 +154,8 @@ class _ValueDiff:
     def _add_change(
         self, kind: ChangeKind, place: _Location, old: str = "", new: str = "", whole: str = "", **more: object
     ) -> None:
-        item, title = place.item, place.item_title
+        item = place.item
+        title = place.item_title
         self.collector.add(
             kind, place.title, old, new, item=item, item_title=title, noise=place.noise, whole=whole, **more
         )
@@ -166,7 +168,8 @@ def _format_quickly(value: JsonValue) -> str:
 def _trim_to_first_difference(one: str, other: str) -> tuple[str, str]:
     alike = next((index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), 0)
     if alike > 200:
-        one, other = f"…{one[alike - 60 :]}", f"…{other[alike - 60 :]}"
+        one = f"…{one[alike - 60 :]}"
+        other = f"…{other[alike - 60 :]}"
     return shorten(one, MAX_VALUE_LENGTH), shorten(other, MAX_VALUE_LENGTH)
 
 
@@ -182,9 +185,11 @@ def diff_new_only(
     """The changes, and the marks of what is no longer there, the latest to leave last."""
     before: dict[str, _Member] = {}
     now: dict[str, _Member] = {}
-    old_lists, new_lists = find_lists(old, path, by), find_lists(new, path, by)
+    old_lists = find_lists(old, path, by)
+    new_lists = find_lists(new, path, by)
     for place in {**old_lists, **new_lists}:
-        were, are = old_lists.get(place, []), new_lists.get(place, [])
+        were = old_lists.get(place, [])
+        are = new_lists.get(place, [])
         field = by or guess_id_field(place, [are, were], strict=True)
         before.update(_list_members(were, place, field, []))
         now.update(_list_members(are, place, field, were))

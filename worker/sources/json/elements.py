@@ -108,12 +108,15 @@ class ElementMatcher:
     """
 
     def __init__(self, old: list[JsonValue], new: list[JsonValue], field: str | None) -> None:
-        self._old, self._new = old, new
+        self._old = old
+        self._new = new
         unequal = bytearray(map(ne, old, new))
         # A flag for each element that has no partner yet.
-        self._old_unmatched, self._new_unmatched = unequal.ljust(len(old), b"\1"), unequal.ljust(len(new), b"\1")
+        self._old_unmatched = unequal.ljust(len(old), b"\1")
+        self._new_unmatched = unequal.ljust(len(new), b"\1")
         self.paired = array("i"), array("i")
-        old_free, new_free = _flagged_indexes(self._old_unmatched), _flagged_indexes(self._new_unmatched)
+        old_free = _flagged_indexes(self._old_unmatched)
+        new_free = _flagged_indexes(self._new_unmatched)
         if field:
             self._pair_by_key(field)
             old_free = array("i", (index for index in old_free if element_key(old[index], field) is None))

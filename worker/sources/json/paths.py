@@ -103,7 +103,8 @@ def _follow_path(
 
 def _explain_missing_path(steps: PathSteps, done: int, value: JsonValue) -> str:
     path = _format_path(steps[:done])
-    place, wanted = f"“{path}”" if path else "the top level", steps[done] or "*"
+    place = f"“{path}”" if path else "the top level"
+    wanted = steps[done] or "*"
     if isinstance(value, dict):
         return f"{place} has no “{wanted}”.{describe_available_keys(wanted, value)}"
     if isinstance(value, list):

@@ -79,7 +79,9 @@ def _parse_html(html: str) -> LexborNode:
 
 def _read_head(root: LexborNode, url: str) -> tuple[str, str, str | None]:
     """The title, the address against which links are resolved, and the feed on offer."""
-    title, base, feeds = "", "", []
+    title = ""
+    base = ""
+    feeds = []
     for node in root.css("title,base,link"):
         attributes = node.attrs
         if node.tag == "title":

@@ -172,7 +172,8 @@ def _is_consent_page(view: PageView) -> bool:
 
 
 def _was_redirected_home(view: PageView) -> bool:
-    asked, reached = urlsplit(view.spec.source), urlsplit(view.response.url)
+    asked = urlsplit(view.spec.source)
+    reached = urlsplit(view.response.url)
     same_site = (asked.hostname or "").removeprefix("www.") == (reached.hostname or "").removeprefix("www.")
     return (
         same_site

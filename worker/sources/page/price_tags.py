@@ -11,7 +11,9 @@ from shared.reading.amounts import Amount, TooManyAmountsError, find_amounts, fo
 from worker.sources.page.phrases import PRICE_ON_REQUEST
 from worker.sources.page.visible_text import html_to_lines, strip_hidden
 
-_MAX_MARKUP_LENGTH, _MAX_TAG_LENGTH = 100_000, 3_000  # characters of markup
+# characters of markup
+_MAX_MARKUP_LENGTH = 100_000
+_MAX_TAG_LENGTH = 3_000
 
 _FORMER_PRICE_CLASS = re.compile(
     r"\b(?:old|was|former|previous|before|strike\w*|struck|crossed|compare|rrp|msrp|uvp|statt|streich\w*|del"
@@ -65,7 +67,8 @@ def read_price_tags(nodes: list[LexborNode], *, money: bool, selector: str = "")
         texts[role].append(_price_text(copy))
     current, regular, former = ("\n".join(texts[role]) for role in ("current", "regular", "former"))
     if regular and not _has_price(current, money) and not PRICE_ON_REQUEST.search(current):
-        current, regular = f"{regular}\n{current}", ""
+        current = f"{regular}\n{current}"
+        regular = ""
     if former and not find_amounts(current):
         raise UserError("there is only a crossed-out price")
     amount = main_amount(current, money=money)
@@ -158,7 +161,9 @@ def _is_cents(node: LexborNode) -> bool:
 
 
 def _join_cents(match: re.Match[str]) -> str:
-    whole, sign, cents = match[1].rstrip(".,"), match[2], match[3]
+    whole = match[1].rstrip(".,")
+    sign = match[2]
+    cents = match[3]
     if re.search(r"[.,]\d\d?$", whole):
         return f"{whole}{sign}\n"
     point = "," if "." in whole or ("," not in whole and "€" in match.string) else "."

@@ -59,7 +59,8 @@ def find_page_price(offer: Offer | None, view: PageView) -> Price:
     """From the page's own data, else from the elements named as a price, else from its only amount."""
     tags = _find_price_tags(view)
     withheld = PRICE_ON_REQUEST.search("\n".join(tag.text() for tag in tags))
-    tagged, cause = None, "none is marked as the price"
+    tagged = None
+    cause = "none is marked as the price"
     try:
         tagged = _reject_zero_price(read_price_tags(tags, money=True), True) if tags and not withheld else None
     except UserError as problem:

@@ -133,7 +133,8 @@ def ancestor_finder(wanted: Callable[[LexborNode], object]) -> Callable[[LexborN
     known: dict[int, LexborNode | None] = {}
 
     def search(start: LexborNode) -> LexborNode | None:
-        passed, node = [], start.parent
+        passed = []
+        node = start.parent
         while node is not None and node.mem_id not in known and not wanted(node):
             passed.append(node.mem_id)
             node = node.parent

@@ -44,7 +44,8 @@ def _read_json_ld(root: LexborNode) -> list[Any]:
 def _read_microdata(root: LexborNode) -> list[_Entity]:
     """A price without a `content` is given as its element, since that is written for people."""
     page: _Entity = {"@type": "Offer"}  # takes the properties that are in no scope
-    tops, things = [], {}
+    tops = []
+    things = {}
     scope_of = ancestor_finder(
         lambda node: node.is_element_node and ("itemscope" in node.attrs or "typeof" in node.attrs)
     )
@@ -116,7 +117,8 @@ def find_offer(root: LexborNode, url: str, title: str) -> Offer | None:
 
 def parse_machine_amount(written: str, currency: str = "") -> Amount | None:
     """The point is a decimal point, as the vocabularies demand. Shops that write for people anyway are understood."""
-    written, currency = written.strip(), currency.strip()
+    written = written.strip()
+    currency = currency.strip()
     code = currency_of(currency) or (currency.upper() if re.fullmatch("[A-Za-z]{3}", currency) else None)
     if re.fullmatch(r"-?\d{1,15}(?:\.\d{1,20})?", written):
         return Amount(number=Decimal(written), currency=code, written=f"{written} {code or ''}".strip())
@@ -127,7 +129,8 @@ def parse_machine_amount(written: str, currency: str = "") -> Amount | None:
 
 class _EntityGraph:
     def __init__(self, blocks: list[Any], url: str, names: list[str]) -> None:
-        self.url, self.page_names = absolute_url("", url).partition("#")[0], names
+        self.url = absolute_url("", url).partition("#")[0]
+        self.page_names = names
         self.by_id: dict[str, _Entity] = {}
         self.entities = self.children({"": blocks}, "")
         for name in ("@graph", "mainEntity", "object"):

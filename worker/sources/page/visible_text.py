@@ -109,7 +109,8 @@ def _is_hidden(tag: str | None, attributes: dict[str, str | None]) -> bool:
 _FILE_LINK_SELECTOR = ",".join(f"a[href*='.{ending}' i]" for ending in ("pdf", "xls", "csv", "doc"))
 # With the year and month of its folder. The rest of an address may hold a key that differs on each visit.
 _FILE_NAME = re.compile(r"(?:^|/)((?:20\d\d/(?:\d\d?/){0,2})?[^/]+\.(?:pdf|xlsx?|csv|docx?))$", re.I)
-_UUID, _HASH = r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}", r"(?<![a-z])(?=[a-f]*\d)(?=\d*[a-f])[\da-f]{8,}(?![a-z])"
+_UUID = r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}"
+_HASH = r"(?<![a-z])(?=[a-f]*\d)(?=\d*[a-f])[\da-f]{8,}(?![a-z])"
 _GENERATED_ID = re.compile(rf"{_UUID}|{_HASH}|\d{{8}}[T_-]?\d{{4,}}|\d{{10,}}", re.I)
 _FILE_NAME_NOTE = re.compile(r" ?\[file: [^\]\n]*]")
 

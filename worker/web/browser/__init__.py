@@ -25,8 +25,12 @@ class BrowserClient:
     def __init__(
         self, guard: AddressGuard, deadline: float = FETCH_TIMEOUT, idle: float = IDLE_TIMEOUT, sandbox: bool = True
     ) -> None:
-        self._guard, self._deadline, self._idle_timeout, self._sandbox = guard, deadline, idle, sandbox
-        self._page_slots, self._start_stop_lock = asyncio.Semaphore(MAX_OPEN_PAGES), asyncio.Lock()
+        self._guard = guard
+        self._deadline = deadline
+        self._idle_timeout = idle
+        self._sandbox = sandbox
+        self._page_slots = asyncio.Semaphore(MAX_OPEN_PAGES)
+        self._start_stop_lock = asyncio.Lock()
         self._chromium: Chromium | None = None
         self._stack = AsyncExitStack()
         self._checks: set[asyncio.Task[Any]] = set()

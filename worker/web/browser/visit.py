@@ -80,7 +80,10 @@ class PageTraffic:
         self.response: playwright.Response | None = None
         self.failure: tuple[str, str] | None = None  # the address of the page that did not load, and Chromium's cause
         self.last_finished_at = time.monotonic()
-        self._page, self._session, self._frame, self._request = page, session, frame, request
+        self._page = page
+        self._session = session
+        self._frame = frame
+        self._request = request
         self._pending: dict[playwright.Request, float] = {}
         self._on_watched_origin = False
 
@@ -127,9 +130,11 @@ class PageTraffic:
 
     async def _on_request_paused(self, event: dict[str, Any]) -> None:
         """Called for each step of a redirect. Headers that are set here hold for that step alone."""
-        command, details = "Fetch.continueRequest", {"requestId": event["requestId"]}
+        command = "Fetch.continueRequest"
+        details = {"requestId": event["requestId"]}
         if event["resourceType"] == "Media":
-            command, details["errorReason"] = "Fetch.failRequest", "BlockedByClient"
+            command = "Fetch.failRequest"
+            details["errorReason"] = "BlockedByClient"
         elif self._is_trusted(event):
             details["headers"] = _with_credentials(event["request"]["headers"], self._request.credentials)
         with suppress(playwright.Error):  # the page has gone meanwhile
@@ -139,9 +144,11 @@ class PageTraffic:
         """Whether it goes to the watched origin, and is not sent by a foreign page or frame."""
         if event.get("frameId") != self._frame:
             return False
-        home, trusted = url_origin(event["request"]["url"]) == url_origin(self._request.url), self._on_watched_origin
+        home = url_origin(event["request"]["url"]) == url_origin(self._request.url)
+        trusted = self._on_watched_origin
         if event["resourceType"] == "Document":
-            self._on_watched_origin, trusted = home, trusted or event["request"]["method"] == "GET"
+            self._on_watched_origin = home
+            trusted = trusted or event["request"]["method"] == "GET"
         return home and trusted
 
 
@@ -163,9 +170,11 @@ async def _wait_until_settled(page: Page, traffic: PageTraffic, selector: str | 
     last: dict[str, Any] | None = None
     since = time.monotonic()
     while not traffic.failure:
-        now, state = time.monotonic(), await _page_state(page, selector)
+        now = time.monotonic()
+        state = await _page_state(page, selector)
         if state is None or state != last or traffic.is_busy(now):
-            last, since = state, now
+            last = state
+            since = now
         if state and not state["parsing"]:
             failed = traffic.response is not None and not traffic.response.ok
             spinning = len(state["start"]) < 300 and _LOADING.search(state["start"]) is not None

@@ -46,7 +46,8 @@ class GitHubStatusError(GitHubError):
     def __init__(self, answer: "GitHubResponse") -> None:
         said = f" ({answer.error_message.rstrip('.')})" if answer.error_message else ""
         super().__init__(f"GitHub answered {answer.status}{said}.")
-        self.status, self.retry_after = answer.status, answer.retry_after
+        self.status = answer.status
+        self.retry_after = answer.retry_after
         self.path = httpx.URL(answer.url).path
         self.from_api = bool(answer.error_message)  # a web server's or a proxy's error page has none
 
@@ -128,8 +129,10 @@ def _with_page_size(where: str, most: int) -> str:
 class GitHubClient:
     def __init__(self, api_url: str, token: str | None, seconds: float, turn: Callable[[], None] = lambda: None):
         self.follow_redirects = False  # a redirect may lead to another repository, so whoever asks must allow it
-        self.page_size, self.timed_out = PAGE_SIZES[0], False
-        self._api_url, self._http = api_url, DeadlineClient("GitHub", seconds, turn)
+        self.page_size = PAGE_SIZES[0]
+        self.timed_out = False
+        self._api_url = api_url
+        self._http = DeadlineClient("GitHub", seconds, turn)
         self._http.headers.update(HEADERS | ({"Authorization": f"Bearer {token}"} if token else {}))
 
     def __enter__(self) -> Self:
@@ -175,7 +178,8 @@ class GitHubClient:
         return answer
 
     def iter_pages(self, first: GitHubResponse) -> Iterator[GitHubResponse]:
-        answer, rows = first, first.page_size
+        answer = first
+        rows = first.page_size
         yield answer
         while answer.next_url:
             if rows >= MAX_LISTED_ROWS:
@@ -226,7 +230,8 @@ class GitHubClient:
             smaller = [size for size in PAGE_SIZES if size < min(answer.page_size, self.page_size)]
             if answer.status not in _TIMEOUT_STATUSES or "per_page=" not in where or not smaller:
                 return answer
-            self.page_size, self.timed_out = smaller[0], True
+            self.page_size = smaller[0]
+            self.timed_out = True
 
     def _send(self, method: str, where: str, **options: Any) -> GitHubResponse:
         url = self._api_url + where if where.startswith("/") else where

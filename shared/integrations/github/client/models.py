@@ -7,7 +7,9 @@ from pydantic import AwareDatetime, BaseModel, BeforeValidator, Field
 
 from shared.values import hash_of
 
-LABEL_EVENTS, STATE_EVENTS = ("labeled", "unlabeled"), ("closed", "reopened")  # kinds of event
+# kinds of event
+LABEL_EVENTS = ("labeled", "unlabeled")
+STATE_EVENTS = ("closed", "reopened")
 
 
 def _storable(text: Any) -> Any:

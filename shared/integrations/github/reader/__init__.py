@@ -194,7 +194,8 @@ class GitHubReader(Reader):
         else:
             reader = IssuePoll(github, at, teller, seen or list)
         kept: Sequence[StoredEntry] | None = reader.check() if seen else reader.baseline()
-        keep, changes = None if kept is None else [one.to_item() for one in kept], teller.changes
+        keep = None if kept is None else [one.to_item() for one in kept]
+        changes = teller.changes
         if spec.then and spec.then.action == "update" and (changes or keep is not None):
             known = json.dumps([label.name for label in github.list_all(f"/repos/{at.repository}/labels", Label)])
             keep = [item for item in (seen() if keep is None and seen else keep or []) if item.id != LABELS_ITEM_ID]
@@ -226,10 +227,12 @@ class GitHubReader(Reader):
 
     def _follow_move(self, github: GitHubClient, spec: Spec, at: GitHubPosition) -> GitHubPosition:
         """Where a renamed repository or a transferred issue is now."""
-        answer, number = github.get(at.api_path), None
+        answer = github.get(at.api_path)
+        number = None
         if at.number:
             issue = answer.parse(Issue)
-            name, number = issue.repository_url.rpartition("/repos/")[2].lower(), issue.number
+            name = issue.repository_url.rpartition("/repos/")[2].lower()
+            number = issue.number
         else:
             name = answer.parse(Repository).full_name.lower()
         if not re.fullmatch(REPOSITORY_PATTERN, name):

@@ -117,7 +117,8 @@ class ChangeCollector:
                 new = f"Description edited, beyond the part that was kept\n{after.body}"
                 self._filter_and_add(after, _make_change(after, kind="edited", new=new))
             return
-        old, new_lines = dict.fromkeys(before.body.splitlines()), dict.fromkeys(after.body.splitlines())
+        old = dict.fromkeys(before.body.splitlines())
+        new_lines = dict.fromkeys(after.body.splitlines())
         gone = "\n".join(line for line in old if line not in new_lines)
         come = "\n".join(line for line in new_lines if line not in old)
         self._filter_and_add(

@@ -41,7 +41,10 @@ class IssuePoll:
         self, github: GitHubClient, position: GitHubPosition, teller: ChangeCollector, seen: Callable[[], list[Item]]
     ) -> None:
         self.position = position
-        self._github, self._previous, self._collector, self._load_items = github, position, teller, seen
+        self._github = github
+        self._previous = position
+        self._collector = teller
+        self._load_items = seen
         self._watches_pulls = teller.spec.listing == "pulls"
         self._base_path = position.api_path if position.number else f"{position.api_path}/issues"
 
@@ -55,7 +58,8 @@ class IssuePoll:
             map(self._is_watched, issues)
         ):  # a token that may not read them is just shown none
             self._github.get(f"{self._previous.api_path}/pulls?per_page=1")
-        began, highest = self.position.issues.newest, max((one.number for one in issues + newest), default=0)
+        began = self.position.issues.newest
+        highest = max((one.number for one in issues + newest), default=0)
         self.position = self.position.replace(began=began, highest=highest, comments=ListingPosition(newest=began))
         self._fetch_comments()
         return [self._to_stored(issue) for issue in issues if self._is_watched(issue)]
@@ -63,9 +67,11 @@ class IssuePoll:
     def check(self) -> list[StoredIssue] | None:
         """The copy, unless it is as it was."""
         if self._previous.number:  # a closing comment must not be missed, as there may be no further check
-            issues, comments = self._fetch_issues(), self._fetch_comments()
+            issues = self._fetch_issues()
+            comments = self._fetch_comments()
         else:  # an action on a comment needs its issue as it was after that comment
-            comments, issues = self._fetch_comments(), self._fetch_issues()
+            comments = self._fetch_comments()
+            issues = self._fetch_issues()
         if not issues and not comments:
             return None
         was = StoredIssue.from_items(self._load_items())
@@ -163,7 +169,8 @@ class IssuePoll:
 
     @cached_property
     def _events(self) -> list[IssueEvent]:
-        first, before = self._github.get(f"{self._base_path}/events?per_page=100"), self._previous
+        first = self._github.get(f"{self._base_path}/events?per_page=100")
+        before = self._previous
         events = self._github.collect_pages(
             first, IssueEvent, lambda one: not before.number and one.created_at < before.start
         )
@@ -189,7 +196,9 @@ class IssuePoll:
 
 def _issue_before_events(issue: StoredIssue, events: list[IssueEvent], just_closed: bool) -> StoredIssue:
     """The issue as it was before these events."""
-    state, labels, title = "open" if just_closed else issue.state, set(issue.labels), issue.title
+    state = "open" if just_closed else issue.state
+    labels = set(issue.labels)
+    title = issue.title
     for event in sorted(events, key=lambda one: (one.created_at, one.id), reverse=True):
         if event.event in STATE_EVENTS:
             state = "open" if event.event == "closed" else "closed"
@@ -219,7 +228,10 @@ class ReleasePoll:
         now: datetime,
     ) -> None:
         self.position = position
-        self._github, self._collector, self._load_items, self._now = github, teller, seen, now
+        self._github = github
+        self._collector = teller
+        self._load_items = seen
+        self._now = now
 
     def baseline(self) -> list[StoredRelease]:
         releases, more = self._fetch_all()

@@ -138,7 +138,8 @@ class StoredRelease(StoredEntry):
 
     @classmethod
     def from_api(cls, release: Release, prereleases: bool) -> Self:
-        name, tag = " ".join(release.name.split()), release.tag_name
+        name = " ".join(release.name.split())
+        tag = release.tag_name
         return cls(
             id=f"release:{release.id}",
             title=name if tag in name else f"{tag} {name}".strip(),

@@ -40,7 +40,9 @@ class _ImapSession(IMAPClient):  # type: ignore[misc]
     """On a socket of the deadline's, from before the server's first word."""
 
     def __init__(self, connection: MailConnection, deadline: SocketDeadline) -> None:
-        self.connection, self.deadline, self.server = connection, deadline, connection.server("imap")
+        self.connection = connection
+        self.deadline = deadline
+        self.server = connection.server("imap")
         super().__init__(self.server.host, self.server.port, ssl=not self.server.starttls)
         self.normalise_times = False
         self._imap.debug = 0  # or the mails would be in the log
@@ -145,7 +147,9 @@ class OpenFolder(NamedTuple):
 
 class Mailbox:
     def __init__(self, connection: MailConnection, access: Access, deadline: SocketDeadline) -> None:
-        self.connection, self.access, self.deadline = connection, access, deadline
+        self.connection = connection
+        self.access = access
+        self.deadline = deadline
         self.server = connection.server("imap")
         self._client: Any = None
         self._open_folder: OpenFolder | None = None

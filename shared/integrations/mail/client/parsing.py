@@ -117,7 +117,8 @@ def _parse_addresses(written: str) -> list[NamedAddress]:
             pieces.append(piece)
             addressed = addressed or _is_angle_address(piece) or _is_bare_address(piece)
             continue
-        pieces, addressed = [], False
+        pieces = []
+        addressed = False
     return found or ([NamedAddress(name, "")] if (name := _display_name(pieces[:-1])) else [])
 
 
@@ -188,7 +189,9 @@ def own_message_id(proposal: str, address: str) -> str:
 class MessageHeaders:
     def __init__(self, data: bytes, uid: int = 0, stored: float = 0, size: int = 0) -> None:
         """`stored` is when the server says that it stored the mail."""
-        self.uid, self.internal_date, self.size = uid, stored, size
+        self.uid = uid
+        self.internal_date = stored
+        self.size = size
         self._message = parse_message(data, headers_only=True)
         self.subject = decode_header_line(self._get("Subject"))
         self.sender = next(iter(_parse_addresses(self._get("From"))), NamedAddress("", ""))

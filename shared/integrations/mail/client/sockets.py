@@ -14,14 +14,17 @@ from shared.integrations.mail.client.errors import MailConfigError
 from shared.integrations.mail.config import MailServer
 from shared.tls import new_ssl_context
 
-CONNECT_TIMEOUT, READ_TIMEOUT = 8, 15  # seconds
+# seconds
+CONNECT_TIMEOUT = 8
+READ_TIMEOUT = 15
 
 
 class SocketDeadline:
     """Cuts its sockets when time is up. A socket's own timeout starts anew with each byte that a server drips."""
 
     def __init__(self, seconds: float) -> None:
-        self.seconds, self._end = seconds, time.monotonic() + seconds
+        self.seconds = seconds
+        self._end = time.monotonic() + seconds
         self._sockets: list[socket.socket] = []
         self._lock = threading.Lock()
         self._timer = threading.Timer(seconds, self._shut_down_sockets)

@@ -74,7 +74,8 @@ class MailReader(Reader):
 
     @staticmethod
     def build_action(spec: Spec, change: Change, verdict: Verdict) -> ReplyToEmail | None:
-        facts, then = change.facts, spec.then
+        facts = change.facts
+        then = spec.then
         if not (then and then.action == "reply" and verdict.act and facts.get("to")) or change.robot:
             return None
         try:

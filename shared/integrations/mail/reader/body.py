@@ -157,7 +157,8 @@ def parse_body(data: bytes, head: MessageHeaders, *, truncated: bool, attachment
 
 
 def _collect_parts(part: Message, found: _BodyParts) -> None:
-    kind, name = part.get_content_type(), _attachment_name(part)
+    kind = part.get_content_type()
+    name = _attachment_name(part)
     children = [child for child in part.get_payload() if isinstance(child, Message)] if part.is_multipart() else []
     if kind == "multipart/alternative":
         _choose_alternative(children, found)
@@ -205,7 +206,8 @@ def _part_text(part: Message) -> str:
     encoding = part.get("Content-Transfer-Encoding", "").strip().lower()
     if encoding:
         part.replace_header("Content-Transfer-Encoding", encoding)  # the library does not expect a trailing space
-    data, label = part.get_payload(decode=True), part.get_content_charset("us-ascii")
+    data = part.get_payload(decode=True)
+    label = part.get_content_charset("us-ascii")
     assert isinstance(data, bytes)
     # US-ASCII is the default in MIME, and scripts that send UTF-8 often leave it in place.
     text = decode_text(data, None if label == "us-ascii" else f"charset={label}")

@@ -11,7 +11,8 @@ MAX_STORED_TEXT_LENGTH = 25_000  # characters of a mail that is kept for trying 
 
 def change_from_headers(head: MessageHeaders, thread: str, address: str) -> Change:
     """By its headers alone. The address is always shown, and a name cannot look like one: anybody can choose it."""
-    name, sender = shorten(head.sender.name.translate(str.maketrans("<>", "‹›")), 80), shorten(head.sender.address, 120)
+    name = shorten(head.sender.name.translate(str.maketrans("<>", "‹›")), 80)
+    sender = shorten(head.sender.address, 120)
     who = f"{name} <{sender}>" if name and sender else sender or name or "(unknown sender)"
     to, cc = head.reply_recipients(address)
     facts = {"from": head.sender.address, "name": head.sender.name, "subject": head.subject, "mailbox": address}

@@ -34,7 +34,8 @@ def fetch_body(box: Mailbox, head: MessageHeaders) -> MessageBody:
     data = _fetch_section(box, head.uid, "", MAX_FULL_FETCH_BYTES)
     if cut := len(data) >= MAX_FULL_FETCH_BYTES:
         structure = _fetch_skipping_damaged(box, [head.uid], ["BODYSTRUCTURE"]).get(head.uid, {}).get(b"BODYSTRUCTURE")
-        names, parts = attachment_names(structure), _TextPartFetcher(box, head.uid)
+        names = attachment_names(structure)
+        parts = _TextPartFetcher(box, head.uid)
         text = parts.assemble(structure, "") if _is_multipart(structure) else parts.fetch("")
         data = text or b"\r\n"  # a mail of attachments alone has no text, and is not unreadable for that
         cut = parts.truncated
@@ -49,14 +50,17 @@ class _TextPartFetcher:
     """A large mail without its attachments. Text may follow an attachment, as Apple Mail writes it."""
 
     def __init__(self, box: Mailbox, uid: int) -> None:
-        self._box, self._uid = box, uid
-        self._bytes_left, self._parts_left = MAX_TEXT_BYTES, MAX_TEXT_PARTS
+        self._box = box
+        self._uid = uid
+        self._bytes_left = MAX_TEXT_BYTES
+        self._parts_left = MAX_TEXT_PARTS
         self.truncated = False
 
     def assemble(self, structure: Any, section: str) -> bytes:
         """The part with this BODYSTRUCTURE as MIME. `section` is its IMAP part number, and empty for the mail."""
         if _is_multipart(structure):
-            boundary, prefix = secrets.token_hex().encode(), f"{section}." if section else ""
+            boundary = secrets.token_hex().encode()
+            prefix = f"{section}." if section else ""
             parts = [self.assemble(part, f"{prefix}{number}") for number, part in enumerate(structure[0], 1)]
             inside = b"".join(b"--%b\r\n%b\r\n" % (boundary, part) for part in parts if part)
             header = b"Content-Type: multipart/%b; boundary=%b\r\n\r\n" % (structure[1], boundary)

@@ -111,7 +111,10 @@ def poll_folder(
 
 class _FolderPoll:
     def __init__(self, box: Mailbox, spec: Spec, opened: OpenFolder, items: list[Item]) -> None:
-        self.box, self.spec, self.folder, self.address = box, spec, opened, box.connection.address
+        self.box = box
+        self.spec = spec
+        self.folder = opened
+        self.address = box.connection.address
         self.seen_messages = _SeenMessages.from_items(items)
         kept = sorted(items, key=lambda item: item.marks.get("number", ""))
         self.stored = {
@@ -134,7 +137,8 @@ class _FolderPoll:
         return PollResult(cursor.model_dump_json(), self._summary, items_to_store=self._items_to_store)
 
     def read_new_messages(self, cursor: MailPosition, uids: list[int]) -> PollResult:
-        last, floor = uids[-1], cursor.renumbered.floor if cursor.renumbered else None
+        last = uids[-1]
+        floor = cursor.renumbered.floor if cursor.renumbered else None
         if floor is not None and floor > 0:
             uids = sorted({*uids} & {*self.box.search(since_criteria(floor))})
         for head in self._iter_headers(uids):

@@ -29,7 +29,9 @@ class NotionError(UserError):
 
     def __init__(self, cause: str, status: int = 0, *, sent: bool = True, retry_after: float = 0) -> None:
         super().__init__(cause)
-        self.status, self.sent, self.retry_after = status, sent, retry_after
+        self.status = status
+        self.sent = sent
+        self.retry_after = retry_after
 
 
 class NotionClient:

@@ -50,7 +50,8 @@ class QueueLayout:
 
 def detect_layout(source: DataSource, settings: NotionQueueSettings) -> QueueLayout:
     """Raises a Problem, in words for the watch's owner, where it cannot be a queue."""
-    status, chosen = _find_status_column(source, settings), dict[str, str]()
+    status = _find_status_column(source, settings)
+    chosen = dict[str, str]()
     for role in sorted(
         _OPTION_NAMES_BY_ROLE, key=lambda role: not getattr(settings, role)
     ):  # what is set goes before a guess
@@ -69,7 +70,8 @@ def detect_layout(source: DataSource, settings: NotionQueueSettings) -> QueueLay
         if role not in chosen:
             there = shorten(", ".join(f"“{name}”" for name in status.options.values()), 150)
             raise UserError(f"none of “{status.name}” ({there}) is known to mean `{role}`. {_setting_hint(role)}")
-    mirrors, missing = {}, {}
+    mirrors = {}
+    missing = {}
     for role, (usual, kind) in MIRROR_COLUMNS.items():
         names = getattr(settings, role) or (usual,)
         if column := _find_column(source.columns_of_type(kind), names):
@@ -84,7 +86,8 @@ def detect_layout(source: DataSource, settings: NotionQueueSettings) -> QueueLay
 
 
 def _find_status_column(source: DataSource, settings: NotionQueueSettings) -> Column:
-    statuses, choices = source.columns_of_type("status"), source.columns_of_type("status", "select")
+    statuses = source.columns_of_type("status")
+    choices = source.columns_of_type("status", "select")
     found = (
         _find_column(choices, settings.status)
         if settings.status

@@ -57,7 +57,8 @@ def overdue_change(page: NotionPage, focus: PageFilter) -> Change:
 
 
 def text_changes(old: BoardState, new: BoardState, page: NotionPage, focus: PageFilter) -> _FlaggedChanges:
-    ours, spec = set(new.own_lines), focus.spec
+    ours = set(new.own_lines)
+    spec = focus.spec
     texts = [line for line in old.lines if line not in ours], new.lines
     for change in (*diff_lines(*texts, spec.ignore), *diff_ignored_lines(*texts, spec.ignore)):
         title = ": ".join(filter(None, (page.title, change.title)))
@@ -103,7 +104,8 @@ def _in_current_schema(old: NotionPage, new: NotionPage, was: DataSource, source
     """The old page in the new schema, so that what was done to a column is not a change of each page."""
     cells = {}
     for id_, column in source.columns.items():
-        before, cell = was.columns.get(id_), old.cell(id_)
+        before = was.columns.get(id_)
+        cell = old.cell(id_)
         if before is None:
             cell = Cell() if _is_user_entered(column, new.cell(id_)) else new.cell(id_)
         elif before.type != column.type:

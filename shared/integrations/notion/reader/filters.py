@@ -42,10 +42,8 @@ class PageFilter:
     def has_moved(self, old: NotionPage | None, new: NotionPage) -> bool:
         """A new page has moved from nowhere to where it is."""
         assert self.watched_column
-        was, is_now = (
-            set(old.cell(self.watched_column.id).ids if old else ()),
-            set(new.cell(self.watched_column.id).ids),
-        )
+        was = set(old.cell(self.watched_column.id).ids if old else ())
+        is_now = set(new.cell(self.watched_column.id).ids)
         arrived = (is_now - was).intersection(self.to_options) if self.to_options else old and was != is_now
         return bool(arrived) and (self.from_option is None or self.from_option in was - is_now)
 
@@ -125,7 +123,8 @@ def _build_filter(source: DataSource, spec: Spec, pinned: NameResolver) -> PageF
         return focus
     if focus.watched_column is None or (spec.test == "overdue" and focus.watched_column.type != "date"):
         return None
-    focus.columns, focus.ignored = [focus.watched_column], {}
+    focus.columns = [focus.watched_column]
+    focus.ignored = {}
     if spec.condition and spec.test in MOVE_CONDITIONS:
         options = [pinned.resolve_option(source, focus.watched_column, word) for word in _condition_words(spec)]
         if None in options or focus.watched_column.type not in CHOICE_TYPES:

@@ -59,7 +59,8 @@ def read_target(api: NotionClient, target: str, is_page: bool) -> tuple[Board, N
         raise SourceMissingError("it is in Notion's trash. Restore it there, or delete this watch.")
     if database:
         return read_board(api, database), None
-    page, source = NotionPage.from_api(found), read_data_source(api, found)
+    page = NotionPage.from_api(found)
+    source = read_data_source(api, found)
     return Board(name=page.title or "Untitled", sources={source.id: source}), page
 
 
@@ -85,7 +86,8 @@ def complete_long_cells(
     may_have_changed: Callable[[NotionPage], bool],
 ) -> dict[str, NotionPage]:
     """Each long cell costs a request, so it is read again only if its page may have changed."""
-    completed, caught_up = dict(pages), 0
+    completed = dict(pages)
+    caught_up = 0
     for page in pages.values():
         if not page.cut:
             continue
@@ -143,8 +145,13 @@ class NotionPoll:
         now: datetime,
         queue_: NotionQueueSettings,
     ) -> None:
-        self._api, self._spec, self._previous, self._load_items, self._now = api, spec, last, seen, now
-        self._target, self._queue_settings = target, queue_
+        self._api = api
+        self._spec = spec
+        self._previous = last
+        self._load_items = seen
+        self._now = now
+        self._target = target
+        self._queue_settings = queue_
         self._board, self._page = read_target(api, target, bool(last and last.is_page))
         self._resolver = NameResolver(last.pins if last else {})
         self._filters = build_filters(self._board, spec, self._resolver, has_text=self._page is not None)
@@ -160,7 +167,9 @@ class NotionPoll:
         return BoardState.from_items(self._load_items()) if self._previous else None
 
     def run(self, written: ListOwnWrites) -> PollResult:
-        last, page, since = self._previous, self._page, self._edited_since()
+        last = self._previous
+        page = self._page
+        since = self._edited_since()
         pages = {page.id: page} if page else _read_pages(self._api, self._board, since)
         if any(one.cut for one in pages.values()):
             pages = complete_long_cells(
@@ -171,7 +180,9 @@ class NotionPoll:
         listed = last.listed if last and since else self._started_at
         if last and self._spec.test != "overdue" and (latest == last.latest or (since and not pages)):
             return PollResult(self._dump_position(listed, latest, last.small))
-        old, new, left = self._old_state, BoardState(self._board, pages), {}
+        old = self._old_state
+        new = BoardState(self._board, pages)
+        left = {}
         if old and since:
             new.pages = _enforce_page_limit(old.pages | pages)
         elif old:
@@ -181,16 +192,20 @@ class NotionPoll:
             written, *((last.read - POLL_OVERLAP, last.listed - POLL_OVERLAP) if last else (listed, listed))
         )
         if page:
-            lines, ours = normalize_lines("\n".join(texts)), set(old.own_lines if old else ())
+            lines = normalize_lines("\n".join(texts))
+            ours = set(old.own_lines if old else ())
             if old and not {*old.lines, *ours}.issuperset(lines):
                 ours.update(normalize_lines("\n".join(own.appended_paragraphs(page))))
-            new.lines, new.own_lines = [one for one in lines if one not in ours], [one for one in lines if one in ours]
+            new.lines = [one for one in lines if one not in ours]
+            new.own_lines = [one for one in lines if one in ours]
         return self._compare(
             self._dump_position(listed, "" if left else latest, len(new.pages) < _SMALL_BOARD_PAGES), new, own, left
         )
 
     def _compare(self, position: str, new: BoardState, own: NotionOwnWrites, left: dict[str, NotionPage]) -> PollResult:
-        old, spec, foci = self._old_state, self._spec, self._filters
+        old = self._old_state
+        spec = self._spec
+        foci = self._filters
         if spec.is_notion_queue:  # its cards are work, and no news
             remark = queue.describe_layout_change(old.board, self._layouts, self._queue_settings) if old else None
             keep = None if new == old else new.to_items()
@@ -213,7 +228,8 @@ class NotionPoll:
             found += [(overdue_change(page, foci[page.source]), True) for page in known]
         if self._page and self._reads_text(self._previous.test) and self._reads_text(spec.test):
             found += text_changes(old, new, self._page, foci[self._page.source])
-        changes, filtered = [change for change, told in found if told], [change for change, told in found if not told]
+        changes = [change for change, told in found if told]
+        filtered = [change for change, told in found if not told]
         if (
             len(changes) > _SCHEMA_RECHECK_THRESHOLD
             and read_target(self._api, self._target, bool(self._page))[0] != self._board

@@ -20,7 +20,8 @@ _PRIORITY_NAMES = (("urgent", "critical", "highest", "very high"), ("high",), ("
 
 def detect_board_layouts(board: Board, settings: NotionQueueSettings) -> dict[str, QueueLayout]:
     """A data source that cannot be a queue is left out. If all are, that is a failure."""
-    found, cause = {}, "it has no data source."
+    found = {}
+    cause = "it has no data source."
     for id_, source in board.sources.items():
         try:
             found[id_] = detect_layout(source, settings)
@@ -41,7 +42,8 @@ def waiting_pages(
 
 
 def summarize_queue(copy: BoardState, laid: dict[str, QueueLayout], foci: dict[str, PageFilter]) -> str:
-    cards, first = pluralise(len(copy.pages), "card"), len(waiting_pages(copy.pages.values(), laid, foci))
+    cards = pluralise(len(copy.pages), "card")
+    first = len(waiting_pages(copy.pages.values(), laid, foci))
     said = [f"The board “{shorten(copy.board.name, 60)}”, {cards}, {first:,} to be run.", _describe_layouts(laid)]
     if missing := dict.fromkeys(name for layout in laid.values() for name in layout.missing_columns):
         said.append(f"It works without {', '.join(missing)}; adding them is offered once, on a card of its own.")

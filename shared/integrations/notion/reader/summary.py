@@ -12,7 +12,8 @@ from shared.watches import Spec
 
 
 def summarize_board(copy: BoardState, foci: dict[str, PageFilter], spec: Spec, is_page: bool, now: datetime) -> str:
-    name, sources = shorten(copy.board.name, 80), copy.board.sources
+    name = shorten(copy.board.name, 80)
+    sources = copy.board.sources
     if is_page:
         text = "" if spec.select or len(copy.lines) == 0 else f", with {pluralise(len(copy.lines), 'line')} of text"
         said = [f"The page “{name}”{text}. A board or page inside it needs a watch of its own."]

@@ -19,7 +19,8 @@ from tests.support.github.watcher import GitHubWatcher
 from worker.executor.execute import Executor
 
 ODD = "area/ui #1? 100% 🐛"
-COMMENT, CLOSE = {"text": "Thanks, we will look."}, {"state": "not planned"}
+COMMENT = {"text": "Thanks, we will look."}
+CLOSE = {"state": "not planned"}
 RELABEL = {"add_label": ODD, "remove_label": "triage"}
 
 
@@ -27,11 +28,9 @@ class GitHubScenario:
     """An issue has just been opened in a watched repository."""
 
     def __init__(self, gate, github_server):
-        self.gate, self.hub, self.repo = (
-            gate,
-            github_server,
-            github_server.repository("acme/proxy", labels=["Bug", "triage", ODD]),
-        )
+        self.gate = gate
+        self.hub = github_server
+        self.repo = github_server.repository("acme/proxy", labels=["Bug", "triage", ODD])
         github_server.now = gate.now
         then = AllowedAction(action="update", connection="github", target="acme/proxy")
         self.watch = GitHubWatcher(github_server, written=self.written, edits=True, then=then)
@@ -91,55 +90,56 @@ def scenario(sqlite_gate, monkeypatch):
 
 def test_a_comment_is_edited_posted_with_its_marker_and_undone_without_an_alert(scenario):
     card = scenario.gate.press(scenario.propose(**COMMENT), verb="edit", text="Thanks!\r\nWhich version? ")
-    assert (card.proposal.effect, card.proposal.action.display_text()) == ("message", "Thanks!\nWhich version?")
+    assert card.proposal.effect == "message"
+    assert card.proposal.action.display_text() == "Thanks!\nWhich version?"
     assert card.proposal.destination.startswith(f"acme/proxy#1 through {scenario.hub.url}")
     card = scenario.execute(card)
     [comment] = scenario.issue.comments
-    assert (card.state, comment.body) == ("done", f"Thanks!\nWhich version?\n\n<!-- watchgate:{card.proposal.id} -->")
+    assert card.state == "done"
+    assert comment.body == f"Thanks!\nWhich version?\n\n<!-- watchgate:{card.proposal.id} -->"
     assert scenario.watch.poll_changes() == []
     scenario.issue.comment("2.1"), scenario.issue.edit(body="An undo does not mind")
     undo = scenario.execute(scenario.undo(card))
-    assert (undo.state, undo.proposal.effect, [one.body for one in scenario.issue.comments]) == (
-        "done",
-        "deletion",
-        ["2.1"],
-    )
+    assert undo.state == "done"
+    assert undo.proposal.effect == "deletion"
+    assert [one.body for one in scenario.issue.comments] == ["2.1"]
 
 
 def test_labels_are_changed_and_put_back_without_an_alert(scenario):
     card = scenario.do(**RELABEL)
-    assert (card.proposal.effect, card.proposal.action.display_text()) == (
-        "record",
-        f"Add label: {ODD}\nRemove label: triage",
-    )
-    assert (card.state, scenario.issue.labels, scenario.watch.poll_changes()) == ("done", [ODD], [])
+    assert card.proposal.effect == "record"
+    assert card.proposal.action.display_text() == f"Add label: {ODD}\nRemove label: triage"
+    assert card.state == "done"
+    assert scenario.issue.labels == [ODD]
+    assert scenario.watch.poll_changes() == []
     undo = scenario.execute(scenario.undo(card))
-    assert (undo.state, undo.can_undo, scenario.issue.labels, scenario.watch.poll_changes()) == (
-        "done",
-        False,
-        ["triage"],
-        [],
-    )
+    assert undo.state == "done"
+    assert undo.can_undo is False
+    assert scenario.issue.labels == ["triage"]
+    assert scenario.watch.poll_changes() == []
 
 
 def test_closing_and_reopening_are_undone_without_an_alert(scenario):
-    card, issue = scenario.do(**CLOSE), scenario.issue
-    assert (card.proposal.action.display_text(), issue.reason) == ("State: closed as not planned", "not_planned")
+    card = scenario.do(**CLOSE)
+    issue = scenario.issue
+    assert card.proposal.action.display_text() == "State: closed as not planned"
+    assert issue.reason == "not_planned"
     assert scenario.watch.poll_changes() == []
-    assert (scenario.execute(scenario.undo(card)).state, issue.state, scenario.watch.poll_changes()) == (
-        "done",
-        "open",
-        [],
-    )
+    assert scenario.execute(scenario.undo(card)).state == "done"
+    assert issue.state == "open"
+    assert scenario.watch.poll_changes() == []
     issue.close(reason="duplicate")
     [scenario.change] = scenario.watch.poll().changes
     card = scenario.do(state="open")
     assert issue.state == "open"
-    assert (scenario.execute(scenario.undo(card)).state, issue.state, issue.reason) == ("done", "closed", "duplicate")
+    assert scenario.execute(scenario.undo(card)).state == "done"
+    assert issue.state == "closed"
+    assert issue.reason == "duplicate"
 
 
 def test_an_issue_that_has_moved_on_is_left_alone(scenario):
-    issue, github_server = scenario.issue, scenario.hub
+    issue = scenario.issue
+    github_server = scenario.hub
     for step, happen, cause in [
         (1, lambda: issue.edit(body="Other"), "was edited after"),
         (1, lambda: issue.edit(title="Other"), "was edited after"),
@@ -151,10 +151,13 @@ def test_an_issue_that_has_moved_on_is_left_alone(scenario):
         (1, issue.close, "was closed by carol after"),
         (1, lambda: scenario.repo.rename("acme/gateway"), "has been renamed or moved"),
     ]:
-        card, github_server.step = scenario.propose(**COMMENT), timedelta(seconds=step)
+        card = scenario.propose(**COMMENT)
+        github_server.step = timedelta(seconds=step)
         happen()
         card = scenario.execute(card)
-        assert (card.state, cause in card.cause, github_server.writes) == ("not done", True, []), card.cause
+        assert card.state == "not done", card.cause
+        assert cause in card.cause, card.cause
+        assert github_server.writes == [], card.cause
         scenario.change = (scenario.watch.poll().changes or [scenario.change])[-1]
 
 
@@ -168,13 +171,15 @@ def test_our_own_writes_do_not_void_another_card_but_nothing_is_done_twice(scena
 def test_a_label_that_does_not_exist_is_refused_and_not_created(scenario):
     card = scenario.propose(add_label="bug")
     del scenario.repo.labels["Bug"]
-    assert (scenario.execute(card).cause, scenario.hub.writes) == ("acme/proxy has no label “Bug”.", [])
+    assert scenario.execute(card).cause == "acme/proxy has no label “Bug”."
+    assert scenario.hub.writes == []
 
 
 def test_an_edited_comment_is_not_deleted(scenario):
     undo = scenario.undo(scenario.do(**COMMENT))
     scenario.issue.comments[0].edit(scenario.issue.comments[0].body.replace("will", "did"))
-    assert ("was edited" in scenario.execute(undo).cause, len(scenario.issue.comments)) == (True, 1)
+    assert "was edited" in scenario.execute(undo).cause
+    assert len(scenario.issue.comments) == 1
 
 
 def test_the_answer_decides_the_outcome_and_nothing_is_retried_or_followed(scenario, monkeypatch):
@@ -189,7 +194,9 @@ def test_the_answer_decides_the_outcome_and_nothing_is_retried_or_followed(scena
         assert scenario.do(**COMMENT).state == state
     monkeypatch.setattr(writer, "ACTION_TIMEOUT", 1)
     github_server.hang("POST")
-    assert (scenario.do(**COMMENT).state, len(github_server.writes), scenario.issue.comments) == ("unknown", 11, [])
+    assert scenario.do(**COMMENT).state == "unknown"
+    assert len(github_server.writes) == 11
+    assert scenario.issue.comments == []
 
 
 def test_what_github_forbids_is_not_done_and_says_why(scenario):
@@ -207,7 +214,8 @@ def test_a_github_that_goes_away_after_the_check_is_not_done(scenario):
     scenario.hub.before_request("/comments?", lambda: None)  # the check before the claim
     scenario.hub.before_request("/comments?", scenario.hub.__exit__)
     card = scenario.do(**COMMENT)
-    assert (card.state, card.cause) == ("not done", "GitHub could not be reached.")
+    assert card.state == "not done"
+    assert card.cause == "GitHub could not be reached."
 
 
 @pytest.mark.parametrize(
@@ -219,15 +227,16 @@ def test_a_lost_answer_is_unknown_until_github_shows_it_done(scenario, suggestio
     assert scenario.execute(scenario.do(**suggestion), reconcile=True).state == "unknown"
     scenario.hub.drop(write, after_effect=True)
     card = scenario.do(**suggestion)
-    assert (card.state, scenario.execute(card, reconcile=True).state) == ("unknown", "done")
+    assert card.state == "unknown"
+    assert scenario.execute(card, reconcile=True).state == "done"
     scenario.hub.drop(undoing, after_effect=True)
     undo = scenario.execute(scenario.undo(card))
-    assert (undo.state, scenario.execute(undo, reconcile=True).state, len(scenario.hub.writes)) == (
-        "unknown",
-        "done",
-        3,
-    )
-    assert (scenario.issue.comments, scenario.issue.labels, scenario.issue.state) == ([], ["triage"], "open")
+    assert undo.state == "unknown"
+    assert scenario.execute(undo, reconcile=True).state == "done"
+    assert len(scenario.hub.writes) == 3
+    assert scenario.issue.comments == []
+    assert scenario.issue.labels == ["triage"]
+    assert scenario.issue.state == "open"
 
 
 def test_what_someone_else_did_proves_nothing(scenario):
@@ -240,11 +249,9 @@ def test_what_someone_else_did_proves_nothing(scenario):
 def test_labels_changed_by_half_are_unknown(scenario):
     scenario.hub.secondary_rate_limit(on="DELETE")
     card = scenario.execute(scenario.do(**RELABEL), reconcile=True)
-    assert (card.state, card.cause.startswith("Only a part"), scenario.issue.labels) == (
-        "unknown",
-        True,
-        ["triage", ODD],
-    )
+    assert card.state == "unknown"
+    assert card.cause.startswith("Only a part")
+    assert scenario.issue.labels == ["triage", ODD]
 
 
 def test_the_model_is_offered_the_labels_and_what_it_invents_is_discarded(scenario):
@@ -253,7 +260,8 @@ def test_the_model_is_offered_the_labels_and_what_it_invents_is_discarded(scenar
     )
     assert "Markdown" in GitHubReader.action_prompt(scenario.spec("comment"), list)
     action = scenario.suggest(add_label="BUG,bug,urgent,triage", remove_label="Bug", assignee="eve", state="done")
-    assert (action.add, action.remove) == (("Bug",), ())
+    assert action.add == ("Bug",)
+    assert action.remove == ()
     for empty in [{"text": " \n"}, {}, {"add_label": "urgent"}, {"state": "open"}, {"number": "2"}]:
         assert scenario.suggest(**empty) is None
     assert scenario.suggest(state="completed", number="2", repository="acme/other").issue == "acme/proxy#1"
@@ -319,7 +327,8 @@ def test_our_closing_raises_no_alert_from_another_account_or_a_day_later(scenari
 
 
 def test_a_second_executor_does_not_close_what_the_first_closed_after_its_check(scenario, monkeypatch):
-    first, second = scenario.propose(**CLOSE), scenario.propose(state="completed")
+    first = scenario.propose(**CLOSE)
+    second = scenario.propose(state="completed")
     claim = scenario.gate.claim
 
     def claim_after_the_other(asked):

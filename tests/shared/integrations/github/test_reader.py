@@ -46,14 +46,20 @@ def backlog(repo, many):
 def test_a_new_issue_is_told_once_as_plain_text_and_the_backlog_is_not(github_server, repo):
     repo.open("Old")
     watch = GitHubWatcher(github_server)
-    assert (watch.baseline.changes, watch.baseline.summary) == ([], "Latest: #1 Old (open)")
+    assert watch.baseline.changes == []
+    assert watch.baseline.summary == "Latest: #1 Old (open)"
     repo.open("It  crashes", "<!-- Describe\r\nit -->\r\n\r\nOn a --> b\0\ud83d.\r\n\r\n" + "x" * 9000, labels=["bug"])
     repo.open("A pull", pull=True)
     [change] = watch.poll().changes
-    assert (change.kind, change.title, change.item, change.robot) == ("appeared", "#2 It crashes", "issue:2", False)
+    assert change.kind == "appeared"
+    assert change.title == "#2 It crashes"
+    assert change.item == "issue:2"
+    assert change.robot is False
     assert change.new.startswith("Issue by alice, labelled bug\nOn a --> b\ufffd\ufffd.\nxxx")
-    assert (change.new.endswith("x" * 9000), change.link) == (True, "https://github.example/Acme/Proxy/issues/2")
-    assert (watch.poll_changes(), watch.throttle_calls) == ([], len(github_server.requests))
+    assert change.new.endswith("x" * 9000)
+    assert change.link == "https://github.example/Acme/Proxy/issues/2"
+    assert watch.poll_changes() == []
+    assert watch.throttle_calls == len(github_server.requests)
     assert sorted(GitHubReader.item_to_change(item).title for item in watch.items) == ["#1 Old", "#2 It crashes"]
 
 
@@ -65,7 +71,8 @@ def test_an_empty_repository_and_issues_of_the_very_same_second(github_server, r
 
 
 def test_a_listing_tells_closing_and_reopening_but_no_comment_or_edit(github_server, repo):
-    issue, watch = repo.open("Slow"), GitHubWatcher(github_server)
+    issue = repo.open("Slow")
+    watch = GitHubWatcher(github_server)
     issue.comment("Me too"), issue.edit("Very slow", "More"), issue.label("bug")
     assert watch.poll_changes() == []
     issue.close("carol", "not_planned")
@@ -75,7 +82,8 @@ def test_a_listing_tells_closing_and_reopening_but_no_comment_or_edit(github_ser
 
 
 def test_pulls_are_merged_or_closed_and_a_bots_is_a_robots(github_server, repo):
-    first, watch = repo.open("Fix", pull=True), GitHubWatcher(github_server, listing="pulls")
+    first = repo.open("Fix", pull=True)
+    watch = GitHubWatcher(github_server, listing="pulls")
     first.close("alice"), repo.open("An issue")
     repo.open("Bump", by="dependabot[bot]", pull=True).merge()
     told = [(one.new, one.robot) for one in watch.poll().changes]
@@ -84,8 +92,10 @@ def test_pulls_are_merged_or_closed_and_a_bots_is_a_robots(github_server, repo):
 
 
 def test_with_edits_a_listing_tells_comments_titles_labels_and_changed_lines(github_server, repo):
-    issue, pull = repo.open("Slow", "One\nTwo"), repo.open("Fix", pull=True)
-    comment, watch = issue.comment("Backlog"), GitHubWatcher(github_server, edits=True)
+    issue = repo.open("Slow", "One\nTwo")
+    pull = repo.open("Fix", pull=True)
+    comment = issue.comment("Backlog")
+    watch = GitHubWatcher(github_server, edits=True)
     issue.edit("Very slow", "One\nThree"), issue.label("bug"), comment.edit("Mended"), issue.comment("New")
     pull.comment("Elsewhere")
     assert [(one.old, one.new) for one in watch.poll().changes] == [
@@ -95,7 +105,9 @@ def test_with_edits_a_listing_tells_comments_titles_labels_and_changed_lines(git
         ("", "Edited comment by bob\nMended"),
         ("", "Comment by bob\nNew"),
     ]
-    assert (watch.poll_changes(), watch.poll_changes(), watch.statuses) == ([], [], [304, 304])
+    assert watch.poll_changes() == []
+    assert watch.poll_changes() == []
+    assert watch.statuses == [304, 304]
 
 
 @pytest.mark.parametrize(
@@ -112,7 +124,8 @@ def test_filters(github_server, repo, filters, told):
     watch = GitHubWatcher(github_server, **filters)
     repo.open("RAG fails", labels=["bug"]), repo.open("Bump it", by="dependabot[bot]"), repo.open("Storage", "wip")
     poll = watch.poll()
-    assert ([int(one.facts["number"]) for one in poll.changes], len(poll.filtered)) == (told, 3 - len(told))
+    assert [int(one.facts["number"]) for one in poll.changes] == told
+    assert len(poll.filtered) == 3 - len(told)
 
 
 def test_an_issue_that_gets_the_label_later_counts_then_and_only_then(github_server, repo):
@@ -120,7 +133,8 @@ def test_an_issue_that_gets_the_label_later_counts_then_and_only_then(github_ser
     old[1].label("bug")
     for issue in old[2:]:
         issue.comment("Pushes the first two off the page")
-    watch, new = GitHubWatcher(github_server, labels=["bug"]), repo.open("New")
+    watch = GitHubWatcher(github_server, labels=["bug"])
+    new = repo.open("New")
     assert watch.poll_changes() == []
     github_server.wait(hours=1)
     new.label("bug", by="triage[bot]"), old[0].label("bug"), old[1].label("docs")
@@ -135,7 +149,8 @@ def test_an_issue_that_gets_the_label_later_counts_then_and_only_then(github_ser
 def test_fifty_thousand_issues_are_baselined_in_two_requests_and_a_touched_one_is_not_new(github_server, repo):
     closed = repo.open("Closed long ago")
     closed.close()
-    old, watch = backlog(repo, 50_000), GitHubWatcher(github_server)
+    old = backlog(repo, 50_000)
+    watch = GitHubWatcher(github_server)
     assert watch.statuses == [200, 200]
     old[0].comment("Still there?"), old[1].close(), closed.reopen("bob")
     assert watch.poll_changes() == [
@@ -149,19 +164,18 @@ def test_a_thousand_new_issues_are_all_told_and_an_unchanged_check_is_then_one_f
     made = [repo.open("New") for _ in range(1000)]
     assert [title for title, _ in watch.poll_changes()] == [f"#{number} New" for number in range(1, 1001)]
     used = github_server.used[BOT_LOGIN]
-    assert (watch.poll().items_to_store, watch.statuses, github_server.used[BOT_LOGIN], len(watch.items)) == (
-        None,
-        [304],
-        used,
-        polling.MAX_STORED_ISSUES,
-    )
+    assert watch.poll().items_to_store is None
+    assert watch.statuses == [304]
+    assert github_server.used[BOT_LOGIN] == used
+    assert len(watch.items) == polling.MAX_STORED_ISSUES
     made[0].comment("It has left the copy, and is not new for that")
     assert watch.poll_changes() == []
 
 
 @pytest.mark.parametrize("happens", ["touched", "deleted"])
 def test_no_issue_is_lost_that_moves_between_pages_during_the_check(github_server, repo, happens):
-    watch, made = GitHubWatcher(github_server), [repo.open("New") for _ in range(150)]
+    watch = GitHubWatcher(github_server)
+    made = [repo.open("New") for _ in range(150)]
     github_server.before_request("&page=2", made[-1].delete if happens == "deleted" else lambda: made[0].comment("Up"))
     assert sorted(watch.poll_changes() + watch.poll_changes()) == sorted(
         (f"#{n} New", "Issue by alice") for n in range(1, 151)
@@ -169,7 +183,8 @@ def test_no_issue_is_lost_that_moves_between_pages_during_the_check(github_serve
 
 
 def test_an_issue_that_github_lists_late_is_caught_by_the_overlap(github_server, repo):
-    watch, late = GitHubWatcher(github_server), repo.open("Late")
+    watch = GitHubWatcher(github_server)
+    late = repo.open("Late")
     repo.open("Prompt")
     github_server.before_request("/issues?", lambda: repo.issues.pop(1))
     assert watch.poll_changes() == [("#2 Prompt", "Issue by alice")]
@@ -197,7 +212,8 @@ def test_a_cut_off_listing_is_a_failure_and_loses_nothing(github_server, repo, f
     fault(github_server)
     with pytest.raises(SourceError, match=cause) as failed:
         watch.poll()
-    assert (failed.value.permanent, len(watch.poll_changes())) == (False, 101)
+    assert failed.value.permanent is False
+    assert len(watch.poll_changes()) == 101
 
 
 def test_time_size_and_pages_have_limits(github_server, repo, monkeypatch):
@@ -217,19 +233,22 @@ def test_time_size_and_pages_have_limits(github_server, repo, monkeypatch):
 
 def test_one_issue_is_followed_until_it_is_closed(github_server, repo):
     issue = repo.open("Slow", "One")
-    first, watch = issue.comment("Backlog"), GitHubWatcher(github_server, ONE, until_closed=True, senders=["bob"])
-    assert (watch.baseline.summary, watch.baseline.end_reason, watch.poll_changes()) == ("#1 Slow (open)", None, [])
+    first = issue.comment("Backlog")
+    watch = GitHubWatcher(github_server, ONE, until_closed=True, senders=["bob"])
+    assert watch.baseline.summary == "#1 Slow (open)"
+    assert watch.baseline.end_reason is None
+    assert watch.poll_changes() == []
     issue.edit("Very slow", "Two"), issue.label("bug"), first.edit("Typo"), issue.comment("Hm", by="eve")
     assert [new for _, new in watch.poll_changes()] == ["Labels: bug (changed by carol)", "Title: Very slow"]
-    assert (watch.poll_changes(), watch.poll_changes(), watch.statuses) == ([], [], [304, 304])
+    assert watch.poll_changes() == []
+    assert watch.poll_changes() == []
+    assert watch.statuses == [304, 304]
     last = issue.comment("Fixed in 2.1")
     issue.close()
     poll = watch.poll()
     assert [one.new for one in poll.changes] == ["closed as completed by carol", "Comment by bob\nFixed in 2.1"]
-    assert (poll.end_reason, poll.changes[1].link.endswith(f"#issuecomment-{last.id}")) == (
-        "the issue was closed",
-        True,
-    )
+    assert poll.end_reason == "the issue was closed"
+    assert poll.changes[1].link.endswith(f"#issuecomment-{last.id}")
 
 
 def test_a_pull_that_is_merged_already_ends_the_watch_at_once(github_server, repo):
@@ -239,7 +258,8 @@ def test_a_pull_that_is_merged_already_ends_the_watch_at_once(github_server, rep
 
 
 def test_a_comment_after_a_full_page_of_them_is_told(github_server, repo):
-    github_server.step, issue = timedelta(0), repo.open("Busy")
+    github_server.step = timedelta(0)
+    issue = repo.open("Busy")
     watch = GitHubWatcher(github_server, ONE)
     for many in (100, 0, 1, 0):
         for _ in range(many):
@@ -248,7 +268,8 @@ def test_a_comment_after_a_full_page_of_them_is_told(github_server, repo):
 
 
 def test_a_strangers_copy_of_our_marker_hides_nothing(github_server, repo):
-    issue, watch = repo.open("Slow"), GitHubWatcher(github_server, ONE)
+    issue = repo.open("Slow")
+    watch = GitHubWatcher(github_server, ONE)
     issue.comment(MARKED, by=BOT_LOGIN), issue.comment(MARKED, by="eve"), issue.comment("By hand", by=BOT_LOGIN)
     issue.comment("Yes.\n" + MARKED.replace("\n", "\n> "), by="carol")
     told = [(one.new.partition("\n")[0], one.robot) for one in watch.poll().changes]
@@ -256,7 +277,8 @@ def test_a_strangers_copy_of_our_marker_hides_nothing(github_server, repo):
 
 
 def test_without_a_read_token_our_comment_is_known_by_its_marker_and_a_members_standing(github_server, repo):
-    issue, watch = repo.open("Slow"), GitHubWatcher(github_server, ONE, {"read_token_env": None})
+    issue = repo.open("Slow")
+    watch = GitHubWatcher(github_server, ONE, {"read_token_env": None})
     repo.members.add(BOT_LOGIN), issue.comment(MARKED, by=BOT_LOGIN)
     assert watch.poll_changes() == []
 
@@ -264,26 +286,29 @@ def test_without_a_read_token_our_comment_is_known_by_its_marker_and_a_members_s
 def test_releases_leave_out_candidates_and_drafts_and_a_promotion_or_backport_is_news(github_server, repo):
     github_server.tokens[READ_TOKEN].permissions["contents"] = "write"  # which shows drafts
     repo.release("v2.0.0")
-    stable, both = GitHubWatcher(github_server, listing="releases"), GitHubWatcher(github_server, listing="prereleases")
-    candidate, draft = repo.release("v2.1.0", prerelease=True), repo.release("v3", "Notes", name="Big", draft=True)
-    assert (stable.baseline.summary, stable.poll_changes()) == ("Latest: v2.0.0", [])
+    stable = GitHubWatcher(github_server, listing="releases")
+    both = GitHubWatcher(github_server, listing="prereleases")
+    candidate = repo.release("v2.1.0", prerelease=True)
+    draft = repo.release("v3", "Notes", name="Big", draft=True)
+    assert stable.baseline.summary == "Latest: v2.0.0"
+    assert stable.poll_changes() == []
     assert both.poll_changes() == [("v2.1.0", "Pre-release by carol")]
     assert [change.title for change in map(GitHubReader.item_to_change, stable.items) if change] == ["v2.0.0"]
     candidate.prerelease = draft.draft = False
     repo.release("v1.8.9", place=3)
     told = [("v2.1.0", "Release, until now a pre-release"), ("v3 Big", "Release by carol\nNotes")]
     assert stable.poll_changes() == both.poll_changes() == [*told, ("v1.8.9", "Release by carol")]
-    assert (stable.poll_changes(), stable.statuses) == ([], [304])
+    assert stable.poll_changes() == []
+    assert stable.statuses == [304]
 
 
 def test_edited_release_notes_are_told_only_with_edits(github_server, repo):
     release = repo.release("v1", "Faster")
-    quiet, watch = (
-        GitHubWatcher(github_server, listing="releases"),
-        GitHubWatcher(github_server, listing="releases", edits=True),
-    )
+    quiet = GitHubWatcher(github_server, listing="releases")
+    watch = GitHubWatcher(github_server, listing="releases", edits=True)
     release.body += "\nSafer"
-    assert (quiet.poll_changes(), watch.poll_changes()) == ([], [("v1", "Description edited\nSafer")])
+    assert quiet.poll_changes() == []
+    assert watch.poll_changes() == [("v1", "Description edited\nSafer")]
 
 
 def test_new_only_leaves_out_closings(github_server, repo):
@@ -293,7 +318,9 @@ def test_new_only_leaves_out_closings(github_server, repo):
 
 
 def test_an_enterprise_certificate_is_verified(monkeypatch, tmp_path):
-    authority, context, github_server = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), GitHubServer("/api/v3")
+    authority = trustme.CA()
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    github_server = GitHubServer("/api/v3")
     authority.issue_cert("127.0.0.1").configure_cert(context)
     github_server.socket, github_server.url = (
         context.wrap_socket(github_server.socket, server_side=True),
@@ -313,12 +340,10 @@ def test_many_releases_take_two_requests_and_one_deep_in_the_list_is_found(githu
     made = [repo.release(f"v{number}", prerelease=number == 300) for number in range(520)]
     watch = GitHubWatcher(github_server, listing="releases")
     made[-1].downloads += 1
-    assert (watch.poll_changes(), watch.statuses, watch.poll_changes(), watch.statuses) == (
-        [],
-        [200, 304],
-        [],
-        [304, 304],
-    )
+    assert watch.poll_changes() == []
+    assert watch.statuses == [200, 304]
+    assert watch.poll_changes() == []
+    assert watch.statuses == [304, 304]
     del repo.releases[:2]
     repo.release("backport", place=250)
     assert watch.poll_changes() == [("backport", "Release by carol")]
@@ -329,22 +354,26 @@ def test_many_releases_take_two_requests_and_one_deep_in_the_list_is_found(githu
 
 @pytest.mark.parametrize(("source", "spec"), [(ONE, {}), (ONE[:-2], {}), (ONE[:-2], {"listing": "releases"})])
 def test_a_renamed_repository_is_followed_and_told_once(github_server, repo, source, spec):
-    issue, watch = repo.open("Slow"), GitHubWatcher(github_server, source, {"only": ["acme/*"]}, **spec)
+    issue = repo.open("Slow")
+    watch = GitHubWatcher(github_server, source, {"only": ["acme/*"]}, **spec)
     repo.rename("Acme/Gateway"), issue.close(), repo.release("v1")
-    poll, number = watch.poll(), "#1" * (source == ONE)
+    poll = watch.poll()
+    number = "#1" * (source == ONE)
     assert poll.remark == f"acme/proxy{number} is now acme/gateway{number}, and the watch follows it."
-    assert (len(poll.changes), watch.poll().remark, 301 in watch.statuses) == (1, None, False)
+    assert len(poll.changes) == 1
+    assert watch.poll().remark is None
+    assert 301 not in watch.statuses
 
 
 def test_a_transferred_issue_is_followed(github_server, repo):
-    issue, watch, other = repo.open("Slow"), GitHubWatcher(github_server, ONE), github_server.repository("acme/other")
+    issue = repo.open("Slow")
+    watch = GitHubWatcher(github_server, ONE)
+    other = github_server.repository("acme/other")
     other.open("First"), issue.transfer(other), issue.comment("Moved")
     [change] = watch.poll().changes
-    assert (change.new, change.facts["repository"], change.facts["number"]) == (
-        "Comment by bob\nMoved",
-        "acme/other",
-        "2",
-    )
+    assert change.new == "Comment by bob\nMoved"
+    assert change.facts["repository"] == "acme/other"
+    assert change.facts["number"] == "2"
 
 
 def test_a_repository_is_not_followed_out_of_only(github_server, repo):
@@ -375,7 +404,8 @@ def test_rate_limits_say_how_long_to_wait(github_server, repo, status):
         github_server.secondary_rate_limit(status),
         github_server.wait(minutes=10),
     )
-    github_server.limit, github_server.limit_status = 2, status
+    github_server.limit = 2
+    github_server.limit_status = status
     for wait in (17, 60, 3000):
         with pytest.raises(SourceRateLimitError) as throttled:
             watch.poll()
@@ -387,10 +417,8 @@ def test_rate_limits_say_how_long_to_wait(github_server, repo, status):
 def test_a_public_repository_needs_no_token_and_a_private_one_says_what_to_check(github_server, repo):
     watch = GitHubWatcher(github_server, connection={"read_token_env": None})
     repo.open("New")
-    assert (len(watch.poll_changes()), {seen.headers["Authorization"] for seen in github_server.requests}) == (
-        1,
-        {None},
-    )
+    assert len(watch.poll_changes()) == 1
+    assert {seen.headers["Authorization"] for seen in github_server.requests} == {None}
     repo.private = True
     with pytest.raises(
         SourceMissingError, match=r"no acme/proxy\. Check the spelling and, if it is private, .* read_token_env"
@@ -409,19 +437,23 @@ def test_a_token_that_may_not_read_pulls_is_named_and_not_taken_for_silence(gith
 
 
 def test_a_comment_on_a_hidden_issue_holds_up_nothing_else(github_server, repo):
-    watch, spam = GitHubWatcher(github_server, edits=True), repo.open("Cheap pills")
+    watch = GitHubWatcher(github_server, edits=True)
+    spam = repo.open("Cheap pills")
     spam.comment("Reported.")
     spam.hidden = True
     repo.open("Real")
-    assert ([title for title, _ in watch.poll_changes()], watch.poll_changes()) == (["#2 Real"], [])
+    assert [title for title, _ in watch.poll_changes()] == ["#2 Real"]
+    assert watch.poll_changes() == []
 
 
 def test_only_a_bad_or_unset_token_is_a_refusal(github_server, repo, monkeypatch):
-    issue, watch = repo.open("Slow"), GitHubWatcher(github_server, ONE)
+    issue = repo.open("Slow")
+    watch = GitHubWatcher(github_server, ONE)
     issue.delete()
     with pytest.raises(SourceMissingError, match="acme/proxy#1 was deleted"):
         watch.poll()
-    repo.private, github_server.tokens[READ_TOKEN].permissions = True, {}
+    repo.private = True
+    github_server.tokens[READ_TOKEN].permissions = {}
     with pytest.raises(SourceError, match="needs read access to Issues") as failed:
         watch.poll()
     assert type(failed.value) is SourceError
@@ -434,7 +466,8 @@ def test_only_a_bad_or_unset_token_is_a_refusal(github_server, repo, monkeypatch
 
 
 def test_contains_and_ignore_read_all_of_a_long_issue_comment_and_release(github_server, repo):
-    refund, text = Condition(test="contains", words=("refund",)), "Word.\n" * 10_000 + "A refund."
+    refund = Condition(test="contains", words=("refund",))
+    text = "Word.\n" * 10_000 + "A refund."
     watches = [GitHubWatcher(github_server, edits=True), GitHubWatcher(github_server, listing="releases")]
     ignoring = GitHubWatcher(github_server, ignore=["refund"])
     repo.open("Long", text).comment(text), repo.release("v1", text)
@@ -445,11 +478,10 @@ def test_contains_and_ignore_read_all_of_a_long_issue_comment_and_release(github
 
 def test_an_edit_at_the_end_of_a_long_text_is_told(github_server, repo):
     text = "\n".join(f"Line {number}" for number in range(1000))
-    issue, release = repo.open("Long", text), repo.release("v1", text)
-    of_issues, of_releases = (
-        GitHubWatcher(github_server, edits=True),
-        GitHubWatcher(github_server, listing="releases", edits=True),
-    )
+    issue = repo.open("Long", text)
+    release = repo.release("v1", text)
+    of_issues = GitHubWatcher(github_server, edits=True)
+    of_releases = GitHubWatcher(github_server, listing="releases", edits=True)
     issue.edit(body=f"{text}\nBreaking")
     release.body += "\nBreaking"
     assert of_issues.poll_changes() == [("#1 Long", "Description edited\nBreaking")]
@@ -466,7 +498,8 @@ def test_a_description_that_the_first_release_stored_in_part_is_no_edit(github_s
 
 
 def test_the_first_edit_of_an_issue_outside_the_copy_is_told(github_server, repo):
-    old, watch = backlog(repo, 150), GitHubWatcher(github_server, edits=True)
+    old = backlog(repo, 150)
+    watch = GitHubWatcher(github_server, edits=True)
     old[0].edit(body="It loses data."), old[1].comment("Only a comment")
     assert watch.poll_changes() == [
         ("#1 Old 1", "Updated, perhaps in its description\nIt loses data."),
@@ -476,7 +509,8 @@ def test_the_first_edit_of_an_issue_outside_the_copy_is_told(github_server, repo
 
 
 def test_what_a_person_does_from_the_tokens_account_is_told(github_server, repo):
-    issue, watch = repo.open("Slow"), GitHubWatcher(github_server, edits=True)
+    issue = repo.open("Slow")
+    watch = GitHubWatcher(github_server, edits=True)
     issue.label("bug", by=BOT_LOGIN), issue.close(by=BOT_LOGIN), repo.open("By hand", by=BOT_LOGIN)
     changes = watch.poll().changes
     assert [change.new for change in changes] == [

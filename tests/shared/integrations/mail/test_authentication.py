@@ -82,11 +82,14 @@ def test_the_reader_may_be_another_user(account, mail_servers):
 def test_a_wrong_credential_is_a_refusal_that_does_not_show_it(account, monkeypatch, variable, value, words):
     monkeypatch.setenv(variable, value)
     error = failure(account.settings(oauth="PASSWORD" not in variable))
-    assert (type(error), words in str(error), "hunter2" in str(error)) == (SourceAuthError, True, False)
+    assert type(error) is SourceAuthError
+    assert words in str(error)
+    assert "hunter2" not in str(error)
 
 
 def test_an_access_token_is_kept_and_a_revoked_one_is_renewed_with_the_newest_refresh_token(account, mail_servers):
-    watcher, tokens = MailWatcher(account.settings(oauth=True)), mail_servers.tokens
+    watcher = MailWatcher(account.settings(oauth=True))
+    tokens = mail_servers.tokens
     tokens.asked.clear()
     watcher.poll()
     watcher.poll()
@@ -124,7 +127,9 @@ def test_only_a_lasting_no_is_a_refusal(account, mail_servers, monkeypatch, answ
     monkeypatch.setenv("MAIL_READ_PASSWORD", "hunter2")
     with scripted_server(answering(answer, []), mail_servers.server_context) as server:
         error = failure(account.settings(imap=server))
-    assert (type(error), error.permanent, "hunter2" in str(error)) == (kind, False, False)
+    assert type(error) is kind
+    assert error.permanent is False
+    assert "hunter2" not in str(error)
 
 
 @pytest.mark.parametrize(
@@ -144,7 +149,8 @@ def test_exchanges_answers_are_explained_also_by_the_doctor(
         error = failure(settings)
         with pytest.raises(UserError, match=words):
             examined(settings)["mail (read)"]()
-    assert (words in str(error), error.retry_after) == (True, wait)
+    assert words in str(error)
+    assert error.retry_after == wait
 
 
 def test_the_doctor_says_when_a_credential_can_send_but_not_reply(account):
@@ -166,7 +172,9 @@ def test_a_certificate_of_another_authority_or_name_is_refused(account, tmp_path
     by_name = account.settings(starttls=starttls)["imap"].replace("127.0.0.1", "localhost")
     for wrong in ({"ca_file": tmp_path / "other.pem"}, {"imap": by_name}):
         error = failure(account.settings(starttls=starttls, **wrong))
-        assert (type(error), error.permanent, "certificate of" in str(error)) == (SourceError, True, True)
+        assert type(error) is SourceError
+        assert error.permanent is True
+        assert "certificate of" in str(error)
 
 
 def test_no_credential_is_sent_without_tls(account):

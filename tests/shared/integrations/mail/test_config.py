@@ -21,12 +21,12 @@ def connection(**changed):
 
 def test_the_port_says_which_tls_and_each_side_has_its_own_variables():
     one = connection()
-    assert (one.server("imap"), one.server("smtp")) == (
-        ("mail.example.com", 993, False),
-        ("mail.example.com", 587, True),
-    )
-    assert (one.credential_variables("read"), one.credential_variables("write")) == (["READ"], ["WRITE"])
-    assert (one.should_copy_to_sent, connection(smtp="SMTP.gmail.com").should_copy_to_sent) == (True, False)
+    assert one.server("imap") == ("mail.example.com", 993, False)
+    assert one.server("smtp") == ("mail.example.com", 587, True)
+    assert one.credential_variables("read") == ["READ"]
+    assert one.credential_variables("write") == ["WRITE"]
+    assert one.should_copy_to_sent is True
+    assert connection(smtp="SMTP.gmail.com").should_copy_to_sent is False
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,8 @@ from shared.integrations.mail.reader.body import parse_body
 from shared.integrations.mail.reader.changes import change_from_headers
 from tests.support.mail import ADDRESS, CUSTOMER, make_email
 
-NEW, OLD = "Thanks, that helps.", "I want a refund."
+NEW = "Thanks, that helps."
+OLD = "I want a refund."
 
 
 def text(mail):
@@ -187,7 +188,8 @@ def test_the_title_is_sender_and_subject(written, title):
     ],
 )
 def test_a_robot_is_known_and_has_nobody_to_answer_to(headers):
-    assert (head(**headers).is_robot, head(**headers).reply_recipients(ADDRESS)) == (True, ((), ()))
+    assert head(**headers).is_robot is True
+    assert head(**headers).reply_recipients(ADDRESS) == ((), ())
 
 
 @pytest.mark.parametrize(

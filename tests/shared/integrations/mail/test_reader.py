@@ -19,7 +19,8 @@ LAST_MONTH = datetime.now(UTC) - timedelta(days=30)
 
 @pytest.fixture
 def commands(monkeypatch):
-    sent, send = [], imaplib.IMAP4.send
+    sent = []
+    send = imaplib.IMAP4.send
     monkeypatch.setattr(imaplib.IMAP4, "send", lambda self, data: (sent.append(data), send(self, data)))
     return sent
 
@@ -28,14 +29,20 @@ def test_new_mail_is_told_once_and_the_backlog_never_and_all_stays_unread(accoun
     account.deliver(make_email(subject="Before"))
     watcher = MailWatcher(account.settings())
     baseline = watcher.poll()
-    assert (baseline.changes, baseline.summary) == ([], "1 mail in INBOX; nothing is marked read")
+    assert baseline.changes == []
+    assert baseline.summary == "1 mail in INBOX; nothing is marked read"
     account.deliver(make_email("Where is it?", "After"))
     commands.clear()
     [change] = watcher.poll().changes
-    assert (change.title, change.new, change.robot) == (f"Jane Doe <{CUSTOMER}>: After", "Where is it?", False)
-    assert (b" EXAMINE " in b"".join(commands), b" SELECT " in b"".join(commands)) == (True, False)
+    assert change.title == f"Jane Doe <{CUSTOMER}>: After"
+    assert change.new == "Where is it?"
+    assert change.robot is False
+    assert b" EXAMINE " in b"".join(commands)
+    assert b" SELECT " not in b"".join(commands)
     again = watcher.poll()
-    assert (again.changes, again.items_to_store, account.unread_count()) == ([], None, 2)
+    assert again.changes == []
+    assert again.items_to_store is None
+    assert account.unread_count() == 2
 
 
 def test_ten_thousand_mails_cost_an_unchanged_check_no_more_than_one(account, mail_servers, commands):
@@ -53,7 +60,8 @@ def test_ten_thousand_mails_cost_an_unchanged_check_no_more_than_one(account, ma
     assert kept == {f"Text {index}" for index in range(9_980, 10_000)}
     assert sum(len(item.model_dump_json()) for item in watcher.items) < 25_000
     account.deliver(make_email(subject="New"))
-    assert (watcher.poll_subjects(), account.unread_count()) == (["New"], 10_001)
+    assert watcher.poll_subjects() == ["New"]
+    assert account.unread_count() == 10_001
 
 
 @pytest.mark.parametrize("forget_dates", [False, True])
@@ -86,7 +94,8 @@ def test_a_folder_that_is_filled_again_bit_by_bit_tells_nothing_old(account):
 
 
 def test_a_mail_that_is_moved_away_and_back_is_not_new(account):
-    watcher, mail = start_watcher(account), account.deliver(make_email())
+    watcher = start_watcher(account)
+    mail = account.deliver(make_email())
     assert watcher.poll_subjects() == ["My order"]
     account.deliver(mail)
     assert watcher.poll_subjects() == []
@@ -96,15 +105,18 @@ def test_a_flood_is_read_in_portions_without_loss(account):
     watcher = start_watcher(account)
     account.flood(350, LAST_MONTH, "New")
     first = watcher.poll()
-    assert (len(first.changes), first.remark) == (200, "The next check goes on with 150 more mails.")
+    assert len(first.changes) == 200
+    assert first.remark == "The next check goes on with 150 more mails."
     subjects = [change.facts["subject"] for change in first.changes] + watcher.poll_subjects()
-    assert (subjects, len(watcher.items)) == ([f"New {index}" for index in range(350)], 21)
+    assert subjects == [f"New {index}" for index in range(350)]
+    assert len(watcher.items) == 21
 
 
 def test_a_flood_within_one_second_is_not_lost_after_renumbering(account, monkeypatch):
     monkeypatch.setattr(polling, "MAX_MESSAGES_PER_POLL", 3)
     monkeypatch.setattr(polling, "MAX_SEEN_MESSAGES", 2)
-    watcher, date = start_watcher(account), make_email()["Date"]
+    watcher = start_watcher(account)
+    date = make_email()["Date"]
     account.reset_uidvalidity()
     account.deliver(*(make_email(subject=subject, date=date) for subject in "ABCDE"))
     assert watcher.poll_subjects() + watcher.poll_subjects() == list("ABCDE")
@@ -129,13 +141,15 @@ def test_a_slow_server_gets_a_shorter_baseline_and_its_backlog_stays_untold(acco
 
 
 def test_a_huge_mail_is_told_with_all_its_attachments(account):
-    watcher, photos = start_watcher(account), make_email("See the photos.")
+    watcher = start_watcher(account)
+    photos = make_email("See the photos.")
     for name in ("Küche.jpg", "a very long name " * 4 + "ü.jpg"):
         photos.add_attachment(bytes(1_000_000), "image", "jpeg", filename=name)
     account.deliver(photos, make_email("Small."))
     poll = watcher.poll()
     first, second = (change.new for change in poll.changes)
-    assert (first, second) == (f"See the photos.\nAttached: Küche.jpg, {'a very long name ' * 4}ü.jpg", "Small.")
+    assert first == f"See the photos.\nAttached: Küche.jpg, {'a very long name ' * 4}ü.jpg"
+    assert second == "Small."
     assert poll.remark is None
 
 
@@ -171,7 +185,8 @@ def many_attachments():
     ],
 )
 def test_contains_and_ignore_read_the_whole_mail(account, make):
-    watcher, ignoring = start_watcher(account), start_watcher(account, ignore=["refund"])
+    watcher = start_watcher(account)
+    ignoring = start_watcher(account, ignore=["refund"])
     account.deliver(make())
     poll = watcher.poll()
     assert len(matching_changes(Condition(test="contains", words=("refund",)), poll.changes)) == 1
@@ -208,7 +223,8 @@ def test_a_mail_that_the_server_cannot_serve_blocks_no_other_and_passes_every_fi
     account.flood(3, LAST_MONTH, "New")
     account.files()[1].chmod(0)
     told = [change.new for change in watcher.poll().changes]
-    assert (told, watcher.poll_subjects()) == (["Text 0", "(Its text could not be read.)", "Text 2"], [])
+    assert told == ["Text 0", "(Its text could not be read.)", "Text 2"]
+    assert watcher.poll_subjects() == []
 
 
 @pytest.mark.parametrize("typed", ["Rückfragen.Büro", "rückfragen/büro", "Ru\u0308ckfragen/Bu\u0308ro/"])
@@ -239,7 +255,8 @@ def test_filters_pick_by_sender_subject_and_ignore_and_nothing_else_is_kept(acco
         make_email("Private.", "Lunch", wanted[0]), make_email("The weekly sales digest", "Invoice", wanted[0])
     )
     poll = watcher.poll()
-    assert ([change.new for change in poll.changes], len(poll.filtered)) == (["Wanted."] * 5, 5)
+    assert [change.new for change in poll.changes] == ["Wanted."] * 5
+    assert len(poll.filtered) == 5
     assert [change for item in watcher.items if (change := MailReader.item_to_change(item))] == poll.changes
     assert "Private" not in repr(poll)
 
@@ -261,7 +278,8 @@ def test_only_what_watchgate_sent_is_dropped_and_our_own_address_gets_no_reply(a
 
 
 def test_the_mails_of_a_thread_are_one_item(account):
-    watcher, first = start_watcher(account), make_email()
+    watcher = start_watcher(account)
+    first = make_email()
     second = make_email(replying_to=first)
     account.deliver(first, second, make_email())
     one, two, other = watcher.poll().changes

@@ -30,7 +30,8 @@ EARLIER = datetime.now(UTC) - timedelta(hours=1)
 
 class MailScenario:
     def __init__(self, gate, account):
-        self.gate, self.account = gate, account
+        self.gate = gate
+        self.account = account
 
     def configure(self, **settings):
         connection = self.account.settings(approvers=[APPROVER], **settings)
@@ -104,13 +105,14 @@ def test_a_mail_goes_once_marked_as_ours_with_a_copy_in_sent(scenario, account, 
     card = scenario.send()
     after = scenario.run(card)
     [sent] = account.submitted
-    assert (after.state, after.cause, sent.mail_from, sent.rcpt_tos) == ("done", "", ADDRESS, [BOSS])
+    assert after.state == "done"
+    assert after.cause == ""
+    assert sent.mail_from == ADDRESS
+    assert sent.rcpt_tos == [BOSS]
     marks = sent.mail["Message-ID"], sent.mail["Auto-Submitted"]
     assert marks == (f"<watchgate.{card.proposal.id}@example.com>", "auto-generated")
-    assert ([copy.items() for copy in account.messages("Sent")], account.unread_count("Sent")) == (
-        [sent.mail.items()],
-        0,
-    )
+    assert [copy.items() for copy in account.messages("Sent")] == [sent.mail.items()]
+    assert account.unread_count("Sent") == 0
     assert card.proposal.destination.startswith(f"mail from {ADDRESS} to {BOSS} through 127.0.0.1:")
 
 
@@ -120,13 +122,16 @@ def test_no_text_adds_a_header_or_a_recipient(scenario, account):
     for subject in subjects:
         scenario.run(scenario.send(subject, text))
     for subject, sent in zip(subjects, account.submitted, strict=True):
-        assert (sent.rcpt_tos, sent.mail["Bcc"], sent.mail["Subject"]) == ([BOSS], None, " ".join(subject.split()))
+        assert sent.rcpt_tos == [BOSS]
+        assert sent.mail["Bcc"] is None
+        assert sent.mail["Subject"] == " ".join(subject.split())
         assert sent.mail.get_content().splitlines() == text.splitlines()
 
 
 def test_a_reply_is_in_the_thread_honours_reply_to_and_is_what_the_edited_card_showed(scenario, account):
     first = account.deliver(make_email(message_id=f"<{'long' * 30}@x.example>"), at=EARLIER)
-    first_id, cc = first["Message-ID"].strip(), f"Bob <bob@x.example>, {ADDRESS}"
+    first_id = first["Message-ID"].strip()
+    cc = f"Bob <bob@x.example>, {ADDRESS}"
     original = make_email(
         subject="Re: Größe", in_reply_to="<b@x>", references="<a@x> <b@x>", reply_to="desk@x.example", cc=cc
     )
@@ -136,14 +141,17 @@ def test_a_reply_is_in_the_thread_honours_reply_to_and_is_what_the_edited_card_s
     shown = (
         f"From: {ADDRESS}\nTo: desk@x.example\nCc: bob@x.example\nSubject: Re: Größe\n\nCc: nobody@x.example\nTomorrow."
     )
-    assert (card.proposal.action.display_text(), scenario.run(card).state) == (shown, "done")
+    assert card.proposal.action.display_text() == shown
+    assert scenario.run(card).state == "done"
     [sent] = account.submitted
     headers = "".join(f"{name}: {sent.mail[name]}\n" for name in ("From", "To", "Cc", "Subject"))
     assert "\n".join([headers, *sent.mail.get_content().splitlines()]) == shown
     assert sent.rcpt_tos == ["desk@x.example", "bob@x.example"]
     parent = original["Message-ID"]
     assert f"In-Reply-To: {parent}\r\nReferences: <a@x>\r\n <b@x>\r\n {parent}\r\n".encode() in sent.content
-    assert (len(account.messages("Sent")), account.unread_count(), scenario.gate.card(card).can_undo) == (1, 3, False)
+    assert len(account.messages("Sent")) == 1
+    assert account.unread_count() == 3
+    assert scenario.gate.card(card).can_undo is False
 
 
 @pytest.mark.parametrize(
@@ -157,14 +165,19 @@ def test_a_reply_is_in_the_thread_honours_reply_to_and_is_what_the_edited_card_s
 )
 def test_a_reply_that_the_worker_forged_is_refused_and_nothing_is_sent(scenario, account, forged, words):
     after = scenario.run(scenario.propose(scenario.drafted(make_email()).model_copy(update=forged)))
-    assert (after.state, words in after.cause, account.submitted) == ("not done", True, [])
+    assert after.state == "not done"
+    assert words in after.cause
+    assert account.submitted == []
 
 
 def test_a_robot_gets_no_draft_and_a_forged_one_is_refused(scenario, account):
-    reply, away = scenario.drafted(make_email()), make_email(auto_submitted="auto-replied")
+    reply = scenario.drafted(make_email())
+    away = make_email(auto_submitted="auto-replied")
     assert scenario.drafted(away) is None
     after = scenario.run(scenario.propose(reply.model_copy(update={"original": away["Message-ID"]})))
-    assert (after.state, "from a robot" in after.cause, account.submitted) == ("not done", True, [])
+    assert after.state == "not done"
+    assert "from a robot" in after.cause
+    assert account.submitted == []
 
 
 @pytest.mark.parametrize(
@@ -179,7 +192,8 @@ def test_a_newer_mail_in_the_thread_stops_the_reply(scenario, account, folder, n
     card = scenario.propose(scenario.drafted(first := make_email(), "Orders"))
     account.deliver(newer(first), folder=folder)
     after = scenario.run(card)
-    assert (after.cause, account.submitted) == (f"There is a newer mail in this thread{cause}", [])
+    assert after.cause == f"There is a newer mail in this thread{cause}"
+    assert account.submitted == []
 
 
 def test_earlier_answers_other_threads_auto_replies_and_renumbering_do_not_stop_it(scenario, account):
@@ -189,7 +203,8 @@ def test_earlier_answers_other_threads_auto_replies_and_renumbering_do_not_stop_
     account.deliver(make_email(sender="other@x.example"), make_email(replying_to=second, auto_submitted="auto-replied"))
     account.files()[0].unlink()
     account.reset_uidvalidity()
-    assert (scenario.run(card).state, len(account.submitted)) == ("done", 1)
+    assert scenario.run(card).state == "done"
+    assert len(account.submitted) == 1
 
 
 @pytest.mark.parametrize("message_id", ["<one@x.example>", None])
@@ -205,7 +220,8 @@ def test_two_cards_for_one_mail_that_are_approved_together_send_one_reply(scenar
 
 def test_a_second_executor_sends_no_reply_when_the_first_did_between_its_check_and_its_claim(scenario, account):
     reply = scenario.drafted(make_email())
-    first, second = scenario.propose(reply), scenario.propose(reply.with_edited_text("Another text."))
+    first = scenario.propose(reply)
+    second = scenario.propose(reply.with_edited_text("Another text."))
 
     class Overtaken(DirectGateClient):
         def claim(self, claim):
@@ -219,11 +235,10 @@ def test_a_second_executor_sends_no_reply_when_the_first_did_between_its_check_a
 
 
 def test_a_second_executor_waits_while_the_first_is_sending(scenario, account, monkeypatch):
-    reply, submit = scenario.drafted(make_email()), writer._send_by_smtp
-    first, second = (
-        scenario.propose(reply),
-        scenario.gate.press(scenario.propose(reply.with_edited_text("Another text."))),
-    )
+    reply = scenario.drafted(make_email())
+    submit = writer._send_by_smtp
+    first = scenario.propose(reply)
+    second = scenario.gate.press(scenario.propose(reply.with_edited_text("Another text.")))
 
     def submit_slowly(*arguments):
         monkeypatch.setattr(writer, "_send_by_smtp", submit)
@@ -246,7 +261,8 @@ def test_a_reply_whose_id_the_provider_replaced_still_stops_a_second(scenario, a
         scenario.run(card).state
         for card in (scenario.propose(reply), scenario.propose(reply.with_edited_text("Again.")))
     ]
-    assert (states, len(account.submitted)) == (["done", "not done"], 1)
+    assert states == ["done", "not done"]
+    assert len(account.submitted) == 1
 
 
 @pytest.mark.parametrize("message_id", [b"<a(1)%b@x.example>", b'<"a\\b"@x.example>'])
@@ -259,7 +275,8 @@ def test_only_limits_a_replys_recipients_at_the_gate(scenario):
     scenario.configure(only=["INBOX", "@customer.example"])
     mandate = scenario.gate.watch(source="mail:support", using="support", then=REPLY)
     answer = scenario.gate.submit_draft(mandate, action=scenario.drafted(make_email(cc="bob@x.example")))
-    assert (answer.outcome, "limited to @customer.example, not bob@x.example" in answer.cause) == ("refused", True)
+    assert answer.outcome == "refused"
+    assert "limited to @customer.example, not bob@x.example" in answer.cause
     with pytest.raises(UserError, match=f"not {BOSS}"):
         scenario.send()
 
@@ -267,7 +284,9 @@ def test_only_limits_a_replys_recipients_at_the_gate(scenario):
 def test_one_refused_recipient_stops_the_mail_for_all(scenario, account):
     account.unknown_recipients.add("bob@x.example")
     after = scenario.run(scenario.propose(scenario.drafted(make_email(cc="bob@x.example"))))
-    assert (after.state, "refused bob@x.example: 550" in after.cause, account.submitted) == ("not done", True, [])
+    assert after.state == "not done"
+    assert "refused bob@x.example: 550" in after.cause
+    assert account.submitted == []
 
 
 @pytest.mark.parametrize(
@@ -281,27 +300,34 @@ def test_one_refused_recipient_stops_the_mail_for_all(scenario, account):
 )
 def test_the_answer_to_the_body_decides(scenario, account, answer, state):
     account.data_response = answer
-    assert (scenario.run(scenario.send()).state, account.messages("Sent")) == (state, [])
+    assert scenario.run(scenario.send()).state == state
+    assert account.messages("Sent") == []
 
 
 @pytest.mark.parametrize("fault", ["hang up", "stall"])
 def test_a_connection_lost_after_the_body_is_unknown_and_nothing_is_sent_again(scenario, account, monkeypatch, fault):
-    account.data_response, card = fault, scenario.send()
+    account.data_response = fault
+    card = scenario.send()
     with monkeypatch.context() as patch:
         patch.setattr(writer, "ACTION_TIMEOUT", 1)
         assert scenario.run(card).state == "unknown"
     ours = account.submitted[0].mail
     account.deliver(make_email(sender="MAILER-DAEMON@x.example", replying_to=ours))
-    assert (scenario.run(card, reconcile=True).state, account.messages("Sent")) == ("unknown", [])
+    assert scenario.run(card, reconcile=True).state == "unknown"
+    assert account.messages("Sent") == []
     account.deliver(make_email(sender=BOSS, replying_to=ours))
-    assert (scenario.run(card, reconcile=True).state, len(account.submitted)) == ("done", 1)
+    assert scenario.run(card, reconcile=True).state == "done"
+    assert len(account.submitted) == 1
 
 
 @pytest.mark.parametrize("replaces_id", [False, True])
 def test_the_providers_own_copy_is_not_doubled_and_settles_an_unknown_outcome(scenario, account, replaces_id):
-    account.saves_to_sent, account.replaces_id = True, replaces_id
-    assert (scenario.run(scenario.send()).state, len(account.messages("Sent"))) == ("done", 1)
-    account.data_response, card = "hang up", scenario.send()
+    account.saves_to_sent = True
+    account.replaces_id = replaces_id
+    assert scenario.run(scenario.send()).state == "done"
+    assert len(account.messages("Sent")) == 1
+    account.data_response = "hang up"
+    card = scenario.send()
     assert [scenario.run(card).state, scenario.run(card, reconcile=True).state] == ["unknown", "done"]
 
 
@@ -312,13 +338,17 @@ def test_sent_is_found_by_its_use_and_a_failed_copy_is_still_done(scenario, acco
     with scripted_server(lambda sock: None) as server:
         scenario.configure(imap=server)
         after = scenario.run(scenario.send())
-    assert (after.state, "sent, but has no copy in Sent" in after.cause, len(account.submitted)) == ("done", True, 2)
+    assert after.state == "done"
+    assert "sent, but has no copy in Sent" in after.cause
+    assert len(account.submitted) == 2
 
 
 def test_a_connection_may_be_only_for_sending(scenario, account):
     scenario.configure(imap=None, read_password_env=None)
     after = scenario.run(scenario.send())
-    assert (after.state, after.cause, len(account.submitted)) == ("done", "", 1)
+    assert after.state == "done"
+    assert after.cause == ""
+    assert len(account.submitted) == 1
 
 
 @pytest.mark.parametrize("starttls", [False, True])
@@ -328,7 +358,9 @@ def test_a_wrong_certificate_or_password_is_not_done(scenario, account, tmp_path
     for words, wrong in wrongs.items():
         scenario.configure(starttls=starttls, **wrong)
         after = scenario.run(scenario.send())
-        assert (after.state, words in after.cause, account.submitted) == ("not done", True, [])
+        assert after.state == "not done"
+        assert words in after.cause
+        assert account.submitted == []
 
 
 def test_no_credential_is_sent_without_tls(scenario):
@@ -343,14 +375,17 @@ def test_no_credential_is_sent_without_tls(scenario):
     with scripted_server(talk) as server:
         scenario.configure(starttls=True, smtp=server)
         after = scenario.run(scenario.send())
-    assert (after.state, "offers no STARTTLS" in after.cause, b"AUTH" in heard) == ("not done", True, False)
+    assert after.state == "not done"
+    assert "offers no STARTTLS" in after.cause
+    assert b"AUTH" not in heard
 
 
 @pytest.mark.parametrize(("after_body", "state"), [("250 OK", "done"), ("hang up", "unknown")])
 def test_a_reply_that_is_not_yet_in_sent_stops_a_second(scenario, account, after_body, state):
     scenario.configure(copy_to_sent=False)
     reply = scenario.drafted(make_email())
-    first, second = scenario.propose(reply), scenario.propose(reply.with_edited_text("Again."))
+    first = scenario.propose(reply)
+    second = scenario.propose(reply.with_edited_text("Again."))
     account.data_response = after_body
     assert scenario.run(first).state == state
     assert scenario.run(second).state == "not done"

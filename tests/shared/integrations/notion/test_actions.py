@@ -22,15 +22,20 @@ from tests.support.notion.workspace import TASK_COLUMNS
 from worker.checks.fetch import ConnectionPoller
 from worker.executor.execute import Executor
 
-SET, APPEND, TRASH = {"Stage": "shipped"}, {"text": "Sent.\nTwice."}, {"@do": "trash"}
-CREATE, COMMENT = {"@do": "create", "Name": "Follow up", "text": "Why"}, {"verb": "comment", "text": "On it"}
+SET = {"Stage": "shipped"}
+APPEND = {"text": "Sent.\nTwice."}
+TRASH = {"@do": "trash"}
+CREATE = {"@do": "create", "Name": "Follow up", "text": "Why"}
+COMMENT = {"verb": "comment", "text": "On it"}
 
 
 class NotionScenario:
     """A card that Ann has just tagged, and a watch that saw her do it."""
 
     def __init__(self, gate, notion):
-        self.gate, self.notion, self.asked = gate, notion, 0
+        self.gate = gate
+        self.notion = notion
+        self.asked = 0
         self.board = notion.board(columns=TASK_COLUMNS | {"Paid": "checkbox", "Link": "url", "Age": "formula"})
         self.card = self.board.add("Invoice export", Stage="Doing", Owner=[notion.ann], Notes="First")
         self.board.add("Other", Owner=[notion.bob])
@@ -110,7 +115,8 @@ def scenario(sqlite_gate, monkeypatch):
 
 
 def test_properties_are_set_as_shown_and_undone(scenario):
-    before, card = scenario.state(), scenario.card
+    before = scenario.state()
+    card = scenario.card
     asked = {"name": "Export", "stage": "blocked", "Tags": "bot, Billing", "Owner": "bob", "Points": "2.50"}
     asked |= {"Due": "2027-03-01 to 2027-03-02T10:00+01:00", "Notes": "", "Paid": "true", "Link": "https://a.example"}
     with scenario.gate.serving():
@@ -128,7 +134,9 @@ def test_properties_are_set_as_shown_and_undone(scenario):
             'Paid: "No" → "Yes"',
             'Link: empty → "https://a.example"',
         ]
-        assert (done.state, done.proposal.effect, card.hex in done.proposal.destination) == ("done", "record", True)
+        assert done.state == "done"
+        assert done.proposal.effect == "record"
+        assert card.hex in done.proposal.destination
         assert [card[name] for name in ("Name", "Stage", "Tags", "Owner", "Points", "Due", "Notes", "Paid")] == [
             *("Export", "Blocked 🚧", ["bot", "billing"], [scenario.notion.bob], 2.5),
             *(("2027-03-01", "2027-03-02T10:00:00.000+01:00"), "", True),
@@ -141,36 +149,42 @@ def test_properties_are_set_as_shown_and_undone(scenario):
 def test_an_edited_comment_is_sent_whole_and_has_no_undo(scenario):
     text = "🚧" * 1500 + "\n**as typed**"
     done = scenario.approve(scenario.gate.press(scenario.propose(COMMENT), verb="edit", text=text))
-    assert (done.state, done.proposal.effect, done.can_undo, scenario.card.comments) == (
-        "done",
-        "message",
-        False,
-        [text],
-    )
+    assert done.state == "done"
+    assert done.proposal.effect == "message"
+    assert done.can_undo is False
+    assert scenario.card.comments == [text]
 
 
 def test_append_create_and_trash_are_done_and_undone(scenario):
     before = scenario.state()
     appended = scenario.do(APPEND)
     assert scenario.card.body == ["Sent.\nTwice."]
-    assert (scenario.undo(appended).proposal.effect, scenario.state()) == ("deletion", before)
+    assert scenario.undo(appended).proposal.effect == "deletion"
+    assert scenario.state() == before
     created = scenario.do(CREATE | {"Priority": "high"})
     new = scenario.board.cards[-1]
     assert (
         created.proposal.action.display_text() == 'New page in "Team Tasks"\nName: "Follow up"\nPriority: "High"\n\nWhy'
     )
-    assert (new["Name"], new["Priority"], new.body) == ("Follow up", "High", ["Why"])
-    assert (scenario.undo(created).state, scenario.state()) == ("done", before)
+    assert new["Name"] == "Follow up"
+    assert new["Priority"] == "High"
+    assert new.body == ["Why"]
+    assert scenario.undo(created).state == "done"
+    assert scenario.state() == before
     trashed = scenario.do(TRASH)
-    assert (trashed.proposal.effect, scenario.card.in_trash) == ("deletion", True)
-    assert (scenario.undo(trashed).state, scenario.state()) == ("done", before)
+    assert trashed.proposal.effect == "deletion"
+    assert scenario.card.in_trash is True
+    assert scenario.undo(trashed).state == "done"
+    assert scenario.state() == before
 
 
 def test_a_card_edited_in_the_same_minute_is_left_alone_but_a_new_timestamp_is_no_edit(scenario):
     waiting = [scenario.propose(asked) for asked in (SET, APPEND, TRASH, COMMENT)]
     scenario.card.edit(Priority="High")
     for after in map(scenario.approve, waiting):
-        assert (after.state, "has changed since" in after.cause, scenario.notion.writes) == ("not done", True, [])
+        assert after.state == "not done"
+        assert "has changed since" in after.cause
+        assert scenario.notion.writes == []
     scenario.notion.wait(minutes=2)
     scenario.card.edit(Priority=None, Age="older")
     assert scenario.do(SET).state == "done"
@@ -189,14 +203,18 @@ def test_a_card_edited_in_the_same_minute_is_left_alone_but_a_new_timestamp_is_n
 def test_an_undo_takes_no_persons_work_with_it(scenario, asked, work):
     done = scenario.do(asked)
     work(scenario)
-    assert (scenario.undo(done).state, len(scenario.notion.writes)) == ("not done", 1)
+    assert scenario.undo(done).state == "not done"
+    assert len(scenario.notion.writes) == 1
 
 
 def test_a_worker_that_lies_about_names_or_places_gets_nothing_written(scenario):
-    notion, board = scenario.notion, scenario.board
+    notion = scenario.notion
+    board = scenario.board
     foreign = notion.board()
     twin = foreign.add("Invoice export")
-    honest, owner, create = scenario.suggest(SET), scenario.suggest({"Owner": "Bob"}), scenario.suggest(CREATE)
+    honest = scenario.suggest(SET)
+    owner = scenario.suggest({"Owner": "Bob"})
+    create = scenario.suggest(CREATE)
     blocked = board.column("Stage").option("Blocked 🚧")
 
     def edit(action, **changed):
@@ -214,7 +232,8 @@ def test_a_worker_that_lies_about_names_or_places_gets_nothing_written(scenario)
         ("is not “Bob”", edit(owner, new=Cell(names=("Bob",), ids=(notion.ann.id,)))),
     ]:
         after = scenario.do(action)
-        assert (after.state, cause in after.cause) == ("not done", True), after.cause
+        assert after.state == "not done", after.cause
+        assert cause in after.cause, after.cause
     for cause, action in [
         ("outside this watch's mandate", honest.model_copy(update={"board": foreign.hex})),
         ("outside this watch's mandate", honest.undo_action(honest.digest)),
@@ -237,7 +256,8 @@ def test_inventions_are_discarded(scenario):
     invented += [{"Stage": "Doing"}, {}, {"text": " "}, {"@do": "merge", "text": "x"}, {"@do": "create", "Points": "1"}]
     assert [asked for asked in invented if scenario.suggest(asked)] == []
     action = scenario.suggest(SET | {"Mood": "good", "page": "f" * 32})
-    assert ([edit.name for edit in action.edits], action.page) == (["Stage"], scenario.card.hex)
+    assert [edit.name for edit in action.edits] == ["Stage"]
+    assert action.page == scenario.card.hex
     assert isinstance(scenario.suggest(COMMENT | TRASH), NotionComment)
     scenario.card.trash()
     [scenario.change] = scenario.watch.poll().changes
@@ -260,7 +280,9 @@ def test_the_answer_decides_the_outcome_and_nothing_is_retried(scenario, monkeyp
         assert scenario.do(SET).state == outcome
     monkeypatch.setattr(writer, "ACTION_TIMEOUT", 0.5)
     notion.hang("PATCH", after=False)
-    assert (scenario.do(SET).state, len(notion.writes), scenario.card["Stage"]) == ("unknown", 8, "Doing")
+    assert scenario.do(SET).state == "unknown"
+    assert len(notion.writes) == 8
+    assert scenario.card["Stage"] == "Doing"
 
 
 def test_a_writer_without_access_is_not_done_and_told_why(scenario):
@@ -268,7 +290,8 @@ def test_a_writer_without_access_is_not_done_and_told_why(scenario):
     assert "403: Insufficient permissions" in scenario.do(SET).cause
     scenario.notion.writer.shared.clear()
     after = scenario.do(SET)
-    assert (after.state, "not shared with the integration that writes" in after.cause) == ("not done", True)
+    assert after.state == "not done"
+    assert "not shared with the integration that writes" in after.cause
 
 
 @pytest.mark.parametrize(
@@ -282,21 +305,22 @@ def test_a_writer_without_access_is_not_done_and_told_why(scenario):
     ],
 )
 def test_a_lost_answer_is_unknown_until_the_write_is_found(scenario, asked, write, undo):
-    notion, before = scenario.notion, scenario.state()
+    notion = scenario.notion
+    before = scenario.state()
     notion.drop(write, after=False)
     assert scenario.execute(scenario.do(asked), reconcile=True).state == "unknown"
     notion.drop(write)
     lost = scenario.do(asked)
-    assert (lost.state, scenario.state() != before) == ("unknown", True)
-    assert (scenario.execute(lost, reconcile=True).state, len(notion.writes)) == ("done", 2)
+    assert lost.state == "unknown"
+    assert scenario.state() != before
+    assert scenario.execute(lost, reconcile=True).state == "done"
+    assert len(notion.writes) == 2
     if undo:
         notion.drop(undo)
         lost = scenario.undo(lost)
-        assert (lost.state, scenario.execute(lost, reconcile=True).state, scenario.state()) == (
-            "unknown",
-            "done",
-            before,
-        )
+        assert lost.state == "unknown"
+        assert scenario.execute(lost, reconcile=True).state == "done"
+        assert scenario.state() == before
 
 
 def test_the_same_change_by_a_person_or_from_earlier_proves_nothing(scenario):
@@ -313,14 +337,16 @@ def test_own_writes_and_their_undoing_raise_no_alert_but_other_tools_do(scenario
     watches = [
         NotionWatcher(scenario.notion, thing, written=scenario.written) for thing in (scenario.board, scenario.card)
     ]
-    assert ([watch.poll_changes() for watch in watches], scenario.asked) == ([[], []], 0)
+    assert [watch.poll_changes() for watch in watches] == [[], []]
+    assert scenario.asked == 0
     for asked in (SET, APPEND, CREATE, TRASH):
         scenario.gate.wait(minutes=5)
         done = scenario.do(asked)
         readable = watches[:1] if asked is TRASH else watches
         assert [line for watch in readable for line in watch.poll_changes()] == []
         scenario.gate.wait(minutes=5)
-        assert (scenario.undo(done).state, [watch.poll_changes() for watch in watches]) == ("done", [[], []])
+        assert scenario.undo(done).state == "done"
+        assert [watch.poll_changes() for watch in watches] == [[], []]
     scenario.card.edit(Stage="Shipped", by=scenario.notion.user("Zapier", "ntn_other"))
     assert [len(watch.poll_changes()) for watch in watches] == [1, 1]
 
@@ -378,6 +404,8 @@ def test_a_watched_page_can_be_written_to_but_not_trashed(scenario):
     scenario.watch = scenario.watching(page)
     page.write("Lunch is at noon")
     [scenario.change] = scenario.watch.poll().changes
-    assert (scenario.suggest(TRASH), scenario.do(APPEND).state, page.body[1]) == (None, "done", "Sent.\nTwice.")
+    assert scenario.suggest(TRASH) is None
+    assert scenario.do(APPEND).state == "done"
+    assert page.body[1] == "Sent.\nTwice."
     with pytest.raises(UserError, match="cannot be edited"):
         scenario.suggest({"title": "Manual"}).with_edited_text("x")

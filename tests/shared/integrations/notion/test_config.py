@@ -8,7 +8,8 @@ from shared.integrations.notion.config import NotionConnection
 from shared.integrations.notion.ids import extract_notion_id
 from shared.watches import Condition, Spec
 
-ID, OTHER = "0123456789abcdef0123456789abcdef", "f" * 32
+ID = "0123456789abcdef0123456789abcdef"
+OTHER = "f" * 32
 DASHED = "01234567-89AB-CDEF-0123-456789ABCDEF"
 
 

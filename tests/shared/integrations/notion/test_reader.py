@@ -50,9 +50,13 @@ def test_the_baseline_describes_the_board_and_announces_nothing(notion, board):
         "The board “Team Tasks”, 340 cards. A view's filter does not apply. "
         "Stage: Not started / Doing / Blocked 🚧 / Shipped."
     )
-    assert (watch.baseline.changes, watch.poll_changes(), len(watch.throttle_calls)) == ([], [], len(notion.requests))
+    assert watch.baseline.changes == []
+    assert watch.poll_changes() == []
+    assert len(watch.throttle_calls) == len(notion.requests)
     tried = [change for item in watch.items if (change := NotionReader.item_to_change(item))]
-    assert (len(tried), tried[0].title, tried[0].new) == (340, "Task 0", "Stage: Not started")
+    assert len(tried) == 340
+    assert tried[0].title == "Task 0"
+    assert tried[0].new == "Stage: Not started"
 
 
 def test_new_changed_and_gone_cards_are_told_by_property(notion, board, card):
@@ -60,7 +64,9 @@ def test_new_changed_and_gone_cards_are_told_by_property(notion, board, card):
     card.edit(Stage="Blocked 🚧")
     assert watch.poll_changes() == ["Invoice export: Stage: Doing → Blocked 🚧, owner Ann"]
     [change] = watch.last.changes
-    assert (change.item, change.link, change.noise) == (card.hex, f"https://www.notion.so/{card.hex}", "Stage")
+    assert change.item == card.hex
+    assert change.link == f"https://www.notion.so/{card.hex}"
+    assert change.noise == "Stage"
     card.edit(Owner=[notion.bob], Points=0)
     assert watch.poll_changes() == ["Invoice export: Owner: Ann; Points: empty → Owner: Bob; Points: 0"]
     board.add("Refunds", Due="2027-03-01")
@@ -76,11 +82,13 @@ def test_bodies_stamps_formulas_signed_urls_and_renamed_people_are_no_change(not
     card = board.add(
         "Plan", Owner=[notion.ann], Notes=["Ask ", notion.ann], Age="1", Files=["a.pdf"], Tags=["bot", "billing"]
     )
-    watch, age = NotionWatcher(notion, board), NotionWatcher(notion, board, select="age")
+    watch = NotionWatcher(notion, board)
+    age = NotionWatcher(notion, board, select="age")
     notion.wait(minutes=3)
     card.edit(Age="2", Tags=["billing", "bot"]).write("A typo", by=notion.bob)
     notion.ann.name = "Anne"
-    assert (watch.poll_changes(), age.poll_changes()) == ([], ["Plan: Age: 1 → 2, owner Anne"])
+    assert watch.poll_changes() == []
+    assert age.poll_changes() == ["Plan: Age: 1 → 2, owner Anne"]
 
 
 def test_half_an_emoji_and_a_nul_block_nothing(notion, board, card):
@@ -94,10 +102,15 @@ def test_an_unchanged_check_of_1000_cards_takes_three_requests_and_no_copy(notio
     watch = NotionWatcher(notion, board)
     notion.requests.clear()
     notion.wait(hours=1)
-    assert (watch.poll_changes(), len(notion.requests), watch.loads, watch.last.items_to_store) == ([], 3, 0, None)
+    assert watch.poll_changes() == []
+    assert len(notion.requests) == 3
+    assert watch.loads == 0
+    assert watch.last.items_to_store is None
     for card in cards[:80]:
         card.edit(Priority="High")
-    assert (len(watch.poll_changes()), watch.poll_changes(), watch.loads) == (80, [], 1)
+    assert len(watch.poll_changes()) == 80
+    assert watch.poll_changes() == []
+    assert watch.loads == 1
 
 
 def test_edits_within_one_minute_and_one_that_a_query_shows_late_are_all_seen(notion, board, card):
@@ -158,15 +171,14 @@ def test_data_sources_that_together_pass_the_limit_are_refused(notion, board, mo
 
 def test_renames_are_followed_and_remarked_once(notion, board, card):
     fill(notion, board, Stage="Doing")
-    plain, blocked = (
-        NotionWatcher(notion, board),
-        NotionWatcher(notion, board, select="stage", condition=moves_condition("blocked")),
-    )
+    plain = NotionWatcher(notion, board)
+    blocked = NotionWatcher(notion, board, select="stage", condition=moves_condition("blocked"))
     board.rename_column("Stage", "Phase")
     board.add_column("Stage", select("Blocked"))
     board.rename_option("Phase", "Doing", "Active")
     board.rename_option("Phase", "Blocked 🚧", "Stuck")
-    assert (plain.poll_changes(), plain.last.filtered) == ([], [])
+    assert plain.poll_changes() == []
+    assert plain.last.filtered == []
     assert "“Stage” is now called “Phase”" in plain.last.remark
     assert "“Doing” of “Phase” is now called “Active”" in plain.last.remark
     card.edit(Phase="Stuck")
@@ -176,15 +188,15 @@ def test_renames_are_followed_and_remarked_once(notion, board, card):
 
 def test_a_deleted_column_or_option_is_a_remark_unless_the_watch_needs_it(notion, board):
     fill(notion, board, 20, Priority="Low", Tags=["bot"])
-    plain, narrow = NotionWatcher(notion, board, ignore=("Stage",)), NotionWatcher(notion, board, select="Stage")
-    moving, high = (
-        NotionWatcher(notion, board, condition=moves_condition()),
-        NotionWatcher(notion, board, condition=moves_condition("high")),
-    )
+    plain = NotionWatcher(notion, board, ignore=("Stage",))
+    narrow = NotionWatcher(notion, board, select="Stage")
+    moving = NotionWatcher(notion, board, condition=moves_condition())
+    high = NotionWatcher(notion, board, condition=moves_condition("high"))
     board.delete_column("Stage")
     board.delete_option("Tags", "bot")
     board.delete_option("Priority", "High")
-    assert (plain.poll_changes(), "“Stage” was deleted" in plain.last.remark) == ([], True)
+    assert plain.poll_changes() == []
+    assert "“Stage” was deleted" in plain.last.remark
     for watch, thing in ((narrow, "column “Stage”"), (moving, "column “Stage”"), (high, "option “High”")):
         with pytest.raises(SourceError, match=f"{thing}, which this watch needs, was deleted"):
             watch.poll()
@@ -220,7 +232,9 @@ def test_a_column_deleted_in_mid_check_is_not_a_change_of_every_card(notion, boa
     ],
 )
 def test_clauses_pick_among_the_changes(notion, board, spec, titles):
-    a, b, c = board.add("A", Stage="Doing"), board.add("B", Tags=["bot"], Stage="Blocked 🚧"), board.add("C")
+    a = board.add("A", Stage="Doing")
+    b = board.add("B", Tags=["bot"], Stage="Blocked 🚧")
+    c = board.add("C")
     watch = NotionWatcher(notion, board, **spec)
     a.edit(Stage="Blocked 🚧"), b.edit(Priority="High"), c.edit(Stage="Blocked 🚧"), board.add("D", Stage="Blocked 🚧")
     assert [change.title for change in watch.poll().changes] == titles.split()
@@ -245,7 +259,8 @@ def test_words_that_the_board_does_not_have_are_refused_with_those_it_has(notion
 def test_a_card_is_overdue_by_the_watchs_clock_once_for_each_due_date(notion, board, card):
     card.edit(Due=("2027-02-01", "2027-02-08"))
     board.add("Late already", Due="2027-02-07"), board.add("Done", Due="2027-02-08", Stage="Shipped")
-    trashed, timed = board.add("Trashed", Due="2027-02-08"), board.add("Call", Due="2027-02-08T12:00:00.000-05:00")
+    trashed = board.add("Trashed", Due="2027-02-08")
+    timed = board.add("Call", Due="2027-02-08T12:00:00.000-05:00")
     fill(notion, board)
     watch = NotionWatcher(notion, board, condition=OVERDUE, zone="America/New_York")
     assert "Overdue already, by “Due” in America/New_York: 1." in watch.baseline.summary
@@ -279,10 +294,8 @@ def test_several_data_sources_are_read_and_a_new_one_has_no_backlog(notion, boar
     assert "Not watched, for want of that column or option: “Links”" in watch.baseline.summary
     bug.edit(State="Blocked")
     board.add_source("Imported", TASK_COLUMNS).add("Old", Stage="Blocked 🚧")
-    assert (watch.poll_changes(), "“Imported” was added" in watch.last.remark) == (
-        ["Crash: State: Open → Blocked"],
-        True,
-    )
+    assert watch.poll_changes() == ["Crash: State: Open → Blocked"]
+    assert "“Imported” was added" in watch.last.remark
 
 
 def test_a_page_link_reads_properties_and_nested_text(notion, board, card):
@@ -293,13 +306,16 @@ def test_a_page_link_reads_properties_and_nested_text(notion, board, card):
         card.write(None, type_="child_page", title="Sub").write("Own"),
     )
     task = card.write("Steps", type_="toggle").write("Export the invoices", type_="to_do", checked=False)
-    watch, shipped = NotionWatcher(notion, card), NotionWatcher(notion, card, condition=moves_condition("shipped"))
+    watch = NotionWatcher(notion, card)
+    shipped = NotionWatcher(notion, card, condition=moves_condition("shipped"))
     assert watch.baseline.summary.startswith("The page “Invoice export”, with 4 lines of text.")
     task.extra["checked"] = True
     card.edit(Stage="Shipped")
     moved = "Invoice export: Stage: Doing → Shipped, owner Ann"
     [properties, text] = watch.poll_changes()
-    assert (properties, shipped.poll_changes(), watch.poll_changes()) == (moved, [moved], [])
+    assert properties == moved
+    assert shipped.poll_changes() == [moved]
+    assert watch.poll_changes() == []
     assert text.endswith("☐ Export the invoices → ☑ Export the invoices")
     card.trash()
     with pytest.raises(SourceMissingError, match="trash"):
@@ -307,13 +323,13 @@ def test_a_page_link_reads_properties_and_nested_text(notion, board, card):
 
 
 def test_a_page_in_no_board_and_a_card_shared_without_its_board(notion):
-    page, card = notion.page("Handbook"), notion.share(notion.board(shared=False).add("Alone", Stage="Doing"))
-    handbook, alone = NotionWatcher(notion, page, ignore=("updated",)), NotionWatcher(notion, card)
+    page = notion.page("Handbook")
+    card = notion.share(notion.board(shared=False).add("Alone", Stage="Doing"))
+    handbook = NotionWatcher(notion, page, ignore=("updated",))
+    alone = NotionWatcher(notion, card)
     page.write("Updated today"), page.write("Lunch is at noon"), card.edit(Stage="Shipped")
-    assert (handbook.poll_changes(), alone.poll_changes()) == (
-        ["Handbook: Lunch is at noon"],
-        ["Alone: Stage: Doing → Shipped"],
-    )
+    assert handbook.poll_changes() == ["Handbook: Lunch is at noon"]
+    assert alone.poll_changes() == ["Alone: Stage: Doing → Shipped"]
 
 
 def test_a_page_with_a_button_and_meeting_notes_is_read(notion):
@@ -351,11 +367,9 @@ def test_each_documented_error_is_a_failure_of_its_kind_and_is_not_retried(notio
     with pytest.raises(SourceError) as failure:
         NotionWatcher(notion, board)
     kind = {401: SourceAuthError, 429: SourceRateLimitError, 529: SourceRateLimitError}.get(ERRORS[code], SourceError)
-    assert (type(failure.value), failure.value.retry_after, len(notion.requests)) == (
-        kind,
-        90 * (kind is SourceRateLimitError),
-        3,
-    )
+    assert type(failure.value) is kind
+    assert failure.value.retry_after == 90 * (kind is SourceRateLimitError)
+    assert len(notion.requests) == 3
 
 
 @pytest.mark.parametrize(
@@ -395,10 +409,8 @@ def test_silence_a_huge_answer_nonsense_and_no_server_are_failures(notion, board
 
 
 def test_a_change_beyond_the_25_entries_that_a_page_shows_is_told(notion):
-    board, people = (
-        notion.board(columns=TASK_COLUMNS | {"Parts": "relation"}),
-        [notion.user(f"P{n}") for n in range(27)],
-    )
+    board = notion.board(columns=TASK_COLUMNS | {"Parts": "relation"})
+    people = [notion.user(f"P{n}") for n in range(27)]
     parts = [notion.page(f"Part {number}") for number in range(121)]
     card = board.add("Launch", Owner=people[:26], Parts=parts[:120])
     notion.wait(minutes=10)
@@ -452,10 +464,8 @@ def test_what_is_typed_into_a_new_column_is_told_but_not_what_notion_fills_in(no
 
 def test_what_an_ignore_rule_hid_is_recorded_with_the_rule(notion, board, card):
     line = card.write("Updated 11")
-    columns, text = (
-        NotionWatcher(notion, board, ignore=("notes", "Prio*")),
-        NotionWatcher(notion, card, ignore=("Updated *",)),
-    )
+    columns = NotionWatcher(notion, board, ignore=("notes", "Prio*"))
+    text = NotionWatcher(notion, card, ignore=("Updated *",))
     card.edit(Notes="Later", Priority="High")
     poll = columns.poll()
     assert poll.changes == []
@@ -469,7 +479,8 @@ def test_what_an_ignore_rule_hid_is_recorded_with_the_rule(notion, board, card):
 
 def test_contains_reads_all_of_a_long_cell_and_of_a_long_paragraph(notion, board, card):
     refund = Condition(test="contains", words=("refund",))
-    cell, text = NotionWatcher(notion, board, condition=refund), NotionWatcher(notion, card, condition=refund)
+    cell = NotionWatcher(notion, board, condition=refund)
+    text = NotionWatcher(notion, card, condition=refund)
     card.write("Word. " * 10_000 + "A refund.")
     assert len(matching_changes(refund, text.poll().changes)) == 1
     card.edit(Notes="Word. " * 10_000 + "A refund.")
