@@ -2,15 +2,15 @@ PYTHON ?= python3
 UV := $(or $(shell command -v uv),.venv/uv/bin/uv)
 BIN := .venv/bin
 
-.PHONY: run test slow-tests evals bench chaos lint install lock
+.PHONY: run test test-slow evals bench chaos lint install lock
 
 run: install
 	@exec $(BIN)/watchgate up
 
 test: install
-	$(BIN)/pytest -n 3 --dist loadgroup --no-loadscope-reorder -m "not slow"
+	$(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder -m "not slow"
 
-slow-tests: install
+test-slow: install
 	$(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder -m slow
 
 evals: install

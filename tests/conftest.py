@@ -34,11 +34,16 @@ def pytest_runtest_makereport():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A file's tests stay in one pytest process, as do all that share a running Watchgate. The slow ones go first."""
+    """Keep a file's tests in one pytest process, and likewise all tests that share a running Watchgate.
+
+    The longest files go first, so that both processes finish at about the same time.
+    """
     items.sort(key=lambda item: not re.search(r"e2e|chaos|evals|gate/|browser", item.nodeid.partition("::")[0]))
     for item in items:
-        teams = {"plain_system", "llm_system"} & set(item.fixturenames)
-        item.add_marker(pytest.mark.xdist_group(teams.pop() if teams else item.nodeid.partition("::")[0]))
+        systems = {"plain_system", "llm_system"} & set(item.fixturenames)
+        item.add_marker(pytest.mark.xdist_group(systems.pop() if systems else item.nodeid.partition("::")[0]))
+        if {"postgres", "redis"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
 
 
 def pytest_collection_finish():
@@ -57,7 +62,7 @@ def redis():
         yield server
 
 
-@pytest.fixture(scope="module", params=["sqlite", "postgres"])
+@pytest.fixture(scope="module", params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
 def storage(request):
     """Runs a test on both set-ups: SQLite with the in-process broker, and PostgreSQL with Redis."""
     if request.param == "sqlite":

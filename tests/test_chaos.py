@@ -37,6 +37,8 @@ from tests.support.site import RecordedRequest
 from tests.support.waiting import eventually
 from worker.executor.execute import Executor
 
+pytestmark = pytest.mark.slow
+
 KEY = Ed25519PrivateKey.generate()
 KEYS = jwt.PyJWKSet([jwt.algorithms.OKPAlgorithm.to_jwk(KEY.public_key(), as_dict=True) | {"kid": "gate"}])
 DONE = PriceDrop("page", 95, "approve", dropped_at=0, proposals={"p1"}, pressed_at=1, press_due=None, ended_at=3)
@@ -178,7 +180,6 @@ def test_a_request_that_was_cut_off_is_no_order():
     assert complete_orders([RecordedRequest("GET", "/page", {}, b""), cut, sent]) == [sent]
 
 
-@pytest.mark.slow
 def test_kills_from_the_check_to_the_report_lose_nothing_and_repeat_nothing(tmp_path):
     ends = {
         ("act", "after"): "unknown",
@@ -195,7 +196,6 @@ def test_kills_from_the_check_to_the_report_lose_nothing_and_repeat_nothing(tmp_
         assert f"{step}, {moment}: {outcome} in" in str(verdict)
 
 
-@pytest.mark.slow
 def test_an_executor_that_does_not_claim_is_caught_acting_twice(tmp_path):
     verdict = run_sabotage(*SABOTAGE_CASES[0], tmp_path / "home", timeout=9)
     assert verdict.violations == [], str(verdict)

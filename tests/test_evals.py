@@ -9,6 +9,8 @@ from evals.report import SCENARIOS, format_report
 from evals.runner import run_scenario
 from worker.tasks import freshness, verify
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda one: one.name)
 def test_the_scenario_ends_as_it_should(scenario):

@@ -10,6 +10,8 @@ from benchmarks import model_cost
 from benchmarks.measurements import ResultRow, print_results
 from benchmarks.model_cost import SOURCE_PROFILES
 
+pytestmark = pytest.mark.slow
+
 DAY = timedelta(days=1)
 
 

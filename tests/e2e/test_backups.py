@@ -7,6 +7,8 @@ from tests.support.gate import APPROVER
 from tests.support.storage import Storage
 from tests.support.system import running_system, visible_text
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def cli(watchgate, monkeypatch):

@@ -17,6 +17,8 @@ from tests.support.servers import require_program
 from tests.support.system import configured_system
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 SECRETS = {"gate": "", "bot": "SLACK_", "worker": "SHOP_READ", "executor": ("SHOP_WRITE", "CHAT_")}
 

@@ -9,6 +9,8 @@ import pytest
 from tests.support.gate import APPROVER
 from tests.support.system import running_system
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 
 

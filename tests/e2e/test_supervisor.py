@@ -10,6 +10,8 @@ from tests.support.gate import APPROVER
 from tests.support.system import configured_system, running_system, visible_text
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 
 def gone(processes):
     def alive(process):

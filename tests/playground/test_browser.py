@@ -15,6 +15,8 @@ from slack_sdk import WebClient
 from tests.support.playground import PlaygroundProcess, chromium, standalone_playground
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = "<img src=x onerror=alert(1)> <!channel> *bold* <javascript:alert(1)|here>"
 
 

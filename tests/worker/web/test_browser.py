@@ -25,6 +25,8 @@ from worker.web.browser import BrowserClient
 from worker.web.client import MAX_BODY_BYTES, FetchRequest, SourceUnreachableError
 from worker.web.guard import AddressGuard
 
+pytestmark = pytest.mark.slow
+
 GUARD = AddressGuard((ip_network("127.0.0.1/32"),))
 HTML = {"Content-Type": "text/html"}
 
