@@ -1,4 +1,4 @@
-"""A month of judged watches, beside a loop that sends the whole source at every check. See docs/evaluation.md.
+"""A month of judged watches, beside a loop that sends the whole source at every check. See docs/explanation/performance.md.
 
 The sources of a simulated month: how large they are, and how often they change.
 """

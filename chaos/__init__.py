@@ -1,1 +1,1 @@
-"""Watchgate under faults, judged from outside. docs/chaos.md has the method."""
+"""Watchgate under faults, judged from outside. docs/contributing/testing.md has the method."""

@@ -1,4 +1,4 @@
-# Passwords come from .env beside this file; each process's own secrets from its own file. See docs/deploying.md.
+# Passwords come from .env beside this file; each process's own secrets from its own file. See docs/operate/deployment.md.
 # Needs Docker Compose 2.23.1 or later, for `content` under `configs`.
 name: watchgate
 

@@ -60,7 +60,7 @@ def order(at=2, key=KEY, new="95", signed="95"):
 @pytest.mark.parametrize("step", STEPS, ids=lambda step: step.name)
 def test_each_named_step_exists_and_is_documented(step):
     assert callable(getattr(*resolve_attribute(step.function)))
-    assert f"| {step.name} | {step.process} |" in (ROOT / "docs/chaos.md").read_text()
+    assert f"| {step.name} | {step.process} |" in (ROOT / "docs/contributing/testing.md").read_text()
 
 
 @pytest.mark.parametrize(

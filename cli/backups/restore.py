@@ -81,7 +81,7 @@ def _check_target_database(store: DatabaseSpec, settings: Settings) -> None:
     if stored is not None and stored not in store.known_revisions:
         raise UserError(
             f"{db} was upgraded by a newer Watchgate, so this one cannot set it aside. To go back, restore into two "
-            'empty databases: see "Going back" in docs/deploying.md. Nothing was changed.'
+            'empty databases: see "Going back" in docs/operate/backup.md. Nothing was changed.'
         )
 
 

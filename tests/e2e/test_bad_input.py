@@ -72,7 +72,7 @@ def test_a_channel_without_the_bot_is_named_at_once(plain_system, private):
 
 
 def test_a_watch_typed_in_a_direct_message_tells_there(plain_system, slack_channel):
-    slack_channel.slack.command(OWNER, slack_channel.slack.place(OWNER).id, f"/watch {slack_channel.url}")
+    slack_channel.slack.command(OWNER, slack_channel.slack.resolve_channel(OWNER).id, f"/watch {slack_channel.url}")
     assert "tell by direct message" in visible_text(eventually(lambda: slack_channel.posted("notice", OWNER))[0])
 
 

@@ -155,7 +155,7 @@ class TokenEndpoint(ThreadingHTTPServer):
 class _TokenHandler(BaseHTTPRequestHandler):
     def do_POST(self):
         form = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))
-        self.server.asked.append(form)
+        self.server.requests.append(form)
         if status := self.server.failing.get(form["client_id"]):
             return self._answer(status, error="temporarily_unavailable")
         if form.get("client_secret") != "client-secret":

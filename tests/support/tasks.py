@@ -17,7 +17,7 @@ from bot.listeners.dispatch import dispatch_command
 from bot.slack.manifest import SCOPES
 from bot.slack.sender import RateLimiter
 from bot.slack.workspace import Workspace
-from bot.tasks import state
+from bot.tasks.state import enqueue_task_message, insert_task
 from bot.web.app import create_web_app
 from playground.slack import FakeSlack
 from shared.config import Config
@@ -130,7 +130,7 @@ class TaskHarness:
 
     def start_task(self, channel="C01", contract=CONTRACT):
         self.mandate = self.gate.watch(channel=channel, source=TASK_SOURCE, then=None, contract=contract)
-        state.insert_task(self.db, self.mandate, utcnow())
+        insert_task(self.db, self.mandate, utcnow())
         self.settle()
         return self.mandate
 
@@ -138,17 +138,17 @@ class TaskHarness:
         with self.db.read() as session:
             return session.exec(select(Task).order_by(Task.id)).all()
 
-    def simulate_step(self, state_="executing", news=None, run=0, row=None, **status):
+    def simulate_step(self, state="executing", news=None, run=0, row=None, **status):
         """What a step of the worker leaves behind."""
         now = utcnow()
         which = select(Task).where(Task.mandate == self.mandate.id, Task.run == run)
         with self.db.write() as session:
             new = Task(mandate=self.mandate.id, run=run, owner=OWNER, created_at=now, changed_at=now, due_at=None)
             task = session.exec(which).first() or new
-            task.sqlmodel_update({"state": type(task.state)(state_), "status": TaskStatus(**status), **(row or {})})
+            task.sqlmodel_update({"state": type(task.state)(state), "status": TaskStatus(**status), **(row or {})})
             session.add(task)
             for message in (TaskUpdate(run=run), *([TaskNotice(run=run, **news)] if news else [])):
-                state.enqueue_task_message(session, task, f"step{next(self.keys)}", message, now)
+                enqueue_task_message(session, task, f"step{next(self.keys)}", message, now)
         self.settle()
 
     def messages(self):

@@ -42,7 +42,7 @@ def for_the_first(monkeypatch, module, name, fault):
 
 def test_an_unexpected_error_counts_against_its_own_row_which_is_tried_again(any_db_bot, pending_failures, monkeypatch):
     with monkeypatch.context() as patch:
-        for_the_first(patch, outbox, "compose", lambda: 1 / 0)
+        for_the_first(patch, outbox, "_compose_message", lambda: 1 / 0)
         assert len(any_db_bot.deliver()) == 2
         assert pending_failures() == {1: 1}
     any_db_bot.wait(seconds=5)
@@ -57,7 +57,7 @@ def test_a_delivery_that_cannot_be_stored_undoes_no_other_and_is_not_repeated(
         raise DBAPIError(None, None, ValueError())
 
     with monkeypatch.context() as patch:
-        for_the_first(patch, queue, "finish", refuse)
+        for_the_first(patch, queue, "finish_row", refuse)
         assert len(any_db_bot.deliver()) == 3
         assert pending_failures() == {1: 0}
     any_db_bot.wait(seconds=31)
@@ -67,7 +67,7 @@ def test_a_delivery_that_cannot_be_stored_undoes_no_other_and_is_not_repeated(
 
 def test_a_slow_post_holds_up_no_other(any_db_bot, pending_failures, monkeypatch):
     answered = threading.Event()
-    for_the_first(monkeypatch, outbox, "compose", lambda: answered.wait(60))
+    for_the_first(monkeypatch, outbox, "_compose_message", lambda: answered.wait(60))
     eventually(lambda: any_db_bot.deliverer.drain_outbox() and pending_failures() == {1: 0})
     answered.set()
     assert len(any_db_bot.deliver()) == 3

@@ -49,7 +49,7 @@ def test_after_an_uncertain_post_the_message_is_there_once(slack, courier, where
 @pytest.mark.parametrize("fate", ["deleted", "locked"])
 def test_a_reply_to_a_thread_that_takes_none_stands_in_the_channel_once(slack, courier, fate):
     above = courier.deliver(letter("above")).place
-    slack.delete(above.channel, above.ts) if fate == "deleted" else slack.locked.add(above.ts)
+    slack.delete(above.channel, above.ts) if fate == "deleted" else slack.locked_threads.add(above.ts)
     sent = letter(thread=above.ts, broadcast=True)
     place = courier.deliver(sent).place
     assert courier.deliver(replace(sent, unsure=True)).place == place
@@ -109,7 +109,7 @@ def test_a_message_for_an_archived_channel_waits_until_it_can_be_posted(slack, c
 def test_a_card_is_updated_in_place_and_posted_afresh_if_it_was_deleted(slack, courier):
     card = letter(event_type="watchgate_card")
     place = courier.deliver(card).place
-    updated = replace(card, place=place, message=render_text("Done"))
+    updated = replace(card, place=place, content=render_text("Done"))
     assert courier.deliver(updated).place == place
     slack.delete(place.channel, place.ts)
     assert courier.deliver(updated).place != place
@@ -121,7 +121,7 @@ def test_a_long_card_is_updated_in_any_script(slack, courier, words):
     card = letter(event_type="watchgate_card")
     place = courier.deliver(card).place
     assert (
-        courier.deliver(replace(card, place=place, message=render(paragraph(words * (2900 // len(words)))))).place
+        courier.deliver(replace(card, place=place, content=render(paragraph(words * (2900 // len(words)))))).place
         == place
     )
     [posted] = slack.messages()
@@ -138,7 +138,7 @@ def test_an_update_in_an_archived_channel_names_that_cause(slack, courier):
 
 def test_a_card_that_slack_will_not_draw_arrives_as_text_without_buttons(slack, courier):
     message = Rendered([*render_text("Order 95").blocks, button_row(button("Approve", "approve", "x" * 2001))])
-    assert courier.deliver(replace(letter(), message=message)).place
+    assert courier.deliver(replace(letter(), content=message)).place
     [posted] = slack.messages()
     assert posted["text"] == "Order 95"
     assert "approve" not in str(posted.get("blocks"))
@@ -193,5 +193,5 @@ def test_a_deleted_message_is_posted_afresh_once_also_when_that_post_is_uncertai
     slack.delete(place.channel, place.ts)
     slack.fail("chat.postMessage", "service_unavailable", after_effect=True)
     assert courier.deliver(replace(sent, place=place)).unsure
-    assert courier.deliver(replace(sent, place=place, unsure=True, message=render_text("Done"))).place
+    assert courier.deliver(replace(sent, place=place, unsure=True, content=render_text("Done"))).place
     assert [message["text"] for message in slack.messages()] == ["Done"]

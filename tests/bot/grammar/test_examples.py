@@ -119,7 +119,7 @@ def test_the_words_after_commands_are_read_too():
 
 
 def shown():
-    texts = [path.read_text("utf-8") for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))]
+    texts = [path.read_text("utf-8") for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))]
     module = ast.parse((ROOT / "bot/commands/router.py").read_text("utf-8"))
     texts += [node.value for node in ast.walk(module) if isinstance(node, ast.Constant) and isinstance(node.value, str)]
     found = re.findall(r"`/watch ([^`\n]+)`|^ *(?:> )?/watch (.+)", "\n".join(texts), re.MULTILINE)

@@ -56,17 +56,17 @@ class WatchdogHarness:
 
     def restart(self, operators="C09"):
         self.watchdog, self.recipients = Watchdog(self.db, self, self.gate.now), Recipients(self.workspace, operators)
-        self.reporter = Reporter(self.db, self.gate_client, self.courier(), self.recipients)
+        self.reporter = Reporter(self.db, self.gate_client, self.new_sender(), self.recipients)
 
-    def pulse(self):
+    def health(self):
         return (
             self.gate_client if "gate" in self.alive else GateClient(f"http://127.0.0.1:{free_port()}", "token")
         ).health()
 
-    def mandate(self, id_):
-        return self.gate_client.mandate(id_)
+    def get_mandate(self, id_):
+        return self.gate_client.get_mandate(id_)
 
-    def courier(self):
+    def new_sender(self):
         courier = SlackSender(self.workspace.client, self.workspace.identity["bot_id"])
         courier._rate_limiter = RateLimiter(itertools.count().__next__)  # a second passes whenever it looks
         return courier
@@ -155,7 +155,7 @@ def test_an_undeliverable_message_is_kept_and_reported_to_its_owner_or_else_the_
             with monitoring.db.write() as session:
                 enqueue_outgoing(session, mandate.id, f"key{mandate.id}", [TextNotice(text="Hello")], [], utcnow())
     monitoring.slack.channels["C01"].archived = True
-    deliverer = OutboxDeliverer(monitoring.db, monitoring.gate_client, monitoring.courier())
+    deliverer = OutboxDeliverer(monitoring.db, monitoring.gate_client, monitoring.new_sender())
     deliverer.drain_gate_messages(wait=0) if kind == "card" else deliverer.drain_outbox()
     monitoring.slack.fail("chat.postMessage", "channel_not_found", times=int(owner_left))
     [(channel, report)] = monitoring.run_minutes(3)
@@ -355,7 +355,7 @@ def test_a_digest_that_fails_at_each_try_is_reported(monitoring, monkeypatch):
     schedules.enable_digest(
         monitoring.db, "C01", DigestSchedule(schedule=CalendarSchedule.at([(9, 1)]), zone="UTC"), clock()
     )
-    pages = DigestOutbox(monitoring.db, "secret", monitoring.courier(), clock)
+    pages = DigestOutbox(monitoring.db, "secret", monitoring.new_sender(), clock)
     monitoring.meanwhile = builder.DigestBuilder(
         monitoring.db, monitoring.gate_client, pages, "https://slack.example", clock
     ).build_due

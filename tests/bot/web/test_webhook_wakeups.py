@@ -114,7 +114,9 @@ def test_of_copies_that_come_together_one_counts(webhooks):
 
 def test_the_manuals_shell_example_wakes_a_watch(tmp_path):
     require_program("curl"), require_program("openssl")
-    example = re.search(r"(?s)```sh\n(.*?)```", (Path(__file__).parents[3] / "docs/webhooks.md").read_text("utf-8"))[1]
+    example = re.search(
+        r"(?s)```sh\n(.*?)```", (Path(__file__).parents[3] / "docs/operate/webhooks.md").read_text("utf-8")
+    )[1]
     with configured_system(tmp_path, socket_mode=True) as system:
         with (tmp_path / "watchgate.toml").open("a") as file:
             file.write(f'[connections.portal]\nkind = "http"\nurl = "{system.site.url()}"\nusers = "everyone"\n')

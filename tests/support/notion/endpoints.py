@@ -74,7 +74,7 @@ class Endpoints:
 
     def query(self, id_):
         validate(self.body, validation.QUERY)
-        pages = [page for page in self._find(id_, DataSource).cards if page not in self.notion.unindexed]
+        pages = [page for page in self._find(id_, DataSource).pages if page not in self.notion.unindexed]
         times = {"created_time": lambda page: page.created, "last_edited_time": lambda page: page.edited}
         if either := self.body.get("filter", {}).get("or"):
             wanted = [_option_in(one, self._find(id_, DataSource).columns) for one in either]

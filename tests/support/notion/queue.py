@@ -81,7 +81,7 @@ class DirectGateClient:
     def request(self, request):
         return self._call(self.gate.store.write, drafts.handle_request, request)
 
-    def report(self, report):
+    def report_result(self, report):
         return self._call(self.gate.store.write, claims.record_report, report)
 
     def rechecked(self, result):

@@ -186,7 +186,7 @@ class DataSource(NotionObject):
 
 
 class Board(NotionObject):
-    """It also stands for its first data source: `board.add(...)`, `board.cards`, `board.rename_column(...)`."""
+    """It also stands for its first data source: `board.add(...)`, `board.pages`, `board.rename_column(...)`."""
 
     def __init__(self, workspace, name, columns):
         super().__init__(workspace, None)

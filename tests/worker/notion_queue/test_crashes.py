@@ -84,7 +84,7 @@ def test_with_four_workers_and_crashes_no_cards_action_happens_twice(tmp_path, m
             pause = min(pause * 1.5, 3600) if progress == before else 4
             before = progress
             shop.wait(seconds=pause)
-            if pause > 60 and {card["Status"] for card in board.cards} <= {"Complete", "Failed"}:
+            if pause > 60 and {card["Status"] for card in board.pages} <= {"Complete", "Failed"}:
                 break
         shop.gate_client.around = lambda: None
         shop.run(minutes=2)
@@ -94,7 +94,7 @@ def test_with_four_workers_and_crashes_no_cards_action_happens_twice(tmp_path, m
         assert {one.state for one in shop.tasks} == set(ENDED_STATES)
         assert {one.watch for one in shop.assignments} == {1, 2}
         unknown = [one.proposal.action for one in shop.cards("UNKNOWN")]
-        for card in board.cards:
+        for card in board.pages:
             # An executor that died before it wrote leaves an unknown outcome, which is not tried again.
             lost = any((one.type, one.page) == ("notion_comment", card.hex) for one in unknown)
             assert len(card.comments) in {int("comment" in card.body[0]), *[0] * lost}
@@ -106,4 +106,4 @@ def test_with_four_workers_and_crashes_no_cards_action_happens_twice(tmp_path, m
             assert card["ClaimExpiresAt"] is None
             assert (card["Status"] == "Failed") == ("refuse" in card.body or "forgetfully" in card.body[0])
         # A paragraph is missing only where the executor died with it, and then people are told.
-        assert sum(len(card.body) == 1 for card in board.cards) <= len(shop.gate.notices("unknown"))
+        assert sum(len(card.body) == 1 for card in board.pages) <= len(shop.gate.notices("unknown"))

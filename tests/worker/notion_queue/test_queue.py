@@ -29,7 +29,7 @@ def test_cards_are_run_one_at_a_time_by_priority_and_age_once_that_is_allowed(no
 
     notion_queue.auto_approved = {"allow"}
     on_the_board = []
-    notion_queue.notion.when("/children", lambda: on_the_board.append([card["Status"] for card in board.cards]))
+    notion_queue.notion.when("/children", lambda: on_the_board.append([card["Status"] for card in board.pages]))
     notion_queue.run(lambda: none["Status"] == "Complete")
     assert on_the_board == [["Todo", "Todo", "Todo", "InProgress", "Backlog"]]
     assert [task.status.title for task in notion_queue.tasks] == ["Urgent", "Old", "New", "None"]

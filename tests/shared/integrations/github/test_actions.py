@@ -29,6 +29,7 @@ class GitHubScenario:
 
     def __init__(self, gate, github_server):
         self.gate = gate
+        self.executor_client = gate.client("executor")
         self.hub = github_server
         self.repo = github_server.repository("acme/proxy", labels=["Bug", "triage", ODD])
         github_server.now = gate.now
@@ -62,7 +63,7 @@ class GitHubScenario:
             gate.press(card)
         with pytest.MonkeyPatch.context() as patch:
             patch.delenv("GITHUB_READ_TOKEN", raising=False)
-            executor = Executor(gate.client("executor"), gate.config, gate.settings.public_keys_path, lambda: gate.now)
+            executor = Executor(self.executor_client, gate.config, gate.settings.public_keys_path, lambda: gate.now)
             executor.execute(GrantOffer(proposal=card.proposal.id, token=gate.grant(card), reconcile=reconcile))
         return gate.card(card)
 
@@ -329,14 +330,14 @@ def test_our_closing_raises_no_alert_from_another_account_or_a_day_later(scenari
 def test_a_second_executor_does_not_close_what_the_first_closed_after_its_check(scenario, monkeypatch):
     first = scenario.propose(**CLOSE)
     second = scenario.propose(state="completed")
-    claim = scenario.gate.claim
+    claim = scenario.executor_client.claim
 
     def claim_after_the_other(asked):
         if asked.proposal == second.proposal.id:
             scenario.execute(first)
         return claim(asked)
 
-    monkeypatch.setattr(scenario.gate, "claim", claim_after_the_other)
+    monkeypatch.setattr(scenario.executor_client, "claim", claim_after_the_other)
     assert scenario.execute(second).cause == "acme/proxy#1 is closed already."
     assert len(scenario.hub.writes) == 1
 

@@ -221,7 +221,7 @@ def test_time_size_and_pages_have_limits(github_server, repo, monkeypatch):
     for _ in range(101):
         repo.open("New")
     for module, limit, value, cause in [
-        (client, "MOST_ROWS", 100, "more than 100 entries"),
+        (client, "MAX_LISTED_ROWS", 100, "more than 100 entries"),
         (http, "LARGEST", 10_000, "limit of 0.01 MB"),
         (reader, "DEADLINE", 0.2, "limit of 0.2 seconds"),
     ]:
@@ -409,7 +409,7 @@ def test_rate_limits_say_how_long_to_wait(github_server, repo, status):
     for wait in (17, 60, 3000):
         with pytest.raises(SourceRateLimitError) as throttled:
             watch.poll()
-        assert throttled.value.retry_after == wait
+        assert throttled.value.wait == wait
     github_server.wait(hours=1)
     assert watch.poll_changes() == []
 

@@ -90,13 +90,13 @@ def test_a_wrong_credential_is_a_refusal_that_does_not_show_it(account, monkeypa
 def test_an_access_token_is_kept_and_a_revoked_one_is_renewed_with_the_newest_refresh_token(account, mail_servers):
     watcher = MailWatcher(account.settings(oauth=True))
     tokens = mail_servers.tokens
-    tokens.asked.clear()
+    tokens.requests.clear()
     watcher.poll()
     watcher.poll()
-    assert len(tokens.asked) == 1
+    assert len(tokens.requests) == 1
     tokens.valid.clear()
     watcher.poll()
-    assert [form["refresh_token"] for form in tokens.asked] == ["refresh-read", "refresh-of-day-0"]
+    assert [form["refresh_token"] for form in tokens.requests] == ["refresh-read", "refresh-of-day-0"]
 
 
 @pytest.mark.parametrize(("status", "kind"), [(503, SourceError), (429, SourceRateLimitError)])
@@ -150,7 +150,7 @@ def test_exchanges_answers_are_explained_also_by_the_doctor(
         with pytest.raises(UserError, match=words):
             examined(settings)["mail (read)"]()
     assert words in str(error)
-    assert error.retry_after == wait
+    assert error.wait == wait
 
 
 def test_the_doctor_says_when_a_credential_can_send_but_not_reply(account):
@@ -236,7 +236,7 @@ def test_a_write_token_that_sends_nothing_for_months_is_kept_alive(account):
     restart_after(account, days=60)
     with SocketDeadline(10) as deadline:
         check_smtp_sign_in(config.connections["support"], deadline)
-    assert account.servers.tokens.asked[-1]["refresh_token"] == "refresh-of-day-120"
+    assert account.servers.tokens.requests[-1]["refresh_token"] == "refresh-of-day-120"
 
 
 def test_a_newly_configured_token_replaces_the_stored_one(account, monkeypatch):
@@ -244,7 +244,7 @@ def test_a_newly_configured_token_replaces_the_stored_one(account, monkeypatch):
     restart_after(account, days=5)
     monkeypatch.setenv("MAIL_READ_TOKEN", "refresh-of-day-5")
     MailWatcher(account.settings(oauth=True)).poll()
-    assert account.servers.tokens.asked[-1]["refresh_token"] == "refresh-of-day-5"
+    assert account.servers.tokens.requests[-1]["refresh_token"] == "refresh-of-day-5"
 
 
 def test_netease_is_told_the_clients_name_before_a_folder_is_opened(account, mail_servers, monkeypatch):

@@ -87,7 +87,7 @@ class DirectGateClient:
     def claim(self, claim):
         return claims.claim_grant(self.gate, claim)
 
-    def report(self, report):
+    def report_result(self, report):
         with self.gate.write() as tx:
             return claims.record_report(tx, report)
 

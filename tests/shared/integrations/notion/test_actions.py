@@ -89,7 +89,7 @@ class NotionScenario:
             return queries.recent_writes(tx, WritesQuery(connection="notion", since=since))
 
     def state(self):
-        return [([card[one.name] for one in card.columns], card.body, card.comments) for card in self.board.cards]
+        return [([card[one.name] for one in card.columns], card.body, card.comments) for card in self.board.pages]
 
 
 class DirectGateClient:
@@ -162,7 +162,7 @@ def test_append_create_and_trash_are_done_and_undone(scenario):
     assert scenario.undo(appended).proposal.effect == "deletion"
     assert scenario.state() == before
     created = scenario.do(CREATE | {"Priority": "high"})
-    new = scenario.board.cards[-1]
+    new = scenario.board.pages[-1]
     assert (
         created.proposal.action.display_text() == 'New page in "Team Tasks"\nName: "Follow up"\nPriority: "High"\n\nWhy'
     )
@@ -196,8 +196,8 @@ def test_a_card_edited_in_the_same_minute_is_left_alone_but_a_new_timestamp_is_n
         (SET, lambda scenario: scenario.card.edit(Stage="Blocked 🚧")),
         (APPEND, lambda scenario: scenario.card.children[0].edit("Sent once.")),
         (APPEND, lambda scenario: scenario.card.children[0].write("A note under it")),
-        (CREATE, lambda scenario: scenario.board.cards[-1].edit(Points=3)),
-        (CREATE, lambda scenario: scenario.board.cards[-1].write("More")),
+        (CREATE, lambda scenario: scenario.board.pages[-1].edit(Points=3)),
+        (CREATE, lambda scenario: scenario.board.pages[-1].write("More")),
     ],
 )
 def test_an_undo_takes_no_persons_work_with_it(scenario, asked, work):
@@ -360,7 +360,7 @@ def test_a_persons_edit_in_the_minute_after_ours_is_told(scenario):
     scenario.card.edit(Points=4)
     [scenario.change] = scenario.watch.poll().changes
     scenario.do(CREATE)
-    scenario.board.cards[-1].edit(Points=1)
+    scenario.board.pages[-1].edit(Points=1)
     assert "Follow up: Stage: Not started; Points: 1" in watch.poll_changes()
 
 

@@ -368,7 +368,7 @@ def test_each_documented_error_is_a_failure_of_its_kind_and_is_not_retried(notio
         NotionWatcher(notion, board)
     kind = {401: SourceAuthError, 429: SourceRateLimitError, 529: SourceRateLimitError}.get(ERRORS[code], SourceError)
     assert type(failure.value) is kind
-    assert failure.value.retry_after == 90 * (kind is SourceRateLimitError)
+    assert failure.value.wait == 90 * (kind is SourceRateLimitError)
     assert len(notion.requests) == 3
 
 
@@ -381,7 +381,7 @@ def test_retry_after_delays_a_watch_by_a_day_at_most(notion, board, header, wait
     notion.fail("rate_limited", "query", wait=header)
     with pytest.raises(SourceRateLimitError) as failure:
         NotionWatcher(notion, board)
-    assert failure.value.retry_after == wait
+    assert failure.value.wait == wait
 
 
 def test_a_wrong_or_missing_token_is_a_refusal(notion, board, monkeypatch):
