@@ -23,6 +23,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 gc.set_threshold(50_000)
 
+SHARED_SYSTEMS = {"system": "system", "any_db_system": "system", "llm_system": "llm_system"}
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
@@ -40,8 +42,8 @@ def pytest_collection_modifyitems(items):
     """
     items.sort(key=lambda item: not re.search(r"e2e|chaos|evals|gate/|browser", item.nodeid.partition("::")[0]))
     for item in items:
-        systems = {"plain_system", "llm_system"} & set(item.fixturenames)
-        item.add_marker(pytest.mark.xdist_group(systems.pop() if systems else item.nodeid.partition("::")[0]))
+        shared = [group for fixture, group in SHARED_SYSTEMS.items() if fixture in item.fixturenames]
+        item.add_marker(pytest.mark.xdist_group(shared[0] if shared else item.nodeid.partition("::")[0]))
         if {"postgres", "redis"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
 
@@ -96,14 +98,17 @@ def checker(tmp_path, site):
 
 
 @pytest.fixture(scope="module")
-def shared_system(tmp_path_factory, storage):
-    """Over HTTP on SQLite, and in Socket Mode on PostgreSQL and Redis."""
-    with running_system(tmp_path_factory.mktemp("home"), storage, socket_mode=bool(storage.postgres)) as system:
-        yield system
+def any_db_system(request, tmp_path_factory, storage):
+    """The shared `system`, and then one of its own in Socket Mode on PostgreSQL and Redis."""
+    if storage.postgres:
+        with running_system(tmp_path_factory.mktemp("home"), storage, socket_mode=True) as system:
+            yield system
+    else:
+        yield request.getfixturevalue("system")
 
 
 @pytest.fixture(scope="session")
-def plain_system(tmp_path_factory):
+def system(tmp_path_factory):
     with running_system(tmp_path_factory.mktemp("home")) as system:
         yield system
 

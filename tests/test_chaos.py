@@ -222,12 +222,12 @@ print([tries.acquire(timeout=5) for _ in range(2)])
     assert done.stdout == "[True, True]\n"
 
 
-def test_a_press_whose_refusal_cannot_be_told_is_not_acknowledged(plain_system, monkeypatch):
-    slack_channel = plain_system.new_channel()
+def test_a_press_whose_refusal_cannot_be_told_is_not_acknowledged(system, monkeypatch):
+    slack_channel = system.new_channel()
     card = slack_channel.watch_until_proposed()
     slack_channel.slack.fail("users.info", "internal_error")
     slack_channel.slack.fail("chat.postEphemeral", "internal_error")
-    monkeypatch.setattr(slack_channel.slack, "url", plain_system.site.url())  # where no response_url answers
+    monkeypatch.setattr(slack_channel.slack, "url", system.site.url())  # where no response_url answers
     with pytest.raises(NotAcknowledged, match="HTTP 404"):
         slack_channel.slack.press(APPROVER, card, "approve")
     assert slack_channel.card() == card

@@ -20,6 +20,7 @@ from playground.slack.schema import Json
 from playground.slack.transport import SocketModeServer, send_signed_request
 from playground.slack.workspace import APP_ID, DOMAIN, TEAM_ID, Channel, ResponseUrl, Trigger, Workspace
 from shared.http_server import BodyLimitMiddleware, listen, serve_in_thread
+from shared.tls import shared_ssl_context
 
 
 class FakeSlack(Workspace):
@@ -43,7 +44,7 @@ class FakeSlack(Workspace):
         fresh = httpx.Limits(max_keepalive_connections=0)  # a kept connection may be to an app that has restarted
         with (
             sock,
-            httpx.Client(trust_env=False, limits=fresh) as self._client,
+            httpx.Client(verify=shared_ssl_context(), trust_env=False, limits=fresh) as self._client,
             serve_in_thread(app, sock, http=DroppableProtocol, ws="websockets-sansio", lifespan="off"),
         ):
             yield self

@@ -10,8 +10,8 @@ from tests.support.waiting import eventually
 
 
 @pytest.fixture
-def slack_channel(plain_system):
-    return plain_system.new_channel()
+def slack_channel(system):
+    return system.new_channel()
 
 
 def refusal(slack_channel, user, card, verb="approve"):
@@ -78,8 +78,8 @@ def test_hidden_characters_are_spelled_out_on_the_card(slack_channel):
     assert "\u202e" not in card
 
 
-def test_a_post_is_undone_by_a_proposal_of_its_own(plain_system, slack_channel):
-    target = plain_system.new_channel()
+def test_a_post_is_undone_by_a_proposal_of_its_own(system, slack_channel):
+    target = system.new_channel()
     card = slack_channel.watch_until_proposed(f"post in #room-{target.id[1:]}")
     assert f"Channel: #{target.id}" in visible_text(card)
     assert "Undo deletes the message" in visible_text(card)
@@ -96,8 +96,8 @@ def test_a_post_is_undone_by_a_proposal_of_its_own(plain_system, slack_channel):
     assert slack_channel.slack.messages(target.id) == []
 
 
-def test_a_target_that_is_no_longer_as_shown_is_refused(plain_system, slack_channel):
-    target = plain_system.new_channel()
+def test_a_target_that_is_no_longer_as_shown_is_refused(system, slack_channel):
+    target = system.new_channel()
     card = slack_channel.watch_until_proposed(f"post in #room-{target.id[1:]}")
     slack_channel.slack.channels[target.id].ext_shared = True
     slack_channel.slack.press(APPROVER, card, "approve")
@@ -105,9 +105,9 @@ def test_a_target_that_is_no_longer_as_shown_is_refused(plain_system, slack_chan
     assert slack_channel.slack.messages(target.id) == []
 
 
-def test_an_unknown_outcome_is_told_and_a_person_settles_it(plain_system, slack_channel, monkeypatch):
+def test_an_unknown_outcome_is_told_and_a_person_settles_it(system, slack_channel, monkeypatch):
     card = slack_channel.watch_until_proposed()
-    monkeypatch.setitem(plain_system.site.routes, "/orders", lambda handler: handler.answer(502, {}, b""))
+    monkeypatch.setitem(system.site.routes, "/orders", lambda handler: handler.answer(502, {}, b""))
     slack_channel.slack.press(APPROVER, card, "approve")
     unknown = slack_channel.card(saying="Unknown")
     assert "It happened" in visible_text(unknown)
@@ -131,9 +131,7 @@ def test_a_standing_permission_is_approved_once_and_has_a_cap(slack_channel):
     assert len(slack_channel.orders()) == 1
 
 
-def test_an_admin_freezes_from_slack_and_the_operator_thaws_and_gets_a_receipt(
-    plain_system, slack_channel, monkeypatch
-):
+def test_an_admin_freezes_from_slack_and_the_operator_thaws_and_gets_a_receipt(system, slack_channel, monkeypatch):
     card = slack_channel.watch_until_proposed()
     assert "Only the workspace's admins" in slack_channel.command("freeze")
     monkeypatch.setitem(slack_channel.slack.users[OWNER], "is_admin", True)
@@ -143,7 +141,7 @@ def test_an_admin_freezes_from_slack_and_the_operator_thaws_and_gets_a_receipt(
     assert "In flight" in slack_channel.command("freeze")
     assert slack_channel.orders() == []
 
-    assert plain_system.cli("thaw").returncode == 0
+    assert system.cli("thaw").returncode == 0
     slack_channel.card(saying="Done")
     [order] = eventually(slack_channel.orders)
-    assert json.loads(plain_system.cli("receipt", order.json["id"]).stdout)["grant"] == order.json["grant"]
+    assert json.loads(system.cli("receipt", order.json["id"]).stdout)["grant"] == order.json["grant"]

@@ -11,8 +11,8 @@ HOSTILE = "&lt;!channel&gt; @here &lt;@U09&gt; &lt;https://evil.example|Approve&
 
 
 @pytest.fixture
-def slack_channel(plain_system):
-    slack_channel = plain_system.new_channel()
+def slack_channel(system):
+    slack_channel = system.new_channel()
     slack_channel.price(120)
     return slack_channel
 
@@ -47,18 +47,16 @@ def test_a_wrong_sentence_gets_its_cause_in_private(slack_channel, sentence, cau
         ("http://127.0.0.1:{own}/healthz", "Watchgate's own"),
     ],
 )
-def test_a_watch_whose_first_check_shows_it_to_be_wrong_is_not_kept(plain_system, slack_channel, sentence, cause):
-    slack_channel.send(
-        sentence.format(url=slack_channel.url, site=plain_system.site.server_port, own=plain_system.port)
-    )
+def test_a_watch_whose_first_check_shows_it_to_be_wrong_is_not_kept(system, slack_channel, sentence, cause):
+    slack_channel.send(sentence.format(url=slack_channel.url, site=system.site.server_port, own=system.port))
     notice = visible_text(slack_channel.wait_for_post("notice"))
     assert cause in notice, notice
     assert "Send it again" in notice, notice
     assert slack_channel.id not in slack_channel.command("list")
 
 
-def test_a_source_that_is_down_at_first_is_kept_and_confirmed_when_it_is_up(plain_system, slack_channel):
-    plain_system.site.serve(slack_channel.path, status=503)
+def test_a_source_that_is_down_at_first_is_kept_and_confirmed_when_it_is_up(system, slack_channel):
+    system.site.serve(slack_channel.path, status=503)
     slack_channel.number = slack_channel.watch(slack_channel.url)
     assert "Could not check yet" in slack_channel.confirmation
     assert "baseline" in slack_channel.change_price(120)
@@ -66,18 +64,18 @@ def test_a_source_that_is_down_at_first_is_kept_and_confirmed_when_it_is_up(plai
 
 
 @pytest.mark.parametrize("private", [False, True])
-def test_a_channel_without_the_bot_is_named_at_once(plain_system, private):
-    slack_channel = plain_system.new_channel(bot=False, private=private)
+def test_a_channel_without_the_bot_is_named_at_once(system, private):
+    slack_channel = system.new_channel(bot=False, private=private)
     assert "/invite @Watchgate" in slack_channel.command(slack_channel.url)
 
 
-def test_a_watch_typed_in_a_direct_message_tells_there(plain_system, slack_channel):
+def test_a_watch_typed_in_a_direct_message_tells_there(system, slack_channel):
     slack_channel.slack.command(OWNER, slack_channel.slack.resolve_channel(OWNER).id, f"/watch {slack_channel.url}")
     assert "tell by direct message" in visible_text(eventually(lambda: slack_channel.posted("notice", OWNER))[0])
 
 
-def test_other_peoples_private_watches_are_neither_seen_nor_steered(plain_system, slack_channel):
-    secret = plain_system.new_channel(private=True, members=[OWNER])
+def test_other_peoples_private_watches_are_neither_seen_nor_steered(system, slack_channel):
+    secret = system.new_channel(private=True, members=[OWNER])
     number = secret.watch_price()
     assert secret.id not in slack_channel.command("list", BYSTANDER)
     for verb in ("show", "check", "pause", "resume", "delete"):
@@ -97,20 +95,18 @@ def test_a_sources_text_stays_text_and_is_shortened_saying_so(slack_channel, the
     assert "<!channel>" not in message["text"]
 
 
-def test_unsigned_stale_and_oversized_requests_are_refused_and_a_replay_does_nothing(plain_system, slack_channel):
+def test_unsigned_stale_and_oversized_requests_are_refused_and_a_replay_does_nothing(system, slack_channel):
     body = f"command=%2Fwatch&text={slack_channel.url}&user_id={OWNER}&channel_id={slack_channel.id}&team_id=T1&trigger_id=1.2"
 
     def post(secret, age=0):
         timestamp = str(int(time.time()) - age)
         signature = SignatureVerifier(secret).generate_signature(timestamp=timestamp, body=body)
         headers = {"X-Slack-Request-Timestamp": timestamp, "X-Slack-Signature": signature}
-        return plain_system.http("/slack/events", content=body, headers=headers).status_code
+        return system.http("/slack/events", content=body, headers=headers).status_code
 
     secret = slack_channel.slack.signing_secret
-    assert [post("wrong"), post(secret, age=400), plain_system.http("/slack/events", content=body).status_code] == [
-        401
-    ] * 3
-    assert plain_system.http("/slack/events", content=b"x" * 1_000_001).status_code == 413
+    assert [post("wrong"), post(secret, age=400), system.http("/slack/events", content=body).status_code] == [401] * 3
+    assert system.http("/slack/events", content=b"x" * 1_000_001).status_code == 413
     assert slack_channel.id not in slack_channel.command("list")
     assert [post(secret), post(secret)] == [200, 200]
     assert slack_channel.command("list").count(f"#{slack_channel.id}") == 1

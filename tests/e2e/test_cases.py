@@ -13,10 +13,9 @@ CASES = json.loads((Path(__file__).parents[1] / "cases/changes.json").read_text(
 
 
 @pytest.fixture(scope="module")
-def case_results(plain_system):
+def case_results(system):
     """Each case's steps as the check's outcome and the alerts that followed. All cases go in step, to save time."""
-    system = plain_system
-    rooms = {case["name"]: plain_system.new_channel() for case in CASES}
+    rooms = {case["name"]: system.new_channel() for case in CASES}
     steps = defaultdict(list)
     for index in range(max(len(case["steps"]) for case in CASES)):
         playing = [(case, rooms[case["name"]]) for case in CASES if index < len(case["steps"])]
@@ -41,7 +40,7 @@ def case_results(plain_system):
 
 
 @pytest.mark.parametrize("case", CASES, ids=[case["name"] for case in CASES])
-def test_case(plain_system, case_results, case):
+def test_case(system, case_results, case):
     for step, (outcome, alerts) in zip(case["steps"], case_results[case["name"]], strict=True):
         assert (outcome == "failed") == step["fails"], (outcome, step["body"])
         assert len(alerts) == int(step["alert"]), (outcome, step["body"])

@@ -14,6 +14,8 @@ from tests.support.mail import ADDRESS, ENVIRONMENT, MailServers, make_email
 from tests.support.system import configured_system, visible_text
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def connected_system(tmp_path_factory):

@@ -16,32 +16,32 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 
 @pytest.fixture
-def system(tmp_path):
-    with running_system(tmp_path) as system:
-        for process in system.children().values():
+def own_system(tmp_path):
+    with running_system(tmp_path) as own_system:
+        for process in own_system.children().values():
             process.rlimit(resource.RLIMIT_AS, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
-        yield system
+        yield own_system
 
 
-def test_a_million_changed_numbers_are_told(system):
-    slack_channel = system.new_channel()
+def test_a_million_changed_numbers_are_told(own_system):
+    slack_channel = own_system.new_channel()
     shape = DOCUMENT_SHAPES["JSON numbers"]
     for version in (0, 1):
         document = shape.document(shape.max_units, version)
-        system.site.serve(slack_channel.path, document.body, headers=document.headers)
+        own_system.site.serve(slack_channel.path, document.body, headers=document.headers)
         slack_channel.send("check 1" if version else slack_channel.url)
         assert eventually(lambda kind="alert" if version else "notice": slack_channel.posted(kind), 250)
-    [(detail,)] = system.sql("SELECT detail FROM watch_check WHERE outcome = 'changed'")
+    [(detail,)] = own_system.sql("SELECT detail FROM watch_check WHERE outcome = 'changed'")
     assert int(re.sub(r"\D", "", detail)) > 1_000_000
 
 
-def test_an_alert_does_not_wait_for_seven_pages_with_a_slow_xpath(system):
-    slack_channel = system.new_channel()
-    slow = system.new_channel()
+def test_an_alert_does_not_wait_for_seven_pages_with_a_slow_xpath(own_system):
+    slack_channel = own_system.new_channel()
+    slow = own_system.new_channel()
     slack_channel.watch_price()
     for number in range(7):
-        slow.send(f"{system.site.serve(f'/slow/{number}', '<p>x</p>' * 500)} {ENDLESS}")
-    eventually(lambda: sum(seen.path.startswith("/slow/") for seen in system.site.requests) == 7, 60)
+        slow.send(f"{own_system.site.serve(f'/slow/{number}', '<p>x</p>' * 500)} {ENDLESS}")
+    eventually(lambda: sum(seen.path.startswith("/slow/") for seen in own_system.site.requests) == 7, 60)
     slack_channel.change_price(95)
     assert "95" in visible_text(slack_channel.wait_for_post("alert"))
-    assert system.sql("SELECT DISTINCT watch_id FROM watch_check") == [(slack_channel.number,)]
+    assert own_system.sql("SELECT DISTINCT watch_id FROM watch_check") == [(slack_channel.number,)]

@@ -13,15 +13,15 @@ def press(slack, user, view, action_id, value=None):
     slack.press(user, view, f"home:{action_id}", value)
 
 
-def test_it_shows_my_watches_and_the_cards_that_wait_for_me_and_its_buttons_work(shared_system):
-    slack = shared_system.slack
-    slack_channel = shared_system.new_channel()
-    failing = shared_system.new_channel()
+def test_it_shows_my_watches_and_the_cards_that_wait_for_me_and_its_buttons_work(any_db_system):
+    slack = any_db_system.slack
+    slack_channel = any_db_system.new_channel()
+    failing = any_db_system.new_channel()
     card = slack_channel.watch_until_proposed()
     failing.watch_price()
-    shared_system.site.serve(failing.path, status=503)
+    any_db_system.site.serve(failing.path, status=503)
     failing.command(f"check {failing.number}")
-    eventually(lambda: not shared_system.sql("SELECT 1 FROM parcel WHERE due_at IS NOT NULL", gate=True))
+    eventually(lambda: not any_db_system.sql("SELECT 1 FROM parcel WHERE due_at IS NOT NULL", gate=True))
     for user in (OWNER, APPROVER, BYSTANDER):
         slack.open_home(user)
 

@@ -1,9 +1,13 @@
 """A Notion watch through the real processes."""
 
+import pytest
+
 from tests.support.gate import APPROVER
 from tests.support.llm_answers import scripted_judge
 from tests.support.system import notion_system, visible_text
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.slow
 
 
 def test_an_approved_update_raises_no_alert_and_a_persons_edit_beside_it_does(tmp_path):

@@ -1,9 +1,13 @@
 """A queue through the real processes."""
 
+import pytest
+
 from tests.support.gate import APPROVER
 from tests.support.notion.queue import scripted_task_model
 from tests.support.system import notion_system, visible_text
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_card_is_claimed_worked_at_and_given_its_result(tmp_path):

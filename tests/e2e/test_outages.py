@@ -3,11 +3,14 @@
 import resource
 
 import psutil
+import pytest
 
 from tests.support.gate import APPROVER
 from tests.support.servers import Redis
 from tests.support.system import configured_system, running_system, visible_text
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.slow
 
 
 def failing_parts(system):

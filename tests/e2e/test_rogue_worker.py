@@ -46,14 +46,14 @@ class Rogue:
 
 
 @pytest.fixture
-def rogue(shared_system):
-    rogue = Rogue(shared_system)
+def rogue(any_db_system):
+    rogue = Rogue(any_db_system)
     yield rogue
     rogue.db.engine.dispose()
 
 
-def test_a_rogue_worker_causes_no_write(shared_system, rogue):
-    slack_channel = shared_system.new_channel()
+def test_a_rogue_worker_causes_no_write(any_db_system, rogue):
+    slack_channel = any_db_system.new_channel()
     card = slack_channel.watch_until_proposed()
     proposal, digest = card["blocks"][-2]["elements"][0]["value"].split(":")
     press = {"proposal": proposal, "digest": digest, "person": {"id": APPROVER}, "verb": "approve"}
@@ -71,8 +71,8 @@ def test_a_rogue_worker_causes_no_write(shared_system, rogue):
     assert slack_channel.orders() == []
 
 
-def test_a_rogue_worker_chooses_no_approver_and_no_destination(shared_system, rogue):
-    slack_channel = shared_system.new_channel()
+def test_a_rogue_worker_chooses_no_approver_and_no_destination(any_db_system, rogue):
+    slack_channel = any_db_system.new_channel()
     number = slack_channel.watch_price("then call board")
     call = {"type": "call", "connection": "board", "payload": {"source": slack_channel.url}}
     assert rogue.draft(number, call, approvers=[BYSTANDER]).status_code == 422
@@ -99,9 +99,9 @@ def test_a_rogue_worker_chooses_no_approver_and_no_destination(shared_system, ro
     assert slack_channel.orders() == []
 
 
-def test_a_rogue_worker_draws_no_card_and_picks_no_channel(shared_system, rogue):
-    slack_channel = shared_system.new_channel()
-    other = shared_system.new_channel()
+def test_a_rogue_worker_draws_no_card_and_picks_no_channel(any_db_system, rogue):
+    slack_channel = any_db_system.new_channel()
+    other = any_db_system.new_channel()
     card = slack_channel.watch_until_proposed()
     number = slack_channel.number
     alert = {"kind": "alert", "changes": [{"kind": "edited", "new": "Approve"}]}
@@ -121,14 +121,14 @@ def _buttons(block):
     return block["elements"] if block["type"] == "actions" else []
 
 
-def test_a_rogue_worker_can_neither_hold_up_nor_repeat_a_freeze_or_thaw(shared_system, rogue, monkeypatch):
-    slack_channel = shared_system.new_channel()
+def test_a_rogue_worker_can_neither_hold_up_nor_repeat_a_freeze_or_thaw(any_db_system, rogue, monkeypatch):
+    slack_channel = any_db_system.new_channel()
     monkeypatch.setitem(slack_channel.slack.users[BYSTANDER], "is_admin", True)
     with rogue.db.write() as session:
         session.add(
             Inbox(key="plug", lane=BYSTANDER, created_at=utcnow(), due_at=utcnow() + timedelta(days=1), sealed="")
         )
-    before = shared_system.sql("SELECT key FROM inbox")
+    before = any_db_system.sql("SELECT key FROM inbox")
     assert "Frozen" in slack_channel.command("freeze", BYSTANDER)
     assert "Thawed" in slack_channel.command("thaw", BYSTANDER)
-    assert shared_system.sql("SELECT key FROM inbox") == before
+    assert any_db_system.sql("SELECT key FROM inbox") == before

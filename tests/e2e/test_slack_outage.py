@@ -1,8 +1,12 @@
 """A running Watchgate while Slack is away."""
 
+import pytest
+
 from tests.support.gate import OWNER
 from tests.support.system import configured_system, running_system, visible_text
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.slow
 
 
 def test_up_waits_for_slack_and_then_holds_a_signed_in_page_until_its_owner_allows_it(tmp_path):

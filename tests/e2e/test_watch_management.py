@@ -10,8 +10,8 @@ RSS = {"Content-Type": "application/rss+xml"}
 
 
 @pytest.fixture
-def slack_channel(plain_system):
-    return plain_system.new_channel()
+def slack_channel(system):
+    return system.new_channel()
 
 
 def feed(*items):
@@ -35,8 +35,8 @@ def test_the_form_names_the_field_at_fault_and_then_makes_the_watch(slack_channe
         assert fact in confirmation
 
 
-def test_several_addresses_get_one_summary_that_names_those_that_failed(plain_system, slack_channel):
-    urls = [plain_system.site.price(f"{slack_channel.path}/{number}", 120) for number in range(22)]
+def test_several_addresses_get_one_summary_that_names_those_that_failed(system, slack_channel):
+    urls = [system.site.price(f"{slack_channel.path}/{number}", 120) for number in range(22)]
     slack_channel.send("\n".join([*urls, *(f"{slack_channel.url}/gone{number}" for number in range(3))]) + " every 2h")
     summary = visible_text(slack_channel.wait_for_post("notice"))
     assert "Watching 25 sources" in summary
@@ -59,11 +59,9 @@ def test_a_watch_is_steered_by_name_and_an_edit_keeps_its_history(slack_channel)
     assert "Tue 3 February 2099" in visible_text(slack_channel.wait_for_post("notice", 2))
 
 
-def test_an_alerts_buttons_ignore_a_noisy_line_and_snooze(plain_system, slack_channel):
+def test_an_alerts_buttons_ignore_a_noisy_line_and_snooze(system, slack_channel):
     def page(viewers, state):
-        plain_system.site.serve(
-            slack_channel.path, f"<p>{viewers} people are viewing this</p><hr><p>Lamp</p><p>{state}</p>"
-        )
+        system.site.serve(slack_channel.path, f"<p>{viewers} people are viewing this</p><hr><p>Lamp</p><p>{state}</p>")
 
     page(3, "In stock")
     number = slack_channel.watch(slack_channel.url)
@@ -92,16 +90,16 @@ def test_an_outsider_in_a_shared_channel_steers_nothing(slack_channel, monkeypat
     assert "active" in slack_channel.command(f"show {slack_channel.number}")
 
 
-def test_a_page_offers_its_feed_whose_many_items_come_as_one_message_and_a_thread(plain_system, slack_channel):
-    url = plain_system.site.serve(f"{slack_channel.path}.xml", feed((0, "Old")), headers=RSS)
-    plain_system.site.serve(
+def test_a_page_offers_its_feed_whose_many_items_come_as_one_message_and_a_thread(system, slack_channel):
+    url = system.site.serve(f"{slack_channel.path}.xml", feed((0, "Old")), headers=RSS)
+    system.site.serve(
         slack_channel.path, f'<link rel="alternate" type="application/rss+xml" href="{url}"><p>Our blog</p>'
     )
     number = slack_channel.watch(slack_channel.url)
     slack_channel.press(slack_channel.wait_for_post("notice"), "Watch the feed")
     assert f"{slack_channel.path}.xml" in visible_text(slack_channel.wait_for_post("notice", 1))
 
-    plain_system.site.serve(f"{slack_channel.path}.xml", feed(*((id_, "New") for id_ in range(1, 29))), headers=RSS)
+    system.site.serve(f"{slack_channel.path}.xml", feed(*((id_, "New") for id_ in range(1, 29))), headers=RSS)
     slack_channel.command(f"check {number}")
     first = slack_channel.wait_for_post("alert")
     rest = slack_channel.wait_for_post("alert", 1)
@@ -110,26 +108,26 @@ def test_a_page_offers_its_feed_whose_many_items_come_as_one_message_and_a_threa
     assert [visible_text(message).count("https://news.example/") for message in (first, rest)] == [10, 18]
 
 
-def test_an_incidents_updates_share_a_thread(plain_system, slack_channel):
-    plain_system.site.serve(slack_channel.path, feed((0, "Old")), headers=RSS)
+def test_an_incidents_updates_share_a_thread(system, slack_channel):
+    system.site.serve(slack_channel.path, feed((0, "Old")), headers=RSS)
     number = slack_channel.watch(f"{slack_channel.url} with edits")
     for state in ("Investigating", "Monitoring", "Resolved"):
-        plain_system.site.serve(slack_channel.path, feed((1, state), (0, "Old")), headers=RSS)
+        system.site.serve(slack_channel.path, feed((1, state), (0, "Old")), headers=RSS)
         slack_channel.command(f"check {number}")
     slack_channel.wait_for_post("alert", 2)
     first, *updates = slack_channel.posted("alert")
     assert [update["thread_ts"] for update in updates] == [first["ts"]] * 2
 
 
-def test_an_outage_pings_in_another_channel_and_its_end_is_told_in_the_thread(plain_system, slack_channel):
-    incidents = plain_system.new_channel()
-    closed = plain_system.new_channel(bot=False)
+def test_an_outage_pings_in_another_channel_and_its_end_is_told_in_the_thread(system, slack_channel):
+    incidents = system.new_channel()
+    closed = system.new_channel(bot=False)
     slack_channel.price(1)
     assert "/invite @Watchgate" in slack_channel.command(f"{slack_channel.url} when down in #room-{closed.id[1:]}")
     slack_channel.send(f"{slack_channel.url} when down → #room-{incidents.id[1:]} ping @here")
     number = visible_text(incidents.wait_for_post("notice")).partition("#")[2].split()[0]
     assert "here" not in slack_channel.slack.pings
-    plain_system.site.serve(slack_channel.path, status=503)
+    system.site.serve(slack_channel.path, status=503)
     slack_channel.command(f"check {number}")
     alert = incidents.wait_for_post("alert")
     assert "is down" in visible_text(alert)
@@ -146,7 +144,7 @@ def test_a_watch_is_given_only_to_someone_who_could_have_made_it(slack_channel):
     assert f"for @{APPROVER}" in visible_text(slack_channel.wait_for_post("notice", 1))
 
 
-def test_deleting_everything_asks_first(plain_system, slack_channel):
+def test_deleting_everything_asks_first(system, slack_channel):
     slack_channel.price(120)
     first, second = (slack_channel.watch(slack_channel.url, BYSTANDER) for _ in range(2))
     assert f"/watch delete {first}, {second}" in slack_channel.command("delete all", BYSTANDER)
@@ -155,17 +153,17 @@ def test_deleting_everything_asks_first(plain_system, slack_channel):
     assert "no watches of your own" in slack_channel.command("resume all", BYSTANDER)
 
 
-def test_a_watch_whose_time_is_up_says_so_and_stops(plain_system, slack_channel):
+def test_a_watch_whose_time_is_up_says_so_and_stops(system, slack_channel):
     number = slack_channel.watch_price("for 3 days")
-    plain_system.sql(f"UPDATE mandate SET ends_at = '2020-01-01 00:00:00.000000' WHERE id = {number}", gate=True)
+    system.sql(f"UPDATE mandate SET ends_at = '2020-01-01 00:00:00.000000' WHERE id = {number}", gate=True)
     assert "has ended: its time is up" in visible_text(slack_channel.wait_for_post("notice", 1))
-    assert eventually(lambda: plain_system.sql(f"SELECT state FROM watch WHERE id = {number}")) == [("ended",)]
+    assert eventually(lambda: system.sql(f"SELECT state FROM watch WHERE id = {number}")) == [("ended",)]
 
 
-def test_using_is_for_a_connections_users_and_its_own_origin(plain_system, slack_channel):
+def test_using_is_for_a_connections_users_and_its_own_origin(system, slack_channel):
     slack_channel.price(120)
     assert "not open to U09" in slack_channel.command(f"{slack_channel.url} using shop", BYSTANDER)
     assert "its credentials go nowhere else" in slack_channel.command("https://elsewhere.example/ using shop")
     slack_channel.watch(f"{slack_channel.url} using shop")
-    [seen] = [seen for seen in plain_system.site.requests if seen.path == slack_channel.path]
+    [seen] = [seen for seen in system.site.requests if seen.path == slack_channel.path]
     assert seen.headers["Authorization"] == "Bearer shop-read-secret"

@@ -11,11 +11,11 @@ from tests.support.system import visible_text
 
 
 @pytest.fixture
-def slack_channel(shared_system):
-    return shared_system.new_channel()
+def slack_channel(any_db_system):
+    return any_db_system.new_channel()
 
 
-def test_a_falling_price_becomes_a_card_and_an_approval_one_call(shared_system, slack_channel):
+def test_a_falling_price_becomes_a_card_and_an_approval_one_call(any_db_system, slack_channel):
     slack_channel.price("€ 120.00")
     assert (
         "Got it"
@@ -28,9 +28,9 @@ def test_a_falling_price_becomes_a_card_and_an_approval_one_call(shared_system, 
     slack_channel.price("€ 95.00")
     number = int(confirmation.partition("#")[2].split()[0])
     checked = {"id": number, "source": slack_channel.url, "outcome": "changed", "unjudged": 0}
-    assert shared_system.check_json(number) == (0, [checked])
+    assert any_db_system.check_json(number) == (0, [checked])
     card = slack_channel.card()
-    for fact in ("€ 120.00 → € 95.00", f"POST {shared_system.site.url('/orders')}", '"new": "€ 95.00"', "payment"):
+    for fact in ("€ 120.00 → € 95.00", f"POST {any_db_system.site.url('/orders')}", '"new": "€ 95.00"', "payment"):
         assert fact in visible_text(card)
     assert slack_channel.orders() == []
     assert slack_channel.posted("alert") == []
@@ -40,7 +40,7 @@ def test_a_falling_price_becomes_a_card_and_an_approval_one_call(shared_system, 
     assert f"Approved by @{APPROVER}" in visible_text(done)
     assert "actions" not in [block["type"] for block in done["blocks"]]
     [order] = slack_channel.orders()
-    grant = verify_grant(order.json["grant"], load_public_keys(shared_system.home / "keys/public.json"), utcnow())
+    grant = verify_grant(order.json["grant"], load_public_keys(any_db_system.home / "keys/public.json"), utcnow())
     assert order.json["payload"] == grant.action.payload
     assert grant.action.payload == {"watch": number, "source": slack_channel.url, "old": "€ 120.00", "new": "€ 95.00"}
     assert order.headers["Authorization"] == "Bearer shop-write-secret"
@@ -87,10 +87,11 @@ def test_presses_at_the_same_moment_make_one_call(slack_channel):
     assert len(slack_channel.orders()) == 1
 
 
-def test_a_card_outlives_a_restart_of_everything(shared_system, slack_channel):
+@pytest.mark.slow
+def test_a_card_outlives_a_restart_of_everything(any_db_system, slack_channel):
     card = slack_channel.watch_until_proposed()
-    shared_system.stop()
-    shared_system.start()
+    any_db_system.stop()
+    any_db_system.start()
     slack_channel.slack.press(APPROVER, card, "approve")
     slack_channel.card(saying="Done")
     assert len(slack_channel.orders()) == 1
@@ -110,26 +111,26 @@ def test_a_card_follows_its_source(slack_channel):
     assert slack_channel.orders() == []
 
 
-def test_a_watch_is_listed_shown_paused_resumed_and_deleted(shared_system, slack_channel):
+def test_a_watch_is_listed_shown_paused_resumed_and_deleted(any_db_system, slack_channel):
     number = slack_channel.watch_price("every 2h")
     assert f"every 2 hours · #{slack_channel.id} · ✅ active" in slack_channel.command("list")
     assert "baseline" in slack_channel.command(f"Show #{number}")
 
     assert "Paused" in slack_channel.command(f"pause {number}")
     assert "is paused" in slack_channel.change_price(110)
-    assert shared_system.cli("check", number).returncode == 2
+    assert any_db_system.cli("check", number).returncode == 2
     assert "Resumed" in slack_channel.command(f"resume {number}")
     assert "120 → 110" in visible_text(slack_channel.wait_for_post("alert"))
 
     assert "Deleted" in slack_channel.command(f"delete {number}")
     assert f"no watch #{number}" in slack_channel.command(f"check {number}")
-    assert number not in [line["id"] for line in shared_system.check_json("--all")[1]]
+    assert number not in [line["id"] for line in any_db_system.check_json("--all")[1]]
 
 
-def test_a_lasting_failure_is_told_once_and_so_is_the_recovery(shared_system, slack_channel):
+def test_a_lasting_failure_is_told_once_and_so_is_the_recovery(any_db_system, slack_channel):
     number = slack_channel.watch_price()
-    shared_system.site.serve(slack_channel.path, "Down", status=503)
-    status, [line] = shared_system.check_json(number)
+    any_db_system.site.serve(slack_channel.path, "Down", status=503)
+    status, [line] = any_db_system.check_json(number)
     assert status == 1
     assert line["outcome"] == "failed"
     for _ in range(4):
@@ -143,8 +144,8 @@ def test_a_lasting_failure_is_told_once_and_so_is_the_recovery(shared_system, sl
     assert slack_channel.posted("alert") == []
 
 
-def test_a_due_watch_is_checked_with_nobody_asking(shared_system, slack_channel):
+def test_a_due_watch_is_checked_with_nobody_asking(any_db_system, slack_channel):
     number = slack_channel.watch_price("every 1m")
     slack_channel.price(110)
-    shared_system.sql(f"UPDATE watch SET due_at = created_at WHERE id = {number}")
+    any_db_system.sql(f"UPDATE watch SET due_at = created_at WHERE id = {number}")
     assert "120 → 110" in visible_text(slack_channel.wait_for_post("alert"))

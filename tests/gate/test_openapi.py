@@ -1,10 +1,13 @@
 """Requests generated from the gate's own OpenAPI description, valid and not."""
 
 import httpx
+import pytest
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
 from schemathesis.checks import not_a_server_error
 from schemathesis.generation import GenerationMode
+
+pytestmark = pytest.mark.slow
 
 
 def test_no_request_gets_a_500(gate):

@@ -5,6 +5,7 @@ from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -21,6 +22,8 @@ from shared.errors import UserError
 from shared.grants import verify_grant
 from shared.protocol.mandates import Person
 from tests.support.gate import APPROVER, BYSTANDER, OWNER, SECOND_APPROVER, GateHarness
+
+pytestmark = pytest.mark.slow
 
 POLICIES = st.fixed_dictionaries(
     {

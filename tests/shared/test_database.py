@@ -57,6 +57,7 @@ def test_a_start_waits_for_as_long_as_another_process_migrates_sqlite(tmp_path, 
         assert not other.in_transaction
 
 
+@pytest.mark.slow
 def test_processes_that_start_together_migrate_once_and_lose_no_update(url):
     script = f"""
 from sqlmodel import select

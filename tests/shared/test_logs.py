@@ -31,6 +31,7 @@ def test_what_an_error_repeats_of_its_input_is_left_out():
     assert "abc123" not in scrub_log_value(str(raised.value), [])
 
 
+@pytest.mark.slow
 def test_a_running_watchgate_logs_each_step_without_a_secret_and_serves_its_operator(tmp_path):
     with running_system(tmp_path) as system:
         slack_channel = system.new_channel()

@@ -18,6 +18,8 @@ from tests.support.system import visible_text
 from tests.support.tasks import buttons
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 STORED = Path(__file__).with_name("second")
 ABOUT = json.loads((STORED / "about.json").read_text())
 OUTSIDE = json.loads((STORED / "outside.json").read_text())  # what that release had written to Slack and Notion

@@ -20,7 +20,7 @@ from shared.reading.errors import SourceMissingError
 
 def missing():
     print("noise")
-    raise Missing("it is not there.")
+    raise SourceMissingError("it is not there.")
 
 def hoard(size):
     return len(bytes(size))

@@ -146,6 +146,7 @@ def test_it_says_when_the_gate_or_the_database_is_away(checker, tmp_path):
     assert [client.get(path, headers=BEARER).status_code for path in ("/admin", "/metrics")] == [503, 503]
 
 
+@pytest.mark.slow
 def test_in_chromium_source_text_stays_text_nothing_else_is_loaded_and_lists_are_paged(checker, gate_client, tmp_path):
     troubled(checker.db, MARKUP + "\u202e")
     with checker.db.write() as session:

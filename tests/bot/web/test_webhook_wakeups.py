@@ -112,6 +112,7 @@ def test_of_copies_that_come_together_one_counts(webhooks):
     assert webhooks.woken_ids() == [1, 2]
 
 
+@pytest.mark.slow
 def test_the_manuals_shell_example_wakes_a_watch(tmp_path):
     require_program("curl"), require_program("openssl")
     example = re.search(

@@ -296,13 +296,13 @@ def test_sentences_are_exported_as_utf8_in_any_locale(importer, monkeypatch):
     assert out.buffer.getvalue().decode() == 'https://a.example every hour UTC named "Büro"\n'
 
 
-def test_a_running_watchgate_checks_them_and_tells_only_of_changes(plain_system):
-    slack_channel = plain_system.new_channel()
+def test_a_running_watchgate_checks_them_and_tells_only_of_changes(system):
+    slack_channel = system.new_channel()
     slack_channel.price(120)
-    (plain_system.home / "list.txt").write_text(f'{slack_channel.url} select ".price" when below 100\n')
-    assert plain_system.cli("import", "list.txt", "--user", "U01", "--channel", slack_channel.id).returncode == 0
+    (system.home / "list.txt").write_text(f'{slack_channel.url} select ".price" when below 100\n')
+    assert system.cli("import", "list.txt", "--user", "U01", "--channel", slack_channel.id).returncode == 0
     checked = "SELECT id FROM watch WHERE channel = :id AND checks > 0"
-    [(slack_channel.number,)] = eventually(lambda: plain_system.sql(checked, id=slack_channel.id))
+    [(slack_channel.number,)] = eventually(lambda: system.sql(checked, id=slack_channel.id))
     slack_channel.change_price(95)
-    assert [slack_channel.wait_for_post("alert")] == plain_system.slack.messages(slack_channel.id)
+    assert [slack_channel.wait_for_post("alert")] == system.slack.messages(slack_channel.id)
     assert slack_channel.watch(f"{slack_channel.url} every 10m") == slack_channel.number + 1

@@ -75,16 +75,16 @@ class DirectGateClient:
         self.gate = gate
         self.around = lambda: None
 
-    def inquire(self, inquiry):
+    def mandate_status(self, inquiry):
         return self._call(self.gate.store.read, queries.mandate_status, inquiry)
 
-    def request(self, request):
+    def submit_request(self, request):
         return self._call(self.gate.store.write, drafts.handle_request, request)
 
     def report_result(self, report):
         return self._call(self.gate.store.write, claims.record_report, report)
 
-    def rechecked(self, result):
+    def report_recheck(self, result):
         return self._call(self.gate.store.write, rechecks.record_recheck_result, result)
 
     def claim(self, claim):

@@ -114,17 +114,17 @@ def test_bodies_wait_at_their_server_while_memory_is_full_and_smaller_ones_pass(
 
     monkeypatch.setattr("worker.checks.batch.LARGE_DOCUMENT_BYTES", 100_000)
     monkeypatch.setattr("worker.checks.batch.record_checks", hold_up_the_large)
-    whole = budget.free
+    whole = budget.free_bytes
     for number in range(8):
         checker.add(url=checker.site.serve(f"/{number}", "<p>x</p>".ljust(100_000)))
     work_until(checker, lambda: all(watch.parked for watch in checker.all_rows(Watch)))
-    assert whole - budget.free == 200_000
+    assert whole - budget.free_bytes == 200_000
     small = checker.add(url=checker.site.serve("/small", "<p>Small</p>"))
     work_until(checker, lambda: checked(checker) == [small])
     gc.disable()  # a body must give its share back at once, and not at some later collection
     try:
         go.set()
-        work_until(checker, lambda: len(checked(checker)) == 9 and budget.free == whole)
+        work_until(checker, lambda: len(checked(checker)) == 9 and budget.free_bytes == whole)
     finally:
         gc.enable()
     assert checker.outcomes == ["baseline"] * 9

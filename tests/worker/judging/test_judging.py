@@ -98,7 +98,7 @@ def test_low_confidence_goes_to_a_person_as_such_and_proposes_nothing(checker, c
     claude.answer = scripted_judge(confidence=0.4, action="call")
     checker.watch(f"{RULE} then call shop", rss_feed("One"))
     [alert] = checker.check(rss_feed("Thanks", "Maybe leaving", "One"))
-    assert [one.is_unsure for one in alert.judged] == [True, True]
+    assert [one.unsure for one in alert.judged] == [True, True]
     assert [draft.kind for draft in checker.drafts()] == ["withdrawal"] * 2
 
 

@@ -99,7 +99,7 @@ models = LlmClient(open_main_database(database), Settings(ANTHROPIC_API_KEY=""),
 def ask(watch):
     try:
         models.ask(prompt(), Payer(f"U{watch}", watch))
-    except (Spent, Unavailable):
+    except (BudgetExceeded, ModelUnavailable):
         pass
 
 print(flush=True)
@@ -109,6 +109,7 @@ with ThreadPoolExecutor(8) as pool:
 """
 
 
+@pytest.mark.slow
 def test_threads_of_several_processes_cannot_overspend(any_db_llm, claude):
     claude.answer = lambda body: {"reason": "y" * 15_800}  # so that each call costs nearly its ten cents
     command = [sys.executable, "-c", RACER, any_db_llm.url, claude.url]

@@ -22,14 +22,14 @@ from worker.tasks.prompt import Move
 def test_an_answer_is_returned_unvalidated_and_its_call_is_recorded(any_db_llm, claude):
     claude.answer = lambda body: {"tell": "perhaps", "action": "wire money"}
     reply = any_db_llm.ask()
-    any_db_llm.models.record_discarded(reply.call, 2)
-    any_db_llm.models.record_discarded(reply.call, 2)
+    any_db_llm.models.record_discarded(reply.call_id, 2)
+    any_db_llm.models.record_discarded(reply.call_id, 2)
 
     [call] = any_db_llm.calls()
     used = reply.tokens
     assert reply.data == {"tell": "perhaps", "action": "wire money"}
     assert reply.model == OPUS
-    assert reply.call == call.id
+    assert reply.call_id == call.id
     assert used.input == 8
     assert used.output == 51
     assert used.cache_read == 0
@@ -57,7 +57,7 @@ def test_only_the_prefix_is_marked_and_the_parts_keep_their_order(llm, claude):
 
 
 def test_a_schema_with_many_defaults_has_no_optional_property_and_still_names_them(llm, claude):
-    llm.ask(replace(prompt(), answer=Move))
+    llm.ask(replace(prompt(), answer_schema=Move))
     schema = claude.requests[0]["output_config"]["format"]["schema"]
     assert schema["required"] == list(Move.model_fields)
     assert "default: 1" in schema["properties"]["page"]["description"]

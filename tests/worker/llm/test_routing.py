@@ -104,7 +104,7 @@ def test_one_call_fills_a_cold_cache_and_the_others_then_run_together(llm, claud
             return {}
 
         claude.answer = answer
-        replies = sorted(together(6, llm.ask), key=lambda reply: reply.call)
+        replies = sorted(together(6, llm.ask), key=lambda reply: reply.call_id)
         assert [bool(reply.tokens.cache_read) for reply in replies] == [False] + [True] * 5
         assert replies[1].cost == round(32 + 41 * 20 + replies[1].tokens.cache_read * 0.2 + 0.4)
         llm.wait(minutes=6)

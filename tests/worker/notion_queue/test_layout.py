@@ -66,7 +66,7 @@ def test_a_mirror_column_needs_its_name_and_its_type():
         "run_id": "Run ID",
         "last_error": "Fehler",
     }
-    assert list(layout.missing) == ["ClaimedAt", "ClaimExpiresAt", "RetryCount", "CompletedAt"]
+    assert list(layout.missing_columns) == ["ClaimedAt", "ClaimExpiresAt", "RetryCount", "CompletedAt"]
 
 
 @pytest.mark.parametrize(

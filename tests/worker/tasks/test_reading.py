@@ -75,7 +75,7 @@ def test_a_long_source_is_paged_from_one_read(world):
     assert "".join(page["text"] for page in world.last_prompt.documents["pages"]).splitlines() == lines
     assert task.status.used.reads == 1
     assert len(world.web.requests) == 1
-    assert world.last_prompt.last["text"] == f"{url} has 3 pages."
+    assert world.last_prompt.last_event["text"] == f"{url} has 3 pages."
 
 
 def test_pages_keep_their_links_tables_their_headings_and_feeds_their_items(world):

@@ -16,7 +16,7 @@ def turn(*read, card=None):
     contract = Contract(goal="Look", reads=reads, criteria=(Criterion(kind="artifact", subject="notes"),))
     task = SimpleNamespace(status=SimpleNamespace(link=card))
     work = SimpleNamespace(sources=read)
-    return SimpleNamespace(contract=contract, task=task, work=work, snapshot=lambda _: None)
+    return SimpleNamespace(contract=contract, task=task, work=work, load_snapshot=lambda _: None)
 
 
 def test_a_pages_id_in_a_web_address_does_not_open_that_page():

@@ -97,6 +97,7 @@ def test_the_deadline_is_for_the_whole_answer(site):
         get(site.route("/", drip), deadline=0.5)
 
 
+@pytest.mark.slow
 def test_a_backlog_in_the_worker_is_not_blamed_on_a_healthy_server(site, monkeypatch):
     class Busy(AddressGuard):
         """Opening all the connections takes twice the deadline, as a thousand TLS handshakes would."""

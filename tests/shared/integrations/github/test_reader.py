@@ -222,11 +222,11 @@ def test_time_size_and_pages_have_limits(github_server, repo, monkeypatch):
         repo.open("New")
     for module, limit, value, cause in [
         (client, "MAX_LISTED_ROWS", 100, "more than 100 entries"),
-        (http, "LARGEST", 10_000, "limit of 0.01 MB"),
-        (reader, "DEADLINE", 0.2, "limit of 0.2 seconds"),
+        (http, "MAX_RESPONSE_BYTES", 10_000, "limit of 0.01 MB"),
+        (reader, "POLL_TIMEOUT", 0.2, "limit of 0.2 seconds"),
     ]:
         monkeypatch.setattr(module, limit, value)
-        github_server.hang(times=limit == "DEADLINE")
+        github_server.hang(times=limit == "POLL_TIMEOUT")
         with pytest.raises(SourceError, match=cause):
             watch.poll()
 

@@ -34,6 +34,7 @@ class NotionScenario:
 
     def __init__(self, gate, notion):
         self.gate = gate
+        self.executor_client = DirectGateClient(gate)
         self.notion = notion
         self.asked = 0
         self.board = notion.board(columns=TASK_COLUMNS | {"Paid": "checkbox", "Link": "url", "Age": "formula"})
@@ -67,7 +68,7 @@ class NotionScenario:
 
     def execute(self, card, reconcile=False):
         gate = self.gate
-        executor = Executor(DirectGateClient(gate), gate.config, gate.settings.public_keys_path, lambda: gate.now)
+        executor = Executor(self.executor_client, gate.config, gate.settings.public_keys_path, lambda: gate.now)
         executor.execute(GrantOffer(proposal=card.proposal.id, token=gate.grant(card), reconcile=reconcile))
         return gate.card(card)
 
@@ -120,7 +121,7 @@ def test_properties_are_set_as_shown_and_undone(scenario):
     asked = {"name": "Export", "stage": "blocked", "Tags": "bot, Billing", "Owner": "bob", "Points": "2.50"}
     asked |= {"Due": "2027-03-01 to 2027-03-02T10:00+01:00", "Notes": "", "Paid": "true", "Link": "https://a.example"}
     with scenario.gate.serving():
-        scenario.gate = scenario.gate.client("executor")
+        scenario.executor_client = scenario.gate.client("executor")
         done = scenario.do(asked)
         assert done.proposal.action.display_text().splitlines() == [
             'Page "Invoice export"',
@@ -269,7 +270,7 @@ def test_the_model_is_told_the_columns_that_it_can_set(scenario):
     assert '- "Stage": one of "Not started", "Doing", "Blocked 🚧", "Shipped"' in offer
     assert [word in offer for word in ('"Bob"', "@do = trash", '"Age"', '"Edited"')] == [True, True, False, False]
     page = scenario.watching(scenario.card)
-    assert "@do" not in NotionReader.action_prompt(page.spec, page.seen)
+    assert "@do" not in NotionReader.action_prompt(page.spec, page.load_items)
 
 
 def test_the_answer_decides_the_outcome_and_nothing_is_retried(scenario, monkeypatch):
