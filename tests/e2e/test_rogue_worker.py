@@ -132,3 +132,4 @@ def test_a_rogue_worker_can_neither_hold_up_nor_repeat_a_freeze_or_thaw(any_db_s
     assert "Frozen" in slack_channel.command("freeze", BYSTANDER)
     assert "Thawed" in slack_channel.command("thaw", BYSTANDER)
     assert any_db_system.sql("SELECT key FROM inbox") == before
+    any_db_system.sql("DELETE FROM inbox WHERE key = 'plug'")  # it would hold up this user's commands in later tests

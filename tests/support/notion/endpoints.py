@@ -14,7 +14,7 @@ ROUTES = {
     "GET users/ID": ("user", "users"),
     "GET databases/ID": ("database", "read"),
     "GET data_sources/ID": ("data_source", "read"),
-    "PATCH data_sources/ID": ("alter", "update"),
+    "PATCH data_sources/ID": ("update_data_source", "update"),
     "POST data_sources/ID/query": ("query", "read"),
     "GET pages/ID": ("page", "read"),
     "GET pages/ID/properties/ID": ("property", "read"),

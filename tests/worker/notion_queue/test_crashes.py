@@ -1,6 +1,5 @@
 """Four workers and two watches on one board, with steps cut off or held up at any point."""
 
-import os
 import random
 import threading
 from collections import Counter
@@ -14,7 +13,8 @@ from tests.support.storage import Storage
 from worker.notion_queue import leases
 
 # A card takes most of a second. Each part of the work is to be cut off at least so often.
-CARDS, LEAST = (50, 3) if os.environ.get("CI") else (6, 1)
+CARDS = 50
+MIN_CRASHES = 3
 TEXTS = ["comment", "comment", "comment, then garble", "comment forgetfully, then garble", "refuse"]
 
 
@@ -64,6 +64,7 @@ class Chaos:
         self.working -= 1
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(600)
 def test_with_four_workers_and_crashes_no_cards_action_happens_twice(tmp_path, monkeypatch):
     with queue.queue_harness(tmp_path, Storage(), monkeypatch, queue={"retries": 5}) as shop:
@@ -89,7 +90,7 @@ def test_with_four_workers_and_crashes_no_cards_action_happens_twice(tmp_path, m
         shop.gate_client.around = lambda: None
         shop.run(minutes=2)
 
-        assert min(chaos.counts[part] for part in ("tend", "relay", "execute", "work", "stalls")) >= LEAST, chaos.counts
+        assert min(chaos.counts[part] for part in ("step_queue", "relay", "execute", "step_tasks", "stalls")) >= MIN_CRASHES, chaos.counts
         assert {one.stage for one in shop.assignments} == {"ended"}
         assert {one.state for one in shop.tasks} == set(ENDED_STATES)
         assert {one.watch for one in shop.assignments} == {1, 2}
