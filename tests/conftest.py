@@ -6,6 +6,7 @@ from contextlib import closing
 from functools import partial
 
 import pytest
+import structlog
 from hypothesis import settings
 
 from tests.support import command_line
@@ -14,16 +15,24 @@ from tests.support.checker import CheckHarness
 from tests.support.gate import GateHarness
 from tests.support.llm_answers import scripted_judge
 from tests.support.llm_server import ClaudeServer
-from tests.support.servers import Postgres, Redis
+from tests.support.servers import Postgres, Redis, ram_directory
 from tests.support.site import Site
-from tests.support.storage import Storage
+from tests.support.storage import Storage, share_compiled_statements
 from tests.support.system import clean_environment, running_system
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
-settings.load_profile("seeded")
-gc.set_threshold(50_000)
-
 SHARED_SYSTEMS = {"system": "system", "any_db_system": "system", "llm_system": "llm_system"}
+
+
+def pytest_configure():
+    settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+    settings.load_profile("seeded")
+
+    # The rest only saves time.
+    gc.set_threshold(50_000)
+    share_compiled_statements()
+    structlog.dev.ConsoleRenderer.get_active().exception_formatter = structlog.dev.plain_traceback
+    if folder := ram_directory():
+        os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", folder)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -66,7 +75,7 @@ def redis():
 
 @pytest.fixture(scope="module", params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
 def storage(request):
-    """Runs a test on both set-ups: SQLite with the in-process broker, and PostgreSQL with Redis."""
+    """Runs a test on both setups: SQLite with the in-process broker, and PostgreSQL with Redis."""
     if request.param == "sqlite":
         return Storage()
     return Storage(request.getfixturevalue("postgres"), request.getfixturevalue("redis"))
@@ -86,7 +95,7 @@ def gate(tmp_path, storage):
 
 @pytest.fixture
 def sqlite_gate(tmp_path):
-    """For what does not depend on the kind of database."""
+    """A gate for tests that do not depend on the kind of database."""
     with closing(GateHarness(tmp_path)) as gate:
         yield gate
 
@@ -126,8 +135,8 @@ def llm_system(tmp_path_factory, system_claude):
         yield system
         secrets = [value for name, value in system.env.items() if re.search("TOKEN|SECRET|_KEY", name)]
         secrets += [file.read_text() for file in system.home.glob("keys/*.token")]
-        said = system.log() + json.dumps(system_claude.requests)
-        assert [secret for secret in secrets if len(secret) > 8 and secret in said] == []
+        output = system.log() + json.dumps(system_claude.requests)
+        assert [secret for secret in secrets if len(secret) > 8 and secret in output] == []
         assert system_claude.rejected == []
         assert system.slack.refusals == []
 
@@ -178,6 +187,6 @@ def approvals_claude(approvals):
 
 @pytest.fixture
 def gate_client(tmp_path, sqlite_gate):
-    """As the bot reaches it."""
+    """A client of the gate with the bot's role."""
     with sqlite_gate.serving():
         yield sqlite_gate.client("bot")

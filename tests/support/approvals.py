@@ -1,4 +1,4 @@
-"""The whole way from a check to an order in this process: sweeps, relay, gate, cards, fresh check and executor."""
+"""The whole path from a check to an order, in this process: checks, relay, gate, cards, recheck and executor."""
 
 from contextlib import contextmanager
 from datetime import timedelta
@@ -83,7 +83,7 @@ class ApprovalHarness:
         self.run()
 
     def check(self, body=None, *status, relayed=True, **headers):
-        """The next scheduled check, of this body or price."""
+        """Serve this body or price, and run the next scheduled check."""
         if isinstance(body, int):
             self.price(body)
         elif body is not None:
@@ -97,14 +97,14 @@ class ApprovalHarness:
         self.run()
 
     def run(self):
-        """Do all that is due."""
+        """Run all the work that is due."""
         for _ in range(2):
             self.checker.run()
             self.relay()
             self.gate.wait()
             self.execute()
-            for asked in rechecks.take_rechecks(self.gate.store):
-                self.worker_client.report_recheck(self.rechecker.recheck(asked))
+            for recheck in rechecks.take_rechecks(self.gate.store):
+                self.worker_client.report_recheck(self.rechecker.recheck(recheck))
             self.execute()
         self.deliver()
 
@@ -117,13 +117,13 @@ class ApprovalHarness:
             self.executor.execute(offer)
 
     def deliver(self):
-        while parcels := self.bot.services.gate.take_messages(0):
-            for parcel in parcels:
-                self.bot.deliverer._deliver_gate_message(parcel)
+        while messages := self.bot.services.gate.take_messages(0):
+            for message in messages:
+                self.bot.deliverer._deliver_gate_message(message)
         self.bot.deliver()
 
     def press(self, verb="approve", who=APPROVER, card=None, text="", run=True):
-        """On the newest card, unless one is given."""
+        """Press a button on the given card, or else on the newest."""
         self.bot.wait(seconds=1)
         card = self.gate.press(card or self.cards()[-1], who, verb, text, recheck=None)
         if run:
@@ -131,7 +131,7 @@ class ApprovalHarness:
         return self.gate.card(card)
 
     def cards(self):
-        """Oldest first."""
+        """Return the gate's cards, oldest first."""
         order = [entry["proposal"] for entry in self.gate.ledger() if entry["kind"] == "proposed"]
         with self.gate.store.read() as tx:
             rows = {row.id: row for row in tx.session.exec(select(ProposalRow))}
@@ -144,7 +144,7 @@ class ApprovalHarness:
         return [card.proposal.evidence.new for card in self.cards() if card.state is ProposalState.PENDING]
 
     def posted_cards(self):
-        """The cards as they stand in Slack."""
+        """Return the text of each card as Slack shows it now."""
         return [visible_text(message) for message in messages_of_kind("card", self.bot.slack.messages())]
 
     def notices(self):

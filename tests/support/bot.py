@@ -1,4 +1,4 @@
-"""The bot's commands, digests and delivery in this process, with a real gate and sweeps, on one clock."""
+"""The bot's commands, digests and delivery in this process, with a real gate and real checks, on one clock."""
 
 import itertools
 from contextlib import closing, contextmanager
@@ -29,7 +29,7 @@ from tests.support.system import visible_text
 
 
 class BotHarness:
-    """It starts on Monday 22 March 2027 at 10:00 in Berlin, where the clocks change on Sunday."""
+    """The clock starts on Monday 22 March 2027 at 10:00 in Berlin, where the clocks change on Sunday."""
 
     def __init__(self, gate, checker, slack, monkeypatch):
         self.gate = gate
@@ -58,17 +58,17 @@ class BotHarness:
         services = self.services
         services.replies = ReplyQueue(self.db, services.secret, self.workspace, self.clock)
         services.audiences = AudienceGuard(self.db, gate, self.workspace, services.config, services.secret, self.clock)
-        self.sender = courier = RoutingSender(self.db, gate, self.workspace, services.audiences, services.secret)
-        courier._rate_limiter = RateLimiter(itertools.count().__next__)  # a second passes whenever it looks
-        self.pages = DigestOutbox(self.db, "secret", courier, self.clock)
+        self.sender = RoutingSender(self.db, gate, self.workspace, services.audiences, services.secret)
+        self.sender._rate_limiter = RateLimiter(itertools.count().__next__)  # a second passes at each reading
+        self.pages = DigestOutbox(self.db, "secret", self.sender, self.clock)
         self.digester = DigestBuilder(
             self.db, gate, self.pages, identity["url"], self.clock, audiences=services.audiences
         )
-        self.deliverer = OutboxDeliverer(self.db, gate, courier, self.clock)
+        self.deliverer = OutboxDeliverer(self.db, gate, self.sender, self.clock)
         self.wait()
 
     def wait(self, offline=False, **span):
-        """Time passes at once, and nothing is checked in it."""
+        """Move the clock forward without running any check."""
         self.gate.now = self.checker.now = self.now + timedelta(**span)
         with self.db.write() as session:
             session.merge(Heartbeat(worker="one", at=self.now))
@@ -83,7 +83,7 @@ class BotHarness:
         return visible_text(answer.blocks) if answer else ""
 
     def watch(self, clauses="", channel="C01", path="/item", price=120):
-        """A watch on a price, with its confirmation delivered. Returns the private answer."""
+        """Create a price watch and deliver its confirmation. Return the private reply."""
         self.checker.site.price(path, price)
         answer = self.command(f'{self.checker.site.url(path)} select ".price" {clauses}', channel)
         self.run()
@@ -95,17 +95,17 @@ class BotHarness:
         return self.run()
 
     def store_changes(self, watch, *changes, outcome="kept", ago=timedelta(0), **more):
-        """As if one check each had stored these. A string is a new article."""
+        """Store each change as if a check had found it. A string stands for a new article."""
         at = self.now - ago
         with self.db.write() as session:
-            for one in changes:
-                article = isinstance(one, str) and {"title": one, "item": one, "link": f"https://a.example/{one[-4:]}"}
-                change = Change(kind="appeared", **article) if article else one
+            for change in changes:
+                if isinstance(change, str):
+                    change = Change(kind="appeared", title=change, item=change, link=f"https://a.example/{change[-4:]}")
                 when = {"at": at, "settled_at": None if outcome == "waiting" else at, "check_number": next(self.keys)}
                 session.add(ChangeRow(watch_id=watch, change=change, fate=outcome, **when, **more))
 
     def run(self):
-        """Do all that is due. Returns the messages that are new in Slack."""
+        """Run all the work that is due. Return the messages that are new in Slack."""
         for _ in range(2):  # a digest first asks for its checks
             self.checker.run()
             self.digester.build_due()
@@ -114,18 +114,20 @@ class BotHarness:
     def deliver(self):
         while self.deliverer.drain_outbox() or self.pages.drain() or self.services.replies.drain():
             pass
-        new = [one for one in self.slack.messages() if one["ts"] not in self.seen_ts]
-        self.seen_ts |= {one["ts"] for one in new}
+        new = [message for message in self.slack.messages() if message["ts"] not in self.seen_ts]
+        self.seen_ts |= {message["ts"] for message in new}
         return new
 
     def digest(self, channel="C01", **span):
-        """The text of the digests that a channel gets once this time has passed, with their threads."""
+        """Let this time pass, and return the text of the channel's new digests with their threads."""
         self.wait(**span)
-        return "".join(visible_text(one) for one in messages_of_kind("digest", self.run()) if one["channel"] == channel)
+        return "".join(
+            visible_text(message) for message in messages_of_kind("digest", self.run()) if message["channel"] == channel
+        )
 
 
 def messages_of_kind(kind, messages):
-    return [one for one in messages if one["metadata"]["event_type"] == f"watchgate_{kind}"]
+    return [message for message in messages if message["metadata"]["event_type"] == f"watchgate_{kind}"]
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""The real dispatcher and sweeps in this process, on a real database and a clock that the test moves."""
+"""The real dispatcher and check worker in this process, on a real database and a clock that the test moves."""
 
 import itertools
 import json
@@ -31,7 +31,7 @@ from worker.web.guard import AddressGuard
 
 
 class InlineReaders:
-    """Reads in the caller's thread and without limits, so that a sweep is complete when it returns."""
+    """A parser pool that works in the caller's thread and without limits, so that a batch is done when it returns."""
 
     def submit(self, prepare, *_):
         future = Future()
@@ -77,10 +77,10 @@ class CheckHarness:
         watches.create_watch(self.db, self.mandate, self.now, confirm)
         return self.mandate.id
 
-    def watch(self, clauses, *answer, **options):
-        """Returns what is told after the first check."""
+    def watch(self, clauses, *response, **options):
+        """Add a watch and check it once. Return the messages queued for Slack."""
         self.add(clauses)
-        return self.check(*answer, **options)
+        return self.check(*response, **options)
 
     def edit(self, clauses):
         old = self.mandate
@@ -100,10 +100,10 @@ class CheckHarness:
         kind = "application/json" if body.startswith(("{", "[")) else "text/html"
         self.site.serve("/page", body, status, {"Content-Type": kind} | headers)
 
-    def check(self, *answer, after=0, **headers):
-        """Serve this, let some minutes pass, and check the last watch. Returns what is told."""
-        if answer:
-            self.serve(*answer, **headers)
+    def check(self, *response, after=0, **headers):
+        """Serve this response, let `after` minutes pass, and check the last watch. Return the new messages."""
+        if response:
+            self.serve(*response, **headers)
         self.now += timedelta(minutes=after)
         request_checks(self.db, [self.mandate.id], self.now)
         return self.run()

@@ -71,7 +71,7 @@ class GateHarness:
             pass
 
     def watch(self, owner=OWNER, channel="C01", by=None, replaces=None, **spec):
-        asked = MandateRequest(
+        request = MandateRequest(
             key=next(self.keys),
             by=as_person(by or owner),
             owner=as_person(owner),
@@ -80,7 +80,7 @@ class GateHarness:
             version=replaces and replaces.version,
         )
         with self.store.write() as tx:
-            return mandates.authorise(tx, asked, replaces and replaces.id)
+            return mandates.authorise(tx, request, replaces and replaces.id)
 
     def end(self, mandate):
         with self.store.write() as tx:
@@ -123,7 +123,7 @@ class GateHarness:
         )
 
     def press(self, *args, recheck="same", **options):
-        """Unless `recheck` is None, a worker at once gives that answer to the fresh check."""
+        """Press a button. Unless `recheck` is None, also report that outcome for the recheck, as a worker would."""
         card = presses.handle_press(self.store, self.build_press(*args, **options))
         if recheck and card.rechecking:
             self.recheck(card, recheck)
@@ -164,19 +164,19 @@ class GateHarness:
             return [json.loads(body) for body in session.exec(select(LedgerEntry.body).order_by(LedgerEntry.seq))]
 
     def deliver(self):
-        """All that the gate has to say, as a bot would take it."""
-        said = []
-        while taken := messages.take_messages(self.store):
-            for parcel in taken:
-                delivery = DeliveryResult(place=MessageLocation(channel=parcel.mandate.channel, ts=f"{parcel.id}.0"))
+        """Take all of the gate's pending messages, as the bot would, and return their contents."""
+        contents = []
+        while batch := messages.take_messages(self.store):
+            for message in batch:
+                delivery = DeliveryResult(place=MessageLocation(channel=message.mandate.channel, ts=f"{message.id}.0"))
                 with self.store.write() as tx:
-                    report = DeliveryReport(lease=parcel.lease, revision=parcel.revision, delivery=delivery)
-                    messages.record_delivery(tx, parcel.id, report)
-                said.append(parcel.content)
-        return said
+                    report = DeliveryReport(lease=message.lease, revision=message.revision, delivery=delivery)
+                    messages.record_delivery(tx, message.id, report)
+                contents.append(message.content)
+        return contents
 
     def notices(self, kind):
-        return [said for said in self.deliver() if isinstance(said, GateNotice) and said.kind == kind]
+        return [content for content in self.deliver() if isinstance(content, GateNotice) and content.kind == kind]
 
     @contextmanager
     def serving(self):

@@ -15,7 +15,7 @@ import pytest
 
 from tests.support.waiting import eventually
 
-# Below the range from which the system picks the ports of outgoing connections, and apart for each pytest process.
+# Each pytest process has its own range of ports, below those that the system picks for outgoing connections.
 _ports = itertools.cycle(range(start := 10_000 + os.getpid() % 40 * 500, start + 500))
 
 
@@ -43,8 +43,11 @@ def require_program(name, *also):
 
 
 def ram_directory():
-    """A folder in memory, where there is one with room. Hundreds of databases are slow to delete from a disk."""
-    return "/dev/shm" if Path("/dev/shm").is_dir() and shutil.disk_usage("/dev/shm").free > 4e9 else None
+    """Return a usable folder in memory, or None. Thousands of databases are slow to write to a disk."""
+    folder = "/dev/shm"
+    if Path(folder).is_dir() and shutil.disk_usage(folder).free > 4e9 and not os.statvfs(folder).f_flag & os.ST_NOEXEC:
+        return folder
+    return None
 
 
 class Postgres:
@@ -105,7 +108,7 @@ class Postgres:
 
 @contextmanager
 def pgbouncer(postgres):
-    """Yields a function that turns a database's URL into its pooled one. All clients share a single session."""
+    """Yield a function that turns a database's URL into its pooled one. All clients share a single session."""
     executable = require_program("pgbouncer", *Path("/usr/sbin").glob("pgbouncer"))
     port = free_port()
     with tempfile.TemporaryDirectory() as name:

@@ -43,7 +43,7 @@ class Site(ThreadingHTTPServer):
         return f"http://127.0.0.1:{self.server_port}{path}"
 
     def serve(self, path, body="", status=200, headers=None):
-        """Answer with exactly this from now on. Returns the URL."""
+        """Serve exactly this response from now on. Return the URL."""
         headers = {"Content-Type": "text/html; charset=utf-8"} if headers is None else headers
         content = body.encode() if isinstance(body, str) else body
         return self.route(path, lambda handler: handler.answer(status, headers, content))
@@ -59,7 +59,7 @@ class Site(ThreadingHTTPServer):
         return self.serve(path, f'<html><body><h1>Desk lamp</h1><p class="price">{price}</p></body></html>')
 
     def orders(self, source=None):
-        orders = [seen for seen in self.requests if seen.method == "POST"]
+        orders = [request for request in self.requests if request.method == "POST"]
         return [order for order in orders if source in (None, order.json["payload"].get("source"))]
 
 

@@ -1,4 +1,4 @@
-"""An office whose commands, presses and events come through Slack, the real Bolt app and the inbox."""
+"""A BotHarness whose commands, button presses and events arrive through Slack, the real Bolt app and the inbox."""
 
 from contextlib import contextmanager
 from functools import partial
@@ -34,9 +34,9 @@ class SlackUiHarness:
         )
         self.inbox._replies = bot.services.replies
 
-    def import_watch(self, terms, channel="C02", owner=OWNER, **spec):
-        """A watch that nobody was warned of. No worker checks it."""
-        mandate = self.bot.gate.watch(owner, channel, by=owner, **{"then": None} | terms | spec)
+    def import_watch(self, source_spec, channel="C02", owner=OWNER, **spec):
+        """Create a watch without the privacy warning that a command would show. No worker checks it."""
+        mandate = self.bot.gate.watch(owner, channel, by=owner, **{"then": None} | source_spec | spec)
         watches.create_watch(self.bot.db, mandate, self.bot.now, confirm=False)
         return mandate
 
@@ -47,7 +47,7 @@ class SlackUiHarness:
         return self.settle()
 
     def settle(self, **span):
-        """The messages that are new in Slack once this time has passed and all that is due is done."""
+        """Let this time pass and run all the work that is due. Return the messages that are new in Slack."""
         self.bot.wait(**span)
         while self.inbox.drain():
             pass
@@ -74,7 +74,7 @@ class SlackUiHarness:
 def slack_ui_harness(bot, monkeypatch):
     for module in (inbox, channels):
         monkeypatch.setattr(module, "utcnow", bot.clock)
-    monkeypatch.setattr(inbox.CommandInbox, "_is_overdue", lambda *_: False)  # a seal has the real time
+    monkeypatch.setattr(inbox.CommandInbox, "_is_overdue", lambda *_: False)  # seals carry the real time
     anonymous = {"kind": "github", "users": "everyone"}
     config = Config.model_validate({"connections": CONNECTIONS | {"anonymous": anonymous}})
     bot.services.config = bot.gate.store.config = config

@@ -1,8 +1,13 @@
-"""Databases for tests. Migrating takes longer than most tests, so each schema is migrated once and then copied."""
+"""Databases for tests, made quickly enough that each test can have its own.
+
+Each schema is migrated once and then copied, and all engines share their compiled SQL.
+"""
 
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import sqlalchemy as sa
 
 from gate.tables import open_gate_database
 from shared.tables import open_main_database
@@ -56,3 +61,19 @@ def _sqlite_template(open_database):
 def _postgres_template(postgres, open_database):
     with open_database(postgres.new_database()) as db:
         return db.engine.url.database
+
+
+class _SharedStatementCache(dict):
+    """SQLAlchemy's cache keys begin with the engine's own dialect object. This cache uses the dialect's name."""
+
+    def get(self, key):
+        return super().get((key[0].name, *key[1:]))
+
+    def __setitem__(self, key, compiled):
+        super().__setitem__((key[0].name, *key[1:]), compiled)
+
+
+def share_compiled_statements():
+    """Without this, each test's new engine compiles every statement again, which takes a tenth of the suite's time."""
+    cache = _SharedStatementCache()
+    sa.event.listen(sa.Engine, "engine_connect", lambda connection: connection.execution_options(compiled_cache=cache))

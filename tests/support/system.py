@@ -1,7 +1,4 @@
-"""The real processes, with the stand-ins for Notion and the model.
-
-A team in the Slack stand-in, with Watchgate's real processes running for it.
-"""
+"""Watchgate's real processes, running against the stand-ins for Slack, a web site, Notion and the model."""
 
 import itertools
 import json
@@ -68,21 +65,18 @@ approvers = ["U02"]
 
 
 def visible_text(node):
-    """All that a person would see in a message's blocks."""
+    """Return the text that a person would see in a message's blocks."""
     if isinstance(node, list):
         return "".join(map(visible_text, node))
     if "blocks" in node or "type" not in node or node["type"] == "message":
         return visible_text(node.get("blocks") or []) or node.get("text", "")
     if node["type"] in ("user", "channel", "usergroup"):
-        return "@#"[node["type"] == "channel"] + node[f"{node['type']}_id"]
+        sigil = "#" if node["type"] == "channel" else "@"
+        return sigil + node[f"{node['type']}_id"]
+    if "elements" in node:
+        return visible_text(node["elements"]) + "\n"
     text = node.get("text", node.get("url", ""))
-    return (
-        visible_text(node["elements"]) + "\n"
-        if "elements" in node
-        else text
-        if isinstance(text, str)
-        else visible_text(text) + " "
-    )
+    return text if isinstance(text, str) else visible_text(text) + " "
 
 
 def clean_environment():
@@ -139,7 +133,7 @@ class System:
         return (self.home / "log").read_text()
 
     def children(self):
-        """The processes by name, leaving out one that is just dying or being born."""
+        """Return the child processes by name, leaving out any that is just starting or exiting."""
         found = {}
         for child in psutil.Process(self.process.pid).children():
             try:
@@ -207,12 +201,12 @@ class SlackChannel:
         return self.slack.command(user, self.id, f"/watch {text}")
 
     def command(self, text, user=OWNER):
-        """The private answer to a command."""
+        """Send a command and return the private reply."""
         return self.ephemeral_after(user, lambda: self.send(text, user))
 
     def ephemerals(self, user):
-        said = [message for message in self.slack.ephemerals(user) if message["channel"] == self.id]
-        return [message for message in said if not visible_text(message).startswith("Got it.")]
+        messages = [message for message in self.slack.ephemerals(user) if message["channel"] == self.id]
+        return [message for message in messages if not visible_text(message).startswith("Got it.")]
 
     def ephemeral_after(self, user, act):
         before = len(self.ephemerals(user))
@@ -220,13 +214,13 @@ class SlackChannel:
         return visible_text(eventually(lambda: self.ephemerals(user)[before:])[0])
 
     def press(self, message, label, user=OWNER):
-        """The private answer to the button with this label."""
-        elements = [one for block in message["blocks"] if block["type"] == "actions" for one in block["elements"]]
-        [button] = [one for one in elements if one["text"]["text"].startswith(label)]
+        """Press the button with this label and return the private reply."""
+        elements = [item for block in message["blocks"] if block["type"] == "actions" for item in block["elements"]]
+        [button] = [element for element in elements if element["text"]["text"].startswith(label)]
         return self.ephemeral_after(user, lambda: self.slack.press(user, message, button["action_id"]))
 
     def watch(self, sentence, user=OWNER):
-        """Type a watch and wait for its confirmation. Returns its number."""
+        """Type a watch and wait for its confirmation. Return its number."""
         before = len(self.posted("notice"))
         self.send(sentence, user)
         self.confirmation = visible_text(self.wait_for_post("notice", before))
@@ -249,7 +243,7 @@ class SlackChannel:
 
     def posted(self, kind, channel=None):
         messages = self.slack.messages(channel or self.id)
-        return [one for one in messages if one.get("metadata", {}).get("event_type") == f"watchgate_{kind}"]
+        return [message for message in messages if message.get("metadata", {}).get("event_type") == f"watchgate_{kind}"]
 
     def wait_for_post(self, kind, index=0):
         return eventually(lambda: self.posted(kind)[index:])[0]
@@ -263,7 +257,7 @@ class SlackChannel:
 
 @contextmanager
 def configured_system(home, storage=None, socket_mode=False, program=WATCHGATE):
-    """A team whose Watchgate is set up, but not started."""
+    """Yield a System that is configured but not started."""
     slack = FakeSlack(scopes=SCOPES)
     with slack.serving(), Site() as site:
         system = System(home, slack, site, storage or Storage(), socket_mode, program)
