@@ -1,7 +1,4 @@
-"""The gate's HTTP API. Each route belongs to one role.
-
-Requests that wait until the gate has something to hand out.
-"""
+"""The gate's HTTP API. Each route under /v1 is open to one role: bot, worker or executor."""
 
 import asyncio
 import hmac
@@ -30,7 +27,6 @@ from gate import (
     revisions,
     states,
 )
-from gate.health import gate_statistics
 from gate.store import Gate, LedgerTamperedError
 from shared.actions import Action
 from shared.database import FAULT_DESCRIPTIONS
@@ -72,10 +68,17 @@ from shared.settings import Role
 from shared.text import replace_surrogates
 
 T = TypeVar("T")
+MAX_BODY_BYTES = 512 * 1024
+PathId = Annotated[int, Path(ge=1, le=2**31 - 1)]
+WaitSeconds = Annotated[int, Query(ge=0, le=30, description="Seconds to wait for something to hand out")]
+Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
 class LongPoll:
-    """Waits for work. This process's writes end the wait at once; another's are seen within a second."""
+    """Holds a request open until there is work to hand out.
+
+    A write by this process ends the wait at once. A write by another gate process is noticed within a second.
+    """
 
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
@@ -83,13 +86,17 @@ class LongPoll:
         gate.on_change = self._wake
 
     async def __call__(self, request: Request, take: Callable[[Gate], list[T]], seconds: int) -> list[T]:
-        loop, changed = waiter = asyncio.get_running_loop(), asyncio.Event()
-        end = loop.time() + seconds
+        loop = asyncio.get_running_loop()
+        changed = asyncio.Event()
+        waiter = loop, changed
+        deadline = loop.time() + seconds
         self._waiting.add(waiter)
         try:
-            while not await request.is_disconnected():  # work handed to a dead process would wait out its lease
+            # Work that is handed to a dead process would be stuck until its lease expires.
+            while not await request.is_disconnected():
                 changed.clear()
-                if (work := await run_in_threadpool(take, self._gate)) or loop.time() >= end:
+                work = await run_in_threadpool(take, self._gate)
+                if work or loop.time() >= deadline:
                     return work
                 with suppress(TimeoutError):
                     await asyncio.wait_for(changed.wait(), 1)
@@ -100,13 +107,6 @@ class LongPoll:
     def _wake(self) -> None:
         for loop, changed in self._waiting.copy():
             loop.call_soon_threadsafe(changed.set)
-
-
-MAX_BODY_BYTES = 512 * 1024
-
-PathId = Annotated[int, Path(ge=1, le=2**31 - 1)]
-WaitSeconds = Annotated[int, Query(ge=0, le=30, description="Seconds to wait for something to hand out")]
-Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
 def create_app(gate: Gate) -> FastAPI:
@@ -131,7 +131,7 @@ def create_app(gate: Gate) -> FastAPI:
         return gate.keys.jwks()
 
     @app.get("/healthz")
-    def health() -> dict[str, bool]:
+    def health_check() -> dict[str, bool]:
         if fault := gate.db.fault:
             raise HTTPException(503, f"The gate's database {FAULT_DESCRIPTIONS[fault]}.")
         with gate.read() as tx:
@@ -144,9 +144,9 @@ def _bot_routes(gate: Gate, poll: LongPoll) -> APIRouter:
     router = APIRouter()
 
     @router.post("/mandates")
-    def authorise(asked: MandateRequest) -> Mandate:
+    def authorise(body: MandateRequest) -> Mandate:
         with gate.write() as tx:
-            return mandates.authorise(tx, asked)
+            return mandates.authorise(tx, body)
 
     @router.get("/mandates/{number}")
     def mandate(number: PathId) -> Mandate:
@@ -159,14 +159,14 @@ def _bot_routes(gate: Gate, poll: LongPoll) -> APIRouter:
             return revisions.load_revisions(tx, number)
 
     @router.post("/mandates/{number}")
-    def authorise_anew(number: PathId, asked: MandateRequest) -> Mandate:
+    def replace_mandate(number: PathId, body: MandateRequest) -> Mandate:
         with gate.write() as tx:
-            return mandates.authorise(tx, asked, number)
+            return mandates.authorise(tx, body, number)
 
     @router.post("/mandates/{number}/end")
-    def end(number: PathId, ending: EndMandateRequest) -> Mandate:
+    def end(number: PathId, body: EndMandateRequest) -> Mandate:
         with gate.write() as tx:
-            states.end_mandate(tx, tx.mandate(number), ending.reason, ending.by)
+            states.end_mandate(tx, tx.mandate(number), body.reason, body.by)
             return tx.mandate(number).to_mandate()
 
     @router.post("/search/mandates")
@@ -175,7 +175,7 @@ def _bot_routes(gate: Gate, poll: LongPoll) -> APIRouter:
             return queries.search_mandates(tx, scope)
 
     @router.post("/search/numbers")
-    def search_numbers(numbers: MandateIds) -> list[Mandate]:
+    def mandates_by_id(numbers: MandateIds) -> list[Mandate]:
         with gate.db.read() as session:
             return queries.mandates_by_id(session, numbers.ids)
 
@@ -185,36 +185,36 @@ def _bot_routes(gate: Gate, poll: LongPoll) -> APIRouter:
             return queries.search_cards(tx, scope)
 
     @router.post("/search/periods")
-    def search_period(period: ChannelPeriod) -> ChannelHistory:
+    def channel_history(period: ChannelPeriod) -> ChannelHistory:
         return queries.channel_history(gate, period)
 
     @router.post("/search/waiting")
-    def search_waiting(scope: SearchScope) -> list[LocatedCard]:
+    def cards_awaiting_approval(scope: SearchScope) -> list[LocatedCard]:
         with gate.read() as tx:
             return queries.cards_awaiting_approval(tx, scope)
 
     @router.post("/presses")
-    def press(pressed: ButtonPress) -> Card:
-        return presses.handle_press(gate, pressed)
+    def press(button_press: ButtonPress) -> Card:
+        return presses.handle_press(gate, button_press)
 
     @router.post("/previews")
-    def preview(pressed: ButtonPress) -> Card:
-        """The card, if this press would be admitted. The bot asks before it opens a form."""
+    def preview(button_press: ButtonPress) -> Card:
+        """Return the card if this press would be allowed. The bot calls this before it opens a form."""
         with gate.read() as tx:
-            return cards.build_card(tx, presses.check_press(tx, pressed))
+            return cards.build_card(tx, presses.check_press(tx, button_press))
 
     @router.post("/freeze")
-    def freeze_(asked: FreezeRequest) -> list[Card]:
+    def set_frozen(body: FreezeRequest) -> list[Card]:
         with gate.write() as tx:
-            return freeze.handle_freeze_request(tx, asked)
+            return freeze.handle_freeze_request(tx, body)
 
     @router.post("/pulse")
-    def feel_pulse() -> GateHealth:
+    def gate_health() -> GateHealth:
         with gate.read() as tx:
             return health.gate_health(tx, gate.db.fault)
 
     @router.post("/pairing/bot")
-    def describe_to_bot(query: PairingQuery) -> GatePairingState:
+    def bot_pairing_state(query: PairingQuery) -> GatePairingState:
         with gate.db.read() as session:
             return pairing.describe_gate(session, query)
 
@@ -226,14 +226,14 @@ def _bot_routes(gate: Gate, poll: LongPoll) -> APIRouter:
     @router.post("/statistics")
     def statistics() -> GateStatistics:
         with gate.read() as tx:
-            return gate_statistics(tx)
+            return health.gate_statistics(tx)
 
     @router.post("/parcels")
-    async def take_parcels(request: Request, wait: WaitSeconds = 0) -> list[GateMessage]:
+    async def take_messages(request: Request, wait: WaitSeconds = 0) -> list[GateMessage]:
         return await poll(request, messages.take_messages, wait)
 
     @router.post("/parcels/{number}")
-    def delivered(number: PathId, report: DeliveryReport) -> bool:
+    def report_delivery(number: PathId, report: DeliveryReport) -> bool:
         with gate.write() as tx:
             return messages.record_delivery(tx, number, report)
 
@@ -249,19 +249,19 @@ def _worker_routes(gate: Gate, poll: LongPoll) -> APIRouter:
             return drafts.handle_request(tx, draft)
 
     @router.post("/inquiries")
-    def inquire(asked: MandateQuery) -> MandateStatus:
+    def mandate_status(body: MandateQuery) -> MandateStatus:
         with gate.read() as tx:
-            return queries.mandate_status(tx, asked)
+            return queries.mandate_status(tx, body)
 
     @router.post("/pairing/worker")
-    def describe_to_worker(query: PairingQuery) -> GatePairingState:
+    def worker_pairing_state(query: PairingQuery) -> GatePairingState:
         with gate.db.read() as session:
             return pairing.describe_gate(session, query)
 
     @router.post("/writes")
-    def writes(asked: WritesQuery) -> list[Action]:
+    def recent_writes(body: WritesQuery) -> list[Action]:
         with gate.read() as tx:
-            return queries.recent_writes(tx, asked)
+            return queries.recent_writes(tx, body)
 
     @router.post("/withdrawals")
     def withdraw(withdrawal: Withdrawal) -> GateAnswer:
@@ -273,7 +273,7 @@ def _worker_routes(gate: Gate, poll: LongPoll) -> APIRouter:
         return await poll(request, rechecks.take_rechecks, wait)
 
     @router.post("/recheck-results")
-    def rechecked(result: RecheckResult) -> bool:
+    def report_recheck(result: RecheckResult) -> bool:
         with gate.write() as tx:
             return rechecks.record_recheck_result(tx, result)
 
@@ -289,28 +289,32 @@ def _executor_routes(gate: Gate, poll: LongPoll) -> APIRouter:
         return await poll(request, claims.take_offers, wait)
 
     @router.post("/executor/writes")
-    def writes(asked: WritesQuery) -> list[Action]:
+    def recent_writes(body: WritesQuery) -> list[Action]:
         with gate.read() as tx:
-            return queries.recent_writes(tx, asked)
+            return queries.recent_writes(tx, body)
 
     @router.post("/claims")
-    def claim(asked: ClaimRequest) -> ClaimAccepted:
-        return claims.claim_grant(gate, asked)
+    def claim(body: ClaimRequest) -> ClaimAccepted:
+        return claims.claim_grant(gate, body)
 
     @router.post("/reports")
-    def report(told: ActionReport) -> bool:
+    def report(action_report: ActionReport) -> bool:
         with gate.write() as tx:
-            return claims.record_report(tx, told)
+            return claims.record_report(tx, action_report)
 
     return router
 
 
 def _require_role(role: Role, tokens: dict[Role, str]) -> Callable[..., Awaitable[None]]:
     async def check(bearer: Bearer) -> None:
-        given = bearer.credentials.encode() if bearer else b""
-        roles = [name for name, token in tokens.items() if token and hmac.compare_digest(given, token.encode())]
+        presented = bearer.credentials.encode() if bearer else b""
+        roles = [name for name, token in tokens.items() if token and hmac.compare_digest(presented, token.encode())]
         if not roles:
-            raise HTTPException(401, "This needs a role's token.", headers={"WWW-Authenticate": "Bearer"})
+            raise HTTPException(
+                401,
+                "This route needs the token of the bot, the worker or the executor.",
+                headers={"WWW-Authenticate": "Bearer"},
+            )
         if roles != [role]:
             raise HTTPException(403, f"Only the {role} may do this.")
 
@@ -320,10 +324,12 @@ def _require_role(role: Role, tokens: dict[Role, str]) -> Callable[..., Awaitabl
 async def _error_response(_request: Request, error: Exception) -> JSONResponse:
     if isinstance(error, drafts.TooManyProposalsError):
         return JSONResponse({"detail": f"This watch has {drafts.MAX_OPEN_PROPOSALS} open proposals. Try later."}, 429)
-    if isinstance(error, LedgerTamperedError):  # not a refusal, which the worker would take as final
+    if isinstance(error, LedgerTamperedError):  # not a 409, which the worker would treat as a final refusal
         log.error(str(error))
         return JSONResponse({"detail": str(error)}, 503)
     if isinstance(error, RequestValidationError):
-        faults = "; ".join(f"{'.'.join(map(str, fault['loc'][1:]))}: {fault['msg']}" for fault in error.errors()[:5])
-        return JSONResponse({"detail": replace_surrogates(faults[:500])}, 422)
+        details = "; ".join(
+            f"{'.'.join(map(str, detail['loc'][1:]))}: {detail['msg']}" for detail in error.errors()[:5]
+        )
+        return JSONResponse({"detail": replace_surrogates(details[:500])}, 422)
     return JSONResponse({"detail": str(error)}, 409)

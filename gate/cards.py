@@ -1,4 +1,4 @@
-"""A proposal as people see it, built from the gate's record alone."""
+"""Build the card that people see for a proposal, using only the gate's own records."""
 
 from sqlmodel import col, select
 
@@ -15,10 +15,10 @@ from shared.protocol.proposals import Card, ProposalState
 def build_card(tx: Transaction, row: ProposalRow) -> Card:
     connection = tx.config.connections.get(row.record.action.connection)
     eligible = eligible_approvers(tx, row)
-    voted = load_voters(tx, row)
+    voters = load_voters(tx, row)
     restored_from = tx.mandate(row.mandate).restored_from
     if row.state is ProposalState.PENDING:
-        voted = [person for person in voted if person in eligible]
+        voters = [person for person in voters if person in eligible]
     return Card(
         proposal=row.record,
         mandate=mandate_for_card(tx, row),
@@ -27,10 +27,10 @@ def build_card(tx: Transaction, row: ProposalRow) -> Card:
         by=row.by,
         changed_at=row.changed_at,
         expires_at=row.expires_at,
-        approved_by=voted,
+        approved_by=voters,
         standing=row.standing is not None,
-        needed=max((connection.quorum if connection else 1) - len(voted), 0),
-        may_approve=[person for person in eligible if person not in voted],
+        needed=max((connection.quorum if connection else 1) - len(voters), 0),
+        may_approve=[person for person in eligible if person not in voters],
         frozen=tx.head.frozen_by is not None,
         followed=has_follow_up(tx, row),
         can_undo=undo_action_for(tx, row) is not None,
@@ -46,20 +46,25 @@ def build_card(tx: Transaction, row: ProposalRow) -> Card:
 
 
 def _earlier_unknown_attempt(tx: Transaction, row: ProposalRow) -> str | None:
-    """The last try that may have reached the destination, unless its outcome is known."""
-    tries = select(ProposalRow).where(ProposalRow.mandate == row.mandate, ProposalRow.subject == row.subject)
-    tries = tries.where(col(ProposalRow.state).in_((ProposalState.DONE, ProposalState.UNKNOWN)))
-    last = tx.session.exec(tries.order_by(col(ProposalRow.created_at).desc()).limit(1)).first()
+    """Return the id of the last attempt on this subject that may have been sent, if its outcome is unknown."""
+    attempts = select(ProposalRow).where(ProposalRow.mandate == row.mandate, ProposalRow.subject == row.subject)
+    attempts = attempts.where(col(ProposalRow.state).in_((ProposalState.DONE, ProposalState.UNKNOWN)))
+    last = tx.session.exec(attempts.order_by(col(ProposalRow.created_at).desc()).limit(1)).first()
     return last.id if last and last.state is ProposalState.UNKNOWN else None
 
 
 def mandate_for_card(tx: Transaction, row: ProposalRow) -> Mandate:
-    """The watch as it is now. If it has another source since, as it was: the two may be for different readers."""
+    """Return the mandate to show on the card.
+
+    This is the current one, unless the watch's source has changed since the proposal. The two sources may have
+    different audiences, so the card then keeps the mandate that it was proposed under.
+    """
     mandate = tx.mandate(row.mandate)
-    before = (
-        revisions.mandate_at_version(tx, mandate, row.record.mandate_version) if row.outdated else mandate.to_mandate()
-    )
-    return revisions.mandate_to_show(before, mandate)
+    if row.outdated:
+        earlier = revisions.mandate_at_version(tx, mandate, row.record.mandate_version)
+    else:
+        earlier = mandate.to_mandate()
+    return revisions.mandate_to_show(earlier, mandate)
 
 
 def is_from_earlier_source(tx: Transaction, row: ProposalRow) -> bool:
@@ -67,7 +72,7 @@ def is_from_earlier_source(tx: Transaction, row: ProposalRow) -> bool:
 
 
 def is_thread_complete(tx: Transaction, row: ProposalRow) -> bool:
-    """Whether an action that is too long for its card stands whole in the card's thread."""
+    """Return False while an action that is too long for its card is not yet fully posted in the card's thread."""
     if not row.record.thread_parts:
         return True
     parts = select(GateMessageRow.due_at).where(col(GateMessageRow.key).startswith(f"part:{row.id}:"))
@@ -76,7 +81,7 @@ def is_thread_complete(tx: Transaction, row: ProposalRow) -> bool:
 
 
 def why_cannot_propose_again(tx: Transaction, row: ProposalRow) -> str | None:
-    """Why Propose again would be refused. The card offers it only where it would not."""
+    """Return why "Propose again" would be refused, or None. The card shows that button only if it is allowed."""
     mandate = tx.mandate(row.mandate)
     action = row.record.action
     others = select(ProposalRow.id).where(ProposalRow.mandate == row.mandate, ProposalRow.subject == row.subject)
@@ -85,7 +90,7 @@ def why_cannot_propose_again(tx: Transaction, row: ProposalRow) -> str | None:
     if isinstance(action, StandingPermission):
         return "To ask for a standing permission again, edit the watch."
     if is_from_earlier_source(tx, row):
-        return "The watch has another source now."
+        return "The watch's source has changed, so this cannot be proposed again."
     try:
         if not row.record.undoes:
             if not (mandate.active or mandate.fulfilled) or (mandate.spec.until or tx.now) < tx.now:
@@ -94,8 +99,8 @@ def why_cannot_propose_again(tx: Transaction, row: ProposalRow) -> str | None:
             if row.outdated:
                 return "The source has changed since, so this is not proposed again."
         policy.check_action(tx.config, action, mandate.owner_as)
-    except UserError as problem:
-        return str(problem)
+    except UserError as error:
+        return str(error)
     return None
 
 
@@ -107,29 +112,27 @@ def eligible_approvers(tx: Transaction, row: ProposalRow) -> list[str]:
 
 
 def load_voters(tx: Transaction, row: ProposalRow) -> list[str]:
-    """Who approved these very bytes, or the standing permission under which they were signed."""
+    """Return who approved exactly this record, or the standing permission under which it was granted."""
     approved = tx.proposal(row.standing) if row.standing else row
     votes = select(Vote.person).where(Vote.proposal == approved.id, Vote.digest == approved.record.digest)
     return list(tx.session.exec(votes.order_by(col(Vote.at), col(Vote.person))))
 
 
 def has_follow_up(tx: Transaction, row: ProposalRow) -> bool:
+    """Return whether an undo or a retry of this proposal is open, under way or possibly done."""
     if row.follower is None:
         return False
     follower = tx.proposal(row.follower)
     if row.state is ProposalState.DONE and follower.record.undoes != row.id:
-        return False  # a second try from the time when the outcome was unknown
-    return follower.state in (
-        *OPEN_STATES,
-        ProposalState.CLAIMED,
-        ProposalState.DONE,
-        ProposalState.UNKNOWN,
-    ) or has_follow_up(tx, follower)
+        return False  # the follower is a retry that was proposed while the outcome was still unknown
+    active_or_sent = (*OPEN_STATES, ProposalState.CLAIMED, ProposalState.DONE, ProposalState.UNKNOWN)
+    return follower.state in active_or_sent or has_follow_up(tx, follower)
 
 
 def undo_action_for(tx: Transaction, row: ProposalRow) -> BaseAction | None:
+    """Return the action that would undo this proposal, or None if no undo can be offered."""
     if row.state is not ProposalState.DONE or row.reference is None or has_follow_up(tx, row):
         return None
     if is_from_earlier_source(tx, row):
-        return None  # its card would show the old source's text to the readers of the new one
+        return None  # the undo's card would show the old source's text to the new source's audience
     return row.record.action.undo_action(row.reference)

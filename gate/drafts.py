@@ -1,4 +1,4 @@
-"""The worker's drafts and withdrawals, and what the gate makes of them."""
+"""Handle the worker's drafts and withdrawals: create, update, replace or withdraw proposals."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -23,34 +23,33 @@ from shared.text import shorten
 from shared.watches import MODEL_WRITTEN_ACTIONS
 
 MAX_OPEN_PROPOSALS = 500
-REJECTION_LIFETIME = timedelta(days=365)  # a rejection
+REJECTION_LIFETIME = timedelta(days=365)  # how long a rejection keeps the same action from being proposed again
 SOURCE_CHANGED_AGAIN = "The source changed again."
 
 
 class TooManyProposalsError(Exception):
-    """The worker keeps the draft and tries later."""
+    """The watch has too many open proposals. The worker keeps the draft and retries later."""
 
 
-def handle_request(tx: Transaction, asked: Draft | Withdrawal) -> GateAnswer:
-    """All that the worker can ask of the gate. Asking again gives the same answer and does nothing."""
-    key = f"request:{asked.mandate}:{asked.key}"
+def handle_request(tx: Transaction, request: Draft | Withdrawal) -> GateAnswer:
+    """Handle a draft or withdrawal. Repeating a request returns the stored answer and has no further effect."""
+    key = f"request:{request.mandate}:{request.key}"
     if answered := tx.session.get(AnsweredRequest, key):
         return GateAnswer.model_validate_json(answered.answer)
-    mandate = tx.session.get(MandateRow, asked.mandate)
-    subject = f"source:{asked.subject}"  # apart from the subjects of the gate's own proposals
+    mandate = tx.session.get(MandateRow, request.mandate)
+    subject = f"source:{request.subject}"  # the prefix avoids a clash with the gate's own subjects
     try:
         if mandate is None:
-            raise UserError(f"There is no watch #{asked.mandate}.")
-        answer = (
-            _handle_draft(tx, mandate, subject, asked)
-            if isinstance(asked, Draft)
-            else _handle_withdrawal(tx, subject, asked)
-        )
-    except UserError as problem:
-        answer = GateAnswer(outcome="refused", cause=shorten(str(problem), 500))
-        tx.append_to_ledger("refused", mandate, cause=answer.cause, request=shorten(asked.model_dump_json(), 2000))
-        if mandate and mandate.active and isinstance(asked, Draft):
-            notice = GateNotice(kind="refused", cause=answer.cause, evidence=asked.evidence)
+            raise UserError(f"There is no watch #{request.mandate}.")
+        if isinstance(request, Draft):
+            answer = _handle_draft(tx, mandate, subject, request)
+        else:
+            answer = _handle_withdrawal(tx, subject, request)
+    except UserError as error:
+        answer = GateAnswer(outcome="refused", cause=shorten(str(error), 500))
+        tx.append_to_ledger("refused", mandate, cause=answer.cause, request=shorten(request.model_dump_json(), 2000))
+        if mandate and mandate.active and isinstance(request, Draft):
+            notice = GateNotice(kind="refused", cause=answer.cause, evidence=request.evidence)
             messages.queue_notice(tx, key, mandate.id, notice)
     tx.session.add(AnsweredRequest(key=key, answer=answer.model_dump_json()))
     return answer
@@ -80,7 +79,10 @@ def _handle_draft(tx: Transaction, mandate: MandateRow, subject: str, draft: Dra
 
 
 def _apply_late_draft(tx: Transaction, mandate: MandateRow, subject: str, draft: Draft, later: Draft) -> GateAnswer:
-    """For a draft that comes late, as after a slow verdict, while the condition holds on with another value."""
+    """Apply a draft that arrives after a newer reading in which the condition still holds with another value.
+
+    This happens after a slow verdict, for example. An action that needs the exact value uses the newer reading.
+    """
     action = draft.action
     if action and action.effect(policy.check_action(tx.config, action, mandate.owner_as)) in EXACT_VALUE_EFFECTS:
         return _apply_draft(tx, mandate, subject, later.model_copy(update={"only_if_open": False}), [])
@@ -93,16 +95,16 @@ def _apply_late_draft(tx: Transaction, mandate: MandateRow, subject: str, draft:
 def _apply_draft(
     tx: Transaction, mandate: MandateRow, subject: str, draft: Draft, stale: Sequence[ProposalRow]
 ) -> GateAnswer:
-    """Bring the subject's proposals up to date with its newest reading, and make a new one if that calls for it."""
+    """Update the subject's proposals with its newest reading, and create a new proposal if one is needed."""
     if draft.continues:
         stale = _refresh_open_cards(tx, mandate, subject, draft, stale)
         if draft.only_if_open and not stale:
             return GateAnswer(outcome="kept")
     rejected = None if draft.only_if_open else _find_rejection(tx, mandate, subject, draft)
-    shown = any(row.state is not ProposalState.QUEUED and not row.standing for row in stale)
-    cause = (
-        f"The source changed again: “{_excerpt(draft.evidence.new)}”." if draft.evidence.new else SOURCE_CHANGED_AGAIN
-    )
+    was_shown = any(row.state is not ProposalState.QUEUED and not row.standing for row in stale)
+    cause = SOURCE_CHANGED_AGAIN
+    if draft.evidence.new:
+        cause = f"The source changed again: “{_excerpt(draft.evidence.new)}”."
     for row in stale:
         states.stop_proposal(tx, row, ProposalState.REPLACED if draft.replaces else ProposalState.WITHDRAWN, cause)
     if not draft.replaces:
@@ -118,26 +120,26 @@ def _apply_draft(
     states.mark_outdated(tx, mandate.id, subject)
     if draft.only_if_open and not stale:
         return GateAnswer(outcome="nothing open")
-    doubted = mandate.restored_from if draft.action and draft.action.verb != "run" else None
-    if doubted:
-        warning = f"Watchgate was restored to {doubted:%Y-%m-%d %H:%M} UTC, so this may have been done already."
+    restored_from = mandate.restored_from if draft.action and draft.action.verb != "run" else None
+    if restored_from:
+        warning = f"Watchgate was restored to {restored_from:%Y-%m-%d %H:%M} UTC, so this may have been done already."
         draft = draft.model_copy(update={"reason": shorten(f"{warning} {draft.reason}", 500)})
-    new = proposals.create_from_draft(tx, mandate, subject, draft)
+    proposal = proposals.create_from_draft(tx, mandate, subject, draft)
     if stale and draft.basis:
-        proposals.link_successor(tx, stale[0], new)
-    if not (doubted or new.earlier_edit) and signing.grant_if_standing(tx, new):
-        pass
-    elif shown:  # a price that keeps moving must not use up everybody's cards
-        quota.show_without_quota(tx, new)
-    else:
-        quota.show_or_queue(tx, new)
-    return GateAnswer(outcome="proposed", proposal=new.id)
+        proposals.link_successor(tx, stale[0], proposal)
+    needs_press = restored_from or proposal.earlier_edit
+    if needs_press or not signing.grant_if_standing(tx, proposal):
+        if was_shown:  # a price that keeps changing must not use up the approvers' daily cards
+            quota.show_without_quota(tx, proposal)
+        else:
+            quota.show_or_queue(tx, proposal)
+    return GateAnswer(outcome="proposed", proposal=proposal.id)
 
 
 def _refresh_open_cards(
     tx: Transaction, mandate: MandateRow, subject: str, draft: Draft, open_rows: Sequence[ProposalRow]
 ) -> list[ProposalRow]:
-    """Put the new reading on the cards that stay while the condition holds. Returns those that do not."""
+    """Show the new reading on the cards that can stay open while the condition holds, and return the others."""
     stale = [row for row in open_rows if not _can_stay_open(row, draft)]
     repeatable = select(ProposalRow).where(ProposalRow.mandate == mandate.id, ProposalRow.subject == subject)
     repeatable = repeatable.where(col(ProposalRow.state).in_(REPEATABLE_STATES), ~col(ProposalRow.outdated))
@@ -146,13 +148,14 @@ def _refresh_open_cards(
             row.latest = _observation(tx, draft)
             if row.state is not ProposalState.QUEUED:
                 messages.queue_card_update(tx, row)
-    for row in tx.session.exec(repeatable):  # for a card that is proposed again from it
+    for row in tx.session.exec(repeatable):  # in case one of them is proposed again
         row.latest = _observation(tx, draft)
     return stale
 
 
 def _can_stay_open(row: ProposalRow, draft: Draft) -> bool:
-    was_gone = row.basis and row.basis.item and row.basis.item.kind == "gone"  # and now it is back
+    # The item had disappeared, and is now back.
+    was_gone = row.basis and row.basis.item and row.basis.item.kind == "gone"
     superseded = row.state is ProposalState.QUEUED and not draft.only_if_open  # nobody has seen it yet
     return not (row.record.effect in EXACT_VALUE_EFFECTS or was_gone or superseded)
 
@@ -161,20 +164,19 @@ def _handle_withdrawal(tx: Transaction, subject: str, withdrawal: Withdrawal) ->
     mandate = withdrawal.mandate
     if _is_already_proposed(tx, mandate, subject, withdrawal.basis) or _store_unless_outdated(tx, subject, withdrawal):
         return GateAnswer(outcome="overtaken")
-    why = (
-        "It is no longer asked for"
-        if withdrawal.subject.startswith(("task:", "claim:"))
-        else SOURCE_CHANGED_AGAIN.rstrip(".")
-    )
+    if withdrawal.subject.startswith(("task:", "claim:")):
+        summary = "It is no longer asked for"
+    else:
+        summary = SOURCE_CHANGED_AGAIN.rstrip(".")
     stale = states.open_proposals(tx, mandate, subject)
     for row in stale:
-        states.stop_proposal(tx, row, ProposalState.WITHDRAWN, f"{why}: “{_excerpt(withdrawal.reason)}”.")
+        states.stop_proposal(tx, row, ProposalState.WITHDRAWN, f"{summary}: “{_excerpt(withdrawal.reason)}”.")
     states.mark_outdated(tx, mandate, subject)
     return GateAnswer(outcome="withdrawn" if stale else "nothing open")
 
 
 def _predates_edit(tx: Transaction, mandate: MandateRow, draft: Draft) -> bool:
-    """It was on its way while the watch got another source, condition or action."""
+    """Return whether the watch's source, condition or action was edited after the draft was made."""
     if draft.basis is None or draft.basis.version is None:
         return False
     return not revisions.has_same_trigger_and_actions(
@@ -183,7 +185,7 @@ def _predates_edit(tx: Transaction, mandate: MandateRow, draft: Draft) -> bool:
 
 
 def _is_already_proposed(tx: Transaction, mandate: int, subject: str, basis: ProposalBasis | None) -> bool:
-    """Whether this reading, or a later one, has a proposal already."""
+    """Return whether this reading, or a later one, already has a proposal."""
     if basis is None:
         return False
     rows = select(ProposalRow).where(ProposalRow.mandate == mandate, ProposalRow.subject == subject)
@@ -192,7 +194,7 @@ def _is_already_proposed(tx: Transaction, mandate: int, subject: str, basis: Pro
 
 
 def _store_unless_outdated(tx: Transaction, subject: str, request: Draft | Withdrawal) -> Draft | Withdrawal | None:
-    """Store the request as the newest on its subject. If one from a later reading came first, return that instead."""
+    """Store the request as the newest for its subject, or return the stored one if that is from a later reading."""
     if request.basis is None:
         return None
     row = tx.session.get(LatestRequest, (request.mandate, subject))
@@ -204,7 +206,11 @@ def _store_unless_outdated(tx: Transaction, subject: str, request: Draft | Withd
 
 
 def _find_rejection(tx: Transaction, mandate: MandateRow, subject: str, draft: Draft) -> ProposalRow | None:
-    """A rejection is forgotten once what it rested on is over. That of a change to the item itself stands."""
+    """Return a recent rejection of the same action, if there is one.
+
+    A rejection is forgotten once the reading that it depended on is outdated. The exception is an action that the model
+    writes for an item itself, whose rejection still applies after that.
+    """
     if draft.action is None:
         return None
     fingerprint = proposals.rejection_fingerprint(subject, draft.action, draft.evidence)
@@ -212,10 +218,10 @@ def _find_rejection(tx: Transaction, mandate: MandateRow, subject: str, draft: D
     rejected = rejected.where(ProposalRow.changed_at > tx.now - REJECTION_LIFETIME)
     if draft.action.verb not in MODEL_WRITTEN_ACTIONS:
         rejected = rejected.where(~col(ProposalRow.outdated))
-    same = (
+    matches = (
         row for row in tx.session.exec(rejected) if row.fingerprint == fingerprint or row.record.action == draft.action
     )
-    return next(same, None)
+    return next(matches, None)
 
 
 def _observation(tx: Transaction, draft: Draft) -> Observation:

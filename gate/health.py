@@ -1,7 +1,4 @@
-"""Counts for the metrics and the admin page.
-
-Signs of life, for the bot's watchdog.
-"""
+"""The gate's health for the bot's watchdog, and its statistics for the metrics and the admin page."""
 
 from datetime import timedelta
 
@@ -16,6 +13,7 @@ from shared.protocol.queries import UNDELIVERABLE_REASONS, GateHealth, GateStati
 
 
 def record_executor_seen(gate: Gate) -> None:
+    """Record that an executor asked for work, writing no more often than every ten seconds."""
     now = gate.clock()
     with gate.db.read() as session:
         if (seen := session.get(LastSeen, "executor")) and abs(now - seen.at) < timedelta(seconds=10):
@@ -28,7 +26,7 @@ def record_executor_seen(gate: Gate) -> None:
 def gate_health(tx: Transaction, fault: StorageFault | None = None) -> GateHealth:
     seen = tx.session.get(LastSeen, "executor")
     granted = select(func.min(ProposalRow.changed_at)).where(ProposalRow.state == ProposalState.GRANTED)
-    granted = granted.where(col(ProposalRow.recheck_failure).is_(None))  # the source's trouble, which its card tells
+    granted = granted.where(col(ProposalRow.recheck_failure).is_(None))  # a failing source is reported on its card
     stuck = select(GateMessageRow.mandate, GateMessageRow.error).where(col(GateMessageRow.due_at).is_not(None))
     undeliverable = col(GateMessageRow.error).in_(UNDELIVERABLE_REASONS)
     return GateHealth(

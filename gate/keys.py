@@ -1,4 +1,4 @@
-"""The signing key, the public keys past and present, and each role's token."""
+"""The signing key, the current and past public keys, and each role's token."""
 
 import json
 import os
@@ -40,7 +40,7 @@ class Keyring:
         return jwt.api_jws.encode(canonical_json(content), key, "EdDSA", headers={"kid": kid, "typ": kind})
 
     def rotate(self) -> str:
-        """Sign with a new key from now on. The old private key is destroyed; its public half stays published."""
+        """Switch to a new signing key and return its id. The old private key is destroyed; its public key stays."""
         key = Ed25519PrivateKey.generate()
         self._publish(key)
         pem = key.private_bytes(
@@ -72,7 +72,7 @@ class Keyring:
             )
 
     def _current_key(self) -> tuple[Ed25519PrivateKey, str]:
-        pem = self._private_key_file.read_bytes()  # each time, so that a rotation needs no restart
+        pem = self._private_key_file.read_bytes()  # read on every use, so that a rotation needs no restart
         if self._cached_key is None or self._cached_key[0] != pem:
             try:
                 key = serialization.load_pem_private_key(pem, None)
@@ -92,13 +92,13 @@ def _jwk(key: Ed25519PrivateKey) -> dict[str, str]:
 
 
 def write_atomically(path: Path, data: bytes, mode: int) -> None:
-    """Whole or not at all, and never readable by others on the way."""
-    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    """Replace a file atomically. The temporary file has `mode` from the start, so a secret is never exposed."""
+    temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
-        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+        with os.fdopen(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        temporary.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)

@@ -1,6 +1,7 @@
-"""Receipts: the way from a change to its effect, taken from the ledger, and checkable with the public keys alone.
+"""Verify the ledger, and export and verify receipts.
 
-Reading the ledger back, and proving that it is whole.
+A receipt is the signed history of one proposal, from the change to the action's outcome. It is built from the ledger,
+and can be verified with the public keys alone.
 """
 
 import hashlib
@@ -17,18 +18,21 @@ from shared.grants import GRANT_JWT_TYPE, PublicKeys, SignatureError, verify_sig
 from shared.protocol.proposals import ProposalState
 from shared.values import hash_of
 
+RECEIPT_JWT_TYPE = "watchgate-receipt+jwt"
+Receipt = dict[str, Any]  # plain JSON, so that old receipts still verify after our types change
+
 
 class VerificationError(UserError):
-    """A check was made, and it failed."""
+    """The ledger or a receipt failed verification."""
 
     exit_status = 1
 
 
 def verify_ledger(tx: Transaction, earlier: str | None = None) -> int:
-    """The number of entries, if they are all as the gate wrote them.
+    """Return the number of entries. Raise VerificationError unless they are all as the gate wrote them.
 
-    Whoever can write the database can cut its tail off and put an older signed head back. Only a head that was kept
-    elsewhere, given as `earlier`, shows that.
+    Anyone who can write to the database can remove the newest entries and put an older signed head back. That can only
+    be detected with a head that was saved elsewhere, passed as `earlier`.
     """
     keys = tx.keys.public_keys()
     heads = [_verify_head(tx.head.signed, keys, "The ledger's head")] if tx.head.signed else []
@@ -52,11 +56,11 @@ def verify_ledger(tx: Transaction, earlier: str | None = None) -> int:
         raise VerificationError(
             f"The ledger was cut off: it ends at entry {seq}, but its signed head is entry {length}."
         )
-    # In one statement, since the gate may have written more meanwhile.
-    beyond = select(func.min(LedgerEntry.seq)).where(
+    # Read the head and the entries in one statement, since the gate may have appended more in the meantime.
+    first_unsigned = select(func.min(LedgerEntry.seq)).where(
         ~col(LedgerEntry.seq).between(1, select(LedgerHead.seq).scalar_subquery())
     )
-    if tx.session.exec(beyond).one() is not None or (tx.head.seq, tx.head.hash) != (length, previous):
+    if tx.session.exec(first_unsigned).one() is not None or (tx.head.seq, tx.head.hash) != (length, previous):
         raise VerificationError(
             f"The ledger has entries that the gate did not sign: its signed head is entry {length}."
         )
@@ -82,16 +86,16 @@ def _check_entry(entry: LedgerEntry, seq: int, previous: str) -> None:
         raise VerificationError(f"Entry {seq} was removed.")
     try:
         body = json.loads(entry.body)
-        stated, link, filed = body["seq"], body["previous"], (body["mandate"], body["proposal"])
+        body_seq = body["seq"]
+        body_previous = body["previous"]
+        body_ids = (body["mandate"], body["proposal"])
     except (ValueError, KeyError, TypeError):
         raise VerificationError(f"Entry {seq} was changed.") from None
-    if stated != seq:
-        raise VerificationError(
-            f"Entries were reordered or removed: entry {stated} stands in the place of entry {seq}."
-        )
-    if hashlib.sha256(entry.body.encode()).hexdigest() != entry.hash or filed != (entry.mandate, entry.proposal):
+    if body_seq != seq:
+        raise VerificationError(f"Entries were reordered or removed: entry {body_seq} is where entry {seq} should be.")
+    if hashlib.sha256(entry.body.encode()).hexdigest() != entry.hash or body_ids != (entry.mandate, entry.proposal):
         raise VerificationError(f"Entry {seq} was changed.")
-    if link != previous:
+    if body_previous != previous:
         raise VerificationError(f"Entry {seq - 1} was changed: it is not the one that entry {seq} follows.")
 
 
@@ -102,16 +106,11 @@ def _verify_head(head: str, keys: PublicKeys, name: str) -> Any:
         raise VerificationError(f"{name} is not valid: {error}.") from None
 
 
-RECEIPT_JWT_TYPE = "watchgate-receipt+jwt"
-
-Receipt = dict[str, Any]  # plain JSON, so that it verifies whatever becomes of our types
-
-
 def export_receipt(tx: Transaction, proposal: str) -> Receipt:
-    verify_ledger(tx)  # the gate does not sign for entries that it did not write
+    verify_ledger(tx)  # the gate must not sign entries that it did not write
     entries = entries_for_proposal(tx, proposal)
     if not entries:
-        raise UserError(f"The gate knows no proposal {proposal}. Its id stands at the foot of its card.")
+        raise UserError(f"The gate knows no proposal {proposal}. A proposal's id is at the bottom of its card.")
     card = entries[0]["facts"]["record"]
     last = next((entry for entry in reversed(entries) if entry["kind"] in list(ProposalState)), None)
     granted: dict[str, Any] = next((entry["facts"] for entry in entries if "grant" in entry["facts"]), {})
@@ -142,7 +141,7 @@ def export_receipt(tx: Transaction, proposal: str) -> Receipt:
 
 
 def verify_receipt(receipt: Receipt, keys: PublicKeys) -> list[str]:
-    """Who approved, if the gate signed all of this and its parts agree."""
+    """Return the approvers. Raise VerificationError unless the gate signed the receipt and its parts agree."""
     content = {name: value for name, value in receipt.items() if name != "signature"}
     try:
         if verify_signed(str(receipt.get("signature")), RECEIPT_JWT_TYPE, keys)["digest"] != hash_of(content):
@@ -154,11 +153,8 @@ def verify_receipt(receipt: Receipt, keys: PublicKeys) -> list[str]:
         return []
     card = receipt["card"]
     voted_on = hash_of(receipt["permission"] or receipt["card"])
-    if (grant["digest"], grant["action"], grant["destination"]) != (
-        hash_of(card),
-        card["action"],
-        card["destination"],
-    ):
+    shown = (hash_of(card), card["action"], card["destination"])
+    if (grant["digest"], grant["action"], grant["destination"]) != shown:
         raise VerificationError("The receipt is not valid: its grant is not for what the card showed.")
     voters = {vote["by"] for vote in receipt["votes"] if vote["digest"] == voted_on}
     if not grant["approvers"] or not voters.issuperset(grant["approvers"]):

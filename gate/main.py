@@ -1,4 +1,4 @@
-"""The gate's process."""
+"""The entry point of the gate process: its HTTP server and background loops."""
 
 from contextlib import suppress
 
@@ -16,7 +16,7 @@ from shared.protocol.pairing import PairingError
 from shared.settings import Settings
 
 
-def run(settings: Settings, life: Lifecycle) -> None:
+def run(settings: Settings, lifecycle: Lifecycle) -> None:
     sock = listen(settings.gate_host, settings.gate_port, "WATCHGATE_GATE_PORT")
     with open_gate_database(settings.gate_database) as db, db.read() as session:
         pairing.verify_keys_and_bookmark(session, settings)
@@ -28,12 +28,12 @@ def run(settings: Settings, life: Lifecycle) -> None:
     def bookmark_ledger() -> None:
         try:
             pairing.advance_bookmark(gate, settings)
-        except PairingError as mismatch:
-            life.fail(mismatch)
+        except PairingError as error:
+            lifecycle.fail(error)
 
     def check_storage() -> None:
         try:
-            with gate.write():  # which checks the ledger's head
+            with gate.write():  # opening a write transaction verifies the ledger's head
                 pass
         except LedgerTamperedError:
             gate.db.fault = "damaged"
@@ -42,10 +42,10 @@ def run(settings: Settings, life: Lifecycle) -> None:
             gate.db.probe_write()
 
     with serve_in_thread(create_app(gate), sock, timeout_graceful_shutdown=1):
-        life.repeat(tick, pause=1)
-        life.repeat(ClockRepair(gate).repair_waits, pause=10)
-        life.repeat(bookmark_ledger, pause=1)
-        life.repeat(check_storage, pause=5, wait_on_stop=False)
-        life.run_until_stopped()
+        lifecycle.repeat(tick, pause=1)
+        lifecycle.repeat(ClockRepair(gate).repair_waits, pause=10)
+        lifecycle.repeat(bookmark_ledger, pause=1)
+        lifecycle.repeat(check_storage, pause=5, wait_on_stop=False)
+        lifecycle.run_until_stopped()
     with suppress(OSError, DBAPIError):
         bookmark_ledger()

@@ -1,4 +1,4 @@
-"""Giving and renewing mandates."""
+"""Issue a watch's mandate, and replace it when the watch is edited."""
 
 from datetime import timedelta
 from typing import Any
@@ -15,31 +15,34 @@ from shared.protocol.proposals import Evidence, ProposalState
 from shared.watches import TASK_SOURCE
 
 
-def authorise(tx: Transaction, asked: MandateRequest, id_: int | None = None) -> Mandate:
-    """Give a new mandate, or put new terms in place of a mandate's old ones."""
-    key = f"mandate:{asked.key}"
+def authorise(tx: Transaction, request: MandateRequest, id_: int | None = None) -> Mandate:
+    """Issue a new mandate, or a new version of mandate `id_`. A repeated request has no further effect."""
+    key = f"mandate:{request.key}"
     if answered := tx.session.get(AnsweredRequest, key):
         return tx.mandate(int(answered.answer)).to_mandate()
-    terms = MandateSettings(owner=asked.owner.id, channel=asked.channel, spec=asked.spec)
-    policy.check_watch_allowed(tx.config, terms, asked.owner, asked.by if isinstance(asked.by, Person) else asked.owner)
-    by = asked.by.id if isinstance(asked.by, Person) else asked.by
-    values: dict[str, Any] = dict(terms, owner_as=asked.owner, author=by, ends_at=asked.spec.until, standing=None)
+    settings = MandateSettings(owner=request.owner.id, channel=request.channel, spec=request.spec)
+    requester = request.by if isinstance(request.by, Person) else request.owner
+    policy.check_watch_allowed(tx.config, settings, request.owner, requester)
+    by = request.by.id if isinstance(request.by, Person) else request.by
+    values: dict[str, Any] = dict(
+        settings, owner_as=request.owner, author=by, ends_at=request.spec.until, standing=None
+    )
     if id_ is None:
-        last = tx.session.exec(select(func.max(MandateRow.id))).one()
-        row = MandateRow(id=(last or 0) + 1, task=asked.spec.source == TASK_SOURCE, **values)
+        last_id = tx.session.exec(select(func.max(MandateRow.id))).one()
+        row = MandateRow(id=(last_id or 0) + 1, task=request.spec.source == TASK_SOURCE, **values)
         tx.session.add(row)
-        tx.append_to_ledger("authorised", row, terms=terms, version=row.version, by=by)
+        tx.append_to_ledger("authorised", row, terms=settings, version=row.version, by=by)
     else:
         row = tx.mandate(id_)
-        if not row.active or row.version != asked.version:
+        if not row.active or row.version != request.version:
             raise UserError(
-                f"Watch #{id_} was changed or ended a moment ago. Look at it again with `/watch show {id_}`."
+                f"Watch #{id_} was changed or ended a moment ago. See its current state with `/watch show {id_}`."
             )
-        if TASK_SOURCE in (row.spec.source, asked.spec.source):
+        if TASK_SOURCE in (row.spec.source, request.spec.source):
             raise UserError("A task's contract cannot be changed. Stop it, and start another.")
         before = row.to_mandate()
         row.sqlmodel_update(values | {"version": row.version + 1})
-        tx.append_to_ledger("authorised", row, terms=terms, version=row.version, by=by)
+        tx.append_to_ledger("authorised", row, terms=settings, version=row.version, by=by)
         _carry_over_proposals(tx, row, before)
     propose_standing_permission(tx, row)
     tx.session.add(AnsweredRequest(key=key, answer=str(row.id)))
@@ -47,13 +50,19 @@ def authorise(tx: Transaction, asked: MandateRequest, id_: int | None = None) ->
 
 
 def _carry_over_proposals(tx: Transaction, mandate: MandateRow, before: Mandate) -> None:
-    """Votes were cast under the old terms. What still makes sense under the new ones is proposed afresh."""
-    same = revisions.has_same_trigger_and_actions(before.spec, mandate.spec)
+    """Stop the open proposals of an edited watch, and propose again those that still apply.
+
+    Their votes were cast under the old version of the mandate, and do not carry over.
+    """
+    same_trigger = revisions.has_same_trigger_and_actions(before.spec, mandate.spec)
     for old in states.open_proposals(tx, mandate.id):
-        uncounted = old.state is ProposalState.QUEUED or old.standing is not None
+        not_counted_in_quota = old.state is ProposalState.QUEUED or old.standing is not None
         renewed = None
-        keeps_its_point = not revisions.has_source_changed(before, mandate.to_mandate()) if old.record.undoes else same
-        if keeps_its_point and not isinstance(old.record.action, StandingPermission):
+        if old.record.undoes:
+            still_applies = not revisions.has_source_changed(before, mandate.to_mandate())
+        else:
+            still_applies = same_trigger
+        if still_applies and not isinstance(old.record.action, StandingPermission):
             try:
                 renewed = proposals.renew_proposal(tx, old, old.record.action, old.record.author)
             except UserError:
@@ -61,26 +70,30 @@ def _carry_over_proposals(tx: Transaction, mandate: MandateRow, before: Mandate)
         states.stop_proposal(
             tx, old, ProposalState.REPLACED if renewed else ProposalState.WITHDRAWN, "The watch was changed."
         )
-        if renewed and uncounted:
+        if renewed and not_counted_in_quota:
             renewed.due_at = tx.now
         elif renewed:
             quota.show_without_quota(tx, renewed)
-    if not same:
+    if not same_trigger:
         states.mark_outdated(tx, mandate.id)
         tx.session.exec(delete(LatestRequest).where(col(LatestRequest.mandate) == mandate.id))
 
 
 def propose_standing_permission(tx: Transaction, mandate: MandateRow) -> None:
+    """Ask the approvers for a standing permission, if the watch's connection allows one for its action."""
     then = mandate.spec.then
-    standing = policy.standing_limits(tx.config.connections[then.connection], then) if then else None
-    if then and standing:
-        until = tx.now + timedelta(days=standing.days)
+    limits = policy.standing_limits(tx.config.connections[then.connection], then) if then else None
+    if then and limits:
+        until = tx.now + timedelta(days=limits.days)
         until = min(until, mandate.ends_at or until)
-        allow = StandingPermission(connection=then.connection, board=then.target, per_day=standing.per_day, until=until)
-        reason = "Until this is approved, " + (
-            "it takes no card." if then.target else "each call gets a card of its own."
+        permission = StandingPermission(
+            connection=then.connection, board=then.target, per_day=limits.per_day, until=until
         )
+        if then.target:
+            reason = "Until this is approved, it takes no card."
+        else:
+            reason = "Until this is approved, each call gets a card of its own."
         row = proposals.create_proposal(
-            tx, mandate, "standing", allow, reason, Evidence(link=mandate.spec.link), tx.now
+            tx, mandate, "standing", permission, reason, Evidence(link=mandate.spec.link), tx.now
         )
         quota.show_or_queue(tx, row)

@@ -1,4 +1,4 @@
-"""The gate's own outbox. It keeps each card's place in Slack, and whether it is up to date."""
+"""The gate's outbox of cards and notices. It tracks where each card is in Slack, and whether it is up to date."""
 
 from datetime import timedelta
 
@@ -15,13 +15,13 @@ from shared.protocol.messages import DeliveryReport, GateMessage, GateNotice, Me
 
 
 def queue_card_update(tx: Transaction, row: ProposalRow) -> None:
-    """Have the card posted, or brought up to date."""
-    parcel = _card_message_row(tx, row.id)
-    if parcel is None:
+    """Queue the card to be posted, or to be updated if it is already posted."""
+    message = _card_message_row(tx, row.id)
+    if message is None:
         _queue_message(tx, f"card:{row.id}", row.mandate, row.id, None)
         return
-    parcel.revision += 1
-    parcel.due_at = parcel.due_at or tx.now
+    message.revision += 1
+    message.due_at = message.due_at or tx.now
 
 
 def queue_notice(
@@ -39,12 +39,13 @@ def take_messages(gate: Gate) -> list[GateMessage]:
 
 
 def record_delivery(tx: Transaction, id_: int, report: DeliveryReport) -> bool:
+    """Record the bot's attempt to deliver a message. Return False if the bot no longer holds the lease."""
     row = tx.session.get(GateMessageRow, id_)
     delivery = report.delivery
     if row is None:
         return False
     if row.lease != report.lease:
-        # A bot that outlived its lease may have drawn an older state over a newer one.
+        # A bot whose lease expired may have overwritten the card with an older state, so send the card again.
         if row.notice is None and delivery.place:
             row.revision += 1
             row.due_at = row.due_at or tx.now
@@ -56,34 +57,39 @@ def record_delivery(tx: Transaction, id_: int, report: DeliveryReport) -> bool:
     if row.proposal and row.notice is None and row.place != delivery.place:
         outdated |= _queue_thread_parts(tx, tx.proposal(row.proposal), row, delivery.place)
     elif row.proposal and row.notice and row.notice.part and row.notice.part[0] == row.notice.part[1]:
-        queue_card_update(tx, tx.proposal(row.proposal))  # with its buttons
-    # Once it stands, a card has a lane of its own: one that can no longer be updated must hold up no other.
+        queue_card_update(tx, tx.proposal(row.proposal))  # the last part is posted, so the card can show its buttons
+    # A posted card gets its own lane, so that one that can no longer be updated does not block other messages.
     return queue.finish_row(tx.session, row, place=delivery.place, lane=row.key, due_at=tx.now if outdated else None)
 
 
 def card_location(tx: Transaction, proposal: str) -> MessageLocation | None:
-    """Where its card stands in Slack."""
-    parcel = _card_message_row(tx, proposal)
-    return parcel.place if parcel else None
+    """Return where the proposal's card is in Slack, or None if it has not been posted."""
+    message = _card_message_row(tx, proposal)
+    return message.place if message else None
 
 
-def _queue_thread_parts(tx: Transaction, proposal: ProposalRow, parcel: GateMessageRow, at: MessageLocation) -> bool:
-    """Queue a long action for the thread of a card that was just posted. True if the card has to lose its buttons."""
+def _queue_thread_parts(
+    tx: Transaction, proposal: ProposalRow, message: GateMessageRow, location: MessageLocation
+) -> bool:
+    """Queue the parts of a long action for the thread of a card that was just posted.
+
+    Return True if the card was reposted, and so must hide its buttons until the new thread is complete.
+    """
     parts = proposal.record.thread_parts
     for number, text in enumerate(parts, 1):
         notice = GateNotice(kind="part", cause=text, part=(number, len(parts)))
         _queue_message(
-            tx, f"part:{proposal.id}:{at.ts}:{number}", proposal.mandate, proposal.id, notice, lane=parcel.key
+            tx, f"part:{proposal.id}:{location.ts}:{number}", proposal.mandate, proposal.id, notice, lane=message.key
         )
-    return bool(parts and parcel.place)
+    return bool(parts and message.place)
 
 
 def _queue_message(
     tx: Transaction, key: str, mandate: int, proposal: str | None, notice: GateNotice | None, lane: str = ""
 ) -> None:
     tx.session.flush()
-    above = _card_message_row(tx, proposal) if notice and proposal else None
-    lane = lane or (above.lane if above else str(mandate))
+    card_message = _card_message_row(tx, proposal) if notice and proposal else None
+    lane = lane or (card_message.lane if card_message else str(mandate))
     row = GateMessageRow(
         key=key, lane=lane, created_at=tx.now, due_at=tx.now, mandate=mandate, proposal=proposal, notice=notice
     )
@@ -95,7 +101,10 @@ def _card_message_row(tx: Transaction, proposal: str) -> GateMessageRow | None:
 
 
 def _mandate_for_message(tx: Transaction, row: GateMessageRow) -> Mandate:
-    """Like a card, a notice may quote the source that its watch read then, and so stays with that source's readers."""
+    """Return the mandate that decides where a message goes.
+
+    Like a card, a notice may quote the source that the watch had at the time, so it goes to that source's audience.
+    """
     if row.proposal:
         return mandate_for_card(tx, tx.proposal(row.proposal))
     mandate = tx.mandate(row.mandate)

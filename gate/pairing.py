@@ -1,9 +1,9 @@
-"""Checking that the keys and the gate's database belong together.
+"""Check that the keys, the gate's database and the main database belong together.
 
-The ledger's head names the key that signed it. In turn, a file beside the keys notes how far the ledger has come, so a
-database that was emptied or put back from an older copy is noticed. On such a one, an action could be taken twice.
+Keys and ledger: the ledger's head names the key that signed it, and a bookmark file beside the keys records the newest
+ledger entry. This detects a database that was emptied or replaced by an older copy, on which an action could run twice.
 
-The gate's side of the check that both databases belong together. See `shared/jobs/pairing_check.py`.
+The two databases: `describe_gate` and `store_stamp` are the gate's side of `shared/jobs/pairing_check.py`.
 """
 
 import json
@@ -21,6 +21,14 @@ from shared.database import insert_new
 from shared.protocol.pairing import GatePairingState, MandateOutline, PairingError, PairingQuery, PairingStamp
 from shared.settings import Settings
 from shared.values import Value
+
+
+class LedgerBookmark(Value, extra="ignore"):
+    """The newest ledger entry that the gate has seen, stored beside the keys."""
+
+    seq: int
+    hash: str
+    at: AwareDatetime
 
 
 def describe_gate(session: Session, query: PairingQuery) -> GatePairingState:
@@ -53,15 +61,10 @@ def _ledger_hash_at(session: Session, seq: int) -> str | None:
 def store_stamp(session: Session, stamp: PairingStamp) -> None:
     insert_new(session, StampRow(installation=stamp.installation, generation=stamp.generation))
     row = session.get_one(StampRow, 1, with_for_update=True)
-    if row.installation != stamp.installation or row.generation < stamp.generation:  # two bots' may arrive out of order
+    # Stamps from two bots may arrive out of order.
+    if row.installation != stamp.installation or row.generation < stamp.generation:
         row.installation = stamp.installation
         row.generation = stamp.generation
-
-
-class LedgerBookmark(Value, extra="ignore"):
-    seq: int
-    hash: str
-    at: AwareDatetime
 
 
 def bookmark_file(settings: Settings) -> Path:
@@ -69,7 +72,7 @@ def bookmark_file(settings: Settings) -> Path:
 
 
 def verify_keys_and_bookmark(session: Session, settings: Settings) -> None:
-    """Raises Mismatch. It makes no key, and so comes before the gate is opened."""
+    """Raise PairingError on a mismatch. Call this before opening the gate, which would create a missing key."""
     verify_bookmark(session, settings)
     verify_keys(session, settings)
 
@@ -78,16 +81,18 @@ def verify_bookmark(session: Session, settings: Settings) -> None:
     bookmark = _read_bookmark(settings)
     if bookmark is None:
         return
-    found = _ledger_hash_at(session, bookmark.seq)
-    if found == bookmark.hash or _was_restored_since(session, bookmark.at):
+    entry_hash = _ledger_hash_at(session, bookmark.seq)
+    if entry_hash == bookmark.hash or _was_restored_since(session, bookmark.at):
         return
     length = (session.get(LedgerHead, 1) or LedgerHead()).seq
     if length == 0 and settings.gate_database_url and (settings.home / "gate.db").exists():
         state = f"is empty, while {settings.home / 'gate.db'} is still there (`watchgate move` moves its data over)"
     elif length == 0:
         state = "is empty"
+    elif entry_hash is None:
+        state = f"is an older copy, with {length:,}"
     else:
-        state = f"is an older copy, with {length:,}" if found is None else "holds another ledger"
+        state = "holds another ledger"
     raise PairingError(
         f"The keys in {settings.keys_dir} belong to a ledger that had reached entry {bookmark.seq:,}, "
         f"but the gate's database {state}."
@@ -103,13 +108,13 @@ def verify_keys(session: Session, settings: Settings) -> None:
     current = keys.signing_key_id()
     if signer != current and signer not in published:
         raise PairingError(f"The gate's ledger was signed with a key that is not in {settings.public_keys_path}.")
-    # A key is published before it is used, and the newest comes last. A missing one is made anew, as in a rotation.
+    # Keys are published before use, newest last. A missing signing key is fine: a new one is made, as in a rotation.
     if current and current != signer and current not in published[published.index(signer) :]:
         raise PairingError(f"{settings.signing_key_file} is an earlier key, or one of another installation.")
 
 
 def head_signing_key_id(session: Session) -> str | None:
-    """The id of the key that the head names. None for a head that names none, which the gate takes as tampering."""
+    """Return the id of the key that signed the head, or None if it names none (which the gate treats as tampering)."""
     try:
         return jwt.get_unverified_header((session.get(LedgerHead, 1) or LedgerHead()).signed).get("kid")
     except jwt.PyJWTError:
@@ -117,7 +122,7 @@ def head_signing_key_id(session: Session) -> str | None:
 
 
 def advance_bookmark(gate: Gate, settings: Settings) -> None:
-    """Raises Mismatch if the database was exchanged under the running gate."""
+    """Move the bookmark to the ledger's head. Raise PairingError if the database was swapped while the gate ran."""
     with gate.db.read() as session:
         verify_bookmark(session, settings)
         head = session.get(LedgerHead, 1) or LedgerHead()
@@ -137,7 +142,10 @@ def _read_bookmark(settings: Settings) -> LedgerBookmark | None:
 
 
 def _was_restored_since(session: Session, moment: datetime) -> bool:
-    """A restore cuts the ledger on purpose. It removes the bookmark in its own home, but not those of other gates."""
+    """Return whether the ledger records a restore after `moment`.
+
+    A restore shortens the ledger on purpose. It removes the bookmark in its own home, but not those of other gates.
+    """
     restores = select(LedgerEntry.body).where(
         col(LedgerEntry.mandate).is_(None), col(LedgerEntry.body).contains('"kind":"restored"')
     )

@@ -1,4 +1,4 @@
-"""Who may ask for what, and who may approve it. Decisions only: nothing here reads or writes."""
+"""The policy: who may request which actions, and who may approve them. This module does no I/O."""
 
 from pydantic import ValidationError
 
@@ -23,22 +23,22 @@ NON_MEMBER_LABELS = {
 }
 
 
-def check_watch_allowed(config: Config, terms: MandateSettings, owner: Person, by: Person) -> None:
+def check_watch_allowed(config: Config, settings: MandateSettings, owner: Person, by: Person) -> None:
     """Refuse a watch that could never be allowed."""
     if owner.kind in ("external", "deactivated", "bot"):
         raise UserError(f"{NON_MEMBER_LABELS[owner.kind]} cannot own a watch.")
-    spec = terms.spec
-    contract = terms.spec.contract
+    spec = settings.spec
+    contract = settings.spec.contract
     if (contract is not None) != (spec.source == TASK_SOURCE or spec.is_notion_queue):
         raise UserError("Tasks, and watches that run them, need a contract; nothing else has one.")
     try:
-        read = [Spec(source=one.source, using=one.using) for one in contract.reads] if contract else []
+        task_sources = [Spec(source=read.source, using=read.using) for read in contract.reads] if contract else []
     except ValidationError:
         raise UserError("The contract names something to read that is not a source.") from None
-    for one in (spec, *read):
-        _check_source(config, one, owner, by)
+    for source_spec in (spec, *task_sources):
+        _check_source(config, source_spec, owner, by)
     for then in spec.allowed_actions:
-        _check_then(config, then, terms, owner, by)
+        _check_then(config, then, settings, owner, by)
 
 
 def _check_source(config: Config, spec: Spec, *people: Person) -> None:
@@ -51,33 +51,36 @@ def _check_source(config: Config, spec: Spec, *people: Person) -> None:
             )
         return
     for person in people:
-        reader = _usable_connection(config, spec.using, person)
-    if reader.kind != (kind := connection_kind_for(spec.source)):
-        raise UserError(f"The connection “{spec.using}” is of kind {reader.kind}, and this needs one of kind {kind}.")
-    reader.check_can_read(spec.using, spec)
+        connection = _usable_connection(config, spec.using, person)
+    if connection.kind != (kind := connection_kind_for(spec.source)):
+        raise UserError(
+            f"The connection “{spec.using}” is of kind {connection.kind}, and this needs one of kind {kind}."
+        )
+    connection.check_can_read(spec.using, spec)
 
 
-def _check_then(config: Config, then: AllowedAction, terms: MandateSettings, owner: Person, by: Person) -> None:
+def _check_then(config: Config, then: AllowedAction, settings: MandateSettings, owner: Person, by: Person) -> None:
+    """Refuse an action that the connection cannot perform, or that could never get enough approvals."""
     _usable_connection(config, then.connection, by)
     connection = _usable_connection(config, then.connection, owner)
-    able = [
+    candidates = [
         action for action in ACTION_TYPES if (action.verb, action.connection_kind) == (then.action, connection.kind)
     ]
-    if not able:
+    if not candidates:
         raise UserError(f"The connection “{then.connection}” is of kind {connection.kind}, and cannot {then.action}.")
-    action = min(able, key=lambda one: _is_forbidden(config, one.effect(connection)))
+    action = min(candidates, key=lambda candidate: _is_forbidden(config, candidate.effect(connection)))
     _writable_connection(config, then.connection, action, owner, then.target)
     try:
         action.check_connection(connection)
-    except UserError as problem:
-        raise UserError(f"The connection “{then.connection}” could never be used for this: {problem}") from None
-    voters = allowed_approvers(connection, terms.owner, by.id)
+    except UserError as error:
+        raise UserError(f"The connection “{then.connection}” could never be used for this: {error}") from None
+    voters = allowed_approvers(connection, settings.owner, by.id)
     if len(voters) < connection.quorum or (voters == [owner.id] and owner.kind != "member"):
         raise UserError(
             f"The connection “{then.connection}” needs {connection.quorum} to approve, and too few of its approvers "
             "could vote on this watch. Ask the operator to add one."
         )
-    if terms.channel == terms.owner and (terms.owner not in voters or connection.quorum > 1):
+    if settings.channel == settings.owner and (settings.owner not in voters or connection.quorum > 1):
         raise UserError(
             f"The approvers of “{then.connection}” cannot see your direct messages. Set this watch up in a channel."
         )
@@ -85,27 +88,28 @@ def _check_then(config: Config, then: AllowedAction, terms: MandateSettings, own
 
 def check_within_mandate(spec: Spec, action: Action) -> None:
     """Refuse an action that the watch or task was not set up with."""
-    asked = (action.verb, action.connection, action.target, getattr(action, "external", False))
-    if asked not in [(then.action, then.connection, then.target, then.external) for then in spec.allowed_actions]:
+    requested = (action.verb, action.connection, action.target, getattr(action, "external", False))
+    if requested not in [(then.action, then.connection, then.target, then.external) for then in spec.allowed_actions]:
         where = f" to {action.target}" if action.target else ""
         raise UserError(f"“{action.type}” through “{action.connection}”{where} is outside this {spec.noun}'s mandate.")
 
 
 def standing_limits(connection: Connection, then: AllowedAction | None) -> StandingLimits | None:
-    """How much the connection's approvers can be asked to allow without a button press."""
+    """Return the limits of a standing permission for this action, or None if the connection allows none."""
     return connection.standing_limits(then.action) if then else None
 
 
 def check_action(config: Config, action: Action, owner: Person) -> Connection:
+    """Return the action's connection. Raise UserError if the policy does not allow the action."""
     connection = _writable_connection(config, action.connection, type(action), owner, action.target)
     action.check_parameters(connection)
     if isinstance(action, StandingPermission) and connection.standing is None and action.board is None:
-        raise UserError(f"The connection “{action.connection}” allows nothing without a press.")
+        raise UserError(f"The connection “{action.connection}” does not allow standing permissions.")
     return connection
 
 
 def check_still_allowed(config: Config, proposal: Proposal, owner: Person) -> Connection:
-    """The policy may have changed since the card was drawn."""
+    """Check a proposal against the current policy, which may have changed since the card was posted."""
     action = proposal.action
     connection = check_action(config, action, owner)
     if (action.destination(connection), action.effect(connection)) != (proposal.destination, proposal.effect):
@@ -121,16 +125,20 @@ def check_fits_on_card(action: Action, reason: str, evidence: Evidence) -> None:
 
 
 def allowed_approvers(connection: Connection, owner: str, *authors: str | None) -> list[str]:
-    """Whose vote counts. Whoever last wrote the watch, or rewrote the proposal, has the same interest as its owner."""
-    named = [owner] if connection.approvers == "owner" else list(connection.approvers)
-    return named if connection.self_approve else [person for person in named if person not in (owner, *authors)]
+    """Return the people whose votes count.
+
+    Without `self_approve`, this excludes the owner, and also whoever last edited the watch or the proposal, since they
+    have the same interest in the action.
+    """
+    approvers = [owner] if connection.approvers == "owner" else list(connection.approvers)
+    return approvers if connection.self_approve else [person for person in approvers if person not in (owner, *authors)]
 
 
 def _usable_connection(config: Config, name: str, person: Person) -> Connection:
     connection = config.connections.get(name)
     if connection is None:
-        own = [known for known, one in config.connections.items() if _can_use(one, person)]
-        hint = did_you_mean(name, own) or (f" You may use: {', '.join(own)}." if own else "")
+        usable = [known_name for known_name, candidate in config.connections.items() if _can_use(candidate, person)]
+        hint = did_you_mean(name, usable) or (f" You may use: {', '.join(usable)}." if usable else "")
         raise UserError(
             f"There is no connection “{name}”.{hint or ' The operator adds connections in watchgate.toml.'}"
         )

@@ -1,4 +1,4 @@
-"""What the buttons on a card do, and who may press them."""
+"""Handle the buttons on a card: who may press each one, and what it does."""
 
 from collections.abc import Callable
 
@@ -9,46 +9,53 @@ from shared.errors import UserError
 from shared.protocol.proposals import EXACT_VALUE_EFFECTS, ButtonPress, Card, Draft, PressVerb, ProposalState
 from shared.text import shorten
 
+_PressHandler = Callable[[Transaction, ProposalRow, ButtonPress], ProposalRow]
+
+_STATE_LABELS = {ProposalState.GRANTED: "approved", ProposalState.CLAIMED: "approved", ProposalState.UNKNOWN: "sent"}
+
 
 class PressNotAllowedError(UserError):
-    """The wrong person, or the wrong bytes. Unlike a press that merely comes late, it goes into the ledger."""
+    """The person may not press this, or the card does not match the record.
+
+    Unlike a press that only comes too late, this is recorded in the ledger.
+    """
 
 
-def handle_press(gate: Gate, pressed: ButtonPress) -> Card:
+def handle_press(gate: Gate, press: ButtonPress) -> Card:
+    """Apply a press and return the resulting card, which is a new one after an edit, an undo or a retry."""
     try:
         with gate.write() as tx:
-            row = check_press(tx, pressed)
-            return cards.build_card(tx, _PRESS_HANDLERS[pressed.verb][0](tx, row, pressed))
+            row = check_press(tx, press)
+            handler, _ = _PRESS_HANDLERS[press.verb]
+            return cards.build_card(tx, handler(tx, row, press))
     except PressNotAllowedError as refusal:
         with gate.write() as tx:
-            row = tx.proposal(pressed.proposal)
-            tx.append_to_ledger("press refused", row, by=pressed.person.id, verb=pressed.verb, cause=str(refusal))
+            row = tx.proposal(press.proposal)
+            tx.append_to_ledger("press refused", row, by=press.person.id, verb=press.verb, cause=str(refusal))
         raise
 
 
-def check_press(tx: Transaction, pressed: ButtonPress) -> ProposalRow:
-    """The proposal, if this person may do this to it now."""
-    row = tx.proposal(pressed.proposal)
-    person = pressed.person
-    if pressed.digest != row.record.digest:
+def check_press(tx: Transaction, press: ButtonPress) -> ProposalRow:
+    """Return the proposal. Raise UserError unless this person may press this button now."""
+    row = tx.proposal(press.proposal)
+    person = press.person
+    if press.digest != row.record.digest:
         raise PressNotAllowedError("This card does not show what the gate has on record, so the press does not count.")
     if person.kind != "member":
         raise PressNotAllowedError(f"{policy.NON_MEMBER_LABELS[person.kind]} cannot decide on a proposal.")
     eligible = cards.eligible_approvers(tx, row)
     owner = tx.mandate(row.mandate).owner
-    who = ", ".join(f"<@{approver}>" for approver in eligible) or "nobody"
-    if pressed.verb == "approve" and person.id not in eligible:
-        raise PressNotAllowedError(f"{_why_cannot_approve(tx, row, person.id)} Those who can: {who}.")
+    mentions = ", ".join(f"<@{approver}>" for approver in eligible) or "nobody"
+    if press.verb == "approve" and person.id not in eligible:
+        raise PressNotAllowedError(f"{_why_cannot_approve(tx, row, person.id)} Those who can: {mentions}.")
     if person.id not in (*eligible, owner, row.record.author):
-        raise PressNotAllowedError(f"Only the watch's owner (<@{owner}>) and the approvers ({who}) can do that.")
+        raise PressNotAllowedError(f"Only the watch's owner (<@{owner}>) and the approvers ({mentions}) can do that.")
     state = row.state
     if state is ProposalState.PENDING and row.expires_at and row.expires_at <= tx.now:
         state = ProposalState.EXPIRED
-    if state not in _PRESS_HANDLERS[pressed.verb][1]:
-        now = {ProposalState.GRANTED: "approved", ProposalState.CLAIMED: "approved", ProposalState.UNKNOWN: "sent"}.get(
-            state, state.value
-        )
-        raise UserError(f"Nothing was changed: this proposal is already {now}.")
+    _, allowed_states = _PRESS_HANDLERS[press.verb]
+    if state not in allowed_states:
+        raise UserError(f"Nothing was changed: this proposal is already {_STATE_LABELS.get(state, state.value)}.")
     return row
 
 
@@ -60,91 +67,98 @@ def _why_cannot_approve(tx: Transaction, row: ProposalRow, person: str) -> str:
     return f"You cannot approve this, since you are not an approver of the connection “{name}”."
 
 
-def _approve(tx: Transaction, row: ProposalRow, pressed: ButtonPress) -> ProposalRow:
+def _approve(tx: Transaction, row: ProposalRow, press: ButtonPress) -> ProposalRow:
     if not cards.is_thread_complete(tx, row):
-        raise UserError("What it sends is still being posted in its thread. Press again when all of it is there.")
+        raise UserError("The full text is still being posted in this card's thread. Press again when it is complete.")
     try:
         signing.check_proposal_valid(tx, row)
-    except UserError as problem:
-        states.stop_proposal(tx, row, ProposalState.WITHDRAWN, str(problem))
+    except UserError as error:
+        states.stop_proposal(tx, row, ProposalState.WITHDRAWN, str(error))
         return row
-    first = tx.session.get(Vote, (row.id, pressed.person.id)) is None
-    if first:
-        tx.session.add(Vote(proposal=row.id, person=pressed.person.id, digest=pressed.digest, at=tx.now))
-        tx.append_to_ledger("approved", row, by=pressed.person.id, digest=pressed.digest)
+    is_new_vote = tx.session.get(Vote, (row.id, press.person.id)) is None
+    if is_new_vote:
+        tx.session.add(Vote(proposal=row.id, person=press.person.id, digest=press.digest, at=tx.now))
+        tx.append_to_ledger("approved", row, by=press.person.id, digest=press.digest)
         messages.queue_card_update(tx, row)
-    if not signing.grant_if_approved(tx, row) and not first:
+    if not signing.grant_if_approved(tx, row) and not is_new_vote:
         raise UserError("You have approved this already. It waits for another approver.")
     return row
 
 
-def _reject(tx: Transaction, row: ProposalRow, pressed: ButtonPress) -> ProposalRow:
-    states.transition(tx, row, ProposalState.REJECTED, shorten(pressed.text.strip(), 500), pressed.person.id)
+def _reject(tx: Transaction, row: ProposalRow, press: ButtonPress) -> ProposalRow:
+    states.transition(tx, row, ProposalState.REJECTED, shorten(press.text.strip(), 500), press.person.id)
     return row
 
 
-def _explain_rejection(tx: Transaction, row: ProposalRow, pressed: ButtonPress) -> ProposalRow:
-    if pressed.person.id != row.by:
+def _explain_rejection(tx: Transaction, row: ProposalRow, press: ButtonPress) -> ProposalRow:
+    if press.person.id != row.by:
         raise UserError(f"Only <@{row.by}>, who rejected this, can say why.")
-    row.cause = shorten(pressed.text.strip(), 500)
+    row.cause = shorten(press.text.strip(), 500)
     tx.append_to_ledger("explained", row, by=row.by, cause=row.cause)
     messages.queue_card_update(tx, row)
     return row
 
 
-def _edit(tx: Transaction, row: ProposalRow, pressed: ButtonPress) -> ProposalRow:
-    action = row.record.action.with_edited_text(pressed.text)
+def _edit(tx: Transaction, row: ProposalRow, press: ButtonPress) -> ProposalRow:
+    action = row.record.action.with_edited_text(press.text)
     if action.display_text() == row.record.action.display_text():
         return row
-    edited = proposals.renew_proposal(tx, row, action, pressed.person.id)
-    states.transition(tx, row, ProposalState.REPLACED, "It was edited.", pressed.person.id)
+    edited = proposals.renew_proposal(tx, row, action, press.person.id)
+    states.transition(tx, row, ProposalState.REPLACED, "It was edited.", press.person.id)
     quota.show_without_quota(tx, edited)
     return edited
 
 
-def _undo(tx: Transaction, row: ProposalRow, pressed: ButtonPress) -> ProposalRow:
+def _undo(tx: Transaction, row: ProposalRow, press: ButtonPress) -> ProposalRow:
     action = cards.undo_action_for(tx, row)
     if action is None:
         raise UserError("This cannot be undone, or an undo has been proposed already.")
-    was = row.record
+    original = row.record
     mandate = tx.mandate(row.mandate)
     reason = f"To undo proposal {row.id}."
     undo = proposals.create_proposal(
-        tx, mandate, f"undo:{row.id}", action, reason, was.evidence, was.seen_at, pressed.person.id, undoes=row.id
+        tx,
+        mandate,
+        f"undo:{row.id}",
+        action,
+        reason,
+        original.evidence,
+        original.seen_at,
+        press.person.id,
+        undoes=row.id,
     )
     row.follower = undo.id
     quota.show_or_queue(tx, undo)
     return undo
 
 
-def _propose_again(tx: Transaction, row: ProposalRow, pressed: ButtonPress) -> ProposalRow:
+def _propose_again(tx: Transaction, row: ProposalRow, press: ButtonPress) -> ProposalRow:
     if refusal := cards.why_cannot_propose_again(tx, row):
         raise UserError(refusal)
     newest = tx.session.get(LatestRequest, (row.mandate, row.subject))
     if row.latest and row.record.effect in EXACT_VALUE_EFFECTS and newest and isinstance(newest.request, Draft):
-        again = proposals.create_from_draft(tx, tx.mandate(row.mandate), row.subject, newest.request)
-        proposals.link_successor(tx, row, again)
+        retry = proposals.create_from_draft(tx, tx.mandate(row.mandate), row.subject, newest.request)
+        proposals.link_successor(tx, row, retry)
     else:
-        again = proposals.renew_proposal(tx, row, row.record.action, row.record.author)
-    tx.append_to_ledger("proposed again", row, by=pressed.person.id, again=again.id)
+        retry = proposals.renew_proposal(tx, row, row.record.action, row.record.author)
+    tx.append_to_ledger("proposed again", row, by=press.person.id, again=retry.id)
     messages.queue_card_update(tx, row)
-    quota.show_or_queue(tx, again)
-    return again
+    quota.show_or_queue(tx, retry)
+    return retry
 
 
-def _confirm_done(tx: Transaction, row: ProposalRow, pressed: ButtonPress) -> ProposalRow:
-    states.transition(tx, row, ProposalState.DONE, "A person confirmed that it happened.", pressed.person.id)
+def _confirm_done(tx: Transaction, row: ProposalRow, press: ButtonPress) -> ProposalRow:
+    states.transition(tx, row, ProposalState.DONE, "A person confirmed that it happened.", press.person.id)
     return row
 
 
-def _confirm_not_done(tx: Transaction, row: ProposalRow, pressed: ButtonPress) -> ProposalRow:
-    states.transition(tx, row, ProposalState.NOT_DONE, "A person confirmed that it did not happen.", pressed.person.id)
+def _confirm_not_done(tx: Transaction, row: ProposalRow, press: ButtonPress) -> ProposalRow:
+    states.transition(tx, row, ProposalState.NOT_DONE, "A person confirmed that it did not happen.", press.person.id)
     return row
 
 
-_PRESS_HANDLERS: dict[
-    PressVerb, tuple[Callable[[Transaction, ProposalRow, ButtonPress], ProposalRow], tuple[ProposalState, ...]]
-] = {
+# Each button's handler, and the states in which the button may be pressed.
+_PRESS_HANDLERS: dict[PressVerb, tuple[_PressHandler, tuple[ProposalState, ...]]] = {
     "approve": (_approve, (ProposalState.PENDING,)),
     "reject": (_reject, (ProposalState.PENDING,)),
     "explain": (_explain_rejection, (ProposalState.REJECTED,)),

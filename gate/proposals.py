@@ -1,4 +1,4 @@
-"""Recording a proposal, whether the worker or a person asked for it."""
+"""Create proposals, from a worker's draft or from a person's button press."""
 
 import secrets
 from datetime import datetime
@@ -27,7 +27,7 @@ def create_proposal(
     editors: tuple[str, ...] = (),
     basis: ProposalBasis | None = None,
 ) -> ProposalRow:
-    """Record a proposal that the policy allows and that a card can show. It is not yet put before anyone."""
+    """Record a proposal, if the policy allows it and it fits on a card. The caller decides when to show it."""
     connection = policy.check_action(tx.config, action, mandate.owner_as)
     policy.check_fits_on_card(action, reason, evidence)
     if len(policy.allowed_approvers(connection, mandate.owner, mandate.author, author, *editors)) < connection.quorum:
@@ -64,14 +64,25 @@ def create_proposal(
 
 
 def renew_proposal(tx: Transaction, old: ProposalRow, action: Action, author: str | None) -> ProposalRow:
-    """A new proposal with no votes, for the same reason as an old one."""
-    was = old.record
+    """Create a successor to `old` with the same reason and evidence, and no votes."""
+    record = old.record
     mandate = tx.mandate(old.mandate)
-    editors = tuple(dict.fromkeys(filter(None, (*old.editors, was.author))))
+    editors = tuple(dict.fromkeys(filter(None, (*old.editors, record.author))))
     row = create_proposal(
-        tx, mandate, old.subject, action, was.reason, was.evidence, was.seen_at, author, was.undoes, editors, old.basis
+        tx,
+        mandate,
+        old.subject,
+        action,
+        record.reason,
+        record.evidence,
+        record.seen_at,
+        author,
+        record.undoes,
+        editors,
+        old.basis,
     )
-    row.latest, old.follower = old.latest, row.id
+    row.latest = old.latest
+    old.follower = row.id
     return row
 
 
@@ -83,8 +94,9 @@ def create_from_draft(tx: Transaction, mandate: MandateRow, subject: str, draft:
 
 
 def link_successor(tx: Transaction, old: ProposalRow, new: ProposalRow) -> None:
-    """Link a proposal to the one that has its new value, which offers again what a person had edited."""
-    old.follower, drafted = new.id, old
+    """Link a proposal to its replacement. If a person had edited it, the replacement offers the same edit again."""
+    old.follower = new.id
+    drafted = old
     if old.record.author:
         edit: EarlierEdit | None = EarlierEdit(by=old.record.author, action=old.record.action)
         drafted = _unedited_proposal(tx, old)
@@ -96,7 +108,7 @@ def link_successor(tx: Transaction, old: ProposalRow, new: ProposalRow) -> None:
 
 
 def _unedited_proposal(tx: Transaction, edited: ProposalRow) -> ProposalRow:
-    """The proposal for the same reading as the worker drafted it."""
+    """Return the proposal that the worker drafted for the same reading, before anyone edited it."""
     rows = select(ProposalRow).where(ProposalRow.mandate == edited.mandate, ProposalRow.subject == edited.subject)
     reading = edited.record.seen_at, edited.record.evidence
     newest_first = tx.session.exec(rows.order_by(col(ProposalRow.created_at).desc())).all()
@@ -105,6 +117,9 @@ def _unedited_proposal(tx: Transaction, edited: ProposalRow) -> ProposalRow:
 
 
 def rejection_fingerprint(subject: str, action: Action, evidence: Evidence) -> str:
-    """Ordering at 95 is the same thing whether the price fell from 120 or from 110."""
-    occasion = [subject, evidence.new] if evidence.new else action.display_text()
-    return hash_of([action.type, action.connection, action.target, occasion])
+    """Return a hash that identifies "the same action" after a rejection.
+
+    It leaves out the old value: an order at 95 is the same whether the price fell from 120 or from 110.
+    """
+    trigger = [subject, evidence.new] if evidence.new else action.display_text()
+    return hash_of([action.type, action.connection, action.target, trigger])

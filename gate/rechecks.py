@@ -1,6 +1,7 @@
-"""The fresh check: between the last vote and the claim, a worker reads the proposal's source again.
+"""The recheck: between the last vote and the claim, a worker reads the proposal's source again.
 
-The worker's word is taken for freshness only. It can hold an action up, but the grant is still the only authority.
+The worker is trusted only to say whether the proposal is still current. It can delay or stop an action, but only the
+grant can authorise one.
 """
 
 from datetime import timedelta
@@ -14,7 +15,7 @@ from shared.jobs.backoff import poll_interval
 from shared.protocol.proposals import EXACT_VALUE_EFFECTS, Observation, ProposalState, Recheck, RecheckResult
 from shared.text import shorten
 
-RECHECK_TIMEOUT = timedelta(seconds=10)  # in case the worker that was asked has died
+RECHECK_TIMEOUT = timedelta(seconds=10)  # ask again after this long, in case the worker has died
 MIN_RETRY_DELAY = timedelta(seconds=5)
 MAX_RETRY_DELAY = timedelta(minutes=1)
 
@@ -26,12 +27,12 @@ def take_rechecks(gate: Gate) -> list[Recheck]:
         due = select(ProposalRow).where(col(ProposalRow.recheck_at) <= tx.now).order_by(col(ProposalRow.recheck_at))
         rows = tx.session.exec(due.limit(16)).all()
         for row in rows:
-            row.recheck_at = None if tx.head.frozen_by else tx.now + RECHECK_TIMEOUT  # a thaw asks anew
+            row.recheck_at = None if tx.head.frozen_by else tx.now + RECHECK_TIMEOUT  # a thaw schedules it again
         return [_build_recheck(tx, row) for row in rows if row.recheck_at]
 
 
 def record_recheck_result(tx: Transaction, result: RecheckResult) -> bool:
-    """False where the proposal no longer waits for this."""
+    """Release, stop or delay the grant. Return False if the proposal is no longer waiting for a recheck."""
     row = tx.proposal(result.proposal)
     if row.state is not ProposalState.GRANTED or row.recheck_at is None:
         return False
@@ -59,10 +60,10 @@ def record_recheck_result(tx: Transaction, result: RecheckResult) -> bool:
 
 
 def _schedule_retry(tx: Transaction, row: ProposalRow, result: RecheckResult) -> None:
-    """Less and less often, until the grant expires."""
-    pause = poll_interval(tx.now - row.changed_at, 2, MIN_RETRY_DELAY, MAX_RETRY_DELAY)
-    asked = timedelta(seconds=min(result.retry_after, 86_400))
-    row.recheck_at = tx.now + max(pause, asked)
+    """Retry a failed recheck at growing intervals, until the grant expires."""
+    backoff = poll_interval(tx.now - row.changed_at, 2, MIN_RETRY_DELAY, MAX_RETRY_DELAY)
+    retry_after = timedelta(seconds=min(result.retry_after, 86_400))
+    row.recheck_at = tx.now + max(backoff, retry_after)
     row.confirmed_at = None
     if row.recheck_failure != result.reading:
         row.recheck_failure = result.reading

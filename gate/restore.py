@@ -1,4 +1,4 @@
-"""A restored gate does not know what happened after its backup, and so takes nothing for granted."""
+"""Make the gate safe after a restore. It cannot know what happened after the backup, so it assumes nothing."""
 
 from contextlib import suppress
 from datetime import datetime
@@ -16,25 +16,22 @@ RESTORED_CAUSE = "Watchgate was restored from a backup, and does not know what b
 
 
 def invalidate_after_restore(tx: Transaction, made_at: datetime) -> int:
-    """Returns how many proposals are now unknown."""
+    """Freeze, revoke all grants and standing permissions, and return how many proposals became unknown."""
     tx.head.epoch += 1
     tx.append_to_ledger("restored", None, backup=made_at, epoch=tx.head.epoch)
     freeze.set_frozen(tx, True, freeze.OPERATOR)
-    for parcel in tx.session.exec(select(GateMessageRow).where(col(GateMessageRow.due_at).is_not(None))):
-        parcel.unsure = True
+    for message in tx.session.exec(select(GateMessageRow).where(col(GateMessageRow.due_at).is_not(None))):
+        message.unsure = True
     rows = tx.session.exec(
         select(ProposalRow).where(col(ProposalRow.state).in_((*OPEN_STATES, ProposalState.CLAIMED)))
     ).all()
     for row in rows:
         if isinstance(row.record.action, StandingPermission):
             states.stop_proposal(tx, row, ProposalState.WITHDRAWN, RESTORED_CAUSE)
-        elif row.state in (
-            ProposalState.PENDING,
-            ProposalState.GRANTED,
-            ProposalState.CLAIMED,
-        ):  # a queued one keeps waiting for its turn
+        elif row.state in (ProposalState.PENDING, ProposalState.GRANTED, ProposalState.CLAIMED):
+            # A queued proposal is left in the queue.
             states.transition(tx, row, ProposalState.UNKNOWN, RESTORED_CAUSE)
-    # The sources will show again what changed after the backup. Nothing may be done about that without a press.
+    # Changes since the backup will be detected a second time, so every action needs a button press again.
     for mandate in tx.session.exec(select(MandateRow).where(col(MandateRow.active))).all():
         mandate.standing = None
         mandate.restored_from = made_at
@@ -45,20 +42,20 @@ def invalidate_after_restore(tx: Transaction, made_at: datetime) -> int:
 
 
 def forget_requests(tx: Transaction, keep: set[str]) -> None:
-    """Free the keys of all requests but these. A new request under a used key would get the old one's answer."""
+    """Forget all answered requests except `keep`. A new request that reused a key would get the old answer."""
     prefix = "request:"
     answered = tx.session.exec(select(AnsweredRequest.key).where(col(AnsweredRequest.key).startswith(prefix))).all()
     forgotten = {key.removeprefix(prefix) for key in answered} - keep
     for key in forgotten:
         tx.session.exec(delete(AnsweredRequest).where(col(AnsweredRequest.key) == prefix + key))
-    # The notice about a request that was refused or remembered is keyed by that request.
-    for parcel in tx.session.exec(select(GateMessageRow).where(col(GateMessageRow.proposal).is_(None))).all():
-        if parcel.key.partition(":")[2].removeprefix(prefix) in forgotten:
-            parcel.key = f"{parcel.key}:before:{tx.head.seq}"
+    # The notice for a refused or already rejected request contains the request's key, so free that key too.
+    for message in tx.session.exec(select(GateMessageRow).where(col(GateMessageRow.proposal).is_(None))).all():
+        if message.key.partition(":")[2].removeprefix(prefix) in forgotten:
+            message.key = f"{message.key}:before:{tx.head.seq}"
 
 
 def sign_with_new_key(gate: Gate) -> bool:
-    """For a ledger whose key is lost, if its entries form one chain. False if the key is there."""
+    """Re-sign a ledger whose key is lost, if its entries form one chain. Return False if the key is not lost."""
     with gate.db.write() as session:
         signer = pairing.head_signing_key_id(session)
         if signer is None or signer in gate.keys.public_keys():

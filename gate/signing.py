@@ -1,4 +1,4 @@
-"""The only place where a grant is signed, and the conditions for it."""
+"""Decide whether a proposal may be granted, and sign the grant. No other module signs one."""
 
 from datetime import timedelta
 
@@ -17,17 +17,17 @@ GRANT_LIFETIME = timedelta(minutes=15)
 
 
 def check_proposal_valid(tx: Transaction, row: ProposalRow) -> Connection:
-    """Refuse unless mandate and policy still allow this proposal."""
+    """Return the proposal's connection. Raise UserError unless the mandate and the policy still allow it."""
     mandate = tx.mandate(row.mandate)
     if mandate.version != row.record.mandate_version or (mandate.ends_at and mandate.ends_at <= tx.now):
         raise UserError("The watch has changed or ended since this was proposed.")
     if isinstance(row.record.action, StandingPermission) and row.record.action.until <= tx.now:
-        raise UserError("The time that it was to allow has passed.")
+        raise UserError("The period of this standing permission has already ended.")
     return policy.check_still_allowed(tx.config, row.record, mandate.owner_as)
 
 
 def valid_approvals(tx: Transaction, row: ProposalRow) -> list[str]:
-    """The votes that count, or none if they are too few. Refuses a proposal that is no longer allowed."""
+    """Return the voters who count, or [] if there is no quorum. Raise UserError if the proposal is not allowed."""
     connection = check_proposal_valid(tx, row)
     if row.standing and not standing_daily_limit(tx, tx.mandate(row.mandate)):
         return []
@@ -37,6 +37,10 @@ def valid_approvals(tx: Transaction, row: ProposalRow) -> list[str]:
 
 
 def grant_if_approved(tx: Transaction, row: ProposalRow) -> bool:
+    """Sign the grant if the proposal has its quorum, and return whether it has.
+
+    A standing permission needs no grant: the gate puts it into effect itself.
+    """
     approved_by = valid_approvals(tx, row)
     if not approved_by:
         return False
@@ -63,7 +67,7 @@ def grant_if_approved(tx: Transaction, row: ProposalRow) -> bool:
     )
     row.grant = tx.keys.sign(GRANT_JWT_TYPE, claims)
     states.transition(tx, row, ProposalState.GRANTED, expires_in=GRANT_LIFETIME, grant=row.grant, standing=row.standing)
-    if row.standing and row.basis:  # no vote was waited for, so the check that saw it may still be fresh
+    if row.standing and row.basis:  # there was no wait for votes, so the original check may still count as the recheck
         row.confirmed_at = row.basis.at
     else:
         row.prepare_offer(tx.now)
@@ -71,17 +75,18 @@ def grant_if_approved(tx: Transaction, row: ProposalRow) -> bool:
 
 
 def grant_if_standing(tx: Transaction, row: ProposalRow) -> bool:
+    """Sign the grant without a vote if a standing permission covers it, and return whether it was signed."""
     mandate = tx.mandate(row.mandate)
     per_day = standing_daily_limit(tx, mandate)
     then = mandate.spec.then
     if not per_day or row.record.effect != "record" or then is None or row.record.action.verb != then.action:
         return False
-    signed = select(func.count()).where(
+    granted_today = select(func.count()).where(
         ProposalRow.mandate == mandate.id,
         col(ProposalRow.standing).is_not(None),
         ProposalRow.created_at > tx.now - timedelta(days=1),
     )
-    if tx.session.exec(signed).one() >= per_day:
+    if tx.session.exec(granted_today).one() >= per_day:
         return False
     row.standing = mandate.standing
     if not grant_if_approved(tx, row):
@@ -90,14 +95,14 @@ def grant_if_standing(tx: Transaction, row: ProposalRow) -> bool:
 
 
 def standing_daily_limit(tx: Transaction, mandate: MandateRow) -> int:
-    """How many actions a day need no press: the lower of what was approved and what the policy allows now."""
-    allowed = tx.proposal(mandate.standing).record if mandate.standing else None
-    if allowed is None or not isinstance(allowed.action, StandingPermission) or allowed.action.until <= tx.now:
+    """Return how many actions a day need no press: the lower of the approved limit and the policy's current one."""
+    permission = tx.proposal(mandate.standing).record if mandate.standing else None
+    if permission is None or not isinstance(permission.action, StandingPermission) or permission.action.until <= tx.now:
         return 0
     try:
-        standing = policy.standing_limits(
-            policy.check_still_allowed(tx.config, allowed, mandate.owner_as), mandate.spec.then
+        limits = policy.standing_limits(
+            policy.check_still_allowed(tx.config, permission, mandate.owner_as), mandate.spec.then
         )
     except UserError:
         return 0
-    return min(allowed.action.per_day, standing.per_day) if standing else 0
+    return min(permission.action.per_day, limits.per_day) if limits else 0

@@ -1,4 +1,4 @@
-"""Every change of a proposal's state, and the end of a mandate. Each goes into the ledger and onto the card."""
+"""Change a proposal's state, or end a mandate. Each change is recorded in the ledger and shown on the card."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -41,7 +41,8 @@ TRANSITIONS = {
     ProposalState.GRANTED: {ProposalState.CLAIMED, ProposalState.NOT_DONE, ProposalState.UNKNOWN},
     ProposalState.CLAIMED: {ProposalState.DONE, ProposalState.NOT_DONE, ProposalState.UNKNOWN},
     ProposalState.UNKNOWN: {ProposalState.DONE, ProposalState.NOT_DONE},
-    ProposalState.NOT_DONE: {ProposalState.DONE},  # where a person said so, and the executor's report comes after that
+    # A person confirmed that it did not happen, and then the executor reported that it did.
+    ProposalState.NOT_DONE: {ProposalState.DONE},
 }
 
 
@@ -55,16 +56,20 @@ def transition(
     settles: bool = True,
     **facts: Any,
 ) -> None:
+    """Move a proposal to `state`, and update the ledger, the cards, related proposals and the mandate.
+
+    `facts` are added to the ledger entry. With `settles=False`, the change does not end a `once` watch.
+    """
     if state not in TRANSITIONS.get(row.state, ()):
         raise RuntimeError(f"a proposal cannot go from {row.state} to {state}")
-    # A board shows its own claims, so only one that goes wrong gets a card.
+    # A Notion board already shows its own claims, so a claim gets a card only if it goes wrong.
     routine = (
         row.standing
         and row.record.action.verb == "run"
         and state in (ProposalState.GRANTED, ProposalState.CLAIMED, ProposalState.DONE)
     )
     never_shown = row.state is ProposalState.QUEUED and state in (ProposalState.REPLACED, ProposalState.WITHDRAWN)
-    unseen = never_shown or (routine and row.state is not ProposalState.UNKNOWN)
+    needs_no_card = never_shown or (routine and row.state is not ProposalState.UNKNOWN)
     row.state = state
     row.cause = cause
     row.by = by
@@ -73,15 +78,15 @@ def transition(
     row.offer_at = tx.now if state in (ProposalState.GRANTED, ProposalState.UNKNOWN) and row.grant else None
     row.recheck_at = row.recheck_failure = None
     tx.append_to_ledger(state, row, **{name: value for name, value in (("cause", cause), ("by", by)) if value}, **facts)
-    if not unseen:
+    if not needs_no_card:
         messages.queue_card_update(tx, row)
     if row.record.undoes:
         messages.queue_card_update(tx, tx.proposal(row.record.undoes))
-    if state is ProposalState.DONE:  # it may turn out to have happened after it was proposed again
-        again = row
-        while again.follower:
-            again = tx.proposal(again.follower)
-            stop_proposal(tx, again, ProposalState.WITHDRAWN, "The first try turned out to have worked.")
+    if state is ProposalState.DONE:  # an attempt may turn out to have worked after it was proposed again
+        retry = row
+        while retry.follower:
+            retry = tx.proposal(retry.follower)
+            stop_proposal(tx, retry, ProposalState.WITHDRAWN, "The first try turned out to have worked.")
     if state not in OPEN_STATES:
         for queued in open_proposals(tx, row.mandate, row.subject):
             queued.due_at = queued.due_at or tx.now
@@ -91,7 +96,7 @@ def transition(
         others = [other for other in open_proposals(tx, row.mandate) if other is not row]
         if all(other.created_at > mandate.restored_from for other in others):
             mandate.restored_from = None
-    if state in (ProposalState.NOT_DONE, ProposalState.UNKNOWN):  # an edited message notifies nobody
+    if state in (ProposalState.NOT_DONE, ProposalState.UNKNOWN):  # Slack notifies nobody when a card is edited
         people = list(dict.fromkeys([mandate.owner, *cards.load_voters(tx, row)]))
         notice = GateNotice(
             kind="unknown" if state is ProposalState.UNKNOWN else "not done", cause=cause, people=people
@@ -109,7 +114,7 @@ def transition(
 
 
 def stop_proposal(tx: Transaction, row: ProposalRow, state: ProposalState, cause: str, by: str | None = None) -> None:
-    """Withdraw or replace an open proposal. One that is already approved ends as not done. A `once` watch goes on."""
+    """Withdraw or replace an open proposal. An approved one ends as not done. This does not end a `once` watch."""
     if row.state in OPEN_STATES:
         transition(
             tx, row, ProposalState.NOT_DONE if row.state is ProposalState.GRANTED else state, cause, by, settles=False
@@ -117,10 +122,10 @@ def stop_proposal(tx: Transaction, row: ProposalRow, state: ProposalState, cause
 
 
 def mark_outdated(tx: Transaction, mandate: int, subject: str | None = None) -> None:
-    """Let none of the proposals that are over be proposed again, and forget their rejections."""
-    over = select(ProposalRow).where(ProposalRow.mandate == mandate, col(ProposalRow.state).not_in(OPEN_STATES))
-    over = over.where(~col(ProposalRow.outdated))
-    for row in tx.session.exec(over if subject is None else over.where(ProposalRow.subject == subject)).all():
+    """Mark closed proposals as outdated: they cannot be proposed again, and their rejections are forgotten."""
+    closed = select(ProposalRow).where(ProposalRow.mandate == mandate, col(ProposalRow.state).not_in(OPEN_STATES))
+    closed = closed.where(~col(ProposalRow.outdated))
+    for row in tx.session.exec(closed if subject is None else closed.where(ProposalRow.subject == subject)).all():
         row.outdated = True
         if row.state in REPEATABLE_STATES:
             messages.queue_card_update(tx, row)

@@ -1,4 +1,4 @@
-"""The gate's transactions. Each one holds the ledger's head, and signs it anew if it appended."""
+"""The gate's transactions. A write locks the ledger's head, and signs it again if it appended entries."""
 
 import hashlib
 from collections.abc import Callable, Iterator
@@ -23,11 +23,13 @@ HEAD_JWT_TYPE = "watchgate-head+jwt"
 
 
 class LedgerTamperedError(UserError):
-    pass
+    """The ledger's head does not match its signature."""
 
 
 @dataclass
 class Transaction:
+    """A database session, with the ledger's head, the policy, the keys and the time that apply to it."""
+
     session: Session
     head: LedgerHead
     config: Config
@@ -58,6 +60,8 @@ class Transaction:
 
 
 class Gate:
+    """The gate's database, keys, policy and clock."""
+
     def __init__(self, settings: Settings, config: Config, clock: Callable[[], datetime] = utcnow) -> None:
         self.db = open_gate_database(settings.gate_database)
         self.keys = Keyring(settings)
@@ -89,7 +93,7 @@ class Gate:
         self.on_change()
 
     def _check_head(self, head: LedgerHead) -> None:
-        """Signing on top of a rewritten ledger would make the forgery the gate's own."""
+        """Raise if the head is not the signed one. Signing on top of a rewritten ledger would legitimise it."""
         if (head.seq, head.hash, head.signed) in (self._verified_head, (0, "", "")):
             return
         with suppress(SignatureError):

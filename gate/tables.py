@@ -1,4 +1,4 @@
-"""The gate's own database."""
+"""The tables of the gate's database, which is separate from the main one."""
 
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -22,8 +22,7 @@ from shared.watches import Spec
 
 metadata = sa.MetaData()
 
-WAITING_STATES = (ProposalState.QUEUED, ProposalState.PENDING)
-OPEN_STATES = (*WAITING_STATES, ProposalState.GRANTED)  # can still be stopped
+OPEN_STATES = (ProposalState.QUEUED, ProposalState.PENDING, ProposalState.GRANTED)  # can still be stopped
 REPEATABLE_STATES = (ProposalState.UNKNOWN, ProposalState.NOT_DONE, ProposalState.EXPIRED)  # can be proposed again
 
 
@@ -32,7 +31,7 @@ class GateTable(SQLModel):
 
 
 class LedgerHead(GateTable, table=True):
-    """One row. Every write locks it, which puts votes, caps, freezes and claims in one order."""
+    """The single row that every write locks, which serialises votes, daily caps, freezes and claims."""
 
     __tablename__ = "head"
 
@@ -40,7 +39,7 @@ class LedgerHead(GateTable, table=True):
     seq: int = 0
     hash: str = ""
     signed: str = ""
-    epoch: int = 1
+    epoch: int = 1  # incremented by a restore, which invalidates all earlier grants
     frozen_by: str | None = None
 
 
@@ -48,7 +47,7 @@ class LedgerEntry(GateTable, table=True):
     __tablename__ = "ledger"
 
     seq: int = Field(primary_key=True, sa_column_kwargs={"autoincrement": False})
-    body: str  # canonical JSON, which holds the hash of the entry before
+    body: str  # canonical JSON, including the hash of the previous entry
     hash: str
     mandate: int | None = Field(index=True)
     proposal: str | None = Field(index=True)
@@ -61,15 +60,15 @@ class MandateRow(GateTable, table=True):
     version: int = 1
     active: bool = True
     task: bool = False
-    fulfilled: bool = False  # it ended because its one proposal was settled
+    fulfilled: bool = False  # a `once` watch that ended because its proposal was settled
     owner: str = Field(index=True)
-    owner_as: Person = Field(sa_type=json_column(Person))
-    author: str  # who asked for its present terms
+    owner_as: Person = Field(sa_type=json_column(Person))  # the owner's Slack account when this version was authorised
+    author: str  # who requested the current version
     channel: str = Field(index=True)
     spec: Spec = Field(sa_type=json_column(Spec))
     ends_at: datetime | None = Field(default=None, index=True)
-    restored_from: datetime | None = None  # the backup's time, until people have next decided on one of its cards
-    standing: str | None = None  # the approved proposal that lets it act without a press
+    restored_from: datetime | None = None  # the time of a restored backup, until someone decides on a card
+    standing: str | None = None  # the id of its approved standing permission
 
     def to_mandate(self) -> Mandate:
         return Mandate(
@@ -82,26 +81,26 @@ class ProposalRow(GateTable, table=True):
 
     id: str = Field(primary_key=True)
     mandate: int = Field(foreign_key="mandate.id", index=True)
-    subject: str
+    subject: str  # what it is about, such as one item; a newer draft with the same subject replaces it
     record: Proposal = Field(sa_type=json_column(Proposal))
-    editors: tuple[str, ...] = Field(sa_type=json_column(tuple[str, ...]))  # of the proposals that it was made from
+    editors: tuple[str, ...] = Field(sa_type=json_column(tuple[str, ...]))  # authors of its predecessors
     outdated: bool = False  # a later reading no longer supports it, or has a proposal of its own
-    fingerprint: str  # what counts as the same thing after a rejection
+    fingerprint: str  # identifies the same action after a rejection
     created_at: datetime
 
     state: ProposalState = Field(sa_type=sa.Enum(ProposalState, native_enum=False, length=20), index=True)
     cause: str = Field(default="", sa_type=json_column(str))
     by: str | None = None
     changed_at: datetime = Field(index=True)
-    due_at: datetime | None = Field(default=None, index=True)  # when the clock next has a say
+    due_at: datetime | None = Field(default=None, index=True)  # when `timers` next handles it
     expires_at: datetime | None = None  # of the card, then of the grant, then of the claim
-    follower: str | None = None  # the proposal that undoes this one, or tries it again
+    follower: str | None = None  # the proposal that undoes, retries or replaces this one
 
-    grant: str | None = None
-    standing: str | None = None
+    grant: str | None = None  # the signed token
+    standing: str | None = None  # the id of the standing permission under which it was granted
     offer_at: datetime | None = Field(default=None, index=True)
-    attempt: str | None = None
-    reference: str | None = None
+    attempt: str | None = None  # the random id of the executor's claim
+    reference: str | None = None  # the id of what the action created, for an undo
     basis: ProposalBasis | None = Field(default=None, sa_type=json_column(ProposalBasis))
     latest: Observation | None = Field(default=None, sa_type=json_column(Observation))
     earlier_edit: EarlierEdit | None = Field(default=None, sa_type=json_column(EarlierEdit))
@@ -111,20 +110,25 @@ class ProposalRow(GateTable, table=True):
 
     @property
     def needs_recheck(self) -> bool:
-        """An undo, a standing permission and a board's own writes rest on no reading."""
+        """Whether it depends on a source. An undo, a standing permission and a Notion queue's own writes do not."""
         return self.subject.startswith((f"source:{WHOLE_SOURCE_SUBJECT}", "source:item:", "source:task:"))
 
     def prepare_offer(self, now: datetime) -> None:
-        """Have its grant offered to the executor, after a fresh check if it needs one."""
+        """Schedule the grant to be offered to the executor, after a recheck if it needs one."""
         self.confirmed_at = None
-        self.offer_at, self.recheck_at = (None, now) if self.needs_recheck else (now, None)
+        if self.needs_recheck:
+            self.offer_at = None
+            self.recheck_at = now
+        else:
+            self.offer_at = now
+            self.recheck_at = None
 
     def is_confirmed_within(self, span: timedelta, now: datetime) -> bool:
         return not self.needs_recheck or (self.confirmed_at is not None and now - span < self.confirmed_at <= now)
 
 
 class LatestRequest(GateTable, table=True):
-    """The worker's word on a subject from its newest reading, by which a draft from an older one is known."""
+    """The worker's request from the newest reading of a subject, used to recognise drafts from older readings."""
 
     __tablename__ = "latest_request"
 
@@ -137,13 +141,13 @@ class Vote(GateTable, table=True):
     __tablename__ = "vote"
 
     proposal: str = Field(primary_key=True, foreign_key="proposal.id")
-    person: str = Field(primary_key=True)  # with the proposal, keeps anyone from counting twice
+    person: str = Field(primary_key=True)  # part of the primary key, so that nobody votes twice
     digest: str
     at: datetime
 
 
 class ShownCard(GateTable, table=True):
-    """A card that was put before an approver."""
+    """A card that was shown to an approver, and counts towards their daily cap."""
 
     __tablename__ = "attention"
 
@@ -153,17 +157,21 @@ class ShownCard(GateTable, table=True):
 
 
 class GateMessageRow(QueueRow, GateTable, table=True):
+    """A card or notice for the bot to deliver."""
+
     __tablename__ = "parcel"
     __table_args__ = queue_indexes("parcel")
 
     mandate: int = Field(foreign_key="mandate.id")
     proposal: str | None = None
-    notice: GateNotice | None = Field(default=None, sa_type=json_column(GateNotice))  # none for a card
+    notice: GateNotice | None = Field(default=None, sa_type=json_column(GateNotice))  # None for a card
     revision: int = 1
     place: MessageLocation | None = Field(default=None, sa_type=json_column(MessageLocation))
 
 
 class LastSeen(GateTable, table=True):
+    """When a process last asked the gate for work."""
+
     __tablename__ = "presence"
 
     role: str = Field(primary_key=True)
@@ -171,7 +179,7 @@ class LastSeen(GateTable, table=True):
 
 
 class StampRow(GateTable, table=True):
-    """One row, which ties this database to the main one. See `shared/jobs/pairing_check.py`."""
+    """The single row that ties this database to the main one. See `shared/jobs/pairing_check.py`."""
 
     __tablename__ = "stamp"
 
@@ -181,7 +189,7 @@ class StampRow(GateTable, table=True):
 
 
 class AnsweredRequest(GateTable, table=True):
-    """Requests that have had their effect, so that a repeat gets the same answer and has none."""
+    """The answer to a request that was handled, so that a repeat gets the same answer and has no effect."""
 
     __tablename__ = "answered"
 

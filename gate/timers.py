@@ -1,7 +1,4 @@
-"""Repairing the gate's waits after its clock was ahead for a while.
-
-What happens to mandates and proposals because time has passed.
-"""
+"""Expire mandates and proposals, send reminders, and repair due times after the clock was wrong."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -20,14 +17,14 @@ from shared.protocol.proposals import ProposalState
 
 
 def run_due_timers(gate: Gate) -> bool:
-    """True if there was something to do, and so may be more."""
+    """Handle one batch of due mandates and proposals. Return True if any were due, since more may remain."""
     if not any(gate.db.any_due(column, gate.clock()) for column in (MandateRow.ends_at, ProposalRow.due_at)):
         return False
     with gate.write() as tx:
         for mandate in _expired_mandates(tx):
             states.end_mandate(tx, mandate, "its time is up", by="gate")
         for row in _due_proposals(tx):
-            if row.due_at and row.due_at <= tx.now:  # an earlier step may have moved it
+            if row.due_at and row.due_at <= tx.now:  # handling an earlier row may have changed this one
                 _advance_proposal(tx, row)
     return True
 
@@ -46,8 +43,8 @@ def _advance_proposal(tx: Transaction, row: ProposalRow) -> None:
         case ProposalState.QUEUED:
             try:
                 signing.check_proposal_valid(tx, row)
-            except UserError as problem:
-                states.stop_proposal(tx, row, ProposalState.WITHDRAWN, str(problem))
+            except UserError as error:
+                states.stop_proposal(tx, row, ProposalState.WITHDRAWN, str(error))
             else:
                 quota.show_or_queue(tx, row)
         case ProposalState.PENDING if row.expires_at and row.expires_at > tx.now:
@@ -73,6 +70,8 @@ def _why_unclaimed(tx: Transaction, row: ProposalRow) -> str:
 
 
 class ClockRepair:
+    """Brings forward due times that are too far in the future because the clock was ahead for a while."""
+
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
         self._last_run_at = gate.clock()
@@ -86,13 +85,13 @@ class ClockRepair:
             clamp_times(session, col(ProposalRow.recheck_at), now + GRANT_LIFETIME, now)
             clamp_times(session, col(ProposalRow.offer_at), now, now, state == ProposalState.GRANTED)
             clamp_times(session, col(ProposalRow.offer_at), now + RECONCILE_WINDOW, now)
-            lives = {
+            lifetimes = {
                 ProposalState.QUEUED: timedelta(hours=1),
                 ProposalState.PENDING: timedelta(days=self._gate.config.policy.card_days),
                 ProposalState.GRANTED: GRANT_LIFETIME,
                 ProposalState.CLAIMED: REPORT_TIMEOUT,
             }
-            for waiting, life in lives.items():
+            for waiting_state, lifetime in lifetimes.items():
                 for column in (ProposalRow.due_at, ProposalRow.expires_at):
-                    clamp_times(session, col(column), now + life, now + life, state == waiting)
+                    clamp_times(session, col(column), now + lifetime, now + lifetime, state == waiting_state)
         self._last_run_at = now

@@ -1,4 +1,4 @@
-"""How an action is carried out. A performer is only ever handed a verified grant."""
+"""The base class for code that carries out an action. A handler accepts only a verified grant."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -11,10 +11,10 @@ from shared.protocol.claims import ActionResult
 from shared.values import utcnow
 
 A = TypeVar("A")
-ACTION_TIMEOUT = 30  # seconds for one action, well before the gate calls a silent claim unknown
+ACTION_TIMEOUT = 30  # seconds; well below the time after which the gate marks an unreported claim as unknown
 
-# The statuses with which a server turns a request away before it acts. Any other may come after the effect, such as
-# a redirect to a receipt, or a proxy's time-out (408 and 499).
+# Statuses that mean that the server rejected the request without acting on it. Any other status may follow the effect,
+# such as a redirect to a receipt or a proxy's timeout (408 and 499).
 REJECTED_STATUSES = frozenset(range(400, 500)) - {408, 499}
 
 
@@ -23,28 +23,28 @@ class ActionHandler(ABC, Generic[A]):
         self,
         grant: Grant,
         connection: Any,
-        written: ListOwnWrites = lambda _: (),
+        own_writes: ListOwnWrites = lambda _: (),
         clock: Callable[[], datetime] = utcnow,
     ) -> None:
-        """`written` gives the actions that were claimed on this connection since a time."""
+        """`own_writes` returns the actions that were claimed on this connection since a given time."""
         if type(grant) is not Grant:
             raise TypeError("only a verified grant can be acted on")
         self.grant = grant
         self.action: A = grant.action  # type: ignore[assignment]
         self.connection = connection
-        self.own_writes = written
+        self.own_writes = own_writes
         self.clock = clock
 
     def check_target(self) -> None:
-        """Raise a Problem if the target is no longer as the card showed it. Only reads.
+        """Raise UserError if the target is no longer as the card showed it. This must not write.
 
-        It runs before the claim, and for an action with an exclusive key again after it.
+        It runs before the claim, and again after it if the action has an exclusive key.
         """
 
     @abstractmethod
     def act(self) -> ActionResult:
-        """Write, with no retry."""
+        """Carry out the action, without retries."""
 
     def find_marker(self) -> ActionResult | None:
-        """Proof that an action with an unknown outcome was done. Finding none proves nothing."""
+        """Look for proof that an action with an unknown outcome was done. None means that it is still unknown."""
         return None

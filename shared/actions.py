@@ -1,4 +1,4 @@
-"""The closed list of actions: those of the integrations, and the gate's own standing permission."""
+"""All action types: those of the integrations, and the gate's own standing permission."""
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Union
 
@@ -10,10 +10,10 @@ from shared.registry import INTEGRATIONS
 
 
 class StandingPermission(BaseAction):
-    """The approvers' consent to actions without a button press. The gate proposes it and carries it out itself."""
+    """Permission to act without a button press. The gate proposes it, and applies it once it is approved."""
 
     type: Literal["allow"] = "allow"
-    board: str | None = None  # whose cards are run as tasks; none for calls to an endpoint
+    board: str | None = None  # the Notion board whose rows are run as tasks; None for calls to an endpoint
     per_day: int
     until: AwareDatetime
 
@@ -33,14 +33,10 @@ class StandingPermission(BaseAction):
         return f"Let this watch {'claim cards' if self.board else f'call {self.connection}'} without asking"
 
     def display_text(self) -> str:
-        what = (
-            "It may write a task's status, claim and result to that task's card, and nothing else. "
-            if self.board
-            else ""
-        )
-        return (
-            f"{what}At most {self.per_day} a day, until {self.until:%Y-%m-%d %H:%M} UTC. Any more still need a press."
-        )
+        limits = f"At most {self.per_day} a day, until {self.until:%Y-%m-%d %H:%M} UTC. Any more still need a press."
+        if self.board:
+            return f"It may write a task's status, claim and result to that task's card, and nothing else. {limits}"
+        return limits
 
 
 ACTION_TYPES: tuple[type[BaseAction], ...] = (

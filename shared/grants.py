@@ -1,4 +1,4 @@
-"""Grants: the gate's signature on a proposal, and the only way to turn one back into an action."""
+"""Verify grants. A grant is an approved proposal that the gate has signed, as a JWT."""
 
 import json
 from datetime import datetime
@@ -19,7 +19,7 @@ PublicKeys = dict[str, jwt.PyJWK]
 
 
 class SignatureError(UserError):
-    pass
+    """A signed token is not valid. The message is a clause, for the caller to put into a sentence."""
 
 
 class GrantClaims(Value):
@@ -28,25 +28,28 @@ class GrantClaims(Value):
     jti: Key  # the proposal's id
     iat: int
     exp: int
-    digest: str
+    digest: str  # the hash of the proposal
     mandate: int
     action: Action
     destination: str
     effect: str
     approvers: list[str]
-    standing: bool
-    policy: str
-    epoch: int
+    standing: bool  # whether it was granted under a standing permission
+    policy: str  # the version of the configuration
+    epoch: int  # changes when the gate is restored from a backup
 
 
 class Grant(GrantClaims):
-    """Claims whose signature was checked. Only `verify` makes one."""
+    """Claims whose signature has been verified. Only `verify_grant` creates one."""
 
     token: str
 
 
 def verify_grant(token: str, keys: PublicKeys, now: datetime | None) -> Grant:
-    """Check the bytes, then parse them. With no `now` the expiry is not checked: for reading, never for acting."""
+    """Verify a token's signature, and only then parse it. Raise SignatureError if it is not a valid grant.
+
+    With `now=None` the expiry is not checked. Use that only to read a grant, never to act on it.
+    """
     try:
         claims = GrantClaims.model_validate(verify_signed(token, GRANT_JWT_TYPE, keys))
     except ValidationError as error:
@@ -57,7 +60,7 @@ def verify_grant(token: str, keys: PublicKeys, now: datetime | None) -> Grant:
 
 
 def verify_signed(token: str, kind: str, keys: PublicKeys) -> Any:
-    """The content of a compact JWS of this kind that one of `keys` signed."""
+    """Return the content of a compact JWS. Raise SignatureError unless it has type `kind` and a key signed it."""
     try:
         header = jwt.get_unverified_header(token)
         key = keys.get(header.get("kid", ""))
@@ -65,7 +68,7 @@ def verify_signed(token: str, kind: str, keys: PublicKeys) -> Any:
             raise SignatureError("it was signed with a key that is not among the gate's public keys")
         content = jwt.api_jws.decode(token, key.key, algorithms=["EdDSA"])
         signature = token.rpartition(".")[2].encode()
-        if base64url_encode(base64url_decode(signature)) != signature:  # base64 leaves the last bits free
+        if base64url_encode(base64url_decode(signature)) != signature:  # base64 ignores the unused last bits
             raise SignatureError("its signature does not match")
     except (jwt.PyJWTError, ValueError):
         raise SignatureError("its signature does not match") from None

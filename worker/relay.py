@@ -1,4 +1,4 @@
-"""Sends stored drafts to the gate, in order within each lane, until it has answered."""
+"""Send stored drafts and withdrawals to the gate, in order within each lane, retrying until it responds."""
 
 from datetime import datetime, timedelta
 
@@ -17,19 +17,20 @@ _REQUEST: TypeAdapter[Draft | Withdrawal] = TypeAdapter(WorkerRequest)
 
 
 def relay_requests(db: Database, gate: GateClient, now: datetime) -> bool:
+    """Send one batch of due requests. Return True if there were any."""
     rows = queue.lease_due_rows(db, GateRequestRow, now, limit=20)
     for row in rows:
         error = ""
-        later = False
+        should_retry = False
         try:
             answer = gate.submit_request(_REQUEST.validate_json(row.request))
             log.info("relayed", key=row.key, outcome=answer.outcome, proposal=answer.proposal)
         except (GateUnavailable, UserError, ValidationError) as failure:
             error = str(failure)[:500]
-            later = isinstance(failure, GateUnavailable)
+            should_retry = isinstance(failure, GateUnavailable)
             log.warning("could not relay", key=row.key, error=error)
         with db.write() as session:
-            if later:
+            if should_retry:
                 queue.postpone_row(
                     session, row, now + timedelta(seconds=backoff_seconds(row.failures, max_seconds=10)), error
                 )

@@ -1,4 +1,4 @@
-"""What the gate and the executor say to each other about a grant."""
+"""The requests and responses with which the executor claims a grant and reports its outcome."""
 
 from typing import Literal
 
@@ -8,7 +8,7 @@ from shared.values import Key, ShortText, Value
 
 
 class GrantOffer(Value):
-    """Work for the executor: a grant to claim, or one with an unknown outcome whose marker is to be looked for."""
+    """A grant for the executor to claim. With `reconcile`, it only looks for proof that the action was done."""
 
     proposal: Key
     token: str
@@ -28,10 +28,10 @@ class ClaimAccepted(Value):
 class ActionResult(Value):
     outcome: Literal["done", "not done", "unknown"]
     cause: ShortText = ""
-    reference: Key | None = None  # what was made, for undoing it
+    reference: Key | None = None  # the id of what was created, for an undo
 
 
 class ActionReport(Value):
     proposal: Key
-    attempt: Key | None  # none where the executor holds no claim: it declined the grant, or found a marker
+    attempt: Key | None  # None without a claim: the executor declined the grant, or found proof that it was done
     result: ActionResult

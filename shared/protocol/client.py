@@ -1,4 +1,4 @@
-"""The gate's API, as the other three processes call it."""
+"""The HTTP client with which the bot, the worker and the executor call the gate."""
 
 from collections.abc import Iterable
 from functools import cache
@@ -47,7 +47,7 @@ _adapter: Any = cache(TypeAdapter)
 
 
 class GateUnavailable(Exception):
-    """Try later. A refusal, which is final, is a Problem instead."""
+    """The call failed and can be retried later. A refusal, which is final, raises UserError instead."""
 
 
 class GateClient:
@@ -59,11 +59,11 @@ class GateClient:
             verify=url.startswith("https:"),  # loading certificates is slow, and plain HTTP has none to check
         )
 
-    def authorise(self, authorisation: MandateRequest, mandate: int | None = None) -> Mandate:
-        return self._call(f"/mandates/{mandate}" if mandate else "/mandates", authorisation, Mandate)
+    def authorise(self, request: MandateRequest, mandate: int | None = None) -> Mandate:
+        return self._call(f"/mandates/{mandate}" if mandate else "/mandates", request, Mandate)
 
-    def end_mandate(self, mandate: int, ending: EndMandateRequest) -> Mandate:
-        return self._call(f"/mandates/{mandate}/end", ending, Mandate)
+    def end_mandate(self, mandate: int, request: EndMandateRequest) -> Mandate:
+        return self._call(f"/mandates/{mandate}/end", request, Mandate)
 
     def get_mandate(self, mandate: int) -> Mandate:
         return self._call(f"/mandates/{mandate}", None, Mandate)
@@ -75,32 +75,32 @@ class GateClient:
         return self._call("/search/mandates", scope, list[Mandate])
 
     def mandates_by_id(self, ids: Iterable[int]) -> list[Mandate]:
-        """Those of these mandates that exist."""
+        """Return the mandates with these ids, skipping any that do not exist."""
         return self._call("/search/numbers", MandateIds(ids=list(ids)), list[Mandate])
 
     def search_cards(self, scope: SearchScope) -> list[Card]:
         return self._call("/search/cards", scope, list[Card])
 
     def channel_history(self, period: ChannelPeriod) -> ChannelHistory:
-        """All of it, however many pages it has."""
+        """Fetch all pages of a channel's history."""
         pages = [self._call("/search/periods", period, ChannelHistory)]
         while after := pages[-1].after:
             pages.append(self._call("/search/periods", period.model_copy(update={"after": after}), ChannelHistory))
         return ChannelHistory(
-            stays=[stay for page in pages for stay in page.stays], cards=[one for page in pages for one in page.cards]
+            stays=[span for page in pages for span in page.stays], cards=[card for page in pages for card in page.cards]
         )
 
     def cards_awaiting_approval(self, scope: SearchScope) -> list[LocatedCard]:
         return self._call("/search/waiting", scope, list[LocatedCard])
 
     def press(self, press: ButtonPress) -> Card:
-        return self._call("/presses", press, Card, timeout=2)  # Slack gives the whole press three seconds
+        return self._call("/presses", press, Card, timeout=2)  # Slack needs a response within three seconds
 
     def preview_press(self, press: ButtonPress) -> Card:
         return self._call("/previews", press, Card, timeout=2)
 
-    def set_frozen(self, switch: FreezeRequest) -> list[Card]:
-        return self._call("/freeze", switch, list[Card])
+    def set_frozen(self, request: FreezeRequest) -> list[Card]:
+        return self._call("/freeze", request, list[Card])
 
     def health(self) -> GateHealth:
         return self._call("/pulse", Value(), GateHealth, timeout=3)
@@ -117,18 +117,18 @@ class GateClient:
     def take_messages(self, wait: int) -> list[GateMessage]:
         return self._call(f"/parcels?wait={wait}", Value(), list[GateMessage], timeout=wait + 10)
 
-    def report_delivery(self, parcel: GateMessage, delivery: DeliveryResult) -> None:
-        report = DeliveryReport(lease=parcel.lease, revision=parcel.revision, delivery=delivery)
-        self._call(f"/parcels/{parcel.id}", report, bool)
+    def report_delivery(self, message: GateMessage, delivery: DeliveryResult) -> None:
+        report = DeliveryReport(lease=message.lease, revision=message.revision, delivery=delivery)
+        self._call(f"/parcels/{message.id}", report, bool)
 
     def submit_request(self, request: Draft | Withdrawal) -> GateAnswer:
         return self._call(f"/{request.kind}s", request, GateAnswer)
 
-    def mandate_status(self, inquiry: MandateQuery) -> MandateStatus:
-        return self._call("/inquiries", inquiry, MandateStatus)
+    def mandate_status(self, query: MandateQuery) -> MandateStatus:
+        return self._call("/inquiries", query, MandateStatus)
 
-    def recent_writes(self, writes: WritesQuery) -> list[Action]:
-        return self._call("/writes", writes, list[Action])
+    def recent_writes(self, query: WritesQuery) -> list[Action]:
+        return self._call("/writes", query, list[Action])
 
     def take_rechecks(self, wait: int) -> list[Recheck]:
         return self._call(f"/rechecks?wait={wait}", Value(), list[Recheck], timeout=wait + 10)
@@ -139,9 +139,9 @@ class GateClient:
     def take_offers(self, wait: int) -> list[GrantOffer]:
         return self._call(f"/offers?wait={wait}", Value(), list[GrantOffer], timeout=wait + 10)
 
-    def executor_recent_writes(self, writes: WritesQuery) -> list[Action]:
-        """As `writes`, for the executor."""
-        return self._call("/executor/writes", writes, list[Action])
+    def executor_recent_writes(self, query: WritesQuery) -> list[Action]:
+        """The same as `recent_writes`, on the executor's route."""
+        return self._call("/executor/writes", query, list[Action])
 
     def claim(self, claim: ClaimRequest) -> ClaimAccepted:
         return self._call("/claims", claim, ClaimAccepted)
@@ -149,7 +149,7 @@ class GateClient:
     def report_result(self, report: ActionReport) -> None:
         self._call("/reports", report, bool)
 
-    def _call(self, path: str, body: Value | None, answer: type[T], timeout: float = 10) -> T:
+    def _call(self, path: str, body: Value | None, response_type: type[T], timeout: float = 10) -> T:
         content = None if body is None else body.model_dump_json()
         try:
             response = self._http.request("POST" if content else "GET", f"/v1{path}", content=content, timeout=timeout)
@@ -161,5 +161,5 @@ class GateClient:
             raise GateUnavailable("the gate does not accept this process's WATCHGATE_GATE_TOKEN")
         if response.status_code != 200:
             raise GateUnavailable(f"the gate answered {response.status_code}")
-        parsed: T = _adapter(answer).validate_json(response.content)
+        parsed: T = _adapter(response_type).validate_json(response.content)
         return parsed

@@ -1,6 +1,6 @@
-"""The versions of a mandate, as the gate's ledger records them.
+"""Mandates, and the requests about them.
 
-Mandates: what one watch may ask for. The gate holds them, and their id is the watch's number.
+A mandate says what one watch may propose. The gate stores it, and its id is the watch's number.
 """
 
 from typing import Literal
@@ -12,7 +12,7 @@ from shared.watches import Spec
 
 
 class Person(Value):
-    """Somebody as Slack describes them at this moment."""
+    """A Slack user, as Slack describes them at the time of the request."""
 
     id: UserId
     kind: Literal["member", "guest", "external", "deactivated", "bot"] = "member"
@@ -32,9 +32,9 @@ class Mandate(MandateSettings):
 
 
 class MandateRequest(Value):
-    """Asks for a new mandate, or for new terms in place of `version`."""
+    """A request for a new mandate, or for a replacement of version `version` of an existing one."""
 
-    key: Key
+    key: Key  # makes the request idempotent
     by: Person | Literal["operator"]
     owner: Person
     channel: ChannelId
@@ -57,9 +57,11 @@ class SearchScope(Value):
     owner: UserId
     channels: list[ChannelId] = Field(max_length=20_000)
     id: Id | None = None
-    tasks: bool = False  # in a search for mandates: those of tasks, in place of those of watches
+    tasks: bool = False  # search for the mandates of tasks instead of watches
 
 
 class MandateRevision(Value):
+    """One version of a mandate, as recorded in the ledger."""
+
     mandate: Mandate
     since: AwareDatetime

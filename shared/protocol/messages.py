@@ -1,4 +1,4 @@
-"""What the gate has to say in Slack. The bot takes a parcel under a lease, delivers it, and reports back."""
+"""The gate's messages for Slack. The bot leases a message, delivers it, and reports the result."""
 
 from typing import Literal
 
@@ -19,7 +19,7 @@ class GateNotice(Value):
     cause: str = ""
     people: list[str] = []
     evidence: Evidence | None = None
-    part: tuple[int, int] | None = None  # which of how many, where `cause` is a part of a long action
+    part: tuple[int, int] | None = None  # (number, total), if `cause` holds one part of a long action
 
 
 class GateMessage(Value):
@@ -28,17 +28,17 @@ class GateMessage(Value):
     lease: str
     revision: int
     failures: int
-    unsure: bool
-    since: float
+    unsure: bool  # an earlier attempt may already have posted it
+    since: float  # when it was queued, as a Unix time
     mandate: Mandate
     left_behind: bool  # it is about an earlier source, and its watch has moved to another channel
     content: Card | GateNotice
-    place: MessageLocation | None  # where it already stands
-    thread: MessageLocation | None  # the card that it belongs under
+    place: MessageLocation | None  # where it is, if it has been posted
+    thread: MessageLocation | None  # the card in whose thread it belongs
 
 
 class DeliveryResult(Value):
-    """How an attempt ended: at a place, or with the seconds to wait before the next."""
+    """The result of a delivery attempt: the message's location, or the seconds to wait before a retry."""
 
     place: MessageLocation | None = None
     wait: float = Field(0, ge=0, le=86_400)

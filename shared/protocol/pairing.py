@@ -1,4 +1,4 @@
-"""What the main database and the gate tell each other, to find out whether they belong together."""
+"""The requests and responses that check whether the main database and the gate's database belong together."""
 
 from typing import Annotated
 
@@ -11,7 +11,7 @@ _NonNegativeInt = Annotated[int, Field(ge=0, le=2**31 - 1)]
 
 
 class PairingError(UserError):
-    """The two databases and the keys are not one set."""
+    """The two databases and the keys do not belong together."""
 
     RECOVERY_HINT = (
         "Put the right data back or correct the settings, go back to a backup with `watchgate restore FILE`, "
@@ -23,7 +23,7 @@ class PairingError(UserError):
 
 
 class PairingStamp(Value):
-    """The main database stores each new stamp first, and the gate second. So the gate's is never the newer one."""
+    """A marker kept in both databases. The main one stores it first, so the gate's copy is never the newer one."""
 
     installation: Key  # random, and the same for as long as the two databases are used together
     generation: _NonNegativeInt
@@ -35,8 +35,8 @@ class RequestKey(Value):
 
 
 class PairingQuery(Value):
-    ledger_seq: _NonNegativeInt = 0  # the last entry that the main database has heard of
-    last_request: RequestKey | None = None  # one that the main database has had an answer to
+    ledger_seq: _NonNegativeInt = 0  # the newest ledger entry that the main database knows of
+    last_request: RequestKey | None = None  # a request that the main database records as answered
     with_mandates: bool = False
 
 
@@ -54,4 +54,4 @@ class GatePairingState(Value):
     hash_at_asked_seq: str | None  # None if the ledger is shorter
     knows_last_request: bool
     last_mandate: int
-    mandates: dict[int, MandateOutline]  # only when asked for
+    mandates: dict[int, MandateOutline]  # empty unless the query sets `with_mandates`

@@ -1,7 +1,4 @@
-"""What the gate and the worker say to each other about the fresh check of an approved proposal.
-
-Proposals, from the worker's draft to the card that people see.
-"""
+"""The types of a proposal's life: the worker's draft, the gate's record, the card, presses and the recheck."""
 
 from enum import StrEnum
 from os.path import commonprefix
@@ -17,17 +14,17 @@ from shared.text.url_secrets import mask_urls_in_text
 from shared.values import Id, Key, ShortText, UserId, Value, hash_of
 from shared.watches import WebUrl
 
-MAX_INLINE_LENGTH = 3000  # what one message shows of an action, and all that Slack lets a person edit in a form
-MAX_CARD_LENGTH = 9000  # with reason and evidence
-EXACT_VALUE_EFFECTS = ("payment", "signature", "deletion")  # these need the very value that their card shows
-WHOLE_SOURCE_SUBJECT = "state"  # the subject of a proposal that is about a watch's condition, not about one item
-MAX_EVIDENCE_ROWS = 10  # of evidence
+MAX_INLINE_LENGTH = 3000  # the most of an action that one message shows, and Slack's limit for text in a form
+MAX_CARD_LENGTH = 9000  # the action, reason and evidence together
+EXACT_VALUE_EFFECTS = ("payment", "signature", "deletion")  # effects that need exactly the value on their card
+WHOLE_SOURCE_SUBJECT = "state"  # the subject of a proposal about a watch's condition, rather than one item
+MAX_EVIDENCE_ROWS = 10
 
 Excerpt = Annotated[str, StringConstraints(max_length=1000)]
 
 
 class ProposalState(StrEnum):
-    QUEUED = "queued"  # its approvers have had their cards for the day
+    QUEUED = "queued"  # not shown yet: its approvers are at their daily cap, or an earlier card is open
     PENDING = "pending"
     GRANTED = "granted"
     CLAIMED = "claimed"
@@ -50,21 +47,26 @@ class Evidence(Value):
 
 
 def evidence_rows(old: str, new: str) -> list[tuple[str, str, str]]:
-    """Title, old and new. Each side names its items as `title: text`, and a title that both have is given once."""
-    olds = old.split("\n")
-    news = new.split("\n")
-    if len(olds) == len(news) <= MAX_EVIDENCE_ROWS:
-        rows = list(map(_evidence_row, olds, news))
+    """Split evidence into (title, old, new) rows.
+
+    Each side lists its items as `title: text`. A title that both sides share is shown once.
+    """
+    old_lines = old.split("\n")
+    new_lines = new.split("\n")
+    if len(old_lines) == len(new_lines) <= MAX_EVIDENCE_ROWS:
+        rows = list(map(_evidence_row, old_lines, new_lines))
         if all(title for title, _, _ in rows):
             return rows
-    several = any(": " in line for line in (*olds[1:], *news[1:]))  # the first title would seem to be over them all
+    # With several titled items, the first title would look like a heading for all of them.
+    several = any(": " in line for line in (*old_lines[1:], *new_lines[1:]))
     return [("", old, new) if several else _evidence_row(old, new)]
 
 
 def _evidence_row(old: str, new: str) -> tuple[str, str, str]:
     common = commonprefix([old, new]).partition("\n")[0]  # noqa: RUF071 - these are texts, not paths
     *titles, _ = common.split(": ")
-    if ": " in old[len(common) :] + new[len(common) :]:  # more fields follow, so the name of the first stays with it
+    # More fields follow, so keep the first field's name with its value.
+    if ": " in old[len(common) :] + new[len(common) :]:
         titles = titles[:1]
     title = ": ".join(titles)
     start = len(f"{title}: ") if title else 0
@@ -72,43 +74,45 @@ def _evidence_row(old: str, new: str) -> tuple[str, str, str]:
 
 
 class Observation(Value):
-    """What a source read at one time."""
+    """A reading of a source at one time."""
 
     text: ShortText
     at: AwareDatetime
 
 
 class ProposalBasis(Value):
-    """What a proposal rests on, and which check saw it."""
+    """The reading that a proposal depends on, and the check that made it."""
 
     check: int  # the number of a watch's check, or of a task's step
     at: AwareDatetime
     version: int | None = None  # of the watch's mandate
-    item: Change | None = None  # none where it rests on the source as a whole
-    readings: dict[str, str] | None = None  # of a task: the hash of each source that it relies on
+    item: Change | None = None  # None if it depends on the source as a whole
+    readings: dict[str, str] | None = None  # for a task: the hash of each source that it depends on
 
     def is_not_after(self, other: "ProposalBasis") -> bool:
-        """Number and time must agree, since a restore sets the numbers back and a clock can be wrong."""
+        """Compare both check number and time, since a restore resets the numbers and a clock can be wrong."""
         return self.check <= other.check and self.at <= other.at
 
 
 class Draft(Value):
-    """What the worker asks for. It takes the place of an open proposal with the same subject, unless it `continues`."""
+    """The worker's request for a proposal. It replaces an open proposal on the same subject, unless it `continues`."""
 
     kind: Literal["draft"] = "draft"
     key: Key
     mandate: Id
     subject: Key
-    action: Action | None  # none where it would be longer than MAX_ACTION_LENGTH
+    action: Action | None  # None if it would be longer than MAX_ACTION_LENGTH
     reason: ShortText
     evidence: Evidence
     basis: ProposalBasis | None = None
-    only_if_open: bool = False  # the source moved on, but that alone calls for no new card
-    continues: bool = False  # the condition has held since the last reading, so only EXACT_EFFECTS need a new card
-    replaces: bool = True  # if not, an open card that cannot stay is withdrawn, and none takes its place
+    only_if_open: bool = False  # the source changed, but a new card is needed only to replace an open one
+    continues: bool = False  # the condition still holds, so only EXACT_VALUE_EFFECTS need a new card
+    replaces: bool = True  # if False, an outdated card is withdrawn without a replacement
 
 
 class Withdrawal(Value):
+    """The worker's request to withdraw the open proposals on a subject."""
+
     kind: Literal["withdrawal"] = "withdrawal"
     key: Key
     mandate: Id
@@ -121,13 +125,19 @@ WorkerRequest = Annotated[Draft | Withdrawal, Field(discriminator="kind")]
 
 
 class GateAnswer(Value):
+    """The gate's response to a draft or withdrawal.
+
+    "remembered" means that the same action was rejected before, "kept" that no card had to be replaced, and "overtaken"
+    that a later reading or an edit of the watch came first.
+    """
+
     outcome: Literal["proposed", "withdrawn", "refused", "remembered", "nothing open", "kept", "overtaken"]
     proposal: str | None = None
     cause: str = ""
 
 
 class Proposal(Value):
-    """The gate's record. It never changes, and its digest is what people approve."""
+    """The gate's immutable record of a proposed action. People approve its hash, `digest`."""
 
     id: Key
     mandate: Id
@@ -137,7 +147,7 @@ class Proposal(Value):
     effect: str
     reason: ShortText
     evidence: Evidence
-    seen_at: AwareDatetime  # when the evidence was fresh
+    seen_at: AwareDatetime  # when the evidence was read
     author: UserId | None = None  # who edited it, or asked for it with a button
     undoes: Key | None = None
 
@@ -147,7 +157,7 @@ class Proposal(Value):
 
     @property
     def masked_destination(self) -> str:
-        """Whoever reads the key in an endpoint's address can call it without an approval."""
+        """The destination with secrets masked. Anyone who saw the key in an endpoint's URL could bypass approval."""
         return mask_urls_in_text(self.destination) if self.action.destination_may_hold_secret else self.destination
 
     @property
@@ -167,13 +177,15 @@ def context_length(reason: str, evidence: Evidence) -> int:
 
 
 class EarlierEdit(Value):
-    """What somebody changed on a card that a new value has replaced, applied to the new action."""
+    """A person's edit of a card that has since been replaced, applied to the new card's action."""
 
     by: UserId
     action: Action
 
 
 class Card(Value):
+    """Everything that the bot needs to render a proposal in Slack."""
+
     proposal: Proposal
     mandate: Mandate
     state: ProposalState
@@ -182,19 +194,19 @@ class Card(Value):
     changed_at: AwareDatetime
     expires_at: AwareDatetime | None
     approved_by: list[str]
-    standing: bool
-    needed: int
+    standing: bool  # it was granted under a standing permission
+    needed: int  # how many more approvals it needs
     may_approve: list[str]
     frozen: bool
     followed: bool  # it has been undone or proposed again, or that is under way
     can_undo: bool
     can_propose_again: bool = False
-    latest: Observation | None = None  # the newest reading since the one that fired
+    latest: Observation | None = None  # the newest reading since the one that triggered it
     rechecking: bool = False  # it is approved, and its source is being read again
     recheck_failure: str = ""
     earlier_edit: EarlierEdit | None = None
     thread_complete: bool = True  # all of `proposal.thread_parts` have been posted
-    restored_from: AwareDatetime | None = None  # the time of a backup, after which it may have been done
+    restored_from: AwareDatetime | None = None  # the time of a restored backup; it may have been done since
     earlier_unknown: str | None = None  # an earlier proposal for the same thing, whose outcome is unknown
 
 
@@ -203,7 +215,7 @@ PressVerb = Literal["approve", "reject", "explain", "edit", "undo", "again", "ha
 
 class ButtonPress(Value):
     proposal: Key
-    digest: Key
+    digest: Key  # the hash of the proposal that the card showed
     person: Person
     verb: PressVerb
     text: Annotated[str, StringConstraints(max_length=3000)] = ""
@@ -220,7 +232,7 @@ RecheckOutcome = Literal[
     "same",
     "changed",  # the condition still holds, with another value
     "false",  # the source no longer supports the proposal
-    "missing",  # the page or the value is not there, which may be for a while only
+    "missing",  # the page or the value is missing, perhaps only temporarily
     "failed",
 ]
 
@@ -228,19 +240,19 @@ RecheckOutcome = Literal[
 class RecheckResult(Value):
     proposal: Key
     outcome: RecheckOutcome
-    reading: ShortText = ""  # or why there is none
-    retry_after: float = Field(0, ge=0)  # seconds for which the source asked to be left alone
-    request: WorkerRequest | None = None  # what a check with this reading asks of the gate
+    reading: ShortText = ""  # what was read, or why nothing could be
+    retry_after: float = Field(0, ge=0)  # seconds that the source asked us to wait
+    request: WorkerRequest | None = None  # the draft or withdrawal that this reading leads to
 
 
 class Recheck(Value):
-    """Asks the worker to read again what an approved proposal rests on."""
+    """A request for the worker to read the source of an approved proposal again."""
 
     proposal: Key
     mandate: Mandate
     subject: Key
-    basis: ProposalBasis | None  # none for a proposal of the first release
+    basis: ProposalBasis | None  # None for a proposal that was stored by the first release
     evidence: Evidence
 
-    def result(self, outcome: RecheckOutcome, reading: str, **more: Any) -> RecheckResult:
-        return RecheckResult(proposal=self.proposal, outcome=outcome, reading=shorten(reading, 500), **more)
+    def result(self, outcome: RecheckOutcome, reading: str, **fields: Any) -> RecheckResult:
+        return RecheckResult(proposal=self.proposal, outcome=outcome, reading=shorten(reading, 500), **fields)

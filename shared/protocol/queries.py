@@ -1,11 +1,4 @@
-"""What the gate counts for the operator.
-
-What the gate tells the bot's watchdog.
-
-What the gate knows of a channel's period. A digest shows no watch that is not in this record.
-
-What the worker may ask the gate, and the answers.
-"""
+"""Queries to the gate and their responses: for tasks, digests, the watchdog and the operator's statistics."""
 
 from datetime import datetime
 
@@ -18,71 +11,7 @@ from shared.protocol.messages import MessageLocation
 from shared.protocol.proposals import Card, ProposalState
 from shared.values import ChannelId, Id, Key, Name, Value
 
-
-class MandateQuery(Value):
-    """The worker asks what holds for a mandate, and what became of some of its drafts."""
-
-    mandate: Id
-    keys: list[Key] = Field([], max_length=200)
-
-
-class DraftOutcome(Value):
-    """Of a draft's proposal, or of the latest that people made from it."""
-
-    state: ProposalState | None  # none where the gate refused the draft, or remembered its rejection
-    cause: str = ""
-    action: Action | None = None  # as it stands, since people may have edited it
-
-
-class MandateStatus(Value):
-    mandate: Mandate
-    allowed: bool  # its approvers have given their standing permission, and it still holds
-    fates: dict[str, DraftOutcome]  # by key, without the drafts that have not reached the gate
-
-
-class WritesQuery(Value):
-    """The worker asks which actions may have been carried out through a connection since a time.
-
-    Other connections of its kind count too. They may lead to the same issue or card, and two watches would otherwise
-    answer each other's actions.
-    """
-
-    connection: Name
-    since: AwareDatetime
-
-
-class ChannelPeriod(Value):
-    channel: ChannelId
-    since: AwareDatetime
-    until: AwareDatetime
-    after: int = Field(0, ge=0, le=2**31 - 1)  # the last mandate of the page before
-
-
-class ChannelSpan(Value):
-    """The time in which a watch told in one channel."""
-
-    mandate: Mandate
-    since: AwareDatetime
-    moved_at: AwareDatetime | None = None
-    ended_at: AwareDatetime | None = None
-    reason: str = ""
-
-    def covers(self, at: datetime) -> bool:
-        """Also after its end, since its last changes may be stored a moment later."""
-        return self.since <= at and (self.moved_at is None or at < self.moved_at)
-
-
-class LocatedCard(Value):
-    card: Card
-    place: MessageLocation | None
-
-
-class ChannelHistory(Value):
-    stays: list[ChannelSpan]
-    cards: list[LocatedCard]  # those that are not settled, and those that were settled in the period
-    after: Id | None = None  # where the next page starts
-
-
+# Slack errors that only a person can fix, each with its explanation for users.
 UNDELIVERABLE_REASONS = {
     "is_archived": "the channel is archived",
     "not_in_channel": "I am not in the channel",
@@ -98,15 +27,81 @@ UNDELIVERABLE_REASONS = {
 }
 
 
+class MandateQuery(Value):
+    """The worker's query for a mandate's status, and for the outcomes of the drafts with these keys."""
+
+    mandate: Id
+    keys: list[Key] = Field([], max_length=200)
+
+
+class DraftOutcome(Value):
+    """The state of a draft's proposal, or of its latest successor after edits and retries."""
+
+    state: ProposalState | None  # None if the draft did not become a proposal
+    cause: str = ""
+    action: Action | None = None  # the current action, which people may have edited
+
+
+class MandateStatus(Value):
+    mandate: Mandate
+    allowed: bool  # it has a valid standing permission
+    fates: dict[str, DraftOutcome]  # outcomes by draft key, omitting drafts that have not reached the gate
+
+
+class WritesQuery(Value):
+    """A query for the actions that may have been carried out through a connection since a given time.
+
+    Other connections of the same kind are included. They may reach the same issue or Notion page, and two watches would
+    otherwise react to each other's actions.
+    """
+
+    connection: Name
+    since: AwareDatetime
+
+
+class ChannelPeriod(Value):
+    channel: ChannelId
+    since: AwareDatetime
+    until: AwareDatetime
+    after: int = Field(0, ge=0, le=2**31 - 1)  # the last mandate id of the previous page
+
+
+class ChannelSpan(Value):
+    """The time during which a watch posted to one channel."""
+
+    mandate: Mandate
+    since: AwareDatetime
+    moved_at: AwareDatetime | None = None
+    ended_at: AwareDatetime | None = None
+    reason: str = ""
+
+    def covers(self, at: datetime) -> bool:
+        """Return whether `at` is in the span. A watch's end is ignored: its last changes may be stored just after."""
+        return self.since <= at and (self.moved_at is None or at < self.moved_at)
+
+
+class LocatedCard(Value):
+    card: Card
+    place: MessageLocation | None
+
+
+class ChannelHistory(Value):
+    """The gate's record of a channel in a period. A digest shows only watches that are listed here."""
+
+    stays: list[ChannelSpan]
+    cards: list[LocatedCard]  # unsettled cards, and those that were settled in the period
+    after: Id | None = None  # where the next page starts
+
+
 class GateHealth(Value):
-    executor_at: AwareDatetime | None  # when one last asked for work
-    granted_at: AwareDatetime | None  # of the oldest grant that could be claimed and is not
+    executor_at: AwareDatetime | None  # when an executor last asked for work
+    granted_at: AwareDatetime | None  # when the oldest claimable grant was signed
     undeliverable: dict[int, str]  # Slack's error, by mandate
-    undelivered_since: AwareDatetime | None = None  # of the oldest new card or notice that is not held for a person
+    undelivered_since: AwareDatetime | None = None  # when the oldest new, deliverable message was queued
     fault: StorageFault | None = None  # of the gate's database
 
 
 class GateStatistics(Value):
     proposals: dict[ProposalState, int]
-    parcels: int  # that wait to be delivered
+    parcels: int  # the number of messages waiting to be delivered
     frozen: bool

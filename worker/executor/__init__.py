@@ -1,1 +1,1 @@
-"""The executor: acts on verified grants, and on nothing else."""
+"""The executor process, which acts only on verified grants. `main` polls for offers, and `execute` handles each."""

@@ -1,4 +1,4 @@
-"""From an offer to a report: verify, check, claim, act."""
+"""Handle one offer from the gate: verify the grant, check the target, claim the grant, act, and report."""
 
 import secrets
 import time
@@ -39,24 +39,25 @@ class Executor:
         attempt = None
         result = None
         try:
-            performer = self._verify_and_build_handler(offer)
+            handler = self._verify_and_build_handler(offer)
             if offer.reconcile:
-                result = performer.find_marker()
+                result = handler.find_marker()
             else:
-                performer.check_target()
+                handler.check_target()
                 attempt = secrets.token_hex(8)
-                result = self._claim_and_act(performer, attempt)
-        except UserError as problem:
-            log.warning("declined", proposal=offer.proposal, cause=str(problem))
-            result = None if offer.reconcile else ActionResult(outcome="not done", cause=shorten(str(problem), 500))
+                result = self._claim_and_act(handler, attempt)
+        except UserError as error:
+            log.warning("declined", proposal=offer.proposal, cause=str(error))
+            result = None if offer.reconcile else ActionResult(outcome="not done", cause=shorten(str(error), 500))
         if result:
             log.info("reporting", proposal=offer.proposal, outcome=result.outcome, cause=result.cause)
             _retry_gate_call(
                 lambda: self._gate.report_result(ActionReport(proposal=offer.proposal, attempt=attempt, result=result)),
-                3600,
+                seconds=3600,
             )
 
     def _verify_and_build_handler(self, offer: GrantOffer) -> ActionHandler[Any]:
+        """Verify the grant, and check it against the executor's own configuration. Raise UserError to decline it."""
         try:
             grant = verify_grant(
                 offer.token, load_public_keys(self._public_keys), None if offer.reconcile else self._clock()
@@ -80,14 +81,16 @@ class Executor:
 
     def _own_writes(self, connection: str, since: datetime) -> list[Action]:
         return _retry_gate_call(
-            lambda: self._gate.executor_recent_writes(WritesQuery(connection=connection, since=since)), 10
+            lambda: self._gate.executor_recent_writes(WritesQuery(connection=connection, since=since)), seconds=10
         )
 
-    def _claim_and_act(self, performer: ActionHandler[Any], attempt: str) -> ActionResult | None:
-        grant = performer.grant
+    def _claim_and_act(self, handler: ActionHandler[Any], attempt: str) -> ActionResult | None:
+        """Claim the grant and carry out its action. Return None if the gate refuses the claim."""
+        grant = handler.grant
         try:
             claimed = _retry_gate_call(
-                lambda: self._gate.claim(ClaimRequest(proposal=grant.jti, token=grant.token, attempt=attempt)), 10
+                lambda: self._gate.claim(ClaimRequest(proposal=grant.jti, token=grant.token, attempt=attempt)),
+                seconds=10,
             )
         except UserError as refusal:
             log.info("not claimed", proposal=grant.jti, cause=str(refusal))
@@ -96,31 +99,31 @@ class Executor:
             return ActionResult(outcome="not done", cause="The executor lost the gate before it could start.")
         if grant.action.exclusive_key:  # another executor may have acted on the target since the first check
             try:
-                performer.check_target()
-            except (UserError, GateUnavailable) as problem:
-                return ActionResult(outcome="not done", cause=shorten(str(problem), 500))
+                handler.check_target()
+            except (UserError, GateUnavailable) as error:
+                return ActionResult(outcome="not done", cause=shorten(str(error), 500))
         if self._clock() >= claimed.deadline:
             return ActionResult(outcome="not done", cause="The executor was too late to start.")
         try:
-            return performer.act()
+            return handler.act()
         except Exception:  # noqa: BLE001 - whatever went wrong, it may have been after the write
-            log.exception("the action broke off", proposal=grant.jti)
+            log.exception("the action raised an exception", proposal=grant.jti)
             return ActionResult(outcome="unknown", cause="The executor failed while acting; its log has the details.")
 
 
 def _load_handlers(config: Config) -> dict[str, type[ActionHandler[Any]]]:
-    """The handlers of the configured integrations, by action type. No other process imports a writer to act."""
+    """Import the handlers of the configured integrations, by action type. Only the executor uses them to act."""
     writers = {INTEGRATIONS[connection.kind].writer for connection in config.connections.values()}
     return {type_: handler for writer in filter(None, writers) for type_, handler in resolve_name(writer).items()}
 
 
 def _retry_gate_call(call: Callable[[], T], seconds: float) -> T:
-    """Repeat an idempotent call to the gate for as long as it is away."""
-    give_up = time.monotonic() + seconds
+    """Retry an idempotent call while the gate is unreachable, for up to `seconds`."""
+    deadline = time.monotonic() + seconds
     while True:
         try:
             return call()
         except GateUnavailable:
-            if time.monotonic() > give_up:
+            if time.monotonic() > deadline:
                 raise
             time.sleep(0.5)

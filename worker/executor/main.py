@@ -1,4 +1,7 @@
-"""The executor's process. It asks the gate for work, and feeds a broker that no other process can reach."""
+"""The entry point of the executor process.
+
+It gets work only by polling the gate, and queues it in memory, where no other process can add to it.
+"""
 
 from shared import registry
 from shared.action_handler import ACTION_TIMEOUT
@@ -13,34 +16,34 @@ from worker.brokers import run_actor
 from worker.executor.execute import Executor
 
 
-def run(settings: Settings, life: Lifecycle) -> None:
+def run(settings: Settings, lifecycle: Lifecycle) -> None:
     gate = GateClient(settings.gate_address, settings.token("executor"))
     load_public_keys(settings.public_keys_path)  # fail now, not at the first approval
     shared_ssl_context()
     config = load_config(settings.config_file)
     executor = Executor(gate, config, settings.public_keys_path)
-    in_hand: set[str] = set()
+    in_progress: set[str] = set()
 
-    def execute(offered: str) -> None:
-        offer = GrantOffer.model_validate_json(offered)
+    def execute(offer_json: str) -> None:
+        offer = GrantOffer.model_validate_json(offer_json)
         try:
-            if not life.stopping.is_set():
+            if not lifecycle.stopping.is_set():
                 executor.execute(offer)
         finally:
-            in_hand.discard(offer.proposal)
+            in_progress.discard(offer.proposal)
 
     def renew_tokens() -> None:
         registry.renew_tokens(config.connections, "write")
 
     with run_actor("execute", execute, None, threads=8, shutdown_timeout=ACTION_TIMEOUT + 5) as send:
 
-        def ask_for_work() -> bool:
+        def poll_for_offers() -> bool:
             for offer in gate.take_offers(wait=20):
-                if offer.proposal not in in_hand:
-                    in_hand.add(offer.proposal)
+                if offer.proposal not in in_progress:
+                    in_progress.add(offer.proposal)
                     send(offer.model_dump_json())
             return True
 
-        life.repeat(ask_for_work, pause=0, wait_on_stop=False)
-        life.repeat(renew_tokens, pause=86_400, wait_on_stop=False)
-        life.run_until_stopped()
+        lifecycle.repeat(poll_for_offers, pause=0, wait_on_stop=False)
+        lifecycle.repeat(renew_tokens, pause=86_400, wait_on_stop=False)
+        lifecycle.run_until_stopped()

@@ -1,4 +1,4 @@
-"""Stamp."""
+"""Add the stamp that ties the gate's database to the main one."""
 
 import sqlalchemy as sa
 from alembic import op

@@ -1,4 +1,4 @@
-"""Fresh check."""
+"""Add the table and columns for the recheck before an action."""
 
 import sqlalchemy as sa
 from alembic import op
