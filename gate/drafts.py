@@ -208,8 +208,8 @@ def _store_unless_outdated(tx: Transaction, subject: str, request: Draft | Withd
 def _find_rejection(tx: Transaction, mandate: MandateRow, subject: str, draft: Draft) -> ProposalRow | None:
     """Return a recent rejection of the same action, if there is one.
 
-    A rejection is forgotten once the reading that it depended on is outdated. The exception is an action that the model
-    writes for an item itself, whose rejection still applies after that.
+    A rejection is forgotten once the reading that it depended on is outdated, unless the action changes the item itself
+    (a reply, comment or update).
     """
     if draft.action is None:
         return None

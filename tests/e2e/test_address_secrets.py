@@ -1,4 +1,4 @@
-"""The secrets in a watched address reach its server and the export, and nothing else."""
+"""The secrets in a watched URL reach its server and the export, and nothing else."""
 
 import json
 
@@ -15,7 +15,7 @@ SEGMENT = "q7ZxK2mPv9LwT4nRb8YcJ3hD"
 
 
 def feed(url, *titles):
-    """Its links are relative, so they inherit both secrets, and its texts repeat the address."""
+    """Return a feed whose relative links inherit both secrets, and whose texts repeat the URL."""
     items = "".join(
         f"<item><guid>{title}</guid><title>{title}</title><link>#{index}</link>"
         f"<description>Sent to the subscriber of {url}</description></item>"

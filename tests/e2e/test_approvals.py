@@ -78,7 +78,7 @@ def test_hidden_characters_are_spelled_out_on_the_card(slack_channel):
     assert "\u202e" not in card
 
 
-def test_a_post_is_undone_by_a_proposal_of_its_own(system, slack_channel):
+def test_a_post_is_undone_by_a_separate_proposal(system, slack_channel):
     target = system.new_channel()
     card = slack_channel.watch_until_proposed(f"post in #room-{target.id[1:]}")
     assert f"Channel: #{target.id}" in visible_text(card)
@@ -105,7 +105,7 @@ def test_a_target_that_is_no_longer_as_shown_is_refused(system, slack_channel):
     assert slack_channel.slack.messages(target.id) == []
 
 
-def test_an_unknown_outcome_is_told_and_a_person_settles_it(system, slack_channel, monkeypatch):
+def test_an_unknown_outcome_is_reported_and_a_person_settles_it(system, slack_channel, monkeypatch):
     card = slack_channel.watch_until_proposed()
     monkeypatch.setitem(system.site.routes, "/orders", lambda handler: handler.answer(502, {}, b""))
     slack_channel.slack.press(APPROVER, card, "approve")

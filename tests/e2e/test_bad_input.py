@@ -3,6 +3,7 @@ import time
 import pytest
 from slack_sdk.signature import SignatureVerifier
 
+from tests.e2e.users import list_watches_in
 from tests.support.gate import BYSTANDER, OWNER
 from tests.support.system import visible_text
 from tests.support.waiting import eventually
@@ -30,9 +31,9 @@ def slack_channel(system):
         ("delete 99999", "no watch #99999"),
     ],
 )
-def test_a_wrong_sentence_gets_its_cause_in_private(slack_channel, sentence, cause):
+def test_an_invalid_sentence_gets_an_ephemeral_error_with_its_cause(slack_channel, sentence, cause):
     assert cause in slack_channel.command(sentence.format(url=slack_channel.url))
-    assert slack_channel.id not in slack_channel.command("list")
+    assert slack_channel.id not in list_watches_in(slack_channel)
     assert slack_channel.slack.messages(slack_channel.id) == []
 
 
@@ -52,7 +53,7 @@ def test_a_watch_whose_first_check_shows_it_to_be_wrong_is_not_kept(system, slac
     notice = visible_text(slack_channel.wait_for_post("notice"))
     assert cause in notice, notice
     assert "Send it again" in notice, notice
-    assert slack_channel.id not in slack_channel.command("list")
+    assert slack_channel.id not in list_watches_in(slack_channel)
 
 
 def test_a_source_that_is_down_at_first_is_kept_and_confirmed_when_it_is_up(system, slack_channel):
@@ -64,17 +65,17 @@ def test_a_source_that_is_down_at_first_is_kept_and_confirmed_when_it_is_up(syst
 
 
 @pytest.mark.parametrize("private", [False, True])
-def test_a_channel_without_the_bot_is_named_at_once(system, private):
+def test_a_watch_in_a_channel_without_the_bot_is_refused_with_advice_to_invite_it(system, private):
     slack_channel = system.new_channel(bot=False, private=private)
     assert "/invite @Watchgate" in slack_channel.command(slack_channel.url)
 
 
-def test_a_watch_typed_in_a_direct_message_tells_there(system, slack_channel):
+def test_a_watch_typed_in_a_direct_message_posts_there(system, slack_channel):
     slack_channel.slack.command(OWNER, slack_channel.slack.resolve_channel(OWNER).id, f"/watch {slack_channel.url}")
     assert "tell by direct message" in visible_text(eventually(lambda: slack_channel.posted("notice", OWNER))[0])
 
 
-def test_other_peoples_private_watches_are_neither_seen_nor_steered(system, slack_channel):
+def test_other_peoples_private_watches_cannot_be_seen_or_controlled(system, slack_channel):
     secret = system.new_channel(private=True, members=[OWNER])
     number = secret.watch_price()
     assert secret.id not in slack_channel.command("list", BYSTANDER)
@@ -84,7 +85,7 @@ def test_other_peoples_private_watches_are_neither_seen_nor_steered(system, slac
 
 
 @pytest.mark.parametrize(("then", "kind"), [("", "alert"), ("then call shop", "card")])
-def test_a_sources_text_stays_text_and_is_shortened_saying_so(slack_channel, then, kind):
+def test_a_sources_text_stays_text_and_is_marked_when_shortened(slack_channel, then, kind):
     slack_channel.watch_price(then, price="Plain")
     before = len(slack_channel.slack.pings)
     slack_channel.change_price(HOSTILE + " long" * 2000)
@@ -96,7 +97,10 @@ def test_a_sources_text_stays_text_and_is_shortened_saying_so(slack_channel, the
 
 
 def test_unsigned_stale_and_oversized_requests_are_refused_and_a_replay_does_nothing(system, slack_channel):
-    body = f"command=%2Fwatch&text={slack_channel.url}&user_id={OWNER}&channel_id={slack_channel.id}&team_id=T1&trigger_id=1.2"
+    body = (
+        f"command=%2Fwatch&text={slack_channel.url}&user_id={OWNER}"
+        f"&channel_id={slack_channel.id}&team_id=T1&trigger_id=1.2"
+    )
 
     def post(secret, age=0):
         timestamp = str(int(time.time()) - age)
@@ -105,8 +109,13 @@ def test_unsigned_stale_and_oversized_requests_are_refused_and_a_replay_does_not
         return system.http("/slack/events", content=body, headers=headers).status_code
 
     secret = slack_channel.slack.signing_secret
-    assert [post("wrong"), post(secret, age=400), system.http("/slack/events", content=body).status_code] == [401] * 3
+    assert post("wrong") == 401
+    assert post(secret, age=400) == 401
+    assert system.http("/slack/events", content=body).status_code == 401
     assert system.http("/slack/events", content=b"x" * 1_000_001).status_code == 413
-    assert slack_channel.id not in slack_channel.command("list")
-    assert [post(secret), post(secret)] == [200, 200]
-    assert slack_channel.command("list").count(f"#{slack_channel.id}") == 1
+    assert slack_channel.id not in list_watches_in(slack_channel)
+    assert post(secret) == 200
+    assert post(secret) == 200
+    # The sender's commands run in order, so both requests have been handled once this one is answered.
+    slack_channel.command("list")
+    assert list_watches_in(slack_channel).count(f"#{slack_channel.id}") == 1

@@ -1,4 +1,4 @@
-"""The model-written cases in tests/cases, each after a fault reported in another tool, through the real processes."""
+"""Run the cases in tests/cases through the real processes. Each is model-written, after a bug in another tool."""
 
 import json
 from collections import defaultdict
@@ -14,33 +14,33 @@ CASES = json.loads((Path(__file__).parents[1] / "cases/changes.json").read_text(
 
 @pytest.fixture(scope="module")
 def case_results(system):
-    """Each case's steps as the check's outcome and the alerts that followed. All cases go in step, to save time."""
-    rooms = {case["name"]: system.new_channel() for case in CASES}
+    """Return each case's steps as (outcome, new alerts). All cases advance together, to save time."""
+    channels = {case["name"]: system.new_channel() for case in CASES}
     steps = defaultdict(list)
     for index in range(max(len(case["steps"]) for case in CASES)):
-        playing = [(case, rooms[case["name"]]) for case in CASES if index < len(case["steps"])]
-        for case, slack_channel in playing:
+        active = [(case, channels[case["name"]]) for case in CASES if index < len(case["steps"])]
+        for case, slack_channel in active:
             step = case["steps"][index]
             body = step["body"].encode(step["encoding"])
             url = system.site.serve(slack_channel.path + case["path"], body, step["status"], step["headers"])
-            slack_channel.told = len(slack_channel.posted("alert"))
+            slack_channel.earlier_alerts = len(slack_channel.posted("alert"))
             if index == 0:
                 slack_channel.number = slack_channel.watch(f"{url} {case['clauses']}")
         if index:
-            system.cli("check", *(slack_channel.number for _, slack_channel in playing))
+            system.cli("check", *(slack_channel.number for _, slack_channel in active))
         eventually(lambda: not system.sql("SELECT 1 FROM outbox WHERE due_at IS NOT NULL"))
         outcomes = dict(
             system.sql("SELECT watch_id, outcome FROM watch_check WHERE number = :number", number=index + 1)
         )
-        for case, slack_channel in playing:
+        for case, slack_channel in active:
             steps[case["name"]].append(
-                (outcomes[slack_channel.number], slack_channel.posted("alert")[slack_channel.told :])
+                (outcomes[slack_channel.number], slack_channel.posted("alert")[slack_channel.earlier_alerts :])
             )
     return steps
 
 
 @pytest.mark.parametrize("case", CASES, ids=[case["name"] for case in CASES])
-def test_case(system, case_results, case):
+def test_each_step_has_the_expected_outcome_and_alert(system, case_results, case):
     for step, (outcome, alerts) in zip(case["steps"], case_results[case["name"]], strict=True):
         assert (outcome == "failed") == step["fails"], (outcome, step["body"])
         assert len(alerts) == int(step["alert"]), (outcome, step["body"])

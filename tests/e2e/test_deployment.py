@@ -53,7 +53,7 @@ def test_four_users_make_an_approved_call_and_the_worker_can_read_nothing_of_the
 
         def as_user(name):
             id_ = int(services[name]["user"].partition(":")[0])
-            here = {
+            replacements = {
                 "/home/watchgate": f"{folder}/homes/{name}",
                 "/public/": f"{folder}/homes/public/",
                 "gate:8421": f"127.0.0.1:{system.env['WATCHGATE_GATE_PORT']}",
@@ -68,14 +68,15 @@ def test_four_users_make_an_approved_call_and_the_worker_can_read_nothing_of_the
             }
             env |= {key: value for key, value in system.env.items() if SECRETS[name] and key.startswith(SECRETS[name])}
             for key, value in services[name]["environment"].items():
-                env[key] = reduce(lambda text, pair: text.replace(*pair), here.items(), value)
+                env[key] = reduce(lambda text, pair: text.replace(*pair), replacements.items(), value)
             return {"user": id_, "group": id_, "extra_groups": [], "env": env, "cwd": "/", "text": True}
 
         for name in SECRETS:
             command = [folder / "venv/bin/watchgate", *services[name]["command"]]
             process = stack.enter_context(subprocess.Popen(command, stderr=subprocess.PIPE, **as_user(name)))
             stack.callback(process.terminate)
-            assert "ready" in (said := process.stderr.readline()), said + process.stderr.read()
+            first_line = process.stderr.readline()
+            assert "ready" in first_line, first_line + process.stderr.read()
         slack_channel = system.new_channel()
         system.slack.press(APPROVER, slack_channel.watch_until_proposed(), "approve")
         slack_channel.card(saying="Done")
@@ -84,21 +85,13 @@ def test_four_users_make_an_approved_call_and_the_worker_can_read_nothing_of_the
         def worker_can(code):
             return subprocess.run([python, "-c", code], capture_output=True, **as_user("worker")).returncode == 0
 
-        files = [
-            "worker/keys/worker.token",
-            "gate/keys/signing.pem",
-            "bot/keys/bot.token",
-            "executor/keys/executor.token",
-        ]
-        assert [worker_can(f"open('{folder}/homes/{file}')") for file in files] == [True, False, False, False]
+        assert worker_can(f"open('{folder}/homes/worker/keys/worker.token')")
+        for file in ("gate/keys/signing.pem", "bot/keys/bot.token", "executor/keys/executor.token"):
+            assert not worker_can(f"open('{folder}/homes/{file}')"), file
         assert not worker_can(f"open('{folder}/homes/public/public.json', 'a')")
         connect = f"import psycopg; psycopg.connect('postgresql://watchgate@127.0.0.1:{postgres.port}/{{}}')"
-        assert [worker_can(connect.format(name)) for name in ("watchgate", "watchgate_gate")] == [True, False]
-        _, _, _, ask, url, part = services["executor"]["healthcheck"]["test"]
-        eventually(
-            lambda: (
-                not subprocess.run(
-                    [python, "-c", ask, url.replace("bot:8420", f"127.0.0.1:{system.port}"), part], env={}
-                ).returncode
-            )
-        )
+        assert worker_can(connect.format("watchgate"))
+        assert not worker_can(connect.format("watchgate_gate"))
+        _, _, _, script, url, part = services["executor"]["healthcheck"]["test"]
+        health_check = [python, "-c", script, url.replace("bot:8420", f"127.0.0.1:{system.port}"), part]
+        eventually(lambda: subprocess.run(health_check, env={}).returncode == 0)

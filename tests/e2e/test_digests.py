@@ -1,4 +1,4 @@
-"""Digests, quiet hours and `why` as people meet them, through the real processes."""
+"""Digests, quiet hours and `why`, through the real processes."""
 
 import json
 from datetime import timedelta
@@ -18,15 +18,17 @@ def test_a_digest_opens_with_a_summary_of_the_watches_that_use_the_model(llm_sys
         if '"changes"' in user_text(body):
             return scripted_judge(tell=True)(body)
         [item] = json.loads(user_text(body))["items"]
-        said = {"It fell, <!channel>.": [item["id"]], "A made-up thing.": [item["id"], "0"], "Nothing behind it.": []}
-        said["See https://elsewhere.example"] = [item["id"]]
-        return {"points": [{"text": text, "items": items} for text, items in said.items()]}
+        points = {"It fell, <!channel>.": [item["id"]], "A made-up thing.": [item["id"], "0"], "Nothing behind it.": []}
+        points["See https://elsewhere.example"] = [item["id"]]
+        return {"points": [{"text": text, "items": items} for text, items in points.items()]}
 
-    system_claude.answer, slack_channel, asked = summary, llm_system.new_channel(), len(system_claude.requests)
+    system_claude.answer = summary
+    slack_channel = llm_system.new_channel()
+    earlier_requests = len(system_claude.requests)
     slack_channel.price(120)
-    answer = slack_channel.command(f'{slack_channel.url} select ".price" in digest')
-    assert "I set one up" in answer
-    assert "every day at 09:00, Europe/Berlin time" in answer
+    reply = slack_channel.command(f'{slack_channel.url} select ".price" in digest')
+    assert "I set one up" in reply
+    assert "every day at 09:00, Europe/Berlin time" in reply
     confirmation = visible_text(slack_channel.wait_for_post("notice"))
     assert "The next digest comes on" in confirmation
     slack_channel.number = int(confirmation.partition("#")[2].split()[0])
@@ -52,7 +54,7 @@ def test_a_digest_opens_with_a_summary_of_the_watches_that_use_the_model(llm_sys
 
     slack_channel.command("digest now")
     assert "Digest so far: nothing to tell" in visible_text(slack_channel.wait_for_post("digest", 1))
-    assert len(system_claude.requests) == asked + 2
+    assert len(system_claude.requests) == earlier_requests + 2
 
 
 def test_the_first_watch_offers_a_digest_and_quiet_hours_hold_its_alert_until_they_are_turned_off(llm_system):

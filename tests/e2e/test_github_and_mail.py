@@ -25,7 +25,7 @@ def connected_system(tmp_path_factory):
         ClaudeServer() as claude,
         configured_system(tmp_path_factory.mktemp("home")) as system,
     ):
-        system.hub = github_server
+        system.github = github_server
         system.account = servers.account()
         system.claude = claude
         system.env |= (
@@ -41,7 +41,7 @@ def connected_system(tmp_path_factory):
         with (system.home / "watchgate.toml").open("a") as file:
             for name, table in tables.items():
                 file.write(
-                    f"[connections.{name}]\n" + "".join(f"{key} = {to_toml(one)}\n" for key, one in table.items())
+                    f"[connections.{name}]\n" + "".join(f"{key} = {to_toml(value)}\n" for key, value in table.items())
                 )
         system.start()
         yield system
@@ -100,19 +100,24 @@ def test_a_mailbox_is_found_by_its_address_and_shown_in_public_only_after_a_warn
     assert "mail:support" in visible_text(public.wait_for_post("notice"))
 
 
-def test_mail_gets_to_a_public_channel_by_no_other_way_without_a_warning(connected_system, slack_channel):
+def test_every_way_of_sending_mail_to_a_public_channel_gives_a_warning(connected_system, slack_channel):
     public = connected_system.new_channel()
     number = slack_channel.watch("mail:support")
-    there = f"in #room-{public.id[1:]}"
-    for command in (f"mail:support then post {there}", f"edit {number} then post {there}", f"edit {number} {there}"):
+    in_public = f"in #room-{public.id[1:]}"
+    for command in (
+        f"mail:support then post {in_public}",
+        f"edit {number} then post {in_public}",
+        f"edit {number} {in_public}",
+    ):
         assert f"In #{public.id}, everybody in the workspace can read" in slack_channel.command(command)
-    assert "can only watch a mailbox" in slack_channel.command(f"edit {number} {public.url} {there}")
+    assert "can only watch a mailbox" in slack_channel.command(f"edit {number} {public.url} {in_public}")
     assert public.slack.messages(public.id) == []
     slack_channel.command(f"delete {number}")
 
 
-def test_a_trial_keeps_from_the_model_what_the_filters_kept_out(connected_system, slack_channel):
-    connected_system.claude.answer, repository = scripted_judge(), connected_system.hub.repository("acme/tried")
+def test_a_trial_does_not_send_filtered_items_to_the_model(connected_system, slack_channel):
+    connected_system.claude.answer = scripted_judge()
+    repository = connected_system.github.repository("acme/tried")
     numbers = [
         slack_channel.watch(f'{source} subject "invoice"') for source in ("mail:support", "github:acme/tried issues")
     ]
@@ -137,7 +142,7 @@ def test_no_reply_is_drafted_to_a_mail_that_was_followed_up_before_the_check(con
     slack_channel.command(f"delete {number}")
 
 
-def test_a_page_sends_a_mail_only_to_where_its_connection_may(connected_system, slack_channel):
+def test_a_page_watch_sends_mail_only_to_recipients_that_its_connection_allows(connected_system, slack_channel):
     slack_channel.price(120)
     assert "limited to" in slack_channel.command(f"{slack_channel.url} then email boss@elsewhere.example")
     slack_channel.slack.press(APPROVER, slack_channel.watch_until_proposed("email buyer@customer.example"), "approve")
@@ -150,26 +155,26 @@ def test_a_page_sends_a_mail_only_to_where_its_connection_may(connected_system, 
 def test_a_webhook_wakes_a_watch_whose_comment_is_approved_raises_no_alert_and_is_undone(
     connected_system, slack_channel
 ):
-    repository = connected_system.hub.repository("acme/proxy")
+    repository = connected_system.github.repository("acme/proxy")
     assert "limited to acme/*" in slack_channel.command("github:other/proxy issues")
     connected_system.claude.answer = scripted_judge(action="comment", text="Please stay.")
     number = slack_channel.watch('github:acme/proxy issues with edits if "the customer may leave" then comment')
     issue = repository.open("We are leaving", "It crashes.", by="alice")
     connected_system.sql(f"UPDATE watch_check SET at = '2020-01-01 00:00:00.000000' WHERE watch_id = {number}")
     body = json.dumps({"action": "opened", "issue": {"number": 1}, "repository": {"full_name": "acme/proxy"}}).encode()
-    signed = {
+    headers = {
         "X-Hub-Signature-256": f"sha256={hmac.digest(b'hook-secret', body, 'sha256').hex()}",
         "X-GitHub-Event": "issues",
     }
-    assert connected_system.http("/hooks/github", content=body, headers=signed).status_code == 200
+    assert connected_system.http("/hooks/github", content=body, headers=headers).status_code == 200
 
     slack_channel.slack.press(APPROVER, slack_channel.card(), "approve")
     done = slack_channel.card(saying="Done")
-    asked = len(connected_system.claude.requests)
+    earlier_requests = len(connected_system.claude.requests)
     assert issue.comments[-1].body.startswith("Please stay.")
     slack_channel.command(f"check {number}")
     assert slack_channel.posted("alert") == []
-    assert len(connected_system.claude.requests) == asked
+    assert len(connected_system.claude.requests) == earlier_requests
     slack_channel.slack.press(OWNER, done, "undo")
     slack_channel.slack.press(APPROVER, slack_channel.card(1), "approve")
     slack_channel.card(1, saying="Done")
@@ -178,7 +183,7 @@ def test_a_webhook_wakes_a_watch_whose_comment_is_approved_raises_no_alert_and_i
 
 
 def test_an_issue_is_watched_until_it_is_closed(connected_system, slack_channel):
-    issue = connected_system.hub.repository("acme/cache").open("It crashes", "On start.", by="alice")
+    issue = connected_system.github.repository("acme/cache").open("It crashes", "On start.", by="alice")
     number = slack_channel.watch("acme/cache#1 til its closed")
     issue.close(by="carol")
     slack_channel.command(f"check {number}")
@@ -187,7 +192,7 @@ def test_an_issue_is_watched_until_it_is_closed(connected_system, slack_channel)
 
 
 def test_a_refused_credential_pauses_its_watches_with_one_notice_and_they_resume(connected_system, slack_channel):
-    github_server = connected_system.hub
+    github_server = connected_system.github
     first = github_server.repository("acme/one")
     second = github_server.repository("acme/two")
     numbers = [slack_channel.watch(f"github:acme/{name} releases") for name in ("one", "two")]
@@ -202,8 +207,7 @@ def test_a_refused_credential_pauses_its_watches_with_one_notice_and_they_resume
 
     github_server.tokens.update(tokens)
     slack_channel.command(f"check {numbers[0]}")
-    assert "v2.0.0" in visible_text(slack_channel.wait_for_post("alert", 0)) + visible_text(
-        slack_channel.wait_for_post("alert", 1)
-    )
+    alerts = [slack_channel.wait_for_post("alert", index) for index in (0, 1)]
+    assert "v2.0.0" in visible_text(alerts)
     eventually(lambda: "works again" in visible_text(slack_channel.posted("notice")[-1]))
     assert len(slack_channel.posted("notice")) == 4

@@ -1,4 +1,4 @@
-"""Installed outside the checkout, it does the same job."""
+"""Watchgate works when it is installed outside the checkout."""
 
 import subprocess
 import sys
@@ -18,9 +18,9 @@ def uv(*arguments):
     subprocess.run([sys.executable, "-m", "uv", "--quiet", *arguments], check=True)
 
 
-def files(folder):
-    found = (file for file in folder.rglob("*") if file.is_file() and file.suffix != ".pyc")
-    return {str(file.relative_to(folder)) for file in found}
+def relative_files(folder):
+    paths = (file for file in folder.rglob("*") if file.is_file() and file.suffix != ".pyc")
+    return {str(file.relative_to(folder)) for file in paths}
 
 
 def test_an_installed_wheel_makes_an_approved_call(tmp_path):
@@ -44,4 +44,4 @@ def test_an_install_from_git_has_every_file_of_the_packages(tmp_path):
     uv("pip", "install", "--python", sys.executable, "--no-deps", "--target", tmp_path, f"git+{ROOT.as_uri()}")
     listing = ["git", "ls-tree", "-r", "--name-only", "HEAD", "bot", "cli", "gate", "playground", "shared", "worker"]
     committed = subprocess.check_output(listing, cwd=ROOT, text=True).split()
-    assert {*committed, "bin/watchgate"} - files(tmp_path) == set()
+    assert {*committed, "bin/watchgate"} - relative_files(tmp_path) == set()

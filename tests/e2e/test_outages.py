@@ -21,7 +21,7 @@ def reports(slack_channel, words):
     return [text for text in map(visible_text, slack_channel.posted("notice")) if words in text]
 
 
-def test_without_redis_checks_go_on_and_the_outage_is_told(tmp_path):
+def test_without_redis_checks_continue_and_the_outage_is_reported(tmp_path):
     with Redis() as redis, configured_system(tmp_path) as system:
         system.env["WATCHGATE_REDIS_URL"] = redis.new_database()
         system.start()
@@ -39,7 +39,7 @@ def test_without_redis_checks_go_on_and_the_outage_is_told(tmp_path):
         assert "Traceback" not in system.log()
 
 
-def test_a_full_disk_is_told_and_nothing_is_lost(tmp_path):
+def test_a_full_disk_is_reported_and_nothing_is_lost(tmp_path):
     def limit_files(size):
         for child in system.children().values():
             child.rlimit(psutil.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
@@ -50,7 +50,7 @@ def test_a_full_disk_is_told_and_nothing_is_lost(tmp_path):
         system.start()
         slack_channel.watch_price("when below 100")
         eventually(lambda: not system.sql("SELECT 1 FROM outbox WHERE due_at IS NOT NULL"))
-        limit_files(1)  # for the log too
+        limit_files(1)  # this also stops writes to the log
         slack_channel.price(95)
         [report] = eventually(lambda: reports(slack_channel, "The main database cannot be written"), seconds=90)
         assert "its disk is full" in report
@@ -64,7 +64,7 @@ def test_a_full_disk_is_told_and_nothing_is_lost(tmp_path):
         assert len(reports(slack_channel, "The main database cannot be written")) == 1
 
 
-def test_up_refuses_an_emptied_gate_database_and_runs_again_after_the_way_out(tmp_path, storage):
+def test_up_refuses_an_emptied_gate_database_and_starts_again_after_reconcile(tmp_path, storage):
     with running_system(tmp_path, storage) as system:
         slack_channel = system.new_channel()
         system.slack.press(APPROVER, slack_channel.watch_until_proposed(), "approve")

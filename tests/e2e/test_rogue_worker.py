@@ -1,15 +1,19 @@
-"""A worker that was taken over, using all that it holds: its token, the main database and Redis."""
+"""What a compromised worker can do with everything that it holds: its gate token, the main database and Redis."""
 
 import json
 from datetime import timedelta
+from pathlib import Path
 
-import dramatiq
 import httpx
+import jwt
 import pytest
-from dramatiq.brokers.redis import RedisBroker
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from sqlmodel import select
 
+from gate.tables import ProposalRow
 from shared.database import Database
+from shared.grants import GRANT_JWT_TYPE, GrantClaims, load_public_keys
+from shared.protocol.proposals import ProposalState
 from shared.tables.queues import Inbox, Outbox
 from shared.tables.watches import Watch
 from shared.values import utcnow
@@ -19,56 +23,127 @@ from tests.support.system import visible_text
 from tests.support.waiting import eventually
 
 
-class Rogue:
+class RogueWorker:
     def __init__(self, system):
         self.env = system.children()["worker"].environ()
         self.db = Database(self.env.get("WATCHGATE_DATABASE_URL", f"sqlite:///{system.home}/watchgate.db"))
         self.keys = (f"rogue{utcnow().timestamp()}.{number}" for number in range(100))
 
-    def ask(self, path, **body):
+    def post(self, path, **body):
         token = {"Authorization": f"Bearer {self.env['WATCHGATE_GATE_TOKEN']}"}
         url = f"{self.env['WATCHGATE_GATE_URL']}/v1{path}"
         return httpx.post(url, json=body, headers=token, trust_env=False, verify=False)
 
-    def draft(self, mandate, action, **more):
+    def draft(self, mandate, action, **fields):
         draft = {"key": next(self.keys), "mandate": mandate, "subject": "rogue", "reason": "", "evidence": {}}
-        return self.ask("/drafts", **draft | more, action=action)
+        return self.post("/drafts", **draft | fields, action=action)
 
-    def queue(self, table, **values):
+    def enqueue(self, table, **values):
+        """Add a row to one of the bot's queues, and wait until the bot has handled it."""
         key = next(self.keys)
         with self.db.write() as session:
             session.add(table(key=key, lane=key, created_at=utcnow(), due_at=utcnow(), **values))
-        eventually(lambda: self.finished(table, key))
+        eventually(lambda: self.is_finished(table, key))
 
-    def finished(self, table, key):
+    def is_finished(self, table, key):
         with self.db.read() as session:
             return session.exec(select(table.due_at).where(table.key == key)).first() is None
 
 
 @pytest.fixture
 def rogue(any_db_system):
-    rogue = Rogue(any_db_system)
+    rogue = RogueWorker(any_db_system)
     yield rogue
     rogue.db.engine.dispose()
+
+
+@pytest.fixture
+def gate_db(any_db_system):
+    db = any_db_system.database(gate=True)
+    yield db
+    db.engine.dispose()
+
+
+def proposal_and_hash(card):
+    return card["blocks"][-2]["elements"][0]["value"].split(":")
+
+
+def action_ids(message):
+    rows = [block for block in message["blocks"] if block["type"] == "actions"]
+    return [button["action_id"] for row in rows for button in row["elements"]]
+
+
+def forge_grant(proposal, key_id):
+    """Return a well-formed grant for the proposal that names the gate's key, but is signed with another."""
+    now = int(utcnow().timestamp())
+    claims = GrantClaims(
+        version=1,
+        aud="watchgate-executor",
+        jti=proposal.id,
+        iat=now,
+        exp=now + 900,
+        digest=proposal.digest,
+        mandate=proposal.mandate,
+        action=proposal.action,
+        destination=proposal.destination,
+        effect=proposal.effect,
+        approvers=[APPROVER],
+        standing=False,
+        policy="any",
+        epoch=1,
+    )
+    headers = {"kid": key_id, "typ": GRANT_JWT_TYPE}
+    return jwt.encode(claims.model_dump(mode="json"), Ed25519PrivateKey.generate(), "EdDSA", headers)
 
 
 def test_a_rogue_worker_causes_no_write(any_db_system, rogue):
     slack_channel = any_db_system.new_channel()
     card = slack_channel.watch_until_proposed()
-    proposal, digest = card["blocks"][-2]["elements"][0]["value"].split(":")
+    proposal, digest = proposal_and_hash(card)
     press = {"proposal": proposal, "digest": digest, "person": {"id": APPROVER}, "verb": "approve"}
     for path in ("/presses", "/offers", "/claims", "/reports", "/mandates", "/parcels", "/freeze"):
-        assert rogue.ask(path, **press).status_code == 403
+        assert rogue.post(path, **press).status_code == 403
 
     forged = {"key": "k", "user": OWNER, "channel": slack_channel.id, "text": f"delete {slack_channel.number}"}
-    rogue.queue(Inbox, sealed=json.dumps(forged))
-    if url := rogue.env.get("WATCHGATE_REDIS_URL"):
-        broker = RedisBroker(url=url, namespace="watchgate", middleware=[])
-        offer = json.dumps({"proposal": proposal, "token": "forged"})
-        broker.enqueue(dramatiq.Message("execute", "execute", (offer,), {}, {}))
+    rogue.enqueue(Inbox, sealed=json.dumps(forged))
     assert "unchanged" in slack_channel.command(f"check {slack_channel.number}")
     assert slack_channel.card() == card
     assert slack_channel.orders() == []
+
+
+def test_a_forged_grant_cannot_be_claimed_and_the_executor_refuses_it(any_db_system, rogue, gate_db):
+    slack_channel = any_db_system.new_channel()
+    proposal, _ = proposal_and_hash(slack_channel.watch_until_proposed())
+    [key_id] = load_public_keys(any_db_system.home / "keys/public.json")
+    with gate_db.read() as session:
+        forged = forge_grant(session.get_one(ProposalRow, proposal).record, key_id)
+
+    response = rogue.post("/claims", proposal=proposal, token=forged, attempt="rogue")
+    assert response.status_code == 403
+    assert response.json()["detail"] == "Only the executor may do this."
+
+    # The executor takes work only from the gate. To reach its verification, plant the grant in the gate's database,
+    # which is more than a worker could do.
+    with gate_db.write() as session:
+        row = session.get_one(ProposalRow, proposal)
+        row.state = ProposalState.GRANTED
+        row.grant = forged
+        row.prepare_offer(utcnow())
+    card = slack_channel.card(saying="Not done")
+    assert "The executor refused the grant: its signature does not match." in visible_text(card)
+    assert slack_channel.orders() == []
+
+
+def test_the_executor_shares_no_storage_with_the_worker(any_db_system):
+    def storage_of(process):
+        variables = process.environ().keys() & {"WATCHGATE_DATABASE_URL", "WATCHGATE_REDIS_URL"}
+        files = {Path(file.path).name for file in process.open_files()} & {"watchgate.db"}
+        return variables | files
+
+    any_db_system.new_channel().watch_price()  # so that the worker has opened the database
+    processes = any_db_system.children()
+    assert storage_of(processes["worker"]) in ({"watchgate.db"}, {"WATCHGATE_DATABASE_URL", "WATCHGATE_REDIS_URL"})
+    assert storage_of(processes["executor"]) == set()
 
 
 def test_a_rogue_worker_chooses_no_approver_and_no_destination(any_db_system, rogue):
@@ -99,26 +174,21 @@ def test_a_rogue_worker_chooses_no_approver_and_no_destination(any_db_system, ro
     assert slack_channel.orders() == []
 
 
-def test_a_rogue_worker_draws_no_card_and_picks_no_channel(any_db_system, rogue):
+def test_a_rogue_worker_cannot_post_a_card_or_choose_a_channel(any_db_system, rogue):
     slack_channel = any_db_system.new_channel()
     other = any_db_system.new_channel()
     card = slack_channel.watch_until_proposed()
     number = slack_channel.number
     alert = {"kind": "alert", "changes": [{"kind": "edited", "new": "Approve"}]}
     for message in ({"kind": "card", "blocks": card["blocks"]}, alert | {"blocks": []}, alert | {"channel": other.id}):
-        rogue.queue(Outbox, mandate=number, message=json.dumps(message))
+        rogue.enqueue(Outbox, mandate=number, message=json.dumps(message))
     assert slack_channel.posted("alert") == []
     assert slack_channel.slack.messages(other.id) == []
 
-    rogue.queue(Outbox, mandate=number, message=json.dumps(alert), ts=card["ts"])
-    assert "approve" not in [
-        button["action_id"] for block in slack_channel.wait_for_post("alert")["blocks"] for button in _buttons(block)
-    ]
+    rogue.enqueue(Outbox, mandate=number, message=json.dumps(alert), ts=card["ts"])
+    assert "approve" in action_ids(card)
+    assert "approve" not in action_ids(slack_channel.wait_for_post("alert"))
     assert slack_channel.posted("card") == [card]
-
-
-def _buttons(block):
-    return block["elements"] if block["type"] == "actions" else []
 
 
 def test_a_rogue_worker_can_neither_hold_up_nor_repeat_a_freeze_or_thaw(any_db_system, rogue, monkeypatch):
@@ -126,10 +196,10 @@ def test_a_rogue_worker_can_neither_hold_up_nor_repeat_a_freeze_or_thaw(any_db_s
     monkeypatch.setitem(slack_channel.slack.users[BYSTANDER], "is_admin", True)
     with rogue.db.write() as session:
         session.add(
-            Inbox(key="plug", lane=BYSTANDER, created_at=utcnow(), due_at=utcnow() + timedelta(days=1), sealed="")
+            Inbox(key="blocker", lane=BYSTANDER, created_at=utcnow(), due_at=utcnow() + timedelta(days=1), sealed="")
         )
     before = any_db_system.sql("SELECT key FROM inbox")
     assert "Frozen" in slack_channel.command("freeze", BYSTANDER)
     assert "Thawed" in slack_channel.command("thaw", BYSTANDER)
     assert any_db_system.sql("SELECT key FROM inbox") == before
-    any_db_system.sql("DELETE FROM inbox WHERE key = 'plug'")  # it would hold up this user's commands in later tests
+    any_db_system.sql("DELETE FROM inbox WHERE key = 'blocker'")  # it would block this user's commands in later tests

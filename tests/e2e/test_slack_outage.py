@@ -1,4 +1,4 @@
-"""A running Watchgate while Slack is away."""
+"""A running Watchgate while Slack is unreachable."""
 
 import pytest
 
@@ -31,7 +31,7 @@ def test_up_waits_for_slack_and_then_holds_a_signed_in_page_until_its_owner_allo
         assert "Traceback" not in system.log()
 
 
-def test_a_cut_socket_shows_in_healthz_and_a_refusal_outlasts_the_outage(tmp_path):
+def test_a_dropped_socket_shows_in_healthz_and_a_refusal_is_delivered_after_the_outage(tmp_path):
     with running_system(tmp_path, socket_mode=True) as system:
         eventually(system.is_healthy)
         slack_channel = system.new_channel()

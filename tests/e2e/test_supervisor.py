@@ -1,4 +1,4 @@
-"""`watchgate up` as a supervisor, and the processes on their own."""
+"""`watchgate up` as a supervisor, and the four processes when started separately."""
 
 import signal
 import subprocess
@@ -13,7 +13,7 @@ from tests.support.waiting import eventually
 pytestmark = pytest.mark.slow
 
 
-def gone(processes):
+def all_exited(processes):
     def alive(process):
         try:
             return process.status() != psutil.STATUS_ZOMBIE
@@ -27,7 +27,7 @@ def test_each_process_gets_only_its_own_secrets(tmp_path, storage):
     with configured_system(tmp_path, storage) as system:
         system.env |= {"ANTHROPIC_API_KEY": "model-secret", "UNRELATED_SECRET": "unrelated-secret"}
         system.start()
-        held = {name: set(child.environ().values()) for name, child in system.children().items()}
+        values_by_process = {name: set(child.environ().values()) for name, child in system.children().items()}
         tokens = {role: (tmp_path / f"keys/{role}.token").read_text() for role in ("bot", "worker", "executor")}
         holders = {
             "SLACK_BOT_TOKEN": {"bot"},
@@ -41,13 +41,15 @@ def test_each_process_gets_only_its_own_secrets(tmp_path, storage):
             "WATCHGATE_GATE_DATABASE_URL": {"gate"},
             "WATCHGATE_REDIS_URL": {"worker"},
         }
-        expected = {system.env[name]: who for name, who in holders.items() if name in system.env}
+        expected = {system.env[name]: roles for name, roles in holders.items() if name in system.env}
         expected |= {token: {role} for role, token in tokens.items()}
-        assert {secret: {name for name in held if secret in held[name]} for secret in expected} == expected
+        assert {
+            secret: {name for name in values_by_process if secret in values_by_process[name]} for secret in expected
+        } == expected
         assert (tmp_path / "keys/signing.pem").stat().st_mode & 0o077 == 0
 
 
-def test_it_says_where_the_admin_page_and_its_token_are_but_not_the_token(tmp_path):
+def test_up_prints_the_admin_url_and_the_token_file_but_not_the_token(tmp_path):
     with running_system(tmp_path) as system:
         hint = system.process.stdout.readline()
         token = (tmp_path / "admin.token").read_text()
@@ -64,7 +66,7 @@ def test_killed_processes_come_back_and_the_card_still_works(tmp_path):
         killed = system.children()
         for child in killed.values():
             child.kill()
-        eventually(lambda: gone(killed.values()) and system.is_healthy())
+        eventually(lambda: all_exited(killed.values()) and system.is_healthy())
         system.slack.refresh_sockets()  # the next command must be answered on the new connection
         assert "unchanged" in slack_channel.command(f"check {slack_channel.number}")
         system.slack.press(APPROVER, card, "approve")
@@ -73,17 +75,17 @@ def test_killed_processes_come_back_and_the_card_still_works(tmp_path):
         assert system.children().keys() == killed.keys()
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_it_leaves_no_orphans(tmp_path, number):
+@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_up_leaves_no_orphan_processes(tmp_path, signal_number):
     with running_system(tmp_path) as system:
         children = system.children().values()
         assert len(children) == 4
-        system.process.send_signal(number)
-        if number == signal.SIGKILL:
-            eventually(lambda: gone(children))
+        system.process.send_signal(signal_number)
+        if signal_number == signal.SIGKILL:
+            eventually(lambda: all_exited(children))
         else:
             assert system.process.wait(60) == 0
-            assert gone(children) is True
+            assert all_exited(children) is True
         refused = system.cli("check", "--all")
         assert refused.returncode == 2
         assert "No worker is running" in refused.stderr
@@ -94,7 +96,12 @@ def test_stopping_lets_an_action_under_way_finish_and_report(tmp_path):
         slack_channel = system.new_channel()
         card = slack_channel.watch_until_proposed()
         bot = system.children()["bot"]
-        system.site.route("/orders", lambda handler: eventually(lambda: gone([bot])) and handler.answer(200, {}, b""))
+
+        def respond_after_bot_exits(handler):
+            eventually(lambda: all_exited([bot]))
+            handler.answer(200, {}, b"")
+
+        system.site.route("/orders", respond_after_bot_exits)
         system.slack.press(APPROVER, card, "approve")
         eventually(slack_channel.orders)
         system.stop()
@@ -119,14 +126,14 @@ def test_a_wrong_setting_is_named_without_a_traceback(tmp_path, command, change,
         system.env |= {
             name: value.format(busy=system.site.server_port, closed=system.port) for name, value in change.items()
         }
-        done = system.cli(command)
-    assert done.returncode == 2, done.stderr
-    assert cause in done.stderr, done.stderr
-    assert "Traceback" not in done.stderr
-    assert "hunter2" not in done.stderr
+        result = system.cli(command)
+    assert result.returncode == 2, result.stderr
+    assert cause in result.stderr, result.stderr
+    assert "Traceback" not in result.stderr
+    assert "hunter2" not in result.stderr
 
 
-def test_the_four_processes_run_apart_and_a_command_waits_for_the_gate(tmp_path):
+def test_the_four_processes_run_separately_and_a_command_waits_for_the_gate(tmp_path):
     with configured_system(tmp_path) as system:
         processes = []
 

@@ -23,7 +23,7 @@ def feed(*items):
     return f"<rss><channel><title>News</title>{entries}</channel></rss>"
 
 
-def test_the_form_names_the_field_at_fault_and_then_makes_the_watch(slack_channel):
+def test_the_form_marks_the_invalid_field_and_then_creates_the_watch(slack_channel):
     slack_channel.price("1.349,00 €")
     slack_channel.send("")
     values = {"source": slack_channel.url, "when": "below", "value": "1.299,00 €", "select": "body > .price"}
@@ -35,7 +35,7 @@ def test_the_form_names_the_field_at_fault_and_then_makes_the_watch(slack_channe
         assert fact in confirmation
 
 
-def test_several_addresses_get_one_summary_that_names_those_that_failed(system, slack_channel):
+def test_several_urls_get_one_summary_that_names_those_that_failed(system, slack_channel):
     urls = [system.site.price(f"{slack_channel.path}/{number}", 120) for number in range(22)]
     slack_channel.send("\n".join([*urls, *(f"{slack_channel.url}/gone{number}" for number in range(3))]) + " every 2h")
     summary = visible_text(slack_channel.wait_for_post("notice"))
@@ -45,7 +45,7 @@ def test_several_addresses_get_one_summary_that_names_those_that_failed(system, 
     assert len(slack_channel.slack.messages(slack_channel.id)) == 1
 
 
-def test_a_watch_is_steered_by_name_and_an_edit_keeps_its_history(slack_channel):
+def test_a_watch_is_controlled_by_name_and_an_edit_keeps_its_history(slack_channel):
     number = slack_channel.watch_price('when below 100 named "Big Plotter"')
     assert f"Changed #{number}" in slack_channel.command("Edit big plotter when below 110 every 5m")
     assert "when below 110" in visible_text(slack_channel.wait_for_post("notice", 1))
@@ -78,11 +78,12 @@ def test_an_alerts_buttons_ignore_a_noisy_line_and_snooze(system, slack_channel)
     assert "snoozed until" in slack_channel.command(f"show {number}")
     page(8, "Sold out")
     slack_channel.command(f"resume {number}")
-    assert "Sold out" in (alert := visible_text(slack_channel.wait_for_post("alert", 1)))
+    alert = visible_text(slack_channel.wait_for_post("alert", 1))
+    assert "Sold out" in alert
     assert "viewing" not in alert
 
 
-def test_an_outsider_in_a_shared_channel_steers_nothing(slack_channel, monkeypatch):
+def test_an_outsider_in_a_shared_channel_cannot_control_a_watch(slack_channel, monkeypatch):
     slack_channel.watch_price()
     slack_channel.change_price(110)
     monkeypatch.setitem(slack_channel.slack.users[BYSTANDER], "team_id", "T99")
@@ -119,7 +120,7 @@ def test_an_incidents_updates_share_a_thread(system, slack_channel):
     assert [update["thread_ts"] for update in updates] == [first["ts"]] * 2
 
 
-def test_an_outage_pings_in_another_channel_and_its_end_is_told_in_the_thread(system, slack_channel):
+def test_an_outage_pings_in_another_channel_and_the_recovery_is_posted_in_the_thread(system, slack_channel):
     incidents = system.new_channel()
     closed = system.new_channel(bot=False)
     slack_channel.price(1)
@@ -153,17 +154,17 @@ def test_deleting_everything_asks_first(system, slack_channel):
     assert "no watches of your own" in slack_channel.command("resume all", BYSTANDER)
 
 
-def test_a_watch_whose_time_is_up_says_so_and_stops(system, slack_channel):
+def test_an_expired_watch_ends_with_a_notice(system, slack_channel):
     number = slack_channel.watch_price("for 3 days")
     system.sql(f"UPDATE mandate SET ends_at = '2020-01-01 00:00:00.000000' WHERE id = {number}", gate=True)
     assert "has ended: its time is up" in visible_text(slack_channel.wait_for_post("notice", 1))
     assert eventually(lambda: system.sql(f"SELECT state FROM watch WHERE id = {number}")) == [("ended",)]
 
 
-def test_using_is_for_a_connections_users_and_its_own_origin(system, slack_channel):
+def test_using_a_connection_is_limited_to_its_users_and_its_origin(system, slack_channel):
     slack_channel.price(120)
     assert "not open to U09" in slack_channel.command(f"{slack_channel.url} using shop", BYSTANDER)
     assert "its credentials go nowhere else" in slack_channel.command("https://elsewhere.example/ using shop")
     slack_channel.watch(f"{slack_channel.url} using shop")
-    [seen] = [seen for seen in system.site.requests if seen.path == slack_channel.path]
-    assert seen.headers["Authorization"] == "Bearer shop-read-secret"
+    [request] = [request for request in system.site.requests if request.path == slack_channel.path]
+    assert request.headers["Authorization"] == "Bearer shop-read-secret"

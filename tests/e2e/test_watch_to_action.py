@@ -1,4 +1,4 @@
-"""From a typed watch to one signed action, through the real processes, on both set-ups."""
+"""From a typed watch to one signed action, through the real processes, on SQLite and on PostgreSQL with Redis."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -6,6 +6,7 @@ import pytest
 
 from shared.grants import load_public_keys, verify_grant
 from shared.values import utcnow
+from tests.e2e.users import list_watches_in
 from tests.support.gate import APPROVER, BYSTANDER, OWNER, SECOND_APPROVER
 from tests.support.system import visible_text
 
@@ -17,10 +18,8 @@ def slack_channel(any_db_system):
 
 def test_a_falling_price_becomes_a_card_and_an_approval_one_call(any_db_system, slack_channel):
     slack_channel.price("€ 120.00")
-    assert (
-        "Got it"
-        in slack_channel.send(f'{slack_channel.url} select ".price" when below 100 every 10m then call shop')["text"]
-    )
+    reply = slack_channel.send(f'{slack_channel.url} select ".price" when below 100 every 10m then call shop')
+    assert "Got it" in reply["text"]
     confirmation = visible_text(slack_channel.wait_for_post("notice"))
     for fact in ("€ 120.00", "when below 100", "call shop", f"#{slack_channel.id}", "every 10 minutes", "Next check: "):
         assert fact in confirmation
@@ -78,11 +77,8 @@ def test_a_bystanders_press_gets_a_private_reason_and_does_nothing(slack_channel
 def test_presses_at_the_same_moment_make_one_call(slack_channel):
     card = slack_channel.watch_until_proposed()
     with ThreadPoolExecutor(6) as pool:
-        list(
-            pool.map(
-                lambda user: slack_channel.slack.press(user, card, "approve"), [OWNER, APPROVER, SECOND_APPROVER] * 2
-            )
-        )
+        users = [OWNER, APPROVER, SECOND_APPROVER] * 2
+        list(pool.map(lambda user: slack_channel.slack.press(user, card, "approve"), users))
     slack_channel.card(saying="Done")
     assert len(slack_channel.orders()) == 1
 
@@ -113,7 +109,7 @@ def test_a_card_follows_its_source(slack_channel):
 
 def test_a_watch_is_listed_shown_paused_resumed_and_deleted(any_db_system, slack_channel):
     number = slack_channel.watch_price("every 2h")
-    assert f"every 2 hours · #{slack_channel.id} · ✅ active" in slack_channel.command("list")
+    assert f"every 2 hours · #{slack_channel.id} · ✅ active" in list_watches_in(slack_channel)
     assert "baseline" in slack_channel.command(f"Show #{number}")
 
     assert "Paused" in slack_channel.command(f"pause {number}")
@@ -127,7 +123,7 @@ def test_a_watch_is_listed_shown_paused_resumed_and_deleted(any_db_system, slack
     assert number not in [line["id"] for line in any_db_system.check_json("--all")[1]]
 
 
-def test_a_lasting_failure_is_told_once_and_so_is_the_recovery(any_db_system, slack_channel):
+def test_a_lasting_failure_and_its_recovery_are_each_reported_once(any_db_system, slack_channel):
     number = slack_channel.watch_price()
     any_db_system.site.serve(slack_channel.path, "Down", status=503)
     status, [line] = any_db_system.check_json(number)
@@ -144,7 +140,7 @@ def test_a_lasting_failure_is_told_once_and_so_is_the_recovery(any_db_system, sl
     assert slack_channel.posted("alert") == []
 
 
-def test_a_due_watch_is_checked_with_nobody_asking(any_db_system, slack_channel):
+def test_a_due_watch_is_checked_automatically(any_db_system, slack_channel):
     number = slack_channel.watch_price("every 1m")
     slack_channel.price(110)
     any_db_system.sql(f"UPDATE watch SET due_at = created_at WHERE id = {number}")

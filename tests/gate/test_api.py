@@ -46,21 +46,21 @@ def bearer(gate, role):
 def test_each_route_is_open_to_one_role_only(sqlite_gate, api):
     described = {path.replace("{number}", "1") for path in api.get("/openapi.json").json()["paths"] if "/v1/" in path}
     assert described == {f"/v1{path}" for paths in ROUTES.values() for path in paths}
-    for owner, paths in ROUTES.items():
+    for allowed_role, paths in ROUTES.items():
         for path in paths:
             assert api.post(f"/v1{path}", json={}).status_code == 401
             assert api.post(f"/v1{path}", json={}, headers={"Authorization": "Bearer guess"}).status_code == 401
             for role in ROUTES:
                 status = api.post(f"/v1{path}", json={}, headers=bearer(sqlite_gate, role)).status_code
-                assert (status == 403) == (role != owner), (role, path, status)
+                assert (status == 403) == (role != allowed_role), (role, path, status)
 
 
 @pytest.mark.parametrize("change", [{"destination": "https://elsewhere.example"}, {"type": "transfer"}])
 def test_an_action_with_an_unknown_field_or_type_is_refused(sqlite_gate, api, change):
     draft = sqlite_gate.build_draft(sqlite_gate.watch()).model_dump(mode="json")
     draft["action"] |= change
-    answer = api.post("/v1/drafts", json=draft, headers=bearer(sqlite_gate, "worker"))
-    assert answer.status_code == 422
+    response = api.post("/v1/drafts", json=draft, headers=bearer(sqlite_gate, "worker"))
+    assert response.status_code == 422
     assert sqlite_gate.deliver() == []
 
 

@@ -1,4 +1,4 @@
-"""Cards over time: they follow their source, wait their turn, expire, and can be undone."""
+"""Cards over time: they follow their source, queue behind the daily cap, expire, and can be undone."""
 
 import pytest
 
@@ -16,7 +16,7 @@ def test_a_card_waits_three_days_with_one_reminder(gate):
         gate.wait(hours=1)
         reminders += gate.notices("reminder")
     assert gate.card(card).state == "pending"
-    assert [one.people for one in reminders] == [[OWNER, APPROVER, SECOND_APPROVER]]
+    assert [reminder.people for reminder in reminders] == [[OWNER, APPROVER, SECOND_APPROVER]]
     gate.wait(hours=1)
     assert gate.card(card).state == "expired"
 
@@ -65,7 +65,7 @@ def test_cards_over_the_daily_cap_wait_visibly_and_come_later(gate):
     assert [gate.card(card).state for card in cards] == ["pending"] * 5
 
 
-def test_one_tired_approver_holds_up_no_card_that_others_can_approve(sqlite_gate):
+def test_an_approver_at_the_cap_does_not_delay_a_card_that_others_can_approve(sqlite_gate):
     sqlite_gate.configure(policy={"cards_per_day": 1})
     post = SlackPost(connection="chat", channel="C02", text="Now 95")
     sqlite_gate.propose(sqlite_gate.watch(then=POST), action=post)
@@ -73,7 +73,7 @@ def test_one_tired_approver_holds_up_no_card_that_others_can_approve(sqlite_gate
     assert sqlite_gate.propose(sqlite_gate.watch(then=POST), action=post).state == "queued"
 
 
-def test_undo_is_a_proposal_of_its_own_and_is_offered_once(gate):
+def test_an_undo_is_a_separate_proposal_and_is_offered_once(gate):
     mandate = gate.watch(then=POST)
     done = gate.approve_and_execute(
         gate.propose(mandate, action=SlackPost(connection="chat", channel="C02", text="Hi")), reference="7.1"
@@ -98,24 +98,24 @@ def test_a_call_cannot_be_undone(sqlite_gate):
         sqlite_gate.press(done, OWNER, "undo")
 
 
-def test_a_card_that_changed_while_it_was_being_drawn_is_drawn_again(gate):
+def test_a_card_that_changed_during_delivery_is_delivered_again(gate):
     card = gate.propose()
-    [parcel] = messages.take_messages(gate.store)
+    [message] = messages.take_messages(gate.store)
     gate.press(card)
     assert messages.take_messages(gate.store) == []
     place = MessageLocation(channel="C01", ts="1.0")
     with gate.store.write() as tx:
         messages.record_delivery(
             tx,
-            parcel.id,
-            DeliveryReport(lease=parcel.lease, revision=parcel.revision, delivery=DeliveryResult(place=place)),
+            message.id,
+            DeliveryReport(lease=message.lease, revision=message.revision, delivery=DeliveryResult(place=place)),
         )
     [again] = messages.take_messages(gate.store)
     assert again.place == place
     assert again.content.state == "granted"
 
 
-def test_a_parcel_whose_bot_died_comes_back_as_unsure(gate):
+def test_a_message_whose_bot_died_is_offered_again_and_marked_unsure(gate):
     gate.propose()
     [first] = messages.take_messages(gate.store)
     gate.wait(seconds=30)
@@ -125,22 +125,22 @@ def test_a_parcel_whose_bot_died_comes_back_as_unsure(gate):
     assert second.id == first.id
 
 
-def test_a_price_that_keeps_moving_uses_up_nobodys_cards(gate):
+def test_a_price_that_keeps_changing_counts_once_towards_the_daily_cap(gate):
     gate.configure({"cards_per_day": 2})
     mandate = gate.watch()
     assert [gate.propose(mandate, str(price)).state for price in range(95, 90, -1)] == ["pending"] * 5
     assert [gate.propose().state for _ in range(2)] == ["pending", "queued"]
 
 
-def test_a_card_that_can_no_longer_be_updated_holds_up_no_other(gate):
+def test_a_card_that_can_no_longer_be_updated_does_not_block_other_cards(gate):
     mandate = gate.watch()
     gate.propose(mandate)
     gate.deliver()
     newer = gate.propose(mandate, "90")
-    assert newer.proposal.id in [parcel.content.proposal.id for parcel in messages.take_messages(gate.store)]
+    assert newer.proposal.id in [message.content.proposal.id for message in messages.take_messages(gate.store)]
 
 
-def test_what_the_source_has_outdated_is_not_proposed_again(gate):
+def test_an_outdated_card_cannot_be_proposed_again(gate):
     mandate = gate.watch()
     card = gate.press(gate.propose(mandate))
     gate.withdraw(mandate)

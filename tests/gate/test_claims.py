@@ -28,7 +28,7 @@ def test_nothing_is_offered_or_claimed_before_it_is_approved(gate):
         gate.claim(card)
 
 
-def test_a_grant_that_expires_unclaimed_is_not_done_and_people_are_told(gate):
+def test_a_grant_that_expires_unclaimed_is_not_done_and_people_are_notified(gate):
     card = gate.press(gate.propose())
     gate.wait(minutes=15)
     assert gate.card(card).state == "not done"
@@ -36,7 +36,7 @@ def test_a_grant_that_expires_unclaimed_is_not_done_and_people_are_told(gate):
     assert gate.notices("not done")[0].people == [OWNER, APPROVER]
 
 
-def test_a_silent_claim_is_unknown_until_a_late_report(gate):
+def test_an_unreported_claim_is_unknown_until_a_late_report(gate):
     card = gate.press(gate.propose())
     gate.claim(card)
     gate.wait(seconds=60)
@@ -45,24 +45,24 @@ def test_a_silent_claim_is_unknown_until_a_late_report(gate):
     assert [offer.reconcile for offer in claims.take_offers(gate.store)] == [True]
     assert not gate.report(card, "not done", attempt=None), "a missing marker proves nothing"
 
-    again = gate.press(card, OWNER, "again")
+    retry = gate.press(card, OWNER, "again")
     gate.report(card, "done")
     assert gate.card(card).state == "done"
-    assert gate.card(again).state == "withdrawn"
+    assert gate.card(retry).state == "withdrawn"
 
 
-def test_unknown_offers_it_happened_and_one_new_proposal(sqlite_gate):
+def test_an_unknown_outcome_can_be_proposed_again_once_or_confirmed_as_done(sqlite_gate):
     card = sqlite_gate.approve_and_execute(sqlite_gate.propose(), "unknown")
-    again = sqlite_gate.press(card, OWNER, "again")
-    assert again.state == "pending"
-    assert again.proposal.action == card.proposal.action
-    assert again.approved_by == []
+    retry = sqlite_gate.press(card, OWNER, "again")
+    assert retry.state == "pending"
+    assert retry.proposal.action == card.proposal.action
+    assert retry.approved_by == []
     with pytest.raises(UserError, match="newer proposal"):
         sqlite_gate.press(card, OWNER, "again")
     happened = sqlite_gate.press(card, SECOND_APPROVER, "happened")
     assert happened.state == "done"
     assert happened.by == SECOND_APPROVER
-    assert sqlite_gate.card(again).state == "withdrawn"
+    assert sqlite_gate.card(retry).state == "withdrawn"
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,7 @@ def test_freeze_stops_claims_lists_what_is_in_flight_and_thaw_resumes(gate):
 
 
 def test_slack_admins_freeze_and_thaw_but_cannot_lift_the_operators_freeze(sqlite_gate):
-    def switch(person, frozen):
+    def set_frozen(person, frozen):
         with sqlite_gate.store.write() as tx:
             freeze.handle_freeze_request(tx, FreezeRequest(person=person, frozen=frozen))
             return tx.head.frozen_by
@@ -121,16 +121,16 @@ def test_slack_admins_freeze_and_thaw_but_cannot_lift_the_operators_freeze(sqlit
     sqlite_gate.configure(policy={"admins": [SECOND_APPROVER]})
     admin = Person(id=OWNER, admin=True)
     with pytest.raises(UserError, match="Only the workspace's admins"):
-        switch(Person(id=BYSTANDER), True)
-    assert switch(admin, True) == OWNER
-    assert switch(Person(id=SECOND_APPROVER), False) is None
+        set_frozen(Person(id=BYSTANDER), True)
+    assert set_frozen(admin, True) == OWNER
+    assert set_frozen(Person(id=SECOND_APPROVER), False) is None
     sqlite_gate.freeze()
-    assert switch(admin, True) == "operator"
+    assert set_frozen(admin, True) == "operator"
     with pytest.raises(UserError, match="only `watchgate thaw`"):
-        switch(admin, False)
+        set_frozen(admin, False)
 
 
-def test_a_once_with_several_approved_cards_acts_once(gate):
+def test_a_once_watch_with_several_approved_cards_acts_once(gate):
     mandate = gate.watch(once=True)
     first, second = (gate.press(gate.propose(mandate, subject=subject)) for subject in ("one", "two"))
     gate.claim(first)
@@ -140,7 +140,7 @@ def test_a_once_with_several_approved_cards_acts_once(gate):
     assert gate.card(second).state == "not done"
 
 
-def test_a_late_report_that_contradicts_a_person_is_recorded_and_told(gate):
+def test_a_late_report_that_contradicts_a_person_is_recorded_and_posted(gate):
     card = gate.approve_and_execute(gate.propose(), "unknown")
     gate.press(card, verb="happened")
     gate.report(card, "not done")
@@ -148,22 +148,21 @@ def test_a_late_report_that_contradicts_a_person_is_recorded_and_told(gate):
     assert len(gate.notices("not done")) == 1
 
 
-def test_an_unknown_outcome_stays_unknown_to_the_worker_when_a_second_try_is_rejected(gate):
+def test_the_worker_still_sees_an_unknown_outcome_after_its_retry_is_rejected(gate):
     mandate = gate.watch()
     card = gate.approve_and_execute(gate.propose(mandate, key="one"), "unknown")
     gate.press(gate.press(card, verb="again"), verb="reject")
     with gate.store.read() as tx:
-        assert (
-            queries.mandate_status(tx, MandateQuery(mandate=mandate.id, keys=["one"])).fates["one"].state == "unknown"
-        )
+        status = queries.mandate_status(tx, MandateQuery(mandate=mandate.id, keys=["one"]))
+    assert status.fates["one"].state == "unknown"
 
 
-def test_a_late_report_of_success_overrules_a_person_and_withdraws_the_second_try(gate):
+def test_a_late_report_of_success_overrules_a_person_and_withdraws_the_retry(gate):
     card = gate.press(gate.propose())
     gate.claim(card)
     gate.wait(minutes=2)
     gate.press(card, verb="not_happened")
-    again = gate.press(card, verb="again")
+    retry = gate.press(card, verb="again")
     assert gate.report(card, "done")
     assert gate.card(card).state == "done"
-    assert gate.card(again).state == "withdrawn"
+    assert gate.card(retry).state == "withdrawn"

@@ -1,4 +1,4 @@
-"""The ledger, receipts, keys and incidents, as the operator meets them."""
+"""The operator's commands for the ledger, receipts, keys and incidents."""
 
 import hashlib
 import json
@@ -32,12 +32,12 @@ def tamper(gate, *statements, **values):
             session.connection().execute(sa.text(statement), values)
 
 
-def test_an_untouched_ledger_is_whole(gate, watchgate):
+def test_an_untouched_ledger_passes_verification(gate, watchgate):
     assert "whole: 0 entries" in watchgate("ledger", "verify").out
     gate.approve_and_execute(gate.propose())
-    ran = watchgate("ledger", "verify")
-    assert ran.status == 0
-    assert "whole: 8 entries" in ran.out
+    result = watchgate("ledger", "verify")
+    assert result.status == 0
+    assert "whole: 8 entries" in result.out
 
 
 @pytest.mark.parametrize(
@@ -59,13 +59,13 @@ def test_an_untouched_ledger_is_whole(gate, watchgate):
         (["UPDATE head SET signed = 'a' || signed"], "head is not valid"),
     ],
 )
-def test_a_changed_removed_or_reordered_entry_is_found(gate, executed_card, watchgate, statements, found):
+def test_a_changed_removed_or_reordered_entry_is_found(gate, executed_card, watchgate, statements, message):
     tamper(gate, *statements)
     for command in (["ledger", "verify"], ["receipt", executed_card.proposal.id]):
-        ran = watchgate(*command)
-        assert ran.status == 1, ran.err
-        assert ran.out == "", ran.err
-        assert found in ran.err, ran.err
+        result = watchgate(*command)
+        assert result.status == 1, result.err
+        assert result.out == "", result.err
+        assert message in result.err, result.err
 
 
 def test_a_rewritten_chain_is_found_and_the_gate_does_not_sign_on_top_of_it(gate, executed_card, watchgate):
@@ -83,29 +83,29 @@ def test_a_rewritten_chain_is_found_and_the_gate_does_not_sign_on_top_of_it(gate
 
 def test_a_tail_cut_off_at_an_older_head_is_found_with_a_head_kept_elsewhere(gate, watchgate, tmp_path):
     card = gate.propose()
-    old = watchgate("ledger", "head").out.strip()
-    (seq, hash_) = desk_head(gate)
+    old_head = watchgate("ledger", "head").out.strip()
+    with gate.store.read() as tx:
+        seq = tx.head.seq
+        hash_ = tx.head.hash
     gate.approve_and_execute(card)
-    (kept := tmp_path / "head.txt").write_text(watchgate("ledger", "head").out)
-    assert [watchgate("ledger", "verify", "--head", head).status for head in (old, kept)] == [0, 0]
+    saved_head = tmp_path / "head.txt"
+    saved_head.write_text(watchgate("ledger", "head").out)
+    assert watchgate("ledger", "verify", "--head", old_head).status == 0
+    assert watchgate("ledger", "verify", "--head", saved_head).status == 0
 
     restore = "UPDATE head SET seq = :seq, hash = :hash, signed = :signed"
-    tamper(gate, "DELETE FROM ledger WHERE seq > :seq", restore, seq=seq, hash=hash_, signed=old)
+    tamper(gate, "DELETE FROM ledger WHERE seq > :seq", restore, seq=seq, hash=hash_, signed=old_head)
     assert watchgate("ledger", "verify").status == 0
-    assert "cut off: it ends at entry 3, but once had 8" in watchgate("ledger", "verify", "--head", kept).err
+    assert "cut off: it ends at entry 3, but once had 8" in watchgate("ledger", "verify", "--head", saved_head).err
     gate.approve_and_execute(gate.propose())
-    assert "rewritten" in watchgate("ledger", "verify", "--head", kept).err
-
-
-def desk_head(gate):
-    with gate.store.read() as tx:
-        return tx.head.seq, tx.head.hash
+    assert "rewritten" in watchgate("ledger", "verify", "--head", saved_head).err
 
 
 def test_a_receipt_verifies_offline_with_only_the_public_keys_also_after_a_rotation(
     gate, executed_card, watchgate, tmp_path, monkeypatch
 ):
-    (file := tmp_path / "receipt.json").write_text(watchgate("receipt", executed_card.proposal.id).out)
+    file = tmp_path / "receipt.json"
+    file.write_text(watchgate("receipt", executed_card.proposal.id).out)
     receipt = json.loads(file.read_text())
     assert receipt["change"]["old"] == "120"
     assert receipt["change"]["new"] == "95"
@@ -120,14 +120,15 @@ def test_a_receipt_verifies_offline_with_only_the_public_keys_also_after_a_rotat
     assert gate.settings.signing_key_file.read_bytes() != old_key
     assert gate.approve_and_execute(gate.propose()).state == "done"
     assert watchgate("ledger", "verify").status == 0
-    (keys := tmp_path / "keys.json").write_text(watchgate("keys").out)
+    keys = tmp_path / "keys.json"
+    keys.write_text(watchgate("keys").out)
     assert [set(key) & {"d", "kid"} for key in json.loads(keys.read_text())["keys"]] == [{"kid"}, {"kid"}]
 
     shutil.rmtree(gate.settings.keys_dir)
     monkeypatch.delenv("WATCHGATE_GATE_DATABASE_URL")
-    ran = watchgate("receipt", "verify", file, "--keys", keys)
-    assert ran.status == 0
-    assert "done; approved by U02" in ran.out
+    result = watchgate("receipt", "verify", file, "--keys", keys)
+    assert result.status == 0
+    assert "done; approved by U02" in result.out
 
 
 def test_a_receipt_with_any_part_changed_is_refused(gate, executed_card, watchgate, tmp_path):
@@ -136,15 +137,15 @@ def test_a_receipt_with_any_part_changed_is_refused(gate, executed_card, watchga
     receipt = json.loads(text)
     changed = [json.dumps(receipt | {name: "other"}) for name in (*receipt, "added")]
     changed += [text.replace('"95"', '"9500"'), text.replace("{", '{"verdict": "other",', 1), text[:-9], "[1]", ""]
-    for one in changed:
-        file.write_text(one)
-        assert watchgate("receipt", "verify", file).status == 1, one
+    for variant in changed:
+        file.write_text(variant)
+        assert watchgate("receipt", "verify", file).status == 1, variant
     file.write_text(json.dumps(receipt, sort_keys=True, indent=4).replace("\n", "\r\n"), "utf-16")
     assert watchgate("receipt", "verify", file).status == 0
 
 
 @pytest.mark.parametrize(("part", "found"), [("grant", "not for what the card showed"), ("votes", "did not vote")])
-def test_even_a_signed_receipt_must_agree_with_itself(gate, executed_card, part, found):
+def test_a_signed_receipt_whose_parts_disagree_is_refused(gate, executed_card, part, message):
     other = gate.approve_and_execute(gate.propose(None, "90"))
     with gate.store.read() as tx:
         receipt = ledger.export_receipt(tx, executed_card.proposal.id) | {
@@ -152,7 +153,7 @@ def test_even_a_signed_receipt_must_agree_with_itself(gate, executed_card, part,
         }
     del receipt["signature"]
     receipt["signature"] = gate.store.keys.sign(ledger.RECEIPT_JWT_TYPE, {"digest": hash_of(receipt)})
-    with pytest.raises(UserError, match=found):
+    with pytest.raises(UserError, match=message):
         ledger.verify_receipt(receipt, gate.store.keys.public_keys())
 
 
@@ -178,25 +179,27 @@ def test_the_timeline_lists_what_was_done_in_a_period_and_what_can_be_undone(gat
 
     call = f"#1  {executed_card.proposal.id}  done  Call shop"
     posted = f"#2  {post.proposal.id}  done  Post a message"
-    first, cannot, second, can = watchgate("ledger", "timeline").out.splitlines()
+    first, call_note, second, post_note = watchgate("ledger", "timeline").out.splitlines()
     assert call in first
     assert posted in second
     assert first.endswith("approved by U02")
-    assert "cannot be undone" in cannot
-    assert "can be undone" in can
+    assert "cannot be undone" in call_note
+    assert "can be undone" in post_note
     for arguments, expected in [(["#1"], call), (["--until", "2027-03-22"], call), (["--since", "2027-03-23"], posted)]:
         line, _ = watchgate("ledger", "timeline", *arguments).out.splitlines()
         assert expected in line
     assert "is not a time" in watchgate("ledger", "timeline", "--since", "Easter").err
 
 
-def test_the_operator_freezes_whatever_state_the_settings_file_is_in(gate, watchgate):
+def test_the_operator_can_freeze_even_if_the_settings_file_is_broken(gate, watchgate):
     started = gate.press(gate.propose())
     waiting = gate.press(gate.propose())
     gate.claim(started)
     gate.settings.config_file.write_text("[broken")
     out = watchgate("freeze").out
-    assert [text in out for text in ("2 actions", started.proposal.id, waiting.proposal.id)] == [True] * 3
+    assert "2 actions" in out
+    assert started.proposal.id in out
+    assert waiting.proposal.id in out
     with pytest.raises(UserError, match="frozen"):
         gate.claim(waiting)
     assert watchgate("thaw").status == 0
@@ -206,7 +209,7 @@ def test_the_operator_freezes_whatever_state_the_settings_file_is_in(gate, watch
 
 def test_freezing_in_a_home_without_the_gate_is_refused(watchgate, tmp_path):
     (tmp_path / "watchgate.db").touch()
-    ran = watchgate("freeze")
-    assert ran.status == 2
-    assert "does not hold the gate's key" in ran.err
+    result = watchgate("freeze")
+    assert result.status == 2
+    assert "does not hold the gate's key" in result.err
     assert not (tmp_path / "gate.db").exists()

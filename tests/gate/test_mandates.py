@@ -41,9 +41,9 @@ def test_a_watch_that_could_never_be_allowed_is_refused_at_once(sqlite_gate, con
 
 def test_a_repeated_authorisation_gives_the_same_mandate(gate):
     owner = Person(id=OWNER)
-    asked = MandateRequest(key="once", by=owner, owner=owner, channel="C01", spec=Spec(source="https://a.example"))
+    request = MandateRequest(key="once", by=owner, owner=owner, channel="C01", spec=Spec(source="https://a.example"))
     with gate.store.write() as tx:
-        assert mandates.authorise(tx, asked) == mandates.authorise(tx, asked)
+        assert mandates.authorise(tx, request) == mandates.authorise(tx, request)
     assert gate.watch().id == 2
 
 
@@ -93,7 +93,7 @@ def test_ending_a_watch_withdraws_its_cards_and_stops_its_grants(gate):
     assert gate.submit_draft(mandate).outcome == "refused"
 
 
-def test_a_mandate_ends_when_its_time_is_up_and_says_so(gate):
+def test_an_expired_mandate_ends_with_a_notice(gate):
     card = gate.propose(gate.watch(until=gate.now + timedelta(hours=1)))
     gate.wait(hours=1)
     assert gate.card(card).state == "withdrawn"
@@ -101,7 +101,7 @@ def test_a_mandate_ends_when_its_time_is_up_and_says_so(gate):
     assert len(gate.notices("ended")) == 1
 
 
-def test_once_ends_when_the_first_proposal_is_settled_not_when_it_is_withdrawn(gate):
+def test_a_once_watch_ends_when_its_first_proposal_is_settled_but_not_when_it_is_withdrawn(gate):
     mandate = gate.watch(once=True)
     gate.propose(mandate)
     gate.withdraw(mandate)
@@ -112,7 +112,7 @@ def test_once_ends_when_the_first_proposal_is_settled_not_when_it_is_withdrawn(g
     assert gate.card(other).state == "withdrawn"
 
 
-def test_new_terms_void_the_votes_and_keep_the_proposal(gate):
+def test_editing_a_watch_voids_the_votes_and_keeps_the_proposal(gate):
     gate.configure(quorum=2)
     mandate = gate.watch(once=True)
     card = gate.press(gate.propose(mandate), SECOND_APPROVER)
@@ -130,11 +130,11 @@ def test_new_terms_void_the_votes_and_keep_the_proposal(gate):
 
 
 def test_people_find_only_their_own_watches_and_their_channels(gate):
-    own = gate.watch(channel="C05")
-    seen = gate.watch(owner=APPROVER, channel="C01")
+    owned = gate.watch(channel="C05")
+    in_my_channel = gate.watch(owner=APPROVER, channel="C01")
     hidden = gate.watch(owner=APPROVER, channel="C06")
     gate.propose(hidden)
     with gate.store.read() as tx:
-        assert queries.search_mandates(tx, SearchScope(owner=OWNER, channels=["C01"])) == [own, seen]
+        assert queries.search_mandates(tx, SearchScope(owner=OWNER, channels=["C01"])) == [owned, in_my_channel]
         assert queries.search_mandates(tx, SearchScope(owner=OWNER, channels=["C01"], id=hidden.id)) == []
         assert queries.search_cards(tx, SearchScope(owner=OWNER, channels=["C01"])) == []

@@ -11,44 +11,48 @@ from tests.support.gate import APPROVER, OWNER, SECOND_APPROVER, GateHarness
 RACERS = [(OWNER, "approve"), (APPROVER, "approve"), (APPROVER, "approve"), (SECOND_APPROVER, "reject")]
 
 
-def race(home, database, ids, number, together, won):
+def race(home, database, ids, number, barrier, claimed_ids):
     with closing(GateHarness(home, database)) as gate:
         gate.configure(quorum=2)
         for id_ in ids:
             card = gate.card(id_)
-            together.wait(60)
+            barrier.wait(60)
             with suppress(UserError):
                 gate.press(card, *RACERS[number])
-            together.wait(60)
+            barrier.wait(60)
             with suppress(UserError):
                 gate.claim(card, f"attempt{number}")
-                won.put(id_)
+                claimed_ids.put(id_)
 
 
 def test_racing_votes_and_claims_give_one_outcome_and_one_claim(gate):
     gate.configure({"cards_per_day": 100}, quorum=2)
     cards = [gate.propose() for _ in range(20)]
     for card in cards[::2]:
-        gate.press(card, SECOND_APPROVER)  # so that any one approval is the last, and races the rejection
-    processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["pytest", "tests.support.gate"])
-    together = processes.Barrier(len(RACERS))
-    won = processes.SimpleQueue()
-    shared = gate.settings.home, gate.settings.gate_database, [card.proposal.id for card in cards]
-    racers = [processes.Process(target=race, args=(*shared, n, together, won)) for n in range(len(RACERS))]
+        gate.press(card, SECOND_APPROVER)  # the next approval completes the quorum, and so races the rejection
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["pytest", "tests.support.gate"])
+    barrier = context.Barrier(len(RACERS))
+    claimed_ids = context.SimpleQueue()
+    common_args = gate.settings.home, gate.settings.gate_database, [card.proposal.id for card in cards]
+    racers = [
+        context.Process(target=race, args=(*common_args, number, barrier, claimed_ids)) for number in range(len(RACERS))
+    ]
     for racer in racers:
         racer.start()
     for racer in racers:
         racer.join()
     assert [racer.exitcode for racer in racers] == [0] * len(RACERS)
 
-    claims = Counter(iter(lambda: None if won.empty() else won.get(), None))
+    claims = Counter(iter(lambda: None if claimed_ids.empty() else claimed_ids.get(), None))
     entries = Counter((entry["proposal"], entry["kind"]) for entry in gate.ledger())
     for card in map(gate.card, cards):
         id_ = card.proposal.id
         signed = int(card.state == "claimed")
         assert card.state in ("claimed", "rejected")
-        assert (entries[id_, "granted"], entries[id_, "claimed"], claims[id_]) == (signed,) * 3
+        assert entries[id_, "granted"] == signed
+        assert entries[id_, "claimed"] == signed
+        assert claims[id_] == signed
         assert entries[id_, "rejected"] == 1 - signed
         assert (len(set(card.approved_by)) == 2) == signed
     assert claims

@@ -8,7 +8,7 @@ from tests.support.gate import APPROVER, SECOND_APPROVER
 STANDING = {"effect": "record", "standing": {"per_day": 2, "days": 7}}
 
 
-def allowed(gate, **config):
+def watch_with_permission(gate, **config):
     gate.configure(**STANDING | config)
     mandate = gate.watch()
     [permission] = gate.deliver()
@@ -21,7 +21,7 @@ def test_a_record_needs_a_press_by_default(sqlite_gate):
     assert sqlite_gate.propose().state == "pending"
 
 
-def test_nothing_stands_until_the_quorum_has_allowed_it(gate):
+def test_a_standing_permission_applies_only_once_its_quorum_has_approved(gate):
     gate.configure(**STANDING, quorum=2)
     mandate = gate.watch()
     [permission] = gate.deliver()
@@ -37,8 +37,8 @@ def test_nothing_stands_until_the_quorum_has_allowed_it(gate):
     assert gate.claim(card)
 
 
-def test_past_the_cap_or_the_end_a_press_is_needed_again(gate):
-    mandate = allowed(gate)
+def test_a_press_is_needed_again_over_the_daily_limit_and_after_the_permission_expires(gate):
+    mandate = watch_with_permission(gate)
     assert [gate.propose(mandate, subject=name).state for name in "abc"] == ["granted", "granted", "pending"]
     gate.wait(days=1)
     assert gate.propose(mandate, subject="d").state == "granted"
@@ -46,8 +46,8 @@ def test_past_the_cap_or_the_end_a_press_is_needed_again(gate):
     assert gate.propose(mandate, subject="e").state == "pending"
 
 
-def test_new_terms_need_a_new_permission(sqlite_gate):
-    mandate = allowed(sqlite_gate)
+def test_an_edited_watch_needs_a_new_permission(sqlite_gate):
+    mandate = watch_with_permission(sqlite_gate)
     sqlite_gate.watch(replaces=mandate, name="renamed")
     assert sqlite_gate.propose(mandate).state == "pending"
 
@@ -56,7 +56,7 @@ def test_new_terms_need_a_new_permission(sqlite_gate):
     "change", [{"standing": None}, {"approvers": [SECOND_APPROVER]}, {"url": "https://other.example/"}]
 )
 def test_a_change_of_policy_takes_the_permission_away(sqlite_gate, change):
-    mandate = allowed(sqlite_gate)
+    mandate = watch_with_permission(sqlite_gate)
     signed = sqlite_gate.propose(mandate, subject="a")
     sqlite_gate.configure(**STANDING | change)
     assert sqlite_gate.propose(mandate, subject="b").state == "pending"
@@ -64,6 +64,6 @@ def test_a_change_of_policy_takes_the_permission_away(sqlite_gate, change):
         sqlite_gate.claim(signed)
 
 
-def test_no_other_effect_can_stand(sqlite_gate):
+def test_only_the_record_effect_can_have_a_standing_permission(sqlite_gate):
     with pytest.raises(ValidationError, match="standing needs effect"):
         sqlite_gate.configure(**STANDING | {"effect": "payment"})

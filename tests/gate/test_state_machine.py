@@ -1,4 +1,4 @@
-"""Whatever happens to the real gate, in whatever order. The test keeps its own account of who pressed what."""
+"""Random sequences of operations on the real gate, checked against the test's own record of who pressed what."""
 
 import tempfile
 from collections import defaultdict
@@ -34,7 +34,7 @@ POLICIES = st.fixed_dictionaries(
 )
 PEOPLE = st.sampled_from([OWNER, *[APPROVER, SECOND_APPROVER] * 3, BYSTANDER, Person(id=SECOND_APPROVER, kind="guest")])
 OUTCOMES = st.sampled_from(["unknown", "done", "not done"])
-WHICH = st.sampled_from([0, 0, 0, 0, 1, 2])  # counted from the newest
+CARD_INDEXES = st.sampled_from([0, 0, 0, 0, 1, 2])  # counted from the newest
 
 
 class GateStateMachine(RuleBasedStateMachine):
@@ -62,8 +62,8 @@ class GateStateMachine(RuleBasedStateMachine):
         self.gate.close()
         self.folder.cleanup()
 
-    def pick(self, which):
-        return self.cards[-1 - which % len(self.cards)]
+    def pick(self, index):
+        return self.cards[-1 - index % len(self.cards)]
 
     @rule(price=st.sampled_from(["95", "90"]), subject=st.sampled_from(["state", "other"]))
     def propose(self, price, subject):
@@ -71,23 +71,25 @@ class GateStateMachine(RuleBasedStateMachine):
         if answer.outcome == "proposed":
             self.cards.append(self.gate.card(answer.proposal))
 
-    @rule(which=WHICH, voters=st.lists(PEOPLE, min_size=1, max_size=3), shown=st.sampled_from([None] * 5 + [1]))
-    def vote(self, which, voters, shown):
-        card = self.pick(which)
-        digest = (card if shown is None else self.pick(which + shown)).proposal.digest
-        for who in voters:
-            if isinstance(who, str):
-                self.votes[card.proposal.id, digest].add(who)
+    @rule(index=CARD_INDEXES, voters=st.lists(PEOPLE, min_size=1, max_size=3), shown=st.sampled_from([None] * 5 + [1]))
+    def vote(self, index, voters, shown):
+        card = self.pick(index)
+        digest = (card if shown is None else self.pick(index + shown)).proposal.digest
+        for person in voters:
+            if isinstance(person, str):
+                self.votes[card.proposal.id, digest].add(person)
             with suppress(UserError):
-                self.gate.press(card, who, digest=digest)
+                self.gate.press(card, person, digest=digest)
             self.only_what_was_approved_is_signed()
 
     @rule(
-        which=WHICH, who=PEOPLE, verb=st.sampled_from(["edit", "edit", "reject", "again", "happened", "not_happened"])
+        index=CARD_INDEXES,
+        person=PEOPLE,
+        verb=st.sampled_from(["edit", "edit", "reject", "again", "happened", "not_happened"]),
     )
-    def press(self, which, who, verb):
+    def press(self, index, person, verb):
         with suppress(UserError):
-            card = self.gate.press(self.pick(which), who, verb, f'{{"edit": {len(self.cards)}}}')
+            card = self.gate.press(self.pick(index), person, verb, f'{{"edit": {len(self.cards)}}}')
             if card.proposal.id not in [known.proposal.id for known in self.cards]:
                 self.cards.append(card)
 
@@ -101,9 +103,9 @@ class GateStateMachine(RuleBasedStateMachine):
         self.frozen = frozen
 
     @precondition(lambda self: self.grants)
-    @rule(which=WHICH, attempts=st.lists(st.sampled_from(["first", "second"]), min_size=1, max_size=2))
-    def claim(self, which, attempts):
-        id_ = list(self.grants)[-1 - which % len(self.grants)]
+    @rule(index=CARD_INDEXES, attempts=st.lists(st.sampled_from(["first", "second"]), min_size=1, max_size=2))
+    def claim(self, index, attempts):
+        id_ = list(self.grants)[-1 - index % len(self.grants)]
         for attempt in attempts:
             try:
                 self.gate.claim(self.gate.card(id_), attempt)
@@ -111,7 +113,7 @@ class GateStateMachine(RuleBasedStateMachine):
                 continue
             if id_ not in self.claims:
                 assert not self.frozen
-                self.allowed(
+                self.assert_properly_approved(
                     self.gate.card(id_),
                     verify_grant(self.grants[id_], self.gate.store.keys.public_keys(), self.gate.now),
                 )
@@ -119,12 +121,12 @@ class GateStateMachine(RuleBasedStateMachine):
 
     @precondition(lambda self: self.claims)
     @rule(
-        which=WHICH,
+        index=CARD_INDEXES,
         outcome=OUTCOMES,
         attempt=st.sampled_from(["first", "second", None]),
     )
-    def report(self, which, outcome, attempt):
-        self.gate.report(self.gate.card(list(self.claims)[-1 - which % len(self.claims)]), outcome, attempt)
+    def report(self, index, outcome, attempt):
+        self.gate.report(self.gate.card(list(self.claims)[-1 - index % len(self.claims)]), outcome, attempt)
 
     @rule(policy=st.none() | POLICIES)
     def restart(self, policy):
@@ -132,10 +134,10 @@ class GateStateMachine(RuleBasedStateMachine):
         self.gate.configure({"forbidden": ["signature"]}, **self.policy)
 
     @rule(policy=POLICIES, after=st.none() | POLICIES, forged=st.booleans(), outcome=st.none() | OUTCOMES)
-    def whole_way(self, policy, after, forged, outcome):
-        """Chance alone rarely takes one proposal through every step, with the policy changing on the way."""
+    def full_approval(self, policy, after, forged, outcome):
+        """Take one proposal through every step while the policy changes, which random steps alone rarely do."""
         self.restart(policy)
-        self.propose(str(len(self.cards)), f"way{len(self.cards)}")
+        self.propose(str(len(self.cards)), f"subject{len(self.cards)}")
         self.vote(0, [OWNER, APPROVER, SECOND_APPROVER], 1 if forged else None)
         self.restart(after)
         if self.grants:
@@ -143,11 +145,11 @@ class GateStateMachine(RuleBasedStateMachine):
         if self.claims and outcome:
             self.report(0, outcome, "first")
 
-    def allowed(self, card, grant):
+    def assert_properly_approved(self, card, grant):
         proposal = card.proposal
-        eligible = {OWNER, APPROVER, SECOND_APPROVER} - (
-            set() if self.policy["self_approve"] else {OWNER, proposal.author}
-        )
+        eligible = {OWNER, APPROVER, SECOND_APPROVER}
+        if not self.policy["self_approve"]:
+            eligible -= {OWNER, proposal.author}
         assert grant.digest == proposal.digest
         assert grant.action == proposal.action
         assert len(self.votes[proposal.id, grant.digest] & eligible) >= self.policy["quorum"]
@@ -159,9 +161,11 @@ class GateStateMachine(RuleBasedStateMachine):
             rows = [tx.proposal(card.proposal.id) for card in self.cards]
         for card, row in zip(self.cards, rows, strict=True):
             if row.grant and row.id not in self.grants:
-                self.allowed(card, verify_grant(row.grant, self.gate.store.keys.public_keys(), None))
-            assert not row.grant or self.grants.setdefault(row.id, row.grant) == row.grant
-            assert row.state not in ("claimed", "done", "unknown") or row.id in self.claims
+                self.assert_properly_approved(card, verify_grant(row.grant, self.gate.store.keys.public_keys(), None))
+            if row.grant:
+                assert self.grants.setdefault(row.id, row.grant) == row.grant
+            if row.state in ("claimed", "done", "unknown"):
+                assert row.id in self.claims
             self.reached.add(row.state)
 
 

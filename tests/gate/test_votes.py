@@ -11,10 +11,10 @@ from tests.support.gate import APPROVER, BYSTANDER, OWNER, SECOND_APPROVER
 def test_the_last_needed_vote_signs_the_whole_action(gate):
     gate.configure(quorum=2)
     card = gate.propose()
-    half = gate.press(card, APPROVER)
-    assert half.state == "pending"
-    assert half.needed == 1
-    assert half.may_approve == [OWNER, SECOND_APPROVER]
+    after_one_vote = gate.press(card, APPROVER)
+    assert after_one_vote.state == "pending"
+    assert after_one_vote.needed == 1
+    assert after_one_vote.may_approve == [OWNER, SECOND_APPROVER]
     assert gate.grant(card) is None
 
     assert gate.press(card, SECOND_APPROVER).state == "granted"
@@ -74,7 +74,7 @@ def test_approvers_may_be_the_owner_alone(sqlite_gate):
     assert sqlite_gate.press(card, OWNER).state == "granted"
 
 
-def test_a_press_with_another_digest_does_not_count(gate):
+def test_a_press_with_another_hash_does_not_count(gate):
     card = gate.propose()
     with pytest.raises(UserError, match="does not show what the gate has"):
         gate.press(card, digest=card.proposal.digest[:-1] + "x")
@@ -138,7 +138,7 @@ def test_an_edit_is_a_new_proposal_with_no_votes(gate):
         ('{"list": ' + "[" * 150 + "]" * 150 + "}", "limit of 24,000"),
     ],
 )
-def test_a_bad_edit_names_its_fault_and_leaves_the_card(sqlite_gate, text, cause):
+def test_an_invalid_edit_is_refused_with_its_cause_and_leaves_the_card_unchanged(sqlite_gate, text, cause):
     sqlite_gate.configure(schema={"properties": {"new": {"type": "string"}}})
     card = sqlite_gate.propose()
     with pytest.raises(UserError, match=cause):
@@ -152,7 +152,7 @@ def test_saving_an_edit_unchanged_keeps_the_votes(sqlite_gate):
     assert sqlite_gate.press(card, OWNER, "edit", card.proposal.action.editable_text()) == card
 
 
-def test_what_was_rejected_is_not_proposed_again_and_people_are_told(gate):
+def test_a_rejected_action_is_not_proposed_again_and_people_are_notified(gate):
     mandate = gate.watch()
     card = gate.propose(mandate, new="95", old="120")
     gate.press(card, APPROVER, "reject")

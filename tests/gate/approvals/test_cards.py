@@ -15,6 +15,7 @@ from tests.support.system import visible_text
 
 
 def ticket(length):
+    """Return a text of about this length, and a feed with that text as its only item."""
     text = " ".join(f"word{number}" for number in range(length // 8))[:length].strip()
     return text, f"<rss><channel><item><guid>1</guid><description>{text}</description></item></channel></rss>"
 
@@ -47,8 +48,8 @@ def test_a_long_action_has_no_buttons_until_its_thread_is_complete(approvals):
     approvals.check(ticket(7000)[1], relayed=False)
     approvals.relay()
     for _ in range(3):  # the card, and two of its three parts
-        [parcel] = approvals.bot.services.gate.take_messages(0)
-        approvals.bot.deliverer._deliver_gate_message(parcel)
+        [message] = approvals.bot.services.gate.take_messages(0)
+        approvals.bot.deliverer._deliver_gate_message(message)
         assert "Approve" not in approvals.posted_cards()[0]
         with pytest.raises(UserError, match="still being posted"):
             approvals.press()
@@ -58,7 +59,7 @@ def test_a_long_action_has_no_buttons_until_its_thread_is_complete(approvals):
 
 
 @pytest.mark.parametrize("length", [30_000, 900_000])
-def test_a_text_past_the_limit_is_refused_aloud_and_never_cut(approvals, length):
+def test_a_text_over_the_limit_is_refused_with_a_notice_and_never_cut(approvals, length):
     approvals.watch("then call log", rss_feed())
     approvals.check(ticket(length)[1])
     assert approvals.cards() == []
@@ -66,7 +67,7 @@ def test_a_text_past_the_limit_is_refused_aloud_and_never_cut(approvals, length)
     assert "word0 word1" in approvals.notices()
 
 
-def five_cards_with_room_for_two(approvals):
+def propose_five_with_a_cap_of_two(approvals):
     approvals.configure(cards_per_day=2)
     approvals.watch("then call log", rss_feed())
     approvals.check(rss_feed(*"ABCDE"))
@@ -75,15 +76,15 @@ def five_cards_with_room_for_two(approvals):
 
 @pytest.mark.parametrize("command", ["delete 1", 'edit 1 when contains "sale"'])
 def test_queued_cards_are_not_posted_when_they_are_withdrawn(approvals, command):
-    five_cards_with_room_for_two(approvals)
+    propose_five_with_a_cap_of_two(approvals)
     approvals.bot.command(command)
     approvals.run()
     assert set(approvals.states()) == {ProposalState.WITHDRAWN}
     assert len(approvals.posted_cards()) == 2
 
 
-def test_proposing_again_and_asking_for_a_standing_permission_pass_the_cap(approvals):
-    five_cards_with_room_for_two(approvals)
+def test_proposing_again_and_asking_for_a_standing_permission_respect_the_cap(approvals):
+    propose_five_with_a_cap_of_two(approvals)
     approvals.site.serve("/orders", "", 400)
     first = approvals.press(card=approvals.cards()[0])
     assert approvals.press("again", card=first).state is ProposalState.QUEUED
@@ -92,7 +93,7 @@ def test_proposing_again_and_asking_for_a_standing_permission_pass_the_cap(appro
     assert len(approvals.posted_cards()) == 2
 
 
-def test_a_waiting_card_shows_a_freeze_and_its_end(approvals):
+def test_a_pending_card_shows_a_freeze_until_the_thaw(approvals):
     approvals.watch_price("when below 100 then call shop")
     approvals.check(95)
     approvals.gate.freeze()
@@ -103,7 +104,7 @@ def test_a_waiting_card_shows_a_freeze_and_its_end(approvals):
     assert "frozen" not in approvals.posted_cards()[0]
 
 
-def test_an_owner_who_is_no_approver_is_told_just_that(approvals):
+def test_an_owner_who_is_not_an_approver_gets_that_as_the_reason(approvals):
     approvals.watch_price("when below 100 then call shop")
     approvals.check(95)
     with pytest.raises(UserError, match="not an approver of the connection “shop”"):
@@ -145,7 +146,7 @@ LONG_TEXTS = {
 @pytest.mark.parametrize("length", [2000, 40_000])
 @pytest.mark.parametrize("kind", LONG_TEXTS)
 def test_an_edit_at_the_end_of_a_long_text_is_sent_whole_or_refused(approvals, kind, length, rule):
-    (document, media_type) = LONG_TEXTS[kind]
+    document, media_type = LONG_TEXTS[kind]
     text = ticket(length)[0]
     headers = {"Content-Type": media_type}
     approvals.watch(f"{rule} then call log", document.format(f"{text} for 30 days"), **headers)
@@ -160,7 +161,7 @@ def test_an_edit_at_the_end_of_a_long_text_is_sent_whole_or_refused(approvals, k
         assert order.endswith(f"{text} for 90 days")
 
 
-def unknown_order(approvals):
+def order_with_unknown_outcome(approvals):
     approvals.watch_price("when below 100 then call shop")
     approvals.check(95)
     approvals.site.serve("/orders", "", 303)
@@ -171,7 +172,7 @@ def unknown_order(approvals):
 
 @pytest.mark.parametrize("settled", [False, True])
 def test_the_card_after_an_unknown_outcome_warns_of_it_until_that_is_settled(approvals, settled):
-    first = unknown_order(approvals)
+    first = order_with_unknown_outcome(approvals)
     if settled:
         approvals.press("not_happened")
     again = approvals.press("again")
@@ -180,7 +181,7 @@ def test_the_card_after_an_unknown_outcome_warns_of_it_until_that_is_settled(app
 
 
 def test_an_unknown_outcome_can_be_settled_as_not_done_after_the_price_has_moved(approvals):
-    unknown_order(approvals)
+    order_with_unknown_outcome(approvals)
     approvals.check(300)
     card = approvals.press("not_happened")
     assert card.state == ProposalState.NOT_DONE

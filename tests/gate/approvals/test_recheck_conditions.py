@@ -1,4 +1,4 @@
-"""A card about a watch's condition is true when it is pressed."""
+"""The recheck of a card about a watch's condition: the action runs only if the condition still holds."""
 
 import pytest
 
@@ -28,7 +28,7 @@ def test_an_unchanged_price_is_read_again_and_ordered(any_db_approvals):
     ]
 
 
-def test_no_grant_is_offered_or_claimed_before_the_fresh_check(approvals):
+def test_no_grant_is_offered_or_claimed_before_the_recheck(approvals):
     card_at_95(approvals)
     card = approvals.press(run=False)
     approvals.execute()
@@ -56,14 +56,14 @@ def test_a_price_that_rose_with_no_check_since_is_not_ordered(approvals, command
         assert approvals.checker.watch_row.due_at == before.due_at
 
 
-def test_a_paused_watchs_true_card_is_carried_out(approvals):
+def test_a_paused_watchs_card_is_carried_out_if_it_still_holds(approvals):
     card_at_95(approvals)
     approvals.bot.command("pause 1")
     assert approvals.press().state is ProposalState.DONE
     assert approvals.checker.watch_row.state == "paused"
 
 
-def test_a_price_that_comes_back_after_the_fresh_check_gets_a_new_card(approvals):
+def test_a_price_that_comes_back_after_the_recheck_gets_a_new_card(approvals):
     card_at_95(approvals)
     approvals.price(150)
     approvals.press()
@@ -71,7 +71,7 @@ def test_a_price_that_comes_back_after_the_fresh_check_gets_a_new_card(approvals
     assert approvals.pending_evidence() == ["95"]
 
 
-def test_a_watch_that_is_to_act_once_goes_on_when_its_price_was_gone(approvals):
+def test_a_once_watch_continues_if_the_recheck_stopped_its_action(approvals):
     card_at_95(approvals, "when below 100 once then call shop")
     approvals.price(150)
     approvals.press()
@@ -81,7 +81,7 @@ def test_a_watch_that_is_to_act_once_goes_on_when_its_price_was_gone(approvals):
     assert approvals.checker.watch_row.state == "ended"
 
 
-def test_the_ended_once_watchs_second_try_is_checked_too(approvals):
+def test_the_retry_of_an_ended_once_watch_is_rechecked_too(approvals):
     approvals.watch('select "p" once then call shop', "<html><p>Closed</p></html>")
     approvals.check("<html><p>Open</p></html>")
     approvals.site.serve("/orders", "", 400)
@@ -134,16 +134,16 @@ def test_a_change_whose_page_was_missing_at_the_press_can_be_proposed_again(appr
     assert approvals.orders() == ["95"]
 
 
-def test_a_server_that_answers_304_to_every_conditional_request_is_not_believed(approvals):
+def test_a_wrong_304_response_does_not_pass_the_recheck(approvals):
     price = ["120"]
 
-    def answer(handler):
+    def respond(handler):
         if handler.headers["If-None-Match"] and price[0] == "150":
             return handler.answer(304, {}, b"")
         headers = {"ETag": f'"{price[0]}"', "Content-Type": "text/html"}
         return handler.answer(200, headers, f'<html><p class="price">{price[0]}</p></html>'.encode())
 
-    approvals.site.route("/page", answer)
+    approvals.site.route("/page", respond)
     approvals.watch(f'select ".price" {BELOW}')
     price[0] = "95"
     approvals.check()
@@ -171,7 +171,7 @@ def test_a_source_that_fails_while_the_grant_lasts_means_not_done(approvals):
     assert approvals.orders() == []
 
 
-def test_a_source_that_asks_to_be_left_alone_is_left_alone(approvals):
+def test_the_recheck_respects_retry_after(approvals):
     card_at_95(approvals)
     approvals.checker.serve("Later", 429, **{"Retry-After": "300"})
     approvals.press()
@@ -183,7 +183,8 @@ def test_a_source_that_asks_to_be_left_alone_is_left_alone(approvals):
 def test_a_payment_at_another_price_gets_a_new_card(any_db_approvals):
     card_at_95(any_db_approvals)
     any_db_approvals.price(92)
-    assert "A new card replaces it" in (any_db_approvals.press() and any_db_approvals.posted_cards()[0])
+    any_db_approvals.press()
+    assert "A new card replaces it" in any_db_approvals.posted_cards()[0]
     assert any_db_approvals.pending_evidence() == ["92"]
     assert any_db_approvals.orders() == []
     any_db_approvals.check()
@@ -202,7 +203,7 @@ def test_a_further_drop_found_at_the_press_makes_one_card(approvals):
 
 
 @pytest.mark.parametrize("wait", ["for the thaw", "for the executor"])
-def test_a_confirmation_does_not_outlast_a_wait(approvals, wait):
+def test_a_recheck_is_repeated_after_a_freeze_or_a_delay(approvals, wait):
     card_at_95(approvals)
     card = approvals.press(run=False)
     approvals.gate.recheck(card)
@@ -214,7 +215,7 @@ def test_a_confirmation_does_not_outlast_a_wait(approvals, wait):
     assert approvals.states() == [ProposalState.NOT_DONE]
 
 
-def test_a_standing_permission_needs_a_fresh_check_only_if_the_draft_is_late(approvals):
+def test_a_standing_permission_needs_a_recheck_only_if_the_draft_is_late(approvals):
     approvals.watch_price("when below 100 then call audit")
     approvals.press()
     fetches = len(approvals.site.requests)
@@ -227,14 +228,14 @@ def test_a_standing_permission_needs_a_fresh_check_only_if_the_draft_is_late(app
     assert approvals.orders() == ["95"]
 
 
-def test_an_edited_card_is_checked_like_any_other(approvals):
+def test_an_edited_card_is_rechecked_like_any_other(approvals):
     card_at_95(approvals)
     approvals.press("edit", text='{"new": "95", "lamps": 2}')
     approvals.price(300)
     assert approvals.press().state is ProposalState.NOT_DONE
 
 
-def test_a_new_price_leaves_an_edit_behind_and_offers_it_again(approvals):
+def test_a_new_price_drops_an_edit_and_offers_it_again(approvals):
     card_at_95(approvals)
     payload = approvals.cards()[0].proposal.action.editable_text().replace('"watch": 1', '"lamps": 2')
     approvals.press("edit", text=payload)
@@ -274,14 +275,14 @@ def test_an_unknown_outcome_is_proposed_again_at_the_latest_price(approvals):
 
 
 @pytest.mark.parametrize("command", ["delete 1", "edit 1 when below 50"])
-def test_propose_again_goes_from_the_card_when_it_would_be_refused(approvals, command):
+def test_the_propose_again_button_is_removed_when_it_would_be_refused(approvals, command):
     unknown_at_95(approvals)
     approvals.bot.command(command)
     approvals.run()
     assert "Propose again" not in approvals.posted_cards()[0]
 
 
-def test_a_moving_metric_keeps_a_messages_card_and_votes(any_db_approvals):
+def test_a_changing_metric_keeps_the_card_and_votes_of_a_message(any_db_approvals):
     any_db_approvals.watch_price("when above 500 then call pager", 100)
     any_db_approvals.check(900)
     any_db_approvals.press()
@@ -314,7 +315,7 @@ def test_a_message_about_an_outage_is_sent_while_it_lasts(approvals):
     assert approvals.press().state is ProposalState.DONE
 
 
-def test_news_that_comes_while_a_card_stays_gets_the_next_card(approvals):
+def test_a_new_match_while_a_card_is_open_is_queued_as_the_next_card(approvals):
     approvals.watch('when contains "fire" or "flood" then call log', "<html><p>Calm</p></html>")
     approvals.check("<html><p>Fire</p></html>")
     approvals.check("<html><p>Fire</p><p>Flood</p></html>")
@@ -324,7 +325,7 @@ def test_news_that_comes_while_a_card_stays_gets_the_next_card(approvals):
     assert approvals.orders() == ["Fire", "Flood"]
 
 
-def test_with_no_condition_a_card_rests_on_the_value(approvals):
+def test_without_a_condition_a_card_depends_on_the_value(approvals):
     approvals.watch('select "p" then call log', "<html><p>Operational</p></html>")
     approvals.check("<html><p>Outage</p></html>")
     approvals.checker.serve("<html><p>Degraded</p></html>")
@@ -333,7 +334,7 @@ def test_with_no_condition_a_card_rests_on_the_value(approvals):
     assert approvals.orders() == ["Degraded"]
 
 
-def test_a_ticking_time_is_no_other_value(approvals):
+def test_a_changed_relative_time_does_not_stop_the_action(approvals):
     approvals.watch("then call shop", "<html><p>Closed</p><p>Posted 5 minutes ago</p></html>")
     approvals.check("<html><p>Open</p><p>Posted 5 minutes ago</p></html>")
     approvals.checker.serve("<html><p>Open</p><p>Posted 6 minutes ago</p></html>")
@@ -374,7 +375,7 @@ def test_a_rejected_card_is_not_replaced_while_the_condition_holds(approvals):
         ("Sold by Acme", "Sold by Bolt", False),
     ],
 )
-def test_a_counter_beside_the_awaited_phrase_stops_no_payment_but_a_price_does(
+def test_a_changed_counter_beside_the_phrase_does_not_stop_a_payment_but_a_changed_price_does(
     approvals, before, after, ordered, checked
 ):
     page = "<html><h1>Desk lamp</h1><p>{}</p><p>A fine lamp for any desk.</p><p>{}</p></html>".format
@@ -386,8 +387,11 @@ def test_a_counter_beside_the_awaited_phrase_stops_no_payment_but_a_price_does(
     if approvals.states()[0] is ProposalState.PENDING:
         approvals.press(card=approvals.cards()[0])
     assert len(approvals.orders()) == ordered
-    assert approvals.pending_evidence() == ([] if ordered else [approvals.cards()[-1].proposal.evidence.new])
-    assert ordered or after in approvals.pending_evidence()[0]
+    if ordered:
+        assert approvals.pending_evidence() == []
+    else:
+        assert approvals.pending_evidence() == [approvals.cards()[-1].proposal.evidence.new]
+        assert after in approvals.pending_evidence()[0]
 
 
 def test_a_number_that_has_held_for_long_enough_is_ordered(approvals):
@@ -402,7 +406,8 @@ def test_a_card_that_flapping_held_back_has_the_latest_text(approvals):
     page = "<html><h1>Desk lamp</h1><p>{}</p></html>".format
     approvals.watch('when contains "In stock" every 1m then call shop', page("Sold out"))
     for text in ["In stock at 95 EUR", "Sold out"] * 3 + ["In stock at 95 EUR", "In stock at 300 EUR"]:
-        assert approvals.pending_evidence() == [] or text == "Sold out"
+        if text != "Sold out":
+            assert approvals.pending_evidence() == []
         approvals.checker.serve(page(text))
         approvals.wait(minutes=2)
     assert approvals.pending_evidence() == ["In stock at 300 EUR"]
@@ -412,9 +417,9 @@ def test_an_edit_is_offered_again_however_often_its_card_was_proposed_again(appr
     card_at_95(approvals)
     payload = approvals.cards()[0].proposal.action.editable_text().replace('"watch": 1', '"lamps": 2')
     edited = approvals.press("edit", text=payload)
-    for again in (1, 1, 2):
+    for index in (1, 1, 2):
         approvals.wait(days=4)
-        approvals.press("again", card=approvals.cards()[again])
+        approvals.press("again", card=approvals.cards()[index])
     approvals.check(92)
     card = approvals.cards()[-1]
     assert card.earlier_edit.action.payload == edited.proposal.action.payload | {"old": "95", "new": "92"}

@@ -1,4 +1,4 @@
-"""A card about one item is true when it is pressed, and no card is made from a reading that was overtaken."""
+"""The recheck of a card about one item, and drafts that arrive after a newer reading."""
 
 import json
 
@@ -73,7 +73,7 @@ def test_an_item_whose_price_changed_is_not_paid_for_and_gets_a_new_card(approva
 
 
 @pytest.mark.parametrize(("render", "headers"), [(listing, {}), (table, CSV)])
-def test_a_record_of_a_new_item_is_kept_though_a_field_moved(approvals, render, headers):
+def test_a_record_of_a_new_item_is_made_although_a_field_changed(approvals, render, headers):
     card_for_new_item(approvals, render, "new only", headers, "log")
     approvals.checker.serve(render(*OLD, ("c", 96)), **headers)
     card = approvals.press()
@@ -81,7 +81,7 @@ def test_a_record_of_a_new_item_is_kept_though_a_field_moved(approvals, render, 
     assert "96" in card.latest.text
 
 
-def test_an_edit_beside_the_matching_words_keeps_the_card_and_their_going_withdraws_it(approvals):
+def test_an_edit_beside_the_matching_words_keeps_the_card_and_removing_them_withdraws_it(approvals):
     def alerts(state, value):
         return json.dumps([{"id": "disk", "state": state, "value": value}])
 
@@ -169,10 +169,10 @@ def test_a_judged_card_follows_a_price_that_stays_below(approvals, connection, w
 
 @pytest.mark.usefixtures("approvals_claude")
 @pytest.mark.parametrize(("later", "waiting"), [(300, []), (89, ["89"])])
-def test_a_slow_verdict_makes_no_card_from_an_overtaken_price(approvals, monkeypatch, later, waiting):
+def test_a_slow_verdict_makes_no_card_from_an_outdated_price(approvals, monkeypatch, later, waiting):
     approvals.watch_price(f"{JUDGED} shop")
-    with monkeypatch.context() as slow:
-        slow.setattr(JudgeLease, "dispatch", lambda *_, **__: False)
+    with monkeypatch.context() as patch:
+        patch.setattr(JudgeLease, "dispatch", lambda *_, **__: False)
         approvals.check(95)
         approvals.check(later)
     approvals.run()
@@ -181,15 +181,15 @@ def test_a_slow_verdict_makes_no_card_from_an_overtaken_price(approvals, monkeyp
     assert ("I made no card" in approvals.notices()) == (not waiting)
 
 
-def test_watchgate_retry_makes_no_card_from_a_change_that_was_overtaken(approvals, approvals_claude):
+def test_watchgate_retry_makes_no_card_from_an_outdated_change(approvals, approvals_claude):
     approvals.watch_price(f"{JUDGED} shop")
-    sensible = approvals_claude.answer
+    valid_answer = approvals_claude.answer
     approvals_claude.answer = lambda _: {"items": [], "open_points": []}
     approvals.check(95)
     for _ in range(4):
         approvals.wait(hours=1)
     approvals.check(300)
-    approvals_claude.answer = sensible
+    approvals_claude.answer = valid_answer
     assert retry_dead_letters(approvals.bot.db, ["change-1"], False, approvals.bot.now) == 0
     approvals.run()
     assert approvals.cards() == []

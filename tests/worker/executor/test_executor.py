@@ -1,4 +1,4 @@
-"""The real executor against the real gate over HTTP, and a loopback endpoint."""
+"""The real executor, with the real gate over HTTP and an endpoint on loopback."""
 
 import string
 from datetime import timedelta
@@ -43,8 +43,10 @@ def test_a_call_has_the_documented_form(served_gate, site):
         "payload": {"old": "120", "new": "95"},
         "grant": served_gate.grant(card),
     }
-    sent = [order.headers[name] for name in ("Idempotency-Key", "Authorization", "X-Team", "Content-Type")]
-    assert sent == [id_, "Bearer s3cret", "buying", "application/json"]
+    assert order.headers["Idempotency-Key"] == id_
+    assert order.headers["Authorization"] == "Bearer s3cret"
+    assert order.headers["X-Team"] == "buying"
+    assert order.headers["Content-Type"] == "application/json"
 
 
 @pytest.mark.parametrize(
@@ -63,7 +65,7 @@ def test_the_status_decides_the_outcome_and_nothing_is_retried_or_followed(serve
     assert len(site.requests) == len(statuses)
 
 
-def test_silence_after_sending_is_unknown(served_gate, site, monkeypatch):
+def test_no_response_after_sending_means_unknown(served_gate, site, monkeypatch):
     monkeypatch.setattr(writer, "ACTION_TIMEOUT", 0.5)
     site.hang("/orders")
     assert execute(served_gate, served_gate.press(served_gate.propose())).state == "unknown"
@@ -73,11 +75,11 @@ def test_silence_after_sending_is_unknown(served_gate, site, monkeypatch):
 
 
 def test_a_200_whose_body_never_ends_is_done(served_gate, site):
-    def answer(handler):
+    def respond(handler):
         handler.answer(200, {"Content-Length": 1000}, b"{")
         site.closing.wait(120)
 
-    site.route("/orders", answer)
+    site.route("/orders", respond)
     assert execute(served_gate, served_gate.press(served_gate.propose())).state == "done"
 
 
@@ -88,7 +90,7 @@ def test_a_call_uses_no_proxy_from_the_environment(served_gate, site, monkeypatc
     assert execute(served_gate, served_gate.press(served_gate.propose())).state == "done"
 
 
-def test_no_connection_is_not_done(sqlite_gate):
+def test_a_refused_connection_means_not_done(sqlite_gate):
     sqlite_gate.configure(url=f"http://127.0.0.1:{free_port()}/orders")
     with sqlite_gate.serving():
         assert execute(sqlite_gate, sqlite_gate.press(sqlite_gate.propose())).state == "not done"
@@ -105,14 +107,16 @@ def test_a_missing_credential_is_not_done_and_is_named(served_gate, site, monkey
 def test_a_grant_with_any_one_byte_changed_is_refused(sqlite_gate):
     token = sqlite_gate.grant(sqlite_gate.press(sqlite_gate.propose()))
     keys = sqlite_gate.store.keys.public_keys()
-    changed = [token[:at] + ("A" if token[at] != "A" else "B") + token[at + 1 :] for at in range(len(token))]
+    changed = [
+        token[:index] + ("A" if token[index] != "A" else "B") + token[index + 1 :] for index in range(len(token))
+    ]
     changed += [token[:-1] + last for last in string.ascii_letters + string.digits if last != token[-1]]
     for forged in [*changed, token + "=", token + "\n", token.rpartition(".")[0] + ".", "é"]:
         with pytest.raises(SignatureError):
             verify_grant(forged, keys, sqlite_gate.now)
 
 
-def test_something_else_that_the_gate_signed_is_no_grant(sqlite_gate):
+def test_a_signed_token_of_another_type_or_form_is_not_a_grant(sqlite_gate):
     token = sqlite_gate.grant(sqlite_gate.press(sqlite_gate.propose()))
     claims = verify_grant(token, sqlite_gate.store.keys.public_keys(), None).model_dump(mode="json", exclude={"token"})
     for kind, change in [
@@ -131,12 +135,12 @@ def test_something_else_that_the_gate_signed_is_no_grant(sqlite_gate):
 
 def test_a_grant_signed_with_the_wrong_key_is_refused_and_nothing_is_sent(served_gate, site, tmp_path):
     card = served_gate.press(served_gate.propose())
-    stranger = Keyring(Settings(home=tmp_path / "stranger"))
-    stranger.create_missing()
+    other_keys = Keyring(Settings(home=tmp_path / "stranger"))
+    other_keys.create_missing()
     claims = verify_grant(served_gate.grant(card), served_gate.store.keys.public_keys(), None).model_dump(
         mode="json", exclude={"token"}
     )
-    after = execute(served_gate, card, stranger.sign(GRANT_JWT_TYPE, claims))
+    after = execute(served_gate, card, other_keys.sign(GRANT_JWT_TYPE, claims))
     assert after.state == "not done"
     assert "not among the gate's public keys" in after.cause
     assert site.requests == []
@@ -176,7 +180,7 @@ def test_a_destination_other_than_the_cards_is_refused(served_gate, site):
     assert site.requests == []
 
 
-def test_action_code_accepts_only_a_verified_grant(sqlite_gate):
+def test_a_handler_accepts_only_a_verified_grant(sqlite_gate):
     grant = verify_grant(
         sqlite_gate.grant(sqlite_gate.press(sqlite_gate.propose())), sqlite_gate.store.keys.public_keys(), None
     )
