@@ -41,7 +41,7 @@ def test_an_untouched_ledger_passes_verification(gate, watchgate):
 
 
 @pytest.mark.parametrize(
-    ("statements", "found"),
+    ("statements", "message"),
     [
         (["UPDATE ledger SET body = replace(body, 'U02', 'U09') WHERE seq = 4"], "Entry 4 was changed"),
         (["UPDATE ledger SET body = 'rubbish' WHERE seq = 4"], "Entry 4 was changed"),
@@ -144,7 +144,7 @@ def test_a_receipt_with_any_part_changed_is_refused(gate, executed_card, watchga
     assert watchgate("receipt", "verify", file).status == 0
 
 
-@pytest.mark.parametrize(("part", "found"), [("grant", "not for what the card showed"), ("votes", "did not vote")])
+@pytest.mark.parametrize(("part", "message"), [("grant", "not for what the card showed"), ("votes", "did not vote")])
 def test_a_signed_receipt_whose_parts_disagree_is_refused(gate, executed_card, part, message):
     other = gate.approve_and_execute(gate.propose(None, "90"))
     with gate.store.read() as tx:
