@@ -1,4 +1,4 @@
-"""Whether a watch's condition holds at present."""
+"""Read from a watch's cursor whether its condition is currently met."""
 
 from datetime import UTC, datetime
 
@@ -6,22 +6,22 @@ from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
 from shared.tables.watches import Watch
 
-OUTAGE_TESTS = ("down", "not")  # the conditions that say that something is wrong
+OUTAGE_TESTS = ("down", "not")  # conditions that mean an outage when they are met
 
 
 class _TriggerState(BaseModel):
-    """The part of the worker's cursor that says how a condition stands."""
+    """The part of the worker's cursor that records whether the condition is met, and since when."""
 
     fired: bool = False
     since: AwareDatetime | None = Field(None, gt=datetime(2000, 1, 1, tzinfo=UTC), lt=datetime(3000, 1, 1, tzinfo=UTC))
 
 
 def condition_met_since(watch: Watch) -> datetime | None:
-    """Since when its condition has held. A drop is over as soon as it is told."""
+    """Return when the condition became true, or None if it is not met. A drop is an event, so it never stays met."""
     if watch.spec.test in (None, "drops") or watch.earlier:
         return None
     try:
-        firing = _TriggerState.model_validate_json(watch.cursor or "{}")
+        trigger = _TriggerState.model_validate_json(watch.cursor or "{}")
     except ValidationError:
         return None
-    return firing.since if firing.fired else None
+    return trigger.since if trigger.fired else None

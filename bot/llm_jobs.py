@@ -1,4 +1,4 @@
-"""Having a worker run an errand: store the request, and await its result."""
+"""Run an LLM job on a worker. The bot holds no model keys."""
 
 import secrets
 import time
@@ -18,12 +18,15 @@ V = TypeVar("V", bound=Value)
 
 
 def run_llm_job(
-    db: Database, request: LlmJobRequest, result: type[V], patience: float = LLM_JOB_TIMEOUT, lane: str = ""
+    db: Database, request: LlmJobRequest, result_type: type[V], timeout: float = LLM_JOB_TIMEOUT, lane: str = ""
 ) -> V:
-    """The result is a worker's word, and is only ever shown."""
+    """Queue the request and wait for its result. Raise UserError if it fails, times out or finds no worker.
+
+    The result comes from a worker and is untrusted, so it must only be displayed.
+    """
     now = utcnow()
     key = secrets.token_hex(8)
-    give_up = time.monotonic() + patience
+    deadline = time.monotonic() + timeout
     with db.write() as session:
         session.add(
             LlmJob(key=key, lane=lane or request.user, created_at=now, due_at=now, request=request.model_dump_json())
@@ -33,8 +36,8 @@ def run_llm_job(
             with db.read() as session:
                 row = session.exec(select(LlmJob).where(LlmJob.key == key, col(LlmJob.due_at).is_(None))).first()
             if row and row.result:
-                return result.model_validate_json(row.result)
-            if row or time.monotonic() > give_up:
+                return result_type.model_validate_json(row.result)
+            if row or time.monotonic() > deadline:
                 raise UserError((row.error if row else "") or "The model took too long. Try again later.")
             time.sleep(0.1)
         raise UserError("No worker is running, so I cannot ask the model. Tell the operator, then send this again.")

@@ -1,4 +1,4 @@
-"""The bot's process."""
+"""The entry point of the bot process."""
 
 from functools import partial
 from itertools import count
@@ -35,7 +35,8 @@ from shared.tables.digests import DigestMessage
 from shared.tables.queues import Inbox, Outbox, PrivateMessage
 
 
-def run(settings: Settings, life: Lifecycle) -> None:
+def run(settings: Settings, lifecycle: Lifecycle) -> None:
+    """Start the background loops, the Slack listeners and the web server, and run until the process is stopped."""
     app_token = settings.slack_app_token
     signing_secret = settings.slack_signing_secret
     if not settings.slack_bot_token or not (app_token or signing_secret):
@@ -47,64 +48,72 @@ def run(settings: Settings, life: Lifecycle) -> None:
     token = settings.token("bot")
     workspace = Workspace(settings.slack_bot_token.get_secret_value(), settings.slack_api_url)
     gate = GateClient(settings.gate_address, token)
-    pairing_check.start_pairing_checks(life, db, gate, "bot")
+    pairing_check.start_pairing_checks(lifecycle, db, gate, "bot")
     services = Services(db, gate, workspace, load_config(settings.config_file), secret=token)
-    hooks = WebhookReceiver(db, services.config, settings.home)
+    webhooks = WebhookReceiver(db, services.config, settings.home)
     routes = operator_routes(db, gate, services.config, settings)
     if not _is_slack_reachable(workspace):
-        waiting = HealthCheck(db, gate, workspace, None)
-        waiting.is_connected = lambda: False
-        with serve_in_thread(create_web_app(None, db, hooks, waiting, routes), sock.dup()):
-            if not _wait_for_slack(workspace, life):
+        # Serve webhooks and the health check while waiting for Slack.
+        startup_health = HealthCheck(db, gate, workspace, None)
+        startup_health.is_connected = lambda: False
+        with serve_in_thread(create_web_app(None, db, webhooks, startup_health, routes), sock.dup()):
+            if not _wait_for_slack(workspace, lifecycle):
                 return
     inbox = CommandInbox(db, token, workspace, partial(dispatch_command, services))
-    limited = partial(counters.increment_counter, db, "rate_limit_slack")
-    courier = RoutingSender(db, gate, workspace, services.audiences, token, limited)
-    deliverer = OutboxDeliverer(db, services.gate, courier)
-    pages = DigestOutbox(db, token, courier)
-    digester = DigestBuilder(
-        db, services.gate, pages, workspace.identity.get("url", "https://slack.com"), audiences=services.audiences
+    count_rate_limit = partial(counters.increment_counter, db, "rate_limit_slack")
+    sender = RoutingSender(db, gate, workspace, services.audiences, token, count_rate_limit)
+    deliverer = OutboxDeliverer(db, services.gate, sender)
+    digest_outbox = DigestOutbox(db, token, sender)
+    digest_builder = DigestBuilder(
+        db,
+        services.gate,
+        digest_outbox,
+        workspace.identity.get("url", "https://slack.com"),
+        audiences=services.audiences,
     )
-    lookout = Scheduler(life, db)
-    inbox.wake = lookout.repeat(inbox.drain, first_due_query(Inbox.due_at)).set
-    lookout.repeat(services.replies.drain, first_due_query(PrivateMessage.due_at))
-    lookout.repeat(deliverer.drain_outbox, first_due_query(Outbox.due_at))
-    lookout.repeat(digester.build_due, ANY_DIGEST_DUE, wait_on_stop=False)
-    lookout.repeat(pages.drain, first_due_query(DigestMessage.due_at))
-    lookout.start()
-    life.repeat(deliverer.drain_gate_messages, pause=0, wait_on_stop=False)
-    life.repeat(digester.record_uptime, pause=60)
-    life.repeat(hooks.delete_expired, pause=3600)
+    scheduler = Scheduler(lifecycle, db)
+    inbox.wake = scheduler.repeat(inbox.drain, first_due_query(Inbox.due_at)).set
+    scheduler.repeat(services.replies.drain, first_due_query(PrivateMessage.due_at))
+    scheduler.repeat(deliverer.drain_outbox, first_due_query(Outbox.due_at))
+    scheduler.repeat(digest_builder.build_due, ANY_DIGEST_DUE, wait_on_stop=False)
+    scheduler.repeat(digest_outbox.drain, first_due_query(DigestMessage.due_at))
+    scheduler.start()
+    lifecycle.repeat(deliverer.drain_gate_messages, pause=0, wait_on_stop=False)
+    lifecycle.repeat(digest_builder.record_uptime, pause=60)
+    lifecycle.repeat(webhooks.delete_expired, pause=3600)
 
     bolt = create_bolt_app(
         services, inbox, signing_secret.get_secret_value() if signing_secret and not app_token else None
     )
-    health = watchdog.start_watchdog(life, services, courier, settings)
+    health = watchdog.start_watchdog(lifecycle, services, sender, settings)
     if app_token:
-        socket_mode = SocketModeConnection(bolt, app_token.get_secret_value(), life.stopping)
+        socket_mode = SocketModeConnection(bolt, app_token.get_secret_value(), lifecycle.stopping)
         socket_mode.start()
         health.is_connected = socket_mode.is_connected
-    with serve_in_thread(create_web_app(None if app_token else bolt, db, hooks, health, routes), sock):
-        life.run_until_stopped()
+    with serve_in_thread(create_web_app(None if app_token else bolt, db, webhooks, health, routes), sock):
+        lifecycle.run_until_stopped()
     deliverer.close()
 
 
 def _is_slack_reachable(workspace: Workspace) -> bool:
-    """Raises a Problem if Slack refuses the token."""
+    """Return whether Slack responds. Raise UserError if it rejects the token."""
     try:
         return bool(workspace.identity)
     except SlackUnavailable:
         return False
 
 
-def _wait_for_slack(workspace: Workspace, life: Lifecycle) -> bool:
-    """False if the process is stopped first. Meanwhile the other processes check, and their messages wait."""
-    log.error("Slack does not answer; the bot waits for it and keeps trying", url=workspace.client.base_url)
-    life.on_ready()
+def _wait_for_slack(workspace: Workspace, lifecycle: Lifecycle) -> bool:
+    """Wait until Slack is reachable. Return False if the process is stopped first.
+
+    The other processes keep checking in the meantime, and their messages stay queued.
+    """
+    log.error("Slack is unreachable; the bot will keep trying", url=workspace.client.base_url)
+    lifecycle.on_ready()
     for failures in count():
-        if life.stopping.wait(backoff_seconds(failures, max_seconds=5)):
+        if lifecycle.stopping.wait(backoff_seconds(failures, max_seconds=5)):
             return False
         if _is_slack_reachable(workspace):
             break
-    log.info("Slack answers")
+    log.info("Slack is reachable again")
     return True

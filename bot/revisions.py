@@ -1,6 +1,7 @@
-"""What follows from a watch's earlier versions: where a message goes, and how much history its channel may see.
+"""Use a watch's earlier versions to decide where a message goes and how much history its channel may see.
 
-A channel that a watch moves to may see what it reads then, but no other source or part of one that it read before.
+When a watch moves to another channel, that channel may see the history of what the watch reads at the time of the move.
+It may not see anything from a source, or a part of a source, that the watch read earlier.
 """
 
 from collections.abc import Sequence
@@ -21,33 +22,33 @@ def is_same_source(first: Spec, second: Spec) -> bool:
 
 
 def first_visible_index(versions: Sequence[Mandate]) -> int:
-    """The index of the earliest version whose findings the present channel may see."""
+    """Return the index of the earliest version whose results the current channel may see."""
     start = 0
-    mixed = False
+    source_changed = False
     for index in range(1, len(versions)):
         before = versions[index - 1]
         after = versions[index]
-        mixed = mixed or not reads_same_part(before.spec, after.spec)
-        if mixed and before.channel != after.channel:
+        source_changed = source_changed or not reads_same_part(before.spec, after.spec)
+        if source_changed and before.channel != after.channel:
             start = index
-            mixed = False
+            source_changed = False
     return start
 
 
 def _load_history(gate: GateClient, mandate: Mandate) -> tuple[list[MandateRevision], int]:
-    """An edited watch's revisions, and the index of the first visible one. An unedited one needs no request."""
+    """Return a watch's revisions and the index of the first visible one. Unedited watches need no gate request."""
     revisions = gate.get_revisions(mandate.id) if mandate.version > 1 else []
     return revisions, first_visible_index([revision.mandate for revision in revisions])
 
 
 def visible_history_start(gate: GateClient, mandate: Mandate) -> MandateRevision | None:
-    """The move before which the watch's history is hidden, if there was one."""
+    """Return the revision before which the history is hidden, or None if all of it is visible."""
     revisions, start = _load_history(gate, mandate)
     return revisions[start] if start else None
 
 
 def source_history_start(gate: GateClient, mandate: Mandate) -> datetime | None:
-    """When the visible history of the present source begins, unless that is all of the watch's history."""
+    """Return when the visible history of the current source begins, or None if that is the watch's whole history."""
     revisions, start = _load_history(gate, mandate)
     for index, revision in enumerate(revisions[:-1]):
         if not is_same_source(revision.mandate.spec, mandate.spec):
@@ -56,32 +57,34 @@ def source_history_start(gate: GateClient, mandate: Mandate) -> datetime | None:
 
 
 def without_hidden_cards(gate: GateClient, cards: list[Card]) -> list[Card]:
-    """The cards, without those from the hidden part of their watches' history."""
-    renewed = {card.mandate.id: card.mandate for card in cards if card.proposal.mandate_version < card.mandate.version}
-    first = {
-        id_: start.mandate.version
-        for id_, mandate in renewed.items()
-        if (start := visible_history_start(gate, mandate))
+    """Drop the cards that belong to the hidden part of their watch's history."""
+    edited = {card.mandate.id: card.mandate for card in cards if card.proposal.mandate_version < card.mandate.version}
+    first_visible = {
+        id_: start.mandate.version for id_, mandate in edited.items() if (start := visible_history_start(gate, mandate))
     }
-    return [card for card in cards if card.proposal.mandate_version >= first.get(card.mandate.id, 1)]
+    return [card for card in cards if card.proposal.mandate_version >= first_visible.get(card.mandate.id, 1)]
 
 
 def hidden_mandate_at(gate: GateClient, mandate: Mandate, time: datetime) -> Mandate | None:
-    """The watch's terms at this time, if that lies in the hidden part of its history."""
+    """Return the mandate that applied at `time` if that is in the hidden part of the history, otherwise None."""
     revisions, start = _load_history(gate, mandate)
     return revision_at(revisions, time).mandate if start and time < revisions[start].since else None
 
 
 def revision_at(revisions: Sequence[MandateRevision], time: datetime) -> MandateRevision:
+    """Return the revision that applied at `time`, or the first one if `time` is before them all."""
     return next((revision for revision in reversed(revisions) if revision.since <= time), revisions[0])
 
 
 def mandate_for_delivery(gate: GateClient, row: Outbox, mandate: Mandate, message: OutboxMessage) -> Mandate:
-    """The terms under which an outbox row is drawn and posted. If its old channel is gone, the owner gets it."""
+    """Return the mandate version under which an outbox row is rendered and posted.
+
+    The channel is replaced with the owner for a direct notice, and when the row's old channel is gone.
+    """
     if row.version not in (None, mandate.version):
-        earlier = (revision.mandate for revision in gate.get_revisions(mandate.id))
-        mandate = next((version for version in earlier if version.version == row.version), mandate)
-    stranded = row.version is not None and row.error in _CHANNEL_GONE_ERRORS
-    if stranded or (isinstance(message, ControlNotice) and message.direct):
+        versions = (revision.mandate for revision in gate.get_revisions(mandate.id))
+        mandate = next((version for version in versions if version.version == row.version), mandate)
+    channel_gone = row.version is not None and row.error in _CHANNEL_GONE_ERRORS
+    if channel_gone or (isinstance(message, ControlNotice) and message.direct):
         return mandate.model_copy(update={"channel": mandate.owner})
     return mandate

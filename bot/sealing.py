@@ -1,4 +1,7 @@
-"""Sealing what waits in the main database, which a worker can write too, with a secret that only the bot has."""
+"""Encrypt and authenticate the bot's records with a secret that only the bot has.
+
+The records are stored in the main database, which workers can also write to.
+"""
 
 import base64
 import hmac
@@ -16,26 +19,29 @@ V = TypeVar("V", bound=Value)
 
 
 def cipher_for(purpose: str, secret: str) -> Fernet:
-    """Each purpose has a key of its own, so that a row of one queue is of no use in another."""
+    """Derive a separate key for each purpose, so that a row copied from one queue does not decrypt in another."""
     return Fernet(base64.urlsafe_b64encode(hmac.digest(secret.encode(), purpose.encode(), "sha256")))
 
 
 class SealedRecords(Generic[V]):
-    """Values by key. A worker can delete one or put an earlier one back, but can neither read nor make one up."""
+    """An encrypted key-value store. A worker can delete a value or restore an old one, but not read or forge one."""
 
-    def __init__(self, purpose: str, secret: str, kind: type[V]) -> None:
+    def __init__(self, purpose: str, secret: str, value_type: type[V]) -> None:
         self._purpose = purpose
         self._secret = secret
-        self._value_type = kind
+        self._value_type = value_type
 
     def get(self, session: Session, key: object) -> V | None:
         return self._unseal(session.get(SealedRecord, self._key(key)))
 
     def get_many(self, session: Session, keys: Iterable[int]) -> dict[int, V]:
-        wanted = {self._key(key): key for key in keys}
-        queries = (select(SealedRecord).where(col(SealedRecord.key).in_(some)) for some in chunked(wanted))
+        keys_by_row_key = {self._key(key): key for key in keys}
+        queries = (select(SealedRecord).where(col(SealedRecord.key).in_(chunk)) for chunk in chunked(keys_by_row_key))
         return {
-            wanted[row.key]: value for query in queries for row in session.exec(query) if (value := self._unseal(row))
+            keys_by_row_key[row.key]: value
+            for query in queries
+            for row in session.exec(query)
+            if (value := self._unseal(row))
         }
 
     def all(self, session: Session) -> dict[str, V]:

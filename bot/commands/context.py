@@ -1,6 +1,6 @@
-"""What a command's handler has at hand, and which watches its sender may see.
+"""The context that a command's handler receives, and how a command's words select watches.
 
-Which watches a command means: by number, by name, or all of one's own. No I/O.
+Watches can be named by number, by name or as `all`. Only those that the sender may see are ever found.
 """
 
 import re
@@ -40,87 +40,26 @@ _ALL = re.compile(r"(?:all(?: (?:of )?(?:mine|my watches))?|mine|everything)(?= 
 _ARTICLE = re.compile(r"^(?:the|my) (\S+(?:(?: \S+){1,3}?(?= (?:one|watch)\b))?)(?: (?:one|watch)\b)?", re.I)
 _WORD = re.compile(rf"[{QUOTE_MARKS}]([^{QUOTE_MARKS}]*)[{QUOTE_MARKS}]|<[^>]*>|\S+")
 
-WatchFinder = Callable[
-    [int | None], list[Mandate]
-]  # the watch of this number, or all, among those that the sender may see
+# Returns the watch with the given number, or all watches for None, among those that the sender may see.
+WatchFinder = Callable[[int | None], list[Mandate]]
 
-
-def find_named_watches(
-    words: str, user: str, find: WatchFinder, exactly: bool = False, alone: bool = False
-) -> tuple[list[Mandate], str]:
-    """The watches, and the words that follow. Unless `exactly`, a part of a name or an address will do.
-
-    `alone` is for commands that take nothing but watches.
-    """
-    words = words.strip().removesuffix(".") if re.fullmatch(r"[#\d\s,]+\.", words) else words.strip()
-    if not words:
-        raise UserError("Which watch? Add its number or its name; `/watch list` has them.")
-    if numbers := (alone and _ONLY_NUMBERS.match(words[:600])) or _LEADING_NUMBERS.match(words[:600]):
-        ids = dict.fromkeys(int(number) for number in re.findall("[0-9]+", numbers[1]))
-        return [_find_by_number(id_, find) for id_ in ids], _text_after(words, numbers.end())
-    mandates = find(None)
-    if every := _ALL.match(words):
-        if own := [mandate for mandate in mandates if mandate.owner == user]:
-            return own, _text_after(words, every.end())
-        raise UserError("You have no watches of your own. `/watch list` shows your channels'.")
-    if not any(words.casefold().startswith(watch_name(one.spec).casefold()) for one in mandates):
-        words = _ARTICLE.sub(r"\1", words)
-    return _find_by_name(words, mandates, exactly)
-
-
-def find_by_source_word(word: str, mandates: list[Mandate]) -> list[Mandate]:
-    """Those that have this word in their name, if they all read the same source."""
-    found = [one for one in mandates if word.casefold() in re.findall(r"\w+", watch_name(one.spec).casefold())]
-    return found if len({one.spec.source for one in found}) == 1 else []
-
-
-def _find_by_number(id_: int, find: WatchFinder) -> Mandate:
-    """One that the sender may not see is answered for as if there were none."""
-    for mandate in find(id_) if id_ else ():
-        return mandate
-    raise UserError(f"There is no watch #{id_} among yours or your channels'. See `/watch list`.")
-
-
-def _find_by_name(words: str, mandates: list[Mandate], exactly: bool) -> tuple[list[Mandate], str]:
-    pieces = list(_WORD.finditer(words))[:12]
-    for length in range(len(pieces), 0, -1):
-        name = " ".join(as_typed(piece[1] or piece[0]) for piece in pieces[:length]).casefold().rstrip(".,:/")
-        found = [one for one in mandates if name in _accepted_names(one)]
-        if not found and length == 1 and not exactly and name:
-            found = [one for one in mandates if name in watch_name(one.spec).casefold()]
-        if len(found) == 1:
-            return found, _text_after(words, pieces[length - 1].end())
-        if found:
-            raise UserError(f"That could be {' or '.join(f'#{one.id}' for one in found[:10])}. Use the number.")
-    hint = did_you_mean(name, [one.spec.name.lower() for one in mandates if one.spec.name])
-    advice = hint or ' `/watch list` has their numbers, and `/watch edit 7 named "…"` gives one a name.'
-    raise UserError(f"No watch of yours or your channels' is called “{shorten(name, 100)}”.{advice}")
-
-
-def _accepted_names(mandate: Mandate) -> tuple[str, ...]:
-    name = watch_name(mandate.spec).casefold()
-    return name, name.removesuffix(" in notion"), mandate.spec.masked_source.casefold().rstrip("/")
-
-
-def _text_after(words: str, end: int) -> str:
-    return words[end:].lstrip(":, ").strip()
+CLOCK_TOLERANCE = 60  # seconds by which our clock may be ahead of Slack's
 
 
 class NeedsConfirmation(Exception):
     """The command is carried out only if its sender confirms it after this warning."""
 
 
-CLOCK_TOLERANCE = 60  # seconds by which our clock may be ahead of Slack's
-
-
 @dataclass
 class Services:
+    """The long-lived objects that all listeners and handlers share."""
+
     db: Database
     gate: GateClient
     workspace: Workspace
     config: Config
     background: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(16, "background"))
-    secret: str = field(default_factory=secrets.token_hex)  # what the bot seals its records with
+    secret: str = field(default_factory=secrets.token_hex)  # the key for the bot's sealed records
 
     @cached_property
     def audiences(self) -> AudienceGuard:
@@ -131,6 +70,7 @@ class Services:
         return ReplyQueue(self.db, self.secret, self.workspace)
 
     def visible_cards(self, user: str, cards: list[Card]) -> list[Card]:
+        """Drop the cards that the user may not see, because of a private source or hidden history."""
         mandates = {card.mandate.id: card.mandate for card in cards}
         visible = {mandate.id for mandate in self.audiences.filter_visible(user, mandates.values())}
         return without_hidden_cards(self.gate, [card for card in cards if card.mandate.id in visible])
@@ -138,11 +78,13 @@ class Services:
 
 @dataclass
 class CommandContext:
+    """One command being handled: its sender, its arguments, and what the sender may see."""
+
     services: Services
     command: Command
-    arguments: str  # what follows the command's name
+    arguments: str  # the text after the command's name
     now: datetime
-    confirmed: bool = False
+    confirmed: bool = False  # the sender chose to go ahead despite a warning
 
     @cached_property
     def profile(self) -> Profile:
@@ -150,11 +92,11 @@ class CommandContext:
 
     @cached_property
     def channels(self) -> dict[str, str]:
-        """The channels that the sender is in. Typing in one proves as much."""
+        """The sender's channels, as names by id. The channel that the command was typed in always counts."""
         return {self.command.channel: ""} | self.services.workspace.channels_of(self.command.user)
 
     def is_sender_in(self, channel: str) -> bool:
-        """Whether the sender is in the channel with this id or name, even if they have only just joined it."""
+        """Return whether the sender is in the channel with this id or name, even if they have only just joined it."""
         if channel not in (*self.channels, *self.channels.values()):
             self.channels.update(self.services.workspace.channels_of(self.command.user, expected=channel))
         return channel in (*self.channels, *self.channels.values())
@@ -163,17 +105,17 @@ class CommandContext:
         return SearchScope(owner=self.command.user, channels=list(self.channels), id=id_)
 
     def visible_mandates(self, id_: int | None = None) -> list[Mandate]:
-        """The watch with this number, or all, among those that the sender may see."""
+        """Return the watch with this number, or all watches, among those that the sender may see."""
         return self.services.audiences.filter_visible(
             self.command.user, self.services.gate.search_mandates(self.scope(id_))
         )
 
     def visible_cards(self, id_: int | None = None) -> list[Card]:
-        """The waiting and the latest decided cards of this watch, or of all, that the sender may see."""
+        """Return the waiting and recently decided cards that the sender may see, for one watch or for all."""
         return self.services.visible_cards(self.command.user, self.services.gate.search_cards(self.scope(id_)))
 
     def parse_watches_and_rest(self, exactly: bool = False, alone: bool = False) -> tuple[list[Mandate], str]:
-        """The watches that the words start by naming, and the rest of the words."""
+        """Return the watches that the arguments start by naming, and the remaining text."""
         mandates, rest = find_named_watches(self.arguments, self.command.user, self.visible_mandates, exactly, alone)
         self.check_button_target(mandates)
         watches.record_interest(self.services.db, [mandate.id for mandate in mandates], self.now)
@@ -181,12 +123,12 @@ class CommandContext:
         return [watches.with_exact_rules(mandate, rows.get(mandate.id)) for mandate in mandates], rest
 
     def check_button_target(self, mandates: list[Mandate]) -> None:
-        """A restore gives out the numbers after its backup again, so an old button may name a newer watch."""
+        """Refuse a button that is older than the watch it names. This can happen after a restore reuses numbers."""
         if self.command.message_at is None:
             return
         for mandate in mandates:
-            made_at = self.services.gate.get_revisions(mandate.id)[0].since
-            if made_at.timestamp() > self.command.message_at + CLOCK_TOLERANCE:
+            created_at = self.services.gate.get_revisions(mandate.id)[0].since
+            if created_at.timestamp() > self.command.message_at + CLOCK_TOLERANCE:
                 raise UserError(f"This message is about an earlier #{mandate.id}, which is gone. Nothing was changed.")
 
     def parse_watches(self, exactly: bool = False) -> list[Mandate]:
@@ -206,38 +148,105 @@ class CommandContext:
         return mandate
 
     def resolve_channel(self, typed: str) -> str:
+        """Return the id for a channel that was typed as `#name`. An id is returned unchanged."""
         if not typed.startswith("#"):
             return typed
-        if self.is_sender_in(wanted := typed[1:].lower()):
-            return next(id_ for id_, name in self.channels.items() if name == wanted)
+        if self.is_sender_in(wanted_name := typed[1:].lower()):
+            return next(id_ for id_, name in self.channels.items() if name == wanted_name)
         hint = did_you_mean(typed, [f"#{name}" for name in self.channels.values() if name])
         raise UserError(
             f"I see no channel {typed} that you are in.{hint} If it is private, `/invite @Watchgate` there."
         )
 
     def spec_context(self, owner: str | None = None) -> SpecContext:
-        def find(typed: str) -> tuple[str, bool]:
+        def find_channel(typed: str) -> tuple[str, bool]:
             channel = self.resolve_channel(typed)
             return channel, self.services.workspace.fetch_channel(channel).external
 
-        return SpecContext(owner or self.command.user, self.services.config, find)
+        return SpecContext(owner or self.command.user, self.services.config, find_channel)
 
     def reply_later(self, work: Callable[[], Rendered]) -> None:
-        """For an answer that has to wait, without holding up the sender's next command."""
+        """Run `work` in the background and reply with its result, so that the sender's next command is not delayed."""
         command = self.command
         send = self.services.replies.defer_reply(self.command)
 
-        def answer() -> None:
+        def run_and_send() -> None:
             try:
                 message = work()
-            except UserError as problem:
-                message = render_text(str(problem))
-            except Exception:  # noqa: BLE001 - the one catch-all of a late answer
+            except UserError as error:
+                message = render_text(str(error))
+            except Exception:  # noqa: BLE001 - the catch-all for a deferred reply
                 log.exception("a command failed", key=command.key)
                 message = render_text(INTERNAL_ERROR_MESSAGE)
             send(message)
 
-        self.services.background.submit(answer)
+        self.services.background.submit(run_and_send)
+
+
+def find_named_watches(
+    text: str, user: str, find: WatchFinder, exactly: bool = False, alone: bool = False
+) -> tuple[list[Mandate], str]:
+    """Return the watches that the text starts by naming, and the rest of the text.
+
+    Unless `exactly` is set, part of a name or URL is enough. `alone` is for commands whose only arguments are watches.
+    """
+    if re.fullmatch(r"[#\d\s,]+\.", text):
+        text = text.removesuffix(".")
+    text = text.strip()
+    if not text:
+        raise UserError("Which watch? Add its number or its name; `/watch list` has them.")
+    if numbers := (alone and _ONLY_NUMBERS.match(text[:600])) or _LEADING_NUMBERS.match(text[:600]):
+        ids = dict.fromkeys(int(number) for number in re.findall("[0-9]+", numbers[1]))
+        return [_find_by_number(id_, find) for id_ in ids], _text_after(text, numbers.end())
+    mandates = find(None)
+    if all_match := _ALL.match(text):
+        if owned := [mandate for mandate in mandates if mandate.owner == user]:
+            return owned, _text_after(text, all_match.end())
+        raise UserError("You have no watches of your own. `/watch list` shows your channels'.")
+    if not any(text.casefold().startswith(watch_name(mandate.spec).casefold()) for mandate in mandates):
+        text = _ARTICLE.sub(r"\1", text)
+    return _find_by_name(text, mandates, exactly)
+
+
+def find_by_source_word(word: str, mandates: list[Mandate]) -> list[Mandate]:
+    """Return the watches that have this word in their name, provided that they all read the same source."""
+    found = [
+        mandate for mandate in mandates if word.casefold() in re.findall(r"\w+", watch_name(mandate.spec).casefold())
+    ]
+    return found if len({mandate.spec.source for mandate in found}) == 1 else []
+
+
+def _find_by_number(id_: int, find: WatchFinder) -> Mandate:
+    """Return the watch. One that the sender may not see gets the same error as one that does not exist."""
+    if id_ and (mandates := find(id_)):
+        return mandates[0]
+    raise UserError(f"There is no watch #{id_} among yours or your channels'. See `/watch list`.")
+
+
+def _find_by_name(text: str, mandates: list[Mandate], exactly: bool) -> tuple[list[Mandate], str]:
+    """Find the watch whose name matches the most leading words. Return it and the rest of the text."""
+    tokens = list(_WORD.finditer(text))[:12]
+    for length in range(len(tokens), 0, -1):
+        name = " ".join(as_typed(token[1] or token[0]) for token in tokens[:length]).casefold().rstrip(".,:/")
+        found = [mandate for mandate in mandates if name in _accepted_names(mandate)]
+        if not found and length == 1 and not exactly and name:
+            found = [mandate for mandate in mandates if name in watch_name(mandate.spec).casefold()]
+        if len(found) == 1:
+            return found, _text_after(text, tokens[length - 1].end())
+        if found:
+            raise UserError(f"That could be {' or '.join(f'#{mandate.id}' for mandate in found[:10])}. Use the number.")
+    hint = did_you_mean(name, [mandate.spec.name.lower() for mandate in mandates if mandate.spec.name])
+    advice = hint or ' `/watch list` has their numbers, and `/watch edit 7 named "…"` gives one a name.'
+    raise UserError(f"No watch of yours or your channels' is called “{shorten(name, 100)}”.{advice}")
+
+
+def _accepted_names(mandate: Mandate) -> tuple[str, ...]:
+    name = watch_name(mandate.spec).casefold()
+    return name, name.removesuffix(" in notion"), mandate.spec.masked_source.casefold().rstrip("/")
+
+
+def _text_after(text: str, end: int) -> str:
+    return text[end:].lstrip(":, ").strip()
 
 
 def _reject_extra_words(rest: str) -> None:

@@ -1,6 +1,6 @@
-"""`/watch SOURCE …`: from a sentence to a mandate and a watch.
+"""`/watch SOURCE …`: create a mandate and a watch from a sentence.
 
-`/watch tasks overdue`: a sentence that calls its source by the name of a watch that there is.
+The source can also be given as the name of an existing watch, as in `/watch tasks overdue`.
 """
 
 import re
@@ -23,12 +23,48 @@ from shared.slack import escape_mrkdwn
 _LEADING_NAME = re.compile(r"(?:(?:the|my|our) )?(\w{3,})(?:[:,]?\s+|$)", re.IGNORECASE)
 
 
+def handle_create(context: CommandContext) -> Rendered | None:
+    """Create a watch for each source. There is usually no reply: the confirmation is posted after the first check."""
+    person = context.profile.person
+    zone = context.profile.zone
+    db = context.services.db
+    sentence = parse_sentence(context.arguments, context.now, zone, user=person.id)
+    new_specs = [specs.new_spec(sentence, source, zone, context.spec_context()) for source in sentence.sources]
+    channel = resolve_destination(context, sentence.channel or context.command.channel, person.id)
+    for spec in {integration_of(spec.source): spec for spec in new_specs}.values():
+        check_model_available(context, spec)
+        check_risks(context, spec, channel)
+    created_ids = []
+    refused = []
+    blocks = []
+    for index, spec in enumerate(new_specs):
+        try:
+            mandate = authorise_watch(context, index, person, channel, spec)
+        except UserError as error:
+            refused.append((spec.masked_source, error))
+            continue
+        blocks += digest.ensure_digest(context, mandate)
+        watches.create_watch(db, mandate, context.now, confirm=len(new_specs) == 1)
+        created_ids.append(mandate.id)
+    if not created_ids:
+        raise refused[0][1]
+    if len(new_specs) > 1:
+        watches.queue_summary(db, f"summary:{created_ids[0]}", created_ids, context.now)
+    blocks.append(
+        rich_text(*(line(f"No watch on {source}: ", *trusted_markup(str(error))) for source, error in refused))
+    )
+    return render(*blocks) if any(blocks) else None
+
+
 def resolve_source_name(context: CommandContext) -> tuple[CommandContext, list[Mandate], str] | None:
-    """The sentence with that source in place of the name, the watches that read it, and the clauses."""
+    """If the sentence starts with a word from an existing watch's name, put that watch's source in its place.
+
+    Return the rewritten context, the watches that match, and the sentence's clauses.
+    """
     name = _LEADING_NAME.match(context.arguments)
-    if not (name and (found := find_by_source_word(name[1], context.visible_mandates()))):
+    if not (name and (mandates := find_by_source_word(name[1], context.visible_mandates()))):
         return None
-    spec = found[0].spec
+    spec = mandates[0].spec
     clauses = context.arguments[name.end() :]
     parts = (
         escape_mrkdwn(quote_text(spec.source)),
@@ -36,52 +72,23 @@ def resolve_source_name(context: CommandContext) -> tuple[CommandContext, list[M
         spec.using and f"using {quote_text(spec.using)}",
         clauses,
     )
-    return replace(context, arguments=" ".join(filter(None, parts))), found, clauses
+    return replace(context, arguments=" ".join(filter(None, parts))), mandates, clauses
 
 
-def offer_create_or_edit(context: CommandContext, found: list[Mandate], clauses: str) -> Rendered:
-    """It could mean one more watch or an edit, so nothing is done until a button says which."""
+def offer_create_or_edit(context: CommandContext, mandates: list[Mandate], clauses: str) -> Rendered:
+    """Ask whether the sender wants a new watch or an edit. Nothing changes until a button is pressed."""
     parse_sentence(context.arguments, context.now, context.profile.zone, user=context.command.user)
-    first = found[0]
-    edit = command_button(f"Change #{first.id} instead", f"edit {first.id} {clauses}") if clauses else None
-    if first.spec.source != first.spec.masked_source:  # a button would hand its secret to whoever asks
-        advice = "For one more watch, send the whole address, since it holds a secret. Nothing is set up yet."
+    first = mandates[0]
+    edit_button = command_button(f"Change #{first.id} instead", f"edit {first.id} {clauses}") if clauses else None
+    if len(mandates) > 1:
+        edit_button = None
+    if first.spec.source != first.spec.masked_source:  # a button's value would reveal the secret in the URL
+        advice = "To add another watch, send the whole address, since it contains a secret. Nothing is set up yet."
         return render(
             paragraph("That is the source of ", *watch_title(first), f". {advice}"),
-            button_row(None if found[1:] else edit),
+            button_row(edit_button),
         )
     return render(
         paragraph("Do you mean one more watch on the source of ", *watch_title(first), "? Nothing is set up yet."),
-        button_row(command_button("Set it up", context.arguments), None if found[1:] else edit),
+        button_row(command_button("Set it up", context.arguments), edit_button),
     )
-
-
-def handle_create(context: CommandContext) -> Rendered | None:
-    """The answer is the confirmation, which comes with the first check."""
-    person = context.profile.person
-    zone = context.profile.zone
-    db = context.services.db
-    sentence = parse_sentence(context.arguments, context.now, zone, user=person.id)
-    specs_ = [specs.new_spec(sentence, source, zone, context.spec_context()) for source in sentence.sources]
-    channel = resolve_destination(context, sentence.channel or context.command.channel, person.id)
-    for spec in {integration_of(spec.source): spec for spec in specs_}.values():
-        check_model_available(context, spec)
-        check_risks(context, spec, channel)
-    made = []
-    refused = []
-    said = []
-    for index, spec in enumerate(specs_):
-        try:
-            mandate = authorise_watch(context, index, person, channel, spec)
-        except UserError as problem:
-            refused.append((spec.masked_source, problem))
-            continue
-        said += digest.ensure_digest(context, mandate)
-        watches.create_watch(db, mandate, context.now, confirm=len(specs_) == 1)
-        made.append(mandate.id)
-    if not made:
-        raise refused[0][1]
-    if len(specs_) > 1:
-        watches.queue_summary(db, f"summary:{made[0]}", made, context.now)
-    said.append(rich_text(*(line(f"No watch on {source}: ", *trusted_markup(str(why))) for source, why in refused)))
-    return render(*said) if any(said) else None

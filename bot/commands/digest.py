@@ -1,4 +1,4 @@
-"""`/watch digest | quiet`: when a channel hears from its watches."""
+"""`/watch digest | quiet`: set a channel's digest schedule and quiet hours."""
 
 import re
 from datetime import datetime, time
@@ -50,23 +50,21 @@ def handle_digest(context: CommandContext) -> Rendered:
         return _turn_off(context, channel)
     if words.lower() == "now":
         if not _watches_in_period(context, channel):
-            return render(
-                paragraph("No watches post to ", *channel_mention(channel), ", so there is nothing to sum up.")
-            )
+            return render(paragraph("No watches post to ", *channel_mention(channel), ", so there is no digest."))
         schedules.request_digest(db, channel, now)
         return render(
-            paragraph("The digest so far follows in ", *channel_mention(channel), ", once its watches are checked.")
+            paragraph("I will post the digest so far in ", *channel_mention(channel), " once its watches are checked.")
         )
     if words:
         _turn_on(context, channel, _parse_timetable(words, context.profile.zone))
-    if (found := load_enabled_digest(db, channel)) and found.timetable:
-        return render(_describe_timetable(channel, found.timetable, now), _how_to_change(context, channel))
+    if (digest := load_enabled_digest(db, channel)) and digest.timetable:
+        return render(_describe_timetable(channel, digest.timetable, now), _how_to_change(context, channel))
     offer = command_button("Digest every day at 9:00", f"digest daily {_in_channel_clause(channel)}")
     return render(paragraph("There is no digest in ", *channel_mention(channel), "."), button_row(offer))
 
 
 def ensure_digest(context: CommandContext, mandate: Mandate) -> list[Json | None]:
-    """Set up a digest if this watch needs one. Returns the blocks that say so."""
+    """Set up a digest if this watch needs one. Return the blocks that say so."""
     db = context.services.db
     channel = mandate.channel
     if not mandate.spec.digest or load_enabled_digest(db, channel):
@@ -74,7 +72,7 @@ def ensure_digest(context: CommandContext, mandate: Mandate) -> list[Json | None
     zone = context.services.workspace.fetch_profile(mandate.owner).zone
     schedules.ensure_digest(db, mandate, zone, context.now)
     return [
-        paragraph("There was no digest to tell in, so I set one up."),
+        paragraph("That channel had no digest, so I set one up."),
         _describe_timetable(channel, DigestSchedule(schedule=schedules.DAILY, zone=zone), context.now),
         _how_to_change(context, channel),
     ]
@@ -93,24 +91,24 @@ def handle_quiet(context: CommandContext) -> Rendered:
             )
         quiet_hours.set_quiet_hours(db, channel, hours, context.now)
     if (hours := quiet_hours.load_quiet_hours(db, channel)) is None:
-        then = ". What was held back comes now." if words else f". {_QUIET_HOURS_HINT}"
-        return render(paragraph("There are no quiet hours in ", *channel_mention(channel), *trusted_markup(then)))
+        suffix = ". Anything that was held back is being posted now." if words else f". {_QUIET_HOURS_HINT}"
+        return render(paragraph("There are no quiet hours in ", *channel_mention(channel), *trusted_markup(suffix)))
     return render(
         paragraph(
-            "It is quiet in ",
+            "Quiet hours in ",
             *channel_mention(channel),
-            f" from {hours.start:%H:%M} to {hours.end:%H:%M}, {hours.zone} time.",
+            f" are from {hours.start:%H:%M} to {hours.end:%H:%M}, {hours.zone} time.",
         ),
         footnote(
-            "Alerts and notices wait until then. These come at once: what the model calls urgent, watches with "
-            "`when down`, `when not` or `ping`, cards and digests."
+            "Alerts and notices wait until then. These are still posted at once: alerts that the model marks as "
+            "urgent, watches with `when down`, `when not` or `ping`, cards and digests."
         ),
     )
 
 
 def _turn_on(context: CommandContext, channel: str, timetable: DigestSchedule) -> None:
-    found = load_enabled_digest(context.services.db, channel)
-    current = found.timetable if found else None
+    digest = load_enabled_digest(context.services.db, channel)
+    current = digest.timetable if digest else None
     if timetable != current:
         if current and context.command.pressed:
             refuse_press(context, f"A digest is already set up: {current.schedule}, {current.zone} time.")
@@ -120,25 +118,33 @@ def _turn_on(context: CommandContext, channel: str, timetable: DigestSchedule) -
 
 
 def _turn_off(context: CommandContext, channel: str) -> Rendered:
-    if needing := [one for one in _watches_in_period(context, channel) if one.active and one.spec.digest]:
-        edit = f"`/watch edit {', '.join(str(one.id) for one in needing[:50])} not in digest`"
-        then = trusted_markup(f". After {edit} they alert instead, and the digest can be turned off.")
-        return render(paragraph("The digest stays on, since these tell nowhere else: ", *watch_titles(needing), *then))
+    if digest_only := [
+        mandate for mandate in _watches_in_period(context, channel) if mandate.active and mandate.spec.digest
+    ]:
+        edit = f"`/watch edit {', '.join(str(mandate.id) for mandate in digest_only[:50])} not in digest`"
+        suffix = trusted_markup(f". After {edit} they alert instead, and the digest can be turned off.")
+        return render(
+            paragraph(
+                "The digest stays on, since these watches post nowhere else: ", *watch_titles(digest_only), *suffix
+            )
+        )
     if load_enabled_digest(context.services.db, channel):
         notify_channel(context, channel, ChannelSettingNotice(by=context.command.user, setting="digest"))
     schedules.disable_digest(context.services.db, channel, context.now)
     return render(
         paragraph(
-            "The digest in ", *channel_mention(channel), " is off. If changes were kept for it, a last one follows."
+            "The digest in ",
+            *channel_mention(channel),
+            " is off. If any changes were waiting for it, a final one follows.",
         )
     )
 
 
 def _watches_in_period(context: CommandContext, channel: str) -> list[Mandate]:
-    """Also those that ended or left in the running period."""
-    found = load_enabled_digest(context.services.db, channel)
+    """Return the channel's watches, including those that ended or moved away during the current digest period."""
+    digest = load_enabled_digest(context.services.db, channel)
     period = ChannelPeriod(
-        channel=channel, since=found.since if found and found.since else context.now, until=context.now
+        channel=channel, since=digest.since if digest and digest.since else context.now, until=context.now
     )
     return [
         stay.mandate
@@ -148,54 +154,59 @@ def _watches_in_period(context: CommandContext, channel: str) -> list[Mandate]:
 
 
 def _channel_and_rest(context: CommandContext) -> tuple[str, str]:
-    where = _CHANNEL_CLAUSE.search(context.arguments)
-    typed = (where[1] or where[2] or "me") if where else context.command.channel
+    """Return the channel that the command names (by default the current one), and the remaining arguments."""
+    match = _CHANNEL_CLAUSE.search(context.arguments)
+    typed = (match[1] or match[2] or "me") if match else context.command.channel
     rest = _CHANNEL_CLAUSE.sub(" ", context.arguments, count=1)
     return resolve_destination(context, typed, context.command.user), " ".join(rest.split()).strip(".!, ")
 
 
 def _parse_timetable(words: str, zone: str) -> DigestSchedule:
-    words = re.sub(
-        r"(?i)^(?:weekly|every week)(?=,? (?:at )?\d)", "mondays", "daily" if words.lower() == "on" else words
-    )
+    if words.lower() == "on":
+        words = "daily"
+    words = re.sub(r"(?i)^(?:weekly|every week)(?=,? (?:at )?\d)", "mondays", words)
     schedule, zone = parse_schedule(words, zone)
-    usual = {SECONDS_PER_UNIT["day"]: schedules.DAILY, SECONDS_PER_UNIT["week"]: schedules.WEEKLY}
-    if isinstance(schedule, IntervalSchedule) and schedule.seconds in usual:
-        schedule = usual[schedule.seconds]
+    calendar_schedules = {SECONDS_PER_UNIT["day"]: schedules.DAILY, SECONDS_PER_UNIT["week"]: schedules.WEEKLY}
+    if isinstance(schedule, IntervalSchedule) and schedule.seconds in calendar_schedules:
+        schedule = calendar_schedules[schedule.seconds]
     if not isinstance(schedule, CalendarSchedule):
-        raise UserError("A digest comes at a time of day. Write it like `weekdays at 9am` or `fridays 16:00`.")
+        raise UserError("A digest needs a time of day. Write it like `weekdays at 9am` or `fridays 16:00`.")
     return DigestSchedule(schedule=schedule, zone=zone)
 
 
 def _parse_quiet_hours(words: str, zone: str) -> DailyHours:
     reader = TokenReader(tokenize(re.sub(r"(?i)(?<=[\dmhr]) ?[-–—] ?(?=\d)(?<!utc-)", " to ", words)))
 
-    def a_time() -> time | None:
+    def read_time() -> time | None:
         reader.accept("from|between|to|until|'?till?|and|→|-")
         return reader.attempt(lambda _: read_time_of_day(reader, bare=True))
 
-    start = a_time()
-    end = a_time()
+    start = read_time()
+    end = read_time()
     reader.accept(",")
-    typed = reader.attempt(datetimes.read_timezone)
+    typed_zone = reader.attempt(datetimes.read_timezone)
     if start is None or end is None or not reader.at_end:
         raise UserError(f"I did not understand those hours, so nothing was changed. {_QUIET_HOURS_HINT}")
     if start == end:
-        raise UserError("Quiet hours cannot end when they start. To hear nothing for a while, `/watch snooze`.")
-    return DailyHours(start=start, end=end, zone=typed[0] if typed else zone)
+        raise UserError("Quiet hours cannot end when they start. To silence a watch for a while, use `/watch snooze`.")
+    return DailyHours(start=start, end=end, zone=typed_zone[0] if typed_zone else zone)
 
 
 def _describe_timetable(channel: str, timetable: DigestSchedule, now: datetime) -> Json | None:
-    times = [format_time(now := schedules.next_digest_at(timetable, now), timetable.zone) for _ in range(3)]
+    times = []
+    next_at = now
+    for _ in range(3):
+        next_at = schedules.next_digest_at(timetable, next_at)
+        times.append(format_time(next_at, timetable.zone))
     when = f" {timetable.schedule}, {timetable.zone} time. The next three: {', '.join(times)}."
-    return paragraph("The digest comes in ", *channel_mention(channel), when)
+    return paragraph("The digest is posted in ", *channel_mention(channel), when)
 
 
 def _how_to_change(context: CommandContext, channel: str) -> Json:
-    here = context.command.user if context.command.channel[0] == "D" else context.command.channel
-    there = "" if channel == here else "There, "
+    current_channel = context.command.user if context.command.channel[0] == "D" else context.command.channel
+    prefix = "" if channel == current_channel else "There, "
     return footnote(
-        f"{there}`/watch digest weekdays at 8:30` changes the time, and `/watch digest now` shows it so far."
+        f"{prefix}`/watch digest weekdays at 8:30` changes the time, and `/watch digest now` shows it so far."
     )
 
 

@@ -1,6 +1,6 @@
-"""`/watch …`: what is answered at once, and what is stored and answered from the inbox.
+"""Route `/watch …` to its handler, and render its help.
 
-`/watch help`.
+`acknowledge_command` gives the immediate reply. `handle_watch_command` runs later, from the inbox.
 """
 
 import re
@@ -9,8 +9,6 @@ from collections.abc import Callable
 from bot.commands import approvals, create, digest, edit, llm, manage, show
 from bot.commands.context import CommandContext, NeedsConfirmation, Services
 from bot.commands.inbox import Command
-from bot.commands.llm import handle_cost
-from bot.commands.show import handle_why
 from bot.grammar.errors import UnknownWordsError
 from bot.views.blocks import (
     Json,
@@ -45,18 +43,18 @@ HELP_CLAUSES = {
     "When": '`below N` `above N` `drops` `contains "…"` `gone "…"` `is "…"` `not "…"` `exists` `down`',
     "How often": '`every 10m` `every weekday at 9am` `cron "0 7 * * 1"` `adaptive 1m to 1d`',
     "How long": "`once` `until 3 Feb` `for 3 days`",
-    "Tell": '`in #channel` `in digest` `ping @someone` `named "…"`',
+    "Notify": '`in #channel` `in digest` `ping @someone` `named "…"`',
     "Act": "`then call NAME` `then post in #channel` `then email ADDRESS` `then reply` `then comment` `then update`",
 }
 HELP_COMMANDS = {
     "/watch": "a form for a new watch",
     "/watch list": "your watches and your channels'",
     "/watch show 1": "what it reads, and its last checks",
-    "/watch why 1": "why it told, or kept silent",
-    "/watch check 1": "look now",
+    "/watch why 1": "why it alerted, or stayed silent",
+    "/watch check 1": "check it now",
     "/watch edit 1 every 5m": "change it, keeping its history",
     '/watch edit 1 unignore "…"': "remove one ignore rule",
-    '/watch try 1 if "…"': "what another rule would have told, and cost",
+    '/watch try 1 if "…"': "what another rule would have reported, and its cost",
     "/watch memory 1": "what the model remembers",
     "/watch cost": "what the model has cost",
     "/watch digest weekdays at 9am": "a summary for this channel; also `now` and `off`",
@@ -64,39 +62,23 @@ HELP_COMMANDS = {
     "/watch snooze 1 30m": "also `pause` and `resume`",
     "/watch give 1 to @someone": "hand it over",
     "/watch delete 1": "end it",
-    "/watch log": "what waits, and who approved what",
+    "/watch log": "waiting cards, and who approved what",
     "/watch freeze": "for admins: stop all actions until `thaw`",
     "/task help": "longer work, under a contract and budgets",
 }
-
-
-def render_help() -> Rendered:
-    def section(heading: str, entries: dict[str, str]) -> Json | None:
-        return rich_text(
-            line(bold(heading)),
-            *(line(code(typed), "  ", *trusted_markup(meaning)) for typed, meaning in entries.items()),
-        )
-
-    clauses = (line(f"{part}: ", *trusted_markup(forms)) for part, forms in HELP_CLAUSES.items())
-    return render(
-        section("Watch something", HELP_EXAMPLES),
-        rich_text(line(bold("Clauses, in any order")), *clauses),
-        section("Steer, by number or name", HELP_COMMANDS),
-    )
-
 
 MAX_COMMAND_LENGTH = 12_000
 
 HANDLERS: dict[str, Callable[[CommandContext], Rendered | None]] = {
     "list": show.handle_list,
     "show": show.handle_show,
-    "why": handle_why,
+    "why": show.handle_why,
     "check": manage.handle_check,
     "edit": edit.handle_edit,
     "give": edit.handle_give,
     "try": llm.handle_try,
     "memory": llm.handle_memory,
-    "cost": handle_cost,
+    "cost": llm.handle_cost,
     "digest": digest.handle_digest,
     "quiet": digest.handle_quiet,
     "pause": manage.handle_pause,
@@ -121,32 +103,31 @@ _ALIASES = {
 
 
 def acknowledge_command(text: str) -> tuple[Rendered | None, bool]:
-    """What to say at once, and whether there is more to do. No I/O."""
+    """Return the immediate reply, and whether the command also has to be run. No I/O."""
     if len(text) > MAX_COMMAND_LENGTH:
-        return render_text(
-            f"That is longer than the {MAX_COMMAND_LENGTH:,} characters that I read. Send it in parts."
-        ), False
+        message = f"That is longer than the limit of {MAX_COMMAND_LENGTH:,} characters. Send it in parts."
+        return render_text(message), False
     name, _ = _split_command(text)
     if name in ("", "help"):
         return render_help(), False
     if name in HANDLERS:
         return None, True
     if name == "stop":
-        return render_text(
-            "Do you mean `/watch pause`, which can be undone, or `/watch delete`? Nothing was done."
-        ), False
+        message = "Do you mean `/watch pause`, which can be undone, or `/watch delete`? Nothing was done."
+        return render_text(message), False
     if name.isalpha() and (hint := did_you_mean(name, [*HANDLERS, "help"])) and "." not in text.rstrip("."):
         return render_text(f"“{name}” is not a command.{hint} Nothing was done."), False
-    return render_text("Got it. I am taking a first look, and will confirm what I read."), True
+    return render_text("Got it. I am running the first check, and will confirm what I read."), True
 
 
 def is_urgent(text: str) -> bool:
+    """Return whether the command must bypass the inbox, where a compromised worker could delay or replay it."""
     return _split_command(text)[0] in ("freeze", "thaw")
 
 
 def handle_watch_command(services: Services, command: Command) -> Rendered | None:
     name, rest = _split_command(command.text)
-    confirmed = name == "anyway"  # it follows a warning
+    confirmed = name == "anyway"  # sent by the button on a warning
     text = rest if confirmed else command.text
     name, rest = _split_command(text)
     context = CommandContext(services, command, rest if name in HANDLERS else text, utcnow(), confirmed)
@@ -154,25 +135,44 @@ def handle_watch_command(services: Services, command: Command) -> Rendered | Non
     try:
         return HANDLERS[name](context) if name in HANDLERS else _create_or_suggest(context)
     except NeedsConfirmation as warning:
-        go_on = command_button("Do it anyway", f"anyway {text}")
-        return render(paragraph("⚠️ ", *trusted_markup(str(warning))), button_row(go_on))
+        confirm_button = command_button("Do it anyway", f"anyway {text}")
+        return render(paragraph("⚠️ ", *trusted_markup(str(warning))), button_row(confirm_button))
+
+
+def render_help() -> Rendered:
+    def section(heading: str, entries: dict[str, str]) -> Json | None:
+        return rich_text(
+            line(bold(heading)),
+            *(line(code(typed), "  ", *trusted_markup(meaning)) for typed, meaning in entries.items()),
+        )
+
+    clauses = (line(f"{part}: ", *trusted_markup(forms)) for part, forms in HELP_CLAUSES.items())
+    return render(
+        section("Watch something", HELP_EXAMPLES),
+        rich_text(line(bold("Clauses, in any order")), *clauses),
+        section("Manage watches, by number or name", HELP_COMMANDS),
+    )
 
 
 def _create_or_suggest(context: CommandContext) -> Rendered | None:
+    """Create the watch. If the sentence is not understood, suggest an existing source or a translation."""
     try:
         try:
             return create.handle_create(context)
-        except UnknownWordsError as problem:
-            if not (problem.lacks_source and (found := create.resolve_source_name(context))):
+        except UnknownWordsError as error:
+            if not (error.lacks_source and (resolved := create.resolve_source_name(context))):
                 raise
-        context = found[0]
-        return create.offer_create_or_edit(*found)
-    except UserError as problem:
-        offered = isinstance(problem, UnknownWordsError) and llm.offer_translation(context)
-        raise UserError(f"{problem} Nothing was set up.{' I am asking the model for a reading.' * offered}") from None
+        context = resolved[0]
+        return create.offer_create_or_edit(*resolved)
+    except UserError as error:
+        message = f"{error} Nothing was set up."
+        if isinstance(error, UnknownWordsError) and llm.offer_translation(context):
+            message += " I am asking the model to interpret it."
+        raise UserError(message) from None
 
 
 def _split_command(text: str) -> tuple[str, str]:
+    """Return the command's name, with aliases resolved, and its arguments."""
     name, *rest = text.split(None, 1) or [""]
     if re.fullmatch("#?[0-9]{1,9}", name):  # `/watch 7`, and `/watch 7 until 03.02.`
         return "edit" if rest else "show", text.strip()

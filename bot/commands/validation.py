@@ -1,6 +1,6 @@
-"""What making and editing a watch have in common: where it tells, what is worth a warning, and asking the gate.
+"""The checks that creating and editing a watch share, and the request to the gate that follows them.
 
-A button stays on its message for ever, so a press is refused where it would undo what somebody did since.
+A button stays on its message forever, so a press is also refused if it would undo a later change.
 """
 
 from datetime import UTC, datetime
@@ -19,11 +19,88 @@ from shared.text.url_secrets import mask_secrets_of
 from shared.values import is_direct_channel, is_user_id
 from shared.watches import Spec
 
-_DEFINING_FIELDS = ("read_key", "condition", "rule", "then")  # a button was offered for a watch with these
+# A change to any of these invalidates the watch's earlier edit buttons.
+_DEFINING_FIELDS = ("read_key", "condition", "rule", "then")
+
+
+def resolve_destination(context: CommandContext, typed: str, owner: str) -> str:
+    """Return the channel id to post to, or the owner's id for a DM. The bot and the sender must both have access."""
+    if typed == "me" or is_direct_channel(typed):  # the bot cannot post into other people's direct messages
+        return owner
+    channel = context.resolve_channel(typed)
+    context.services.workspace.check_can_post(channel)
+    if not context.is_sender_in(channel):
+        raise UserError(f"You are not in <#{channel}>. Join it, then send this again.")
+    return channel
+
+
+def check_model_available(context: CommandContext, spec: Spec) -> None:
+    if spec.needs_model and has_model(context.services.db) is False:
+        needs = "`if`" if spec.rule or not spec.then else f"`then {spec.then.action}`"
+        raise UserError(f"{needs} needs a model, and none is set up. {NO_MODEL_HINT}")
+
+
+def check_risks(context: CommandContext, spec: Spec, channel: str, old: Mandate | None = None) -> None:
+    """Raise NeedsConfirmation if a private source would be exposed, or if messages or cards would not be seen."""
+    if old and is_personal(old.spec.source) and not is_personal(spec.source):
+        raise UserError(
+            f"#{old.id} has stored mail, so it can only watch a mailbox. Set up a new watch for that source."
+        )
+    if warning := context.services.audiences.exposure_warning(
+        context.command.user, spec, channel, old, context.confirmed
+    ):
+        raise NeedsConfirmation(warning)
+    if spec.then and spec.then.action == "post" and not (old and old.spec.then == spec.then):
+        _check_post_target(context, spec.then.target or "")
+    unchanged = old and (old.channel, old.spec.source, old.spec.then) == (channel, spec.source, spec.then)
+    if context.confirmed or unchanged or is_user_id(channel):
+        return
+    workspace = context.services.workspace
+    channel_info = workspace.fetch_channel(channel)
+    if channel_info.restricted and not (old and old.channel == channel):
+        raise NeedsConfirmation(
+            f"Only some people may post in <#{channel}>, and I am not among them. "
+            "Add me under its posting permissions, or name another channel. Nothing was done."
+        )
+    writer = context.services.config.connections.get(spec.then.connection) if spec.then else None
+    if not (writer and channel_info.private and isinstance(writer.approvers, tuple) and writer.approvers):
+        return
+    if len(workspace.members_of(channel).intersection(writer.approvers)) < writer.quorum:
+        approvers = ", ".join(f"<@{approver}>" for approver in writer.approvers[:20])
+        raise NeedsConfirmation(
+            f"Too few approvers are in <#{channel}> to approve its cards: {approvers}. Nothing was done."
+        )
+
+
+def _check_post_target(context: CommandContext, channel: str) -> None:
+    """Refuse a closed channel. The executor posts as another app, so the bot does not need to be a member."""
+    if closed := context.services.workspace.fetch_channel(channel).closed:
+        raise UserError(f"<#{channel}> is {closed}, so nothing can be posted there. Name another channel.")
+
+
+def authorise_watch(
+    context: CommandContext, part: int, owner: Person, channel: str, spec: Spec, old: Mandate | None = None
+) -> Mandate:
+    """Ask the gate for a mandate, or a new version of `old`. `part` tells apart the requests of one command."""
+    request = MandateRequest(
+        key=f"{context.command.key}:{part}",
+        by=context.profile.person,
+        owner=owner,
+        channel=channel,
+        spec=spec,
+        version=old.version if old else None,
+    )
+    audiences = context.services.audiences
+    if old:
+        audiences.remember_sources(old)
+    mandate = context.services.gate.authorise(request, old.id if old else None)
+    if context.confirmed:
+        audiences.accept_warning(context.command.user, mandate)
+    return mandate
 
 
 def check_snooze_button(context: CommandContext, mandates: list[Mandate], until: datetime | None) -> None:
-    """A button never ends a pause or shortens a snooze."""
+    """Refuse a Snooze button that would end a pause or shorten a snooze."""
     if not context.command.pressed or until is None:
         return
     for watch in watches.load_watches(context.services.db, [mandate.id for mandate in mandates]).values():
@@ -37,13 +114,16 @@ def check_snooze_button(context: CommandContext, mandates: list[Mandate], until:
 
 
 def check_edit_button(context: CommandContext, current: Mandate, spec: Spec, channel: str) -> None:
-    """An unrelated edit, such as another schedule or one more ignore rule, leaves a button valid."""
+    """Refuse an edit button if a related setting changed after its message was posted.
+
+    An unrelated edit, such as a new schedule or another ignore rule, leaves the button valid.
+    """
     if context.command.pressed and (spec, channel) == (current.spec, current.channel):
         raise UserError(f"Watch #{current.id} is already set up that way, so nothing was changed.")
-    touched = [name for name in Spec.model_fields if getattr(spec, name) != getattr(current.spec, name)]
-    compared = [name for name in (*_DEFINING_FIELDS, *touched) if name != "ignore"]
+    changed = [name for name in Spec.model_fields if getattr(spec, name) != getattr(current.spec, name)]
+    compared = [name for name in (*_DEFINING_FIELDS, *changed) if name != "ignore"]
     added = set(spec.ignore) - set(current.spec.ignore)
-    if touched == ["ignore"] and not added:
+    if changed == ["ignore"] and not added:
         return  # removing a rule can only show more
     shown, *later = _versions_since_message(context, current)
     if (
@@ -61,6 +141,7 @@ def check_delete_button(context: CommandContext, mandates: list[Mandate]) -> Non
 
 
 def refuse_press(context: CommandContext, cause: str) -> NoReturn:
+    """Raise a UserError that gives the cause, and the command to type instead."""
     typed = unescape(context.command.text).removeprefix("anyway ")
     typed = mask_secrets_of(typed, *(word.strip('"') for word in typed.split()))
     raise UserError(f"{cause} Nothing was changed. If you do want that, type `/watch {typed}`.")
@@ -71,79 +152,9 @@ def _refuse_as_edited(context: CommandContext, mandate: Mandate) -> NoReturn:
 
 
 def _versions_since_message(context: CommandContext, current: Mandate) -> list[Mandate]:
-    """From the version that the pressed message was drawn from to the current one."""
+    """Return the mandate's versions, from the one that the button's message was posted under to the current one."""
     if context.command.message_at is None or current.version == 1:
         return [current]
     revisions = context.services.gate.get_revisions(current.id)
     shown = revision_at(revisions, datetime.fromtimestamp(context.command.message_at, UTC))
     return [revision.mandate for revision in revisions[revisions.index(shown) :]]
-
-
-def resolve_destination(context: CommandContext, typed: str, owner: str) -> str:
-    if typed == "me" or is_direct_channel(typed):  # the bot cannot post into other people's direct messages
-        return owner
-    channel = context.resolve_channel(typed)
-    context.services.workspace.check_can_post(channel)
-    if not context.is_sender_in(channel):
-        raise UserError(f"You are not in <#{channel}>. Join it, then send this again.")
-    return channel
-
-
-def check_model_available(context: CommandContext, spec: Spec) -> None:
-    if spec.needs_model and has_model(context.services.db) is False:
-        needs = "`if`" if spec.rule or not spec.then else f"`then {spec.then.action}`"
-        raise UserError(f"{needs} needs a model, and none is set up. {NO_MODEL_HINT}")
-
-
-def check_risks(context: CommandContext, spec: Spec, channel: str, old: Mandate | None = None) -> None:
-    """Warn once: of a private source that many would read, and of messages or cards that would not be seen."""
-    if old and is_personal(old.spec.source) and not is_personal(spec.source):
-        raise UserError(f"#{old.id} holds mails, so it can only watch a mailbox. Set up a new watch for that source.")
-    if warning := context.services.audiences.exposure_warning(
-        context.command.user, spec, channel, old, context.confirmed
-    ):
-        raise NeedsConfirmation(warning)
-    if spec.then and spec.then.action == "post" and not (old and old.spec.then == spec.then):
-        _check_post_target(context, spec.then.target or "")
-    same = old and (old.channel, old.spec.source, old.spec.then) == (channel, spec.source, spec.then)
-    if context.confirmed or same or is_user_id(channel):
-        return
-    workspace = context.services.workspace
-    place = workspace.fetch_channel(channel)
-    if place.restricted and not (old and old.channel == channel):
-        raise NeedsConfirmation(
-            f"Only some people may post in <#{channel}>, and I am not among them. "
-            "Add me under its posting permissions, or name another channel. Nothing was done."
-        )
-    writer = context.services.config.connections.get(spec.then.connection) if spec.then else None
-    if not (writer and place.private and isinstance(writer.approvers, tuple) and writer.approvers):
-        return
-    if len(workspace.members_of(channel).intersection(writer.approvers)) < writer.quorum:
-        who = ", ".join(f"<@{approver}>" for approver in writer.approvers[:20])
-        raise NeedsConfirmation(f"Too few approvers are in <#{channel}> to approve its cards: {who}. Nothing was done.")
-
-
-def _check_post_target(context: CommandContext, channel: str) -> None:
-    """Another app posts there, so whether this bot is a member does not matter."""
-    if closed := context.services.workspace.fetch_channel(channel).closed:
-        raise UserError(f"<#{channel}> is {closed}, so nothing can be posted there. Name another channel.")
-
-
-def authorise_watch(
-    context: CommandContext, part: int, owner: Person, channel: str, spec: Spec, old: Mandate | None = None
-) -> Mandate:
-    asked = MandateRequest(
-        key=f"{context.command.key}:{part}",
-        by=context.profile.person,
-        owner=owner,
-        channel=channel,
-        spec=spec,
-        version=old.version if old else None,
-    )
-    audiences = context.services.audiences
-    if old:
-        audiences.remember_sources(old)
-    mandate = context.services.gate.authorise(asked, old.id if old else None)
-    if context.confirmed:
-        audiences.accept_warning(context.command.user, mandate)
-    return mandate

@@ -1,1 +1,6 @@
-"""Understanding `/watch SOURCE [CLAUSE ...]`, without a model."""
+"""The parser for `/watch SOURCE [CLAUSE ...]`. It uses no model.
+
+`tokens` splits the text, and `parser` walks over the tokens with a `reader`, trying `sources`, `conditions` and
+`clauses` (which use `schedules` and `datetimes`). The result is a `sentence`, which `specs` turns into a watch's Spec.
+`errors` explains unknown words, and `writer` turns a Spec back into a sentence.
+"""

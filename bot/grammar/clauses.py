@@ -1,9 +1,4 @@
-"""Every clause but sources and conditions: the words that begin it, and how the rest is read.
-
-The web hosts that a queue's tasks may read.
-
-Which of a service's items count: by label, sender or subject.
-"""
+"""All clauses except sources and conditions: the words that start each one, and the parser for the rest of it."""
 
 import re
 from collections.abc import Callable
@@ -23,45 +18,14 @@ from shared.watches import host_of
 
 _WITH = "(?:only )?(?:with (?:the |an? )?)?"
 _SENDER = rf"{QUOTED}|{EMAIL_ADDRESS}|@[\w-]+(?:\.[\w-]+)+"
-_FILTERS = {  # a Spec's field: the words that begin its clause, and what may follow them
+# By Spec field: the pattern that starts the clause, and the pattern of its values.
+_FILTERS = {
     "labels": (f"{_WITH}(?:labels?|labell?ed|tagged)(?: as| with| is)?", TEXT_VALUE),
     "senders": ("(?:only )?(?:from|sent by|senders?)", _SENDER),
     "subjects": (f"{_WITH}(?:subjects?|titled?)(?: contains| containing| is)?", TEXT_VALUE),
 }
 
-
-def _read_filter(reader: TokenReader, draft: SentenceBuilder) -> None:
-    for key, (beginning, value) in _FILTERS.items():
-        # In a new watch, `no label` could as well ask for the issues that have none.
-        if draft.editing and reader.accept(f"(?:no|any|without|remove(?: the)?) (?:{beginning})"):
-            return draft.set_clauses(**{key: ()})
-        if reader.accept(beginning):
-            return draft.set_clauses(**{key: tuple(read_text_list(reader, value))})
-    raise NoMatch
-
-
-MAX_HOSTS = 19  # beside the board
-
-
-def _read_hosts(reader: TokenReader, draft: SentenceBuilder) -> None:
-    found = [_read_host(reader)]
-    while more := reader.attempt(_read_host, "(?:(?:, and|and|or|,|&) )?"):
-        found.append(more)
-    draft.extend_clause("hosts", found)
-    if len(set(draft.clauses["hosts"])) > MAX_HOSTS:
-        raise UserError(f"That is too many hosts after `reading`: {MAX_HOSTS} at most.")
-
-
-def _read_host(reader: TokenReader, joiner: str = "") -> str:
-    """As its root URL."""
-    text = reader.expect_token(rf"{joiner}(?:{QUOTED}|[^\x01-\x03 ]+)").text
-    if not (url := sources.normalise_source(text)).startswith("http") and joiner:
-        raise NoMatch
-    root = f"{url.partition(':')[0]}://{host_of(url)}"
-    if integration_of(url) or url.rstrip("/") != root:
-        raise UserError(f"`reading` takes whole web hosts, such as example.com, and not “{shorten(text, 80)}”.")
-    return f"{root}/"
-
+MAX_HOSTS = 19  # in addition to the board
 
 ClauseParser = Callable[[TokenReader, SentenceBuilder], None]
 
@@ -74,6 +38,7 @@ _PRERELEASES = "(?:pre-?releases?|pre releases|release candidates|rc'?s?|betas)"
 _NAME = rf"{QUOTED}|[a-z0-9][a-z0-9_.-]*"
 
 FILLER_WORDS = f"(?:then )?(?:{_NOTIFY_ME})|[,&-]|and|also|just|please|pls|thanks|thank you|/?watch|check(?:ing| it)?"
+# Clauses without an argument: the pattern, and the fields that it sets.
 FIXED_CLAUSES: dict[str, dict[str, Any]] = {
     "(?:with|including) links and edits|(?:with|including) edits and links": {"links": True, "edits": True},
     "(?:with|including|include)[ -]links": {"links": True},
@@ -110,8 +75,41 @@ FIXED_CLAUSES: dict[str, dict[str, Any]] = {
 }
 
 
+def _read_filter(reader: TokenReader, builder: SentenceBuilder) -> None:
+    """Read a filter on an integration's items: by label, sender or subject."""
+    for key, (prefix, value_pattern) in _FILTERS.items():
+        # Only an edit accepts `no label`. In a new watch, it could also mean the issues without a label.
+        if builder.editing and reader.accept(f"(?:no|any|without|remove(?: the)?) (?:{prefix})"):
+            return builder.set_clauses(**{key: ()})
+        if reader.accept(prefix):
+            return builder.set_clauses(**{key: tuple(read_text_list(reader, value_pattern))})
+    raise NoMatch
+
+
+def _read_hosts(reader: TokenReader, builder: SentenceBuilder) -> None:
+    """Read the web hosts that the tasks of a Notion queue may read."""
+    hosts = [_read_host(reader)]
+    while host := reader.attempt(_read_host, "(?:(?:, and|and|or|,|&) )?"):
+        hosts.append(host)
+    builder.extend_clause("hosts", hosts)
+    if len(set(builder.clauses["hosts"])) > MAX_HOSTS:
+        raise UserError(f"That is too many hosts after `reading`: {MAX_HOSTS} at most.")
+
+
+def _read_host(reader: TokenReader, separator: str = "") -> str:
+    """Read one host, and return its root URL."""
+    text = reader.expect_token(rf"{separator}(?:{QUOTED}|[^\x01-\x03 ]+)").text
+    if not (url := sources.normalise_source(text)).startswith("http") and separator:
+        raise NoMatch
+    root = f"{url.partition(':')[0]}://{host_of(url)}"
+    if integration_of(url) or url.rstrip("/") != root:
+        raise UserError(f"`reading` takes whole web hosts, such as example.com, and not “{shorten(text, 80)}”.")
+    return f"{root}/"
+
+
 def _text_clause(key: str, pattern: str = QUOTED) -> ClauseParser:
-    return lambda reader, draft: draft.set_clauses(**{key: reader.expect_token(pattern).text})
+    """Return a parser that stores one token's text under `key`."""
+    return lambda reader, builder: builder.set_clauses(**{key: reader.expect_token(pattern).text})
 
 
 def _read_ignore_rules(reader: TokenReader) -> list[str]:
@@ -134,77 +132,79 @@ def _read_channel(reader: TokenReader) -> str:
     return token.text if token.kind == "channel" else token.text.lower()
 
 
-def _read_ping(reader: TokenReader, draft: SentenceBuilder) -> None:
+def _read_ping(reader: TokenReader, builder: SentenceBuilder) -> None:
     people = [reader.expect_token(f"{_PERSON}|here|channel")]
-    while reader.peek(more := f"(?:(?:, and|and|,|&) )?(?:{_PERSON})"):
-        people.append(reader.expect_token(more))
+    next_person = f"(?:(?:, and|and|,|&) )?(?:{_PERSON})"
+    while reader.peek(next_person):
+        people.append(reader.expect_token(next_person))
     for person in people:
         name = person.text if person.kind == "mention" else person.text.lower().removeprefix("@")
-        if person.text.lower() == "me" and draft.user:
-            name = draft.user
+        if person.text.lower() == "me" and builder.user:
+            name = builder.user
         if not re.fullmatch(r"[UWS][A-Z0-9_]{1,30}|here|channel", name):
             raise UserError(
                 f"I cannot ping “{shorten(person.text, 80)}”. "
                 "Pick a person or group from Slack's list as you type the @, or use @here or @channel."
             )
-        draft.extend_clause("ping", [name])
+        builder.extend_clause("ping", [name])
 
 
-def _read_action(reader: TokenReader, draft: SentenceBuilder) -> None:
+def _read_action(reader: TokenReader, builder: SentenceBuilder) -> None:
     if reader.accept("call"):
-        act = ActionClause("call", _read_connection(reader))
+        action = ActionClause("call", _read_connection(reader))
     elif reader.accept("post(?: it)?(?: (?:in|to|into|on))?"):
-        act = ActionClause("post", _read_channel(reader))
+        action = ActionClause("post", _read_channel(reader))
     elif reader.accept("(?:send (?:an? )?)?(?:e-?)?mail(?: it)?(?: to)?"):
-        act = ActionClause("email", reader.expect_token(EMAIL_ADDRESS).text)
+        action = ActionClause("email", reader.expect_token(EMAIL_ADDRESS).text)
     else:
-        act = ActionClause(cast(ActionVerb, reader.expect("(reply|comment|update|run)(?: it)?")[1]))
-    draft.set_clauses(act=act)
+        action = ActionClause(cast(ActionVerb, reader.expect("(reply|comment|update|run)(?: it)?")[1]))
+    builder.set_clauses(act=action)
 
 
-def _read_end_duration(reader: TokenReader, draft: SentenceBuilder) -> None:
+def _read_end_duration(reader: TokenReader, builder: SentenceBuilder) -> None:
     start = reader.position
     seconds = read_duration(reader)
-    draft.end_times.append(ParsedTime(reader.typed_text(start), seconds=seconds))
+    builder.end_times.append(ParsedTime(reader.typed_text(start), seconds=seconds))
 
 
-def _read_zone_clause(reader: TokenReader, draft: SentenceBuilder) -> None:
+def _read_zone_clause(reader: TokenReader, builder: SentenceBuilder) -> None:
     start = reader.position
-    name, sure = datetimes.read_timezone(reader)
-    draft.set_clauses(zone=name)
-    if not sure:
-        draft.city_span = start, reader.position
+    name, unambiguous = datetimes.read_timezone(reader)
+    builder.set_clauses(zone=name)
+    if not unambiguous:
+        builder.city_span = start, reader.position
 
 
-# The first that fits is taken. An empty beginning leaves all the words to the clause.
+# Pairs of a prefix pattern and the parser for what follows it. The first match wins. With an empty prefix, the parser
+# reads the whole clause.
 CLAUSE_PARSERS: list[tuple[str, ClauseParser]] = [
     ("select(?:or)?|css|xpath", _text_clause("select", r"\x01|[^\x01-\x03 ,<>=→-]\S*")),
-    ("(?:but )?ignor(?:e|ing)", lambda reader, draft: draft.extend_clause("ignore", _read_ignore_rules(reader))),
-    (_UNIGNORE, lambda reader, draft: draft.extend_clause("unignore", _read_ignore_rules(reader))),
-    (f"{_NO} ignores?|unignore(?: all)?|ignore nothing", lambda _, draft: draft.extend_clause("ignore", [])),
+    ("(?:but )?ignor(?:e|ing)", lambda reader, builder: builder.extend_clause("ignore", _read_ignore_rules(reader))),
+    (_UNIGNORE, lambda reader, builder: builder.extend_clause("unignore", _read_ignore_rules(reader))),
+    (f"{_NO} ignores?|unignore(?: all)?|ignore nothing", lambda _, builder: builder.extend_clause("ignore", [])),
     ("(?:keyed )?by", _text_clause("by")),
-    ("using(?: (?:the )?connection)?", lambda reader, draft: draft.set_clauses(using=_read_connection(reader))),
+    ("using(?: (?:the )?connection)?", lambda reader, builder: builder.set_clauses(using=_read_connection(reader))),
     ("", _read_filter),
     ("reading|(?:may|can) read", _read_hosts),
-    (f"{_NO} reading", lambda _, draft: draft.extend_clause("hosts", [])),
+    (f"{_NO} reading", lambda _, builder: builder.extend_clause("hosts", [])),
     ("(?:only )?if", _text_clause("rule")),
     ("named?|called|call it|rename(?: to)?", _text_clause("name", rf"{QUOTED}|\w[\w.+'-]*")),
     (
         "for (?:at least|more than|longer than|over)",
-        lambda reader, draft: draft.set_clauses(lasting=read_duration(reader)),
+        lambda reader, builder: builder.set_clauses(lasting=read_duration(reader)),
     ),
     ("for(?: the next)?|(?:give up|stop|end|expires?) (?:after|in)", _read_end_duration),
     (
         "until|'?till?|(?:give up|stop|ends?|ending) (?:on|at)",
-        lambda reader, draft: draft.end_times.append(read_datetime(reader)),
+        lambda reader, builder: builder.end_times.append(read_datetime(reader)),
     ),
     (
         "(?:(?:post|send|report)(?: it)? )?(?:in|to|into|→)",
-        lambda reader, draft: draft.set_clauses(channel=_read_channel(reader)),
+        lambda reader, builder: builder.set_clauses(channel=_read_channel(reader)),
     ),
     (f"(?:then )?(?:ping(?:ing)?|cc|mention|tag|(?:notify|tell|alert)(?= [{MENTION}@]))", _read_ping),
-    (f"{_NO} (?:pings?|mentions?)|ping (?:nobody|no one)", lambda _, draft: draft.extend_clause("ping", [])),
+    (f"{_NO} (?:pings?|mentions?)|ping (?:nobody|no one)", lambda _, builder: builder.extend_clause("ping", [])),
     ("then", _read_action),
-    ("", lambda reader, draft: draft.set_clauses(schedule=read_schedule(reader))),
+    ("", lambda reader, builder: builder.set_clauses(schedule=read_schedule(reader))),
     ("", _read_zone_clause),
 ]

@@ -1,7 +1,4 @@
-"""`when …`: what a watch waits for.
-
-The conditions on a board's cards: that one moves, or is overdue.
-"""
+"""Parse the `when …` clause: the condition that a watch waits for."""
 
 import re
 from typing import Any
@@ -16,33 +13,9 @@ from shared.reading.amounts import parse_amount
 
 _BOARD_ROW = "(?:(?:something|anything|(?:(?:an?|any) )?(?:card|task|item|row)s?) )?"
 _BECOMES = "(?:(?:is|are|gets?|becomes?|goes) )?"
-_COLUMN = f"(?!(?:my|digest|dms?|direct) )(?:{TEXT_VALUE})"  # `to` and `→` also say where to tell
+_COLUMN = f"(?!(?:my|digest|dms?|direct) )(?:{TEXT_VALUE})"  # `to` and `→` can also introduce where to post
 
-
-def _read_board_condition(reader: TokenReader, opener: str) -> dict[str, Any]:
-    card = _BOARD_ROW if opener else ""
-    if reader.accept(f"{card}{_BECOMES}(?:overdue|past due)"):
-        return {"test": "overdue"}
-    if reader.accept(f"{card}(?:moves?|{_BECOMES}moved)"):
-        origin = reader.attempt(_read_from_column)
-        words = reader.attempt(_read_to_columns) or []
-        return {"test": "moves", "origin": origin or reader.attempt(_read_from_column), "words": words}
-    if opener.endswith("if"):  # a quotation after it is a rule
-        raise NoMatch
-    origin = reader.expect_token(f"(?:{_COLUMN if opener else QUOTED})(?= → )").text
-    return {"test": "moves", "origin": origin, "words": _read_to_columns(reader)}
-
-
-def _read_from_column(reader: TokenReader) -> str:
-    return reader.expect_token(f"(?:from|out of) (?:{TEXT_VALUE})").text
-
-
-def _read_to_columns(reader: TokenReader) -> list[str]:
-    reader.expect("to|into|→")
-    return read_text_list(reader, _COLUMN)
-
-
-ConditionFields = dict[str, Any]  # of a Condition
+ConditionFields = dict[str, Any]  # the fields of a Condition
 
 _OPENER = "(?:only )?(?:when|whenever|if|as soon as)|(?P<ends>until|'?till?)"
 _IS = "(?:(?:is|are|goes|gets|becomes|stays|rises|climbs) )?"
@@ -64,44 +37,54 @@ _ANY_CHANGE = (
 )
 
 
-def read_condition(reader: TokenReader, draft: SentenceBuilder) -> None:
-    if draft.editing and reader.position == 0 and (limit := reader.attempt(_read_new_limit)):
-        return draft.set_clauses(limit=limit)
+def read_condition(reader: TokenReader, builder: SentenceBuilder) -> None:
+    """Read a condition, along with any source, field or duration that is written as part of it."""
+    if builder.editing and reader.position == 0 and (limit := reader.attempt(_read_new_limit)):
+        return builder.set_clauses(limit=limit)
     if reader.accept(_ANY_CHANGE):
-        return draft.set_clauses(condition=None)
-    if found := reader.attempt(_read_keywords):
-        return draft.set_clauses(condition=found)
+        return builder.set_clauses(condition=None)
+    if condition := reader.attempt(_read_keywords):
+        return builder.set_clauses(condition=condition)
     opener = reader.accept(_OPENER)
-    source = reader.attempt(_read_subject_source) if opener and not (draft.sources or draft.editing) else None
+    source = None
+    if opener and not (builder.sources or builder.editing):
+        source = reader.attempt(_read_subject_source)
     price = reader.accept(_PRICE)
     if not (price or source):
         reader.accept(_SUBJECT)
     start = reader.position
     field = None
-    opening = opener[0].strip() if opener else ""
+    opener_text = opener[0].strip() if opener else ""
     if opener and reader.accept("changes|(?:is |has )?(?:changed|updated)"):
         if price:
             raise UserError('For a price, write `when drops` or `when below 100`, or name its place with `select "…"`.')
-        found = None
+        condition = None
     elif price and reader.accept("(?:goes|is|comes) down"):
-        found = {"test": "drops"}
-    elif not (
-        found := reader.attempt(_read_test, bool(opener), False) or reader.attempt(_read_board_condition, opening)
-    ):
-        fieldless = any(not source.startswith("http") for source in draft.sources)
-        if price or source or (fieldless and opening.endswith("if")):  # `if the customer is angry` is a rule
-            raise NoMatch
-        field = _read_field(reader, bool(opener))
-        start = reader.position
-        found = _read_test(reader, True, True)
+        condition = {"test": "drops"}
+    else:
+        condition = reader.attempt(_read_test, bool(opener), False) or reader.attempt(
+            _read_board_condition, opener_text
+        )
+        if not condition:
+            has_no_fields = any(not source.startswith("http") for source in builder.sources)
+            if (
+                price or source or (has_no_fields and opener_text.endswith("if"))
+            ):  # `if the customer is angry` is a rule
+                raise NoMatch
+            field = _read_field(reader, bool(opener))
+            start = reader.position
+            condition = _read_test(reader, has_opener=True, has_field=True)
     if re.fullmatch(_OPERATOR, reader.tokens[start].text) and (seconds := reader.attempt(_read_for_duration)):
-        draft.set_clauses(lasting=seconds)
-    elif found and found["test"] == "down" and reader.attempt(_read_short_duration):
-        raise UserError("Write `for at least 5m` to hear only of a longer outage, or `until …` to end the watch.")
+        builder.set_clauses(lasting=seconds)
+    elif condition and condition["test"] == "down" and reader.attempt(_read_short_duration):
+        raise UserError("Write `for at least 5m` to be alerted only to longer outages, or `until …` to end the watch.")
     if source:
-        sources.add_source(draft, source)
-    draft.set_clauses(**{"select": field} if field else {}, **{"once": True} if opener and opener["ends"] else {})
-    return draft.set_clauses(condition=found)
+        sources.add_source(builder, source)
+    if field:
+        builder.set_clauses(select=field)
+    if opener and opener["ends"]:
+        builder.set_clauses(once=True)
+    return builder.set_clauses(condition=condition)
 
 
 def _read_new_limit(reader: TokenReader) -> ConditionFields:
@@ -110,7 +93,7 @@ def _read_new_limit(reader: TokenReader) -> ConditionFields:
 
 
 def _read_short_duration(reader: TokenReader) -> bool:
-    """`when down for 5 minutes` hardly means a watch that ends so soon."""
+    """Match `for` with up to an hour. `when down for 5 minutes` is unlikely to mean a watch that ends so soon."""
     if _read_for_duration(reader) > 3600:
         raise NoMatch
     return True
@@ -120,37 +103,43 @@ def _read_subject_source(reader: TokenReader) -> str:
     return sources.normalise_source(reader.expect_token(r"[^\x01-\x03 ]+").text)
 
 
-def _read_field(reader: TokenReader, opened: bool) -> str:
-    """Without a sign after it, a word that is nearly one of ours is more likely a slip than a field."""
+def _read_field(reader: TokenReader, has_opener: bool) -> str:
+    """Read a field's name. Unless an operator follows, a word that resembles a keyword is treated as a typo."""
     name = reader.expect_token(f"(?:the )?{_FIELD}").text
     if reader.peek(_OPERATOR):
         return name
-    if not opened or suggest_spelling(name.lower(), ("price", "drops", "falls", "goes", "page", "site")):
+    if not has_opener or suggest_spelling(name.lower(), ("price", "drops", "falls", "goes", "page", "site")):
         raise NoMatch
     return name
 
 
-def _read_test(reader: TokenReader, opened: bool, field: bool) -> ConditionFields:
+def _read_test(reader: TokenReader, has_opener: bool, has_field: bool) -> ConditionFields:
+    """Read the comparison itself, such as `below 100`.
+
+    `has_opener` means that a word such as `when` came before it, and `has_field` that a field's name did.
+    """
     if reader.accept("[<>]=|[≤≥]"):
-        raise UserError("I compare with `<` and `>` only. Move the number a little, and use one of those.")
+        raise UserError("I compare with `<` and `>` only. Adjust the number a little, and use one of those.")
     if reader.accept(f"{_IS}{_BELOW}|<"):
         return {"test": "below", **_read_amount(reader)}
     if reader.accept(f"{_IS}{_ABOVE}|>"):
         return {"test": "above", **_read_amount(reader)}
-    if reader.accept("drops?|falls|decreases|(?:gets |is )?cheaper" + "|goes down" * field):
+    if reader.accept("drops?|falls|decreases|(?:gets |is )?cheaper" + ("|goes down" if has_field else "")):
         return {"test": "drops", **(_read_amount(reader) if reader.accept(f"{_BELOW}|<") else {})}
-    if reader.accept(f"{_LACKS}|gone(?= {QUOTED} )" + "|gone" * opened):
+    if reader.accept(f"{_LACKS}|gone(?= {QUOTED} )" + ("|gone" if has_opener else "")):
         return {"test": "gone", "words": read_text_list(reader)}
     if reader.accept(_CONTAINS):
         return _finish_contains(reader, read_text_list(reader))
-    if found := reader.accept("(!==?|≠)|={1,3}"):
-        return {"test": "not" if found[1] else "is", "words": _read_values(reader, TEXT_VALUE + r"|-\d[\d.,]*")}
-    if not field and (found := reader.accept("exists|(?:is |goes )?(down|offline|unreachable)")):
-        return {"test": "down" if found[1] else "exists"}
-    if opened and (found := reader.accept("(is not|isn'?t|is no longer|not)|is|equals|becomes")):
-        value = f"{QUOTED}|(?!(?:{_VAGUE}) )(?:{TEXT_VALUE})" if field else rf"{QUOTED}|true|false|\d[\d.,]*k?"
-        return {"test": "not" if found[1] else "is", "words": _read_values(reader, value)}
-    if field:
+    if match := reader.accept("(!==?|≠)|={1,3}"):
+        return {"test": "not" if match[1] else "is", "words": _read_values(reader, TEXT_VALUE + r"|-\d[\d.,]*")}
+    if not has_field and (match := reader.accept("exists|(?:is |goes )?(down|offline|unreachable)")):
+        return {"test": "down" if match[1] else "exists"}
+    if has_opener and (match := reader.accept("(is not|isn'?t|is no longer|not)|is|equals|becomes")):
+        value_pattern = (
+            f"{QUOTED}|(?!(?:{_VAGUE}) )(?:{TEXT_VALUE})" if has_field else rf"{QUOTED}|true|false|\d[\d.,]*k?"
+        )
+        return {"test": "not" if match[1] else "is", "words": _read_values(reader, value_pattern)}
+    if has_field:
         raise NoMatch
     words = read_text_list(reader, QUOTED)
     if reader.accept("disappears|vanishes|goes away|(?:is|are) (?:gone|missing|removed)"):
@@ -159,27 +148,53 @@ def _read_test(reader: TokenReader, opened: bool, field: bool) -> ConditionField
     return _finish_contains(reader, words)
 
 
+def _read_board_condition(reader: TokenReader, opener: str) -> dict[str, Any]:
+    """Read a condition on a board's rows: that one moves between columns, or is overdue."""
+    row = _BOARD_ROW if opener else ""
+    if reader.accept(f"{row}{_BECOMES}(?:overdue|past due)"):
+        return {"test": "overdue"}
+    if reader.accept(f"{row}(?:moves?|{_BECOMES}moved)"):
+        origin = reader.attempt(_read_from_column)
+        columns = reader.attempt(_read_to_columns) or []
+        return {"test": "moves", "origin": origin or reader.attempt(_read_from_column), "words": columns}
+    if opener.endswith("if"):  # quoted text after `if` is a model rule
+        raise NoMatch
+    origin = reader.expect_token(f"(?:{_COLUMN if opener else QUOTED})(?= → )").text
+    return {"test": "moves", "origin": origin, "words": _read_to_columns(reader)}
+
+
+def _read_from_column(reader: TokenReader) -> str:
+    return reader.expect_token(f"(?:from|out of) (?:{TEXT_VALUE})").text
+
+
+def _read_to_columns(reader: TokenReader) -> list[str]:
+    reader.expect("to|into|→")
+    return read_text_list(reader, _COLUMN)
+
+
 def _read_keywords(reader: TokenReader) -> ConditionFields:
-    """A lone bare word after `for` could as well be a slip in a length of time."""
+    """Read `for "keyword"`. A single unquoted word is not accepted, since it could be a mistyped duration."""
     reader.expect(f"for(?= {QUOTED} | [^\\W\\d]\\S* (?:or|but not) )")
     return _finish_contains(reader, read_text_list(reader))
 
 
 def _finish_contains(reader: TokenReader, words: list[str]) -> ConditionFields:
+    """Build a `contains` condition, reading any `but not …` that follows."""
     unless = reader.accept(f"(?:, )?(?:but not|except|unless)|(?:, |and )?not(?= {QUOTED} )")
     return {"test": "contains", "words": words, "unless": read_text_list(reader) if unless else []}
 
 
 def _read_values(reader: TokenReader, pattern: str) -> list[str]:
+    """Read the values to compare with, expanding an unquoted number such as `1.5k`."""
     start = reader.position
     words = read_text_list(reader, pattern)
-    bare = {token.text for token in reader.tokens[start : reader.position] if token.kind == "word"}
-    amounts = {word: parse_amount(word) for word in bare if re.fullmatch(r"[\d.,]{1,20}[kK]", word)}
+    unquoted = {token.text for token in reader.tokens[start : reader.position] if token.kind == "word"}
+    amounts = {word: parse_amount(word) for word in unquoted if re.fullmatch(r"[\d.,]{1,20}[kK]", word)}
     return [f"{amount.number.normalize():f}" if (amount := amounts.get(word)) else word for word in words]
 
 
 def _read_amount(reader: TokenReader) -> ConditionFields:
-    """The most words that are one amount, as in `EUR 1 299,00`."""
+    """Read the longest run of tokens that forms one amount, as in `EUR 1 299,00`."""
     start = reader.position
     for end in range(min(start + 6, len(reader.tokens)), start, -1):
         text = reader.typed_text(start, end)

@@ -1,4 +1,4 @@
-"""Saying which words were not understood, and what may have been meant."""
+"""Build the error that lists the words that were not understood and suggests what may have been meant."""
 
 import re
 from difflib import get_close_matches
@@ -38,16 +38,13 @@ _CLAUSE_EXAMPLES = {
     "named": 'named "Printer"',
     "then": "then call CONNECTION",
 }
-_SPECIAL_HINTS = {  # where mending a slip would not be enough
-    "pick": "To have a Notion board's cards worked at, write `then run`, as in `tagged bot then run`.",
-    "ping": "I ping only those whom you name, and not an item's owner. Write `ping me` or `ping @someone`.",
+# Hints for words where a spelling suggestion would not help.
+_SPECIAL_HINTS = {
+    "pick": "To run a Notion board's rows as tasks, write `then run`, as in `tagged bot then run`.",
+    "ping": "I can only ping the people you name, not an item's owner. Write `ping me` or `ping @someone`.",
 }
-_WORDS_ENDING_RULE = {*_CLAUSE_EXAMPLES, "→", "in", "to", "once", "hourly", "daily", "weekly"} - {
-    "below",
-    "above",
-    "contains",
-    "gone",
-}
+_COMPARISON_WORDS = {"below", "above", "contains", "gone"}
+_WORDS_ENDING_RULE = {*_CLAUSE_EXAMPLES, "→", "in", "to", "once", "hourly", "daily", "weekly"} - _COMPARISON_WORDS
 _VOCABULARY = (
     *_CLAUSE_EXAMPLES,
     *("with", "without", "links", "edits", "only", "browser", "price", "drops", "exists", "down", "changes", "change"),
@@ -57,6 +54,7 @@ _VOCABULARY = (
     *("prereleases", "labelled", "tagged", "titled", "overdue", "something"),
     *(name.lower() for name in (*WEEKDAY_NAMES, *MONTHS)),
 )
+# Ordinary words that resemble a keyword, but are not typos.
 _COMMON_WORDS = {
     "the",
     "there",
@@ -73,62 +71,64 @@ _COMMON_WORDS = {
     "never",
 }
 _NON_ENGLISH_WORDS = {
-    "wenn",
-    "bis",
-    "unter",
-    "über",
-    "alle",
-    "jeden",
-    "ist",
-    "quand",
-    "chaque",
-    "lorsque",
-    "cuando",
-    "cada",
-}
+    "wenn", "bis", "unter", "über", "alle", "jeden", "ist", "quand", "chaque", "lorsque", "cuando", "cada",
+}  # fmt: skip
 
 
 class UnknownWordsError(UserError):
-    """The sentence has words outside the grammar, and no other fault was met."""
+    """The sentence contains words outside the grammar, and no other error was found."""
 
-    def __init__(self, message: str, phrases: list[str], sourceless: bool) -> None:
+    def __init__(self, message: str, phrases: list[str], lacks_source: bool) -> None:
         super().__init__(message)
         self.phrases = phrases
-        self.lacks_source = sourceless
+        self.lacks_source = lacks_source
 
 
 def suggest_spelling(word: str, choices: tuple[str, ...] = _VOCABULARY) -> str | None:
+    """Return the keyword that `word` is probably a misspelling of, if any."""
     if not 3 <= len(word) <= 12 or word in _COMMON_WORDS or word in choices:
         return None
     return next(iter(get_close_matches(word, choices, n=1, cutoff=0.74 if len(word) <= 4 else 0.8)), None)
 
 
-def unknown_words_error(reader: TokenReader, places: list[int], advice: str = "") -> UnknownWordsError:
-    runs = [[place for _, place in run] for _, run in groupby(enumerate(places), lambda pair: pair[1] - pair[0])]
+def unknown_words_error(reader: TokenReader, positions: list[int], advice: str = "") -> UnknownWordsError:
+    """Build the error for the tokens at `positions`. `advice` replaces the closing pointer to the help."""
+    runs = [
+        [position for _, position in run] for _, run in groupby(enumerate(positions), lambda pair: pair[1] - pair[0])
+    ]
     phrases = list(dict.fromkeys(reader.typed_text(run[0], run[-1] + 1) for run in runs))
-    words = [reader.tokens[place].text.lower() for place in places[:40] if reader.tokens[place].kind == "word"]
-    meant = list(dict.fromkeys(filter(None, map(suggest_spelling, words))))[:3]
-    form = next((_CLAUSE_EXAMPLES[word] for word in sorted(words, key="when".__eq__) if word in _CLAUSE_EXAMPLES), None)
-    traps = [trap for word, trap in _SPECIAL_HINTS.items() if word in words]
+    words = [
+        reader.tokens[position].text.lower() for position in positions[:40] if reader.tokens[position].kind == "word"
+    ]
+    suggestions = list(dict.fromkeys(filter(None, map(suggest_spelling, words))))[:3]
+    # `when` is sorted last, since any other keyword gives a more specific example.
+    example = next(
+        (_CLAUSE_EXAMPLES[word] for word in sorted(words, key="when".__eq__) if word in _CLAUSE_EXAMPLES), None
+    )
+    special_hints = [text for word, text in _SPECIAL_HINTS.items() if word in words]
     if "if" in words:
-        traps.insert(0, f'A rule for the model needs quotation marks: write `if "{_unquoted_rule(reader, places)}"`.')
+        special_hints.insert(
+            0, f'A rule for the model needs quotation marks: write `if "{_unquoted_rule(reader, positions)}"`.'
+        )
     if _NON_ENGLISH_WORDS.intersection(words):
         hint = 'I read sentences in English only, as in `when below 100` or `when gone "Sold out"`.'
-    elif meant:
-        hint = f"Did you mean {' and '.join(f'“{word}”' for word in meant)}?"
+    elif suggestions:
+        hint = f"Did you mean {' and '.join(f'“{word}”' for word in suggestions)}?"
+    elif example and not (advice or special_hints):
+        hint = f"I know forms like `{example}`."
     else:
-        hint = f"I know forms like `{form}`." if form and not (advice or traps) else ""
-    named = shorten(reveal_invisible(", ".join(f"“{phrase}”" for phrase in phrases)), 2_000)
-    message = filter(None, (f"I did not understand {named}.", hint, *traps, advice or "See `/watch help`."))
-    return UnknownWordsError(" ".join(message), phrases, sourceless=advice == NO_SOURCE_HINT)
+        hint = ""
+    listed = shorten(reveal_invisible(", ".join(f"“{phrase}”" for phrase in phrases)), 2_000)
+    message = filter(None, (f"I did not understand {listed}.", hint, *special_hints, advice or "See `/watch help`."))
+    return UnknownWordsError(" ".join(message), phrases, lacks_source=advice == NO_SOURCE_HINT)
 
 
-def _unquoted_rule(reader: TokenReader, places: list[int]) -> str:
-    """The words after `if`, up to the next clause that was understood. Some of them may have passed for a clause."""
+def _unquoted_rule(reader: TokenReader, positions: list[int]) -> str:
+    """Return the words from `if` up to the next real clause. Some of them may have been parsed as a clause."""
     tokens = reader.tokens
-    start = end = next(place for place in places if tokens[place].text.lower() == "if") + 1
+    start = end = next(position for position in positions if tokens[position].text.lower() == "if") + 1
     for token in tokens[start:]:
-        if token.kind != "word" or (end not in places and token.text.lower() in _WORDS_ENDING_RULE):
+        if token.kind != "word" or (end not in positions and token.text.lower() in _WORDS_ENDING_RULE):
             break
         end += 1
     rule = re.sub(r"(?i)(?:,| and| -)+$", "", reader.typed_text(start, end))

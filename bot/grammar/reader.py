@@ -1,7 +1,4 @@
-"""Lists of texts, quoted or bare.
-
-Matching patterns against tokens, from left to right.
-"""
+"""Match regular expressions against a list of tokens, from left to right."""
 
 import re
 from collections.abc import Callable
@@ -14,24 +11,30 @@ from shared.errors import UserError
 
 T = TypeVar("T")
 
-# Patterns see the words in lower case with one space after each, and these in place of the other tokens.
+# Patterns are matched against the words in lower case, each followed by one space. These placeholders replace the
+# other kinds of token.
 QUOTED = "\x01"
 CHANNEL = "\x02"
 MENTION = "\x03"
 _PLACEHOLDERS = {"quoted": QUOTED, "channel": CHANNEL, "mention": MENTION}
 
+TEXT_VALUE = rf"{QUOTED}|(?!(?:not|or|and|but|an?|the) )[\w][\w.+'-]*"
+_MAX_LIST_ITEMS = 50
+
 
 class NoMatch(Exception):
-    """The words here are not of the form that was tried."""
+    """The tokens at the current position do not match what was tried."""
 
 
 class TokenReader:
+    """A position in a list of tokens. `peek` only matches, `accept` also advances, and `expect` also raises NoMatch."""
+
     def __init__(self, tokens: list[Token]) -> None:
-        shapes = [_PLACEHOLDERS.get(token.kind) or token.text.lower().replace("’", "'") for token in tokens]
+        words = [_PLACEHOLDERS.get(token.kind) or token.text.lower().replace("’", "'") for token in tokens]
         self.tokens = tokens
         self.position = 0
-        self._match_text = "".join(f"{shape} " for shape in shapes)
-        self._starts = [0, *accumulate(len(shape) + 1 for shape in shapes)]
+        self._match_text = "".join(f"{word} " for word in words)
+        self._starts = [0, *accumulate(len(word) + 1 for word in words)]
 
     @property
     def at_end(self) -> bool:
@@ -41,22 +44,22 @@ class TokenReader:
         return _compiled(pattern).match(self._match_text, self._starts[self.position])
 
     def accept(self, pattern: str) -> re.Match[str] | None:
-        if found := self.peek(pattern):
-            self.position += found[0].count(" ")
-        return found
+        if match := self.peek(pattern):
+            self.position += match[0].count(" ")
+        return match
 
     def expect(self, pattern: str) -> re.Match[str]:
-        if found := self.accept(pattern):
-            return found
+        if match := self.accept(pattern):
+            return match
         raise NoMatch
 
     def expect_token(self, pattern: str) -> Token:
-        """The last token that the pattern needs, as it was typed."""
+        """Consume the pattern, and return the last token that it matched, in its original case."""
         self.expect(pattern)
         return self.tokens[self.position - 1]
 
     def attempt(self, read: Callable[..., T], *arguments: object) -> T | None:
-        """What `read` makes of the words here; or None, with nothing taken."""
+        """Return the result of `read`. If it raises NoMatch, restore the position and return None."""
         start = self.position
         try:
             return read(self, *arguments)
@@ -65,6 +68,7 @@ class TokenReader:
             return None
 
     def typed_text(self, start: int, end: int | None = None) -> str:
+        """Rebuild the text of the tokens from `start` to `end`, which defaults to the current position."""
         forms = {"word": "{}", "quoted": '"{}"', "channel": "<#{}>", "mention": "<@{}>"}
         tokens = self.tokens[start : self.position if end is None else end]
         return " ".join(forms[token.kind].format(token.text) for token in tokens).replace(" ,", ",")
@@ -75,16 +79,12 @@ def _compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(f"(?:{pattern}) ")
 
 
-TEXT_VALUE = rf"{QUOTED}|(?!(?:not|or|and|but|an?|the) )[\w][\w.+'-]*"
-_MAX_LIST_ITEMS = 50
-
-
-def read_text_list(reader: TokenReader, pattern: str = TEXT_VALUE, joiner: str = "or|, or") -> list[str]:
-    """One or more, as in `"a", "b" or c`."""
-    found = [reader.expect_token(pattern).text]
-    more = f"(?:{joiner}) (?:{pattern})|, {QUOTED}|, (?:{pattern})(?=(?: , \\S+){{0,18}} (?:, )?or )"
-    while reader.peek(more):
-        found.append(reader.expect_token(more).text)
-        if len(found) > _MAX_LIST_ITEMS:
+def read_text_list(reader: TokenReader, pattern: str = TEXT_VALUE, separator: str = "or|, or") -> list[str]:
+    """Read one or more texts, quoted or not, as in `"a", "b" or c`."""
+    texts = [reader.expect_token(pattern).text]
+    next_item = f"(?:{separator}) (?:{pattern})|, {QUOTED}|, (?:{pattern})(?=(?: , \\S+){{0,18}} (?:, )?or )"
+    while reader.peek(next_item):
+        texts.append(reader.expect_token(next_item).text)
+        if len(texts) > _MAX_LIST_ITEMS:
             raise UserError("That list is too long: 20 texts for a condition or filter at most, and 50 to ignore.")
-    return found
+    return texts

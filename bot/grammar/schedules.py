@@ -1,4 +1,4 @@
-"""Schedules as people write them."""
+"""Parse schedules: intervals, calendar times, cron expressions and adaptive ranges."""
 
 import re
 from datetime import time
@@ -42,18 +42,18 @@ _DATE = r"on (?:day |the )?(\d\d?)(?:st|nd|rd|th)?"
 
 
 def read_schedule(reader: TokenReader, alone: bool = False) -> Schedule:
-    """`alone` is for text that can be nothing else, in which `friday 4pm` and `9am` repeat without saying so."""
+    """Read a schedule. Pass `alone` if the text can only be a schedule: `friday 4pm` and `9am` then repeat."""
     for read in (_read_cron, _read_adaptive):
-        if found := reader.attempt(read):
-            return found
+        if schedule := reader.attempt(read):
+            return schedule
     return reader.attempt(_read_calendar, alone) or IntervalSchedule(seconds=_checked_interval(_read_interval(reader)))
 
 
 def _read_interval(reader: TokenReader) -> int:
-    if found := reader.accept("|".join(_ADVERBS)):
-        return _ADVERBS[found[0].strip()]
-    if found := reader.accept(r"(?:once|(twice)|([1-9]\d{0,3}) ?(?:times|x)) (?:an?|per)"):
-        return read_time_unit(reader) // int(found[2] or (2 if found[1] else 1))
+    if match := reader.accept("|".join(_ADVERBS)):
+        return _ADVERBS[match[0].strip()]
+    if match := reader.accept(r"(?:once|(twice)|([1-9]\d{0,3}) ?(?:times|x)) (?:an?|per)"):
+        return read_time_unit(reader) // int(match[2] or (2 if match[1] else 1))
     reader.expect(_EVERY)
     return reader.attempt(read_time_unit) or read_duration(reader)
 
@@ -64,7 +64,7 @@ def _checked_interval(seconds: int) -> int:
             f"That is too often: the shortest interval is {format_duration(MIN_INTERVAL)}. Write `every 1m`."
         )
     if seconds > MAX_INTERVAL:
-        raise UserError(f"That is too seldom: the longest interval is {format_duration(MAX_INTERVAL)}.")
+        raise UserError(f"That is too infrequent: the longest interval is {format_duration(MAX_INTERVAL)}.")
     return seconds
 
 
@@ -73,12 +73,12 @@ def _read_adaptive(reader: TokenReader) -> Schedule:
     if not reader.accept("from|between") and not reader.peek(r"\d\S*"):
         return AdaptiveSchedule(fastest=5 * SECONDS_PER_UNIT["minute"], slowest=SECONDS_PER_UNIT["day"])
     if joined := reader.accept(r"(\w+)(?:[-–]|\.\.)(\w+)"):
-        ends = [read_duration(TokenReader([Token("word", end)])) for end in joined.groups()]
+        bounds = [read_duration(TokenReader([Token("word", bound)])) for bound in joined.groups()]
     else:
-        ends = [read_duration(reader, single=True)]
+        bounds = [read_duration(reader, single=True)]
         reader.expect("to|and|-|→")
-        ends.append(read_duration(reader))
-    return AdaptiveSchedule(fastest=_checked_interval(min(ends)), slowest=_checked_interval(max(ends)))
+        bounds.append(read_duration(reader))
+    return AdaptiveSchedule(fastest=_checked_interval(min(bounds)), slowest=_checked_interval(max(bounds)))
 
 
 def _read_cron(reader: TokenReader) -> Schedule:
@@ -106,14 +106,16 @@ def _read_calendar(reader: TokenReader, alone: bool) -> Schedule:
     days: list[int] = []
     times = reader.attempt(_read_times)
     if reader.accept(f"monthly|{_EVERY} month"):
-        date = int(found[1]) if (found := reader.accept(_DATE)) else 1
+        date = int(match[1]) if (match := reader.accept(_DATE)) else 1
     elif not reader.accept(f"daily|everyday|{_EVERY} day"):
         reader.accept(f"(?:weekly|{_EVERY} week)(?= on )|{_EVERY}")
         days = reader.attempt(_read_weekdays) or []
         repeats = re.search(
             r"every|each|weekly|days|ends|[a-z] ?[-–] ?[a-z]| to | thr", reader.typed_text(start).lower()
         )
-        if not (days and (repeats or alone)) and not (alone and times and not repeats):
+        on_weekdays = days and (repeats or alone)
+        only_times = alone and times and not repeats
+        if not (on_weekdays or only_times):
             raise NoMatch
     times = times or reader.attempt(_read_times)
     if not (times or days or date is not None):
@@ -135,16 +137,16 @@ def _read_weekdays(reader: TokenReader) -> list[int]:
         if part.startswith(("week", "work", "business")):
             days += (6, 7) if "end" in part else range(1, 6)
         else:
-            ends = [weekday_number(name) for name in re.findall(rf"\b{WEEKDAY}(?=s?\b)", part)]
-            days += ((ends[0] - 1 + step) % 7 + 1 for step in range((ends[-1] - ends[0]) % 7 + 1))
+            bounds = [weekday_number(name) for name in re.findall(rf"\b{WEEKDAY}(?=s?\b)", part)]
+            days += ((bounds[0] - 1 + step) % 7 + 1 for step in range((bounds[-1] - bounds[0]) % 7 + 1))
     return days
 
 
 def _read_times(reader: TokenReader) -> list[time]:
     bare = bool(reader.accept("(?:, )?(?:at|@|um)"))
     times = [read_time_of_day(reader, bare)]
-    while len(times) <= MAX_CRON_EXPRESSIONS and (more := reader.attempt(_read_next_time, bare)):
-        times.append(more)
+    while len(times) <= MAX_CRON_EXPRESSIONS and (next_time := reader.attempt(_read_next_time, bare)):
+        times.append(next_time)
     return times
 
 

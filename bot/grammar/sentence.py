@@ -1,4 +1,4 @@
-"""What a sentence says, and what is known of it while it is read."""
+"""A parsed sentence, and the builder that collects its clauses during parsing."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -44,6 +44,8 @@ _VALIDATION_MESSAGES = {
 
 @dataclass(frozen=True)
 class ActionClause:
+    """A `then …` clause as it was typed, before its connection is chosen."""
+
     verb: ActionVerb
     target: str | None = None  # a connection's name, a channel's id or "#name", or an address
 
@@ -51,9 +53,9 @@ class ActionClause:
 @dataclass
 class Sentence:
     sources: list[str] = field(default_factory=list)
-    clauses: dict[str, Any] = field(default_factory=dict)  # only what was typed, by the names of a Spec's fields
+    clauses: dict[str, Any] = field(default_factory=dict)  # only the clauses that were typed, by Spec field name
     channel: str | None = None  # an id, "#name" where Slack did not resolve it, or "me"
-    act: ActionClause | None = None
+    action: ActionClause | None = None
 
 
 @dataclass
@@ -62,18 +64,19 @@ class SentenceBuilder:
     user: str | None
     sources: list[str] = field(default_factory=list)
     clauses: dict[str, Any] = field(default_factory=dict)
-    end_times: list[ParsedTime] = field(default_factory=list)  # read by the clock of a zone that may come later
-    city_span: tuple[int, int] | None = None  # the words of a city, which is a time zone only where there is a time
+    end_times: list[ParsedTime] = field(default_factory=list)  # resolved last, since the time zone may follow them
+    # The token range of a city's name. It counts as a time zone only if the sentence also contains a time.
+    city_span: tuple[int, int] | None = None
 
     def set_clauses(self, **clauses: object) -> None:
+        """Set clauses. Raise UserError if one already has a different value."""
         for key, value in clauses.items():
             if self.clauses.setdefault(key, value) != value:
-                both = (
-                    f"two {_PLURAL_NAMES[key]}"
-                    if key in _PLURAL_NAMES
-                    else f"`{key.replace('_', ' ')}` and its opposite"
-                )
-                raise UserError(f"That sentence has {both}. Keep one, or make two watches.")
+                if key in _PLURAL_NAMES:
+                    conflict = f"two {_PLURAL_NAMES[key]}"
+                else:
+                    conflict = f"`{key.replace('_', ' ')}` and its opposite"
+                raise UserError(f"That sentence has {conflict}. Keep one, or make two watches.")
 
     def extend_clause(self, key: str, values: list[str]) -> None:
         self.clauses[key] = (*self.clauses.get(key, ()), *values)
@@ -83,28 +86,30 @@ class SentenceBuilder:
             self.set_clauses(until=end.resolve(now, self.clauses.get("zone", zone)))
         clauses = dict(self.clauses)
         channel = clauses.pop("channel", None)
-        act = clauses.pop("act", None)
+        action = clauses.pop("act", None)
         if "lasting" in clauses:
             if not clauses.get("condition"):
-                raise UserError("`for at least` needs a condition beside it, as in `when down for at least 10m`.")
+                raise UserError("`for at least` needs a condition, as in `when down for at least 10m`.")
             clauses["condition"] = clauses["condition"] | {"lasting": clauses.pop("lasting")}
         if not self.editing:  # a new watch has nothing to remove
             clauses.pop("unignore", None)
             clauses = {key: value for key, value in clauses.items() if value not in (None, False, ())}
-            act = None if act == ActionClause("nothing") else act
-        return Sentence(self.sources, _validated(clauses), channel, act)
+            if action == ActionClause("nothing"):
+                action = None
+        return Sentence(self.sources, _validated(clauses), channel, action)
 
 
 def _validated(clauses: dict[str, Any]) -> dict[str, Any]:
+    """Return the clauses with their values validated and converted by Spec."""
     if clauses.get("rule") is not None and not 0 < len(clauses["rule"].strip()) <= MAX_RULE_LENGTH:
         raise UserError(f"The quotation after `if` needs from 1 to {MAX_RULE_LENGTH} characters.")
-    known = {key: value for key, value in clauses.items() if key in Spec.model_fields}
+    spec_fields = {key: value for key, value in clauses.items() if key in Spec.model_fields}
     try:
-        spec = Spec(source="https://example.com", **known)
+        spec = Spec(source="https://example.com", **spec_fields)
     except ValidationError as error:
-        fault = error.errors()[0]
-        key = str((*fault["loc"], "")[0])
+        detail = error.errors()[0]
+        key = str(detail["loc"][0]) if detail["loc"] else ""
         clause = _CLAUSE_KEYWORDS.get(key, key)
-        message = _VALIDATION_MESSAGES.get(fault["type"], "What follows `{0}` is not valid. See `/watch help`.")
-        raise UserError(message.format(clause, **fault.get("ctx", {}))) from None
-    return clauses | {key: getattr(spec, key) for key in known}
+        message = _VALIDATION_MESSAGES.get(detail["type"], "What follows `{0}` is not valid. See `/watch help`.")
+        raise UserError(message.format(clause, **detail.get("ctx", {}))) from None
+    return clauses | {key: getattr(spec, key) for key in spec_fields}

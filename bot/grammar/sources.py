@@ -1,7 +1,4 @@
-"""What a sentence asks of a repository, from clauses and addresses that each say a part of it.
-
-What a watch looks at, in one spelling.
-"""
+"""Parse and normalise the source of a watch: a URL, or an integration's address such as `github:OWNER/REPO`."""
 
 import re
 
@@ -24,31 +21,32 @@ _HOST = re.compile(
 )
 
 
-def read_source(reader: TokenReader, draft: SentenceBuilder) -> None:
-    """After the first clause, only a whole URL is another source: a word with a dot in it may be a slip."""
-    if not (draft.sources or draft.editing):
+def read_source(reader: TokenReader, builder: SentenceBuilder) -> None:
+    """Read a source. After the first clause only a full URL counts, since a word with a dot in it may be a typo."""
+    if not (builder.sources or builder.editing):
         for integration in INTEGRATIONS.values():
             if integration.source_phrase and (match := reader.accept(integration.source_phrase)):
-                return add_source(draft, f"{integration.scheme}:{match[1]}")
+                return add_source(builder, f"{integration.scheme}:{match[1]}")
     text = reader.expect_token(rf"{QUOTED}|[^\x01-\x03 ]+").text
     if may_have_spaces(text) and re.fullmatch("[^:]+:.+/", text) and reader.peek(QUOTED):  # mail:support/"Old mail"
         text += reader.expect_token(QUOTED).text
-    found = normalise_source(text)
+    source = normalise_source(text)
     if "://" not in text:
-        is_field = reader.peek(r"[<>=≠≤≥!]=*") and (draft.sources or draft.editing)
-        if is_field or (draft.sources and (draft.clauses or draft.end_times)):
+        is_field = reader.peek(r"[<>=≠≤≥!]=*") and (builder.sources or builder.editing)
+        if is_field or (builder.sources and (builder.clauses or builder.end_times)):
             raise NoMatch
-    return add_source(draft, found)
+    return add_source(builder, source)
 
 
-def add_source(draft: SentenceBuilder, found: str) -> None:
-    if found not in draft.sources:
-        draft.sources.append(found)
-    if len(draft.sources) > MAX_SOURCES:
+def add_source(builder: SentenceBuilder, source: str) -> None:
+    if source not in builder.sources:
+        builder.sources.append(source)
+    if len(builder.sources) > MAX_SOURCES:
         raise UserError(f"That is more than {MAX_SOURCES} addresses. Send them in parts, or use `watchgate import`.")
 
 
 def normalise_source(text: str) -> str:
+    """Return the canonical form of a source. Raise NoMatch if the text is not one, and UserError if it is invalid."""
     if len(text) > MAX_SOURCE_LENGTH:
         if re.match(r"https?://|[\w-]+\.[\w.-]+/", text[:300], re.IGNORECASE):
             raise UserError(f"That address is too long: {MAX_SOURCE_LENGTH:,} characters at most.")
@@ -79,11 +77,11 @@ def _normalise_url(text: str) -> str:
             "Ask the operator for a connection that has them, and add `using CONNECTION`."
         )
     if not scheme:
-        bare = _HOST.fullmatch(host)
-        if not bare:
+        host_match = _HOST.fullmatch(host)
+        if not host_match:
             raise NoMatch
-        port = bare["port"]
-        scheme = "http" if port != "443" and (bare["local"] or port) else "https"
+        port = host_match["port"]
+        scheme = "http" if port != "443" and (host_match["local"] or port) else "https"
     if scheme not in ("http", "https"):
         raise UserError(f"I cannot read “{shorten(text, 100)}”: an address starts with http:// or https://.")
     url = f"{scheme}://{host}" + re.sub(r"[\s<>|\x00-\x1f]", _percent_encode, rest)
@@ -100,36 +98,36 @@ def _percent_encode(char: re.Match[str]) -> str:
 def _is_valid_url(url: str, host: str) -> bool:
     try:
         parsed = httpx.URL(url)
-        named = bool(parsed.host)
+        has_host = bool(parsed.host)
     except (httpx.InvalidURL, UnicodeError):
         return False
-    return named and 0 <= (parsed.port or 0) < 65_536 and not re.search(r"[\s<>|,;%\\\"'&=*!$(){}^`]|\.\.|^\.", host)
+    return has_host and 0 <= (parsed.port or 0) < 65_536 and not re.search(r"[\s<>|,;%\\\"'&=*!$(){}^`]|\.\.|^\.", host)
 
 
-def resolve_listing(draft: SentenceBuilder) -> None:
-    """Settle the sources and the listing, such as `releases`, which several clauses and a link may each give part of."""
-    if (prereleases := draft.clauses.pop("prereleases", None)) is not None:
-        draft.set_clauses(listing="releases")
-        draft.clauses["listing"] = "prereleases" if prereleases else "releases"
-    if any(draft.clauses.get(key) for key in ("listing", "until_closed", "labels", "senders", "subjects")):
-        _replace_links(draft)
-    listing = draft.clauses.get("listing")
-    if listing and not all(_has_listings(source) for source in draft.sources):
+def resolve_listing(builder: SentenceBuilder) -> None:
+    """Work out the final sources and listing (such as `releases`), which links and several clauses can all affect."""
+    if (prereleases := builder.clauses.pop("prereleases", None)) is not None:
+        builder.set_clauses(listing="releases")
+        builder.clauses["listing"] = "prereleases" if prereleases else "releases"
+    if any(builder.clauses.get(key) for key in ("listing", "until_closed", "labels", "senders", "subjects")):
+        _replace_links(builder)
+    listing = builder.clauses.get("listing")
+    if listing and not all(_has_listings(source) for source in builder.sources):
         hints = [integration.listing_hint for integration in INTEGRATIONS.values() if integration.listing_hint]
         raise UserError(f"`{listing}` needs {', or '.join(hints).format(listing=listing)}.")
 
 
-def _replace_links(draft: SentenceBuilder) -> None:
-    """The sentence has a clause that means nothing for a web page, so a link stands for an integration's source."""
-    typed_listing = draft.clauses.get("listing")
+def _replace_links(builder: SentenceBuilder) -> None:
+    """Replace web links with their integration's sources, for a sentence whose clauses do not apply to web pages."""
+    typed_listing = builder.clauses.get("listing")
     sources = []
-    for link in draft.sources:
+    for link in builder.sources:
         matches = (integration.source_from_link(link) for integration in INTEGRATIONS.values())
         source, listing = next(filter(None, matches), (link, None))
         sources.append(source)
         if listing and not typed_listing:
-            draft.set_clauses(listing=listing)
-    draft.sources = list(dict.fromkeys(sources))
+            builder.set_clauses(listing=listing)
+    builder.sources = list(dict.fromkeys(sources))
 
 
 def _has_listings(source: str) -> bool:

@@ -1,4 +1,4 @@
-"""From a sentence to a watch's terms. No I/O."""
+"""Turn a parsed sentence into a watch's Spec. No I/O."""
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -36,27 +36,30 @@ _INTEGRATION_ONLY_CLAUSES = {
 
 @dataclass(frozen=True)
 class SpecContext:
+    """What is needed besides the sentence to build a Spec."""
+
     owner: str
     config: Config
-    find_channel: Callable[[str], tuple[str, bool]]  # from a channel as typed to its id, and whether outsiders read it
+    # Takes a channel as it was typed. Returns its id, and whether it is shared with other organisations.
+    find_channel: Callable[[str], tuple[str, bool]]
 
     def usable_connections(self, kind: str) -> dict[str, Connection]:
-        """Those that are open to the owner. The gate has the last word."""
+        """Return the connections of this kind that the owner may use. The gate makes the final decision."""
         return {
-            name: one
-            for name, one in self.config.connections.items()
-            if one.kind == kind and (one.users == "everyone" or self.owner in one.users)
+            name: connection
+            for name, connection in self.config.connections.items()
+            if connection.kind == kind and (connection.users == "everyone" or self.owner in connection.users)
         }
 
 
-def new_spec(sentence: Sentence, source: str, zone: str, asker: SpecContext) -> Spec:
+def new_spec(sentence: Sentence, source: str, zone: str, context: SpecContext) -> Spec:
     return _complete_spec(
-        {"source": source, "zone": zone} | sentence.clauses, sentence.act, asker, "schedule" in sentence.clauses
+        {"source": source, "zone": zone} | sentence.clauses, sentence.act, context, "schedule" in sentence.clauses
     )
 
 
-def edited_spec(sentence: Sentence, old: Spec, asker: SpecContext) -> Spec:
-    """What was typed takes the place of what was there, except that `ignore` adds."""
+def edited_spec(sentence: Sentence, old: Spec, context: SpecContext) -> Spec:
+    """Apply an edit to a spec. Each typed clause replaces the old value, except that `ignore` adds to it."""
     if len(sentence.sources) > 1:
         raise UserError("A watch has one source.")
     values: dict[str, Any] = dict(old)
@@ -69,19 +72,20 @@ def edited_spec(sentence: Sentence, old: Spec, asker: SpecContext) -> Spec:
         if old.condition is None or old.condition.number is None or "condition" in sentence.clauses:
             raise UserError("There is no limit to move. Write the whole condition, as in `when below 100`.")
         values["condition"] = dict(old.condition) | limit | {"currency": limit["currency"] or old.condition.currency}
-    kept = _without_rules(old.ignore, values.pop("unignore", ()))
+    kept_rules = _without_rules(old.ignore, values.pop("unignore", ()))
     if sentence.clauses.get("ignore") != ():
-        values["ignore"] = tuple(dict.fromkeys((*kept, *sentence.clauses.get("ignore", ()))))
-    again = (
-        ActionClause(old.then.action) if old.then and old.then.action in (*MODEL_WRITTEN_ACTIONS, "run") else None
-    )  # it goes with the source
-    if old.contract and sentence.act in (None, again):
-        values.setdefault("hosts", [one.source for one in old.contract.reads if not one.using])
-    return _complete_spec(values, sentence.act or again, asker, True)
+        values["ignore"] = tuple(dict.fromkeys((*kept_rules, *sentence.clauses.get("ignore", ()))))
+    # These actions depend on the source, so they are resolved again.
+    old_action = None
+    if old.then and old.then.action in (*MODEL_WRITTEN_ACTIONS, "run"):
+        old_action = ActionClause(old.then.action)
+    if old.contract and sentence.act in (None, old_action):
+        values.setdefault("hosts", [allowed.source for allowed in old.contract.reads if not allowed.using])
+    return _complete_spec(values, sentence.act or old_action, context, has_schedule=True)
 
 
 def _without_rules(rules: tuple[str, ...], unwanted: tuple[str, ...]) -> tuple[str, ...]:
-    """A rule is named by its text, with or without `exactly`."""
+    """Remove the unwanted ignore rules. They are matched by their text, with or without `exactly`."""
     names = {rule: rule_text(rule).casefold() for rule in rules}
     for rule in unwanted:
         if rule_text(rule).casefold() not in names.values():
@@ -91,18 +95,21 @@ def _without_rules(rules: tuple[str, ...], unwanted: tuple[str, ...]) -> tuple[s
     return tuple(rule for rule in rules if names[rule] not in removed)
 
 
-def _complete_spec(values: dict[str, Any], act: ActionClause | None, asker: SpecContext, scheduled: bool) -> Spec:
+def _complete_spec(
+    values: dict[str, Any], action: ActionClause | None, context: SpecContext, has_schedule: bool
+) -> Spec:
+    """Validate the values, and fill in the connection, action, contract and default schedule."""
     if is_masked(values["source"]):
         raise UserError(f"That address has “{MASK}” where a key was hidden. Paste the whole address, with its key.")
     hosts = values.pop("hosts", ())
     integration = integration_of(values["source"])
     if integration:
-        values |= integration.resolve_source(values["source"], asker.usable_connections(integration.kind))
+        values |= integration.resolve_source(values["source"], context.usable_connections(integration.kind))
     spec = _validate_spec(values)
     if integration and not spec.using:
-        spec = _validate_spec(values | {"using": _pick_read_connection(spec, integration, asker)})
-    if act:
-        spec = _validate_spec(dict(spec) | {"then": _resolve_action(act, spec, asker)})
+        spec = _validate_spec(values | {"using": _pick_read_connection(spec, integration, context)})
+    if action:
+        spec = _validate_spec(dict(spec) | {"then": _resolve_action(action, spec, context)})
     if hosts and not spec.is_notion_queue:
         raise UserError("`reading` names what the tasks of a Notion board may read. It goes with `then run`.")
     contract = None
@@ -111,15 +118,15 @@ def _complete_spec(values: dict[str, Any], act: ActionClause | None, asker: Spec
     spec = spec.model_copy(update={"contract": contract})
     if not integration:
         _refuse_integration_clauses(spec)
-    if spec.is_notion_queue:  # its checks ask no model
-        return spec if scheduled else spec.model_copy(update={"schedule": DEFAULT_QUEUE_SCHEDULE})
-    if spec.needs_model and not scheduled:
+    if spec.is_notion_queue:  # its checks do not call the model
+        return spec if has_schedule else spec.model_copy(update={"schedule": DEFAULT_QUEUE_SCHEDULE})
+    if spec.needs_model and not has_schedule:
         return spec.model_copy(update={"schedule": DEFAULT_JUDGED_SCHEDULE})
-    if not scheduled and (seconds := _default_interval(spec)):
+    if not has_schedule and (seconds := _default_interval(spec)):
         return spec.model_copy(update={"schedule": IntervalSchedule(seconds=seconds)})
     if spec.needs_model and is_too_frequent_to_judge(spec.schedule):
         raise UserError(
-            "A watch that needs the model is checked every 10 minutes at most. Write `every 10m`, or longer."
+            "A watch that needs the model is checked no more often than every 10 minutes. Write `every 10m`, or longer."
         )
     return spec
 
@@ -138,15 +145,18 @@ def _titles(integrations: Iterable[Integration]) -> str:
 
 
 def _default_interval(spec: Spec) -> int | None:
-    """An hourly check would be late for an outage, and would take two spikes for one that lasts."""
-    paces = [DEFAULT_OUTAGE_INTERVAL] if spec.test in OUTAGE_TESTS else []
+    """Return the default interval for an outage or `for at least` condition, or None for any other.
+
+    An hourly check would notice an outage late, and would mistake two separate spikes for one long one.
+    """
+    intervals = [DEFAULT_OUTAGE_INTERVAL] if spec.test in OUTAGE_TESTS else []
     if spec.condition and spec.condition.lasting:
-        paces.append(min(max(spec.condition.lasting // 300, 1), 60) * 60)
-    return min(paces, default=None)
+        intervals.append(min(max(spec.condition.lasting // 300, 1), 60) * 60)
+    return min(intervals, default=None)
 
 
 def _queue_contract(board: str, run: AllowedAction, hosts: Iterable[str]) -> Contract:
-    """The same for each card of a queue."""
+    """Return the contract that every task of a Notion queue runs under."""
     return Contract(
         goal="Do what the card asks.",
         non_goals=(
@@ -170,60 +180,63 @@ def _queue_contract(board: str, run: AllowedAction, hosts: Iterable[str]) -> Con
     )
 
 
-def _pick_read_connection(spec: Spec, integration: Integration, asker: SpecContext) -> str:
-    readers = asker.usable_connections(integration.kind)
+def _pick_read_connection(spec: Spec, integration: Integration, context: SpecContext) -> str:
+    readers = context.usable_connections(integration.kind)
     if not readers:
         raise UserError(
             f"No connection to {integration.title} is open to you. The operator adds one in watchgate.toml."
         )
-    return _first_passing(readers, lambda name, one: one.check_can_read(name, spec))
+    return _first_passing(readers, lambda name, connection: connection.check_can_read(name, spec))
 
 
-def _resolve_action(act: ActionClause, spec: Spec, asker: SpecContext) -> AllowedAction | None:
-    target = act.target
+def _resolve_action(action: ActionClause, spec: Spec, context: SpecContext) -> AllowedAction | None:
+    """Choose the connection and target for a `then …` clause."""
+    target = action.target
     external = False
-    match act.verb:
+    match action.verb:
         case "nothing":
             return None
         case "call":
             name = target or ""
             target = None
         case "post" | "email":
-            kind = direct_action_type(act.verb).connection_kind
-            writers = asker.usable_connections(kind)
+            kind = direct_action_type(action.verb).connection_kind
+            writers = context.usable_connections(kind)
             if not writers:
                 raise UserError(
-                    f'`then {act.verb}` needs a connection of kind "{kind}" that is open to you. Ask the operator.'
+                    f'`then {action.verb}` needs a connection of kind "{kind}" that is open to you. Ask the operator.'
                 )
-            target, external = asker.find_channel(target or "") if act.verb == "post" else (target, False)
-            able = {name: one for name, one in writers.items() if one.approvers} or writers
-            name = _first_passing(able, lambda name, one: one.check_target(name, target or ""))
+            if action.verb == "post":
+                target, external = context.find_channel(target or "")
+            candidates = {name: writer for name, writer in writers.items() if writer.approvers} or writers
+            name = _first_passing(candidates, lambda name, writer: writer.check_target(name, target or ""))
         case _:
-            if integration_of(spec.source) not in integrations_with(act.verb):
-                raise UserError(f"`then {act.verb}` is for watches on {_titles(integrations_with(act.verb))}.")
+            if integration_of(spec.source) not in integrations_with(action.verb):
+                raise UserError(f"`then {action.verb}` is for watches on {_titles(integrations_with(action.verb))}.")
             name = spec.using or ""
-            target = reader.target_of(spec) if (reader := asker.config.connections.get(name)) else None
+            target = reader.target_of(spec) if (reader := context.config.connections.get(name)) else None
     try:
-        return AllowedAction(action=act.verb, connection=name, target=target, external=external)
+        return AllowedAction(action=action.verb, connection=name, target=target, external=external)
     except ValidationError:
         raise UserError(f"There is no connection “{name}”.") from None
 
 
 def _first_passing(connections: dict[str, Connection], check: Callable[[str, Connection], None]) -> str:
-    """The first that passes; or else any, for the gate to say why not."""
-    for name, one in connections.items():
+    """Return the name of the first connection that passes `check`. If none does, return any: the gate explains why."""
+    for name, connection in connections.items():
         with suppress(UserError):
-            check(name, one)
+            check(name, connection)
             return name
     return next(iter(connections))
 
 
 def is_too_frequent_to_judge(schedule: Schedule) -> bool:
-    """For a watch that needs the model."""
+    """Return whether the schedule is too frequent for a watch that needs the model."""
     return _shortest_gap(schedule) < MIN_JUDGED_INTERVAL
 
 
 def _shortest_gap(schedule: Schedule) -> float:
+    """Return the shortest time between two checks, in seconds. A calendar schedule is sampled over 60 checks."""
     if isinstance(schedule, IntervalSchedule | AdaptiveSchedule):
         return schedule.seconds if isinstance(schedule, IntervalSchedule) else schedule.fastest
     times = [datetime(2027, 1, 1, tzinfo=UTC)]

@@ -1,4 +1,4 @@
-"""A watch as the sentence that would make it."""
+"""Write a watch's Spec as the sentence that would create it."""
 
 import json
 import re
@@ -17,21 +17,22 @@ from shared.watches import AllowedAction, Condition, Spec
 
 _FLAGS = {"links": "with links", "edits": "with edits", "new_only": "new only", "browser": "in browser"}
 _FILTERS = {"labels": "label", "senders": "from", "subjects": "subject"}
+_RESERVED_NAMES = ("browser", "connection", "the", "a", "an", "it")  # unquoted, these would be read as keywords
 _MARKUP = re.compile(r"&(?=amp;|lt;|gt;)|<(?=\S)")
 
 
 def format_sentence(spec: Spec, channel: str | None = None) -> str:
-    """One line, which parses back to `spec` whether it is read as Slack's text or as a file's."""
+    """Return one line that parses back to `spec`, whether it is read as Slack text or from a file."""
     return " ".join(_format_clauses(spec, channel))
 
 
 def format_redacted_sentence(spec: Spec, channel: str | None = None) -> str:
-    """The sentence for people to read, without the secrets in its address."""
+    """Return the sentence for display, with the secrets in its URL masked."""
     return format_sentence(spec.model_copy(update={"source": spec.masked_source, "name": spec.masked_name}), channel)
 
 
 def format_ignore_rule(rule: str) -> str:
-    """What follows `ignore` or `unignore`."""
+    """Return a rule as it is written after `ignore` or `unignore`."""
     return f"exactly {quote_text(rule_text(rule))}" if is_exact_rule(rule) else quote_text(rule)
 
 
@@ -71,17 +72,17 @@ def _format_clauses(spec: Spec, channel: str | None) -> Iterator[str]:
         yield f"named {quote_text(spec.name)}"
     if spec.then:
         yield f"then {_format_action(spec.then)}"
-    if hosts := [one.source for one in spec.contract.reads if not one.using] if spec.contract else []:
+    if spec.contract and (hosts := [allowed.source for allowed in spec.contract.reads if not allowed.using]):
         yield f"reading {', '.join(hosts)}"
 
 
 def _format_action(then: AllowedAction) -> str:
-    whither = {
+    arguments = {
         "call": f" {_format_connection(then.connection)}",
         "post": f" in <#{then.target}>",
         "email": f" {then.target}",
     }
-    return then.action + whither.get(then.action, "")
+    return then.action + arguments.get(then.action, "")
 
 
 def format_condition(condition: Condition) -> Iterator[str]:
@@ -89,9 +90,10 @@ def format_condition(condition: Condition) -> Iterator[str]:
     if condition.origin:
         yield f"from {quote_text(condition.origin)}"
     if condition.words:
-        yield "to " * (condition.test == "moves") + _join_with_or(condition.words)
+        values = _join_with_or(condition.words)
+        yield f"to {values}" if condition.test == "moves" else values
     if condition.number is not None:
-        words = ("below" * (condition.test == "drops"), _format_number(condition.number), condition.currency)
+        words = ("below" if condition.test == "drops" else "", _format_number(condition.number), condition.currency)
         yield " ".join(filter(None, words))
     if condition.unless:
         yield f"but not {_join_with_or(condition.unless)}"
@@ -100,7 +102,7 @@ def format_condition(condition: Condition) -> Iterator[str]:
 
 
 def _format_number(number: Decimal) -> str:
-    """Exactly three digits after the point would be read as thousands."""
+    """Add a zero after exactly three decimals, which would otherwise be parsed as a group of thousands."""
     return re.sub(r"(\.\d{3})$", r"\g<1>0", f"{number:f}")
 
 
@@ -117,20 +119,17 @@ def _format_channel(channel: str) -> str:
     return channel if channel.startswith("#") else f"<#{channel}>"
 
 
-def _format_mention(who: str) -> str:
-    return f"<!{who}>" if who.islower() else f"<!subteam^{who}>" if who.startswith("S") else f"<@{who}>"
+def _format_mention(target: str) -> str:
+    if target.islower():  # `here` or `channel`
+        return f"<!{target}>"
+    if target.startswith("S"):
+        return f"<!subteam^{target}>"
+    return f"<@{target}>"
 
 
 def _format_connection(name: str) -> str:
-    plain = re.fullmatch(r"[a-z0-9_.-]*[a-z0-9]", name) and name not in (
-        "browser",
-        "connection",
-        "the",
-        "a",
-        "an",
-        "it",
-    )
-    return name if plain else f'"{name}"'
+    is_plain = re.fullmatch(r"[a-z0-9_.-]*[a-z0-9]", name) and name not in _RESERVED_NAMES
+    return name if is_plain else f'"{name}"'
 
 
 def _join_with_or(texts: Iterable[str]) -> str:
@@ -138,15 +137,18 @@ def _join_with_or(texts: Iterable[str]) -> str:
 
 
 def quote_text(text: str, after: str = "x") -> str:
-    """In the plainest marks that give the text back, or else as a JSON string after a `$`."""
+    """Quote text with the plainest marks that parse back to it, or else as a JSON string after a `$`.
+
+    `after` is the word before the quotation, which matters because a selector is tokenized differently.
+    """
     for opening, closing in ('""', "''", "«»"):
         quotation = f"{opening}{text}{closing}"
         expected = [Token("word", after), Token("quoted", text), Token("quoted", "]>")]
         # A later quotation must not be able to finish an XPath string or a link that this one seems to begin.
         if text.isprintable() and _tokenizes_as(f'{after} {quotation} "]>"', expected):
             return quotation
-    spelt = "".join(json.dumps(char, ensure_ascii=not char.isprintable())[1:-1] for char in text)
-    return '$"' + _MARKUP.sub(lambda found: f"\\u{ord(found[0]):04x}", spelt) + '"'
+    encoded = "".join(json.dumps(char, ensure_ascii=not char.isprintable())[1:-1] for char in text)
+    return '$"' + _MARKUP.sub(lambda match: f"\\u{ord(match[0]):04x}", encoded) + '"'
 
 
 def _tokenizes_as(text: str, tokens: list[Token]) -> bool:

@@ -1,6 +1,7 @@
-"""The Bolt app. Its listeners only store and acknowledge.
+"""The Bolt app, with the listeners for `/watch` and the Home tab.
 
-The Home tab's events: it is drawn when it is opened, and again after each of its buttons.
+Slack needs an acknowledgement within three seconds, so these listeners leave the work to the inbox or to a background
+thread.
 """
 
 import logging
@@ -31,23 +32,122 @@ from shared.slack import SLACK_ERRORS, error_code
 from shared.values import hash_of
 
 
+def create_bolt_app(services: Services, inbox: CommandInbox, signing_secret: str | None) -> App:
+    """Build the app with all its listeners. `signing_secret` is None in Socket Mode, where requests are not signed."""
+    workspace = services.workspace
+    identity = AuthorizeResult.from_auth_test_response(
+        auth_test_response=workspace.identity, bot_token=workspace.client.token
+    )
+    bolt_logger = logging.getLogger("bolt")
+    bolt_logger.setLevel(logging.ERROR)
+    app = App(
+        name="watchgate",
+        logger=bolt_logger,
+        client=workspace.client,
+        authorize=lambda: identity,
+        signing_secret=signing_secret,
+        request_verification_enabled=signing_secret is not None,
+        process_before_response=True,  # Bolt's own pool has five threads, and times out when they are busy
+    )
+
+    app.use(_treat_group_dm_as_dm)
+
+    def store_command(
+        request: dict[str, Any], user: str, channel: str, text: str, url: str | None, **origin: Any
+    ) -> bool:
+        key = hash_of(request)[:32]
+        command = Command(key=key, user=user, channel=channel, text=text, response_url=url, **origin)
+        try:
+            if router.is_urgent(text):
+                inbox.run_unqueued(command)
+            else:
+                inbox.put(command)
+        except sa.exc.DBAPIError:
+            log.exception("could not store a command")
+            return False
+        return True
+
+    @app.command("/watch")
+    def on_watch_command(ack: Ack, command: dict[str, Any]) -> None:
+        text = command.get("text") or ""
+        channel = command["channel_id"]
+        url = command.get("response_url")
+        reply, needs_handler = router.acknowledge_command(text)
+        if needs_handler and not store_command(command, command["user_id"], channel, text, url):
+            reply = render_text(NOT_STORED_TEXT)
+        if not text.strip():
+            try:
+                workspace.quick_client.views_open(
+                    trigger_id=command["trigger_id"], view=forms.render_watch_form(f"{channel} {url}")
+                )
+                reply = None
+            except SLACK_ERRORS as error:
+                log.warning("could not open the form; showing the help instead", error=error_code(error))
+        if reply:
+            ack(text=reply.text, blocks=reply.blocks)
+        else:
+            ack()
+
+    @app.view("watch")
+    def on_submit(ack: Ack, body: dict[str, Any], view: dict[str, Any]) -> None:
+        user = body["user"]["id"]
+        channel, url = view["private_metadata"].split(" ")
+        from_home = channel == "me"
+        if from_home:
+            channel = user
+        try:
+            if not store_command(body, user, channel, forms.sentence_from_form(view, user), url, from_home=from_home):
+                raise forms.FormError("source", NOT_STORED_TEXT)
+            ack()
+        except forms.FormError as error:
+            ack(response_action="errors", errors=error.errors)
+
+    @app.action(re.compile("^command:"))
+    def on_press(ack: Ack, body: dict[str, Any], action: dict[str, Any]) -> None:
+        """Treat the press as if the user had typed the button's value, with that user's permissions."""
+        user = body["user"]["id"]
+        channel = body["channel"]["id"]
+        url = body.get("response_url")
+        message_at = float(body["container"]["message_ts"])
+        if not store_command(body, user, channel, action["value"], url, pressed=True, message_at=message_at):
+            services.background.submit(workspace.send_ephemeral, user, channel, url, render_text(NOT_STORED_TEXT))
+        ack()
+
+    register_card_listeners(app, services)
+    register_channel_listeners(app, services, inbox)
+    _register_home_listeners(app, services)
+    register_task_listeners(app, services, inbox)
+    return app
+
+
+def _treat_group_dm_as_dm(body: dict[str, Any], next_: Callable[[], object]) -> None:
+    """Treat input from a group DM as if it came from the user's own DM, since the bot has no scope for group DMs."""
+    if body.get("channel_name", "").startswith("mpdm-"):
+        body["channel_id"] = body["user_id"]
+    elif (body.get("channel") or {}).get("name", "").startswith("mpdm-"):
+        body["channel"]["id"] = body["user"]["id"]
+    next_()
+
+
 def _register_home_listeners(app: App, services: Services) -> None:
+    """Publish the Home tab when it is opened, and again after each of its buttons is pressed."""
+
     @app.event("app_home_opened")
-    def opened(event: Json) -> None:
+    def on_open(event: Json) -> None:
         if event.get("tab") == "home":
             services.background.submit(publish_home_tab, services, event["user"])
 
     @app.action(re.compile("^home:"))
-    def pressed(ack: Ack, body: Json, action: Json) -> None:
+    def on_press(ack: Ack, body: Json, action: Json) -> None:
         user = body["user"]["id"]
-        (about, _, text) = action.get("value", "").partition(" ")
+        about, _, text = action.get("value", "").partition(" ")
         if about == "new":
             services.workspace.quick_client.views_open(
                 trigger_id=body["trigger_id"], view=forms.render_watch_form("me ")
             )
         elif about in ("watch", "task"):
-            asked = {"key": hash_of(body)[:32], "user": user, "channel": user, "text": text, "about": about}
-            command = Command.model_validate(asked | {"pressed": True})
+            fields = {"key": hash_of(body)[:32], "user": user, "channel": user, "text": text, "about": about}
+            command = Command.model_validate(fields | {"pressed": True})
             if about == "task":
                 command = parse_task_button(command)
             services.background.submit(
@@ -59,100 +159,10 @@ def _register_home_listeners(app: App, services: Services) -> None:
 def _run_home_command(services: Services, command: Command) -> Rendered | None:
     try:
         return dispatch_command(services, command)
-    except UserError as problem:
-        return render_text(str(problem))
+    except UserError as error:
+        return render_text(str(error))
     except (GateUnavailable, SlackUnavailable) as error:
         return render_text(f"That may not have worked, since {error}. Press it again in a moment.")
-    except Exception:  # noqa: BLE001 - the one catch-all of the tab's buttons
+    except Exception:  # noqa: BLE001 - the catch-all for Home tab buttons
         log.exception("a button of the Home tab failed")
         return render_text(INTERNAL_ERROR_MESSAGE)
-
-
-def create_bolt_app(services: Services, inbox: CommandInbox, signing_secret: str | None) -> App:
-    workspace = services.workspace
-    identity = AuthorizeResult.from_auth_test_response(
-        auth_test_response=workspace.identity, bot_token=workspace.client.token
-    )
-    quiet = logging.getLogger("bolt")
-    quiet.setLevel(logging.ERROR)
-    app = App(
-        name="watchgate",
-        logger=quiet,
-        client=workspace.client,
-        authorize=lambda: identity,
-        signing_secret=signing_secret,
-        request_verification_enabled=signing_secret is not None,
-        process_before_response=True,  # Bolt's own pool has five threads, and times out when they are busy
-    )
-
-    app.use(_treat_group_dm_as_dm)
-
-    def store(request: dict[str, Any], user: str, channel: str, text: str, url: str | None, **origin: Any) -> bool:
-        key = hash_of(request)[:32]
-        command = Command(key=key, user=user, channel=channel, text=text, response_url=url, **origin)
-        try:
-            (inbox.run_unqueued if router.is_urgent(text) else inbox.put)(command)
-        except sa.exc.DBAPIError:
-            log.exception("could not store a command")
-            return False
-        return True
-
-    @app.command("/watch")
-    def watch(ack: Ack, command: dict[str, Any]) -> None:
-        text = command.get("text") or ""
-        channel = command["channel_id"]
-        url = command.get("response_url")
-        answer, more = router.acknowledge_command(text)
-        if more and not store(command, command["user_id"], channel, text, url):
-            answer = render_text(NOT_STORED_TEXT)
-        if not text.strip():
-            try:
-                workspace.quick_client.views_open(
-                    trigger_id=command["trigger_id"], view=forms.render_watch_form(f"{channel} {url}")
-                )
-                answer = None
-            except SLACK_ERRORS as error:
-                log.warning("could not open the form, and shows the help", error=error_code(error))
-        if answer:
-            ack(text=answer.text, blocks=answer.blocks)
-        else:
-            ack()
-
-    @app.view("watch")
-    def submitted(ack: Ack, body: dict[str, Any], view: dict[str, Any]) -> None:
-        user = body["user"]["id"]
-        (channel, url) = view["private_metadata"].split(" ")
-        from_home = channel == "me"
-        channel = user if from_home else channel
-        try:
-            if not store(body, user, channel, forms.sentence_from_form(view, user), url, from_home=from_home):
-                raise forms.FormError("source", NOT_STORED_TEXT)
-            ack()
-        except forms.FormError as mistake:
-            ack(response_action="errors", errors=mistake.errors)
-
-    @app.action(re.compile("^command:"))
-    def pressed(ack: Ack, body: dict[str, Any], action: dict[str, Any]) -> None:
-        """Such a button stands for typing its value, with no more rights than whoever presses it has."""
-        asker = body["user"]["id"], body["channel"]["id"]
-        message_at = float(body["container"]["message_ts"])
-        if not store(body, *asker, action["value"], body.get("response_url"), pressed=True, message_at=message_at):
-            services.background.submit(
-                workspace.send_ephemeral, *asker, body.get("response_url"), render_text(NOT_STORED_TEXT)
-            )
-        ack()
-
-    register_card_listeners(app, services)
-    register_channel_listeners(app, services, inbox)
-    _register_home_listeners(app, services)
-    register_task_listeners(app, services, inbox)
-    return app
-
-
-def _treat_group_dm_as_dm(body: dict[str, Any], next_: Callable[[], object]) -> None:
-    """The bot has no scope for group messages, so what is typed or pressed in one counts as done in private."""
-    if body.get("channel_name", "").startswith("mpdm-"):
-        body["channel_id"] = body["user_id"]
-    elif (body.get("channel") or {}).get("name", "").startswith("mpdm-"):
-        body["channel"]["id"] = body["user"]["id"]
-    next_()

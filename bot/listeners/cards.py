@@ -1,4 +1,7 @@
-"""A card's buttons and forms. Slack gets its acknowledgement once the press is stored, or its refusal is told."""
+"""Listeners for a card's buttons and forms.
+
+A press is acknowledged only after the gate has stored it, or the user has been told why it was refused.
+"""
 
 from typing import Any
 
@@ -22,23 +25,24 @@ from shared.text import shorten
 from shared.values import utcnow
 
 FORMS = {"edit": render_edit_form, "explain": render_reason_form}
-EDIT_AS_BEFORE = "edit_as_before"  # opens the form of "edit", filled in otherwise
+EDIT_AS_BEFORE = "edit_as_before"  # opens the "edit" form, prefilled with an earlier edit
 VERBS_WITHOUT_FORM = ("approve", "reject", "undo", "again", "happened", "not_happened")
 
 
 def register_card_listeners(app: App, services: Services) -> None:
     workspace = services.workspace
 
-    def pressed(ack: Ack, body: dict[str, Any], action: dict[str, Any]) -> None:
+    def on_press(ack: Ack, body: dict[str, Any], action: dict[str, Any]) -> None:
         if refusal := _handle_press(services, body, action["action_id"], action.get("value", ""), None):
             channel = (body.get("channel") or {}).get("id")
             if not workspace.send_ephemeral(
                 body["user"]["id"], channel, body.get("response_url"), render_text(refusal)
             ):
-                return  # Slack then marks the press as failed; acknowledged in silence, it would seem to have counted
+                # Without an acknowledgement, Slack marks the press as failed. With one, it would seem to have counted.
+                return
         ack()
 
-    def submitted(ack: Ack, body: dict[str, Any], view: dict[str, Any]) -> None:
+    def on_submit(ack: Ack, body: dict[str, Any], view: dict[str, Any]) -> None:
         text = view["state"]["values"]["text"]["text"].get("value") or ""
         if refusal := _handle_press(services, body, view["callback_id"], view["private_metadata"], text):
             ack(response_action="errors", errors={"text": shorten(refusal, 300)})
@@ -46,27 +50,30 @@ def register_card_listeners(app: App, services: Services) -> None:
             ack()
 
     for verb in (*VERBS_WITHOUT_FORM, *FORMS, EDIT_AS_BEFORE):
-        app.action(verb)(pressed)
+        app.action(verb)(on_press)
     for verb in FORMS:
-        app.view(verb)(submitted)
+        app.view(verb)(on_submit)
 
 
 def _handle_press(services: Services, body: dict[str, Any], verb: str, value: str, text: str | None) -> str | None:
-    """What to tell the presser, if the card will not show it."""
+    """Open the button's form, or pass the press to the gate. `text` is None unless a form was submitted.
+
+    Return a message for the user if the card itself will not show the result.
+    """
     workspace = services.workspace
-    (proposal, _, digest) = value.partition(":")
-    form = FORMS.get(verb)
+    proposal, _, proposal_hash = value.partition(":")
+    render_form = FORMS.get(verb)
     if verb == EDIT_AS_BEFORE:
         verb = "edit"
-        form = render_earlier_edit_form
+        render_form = render_earlier_edit_form
     try:
         person = workspace.fetch_profile(body["user"]["id"], body["user"].get("team_id"), workspace.quick_client).person
         press = ButtonPress.model_validate(
-            {"proposal": proposal, "digest": digest, "person": person, "verb": verb, "text": text or ""}
+            {"proposal": proposal, "digest": proposal_hash, "person": person, "verb": verb, "text": text or ""}
         )
-        if form and text is None:
+        if render_form and text is None:
             workspace.quick_client.views_open(
-                trigger_id=body["trigger_id"], view=form(services.gate.preview_press(press), value)
+                trigger_id=body["trigger_id"], view=render_form(services.gate.preview_press(press), value)
             )
         else:
             check_post_audience(services, press)
@@ -74,8 +81,8 @@ def _handle_press(services: Services, body: dict[str, Any], verb: str, value: st
             services.background.submit(_record_feedback, services.db, card)
             if card.state is ProposalState.QUEUED:
                 return f"The new card is queued, and is posted later. {card.cause}"
-    except UserError as problem:
-        return str(problem)
+    except UserError as error:
+        return str(error)
     except ValidationError:
         return "This button does not belong to a card that the gate knows, so the press does not count."
     except SlackUnavailable:
@@ -90,6 +97,7 @@ def _handle_press(services: Services, body: dict[str, Any], verb: str, value: st
 
 
 def _record_feedback(db: Database, card: Card) -> None:
+    """Record the use of the watch, and store the reason for a rejection as an example for the model."""
     watches.record_interest(db, [card.mandate.id], utcnow())
     if card.state is ProposalState.REJECTED and card.cause and card.mandate.spec.needs_model:
         change = card.proposal.evidence.new or card.proposal.evidence.old

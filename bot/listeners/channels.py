@@ -1,4 +1,4 @@
-"""What follows when a channel changes: an owner's answer about its wider audience, and Slack's news of its new id."""
+"""Handle changes to a channel: an owner's consent to a wider audience, and Slack's event for a new channel id."""
 
 import re
 
@@ -24,14 +24,17 @@ from shared.registry import integrations_with
 from shared.tables.digests import load_enabled_digest
 from shared.values import hash_of, utcnow
 
-_HELD_MESSAGES_FOLLOW = "What I held follows within a minute."
+_HELD_MESSAGES_FOLLOW = "The messages that I held back will follow within a minute."
 
 
 def register_channel_listeners(app: App, services: Services, inbox: CommandInbox) -> None:
-    """Where storing fails, nothing is acknowledged: Slack marks the press as failed, and sends the event again."""
+    """Register the listeners for consent buttons and channel id changes.
+
+    If a command cannot be stored, nothing is acknowledged, so Slack marks the press as failed or resends the event.
+    """
 
     @app.action(re.compile("^audience:(allow|move)$"))
-    def pressed(ack: Ack, body: Json, action: Json) -> None:
+    def on_consent_press(ack: Ack, body: Json, action: Json) -> None:
         command = Command(
             key=hash_of(body)[:32],
             user=body["user"]["id"],
@@ -44,32 +47,34 @@ def register_channel_listeners(app: App, services: Services, inbox: CommandInbox
         ack()
 
     @app.event("channel_id_changed")
-    def renumbered(event: Json) -> None:
-        bot = services.workspace.identity["user_id"]
-        old = event["old_channel_id"]
-        new = event["new_channel_id"]
-        inbox.put(Command(key=f"channel:{old}:{new}", user=bot, channel=new, text=old, about="channel"))
+    def on_id_change(event: Json) -> None:
+        bot_user = services.workspace.identity["user_id"]
+        old_id = event["old_channel_id"]
+        new_id = event["new_channel_id"]
+        inbox.put(
+            Command(key=f"channel:{old_id}:{new_id}", user=bot_user, channel=new_id, text=old_id, about="channel")
+        )
 
 
 def handle_consent_answer(services: Services, command: Command) -> Rendered | None:
-    """The result takes the place of the question and its buttons."""
+    """Apply the owner's answer, and replace the question and its buttons with the result."""
     result = _apply_consent_answer(services, command)
     return None if post_to_response_url(command.response_url, result, replace=True) else result
 
 
 def _apply_consent_answer(services: Services, command: Command) -> Rendered:
-    words = re.fullmatch(r"(allow|move) ([1-9][0-9]{0,8}) ([CG][A-Z0-9_]+) (\w+)", command.text)
-    if not words:
-        raise UserError("This button does not belong to a question of mine, so nothing was changed.")
-    choice, number, channel, asked_about = words.groups()
+    match = re.fullmatch(r"(allow|move) ([1-9][0-9]{0,8}) ([CG][A-Z0-9_]+) (\w+)", command.text)
+    if not match:
+        raise UserError("This button does not belong to any question that I asked, so nothing was changed.")
+    choice, number, channel, fingerprint = match.groups()
     CommandContext(services, command, "", utcnow()).profile.check_is_member()
     audiences = services.audiences
     mandate = services.gate.get_mandate(int(number))
     if mandate.owner != command.user:
         raise UserError(f"Only the owner of #{mandate.id} can decide that, so nothing was changed.")
-    current = ChannelIdHistory(services.db, services.secret).current_id(mandate.channel)
-    mandate = mandate.model_copy(update={"channel": current})
-    if channel != current and (
+    current_channel = ChannelIdHistory(services.db, services.secret).current_id(mandate.channel)
+    mandate = mandate.model_copy(update={"channel": current_channel})
+    if channel != current_channel and (
         choice == "move" or all(then.target != channel for then in mandate.spec.allowed_actions)
     ):
         return _render_result(mandate, f" no longer posts in <#{channel}>, so nothing was changed.")
@@ -82,40 +87,41 @@ def _apply_consent_answer(services: Services, command: Command) -> Rendered:
         audiences.allow(mandate.id, channel, set())
         return _render_result(mandate, f" is not held in <#{channel}> any more, so nothing was changed.")
     if exposed and choice == "allow":
-        if exposure_fingerprint(exposed) != asked_about:
-            changed = paragraph("Its sources or the channel's readers have changed since I asked, so I ask again.")
-            return render(changed, *render_consent_question(mandate, channel, exposed).blocks)
+        if exposure_fingerprint(exposed) != fingerprint:
+            notice = paragraph("Its sources or the channel's readers have changed since I asked, so I ask again.")
+            return render(notice, *render_consent_question(mandate, channel, exposed).blocks)
         audiences.allow(mandate.id, channel, exposed)
-        return _render_result(mandate, f" may post in <#{channel}> for its present readers. {_HELD_MESSAGES_FOLLOW}")
+        return _render_result(mandate, f" may post in <#{channel}> for its current readers. {_HELD_MESSAGES_FOLLOW}")
     return _move_to_dm(services, command, mandate)
 
 
 def _move_to_dm(services: Services, command: Command, mandate: Mandate) -> Rendered:
-    if not mandate.active or mandate.spec.noun == "task":  # the gate changes the terms of neither
+    """Make the watch or task post to its owner's direct messages."""
+    if not mandate.active or mandate.spec.noun == "task":  # the gate does not allow edits to either
         services.audiences.redirect_to_owner(mandate.id, mandate.channel)
         return _render_result(mandate, f" posts here from now on. {_HELD_MESSAGES_FOLLOW}")
     edit = command.model_copy(update={"about": "watch", "text": f"edit {mandate.id} in dm"})
-    said = router.handle_watch_command(services, edit)
-    if said and services.gate.get_mandate(mandate.id).channel != mandate.owner:
-        return render(*said.blocks, *_question_blocks(services, mandate))
+    reply = router.handle_watch_command(services, edit)
+    if reply and services.gate.get_mandate(mandate.id).channel != mandate.owner:
+        return render(*reply.blocks, *_question_blocks(services, mandate))
     services.audiences.allow(mandate.id, mandate.channel, set())
     return _render_result(mandate, f" posts here from now on. {_HELD_MESSAGES_FOLLOW}")
 
 
 def _question_blocks(services: Services, mandate: Mandate) -> list[Json]:
-    """The question once more, after a move was refused."""
+    """Render the consent question again, for use after a move was refused."""
     audiences = services.audiences
     consent = services.audiences.load_consent(mandate.id)
     exposed = audiences.needing_consent(audiences.all_private_sources(mandate, consent), mandate.channel, consent, {})
     return render_consent_question(mandate, mandate.channel, exposed).blocks if exposed else []
 
 
-def _render_result(mandate: Mandate, words: str) -> Rendered:
-    return render(paragraph(f"{mandate.spec.noun.capitalize()} ", *watch_title(mandate), *trusted_markup(words)))
+def _render_result(mandate: Mandate, text: str) -> Rendered:
+    return render(paragraph(f"{mandate.spec.noun.capitalize()} ", *watch_title(mandate), *trusted_markup(text)))
 
 
 def check_post_audience(services: Services, press: ButtonPress) -> None:
-    """Refuse to approve a post of a private source if its channel was opened after the card was drawn."""
+    """Refuse to approve a post from a private source if the target channel gained readers after the card was posted."""
     kinds = {connection.kind for connection in services.config.connections.values()}
     if press.verb != "approve" or not any(integration.kind in kinds for integration in integrations_with("post")):
         return
@@ -131,8 +137,8 @@ def check_post_audience(services: Services, press: ButtonPress) -> None:
     consent = audiences.load_consent(card.mandate.id)
     if not (sources := audiences.all_private_sources(card.mandate, consent)):
         return
-    known = {action.target: workspace.fetch_channel(action.target, workspace.quick_client)}
-    if exposed := audiences.needing_consent(sources, action.target, consent, known):
+    fetched_channels = {action.target: workspace.fetch_channel(action.target, workspace.quick_client)}
+    if exposed := audiences.needing_consent(sources, action.target, consent, fetched_channels):
         audiences.ask_owner(card.mandate, action.target, exposed, consent.questions.get(action.target))
         raise UserError(
             f"In <#{action.target}>, {describe_readers(exposed)} could now read {describe_sources(exposed)}, "
@@ -144,32 +150,32 @@ def handle_channel_id_change(services: Services, command: Command) -> None:
     """Move a channel's watches, digest and quiet hours to its new id. Safe to repeat."""
     db = services.db
     gate = services.gate
-    old = command.text
-    new = command.channel
+    old_id = command.text
+    new_id = command.channel
     now = utcnow()
-    ChannelIdHistory(db, services.secret).record_change(old, new)
-    if hours := quiet_hours.load_quiet_hours(db, old):
-        quiet_hours.set_quiet_hours(db, new, hours, now)
-    if (digest := load_enabled_digest(db, old)) and digest.timetable:
-        schedules.enable_digest(db, new, digest.timetable, now)
+    ChannelIdHistory(db, services.secret).record_change(old_id, new_id)
+    if hours := quiet_hours.load_quiet_hours(db, old_id):
+        quiet_hours.set_quiet_hours(db, new_id, hours, now)
+    if (digest := load_enabled_digest(db, old_id)) and digest.timetable:
+        schedules.enable_digest(db, new_id, digest.timetable, now)
     tried: set[int] = set()
-    in_old = SearchScope(owner=command.user, channels=[old])
-    while remaining := [mandate for mandate in gate.search_mandates(in_old) if mandate.id not in tried]:
+    old_scope = SearchScope(owner=command.user, channels=[old_id])
+    while remaining := [mandate for mandate in gate.search_mandates(old_scope) if mandate.id not in tried]:
         for mandate in remaining:
             tried.add(mandate.id)
             try:
-                watches.update_watch(db, _authorise_in_channel(services, mandate, new), now, confirm=False)
-            except UserError as problem:  # its messages find the new id all the same
-                log.warning("a watch keeps its channel's old id", watch=mandate.id, cause=str(problem))
-    for mandate in gate.search_mandates(SearchScope(owner=command.user, channels=[new])):
-        if mandate.id not in tried:  # an earlier attempt may have stopped between the gate and the row
+                watches.update_watch(db, _authorise_in_channel(services, mandate, new_id), now, confirm=False)
+            except UserError as error:  # its messages are still redirected to the new id
+                log.warning("could not move a watch to its channel's new id", watch=mandate.id, cause=str(error))
+    for mandate in gate.search_mandates(SearchScope(owner=command.user, channels=[new_id])):
+        if mandate.id not in tried:  # an earlier attempt may have updated the gate but not the row
             watches.update_watch(db, mandate, now, confirm=False)
     if digest:
-        schedules.disable_digest(db, old, now)  # a last digest has what was found under the old id
+        schedules.disable_digest(db, old_id, now)  # a final digest covers what was found under the old id
 
 
 def _authorise_in_channel(services: Services, mandate: Mandate, channel: str) -> Mandate:
-    asked = MandateRequest(
+    request = MandateRequest(
         key=f"channel:{channel}:{mandate.id}:{mandate.version}",
         by="operator",
         owner=services.workspace.fetch_profile(mandate.owner).person,
@@ -177,4 +183,4 @@ def _authorise_in_channel(services: Services, mandate: Mandate, channel: str) ->
         spec=mandate.spec,
         version=mandate.version,
     )
-    return services.gate.authorise(asked, mandate.id)
+    return services.gate.authorise(request, mandate.id)

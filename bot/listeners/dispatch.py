@@ -1,4 +1,4 @@
-"""Handing a stored command to `/watch` or to `/task`."""
+"""Pass a stored command to the handler for its topic."""
 
 import re
 from contextlib import suppress
@@ -26,22 +26,20 @@ def dispatch_command(services: Services, command: Command) -> Rendered | None:
         return None
     if command.from_home:
         return _handle_home_form(services, command)
-    return (
-        _handle_watch_or_hint_task(services, command)
-        if command.about == "watch"
-        else task_commands.handle_task_command(services, command)
-    )
+    if command.about == "watch":
+        return _handle_watch_or_hint_task(services, command)
+    return task_commands.handle_task_command(services, command)
 
 
 def _handle_home_form(services: Services, command: Command) -> Rendered | None:
-    """Whoever sent the Home tab's form is looking at that tab, so it shows the result too."""
+    """Run the command from the Home tab's form, and also show the result on that tab, where the user is looking."""
     started = utcnow()
     try:
-        answer = watch_commands.handle_watch_command(services, command)
-    except UserError as problem:
-        answer = render_text(str(problem))
-    services.background.submit(home.publish_after_form, services, command.user, answer, started)
-    return answer
+        reply = watch_commands.handle_watch_command(services, command)
+    except UserError as error:
+        reply = render_text(str(error))
+    services.background.submit(home.publish_after_form, services, command.user, reply, started)
+    return reply
 
 
 def _handle_watch_or_hint_task(services: Services, command: Command) -> Rendered | None:

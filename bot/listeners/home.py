@@ -1,4 +1,4 @@
-"""Gathering what a person's Home tab shows, and publishing it."""
+"""Collect the data for a user's Home tab, and publish it."""
 
 import threading
 import time
@@ -24,22 +24,21 @@ from shared.tables.watches import CheckRow, Watch
 from shared.tasks import ENDED_STATES
 from shared.values import utcnow
 
-# seconds
-FIRST_CHECK_TIMEOUT = 90
-RETRY_DELAY = 10
+FIRST_CHECK_TIMEOUT = 90  # seconds
+RETRY_DELAY = 10  # seconds
 REFUSALS_SHOWN_FOR = timedelta(hours=1)
 
 
-def publish_home_tab(services: Services, user: str, answer: Rendered | None = None, retries: int = 2) -> None:
-    """`answer` is what the last button or the form had to say. Under a rate limit, the tab is published again later."""
+def publish_home_tab(services: Services, user: str, reply: Rendered | None = None, retries: int = 2) -> None:
+    """Publish the tab, with the reply to the last button or form. If Slack rate-limits it, try again later."""
     wait = 0.0
     try:
-        view, wait = _build_home_view(services, user, answer)
+        view, wait = _build_home_view(services, user, reply)
     except (GateUnavailable, SlackUnavailable, UserError) as error:
         view = render_home_error(f"I cannot show this now: {error}. Open the tab again in a moment.")
         wait = error.wait if isinstance(error, SlackUnavailable) else 0
-    except Exception:  # noqa: BLE001 - the one catch-all of the tab
-        log.exception("could not draw the Home tab")
+    except Exception:  # noqa: BLE001 - the catch-all for the Home tab
+        log.exception("could not render the Home tab")
         view = render_home_error(INTERNAL_ERROR_MESSAGE)
     try:
         services.workspace.publish_home(user, view)
@@ -49,27 +48,27 @@ def publish_home_tab(services: Services, user: str, answer: Rendered | None = No
     except SLACK_ERRORS as error:
         log.warning("could not publish the Home tab", user=user, error=error_code(error))
     if wait and retries:
-        later = threading.Timer(wait, publish_home_tab, (services, user, answer, retries - 1))
-        later.daemon = True
-        later.start()
+        timer = threading.Timer(wait, publish_home_tab, (services, user, reply, retries - 1))
+        timer.daemon = True
+        timer.start()
 
 
-def publish_after_form(services: Services, user: str, answer: Rendered | None, since: datetime) -> None:
-    """Publish the tab now, and again once the watches that its form made have had their first checks."""
-    new = Watch.owner == user, Watch.created_at >= since, Watch.state == "active", Watch.checks == 0
-    unchecked = select(Watch.id).where(*new).limit(1)
-    give_up = time.monotonic() + FIRST_CHECK_TIMEOUT
+def publish_after_form(services: Services, user: str, reply: Rendered | None, since: datetime) -> None:
+    """Publish the tab now, and again once each watch that its form created has been checked."""
+    is_new = Watch.owner == user, Watch.created_at >= since, Watch.state == "active", Watch.checks == 0
+    unchecked = select(Watch.id).where(*is_new).limit(1)
+    deadline = time.monotonic() + FIRST_CHECK_TIMEOUT
     waiting = services.db.has_rows(unchecked)
-    publish_home_tab(services, user, answer)
+    publish_home_tab(services, user, reply)
     if not waiting:
         return
-    while services.db.has_rows(unchecked) and is_worker_alive(services.db, utcnow()) and time.monotonic() < give_up:
+    while services.db.has_rows(unchecked) and is_worker_alive(services.db, utcnow()) and time.monotonic() < deadline:
         time.sleep(0.25)
-    publish_home_tab(services, user, answer)
+    publish_home_tab(services, user, reply)
 
 
-def _build_home_view(services: Services, user: str, answer: Rendered | None) -> tuple[Json, float]:
-    """The tab, and the seconds after which Slack will tell what is missing from it."""
+def _build_home_view(services: Services, user: str, reply: Rendered | None) -> tuple[Json, float]:
+    """Return the view and, if a Slack failure left it incomplete, the seconds to wait before retrying."""
     db = services.db
     gate = services.gate
     workspace = services.workspace
@@ -77,18 +76,17 @@ def _build_home_view(services: Services, user: str, answer: Rendered | None) -> 
     profile = workspace.fetch_profile(user)
     try:
         profile.check_is_member()
-    except UserError as problem:
-        return render_home_error(str(problem)), 0
-    own = gate.search_mandates(SearchScope(owner=user, channels=[]))
-    with_tasks = {
-        one.id: one for one in (*own, *gate.search_mandates(SearchScope(owner=user, channels=[], tasks=True)))
-    }
-    rows = watches.load_watches(db, [one.id for one in own])
-    waiting = count_unjudged(db, list(rows))
+    except UserError as error:
+        return render_home_error(str(error)), 0
+    watch_mandates = gate.search_mandates(SearchScope(owner=user, channels=[]))
+    task_mandates = gate.search_mandates(SearchScope(owner=user, channels=[], tasks=True))
+    mandates_by_id = {mandate.id: mandate for mandate in (*watch_mandates, *task_mandates)}
+    rows = watches.load_watches(db, [mandate.id for mandate in watch_mandates])
+    unjudged = count_unjudged(db, list(rows))
     failures = _load_failure_causes(services, user)
     refused = _load_refused_watches(services, user, failures, now)
     with db.read() as session:
-        running = select(Task).where(col(Task.mandate).in_(with_tasks), col(Task.state).not_in(ENDED_STATES))
+        running = select(Task).where(col(Task.mandate).in_(mandates_by_id), col(Task.state).not_in(ENDED_STATES))
         tasks = session.exec(running.order_by(col(Task.id).desc())).all()
         day, month = (
             f"{format_dollars(total_spending(session, budget_filters(user, None)['user'], period, now).cost)} of "
@@ -96,38 +94,45 @@ def _build_home_view(services: Services, user: str, answer: Rendered | None) -> 
             for period in BUDGET_PERIODS
         )
     try:
-        channels, wait = list(workspace.channels_of(user)), 0.0
+        channels = list(workspace.channels_of(user))
+        wait = 0.0
     except SlackUnavailable as error:
         channels = []
         wait = error.wait or RETRY_DELAY
-    placed = gate.cards_awaiting_approval(SearchScope(owner=user, channels=channels))
-    visible = services.visible_cards(user, [one.card for one in placed])
-    held = services.audiences.held_ids(own)
+    pending_cards = gate.cards_awaiting_approval(SearchScope(owner=user, channels=channels))
+    visible = services.visible_cards(user, [located.card for located in pending_cards])
+    held = services.audiences.held_ids(watch_mandates)
     home = HomeTab(
         now=now,
         zone=profile.zone,
         slack_url=workspace.identity.get("url", "https://slack.com"),
         worker_alive=is_worker_alive(db, now),
-        cards=[one for one in placed if one.card in visible],
+        cards=[located for located in pending_cards if located.card in visible],
         has_all_cards=not wait,
         watches=[
-            ListedWatch(one, rows.get(one.id), waiting.get(one.id, 0), failures.get(one.id, ""), one.id in held)
-            for one in own
-            if one not in refused
+            ListedWatch(
+                mandate,
+                rows.get(mandate.id),
+                unjudged.get(mandate.id, 0),
+                failures.get(mandate.id, ""),
+                mandate.id in held,
+            )
+            for mandate in watch_mandates
+            if mandate not in refused
         ],
         refused=[(mandate, failures[mandate.id]) for mandate in refused],
-        tasks=[(task, render_task_line(with_tasks[task.mandate], task, profile.zone)) for task in tasks],
+        tasks=[(task, render_task_line(mandates_by_id[task.mandate], task, profile.zone)) for task in tasks],
         spend=f"Your use of the model: {day} today, and {month} this month.",
     )
-    return render_home(home, answer), wait
+    return render_home(home, reply), wait
 
 
 def _load_failure_causes(services: Services, user: str) -> dict[int, str]:
-    """The cause of the last check, for each of the person's watches that is failing."""
-    last = (col(CheckRow.watch_id) == Watch.id) & (col(CheckRow.number) == Watch.checks)
+    """Return the error of the last check for each of the user's failing watches, by watch id."""
+    is_last_check = (col(CheckRow.watch_id) == Watch.id) & (col(CheckRow.number) == Watch.checks)
     failing = (
         select(Watch.id, col(CheckRow.detail))
-        .join(CheckRow, last)
+        .join(CheckRow, is_last_check)
         .where(Watch.owner == user, CheckRow.outcome == "failed")
     )
     with services.db.read() as session:
@@ -135,7 +140,7 @@ def _load_failure_causes(services: Services, user: str) -> dict[int, str]:
 
 
 def _load_refused_watches(services: Services, user: str, failures: dict[int, str], now: datetime) -> list[Mandate]:
-    """The person's latest watches that ended at their first check, since they could never work."""
+    """Return the user's recent watches that ended at their first check because of a permanent error."""
     recent = select(Watch.id).where(
         Watch.owner == user, Watch.state == "ended", Watch.checks == 1, Watch.created_at > now - REFUSALS_SHOWN_FOR
     )

@@ -1,6 +1,6 @@
-"""`/task`, its buttons and its forms. Whatever changes a task is stored as a command before it is acknowledged.
+"""Listeners for `/task` and its buttons, and the forms for editing a draft and answering a question.
 
-The forms in which a draft is edited and a question answered.
+Any input that changes a task is stored as a command before it is acknowledged.
 """
 
 import re
@@ -32,115 +32,72 @@ from shared.text.email_addresses import is_email_address
 from shared.values import hash_of, utcnow
 
 _CONTRACT_FIELDS = {
-    "non_goals": ("Not to do", "One a line."),
+    "non_goals": ("Not to do", "One per line."),
     "reads": (
         "May read",
-        "One a line: example.com, HOST using NAME, github:OWNER/REPO, mail:NAME/FOLDER, a Notion link.",
+        "One per line: example.com, HOST using NAME, github:OWNER/REPO, mail:NAME/FOLDER, a Notion link.",
     ),
     "actions": (
         "May propose",
-        "One a line: email ADDRESS, post in #channel, call NAME, reply in mail:NAME, comment on SOURCE, update SOURCE.",
+        "One per line: email ADDRESS, post in #channel, call NAME, reply in mail:NAME, comment on SOURCE, update SOURCE.",
     ),
     "criteria": (
         "Done when",
-        'One a line: artifact: NAME with "WORD", read: ADDRESS, effect: email, or review: a statement in your words.',
+        'One per line: artifact: NAME with "WORD", read: ADDRESS, effect: email, or review: a statement in your words.',
     ),
     "budgets": ("Budgets", "Dollars, hours, steps, reads, writes (proposals) and questions."),
 }
-
-
-def _render_edit_form(draft: ContractDraft, metadata: str) -> Json:
-    fields = [text_input("goal", "Goal", multiline=True, max_length=MAX_PART_LENGTH, initial_value=draft.wording.goal)]
-    if draft.needs_address:
-        fields.insert(0, text_input("address", "Your mail address", "For the line “email me”.", optional=True))
-    for part, (label, hint) in _CONTRACT_FIELDS.items():
-        lines = getattr(draft.wording, part)
-        several = part != "budgets"
-        filled = {"initial_value": ("\n" if several else ", ").join(lines)} if lines else {}
-        fields.append(text_input(part, label, hint, optional=part != "criteria", multiline=several, **filled))
-    note = footnote("Saving shows the contract again. Nothing starts until you press Start.")
-    return modal("draft", "Edit the contract", "Save", metadata, [*fields, note])
-
-
-def _render_answer_form(label: str, question: str, metadata: str) -> Json:
-    blocks = [rich_text(quote(sanitise_and_shorten(question, 3000))), text_input("text", "Your answer", multiline=True)]
-    return modal("answer", f"Task #{label}"[:24], "Answer", metadata, [block for block in blocks if block])
-
-
-def _form_values(view: Json) -> dict[str, str]:
-    return {name: (inputs[name].get("value") or "").strip() for name, inputs in view["state"]["values"].items()}
-
-
-def _apply_draft_edits(draft: ContractDraft, typed: dict[str, str], asker: SpecContext) -> ContractDraft:
-    """Raises a Mistake that names each field with a line that cannot be taken."""
-    lines = {part: typed[part].splitlines() for part in _CONTRACT_FIELDS}
-    address = typed.get("address", "")
-    for part in ("goal", "criteria"):
-        if not typed[part]:
-            raise FormError(part, "This cannot be empty.")
-    to_me = [one for one in lines["actions"] if EMAIL_ME_PATTERN.fullmatch(one.strip())]
-    if "address" in typed and (address or to_me):
-        if not is_email_address(address):
-            raise FormError("address", "Give one address such as me@example.com, or take “email me” out below.")
-        lines["actions"] = [*(one for one in lines["actions"] if one not in to_me), f"email {address}"]
-    resolved = parse_contract(ContractText(goal=typed["goal"], **lines), asker)
-    if resolved.faults:
-        mistakes = [
-            FormError(
-                "address" if address and one.line == f"email {address}" else one.part, f"“{one.line}”: {one.cause}"
-            )
-            for one in resolved.faults
-        ]
-        mistakes[0].errors = {field: cause for one in reversed(mistakes) for field, cause in one.errors.items()}
-        raise mistakes[0]
-    contract = resolved.contract
-    suggested = [one for one in draft.suggested if one in (*contract.reads, *contract.actions)]
-    changes = {"contract": contract, "wording": resolved.wording, "suggested": suggested}
-    return draft.model_copy(update=changes | {"left_out": [], "needs_address": False})
 
 
 def register_task_listeners(app: App, services: Services, inbox: CommandInbox) -> None:
     workspace = services.workspace
 
     @app.command("/task")
-    def typed(ack: Ack, command: Json) -> None:
+    def on_task_command(ack: Ack, command: Json) -> None:
         text = command.get("text") or ""
-        where = (command["user_id"], command["channel_id"])
-        answer, more = router.acknowledge_task_command(text)
+        user = command["user_id"]
+        channel = command["channel_id"]
+        reply, needs_handler = router.acknowledge_task_command(text)
         try:
             with _as_user_errors():
-                if more:
-                    inbox.put(_build_command(command, *where, command.get("response_url"), "task", text))
-        except UserError as problem:
-            answer = render_text(str(problem))
-        ack(**({"text": answer.text, "blocks": answer.blocks} if answer else {}))  # type: ignore[arg-type]
-
-    def on_press(action_id: str, about: CommandTopic, act: Callable[[Command, Json], object]) -> None:
-        def pressed(ack: Ack, body: Json, action: Json) -> None:
-            asker = body["user"]["id"], body["channel"]["id"], body.get("response_url")
-            command = _build_command(body, *asker, about, action["value"])
-            try:
-                with _as_user_errors():
-                    act(command, body)
-            except UserError as problem:
-                services.background.submit(services.replies.send_ephemeral, command, render_text(str(problem)))
+                if needs_handler:
+                    inbox.put(_build_command(command, user, channel, command.get("response_url"), "task", text))
+        except UserError as error:
+            reply = render_text(str(error))
+        if reply:
+            ack(text=reply.text, blocks=reply.blocks)
+        else:
             ack()
 
-        app.action(re.compile(f"^{action_id}$"))(pressed)
+    def on_press(action_id: str, about: CommandTopic, handler: Callable[[Command, Json], object]) -> None:
+        def listener(ack: Ack, body: Json, action: Json) -> None:
+            user = body["user"]["id"]
+            channel = body["channel"]["id"]
+            command = _build_command(body, user, channel, body.get("response_url"), about, action["value"])
+            try:
+                with _as_user_errors():
+                    handler(command, body)
+            except UserError as error:
+                services.background.submit(services.replies.send_ephemeral, command, render_text(str(error)))
+            ack()
 
-    def on_submit(callback_id: str, field: str, act: Callable[[Services, Command, dict[str, str]], Command]) -> None:
-        def submitted(ack: Ack, body: Json, view: Json) -> None:
+        app.action(re.compile(f"^{action_id}$"))(listener)
+
+    def on_submit(
+        callback_id: str, field: str, handler: Callable[[Services, Command, dict[str, str]], Command]
+    ) -> None:
+        def listener(ack: Ack, body: Json, view: Json) -> None:
             channel, url, subject = view["private_metadata"].split(" ", 2)
             try:
                 with _as_user_errors():
-                    opened = _build_command(body, body["user"]["id"], channel, url or None, "task", subject)
-                    inbox.put(act(services, opened, _form_values(view)))
+                    command = _build_command(body, body["user"]["id"], channel, url or None, "task", subject)
+                    inbox.put(handler(services, command, _form_values(view)))
                 ack()
-            except (FormError, UserError) as fault:
-                mistake = fault if isinstance(fault, FormError) else FormError(field, str(fault))
-                ack(response_action="errors", errors=mistake.errors)
+            except (FormError, UserError) as error:
+                form_error = error if isinstance(error, FormError) else FormError(field, str(error))
+                ack(response_action="errors", errors=form_error.errors)
 
-        app.view(callback_id)(submitted)
+        app.view(callback_id)(listener)
 
     def store_verb(command: Command, body: Json) -> None:
         verb = body["actions"][0]["action_id"].removeprefix("draft:")
@@ -164,29 +121,82 @@ def register_task_listeners(app: App, services: Services, inbox: CommandInbox) -
     on_submit("answer", "text", _save_answer)
 
 
-def _save_draft(services: Services, opened: Command, typed: dict[str, str]) -> Command:
-    context = CommandContext(services, opened, "", utcnow())
-    draft = _apply_draft_edits(drafts.load_draft(services.db, opened.text, opened.user), typed, context.spec_context())
+def _render_edit_form(draft: ContractDraft, metadata: str) -> Json:
+    fields = [text_input("goal", "Goal", multiline=True, max_length=MAX_PART_LENGTH, initial_value=draft.wording.goal)]
+    if draft.needs_address:
+        fields.insert(0, text_input("address", "Your mail address", "For the line “email me”.", optional=True))
+    for part, (label, hint) in _CONTRACT_FIELDS.items():
+        lines = getattr(draft.wording, part)
+        multiline = part != "budgets"
+        prefill = {"initial_value": ("\n" if multiline else ", ").join(lines)} if lines else {}
+        fields.append(text_input(part, label, hint, optional=part != "criteria", multiline=multiline, **prefill))
+    note = footnote("Saving shows the contract again. Nothing starts until you press Start.")
+    return modal("draft", "Edit the contract", "Save", metadata, [*fields, note])
+
+
+def _render_answer_form(label: str, question: str, metadata: str) -> Json:
+    blocks = [rich_text(quote(sanitise_and_shorten(question, 3000))), text_input("text", "Your answer", multiline=True)]
+    return modal("answer", f"Task #{label}"[:24], "Answer", metadata, [block for block in blocks if block])
+
+
+def _form_values(view: Json) -> dict[str, str]:
+    return {name: (inputs[name].get("value") or "").strip() for name, inputs in view["state"]["values"].items()}
+
+
+def _apply_draft_edits(draft: ContractDraft, values: dict[str, str], spec_context: SpecContext) -> ContractDraft:
+    """Return the draft with the form's values applied. Raise FormError, naming each field that has an invalid line."""
+    lines = {part: values[part].splitlines() for part in _CONTRACT_FIELDS}
+    address = values.get("address", "")
+    for part in ("goal", "criteria"):
+        if not values[part]:
+            raise FormError(part, "This cannot be empty.")
+    email_me_lines = [line for line in lines["actions"] if EMAIL_ME_PATTERN.fullmatch(line.strip())]
+    if "address" in values and (address or email_me_lines):
+        if not is_email_address(address):
+            raise FormError("address", "Give one address such as me@example.com, or remove “email me” below.")
+        lines["actions"] = [*(line for line in lines["actions"] if line not in email_me_lines), f"email {address}"]
+    parsed = parse_contract(ContractText(goal=values["goal"], **lines), spec_context)
+    if parsed.faults:
+        errors = []
+        for fault in parsed.faults:
+            field = "address" if address and fault.line == f"email {address}" else fault.part
+            errors.append(FormError(field, f"“{fault.line}”: {fault.cause}"))
+        # Slack shows one error per field, so keep the first of each.
+        errors[0].errors = {field: cause for error in reversed(errors) for field, cause in error.errors.items()}
+        raise errors[0]
+    contract = parsed.contract
+    suggested = [suggestion for suggestion in draft.suggested if suggestion in (*contract.reads, *contract.actions)]
+    changes = {"contract": contract, "wording": parsed.wording, "suggested": suggested}
+    return draft.model_copy(update=changes | {"left_out": [], "needs_address": False})
+
+
+def _save_draft(services: Services, command: Command, values: dict[str, str]) -> Command:
+    """Store the edited draft in place of the old one, and return the command that shows it."""
+    context = CommandContext(services, command, "", utcnow())
+    draft = _apply_draft_edits(
+        drafts.load_draft(services.db, command.text, command.user), values, context.spec_context()
+    )
     drafts.save_draft(services.db, draft, context.now)
-    if draft.content_hash != opened.text:
-        drafts.delete_draft(services.db, opened.text)
-    return opened.model_copy(update={"about": "draft", "text": f"show {draft.content_hash}"})
+    if draft.content_hash != command.text:
+        drafts.delete_draft(services.db, command.text)
+    return command.model_copy(update={"about": "draft", "text": f"show {draft.content_hash}"})
 
 
-def _save_answer(services: Services, opened: Command, typed: dict[str, str]) -> Command:
-    label, digest = opened.text.split()
-    if hash_of(_load_open_question(services, opened)) != digest:
-        raise UserError("The task asks something else by now. Close this form, and press Answer again.")
-    if not typed["text"]:
+def _save_answer(services: Services, command: Command, values: dict[str, str]) -> Command:
+    """Return the command that answers the question. Raise UserError if the question changed since the form opened."""
+    label, question_hash = command.text.split()
+    if hash_of(_load_open_question(services, command)) != question_hash:
+        raise UserError("The task is now asking something else. Close this form, and press Answer again.")
+    if not values["text"]:
         raise UserError("The answer is empty.")
-    return opened.model_copy(update={"text": f"answer #{label} {escape_mrkdwn(typed['text'])}"})
+    return command.model_copy(update={"text": f"answer #{label} {escape_mrkdwn(values['text'])}"})
 
 
 def _load_open_question(services: Services, command: Command) -> str:
-    one = resolve_task_ref(CommandContext(services, command, command.text, utcnow()))
-    task = state.load_task(services.db, one.mandate.id, one.run)
-    if not has_open_question(one.mandate, task):
-        raise UserError(f"Task #{one.label} has no question that waits for an answer.")
+    ref = resolve_task_ref(CommandContext(services, command, command.text, utcnow()))
+    task = state.load_task(services.db, ref.mandate.id, ref.run)
+    if not has_open_question(ref.mandate, task):
+        raise UserError(f"Task #{ref.label} has no question waiting for an answer.")
     return task.status.question
 
 
@@ -200,6 +210,7 @@ def _form_metadata(command: Command) -> str:
 
 @contextmanager
 def _as_user_errors() -> Iterator[None]:
+    """Turn database, gate and Slack failures into a UserError that says what to do."""
     try:
         yield
     except sa.exc.DBAPIError:

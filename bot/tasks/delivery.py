@@ -1,7 +1,8 @@
-"""Delivering a task's message and its thread.
+"""Post and update a task's status message, and post the replies in its thread.
 
-The message is overwritten in place, and the worker can write the row that says where it stands. So that row is sealed
-with a key that only the bot has: one that names a card, or any other message, does not count.
+The status message is overwritten in place, and a worker can write the row that records its location. That row is
+therefore signed with a key that only the bot has, so that a forged row cannot make the bot overwrite a card or any
+other message.
 """
 
 import hmac
@@ -28,7 +29,7 @@ from shared.watches import TASK_SOURCE
 
 @dataclass(frozen=True)
 class OutgoingTaskMessage(OutgoingMessage):
-    """A task's message as it should be now, and what follows in its thread."""
+    """The current content of a task's status message, and the replies to post in its thread."""
 
     replies: tuple[OutgoingMessage, ...] = ()
 
@@ -36,17 +37,18 @@ class OutgoingTaskMessage(OutgoingMessage):
 def build_task_message(
     db: Database, gate: GateClient, row: Outbox, mandate: Mandate, message: TaskUpdate | TaskNotice, now: datetime
 ) -> OutgoingMessage:
-    typed = mandate.spec.source == TASK_SOURCE
-    if not (message.run == 0 if typed else 0 < message.run < 2**31):
+    """Render an outbox row about a task. This also ends the mandate of a `/task` request that has finished."""
+    is_standalone = mandate.spec.source == TASK_SOURCE
+    if not (message.run == 0 if is_standalone else 0 < message.run < 2**31):
         raise UserError("This mandate has no such task.")
     task = state.load_task(db, mandate.id, message.run)
-    earlier = None if typed else hidden_mandate_at(gate, mandate, task.created_at)
+    earlier = None if is_standalone else hidden_mandate_at(gate, mandate, task.created_at)
     mandate = earlier or mandate
     if (contract := mandate.spec.contract) is None:
         raise UserError("This mandate has no such task.")
-    if typed and mandate.active and task.state in ENDED_STATES:
+    if is_standalone and mandate.active and task.state in ENDED_STATES:
         mandate = gate.end_mandate(mandate.id, EndMandateRequest(by="watch", reason=f"the task has {task.state}"))
-    letter = OutgoingTaskMessage(
+    status = OutgoingTaskMessage(
         key=f"task:{task.label}",
         event_type="watchgate_task",
         channel=mandate.channel,
@@ -58,60 +60,65 @@ def build_task_message(
         fallback_channel=mandate.owner if earlier else None,
     )
     if isinstance(message, TaskUpdate):
-        return letter
-    below = replace(letter, since=row.created_at.timestamp(), broadcast=message.about in BROADCAST_KINDS)
+        return status
+    reply = replace(status, since=row.created_at.timestamp(), broadcast=message.about in BROADCAST_KINDS)
     parts = enumerate(render_task_notification(mandate, task, message))
-    return replace(letter, replies=tuple(replace(below, key=f"news:{row.key}:{n}", content=part) for n, part in parts))
+    return replace(
+        status, replies=tuple(replace(reply, key=f"news:{row.key}:{index}", content=part) for index, part in parts)
+    )
 
 
 class TaskSlackSender(SlackSender):
-    def __init__(self, db: Database, secret: str, *as_for_any_courier: Any) -> None:
-        super().__init__(*as_for_any_courier)
+    """A SlackSender that can also deliver an OutgoingTaskMessage."""
+
+    def __init__(self, db: Database, secret: str, *sender_args: Any) -> None:
+        super().__init__(*sender_args)
         self._db = db
         self._key = hmac.digest(secret.encode(), b"task message", "sha256")
 
-    def deliver(self, letter: OutgoingMessage) -> DeliveryResult:
-        if not isinstance(letter, OutgoingTaskMessage):
-            return super().deliver(letter)
-        delivery = self._post_or_update(replace(letter, key=f"{letter.key}:{letter.channel}"))
-        if above := delivery.place:
-            for part in letter.replies:
-                if (
-                    self._load_posted(part.key) is None
-                ):  # the earlier parts of an artifact may have gone out before a wait
-                    delivery = super().deliver(replace(part, channel=letter.channel, thread=above.ts))
-                    if delivery.place is None:
-                        break
-                    if part is not letter.replies[-1]:
-                        self._save_posted(part.key, delivery.place, part.content)
+    def deliver(self, message: OutgoingMessage) -> DeliveryResult:
+        if not isinstance(message, OutgoingTaskMessage):
+            return super().deliver(message)
+        delivery = self._post_or_update(replace(message, key=f"{message.key}:{message.channel}"))
+        parent = delivery.place
+        if parent is None:
+            return delivery
+        for part in message.replies:
+            if self._load_posted(part.key) is not None:
+                continue  # an earlier attempt posted this part of an artifact before it had to wait
+            delivery = super().deliver(replace(part, channel=message.channel, thread=parent.ts))
+            if delivery.place is None:
+                break
+            if part is not message.replies[-1]:
+                self._save_posted(part.key, delivery.place, part.content)
         return delivery
 
-    def _post_or_update(self, letter: OutgoingMessage) -> DeliveryResult:
-        known = self._load_posted(letter.key)
-        place = MessageLocation(channel=known.channel, ts=known.ts) if known else None
-        if known and known.shown == hash_of(letter.content.blocks):
+    def _post_or_update(self, message: OutgoingMessage) -> DeliveryResult:
+        posted = self._load_posted(message.key)
+        place = MessageLocation(channel=posted.channel, ts=posted.ts) if posted else None
+        if posted and posted.shown == hash_of(message.content.blocks):
             return DeliveryResult(place=place)
-        delivery = super().deliver(replace(letter, place=place))
-        if delivery.place and letter.unsure and place is None:  # it may have been found as an earlier try left it
-            delivery = super().deliver(replace(letter, place=delivery.place))
+        delivery = super().deliver(replace(message, place=place))
+        if delivery.place and message.unsure and place is None:
+            # The message may be one that an earlier attempt posted, so bring its content up to date.
+            delivery = super().deliver(replace(message, place=delivery.place))
         if delivery.place:
-            self._save_posted(letter.key, delivery.place, letter.content)
+            self._save_posted(message.key, delivery.place, message.content)
         return delivery
 
     def _load_posted(self, key: str) -> TaskMessage | None:
+        """Return where the message was posted, or None if there is no record or its signature is wrong."""
         with self._db.read() as session:
             row = session.get(TaskMessage, key)
-        return (
-            row
-            if row and hmac.compare_digest(row.seal.encode(), self._seal(key, row.channel, row.ts).encode())
-            else None
-        )
+        if row and hmac.compare_digest(row.seal.encode(), self._seal(key, row.channel, row.ts).encode()):
+            return row
+        return None
 
-    def _save_posted(self, key: str, place: MessageLocation, message: Rendered) -> None:
+    def _save_posted(self, key: str, place: MessageLocation, content: Rendered) -> None:
         seal = self._seal(key, place.channel, place.ts)
-        shown = hash_of(message.blocks)
+        content_hash = hash_of(content.blocks)
         with self._db.write() as session:
-            session.merge(TaskMessage(key=key, channel=place.channel, ts=place.ts, seal=seal, shown=shown))
+            session.merge(TaskMessage(key=key, channel=place.channel, ts=place.ts, seal=seal, shown=content_hash))
 
     def _seal(self, key: str, channel: str, ts: str) -> str:
         return hmac.digest(self._key, canonical_json([key, channel, ts]), "sha256").hex()

@@ -1,4 +1,7 @@
-"""Contracts that wait for their Start button. Slack keeps the digest, so a row that was changed is never used."""
+"""Store contract drafts until their Start button is pressed.
+
+The button holds the draft's hash, so a row that was tampered with is never used.
+"""
 
 from datetime import datetime, timedelta
 
@@ -20,13 +23,13 @@ DRAFT_GONE_MESSAGE = (
 
 
 class ContractDraft(Value):
-    key: str  # of the request. All its edits share it, so the gate gives them one mandate between them
-    asker: str
+    key: str  # the request's key. Every edit of the draft shares it, so the gate issues only one mandate for them
+    asker: str  # the user who made the request
     channel: str
     zone: str
     contract: Contract
     wording: ContractText
-    suggested: list[AllowedSource | AllowedAction] = []
+    suggested: list[AllowedSource | AllowedAction] = []  # added by the model, and not named in the request
     left_out: list[RejectedLine] = []
     needs_address: bool = False  # the request says "mail me"
 
@@ -43,10 +46,10 @@ def save_draft(db: Database, draft: ContractDraft, now: datetime) -> None:
         )
 
 
-def load_draft(db: Database, digest: str, user: str) -> ContractDraft:
+def load_draft(db: Database, content_hash: str, user: str) -> ContractDraft:
     with db.read() as session:
-        row = session.get(ContractDraftRow, digest)
-    if row is None or hash_of(row.content) != digest:
+        row = session.get(ContractDraftRow, content_hash)
+    if row is None or hash_of(row.content) != content_hash:
         raise UserError(DRAFT_GONE_MESSAGE)
     draft = ContractDraft.model_validate_json(row.content)
     if draft.asker != user:
@@ -54,6 +57,6 @@ def load_draft(db: Database, digest: str, user: str) -> ContractDraft:
     return draft
 
 
-def delete_draft(db: Database, digest: str) -> None:
+def delete_draft(db: Database, content_hash: str) -> None:
     with db.write() as session:
-        session.exec(sa.delete(ContractDraftRow).where(col(ContractDraftRow.digest) == digest))
+        session.exec(sa.delete(ContractDraftRow).where(col(ContractDraftRow.digest) == content_hash))

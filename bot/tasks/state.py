@@ -1,7 +1,4 @@
-"""The bot's writes to a task's row. Each has its message drawn anew, and is made once however often it is asked.
-
-What a task's row says that people can do for it now.
-"""
+"""The bot's reads and writes of task rows. Every write is idempotent, and queues an update of the task's message."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,7 +14,7 @@ from shared.tables.queues import Outbox
 from shared.tables.tasks import Task
 from shared.tasks import ENDED_STATES, TaskNotice, TaskState, TaskUpdate
 
-STOPPED_PREFIX = "Stopped by "  # how the status of a task begins that a person has stopped
+STOPPED_PREFIX = "Stopped by "  # starts the status text of a task that a person stopped
 
 
 def is_running(mandate: Mandate, task: Task) -> bool:
@@ -29,12 +26,12 @@ def has_open_question(mandate: Mandate, task: Task) -> bool:
 
 
 def spent_budget(task: Task) -> str | None:
-    """The budget that blocks it."""
+    """Return the name of the exhausted budget that blocks the task, if any."""
     return task.status.spent if task.state is TaskState.BLOCKED and task.status.spent in budgets.BUDGET_NAMES else None
 
 
 class DuplicateCommandError(Exception):
-    """The command was carried out already, before a restart."""
+    """The command was already carried out, before a restart."""
 
 
 def task_label(mandate: int, run: int) -> str:
@@ -42,12 +39,12 @@ def task_label(mandate: int, run: int) -> str:
 
 
 def insert_task(db: Database, mandate: Mandate, now: datetime) -> bool:
-    """False where it was started before."""
+    """Create the task, and queue its first message. Return False if it already exists."""
     task = Task(mandate=mandate.id, owner=mandate.owner, created_at=now, changed_at=now, due_at=now)
     with db.write() as session:
-        return bool(insert_new(session, task)) and enqueue_task_message(
-            session, task, f"start:{mandate.id}", TaskUpdate(run=0), now
-        )
+        if not insert_new(session, task):
+            return False
+        return enqueue_task_message(session, task, f"start:{mandate.id}", TaskUpdate(run=0), now)
 
 
 def load_task(db: Database, mandate: int, run: int) -> Task:
@@ -57,18 +54,21 @@ def load_task(db: Database, mandate: int, run: int) -> Task:
 
 @contextmanager
 def edit_task(db: Database, mandate: int, run: int, key: str, now: datetime) -> Iterator[tuple[Session, Task]]:
-    """Voids the lease of a step under way. A Problem raised inside leaves everything as it was."""
+    """Lock and yield the task, then cancel the lease of any step in progress. An exception rolls everything back."""
     with db.write() as session:
         task = _get_task(session, mandate, run, lock=True)
         if not enqueue_task_message(session, task, key, TaskUpdate(run=run), now):
             raise DuplicateCommandError
         yield session, task
-        task.lease, task.changed_at, task.due_at = None, now, None if task.paused else now
+        task.lease = None
+        task.changed_at = now
+        task.due_at = None if task.paused else now
 
 
 def enqueue_task_message(
     session: Session, task: Task, key: str, message: TaskUpdate | TaskNotice, now: datetime
 ) -> bool:
+    """Queue the message. Return False if one with this key already exists."""
     row = Outbox(
         key=f"task:{key}",
         lane=str(task.mandate),

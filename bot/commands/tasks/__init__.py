@@ -1,1 +1,1 @@
-"""The `/task` command."""
+"""The `/task` command: `router` controls existing tasks, `create` starts new ones, and both use `arguments`."""

@@ -1,7 +1,4 @@
-"""Which task a command means. The gate says who may see it.
-
-A person's free text, without what Slack did to it.
-"""
+"""Parse the arguments of `/task`: the task's number, and free text."""
 
 import re
 from contextlib import suppress
@@ -16,13 +13,21 @@ from shared.errors import UserError
 from shared.protocol.mandates import Mandate
 from shared.watches import TASK_SOURCE, Contract
 
+# Groups: an optional "#", the mandate id, the run number, an optional colon, and the remaining text.
+TASK_NUMBER_PATTERN = re.compile(
+    r"(?:task )?(#?)([0-9]{1,9})(?:\.([0-9]{1,9}))?(?:(:)|[,.!]?(?=\s|$))\s*(.*)", re.I | re.S
+)
+
 
 def strip_slack_markup(text: str, channels: dict[str, str]) -> str:
-    """A link keeps its address, and a private channel, which Slack sends without its name, gets that back."""
+    """Return Slack text as plain text. Links keep their URL.
 
-    def plain(found: re.Match[str]) -> str:
-        target = found[1]
-        label = found[2]
+    Slack sends a private channel without its name, which is looked up in `channels`.
+    """
+
+    def to_plain_text(match: re.Match[str]) -> str:
+        target = match[1]
+        label = match[2]
         if target[0] == "#":
             return f"#{channels.get(target[1:]) or label or target[1:]}"
         if target[0] in "@!":
@@ -32,20 +37,17 @@ def strip_slack_markup(text: str, channels: dict[str, str]) -> str:
                 return link
         return f"{label} ({target})"
 
-    return unescape(SLACK_MARKUP.sub(plain, text)).replace("\0", "").strip()
-
-
-TASK_NUMBER_PATTERN = re.compile(
-    r"(?:task )?(#?)([0-9]{1,9})(?:\.([0-9]{1,9}))?(?:(:)|[,.!]?(?=\s|$))\s*(.*)", re.I | re.S
-)
+    return unescape(SLACK_MARKUP.sub(to_plain_text, text)).replace("\0", "").strip()
 
 
 @dataclass(frozen=True)
 class TaskRef:
+    """The task that a command names. `run` numbers the tasks of a Notion queue, and is 0 for a `/task` request."""
+
     mandate: Mandate
     contract: Contract
     run: int
-    remaining_text: str  # the words after its number
+    remaining_text: str  # the text after the task's number
 
     @property
     def label(self) -> str:
@@ -53,6 +55,7 @@ class TaskRef:
 
 
 def resolve_task_ref(context: CommandContext, allow_watch: bool = False) -> TaskRef:
+    """Return the task whose number the arguments start with. `allow_watch` also accepts a Notion queue's number."""
     number = TASK_NUMBER_PATTERN.fullmatch(context.arguments)
     if not number:
         raise UserError("Which task? Add its number; `/task list` has them.")
@@ -60,8 +63,8 @@ def resolve_task_ref(context: CommandContext, allow_watch: bool = False) -> Task
     run = int(number[3] or 0)
     mandate = _find_visible_mandate(context, id_)
     if mandate and mandate.spec.source != TASK_SOURCE and not run and not (allow_watch and mandate.spec.contract):
-        its_tasks = f" Its tasks are named as `{id_}.1`." if mandate.spec.contract else ""
-        raise UserError(f"#{id_} is a watch: see `/watch show {id_}`.{its_tasks}")
+        hint = f" Its tasks are named as `{id_}.1`." if mandate.spec.contract else ""
+        raise UserError(f"#{id_} is a watch: see `/watch show {id_}`.{hint}")
     if mandate is None or mandate.spec.contract is None or (run and not _can_see_run(context, mandate, run)):
         raise UserError(
             f"There is no task #{state.task_label(id_, run)} among yours or your channels'. See `/task list`."
@@ -71,9 +74,10 @@ def resolve_task_ref(context: CommandContext, allow_watch: bool = False) -> Task
 
 
 def _find_visible_mandate(context: CommandContext, id_: int) -> Mandate | None:
-    """Also one that has ended. One that the sender may not see is answered for as if there were none."""
+    """Return the mandate, even if it has ended, or None if it does not exist or the sender may not see it."""
+    command = context.command
     try:
-        mandate, command = context.services.gate.get_mandate(id_), context.command
+        mandate = context.services.gate.get_mandate(id_)
     except UserError:
         return None
     if command.user == mandate.owner:
@@ -84,7 +88,7 @@ def _find_visible_mandate(context: CommandContext, id_: int) -> Mandate | None:
 
 
 def _can_see_run(context: CommandContext, mandate: Mandate, run: int) -> bool:
-    """The tasks of an earlier board stay with the channel that the watch had then, and with its owner."""
+    """A task from a watch's earlier board is visible only to the owner and channel that the watch had then."""
     if mandate.spec.source == TASK_SOURCE:
         return False
     started = state.load_task(context.services.db, mandate.id, run).created_at

@@ -1,4 +1,4 @@
-"""`/task REQUEST`: from a request to a draft, and from its Start button to a mandate and a task."""
+"""`/task REQUEST`: have the model draft a contract, and create the mandate and task when Start is pressed."""
 
 import re
 from zoneinfo import ZoneInfo
@@ -36,39 +36,41 @@ def request_contract_draft(context: CommandContext) -> None:
     db = context.services.db
     command = context.command
     zone = context.profile.zone
-    asker = context.spec_context()
+    spec_context = context.spec_context()
     if has_model(db) is False:
         raise UserError(f"A task needs a model, and none is set up. {NO_MODEL_HINT}")
     text, private = _DM_SUFFIX.subn("", strip_slack_markup(context.arguments, context.channels))
     channel = resolve_destination(context, "me" if private else command.channel, command.user)
     today = f"{context.now.astimezone(ZoneInfo(zone)):%A %Y-%m-%d}"
-    asked = ContractRequest(user=command.user, text=text, today=today, connections=_describe_connections(asker))
+    request = ContractRequest(
+        user=command.user, text=text, today=today, connections=_describe_connections(spec_context)
+    )
 
-    def drafted() -> Rendered:
-        wording = run_llm_job(db, asked, ContractText)
+    def build_draft() -> Rendered:
+        wording = run_llm_job(db, request, ContractText)
         if not wording.goal.strip():
             raise UserError("The model found no task in that. `/task help` has examples.")
-        resolved = parse_contract(wording, asker)
+        parsed = parse_contract(wording, spec_context)
         draft = ContractDraft(
             key=command.key,
             asker=command.user,
             channel=channel,
             zone=zone,
-            contract=resolved.contract,
-            wording=resolved.wording,
-            suggested=find_model_suggestions(resolved, text),
-            left_out=resolved.faults,
+            contract=parsed.contract,
+            wording=parsed.wording,
+            suggested=find_model_suggestions(parsed, text),
+            left_out=parsed.faults,
         )
-        if can_send_email(asker):
+        if can_send_email(spec_context):
             draft = _require_email_address(draft)
         drafts.save_draft(db, draft, context.now)
         return render_contract_draft(draft)
 
-    context.reply_later(drafted)
+    context.reply_later(build_draft)
 
 
 def show_draft(context: CommandContext) -> Rendered | None:
-    """A draft that its form has saved."""
+    """Show a draft that was just saved from its edit form."""
     return _replace_draft_message(
         context, render_contract_draft(drafts.load_draft(context.services.db, context.arguments, context.command.user))
     )
@@ -90,8 +92,8 @@ def start_task(context: CommandContext) -> Rendered | None:
             paragraph("⚠️ ", *trusted_markup(str(warning))),
             button_row(button("Start anyway", "draft:anyway", draft.content_hash)),
         )
-    asked = MandateRequest(key=f"{draft.key}:task", by=person, owner=person, channel=channel, spec=spec)
-    mandate = context.services.gate.authorise(asked)
+    request = MandateRequest(key=f"{draft.key}:task", by=person, owner=person, channel=channel, spec=spec)
+    mandate = context.services.gate.authorise(request)
     if context.confirmed:
         context.services.audiences.accept_warning(person.id, mandate)
     if not (mandate.active and state.insert_task(db, mandate, context.now)) or mandate.spec != spec:
@@ -110,30 +112,36 @@ def cancel_draft(context: CommandContext) -> Rendered | None:
 
 
 def _require_email_address(draft: ContractDraft) -> ContractDraft:
-    """Slack tells a person's address only with a further scope. So `email me` and its check wait in the form."""
-    to_me = [one for one in draft.left_out if one.part == "actions" and EMAIL_ME_PATTERN.fullmatch(one.line)]
-    if not to_me:
+    """Keep `email me` and its criterion in the draft's form, and ask for the address there.
+
+    Reading a user's email address from Slack would need another scope.
+    """
+    email_me_lines = [
+        rejected
+        for rejected in draft.left_out
+        if rejected.part == "actions" and EMAIL_ME_PATTERN.fullmatch(rejected.line)
+    ]
+    if not email_me_lines:
         return draft
-    checks = [one for one in draft.left_out if re.match("effect ?: ?(e-?)?mail", one.line, re.I)]
-    waiting = {
-        "actions": [*draft.wording.actions, "email me"],
-        "criteria": [*draft.wording.criteria, *["effect: email"] * bool(checks)],
-    }
-    left_out = [one for one in draft.left_out if one not in (*to_me, *checks)]
+    email_criteria = [rejected for rejected in draft.left_out if re.match("effect ?: ?(e-?)?mail", rejected.line, re.I)]
+    form_lines = {"actions": [*draft.wording.actions, "email me"], "criteria": list(draft.wording.criteria)}
+    if email_criteria:
+        form_lines["criteria"].append("effect: email")
+    left_out = [rejected for rejected in draft.left_out if rejected not in (*email_me_lines, *email_criteria)]
     return draft.model_copy(
-        update={"wording": draft.wording.model_copy(update=waiting), "left_out": left_out, "needs_address": True}
+        update={"wording": draft.wording.model_copy(update=form_lines), "left_out": left_out, "needs_address": True}
     )
 
 
-def _describe_connections(asker: SpecContext) -> list[str]:
-    """Never an address of an endpoint, whose path may be a secret."""
+def _describe_connections(spec_context: SpecContext) -> list[str]:
+    """Describe the user's connections for the model. URLs are left out, since a path may contain a secret."""
     return [
-        f"{name}: {kind}, {'can write' if one.approvers else 'only for reading'}"
+        f"{name}: {kind}, {'can write' if connection.approvers else 'only for reading'}"
         for kind in INTEGRATIONS
-        for name, one in asker.usable_connections(kind).items()
+        for name, connection in spec_context.usable_connections(kind).items()
     ]
 
 
 def _replace_draft_message(context: CommandContext, message: Rendered) -> Rendered | None:
-    """Put it in place of the draft whose button was pressed. Where that fails, it is returned as a usual answer."""
+    """Replace the draft's message. If that fails, return the message, to be sent as a normal reply."""
     return None if post_to_response_url(context.command.response_url, message, replace=True) else message
