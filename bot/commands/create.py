@@ -79,9 +79,9 @@ def offer_create_or_edit(context: CommandContext, mandates: list[Mandate], claus
     """Ask whether the sender wants a new watch or an edit. Nothing changes until a button is pressed."""
     parse_sentence(context.arguments, context.now, context.profile.zone, user=context.command.user)
     first = mandates[0]
-    edit_button = command_button(f"Change #{first.id} instead", f"edit {first.id} {clauses}") if clauses else None
-    if len(mandates) > 1:
-        edit_button = None
+    edit_button = None
+    if clauses and len(mandates) == 1:
+        edit_button = command_button(f"Change #{first.id} instead", f"edit {first.id} {clauses}")
     if first.spec.source != first.spec.masked_source:  # a button's value would reveal the secret in the URL
         advice = "To add another watch, send the whole address, since it contains a secret. Nothing is set up yet."
         return render(

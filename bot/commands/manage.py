@@ -69,7 +69,8 @@ def handle_pause(context: CommandContext, default_duration: str = "") -> Rendere
         watches.pause_watch(context.services.db, mandate.id, until)
     resume_command = _resume_command(mandates)
     if until:
-        suffix = f" until {format_time(until, zone)}. I will then report what changed meanwhile. {resume_command} ends the snooze now."
+        end = format_time(until, zone)
+        suffix = f" until {end}. I will then report what changed meanwhile. {resume_command} ends the snooze now."
         return render(paragraph("Snoozed ", *watch_titles(mandates), *trusted_markup(suffix)))
     return render(
         paragraph(

@@ -55,7 +55,7 @@ class Sentence:
     sources: list[str] = field(default_factory=list)
     clauses: dict[str, Any] = field(default_factory=dict)  # only the clauses that were typed, by Spec field name
     channel: str | None = None  # an id, "#name" where Slack did not resolve it, or "me"
-    action: ActionClause | None = None
+    act: ActionClause | None = None  # the `then …` clause
 
 
 @dataclass

@@ -39,7 +39,8 @@ _CONTRACT_FIELDS = {
     ),
     "actions": (
         "May propose",
-        "One per line: email ADDRESS, post in #channel, call NAME, reply in mail:NAME, comment on SOURCE, update SOURCE.",
+        "One per line: email ADDRESS, post in #channel, call NAME, reply in mail:NAME, "
+        "comment on SOURCE, update SOURCE.",
     ),
     "criteria": (
         "Done when",

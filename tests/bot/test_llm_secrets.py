@@ -1,4 +1,4 @@
-"""What the bot hands to the model has no secret of an address, and nothing of a watch's earlier source."""
+"""The bot sends the model no secrets from URLs, and nothing from a watch's earlier source."""
 
 from datetime import timedelta
 
@@ -18,7 +18,7 @@ KEY = "q7ZxK2mPv9LwT4nRb8YcJ3hD"
 
 
 @pytest.mark.parametrize(
-    "address",
+    "url",
     [
         f"https://a.example/feed?api_key={KEY}&x=1",
         f"https://a.example/feed?{KEY}",
@@ -33,12 +33,12 @@ KEY = "q7ZxK2mPv9LwT4nRb8YcJ3hD"
         f"<https://a.example/private/{KEY}|a.example/private/{KEY}>",
     ],
 )
-def test_a_sentence_is_translated_without_the_secrets_and_gets_them_back(address):
-    words = f"{address} jeden Tag, bitte"
-    masked, hidden = llm._mask_secrets(words)
+def test_a_sentence_is_translated_without_the_secrets_and_gets_them_back(url):
+    words = f"{url} jeden Tag, bitte"
+    masked, originals = llm._mask_secrets(words)
     assert KEY not in masked
     assert masked.endswith(" jeden Tag, bitte")
-    assert llm._PLACEHOLDER.sub(lambda found: hidden[found[0]], masked) == words
+    assert llm._PLACEHOLDER.sub(lambda match: originals[match[0]], masked) == words
 
 
 def test_a_sentence_without_secrets_is_translated_as_it_was_typed():
@@ -48,15 +48,18 @@ def test_a_sentence_without_secrets_is_translated_as_it_was_typed():
 
 def test_a_digests_items_are_summarised_without_secrets(bot, monkeypatch):
     sent = []
-    monkeypatch.setattr(
-        report, "run_llm_job", lambda _, asked, *__, **___: sent.append(asked) or SummaryResult(points=[])
-    )
+
+    def record_request(db, request, *args, **kwargs):
+        sent.append(request)
+        return SummaryResult(points=[])
+
+    monkeypatch.setattr(report, "run_llm_job", record_request)
     with bot.db.write() as session:
         session.add(Heartbeat(worker="other", at=bot.now + timedelta(days=10_000), model="claude"))
     bot.watch('if "it matters" in digest', path=f"/item?api_key={KEY}")
     bot.store_changes(1, Change(kind="appeared", title=f"Key {KEY}", new="See https://b.example/r?token=0f9Xq27LmA"))
     bot.digest(hours=23)
-    [[item]] = [asked.items for asked in sent]
+    [[item]] = [request.items for request in sent]
     assert item.title == "Key …"
     assert item.new == "See https://b.example/r?token=…"
     assert KEY not in item.watch
@@ -65,11 +68,11 @@ def test_a_digests_items_are_summarised_without_secrets(bot, monkeypatch):
 def test_a_trial_after_a_move_shows_nothing_of_the_earlier_source(bot, monkeypatch):
     results: list[TrialResult] = []
 
-    def run_errand(db, trial, _):
+    def run_job_inline(db, trial, _):
         results.append(run_trial(db, bot.checker.models, trial, bot.now))
         return results[-1]
 
-    monkeypatch.setattr(llm, "run_llm_job", run_errand)
+    monkeypatch.setattr(llm, "run_llm_job", run_job_inline)
     monkeypatch.setattr(CommandContext, "reply_later", lambda _, work: work())
     bot.watch("", "C02", price="Merger first")
     bot.change_price("Merger second")

@@ -1,4 +1,4 @@
-"""Typing a sentence into Slack, and what the parser makes of it."""
+"""Helpers that parse a sentence as it would arrive after being typed into Slack."""
 
 from datetime import UTC, datetime
 
@@ -6,8 +6,7 @@ from bot.grammar.parser import parse_sentence
 from playground.slack.markup import escape_command
 from playground.slack.workspace import Channel, Workspace
 
-# a Monday, 10:10 there
-NOW = datetime(2027, 1, 18, 9, 10, tzinfo=UTC)
+NOW = datetime(2027, 1, 18, 9, 10, tzinfo=UTC)  # a Monday, 10:10 in ZONE
 ZONE = "Europe/Berlin"
 
 WORKSPACE = Workspace()
@@ -29,15 +28,15 @@ def parse_typed(typed, parser=parse_sentence):
 
 
 def clauses_of(sentence):
-    """All but the sources, with conditions, schedules and times in their own words."""
-    found = {
+    """Return everything but the sources as a dict, with conditions, schedules and times as strings."""
+    clauses = {
         key: str(value) if key in ("condition", "schedule") and value else value
         for key, value in sentence.clauses.items()
     }
-    if found.get("until"):
-        found["until"] = f"{found['until']:%Y-%m-%d %H:%M:%S}"
+    if clauses.get("until"):
+        clauses["until"] = f"{clauses['until']:%Y-%m-%d %H:%M:%S}"
     if sentence.channel:
-        found["channel"] = sentence.channel
+        clauses["channel"] = sentence.channel
     if sentence.act:
-        found["act"] = (sentence.act.verb, sentence.act.target)
-    return found
+        clauses["act"] = (sentence.act.verb, sentence.act.target)
+    return clauses

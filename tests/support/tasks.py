@@ -1,4 +1,4 @@
-"""`/task` through the real Bolt app, gate and drafting errand in this process. The test plays the task's worker."""
+"""Run `/task` in this process, with the real Bolt app, gate and drafting job. The test acts as the task's worker."""
 
 import itertools
 from concurrent.futures import ThreadPoolExecutor
@@ -35,14 +35,14 @@ from tests.support.waiting import eventually
 from worker.llm_jobs import run_next_job
 
 OUTSIDER = "U77"
-_OPEN = {"users": [OWNER], "approvers": [APPROVER], "read_token_env": "READ", "write_token_env": "WRITE"}
+_COMMON_SETTINGS = {"users": [OWNER], "approvers": [APPROVER], "read_token_env": "READ", "write_token_env": "WRITE"}
 CONNECTIONS = {
     "shop": SHOP,
     "chat": CHAT,
     "broker": SHOP | {"effect": "trade"},
     "payroll": SHOP | {"users": [APPROVER]},
-    "github": _OPEN | {"kind": "github", "only": ["acme/*"]},
-    "notion": _OPEN | {"kind": "notion"},
+    "github": _COMMON_SETTINGS | {"kind": "github", "only": ["acme/*"]},
+    "notion": _COMMON_SETTINGS | {"kind": "notion"},
     "support": {
         "kind": "mail",
         "address": "support@acme.example",
@@ -61,8 +61,9 @@ CONTRACT = Contract(
 
 
 def buttons(message):
-    found = [one for block in message["blocks"] if block["type"] == "actions" for one in block["elements"]]
-    return {one["text"]["text"]: one["action_id"] for one in found}
+    """Return the action ids of a message's buttons, by label."""
+    elements = [element for block in message["blocks"] if block["type"] == "actions" for element in block["elements"]]
+    return {element["text"]["text"]: element["action_id"] for element in elements}
 
 
 class TaskHarness:
@@ -79,36 +80,37 @@ class TaskHarness:
         self.inbox = CommandInbox(self.db, "secret", self.workspace, partial(dispatch_command, self.services))
         services = self.services
         self.sender = RoutingSender(services.db, services.gate, services.workspace, services.audiences, services.secret)
-        self.sender._rate_limiter = RateLimiter(itertools.count().__next__)  # a second passes whenever it looks
+        self.sender._rate_limiter = RateLimiter(itertools.count().__next__)  # its clock advances a second per reading
         self.deliverer = OutboxDeliverer(self.db, self.services.gate, self.sender, lambda: utcnow() + self.clock_offset)
         self.pool = ThreadPoolExecutor(2)
         self.clock_offset = utcnow().resolution
         self.announce_model("claude")
 
     def submit(self, *work):
-        """It stands in for the bot's background pool, to know when all is answered."""
+        """Replace the bot's background pool, so that `settle` can wait for all its jobs."""
         self.background_jobs.append(self.pool.submit(*work))
 
     def announce_model(self, name):
-        """Its worker stays alive, however long the test takes."""
+        """Record the heartbeat of a worker with this model. It is dated ahead, so that it lasts for the whole test."""
         with self.db.write() as session:
             session.merge(Heartbeat(worker="one", at=utcnow() + timedelta(hours=1), model=name))
 
     def settle(self):
+        """Run commands, LLM jobs and deliveries until nothing is left to do."""
         while self.inbox.drain():
             pass
         eventually(
-            lambda: not run_next_job(self.db, self.llm.models) and all(one.done() for one in self.background_jobs)
+            lambda: not run_next_job(self.db, self.llm.models) and all(job.done() for job in self.background_jobs)
         )
         while self.deliverer.drain_outbox() or self.services.replies.drain():
             pass
 
     def answer(self, user, act):
-        """The last private message that this gave or changed."""
+        """Run `act`, and return the text of the last ephemeral message that it posted or changed for the user."""
         before = self.slack.ephemerals(user)
         act()
         self.settle()
-        self.last = next((one for one in reversed(self.slack.ephemerals(user)) if one not in before), None)
+        self.last = next((message for message in reversed(self.slack.ephemerals(user)) if message not in before), None)
         return visible_text(self.last) if self.last else ""
 
     def command(self, text, user=OWNER, channel="C01", slash="/task"):
@@ -118,12 +120,13 @@ class TaskHarness:
         return self.answer(user, lambda: self.slack.press(user, message, buttons(message)[label], value))
 
     def submit_form(self, user=OWNER, **values):
-        """The errors on the form's fields, if any."""
-        answers = []
-        self.answer(user, lambda: answers.append(self.slack.submit(user, values)))
-        return answers[0].get("errors")
+        """Submit the open form, and return its field errors, if any."""
+        responses = []
+        self.answer(user, lambda: responses.append(self.slack.submit(user, values)))
+        return responses[0].get("errors")
 
     def draft(self, request="compare acme.example and bolt.example", channel="C01", **wording):
+        """Send a request, have the model reply with `wording`, and return the draft's message."""
         self.claude.answer = lambda _: {"goal": "Compare them", "criteria": ["artifact: advice"]} | wording
         self.command(request, channel=channel)
         return self.last
@@ -138,28 +141,35 @@ class TaskHarness:
         with self.db.read() as session:
             return session.exec(select(Task).order_by(Task.id)).all()
 
-    def simulate_step(self, state="executing", news=None, run=0, row=None, **status):
-        """What a step of the worker leaves behind."""
+    def simulate_step(self, state="executing", notice=None, run=0, row=None, **status):
+        """Write the task row and queue the messages that a worker's step would."""
         now = utcnow()
-        which = select(Task).where(Task.mandate == self.mandate.id, Task.run == run)
+        query = select(Task).where(Task.mandate == self.mandate.id, Task.run == run)
         with self.db.write() as session:
             new = Task(mandate=self.mandate.id, run=run, owner=OWNER, created_at=now, changed_at=now, due_at=None)
-            task = session.exec(which).first() or new
+            task = session.exec(query).first() or new
             task.sqlmodel_update({"state": type(task.state)(state), "status": TaskStatus(**status), **(row or {})})
             session.add(task)
-            for message in (TaskUpdate(run=run), *([TaskNotice(run=run, **news)] if news else [])):
+            messages = [TaskUpdate(run=run)]
+            if notice:
+                messages.append(TaskNotice(run=run, **notice))
+            for message in messages:
                 enqueue_task_message(session, task, f"step{next(self.keys)}", message, now)
         self.settle()
 
     def messages(self):
-        return [one for one in self.slack.messages() if one.get("thread_ts", one["ts"]) == one["ts"]]
+        return [
+            message for message in self.slack.messages() if message.get("thread_ts", message["ts"]) == message["ts"]
+        ]
 
     def thread(self):
-        return [one for one in self.slack.messages() if one.get("thread_ts", one["ts"]) != one["ts"]]
+        return [
+            message for message in self.slack.messages() if message.get("thread_ts", message["ts"]) != message["ts"]
+        ]
 
     @property
     def message(self):
-        [message] = [one for one in self.messages() if one["metadata"]["event_type"] == "watchgate_task"]
+        [message] = [message for message in self.messages() if message["metadata"]["event_type"] == "watchgate_task"]
         return message
 
 
@@ -189,5 +199,5 @@ def task_harness(folder, storage):
             bolt = create_bolt_app(task_ui.services, task_ui.inbox, slack.signing_secret)
             with serve_in_thread(create_web_app(bolt, task_ui.db, None, None), sock):
                 yield task_ui
-    assert [one for one in slack.refusals if "invalid" in one[1] or "long" in one[1]] == []
+    assert [refusal for refusal in slack.refusals if "invalid" in refusal[1] or "long" in refusal[1]] == []
     assert claude.rejected == []

@@ -1,4 +1,4 @@
-"""What people type and read in a working week, on a passed-in clock."""
+"""Everyday commands and their replies, on a simulated clock."""
 
 import pytest
 
@@ -20,11 +20,11 @@ BOARD = "b7d55bf47057511385c8141871bf7635"
 PAGE = "1883fdfb249b58f5b44587dff6eabc06"
 
 
-def button(message, label):
-    """The command that it stands for."""
-    elements = [one for block in message["blocks"] if block["type"] == "actions" for one in block["elements"]]
-    [found] = [one["value"] for one in elements if one["text"]["text"] == label]
-    return found
+def button_command(message, label):
+    """Return the command that the button with this label sends."""
+    elements = [element for block in message["blocks"] if block["type"] == "actions" for element in block["elements"]]
+    [command] = [element["value"] for element in elements if element["text"]["text"] == label]
+    return command
 
 
 def test_neither_the_list_nor_the_digest_is_green_during_an_outage(bot):
@@ -57,34 +57,35 @@ def test_neither_the_list_nor_the_digest_is_green_during_an_outage(bot):
 )
 def test_the_default_schedule_is_quick_enough_for_the_condition(clauses, schedule):
     sentence = parse_typed(f"example.com {clauses}")
-    llm = specs.SpecContext(OWNER, Config(), lambda channel: (channel, False))
-    assert str(specs.new_spec(sentence, sentence.sources[0], "UTC", llm).schedule) == schedule
+    context = specs.SpecContext(OWNER, Config(), lambda channel: (channel, False))
+    assert str(specs.new_spec(sentence, sentence.sources[0], "UTC", context).schedule) == schedule
 
 
-def test_the_feed_of_a_status_page_tells_each_update_of_an_incident_in_one_thread(bot):
-    def incident(*states):
-        items = "".join(f"<item><guid>1</guid><title>API</title><description>{s}</description></item>" for s in states)
+def test_updates_of_one_incident_in_a_status_feed_are_posted_in_one_thread(bot):
+    def publish_incident(*states):
+        item = "<item><guid>1</guid><title>API</title><description>{}</description></item>"
+        items = "".join(item.format(state) for state in states)
         feed = f"<rss><channel><item><guid>0</guid><title>Old</title></item>{items}</channel></rss>"
         bot.checker.site.serve("/incidents.rss", feed, headers={"Content-Type": "application/rss+xml"})
         bot.wait(hours=2)
         return bot.run()
 
-    incident()
+    publish_incident()
     bot.checker.serve('<link rel="alternate" type="application/rss+xml" href="/incidents.rss"><h1>All is well</h1>')
     bot.command(bot.checker.url)
-    bot.command(button(bot.run()[0], "Watch the feed instead"))
+    bot.command(button_command(bot.run()[0], "Watch the feed instead"))
     bot.run()
-    [first] = incident("Investigating")
-    [second] = incident("Resolved")
+    [first] = publish_incident("Investigating")
+    [second] = publish_incident("Resolved")
     assert "Investigating → Resolved" in visible_text(second)
     assert second["thread_ts"] == first["ts"]
 
 
-def test_a_price_is_followed_further_down_and_its_limit_is_moved_by_name(bot):
+def test_a_price_watch_can_follow_further_drops_and_be_edited_by_name(bot):
     bot.watch('below 1.299,00 € named "Laser printer"', price="1.349,00 €")
     [alert] = bot.change_price("1.289,00 €")
     assert "🔔 condition met since" in bot.command("list")
-    bot.command(button(alert, "Tell me each further drop"))
+    bot.command(button_command(alert, "Tell me each further drop"))
     bot.run()
     assert "1.289,00 € → 1.249,00 €" in visible_text(bot.change_price("1.249,00 €"))
 
@@ -96,7 +97,7 @@ def test_a_price_is_followed_further_down_and_its_limit_is_moved_by_name(bot):
         bot.command("edit 1 to 1250")
 
 
-def test_a_source_called_by_a_watchs_name_is_offered_and_never_guessed(bot):
+def test_a_watch_name_used_as_a_source_needs_confirmation(bot):
     bot.watch('named "Desk lamp"')
     assert "Do you mean one more watch on the source of #1 Desk lamp?" in bot.command("lamp when below 90")
     assert "#2" not in bot.command("list")
@@ -106,7 +107,7 @@ def test_a_source_called_by_a_watchs_name_is_offered_and_never_guessed(bot):
         bot.command("chair when below 90")
 
 
-def test_the_list_tells_what_acts_and_whose_owner_has_left(bot):
+def test_the_list_shows_actions_and_departed_owners(bot):
     bot.watch("when below 100 then call shop")
     assert "left" not in bot.command("list", user=APPROVER)
     bot.slack.users[OWNER]["deleted"] = True
@@ -115,54 +116,54 @@ def test_the_list_tells_what_acts_and_whose_owner_has_left(bot):
     assert "its owner has left: /watch give 1 to me" in listed
 
 
-def test_giving_all_away_tells_each_channel_once(bot):
+def test_giving_away_all_watches_notifies_each_channel_once(bot):
     for name, channel in (("Lamp", "C01"), ("Desk", "C01"), ("Sofa", "C01"), ("Ring", "D01"), ("Vase", "D01")):
         bot.watch(f"named {name}", channel)
     bot.command("pause Sofa")
     assert bot.command("give all mine to <@U02>").startswith("@U02 now owns #1 Lamp, #2 Desk, #3 Sofa, #4 Ring")
-    told = {visible_text(one).splitlines()[0]: one["channel"][0] for one in bot.run()}
-    assert told == {"🤝 @U02 now owns #1 Lamp, #2 Desk, #3 Sofa.": "C", "🤝 @U02 now owns #4 Ring, #5 Vase.": "D"}
+    summaries = {visible_text(message).splitlines()[0]: message["channel"][0] for message in bot.run()}
+    assert summaries == {"🤝 @U02 now owns #1 Lamp, #2 Desk, #3 Sofa.": "C", "🤝 @U02 now owns #4 Ring, #5 Vase.": "D"}
     bot.command("resume Sofa", user=APPROVER)
     assert bot.run() == []
     assert len(messages_of_kind("alert", bot.change_price(95))) == 5
 
 
-def test_a_hand_over_that_the_gate_interrupts_tells_of_every_watch(bot, monkeypatch):
+def test_a_transfer_interrupted_by_a_gate_outage_still_announces_every_watch(bot, monkeypatch):
     for name in ("Lamp", "Desk", "Sofa"):
         bot.watch(f"named {name}")
     authorise = bot.services.gate.authorise
 
-    def away_at_the_second(asked, id_):
+    def fail_for_the_second_watch(request, id_):
         if id_ == 2:
             raise GateUnavailable("the gate does not answer")
-        return authorise(asked, id_)
+        return authorise(request, id_)
 
     with monkeypatch.context() as patch:
-        patch.setattr(bot.services.gate, "authorise", away_at_the_second)
+        patch.setattr(bot.services.gate, "authorise", fail_for_the_second_watch)
         with pytest.raises(GateUnavailable):
             bot.command("give all to <@U02>")
     bot.command("give all to <@U02>")
-    told = sorted(visible_text(one).splitlines()[0] for one in bot.run())
-    assert told == ["🤝 @U02 now owns #1 Lamp.", "🤝 @U02 now owns #2 Desk, #3 Sofa."]
+    summaries = sorted(visible_text(message).splitlines()[0] for message in bot.run())
+    assert summaries == ["🤝 @U02 now owns #1 Lamp.", "🤝 @U02 now owns #2 Desk, #3 Sofa."]
 
 
-def test_a_paused_watch_is_never_passed_over_in_silence(bot, monkeypatch):
+def test_check_and_why_mention_that_a_watch_is_paused(bot, monkeypatch):
     for name in ("Lamp", "Desk", "Sofa"):
         bot.watch(f"named {name}")
     bot.command("snooze 2, 3")
     assert "as the snooze ends. /watch resume 2 looks now." in bot.command("why 2")
     with pytest.raises(UserError, match=r"2 watches are paused\. `/watch resume 2, 3` checks them"):
         bot.command("check 2, 3")
-    later = []
-    monkeypatch.setattr(CommandContext, "reply_later", lambda _, work: later.append(work))
+    deferred = []
+    monkeypatch.setattr(CommandContext, "reply_later", lambda _, work: deferred.append(work))
     bot.command("check 1, 2")
     bot.run()
-    answer = visible_text(later[0]().blocks)
-    assert "#1 Lamp is unchanged" in answer
-    assert "Watch #2 is paused. /watch resume 2 checks it at once." in answer
+    reply = visible_text(deferred[0]().blocks)
+    assert "#1 Lamp is unchanged" in reply
+    assert "Watch #2 is paused. /watch resume 2 checks it at once." in reply
 
 
-def test_without_a_worker_whoever_needs_the_model_is_sent_to_the_operator(checker):
+def test_an_llm_job_without_a_worker_says_to_tell_the_operator(checker):
     with pytest.raises(UserError, match=r"cannot ask the model\. Tell the operator, then send this again"):
         run_llm_job(
             checker.db,
@@ -191,11 +192,11 @@ def test_a_notion_watch_has_a_short_name(path, name):
     assert watch_name(Spec(source=f"https://www.notion.so/{path}")) == name
 
 
-def test_a_mailbox_is_called_as_people_call_it():
+def test_a_mailbox_can_be_named_in_plain_words():
     assert parse_typed("the support inbox every 10m").sources == ["mail:support"]
 
 
-def test_an_ordinary_word_is_not_taken_for_a_slip():
+def test_an_ordinary_word_is_not_treated_as_a_typo():
     with pytest.raises(UserError) as refusal:
         parse_typed("example.com sounds angry")
     assert "Did you mean" not in str(refusal.value)

@@ -1,4 +1,4 @@
-"""Ignore rules: the button's and typed ones, what they hid, and removing one."""
+"""Ignore rules from buttons and from typed clauses: what they match, what is recorded, and removing them."""
 
 import json
 
@@ -18,12 +18,12 @@ def page(*lines):
     return "<h1>Terms of service</h1>" + "".join(f"<p>{line}</p>" for line in lines)
 
 
-def stock(count, left):
-    return json.dumps({"count": count, "product": {"stock": {"count": left}}})
+def stock(count, in_stock):
+    return json.dumps({"count": count, "product": {"stock": {"count": in_stock}}})
 
 
-def offered(checker, alert):
-    """The clauses that the alert's Ignore buttons stand for."""
+def offered_clauses(checker, alert):
+    """Return the clauses that the alert's Ignore buttons would add."""
     blocks = render_alert(checker.mandate, alert)[0].blocks
     values = [button["value"] for block in blocks if block["type"] == "actions" for button in block["elements"]]
     return [value.split(" ", 2)[2] for value in values if " ignore " in value]
@@ -32,12 +32,12 @@ def offered(checker, alert):
 def press_ignore(checker, before, after, **headers):
     checker.watch("", before, **headers)
     [alert] = checker.check(after, **headers)
-    [clause] = offered(checker, alert)
+    [clause] = offered_clauses(checker, alert)
     checker.edit(clause)
     checker.run()
 
 
-def hidden(checker):
+def ignored_changes(checker):
     changes = [row.change for row in checker.all_rows(ChangeRow) if row.fate == "filtered"]
     return [(change.ignored_by, change.new) for change in changes]
 
@@ -50,7 +50,7 @@ def test_a_buttons_rule_hides_only_that_whole_line(checker):
 
 
 @pytest.mark.parametrize(
-    ("lines", "told"),
+    ("lines", "reported"),
     [
         (["Updated 10:07", "Updated terms: all fees double"], ["Updated terms: all fees double"]),
         (["Updated prices from 1 March", "Updated 10:12"], ["Updated prices from 1 March"]),
@@ -61,19 +61,19 @@ def test_a_buttons_rule_hides_only_that_whole_line(checker):
         ([], []),
     ],
 )
-def test_a_star_that_stood_for_a_time_hides_no_other_words(checker, lines, told):
+def test_a_wildcard_made_from_a_time_matches_only_times(checker, lines, reported):
     press_ignore(checker, page("Updated 10:02"), page("Updated 10:07"))
-    assert [change.new for alert in checker.check(page(*lines)) for change in alert.changes] == told
+    assert [change.new for alert in checker.check(page(*lines)) for change in alert.changes] == reported
 
 
 @pytest.mark.parametrize("line", ["No longer in stock", "Not in stock"])
-def test_a_star_that_stood_for_a_number_hides_no_words(checker, line):
+def test_a_wildcard_made_from_a_number_does_not_match_words(checker, line):
     press_ignore(checker, page("5 in stock"), page("4 in stock"))
     assert checker.check(page("3 in stock")) == []
     assert message_kinds(checker.check(page(line))) == ["alert"]
 
 
-def test_a_star_that_stood_for_words_goes_on_hiding_them(checker):
+def test_a_wildcard_made_from_words_matches_other_words(checker):
     quote = "Quote of the day: {}".format
     press_ignore(checker, page(quote("patience")), page(quote("courage")))
     assert checker.check(page(quote("never give up"))) == []
@@ -115,12 +115,12 @@ def test_typed_text_is_found_anywhere_in_a_line_but_a_pattern_must_match_all_of_
     assert message_kinds(checker.check(page("We have updated our prices"))) == ["alert"]
 
 
-def test_a_typed_name_means_each_field_of_that_name(checker):
+def test_a_typed_name_matches_every_field_with_that_name(checker):
     checker.watch('ignore "count"', stock(1, 5))
     assert checker.check(stock(2, 4)) == []
 
 
-def test_a_typed_path_that_leads_from_the_top_means_only_that_field(checker):
+def test_a_typed_path_from_the_root_matches_only_that_field(checker):
     document = '{{"stock": {{"count": {}}}, "product": {{"stock": {{"count": {}}}}}}}'.format
     checker.watch('ignore "stock.count"', document(1, 1))
     assert checker.check(document(2, 1)) == []
@@ -144,16 +144,16 @@ def feed(*titles):
         ('ignore "Sponsored"', feed("One"), feed("One", "Sponsored"), "application/rss+xml", ("Sponsored", "")),
     ],
 )
-def test_what_a_rule_hid_is_recorded_with_the_rule(checker, clauses, before, after, media_type, expected):
+def test_an_ignored_change_is_recorded_with_its_rule(checker, clauses, before, after, media_type, expected):
     checker.watch(clauses, before, **{"Content-Type": media_type})
     assert checker.check(after, **{"Content-Type": media_type}) == []
-    assert hidden(checker) == [expected]
+    assert ignored_changes(checker) == [expected]
 
 
-def test_what_is_told_is_not_also_recorded_as_hidden(checker):
+def test_a_reported_change_is_not_also_recorded_as_ignored(checker):
     checker.watch('ignore "seen"', '[{"id": 1, "seen": 1}]')
     checker.check('[{"id": 1, "seen": 2}, {"id": 2, "seen": 2}]')
-    assert hidden(checker) == [("seen", "2")]
+    assert ignored_changes(checker) == [("seen", "2")]
 
 
 def test_an_ignored_change_proposes_nothing(checker):
@@ -186,7 +186,7 @@ def test_one_rule_is_removed_and_the_others_stay(checker, words):
     assert checker.mandate.spec.ignore == ("a", "c")
 
 
-def test_removing_a_rule_that_is_not_there_names_those_that_are(checker):
+def test_removing_an_unknown_rule_lists_the_existing_ones(checker):
     checker.add('ignore "a"')
     with pytest.raises(UserError, match=r"no rule that ignores “b”\. It ignores “a”"):
         checker.edit('unignore "b"')
@@ -214,7 +214,7 @@ def test_an_exact_rule_survives_being_written_as_a_sentence(checker):
 def test_no_alert_offers_to_ignore_a_price_or_all_that_is_watched(checker, clauses, template, media_type):
     checker.watch(clauses, template.format(120), **{"Content-Type": media_type})
     [alert] = checker.check(template.format(95), **{"Content-Type": media_type})
-    assert offered(checker, alert) == []
+    assert offered_clauses(checker, alert) == []
 
 
 def test_an_alert_from_before_an_edit_offers_no_rule(checker):
@@ -223,7 +223,7 @@ def test_an_alert_from_before_an_edit_offers_no_rule(checker):
     checker.edit('select "h1"')
     alert, _ = checker.run()
     assert alert.outdated is True
-    assert offered(checker, alert) == []
+    assert offered_clauses(checker, alert) == []
 
 
 def test_a_migrated_rule_is_shown_as_exact_and_stays_so_until_it_is_typed_again(bot):

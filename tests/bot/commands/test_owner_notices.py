@@ -1,4 +1,4 @@
-"""Owners are told when somebody else changes their watches or their channel's settings."""
+"""Owners are notified when somebody else changes their watches or their channel's settings."""
 
 import pytest
 
@@ -10,7 +10,7 @@ from tests.support.gate import APPROVER, OWNER
 from tests.support.system import visible_text
 
 
-def texts(messages, channel="C01"):
+def first_lines(messages, channel="C01"):
     return [visible_text(message).splitlines()[0] for message in messages if message["channel"] == channel]
 
 
@@ -28,13 +28,13 @@ def texts(messages, channel="C01"):
         ("quiet 0:00 to 23:00", "to 00:00–23:00, America/Chicago time."),
     ],
 )
-def test_a_teammates_command_is_told_in_the_channel(bot, command, notice):
+def test_a_teammates_command_is_announced_in_the_channel(bot, command, notice):
     bot.watch("named Lamp")
     bot.command(command, user=APPROVER)
-    assert [text for text in texts(bot.run()) if text.endswith(notice)]
+    assert [text for text in first_lines(bot.run()) if text.endswith(notice)]
 
 
-def test_undoing_is_told_too_but_not_a_command_that_changes_nothing(bot):
+def test_undoing_is_announced_but_a_command_that_changes_nothing_is_not(bot):
     bot.watch("named Lamp")
     for command in ("pause 1", "digest daily", "quiet 22:00 to 7:00"):
         bot.command(command)
@@ -42,7 +42,7 @@ def test_undoing_is_told_too_but_not_a_command_that_changes_nothing(bot):
 
     for command in ("resume 1", "digest off", "quiet off") * 2:
         bot.command(command, user=APPROVER)
-    assert sorted(text.partition("@U02 ")[2] for text in texts(bot.run())) == [
+    assert sorted(text.partition("@U02 ")[2] for text in first_lines(bot.run())) == [
         "resumed your watch #1 Lamp.",
         "turned off this channel's digest.",
         "turned off this channel's quiet hours.",
@@ -56,7 +56,7 @@ def test_several_watches_and_a_repeated_command_make_one_notice(any_db_bot):
         router.handle_watch_command(
             any_db_bot.services, Command(key="same", user=APPROVER, channel="C01", text="pause 1, 2")
         )
-    assert texts(any_db_bot.run()) == ["⏸ @U01: @U02 paused your watches #1 Lamp, #2."]
+    assert first_lines(any_db_bot.run()) == ["⏸ @U01: @U02 paused your watches #1 Lamp, #2."]
 
 
 def test_an_owner_who_left_the_channel_gets_a_direct_message(bot):
@@ -88,7 +88,7 @@ def test_a_notice_for_an_archived_channel_goes_to_the_owner(bot):
         ("give 1 2", "Say who gets it"),
     ],
 )
-def test_a_number_that_may_be_no_watch_changes_nothing(bot, command, hint):
+def test_an_ambiguous_number_changes_nothing(bot, command, hint):
     bot.watch()
     bot.watch(path="/other")
     with pytest.raises(UserError) as refusal:
@@ -107,7 +107,7 @@ def test_a_number_that_may_be_no_watch_changes_nothing(bot, command, hint):
         ("delete 1 2", ["ended", "ended"]),
     ],
 )
-def test_numbers_that_are_clear_are_taken(bot, command, states):
+def test_unambiguous_numbers_are_accepted(bot, command, states):
     bot.watch()
     bot.watch(path="/other")
     bot.command(command)

@@ -1,4 +1,4 @@
-"""`/watch why` on a passed-in clock."""
+"""`/watch why`, on a simulated clock."""
 
 from datetime import timedelta
 
@@ -6,7 +6,7 @@ from shared.reading.changes import Verdict
 from shared.tables.watches import Watch
 
 
-def test_it_tells_what_ran_why_it_kept_silent_and_charts_a_number(any_db_bot):
+def test_why_lists_checks_explains_silence_and_charts_a_number(any_db_bot):
     bot = any_db_bot
     bot.watch("when below 100 every day at 12:00")
     assert "Nothing has changed since the baseline" in bot.command("why 1")
@@ -26,7 +26,7 @@ def test_it_tells_what_ran_why_it_kept_silent_and_charts_a_number(any_db_bot):
     assert "A check on Thu 25 Mar 12:00 CET, by its schedule." in why
 
 
-def test_it_gives_the_models_reason_and_the_cause_of_what_is_not_yet_judged(bot):
+def test_why_gives_the_models_reason_and_explains_unjudged_changes(bot):
     bot.watch()
     bot.store_changes(
         1, "Newsletter", outcome="silent", verdict=Verdict(tell=False, reason="Routine <@U02>.", confidence=1)
@@ -40,7 +40,7 @@ def test_it_gives_the_models_reason_and_the_cause_of_what_is_not_yet_judged(bot)
     assert "█" not in why
 
 
-def test_it_says_why_a_message_has_not_arrived_and_why_checks_fail(bot):
+def test_why_explains_undelivered_messages_and_failed_checks(bot):
     bot.watch()
     bot.slack.channels["C01"].archived = True
     bot.change_price(95)
@@ -55,7 +55,7 @@ def test_it_says_why_a_message_has_not_arrived_and_why_checks_fail(bot):
     assert "No check until /watch resume 1" in bot.command("why 1")
 
 
-def test_a_kept_change_says_whether_its_digest_has_been_made(bot):
+def test_why_says_whether_a_changes_digest_has_been_built(bot):
     bot.watch("in digest")
     bot.change_price(95)
     assert "kept for the next digest" in bot.command("why 1")
@@ -65,7 +65,7 @@ def test_a_kept_change_says_whether_its_digest_has_been_made(bot):
     assert "The digest on Wed 24 Mar 09:00 CET" in why
 
 
-def test_after_a_move_a_kept_change_waits_for_the_digest_of_its_old_channel(bot):
+def test_after_a_move_an_earlier_change_goes_into_the_old_channels_digest(bot):
     bot.command("digest fridays 16:00", "C02")
     bot.watch("in digest", "C02")
     bot.change_price(95)
@@ -77,7 +77,7 @@ def test_after_a_move_a_kept_change_waits_for_the_digest_of_its_old_channel(bot)
     assert "the channel that it told in then, which has been made since" in bot.command("why 1")
 
 
-def test_it_names_the_real_time_of_a_check_that_a_rate_limit_put_off(bot):
+def test_why_gives_the_actual_time_of_a_check_delayed_by_a_rate_limit(bot):
     bot.watch("every day at 12:00")
     with bot.db.write() as session:
         session.get_one(Watch, 1).due_at += timedelta(minutes=45)

@@ -1,4 +1,4 @@
-"""Sentences from five working weeks, mistakes included, and those that the help and the docs show."""
+"""Realistic sentences, mistakes included, and the examples in the help and the docs."""
 
 import ast
 import re
@@ -39,7 +39,7 @@ UNDERSTOOD = {
     },
     NOTION: {},
 }  # fmt: skip
-BEYOND = {
+NOT_UNDERSTOOD = {
     "chek 2": "“chek 2”",
     "support inbox for anything that sounds angry or mentions refund/chargeback, not newsletters": (
         "“for anything that sounds angry or mentions refund/chargeback”, “not newsletters”"
@@ -62,19 +62,19 @@ BEYOND = {
 }
 
 
-@pytest.mark.parametrize(("typed", "meant"), UNDERSTOOD.items())
-def test_a_sentence_within_the_grammar_is_read_rightly(typed, meant):
+@pytest.mark.parametrize(("typed", "expected"), UNDERSTOOD.items())
+def test_a_sentence_within_the_grammar_is_parsed(typed, expected):
     sentence = parse_typed(typed)
     first = typed.split()[0]
     source = first if "://" in first else f"https://{first}"
-    assert {"source": " ".join(sentence.sources)} | clauses_of(sentence) == {"source": source} | meant
+    assert {"source": " ".join(sentence.sources)} | clauses_of(sentence) == {"source": source} | expected
 
 
-@pytest.mark.parametrize(("typed", "named"), BEYOND.items())
-def test_a_sentence_beyond_the_grammar_has_its_words_named(typed, named):
+@pytest.mark.parametrize(("typed", "unknown_words"), NOT_UNDERSTOOD.items())
+def test_the_error_for_a_sentence_outside_the_grammar_lists_the_unknown_words(typed, unknown_words):
     with pytest.raises(UnknownWordsError) as refusal:
         parse_typed(typed)
-    assert f"I did not understand {named}" in str(refusal.value)
+    assert f"I did not understand {unknown_words}" in str(refusal.value)
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_a_sentence_beyond_the_grammar_has_its_words_named(typed, named):
         ("example.com/blog", "they write about new releases", ", daily"),
     ],
 )
-def test_a_rule_without_quotation_marks_is_given_back_as_it_has_to_be_typed(before, rule, after):
+def test_the_error_for_an_unquoted_rule_shows_it_quoted(before, rule, after):
     with pytest.raises(UnknownWordsError) as refusal:
         parse_typed(f"{before} if {rule}{after}")
     assert f'write `if "{rule}"`' in str(refusal.value)
@@ -100,12 +100,12 @@ def test_the_owner_of_an_item_cannot_be_pinged_and_the_refusal_says_who_can():
         parse_typed("example.com ping the owner")
 
 
-def test_a_pasted_list_is_a_watch_for_each_line():
+def test_a_pasted_list_gives_a_source_for_each_line():
     urls = [f"https://shop.example.com/p/{number}" for number in range(25)]
     assert parse_typed("\r\n".join(urls)).sources == urls
 
 
-def test_the_words_after_commands_are_read_too():
+def test_the_arguments_of_edit_snooze_and_digest_are_parsed():
     assert clauses_of(parse_typed("draft a reply", parse_edit)) == {"act": ("reply", None)}
     assert clauses_of(parse_typed("until 03.02.", parse_edit)) == {"until": "2027-02-03 22:59:59"}
     assert f"{parse_datetime('30m', NOW, ZONE):%H:%M}" == "09:40"
@@ -118,12 +118,13 @@ def test_the_words_after_commands_are_read_too():
     ]
 
 
-def shown():
+def documented_examples():
+    """Return every example of a new watch in the docs and the help."""
     texts = [path.read_text("utf-8") for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))]
     module = ast.parse((ROOT / "bot/commands/router.py").read_text("utf-8"))
     texts += [node.value for node in ast.walk(module) if isinstance(node, ast.Constant) and isinstance(node.value, str)]
-    found = re.findall(r"`/watch ([^`\n]+)`|^ *(?:> )?/watch (.+)", "\n".join(texts), re.MULTILINE)
-    examples = {(inline or line).replace("\\|", "|") for inline, line in found}
+    matches = re.findall(r"`/watch ([^`\n]+)`|^ *(?:> )?/watch (.+)", "\n".join(texts), re.MULTILINE)
+    examples = {(inline or line).replace("\\|", "|") for inline, line in matches}
     return sorted(
         example
         for example in examples
@@ -133,9 +134,9 @@ def shown():
 
 
 def test_examples_are_found():
-    assert len(shown()) >= 8
+    assert len(documented_examples()) >= 8
 
 
-@pytest.mark.parametrize("example", shown())
+@pytest.mark.parametrize("example", documented_examples())
 def test_every_example_in_the_help_and_the_docs_is_understood(example):
     assert parse_typed(re.sub(r"(?<= )@(?!here|channel)\w+", "@someone", example)).sources

@@ -1,4 +1,4 @@
-"""What sentences say about repositories, mailboxes and boards."""
+"""Sentences about repositories, mailboxes and boards."""
 
 import pytest
 
@@ -42,16 +42,18 @@ SENTENCES = {
 }  # fmt: skip
 
 
-@pytest.mark.parametrize(("typed", "meant"), [(typed, meant) for meant, ways in CONDITIONS.items() for typed in ways])
-def test_a_condition_on_cards_is_read_in_all_its_spellings(typed, meant):
-    assert clauses_of(parse_typed(f"notion.so/tasks {typed}")) == {"condition": meant}
+@pytest.mark.parametrize(
+    ("typed", "expected"), [(typed, expected) for expected, spellings in CONDITIONS.items() for typed in spellings]
+)
+def test_a_board_condition_is_parsed_in_all_its_spellings(typed, expected):
+    assert clauses_of(parse_typed(f"notion.so/tasks {typed}")) == {"condition": expected}
 
 
-@pytest.mark.parametrize(("typed", "meant"), SENTENCES.items())
-def test_a_sentence_about_a_service_is_read_rightly(typed, meant):
+@pytest.mark.parametrize(("typed", "expected"), SENTENCES.items())
+def test_a_sentence_about_an_integration_is_parsed(typed, expected):
     sentence = parse_typed(typed)
     source = "mail:s" if typed.startswith("mail") else "github:a/b"
-    assert {"source": " ".join(sentence.sources)} | clauses_of(sentence) == {"source": source} | meant
+    assert {"source": " ".join(sentence.sources)} | clauses_of(sentence) == {"source": source} | expected
 
 
 def test_an_edit_switches_prereleases_on_and_off():
@@ -71,7 +73,7 @@ def test_an_edit_switches_prereleases_on_and_off():
         ("not from a@b.example", ["not"]),
     ],
 )
-def test_what_has_two_readings_is_named(typed, phrases):
+def test_ambiguous_words_are_reported(typed, phrases):
     with pytest.raises(UnknownWordsError) as refusal:
         parse_typed(f"github:a/b {typed}")
     assert refusal.value.phrases == phrases
@@ -89,7 +91,7 @@ def test_what_has_two_readings_is_named(typed, phrases):
         ('a.com ignore "https://a.com/?x=a|b"', "write `%7C`"),
     ],
 )
-def test_a_wrong_sentence_is_refused_with_its_cause(typed, cause):
+def test_an_invalid_sentence_is_refused_with_its_cause(typed, cause):
     with pytest.raises(UserError, match=cause):
         parse_typed(typed)
 
@@ -103,5 +105,5 @@ def test_a_wrong_sentence_is_refused_with_its_cause(typed, cause):
         ("<https://www.a.com/p|a.com/p>", "https://www.a.com/p"),
     ],
 )
-def test_a_bar_in_a_link_is_kept_where_its_label_shows_what_was_typed(text, source):
+def test_a_pipe_in_a_link_is_kept_when_the_label_shows_that_it_was_typed(text, source):
     assert parse_sentence(text, NOW, ZONE).sources == [source]

@@ -1,3 +1,5 @@
+"""Parsing sources, conditions and clauses, and the errors for invalid sentences."""
+
 from datetime import UTC, datetime
 
 import pytest
@@ -74,16 +76,18 @@ CLAUSES = {
 }  # fmt: skip
 
 
-@pytest.mark.parametrize(("typed", "meant"), [(typed, meant) for meant, ways in CONDITIONS.items() for typed in ways])
-def test_a_condition_is_read_in_all_its_spellings(typed, meant):
-    assert clauses_of(parse_typed(f"example.com {typed}")) == {"condition": meant}
+@pytest.mark.parametrize(
+    ("typed", "expected"), [(typed, expected) for expected, spellings in CONDITIONS.items() for typed in spellings]
+)
+def test_a_condition_is_parsed_in_all_its_spellings(typed, expected):
+    assert clauses_of(parse_typed(f"example.com {typed}")) == {"condition": expected}
 
 
-@pytest.mark.parametrize(("typed", "meant"), CLAUSES.items())
-def test_a_clause_gives_only_what_was_typed(typed, meant):
+@pytest.mark.parametrize(("typed", "expected"), CLAUSES.items())
+def test_a_clause_sets_only_what_was_typed(typed, expected):
     sentence = parse_typed(f"example.com {typed}")
     assert sentence.sources == ["https://example.com"]
-    assert clauses_of(sentence) == meant
+    assert clauses_of(sentence) == expected
 
 
 @pytest.mark.parametrize(
@@ -108,7 +112,7 @@ def test_a_clause_gives_only_what_was_typed(typed, meant):
         ('mail:Support/INBOX "mail:support/Sent Items"', "mail:support/INBOX mail:support/Sent Items"),
     ],
 )
-def test_sources_are_given_in_one_spelling(typed, sources):
+def test_sources_are_normalised(typed, sources):
     assert " ".join(parse_typed(typed).sources) == sources
 
 
@@ -150,7 +154,7 @@ def test_a_quotation_comes_back_as_typed(quotation, text):
     assert parse_typed(f'a.com select {quotation} named "x".').clauses == {"select": text, "name": "x"}
 
 
-def test_a_file_has_no_escaping():
+def test_text_from_a_file_is_not_unescaped():
     text = 'a.com/?a&amp;b select "ul > li &amp; <@U01>" < 5 in <#C01> ping <@U02>'
     sentence = parse_sentence(text, NOW, ZONE, escaped=False)
     assert sentence.sources == ["https://a.com/?a&amp;b"]
@@ -255,7 +259,7 @@ def test_an_edit_needs_no_source():
         ("a.com once\0", "U+0000"),
     ],
 )
-def test_a_wrong_sentence_is_refused_with_its_cause(typed, cause):
+def test_an_invalid_sentence_is_refused_with_its_cause(typed, cause):
     with pytest.raises(UserError) as refusal:
         parse_typed(typed)
     assert cause in str(refusal.value)
@@ -287,14 +291,16 @@ def test_a_wrong_sentence_is_refused_with_its_cause(typed, cause):
         ("call shop", ["call shop"], ""),
     ],
 )
-def test_every_word_that_is_not_understood_is_named(typed, phrases, hint):
+def test_every_unknown_word_is_reported(typed, phrases, hint):
     with pytest.raises(UnknownWordsError) as refusal:
         parse_typed(f"a.com {typed}")
     assert refusal.value.phrases == phrases
-    assert all(part in str(refusal.value) for part in (*phrases, hint))
+    for phrase in phrases:
+        assert phrase in str(refusal.value)
+    assert hint in str(refusal.value)
 
 
-def test_down_is_not_taken_for_what_it_does_not_mean():
+def test_the_meaning_of_down_depends_on_the_words_around_it():
     def read(clauses):
         return parse_sentence(f"example.com {clauses}", datetime(2027, 3, 22, tzinfo=UTC), "UTC").clauses
 

@@ -1,3 +1,5 @@
+"""Property tests: specs survive being written and parsed again, and no input crashes the parser."""
+
 from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -44,7 +46,7 @@ TIMES = st.lists(st.tuples(st.integers(0, 23), st.integers(0, 59)), min_size=1, 
 CRONS = st.sampled_from(["*/5 9-17 * * MON", "0 9,17 * * 0", "0 0 L * *", "0 9 * * 1#2", "05 9 * * *", "0 9 * * 1-5"])
 SCHEDULES = st.one_of(
     st.builds(IntervalSchedule, seconds=SECONDS),
-    st.tuples(SECONDS, SECONDS).map(lambda ends: AdaptiveSchedule(fastest=min(ends), slowest=max(ends))),
+    st.tuples(SECONDS, SECONDS).map(lambda bounds: AdaptiveSchedule(fastest=min(bounds), slowest=max(bounds))),
     st.builds(CalendarSchedule.at, TIMES, st.sets(st.integers(1, 7))),
     st.builds(CalendarSchedule.at, TIMES, date=st.integers(1, 31)),
     st.builds(CalendarSchedule, cron=st.lists(CRONS, min_size=1, max_size=2)),
@@ -97,10 +99,10 @@ ALTERNATIVES = [
     ['named "Printer"'],
     ["then call shop", "then post in #jobs", "then reply"],
 ]
-CLAUSES = st.tuples(*(st.sampled_from([None, *ways]) for ways in ALTERNATIVES)).map(
-    lambda all_: list(filter(None, all_))
+CLAUSES = st.tuples(*(st.sampled_from([None, *spellings]) for spellings in ALTERNATIVES)).map(
+    lambda choices: list(filter(None, choices))
 )
-VOCABULARY = sorted({word for ways in ALTERNATIVES for way in ways for word in way.split()})
+VOCABULARY = sorted({word for spellings in ALTERNATIVES for spelling in spellings for word in spelling.split()})
 VOCABULARY += "from @b.example moves to -> overdue prereleases no rc's <http://a|b|c> mail:a/".split()
 VOCABULARY += "< != for at least 0 99999999999 31.02. 13/13 9999-12-31 0000-01-01T00:00Z 24:00 utc+99 timezone".split()
 VOCABULARY += (
@@ -108,12 +110,12 @@ VOCABULARY += (
 )
 
 
-def named(then):
+def action_target(then):
     return None if then.action in MODEL_WRITTEN_ACTIONS else then.target or then.connection
 
 
 def test_the_round_trip_covers_every_field():
-    assert {"source", "listing", *CLAUSE_FIELDS} == set(Spec.model_fields) - {"contract"}  # that is made from `then`
+    assert {"source", "listing", *CLAUSE_FIELDS} == set(Spec.model_fields) - {"contract"}  # derived from `then`
 
 
 @settings(max_examples=200)
@@ -122,10 +124,10 @@ def test_a_written_watch_parses_back_to_itself(spec, channel, escaped):
     text = format_sentence(spec, channel)
     sentence = parse_sentence(text, NOW, "Asia/Tokyo", escaped=escaped)
     assert Spec(source=sentence.sources[0], then=spec.then, **sentence.clauses) == spec
-    act = spec.then and ActionClause(spec.then.action, named(spec.then))
+    action = spec.then and ActionClause(spec.then.action, action_target(spec.then))
     assert len(sentence.sources) == 1
     assert sentence.channel == channel
-    assert sentence.act == act
+    assert sentence.act == action
     assert text.splitlines() == [text]
 
 
@@ -151,7 +153,9 @@ def test_order_and_mangling_make_no_difference(clauses, random):
         case = random.choice([str.upper, str.title, str])
         space = random.choice([" ", "\u00a0", "  "])
         parts = enumerate(clause.split('"'))
-        return "".join(opening + part + closing if n % 2 else case(part).replace(" ", space) for n, part in parts)
+        return "".join(
+            opening + part + closing if index % 2 else case(part).replace(" ", space) for index, part in parts
+        )
 
     text = "Shop.Example.com/p"
     for clause in random.sample(clauses, len(clauses)):
@@ -163,7 +167,7 @@ def test_order_and_mangling_make_no_difference(clauses, random):
 
 @settings(max_examples=300)
 @given(st.text(st.characters()) | st.lists(st.sampled_from(VOCABULARY) | PIECES, max_size=8).map(" ".join))
-def test_any_text_gives_a_valid_watch_or_a_problem(text):
+def test_any_text_gives_a_valid_watch_or_a_user_error(text):
     for escaped in (True, False):
         with suppress(UserError):
             sentence = parse_sentence(f"a.com {text}", NOW, ZONE, escaped=escaped)
@@ -180,6 +184,6 @@ def test_any_text_gives_a_valid_watch_or_a_problem(text):
 @pytest.mark.parametrize(
     "piece", ["x", "1", "a.", '"', '"a" or ', "<", "<#", "select '[", "a,", "1,", '$"\\', "1m", "@"]
 )
-def test_a_long_run_of_one_thing_is_refused(piece):
+def test_long_repetitive_input_is_refused(piece):
     with pytest.raises(UserError):
         parse_sentence(f"a.com every {piece * (12_000 // len(piece))}", NOW, ZONE)

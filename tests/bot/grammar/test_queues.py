@@ -1,4 +1,4 @@
-"""From `then run` to a watch with a contract, and back to its sentence."""
+"""`then run` creates a Notion queue with a contract, which can be edited and written back as a sentence."""
 
 from types import SimpleNamespace
 
@@ -20,27 +20,27 @@ ID = "0123456789abcdef" * 2
 OTHER = "f" * 32
 LINK = f"https://www.notion.so/example/Tasks-{ID}?v={OTHER}"
 NOTION = {"kind": "notion", "users": "everyone", "approvers": ["U02"], "read_token_env": "R", "write_token_env": "W"}
-ASKER = specs.SpecContext("U01", Config(connections={"notion": NOTION}), lambda channel: (channel, False))
+CONTEXT = specs.SpecContext("U01", Config(connections={"notion": NOTION}), lambda channel: (channel, False))
 
 
-def allowed(spec):
+def checked_by_policy(spec):
     check_watch_allowed(
-        ASKER.config, MandateSettings(owner="U01", channel="C01", spec=spec), Person(id="U01"), Person(id="U01")
+        CONTEXT.config, MandateSettings(owner="U01", channel="C01", spec=spec), Person(id="U01"), Person(id="U01")
     )
     return spec
 
 
-def watch(text):
+def parse_spec(text):
     sentence = parse_sentence(text, NOW, "UTC", escaped=False)
-    return allowed(specs.new_spec(sentence, sentence.sources[0], "UTC", ASKER))
+    return checked_by_policy(specs.new_spec(sentence, sentence.sources[0], "UTC", CONTEXT))
 
 
-def edited(spec, text):
-    return allowed(specs.edited_spec(parse_edit(text, NOW, "UTC", escaped=False), spec, ASKER))
+def edit_spec(spec, text):
+    return checked_by_policy(specs.edited_spec(parse_edit(text, NOW, "UTC", escaped=False), spec, CONTEXT))
 
 
-def reads(spec):
-    return [one.source for one in spec.contract.reads]
+def readable_sources(spec):
+    return [source.source for source in spec.contract.reads]
 
 
 @pytest.mark.parametrize(
@@ -52,21 +52,22 @@ def reads(spec):
     ],
 )
 def test_the_contract_reads_the_board_and_the_named_hosts_and_acts_only_on_the_board(clauses):
-    spec = watch(f"{LINK} {clauses}")
-    assert reads(spec) == [f"https://www.notion.so/{ID}", "https://a.com/", "http://b.example:81/"]
-    assert [(one.action, one.target) for one in spec.allowed_actions] == [("run", ID), ("comment", ID), ("update", ID)]
+    spec = parse_spec(f"{LINK} {clauses}")
+    assert readable_sources(spec) == [f"https://www.notion.so/{ID}", "https://a.com/", "http://b.example:81/"]
+    actions = [(action.action, action.target) for action in spec.allowed_actions]
+    assert actions == [("run", ID), ("comment", ID), ("update", ID)]
     assert str(spec.schedule) == "every 10 minutes"
-    assert watch(format_sentence(spec)) == spec
+    assert parse_spec(format_sentence(spec)) == spec
 
 
 def test_an_edit_keeps_replaces_or_removes_the_hosts_and_the_contract_follows_the_board():
-    spec = watch(f"{LINK} then run reading a.com")
-    assert edited(spec, "every 1m tagged bot").contract == spec.contract
-    assert reads(edited(spec, "reading b.com"))[1:] == ["https://b.com/"]
-    assert reads(edited(spec, "no reading"))[1:] == []
-    assert {one.target for one in edited(spec, f"https://www.notion.so/{OTHER}").allowed_actions} == {OTHER}
-    assert edited(spec, "then nothing").contract is None
-    assert edited(spec, "then comment").contract is None
+    spec = parse_spec(f"{LINK} then run reading a.com")
+    assert edit_spec(spec, "every 1m tagged bot").contract == spec.contract
+    assert readable_sources(edit_spec(spec, "reading b.com"))[1:] == ["https://b.com/"]
+    assert readable_sources(edit_spec(spec, "no reading"))[1:] == []
+    assert {action.target for action in edit_spec(spec, f"https://www.notion.so/{OTHER}").allowed_actions} == {OTHER}
+    assert edit_spec(spec, "then nothing").contract is None
+    assert edit_spec(spec, "then comment").contract is None
 
 
 @pytest.mark.parametrize(
@@ -83,13 +84,13 @@ def test_an_edit_keeps_replaces_or_removes_the_hosts_and_the_contract_follows_th
         ("https://www.notion.so/example then run", "names no board"),
     ],
 )
-def test_what_cannot_be_a_queue_is_refused_with_the_cause(text, cause):
+def test_an_invalid_queue_is_refused_with_its_cause(text, cause):
     with pytest.raises(UserError, match=cause):
-        watch(text)
+        parse_spec(text)
 
 
 def test_a_queue_needs_a_model(checker):
     with checker.db.write() as session:
         session.add(Heartbeat(worker="one", at=utcnow()))
     with pytest.raises(UserError, match="`then run` needs a model"):
-        validation.check_model_available(SimpleNamespace(services=checker), watch(f"{LINK} then run"))
+        validation.check_model_available(SimpleNamespace(services=checker), parse_spec(f"{LINK} then run"))

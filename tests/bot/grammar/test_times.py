@@ -1,3 +1,5 @@
+"""Parsing points in time, schedules and time zones."""
+
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -7,7 +9,7 @@ from bot.grammar.parser import parse_datetime, parse_schedule
 from shared.errors import UserError
 from tests.support.sentences import NOW, ZONE
 
-MOMENTS = {
+DATETIMES = {
     "2027-01-18 10:40:00": ["30m", "for half an hour", "in 30 minutes", "until 10:40"],
     "2027-01-18 11:40:00": ["1h30m", "1.5 hours", "1,5h", "for 1 hour and 30 min"],
     "2027-01-18 12:10:00": ["for 2 hours", "two hours"],
@@ -43,18 +45,20 @@ SCHEDULES = {
 }  # fmt: skip
 
 
-def local(text, **options):
+def local_time(text, **options):
     return f"{parse_datetime(text, NOW, ZONE, **options).astimezone(ZoneInfo(ZONE)):%Y-%m-%d %H:%M:%S}"
 
 
-@pytest.mark.parametrize(("typed", "meant"), [(typed, meant) for meant, ways in MOMENTS.items() for typed in ways])
-def test_a_moment_is_read_by_the_persons_clock(typed, meant):
-    assert local(typed) == meant
+@pytest.mark.parametrize(
+    ("typed", "expected"), [(typed, expected) for expected, spellings in DATETIMES.items() for typed in spellings]
+)
+def test_a_time_is_parsed_in_the_users_time_zone(typed, expected):
+    assert local_time(typed) == expected
 
 
 def test_a_pause_ends_when_its_day_begins():
-    assert local("until tues", start_of_day=True) == "2027-01-19 00:00:00"
-    assert local("until tues 9am", start_of_day=True) == "2027-01-19 09:00:00"
+    assert local_time("until tues", start_of_day=True) == "2027-01-19 00:00:00"
+    assert local_time("until tues 9am", start_of_day=True) == "2027-01-19 09:00:00"
 
 
 def test_tomorrow_at_nine_is_nine_after_the_clocks_change():
@@ -80,15 +84,17 @@ def test_tomorrow_at_nine_is_nine_after_the_clocks_change():
         ("", "Write a time like"),
     ],
 )
-def test_a_moment_that_is_not_clear_or_not_ahead_is_refused(typed, cause):
+def test_an_unclear_or_past_time_is_refused(typed, cause):
     with pytest.raises(UserError, match=cause):
-        local(typed)
+        local_time(typed)
 
 
-@pytest.mark.parametrize(("typed", "meant"), [(typed, meant) for meant, ways in SCHEDULES.items() for typed in ways])
-def test_a_schedule_is_read_in_all_its_spellings(typed, meant):
+@pytest.mark.parametrize(
+    ("typed", "expected"), [(typed, expected) for expected, spellings in SCHEDULES.items() for typed in spellings]
+)
+def test_a_schedule_is_parsed_in_all_its_spellings(typed, expected):
     schedule, zone = parse_schedule(typed, ZONE)
-    assert str(schedule) == meant
+    assert str(schedule) == expected
     assert zone == ZONE
 
 

@@ -1,4 +1,4 @@
-"""From a request to a started task."""
+"""Drafting, editing and starting a task's contract."""
 
 import json
 
@@ -20,7 +20,7 @@ def task_ui(tmp_path):
         yield task_ui
 
 
-def test_a_draft_is_shown_whole_and_starts_once_and_only_for_its_asker(task_ui):
+def test_a_draft_is_shown_in_full_and_only_its_requester_can_start_it_once(task_ui):
     draft = task_ui.draft(
         reads=["acme.example", "cheap.example", "mail:boss"], actions=["call shop"], non_goals=["Haggle\u202e <!here>"]
     )
@@ -32,9 +32,9 @@ def test_a_draft_is_shown_whole_and_starts_once_and_only_for_its_asker(task_ui):
         "$3 · 72 hours · 60 steps",
     ):
         assert words in visible_text(draft)
-    asked = json.loads(user_text(task_ui.claude.requests[0]))
-    assert asked["request"] == "compare acme.example and bolt.example"
-    assert "payroll" not in str(asked)
+    model_input = json.loads(user_text(task_ui.claude.requests[0]))
+    assert model_input["request"] == "compare acme.example and bolt.example"
+    assert "payroll" not in str(model_input)
     assert "nobody else can start" in task_ui.press(draft, "Start", APPROVER)
     assert task_ui.tasks() == []
 
@@ -47,7 +47,7 @@ def test_a_draft_is_shown_whole_and_starts_once_and_only_for_its_asker(task_ui):
     assert task.state == "planned"
     assert task.run == 0
     assert task.due_at == task.created_at
-    assert [one.source for one in contract.reads] == ["https://acme.example/", "https://cheap.example/"]
+    assert [allowed.source for allowed in contract.reads] == ["https://acme.example/", "https://cheap.example/"]
     assert "Compare them" in visible_text(task_ui.message)
     assert task_ui.slack.pings == [OWNER]
 
@@ -65,7 +65,7 @@ def test_a_draft_that_the_worker_rewrote_starts_nothing(task_ui):
     assert task_ui.slack.modal(OWNER) is None
 
 
-def test_the_form_asks_for_the_address_names_each_fault_and_voids_the_old_draft(task_ui):
+def test_the_form_asks_for_the_address_reports_each_error_and_replaces_the_old_draft(task_ui):
     draft = task_ui.draft(reads=["cheap.example"], actions=["email me"], criteria=["artifact: advice", "effect: email"])
     assert "give your address" in visible_text(draft)
     assert "Left out" not in visible_text(draft)
@@ -87,20 +87,20 @@ def test_the_form_asks_for_the_address_names_each_fault_and_voids_the_old_draft(
     contract = task_ui.services.gate.get_mandate(1).spec.contract
     assert contract.actions == (AllowedAction(action="email", connection="support", target="me@acme.example"),)
     assert contract.reads[1] == AllowedSource(source="https://mine.example/")
-    assert [one.kind for one in contract.criteria] == ["artifact", "effect"]
+    assert [criterion.kind for criterion in contract.criteria] == ["artifact", "effect"]
     assert contract.budgets.dollars == 5
 
 
-def test_a_mailbox_in_a_public_channel_and_absent_approvers_are_warned_of(task_ui):
+def test_starting_warns_about_a_mailbox_in_a_public_channel_and_about_absent_approvers(task_ui):
     assert "everybody in the workspace can read" in task_ui.press(task_ui.draft(reads=["mail:support"]), "Start")
     assert task_ui.tasks() == []
     assert "Started" in task_ui.press(task_ui.last, "Start anyway")
     assert "Too few approvers" in task_ui.press(task_ui.draft(channel="C02", actions=["post in #general"]), "Start")
     assert "direct message" in task_ui.press(task_ui.draft("sum up my mail in dm", reads=["mail:support"]), "Start")
-    assert [one["channel"] for one in task_ui.messages()] == ["C01", "D01"]
+    assert [message["channel"] for message in task_ui.messages()] == ["C01", "D01"]
 
 
-def test_whatever_goes_wrong_is_said_and_starts_nothing(task_ui):
+def test_every_failure_is_reported_and_starts_nothing(task_ui):
     draft = task_ui.draft()
     assert "cancelled" in task_ui.press(draft, "Cancel")
     assert "nothing was done" in task_ui.press(draft, "Start")

@@ -1,4 +1,4 @@
-"""A task's message and thread, and what people can do to it."""
+"""A task's status message and thread, and the commands and buttons that control it."""
 
 from datetime import timedelta
 
@@ -22,7 +22,7 @@ from tests.support.system import visible_text
 from tests.support.tasks import CONTRACT, OUTSIDER, buttons, task_harness
 
 BOARD = "https://www.notion.so/0123456789abcdef0123456789abcdef"
-LOUD = "<!channel> @here <@U09> \u202e"
+HOSTILE_TEXT = "<!channel> @here <@U09> \u202e"
 
 
 @pytest.fixture
@@ -37,19 +37,23 @@ def test_one_message_follows_the_task_to_its_end(tmp_path, storage):
         task_ui.start_task()
         plan = [PlanStep(id=1, title="Read", state="verified"), PlanStep(id=2, title="Write", state="doing")]
         task_ui.simulate_step(
-            plan=plan, doing="Read Bolt", used=BudgetUsage(cost=420_000, steps=7), news={"about": "milestone"}
+            plan=plan, doing="Read Bolt", used=BudgetUsage(cost=420_000, steps=7), notice={"about": "milestone"}
         )
         for words in ("✓ Read\n▶ Write", "Executing\nRead Bolt", "$0.42 of $3 · 0 of 72 hours · 7 of 60 steps"):
             assert words in visible_text(task_ui.message)
         assert "Paused" in task_ui.press(task_ui.message, "Pause", APPROVER)
         assert "#1 Compare the price lists · #C01 · ⏸️ Paused · 1 of 2 verified · $0.42" in task_ui.command("list")
 
-        task_ui.simulate_step("completed", news={"about": "completed", "text": "Bolt is cheaper"})
+        task_ui.simulate_step("completed", notice={"about": "completed", "text": "Bolt is cheaper"})
         task_ui.deliverer.drain_gate_messages(wait=0)
         assert "Completed" in visible_text(task_ui.message)
         assert buttons(task_ui.message) == {}
         assert len(task_ui.messages()) == 1
-        assert [one.get("subtype") for one in task_ui.thread()] == [None, "thread_broadcast", "thread_broadcast"]
+        assert [message.get("subtype") for message in task_ui.thread()] == [
+            None,
+            "thread_broadcast",
+            "thread_broadcast",
+        ]
         assert not task_ui.services.gate.get_mandate(1).active
         assert "Completed" in task_ui.command("list", APPROVER)
         assert "advice is written" in task_ui.command("show 1")
@@ -57,10 +61,18 @@ def test_one_message_follows_the_task_to_its_end(tmp_path, storage):
 
 
 def test_the_workers_text_pings_nobody_and_fits_however_long_it_is(task_ui):
-    plan = [PlanStep(id=n, title=LOUD * 500, state="verified" if n < 100 else "todo") for n in range(200)]
-    news = {"about": "blocked", "title": LOUD * 500, "text": LOUD * 5000}
+    plan = [
+        PlanStep(id=number, title=HOSTILE_TEXT * 500, state="verified" if number < 100 else "todo")
+        for number in range(200)
+    ]
+    notice = {"about": "blocked", "title": HOSTILE_TEXT * 500, "text": HOSTILE_TEXT * 5000}
     task_ui.simulate_step(
-        "blocked", news, plan=plan, doing=LOUD * 5000, spent=LOUD, used=BudgetUsage(steps=10**400, cost=-(10**400))
+        "blocked",
+        notice,
+        plan=plan,
+        doing=HOSTILE_TEXT * 5000,
+        spent=HOSTILE_TEXT,
+        used=BudgetUsage(steps=10**400, cost=-(10**400)),
     )
     text = visible_text(task_ui.message)
     assert "97 earlier steps" in text
@@ -79,7 +91,7 @@ def test_a_rogue_worker_cannot_have_a_card_overwritten(task_ui):
         for table in (TaskMessage, Outbox):
             session.exec(sa.update(table).values(ts=card["ts"]))
         session.exec(sa.update(Outbox).values(thread=card["ts"]))
-    task_ui.simulate_step(doing="Approved", news={"about": "milestone"})
+    task_ui.simulate_step(doing="Approved", notice={"about": "milestone"})
     assert task_ui.messages()[1] == card
     assert "Approved" in visible_text(task_ui.messages()[2])
 
@@ -99,17 +111,17 @@ def test_an_uncertain_post_is_not_repeated_and_a_deleted_message_comes_back(task
     assert "Third" in visible_text(task_ui.message)
 
 
-def test_a_long_artifact_comes_whole_and_in_order_across_waits(task_ui):
+def test_a_long_artifact_is_posted_completely_and_in_order_despite_rate_limits(task_ui):
     task_ui.sender._rate_limiter = RateLimiter(lambda: task_ui.clock_offset.total_seconds())
     text = "".join(f"Line {number} of the advice\n" for number in range(1000))
-    task_ui.simulate_step(news={"about": "artifact", "title": "advice", "text": text})
-    task_ui.simulate_step(news={"about": "milestone", "text": "After it"})
+    task_ui.simulate_step(notice={"about": "artifact", "title": "advice", "text": text})
+    task_ui.simulate_step(notice={"about": "milestone", "text": "After it"})
     assert len(task_ui.thread()) == 3
     for _ in range(3):
         task_ui.clock_offset += timedelta(seconds=10)
         task_ui.settle()
     *parts, last = task_ui.thread()
-    assert "".join(one["blocks"][0]["elements"][1]["elements"][0]["text"] for one in parts) == text
+    assert "".join(message["blocks"][0]["elements"][1]["elements"][0]["text"] for message in parts) == text
     assert "part 7 of 7" in visible_text(parts[-1])
     assert "After it" in visible_text(last)
 
@@ -140,9 +152,14 @@ def test_pausing_resuming_and_extending(task_ui):
     task_ui.simulate_step(row={"lease": "x"})
     task_ui.command("pause 1")
     assert "stays paused" in task_ui.command("extend 1 by 2 days")
-    assert [(task.paused, task.due_at, task.lease) for task in task_ui.tasks()] == [(True, None, None)]
+    [task] = task_ui.tasks()
+    assert task.paused is True
+    assert task.due_at is None
+    assert task.lease is None
     task_ui.press(task_ui.message, "Resume")
-    assert [(task.paused, task.due_at is None) for task in task_ui.tasks()] == [(False, False)]
+    [task] = task_ui.tasks()
+    assert task.paused is False
+    assert task.due_at is not None
 
     task_ui.simulate_step("blocked", spent="steps", used=BudgetUsage(steps=60), row={"due_at": None})
     blocked = task_ui.message
@@ -152,7 +169,8 @@ def test_pausing_resuming_and_extending(task_ui):
     assert "120 steps already" in task_ui.press(blocked, "Extend to 120 steps")
     assert "at most 1,000" in task_ui.command("extend 1 to $5,000")
     repeated = Command(key="once", user=OWNER, channel="C01", text="extend 1 $2", about="task")
-    assert [bool(dispatch_command(task_ui.services, repeated)) for _ in range(2)] == [True, False]
+    assert dispatch_command(task_ui.services, repeated) is not None
+    assert dispatch_command(task_ui.services, repeated) is None
 
     task_ui.simulate_step("blocked", doing="The same error three times")
     task_ui.command("resume 1 try acme.example/list.pdf")
@@ -186,7 +204,7 @@ def test_stopping_withdraws_its_cards_and_lists_what_can_be_undone(task_ui):
     assert gate.press(post, verb="undo").state == "pending"
 
 
-def test_a_watchs_tasks_go_with_the_watch(task_ui):
+def test_a_queues_tasks_are_listed_and_stopped_by_run_number(task_ui):
     run = AllowedAction(action="run", connection="notion", target=extract_notion_id(BOARD))
     task_ui.mandate = watch = task_ui.gate.watch(source=BOARD, using="notion", then=run, contract=CONTRACT)
     task_ui.simulate_step("completed", run=1, title="First card")
@@ -205,7 +223,7 @@ def test_a_watchs_tasks_go_with_the_watch(task_ui):
     assert "/task show 2.1" in task_ui.command("show 2.1", slash="/watch")
 
 
-def test_other_peoples_tasks_are_neither_seen_nor_steered(task_ui):
+def test_other_peoples_tasks_can_be_neither_seen_nor_controlled(task_ui):
     for text in ("show 1", "stop 1", "pause 1", "answer 1 yes", "extend #1 by 5 steps"):
         assert task_ui.command(text, BYSTANDER, "C03").startswith("There is no task #1 ")
     assert "No task is running" in task_ui.command("list", BYSTANDER, "C03")
@@ -215,13 +233,14 @@ def test_other_peoples_tasks_are_neither_seen_nor_steered(task_ui):
     assert "Only the members" in task_ui.press(task_ui.message, "Stop", OUTSIDER)
     task_ui.claude.answer = lambda _: {"goal": "Answer a mail"}
     assert "Start this task?" in task_ui.command("answer 1 customer mail", BYSTANDER, "C03")
-    assert [(task.state, task.paused, task.steering) for task in task_ui.tasks()] == [
-        ("planned", False, TaskControls())
-    ]
+    [task] = task_ui.tasks()
+    assert task.state == "planned"
+    assert task.paused is False
+    assert task.steering == TaskControls()
 
 
 @pytest.mark.parametrize(
-    ("state", "command", "told"),
+    ("state", "command", "expected"),
     [
         ({}, "pause 1", "@U01, @U02 paused task #1."),
         ({"state": "blocked"}, "resume 1 try the PDF", "@U01, @U02 resumed task #1.\ntry the PDF"),
@@ -229,27 +248,27 @@ def test_other_peoples_tasks_are_neither_seen_nor_steered(task_ui):
         ({}, "extend 1 by 20 steps", "@U01, @U02 extended task #1.\nby 20 steps"),
     ],
 )
-def test_the_owner_is_told_when_a_teammate_steers_the_task(task_ui, state, command, told):
+def test_the_owner_is_notified_when_a_teammate_controls_the_task(task_ui, state, command, expected):
     task_ui.simulate_step(**state)
     task_ui.command(command, APPROVER)
-    [news] = task_ui.thread()
-    assert told in visible_text(news)
-    assert news["subtype"] == "thread_broadcast"
+    [notice] = task_ui.thread()
+    assert expected in visible_text(notice)
+    assert notice["subtype"] == "thread_broadcast"
     assert task_ui.slack.messages(OWNER) == []
 
 
-def test_neither_the_owners_own_steering_nor_a_refused_one_is_announced(task_ui):
+def test_neither_the_owners_command_nor_a_refused_command_is_announced(task_ui):
     task_ui.command("pause 1")
     assert "paused already" in task_ui.command("pause 1", APPROVER)
     assert task_ui.thread() == []
 
 
-@pytest.mark.parametrize(("command", "did"), [("pause 1", "paused"), ("stop 1", "stopped")])
-def test_an_owner_who_has_left_the_channel_is_told_by_direct_message(task_ui, command, did):
+@pytest.mark.parametrize(("command", "verb"), [("pause 1", "paused"), ("stop 1", "stopped")])
+def test_an_owner_who_has_left_the_channel_gets_a_direct_message(task_ui, command, verb):
     task_ui.slack.channels["C01"].members.remove(OWNER)
     task_ui.command(command, APPROVER)
     [message] = task_ui.slack.messages(OWNER)
-    assert f"@U02 {did} your task #1" in visible_text(message)
+    assert f"@U02 {verb} your task #1" in visible_text(message)
 
 
 def test_an_old_resume_button_does_not_undo_a_later_pause(task_ui):
@@ -285,26 +304,24 @@ def test_an_old_extend_button_does_not_lower_a_later_budget(task_ui):
     assert task_ui.tasks()[0].steering.budgets.steps == 150
 
 
-def test_the_key_in_an_address_is_not_shown(task_ui):
-    address = "https://acme.example/prices?api_key=Zx81mQ0pLk42VbN7"
-    task_ui.simulate_step(
-        doing=f"Read {address}", news={"about": "artifact", "title": "advice", "text": f"See ({address})."}
-    )
+def test_the_key_in_a_url_is_not_shown(task_ui):
+    url = "https://acme.example/prices?api_key=Zx81mQ0pLk42VbN7"
+    task_ui.simulate_step(doing=f"Read {url}", notice={"about": "artifact", "title": "advice", "text": f"See ({url})."})
     assert "acme.example/prices" in visible_text(task_ui.thread())
     assert "Zx81" not in str(task_ui.slack.messages())
 
 
 def test_the_tasks_of_an_earlier_board_do_not_follow_their_watch_to_another_channel(task_ui):
-    def queue(board, channel, anew=None):
+    def queue(board, channel, replaces=None):
         task_ui.gate.now = utcnow()
         run = AllowedAction(action="run", connection="notion", target=extract_notion_id(board))
         return task_ui.gate.watch(
-            channel=channel, source=board, using="notion", then=run, contract=CONTRACT, replaces=anew
+            channel=channel, source=board, using="notion", then=run, contract=CONTRACT, replaces=replaces
         )
 
     task_ui.mandate = watch = queue(BOARD, "C02")
     task_ui.simulate_step(run=1, title="Merger 4711")
-    queue(f"https://www.notion.so/{'b' * 32}", "C01", anew=watch)
+    queue(f"https://www.notion.so/{'b' * 32}", "C01", replaces=watch)
     task_ui.simulate_step("failed", {"about": "failed", "text": "Merger 4711 is off."}, run=1, title="Merger 4711")
     task_ui.simulate_step(run=2, title="Lunch")
 

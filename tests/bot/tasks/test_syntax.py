@@ -1,4 +1,4 @@
-"""The words of `/task` and the lines of a contract, with no I/O."""
+"""Parsing `/task` commands and the lines of a contract."""
 
 import pytest
 
@@ -17,11 +17,11 @@ from tests.support.tasks import CONNECTIONS
 
 ID = "0123456789abcdef0123456789abcdef"
 BOARD = f"https://www.notion.so/Board-{ID}"
-ASKER = SpecContext(OWNER, Config.model_validate({"connections": CONNECTIONS}), lambda _: ("C01", False))
+CONTEXT = SpecContext(OWNER, Config.model_validate({"connections": CONNECTIONS}), lambda _: ("C01", False))
 
 
-def resolved(**lines):
-    return parse_contract(ContractText(goal="Compare", **lines), ASKER)
+def parse_lines(**lines):
+    return parse_contract(ContractText(goal="Compare", **lines), CONTEXT)
 
 
 @pytest.mark.parametrize(
@@ -46,12 +46,12 @@ def test_a_request_that_begins_like_a_command_is_a_request(text, name):
 
 
 @pytest.mark.parametrize(
-    ("text", "said"), [("lsit", "Did you mean “list”"), ("puase 3", "“pause”"), ("stop 3, 4", "one task at a time")]
+    ("text", "expected"), [("lsit", "Did you mean “list”"), ("puase 3", "“pause”"), ("stop 3, 4", "one task at a time")]
 )
-def test_a_slip_is_not_sent_to_the_model(text, said):
-    answer, more = acknowledge_task_command(text)
-    assert said in visible_text(answer.blocks)
-    assert more is False
+def test_a_mistyped_command_is_not_sent_to_the_model(text, expected):
+    reply, needs_handler = acknowledge_task_command(text)
+    assert expected in visible_text(reply.blocks)
+    assert needs_handler is False
 
 
 def test_a_request_reaches_the_model_as_it_was_typed():
@@ -71,12 +71,12 @@ def test_a_request_reaches_the_model_as_it_was_typed():
         (BOARD, BOARD, "notion"),
     ],
 )
-def test_what_may_be_read(line, source, using):
-    assert resolved(reads=[line, "", line]).contract.reads == (AllowedSource(source=source, using=using),)
+def test_a_readable_source_is_parsed(line, source, using):
+    assert parse_lines(reads=[line, "", line]).contract.reads == (AllowedSource(source=source, using=using),)
 
 
 @pytest.mark.parametrize(
-    ("line", "then"),
+    ("line", "expected"),
     [
         ("Call shop", ("call", "shop", None)),
         ("then post to #general", ("post", "chat", "C01")),
@@ -86,14 +86,17 @@ def test_what_may_be_read(line, source, using):
         (f"update {BOARD}", ("update", "notion", ID)),
     ],
 )
-def test_what_may_be_proposed(line, then):
-    [action] = resolved(actions=[line]).contract.actions
-    assert (action.action, action.connection, action.target.replace("-", "") if action.target else None) == then
+def test_an_allowed_action_is_parsed(line, expected):
+    [action] = parse_lines(actions=[line]).contract.actions
+    verb, connection, target = expected
+    assert action.action == verb
+    assert action.connection == connection
+    assert (action.target.replace("-", "") if action.target else None) == target
 
 
-def test_the_checks():
+def test_each_kind_of_criterion_is_parsed():
     lines = ["Artifact: advice with “total”, „Bolt“", "read: acme.example/prices", "effect: call shop", "It is fair."]
-    assert resolved(reads=["acme.example"], actions=["call shop"], criteria=lines).contract.criteria == (
+    assert parse_lines(reads=["acme.example"], actions=["call shop"], criteria=lines).contract.criteria == (
         Criterion(kind="artifact", subject="advice", words=("total", "Bolt")),
         Criterion(kind="read", subject="https://acme.example/prices"),
         Criterion(kind="effect", subject="call"),
@@ -128,16 +131,20 @@ def test_the_checks():
         ("budgets", "$0", "more than 0"),
     ],
 )
-def test_a_line_that_cannot_be_had_is_named_and_left_out(part, line, cause):
-    got = resolved(**{"reads": ["acme.example"]} | {part: ["acme.example"] * (part == "reads") + [line]})
-    assert [(one.part, cause in one.cause) for one in got.faults] == [(part, True)]
-    assert got.contract == resolved(reads=["acme.example"]).contract
+def test_an_invalid_line_is_reported_and_left_out(part, line, cause):
+    lines = {"reads": ["acme.example"]}
+    lines.setdefault(part, []).append(line)
+    parsed = parse_lines(**lines)
+    [rejected] = parsed.faults
+    assert rejected.part == part
+    assert cause in rejected.cause
+    assert parsed.contract == parse_lines(reads=["acme.example"]).contract
 
 
-def test_what_is_beyond_a_limit_is_named():
-    got = resolved(reads=[f"shop{number}.example" for number in range(21)])
-    assert len(got.contract.reads) == 20
-    assert [one.line for one in got.faults] == ["shop20.example"]
+def test_lines_beyond_the_limit_are_reported():
+    parsed = parse_lines(reads=[f"shop{number}.example" for number in range(21)])
+    assert len(parsed.contract.reads) == 20
+    assert [rejected.line for rejected in parsed.faults] == ["shop20.example"]
 
 
 @pytest.mark.parametrize(
@@ -149,7 +156,7 @@ def test_what_is_beyond_a_limit_is_named():
         ("20 more steps", {"steps": 20}),
     ],
 )
-def test_budgets_as_people_write_them(text, amounts):
+def test_budgets_are_parsed_in_their_common_spellings(text, amounts):
     assert budgets.parse_budgets(text) == amounts
 
 
@@ -157,8 +164,8 @@ def test_budgets_as_people_write_them(text, amounts):
     "stated", ["1000 dollars, 90 days, 2000 steps", "$0.125, 20 minutes, 1 step, 0 reads", "1.1250h"]
 )
 def test_the_form_gives_back_the_contract_that_it_was_filled_from(stated):
-    first = resolved(reads=["a.example"], actions=["call shop"], budgets=[stated])
-    again = parse_contract(first.wording.model_copy(update={"budgets": [", ".join(first.wording.budgets)]}), ASKER)
+    first = parse_lines(reads=["a.example"], actions=["call shop"], budgets=[stated])
+    again = parse_contract(first.wording.model_copy(update={"budgets": [", ".join(first.wording.budgets)]}), CONTEXT)
     assert again == first
     assert first.faults == []
     assert first.contract.budgets != TaskBudgets()
@@ -166,13 +173,13 @@ def test_the_form_gives_back_the_contract_that_it_was_filled_from(stated):
         budgets.parse_budgets(f"{stated} or so")
 
 
-def test_only_what_the_request_names_passes_as_the_askers_own():
+def test_whatever_the_request_does_not_name_is_marked_as_the_models_suggestion():
     request = f"Is https://acme.example/a, github.com/acme/app or {BOARD} right? Tell bo@acme.example, #general. "
-    got = resolved(
+    parsed = parse_lines(
         reads=["acme.example", "github:acme/app", BOARD, "me.example", "bolt.example", "mail:support"],
         actions=["email bo@acme.example", "post in #general", f"update {BOARD}", "email o@acme.example", "call shop"],
     )
-    assert find_model_suggestions(got, f"{request} Ask al@bolt.example.") == [
+    assert find_model_suggestions(parsed, f"{request} Ask al@bolt.example.") == [
         AllowedSource(source="https://me.example/"),
         AllowedSource(source="https://bolt.example/"),
         AllowedSource(source="mail:support", using="support"),
