@@ -1,1 +1,1 @@
-"""Dramatiq actors: the sweeps that read, and the executor that writes."""
+"""The worker process, which checks sources and calls the model, and the executor process, which performs actions."""

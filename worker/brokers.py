@@ -1,4 +1,4 @@
-"""Dramatiq's broker: in this process, or on Redis. Recovery is left to the databases, so nothing is retried here."""
+"""Dramatiq brokers, in this process or on Redis. Nothing is retried here, because database leases handle recovery."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,20 +14,20 @@ from shared.logs import log
 if TYPE_CHECKING:
     from redis import Redis
 
-# Milliseconds for which an idle thread sleeps. A message in this process wakes it, while Redis has to be asked again.
+# How long an idle thread sleeps. A local message wakes it immediately, but Redis has to be polled.
 LOCAL_POLL_MS = 10_000
 REDIS_POLL_MS = 250
 
 
 class _DropDeadLetters(dramatiq.Middleware):
-    """The in-process broker would keep failed messages, and their frames, for ever."""
+    """Discards failed messages, which the in-process broker would keep forever along with their stack frames."""
 
     def after_nack(self, broker: Any, message: Any) -> None:
         broker.dead_letters_by_queue[message.queue_name].clear()
 
 
 def refuse_cluster(client: "Redis") -> None:
-    """Dramatiq's script uses keys that it does not declare, which a cluster forbids."""
+    """Raise `UserError` for a Redis cluster, which forbids the undeclared keys that Dramatiq's script uses."""
     from redis import RedisError
 
     with suppress(RedisError):  # a restricted user may not be allowed to ask
@@ -38,10 +38,10 @@ def refuse_cluster(client: "Redis") -> None:
 
 
 class RedisQueue:
-    """The workers' Redis. It only spreads their work, so without it each worker does what it has leased itself."""
+    """The Redis that spreads work across workers. While it is down, each worker runs the work that it leased itself."""
 
     def __init__(self, url: str) -> None:
-        import redis  # a worker without Redis, and the executor, are spared its memory
+        import redis  # imported late, to save memory in processes that do not use it
 
         self._errors = redis.RedisError
         self._client = redis.Redis.from_url(url, socket_timeout=3, socket_connect_timeout=3, retry=None)
@@ -55,10 +55,12 @@ class RedisQueue:
     def make_broker(self) -> dramatiq.Broker:
         from dramatiq.brokers.redis import RedisBroker
 
-        return RedisBroker(client=self._client, namespace="watchgate", middleware=[], dead_message_ttl=1000)  # type: ignore[no-untyped-call]
+        return RedisBroker(  # type: ignore[no-untyped-call]
+            client=self._client, namespace="watchgate", middleware=[], dead_message_ttl=1000
+        )
 
     def check_redis(self) -> None:
-        """With a write, since a Redis that is out of memory or has become a replica still answers a ping."""
+        """Probe Redis with a write, since one that is out of memory or has become a replica still responds to a ping."""
         if self._try_command(lambda: self._client.set("watchgate:probe", "", ex=60)) and self.is_down:
             self.is_down = False
             log.info("Redis is back")
@@ -71,7 +73,7 @@ class RedisQueue:
             command()
         except self._errors as error:
             if not self.is_down:
-                log.warning("Redis is away, so this worker uses a queue of its own", error=str(error)[:200])
+                log.warning("Redis is unreachable, so this worker uses its local queue", error=str(error)[:200])
             self.is_down = True
             return False
         return True
@@ -79,42 +81,42 @@ class RedisQueue:
 
 @contextmanager
 def run_actor(
-    name: str, work: Callable[..., None], shared: RedisQueue | None, threads: int, shutdown_timeout: float
+    name: str, work: Callable[..., None], redis_queue: RedisQueue | None, threads: int, shutdown_timeout: float
 ) -> Iterator[Callable[..., object]]:
-    """Run `work` as an actor, and yield a function that sends to it.
+    """Run `work` as an actor, and yield a function that sends it a message.
 
-    On leaving, work under way gets `shutdown_timeout` seconds.
-    `name` names the actor and its queue. It must not change, since workers of different releases may share a Redis.
+    On exit, running work gets `shutdown_timeout` seconds to finish. `name` names the actor and its queue. It must not
+    change, since workers of different releases may share a Redis.
     """
     with _run_on_broker(
         name, work, StubBroker(middleware=[_DropDeadLetters()]), threads, shutdown_timeout
-    ) as send_here:
-        if shared is None:
-            yield send_here
+    ) as send_locally:
+        if redis_queue is None:
+            yield send_locally
             return
-        with _run_on_broker(name, work, shared.make_broker(), threads, shutdown_timeout) as send_to_redis:
+        with _run_on_broker(name, work, redis_queue.make_broker(), threads, shutdown_timeout) as send_to_redis:
 
             def send(*arguments: object) -> None:
-                if not shared.try_send(lambda: send_to_redis(*arguments)):
-                    send_here(*arguments)
+                if not redis_queue.try_send(lambda: send_to_redis(*arguments)):
+                    send_locally(*arguments)
 
             yield send
 
 
 @contextmanager
 def _run_on_broker(
-    name: str, work: Callable[..., None], broker: dramatiq.Broker, threads: int, patience: float
+    name: str, work: Callable[..., None], broker: dramatiq.Broker, threads: int, shutdown_timeout: float
 ) -> Iterator[Callable[..., object]]:
     actor = dramatiq.actor(actor_name=name, queue_name=name, broker=broker)(work)
-    pause = LOCAL_POLL_MS if isinstance(broker, StubBroker) else REDIS_POLL_MS
-    worker = dramatiq.Worker(broker, worker_threads=threads, worker_timeout=pause)
+    poll_ms = LOCAL_POLL_MS if isinstance(broker, StubBroker) else REDIS_POLL_MS
+    worker = dramatiq.Worker(broker, worker_threads=threads, worker_timeout=poll_ms)
     worker.start()
     try:
         yield actor.send
     finally:
-        most = int(patience * 1000)
-        if isinstance(broker, StubBroker):  # waiting for its threads would mean waiting out their pause
+        timeout_ms = int(shutdown_timeout * 1000)
+        if isinstance(broker, StubBroker):  # wait for the queue, since idle threads would take `LOCAL_POLL_MS` to stop
             with suppress(QueueJoinTimeout):
-                broker.join(actor.queue_name, fail_fast=False, timeout=most)
-            most = 0
-        worker.stop(timeout=most)
+                broker.join(actor.queue_name, fail_fast=False, timeout=timeout_ms)
+            timeout_ms = 0
+        worker.stop(timeout=timeout_ms)

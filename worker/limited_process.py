@@ -1,6 +1,6 @@
-"""Processes with limits on CPU time and memory, for work whose cost a stranger's file decides.
+"""Child processes with CPU time and memory limits, for parsing untrusted documents.
 
-Starting Python and importing the parsers takes a second. So one server process does that, and forks the others.
+Starting Python and importing the parsers takes a second. So one server process does that once, and forks the others.
 """
 
 import gc
@@ -25,7 +25,7 @@ from typing import Any, TypeVar
 from shared.reading.errors import SourceError
 
 MAX_MEMORY_BYTES = 1_000_000_000
-WALL_CLOCK_FACTOR = 15  # a call that uses no CPU still ends, after this many times its limit
+WALL_CLOCK_FACTOR = 15  # a call that uses no CPU is stopped after this many times its CPU limit
 
 T = TypeVar("T")
 _SERVER_COMMAND = (
@@ -34,11 +34,14 @@ _SERVER_COMMAND = (
 
 
 class CpuTimeExceeded(Exception):
-    """The call used up its CPU time, and its process was ended."""
+    """The call used up its CPU time, and its process was killed."""
 
 
 class ForkServer:
-    """Starts on first use, without our environment and its secrets. It ends with this process, and so do its forks."""
+    """The process that forks the limited processes.
+
+    It starts on first use, with an empty environment so that it gets no secrets. It and its forks exit with the worker.
+    """
 
     def __init__(self, preload: Sequence[str] = ()) -> None:
         self._preload = preload
@@ -85,16 +88,20 @@ class ForkServer:
 
 
 class LimitedProcess:
-    """Runs one call after another. A process that was ended is replaced at the next call."""
+    """Runs calls one at a time in a child process. If the child is killed, the next call starts a new one."""
 
     def __init__(self, server: ForkServer) -> None:
         self._server = server
         self._connection: Connection | None = None
-        self.seconds_used = 0.0  # of CPU, by the last call
+        self.seconds_used = 0.0  # CPU time of the last call
 
     def call(self, function: Callable[[], T], seconds: float) -> T:
-        """`function` must be picklable. Raises OutOfTime, the function's Unreadable, or RuntimeError for a bug."""
-        if self._connection and self._connection.poll():  # it was killed while idle, which is no fault of this call
+        """Run a picklable function with a limit of `seconds` of CPU time.
+
+        Raise `CpuTimeExceeded` at the limit, `SourceError` if the function raises it or the child dies, and
+        `RuntimeError` for any other exception.
+        """
+        if self._connection and self._connection.poll():  # the child was killed while idle, so replace it
             self.close()
         self._connection = self._connection or self._server.fork()
         request = pickle.dumps(function, pickle.HIGHEST_PROTOCOL)
@@ -126,11 +133,11 @@ class LimitedProcess:
 
 
 def _serve(preload: list[str]) -> None:
-    """The server: forks a process for each socket that it is sent, until the worker is gone."""
+    """Run the fork server: fork a process for each socket that arrives, until the worker exits."""
     for module in preload:
         importlib.import_module(module)
     logging.disable()
-    gc.freeze()  # or each fork's first collection would copy all shared pages
+    gc.freeze()  # otherwise each fork's first collection would copy all shared pages
     gc.set_threshold(50_000)  # a parsed document is millions of objects, and none of them is garbage
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.signal(signal.SIGCHLD, _reap_children)
@@ -148,14 +155,14 @@ def _serve(preload: list[str]) -> None:
 
 
 def _reap_children(*_: object) -> None:
-    """Ignoring SIGCHLD would do, but the forks' CPU time would then be missing from the worker's."""
+    """Reap exited forks. Ignoring SIGCHLD would also do that, but would leave their CPU time out of the worker's."""
     with suppress(ChildProcessError):
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass
 
 
 def _supervise(connection: Connection) -> None:
-    """Only a parent learns which signal ended a process, so this one waits and passes that on."""
+    """Fork the process that runs the calls, and report the signal that kills it, which only a parent can learn."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     if os.fork() == 0:
         _serve_calls(connection)
@@ -166,7 +173,7 @@ def _supervise(connection: Connection) -> None:
 def _serve_calls(connection: Connection) -> None:
     with suppress(ValueError, OSError):  # macOS has no such limit, and a lower one may already be set
         resource.setrlimit(resource.RLIMIT_AS, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
-    with suppress(OSError):  # where memory runs out, Linux is to kill this process and not the worker
+    with suppress(OSError):  # if memory runs out, Linux should kill this process and not the worker
         Path("/proc/self/oom_score_adj").write_text("1000")
     for timer in (signal.SIGPROF, signal.SIGALRM):  # the default action also stops a parser that is written in C
         signal.signal(timer, signal.SIG_DFL)

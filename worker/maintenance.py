@@ -1,6 +1,7 @@
-"""Repairing the main database's times after the clock was ahead, so that nothing waits for a far-off time.
+"""The worker's two maintenance jobs on the main database.
 
-Pruning what has been kept for long enough. Nothing that still waits is ever pruned.
+Pruning deletes rows that are past their retention period, but never pending work. Clock repair corrects times that were
+stored while the clock was ahead, so that nothing waits for a far-off time.
 """
 
 from collections.abc import Iterator
@@ -48,33 +49,39 @@ from shared.watches import Spec
 from worker.checks.state import Cursor
 
 PRUNE_BATCH_SIZE = 500
-PRUNE_PAUSE = 0.1  # seconds; SQLite's other writers look for their turn no more often
+# Seconds between batches. SQLite's other writers retry no more often than this. Together with the batch size, it limits
+# a worker to 5,000 deleted rows a second.
+PRUNE_PAUSE = 0.1
+
+CLOCK_REPAIR_INTERVAL = timedelta(seconds=10)
+MAX_BACKOFF = timedelta(hours=1)  # the longest backoff, connection pause, or wait for a budget or a webhook
+WATCH_SAMPLE_SIZE = 20  # each repair compares this many of the latest due times with their schedules
 
 SqlCondition = sa.ColumnElement[bool]
 
 
-def start_pruning(life: Lifecycle, db: Database, keep: Retention) -> None:
+def start_pruning(lifecycle: Lifecycle, db: Database, retention: Retention) -> None:
     def prune_rows() -> None:
         pruned = 0
-        for size in prune_expired(db, keep, utcnow()):
+        for size in prune_expired(db, retention, utcnow()):
             pruned += size
-            if life.stopping.wait(PRUNE_PAUSE):
+            if lifecycle.stopping.wait(PRUNE_PAUSE):
                 break
         if pruned:
             log.info("pruned", rows=pruned)
 
-    def fold_counters() -> None:
+    def compact_counters() -> None:
         counters.compact_counters(db, utcnow())
 
-    life.repeat(prune_rows, pause=3600, wait_on_stop=False)
-    life.repeat(fold_counters, pause=60, wait_on_stop=False)
+    lifecycle.repeat(prune_rows, pause=3600, wait_on_stop=False)
+    lifecycle.repeat(compact_counters, pause=60, wait_on_stop=False)
 
 
-def prune_expired(db: Database, keep: Retention, now: datetime) -> Iterator[int]:
-    """Yields the size of each batch, so that the caller can let others write in between, or stop."""
-    for kind, expired in _expiry_conditions(keep, now):
-        key = sa.inspect(kind, raiseerr=True).local_table.primary_key
-        delete = sa.delete(kind).where(*(column == sa.bindparam(f"old_{column.name}") for column in key))
+def prune_expired(db: Database, retention: Retention, now: datetime) -> Iterator[int]:
+    """Delete expired rows in batches. Yield each batch's size, so that the caller can pause for other writers, or stop."""
+    for table, expired in _expiry_conditions(retention, now):
+        key = sa.inspect(table, raiseerr=True).local_table.primary_key
+        delete = sa.delete(table).where(*(column == sa.bindparam(f"old_{column.name}") for column in key))
         batch = (
             sa.select(*(column.label(f"old_{column.name}") for column in key)).where(expired).limit(PRUNE_BATCH_SIZE)
         )
@@ -88,7 +95,7 @@ def prune_expired(db: Database, keep: Retention, now: datetime) -> Iterator[int]
             yield len(rows)
 
 
-def _expiry_conditions(keep: Retention, now: datetime) -> list[tuple[type[SQLModel], SqlCondition]]:
+def _expiry_conditions(retention: Retention, now: datetime) -> list[tuple[type[SQLModel], SqlCondition]]:
     def ago(days: int) -> datetime:
         return now - timedelta(days=days)
 
@@ -96,35 +103,39 @@ def _expiry_conditions(keep: Retention, now: datetime) -> list[tuple[type[SQLMod
     superseded = sa.exists().where(col(Watch.id) == CheckRow.watch_id, col(Watch.checks) > CheckRow.number)
     latest = (col(CheckRow.watch_id) == Watch.id) & (col(CheckRow.number) == Watch.checks)
     ended = sa.select(col(Watch.id)).where(
-        col(Watch.state) == "ended", sa.exists().where(latest, col(CheckRow.at) < ago(keep.items_days))
+        col(Watch.state) == "ended", sa.exists().where(latest, col(CheckRow.at) < ago(retention.items_days))
     )
-    at_work = sa.select(col(Task.mandate)).where(col(Task.state).not_in(ENDED_STATES))
-    over = sa.select(col(Task.id)).where(col(Task.state).in_(ENDED_STATES), col(Task.changed_at) < ago(keep.tasks_days))
-    # The key of this month's notice that a budget is spent is what keeps it from being sent again.
-    guards = col(Outbox.key).startswith("spent:") & (col(Outbox.created_at) >= month)
-    delivered = _finished_before(Outbox, ago(keep.messages_days)) & (col(Outbox.error) == "") & ~guards
-    relayed = _finished_before(GateRequestRow, ago(keep.messages_days)) & (col(GateRequestRow.error) == "")
+    running_tasks = sa.select(col(Task.mandate)).where(col(Task.state).not_in(ENDED_STATES))
+    old_tasks = sa.select(col(Task.id)).where(
+        col(Task.state).in_(ENDED_STATES), col(Task.changed_at) < ago(retention.tasks_days)
+    )
+    # The key of this month's spent-budget notice is what prevents it from being sent again.
+    prevents_repeat = col(Outbox.key).startswith("spent:") & (col(Outbox.created_at) >= month)
+    delivered = _finished_before(Outbox, ago(retention.messages_days)) & (col(Outbox.error) == "") & ~prevents_repeat
+    relayed = _finished_before(GateRequestRow, ago(retention.messages_days)) & (col(GateRequestRow.error) == "")
     still_counts = sa.exists().where(col(Task.id) == ModelCall.task_id, col(Task.state).not_in(ENDED_STATES))
-    judged = (col(ChangeRow.settled_at) < ago(keep.changes_days)) & col(ChangeRow.fate).not_in(UNJUDGED_OUTCOMES)
+    old_and_judged = (col(ChangeRow.settled_at) < ago(retention.changes_days)) & col(ChangeRow.fate).not_in(
+        UNJUDGED_OUTCOMES
+    )
     in_a_batch = col(ModelCall.job).is_not(None) & col(ModelCall.held_until).is_not(None)
     return [
-        (CheckRow, (col(CheckRow.at) < ago(keep.checks_days)) & superseded),
-        (ChangeRow, judged & _not_needed_by_digest() & _not_highest_id(ChangeRow)),
+        (CheckRow, (col(CheckRow.at) < ago(retention.checks_days)) & superseded),
+        (ChangeRow, old_and_judged & _not_needed_by_digest() & _not_highest_id(ChangeRow)),
         (ItemRow, col(ItemRow.watch_id).in_(ended)),
         (MemoryRow, col(MemoryRow.watch_id).in_(ended)),
-        (Outbox, delivered & col(Outbox.mandate).not_in(at_work)),
-        (GateRequestRow, relayed & col(GateRequestRow.mandate).not_in(at_work)),
-        (CachedVerdict, col(CachedVerdict.at) < ago(keep.verdicts_days)),
+        (Outbox, delivered & col(Outbox.mandate).not_in(running_tasks)),
+        (GateRequestRow, relayed & col(GateRequestRow.mandate).not_in(running_tasks)),
+        (CachedVerdict, col(CachedVerdict.at) < ago(retention.verdicts_days)),
         (
             ModelCall,
-            (col(ModelCall.at) < min(ago(keep.calls_days), month))
+            (col(ModelCall.at) < min(ago(retention.calls_days), month))
             & ~in_a_batch
             & ~still_counts
             & _not_highest_id(ModelCall),
         ),
-        (TaskEvent, col(TaskEvent.task_id).in_(over)),
-        (TaskCheckpoint, col(TaskCheckpoint.task_id).in_(over)),
-        (TaskReading, col(TaskReading.task_id).in_(over)),
+        (TaskEvent, col(TaskEvent.task_id).in_(old_tasks)),
+        (TaskCheckpoint, col(TaskCheckpoint.task_id).in_(old_tasks)),
+        (TaskReading, col(TaskReading.task_id).in_(old_tasks)),
     ]
 
 
@@ -132,27 +143,25 @@ def _finished_before(queue: type[Outbox | GateRequestRow], before: datetime) -> 
     return col(queue.due_at).is_(None) & (col(queue.created_at) < before) & _not_highest_id(queue)
 
 
-def _not_highest_id(kind: Any) -> SqlCondition:
-    """SQLite would give the highest id out again, and ids live on in buttons and in the keys that the gate has seen."""
-    return col(kind.id) < sa.select(sa.func.max(aliased(kind).id)).scalar_subquery()
+def _not_highest_id(table: Any) -> SqlCondition:
+    """Keep the row with the highest id. SQLite would reuse that id, which buttons and the gate's keys still refer to."""
+    return col(table.id) < sa.select(sa.func.max(aliased(table).id)).scalar_subquery()
 
 
 def _not_needed_by_digest() -> SqlCondition:
-    """A watch that was authorised anew may have moved, and left changes for another channel's digest."""
-    theirs = col(Watch.id) == ChangeRow.watch_id
+    """Match the changes that no digest has yet to show.
+
+    A watch with a new mandate version may have moved, and left changes for another channel's digest.
+    """
+    same_watch = col(Watch.id) == ChangeRow.watch_id
     settled = col(ChangeRow.settled_at)
-    sent = sa.exists().where(theirs, col(DigestRow.channel) == Watch.channel, col(DigestRow.closed) > settled)
-    moved = sa.exists().where(theirs, col(Watch.version) > 1)
+    sent = sa.exists().where(same_watch, col(DigestRow.channel) == Watch.channel, col(DigestRow.closed) > settled)
+    moved = sa.exists().where(same_watch, col(Watch.version) > 1)
     any_open = sa.exists().where(col(DigestRow.next_at).is_not(None), col(DigestRow.closed) <= settled)
     return (col(ChangeRow.fate) != "kept") | ((sent | moved) & ~(moved & any_open))
 
 
-CLOCK_REPAIR_INTERVAL = timedelta(seconds=10)
-MAX_BACKOFF = timedelta(hours=1)  # the longest back-off, pause of a connection, or wait for a budget or a webhook
-WATCH_SAMPLE_SIZE = 20  # of the watches that are due last, checked against their schedules each time
-
-
-def start_clock_repair(life: Lifecycle, db: Database) -> None:
+def start_clock_repair(lifecycle: Lifecycle, db: Database) -> None:
     last = utcnow()
 
     def repair_times() -> None:
@@ -162,21 +171,22 @@ def start_clock_repair(life: Lifecycle, db: Database) -> None:
         last = now
 
     repair_future_times(db, last, all_watches=True)
-    life.repeat(repair_times, pause=CLOCK_REPAIR_INTERVAL.total_seconds(), wait_on_stop=False)
+    lifecycle.repeat(repair_times, pause=CLOCK_REPAIR_INTERVAL.total_seconds(), wait_on_stop=False)
 
 
 def repair_future_times(db: Database, now: datetime, went_back: bool = False, all_watches: bool = False) -> None:
-    """One impossible time shows that the clock went back. Then the merely long waits are not trusted either."""
+    """Bring impossible times forward. If there is one, the clock went back, so reset long but possible waits too."""
     with db.write(lock="clock") as session:
         repaired = _repair_watches(session, now, all_watches) + _repair_waits(session, now, went_back=False)
         if repaired or went_back:
             repaired += _repair_watches(session, now, all_watches=True) + _repair_waits(session, now, went_back=True)
     if repaired:
-        log.warning("brought forward times that no schedule could have produced; was the clock ahead?", rows=repaired)
+        log.warning("corrected times that were too far in the future; was the clock ahead?", rows=repaired)
 
 
 def _repair_waits(session: Session, now: datetime, went_back: bool) -> int:
-    hour, day = (timedelta(), timedelta()) if went_back else (MAX_BACKOFF, MAX_QUEUE_WAIT)
+    max_backoff = timedelta() if went_back else MAX_BACKOFF
+    max_wait = timedelta() if went_back else MAX_QUEUE_WAIT
     judge = col(Watch.judge_at), col(Watch.judge_lease)
     step = col(Task.due_at), col(Task.lease)
     active = col(Watch.state) == "active"  # the time on a paused watch is the end of a snooze, which a person chose
@@ -185,11 +195,11 @@ def _repair_waits(session: Session, now: datetime, went_back: bool) -> int:
     session.exec(sa.delete(Heartbeat).where(col(Heartbeat.at) > now + CLOCK_REPAIR_MARGIN))
     return (
         repair_queues(session, metadata, now, went_back)
-        + repair_wait(session, *judge, hour, now, active, col(Watch.judge_failures) == 0)
-        + repair_wait(session, *judge, day, now, active)
-        + repair_wait(session, *step, hour, now, sa.true() if went_back else ~waits_by_choice)
+        + repair_wait(session, *judge, max_backoff, now, active, col(Watch.judge_failures) == 0)
+        + repair_wait(session, *judge, max_wait, now, active)
+        + repair_wait(session, *step, max_backoff, now, sa.true() if went_back else ~waits_by_choice)
         + clamp_times(session, col(Task.changed_at), now, now, col(Task.due_at).is_not(None))
-        + repair_wait(session, col(NotionQueue.due_at), col(NotionQueue.lease), day, now)
+        + repair_wait(session, col(NotionQueue.due_at), col(NotionQueue.lease), max_wait, now)
         + clamp_times(session, col(NotionQueue.spared_until), now + MAX_BACKOFF, now)
         + clamp_times(session, col(ConnectionState.spared_until), now + MAX_BACKOFF, now)
         + clamp_times(session, col(ConnectionState.free_at), now + MAX_LEASE, now)
@@ -217,7 +227,7 @@ def _repair_watches(session: Session, now: datetime, all_watches: bool) -> int:
 
 
 def _latest_possible_check(spec: Spec, failures: int, hooked: bool, now: datetime) -> datetime:
-    """The latest time that a check which ended now could have chosen for the next."""
+    """Return the latest time for which a check that ended now could have scheduled the next."""
     scheduled = schedules.next_check_time(spec.schedule, spec.zone, now, schedules.MAX_INTERVAL, rand=lambda: 1)
     if failures:
         return max(scheduled, now + MAX_QUEUE_WAIT)
@@ -232,7 +242,7 @@ def _reset_watch_times(watch: Watch, now: datetime) -> None:
     for name in ("checked_at", "failing_since", "hooked_at", "wake_at"):
         if at := getattr(watch, name):
             setattr(watch, name, min(at, now))
-    if watch.cursor:  # or `for at least` would never be met, and flapping never end
+    if watch.cursor:  # otherwise `for at least` would never be met, and flapping would never end
         cursor = Cursor.model_validate_json(watch.cursor)
         flapping = cursor.flapping and cursor.flapping.model_copy(update={"last": min(cursor.flapping.last, now)})
         flips = [(states, at) for states, at in cursor.flips if at <= now]
@@ -251,10 +261,13 @@ def _repair_digests(session: Session, now: datetime) -> int:
     )
     redate = has_future_changes.first() is not None
     for digest in session.exec(select(DigestRow)).all():
-        if redate:  # those that no digest has shown yet belong in the next
-            theirs = col(ChangeRow.watch_id).in_(select(Watch.id).where(Watch.channel == digest.channel))
-            unseen = col(ChangeRow.settled_at) >= (digest.closed or now), col(ChangeRow.id).not_in(digest.counted or [])
-            clamp_times(session, col(ChangeRow.settled_at), now, now, theirs, *unseen)
+        if redate:  # changes that no digest has shown yet belong in the next one
+            in_channel = col(ChangeRow.watch_id).in_(select(Watch.id).where(Watch.channel == digest.channel))
+            not_yet_shown = (
+                col(ChangeRow.settled_at) >= (digest.closed or now),
+                col(ChangeRow.id).not_in(digest.counted or []),
+            )
+            clamp_times(session, col(ChangeRow.settled_at), now, now, in_channel, *not_yet_shown)
         if digest.since and digest.since > now + CLOCK_REPAIR_MARGIN:
             digest.since = digest.closed = now - 3 * CLOCK_REPAIR_INTERVAL  # from before the clock went back
             repaired += 1

@@ -1,1 +1,1 @@
-"""Work that waits in the database: queues, leases, polling for what is due, and the life of a process."""
+"""Background work that is stored in the database: queues, leases, polling for due rows, and a process's lifecycle."""

@@ -1,4 +1,4 @@
-"""Asking for a check from outside the worker: store the request, and await its result."""
+"""Request checks from outside the worker, and wait for their results."""
 
 import json
 import time
@@ -25,14 +25,14 @@ def is_worker_alive(db: Database, now: datetime) -> bool:
 
 
 def request_checks(db: Database, ids: list[int] | None, now: datetime) -> dict[int, int]:
-    """Make these active watches (or all) due now. Returns the number that each one's check will have.
+    """Make these active watches (or all) due now. Return the number that each watch's next check will have.
 
-    This voids the lease of a check under way, which may have read the source before the request was made.
-    Changes that wait for the model get their next try too.
+    This cancels the lease of a running check, which may have read the source before the request was made. Changes that
+    wait for the model are retried now too.
     """
     due = sa.update(Watch).where(col(Watch.state) == "active").values(due_at=now, lease=None)
-    resting = col(Watch.judge_at).is_not(None) & col(Watch.judge_lease).is_(None)
-    due = due.values(judge_at=sa.case((resting, sa.literal(now, UTCDateTime())), else_=col(Watch.judge_at)))
+    judging_waits = col(Watch.judge_at).is_not(None) & col(Watch.judge_lease).is_(None)
+    due = due.values(judge_at=sa.case((judging_waits, sa.literal(now, UTCDateTime())), else_=col(Watch.judge_at)))
     if ids is not None:
         due = due.where(col(Watch.id).in_(ids))
     with db.write() as session:
@@ -42,7 +42,7 @@ def request_checks(db: Database, ids: list[int] | None, now: datetime) -> dict[i
 
 
 def force_refetch(session: Session, ids: list[int] | None) -> None:
-    """Make the next request of these watches (or all) unconditional. Some servers answer 304 whatever has changed."""
+    """Make the next request of these watches (or all) unconditional. Some servers return 304 even after a change."""
     conditional = col(Watch.cursor).contains('"etag"') | col(Watch.cursor).contains('"last_modified"')
     query = select(Watch.id, Watch.cursor).where(conditional).order_by(col(Watch.id)).with_for_update()
     if ids is not None:
@@ -56,9 +56,9 @@ def force_refetch(session: Session, ids: list[int] | None) -> None:
 
 
 def await_checks(db: Database, requested: dict[int, int]) -> Iterator[tuple[Watch, CheckRow | None]]:
-    """Each watch with its check, once that is recorded and the model has had its turn.
+    """Yield each watch with its check, once the check is recorded and no judging is running or due.
 
-    A watch that was paused or ended meanwhile comes without one.
+    The check is None for a watch that was paused or ended meanwhile.
     """
     waiting = dict(requested)
     while waiting:
@@ -71,12 +71,14 @@ def await_checks(db: Database, requested: dict[int, int]) -> Iterator[tuple[Watc
             progress = select(Watch.id, Watch.checks, col(Watch.state), judging).where(col(Watch.id).in_(ids))
             numbers = {
                 id_: waiting.pop(id_)
-                for id_, checks, state, busy in session.exec(progress).all()
-                if (checks >= waiting[id_] and not busy) or state != "active"
+                for id_, checks, state, is_judging in session.exec(progress).all()
+                if (checks >= waiting[id_] and not is_judging) or state != "active"
             }
             if numbers:
-                made = (col(CheckRow.watch_id) == Watch.id) & (col(CheckRow.number) == sa.case(numbers, value=Watch.id))
-                rows = select(Watch, CheckRow).outerjoin(CheckRow, made).where(col(Watch.id).in_(numbers))
+                is_requested_check = (col(CheckRow.watch_id) == Watch.id) & (
+                    col(CheckRow.number) == sa.case(numbers, value=Watch.id)
+                )
+                rows = select(Watch, CheckRow).outerjoin(CheckRow, is_requested_check).where(col(Watch.id).in_(numbers))
                 finished = list(session.exec(rows.order_by(col(Watch.id))))
         yield from finished
         if not finished:
@@ -84,7 +86,7 @@ def await_checks(db: Database, requested: dict[int, int]) -> Iterator[tuple[Watc
 
 
 def count_unjudged(db: Database, ids: list[int]) -> dict[int, int]:
-    """How many changes of each watch are not yet judged."""
+    """Return the number of unjudged changes of each watch."""
     waiting = select(ChangeRow.watch_id, func.count()).where(col(ChangeRow.fate).in_(UNJUDGED_OUTCOMES))
     with db.read() as session:
         return dict(

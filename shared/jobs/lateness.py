@@ -1,7 +1,7 @@
-"""How far behind Watchgate's own work is.
+"""Measure how far behind Watchgate's own work is.
 
-Each figure comes from when the work was first due. `due_at` will not do: every lease and retry overwrites it, so work
-that is tried for ever would look punctual.
+Each figure is based on when the work was first due. `due_at` cannot be used, because every lease and retry overwrites
+it, so work that is retried forever would look punctual.
 """
 
 from datetime import datetime, timedelta
@@ -21,16 +21,16 @@ WorkKind = Literal["checks", "judgements", "tasks", "drafts", "messages"]
 WORKER_WORK_KINDS: tuple[WorkKind, ...] = ("checks", "judgements", "tasks")
 
 OVERDUE_AFTER = timedelta(minutes=5)
-STALLED_AFTER = timedelta(minutes=2)  # for checks, if not one has finished in that time either
-OUTAGE_LIFETIME = timedelta(seconds=20)  # a worker notes it again at each heartbeat
-MAX_CLOCK_SKEW = timedelta(minutes=1)  # a later time was stored while a clock was ahead
+STALLED_AFTER = timedelta(minutes=2)  # applies to checks, if none has finished in that time either
+OUTAGE_LIFETIME = timedelta(seconds=20)  # a worker refreshes the row at each heartbeat
+MAX_CLOCK_SKEW = timedelta(minutes=1)  # times further in the future were stored while a clock was ahead
 
 
 def oldest_due(session: Session, now: datetime) -> dict[WorkKind, datetime | None]:
-    """For each kind of work, the earliest time at which something that is still unfinished was due."""
+    """Return, for each kind of work, the earliest time at which something still unfinished was due."""
     # A watch with too many open proposals gets a 429, and waits for people.
     drafts = oldest_queued_at(session, GateRequestRow, ~col(GateRequestRow.error).contains("429"))
-    deliverable = col(Outbox.error).not_in(UNDELIVERABLE_REASONS)  # the others have their own report
+    deliverable = col(Outbox.error).not_in(UNDELIVERABLE_REASONS)  # undeliverable messages are reported separately
     return {
         "checks": _oldest_due_check(session, now),
         "judgements": _oldest_due_judgement(session, now),
@@ -51,7 +51,7 @@ def overdue_work(session: Session, now: datetime) -> dict[WorkKind, datetime]:
 
 
 def are_workers_keeping_up(session: Session, now: datetime) -> bool:
-    """A heartbeat alone does not show that anything gets done."""
+    """Return whether a worker is alive and no work is overdue. A heartbeat alone does not show progress."""
     heartbeat = last_heartbeat(session, now)
     if heartbeat is None or now - heartbeat >= HEARTBEAT_TIMEOUT:
         return False
@@ -68,19 +68,19 @@ def is_redis_down(session: Session, now: datetime) -> bool:
 
 
 def _oldest_due_check(session: Session, now: datetime) -> datetime | None:
-    """A check that is put off because its host asked for a pause is not our trouble, and its channel is told."""
+    """Leave out checks that a host asked us to delay. Their channels are notified separately."""
     waiting = select(func.min(Watch.next_check_at), func.min(Watch.due_at)).where(col(Watch.due_at) <= now)
     leased = select(func.min(Watch.next_check_at)).where(col(Watch.lease) > "")
     return _earliest(now, *session.exec(waiting).one(), session.exec(leased).one())
 
 
 def _oldest_due_judgement(session: Session, now: datetime) -> datetime | None:
-    """A change that the model has had a try at is left out: its channel is told of an outage or a spent budget."""
+    """Leave out changes that were already sent to the model. Outages and spent budgets are reported separately."""
     due = col(Watch.judge_at) <= now
-    in_hand = select(Watch.id).where(col(Watch.judge_at).is_not(None), due | col(Watch.judge_lease).is_not(None))
+    being_judged = select(Watch.id).where(col(Watch.judge_at).is_not(None), due | col(Watch.judge_lease).is_not(None))
     untried = ChangeRow.fate == "waiting", ChangeRow.error == "", col(ChangeRow.job).is_(None)
-    found = select(func.min(ChangeRow.at)).where(col(ChangeRow.watch_id).in_(in_hand), *untried)
-    return _earliest(now, session.exec(found).one(), session.exec(select(func.min(Watch.judge_at))).one())
+    oldest_change = select(func.min(ChangeRow.at)).where(col(ChangeRow.watch_id).in_(being_judged), *untried)
+    return _earliest(now, session.exec(oldest_change).one(), session.exec(select(func.min(Watch.judge_at))).one())
 
 
 def _earliest(now: datetime, *times: datetime | None) -> datetime | None:

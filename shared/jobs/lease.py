@@ -1,4 +1,4 @@
-"""Leases on rows whose work runs in a Dramatiq actor. They are short, and renewed while their worker lives."""
+"""Leases on rows whose work runs in a Dramatiq actor. They are short, and renewed while their worker is alive."""
 
 import secrets
 from collections.abc import Callable, Iterator
@@ -36,15 +36,17 @@ class Lease(Generic[Row]):
         if not self._db.any_due(self._due_at, now):
             return False
         is_due = self._due_at <= now
-        room = max(limit - len(self._held), 0)
+        free_slots = max(limit - len(self._held), 0)
         with self._db.read() as session:
-            if not (ids := session.scalars(sa.select(self._id).where(is_due).order_by(self._due_at).limit(room)).all()):
+            if not (
+                ids := session.scalars(sa.select(self._id).where(is_due).order_by(self._due_at).limit(free_slots)).all()
+            ):
                 return False
         selected = self._id.in_(ids) & is_due
         with self._db.write() as session:
             values = self._new_lease(now) | self._on_dispatch(session, selected, now)
-            leasing = sa.update(self._table).where(selected).values(values).returning(self._id, self._token)
-            leased = session.connection().execute(leasing).all()
+            take_leases = sa.update(self._table).where(selected).values(values).returning(self._id, self._token)
+            leased = session.connection().execute(take_leases).all()
         for id_, token in leased:
             send(id_, token)
         return bool(leased)
@@ -56,9 +58,9 @@ class Lease(Generic[Row]):
         The row gets a new token, so that a message that is delivered twice finds nothing the second time.
         """
         values = self._new_lease(now)
-        taking = sa.update(self._table).where(self._id == id_, self._token == token).values(values)
+        replace_token = sa.update(self._table).where(self._id == id_, self._token == token).values(values)
         with self._db.write() as session:
-            row = session.scalars(taking.returning(self._table)).first()
+            row = session.scalars(replace_token.returning(self._table)).first()
         if row is None:
             yield None
             return
@@ -84,6 +86,6 @@ class Lease(Generic[Row]):
 
     def _set_expiry(self, until: datetime) -> None:
         if held := self._held.copy():
-            ours = sa.update(self._table).where(self._id.in_(held.values()), self._token.in_(held.keys()))
+            still_held = sa.update(self._table).where(self._id.in_(held.values()), self._token.in_(held.keys()))
             with self._db.write() as session:
-                session.exec(ours.values({self._due_at.key: until}))
+                session.exec(still_held.values({self._due_at.key: until}))

@@ -1,4 +1,4 @@
-"""The life of a process: loops that outlast errors, and a clean stop."""
+"""A process's lifecycle: background loops that survive errors, and a clean shutdown."""
 
 import threading
 from collections.abc import Callable
@@ -17,9 +17,9 @@ class Lifecycle:
     _loops: list[tuple[threading.Thread, threading.Event]] = field(default_factory=list)
 
     def repeat(self, step: Callable[[], object], pause: float, wait_on_stop: bool = True) -> threading.Event:
-        """Run `step` in a thread until the process stops: again at once if it returns something, else after `pause`.
+        """Run `step` repeatedly in a thread: immediately if it returns a true value, otherwise after `pause` seconds.
 
-        Setting the returned event ends the pause. With `finish`, stopping waits for the step under way.
+        Setting the returned event ends the pause. With `wait_on_stop`, shutdown waits for a running step.
         """
         wake = threading.Event()
         thread = threading.Thread(target=self._loop, args=(step, pause, wake), name=step.__name__, daemon=True)
@@ -32,20 +32,20 @@ class Lifecycle:
         """Run `step` once, after the loops have ended."""
         self._shutdown_steps.append(step)
 
-    def fail(self, problem: UserError) -> None:
-        """Stop the process in the usual order, and have it exit with this problem."""
-        self.failure = problem
+    def fail(self, error: UserError) -> None:
+        """Shut down in the usual order, and make the process exit with this error."""
+        self.failure = error
         self.stopping.set()
 
     def run_until_stopped(self) -> None:
-        """Announce that the process is ready, and return once it has been told to stop and its loops have ended."""
+        """Announce that the process is ready, and block until it is asked to stop and its loops have ended."""
         self.on_ready()
         self.stopping.wait()
         for _, wake in self._loops:
             wake.set()
         for thread, _ in self._loops:
             thread.join(timeout=12)
-        for step in self._shutdown_steps:  # in a thread, since a database that hangs must not keep the process alive
+        for step in self._shutdown_steps:  # each in a thread, so that a hung database cannot keep the process alive
             thread = threading.Thread(target=_run_shutdown_step, args=(step,), daemon=True)
             thread.start()
             thread.join(timeout=5)
@@ -55,8 +55,9 @@ class Lifecycle:
         while not self.stopping.is_set():
             wake.clear()
             try:
-                busy, failures = step(), 0
-            except Exception as error:  # noqa: BLE001 - the one catch-all of a loop
+                busy = step()
+                failures = 0
+            except Exception as error:  # noqa: BLE001 - the loop's catch-all
                 failures += 1
                 if failures == 1 and not self.stopping.is_set():
                     log.warning("failed, and will keep trying", step=step.__name__, error=repr(error)[:500])

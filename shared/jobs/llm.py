@@ -1,7 +1,4 @@
-"""What the bot asks of a worker, since only a worker can reach the model.
-
-The errand in which the model drafts a task's contract.
-"""
+"""The requests and results of LLM jobs. The bot queues them for a worker, since only workers can reach the model."""
 
 from typing import Annotated, Literal
 
@@ -15,13 +12,19 @@ from shared.tables.queues import Heartbeat
 from shared.values import Value, utcnow
 from shared.watches import Spec
 
+LLM_JOB_TIMEOUT = 600  # seconds
+MAX_SUMMARY_POINTS = 3
+NO_MODEL_HINT = "The operator can set ANTHROPIC_API_KEY, or name a server under `[models]` in watchgate.toml."
+
 
 class ContractRequest(Value):
+    """Asks the model to draft a task's contract from the user's text."""
+
     kind: Literal["contracting"] = "contracting"
     user: str
     text: str
     today: str
-    connections: list[str]  # those that are open to the user, each in a line
+    connections: list[str]  # one line for each connection that the user may use
 
 
 class ContractText(Value):
@@ -35,38 +38,39 @@ class ContractText(Value):
     budgets: list[str] = []
 
 
-LLM_JOB_TIMEOUT = 600  # seconds
-MAX_SUMMARY_POINTS = 3
-NO_MODEL_HINT = "The operator can set ANTHROPIC_API_KEY, or name a server under `[models]` in watchgate.toml."
-
-
 class TrialRequest(Value):
+    """Asks what `spec` would have reported on a watch's stored history, for `/watch try`."""
+
     kind: Literal["trial"] = "trial"
     user: str
     watch: int
     spec: Spec
-    since: AwareDatetime | None = None  # earlier changes are of another source, or another channel's
+    since: AwareDatetime | None = None  # earlier changes came from another source, or belong to another channel
 
 
 class TrialDifference(Value):
+    """A change on which the trial's result differs from what actually happened."""
+
     change: Change
-    at: AwareDatetime | None  # none for an item that was there from the start
-    tell: bool
+    at: AwareDatetime | None  # None for an item that was there from the start
+    tell: bool  # whether the trial would alert
     reason: str = ""
 
 
 class TrialResult(Value):
     tried: int = 0
-    from_history: bool = True  # or else from the items that the source has now
+    from_history: bool = True  # False if the source's current items were used instead
     would_tell: int = 0
     differences: list[TrialDifference] = []
     unjudged: int = 0
     cause: str = ""
-    check_cost: int | None = None  # of one check that finds something, in millionths of a dollar
-    checks_a_month: float | None = None  # that find something for the model
+    check_cost: int | None = None  # micro-dollars for one check that finds something
+    checks_a_month: float | None = None  # counting only checks that find something for the model
 
 
 class TranslationRequest(Value):
+    """Asks the model to translate a free-form request into the grammar."""
+
     kind: Literal["translation"] = "translation"
     user: str
     text: str
@@ -88,7 +92,7 @@ class SummaryItem(Value):
 
 class SummaryPoint(Value):
     text: str = Field(min_length=1, max_length=1000)
-    items: list[str] = Field(min_length=1, max_length=200)  # the ids of those that it rests on
+    items: list[str] = Field(min_length=1, max_length=200)  # the ids of the items that it summarises
 
 
 class SummaryResult(Value):
@@ -96,10 +100,12 @@ class SummaryResult(Value):
 
 
 class SummaryRequest(Value):
+    """Asks the model for the opening points of a digest."""
+
     kind: Literal["summarising"] = "summarising"
     user: str
     items: list[SummaryItem]
-    more: int = 0
+    more: int = 0  # the number of items that were left out
 
     def has_cited_items(self, point: SummaryPoint) -> bool:
         return set(point.items) <= {item.id for item in self.items}
@@ -111,7 +117,7 @@ LlmJobRequest = Annotated[
 
 
 def has_model(db: Database) -> bool | None:
-    """Only a worker knows, since only it has the key. None while no worker is running."""
+    """Return whether a running worker has a model configured, or None if no worker is running."""
     with db.read() as session:
         models = session.exec(select(Heartbeat.model).where(Heartbeat.at > utcnow() - HEARTBEAT_TIMEOUT)).all()
     return any(models) if models else None

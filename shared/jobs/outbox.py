@@ -1,4 +1,4 @@
-"""What the worker has to say. These are data: the bot chooses the words, and the mandate the channel."""
+"""The messages that are queued in the outbox. They are only data: the bot words them, and the mandate sets the channel."""
 
 from typing import Annotated, Literal, Self
 
@@ -26,16 +26,16 @@ class Confirmation(Value):
 
 
 class BulkConfirmation(Value):
-    """One confirmation for several watches that were typed, or given away, together."""
+    """One confirmation for several watches that were created, or given to a new owner, together."""
 
     kind: Literal["summary"] = "summary"
     watches: list[Id] = Field(max_length=MAX_SUMMARY_WATCHES)
 
 
 class AlertVerdict(Value):
-    """What the model said of one of an alert's changes."""
+    """The model's verdict on one of an alert's changes."""
 
-    row: int
+    row: int  # the id of the `ChangeRow`
     reason: str
     urgent: bool
     unsure: bool
@@ -48,15 +48,15 @@ class AlertVerdict(Value):
 class Alert(Value):
     kind: Literal["alert"] = "alert"
     changes: list[Change]
-    judged: list[AlertVerdict] = []  # one for each change, or none
+    judged: list[AlertVerdict] = []  # one for each change, or empty
     omitted: int = 0
     percent: float | None = None
-    outdated: bool = False  # it was found under the terms from before an edit
-    continued: bool = False  # it is the rest of an alert, in that one's thread
+    outdated: bool = False  # found under the spec from before an edit
+    continued: bool = False  # the rest of a long alert, posted in its thread
 
     @field_serializer("changes", mode="wrap")
     def _without_empty_fields(self, changes: list[Change], serialize: SerializerFunctionWrapHandler) -> object:
-        """In a list of thousands of short items, they would take more room than the items."""
+        """Omit default values, which would take more space than the content in a list of thousands of short items."""
         return [
             {name: value for name, value in fields.items() if value != Change.model_fields[name].default}
             for fields in serialize(changes)
@@ -64,7 +64,7 @@ class Alert(Value):
 
 
 class ConditionCleared(Value):
-    """What was down or not as it should be is well again."""
+    """A `when down` or `when not` condition that was reported is no longer true."""
 
     kind: Literal["cleared"] = "cleared"
     reading: str
@@ -95,7 +95,7 @@ class WatchRecovered(Value):
 
 
 class UnjudgedNotice(Value):
-    """Changes that are not yet judged. Those that the model will not be asked about again come with it."""
+    """Reports unjudged changes. `changes` has examples of those that will not be retried."""
 
     kind: Literal["unjudged"] = "unjudged"
     count: int
@@ -105,7 +105,7 @@ class UnjudgedNotice(Value):
 
 
 class ConnectionNotice(Value):
-    """A connection's credential is refused, and its watches wait; or, with no cause, it works again."""
+    """A connection's credential was refused, so its watches are waiting. An empty `cause` means that it works again."""
 
     kind: Literal["connection"] = "connection"
     cause: str = ""
@@ -129,8 +129,11 @@ class WatchEnded(Value):
     started: bool = True  # false where the first check showed that the watch could never work
 
 
+# False if the first check showed that the watch could never work
+
+
 class ControlNotice(Value):
-    """Somebody other than its owner did this to a watch."""
+    """Notifies a watch's owner that somebody else paused, edited or otherwise changed it."""
 
     kind: Literal["steered"] = "steered"
     by: UserId
@@ -138,7 +141,7 @@ class ControlNotice(Value):
     others: list[Id] = Field([], max_length=MAX_SUMMARY_WATCHES)  # more of the owner's watches in the same channel
     until: AwareDatetime | None = None  # the end of a snooze
     to: ChannelId | None = None  # the new channel, or the new owner
-    direct: bool = False  # it goes to the owner, who is not in the channel
+    direct: bool = False  # sent as a direct message, because the owner is not in the channel
 
 
 class ChannelSettingNotice(Value):

@@ -1,8 +1,8 @@
-"""Checking that the main database and the gate's belong together.
+"""Check that the main database and the gate's database belong together.
 
-Every few seconds the bot stores a new stamp in both, and notes in the main database how far the ledger has come. A
-database that was emptied, replaced or put back from an older copy then contradicts the other. `gate/pairing.py` ties
-the keys to the gate's database.
+Every few seconds the bot stores a new stamp in both, and records the ledger's position in the main database. A database
+that was emptied, replaced or restored from an older copy then contradicts the other. `gate/pairing.py` ties the keys to
+the gate's database.
 """
 
 import secrets
@@ -36,7 +36,7 @@ class OtherInstallationError(PairingError):
     )
 
 
-def start_pairing_checks(life: Lifecycle, db: Database, gate: GateClient, role: Literal["bot", "worker"]) -> None:
+def start_pairing_checks(lifecycle: Lifecycle, db: Database, gate: GateClient, role: Literal["bot", "worker"]) -> None:
     """Refuse to start on databases that do not belong together, and stop the process if that changes while it runs."""
 
     def check_pairing() -> None:
@@ -52,21 +52,24 @@ def start_pairing_checks(life: Lifecycle, db: Database, gate: GateClient, role: 
         try:
             check_pairing()
         except PairingError as mismatch:
-            life.fail(mismatch)
+            lifecycle.fail(mismatch)
 
     check_if_possible()
-    life.repeat(keep_checking_pairing, pause=PAIRING_CHECK_INTERVAL, wait_on_stop=False)
-    if role == "bot":  # so that a copy from the last seconds of this run is known to be older
-        life.on_shutdown(check_if_possible)
+    lifecycle.repeat(keep_checking_pairing, pause=PAIRING_CHECK_INTERVAL, wait_on_stop=False)
+    if role == "bot":  # so that a copy made in the last seconds of this run is recognised as older
+        lifecycle.on_shutdown(check_if_possible)
 
 
-def verify_pairing(db: Database, ask: QueryGate) -> GatePairingState:
-    """Raises Mismatch. Both databases may be in use, so each side is read after the side that it must not lag."""
+def verify_pairing(db: Database, query_gate: QueryGate) -> GatePairingState:
+    """Return the gate's state, or raise `PairingError` if the databases do not match.
+
+    Both may be in use, so each side is read after the side that it must not lag behind.
+    """
     with db.read() as session:
         before = session.get(PairingRow, 1)
         last_number = _last_mandate_id(session)
     seen_seq, seen_hash = (before.ledger_seq, before.ledger_hash) if before else (0, "")
-    gate = ask(PairingQuery(ledger_seq=seen_seq))
+    gate = query_gate(PairingQuery(ledger_seq=seen_seq))
     with db.read() as session:
         after = session.get(PairingRow, 1)
 
@@ -81,7 +84,7 @@ def verify_pairing(db: Database, ask: QueryGate) -> GatePairingState:
     if gate.hash_at_asked_seq != seen_hash:
         raise PairingError("The gate's ledger is not the one that the main database was last used with.")
     if gate.stamp is None:
-        return _verify_contents(db, ask)
+        return _verify_contents(db, query_gate)
     if after is None and not last_number:
         raise PairingError("The main database is empty, but the gate's database has been in use.")
     if after is None or after.generation < gate.stamp.generation:
@@ -101,16 +104,16 @@ def renew_stamp(db: Database, gate: GatePairingState) -> PairingStamp:
     return PairingStamp(installation=row.installation, generation=row.generation)
 
 
-def _verify_contents(db: Database, ask: QueryGate) -> GatePairingState:
-    """For databases that have no stamp yet, as after an upgrade or an import: compare their watches."""
+def _verify_contents(db: Database, query_gate: QueryGate) -> GatePairingState:
+    """Compare the watches of two databases that have no stamp yet, such as after an upgrade or an import."""
     with db.read() as session:
         watches = session.exec(select(Watch.id, Watch.version, Watch.owner, Watch.channel)).all()
         last_request = _last_request(session)
-    gate = ask(PairingQuery(last_request=last_request, with_mandates=True))
+    gate = query_gate(PairingQuery(last_request=last_request, with_mandates=True))
     for id_, version, owner, channel in watches:
         mandate = gate.mandates.get(id_)
         if mandate is None or mandate.version < version:
-            raise PairingError(f"The gate's database does not know watch #{id_} as the main database has it.")
+            raise PairingError(f"The gate's database lacks the current version of watch #{id_}.")
         if mandate.version == version and (mandate.owner, mandate.channel) != (owner, channel):
             raise PairingError(f"The two databases disagree about watch #{id_}.")
     if not gate.knows_last_request:
@@ -118,7 +121,7 @@ def _verify_contents(db: Database, ask: QueryGate) -> GatePairingState:
 
     with db.read() as session:
         if session.exec(select(Inbox.id).where(col(Inbox.due_at).is_not(None))).first():
-            return gate  # a command that is under way has reached the gate, and not yet the main database
+            return gate  # a running command may have reached the gate, but not yet the main database
         rows = session.exec(select(Watch.id, Watch.version, col(Watch.state))).all()
         tasks = set(session.exec(select(Task.mandate).where(Task.run == 0)))
     ended = {id_ for id_, _, state in rows if state == "ended"}
@@ -126,18 +129,20 @@ def _verify_contents(db: Database, ask: QueryGate) -> GatePairingState:
     for id_, mandate in gate.mandates.items():
         if mandate.active and id_ not in tasks and id_ not in ended and versions.get(id_, 0) < mandate.version:
             raise PairingError(
-                f"The main database is empty or older than the gate's: it does not know #{id_} as it is now."
+                f"The main database is empty or older than the gate's: it lacks the current version of #{id_}."
             )
     return gate
 
 
 def _end_watches_without_mandate(session: Session, gate: GatePairingState) -> None:
-    """An earlier release could restore a deleted watch's row without its mandate. Nobody could then delete it."""
-    living = select(Watch.id).where(Watch.state != "ended")
-    for id_ in session.exec(living).all() if gate.mandates else ():
+    """End the watches whose mandate is inactive. An earlier release could restore those, and nobody could delete them."""
+    if not gate.mandates:
+        return
+    not_ended = select(Watch.id).where(Watch.state != "ended")
+    for id_ in session.exec(not_ended).all():
         if id_ in gate.mandates and not gate.mandates[id_].active:
-            ending = sa.update(Watch).where(col(Watch.id) == id_)
-            session.exec(ending.values(state="ended", due_at=None, next_check_at=None, judge_at=None, lease=None))
+            update = sa.update(Watch).where(col(Watch.id) == id_)
+            session.exec(update.values(state="ended", due_at=None, next_check_at=None, judge_at=None, lease=None))
 
 
 def _last_mandate_id(session: Session) -> int:
@@ -147,8 +152,8 @@ def _last_mandate_id(session: Session) -> int:
 
 
 def _last_request(session: Session) -> RequestKey | None:
-    answered = select(GateRequestRow.key).where(col(GateRequestRow.due_at).is_(None), GateRequestRow.error == "")
-    if key := session.exec(answered.order_by(col(GateRequestRow.id).desc()).limit(1)).first():
+    relayed = select(GateRequestRow.key).where(col(GateRequestRow.due_at).is_(None), GateRequestRow.error == "")
+    if key := session.exec(relayed.order_by(col(GateRequestRow.id).desc()).limit(1)).first():
         mandate, _, rest = key.partition(":")
         return RequestKey(mandate=int(mandate), key=rest)
     return None

@@ -1,4 +1,4 @@
-"""One query finds out which loops of a process have work, so that they need not each keep asking."""
+"""Poll with a single query for which of a process's loops have work, so that they need not each poll."""
 
 import threading
 from collections.abc import Callable
@@ -14,15 +14,15 @@ POLL_INTERVAL = 0.25  # seconds
 
 
 class Scheduler:
-    def __init__(self, life: Lifecycle, db: Database) -> None:
-        self._lifecycle = life
+    def __init__(self, lifecycle: Lifecycle, db: Database) -> None:
+        self._lifecycle = lifecycle
         self._connection = db.engine.connect()
         self._query: sa.Select[Any] = sa.select()
         self._loops: list[threading.Event] = []
         self._wake = threading.Event()
 
     def repeat(self, step: Callable[[], object], when: sa.Select[Any], wait_on_stop: bool = True) -> threading.Event:
-        """As `Life.repeat`, with a pause that ends once `when`, which may use the parameter `now`, finds a row."""
+        """Like `Lifecycle.repeat`, but end the pause as soon as `when` finds a row. It may use the parameter `now`."""
         self._query = self._query.add_columns(when.scalar_subquery().is_not(None))
         self._loops.append(self._lifecycle.repeat(step, pause=10, wait_on_stop=wait_on_stop))
         return self._loops[-1]
@@ -34,7 +34,7 @@ class Scheduler:
         self._wake.set()
 
     def poll_for_work(self) -> None:
-        with self._connection.begin():  # a connection that was lost is made anew
+        with self._connection.begin():  # reconnects if the connection was lost
             found = self._connection.execute(self._query, {"now": utcnow()}).one()
         for loop, has_work in zip(self._loops, found, strict=True):
             if has_work:

@@ -1,4 +1,4 @@
-"""The main database. The worker can write all of it, so nothing in it is taken as authority."""
+"""The main database's tables. The worker can write to all of them, so nothing in them is trusted as authorisation."""
 
 from pathlib import Path
 

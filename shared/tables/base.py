@@ -1,3 +1,5 @@
+"""The base class and metadata of the main database's tables."""
+
 import sqlalchemy as sa
 from sqlmodel import SQLModel
 

@@ -1,7 +1,4 @@
-"""Counters: added to in the transaction of what they count, and never lessened.
-
-Counts that outlive the rows they were made from.
-"""
+"""Counters for metrics. They are updated in the transaction of the event that they count, and survive pruning."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -17,21 +14,22 @@ from shared.values import utcnow
 
 _BIG_ID: type[sa.BigInteger] = sa.BigInteger().with_variant(sa.Integer(), "sqlite")  # type: ignore[assignment]
 
+DURATION_BUCKETS = (0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, float("inf"))  # seconds
+HOURLY_RETENTION = timedelta(days=32)  # older counts are kept as one sum
+ROLLUP_HOUR = datetime(2000, 1, 1, tzinfo=UTC)
+
 
 class CounterRow(MainTable, table=True):
-    """A counter is the sum of its rows. Counting only ever inserts, so no process waits for another's row."""
+    """A counter is the sum of its rows. Counting only inserts, so no process waits for another's row lock."""
 
     __tablename__ = "counter"
 
-    id: int | None = Field(default=None, primary_key=True, sa_type=_BIG_ID)  # SQLite numbers only an INTEGER by itself
+    # SQLite auto-increments only an INTEGER column, hence `_BIG_ID`.
+    id: int | None = Field(default=None, primary_key=True, sa_type=_BIG_ID)
     name: str
     hour: datetime
     amount: int = Field(sa_type=sa.BigInteger)
 
-
-DURATION_BUCKETS = (0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, float("inf"))  # seconds
-HOURLY_RETENTION = timedelta(days=32)  # older counts are kept as one sum
-ROLLUP_HOUR = datetime(2000, 1, 1, tzinfo=UTC)
 
 _INSERT = sa.insert(CounterRow)
 
@@ -42,17 +40,17 @@ def add_counts(session: Session, now: datetime, **amounts: int) -> None:
 
 
 def increment_counter(db: Database, name: str) -> None:
-    """For what happens outside any transaction."""
+    """Count an event that happens outside any transaction."""
     with db.write() as session:
         add_counts(session, utcnow(), **{name: 1})
 
 
 def duration_counts(seconds: Iterable[float]) -> Counter[str]:
-    """What these add to the histogram."""
+    """Return the counter increments that add these durations to the histogram."""
     amounts = Counter[str]()
-    for one in seconds:
-        amounts[f"run_duration_{DURATION_BUCKETS[bisect_left(DURATION_BUCKETS, one)]}"] += 1
-        amounts["run_duration_ms"] += round(max(one, 0) * 1000)  # the clocks of two workers may differ
+    for duration in seconds:
+        amounts[f"run_duration_{DURATION_BUCKETS[bisect_left(DURATION_BUCKETS, duration)]}"] += 1
+        amounts["run_duration_ms"] += round(max(duration, 0) * 1000)  # the clocks of two workers may differ
     return amounts
 
 
@@ -67,22 +65,22 @@ def counts_by_hour(session: Session, name: str, since: datetime) -> dict[datetim
 
 
 def compact_counters(db: Database, now: datetime) -> None:
-    """Put one row in the place of all those of a counter and hour."""
+    """Merge the rows of each counter and hour into one, and roll old hours up into a single sum."""
     hour = col(CounterRow.hour)
     oldest = now - HOURLY_RETENTION
-    crowded = select(hour).group_by(hour, CounterRow.name).having(func.count() > 1)
+    with_duplicates = select(hour).group_by(hour, CounterRow.name).having(func.count() > 1)
     old = (hour > ROLLUP_HOUR) & (hour < oldest)
     with db.read() as session:
-        if not (hours := {*session.exec(crowded), *session.exec(select(hour).where(old).distinct())}):
+        if not (hours := {*session.exec(with_duplicates), *session.exec(select(hour).where(old).distinct())}):
             return
-    taken = (
+    delete_rows = (
         sa.delete(CounterRow)
         .where(hour.in_([*hours, ROLLUP_HOUR]))
         .returning(col(CounterRow.name), hour, col(CounterRow.amount))
     )
     with db.write(lock="counters") as session:
         sums = Counter[tuple[str, datetime]]()
-        for name, at, amount in session.connection().execute(taken).all():
+        for name, at, amount in session.connection().execute(delete_rows).all():
             sums[name, ROLLUP_HOUR if at < oldest else at] += amount
         _insert_counts(session, sums)
 

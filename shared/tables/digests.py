@@ -1,4 +1,4 @@
-"""Digests and quiet hours, by channel."""
+"""Tables for each channel's digest and quiet hours."""
 
 from datetime import datetime, time
 
@@ -27,22 +27,21 @@ class DigestRow(MainTable, table=True):
 
     channel: str = Field(primary_key=True)
     next_at: datetime | None = Field(index=True)
-    timetable: DigestSchedule | None = Field(
-        default=None, sa_type=json_column(DigestSchedule)
-    )  # none once it is turned off
-    asked_at: datetime | None = Field(default=None, index=True)  # when somebody asked for the running period
+    # None after the digest is turned off.
+    timetable: DigestSchedule | None = Field(default=None, sa_type=json_column(DigestSchedule))
+    asked_at: datetime | None = Field(default=None, index=True)  # when somebody asked for the digest early
     leased_until: datetime | None = None
-    checks_asked_at: datetime | None = None  # since when the digest that is due has waited for its checks
+    checks_asked_at: datetime | None = None  # since when the due digest has been waiting for its checks
 
-    since: datetime | None = None  # the start of the running period
-    # A change may be committed after a digest that its time belongs to. So each digest looks back to `closed`,
-    # which lags behind `since`, and leaves out the changes that are `counted` already.
+    since: datetime | None = None  # the start of the current period
+    # A change may be committed after the digest that covers its time was built. So each digest looks back to `closed`,
+    # which lags behind `since`, and skips the changes that are already in `counted`.
     closed: datetime | None = None
     counted: list[int] | None = Field(default=None, sa_type=json_column(list[int]))
 
 
 class DigestMessage(QueueRow, MainTable, table=True):
-    """A digest's message on its way to Slack, sealed by the bot so that the worker can neither read nor forge it."""
+    """A digest message queued for Slack. The bot seals it, so that the worker can neither read nor forge it."""
 
     __tablename__ = "digest_page"
     __table_args__ = queue_indexes("digest_page")
@@ -53,7 +52,7 @@ class DigestMessage(QueueRow, MainTable, table=True):
 
 
 class Uptime(MainTable, table=True):
-    """A time in which a bot and a worker were both running."""
+    """A period in which both a bot and a worker were running."""
 
     __tablename__ = "uptime"
 
@@ -69,7 +68,7 @@ class QuietHours(MainTable, table=True):
 
 
 def load_enabled_digest(db: Database, channel: str) -> DigestRow | None:
-    """None if the channel has no digest, or it is turned off."""
+    """Return the channel's digest, or None if it has none or it is turned off."""
     with db.read() as session:
         digest = session.get(DigestRow, channel)
     return digest if digest and digest.timetable else None

@@ -1,4 +1,4 @@
-"""A watch's memory. It is bounded, apart from the cursor, and untrusted: it was made from what strangers wrote."""
+"""A watch's memory for the model. It is limited in size, separate from the cursor, and derived from untrusted text."""
 
 from collections.abc import Callable
 
@@ -8,8 +8,7 @@ from shared.reading.changes import Change, FeedbackExample, Verdict, WatchMemory
 from shared.tables.watches import MemoryRow, Watch
 from shared.text import replace_surrogates, shorten
 
-# of each kind of entry
-MAX_MEMORY_ENTRIES = 10
+MAX_MEMORY_ENTRIES = 10  # of each kind
 MAX_ENTRY_LENGTH = 200
 
 
@@ -18,9 +17,9 @@ def load_memory(session: Session, watch: int) -> WatchMemory:
     return row.memory if row else WatchMemory()
 
 
-def update_memory(session: Session, watch: int, change: Callable[[WatchMemory], WatchMemory]) -> None:
+def update_memory(session: Session, watch: int, update: Callable[[WatchMemory], WatchMemory]) -> None:
     if session.get(Watch, watch, with_for_update=True):  # the bot adds examples while the worker adds the rest
-        session.merge(MemoryRow(watch_id=watch, memory=change(load_memory(session, watch))))
+        session.merge(MemoryRow(watch_id=watch, memory=update(load_memory(session, watch))))
 
 
 def with_points(memory: WatchMemory, points: list[str]) -> WatchMemory:
@@ -29,18 +28,18 @@ def with_points(memory: WatchMemory, points: list[str]) -> WatchMemory:
     )
 
 
-def with_decisions(memory: WatchMemory, decided: list[tuple[Change, Verdict]]) -> WatchMemory:
+def with_decisions(memory: WatchMemory, verdicts: list[tuple[Change, Verdict]]) -> WatchMemory:
     lines = [
         f"{'told' if verdict.tell else 'not told'}: {change_excerpt(change, 100)}"
-        for change, verdict in decided[-MAX_MEMORY_ENTRIES:]
+        for change, verdict in verdicts[-MAX_MEMORY_ENTRIES:]
     ]
     return memory.model_copy(update={"decisions": [*memory.decisions, *lines][-MAX_MEMORY_ENTRIES:]})
 
 
 def with_example(memory: WatchMemory, change: str, useful: bool, reason: str = "") -> WatchMemory:
-    """The latest word on a change counts."""
+    """Add a feedback example, replacing any earlier feedback on the same change."""
     example = FeedbackExample(change=_one_line(change), useful=useful, reason=_one_line(reason))
-    others = [one for one in memory.examples if one.change != example.change]
+    others = [other for other in memory.examples if other.change != example.change]
     return memory.model_copy(update={"examples": [*others, example][-MAX_MEMORY_ENTRIES:]})
 
 

@@ -1,4 +1,4 @@
-"""What the watchdog looks at, what it has noticed, and what it has yet to say."""
+"""Tables for monitoring: incidents and their reports, outages, and the pairing with the gate's database."""
 
 from datetime import datetime
 
@@ -9,7 +9,7 @@ from shared.tables.base import MainTable
 
 
 class Incident(MainTable, table=True):
-    """It is here from when it is reported until it is over, so that it is reported once, by one bot."""
+    """An incident that was reported and is not over. The row ensures that only one bot reports it, and only once."""
 
     __tablename__ = "trouble"
 
@@ -18,7 +18,7 @@ class Incident(MainTable, table=True):
 
 
 class IncidentReportRow(QueueRow, MainTable, table=True):
-    """Like an outbox row, it holds neither our words nor a channel."""
+    """An incident report queued for Slack. Like an outbox row, it holds only data, and no wording or channel."""
 
     __tablename__ = "report"
     __table_args__ = queue_indexes("report")
@@ -27,7 +27,7 @@ class IncidentReportRow(QueueRow, MainTable, table=True):
 
 
 class Outage(MainTable, table=True):
-    """A service that only the workers use, and that one of them could not reach just now."""
+    """A service that only the workers use, and when one of them last failed to reach it."""
 
     __tablename__ = "outage"
 

@@ -1,4 +1,4 @@
-"""Work on its way from one process to another."""
+"""Queue tables that pass work between processes, along with sealed records and the workers' heartbeats."""
 
 from datetime import datetime
 
@@ -11,21 +11,21 @@ DEAD_LETTER_CONDITION = "due_at IS NULL AND error <> ''"
 
 
 class Outbox(QueueRow, MainTable, table=True):
-    """Messages on their way to Slack."""
+    """Messages queued for Slack."""
 
     __tablename__ = "outbox"
     __table_args__ = (*queue_indexes("outbox"), partial_index("ix_outbox_dead", "id", where=DEAD_LETTER_CONDITION))
 
     mandate: int
-    message: str  # parsed row by row, so that a malformed one holds up no other
-    topic: str | None = Field(default=None, index=True)  # later news of the same thing goes into its thread
+    message: str  # JSON, parsed row by row so that a malformed message blocks no others
+    topic: str | None = Field(default=None, index=True)  # later messages on the same topic go into its thread
     thread: str | None = None  # the ts of the message that this one continues
     ts: str | None = None
-    version: int | None = None  # the mandate's version under which to deliver it; none for the current one
+    version: int | None = None  # the mandate version to deliver it under; None for the current one
 
 
 class GateRequestRow(QueueRow, MainTable, table=True):
-    """Drafts and withdrawals on their way to the gate."""
+    """Drafts and withdrawals queued for the gate."""
 
     __tablename__ = "relay"
     __table_args__ = (*queue_indexes("relay"), partial_index("ix_relay_dead", "id", where=DEAD_LETTER_CONDITION))
@@ -44,7 +44,7 @@ class Inbox(QueueRow, MainTable, table=True):
 
 
 class PrivateMessage(QueueRow, MainTable, table=True):
-    """Answers to commands, and the bot's direct messages, until Slack has taken them. Sealed like the inbox."""
+    """Replies to commands, and the bot's direct messages, queued for Slack. They are sealed like the inbox."""
 
     __tablename__ = "private_message"
     __table_args__ = queue_indexes("private_message")
@@ -53,7 +53,7 @@ class PrivateMessage(QueueRow, MainTable, table=True):
 
 
 class SealedRecord(MainTable, table=True):
-    """What only the bot may write, such as an owner's consent to a channel's audience."""
+    """A record that only the bot may write, such as an owner's consent to a channel's audience."""
 
     __tablename__ = "sealed_record"
 
@@ -62,7 +62,7 @@ class SealedRecord(MainTable, table=True):
 
 
 class LlmJob(QueueRow, MainTable, table=True):
-    """Something that the bot needs a worker for, since only a worker can reach the model. The bot awaits its result."""
+    """A job that the bot queues for a worker, since only workers can reach the model. The bot waits for `result`."""
 
     __tablename__ = "errand"
     __table_args__ = queue_indexes("errand")
@@ -76,4 +76,4 @@ class Heartbeat(MainTable, table=True):
 
     worker: str = Field(primary_key=True)
     at: datetime
-    model: str | None = None  # the first that this worker would ask
+    model: str | None = None  # this worker's primary model

@@ -1,7 +1,4 @@
-"""What has been spent on models, in micro-dollars. Days and months are those of UTC.
-
-Calls to a model, and what they cost.
-"""
+"""The record of model calls, and queries of what they cost. Costs are in micro-dollars; days and months are in UTC."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -14,12 +11,16 @@ from shared.config import BudgetPeriod, BudgetScope
 from shared.database import json_column
 from shared.tables.base import MainTable
 
+MICROS_PER_DOLLAR = 1_000_000
+BUDGET_PERIODS: tuple[BudgetPeriod, ...] = ("day", "month")
+CallFilter = sa.ColumnElement[bool]
+
 ModelCallOutcome = Literal[
-    "reserved",  # under way, or its worker died
+    "reserved",  # in progress, or its worker died
     "answered",
     "unusable",  # refused, cut off or not JSON
     "failed",  # and not billed
-    "unknown",  # it may have been billed, so its reservation stands
+    "unknown",  # it may have been billed, so the reserved cost is kept
 ]
 
 
@@ -37,31 +38,26 @@ class ModelCall(MainTable, table=True):
     prompt_version: str
 
     outcome: ModelCallOutcome = Field(default="reserved", sa_type=sa.String)
-    cause: str = ""  # in our own words
-    cost: int = Field(sa_type=sa.BigInteger)  # micro-dollars; the worst case until the provider has said
+    cause: str = ""  # Watchgate's wording, never the provider's
+    cost: int = Field(sa_type=sa.BigInteger)  # the worst case, until the provider reports the usage
     held_until: datetime | None = Field(index=True)  # a reservation that is not settled by then counts as spent
-    input_tokens: int = 0  # apart from those read from the cache or written to it
+    input_tokens: int = 0  # excluding those read from the cache or written to it
     output_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
     latency_ms: int | None = None
     discarded: int = 0  # items, links, targets and actions that the model invented
 
-    job: str | None = Field(default=None, index=True)  # the provider's batch
-    key: str | None = None  # what its sender calls it within the batch
+    job: str | None = Field(default=None, index=True)  # the id of the provider's batch
+    key: str | None = None  # the caller's name for this request within the batch
     answer: dict[str, Any] | None = Field(default=None, sa_type=json_column(dict[str, Any]))  # kept for batches only
-
-
-MICROS_PER_DOLLAR = 1_000_000
-BUDGET_PERIODS: tuple[BudgetPeriod, ...] = ("day", "month")
-CallFilter = sa.ColumnElement[bool]
 
 
 @dataclass(frozen=True)
 class Spending:
     calls: int = 0
     cost: int = 0
-    held: int = 0  # the part of `cost` that is reserved for calls under way
+    held: int = 0  # the part of `cost` that is reserved for calls in progress
     input_tokens: int = 0
     output_tokens: int = 0
     cache_read_tokens: int = 0
@@ -77,13 +73,13 @@ def period_bounds(period: BudgetPeriod, now: datetime) -> tuple[datetime, dateti
 
 
 def budget_filters(owner: str, watch: int | None) -> dict[BudgetScope, CallFilter]:
-    """The budgets that such a call counts against, and the calls that share each."""
+    """Return a filter on calls for each budget that applies to this owner and watch."""
     wider: dict[BudgetScope, CallFilter] = {"user": col(ModelCall.owner) == owner, "workspace": sa.true()}
     return wider if watch is None else {"watch": col(ModelCall.watch_id) == watch, **wider}
 
 
-def total_spending(session: Session, which: CallFilter, period: BudgetPeriod, now: datetime) -> Spending:
-    return Spending(*map(int, session.connection().execute(_totals_query(period, now).where(which)).one()))
+def total_spending(session: Session, call_filter: CallFilter, period: BudgetPeriod, now: datetime) -> Spending:
+    return Spending(*map(int, session.connection().execute(_totals_query(period, now).where(call_filter)).one()))
 
 
 def spending_by_watch(session: Session, period: BudgetPeriod, now: datetime) -> dict[int, Spending]:
@@ -93,10 +89,11 @@ def spending_by_watch(session: Session, period: BudgetPeriod, now: datetime) -> 
 
 
 def format_dollars(cost: int) -> str:
-    """To the cent, or as closely as it takes to show that a small amount is not nothing."""
+    """Format a cost to the cent, or more precisely if it is less than a cent."""
     if 0 < cost < 100:
         return "under $0.0001"
-    return f"${cost / MICROS_PER_DOLLAR:,.{4 if 0 < cost < MICROS_PER_DOLLAR // 100 else 2}f}"
+    decimals = 4 if 0 < cost < MICROS_PER_DOLLAR // 100 else 2
+    return f"${cost / MICROS_PER_DOLLAR:,.{decimals}f}"
 
 
 def _totals_query(period: BudgetPeriod, now: datetime) -> sa.Select[Any]:
@@ -110,5 +107,5 @@ def _totals_query(period: BudgetPeriod, now: datetime) -> sa.Select[Any]:
         ModelCall.discarded,
     )
     start, end = period_bounds(period, now)
-    totals = sa.select(sa.func.count(), *(sa.func.coalesce(sa.func.sum(one), 0) for one in summed))
+    totals = sa.select(sa.func.count(), *(sa.func.coalesce(sa.func.sum(column), 0) for column in summed))
     return cast(sa.Select[Any], totals.where(col(ModelCall.at) >= start, col(ModelCall.at) < end))

@@ -1,6 +1,6 @@
-"""What the bot keeps of tasks in Slack. The worker can write these rows too, so the bot checks each before use.
+"""Tables for tasks, their work and their Slack messages.
 
-Tasks, and the record of their work.
+The worker can write to all of them, so the bot verifies its own rows before using them.
 """
 
 from datetime import datetime
@@ -12,8 +12,8 @@ from shared.database import json_column
 from shared.tables.base import MainTable
 from shared.tasks import TaskControls, TaskState, TaskStatus
 
-# What a step leaves as the lease when the next is to follow at once. That one's lease then starts with it. Whatever
-# comes between (a pause, an answer, a lost lease) wipes it out, which is how a task knows that it is resuming.
+# A step leaves this as the lease when the next step should follow immediately, and the next lease has it as a prefix.
+# Any interruption (a pause, an answer, a lost lease) clears it, which is how a task knows that it is resuming.
 CONTINUATION_LEASE = "onward:"
 
 
@@ -23,7 +23,7 @@ class Task(MainTable, table=True):
 
     id: int | None = Field(default=None, primary_key=True)
     mandate: int
-    run: int = 0  # 0 for a task with a mandate of its own; from 1 for those of a watch. People see "12", or "12.3"
+    run: int = 0  # 0 for a standalone task, and from 1 for a watch's tasks; shown as "12" or "12.3"
     owner: str  # for budgets
     state: TaskState = Field(
         default=TaskState.PLANNED, sa_type=sa.Enum(TaskState, native_enum=False, length=20), index=True
@@ -31,12 +31,12 @@ class Task(MainTable, table=True):
     paused: bool = False
     created_at: datetime
     changed_at: datetime
-    due_at: datetime | None = Field(index=True)  # its next step, or when the lease on this one runs out
+    due_at: datetime | None = Field(index=True)  # when the next step is due, or the current lease expires
     lease: str | None = None
-    leased_for: datetime | None = None  # when the leased step was first due, however often its lease has run out
+    leased_for: datetime | None = None  # when the leased step was first due, even if its lease has since expired
     status: TaskStatus = Field(default=TaskStatus(), sa_type=json_column(TaskStatus))
     steering: TaskControls = Field(default=TaskControls(), sa_type=json_column(TaskControls))
-    work: str | None = None  # the worker's own record of where it stands
+    work: str | None = None  # the engine's state, as JSON
 
     @property
     def label(self) -> str:
@@ -51,14 +51,14 @@ TASK_FIRST_DUE_AT = sa.case(
 
 
 class TaskEvent(MainTable, table=True):
-    """Only ever added to."""
+    """An entry in a task's append-only log."""
 
     __tablename__ = "task_event"
 
     id: int | None = Field(default=None, primary_key=True)
     task_id: int = Field(foreign_key="task.id", ondelete="CASCADE", index=True)
     at: datetime
-    step: int  # how many of its steps were used by then
+    step: int  # how many steps the task had used by then
     kind: str
     text: str = Field(sa_type=json_column(str))
 
@@ -83,7 +83,7 @@ class TaskArtifact(MainTable, table=True):
 
 
 class TaskReading(MainTable, table=True):
-    """What a source held when the task last found it changed."""
+    """A source's content when the task last found it changed."""
 
     __tablename__ = "task_reading"
 
@@ -91,11 +91,11 @@ class TaskReading(MainTable, table=True):
     source: str = Field(primary_key=True)
     at: datetime
     content: str
-    links: list[str] = Field(sa_type=json_column(list[str]))  # its own address, and all that stood in it
+    links: list[str] = Field(sa_type=json_column(list[str]))  # its own URL, and every link in it
 
 
 class ContractDraftRow(MainTable, table=True):
-    """A contract that waits for its Start button, which holds the digest."""
+    """A contract that waits for its Start button. The button carries `digest`, the contract's hash."""
 
     __tablename__ = "task_draft"
 
@@ -105,7 +105,7 @@ class ContractDraftRow(MainTable, table=True):
 
 
 class TaskMessage(MainTable, table=True):
-    """Where a task's message stands, or a part of a long artifact."""
+    """The location in Slack of a task's message, or of one part of a long artifact."""
 
     __tablename__ = "task_message"
 
@@ -113,4 +113,4 @@ class TaskMessage(MainTable, table=True):
     channel: str
     ts: str
     seal: str
-    shown: str  # a digest of what it shows
+    shown: str  # a hash of the message's content

@@ -1,6 +1,6 @@
-"""A sweep: fetch a batch of leased watches at once, and record them as they come in.
+"""Run a batch of leased checks: fetch their sources concurrently, and record each result when it is ready.
 
-From a source's answer to a decision. Whatever has to be parsed is parsed in a reader process, under its limits.
+Documents are parsed in the parser pool's child processes, which limit CPU time and memory.
 """
 
 import threading
@@ -32,9 +32,21 @@ from worker.checks.throttle import add_delay_notice
 from worker.web.client import Document
 from worker.web.memory import body_budget
 
+BATCH_WAIT = 0.5  # seconds for which a batch waits for its slowest source
+STRAGGLER_WAIT = 0.025  # seconds without a response, after which a batch stops waiting for its last few sources
+LATE_GROUPING_WAIT = 0.05  # seconds for which late checks are collected, to be recorded together
+MAX_EXPIRED_LEASES = 3  # a check fails after this many consecutive leases have expired
+MAX_FETCH_TIME = timedelta(minutes=30)  # after this long without a response, the lease is no longer renewed
+
+_SELECT_LEASED = select(Watch).where(
+    col(Watch.id).in_(sa.bindparam("ids", expanding=True)), col(Watch.lease) == sa.bindparam("lease")
+)
+
+CheckKey = tuple[int, str]  # a watch's id and its lease
+
 
 def cursor_for_fetch(watch: Watch) -> Cursor | None:
-    """After an edit of the condition, the source has to be read even if it has not changed."""
+    """Return the cursor to fetch with. After an edit, it forces a full read even if the source is unchanged."""
     cursor = Cursor.model_validate_json(watch.cursor) if watch.cursor else None
     if cursor and _has_pending_edit(watch):
         return cursor.replace(etag=None, last_modified=None, body="")
@@ -43,40 +55,46 @@ def cursor_for_fetch(watch: Watch) -> Cursor | None:
 
 @dataclass(frozen=True)
 class Comparer:
+    """Turns a source's response into a `Decision`, using the parser pool if there is a document to parse."""
+
     db: Database
     parser_pool: ParserPool
     clock: Callable[[], datetime]
 
-    def start(self, watch: Watch, cursor: Cursor | None, answer: Future[Document | PollResult]) -> Future[Decision]:
-        """`answer` must be done, and `cursor` is the one that it was fetched with. Pass the result to `decision`."""
-        decided: Future[Decision] = Future()
-        try:
-            error = answer.exception()
-            found = error if isinstance(error, SourceError) else answer.result()
-            if isinstance(found, Document) and _needs_parsing(cursor, found):
-                groups = filter(None, (watch.host, watch.owner, watch.spec_to_read.select))
-                work = partial(self._prepare, watch, cursor, found)
-                return self.parser_pool.submit(work, len(found.body), watch.id, tuple(groups))
-            decided.set_result(
-                _evaluate_and_decide(watch, cursor, found, partial(load_items, self.db, watch.id), self.clock())
-            )
-        except Exception as error:  # noqa: BLE001 - `decision` turns it into a failed check
-            decided.set_exception(error)
-        return decided
+    def start(self, watch: Watch, cursor: Cursor | None, response: Future[Document | PollResult]) -> Future[Decision]:
+        """Start evaluating a completed `response`, which was fetched with `cursor`.
 
-    def wait_for_decision(self, watch: Watch, started: Future[Decision]) -> Decision:
-        """Waits for what `start` returned. One odd source fails its own check, and nothing else."""
-        error = started.exception()
+        Pass the returned future to `wait_for_decision`.
+        """
+        decision: Future[Decision] = Future()
+        try:
+            error = response.exception()
+            fetched = error if isinstance(error, SourceError) else response.result()
+            if isinstance(fetched, Document) and _needs_parsing(cursor, fetched):
+                groups = filter(None, (watch.host, watch.owner, watch.spec_to_read.select))
+                work = partial(self._prepare, watch, cursor, fetched)
+                return self.parser_pool.submit(work, len(fetched.body), watch.id, tuple(groups))
+            decision.set_result(
+                _evaluate_and_decide(watch, cursor, fetched, partial(load_items, self.db, watch.id), self.clock())
+            )
+        except Exception as error:  # noqa: BLE001 - `wait_for_decision` turns it into a failed check
+            decision.set_exception(error)
+        return decision
+
+    def wait_for_decision(self, watch: Watch, decision: Future[Decision]) -> Decision:
+        """Wait for the future that `start` returned. An error fails only this watch's check."""
+        error = decision.exception()
         if error is None:
-            return started.result()
+            return decision.result()
         if not isinstance(error, SourceError):
             log.error("could not read a source", watch=watch.id, exc_info=error)
             error = SourceError("Watchgate failed to read it; the log has the details.")
         return _failure_decision(watch, error, self.clock())
 
     def _prepare(self, watch: Watch, cursor: Cursor | None, document: Document) -> Callable[[], Decision]:
-        seen = partial(parse_items, load_items_json(self.db, watch.id) if cursor else [])
-        return partial(_evaluate_and_decide, watch, cursor, document, seen, self.clock())
+        """Load the stored items, and return the picklable function that the child process will run."""
+        load_stored_items = partial(parse_items, load_items_json(self.db, watch.id) if cursor else [])
+        return partial(_evaluate_and_decide, watch, cursor, document, load_stored_items, self.clock())
 
 
 def _needs_parsing(cursor: Cursor | None, document: Document) -> bool:
@@ -86,12 +104,18 @@ def _needs_parsing(cursor: Cursor | None, document: Document) -> bool:
 
 
 def _evaluate_and_decide(
-    watch: Watch, cursor: Cursor | None, answer: Document | PollResult | SourceError, seen: LoadItems, now: datetime
+    watch: Watch,
+    cursor: Cursor | None,
+    response: Document | PollResult | SourceError,
+    load_stored_items: LoadItems,
+    now: datetime,
 ) -> Decision:
     try:
         if cursor and watch.earlier and _has_pending_edit(watch):
-            cursor = cursor_after_edit(cursor, watch.earlier, watch.spec, seen)
-        return decide_after_check(watch, cursor, evaluate_check(watch.spec_to_read, cursor, answer, seen), now)
+            cursor = cursor_after_edit(cursor, watch.earlier, watch.spec, load_stored_items)
+        return decide_after_check(
+            watch, cursor, evaluate_check(watch.spec_to_read, cursor, response, load_stored_items), now
+        )
     except SourceError as failure:
         return _failure_decision(watch, failure, now)
 
@@ -103,25 +127,13 @@ def _failure_decision(watch: Watch, failure: SourceError, now: datetime) -> Deci
 
 
 def _has_pending_edit(watch: Watch) -> bool:
+    """Return whether the watch was edited since its last check, in a way that keeps its baseline valid."""
     return watch.earlier is not None and watch.spec_to_read is watch.spec
-
-
-BATCH_WAIT = 0.5  # seconds for which a batch waits for its slowest source
-STRAGGLER_WAIT = 0.025  # seconds without an answer, after which it leaves its last few behind
-LATE_GROUPING_WAIT = 0.05  # seconds for which late checks are collected, to be recorded together
-MAX_EXPIRED_LEASES = 3  # leases in a row, after which the check counts as failed
-MAX_FETCH_TIME = timedelta(minutes=30)  # a lease is not renewed beyond this while the source has not answered
-
-_SELECT_LEASED = select(Watch).where(
-    col(Watch.id).in_(sa.bindparam("ids", expanding=True)), col(Watch.lease) == sa.bindparam("lease")
-)
-
-CheckKey = tuple[int, str]  # a watch's id and its lease
 
 
 @dataclass
 class RunningCheck:
-    """A check under way."""
+    """A check that has started and is not recorded yet."""
 
     watch: Watch
     cursor: Cursor | None
@@ -129,27 +141,29 @@ class RunningCheck:
     started_at: datetime
     renewed_at: datetime
     decision: Future[Decision] | None = None
-    parked: bool = False  # as stored in the watch's row
+    parked: bool = False  # the value of `Watch.parked` that was last stored
 
     @property
     def is_large(self) -> bool:
-        return (
-            not self.response.exception() and len(getattr(self.response.result(), "body", b"")) >= LARGE_DOCUMENT_BYTES
-        )
+        if self.response.exception():
+            return False
+        return len(getattr(self.response.result(), "body", b"")) >= LARGE_DOCUMENT_BYTES
 
 
 class CheckWorker:
+    """Runs batches of checks. Slow checks are finished in the background, so that they do not delay their batch."""
+
     def __init__(
         self,
         db: Database,
         fetcher: Fetcher,
-        recorded: Callable[[], None] = lambda: None,
+        on_recorded: Callable[[], None] = lambda: None,
         clock: Callable[[], datetime] = utcnow,
         parser_pool: ParserPool | None = None,
     ) -> None:
         self._db = db
         self._fetcher = fetcher
-        self._on_recorded = recorded
+        self._on_recorded = on_recorded
         self._clock = clock
         self._comparer = Comparer(db, parser_pool or shared_parser_pool(), clock)
         # Callbacks hold only keys, so that a document is freed as soon as its check leaves this dict.
@@ -174,7 +188,7 @@ class CheckWorker:
         self._advance(list(checks))
 
     def renew_leases(self) -> None:
-        """Keep the leases of the checks under way, however long they take. Call this every second or so."""
+        """Renew the leases of the running checks, and store which are parked. Call this about once a second."""
         now = self._clock()
         changed: dict[tuple[str, bool], list[int]] = defaultdict(list)
         for (id_, lease), check in self._running.copy().items():
@@ -188,9 +202,10 @@ class CheckWorker:
                 check.parked = parked
         for (lease, parked), ids in changed.items():
             for id_ in set(ids) - renew_check_lease(self._db, lease, ids, parked, now):
-                check_ = self._running.get((id_, lease))
-                if check_ and check_.decision:  # it was edited, paused or asked for again, so nobody wants this result
-                    check_.decision.cancel()
+                lost = self._running.get((id_, lease))
+                # The watch was edited, paused or asked to check again, so this result would be discarded.
+                if lost and lost.decision:
+                    lost.decision.cancel()
 
     def _start(self, watch: Watch, started: StartedRequests) -> RunningCheck:
         cursor = None
@@ -198,17 +213,17 @@ class CheckWorker:
         try:
             if watch.expired_leases >= MAX_EXPIRED_LEASES:
                 raise SourceError(
-                    f"{watch.expired_leases} tries in a row were cut short; the worker's log may say why."
+                    f"{watch.expired_leases} attempts in a row were interrupted; the worker's log may say why."
                 )
             cursor = cursor_for_fetch(watch)
-            answer = self._fetcher.fetch(watch.id, watch.spec_to_read, cursor, started)
-        except Exception as error:  # noqa: BLE001 - one odd watch must fail its own check, not its batch
-            answer = Future()
-            answer.set_exception(error)
-        return RunningCheck(watch, cursor, answer, started_at=now, renewed_at=now)
+            response = self._fetcher.fetch(watch.id, watch.spec_to_read, cursor, started)
+        except Exception as error:  # noqa: BLE001 - an error in one watch must not fail the whole batch
+            response = Future()
+            response.set_exception(error)
+        return RunningCheck(watch, cursor, response, started_at=now, renewed_at=now)
 
     def _advance(self, keys: list[CheckKey]) -> None:
-        """Take each check as far as it goes without waiting, and record those that are complete."""
+        """Advance each check as far as possible without blocking, and record those that are complete."""
         complete: dict[str, list[RunningCheck]] = defaultdict(list)
         for key in keys:
             check = self._running[key]
@@ -224,7 +239,7 @@ class CheckWorker:
                 check.decision = check.decision or self._decide(check)
                 if not check.decision.done():
                     self._resume_after(check.decision, key)
-                elif check.is_large:  # storing it could hold the others up
+                elif check.is_large:  # storing it is slow, and would delay the others
                     self._large_thread.submit(self._finish, [check], lease)
                 else:
                     complete[lease].append(check)
@@ -252,8 +267,8 @@ class CheckWorker:
                 self._comparer.wait_for_decision(check.watch, check.decision) for check in checks if check.decision
             ]
             self._record(decisions, lease)
-        except Exception:  # noqa: BLE001 - the lease runs out, and the checks are made again
-            log.exception("could not record a sweep", lease=lease)
+        except Exception:  # noqa: BLE001 - the lease will expire, and the checks will run again
+            log.exception("could not record a batch of checks", lease=lease)
         finally:
             for check in checks:
                 del self._running[check.watch.id, lease]
@@ -262,9 +277,9 @@ class CheckWorker:
     def _record(self, decisions: list[Decision], lease: str) -> None:
         try:
             record_checks(self._db, lease, decisions, self._clock())
-        except sa.exc.OperationalError:  # the database is in trouble, which is no fault of any check
+        except sa.exc.OperationalError:  # a database problem, which no check is to blame for
             raise
-        except Exception:  # noqa: BLE001 - a result that cannot be stored must not take its batch with it
+        except Exception:  # noqa: BLE001 - one result that cannot be stored must not fail the whole batch
             if len(decisions) > 1:
                 for decision in decisions:
                     self._record([decision], lease)
@@ -276,10 +291,11 @@ class CheckWorker:
             record_checks(self._db, lease, [decide_after_failure(watch, failure, now)], now)
 
 
-def _wait_for_most(answers: set[Future[Document | PollResult]]) -> None:
-    few = len(answers) // 4
-    give_up = time.monotonic() + BATCH_WAIT
-    while answers and time.monotonic() < give_up:
-        came, answers = wait(answers, STRAGGLER_WAIT)
-        if not came and len(answers) <= few:
+def _wait_for_most(responses: set[Future[Document | PollResult]]) -> None:
+    """Wait until all responses have arrived, only a few slow ones are left, or `BATCH_WAIT` has passed."""
+    max_stragglers = len(responses) // 4
+    deadline = time.monotonic() + BATCH_WAIT
+    while responses and time.monotonic() < deadline:
+        arrived, responses = wait(responses, STRAGGLER_WAIT)
+        if not arrived and len(responses) <= max_stragglers:
             return

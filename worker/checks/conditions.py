@@ -1,4 +1,4 @@
-"""Whether a condition holds."""
+"""Test a watch's condition against text, amounts and changes. No I/O."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -11,10 +11,10 @@ from shared.watches import NUMERIC_TESTS, TEXT_TESTS, Condition
 
 
 def count_matches(condition: Condition, text: str, values: Sequence[str] = ()) -> dict[str, int]:
-    """What makes the condition hold, and how often. It is empty if the condition does not hold.
+    """Return what satisfies the condition, with a count for each match. The result is empty if it does not hold.
 
-    `contains` gives each phrase that is there, `is` counts the values that are each phrase, and `not` counts the values
-    that are none of them. So the result grows when there is something more to tell while the condition holds.
+    `contains` gives each phrase that is present, `is` counts the values that equal each phrase, and `not` counts the
+    values that equal none. So the result grows when there is a new match to report while the condition already holds.
     """
     match condition.test:
         case "contains":
@@ -24,18 +24,20 @@ def count_matches(condition: Condition, text: str, values: Sequence[str] = ()) -
             return {} if has_any_phrase(text, condition.words) else {"": 1}
         case "is" | "not":
             phrases = set(map(fold_text, condition.words))
-            together = fold_text(text)
+            whole_text = fold_text(text)
             compared = list(map(fold_text, values))
-            if together in phrases and together not in compared:  # beside "ok", an empty value is one of its own
-                compared = [together]
+            # Compare the whole text only if no single value equals it. Otherwise an empty value next to "ok" would not
+            # be counted.
+            if whole_text in phrases and whole_text not in compared:
+                compared = [whole_text]
             if condition.test == "is":
                 return dict(Counter(value for value in compared if value in phrases))
             return dict(Counter("" for value in compared if value not in phrases))
-    return {"": 1}  # it exists
+    return {"": 1}  # `when exists`
 
 
 def replaced_matches(condition: Condition, before: Mapping[str, str], after: Mapping[str, str]) -> Counter[str]:
-    """The matches that one named value lost and another gained, which `matches` counts the same before and after."""
+    """Return the matches that moved from one named value to another, which `count_matches` cannot see."""
     lost = Counter[str]()
     gained = Counter[str]()
     for name in before.keys() | after.keys():
@@ -67,7 +69,7 @@ def matching_changes(condition: Condition, changes: list[Change]) -> list[Change
 
 
 def is_met_by(condition: Condition | None, change: Change) -> bool:
-    """Whether a stored change makes the condition true, as far as the change alone shows."""
+    """Return whether a stored change makes the condition true, judging by the change alone."""
     if condition is None or condition.test not in (*NUMERIC_TESTS, *TEXT_TESTS):
         return True
     if condition.is_numeric:
@@ -84,12 +86,12 @@ def is_met_by(condition: Condition | None, change: Change) -> bool:
 
 
 def check_comparable(condition: Condition, before: Amount | None, amount: Amount) -> None:
-    """Dollars in place of euros, or a monthly rate in place of a price, are not a drop."""
+    """Raise `SourceError` if the currency or unit differs: dollars instead of euros, for example, are not a drop."""
     if not is_same_currency(condition.currency, amount.currency):
         raise SourceError(f"it reads {amount.written}, but the condition is in {condition.currency}.", permanent=True)
     if before and not is_same_unit(before, amount):
         raise SourceError(
             f"the price can no longer be read: {amount.written} cannot be compared with {before.written}. "
-            "If that is here to stay, set the watch up anew.",
+            "If the change is permanent, create the watch again.",
             permanent=True,
         )

@@ -1,4 +1,4 @@
-"""What follows from a look: the watch's new state, what to tell, and what to ask of the gate. No I/O."""
+"""Decide what follows from a check: the watch's new state, its messages, and its requests to the gate. No I/O."""
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -29,13 +29,13 @@ from worker.checks.state import Cursor
 from worker.checks.triggers import evaluate_trigger
 from worker.checks.trim import build_alert, shorten_change, trim_history
 
-FAILURES_BEFORE_NOTICE = 3  # failures in a row before anyone is told
+FAILURES_BEFORE_NOTICE = 3  # consecutive failed checks before the channel is notified
 ONCE_END_REASON = "you asked to be told once"
 MAX_AUTH_FAILURES = 10  # more might get the account locked
 IDLE_AFTER = timedelta(days=90)
 IDLE_REMINDER_INTERVAL = timedelta(days=365)
 TRUST_304_FOR = timedelta(hours=6)
-MAX_FILTERED_CHANGES = 200  # of one check, kept in the history
+MAX_FILTERED_CHANGES = 200  # per check, stored in the history
 WEBHOOK_ACTIVE_FOR = timedelta(days=1)
 MAX_FALLBACK_INTERVAL = timedelta(hours=1)
 AUTH_RETRY_INTERVAL = timedelta(minutes=15)
@@ -43,16 +43,18 @@ AUTH_RETRY_INTERVAL = timedelta(minutes=15)
 
 @dataclass
 class Decision:
+    """Everything that `record` stores for one check."""
+
     watch: Watch
     outcome: CheckOutcome
     detail: str
-    update: dict[str, Any]
+    update: dict[str, Any]  # new values for the watch's columns
     items_to_store: list[Item] | None = None
     messages: list[OutboxMessage] = field(default_factory=list)
     requests: list[Draft | Withdrawal] = field(default_factory=list)
     history: list[tuple[Change, ChangeOutcome]] = field(default_factory=list)
     pause_host_until: datetime | None = None
-    credential_refused: bool = False  # the credential of a service's connection was
+    credential_refused: bool = False  # the integration rejected the connection's credential
 
     def end_watch(self, reason: str, started: bool = True) -> None:
         self.messages.append(WatchEnded(reason=reason, started=started))
@@ -60,98 +62,105 @@ class Decision:
         self.items_to_store = []
 
     def reset_baseline(self, now: datetime) -> None:
-        """This was the last look under the terms from before an edit. The baseline for the new ones follows at once."""
+        """Discard the baseline after the last check under the pre-edit spec, and check again immediately."""
         self.update |= {"cursor": None, "announce": self.watch.announce, "due_at": now, "next_check_at": now}
         self.items_to_store = []
 
 
-def decide_after_check(watch: Watch, before: Cursor | None, look: CheckResult, now: datetime) -> Decision:
+def decide_after_check(watch: Watch, before: Cursor | None, result: CheckResult, now: datetime) -> Decision:
     spec = watch.spec_to_read
-    reading = watch.reading if look.reading is None else look.reading
-    firing = evaluate_trigger(spec, before, look, reading, now)
-    cursor = firing.cursor
-    if pace := schedules.adapt_interval(spec.schedule, cursor.pace, look.outcome == "changed"):
+    reading = watch.reading if result.reading is None else result.reading
+    trigger = evaluate_trigger(spec, before, result, reading, now)
+    cursor = trigger.cursor
+    if pace := schedules.adapt_interval(spec.schedule, cursor.pace, result.outcome == "changed"):
         cursor = cursor.replace(pace=pace)
     next_check = schedules.next_check_time(spec.schedule, spec.zone, now, cursor.pace)
     if watch.hooked_at and now - watch.hooked_at < WEBHOOK_ACTIVE_FOR and spec.schedule.kind != "calendar":
         next_check = max(next_check, now + min(4 * (next_check - now), MAX_FALLBACK_INTERVAL))
-    cursor = _plan_next_request(before, look, cursor, next_check, now)
+    cursor = _plan_next_request(before, result, cursor, next_check, now)
     update = _schedule_update(next_check) | {"failures": 0, "refusals": 0, "failing_since": None, "earlier": None}
-    if look.partial:  # it stays due until the rest is read, so that a digest waits for that too
+    if result.partial:  # keep the watch due until the rest is read, so that a digest waits for that too
         update |= {"due_at": now, "next_check_at": min(watch.next_check_at or now, now)}
     update |= {"cursor": cursor.model_dump_json(exclude_defaults=True), "reading": reading}
-    decision = Decision(watch, look.outcome, _check_detail(look), update, look.items_to_store)
+    decision = Decision(watch, result.outcome, _check_detail(result), update, result.items_to_store)
     outdated = spec is not watch.spec
     if outdated:
         decision.reset_baseline(now)
     elif watch.announce or (before is None and (watch.failing_since or _needs_confirmation(spec, cursor))):
-        already = cursor.holds and firing.changes is None
-        first = Confirmation(reading=reading, holds=already, next_check_at=next_check, feed=look.feed)
-        decision.messages.append(first.model_copy(update={"edited": watch.announce == "edit"}))
+        holds = cursor.holds and trigger.changes is None
+        confirmation = Confirmation(reading=reading, holds=holds, next_check_at=next_check, feed=result.feed)
+        decision.messages.append(confirmation.model_copy(update={"edited": watch.announce == "edit"}))
     elif watch.failing_since and watch.failures >= FAILURES_BEFORE_NOTICE:
         decision.messages.append(WatchRecovered(since=watch.failing_since))
-    told = firing.changes or []
-    fate = _change_outcome(spec, outdated, bool(look.end_reason))
-    if spec.then and not (spec.is_notion_queue or outdated or look.end_reason):
-        decision.requests += propose.build_gate_requests(watch, before, look, firing, now)
-    if told and fate == "told":
-        message = build_alert(told, itemised=look.matched is not None, events=is_polled(spec))
+    reported = trigger.changes or []
+    outcome = _change_outcome(spec, outdated, bool(result.end_reason))
+    if spec.then and not (spec.is_notion_queue or outdated or result.end_reason):
+        decision.requests += propose.build_gate_requests(watch, before, result, trigger, now)
+    if reported and outcome == "told":
+        message = build_alert(reported, itemised=result.matched is not None, events=is_polled(spec))
         decision.messages.append(
-            message.model_copy(update={"outdated": outdated, "percent": _percent_change(before, look)})
+            message.model_copy(update={"outdated": outdated, "percent": _percent_change(before, result)})
         )
-    picked = set(map(id, told))
-    filtered = [change for change in look.changes if id(change) not in picked][:MAX_FILTERED_CHANGES]
-    if fate == "waiting" and spec.then and spec.then.action == "call":
-        told = expand_excerpts(told)
-    decision.history = [(shorten_change(change, 30_000 if fate == "waiting" else 3000), fate) for change in told]
+    reported_ids = set(map(id, reported))
+    filtered = [change for change in result.changes if id(change) not in reported_ids][:MAX_FILTERED_CHANGES]
+    if outcome == "waiting" and spec.then and spec.then.action == "call":
+        reported = expand_excerpts(reported)
+    decision.history = [
+        (shorten_change(change, 30_000 if outcome == "waiting" else 3000), outcome) for change in reported
+    ]
     decision.history += [(shorten_change(change, 3000), "filtered") for change in filtered]
-    decision.history += [(shorten_change(change, 300), "filtered") for change in look.ignored]
-    if look.document_size is not None:
-        decision.history = trim_history(decision.history, look.document_size, has_action=spec.then is not None)
-    decision.messages += [*firing.notices, *([TextNotice(text=look.remark)] if look.remark else [])]
-    if look.end_reason and not outdated:
-        decision.end_watch(look.end_reason)
-    elif told and spec.once and fate in ("told", "kept") and not outdated:
+    decision.history += [(shorten_change(change, 300), "filtered") for change in result.ignored]
+    if result.document_size is not None:
+        decision.history = trim_history(decision.history, result.document_size, has_action=spec.then is not None)
+    decision.messages += trigger.notices
+    if result.remark:
+        decision.messages.append(TextNotice(text=result.remark))
+    if result.end_reason and not outdated:
+        decision.end_watch(result.end_reason)
+    elif reported and spec.once and outcome in ("told", "kept") and not outdated:
         decision.end_watch(ONCE_END_REASON)
     else:
         _ask_if_idle(decision, now)
     return decision
 
 
-def _check_detail(look: CheckResult) -> str:
-    if look.rebaselined:
+def _check_detail(result: CheckResult) -> str:
+    if result.rebaselined:
         return NEW_BASELINE_REASON
-    if look.changes:
-        return pluralise(count_changes(look.changes), "change")
-    return "only what it ignores has changed" if look.ignored else ""
+    if result.changes:
+        return pluralise(count_changes(result.changes), "change")
+    return "only ignored content changed" if result.ignored else ""
 
 
 def _needs_confirmation(spec: Spec, cursor: Cursor) -> bool:
-    """Whether a baseline needs a confirmation that nobody asked for, as after an import: no alert will follow."""
+    """Return whether to confirm a baseline that nobody asked for, such as after an import.
+
+    If the condition already holds, no alert will follow, so the confirmation is the only way to learn of it.
+    """
     return cursor.holds and spec.test != "drops"
 
 
 def _plan_next_request(
-    before: Cursor | None, look: CheckResult, cursor: Cursor, next_check: datetime, now: datetime
+    before: Cursor | None, result: CheckResult, cursor: Cursor, next_check: datetime, now: datetime
 ) -> Cursor:
-    """Decide whether the next request may be conditional. Some servers answer 304 whatever has changed."""
+    """Decide whether the next request may be conditional. Some servers return 304 even after a change."""
     validators = cursor.etag, cursor.last_modified
     if not any(validators):
         return cursor.replace(refetch=False)
-    unmoved = before is not None and (before.etag, before.last_modified) == validators
-    stale = cursor.stale_validators or (unmoved and look.outcome == "changed")
-    fetched_at = cursor.fetched_at if look.not_modified else now
+    same_validators = before is not None and (before.etag, before.last_modified) == validators
+    stale = cursor.stale_validators or (same_validators and result.outcome == "changed")
+    fetched_at = cursor.fetched_at if result.not_modified else now
     is_due = fetched_at is None or next_check - fetched_at > TRUST_304_FOR
-    unasked = look.not_modified and not cursor.is_conditional
-    refetch = stale or is_due or unasked
-    return cursor.replace(fetched_at=fetched_at, stale_validators=stale, unasked_304=unasked, refetch=refetch)
+    unasked_304 = result.not_modified and not cursor.is_conditional
+    refetch = stale or is_due or unasked_304
+    return cursor.replace(fetched_at=fetched_at, stale_validators=stale, unasked_304=unasked_304, refetch=refetch)
 
 
-def _change_outcome(spec: Spec, outdated: bool, last: bool) -> ChangeOutcome:
-    """A watch that ends here can no longer judge or propose."""
-    if spec.needs_model and not last:
+def _change_outcome(spec: Spec, outdated: bool, is_last_check: bool) -> ChangeOutcome:
+    """Return what happens to the reported changes. A watch that ends with this check cannot judge or propose."""
+    if spec.needs_model and not is_last_check:
         return "waiting"
-    if spec.then and not (outdated or last):
+    if spec.then and not (outdated or is_last_check):
         return "proposed"
     return "kept" if spec.digest else "told"
 
@@ -171,7 +180,8 @@ def decide_after_failure(watch: Watch, failure: SourceError, now: datetime) -> D
     if watch.spec_to_read is not watch.spec and (
         failure.permanent or watch.failures or watch.spec_to_read.source != watch.spec.source
     ):
-        decision.update |= {"failures": 0, "failing_since": None, "earlier": None}  # it is why the watch was edited
+        # The failure is probably why the watch was edited, so switch to the new spec.
+        decision.update |= {"failures": 0, "failing_since": None, "earlier": None}
         decision.reset_baseline(now)
     elif failure.permanent and watch.announce == "first":
         decision.end_watch(cause, started=False)
@@ -189,7 +199,7 @@ def decide_after_failure(watch: Watch, failure: SourceError, now: datetime) -> D
 
 
 def _decide_after_auth_error(watch: Watch, cause: str, since: datetime, now: datetime) -> Decision:
-    """The connection's watches wait, and one tries for them all: many refusals could lock the account."""
+    """Pause the connection's watches and let one of them retry. Many rejected logins could lock the account."""
     update = _schedule_update(now + AUTH_RETRY_INTERVAL) | {"failing_since": since}
     decision = Decision(
         watch, "failed", cause, update, pause_host_until=now + 2 * AUTH_RETRY_INTERVAL, credential_refused=True
@@ -202,7 +212,7 @@ def _decide_after_auth_error(watch: Watch, cause: str, since: datetime, now: dat
 
 
 def _retry_at(spec: Spec, failures: int, wait: float, now: datetime) -> datetime:
-    """A blip is looked at again soon, whatever the schedule. A lasting failure is looked at less and less."""
+    """Return when to retry: soon after the first failures, whatever the schedule, and then less and less often."""
     scheduled = schedules.next_check_time(spec.schedule, spec.zone, now)
     backed_off = now + timedelta(seconds=backoff_seconds(failures, max_seconds=3600, initial=60))
     retry = min(scheduled, backed_off) if failures < FAILURES_BEFORE_NOTICE else max(scheduled, backed_off)
@@ -214,6 +224,7 @@ def _schedule_update(next_check: datetime) -> dict[str, Any]:
 
 
 def _ask_if_idle(decision: Decision, now: datetime) -> None:
+    """Ask the owner whether the watch is still wanted, if nobody has touched it for a long time."""
     watch = decision.watch
     if now - watch.interest_at < IDLE_AFTER or watch.spec.until:
         return
@@ -222,7 +233,7 @@ def _ask_if_idle(decision: Decision, now: datetime) -> None:
         decision.update["asked_at"] = now
 
 
-def _percent_change(before: Cursor | None, look: CheckResult) -> float | None:
+def _percent_change(before: Cursor | None, result: CheckResult) -> float | None:
     old = before and before.amount
-    new = look.cursor.amount
+    new = result.cursor.amount
     return round(float((new.number - old.number) / old.number * 100), 1) if old and new and old.number > 0 else None

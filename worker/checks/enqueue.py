@@ -1,4 +1,4 @@
-"""What a check or a sitting has to say, stored in its own transaction under keys that keep it from being said twice."""
+"""Queue the messages and gate requests of a check or judging run, in its transaction. Keys prevent duplicates."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -21,27 +21,27 @@ def enqueue_outgoing(
     requests: Sequence[WorkerRequest],
     now: datetime,
 ) -> None:
-    queued: dict[str, Any] = {"mandate": watch, "created_at": now, "due_at": now}
+    common: dict[str, Any] = {"mandate": watch, "created_at": now, "due_at": now}
     outbox = [
-        Outbox(key=f"{key}:{index}", lane=str(watch), message=message.model_dump_json(), **queued)
+        Outbox(key=f"{key}:{index}", lane=str(watch), message=message.model_dump_json(), **common)
         for index, message in enumerate(messages)
     ]
     relay = [
         GateRequestRow(
-            key=f"{watch}:{request.key}", lane=_lane_for(request), request=request.model_dump_json(), **queued
+            key=f"{watch}:{request.key}", lane=_lane_for(request), request=request.model_dump_json(), **common
         )
         for request in requests
     ]
-    if repeated := len(outbox) + len(relay) - insert_new(session, *outbox) - insert_new(session, *relay):
-        counters.add_counts(session, now, duplicate_suppressed=repeated)
+    if duplicates := len(outbox) + len(relay) - insert_new(session, *outbox) - insert_new(session, *relay):
+        counters.add_counts(session, now, duplicate_suppressed=duplicates)
 
 
 def updates_lane(watch: int) -> str:
-    """Where the requests wait that concern open cards. Drafts for new cards can be held up, and have their own."""
+    """Return the lane for requests about open cards. Drafts for new cards can be delayed, so they use another."""
     return f"{watch}:updates"
 
 
 def _lane_for(request: WorkerRequest) -> str:
-    """The gate puts requests with a basis back into the order of their checks."""
+    """Choose a request's lane. A request with a basis may overtake others, since the gate orders those by check."""
     for_new_card = isinstance(request, Draft) and not request.only_if_open and request.subject != WHOLE_SOURCE_SUBJECT
     return str(request.mandate) if for_new_card or request.basis is None else updates_lane(request.mandate)

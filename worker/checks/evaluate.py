@@ -1,4 +1,4 @@
-"""One look at a source: from its answer and what was stored, to what changed. No I/O."""
+"""Parse a source's response and compare it with the stored state, to find what changed. No I/O."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -32,81 +32,85 @@ NEW_BASELINE_REASON = "Watchgate was upgraded and may read this source different
 class CheckResult:
     outcome: CheckOutcome
     cursor: Cursor
-    reading: str | None = None  # none where the source was not read anew
+    reading: str | None = None  # None if the source was not parsed this time
     items_to_store: list[Item] | None = None
     changes: list[Change] = field(default_factory=list)
-    matched: list[Change] | None = None  # where changes are told one by one: those that meet the condition
+    matched: list[Change] | None = None  # the changes that meet the condition, if each is reported separately
     feed: str | None = None
     remark: str | None = None
     end_reason: str | None = None  # why there is nothing more to watch
-    ignored: list[Change] = field(default_factory=list)  # those that ignore rules hid, which are not in `changes`
-    partial: bool = False  # the source has more changes than one look reads
-    not_modified: bool = False  # the server answered 304
+    ignored: list[Change] = field(default_factory=list)  # changes that ignore rules hid; they are not in `changes`
+    partial: bool = False  # the source has more changes than one check reads
+    not_modified: bool = False  # the server returned 304
     document_size: int | None = None  # in bytes, of the document that was compared
     rebaselined: bool = False  # differences were dropped, because an upgrade may have caused them
-    secret_urls: tuple[str, ...] = ()  # the addresses whose secrets are hidden in all of this but `keep`
+    secret_urls: tuple[str, ...] = ()  # URLs whose secrets are masked in every field except `items_to_store`
 
 
 def evaluate_check(
-    spec: Spec, cursor: Cursor | None, answer: Document | PollResult | SourceError, seen: LoadItems
+    spec: Spec, cursor: Cursor | None, response: Document | PollResult | SourceError, load_items: LoadItems
 ) -> CheckResult:
-    """Raises Unreadable for a failed check. `seen` is called only if the source has to be compared."""
-    if isinstance(answer, PollResult):
-        return _evaluate_poll(spec, cursor, answer)
-    urls = (spec.source, answer.url) if isinstance(answer, Document) else (spec.source,)
+    """Return what changed, or raise `SourceError`. `load_items` is called only if a comparison is needed."""
+    if isinstance(response, PollResult):
+        return _evaluate_poll(spec, cursor, response)
+    urls = (spec.source, response.url) if isinstance(response, Document) else (spec.source,)
     try:
-        result = _evaluate_response(spec, cursor, answer, seen)
-        if isinstance(answer, Document) and not result.not_modified and result.cursor.reader_version != READER_VERSION:
-            result = _upgrade_reader_version(result, cursor, answer)
+        result = _evaluate_response(spec, cursor, response, load_items)
+        if (
+            isinstance(response, Document)
+            and not result.not_modified
+            and result.cursor.reader_version != READER_VERSION
+        ):
+            result = _upgrade_reader_version(result, cursor, response)
         return _redact_result(result, urls)
     except SourceError as error:
         error.args = (mask_secrets_of(str(error), *urls),)
         raise
 
 
-def find_current_item(fresh: CheckResult, item: Change, spec: Spec) -> Change | None:
-    """An item that was told, as it reads in this look; None if it is gone. The look must have read the source."""
-    if item.count > 1 or (item.shortened and not item.item):  # a summary cannot be looked for
+def find_current_item(result: CheckResult, item: Change, spec: Spec) -> Change | None:
+    """Return a reported item as it appears in `result`, or None if it is gone. `result` must be from a full read."""
+    if item.count > 1 or (item.shortened and not item.item):  # a summary of changes matches no single item
         return item
-    kept = [
-        one.model_copy(update={"text": mask_secrets_of(one.text, *fresh.secret_urls)})
-        for one in fresh.items_to_store or ()
+    items = [
+        stored.model_copy(update={"text": mask_secrets_of(stored.text, *result.secret_urls)})
+        for stored in result.items_to_store or ()
     ]
-    current = source_by_name(fresh.cursor.kind or "").current_version(
-        _redact_change(item, fresh.secret_urls), kept, spec
+    current = source_by_name(result.cursor.kind or "").current_version(
+        _redact_change(item, result.secret_urls), items, spec
     )
     if current is None:
         return None
-    current = _redact_change(current, fresh.secret_urls)
-    return item if current == _redact_change(item, fresh.secret_urls) else current
+    current = _redact_change(current, result.secret_urls)
+    return item if current == _redact_change(item, result.secret_urls) else current
 
 
 def _evaluate_response(
-    spec: Spec, cursor: Cursor | None, answer: Document | SourceError, seen: LoadItems
+    spec: Spec, cursor: Cursor | None, response: Document | SourceError, load_items: LoadItems
 ) -> CheckResult:
     if spec.test == "down":
-        return _evaluate_availability(spec, cursor, answer)
-    if isinstance(answer, SourceError):
-        raise answer
+        return _evaluate_availability(spec, cursor, response)
+    if isinstance(response, SourceError):
+        raise response
     if cursor and cursor.matches is None and spec.test in TEXT_TESTS:
-        cursor = _backfill_matches(spec, cursor, seen)
-    if answer.status == 304 and cursor and (cursor.is_conditional or _confirms_etag(answer, cursor)):
+        cursor = _backfill_matches(spec, cursor, load_items)
+    if response.status == 304 and cursor and (cursor.is_conditional or _confirms_etag(response, cursor)):
         return CheckResult("unchanged", cursor, not_modified=True)
     try:
-        if not 200 <= answer.status < 300:
-            return _evaluate_error_response(spec, cursor, answer, seen)
-        marks = {
-            "etag": _cache_validator(answer, "etag"),
-            "last_modified": _cache_validator(answer, "last-modified"),
-            "body": answer.body_hash,
+        if not 200 <= response.status < 300:
+            return _evaluate_error_response(spec, cursor, response, load_items)
+        validators = {
+            "etag": _cache_validator(response, "etag"),
+            "last_modified": _cache_validator(response, "last-modified"),
+            "body": response.body_hash,
         }
-        if cursor and cursor.has_read(answer.body_hash):
-            return CheckResult("unchanged", cursor.replace(**marks))
-        return _compare_document(spec, cursor, answer, seen, marks)
+        if cursor and cursor.has_read(response.body_hash):
+            return CheckResult("unchanged", cursor.replace(**validators))
+        return _compare_document(spec, cursor, response, load_items, validators)
     except SourceMissingError as missing:
         if spec.test != "exists":
             raise
-        return _boolean_result(cursor, False, f"Not there: {missing}", keep=[])
+        return _boolean_result(cursor, False, f"Not there: {missing}", items_to_store=[])
 
 
 def _upgrade_reader_version(result: CheckResult, before: Cursor | None, document: Document) -> CheckResult:
@@ -126,8 +130,8 @@ def _upgrade_reader_version(result: CheckResult, before: Cursor | None, document
     return CheckResult("baseline", after, result.reading, result.items_to_store, remark=remark, rebaselined=True)
 
 
-def cursor_after_edit(cursor: Cursor, earlier: Spec, spec: Spec, seen: LoadItems) -> Cursor:
-    """The cursor as it would be had the watch always had this condition, so that the next change counts under it."""
+def cursor_after_edit(cursor: Cursor, earlier: Spec, spec: Spec, load_items: LoadItems) -> Cursor:
+    """Return the cursor as if the watch had always had its new condition, so that the next change is tested on it."""
     holds = False
     condition = spec.condition
     matches = None
@@ -136,7 +140,7 @@ def cursor_after_edit(cursor: Cursor, earlier: Spec, spec: Spec, seen: LoadItems
     elif condition and cursor.amount:
         holds = conditions.holds_for_amount(condition, cursor.amount)
     elif condition and cursor.kind:
-        matches = _condition_matches(source_by_name(cursor.kind), seen, spec)
+        matches = _condition_matches(source_by_name(cursor.kind), load_items, spec)
         holds = bool(matches)
     state: dict[str, object] = {"matches": matches, "told_matches": matches or {}, "more_since": None}
     if holds != cursor.holds:
@@ -146,34 +150,34 @@ def cursor_after_edit(cursor: Cursor, earlier: Spec, spec: Spec, seen: LoadItems
     return cursor.replace(etag=None, last_modified=None, body="", pace=None, **state)
 
 
-def _redact_result(found: CheckResult, urls: tuple[str, ...]) -> CheckResult:
-    """A relative link inherits the secrets of the address that it was read from, and a source may repeat them."""
+def _redact_result(result: CheckResult, urls: tuple[str, ...]) -> CheckResult:
+    """Mask URL secrets in a result. Relative links inherit them from the source's URL, and pages may repeat them."""
     urls = tuple(url for url in urls if mask_url(url) != url)
-    feed = found.feed
-    if feed and mask_url(mask_secrets_of(feed, *urls)) != feed:  # its button would hold the whole address
-        found = replace(found, feed=None)
+    feed = result.feed
+    if feed and mask_url(mask_secrets_of(feed, *urls)) != feed:  # its button would contain the unmasked URL
+        result = replace(result, feed=None)
     if not urls:
-        return found
-    hidden = {id(change): _redact_change(change, urls) for change in (*found.changes, *(found.matched or ()))}
+        return result
+    masked = {id(change): _redact_change(change, urls) for change in (*result.changes, *(result.matched or ()))}
     return replace(
-        found,
-        reading=found.reading and mask_secrets_of(found.reading, *urls),
-        changes=[hidden[id(change)] for change in found.changes],
-        matched=found.matched and [hidden[id(change)] for change in found.matched],
-        ignored=[_redact_change(change, urls) for change in found.ignored],
+        result,
+        reading=result.reading and mask_secrets_of(result.reading, *urls),
+        changes=[masked[id(change)] for change in result.changes],
+        matched=result.matched and [masked[id(change)] for change in result.matched],
+        ignored=[_redact_change(change, urls) for change in result.ignored],
         secret_urls=urls,
     )
 
 
 def _redact_change(change: Change, urls: tuple[str, ...]) -> Change:
     texts = {name: text for name in ("title", "old", "new", "link", "noise") if (text := getattr(change, name))}
-    hidden = {name: mask_secrets_of(text, *urls) for name, text in texts.items()}
+    masked = {name: mask_secrets_of(text, *urls) for name, text in texts.items()}
     uncut = change.uncut and _redact_pair(change.uncut, urls)
-    if hidden == texts and uncut == change.uncut:
+    if masked == texts and uncut == change.uncut:
         return change
-    if hidden.get("noise") != texts.get("noise"):
-        hidden["noise"] = ""  # with the mask in it, the rule would match nothing
-    return change.model_copy(update=hidden | {"uncut": uncut})
+    if masked.get("noise") != texts.get("noise"):
+        masked["noise"] = ""  # with the mask in it, the rule would match nothing
+    return change.model_copy(update=masked | {"uncut": uncut})
 
 
 @lru_cache(maxsize=1)  # the excerpts of one line follow each other, and there may be thousands
@@ -182,16 +186,19 @@ def _redact_pair(texts: tuple[str, str], urls: tuple[str, ...]) -> tuple[str, st
     return mask_secrets_of(old, *urls), mask_secrets_of(new, *urls)
 
 
-def _condition_matches(source: Source, kept: LoadItems, spec: Spec) -> dict[str, int]:
+def _condition_matches(source: Source, load_items: LoadItems, spec: Spec) -> dict[str, int]:
     if spec.condition is None or _alerts_per_item(source, spec):
         return {}
-    items = kept()
+    items = load_items()
     values = source.values(items, spec) if spec.test in ("is", "not") else []
     return conditions.count_matches(spec.condition, source.text(items, spec), values)
 
 
 def _without_replaced_matches(cursor: Cursor, source: Source, old: list[Item], new: list[Item], spec: Spec) -> Cursor:
-    """When the database recovers and the cache fails, as many values match as before, but people know of one fewer."""
+    """Forget the reported matches that moved to another value, so that they are reported again.
+
+    For example, if the database recovers while the cache fails, the number of matches is the same but one is new.
+    """
     if spec.condition is None or spec.test not in ("is", "not"):
         return cursor
     if (before := source.named_values(old, spec)) is None or (after := source.named_values(new, spec)) is None:
@@ -200,76 +207,82 @@ def _without_replaced_matches(cursor: Cursor, source: Source, old: list[Item], n
     return cursor.replace(told_matches=dict(Counter(cursor.told_matches) - replaced))
 
 
-def _backfill_matches(spec: Spec, cursor: Cursor, seen: LoadItems) -> Cursor:
-    """Fill in the matches of a cursor that was stored without them. It may have been wrong about several values."""
-    matches = _condition_matches(source_by_name(cursor.kind), seen, spec) if cursor.kind else {}
+def _backfill_matches(spec: Spec, cursor: Cursor, load_items: LoadItems) -> Cursor:
+    """Fill in the matches of a cursor that was stored without them, and correct `holds` and `fired` to agree."""
+    matches = _condition_matches(source_by_name(cursor.kind), load_items, spec) if cursor.kind else {}
     return cursor.replace(
         matches=matches, told_matches=matches, holds=bool(matches), fired=cursor.fired and bool(matches)
     )
 
 
 def _compare_document(
-    spec: Spec, cursor: Cursor | None, document: Document, seen: LoadItems, marks: dict[str, str | None]
+    spec: Spec, cursor: Cursor | None, document: Document, load_items: LoadItems, validators: dict[str, str | None]
 ) -> CheckResult:
     source = detect_source(document, cursor.kind if cursor else None)
     condition = spec.condition
     reading = source.read(document, spec)
-    after = (cursor or Cursor()).replace(kind=source.name, **marks)
+    after = (cursor or Cursor()).replace(kind=source.name, **validators)
     if condition and condition.is_numeric:
         return _evaluate_amount(condition, cursor, after, reading)
-    earlier = seen() if cursor else []
+    earlier = load_items() if cursor else []
     comparison = source.compare(earlier, reading, spec)
     changes = comparison.changes
-    shown = shorten(reading.summary, 500)
-    picked = None
+    summary = shorten(reading.summary, 500)
+    matched = None
     matches = _condition_matches(source, lambda: comparison.items_to_store, spec)
     after = after.replace(holds=bool(matches), matches=matches if spec.test in TEXT_TESTS else None)
     if changes and after.told_matches and not after.more_since:
         after = _without_replaced_matches(after, source, earlier, comparison.items_to_store, spec)
     if _alerts_per_item(source, spec):
-        picked = conditions.matching_changes(condition, changes) if condition else changes
+        matched = conditions.matching_changes(condition, changes) if condition else changes
     if cursor is None:
-        if condition and picked is not None and len(comparison.items_to_store) > 1:
-            met = sum(
+        if condition and matched is not None and len(comparison.items_to_store) > 1:
+            match_count = sum(
                 conditions.holds_for_text(condition, source.text([item], spec)) for item in comparison.items_to_store
             )
-            shown += f"\nOf its {pluralise(len(comparison.items_to_store), 'item')}, {met:,} would match."
-        return CheckResult("baseline", after, shown, comparison.items_to_store, feed=reading.feed)
+            summary += f"\nOf its {pluralise(len(comparison.items_to_store), 'item')}, {match_count:,} would match."
+        return CheckResult("baseline", after, summary, comparison.items_to_store, feed=reading.feed)
     if spec.test == "exists" and not cursor.holds:
-        changes = [Change(kind="appeared", new=shown)]
+        changes = [Change(kind="appeared", new=summary)]
     outcome: CheckOutcome = "changed" if changes or after.holds != cursor.holds else "unchanged"
     ignored = comparison.ignored[:MAX_IGNORED_CHANGES]
-    keep = comparison.items_to_store
+    items_to_store = comparison.items_to_store
     remark = comparison.remark
     size = len(document.body)
-    return CheckResult(outcome, after, shown, keep, changes, picked, remark=remark, ignored=ignored, document_size=size)
+    return CheckResult(
+        outcome, after, summary, items_to_store, changes, matched, remark=remark, ignored=ignored, document_size=size
+    )
 
 
 def _evaluate_poll(spec: Spec, cursor: Cursor | None, poll: PollResult) -> CheckResult:
-    left_out = [_mark_ignore_rule(change, spec.ignore) for change in poll.filtered]
-    ignored = [change for change in left_out if change.ignored_by is not None][:MAX_IGNORED_CHANGES]
+    excluded = [_mark_ignore_rule(change, spec.ignore) for change in poll.filtered]
+    ignored = [change for change in excluded if change.ignored_by is not None][:MAX_IGNORED_CHANGES]
     filtered = [
         change.model_copy(update={"facts": {"filtered": "yes"}})  # for `try`
-        for change in left_out
+        for change in excluded
         if change.ignored_by is None
     ]
     after = (cursor or Cursor()).replace(position=poll.position)
     changes = [*poll.changes, *filtered]
-    outcome: CheckOutcome = "baseline" if cursor is None else "changed" if changes else "unchanged"
-    words = spec.condition if spec.test == "contains" and not poll.end_reason else None
-    picked = conditions.matching_changes(words, poll.changes) if words else poll.changes
+    outcome: CheckOutcome
+    if cursor is None:
+        outcome = "baseline"
+    else:
+        outcome = "changed" if changes else "unchanged"
+    condition = spec.condition if spec.test == "contains" and not poll.end_reason else None
+    matched = conditions.matching_changes(condition, poll.changes) if condition else poll.changes
     summary = poll.summary and shorten(poll.summary, 600)
-    found = CheckResult(outcome, after, summary, poll.items_to_store, changes, picked, ignored=ignored)
-    return replace(found, remark=poll.remark, end_reason=poll.end_reason, partial=poll.has_more)
+    result = CheckResult(outcome, after, summary, poll.items_to_store, changes, matched, ignored=ignored)
+    return replace(result, remark=poll.remark, end_reason=poll.end_reason, partial=poll.has_more)
 
 
 def _mark_ignore_rule(change: Change, rules: tuple[str, ...]) -> Change:
-    """Mark a change that a service filtered out with the ignore rule that matches it, if one does."""
+    """Mark a change that an integration filtered out with the ignore rule that matches it, if there is one."""
     if change.ignored_by is not None:
         return change
     text = change.whole or change.new
-    found = (ignore_rule_for_item(part, rules) for part in (change.title, text, f"{change.title} {text}"))
-    return change.model_copy(update={"ignored_by": next(filter(None, found), None)})
+    matches = (ignore_rule_for_item(part, rules) for part in (change.title, text, f"{change.title} {text}"))
+    return change.model_copy(update={"ignored_by": next(filter(None, matches), None)})
 
 
 def _alerts_per_item(source: Source, spec: Spec) -> bool:
@@ -279,54 +292,65 @@ def _alerts_per_item(source: Source, spec: Spec) -> bool:
 def _evaluate_amount(condition: Condition, cursor: Cursor | None, after: Cursor, reading: ReadResult) -> CheckResult:
     before = cursor.amount if cursor else None
     amount = reading.amount
-    shown = shorten(reading.summary, 500)
+    summary = shorten(reading.summary, 500)
     if amount is None:
         raise SourceError("there is no number to compare.", permanent=True)
     conditions.check_comparable(condition, before, amount)
-    if before and not (amount.currency or "").isalpha():  # or a bare `$` would let CA$ turn into US$
+    if before and not (amount.currency or "").isalpha():  # otherwise a bare `$` would let CA$ turn into US$
         amount = amount.model_copy(update={"currency": before.currency or amount.currency})
     after = after.replace(amount=amount, holds=conditions.holds_for_amount(condition, amount))
     if before is None or before.number == amount.number:
-        return CheckResult("unchanged" if before else "baseline", after, shown)
-    return CheckResult("changed", after, shown, changes=[Change(kind="edited", old=before.written, new=amount.written)])
+        return CheckResult("unchanged" if before else "baseline", after, summary)
+    return CheckResult(
+        "changed", after, summary, changes=[Change(kind="edited", old=before.written, new=amount.written)]
+    )
 
 
-def _evaluate_availability(spec: Spec, cursor: Cursor | None, answer: Document | SourceError) -> CheckResult:
-    if isinstance(answer, SourceError):
-        if not isinstance(answer, SourceUnreachableError) or (answer.permanent and cursor is None):
-            raise answer
-        return _boolean_result(cursor, True, f"Down: {mask_urls_in_text(str(answer))}")
-    # Being turned away says nothing about the service.
-    if answer.status in (401, 403, 407, 429) or "cf-mitigated" in answer.headers:
-        raise error_for_status(answer)
-    status = describe_status(answer.status)
-    if answer.status >= 400:
+def _evaluate_availability(spec: Spec, cursor: Cursor | None, response: Document | SourceError) -> CheckResult:
+    if isinstance(response, SourceError):
+        if not isinstance(response, SourceUnreachableError) or (response.permanent and cursor is None):
+            raise response
+        return _boolean_result(cursor, True, f"Down: {mask_urls_in_text(str(response))}")
+    # Being refused access does not show whether the service is up.
+    if response.status in (401, 403, 407, 429) or "cf-mitigated" in response.headers:
+        raise error_for_status(response)
+    status = describe_status(response.status)
+    if response.status >= 400:
         return _boolean_result(cursor, True, f"Down: {status}.")
-    if error := find_reported_error(answer, spec):
+    if error := find_reported_error(response, spec):
         return _boolean_result(cursor, True, f"Down: {status}, but {error}")
     return _boolean_result(cursor, False, f"Up: {status}.")
 
 
-def _boolean_result(cursor: Cursor | None, holds: bool, reading: str, keep: list[Item] | None = None) -> CheckResult:
+def _boolean_result(
+    cursor: Cursor | None, holds: bool, reading: str, items_to_store: list[Item] | None = None
+) -> CheckResult:
     after = (cursor or Cursor()).replace(holds=holds, kind=None, etag=None, last_modified=None, body="")
     if cursor is None or cursor.holds == holds:
-        return CheckResult("unchanged" if cursor else "baseline", after, reading, keep)
-    return CheckResult("changed", after, reading, keep, [Change(kind="edited", new=reading)])
+        return CheckResult("unchanged" if cursor else "baseline", after, reading, items_to_store)
+    return CheckResult("changed", after, reading, items_to_store, [Change(kind="edited", new=reading)])
 
 
-def _evaluate_error_response(spec: Spec, cursor: Cursor | None, document: Document, seen: LoadItems) -> CheckResult:
-    """A health check answers 503 with {"status": "down"}. For a watch on that very field, this is the event."""
+def _evaluate_error_response(
+    spec: Spec, cursor: Cursor | None, document: Document, load_items: LoadItems
+) -> CheckResult:
+    """Raise the HTTP error, unless its body is what the watch is waiting for.
+
+    For example, a health endpoint returns 503 with {"status": "down"}, and the watch selects that field.
+    """
     if document.status >= 500 and spec.test in ("is", "not") and spec.select and JsonSource().can_read(document):
         with suppress(SourceError):
-            found = _compare_document(spec, cursor, document, seen, {"etag": None, "last_modified": None, "body": ""})
-            if cursor and found.cursor.holds:
-                return found
+            result = _compare_document(
+                spec, cursor, document, load_items, {"etag": None, "last_modified": None, "body": ""}
+            )
+            if cursor and result.cursor.holds:
+                return result
     raise error_for_status(document)
 
 
-def _confirms_etag(answer: Document, cursor: Cursor) -> bool:
-    """A cache may answer 304 although it was not asked to. If it names the ETag that is stored, that counts once."""
-    return not cursor.unasked_304 and cursor.etag is not None and _cache_validator(answer, "etag") == cursor.etag
+def _confirms_etag(response: Document, cursor: Cursor) -> bool:
+    """Return whether to accept a 304 to an unconditional request: once, and only if it has the stored ETag."""
+    return not cursor.unasked_304 and cursor.etag is not None and _cache_validator(response, "etag") == cursor.etag
 
 
 def _cache_validator(document: Document, name: str) -> str | None:

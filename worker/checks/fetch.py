@@ -1,7 +1,4 @@
-"""Asking a watch's source for what it has, with the right credentials and the right client.
-
-Polling through one connection: a few watches at a time, and at a rate that holds across all workers.
-"""
+"""Fetch a watch's source with the right credentials and client: HTTP, the browser, or an integration's reader."""
 
 import threading
 import time
@@ -31,21 +28,31 @@ from worker.web.browser import BrowserClient
 from worker.web.client import MAX_QUEUE_WAIT, Document, FetchRequest, WebClient, defer_if_late
 from worker.web.guard import AddressGuard
 
+StartedRequests = dict[tuple[FetchRequest, bool], Future[Document]]
+
 
 class ConnectionPoller:
+    """Polls through one connection, a few watches at a time, at a rate that is shared by all workers."""
+
     def __init__(
-        self, db: Database, name: str, connection: Connection, kind: type[Reader], gate: GateClient | None
+        self, db: Database, name: str, connection: Connection, reader_type: type[Reader], gate: GateClient | None
     ) -> None:
-        written = partial(_load_own_writes, gate if connection.approvers else None, name)
-        self._reader = kind(connection, partial(wait_for_rate_limit, db, name, kind.request_interval), written)
+        own_writes = partial(_load_own_writes, gate if connection.approvers else None, name)
+        self._reader = reader_type(
+            connection, partial(wait_for_rate_limit, db, name, reader_type.request_interval), own_writes
+        )
         self._pool = ThreadPoolExecutor(2, name)
         self._last_rejection: tuple[float, SourceError] | None = None
 
     def poll(
-        self, spec: Spec, position: str | None, seen: Callable[[], list[Item]], read: Callable[[], None] = lambda: None
+        self,
+        spec: Spec,
+        position: str | None,
+        load_stored_items: Callable[[], list[Item]],
+        on_success: Callable[[], None] = lambda: None,
     ) -> Future[PollResult]:
-        """`read` is called if it succeeds."""
-        return self._pool.submit(self._poll, spec, position, seen, read, time.monotonic())
+        """Queue a poll. `on_success` is called if it succeeds."""
+        return self._pool.submit(self._poll, spec, position, load_stored_items, on_success, time.monotonic())
 
     def reread_item(self, spec: Spec, position: str, change: Change, now: datetime) -> Future[Change | OutdatedChange]:
         return self._pool.submit(self._reader.read_again, spec, position, change, now)
@@ -54,41 +61,44 @@ class ConnectionPoller:
         self._pool.shutdown(wait=False, cancel_futures=True)
 
     def _poll(
-        self, spec: Spec, position: str | None, seen: Callable[[], list[Item]], read: Callable[[], None], asked: float
+        self,
+        spec: Spec,
+        position: str | None,
+        load_stored_items: Callable[[], list[Item]],
+        on_success: Callable[[], None],
+        queued_at: float,
     ) -> PollResult:
-        if self._last_rejection and self._last_rejection[0] > asked:  # what waited behind a refusal would get the same
+        # Polls that were queued before a rejection would be rejected too, so they are not sent.
+        if self._last_rejection and self._last_rejection[0] > queued_at:
             raise self._last_rejection[1]
-        defer_if_late(asked)
+        defer_if_late(queued_at)
         try:
-            poll = self._reader.poll(spec, position, seen, utcnow())
+            poll = self._reader.poll(spec, position, load_stored_items, utcnow())
         except (SourceAuthError, SourceRateLimitError) as error:
             self._last_rejection = time.monotonic(), error
             raise
-        read()
+        on_success()
         return poll
 
 
-def wait_for_rate_limit(db: Database, connection: str, spacing: float) -> None:
-    """Returns when the next request through this connection may be made."""
-    if not spacing:
+def wait_for_rate_limit(db: Database, connection: str, interval: float) -> None:
+    """Reserve the next request slot of this connection, and sleep until it starts."""
+    if not interval:
         return
     with db.write() as session:
         insert_new(session, ConnectionState(name=connection))
         state = session.get_one(ConnectionState, connection, with_for_update=True)
         now = utcnow()
-        turn = min(max(state.free_at or now, now), now + timedelta(seconds=MAX_QUEUE_WAIT))
-        state.free_at = turn + timedelta(seconds=spacing)
-    time.sleep((turn - now).total_seconds())
+        start_at = min(max(state.free_at or now, now), now + timedelta(seconds=MAX_QUEUE_WAIT))
+        state.free_at = start_at + timedelta(seconds=interval)
+    time.sleep((start_at - now).total_seconds())
 
 
 def _load_own_writes(gate: GateClient | None, connection: str, since: datetime) -> list[Action]:
     try:
         return gate.recent_writes(WritesQuery(connection=connection, since=since)) if gate else []
     except (GateUnavailable, UserError) as error:
-        raise SourceError(f"its changes cannot be told from Watchgate's own writes, since {error}.") from None
-
-
-StartedRequests = dict[tuple[FetchRequest, bool], Future[Document]]
+        raise SourceError(f"its changes cannot be distinguished from Watchgate's own writes, since {error}.") from None
 
 
 class Fetcher:
@@ -109,26 +119,31 @@ class Fetcher:
         started: StartedRequests,
         hosts: tuple[str, ...] | None = None,
     ) -> Future[Any]:
-        """A Document, or a service's Poll. The very same request, credentials included, is `started` only once."""
+        """Start fetching, and return a future `Document` or `PollResult`.
+
+        Identical requests, including their credentials, share one future through `started`.
+        """
         try:
             connection = self._find_connection(spec.using, spec) if spec.using else None
             if is_polled(spec) and spec.using and connection:
                 poller = self._poller_for(spec, connection)
-                position, seen = cursor.position if cursor else None, partial(load_items, self._db, watch)
-                return poller.poll(spec, position, seen, partial(self._wake_queue, watch, spec))
+                position = cursor.position if cursor else None
+                load_stored_items = partial(load_items, self._db, watch)
+                return poller.poll(spec, position, load_stored_items, partial(self._wake_queue, watch, spec))
             headers = connection.headers_for("read") if connection else {}
-        except UserError as problem:
+        except UserError as error:
             failed: Future[Document] = Future()
-            failed.set_exception(SourceError(str(problem), permanent=True))
+            failed.set_exception(SourceError(str(error), permanent=True))
             return failed
         request = _build_request(spec, cursor, tuple(headers.items()))
-        request = request if hosts is None else replace(request, hosts=hosts)
+        if hosts is not None:
+            request = replace(request, hosts=hosts)
         if (request, spec.browser) not in started:
             started[request, spec.browser] = (self._browser if spec.browser else self._web).get(request)
         return started[request, spec.browser]
 
     def reread_item(self, spec: Spec, position: str, change: Change, now: datetime) -> Future[Change | OutdatedChange]:
-        """One item of a service, after `fetch` has polled it."""
+        """Read one item of an integration again, after `fetch` has polled it."""
         assert spec.using
         return self._poller_for(spec, self._find_connection(spec.using, spec)).reread_item(spec, position, change, now)
 
@@ -158,7 +173,7 @@ class Fetcher:
 
 
 def _build_request(spec: Spec, cursor: Cursor | None, credentials: tuple[tuple[str, str], ...]) -> FetchRequest:
-    if spec.browser:  # the document may be the same while what its scripts load is not
+    if spec.browser:  # never conditional: the HTML may be unchanged while the data that its scripts load is not
         return FetchRequest(
             spec.source, credentials=credentials, wait_for=None if spec.test == "exists" else spec.select
         )

@@ -1,8 +1,8 @@
-"""Reading documents outside the worker's process, so that no document can delay the others.
+"""Parse documents in child processes, so that no document can delay the others.
 
-What a document costs to read is not known until it has been read. So each starts in a lane that allows very little CPU
-time. One that overruns is stopped, and starts again in the next lane. Lanes run side by side, so a cheap document
-never waits for a costly one to finish.
+The cost of parsing a document is not known in advance. So each starts in a lane that allows very little CPU time. If it
+overruns, it is stopped and restarted in the next lane. Lanes run in parallel, so a cheap document never waits for an
+expensive one.
 """
 
 import heapq
@@ -19,18 +19,17 @@ from typing import Any, TypeVar
 from shared.reading.errors import SourceError
 from worker.limited_process import CpuTimeExceeded, ForkServer, LimitedProcess
 
-# the limit on CPU time for one document
+# The CPU time limit for one document.
 BASE_CPU_SECONDS = 20
 CPU_SECONDS_PER_MB = 2
-# CPU seconds allowed in the first two lanes
+# The CPU seconds allowed in the first two lanes.
 QUICK_LANE_SECONDS = 0.2
 MEDIUM_LANE_SECONDS = 3.0
-LARGE_DOCUMENT_BYTES = 1_000_000  # bytes; slow documents of this size are read one at a time, to bound memory
+LARGE_DOCUMENT_BYTES = 1_000_000  # slow documents of this size are parsed one at a time, to limit memory use
 USUAL_BYTES_PER_SECOND = 5_000_000
-COST_PENALTY = 60  # for each second that a document is expected to take, it lets later ones pass for this many seconds
-# seconds; the second is longer than the shortest interval of a watch
-PROCESS_IDLE_TIMEOUT = 5.0
-SERVER_IDLE_TIMEOUT = 90.0
+COST_PENALTY = 60  # seconds by which a job moves back in the queue, for each second that it is expected to take
+PROCESS_IDLE_TIMEOUT = 5.0  # seconds
+SERVER_IDLE_TIMEOUT = 90.0  # seconds; longer than the shortest interval of a watch
 
 _PRELOAD = ("worker.checks.batch", "worker.tasks.reader", "cronsim", "lxml.etree", "pypdf")
 
@@ -44,7 +43,7 @@ class _Job:
     size: int = field(compare=False)
     name: Hashable = field(compare=False)
     groups: tuple[Hashable, ...] = field(compare=False)
-    expected_seconds: float = field(compare=False)  # seconds of CPU
+    expected_seconds: float = field(compare=False)  # of CPU time
     overruns: int = field(compare=False, default=0)
     submitted_at: float = field(compare=False, default_factory=time.monotonic)
     future: Future[Any] = field(compare=False, default_factory=Future)
@@ -64,8 +63,8 @@ class ParserPool:
             _Lane, (QUICK_LANE_SECONDS, MEDIUM_LANE_SECONDS, inf, inf)
         )
         self._lanes = self._quick, self._medium, self._slow, self._large
-        self._last_cost: dict[Hashable, float] = {}  # in seconds, of the sources that are slow or large
-        self._overruns = Counter[Hashable]()  # by the unfinished jobs of each group
+        self._last_cost: dict[Hashable, float] = {}  # CPU seconds by job name, for slow or large sources only
+        self._overruns = Counter[Hashable]()  # per group, counting only unfinished jobs
         self._unfinished = 0
         self._last_used = 0.0
         self._closed = False
@@ -75,10 +74,10 @@ class ParserPool:
     def submit(
         self, prepare: Callable[[], Callable[[], T]], size: int, name: Hashable, groups: tuple[Hashable, ...] = ()
     ) -> Future[T]:
-        """Read a document of `size` bytes. `prepare` is called when its turn comes, and returns the picklable work.
+        """Queue a document of `size` bytes. `prepare` is called when the job starts, and returns a picklable function.
 
-        The cost is remembered under `name`. Documents of one group, such as a host, tend to cost alike: when one
-        overruns its lane, the others let strangers go first.
+        The cost is remembered under `name`. Documents in one group, such as a host, tend to have similar costs, so when
+        one overruns its lane, the rest of its groups move back in the queue.
         """
         with self._changed:
             expected = self._last_cost.get(name, size / USUAL_BYTES_PER_SECOND)
@@ -127,7 +126,7 @@ class ParserPool:
         else:
             self._finish(job, job.expected_seconds)
         if lane is not self._quick:
-            process.close()  # which gives its memory back
+            process.close()  # to free its memory
 
     def _run(self, job: _Job, lane: _Lane, process: LimitedProcess) -> None:
         limit = cpu_time_limit(job.size)
@@ -139,15 +138,16 @@ class ParserPool:
                 return
             self._finish(job, limit)
             job.future.set_exception(SourceError(f"reading it takes longer than the limit of {limit:g} seconds."))
-        except Exception as error:  # noqa: BLE001 - it goes to whoever waits for the result
+        except Exception as error:  # noqa: BLE001 - passed to the caller through the future
             self._finish(job, process.seconds_used)
-            if not self._closed:  # being stopped is no fault of the document
+            if not self._closed:  # a shutdown must not fail the check
                 job.future.set_exception(error.with_traceback(None))  # its frames would keep the document in memory
         else:
             self._finish(job, process.seconds_used)
             job.future.set_result(result)
 
     def _demote(self, job: _Job, overrun: _Lane) -> None:
+        """Move a job that overran its lane to the next one, and rank all waiting jobs again."""
         with self._changed:
             job.expected_seconds = overrun.seconds
             job.overruns += 1
@@ -160,7 +160,7 @@ class ParserPool:
 
     def _finish(self, job: _Job, seconds: float) -> None:
         with self._changed:
-            self._unfinished = self._unfinished - 1
+            self._unfinished -= 1
             self._last_used = time.monotonic()
             if job.overruns:
                 self._overruns -= Counter(job.groups * job.overruns)
@@ -175,5 +175,5 @@ def cpu_time_limit(size: int) -> float:
 
 @cache
 def shared_parser_pool() -> ParserPool:
-    """The one set of lanes of this process."""
+    """Return the pool that this whole process shares."""
     return ParserPool()

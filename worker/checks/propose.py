@@ -1,4 +1,4 @@
-"""Turning what a check found into requests to the gate: new drafts, updates of open cards, and withdrawals."""
+"""Turn a check's result into requests to the gate: new drafts, updates of open cards, and withdrawals."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -26,10 +26,10 @@ from worker.checks.triggers import TriggerResult
 from worker.checks.trim import shorten_change
 from worker.sources import source_by_name
 
-MAX_EVIDENCE_LENGTH = 600  # characters of evidence on a card; the action itself has the whole text
+MAX_EVIDENCE_LENGTH = 600  # characters shown on a card; the action itself has the whole text
 
 _MONEY = re.compile(r"price|preis|prix|precio|prezzo|prijs|cost|total|amount|\bfee|%|\d[.,]\d\d\b", re.I)
-# A number in any other line may be a price, however it is worded.
+# Words that mark a number as a counter. A number in any other line may be a price, however the line is worded.
 _COUNTER = re.compile(
     r"\d:\d\d\b|\b(?:people|persons?|others|visitors?|viewers?|viewing|watchers?|watching|views|viewed|likes|reviews"
     r"|ratings|comments|personen|besucher|aufrufe|bewertungen|personnes|visiteurs|vues|avis|personas|visitas)\b",
@@ -38,13 +38,13 @@ _COUNTER = re.compile(
 
 
 def build_gate_requests(
-    watch: Watch, before: Cursor | None, look: CheckResult, firing: TriggerResult, now: datetime
+    watch: Watch, before: Cursor | None, result: CheckResult, trigger: TriggerResult, now: datetime
 ) -> list[Draft | Withdrawal]:
-    """A card for each new item. For a source as a whole: a new card, an update of the one that waits, or its end."""
+    """Return the drafts and withdrawals for one check: per item, or for the watch's single card."""
     basis = _current_basis(watch, now)
-    if has_card_per_item(watch.spec, look.cursor):
-        return _requests_for_items(watch, look, basis)
-    return _requests_for_source(watch, before, look, firing, basis)
+    if has_card_per_item(watch.spec, result.cursor):
+        return _requests_for_items(watch, result, basis)
+    return _requests_for_source(watch, before, result, trigger, basis)
 
 
 def _current_basis(watch: Watch, now: datetime) -> ProposalBasis:
@@ -52,51 +52,51 @@ def _current_basis(watch: Watch, now: datetime) -> ProposalBasis:
 
 
 def has_card_per_item(spec: Spec, cursor: Cursor) -> bool:
-    """Whether each change has a card of its own. Otherwise one card stands for the watch's condition."""
+    """Return whether each change gets its own card. Otherwise there is one card, for the watch's condition."""
     if is_polled(spec) or (spec.needs_model and spec.condition is None):
         return True
     return spec.test in (None, "contains") and cursor.kind is not None and source_by_name(cursor.kind).is_itemised(spec)
 
 
 def _requests_for_source(
-    watch: Watch, before: Cursor | None, look: CheckResult, firing: TriggerResult, basis: ProposalBasis
+    watch: Watch, before: Cursor | None, result: CheckResult, trigger: TriggerResult, basis: ProposalBasis
 ) -> list[Draft | Withdrawal]:
     spec = watch.spec
     key = f"check:{basis.check}"
-    if look.rebaselined:  # a recheck could no longer see a change since the card was made
+    if result.rebaselined:  # a recheck could no longer see a change since the card was made
         return [build_withdrawal(watch, NEW_BASELINE_REASON, basis.at)]
-    if not firing.changes and look.outcome != "changed":
+    if not trigger.changes and result.outcome != "changed":
         return []
     old = before and before.amount
-    new = look.cursor.amount
+    new = result.cursor.amount
     rose = spec.test == "drops" and old and new and new.number > old.number
-    if spec.condition and not firing.changes and (rose or not look.cursor.holds):
-        return [build_withdrawal(watch, shorten(look.reading or "", 300), basis.at)]
-    if not firing.changes and only_counters_changed(spec, look):
+    if spec.condition and not trigger.changes and (rose or not result.cursor.holds):
+        return [build_withdrawal(watch, shorten(result.reading or "", 300), basis.at)]
+    if not trigger.changes and only_counters_changed(spec, result):
         return []
-    # With no condition a card rests on the value itself, and so any other value takes its place.
+    # Without a condition, a card depends on the value itself, so any other value replaces it.
     continues = bool(spec.condition and before and (before.holds or spec.test == "drops"))
-    changes = firing.changes or look.changes or [Change(kind="edited", new=look.reading or "")]
-    made = build_draft(watch, key, WHOLE_SOURCE_SUBJECT, changes, basis)
-    return [made.model_copy(update={"only_if_open": spec.needs_model or not firing.changes, "continues": continues})]
+    changes = trigger.changes or result.changes or [Change(kind="edited", new=result.reading or "")]
+    draft = build_draft(watch, key, WHOLE_SOURCE_SUBJECT, changes, basis)
+    return [draft.model_copy(update={"only_if_open": spec.needs_model or not trigger.changes, "continues": continues})]
 
 
 def build_withdrawal(watch: Watch, reason: str, now: datetime) -> Withdrawal:
-    """The check under way has found that the watch's condition is over."""
+    """Build the request that withdraws the watch's card, because the current check found that it no longer applies."""
     basis = _current_basis(watch, now)
     return Withdrawal(
         key=f"check:{basis.check}", mandate=watch.id, subject=WHOLE_SOURCE_SUBJECT, reason=reason, basis=basis
     )
 
 
-def only_counters_changed(spec: Spec, look: CheckResult) -> bool:
-    """Whether a page that is watched for a phrase differs only in lines such as “3 people are looking at this”.
+def only_counters_changed(spec: Spec, result: CheckResult) -> bool:
+    """Return whether a page that is watched for a phrase changed only in lines like “3 people are looking at this”.
 
-    That is no new value. If it replaced the card, a payment on a busy page could never be approved in time.
+    Such a change must not replace the card, or a payment on a busy page could never be approved in time.
     """
-    if spec.condition is None or spec.test not in ("contains", "gone", "exists") or not look.changes:
+    if spec.condition is None or spec.test not in ("contains", "gone", "exists") or not result.changes:
         return False
-    return all(_is_counter(change, spec.condition.words) for change in look.changes)
+    return all(_is_counter(change, spec.condition.words) for change in result.changes)
 
 
 def _is_counter(change: Change, phrases: tuple[str, ...]) -> bool:
@@ -107,43 +107,49 @@ def _is_counter(change: Change, phrases: tuple[str, ...]) -> bool:
     return bool(_COUNTER.search(f"{change.title}\n{change.new}")) and not is_money and not has_any_phrase(text, phrases)
 
 
-def _requests_for_items(watch: Watch, look: CheckResult, basis: ProposalBasis) -> list[Draft | Withdrawal]:
-    """What concerns open cards goes ahead of the drafts for new ones, which may have to wait."""
+def _requests_for_items(watch: Watch, result: CheckResult, basis: ProposalBasis) -> list[Draft | Withdrawal]:
+    """Return the requests about open cards first, and then the drafts for new cards, which may have to wait."""
     spec = watch.spec
     key = f"check:{basis.check}"
-    picked = _group_changes([] if spec.needs_model else look.matched or [], item_subject)
-    found: list[Draft | Withdrawal] = []
-    # Without the model, a line that is gone has no card for its return to withdraw.
-    outdating = [change for change in look.changes if change.item or change.old or spec.needs_model]
-    for about, changes in _group_changes(outdating, outdated_subject).items():
-        if about not in picked and not spec.needs_model and all(_is_unrelated_edit(spec, change) for change in changes):
-            update = build_draft(watch, f"{key}:{about}", about, changes, _basis_with_item(basis, changes))
-            # In a service this change is an event of its own, such as a later mail, which the condition did not pick.
-            terms = {"only_if_open": True, "continues": True, "replaces": not is_polled(spec)}
-            found.append(update.model_copy(update=terms))
-        elif about not in picked:
+    matched = _group_changes([] if spec.needs_model else result.matched or [], item_subject)
+    requests: list[Draft | Withdrawal] = []
+    # Without a model rule, a removed line gets no card, so a line that appears has no card to withdraw.
+    outdating = [change for change in result.changes if change.item or change.old or spec.needs_model]
+    for subject, changes in _group_changes(outdating, outdated_subject).items():
+        if (
+            subject not in matched
+            and not spec.needs_model
+            and all(_is_unrelated_edit(spec, change) for change in changes)
+        ):
+            update = build_draft(watch, f"{key}:{subject}", subject, changes, _basis_with_item(basis, changes))
+            # In an integration, this change is a separate event that did not match, such as a later mail.
+            options = {"only_if_open": True, "continues": True, "replaces": not is_polled(spec)}
+            requests.append(update.model_copy(update=options))
+        elif subject not in matched:
             last = changes[-1]
             reason = shorten(f"Gone: {last.old or last.title}" if last.kind == "gone" else last.new or last.title, 300)
-            found.append(Withdrawal(key=f"{key}:{about}", mandate=watch.id, subject=about, reason=reason, basis=basis))
-    for index, (about, changes) in enumerate(picked.items()):
+            requests.append(
+                Withdrawal(key=f"{key}:{subject}", mandate=watch.id, subject=subject, reason=reason, basis=basis)
+            )
+    for index, (subject, changes) in enumerate(matched.items()):
         kinds = {change.kind for change in changes}
-        made = build_draft(watch, f"{key}:{index}", about, changes, _basis_with_item(basis, changes))
-        made = made.model_copy(update={"continues": spec.test == "contains" or kinds == {"appeared"}})
+        draft = build_draft(watch, f"{key}:{index}", subject, changes, _basis_with_item(basis, changes))
+        draft = draft.model_copy(update={"continues": spec.test == "contains" or kinds == {"appeared"}})
         if changes[0].item and (is_polled(spec) or kinds != {"appeared"}):  # its item may have a card already
-            found.append(made.model_copy(update={"key": f"{key}:{about}", "only_if_open": True}))
-        found.append(made)
-    return found
+            requests.append(draft.model_copy(update={"key": f"{key}:{subject}", "only_if_open": True}))
+        requests.append(draft)
+    return requests
 
 
-def _group_changes(changes: list[Change], by: Callable[[Change], str]) -> dict[str, list[Change]]:
+def _group_changes(changes: list[Change], key: Callable[[Change], str]) -> dict[str, list[Change]]:
     groups: dict[str, list[Change]] = {}
     for change in changes:
-        groups.setdefault(by(change), []).append(change)
+        groups.setdefault(key(change), []).append(change)
     return groups
 
 
 def _is_unrelated_edit(spec: Spec, change: Change) -> bool:
-    """Whether this is an edit to a part of an item that `when contains` was not about."""
+    """Return whether this edits a part of an item that does not affect its `when contains` match."""
     condition = spec.condition
     if condition is None or condition.test != "contains" or not change.item or "filtered" in change.facts:
         return False
@@ -159,29 +165,29 @@ def _basis_with_item(basis: ProposalBasis, changes: list[Change]) -> ProposalBas
 
 
 def item_subject(change: Change) -> str:
-    """An item with no id goes by its text, or if it is gone by the text that it had."""
+    """Return the subject of an item's card. An item without an id is identified by its new text, or else its old."""
     text = [change.new[:500]] if change.new else ["", change.old[:500]]
     return f"item:{hash_of(change.item or [change.title, *text])[:32]}"
 
 
 def outdated_subject(change: Change) -> str:
-    """The subject of a card that this change makes stale: that of the change which it takes back."""
+    """Return the subject of the card that this change makes stale, which is the card for the reverse change."""
     return item_subject(change.model_copy(update={"old": change.new, "new": change.old}))
 
 
-def action_instructions(spec: Spec, seen: Callable[[], list[Item]]) -> str:
-    """What the model is told of the watch's one action."""
+def action_instructions(spec: Spec, load_items: Callable[[], list[Item]]) -> str:
+    """Return the description of the watch's action for the model's prompt."""
     if spec.then is None or spec.is_notion_queue:
         return ""
     if spec.then.action in MODEL_WRITTEN_ACTIONS:
-        return load_reader(spec.source).action_prompt(spec, seen)
+        return load_reader(spec.source).action_prompt(spec, load_items)
     return direct_action_type(spec.then.action).instructions.format(
         connection=spec.then.connection, target=spec.then.target
     )
 
 
 def suggested_action(spec: Spec, watch: int, change: Change, verdict: Verdict) -> Action | None:
-    """None where the suggestion comes to nothing that could be sent."""
+    """Build the action that the model suggested. Return None if the suggestion is not a valid action."""
     assert spec.then
     with suppress(ValidationError, UserError):
         if spec.then.action in MODEL_WRITTEN_ACTIONS:
@@ -191,13 +197,13 @@ def suggested_action(spec: Spec, watch: int, change: Change, verdict: Verdict) -
 
 
 def build_judged_drafts(watch: Watch, rows: Sequence[ChangeRow]) -> list[Draft]:
-    """The drafts for changes on which the model suggests the watch's action."""
+    """Return the drafts for the changes on which the model suggested the watch's action."""
     spec = watch.spec
     cursor = Cursor.model_validate_json(watch.cursor or "{}")
-    about_items = has_card_per_item(spec, cursor)
+    card_per_item = has_card_per_item(spec, cursor)
     groups: dict[int | None, list[ChangeRow]] = {}
     for row in rows:
-        groups.setdefault(row.id if about_items else row.check_number, []).append(row)
+        groups.setdefault(row.id if card_per_item else row.check_number, []).append(row)
     drafts = []
     for first, *others in groups.values():
         assert first.verdict
@@ -212,19 +218,19 @@ def build_judged_drafts(watch: Watch, rows: Sequence[ChangeRow]) -> list[Draft]:
             Draft(
                 key=f"change:{first.id}",
                 mandate=watch.id,
-                subject=item_subject(first.change) if about_items else WHOLE_SOURCE_SUBJECT,
+                subject=item_subject(first.change) if card_per_item else WHOLE_SOURCE_SUBJECT,
                 action=_unless_too_long(action, changes),
                 reason=shorten(f"The model says: {first.verdict.reason}", 500),
                 evidence=_build_evidence(spec, changes),
-                basis=_basis_with_item(basis, changes) if about_items else basis,
-                continues=not about_items,
+                basis=_basis_with_item(basis, changes) if card_per_item else basis,
+                continues=not card_per_item,
             )
         )
     return drafts
 
 
-def build_draft(watch: Watch, key: str, about: str, changes: list[Change], basis: ProposalBasis) -> Draft:
-    """One that code has written, without the model."""
+def build_draft(watch: Watch, key: str, subject: str, changes: list[Change], basis: ProposalBasis) -> Draft:
+    """Build a draft from the changes alone, without the model."""
     spec = watch.spec
     reason = f"The condition “{spec.condition}” is met." if spec.condition else "The source changed."
     if spec.needs_model:
@@ -232,7 +238,7 @@ def build_draft(watch: Watch, key: str, about: str, changes: list[Change], basis
     return Draft(
         key=key,
         mandate=watch.id,
-        subject=about,
+        subject=subject,
         action=_unless_too_long(_build_action(spec, watch.id, changes), changes),
         reason=shorten(reason, 500),
         evidence=_build_evidence(spec, changes),
@@ -264,7 +270,7 @@ def _with_title(title: str, text: str) -> str:
 
 
 def _build_action(spec: Spec, watch: int, changes: list[Change], text: str = "") -> Action:
-    """`text` is the model's message, if it wrote one."""
+    """Build the watch's action for these changes. `text` is the model's message, if it wrote one."""
     assert spec.then
     action_type = direct_action_type(spec.then.action)
     link = _evidence_link(spec, changes)
@@ -288,11 +294,12 @@ def _describe(old: str, new: str) -> str:
 
 
 def _unless_too_long(action: Action | None, changes: list[Change]) -> Action | None:
-    """A draft with no action is refused by the gate, which tells people why."""
+    """Return None if the action is too long or its data was cut. The gate refuses such a draft, and says why."""
     if isinstance(action, DirectAction) and action.sends_data and any(change.shortened for change in changes):
         return None
     return action if action and len(action.display_text()) <= MAX_ACTION_LENGTH else None
 
 
 def change_id(change: Change) -> str:
+    """Return a short id for a change, derived from its content. The model and the log refer to changes by it."""
     return hash_of([change.kind, change.title, change.old, change.new])[:8]

@@ -1,6 +1,6 @@
-"""The fresh check: reading again what an approved proposal rests on, so that the gate lets it be claimed.
+"""Rechecks: read a source again before an approved proposal runs, so that the gate can release or stop its grant.
 
-It reads beside the watch's schedule, and also while the watch is paused.
+Rechecks run outside the watch's schedule, and also while the watch is paused.
 """
 
 import secrets
@@ -32,89 +32,91 @@ from worker.checks.record import record_checks
 from worker.checks.state import Cursor, load_items_json, parse_items
 from worker.web.client import Document
 
-RECHECK_THREADS = 32  # they mostly wait for sources, and a slow one must not hold up the others
-RECHECK_TIMEOUT = 90  # seconds for the fetch, and as many for reading it
-RELAY_TIMEOUT = 3  # seconds to wait until the gate has heard of earlier checks
+RECHECK_THREADS = 32  # they mostly wait for sources, and a slow one must not delay the others
+RECHECK_TIMEOUT = 90  # seconds for the fetch, and as many again for parsing
+RELAY_TIMEOUT = 3  # seconds to wait for earlier checks' requests to reach the gate
 
 T = TypeVar("T")
 
 
 class WatchBusyError(Exception):
-    """The watch's own checks are in the way, so there is no answer yet. The gate asks again."""
+    """The watch's own checks keep interfering, so there is no result yet. The gate will ask again."""
 
 
 class Rechecker:
+    """Takes recheck requests from the gate, runs them, and reports their results."""
+
     def __init__(
         self,
         db: Database,
         gate: GateClient,
         fetcher: Fetcher,
-        readers: ParserPool,
+        parser_pool: ParserPool,
         recheck_task: Callable[[Recheck, datetime], RecheckResult],
         clock: Callable[[], datetime] = utcnow,
     ) -> None:
         self._db = db
         self._gate = gate
         self._fetcher = fetcher
-        self._parser_pool = readers
+        self._parser_pool = parser_pool
         self._clock = clock
         self._recheck_task = recheck_task
         self._pool = ThreadPoolExecutor(RECHECK_THREADS, "recheck")
         self._in_progress: set[str] = set()
 
     def take_rechecks(self) -> bool:
-        for asked in self._gate.take_rechecks(wait=20):
-            if asked.proposal not in self._in_progress:
-                self._in_progress.add(asked.proposal)
-                self._pool.submit(self.recheck_and_report, asked)
+        for request in self._gate.take_rechecks(wait=20):
+            if request.proposal not in self._in_progress:
+                self._in_progress.add(request.proposal)
+                self._pool.submit(self.recheck_and_report, request)
         return True
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
 
-    def recheck_and_report(self, asked: Recheck) -> None:
+    def recheck_and_report(self, request: Recheck) -> None:
         try:
-            result = self.recheck(asked)
-            log.info("rechecked", proposal=asked.proposal, watch=asked.mandate.id, outcome=result.outcome)
+            result = self.recheck(request)
+            log.info("rechecked", proposal=request.proposal, watch=request.mandate.id, outcome=result.outcome)
             self._gate.report_recheck(result)
         except Exception as error:  # noqa: BLE001 - the gate asks again
-            log.warning("could not answer a recheck", proposal=asked.proposal, error=type(error).__name__)
+            log.warning("could not complete a recheck", proposal=request.proposal, error=type(error).__name__)
         finally:
-            self._in_progress.discard(asked.proposal)
+            self._in_progress.discard(request.proposal)
 
-    def recheck(self, asked: Recheck) -> RecheckResult:
+    def recheck(self, request: Recheck) -> RecheckResult:
         try:
-            if asked.subject.startswith("task:"):
-                return self._recheck_task(asked, self._clock())
-            return self._recheck_watch(asked)
+            if request.subject.startswith("task:"):
+                return self._recheck_task(request, self._clock())
+            return self._recheck_watch(request)
         except SourceError as failure:
-            cause = mask_urls_in_text(mask_secrets_of(str(failure), asked.mandate.spec.source))
-            return asked.result("missing" if failure.permanent else "failed", cause, retry_after=failure.wait)
+            cause = mask_urls_in_text(mask_secrets_of(str(failure), request.mandate.spec.source))
+            return request.result("missing" if failure.permanent else "failed", cause, retry_after=failure.wait)
         except (WatchBusyError, sa.exc.DBAPIError):
             raise
-        except Exception:  # noqa: BLE001 - one odd source must fail its own check
-            log.exception("could not recheck", proposal=asked.proposal)
-            return asked.result("failed", "Watchgate failed to read it; the log has the details.")
+        except Exception:  # noqa: BLE001 - an error in one source fails only its own recheck
+            log.exception("could not recheck", proposal=request.proposal)
+            return request.result("failed", "Watchgate failed to read it; the log has the details.")
 
-    def _recheck_watch(self, asked: Recheck) -> RecheckResult:
-        for _ in range(3):  # a check that is recorded meanwhile changes what the reading is compared with
-            watch = self._load_watch_after_relay(asked.mandate.id)
+    def _recheck_watch(self, request: Recheck) -> RecheckResult:
+        for _ in range(3):  # retry if a check was recorded meanwhile, since that changes the state to compare with
+            watch = self._load_watch_after_relay(request.mandate.id)
             if watch is None or watch.cursor is None or watch.spec_to_read is not watch.spec:
                 raise SourceError("the watch has no reading to compare with.")
-            assessment = self._fetch_and_decide(asked, watch, Cursor.model_validate_json(watch.cursor))
-            if self._store(watch, assessment):
-                return assessment.result
+            decision = self._fetch_and_decide(request, watch, Cursor.model_validate_json(watch.cursor))
+            if self._store(watch, decision):
+                return decision.result
         raise WatchBusyError
 
     def _load_watch_after_relay(self, id_: int) -> Watch | None:
-        """The watch, once the gate has heard what its checks so far mean for open cards."""
+        """Load the watch, after waiting for its queued updates to open cards to reach the gate."""
         waiting = (
             select(GateRequestRow.id)
             .where(GateRequestRow.lane == updates_lane(id_), col(GateRequestRow.due_at).is_not(None))
             .limit(1)
         )
-        give_up = time.monotonic() + RELAY_TIMEOUT
-        while time.monotonic() < give_up:
+        deadline = time.monotonic() + RELAY_TIMEOUT
+        while time.monotonic() < deadline:
             with self._db.read() as session:
                 watch = session.get(Watch, id_)
                 if session.exec(waiting).first() is None:
@@ -122,29 +124,30 @@ class Rechecker:
             time.sleep(0.05)
         raise WatchBusyError
 
-    def _fetch_and_decide(self, asked: Recheck, watch: Watch, stored: Cursor) -> RecheckDecision:
-        cursor = stored.replace(etag=None, last_modified=None, body="")  # some servers answer 304 for ever
+    def _fetch_and_decide(self, request: Recheck, watch: Watch, stored: Cursor) -> RecheckDecision:
+        # Make the request unconditional, since some servers always return 304.
+        cursor = stored.replace(etag=None, last_modified=None, body="")
         try:
-            answer = _wait_for_result(self._fetcher.fetch(watch.id, watch.spec, cursor, {}))
+            response = _wait_for_result(self._fetcher.fetch(watch.id, watch.spec, cursor, {}))
         except SourceError as failure:
-            answer = failure  # for `when down` that is a reading
+            response = failure  # for `when down`, a failure is a valid result
         except (TimeoutError, Deferred):
             raise SourceError("the worker was too busy to read it.") from None
-        seen = partial(parse_items, load_items_json(self._db, watch.id))
-        work = partial(decide_recheck, asked, watch, cursor, answer, seen, self._clock())
-        if isinstance(answer, PollResult):
-            return self._with_reread_item(asked, watch, answer, work())
-        if not isinstance(answer, Document):
+        load_items = partial(parse_items, load_items_json(self._db, watch.id))
+        work = partial(decide_recheck, request, watch, cursor, response, load_items, self._clock())
+        if isinstance(response, PollResult):
+            return self._with_reread_item(request, watch, response, work())
+        if not isinstance(response, Document):
             return work()
         try:
-            return _wait_for_result(self._parser_pool.submit(lambda: work, len(answer.body), watch.id, (watch.host,)))
+            return _wait_for_result(self._parser_pool.submit(lambda: work, len(response.body), watch.id, (watch.host,)))
         except TimeoutError:
             raise SourceError("the worker was too busy to read it.") from None
 
     def _with_reread_item(
-        self, asked: Recheck, watch: Watch, poll: PollResult, polled: RecheckDecision
+        self, request: Recheck, watch: Watch, poll: PollResult, polled: RecheckDecision
     ) -> RecheckDecision:
-        item = asked.basis.item if asked.basis else None
+        item = request.basis.item if request.basis else None
         now = self._clock()
         if item is None or item.kind == "gone" or polled.result.outcome == "false":
             return polled
@@ -152,22 +155,22 @@ class Rechecker:
             current = _wait_for_result(self._fetcher.reread_item(watch.spec, poll.position, item, now))
         except TimeoutError:
             raise SourceError("the worker was too busy to read it.") from None
-        return decide_item_recheck(asked, watch, polled, item, current, now)
+        return decide_item_recheck(request, watch, polled, item, current, now)
 
-    def _store(self, watch: Watch, assessment: RecheckDecision) -> bool:
-        """False if the watch has been checked or steered since it was read."""
+    def _store(self, watch: Watch, decision: RecheckDecision) -> bool:
+        """Store what the recheck found. Return False if the watch was checked or changed since it was loaded."""
         unchanged = [getattr(Watch, name) == getattr(watch, name) for name in ("id", "checks", "version", "state")]
-        if assessment.check:
+        if decision.check:
             lease = secrets.token_hex(8)
-            with self._db.write() as session:  # this takes over from any check under way
+            with self._db.write() as session:  # take the lease from any running check
                 if not session.connection().execute(sa.update(Watch).where(*unchanged).values(lease=lease)).rowcount:
                     return False
-            record_checks(self._db, lease, [assessment.check], self._clock())
+            record_checks(self._db, lease, [decision.check], self._clock())
             return True
-        if assessment.check_soon and watch.state == "active":
+        if decision.check_soon and watch.state == "active":
             with self._db.write() as session:
-                idle = sa.update(Watch).where(*unchanged, col(Watch.lease).is_(None))
-                session.exec(idle.values(due_at=self._clock()))
+                update_if_idle = sa.update(Watch).where(*unchanged, col(Watch.lease).is_(None))
+                session.exec(update_if_idle.values(due_at=self._clock()))
             return True
         return self._db.has_rows(select(Watch.id).where(*unchanged))
 

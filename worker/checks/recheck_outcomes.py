@@ -1,4 +1,4 @@
-"""Whether a fresh reading of a watch's source still supports an approved proposal. No I/O."""
+"""Decide whether a recheck of a watch's source still supports an approved proposal. No I/O."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -25,122 +25,137 @@ SCHEDULE_FIELDS = ("state", "due_at", "next_check_at")
 @dataclass(frozen=True)
 class RecheckDecision:
     result: RecheckResult
-    check: Decision | None = None  # to be recorded: the watch has to know when its condition has been false
-    check_soon: bool = False  # an item has changed, and an ordinary check makes its next card
+    check: Decision | None = None  # to be recorded, since the watch must know that its condition has been false
+    check_soon: bool = False  # an item has changed, and a regular check will create its next card
 
 
 def decide_recheck(
-    asked: Recheck,
+    recheck: Recheck,
     watch: Watch,
     cursor: Cursor,
-    answer: Document | PollResult | SourceError,
-    seen: LoadItems,
+    response: Document | PollResult | SourceError,
+    load_items: LoadItems,
     now: datetime,
 ) -> RecheckDecision:
-    """Raises Unreadable where the source could not be read."""
+    """Decide a recheck from the source's response. Raise `SourceError` if the source could not be read."""
     try:
-        fresh = evaluate_check(watch.spec, cursor, answer, seen)
+        check_result = evaluate_check(watch.spec, cursor, response, load_items)
     except SourceError as failure:
-        if failure.permanent and asked.subject == WHOLE_SOURCE_SUBJECT and watch.state != "ended":
-            return _decide_missing_value(asked, watch, cursor, failure, now)
+        if failure.permanent and recheck.subject == WHOLE_SOURCE_SUBJECT and watch.state != "ended":
+            return _decide_missing_value(recheck, watch, cursor, failure, now)
         raise
-    if fresh.rebaselined:  # a real change may be among the dropped differences
-        return RecheckDecision(asked.result("false", NEW_BASELINE_REASON), check_soon=True)
-    if asked.subject == WHOLE_SOURCE_SUBJECT:
-        return _decide_whole_source(asked, watch, cursor, fresh, now)
-    assessment = _decide_item(asked, watch, cursor, fresh, now)
-    if isinstance(answer, PollResult) and answer.has_more and assessment.result.outcome != "false":
-        return RecheckDecision(asked.result("failed", "it has more new items than one check reads."), check_soon=True)
-    return assessment
+    if check_result.rebaselined:  # a real change may be among the dropped differences
+        return RecheckDecision(recheck.result("false", NEW_BASELINE_REASON), check_soon=True)
+    if recheck.subject == WHOLE_SOURCE_SUBJECT:
+        return _decide_whole_source(recheck, watch, cursor, check_result, now)
+    decision = _decide_item(recheck, watch, cursor, check_result, now)
+    if isinstance(response, PollResult) and response.has_more and decision.result.outcome != "false":
+        return RecheckDecision(recheck.result("failed", "it has more new items than one check reads."), check_soon=True)
+    return decision
 
 
 def decide_item_recheck(
-    asked: Recheck, watch: Watch, polled: RecheckDecision, was: Change, current: Change | OutdatedChange, now: datetime
+    recheck: Recheck,
+    watch: Watch,
+    polled: RecheckDecision,
+    original: Change,
+    current: Change | OutdatedChange,
+    now: datetime,
 ) -> RecheckDecision:
-    """Add what a service's item itself says now to what polling has shown."""
+    """Combine the result of polling an integration with the current state of the proposal's item."""
     if isinstance(current, OutdatedChange):
-        return RecheckDecision(asked.result("false", current.reason), check_soon=polled.check_soon)
-    on_the_item = (
-        watch.spec.then and watch.spec.then.action in MODEL_WRITTEN_ACTIONS
-    )  # the executor refuses that after an edit
-    if current == was or on_the_item or polled.result.outcome == "failed":
+        return RecheckDecision(recheck.result("false", current.reason), check_soon=polled.check_soon)
+    # If the action writes to the item itself, the executor refuses it after an edit.
+    acts_on_item = watch.spec.then and watch.spec.then.action in MODEL_WRITTEN_ACTIONS
+    if current == original or acts_on_item or polled.result.outcome == "failed":
         return polled
-    return RecheckDecision(_compare_item(asked, watch, was, current, now), check_soon=polled.check_soon)
+    return RecheckDecision(_compare_item(recheck, watch, original, current, now), check_soon=polled.check_soon)
 
 
 def _decide_whole_source(
-    asked: Recheck, watch: Watch, cursor: Cursor, fresh: CheckResult, now: datetime
+    recheck: Recheck, watch: Watch, cursor: Cursor, check_result: CheckResult, now: datetime
 ) -> RecheckDecision:
     spec = watch.spec
-    amount = fresh.cursor.amount
-    reading = fresh.reading or ""
-    changed = fresh.outcome == "changed" and not propose.only_counters_changed(spec, fresh)
+    amount = check_result.cursor.amount
+    reading = check_result.reading or ""
+    changed = check_result.outcome == "changed" and not propose.only_counters_changed(spec, check_result)
     rose = False
-    if amount and (shown := _number_on_card(asked, amount)) is not None:
+    if amount and (shown := _number_on_card(recheck, amount)) is not None:
         changed = amount.number != shown
         rose = spec.test == "drops" and amount.number > shown
-    elif fresh.changes:
-        reading = "\n".join(change.new or f"Gone: {change.old}" for change in fresh.changes[:20])
-    holds = fresh.cursor.holds and not rose if spec.condition else not changed
-    result = asked.result("false" if not holds else "changed" if changed else "same", reading)
-    if fresh.outcome != "changed" or watch.state == "ended":
+    elif check_result.changes:
+        reading = "\n".join(change.new or f"Gone: {change.old}" for change in check_result.changes[:20])
+    holds = check_result.cursor.holds and not rose if spec.condition else not changed
+    if holds:
+        result = recheck.result("changed" if changed else "same", reading)
+    else:
+        result = recheck.result("false", reading)
+    if check_result.outcome != "changed" or watch.state == "ended":
         return RecheckDecision(result)
-    return _with_check(result, decide_after_check(watch, cursor, fresh, now))
+    return _with_check(result, decide_after_check(watch, cursor, check_result, now))
 
 
 def _decide_missing_value(
-    asked: Recheck, watch: Watch, cursor: Cursor, failure: SourceError, now: datetime
+    recheck: Recheck, watch: Watch, cursor: Cursor, failure: SourceError, now: datetime
 ) -> RecheckDecision:
-    """The condition counts as over, so that a price that was sold out gets a new card when it is back."""
+    """Treat the condition as false, so that a price that was sold out gets a new card when it is back."""
     check = decide_after_failure(watch, failure, now)
-    if watch.spec.test not in (None, "drops"):  # these need a change for a new card, so Propose again stays
-        over = cursor.replace(holds=False, fired=False, since=None, told_matches={})
-        check.update["cursor"] = over.model_dump_json(exclude_defaults=True)
+    # Those two need a change to create a new card, so their card keeps its Propose again button.
+    if watch.spec.test not in (None, "drops"):
+        cleared = cursor.replace(holds=False, fired=False, since=None, told_matches={})
+        check.update["cursor"] = cleared.model_dump_json(exclude_defaults=True)
         check.requests.append(propose.build_withdrawal(watch, shorten(check.detail, 300), now))
-    return _with_check(asked.result("missing", check.detail), check)
+    return _with_check(recheck.result("missing", check.detail), check)
 
 
 def _with_check(result: RecheckResult, check: Decision) -> RecheckDecision:
+    """Attach a check to be recorded, without letting it resume a paused watch."""
     if check.watch.state == "paused":
         check.update = {name: value for name, value in check.update.items() if name not in SCHEDULE_FIELDS}
     return RecheckDecision(result.model_copy(update={"request": next(iter(check.requests), None)}), check)
 
 
-def _number_on_card(asked: Recheck, amount: Amount) -> Decimal | None:
-    if amount.written == asked.evidence.new:
+def _number_on_card(recheck: Recheck, amount: Amount) -> Decimal | None:
+    if amount.written == recheck.evidence.new:
         return amount.number
-    return next((found.number for found in find_amounts(asked.evidence.new)), None)
+    return next((found.number for found in find_amounts(recheck.evidence.new)), None)
 
 
-def _decide_item(asked: Recheck, watch: Watch, cursor: Cursor, fresh: CheckResult, now: datetime) -> RecheckDecision:
+def _decide_item(
+    recheck: Recheck, watch: Watch, cursor: Cursor, check_result: CheckResult, now: datetime
+) -> RecheckDecision:
     spec = watch.spec
-    item = asked.basis and asked.basis.item
-    for request in propose.build_gate_requests(watch, cursor, fresh, TriggerResult(fresh.cursor), now):
-        if request.subject != asked.subject:
+    item = recheck.basis and recheck.basis.item
+    for update in propose.build_gate_requests(watch, cursor, check_result, TriggerResult(check_result.cursor), now):
+        if update.subject != recheck.subject:
             continue
-        if isinstance(request, Withdrawal):
-            return RecheckDecision(asked.result("false", request.reason), check_soon=True)
-        holds = request.continues and not (item and item.kind == "gone")
-        reading = request.evidence.new or f"Gone: {request.evidence.old}"
-        return RecheckDecision(asked.result("changed" if holds else "false", reading), check_soon=True)
-    if spec.condition and not propose.has_card_per_item(spec, fresh.cursor) and not fresh.cursor.holds:
-        # The first release filed the card of a judged condition under the text that had changed.
-        return RecheckDecision(asked.result("false", fresh.reading or ""))
-    if item and item.kind != "gone" and fresh.cursor.kind and fresh.items_to_store is not None:
-        current = find_current_item(fresh, item, spec)
-        return RecheckDecision(_compare_item(asked, watch, item, current, now))
-    return RecheckDecision(asked.result("same", fresh.reading or ""))
+        if isinstance(update, Withdrawal):
+            return RecheckDecision(recheck.result("false", update.reason), check_soon=True)
+        holds = update.continues and not (item and item.kind == "gone")
+        reading = update.evidence.new or f"Gone: {update.evidence.old}"
+        return RecheckDecision(recheck.result("changed" if holds else "false", reading), check_soon=True)
+    if spec.condition and not propose.has_card_per_item(spec, check_result.cursor) and not check_result.cursor.holds:
+        # Cards stored by the first release use the changed text as the subject of a judged condition.
+        return RecheckDecision(recheck.result("false", check_result.reading or ""))
+    if item and item.kind != "gone" and check_result.cursor.kind and check_result.items_to_store is not None:
+        current = find_current_item(check_result, item, spec)
+        return RecheckDecision(_compare_item(recheck, watch, item, current, now))
+    return RecheckDecision(recheck.result("same", check_result.reading or ""))
 
 
-def _compare_item(asked: Recheck, watch: Watch, was: Change, current: Change | None, now: datetime) -> RecheckResult:
+def _compare_item(
+    recheck: Recheck, watch: Watch, original: Change, current: Change | None, now: datetime
+) -> RecheckResult:
     if current is None:
-        return asked.result("false", f"Gone: {was.title or was.new}")
+        return recheck.result("false", f"Gone: {original.title or original.new}")
     condition = watch.spec.condition
     reading = ": ".join(filter(None, (current.title, current.new)))
-    if current == was:
-        return asked.result("same", reading)
+    if current == original:
+        return recheck.result("same", reading)
     if condition and not conditions.matching_changes(condition, [current]):
-        return asked.result("false", reading)
+        return recheck.result("false", reading)
     basis = ProposalBasis(check=watch.checks, at=now, version=watch.version, item=current)
-    update = propose.build_draft(watch, f"recheck:{asked.proposal}", asked.subject, [current], basis)
-    return asked.result("changed", reading, request=update.model_copy(update={"only_if_open": True, "continues": True}))
+    update = propose.build_draft(watch, f"recheck:{recheck.proposal}", recheck.subject, [current], basis)
+    return recheck.result(
+        "changed", reading, request=update.model_copy(update={"only_if_open": True, "continues": True})
+    )

@@ -1,4 +1,4 @@
-"""Storing checks. All that follows from one is committed together, and only while its lease stands."""
+"""Store checks. Everything that follows from a check is committed together, and only if its lease is still valid."""
 
 from collections import Counter
 from datetime import datetime
@@ -20,7 +20,7 @@ from worker.checks.propose import change_id
 from worker.checks.state import store_items
 from worker.checks.throttle import pause_host, record_credential_status
 
-MAX_LOGGED_ITEMS = 20  # items and keys of one check
+MAX_LOGGED_ITEMS = 20  # items and keys per check
 
 # Built once: building a statement costs more than running it.
 _INSERT_CHECK = sa.insert(CheckRow)
@@ -36,19 +36,19 @@ _SELECT_STILL_LEASED = (
 
 def record_checks(db: Database, lease: str, decisions: list[Decision], now: datetime) -> None:
     with db.write() as session:
-        ids = [one.watch.id for one in decisions]
-        standing = set(session.connection().scalars(_SELECT_STILL_LEASED, {"ids": ids, "lease": lease}))
-        stored = [one for one in decisions if one.watch.id in standing]
+        ids = [decision.watch.id for decision in decisions]
+        still_leased = set(session.connection().scalars(_SELECT_STILL_LEASED, {"ids": ids, "lease": lease}))
+        stored = [decision for decision in decisions if decision.watch.id in still_leased]
         if stored:
             _store_decisions(session, stored, now)
         _update_counters(session, stored, len(decisions), now)
-    if overtaken := [one.watch.id for one in decisions if one.watch.id not in standing]:
-        log.info("dropped checks whose lease had passed", lease=lease, watches=overtaken)
+    if dropped := [decision.watch.id for decision in decisions if decision.watch.id not in still_leased]:
+        log.info("dropped checks whose lease was lost", lease=lease, watches=dropped)
     _log_checks(stored, lease)
 
 
 def _update_counters(session: Session, stored: list[Decision], started: int, now: datetime) -> None:
-    failed = sum(one.outcome == "failed" for one in stored)
+    failed = sum(decision.outcome == "failed" for decision in stored)
     counters.add_counts(
         session,
         now,
@@ -56,73 +56,81 @@ def _update_counters(session: Session, stored: list[Decision], started: int, now
         polls_succeeded=len(stored) - failed,
         polls_failed=failed,
         duplicate_suppressed=started - len(stored),
-        rate_limit_source=sum(bool(one.pause_host_until) and not one.credential_refused for one in stored),
+        rate_limit_source=sum(
+            bool(decision.pause_host_until) and not decision.credential_refused for decision in stored
+        ),
         **counters.duration_counts(
-            (now + CHECK_LEASE - one.watch.due_at).total_seconds() for one in stored if one.watch.due_at
+            (now + CHECK_LEASE - decision.watch.due_at).total_seconds() for decision in stored if decision.watch.due_at
         ),
     )
 
 
 def _log_checks(stored: list[Decision], lease: str) -> None:
-    """A line for each check from which something follows, and one for all the others. A cursor can hold a secret."""
-    uneventful = {}
-    for one in stored:
-        id_ = one.watch.id
-        number = one.watch.checks + 1
-        before = one.watch.cursor
-        if one.outcome == "unchanged" and not (one.messages or one.requests):
-            uneventful[id_] = number
+    """Log one line for each eventful check, and one for all the rest. Cursors may hold secrets, so log their hashes."""
+    unchanged = {}
+    for decision in stored:
+        id_ = decision.watch.id
+        number = decision.watch.checks + 1
+        before = decision.watch.cursor
+        if decision.outcome == "unchanged" and not (decision.messages or decision.requests):
+            unchanged[id_] = number
             continue
-        after = one.update.get("cursor", before)
-        keys = [f"watch:{id_}:{number}:{index}" for index in range(len(one.messages))]
+        after = decision.update.get("cursor", before)
+        keys = [f"watch:{id_}:{number}:{index}" for index in range(len(decision.messages))]
         log.info(
             "checked",
             watch=id_,
             check=number,
             lease=lease,
-            outcome=one.outcome,
+            outcome=decision.outcome,
             cursor_before=before and hash_of(before)[:12],
             cursor_after=after and hash_of(after)[:12],
-            items=[change_id(change) for change, _ in one.history[:MAX_LOGGED_ITEMS]],
-            decision=dict(Counter(fate for _, fate in one.history)),
-            keys=(keys + [f"{id_}:{request.key}" for request in one.requests])[:MAX_LOGGED_ITEMS],
-            error=one.detail if one.outcome == "failed" else None,
+            items=[change_id(change) for change, _ in decision.history[:MAX_LOGGED_ITEMS]],
+            decision=dict(Counter(outcome for _, outcome in decision.history)),
+            keys=(keys + [f"{id_}:{request.key}" for request in decision.requests])[:MAX_LOGGED_ITEMS],
+            error=decision.detail if decision.outcome == "failed" else None,
         )
-    if uneventful:
-        log.info("unchanged", lease=lease, checks=uneventful)
+    if unchanged:
+        log.info("unchanged", lease=lease, checks=unchanged)
 
 
 def _store_decisions(session: Session, decisions: list[Decision], now: datetime) -> None:
     updates: dict[tuple[str, ...], list[dict[str, Any]]] = {}
     checks: list[dict[str, Any]] = []
     history: list[dict[str, Any]] = []
-    for one in decisions:
-        id_ = one.watch.id
-        number = one.watch.checks + 1
-        values = one.update | {"lease": None, "expired_leases": 0, "checks": number, "checked_at": now}
+    for decision in decisions:
+        id_ = decision.watch.id
+        number = decision.watch.checks + 1
+        values = decision.update | {"lease": None, "expired_leases": 0, "checks": number, "checked_at": now}
         updates.setdefault(tuple(values), []).append(values | {"watch": id_})
-        checks.append({"watch_id": id_, "number": number, "at": now, "outcome": one.outcome, "detail": one.detail})
-        enqueue_outgoing(session, id_, f"watch:{id_}:{number}", one.messages, one.requests, now)
+        checks.append(
+            {"watch_id": id_, "number": number, "at": now, "outcome": decision.outcome, "detail": decision.detail}
+        )
+        enqueue_outgoing(session, id_, f"watch:{id_}:{number}", decision.messages, decision.requests, now)
         history += [
-            {"watch_id": id_, "check_number": number, "at": now, "change": change, "fate": fate}
-            | {"settled_at": None if fate == "waiting" else now, "attempts": 0, "error": ""}
-            for change, fate in one.history
+            {"watch_id": id_, "check_number": number, "at": now, "change": change, "fate": outcome}
+            | {"settled_at": None if outcome == "waiting" else now, "attempts": 0, "error": ""}
+            for change, outcome in decision.history
         ]
     for rows in updates.values():
         session.connection().execute(_UPDATE_WATCH, rows)
     session.connection().execute(_INSERT_CHECK, checks)
-    if kept := {one.watch.id: one.items_to_store for one in decisions if one.items_to_store is not None}:
-        store_items(session, kept)
+    if items := {
+        decision.watch.id: decision.items_to_store for decision in decisions if decision.items_to_store is not None
+    }:
+        store_items(session, items)
     if history:
         session.connection().execute(_INSERT_CHANGE, history)
     if waiting := {row["watch_id"] for row in history if row["fate"] == "waiting"}:
         idle = sa.update(Watch).where(col(Watch.id).in_(waiting), col(Watch.judge_lease).is_(None))
-        session.exec(idle.values(judge_at=now))  # a sitting under way looks for newer changes as it ends
-    if any(one.watch.spec.using for one in decisions):  # a webhook may have come while they were being read
-        ids = [one.watch.id for one in decisions if one.outcome != "failed"]
+        session.exec(idle.values(judge_at=now))  # a running judging run looks for newer changes when it ends
+    if any(decision.watch.spec.using for decision in decisions):  # a webhook may have arrived during the check
+        ids = [decision.watch.id for decision in decisions if decision.outcome != "failed"]
         woken = sa.update(Watch).where(col(Watch.id).in_(ids), col(Watch.wake_at) < col(Watch.due_at))
         session.exec(woken.values(due_at=col(Watch.wake_at)))
-    for one in {one.watch.host: one for one in decisions if one.pause_host_until}.values():
-        pause_host(session, one, now)
-    for one in {one.watch.host: one for one in decisions if is_polled(one.watch.spec)}.values():
-        record_credential_status(session, one, now)
+    for decision in {decision.watch.host: decision for decision in decisions if decision.pause_host_until}.values():
+        pause_host(session, decision, now)
+    for decision in {
+        decision.watch.host: decision for decision in decisions if is_polled(decision.watch.spec)
+    }.values():
+        record_credential_status(session, decision, now)

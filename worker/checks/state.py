@@ -1,7 +1,4 @@
-"""A watch's items, as they are kept between checks.
-
-Where a watch stands after its last good check.
-"""
+"""The state that a watch keeps between checks: its cursor and its items."""
 
 import hashlib
 
@@ -16,49 +13,6 @@ from shared.tables.watches import ItemRow
 from shared.values import Value
 from worker.sources.versions import READER_VERSION
 
-
-class Flapping(Value):
-    last: AwareDatetime
-    held: int = 0  # flips that were not told
-    changes: list[Change] = []  # the latest of those
-
-
-class Cursor(Value):
-    kind: str | None = None  # of source
-    position: str | None = None  # in a service
-    etag: str | None = None
-    last_modified: str | None = None
-    fetched_at: AwareDatetime | None = None  # when the server last sent the document itself, and not a 304
-    refetch: bool = False  # the next request is unconditional; `shared.jobs.check_requests.force_refetch` sets this too
-    unasked_304: bool = False  # the last answer was a 304 to an unconditional request
-    stale_validators: bool = False  # the document has changed while its ETag and date did not
-    body: str = ""  # a hash, which spares the parsing where a server sends the same bytes again
-    reader_version: int = 0  # see `worker.sources.versions`
-    amount: Amount | None = None
-    pace: int | None = None
-
-    holds: bool = False
-    since: AwareDatetime | None = None  # when the condition began to hold
-    fired: bool = False  # in the time that it has held
-    matches: dict[str, int] | None = None  # what makes a condition on text hold: see `conditions.matches`
-    told_matches: dict[str, int] = {}  # those of them that people know of
-    more_since: AwareDatetime | None = None  # since when there are others
-    flips: list[tuple[str, AwareDatetime]] = []  # of the last hour: between which two states, and when
-    flapping: Flapping | None = None
-
-    @property
-    def is_conditional(self) -> bool:
-        """Whether the next request asks for the document only if it has changed."""
-        return bool(self.etag or self.last_modified) and not self.refetch and self.reader_version == READER_VERSION
-
-    def has_read(self, body_hash: str) -> bool:
-        """Whether the stored items were read from the same bytes by the current version of the sources."""
-        return self.body == body_hash and self.reader_version == READER_VERSION
-
-    def replace(self, **values: object) -> "Cursor":
-        return self.model_copy(update=values)
-
-
 # Built once: building a statement costs more than running it.
 _OF_WATCH = col(ItemRow.watch_id) == sa.bindparam("watch")
 _SELECT_CONTENTS = select(ItemRow.content).where(_OF_WATCH)
@@ -67,6 +21,52 @@ _SELECT_HASHES = select(ItemRow.watch_id, ItemRow.id, ItemRow.hash).where(
 )
 _DELETE_ITEM = sa.delete(ItemRow).where(_OF_WATCH, col(ItemRow.id) == sa.bindparam("item"))
 _INSERT_ITEM = sa.insert(ItemRow)
+
+
+class Flapping(Value):
+    """The state of a watch whose alerts are suppressed because it keeps flipping between two states."""
+
+    last: AwareDatetime  # the latest flip
+    held: int = 0  # the number of flips that were not reported
+    changes: list[Change] = []  # the changes of the latest unreported flip
+
+
+class Cursor(Value):
+    """A watch's state after its last successful check. It is stored as JSON in `Watch.cursor`."""
+
+    kind: str | None = None  # the `Source.name` that parsed the document
+    position: str | None = None  # where an integration's reader continues polling
+    etag: str | None = None
+    last_modified: str | None = None
+    fetched_at: AwareDatetime | None = None  # when the server last sent the document itself, and not a 304
+    refetch: bool = False  # the next request is unconditional; `shared.jobs.check_requests.force_refetch` sets this too
+    unasked_304: bool = False  # the last response was a 304 to an unconditional request
+    stale_validators: bool = False  # the document has changed while its ETag and date did not
+    body: str = ""  # the body's hash, so that identical bytes are not parsed again
+    reader_version: int = 0  # see `worker.sources.versions`
+    amount: Amount | None = None
+    pace: int | None = None  # the current interval of an adaptive schedule, in seconds
+
+    holds: bool = False  # whether the condition is true
+    since: AwareDatetime | None = None  # when the condition began to hold
+    fired: bool = False  # whether it has been reported since then
+    matches: dict[str, int] | None = None  # what satisfies a text condition; see `conditions.count_matches`
+    told_matches: dict[str, int] = {}  # the matches that have been reported
+    more_since: AwareDatetime | None = None  # since when there have been unreported matches
+    flips: list[tuple[str, AwareDatetime]] = []  # in the last hour: a key for the two states, and the time
+    flapping: Flapping | None = None
+
+    @property
+    def is_conditional(self) -> bool:
+        """Return whether the next request asks for the document only if it has changed."""
+        return bool(self.etag or self.last_modified) and not self.refetch and self.reader_version == READER_VERSION
+
+    def has_read(self, body_hash: str) -> bool:
+        """Return whether the stored items were parsed from the same bytes, by the current reader version."""
+        return self.body == body_hash and self.reader_version == READER_VERSION
+
+    def replace(self, **values: object) -> "Cursor":
+        return self.model_copy(update=values)
 
 
 def load_items(db: Database, watch: int) -> list[Item]:
@@ -82,25 +82,28 @@ def parse_items(contents: list[str]) -> list[Item]:
     return [Item.model_validate_json(content) for content in contents]
 
 
-def store_items(session: Session, kept: dict[int, list[Item]]) -> None:
+def store_items(session: Session, items_by_watch: dict[int, list[Item]]) -> None:
     """Write only the items that differ from the stored ones."""
     connection = session.connection()
-    stored = {(watch, id_): hash_ for watch, id_, hash_ in connection.execute(_SELECT_HASHES, {"watches": list(kept)})}
+    stored = {
+        (watch, id_): hash_
+        for watch, id_, hash_ in connection.execute(_SELECT_HASHES, {"watches": list(items_by_watch)})
+    }
     contents = {
         (watch, _short_hash(item.id)): item.model_dump_json(exclude_defaults=True)
-        for watch in kept
-        for item in kept[watch]
+        for watch in items_by_watch
+        for item in items_by_watch[watch]
     }
     hashes = {key: _short_hash(content) for key, content in contents.items()}
     if outdated := stored.items() - hashes.items():
         connection.execute(_DELETE_ITEM, [{"watch": watch, "item": id_} for (watch, id_), _ in outdated])
-    fresh = [
+    new_rows = [
         {"watch_id": watch, "id": id_, "hash": hash_, "content": contents[watch, id_]}
         for (watch, id_), hash_ in hashes.items()
         if stored.get((watch, id_)) != hash_
     ]
-    if fresh:
-        connection.execute(_INSERT_ITEM, fresh)
+    if new_rows:
+        connection.execute(_INSERT_ITEM, new_rows)
 
 
 def _short_hash(text: str) -> str:

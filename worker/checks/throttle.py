@@ -1,4 +1,4 @@
-"""What one watch's check means for the others on its host or connection."""
+"""Delay the watches on a host or connection after a rate limit or a refused credential, and notify their channels."""
 
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -14,12 +14,12 @@ from shared.tables.watches import ConnectionState, Watch
 from worker.checks.decide import Decision
 from worker.checks.enqueue import enqueue_outgoing
 
-MAX_HOST_PAUSE = timedelta(minutes=1)  # the longest that a check is held past its time without a notice
+MAX_HOST_PAUSE = timedelta(minutes=1)  # the longest that a check is delayed without a notice
 MAX_CONNECTION_PAUSE = timedelta(hours=1)  # GitHub's limits reset within this time
 
 
 def add_delay_notice(decision: Decision, seconds: float, now: datetime) -> None:
-    """Tell a watch's channel if its source's `Retry-After` puts the next check off beyond the schedule."""
+    """Add a notice if the source's `Retry-After` delays the next check beyond the watch's schedule."""
     watch = decision.watch
     until = decision.update["next_check_at"]
     if not seconds or until is None or any(isinstance(message, Confirmation) for message in decision.messages):
@@ -29,19 +29,20 @@ def add_delay_notice(decision: Decision, seconds: float, now: datetime) -> None:
         return
     if watch.failures and watch.checked_at and watch.next_check_at:
         last_wait = watch.next_check_at - watch.checked_at
-        if last_wait > scheduled - now + MAX_HOST_PAUSE and until - now < 2 * last_wait:  # people already know of it
+        if last_wait > scheduled - now + MAX_HOST_PAUSE and until - now < 2 * last_wait:  # already notified
             return
-    text = (
-        f"{decision.detail} It asked me to wait, so the next check is put off until {_format_local_time(until, watch)}."
+    notice = (
+        f"{decision.detail} It asked me to wait, so the next check is delayed until {_format_local_time(until, watch)}."
+        f" `/watch check {watch.id}` checks now."
     )
-    decision.messages.append(TextNotice(text=f"{text} `/watch check {watch.id}` looks now."))
+    decision.messages.append(TextNotice(text=notice))
 
 
 def pause_host(session: Session, decision: Decision, now: datetime) -> None:
-    """Put off the host's other scheduled checks, but none that a person is waiting for.
+    """Delay the host's other scheduled checks, except those that a person is waiting for.
 
-    A web server's limit may hold for one address or one key only, so its other watches pause briefly and then ask for
-    themselves. A service's limit holds for the whole connection.
+    A web server's limit may apply to only one URL or key, so its other watches pause briefly and then try for
+    themselves. An integration's limit applies to the whole connection.
     """
     watch = decision.watch
     until = decision.pause_host_until or now
@@ -61,15 +62,17 @@ def pause_host(session: Session, decision: Decision, now: datetime) -> None:
         insert_new(session, ConnectionState(name=watch.spec.using))
         session.get_one(ConnectionState, watch.spec.using).spared_until = None if decision.credential_refused else until
     if not is_polled(watch.spec):
-        others.append(scheduled >= until - MAX_HOST_PAUSE)  # or one 429 after another would keep them waiting
+        others.append(scheduled >= until - MAX_HOST_PAUSE)  # otherwise repeated 429s would delay them indefinitely
     elif not decision.credential_refused:  # a refusal has its own notice
         newly_late = select(func.min(Watch.id)).where(*others, due == scheduled, scheduled < until - MAX_HOST_PAUSE)
-        for first in session.exec(newly_late.group_by(Watch.channel)).all():
+        for watch_id in session.exec(newly_late.group_by(Watch.channel)).all():
             text = (
-                f"“{watch.spec.using}” has reached its rate limit, so the checks of the watches that use it are put"
-                f" off until {_format_local_time(until, session.get_one(Watch, first))}."
+                f"“{watch.spec.using}” has reached its rate limit, so the watches that use it will not be checked"
+                f" until {_format_local_time(until, session.get_one(Watch, watch_id))}."
             )
-            enqueue_outgoing(session, first, f"put-off:{first}:{now.isoformat()}", [TextNotice(text=text)], [], now)
+            enqueue_outgoing(
+                session, watch_id, f"put-off:{watch_id}:{now.isoformat()}", [TextNotice(text=text)], [], now
+            )
     session.exec(sa.update(Watch).where(*others).values(due_at=until))
 
 
@@ -79,32 +82,32 @@ def _format_local_time(at: datetime, watch: Watch) -> str:
 
 
 def record_credential_status(session: Session, decision: Decision, now: datetime) -> None:
-    """When a connection's credential is first refused, and when it works again, each channel is told once."""
+    """Notify each channel once when a connection's credential is first refused, and once when it works again."""
     name = decision.watch.spec.using or ""
     refused = decision.credential_refused
-    was = col(ConnectionState.refused_at)
+    refused_at = col(ConnectionState.refused_at)
     if decision.outcome == "failed" and not refused:
         return
     insert_new(session, ConnectionState(name=name))
-    turned = sa.update(ConnectionState).where(
-        col(ConnectionState.name) == name, was.is_(None) if refused else was.is_not(None)
+    transition = sa.update(ConnectionState).where(
+        col(ConnectionState.name) == name, refused_at.is_(None) if refused else refused_at.is_not(None)
     )
-    if not session.connection().execute(turned.values(refused_at=now if refused else None)).rowcount:
+    if not session.connection().execute(transition.values(refused_at=now if refused else None)).rowcount:
         return
-    theirs = col(Watch.host) == decision.watch.host, col(Watch.state) == "active"
-    for first in session.exec(select(func.min(Watch.id)).where(*theirs).group_by(Watch.channel)).all():
-        news = ConnectionNotice(cause=decision.detail if refused else "")
-        enqueue_outgoing(session, first, f"connection:{first}:{now.isoformat()}:{refused}", [news], [], now)
-    others = sa.update(Watch).where(*theirs, col(Watch.id) != decision.watch.id, col(Watch.lease).is_(None))
+    on_connection = col(Watch.host) == decision.watch.host, col(Watch.state) == "active"
+    for watch_id in session.exec(select(func.min(Watch.id)).where(*on_connection).group_by(Watch.channel)).all():
+        notice = ConnectionNotice(cause=decision.detail if refused else "")
+        enqueue_outgoing(session, watch_id, f"connection:{watch_id}:{now.isoformat()}:{refused}", [notice], [], now)
+    others = sa.update(Watch).where(*on_connection, col(Watch.id) != decision.watch.id, col(Watch.lease).is_(None))
     session.exec(others.values(failing_since=now) if refused else others.values(due_at=now))
 
 
 def retry_refused_connections(db: Database, now: datetime) -> None:
-    """A mended credential arrives with a restart, so one watch of each refused connection then tries at once."""
+    """At startup, retry one watch of each refused connection, since a restart may have brought a new credential."""
     with db.write() as session:
         for name in session.exec(
             select(ConnectionState.name).where(col(ConnectionState.refused_at).is_not(None))
         ).all():
-            theirs = select(Watch).where(Watch.host == f"connection {name}", Watch.state == "active")
-            if (watch := session.exec(theirs.limit(1)).first()) and not watch.lease:
+            on_connection = select(Watch).where(Watch.host == f"connection {name}", Watch.state == "active")
+            if (watch := session.exec(on_connection.limit(1)).first()) and not watch.lease:
                 watch.due_at = now

@@ -1,4 +1,4 @@
-"""Whether a look is worth telling: conditions fire on becoming true, and what flaps is summed up. No I/O."""
+"""Decide whether a check causes an alert. Conditions fire when they become true; flapping is summarised. No I/O."""
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -16,60 +16,60 @@ from worker.checks.state import Cursor, Flapping
 FLAPPING_FLIPS = 4
 FLAPPING_WINDOW = timedelta(hours=1)
 FLAPPING_ENDS_AFTER = timedelta(minutes=15)
-MAX_HELD_CHANGES = 199  # with the count of the others, as many as one alert lists
+MAX_HELD_CHANGES = 199  # leaves room in one alert for a line that counts the rest
 
 
 @dataclass(frozen=True)
 class TriggerResult:
     cursor: Cursor
-    changes: list[Change] | None = None  # what is to be told, if anything is
+    changes: list[Change] | None = None  # the changes to report, if any
     notices: list[OutboxMessage] = field(default_factory=list)
 
 
 def evaluate_trigger(
-    spec: Spec, before: Cursor | None, look: CheckResult, reading: str, now: datetime
+    spec: Spec, before: Cursor | None, result: CheckResult, reading: str, now: datetime
 ) -> TriggerResult:
-    look = replace(look, cursor=_refresh_held_changes(spec, look, reading))
-    after = look.cursor
+    result = replace(result, cursor=_refresh_held_changes(spec, result, reading))
+    after = result.cursor
     if before is None:
         since = now if after.holds else None
         return TriggerResult(after.replace(fired=after.holds, since=since, told_matches=after.matches or {}))
-    if look.matched is not None:
-        return TriggerResult(after, look.matched or None)
+    if result.matched is not None:
+        return TriggerResult(after, result.matched or None)
     if spec.condition is None:
         return _suppress_flapping(
-            spec, TriggerResult(after, look.changes or None), _flip_key(look.changes), reading, now
+            spec, TriggerResult(after, result.changes or None), _flip_key(result.changes), reading, now
         )
     if spec.test == "drops":
         dropped = before.amount and after.amount and after.amount.number < before.amount.number
-        firing = TriggerResult(after, look.changes if dropped and after.holds else None)
-        return _suppress_flapping(spec, firing, _flip_key(look.changes), reading, now)
+        trigger = TriggerResult(after, result.changes if dropped and after.holds else None)
+        return _suppress_flapping(spec, trigger, _flip_key(result.changes), reading, now)
     if after.fired and after.holds:
-        firing = _on_more_matches(spec.condition, look, reading, now)
-        states = sorted(sorted(cursor.told_matches.items()) for cursor in (after, firing.cursor))
+        trigger = _on_more_matches(spec.condition, result, reading, now)
+        states = sorted(sorted(cursor.told_matches.items()) for cursor in (after, trigger.cursor))
         flip = hash_of(states)[:12] if states[0] != states[1] else None
     else:
-        firing = _on_becoming_true(spec.condition, look, reading, now)
-        flip = "condition" if firing.cursor.fired != after.fired else None
-    return _suppress_flapping(spec, firing, flip, reading, now)
+        trigger = _on_becoming_true(spec.condition, result, reading, now)
+        flip = "condition" if trigger.cursor.fired != after.fired else None
+    return _suppress_flapping(spec, trigger, flip, reading, now)
 
 
-def _refresh_held_changes(spec: Spec, look: CheckResult, reading: str) -> Cursor:
-    """The number or text in a change that flapping holds back may have changed again since."""
-    cursor = look.cursor
-    flapping = look.cursor.flapping
+def _refresh_held_changes(spec: Spec, result: CheckResult, reading: str) -> Cursor:
+    """Update the changes that flapping holds back, since their number or text may have changed again."""
+    cursor = result.cursor
+    flapping = result.cursor.flapping
     if not (flapping and flapping.changes) or spec.test == "drops":
         return cursor
     held = flapping.changes
     if cursor.amount:
         held = [change.model_copy(update={"new": cursor.amount.written}) for change in held]
-    elif spec.condition and look.changes:
-        held = _limit_held_changes(_changes_to_report(look, spec.condition.words, reading))
+    elif spec.condition and result.changes:
+        held = _limit_held_changes(_changes_to_report(result, spec.condition.words, reading))
     return cursor.replace(flapping=flapping.model_copy(update={"changes": held}))
 
 
-def _on_becoming_true(condition: Condition, look: CheckResult, reading: str, now: datetime) -> TriggerResult:
-    cursor = look.cursor
+def _on_becoming_true(condition: Condition, result: CheckResult, reading: str, now: datetime) -> TriggerResult:
+    cursor = result.cursor
     since = cursor.since or now
     if not cursor.holds:
         cleared = cursor.fired and condition.test in ("down", "not")
@@ -77,65 +77,71 @@ def _on_becoming_true(condition: Condition, look: CheckResult, reading: str, now
         return TriggerResult(cursor.replace(fired=False, since=None, told_matches={}, more_since=None), None, notices)
     if now - since < timedelta(seconds=condition.lasting):
         return TriggerResult(cursor.replace(since=since))
-    told = cursor.replace(fired=True, since=since, told_matches=cursor.matches or {})
-    return TriggerResult(told, _changes_to_report(look, condition.words, reading))
+    reported = cursor.replace(fired=True, since=since, told_matches=cursor.matches or {})
+    return TriggerResult(reported, _changes_to_report(result, condition.words, reading))
 
 
-def _on_more_matches(condition: Condition, look: CheckResult, reading: str, now: datetime) -> TriggerResult:
-    """While a condition holds, one more phrase or value that meets it is news too."""
-    cursor = look.cursor
+def _on_more_matches(condition: Condition, result: CheckResult, reading: str, now: datetime) -> TriggerResult:
+    """Fire again if another phrase or value meets a condition that already holds."""
+    cursor = result.cursor
     matches = Counter(cursor.matches)
-    told = Counter(cursor.told_matches)
-    more = matches - told
+    reported = Counter(cursor.told_matches)
+    new_matches = matches - reported
     since = cursor.more_since or now
-    if not more or now - since < timedelta(seconds=condition.lasting):
-        return TriggerResult(cursor.replace(told_matches=dict(told & matches), more_since=since if more else None))
+    if not new_matches or now - since < timedelta(seconds=condition.lasting):
+        return TriggerResult(
+            cursor.replace(told_matches=dict(reported & matches), more_since=since if new_matches else None)
+        )
     return TriggerResult(
-        cursor.replace(told_matches=dict(matches), more_since=None), _changes_to_report(look, tuple(more), reading)
+        cursor.replace(told_matches=dict(matches), more_since=None),
+        _changes_to_report(result, tuple(new_matches), reading),
     )
 
 
-def _changes_to_report(look: CheckResult, words: tuple[str, ...], reading: str) -> list[Change]:
-    """Among many changes to a page, those that have the words come first."""
-    changes = sorted(look.changes, key=lambda change: not has_any_phrase(f"{change.old} {change.new}", words))
-    amount = look.cursor.amount
+def _changes_to_report(result: CheckResult, words: tuple[str, ...], reading: str) -> list[Change]:
+    """Return the changes for an alert, starting with those that contain the condition's words."""
+    changes = sorted(result.changes, key=lambda change: not has_any_phrase(f"{change.old} {change.new}", words))
+    amount = result.cursor.amount
     return changes or [Change(kind="edited", new=amount.written if amount else reading)]
 
 
 def _flip_key(changes: list[Change]) -> str | None:
-    """The same for A to B as for B to A."""
+    """Return a key that is the same for a change from A to B as for one from B to A."""
     return hash_of(sorted(sorted((change.old, change.new)) for change in changes))[:12] if changes else None
 
 
 def _suppress_flapping(
-    spec: Spec, firing: TriggerResult, flip: str | None, reading: str, now: datetime
+    spec: Spec, trigger: TriggerResult, flip: str | None, reading: str, now: datetime
 ) -> TriggerResult:
-    cursor = firing.cursor
-    flapping = firing.cursor.flapping
+    cursor = trigger.cursor
+    flapping = trigger.cursor.flapping
     if flip is None:
-        return _on_steady_check(spec, firing, flapping, reading, now) if flapping else firing
+        return _on_steady_check(spec, trigger, flapping, reading, now) if flapping else trigger
     flips = [*(earlier for earlier in cursor.flips[-50:] if now - earlier[1] < FLAPPING_WINDOW), (flip, now)]
     cursor = cursor.replace(flips=flips)
-    times = [state for state, _ in flips].count(flip)
-    # Something new is told, also amid flapping. Holding back starts only with an alert, so that the last word before
-    # the silence is never that all is well.
-    if times < FLAPPING_FLIPS or (flapping is None and not firing.changes):
-        told = flapping and flapping.model_copy(update={"changes": []})
-        return replace(firing, cursor=cursor.replace(flapping=told))
+    flip_count = [state for state, _ in flips].count(flip)
+    # A new kind of flip is reported even during flapping. Suppression starts only with an alert, so that the last
+    # message before the silence is never an all-clear.
+    if flip_count < FLAPPING_FLIPS or (flapping is None and not trigger.changes):
+        if flapping:
+            flapping = flapping.model_copy(update={"changes": []})
+        return replace(trigger, cursor=cursor.replace(flapping=flapping))
     if flapping is None:
         return TriggerResult(
-            cursor.replace(flapping=Flapping(last=now)), firing.changes, [*firing.notices, FlappingStarted(flips=times)]
+            cursor.replace(flapping=Flapping(last=now)),
+            trigger.changes,
+            [*trigger.notices, FlappingStarted(flips=flip_count)],
         )
-    # Where nothing but the change counts, a second flip takes back the first.
-    untold = [] if spec.test is None and flapping.changes else _limit_held_changes(firing.changes or [])
-    return TriggerResult(cursor.replace(flapping=Flapping(last=now, held=flapping.held + 1, changes=untold)))
+    # Without a condition, a second flip undoes the first.
+    unreported = [] if spec.test is None and flapping.changes else _limit_held_changes(trigger.changes or [])
+    return TriggerResult(cursor.replace(flapping=Flapping(last=now, held=flapping.held + 1, changes=unreported)))
 
 
 def _on_steady_check(
-    spec: Spec, firing: TriggerResult, flapping: Flapping, reading: str, now: datetime
+    spec: Spec, trigger: TriggerResult, flapping: Flapping, reading: str, now: datetime
 ) -> TriggerResult:
-    """A check without a flip. A condition that became true and still holds is no blip, so it is told now."""
-    cursor = firing.cursor
+    """Handle a check without a flip during flapping. If the condition became true and still holds, report it now."""
+    cursor = trigger.cursor
     held = flapping.changes
     if now - flapping.last >= FLAPPING_ENDS_AFTER:
         return TriggerResult(
@@ -143,11 +149,11 @@ def _on_steady_check(
         )
     if held and cursor.holds and spec.test != "drops":
         return TriggerResult(cursor.replace(flapping=flapping.model_copy(update={"changes": []})), held)
-    return firing
+    return trigger
 
 
 def _limit_held_changes(changes: list[Change]) -> list[Change]:
-    """The changes as the cursor keeps them. Those past the limit are counted, as in an alert."""
+    """Limit the changes that the cursor stores. Those beyond the limit are only counted, as in an alert."""
     if len(changes) <= MAX_HELD_CHANGES:
         return changes
     rest = Change(kind="edited", new=f"… and {pluralise(len(changes) - MAX_HELD_CHANGES, 'more change')}.")

@@ -1,7 +1,4 @@
-"""Keeping what one check adds to the history in proportion to its source.
-
-Changes cut to the size of a message.
-"""
+"""Limit the size of changes: in alerts, and in the history, where it stays proportional to the source's size."""
 
 from collections import Counter
 
@@ -12,13 +9,20 @@ from shared.tables.watches import ChangeOutcome
 from shared.text import shorten
 from worker.sources.collector import MERGED_BLOCK_LENGTH, overflow_change
 
-# How many changes of one check are listed. Any more are counted.
+# How many changes of one check an alert lists. The rest are only counted.
 MAX_LISTED_CHANGES = 200
-MAX_LISTED_ADDITIONS = 1000  # lines, rows and values that appeared, but have no identity. New items are all listed
+# For new lines, rows and values without an id. New items are all listed.
+MAX_LISTED_ADDITIONS = 1000
+# The history's allowance per check, however small the source. Changes that wait for the model or a digest get more.
+MIN_HISTORY_BYTES = 20_000
+MIN_PENDING_HISTORY_BYTES = 100_000
+ROW_OVERHEAD_BYTES = 300  # bytes that a row and its index entries take besides the change's text
+
+History = list[tuple[Change, ChangeOutcome]]
 
 
 def shorten_change(change: Change, length: int) -> Change:
-    """A long value that was edited is shown from shortly before its first difference."""
+    """Shorten a change's texts to `length`. A long edited value is shown from just before its first difference."""
     if max(len(change.title), len(change.old), len(change.new)) <= length:
         return change
     old, new = _from_first_difference(change.old, change.new, length)
@@ -27,66 +31,62 @@ def shorten_change(change: Change, length: int) -> Change:
 
 
 def _from_first_difference(old: str, new: str, length: int) -> tuple[str, str]:
-    """Either may start with a label that the other lacks, such as a column's name. That is kept."""
+    """Skip the common start of two texts. Keep a label that only one of them has, such as a column name."""
     starts = {(0, 0), (max(old.find(new[:100], 0, 400), 0), 0), (0, max(new.find(old[:100], 0, 400), 0))}
-    alike, old_label, new_label = max((common_end_lengths(old[i:], new[j:])[0], i, j) for i, j in starts)
-    if alike <= length // 2:
+    common_length, old_label, new_label = max((common_end_lengths(old[i:], new[j:])[0], i, j) for i, j in starts)
+    if common_length <= length // 2:
         return old, new
-    skipped = alike - min(60, length // 4)
+    skipped = common_length - min(60, length // 4)
     return f"{old[:old_label]}…{old[old_label + skipped :]}", f"{new[:new_label]}…{new[new_label + skipped :]}"
 
 
 def build_alert(changes: list[Change], itemised: bool = False, events: bool = False) -> Alert:
-    """`itemised` says that whatever appeared is an item, as in a feed. `events` are a service's, and are all listed."""
+    """Build an alert that lists the changes up to a limit, and counts the rest.
+
+    With `itemised`, everything that appeared is an item, as in a feed. With `events`, the changes are an integration's
+    events. Both are listed beyond the usual limit.
+    """
     shown = [shorten_change(change, 1000) for change in changes[:MAX_LISTED_CHANGES]]
     shown += [
         shorten_change(change, 300)
-        for place, change in enumerate(changes[MAX_LISTED_CHANGES:], MAX_LISTED_CHANGES)
-        if events or (change.kind == "appeared" and (itemised or change.item or place < MAX_LISTED_ADDITIONS))
+        for index, change in enumerate(changes[MAX_LISTED_CHANGES:], MAX_LISTED_CHANGES)
+        if events or (change.kind == "appeared" and (itemised or change.item or index < MAX_LISTED_ADDITIONS))
     ][: MAX_ITEMS - MAX_LISTED_CHANGES]
     listed = [change.model_copy(update={"facts": {}}) for change in shown]
     return Alert(changes=listed, omitted=count_changes(changes) - len(listed))
 
 
-# Bytes, however small the source is. Changes that the model or a digest has yet to see get more.
-MIN_HISTORY_BYTES = 20_000
-MIN_PENDING_HISTORY_BYTES = 100_000
-ROW_OVERHEAD_BYTES = 300  # bytes that a row and its index entries take besides the change's text
-
-History = list[tuple[Change, ChangeOutcome]]
-
-
 def trim_history(history: History, source_size: int, has_action: bool) -> History:
-    """The first changes are kept as they are, in about half the source's size.
+    """Keep the first changes as they are, up to about half the source's size, and condense the rest.
 
-    Of the others, those that were told or filtered are counted. Those that the model or a digest has yet to see are
-    merged into blocks, except for new items and, if the watch `acts`, all items.
+    Of the rest, those that were reported or filtered are only counted. Those that wait for the model or a digest are
+    merged into blocks, except for new items and, with `has_action`, all items.
     """
     kept: History = []
     pending: dict[ChangeOutcome, list[Change]] = {"waiting": [], "kept": []}
-    room = max(
+    bytes_left = max(
         source_size // 2,
-        MIN_PENDING_HISTORY_BYTES if any(fate in pending for _, fate in history) else MIN_HISTORY_BYTES,
+        MIN_PENDING_HISTORY_BYTES if any(outcome in pending for _, outcome in history) else MIN_HISTORY_BYTES,
     )
     left_out = Counter[ChangeOutcome]()
-    for change, fate in history:
-        stays_apart = fate in pending and change.item and (has_action or change.kind == "appeared")
-        if room > 0 or stays_apart or change.ignored_by is not None:
-            kept.append((change, fate))
-            room -= _stored_size(change)
-        elif fate in pending:
-            pending[fate].append(change)
+    for change, outcome in history:
+        keep_separate = outcome in pending and change.item and (has_action or change.kind == "appeared")
+        if bytes_left > 0 or keep_separate or change.ignored_by is not None:
+            kept.append((change, outcome))
+            bytes_left -= _stored_size(change)
+        elif outcome in pending:
+            pending[outcome].append(change)
         else:
-            left_out[fate] += change.count
+            left_out[outcome] += change.count
     kept += [(block, "waiting") for block in _merge_into_blocks(pending["waiting"])]
-    room = source_size  # a digest shows only so much, while the model must see everything
+    bytes_left = source_size  # a digest shows only a limited amount, while the model must see everything
     for block in _merge_into_blocks(pending["kept"]):
-        room -= _stored_size(block)
-        if room > 0:
+        bytes_left -= _stored_size(block)
+        if bytes_left > 0:
             kept.append((block, "kept"))
         else:
             left_out["kept"] += block.count
-    return kept + [(overflow_change(number), fate) for fate, number in left_out.items()]
+    return kept + [(overflow_change(count), outcome) for outcome, count in left_out.items()]
 
 
 def _stored_size(change: Change) -> int:
@@ -98,7 +98,7 @@ def _stored_size(change: Change) -> int:
 def _merge_into_blocks(changes: list[Change]) -> list[Change]:
     blocks: list[Change] = []
     text = ""
-    number = 0
+    count = 0
     last_record = None
     for change in changes:
         if _stored_size(change) >= MERGED_BLOCK_LENGTH:
@@ -109,18 +109,18 @@ def _merge_into_blocks(changes: list[Change]) -> list[Change]:
             text += f"; {name}: {_describe_change(change)}"
         else:
             if len(text) >= MERGED_BLOCK_LENGTH:
-                blocks.append(_make_block(text, number))
+                blocks.append(_make_block(text, count))
                 text = ""
-                number = 0
+                count = 0
             line = f"{change.title}: {_describe_change(change)}" if change.title else _describe_change(change)
             text += f"\n{line}" if text else line
-        number += change.count
+        count += change.count
         last_record = record if len(text) < 2 * MERGED_BLOCK_LENGTH else None
-    return [*blocks, _make_block(text, number)] if number else blocks
+    return [*blocks, _make_block(text, count)] if count else blocks
 
 
-def _make_block(text: str, number: int) -> Change:
-    return Change(kind="edited", new=text, count=number, shortened=True)  # it describes the changes, in other words
+def _make_block(text: str, count: int) -> Change:
+    return Change(kind="edited", new=text, count=count, shortened=True)  # the text is only a description
 
 
 def _describe_change(change: Change) -> str:
@@ -134,6 +134,6 @@ def _describe_change(change: Change) -> str:
 
 
 def _describe_edit(old: str, new: str) -> str:
-    """“price: 9” and “price: 8” make “price: 9→8”."""
+    """Describe an edit compactly: “price: 9” and “price: 8” become “price: 9→8”."""
     name, colon, _ = old.partition(": ")
     return f"{old}→{new.removeprefix(name + colon) if colon else new}"

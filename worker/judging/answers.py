@@ -1,4 +1,4 @@
-"""From the model's answer to verdicts. Whatever it made up is discarded and counted. No I/O."""
+"""Parse the model's answer into verdicts. Invented ids, links and actions are discarded and counted. No I/O."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,24 +22,28 @@ class ParsedAnswer:
     discarded: int = 0
 
 
-def parse_answer(data: dict[str, Any], asked: dict[str, Change], spec: Spec, earlier_points: list[str]) -> ParsedAnswer:
-    """A change for which there is no valid entry, or more than one, gets no verdict."""
-    reading = ParsedAnswer()
-    entries = [one for one in _as_list(data.get("items")) if isinstance(one, dict)]
-    ids = [str(one.get("id")) for one in entries]
+def parse_answer(
+    data: dict[str, Any], changes: dict[str, Change], spec: Spec, earlier_points: list[str]
+) -> ParsedAnswer:
+    """Parse the verdicts on `changes`, keyed by id. A change with no valid entry, or with several, gets no verdict."""
+    parsed = ParsedAnswer()
+    entries = [entry for entry in _as_list(data.get("items")) if isinstance(entry, dict)]
+    ids = [str(entry.get("id")) for entry in entries]
     for id_, entry in zip(ids, entries, strict=True):
-        if id_ not in asked:
-            reading.discarded += 1
+        if id_ not in changes:
+            parsed.discarded += 1
         elif ids.count(id_) == 1 and (verdict := _parse_verdict(entry)):
-            reading.verdicts[id_], discarded = _sanitise_verdict(
-                verdict, str(entry.get("action") or "none"), asked[id_], spec
+            parsed.verdicts[id_], discarded = _sanitise_verdict(
+                verdict, str(entry.get("action") or "none"), changes[id_], spec
             )
-            reading.discarded += discarded
-    if reading.verdicts:
+            parsed.discarded += discarded
+    if parsed.verdicts:
         points = [point[:2000] for point in _as_list(data.get("open_points")) if isinstance(point, str)]
-        links = find_links("\n".join(earlier_points)).union(*(_shown_links(change, spec) for change in asked.values()))
-        reading.points = [remove_invented_links(point, links) for point in points]
-    return reading
+        links = find_links("\n".join(earlier_points)).union(
+            *(_shown_links(change, spec) for change in changes.values())
+        )
+        parsed.points = [remove_invented_links(point, links) for point in points]
+    return parsed
 
 
 def _parse_verdict(entry: dict[str, Any]) -> Verdict | None:
@@ -52,28 +56,36 @@ def _parse_verdict(entry: dict[str, Any]) -> Verdict | None:
 
 
 def _shown_links(change: Change, spec: Spec) -> set[str]:
+    """Return the links that the model was shown for this change, which are the only ones that it may cite."""
     target = spec.then.target if spec.then else None
     texts = change.title, change.old, change.new, change.link, spec.rule, spec.masked_source, target
     return find_links("\n".join(filter(None, texts)))
 
 
 def _sanitise_verdict(verdict: Verdict, action: str, change: Change, spec: Spec) -> tuple[Verdict, int]:
+    """Remove invented links, and any action that is not allowed. Return the verdict and the number of inventions."""
     links = _shown_links(change, spec)
-    said = verdict.reason[:2000]
-    reason = remove_invented_links(said, links)
-    discarded = len(invented_links(said, links))
-    plain = verdict.model_copy(update={"reason": _one_line(reason), "text": "", "settings": []})
+    raw_reason = verdict.reason[:2000]
+    reason = remove_invented_links(raw_reason, links)
+    discarded = len(invented_links(raw_reason, links))
+    without_action = verdict.model_copy(update={"reason": _one_line(reason), "text": "", "settings": []})
     if action.lower() == "none":
-        return plain, discarded
+        return without_action, discarded
     if spec.then is None or action.lower() != spec.then.action:
-        return plain, discarded + 1
+        return without_action, discarded + 1
     if not verdict.tell or verdict.is_unsure or (change.robot and action.lower() in ("reply", "comment")):
-        return plain, discarded
-    acting = unmask_verdict(verdict, change, spec).model_copy(update={"act": True, "reason": plain.reason})
-    written = " ".join((acting.text, *(setting.value for setting in acting.settings)))
-    if len(written) > 20_000 or invented_links(written, links) or suggested_action(spec, 0, change, acting) is None:
-        return plain, discarded + 1
-    return acting, discarded
+        return without_action, discarded
+    with_action = unmask_verdict(verdict, change, spec).model_copy(
+        update={"act": True, "reason": without_action.reason}
+    )
+    written = " ".join((with_action.text, *(setting.value for setting in with_action.settings)))
+    if (
+        len(written) > 20_000
+        or invented_links(written, links)
+        or suggested_action(spec, 0, change, with_action) is None
+    ):
+        return without_action, discarded + 1
+    return with_action, discarded
 
 
 def append_note(verdict: Verdict, note: str) -> Verdict:

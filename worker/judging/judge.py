@@ -1,6 +1,6 @@
-"""Getting verdicts on changes: from the cache, and for the rest from the model, several a call.
+"""Get verdicts on changes: from the cache if possible, and otherwise from the model, several per call.
 
-A cheap model may first condense a large change.
+A cheaper model may first condense a large change.
 """
 
 import json
@@ -30,6 +30,10 @@ from worker.llm.types import AmbiguousFailure, BadAnswer, BudgetExceeded, ModelR
 from worker.sources.collector import overflow_change
 
 LARGE_CHANGE_LENGTH = 6000  # characters
+MAX_CHANGES_PER_CALL = 20
+MAX_CHARACTERS_PER_CALL = 16_000
+TRUNCATED_NOTE = "(The text is too long, so the model read only a part.)"
+CONDENSED_NOTE = "(The model read a summary of this long text.)"
 
 CONDENSE_SYSTEM_PROMPT = """\
 You condense one change in a watched source, so that another reader can judge it by a rule. The message has the \
@@ -42,78 +46,29 @@ class Condensed(BaseModel):
     summary: str
 
 
-def _change_length(change: Change) -> int:
-    return len(change.title) + len(change.old) + len(change.new)
-
-
-def _is_truncated(change: Change) -> bool:
-    """Whether text is missing, at its end or in one of its fields, or it only counts changes that were not kept."""
-    return (
-        SHORTENED_SUFFIX in change.old
-        or SHORTENED_SUFFIX in change.new
-        or change.new == overflow_change(change.count).new
-    )
-
-
-def _needs_condensing(models: LlmClient, change: Change) -> bool:
-    return _change_length(change) > LARGE_CHANGE_LENGTH and models.can_condense
-
-
-def _entry_for_model(models: LlmClient, change: Change, spec: Spec, payer: Payer) -> tuple[dict[str, object], int]:
-    """The change as the deciding model gets it, and what condensing it cost."""
-    whole = change_entry(change, spec) | ({"shortened": True} if _is_truncated(change) else {})
-    if _needs_condensing(models, change):
-        parts = json.dumps(whole, ensure_ascii=False), json.dumps({"rule": masked_rule(spec)}, ensure_ascii=False)
-        with suppress(ModelUnavailable):  # without a summary, the deciding model reads all of it
-            summary, cost = _condense(models, parts, payer)
-            if summary:
-                whole.pop("old", None)
-                return whole | {"new": summary, "condensed": True}, cost
-    return whole, 0
-
-
-@lru_cache(maxsize=256)  # a change that waits for the deciding model is not paid for again at each try
-def _condense(models: LlmClient, parts: tuple[str, ...], payer: Payer) -> tuple[str, int]:
-    try:
-        reply = models.ask(
-            Prompt("condense", "condense-1", CONDENSE_SYSTEM_PROMPT, parts, Condensed, 2000), payer, cheap=True
-        )
-    except BadAnswer:
-        return "", 0
-    summary = reply.data.get("summary")
-    return summary.strip() if isinstance(summary, str) and len(summary) <= LARGE_CHANGE_LENGTH else "", reply.cost
-
-
-# in one call
-MAX_CHANGES_PER_CALL = 20
-MAX_CHARACTERS_PER_CALL = 16_000
-TRUNCATED_NOTE = "(The text is too long, so the model read only a part.)"
-CONDENSED_NOTE = "(The model read a summary of this long text.)"
-
-
 @dataclass
 class Judge:
-    """One sitting, for one watch's rule. What it has found so far stands even if a later call fails."""
+    """Collects the verdicts of one judging run for one watch. Verdicts are kept even if a later call fails."""
 
     db: Database
-    models: LlmClient
+    llm: LlmClient
     spec: Spec
     action_instructions: str
     memory: WatchMemory
     payer: Payer
     now: datetime
-    verdicts: dict[str, Verdict] = field(default_factory=dict)  # by item id, as are the following
+    verdicts: dict[str, Verdict] = field(default_factory=dict)  # keyed by change id, like the fields below
     errors: dict[str, str] = field(default_factory=dict)
-    costs: dict[str, int] = field(default_factory=dict)  # when it was judged, now or earlier
-    permanent_failures: set[str] = field(default_factory=set)  # asked alone, with a fault that would only come again
-    suspects: set[str] = field(default_factory=set)  # in the call whose failure was inconclusive
+    costs: dict[str, int] = field(default_factory=dict)  # the cost of each verdict, even if it came from the cache
+    permanent_failures: set[str] = field(default_factory=set)  # sent alone, and a retry would fail again
+    suspects: set[str] = field(default_factory=set)  # in the call that raised `AmbiguousFailure`
     _sent_in_full: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         self.initial_points = self.memory.points
 
     def filter_unjudged(self, changes: list[Change]) -> list[Change]:
-        """Those that neither this sitting nor the cache has an answer for, each once."""
+        """Load cached verdicts, and return the distinct changes that still have no verdict or error."""
         by_id = {change_id(change): change for change in changes}
         answered = self.verdicts.keys() | self.errors.keys()
         keys = {self._cache_key(change): change for id_, change in by_id.items() if id_ not in answered}
@@ -127,14 +82,17 @@ class Judge:
     def judge(self, changes: list[Change]) -> None:
         self.judge_groups(list(split_into_groups(self.filter_unjudged(changes))))
 
-    def judge_groups(self, planned: list[list[Change]]) -> None:
-        """Raises Unavailable and Spent. A group too costly for the budget is halved, so that what fits is judged."""
-        pending = deque(planned)
-        spent = None
-        too_costly = math.inf
+    def judge_groups(self, groups: list[list[Change]]) -> None:
+        """Judge each group in one call. Halve a group that the budget does not cover, so that what fits is judged.
+
+        Raise `ModelUnavailable` or `BudgetExceeded` if some changes have to wait.
+        """
+        pending = deque(groups)
+        budget_error = None
+        unaffordable_length = math.inf
         while pending:
             group = self.filter_unjudged(
-                [change for change in pending.popleft() if _change_length(change) < too_costly]
+                [change for change in pending.popleft() if _change_length(change) < unaffordable_length]
             )
             try:
                 if group:
@@ -142,22 +100,23 @@ class Judge:
             except BudgetExceeded as error:
                 if len(group) > 1:
                     pending.extendleft([group[len(group) // 2 :], group[: len(group) // 2]])
-                elif error.exceeds_limit and _change_length(group[0]) > LARGE_CHANGE_LENGTH:  # it would wait for ever
+                # No new budget period would cover this change, so it would wait forever.
+                elif error.exceeds_limit and _change_length(group[0]) > LARGE_CHANGE_LENGTH:
                     self.apply_reply(
                         group, BadAnswer(f"the text is too long to be judged within {error.budget}.", final=True)
                     )
                 else:
-                    spent = error
-                    too_costly = _change_length(group[0])
-        if spent:
-            raise spent
+                    budget_error = error
+                    unaffordable_length = _change_length(group[0])
+        if budget_error:
+            raise budget_error
 
     def ask(self, group: list[Change]) -> None:
-        """One call. Raises Unavailable and Spent."""
+        """Judge a group in one call. May raise `ModelUnavailable` or `BudgetExceeded`."""
         try:
             self.apply_reply(group, self.models.ask(self.build_prompt(group), self.payer))
-        except BadAnswer as fault:
-            self.apply_reply(group, fault)
+        except BadAnswer as error:
+            self.apply_reply(group, error)
         except AmbiguousFailure:
             self.suspects = set(map(change_id, group))
             raise
@@ -172,30 +131,31 @@ class Judge:
         return build_judge_prompt(entries, self.spec, self.action_instructions, self.memory)
 
     def apply_reply(self, group: list[Change], reply: ModelReply | BadAnswer) -> None:
-        asked = {change_id(change): change for change in group}
+        changes = {change_id(change): change for change in group}
         if isinstance(reply, BadAnswer):
-            self.errors |= dict.fromkeys(asked, str(reply))
-            if reply.final and len(asked) == 1:
-                self.permanent_failures |= asked.keys()
+            self.errors |= dict.fromkeys(changes, str(reply))
+            if reply.final and len(changes) == 1:
+                self.permanent_failures |= changes.keys()
             return
-        reading = parse_answer(reply.data, asked, self.spec, self.memory.points)
-        if reading.discarded:
-            self.models.record_discarded(reply.call_id, reading.discarded)
-        if reading.points is not None:
-            self.memory = with_points(self.memory, reading.points)
-        self.errors |= dict.fromkeys(asked.keys() - reading.verdicts, "the model's answer had no valid verdict on it")
+        parsed = parse_answer(reply.data, changes, self.spec, self.memory.points)
+        if parsed.discarded:
+            self.models.record_discarded(reply.call_id, parsed.discarded)
+        if parsed.points is not None:
+            self.memory = with_points(self.memory, parsed.points)
+        self.errors |= dict.fromkeys(changes.keys() - parsed.verdicts, "the model's answer had no valid verdict on it")
         rows = []
-        for id_, verdict in reading.verdicts.items():
-            verdict = self._note_partial_input(verdict, asked[id_])
-            self.verdicts[id_], self.costs[id_] = verdict, self.costs.get(id_, 0) + reply.cost // len(asked)
+        for id_, verdict in parsed.verdicts.items():
+            verdict = self._note_partial_input(verdict, changes[id_])
+            self.verdicts[id_] = verdict
+            self.costs[id_] = self.costs.get(id_, 0) + reply.cost // len(changes)
             rows.append(
-                CachedVerdict(key=self._cache_key(asked[id_]), at=self.now, verdict=verdict, cost=self.costs[id_])
+                CachedVerdict(key=self._cache_key(changes[id_]), at=self.now, verdict=verdict, cost=self.costs[id_])
             )
         with self.db.write() as session:
             insert_new(session, *rows)
 
     def _note_partial_input(self, verdict: Verdict, change: Change) -> Verdict:
-        """A verdict on less than the whole change says so."""
+        """Add a note to a verdict if the model did not see the whole change."""
         if _is_truncated(change):
             if not verdict.tell:  # what matters may be in the part that it did not see
                 verdict = verdict.model_copy(update={"confidence": min(verdict.confidence, MIN_CONFIDENCE / 2)})
@@ -205,7 +165,7 @@ class Judge:
         return verdict
 
     def _cache_key(self, change: Change) -> str:
-        """With the source, so that a verdict reaches only those who can read what it was made from."""
+        """Return the cache key. It includes the source, so that a verdict is shared only with watches that can read it."""
         spec = self.spec
         examples = [example.model_dump() for example in self.memory.examples]
         content = change.kind, change.title, change.old, change.new, change.link, change.robot
@@ -214,12 +174,54 @@ class Judge:
         )
 
 
-def split_into_groups(changes: list[Change], at_once: int = MAX_CHANGES_PER_CALL) -> Iterator[list[Change]]:
+def split_into_groups(changes: list[Change], max_size: int = MAX_CHANGES_PER_CALL) -> Iterator[list[Change]]:
     group: list[Change] = []
     for change in changes:
-        if group and (len(group) >= at_once or sum(map(_change_length, [*group, change])) > MAX_CHARACTERS_PER_CALL):
+        if group and (len(group) >= max_size or sum(map(_change_length, [*group, change])) > MAX_CHARACTERS_PER_CALL):
             yield group
             group = []
         group.append(change)
     if group:
         yield group
+
+
+def _change_length(change: Change) -> int:
+    return len(change.title) + len(change.old) + len(change.new)
+
+
+def _is_truncated(change: Change) -> bool:
+    """Return whether some of the change's text was cut, or the change is only a count of dropped changes."""
+    return (
+        SHORTENED_SUFFIX in change.old
+        or SHORTENED_SUFFIX in change.new
+        or change.new == overflow_change(change.count).new
+    )
+
+
+def _needs_condensing(llm: LlmClient, change: Change) -> bool:
+    return _change_length(change) > LARGE_CHANGE_LENGTH and llm.can_condense
+
+
+def _entry_for_model(llm: LlmClient, change: Change, spec: Spec, payer: Payer) -> tuple[dict[str, object], int]:
+    """Return the change's entry for the judging prompt, and the cost of condensing it."""
+    entry = change_entry(change, spec) | ({"shortened": True} if _is_truncated(change) else {})
+    if _needs_condensing(llm, change):
+        parts = json.dumps(entry, ensure_ascii=False), json.dumps({"rule": masked_rule(spec)}, ensure_ascii=False)
+        with suppress(ModelUnavailable):  # without a summary, the deciding model reads all of it
+            summary, cost = _condense(llm, parts, payer)
+            if summary:
+                entry.pop("old", None)
+                return entry | {"new": summary, "condensed": True}, cost
+    return entry, 0
+
+
+@lru_cache(maxsize=256)  # so that retries of the deciding model do not pay for the summary again
+def _condense(llm: LlmClient, parts: tuple[str, ...], payer: Payer) -> tuple[str, int]:
+    try:
+        reply = llm.ask(
+            Prompt("condense", "condense-1", CONDENSE_SYSTEM_PROMPT, parts, Condensed, 2000), payer, cheap=True
+        )
+    except BadAnswer:
+        return "", 0
+    summary = reply.data.get("summary")
+    return summary.strip() if isinstance(summary, str) and len(summary) <= LARGE_CHANGE_LENGTH else "", reply.cost

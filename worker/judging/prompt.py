@@ -1,6 +1,7 @@
-"""What the model is asked. The system prompt and the schema are the same bytes for every watch, so they are cached.
+"""Build the judging prompt. The system prompt and schema are identical for every watch, so providers can cache them.
 
-Keeping the secret parts of web addresses from the model, and putting them back into the links of its drafts.
+Secrets in URLs are masked in the prompt, and restored in the links of the model's drafts. The names and fields of
+`Setting`, `Item` and `Answer` are sent to the model as its schema, and a docstring would be too.
 """
 
 import json
@@ -15,29 +16,8 @@ from worker.checks.propose import change_id
 from worker.llm.types import Prompt
 
 
-def mask_secrets(spec: Spec, *texts: str) -> list[str]:
-    """The texts as the model may see them. Addresses that differ only in their secrets still differ."""
-    masks = _address_masks(spec, *texts)
-    return [masks.hide(mask_secrets_of(text, spec.source)) for text in texts]
-
-
-def masked_rule(spec: Spec) -> str | None:
-    return spec.rule and mask_secrets(spec, spec.rule)[0]
-
-
-def unmask_verdict(verdict: Verdict, change: Change, spec: Spec) -> Verdict:
-    """The verdict with the whole of each link that its draft quotes from the rule or the change."""
-    restore = _address_masks(spec, change.title, change.old, change.new).restore_all
-    settings = [setting.model_copy(update={"value": restore(setting.value)}) for setting in verdict.settings]
-    return verdict.model_copy(update={"text": restore(verdict.text), "settings": settings})
-
-
-def _address_masks(spec: Spec, *texts: str) -> UrlMasks:
-    """The source's own secrets are hidden first, so that they can never be put into a draft."""
-    return UrlMasks(*(mask_secrets_of(text, spec.source) for text in (spec.rule or "", *texts)))
-
-
-JUDGE_PROMPT_VERSION = "judge-1"  # a new one for any change to the words or the schema, since verdicts are cached by it
+# Change this whenever the wording or the schema changes, since it is part of the verdict cache's key.
+JUDGE_PROMPT_VERSION = "judge-1"
 
 JUDGE_SYSTEM_PROMPT = """\
 You judge changes for Watchgate, a program that watches sources for a team and tells them only what matters to \
@@ -99,7 +79,7 @@ class Item(BaseModel):
 
 
 class Answer(BaseModel):
-    # A small model can go on for ever in a list that has no end.
+    # A small model may never finish a list that has no maximum length.
     items: list[Item] = Field(max_length=20)
     open_points: list[str] = Field(max_length=10)
 
@@ -110,25 +90,56 @@ def change_entry(change: Change, spec: Spec) -> dict[str, object]:
     return {name: value for name, value in parts.items() if value}
 
 
-def build_judge_prompt(entries: list[dict[str, object]], spec: Spec, offer: str, memory: WatchMemory) -> Prompt:
+def build_judge_prompt(
+    entries: list[dict[str, object]], spec: Spec, action_instructions: str, memory: WatchMemory
+) -> Prompt:
     watch = {
         "source": spec.masked_source.partition("?")[0],
         "rule": masked_rule(spec) or "Every change that calls for the action.",
-        "action": {"name": spec.then.action, "asks_for": offer} if spec.then else None,
+        "action": {"name": spec.then.action, "asks_for": action_instructions} if spec.then else None,
     }
     remembered = {
         "open_points": mask_secrets(spec, *memory.points),
         "recent_decisions": mask_secrets(spec, *memory.decisions),
         "examples": [_example_entry(example, spec) for example in memory.examples],
     }
-    documents = [{"changes": entries}, {"watch": watch}, *[{"memory": remembered}] * any(remembered.values())]
+    documents: list[dict[str, object]] = [{"changes": entries}, {"watch": watch}]
+    if any(remembered.values()):
+        documents.append({"memory": remembered})
     parts = tuple(json.dumps(document, ensure_ascii=False, separators=(",", ":")) for document in documents)
-    room = 600 if spec.then else 150  # for each item, beside what the model spends on thinking
+    tokens_per_item = 600 if spec.then else 150  # in addition to what the model spends on thinking
     return Prompt(
-        "judge", JUDGE_PROMPT_VERSION, JUDGE_SYSTEM_PROMPT, parts, Answer, max_tokens=3000 + room * len(entries)
+        "judge",
+        JUDGE_PROMPT_VERSION,
+        JUDGE_SYSTEM_PROMPT,
+        parts,
+        Answer,
+        max_tokens=3000 + tokens_per_item * len(entries),
     )
 
 
 def _example_entry(example: FeedbackExample, spec: Spec) -> dict[str, object]:
     change, reason = mask_secrets(spec, example.change, example.reason)
     return FeedbackExample(change=change, useful=example.useful, reason=reason).model_dump(exclude_defaults=True)
+
+
+def mask_secrets(spec: Spec, *texts: str) -> list[str]:
+    """Return the texts with URL secrets masked. URLs that differ only in their secrets remain distinct."""
+    masks = _url_masks(spec, *texts)
+    return [masks.hide(mask_secrets_of(text, spec.source)) for text in texts]
+
+
+def masked_rule(spec: Spec) -> str | None:
+    return spec.rule and mask_secrets(spec, spec.rule)[0]
+
+
+def unmask_verdict(verdict: Verdict, change: Change, spec: Spec) -> Verdict:
+    """Restore the masked links that the verdict's draft quotes from the rule or the change."""
+    restore = _url_masks(spec, change.title, change.old, change.new).restore_all
+    settings = [setting.model_copy(update={"value": restore(setting.value)}) for setting in verdict.settings]
+    return verdict.model_copy(update={"text": restore(verdict.text), "settings": settings})
+
+
+def _url_masks(spec: Spec, *texts: str) -> UrlMasks:
+    """Return masks for the URLs in the rule and texts. The source's secrets are removed first, so no draft gets them."""
+    return UrlMasks(*(mask_secrets_of(text, spec.source) for text in (spec.rule or "", *texts)))

@@ -1,4 +1,4 @@
-"""Storing a sitting. Verdicts and all that follows are committed together, and only while its lease stands."""
+"""Store a judging run. Its verdicts, alerts and drafts are committed together, and only if its lease is still valid."""
 
 from datetime import datetime, timedelta
 
@@ -20,10 +20,10 @@ from worker.checks.trim import build_alert, shorten_change
 from worker.judging.judge import MAX_CHANGES_PER_CALL, Judge
 from worker.llm.types import AmbiguousFailure, BudgetExceeded, ModelTimeout, ModelUnavailable, PossiblyBilledFailure
 
-MAX_CHANGES_PER_RUN = 200  # in one sitting
-MAX_ATTEMPTS = 4  # with an answer that is of no use; an outage does not count
-GROUP_SIZES = (MAX_CHANGES_PER_CALL, 4, 1)  # changes in one call, by the number of their failed attempts
-LONG_WAIT = 300  # seconds; a failure after which the model is left alone for so long is told at once
+MAX_CHANGES_PER_RUN = 200
+MAX_ATTEMPTS = 4  # unusable answers before a change is abandoned; outages do not count
+GROUP_SIZES = (MAX_CHANGES_PER_CALL, 4, 1)  # changes per call, indexed by their number of failed attempts
+LONG_WAIT = 300  # seconds; a failure with a cooldown at least this long is reported immediately
 BATCH_POLL_INTERVAL = timedelta(minutes=5)
 
 
@@ -33,7 +33,7 @@ def record_judging_run(
     lease: str,
     rows: list[ChangeRow],
     judge: Judge,
-    hindrance: ModelUnavailable | BudgetExceeded | None,
+    failure: ModelUnavailable | BudgetExceeded | None,
     deadline: datetime,
     now: datetime,
 ) -> None:
@@ -43,36 +43,37 @@ def record_judging_run(
             return
         baseline = _baseline_check_number(session, watch) if watch.spec.then else 0
         for row in rows:
-            _update_row(row, watch, rows, judge, hindrance, now)
+            _update_row(row, watch, rows, judge, failure, now)
             if row.fate == "proposed" and row.check_number < baseline:
                 row.fate = "kept" if watch.spec.digest else "told"
-        if isinstance(hindrance, ModelTimeout):
+        if isinstance(failure, ModelTimeout):
             _shrink_groups(rows, judge)
         if not any(row.fate == "waiting" for row in rows):
-            hindrance = None
+            failure = None
         session.add_all(rows)
         _enqueue_results(session, watch, rows, lease, now)
         if judged := [(row.change, row.verdict) for row in rows if row.verdict]:
-            # Unless somebody cleared it meanwhile, which is also how they get rid of a point that was planted.
+            # Drop the points if somebody cleared the memory meanwhile, which is how people remove an injected point.
             points = judge.memory.points if load_memory(session, watch.id).points == judge.initial_points else []
             update_memory(
                 session, watch.id, lambda old: with_decisions(old.model_copy(update={"points": points}), judged)
             )
-        if judged or not isinstance(hindrance, ModelUnavailable):
+        if judged or not isinstance(failure, ModelUnavailable):
             watch.judge_failures = 0
-        if isinstance(hindrance, ModelUnavailable):
+        if isinstance(failure, ModelUnavailable):
             watch.judge_failures = max(
-                watch.judge_failures + 1, FAILURES_BEFORE_NOTICE if hindrance.wait >= LONG_WAIT else 0
+                watch.judge_failures + 1, FAILURES_BEFORE_NOTICE if failure.wait >= LONG_WAIT else 0
             )
-        if hindrance:
-            _enqueue_failure_notice(session, watch, hindrance, lease, now)
-        watch.judge_lease, watch.judge_at = None, _next_run_at(session, watch, rows, hindrance, deadline, now)
+        if failure:
+            _enqueue_failure_notice(session, watch, failure, lease, now)
+        watch.judge_at = _next_run_at(session, watch, rows, failure, deadline, now)
+        watch.judge_lease = None
     decision = {change_id(row.change): row.fate for row in rows[:20]}
-    log.info("judged", watch=watch.id, lease=lease, decision=decision, error=str(hindrance) if hindrance else None)
+    log.info("judged", watch=watch.id, lease=lease, decision=decision, error=str(failure) if failure else None)
 
 
 def _baseline_check_number(session: Session, watch: Watch) -> int:
-    """The first check of what the watch reads now. A change from before that edit is told, but gets no card."""
+    """Return the number of the current baseline check. Changes from before it are reported, but get no card."""
     if watch.cursor is None or watch.spec_to_read is not watch.spec:
         return watch.checks + 1
     baselines = select(func.max(CheckRow.number)).where(CheckRow.watch_id == watch.id, CheckRow.outcome == "baseline")
@@ -80,7 +81,7 @@ def _baseline_check_number(session: Session, watch: Watch) -> int:
 
 
 def _update_row(
-    row: ChangeRow, watch: Watch, rows: list[ChangeRow], judge: Judge, hindrance: Exception | None, now: datetime
+    row: ChangeRow, watch: Watch, rows: list[ChangeRow], judge: Judge, failure: Exception | None, now: datetime
 ) -> None:
     id_ = change_id(row.change)
     if id_ in judge.verdicts or not watch.spec.needs_model:
@@ -91,23 +92,23 @@ def _update_row(
         row.fate = _change_outcome(watch, row.change, row.verdict, later)
         row.settled_at = now
     elif id_ in judge.errors:
-        row.attempts = row.attempts + 1
+        row.attempts += 1
         row.error = judge.errors[id_]
         if row.attempts >= MAX_ATTEMPTS or id_ in judge.permanent_failures:
             row.fate = "abandoned"
             row.settled_at = now
-    elif isinstance(hindrance, AmbiguousFailure) and id_ in judge.suspects:
-        row.attempts = row.attempts + 1
-        row.error = str(hindrance)
-        if hindrance.input_at_fault and row.attempts >= MAX_ATTEMPTS:
+    elif isinstance(failure, AmbiguousFailure) and id_ in judge.suspects:
+        row.attempts += 1
+        row.error = str(failure)
+        if failure.input_at_fault and row.attempts >= MAX_ATTEMPTS:
             row.fate = "abandoned"
             row.settled_at = now
-    elif hindrance and not row.job:
-        row.error = str(hindrance)
+    elif failure and not row.job:
+        row.error = str(failure)
 
 
 def _shrink_groups(rows: list[ChangeRow], judge: Judge) -> None:
-    """A model too slow for one group is too slow for the others of its size, and each would take the whole time."""
+    """After a timeout, use smaller groups for all waiting changes. Other groups of that size would time out too."""
     attempts = max((row.attempts for row in rows if change_id(row.change) in judge.suspects), default=0)
     for row in rows:
         if row.fate == "waiting" and not row.job:
@@ -115,7 +116,10 @@ def _shrink_groups(rows: list[ChangeRow], judge: Judge) -> None:
 
 
 def _is_later(other: ChangeRow, row: ChangeRow, watch: Watch) -> bool:
-    """One check's mails come in their order, and the executor sends no reply to one that a person has followed up."""
+    """Return whether `other` came after `row`.
+
+    Mails within one check are ordered too, since the executor does not reply to one that a person has followed up.
+    """
     integration = integration_of(watch.spec.source)
     if other.check_number == row.check_number and integration and integration.changes_are_messages:
         return (other.id or 0) > (row.id or 0) and not other.change.robot
@@ -125,24 +129,24 @@ def _is_later(other: ChangeRow, row: ChangeRow, watch: Watch) -> bool:
 def _change_outcome(watch: Watch, change: Change, verdict: Verdict | None, later: list[Change]) -> ChangeOutcome:
     if verdict and not (verdict.tell or verdict.is_unsure):
         return "silent"
-    acts = verdict and verdict.act and propose.suggested_action(watch.spec, watch.id, change, verdict)
-    if acts and propose.item_subject(change) not in map(propose.outdated_subject, later):
+    action = verdict and verdict.act and propose.suggested_action(watch.spec, watch.id, change, verdict)
+    if action and propose.item_subject(change) not in map(propose.outdated_subject, later):
         return "proposed"
     return "kept" if watch.spec.digest else "told"
 
 
 def _enqueue_results(session: Session, watch: Watch, rows: list[ChangeRow], lease: str, now: datetime) -> None:
-    told = sorted((row for row in rows if row.fate == "told"), key=lambda row: not _is_urgent(row))
+    to_alert = sorted((row for row in rows if row.fate == "told"), key=lambda row: not _is_urgent(row))
     messages: list[OutboxMessage] = []
-    if told:
-        judged = [AlertVerdict.from_verdict(row.id or 0, row.verdict) for row in told if row.verdict]
-        messages.append(build_alert([row.change for row in told]).model_copy(update={"judged": judged}))
+    if to_alert:
+        judged = [AlertVerdict.from_verdict(row.id or 0, row.verdict) for row in to_alert if row.verdict]
+        messages.append(build_alert([row.change for row in to_alert]).model_copy(update={"judged": judged}))
     if abandoned := [row for row in rows if row.fate == "abandoned"]:
         changes = [shorten_change(row.change, 400) for row in abandoned[:5]]
         messages.append(UnjudgedNotice(count=len(abandoned), cause=abandoned[0].error, changes=changes))
         if others := abandoned[5:]:
             messages.append(build_alert([row.change for row in others]))
-    # What the model is unsure of may not be what a `once` has been waiting for.
+    # An unsure verdict does not end a `once` watch, since it may not be the awaited event.
     met = any(row.fate in ("told", "kept") and not (row.verdict and row.verdict.is_unsure) for row in rows)
     if met and watch.spec.once and not watch.spec.then:
         messages.append(WatchEnded(reason=ONCE_END_REASON))
@@ -155,15 +159,15 @@ def _enqueue_results(session: Session, watch: Watch, rows: list[ChangeRow], leas
 
 
 def _enqueue_failure_notice(
-    session: Session, watch: Watch, hindrance: ModelUnavailable | BudgetExceeded, lease: str, now: datetime
+    session: Session, watch: Watch, failure: ModelUnavailable | BudgetExceeded, lease: str, now: datetime
 ) -> None:
-    """Once for an outage that lasts, and once to each owner for each budget and period."""
+    """Queue a notice: once per lasting outage, and once per owner, budget and period."""
     waiting = select(func.count()).where(ChangeRow.watch_id == watch.id, col(ChangeRow.fate).in_(UNJUDGED_OUTCOMES))
-    notice = UnjudgedNotice(count=session.exec(waiting).one(), cause=str(hindrance))
-    if isinstance(hindrance, BudgetExceeded):
-        whose = watch.id if hindrance.scope == "watch" else watch.owner
-        key = f"spent:{hindrance.scope}:{whose}:{hindrance.period}:{hindrance.until:%F}"
-        enqueue_outgoing(session, watch.id, key, [notice.model_copy(update={"until": hindrance.until})], [], now)
+    notice = UnjudgedNotice(count=session.exec(waiting).one(), cause=str(failure))
+    if isinstance(failure, BudgetExceeded):
+        payer = watch.id if failure.scope == "watch" else watch.owner
+        key = f"spent:{failure.scope}:{payer}:{failure.period}:{failure.until:%F}"
+        enqueue_outgoing(session, watch.id, key, [notice.model_copy(update={"until": failure.until})], [], now)
     elif watch.judge_failures == FAILURES_BEFORE_NOTICE:
         enqueue_outgoing(session, watch.id, f"outage:{watch.id}:{lease}", [notice], [], now)
 
@@ -172,7 +176,7 @@ def _next_run_at(
     session: Session,
     watch: Watch,
     rows: list[ChangeRow],
-    hindrance: ModelUnavailable | BudgetExceeded | None,
+    failure: ModelUnavailable | BudgetExceeded | None,
     deadline: datetime,
     now: datetime,
 ) -> datetime | None:
@@ -182,15 +186,15 @@ def _next_run_at(
     )
     if watch.state == "ended":
         return None
-    if isinstance(hindrance, BudgetExceeded):
-        return min(hindrance.until, now + timedelta(hours=1))  # the operator may raise the budget
-    others_may_pass = hindrance is None or isinstance(hindrance, AmbiguousFailure)
-    if others_may_pass and len(waiting) < MAX_CHANGES_PER_RUN and session.exec(newer.limit(1)).first():
+    if isinstance(failure, BudgetExceeded):
+        return min(failure.until, now + timedelta(hours=1))  # the operator may raise the budget
+    others_may_succeed = failure is None or isinstance(failure, AmbiguousFailure)
+    if others_may_succeed and len(waiting) < MAX_CHANGES_PER_RUN and session.exec(newer.limit(1)).first():
         return now
-    if hindrance:
+    if failure:
         backoff = backoff_seconds(watch.judge_failures - 1, max_seconds=1800, initial=15)
-        pause = timedelta(seconds=max(hindrance.wait, backoff))
-        if isinstance(hindrance, PossiblyBilledFailure):  # each such try costs its whole reservation
+        pause = timedelta(seconds=max(failure.wait, backoff))
+        if isinstance(failure, PossiblyBilledFailure):  # each such attempt costs its whole reservation
             pause = max(pause, min(map(_retry_delay, waiting)))
         return now + pause
     return min(

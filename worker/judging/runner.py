@@ -1,4 +1,4 @@
-"""One sitting on a watch's waiting changes: at once, or through the provider's batches where a digest leaves time."""
+"""Run the judging of a watch's waiting changes: directly, or as a provider batch if its digest leaves enough time."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -23,7 +23,8 @@ from worker.judging.record import GROUP_SIZES, MAX_CHANGES_PER_RUN, record_judgi
 from worker.llm.client import LlmClient
 from worker.llm.types import BudgetExceeded, ModelUnavailable, Payer
 
-DIGEST_MARGIN = timedelta(minutes=20)  # what has not come back by then is judged directly
+# Changes whose batch is unfinished this long before the digest are judged directly.
+DIGEST_MARGIN = timedelta(minutes=20)
 MIN_TIME_FOR_BATCH = timedelta(hours=1)
 NO_MODEL = "no model is set up. The operator can set ANTHROPIC_API_KEY"
 INTERNAL_ERROR = "Watchgate had a fault, which the operator's log describes"
@@ -40,13 +41,13 @@ class JudgeWorker:
     def __init__(
         self,
         db: Database,
-        models: LlmClient,
-        recorded: Callable[[], None] = lambda: None,
+        llm: LlmClient,
+        on_recorded: Callable[[], None] = lambda: None,
         clock: Callable[[], datetime] = utcnow,
     ) -> None:
         self._db = db
-        self._llm = models
-        self._on_recorded = recorded
+        self._llm = llm
+        self._on_recorded = on_recorded
         self._clock = clock
         self.lease = JudgeLease(db)
 
@@ -55,7 +56,7 @@ class JudgeWorker:
             with self.lease.hold(id_, lease, self._clock()) as watch:
                 if watch and watch.judge_lease:
                     self._run(watch, watch.judge_lease)
-        except Exception:  # noqa: BLE001 - the lease runs out, and the changes still wait
+        except Exception:  # noqa: BLE001 - the lease will expire, and the changes will be retried
             log.exception("could not judge", watch=id_, lease=lease)
         finally:
             self._on_recorded()
@@ -69,24 +70,24 @@ class JudgeWorker:
             digest = session.get(DigestRow, watch.channel)
         spec = watch.spec
         now = self._clock()
-        offered = action_instructions(spec, partial(load_items, self._db, id_))
-        judge = Judge(self._db, self._llm, spec, offered, memory, Payer(watch.owner, id_), now)
+        instructions = action_instructions(spec, partial(load_items, self._db, id_))
+        judge = Judge(self._db, self._llm, spec, instructions, memory, Payer(watch.owner, id_), now)
         deadline = digest.next_at - DIGEST_MARGIN if spec.digest and digest and digest.next_at else now
-        hindrance = None
+        failure = None
         try:
             if spec.needs_model:
                 self._get_verdicts(judge, rows, deadline)
         except (ModelUnavailable, BudgetExceeded) as error:
-            hindrance = error
-        except Exception:  # noqa: BLE001 - counted as an attempt, or one change could stall its watch for good
+            failure = error
+        except Exception:  # noqa: BLE001 - count it as an attempt, or one change could stall its watch forever
             log.exception("could not judge", watch=id_, lease=lease)
             judge.errors = {change_id(row.change): INTERNAL_ERROR for row in rows if not row.job} | judge.errors
-        record_judging_run(self._db, watch, lease, rows, judge, hindrance, deadline, self._clock())
+        record_judging_run(self._db, watch, lease, rows, judge, failure, deadline, self._clock())
 
     def _get_verdicts(self, judge: Judge, rows: list[ChangeRow], deadline: datetime) -> None:
         direct = self._collect_batches(judge, rows, deadline)
-        unknown = {change_id(change) for change in judge.filter_unjudged([row.change for row in rows if not row.job])}
-        rows = [row for row in rows if not row.job and change_id(row.change) in unknown]
+        unjudged = {change_id(change) for change in judge.filter_unjudged([row.change for row in rows if not row.job])}
+        rows = [row for row in rows if not row.job and change_id(row.change) in unjudged]
         if rows and not self._llm.primary_model:
             raise ModelUnavailable(NO_MODEL, 600)
         if self._llm.can_batch and deadline - judge.now > MIN_TIME_FOR_BATCH:
@@ -96,7 +97,7 @@ class JudgeWorker:
         judge.judge_groups(_group_by_attempts([row for row in rows if not row.job]))
 
     def _collect_batches(self, judge: Judge, rows: list[ChangeRow], deadline: datetime) -> set[int | None]:
-        """Takes what has come back. Returns the rows that their batch has failed, or will not serve in time."""
+        """Apply the results of finished batches. Return the ids of the rows whose batch failed or is too late."""
         direct: set[int | None] = set()
         for job in {row.job.partition(" ")[0] for row in rows if row.job}:
             results = None
@@ -121,7 +122,7 @@ class JudgeWorker:
         parts = dict(enumerate(split_into_groups(list({change_id(row.change): row.change for row in rows}.values()))))
         if parts:
             job = self._llm.submit_batch(
-                {f"part{n}": judge.build_prompt(group) for n, group in parts.items()}, judge.payer
+                {f"part{number}": judge.build_prompt(group) for number, group in parts.items()}, judge.payer
             )
             part_of = {change_id(change): number for number, group in parts.items() for change in group}
             for row in rows:
@@ -129,9 +130,9 @@ class JudgeWorker:
 
 
 def _group_by_attempts(rows: list[ChangeRow]) -> list[list[Change]]:
-    """The more often changes have failed, the later they go and the fewer together, so that one holds up no others."""
-    planned: list[list[Change]] = []
-    for attempts, alike in groupby(sorted(rows, key=lambda row: row.attempts), lambda row: row.attempts):
-        changes = {change_id(row.change): row.change for row in alike}
-        planned += split_into_groups(list(changes.values()), GROUP_SIZES[min(attempts, len(GROUP_SIZES) - 1)])
-    return planned
+    """Group the changes. Those that failed more often go later and in smaller groups, so that they block no others."""
+    groups: list[list[Change]] = []
+    for attempts, same_attempts in groupby(sorted(rows, key=lambda row: row.attempts), lambda row: row.attempts):
+        changes = {change_id(row.change): row.change for row in same_attempts}
+        groups += split_into_groups(list(changes.values()), GROUP_SIZES[min(attempts, len(GROUP_SIZES) - 1)])
+    return groups

@@ -1,4 +1,4 @@
-"""`/watch try`: a rule over a watch's stored history. It moves no cursor, changes no memory and proposes nothing."""
+"""`/watch try`: run a rule over a watch's stored history. It changes no cursor or memory, and proposes nothing."""
 
 from datetime import datetime, timedelta
 from functools import partial
@@ -29,35 +29,41 @@ MAX_TRIAL_ITEMS = 20
 MONTH = timedelta(days=30)
 
 
-def run_trial(db: Database, models: LlmClient, trial: TrialRequest, now: datetime, patience: float = 0) -> TrialResult:
-    """Raises Unavailable if the model may be back within `patience` seconds. The verdicts so far are cached."""
+def run_trial(
+    db: Database, llm: LlmClient, trial: TrialRequest, now: datetime, retry_time_left: float = 0
+) -> TrialResult:
+    """Run a trial. If the model may be back within `retry_time_left` seconds, raise `ModelUnavailable` for a retry.
+
+    Verdicts are cached, so a retry does not pay for them again.
+    """
     spec = trial.spec
-    seen = partial(load_items, db, trial.watch)
+    load_stored_items = partial(load_items, db, trial.watch)
     with db.read() as session:
         watch = session.get_one(Watch, trial.watch)
         memory = load_memory(session, trial.watch)
-        wanted = [col(ChangeRow.watch_id) == watch.id, ~was_ignored()]
+        conditions = [col(ChangeRow.watch_id) == watch.id, ~was_ignored()]
         if trial.since:
-            wanted.append(col(ChangeRow.at) >= trial.since)
-        latest = select(ChangeRow).where(*wanted).order_by(col(ChangeRow.id).desc())
+            conditions.append(col(ChangeRow.at) >= trial.since)
+        latest = select(ChangeRow).where(*conditions).order_by(col(ChangeRow.id).desc())
         history = session.exec(latest.limit(MAX_TRIAL_CHANGES)).all()
-        recent = select(func.count(col(ChangeRow.check_number).distinct())).where(*wanted)
+        recent = select(func.count(col(ChangeRow.check_number).distinct())).where(*conditions)
         changed_checks = session.exec(recent.where(ChangeRow.at > now - MONTH)).one()
     checks = [list(rows) for _, rows in groupby(history, lambda row: row.check_number)]
     checks = checks[: MAX_TRIAL_CHECKS if spec.needs_model else None] or [_current_items_as_changes(db, watch, now)]
     passed = [[row.change for row in rows if _passes_filters(spec, row.change)] for rows in checks]
-    judge = Judge(db, models, spec, action_instructions(spec, seen), memory, Payer(trial.user, watch.id), now)
+    judge = Judge(db, llm, spec, action_instructions(spec, load_stored_items), memory, Payer(trial.user, watch.id), now)
     cause = ""
     try:
-        for changes in passed if spec.needs_model else ():
-            judge.judge(changes)  # a call for each check, as it would have been
+        if spec.needs_model:
+            for changes in passed:
+                judge.judge(changes)  # one call per check, as in a real run
     except (ModelUnavailable, BudgetExceeded) as error:
-        if isinstance(error, ModelUnavailable) and error.wait < patience:
+        if isinstance(error, ModelUnavailable) and error.wait < retry_time_left:
             raise
         cause = str(error)
 
     differences = []
-    told = 0
+    alert_count = 0
     unjudged = 0
     for row in (row for rows in checks for row in rows):
         passes = _passes_filters(spec, row.change)
@@ -65,18 +71,20 @@ def run_trial(db: Database, models: LlmClient, trial: TrialRequest, now: datetim
         if passes and spec.needs_model and verdict is None:
             unjudged += 1
             continue
-        tell = passes and (verdict is None or verdict.tell or verdict.is_unsure)
-        told += tell
-        if tell != (row.fate in ("told", "proposed", "kept")):
+        would_alert = passes and (verdict is None or verdict.tell or verdict.is_unsure)
+        alert_count += would_alert
+        if would_alert != (row.fate in ("told", "proposed", "kept")):
             reason = verdict.reason if verdict else ""
             at = row.at if history else None
-            differences.append(TrialDifference(change=_for_display(row.change, spec), at=at, tell=tell, reason=reason))
+            differences.append(
+                TrialDifference(change=_for_display(row.change, spec), at=at, tell=would_alert, reason=reason)
+            )
     judged = [ids for changes in passed if (ids := set(map(change_id, changes))) and ids <= judge.verdicts.keys()]
     months = min(max(now - (trial.since or watch.created_at), timedelta(days=1)), MONTH) / MONTH
     return TrialResult(
         tried=sum(map(len, checks)),
         from_history=bool(history),
-        would_tell=told,
+        would_tell=alert_count,
         differences=differences,
         unjudged=unjudged,
         cause=cause or next(iter(judge.errors.values()), ""),
@@ -86,12 +94,12 @@ def run_trial(db: Database, models: LlmClient, trial: TrialRequest, now: datetim
 
 
 def _passes_filters(spec: Spec, change: Change) -> bool:
-    """What a service's own filters kept out would be kept out under any rule."""
+    """Return whether a change meets the condition. An integration's own filters apply under any rule."""
     return "filtered" not in change.facts and is_met_by(spec.condition, change)
 
 
 def _for_display(change: Change, spec: Spec) -> Change:
-    """Items are kept as they were read, so they may repeat the secrets of the source's address."""
+    """Shorten a change and mask its secrets. Stored items are unmasked, and may repeat secrets from the source's URL."""
     texts = {name: text for name in ("title", "old", "new", "link") if (text := getattr(change, name))}
     return shorten_change(
         change.model_copy(update={name: mask_secrets_of(text, spec.source) for name, text in texts.items()}), 200
@@ -99,7 +107,7 @@ def _for_display(change: Change, spec: Spec) -> Change:
 
 
 def _current_items_as_changes(db: Database, watch: Watch, now: datetime) -> list[ChangeRow]:
-    """With no history yet: the items that the source has, as if each had just appeared."""
+    """Return the source's current items as if each had just appeared, for a watch that has no history yet."""
     spec = watch.spec_to_read
     changes = list[Change]()
     items = sorted(load_items(db, watch.id), key=lambda item: (item.marks.get("date", ""), item.id), reverse=True)
@@ -108,6 +116,6 @@ def _current_items_as_changes(db: Database, watch: Watch, now: datetime) -> list
     elif Cursor.model_validate_json(watch.cursor or "{}").kind == FeedSource.name:
         changes = list(map(diff.appeared_change, items))
     return [
-        ChangeRow(watch_id=watch.id, check_number=0, at=now, change=one, fate="filtered")
-        for one in changes[:MAX_TRIAL_ITEMS]
+        ChangeRow(watch_id=watch.id, check_number=0, at=now, change=change, fate="filtered")
+        for change in changes[:MAX_TRIAL_ITEMS]
     ]

@@ -1,7 +1,4 @@
-"""Reserving the worst case before a call, and settling it after.
-
-What tokens cost, in micro-dollars. No I/O.
-"""
+"""Model budgets: reserve a call's worst-case cost before it, and settle the actual cost after. In micro-dollars."""
 
 import json
 import math
@@ -41,9 +38,10 @@ CACHE_WRITE_FACTOR = 1.25  # times the price of input, for the five-minute cache
 BATCH_FACTOR = 0.5
 US_ONLY_FACTOR = 1.1  # an Anthropic workspace can make this the default for all its requests
 _OVERHEAD_TOKENS = 1000  # tokens that a provider adds: roles, and its own instructions for structured output
-_LONG_PROMPT_PRICING = {
-    "claude-haiku-5-5": (100_000, 5)
-}  # above so many tokens, everything costs so many times as much
+# For each model: the prompt length in tokens above which all prices rise, and the factor by which they do.
+_LONG_PROMPT_PRICING = {"claude-haiku-5-5": (100_000, 5)}
+RESERVED_RETRY_WAIT = 15  # seconds to wait when running calls have reserved the rest of a budget
+_RESERVATION_GRACE = timedelta(minutes=1)
 
 
 def token_cost(routing: ModelsConfig, model: str, tokens: TokenUsage, batch: bool = False) -> int:
@@ -62,22 +60,18 @@ def token_cost(routing: ModelsConfig, model: str, tokens: TokenUsage, batch: boo
 
 
 def worst_case_cost(routing: ModelsConfig, model: str, prompt: Prompt, batch: bool = False) -> int:
-    """No token is shorter than a byte, whatever the language."""
+    """Return the most that a call can cost. It counts a token per byte, since no token is shorter in any language."""
     prefix = len(prompt.system.encode()) + _schema_size(prompt.answer_schema) + _OVERHEAD_TOKENS
-    rest = sum(len(text.encode()) for text in prompt.texts)
-    most = TokenUsage(rest, prompt.max_tokens, us_only=model not in routing.servers)
-    cold = replace(most, cache_write=prefix)
-    warm = replace(most, cache_read=prefix)
+    message_bytes = sum(len(text.encode()) for text in prompt.texts)
+    usage = TokenUsage(message_bytes, prompt.max_tokens, us_only=model not in routing.servers)
+    cold = replace(usage, cache_write=prefix)
+    warm = replace(usage, cache_read=prefix)
     return max(token_cost(routing, model, tokens, batch) for tokens in (cold, warm))
 
 
 @cache
-def _schema_size(answer: type[BaseModel]) -> int:
-    return len(json.dumps(answer.model_json_schema()))
-
-
-RESERVED_RETRY_WAIT = 15
-_RESERVATION_GRACE = timedelta(minutes=1)
+def _schema_size(schema: type[BaseModel]) -> int:
+    return len(json.dumps(schema.model_json_schema()))
 
 
 @dataclass(frozen=True)
@@ -87,7 +81,7 @@ class BudgetTracker:
     clock: Callable[[], datetime]
 
     def reserve(self, model: str, prompts: dict[str, Prompt], payer: Payer, batch: bool = False) -> list[ModelCall]:
-        """For all of the prompts, or for none."""
+        """Reserve the worst-case cost of all the prompts, or raise and reserve nothing."""
         routing = self.config.models
         worst = {key: worst_case_cost(routing, model, prompt, batch) for key, prompt in prompts.items()}
         with self.db.write(lock="budgets") as session:
@@ -114,6 +108,7 @@ class BudgetTracker:
         return calls
 
     def settle(self, session: Session, call: ModelCall, result: ProviderResult, seconds: float) -> None:
+        """Replace a call's reservation with its actual usage and outcome."""
         value = result.value
         tokens = result.tokens
         routing = self.config.models
@@ -122,17 +117,21 @@ class BudgetTracker:
             call.output_tokens = tokens.output
             call.cache_read_tokens = tokens.cache_read
             call.cache_write_tokens = tokens.cache_write
-            if routing.has_price(call.model):  # a batch can outlive its model's place in the settings
+            if routing.has_price(call.model):  # the model may have been removed from the settings while its batch ran
                 call.cost = token_cost(routing, call.model, tokens, batch=call.job is not None)
             elif tokens == TokenUsage():
                 call.cost = 0
         call.held_until = None
         call.latency_ms = round(min(seconds * 1000, 2**31 - 1))
         if isinstance(value, dict):
-            call.outcome, call.answer = "answered", value if call.job else None
+            call.outcome = "answered"
+            call.answer = value if call.job else None
         else:
             call.cause = value.cause
-            call.outcome = "unusable" if isinstance(value, BadAnswer) else "failed" if tokens else "unknown"
+            if isinstance(value, BadAnswer):
+                call.outcome = "unusable"
+            else:
+                call.outcome = "failed" if tokens else "unknown"
         session.add(call)
         counters.add_counts(session, self.clock(), llm_cost=call.cost, rate_limit_model=int(call.cause == RATE_LIMITED))
         log.info(
@@ -142,11 +141,11 @@ class BudgetTracker:
     def _check_budgets(self, session: Session, payer: Payer, needed: int, now: datetime) -> None:
         if payer.task is not None and task_spending(session, payer.task) + needed > payer.task_limit:
             raise TaskBudgetExceeded
-        held = False
-        for period in reversed(BUDGET_PERIODS):  # where both are spent, tomorrow would be no better
-            for scope, which in budget_filters(payer.owner, payer.watch).items():
+        blocked_by_reservations = False
+        for period in reversed(BUDGET_PERIODS):  # month first: if both are spent, waiting until tomorrow would not help
+            for scope, call_filter in budget_filters(payer.owner, payer.watch).items():
                 limit = self.config.budgets.limit(scope, period)
-                used = total_spending(session, which, period, now)
+                used = total_spending(session, call_filter, period, now)
                 left = round(limit * MICROS_PER_DOLLAR) - used.cost
                 if needed > left + used.held:
                     raise BudgetExceeded(
@@ -156,15 +155,15 @@ class BudgetTracker:
                         period_bounds(period, now)[1],
                         exceeds_limit=needed > limit * MICROS_PER_DOLLAR,
                     )
-                held |= needed > left
-        if held:
+                blocked_by_reservations |= needed > left
+        if blocked_by_reservations:
             raise ModelUnavailable(
                 "what is left of the budget is reserved for calls that are under way.", RESERVED_RETRY_WAIT
             )
 
 
 def task_spending(session: Session, task: int) -> int:
-    """With its reservations."""
+    """Return what a task has spent, including its reservations."""
     return int(session.exec(select(func.sum(ModelCall.cost)).where(ModelCall.task_id == task)).one() or 0)
 
 

@@ -1,6 +1,6 @@
-"""Finding links, so that a model can cite only those that it was shown.
+"""Find links in text, so that a model can cite only those that it was shown.
 
-A link is whatever Slack or a mail program would let people click: an address with a scheme, a bare one such as
+A link is anything that Slack or a mail program would make clickable: a URL with a scheme, a bare one such as
 `example.com/pay`, or a mail address.
 """
 
@@ -12,7 +12,7 @@ from functools import cache
 from importlib.resources import files
 
 _UNLISTED_DOMAINS = ("example", "test", "invalid", "localhost", "local", "internal", "lan", "corp", "home", "onion")
-_PUNCTUATION = ".,;:!?'*_~-”’»"  # at its end, no part of a link
+_PUNCTUATION = ".,;:!?'*_~-”’»"  # not part of a link when it comes at the end
 # Thai, Chinese, Japanese and Korean put no space beside a link, so a label is wholly in those scripts or in none.
 _UNSPACED_SCRIPTS = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _LETTER = rf"[^\W_{_UNSPACED_SCRIPTS}]"
@@ -30,28 +30,28 @@ _ANCHOR = re.compile(r"#[\w.-]{0,80}$")  # any other fragment can be a route or 
 
 
 def find_links(text: str) -> set[str]:
-    """Without what does not change where they lead."""
+    """Return the links in a text, without the parts that do not affect where they lead."""
     return {_normalise_link(link[0]) for link in _iter_links(_as_displayed(text))}
 
 
 def invented_links(text: str, known: set[str]) -> set[str]:
-    """The links that are not among those known. Naming the host of a known link is no invention."""
+    """Return the links that are not in `known`. The bare host of a known link does not count as invented."""
     if unknown := find_links(text) - known:
         unknown -= {bare_address(re.split("[/?#]", link)[0].rpartition("@")[2]) for link in known}
     return unknown
 
 
 def remove_invented_links(text: str, known: set[str]) -> str:
-    while unknown := invented_links(text, known):  # replacing one link can set off another that was joined to it
+    while unknown := invented_links(text, known):  # removing one link can expose another that was joined to it
         text = _as_displayed(text)
         pieces = []
-        done = 0
+        position = 0
         for link in _iter_links(text):
             if _normalise_link(link[0]) in unknown:
                 written = link[0].rstrip(_PUNCTUATION)
-                pieces += [text[done : link.start()], "[link removed]"]
-                done = link.start() + len(written)
-        text = "".join([*pieces, text[done:]])
+                pieces += [text[position : link.start()], "[link removed]"]
+                position = link.start() + len(written)
+        text = "".join([*pieces, text[position:]])
     return text
 
 
@@ -72,17 +72,17 @@ def _iter_links(text: str) -> Iterator[re.Match[str]]:
 
 
 def _is_host(name: str, has_path: bool) -> bool:
-    """`example.com` is one, and `config.yaml` is not. With a path, an unknown ending may be a newer domain."""
+    """Return whether a name is a host: `example.com` is, `config.yaml` is not. With a path, allow unknown domains."""
     name = name.lower()
-    if re.fullmatch(r"[0-9]+(\.[0-9]+){3}", name):  # by itself, more likely a version
+    if re.fullmatch(r"[0-9]+(\.[0-9]+){3}", name):  # without a path, it is more likely a version number
         return has_path
-    ending = name.rpartition(".")[2]
-    endings = {ending, ending.partition("-")[0]}
-    if not ending.isascii():  # a domain in another script, or the next sentence of a language without spaces
-        endings |= {f"xn--{ending[:20].encode('punycode').decode()}", *name.split(".")[1:][-2:]}
-    if name.startswith("www.") or endings & _top_level_domains():
+    suffix = name.rpartition(".")[2]
+    suffixes = {suffix, suffix.partition("-")[0]}
+    if not suffix.isascii():  # a domain in another script, or the next sentence of a language without spaces
+        suffixes |= {f"xn--{suffix[:20].encode('punycode').decode()}", *name.split(".")[1:][-2:]}
+    if name.startswith("www.") or suffixes & _top_level_domains():
         return True
-    return has_path and len(ending) > 2 and ending.isalpha()
+    return has_path and len(suffix) > 2 and suffix.isalpha()
 
 
 def _normalise_link(link: str) -> str:
@@ -90,7 +90,7 @@ def _normalise_link(link: str) -> str:
 
 
 def _as_displayed(text: str) -> str:
-    """Markdown's escapes, HTML's entities and invisible characters must not hide a link."""
+    """Undo Markdown escapes and HTML entities, and remove invisible characters, so that they cannot hide a link."""
     text = re.sub(r"&#?\w{1,10};", lambda entity: html.unescape(entity[0]), text)
     text = re.sub(r"\\([.:/@-])", r"\1", text)
     return text if text.isascii() else "".join(char for char in text if unicodedata.category(char) != "Cf")

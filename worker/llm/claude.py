@@ -1,4 +1,4 @@
-"""Anthropic's Messages and Message Batches, through its SDK. That is slow to import, so import this late."""
+"""The provider for Anthropic's Messages and Message Batches APIs. Import this module late: the SDK is slow to import."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import closing
@@ -17,7 +17,7 @@ from worker.llm.types import BadAnswer, ModelUnavailable, PossiblyBilledFailure,
 T = TypeVar("T")
 SdkRequest = Callable[[anthropic.AsyncAnthropic], Awaitable[T]]
 
-# Whether Anthropic advises a fallback model for a refusal in this category. For one in no category, it does.
+# Whether Anthropic advises a fallback model for a refusal in each category. It also does for one without a category.
 _FALLBACK_BY_CATEGORY = {
     "cyber": True,
     "cryptanalysis": True,
@@ -29,7 +29,7 @@ _FALLBACK_BY_CATEGORY = {
 _BATCH_FAILURE_CAUSES = {"expired": "the batch expired.", "canceled": "the batch was cancelled."}
 
 
-# The SDK does not validate what it receives, so these do.
+# The SDK does not validate responses, so these models do.
 class _Usage(BaseModel):
     input_tokens: TokenCount
     output_tokens: TokenCount
@@ -54,9 +54,9 @@ class _Message(BaseModel):
     usage: _Usage
 
     def result(self) -> ProviderResult:
-        used = self.usage
-        cached = used.cache_read_input_tokens or 0, used.cache_creation_input_tokens or 0
-        tokens = TokenUsage(used.input_tokens, used.output_tokens, *cached, us_only=used.inference_geo == "us")
+        usage = self.usage
+        cached = usage.cache_read_input_tokens or 0, usage.cache_creation_input_tokens or 0
+        tokens = TokenUsage(usage.input_tokens, usage.output_tokens, *cached, us_only=usage.inference_geo == "us")
         return ProviderResult(self._value(), tokens)
 
     def _value(self) -> dict[str, Any] | BadAnswer:
@@ -75,8 +75,8 @@ class _Message(BaseModel):
 def _refusal_error(category: str | None) -> BadAnswer:
     if category not in _FALLBACK_BY_CATEGORY:
         return provider.ModelRefusal(provider.REFUSED, final=True)
-    kind = provider.ModelRefusal if _FALLBACK_BY_CATEGORY[category] else BadAnswer
-    return kind(f"the model declined to answer (category: {category}).", final=True)
+    error_type = provider.ModelRefusal if _FALLBACK_BY_CATEGORY[category] else BadAnswer
+    return error_type(f"the model declined to answer (category: {category}).", final=True)
 
 
 class _ModelInfo(BaseModel):
@@ -126,17 +126,17 @@ class ClaudeProvider:
         batch = self._send(lambda sdk: sdk.messages.batches.with_raw_response.retrieve(job))
         if provider.parse_response(_Batch, batch).processing_status != "ended":
             return None
-        # The SDK's own `results` takes the key to whatever address the batch names, even past a gateway.
+        # The SDK's own `results` sends the key to whatever URL the batch names, even if that bypasses a gateway.
         path = f"/v1/messages/batches/{job}/results"
         options: anthropic.RequestOptions = {"headers": {"Accept": "application/binary"}}
         content = self._run(lambda sdk: sdk.get(path, cast_to=httpx2.Response, options=options)).content
         results = {}
         for line in (provider.parse_response(_BatchResultLine, line) for line in content.splitlines() if line.strip()):
-            unanswered = ModelUnavailable(
+            failure = ModelUnavailable(
                 _BATCH_FAILURE_CAUSES.get(line.result.type, "the model's provider had an error.")
             )
             results[line.custom_id] = (
-                line.result.message.result() if line.result.message else ProviderResult.from_failure(unanswered)
+                line.result.message.result() if line.result.message else ProviderResult.from_failure(failure)
             )
         return results
 
@@ -149,16 +149,17 @@ class ClaudeProvider:
         ).lifecycle
 
     def _params(self, model: str, prompt: Prompt) -> dict[str, Any]:
-        schema = provider.strict_schema(
-            anthropic.transform_schema(prompt.answer_schema)
-        )  # that first moves defaults into descriptions
+        # `transform_schema` goes first, because it moves the defaults into the descriptions.
+        schema = provider.strict_schema(anthropic.transform_schema(prompt.answer_schema))
         output: dict[str, Any] = {"format": {"type": "json_schema", "schema": schema}}
-        if self._routing.effort and not model.startswith("claude-haiku-4"):  # which rejects any effort
+        if self._routing.effort and not model.startswith("claude-haiku-4"):  # those models reject `effort`
             output["effort"] = self._routing.effort
         return {
             "model": model,
             "max_tokens": prompt.max_tokens,
             "output_config": output,
+            # Claude caches the system prompt and schema only if they come to at least 512 tokens (4,096 for
+            # claude-haiku-4-5). A shorter prefix is billed in full each time.
             "system": [{"type": "text", "text": prompt.system, "cache_control": {"type": "ephemeral"}}],
             "messages": [{"role": "user", "content": [{"type": "text", "text": text} for text in prompt.texts]}],
         }

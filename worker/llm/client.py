@@ -1,9 +1,4 @@
-"""All that lies between a prompt and the providers: routing, failover, budgets, records and batches.
-
-Asking the models in their order, until one answers.
-
-Message Batches. A job is nothing but its calls' rows, so any worker can finish it, after any restart.
-"""
+"""The client that all model calls go through. It handles routing, failover, budgets, call records and batches."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -50,14 +45,178 @@ if TYPE_CHECKING:
     from worker.llm.claude import ClaudeProvider
 
 BatchResults = dict[str, ModelReply | BadAnswer | ModelUnavailable]
+LlmFailure = ModelUnavailable | BadAnswer | BudgetExceeded | TaskBudgetExceeded
 
-BATCH_RESERVATION_TIME = timedelta(hours=25)  # a batch expires after 24
+BATCH_RESERVATION_TIME = timedelta(hours=25)  # a batch expires after 24 hours
 BATCH_RESULTS_TTL = timedelta(days=29)  # as long as the provider keeps results
 _RESULTS_LOST = "the batch's results are lost."
+RAISED_MAX_TOKENS = 16_000  # tokens for thinking and answer together, as Anthropic advises
+# Batches have their own cooldown, since they have separate rate limits and a gateway may not support them.
+_BATCH_COOLDOWN_KEY = "Message Batches"
+
+
+class LlmClient:
+    """Calls the configured models. Each process has one client, which its threads share."""
+
+    def __init__(self, db: Database, settings: Settings, config: Config, clock: Callable[[], datetime] = utcnow):
+        self._settings = settings
+        self._routing = config.models
+        self._budgets = BudgetTracker(db, config, clock)
+        self._cooldowns = Cooldowns(clock)
+        self._cache_lock = PromptCacheLock(clock)
+        self._failure_tracker = FailureTracker(clock, self._cooldowns)
+        self._servers = {name: OpenAiProvider(server, self._routing) for name, server in self._routing.servers.items()}
+        self._deciding_models = self._usable_models(*self._routing.decision_models)
+        self._cheap_first_models = self._usable_models(self._routing.condense, *self._deciding_models)
+
+        self.primary_model = next(iter(self._deciding_models), None)
+        self.can_condense = bool(self._usable_models(self._routing.condense))
+        self.can_batch = self.primary_model is not None and self.primary_model not in self._routing.servers
+
+    def ask(self, prompt: Prompt, payer: Payer, cheap: bool = False) -> ModelReply:
+        """Try the models in order until one answers. With `cheap`, start with the model that condenses."""
+        preferred = self._cheap_first_models if cheap else self._deciding_models
+        models = sorted(preferred, key=lambda model: self._failure_tracker.is_backing_off(model, payer))
+        failures: list[LlmFailure] = []
+        while models:
+            model = models.pop(0)
+            try:
+                return self._ask_raising_limit(model, self._with_token_limit(prompt), payer)
+            except (ModelUnavailable, BadAnswer, BudgetExceeded, TaskBudgetExceeded) as failure:
+                failures.append(failure)
+                if isinstance(failure, ModelRefusal):
+                    models[:0] = self._routing.refusal_fallbacks(model)
+        raise _combine_failures(failures)
+
+    def record_discarded(self, call: int, count: int) -> None:
+        """Set the count of discarded inventions. It does not add, since a batch's answer may be read twice."""
+        with self._budgets.db.write() as session:
+            session.exec(sa.update(ModelCall).where(col(ModelCall.id) == call).values(discarded=count))
+
+    def submit_batch(self, prompts: dict[str, Prompt], payer: Payer) -> str:
+        """Submit a batch to the primary model, and return its id. If this fails, `ask` may still succeed."""
+        if not (self.primary_model and self.can_batch and prompts):
+            raise ValueError("A batch needs a prompt, and a first model that takes batches.")
+        self._cooldowns.raise_if_active(_BATCH_COOLDOWN_KEY)
+        prompts = {key: self._with_token_limit(prompt) for key, prompt in prompts.items()}
+        batches = self._batches
+        calls = self._budgets.reserve(self.primary_model, prompts, payer, batch=True)
+        try:
+            job = batches.submit(self.primary_model, calls, prompts)
+        except (BadAnswer, RequestRejected) as failure:
+            raise ModelUnavailable(failure.cause, OPERATOR_FIX_WAIT) from None
+        except ModelUnavailable as failure:
+            raise self._cooldowns.record_failure(_BATCH_COOLDOWN_KEY, failure) from None
+        self._cooldowns.record_success(_BATCH_COOLDOWN_KEY)
+        return job
+
+    def collect_batch(self, job: str) -> BatchResults | None:
+        """Return a batch's results, or None while it is running or the provider is unreachable."""
+        return self._batches.collect(job)
+
+    def cancel_batch(self, job: str) -> None:
+        self._batches.cancel(job)
+
+    def settle_jobs(self) -> None:
+        """Record the cost of batches that nobody has collected, and release the rest of their reservations."""
+        offline = MessageBatches(self._budgets, None)  # avoids importing the SDK if no batch is open
+        offline.delete_old_answers()
+        for job in offline.open_jobs():
+            self.collect_batch(job)
+
+    def _with_token_limit(self, prompt: Prompt) -> Prompt:
+        return replace(prompt, max_tokens=self._routing.max_tokens or prompt.max_tokens)
+
+    def _ask_raising_limit(self, model: str, prompt: Prompt, payer: Payer) -> ModelReply:
+        """Ask a model, and retry with a higher token limit if its answer is cut off.
+
+        Thinking counts against the limit, but each call reserves the whole limit from the budget, so it starts low.
+        """
+        try:
+            return self._ask_model(model, prompt, payer)
+        except AnswerCutOff as cut_off:
+            if self._routing.max_tokens:
+                raise
+            try:
+                return self._ask_model(
+                    model, replace(prompt, max_tokens=max(RAISED_MAX_TOKENS, 2 * prompt.max_tokens)), payer
+                )
+            except (ModelUnavailable, BudgetExceeded, TaskBudgetExceeded):
+                raise replace(cut_off, final=False) from None
+
+    def _ask_model(self, model: str, prompt: Prompt, payer: Payer) -> ModelReply:
+        self._cooldowns.raise_if_active(model)
+        server = self._servers.get(model)
+        prefix = (model, prompt.system, prompt.answer_schema)
+        provider: Provider | None = server or self._claude
+        assert provider
+        with nullcontext() if server else self._cache_lock.hold_while_cold(prefix):
+            self._cooldowns.raise_if_active(model)  # the call that held the lock may have found the model down
+            [call] = self._budgets.reserve(model, {"": prompt}, payer)
+            started = time.monotonic()
+            try:
+                result = provider.ask(model, prompt)
+                self._cache_lock.mark_warm(prefix, call.at)
+            except (ModelUnavailable, BadAnswer) as failure:
+                result = ProviderResult.from_failure(failure)
+            seconds = time.monotonic() - started
+            with self._budgets.db.write() as session:
+                self._budgets.settle(session, call, result, seconds)
+            if isinstance(result.value, AmbiguousFailure):
+                raise self._failure_tracker.record_failure(model, payer, result.value)
+            if isinstance(result.value, ModelUnavailable):
+                raise self._cooldowns.record_failure(model, result.value)
+            self._cooldowns.record_success(model)
+            self._failure_tracker.record_success(model, payer)
+            if isinstance(result.value, BadAnswer):
+                raise replace(result.value, cost=call.cost)
+            return reply_from_call(call, result.value)
+
+    def _usable_models(self, *names: str | None) -> list[str]:
+        has_key = self._settings.anthropic_api_key is not None
+        return [name for name in dict.fromkeys(names) if name and (has_key or name in self._routing.servers)]
+
+    @cached_property
+    def _claude(self) -> "ClaudeProvider | None":
+        if (key := self._settings.anthropic_api_key) is None:
+            return None
+        from worker.llm.claude import ClaudeProvider
+
+        return ClaudeProvider(key.get_secret_value(), self._settings.anthropic_base_url, self._routing)
+
+    @property
+    def _batches(self) -> MessageBatches:
+        return MessageBatches(self._budgets, self._claude)
+
+
+def _combine_failures(failures: list[LlmFailure]) -> LlmFailure:
+    """Return the one error to raise after every model has failed: a bad answer, else an outage, else a budget."""
+    if not failures:
+        return ModelUnavailable("no model is set up. The operator can set ANTHROPIC_API_KEY.", OPERATOR_FIX_WAIT)
+    bad_answers = [failure for failure in failures if isinstance(failure, BadAnswer)]
+    outages = [failure for failure in failures if isinstance(failure, ModelUnavailable)]
+    cost = sum(failure.cost for failure in bad_answers)
+    # A bad answer counts against the input, unless it cost nothing and the first choice may soon be back.
+    if bad_answers and (cost or not isinstance(failures[0], ModelUnavailable)):
+        final = len(bad_answers) == len(failures) and all(failure.final for failure in bad_answers)
+        return BadAnswer(bad_answers[0].cause, cost, final)
+    if outages:
+        soonest = min(outages, key=lambda failure: failure.wait)
+        if ambiguous := [failure for failure in outages if isinstance(failure, AmbiguousFailure)]:
+            return replace(max(ambiguous, key=lambda failure: failure.input_at_fault), wait=soonest.wait)
+        return AmbiguousFailure(soonest.cause, soonest.wait) if bad_answers else soonest
+    over_budget = [failure for failure in failures if isinstance(failure, BudgetExceeded)]
+    return (
+        min(over_budget, key=lambda failure: (failure.exceeds_limit, failure.until))
+        if over_budget
+        else TaskBudgetExceeded()
+    )
 
 
 @dataclass(frozen=True)
 class MessageBatches:
+    """Anthropic's Message Batches. A batch's only state is its `ModelCall` rows, so any worker can finish it."""
+
     budgets: BudgetTracker
     claude: "ClaudeProvider | None"
 
@@ -72,7 +231,8 @@ class MessageBatches:
             raise
         with self.budgets.db.write() as session:
             for call in calls:
-                call.job, call.held_until = job, call.at + BATCH_RESERVATION_TIME
+                call.job = job
+                call.held_until = call.at + BATCH_RESERVATION_TIME
                 session.add(call)
         return job
 
@@ -103,7 +263,7 @@ class MessageBatches:
             return [job for job in session.exec(select(ModelCall.job).where(held).distinct()) if job]
 
     def delete_old_answers(self) -> None:
-        """They quote the sources. Those of a job that was collected late still get a week."""
+        """Delete stored answers, since they quote the sources. A batch that was collected late still keeps them a week."""
         old = col(ModelCall.at) < self.budgets.clock() - BATCH_RESULTS_TTL - timedelta(days=7)
         with self.budgets.db.write() as session:
             session.exec(sa.update(ModelCall).where(old, col(ModelCall.answer).is_not(None)).values(answer=None))
@@ -116,15 +276,13 @@ class MessageBatches:
         except (ModelUnavailable, BadAnswer) as failure:
             log.warning("batch_not_collected", job=job, cause=failure.cause)
             lost = isinstance(failure, ProviderNotFound)
-        return (
-            {_custom_id(call): ProviderResult.from_failure(PossiblyBilledFailure(_RESULTS_LOST)) for call in calls}
-            if lost
-            else None
-        )
+        if not lost:
+            return None
+        return {_custom_id(call): ProviderResult.from_failure(PossiblyBilledFailure(_RESULTS_LOST)) for call in calls}
 
 
 def _custom_id(call: ModelCall) -> str:
-    """The provider admits only 64 letters, digits, hyphens and underscores, so the sender's own key stays here."""
+    """Return a call's id within its batch. The caller's key may not fit: Anthropic allows 64 of `A-Za-z0-9_-`."""
     return f"call-{call.id}"
 
 
@@ -140,162 +298,3 @@ def _stored_result(call: ModelCall) -> ModelReply | BadAnswer | ModelUnavailable
         if call.outcome == "unusable"
         else ModelUnavailable(call.cause or _RESULTS_LOST)
     )
-
-
-LlmFailure = ModelUnavailable | BadAnswer | BudgetExceeded | TaskBudgetExceeded
-
-RAISED_MAX_TOKENS = 16_000  # tokens for thinking and answer together, as Anthropic advises
-_BATCH_COOLDOWN_KEY = (
-    "Message Batches"  # they rest apart from the model: a gateway may have none, and they have their own limits
-)
-
-
-class LlmClient:
-    """One for each process, shared by its threads."""
-
-    def __init__(self, db: Database, settings: Settings, config: Config, clock: Callable[[], datetime] = utcnow):
-        self._settings = settings
-        self._routing = config.models
-        self._budgets = BudgetTracker(db, config, clock)
-        self._cooldowns = Cooldowns(clock)
-        self._cache_lock = PromptCacheLock(clock)
-        self._failure_tracker = FailureTracker(clock, self._cooldowns)
-        self._servers = {name: OpenAiProvider(server, self._routing) for name, server in self._routing.servers.items()}
-        self._deciding_models = self._usable_models(*self._routing.decision_models)
-        self._cheap_first_models = self._usable_models(self._routing.condense, *self._deciding_models)
-
-        self.primary_model = next(iter(self._deciding_models), None)
-        self.can_condense = bool(self._usable_models(self._routing.condense))
-        self.can_batch = self.primary_model is not None and self.primary_model not in self._routing.servers
-
-    def ask(self, prompt: Prompt, payer: Payer, cheap: bool = False) -> ModelReply:
-        """`cheap` puts the model that condenses before those that decide."""
-        usual = self._cheap_first_models if cheap else self._deciding_models
-        models = sorted(usual, key=lambda model: self._failure_tracker.is_backing_off(model, payer))
-        failures: list[LlmFailure] = []
-        while models:
-            model = models.pop(0)
-            try:
-                return self._ask_raising_limit(model, self._with_token_limit(prompt), payer)
-            except (ModelUnavailable, BadAnswer, BudgetExceeded, TaskBudgetExceeded) as failure:
-                failures.append(failure)
-                if isinstance(failure, ModelRefusal):
-                    models[:0] = self._routing.refusal_fallbacks(model)
-        raise _combine_failures(failures)
-
-    def record_discarded(self, call: int, count: int) -> None:
-        """Sets the count, so that reading a batch's answer again does not add to it."""
-        with self._budgets.db.write() as session:
-            session.exec(sa.update(ModelCall).where(col(ModelCall.id) == call).values(discarded=count))
-
-    def submit_batch(self, prompts: dict[str, Prompt], payer: Payer) -> str:
-        """To the first model only. After Unavailable or Spent, `ask` may still find a way."""
-        if not (self.primary_model and self.can_batch and prompts):
-            raise ValueError("A batch needs a prompt, and a first model that takes batches.")
-        self._cooldowns.raise_if_active(_BATCH_COOLDOWN_KEY)
-        prompts = {key: self._with_token_limit(prompt) for key, prompt in prompts.items()}
-        batches = self._batches
-        calls = self._budgets.reserve(self.primary_model, prompts, payer, batch=True)
-        try:
-            job = batches.submit(self.primary_model, calls, prompts)
-        except (BadAnswer, RequestRejected) as failure:
-            raise ModelUnavailable(failure.cause, OPERATOR_FIX_WAIT) from None
-        except ModelUnavailable as failure:
-            raise self._cooldowns.record_failure(_BATCH_COOLDOWN_KEY, failure) from None
-        self._cooldowns.record_success(_BATCH_COOLDOWN_KEY)
-        return job
-
-    def collect_batch(self, job: str) -> BatchResults | None:
-        """None while it runs, and while the provider cannot be asked."""
-        return self._batches.collect(job)
-
-    def cancel_batch(self, job: str) -> None:
-        self._batches.cancel(job)
-
-    def settle_jobs(self) -> None:
-        """Record what the jobs that nobody collects have cost, and release the rest of their reservations."""
-        offline = MessageBatches(self._budgets, None)  # with no job open, the SDK need not be imported
-        offline.delete_old_answers()
-        for job in offline.open_jobs():
-            self.collect_batch(job)
-
-    def _with_token_limit(self, prompt: Prompt) -> Prompt:
-        return replace(prompt, max_tokens=self._routing.max_tokens or prompt.max_tokens)
-
-    def _ask_raising_limit(self, model: str, prompt: Prompt, payer: Payer) -> ModelReply:
-        """Thinking counts against the limit, but a call reserves all of it. So the limit is raised only on need."""
-        try:
-            return self._ask_model(model, prompt, payer)
-        except AnswerCutOff as cut_off:
-            if self._routing.max_tokens:
-                raise
-            try:
-                return self._ask_model(
-                    model, replace(prompt, max_tokens=max(RAISED_MAX_TOKENS, 2 * prompt.max_tokens)), payer
-                )
-            except (ModelUnavailable, BudgetExceeded, TaskBudgetExceeded):
-                raise replace(cut_off, final=False) from None
-
-    def _ask_model(self, model: str, prompt: Prompt, payer: Payer) -> ModelReply:
-        self._cooldowns.raise_if_active(model)
-        server = self._servers.get(model)
-        prefix = (model, prompt.system, prompt.answer_schema)
-        provider: Provider | None = server or self._claude
-        assert provider
-        with nullcontext() if server else self._cache_lock.hold_while_cold(prefix):
-            self._cooldowns.raise_if_active(model)  # the call that went first may have found it down
-            [call] = self._budgets.reserve(model, {"": prompt}, payer)
-            started = time.monotonic()
-            try:
-                result = provider.ask(model, prompt)
-                self._cache_lock.mark_warm(prefix, call.at)
-            except (ModelUnavailable, BadAnswer) as failure:
-                result = ProviderResult.from_failure(failure)
-            seconds = time.monotonic() - started
-            with self._budgets.db.write() as session:
-                self._budgets.settle(session, call, result, seconds)
-            if isinstance(result.value, AmbiguousFailure):
-                raise self._failure_tracker.record_failure(model, payer, result.value)
-            if isinstance(result.value, ModelUnavailable):
-                raise self._cooldowns.record_failure(model, result.value)
-            self._cooldowns.record_success(model)
-            self._failure_tracker.record_success(model, payer)
-            if isinstance(result.value, BadAnswer):
-                raise replace(result.value, cost=call.cost)
-            return reply_from_call(call, result.value)
-
-    def _usable_models(self, *names: str | None) -> list[str]:
-        keyed = self._settings.anthropic_api_key is not None
-        return [name for name in dict.fromkeys(names) if name and (keyed or name in self._routing.servers)]
-
-    @cached_property
-    def _claude(self) -> "ClaudeProvider | None":
-        if (key := self._settings.anthropic_api_key) is None:
-            return None
-        from worker.llm.claude import ClaudeProvider
-
-        return ClaudeProvider(key.get_secret_value(), self._settings.anthropic_base_url, self._routing)
-
-    @property
-    def _batches(self) -> MessageBatches:
-        return MessageBatches(self._budgets, self._claude)
-
-
-def _combine_failures(failures: list[LlmFailure]) -> LlmFailure:
-    """What the caller is to do once every model has failed, in this order."""
-    if not failures:
-        return ModelUnavailable("no model is set up. The operator can set ANTHROPIC_API_KEY.", OPERATOR_FIX_WAIT)
-    bad = [failure for failure in failures if isinstance(failure, BadAnswer)]
-    outages = [failure for failure in failures if isinstance(failure, ModelUnavailable)]
-    cost = sum(failure.cost for failure in bad)
-    # A bad answer counts against the input, unless it cost nothing and the first choice may soon be back.
-    if bad and (cost or not isinstance(failures[0], ModelUnavailable)):
-        final = len(bad) == len(failures) and all(failure.final for failure in bad)
-        return BadAnswer(bad[0].cause, cost, final)
-    if outages:
-        soonest = min(outages, key=lambda failure: failure.wait)
-        if inconclusive := [failure for failure in outages if isinstance(failure, AmbiguousFailure)]:
-            return replace(max(inconclusive, key=lambda failure: failure.input_at_fault), wait=soonest.wait)
-        return AmbiguousFailure(soonest.cause, soonest.wait) if bad else soonest
-    spent = [failure for failure in failures if isinstance(failure, BudgetExceeded)]
-    return min(spent, key=lambda failure: (failure.exceeds_limit, failure.until)) if spent else TaskBudgetExceeded()

@@ -1,4 +1,4 @@
-"""A server that speaks OpenAI's Chat Completions, such as llama.cpp, Ollama or vLLM."""
+"""The provider for servers with OpenAI's Chat Completions API, such as llama.cpp, Ollama or vLLM."""
 
 import json
 import re
@@ -121,7 +121,7 @@ class OpenAiProvider:
                 return ProviderResult.from_failure(provider.classify_no_response(error, seconds))
 
     async def _complete(self, client: httpx.AsyncClient, prompt: Prompt, key: str | None) -> ProviderResult:
-        """Sends the request again where the server objects only to its limit of tokens."""
+        """Send the request, and send it again if the server rejects only its token limit."""
         body = build_chat_request(self._server, prompt, self._uses_max_completion_tokens)
         response = await client.post(self._server.endpoint, json=body)
         if "max_tokens" in body and _is_error_matching(response, _WANTS_MAX_COMPLETION_TOKENS):
@@ -129,7 +129,8 @@ class OpenAiProvider:
             body = build_chat_request(self._server, prompt, newer_name=True)
             response = await client.post(self._server.endpoint, json=body)
         if _is_error_matching(response, _LIMIT_TOO_HIGH):
-            # The server then takes what room it has. That is less than was asked for, so the reservation holds.
+            # The server then uses the context that it has left. That is less than the limit, so the reservation covers
+            # it.
             unlimited = {name: value for name, value in body.items() if name not in _TOKEN_LIMIT_FIELDS}
             response = await client.post(self._server.endpoint, json=unlimited)
         if not response.is_success:
@@ -139,7 +140,7 @@ class OpenAiProvider:
         return provider.parse_response(_Completion, response.content).result(key)
 
     def _probe_for_truncation(self, prompt: Prompt, result: ProviderResult, seconds: float) -> ProviderResult:
-        """Ollama cuts a prompt to its context without a word. If a longer prompt counts the same, it did."""
+        """Detect a truncated prompt, which Ollama does not report: a longer prompt then has the same token count."""
         first = result.tokens or TokenUsage()
         if _prompt_tokens(first) == self._truncates_at:
             return ProviderResult(BadAnswer(PROMPT_TRUNCATED, final=True), first)
@@ -149,23 +150,23 @@ class OpenAiProvider:
         except ModelUnavailable as failure:
             probe = ProviderResult.from_failure(failure)
         second = probe.tokens or TokenUsage()
-        both = TokenUsage(
+        total = TokenUsage(
             first.input + second.input, first.output + second.output, first.cache_read + second.cache_read
         )
-        # On a slow machine, reading a full context twice can take longer than the deadline. The suspicion then stands.
+        # On a slow machine, reading a full context twice can exceed the deadline. Assume truncation in that case.
         if isinstance(probe.value, ModelTimeout) or abs(_prompt_tokens(second) - _prompt_tokens(first)) <= 1:
             self._truncates_at = _prompt_tokens(first)
             log.warning("model_prompt_truncated", model=self._server.model, read=self._truncates_at)
-            return ProviderResult(BadAnswer(PROMPT_TRUNCATED, final=True), both)
+            return ProviderResult(BadAnswer(PROMPT_TRUNCATED, final=True), total)
         if isinstance(probe.value, ModelUnavailable) and not isinstance(probe.value, provider.RequestRejected):
-            return ProviderResult(probe.value, both)
-        return ProviderResult(result.value, both)
+            return ProviderResult(probe.value, total)
+        return ProviderResult(result.value, total)
 
     def _api_key(self) -> str | None:
         try:
             return self._server.key_env and read_secret(self._server.key_env)
-        except UserError as problem:
-            log.warning("model_key_missing", cause=str(problem))
+        except UserError as error:
+            log.warning("model_key_missing", cause=str(error))
             raise ModelUnavailable(
                 "the key for the model is not set. Tell the operator.", provider.OPERATOR_FIX_WAIT
             ) from None
@@ -173,22 +174,21 @@ class OpenAiProvider:
 
 def build_chat_request(server: ModelServer, prompt: Prompt, newer_name: bool = False) -> dict[str, Any]:
     schema = provider.strict_schema(prompt.answer_schema.model_json_schema())
-    # Local servers make a grammar of the schema and do not show it to the model, which then misses its descriptions.
+    # Local servers compile the schema into a grammar without showing it to the model, which would miss its
+    # descriptions.
     system = f"{prompt.system}\n\nAnswer with one JSON object of this schema:\n{json.dumps(schema)}"
     # OpenAI's newer models reject the older name, which is the only one that some servers read.
-    openai = httpx.URL(server.url).host.endswith((".openai.com", ".openai.azure.com"))
+    is_openai = httpx.URL(server.url).host.endswith((".openai.com", ".openai.azure.com"))
     return {
         "model": server.model,
-        "max_completion_tokens" if newer_name or openai else "max_tokens": prompt.max_tokens,
+        "max_completion_tokens" if newer_name or is_openai else "max_tokens": prompt.max_tokens,
         "messages": [{"role": "system", "content": system}, {"role": "user", "content": "\n\n".join(prompt.texts)}],
         "response_format": {"type": "json_schema", "json_schema": {"name": "answer", "strict": True, "schema": schema}},
     }
 
 
-def _is_error_matching(response: httpx.Response, complaint: re.Pattern[str]) -> bool:
-    return (
-        response.status_code in (400, 422) and complaint.search(provider.extract_error_text(response.text)) is not None
-    )
+def _is_error_matching(response: httpx.Response, pattern: re.Pattern[str]) -> bool:
+    return response.status_code in (400, 422) and pattern.search(provider.extract_error_text(response.text)) is not None
 
 
 def _prompt_tokens(tokens: TokenUsage) -> int:
@@ -196,7 +196,7 @@ def _prompt_tokens(tokens: TokenUsage) -> int:
 
 
 def _may_be_truncated(prompt: Prompt, tokens: TokenUsage) -> bool:
-    """Whether the server counted too few tokens for the prompt, or as many as a context is likely to hold."""
+    """Return whether the server counted too few tokens for the prompt, or a number close to a typical context size."""
     counted = _prompt_tokens(tokens)
     if counted < _MIN_CONTEXT_TOKENS:  # the server does not count, or leaves out what it had cached
         return False

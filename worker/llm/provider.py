@@ -1,6 +1,6 @@
-"""Sorting a provider's error by whose fault it is: this input's, the account's, nobody's, or not yet known.
+"""What both providers share: strict schemas, parsing of responses, and classification of errors.
 
-What both kinds of provider share: the answer's schema, and reading answers.
+An error is classified by its cause: this input, the account, a temporary outage, or not yet known.
 """
 
 import json
@@ -28,7 +28,7 @@ from worker.llm.types import (
 M = TypeVar("M", bound=BaseModel)
 TokenCount = Annotated[int, Field(ge=0, lt=2**31)]
 
-OPERATOR_FIX_WAIT = 600  # for what only the operator can mend
+OPERATOR_FIX_WAIT = 600  # seconds to wait after a problem that only the operator can fix
 
 REFUSED = "the model declined to answer."
 CUT_OFF = "the model's answer was cut off."
@@ -39,73 +39,6 @@ UNREACHABLE = "the model's provider could not be reached."
 RATE_LIMITED = "the model's provider is limiting requests."
 CONNECTION_BROKEN = "the connection to the model's provider broke."
 RESPONSE_TOO_LARGE = "the model's provider sent an answer that is too large."
-
-
-class RequestRejected(AmbiguousFailure):
-    """The provider will not take this request, for a reason that is not known here."""
-
-
-class AnswerCutOff(BadAnswer):
-    """The answer ran into its limit of tokens."""
-
-
-class ModelRefusal(BadAnswer):
-    """One of Claude's classifiers declined, in a category for which Anthropic advises a fallback model."""
-
-
-class ProviderNotFound(ModelUnavailable):
-    pass
-
-
-@dataclass(frozen=True)
-class ProviderResult:
-    value: dict[str, Any] | BadAnswer | ModelUnavailable
-    tokens: TokenUsage | None  # None if it may have been billed, but the provider has not said for what
-
-    @staticmethod
-    def from_failure(failure: BadAnswer | ModelUnavailable) -> "ProviderResult":
-        return ProviderResult(failure, None if isinstance(failure, PossiblyBilledFailure) else TokenUsage())
-
-
-class Provider(Protocol):
-    def ask(self, model: str, prompt: Prompt) -> ProviderResult: ...
-
-
-def strict_schema(schema: dict[str, Any]) -> dict[str, Any]:
-    """Every property required, no others allowed, and no defaults.
-
-    OpenAI's strict mode demands that. For Claude, each optional property doubles a part of the schema's grammar, and
-    it refuses some schemas as too complex well below its stated limit of 24.
-    """
-    kept = {word: value for word, value in schema.items() if word != "default"}
-    for word, value in kept.items():
-        if word in ("properties", "$defs"):
-            kept[word] = {name: strict_schema(child) for name, child in value.items()}
-        elif word in ("anyOf", "oneOf", "allOf", "prefixItems"):
-            kept[word] = [strict_schema(child) for child in value]
-        elif word == "items":
-            kept[word] = strict_schema(value)
-    if "properties" in kept:
-        kept |= {"required": list(kept["properties"]), "additionalProperties": False}
-    return kept
-
-
-def parse_response(kind: type[M], content: bytes) -> M:
-    try:
-        return kind.model_validate_json(content)
-    except ValidationError:
-        raise PossiblyBilledFailure(INVALID_RESPONSE) from None
-
-
-def parse_json_answer(text: str) -> dict[str, Any] | BadAnswer:
-    if not text.strip():
-        return BadAnswer("the model's answer was empty.")
-    with suppress(ValueError):
-        if isinstance(data := from_json(text, allow_inf_nan=False), dict):
-            return data
-    return BadAnswer("the model's answer was not in the form that was asked for.")
-
-
 MAX_RETRY_AFTER = 3600
 CONTENT_FILTERED = "the content filter of the model's provider blocked it."
 
@@ -122,27 +55,92 @@ _UNPAID_PATTERN = re.compile(
 _KEY_ERROR_PATTERN = re.compile(r"permission|(?<![a-z])key(?![a-z])|access to|unauthori[sz]ed|not authori[sz]ed", re.I)
 
 
+class RequestRejected(AmbiguousFailure):
+    """The provider rejected this request, for a reason that is not recognised."""
+
+
+class AnswerCutOff(BadAnswer):
+    """The answer reached its token limit."""
+
+
+class ModelRefusal(BadAnswer):
+    """One of Claude's classifiers declined, in a category for which Anthropic advises a fallback model."""
+
+
+class ProviderNotFound(ModelUnavailable):
+    """The provider returned 404, for an unknown model or batch."""
+
+
+@dataclass(frozen=True)
+class ProviderResult:
+    value: dict[str, Any] | BadAnswer | ModelUnavailable
+    tokens: TokenUsage | None  # None if the call may have been billed, but the provider reported no usage
+
+    @staticmethod
+    def from_failure(failure: BadAnswer | ModelUnavailable) -> "ProviderResult":
+        return ProviderResult(failure, None if isinstance(failure, PossiblyBilledFailure) else TokenUsage())
+
+
+class Provider(Protocol):
+    def ask(self, model: str, prompt: Prompt) -> ProviderResult: ...
+
+
+def strict_schema(schema: dict[str, Any]) -> dict[str, Any]:
+    """Return the schema with every property required, no others allowed, and no defaults.
+
+    OpenAI's strict mode requires that. For Claude, each optional property doubles a part of the schema's grammar, and
+    it rejects some schemas as too complex well below its documented limit of 24 optional properties.
+    """
+    strict = {keyword: value for keyword, value in schema.items() if keyword != "default"}
+    for keyword, value in strict.items():
+        if keyword in ("properties", "$defs"):
+            strict[keyword] = {name: strict_schema(child) for name, child in value.items()}
+        elif keyword in ("anyOf", "oneOf", "allOf", "prefixItems"):
+            strict[keyword] = [strict_schema(child) for child in value]
+        elif keyword == "items":
+            strict[keyword] = strict_schema(value)
+    if "properties" in strict:
+        strict |= {"required": list(strict["properties"]), "additionalProperties": False}
+    return strict
+
+
+def parse_response(response_type: type[M], content: bytes) -> M:
+    try:
+        return response_type.model_validate_json(content)
+    except ValidationError:
+        raise PossiblyBilledFailure(INVALID_RESPONSE) from None
+
+
+def parse_json_answer(text: str) -> dict[str, Any] | BadAnswer:
+    if not text.strip():
+        return BadAnswer("the model's answer was empty.")
+    with suppress(ValueError):
+        if isinstance(data := from_json(text, allow_inf_nan=False), dict):
+            return data
+    return BadAnswer("the model's answer was not in the form that was asked for.")
+
+
 def classify_http_error(
     status: int, headers: Mapping[str, str], body: str, key: str | None
 ) -> BadAnswer | ModelUnavailable:
-    said = extract_error_text(body)
-    # A 400 names what to correct. Other errors are known to repeat a part of the key.
-    detail = (said.replace(key, "…") if key else said)[:300] if status == 400 else None
+    message = extract_error_text(body)
+    # Log the text only for a 400, which says what to correct. Other errors are known to repeat a part of the key.
+    detail = (message.replace(key, "…") if key else message)[:300] if status == 400 else None
     log.warning("model_error", status=status, request_id=headers.get("request-id"), detail=detail)
-    if status in (400, 403, 422) and _FILTERED_PATTERN.search(said):
+    if status in (400, 403, 422) and _FILTERED_PATTERN.search(message):
         return BadAnswer(CONTENT_FILTERED, final=True)
-    if status == 413 or (status in (400, 422, 429, 500) and _TOO_LONG_PATTERN.search(said)):
+    if status == 413 or (status in (400, 422, 429, 500) and _TOO_LONG_PATTERN.search(message)):
         return BadAnswer(TOO_LONG, final=True)
-    if status == 402 or (status in (400, 403, 429) and _UNPAID_PATTERN.search(said)):
+    if status == 402 or (status in (400, 403, 429) and _UNPAID_PATTERN.search(message)):
         return ModelUnavailable(
             "the account with the model's provider is out of credit or at its limit.", OPERATOR_FIX_WAIT
         )
-    if status == 400 and "anthropic-workspace-id" in said:
+    if status == 400 and "anthropic-workspace-id" in message:
         return ModelUnavailable(
             "the provider wants a key that is made for one workspace. Tell the operator.", OPERATOR_FIX_WAIT
         )
-    # Any other 403 may come from a firewall that dislikes the text.
-    if status == 401 or (status == 403 and _KEY_ERROR_PATTERN.search(said)):
+    # Any other 403 may come from a firewall that blocks the text.
+    if status == 401 or (status == 403 and _KEY_ERROR_PATTERN.search(message)):
         return ModelUnavailable("the model's provider refused the key. Tell the operator.", OPERATOR_FIX_WAIT)
     wait = parse_retry_after(headers.get("retry-after"), MAX_RETRY_AFTER) or 0
     match status:
@@ -171,7 +169,7 @@ def classify_no_response(error: NoResponseError, seconds: float) -> BadAnswer | 
 
 
 def extract_error_text(body: str) -> str:
-    """The message and codes of an error. Its other fields can quote the input, which must not decide its sort."""
+    """Return an error's message and codes. Other fields can quote the input, which must not affect classification."""
     try:
         error = json.loads(body)
     except (ValueError, RecursionError):

@@ -1,6 +1,6 @@
-"""What is asked of a model, what comes back, and the failures, sorted by what happens next.
+"""Prompts, replies and errors of model calls. Errors are classified by what the caller should do next.
 
-A cause is a sentence for a watch's owner that starts in lower case. It holds nothing that a provider wrote.
+An error's `cause` is a sentence for the watch's owner, starting in lower case. It never contains a provider's text.
 """
 
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from shared.text import replace_surrogates
 
 @dataclass(frozen=True)
 class Prompt:
-    """`system` and the schema of `answer` are the prefix that is cached. `max_tokens` includes thinking."""
+    """A request to a model. `system` and `answer_schema` form the cached prefix. `max_tokens` includes thinking."""
 
     purpose: str
     version: str
@@ -27,12 +27,14 @@ class Prompt:
 
     @property
     def texts(self) -> list[str]:
-        """The parts as a provider takes them: none blank, and no lone surrogates."""
+        """Return the parts in a form that providers accept: none blank, and no lone surrogates."""
         return [replace_surrogates(part) for part in self.parts if part.strip()]
 
 
 @dataclass(frozen=True)
 class Payer:
+    """Whose budgets a call is charged to."""
+
     owner: str
     watch: int | None = None
     task: int | None = None
@@ -41,7 +43,7 @@ class Payer:
 
 @dataclass(frozen=True)
 class TokenUsage:
-    input: int = 0  # apart from those read from the cache or written to it
+    input: int = 0  # excluding those read from the cache or written to it
     output: int = 0
     cache_read: int = 0
     cache_write: int = 0
@@ -50,7 +52,7 @@ class TokenUsage:
 
 @dataclass(frozen=True)
 class ModelReply:
-    data: dict[str, Any]  # not validated against the prompt's `answer`
+    data: dict[str, Any]  # not validated against the prompt's `answer_schema`
     call_id: int
     model: str
     cost: int  # micro-dollars
@@ -59,7 +61,7 @@ class ModelReply:
 
 @dataclass(eq=False)
 class ModelUnavailable(Exception):
-    """The model cannot answer anybody now. Ask again after `wait` seconds."""
+    """The model is unavailable to all callers. Retry after `wait` seconds."""
 
     cause: str
     wait: float = 0
@@ -70,9 +72,9 @@ class ModelUnavailable(Exception):
 
 @dataclass(eq=False)
 class AmbiguousFailure(ModelUnavailable):
-    """One call cannot tell whether the model or this input is at fault. Wait, and ask again with less if possible."""
+    """A failure that either the model or this input may have caused. Wait, and retry with less input if possible."""
 
-    input_at_fault: bool = False  # later calls have shown it, so the caller may give up
+    input_at_fault: bool = False  # repeated failures point to the input, so the caller may give up
 
 
 class PossiblyBilledFailure(AmbiguousFailure):
@@ -80,12 +82,12 @@ class PossiblyBilledFailure(AmbiguousFailure):
 
 
 class ModelTimeout(PossiblyBilledFailure):
-    """The model may be too slow for so much at once."""
+    """The call timed out. The model may be too slow for this much input."""
 
 
 @dataclass(eq=False)
 class BadAnswer(Exception):
-    """The fault lies with this input. Asking again may cost as much and fare no better."""
+    """The model gave no usable answer to this input. A retry may cost as much, and fail again."""
 
     cause: str
     cost: int = 0
@@ -97,13 +99,13 @@ class BadAnswer(Exception):
 
 @dataclass(eq=False)
 class BudgetExceeded(Exception):
-    """What is left of a budget does not cover the call."""
+    """The rest of a budget does not cover the call."""
 
     scope: BudgetScope
     period: BudgetPeriod
     limit_usd: float
     until: datetime
-    exceeds_limit: bool = False  # the whole budget would not cover it either
+    exceeds_limit: bool = False  # even the whole budget would not cover it
 
     @property
     def budget(self) -> str:
@@ -116,4 +118,4 @@ class BudgetExceeded(Exception):
 
 
 class TaskBudgetExceeded(Exception):
-    """What is left of a task's own money does not cover the call, and no new period will bring more."""
+    """The rest of a task's own budget does not cover the call. Unlike other budgets, it does not renew."""

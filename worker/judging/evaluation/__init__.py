@@ -1,12 +1,7 @@
-"""How well the operator's models judge a set of model-labelled changes, and at what cost.
+"""Measure how well the configured models judge a set of model-labelled changes, and at what cost.
 
-An evaluation's result, for programs and for people.
-
-Putting the labelled changes before the judge, in a database of their own.
-
-From verdicts and labels to precision and recall. No I/O.
-
-The labelled changes, under their rules.
+The changes and their rules are in `changes.yaml`. They are judged in a temporary database, and the verdicts are scored
+for precision and recall.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -74,14 +69,16 @@ class CaseResult:
 
     @property
     def would_alert(self) -> bool:
-        """Whether a person would get an alert."""
+        """Return whether a person would get an alert."""
         return self.verdict is not None and (self.verdict.tell or self.verdict.is_unsure)
 
     @property
     def outcome(self) -> str:
         if self.verdict is None:
             return "not yet judged"
-        return "not sure" if self.verdict.is_unsure else "told" if self.verdict.tell else "not told"
+        if self.verdict.is_unsure:
+            return "not sure"
+        return "told" if self.verdict.tell else "not told"
 
     @property
     def is_miss(self) -> bool:
@@ -90,6 +87,8 @@ class CaseResult:
 
 @dataclass(frozen=True)
 class Score:
+    """Counts for precision and recall. The field names appear in the JSON report, where “tell” means alert."""
+
     changes: int
     to_tell: int
     told: int
@@ -106,15 +105,15 @@ class Score:
         return self.rightly_told / self.to_tell if self.to_tell else None
 
 
-def score_results(answers: Iterable[CaseResult]) -> Score:
-    scored = list(answers)
+def score_results(results: Iterable[CaseResult]) -> Score:
+    scored = list(results)
     return Score(
         changes=len(scored),
-        to_tell=sum(one.case.should_alert for one in scored),
-        told=sum(one.would_alert for one in scored),
-        rightly_told=sum(one.would_alert and one.case.should_alert for one in scored),
-        not_sure=sum(one.outcome == "not sure" for one in scored),
-        not_yet_judged=sum(one.verdict is None for one in scored),
+        to_tell=sum(result.case.should_alert for result in scored),
+        told=sum(result.would_alert for result in scored),
+        rightly_told=sum(result.would_alert and result.case.should_alert for result in scored),
+        not_sure=sum(result.outcome == "not sure" for result in scored),
+        not_yet_judged=sum(result.verdict is None for result in scored),
     )
 
 
@@ -122,7 +121,7 @@ def score_results(answers: Iterable[CaseResult]) -> Score:
 class Evaluation:
     results: list[CaseResult] = field(default_factory=list)
     spent: dict[str, Spending] = field(default_factory=dict)  # by model
-    left_out: int = 0  # changes that no model answered for, since the run stopped
+    left_out: int = 0  # changes that were not judged because the run stopped early
     stop_reason: str = ""
 
 
@@ -131,22 +130,22 @@ def run_evaluation(
     settings: Settings,
     routing: ModelsConfig,
     cap: float,
-    beginning: Callable[[LabelledRule], object],
+    on_rule_start: Callable[[LabelledRule], object],
 ) -> Evaluation:
-    """One request for each rule, as for one check of a new watch. A group that fails is not split."""
+    """Judge each rule's changes in one request, as in one check of a new watch. A failed group is not split."""
     config = Config(models=routing, budgets=Budgets.model_validate(dict.fromkeys(Budgets.model_fields, cap)))
     evaluation = Evaluation()
     now = utcnow()
     with _temporary_database() as db:
-        models = LlmClient(db, settings, config, lambda: now)  # a clock that ran would renew the cap with the month
-        if not models.primary_model:
+        llm = LlmClient(db, settings, config, lambda: now)  # a fixed clock, so that no new period renews the cap
+        if not llm.primary_model:
             raise UserError(
                 f"No model is set up. Set ANTHROPIC_API_KEY, or name a server under [models.servers.NAME] in "
                 f"{settings.config_file}, and in `decide` if that is set."
             )
         for rule in rules:
-            beginning(rule)
-            judge = Judge(db, models, rule.spec, "", WatchMemory(), Payer("operator"), now)
+            on_rule_start(rule)
+            judge = Judge(db, llm, rule.spec, "", WatchMemory(), Payer("operator"), now)
             try:
                 judge.ask([case.change for case in rule.cases])
             except BudgetExceeded:
@@ -182,52 +181,53 @@ def _temporary_database() -> Iterator[Database]:
 
 
 def report_as_data(evaluation: Evaluation) -> dict[str, Any]:
-    scored = score_results(evaluation.results)
+    score = score_results(evaluation.results)
     return {
         "prompt_version": JUDGE_PROMPT_VERSION,
-        "precision": scored.precision,
-        "recall": scored.recall,
-        **asdict(scored),
+        "precision": score.precision,
+        "recall": score.recall,
+        **asdict(score),
         "left_out": evaluation.left_out,
         "stopped": evaluation.stop_reason or None,
         "cost_usd": _total_cost(evaluation) / MICROS_PER_DOLLAR,
         "models": {model: _describe_usage(spent) for model, spent in evaluation.spent.items()},
-        "misses": [_describe_miss(answer) for answer in evaluation.results if answer.is_miss],
+        "misses": [_describe_miss(result) for result in evaluation.results if result.is_miss],
     }
 
 
 def report_as_lines(evaluation: Evaluation) -> Iterator[str]:
-    for miss in (_describe_miss(answer) for answer in evaluation.results if answer.is_miss):
+    for miss in (_describe_miss(result) for result in evaluation.results if result.is_miss):
         label = "tell" if miss["label"] else "do not tell"
         yield f"{miss['name']} ({miss['sort']}): {miss['outcome']}, but labelled “{label}”"
         yield from (reveal_invisible(f"  {part + ':':<8}{miss[part]}") for part in ("rule", "change", "reason"))
         yield ""
-    scored = score_results(evaluation.results)
-    yield f"{pluralise(scored.changes, 'model-labelled change')}, prompt {JUDGE_PROMPT_VERSION}"
-    yield f"Precision       {_format_percent(scored.precision)} ({scored.rightly_told} of {scored.told} told)"
-    yield f"Recall          {_format_percent(scored.recall)} ({scored.rightly_told} of {scored.to_tell} labelled “tell”)"
-    yield f"Not sure        {scored.not_sure} (counted as told, since a person gets an alert)"
-    yield f"Not yet judged  {scored.not_yet_judged} (no valid answer at the first try; counted as not told)"
+    score = score_results(evaluation.results)
+    yield f"{pluralise(score.changes, 'model-labelled change')}, prompt {JUDGE_PROMPT_VERSION}"
+    yield f"Precision       {_format_percent(score.precision)} ({score.rightly_told} of {score.told} told)"
+    yield f"Recall          {_format_percent(score.recall)} ({score.rightly_told} of {score.to_tell} labelled “tell”)"
+    yield f"Not sure        {score.not_sure} (counted as told, since a person gets an alert)"
+    yield f"Not yet judged  {score.not_yet_judged} (no valid answer at the first try; counted as not told)"
     yield f"Cost            {format_dollars(_total_cost(evaluation))}"
     for model, spent in evaluation.spent.items():
-        read = spent.input_tokens + spent.cache_read_tokens + spent.cache_write_tokens
+        input_tokens = spent.input_tokens + spent.cache_read_tokens + spent.cache_write_tokens
         yield (
-            f"  {model}: {pluralise(spent.calls, 'call')}, {read:,} tokens in ({spent.cache_read_tokens:,} from the "
+            f"  {model}: {pluralise(spent.calls, 'call')}, {input_tokens:,} tokens in ({spent.cache_read_tokens:,} from the "
             f"cache), {spent.output_tokens:,} out, {pluralise(spent.discarded, 'invention')} discarded"
         )
     if evaluation.stop_reason:
-        yield f"Stopped with {pluralise(evaluation.left_out, 'change')} left out of these figures: {evaluation.stop_reason}"
+        left_out = pluralise(evaluation.left_out, "change")
+        yield f"Stopped with {left_out} left out of these figures: {evaluation.stop_reason}"
 
 
-def _describe_miss(answer: CaseResult) -> dict[str, Any]:
+def _describe_miss(result: CaseResult) -> dict[str, Any]:
     return {
-        "name": answer.case.name,
-        "sort": answer.case.category,
-        "rule": answer.rule,
-        "change": change_excerpt(answer.case.change, 110),
-        "label": answer.case.should_alert,
-        "outcome": answer.outcome,
-        "reason": answer.verdict.reason if answer.verdict else answer.error,
+        "name": result.case.name,
+        "sort": result.case.category,
+        "rule": result.rule,
+        "change": change_excerpt(result.case.change, 110),
+        "label": result.case.should_alert,
+        "outcome": result.outcome,
+        "reason": result.verdict.reason if result.verdict else result.error,
     }
 
 
