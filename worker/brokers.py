@@ -60,7 +60,7 @@ class RedisQueue:
         )
 
     def check_redis(self) -> None:
-        """Probe Redis with a write, since one that is out of memory or has become a replica still responds to a ping."""
+        """Probe Redis with a write, since one that is out of memory or has become a replica still answers a ping."""
         if self._try_command(lambda: self._client.set("watchgate:probe", "", ex=60)) and self.is_down:
             self.is_down = False
             log.info("Redis is back")

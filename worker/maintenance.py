@@ -78,7 +78,7 @@ def start_pruning(lifecycle: Lifecycle, db: Database, retention: Retention) -> N
 
 
 def prune_expired(db: Database, retention: Retention, now: datetime) -> Iterator[int]:
-    """Delete expired rows in batches. Yield each batch's size, so that the caller can pause for other writers, or stop."""
+    """Delete expired rows in batches. Yield each batch's size, so that the caller can let others write, or stop."""
     for table, expired in _expiry_conditions(retention, now):
         key = sa.inspect(table, raiseerr=True).local_table.primary_key
         delete = sa.delete(table).where(*(column == sa.bindparam(f"old_{column.name}") for column in key))
@@ -144,7 +144,7 @@ def _finished_before(queue: type[Outbox | GateRequestRow], before: datetime) -> 
 
 
 def _not_highest_id(table: Any) -> SqlCondition:
-    """Keep the row with the highest id. SQLite would reuse that id, which buttons and the gate's keys still refer to."""
+    """Keep the row with the highest id. SQLite would reuse it, which buttons and the gate's keys still refer to."""
     return col(table.id) < sa.select(sa.func.max(aliased(table).id)).scalar_subquery()
 
 

@@ -1,4 +1,4 @@
-"""The messages that are queued in the outbox. They are only data: the bot words them, and the mandate sets the channel."""
+"""Outbox messages. They are only data: the bot words them, and the mandate sets the channel."""
 
 from typing import Annotated, Literal, Self
 

@@ -113,7 +113,7 @@ def _verify_contents(db: Database, query_gate: QueryGate) -> GatePairingState:
     for id_, version, owner, channel in watches:
         mandate = gate.mandates.get(id_)
         if mandate is None or mandate.version < version:
-            raise PairingError(f"The gate's database lacks the current version of watch #{id_}.")
+            raise PairingError(f"The gate's database does not know the current version of watch #{id_}.")
         if mandate.version == version and (mandate.owner, mandate.channel) != (owner, channel):
             raise PairingError(f"The two databases disagree about watch #{id_}.")
     if not gate.knows_last_request:
@@ -135,7 +135,7 @@ def _verify_contents(db: Database, query_gate: QueryGate) -> GatePairingState:
 
 
 def _end_watches_without_mandate(session: Session, gate: GatePairingState) -> None:
-    """End the watches whose mandate is inactive. An earlier release could restore those, and nobody could delete them."""
+    """End watches without an active mandate. An earlier release could restore those, and nobody could delete them."""
     if not gate.mandates:
         return
     not_ended = select(Watch.id).where(Watch.state != "ended")

@@ -1,4 +1,4 @@
-"""What a baseline and a changed check of one document cost, under the real limits and in a real database."""
+"""Measure the cost of a document's baseline check and changed check, with the real limits and a real database."""
 
 import resource
 import sys
@@ -24,8 +24,8 @@ _SERVER = ForkServer([__name__, "pypdf", "lxml.etree"])
 @dataclass
 class CheckCost:
     size: int = 0  # of the source, in bytes
-    seconds: float = 0  # of CPU, for the costlier of the two checks
-    memory: int = 0  # the reader's peak resident size
+    seconds: float = 0  # CPU time of the more expensive of the two checks
+    memory: int = 0  # the parser process's peak resident size
     memory_at_rest: int = 0
     stored: int = 0  # bytes by which the changed check grew the database
     failure: str = ""
@@ -33,27 +33,27 @@ class CheckCost:
 
 
 def measure_check(shape, units):
-    weighed = CheckCost()
+    cost = CheckCost()
     with (
         TemporaryDirectory() as folder,
         Site() as site,
-        closing(CheckHarness(Storage().main_database(folder), site, readers=_MeasuringReaders(weighed))) as checker,
+        closing(CheckHarness(Storage().main_database(folder), site, readers=_MeasuringParserPool(cost))) as checker,
     ):
         checker.add(shape.clauses)
         sizes = []
         for version in (0, 1):
             document = shape.document(units, version)
             site.serve("/page", document.body, headers=document.headers)
-            weighed.size = len(document.body)
-            weighed.failure = weighed.failure or _check(checker)
+            cost.size = len(document.body)
+            cost.failure = cost.failure or _check(checker)
             sizes.append(database_size(checker.db))
-        weighed.outcome = checker.outcomes[-1]
-    weighed.stored = sizes[1] - sizes[0]
-    return weighed
+        cost.outcome = checker.outcomes[-1]
+    cost.stored = sizes[1] - sizes[0]
+    return cost
 
 
 def _check(checker):
-    """Returns the cause, if it failed. Nothing is judged."""
+    """Run one check without judging. Return the cause if it failed, or else an empty string."""
     if not request_checks(checker.db, None, checker.now):
         return "the watch has ended"
     checker.check_worker.check_batch(*checker.lease_batches()[0])
@@ -72,7 +72,7 @@ def database_size(db):
 
 
 @dataclass
-class _MeasuringReaders:
+class _MeasuringParserPool:
     cost: CheckCost
 
     def submit(self, prepare, size, *_):

@@ -1,4 +1,4 @@
-"""The real `LlmClient` before the stand-in, on a real database and a clock that the test moves."""
+"""A harness for the real `LlmClient`, with the stand-in server, a real database and a clock that the test controls."""
 
 from datetime import UTC, datetime, timedelta
 from typing import Literal
@@ -32,8 +32,8 @@ class Answer(BaseModel):
     steps: list[Step] | None = None
 
 
-def prompt(*parts, system="Judge the change. " * 200, **more):
-    return Prompt("judge", "v1", system, parts or ("The price fell.", "Tell of prices."), Answer, **more)
+def prompt(*parts, system="Judge the change. " * 200, **options):
+    return Prompt("judge", "v1", system, parts or ("The price fell.", "Tell of prices."), Answer, **options)
 
 
 class LlmHarness:
@@ -59,14 +59,14 @@ class LlmHarness:
         self.config = Config.model_validate({"models": models, "budgets": budgets or {}})
         self.models = LlmClient(self.db, self.settings, self.config, lambda: self.now)
 
-    def wait(self, **span):
-        self.now += timedelta(**span)
+    def wait(self, **duration):
+        self.now += timedelta(**duration)
 
-    def ask(self, asked=None, payer=PAYER, **options):
-        return self.models.ask(asked or prompt(), payer, **options)
+    def ask(self, request=None, payer=PAYER, **options):
+        return self.models.ask(request or prompt(), payer, **options)
 
-    def ask_expecting(self, kind, *args, **options):
-        with pytest.raises(kind) as raised:
+    def ask_expecting(self, error_type, *args, **options):
+        with pytest.raises(error_type) as raised:
             self.ask(*args, **options)
         return raised.value
 
@@ -75,6 +75,6 @@ class LlmHarness:
             return session.exec(select(ModelCall).order_by(ModelCall.id)).all()
 
     def record_spending(self, cost, payer=PAYER, **row):
-        usual = {"at": self.now, "purpose": "judge", "model": OPUS, "prompt_version": "v1", "outcome": "answered"}
+        defaults = {"at": self.now, "purpose": "judge", "model": OPUS, "prompt_version": "v1", "outcome": "answered"}
         with self.db.write() as session:
-            session.add(ModelCall(owner=payer.owner, watch_id=payer.watch, cost=cost, **usual | row))
+            session.add(ModelCall(owner=payer.owner, watch_id=payer.watch, cost=cost, **defaults | row))

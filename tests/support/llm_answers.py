@@ -6,20 +6,25 @@ from tests.support.llm_server import user_text
 
 
 def request_data(body):
-    """The documents of a request for judgement, merged."""
+    """Return the JSON documents of a judging request, merged into one dict."""
     return {name: value for line in user_text(body).splitlines() for name, value in json.loads(line).items()}
 
 
-def verdict(change, **more):
-    """It tells whatever mentions leaving."""
+def verdict(change, **overrides):
+    """Return a verdict that alerts if the change mentions leaving."""
     tell = "leav" in json.dumps(change)
-    usual = {"id": change["id"], "tell": tell, "urgency": "normal", "reason": "They may leave." if tell else "Routine."}
-    return usual | {"confidence": 0.9, "action": "none", "text": "", "settings": []} | more
+    defaults = {
+        "id": change["id"],
+        "tell": tell,
+        "urgency": "normal",
+        "reason": "They may leave." if tell else "Routine.",
+    }
+    return defaults | {"confidence": 0.9, "action": "none", "text": "", "settings": []} | overrides
 
 
-def scripted_judge(points=(), **more):
+def scripted_judge(points=(), **overrides):
     return lambda body: {
-        "items": [verdict(one, **more) for one in request_data(body)["changes"]],
+        "items": [verdict(change, **overrides) for change in request_data(body)["changes"]],
         "open_points": list(points),
     }
 

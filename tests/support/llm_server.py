@@ -1,8 +1,7 @@
-"""Claude's Messages and Message Batches API, and an OpenAI-compatible server, on one loopback port.
+"""A stand-in for Claude's Messages and Message Batches APIs and an OpenAI-compatible server, on one loopback port.
 
-Built from the vendors' documents and the SDK's types. A token is four bytes here.
-
-What Anthropic's API and OpenAI's reject, by their documents.
+It follows the vendors' documentation and the SDK's types, and rejects the requests that they say are invalid. It counts
+one token per four bytes.
 """
 
 import itertools
@@ -15,7 +14,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-# Each with its smallest cached prefix, in tokens.
+# The supported models, each with the smallest prefix that it caches, in tokens.
 MIN_CACHE_TOKENS = {f"claude-{name}": 512 for name in "opus-5-5 opus-5-6 sonnet-5-5 sonnet-5-6 haiku-5-5".split()}
 MIN_CACHE_TOKENS |= {"claude-opus-5": 512, "claude-opus-4-8": 1024, "claude-haiku-4-5": 4096}
 
@@ -24,103 +23,6 @@ _FIELDS = """max_tokens messages model cache_control container diagnostics infer
 _KEYWORDS = """type enum const anyOf allOf $ref $defs definitions default properties required additionalProperties
     items minItems format pattern title description"""
 _FORMATS = "date-time time date duration email hostname uri ipv4 ipv6 uuid".split()
-
-
-class ApiError(Exception):
-    """With a status and a message."""
-
-
-def require(holds, message):
-    if not holds:
-        raise ApiError(400, message)
-
-
-def check_message(body):
-    _check_fields(body, _FIELDS, needed="max_tokens messages model")
-    if body["model"] not in MIN_CACHE_TOKENS:
-        raise ApiError(404, f"model: {body['model']}")
-    old = body["model"] == "claude-haiku-4-5"
-    require(type(body["max_tokens"]) is int and 0 < body["max_tokens"] <= 128_000, "max_tokens: out of range")
-    require(old or body.get("thinking", {}).get("type") not in ("enabled", "disabled"), "thinking: not supported")
-    forced = body.get("tool_choice", {}).get("type") in ("any", "tool")
-    require("haiku" in body["model"] or not forced, "tool_choice: forced tool use is not supported")
-    require(body["messages"] and body["messages"][-1]["role"] == "user", "messages: must end with the user's turn")
-    for message in body["messages"]:
-        _check_fields(message, "role content", needed="role content")
-        require(message["role"] in ("user", "assistant") and message["content"], "messages: role and content")
-    contents = [body.get("system", []), *(message["content"] for message in body["messages"])]
-    blocks = [block for content in contents if not isinstance(content, str) for block in content]
-    for block in blocks:
-        _check_fields(block, "type text cache_control citations", needed="type text")
-        require(block["text"].strip(), "text content blocks must contain non-whitespace text")
-        require(block["text"].encode(errors="replace").decode() == block["text"], "no low surrogate in string")
-    marks = [block["cache_control"] for block in blocks if block.get("cache_control")]
-    require(len(marks) <= 4 and all(mark["type"] == "ephemeral" for mark in marks), "cache_control: at most 4")
-    config = body.get("output_config", {})
-    _check_fields(config, "effort format")
-    efforts = () if old else ("low", "medium", "high", "xhigh", "max")
-    require(config.get("effort") in (None, *efforts), "This model does not support that effort.")
-    if form := config.get("format"):
-        _check_fields(form, "type schema", needed="type schema")
-        require(form["type"] == "json_schema", "output_config.format.type: must be json_schema")
-        _check_schema(form["schema"])
-
-
-def check_chat(body, server):
-    known = "model messages max_tokens max_completion_tokens response_format temperature top_p seed stop"
-    _check_fields(body, known, needed="model messages")
-    if server == "openai":
-        unsupported = "Unsupported parameter: 'max_tokens' is not supported with this model."
-        require("max_tokens" not in body, f"{unsupported} Use 'max_completion_tokens' instead.")
-    elif server != "vllm":
-        require("max_completion_tokens" not in body, "max_completion_tokens would be ignored, which leaves no limit")
-    for message in body["messages"]:
-        _check_fields(message, "role content name", needed="role content")
-    if form := body.get("response_format"):
-        _check_fields(form, "type json_schema", needed="type json_schema")
-        _check_fields(form["json_schema"], "name description schema strict", needed="name schema")
-        for node in _schema_nodes(form["json_schema"]["schema"]) if form["json_schema"].get("strict") else ():
-            require("default" not in node, "'default' is not permitted")
-            if node.get("type") == "object":
-                require(node.get("additionalProperties") is False, "'additionalProperties' must be false")
-                require(set(node.get("required", ())) == set(node["properties"]), "'required' must have every key")
-
-
-def _check_schema(schema):
-    for node in _schema_nodes(schema):
-        _check_fields(node, _KEYWORDS)
-        require(node.get("type") != "object" or node.get("additionalProperties") is False, "additionalProperties")
-        require(node.get("minItems", 0) <= 1, "minItems: only 0 and 1 are supported")
-        require(node.get("format") in (None, *_FORMATS), "format: not supported")
-        require("anyOf" not in node or not node.keys() & {"type", "properties"}, "anyOf: must stand alone")
-        require(not any(isinstance(one, dict | list) for one in node.get("enum", ())), "enum: only simple values")
-    optional = [len(node.get("properties", {}).keys() - node.get("required", ())) for node in _schema_nodes(schema)]
-    unions = sum("anyOf" in node or isinstance(node.get("type"), list) for node in _schema_nodes(schema))
-    require(sum(optional) <= 24 and unions <= 16, "Schemas contains too many optional or union-typed parameters")
-    # The documents give no figure for this one. Users report it from about 15 properties in an object.
-    require(max(optional) <= 12, "Schema is too complex for compilation.")
-    _check_references(schema, schema, ())
-
-
-def _check_references(node, root, trail):
-    for reference in (one["$ref"] for one in _schema_nodes({**node, "$defs": {}}) if "$ref" in one):
-        require(reference.startswith("#/$defs/"), "External references are not supported")
-        require(reference not in trail, f"Recursive schemas are not supported: {json.dumps(trail)}")
-        _check_references(root["$defs"][reference.removeprefix("#/$defs/")], root, (*trail, reference))
-
-
-def _schema_nodes(node):
-    yield node
-    named = [child for key in ("properties", "$defs", "definitions") for child in node.get(key, {}).values()]
-    for child in (*named, *node.get("anyOf", ()), *node.get("allOf", ()), *filter(None, [node.get("items")])):
-        yield from _schema_nodes(child)
-
-
-def _check_fields(value, known, needed=""):
-    require(not (extra := value.keys() - known.split()), f"{sorted(extra)}: Extra inputs are not permitted")
-    require(not (absent := set(needed.split()) - value.keys()), f"{sorted(absent)}: Field required")
-
-
 _ERROR_TYPES = {
     400: "invalid_request_error",
     401: "authentication_error",
@@ -188,6 +90,110 @@ _FINISH_REASONS = {"end_turn": "stop", "max_tokens": "length", "refusal": "conte
 THINKING_TOKENS = 40  # tokens in each of Claude's answers
 
 
+class ApiError(Exception):
+    """A rejected request. The arguments are the HTTP status and the message."""
+
+
+def require(condition, message):
+    if not condition:
+        raise ApiError(400, message)
+
+
+def check_message(body):
+    _check_fields(body, _FIELDS, needed="max_tokens messages model")
+    if body["model"] not in MIN_CACHE_TOKENS:
+        raise ApiError(404, f"model: {body['model']}")
+    is_haiku_4 = body["model"] == "claude-haiku-4-5"
+    require(type(body["max_tokens"]) is int and 0 < body["max_tokens"] <= 128_000, "max_tokens: out of range")
+    require(
+        is_haiku_4 or body.get("thinking", {}).get("type") not in ("enabled", "disabled"), "thinking: not supported"
+    )
+    forced = body.get("tool_choice", {}).get("type") in ("any", "tool")
+    require("haiku" in body["model"] or not forced, "tool_choice: forced tool use is not supported")
+    require(body["messages"] and body["messages"][-1]["role"] == "user", "messages: must end with the user's turn")
+    for message in body["messages"]:
+        _check_fields(message, "role content", needed="role content")
+        require(message["role"] in ("user", "assistant") and message["content"], "messages: role and content")
+    contents = [body.get("system", []), *(message["content"] for message in body["messages"])]
+    blocks = [block for content in contents if not isinstance(content, str) for block in content]
+    for block in blocks:
+        _check_fields(block, "type text cache_control citations", needed="type text")
+        require(block["text"].strip(), "text content blocks must contain non-whitespace text")
+        require(block["text"].encode(errors="replace").decode() == block["text"], "no low surrogate in string")
+    cache_markers = [block["cache_control"] for block in blocks if block.get("cache_control")]
+    require(
+        len(cache_markers) <= 4 and all(marker["type"] == "ephemeral" for marker in cache_markers),
+        "cache_control: at most 4",
+    )
+    config = body.get("output_config", {})
+    _check_fields(config, "effort format")
+    efforts = () if is_haiku_4 else ("low", "medium", "high", "xhigh", "max")
+    require(config.get("effort") in (None, *efforts), "This model does not support that effort.")
+    if response_format := config.get("format"):
+        _check_fields(response_format, "type schema", needed="type schema")
+        require(response_format["type"] == "json_schema", "output_config.format.type: must be json_schema")
+        _check_schema(response_format["schema"])
+
+
+def check_chat(body, server):
+    known = "model messages max_tokens max_completion_tokens response_format temperature top_p seed stop"
+    _check_fields(body, known, needed="model messages")
+    if server == "openai":
+        unsupported = "Unsupported parameter: 'max_tokens' is not supported with this model."
+        require("max_tokens" not in body, f"{unsupported} Use 'max_completion_tokens' instead.")
+    elif server != "vllm":
+        require("max_completion_tokens" not in body, "max_completion_tokens would be ignored, which leaves no limit")
+    for message in body["messages"]:
+        _check_fields(message, "role content name", needed="role content")
+    if response_format := body.get("response_format"):
+        _check_fields(response_format, "type json_schema", needed="type json_schema")
+        _check_fields(response_format["json_schema"], "name description schema strict", needed="name schema")
+        for node in (
+            _schema_nodes(response_format["json_schema"]["schema"])
+            if response_format["json_schema"].get("strict")
+            else ()
+        ):
+            require("default" not in node, "'default' is not permitted")
+            if node.get("type") == "object":
+                require(node.get("additionalProperties") is False, "'additionalProperties' must be false")
+                require(set(node.get("required", ())) == set(node["properties"]), "'required' must have every key")
+
+
+def _check_schema(schema):
+    for node in _schema_nodes(schema):
+        _check_fields(node, _KEYWORDS)
+        require(node.get("type") != "object" or node.get("additionalProperties") is False, "additionalProperties")
+        require(node.get("minItems", 0) <= 1, "minItems: only 0 and 1 are supported")
+        require(node.get("format") in (None, *_FORMATS), "format: not supported")
+        require("anyOf" not in node or not node.keys() & {"type", "properties"}, "anyOf: must stand alone")
+        require(not any(isinstance(value, dict | list) for value in node.get("enum", ())), "enum: only simple values")
+    optional = [len(node.get("properties", {}).keys() - node.get("required", ())) for node in _schema_nodes(schema)]
+    unions = sum("anyOf" in node or isinstance(node.get("type"), list) for node in _schema_nodes(schema))
+    require(sum(optional) <= 24 and unions <= 16, "Schemas contains too many optional or union-typed parameters")
+    # The documentation gives no figure for this limit. Users report the error from about 15 properties in an object.
+    require(max(optional) <= 12, "Schema is too complex for compilation.")
+    _check_references(schema, schema, ())
+
+
+def _check_references(node, root, trail):
+    for reference in (child["$ref"] for child in _schema_nodes({**node, "$defs": {}}) if "$ref" in child):
+        require(reference.startswith("#/$defs/"), "External references are not supported")
+        require(reference not in trail, f"Recursive schemas are not supported: {json.dumps(trail)}")
+        _check_references(root["$defs"][reference.removeprefix("#/$defs/")], root, (*trail, reference))
+
+
+def _schema_nodes(node):
+    yield node
+    named = [child for key in ("properties", "$defs", "definitions") for child in node.get(key, {}).values()]
+    for child in (*named, *node.get("anyOf", ()), *node.get("allOf", ()), *filter(None, [node.get("items")])):
+        yield from _schema_nodes(child)
+
+
+def _check_fields(value, known, needed=""):
+    require(not (extra := value.keys() - known.split()), f"{sorted(extra)}: Extra inputs are not permitted")
+    require(not (absent := set(needed.split()) - value.keys()), f"{sorted(absent)}: Field required")
+
+
 def count_tokens(value):
     return -(-len((value if isinstance(value, str) else json.dumps(value)).encode()) // 4)
 
@@ -217,18 +223,16 @@ class ClaudeServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.chat_key = None
         self.answer = lambda body: {}  # a string is sent as it is
-        self.failure_for = lambda body: None  # as for `fail`, but it comes again for every request of that content
+        self.failure_for = lambda body: None  # like `fail`, but decided per request from its body
         self.thinking = THINKING_TOKENS
         self.category = "cyber"
         self.geo = "global"
-        # or "ollama", "vllm" or "openai"; and its tokens
-        self.chat_server = "llama.cpp"
-        self.context = 128_000
+        self.chat_server = "llama.cpp"  # or "ollama", "vllm" or "openai"
+        self.context = 128_000  # the chat server's context size, in tokens
         self.requests = []
         self.batches = []
-        # the path and headers of every request; why any broke the rules
-        self.seen = []
-        self.rejected = []
+        self.seen = []  # the path and headers of every request
+        self.rejected = []  # the error message of every invalid request
         self.retry_after = 1
         self.clock = time.monotonic
         self.closing = threading.Event()
@@ -247,18 +251,21 @@ class ClaudeServer(ThreadingHTTPServer):
         self.server_close()
 
     def fail(self, kind, times=1):
-        """A status or a fault of the wire meets the next request of any kind; a stop reason, the next answer."""
+        """Queue a failure. An HTTP failure affects the next request of any kind, and a stop reason the next answer."""
         self._failures += [kind] * times
 
     def end_batches(self, outcome="succeeded"):
-        """End those that run, with results in reverse order. A list has an outcome for each request, or "missing"."""
+        """End the running batches, with their results in reverse order.
+
+        `outcome` may be a list with an outcome, or "missing", for each request.
+        """
         for batch in self.batches:
             if batch.status != "ended":
                 outcomes = [outcome] * len(batch.requests) if isinstance(outcome, str) else outcome
                 batch.results = [
-                    {"custom_id": request["custom_id"], "result": self._result(request["params"], one)}
-                    for request, one in zip(batch.requests, outcomes, strict=True)
-                    if one != "missing"
+                    {"custom_id": request["custom_id"], "result": self._result(request["params"], request_outcome)}
+                    for request, request_outcome in zip(batch.requests, outcomes, strict=True)
+                    if request_outcome != "missing"
                 ][::-1]
                 batch.status = "ended"
 
@@ -266,8 +273,8 @@ class ClaudeServer(ThreadingHTTPServer):
         with self._lock:
             if self._failures and on_the_wire == (self._failures[0] in _HTTP_FAILURES):
                 return self._failures.pop(0)
-        trouble = self.failure_for(body) if "messages" in body else None
-        return trouble if on_the_wire == (trouble in _HTTP_FAILURES) else None
+        failure = self.failure_for(body) if "messages" in body else None
+        return failure if on_the_wire == (failure in _HTTP_FAILURES) else None
 
     def route(self, method, path, body):
         match method, path.split("/")[1:]:
@@ -298,14 +305,14 @@ class ClaudeServer(ThreadingHTTPServer):
         text = answer if isinstance(answer, str) else json.dumps(answer)
         if count_tokens(text) + self.thinking > limit:
             return text[: max(0, limit - self.thinking) * 4], "max_tokens"
-        # Under every other stop reason the text looks like a good answer, so only the reason gives it away.
+        # For any other stop reason the text is a valid answer, so only the reason reveals the failure.
         return {"refusal": "I cannot help with that.", "max_tokens": text[:-1]}.get(stop, text), stop
 
     def _message(self, body, tier):
         config = body.get("output_config", {})
         turns = [block for message in body["messages"] for block in _blocks(message["content"])]
         blocks = [{"text": json.dumps(config.get("format", ""))}, *_blocks(body.get("system", [])), *turns]
-        marked = max((place + 1 for place, block in enumerate(blocks) if block.get("cache_control")), default=0)
+        marked = max((index + 1 for index, block in enumerate(blocks) if block.get("cache_control")), default=0)
         size = sum(count_tokens(block["text"]) for block in blocks[:marked])
         size = size if size >= MIN_CACHE_TOKENS[body["model"]] else 0
         prefix = (body["model"], config.get("effort"), *(block["text"] for block in blocks[:marked]))
@@ -334,19 +341,20 @@ class ClaudeServer(ThreadingHTTPServer):
         }
 
     def _completion(self, body):
-        read = count_tokens(body["messages"])
+        prompt_tokens = count_tokens(body["messages"])
         limit = body.get("max_tokens") or body.get("max_completion_tokens")
         if self.chat_server == "ollama":
-            read = min(read, self.context)
+            prompt_tokens = min(prompt_tokens, self.context)
         elif self.chat_server == "vllm":
             requested = (
-                f"However, you requested {limit or 0} output tokens and your prompt contains {read} input tokens."
+                f"However, you requested {limit or 0} output tokens "
+                f"and your prompt contains {prompt_tokens} input tokens."
             )
-            too_much = f"This model's maximum context length is {self.context} tokens. {requested}"
-            require(read + (limit or 1) <= self.context, too_much)
+            error_message = f"This model's maximum context length is {self.context} tokens. {requested}"
+            require(prompt_tokens + (limit or 1) <= self.context, error_message)
         else:
-            require(read < self.context, "the request exceeds the available context size, try increasing it")
-        text, stop = self._text(body, limit or self.context - read)
+            require(prompt_tokens < self.context, "the request exceeds the available context size, try increasing it")
+        text, stop = self._text(body, limit or self.context - prompt_tokens)
         message = {"role": "assistant", "content": text, "refusal": None}
         return {
             "id": f"chatcmpl-{next(self._ids)}",
@@ -355,9 +363,9 @@ class ClaudeServer(ThreadingHTTPServer):
             "model": body["model"],
             "choices": [{"index": 0, "message": message, "finish_reason": _FINISH_REASONS.get(stop, stop)}],
             "usage": {
-                "prompt_tokens": read,
+                "prompt_tokens": prompt_tokens,
                 "completion_tokens": count_tokens(text),
-                "total_tokens": read + count_tokens(text),
+                "total_tokens": prompt_tokens + count_tokens(text),
             },
         }
 
@@ -387,8 +395,8 @@ class ClaudeServer(ThreadingHTTPServer):
         raise ApiError(404, "Not found")
 
     def _result(self, params, outcome):
-        if outcome == "succeeded" and (named := _ANTHROPIC_ERRORS.get(self.failure_for(params))):
-            return {"type": "errored", "error": _error(*named)}
+        if outcome == "succeeded" and (error := _ANTHROPIC_ERRORS.get(self.failure_for(params))):
+            return {"type": "errored", "error": _error(*error)}
         if outcome == "succeeded":
             return {"type": outcome, "message": self._message(params, "batch")}
         assert outcome in ("errored", "canceled", "expired")
@@ -432,9 +440,9 @@ class _Handler(BaseHTTPRequestHandler):
     def _authenticate(self):
         chat = self.path.endswith(("/chat/completions", "/v1/models"))
         key = self.server.chat_key if chat else self.server.key
-        given = self.headers["Authorization"]
-        if given != (key and f"Bearer {key}") or "x-api-key" in self.headers:
-            raise ApiError(401, f"Invalid key: {given}")
+        authorization = self.headers["Authorization"]
+        if authorization != (key and f"Bearer {key}") or "x-api-key" in self.headers:
+            raise ApiError(401, f"Invalid key: {authorization}")
         require(chat or self.headers["anthropic-version"] == "2026-10-21", "anthropic-version: header is required")
 
     def _fail(self, kind):
@@ -461,11 +469,11 @@ class _Handler(BaseHTTPRequestHandler):
                 self._send(error[0], _error(*error), {"Retry-After": self.server.retry_after} if kind == 429 else {})
 
     def _send(self, status, body, headers=None):
-        lines = isinstance(body, str)
-        content = (body if lines else json.dumps(body)).encode()
-        usual = {"Content-Type": "application/x-jsonl" if lines else "application/json", "request-id": "req_1"}
+        is_jsonl = isinstance(body, str)
+        content = (body if is_jsonl else json.dumps(body)).encode()
+        defaults = {"Content-Type": "application/x-jsonl" if is_jsonl else "application/json", "request-id": "req_1"}
         self.send_response(status)
-        for name, value in (usual | {"Content-Length": len(content)} | (headers or {})).items():
+        for name, value in (defaults | {"Content-Length": len(content)} | (headers or {})).items():
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(content)

@@ -1,4 +1,4 @@
-"""The workers' queue on a real Redis that goes away."""
+"""The workers' queue on a real Redis that becomes unavailable."""
 
 from queue import SimpleQueue
 
@@ -10,8 +10,8 @@ from tests.support.servers import Redis, free_port
 from worker.brokers import RedisQueue, run_actor
 
 
-@pytest.mark.parametrize("trouble", ["stopped", "full"])
-def test_work_goes_on_without_redis_and_returns_to_it(trouble, monkeypatch):
+@pytest.mark.parametrize("failure", ["stopped", "full"])
+def test_work_continues_without_redis_and_returns_to_it(failure, monkeypatch):
     monkeypatch.setattr("dramatiq.worker.CONSUMER_RESTART_DELAY_SECS", 0.1)
     done = SimpleQueue()
 
@@ -19,23 +19,29 @@ def test_work_goes_on_without_redis_and_returns_to_it(trouble, monkeypatch):
         done.put(number)
 
     with Redis() as server, redis.Redis("127.0.0.1", server.port) as client:
-        shared = RedisQueue(server.new_database())
-        with run_actor("work", work, shared, threads=1, shutdown_timeout=1) as send:
+        redis_queue = RedisQueue(server.new_database())
+        with run_actor("work", work, redis_queue, threads=1, shutdown_timeout=1) as send:
             send(1)
             assert done.get(timeout=20) == 1
 
-            server.stop() if trouble == "stopped" else client.config_set("maxmemory", 1)
+            if failure == "stopped":
+                server.stop()
+            else:
+                client.config_set("maxmemory", 1)
             send(2)
             assert done.get(timeout=20) == 2
-            shared.check_redis()
-            assert shared.is_down
+            redis_queue.check_redis()
+            assert redis_queue.is_down
 
-            server.start() if trouble == "stopped" else client.config_set("maxmemory", 0)
-            shared.check_redis()
-            assert not shared.is_down
+            if failure == "stopped":
+                server.start()
+            else:
+                client.config_set("maxmemory", 0)
+            redis_queue.check_redis()
+            assert not redis_queue.is_down
             send(3)
             assert done.get(timeout=20) == 3
-            assert not shared.is_down
+            assert not redis_queue.is_down
 
 
 def test_a_cluster_is_refused(tmp_path):

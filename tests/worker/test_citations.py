@@ -1,4 +1,4 @@
-"""A model's text holds no link that it was not shown, however the link is written."""
+"""A model's text may contain only links that the model was shown, however they are written."""
 
 import pytest
 from hypothesis import given, settings
@@ -89,6 +89,8 @@ def test_a_draft_a_reason_and_an_open_point_are_all_checked(text, acts):
     )
     entry = verdict({"id": "1", "title": "leaving"}, action="post", text=text, reason=text)
     answer = {"items": [entry], "open_points": [text]}
-    reading = parse_answer(answer, {"1": Change(kind="appeared", new=SHOWN)}, spec, [])
-    assert reading.verdicts["1"].act == acts
-    assert [reading.verdicts["1"].reason, *reading.points] == [text if acts else "Pay at [link removed]."] * 2
+    parsed = parse_answer(answer, {"1": Change(kind="appeared", new=SHOWN)}, spec, [])
+    assert parsed.verdicts["1"].act == acts
+    expected = text if acts else "Pay at [link removed]."
+    assert parsed.verdicts["1"].reason == expected
+    assert parsed.points == [expected]

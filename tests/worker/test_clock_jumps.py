@@ -28,7 +28,7 @@ def checker(tmp_path, storage, site):
 
 
 @pytest.mark.parametrize("jump", [timedelta(minutes=20), YEAR])
-def test_checks_go_on_when_the_clock_is_right_again(checker, jump):
+def test_checks_continue_after_the_clock_is_corrected(checker, jump):
     checker.watch("every 1h", "<p>one</p>")
     checker.now += jump
     checker.check()
@@ -40,7 +40,7 @@ def test_checks_go_on_when_the_clock_is_right_again(checker, jump):
 
 
 @pytest.mark.parametrize(("phrases", "text"), [('"two"', "two"), ('"one" or "two"', "one two")])
-def test_a_first_or_further_match_that_has_to_last_counts_from_the_repair(checker, phrases, text):
+def test_the_minimum_duration_of_a_match_counts_from_the_repair(checker, phrases, text):
     checker.watch(f"when contains {phrases} for at least 10m", "<p>one</p>")
     checker.now += HOURS
     checker.check(f"<p>{text}</p>")
@@ -51,14 +51,15 @@ def test_a_first_or_further_match_that_has_to_last_counts_from_the_repair(checke
 
 def test_a_time_beyond_the_schedule_is_repaired_without_other_evidence(checker):
     checker.watch("every 10m", "<p>one</p>")
-    with checker.db.write() as session:  # as the first release left the neighbours of a `Retry-After: 86400`
+    # As the first release stored for a host's other watches after a `Retry-After: 86400`.
+    with checker.db.write() as session:
         watch = session.get_one(Watch, 1)
         watch.due_at = watch.next_check_at = checker.now + timedelta(days=1)
     repair_future_times(checker.db, checker.now)
     assert checker.watch_row.due_at == checker.now
 
 
-def test_every_time_that_is_right_is_left_alone(checker):
+def test_valid_times_are_not_changed(checker):
     checker.serve("<p>one</p>")
     for clauses in ("every 1m", "every 4 weeks", "adaptive 1m to 1d", "every monday at 8:00", "every 1m", "every 1m"):
         checker.watch(clauses)
@@ -87,16 +88,16 @@ def waiting_times(checker):
 @pytest.mark.parametrize("jump", [HOURS, YEAR])
 def test_every_kind_of_wait_is_brought_forward(checker, jump, lease):
     now = checker.now
-    then = checker.now + jump
+    future = checker.now + jump
     rows.store(
         checker.db,
-        rows.watch(1, now, due_at=then, lease=lease, judge_at=then, judge_lease=lease, judge_failures=1),
-        rows.message(1, now, due_at=then, lease=lease),
-        rows.draft(1, now, due_at=then, lease=lease),
-        rows.task(2, now, TaskState.WAITING, due_at=then, lease=lease),
-        NotionQueue(watch=1, due_at=then, lease=lease),
-        DigestRow(channel="C01", next_at=None, leased_until=then),
-        ConnectionState(name="github", spared_until=then),
+        rows.watch(1, now, due_at=future, lease=lease, judge_at=future, judge_lease=lease, judge_failures=1),
+        rows.message(1, now, due_at=future, lease=lease),
+        rows.draft(1, now, due_at=future, lease=lease),
+        rows.task(2, now, TaskState.WAITING, due_at=future, lease=lease),
+        NotionQueue(watch=1, due_at=future, lease=lease),
+        DigestRow(channel="C01", next_at=None, leased_until=future),
+        ConnectionState(name="github", spared_until=future),
     )
     repair_future_times(checker.db, now)
     assert max(waiting_times(checker)) <= timedelta(minutes=1)

@@ -22,10 +22,10 @@ def missing():
     print("noise")
     raise SourceMissingError("it is not there.")
 
-def hoard(size):
+def allocate(size):
     return len(bytes(size))
 
-def linger(path):
+def sleep_after_touching(path):
     pathlib.Path(path).touch()
     time.sleep(100)
 """
@@ -46,22 +46,22 @@ def process(parsers):
     server.stop()
 
 
-def test_it_runs_elsewhere_and_sees_no_secret(process, monkeypatch):
+def test_a_call_runs_in_another_process_without_our_environment(process, monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", "secret")
     assert process.call(partial(os.getenv, "SHOP_TOKEN", "unset"), 5) == "unset"
     assert process.call(os.getpid, 5) != os.getpid()
 
 
-def test_one_process_serves_call_after_call_and_is_replaced_if_it_was_killed(process):
-    first = process.call(os.getpid, 5)
-    assert process.call(os.getpid, 5) == first
-    supervisor = psutil.Process(first).parent()
-    os.kill(first, signal.SIGKILL)
+def test_a_process_is_reused_between_calls_and_replaced_if_it_was_killed(process):
+    first_pid = process.call(os.getpid, 5)
+    assert process.call(os.getpid, 5) == first_pid
+    supervisor = psutil.Process(first_pid).parent()
+    os.kill(first_pid, signal.SIGKILL)
     eventually(lambda: has_ended(supervisor))
-    assert process.call(os.getpid, 5) != first
+    assert process.call(os.getpid, 5) != first_pid
 
 
-def test_a_failure_keeps_its_kind(process, parsers):
+def test_a_source_error_keeps_its_type(process, parsers):
     with pytest.raises(SourceMissingError, match="not there") as failure:
         process.call(parsers.missing, 5)
     assert failure.value.permanent
@@ -72,22 +72,22 @@ def test_a_bug_comes_back_with_its_traceback(process):
         process.call(partial(int, "x"), 5)
 
 
-def test_past_a_limit_the_call_fails_and_the_next_one_works(process, parsers):
+def test_a_call_that_exceeds_a_limit_fails_and_the_next_one_works(process, parsers):
     with pytest.raises(SourceError, match="1 GB"):
-        process.call(partial(parsers.hoard, MAX_MEMORY_BYTES), 5)
+        process.call(partial(parsers.allocate, MAX_MEMORY_BYTES), 5)
     with pytest.raises(CpuTimeExceeded):
         process.call(partial(sum, range(10**12)), 0.05)
     with pytest.raises(CpuTimeExceeded):
         process.call(partial(time.sleep, 100), 0.02)
     with pytest.raises(SourceError, match="too complex"):
         process.call(os.abort, 5)
-    assert process.call(partial(parsers.hoard, 10), 5) == 10
+    assert process.call(partial(parsers.allocate, 10), 5) == 10
 
 
 def test_the_processes_of_a_killed_worker_end_with_it(parsers, tmp_path):
     script = f"""import sys; sys.path.append("{tmp_path}"); import functools, sample_parsers
 from worker.limited_process import LimitedProcess, ForkServer
-LimitedProcess(ForkServer()).call(functools.partial(sample_parsers.linger, "{tmp_path}/started"), 100)"""
+LimitedProcess(ForkServer()).call(functools.partial(sample_parsers.sleep_after_touching, "{tmp_path}/started"), 100)"""
     with subprocess.Popen([sys.executable, "-c", script]) as worker:
         eventually((tmp_path / "started").exists)
         descendants = psutil.Process(worker.pid).children(recursive=True)

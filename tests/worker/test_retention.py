@@ -20,39 +20,43 @@ from worker import maintenance
 SHORTEST = Retention(**dict.fromkeys(Retention.model_fields, 8))
 
 
-def prune(checker, keep=SHORTEST):
-    return list(maintenance.prune_expired(checker.db, keep, checker.now))
+def prune(checker, retention=SHORTEST):
+    return list(maintenance.prune_expired(checker.db, retention, checker.now))
 
 
-def size(db):
+def count_rows(db):
     with db.read() as session:
         return sum(session.scalar(sa.select(sa.func.count()).select_from(table)) for table in metadata.tables.values())
 
 
-def test_a_year_of_unchanged_checks_stays_bounded(checker):
+def test_a_year_of_unchanged_checks_does_not_grow_the_database(checker):
     checker.watch("every 10d until 2029-01-01", "<p>The same as ever.</p>")
     sizes = []
     for _ in range(37):
         checker.check(after=10 * 24 * 60)
         prune(checker, Retention())
         counters.compact_counters(checker.db, checker.now)
-        sizes.append(size(checker.db))
+        sizes.append(count_rows(checker.db))
     assert [check.number for check in checker.all_rows(CheckRow)] == list(range(35, 39))
     assert sizes[0] < sizes[5] == sizes[-1] == max(sizes)
 
 
-def test_old_checks_go_in_small_batches_but_never_a_watchs_latest(any_db_checker, monkeypatch):
+def test_old_checks_are_pruned_in_batches_except_for_each_watchs_latest(any_db_checker, monkeypatch):
     monkeypatch.setattr(maintenance, "PRUNE_BATCH_SIZE", 4)
     checker = any_db_checker
     old = any_db_checker.now - timedelta(days=9)
     rows.store(checker.db, rows.watch(1, old, checks=10, state="paused"), rows.watch(2, old, checks=2))
-    rows.store(checker.db, *(CheckRow(watch_id=1, number=n, at=old, outcome="unchanged") for n in range(1, 11)))
-    rows.store(checker.db, *(CheckRow(watch_id=2, number=n, at=checker.now, outcome="unchanged") for n in (1, 2)))
+    rows.store(
+        checker.db, *(CheckRow(watch_id=1, number=number, at=old, outcome="unchanged") for number in range(1, 11))
+    )
+    rows.store(
+        checker.db, *(CheckRow(watch_id=2, number=number, at=checker.now, outcome="unchanged") for number in (1, 2))
+    )
     assert prune(checker) == [4, 4, 1]
     assert [(check.watch_id, check.number) for check in checker.all_rows(CheckRow)] == [(1, 10), (2, 1), (2, 2)]
 
 
-def test_changes_that_wait_for_the_model_or_a_digest_stay(any_db_checker):
+def test_changes_that_wait_for_the_model_or_a_digest_are_kept(any_db_checker):
     checker = any_db_checker
     old = any_db_checker.now - timedelta(days=20)
     sent = old + timedelta(days=1)
@@ -76,7 +80,7 @@ def test_changes_that_wait_for_the_model_or_a_digest_stay(any_db_checker):
     assert [row.change.new for row in checker.all_rows(ChangeRow) if row.change.new == "new"] == []
 
 
-def test_only_what_was_delivered_goes_from_the_queues(any_db_checker):
+def test_only_delivered_rows_are_pruned_from_the_queues(any_db_checker):
     checker = any_db_checker
     old = any_db_checker.now - timedelta(days=20)
     rows.store(
@@ -105,7 +109,7 @@ def test_only_what_was_delivered_goes_from_the_queues(any_db_checker):
     assert [row.key for row in checker.all_rows(GateRequestRow)] == ["unrelayed", "of a task at work", "new"]
 
 
-def test_calls_stay_for_their_budget_month_and_while_their_batch_is_open(any_db_checker):
+def test_calls_are_kept_for_their_budget_month_and_while_their_batch_is_open(any_db_checker):
     checker = any_db_checker
     now = any_db_checker.now
     february = now - timedelta(days=30)
@@ -140,10 +144,10 @@ def test_only_watches_and_tasks_that_ended_long_ago_lose_their_items_and_logs(an
             TaskReading(task_id=task.id, source="page", at=old, content="", links=[]),
         )
     prune(checker)
-    assert [[row.watch_id for row in checker.all_rows(table)] for table in (ItemRow, MemoryRow)] == [[2, 3]] * 2
-    assert [[row.task_id for row in checker.all_rows(table)] for table in (TaskEvent, TaskCheckpoint, TaskReading)] == [
-        [2, 3]
-    ] * 3
+    for table in (ItemRow, MemoryRow):
+        assert [row.watch_id for row in checker.all_rows(table)] == [2, 3]
+    for table in (TaskEvent, TaskCheckpoint, TaskReading):
+        assert [row.task_id for row in checker.all_rows(table)] == [2, 3]
     assert len(checker.all_rows(Task)) == 3
 
 
@@ -151,11 +155,11 @@ def test_only_watches_and_tasks_that_ended_long_ago_lose_their_items_and_logs(an
     ("line", "error"),
     [("checks_days = 0", "checks_days: .* equal to 8"), ("check_days = 9", "Did you mean “checks_days”")],
 )
-def test_a_slip_in_the_settings_is_named(tmp_path, line, error):
+def test_an_invalid_retention_setting_is_named_in_the_error(tmp_path, line, error):
     (tmp_path / "watchgate.toml").write_text(f"[retention]\n{line}")
     with pytest.raises(UserError, match=error):
         load_config(tmp_path / "watchgate.toml")
 
 
-def test_retention_is_no_part_of_the_policys_version():
+def test_retention_does_not_affect_the_policy_version():
     assert Config(retention=SHORTEST).version == Config().version

@@ -30,6 +30,8 @@ NEW_BASELINE_REASON = "Watchgate was upgraded and may read this source different
 
 @dataclass(frozen=True)
 class CheckResult:
+    """What one check found, before any decision about alerts or proposals."""
+
     outcome: CheckOutcome
     cursor: Cursor
     reading: str | None = None  # None if the source was not parsed this time
@@ -264,11 +266,9 @@ def _evaluate_poll(spec: Spec, cursor: Cursor | None, poll: PollResult) -> Check
     ]
     after = (cursor or Cursor()).replace(position=poll.position)
     changes = [*poll.changes, *filtered]
-    outcome: CheckOutcome
+    outcome: CheckOutcome = "changed" if changes else "unchanged"
     if cursor is None:
         outcome = "baseline"
-    else:
-        outcome = "changed" if changes else "unchanged"
     condition = spec.condition if spec.test == "contains" and not poll.end_reason else None
     matched = conditions.matching_changes(condition, poll.changes) if condition else poll.changes
     summary = poll.summary and shorten(poll.summary, 600)

@@ -86,10 +86,12 @@ def _decide_whole_source(
     elif check_result.changes:
         reading = "\n".join(change.new or f"Gone: {change.old}" for change in check_result.changes[:20])
     holds = check_result.cursor.holds and not rose if spec.condition else not changed
-    if holds:
-        result = recheck.result("changed" if changed else "same", reading)
-    else:
+    if not holds:
         result = recheck.result("false", reading)
+    elif changed:
+        result = recheck.result("changed", reading)
+    else:
+        result = recheck.result("same", reading)
     if check_result.outcome != "changed" or watch.state == "ended":
         return RecheckDecision(result)
     return _with_check(result, decide_after_check(watch, cursor, check_result, now))

@@ -114,7 +114,7 @@ class Judge:
     def ask(self, group: list[Change]) -> None:
         """Judge a group in one call. May raise `ModelUnavailable` or `BudgetExceeded`."""
         try:
-            self.apply_reply(group, self.models.ask(self.build_prompt(group), self.payer))
+            self.apply_reply(group, self.llm.ask(self.build_prompt(group), self.payer))
         except BadAnswer as error:
             self.apply_reply(group, error)
         except AmbiguousFailure:
@@ -124,7 +124,7 @@ class Judge:
     def build_prompt(self, group: list[Change]) -> Prompt:
         entries = []
         for change in group:
-            entry, self.costs[change_id(change)] = _entry_for_model(self.models, change, self.spec, self.payer)
+            entry, self.costs[change_id(change)] = _entry_for_model(self.llm, change, self.spec, self.payer)
             entries.append(entry)
             if "condensed" not in entry:
                 self._sent_in_full.add(change_id(change))
@@ -139,7 +139,7 @@ class Judge:
             return
         parsed = parse_answer(reply.data, changes, self.spec, self.memory.points)
         if parsed.discarded:
-            self.models.record_discarded(reply.call_id, parsed.discarded)
+            self.llm.record_discarded(reply.call_id, parsed.discarded)
         if parsed.points is not None:
             self.memory = with_points(self.memory, parsed.points)
         self.errors |= dict.fromkeys(changes.keys() - parsed.verdicts, "the model's answer had no valid verdict on it")
@@ -160,12 +160,12 @@ class Judge:
             if not verdict.tell:  # what matters may be in the part that it did not see
                 verdict = verdict.model_copy(update={"confidence": min(verdict.confidence, MIN_CONFIDENCE / 2)})
             return append_note(verdict, TRUNCATED_NOTE)
-        if _needs_condensing(self.models, change) and change_id(change) not in self._sent_in_full:
+        if _needs_condensing(self.llm, change) and change_id(change) not in self._sent_in_full:
             return append_note(verdict, CONDENSED_NOTE)
         return verdict
 
     def _cache_key(self, change: Change) -> str:
-        """Return the cache key. It includes the source, so that a verdict is shared only with watches that can read it."""
+        """Return the cache key. It includes the source, so that a verdict reaches only watches that can read it."""
         spec = self.spec
         examples = [example.model_dump() for example in self.memory.examples]
         content = change.kind, change.title, change.old, change.new, change.link, change.robot

@@ -15,7 +15,6 @@ from shared.watches import Spec
 from worker.checks.propose import change_id
 from worker.llm.types import Prompt
 
-
 # Change this whenever the wording or the schema changes, since it is part of the verdict cache's key.
 JUDGE_PROMPT_VERSION = "judge-1"
 
@@ -141,5 +140,5 @@ def unmask_verdict(verdict: Verdict, change: Change, spec: Spec) -> Verdict:
 
 
 def _url_masks(spec: Spec, *texts: str) -> UrlMasks:
-    """Return masks for the URLs in the rule and texts. The source's secrets are removed first, so no draft gets them."""
+    """Return masks for the rule and the texts. The source's secrets are removed first, so no draft gets them."""
     return UrlMasks(*(mask_secrets_of(text, spec.source) for text in (spec.rule or "", *texts)))

@@ -99,7 +99,7 @@ def _passes_filters(spec: Spec, change: Change) -> bool:
 
 
 def _for_display(change: Change, spec: Spec) -> Change:
-    """Shorten a change and mask its secrets. Stored items are unmasked, and may repeat secrets from the source's URL."""
+    """Shorten a change and mask its secrets. Stored items are unmasked, and may repeat the source URL's secrets."""
     texts = {name: text for name in ("title", "old", "new", "link") if (text := getattr(change, name))}
     return shorten_change(
         change.model_copy(update={name: mask_secrets_of(text, spec.source) for name, text in texts.items()}), 200

@@ -1,4 +1,4 @@
-"""The provider for Anthropic's Messages and Message Batches APIs. Import this module late: the SDK is slow to import."""
+"""The provider for Anthropic's Messages and Message Batches APIs. Import it late: the SDK is slow to import."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import closing

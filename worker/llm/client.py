@@ -185,7 +185,7 @@ class LlmClient:
         return ClaudeProvider(key.get_secret_value(), self._settings.anthropic_base_url, self._routing)
 
     @property
-    def _batches(self) -> MessageBatches:
+    def _batches(self) -> "MessageBatches":
         return MessageBatches(self._budgets, self._claude)
 
 
@@ -263,7 +263,7 @@ class MessageBatches:
             return [job for job in session.exec(select(ModelCall.job).where(held).distinct()) if job]
 
     def delete_old_answers(self) -> None:
-        """Delete stored answers, since they quote the sources. A batch that was collected late still keeps them a week."""
+        """Delete stored answers, which quote the sources. Those of a batch that was collected late get a week."""
         old = col(ModelCall.at) < self.budgets.clock() - BATCH_RESULTS_TTL - timedelta(days=7)
         with self.budgets.db.write() as session:
             session.exec(sa.update(ModelCall).where(old, col(ModelCall.answer).is_not(None)).values(answer=None))

@@ -11,12 +11,14 @@ from shared.values import utcnow
 
 def test_only_the_loop_whose_work_is_due_is_woken(storage, tmp_path, monkeypatch):
     db = open_main_database(storage.main_database(tmp_path))
-    life = Lifecycle()
+    lifecycle = Lifecycle()
     now = utcnow()
-    monkeypatch.setattr(life, "repeat", lambda *_, **__: threading.Event())
-    looking = poller.Scheduler(life, db)
-    relaying, delivering = (looking.repeat(print, first_due_query(table.due_at)) for table in (GateRequestRow, Outbox))
-    looking.poll_for_work()
+    monkeypatch.setattr(lifecycle, "repeat", lambda *_, **__: threading.Event())
+    scheduler = poller.Scheduler(lifecycle, db)
+    relaying, delivering = (
+        scheduler.repeat(print, first_due_query(table.due_at)) for table in (GateRequestRow, Outbox)
+    )
+    scheduler.poll_for_work()
     assert relaying.is_set() is False
     assert delivering.is_set() is False
 
@@ -24,6 +26,6 @@ def test_only_the_loop_whose_work_is_due_is_woken(storage, tmp_path, monkeypatch
         row = {"key": "a", "lane": "1", "created_at": now}
         insert_new(session, GateRequestRow(**row, due_at=now, mandate=1, request=""))
         insert_new(session, Outbox(**row, due_at=now + timedelta(hours=1), mandate=1, message=""))
-    looking.poll_for_work()
+    scheduler.poll_for_work()
     assert relaying.is_set() is True
     assert delivering.is_set() is False

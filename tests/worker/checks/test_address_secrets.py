@@ -1,4 +1,4 @@
-"""A source that repeats the key of its address."""
+"""Secrets in a watch's URL are masked, even when the source repeats them."""
 
 import json
 
@@ -39,25 +39,25 @@ def check(checker, body, media_type="text/html", path=PATH):
     return checker.check(after=1)
 
 
-def all_that_is_shown(checker, messages):
+def all_visible_text(checker, messages):
     rows = [*messages, *(row.change for row in checker.all_rows(ChangeRow)), *checker.all_rows(CheckRow)]
     return checker.watch_row.reading + "".join(row.model_dump_json() for row in rows)
 
 
 @pytest.mark.parametrize("media_type", LISTS)
-def test_the_fresh_check_finds_an_item_that_was_told_without_the_key(checker, media_type):
+def test_a_recheck_finds_an_item_that_was_reported_with_its_key_masked(checker, media_type):
     checker.add("new only", checker.site.url(PATH))
     check(checker, LISTS[media_type](["one thing"]), media_type)
     body = LISTS[media_type](["one thing", f"two things for {KEY}"])
     [alert] = check(checker, body, media_type)
-    [told] = alert.changes
+    [reported] = alert.changes
     watch = checker.watch_row
-    assert "two things for …" in told.new
+    assert "two things for …" in reported.new
 
     cursor = Cursor.model_validate_json(watch.cursor).replace(body="")
     document = Document(watch.spec.source, 200, {"content-type": media_type}, body.encode())
-    fresh = evaluate_check(watch.spec, cursor, document, lambda: load_items(checker.db, watch.id))
-    assert find_current_item(fresh, told, watch.spec) == told
+    result = evaluate_check(watch.spec, cursor, document, lambda: load_items(checker.db, watch.id))
+    assert find_current_item(result, reported, watch.spec) == reported
 
 
 def test_a_condition_sees_the_text_with_the_key(checker):
@@ -72,12 +72,12 @@ def test_no_part_of_the_key_is_left_where_a_text_is_cut(checker, gap):
     checker.add("", checker.site.url(PATH))
     messages = check(checker, line("old")) + check(checker, line("new"))
     assert message_kinds(messages) == ["confirmation", "alert"]
-    text = all_that_is_shown(checker, messages)
+    text = all_visible_text(checker, messages)
     assert KEY[:8] not in text
     assert KEY[-8:] not in text
 
 
-def test_the_signature_of_an_address_that_it_redirects_to_is_hidden(checker):
+def test_the_signature_in_a_redirect_url_is_masked(checker):
     signed = f"/file?X-Amz-Signature={KEY}"
     checker.site.serve("/page", "", 302, {"Location": signed})
     checker.add("with links")
@@ -85,7 +85,7 @@ def test_the_signature_of_an_address_that_it_redirects_to_is_hidden(checker):
     messages += check(checker, '<p>Files</p><p><a href="#new">New</a></p>', path=signed)
     messages += check(checker, f"Error: invalid token {KEY}", "text/html", path=signed)
     assert message_kinds(messages)[:2] == ["confirmation", "alert"]
-    assert KEY not in all_that_is_shown(checker, messages)
+    assert KEY not in all_visible_text(checker, messages)
 
 
 def test_an_error_that_repeats_the_signature_of_a_redirect_is_shown_without_it(checker):
@@ -106,12 +106,12 @@ def test_an_error_that_repeats_the_signature_of_a_redirect_is_shown_without_it(c
         (f"/list?{KEY}", "{}/list?… every 2h"),
     ],
 )
-def test_an_edit_with_the_shown_address_keeps_the_key(checker, path, typed):
+def test_an_edit_with_the_masked_url_keeps_the_key(checker, path, typed):
     old = Spec(source=checker.site.url(path))
     sentence = parse_edit(typed.format(checker.site.url()), checker.now, "UTC")
     assert specs.edited_spec(sentence, old, checker.requester).source == old.source
 
 
-def test_a_new_watch_on_a_shown_address_is_refused(checker):
+def test_a_new_watch_on_a_masked_url_is_refused(checker):
     with pytest.raises(UserError, match="where a key was hidden"):
         checker.add(url=checker.site.url("/list?api_key=…"))

@@ -1,4 +1,4 @@
-"""Conditional requests, and servers that answer 304 whatever has changed."""
+"""Conditional requests, and servers that return 304 even after a change."""
 
 from datetime import timedelta
 
@@ -8,60 +8,60 @@ from bot import watches
 from tests.support.checker import message_kinds
 
 
-def scheduled(checker, minutes=64):
+def run_scheduled_check(checker, minutes=64):
     checker.now += timedelta(minutes=minutes)
     return checker.run()
 
 
 def serve_stuck(checker, text, etag='"same"'):
-    """Answers 304 to every conditional request."""
+    """Serve a page that returns 304 to every conditional request."""
 
-    def answer(handler):
+    def respond(handler):
         if "If-None-Match" in handler.headers:
             handler.answer(304, {}, b"")
         else:
             handler.answer(200, {"Content-Type": "text/html", "ETag": etag}, f"<p>{text}</p>".encode())
 
-    checker.site.route("/page", answer)
+    checker.site.route("/page", respond)
 
 
 def validators_sent(checker):
-    return [seen.headers["If-None-Match"] for seen in checker.site.requests]
+    return [request.headers["If-None-Match"] for request in checker.site.requests]
 
 
-def test_validators_come_only_from_good_answers(checker):
+def test_validators_are_stored_only_from_successful_checks(checker):
     checker.watch("", "<p>one</p>", ETag='"good"')
     for body, status, etag in [("", 200, '"empty"'), ("<p>Oops</p>", 500, '"error"'), ("", 304, '"good"')]:
         checker.serve(body, status, ETag=etag)
-        scheduled(checker)
+        run_scheduled_check(checker)
     assert validators_sent(checker) == [None, '"good"', '"good"', '"good"']
     assert checker.outcomes == ["baseline", "failed", "failed", "unchanged"]
 
 
-def test_a_check_by_hand_is_unconditional_and_the_next_one_is_not(checker):
+def test_a_manual_check_is_unconditional_and_the_next_one_is_not(checker):
     serve_stuck(checker, "one")
     checker.watch("")
     serve_stuck(checker, "two", '"other"')
-    assert scheduled(checker) == []
+    assert run_scheduled_check(checker) == []
     assert message_kinds(checker.check()) == ["alert"]
-    scheduled(checker)
+    run_scheduled_check(checker)
     assert validators_sent(checker) == [None, '"same"', None, '"other"']
 
 
-def test_304_is_believed_for_six_hours_at_most_and_never_again_once_it_was_wrong(checker):
+def test_304_is_trusted_for_at_most_six_hours_and_never_again_after_it_was_wrong(checker):
     serve_stuck(checker, "one")
     checker.watch("every 1h")
     serve_stuck(checker, "two")
-    assert [message_kinds(scheduled(checker)) for _ in range(6)] == [[], [], [], [], [], ["alert"]]
+    assert [message_kinds(run_scheduled_check(checker)) for _ in range(6)] == [[], [], [], [], [], ["alert"]]
     serve_stuck(checker, "three")
-    assert message_kinds(scheduled(checker)) == ["alert"]
+    assert message_kinds(run_scheduled_check(checker)) == ["alert"]
 
 
-def test_a_daily_watch_never_believes_304(checker):
+def test_a_daily_watch_never_trusts_304(checker):
     serve_stuck(checker, "one")
     checker.watch("daily")
     serve_stuck(checker, "two")
-    assert message_kinds(scheduled(checker, 26 * 60)) == ["alert"]
+    assert message_kinds(run_scheduled_check(checker, 26 * 60)) == ["alert"]
 
 
 @pytest.mark.parametrize("headers", [{}, {"ETag": '"one"'}])
@@ -76,13 +76,13 @@ def test_the_check_after_a_snooze_is_unconditional(checker):
     checker.watch("")
     watches.pause_watch(checker.db, 1, checker.now + timedelta(days=2))
     serve_stuck(checker, "two")
-    assert message_kinds(scheduled(checker, 49 * 60)) == ["alert"]
+    assert message_kinds(run_scheduled_check(checker, 49 * 60)) == ["alert"]
 
 
-def test_an_unasked_304_with_the_stored_etag_is_believed_once(checker):
+def test_a_304_to_an_unconditional_request_is_trusted_once_if_it_has_the_stored_etag(checker):
     checker.watch("", "<p>one</p>", ETag='"one"')
     checker.check("", 304, ETag='"one"')
-    scheduled(checker)
+    run_scheduled_check(checker)
     checker.check()
     assert checker.outcomes == ["baseline", "unchanged", "failed", "failed"]
     assert validators_sent(checker) == [None] * 4

@@ -8,7 +8,7 @@ from tests.support.storage import Storage
 from worker.checks.dispatch import Dispatcher
 
 
-def test_watches_that_come_due_within_a_tick_make_one_batch(tmp_path):
+def test_watches_that_become_due_within_one_poll_interval_form_one_batch(tmp_path):
     with Site() as site, closing(CheckHarness(Storage().main_database(tmp_path), site)) as checker:
         batches = []
         dispatcher = Dispatcher(checker.db, lambda ids, _: batches.append(ids), lambda: checker.now)
@@ -16,4 +16,4 @@ def test_watches_that_come_due_within_a_tick_make_one_batch(tmp_path):
             checker.add()
             dispatcher.dispatch_checks()
             checker.now += timedelta(seconds=POLL_INTERVAL / 4)
-    assert batches == [[1], [2, 3, 4, 5], [6]]  # the host has no room for more
+    assert batches == [[1], [2, 3, 4, 5], [6]]  # the per-host limit allows no more

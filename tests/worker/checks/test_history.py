@@ -1,4 +1,4 @@
-"""What one check stores stays in proportion to its source, and every change is still accounted for."""
+"""The history of one check stays proportional to its source, and still accounts for every change."""
 
 import re
 
@@ -13,9 +13,10 @@ from tests.support.storage import Storage
 from worker.checks.trim import trim_history
 
 
-def edits(number, fate):
+def edits(count, outcome):
     return [
-        (Change(kind="edited", title=f"[id={n}].price", old="10", new=f"{n}", item=f"{n}"), fate) for n in range(number)
+        (Change(kind="edited", title=f"[id={index}].price", old="10", new=f"{index}", item=f"{index}"), outcome)
+        for index in range(count)
     ]
 
 
@@ -34,9 +35,9 @@ def test_10000_changed_records_store_less_than_three_times_the_source(checker, s
     )
 
 
-@pytest.mark.parametrize("fate", ["told", "kept", "waiting"])
-def test_a_few_changes_are_stored_as_they_are(fate):
-    assert trim_history(edits(50, fate), 1000, has_action=False) == edits(50, fate)
+@pytest.mark.parametrize("outcome", ["told", "kept", "waiting"])
+def test_a_few_changes_are_stored_as_they_are(outcome):
+    assert trim_history(edits(50, outcome), 1000, has_action=False) == edits(50, outcome)
 
 
 def test_the_model_still_gets_every_change():
@@ -45,15 +46,15 @@ def test_the_model_still_gets_every_change():
         f"{change.title}: {change.old}→{change.new}" if change.item else change.new for change, _ in history
     )
     assert re.findall(r"\[id=(\d+)\]\.price: 10→\1\b", text) == [str(number) for number in range(10_000)]
-    assert {fate for _, fate in history} == {"waiting"}
+    assert {outcome for _, outcome in history} == {"waiting"}
     assert len(history) < 1000
 
 
-def test_items_that_may_get_a_card_of_their_own_stay_apart():
+def test_items_that_may_get_their_own_card_are_not_merged():
     assert trim_history(edits(2000, "waiting"), 1000, has_action=True) == edits(2000, "waiting")
 
 
-def test_new_items_stay_apart_for_a_digest():
+def test_new_items_for_a_digest_are_not_merged():
     items = [(Change(kind="appeared", title=f"Paper {number}", item=str(number)), "kept") for number in range(2000)]
     assert trim_history(items, 1000, has_action=False) == items
 

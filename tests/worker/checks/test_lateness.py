@@ -12,7 +12,7 @@ from shared.tables.watches import CheckRow, Watch
 from worker.checks.dispatch import CHECK_LEASE, dispatch_batch
 
 
-def test_leases_and_failed_sends_leave_the_scheduled_time_alone(checker):
+def test_leases_and_failed_sends_do_not_change_the_scheduled_time(checker):
     checker.watch("every 1m", "<p>one</p>")
     checked = checker.now
     scheduled = checker.watch_row.next_check_at

@@ -36,26 +36,26 @@ FORMATS = {
 
 @pytest.fixture(params=FORMATS)
 def alerts_for(request, checker):
-    """Watch with this condition, and serve each list of values. Returns what is told after the baseline."""
+    """A function that adds a watch, serves each list of values, and returns the message kinds after the baseline."""
     select, write, media_type = FORMATS[request.param]
 
-    def story(condition, *states):
+    def run(condition, *states):
         checker.add(f'select "{select}" {condition}')
-        said = [
+        kinds = [
             message_kinds(checker.check(write(state), after=30, **{"Content-Type": media_type})) for state in states
         ]
         assert "failed" not in checker.outcomes
-        return said[1:]
+        return kinds[1:]
 
-    return story
+    return run
 
 
-def test_is_tells_of_each_further_value_that_matches(alerts_for):
+def test_when_is_alerts_on_each_further_matching_value(alerts_for):
     states = ["Low", "Low"], ["Low", "Highest"], ["High", "Highest"], ["Highest", "Highest"], ["Low", "Highest"]
     assert alerts_for('when is "Highest"', *states) == [["alert"], [], ["alert"], []]
 
 
-def test_not_holds_while_any_value_differs(alerts_for):
+def test_when_not_holds_while_any_value_differs(alerts_for):
     states = ["ok", "ok"], ["ok", "slow"], ["ok", "down"], ["down", "down"], ["ok", "OK"]
     assert alerts_for('when not "ok"', *states) == [["alert"], [], ["alert"], ["cleared"]]
 
@@ -73,18 +73,18 @@ def as_object(values):
         *((path, as_object, "application/json") for path in ("levels", "levels.*.level")),
     ],
 )
-def test_a_value_that_fails_as_another_recovers_is_told(checker, condition, select, write, media_type):
+def test_a_value_that_fails_as_another_recovers_is_reported(checker, condition, select, write, media_type):
     checker.add(f'select "{select}" when {condition}')
     states = ["ok", "ok", "ok"], ["down", "ok", "ok"], ["ok", "down", "ok"], ["ok", "down", "OK"]
-    said = [message_kinds(checker.check(write(state), after=30, **{"Content-Type": media_type})) for state in states]
-    assert said[1:] == [["alert"], ["alert"], []]
+    kinds = [message_kinds(checker.check(write(state), after=30, **{"Content-Type": media_type})) for state in states]
+    assert kinds[1:] == [["alert"], ["alert"], []]
 
 
 def issues(*pairs):
     return json.dumps({"issues": [{"id": number, "level": level} for number, level in pairs]})
 
 
-def test_a_new_element_in_place_of_one_that_matched_is_told_by_its_id(checker):
+def test_a_new_element_that_replaces_a_matching_one_is_reported_by_its_id(checker):
     checker.watch('select "issues[*].level" when is "Highest"', issues((1, "Highest")))
     [alert] = checker.check(issues((2, "Highest")))
     assert [(change.kind, change.title) for change in alert.changes] == [
@@ -100,20 +100,22 @@ def test_a_path_may_have_positions_and_several_wildcards(checker):
 
     checker.watch('select "runs[0].regions.*[*].level" when not "ok"', report("down", "ok"))
     [alert] = checker.check(report("ok", "down"))
-    assert ("runs[0].regions.eu[name=cache].level", "ok", "down") in [(c.title, c.old, c.new) for c in alert.changes]
+    assert ("runs[0].regions.eu[name=cache].level", "ok", "down") in [
+        (change.title, change.old, change.new) for change in alert.changes
+    ]
 
 
-def test_a_matching_element_that_moves_down_the_list_is_not_told_again(checker):
+def test_a_matching_element_that_moves_down_the_list_is_not_reported_again(checker):
     checker.watch('select "issues[*].level" when is "Highest"', issues((2, "Highest"), (1, "Low")))
     assert checker.check(issues((3, "Low"), (2, "Highest"))) == []
 
 
-def test_an_ignored_value_takes_no_other_value_s_place(checker):
+def test_an_ignored_value_does_not_count_as_a_replacement_match(checker):
     checker.watch('select "issues[*].level" when not "ok" ignore "skipped"', as_json(["down", "down", "ok"]))
     assert checker.check(as_json(["down", "ok", "skipped"])) == []
 
 
-def test_a_value_that_takes_another_s_place_has_to_last_too(checker):
+def test_a_replacement_match_must_also_last_for_the_minimum_time(checker):
     checker.watch('select "issues[*].level" when not "ok" for at least 10m', as_json(["down", "ok"]))
     assert [message_kinds(checker.check(as_json(["ok", "down"]), after=10)) for _ in range(3)] == [[], ["alert"], []]
 
@@ -121,7 +123,7 @@ def test_a_value_that_takes_another_s_place_has_to_last_too(checker):
 @pytest.mark.parametrize(
     "first", [[{"level": "down"}], [{"id": 1, "level": ["down", "down"]}], [{"id": 1, "level": []}]]
 )
-def test_values_without_a_path_of_their_own_are_counted(checker, first):
+def test_values_without_their_own_path_are_counted(checker, first):
     checker.watch('select "issues[*].level" when not "ok"', json.dumps({"issues": first}))
     more = [*first, {"id": 2, "level": "down"}]
     assert message_kinds(checker.check(json.dumps({"issues": more}))) == ["alert"]
@@ -138,12 +140,12 @@ def test_a_part_of_one_value_does_not_match(alerts_for):
     ]
 
 
-def test_contains_tells_of_the_second_phrase_while_the_first_is_there(alerts_for):
+def test_when_contains_reports_a_second_phrase_while_the_first_is_present(alerts_for):
     states = ["x", "x"], ["Oslo", "x"], ["Oslo", "y"], ["Oslo", "Bergen"], ["z", "Bergen"], ["Oslo", "Bergen"]
     assert alerts_for('when contains "Oslo" or "Bergen"', *states) == [["alert"], [], ["alert"], [], ["alert"]]
 
 
-def test_gone_waits_until_none_of_its_phrases_is_left(alerts_for):
+def test_when_gone_waits_until_none_of_its_phrases_is_left(alerts_for):
     states = ["Sold out", "x"], ["Unavailable", "x"], ["In stock", "x"]
     assert alerts_for('when gone "Sold out" or "Unavailable"', *states) == [[], ["alert"]]
 
@@ -159,13 +161,13 @@ def test_a_phrase_that_is_there_at_the_start_does_not_hide_the_other(checker):
     assert alert.changes[0].new == "Bergen"
 
 
-def test_a_further_match_has_to_last_too(checker):
+def test_a_further_match_must_also_last_for_the_minimum_time(checker):
     checker.watch('select "issues[*].level" when not "ok" for at least 10m', as_json(["down", "ok"]))
     states = ["down", "down"], ["down", "ok"], ["down", "down"], ["down", "down"]
     assert [message_kinds(checker.check(as_json(state), after=10)) for state in states] == [[], [], [], ["alert"]]
 
 
-def test_an_edit_does_not_tell_of_matches_that_were_there(checker):
+def test_an_edit_does_not_report_matches_that_were_already_present(checker):
     checker.watch('when contains "Oslo"', "<p>Oslo</p><p>Bergen</p>")
     checker.edit('when contains "Oslo" or "Bergen" or "Bodø"')
     assert message_kinds(checker.run()) == ["confirmation"]
@@ -178,13 +180,13 @@ def store_as_first_release(checker, **state):
         session.exec(sa.update(Watch).values(cursor=json.dumps({key: cursor[key] for key in ("kind", "body")} | state)))
 
 
-def test_a_stored_watch_that_wrongly_held_tells_of_its_first_real_failure(checker):
+def test_a_stored_watch_that_wrongly_held_reports_its_first_real_failure(checker):
     checker.watch('select "issues[*].level" when not "ok"', as_json(["ok", "ok"]))
     store_as_first_release(checker, holds=True, fired=True)
     assert message_kinds(checker.check(as_json(["ok", "down"]))) == ["alert"]
 
 
-def test_a_stored_watch_that_never_fired_tells_of_the_value_that_it_missed(checker):
+def test_a_stored_watch_that_never_fired_reports_the_value_that_it_missed(checker):
     checker.watch('select "issues[*].level" when is "Highest"', as_json(["Low", "Highest"]))
     store_as_first_release(checker)
     assert message_kinds(checker.check()) == ["alert"]
@@ -213,7 +215,7 @@ def test_the_fields_of_a_selected_object_are_several_values(checker):
 
 
 @pytest.mark.parametrize("name", ["json", "csv"])
-def test_an_empty_value_beside_one_good_value_is_not_good(checker, name):
+def test_an_empty_value_next_to_a_matching_value_counts_as_a_mismatch(checker, name):
     select, write, media_type = FORMATS[name]
     checker.watch(f'select "{select}" when not "ok"', write(["ok", "ok"]), **{"Content-Type": media_type})
     assert message_kinds(checker.check(write(["ok", ""]), **{"Content-Type": media_type})) == ["alert"]

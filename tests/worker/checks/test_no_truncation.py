@@ -1,4 +1,4 @@
-"""Long items and large batches of changes are neither cut before they are searched, nor only counted."""
+"""Long items are searched in full, and large numbers of changes are listed rather than only counted."""
 
 import json
 
@@ -46,7 +46,7 @@ def test_each_of_250_new_items_is_in_the_alert_or_its_thread(checker):
     [alert] = checker.check(feed(("Old", "text"), *((title, "text " * 50) for title in titles)))
     first, rest = render_alert(checker.mandate, alert)
     thread = [render_alert(checker.mandate, page) for page in split_thread_pages(rest)]
-    assert not any(left for _, left in thread)
+    assert not any(remaining for _, remaining in thread)
     text = visible_text(first.blocks) + "".join(visible_text(page.blocks) for page, _ in thread)
     assert [title for title in titles if text.count(title) != 1] == []
 
@@ -58,7 +58,7 @@ def test_250_new_rows_are_all_listed(checker):
     assert len(alert.changes) == 250
 
 
-def test_changes_that_flapping_held_back_are_all_told_when_it_settles(checker):
+def test_changes_held_back_by_flapping_are_all_reported_when_it_ends(checker):
     states = [json.dumps({f"field{number}": value for number in range(30)}) for value in ("off", "on")]
     checker.watch("", states[0])
     for flip in range(1, 6):

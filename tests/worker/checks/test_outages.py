@@ -1,4 +1,4 @@
-"""`when down`, and conditions that last after a few blips."""
+"""`when down`, and conditions that become lasting after some flapping."""
 
 import pytest
 
@@ -48,7 +48,7 @@ def test_an_error_with_status_200_is_down(checker, body, media_type):
         "<h1>Our blog</h1><h2>Fixing “Error establishing a database connection”</h2>" + "<p>Some advice.</p>" * 80,
     ],
 )
-def test_any_other_good_answer_is_up(checker, body):
+def test_any_other_successful_response_is_up(checker, body):
     checker.watch("when down", SHOP)
     assert checker.check(body) == []
     assert checker.outcomes[-1] == "unchanged"
@@ -61,22 +61,22 @@ def test_a_bot_check_with_status_200_does_not_end_an_outage(checker):
     assert checker.outcomes[-1] == "failed"
 
 
-def statuses(checker, *codes):
+def check_with_statuses(checker, *codes):
     return [message_kinds(checker.check(SHOP, code, after=1)) for code in codes]
 
 
-def test_an_outage_after_two_blips_is_told_at_once(checker):
+def test_an_outage_after_two_short_ones_is_reported_immediately(checker):
     checker.watch("when down", SHOP)
-    assert statuses(checker, 503, 200, 503, 200, 503) == [["alert"], ["cleared"]] * 2 + [["alert", "flaps"]]
+    assert check_with_statuses(checker, 503, 200, 503, 200, 503) == [["alert"], ["cleared"]] * 2 + [["alert", "flaps"]]
 
 
-def test_amid_flapping_an_outage_is_told_when_a_second_check_finds_it(checker):
+def test_during_flapping_an_outage_is_reported_when_a_second_check_finds_it(checker):
     checker.watch("when down", SHOP)
-    statuses(checker, 503, 200, 503, 200, 503)
-    assert statuses(checker, 200, 503, 200, 503, 503, 503) == [[], [], [], [], ["alert"], []]
+    check_with_statuses(checker, 503, 200, 503, 200, 503)
+    assert check_with_statuses(checker, 200, 503, 200, 503, 503, 503) == [[], [], [], [], ["alert"], []]
 
 
-def test_amid_flapping_a_price_that_stays_low_is_told_as_it_is_now(checker):
+def test_during_flapping_a_price_that_stays_low_is_reported_with_its_current_value(checker):
     checker.watch("when below 100", "<h1>Lamp</h1><p class=price>120 €</p>")
     for price in (95, 120, 95, 120, 95, 120, 95):
         checker.check(f"<h1>Lamp</h1><p class=price>{price} €</p>", after=1)
@@ -85,7 +85,7 @@ def test_amid_flapping_a_price_that_stays_low_is_told_as_it_is_now(checker):
 
 
 @pytest.mark.parametrize(
-    ("clauses", "status", "said"),
+    ("clauses", "status", "expected_kinds"),
     [
         ("when down", 503, ["confirmation"]),
         ("when below 100", 200, ["confirmation"]),
@@ -95,9 +95,9 @@ def test_amid_flapping_a_price_that_stays_low_is_told_as_it_is_now(checker):
         ("", 200, []),
     ],
 )
-def test_an_imported_watch_says_so_if_its_condition_already_holds(checker, clauses, status, said):
+def test_an_imported_watch_says_so_if_its_condition_already_holds(checker, clauses, status, expected_kinds):
     checker.add(clauses, confirm=False)
     messages = checker.check(SHOP, status)
-    assert message_kinds(messages) == said
+    assert message_kinds(messages) == expected_kinds
     assert all(message.holds for message in messages)
     assert checker.check() == []

@@ -1,4 +1,4 @@
-"""A server's `Retry-After` binds the address that got it, and a check that is put off is announced."""
+"""A `Retry-After` applies to the URL that received it, and a delayed check is announced."""
 
 from datetime import timedelta
 
@@ -26,11 +26,11 @@ def test_one_429_after_another_does_not_keep_the_others_waiting(checker):
     assert checker.all_rows(Watch)[0].checks == 2
 
 
-def test_a_check_that_is_put_off_is_announced_once_with_its_time(checker):
+def test_a_delayed_check_is_announced_once_with_its_new_time(checker):
     checker.watch("every 10m", "<p>one</p>")
     [notice] = checker.check("Slow down", 429, **A_DAY)
     assert "429" in notice.text
-    assert "put off until Tue 23 Mar 09:00 UTC" in notice.text
+    assert "delayed until Tue 23 Mar 09:00 UTC" in notice.text
     assert checker.check(after=24 * 60) == []
 
 

@@ -1,4 +1,4 @@
-"""What is told, and when: conditions, flapping, edits and endings."""
+"""When a watch alerts: conditions, flapping, edits and the end of a watch."""
 
 import pytest
 
@@ -19,8 +19,9 @@ def feed(*titles):
     return f"<rss><channel><title>News</title>{items}</channel></rss>"
 
 
-def story(checker, *answers, after=30):
-    return [message_kinds(checker.check(answer, after=after)) for answer in answers]
+def check_each(checker, *bodies, after=30):
+    """Serve and check each body in turn, and return the message kinds of each check."""
+    return [message_kinds(checker.check(body, after=after)) for body in bodies]
 
 
 @pytest.mark.parametrize(
@@ -36,22 +37,22 @@ def story(checker, *answers, after=30):
 )
 def test_a_condition_fires_on_becoming_true_and_rearms(checker, clauses, no, yes):
     assert checker.watch(clauses, no)[0].holds is False
-    assert story(checker, yes, yes + " ", no, yes) == [["alert"], [], [], ["alert"]]
+    assert check_each(checker, yes, yes + " ", no, yes) == [["alert"], [], [], ["alert"]]
 
 
-def test_a_condition_that_holds_from_the_start_is_said_in_the_confirmation_only(checker):
+def test_a_condition_that_holds_from_the_start_is_reported_only_in_the_confirmation(checker):
     [confirmation] = checker.watch("when below 100", price("95 €"))
     assert confirmation.holds is True
-    assert story(checker, price("95 €"), price("90 €")) == [[], []]
+    assert check_each(checker, price("95 €"), price("90 €")) == [[], []]
 
 
-def test_each_drop_is_told_with_its_percentage_and_nothing_else_is(checker):
+def test_when_drops_reports_each_drop_with_its_percentage_and_nothing_else(checker):
     checker.watch("when drops", price("1.349,00 €"))
     [alert] = checker.check(price("1.289,00 €"))
     assert alert.changes[0].old == "1.349,00 €"
     assert alert.changes[0].new == "1.289,00 €"
     assert alert.percent == -4.4
-    assert story(checker, price("€1289") + "<p>12 are viewing</p>", price("1.300 €"), price("1.299 €")) == [
+    assert check_each(checker, price("€1289") + "<p>12 are viewing</p>", price("1.300 €"), price("1.299 €")) == [
         [],
         [],
         ["alert"],
@@ -59,9 +60,9 @@ def test_each_drop_is_told_with_its_percentage_and_nothing_else_is(checker):
 
 
 @pytest.mark.parametrize("written", ["Preis auf Anfrage", "$49.00", "ab 49 €/Monat", ""])
-def test_what_is_no_longer_the_price_is_a_failure_not_a_drop(checker, written):
+def test_a_price_that_cannot_be_compared_is_a_failure_and_not_a_drop(checker, written):
     checker.watch('select ".price" when below 1000', price("1.349,00 €"))
-    assert story(checker, price(written), price("1.349,00 €")) == [[], []]
+    assert check_each(checker, price(written), price("1.349,00 €")) == [[], []]
     assert checker.outcomes == ["baseline", "failed", "unchanged"]
 
 
@@ -71,7 +72,7 @@ def test_a_limit_in_another_currency_is_refused_at_the_start(checker):
     assert "the condition is in EUR" in ended.reason
 
 
-def test_a_single_spike_stays_quiet(checker):
+def test_a_single_spike_does_not_alert(checker):
     checker.watch("depth > 5k for 10 min", '{"depth": 10}')
     depths = [
         '{"depth": 6000}',
@@ -81,10 +82,10 @@ def test_a_single_spike_stays_quiet(checker):
         '{"depth": 7000}',
         '{"depth": 8000}',
     ]
-    assert story(checker, *depths, after=5) == [[], [], [], [], ["alert"], []]
+    assert check_each(checker, *depths, after=5) == [[], [], [], [], ["alert"], []]
 
 
-def test_for_when_down_the_503_is_the_event_and_being_turned_away_is_not(checker):
+def test_when_down_alerts_on_a_503_but_not_on_a_429(checker):
     checker.watch("when down every 2m", "<p>Fine</p>")
     assert "503 Service Unavailable" in checker.check("", 503, after=2)[0].changes[0].new
     assert checker.check("", 502, after=2) == []
@@ -105,7 +106,7 @@ def test_a_health_check_that_says_down_with_a_503_meets_its_condition_but_an_err
     assert message_kinds(checker.check('{"status": "ok"}')) == ["cleared"]
 
 
-def test_keywords_pick_among_a_feeds_new_items(checker):
+def test_keywords_filter_a_feeds_new_items(checker):
     [confirmation] = checker.watch('when contains "RAG"', feed("RAG at scale", "Cheap storage"))
     assert "Of its 2 items, 1 would match" in confirmation.reading
     assert confirmation.holds is False
@@ -113,7 +114,7 @@ def test_keywords_pick_among_a_feeds_new_items(checker):
     assert [change.title for change in alert.changes] == ["Average RAG latency"]
 
 
-def test_each_new_item_gets_a_draft_of_its_own(checker):
+def test_each_new_item_gets_its_own_draft(checker):
     checker.watch("then call shop", feed("One"))
     assert checker.drafts() == []
     assert checker.check(feed("Three", "Four", "One")) == []
@@ -125,10 +126,10 @@ def test_each_new_item_gets_a_draft_of_its_own(checker):
     assert drafts[0].subject != drafts[1].subject
 
 
-def test_a_value_that_flaps_is_told_four_times_and_then_summed_up(checker):
+def test_a_flapping_value_is_reported_four_times_and_then_summarised(checker):
     checker.watch("", '{"status": "ok"}')
     flips = ['{"status": "degraded"}', '{"status": "ok"}'] * 4 + ['{"status": "degraded"}']
-    assert story(checker, *flips, after=2) == [["alert"]] * 3 + [["alert", "flaps"]] + [[]] * 5
+    assert check_each(checker, *flips, after=2) == [["alert"]] * 3 + [["alert", "flaps"]] + [[]] * 5
     assert checker.check(after=14) == []
     alert, settled = checker.check(after=1)
     assert alert.changes[0].new == "degraded"
@@ -136,24 +137,24 @@ def test_a_value_that_flaps_is_told_four_times_and_then_summed_up(checker):
     assert checker.check(after=60) == []
 
 
-def test_something_new_is_told_amid_flapping_and_slow_changes_never_flap(checker):
+def test_a_new_value_is_reported_during_flapping_and_slow_changes_never_flap(checker):
     checker.watch("", "<p>A</p>")
-    assert story(checker, *["<p>B</p>", "<p>A</p>"] * 4) == [["alert"]] * 8
-    story(checker, *["<p>B</p>", "<p>A</p>"] * 3, after=1)
-    assert story(checker, "<p>B</p>", "<p>C</p>", after=1) == [[], ["alert"]]
+    assert check_each(checker, *["<p>B</p>", "<p>A</p>"] * 4) == [["alert"]] * 8
+    check_each(checker, *["<p>B</p>", "<p>A</p>"] * 3, after=1)
+    assert check_each(checker, "<p>B</p>", "<p>C</p>", after=1) == [[], ["alert"]]
     assert message_kinds(checker.check(after=20)) == ["settled"]
 
 
-@pytest.mark.parametrize(("last", "told"), [(503, ["alert", "settled"]), (200, ["settled"])])
-def test_a_condition_that_flaps_ends_with_the_state_it_settles_in(checker, last, told):
+@pytest.mark.parametrize(("last", "expected_kinds"), [(503, ["alert", "settled"]), (200, ["settled"])])
+def test_a_condition_that_flaps_ends_with_the_state_it_settles_in(checker, last, expected_kinds):
     checker.watch("when down", "Fine")
     statuses = [503, 200, 503, 200, 503, 200, 503, 200, last]
-    said = [kind for status in statuses for kind in message_kinds(checker.check("Body", status, after=1))]
-    assert said == ["alert", "cleared", "alert", "cleared", "alert", "flaps"]
-    assert message_kinds(checker.check(after=15)) == told
+    kinds = [kind for status in statuses for kind in message_kinds(checker.check("Body", status, after=1))]
+    assert kinds == ["alert", "cleared", "alert", "cleared", "alert", "flaps"]
+    assert message_kinds(checker.check(after=15)) == expected_kinds
 
 
-def test_an_edit_of_the_condition_counts_the_next_change_under_it(checker):
+def test_the_first_change_after_an_edit_is_tested_against_the_new_condition(checker):
     checker.watch("when below 100", price("120 €"))
     checker.serve(price("105 €"))
     checker.edit("when below 110")
@@ -165,7 +166,7 @@ def test_an_edit_of_the_condition_counts_the_next_change_under_it(checker):
     assert [message.holds for message in checker.run()] == [True]
 
 
-def test_an_edit_of_what_is_read_first_tells_what_changed_under_the_old_terms(checker):
+def test_an_edit_of_the_selector_first_reports_what_changed_under_the_old_one(checker):
     checker.watch('select "h1"', "<h1>One</h1><p>Text</p>")
     checker.serve("<h1>Two</h1><p>Text</p>")
     checker.edit('select "body"')
@@ -174,15 +175,16 @@ def test_an_edit_of_what_is_read_first_tells_what_changed_under_the_old_terms(ch
     assert alert.outdated is True
     assert alert.changes[0].new == "Two"
     assert confirmation.reading == "Text"
-    assert story(checker, "<h1>Three</h1><p>Text</p>", "<h1>Three</h1><p>More</p>") == [[], ["alert"]]
+    assert check_each(checker, "<h1>Three</h1><p>Text</p>", "<h1>Three</h1><p>More</p>") == [[], ["alert"]]
     assert checker.outcomes == ["baseline", "changed", "baseline", "unchanged", "changed"]
 
 
-def test_an_edit_mends_a_broken_selector_and_a_wrong_edit_ends_nothing(checker):
+def test_an_edit_fixes_a_broken_selector_and_a_wrong_edit_does_not_end_the_watch(checker):
     checker.watch('select ".old"', '<p class="old">Text</p>')
     checker.serve('<p class="new">Text</p>')
     checker.edit('select ".nwe"')
-    assert ["matches nothing" in message.failure for message in checker.run()] == [True]
+    [confirmation] = checker.run()
+    assert "matches nothing" in confirmation.failure
     checker.edit('select ".new"')
     assert [message.reading for message in checker.run()] == ["Text"]
 
@@ -196,11 +198,11 @@ def test_a_new_ignore_rule_silences_its_line_and_no_other(checker):
 
 def test_once_ends_after_its_alert_and_says_so(checker):
     checker.watch("once", "<p>A</p>")
-    assert story(checker, "<p>B</p>", "<p>C</p>") == [["alert", "ended"], []]
+    assert check_each(checker, "<p>B</p>", "<p>C</p>") == [["alert", "ended"], []]
     assert checker.watch_row.state == "ended"
 
 
-def test_credentials_that_are_refused_again_and_again_end_the_watch(checker, monkeypatch):
+def test_repeatedly_refused_credentials_end_the_watch(checker, monkeypatch):
     monkeypatch.setenv("PORTAL", "session=1")
     checker.watch("using portal", "<p>Order 7731</p>")
     statuses = [401] * 5 + [500] + [403] * 9
@@ -210,7 +212,7 @@ def test_credentials_that_are_refused_again_and_again_end_the_watch(checker, mon
     assert checker.watch_row.state == "ended"
 
 
-def test_a_watch_that_nobody_touches_is_asked_about_once_a_year_and_keeps_running(checker):
+def test_an_idle_watch_prompts_a_question_once_a_year_and_keeps_running(checker):
     checker.watch("", "<p>A</p>")
     assert [message_kinds(checker.check(after=days * DAY)) for days in (89, 1, 13)] == [[], ["question"], []]
     watches.record_interest(checker.db, [1], checker.now)
@@ -223,7 +225,7 @@ def test_a_watch_that_nobody_touches_is_asked_about_once_a_year_and_keeps_runnin
     assert message_kinds(checker.check("<p>B</p>")) == ["alert"]
 
 
-def test_an_edit_of_the_condition_proposes_afresh_what_still_holds(checker):
+def test_an_edit_of_the_condition_proposes_again_if_it_still_holds(checker):
     checker.watch("when below 100 then call shop", price("120 €"))
     checker.check(price("95 €"))
     checker.edit("when below 98")
@@ -231,13 +233,13 @@ def test_an_edit_of_the_condition_proposes_afresh_what_still_holds(checker):
     assert [(draft.kind, draft.evidence.new) for draft in checker.drafts()] == [("draft", "95 €")] * 2
 
 
-def test_a_bare_dollar_sign_does_not_bridge_two_currencies(checker):
+def test_a_bare_dollar_sign_does_not_make_two_currencies_comparable(checker):
     checker.watch("when drops", price("CA$ 130"))
-    assert story(checker, price("$130"), price("US$ 95")) == [[], []]
+    assert check_each(checker, price("$130"), price("US$ 95")) == [[], []]
     assert checker.outcomes[-1] == "failed"
 
 
-def test_a_bot_check_is_not_an_outage_and_a_file_stores_403_is_the_wait(checker):
+def test_a_bot_check_is_not_an_outage_and_a_file_stores_403_means_not_there_yet(checker):
     checker.watch("when down", "Fine")
     assert checker.check("Just a moment", 503, **{"cf-mitigated": "challenge"}) == []
     assert checker.outcomes[-1] == "failed"

@@ -1,4 +1,4 @@
-"""No single change stalls its watch or another, and a verdict on a part says so."""
+"""No single change stalls its own watch or another, and a verdict on partial text says so."""
 
 from contextlib import closing
 from datetime import timedelta
@@ -38,18 +38,18 @@ def checker(request, tmp_path, site, claude):
         yield checker
 
 
-def fates(checker):
+def outcomes(checker):
     return {row.change.title: row.fate for row in checker.all_rows(ChangeRow)}
 
 
-def finish(checker, within):
-    """Hold each sitting when it is due, for so many minutes. Returns what is told."""
-    told = []
+def run_judging(checker, within):
+    """Run each judging run that is due in the next `within` minutes. Return the messages that they queue."""
+    messages = []
     end = checker.now + timedelta(minutes=within)
     while checker.watch_row.judge_at and checker.watch_row.judge_at <= end:
         checker.now = checker.watch_row.judge_at
-        told += checker.run()
-    return told
+        messages += checker.run()
+    return messages
 
 
 def poisoned_by(kind):
@@ -60,9 +60,11 @@ def poisoned_by(kind):
 def test_a_change_that_always_fails_is_shown_and_its_neighbours_are_judged(checker, claude, kind):
     claude.failure_for = poisoned_by(kind)
     checker.watch(RULE, rss_feed("One"))
-    told = checker.check(rss_feed("Poison", "leaving", "A", "B", "C", "Thanks", "One")) + finish(checker, within=45)
-    assert fates(checker) == {"Poison": "abandoned", "leaving": "told"} | dict.fromkeys([*"ABC", "Thanks"], "silent")
-    assert [change.title for notice in told if notice.kind == "unjudged" for change in notice.changes] == ["Poison"]
+    messages = checker.check(rss_feed("Poison", "leaving", "A", "B", "C", "Thanks", "One")) + run_judging(
+        checker, within=45
+    )
+    assert outcomes(checker) == {"Poison": "abandoned", "leaving": "told"} | dict.fromkeys([*"ABC", "Thanks"], "silent")
+    assert [change.title for notice in messages if notice.kind == "unjudged" for change in notice.changes] == ["Poison"]
     assert checker.watch_row.judge_at is None
     assert [call.outcome for call in checker.all_rows(ModelCall)].count("unknown") <= 4
 
@@ -92,62 +94,68 @@ def test_a_change_that_fails_in_a_batch_is_tried_directly_before_the_digest(chec
     checker.watch(f"{RULE} in digest", rss_feed("One"))
     checker.check(rss_feed("Poison", "leaving", "One"))
     claude.end_batches()
-    finish(checker, within=30)
-    assert fates(checker) == {"Poison": "silent" if kind == "refusal" else "abandoned", "leaving": "kept"}
+    run_judging(checker, within=30)
+    assert outcomes(checker) == {"Poison": "silent" if kind == "refusal" else "abandoned", "leaving": "kept"}
     assert len(claude.batches) == 1
 
 
-def test_a_model_too_slow_for_groups_judges_a_flood_one_by_one_after_two_time_outs(checker, claude):
+def test_a_model_too_slow_for_groups_judges_changes_one_by_one_after_two_timeouts(checker, claude):
     claude.failure_for = lambda body: 504 if len(request_data(body)["changes"]) > 1 else None
     checker.watch(RULE, rss_feed("One"))
     checker.check(rss_feed(*(f"Ticket {number}" for number in range(25)), "One"))
-    assert finish(checker, within=5) == []
-    assert set(fates(checker).values()) == {"silent"}
+    assert run_judging(checker, within=5) == []
+    assert set(outcomes(checker).values()) == {"silent"}
     assert [call.outcome for call in checker.all_rows(ModelCall)].count("unknown") == 2
 
 
 @pytest.mark.parametrize(("kind", "minutes"), [(500, 600), ("hang up", 30), (504, 10)])
-def test_nothing_is_given_up_in_an_outage(checker, claude, kind, minutes):
+def test_no_change_is_abandoned_during_an_outage(checker, claude, kind, minutes):
     claude.failure_for = lambda body: kind
     checker.watch(RULE, rss_feed("One"))
     checker.check(rss_feed("leaving", "One"))
-    [notice] = finish(checker, within=minutes)
+    [notice] = run_judging(checker, within=minutes)
     assert notice.kind == "unjudged"
     assert notice.changes == []
     claude.failure_for = lambda body: None
-    assert message_kinds(finish(checker, within=30)) == ["alert"]
+    assert message_kinds(run_judging(checker, within=30)) == ["alert"]
 
 
 @pytest.mark.parametrize("checker", [{"budgets": {"watch_per_day": 0.2}}], indirect=True)
-def test_a_group_that_no_days_budget_covers_is_halved(checker):
+def test_a_group_that_exceeds_the_daily_budget_is_halved(checker):
     checker.watch(f"{RULE} then call shop", rss_feed("One"))
     assert checker.check(rss_feed(*(f"Ticket {number}" for number in range(20)), "One")) == []
-    assert set(fates(checker).values()) == {"silent"}
+    assert set(outcomes(checker).values()) == {"silent"}
 
 
-def test_a_fault_of_our_own_ends_with_the_change_being_shown(checker, monkeypatch):
+def test_an_internal_error_ends_with_the_change_being_shown(checker, monkeypatch):
     monkeypatch.setattr(judging_module, "parse_answer", lambda *_: 1 / 0)
     checker.watch(RULE, rss_feed("One"))
     checker.check(rss_feed("leaving", "One"))
-    [notice] = finish(checker, within=30)
+    [notice] = run_judging(checker, within=30)
     assert [change.title for change in notice.changes] == ["leaving"]
 
 
-def judged(checker, *texts):
+def judge_texts(checker, *texts):
     checker.add(RULE)
     judge = Judge(checker.db, checker.models, checker.mandate.spec, "", WatchMemory(), Payer("U01", 1), checker.now)
-    judge.judge([Change(kind="appeared", new=one) if isinstance(one, str) else one for one in texts])
+    judge.judge([Change(kind="appeared", new=text) if isinstance(text, str) else text for text in texts])
     return list(judge.verdicts.values())
 
 
-def test_a_verdict_on_a_cut_text_says_so_also_where_something_follows_the_cut(checker):
-    no, yes, whole = judged(checker, f"Hello{SHORTENED_SUFFIX}\nAttached: a.pdf", f"leaving{SHORTENED_SUFFIX}", "Hello")
-    assert [verdict.is_unsure for verdict in (no, yes, whole)] == [True, False, False]
-    assert ["only a part" in verdict.reason for verdict in (no, yes, whole)] == [True, True, False]
+def test_a_verdict_on_truncated_text_says_so_even_if_more_text_follows_the_cut(checker):
+    no, yes, whole = judge_texts(
+        checker, f"Hello{SHORTENED_SUFFIX}\nAttached: a.pdf", f"leaving{SHORTENED_SUFFIX}", "Hello"
+    )
+    assert no.is_unsure
+    assert not yes.is_unsure
+    assert not whole.is_unsure
+    assert "only a part" in no.reason
+    assert "only a part" in yes.reason
+    assert "only a part" not in whole.reason
 
 
-def test_a_no_on_changes_that_were_only_counted_is_not_sure(checker):
-    [verdict] = judged(checker, overflow_change(5000))
+def test_a_negative_verdict_on_changes_that_were_only_counted_is_unsure(checker):
+    [verdict] = judge_texts(checker, overflow_change(5000))
     assert verdict.is_unsure
 
 
@@ -155,24 +163,24 @@ def test_a_no_on_changes_that_were_only_counted_is_not_sure(checker):
 @pytest.mark.parametrize(("summary", "noted"), [("Nothing new.", True), ("", False), ("long " * 1300, False)])
 def test_a_verdict_on_a_summary_says_so_and_a_summary_is_never_cut(checker, claude, summary, noted):
     claude.answer = lambda body: {"summary": summary} if "haiku" in body["model"] else scripted_judge()(body)
-    [verdict] = judged(checker, "word " * 2000)
+    [verdict] = judge_texts(checker, "word " * 2000)
     assert ("a summary" in verdict.reason) == noted
     assert ("word word" in str(claude.requests[-1])) != noted
 
 
 @pytest.mark.parametrize("checker", [{"budgets": {"watch_per_day": 0.15}}], indirect=True)
-def test_a_change_too_long_for_a_whole_days_budget_is_shown_and_does_not_wait_for_ever(checker):
+def test_a_change_too_long_for_the_whole_daily_budget_is_shown_instead_of_waiting(checker):
     checker.watch(RULE, rss_feed("One"))
     checker.check(rss_feed("Long", "leaving", "One").replace("Long</title>", f"Long</title>{LONG_TEXT}"))
-    assert fates(checker) == {"Long": "abandoned", "leaving": "told"}
+    assert outcomes(checker) == {"Long": "abandoned", "leaving": "told"}
     [cause] = [row.error for row in checker.all_rows(ChangeRow) if row.error]
     assert cause == "the text is too long to be judged within the watch's budget of $0.15 a day."
 
 
-def test_a_long_retry_after_of_the_provider_is_told_at_once_and_only_once(checker, claude):
+def test_a_long_retry_after_from_the_provider_is_reported_immediately_and_only_once(checker, claude):
     claude.failure_for = lambda _: 429
     claude.retry_after = 3600
     checker.watch(RULE, rss_feed("One"))
     assert message_kinds(checker.check(rss_feed("leaving", "One"))) == ["unjudged"]
-    assert finish(checker, within=240) == []
+    assert run_judging(checker, within=240) == []
     assert len(checker.all_rows(ModelCall)) > 3

@@ -1,4 +1,4 @@
-"""From a change to a verdict and what follows, with the real SDK against the stand-in model."""
+"""Judging a change and acting on the verdict, with the real SDK against the stand-in model."""
 
 from contextlib import closing
 from datetime import timedelta
@@ -43,7 +43,7 @@ def checker(request, tmp_path, site, claude):
         yield checker
 
 
-def fates(checker):
+def outcomes(checker):
     return {row.change.title or row.change.new: row.fate for row in checker.all_rows(ChangeRow)}
 
 
@@ -63,7 +63,7 @@ def test_only_what_changed_and_passed_the_filters_reaches_the_model_in_one_call(
         assert alert.judged[0].reason == "They may leave."
         assert checker.check() == []
         assert titles(claude) == [["Ticket: we are leaving", "Ticket: thanks"]]
-        assert fates(checker) == {
+        assert outcomes(checker) == {
             "Ticket: we are leaving": "told",
             "Ticket: thanks": "silent",
             "Newsletter": "filtered",
@@ -82,7 +82,7 @@ def test_a_verdict_is_cached_by_content_and_rule(checker, claude):
     assert len(claude.requests) == 3
 
 
-def test_the_prefix_is_frozen_marked_for_caching_and_followed_by_the_change_and_then_the_rule(checker, claude):
+def test_the_cached_prefix_is_fixed_and_is_followed_by_the_changes_and_then_the_rule(checker, claude):
     for clauses in (RULE, 'if "it is urgent" then call shop'):
         checker.watch(clauses, rss_feed("One"))
         checker.check(rss_feed("Two", "One"))
@@ -94,11 +94,11 @@ def test_the_prefix_is_frozen_marked_for_caching_and_followed_by_the_change_and_
     assert list(request_data(claude.requests[0])) == ["changes", "watch"]
 
 
-def test_low_confidence_goes_to_a_person_as_such_and_proposes_nothing(checker, claude):
+def test_a_low_confidence_verdict_is_shown_as_unsure_and_proposes_nothing(checker, claude):
     claude.answer = scripted_judge(confidence=0.4, action="call")
     checker.watch(f"{RULE} then call shop", rss_feed("One"))
     [alert] = checker.check(rss_feed("Thanks", "Maybe leaving", "One"))
-    assert [one.unsure for one in alert.judged] == [True, True]
+    assert [judged.unsure for judged in alert.judged] == [True, True]
     assert [draft.kind for draft in checker.drafts()] == ["withdrawal"] * 2
 
 
@@ -107,7 +107,7 @@ def test_an_action_is_proposed_only_where_the_model_suggests_it(checker, claude)
     assert message_kinds(checker.check(rss_feed("leaving", "One"))) == ["alert"]
     claude.answer = scripted_judge(action="Call")
     assert checker.check(rss_feed("leaving now", "Thanks", "leaving", "One")) == []
-    [draft] = [one for one in checker.drafts() if one.kind == "draft"]
+    [draft] = [request for request in checker.drafts() if request.kind == "draft"]
     assert draft.action.payload["new"] == "leaving now"
     assert draft.reason == "The model says: They may leave."
 
@@ -121,13 +121,13 @@ def test_what_the_model_invents_is_discarded_and_counted(checker, claude):
     claude.answer = invent
     checker.watch(f"{RULE} then call shop", rss_feed("One"))
     [alert] = checker.check(rss_feed("leaving", "One"))
-    assert [one.reason for one in alert.judged] == ["See [link removed] now."]
+    assert [judged.reason for judged in alert.judged] == ["See [link removed] now."]
     assert [draft for draft in checker.drafts() if draft.kind == "draft"] == []
     assert [call.discarded for call in checker.all_rows(ModelCall)] == [3]
 
 
 @pytest.mark.parametrize("fault", ["schema_enforcement_failed", "rubbish", "no entry", "bad entry"])
-def test_a_bad_answer_leaves_the_change_not_yet_judged_and_is_retried_four_times(checker, claude, fault):
+def test_a_bad_answer_leaves_the_change_unjudged_and_is_tried_four_times(checker, claude, fault):
     answers = {
         "rubbish": lambda _: "Sure!",
         "no entry": lambda _: {"items": []},
@@ -150,10 +150,10 @@ def test_one_change_that_is_refused_does_not_keep_the_others_from_being_judged(c
     checker.watch(RULE, rss_feed("One"))
     checker.check(rss_feed("Poison", "leaving", "Thanks", "One"))
     assert [message_kinds(checker.check(after=20)) for _ in range(3)] == [[], ["alert"], ["unjudged"]]
-    assert fates(checker) == {"Poison": "abandoned", "leaving": "told", "Thanks": "silent"}
+    assert outcomes(checker) == {"Poison": "abandoned", "leaving": "told", "Thanks": "silent"}
 
 
-def test_every_change_that_is_given_up_is_shown(checker, claude):
+def test_every_abandoned_change_is_shown(checker, claude):
     claude.fail("schema_enforcement_failed", 99)
     tickets = [f"Ticket {number}" for number in range(7)]
     checker.watch(RULE, rss_feed("One"))
@@ -164,13 +164,13 @@ def test_every_change_that_is_given_up_is_shown(checker, claude):
 
 
 @pytest.mark.parametrize("checker", [{"budgets": {"watch_per_day": 0.001}}], indirect=True)
-def test_a_notice_counts_all_of_a_flood(checker):
+def test_the_notice_counts_all_waiting_changes_even_beyond_one_run(checker):
     checker.watch(RULE, rss_feed("One"))
     [notice] = checker.check(rss_feed(*(f"Ticket {number}" for number in range(210)), "One"))
     assert notice.count == 210
 
 
-def test_an_outage_loses_nothing_and_is_told_once(checker, claude):
+def test_an_outage_loses_nothing_and_is_reported_once(checker, claude):
     claude.fail(529, 7)
     checker.watch(RULE, rss_feed("One"))
     checker.serve(rss_feed("leaving", "One"))
@@ -178,7 +178,7 @@ def test_an_outage_loses_nothing_and_is_told_once(checker, claude):
 
 
 @pytest.mark.parametrize("checker", [{"budgets": {"watch_per_day": 0.001}}], indirect=True)
-def test_when_a_budget_is_spent_changes_wait_and_the_owner_is_told_once(checker, claude):
+def test_when_a_budget_is_spent_changes_wait_and_the_owner_is_notified_once(checker, claude):
     checker.watch(RULE, rss_feed("One"))
     [notice] = checker.check(rss_feed("leaving", "One"))
     assert "budget" in notice.cause
@@ -199,8 +199,12 @@ def test_without_a_model_changes_wait_and_the_notice_says_what_to_set(tmp_path, 
         assert "ANTHROPIC_API_KEY" in notice.cause
 
 
-def test_a_sitting_whose_watch_was_paused_tells_nothing_and_its_verdict_is_not_paid_for_twice(checker, claude):
-    claude.answer = lambda body: watches.pause_watch(checker.db, 1) or scripted_judge()(body)
+def test_pausing_during_a_judging_run_suppresses_the_alert_and_the_verdict_is_not_paid_for_twice(checker, claude):
+    def pause_and_answer(body):
+        watches.pause_watch(checker.db, 1)
+        return scripted_judge()(body)
+
+    claude.answer = pause_and_answer
     checker.watch(RULE, rss_feed("One"))
     assert checker.check(rss_feed("leaving", "One")) == []
     watches.resume_watch(checker.db, 1, checker.now)
@@ -209,7 +213,7 @@ def test_a_sitting_whose_watch_was_paused_tells_nothing_and_its_verdict_is_not_p
 
 
 def dispatch_without_delivery(checker):
-    """Have a change wait for the model. Returns the message that would start its judging run."""
+    """Make a change wait for the model. Return the message that would start its judging run."""
     checker.watch(RULE, rss_feed("One"))
     judge = checker.judge_worker.judge
     sent = []
@@ -246,20 +250,20 @@ def test_a_lost_judging_run_is_repeated_once_its_lease_has_expired(checker, clau
 )
 def test_the_lease_of_a_judging_run(checker, claude, seconds_in_queue, while_judging, seconds_later, taken_over):
     message = dispatch_without_delivery(checker)
-    seen = []
+    takeovers = []
 
     def answer_slowly(body):
         if while_judging:
             checker.now += timedelta(seconds=20)
             getattr(checker.judge_worker.lease, while_judging)(checker.now)
         checker.now += timedelta(seconds=seconds_later)
-        seen.append(another_worker_takes_over(checker))
+        takeovers.append(another_worker_takes_over(checker))
         return scripted_judge()(body)
 
     claude.answer = answer_slowly
     checker.now += timedelta(seconds=seconds_in_queue)
     checker.judge_worker.judge(*message)
-    assert seen == [taken_over]
+    assert takeovers == [taken_over]
     assert count_unjudged(checker.db, [1]) == ({1: 1} if taken_over else {})
 
 
@@ -271,7 +275,7 @@ def test_a_judging_message_that_is_delivered_twice_starts_one_run(checker):
         assert second is None
 
 
-def test_memory_is_bounded_and_comes_back_with_peoples_examples(checker, claude):
+def test_memory_is_limited_in_size_and_is_sent_with_the_feedback_examples(checker, claude):
     claude.answer = scripted_judge(points=[f"Point {number} " + "long " * 100 for number in range(15)])
     checker.watch(RULE, rss_feed("One"))
     checker.check(rss_feed(*(f"Ticket {number}" for number in range(15)), "One"))
@@ -279,7 +283,8 @@ def test_memory_is_bounded_and_comes_back_with_peoples_examples(checker, claude)
         update_memory(session, 1, lambda memory: with_example(memory, "Price question", False, "Sales has those"))
     checker.check(rss_feed("Two", "One"))
     memory = request_data(claude.requests[-1])["memory"]
-    assert [len(memory[name]) for name in ("open_points", "recent_decisions")] == [10, 10]
+    assert len(memory["open_points"]) == 10
+    assert len(memory["recent_decisions"]) == 10
     assert max(map(len, memory["open_points"])) <= 200
     assert memory["examples"] == [{"change": "Price question", "useful": False, "reason": "Sales has those"}]
 
@@ -309,7 +314,7 @@ def test_a_change_that_waits_is_condensed_once(checker, claude):
 
 
 @pytest.mark.parametrize("checker", [{"budgets": {"watch_per_day": 0.25}}], indirect=True)
-def test_a_flood_too_dear_to_reserve_as_one_batch_is_judged_call_by_call(checker, claude):
+def test_changes_too_expensive_to_reserve_as_one_batch_are_judged_call_by_call(checker, claude):
     with checker.db.write() as session:
         session.merge(DigestRow(channel="C01", next_at=checker.now + timedelta(hours=8)))
     checker.watch(f"{RULE} in digest", rss_feed("One"))
@@ -328,7 +333,7 @@ def in_digest(checker):
     return checker
 
 
-def test_judgement_for_a_digest_goes_through_a_batch_that_outlives_a_restart(in_digest, claude):
+def test_changes_for_a_digest_are_judged_in_a_batch_that_survives_a_restart(in_digest, claude):
     in_digest.restart()
     in_digest.check(after=60)
     assert [len(batch.requests) for batch in claude.batches] == [2]
@@ -336,23 +341,23 @@ def test_judgement_for_a_digest_goes_through_a_batch_that_outlives_a_restart(in_
     claude.end_batches()
     in_digest.now += timedelta(minutes=5)
     assert in_digest.run() == []
-    assert fates(in_digest)["leaving"] == "kept"
+    assert outcomes(in_digest)["leaving"] == "kept"
     assert count_unjudged(in_digest.db, [1]) == {}
     assert [path for path, _ in claude.seen if path == "/v1/messages"] == []
 
 
 @pytest.mark.parametrize("outcome", [None, "expired", ["succeeded", "errored"]])
-def test_what_a_batch_does_not_bring_in_time_is_judged_directly(in_digest, claude, outcome):
+def test_changes_whose_batch_fails_or_is_late_are_judged_directly(in_digest, claude, outcome):
     if outcome:
         claude.end_batches(outcome)
     in_digest.now += timedelta(minutes=5 if outcome else 460)
     in_digest.run()
-    assert fates(in_digest)["leaving"] == "kept"
+    assert outcomes(in_digest)["leaving"] == "kept"
     assert count_unjudged(in_digest.db, [1]) == {}
     assert len(claude.batches) == 1
 
 
-def tried(checker, **clauses):
+def try_spec(checker, **clauses):
     trial = TrialRequest(user="U01", watch=1, spec=checker.mandate.spec.model_copy(update=clauses))
     return run_trial(checker.db, checker.models, trial, checker.now)
 
@@ -361,21 +366,28 @@ def test_a_trial_shows_what_would_differ_and_its_cost_and_changes_nothing(checke
     checker.watch("then call shop", rss_feed("One"))
     checker.check(rss_feed("leaving", "One"), after=5 * 24 * 60)
     checker.check(rss_feed("Thanks", "leaving", "One"), after=5 * 24 * 60)
-    before = checker.watch_row, fates(checker), len(checker.drafts())
-    result = tried(checker, rule="the customer may leave")
-    assert [(one.change.title, one.tell, one.reason) for one in result.differences] == [("Thanks", False, "Routine.")]
+    watch_before = checker.watch_row
+    outcomes_before = outcomes(checker)
+    assert len(checker.drafts()) == 2
+    result = try_spec(checker, rule="the customer may leave")
+    assert [(difference.change.title, difference.tell, difference.reason) for difference in result.differences] == [
+        ("Thanks", False, "Routine.")
+    ]
     assert result.tried == 2
     assert result.would_tell == 1
     assert round(result.checks_a_month) == 6
     assert result.check_cost == sum(call.cost for call in checker.all_rows(ModelCall)) // 2 > 0
-    assert tried(checker, rule="the customer may leave") == result
+    assert try_spec(checker, rule="the customer may leave") == result
     assert len(claude.requests) == 2
-    assert (checker.watch_row, fates(checker), 2, checker.drafts(), checker.all_rows(MemoryRow)) == (*before, [], [])
+    assert checker.watch_row == watch_before
+    assert outcomes(checker) == outcomes_before
+    assert checker.drafts() == []
+    assert checker.all_rows(MemoryRow) == []
 
 
-def test_a_trial_with_no_history_takes_the_items_that_are_there(checker):
+def test_a_trial_with_no_history_uses_the_current_items(checker):
     checker.watch("", rss_feed("leaving", "Thanks", "One"))
-    result = tried(checker, rule="the customer may leave")
+    result = try_spec(checker, rule="the customer may leave")
     assert result.tried == 3
     assert result.would_tell == 1
     assert result.from_history is False
@@ -385,12 +397,15 @@ def test_a_condition_is_tried_without_the_model(checker, claude):
     checker.watch("when below 100", "<p>120 €</p>")
     for price in (105, 95):
         checker.check(f"<p>{price} €</p>")
-    result = tried(checker, condition=Condition(test="below", number=110))
-    assert [(one.change.new, one.tell) for one in result.differences] == [("95 €", False), ("105 €", True)]
+    result = try_spec(checker, condition=Condition(test="below", number=110))
+    assert [(difference.change.new, difference.tell) for difference in result.differences] == [
+        ("95 €", False),
+        ("105 €", True),
+    ]
     assert claude.requests == []
 
 
-def test_an_edit_of_a_snoozed_watch_strands_no_change(checker, claude):
+def test_editing_a_snoozed_watch_does_not_leave_a_change_unjudged(checker, claude):
     claude.fail(529)
     checker.watch(RULE, rss_feed("One"))
     checker.check(rss_feed("leaving", "One"))
@@ -399,7 +414,7 @@ def test_an_edit_of_a_snoozed_watch_strands_no_change(checker, claude):
     assert "alert" in message_kinds(checker.check(after=60))
 
 
-def test_a_new_name_does_not_pay_for_a_batch_again(in_digest, claude):
+def test_renaming_a_watch_does_not_submit_its_batch_again(in_digest, claude):
     in_digest.edit('named "x"')
     in_digest.run()
     assert len(claude.batches) == 1

@@ -1,4 +1,4 @@
-"""No secret part of an address reaches the model, and its drafts still have whole links."""
+"""URL secrets never reach the model, and its drafts still have complete links."""
 
 import json
 from contextlib import closing
@@ -39,11 +39,11 @@ def checker(tmp_path, site, claude):
         yield checker
 
 
-def judged(checker, change, **memory):
+def judge_change(checker, change, **memory):
     judge = Judge(checker.db, checker.models, SPEC, "", WatchMemory(**memory), Payer("U01"), checker.now)
     judge.judge([change])
-    [found] = judge.verdicts.values()
-    return found
+    [result] = judge.verdicts.values()
+    return result
 
 
 def leaked(claude):
@@ -55,14 +55,14 @@ def test_changes_rules_and_memory_are_sent_without_secrets(checker, claude, padd
     text = f"Invalid key hunter2hunter2 for {SOURCE}. Go to <{RESET}>."
     example = FeedbackExample(change=text, useful=True, reason=text)
     change = Change(kind="edited", title=text, old=text, new=text + padding)
-    judged(checker, change, points=[text], decisions=[text], examples=[example])
+    judge_change(checker, change, points=[text], decisions=[text], examples=[example])
     assert len(claude.requests) == calls
     assert leaked(claude) == []
     assert "https://shop.example/reset?token=…" in request_data(claude.requests[-1])["changes"][0]["title"]
 
 
-def test_the_model_sees_that_a_link_changed_in_its_secret_alone(checker, claude):
-    judged(checker, Change(kind="edited", old=RESET, new=f"{RESET}7"))
+def test_the_model_sees_that_a_link_changed_even_if_only_its_secret_did(checker, claude):
+    judge_change(checker, Change(kind="edited", old=RESET, new=f"{RESET}7"))
     [change] = request_data(claude.requests[0])["changes"]
     assert change["old"] != change["new"]
     assert leaked(claude) == []
@@ -75,20 +75,20 @@ def test_a_draft_gets_back_the_links_that_it_quotes_but_not_the_sources_key(chec
         return {"items": [verdict(change, action="post", text=f"{change['new']} {rule}")], "open_points": []}
 
     claude.answer = quoting
-    draft = judged(checker, Change(kind="appeared", new=f"I am leaving, see {RESET} and {SOURCE}.")).text
+    draft = judge_change(checker, Change(kind="appeared", new=f"I am leaving, see {RESET} and {SOURCE}.")).text
     assert draft == f"I am leaving, see {RESET} and {SPEC.masked_source}. {SPEC.rule}"
 
 
 @pytest.mark.parametrize("link", ["https://evil.example/reset?token=…", "https://shop.example/other?token=…"])
-def test_a_secret_is_put_into_no_link_of_the_models_own(checker, claude, link):
+def test_a_secret_is_never_added_to_a_link_that_the_model_invented(checker, claude, link):
     claude.answer = scripted_judge(action="post", text=f"See {link}")
-    found = judged(checker, Change(kind="appeared", new=f"I am leaving, see {RESET}"))
-    assert found.tell is True
-    assert found.act is False
-    assert found.text == ""
+    result = judge_change(checker, Change(kind="appeared", new=f"I am leaving, see {RESET}"))
+    assert result.tell is True
+    assert result.act is False
+    assert result.text == ""
 
 
-def test_a_trial_on_the_present_items_neither_sends_nor_shows_the_sources_key(checker, claude, site):
+def test_a_trial_on_the_current_items_neither_sends_nor_shows_the_sources_key(checker, claude, site):
     item = "<item><guid>1</guid><title>leaving</title><link>#1</link><description>hunter2hunter2</description></item>"
     checker.add(url=site.serve("/feed?api_key=hunter2hunter2", f"<rss><channel><title>T</title>{item}</channel></rss>"))
     checker.check()

@@ -20,6 +20,6 @@ def llm(tmp_path, claude):
 
 @pytest.fixture
 def any_db_llm(tmp_path, claude, storage):
-    """On both kinds of database."""
+    """Like `llm`, but on each kind of database."""
     with LlmHarness(storage.main_database(tmp_path), claude) as llm:
         yield llm

@@ -14,7 +14,7 @@ def submit(llm, keys=KEYS):
     return llm.models.submit_batch({key: prompt(key) for key in keys}, PAYER)
 
 
-def test_a_job_survives_a_restart_and_is_collected_once_at_half_price(any_db_llm, claude):
+def test_a_batch_survives_a_restart_and_is_collected_once_at_half_price(any_db_llm, claude):
     llm = any_db_llm
     claude.answer = lambda body: {"about": user_text(body), "odd": "\0\u2028"}
     job = submit(llm)
@@ -27,7 +27,7 @@ def test_a_job_survives_a_restart_and_is_collected_once_at_half_price(any_db_llm
     claude.end_batches()
     llm.wait(minutes=20)
     with ThreadPoolExecutor() as pool:
-        results, *again = pool.map(llm.models.collect_batch, [job] * 3)
+        results, *other_results = pool.map(llm.models.collect_batch, [job] * 3)
     assert {key: reply.data for key, reply in results.items()} == {
         key: {"about": key, "odd": "\0\u2028"} for key in KEYS
     }
@@ -35,11 +35,11 @@ def test_a_job_survives_a_restart_and_is_collected_once_at_half_price(any_db_llm
     assert first.cost == (3 * 4 + first.tokens.cache_write * 5 + first.tokens.output * 20 + 1) // 2
     assert [(call.cost, call.latency_ms) for call in llm.calls()] == [(results[key].cost, 1_200_000) for key in KEYS]
 
-    asked = len(claude.seen)
+    request_count = len(claude.seen)
     llm.configure(key="")
-    assert again == [results] * 2
+    assert other_results == [results] * 2
     assert llm.models.collect_batch(job) == results
-    assert len(claude.seen) == asked
+    assert len(claude.seen) == request_count
 
 
 def test_each_request_has_its_own_outcome_and_only_answers_are_billed(llm, claude):
@@ -55,7 +55,7 @@ def test_each_request_has_its_own_outcome_and_only_answers_are_billed(llm, claud
     assert [call.cost > 0 for call in llm.calls()] == [True, True, False, False, False, False]
 
 
-def test_what_a_cancelled_job_was_billed_is_settled_later(any_db_llm, claude):
+def test_the_cost_of_a_cancelled_batch_is_settled_later(any_db_llm, claude):
     llm = any_db_llm
     job = submit(llm)
     llm.models.cancel_batch(job)
@@ -67,11 +67,11 @@ def test_what_a_cancelled_job_was_billed_is_settled_later(any_db_llm, claude):
     llm.models.settle_jobs()
     assert [(call.outcome, call.cost > 0) for call in llm.calls()] == [("answered", True), *[("failed", False)] * 2]
 
-    asked = len(claude.seen)
+    request_count = len(claude.seen)
     llm.wait(days=37)
     llm.models.settle_jobs()
     assert [call.answer for call in llm.calls()] == [None] * 3
-    assert len(claude.seen) == asked
+    assert len(claude.seen) == request_count
 
 
 @pytest.mark.parametrize("kind", [529, 401, "hang up", "nonsense"])
@@ -84,15 +84,18 @@ def test_an_outage_while_collecting_loses_nothing(llm, claude, kind):
 
 
 @pytest.mark.parametrize("how", ["forgotten", "too old"])
-def test_a_job_that_cannot_be_fetched_keeps_its_reservation(llm, claude, how):
+def test_a_batch_that_cannot_be_fetched_keeps_its_reservation(llm, claude, how):
     job = submit(llm, "a")
     [reserved] = llm.calls()
-    claude.batches.clear() if how == "forgotten" else llm.wait(days=30)
+    if how == "forgotten":
+        claude.batches.clear()
+    else:
+        llm.wait(days=30)
     assert "lost" in llm.models.collect_batch(job)["a"].cause
     assert [(call.outcome, call.cost) for call in llm.calls()] == [("unknown", reserved.cost)]
 
 
-def test_a_job_is_settled_after_its_model_has_left_the_settings(llm, claude, monkeypatch):
+def test_a_batch_is_settled_after_its_model_was_removed_from_the_settings(llm, claude, monkeypatch):
     monkeypatch.setitem(MIN_CACHE_TOKENS, "claude-new", 512)
     llm.configure(decide="claude-new", prices={"claude-new": {"input": 1, "output": 1}})
     job = submit(llm, "ab")
@@ -104,7 +107,7 @@ def test_a_job_is_settled_after_its_model_has_left_the_settings(llm, claude, mon
 
 
 @pytest.mark.parametrize(("kind", "billed"), [(529, False), (404, False), (413, False), ("hang up", True)])
-def test_a_failed_submission_is_unavailable_and_direct_calls_go_on(llm, claude, kind, billed):
+def test_a_failed_submission_raises_unavailable_and_direct_calls_still_work(llm, claude, kind, billed):
     claude.fail(kind)
     with pytest.raises(ModelUnavailable):
         submit(llm)
@@ -112,7 +115,7 @@ def test_a_failed_submission_is_unavailable_and_direct_calls_go_on(llm, claude, 
     assert llm.ask().model == OPUS
 
 
-def test_a_job_is_reserved_whole_and_holds_its_money_while_it_runs(llm, claude):
+def test_a_batch_is_reserved_in_full_and_keeps_its_reservation_while_it_runs(llm, claude):
     llm.configure({"watch_per_day": 0.2})
     with pytest.raises(BudgetExceeded):
         submit(llm, "abcd")
@@ -126,7 +129,7 @@ def test_a_job_is_reserved_whole_and_holds_its_money_while_it_runs(llm, claude):
     assert llm.ask().model == OPUS
 
 
-def test_results_over_the_size_limit_are_not_read_and_the_job_stays_open(llm, claude, monkeypatch):
+def test_results_over_the_size_limit_are_not_read_and_the_batch_stays_open(llm, claude, monkeypatch):
     claude.answer = lambda body: {"about": "x" * 2000}
     job = submit(llm)
     claude.end_batches()

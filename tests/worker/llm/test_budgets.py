@@ -25,16 +25,16 @@ NEXT_MONTH = datetime(2027, 4, 1, tzinfo=UTC)
         ("workspace", "month", 100, Payer("U02"), None),
     ],
 )
-def test_each_budget_holds_to_the_micro_dollar(any_db_llm, claude, scope, period, limit, spender, unaffected):
+def test_each_budget_is_enforced_to_the_micro_dollar(any_db_llm, claude, scope, period, limit, spender, unaffected):
     llm = any_db_llm
     until = TOMORROW if period == "day" else NEXT_MONTH
     llm.record_spending(limit * 10**6 - WORST, spender, at=llm.now.replace(day=22 if period == "day" else 1, hour=0))
     llm.ask()
-    spent = llm.ask_expecting(BudgetExceeded)
-    assert spent.scope == scope
-    assert spent.period == period
-    assert spent.limit_usd == limit
-    assert spent.until == until
+    error = llm.ask_expecting(BudgetExceeded)
+    assert error.scope == scope
+    assert error.period == period
+    assert error.limit_usd == limit
+    assert error.until == until
     assert len(claude.seen) == 1
     assert len(llm.calls()) == 2
     assert unaffected is None or llm.ask(payer=unaffected).model == OPUS
@@ -42,15 +42,15 @@ def test_each_budget_holds_to_the_micro_dollar(any_db_llm, claude, scope, period
     assert llm.ask().model == OPUS
 
 
-def test_where_day_and_month_are_spent_the_month_is_named(llm):
+def test_the_month_is_named_if_both_the_daily_and_monthly_budgets_are_spent(llm):
     llm.now = datetime(2027, 12, 30, 23, 59, tzinfo=UTC)
     llm.record_spending(5_000_000)
-    spent = llm.ask_expecting(BudgetExceeded)
-    assert str(spent) == "the watch's budget of $5.00 a month is spent."
-    assert spent.until == datetime(2028, 1, 1, tzinfo=UTC)
+    error = llm.ask_expecting(BudgetExceeded)
+    assert str(error) == "the watch's budget of $5.00 a month is spent."
+    assert error.until == datetime(2028, 1, 1, tzinfo=UTC)
 
 
-def test_a_fresh_reservation_is_a_short_wait_and_a_dead_workers_counts_as_spent(any_db_llm):
+def test_a_new_reservation_causes_a_short_wait_and_an_expired_one_counts_as_spent(any_db_llm):
     llm = any_db_llm
     llm.configure({"watch_per_day": WORST * 1.5 / 10**6})
     BudgetTracker(llm.db, llm.config, lambda: llm.now).reserve(OPUS, {"": prompt()}, PAYER)
@@ -62,10 +62,16 @@ def test_a_fresh_reservation_is_a_short_wait_and_a_dead_workers_counts_as_spent(
 @pytest.mark.parametrize("text", ["x" * 20_000, "猫🐈" * 5000], ids=["ascii", "wide"])
 def test_the_longest_answer_costs_no_more_than_was_reserved(llm, claude, text):
     reserved = []
-    claude.answer = lambda body: reserved.append(llm.calls()[0].cost) or {"reason": "y" * 15_800}
+
+    def longest_answer(body):
+        reserved.append(llm.calls()[0].cost)
+        return {"reason": "y" * 15_800}
+
+    claude.answer = longest_answer
     reply = llm.ask(prompt(text))
     assert reply.tokens.output > 3990
-    assert reply.cost < reserved[0] > len(text.encode()) * 4 + 4000 * 20
+    assert reply.cost < reserved[0]
+    assert reserved[0] > len(text.encode()) * 4 + 4000 * 20
 
 
 @pytest.mark.parametrize(
@@ -79,15 +85,19 @@ def test_the_longest_answer_costs_no_more_than_was_reserved(llm, claude, text):
         (HAIKU, TokenUsage(100_000, 1000, 100), False, 52_505),
     ],
 )
-def test_prices(model, tokens, batch, expected):
+def test_token_cost_follows_the_price_list(model, tokens, batch, expected):
     assert token_cost(ModelsConfig(), model, tokens, batch) == expected
 
 
 RACER = """
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from tests.support.llm import *
-from worker.llm.client import BudgetExceeded, ModelUnavailable
+from shared.config import Config
+from shared.settings import Settings
+from shared.tables import open_main_database
+from tests.support.llm import START, prompt
+from worker.llm.client import LlmClient
+from worker.llm.types import BudgetExceeded, ModelUnavailable, Payer
 
 database, url = sys.argv[1:]
 config = Config.model_validate({
@@ -126,7 +136,7 @@ def test_threads_of_several_processes_cannot_overspend(any_db_llm, claude):
     assert [call.cost for call in any_db_llm.calls()] == [98_850] * 10
 
 
-def test_a_server_that_may_charge_is_held_to_the_budgets_without_a_price(llm, claude, monkeypatch):
+def test_a_server_that_may_charge_counts_against_the_budgets_even_without_a_price(llm, claude, monkeypatch):
     claude.chat_key = "paid-key"
     monkeypatch.setenv("PAID_KEY", claude.chat_key)
     llm.configure(decide="paid", servers={"paid": llm.local_servers["local"] | {"key_env": "PAID_KEY"}})

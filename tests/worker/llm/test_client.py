@@ -1,4 +1,4 @@
-"""One model, through the real SDK."""
+"""Calls to a single model, through the real SDK."""
 
 import logging
 import subprocess
@@ -26,15 +26,15 @@ def test_an_answer_is_returned_unvalidated_and_its_call_is_recorded(any_db_llm, 
     any_db_llm.models.record_discarded(reply.call_id, 2)
 
     [call] = any_db_llm.calls()
-    used = reply.tokens
+    usage = reply.tokens
     assert reply.data == {"tell": "perhaps", "action": "wire money"}
     assert reply.model == OPUS
     assert reply.call_id == call.id
-    assert used.input == 8
-    assert used.output == 51
-    assert used.cache_read == 0
-    assert used.cache_write > 900
-    assert reply.cost == call.cost == 8 * 4 + 51 * 20 + used.cache_write * 5
+    assert usage.input == 8
+    assert usage.output == 51
+    assert usage.cache_read == 0
+    assert usage.cache_write > 900
+    assert reply.cost == call.cost == 8 * 4 + 51 * 20 + usage.cache_write * 5
     assert call.at == START
     assert call.watch_id == 7
     assert call.owner == "U01"
@@ -45,11 +45,11 @@ def test_an_answer_is_returned_unvalidated_and_its_call_is_recorded(any_db_llm, 
     assert call.answer is None
     assert call.held_until is None
     assert call.output_tokens == 51
-    assert call.cache_write_tokens == used.cache_write
+    assert call.cache_write_tokens == usage.cache_write
     assert call.latency_ms > 0
 
 
-def test_only_the_prefix_is_marked_and_the_parts_keep_their_order(llm, claude):
+def test_only_the_prefix_is_marked_for_caching_and_the_parts_keep_their_order(llm, claude):
     llm.ask(prompt("first \ud83d", " \n", "second"))
     [body] = claude.requests
     assert body["system"][0]["cache_control"] == {"type": "ephemeral"}
@@ -63,7 +63,7 @@ def test_a_schema_with_many_defaults_has_no_optional_property_and_still_names_th
     assert "default: 1" in schema["properties"]["page"]["description"]
 
 
-def test_effort_goes_to_the_models_that_take_it(llm, claude):
+def test_effort_is_sent_only_to_models_that_accept_it(llm, claude):
     llm.configure(effort="low", condense="claude-haiku-4-5")
     llm.ask()
     llm.ask(cheap=True)
@@ -114,15 +114,16 @@ def test_an_outage_is_tried_once_named_and_keeps_the_key_secret(
     assert failure.wait == wait
     assert len(claude.seen) <= 1
     reserved = worst_case_cost(llm.config.models, model, prompt())
-    assert (call.outcome, call.cost) == (("unknown", reserved) if billed else ("failed", 0))
-    told = f"{logs} {caplog.text} {call} {traceback.format_exception(failure)} {llm.settings!r}"
-    assert "model_call" in told
-    assert claude.key not in told
+    assert call.outcome == ("unknown" if billed else "failed")
+    assert call.cost == (reserved if billed else 0)
+    output = f"{logs} {caplog.text} {call} {traceback.format_exception(failure)} {llm.settings!r}"
+    assert "model_call" in output
+    assert claude.key not in output
     assert "Trouble" not in failure.cause
 
 
 @pytest.mark.parametrize(("header", "wait"), [("90", 90), ("1.5", 1.5), ("9" * 400, 3600), ("soon", 5), ("-1", 5)])
-def test_retry_after_is_obeyed_within_reason(llm, claude, header, wait):
+def test_retry_after_is_obeyed_up_to_a_limit(llm, claude, header, wait):
     claude.retry_after = header
     claude.fail(429)
     assert llm.ask_expecting(ModelUnavailable).wait == wait
@@ -136,10 +137,10 @@ def test_retry_after_may_be_a_date(llm, claude):
 
 @pytest.mark.parametrize("model", [OPUS, "local"])
 def test_a_call_that_never_connected_costs_nothing(llm, model):
-    nobody = f"http://127.0.0.1:{free_port()}"
-    servers = {"local": {"url": nobody, "model": "small"}}
+    closed_port = f"http://127.0.0.1:{free_port()}"
+    servers = {"local": {"url": closed_port, "model": "small"}}
     prices = {"local": {"input": 1, "output": 2}}
-    llm.configure(url=nobody, decide=model, servers=servers, prices=prices)
+    llm.configure(url=closed_port, decide=model, servers=servers, prices=prices)
     assert "could not be reached" in llm.ask_expecting(ModelUnavailable).cause
     assert [(call.outcome, call.cost) for call in llm.calls()] == [("failed", 0)]
 
@@ -164,7 +165,9 @@ def test_every_other_stop_reason_is_a_bad_answer_and_is_billed(llm, claude, stop
     assert llm.ask().data == {"tell": True}
 
 
-@pytest.mark.parametrize("text", ["", "Yes.", "[]", '{"a": NaN}', '{"a": "\\ud83d"}', "[" * 5000], ids=lambda t: t[:9])
+@pytest.mark.parametrize(
+    "text", ["", "Yes.", "[]", '{"a": NaN}', '{"a": "\\ud83d"}', "[" * 5000], ids=lambda text: text[:9]
+)
 def test_what_is_not_a_json_object_is_a_bad_answer(llm, claude, text):
     claude.answer = lambda body: text
     assert ("not in the form" if text else "empty") in llm.ask_expecting(BadAnswer).cause
@@ -177,7 +180,7 @@ def test_a_prompt_that_is_too_long_is_a_bad_answer_that_costs_nothing(llm, claud
     assert [(call.outcome, call.cost) for call in llm.calls()] == [("unusable", 0)]
 
 
-def test_credentials_and_proxies_that_lie_about_are_not_used(llm, claude, monkeypatch):
+def test_unrelated_credentials_and_proxies_in_the_environment_are_not_used(llm, claude, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", "someone-elses")
     monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", "Authorization: Bearer someone-elses")
     monkeypatch.setenv("ANTHROPIC_PROFILE", "someone")
@@ -197,7 +200,10 @@ def test_credentials_and_proxies_that_lie_about_are_not_used(llm, claude, monkey
 def test_the_sdk_is_not_imported_before_it_is_needed(llm):
     script = f"""
 import sys
-from tests.support.llm import *
+from shared.config import Config
+from shared.settings import Settings
+from shared.tables import open_main_database
+from worker.llm.client import LlmClient
 settings = Settings(ANTHROPIC_API_KEY="key", ANTHROPIC_BASE_URL={llm.claude.url!r})
 models = LlmClient(open_main_database({llm.url!r}), settings, Config())
 models.settle_jobs()

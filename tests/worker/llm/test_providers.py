@@ -1,4 +1,4 @@
-"""What providers really do, and whose fault each failure is taken to be."""
+"""How real providers fail, and whether each failure is blamed on the model or on the input."""
 
 import pytest
 
@@ -30,7 +30,7 @@ def models_asked(claude):
         ("openai too large", "too long"),
     ],
 )
-def test_an_error_that_one_input_causes_is_its_own_and_rests_no_model(local_llm, claude, kind, cause):
+def test_an_error_caused_by_one_input_starts_no_cooldown(local_llm, claude, kind, cause):
     claude.fail(kind)
     failure = local_llm.ask_expecting(BadAnswer)
     assert cause in failure.cause
@@ -47,7 +47,7 @@ def test_an_error_that_one_input_causes_is_its_own_and_rests_no_model(local_llm,
         ("openai no credit", "out of credit", 600),
     ],
 )
-def test_a_rate_limit_is_told_from_a_lack_of_credit(local_llm, claude, kind, cause, wait):
+def test_a_rate_limit_is_distinguished_from_a_lack_of_credit(local_llm, claude, kind, cause, wait):
     claude.retry_after = 7
     claude.fail(kind)
     failure = local_llm.ask_expecting(ModelUnavailable)
@@ -56,7 +56,7 @@ def test_a_rate_limit_is_told_from_a_lack_of_credit(local_llm, claude, kind, cau
 
 
 @pytest.mark.parametrize("kind", ["openrouter failed late", "openrouter failed midway"])
-def test_an_error_under_status_200_is_that_error_and_costs_nothing(llm, claude, kind):
+def test_an_error_in_a_200_response_is_classified_by_its_code_and_costs_nothing(llm, claude, kind):
     llm.configure(decide="local", servers=llm.local_servers, prices={"local": {"input": 1, "output": 2}})
     claude.fail(kind)
     assert "had an error (502)" in llm.ask_expecting(AmbiguousFailure).cause
@@ -80,7 +80,7 @@ def test_server_errors_are_not_blamed_on_an_input_while_nobody_is_answered(local
     assert not any(local_llm.ask_expecting(AmbiguousFailure).input_at_fault for _ in range(6))
 
 
-def test_a_model_that_fails_for_three_callers_rests_and_none_is_blamed(local_llm, claude):
+def test_a_model_that_fails_for_three_callers_gets_a_cooldown_and_no_input_is_blamed(local_llm, claude):
     claude.fail(504, times=9)
     payers = [Payer("U01", watch) for watch in (1, 2, 3)]
     for payer in payers:
@@ -92,7 +92,7 @@ def test_a_model_that_fails_for_three_callers_rests_and_none_is_blamed(local_llm
         assert not local_llm.ask_expecting(AmbiguousFailure, payer=payer).input_at_fault
 
 
-def test_after_a_time_out_only_that_caller_goes_to_the_next_model_first(llm, claude):
+def test_after_a_timeout_only_that_caller_tries_the_next_model_first(llm, claude):
     llm.configure(decide=[OPUS, SONNET])
     claude.fail(504)
     assert [llm.ask(payer=payer).model for payer in (PAYER, PAYER, OTHER)] == [SONNET, SONNET, OPUS]
@@ -115,7 +115,7 @@ def test_a_refusal_by_every_model_is_final_and_names_its_category(llm, claude):
     assert failure.final
 
 
-def test_a_refusal_is_not_final_while_a_fallback_is_away(llm, claude):
+def test_a_refusal_is_not_final_while_a_fallback_is_unavailable(llm, claude):
     claude.failure_for = lambda body: "refusal" if body["model"] == OPUS else 529
     assert not llm.ask_expecting(BadAnswer).final
 
@@ -124,7 +124,7 @@ def test_a_refusal_is_not_final_while_a_fallback_is_away(llm, claude):
     ("settings", "kind", "category"),
     [({"decide": OPUS}, "refusal", "cyber"), ({}, "refusal", "general_harms"), ({}, "tool_use", None)],
 )
-def test_the_fallback_models_are_asked_for_nothing_else(llm, claude, settings, kind, category):
+def test_the_fallback_models_are_used_only_for_eligible_refusals(llm, claude, settings, kind, category):
     llm.configure(**settings)
     claude.category = category
     claude.fail(kind)
@@ -133,7 +133,7 @@ def test_the_fallback_models_are_asked_for_nothing_else(llm, claude, settings, k
 
 
 @pytest.mark.parametrize("model", [OPUS, "local"])
-def test_an_answer_that_thinking_crowded_out_gets_more_room_once(llm, claude, model):
+def test_an_answer_cut_off_by_thinking_is_retried_once_with_a_higher_limit(llm, claude, model):
     llm.configure(decide=model, servers=llm.local_servers)
     claude.thinking = 9000
     assert llm.ask().data == {"tell": True}
@@ -142,14 +142,14 @@ def test_an_answer_that_thinking_crowded_out_gets_more_room_once(llm, claude, mo
     assert [body["max_tokens"] for body in claude.requests] == [4000, 16_000] * 2
 
 
-def test_more_room_is_not_taken_past_a_budget(llm, claude):
+def test_the_token_limit_is_not_raised_beyond_a_budget(llm, claude):
     llm.configure({"watch_per_day": 0.3})
     claude.thinking = 9000
     assert not llm.ask_expecting(BadAnswer).final
     assert len(claude.requests) == 1
 
 
-def test_the_operators_limit_holds_for_calls_and_batches(llm, claude):
+def test_the_operators_token_limit_applies_to_calls_and_batches(llm, claude):
     llm.configure(max_tokens=12_000)
     claude.thinking = 13_000
     llm.ask_expecting(BadAnswer)
@@ -164,15 +164,16 @@ def test_a_limit_beyond_vllms_context_is_left_out(local_llm, claude):
     assert "too long" in local_llm.ask_expecting(BadAnswer, prompt("word " * 4000)).cause
 
 
-def test_a_server_that_wants_the_newer_name_of_the_limit_gets_it_from_then_on(local_llm, claude):
+def test_a_server_that_requires_max_completion_tokens_gets_it_from_then_on(local_llm, claude):
     claude.chat_server = "openai"
-    assert [local_llm.ask().data, local_llm.ask().data] == [{"tell": True}] * 2
+    assert local_llm.ask().data == {"tell": True}
+    assert local_llm.ask().data == {"tell": True}
     assert [body.get("max_completion_tokens") for body in claude.requests] == [4000, 4000]
     assert len(claude.rejected) == 1
 
 
 @pytest.mark.parametrize(("context", "words"), [(4096, 2600), (4096, 20_000), (2050, 2600), (3333, 20_000)])
-def test_an_answer_to_a_prompt_that_ollama_cut_is_discarded(local_llm, claude, context, words):
+def test_an_answer_to_a_prompt_that_ollama_truncated_is_discarded(local_llm, claude, context, words):
     claude.chat_server = "ollama"
     claude.context = context
     assert "read only a part" in local_llm.ask_expecting(BadAnswer, prompt("word " * words)).cause
@@ -189,7 +190,7 @@ def test_ollamas_context_is_probed_once_even_if_that_takes_too_long(local_llm, c
     assert len(claude.seen) == 3
 
 
-def test_a_whole_prompt_that_happens_to_count_like_a_context_is_accepted_and_both_requests_are_paid(llm, claude):
+def test_a_complete_prompt_whose_length_resembles_a_context_size_is_accepted_and_the_probe_is_billed(llm, claude):
     llm.configure(decide="local", servers=llm.local_servers, prices={"local": {"input": 1, "output": 0}})
     missing = 2048 - llm.ask(prompt("four")).tokens.input
     reply = llm.ask(prompt("four" * (missing + 1)))
@@ -210,7 +211,7 @@ def test_inference_in_the_us_costs_a_tenth_more_also_in_a_batch_and_was_reserved
     assert usual * 1.1 < worst_case_cost(llm.config.models, OPUS, short)
 
 
-def test_a_limit_past_the_one_for_which_the_sdk_demands_streaming_is_sent(llm, claude):
+def test_a_token_limit_above_the_sdks_streaming_threshold_is_sent(llm, claude):
     claude.thinking = 20_000
     assert llm.ask(prompt(max_tokens=15_000)).data == {"tell": True}
     assert [body["max_tokens"] for body in claude.requests] == [15_000, 30_000]
@@ -227,7 +228,7 @@ def test_an_answer_over_the_size_limit_costs_the_whole_reservation(llm, monkeypa
 
 
 @pytest.mark.parametrize("model", [OPUS, "local"])
-def test_an_error_over_the_size_limit_is_sorted_by_its_status_and_costs_nothing(llm, claude, monkeypatch, model):
+def test_an_error_over_the_size_limit_is_classified_by_its_status_and_costs_nothing(llm, claude, monkeypatch, model):
     llm.configure(decide=model, servers=llm.local_servers, prices={"local": {"input": 1, "output": 2}})
     monkeypatch.setattr("shared.http.MAX_RESPONSE_BYTES", 10)
     claude.retry_after = 7

@@ -1,4 +1,4 @@
-"""Failover, resting, the order of calls, and OpenAI-compatible servers."""
+"""Failover, cooldowns, the order of calls, and OpenAI-compatible servers."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -10,10 +10,12 @@ from tests.support.llm import HAIKU, OPUS, SONNET, prompt
 from worker.llm.openai import build_chat_request
 from worker.llm.types import AmbiguousFailure, BadAnswer, ModelUnavailable
 
-PLENTY = {f"{scope}_per_{period}": 100 for scope in ("watch", "user", "workspace") for period in ("day", "month")}
+LARGE_BUDGETS = {
+    f"{scope}_per_{period}": 100 for scope in ("watch", "user", "workspace") for period in ("day", "month")
+}
 
 
-def together(count, work):
+def run_concurrently(count, work):
     with ThreadPoolExecutor(count) as pool:
         return [future.result() for future in [pool.submit(work) for _ in range(count)]]
 
@@ -30,23 +32,26 @@ def test_fallbacks_are_asked_in_order_and_each_call_is_recorded(llm, claude):
     ]
 
 
-def test_a_model_that_is_down_is_skipped_until_its_rest_is_over(llm, claude):
+def test_a_model_that_is_down_is_skipped_until_its_cooldown_ends(llm, claude):
     llm.configure(decide=[OPUS, SONNET])
     claude.fail(529)
-    assert [llm.ask().model, llm.ask().model, len(claude.seen)] == [SONNET, SONNET, 3]
+    assert llm.ask().model == SONNET
+    assert llm.ask().model == SONNET
+    assert len(claude.seen) == 3
     llm.wait(seconds=5)
     assert llm.ask().model == OPUS
 
 
-def test_rests_double_up_to_a_limit_and_start_anew_after_an_answer(llm, claude):
+def test_cooldowns_double_up_to_a_limit_and_reset_after_a_success(llm, claude):
     claude.fail(500, times=10)
     waits = []
     for _ in range(10):
         waits.append(llm.ask_expecting(ModelUnavailable).wait)
         llm.wait(seconds=waits[-1])
+    assert waits == [5, 10, 20, 40, 80, 160, 320, 640, 900, 900]
     llm.ask()
     claude.fail(500)
-    assert [*waits, llm.ask_expecting(ModelUnavailable).wait] == [5, 10, 20, 40, 80, 160, 320, 640, 900, 900, 5]
+    assert llm.ask_expecting(ModelUnavailable).wait == 5
 
 
 def test_one_rejected_request_does_not_hold_up_the_others(llm, claude):
@@ -93,18 +98,18 @@ def test_the_cheap_model_is_asked_only_when_wanted_and_falls_back(llm, claude):
 
 
 def test_one_call_fills_a_cold_cache_and_the_others_then_run_together(llm, claude):
-    llm.configure(PLENTY)
+    llm.configure(LARGE_BUDGETS)
     for _ in range(2):
         first = threading.Lock()
         others = threading.Barrier(5, timeout=20)
 
         def answer(body, first=first, others=others):
             if not first.acquire(blocking=False):
-                others.wait()  # passes only if all five are under way at once
+                others.wait()  # passes only if all five run concurrently
             return {}
 
         claude.answer = answer
-        replies = sorted(together(6, llm.ask), key=lambda reply: reply.call_id)
+        replies = sorted(run_concurrently(6, llm.ask), key=lambda reply: reply.call_id)
         assert [bool(reply.tokens.cache_read) for reply in replies] == [False] + [True] * 5
         assert replies[1].cost == round(32 + 41 * 20 + replies[1].tokens.cache_read * 0.2 + 0.4)
         llm.wait(minutes=6)
@@ -118,13 +123,13 @@ def test_another_prefix_does_not_wait(llm, claude):
     assert [reply.tokens.cache_write > 0 for reply in replies] == [True, False]
 
 
-def test_those_who_waited_do_not_try_a_model_that_the_first_found_down(llm, claude):
+def test_waiting_calls_do_not_try_a_model_that_the_first_call_found_down(llm, claude):
     claude.fail(529)
-    assert {one.wait for one in together(5, lambda: llm.ask_expecting(ModelUnavailable))} == {5}
+    assert {failure.wait for failure in run_concurrently(5, lambda: llm.ask_expecting(ModelUnavailable))} == {5}
     assert len(claude.seen) == 1
 
 
-def test_with_only_a_server_it_runs_wholly_local(llm, claude):
+def test_a_local_server_works_without_an_anthropic_key(llm, claude):
     llm.configure(key="", servers=llm.local_servers)
     reply = llm.ask()
     assert llm.models.primary_model == "local"
@@ -140,7 +145,7 @@ def test_with_only_a_server_it_runs_wholly_local(llm, claude):
     assert body["response_format"]["json_schema"]["schema"]["required"] == ["tell", "reason", "confidence", "steps"]
 
 
-def test_a_server_gets_its_own_key_and_is_paid_its_own_price(llm, claude, monkeypatch):
+def test_a_server_uses_its_own_key_and_its_own_price(llm, claude, monkeypatch):
     servers = {"local": llm.local_servers["local"] | {"key_env": "LOCAL_KEY"}}
     llm.configure(decide="local", servers=servers, prices={"local": {"input": 3, "output": 7}})
     monkeypatch.delenv("LOCAL_KEY", raising=False)
@@ -163,20 +168,20 @@ def test_a_local_answer_is_read_without_its_wrapping(llm, claude, text):
 @pytest.mark.parametrize(
     ("stop", "cause"), [("max_tokens", "cut off"), ("refusal", "declined"), ("tool_use", "finish")]
 )
-def test_a_local_answer_that_did_not_end_well_is_bad(llm, claude, stop, cause):
+def test_a_local_answer_that_did_not_finish_normally_is_a_bad_answer(llm, claude, stop, cause):
     llm.configure(decide="local", servers=llm.local_servers, max_tokens=4000)
     claude.fail(stop)
     assert cause in llm.ask_expecting(BadAnswer).cause
 
 
 @pytest.mark.parametrize("host", ["api.openai.com", "eu.api.openai.com", "acme.openai.azure.com"])
-def test_openai_itself_gets_the_newer_name_of_the_limit(host):
+def test_openai_hosts_get_max_completion_tokens(host):
     body = build_chat_request(ModelServer(url=f"https://{host}/v1", model="any"), prompt())
     assert body["max_completion_tokens"] == 4000
     assert "max_tokens" not in body
 
 
-def test_a_rest_that_began_while_the_clock_was_ahead_ends_with_its_correction(llm, claude):
+def test_a_cooldown_that_began_while_the_clock_was_ahead_ends_when_it_is_corrected(llm, claude):
     llm.wait(days=1)
     claude.fail(529)
     llm.ask_expecting(ModelUnavailable)

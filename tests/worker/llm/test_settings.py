@@ -18,7 +18,7 @@ def load(tmp_path):
     return load
 
 
-def test_settings_as_people_type_them(load):
+def test_settings_are_accepted_in_the_forms_that_people_type(load):
     config = load(
         '[models]\ndecide = "Claude-Opus-5-5, local"\neffort = "Low"\n'
         'prices.claude-opus-5-5 = {input = 3, output = "15"}\n'
@@ -57,11 +57,11 @@ def test_a_wrong_setting_is_named(load, text, error):
 
 
 @pytest.mark.parametrize("path", ["", "/", "/v1", "/v1/", "/v1/chat/completions"])
-def test_a_servers_address_may_be_given_in_any_usual_form(path):
+def test_a_server_url_may_be_given_in_any_usual_form(path):
     assert ModelServer(url=f"http://127.0.0.1:1{path}", model="m").endpoint == "http://127.0.0.1:1/v1/chat/completions"
 
 
-def test_models_and_budgets_are_no_part_of_the_policys_version(load):
+def test_models_and_budgets_do_not_affect_the_policy_version(load):
     assert load(f"{LOCAL}[budgets]\nuser_per_day = 9").version == Config().version
     assert load("[policy]\ncard_days = 9").version != Config().version
 
@@ -69,14 +69,16 @@ def test_models_and_budgets_are_no_part_of_the_policys_version(load):
 def test_only_the_worker_gets_a_servers_key(load):
     config = load(f'{LOCAL}key_env = "LOCAL_KEY"')
     processes = ("bot", "gate", "worker", "executor")
-    assert [one for one in processes if process_environment(one, {"LOCAL_KEY": "secret"}, config)] == ["worker"]
+    assert [process for process in processes if process_environment(process, {"LOCAL_KEY": "secret"}, config)] == [
+        "worker"
+    ]
 
 
 @pytest.mark.parametrize(("pasted", "key"), [(' "sk-secret"\n', "sk-secret"), ('""', None), (" ", None)])
 def test_the_key_is_read_as_pasted(monkeypatch, pasted, key):
     monkeypatch.setenv("ANTHROPIC_API_KEY", pasted)
-    read = load_settings().anthropic_api_key
-    assert (read and read.get_secret_value()) == key
+    loaded_key = load_settings().anthropic_api_key
+    assert (loaded_key and loaded_key.get_secret_value()) == key
 
 
 @pytest.mark.parametrize(("name", "value"), [("ANTHROPIC_API_KEY", "sk-\nsecret"), ("ANTHROPIC_BASE_URL", "secret")])
@@ -130,7 +132,7 @@ def test_the_example_of_the_first_releases_manual_still_works_and_doctor_asks_fo
     llm.configure(config.budgets.model_dump(), **config.models.model_dump())
     claude.fail(529, times=2)
     assert llm.ask().model == "local"
-    said = dict(model_probes(llm.settings, config))["model local"]()
-    assert said.endswith(
+    result = dict(model_probes(llm.settings, config))["model local"]()
+    assert result.endswith(
         "budgets assume $10 and $50 for a million tokens in and out: give its own under [models.prices.local]"
     )

@@ -211,8 +211,9 @@ def report_as_lines(evaluation: Evaluation) -> Iterator[str]:
     for model, spent in evaluation.spent.items():
         input_tokens = spent.input_tokens + spent.cache_read_tokens + spent.cache_write_tokens
         yield (
-            f"  {model}: {pluralise(spent.calls, 'call')}, {input_tokens:,} tokens in ({spent.cache_read_tokens:,} from the "
-            f"cache), {spent.output_tokens:,} out, {pluralise(spent.discarded, 'invention')} discarded"
+            f"  {model}: {pluralise(spent.calls, 'call')}, {input_tokens:,} tokens in "
+            f"({spent.cache_read_tokens:,} from the cache), {spent.output_tokens:,} out, "
+            f"{pluralise(spent.discarded, 'invention')} discarded"
         )
     if evaluation.stop_reason:
         left_out = pluralise(evaluation.left_out, "change")
