@@ -1,1 +1,4 @@
-"""The `watchgate` command and its supervisor. Imports are made late, so that each process loads only its own code."""
+"""The `watchgate` command: starts and supervises the processes, and provides the operator's tools.
+
+`main.py` defines the commands. Each imports its code only when it runs, so that a process loads no other's code.
+"""

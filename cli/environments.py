@@ -1,4 +1,4 @@
-"""Which variables each process gets from `up`. Whatever is not named here reaches none of them."""
+"""The environment variables that `watchgate up` passes to each process. All others are withheld."""
 
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
@@ -62,19 +62,19 @@ def process_environment(process: str, environ: Mapping[str, str], config: Config
         "executor": config.credential_variables("write"),
         "bot": config.webhook_secret_variables,
     }
-    own = credentials.get(process, set())
-    every = set().union(*credentials.values())
+    process_credentials = credentials.get(process, set())
+    all_credentials = set().union(*credentials.values())
     return {
         name: value
         for name, value in environ.items()
-        if name in own
+        if name in process_credentials
         or _matches(name, _PROCESS_VARIABLES[process])
-        or (name not in every and _matches(name, _COMMON_VARIABLES))
+        or (name not in all_credentials and _matches(name, _COMMON_VARIABLES))
     }
 
 
 def check_credentials(environ: Mapping[str, str], config: Config) -> list[str]:
-    """Refuse to give the worker a means to write. Returns the named variables that are not set."""
+    """Raise if a credential would reach a process that must not hold it. Return the credentials that are unset."""
     read = config.credential_variables("read")
     write = config.credential_variables("write")
     for name in sorted(read):
@@ -84,7 +84,7 @@ def check_credentials(environ: Mapping[str, str], config: Config) -> list[str]:
                 "The worker must not hold it: make a separate one that can only read."
             )
     for name in sorted(config.webhook_secret_variables):
-        if name in read | write or any(_matches(name, own) for own in _PROCESS_VARIABLES.values()):
+        if name in read | write or any(_matches(name, patterns) for patterns in _PROCESS_VARIABLES.values()):
             raise UserError(
                 f"watchgate.toml names {name} as a webhook's secret, but it is another credential too. "
                 "Only the bot may hold that secret: make a separate one."

@@ -1,4 +1,4 @@
-"""Checking at the executor's start that it has the gate's public keys."""
+"""Check at the executor's start that it has the gate's public keys."""
 
 from contextlib import suppress
 
@@ -10,14 +10,19 @@ from shared.settings import Settings
 
 
 def check_public_keys(settings: Settings) -> None:
-    """With the wrong public keys it would refuse every grant. While the gate is away there is nothing to compare."""
+    """Raise if a key that the gate publishes is missing here, since the executor would then refuse its grants.
+
+    The check is skipped while the gate is unreachable.
+    """
     url = settings.gate_address
     published = set()
     with suppress(httpx.HTTPError, ValueError, LookupError, TypeError):
-        answer = httpx.get(f"{url}/.well-known/jwks.json", trust_env=False, verify=url.startswith("https:"), timeout=3)
-        published = {key["kid"] for key in answer.json()["keys"]}
+        response = httpx.get(
+            f"{url}/.well-known/jwks.json", trust_env=False, verify=url.startswith("https:"), timeout=3
+        )
+        published = {key["kid"] for key in response.json()["keys"]}
     if published and not published <= load_public_keys(settings.public_keys_path).keys():
         raise UserError(
-            f"{settings.public_keys_path} lacks one of the gate's keys. Copy it anew from the gate's home, "
+            f"{settings.public_keys_path} lacks one of the gate's keys. Copy it again from the gate's home, "
             "where `watchgate keys` prints it."
         )

@@ -1,4 +1,4 @@
-"""`watchgate ledger | receipt | freeze | thaw | keys`."""
+"""Define `watchgate ledger`, `receipt`, `freeze`, `thaw` and `keys`. The work is done in `gate_operations.py`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -70,7 +70,7 @@ def receipt(
 
 @app.command()
 def freeze() -> None:
-    """Stop all claims at once, and list what is in flight."""
+    """Stop all actions from starting, and list those that are approved or running."""
     from cli.gate_operations import set_frozen
 
     set_frozen(True)
@@ -78,7 +78,7 @@ def freeze() -> None:
 
 @app.command()
 def thaw() -> None:
-    """Let grants be claimed again."""
+    """Let approved actions start again."""
     from cli.gate_operations import set_frozen
 
     set_frozen(False)

@@ -1,4 +1,4 @@
-"""The gate's operations. They work on its database and keys, so they need neither Slack nor a running gate."""
+"""The operator's commands for the gate. They use its database and keys directly, so no process has to be running."""
 
 import json
 from datetime import UTC, datetime
@@ -17,20 +17,25 @@ from shared.protocol.proposals import Card, ProposalState
 from shared.settings import Settings
 from shared.text import pluralise, read_text_file, reveal_invisible, shorten, visible_json
 
+_MANUAL_UNDO_HINT = "It can be undone only by hand, since the executor did not see what it made."
 
-def verify_ledger(earlier: str | None) -> None:
-    if earlier is not None and not earlier.strip().startswith("eyJ"):
-        earlier = read_text_file(Path(earlier))
+
+def verify_ledger(earlier_head: str | None) -> None:
+    """Verify the ledger. `earlier_head` is a signed head (a JWT), or the path of a file that holds one."""
+    if earlier_head is not None and not earlier_head.strip().startswith("eyJ"):
+        earlier_head = read_text_file(Path(earlier_head))
     settings = _gate_settings()
     with _create_gate(settings).read() as tx:
-        length = ledger.verify_ledger(tx, earlier and "".join(earlier.split()))
+        length = ledger.verify_ledger(tx, earlier_head and "".join(earlier_head.split()))
         try:
             pairing.verify_bookmark(tx.session, settings)
         except PairingError as mismatch:
             raise ledger.VerificationError(str(mismatch)) from None
-    print(f"The ledger is whole: {length:,} {'entry' if length == 1 else 'entries'}.")
-    if earlier is None:
-        print("To find a cut-off tail too, keep `watchgate ledger head` elsewhere and pass it as --head.")
+    print(f"The ledger is intact: {length:,} {'entry' if length == 1 else 'entries'}.")
+    if earlier_head is None:
+        print(
+            "To also detect entries removed from the end, keep `watchgate ledger head` elsewhere and pass it as --head."
+        )
 
 
 def print_ledger_head() -> None:
@@ -57,10 +62,10 @@ def print_receipt(proposal: str) -> None:
 
 
 def verify_receipt(file: Path, keys: Path | None) -> None:
-    public = load_public_keys(keys or _default_public_keys())
+    public_keys = load_public_keys(keys or _default_public_keys())
     try:
         receipt = dict(json.loads(read_text_file(file), object_pairs_hook=_reject_duplicate_keys))
-        approvers = ledger.verify_receipt(receipt, public)
+        approvers = ledger.verify_receipt(receipt, public_keys)
     except (ValueError, TypeError, RecursionError) as error:
         raise ledger.VerificationError(
             f"{file} is not a receipt: {reveal_invisible(shorten(str(error), 200))}."
@@ -71,13 +76,17 @@ def verify_receipt(file: Path, keys: Path | None) -> None:
 
 def set_frozen(frozen: bool) -> None:
     with _open_verified_gate().write() as tx:
-        flying = freeze.set_frozen(tx, frozen, freeze.OPERATOR)
+        in_flight = freeze.set_frozen(tx, frozen, freeze.OPERATOR)
     print("Frozen: no grant can be claimed until `watchgate thaw`." if frozen else "Thawed: grants can be claimed.")
-    print(f"In flight: {pluralise(len(flying), 'action')}.")
-    for card in flying:
-        waits = "has not started, and waits" if frozen else "starts now"
+    print(f"In flight: {pluralise(len(in_flight), 'action')}.")
+    for card in in_flight:
         print(_format_action(card, card.changed_at))
-        print(f"    It {waits if card.state is ProposalState.GRANTED else 'has started, and cannot be stopped'}.")
+        if card.state is not ProposalState.GRANTED:
+            print("    It has started, and cannot be stopped.")
+        elif frozen:
+            print("    It has not started, and waits.")
+        else:
+            print("    It starts now.")
 
 
 def print_keys() -> None:
@@ -97,7 +106,7 @@ def _open_gate() -> Gate:
 
 
 def _open_verified_gate() -> Gate:
-    """For the commands that write. Freezing a database that was emptied would look like success."""
+    """Open the gate for writing, after checking its keys. Freezing an emptied database would look like success."""
     settings = _gate_settings()
     with open_gate_database(settings.gate_database) as db, db.read() as session:
         pairing.verify_keys_and_bookmark(session, settings)
@@ -105,7 +114,8 @@ def _open_verified_gate() -> Gate:
 
 
 def _create_gate(settings: Settings) -> Gate:
-    return Gate(settings, Config())  # none of this depends on the policy, and a slip in it must not hold up a freeze
+    # These commands need no policy, and an error in watchgate.toml must not block a freeze.
+    return Gate(settings, Config())
 
 
 def _gate_settings() -> Settings:
@@ -128,10 +138,10 @@ def _default_public_keys() -> Path:
 
 
 def _reject_duplicate_keys(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    """A person might read the first of two, where the last is the one that is checked."""
-    if len(found := dict(pairs)) < len(pairs):
+    """Build a JSON object, refusing duplicate keys: a person might read the first, while the last is verified."""
+    if len(fields := dict(pairs)) < len(pairs):
         raise ValueError("a name is used twice")
-    return found
+    return fields
 
 
 def _format_action(card: Card, at: datetime) -> str:
@@ -149,12 +159,6 @@ def _undo_hint(card: Card) -> str:
     if card.state is ProposalState.DONE:
         if card.followed:
             return "Its undo is done or proposed."
-        return (
-            card.proposal.action.undo_note
-            if card.proposal.action.reversibility == "irreversible"
-            else _MANUAL_UNDO_HINT
-        )
+        action = card.proposal.action
+        return action.undo_note if action.reversibility == "irreversible" else _MANUAL_UNDO_HINT
     return "There is nothing to undo." if card.state is ProposalState.NOT_DONE else "Check at the destination."
-
-
-_MANUAL_UNDO_HINT = "It can be undone only by hand, since the executor did not see what it made."

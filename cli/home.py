@@ -1,4 +1,4 @@
-"""The home folder: made on first run, and told apart from the playground's."""
+"""Create and lock the home folder, and choose between the real data and the playground's."""
 
 import fcntl
 import os
@@ -35,8 +35,9 @@ def prepare_home(settings: Settings) -> None:
 
 
 def lock_home(home: Path) -> None:
-    """Until this process ends, also if it becomes the supervisor."""
-    os.set_inheritable(lock := os.open(home / "up.lock", os.O_CREAT | os.O_RDWR, 0o600), True)
+    """Lock the home until this process ends. The lock is inheritable, so it survives the `exec` of the supervisor."""
+    lock = os.open(home / "up.lock", os.O_CREAT | os.O_RDWR, 0o600)
+    os.set_inheritable(lock, True)
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -44,7 +45,7 @@ def lock_home(home: Path) -> None:
 
 
 def lock_stopped_home(settings: Settings) -> None:
-    """Refuses while Watchgate runs, and keeps `up` from starting until this process ends."""
+    """Raise if Watchgate is running, and keep `watchgate up` from starting until this process ends."""
     prepare_home(settings)
     lock_home(settings.home)
     gate = urlsplit(settings.gate_address)
@@ -53,22 +54,23 @@ def lock_stopped_home(settings: Settings) -> None:
 
 
 def playground_settings(settings: Settings) -> Settings:
-    own = dict.fromkeys(
+    """Return settings for the playground's own home, with no connection to the real databases or gate."""
+    cleared = dict.fromkeys(
         ("database_url", "gate_database_url", "redis_url", "gate_token", "gate_url", "public_keys_file")
     )
-    return settings.model_copy(update=own | {"home": settings.home / "playground"})
+    return settings.model_copy(update=cleared | {"home": settings.home / "playground"})
 
 
 def operator_settings() -> Settings:
-    """The settings for an operator's command: the playground's where there is no other data, and then it says so."""
+    """Return the settings for an operator's command. If only the playground has data, use it and print a note."""
     settings = load_settings()
-    real = settings.slack_bot_token or any(
+    has_real_data = settings.slack_bot_token or any(
         (settings.home / name).exists() for name in ("gate.db", "watchgate.db", "keys")
     )
     playground = playground_settings(settings)
-    if not real and playground.keys_dir.exists():
+    if not has_real_data and playground.keys_dir.exists():
         print(f"(the playground's data, in {playground.home})", file=sys.stderr)
         return playground
-    if not (real or settings.database_url or settings.gate_database_url):
+    if not (has_real_data or settings.database_url or settings.gate_database_url):
         raise UserError(f"Watchgate has never run in {settings.home}. Start `watchgate up`, or set WATCHGATE_HOME.")
     return settings

@@ -1,4 +1,4 @@
-"""Checking the keys and both databases at once, for the commands that can reach them all."""
+"""Check that the keys and both databases belong together, for commands that have access to all three."""
 
 from gate import pairing
 from gate.tables import open_gate_database
@@ -10,7 +10,7 @@ from shared.tables import open_main_database
 
 
 def migrate_and_verify(settings: Settings) -> None:
-    """Raises Mismatch. It migrates the databases, but makes no key."""
+    """Migrate both databases, and raise `PairingError` if they or the keys do not match. No key is created."""
     with open_gate_database(settings.gate_database) as gate, open_main_database(settings.main_database) as main:
         verify_keys_and_databases(settings, gate, main)
 
@@ -22,17 +22,17 @@ def verify_keys_and_databases(settings: Settings, gate: Database, main: Database
 
 
 def verify_database_pair(gate: Database, main: Database) -> GatePairingState:
-    def ask(query: PairingQuery) -> GatePairingState:
+    def query_gate(query: PairingQuery) -> GatePairingState:
         with gate.read() as session:
             return pairing.describe_gate(session, query)
 
-    return pairing_check.verify_pairing(main, ask)
+    return pairing_check.verify_pairing(main, query_gate)
 
 
 def mark_as_pair(gate: Database, main: Database) -> None:
-    """Mark the two databases as a pair, as they are now."""
+    """Record that the two databases, in their current state, belong together."""
     with gate.read() as session:
         state = pairing.describe_gate(session, PairingQuery())
-    new = pairing_check.renew_stamp(main, state)
+    stamp = pairing_check.renew_stamp(main, state)
     with gate.write() as session:
-        pairing.store_stamp(session, new)
+        pairing.store_stamp(session, stamp)

@@ -1,4 +1,4 @@
-"""The command line."""
+"""The entry point of the `watchgate` command, and its top-level commands."""
 
 import gc
 import json
@@ -19,12 +19,13 @@ app = typer.Typer(
     help="Watches things for a team, reports in Slack, and acts only with a signed approval.",
     no_args_is_help=True,
     add_completion=False,
-    pretty_exceptions_enable=False,  # those would print local variables, secrets among them
+    pretty_exceptions_enable=False,  # pretty tracebacks print local variables, including secrets
     rich_markup_mode=None,
 )
 
+# Each process's module and help text. One with no help text is hidden.
 PROCESSES = {
-    "bot": ("bot.main", "Run the bot, which faces Slack."),
+    "bot": ("bot.main", "Run the bot, which talks to Slack."),
     "gate": ("gate.main", "Run the gate, which signs approved proposals."),
     "worker": ("worker.main", "Run a worker, which checks the sources."),
     "executor": ("worker.executor.main", "Run the executor, which acts on grants."),
@@ -53,7 +54,7 @@ def _add_process_command(name: str, module: str, summary: str) -> None:
         settings = load_settings()
         if name == "gate":
             prepare_home(settings)
-        if name == "executor" and not supervised:  # under `up` it reads the gate's own file
+        if name == "executor" and not supervised:  # under `watchgate up` it reads the gate's own key file
             from cli.executor_keys import check_public_keys
 
             check_public_keys(settings)
@@ -67,20 +68,20 @@ for _name, (_module, _summary) in PROCESSES.items():
 @app.command()
 def check(
     ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="The watches' numbers.")] = None,
-    every: Annotated[bool, typer.Option("--all", help="Every active watch.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="One line of JSON for each.")] = False,
+    select_all: Annotated[bool, typer.Option("--all", help="Every active watch.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one line of JSON per watch.")] = False,
 ) -> None:
     """Check active watches now and wait. Exit 0; 1 if a check failed; 2 if it could not run."""
     from cli.check import run_checks
 
-    if bool(ids) == every:
+    if bool(ids) == select_all:
         raise UserError("Name the watches by their numbers, or pass --all.")
     raise typer.Exit(run_checks(operator_settings(), [parse_watch_id(id_) for id_ in ids] if ids else None, as_json))
 
 
 @app.command()
 def doctor() -> None:
-    """Try each thing that is set up, without changing any. Exit 0; 1 if something needs mending."""
+    """Test everything that is configured, without changing any data. Exit 0; 1 if something needs fixing."""
     from cli.doctor import run_doctor
 
     raise typer.Exit(run_doctor())
@@ -89,7 +90,7 @@ def doctor() -> None:
 @app.command()
 def retry(
     ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="As listed, such as draft-12.")] = None,
-    every: Annotated[bool, typer.Option("--all", help="Every dead letter.")] = False,
+    select_all: Annotated[bool, typer.Option("--all", help="Every dead letter.")] = False,
 ) -> None:
     """List the dead letters, or replay some. Exit 0; 1 if one was not replayed; 2 if it could not run."""
     from cli.retry import retry_dead_letters
@@ -97,7 +98,7 @@ def retry(
     from shared.values import utcnow
 
     raise typer.Exit(
-        retry_dead_letters(open_main_database(operator_settings().main_database), ids or [], every, utcnow())
+        retry_dead_letters(open_main_database(operator_settings().main_database), ids or [], select_all, utcnow())
     )
 
 
@@ -122,16 +123,17 @@ app.add_typer(backups.app)
 
 
 def main() -> None:
-    for unused in ("rich", "httpx._main", "structlog._greenlets"):  # loaded if they can be: 9 MB in each process
+    # Block optional imports of our libraries, which would add 9 MB to each process.
+    for unused in ("rich", "httpx._main", "structlog._greenlets"):
         sys.modules.setdefault(unused, None)  # type: ignore[arg-type]
     gc.set_threshold(10_000)
     try:
         app(prog_name="watchgate")
-    except UserError as problem:
-        print(f"watchgate: {problem}", file=sys.stderr)
-        sys.exit(problem.exit_status)
+    except UserError as error:
+        print(f"watchgate: {error}", file=sys.stderr)
+        sys.exit(error.exit_status)
     except Exception as error:
-        from shared.database import explain_fault  # only now, since the executor needs no SQLAlchemy
+        from shared.database import explain_fault  # imported late, since the executor does not need SQLAlchemy
 
         if not (explanation := explain_fault(error)):
             raise

@@ -1,4 +1,4 @@
-"""Setting the four processes up to talk to the playground in place of Slack."""
+"""Configure the four processes to use the playground instead of Slack, and run the playground's process."""
 
 from bot.slack.manifest import build_manifest
 from cli.home import lock_home, playground_settings, prepare_home
@@ -15,43 +15,45 @@ _PRODUCTION_VARIABLES = (
     "WATCHGATE_REDIS_URL",
     "WATCHGATE_GATE_TOKEN",
 )
-_PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY")  # Slack's client would use them for this machine too
+_PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY")  # Slack's client would use them even for loopback
 
 
 def prepare_playground(
     settings: Settings, environ: dict[str, str], connections: bool
 ) -> tuple[Settings, dict[str, str], str]:
-    """The playground's settings, the environment that its processes' variables are picked from, and its address."""
-    real = load_config(settings.config_file)
+    """Prepare the playground's home. Return its settings, the environment for its processes, and its page's URL."""
+    real_config = load_config(settings.config_file)
     if not connections:
-        real = Config(models=real.models, budgets=real.budgets)
+        real_config = Config(models=real_config.models, budgets=real_config.budgets)
     settings = playground_settings(settings)
     prepare_home(settings)
     lock_home(settings.home)
-    wiring = allocate_endpoints(settings.home, reserved={settings.port, settings.gate_port})
-    files.write_atomically(settings.config_file, render_config(wiring, real))
-    kept = {
+    endpoints = allocate_endpoints(settings.home, reserved={settings.port, settings.gate_port})
+    files.write_atomically(settings.config_file, render_config(endpoints, real_config))
+    inherited = {
         name: value
         for name, value in environ.items()
         if name.upper() not in (*_PRODUCTION_VARIABLES, *_PROXY_VARIABLES)
     }
-    kept.pop("WATCHGATE_PING_URL", None)  # a playground must not tell the monitor that the real one is well
-    kept.pop("WATCHGATE_OPERATORS_CHANNEL", None)
-    own = {
-        "SLACK_BOT_TOKEN": wiring.bot_token,
-        "SLACK_SIGNING_SECRET": wiring.signing_secret,
-        "SLACK_API_URL": wiring.api_url,
-        SHOP_TOKEN_VARIABLE: wiring.shop_token,
-        POSTER_TOKEN_VARIABLE: wiring.poster_token,
+    inherited.pop("WATCHGATE_PING_URL", None)  # the playground must not report the real installation as healthy
+    inherited.pop("WATCHGATE_OPERATORS_CHANNEL", None)
+    overrides = {
+        "SLACK_BOT_TOKEN": endpoints.bot_token,
+        "SLACK_SIGNING_SECRET": endpoints.signing_secret,
+        "SLACK_API_URL": endpoints.api_url,
+        SHOP_TOKEN_VARIABLE: endpoints.shop_token,
+        POSTER_TOKEN_VARIABLE: endpoints.poster_token,
         "WATCHGATE_ALLOW_NETWORKS": ",".join(map(str, [*settings.allow_networks, f"{HOST}/32"])),
-        "WATCHGATE_REFUSE_PORTS": ",".join(map(str, [*settings.refuse_ports, wiring.page_port, wiring.slack_port])),
+        "WATCHGATE_REFUSE_PORTS": ",".join(
+            map(str, [*settings.refuse_ports, endpoints.page_port, endpoints.slack_port])
+        ),
     }
-    return settings, kept | own, wiring.page_url
+    return settings, inherited | overrides, endpoints.page_url
 
 
-def run(settings: Settings, life: Lifecycle) -> None:
+def run(settings: Settings, lifecycle: Lifecycle) -> None:
     from playground.main import serve_playground  # the supervisor imports this module, and needs no web server
 
     request_url = f"{local_url(settings.host, settings.port)}/slack/events"
     with serve_playground(settings.home, build_manifest(None), request_url):
-        life.run_until_stopped()
+        lifecycle.run_until_stopped()

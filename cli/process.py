@@ -1,4 +1,4 @@
-"""Running one of the processes in the foreground."""
+"""Run one process in the foreground, with logging and signal handling."""
 
 import gc
 import os
@@ -15,37 +15,41 @@ from shared.logs import configure_logs, log
 
 
 def run_process(name: str, run: Callable[[Lifecycle], None], supervised: bool, secrets: set[str]) -> NoReturn:
-    """Under `up`, standard input is a socket: it says when to go, hears when we are ready, and closes if `up` dies."""
+    """Call `run`, and exit when it returns.
+
+    Under `watchgate up`, standard input is a socket to the supervisor. The process waits on it for the signal to start,
+    reports on it when it is ready, and stops if it closes.
+    """
     configure_logs(name, secrets)
     if supervised and not _read_supervisor_byte():
         sys.exit()
 
     def ready() -> None:
-        gc.freeze()  # or each full collection stops every thread to go through all that was imported
+        gc.freeze()  # otherwise each full collection pauses all threads to scan everything that was imported
         if supervised:
             with suppress(OSError):
                 os.write(0, READY)
         else:
             log.info("ready")
 
-    life = Lifecycle(ready)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        # Setting the event in the handler itself could wait for a lock that the interrupted code holds.
-        signal.signal(number, lambda *_: threading.Thread(target=life.stopping.set).start())
+    lifecycle = Lifecycle(ready)
+    for signal_number in (signal.SIGINT, signal.SIGTERM):
+        # Set the event from a new thread: the handler itself could deadlock on a lock that the interrupted code holds.
+        signal.signal(signal_number, lambda *_: threading.Thread(target=lifecycle.stopping.set).start())
     if supervised:
-        threading.Thread(target=_stop_with_supervisor, args=(life,), daemon=True).start()
-    run(life)
+        threading.Thread(target=_stop_with_supervisor, args=(lifecycle,), daemon=True).start()
+    run(lifecycle)
     with suppress(OSError):
-        if life.failure:
-            print(f"watchgate: {life.failure}", file=sys.stderr)
+        if lifecycle.failure:
+            print(f"watchgate: {lifecycle.failure}", file=sys.stderr)
         sys.stderr.flush()
-    # Threads that wait in a long poll or for a name server hold nothing that needs saving.
-    os._exit(life.failure.exit_status if life.failure else 0)
+    # Exit without joining threads. Those blocked in a long poll or a DNS lookup have nothing to save.
+    os._exit(lifecycle.failure.exit_status if lifecycle.failure else 0)
 
 
-def _stop_with_supervisor(life: Lifecycle) -> None:
+def _stop_with_supervisor(lifecycle: Lifecycle) -> None:
     _read_supervisor_byte()
-    life.stopping.set()
+    lifecycle.stopping.set()
 
 
 def _read_supervisor_byte() -> bytes:

@@ -1,4 +1,4 @@
-"""Every secret that this process could know, so that the log can leave it out."""
+"""Collect every secret that this process can see, so that it can be redacted from the log."""
 
 import os
 from contextlib import suppress
@@ -12,17 +12,17 @@ from shared.settings import Settings, strip_quotes
 
 
 def collect_secrets(settings: Settings) -> set[str]:
-    found = {value.get_secret_value() for _, value in settings if isinstance(value, SecretStr)}
+    secrets = {value.get_secret_value() for _, value in settings if isinstance(value, SecretStr)}
     for name, url in settings:
         if name.endswith("_url") and url and (password := urlsplit(url).password):
-            found |= {password, unquote(password)}
-    with suppress(UserError):  # whoever needs the file says what is wrong with it
+            secrets |= {password, unquote(password)}
+    with suppress(UserError):  # the code that needs the file reports its errors
         config = load_config(settings.config_file)
-        named = (
+        variables = (
             config.credential_variables("read") | config.credential_variables("write") | config.webhook_secret_variables
         )
-        found |= {strip_quotes(os.environ.get(variable, "")) for variable in named}
+        secrets |= {strip_quotes(os.environ.get(variable, "")) for variable in variables}
     for file in (*settings.keys_dir.glob("*.token"), settings.admin_token_file):
         with suppress(OSError, ValueError):
-            found.add(file.read_text().strip())
-    return found - {""}
+            secrets.add(file.read_text().strip())
+    return secrets - {""}

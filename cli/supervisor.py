@@ -1,6 +1,6 @@
-"""Starts child processes, restarts one that dies, and stops them in order.
+"""Start the child processes, restart any that dies, and stop them in order.
 
-It imports none of our libraries, which would keep 45 MB in use for as long as it runs.
+This module imports no third-party library, since those would use 45 MB for as long as the supervisor runs.
 """
 
 import json
@@ -18,6 +18,7 @@ from typing import NoReturn
 
 from shared.jobs.backoff import backoff_seconds
 
+# The bytes that the supervisor and a child exchange over the child's standard input.
 GO = b">"
 READY = b"."
 STOP_TIMEOUT = 45  # the executor may be in the middle of an action
@@ -27,41 +28,42 @@ STOP_TIMEOUT = 45  # the executor may be in the middle of an action
 class Child:
     name: str
     env: dict[str, str]
-    needs: tuple[str, ...] = ()  # those that must be ready before it goes, and that outlive it
+    needs: tuple[str, ...] = ()  # processes that must be ready before this one starts work, and that stop after it
     process: subprocess.Popen[bytes] | None = None
-    line: socket.socket | None = None
-    held: bool = False  # it loads its code, and then waits for those that it needs
+    control: socket.socket | None = None
+    waiting: bool = False  # it has been started, and waits for GO while it imports its code
     ready: bool = False
     start_at: float = 0
-    quick_deaths: int = 0
+    rapid_failures: int = 0
 
     def start(self) -> None:
-        self.line, theirs = socket.socketpair()
-        with theirs:
-            # -P keeps the working directory out of the import path. In a session of its own, the child does not get
-            # the terminal's Ctrl-C, and so stops only when its turn has come.
+        self.control, child_end = socket.socketpair()
+        with child_end:
+            # -P keeps the working directory out of the import path. A new session keeps the terminal's Ctrl-C from
+            # reaching the child, so that the supervisor decides the order of stopping.
             command = [sys.executable, "-P", "-m", "cli", self.name, "--supervised"]
-            self.process = subprocess.Popen(command, env=self.env, stdin=theirs.fileno(), start_new_session=True)
+            self.process = subprocess.Popen(command, env=self.env, stdin=child_end.fileno(), start_new_session=True)
         self.start_at = time.monotonic()
-        self.held = True
+        self.waiting = True
 
     def release(self) -> None:
-        self.held = False
-        if self.line:
+        self.waiting = False
+        if self.control:
             with suppress(ConnectionError):
-                self.line.send(GO)
+                self.control.send(GO)
 
 
 class Supervisor:
     def __init__(self, children: list[Child]) -> None:
         self._children = children
         self._signal_count = 0
-        self._wakeup_reader, self._wakeup_writer = socket.socketpair()  # a signal ends the wait for news
+        self._wakeup_reader, self._wakeup_writer = socket.socketpair()  # lets a signal interrupt `select`
 
     def run(self, announce: Callable[[], None]) -> None:
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-                signal.signal(number, self._on_signal)
+        for signal_number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            # Leave SIGHUP ignored under nohup.
+            if signal_number != signal.SIGHUP or signal.getsignal(signal_number) != signal.SIG_IGN:
+                signal.signal(signal_number, self._on_signal)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         self._wakeup_writer.setblocking(False)
         signal.set_wakeup_fd(self._wakeup_writer.fileno())
@@ -88,23 +90,25 @@ class Supervisor:
         for child in self._children:
             if child.process is None and child.start_at <= time.monotonic():
                 child.start()
-            if child.held and ready.issuperset(child.needs):
+            if child.waiting and ready.issuperset(child.needs):
                 child.release()
 
     def _reap(self) -> list[Child]:
-        """Wait for news from the children, and return those that died."""
-        lines = {child.line: child for child in self._children if child.line}
-        news = select.select([self._wakeup_reader, *lines], [], [], 5 if len(lines) == len(self._children) else 0.05)[0]
-        if self._wakeup_reader in news:
+        """Wait for a child to report or exit, and return the children that have exited."""
+        by_socket = {child.control: child for child in self._children if child.control}
+        readable = select.select(
+            [self._wakeup_reader, *by_socket], [], [], 5 if len(by_socket) == len(self._children) else 0.05
+        )[0]
+        if self._wakeup_reader in readable:
             self._wakeup_reader.recv(100)
-        for line in lines.keys() & news:
-            child = lines[line]
+        for sock in by_socket.keys() & readable:
+            child = by_socket[sock]
             with suppress(ConnectionError):
-                if line.recv(1) == READY:
+                if sock.recv(1) == READY:
                     child.ready = True
                     continue
-            line.close()
-            child.line = None
+            sock.close()
+            child.control = None
         return [child for child in self._children if child.process and child.process.poll() is not None]
 
     def _schedule_restart(self, child: Child) -> None:
@@ -113,24 +117,30 @@ class Supervisor:
         assert child.process
         configure_logs("up")
         now = time.monotonic()
-        child.quick_deaths = child.quick_deaths + 1 if now - child.start_at < 10 else 0
-        delay = backoff_seconds(child.quick_deaths, max_seconds=30, initial=0.25)
+        child.rapid_failures = child.rapid_failures + 1 if now - child.start_at < 10 else 0
+        delay = backoff_seconds(child.rapid_failures, max_seconds=30, initial=0.25)
         log.warning("a process died, and is restarted", child=child.name, status=child.process.returncode, after=delay)
-        if child.line:
-            child.line.close()
+        if child.control:
+            child.control.close()
         child.process = None
-        child.line = None
+        child.control = None
         child.start_at = now + delay
 
     def _stop(self) -> None:
-        """Those that others need go last: the executor has to be able to report to the gate."""
+        """Stop the children. Those that others need stop last, so that the executor can still report to the gate."""
         needed = {name for child in self._children for name in child.needs}
-        for last in (False, True):
-            group = [child.process for child in self._children if child.process and (child.name in needed) == last]
+        for stopping_needed in (False, True):
+            group = [
+                child.process for child in self._children if child.process and (child.name in needed) == stopping_needed
+            ]
             for process in group:
                 process.terminate()
-            give_up = time.monotonic() + STOP_TIMEOUT
-            while any(one.poll() is None for one in group) and self._signal_count < 3 and time.monotonic() < give_up:
+            deadline = time.monotonic() + STOP_TIMEOUT
+            while (
+                any(process.poll() is None for process in group)
+                and self._signal_count < 3
+                and time.monotonic() < deadline
+            ):
                 time.sleep(0.02)
             for process in group:
                 process.kill()
@@ -138,7 +148,7 @@ class Supervisor:
 
 
 def supervise(children: list[Child], greeting: str) -> NoReturn:
-    """Replaces this process. Its arguments stay on the command line, so that it is still found as `watchgate up`."""
+    """Replace this process with the supervisor. The arguments are kept, so that `ps` still shows `watchgate up`."""
     plan = json.dumps({"children": [asdict(child) for child in children], "greeting": greeting})
     os.execve(sys.executable, [sys.executable, "-P", "-m", __name__, *sys.argv], os.environ | {"WATCHGATE_PLAN": plan})
 

@@ -1,4 +1,4 @@
-"""`watchgate up`: all four processes, each with only its own secrets."""
+"""`watchgate up`: start all four processes, giving each only its own secrets."""
 
 import os
 from typing import get_args
@@ -32,9 +32,9 @@ def start_processes(settings: Settings, connections: bool) -> None:
             "SLACK_BOT_TOKEN is not set. Set it to use Slack, or unset the other SLACK_ variables for the playground."
         )
     else:
-        settings, environ, address = prepare_playground(settings, environ, connections)
+        settings, environ, page_url = prepare_playground(settings, environ, connections)
         names.append("playground")
-        greeting = f"No SLACK_BOT_TOKEN is set, so Watchgate is ready in its playground: {address}"
+        greeting = f"No SLACK_BOT_TOKEN is set, so Watchgate is ready in its playground: {page_url}"
     greeting += f"\n{_admin_hint(settings)}"
     config = load_config(settings.config_file)
     for name in check_credentials(environ, config):
@@ -43,7 +43,7 @@ def start_processes(settings: Settings, connections: bool) -> None:
         "WATCHGATE_HOME": str(settings.home),
         "WATCHGATE_GATE_URL": local_url(settings.gate_host, settings.gate_port),
     }
-    environ.setdefault("MALLOC_ARENA_MAX", "1")  # or glibc keeps, for each thread, the most that it ever needed
+    environ.setdefault("MALLOC_ARENA_MAX", "1")  # otherwise glibc keeps each thread's peak memory allocated
 
     children = {name: Child(name, process_environment(name, environ, config)) for name in names}
     _verify_existing_data(settings)
@@ -56,16 +56,16 @@ def start_processes(settings: Settings, connections: bool) -> None:
 
 
 def _verify_existing_data(settings: Settings) -> None:
-    """Each process checks for itself too. Here it comes before a new key is made in place of a lost one."""
-    used = (settings.keys_dir, settings.home / "gate.db", settings.home / "watchgate.db")
-    if settings.database_url or settings.gate_database_url or any(path.exists() for path in used):
+    """Check that the keys and databases match, before a new key is created to replace a lost one."""
+    data_paths = (settings.keys_dir, settings.home / "gate.db", settings.home / "watchgate.db")
+    if settings.database_url or settings.gate_database_url or any(path.exists() for path in data_paths):
         from cli import installation  # slow to import, and a first run has nothing to check
 
         installation.migrate_and_verify(settings)
 
 
 def _admin_hint(settings: Settings) -> str:
-    """Names where the token is, and never the token itself, since this line often ends up in a log."""
+    """Describe the admin page. This names the token's location, not the token, since the line is often logged."""
     token = "WATCHGATE_ADMIN_TOKEN" if settings.admin_token else str(settings.admin_token_file)
     page = f"{local_url(settings.host, settings.port)}/admin"
     return f"The admin page is {page} (any user name; the password is in {token})."

@@ -1,4 +1,4 @@
-"""`watchgate backup | restore | reconcile | move`."""
+"""The commands that copy or repair stored data: `watchgate backup`, `restore`, `reconcile` and `move`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +10,7 @@ app = typer.Typer()
 
 @app.command()
 def backup(file: Annotated[Path, typer.Argument(help="The zip file to write. It holds the signing key.")]) -> None:
-    """Write a consistent copy of both databases, the keys and watchgate.toml, also while Watchgate runs."""
+    """Write a consistent copy of both databases, the keys and watchgate.toml. Watchgate may keep running."""
     from cli.backups.backup import create_backup
 
     create_backup(file)
@@ -18,7 +18,7 @@ def backup(file: Annotated[Path, typer.Argument(help="The zip file to write. It 
 
 @app.command()
 def restore(file: Path) -> None:
-    """Go back to a backup. Watchgate then starts frozen, so that it repeats no action."""
+    """Restore a backup. Watchgate then starts frozen, so that it repeats no action."""
     from cli.backups.restore import restore_backup
 
     restore_backup(file)
@@ -26,7 +26,7 @@ def restore(file: Path) -> None:
 
 @app.command()
 def reconcile() -> None:
-    """Go on after the keys or one database were lost or set back. Watchgate then starts frozen."""
+    """Recover after the keys or one database were lost or rolled back. Watchgate then starts frozen."""
     from cli.backups.reconcile import reconcile_installation
 
     reconcile_installation()

@@ -1,4 +1,4 @@
-"""Copying a database row by row, between any two kinds."""
+"""Describe the two databases, and copy either of them row by row between SQLite and PostgreSQL."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -16,23 +16,25 @@ from shared.settings import Settings
 
 @dataclass(frozen=True)
 class DatabaseSpec:
+    """The names, schema and migrations of one of Watchgate's two databases."""
+
     name: str
     file: str
-    variable: str
+    variable: str  # the environment variable that sets its URL
     metadata: sa.MetaData
     migrations: Path
     open: Callable[[str], Database]
     url: Callable[[Settings], str]
 
     def open_migrated(self, url: str) -> AbstractContextManager[Database]:
-        """Migrated, and so with all its tables."""
+        """Open the database and migrate it to the current revision."""
         return _closing_database(self.open(url))
 
     def open_unmigrated(self, url: str) -> AbstractContextManager[Database]:
         return _closing_database(Database(url))
 
     def revision(self, db: Database) -> str | None:
-        """None if it has never been used as this store."""
+        """Return the stored schema revision, or None if `db` has never been used as this database."""
         with db.engine.connect() as connection:
             return stored_revision(connection, f"{self.name}_version")
 
@@ -47,38 +49,43 @@ class DatabaseSpec:
     def is_empty(self, db: Database) -> bool:
         with db.engine.connect() as connection:
             return not any(
-                connection.scalar(sa.select(sa.exists().select_from(one))) for one in self.metadata.sorted_tables
+                connection.scalar(sa.select(sa.exists().select_from(table))) for table in self.metadata.sorted_tables
             )
 
     def copy(self, source: Database, target: Database) -> None:
-        """The source as of one moment, in place of all that the target held; whole or not at all."""
-        with self.snapshot(source) as reading:
-            self.copy_snapshot(reading, target)
+        """Replace all of the target's rows with a snapshot of the source, in one transaction."""
+        with self.snapshot(source) as source_connection:
+            self.copy_snapshot(source_connection, target)
 
     @contextmanager
     def snapshot(self, db: Database) -> Iterator[sa.Connection]:
         with db.engine.connect() as connection:
             connection.exec_driver_sql("BEGIN" if db.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-            connection.exec_driver_sql(f"SELECT * FROM {self.name}_version").all()  # the first read fixes the moment
+            connection.exec_driver_sql(f"SELECT * FROM {self.name}_version").all()  # the first read starts the snapshot
             yield connection
 
-    def copy_snapshot(self, reading: sa.Connection, target: Database) -> None:
+    def copy_snapshot(self, source_connection: sa.Connection, target: Database) -> None:
         with target.write() as session:
-            writing = session.connection()
+            target_connection = session.connection()
             for table in reversed(self.metadata.sorted_tables):
-                writing.execute(table.delete())
+                target_connection.execute(table.delete())
             for table in self.metadata.sorted_tables:
-                # Typed values go across as the text that they are stored as, so that no byte of them changes.
+                # Copy JSON columns as raw text, so that not one byte of them changes.
                 columns = (
-                    sa.column(one.name, sa.Text() if isinstance(one.type, JsonColumn) else one.type) for one in table.c
+                    sa.column(column.name, sa.Text() if isinstance(column.type, JsonColumn) else column.type)
+                    for column in table.c
                 )
-                plain = sa.table(table.name, *columns)
-                for rows in reading.execute(sa.select(plain).execution_options(yield_per=2000)).mappings().partitions():
-                    writing.execute(plain.insert(), [dict(row) for row in rows])
-                if not target.is_sqlite and (counter := table.autoincrement_column) is not None:
-                    sequence = sa.func.pg_get_serial_sequence(f'"{table.name}"', counter.name)
-                    writing.execute(
-                        sa.select(sa.func.setval(sequence, sa.func.coalesce(sa.func.max(counter), 0) + 1, False))
+                raw_table = sa.table(table.name, *columns)
+                for rows in (
+                    source_connection.execute(sa.select(raw_table).execution_options(yield_per=2000))
+                    .mappings()
+                    .partitions()
+                ):
+                    target_connection.execute(raw_table.insert(), [dict(row) for row in rows])
+                if not target.is_sqlite and (id_column := table.autoincrement_column) is not None:
+                    sequence = sa.func.pg_get_serial_sequence(f'"{table.name}"', id_column.name)
+                    target_connection.execute(
+                        sa.select(sa.func.setval(sequence, sa.func.coalesce(sa.func.max(id_column), 0) + 1, False))
                     )
 
 
@@ -92,7 +99,7 @@ def _closing_database(db: Database) -> Iterator[Database]:
         db.engine.dispose()
 
 
-# The main database first: the gate's copy then knows every watch and draft that the other does.
+# The main database comes first, so that the gate's snapshot has every watch and draft that the main one has.
 DATABASES = (
     DatabaseSpec(
         "main",

@@ -1,9 +1,7 @@
-"""`watchgate reconcile`: go on with keys and databases that are not one set, and repeat no action.
+"""`watchgate reconcile`: recover when the keys and databases do not match, without repeating an action.
 
-Bringing the main database in line with the gate's, when the two are from different moments.
-
-The gate's mandates decide which watches exist. Nothing in the main database is turned into a mandate, since a worker
-can write all of it.
+The main database is aligned with the gate's, whose mandates decide which watches exist. Nothing in the main database is
+turned into a mandate, since a worker can write all of it. A restore uses the same alignment.
 """
 
 import shutil
@@ -16,7 +14,7 @@ from sqlmodel import Session, col, func, select
 from bot import watches
 from bot.digests.schedules import ensure_digest
 from bot.revisions import first_visible_index
-from bot.tasks import state as task_rows
+from bot.tasks.state import insert_task
 from cli import installation
 from cli.backups.backup import write_archive
 from cli.backups.databases import GATE_DATABASE, MAIN_DATABASE
@@ -45,6 +43,7 @@ from worker.tasks import lifecycle
 from worker.tasks.state import WorkState
 
 _MANDATE_FIELDS = {"id", "version", "owner", "channel"}
+# The columns that hold a watch's id without a foreign key, by table.
 _WITHOUT_FOREIGN_KEY = {
     "outbox": "mandate",
     "relay": "mandate",
@@ -55,7 +54,10 @@ _WITHOUT_FOREIGN_KEY = {
 
 
 def align_main_database(gate: Gate, main: Database, now: datetime) -> int:
-    """Returns how many watches and tasks only the gate knew. Watchgate must be stopped."""
+    """Make the main database match the gate's mandates. Watchgate must be stopped.
+
+    Return the number of watches and tasks that only the gate knew, and that were therefore started again.
+    """
     mandates = _load_mandates(gate)
     started = 0
     with main.write() as session:
@@ -64,9 +66,9 @@ def align_main_database(gate: Gate, main: Database, now: datetime) -> int:
         session.exec(sa.update(Outbox).where(col(Outbox.due_at).is_not(None)).values(unsure=True))
         _delete_unknown_watches(session, mandates)
     with main.read() as session:
-        listed = session.exec(select(Watch.id, Watch.version, col(Watch.state)))
-        rows = {id_: (version, state) for id_, version, state in listed}
-        posting = set(session.exec(select(Outbox.mandate).where(col(Outbox.due_at).is_not(None))))
+        watch_rows = session.exec(select(Watch.id, Watch.version, col(Watch.state)))
+        rows = {id_: (version, state) for id_, version, state in watch_rows}
+        with_pending_messages = set(session.exec(select(Outbox.mandate).where(col(Outbox.due_at).is_not(None))))
     for mandate in mandates.values():
         version, state = rows.get(mandate.id, (0, None))
         if mandate.active and state != "ended":
@@ -76,12 +78,12 @@ def align_main_database(gate: Gate, main: Database, now: datetime) -> int:
                 watches.end_watch(main, mandate.id)
                 watches.abandon_unjudged(main, mandate.id, now)
         elif mandate.spec.source == TASK_SOURCE:
-            started += task_rows.insert_task(main, mandate, now)
+            started += insert_task(main, mandate, now)
         elif state is None:
             watches.create_watch(main, mandate, now)
             started += 1
         elif state == "ended":
-            if mandate.id not in posting:  # otherwise the bot ends it, with its last message
+            if mandate.id not in with_pending_messages:  # otherwise the bot ends it when it posts the last message
                 with gate.write() as tx:
                     states.end_mandate(tx, tx.mandate(mandate.id), "it had ended in the main database", by="operator")
         elif version < mandate.version:
@@ -93,7 +95,7 @@ def align_main_database(gate: Gate, main: Database, now: datetime) -> int:
 
 
 def _export_lost_watches(gate: Gate, main: Database) -> list[str]:
-    """The living watches that `align` will remove, as lines of an export."""
+    """Return an export line for each active or paused watch that `align_main_database` will delete."""
     mandates = _load_mandates(gate)
     with main.read() as session:
         return [_export_watch(watch) for watch in _unknown_watches(session, mandates) if watch.state != "ended"]
@@ -111,6 +113,8 @@ def _load_mandates(gate: Gate) -> dict[int, Mandate]:
 
 
 def _unknown_watches(session: Session, mandates: dict[int, Mandate]) -> list[Watch]:
+    """Return the watches that have no mandate, are ahead of it, or differ from it at the same version."""
+
     def is_known(watch: Watch) -> bool:
         mandate = mandates.get(watch.id)
         if mandate is None or mandate.spec.source == TASK_SOURCE or mandate.version < watch.version:
@@ -118,28 +122,31 @@ def _unknown_watches(session: Session, mandates: dict[int, Mandate]) -> list[Wat
         spec = watches.with_exact_rules(mandate, watch).spec
         return mandate.version > watch.version or (mandate.channel, spec) == (watch.channel, watch.spec)
 
-    every = select(Watch).order_by(col(Watch.id)).execution_options(yield_per=500)
-    return [watch for watch in session.exec(every) if not is_known(watch)]
+    query = select(Watch).order_by(col(Watch.id)).execution_options(yield_per=500)
+    return [watch for watch in session.exec(query) if not is_known(watch)]
 
 
 def _delete_unknown_watches(session: Session, mandates: dict[int, Mandate]) -> None:
-    """Their numbers will be given again, and the next watch must not inherit their history, messages or consent."""
-    numbers = {watch.id for watch in _unknown_watches(session, mandates)}
-    numbers |= set(session.exec(select(Task.mandate))) - mandates.keys()
+    """Delete unknown watches with all their rows.
+
+    Their ids will be reused, and a new watch must not inherit their history, messages or consent.
+    """
+    ids = {watch.id for watch in _unknown_watches(session, mandates)}
+    ids |= set(session.exec(select(Task.mandate))) - mandates.keys()
     columns = [metadata.tables[table].c[column] for table, column in _WITHOUT_FOREIGN_KEY.items()]
     watch_id = metadata.tables["watch"].c.id
     columns += [column for table in metadata.sorted_tables for column in table.c if column.references(watch_id)]
-    for some in chunked(sorted(numbers)):
+    for chunk in chunked(sorted(ids)):
         for column in (*columns, watch_id):
-            session.exec(sa.delete(column.table).where(column.in_(some)))
-        session.exec(sa.delete(SealedRecord).where(col(SealedRecord.key).in_(f"consent:{id_}" for id_ in some)))
-    for number in numbers:  # or the next task of that number would overwrite the old one's message
-        labels = [col(TaskMessage.key).startswith(f"task:{number}{end}") for end in ":."]
-        session.exec(sa.delete(TaskMessage).where(sa.or_(*labels)))
+            session.exec(sa.delete(column.table).where(column.in_(chunk)))
+        session.exec(sa.delete(SealedRecord).where(col(SealedRecord.key).in_(f"consent:{id_}" for id_ in chunk)))
+    for id_ in ids:  # otherwise the next task with this id would overwrite the old one's message
+        conditions = [col(TaskMessage.key).startswith(f"task:{id_}{separator}") for separator in ":."]
+        session.exec(sa.delete(TaskMessage).where(sa.or_(*conditions)))
 
 
 def _replay_edits(gate: Gate, main: Database, id_: int, known_version: int, now: datetime) -> None:
-    """One by one, since a move may have hidden the history of an earlier source from the new channel."""
+    """Apply the missed edits one by one, since a move may have hidden earlier history from the new channel."""
     with gate.read() as tx:
         versions = [revision.mandate for revision in load_revisions(tx, id_)]
     for index, mandate in enumerate(versions):
@@ -155,13 +162,15 @@ def _stop_tasks_without_mandate(main: Database, mandates: dict[int, Mandate], no
 
 
 def _free_request_keys(gate: Gate, main: Database) -> None:
-    """A request's key counts checks, changes or a task's steps, and the main database will count those again."""
+    """Make the gate forget the request keys that the main database does not know.
+
+    Keys are built from the numbers of checks, changes and task steps, which an older main database will use again.
+    """
     with main.read() as session:
         sent = set(session.exec(select(GateRequestRow.key)))
         for task in session.exec(select(Task).where(col(Task.state).not_in(ENDED_STATES))):
-            sent |= {
-                f"{task.mandate}:{effect.key}" for effect in WorkState.from_task(task).effects
-            }  # relays are pruned in time
+            # Sent requests are pruned after a while, so also take the keys from the task's own state.
+            sent |= {f"{task.mandate}:{effect.key}" for effect in WorkState.from_task(task).effects}
     with gate.write() as tx:
         restore.forget_requests(tx, keep=sent)
 
@@ -178,38 +187,39 @@ def reconcile_installation() -> None:
         if _is_consistent(settings, gate_db, main):
             print("The keys and both databases belong together. Nothing was changed.")
             return
-        aside = _save_safety_copy(settings, now)
+        safety_dir = _save_safety_copy(settings, now)
         _drop_wrong_signing_key(settings, gate_db)
         gate = Gate(settings, config)
         with gate.db:
             new_key = restore.sign_with_new_key(gate)
             with gate.write() as tx:
                 ledger.verify_ledger(tx)
-                doubted = restore.invalidate_after_restore(tx, _last_check_time(main) or now)
-            lost = save_lost_watches(gate, main, aside)
+                unknown_count = restore.invalidate_after_restore(tx, _last_check_time(main) or now)
+            lost_notice = save_lost_watches(gate, main, safety_dir)
             started = align_main_database(gate, main, now)
         pairing.bookmark_file(settings).unlink(missing_ok=True)
-    print("The keys and both databases are one set again. Watchgate is frozen until `watchgate thaw`.")
-    print(f"Marked as unknown, since they may have been carried out: {pluralise(doubted, 'open proposal')}.")
+    print("The keys and both databases match again. Watchgate is frozen until `watchgate thaw`.")
+    print(f"Marked as unknown, since they may have been carried out: {pluralise(unknown_count, 'open proposal')}.")
     if started:
-        print(f"Known only to the gate, and so started afresh: {started:,}. Pause again those that were paused.")
-    if lost:
-        print(lost)
+        print(f"Recreated from the gate's records: {started:,}. Any that were paused must be paused again.")
+    if lost_notice:
+        print(lost_notice)
     if new_key:
         print("The ledger's key was lost, so a new one has signed it. Give the executor the new public keys.")
-    print(f"What was here before is in {aside}.")
+    print(f"The previous data is saved in {safety_dir}.")
 
 
 def save_lost_watches(gate: Gate, main: Database, folder: Path) -> str | None:
-    """Returns what to tell the operator, if there are any."""
+    """Export the watches that the gate does not know. Return a notice for the operator, or None if there are none."""
     if not (lines := _export_lost_watches(gate, main)):
         return None
     folder.mkdir(mode=0o700, exist_ok=True)
-    (file := folder / "lost-watches.jsonl").touch(mode=0o600)
+    file = folder / "lost-watches.jsonl"
+    file.touch(mode=0o600)
     file.write_text("".join(f"{line}\n" for line in lines))
     return (
-        f"Watches that the gate does not know as they were, and that are removed or set back: {len(lines):,}. "
-        f"Read {file}, and bring back those that are right with `watchgate import`."
+        f"Watches that do not match the gate's records, and were removed or rolled back: {len(lines):,}. "
+        f"Review {file}, and restore the correct ones with `watchgate import`."
     )
 
 
@@ -225,16 +235,19 @@ def _is_consistent(settings: Settings, gate: Database, main: Database) -> bool:
 
 
 def _save_safety_copy(settings: Settings, now: datetime) -> Path:
-    aside = settings.home / f"before-reconcile-{now:%Y%m%d-%H%M%S-%f}"
-    aside.mkdir(mode=0o700)
-    write_archive(settings, aside / "backup.zip", playground=settings.home != load_settings().home)
+    safety_dir = settings.home / f"before-reconcile-{now:%Y%m%d-%H%M%S-%f}"
+    safety_dir.mkdir(mode=0o700)
+    write_archive(settings, safety_dir / "backup.zip", playground=settings.home != load_settings().home)
     if settings.keys_dir.exists():
-        shutil.copytree(settings.keys_dir, aside / "keys")
-    return aside
+        shutil.copytree(settings.keys_dir, safety_dir / "keys")
+    return safety_dir
 
 
 def _drop_wrong_signing_key(settings: Settings, gate: Database) -> None:
-    """An earlier key may have been replaced because it leaked. The gate makes a new one."""
+    """Delete a signing key that does not match the ledger, so that the gate creates a new one.
+
+    It may be an earlier key that was replaced because it leaked.
+    """
     with gate.read() as session:
         try:
             pairing.verify_keys(session, settings)

@@ -1,4 +1,7 @@
-"""`watchgate doctor`: tries each thing that is set up, and changes none."""
+"""`watchgate doctor`: test everything that is configured, without changing any data.
+
+`probes.py` runs the probes, `system.py` tests Watchgate's own parts, and `credentials.py` tests outside services.
+"""
 
 import os
 from collections.abc import Iterable
@@ -17,21 +20,21 @@ from shared.text import pluralise, reveal_invisible
 
 def run_doctor() -> int:
     try:
-        given = load_settings()
-    except UserError as problem:
-        return _print_results([ProbeResult("FAIL", "settings", str(problem))], set(), 0)
+        loaded_settings = load_settings()
+    except UserError as error:
+        return _print_results([ProbeResult("FAIL", "settings", str(error))], set(), 0)
     try:
         settings = operator_settings()
-    except UserError:  # it has never run, and each probe says what that means for it
-        settings = given
-    secrets = collect_secrets(given) | collect_secrets(settings)
+    except UserError:  # Watchgate has never run here, which the probes will report
+        settings = loaded_settings
+    secrets = collect_secrets(loaded_settings) | collect_secrets(settings)
     configure_logs("doctor", secrets)
     try:
-        config = load_config(given.config_file)
+        config = load_config(loaded_settings.config_file)
     except UserError:
         config = Config()
     probes = [
-        ("settings", lambda: _probe_settings(given)),
+        ("settings", lambda: _probe_settings(loaded_settings)),
         *system.storage_probes(settings),
         *system.worker_probes(settings),
         *system.gate_probes(settings),
@@ -46,15 +49,15 @@ def _probe_settings(settings: Settings) -> str:
     config = load_config(settings.config_file)
     check_credentials(os.environ, config)
     if not settings.config_file.exists():
-        return f"there is no {settings.config_file}, so the defaults hold"
+        return f"there is no {settings.config_file}, so the defaults apply"
     return f"{settings.config_file} is valid, with {pluralise(len(config.connections), 'connection')}"
 
 
-def _print_results(findings: Iterable[ProbeResult], secrets: set[str], width: int) -> int:
+def _print_results(results: Iterable[ProbeResult], secrets: set[str], width: int) -> int:
     failed = 0
-    for one in findings:
-        failed += one.status == "FAIL"
-        text = " ".join(redact_secrets(one.text, secrets).split())
-        print(reveal_invisible(f"{one.status:<4}  {one.name:<{width}}  {text}"), flush=True)
-    print(f"{pluralise(failed, 'thing')} to mend." if failed else "All is well.")
+    for result in results:
+        failed += result.status == "FAIL"
+        text = " ".join(redact_secrets(result.text, secrets).split())
+        print(reveal_invisible(f"{result.status:<4}  {result.name:<{width}}  {text}"), flush=True)
+    print(f"{pluralise(failed, 'problem')} to fix." if failed else "All is well.")
     return int(failed > 0)

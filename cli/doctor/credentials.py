@@ -1,8 +1,7 @@
-"""Each connection's credentials. One that can write is only signed in with.
+"""Probes for the credentials of Slack, the models and the connections.
 
-Each model, looked up in its provider's catalogue. That tries the key, and costs nothing.
-
-Slack's tokens and scopes.
+No probe writes or costs anything. Write credentials are only used to sign in, and a model is only looked up in its
+provider's catalogue.
 """
 
 import os
@@ -43,13 +42,13 @@ def _probe_bot_token(settings: Settings) -> str:
 def _probe_slack_events(settings: Settings) -> str:
     if settings.slack_app_token:
         token = settings.slack_app_token.get_secret_value()
-        try:  # this only asks for an address; connecting to it would take events away from the bot
+        try:  # Only request a URL. Connecting to it would take events away from the bot.
             slack_client(token, settings.slack_api_url, REQUEST_TIMEOUT).apps_connections_open(app_token=token)
         except SLACK_ERRORS as error:
             raise token_error(error, settings.slack_api_url, "SLACK_APP_TOKEN") from None
         return "SLACK_APP_TOKEN is accepted for Socket Mode"
     if settings.slack_signing_secret:
-        raise ProbeSkipped("only Slack can try SLACK_SIGNING_SECRET; type /watch help there")
+        raise ProbeSkipped("only Slack can test SLACK_SIGNING_SECRET; type /watch help there")
     if settings.slack_bot_token:
         raise UserError("Set SLACK_APP_TOKEN for Socket Mode, or SLACK_SIGNING_SECRET for HTTP.")
     raise ProbeSkipped("it needs Slack")
@@ -60,32 +59,32 @@ def model_probes(settings: Settings, config: Config) -> list[Probe]:
     return [(f"model {name}", partial(_probe_model, settings, name, config.models)) for name in names]
 
 
-def _probe_model(settings: Settings, name: str, routing: ModelsConfig) -> str:
-    server = routing.servers.get(name)
+def _probe_model(settings: Settings, name: str, models: ModelsConfig) -> str:
+    server = models.servers.get(name)
     if server is None:
-        return _probe_claude(settings, name, routing)
-    found = _probe_model_server(settings, name, server)
-    if server.may_charge and name not in routing.prices:
+        return _probe_claude(settings, name, models)
+    description = _probe_model_server(settings, name, server)
+    if server.may_charge and name not in models.prices:
         assumed = f"${ASSUMED_PRICE.input:g} and ${ASSUMED_PRICE.output:g} for a million tokens in and out"
-        return f"{found}. It has no price, so budgets assume {assumed}: give its own under [models.prices.{name}]"
-    return found
+        return f"{description}. It has no price, so budgets assume {assumed}: give its own under [models.prices.{name}]"
+    return description
 
 
-def _probe_claude(settings: Settings, name: str, routing: ModelsConfig) -> str:
+def _probe_claude(settings: Settings, name: str, models: ModelsConfig) -> str:
     if settings.anthropic_api_key is None:
-        if name in (*(routing.decide or ()), routing.condense):
+        if name in (*(models.decide or ()), models.condense):
             raise missing_error(settings, "ANTHROPIC_API_KEY is not set. Set it, or take this model out of [models].")
         raise ProbeSkipped("ANTHROPIC_API_KEY is not set here")
     from worker.llm.claude import ClaudeProvider
 
     key = settings.anthropic_api_key.get_secret_value()
-    quick = routing.model_copy(update={"timeout_seconds": REQUEST_TIMEOUT})
+    short_timeout = models.model_copy(update={"timeout_seconds": REQUEST_TIMEOUT})
     try:
-        lifecycle = ClaudeProvider(key, settings.anthropic_base_url, quick).model_lifecycle(name)
+        lifecycle = ClaudeProvider(key, settings.anthropic_base_url, short_timeout).model_lifecycle(name)
     except provider.ProviderNotFound:
         raise UserError("The provider does not list it. Check its name in [models], and ANTHROPIC_BASE_URL.") from None
-    except (ModelUnavailable, BadAnswer) as failure:
-        cause = failure.cause.removesuffix(" Tell the operator.").capitalize()
+    except (ModelUnavailable, BadAnswer) as error:
+        cause = error.cause.removesuffix(" Tell the operator.").capitalize()
         raise UserError(f"{cause} Check ANTHROPIC_API_KEY and ANTHROPIC_BASE_URL.") from None
     if lifecycle == "retired":
         raise UserError("It is retired. Name another in [models].")
@@ -97,47 +96,49 @@ def _probe_model_server(settings: Settings, name: str, server: ModelServer) -> s
     table = f"[models.servers.{name}]"
     try:
         headers = {"Authorization": f"Bearer {read_secret(server.key_env)}"} if server.key_env else {}
-    except UserError as problem:
-        raise missing_error(settings, str(problem)) from None
+    except UserError as error:
+        raise missing_error(settings, str(error)) from None
     try:
-        answer = DeadlineClient("The server", REQUEST_TIMEOUT).request_once("GET", url, headers=headers)
+        response = DeadlineClient("The server", REQUEST_TIMEOUT).request_once("GET", url, headers=headers)
     except NoResponseError:
         raise UserError(f"No answer at {url}. Start the server, or correct url in {table}.") from None
-    if answer.status_code in (401, 403):
+    if response.status_code in (401, 403):
         raise UserError(f"The server refused the key. Check the variable that key_env names in {table}.")
     try:
-        owners = {str(one["id"]): one.get("owned_by") for one in answer.json()["data"]}
+        owners = {str(model["id"]): model.get("owned_by") for model in response.json()["data"]}
     except (ValueError, LookupError, TypeError):
-        raise UserError(f"{url} answered {answer.status_code}, with no list of models. Check url in {table}.") from None
-    # Ollama adds a tag to a name, and llama-server answers to any name with its one model.
+        raise UserError(
+            f"{url} answered {response.status_code}, with no list of models. Check url in {table}."
+        ) from None
+    # Ollama appends a tag to the name, and llama-server serves its single model under any name.
     if not (owners.keys() & {server.model, f"{server.model}:latest"} or list(owners.values()) == ["llamacpp"]):
-        has = shorten(", ".join(owners), 200) or "none"
-        raise UserError(f"The server has no “{server.model}”. Set model in {table} to one that it has: {has}.")
+        available = shorten(", ".join(owners), 200) or "none"
+        raise UserError(f"The server has no “{server.model}”. Set model in {table} to one that it has: {available}.")
     return f"{url} lists it"
 
 
 def connection_probes(settings: Settings, config: Config) -> list[Probe]:
-    found: list[Probe] = []
+    probes: list[Probe] = []
     for name, connection in config.connections.items():
         accesses: list[Access] = ["read", "write"]
         without_credentials: list[Access] = ["write" if connection.approvers else "read"]
-        for access in [one for one in accesses if connection.credential_variables(one)] or without_credentials:
-            found.append((f"{name} ({access})", partial(_probe_connection, settings, connection, access)))
+        for access in [access for access in accesses if connection.credential_variables(access)] or without_credentials:
+            probes.append((f"{name} ({access})", partial(_probe_connection, settings, connection, access)))
         if connection.hook_secret_env:
-            found.append(
+            probes.append(
                 (
                     f"{name} (webhooks)",
                     partial(_probe_webhook_secret, settings, connection.kind, connection.hook_secret_env),
                 )
             )
-    return found
+    return probes
 
 
 def _probe_connection(settings: Settings, connection: Connection, access: Access) -> str:
     _require_variables(settings, connection.credential_variables(access))
     probe = load_probe(connection.kind)
     if probe is None:
-        raise ProbeSkipped(f"a connection of kind {connection.kind} cannot be tried")
+        raise ProbeSkipped(f"a connection of kind {connection.kind} cannot be tested")
     return probe(connection, access, REQUEST_TIMEOUT)
 
 
@@ -147,7 +148,7 @@ def _probe_webhook_secret(settings: Settings, kind: str, variable: str) -> str:
         raise UserError(f"A connection of kind {kind} has no webhooks. Remove hook_secret_env.")
     _require_variables(settings, [variable])
     verifier_type(read_secret(variable))
-    return f"{variable} is set; only the sender can try it"
+    return f"{variable} is set; only the sender can test it"
 
 
 def _require_variables(settings: Settings, variables: list[str]) -> None:

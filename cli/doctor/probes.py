@@ -1,4 +1,7 @@
-"""A probe tries one thing, and says how it is or raises a Problem that says how to mend it."""
+"""Run the doctor's probes concurrently.
+
+A probe tests one thing. It returns a description of its state, or raises a `UserError` that says how to fix it.
+"""
 
 import threading
 import time
@@ -11,14 +14,14 @@ from typing import Literal
 from shared.errors import UserError
 from shared.settings import Settings
 
-REQUEST_TIMEOUT = 8  # for one request
+REQUEST_TIMEOUT = 8  # seconds, for one request
 TOTAL_TIMEOUT = 25
 
-Probe = tuple[str, Callable[[], str]]
+Probe = tuple[str, Callable[[], str]]  # a name, and the function that runs it
 
 
 class ProbeSkipped(Exception):
-    """It is not set up here, or cannot be tried."""
+    """Raised when the probe's subject is not configured here, or cannot be tested."""
 
 
 @dataclass(frozen=True)
@@ -29,30 +32,34 @@ class ProbeResult:
 
 
 def missing_error(settings: Settings, cause: str) -> Exception:
-    """A process that runs apart is meant to lack what the others hold. `up` needs neither of these settings."""
-    apart = settings.gate_token or settings.public_keys_file
-    return ProbeSkipped("not here; run this where its process runs") if apart else UserError(cause)
+    """Return the exception for a missing file or credential: a skip if the processes run separately, else an error.
+
+    A process that runs separately should not have the others' secrets. It is recognised by two settings that `watchgate
+    up` never needs.
+    """
+    runs_separately = settings.gate_token or settings.public_keys_file
+    return ProbeSkipped("not here; run this where its process runs") if runs_separately else UserError(cause)
 
 
 def run_probes(probes: list[Probe], seconds: float = TOTAL_TIMEOUT) -> Iterator[ProbeResult]:
-    """All at once, and reported in order. A probe that hangs keeps nobody waiting, nor the command from ending."""
-    give_up = time.monotonic() + seconds
-    found = [SimpleQueue[ProbeResult]() for _ in probes]
-    for probe, box in zip(probes, found, strict=True):
-        threading.Thread(target=_run_probe, args=(*probe, box), daemon=True).start()
-    for (name, _), box in zip(probes, found, strict=True):
-        finding = ProbeResult("FAIL", name, f"No answer within {seconds:g} s. Check its address, and the network.")
+    """Run all probes at once and yield the results in order. One that hangs fails after `seconds`."""
+    deadline = time.monotonic() + seconds
+    queues = [SimpleQueue[ProbeResult]() for _ in probes]
+    for probe, queue in zip(probes, queues, strict=True):
+        threading.Thread(target=_run_probe, args=(*probe, queue), daemon=True).start()
+    for (name, _), queue in zip(probes, queues, strict=True):
+        result = ProbeResult("FAIL", name, f"No answer within {seconds:g} s. Check its address, and the network.")
         with suppress(Empty):
-            finding = box.get(timeout=max(give_up - time.monotonic(), 0))
-        yield finding
+            result = queue.get(timeout=max(deadline - time.monotonic(), 0))
+        yield result
 
 
-def _run_probe(name: str, probe: Callable[[], str], box: SimpleQueue[ProbeResult]) -> None:
+def _run_probe(name: str, probe: Callable[[], str], queue: SimpleQueue[ProbeResult]) -> None:
     try:
-        box.put(ProbeResult("ok", name, probe()))
+        queue.put(ProbeResult("ok", name, probe()))
     except ProbeSkipped as reason:
-        box.put(ProbeResult("skip", name, str(reason)))
-    except UserError as problem:
-        box.put(ProbeResult("FAIL", name, str(problem)))
+        queue.put(ProbeResult("skip", name, str(reason)))
+    except UserError as error:
+        queue.put(ProbeResult("FAIL", name, str(error)))
     except Exception as error:  # noqa: BLE001 - the one catch-all of a probe
-        box.put(ProbeResult("FAIL", name, f"It could not be tried ({type(error).__name__}). Check its settings."))
+        queue.put(ProbeResult("FAIL", name, f"It could not be tested ({type(error).__name__}). Check its settings."))

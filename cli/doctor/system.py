@@ -1,9 +1,4 @@
-"""The gate, each role's token, the keys and the ledger's head.
-
-Whether a worker runs and keeps up, and whether Chromium starts for the watches that need it.
-
-The databases and Redis.
-"""
+"""Probes for Watchgate's own parts: the databases, Redis, the workers, Chromium, the gate, its keys and its ledger."""
 
 import asyncio
 import shlex
@@ -44,7 +39,10 @@ from shared.values import utcnow
 from worker.brokers import refuse_cluster
 from worker.web.browser.chromium import launch_chromium
 
-MIN_FREE_BYTES = 1024 * 1024  # bytes
+MIN_FREE_BYTES = 1024 * 1024
+
+# The gate checks the token first, and only then rejects an empty request to these routes with a 422.
+_TOKEN_TEST_ROUTES: dict[Role, str] = {"bot": "/v1/presses", "worker": "/v1/inquiries", "executor": "/v1/claims"}
 
 
 def storage_probes(settings: Settings) -> list[Probe]:
@@ -58,7 +56,7 @@ def storage_probes(settings: Settings) -> list[Probe]:
 
 @contextmanager
 def _read_or_skip(settings: Settings, spec: DatabaseSpec) -> Iterator[Session]:
-    """For a probe that needs a database whose own probe says what is wrong with it."""
+    """Open a database for another probe. Skip that probe if it is unusable, since its own probe reports why."""
     try:
         _check_revision(settings, spec)
     except UserError:
@@ -78,12 +76,12 @@ def _open_database(settings: Settings, spec: DatabaseSpec) -> Iterator[tuple[Dat
         with db.read() as session:
             yield db, session
     except sa.exc.DBAPIError as error:
-        mend = (
+        advice = (
             "Check its owner and mode, or restore it"
             if db.is_sqlite
             else f"Start the server, or correct {spec.variable}"
         )
-        raise UserError(f"Cannot read {db}: {str(error.orig).splitlines()[0].rstrip('.')}. {mend}.") from None
+        raise UserError(f"Cannot read {db}: {str(error.orig).splitlines()[0].rstrip('.')}. {advice}.") from None
     finally:
         db.engine.dispose()
 
@@ -112,7 +110,7 @@ def _probe_database(settings: Settings, spec: DatabaseSpec) -> str:
     if not db.is_sqlite:
         return description
     free = shutil.disk_usage(Path(db.engine.url.database or "").parent).free
-    if free < MIN_FREE_BYTES:  # the probe may have fitted into the file as it is
+    if free < MIN_FREE_BYTES:  # the test write may have fitted into the file's free pages
         raise UserError(f"The disk of {db} is full: {free // 1024:,} kB are left. Free some space.")
     return f"{description}, on SQLite {sqlite3.sqlite_version}"
 
@@ -138,28 +136,28 @@ def _probe_redis(url: str | None) -> str:
             url, socket_timeout=REQUEST_TIMEOUT, socket_connect_timeout=REQUEST_TIMEOUT, retry=None
         ) as client:
             refuse_cluster(client)
-            client.set("watchgate:probe", "", ex=60)  # one that is full or a replica still answers a ping
+            client.set("watchgate:probe", "", ex=60)  # a full server or a replica would still answer a ping
     except redis.RedisError as error:
         raise UserError(f"{str(error).rstrip('.')}. Start Redis 6 or later, or correct WATCHGATE_REDIS_URL.") from None
     return "it answers"
 
 
 def worker_probes(settings: Settings) -> list[Probe]:
-    steps = {"worker": _probe_worker, "backlog": _probe_backlog, "chromium": _probe_chromium}
-    return [(name, partial(step, settings)) for name, step in steps.items()]
+    probes = {"worker": _probe_worker, "backlog": _probe_backlog, "chromium": _probe_chromium}
+    return [(name, partial(probe, settings)) for name, probe in probes.items()]
 
 
 def _probe_worker(settings: Settings) -> str:
     now = utcnow()
     with _read_or_skip(settings, MAIN_DATABASE) as session:
         recent = col(Heartbeat.at).between(now - HEARTBEAT_TIMEOUT, now + lateness.MAX_CLOCK_SKEW)
-        living = session.exec(select(func.count()).where(recent)).one()
-        redis_is_away = lateness.is_redis_down(session, now)
-    if not living:
+        running = session.exec(select(func.count()).where(recent)).one()
+        redis_is_down = lateness.is_redis_down(session, now)
+    if not running:
         raise UserError("None is running. Start `watchgate up` or `watchgate worker`.")
-    if redis_is_away:
-        raise UserError(f"{living} running, but without Redis. Start Redis, or correct their WATCHGATE_REDIS_URL.")
-    return f"{living} running"
+    if redis_is_down:
+        raise UserError(f"{running} running, but without Redis. Start Redis, or correct their WATCHGATE_REDIS_URL.")
+    return f"{running} running"
 
 
 def _probe_backlog(settings: Settings) -> str:
@@ -177,34 +175,32 @@ def _probe_chromium(settings: Settings) -> str:
         async with launch_chromium(load_config(settings.config_file).browser.sandbox) as browser:
             return browser.version
 
-    needs = sa.cast(Watch.spec, sa.Text).contains('"browser":true'), col(Watch.state) != "ended"
+    uses_browser = sa.cast(Watch.spec, sa.Text).contains('"browser":true'), col(Watch.state) != "ended"
     with _read_or_skip(settings, MAIN_DATABASE) as session:
-        if not (watches := session.exec(select(func.count()).where(*needs)).one()):
+        if not (watches := session.exec(select(func.count()).where(*uses_browser)).one()):
             raise ProbeSkipped("no watch needs it")
     try:
         return f"version {asyncio.run(start())} starts, for {pluralise(watches, 'source')}"
-    except SourceError as failure:
-        raise (missing_error(settings, str(failure)) if failure.permanent else UserError(str(failure))) from None
-
-
-# The gate looks at the token first, and then refuses an empty request to these with a 422.
-_TOKEN_TEST_ROUTES: dict[Role, str] = {"bot": "/v1/presses", "worker": "/v1/inquiries", "executor": "/v1/claims"}
+    except SourceError as error:
+        if error.permanent:
+            raise missing_error(settings, str(error)) from None
+        raise UserError(str(error)) from None
 
 
 def gate_probes(settings: Settings) -> list[Probe]:
-    steps = {
+    probes = {
         "gate": _probe_gate,
         "gate tokens": _probe_gate_tokens,
         "keys": _probe_keys,
         "file modes": _probe_file_modes,
         "ledger": _probe_ledger,
     }
-    return [(name, partial(step, settings)) for name, step in steps.items()]
+    return [(name, partial(probe, settings)) for name, probe in probes.items()]
 
 
 def _probe_gate(settings: Settings) -> str:
-    answer = _request_gate(settings, "/healthz")
-    if answer.status_code in (500, 503):
+    response = _request_gate(settings, "/healthz")
+    if response.status_code in (500, 503):
         raise UserError(f"It answers at {settings.gate_address}, but cannot use its database. Read its log.")
     frozen = bool(_get_gate_field(settings, "/healthz", "frozen"))
     return f"it answers at {settings.gate_address}" + (", and is frozen until `watchgate thaw`" if frozen else "")
@@ -233,42 +229,44 @@ def _probe_keys(settings: Settings) -> str:
     if not settings.public_keys_path.exists():
         cause = f"There is no {settings.public_keys_path}. The gate makes it, as does `watchgate up`."
         raise UserError(cause) if settings.public_keys_file else missing_error(settings, cause)
-    public = load_public_keys(settings.public_keys_path)
+    public_keys = load_public_keys(settings.public_keys_path)
     keyring = Keyring(settings)
     published: list[Any] = []
-    with suppress(UserError):  # the gate's own probe says so
+    with suppress(UserError):  # `_probe_gate` reports an unreachable gate
         published = _get_gate_field(settings, "/.well-known/jwks.json", "keys")
     if any(key not in keyring.jwks()["keys"] for key in published):
-        raise UserError(f"{settings.public_keys_path} lacks one of the gate's keys. Copy it anew from the gate's home.")
+        raise UserError(
+            f"{settings.public_keys_path} lacks one of the gate's keys. Copy it again from the gate's home."
+        )
     if not settings.signing_key_file.exists():
         if settings.gate_token:
             return "the public keys can be read; the signing key is not here"
         raise UserError(f"There is no {settings.signing_key_file}. Restore it, or restart Watchgate to get a new one.")
     try:
-        verify_signed(keyring.sign("watchgate-doctor", {}), "watchgate-doctor", public)
+        verify_signed(keyring.sign("watchgate-doctor", {}), "watchgate-doctor", public_keys)
     except SignatureError:
         raise UserError("The signing key is not in keys/public.json. Restart the gate, which publishes it.") from None
     return "the signing key signs what the public keys verify"
 
 
 def _probe_file_modes(settings: Settings) -> str:
-    secret = [settings.signing_key_file, *map(settings.token_file, get_args(Role)), settings.admin_token_file]
+    secret_files = [settings.signing_key_file, *map(settings.token_file, get_args(Role)), settings.admin_token_file]
     rules = {
-        "chmod 600": (secret, 0o077),
+        "chmod 600": (secret_files, 0o077),
         "chmod go-w": ([settings.keys_dir, settings.public_keys_path, settings.config_file], 0o022),
     }
-    mends = [
-        f"{command} {shlex.join(loose)}"
-        for command, (files, others) in rules.items()
-        if (loose := [str(file) for file in files if file.exists() and file.stat().st_mode & others])
+    fixes = [
+        f"{command} {shlex.join(exposed)}"
+        for command, (files, forbidden_bits) in rules.items()
+        if (exposed := [str(file) for file in files if file.exists() and file.stat().st_mode & forbidden_bits])
     ]
-    if mends:
-        raise UserError(f"Other users can read a secret, or change what is trusted. Run: {' && '.join(mends)}")
+    if fixes:
+        raise UserError(f"Other users can read a secret, or change what is trusted. Run: {' && '.join(fixes)}")
     return "no other user can read a key or token"
 
 
 def _probe_ledger(settings: Settings) -> str:
-    # In one statement, since the gate may be writing.
+    # Read the head and the last entry in one statement, since the gate may be writing.
     last = select(func.max(aliased(LedgerEntry).seq)).scalar_subquery()
     last_hash = select(LedgerEntry.hash).where(LedgerEntry.seq == last).scalar_subquery()
     with _read_or_skip(settings, GATE_DATABASE) as session:
@@ -291,7 +289,7 @@ def _get_gate_field(settings: Settings, path: str, field: str) -> Any:
         return _request_gate(settings, path).json()[field]
     except (ValueError, LookupError, TypeError):
         raise UserError(
-            f"What answers at {settings.gate_address} is no working gate. Check WATCHGATE_GATE_URL."
+            f"The server at {settings.gate_address} is not a working gate. Check WATCHGATE_GATE_URL."
         ) from None
 
 

@@ -1,4 +1,8 @@
-"""`watchgate import` and `watchgate export`."""
+"""`watchgate import` and `watchgate export`.
+
+An import passes through `formats/` (file to entries), `plan.py` (entries to watch specs) and `importer.py` (mandates
+and watch rows). `exporter.py` writes the JSON Lines that `formats/jsonl.py` reads.
+"""
 
 import sys
 from io import TextIOWrapper
@@ -19,9 +23,9 @@ def import_(
     zone: Annotated[str, typer.Option(help="The time zone of sentences that name none.")] = "UTC",
     playground: Annotated[bool, typer.Option("--playground", help="Import into the playground's data.")] = False,
 ) -> None:
-    """Make watches from sentences, URLs, OPML, urlwatch's YAML, changedetection.io's backup or `watchgate export`.
+    """Create watches from sentences, URLs, OPML, urlwatch's YAML, changedetection.io's backup or `watchgate export`.
 
-    Exit 0 if all were carried over; 1 if some were not; 2 if it could not run.
+    Exit 0 if all were imported; 1 if some were not; 2 if it could not run.
     """
     from cli.import_export.importer import import_file
 
@@ -31,7 +35,7 @@ def import_(
 
 @app.command()
 def export(
-    sentences: Annotated[bool, typer.Option("--sentences", help="Only the sentences, one a line.")] = False,
+    sentences: Annotated[bool, typer.Option("--sentences", help="Only the sentences, one per line.")] = False,
 ) -> None:
     """Print the active and paused watches as JSON Lines, with their owners and channels."""
     from cli.import_export.exporter import export_watches
@@ -41,6 +45,6 @@ def export(
 
 
 def _use_utf8_stdout() -> None:
-    """Whatever the locale, which under cron may be plain ASCII."""
+    """Print UTF-8 whatever the locale, which under cron may be plain ASCII."""
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")

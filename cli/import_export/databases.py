@@ -1,4 +1,4 @@
-"""The two databases, worked on directly, so that it does not matter whether Watchgate is running."""
+"""Direct access to both databases, so that import and export work whether or not Watchgate is running."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +19,7 @@ _ADVICE = "Run this with the gate's WATCHGATE_HOME, and with the database URLs t
 
 class DatabasePair:
     def __init__(self, settings: Settings) -> None:
-        """Refuses databases that do not belong together: watches made in them would never be checked."""
+        """Open both databases. Raise if they do not match, since new watches in them would never be checked."""
         self.gate = open_gate_database(settings.gate_database)
         with self.gate.read() as session:
             self.gate_has_run = session.get(LedgerHead, 1) is not None
@@ -27,10 +27,9 @@ class DatabasePair:
         if had_mandates and not (settings.database_url or (settings.home / "watchgate.db").exists()):
             raise UserError(f"The gate knows watches, but {settings.home} does not hold the main database. {_ADVICE}")
         self.main = open_main_database(settings.main_database)
-        with self.main.read() as rows, self.gate.read() as mandates:
-            if _max_id(rows, Watch) > _max_id(
-                mandates, MandateRow
-            ):  # in this order, since a mandate comes before its row
+        with self.main.read() as main_session, self.gate.read() as gate_session:
+            # Read the watches first: a mandate is created before its watch, so the gate is never behind.
+            if _max_id(main_session, Watch) > _max_id(gate_session, MandateRow):
                 raise UserError(f"The main database has watches that {self.gate} does not know. {_ADVICE}")
 
     def watch_states(self) -> dict[int, str]:
@@ -52,15 +51,15 @@ def open_databases(settings: Settings, needs_signing_key: bool) -> Iterator[Data
     if not (needs_signing_key or settings.gate_database_url or (settings.home / "gate.db").exists()):
         raise UserError(f"{settings.home} does not hold the gate's database. {_ADVICE}")
     try:
-        records = DatabasePair(settings)
+        databases = DatabasePair(settings)
         try:
             # A gate stops writing when it finds its ledger signed with a key that it does not know.
-            if needs_signing_key and records.gate_has_run and not settings.signing_key_file.exists():
+            if needs_signing_key and databases.gate_has_run and not settings.signing_key_file.exists():
                 raise UserError(f"{settings.home} does not hold the gate's key. {_ADVICE}")
-            yield records
+            yield databases
         finally:
-            records.gate.engine.dispose()
-            records.main.engine.dispose()
+            databases.gate.engine.dispose()
+            databases.main.engine.dispose()
     except sa.exc.DBAPIError as error:
         raise UserError(
             f"The database failed: {str(error.orig).splitlines()[0]}. It is safe to run this again."
@@ -68,7 +67,7 @@ def open_databases(settings: Settings, needs_signing_key: bool) -> Iterator[Data
 
 
 class SingleTransaction(Database):
-    """A database whose writes all join one transaction. Waiting for the disk after each row would be slow."""
+    """A database whose writes all join one open transaction, because a commit for each row would be slow."""
 
     def __init__(self, session: Session) -> None:
         self._session = session

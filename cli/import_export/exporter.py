@@ -1,4 +1,4 @@
-"""`watchgate export`. The terms are the gate's; the main database says only which watches are paused or over."""
+"""`watchgate export`. The specs come from the gate; the main database says which watches are paused or ended."""
 
 from bot.grammar.writer import format_sentence
 from bot.watches import with_exact_rules
@@ -10,16 +10,16 @@ from shared.tables.watches import Watch
 
 
 def export_watches(only_sentences: bool) -> None:
-    with open_databases(operator_settings(), needs_signing_key=False) as records:
-        rows = records.load_watches()
+    with open_databases(operator_settings(), needs_signing_key=False) as databases:
+        rows = databases.load_watches()
         watches = [
-            (mandate, rows.get(mandate.id)) for mandate in records.active_mandates() if mandate.spec.noun == "watch"
+            (mandate, rows.get(mandate.id)) for mandate in databases.active_mandates() if mandate.spec.noun == "watch"
         ]
-    living = [(with_exact_rules(mandate, row), row) for mandate, row in watches if row is None or row.state != "ended"]
+    current = [(with_exact_rules(mandate, row), row) for mandate, row in watches if row is None or row.state != "ended"]
     if only_sentences:
-        lines = list(dict.fromkeys(format_sentence(mandate.spec) for mandate, _ in living))
+        lines = list(dict.fromkeys(format_sentence(mandate.spec) for mandate, _ in current))
     else:
-        lines = [_format_watch(mandate, row) for mandate, row in living]
+        lines = [_format_watch(mandate, row) for mandate, row in current]
     for line in lines:
         print(line)
 

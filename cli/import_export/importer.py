@@ -1,8 +1,6 @@
-"""`watchgate import`.
+"""`watchgate import`: create the planned watches, and report on each entry.
 
-Making planned watches: each once, however often the import is run, and wherever an earlier run broke off.
-
-Which data an import goes into: the real data, unless the playground is clearly what is meant.
+An import is idempotent. Each watch is created once, however often it is run and wherever an earlier run stopped.
 """
 
 import fcntl
@@ -34,8 +32,41 @@ from shared.text import reveal_invisible, shorten
 from shared.text.url_secrets import mask_url
 from shared.values import is_user_id, utcnow
 
+# Watches per transaction. A running gate can write while the next batch is being planned.
+BATCH_SIZE = 100
+
+_URL = re.compile(r"https?://[^\s”]+")
+
+
+def import_file(file: str, user: str | None, channel: str | None, zone: str, playground: bool) -> int:
+    """Import the file's watches, print a report, and return the exit status."""
+    owner = parse_user_id(user) if user else None
+    channel = parse_channel_id(channel) if channel else None
+    zone = _parse_zone(zone)
+    entries = read_entries(file)
+    if not entries:
+        print("There are no entries in that file.", file=sys.stderr)
+    elif not (owner and channel) and not any(entry.from_export for entry in entries):
+        raise UserError(
+            "Pass --user with the owner's id in Slack, and --channel with the id of the channel to post to."
+        )
+    settings = _destination_settings(playground)
+    config = load_config(settings.config_file)
+    report = _ImportReport()
+    with open_databases(settings, needs_signing_key=True) as databases:
+        creator = _WatchCreator(Gate(settings, config), databases)
+        for batch in _plan_batches(entries, ImportPlanner(owner, channel, zone, config, utcnow()), report):
+            for (order, plan), result in zip(batch, creator.create([plan for _, plan in batch]), strict=True):
+                if isinstance(result, UserError):
+                    report.add_refused(order, plan.location, result)
+                else:
+                    report.add_imported(order, plan, result)
+    report.print_summary()
+    return int(report.counts["refused"] > 0)
+
 
 def _destination_settings(to_playground: bool) -> Settings:
+    """Return the settings to import with: the real ones, unless the playground is clearly what is meant."""
     settings = load_settings()
     playground = playground_settings(settings)
     prepare_home(settings)
@@ -65,7 +96,7 @@ def _is_real_installation(settings: Settings) -> bool:
 
 
 def _is_running(home: Path) -> bool:
-    """`watchgate up` holds this lock for as long as it runs."""
+    """Return whether `watchgate up` is running in this home, which it keeps locked."""
     try:
         with (home / "up.lock").open() as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -83,60 +114,60 @@ class _CreateResult:
 
 
 class _WatchCreator:
-    def __init__(self, gate: Gate, records: DatabasePair) -> None:
+    def __init__(self, gate: Gate, databases: DatabasePair) -> None:
         self._gate = gate
-        self._main = records.main
-        self._states = records.watch_states()
-        self._active_by_terms: defaultdict[MandateSettings, list[Mandate]] = defaultdict(list)
-        for mandate in filter(self._is_active, records.active_mandates()):
-            self._active_by_terms[
+        self._main = databases.main
+        self._states = databases.watch_states()
+        self._active_by_settings: defaultdict[MandateSettings, list[Mandate]] = defaultdict(list)
+        for mandate in filter(self._is_active, databases.active_mandates()):
+            self._active_by_settings[
                 MandateSettings(owner=mandate.owner, channel=mandate.channel, spec=mandate.spec)
             ].append(mandate)
 
     def create(self, plans: list[PlannedWatch]) -> list[_CreateResult | UserError]:
-        """The rows come after the mandates are committed, since the number of one that is not would be given again."""
+        """Create the mandates, then the watches, and return a result or an error for each plan.
+
+        The mandates are committed first, because the id of one that was rolled back would be reused.
+        """
         with self._gate.write() as tx:
             results = [self._find_or_create_mandate(tx, plan) for plan in plans]
         with self._main.write() as session:
             main = SingleTransaction(session)
-            for plan, made in zip(plans, results, strict=True):
-                if isinstance(made, _CreateResult) and made.mandate.id not in self._states:
+            for plan, result in zip(plans, results, strict=True):
+                if isinstance(result, _CreateResult) and result.mandate.id not in self._states:
                     until = plan.imported.snoozed_until
                     paused = plan.imported.paused and (until is None or until > tx.now)
-                    watches.create_watch(main, made.mandate, tx.now, confirm=False, paused=paused, snoozed_until=until)
-                    ensure_digest(main, made.mandate, made.mandate.spec.zone, tx.now)
+                    watches.create_watch(
+                        main, result.mandate, tx.now, confirm=False, paused=paused, snoozed_until=until
+                    )
+                    ensure_digest(main, result.mandate, result.mandate.spec.zone, tx.now)
         return results
 
     def _find_or_create_mandate(self, tx: Transaction, plan: PlannedWatch) -> _CreateResult | UserError:
-        same = self._active_by_terms[plan.terms]
-        terms = plan.terms
-        if len(same) > plan.duplicate_index:
-            return _CreateResult(same[plan.duplicate_index], new=False)
-        before = tx.head.seq
-        after = 0
-        while True:  # a key stays answered for ever, so the successor of an ended watch needs another
-            key = f"import:{plan.key}:{after}"
-            asked = MandateRequest(
-                key=key, by="operator", owner=Person(id=terms.owner), channel=terms.channel, spec=terms.spec
+        matching = self._active_by_settings[plan.settings]
+        settings = plan.settings
+        if len(matching) > plan.duplicate_index:
+            return _CreateResult(matching[plan.duplicate_index], new=False)
+        ledger_seq = tx.head.seq
+        previous_id = 0
+        while True:  # The gate remembers each key for ever, so replacing an ended watch needs a new key.
+            key = f"import:{plan.key}:{previous_id}"
+            request = MandateRequest(
+                key=key, by="operator", owner=Person(id=settings.owner), channel=settings.channel, spec=settings.spec
             )
             try:
-                mandate = authorise(tx, asked)
-            except UserError as problem:
-                if tx.head.seq != before:  # half of it is written, so none of this batch may be kept
-                    raise UserError(f"{plan.location}: {problem}") from None
-                return problem
-            if self._is_active(mandate) and mandate.id not in (twin.id for twin in same):
-                same.append(mandate)
-                return _CreateResult(mandate, new=tx.head.seq != before)
-            after = mandate.id
+                mandate = authorise(tx, request)
+            except UserError as error:
+                if tx.head.seq != ledger_seq:  # it is partly written, so the whole batch must be rolled back
+                    raise UserError(f"{plan.location}: {error}") from None
+                return error
+            if self._is_active(mandate) and mandate.id not in (duplicate.id for duplicate in matching):
+                matching.append(mandate)
+                return _CreateResult(mandate, new=tx.head.seq != ledger_seq)
+            previous_id = mandate.id
 
     def _is_active(self, mandate: Mandate) -> bool:
         return mandate.active and self._states.get(mandate.id) != "ended"
-
-
-BATCH_SIZE = 100  # watches in one transaction. A running gate writes while the next batch is planned.
-
-_ADDRESS = re.compile(r"https?://[^\s”]+")
 
 
 class _ImportReport:
@@ -145,59 +176,33 @@ class _ImportReport:
         self._lines: list[tuple[int, str]] = []
         self._locations: dict[int, str] = {}
 
-    def add_refused(self, order: int, place: str, problem: UserError) -> None:
+    def add_refused(self, order: int, location: str, error: UserError) -> None:
         self.counts["refused"] += 1
-        self._lines.append((order, f"{place}: not carried over. {problem}"))
+        self._lines.append((order, f"{location}: not carried over. {error}"))
 
-    def add_imported(self, order: int, plan: PlannedWatch, made: _CreateResult) -> None:
-        number = made.mandate.id
-        self.counts["new" if made.new else "there"] += 1
+    def add_imported(self, order: int, plan: PlannedWatch, result: _CreateResult) -> None:
+        number = result.mandate.id
+        self.counts["new" if result.new else "existing"] += 1
         if number in self._locations:
             self._lines.append((order, f"{plan.location}: the same watch as {self._locations[number]}, #{number}."))
         self._locations.setdefault(number, plan.location)
         if plan.imported.omitted:
-            self.counts["lacking"] += 1
-            without = "; ".join(plan.imported.omitted)
-            self._lines.append((order, f"{plan.location}: carried over as #{number}, but without {without}."))
-        if made.new and (warning := _mail_warning(made.mandate)):
+            self.counts["incomplete"] += 1
+            omitted = "; ".join(plan.imported.omitted)
+            self._lines.append((order, f"{plan.location}: carried over as #{number}, but without {omitted}."))
+        if result.new and (warning := _mail_warning(result.mandate)):
             self._lines.append((order, f"{plan.location}: warning: {warning}"))
 
     def print_summary(self) -> None:
         for _, line in sorted(self._lines, key=lambda line: line[0]):
-            print(reveal_invisible(_ADDRESS.sub(lambda address: mask_url(address[0]), " ".join(line.split()))))
-        new, there, lacking, refused = (self.counts[name] for name in ("new", "there", "lacking", "refused"))
-        of_these = f" ({lacking:,} without some setting)" if lacking else ""
-        print(f"{new:,} imported, {there:,} there already{of_these}, {refused:,} not carried over.")
-
-
-def import_file(file: str, user: str | None, channel: str | None, zone: str, playground: bool) -> int:
-    owner = parse_user_id(user) if user else None
-    channel = parse_channel_id(channel) if channel else None
-    zone = _parse_zone(zone)
-    entries = read_entries(file)
-    if not entries:
-        print("There are no entries in that file.", file=sys.stderr)
-    elif not (owner and channel) and not any(entry.from_export for entry in entries):
-        raise UserError(
-            "Pass --user with the owner's id in Slack, and --channel with the id of the channel to tell in."
-        )
-    settings = _destination_settings(playground)
-    config = load_config(settings.config_file)
-    report = _ImportReport()
-    with open_databases(settings, needs_signing_key=True) as records:
-        maker = _WatchCreator(Gate(settings, config), records)
-        for batch in _plan_batches(entries, ImportPlanner(owner, channel, zone, config, utcnow()), report):
-            for (order, plan), result in zip(batch, maker.create([plan for _, plan in batch]), strict=True):
-                if isinstance(result, UserError):
-                    report.add_refused(order, plan.location, result)
-                else:
-                    report.add_imported(order, plan, result)
-    report.print_summary()
-    return int(report.counts["refused"] > 0)
+            print(reveal_invisible(_URL.sub(lambda url: mask_url(url[0]), " ".join(line.split()))))
+        new, existing, incomplete = self.counts["new"], self.counts["existing"], self.counts["incomplete"]
+        note = f" ({incomplete:,} without some setting)" if incomplete else ""
+        print(f"{new:,} imported, {existing:,} there already{note}, {self.counts['refused']:,} not carried over.")
 
 
 def _mail_warning(mandate: Mandate) -> str | None:
-    """Slack is not asked, so any channel may be a public one."""
+    """Return a warning if the watch shows mail in a channel. An import cannot ask Slack whether that is public."""
     then = mandate.spec.then
     channels = [mandate.channel, then.target or ""] if then and then.action == "post" else [mandate.channel]
     channels = [channel for channel in dict.fromkeys(channels) if not is_user_id(channel)]
@@ -217,18 +222,18 @@ def _plan_batches(
         for order, entry in enumerate(progress):
             try:
                 batch += [(order, plan) for plan in planner.plan_entry(entry)]
-            except UserError as problem:
-                report.add_refused(order, entry.location, problem)
+            except UserError as error:
+                report.add_refused(order, entry.location, error)
             if len(batch) >= BATCH_SIZE:
                 yield batch
                 batch = []
         yield batch
 
 
-def _parse_zone(typed: str) -> str:
+def _parse_zone(text: str) -> str:
     try:
-        return parse_schedule(f"hourly timezone {typed}", "UTC")[1]
+        return parse_schedule(f"hourly timezone {text}", "UTC")[1]
     except UserError:
         raise UserError(
-            f"--zone: “{reveal_invisible(shorten(typed, 60))}” is not a time zone like Europe/Berlin."
+            f"--zone: “{reveal_invisible(shorten(text, 60))}” is not a time zone like Europe/Berlin."
         ) from None

@@ -1,6 +1,6 @@
-"""From an entry to the watches that it asks for. No I/O.
+"""Turn import entries into the watches to create, without any I/O.
 
-People and channels. There is no Slack to ask for a name, so only an id will do.
+An import has no connection to Slack, so users and channels must be given by id.
 """
 
 import re
@@ -23,21 +23,21 @@ _CHANNEL_ID = re.compile(
 )
 
 
-def parse_user_id(typed: str) -> str:
-    if found := _USER_ID.fullmatch(typed.strip()):
-        return found[1]
+def parse_user_id(text: str) -> str:
+    if match := _USER_ID.fullmatch(text.strip()):
+        return match[1]
     raise UserError(
-        f"“{reveal_invisible(shorten(typed, 80))}” is not a member's id, such as U012AB3CD. "
+        f"“{reveal_invisible(shorten(text, 80))}” is not a member's id, such as U012AB3CD. "
         "In Slack, open their profile, then ⋮ and “Copy member ID”."
     )
 
 
-def parse_channel_id(typed: str) -> str:
-    if found := _CHANNEL_ID.fullmatch(typed.strip()):
-        return found[1]
+def parse_channel_id(text: str) -> str:
+    if match := _CHANNEL_ID.fullmatch(text.strip()):
+        return match[1]
     raise UserError(
-        f"“{reveal_invisible(shorten(typed, 80))}” is not a channel's id, such as C012AB3CD (in a sentence, <#C012AB3CD>). "
-        "In Slack, click the channel's name: the id is at the bottom."
+        f"“{reveal_invisible(shorten(text, 80))}” is not a channel's id, such as C012AB3CD "
+        "(in a sentence, <#C012AB3CD>). In Slack, click the channel's name: the id is at the bottom."
     )
 
 
@@ -45,9 +45,9 @@ def parse_channel_id(typed: str) -> str:
 class PlannedWatch:
     location: str
     imported: ImportedWatch
-    terms: MandateSettings
-    key: str  # of the words and not of the terms, since `for 3 days` ends at another time in each run
-    duplicate_index: int  # how many earlier lines of an export have the same terms
+    settings: MandateSettings
+    key: str  # a hash of the sentence, not of the settings, since `for 3 days` gives a new end time in each run
+    duplicate_index: int  # how many earlier lines of an export have the same settings
 
 
 @dataclass
@@ -60,33 +60,33 @@ class ImportPlanner:
     _export_counts: Counter[MandateSettings] = field(default_factory=Counter)
 
     def plan_entry(self, entry: ImportEntry) -> list[PlannedWatch]:
-        wanted = entry.read()
-        owner = wanted.owner or self.owner
+        imported = entry.read()
+        owner = imported.owner or self.owner
         if owner is None:
             raise UserError("It names no owner. Pass --user.")
-        sentence = parse_sentence(wanted.sentence, self.now, self.zone, escaped=False, user=owner)
-        channel = _resolve_channel(sentence.channel or wanted.channel or self.channel, owner)
-        asker = specs.SpecContext(owner, self.config, lambda typed: (parse_channel_id(typed), False))
+        sentence = parse_sentence(imported.sentence, self.now, self.zone, escaped=False, user=owner)
+        channel = _resolve_channel(sentence.channel or imported.channel or self.channel, owner)
+        context = specs.SpecContext(owner, self.config, lambda text: (parse_channel_id(text), False))
         if sentence.act and is_user_id(channel) and channel != owner:
             raise UserError(
                 "Its cards would go to the direct messages of somebody who is not its owner. Name a channel."
             )
         plans = []
         for source in sentence.sources:
-            asked = MandateSettings(
-                owner=owner, channel=channel, spec=specs.new_spec(sentence, source, self.zone, asker)
+            settings = MandateSettings(
+                owner=owner, channel=channel, spec=specs.new_spec(sentence, source, self.zone, context)
             )
-            twins = self._export_counts[asked]
+            duplicates = self._export_counts[settings]
             if entry.from_export:
-                self._export_counts[asked] += 1
-            key = hash_of([owner, channel, wanted.sentence, source, asked.spec.zone, twins])
-            plans.append(PlannedWatch(entry.location, wanted, asked, key, twins))
+                self._export_counts[settings] += 1
+            key = hash_of([owner, channel, imported.sentence, source, settings.spec.zone, duplicates])
+            plans.append(PlannedWatch(entry.location, imported, settings, key, duplicates))
         return plans
 
 
-def _resolve_channel(typed: str | None, owner: str) -> str:
-    if typed is None:
+def _resolve_channel(text: str | None, owner: str) -> str:
+    if text is None:
         raise UserError("It names no channel. Pass --channel.")
-    if typed == "me" or typed.startswith("D"):  # the bot cannot post into other people's direct messages
+    if text == "me" or text.startswith("D"):  # the bot cannot post into other people's direct messages
         return owner
-    return parse_channel_id(typed)
+    return parse_channel_id(text)

@@ -1,4 +1,4 @@
-"""Keys and databases that are not one set: noticing that, and getting out of it. All in this process."""
+"""Detecting and repairing keys and databases that do not match. The commands run in the test's process."""
 
 import json
 import shutil
@@ -38,7 +38,7 @@ PARTS = ["gate.db", "watchgate.db", "keys"]
 
 
 class Home:
-    """A gate and a worker's checks on one home."""
+    """A gate and a worker's checks, sharing one home."""
 
     def __init__(self, folder, site):
         self.folder = folder
@@ -50,15 +50,15 @@ class Home:
         self.entries = ["a"]
         self.checker.serve(rss_feed(*self.entries))
 
-    def watch(self, **terms):
-        mandate = self.gate.watch(source=self.checker.url, new_only=True, **terms)
+    def watch(self, **spec_fields):
+        mandate = self.gate.watch(source=self.checker.url, new_only=True, **spec_fields)
         watches.create_watch(self.db, mandate, self.checker.now)
         self.checker.mandate = mandate
         self.checker.run()
         return mandate
 
     def publish(self, entry):
-        """Returns the gate's answers to the drafts that follow."""
+        """Add an entry to the feed, check it, and return the gate's responses to the resulting drafts."""
         self.entries.append(entry)
         self.checker.rows_seen[GateRequestRow] = len(self.checker.all_rows(GateRequestRow))
         self.checker.check(rss_feed(*self.entries))
@@ -69,7 +69,7 @@ class Home:
         return answers
 
     def stop(self, stamp=True):
-        """As the processes leave it. The first release left no stamps."""
+        """Leave the home as stopped processes would. With `stamp=False`, as the first release did, with no pairing."""
         if stamp:
             installation.mark_as_pair(self.gate.store.db, self.db)
             pairing.advance_bookmark(self.gate.store, self.settings)
@@ -80,11 +80,19 @@ class Home:
         self.stop(stamp)
         return shutil.copytree(self.folder, folder)
 
-    def put(self, part, source=None):
+    def replace(self, part, source=None):
+        """Replace a file or folder with its copy in `source`, or only delete it."""
         path = self.folder / part
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
-        if source:
-            (shutil.copytree if (source / part).is_dir() else shutil.copy)(source / part, path)
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+        if source is None:
+            return
+        if (source / part).is_dir():
+            shutil.copytree(source / part, path)
+        else:
+            shutil.copy(source / part, path)
 
     def states(self):
         return {watch.id: watch.state for watch in self.checker.all_rows(Watch)}
@@ -109,29 +117,30 @@ def run(watchgate, monkeypatch, home):
 
 
 def damage(home, tmp_path, site, part, how, stamp):
-    """Two watches, the second made after the older copy."""
+    """Create two watches, with a copy of the home taken between them, then empty, roll back or replace `part`."""
     home.watch()
     older = home.copy(tmp_path / "older", stamp)
     home.publish("b")
     home.watch(name="second")
     home.gate.store.keys.rotate()
-    home.gate.freeze()  # which signs the head with the new key
+    home.gate.freeze()  # this signs the ledger's head with the new key
     home.gate.freeze(False)
     home.stop(stamp)
     installation.migrate_and_verify(home.settings)
     if how == "replaced":
         other = Home(tmp_path / "other", site)
         with closing(other.checker):
-            other.watch(channel="C07"), other.watch(channel="C07")
+            other.watch(channel="C07")
+            other.watch(channel="C07")
             other.stop(stamp)
         home.checker.serve(rss_feed(*home.entries))
-    home.put(part, {"emptied": None, "older": older, "replaced": tmp_path / "other"}[how])
+    home.replace(part, {"emptied": None, "older": older, "replaced": tmp_path / "other"}[how])
 
 
 @pytest.mark.parametrize("stamp", [True, False], ids=["stamped", "first release"])
 @pytest.mark.parametrize("how", ["emptied", "older", "replaced"])
 @pytest.mark.parametrize("part", PARTS)
-def test_a_set_that_does_not_match_is_refused_and_its_way_out_works(home, run, tmp_path, site, part, how, stamp):
+def test_mismatched_keys_and_databases_are_refused_until_reconciled(home, run, tmp_path, site, part, how, stamp):
     damage(home, tmp_path, site, part, how, stamp)
     with pytest.raises(PairingError, match="watchgate reconcile"):
         installation.migrate_and_verify(home.settings)
@@ -139,8 +148,8 @@ def test_a_set_that_does_not_match_is_refused_and_its_way_out_works(home, run, t
 
     if how == "replaced" and part != "keys" and stamp:
         assert "two different installations" in run("reconcile").err
-        home.put(part)
-    assert "one set again" in run("reconcile").out
+        home.replace(part)
+    assert "match again" in run("reconcile").out
     installation.migrate_and_verify(home.settings)
     assert run("ledger", "verify").status == 0
     assert "Nothing was changed" in run("reconcile").out
@@ -154,60 +163,61 @@ def test_a_set_that_does_not_match_is_refused_and_its_way_out_works(home, run, t
     assert [answer.outcome for answer in home.publish("c")] == ["proposed"]
 
 
-def test_watches_that_a_lost_gate_knew_can_be_imported_again(home, run, tmp_path, site):
+def test_watches_of_a_lost_gate_database_can_be_imported_again(home, run, tmp_path, site):
     damage(home, tmp_path, site, "gate.db", "emptied", stamp=True)
-    assert "removed or set back: 2" in run("reconcile").out
+    assert "removed or rolled back: 2" in run("reconcile").out
     [lost] = home.folder.glob("before-reconcile-*/lost-watches.jsonl")
     assert "2 imported" in run("import", lost).out
     installation.migrate_and_verify(home.settings)
 
 
-def test_the_keys_alone_show_that_both_databases_were_set_back(home, run, tmp_path):
+def test_the_keys_folder_reveals_that_both_databases_were_rolled_back(home, run, tmp_path):
     home.watch()
     older = home.copy(tmp_path / "older")
     home.publish("b")
     home.stop()
-    home.put("gate.db", older), home.put("watchgate.db", older)
+    home.replace("gate.db", older)
+    home.replace("watchgate.db", older)
     for command, status in [(["up"], 2), (["gate"], 2), (["freeze"], 2), (["ledger", "verify"], 1)]:
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("SLACK_BOT_TOKEN", "xoxb-any")
             patch.setattr("cli.up.configure_logs", lambda *_: None)
             patch.setattr("cli.process.run_process", lambda _name, run, *_: run(None))
-            ran = run(*command)
-        assert ran.status == status
-        assert "is an older copy" in ran.err
+            result = run(*command)
+        assert result.status == status
+        assert "is an older copy" in result.err
 
 
-def test_a_main_database_that_only_lacks_some_checks_is_older_too(home, tmp_path):
+def test_a_main_database_that_lacks_only_some_checks_is_detected_as_older(home, tmp_path):
     home.watch()
     older = home.copy(tmp_path / "older")
     home.stop()
-    home.put("watchgate.db", older)
+    home.replace("watchgate.db", older)
     with pytest.raises(PairingError, match="main database is older"):
         installation.migrate_and_verify(home.settings)
 
 
-def test_a_rotation_or_a_lost_signing_key_is_no_mismatch_but_the_old_key_put_back_is(home, run, tmp_path):
+def test_a_rotated_or_lost_signing_key_is_accepted_but_a_restored_old_key_is_not(home, run, tmp_path):
     home.watch()
     older = home.copy(tmp_path / "older")
     assert run("keys", "rotate").status == 0
     installation.migrate_and_verify(home.settings)
-    home.put("keys/signing.pem")
+    home.replace("keys/signing.pem")
     installation.migrate_and_verify(home.settings)
     shutil.copy(older / "keys/signing.pem", home.settings.signing_key_file)
     with pytest.raises(PairingError, match="an earlier key"):
         installation.migrate_and_verify(home.settings)
 
 
-def test_databases_that_hold_nothing_may_be_exchanged(home):
+def test_empty_databases_may_be_replaced(home):
     home.stop()
-    home.put("watchgate.db")
+    home.replace("watchgate.db")
     installation.migrate_and_verify(home.settings)
 
 
 @pytest.fixture
 def restore_skewed(home, run, tmp_path):
-    """Restores a backup as the first release made them: `meanwhile` happens between the copies of the databases."""
+    """Return a function that restores a first-release backup, with `meanwhile` run between its two database copies."""
 
     def restore(meanwhile):
         before = home.copy(tmp_path / "before", stamp=False)
@@ -236,7 +246,7 @@ def test_after_a_restore_a_new_item_gets_its_card(home, restore_skewed):
     assert "after" in card.proposal.evidence.new
 
 
-def test_a_restore_follows_what_was_deleted_made_edited_and_moved_between_the_copies(home, restore_skewed):
+def test_a_restore_applies_watch_changes_made_between_the_two_copies(home, restore_skewed):
     deleted = home.watch()
     edited = home.watch()
     moved = home.watch()
@@ -252,10 +262,10 @@ def test_a_restore_follows_what_was_deleted_made_edited_and_moved_between_the_co
     _, renamed, elsewhere, _ = home.checker.all_rows(Watch)
     assert renamed.spec.name == "renamed"
     assert elsewhere.channel == "C05"
-    assert elsewhere.earlier is None  # or the old source's last change would be posted in the new channel
+    assert elsewhere.earlier is None  # otherwise the old source's last change would be posted in the new channel
 
 
-def test_a_deleted_watch_that_the_first_release_restored_ends_when_the_home_is_adopted(home):
+def test_a_deleted_watch_restored_by_the_first_release_ends_at_the_first_pairing(home):
     home.gate.end(home.watch())
     home.stop(stamp=False)
     with home.gate.store.db as gate:
@@ -263,16 +273,16 @@ def test_a_deleted_watch_that_the_first_release_restored_ends_when_the_home_is_a
     assert home.states() == {1: "ended"}
 
 
-def test_a_backup_holds_both_databases_as_of_one_moment(home, run, tmp_path, monkeypatch):
+def test_a_backup_snapshots_both_databases_before_copying_either(home, run, tmp_path, monkeypatch):
     home.watch()
     home.stop()
     copy_snapshot = DatabaseSpec.copy_snapshot
 
-    def slowly(store, *arguments):
-        copy_snapshot(store, *arguments)
+    def copy_then_add_watch(spec, *arguments):
+        copy_snapshot(spec, *arguments)
         home.watch()
 
-    monkeypatch.setattr(DatabaseSpec, "copy_snapshot", slowly)
+    monkeypatch.setattr(DatabaseSpec, "copy_snapshot", copy_then_add_watch)
     assert run("backup", tmp_path / "backup.zip").err == ""
     with (
         ZipFile(tmp_path / "backup.zip") as archive,
@@ -281,7 +291,7 @@ def test_a_backup_holds_both_databases_as_of_one_moment(home, run, tmp_path, mon
         assert db.execute("SELECT id FROM mandate").fetchall() == [(1,)]
 
 
-def test_proposals_that_were_still_queued_get_their_cards_after_a_restore_each_with_a_warning(home, run, tmp_path):
+def test_queued_proposals_get_cards_with_a_warning_after_a_restore(home, run, tmp_path):
     home.gate.now = utcnow()
     home.gate.configure(policy={"cards_per_day": 1})
     home.watch()
@@ -303,7 +313,7 @@ def test_proposals_that_were_still_queued_get_their_cards_after_a_restore_each_w
         assert tx.mandate(1).restored_from is None
 
 
-def test_a_restore_keeps_a_watch_whose_rule_only_the_main_database_has_as_exact(home, restore_skewed):
+def test_a_restore_keeps_a_watch_whose_rule_is_exact_only_in_the_main_database(home, restore_skewed):
     home.watch(ignore=("Updated *",))
     with home.db.write() as session:
         watch = session.get_one(Watch, 1)
@@ -319,26 +329,27 @@ def test_a_home_of_the_first_release_is_paired_at_its_first_start(tmp_path, name
     unpack(name, tmp_path)
     installation.migrate_and_verify(Settings(home=tmp_path))
     with closing(GateHarness(tmp_path)) as gate, gate.serving(), open_main_database(gate.settings.main_database) as db:
-        (life := Lifecycle()).stopping.set()
-        start_pairing_checks(life, db, gate.client("bot"), "bot")
+        lifecycle = Lifecycle()
+        lifecycle.stopping.set()
+        start_pairing_checks(lifecycle, db, gate.client("bot"), "bot")
         with db.read() as main, gate.store.db.read() as gate_session:
             assert main.get_one(PairingRow, 1).installation == gate_session.get_one(StampRow, 1).installation
     installation.migrate_and_verify(Settings(home=tmp_path))
 
 
-def test_a_running_worker_stops_when_the_main_database_is_set_back(home, monkeypatch):
+def test_a_running_worker_stops_when_the_main_database_is_rolled_back(home, monkeypatch):
     monkeypatch.setattr("shared.jobs.pairing_check.PAIRING_CHECK_INTERVAL", 0.05)
     home.watch()
     installation.mark_as_pair(home.gate.store.db, home.db)
     with home.gate.serving():
-        start_pairing_checks(life := Lifecycle(), home.db, home.gate.client("worker"), "worker")
+        start_pairing_checks(lifecycle := Lifecycle(), home.db, home.gate.client("worker"), "worker")
         with home.db.write() as session:
             session.get_one(PairingRow, 1).generation -= 1
-        assert life.stopping.wait(20)
-    assert "main database is older" in str(life.failure)
+        assert lifecycle.stopping.wait(20)
+    assert "main database is older" in str(lifecycle.failure)
 
 
-def test_an_executor_with_other_public_keys_than_the_gates_is_refused(home, tmp_path):
+def test_an_executor_without_the_gates_current_public_key_is_refused(home, tmp_path):
     shutil.copy(home.settings.public_keys_path, pinned := tmp_path / "public.json")
     with home.gate.serving():
         settings = Settings(home=tmp_path, public_keys_file=pinned, gate_url=home.gate.url)

@@ -19,12 +19,12 @@ def replay(checker, *ids):
     return retry_dead_letters(checker.db, list(ids), not ids, checker.now)
 
 
-def kill(checker, row):
+def make_dead_letter(checker, row):
     with checker.db.write() as session:
         queue.finish_row(session, row, error="It was not understood.")
 
 
-def test_an_abandoned_change_is_listed_judged_again_and_told_once(any_db_checker, claude, capsys):
+def test_an_abandoned_change_is_listed_judged_again_and_posted_once(any_db_checker, claude, capsys):
     checker = any_db_checker
     claude.answer = lambda body: {"items": [], "open_points": []}
     checker.watch('if "they may leave"', rss_feed("a"))
@@ -44,45 +44,45 @@ def test_an_abandoned_change_is_listed_judged_again_and_told_once(any_db_checker
     assert checker.run() == []
 
 
-def test_a_dead_message_is_posted_unless_it_is_there_already(tmp_path, site, monkeypatch):
+def test_a_dead_message_is_posted_unless_it_is_already_in_slack(tmp_path, site, monkeypatch):
     with bot_harness(tmp_path, Storage(), site, monkeypatch) as bot:
         checker = bot.checker
         mandate = bot.gate.watch()
         rows.store(checker.db, rows.message(mandate.id, bot.now, message='{"kind": "remark", "text": "Hello."}'))
         for _ in range(2):
-            kill(checker, checker.all_rows(Outbox)[0])
+            make_dead_letter(checker, checker.all_rows(Outbox)[0])
             assert replay(checker, "message-1") == 0
             assert bot.deliverer.drain_outbox()
             assert len(bot.slack.messages("C01")) == 1
             assert checker.all_rows(Outbox)[0].due_at is None
 
 
-def test_a_draft_that_was_carried_out_causes_nothing_more_when_it_is_replayed(checker, sqlite_gate, gate_client):
+def test_replaying_an_executed_draft_has_no_effect(checker, sqlite_gate, gate_client):
     gate = sqlite_gate
     mandate = sqlite_gate.watch()
     request = gate.build_draft(mandate).model_dump_json()
     rows.store(checker.db, rows.watch(mandate.id, checker.now), rows.draft(mandate.id, checker.now, request=request))
 
-    def die_and_replay():
-        kill(checker, checker.all_rows(GateRequestRow)[0])
+    def fail_and_replay():
+        make_dead_letter(checker, checker.all_rows(GateRequestRow)[0])
         assert replay(checker) == 0
         assert relay_requests(checker.db, gate.client("worker"), checker.now)
 
-    die_and_replay()
+    fail_and_replay()
     [card] = gate.deliver()
     gate.approve_and_execute(card)
     before = gate.ledger()
-    die_and_replay()
+    fail_and_replay()
     assert gate.ledger() == before
 
 
-@pytest.mark.parametrize("cause", ["a later proposal", "7 days old", "watch has ended", "a task's", "can read"])
+@pytest.mark.parametrize("cause", ["a later proposal", "7 days old", "watch has ended", "to a task", "can read"])
 def test_a_draft_is_not_replayed_where_it_could_repeat_or_undo_something(checker, sqlite_gate, capsys, cause):
     mandate = sqlite_gate.watch()
     now = checker.now
     request = "{}" if cause == "can read" else sqlite_gate.build_draft(mandate).model_dump_json()
     rows.store(checker.db, rows.draft(1, now, request=request, error="Too large."))
-    if cause != "a task's":
+    if cause != "to a task":
         rows.store(checker.db, rows.watch(1, now, state="ended" if cause == "watch has ended" else "active"))
     later = sqlite_gate.build_draft(mandate, subject="state" if cause == "a later proposal" else "another")
     rows.store(checker.db, rows.draft(1, now, request=later.model_dump_json()))
@@ -92,7 +92,7 @@ def test_a_draft_is_not_replayed_where_it_could_repeat_or_undo_something(checker
     assert cause in capsys.readouterr().out
 
 
-def test_a_change_is_not_replayed_after_a_later_proposal_on_its_item_nor_while_paused(checker, sqlite_gate, capsys):
+def test_a_change_is_not_replayed_after_a_later_proposal_and_not_judged_while_paused(checker, sqlite_gate, capsys):
     now = checker.now
     rows.store(
         checker.db,

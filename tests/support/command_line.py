@@ -1,7 +1,4 @@
-"""Commands that hold a stopped home, run in this process.
-
-The `watchgate` command in this process, for what needs no other.
-"""
+"""Run the `watchgate` command in the test's own process."""
 
 import os
 from dataclasses import dataclass
@@ -21,16 +18,16 @@ class CommandResult:
 
 def run_watchgate(monkeypatch, capsys, *arguments):
     monkeypatch.setattr("sys.argv", ["watchgate", *map(str, arguments)])
-    with pytest.raises(SystemExit) as ended:
+    with pytest.raises(SystemExit) as exit_info:
         main()
-    return CommandResult(ended.value.code, *capsys.readouterr())
+    return CommandResult(exit_info.value.code, *capsys.readouterr())
 
 
 def run_and_release_lock(watchgate, *arguments):
-    """Lets go of the home afterwards, as the end of the command's own process would."""
+    """Run a command, then release its lock on the home, as the end of its own process would."""
     before = psutil.Process().open_files()
-    ran = watchgate(*arguments)
+    result = watchgate(*arguments)
     for file in psutil.Process().open_files():
         if file.path.endswith("/up.lock") and file not in before:
             os.close(file.fd)
-    return ran
+    return result

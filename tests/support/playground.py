@@ -1,4 +1,4 @@
-"""The playground on free ports: alone in this process, or under a real `watchgate up`, and a browser for it."""
+"""Run the playground on free ports, in this process or under a real `watchgate up`, and open a browser."""
 
 import json
 import subprocess
@@ -26,20 +26,20 @@ def write_free_ports(home):
 
 @contextmanager
 def standalone_playground(home, app_url=None):
-    """With no bot behind it, unless `app_url` is one."""
+    """Serve the playground in this process. Commands go to `app_url`, or fail if there is none."""
     if not (home / ENDPOINTS_FILE).exists():
         write_free_ports(home)
-    wiring = allocate_endpoints(home, set())
-    with serve_playground(home, build_manifest(None), app_url or f"{wiring.shop_url}/no-app") as chat:
-        yield chat, wiring
+    endpoints = allocate_endpoints(home, set())
+    with serve_playground(home, build_manifest(None), app_url or f"{endpoints.shop_url}/no-app") as chat:
+        yield chat, endpoints
 
 
 class PlaygroundProcess:
     def __init__(self, home, **variables):
         self.home = home
         self.ports = write_free_ports(home / "playground")
-        own = {"WATCHGATE_HOME": home, "WATCHGATE_PORT": free_port(), "WATCHGATE_GATE_PORT": free_port()}
-        self.env = clean_environment() | {name: str(value) for name, value in (own | variables).items()}
+        defaults = {"WATCHGATE_HOME": home, "WATCHGATE_PORT": free_port(), "WATCHGATE_GATE_PORT": free_port()}
+        self.env = clean_environment() | {name: str(value) for name, value in (defaults | variables).items()}
 
     @contextmanager
     def running(self):

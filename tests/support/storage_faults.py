@@ -1,4 +1,4 @@
-"""Making a real database refuse writes."""
+"""Make a real database full, read-only or unreachable."""
 
 from contextlib import contextmanager
 
@@ -22,10 +22,10 @@ def _on_each_connection(db, statement):
 
 @contextmanager
 def disk_full(db):
-    """SQLite's file may not grow. As on a full disk, small updates still work."""
+    """Stop SQLite's file from growing. As on a full disk, small updates still work."""
     with db.engine.connect() as connection:
         connection.exec_driver_sql("VACUUM")
-    with _on_each_connection(db, "PRAGMA max_page_count = 1"):  # it cannot be set below the present size
+    with _on_each_connection(db, "PRAGMA max_page_count = 1"):  # SQLite raises this limit to the current size
         yield
 
 
@@ -41,7 +41,7 @@ def read_only(db):
 
 @contextmanager
 def unreachable(db):
-    """PostgreSQL refuses connections to it."""
+    """Make PostgreSQL refuse connections to this database."""
     with _altered(db, "ALLOW_CONNECTIONS false", "ALLOW_CONNECTIONS true"):
         yield
 

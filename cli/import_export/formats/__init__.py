@@ -1,4 +1,4 @@
-"""Reading a file in whichever format its content shows."""
+"""Detect a file's format from its content, and read it into import entries. Each module here reads one format."""
 
 import json
 import re
@@ -46,14 +46,15 @@ def _from_file(path: Path) -> list[ImportEntry]:
         if stream.read(4) in (b"PK\3\4", b"PK\5\6"):
             return changedetection.read_backup_zip(path)
     check_input_size(path.stat().st_size)
-    text = read_text_file(path).replace("\n\ufeff", "\n").lstrip("\ufeff")  # files that were joined keep their marks
+    # Concatenated files each keep their byte order mark.
+    text = read_text_file(path).replace("\n\ufeff", "\n").lstrip("\ufeff")
     text = _CODE_FENCE.sub("", text)
     head = text[:_SNIFF_LENGTH]
     if "\0" in head or head.startswith("%PDF"):
         raise UserError(f"That is not a text file. {_SUPPORTED_FORMATS}")
     if jsonl.FORMAT_PATTERN.search(head):
         return jsonl.read_export_lines(lines.numbered_lines(text))
-    comments = found[0] if (found := _LEADING_COMMENTS.match(head)) else ""
+    comments = match[0] if (match := _LEADING_COMMENTS.match(head)) else ""
     if re.match(r'\s*(?:\{|\[\s*["{\]])', head[len(comments) :]):
         return _from_json("\n" * comments.count("\n") + text[len(comments) :])
     if opml.FORMAT_PATTERN.search(head):
@@ -63,8 +64,8 @@ def _from_file(path: Path) -> list[ImportEntry]:
     if urlwatch.FORMAT_PATTERN.search(head):
         return urlwatch.read_urlwatch_jobs(text)
     numbered = lines.numbered_lines(text)
-    from_sheet = spreadsheet.read_spreadsheet(text)
-    return lines.read_lines(numbered) if from_sheet is None else from_sheet
+    sheet_entries = spreadsheet.read_spreadsheet(text)
+    return lines.read_lines(numbered) if sheet_entries is None else sheet_entries
 
 
 def _from_json(text: str) -> list[ImportEntry]:

@@ -1,8 +1,7 @@
-"""changedetection.io's backup. Older ones have all in url-watches.json; newer ones have a folder for each watch.
+"""Read changedetection.io's backups, and translate its watches into sentences.
 
-One watch of changedetection.io, as far as clauses say the same.
-
-The fields of changedetection.io's store that bear on what a watch means.
+Older backups hold everything in url-watches.json, and newer ones have a folder for each watch. The models below cover
+only the fields that affect what a watch means.
 """
 
 import json
@@ -34,6 +33,18 @@ from cli.import_export.entries import (
 )
 from shared.errors import UserError, describe_validation_error
 from shared.schedules import MAX_INTERVAL, MIN_INTERVAL, SECONDS_PER_UNIT, IntervalSchedule
+
+_OLD_STORE_FILE = "url-watches.json"
+_NEW_STORE_FILE = "changedetection.json"
+_RELEVANT_FILES = (_OLD_STORE_FILE, _NEW_STORE_FILE, "watch.json", "tag.json", "restock_diff.json")
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
+_UNSUPPORTED_SETTINGS = {
+    "webdriver_js_execute_code": "its JavaScript",
+    "sort_text_alphabetically": "the sorting of its lines",
+    "remove_duplicate_lines": "the removal of duplicate lines",
+    "ignore_status_codes": "the reading of error pages",
+    "llm_intent": "its AI intent",
+}
 
 
 class _StoreModel(BaseModel):
@@ -70,7 +81,7 @@ class Restock(_StoreModel):
 
 
 class Rules(_StoreModel):
-    """What a watch has of its own, and gets from its tags as well."""
+    """The settings that a watch has itself and also inherits from its tags."""
 
     include_filters: list[str] = []
     subtractive_selectors: list[str] = []
@@ -103,7 +114,7 @@ class Watch(Rules, coerce_numbers_to_str=True):
     fetch_backend: str = "system"
     method: str = "GET"
     headers: Any = None
-    css_filter: str = ""  # what old stores have in place of include_filters
+    css_filter: str = ""  # older backups have this instead of include_filters
     check_unique_lines: bool = False
     filter_text_added: bool = True
     filter_text_removed: bool = True
@@ -144,106 +155,101 @@ class Settings(_StoreModel):
     application: Application = Application()
 
 
-_UNSUPPORTED_SETTINGS = {
-    "webdriver_js_execute_code": "its JavaScript",
-    "sort_text_alphabetically": "the sorting of its lines",
-    "remove_duplicate_lines": "the removal of duplicate lines",
-    "ignore_status_codes": "the reading of error pages",
-    "llm_intent": "its AI intent",
-}
-
-
-def _translate_watch(own: Watch, settings: Settings | None) -> ImportedWatch:
-    if own.method.upper() != "GET":
+def _translate_watch(watch: Watch, settings: Settings | None) -> ImportedWatch:
+    if watch.method.upper() != "GET":
         raise UserError("It uses another method than GET, and a watch only reads.")
-    if re.search(r"\{[{%]", own.url):
+    if re.search(r"\{[{%]", watch.url):
         raise UserError("Its address is a template, which Watchgate does not fill in.")
-    watch = WatchBuilder(own.url.removeprefix("source:"), own.title)
+    builder = WatchBuilder(watch.url.removeprefix("source:"), watch.title)
     if settings is None:
         settings = Settings()
-        watch.omitted.append("the global settings and tags (they are in the whole backup)")
-    shared = settings.application
-    tags = [tag for uuid, tag in shared.tags.items() if uuid in own.tags or tag.matches(own.url)]
-    if own.processor == "restock_diff":
-        _translate_restock(next((tag for tag in tags if tag.overrides_watch), own).restock_settings, watch)
-    elif own.processor == "text_json_diff":
-        _translate_text_rules(own, tags, settings, watch)
+        builder.omitted.append("the global settings and tags (they are in the whole backup)")
+    application = settings.application
+    tags = [tag for uuid, tag in application.tags.items() if uuid in watch.tags or tag.matches(watch.url)]
+    if watch.processor == "restock_diff":
+        _translate_restock(next((tag for tag in tags if tag.overrides_watch), watch).restock_settings, builder)
+    elif watch.processor == "text_json_diff":
+        _translate_text_rules(watch, tags, settings, builder)
     else:
-        watch.omitted.append(f"its processor {quote_excerpt(own.processor)} (so the page's text is compared)")
-    backend = shared.fetch_backend if own.fetch_backend == "system" else own.fetch_backend
-    if backend != "html_requests" and not re.search(r"\.pdf(?:$|[?#])", own.url, re.IGNORECASE):
-        watch.clauses.append("in browser")
-    _translate_schedule(own, settings, watch)
-    muted = shared.all_muted or any(rules.notification_muted for rules in (own, *tags))
-    watch.paused = own.paused or shared.all_paused or muted
-    steps = [step.get("operation") for step in own.browser_steps]
-    left = {
-        OMITTED_CREDENTIALS: own.headers or settings.headers,
-        "the comparing of its source code": own.url.startswith("source:"),
+        builder.omitted.append(f"its processor {quote_excerpt(watch.processor)} (so the page's text is compared)")
+    backend = application.fetch_backend if watch.fetch_backend == "system" else watch.fetch_backend
+    if backend != "html_requests" and not re.search(r"\.pdf(?:$|[?#])", watch.url, re.IGNORECASE):
+        builder.clauses.append("in browser")
+    _translate_schedule(watch, settings, builder)
+    muted = application.all_muted or any(rules.notification_muted for rules in (watch, *tags))
+    builder.paused = watch.paused or application.all_paused or muted
+    steps = [step.get("operation") for step in watch.browser_steps]
+    unsupported = {
+        OMITTED_CREDENTIALS: watch.headers or settings.headers,
+        "the comparing of its source code": watch.url.startswith("source:"),
         "its browser steps": any(step not in (None, "", "Choose one", "Goto site") for step in steps),
-        "its proxy": (own.proxy or settings.requests.proxy) not in ("", "no-proxy"),
+        "its proxy": (watch.proxy or settings.requests.proxy) not in ("", "no-proxy"),
         "its muting (so it is paused)": muted,
-    } | {words: getattr(own, name) for name, words in _UNSUPPORTED_SETTINGS.items()}
-    watch.omitted += [words for words, had in left.items() if had]
-    return watch.build()
+    } | {description: getattr(watch, name) for name, description in _UNSUPPORTED_SETTINGS.items()}
+    builder.omitted += [description for description, is_set in unsupported.items() if is_set]
+    return builder.build()
 
 
-def _translate_text_rules(own: Watch, tags: list[Tag], settings: Settings, watch: WatchBuilder) -> None:
+def _translate_text_rules(watch: Watch, tags: list[Tag], settings: Settings, builder: WatchBuilder) -> None:
     def merged(name: str, *more: str) -> list[str]:
-        every: list[Rules] = [own, *tags]
-        texts = (text.strip() for text in (*(one for rules in every for one in getattr(rules, name)), *more))
+        rule_sets: list[Rules] = [watch, *tags]
+        texts = (text.strip() for text in (*(value for rules in rule_sets for value in getattr(rules, name)), *more))
         return list(dict.fromkeys(filter(None, texts)))
 
-    shared = settings.application
-    _translate_filters(merged("include_filters", own.css_filter), watch)
-    for rule in merged("ignore_text", *shared.global_ignore_text):
+    application = settings.application
+    _translate_filters(merged("include_filters", watch.css_filter), builder)
+    for rule in merged("ignore_text", *application.global_ignore_text):
         if texts := _rule_to_texts(rule, wildcards=True):
-            watch.ignore += texts
+            builder.ignore += texts
         else:
-            watch.omitted.append(f"the pattern to ignore {quote_excerpt(rule)}")
-    there = _join_alternatives(merged("trigger_text"), "its trigger text", watch)
-    gone = _join_alternatives(merged("text_should_not_be_present"), "the text that should not be present", watch)
-    if there or gone:
-        watch.clauses.append(
-            f"when contains {there}{f' but not {gone}' if gone else ''}" if there else f"when gone {gone}"
-        )
-    only_added = own.filter_text_added and not own.filter_text_removed
-    if own.check_unique_lines or only_added:
-        watch.clauses.append("new only")
-    if shared.render_anchor_tag_content:
-        watch.clauses.append("with links")
-    kinds = {own.filter_text_added, own.filter_text_removed, own.filter_text_replaced}
-    left = {
-        "the elements that it removes": merged("subtractive_selectors", *shared.global_subtractive_selectors),
+            builder.omitted.append(f"the pattern to ignore {quote_excerpt(rule)}")
+    present = _join_alternatives(merged("trigger_text"), "its trigger text", builder)
+    absent = _join_alternatives(merged("text_should_not_be_present"), "the text that should not be present", builder)
+    if present and absent:
+        builder.clauses.append(f"when contains {present} but not {absent}")
+    elif present:
+        builder.clauses.append(f"when contains {present}")
+    elif absent:
+        builder.clauses.append(f"when gone {absent}")
+    only_added = watch.filter_text_added and not watch.filter_text_removed
+    if watch.check_unique_lines or only_added:
+        builder.clauses.append("new only")
+    if application.render_anchor_tag_content:
+        builder.clauses.append("with links")
+    kinds = {watch.filter_text_added, watch.filter_text_removed, watch.filter_text_replaced}
+    unsupported = {
+        "the elements that it removes": merged("subtractive_selectors", *application.global_subtractive_selectors),
         "its extraction of text": merged("extract_text") or merged("extract_lines_containing"),
-        "its conditions": any(one.get("operator") not in (None, "", "None") for one in own.conditions),
+        "its conditions": any(condition.get("operator") not in (None, "", "None") for condition in watch.conditions),
         "its choice of added, replaced or removed lines": len(kinds) > 1 and not only_added,
-        "its tracking of the price (add `when drops`)": own.track_ldjson_price_data == "accepted",
+        "its tracking of the price (add `when drops`)": watch.track_ldjson_price_data == "accepted",
     }
-    watch.omitted += [words for words, had in left.items() if had]
+    builder.omitted += [description for description, is_set in unsupported.items() if is_set]
 
 
-def _translate_filters(filters: list[str], watch: WatchBuilder) -> None:
-    """All of them or none, since a part that is left out would be a missed change."""
-    xpaths = [re.sub("^xpath1?:", "", one) for one in filters if one.startswith(("/", "xpath:", "xpath1:"))]
-    queries = [one.partition(":")[2] for one in filters if one.startswith(("json:", "jq:", "jqraw:"))]
+def _translate_filters(filters: list[str], builder: WatchBuilder) -> None:
+    """Translate all of the filters or none, since dropping only some would hide changes."""
+    xpaths = [
+        re.sub("^xpath1?:", "", selector) for selector in filters if selector.startswith(("/", "xpath:", "xpath1:"))
+    ]
+    queries = [selector.partition(":")[2] for selector in filters if selector.startswith(("json:", "jq:", "jqraw:"))]
     if not (xpaths or queries):
-        watch.select = ", ".join(filters)
+        builder.select = ", ".join(filters)
     elif len(xpaths) == len(filters):
-        watch.select = ("" if xpaths[0].startswith(("/", "(")) else "xpath:") + " | ".join(xpaths)
+        builder.select = ("" if xpaths[0].startswith(("/", "(")) else "xpath:") + " | ".join(xpaths)
     elif len(filters) == 1 and (path := to_json_path(queries[0])) is not None:
-        watch.select = path
+        builder.select = path
     else:
-        watch.omitted.append(f"its filters {quote_excerpt(' and '.join(filters))} (so all of it is watched)")
+        builder.omitted.append(f"its filters {quote_excerpt(' and '.join(filters))} (so all of it is watched)")
 
 
-def _join_alternatives(rules: list[str], setting: str, watch: WatchBuilder) -> str:
-    """All of them or none, for the same reason."""
+def _join_alternatives(rules: list[str], setting: str, builder: WatchBuilder) -> str:
+    """Join the rules' texts with `or`. If any cannot be translated, return nothing, so that no change is hidden."""
     choices = [_rule_to_texts(rule, wildcards=False) for rule in rules]
     texts = [text for choice in choices for text in choice or ()]
     if all(choices) and len(texts) <= MAX_CONDITION_TEXTS and all(len(text) <= MAX_TEXT_LENGTH for text in texts):
         return " or ".join(map(quote_text, texts))
-    watch.omitted.append(f"{setting} {quote_excerpt(' or '.join(rules))}")
+    builder.omitted.append(f"{setting} {quote_excerpt(' or '.join(rules))}")
     return ""
 
 
@@ -252,58 +258,55 @@ def _rule_to_texts(rule: str, wildcards: bool) -> list[str] | None:
     return regex_to_texts(pattern[1], wildcards) if pattern else [rule]
 
 
-def _translate_restock(restock: Restock, watch: WatchBuilder) -> None:
+def _translate_restock(restock: Restock, builder: WatchBuilder) -> None:
     if restock.in_stock_processing != "off" or not restock.follow_price_changes:
-        watch.omitted.append('its restock detection (a watch with `when gone "Sold out"` does that)')
+        builder.omitted.append('its restock detection (a watch with `when gone "Sold out"` does that)')
     if not restock.follow_price_changes:
         return
     low = restock.price_change_min
     high = restock.price_change_max
-    watch.clauses.append(
-        f"when below {_format_number(low)}" if low else f"when above {_format_number(high)}" if high else "when drops"
-    )
+    if low:
+        builder.clauses.append(f"when below {_format_number(low)}")
+    elif high:
+        builder.clauses.append(f"when above {_format_number(high)}")
+    else:
+        builder.clauses.append("when drops")
     if bool(low) == bool(high):
-        watch.omitted.append("its upper limit for the price" if high else "alerts when the price rises")
+        builder.omitted.append("its upper limit for the price" if high else "alerts when the price rises")
     if restock.price_change_threshold_percent:
-        watch.omitted.append("its threshold in per cent")
+        builder.omitted.append("its threshold in per cent")
 
 
 def _format_number(number: Decimal) -> str:
-    """Exactly three digits after the point would be read as thousands."""
+    """Format a number for a sentence. Three decimals get a fourth, or the point would be read as grouping thousands."""
     text = f"{number.normalize():f}"
-    return text + "0" * (len(text.partition(".")[2]) == 3)
+    decimals = text.partition(".")[2]
+    return text + "0" if len(decimals) == 3 else text
 
 
-def _translate_schedule(own: Watch, settings: Settings, watch: WatchBuilder) -> None:
-    chosen = (
-        settings.requests if own.time_between_check_use_default or not own.time_between_check.total_seconds else own
+def _translate_schedule(watch: Watch, settings: Settings, builder: WatchBuilder) -> None:
+    timing = (
+        settings.requests
+        if watch.time_between_check_use_default or not watch.time_between_check.total_seconds
+        else watch
     )
-    asked = chosen.time_between_check.total_seconds
-    every = (
-        IntervalSchedule(seconds=min(max(asked, MIN_INTERVAL), MAX_INTERVAL))
-        if asked
-        else IntervalSchedule(seconds=3 * 3600)
-    )
-    watch.clauses.append(str(every))
-    if asked and asked != every.seconds:
-        watch.omitted.append(f"its interval (so it is checked {every})")
-    if chosen.time_schedule_limit.enabled:
-        watch.omitted.append("its days and hours")
-
-
-_OLD_STORE_FILE = "url-watches.json"
-_NEW_STORE_FILE = "changedetection.json"
-_RELEVANT_FILES = (_OLD_STORE_FILE, _NEW_STORE_FILE, "watch.json", "tag.json", "restock_diff.json")
-_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
+    requested = timing.time_between_check.total_seconds
+    seconds = min(max(requested, MIN_INTERVAL), MAX_INTERVAL) if requested else 3 * 3600
+    schedule = IntervalSchedule(seconds=seconds)
+    builder.clauses.append(str(schedule))
+    if requested and requested != schedule.seconds:
+        builder.omitted.append(f"its interval (so it is checked {schedule})")
+    if timing.time_schedule_limit.enabled:
+        builder.omitted.append("its days and hours")
 
 
 def read_backup_zip(path: Path) -> list[ImportEntry]:
-    """The snapshots, which are most of it, are not unpacked."""
+    """Read the watches in a backup archive. The snapshots, which make up most of it, are not unpacked."""
     try:
         with zipfile.ZipFile(path) as archive:
             members = {PurePosixPath(member.filename.replace("\\", "/")): member for member in archive.infolist()}
             names = {name.name for name in members}
-            # A store that was upgraded keeps its url-watches.json, as it was on that day.
+            # An upgraded installation keeps an outdated url-watches.json, which must be ignored.
             kinds = _RELEVANT_FILES[1:] if names & {_NEW_STORE_FILE, "watch.json"} else _RELEVANT_FILES[:1]
             wanted = {name: member for name, member in members.items() if name.name in kinds}
             check_entry_count(sum(name.name == "watch.json" for name in wanted))
@@ -335,7 +338,8 @@ def read_backup_json(value: dict[str, Any]) -> list[ImportEntry]:
 
 
 def _load_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> dict[str, Any] | None:
-    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # the others unpack without a bound
+    # The other methods decompress with no size limit.
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise UserError("That zip file was packed again in an unusual way. Import the backup as it was downloaded.")
     with archive.open(member) as stream:
         data = stream.read(member.file_size + 1)
@@ -349,7 +353,7 @@ def _load_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> dict[str,
 def _merge_sibling_files(
     name: PurePosixPath, files: dict[PurePosixPath, Any], members: dict[PurePosixPath, Any]
 ) -> Any:
-    """With what the files beside it say."""
+    """Return the JSON of a watch or tag, with the settings from the other files in its folder."""
     if (watch := files[name]) is None:
         return None
     if restock := (files.get(name.with_name("restock_diff.json")) or {}).get("restock_diff"):
@@ -383,6 +387,6 @@ def _read_watch(stored: dict[str, Any], settings: Settings | None) -> ImportedWa
 
 
 def _entry_location(number: int, watch: dict[str, Any]) -> str:
-    """An address is shown without the parts that may hold a secret."""
-    address = re.sub(r"[?#].*", "", str(watch.get("url") or "")[:2000]).rpartition("@")[2]
-    return f"watch {number} {quote_excerpt(str(watch.get('title') or address))}"
+    """Name a watch for the report, leaving out the parts of its URL that may hold a secret."""
+    url = re.sub(r"[?#].*", "", str(watch.get("url") or "")[:2000]).rpartition("@")[2]
+    return f"watch {number} {quote_excerpt(str(watch.get('title') or url))}"

@@ -1,4 +1,4 @@
-"""Our own JSON Lines. A watch is kept as its sentence, which later versions must go on understanding."""
+"""Watchgate's own export format, in JSON Lines. Watches are stored as sentences, which later versions must accept."""
 
 import json
 import re
@@ -41,7 +41,7 @@ def format_export_line(mandate: Mandate, paused: bool, snoozed_until: datetime |
 
 
 def read_export_lines(lines: list[tuple[str, str]]) -> list[ImportEntry]:
-    return [ImportEntry(place, partial(_read_line, line), from_export=True) for place, line in lines]
+    return [ImportEntry(location, partial(_read_line, line), from_export=True) for location, line in lines]
 
 
 def _read_line(text: str) -> ImportedWatch:

@@ -1,4 +1,4 @@
-"""Sentences and addresses, one a line, as people type and paste them."""
+"""Read lists of sentences or URLs, one per line, as people type and paste them."""
 
 import re
 from functools import lru_cache, partial
@@ -20,7 +20,7 @@ from shared.values import utcnow
 
 _SAMPLE_SIZE = 200
 
-# Not a blank line, a comment or a rule.
+# Matches any line but a blank one, a comment or a horizontal rule.
 _CONTENT_LINE = re.compile(r"^(?![^\S\n]*+(?:#|//))[^\w\n]*+\w.*", re.MULTILINE)
 _BULLETS = re.compile(r"(?:[-–—*+•◦▪●·‣>]\s*|\[[ xX]?\]\s+|\(?\d{1,5}[.):]?\s+|\d{1,5}[.)](?=https?:|www\.)){0,4}")
 _WRAPPED = re.compile(r'"((?:[^"]|"")*+)"[,;]*|`([^`]*)`|<(\w+://[^<>\s]*)>[,;.]?')
@@ -29,80 +29,86 @@ _URL = re.compile(r"(.{0,300}?)[\"'“<(]?(https?://[^\s\"“”<>]+)[\"”>]?(.
 _BARE_DOMAIN = re.compile(r"()((?:[\w-]+\.)+[^\W\d_]{2,}(?:[:/?]\S*)?)(\s.*)")
 _CLAUSE_KEYWORDS = ("every", "when", "select", "ignore", "until", "below", "above", "contains", "adaptive")
 _CLAUSE_HINT = re.compile(
-    rf"(?<![\w-])(?:{'|'.join(_CLAUSE_KEYWORDS)}|if|then|cron|ping|named|using|once|/watch)\b|\b(?:in|for|with|by) [#<\d]"
+    rf"(?<![\w-])(?:{'|'.join(_CLAUSE_KEYWORDS)}|if|then|cron|ping|named|using|once|/watch)\b"
+    r"|\b(?:in|for|with|by) [#<\d]"
     r"|[<>=]|://|\w [\"“„]|\b\d+ ?(?:[smhd]|min|minutes?|hours?|days?)\b",
     re.IGNORECASE,
 )
 
 
 def numbered_lines(text: str) -> list[tuple[str, str]]:
-    found = []
+    """Return the location and text of each line that has content."""
+    lines = []
     number = 1
-    at = 0
+    position = 0
     for line in islice(_CONTENT_LINE.finditer(text), MAX_ENTRIES + 1):
-        number = number + text.count("\n", at, line.start())
-        at = line.start()
-        found.append((f"line {number}", line[0]))
-    check_entry_count(len(found))
-    return found
+        number = number + text.count("\n", position, line.start())
+        position = line.start()
+        lines.append((f"line {number}", line[0]))
+    check_entry_count(len(lines))
+    return lines
 
 
 def read_lines(lines: list[tuple[str, str]]) -> list[ImportEntry]:
-    """Words beside an address are a title or tags only in a file where that is the rule. Elsewhere they are a slip."""
-    lines = [
-        (place, _strip_decoration(line)) for place, line in lines if not re.fullmatch(r"[^.:]+:\s*", line)
-    ]  # a heading
-    beside = [words for _, line in lines if (words := _split_address(line)[1])][:_SAMPLE_SIZE]
-    labelled = sum(not _looks_like_clauses(words) for words in beside) > len(beside) / 2
-    return [ImportEntry(place, partial(_read_line, line, labelled)) for place, line in lines]
+    """Return an entry for each line.
+
+    Words next to a URL count as a title or tags only if most lines have such words. Otherwise they are parsed as
+    clauses, so that a typo is reported.
+    """
+    # Skip headings, such as “Sites to watch:”.
+    lines = [(location, _strip_decoration(line)) for location, line in lines if not re.fullmatch(r"[^.:]+:\s*", line)]
+    extra_words = [words for _, line in lines if (words := _split_url(line)[1])][:_SAMPLE_SIZE]
+    labelled = sum(not _looks_like_clauses(words) for words in extra_words) > len(extra_words) / 2
+    return [ImportEntry(location, partial(_read_line, line, labelled)) for location, line in lines]
 
 
 def _read_line(line: str, labelled: bool) -> ImportedWatch:
     if link := _MARKDOWN_LINK.fullmatch(line):
         rest = link[3].strip(" -–—:,;.")
-        named = WatchBuilder(link[2], link[1])
+        builder = WatchBuilder(link[2], link[1])
         if rest and _looks_like_clauses(rest):
-            named.clauses.append(rest)
+            builder.clauses.append(rest)
         elif rest:
-            named.omitted.append(f"the words {quote_excerpt(rest)}")
-        return named.build()
-    address, words = _split_address(line)
+            builder.omitted.append(f"the words {quote_excerpt(rest)}")
+        return builder.build()
+    url, words = _split_url(line)
     if labelled and words and not _looks_like_clauses(words):
-        return WatchBuilder(address, omitted=[f"the words {quote_excerpt(words)}, taken for a title or tags"]).build()
-    return ImportedWatch(address if address and not words else line)
+        return WatchBuilder(url, omitted=[f"the words {quote_excerpt(words)}, taken for a title or tags"]).build()
+    return ImportedWatch(url if url and not words else line)
 
 
 def _strip_decoration(line: str) -> str:
-    """Without what a list, a spreadsheet or a comment puts around it."""
+    """Remove bullets, surrounding quotes and a trailing comment."""
     line = line.strip().strip("\u200b")
     if len(line) > MAX_SENTENCE_LENGTH:
         return line
-    line = line[bullets.end() :] if (bullets := _BULLETS.match(line)) else line
+    if bullets := _BULLETS.match(line):
+        line = line[bullets.end() :]
     if wrapped := _WRAPPED.fullmatch(line):
         line = wrapped[wrapped.lastindex or 0].replace('""', '"').strip()
     for comment in islice(re.finditer(r"\s(?:#|//)(?:\s|$)", line), 50):
         try:
             tokenize(line[: comment.start()], escaped=False)
-        except UserError:  # it is inside a quotation
+        except UserError:  # the comment marker is inside quotes
             continue
         return line[: comment.start()].rstrip()
     return line
 
 
-def _split_address(line: str) -> tuple[str, str]:
-    """Its first address, and the words beside that."""
-    if len(line) > 10_000 or not (found := _URL.fullmatch(line) or _BARE_DOMAIN.fullmatch(line)):
+def _split_url(line: str) -> tuple[str, str]:
+    """Return the line's first URL and the words around it."""
+    if len(line) > 10_000 or not (match := _URL.fullmatch(line) or _BARE_DOMAIN.fullmatch(line)):
         return "", ""
-    before, address, after = found.groups()
+    before, url, after = match.groups()
     words = f"{before.strip(' -–—:,;|')} {after.strip(' -–—:,;|')}".strip().removesuffix("[]").strip()
-    if not words and line != address:
-        return (line if line[0] in "\"'“(" else address), ""
-    return address.rstrip(",;:)" if words and "(" not in address else ",;:"), words
+    if not words and line != url:
+        return (line if line[0] in "\"'“(" else url), ""
+    return url.rstrip(",;:)" if words and "(" not in url else ",;:"), words
 
 
 @lru_cache(maxsize=4096)
 def _looks_like_clauses(words: str) -> bool:
-    """Or were meant to be."""
+    """Return whether the words are clauses of a sentence, or seem to be mistyped ones."""
     if _CLAUSE_HINT.search(words) or (" " in words and suggest_spelling(words.split()[0].lower(), _CLAUSE_KEYWORDS)):
         return True
     try:

@@ -1,6 +1,6 @@
-"""urlwatch's list of jobs. Commands, headers and cookies may hold secrets, so no message repeats them.
+"""Read urlwatch's job list, and translate its filters into clauses.
 
-urlwatch's filters, as far as clauses say the same.
+Commands, headers and cookies may hold secrets, so no message repeats them.
 """
 
 import re
@@ -23,10 +23,10 @@ from cli.import_export.entries import (
 )
 from shared.errors import UserError
 
-# What a filter's value is called when it is written as a mapping.
+# The option that holds a filter's main value, when the filter is written as a mapping.
 _MAIN_OPTION = {"css": "selector", "xpath": "path", "jq": "query", "grep": "re", "grepi": "re"}
 _MAIN_OPTION |= {f"element-by-{name}": name for name in ("id", "class", "tag")}
-# These only bring a document into a form that can be compared, which Watchgate does by itself.
+# These filters only normalise a document for comparison, which Watchgate does anyway.
 _BUILT_IN_FILTERS = {
     "html2text",
     "pdf2text",
@@ -39,52 +39,85 @@ _BUILT_IN_FILTERS = {
 }
 _BUILT_IN_FILTERS |= {"sha1sum", "hexdump", "reverse"}
 _ADDED_LINES_PATTERNS = {"grep": r"\^(?:\\\+|\[@?\\?\+@?\])(?:\.\*)?", "grepi": r"\^(?:\\?-|\[\\?-\])(?:\.\*)?"}
+FORMAT_PATTERN = re.compile(r"""^[ {-]*["']?(?:url|navigate|command)["']? *:(?:[^\S\n]++\S|\n +\S)""", re.MULTILINE)
+MAX_JOB_LENGTH = 50_000
+
+_SUPPORTED_KEYS = {
+    "kind",
+    "name",
+    "url",
+    "navigate",
+    "filter",
+    "diff_filter",
+    "enabled",
+    "method",
+    "headers",
+    "cookies",
+}
+# These keys control reporting and error handling, not what counts as a change.
+_IGNORED_KEYS = {
+    "max_tries",
+    "timeout",
+    "tags",
+    "user_visible_url",
+    "diff_tool",
+    "ignore_cached",
+    "wait_until",
+    "browser",
+}
+_IGNORED_KEYS |= {f"ignore_{name}" for name in ("connection_errors", "timeout_errors", "too_many_redirects")}
+_IGNORED_KEYS |= {"ignore_incomplete_reads", "ignore_http_error_codes"}
+_FALSE_VALUES = ("false", "no", "off")
 
 
-def _translate_filters(filters: object, watch: WatchBuilder) -> None:
-    chain = ""  # the kind of selector so far, which a later one can narrow only if it is of the same kind
+def _translate_filters(filters: object, builder: WatchBuilder) -> None:
+    chain = ""  # the selector language so far; only a selector in the same language can narrow it
     for kind, value, options in _iter_filters(filters):
         if kind == "grepi" and "<" not in value and (texts := regex_to_texts(value, wildcards=True)):
-            watch.ignore += texts
+            builder.ignore += texts
         elif kind in _MAIN_OPTION and kind not in _ADDED_LINES_PATTERNS:
             language, select = _to_selector(kind, value)
-            if select is None or (chain and (chain != language or not _can_narrow(language, watch.select, select))):
-                watch.omitted.append(f"the filter {kind} {quote_excerpt(value)}")
+            if select is None or (chain and (chain != language or not _can_narrow(language, builder.select, select))):
+                builder.omitted.append(f"the filter {kind} {quote_excerpt(value)}")
                 chain = "broken"
             else:
-                watch.select = f"{watch.select}{' ' * (chain == 'css')}{select}"
+                separator = " " if chain == "css" else ""
+                builder.select = f"{builder.select}{separator}{select}"
                 chain = language
-                watch.omitted += [
+                builder.omitted += [
                     f"the option {quote_excerpt(option)} of {kind}" for option in options if option != "method"
                 ]
         elif kind in _ADDED_LINES_PATTERNS:
-            watch.omitted.append(f"the filter {kind} {quote_excerpt(value)} (so more lines count)")
+            builder.omitted.append(f"the filter {kind} {quote_excerpt(value)} (so more lines count)")
         elif kind not in _BUILT_IN_FILTERS:
-            watch.omitted.append(f"the filter {quote_excerpt(kind)}")
+            builder.omitted.append(f"the filter {quote_excerpt(kind)}")
 
 
-def _translate_diff_filters(filters: object, watch: WatchBuilder) -> None:
+def _translate_diff_filters(filters: object, builder: WatchBuilder) -> None:
     for kind, value, _ in _iter_filters(filters):
         if kind in _ADDED_LINES_PATTERNS and re.fullmatch(_ADDED_LINES_PATTERNS[kind], value):
-            watch.clauses.append("new only")
+            builder.clauses.append("new only")
         elif kind not in _BUILT_IN_FILTERS:
-            watch.omitted.append(f"the diff filter {quote_excerpt(kind)}")
+            builder.omitted.append(f"the diff filter {quote_excerpt(kind)}")
 
 
 def _iter_filters(filters: object) -> Iterator[tuple[str, str, list[str]]]:
-    """Each filter's kind, its value, and the names of its other options."""
-    if isinstance(filters, str):  # the older spelling, `css:.price,html2text`
+    """Yield each filter's kind, its main value, and the names of its other options."""
+    if isinstance(filters, str):  # the older syntax, `css:.price,html2text`
         filters = [dict([part.strip().partition(":")[::2]]) for part in filters.split(",") if part.strip()]
-    for one in filters if isinstance(filters, list) else [filters] if filters else []:
-        if not isinstance(one, str | dict):
+    elif not isinstance(filters, list):
+        filters = [filters] if filters else []
+    for entry in filters:
+        if not isinstance(entry, str | dict):
             raise UserError("One of its filters is not written as urlwatch writes them.")
-        for kind, given in ({one: ""} if isinstance(one, str) else one).items():
-            options = dict(given) if isinstance(given, dict) else {_MAIN_OPTION.get(kind): given}
+        for kind, argument in ({entry: ""} if isinstance(entry, str) else entry).items():
+            options = dict(argument) if isinstance(argument, dict) else {_MAIN_OPTION.get(kind): argument}
             value = options.pop(_MAIN_OPTION.get(kind), "")
             yield kind, value.strip() if isinstance(value, str) else "", list(map(str, options))
 
 
 def _to_selector(kind: str, value: str) -> tuple[str, str | None]:
+    """Return the filter's selector language, and its selector, or None if that cannot be translated."""
     if not value:
         return kind, None
     match kind:
@@ -104,39 +137,8 @@ def _can_narrow(language: str, outer: str, inner: str) -> bool:
     return language == "jq" or (language == "css" and "," not in outer + inner)
 
 
-FORMAT_PATTERN = re.compile(r"""^[ {-]*["']?(?:url|navigate|command)["']? *:(?:[^\S\n]++\S|\n +\S)""", re.MULTILINE)
-MAX_JOB_LENGTH = 50_000
-
-_SUPPORTED_KEYS = {
-    "kind",
-    "name",
-    "url",
-    "navigate",
-    "filter",
-    "diff_filter",
-    "enabled",
-    "method",
-    "headers",
-    "cookies",
-}
-# These say how to report, or how to bear with a failure, and not what counts as a change.
-_IGNORED_KEYS = {
-    "max_tries",
-    "timeout",
-    "tags",
-    "user_visible_url",
-    "diff_tool",
-    "ignore_cached",
-    "wait_until",
-    "browser",
-}
-_IGNORED_KEYS |= {f"ignore_{name}" for name in ("connection_errors", "timeout_errors", "too_many_redirects")}
-_IGNORED_KEYS |= {"ignore_incomplete_reads", "ignore_http_error_codes"}
-_FALSE_VALUES = ("false", "no", "off")
-
-
 class _Loader(yaml.BaseLoader):
-    """Makes only texts, lists and mappings, whatever the tags say."""
+    """A YAML loader that builds only strings, lists and mappings, whatever the tags say."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         mapping = super().construct_mapping(node, deep)
@@ -146,17 +148,17 @@ class _Loader(yaml.BaseLoader):
 
 
 def read_urlwatch_jobs(text: str) -> list[ImportEntry]:
-    """Each job is loaded alone, so that a slip in one costs no other."""
+    """Return an entry for each job. Jobs are parsed separately, so that a syntax error affects only one."""
     documents = re.split(r"^(?:---|\.\.\.)(?=\s|$)", text, maxsplit=2 * MAX_ENTRIES + 2, flags=re.MULTILINE)
-    found = []
+    entries = []
     number = 1
     for document in documents:
         if first := re.search(r"^[^\S\n]*+[^\s#%]", document, re.MULTILINE):
             line = number + document.count("\n", 0, first.start())
-            found.append(ImportEntry(f"line {line}", partial(_read_job, document, number)))
+            entries.append(ImportEntry(f"line {line}", partial(_read_job, document, number)))
         number += document.count("\n")
-    check_entry_count(len(found))
-    return found
+    check_entry_count(len(entries))
+    return entries
 
 
 def _read_job(document: str, number: int) -> ImportedWatch:
@@ -165,30 +167,30 @@ def _read_job(document: str, number: int) -> ImportedWatch:
         raise UserError("It runs a command, and Watchgate runs none.")
     if job.get("data") or _get_string(job, "method").upper() not in ("", "GET"):
         raise UserError("It sends data, or uses another method than GET, and a watch only reads.")
-    watch = WatchBuilder(_get_string(job, "url") or _get_string(job, "navigate"), _get_string(job, "name"))
-    watch.paused = _get_string(job, "enabled").lower() in _FALSE_VALUES
+    builder = WatchBuilder(_get_string(job, "url") or _get_string(job, "navigate"), _get_string(job, "name"))
+    builder.paused = _get_string(job, "enabled").lower() in _FALSE_VALUES
     if "navigate" in job:
-        watch.clauses.append("in browser")
+        builder.clauses.append("in browser")
     if job.get("headers") or job.get("cookies"):
-        watch.omitted.append(OMITTED_CREDENTIALS)
-    _translate_filters(job.get("filter"), watch)
-    _translate_diff_filters(job.get("diff_filter"), watch)
+        builder.omitted.append(OMITTED_CREDENTIALS)
+    _translate_filters(job.get("filter"), builder)
+    _translate_diff_filters(job.get("diff_filter"), builder)
     for key, value in job.items():
         if (
             key not in _SUPPORTED_KEYS | _IGNORED_KEYS
             and value
             and not (isinstance(value, str) and value.lower() in _FALSE_VALUES)
         ):
-            watch.omitted.append(f"the setting {quote_excerpt(key)}")
-    return watch.build()
+            builder.omitted.append(f"the setting {quote_excerpt(key)}")
+    return builder.build()
 
 
 def _load_job(document: str, number: int) -> dict[str, Any]:
     if len(document) > MAX_JOB_LENGTH:
         raise UserError(f"It is longer than {MAX_JOB_LENGTH:,} characters.")
     try:
-        job = yaml.load(document.replace("\u00a0", " "), _Loader)  # as pasted from a web page
-    except (yaml.YAMLError, RecursionError, ValueError) as error:  # its text would quote the line
+        job = yaml.load(document.replace("\u00a0", " "), _Loader)  # text pasted from a web page has no-break spaces
+    except (yaml.YAMLError, RecursionError, ValueError) as error:  # not shown, since its text quotes the line
         mark = getattr(error, "problem_mark", None)
         where = f" at line {number + mark.line}, column {mark.column + 1}" if mark else ""
         raise UserError(f"It is not valid YAML{where}. Check the indentation and the quotation marks.") from None
@@ -199,5 +201,5 @@ def _load_job(document: str, number: int) -> dict[str, Any]:
 
 def _get_string(job: dict[str, Any], key: str) -> str:
     if not isinstance(value := job.get(key, ""), str):
-        raise UserError(f"Its `{key}` is not a text.")
+        raise UserError(f"Its `{key}` is not a string.")
     return value

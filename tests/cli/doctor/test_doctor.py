@@ -24,138 +24,141 @@ from tests.support.storage import Storage
 
 @pytest.fixture
 def doctor(watchgate, monkeypatch, tmp_path):
-    """Runs it with these variables and tables, and returns each line by its name."""
+    """Return a function that runs the doctor with these tables and variables, and returns its lines by probe name."""
     monkeypatch.setenv("WATCHGATE_GATE_PORT", str(free_port()))
-    monkeypatch.setattr("cli.doctor.configure_logs", lambda *_: None)  # this process's log belongs to all tests
+    monkeypatch.setattr("cli.doctor.configure_logs", lambda *_: None)  # logging is shared by all tests in this process
 
     def run(tables=None, **variables):
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
         if tables:
             lines = (
-                f"[{name}]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in t.items()) for name, t in tables.items()
+                f"[{name}]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in table.items())
+                for name, table in tables.items()
             )
             (tmp_path / "watchgate.toml").write_text("".join(lines))
-        ran = watchgate("doctor")
-        found = {
-            name: f"{verdict}: {text}"
-            for verdict, name, text in re.findall(r"(?m)^(ok|FAIL|skip) +(.+?)  +(.*)", ran.out)
+        result = watchgate("doctor")
+        results = {
+            name: f"{status}: {text}"
+            for status, name, text in re.findall(r"(?m)^(ok|FAIL|skip) +(.+?)  +(.*)", result.out)
         }
-        assert ran.status == any(line.startswith("FAIL") for line in found.values())
-        return found
+        assert result.status == any(line.startswith("FAIL") for line in results.values())
+        return results
 
     return run
 
 
-def verdicts(found, *names):
-    return [found[name].partition(":")[0] for name in names]
+def statuses(results, *names):
+    return [results[name].partition(":")[0] for name in names]
 
 
-def test_before_the_first_run_it_says_what_to_start_and_makes_nothing(doctor, tmp_path):
-    found = doctor()
-    assert all("`watchgate up`" in found[name] for name in ("main database", "gate database", "gate", "keys"))
-    assert verdicts(found, "main database", "worker", "slack", "ledger") == ["FAIL", "skip", "skip", "skip"]
+def test_before_the_first_run_the_doctor_says_what_to_start_and_creates_nothing(doctor, tmp_path):
+    results = doctor()
+    assert all("`watchgate up`" in results[name] for name in ("main database", "gate database", "gate", "keys"))
+    assert statuses(results, "main database", "worker", "slack", "ledger") == ["FAIL", "skip", "skip", "skip"]
     assert list(tmp_path.iterdir()) == []
 
 
-def test_bad_settings_are_a_line_like_any_other(doctor):
+def test_invalid_settings_are_reported_as_a_failed_probe(doctor):
     assert "Did you mean “budgets”" in doctor({"budget": {}})["settings"]
     assert doctor(WATCHGATE_PORT="high")["settings"].startswith("FAIL: WATCHGATE_PORT")
 
 
-def test_servers_are_tried_and_an_empty_database_is_not_migrated(doctor, postgres, redis):
+def test_servers_are_probed_and_an_empty_database_is_not_migrated(doctor, postgres, redis):
     empty = postgres.new_database()
-    gone = f"postgresql://me:hunter2-secret@127.0.0.1:{free_port()}/gate"
+    unreachable = f"postgresql://me:hunter2-secret@127.0.0.1:{free_port()}/gate"
     for _ in range(2):
-        found = doctor(
-            WATCHGATE_DATABASE_URL=empty, WATCHGATE_GATE_DATABASE_URL=gone, WATCHGATE_REDIS_URL=redis.new_database()
+        results = doctor(
+            WATCHGATE_DATABASE_URL=empty,
+            WATCHGATE_GATE_DATABASE_URL=unreachable,
+            WATCHGATE_REDIS_URL=redis.new_database(),
         )
-        assert "has no tables yet" in found["main database"]
-    assert "correct WATCHGATE_GATE_DATABASE_URL" in found["gate database"]
-    assert found["redis"] == "ok: it answers"
-    assert "hunter2" not in str(found)
+        assert "has no tables yet" in results["main database"]
+    assert "correct WATCHGATE_GATE_DATABASE_URL" in results["gate database"]
+    assert results["redis"] == "ok: it answers"
+    assert "hunter2" not in str(results)
     assert "Start Redis" in doctor(WATCHGATE_REDIS_URL=f"redis://127.0.0.1:{free_port()}")["redis"]
 
 
-def test_the_gate_its_tokens_keys_and_ledger_are_tried(doctor, sqlite_gate, gate_client, tmp_path):
+def test_the_gate_and_its_tokens_keys_and_ledger_are_probed(doctor, sqlite_gate, gate_client, tmp_path):
     gate = sqlite_gate
     keys = tmp_path / "keys"
     names = ("gate", "gate tokens", "keys", "file modes", "ledger")
     card = gate.press(gate.propose())
-    before = gate.ledger(), gate.card(card)
-    found = doctor(WATCHGATE_GATE_URL=gate.url)
-    assert verdicts(found, *names) == ["ok"] * 5
-    assert (gate.ledger(), gate.card(card)) == before
-    assert found["ledger"] == f"ok: its head is signed, at entry {len(before[0])}"
+    ledger_before = gate.ledger()
+    card_before = gate.card(card)
+    results = doctor(WATCHGATE_GATE_URL=gate.url)
+    assert statuses(results, *names) == ["ok"] * 5
+    assert gate.ledger() == ledger_before
+    assert gate.card(card) == card_before
+    assert results["ledger"] == f"ok: its head is signed, at entry {len(ledger_before)}"
 
     (keys / "worker.token").write_text("another")
     (keys / "signing.pem").chmod(0o640)
     with closing(sqlite3.connect(tmp_path / "gate.db")) as db, db:
         db.execute("DELETE FROM ledger WHERE seq = (SELECT max(seq) FROM ledger)")
-    found = doctor()
-    assert "refuses keys/worker.token" in found["gate tokens"]
-    assert found["file modes"].endswith(f"chmod 600 {keys / 'signing.pem'}")
-    assert "ledger verify" in found["ledger"]
+    results = doctor()
+    assert "refuses keys/worker.token" in results["gate tokens"]
+    assert results["file modes"].endswith(f"chmod 600 {keys / 'signing.pem'}")
+    assert "ledger verify" in results["ledger"]
 
 
-def test_a_process_that_runs_apart_is_not_blamed_for_what_the_others_hold(
-    doctor, sqlite_gate, gate_client, tmp_path, site
-):
-    home = tmp_path / "apart"
+def test_a_separate_process_may_lack_the_secrets_of_the_others(doctor, sqlite_gate, gate_client, tmp_path, site):
+    home = tmp_path / "separate"
     token = sqlite_gate.store.keys.tokens()["executor"]
     (home / "keys").mkdir(parents=True)
     (home / "keys/public.json").write_bytes(sqlite_gate.settings.public_keys_path.read_bytes())
-    found = doctor(WATCHGATE_HOME=str(home), WATCHGATE_GATE_URL=sqlite_gate.url, WATCHGATE_GATE_TOKEN=token)
-    assert found["gate tokens"] == "ok: accepted for: executor"
-    assert "FAIL" not in str(found)
+    results = doctor(WATCHGATE_HOME=str(home), WATCHGATE_GATE_URL=sqlite_gate.url, WATCHGATE_GATE_TOKEN=token)
+    assert results["gate tokens"] == "ok: accepted for: executor"
+    assert "FAIL" not in str(results)
     sqlite_gate.store.keys.rotate()
-    assert verdicts(doctor(WATCHGATE_GATE_TOKEN="a wrong one"), "gate tokens", "keys") == ["FAIL", "FAIL"]
+    assert statuses(doctor(WATCHGATE_GATE_TOKEN="a wrong one"), "gate tokens", "keys") == ["FAIL", "FAIL"]
 
 
-def test_a_worker_must_live_chromium_start_and_the_version_be_known(doctor, tmp_path):
+def test_the_worker_chromium_and_the_database_version_are_probed(doctor, tmp_path):
     require_program("chromium")
     db = open_main_database(Storage().main_database(tmp_path))
-    assert verdicts(doctor(), "main database", "worker", "chromium") == ["ok", "FAIL", "skip"]
-    needy = rows.watch(1, utcnow(), spec=Spec(source="https://app.example", browser=True))
-    rows.store(db, needy, Heartbeat(worker="one", at=utcnow()))
-    assert verdicts(doctor(), "worker", "chromium") == ["ok", "ok"]
+    assert statuses(doctor(), "main database", "worker", "chromium") == ["ok", "FAIL", "skip"]
+    browser_watch = rows.watch(1, utcnow(), spec=Spec(source="https://app.example", browser=True))
+    rows.store(db, browser_watch, Heartbeat(worker="one", at=utcnow()))
+    assert statuses(doctor(), "worker", "chromium") == ["ok", "ok"]
     assert "apt install chromium" in doctor(PATH=str(tmp_path))["chromium"]
     with db.write() as session:
         session.connection().exec_driver_sql("UPDATE main_version SET version_num = '9999'")
     assert "newer Watchgate" in doctor()["main database"]
 
 
-def test_slacks_tokens_and_scopes_are_tried(doctor):
+def test_slack_tokens_and_scopes_are_probed(doctor):
     with FakeSlack(scopes=SCOPES).serving() as slack:
-        found = doctor(SLACK_API_URL=slack.api_url, SLACK_BOT_TOKEN=slack.bot_token, SLACK_APP_TOKEN=slack.app_token)
-        assert verdicts(found, "slack", "slack events") == ["ok", "ok"]
+        results = doctor(SLACK_API_URL=slack.api_url, SLACK_BOT_TOKEN=slack.bot_token, SLACK_APP_TOKEN=slack.app_token)
+        assert statuses(results, "slack", "slack events") == ["ok", "ok"]
         assert slack.socket_count == 0
-        found = doctor(SLACK_BOT_TOKEN=slack.add_bot(set(SCOPES) - {"users:read"}), SLACK_APP_TOKEN="xapp-old")
-        assert found["slack"].startswith("FAIL: SLACK_BOT_TOKEN lacks users:read. Add")
-        assert found["slack events"].startswith("FAIL: Slack refused SLACK_APP_TOKEN (invalid_auth)")
+        results = doctor(SLACK_BOT_TOKEN=slack.add_bot(set(SCOPES) - {"users:read"}), SLACK_APP_TOKEN="xapp-old")
+        assert results["slack"].startswith("FAIL: SLACK_BOT_TOKEN lacks users:read. Add")
+        assert results["slack events"].startswith("FAIL: Slack refused SLACK_APP_TOKEN (invalid_auth)")
 
 
-def test_models_are_tried_without_being_asked_anything(doctor, claude):
+def test_models_are_probed_without_a_paid_request(doctor, claude):
     tables = {f"models.servers.{name}": {"url": claude.url, "model": name} for name in ("qwen3-8b", "llama")}
-    found = doctor(tables, ANTHROPIC_API_KEY=claude.key, ANTHROPIC_BASE_URL=claude.url)
-    assert verdicts(found, "model claude-opus-5-5", "model qwen3-8b") == ["ok", "ok"]
-    assert found["model llama"].endswith("to one that it has: qwen3-8b.")
+    results = doctor(tables, ANTHROPIC_API_KEY=claude.key, ANTHROPIC_BASE_URL=claude.url)
+    assert statuses(results, "model claude-opus-5-5", "model qwen3-8b") == ["ok", "ok"]
+    assert results["model llama"].endswith("to one that it has: qwen3-8b.")
     claude.chat_key = "wanted"
-    found = doctor(ANTHROPIC_API_KEY="sk-ant-revoked")
-    assert all("refused the key" in found[f"model {name}"] for name in ("claude-opus-5-5", "qwen3-8b"))
+    results = doctor(ANTHROPIC_API_KEY="sk-ant-revoked")
+    assert all("refused the key" in results[f"model {name}"] for name in ("claude-opus-5-5", "qwen3-8b"))
     assert claude.requests == []
 
 
-def test_answers_over_the_size_limit_fail_their_probes(doctor, site, monkeypatch):
+def test_responses_over_the_size_limit_fail_their_probes(doctor, site, monkeypatch):
     site.serve("/healthz", json.dumps({"frozen": False}))
     site.serve("/v1/models", json.dumps({"data": [{"id": "small"}]}))
     tables = {"models": {"decide": "local"}, "models.servers.local": {"url": site.url("/v1"), "model": "small"}}
-    assert verdicts(doctor(tables, WATCHGATE_GATE_URL=site.url()), "gate", "model local") == ["ok", "ok"]
+    assert statuses(doctor(tables, WATCHGATE_GATE_URL=site.url()), "gate", "model local") == ["ok", "ok"]
     monkeypatch.setattr("shared.http.MAX_RESPONSE_BYTES", 10)
-    assert verdicts(doctor(), "gate", "model local") == ["FAIL", "FAIL"]
+    assert statuses(doctor(), "gate", "model local") == ["FAIL", "FAIL"]
 
 
-def test_each_connections_credentials_are_tried_and_nothing_is_written(doctor, site):
+def test_connection_credentials_are_probed_and_nothing_is_written(doctor, site):
     with (
         GitHubServer() as github_server,
         NotionServer(utcnow) as notion,
@@ -163,16 +166,16 @@ def test_each_connections_credentials_are_tried_and_nothing_is_written(doctor, s
         FakeSlack(scopes=SCOPES).serving() as slack,
     ):
         account = mail.account()
-        usual = {"users": "everyone", "approvers": "owner"}
+        permissions = {"users": "everyone", "approvers": "owner"}
         connections = {
-            "shop": usual
+            "shop": permissions
             | {"kind": "http", "url": site.url("/orders"), "write_token_env": "SHOP", "hook_secret_env": "HOOK"},
-            "chat": usual | {"kind": "slack", "api_url": slack.api_url, "write_token_env": "CHAT"},
-            "hub": github_server.connection(),
+            "chat": permissions | {"kind": "slack", "api_url": slack.api_url, "write_token_env": "CHAT"},
+            "github": github_server.connection(),
             "notion": notion.connection(),
             "mail": account.settings(),
         }
-        right = (
+        credentials = (
             github_server.environment
             | notion.environment
             | ENVIRONMENT
@@ -180,18 +183,18 @@ def test_each_connections_credentials_are_tried_and_nothing_is_written(doctor, s
         )
         tables = {f"connections.{name}": table for name, table in connections.items()}
         names = ["shop (write)", "shop (webhooks)", "chat (write)"]
-        names += [f"{name} ({access})" for name in ("hub", "notion", "mail") for access in ("read", "write")]
-        found = doctor(tables, SHOP="shop-token", HOOK="whsec_" + "c2VjcmV0" * 4, **right)
-        assert verdicts(found, *names) == ["ok"] * 9, found
+        names += [f"{name} ({access})" for name in ("github", "notion", "mail") for access in ("read", "write")]
+        results = doctor(tables, SHOP="shop-token", HOOK="whsec_" + "c2VjcmV0" * 4, **credentials)
+        assert statuses(results, *names) == ["ok"] * 9, results
 
         assert (
             "CHAT lacks channels:read, channels:history" in doctor(CHAT=slack.add_bot(["chat:write"]))["chat (write)"]
         )
 
-        found = doctor(SHOP="", HOOK="", **dict.fromkeys(right, "revoked-token"))
-        assert verdicts(found, *names) == ["FAIL"] * 9
-        assert "revoked" not in str(found)
-        assert "Check MAIL_WRITE_PASSWORD" in found["mail (write)"]
+        results = doctor(SHOP="", HOOK="", **dict.fromkeys(credentials, "revoked-token"))
+        assert statuses(results, *names) == ["FAIL"] * 9
+        assert "revoked" not in str(results)
+        assert "Check MAIL_WRITE_PASSWORD" in results["mail (write)"]
         assert site.requests == []
         assert github_server.writes == []
         assert notion.writes == []
@@ -201,29 +204,29 @@ def test_each_connections_credentials_are_tried_and_nothing_is_written(doctor, s
     assert "Cannot connect" in doctor({"connections.shop": tables["connections.shop"]}, SHOP="token")["shop (write)"]
 
 
-def test_probes_run_at_once_and_one_that_hangs_or_breaks_holds_up_no_other():
-    both = threading.Barrier(2)
+def test_probes_run_concurrently_and_a_hung_or_failing_one_blocks_no_other():
+    barrier = threading.Barrier(2)
     never = threading.Event()
-    together = ("together", lambda: str(both.wait() >= 0))
-    found = probes.run_probes([together, together, ("breaks", lambda: 1 / 0), ("hangs", never.wait)], seconds=1)
-    assert [one.status for one in found] == ["ok", "ok", "FAIL", "FAIL"]
+    together = ("together", lambda: str(barrier.wait() >= 0))
+    results = probes.run_probes([together, together, ("breaks", lambda: 1 / 0), ("hangs", never.wait)], seconds=1)
+    assert [result.status for result in results] == ["ok", "ok", "FAIL", "FAIL"]
     never.set()
 
 
-def test_a_gate_that_runs_apart_needs_no_main_database(doctor, sqlite_gate, gate_client):
-    found = doctor(
+def test_a_separate_gate_needs_no_main_database(doctor, sqlite_gate, gate_client):
+    results = doctor(
         WATCHGATE_GATE_URL=sqlite_gate.url, WATCHGATE_PUBLIC_KEYS_FILE=str(sqlite_gate.settings.public_keys_path)
     )
-    assert verdicts(found, "main database", "gate database", "keys") == ["skip", "ok", "ok"]
-    assert "FAIL" not in str(found)
+    assert statuses(results, "main database", "gate database", "keys") == ["skip", "ok", "ok"]
+    assert "FAIL" not in str(results)
 
 
-def test_overdue_work_and_a_mismatch_are_named(doctor, sqlite_gate, tmp_path):
+def test_overdue_work_and_mismatched_databases_are_reported(doctor, sqlite_gate, tmp_path):
     sqlite_gate.watch()
     with open_main_database(Storage().main_database(tmp_path)) as db:
         assert "watchgate reconcile" in doctor()["pairing"]
         earlier = utcnow() - timedelta(minutes=7)
         rows.store(db, rows.watch(1, earlier, due_at=utcnow() + timedelta(minutes=1), lease="of a stuck worker"))
-        found = doctor()
-    assert found["pairing"].startswith("ok")
-    assert found["backlog"].startswith("FAIL: Overdue: checks by 7 min")
+        results = doctor()
+    assert results["pairing"].startswith("ok")
+    assert results["backlog"].startswith("FAIL: Overdue: checks by 7 min")

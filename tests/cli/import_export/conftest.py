@@ -6,7 +6,7 @@ from tests.support.system import CONFIG
 
 
 class ImportExportHarness:
-    """An operator at a home whose Watchgate is not running."""
+    """Runs import and export in a home where Watchgate is not running."""
 
     def __init__(self, watchgate, folder, monkeypatch):
         self.run = watchgate
@@ -33,7 +33,7 @@ class ImportExportHarness:
         return [json.loads(line) for line in self.run("export").out.splitlines()]
 
     def sentences(self):
-        """Without the schedule and zone that they have by default."""
+        """Return the exported sentences, without the default schedule and time zone."""
         return [line["sentence"].replace(" every hour", "").replace(" UTC", "") for line in self.exported()]
 
 

@@ -27,21 +27,21 @@ SHEETS = {
 
 
 @pytest.mark.parametrize("kind", LISTS)
-def test_a_list_as_people_paste_it(importer, kind):
+def test_pasted_lists_are_imported(importer, kind):
     assert importer.import_file(LISTS[kind]).out == "2 imported, 0 there already, 0 not carried over.\n"
     assert importer.sentences() == [A, B]
 
 
 @pytest.mark.parametrize("kind", SHEETS)
-def test_a_list_with_names_saved_on_windows(importer, kind):
-    ran = importer.import_file(SHEETS[kind].replace("\n", "\r\n").encode("cp1252"))
-    assert ran.out == "2 imported, 0 there already, 0 not carried over.\n"
+def test_lists_with_names_saved_on_windows_are_imported(importer, kind):
+    result = importer.import_file(SHEETS[kind].replace("\n", "\r\n").encode("cp1252"))
+    assert result.out == "2 imported, 0 there already, 0 not carried over.\n"
     assert importer.sentences() == NAMED
 
 
-def test_tags_and_titles_are_named_and_left_behind(importer):
-    ran = importer.import_file(f"{A} shops, price\nThe café: {B}\nc.example news\nd.example daily\ne.example []\n")
-    assert ran.out.splitlines() == [
+def test_tags_and_titles_are_reported_and_omitted(importer):
+    result = importer.import_file(f"{A} shops, price\nThe café: {B}\nc.example news\nd.example daily\ne.example []\n")
+    assert result.out.splitlines() == [
         "line 1: carried over as #1, but without the words “shops, price”, taken for a title or tags.",
         "line 2: carried over as #2, but without the words “The café”, taken for a title or tags.",
         "line 3: carried over as #3, but without the words “news”, taken for a title or tags.",
@@ -58,22 +58,22 @@ def test_tags_and_titles_are_named_and_left_behind(importer):
         "a.example tag\nb.example evry hour",
     ],
 )
-def test_a_slip_is_not_taken_for_a_tag(importer, text):
+def test_a_typo_is_not_mistaken_for_a_tag(importer, text):
     assert "line 2: not carried over. I did not understand" in importer.import_file(text).out
 
 
-def test_a_sheet_names_the_columns_and_rows_that_it_leaves(importer):
-    ran = importer.import_file("url,selector\na.example,.price\n,.lost\nb.example/1,2,x\n")
-    assert ran.out.splitlines()[:2] == [
+def test_a_spreadsheet_reports_omitted_columns_and_refused_rows(importer):
+    result = importer.import_file("url,selector\na.example,.price\n,.lost\nb.example/1,2,x\n")
+    assert result.out.splitlines()[:2] == [
         "line 2: carried over as #1, but without what it has under “selector”.",
         "line 3: not carried over. It has no address.",
     ]
-    assert "line 4: not carried over. It has more cells than the header" in ran.out
+    assert "line 4: not carried over. It has more cells than the header" in result.out
 
 
 def test_malformed_opml_loses_no_feed_and_loads_no_entity(importer):
     (secret := importer.folder / "secret").write_text("SECRET")
-    ran = importer.import_file(
+    result = importer.import_file(
         f'<!DOCTYPE opml [<!ENTITY x SYSTEM "{secret.as_uri()}">]>\n<opml><body>\n'
         '<outline text="The "Best" <b> & co" xmlUrl="feed://a.example/?a=1&copy=2">\n'
         '<outline text="&x;" xmlUrl=https://b.example/rss/>\n'
@@ -84,7 +84,7 @@ def test_malformed_opml_loses_no_feed_and_loads_no_entity(importer):
         'http://a.example/?a=1&copy=2 named "The "Best" <b> & co"',
         'https://b.example/rss named "&x;"',
     ]
-    assert [line.partition(": not carried over")[0] for line in ran.out.splitlines()[:-1]] == [
+    assert [line.partition(": not carried over")[0] for line in result.out.splitlines()[:-1]] == [
         "line 5",
         "line 6",
         "the end",
@@ -100,18 +100,18 @@ def test_malformed_opml_loses_no_feed_and_loads_no_entity(importer):
         'a.example;Shop\nb.example;"Two; too"\n',
     ],
 )
-def test_cells_without_a_header_do_not_become_one_address(importer, text):
+def test_cells_without_a_header_do_not_become_one_url(importer, text):
     importer.import_file(text)
     assert importer.sentences() == ["https://a.example", "https://b.example"]
 
 
 @pytest.mark.parametrize(
-    "addresses",
+    "urls",
     [
         ["https://a.example/?fields=id,name", "https://b.example/?fields=id,name"],
         ["https://a.example/@52.5,13.4", "https://b.example/w_5,h_5/x.png"],
     ],
 )
-def test_a_comma_in_an_address_stays(importer, addresses):
-    importer.import_file("\n".join(addresses))
-    assert importer.sentences() == addresses
+def test_a_comma_in_a_url_is_kept(importer, urls):
+    importer.import_file("\n".join(urls))
+    assert importer.sentences() == urls

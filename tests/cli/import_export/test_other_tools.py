@@ -89,14 +89,14 @@ def zipped(files, folder=""):
     return data.getvalue()
 
 
-def test_urlwatch_jobs_are_carried_or_reported_and_no_secret_is_repeated(importer):
-    ran = importer.import_file(JOBS)
+def test_urlwatch_jobs_are_imported_or_reported_and_no_secret_is_printed(importer):
+    result = importer.import_file(JOBS)
     assert importer.sentences() == [
         'https://a.example/ select "#main .price" ignore "*Updated*ago*" ignore "Visitors" new only named "2024"',
         'https://b.example/ select "//h1" in browser',
         'https://c.example/api select ".items[].name"',
     ]
-    assert [one["paused"] for one in importer.exported()] == [False, True, False]
+    assert [entry["paused"] for entry in importer.exported()] == [False, True, False]
     expected = [
         ("line 3", "without the option “exclude” of css"),
         ("line 17", "headers or cookies", "“shellpipe”", r"grep “v\d”"),
@@ -108,10 +108,10 @@ def test_urlwatch_jobs_are_carried_or_reported_and_no_secret_is_repeated(importe
         ("line 34", "not a job"),
         ("3 imported, 0 there already (2 without some setting), 6 not carried over.",),
     ]
-    for line, parts in zip(ran.out.splitlines(), expected, strict=True):
+    for line, parts in zip(result.out.splitlines(), expected, strict=True):
         assert all(part in line for part in parts), line
-    assert ran.status == 1
-    assert "SECRET" not in ran.out + ran.err
+    assert result.status == 1
+    assert "SECRET" not in result.out + result.err
 
 
 @pytest.mark.parametrize(
@@ -120,7 +120,7 @@ def test_urlwatch_jobs_are_carried_or_reported_and_no_secret_is_repeated(importe
     ids=["json", "older", "newer", "zipped again"],
 )
 def test_every_layout_of_changedetection_gives_the_same_watches(importer, backup):
-    ran = importer.import_file(backup)
+    result = importer.import_file(backup)
     assert importer.sentences() == [
         "https://a.example/ every 2 hours",
         'https://b.example/ select ".a, #b" ignore "Updated" ignore "Advert" new only in browser '
@@ -128,15 +128,15 @@ def test_every_layout_of_changedetection_gives_the_same_watches(importer, backup
         'https://c.example/ select "$.a[0]" every 2 hours',
         "https://d.example/ when below 1.2990 every 2 hours",
     ]
-    assert [one["paused"] for one in importer.exported()] == [False, True, False, False]
-    shop, headers, post, _ = ran.out.splitlines()
+    assert [entry["paused"] for entry in importer.exported()] == [False, True, False, False]
+    shop, headers, post, _ = result.out.splitlines()
     assert shop == r"watch 2 “Shop”: carried over as #2, but without the pattern to ignore “/\d+ views/i”."
     assert "without its headers or cookies" in headers
     assert post.startswith("watch 5 “https://e.example/”: not carried over")
-    assert "SECRET" not in ran.out + ran.err
+    assert "SECRET" not in result.out + result.err
 
 
-def test_what_is_left_behind_widens_a_watch_and_never_narrows_it(importer):
+def test_an_omitted_setting_widens_a_watch_and_never_narrows_it(importer):
     watch = {
         "url": "https://a.example/",
         "include_filters": [".a", "//h1"],
@@ -148,12 +148,12 @@ def test_what_is_left_behind_widens_a_watch_and_never_narrows_it(importer):
     assert all(words in out for words in ("global settings", "its filters", "its trigger text", "its interval"))
 
 
-def test_a_broken_member_costs_only_its_watch(importer):
-    ran = importer.import_file(
+def test_a_broken_file_in_the_archive_affects_only_its_watch(importer):
+    result = importer.import_file(
         zipped(NEWER | {"a/watch.json": '{"url', "c/watch.json": {"url": "c.example", "paused": []}})
     )
-    assert "watch 1 “a”: not carried over. Its JSON is not valid." in ran.out
-    assert "not carried over. It is not as changedetection.io writes it (paused:" in ran.out
+    assert "watch 1 “a”: not carried over. Its JSON is not valid." in result.out
+    assert "not carried over. It is not as changedetection.io writes it (paused:" in result.out
     assert len(importer.sentences()) == 2
 
 
@@ -163,10 +163,12 @@ def test_the_limit_counts_unpacked_settings_and_not_snapshots(importer, monkeypa
     assert "4 imported" in importer.import_file(zipped(NEWER | {"a/snapshot.txt": " " * 1_000_001})).out
 
 
-def test_only_plain_patterns_and_paths_are_carried():
+def test_only_plain_patterns_and_paths_are_translated():
     assert regex_to_texts(r"(?i)^.*v1\.2.*beta.*$", wildcards=True) == ["*v1.2*beta*"]
     assert regex_to_texts("(a|b c)", wildcards=False) == ["a", "b c"]
-    assert not any(regex_to_texts(one, wildcards=True) for one in ("", ".*", "a|", "^a", r"\d", "a.b", "a?", "x(a|b)"))
+    assert not any(
+        regex_to_texts(pattern, wildcards=True) for pattern in ("", ".*", "a|", "^a", r"\d", "a.b", "a?", "x(a|b)")
+    )
     assert regex_to_texts("a.*b", wildcards=False) is None
-    assert [to_json_path(one) for one in (".", '.a["b c"] | .[0]')] == ["", '.a["b c"].[0]']
-    assert [to_json_path(one) for one in (".a | length", "$..a", ".a, .b", "$.a[?(@.b)]")] == [None] * 4
+    assert [to_json_path(query) for query in (".", '.a["b c"] | .[0]')] == ["", '.a["b c"].[0]']
+    assert [to_json_path(query) for query in (".a | length", "$..a", ".a, .b", "$.a[?(@.b)]")] == [None] * 4
