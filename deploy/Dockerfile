@@ -2,7 +2,8 @@ FROM python:3.12-slim AS build
 RUN pip install --no-cache-dir uv
 WORKDIR /source
 COPY . .
-RUN uv venv /opt/watchgate && uv pip install --python /opt/watchgate --compile-bytecode --constraints requirements.lock .
+RUN uv venv /opt/watchgate \
+    && uv pip install --python /opt/watchgate --compile-bytecode --constraints requirements.lock .
 
 FROM python:3.12-slim
 COPY --from=build /opt/watchgate /opt/watchgate

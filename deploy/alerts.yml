@@ -1,4 +1,4 @@
-# Example rules for Prometheus, which is to scrape the bot's /metrics under the job name "watchgate".
+# Example Prometheus rules. They assume that the bot's /metrics is scraped under the job name "watchgate".
 # Every bot reports the same figures, so the rules take their maximum and not their sum.
 groups:
   - name: watchgate
@@ -8,13 +8,13 @@ groups:
         for: 3m
         labels: {severity: critical}
         annotations:
-          summary: No bot answers, or the main database is away. Run `watchgate doctor`.
+          summary: No bot answers, or the main database is unreachable. Run `watchgate doctor`.
       - alert: WatchgateGateAway
         expr: max(watchgate_polls_due) unless max(watchgate_proposals)
         for: 3m
         labels: {severity: critical}
         annotations:
-          summary: The gate does not answer, so nothing is told or done.
+          summary: The gate does not answer, so no alerts are posted and no actions run.
       - alert: WatchgatePartFailing
         expr: min by (part) (watchgate_healthy) == 0
         for: 3m
@@ -49,7 +49,7 @@ groups:
         expr: max(increase(watchgate_claim_expired_total[1h])) > 100
         labels: {severity: warning}
         annotations:
-          summary: Leases keep running out. Workers die or are overloaded.
+          summary: Leases keep expiring. Workers are crashing or overloaded.
       - alert: WatchgateSpendHigh
         expr: max(increase(watchgate_llm_cost_total[1d])) > 8
         labels: {severity: warning}

@@ -1,4 +1,5 @@
-# Passwords come from .env beside this file; each process's own secrets from its own file. See docs/operate/deployment.md.
+# Passwords come from .env next to this file, and each process's secrets from its own .env file.
+# See docs/operate/deployment.md.
 # Needs Docker Compose 2.23.1 or later, for `content` under `configs`.
 name: watchgate
 
@@ -17,8 +18,9 @@ x-settings: &settings
   WATCHGATE_GATE_URL: http://gate:8421
   WATCHGATE_PUBLIC_KEYS_FILE: /public/public.json
 x-main: &main postgresql://watchgate:${MAIN_PASSWORD:?}@postgres/watchgate
-x-often: &often {interval: 15s, timeout: 10s, retries: 6, start_period: 30s}
-x-ask: &ask >-
+x-healthcheck: &healthcheck {interval: 15s, timeout: 10s, retries: 6, start_period: 30s}
+# Fetches the health URL in the first argument, and fails if the field named by the second is false.
+x-probe: &probe >-
   import json, sys, urllib.request as web;
   sys.exit(not json.load(web.urlopen(sys.argv[1])).get(sys.argv[2], True))
 
@@ -28,7 +30,12 @@ services:
     user: root
     network_mode: none
     entrypoint: [/opt/watchgate/prepare.sh, /homes, /etc/watchgate/watchgate.toml]
-    volumes: ["gate:/homes/gate", "bot:/homes/bot", "worker:/homes/worker", "executor:/homes/executor", "public:/homes/public"]
+    volumes:
+      - gate:/homes/gate
+      - bot:/homes/bot
+      - worker:/homes/worker
+      - executor:/homes/executor
+      - public:/homes/public
 
   gate:
     <<: *watchgate
@@ -47,8 +54,8 @@ services:
       - public:/public
     networks: [inside, data]
     healthcheck:
-      <<: *often
-      test: [CMD, python, -c, *ask, "http://127.0.0.1:8421/healthz", answers]
+      <<: *healthcheck
+      test: [CMD, python, -c, *probe, "http://127.0.0.1:8421/healthz", answers]
 
   bot:
     <<: *watchgate
@@ -67,8 +74,8 @@ services:
     networks: [inside, data, outside]
     ports: ["127.0.0.1:8420:8420"]
     healthcheck:
-      <<: *often
-      test: [CMD, python, -c, *ask, "http://127.0.0.1:8420/healthz", slack]
+      <<: *healthcheck
+      test: [CMD, python, -c, *probe, "http://127.0.0.1:8420/healthz", slack]
 
   worker:
     <<: *watchgate
@@ -87,8 +94,8 @@ services:
       - ./watchgate.toml:/etc/watchgate/watchgate.toml:ro
     networks: [inside, data, queue, outside]
     healthcheck:
-      <<: *often
-      test: [CMD, python, -c, *ask, "http://bot:8420/healthz", worker]
+      <<: *healthcheck
+      test: [CMD, python, -c, *probe, "http://bot:8420/healthz", worker]
 
   executor:
     <<: *watchgate
@@ -105,8 +112,8 @@ services:
       - public:/public:ro
     networks: [inside, outside]
     healthcheck:
-      <<: *often
-      test: [CMD, python, -c, *ask, "http://bot:8420/healthz", executor]
+      <<: *healthcheck
+      test: [CMD, python, -c, *probe, "http://bot:8420/healthz", executor]
 
   postgres:
     image: postgres:17
@@ -119,16 +126,16 @@ services:
     volumes: ["postgres:/var/lib/postgresql/data", "./databases.sql:/databases.sql:ro"]
     networks: [data]
     healthcheck:
-      <<: *often
-      test: [CMD, pg_isready, --host, 127.0.0.1] # while it is being set up, it listens only on its socket
+      <<: *healthcheck
+      test: [CMD, pg_isready, --host, 127.0.0.1] # over TCP, which is off until set-up has finished
 
   redis:
     image: redis:7
     restart: unless-stopped
-    command: [redis-server, --save, ""] # it carries only hints
+    command: [redis-server, --save, ""] # no persistence: the queues are rebuilt from the database
     networks: [queue]
     healthcheck:
-      <<: *often
+      <<: *healthcheck
       test: [CMD, redis-cli, ping]
 
 configs:

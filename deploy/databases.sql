@@ -1,4 +1,5 @@
--- Two databases, each closed to the other's user. psql -v main_password=… -v gate_password=… -f databases.sql
+-- Creates the two databases, each closed to the other's user.
+-- Usage: psql -v main_password=… -v gate_password=… -f databases.sql
 CREATE ROLE watchgate LOGIN PASSWORD :'main_password';
 CREATE ROLE watchgate_gate LOGIN PASSWORD :'gate_password';
 CREATE DATABASE watchgate OWNER watchgate;

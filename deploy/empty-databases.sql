@@ -1,4 +1,4 @@
--- Puts two empty databases in the place of Watchgate's, which stay under names that end in the time. Stop Watchgate first.
+-- Replaces Watchgate's two databases with empty ones. The old ones are renamed with a timestamp. Stop Watchgate first.
 \set ON_ERROR_STOP on
 SELECT 'watchgate_' || at AS main, 'watchgate_gate_' || at AS gate FROM to_char(now(), 'YYYYMMDD_HH24MISS') AS at \gset
 BEGIN;

@@ -1,1 +1,1 @@
-"""What at least two of Watchgate's processes need."""
+"""Code that at least two of Watchgate's processes use."""

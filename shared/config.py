@@ -1,7 +1,4 @@
-"""watchgate.toml: the connections, the policy, the models and their budgets.
-
-The tables `[models]` and `[budgets]` of watchgate.toml.
-"""
+"""Load and validate watchgate.toml: connections, policy, models, budgets, retention and the browser."""
 
 import tomllib
 from functools import cached_property
@@ -20,6 +17,13 @@ from shared.values import Name, Value, hash_of
 
 BudgetScope = Literal["watch", "user", "workspace"]
 BudgetPeriod = Literal["day", "month"]
+DEFAULT_MODEL = "claude-opus-5-5"
+REFUSAL_FALLBACKS = ("claude-opus-5", "claude-opus-4-8")  # the fallbacks that Anthropic recommends for it
+MIN_MODEL_TIMEOUT = 120  # seconds
+MAX_MODEL_TIMEOUT = 600
+_TOKENS_PER_SECOND = 40  # less than half of Opus's usual output speed
+_LOCAL_DOMAINS = (".localhost", ".local", ".localdomain", ".internal", ".lan", ".home.arpa", ".svc", ".ts.net")
+ALWAYS_FORBIDDEN = ("trade", "transfer")
 
 
 def _parse_dollars(value: Any) -> Any:
@@ -36,26 +40,19 @@ def _lowercase(value: Any) -> Any:
 Dollars = Annotated[float, BeforeValidator(_parse_dollars), Field(ge=0, le=1_000_000)]
 ModelName = Annotated[str, BeforeValidator(_lowercase), StringConstraints(min_length=1, max_length=200)]
 Effort = Annotated[Literal["low", "medium", "high", "xhigh", "max"], BeforeValidator(_lowercase)]
+RetentionDays = Annotated[int, Field(ge=8, le=36_500)]  # a weekly digest needs a full week of history
 
 
 class ModelPrice(Value):
-    """Dollars for a million tokens, which is also micro-dollars for one."""
+    """US dollars per million tokens, which equals micro-dollars per token."""
 
     input: Dollars
     output: Dollars
-    cache_read: Dollars | None = None  # as `input` unless given
+    cache_read: Dollars | None = None  # defaults to `input`
 
-
-DEFAULT_MODEL = "claude-opus-5-5"
-REFUSAL_FALLBACKS = ("claude-opus-5", "claude-opus-4-8")  # those that Anthropic names for the default model
-# seconds
-MIN_MODEL_TIMEOUT = 120
-MAX_MODEL_TIMEOUT = 600
-_TOKENS_PER_SECOND = 40  # less than half of what Opus usually writes
-_LOCAL_DOMAINS = (".localhost", ".local", ".localdomain", ".internal", ".lan", ".home.arpa", ".svc", ".ts.net")
 
 FREE_PRICE = ModelPrice(input=0, output=0)
-ASSUMED_PRICE = ModelPrice(input=10, output=50)  # for a server that may charge: more than most models cost
+ASSUMED_PRICE = ModelPrice(input=10, output=50)  # for a server that may charge; higher than most real prices
 PRICES = {
     "claude-opus-5-5": ModelPrice(input=4, output=20, cache_read=0.2),
     "claude-opus-5-6": ModelPrice(input=4, output=20, cache_read=0.2),
@@ -89,7 +86,7 @@ class ModelServer(Value):
 
     @property
     def may_charge(self) -> bool:
-        """A key can stand for an account also at a local address, as with a gateway to a paid provider."""
+        """Whether calls may cost money. A local server that needs a key may be a gateway to a paid provider."""
         host = (urlsplit(self.url).hostname or "").rstrip(".")
         try:
             local = not ip_address(host).is_global
@@ -114,10 +111,10 @@ class ModelsConfig(Value):
 
     @field_validator("prices", "servers", mode="before")
     @classmethod
-    def _names_ignore_case(cls, named: Any) -> Any:
-        if isinstance(named, dict) and len(set(map(_lowercase, named))) < len(named):
+    def _names_ignore_case(cls, table: Any) -> Any:
+        if isinstance(table, dict) and len(set(map(_lowercase, table))) < len(table):
             raise ValueError("two names differ only in letter case")
-        return named
+        return table
 
     @model_validator(mode="after")
     def _every_model_has_a_price(self) -> Self:
@@ -130,8 +127,9 @@ class ModelsConfig(Value):
                         f'input and output prices under [models.prices."{name}"], or its url under '
                         f'[models.servers."{name}"]'
                     )
-        # A slip in the name would leave the model that was meant at its old price, or a server at none.
-        for name in self.prices.keys() - {*PRICES, *self.servers, *self.decision_models, self.condense}:
+        # A typo in the name would leave the intended model at its default price, or a server without one.
+        if unused := self.prices.keys() - {*PRICES, *self.servers, *self.decision_models, self.condense}:
+            name = next(iter(unused))
             hint = did_you_mean(name, known - {name})
             raise ValueError(f"prices has “{name}”, which is not in use.{hint} Correct the name, or remove it")
         return self
@@ -142,11 +140,11 @@ class ModelsConfig(Value):
         return list(dict.fromkeys(self.decide or default))
 
     def refusal_fallbacks(self, name: str) -> tuple[str, ...]:
-        """The models that are asked only when this one declines. An operator who lists the models gets no others."""
+        """Return the models to try if this one refuses. There are none if the operator has listed the models."""
         return REFUSAL_FALLBACKS if name == DEFAULT_MODEL and self.decide is None else ()
 
     def timeout(self, name: str, max_tokens: int) -> float:
-        """Seconds for one answer: enough for the longest that is allowed. Of a server's speed nothing is known."""
+        """Return the seconds to wait for an answer of `max_tokens`. A server of unknown speed gets the maximum."""
         if self.timeout_seconds:
             return self.timeout_seconds
         if name in self.servers:
@@ -176,17 +174,11 @@ class Budgets(Value):
         return float(getattr(self, f"{scope}_per_{period}"))
 
 
-ALWAYS_FORBIDDEN = ("trade", "transfer")
-
-
 class Policy(Value):
     admins: MemberIds = ()
     forbidden: Annotated[tuple[Effect, ...], OneOrMany] = ()
     card_days: float = Field(3, gt=0, le=90)
     cards_per_day: int = Field(20, ge=1)
-
-
-RetentionDays = Annotated[int, Field(ge=8, le=36_500)]  # a weekly digest has to find its week
 
 
 class Retention(Value):
@@ -221,12 +213,12 @@ class Config(Value):
 
     @cached_property
     def version(self) -> str:
-        """Of what bears on approvals."""
+        """A hash of the settings that affect approvals."""
         return hash_of(self.model_dump(mode="json", exclude={"models", "budgets", "retention", "browser"}))[:16]
 
     @property
     def webhook_secret_variables(self) -> set[str]:
-        return {one.hook_secret_env for one in self.connections.values() if one.hook_secret_env}
+        return {connection.hook_secret_env for connection in self.connections.values() if connection.hook_secret_env}
 
     def credential_variables(self, access: Literal["read", "write"]) -> set[str]:
         keys = {server.key_env for server in self.models.servers.values() if server.key_env and access == "read"}
@@ -245,23 +237,25 @@ def load_config(path: Path) -> Config:
         hint = ' It has curly quotes; use straight ones (").' if set(text) & set("“”„‘’") else ""
         raise UserError(f"{path} is not valid TOML: {error}.{hint}") from None
     except ValidationError as error:
-        raise UserError(f"{path}: " + " ".join(_describe_config_error(fault) for fault in error.errors()[:5])) from None
+        raise UserError(
+            f"{path}: " + " ".join(_describe_config_error(detail) for detail in error.errors()[:5])
+        ) from None
 
 
-def _describe_config_error(fault: Any) -> str:
-    path = [str(part) for part in fault["loc"]]
+def _describe_config_error(detail: Any) -> str:
+    path = [str(part) for part in detail["loc"]]
     if path[0] == "connections" and len(path) > 2:
-        del path[2]  # pydantic puts the connection's kind here
-    place = ".".join(path)
-    match fault["type"]:
+        del path[2]  # pydantic inserts the connection's kind here
+    location = ".".join(path)
+    match detail["type"]:
         case "extra_forbidden":
             sections = Policy, ModelsConfig, ModelPrice, ModelServer, Budgets, Retention, BrowserSettings
             models: tuple[type[Value], ...] = (Config, *sections, *CONNECTION_TYPES)
             known = {field.alias or name for model in models for name, field in model.model_fields.items()}
-            return f"{place} is not a setting.{did_you_mean(path[-1], known - {path[-1]})}"
+            return f"{location} is not a setting.{did_you_mean(path[-1], known - {path[-1]})}"
         case "missing":
-            return f"{place} is required."
+            return f"{location} is required."
         case "union_tag_invalid" | "union_tag_not_found":
             kinds = join_words([f'"{kind}"' for kind in INTEGRATIONS], "or")
-            return f"{place}.kind must be {kinds}."
-    return f"{place}: {fault['msg'].removeprefix('Value error, ')}."
+            return f"{location}.kind must be {kinds}."
+    return f"{location}: {detail['msg'].removeprefix('Value error, ')}."

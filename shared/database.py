@@ -1,9 +1,4 @@
-"""A statement takes only so many ids.
-
-Opening, migrating and writing a database, the same way on SQLite and on PostgreSQL.
-
-The ways in which a whole database fails, as opposed to one statement.
-"""
+"""Open, migrate and write a database in the same way on SQLite and PostgreSQL, and classify its failures."""
 
 import sqlite3
 import threading
@@ -24,9 +19,12 @@ from sqlmodel import Field, Session, SQLModel
 from shared.errors import UserError
 from shared.logs import log
 
+T = TypeVar("T")
+
+# Failures of a whole database, as opposed to one statement. "away" means unreachable.
 StorageFault = Literal["away", "full", "read-only", "locked", "damaged"]
 
-# Each completes "The database …". They name no path or host, so they may be shown in Slack.
+# Each completes the sentence "The database …". They name no path or host, so they are safe to show in Slack.
 FAULT_DESCRIPTIONS: dict[StorageFault, str] = {
     "away": "does not answer",
     "full": "cannot be written, because its disk is full or failing",
@@ -38,13 +36,13 @@ FAULT_DESCRIPTIONS: dict[StorageFault, str] = {
 _SQLITE_FAULTS: dict[int, StorageFault] = {
     sqlite3.SQLITE_BUSY: "locked",
     sqlite3.SQLITE_READONLY: "read-only",
-    sqlite3.SQLITE_IOERR: "full",  # also what a quota or a limit on the file's size gives
+    sqlite3.SQLITE_IOERR: "full",  # also reported for a quota or a file size limit
     sqlite3.SQLITE_FULL: "full",
     sqlite3.SQLITE_CANTOPEN: "away",
     sqlite3.SQLITE_CORRUPT: "damaged",
     sqlite3.SQLITE_NOTADB: "damaged",
 }
-# By the start of the SQLSTATE.
+# Keyed by a prefix of the SQLSTATE code.
 _POSTGRES_FAULTS: dict[str, StorageFault] = {
     "08": "away",
     "57P": "away",
@@ -55,10 +53,19 @@ _POSTGRES_FAULTS: dict[str, StorageFault] = {
     "XX001": "damaged",
     "XX002": "damaged",
 }
+MIN_SQLITE_VERSION = (3, 35)  # for RETURNING
+MAX_WAL_BYTES = 4 * 1024 * 1024  # above this size, SQLite's write-ahead log is checkpointed
+PROBE_BYTES = 256 * 1024  # about what one batch of checks stores
+
+# A process that stalls inside a transaction must not keep its locks for ever. The limit is set per transaction, since a
+# pooler such as PgBouncer refuses start-up options and shares each session between clients.
+_LIMIT_IDLE_TIME = sa.func.set_config("idle_in_transaction_session_timeout", "30s", True)
+_BEGIN = sa.select(_LIMIT_IDLE_TIME)
+_BEGIN_WITH_LOCK = sa.select(_LIMIT_IDLE_TIME, sa.func.pg_advisory_xact_lock(sa.bindparam("lock", type_=sa.BigInteger)))
 
 
 def classify_fault(error: sa.exc.DBAPIError) -> StorageFault | None:
-    """None for an error that concerns only its own transaction, such as a deadlock."""
+    """Return the kind of failure, or None if the error affects only its own transaction, as a deadlock does."""
     if code := getattr(error.orig, "sqlite_errorcode", None):
         return _SQLITE_FAULTS.get(code & 0xFF)
     if state := getattr(error.orig, "sqlstate", None):
@@ -67,25 +74,14 @@ def classify_fault(error: sa.exc.DBAPIError) -> StorageFault | None:
 
 
 def explain_fault(error: Exception) -> str | None:
-    """For the operator. None for any other error."""
+    """Return a message for the operator if the error is a database failure, otherwise None."""
     if isinstance(error, sa.exc.DBAPIError) and (fault := classify_fault(error)):
         return f"A database {FAULT_DESCRIPTIONS[fault]} ({str(error.orig).splitlines()[0]}). Run `watchgate doctor`."
     return None
 
 
-MIN_SQLITE_VERSION = (3, 35)  # for RETURNING
-MAX_WAL_BYTES = 4 * 1024 * 1024  # bytes, above which SQLite's write-ahead log is copied into the database
-PROBE_BYTES = 256 * 1024  # about what one batch of checks stores
-
-# A process that stalls inside a transaction must not keep its locks for ever. This is set for each transaction, since
-# a pooler such as PgBouncer refuses start-up options, and shares each session between clients.
-_LIMIT_IDLE_TIME = sa.func.set_config("idle_in_transaction_session_timeout", "30s", True)
-_BEGIN = sa.select(_LIMIT_IDLE_TIME)
-_BEGIN_WITH_LOCK = sa.select(_LIMIT_IDLE_TIME, sa.func.pg_advisory_xact_lock(sa.bindparam("lock", type_=sa.BigInteger)))
-
-
 class JsonColumn(sa.TypeDecorator[Any]):
-    """A typed value, stored as JSON text. That also lets PostgreSQL hold any character that a source may send."""
+    """A typed value stored as JSON text. JSON's escapes also let PostgreSQL hold any character, including NUL."""
 
     impl = sa.Text
     cache_ok = True
@@ -103,7 +99,7 @@ class JsonColumn(sa.TypeDecorator[Any]):
 
 
 def json_column(kind: Any) -> Any:
-    """For `Field(sa_type=...)`, whose annotation admits only classes."""
+    """Return a `JsonColumn` typed as `Any`, since `Field(sa_type=...)` is annotated to accept only classes."""
     return JsonColumn(kind)
 
 
@@ -115,14 +111,14 @@ class QueueRow(SQLModel):
     """The columns of a table that `shared.jobs.queue` works on."""
 
     id: int | None = Field(default=None, primary_key=True)
-    key: str = Field(unique=True)  # the same work is never queued twice
-    lane: str
+    key: str = Field(unique=True)  # prevents the same work from being queued twice
+    lane: str  # rows in one lane are processed in order
     created_at: datetime
-    due_at: datetime | None = Field(index=True)  # none once it is finished; a lease pushes it forward
+    due_at: datetime | None = Field(index=True)  # None once finished; a lease moves it into the future
     lease: str | None = None
     failures: int = 0
     error: str = ""
-    unsure: bool = False  # an earlier attempt may have had its effect
+    unsure: bool = False  # an earlier attempt may already have taken effect
 
 
 def queue_indexes(table: str) -> tuple[sa.Index]:
@@ -131,26 +127,26 @@ def queue_indexes(table: str) -> tuple[sa.Index]:
 
 class Database:
     def __init__(self, url: str) -> None:
-        address = sa.make_url(url)
-        self.is_sqlite = address.get_backend_name() == "sqlite"
-        self.fault: StorageFault | None = None  # why a write failed; it stays until `probe` succeeds
-        self.engine = _sqlite_engine(address) if self.is_sqlite else _postgres_engine(address)
-        self._wal = Path(f"{address.database}-wal")
-        # SQLite's writers wait for each other by sleeping and trying again; within a process a lock is quicker.
+        parsed_url = sa.make_url(url)
+        self.is_sqlite = parsed_url.get_backend_name() == "sqlite"
+        self.fault: StorageFault | None = None  # why a write failed; cleared only when `probe_write` succeeds
+        self.engine = _sqlite_engine(parsed_url) if self.is_sqlite else _postgres_engine(parsed_url)
+        self._wal = Path(f"{parsed_url.database}-wal")
+        # SQLite's writers wait for each other by polling. Within one process, a lock is faster.
         self._write_lock: AbstractContextManager[Any] = threading.Lock() if self.is_sqlite else nullcontext()
 
     def __enter__(self) -> "Database":
         return self
 
     def __exit__(self, *_: object) -> None:
-        """Close all connections. With the last one, SQLite folds its write-ahead log into the file and removes it."""
+        """Close all connections. SQLite then checkpoints its write-ahead log and removes it."""
         self.engine.dispose()
 
     def read(self) -> Session:
         return Session(self.engine, expire_on_commit=False)
 
     def has_rows(self, query: sa.Executable, **values: object) -> bool:
-        """For loops that mostly find nothing. With a query that is built once, it costs far less than a session."""
+        """Return whether the query finds a row. With a prebuilt query, this is much cheaper to poll than a session."""
         with self.engine.connect() as connection:
             return connection.execute(query, values).first() is not None
 
@@ -159,7 +155,7 @@ class Database:
 
     @contextmanager
     def write(self, lock: str | None = None) -> Iterator[Session]:
-        """No two transactions that give the same name as `alone` overlap. On SQLite no two ever do."""
+        """Run a write transaction. Those with the same `lock` name never overlap, and on SQLite none ever do."""
         with self._write_lock:
             try:
                 with self.read() as session, session.begin():
@@ -173,7 +169,7 @@ class Database:
                     self._checkpoint()
 
     def probe_write(self) -> None:
-        """Raise unless the database takes a write of real size. On a full disk, a small update often still works."""
+        """Raise unless a write of realistic size succeeds. On a full disk, a small update often still works."""
         rows = [{"filler": "x" * 1024}] * (PROBE_BYTES // 1024)  # PostgreSQL would compress longer values
         with self.write(lock="probe") as session:
             connection = session.connection()
@@ -182,11 +178,11 @@ class Database:
             connection.exec_driver_sql("DROP TABLE write_probe")
         self.fault = None
 
-    def _begin(self, connection: sa.Connection, alone: str | None) -> None:
-        if self.is_sqlite:  # without the lock up front, a transaction that reads and then writes loses updates
+    def _begin(self, connection: sa.Connection, lock: str | None) -> None:
+        if self.is_sqlite:  # unless it locks first, a transaction that reads and then writes can lose updates
             connection.exec_driver_sql("BEGIN IMMEDIATE")
-        elif alone:
-            connection.execute(_BEGIN_WITH_LOCK, {"lock": zlib.crc32(alone.encode())})
+        elif lock:
+            connection.execute(_BEGIN_WITH_LOCK, {"lock": zlib.crc32(lock.encode())})
         else:
             connection.execute(_BEGIN)
 
@@ -212,7 +208,7 @@ class Database:
         return self
 
     def _try_migrate(self, migrations: Path, version_table: str) -> bool:
-        """False while another process keeps SQLite locked, as during a long migration."""
+        """Migrate, or return False if another process has SQLite locked, as it does during a long migration."""
         known = known_revisions(migrations)
         try:
             with self.write(lock="migration") as session:
@@ -234,7 +230,7 @@ class Database:
 
 
 def known_revisions(migrations: Path) -> list[str]:
-    """A revision's id is the start of its file's name."""
+    """Return the revision ids in order. Each migration's file name starts with its id."""
     return sorted(file.name.partition("_")[0] for file in (migrations / "versions").glob("[0-9]*.py"))
 
 
@@ -244,7 +240,7 @@ def stored_revision(connection: sa.Connection, version_table: str) -> str | None
 
 
 def insert_new(session: Session, *rows: SQLModel) -> int:
-    """Insert rows of one table, except those whose unique key is taken. Returns how many were new."""
+    """Insert rows into one table, skipping those whose unique key exists. Return the number inserted."""
     if not rows:
         return 0
     table = sa.inspect(type(rows[0]), raiseerr=True).local_table
@@ -268,11 +264,11 @@ def first_due_query(column: Any) -> sa.Select[Any]:
     return sa.select(column).where(column <= sa.bindparam("now")).order_by(column).limit(1)
 
 
-def _postgres_engine(address: sa.URL) -> sa.Engine:
-    # With these, a server that has vanished from the network fails a query in half a minute. The URL's own values win.
+def _postgres_engine(url: sa.URL) -> sa.Engine:
+    # These make a query fail within half a minute if the server vanishes. Values in the URL take precedence.
     defaults = {"connect_timeout": "5", "keepalives_idle": "10", "tcp_user_timeout": "30000"}
     return sa.create_engine(
-        address.set(drivername="postgresql+psycopg", query={**defaults, **address.query}),
+        url.set(drivername="postgresql+psycopg", query={**defaults, **url.query}),
         connect_args={"prepare_threshold": None},  # behind a pooler, the next transaction may run in another session
         pool_size=12,
         max_overflow=3,
@@ -281,24 +277,24 @@ def _postgres_engine(address: sa.URL) -> sa.Engine:
     )
 
 
-def _sqlite_engine(address: sa.URL) -> sa.Engine:
+def _sqlite_engine(url: sa.URL) -> sa.Engine:
     if sqlite3.sqlite_version_info < MIN_SQLITE_VERSION:
         raise UserError(
             f"This Python has SQLite {sqlite3.sqlite_version}, and Watchgate needs 3.35 or later. "
             "Install a newer Python, or use PostgreSQL."
         )
-    file = Path(address.database or "")
+    file = Path(url.database or "")
     file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
     if not file.exists():
         file.touch(mode=0o600)
-    engine = sa.create_engine(address, connect_args={"timeout": 10}, max_overflow=-1, hide_parameters=True)
+    engine = sa.create_engine(url, connect_args={"timeout": 10}, max_overflow=-1, hide_parameters=True)
     sa.event.listen(engine, "connect", _prepare_sqlite)
     return engine
 
 
 def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
     connection.isolation_level = None
-    for _attempt in range(50):  # switching to WAL does not wait for a process that is doing the same
+    for _attempt in range(50):  # switching to WAL ignores the busy timeout if another process is switching too
         try:
             connection.execute("PRAGMA journal_mode=WAL")
             break
@@ -321,9 +317,7 @@ def _upgrade(connection: sa.Connection, migrations: Path, version_table: str) ->
     command.upgrade(config, "head")
 
 
-T = TypeVar("T")
-
-
-def chunked(things: Iterable[T], size: int = 500) -> list[list[T]]:
-    listed = list(things)
-    return [listed[start : start + size] for start in range(0, len(listed), size)]
+def chunked(items: Iterable[T], size: int = 500) -> list[list[T]]:
+    """Split items, such as ids, into chunks that fit SQL's parameter limit."""
+    item_list = list(items)
+    return [item_list[start : start + size] for start in range(0, len(item_list), size)]

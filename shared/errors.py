@@ -1,4 +1,4 @@
-"""The one kind of error that is shown to people."""
+"""`UserError`, the only kind of error whose message is shown to people."""
 
 from pydantic import ValidationError
 
@@ -6,16 +6,16 @@ INTERNAL_ERROR_MESSAGE = "That failed, through a fault in Watchgate. The operato
 
 
 class UserError(Exception):
-    """Its text names the cause and the fix, and is shown as it is, with no traceback."""
+    """An error whose message names the cause and the fix, and is shown without a traceback."""
 
-    exit_status = 2  # of a command that it ends
+    exit_status = 2  # the exit status of a command that fails with this error
 
 
 def describe_validation_error(error: ValidationError) -> str:
-    """Name each wrong field and its fault. The values are left out, since they may be secrets."""
-    faults = []
-    for fault in error.errors()[:5]:
-        place = ".".join(str(part) for part in fault["loc"])
-        cause = {"extra_forbidden": "is not known", "missing": "is required"}.get(fault["type"], fault["msg"])
-        faults.append(f"{place}: {cause.removeprefix('Value error, ')}".removeprefix(": "))
-    return "; ".join(faults)
+    """List each invalid field and what is wrong with it. The values are left out, since they may be secrets."""
+    messages = []
+    for detail in error.errors()[:5]:
+        location = ".".join(str(part) for part in detail["loc"])
+        cause = {"extra_forbidden": "is not known", "missing": "is required"}.get(detail["type"], detail["msg"])
+        messages.append(f"{location}: {cause.removeprefix('Value error, ')}".removeprefix(": "))
+    return "; ".join(messages)

@@ -1,4 +1,4 @@
-"""Serving HTTP from a thread, with a limit on the size of requests."""
+"""Serve HTTP from a background thread, with a limit on the size of requests."""
 
 import asyncio
 import socket
@@ -44,7 +44,7 @@ class BodyLimitMiddleware:
 
 
 class _Server(uvicorn.Server):
-    """The library's wakes ten times a second to see whether it should stop."""
+    """A server that waits on an event to stop, where uvicorn's own wakes ten times a second to check a flag."""
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         self._loop = asyncio.get_running_loop()
@@ -52,7 +52,7 @@ class _Server(uvicorn.Server):
         await super().startup(sockets)
 
     async def main_loop(self) -> None:
-        while not await self.on_tick(0):  # which renews the Date header
+        while not await self.on_tick(0):  # `on_tick` also refreshes the Date header
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._stopping.wait(), 2)
 
@@ -63,12 +63,13 @@ class _Server(uvicorn.Server):
 
 
 def listen(host: str, port: int, setting: str) -> socket.socket:
+    """Open a listening socket. If that fails, the error tells the operator to change `setting`."""
     try:
         sock = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         cause = (error.strerror or str(error)).partition(" (while")[0]
         raise UserError(f"Cannot listen on {host}:{port}: {cause}. Stop what is using it, or set {setting}.") from None
-    # Accepted sockets inherit this. Without it, each answer on a kept connection waits 40 ms for an acknowledgement.
+    # Accepted sockets inherit this. Without it, each response on a kept-alive connection waits 40 ms for a TCP ACK.
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return sock
 

@@ -1,4 +1,4 @@
-"""Logs: readable on a terminal, JSON elsewhere. Values are always quoted, so foreign text cannot forge a line."""
+"""Logging: readable on a terminal, JSON elsewhere. Values are always quoted, so untrusted text cannot forge a line."""
 
 import logging
 import re
@@ -13,14 +13,14 @@ from structlog.typing import EventDict, Processor
 log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
 
 REDACTED = "[hidden]"
-MIN_SECRET_LENGTH = 6  # hiding a shorter one would garble ordinary words, and so give it away
+MIN_SECRET_LENGTH = 6  # redacting a shorter one would garble ordinary words, which would reveal it
 
 _URL = re.compile(r"""(?<=\w://)(?:[^\s/?#]*@)?([^\s/?#"<>]*)([/?#][^\s"<>]*)?""")
-_QUOTED_INPUT = re.compile(r"(?<=input_value=).*")  # pydantic's errors repeat what they were given
+_QUOTED_INPUT = re.compile(r"(?<=input_value=).*")  # pydantic's errors quote their input
 
 
 class _BestEffortStderr:
-    """A line that cannot be written, as on a full disk, is dropped. It must not end the work that it tells of."""
+    """Standard error that drops a line it cannot write, as on a full disk, so that logging never stops the work."""
 
     def __init__(self) -> None:
         self._file = sys.stderr
@@ -42,34 +42,37 @@ def redact_secrets(text: str, secrets: Iterable[str]) -> str:
 
 
 def scrub_log_value(value: object, secrets: Iterable[str]) -> object:
-    """Without the secrets. Of a URL only the host stays, since its user, path and query may each be one."""
+    """Redact secrets from a value. URLs are cut down to the host, since the user, path or query may be secret."""
     match value:
         case None | int() | float():
             return value
         case dict():
-            return {name: scrub_log_value(one, secrets) for name, one in value.items()}
+            return {name: scrub_log_value(item, secrets) for name, item in value.items()}
         case list() | tuple():
-            return [scrub_log_value(one, secrets) for one in value]
+            return [scrub_log_value(item, secrets) for item in value]
     text = _QUOTED_INPUT.sub(REDACTED, redact_secrets(value if isinstance(value, str) else repr(value), secrets))
     return _URL.sub(lambda url: url[1] + ("/…" if url[2] else ""), text)
 
 
 def configure_logs(process: str, secrets: Iterable[str] = ()) -> None:
-    known = tuple(secrets)
+    known_secrets = tuple(secrets)
 
-    def scrubbed(_logger: object, _method: str, event: EventDict) -> EventDict:
-        return {name: value if name.startswith("_") else scrub_log_value(value, known) for name, value in event.items()}
+    def scrub_event(_logger: object, _method: str, event: EventDict) -> EventDict:
+        return {
+            name: value if name.startswith("_") else scrub_log_value(value, known_secrets)
+            for name, value in event.items()
+        }
 
-    def name_process(_logger: object, _method: str, event: EventDict) -> EventDict:
+    def add_process_name(_logger: object, _method: str, event: EventDict) -> EventDict:
         return {"process": process, **event}
 
     terminal = sys.stderr.isatty()
     common: list[Processor] = [
-        name_process,
+        add_process_name,
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper("%H:%M:%S" if terminal else "iso", utc=not terminal),
         structlog.processors.format_exc_info,  # plain tracebacks: the pretty ones print local variables
-        scrubbed,
+        scrub_event,
     ]
     render: Processor = structlog.processors.JSONRenderer()
     if terminal:

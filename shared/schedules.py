@@ -1,4 +1,4 @@
-"""When a watch is checked."""
+"""The three kinds of schedule (interval, calendar and adaptive), and the time of a watch's next check."""
 
 import random
 import re
@@ -36,6 +36,8 @@ class IntervalSchedule(Value):
 
 
 class AdaptiveSchedule(Value):
+    """Checks at the `fastest` interval after a change, and slows towards `slowest` while nothing changes."""
+
     kind: Literal["adaptive"] = "adaptive"
     fastest: IntervalSeconds
     slowest: IntervalSeconds
@@ -51,7 +53,7 @@ class AdaptiveSchedule(Value):
 
 
 class CalendarSchedule(Value):
-    """Due whenever one of its cron expressions is, by the clock of the watch's zone."""
+    """Due whenever one of its cron expressions matches, in the watch's time zone."""
 
     kind: Literal["calendar"] = "calendar"
     cron: tuple[Annotated[str, Field(max_length=200)], ...] = Field(min_length=1, max_length=MAX_CRON_EXPRESSIONS)
@@ -63,17 +65,17 @@ class CalendarSchedule(Value):
 
     @classmethod
     def at(cls, times: Iterable[tuple[int, int]], days: Iterable[int] = (), date: int | None = None) -> Self:
-        """At each hour and minute: on some days of the week (Monday is 1), on one date in the month, or daily."""
+        """Run at these (hour, minute) times: on `days` (Monday is 1), on a `date` each month, or daily."""
         week = ",".join(map(str, sorted(set(days))))
         week = {"": "*", "1,2,3,4,5,6,7": "*", "1,2,3,4,5": "1-5"}.get(week, week)
         return cls(cron=tuple(f"{minute} {hour} {date or '*'} * {week}" for hour, minute in sorted(set(times))))
 
     def __str__(self) -> str:
-        plain = [found for found in map(_SIMPLE_CRON.fullmatch, self.cron) if found]
-        if len(plain) < len(self.cron) or len({found.group(3, 4) for found in plain}) > 1:
+        matches = [match for match in map(_SIMPLE_CRON.fullmatch, self.cron) if match]
+        if len(matches) < len(self.cron) or len({match.group(3, 4) for match in matches}) > 1:
             return " and ".join(f"cron “{expression}”" for expression in self.cron)
-        times = sorted({f"{int(hour):02}:{int(found[1]):02}" for found in plain for hour in found[2].split(",")})
-        week, date = plain[0].group(3, 4)
+        times = sorted({f"{int(hour):02}:{int(match[1]):02}" for match in matches for hour in match[2].split(",")})
+        week, date = matches[0].group(3, 4)
         if date:
             return f"every month on day {int(date)} at {_join_with_and(times)}"
         days = _DAY_SETS.get(week) or _join_with_and([WEEKDAY_NAMES[int(day) - 1] for day in week.split(",")])
@@ -84,35 +86,40 @@ Schedule = Annotated[IntervalSchedule | CalendarSchedule | AdaptiveSchedule, Fie
 
 
 def next_check_time(
-    schedule: Schedule, zone: str, now: datetime, pace: int | None = None, rand: Callable[[], float] = random.random
+    schedule: Schedule, zone: str, now: datetime, interval: int | None = None, rand: Callable[[], float] = random.random
 ) -> datetime:
-    """In UTC. Intervals are jittered, so that watches made together drift apart."""
+    """Return the next check's time in UTC. `interval` is the current interval of an adaptive schedule.
+
+    Intervals are jittered, so that watches that were created together drift apart.
+    """
     now = now.astimezone(UTC)
     if isinstance(schedule, CalendarSchedule):
         return min(_next_match(expression, ZoneInfo(zone), now) for expression in schedule.cron)
-    seconds = schedule.seconds if isinstance(schedule, IntervalSchedule) else _clamp_interval(schedule, pace or 0)
+    seconds = schedule.seconds if isinstance(schedule, IntervalSchedule) else _clamp_interval(schedule, interval or 0)
     return now + timedelta(seconds=max(MIN_INTERVAL, seconds * (1 + JITTER * (2 * rand() - 1))))
 
 
-def adapt_interval(schedule: Schedule, pace: int | None, changed: bool) -> int | None:
-    """The new pace in seconds. Changes come in bursts, so one of them brings back the fastest pace."""
+def adapt_interval(schedule: Schedule, interval: int | None, changed: bool) -> int | None:
+    """Return an adaptive schedule's next interval in seconds, or None for other schedules.
+
+    Changes come in bursts, so a single change resets it to the fastest.
+    """
     if not isinstance(schedule, AdaptiveSchedule):
         return None
-    return (
-        schedule.fastest
-        if changed
-        else _clamp_interval(schedule, ceil(_clamp_interval(schedule, pace or 0) * SLOWDOWN_FACTOR))
-    )
+    if changed:
+        return schedule.fastest
+    current = _clamp_interval(schedule, interval or 0)
+    return _clamp_interval(schedule, ceil(current * SLOWDOWN_FACTOR))
 
 
 def format_duration(seconds: int) -> str:
-    """In the largest unit that divides it: `90 minutes`, `2 days`."""
+    """Format a duration in the largest unit that divides it: `90 minutes`, `2 days`."""
     unit, size = next((unit, size) for unit, size in SECONDS_PER_UNIT.items() if seconds % size == 0)
     return f"{seconds // size} {unit}{'' if seconds == size else 's'}"
 
 
-def _clamp_interval(schedule: AdaptiveSchedule, pace: int) -> int:
-    return min(max(pace, schedule.fastest), schedule.slowest)
+def _clamp_interval(schedule: AdaptiveSchedule, interval: int) -> int:
+    return min(max(interval, schedule.fastest), schedule.slowest)
 
 
 def _join_with_and(words: list[str]) -> str:
@@ -130,10 +137,10 @@ def _validate_cron(expression: str) -> str:
         next(CronSim(" ".join(fields), datetime(2000, 1, 1, tzinfo=UTC)))
     except CronSimError as error:
         raise ValueError(f"has a {str(error).lower().replace('-', ' ')}") from None
-    except AssertionError:  # cronsim's answer to a step after `5L` or `5#2`
+    except AssertionError:  # cronsim raises this for a step after `5L` or `5#2`
         raise ValueError("has a bad day of week") from None
     except StopIteration:
-        raise ValueError("never comes round") from None
+        raise ValueError("never matches a date") from None
     return " ".join(fields)
 
 
@@ -141,15 +148,17 @@ def _next_match(expression: str, zone: ZoneInfo, now: datetime) -> datetime:
     from cronsim import CronSim
 
     local = now.astimezone(zone)
-    if expression.split()[1] == "*":  # what runs in every hour goes on through a repeated one
-        moments = (match.astimezone(UTC) for match in CronSim(expression, local))
+    if expression.split()[1] == "*":  # an hourly expression also runs in the hour that repeats when the clocks go back
+        times = (match.astimezone(UTC) for match in CronSim(expression, local))
     else:
-        moments = (_first_occurrence(match, zone) for match in CronSim(expression, local.replace(tzinfo=None)))
-    return next(moment for moment in moments if moment > now)
+        times = (_first_occurrence(match, zone) for match in CronSim(expression, local.replace(tzinfo=None)))
+    return next(time for time in times if time > now)
 
 
-def _first_occurrence(clock: datetime, zone: ZoneInfo) -> datetime:
-    """When the zone's clocks first show this time, or jump over it."""
-    while (moment := clock.replace(tzinfo=zone, fold=0).astimezone(UTC)).astimezone(zone).replace(tzinfo=None) != clock:
-        clock += timedelta(minutes=1)
-    return moment
+def _first_occurrence(wall_time: datetime, zone: ZoneInfo) -> datetime:
+    """Return the time, in UTC, at which the zone's clocks first show `wall_time` or skip over it."""
+    while True:
+        time = wall_time.replace(tzinfo=zone, fold=0).astimezone(UTC)
+        if time.astimezone(zone).replace(tzinfo=None) == wall_time:
+            return time
+        wall_time += timedelta(minutes=1)

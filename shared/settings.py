@@ -1,4 +1,4 @@
-"""The environment, read once per process."""
+"""Settings from environment variables, read once per process."""
 
 import os
 from ipaddress import IPv4Network, IPv6Network, ip_network
@@ -53,29 +53,29 @@ class Settings(BaseSettings):
 
     @field_validator("home")
     @classmethod
-    def _absolute(cls, home: Path) -> Path:
+    def _make_absolute(cls, home: Path) -> Path:
         return home.expanduser().absolute()
 
     @field_validator("allow_networks", mode="before")
     @classmethod
-    def _networks(cls, value: Any) -> Any:
+    def _parse_networks(cls, value: Any) -> Any:
         return [ip_network(part, strict=False) for part in _split_list(value)] if isinstance(value, str) else value
 
     @field_validator("refuse_ports", mode="before")
     @classmethod
-    def _ports(cls, value: Any) -> Any:
+    def _parse_ports(cls, value: Any) -> Any:
         return _split_list(value) if isinstance(value, str) else value
 
     @field_validator("anthropic_api_key")
     @classmethod
-    def _fits_a_header(cls, key: SecretStr | None) -> SecretStr | None:
+    def _require_header_safe(cls, key: SecretStr | None) -> SecretStr | None:
         if key and not all("!" <= char <= "~" for char in key.get_secret_value()):
             raise ValueError("holds a space, a line break or another character that no key has")
         return key or None
 
     @field_validator(*_URL_SCHEMES)
     @classmethod
-    def _url(cls, url: str | None, info: Any) -> str | None:
+    def _validate_url(cls, url: str | None, info: Any) -> str | None:
         schemes = _URL_SCHEMES[info.field_name]
         if url is None:
             return None
@@ -145,14 +145,14 @@ def load_settings() -> Settings:
     try:
         return Settings()
     except ValidationError as error:
-        fault = error.errors()[0]
-        name = str(fault["loc"][0]).upper()
+        detail = error.errors()[0]
+        name = str(detail["loc"][0]).upper()
         variable = name if name.startswith(("SLACK_", "ANTHROPIC_")) else f"WATCHGATE_{name}"
-        raise UserError(f"{variable}: {fault['msg'].removeprefix('Value error, ')}.") from None
+        raise UserError(f"{variable}: {detail['msg'].removeprefix('Value error, ')}.") from None
 
 
 def read_secret(variable: str) -> str:
-    """The credential that watchgate.toml names."""
+    """Return the credential in an environment variable that watchgate.toml names. Raise if it is unusable."""
     value = strip_quotes(os.environ.get(variable, ""))
     if not value:
         raise UserError(f"watchgate.toml names the variable {variable}, which is not set.")
@@ -162,7 +162,7 @@ def read_secret(variable: str) -> str:
 
 
 def local_url(host: str, port: int) -> str:
-    """Where a server that listens on `host` is reached from its own machine."""
+    """Return the URL at which a server that listens on `host` can be reached from the same machine."""
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 

@@ -7,7 +7,7 @@ import httpx
 
 
 def new_ssl_context() -> SSLContext:
-    """Trusts certifi's roots and the system's, of which python.org's build for macOS finds none."""
+    """Return a context that trusts the system's roots and certifi's, since python.org's macOS build finds none."""
     context = httpx.create_ssl_context()
     context.load_default_certs()
     return context
@@ -15,5 +15,5 @@ def new_ssl_context() -> SSLContext:
 
 @cache
 def shared_ssl_context() -> SSLContext:
-    """The shared context, since loading the roots is slow. Add no roots to it."""
+    """Return one cached context, since loading the roots is slow. Callers must not add roots to it."""
     return new_ssl_context()

@@ -1,4 +1,4 @@
-"""The base of every typed value, and the one way in which values become bytes and digests."""
+"""The base class of immutable values, common id types, and canonical JSON and hashing."""
 
 import hashlib
 import json
@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 UserId = Annotated[str, StringConstraints(pattern=r"^[UW][A-Z0-9_]{1,30}$")]
-ChannelId = Annotated[str, StringConstraints(pattern=r"^[CGDUW][A-Z0-9_]{1,30}$")]  # a user's id means their DM
+ChannelId = Annotated[str, StringConstraints(pattern=r"^[CGDUW][A-Z0-9_]{1,30}$")]  # a user id means that user's DM
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,59}$")]
 Key = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.:-]{1,128}$")]
 Id = Annotated[int, Field(ge=1, le=2**31 - 1)]
@@ -16,6 +16,8 @@ ShortText = Annotated[str, StringConstraints(max_length=500)]
 
 
 class Value(BaseModel):
+    """An immutable model that refuses unknown fields."""
+
     # A length limit also makes pydantic refuse lone surrogates, which neither UTF-8 nor a database can hold.
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, str_max_length=50_000_000)
 
@@ -34,7 +36,7 @@ def utcnow() -> datetime:
 
 
 def is_user_id(id_: str) -> bool:
-    """As a destination, a user's id stands for their direct messages with the bot."""
+    """Return whether this is a Slack user id. As a destination, it means that user's direct messages with the bot."""
     return id_.startswith(("U", "W"))
 
 

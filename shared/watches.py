@@ -1,6 +1,6 @@
-"""A watch as its owner asked for it.
+"""What a watch or a task was asked to do: its `Spec`, with the condition, the allowed actions and the contract.
 
-A task's contract: what it is for, what it may read and propose, when it is done, and what it may use up.
+These models are stored and hashed, so their field names must not change.
 """
 
 import re
@@ -14,64 +14,10 @@ from shared.schedules import IntervalSchedule, Schedule, format_duration
 from shared.text.url_secrets import mask_secrets_of, mask_url, mask_urls_in_text
 from shared.values import Name, Value
 
-Phrase = Annotated[str, StringConstraints(min_length=1, max_length=500)]
-
-
-class AllowedAction(Value):
-    """One kind of action that may be proposed, and where."""
-
-    action: Literal["call", "post", "email", "reply", "comment", "update", "run"]
-    connection: Name
-    target: Phrase | None = None  # a channel, address, folder, repository or board
-    external: bool = False
-
-
-class AllowedSource(Value):
-    """Every page of one web host, or one repository, mail folder or Notion board."""
-
-    source: Annotated[
-        str, StringConstraints(min_length=1, max_length=2000)
-    ]  # as a watch names it; a host as its root URL
-    using: Name | None = None
-
-
-class Criterion(Value):
-    """One of the checks that define done. All but `review` are decided by code."""
-
-    kind: Literal[
-        "artifact",  # `subject` is its name, and it has all of `words`
-        "read",  # `subject` is a source, or the start of one, that was really read
-        "effect",  # `subject` is an action's verb, and one such action is done
-        "review",  # `subject` is a statement, for a separate review of the evidence
-    ]
-    subject: Phrase
-    words: tuple[Phrase, ...] = Field((), max_length=10)
-
-
-class TaskBudgets(Value):
-    """A task's budgets."""
-
-    dollars: float = Field(3, gt=0, le=1000)
-    hours: float = Field(72, gt=0, le=24 * 90)
-    steps: int = Field(60, ge=1, le=2000)
-    reads: int = Field(40, ge=0, le=2000)
-    writes: int = Field(3, ge=0, le=200)  # proposals
-    questions: int = Field(3, ge=0, le=50)
-
-
-class Contract(Value):
-    goal: Annotated[str, StringConstraints(min_length=1, max_length=2000)]
-    non_goals: tuple[Phrase, ...] = Field((), max_length=10)
-    reads: tuple[AllowedSource, ...] = Field((), max_length=20)
-    actions: tuple[AllowedAction, ...] = Field((), max_length=10)
-    criteria: tuple[Criterion, ...] = Field(min_length=1, max_length=12)
-    budgets: TaskBudgets = TaskBudgets()
-
-
 TASK_SOURCE = "task:"
 NUMERIC_TESTS = ("below", "above", "drops")
 TEXT_TESTS = ("contains", "gone", "is", "not")
-MODEL_WRITTEN_ACTIONS = ("reply", "comment", "update")  # actions whose words a model has to write
+MODEL_WRITTEN_ACTIONS = ("reply", "comment", "update")  # actions whose text a model has to write
 
 
 def _validate_zone(zone: str) -> str:
@@ -92,21 +38,76 @@ TimeZoneName = Annotated[str, StringConstraints(max_length=60), AfterValidator(_
 WebUrl = Annotated[str, StringConstraints(pattern=r"^https?://[^\s<>|\x00-\x1f]+$", max_length=2000)]
 SourceAddress = Annotated[
     str,
-    # A web address, `scheme:NAME` for an integration, or a task. The gate checks that the scheme is known.
+    # A URL, `scheme:NAME` for an integration, or `task:`. The gate checks that the scheme is known.
     StringConstraints(pattern=r"^(https?://[^\x00-\x1f]|[a-z]+:[^\x00-\x1f/])[^\x00-\x1f]*$|^task:$", max_length=2000),
     AfterValidator(_validate_source),
 ]
 Mention = Annotated[str, StringConstraints(pattern=r"^([UWS][A-Z0-9_]{1,30}|here|channel)$")]  # a person or a group
+Phrase = Annotated[str, StringConstraints(min_length=1, max_length=500)]
+
+
+class AllowedAction(Value):
+    """A kind of action that may be proposed, with its connection and target."""
+
+    action: Literal["call", "post", "email", "reply", "comment", "update", "run"]
+    connection: Name
+    target: Phrase | None = None  # a channel, address, folder, repository or board
+    external: bool = False
+
+
+class AllowedSource(Value):
+    """A source that a task may read: every page of one host, or one repository, mail folder or Notion board."""
+
+    # Written as in a watch. A host is given as its root URL.
+    source: Annotated[str, StringConstraints(min_length=1, max_length=2000)]
+    using: Name | None = None
+
+
+class Criterion(Value):
+    """One condition for a task to count as done. All kinds but `review` are checked by code."""
+
+    kind: Literal[
+        "artifact",  # an artifact named `subject` exists and contains all of `words`
+        "read",  # a source that starts with `subject` was read
+        "effect",  # an action whose verb is `subject` was carried out
+        "review",  # a separate review finds that the evidence supports the statement in `subject`
+    ]
+    subject: Phrase
+    words: tuple[Phrase, ...] = Field((), max_length=10)
+
+
+class TaskBudgets(Value):
+    """The most that a task may use."""
+
+    dollars: float = Field(3, gt=0, le=1000)
+    hours: float = Field(72, gt=0, le=24 * 90)
+    steps: int = Field(60, ge=1, le=2000)
+    reads: int = Field(40, ge=0, le=2000)
+    writes: int = Field(3, ge=0, le=200)  # the number of proposals
+    questions: int = Field(3, ge=0, le=50)
+
+
+class Contract(Value):
+    """A task's goal, what it may read and propose, when it is done, and its budgets."""
+
+    goal: Annotated[str, StringConstraints(min_length=1, max_length=2000)]
+    non_goals: tuple[Phrase, ...] = Field((), max_length=10)
+    reads: tuple[AllowedSource, ...] = Field((), max_length=20)
+    actions: tuple[AllowedAction, ...] = Field((), max_length=10)
+    criteria: tuple[Criterion, ...] = Field(min_length=1, max_length=12)
+    budgets: TaskBudgets = TaskBudgets()
 
 
 class Condition(Value):
+    """The `when` clause of a watch."""
+
     test: Literal["below", "above", "drops", "contains", "gone", "is", "not", "exists", "down", "moves", "overdue"]
     number: Decimal | None = Field(None, max_digits=30)
     currency: Annotated[str, StringConstraints(max_length=8)] | None = None
-    words: tuple[Phrase, ...] = Field((), max_length=20)  # any one of them will do
-    unless: tuple[Phrase, ...] = Field((), max_length=20)  # for `contains`: none of these may be there
-    origin: Phrase | None = None  # for `moves`: from where; `words` say to where
-    lasting: int = Field(0, ge=0, le=30 * 86_400)  # seconds for which it must hold before it fires
+    words: tuple[Phrase, ...] = Field((), max_length=20)  # any one of them is a match
+    unless: tuple[Phrase, ...] = Field((), max_length=20)  # for `contains`: none of these may be present
+    origin: Phrase | None = None  # for `moves`: the previous value; `words` holds the new one
+    lasting: int = Field(0, ge=0, le=30 * 86_400)  # seconds for which it must stay true before it triggers
 
     @model_validator(mode="after")
     def _require_operand(self) -> Self:
@@ -119,11 +120,18 @@ class Condition(Value):
         return self.test in NUMERIC_TESTS
 
     def __str__(self) -> str:
-        parts = ["when", self.test, " or ".join(f"“{word}”" for word in self.words)]
+        words = " or ".join(f"“{word}”" for word in self.words)
+        parts = ["when", self.test]
         if self.test == "moves":
-            parts[2:] = [f"from “{self.origin}”" if self.origin else "", "to" * bool(self.words), parts[2]]
+            if self.origin:
+                parts.append(f"from “{self.origin}”")
+            if self.words:
+                parts.append("to")
+        parts.append(words)
         if self.number is not None:
-            parts += ["below" * (self.test == "drops"), f"{self.number:f}", self.currency or ""]
+            if self.test == "drops":
+                parts.append("below")
+            parts += [f"{self.number:f}", self.currency or ""]
         if self.unless:
             parts += ["but not", " or ".join(f"“{word}”" for word in self.unless)]
         if self.lasting:
@@ -132,6 +140,8 @@ class Condition(Value):
 
 
 class Spec(Value):
+    """The settings of a watch or task. Most fields correspond to one clause of a `/watch` sentence."""
+
     source: SourceAddress
     select: Phrase | None = None
     ignore: tuple[Phrase, ...] = Field((), max_length=50)
@@ -140,13 +150,13 @@ class Spec(Value):
     new_only: bool = False
     by: Phrase | None = None
     browser: bool = False
-    using: Name | None = None  # a service is always read through a connection
+    using: Name | None = None  # the connection to read through, which every integration needs
     listing: Literal["issues", "pulls", "releases", "prereleases"] | None = None
-    labels: tuple[Phrase, ...] = Field((), max_length=20)  # in each of these filters, any one will do
+    labels: tuple[Phrase, ...] = Field((), max_length=20)  # in each of these three filters, any one value is a match
     senders: tuple[Phrase, ...] = Field((), max_length=20)
     subjects: tuple[Phrase, ...] = Field((), max_length=20)
-    condition: Condition | None = None
-    rule: Phrase | None = None
+    condition: Condition | None = None  # the `when` clause
+    rule: Phrase | None = None  # the `if` clause, which a model judges
     schedule: Schedule = IntervalSchedule(seconds=3600)
     zone: TimeZoneName = "UTC"
     once: bool = False
@@ -156,16 +166,16 @@ class Spec(Value):
     ping: tuple[Mention, ...] = Field((), max_length=10)
     name: Annotated[str, StringConstraints(min_length=1, max_length=80)] | None = None
     then: AllowedAction | None = None
-    contract: Contract | None = None  # of a task, whose source is TASK; or for each task of a watch with `then run`
+    contract: Contract | None = None  # a task's own contract, or that of each task that a `then run` watch starts
 
     @property
     def allowed_actions(self) -> tuple[AllowedAction, ...]:
-        """All that it may propose."""
+        """Every action that this watch or task may propose."""
         return (*filter(None, [self.then]), *(self.contract.actions if self.contract else ()))
 
     @property
     def is_notion_queue(self) -> bool:
-        """Whether it is a board's queue."""
+        """Whether this watch runs the pages of a Notion board as tasks."""
         return self.then is not None and self.then.action == "run"
 
     @property
@@ -182,12 +192,12 @@ class Spec(Value):
 
     @property
     def masked_name(self) -> str | None:
-        """An imported name is often the address itself, and stays when an edit replaces the address."""
+        """The name without secrets. An imported name is often the URL, and stays when an edit replaces that URL."""
         return self.name and mask_urls_in_text(mask_secrets_of(self.name, self.source))
 
     @property
     def masked_source(self) -> str:
-        """The source without the secrets in its address. `source` is only for fetching, exports and backups."""
+        """The source without the secrets in its URL. Use `source` only for fetching, exports and backups."""
         return mask_url(self.source)
 
     @property
@@ -204,33 +214,45 @@ class Spec(Value):
 
     @property
     def read_key(self) -> tuple[object, ...]:
-        """All that decides what is read and stored. Under another lens, the stored items cannot be compared."""
-        sort = "number" if self.is_numeric else self.test if self.test in ("exists", "down") else "text"
-        ways = self.links, self.edits, self.new_only, self.by, self.browser
-        return self.source, self.using, self.listing, self.select, *ways, sort
+        """The settings that decide what is read and stored. Items stored under another key cannot be compared."""
+        if self.is_numeric:
+            value_kind = "number"
+        elif self.test in ("exists", "down"):
+            value_kind = self.test
+        else:
+            value_kind = "text"
+        options = self.links, self.edits, self.new_only, self.by, self.browser
+        return self.source, self.using, self.listing, self.select, *options, value_kind
 
     @property
     def is_numeric(self) -> bool:
-        """Whether it is about one number, and not about the text around it."""
+        """Whether the condition compares a number, in which case the surrounding text is ignored."""
         return self.condition is not None and self.condition.is_numeric
 
 
 def reads_same_part(first: Spec, second: Spec) -> bool:
-    """Whether both read the same part of one source. Other parts may be meant for other readers."""
+    """Return whether both read the same part of the same source. Another part may be meant for other readers."""
     return all(getattr(first, name) == getattr(second, name) for name in ("source", "using", "listing", "select"))
 
 
 def host_of(url: str) -> str:
-    """With its port, if it names one."""
+    """Return the URL's host in lower case, with its port if it has one."""
     return url.partition("://")[2].partition("/")[0].partition("?")[0].partition("#")[0].lower()
 
 
-def is_same_host(allowed: str, asked: str) -> bool:
-    """With or without www, and https where http is allowed, but not the other way round."""
-    from yarl import URL  # only tasks need it
+def is_same_host(allowed: str, requested: str) -> bool:
+    """Return whether `requested` is on the allowed host. `www.` is ignored, and https may replace http."""
+    from yarl import URL  # imported late, since only tasks need it
 
-    one = URL(allowed)
-    other = URL(asked)
-    hosts = {(url.raw_host or "").removeprefix("www.") for url in (one, other)}
-    ports = one.port == other.port or (one.is_default_port() and other.is_default_port())
-    return len(hosts) == 1 and ports and other.scheme in (one.scheme, "https") and not (other.user or other.password)
+    allowed_url = URL(allowed)
+    requested_url = URL(requested)
+    hosts = {(url.raw_host or "").removeprefix("www.") for url in (allowed_url, requested_url)}
+    ports = allowed_url.port == requested_url.port or (
+        allowed_url.is_default_port() and requested_url.is_default_port()
+    )
+    return (
+        len(hosts) == 1
+        and ports
+        and requested_url.scheme in (allowed_url.scheme, "https")
+        and not (requested_url.user or requested_url.password)
+    )

@@ -1,4 +1,4 @@
-"""Ignore rules that the first release stored, where a button's rule looked like a typed one."""
+"""Migrating the first release's ignore rules, where those added with a button looked like typed ones."""
 
 import json
 import sqlite3
@@ -10,7 +10,7 @@ from shared.tables.watches import Watch
 from tests.stored.test_stored import unpack
 
 
-def test_a_rule_that_an_alert_offered_becomes_exact_and_a_typed_one_stays(tmp_path):
+def test_a_rule_from_a_button_becomes_exact_and_a_typed_one_is_unchanged(tmp_path):
     unpack("first", tmp_path)
     with closing(sqlite3.connect(tmp_path / "watchgate.db")) as db, db:
         id_, spec = db.execute("SELECT id, spec FROM watch WHERE state = 'active'").fetchone()
@@ -30,5 +30,5 @@ def test_a_rule_that_an_alert_offered_becomes_exact_and_a_typed_one_stays(tmp_pa
     database.engine.dispose()
 
     assert migrated.ignore == ("seen", "^count$")
-    at_the_gate = migrated.model_copy(update={"ignore": ("seen", "count", "new")})
-    assert restore_exact_rules(at_the_gate, migrated).ignore == ("seen", "^count$", "new")
+    gate_spec = migrated.model_copy(update={"ignore": ("seen", "count", "new")})
+    assert restore_exact_rules(gate_spec, migrated).ignore == ("seen", "^count$", "new")

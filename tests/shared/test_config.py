@@ -30,7 +30,7 @@ def test_names_and_ids_are_read_as_people_type_them(load):
     assert load(SHOP.replace(".shop", ".Shop").replace('["U01"]', '" u01"')) == load(SHOP)
 
 
-def test_the_templates_example_works_once_its_comment_marks_are_removed(load):
+def test_the_template_example_is_valid_when_uncommented(load):
     assert load(CONFIG_TEMPLATE).connections == {}
     assert load(CONFIG_TEMPLATE.partition("\n\n")[2].replace("\n# ", "\n")[2:]).connections["shop"].effect == "payment"
 
@@ -62,7 +62,7 @@ def test_the_worker_is_never_given_a_credential_that_writes(load):
         check_credentials({}, load(SHOP + 'read_token_env = "TOKEN"\nwrite_token_env = "TOKEN"'))
 
 
-def test_variables_are_read_as_they_are_pasted(monkeypatch):
+def test_quotes_and_spaces_around_variables_are_stripped(monkeypatch):
     monkeypatch.setenv("SLACK_BOT_TOKEN", '"xoxb-1"\r')
     monkeypatch.setenv("SLACK_API_URL", " http://127.0.0.1:1/api")
     monkeypatch.setenv("WATCHGATE_ALLOW_NETWORKS", "'10.0.0.5/8, 127.0.0.1'")

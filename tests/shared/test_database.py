@@ -47,7 +47,7 @@ def test_a_database_from_a_newer_version_is_refused(url):
         open_main_database(url)
 
 
-def test_a_start_waits_for_as_long_as_another_process_migrates_sqlite(tmp_path, monkeypatch):
+def test_startup_waits_while_another_process_migrates_sqlite(tmp_path, monkeypatch):
     db = open_main_database(f"sqlite:///{tmp_path}/main.db")
     sa.event.listen(db.engine, "checkout", lambda connection, *_: connection.execute("PRAGMA busy_timeout=0"))
     with closing(sqlite3.connect(tmp_path / "main.db", isolation_level=None)) as other:
@@ -77,7 +77,7 @@ for _ in range(50):
         assert session.exec(sa.text("SELECT failures FROM relay")).all() == [(150,)]
 
 
-def test_a_queue_keeps_each_lane_in_order_and_fences_an_old_lease(url):
+def test_a_queue_keeps_each_lane_in_order_and_rejects_an_expired_lease(url):
     db = open_main_database(url)
     now = utcnow()
     rows = [

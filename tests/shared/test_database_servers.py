@@ -1,4 +1,4 @@
-"""What SQLite, PostgreSQL and PgBouncer each need."""
+"""Behaviour that is specific to SQLite, PostgreSQL or PgBouncer."""
 
 import sqlite3
 from contextlib import closing
@@ -18,7 +18,7 @@ from tests.support.storage_faults import disk_full
 IDLE_LIMIT = sa.text("SHOW idle_in_transaction_session_timeout")
 
 
-def beat(db, size=1):
+def write_heartbeat(db, size=1):
     with db.write(lock="beat") as session:
         session.merge(Heartbeat(worker="one", at=utcnow(), model=str(utcnow()) * size))
 
@@ -28,8 +28,8 @@ def test_two_processes_share_one_session_behind_pgbouncer(postgres):
         url = pooled(postgres.new_database())
         with open_main_database(url) as first, open_main_database(url) as second:
             for _ in range(10):  # psycopg would prepare a statement at its fifth use
-                beat(first)
-                beat(second)
+                write_heartbeat(first)
+                write_heartbeat(second)
             with first.write() as session:
                 assert session.scalar(IDLE_LIMIT) == "30s"
             with second.read() as session:
@@ -56,25 +56,25 @@ def test_sqlite_runs_a_checkpoint_only_while_nobody_can_commit(tmp_path):
     with open_main_database(f"sqlite:///{file}") as db:
         sa.event.listen(db.engine, "before_cursor_execute", try_to_write)
         for _ in range(20):
-            beat(db, size=30_000)  # about 1 MB
+            write_heartbeat(db, size=30_000)  # about 1 MB
         with db.engine.connect() as connection:
             assert connection.exec_driver_sql("PRAGMA wal_autocheckpoint").scalar() == 0
         assert set(refusals) == {"database is locked"}
         assert (tmp_path / "main.db-wal").stat().st_size < 2 * database.MAX_WAL_BYTES
 
 
-def test_too_old_an_sqlite_is_refused(tmp_path, monkeypatch):
+def test_an_old_sqlite_version_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
     with pytest.raises(UserError, match=r"needs 3\.35 or later"):
         Database(f"sqlite:///{tmp_path}/main.db")
 
 
-def test_a_fault_outlasts_small_writes_that_still_work(tmp_path):
+def test_a_storage_fault_is_not_cleared_by_a_small_write(tmp_path):
     with open_main_database(f"sqlite:///{tmp_path}/main.db") as db:
         with disk_full(db):
             with pytest.raises(sa.exc.OperationalError):
-                beat(db, size=1000)
-            beat(db)
+                write_heartbeat(db, size=1000)
+            write_heartbeat(db)
             with pytest.raises(sa.exc.OperationalError):
                 db.probe_write()
             assert db.fault == "full"

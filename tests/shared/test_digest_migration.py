@@ -1,4 +1,4 @@
-"""Watches that the first release imported, in a home where the bot has not run since."""
+"""Migrating `in digest` watches that the first release imported, if the bot has not run since."""
 
 import sqlite3
 from contextlib import closing
@@ -17,7 +17,7 @@ WEEKLY = '{"schedule":{"kind":"calendar","cron":["0 9 * * 1"]},"zone":"UTC"}'
 IMPORTED_AT, EARLIER, LATER = (datetime(2026, 11, day, 12, tzinfo=UTC) for day in (10, 5, 15))
 
 
-def stored(time):
+def sqlite_time(time):
     return time and f"{time:%F %T.%f}"
 
 
@@ -30,13 +30,13 @@ def migrate(home, state="active", digest=None):
         db.execute(
             "UPDATE watch SET spec = json_set(spec, '$.digest', json('true'), '$.zone', 'Asia/Tokyo'),"
             " channel = 'C09', state = ?, created_at = ? WHERE id = (SELECT min(id) FROM watch)",
-            (state, stored(IMPORTED_AT)),
+            (state, sqlite_time(IMPORTED_AT)),
         )
         if digest:
             timetable, *times = digest
             db.execute(
                 "INSERT INTO digest (channel, timetable, next_at, since) VALUES ('C09', ?, ?, ?)",
-                (timetable, *map(stored, times)),
+                (timetable, *map(sqlite_time, times)),
             )
     with open_main_database(f"sqlite:///{home / 'watchgate.db'}") as database, database.read() as session:
         return session.exec(select(DigestRow)).all()

@@ -10,21 +10,21 @@ from tests.support.waiting import eventually
 
 
 @pytest.mark.parametrize(
-    ("text", "left"),
+    ("text", "expected"),
     [
         ("at https://hooks.example/T1/B2/abc?x=1#y failed", "at https://hooks.example/… failed"),
-        ("redis://:p@ss@10.0.0.1:6379 is away", "redis://10.0.0.1:6379 is away"),
+        ("redis://:p@ss@10.0.0.1:6379 is down", "redis://10.0.0.1:6379 is down"),
         ("https://shop.example?key=it's", "https://shop.example/…"),
         ("Bearer top\\secret!", "Bearer [hidden]!"),
         (KeyError("top\\secret"), "KeyError('[hidden]')"),
         ({"a": ["top\\secret", 7, None]}, {"a": ["[hidden]", 7, None]}),
     ],
 )
-def test_secrets_and_all_but_the_host_of_a_url_are_left_out(text, left):
-    assert scrub_log_value(text, ["top\\secret", "a"]) == left
+def test_secrets_and_all_but_the_host_of_a_url_are_redacted(text, expected):
+    assert scrub_log_value(text, ["top\\secret", "a"]) == expected
 
 
-def test_what_an_error_repeats_of_its_input_is_left_out():
+def test_input_quoted_in_a_validation_error_is_redacted():
     with pytest.raises(ValidationError) as raised:
         Evidence(link="key=abc123")
     assert "abc123" in str(raised.value)
@@ -32,7 +32,7 @@ def test_what_an_error_repeats_of_its_input_is_left_out():
 
 
 @pytest.mark.slow
-def test_a_running_watchgate_logs_each_step_without_a_secret_and_serves_its_operator(tmp_path):
+def test_a_running_watchgate_logs_each_step_without_secrets_and_serves_the_operator_tools(tmp_path):
     with running_system(tmp_path) as system:
         slack_channel = system.new_channel()
         path = "/path-secret?key=query-secret"
@@ -65,11 +65,15 @@ def test_a_running_watchgate_logs_each_step_without_a_secret_and_serves_its_oper
         assert changed["decision"] == {"proposed": 1}
         assert changed["keys"] == [relayed["key"]]
         assert len(changed["items"]) == 1
-        assert all((changed["lease"], relayed["proposal"], failed["error"]))
+        assert changed["lease"]
+        assert relayed["proposal"]
+        assert failed["error"]
         assert "-secret" not in system.log()
 
         metrics = system.http("/metrics").text
-        assert all(line in metrics for line in ("polls_failed_total 1.0", 'by="slack"} 1.0', 'state="pending"} 1.0'))
+        assert "polls_failed_total 1.0" in metrics
+        assert 'by="slack"} 1.0' in metrics
+        assert 'state="pending"} 1.0' in metrics
         assert system.http("/admin").status_code == 401
         assert len((tmp_path / "admin.token").read_text()) > 40
         doctor = system.cli("doctor")

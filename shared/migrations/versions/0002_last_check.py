@@ -1,4 +1,4 @@
-"""When each watch was last checked, and how many of its leases have expired since."""
+"""Record when each watch was last checked, and how many of its leases have expired since."""
 
 import sqlalchemy as sa
 from alembic import op

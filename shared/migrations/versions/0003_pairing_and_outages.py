@@ -1,4 +1,4 @@
-"""Pairing and outages."""
+"""Add the `outage` and `pairing` tables, and the `task.leased_for` column."""
 
 import sqlalchemy as sa
 from alembic import op

@@ -1,4 +1,4 @@
-"""Private messages and sealed records."""
+"""Add the `private_message` and `sealed_record` tables, and the mandate's version to outbox messages."""
 
 import sqlalchemy as sa
 from alembic import op

@@ -1,4 +1,4 @@
-"""Whether a leased check waits for the worker, and no longer for its host."""
+"""Add `watch.parked`, which marks a leased check that is waiting for the worker and not for its host."""
 
 import sqlalchemy as sa
 from alembic import op

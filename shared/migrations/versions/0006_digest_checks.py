@@ -1,4 +1,4 @@
-"""Digest checks."""
+"""Record when a digest requested checks of its watches."""
 
 import sqlalchemy as sa
 from alembic import op

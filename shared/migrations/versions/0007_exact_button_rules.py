@@ -1,7 +1,7 @@
-"""Mark the ignore rules that a button added as exact.
+"""Mark the ignore rules that were added with a button as exact matches.
 
-The first release stored them like typed rules. But each change in the history names the rule that its alert offered,
-and a rule that is in force hides its changes, so a rule that is found there was added after it had been offered.
+The first release stored them like typed rules. They can be recognised because each stored change names the rule that
+its alert offered. An active rule hides its changes, so a rule that appears there must have been added after the offer.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""A relay row names its mandate, since a watch now has two lanes."""
+"""Add `relay.mandate`. The lane no longer identifies the mandate, since a watch now has two lanes."""
 
 import sqlalchemy as sa
 from alembic import op
