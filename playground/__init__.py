@@ -1,1 +1,1 @@
-"""A local stand-in for Slack, a page that shows it, and a sample shop."""
+"""A local Watchgate demo: a Slack stand-in (`slack/`), a chat page for it (`chat.py`) and a sample shop (`shop.py`)."""

@@ -1,7 +1,4 @@
-"""The page's server: what a person sees, and what they do.
-
-The playground's workspace: the stand-in with its people and channels, and messages that outlast a restart.
-"""
+"""The playground's chat: a Slack workspace whose messages survive a restart, and the web app that shows it."""
 
 import json
 import re
@@ -27,25 +24,27 @@ from playground.slack.errors import InvalidUserAction, NotAcknowledged
 from playground.slack.schema import Json
 from shared.errors import UserError, describe_validation_error
 
-MAX_SHOWN_MESSAGES = 300  # of a channel's messages
+MAX_SHOWN_MESSAGES = 300  # per channel
 MAX_EPHEMERAL_MESSAGES = 200
 SLACKBOT = "USLACKBOT"
 HOME_TAB = "HOME"  # the page shows the Home tab like a conversation with one message
 
 
 class History(BaseModel):
+    """The messages that are saved across restarts, by ts."""
+
     posted: dict[str, Json] = {}
-    whispered: dict[str, Json] = {}
+    whispered: dict[str, Json] = {}  # ephemeral messages; the name is stored in messages.json
 
 
 class PlaygroundSlack(FakeSlack):
-    def __init__(self, home: Path, wiring: Endpoints, manifest: Json) -> None:
-        super().__init__(manifest["oauth_config"]["scopes"]["bot"], wiring.bot_token, wiring.signing_secret)
-        self._commands = [one["command"] for one in manifest["features"]["slash_commands"]]
-        self.team_url = f"{wiring.page_url}/"  # where the bot's links to its messages lead
+    def __init__(self, home: Path, endpoints: Endpoints, manifest: Json) -> None:
+        super().__init__(manifest["oauth_config"]["scopes"]["bot"], endpoints.bot_token, endpoints.signing_secret)
+        self._commands = [command["command"] for command in manifest["features"]["slash_commands"]]
+        self.team_url = f"{endpoints.page_url}/"  # the base of the bot's links to its messages
         self._file = home / "messages.json"
-        self._shop_url = wiring.shop_url
-        poster = self.bots[self.add_bot(["chat:write", "channels:read", "channels:history"], wiring.poster_token)]
+        self._shop_url = endpoints.shop_url
+        poster = self.bots[self.add_bot(["chat:write", "channels:read", "channels:history"], endpoints.poster_token)]
         self.add_user(self._bot.user, "Watchgate", is_bot=True)
         self.add_user(poster.user, "Announcer", is_bot=True)
         self.add_user(SLACKBOT, "Slackbot")
@@ -67,7 +66,7 @@ class PlaygroundSlack(FakeSlack):
             files.save_model(self._file, History(posted=self.posted, whispered=self.ephemeral_messages))
 
     def send_command(self, user: str, channel: str, line: str) -> None:
-        """Unlike Slack, this shows people their own command, since many are sent by a click."""
+        """Send a slash command. Unlike Slack, also show it to the sender, since many come from a click."""
         name = next(iter(line.split()), "")
         if name.lower() not in self._commands:
             known = " and ".join(self._commands)
@@ -79,7 +78,7 @@ class PlaygroundSlack(FakeSlack):
         self.on_write()
 
     def add_ephemeral(self, author: str, recipient: str, channel: str, text: str) -> None:
-        """An ephemeral message that does not come from the app."""
+        """Add an ephemeral message that does not come from the app."""
         with self.lock:
             ts = self.next_ts()
             self.ephemeral_messages[ts] = {
@@ -92,11 +91,13 @@ class PlaygroundSlack(FakeSlack):
             self.on_write()
 
     def visible_messages(self, user: str) -> list[Json]:
-        """Oldest first."""
+        """Return the messages that this user can see, oldest first."""
         with self.lock:
-            public = [one for one in self.posted.values() if one["channel"] in self.visible_channels(user)]
+            public = [message for message in self.posted.values() if message["channel"] in self.visible_channels(user)]
             private = [
-                {"user": self._bot.user} | one for one in self.ephemeral_messages.values() if one["recipient"] == user
+                {"user": self._bot.user} | message
+                for message in self.ephemeral_messages.values()
+                if message["recipient"] == user
             ]
             tab = {"channel": HOME_TAB, "ts": "0", "user": self._bot.user}
             home = [self.homes[user] | tab] if user in self.homes else []
@@ -107,33 +108,33 @@ class PlaygroundSlack(FakeSlack):
             return [channel.id for channel in self.channels.values() if user in channel.members] + [HOME_TAB]
 
     def page_state(self, user: str, channel: str) -> Json:
-        """All that the page draws of the workspace. It shares its messages, so hold the lock while reading it."""
-        seen = self.visible_messages(user)
-        latest = {one["channel"]: one["ts"] for one in seen}
+        """Return what the page renders. The messages are not copied, so hold the lock while reading the result."""
+        visible = self.visible_messages(user)
+        latest = {message["channel"]: message["ts"] for message in visible}
         return {
-            "users": {id_: {"name": one["name"], "app": one["is_bot"]} for id_, one in self.users.items()},
+            "users": {id_: {"name": profile["name"], "app": profile["is_bot"]} for id_, profile in self.users.items()},
             "channels": [
                 {"id": id_, "name": CHANNELS.get(id_, "Watchgate"), "direct": id_ not in CHANNELS}
                 | {"latest": latest.get(id_, "")}
                 for id_ in self.visible_channels(user)
             ],
-            "messages": [one for one in seen if one["channel"] == channel][-MAX_SHOWN_MESSAGES:],
+            "messages": [message for message in visible if message["channel"] == channel][-MAX_SHOWN_MESSAGES:],
             "modal": self.modal(user),
-            "check": self._suggested_check(seen),
+            "check": self._suggested_check(visible),
         }
 
-    def _suggested_check(self, seen: list[Json]) -> str | None:
-        """The command that the latest confirmation of a watch on the shop offers."""
-        for message in reversed(seen):
+    def _suggested_check(self, visible: list[Json]) -> str | None:
+        """Return the `/watch check` command from the latest confirmation of a watch on the shop."""
+        for message in reversed(visible):
             if message.get("metadata", {}).get("event_type") == "watchgate_notice":
                 blocks = json.dumps(message.get("blocks"))
-                if self._shop_url in blocks and (found := re.search(r"`(/watch check \d+)`", blocks)):
-                    return found[1]
+                if self._shop_url in blocks and (match := re.search(r"`(/watch check \d+)`", blocks)):
+                    return match[1]
         return None
 
 
 class PageRequest(BaseModel):
-    """Who is at the page, and where."""
+    """A request from the page, with the current user and channel."""
 
     user: str
     channel: str
@@ -165,64 +166,68 @@ RequestT = TypeVar("RequestT", bound=PageRequest)
 
 def create_chat_app(chat: PlaygroundSlack, shop: Shop, shop_url: str) -> ASGIApp:
     def state(request: Request) -> Response:
-        """Where the seat is not known, as on a first visit, it is the first person's in the first channel."""
+        """Return the page's state. An unknown user or channel, as on a first visit, defaults to the first one."""
         user = _known_or_first(list(USERS), request.query_params.get("user"))
         channel = _known_or_first(chat.visible_channels(user), request.query_params.get("channel"))
         orders = [order.model_dump() for order in shop.state.orders]
-        around = {
+        context = {
             "seat": {"user": user, "channel": channel},
             "people": list(USERS),
             "examples": example_commands(shop_url),
             "shop": {"url": shop_url, "price": shop.price.text, "orders": orders},
         }
         with chat.lock:
-            return Response(json.dumps(around | chat.page_state(user, channel)), media_type="application/json")
+            return Response(json.dumps(context | chat.page_state(user, channel)), media_type="application/json")
 
     def permalink(request: Request) -> Response:
-        """Slack's form of a link to a message, opened as somebody who can see it."""
+        """Redirect a Slack-style message link to the page, as a user who can see the message."""
         channel = request.path_params["channel"]
         digits = request.path_params["digits"]
         user = next((person for person in USERS if channel in chat.visible_channels(person)), "")
-        place = {"user": user, "channel": channel, "message": f"{digits[:-6]}.{digits[-6:]}"}
-        return RedirectResponse(f"/#{urlencode(place)}")
+        location = {"user": user, "channel": channel, "message": f"{digits[:-6]}.{digits[-6:]}"}
+        return RedirectResponse(f"/#{urlencode(location)}")
 
-    def send(typed: SendRequest) -> None:
-        chat.users[typed.user]["tz"] = typed.zone
-        chat.send_command(typed.user, typed.channel, typed.text)
+    def send(request: SendRequest) -> None:
+        chat.users[request.user]["tz"] = request.zone
+        chat.send_command(request.user, request.channel, request.text)
 
-    def press(pressed: PressRequest) -> None:
-        message = next((one for one in chat.visible_messages(pressed.user) if one["ts"] == pressed.ts), None)
+    def press(request: PressRequest) -> None:
+        message = next(
+            (candidate for candidate in chat.visible_messages(request.user) if candidate["ts"] == request.ts), None
+        )
         if message is None:
             raise InvalidUserAction("That message is gone.")
-        if pressed.menu:
-            chat.choose(pressed.user, message, pressed.action_id, pressed.value or "")
+        if request.menu:
+            chat.choose(request.user, message, request.action_id, request.value or "")
         else:
-            chat.press(pressed.user, message, pressed.action_id, pressed.value)
+            chat.press(request.user, message, request.action_id, request.value)
 
-    def submit(submitted: SubmitRequest) -> Json:
-        if (chat.modal(submitted.user) or {}).get("id") != submitted.view:
+    def submit(request: SubmitRequest) -> Json:
+        if (chat.modal(request.user) or {}).get("id") != request.view:
             raise InvalidUserAction("This form is no longer open.")
-        return {"errors": chat.submit(submitted.user, submitted.values).get("errors")}
+        return {"errors": chat.submit(request.user, request.values).get("errors")}
 
     def action(
-        path: str, model: type[RequestT], act: Callable[[RequestT], Json | None], slackbot: bool = False
+        path: str, model: type[RequestT], handler: Callable[[RequestT], Json | None], slackbot: bool = False
     ) -> Route:
-        def attempt(asked: RequestT) -> Response:
-            if asked.user not in USERS or asked.channel not in chat.visible_channels(asked.user):
+        """Return a POST route for `handler`. With `slackbot`, its errors also appear as a message from Slackbot."""
+
+        def handle(parsed: RequestT) -> Response:
+            if parsed.user not in USERS or parsed.channel not in chat.visible_channels(parsed.user):
                 return JSONResponse({"error": "There is no such person in such a channel."}, 400)
             try:
-                return JSONResponse(act(asked) or {})
+                return JSONResponse(handler(parsed) or {})
             except (NotAcknowledged, InvalidUserAction, UserError) as error:
                 if slackbot:
-                    chat.add_ephemeral(SLACKBOT, asked.user, asked.channel, str(error))
+                    chat.add_ephemeral(SLACKBOT, parsed.user, parsed.channel, str(error))
                 return JSONResponse({"error": str(error), "shown": slackbot})
 
         async def endpoint(request: Request) -> Response:
             try:
-                asked = model.model_validate_json(await request.body())
+                parsed = model.model_validate_json(await request.body())
             except ValidationError as error:
                 return JSONResponse({"error": describe_validation_error(error)}, 400)
-            return await run_in_threadpool(attempt, asked)
+            return await run_in_threadpool(handle, parsed)
 
         return Route(path, endpoint, methods=["POST"])
 
@@ -233,13 +238,13 @@ def create_chat_app(chat: PlaygroundSlack, shop: Shop, shop_url: str) -> ASGIApp
             action("/send", SendRequest, send, slackbot=True),
             action("/press", PressRequest, press, slackbot=True),
             action("/submit", SubmitRequest, submit),
-            action("/home", PageRequest, lambda seat: chat.open_home(seat.user)),
-            action("/dismiss", PageRequest, lambda seat: chat.dismiss(seat.user)),
-            action("/price", PriceRequest, lambda priced: shop.set_price(priced.price)),
+            action("/home", PageRequest, lambda request: chat.open_home(request.user)),
+            action("/dismiss", PageRequest, lambda request: chat.dismiss(request.user)),
+            action("/price", PriceRequest, lambda request: shop.set_price(request.price)),
             Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
         ]
     )
 
 
-def _known_or_first(known: list[str], wanted: str | None) -> str:
-    return next((one for one in known if one == wanted), known[0])
+def _known_or_first(known: list[str], requested: str | None) -> str:
+    return next((value for value in known if value == requested), known[0])

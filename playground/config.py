@@ -1,8 +1,6 @@
-"""The playground's watchgate.toml: its own two connections, and what it takes from the operator's file.
+"""The playground's users, channels, example commands, ports, secrets and generated watchgate.toml.
 
-The playground's ports and secrets. `up` settles them, and the playground's process reads them.
-
-Who and what is in the playground, and the commands that it suggests.
+`watchgate up` chooses the ports and secrets and saves them, and the playground's process reads them back.
 """
 
 import json
@@ -20,13 +18,19 @@ from shared.interfaces.connection import BaseConnection
 from shared.logs import log
 from shared.settings import Port
 
-# No id of Slack's has an underscore, so these are nobody's in a real workspace.
+HOST = "127.0.0.1"
+ENDPOINTS_FILE = "playground.json"
+SHOP_TOKEN_VARIABLE = "PLAYGROUND_SHOP_TOKEN"
+POSTER_TOKEN_VARIABLE = "PLAYGROUND_SLACK_TOKEN"
+_CONFIG_HEADER = "# `watchgate up` overwrites this file at each start. Put your own settings in ../watchgate.toml.\n"
+
+# Real Slack ids have no underscore, so these cannot belong to anyone in a real workspace.
 APPROVER = "U_APPROVER"
 TEAMMATE = "U_TEAMMATE"
 USERS = {APPROVER: "approver", TEAMMATE: "teammate"}
 CHANNELS = {"C_PURCHASING": "purchasing", "C_GENERAL": "general"}
 
-# What each does, and the command. The page's tour begins with the first.
+# Pairs of a description and a command. The page's tour begins with the first.
 EXAMPLES = [
     (
         "Order when the price falls",
@@ -45,11 +49,9 @@ def example_commands(shop_url: str) -> list[dict[str, str]]:
     return [{"meaning": meaning, "command": command.replace("{shop}", shop_url)} for meaning, command in EXAMPLES]
 
 
-HOST = "127.0.0.1"
-ENDPOINTS_FILE = "playground.json"
-
-
 class Endpoints(BaseModel):
+    """The playground's ports and secrets."""
+
     page_port: Port = 8422
     shop_port: Port = 8423
     slack_port: Port = 8424
@@ -76,21 +78,21 @@ def load_endpoints(home: Path) -> Endpoints:
 
 
 def allocate_endpoints(home: Path, reserved: set[int]) -> Endpoints:
-    """Ports are remembered, since watches and cards name them. One that is taken gives way to the next that is free."""
-    wiring = load_endpoints(home)
+    """Choose and save the ports. They are reused, since watches and cards contain them, unless one is now taken."""
+    endpoints = load_endpoints(home)
     remembered = (home / ENDPOINTS_FILE).exists()
-    ports = {name: getattr(wiring, name) for name in ("shop_port", "slack_port", "page_port")}
-    for name, wanted in ports.items():
-        ports[name] = _find_free_port(wanted, reserved | {port for other, port in ports.items() if other != name})
-    if remembered and ports["shop_port"] != wiring.shop_port:
+    ports = {name: getattr(endpoints, name) for name in ("shop_port", "slack_port", "page_port")}
+    for name, preferred in ports.items():
+        ports[name] = _find_free_port(preferred, reserved | {port for other, port in ports.items() if other != name})
+    if remembered and ports["shop_port"] != endpoints.shop_port:
         log.warning(
             "the sample shop's port is taken, so it has moved; delete its watches and set them up again",
-            old=wiring.shop_port,
+            old=endpoints.shop_port,
             new=ports["shop_port"],
         )
-    wiring = wiring.model_copy(update=ports)
-    files.save_model(home / ENDPOINTS_FILE, wiring)
-    return wiring
+    endpoints = endpoints.model_copy(update=ports)
+    files.save_model(home / ENDPOINTS_FILE, endpoints)
+    return endpoints
 
 
 def _find_free_port(first: int, reserved: set[int]) -> int:
@@ -104,32 +106,28 @@ def _find_free_port(first: int, reserved: set[int]) -> int:
     raise UserError(f"The playground found no free port on {HOST} from {first} on.")
 
 
-SHOP_TOKEN_VARIABLE = "PLAYGROUND_SHOP_TOKEN"
-POSTER_TOKEN_VARIABLE = "PLAYGROUND_SLACK_TOKEN"
-_CONFIG_HEADER = "# `watchgate up` writes this anew each time. Put your own settings in ../watchgate.toml.\n"
-
-
-def render_config(wiring: Endpoints, real: Config) -> str:
-    people = {"users": "everyone", "approvers": [APPROVER]}
+def render_config(endpoints: Endpoints, real_config: Config) -> str:
+    """Return the playground's watchgate.toml: its own two connections, and what it takes from the real config."""
+    access = {"users": "everyone", "approvers": [APPROVER]}
     connections = {
         "shop": {
             "kind": "http",
-            "url": f"{wiring.shop_url}/orders",
+            "url": f"{endpoints.shop_url}/orders",
             "effect": "payment",
             "write_token_env": SHOP_TOKEN_VARIABLE,
         }
-        | people,
-        "slack": {"kind": "slack", "api_url": wiring.api_url, "write_token_env": POSTER_TOKEN_VARIABLE} | people,
+        | access,
+        "slack": {"kind": "slack", "api_url": endpoints.api_url, "write_token_env": POSTER_TOKEN_VARIABLE} | access,
     }
-    for name, connection in real.connections.items():
+    for name, connection in real_config.connections.items():
         if connection.kind != "slack":  # the playground's channels do not exist in a real workspace
             while name in connections:  # an example that says `call shop` must never reach a real shop
                 name = f"real-{name}"
             connections[name] = _restrict_connection(connection)
     tables = {f"connections.{to_toml(name)}": table for name, table in connections.items()}
-    tables["policy"] = real.policy.model_dump(exclude_defaults=True)
-    tables["models"] = real.models.model_dump(exclude_defaults=True)
-    tables["budgets"] = real.budgets.model_dump(exclude_defaults=True)
+    tables["policy"] = real_config.policy.model_dump(exclude_defaults=True)
+    tables["models"] = real_config.models.model_dump(exclude_defaults=True)
+    tables["budgets"] = real_config.budgets.model_dump(exclude_defaults=True)
     return _CONFIG_HEADER + "".join(
         f"\n[{title}]\n" + "".join(f"{key} = {to_toml(value)}\n" for key, value in table.items())
         for title, table in tables.items()
@@ -137,9 +135,10 @@ def render_config(wiring: Endpoints, real: Config) -> str:
 
 
 def _restrict_connection(connection: BaseConnection) -> dict[str, Any]:
-    """Anyone at the page can be either of its people, so they never stand in for real approvers.
+    """Return a real connection's settings for the playground, without write access unless it opts in.
 
-    A real connection can write only if it names enough of them itself. Otherwise it loses its means to write.
+    Anyone at the page can act as either playground user, so they never replace real approvers. A connection can write
+    only if it lists enough playground users as approvers itself.
     """
     table = connection.model_dump(by_alias=True, exclude_defaults=True) | {"users": "everyone"}
     approvers = [person for person in USERS if connection.approvers != "owner" and person in connection.approvers]
@@ -151,7 +150,7 @@ def _restrict_connection(connection: BaseConnection) -> dict[str, Any]:
 def to_toml(value: Any) -> str:
     match value:
         case dict():
-            return "{" + ", ".join(f"{to_toml(key)} = {to_toml(one)}" for key, one in value.items()) + "}"
+            return "{" + ", ".join(f"{to_toml(key)} = {to_toml(item)}" for key, item in value.items()) + "}"
         case list() | tuple():
             return "[" + ", ".join(map(to_toml, value)) + "]"
         case str() | bool():

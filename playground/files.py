@@ -1,4 +1,4 @@
-"""What the playground keeps across restarts: small JSON files in its home."""
+"""Read and write the small JSON files that the playground keeps across restarts."""
 
 import json
 import os
@@ -14,7 +14,7 @@ M = TypeVar("M", bound=BaseModel)
 
 
 def load_model(path: Path, model: type[M]) -> M:
-    """The model's defaults, where there is no file yet."""
+    """Load the model from a file, or return its defaults if the file does not exist."""
     try:
         return model.model_validate(json.loads(read_text_file(path)) if path.exists() else {})
     except ValueError:
@@ -26,11 +26,11 @@ def save_model(path: Path, content: BaseModel) -> None:
 
 
 def write_atomically(path: Path, text: str) -> None:
-    """Whole or not at all, and readable by its owner alone."""
-    draft = path.with_name(f".{path.name}")
+    """Replace the file atomically with one that only its owner can read."""
+    temporary = path.with_name(f".{path.name}")
     try:
-        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        with os.fdopen(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
             file.write(text.encode())
-        draft.replace(path)
+        temporary.replace(path)
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror}.") from None

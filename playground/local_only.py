@@ -1,4 +1,4 @@
-"""Keeping other web sites out of servers that have no login."""
+"""Protect the playground's servers, which have no login, from requests by other websites."""
 
 import re
 
@@ -40,8 +40,8 @@ def create_local_app(routes: list[BaseRoute]) -> ASGIApp:
 
 def _rejection_reason(headers: Headers) -> str | None:
     host = headers.get("host", "")
-    if not _LOOPBACK.fullmatch(host):  # another site's name, made to resolve to this machine
+    if not _LOOPBACK.fullmatch(host):  # DNS rebinding: another site's name that resolves to this machine
         return "The playground answers only as 127.0.0.1 or localhost."
-    if headers.get("origin", f"http://{host}") != f"http://{host}":  # a browser names it with every POST
+    if headers.get("origin", f"http://{host}") != f"http://{host}":  # browsers send Origin with every POST
         return "The playground takes no requests from other sites."
     return None

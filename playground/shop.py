@@ -1,7 +1,4 @@
-"""The sample shop over HTTP: pages, a feed and JSON to watch, and an endpoint to call.
-
-The sample shop: one item with a price, and the orders that it has received.
-"""
+"""The sample shop: one item with a price, a page, feed and JSON to watch, and an endpoint that takes orders."""
 
 import hmac
 import json
@@ -30,6 +27,7 @@ from shared.values import utcnow
 ITEM_NAME = "Espresso machine"
 MAX_PRICE_LENGTH = 300
 FEED_LENGTH = 20
+_PACKAGE_DIR = Path(__file__).parent
 
 
 def _now() -> str:
@@ -69,7 +67,7 @@ class Shop:
         return self.state.prices[0]
 
     def set_price(self, typed: str) -> None:
-        """Any text will do, so that people can see what a watch makes of “1.299,00 €” or “sold out”."""
+        """Set the price. Any text is accepted, so that people can try a watch on “1.299,00 €” or “sold out”."""
         text = " ".join(typed.split())
         if not 0 < len(text) <= MAX_PRICE_LENGTH or any(char < " " or char in "\ufffe\uffff" for char in text):
             raise UserError(f"A price is text of 1 to {MAX_PRICE_LENGTH} characters, such as 95.")
@@ -78,7 +76,7 @@ class Shop:
                 self._save(prices=[Price(number=self.price.number + 1, text=text), *self.state.prices][:FEED_LENGTH])
 
     def place_order(self, key: str, payload: JsonValue) -> bool:
-        """Whether the order is new."""
+        """Record an order, and return whether it is new."""
         with self._lock:
             if any(order.key == key for order in self.state.orders):
                 return False
@@ -86,22 +84,19 @@ class Shop:
             return True
 
     def _save(self, **changes: object) -> None:
-        books = self.state.model_copy(update=changes)
-        files.save_model(self._file, books)
-        self.state = books
-
-
-_PACKAGE_DIR = Path(__file__).parent
+        state = self.state.model_copy(update=changes)
+        files.save_model(self._file, state)
+        self.state = state
 
 
 def create_shop_app(shop: Shop, url: str, token: str) -> ASGIApp:
-    async def office(_request: Request) -> Response:
+    async def home_page(_request: Request) -> Response:
         orders = "".join(
             f"<li>{escape(order.at)}<pre>{escape(order.payload)}</pre></li>" for order in shop.state.orders
         )
-        listed = f"<ol>{orders}</ol>" if orders else "<p>None yet.</p>"
+        order_list = f"<ol>{orders}</ol>" if orders else "<p>None yet.</p>"
         return Response(
-            _render_template("office.html", price=escape(shop.price.text), orders=listed), media_type="text/html"
+            _render_template("office.html", price=escape(shop.price.text), orders=order_list), media_type="text/html"
         )
 
     async def item(request: Request) -> Response:
@@ -127,22 +122,23 @@ def create_shop_app(shop: Shop, url: str, token: str) -> ASGIApp:
         form = parse_qs((await request.body()).decode(errors="replace"))
         try:
             shop.set_price(form.get("price", [""])[0])
-        except UserError as problem:
-            return PlainTextResponse(str(problem), 400)
+        except UserError as error:
+            return PlainTextResponse(str(error), 400)
         return RedirectResponse("/", 303)
 
     async def order(request: Request) -> Response:
         if not hmac.compare_digest(request.headers.get("authorization", "").encode(), f"Bearer {token}".encode()):
             return JSONResponse({"error": "An order needs the shop's token."}, 401, {"WWW-Authenticate": "Bearer"})
         try:
-            key, payload = request.headers["idempotency-key"], (await request.json())["payload"]
+            key = request.headers["idempotency-key"]
+            payload = (await request.json())["payload"]
         except (KeyError, TypeError, ValueError, RecursionError):
             return JSONResponse({"error": "An order needs an Idempotency-Key, and JSON with a payload."}, 400)
         return JSONResponse({"order": key}, 201 if shop.place_order(key, payload) else 200)
 
     return create_local_app(
         [
-            Route("/", office),
+            Route("/", home_page),
             Route("/item", item),
             Route("/item.json", item_json),
             Route("/feed.xml", feed),

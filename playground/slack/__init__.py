@@ -1,6 +1,7 @@
-"""A strict stand-in for Slack, built from its documents: it refuses what Slack refuses.
+"""A strict Slack stand-in, built from Slack's documentation: it refuses what Slack refuses.
 
-The stand-in as a whole: a workspace that is served to an app, and in which people type, press and submit.
+`FakeSlack` serves a workspace to an app, and lets users send commands, press buttons and submit forms. `api.py` and
+`methods.py` handle the app's calls, `transport.py` delivers events to it, and `workspace.py` holds the state.
 """
 
 from collections.abc import Iterable, Iterator
@@ -41,10 +42,11 @@ class FakeSlack(Workspace):
         sock = listen("127.0.0.1", port, "another port")
         self.url = f"http://127.0.0.1:{sock.getsockname()[1]}"
         app = BodyLimitMiddleware(Starlette(routes=self._api.routes), 2**22)
-        fresh = httpx.Limits(max_keepalive_connections=0)  # a kept connection may be to an app that has restarted
+        # A kept-alive connection may lead to an app that has since restarted.
+        no_keepalive = httpx.Limits(max_keepalive_connections=0)
         with (
             sock,
-            httpx.Client(verify=shared_ssl_context(), trust_env=False, limits=fresh) as self._client,
+            httpx.Client(verify=shared_ssl_context(), trust_env=False, limits=no_keepalive) as self._client,
             serve_in_thread(app, sock, http=DroppableProtocol, ws="websockets-sansio", lifespan="off"),
         ):
             yield self
@@ -65,14 +67,18 @@ class FakeSlack(Workspace):
         self._sockets.cut()
 
     def delay(self, method: str, seconds: float) -> None:
-        """The next call takes this long, and has its effect at the end, even if the app has stopped waiting."""
+        """Delay the next call to `method`. It takes effect after the delay, even if the app has stopped waiting."""
         with self.lock:
             self._api.delays[method].append(seconds)
 
     def fail(
         self, method: str, error: str, times: int = 1, after_effect: bool = False, retry_after: int = 1, skip: int = 0
     ) -> None:
-        """`error` is one of Slack's names, `ratelimited`, `http_500`, `http_504`, or `drop` to hang up."""
+        """Make the next `times` calls to `method` fail, after `skip` calls that succeed.
+
+        `error` is a Slack error code, `ratelimited`, `http_500`, `http_504`, or `drop` to close the connection. With
+        `after_effect`, the call takes effect before it fails.
+        """
         with self.lock:
             self._api.faults[method].extend([None] * skip + [Fault(error, after_effect, retry_after)] * times)
 
@@ -81,12 +87,12 @@ class FakeSlack(Workspace):
         if not name.startswith("/") or "commands" not in self._bot.scopes:
             raise InvalidUserAction(f"“{name}” is not a command.")
         with self.lock:
-            place = self._require_channel(channel)
-            payload = self._issue_reply_fields(user, place, None) | {
+            conversation = self._require_channel(channel)
+            payload = self._issue_reply_fields(user, conversation, None) | {
                 "team_id": TEAM_ID,
                 "team_domain": DOMAIN,
-                "channel_id": place.id,
-                "channel_name": _channel_name(place),
+                "channel_id": conversation.id,
+                "channel_name": _channel_name(conversation),
                 "user_id": user,
                 "user_name": self.users[user]["name"],
                 "command": name,
@@ -94,11 +100,11 @@ class FakeSlack(Workspace):
                 "api_app_id": APP_ID,
                 "is_enterprise_install": "false",
             }
-        answer = self._send("slash_commands", payload)
-        if answer.get("text") or answer.get("blocks"):
+        response = self._send("slash_commands", payload)
+        if response.get("text") or response.get("blocks"):
             with self._handling_ack():
-                apply_response(self, self._bot, ResponseUrl(user, place.id, None, self.clock()), answer)
-        return answer
+                apply_response(self, self._bot, ResponseUrl(user, conversation.id, None, self.clock()), response)
+        return response
 
     def open_home(self, user: str) -> None:
         self._send_event(
@@ -106,7 +112,7 @@ class FakeSlack(Workspace):
         )
 
     def share_under_new_id(self, old: str, new: str) -> None:
-        """Invite another organisation to a private channel, as Slack does it for those whose id starts with G."""
+        """Share a private channel with another organisation. Slack gives it a new id if the old one starts with G."""
         self.renumber(old, new)
         self.channels[new].pending_ext_shared = True
         self._send_event({"type": "channel_id_changed", "old_channel_id": old, "new_channel_id": new})
@@ -115,14 +121,14 @@ class FakeSlack(Workspace):
         if event["type"] not in self.events:
             return
         authorization = {"team_id": TEAM_ID, "user_id": self._bot.user, "is_bot": True, "is_enterprise_install": False}
-        about = {
+        envelope = {
             "type": "event_callback",
             "team_id": TEAM_ID,
             "api_app_id": APP_ID,
             "event_id": f"Ev{token_hex(5).upper()}",
         }
         self._send(
-            "events_api", about | {"event": event | {"event_ts": self.next_ts()}, "authorizations": [authorization]}
+            "events_api", envelope | {"event": event | {"event_ts": self.next_ts()}, "authorizations": [authorization]}
         )
 
     def press(self, user: str, message: Json, action_id: str, value: str | None = None) -> Json:
@@ -135,7 +141,7 @@ class FakeSlack(Workspace):
         ]
         if not buttons:
             raise InvalidUserAction(f"The message has no button “{action_id}”.")
-        button = next((one for one in buttons if one.get("value") == value), buttons[0])
+        button = next((candidate for candidate in buttons if candidate.get("value") == value), buttons[0])
         return self._send_block_action(user, message, button | ({} if value is None else {"value": value}))
 
     def choose(self, user: str, message: Json, action_id: str, value: str) -> Json:
@@ -149,23 +155,25 @@ class FakeSlack(Workspace):
         raise InvalidUserAction(f"The message has no menu “{action_id}” that offers “{value}”.")
 
     def _send_block_action(self, user: str, message: Json, action: Json) -> Json:
-        if message.get("type") == "home":  # such a press comes from no channel, and has no response_url
+        if message.get("type") == "home":  # a press in the Home tab has no channel and no response_url
             with self.lock:
                 payload = self._interaction_payload("block_actions", user) | {
                     "trigger_id": self._issue_trigger(user, "")
                 }
-                where = {"container": {"type": "view", "view_id": message["id"]}, "view": self.homes[user]}
-            return self._send("interactive", payload | where | {"actions": [action | {"action_ts": self.next_ts()}]})
+                view_fields = {"container": {"type": "view", "view_id": message["id"]}, "view": self.homes[user]}
+            return self._send(
+                "interactive", payload | view_fields | {"actions": [action | {"action_ts": self.next_ts()}]}
+            )
         ephemeral = "recipient" in message
         with self.lock:
-            place = self._require_channel(message["channel"])
-            container = {"type": "message", "message_ts": message["ts"], "channel_id": place.id}
+            conversation = self._require_channel(message["channel"])
+            container = {"type": "message", "message_ts": message["ts"], "channel_id": conversation.id}
             payload = self._interaction_payload("block_actions", user) | self._issue_reply_fields(
-                user, place, message["ts"]
+                user, conversation, message["ts"]
             )
             payload |= {
                 "container": container | {"is_ephemeral": ephemeral},
-                "channel": {"id": place.id, "name": _channel_name(place)},
+                "channel": {"id": conversation.id, "name": _channel_name(conversation)},
                 "state": {"values": {}},
                 "actions": [action | {"action_ts": self.next_ts()}],
             }
@@ -178,31 +186,31 @@ class FakeSlack(Workspace):
         filled = view | {"state": fill_modal(view, values)}
         with self.lock:
             payload = self._interaction_payload("view_submission", user) | {"trigger_id": self._issue_trigger(user, "")}
-        answer = self._send("interactive", payload | {"view": filled, "response_urls": []})
+        response = self._send("interactive", payload | {"view": filled, "response_urls": []})
         with self._handling_ack():
-            match answer.get("response_action"):
+            match response.get("response_action"):
                 case "errors":
-                    if not answer.get("errors") or not set(answer["errors"]) <= set(filled["state"]["values"]):
+                    if not response.get("errors") or not set(response["errors"]) <= set(filled["state"]["values"]):
                         raise ApiRefusal("invalid_arguments", "errors must name the view's input blocks")
                 case "update" | "push":
                     ids = {name: view[name] for name in ("id", "team_id", "app_id", "bot_id", "state")}
-                    self.modals[user] = validate_view(answer.get("view")) | ids | {"hash": token_hex(8)}
+                    self.modals[user] = validate_view(response.get("view")) | ids | {"hash": token_hex(8)}
                 case _ if self.modals.get(user) == view:
                     del self.modals[user]
-        return answer
+        return response
 
     def _require_channel(self, channel: str) -> Channel:
-        if place := self.resolve_channel(channel):
-            return place
+        if conversation := self.resolve_channel(channel):
+            return conversation
         raise InvalidUserAction(f"There is no channel {channel}.")
 
     def _issue_trigger(self, user: str, channel: str) -> str:
         self.triggers[trigger := f"{self.next_ts()}.{token_hex(16)}"] = Trigger(user, channel, self.clock())
         return trigger
 
-    def _issue_reply_fields(self, user: str, place: Channel, pressed: str | None) -> Json:
-        self.response_urls[key := token_hex(16)] = ResponseUrl(user, place.id, pressed, self.clock())
-        return {"trigger_id": self._issue_trigger(user, place.id), "response_url": f"{self.url}/respond/{key}"}
+    def _issue_reply_fields(self, user: str, conversation: Channel, message_ts: str | None) -> Json:
+        self.response_urls[key := token_hex(16)] = ResponseUrl(user, conversation.id, message_ts, self.clock())
+        return {"trigger_id": self._issue_trigger(user, conversation.id), "response_url": f"{self.url}/respond/{key}"}
 
     def _interaction_payload(self, kind: str, user: str) -> Json:
         person = self.users[user]
@@ -230,5 +238,9 @@ class FakeSlack(Workspace):
                 raise NotAcknowledged(f"Slack would refuse the app's answer ({refusal}).") from None
 
 
-def _channel_name(place: Channel) -> str:
-    return "privategroup" if place.private and not (place.direct or place.group) else place.name
+def _channel_name(conversation: Channel) -> str:
+    return (
+        "privategroup"
+        if conversation.private and not (conversation.direct or conversation.group)
+        else conversation.name
+    )

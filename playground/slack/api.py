@@ -1,4 +1,4 @@
-"""The Web API over HTTP: tokens, encodings, response URLs and faults on demand."""
+"""The Web API's HTTP layer: tokens, encodings, rate limits, response URLs and injected faults."""
 
 import asyncio
 import json
@@ -20,7 +20,7 @@ from playground.slack.workspace import Bot, Workspace
 
 MAX_RESPONSE_URL_USES = 5
 RESPONSE_URL_TTL = 30 * 60
-# Calls a minute, for each method and app: the least that Slack promises for tiers 3 and 4.
+# Per method and app: the minimum that Slack guarantees for tiers 3 and 4.
 CALLS_PER_MINUTE = dict.fromkeys(
     (
         "apps.connections.open",
@@ -44,7 +44,7 @@ class Fault:
 
 
 class DroppableProtocol(H11Protocol):
-    """ASGI has no way to hang up without an answer, so each request gets its connection's transport."""
+    """Gives each request its connection's transport, since ASGI cannot close a connection without responding."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -74,13 +74,13 @@ class WebApi:
                 token, params = _parse_request(request, body)
                 self._workspace.calls.append((method, params))
                 fault = self._next_fault(method)
-                answer = self._call(request, method, token, params) if not fault or fault.after_effect else {}
+                result = self._call(request, method, token, params) if not fault or fault.after_effect else {}
             except ApiRefusal as refusal:
                 self._workspace.refusals.append((method, refusal.error))
                 return _error_response(refusal)
             if method.startswith("chat."):
                 self._workspace.on_write()
-        response = _fault_response(request, fault) if fault else _json_response({"ok": True} | answer)
+        response = _fault_response(request, fault) if fault else _json_response({"ok": True} | result)
         if bot := self._workspace.bots.get(token):
             response.headers["X-OAuth-Scopes"] = ",".join(sorted(bot.scopes))
         return response
@@ -148,8 +148,8 @@ def _parse_request(request: Request, body: bytes) -> tuple[str, Json]:
     if request.headers.get("content-type", "").startswith("application/json") and body:
         return token, dict(request.query_params) | _parse_json_object(body)
     form = dict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
-    posted = form.pop("token", "")
-    return token or posted, dict(request.query_params) | form
+    form_token = form.pop("token", "")
+    return token or form_token, dict(request.query_params) | form
 
 
 def _parse_json_object(body: bytes) -> Json:
@@ -162,15 +162,15 @@ def _parse_json_object(body: bytes) -> Json:
     return value
 
 
-def _json_response(answer: Json) -> Response:
-    return Response(json.dumps(answer), media_type="application/json")
+def _json_response(result: Json) -> Response:
+    return Response(json.dumps(result), media_type="application/json")
 
 
 def _error_response(refusal: ApiRefusal) -> Response:
-    answer = {"ok": False, "error": refusal.error} | refusal.fields
+    result = {"ok": False, "error": refusal.error} | refusal.fields
     if isinstance(refusal, RateLimited):
-        return JSONResponse(answer, 429, {"Retry-After": str(refusal.retry_after)})
-    return _json_response(answer)
+        return JSONResponse(result, 429, {"Retry-After": str(refusal.retry_after)})
+    return _json_response(result)
 
 
 def _fault_response(request: Request, fault: Fault) -> Response:

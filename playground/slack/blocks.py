@@ -1,6 +1,6 @@
-"""Filling in a modal as Slack's client does.
+"""Validate Block Kit against its shapes and limits, and fill in modals as Slack's client does.
 
-Block Kit's shapes and limits. What is not listed here is refused.
+Anything that is not listed here is refused.
 """
 
 import json
@@ -24,14 +24,14 @@ from playground.slack.schema import (
 )
 
 
-def _plain_text(longest: int) -> Validator:
-    return by_type(plain_text=object_of({"text": string(longest)}, emoji=boolean))
+def _plain_text(max_length: int) -> Validator:
+    return by_type(plain_text=object_of({"text": string(max_length)}, emoji=boolean))
 
 
-def _any_text(longest: int) -> Validator:
+def _any_text(max_length: int) -> Validator:
     return by_type(
-        plain_text=object_of({"text": string(longest)}, emoji=boolean),
-        mrkdwn=object_of({"text": string(longest)}, verbatim=boolean),
+        plain_text=object_of({"text": string(max_length)}, emoji=boolean),
+        mrkdwn=object_of({"text": string(max_length)}, verbatim=boolean),
     )
 
 
@@ -152,26 +152,30 @@ def interactive_elements(block: Json) -> list[Json]:
     return [block[name] for name in ("accessory", "element") if name in block]
 
 
-def _block_list(most: int) -> Validator:
-    def rule(blocks: Any, place: str) -> None:
-        array(_BLOCK, most, min_items=0)(blocks, place)
-        _require_unique(blocks, "block_id", place)
+def _block_list(max_blocks: int) -> Validator:
+    def validate(blocks: Any, path: str) -> None:
+        array(_BLOCK, max_blocks, min_items=0)(blocks, path)
+        _require_unique(blocks, "block_id", path)
         markdown = sum(len(block["text"]) for block in blocks if block["type"] == "markdown")
-        require(markdown <= 12_000, "markdown blocks must be at most 12000 characters together", place)
+        require(markdown <= 12_000, "markdown blocks must be at most 12000 characters together", path)
         for index, block in enumerate(blocks):
-            here = f"{place}/{index}"
-            require(block["type"] != "section" or {"text", "fields"} & set(block), "needs text or fields", here)
-            _require_unique(interactive_elements(block), "action_id", here)
+            block_path = f"{path}/{index}"
+            require(block["type"] != "section" or {"text", "fields"} & set(block), "needs text or fields", block_path)
+            _require_unique(interactive_elements(block), "action_id", block_path)
             for control in interactive_elements(block):
                 chosen = [control["initial_option"]] if "initial_option" in control else control.get("initial_options")
-                require(all(one in control["options"] for one in chosen or []), "initial option is not offered", here)
+                require(
+                    all(option in control["options"] for option in chosen or []),
+                    "initial option is not offered",
+                    block_path,
+                )
 
-    return rule
+    return validate
 
 
-def _require_unique(things: list[Json], name: str, place: str) -> None:
-    ids = [thing[name] for thing in things if name in thing]
-    require(len(ids) == len(set(ids)), f"{name} is used twice", place)
+def _require_unique(items: list[Json], name: str, path: str) -> None:
+    ids = [item[name] for item in items if name in item]
+    require(len(ids) == len(set(ids)), f"{name} is used twice", path)
 
 
 _MODAL = by_type(
@@ -194,25 +198,25 @@ HOME_VIEW = by_type(
 def validate_blocks(blocks: Any) -> list[Json]:
     try:
         _block_list(50)(blocks, "/blocks")
-    except SchemaError as fault:
-        raise ApiRefusal("invalid_blocks", str(fault)) from None
+    except SchemaError as error:
+        raise ApiRefusal("invalid_blocks", str(error)) from None
     return _with_ids(blocks)
 
 
 def validate_view(view: Any, shape: Validator = _MODAL) -> Json:
     try:
         shape(view, "/view")
-        asks = view["type"] == "modal" and any(block["type"] == "input" for block in view["blocks"])
-        require("submit" in view or not asks, "a view with an input block needs submit", "/view")
-    except SchemaError as fault:
-        raise ApiRefusal("invalid_arguments", str(fault)) from None
+        has_input = view["type"] == "modal" and any(block["type"] == "input" for block in view["blocks"])
+        require("submit" in view or not has_input, "a view with an input block needs submit", "/view")
+    except SchemaError as error:
+        raise ApiRefusal("invalid_arguments", str(error)) from None
     if len(json.dumps(view, ensure_ascii=False).encode(errors="replace")) > 250_000:
         raise ApiRefusal("view_too_large")
     return {"private_metadata": "", "callback_id": "", **deepcopy(view), "blocks": _with_ids(view["blocks"])}
 
 
 def _with_ids(blocks: list[Json]) -> list[Json]:
-    """Slack makes up the ids that an app leaves out."""
+    """Return a copy with the ids that the app left out, which Slack generates."""
     blocks = deepcopy(blocks)
     for block in blocks:
         block.setdefault("block_id", secrets.token_urlsafe(4))
@@ -222,7 +226,7 @@ def _with_ids(blocks: list[Json]) -> list[Json]:
 
 
 def fill_modal(view: Json, values: Json) -> Json:
-    """The view's state. An input that `values` leaves out keeps its initial value."""
+    """Return the view's state for these values. An input that `values` leaves out keeps its initial value."""
     inputs = {block["block_id"]: block for block in view["blocks"] if block["type"] == "input"}
     if unknown := set(values) - set(inputs):
         raise InvalidUserAction(f"The form has no input {', '.join(sorted(unknown))}; it has {', '.join(inputs)}.")
@@ -249,13 +253,13 @@ def _input_state(element: Json, value: Any) -> tuple[str, Any]:
             return "selected_option", _find_option(element, value) if value else None
         case "checkboxes":
             chosen = [value] if isinstance(value, str) else value or []
-            return "selected_options", [_find_option(element, one) for one in chosen]
+            return "selected_options", [_find_option(element, choice) for choice in chosen]
         case "conversations_select":
             return "selected_conversation", value or None
-    shortest = element.get("min_length", 0)
-    longest = element.get("max_length", 3000)
-    if value and not shortest <= len(value) <= longest:
-        raise InvalidUserAction(f"The text must have from {shortest} to {longest:,} characters.")
+    min_length = element.get("min_length", 0)
+    max_length = element.get("max_length", 3000)
+    if value and not min_length <= len(value) <= max_length:
+        raise InvalidUserAction(f"The text must have from {min_length} to {max_length:,} characters.")
     return "value", value or None
 
 

@@ -1,10 +1,10 @@
-"""The ways in which the stand-in says no."""
+"""The errors that the Slack stand-in raises."""
 
 from typing import Any
 
 
 class ApiRefusal(Exception):
-    """Slack's answer to an app: the error's name, and any further fields of the answer."""
+    """A Web API error: Slack's error code, and any further fields of the response."""
 
     def __init__(self, error: str, detail: str = "", **fields: Any) -> None:
         super().__init__(f"{error}: {detail}" if detail else error)
@@ -19,8 +19,8 @@ class RateLimited(ApiRefusal):
 
 
 class NotAcknowledged(Exception):
-    """The app gave no valid answer within three seconds."""
+    """The app did not acknowledge a request validly within three seconds."""
 
 
 class InvalidUserAction(ValueError):
-    """Slack's client would not let a person do this."""
+    """Slack's client would not let a user do this."""

@@ -1,4 +1,4 @@
-"""What Slack does to text: it marks up what people type, and notifies those whom a message mentions."""
+"""Slack's handling of text: escaping what users type, and finding whom a message notifies."""
 
 import re
 
@@ -6,7 +6,7 @@ from playground.slack.schema import Json, nested_objects
 from playground.slack.workspace import Workspace
 
 _BROADCASTS = ("here", "channel", "everyone")
-# Slack links a bare host only if it knows the ending. These are some of those that it knows.
+# Slack links a bare host only if it knows the top-level domain. These are some that it knows.
 _TOP_LEVEL_DOMAINS = "com|org|net|edu|gov|io|dev|app|ai|co|info|biz|me|eu|us|uk|de|fr|nl|ch|jp|so|site|shop|example"
 _URL_TAIL = r"""[^\s<>"“”]*[^\s<>"“”.,;:!?')]"""
 _ESCAPABLE = re.compile(
@@ -21,22 +21,24 @@ _MENTION = re.compile(r"<(?:@([UW]\w+)|!(here|channel|everyone)|!subteam\^(\w+))
 _BARE_MENTION = re.compile(r"(?<![\w/])@([\w.-]*\w)")
 
 
-def escape_command(workspace: Workspace, typed: str) -> str:
-    """A command's text as it arrives with should_escape."""
+def escape_command(workspace: Workspace, text: str) -> str:
+    """Escape a command's text as Slack does for an app with `should_escape`."""
 
     def mark(match: re.Match[str]) -> str:
         word = match[0].replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
         marked = {"url": f"<{word}>", "mail": f"<mailto:{word}|{word}>", "host": f"<http://{word}|{word}>"}
         return _link_name(workspace, word) if match["name"] else marked.get(match.lastgroup or "", word)
 
-    return _ESCAPABLE.sub(mark, typed)
+    return _ESCAPABLE.sub(mark, text)
 
 
 def _link_name(workspace: Workspace, word: str) -> str:
     name = word[1:].lower()
     if word[0] == "#":
-        found = next((one for one in workspace.channels.values() if one.name == name and not one.direct), None)
-        return f"<#{found.id}|{'' if found.private else name}>" if found else word
+        linked = next(
+            (channel for channel in workspace.channels.values() if channel.name == name and not channel.direct), None
+        )
+        return f"<#{linked.id}|{'' if linked.private else name}>" if linked else word
     if name in _BROADCASTS:
         return f"<!{name}>"
     if name in workspace.groups:
@@ -49,17 +51,17 @@ def bracket_urls(text: str) -> str:
 
 
 def find_pings(workspace: Workspace, message: Json, link_names: bool) -> list[str]:
-    """Where Slack's documents leave a doubt, as for the fallback text beside blocks, this counts a ping."""
-    found = _find_mentions(workspace, message["text"], link_names)
+    """Return whom a message notifies. Unclear cases, such as the fallback text of blocks, count as a ping."""
+    pings = _find_mentions(workspace, message["text"], link_names)
     for part in nested_objects(message.get("blocks", [])):
         if part.get("type") in ("mrkdwn", "markdown"):
-            found += _find_mentions(workspace, part["text"], not part.get("verbatim"))
-        found += [part[name] for name in ("user_id", "usergroup_id", "range") if name in part]
-    return list(dict.fromkeys(found))
+            pings += _find_mentions(workspace, part["text"], not part.get("verbatim"))
+        pings += [part[name] for name in ("user_id", "usergroup_id", "range") if name in part]
+    return list(dict.fromkeys(pings))
 
 
-def _find_mentions(workspace: Workspace, text: str, bare: bool) -> list[str]:
-    if bare:
+def _find_mentions(workspace: Workspace, text: str, link_names: bool) -> list[str]:
+    if link_names:
         text = _BARE_MENTION.sub(
             lambda match: match[0] if match[1] in workspace.users else _link_name(workspace, match[0]), text
         )

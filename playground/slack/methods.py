@@ -1,7 +1,4 @@
-"""The Web API's methods, apart from those that write messages.
-
-Writing messages: the chat methods, and answers to commands and presses.
-"""
+"""The Web API methods, and the handling of an app's responses to commands and presses."""
 
 import base64
 import json
@@ -19,9 +16,16 @@ from playground.slack.schema import Json
 from playground.slack.workspace import APP_ID, DOMAIN, TEAM_ID, Bot, Channel, ResponseUrl, Workspace
 
 POST_BURST = 5
-# Both as Slack's users have measured them. Its documents give the first in characters, and do not give the second.
+# Both limits were measured by Slack's users. Its documentation gives the first in characters, and omits the second.
 MAX_UPDATE_BYTES = 4000
 MAX_BLOCKS_LENGTH = 13_200
+TRIGGER_TTL = 3
+_SCOPE_BY_CHANNEL_TYPE = {
+    "public_channel": "channels:read",
+    "private_channel": "groups:read",
+    "im": "im:read",
+    "mpim": "mpim:read",
+}
 
 
 def _is_true(value: Any) -> bool:
@@ -29,7 +33,7 @@ def _is_true(value: Any) -> bool:
 
 
 def _decode_json_param(value: Any, error: str) -> Any:
-    """In a form, a structured argument is JSON text."""
+    """Decode a structured argument, which a form-encoded request sends as JSON text."""
     try:
         return json.loads(value) if isinstance(value, str) else value
     except ValueError:
@@ -45,8 +49,8 @@ def _visible_channel(workspace: Workspace, channel: Any) -> Channel:
 
 def post_message(workspace: Workspace, bot: Bot, params: Json) -> Json:
     bot.require_scope("chat:write")
-    place = workspace.resolve_channel(str(params.get("channel")))  # here alone, a user's id will do
-    channel = _writable_channel(workspace, bot, place and place.id)
+    resolved = workspace.resolve_channel(str(params.get("channel")))  # only this method accepts a user id
+    channel = _writable_channel(workspace, bot, resolved and resolved.id)
     if channel.read_only:
         raise ApiRefusal("restricted_action_read_only_channel")
     if channel.thread_only and not params.get("thread_ts"):
@@ -74,8 +78,8 @@ def update(workspace: Workspace, bot: Bot, params: Json) -> Json:
     if len(content["text"].encode(errors="replace")) > MAX_UPDATE_BYTES:
         raise ApiRefusal("msg_too_long")
     message.update(content | metadata, edited={"user": bot.user, "ts": workspace.next_ts()})
-    answer = {name: message[name] for name in ("channel", "ts", "text")}
-    return answer | {"message": to_api_message(message)} | _warning_fields(warnings)
+    fields = {name: message[name] for name in ("channel", "ts", "text")}
+    return fields | {"message": to_api_message(message)} | _warning_fields(warnings)
 
 
 def delete(workspace: Workspace, bot: Bot, params: Json) -> Json:
@@ -94,11 +98,14 @@ def post_ephemeral(workspace: Workspace, bot: Bot, params: Json) -> Json:
 
 
 def apply_response(workspace: Workspace, bot: Bot, origin: ResponseUrl, body: Json) -> None:
-    """An answer needs no right to post. One to a press replaces the pressed message, unless it says otherwise."""
-    home = workspace.posted if origin.message_ts in workspace.posted else workspace.ephemeral_messages
-    original = home.get(origin.message_ts or "")
+    """Apply an app's response, which needs no permission to post.
+
+    A response to a press replaces the pressed message, unless it sets `replace_original` to false.
+    """
+    messages = workspace.posted if origin.message_ts in workspace.posted else workspace.ephemeral_messages
+    original = messages.get(origin.message_ts or "")
     if original and _is_true(body.get("delete_original")):
-        del home[original["ts"]]
+        del messages[original["ts"]]
     elif original and _is_true(body.get("replace_original", True)):
         original.update({"blocks": []} | _parse_content(body))
     elif body.get("response_type") == "in_channel":
@@ -170,11 +177,11 @@ def _limit_post_rate(workspace: Workspace, bot: Bot, channel: Channel) -> None:
     if not workspace.rate_limit:
         return
     now = workspace.clock()
-    left, then = workspace.post_allowances.get((bot.id, channel.id), (POST_BURST, now))
-    left = min(POST_BURST, left + now - then)
-    if left < 1:
-        raise RateLimited(math.ceil(1 - left))
-    workspace.post_allowances[bot.id, channel.id] = left - 1, now
+    allowance, updated_at = workspace.post_allowances.get((bot.id, channel.id), (POST_BURST, now))
+    allowance = min(POST_BURST, allowance + now - updated_at)
+    if allowance < 1:
+        raise RateLimited(math.ceil(1 - allowance))
+    workspace.post_allowances[bot.id, channel.id] = allowance - 1, now
 
 
 def _store_message(workspace: Workspace, bot: Bot, channel: str, content: Json, params: Json) -> Json:
@@ -204,19 +211,10 @@ def _store_ephemeral(workspace: Workspace, user: str, channel: str, params: Json
     return ts
 
 
-TRIGGER_TTL = 3
-_SCOPE_BY_CHANNEL_TYPE = {
-    "public_channel": "channels:read",
-    "private_channel": "groups:read",
-    "im": "im:read",
-    "mpim": "mpim:read",
-}
-
-
 def auth_test(workspace: Workspace, bot: Bot, _params: Json) -> Json:
-    team = {"url": workspace.team_url, "team": DOMAIN, "team_id": TEAM_ID, "is_enterprise_install": False}
-    team |= {"enterprise_id": workspace.enterprise} if workspace.enterprise else {}
-    return team | {"user": workspace.users[bot.user]["name"], "user_id": bot.user, "bot_id": bot.id}
+    team_info = {"url": workspace.team_url, "team": DOMAIN, "team_id": TEAM_ID, "is_enterprise_install": False}
+    team_info |= {"enterprise_id": workspace.enterprise} if workspace.enterprise else {}
+    return team_info | {"user": workspace.users[bot.user]["name"], "user_id": bot.user, "bot_id": bot.id}
 
 
 def conversations_info(workspace: Workspace, bot: Bot, params: Json) -> Json:
@@ -352,8 +350,8 @@ def _readable_messages(workspace: Workspace, bot: Bot, params: Json) -> list[Jso
 def _filter_by_time(messages: list[Json], params: Json) -> list[Json]:
     oldest = _number_param(params, "oldest", 0, "invalid_ts_oldest")
     latest = _number_param(params, "latest", 1e12, "invalid_ts_latest")
-    ends = (oldest, latest) if _is_true(params.get("inclusive")) else ()
-    return [one for one in messages if oldest < float(one["ts"]) < latest or float(one["ts"]) in ends]
+    bounds = (oldest, latest) if _is_true(params.get("inclusive")) else ()
+    return [message for message in messages if oldest < float(message["ts"]) < latest or float(message["ts"]) in bounds]
 
 
 def _number_param(params: Json, name: str, default: float, error: str) -> float:
@@ -365,17 +363,17 @@ def _number_param(params: Json, name: str, default: float, error: str) -> float:
 
 def _message_page(messages: list[Json], params: Json) -> Json:
     page, paging = _paginate(messages, "ts", params)
-    read = [to_api_message(message, _is_true(params.get("include_all_metadata"))) for message in page]
-    return {"messages": read, "has_more": bool(paging["next_cursor"]), "response_metadata": paging}
+    api_messages = [to_api_message(message, _is_true(params.get("include_all_metadata"))) for message in page]
+    return {"messages": api_messages, "has_more": bool(paging["next_cursor"]), "response_metadata": paging}
 
 
-def _paginate(things: list[Json], key: str, params: Json) -> tuple[list[Json], Json]:
-    cursors = [base64.b64encode(f"next:{thing[key]}".encode()).decode() for thing in things]
+def _paginate(items: list[Json], key: str, params: Json) -> tuple[list[Json], Json]:
+    cursors = [base64.b64encode(f"next:{item[key]}".encode()).decode() for item in items]
     if params.get("cursor") and params["cursor"] not in cursors:
         raise ApiRefusal("invalid_cursor")
     start = cursors.index(params["cursor"]) if params.get("cursor") else 0
     end = start + min(int(_number_param(params, "limit", 100, "invalid_limit")) or 100, 999)
-    return things[start:end], {"next_cursor": cursors[end] if end < len(things) else ""}
+    return items[start:end], {"next_cursor": cursors[end] if end < len(items) else ""}
 
 
 METHODS: dict[str, Callable[[Workspace, Bot, Json], Json]] = {

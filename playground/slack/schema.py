@@ -1,4 +1,4 @@
-"""Small rules for JSON, from which Block Kit's are put together. Each refuses with the place of the fault."""
+"""Small JSON validators, from which the Block Kit rules are built. Each error gives the path of the invalid value."""
 
 import re
 from collections.abc import Callable
@@ -12,74 +12,76 @@ class SchemaError(Exception):
     pass
 
 
-def require(holds: object, fault: str, place: str) -> None:
-    if not holds:
-        raise SchemaError(f"{fault} [json-pointer:{place}]")
+def require(condition: object, message: str, path: str) -> None:
+    if not condition:
+        raise SchemaError(f"{message} [json-pointer:{path}]")
 
 
-def string(longest: int | None = None, min_length: int = 1, pattern: str | None = None) -> Validator:
-    def rule(value: Any, place: str) -> None:
-        require(isinstance(value, str), "must be a string", place)
-        require(len(value) >= min_length, "must not be empty", place)
-        require(longest is None or len(value) <= longest, f"must be at most {longest} characters", place)
-        require(pattern is None or re.fullmatch(pattern, value), f"must match {pattern}", place)
+def string(max_length: int | None = None, min_length: int = 1, pattern: str | None = None) -> Validator:
+    def validate(value: Any, path: str) -> None:
+        require(isinstance(value, str), "must be a string", path)
+        require(len(value) >= min_length, "must not be empty", path)
+        require(max_length is None or len(value) <= max_length, f"must be at most {max_length} characters", path)
+        require(pattern is None or re.fullmatch(pattern, value), f"must match {pattern}", path)
 
-    return rule
+    return validate
 
 
-def integer(least: int = 0, most: int = 2**53) -> Validator:
-    return lambda value, place: require(
-        type(value) is int and least <= value <= most, f"must be a whole number from {least} to {most}", place
+def integer(minimum: int = 0, maximum: int = 2**53) -> Validator:
+    return lambda value, path: require(
+        type(value) is int and minimum <= value <= maximum, f"must be a whole number from {minimum} to {maximum}", path
     )
 
 
-def boolean(value: Any, place: str) -> None:
-    require(isinstance(value, bool), "must be true or false", place)
+def boolean(value: Any, path: str) -> None:
+    require(isinstance(value, bool), "must be true or false", path)
 
 
 def one_of(*words: str) -> Validator:
-    return lambda value, place: require(value in words, f"must be one of {', '.join(words)}", place)
+    return lambda value, path: require(value in words, f"must be one of {', '.join(words)}", path)
 
 
-def array(each: Validator, most: int | None = None, min_items: int = 1) -> Validator:
-    def rule(values: Any, place: str) -> None:
-        require(isinstance(values, list), "must be an array", place)
-        require(len(values) >= min_items, f"must have at least {min_items} items", place)
-        require(most is None or len(values) <= most, f"must have at most {most} items", place)
+def array(item_validator: Validator, max_items: int | None = None, min_items: int = 1) -> Validator:
+    def validate(values: Any, path: str) -> None:
+        require(isinstance(values, list), "must be an array", path)
+        require(len(values) >= min_items, f"must have at least {min_items} items", path)
+        require(max_items is None or len(values) <= max_items, f"must have at most {max_items} items", path)
         for index, value in enumerate(values):
-            each(value, f"{place}/{index}")
+            item_validator(value, f"{path}/{index}")
 
-    return rule
+    return validate
 
 
 def object_of(required: dict[str, Validator], **optional: Validator) -> Validator:
     known = required | optional
 
-    def rule(value: Any, place: str) -> None:
-        require(isinstance(value, dict), "must be an object", place)
+    def validate(value: Any, path: str) -> None:
+        require(isinstance(value, dict), "must be an object", path)
         for name in required:
-            require(name in value, f"missing required field: {name}", place)
+            require(name in value, f"missing required field: {name}", path)
         for name, inner in value.items():
-            require(name in known, f"invalid additional property: {name}", place)
-            known[name](inner, f"{place}/{name}")
+            require(name in known, f"invalid additional property: {name}", path)
+            known[name](inner, f"{path}/{name}")
 
-    return rule
+    return validate
 
 
 def by_type(**kinds: Validator) -> Validator:
-    """An object whose `type` chooses the rule for its other fields."""
+    """Validate an object with the validator that its `type` field selects."""
 
-    def rule(value: Any, place: str) -> None:
-        require(isinstance(value, dict), "must be an object", place)
+    def validate(value: Any, path: str) -> None:
+        require(isinstance(value, dict), "must be an object", path)
         kind = value.get("type")
-        require(isinstance(kind, str) and kind in kinds, f"unsupported type: {kind}", f"{place}/type")
-        kinds[kind]({name: inner for name, inner in value.items() if name != "type"}, place)
+        require(isinstance(kind, str) and kind in kinds, f"unsupported type: {kind}", f"{path}/type")
+        kinds[kind]({name: inner for name, inner in value.items() if name != "type"}, path)
 
-    return rule
+    return validate
 
 
 def nested_objects(value: Any) -> list[Json]:
-    """Every object in a piece of JSON, outermost first."""
+    """Return every object in a JSON value, outermost first."""
     if isinstance(value, dict):
         return [value, *nested_objects(list(value.values()))]
-    return [found for inner in value for found in nested_objects(inner)] if isinstance(value, list) else []
+    if isinstance(value, list):
+        return [nested for inner in value for nested in nested_objects(inner)]
+    return []

@@ -1,4 +1,4 @@
-"""The two ways from Slack to an app: signed HTTP requests, and Socket Mode."""
+"""Slack's two ways of delivering requests to an app: signed HTTP requests and Socket Mode."""
 
 import asyncio
 import hmac
@@ -23,13 +23,19 @@ _TIMEOUT_MESSAGE = f"The app did not answer within {ACK_TIMEOUT} seconds (operat
 
 
 def send_signed_request(client: httpx.Client, url: str, secret: str, kind: str, payload: Json) -> Json:
-    body = urlencode(payload if kind == "slash_commands" else {"payload": json.dumps(payload)})
-    body, form = (json.dumps(payload), False) if kind == "events_api" else (body, True)
-    stamp = str(int(time.time()))
+    content_type = "application/x-www-form-urlencoded"
+    if kind == "events_api":
+        content_type = "application/json"
+        body = json.dumps(payload)
+    elif kind == "slash_commands":
+        body = urlencode(payload)
+    else:
+        body = urlencode({"payload": json.dumps(payload)})
+    timestamp = str(int(time.time()))
     headers = {
-        "Content-Type": "application/x-www-form-urlencoded" if form else "application/json",
-        "X-Slack-Request-Timestamp": stamp,
-        "X-Slack-Signature": "v0=" + hmac.new(secret.encode(), f"v0:{stamp}:{body}".encode(), "sha256").hexdigest(),
+        "Content-Type": content_type,
+        "X-Slack-Request-Timestamp": timestamp,
+        "X-Slack-Signature": "v0=" + hmac.new(secret.encode(), f"v0:{timestamp}:{body}".encode(), "sha256").hexdigest(),
     }
     try:
         response = client.post(url, content=body, headers=headers, timeout=ACK_TIMEOUT)
@@ -56,7 +62,8 @@ class SocketModeServer:
         self._pending_acks: dict[str, Future[Json]] = {}
 
     def issue_ticket(self) -> str:
-        self._tickets.add(ticket := token_hex(16))
+        ticket = token_hex(16)
+        self._tickets.add(ticket)
         return ticket
 
     async def serve(self, socket: WebSocket) -> None:
@@ -70,31 +77,36 @@ class SocketModeServer:
             with suppress(WebSocketDisconnect):
                 await socket.send_json(hello)
                 self.connections[socket] = asyncio.get_running_loop()
-                async for answer in socket.iter_json():
-                    if awaited := self._pending_acks.pop(answer.get("envelope_id"), None):
-                        awaited.set_result(answer.get("payload") or {})
+                async for ack in socket.iter_json():
+                    if pending := self._pending_acks.pop(ack.get("envelope_id"), None):
+                        pending.set_result(ack.get("payload") or {})
         finally:
             self.connections.pop(socket, None)
             self._retiring.discard(socket)
         return None
 
     def send(self, kind: str, payload: Json) -> Json:
-        """To any one connection. After a refresh, the app gets the three seconds to open a new one."""
+        """Send over a random connection and return the acknowledgement. Wait up to three seconds for a connection."""
         deadline = time.monotonic() + ACK_TIMEOUT
         while not (usable := [pair for pair in self.connections.copy().items() if pair[0] not in self._retiring]):
             if time.monotonic() > deadline:
                 raise NotAcknowledged("The app has no Socket Mode connection (dispatch_failed).")
             time.sleep(0.02)
         socket, loop = random.choice(usable)
-        key = str(uuid.uuid4())
-        answer = self._pending_acks[key] = Future()
-        answerable = payload.get("type") not in ("block_actions", "event_callback")
-        envelope = {"envelope_id": key, "type": kind, "payload": payload, "accepts_response_payload": answerable}
+        envelope_id = str(uuid.uuid4())
+        ack = self._pending_acks[envelope_id] = Future()
+        accepts_response = payload.get("type") not in ("block_actions", "event_callback")
+        envelope = {
+            "envelope_id": envelope_id,
+            "type": kind,
+            "payload": payload,
+            "accepts_response_payload": accepts_response,
+        }
         asyncio.run_coroutine_threadsafe(socket.send_json(envelope), loop)
         try:
-            return answer.result(ACK_TIMEOUT)
+            return ack.result(ACK_TIMEOUT)
         except TimeoutError:
-            self._pending_acks.pop(key, None)
+            self._pending_acks.pop(envelope_id, None)
             raise NotAcknowledged(_TIMEOUT_MESSAGE) from None
 
     def cut(self) -> None:
@@ -105,5 +117,5 @@ class SocketModeServer:
     def refresh(self) -> None:
         for socket, loop in self.connections.copy().items():
             self._retiring.add(socket)
-            farewell = {"type": "disconnect", "reason": "refresh_requested", "debug_info": {"host": "playground"}}
-            asyncio.run_coroutine_threadsafe(socket.send_json(farewell), loop)
+            disconnect = {"type": "disconnect", "reason": "refresh_requested", "debug_info": {"host": "playground"}}
+            asyncio.run_coroutine_threadsafe(socket.send_json(disconnect), loop)

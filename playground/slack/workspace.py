@@ -1,4 +1,4 @@
-"""What a workspace remembers: people, channels, apps' bots and messages."""
+"""The state of a Slack workspace: its users, channels, bots and messages."""
 
 import threading
 import time
@@ -23,14 +23,14 @@ class Channel:
     name: str
     members: set[str]
     private: bool = False
-    bot: bool = True
+    bot: bool = True  # whether the bot is a member
     archived: bool = False
     ext_shared: bool = False
     pending_ext_shared: bool = False
     partners: tuple[str, ...] = ()  # the other organisations' team ids
     read_only: bool = False
     thread_only: bool = False
-    posters: set[str] | None = None  # where posting is restricted: who may post, besides admins
+    posters: set[str] | None = None  # if posting is restricted, who may post besides admins
 
     @property
     def direct(self) -> bool:
@@ -38,11 +38,15 @@ class Channel:
 
     @property
     def group(self) -> bool:
-        """Direct messages among several people. Only the name tells them from a private channel."""
+        """Whether this is a group DM. Only the name distinguishes it from a private channel."""
         return self.name.startswith("mpdm-")
 
     def scope(self, access: str) -> str:
-        return f"{'im' if self.direct else 'mpim' if self.group else 'groups' if self.private else 'channels'}:{access}"
+        if self.direct:
+            return f"im:{access}"
+        if self.group:
+            return f"mpim:{access}"
+        return f"groups:{access}" if self.private else f"channels:{access}"
 
 
 @dataclass
@@ -77,7 +81,7 @@ class ResponseUrl:
 class Workspace:
     def __init__(self) -> None:
         self.lock = threading.RLock()
-        self.clock = time.monotonic  # for lifetimes and rates
+        self.clock = time.monotonic  # for expiry and rate limits
         self.team_url = f"https://{DOMAIN}.slack.example/"
         self.enterprise: str | None = None  # the Enterprise Grid that it belongs to
         self.users: dict[str, Json] = {}
@@ -85,9 +89,9 @@ class Workspace:
         self.channels: dict[str, Channel] = {}
         self.bots: dict[str, Bot] = {}  # by token
         self.posted: dict[str, Json] = {}  # by ts, oldest first
-        self.ephemeral_messages: dict[str, Json] = {}  # ephemeral messages, likewise
+        self.ephemeral_messages: dict[str, Json] = {}  # by ts, oldest first
         self.modals: dict[str, Json] = {}  # by user
-        self.homes: dict[str, Json] = {}  # likewise
+        self.homes: dict[str, Json] = {}  # by user
         self.triggers: dict[str, Trigger] = {}
         self.response_urls: dict[str, ResponseUrl] = {}
         self.locked_threads: set[str] = set()  # threads that an admin has closed, by ts
@@ -95,10 +99,9 @@ class Workspace:
         self.calls: list[tuple[str, Json]] = []
         self.refusals: list[tuple[str, str]] = []
         self.rate_limit = True
-        self.outage: str | None = None  # the fault with which every request is answered
-        self.post_allowances: dict[
-            tuple[str, str], tuple[float, float]
-        ] = {}  # by bot and channel: posts left, and when
+        self.outage: str | None = None  # if set, the error that every request gets
+        # By bot and channel: the number of posts left, and when that was computed.
+        self.post_allowances: dict[tuple[str, str], tuple[float, float]] = {}
         self.recent_calls: dict[tuple[str, str], deque[float]] = defaultdict(deque)  # by token and method
         self._last_ts = 0
 
@@ -124,7 +127,7 @@ class Workspace:
         return token
 
     def resolve_channel(self, target: str) -> Channel | None:
-        """The channel with this id, or this user's conversation with the bot."""
+        """Return the channel with this id, or for a user id, that user's DM with the bot."""
         with self.lock:
             if target not in self.users:
                 return self.channels.get(target)
@@ -132,7 +135,7 @@ class Workspace:
             return self.channels.setdefault(direct, Channel(direct, "directmessage", {target}, private=True))
 
     def renumber(self, old: str, new: str) -> None:
-        """Give a channel another id. The old one names nothing any more."""
+        """Give a channel a new id. The old id stops working."""
         with self.lock:
             self.channels[new] = self.channels.pop(old)
             self.channels[new].id = new
@@ -141,7 +144,7 @@ class Workspace:
                     message["channel"] = new
 
     def on_write(self) -> None:
-        """Called under the lock when an app may have changed a message, before it gets its answer."""
+        """A hook that runs under the lock after an app may have changed a message, before the app gets its response."""
 
     def next_ts(self) -> str:
         with self.lock:
@@ -156,12 +159,12 @@ class Workspace:
 
     def messages(self, channel: str | None = None) -> list[Json]:
         with self.lock:
-            wanted = channel and self._channel_id(channel)
-            return [deepcopy(one) for one in self.posted.values() if wanted in (None, one["channel"])]
+            channel_id = channel and self._channel_id(channel)
+            return [deepcopy(message) for message in self.posted.values() if channel_id in (None, message["channel"])]
 
     def ephemerals(self, user: str) -> list[Json]:
         with self.lock:
-            return [deepcopy(one) for one in self.ephemeral_messages.values() if one["recipient"] == user]
+            return [deepcopy(message) for message in self.ephemeral_messages.values() if message["recipient"] == user]
 
     def modal(self, user: str) -> Json | None:
         with self.lock:
@@ -184,5 +187,5 @@ class Workspace:
                 parent["reply_count"] -= 1
 
     def _channel_id(self, target: str) -> str:
-        place = self.resolve_channel(target)
-        return place.id if place else target
+        channel = self.resolve_channel(target)
+        return channel.id if channel else target

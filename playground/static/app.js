@@ -1,4 +1,4 @@
-// The page asks the server what there is to see, draws it, and sends back what the person does.
+// Polls the server for the page's state, renders it, and posts the user's actions.
 
 import { listenForPrices, syncAside } from "./aside.js";
 import { byId, el, sync } from "./dom.js";
@@ -7,79 +7,83 @@ import { syncModal } from "./modal.js";
 
 const UNREACHABLE = "The playground does not answer. Is “watchgate up” still running?";
 
-let seat = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
-let linked = seat.message; // the message to show once its conversation is drawn
-let asked = 0; // an answer may be overtaken by a later one
-let answered = 0;
-let drawn = "";
-let toEnd = true;
+let seat = Object.fromEntries(new URLSearchParams(location.hash.slice(1))); // the current user and channel
+let linked = seat.message; // the message to show once its conversation has been loaded
+let lastRequest = 0; // requests are numbered, since responses can arrive out of order
+let lastResponse = 0;
+let renderedJson = "";
+let scrollToEnd = true;
 let lastCommand = "";
-const read = new Map(); // the latest message that each person has seen in each conversation
+const lastRead = new Map(); // the latest message that each user has seen in each conversation
 
 async function refresh() {
-  const turn = ++asked;
+  const requestNumber = ++lastRequest;
   const text = await fetch(`state?${new URLSearchParams(seat)}`)
     .then((response) => (response.ok ? response.text() : null))
     .catch(() => null);
-  if (turn < answered) return;
-  answered = turn;
-  if (!text || byId("trouble").textContent === UNREACHABLE) complain(text ? "" : UNREACHABLE);
-  if (text && text !== drawn) draw(JSON.parse((drawn = text)));
+  if (requestNumber < lastResponse) return;
+  lastResponse = requestNumber;
+  if (!text || byId("trouble").textContent === UNREACHABLE) showError(text ? "" : UNREACHABLE);
+  if (text && text !== renderedJson) {
+    renderedJson = text;
+    render(JSON.parse(text));
+  }
 }
 
-function complain(text) {
+function showError(text) {
   if (byId("trouble").textContent !== text) byId("trouble").textContent = text;
 }
 
 async function post(path, fields) {
   const request = { method: "POST", body: JSON.stringify({ ...seat, ...fields }) };
-  const answer = await fetch(path, request)
+  const result = await fetch(path, request)
     .then((response) => response.json())
     .catch(() => ({ error: UNREACHABLE }));
   await refresh();
-  return { ...answer, error: answer.error ?? answer.detail };
+  return { ...result, error: result.error ?? result.detail };
 }
 
 async function send(text) {
   lastCommand = text;
-  toEnd = true;
+  scrollToEnd = true;
   byId("composer").scrollIntoView({ block: "end" }); // on a narrow screen, the examples are below the chat
   const { error, shown } = await post("send", { text, zone: Intl.DateTimeFormat().resolvedOptions().timeZone });
-  complain(error && !shown ? error : "");
+  showError(error && !shown ? error : "");
   return !error;
 }
 
-function move(change) {
+function switchTo(change) {
   seat = { ...seat, ...change };
   history.replaceState(null, "", `#${new URLSearchParams(seat)}`);
-  answered = asked + 1; // what is under way was asked for the old seat
-  toEnd = true;
+  lastResponse = lastRequest + 1; // discard responses for the previous user or channel
+  scrollToEnd = true;
   if (seat.channel === "HOME") post("home");
   else refresh();
 }
 
-function draw(state) {
+function render(state) {
   seat = state.seat;
   const people = state.people.map((user) => ({ user, current: user === seat.user }));
   sync(byId("people"), people, ({ user, current }) =>
-    el("button", { "aria-pressed": `${current}`, click: () => move({ user }) }, state.users[user].name),
+    el("button", { "aria-pressed": `${current}`, click: () => switchTo({ user }) }, state.users[user].name),
   );
   const channels = state.channels.map(({ id, name, direct, latest }) => {
     const key = `${seat.user} ${id}`;
-    if (id === seat.channel || !read.has(key)) read.set(key, latest);
-    const label = id === "HOME" ? "Home" : direct ? `@ ${name}` : `# ${name}`;
-    return { id, label, current: id === seat.channel, unread: latest > read.get(key) };
+    if (id === seat.channel || !lastRead.has(key)) lastRead.set(key, latest);
+    const prefix = direct ? "@" : "#";
+    const label = id === "HOME" ? "Home" : `${prefix} ${name}`;
+    return { id, label, current: id === seat.channel, unread: latest > lastRead.get(key) };
   });
   sync(byId("channels"), channels, ({ id, label, current, unread }) => {
     const mark = unread && el("span", { class: "new" }, "new");
-    return el("button", { "aria-current": `${current}`, click: () => move({ channel: id }) }, label, mark);
+    return el("button", { "aria-current": `${current}`, click: () => switchTo({ channel: id }) }, label, mark);
   });
-  syncMessages(state, post, toEnd);
+  syncMessages(state, post, scrollToEnd);
   if (linked) showMessage(linked);
   linked = undefined;
   syncModal(state.modal, state, post);
   syncAside(state, send);
-  toEnd = false;
+  scrollToEnd = false;
 }
 
 const input = byId("text");
@@ -103,13 +107,13 @@ listenForPrices(post);
 
 addEventListener("permalink", ({ detail }) => {
   linked = detail.message;
-  drawn = ""; // also if it is in the conversation that is open
-  move({ channel: detail.channel });
+  renderedJson = ""; // render again, even if the message is in the open conversation
+  switchTo({ channel: detail.channel });
 });
 
 async function poll() {
   try {
-    if (!document.hidden || !drawn) await refresh();
+    if (!document.hidden || !renderedJson) await refresh();
   } finally {
     setTimeout(poll, 400);
   }

@@ -1,6 +1,6 @@
-// Beside the chat: the tour, the sample shop and the examples.
+// The sidebar: the tour, the sample shop and the examples.
 
-import { byId, clock, el, sync } from "./dom.js";
+import { byId, el, formatTime, sync } from "./dom.js";
 
 let price;
 
@@ -17,7 +17,7 @@ export function syncAside({ examples, check, shop }, send) {
   byId("shop").href = shop.url;
   if (shop.price !== price) byId("price").value = price = shop.price;
   const orders = shop.orders.map((order, index) => ({ ...order, number: index + 1 })).reverse();
-  sync(byId("orders"), orders.length ? orders.slice(0, 20) : [null], drawOrder);
+  sync(byId("orders"), orders.length ? orders.slice(0, 20) : [null], renderOrder);
 }
 
 export function listenForPrices(post) {
@@ -29,8 +29,8 @@ export function listenForPrices(post) {
   byId("price").addEventListener("input", () => (byId("priced").textContent = ""));
 }
 
-function drawOrder(order) {
+function renderOrder(order) {
   if (!order) return el("p", { class: "muted" }, "None yet. Nothing is ordered without an approval.");
-  const heading = [el("b", {}, `Order ${order.number} `), el("small", {}, clock(new Date(order.at)))];
+  const heading = [el("b", {}, `Order ${order.number} `), el("small", {}, formatTime(new Date(order.at)))];
   return el("div", { class: "order" }, heading, el("pre", {}, order.payload));
 }

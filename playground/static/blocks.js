@@ -1,12 +1,12 @@
-// Block Kit's layout blocks, and the buttons and menus in them. `press(control, value)` tells the app.
+// Renders Block Kit's layout blocks, with their buttons and menus. `press(control, value)` sends a press to the app.
 
 import { confirmed } from "./dialogs.js";
-import { el, followPermalink, isWeb } from "./dom.js";
+import { el, followPermalink, isWebUrl } from "./dom.js";
 import { richText, textObject } from "./text.js";
 
-export function drawBlock(block, names, press) {
+export function renderBlock(block, names, press) {
   const text = (object) => el("div", {}, textObject(object, names));
-  const control = (element) => drawControl(element, names, press);
+  const control = (element) => renderControl(element, names, press);
   switch (block.type) {
     case "header":
       return el("h3", { class: "block" }, block.text.text);
@@ -26,11 +26,11 @@ export function drawBlock(block, names, press) {
     case "markdown":
       return el("div", { class: "block" }, block.text);
     default:
-      return undrawn(block);
+      return unsupported(block);
   }
 }
 
-export function drawMenu(element, options, chosen, attributes) {
+export function renderMenu(element, options, chosen, attributes) {
   return el(
     "select",
     attributes,
@@ -39,14 +39,14 @@ export function drawMenu(element, options, chosen, attributes) {
   );
 }
 
-function drawControl(element, names, press) {
+function renderControl(element, names, press) {
   const agreed = async () => !element.confirm || confirmed(element.confirm, names);
-  if (!press) return undrawn(element);
+  if (!press) return unsupported(element);
   if (element.type === "button") {
     const click = async () => {
       if (!(await agreed())) return;
       press(element, element.value);
-      if (isWeb(element.url) && !followPermalink(element.url)) window.open(element.url, "_blank", "noreferrer");
+      if (isWebUrl(element.url) && !followPermalink(element.url)) window.open(element.url, "_blank", "noreferrer");
     };
     return el("button", { class: element.style, "aria-label": element.accessibility_label, click }, element.text.text);
   }
@@ -56,9 +56,10 @@ function drawControl(element, names, press) {
       if (target.value && (await agreed())) press(element, (chosen = target.value));
       else target.value = chosen;
     };
-    return drawMenu(element, element.options, chosen, { "aria-label": element.placeholder?.text ?? "Options", change });
+    const label = element.placeholder?.text ?? "Options";
+    return renderMenu(element, element.options, chosen, { "aria-label": label, change });
   }
-  return undrawn(element);
+  return unsupported(element);
 }
 
-const undrawn = ({ type }) => el("div", { class: "block muted" }, `(The playground cannot draw ${type} here.)`);
+const unsupported = ({ type }) => el("div", { class: "block muted" }, `(The playground cannot render ${type} here.)`);

@@ -1,4 +1,4 @@
-// Dialogs, and the one that a control's `confirm` asks for.
+// Dialogs, including the one that a control's `confirm` field opens.
 
 import { el } from "./dom.js";
 import { textObject } from "./text.js";

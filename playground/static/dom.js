@@ -1,4 +1,4 @@
-// Building the page. A string always becomes a text node, never markup.
+// DOM helpers. A string always becomes a text node, never markup.
 
 export const byId = (id) => document.getElementById(id);
 
@@ -12,39 +12,39 @@ export function el(tag, attributes = {}, ...children) {
   return node;
 }
 
-export const isWeb = (url) => /^https?:\/\//i.test(url ?? "");
+export const isWebUrl = (url) => /^https?:\/\//i.test(url ?? "");
 
-// A link to one of the playground's own messages is followed in the page, by the same person. False for any other.
+// Opens a link to a playground message within the page, as the current user. Returns false for any other link.
 export function followPermalink(url) {
-  const found = url.startsWith(location.origin) && url.match(/\/archives\/(\w+)\/p(\d+)(\d{6})$/);
-  if (!found) return false;
-  dispatchEvent(new CustomEvent("permalink", { detail: { channel: found[1], message: `${found[2]}.${found[3]}` } }));
+  const match = url.startsWith(location.origin) && url.match(/\/archives\/(\w+)\/p(\d+)(\d{6})$/);
+  if (!match) return false;
+  dispatchEvent(new CustomEvent("permalink", { detail: { channel: match[1], message: `${match[2]}.${match[3]}` } }));
   return true;
 }
 
 export function link(url, label) {
   const click = (event) => followPermalink(url) && event.preventDefault();
-  return isWeb(url) ? el("a", { href: url, title: url, target: "_blank", rel: "noreferrer", click }, label) : label;
+  return isWebUrl(url) ? el("a", { href: url, title: url, target: "_blank", rel: "noreferrer", click }, label) : label;
 }
 
-export const clock = (date) => date.toLocaleTimeString([], { hour: "numeric", minute: "2-digit" });
+export const formatTime = (date) => date.toLocaleTimeString([], { hour: "numeric", minute: "2-digit" });
 
-const drawnFrom = new WeakMap();
+const keyOf = new WeakMap();
 
-// One child for each item. Those that did not change stay, so that focus and selections last
+// Gives `parent` one child per item. Unchanged children are left in place, so that focus and selections survive
 // and a screen reader announces only what is new.
-export function sync(parent, items, draw) {
+export function sync(parent, items, render) {
   const keys = items.map((item) => JSON.stringify(item));
   const wanted = new Set(keys);
-  const kept = new Map();
+  const reused = new Map();
   const focused = [...parent.children].findIndex((child) => child.contains(document.activeElement));
   for (const child of [...parent.children]) {
-    if (wanted.has(drawnFrom.get(child))) kept.set(drawnFrom.get(child), child);
+    if (wanted.has(keyOf.get(child))) reused.set(keyOf.get(child), child);
     else child.remove();
   }
   keys.forEach((key, index) => {
-    const child = kept.get(key) ?? draw(items[index]);
-    drawnFrom.set(child, key);
+    const child = reused.get(key) ?? render(items[index]);
+    keyOf.set(child, key);
     if (parent.children[index] !== child) parent.insertBefore(child, parent.children[index] ?? null);
   });
   if (document.activeElement === document.body) parent.children[focused]?.focus({ preventScroll: true });

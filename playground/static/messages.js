@@ -1,15 +1,15 @@
-// A conversation. The replies of a thread stand under their parent.
+// Renders a conversation. Thread replies appear under their parent.
 
-import { drawBlock } from "./blocks.js";
-import { byId, clock, el, sync } from "./dom.js";
+import { renderBlock } from "./blocks.js";
+import { byId, el, formatTime, sync } from "./dom.js";
 import { mrkdwn } from "./text.js";
 
-export function syncMessages(state, post, toEnd) {
+export function syncMessages(state, post, scrollToEnd) {
   const list = byId("messages");
   const atEnd = list.scrollHeight - list.scrollTop - list.clientHeight < 80;
-  sync(list, threaded(state.messages), (message) => drawMessage(message, state, post));
+  sync(list, threaded(state.messages), (message) => renderMessage(message, state, post));
   if (state.seat.channel === "HOME") list.scrollTop = 0;
-  else if (atEnd || toEnd) list.scrollTop = list.scrollHeight;
+  else if (atEnd || scrollToEnd) list.scrollTop = list.scrollHeight;
 }
 
 export function showMessage(ts) {
@@ -20,20 +20,20 @@ export function showMessage(ts) {
 }
 
 function threaded(messages) {
-  const known = new Set(messages.map((one) => one.ts));
-  const isReply = (one) => one.thread_ts !== one.ts && known.has(one.thread_ts);
-  const replies = messages.filter(isReply).map((one) => ({ ...one, reply: true }));
+  const known = new Set(messages.map((message) => message.ts));
+  const isReply = (message) => message.thread_ts !== message.ts && known.has(message.thread_ts);
+  const replies = messages.filter(isReply).map((message) => ({ ...message, reply: true }));
   return messages
-    .filter((one) => !isReply(one) || one.subtype === "thread_broadcast")
-    .flatMap((one) => [one, ...replies.filter((reply) => reply.thread_ts === one.ts)]);
+    .filter((message) => !isReply(message) || message.subtype === "thread_broadcast")
+    .flatMap((message) => [message, ...replies.filter((reply) => reply.thread_ts === message.ts)]);
 }
 
-function drawMessage(message, state, post) {
+function renderMessage(message, state, post) {
   const { name, app } = state.users[message.user];
   const press = (control, value) =>
     post("press", { ts: message.ts, action_id: control.action_id, value, menu: control.type !== "button" });
   const content = message.blocks?.length
-    ? message.blocks.map((block) => drawBlock(block, state, press))
+    ? message.blocks.map((block) => renderBlock(block, state, press))
     : el("div", { class: "block" }, message.plain ?? mrkdwn(message.text, state));
   if (message.type === "home") return el("article", { class: "home", tabindex: -1 }, content);
   const header = el(
@@ -41,7 +41,7 @@ function drawMessage(message, state, post) {
     {},
     el("b", {}, name),
     app && el("span", { class: "badge" }, "APP"),
-    el("small", {}, clock(new Date(message.ts * 1000))),
+    el("small", {}, formatTime(new Date(message.ts * 1000))),
     message.recipient && el("small", {}, "· Only visible to you"),
     message.subtype === "thread_broadcast" && !message.reply && el("small", {}, "· replied in a thread"),
   );

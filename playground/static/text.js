@@ -1,16 +1,26 @@
-// Slack's two kinds of formatted text: mrkdwn, and the elements of rich_text.
+// Renders Slack's two kinds of formatted text: mrkdwn, and the elements of rich_text.
 
 import { el, link } from "./dom.js";
 
 const STYLES = { code: "code", bold: "b", italic: "i", strike: "s", underline: "u" };
 const MARKS = { "*": "b", _: "i", "~": "s" };
-const MARKUP =
-  /```\n?([^]+?)```\n?|`([^`\n]+)`|<([^<>\n]+)>|(?<![\p{L}\p{N}])([*_~])(\S(?:.*?\S)??)\4(?![\p{L}\p{N}])|^(?:&gt;|>) ?(.*)\n?/gmu;
+const MARKUP = new RegExp(
+  [
+    /```\n?([^]+?)```\n?/u, // a code block
+    /`([^`\n]+)`/u, // inline code
+    /<([^<>\n]+)>/u, // a link or mention
+    /(?<![\p{L}\p{N}])(?<mark>[*_~])(\S(?:.*?\S)??)\k<mark>(?![\p{L}\p{N}])/u, // bold, italic or strikethrough
+    /^(?:&gt;|>) ?(.*)\n?/u, // a quotation
+  ]
+    .map((part) => part.source)
+    .join("|"),
+  "gmu",
+);
 
 const unescaped = (text) => text.replaceAll("&lt;", "<").replaceAll("&gt;", ">").replaceAll("&amp;", "&");
 const mention = (text) => el("span", { class: "mention" }, text);
 const person = (id, names) => mention(`@${names.users[id]?.name ?? id}`);
-const channel = (id, names) => mention(`#${names.channels.find((one) => one.id === id)?.name ?? id}`);
+const channel = (id, names) => mention(`#${names.channels.find((item) => item.id === id)?.name ?? id}`);
 
 export function textObject(object, names) {
   return object.type === "mrkdwn" ? mrkdwn(object.text, names) : object.text;
@@ -42,14 +52,14 @@ function reference(inside, names) {
 }
 
 export function richText(part, names) {
-  const inside = () => part.elements.map((one) => styled(one, names));
+  const inside = () => part.elements.map((item) => styled(item, names));
   switch (part.type) {
     case "rich_text_quote":
       return el("blockquote", {}, inside());
     case "rich_text_preformatted":
       return el("pre", {}, inside());
     case "rich_text_list": {
-      const items = part.elements.map((one) => el("li", {}, richText(one, names)));
+      const items = part.elements.map((item) => el("li", {}, richText(item, names)));
       const list = part.style === "ordered" ? el("ol", { start: (part.offset ?? 0) + 1 }, items) : el("ul", {}, items);
       list.style.marginLeft = `${24 * (part.indent ?? 0)}px`;
       return list;

@@ -60,7 +60,10 @@ def app(slack, client, received):
         received.append(body)
         if body["text"] == "slowly":
             time.sleep(3.3)
-        ack(blocks=[{"type": "nonsense"}]) if body["text"] == "badly" else ack("heard")
+        if body["text"] == "badly":
+            ack(blocks=[{"type": "nonsense"}])
+        else:
+            ack("heard")
 
     @app.action("go")
     def press(ack, body):
@@ -70,7 +73,10 @@ def app(slack, client, received):
     @app.view("form")
     def submit(ack, view):
         (note,) = view["state"]["values"]["note"].values()
-        ack(response_action="errors", errors={"note": "No."}) if note["value"] == "wrong" else ack()
+        if note["value"] == "wrong":
+            ack(response_action="errors", errors={"note": "No."})
+        else:
+            ack()
 
     return app
 
@@ -105,7 +111,7 @@ def http(slack, app):
 
 def test_a_command_a_press_and_a_form_arrive(slack, client, received, any_transport):
     assert slack.command("U01", "C01", "/watch list") == {"text": "heard"}
-    assert [(one["channel"], one["text"]) for one in slack.ephemerals("U01")] == [("C01", "heard")]
+    assert [(message["channel"], message["text"]) for message in slack.ephemerals("U01")] == [("C01", "heard")]
     client.chat_postMessage(channel="C01", text="card", blocks=CARD)
     slack.press("U01", slack.messages()[0], "go", value="2")
     assert received[-1]["actions"][0]["value"] == "2"
@@ -117,7 +123,7 @@ def test_a_command_a_press_and_a_form_arrive(slack, client, received, any_transp
     assert slack.modal("U01") is None
 
 
-def test_a_late_answer_is_no_answer(slack, any_transport):
+def test_a_late_acknowledgement_fails(slack, any_transport):
     with pytest.raises(NotAcknowledged):
         slack.command("U01", "C01", "/watch slowly")
 
@@ -144,21 +150,21 @@ def test_the_app_is_reached_after_a_refresh(slack, app):
 
 @pytest.mark.parametrize("acknowledge", [router.acknowledge_command, task_commands.acknowledge_task_command])
 def test_the_help_fits_one_tls_record(acknowledge):
-    """The library writes an acknowledgement with one `send`, which over TLS takes 16 KiB and drops the rest."""
+    """slack_sdk writes an acknowledgement with one `send`, which over TLS takes 16 KiB and drops the rest."""
     help_, _ = acknowledge("help")
     assert len(json.dumps({"text": help_.text, "blocks": help_.blocks})) < 16_000
 
 
 def test_commands_are_escaped(slack, received, http):
-    arrivals = {
+    expected = {
         'https://a.example/x?a=1&b=2 select "p > .price"': '<https://a.example/x?a=1&amp;b=2> select "p &gt; .price"',
         "example.com/news, daily": "<http://example.com/news|example.com/news>, daily",
         "in #general #secret #nowhere": "in <#C01|general> <#C02|> #nowhere",
         "@owner @here a@b.example <!here>": "<@U01|owner> <!here> <mailto:a@b.example|a@b.example> &lt;!here&gt;",
     }
-    for typed, arrived in arrivals.items():
+    for typed, escaped in expected.items():
         slack.command("U01", "C01", f"/watch {typed}")
-        assert received[-1]["text"] == arrived
+        assert received[-1]["text"] == escaped
 
 
 def test_a_trigger_works_once_and_for_three_seconds(slack, client, received, http):
@@ -180,13 +186,13 @@ def test_a_response_url_works_five_times_and_for_half_an_hour(slack, received, h
     slack.command("U01", "C01", "/watch")
     slack.command("U01", "C01", "/watch")
     with httpx.Client(trust_env=False) as web:
-        answers = [web.post(received[0]["response_url"], json={"text": "more"}).text for _ in range(6)]
-        assert answers == ["ok"] * 5 + ["used_url"]
+        responses = [web.post(received[0]["response_url"], json={"text": "more"}).text for _ in range(6)]
+        assert responses == ["ok"] * 5 + ["used_url"]
         slack.clock = lambda: 1801
         assert web.post(received[1]["response_url"], json={"text": "late"}).text == "expired_url"
 
 
-def test_an_answer_to_a_press_overwrites_the_card_unless_it_says_otherwise(slack, client, received, http):
+def test_a_response_to_a_press_replaces_the_card_by_default(slack, client, received, http):
     client.chat_postMessage(channel="C01", text="card", blocks=CARD)
     slack.press("U01", slack.messages()[0], "go")
     httpx.post(received[0]["response_url"], json={"text": "aside", "replace_original": False}, trust_env=False)

@@ -22,14 +22,14 @@ HOSTILE = "<img src=x onerror=alert(1)> <!channel> *bold* <javascript:alert(1)|h
 
 @pytest.fixture
 def page():
-    """Fails the test on a script error, or on anything that the content security policy had to stop."""
+    """A browser page that fails the test on a script error or a content security policy violation."""
     with chromium() as browser:
         page = browser.new_page()
-        faults = []
-        page.on("pageerror", lambda error: faults.append(str(error)))
-        page.on("console", lambda entry: "Content Security Policy" in entry.text and faults.append(entry.text))
+        errors = []
+        page.on("pageerror", lambda error: errors.append(str(error)))
+        page.on("console", lambda entry: "Content Security Policy" in entry.text and errors.append(entry.text))
         yield page
-    assert faults == []
+    assert errors == []
 
 
 def click(within, name):
@@ -48,11 +48,11 @@ def reprice_and_check(page, price, watch):
 
 
 def test_a_newcomer_gets_from_the_first_example_to_one_order(page, tmp_path):
-    up = PlaygroundProcess(tmp_path)
+    playground = PlaygroundProcess(tmp_path)
     log = page.get_by_role("log")
     cards = page.locator("[data-event=watchgate_card]")
-    with up.running() as address:
-        page.goto(address)
+    with playground.running() as page_url:
+        page.goto(page_url)
         page.get_by_role("button", name="Order when the price falls").click()
         expect(page.locator("[data-event=watchgate_notice]")).to_contain_text("120")
         reprice_and_check(page, "95", watch=1)
@@ -69,7 +69,7 @@ def test_a_newcomer_gets_from_the_first_example_to_one_order(page, tmp_path):
         click(log, "Open the card")
         expect(cards).to_be_focused()
         assert len(page.context.pages) == 1
-        link = f"{address}/archives/C_PURCHASING/p{cards.get_attribute('data-ts').replace('.', '')}"
+        link = f"{page_url}/archives/C_PURCHASING/p{cards.get_attribute('data-ts').replace('.', '')}"
         page.goto(link)
         expect(cards).to_be_focused()
 
@@ -86,12 +86,12 @@ def test_a_newcomer_gets_from_the_first_example_to_one_order(page, tmp_path):
         expect(page.locator("#orders")).to_contain_text("None yet")
 
     expect(page.locator("#trouble")).to_contain_text("does not answer")
-    with up.running():
+    with playground.running():
         click(log, "Approve")
         expect(cards.last).to_contain_text("Done")
         expect(page.locator(".order pre")).to_have_text(['{ "quantity": 2 }'])
 
-        shop = f"http://127.0.0.1:{up.ports['shop_port']}"
+        shop = f"http://127.0.0.1:{playground.ports['shop_port']}"
         enter(page.get_by_label("Command"), f'/watch {shop}/item select ".price" then post in #general')
         expect(page.locator("#check")).to_have_text("/watch check 2")
         reprice_and_check(page, HOSTILE, watch=2)
@@ -102,7 +102,7 @@ def test_a_newcomer_gets_from_the_first_example_to_one_order(page, tmp_path):
         expect(log).to_contain_text(HOSTILE)
         expect(log.locator(".block :is(img, b, a, .mention)")).to_have_count(0)
 
-        enter(page.get_by_label("Command"), f"/watch {address}/state")
+        enter(page.get_by_label("Command"), f"/watch {page_url}/state")
         expect(log).to_contain_text("one of Watchgate's own")
 
 
@@ -110,7 +110,7 @@ def plain(text):
     return {"type": "plain_text", "text": text}
 
 
-def words(*elements, kind="section"):
+def rich_text(*elements, kind="section"):
     return {"type": f"rich_text_{kind}", "elements": list(elements)}
 
 
@@ -123,8 +123,8 @@ BLOCKS = [
     {
         "type": "rich_text",
         "elements": [
-            words({"type": "link", "url": "javascript:alert(1)", "text": "script"}, kind="quote"),
-            words(words({"type": "channel", "channel_id": "C_GENERAL"}), kind="list") | {"style": "ordered"},
+            rich_text({"type": "link", "url": "javascript:alert(1)", "text": "script"}, kind="quote"),
+            rich_text(rich_text({"type": "channel", "channel_id": "C_GENERAL"}), kind="list") | {"style": "ordered"},
         ],
     },
     {
@@ -151,31 +151,31 @@ FORM = {"type": "modal", "title": plain("New watch"), "submit": plain("Create")}
 
 @pytest.fixture
 def app():
-    """A Slack app that acknowledges everything, and keeps the payloads."""
+    """A Slack app that acknowledges every request and records its payload."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             form = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())
-            server.got.append(json.loads(form["payload"][0]) if "payload" in form else form)
+            server.payloads.append(json.loads(form["payload"][0]) if "payload" in form else form)
             self.send_response(200)
             self.end_headers()
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.got = []
+        server.payloads = []
         threading.Thread(target=server.serve_forever, args=(0.02,)).start()
         yield server
         server.shutdown()
 
 
-def test_block_kit_is_drawn_and_answers_as_in_slack(page, app, tmp_path):
-    with standalone_playground(tmp_path, f"http://127.0.0.1:{app.server_port}") as (chat, wiring):
-        slack = WebClient(wiring.bot_token, wiring.api_url)
+def test_block_kit_is_rendered_and_sends_the_same_payloads_as_slack(page, app, tmp_path):
+    with standalone_playground(tmp_path, f"http://127.0.0.1:{app.server_port}") as (chat, endpoints):
+        slack = WebClient(endpoints.bot_token, endpoints.api_url)
         log = page.get_by_role("log")
         parent = slack.chat_postMessage(channel="C_PURCHASING", text="all", blocks=BLOCKS)["ts"]
         slack.chat_postMessage(channel="C_PURCHASING", text="later")
         slack.chat_postMessage(channel="C_PURCHASING", text="in the thread", thread_ts=parent)
         page.set_viewport_size({"width": 360, "height": 700})
-        page.goto(wiring.page_url)
+        page.goto(endpoints.page_url)
         expect(log.get_by_role("article")).to_contain_text(["1 reply", "in the thread", "later"])
         expect(log.locator(".section")).to_have_text("b i s a*b* snake_case_name <u> @teammate web bad")
         expect(log.locator(".section :is(b, i, s, code)")).to_have_text(["b", "i", "s", "a*b*"])
@@ -186,45 +186,45 @@ def test_block_kit_is_drawn_and_answers_as_in_slack(page, app, tmp_path):
         for answer in ("No", "Yes"):
             click(log, "Delete")
             click(page.get_by_role("dialog"), answer)
-        eventually(lambda: app.got)
+        eventually(lambda: app.payloads)
         log.get_by_label("Snooze").select_option("Day")
-        eventually(lambda: app.got[1:])
-        pressed, chosen = (payload["actions"][0] for payload in app.got)
+        eventually(lambda: app.payloads[1:])
+        pressed, chosen = (payload["actions"][0] for payload in app.payloads)
         assert pressed["value"] == "7"
         assert chosen["selected_option"] == OPTIONS[1]
 
-        slack.views_open(trigger_id=app.got[-1]["trigger_id"], view=FORM)
+        slack.views_open(trigger_id=app.payloads[-1]["trigger_id"], view=FORM)
         form = page.get_by_role("dialog")
         form.get_by_label("Every").select_option("Hour")
         form.get_by_role("checkbox", name="Day").check()
         click(form, "Create")
         expect(form).to_have_count(0)
-        assert [[*field["it"].values()][1] for field in app.got[-1]["view"]["state"]["values"].values()] == [
+        assert [[*field["it"].values()][1] for field in app.payloads[-1]["view"]["state"]["values"].values()] == [
             "price",
             OPTIONS[0],
             OPTIONS,
             "C_PURCHASING",
         ]
 
-        slack.views_open(trigger_id=app.got[-1]["trigger_id"], view=FORM)
+        slack.views_open(trigger_id=app.payloads[-1]["trigger_id"], view=FORM)
         form.get_by_label("Name").press("Escape")
         eventually(lambda: chat.modals == {})
 
         page.get_by_label("Command").fill("/watch one")
         page.keyboard.press("Shift+Enter")
         page.keyboard.type("two\n")
-        assert eventually(lambda: app.got[-1].get("text")) == ["one\ntwo"]
+        assert eventually(lambda: app.payloads[-1].get("text")) == ["one\ntwo"]
 
 
-def test_the_readmes_order_is_stopped_when_the_price_moves_before_the_press_and_placed_when_it_stands(page, tmp_path):
-    up = PlaygroundProcess(tmp_path)
+def test_the_readme_order_is_stopped_if_the_price_moves_before_approval_and_placed_otherwise(page, tmp_path):
+    playground = PlaygroundProcess(tmp_path)
     cards = page.locator("[data-event=watchgate_card]")
     [sentence] = re.findall(
         r"(?m)^/watch https://shop\.example/.*", (Path(__file__).parents[2] / "README.md").read_text()
     )
-    with up.running() as address:
-        page.goto(address)
-        shop = f"http://127.0.0.1:{up.ports['shop_port']}"
+    with playground.running() as page_url:
+        page.goto(page_url)
+        shop = f"http://127.0.0.1:{playground.ports['shop_port']}"
         enter(page.get_by_label("Command"), sentence.replace("https://shop.example", shop))
         expect(page.locator("[data-event=watchgate_notice]")).to_contain_text("120")
         reprice_and_check(page, "95", watch=1)

@@ -1,4 +1,4 @@
-"""What `up` hands to the processes in the playground."""
+"""The config and environment that `watchgate up` gives the processes in the playground."""
 
 import socket
 import subprocess
@@ -65,44 +65,47 @@ CREDENTIALS = ["SHOP_READ", "SHOP_WRITE", "MINE_WRITE", "BOARD_WRITE", "STAGING_
 SETTINGS = ["WATCHGATE_DATABASE_URL", "WATCHGATE_GATE_DATABASE_URL", "WATCHGATE_REDIS_URL", "WATCHGATE_GATE_TOKEN"]
 
 
-def prepared(home, connections):
-    """The playground's config, and which process gets which of the operator's variables."""
+def prepare(home, connections):
+    """Return the playground's config, and the (process, variable) pairs in which a real value was passed on."""
     (home / "watchgate.toml").write_text(REAL)
     write_free_ports(home / "playground")
     environ = dict.fromkeys([*CREDENTIALS, *SETTINGS, "https_proxy"], "real")
     settings, environ, _ = prepare_playground(Settings(home=home), environ, connections)
     config = load_config(settings.config_file)
     processes = ("gate", "bot", "worker", "executor", "playground")
-    given = {
-        (one, name) for one in processes for name, v in process_environment(one, environ, config).items() if v == "real"
+    passed = {
+        (process, name)
+        for process in processes
+        for name, value in process_environment(process, environ, config).items()
+        if value == "real"
     }
-    return config, given
+    return config, passed
 
 
-def test_nothing_real_is_loaded_unless_asked_for(tmp_path):
-    config, given = prepared(tmp_path, connections=False)
+def test_no_real_connection_is_loaded_by_default(tmp_path):
+    config, passed = prepare(tmp_path, connections=False)
     assert list(config.connections) == ["shop", "slack"]
-    assert given == set()
+    assert passed == set()
 
 
-def test_a_real_connection_writes_only_where_it_names_the_playgrounds_people(tmp_path):
-    config, given = prepared(tmp_path, connections=True)
+def test_a_real_connection_can_write_only_if_it_lists_playground_approvers(tmp_path):
+    config, passed = prepare(tmp_path, connections=True)
     approvers = {name: connection.approvers for name, connection in config.connections.items()}
     writing = dict.fromkeys(["shop", "slack", "staging.eu"], (APPROVER,))
     assert approvers == writing | dict.fromkeys(["real-shop", "mine", "board"], ())
-    assert given == {("worker", "SHOP_READ"), ("executor", "STAGING_WRITE")}
+    assert passed == {("worker", "SHOP_READ"), ("executor", "STAGING_WRITE")}
     assert config.connections["shop"].url.startswith("http://127.0.0.1:")
     real = load_config(tmp_path / "watchgate.toml")
     assert config.connections["staging.eu"].payload_schema == real.connections["staging.eu"].payload_schema
     assert config.policy == real.policy
 
 
-def test_it_has_its_own_data_and_watches_may_not_read_its_chat(tmp_path):
+def test_the_playground_has_its_own_data_and_watches_may_not_read_its_chat(tmp_path):
     ports = write_free_ports(tmp_path / "playground")
     real = Settings(home=tmp_path, database_url="postgresql://db/x", allow_networks="10.0.0.0/8", refuse_ports="9000")
-    settings, environ, address = prepare_playground(real, {}, False)
+    settings, environ, page_url = prepare_playground(real, {}, False)
     assert settings.main_database == f"sqlite:///{tmp_path}/playground/watchgate.db"
-    assert address == f"http://127.0.0.1:{ports['page_port']}"
+    assert page_url == f"http://127.0.0.1:{ports['page_port']}"
     assert environ["WATCHGATE_ALLOW_NETWORKS"] == "10.0.0.0/8,127.0.0.1/32"
     assert environ["WATCHGATE_REFUSE_PORTS"] == f"9000,{ports['page_port']},{ports['slack_port']}"
     assert (tmp_path / "playground/playground.json").stat().st_mode & 0o077 == 0
@@ -110,7 +113,7 @@ def test_it_has_its_own_data_and_watches_may_not_read_its_chat(tmp_path):
         prepare_playground(real, {}, False)
 
 
-def test_a_taken_port_gives_way_to_one_that_is_then_remembered(tmp_path):
+def test_a_taken_port_is_replaced_and_the_new_one_is_saved(tmp_path):
     ports = write_free_ports(tmp_path)
     with socket.create_server(("127.0.0.1", ports["page_port"])):
         moved = allocate_endpoints(tmp_path, reserved={ports["page_port"] + 3})

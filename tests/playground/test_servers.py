@@ -14,73 +14,73 @@ SEAT = {"user": APPROVER, "channel": "C_GENERAL"}
 
 
 @pytest.fixture(scope="module")
-def wiring(tmp_path_factory):
-    with standalone_playground(tmp_path_factory.mktemp("home")) as (_, wiring):
-        yield wiring
+def endpoints(tmp_path_factory):
+    with standalone_playground(tmp_path_factory.mktemp("home")) as (_, endpoints):
+        yield endpoints
 
 
-def state(wiring, **seat):
-    return http.get(f"{wiring.page_url}/state", params=SEAT | seat).json()
+def state(endpoints, **seat):
+    return http.get(f"{endpoints.page_url}/state", params=SEAT | seat).json()
 
 
-def set_price(wiring, price, server="shop", **headers):
+def set_price(endpoints, price, server="shop", **headers):
     if server == "shop":
-        return http.post(f"{wiring.shop_url}/price", data={"price": price}, headers=headers)
-    return http.post(f"{wiring.page_url}/price", json=SEAT | {"price": price}, headers=headers)
+        return http.post(f"{endpoints.shop_url}/price", data={"price": price}, headers=headers)
+    return http.post(f"{endpoints.page_url}/price", json=SEAT | {"price": price}, headers=headers)
 
 
-def order(wiring, key, token=None):
-    headers = {"Authorization": f"Bearer {token or wiring.shop_token}"} | ({"Idempotency-Key": key} if key else {})
-    return http.post(f"{wiring.shop_url}/orders", json={"payload": {"new": "<b>95"}}, headers=headers).status_code
+def order(endpoints, key, token=None):
+    headers = {"Authorization": f"Bearer {token or endpoints.shop_token}"} | ({"Idempotency-Key": key} if key else {})
+    return http.post(f"{endpoints.shop_url}/orders", json={"payload": {"new": "<b>95"}}, headers=headers).status_code
 
 
 @pytest.mark.parametrize("server", ["page", "shop"])
-def test_only_this_machines_own_names_are_answered(wiring, server):
-    url = getattr(wiring, f"{server}_url")
-    port = getattr(wiring, f"{server}_port")
+def test_only_loopback_host_names_are_accepted(endpoints, server):
+    url = getattr(endpoints, f"{server}_url")
+    port = getattr(endpoints, f"{server}_port")
     hosts = {"127.0.0.1": 200, "LOCALHOST": 200, "rebound.example": 403, "localhost.rebound.example": 403}
     assert {host: http.get(url, headers={"Host": f"{host}:{port}"}).status_code for host in hosts} == hosts
     assert "default-src 'none'" in http.get(url).headers["content-security-policy"]
 
 
 @pytest.mark.parametrize(("server", "other"), [("page", "shop"), ("shop", "page")])
-def test_another_site_changes_nothing(wiring, server, other):
-    set_price(wiring, "120")
-    for origin in ("https://other.example", "null", getattr(wiring, f"{other}_url")):
-        assert set_price(wiring, "1", server, Origin=origin).status_code == 403
-    assert state(wiring)["shop"]["price"] == "120"
-    set_price(wiring, "2", server, Origin=getattr(wiring, f"{server}_url"))
-    assert state(wiring)["shop"]["price"] == "2"
+def test_cross_origin_requests_change_nothing(endpoints, server, other):
+    set_price(endpoints, "120")
+    for origin in ("https://other.example", "null", getattr(endpoints, f"{other}_url")):
+        assert set_price(endpoints, "1", server, Origin=origin).status_code == 403
+    assert state(endpoints)["shop"]["price"] == "120"
+    set_price(endpoints, "2", server, Origin=getattr(endpoints, f"{server}_url"))
+    assert state(endpoints)["shop"]["price"] == "2"
 
 
-def test_page_feed_and_json_follow_the_price(wiring):
-    set_price(wiring, "120")
-    known = {"If-None-Match": http.get(f"{wiring.shop_url}/item").headers["etag"]}
-    assert http.get(f"{wiring.shop_url}/item", headers=known).status_code == 304
+def test_page_feed_and_json_follow_the_price(endpoints):
+    set_price(endpoints, "120")
+    known = {"If-None-Match": http.get(f"{endpoints.shop_url}/item").headers["etag"]}
+    assert http.get(f"{endpoints.shop_url}/item", headers=known).status_code == 304
     for typed, in_html, in_json in [(" 95.5 ", "95.5", 95.5), ("<i>5 € & $x", "&lt;i&gt;5 € &amp; $x", "<i>5 € & $x")]:
-        set_price(wiring, typed)
-        assert f'class="price">{in_html}<' in http.get(f"{wiring.shop_url}/item", headers=known).text
-        assert f'value="{in_html}"' in http.get(wiring.shop_url).text
-        assert http.get(f"{wiring.shop_url}/item.json").json()["price"] == in_json
-        feed = ElementTree.fromstring(http.get(f"{wiring.shop_url}/feed.xml").content)
+        set_price(endpoints, typed)
+        assert f'class="price">{in_html}<' in http.get(f"{endpoints.shop_url}/item", headers=known).text
+        assert f'value="{in_html}"' in http.get(endpoints.shop_url).text
+        assert http.get(f"{endpoints.shop_url}/item.json").json()["price"] == in_json
+        feed = ElementTree.fromstring(http.get(f"{endpoints.shop_url}/feed.xml").content)
         assert feed.findtext("channel/item/title") == f"Espresso machine: now {typed.strip()}"
 
 
 @pytest.mark.parametrize("price", ["", "  ", "9" * 301, "9\x005"])
-def test_an_impossible_price_is_refused(wiring, price):
-    before = state(wiring)["shop"]["price"]
-    assert "such as 95" in set_price(wiring, price).text
-    assert "such as 95" in set_price(wiring, price, "page").json()["error"]
-    assert state(wiring)["shop"]["price"] == before
+def test_an_invalid_price_is_refused(endpoints, price):
+    before = state(endpoints)["shop"]["price"]
+    assert "such as 95" in set_price(endpoints, price).text
+    assert "such as 95" in set_price(endpoints, price, "page").json()["error"]
+    assert state(endpoints)["shop"]["price"] == before
 
 
-def test_an_order_needs_the_token_and_counts_once(wiring):
-    assert order(wiring, "a", "wrong") == 401
-    assert order(wiring, None) == 400
-    assert order(wiring, "a") == 201
-    assert order(wiring, "a") == 200
-    assert [json.loads(one["payload"]) for one in state(wiring)["shop"]["orders"]] == [{"new": "<b>95"}]
-    assert "&lt;b&gt;95" in http.get(wiring.shop_url).text
+def test_an_order_needs_the_token_and_counts_once(endpoints):
+    assert order(endpoints, "a", "wrong") == 401
+    assert order(endpoints, None) == 400
+    assert order(endpoints, "a") == 201
+    assert order(endpoints, "a") == 200
+    assert [json.loads(placed["payload"]) for placed in state(endpoints)["shop"]["orders"]] == [{"new": "<b>95"}]
+    assert "&lt;b&gt;95" in http.get(endpoints.shop_url).text
 
 
 @pytest.mark.parametrize(
@@ -92,38 +92,38 @@ def test_an_order_needs_the_token_and_counts_once(wiring):
         ("press", {"ts": "1.0", "action_id": "approve"}, "That message is gone."),
     ],
 )
-def test_slackbot_tells_only_the_sender_what_went_wrong(wiring, path, fields, cause):
-    http.post(f"{wiring.page_url}/{path}", json=SEAT | fields)
-    last = state(wiring)["messages"][-1]
+def test_slackbot_shows_errors_only_to_the_sender(endpoints, path, fields, cause):
+    http.post(f"{endpoints.page_url}/{path}", json=SEAT | fields)
+    last = state(endpoints)["messages"][-1]
     assert last["user"] == "USLACKBOT"
     assert cause in last["plain"]
-    assert state(wiring, user=TEAMMATE)["messages"] == []
+    assert state(endpoints, user=TEAMMATE)["messages"] == []
 
 
 @pytest.mark.parametrize("seat", [{"user": "UBOT01"}, {"channel": "D_TEAMMATE"}, {"user": None}])
-def test_nobody_else_can_take_a_seat(wiring, seat):
-    assert http.post(f"{wiring.page_url}/send", json=SEAT | seat | {"text": "/watch help"}).status_code == 400
+def test_unknown_users_and_channels_are_refused(endpoints, seat):
+    assert http.post(f"{endpoints.page_url}/send", json=SEAT | seat | {"text": "/watch help"}).status_code == 400
 
 
-def test_messages_price_and_orders_outlast_a_restart(tmp_path):
-    with standalone_playground(tmp_path) as (_, wiring):
-        slack = WebClient(wiring.bot_token, wiring.api_url)
+def test_messages_price_and_orders_survive_a_restart(tmp_path):
+    with standalone_playground(tmp_path) as (_, endpoints):
+        slack = WebClient(endpoints.bot_token, endpoints.api_url)
         ts = slack.chat_postMessage(channel="C_GENERAL", text="pending")["ts"]
-        assert ts in (tmp_path / "messages.json").read_text()  # already, in case the process is killed
+        assert ts in (tmp_path / "messages.json").read_text()  # saved at once, in case the process is killed
         slack.chat_postMessage(channel=APPROVER, text="direct")
-        set_price(wiring, "95")
-        order(wiring, "a")
+        set_price(endpoints, "95")
+        order(endpoints, "a")
     with standalone_playground(tmp_path) as (_, again):
-        assert again == wiring
+        assert again == endpoints
         slack.chat_update(channel="C_GENERAL", ts=ts, text="done")
-        assert [one["text"] for one in state(wiring)["messages"]] == ["done"]
-        assert [one["text"] for one in state(wiring, channel="D_APPROVER")["messages"]] == ["direct"]
-        assert state(wiring)["shop"]["price"] == "95"
-        assert order(wiring, "a") == 200
+        assert [message["text"] for message in state(endpoints)["messages"]] == ["done"]
+        assert [message["text"] for message in state(endpoints, channel="D_APPROVER")["messages"]] == ["direct"]
+        assert state(endpoints)["shop"]["price"] == "95"
+        assert order(endpoints, "a") == 200
 
 
 @pytest.mark.parametrize("name", ["playground.json", "messages.json", "shop.json"])
-def test_a_damaged_file_is_named_and_kept(tmp_path, name):
+def test_a_damaged_file_is_reported_and_kept(tmp_path, name):
     (tmp_path / name).write_text('{"cut')
     with pytest.raises(UserError, match=f"{name} is damaged"), standalone_playground(tmp_path):
         pass

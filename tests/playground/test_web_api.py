@@ -9,7 +9,7 @@ from slack_sdk.errors import SlackApiError
 from playground.slack import FakeSlack
 
 SCOPES = ["chat:write", "channels:history", "channels:read", "groups:read", "users:read", "im:write"]
-MARK = {"event_type": "watchgate_card", "event_payload": {"key": "k"}}
+METADATA = {"event_type": "watchgate_card", "event_payload": {"key": "k"}}
 
 
 @pytest.fixture
@@ -88,24 +88,29 @@ LIMITS = {
 }
 
 
-def test_each_limit_is_reached_and_not_passed(client):
+def test_each_block_kit_limit_is_accepted_but_not_exceeded(client):
     for name, (limit, blocks) in LIMITS.items():
-        errors = [error_of(client.chat_postMessage, channel="C01", text="x", blocks=blocks(limit + n)) for n in (0, 1)]
-        assert errors == [None, "invalid_blocks"], name
+        assert error_of(client.chat_postMessage, channel="C01", text="x", blocks=blocks(limit)) is None, name
+        error = error_of(client.chat_postMessage, channel="C01", text="x", blocks=blocks(limit + 1))
+        assert error == "invalid_blocks", name
 
 
 def test_blocks_and_views_are_limited_as_a_whole(client):
     def of_length(length):
         return [rich({"type": "text", "text": "x" * length})]
 
-    place = {"channel": "C01", "ts": client.chat_postMessage(channel="C01", text="x", blocks=of_length(13_000))["ts"]}
+    message_ref = {
+        "channel": "C01",
+        "ts": client.chat_postMessage(channel="C01", text="x", blocks=of_length(13_000))["ts"],
+    }
     assert error_of(client.chat_postMessage, channel="C01", text="x", blocks=of_length(13_200)) == "msg_blocks_too_long"
-    assert error_of(client.chat_update, text="x", blocks=of_length(13_200), **place) == "msg_blocks_too_long"
-    homes = [{"type": "home", "blocks": of_length(length)} for length in (249_000, 250_000)]
-    assert [error_of(client.views_publish, user_id="U01", view=home) for home in homes] == [None, "view_too_large"]
+    assert error_of(client.chat_update, text="x", blocks=of_length(13_200), **message_ref) == "msg_blocks_too_long"
+    fitting, too_large = ({"type": "home", "blocks": of_length(length)} for length in (249_000, 250_000))
+    assert error_of(client.views_publish, user_id="U01", view=fitting) is None
+    assert error_of(client.views_publish, user_id="U01", view=too_large) == "view_too_large"
 
 
-def test_misshapen_blocks_are_refused(slack, client):
+def test_malformed_blocks_are_refused(slack, client):
     for block in [
         {"type": "nonsense"},
         {"type": "divider", "colour": "red"},
@@ -149,23 +154,23 @@ def test_a_users_id_means_their_direct_messages(slack, client):
 
 
 def test_a_bot_changes_only_its_own_messages(slack, client):
-    place = {"channel": "C01", "ts": client.chat_postMessage(channel="C01", text="x", metadata=MARK)["ts"]}
+    message_ref = {"channel": "C01", "ts": client.chat_postMessage(channel="C01", text="x", metadata=METADATA)["ts"]}
     other = slack.add_bot(["chat:write"])
-    assert error_of(client.chat_update, text="y", token=other, **place) == "cant_update_message"
-    assert error_of(client.chat_delete, token=other, **place) == "cant_delete_message"
-    assert error_of(client.chat_update, text="é" * 2000 + "y", **place) == "msg_too_long"
-    assert client.chat_update(text="y" * 4000, **place)["message"]["metadata"] == MARK
-    client.chat_delete(**place)
-    assert error_of(client.chat_update, text="y", **place) == "message_not_found"
+    assert error_of(client.chat_update, text="y", token=other, **message_ref) == "cant_update_message"
+    assert error_of(client.chat_delete, token=other, **message_ref) == "cant_delete_message"
+    assert error_of(client.chat_update, text="é" * 2000 + "y", **message_ref) == "msg_too_long"
+    assert client.chat_update(text="y" * 4000, **message_ref)["message"]["metadata"] == METADATA
+    client.chat_delete(**message_ref)
+    assert error_of(client.chat_update, text="y", **message_ref) == "message_not_found"
 
 
-def test_metadata_threads_and_pages(client):
-    root = client.chat_postMessage(channel="C01", text="root", metadata=MARK)["ts"]
+def test_history_and_replies_support_metadata_threads_and_pagination(client):
+    root = client.chat_postMessage(channel="C01", text="root", metadata=METADATA)["ts"]
     client.chat_postMessage(channel="C01", text="reply", thread_ts=root)
-    client.chat_postMessage(channel="C01", text="dotted", metadata=MARK | {"event_type": "a.b"})
+    client.chat_postMessage(channel="C01", text="dotted", metadata=METADATA | {"event_type": "a.b"})
     pages = client.conversations_history(channel="C01", limit=1, include_all_metadata=True)
     seen = [[(message["text"], message.get("metadata")) for message in page["messages"]] for page in pages]
-    assert seen == [[("dotted", None)], [("root", MARK)]]
+    assert seen == [[("dotted", None)], [("root", METADATA)]]
     thread = client.conversations_replies(channel="C01", ts=root)["messages"]
     assert [message["text"] for message in thread] == ["root", "reply"]
     assert "event_payload" not in thread[0]["metadata"]
@@ -177,7 +182,7 @@ def test_private_channels_without_the_bot_are_not_listed(client):
     assert client.conversations_info(channel="C02")["channel"]["is_member"] is False
 
 
-def test_a_burst_of_five_then_one_a_second(slack, client):
+def test_posts_are_limited_to_a_burst_of_five_then_one_a_second(slack, client):
     slack.rate_limit = True
     slack.clock = lambda: 0
     assert [error_of(client.chat_postMessage, channel="C01", text="x") for _ in range(5)] == [None] * 5
@@ -212,13 +217,13 @@ def test_read_only_and_thread_only_channels_refuse_posts(slack, client):
     assert error_of(client.chat_postMessage, thread_ts=ts, **post) == "restricted_action_read_only_channel"
 
 
-def test_a_channels_old_id_names_nothing(slack, client):
+def test_a_channels_old_id_stops_working(slack, client):
     slack.renumber("C01", "C11")
     assert error_of(client.chat_postMessage, channel="C01", text="x") == "channel_not_found"
     assert error_of(client.chat_postMessage, channel="C11", text="x") is None
 
 
-def test_who_is_pinged(slack, client):
+def test_mentions_notify_the_same_people_as_in_slack(slack, client):
     for message, pinged in [
         ({"text": "<@U01> <!subteam^S01|team> <!here>"}, ["U01", "S01", "here"]),
         ({"text": "@here &lt;!here&gt;"}, []),
@@ -235,7 +240,7 @@ def test_who_is_pinged(slack, client):
 
 @pytest.mark.parametrize("after_effect", [False, True])
 @pytest.mark.parametrize("error", ["fatal_error", "ratelimited", "http_500", "drop"])
-def test_faults_on_demand(slack, client, error, after_effect):
+def test_injected_faults_fail_one_call(slack, client, error, after_effect):
     slack.fail("chat.postMessage", error, after_effect=after_effect)
     with pytest.raises((RemoteDisconnected, ConnectionResetError) if error == "drop" else SlackApiError):
         client.chat_postMessage(channel="C01", text="x")
