@@ -1,6 +1,7 @@
-"""Writes a small home as this version stores it: python -m tests.stored.make tests/stored/NAME
+"""Write a small home in the current format: python -m tests.stored.make tests/stored/NAME
 
-A home that a release wrote stays here unchanged, and every later version has to open it whole.
+`first` was written by this script at commit f15dc81, with the first release's schema. It must never be regenerated: use
+a new name to store a later release's home. The tests do not run this script.
 """
 
 import json
@@ -19,7 +20,7 @@ from tests.support.system import configured_system
 from tests.support.waiting import eventually
 
 
-def live_a_little(system):
+def run_scenario(system):
     done = system.new_channel()
     waiting = system.new_channel()
     judged = system.new_channel()
@@ -42,7 +43,7 @@ def make(target):
         claude.answer = scripted_judge(points=["A customer may leave"])
         system.env |= {"ANTHROPIC_API_KEY": claude.key, "ANTHROPIC_BASE_URL": claude.url}
         system.start()
-        receipt = live_a_little(system)
+        receipt = run_scenario(system)
         system.stop()
         (target / "keys").mkdir(parents=True)
         for name in ("watchgate.toml", "keys/public.json"):
@@ -52,8 +53,10 @@ def make(target):
         for name in ("watchgate.db", "gate.db"):
             with closing(sqlite3.connect(system.home / name)) as db:
                 db.execute("VACUUM INTO ?", (str(target / name),))
-                tables = [one for (one,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
-                rows[name] = {one: db.execute(f'SELECT count(*) FROM "{one}"').fetchone()[0] for one in sorted(tables)}
+                tables = [table for (table,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
+                rows[name] = {
+                    table: db.execute(f'SELECT count(*) FROM "{table}"').fetchone()[0] for table in sorted(tables)
+                }
         (target / "about.json").write_text(json.dumps({"at": utcnow().isoformat(), "rows": rows}, indent=2) + "\n")
 
 

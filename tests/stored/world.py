@@ -1,7 +1,7 @@
-"""The world around the second stored home: the same stand-ins, with the same content, for its maker and its tests.
+"""The stand-in services that the `second` stored home was written against, with the same content.
 
-Stored watches and proposals contain their addresses, so the stand-ins listen on fixed ports. Watchgate's processes run
-on a clock that starts at a given time, whatever today's date is.
+Stored watches and proposals contain the services' URLs, so the stand-ins listen on fixed ports. Watchgate's processes
+run on a clock that starts at a given time, whatever today's date is.
 """
 
 import hashlib
@@ -34,8 +34,8 @@ START = datetime(2026, 12, 21, 21, 30, tzinfo=UTC)  # a Monday, 22:30 in Berlin
 LOCK_PORT, SLACK_PORT, SITE_PORT, GITHUB_PORT, NOTION_PORT, FIRST_MAIL_PORT = range(31790, 31796)
 UIDVALIDITY = 1_700_000_000
 HOOK_SECRET = "hook-secret"
-ROOMS = """operators voted granted rejected drafted carded undelivered page json typed snoozed quiet digest judged
-    github mail notion queue running asking proposing unstarted unanswered""".split()
+CHANNEL_NAMES = """operators voted granted rejected drafted carded undelivered page json typed snoozed quiet digest
+    judged github mail notion queue running asking proposing unstarted unanswered""".split()
 
 # Python imports this at the start of each of Watchgate's processes.
 SITECUSTOMIZE = """
@@ -50,6 +50,8 @@ shared.values.utcnow = lambda: datetime.now(UTC) + timedelta(seconds=float(OFFSE
 
 
 class Clock:
+    """A clock that the test can set, shared with Watchgate's processes through a file."""
+
     def __init__(self, folder, start):
         self.folder = folder
         folder.mkdir()
@@ -59,13 +61,15 @@ class Clock:
     def __call__(self):
         return datetime.now(UTC) + self.offset
 
-    def set(self, moment):
-        self.offset = moment - datetime.now(UTC)
+    def set(self, time):
+        self.offset = time - datetime.now(UTC)
         (self.folder / "next").write_text(str(self.offset.total_seconds()))
         (self.folder / "next").replace(self.folder / "offset")
 
 
 class World:
+    """The stand-in services, and a Watchgate system configured to use them."""
+
     def __init__(self, stack, home, start):
         stack.enter_context(eventually(_lock_ports, 300))
         self.clock = Clock(home / "clock", start)
@@ -79,16 +83,18 @@ class World:
         self._open_notion(stack)
         self._open_mailbox(stack)
 
-        self.team = System(home, self.slack, self.site, Storage(), False, WATCHGATE)
-        self.rooms = {name: SlackChannel(self.team, f"C{number}") for number, name in enumerate(ROOMS, 100)}
-        for name, slack_channel in self.rooms.items():
+        self.system = System(home, self.slack, self.site, Storage(), False, WATCHGATE)
+        self.channels = {
+            name: SlackChannel(self.system, f"C{number}") for number, name in enumerate(CHANNEL_NAMES, 100)
+        }
+        for name, slack_channel in self.channels.items():
             self.slack.add_channel(slack_channel.id, name, members=EVERYONE, private=True)
-        self.team.env |= self.hub.environment | self.notion.environment | ENVIRONMENT
-        self.team.env |= {
+        self.system.env |= self.github.environment | self.notion.environment | ENVIRONMENT
+        self.system.env |= {
             "ANTHROPIC_API_KEY": self.claude.key,
             "ANTHROPIC_BASE_URL": self.claude.url,
             "HUB_HOOK": HOOK_SECRET,
-            "WATCHGATE_OPERATORS_CHANNEL": self.rooms["operators"].id,
+            "WATCHGATE_OPERATORS_CHANNEL": self.channels["operators"].id,
             "PYTHONPATH": str(self.clock.folder),
         }
         shutil.copyfile(self.account.servers.ca_file, home / "ca.pem")
@@ -96,11 +102,11 @@ class World:
 
     def _open_github(self, stack):
         with _listening_on(GITHUB_PORT):
-            self.hub = stack.enter_context(GitHubServer())
-        self.hub.now = START - timedelta(days=1)
-        self.repository = self.hub.repository("acme/proxy")
+            self.github = stack.enter_context(GitHubServer())
+        self.github.now = START - timedelta(days=1)
+        self.repository = self.github.repository("acme/proxy")
         self.repository.open("Old issue", "From before the watch.")
-        self.hub.now = START
+        self.github.now = START
 
     def _open_notion(self, stack):
         with _listening_on(NOTION_PORT), mock.patch.object(workspace, "_numbers", itertools.count(10**9)):
@@ -116,7 +122,7 @@ class World:
     def _open_mailbox(self, stack):
         with mock.patch.object(mail_servers, "free_port", itertools.count(FIRST_MAIL_PORT).__next__):
             self.account = stack.enter_context(MailServers()).account()
-        self.account.unread_count()  # makes the folder
+        self.account.unread_count()  # creates the folder
         for index in self.account.maildir.glob("dovecot*index*"):
             index.unlink()
         (self.account.maildir / "dovecot-uidlist").write_text(f"3 V{UIDVALIDITY} N1\n")
@@ -127,25 +133,27 @@ class World:
         self.account.deliver(make_email(text, subject, date=at, message_id=f"<{name}@customer.example>"), at=at)
 
     def change_services(self, at):
-        """The changes that were reported before the home was stored."""
-        self.hub.now = at
+        """Replay the changes that the stored watches have already reported."""
+        self.github.now = at
         self.repository.open("Told issue", "It crashes.")
         self.deliver("Told mail", "We are leaving.", at)
         with mock.patch.object(self.notion, "clock", return_value=at):
             self.invoices.edit(Stage="Blocked 🚧")
 
     def answer(self, body):
-        """The model: it judges changes, drafts contracts, and works at tasks and at the queue's cards."""
-        seen = request_data(body)
-        if "changes" in seen:
+        """Answer as the model: judge changes, draft contracts, and run the steps of tasks."""
+        request = request_data(body)
+        if "changes" in request:
             return scripted_judge(["A customer may leave"], action="reply", text="We are sorry.")(body)
-        if "statements" in seen or "notion.so" in seen.get("brief", ""):
+        if "statements" in request or "notion.so" in request.get("brief", ""):
             return queue.scripted_task_model(body)
-        name = next((name for name, slack_channel in self.rooms.items() if slack_channel.url in json.dumps(seen)), None)
+        name = next(
+            (name for name, slack_channel in self.channels.items() if slack_channel.url in json.dumps(request)), None
+        )
         if name is None:
             return {}
-        url = self.rooms[name].url
-        if "state" not in seen:
+        url = self.channels[name].url
+        if "state" not in request:
             actions = ["call shop"] if name == "proposing" else []
             return {"goal": f"Advise on {url}", "reads": [url], "actions": actions, "criteria": ["artifact: advice"]}
         third_step = {
@@ -157,19 +165,19 @@ class World:
             {"tool": "write", "name": "advice", "text": "Buy at 95."},
             third_step.get(name, {"tool": "write", "name": "advice", "text": "Buy two at 95."}),
         ]
-        used = seen["state"]["used"]["steps"]
-        return steps[used] if used < len(steps) else {"tool": "finish", "text": "The advice is written."}
+        steps_used = request["state"]["used"]["steps"]
+        return steps[steps_used] if steps_used < len(steps) else {"tool": "finish", "text": "The advice is written."}
 
     def show_lines(self, name, *lines):
         paragraphs = "".join(f"<p>{line}</p>" for line in lines)
-        self.site.serve(self.rooms[name].path, f"<html><body><h1>Desk lamp</h1>{paragraphs}</body></html>")
+        self.site.serve(self.channels[name].path, f"<html><body><h1>Desk lamp</h1>{paragraphs}</body></html>")
 
     def show_json(self, name, document):
-        self.site.serve(self.rooms[name].path, json.dumps(document), headers={"Content-Type": "application/json"})
+        self.site.serve(self.channels[name].path, json.dumps(document), headers={"Content-Type": "application/json"})
 
 
 def write_secrets(home):
-    """The stored home has no private key and no token. They are derived here, so they are the same on every run."""
+    """Write the private key and tokens, which are not committed. They are derived, so every run gets the same."""
     keys = home / "keys"
     keys.mkdir(exist_ok=True, mode=0o700)
     key = Ed25519PrivateKey.from_private_bytes(hashlib.sha256(b"for tests only").digest())
@@ -180,13 +188,13 @@ def write_secrets(home):
 
 
 @contextmanager
-def opened(home, start):
+def running_world(home, start):
     with ExitStack() as stack:
         yield World(stack, home, start)
 
 
 def _lock_ports():
-    """Another test run on this machine may be using the fixed ports."""
+    """Bind the lock port, or return None while another test run is using the fixed ports."""
     with suppress(OSError):
         return socket.create_server(("127.0.0.1", LOCK_PORT))
     return None
