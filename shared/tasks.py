@@ -1,4 +1,4 @@
-"""Tasks: where one stands, and what the worker and the bot tell each other of it."""
+"""The state of a task, and the data about it that the worker and the bot exchange."""
 
 from enum import StrEnum
 from typing import Literal
@@ -15,7 +15,7 @@ class TaskState(StrEnum):
     VERIFYING = "verifying"
     AWAITING_APPROVAL = "awaiting approval"
     WAITING = "waiting"  # for a time, an answer, or a change in a source
-    BLOCKED = "blocked"  # only a person can get it going again
+    BLOCKED = "blocked"  # only a person can resume it
     COMPLETED = "completed"
     FAILED = "failed"
 
@@ -30,7 +30,7 @@ class PlanStep(Value):
 
 
 class BudgetUsage(Value):
-    """Of each budget but time."""
+    """How much of each budget has been used, apart from time."""
 
     cost: int = 0  # in millionths of a dollar
     steps: int = 0
@@ -41,39 +41,39 @@ class BudgetUsage(Value):
 
 
 class TaskStatus(Value):
-    """What a task's message shows. The worker writes it, so it is only ever shown."""
+    """What a task's Slack message shows. The worker writes it, so the bot only displays it and does not trust it."""
 
-    title: str = ""  # of the Notion card that it works on
+    title: str = ""  # the title of the Notion row that the task works on
     link: str | None = None
     plan: list[PlanStep] = []
-    doing: str = ""  # the last step, what it waits for, or why it is blocked or has failed
-    question: str = ""  # that waits for an answer
-    spent: str | None = None  # the field of Allowance that blocks it
+    doing: str = ""  # the last step, what the task is waiting for, or why it is blocked or has failed
+    question: str = ""  # the question that is waiting for an answer
+    spent: str | None = None  # the field of TaskBudgets that is used up, if that blocks the task
     used: BudgetUsage = BudgetUsage()
     until: AwareDatetime | None = None  # when a wait ends at the latest
 
 
 class TaskControls(Value):
-    """What people have told a task. The bot writes it, and the next step takes it up."""
+    """People's input to a task. The bot writes it, and the task's next step applies it."""
 
-    answers: list[str] = []  # to its question, or as advice on resuming; emptied once taken
-    budgets: TaskBudgets | None = None  # in place of the contract's, once a person has extended one
-    switches: int = 0  # how often people have paused or resumed it. A button from before the last time is outdated
+    answers: list[str] = []  # answers to its question, or advice given on resuming; cleared once applied
+    budgets: TaskBudgets | None = None  # replaces the contract's budgets once a person has extended one
+    switches: int = 0  # the number of pauses and resumes; buttons from before the latest one are outdated
 
 
 class TaskUpdate(Value):
-    """Have the task's one message posted, or drawn anew from its row."""
+    """Asks the bot to post the task's message, or to render it again from the task's row."""
 
     kind: Literal["task"] = "task"
     run: int
 
 
 class TaskNotice(Value):
-    """For the thread of that message."""
+    """A reply in the thread of the task's message."""
 
     kind: Literal["task news"] = "task news"
     run: int
     about: Literal["milestone", "question", "artifact", "invalidated", "blocked", "completed", "failed", "steered"]
     title: str = ""
     text: str = ""
-    by: UserId | None = None  # who has steered somebody else's task; `title` says how
+    by: UserId | None = None  # the user who steered someone else's task; `title` says how

@@ -1,4 +1,8 @@
-"""Notion: watching a board or a page, commenting and editing, and the writes of a board that is a task queue."""
+"""The Notion integration: watch a board or a page, comment on it, edit it, or run a board as a task queue.
+
+A board is a Notion database, and each of its rows is a page. `client/` calls the API, `reader/` turns polls into
+changes, `suggestions` turns the model's answer into one of the `actions`, and `writer` carries that out.
+"""
 
 import re
 from urllib.parse import unquote
@@ -24,7 +28,7 @@ class Notion(Integration):
     hosts = ("notion.so", "www.notion.so", "app.notion.com")
 
     def display_name(self, source: str) -> str | None:
-        """A link is long and mostly ids, but may begin with the name of its board or page."""
+        """Return a short name for a link. Links are mostly ids, but may include the title of the board or page."""
         id_ = extract_notion_id(source)
         if not id_:
             return None
@@ -32,7 +36,7 @@ class Notion(Integration):
         return f"{unquote(name[1]).replace('-', ' ')} in Notion" if name else f"Notion {id_[:8]}"
 
     def match_source(self, allowed: Spec, source: str, has_item: HasItem) -> Spec | None:
-        """A board includes its pages."""
+        """Return the spec for `source` if it is the allowed board or one of that board's pages."""
         board = extract_notion_id(allowed.source)
         page = extract_notion_id(source)
         if board and page and (page == board or has_item(notion_url(board), page)):

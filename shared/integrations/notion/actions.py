@@ -1,6 +1,7 @@
-"""`then run`: what a board's queue writes. The executor works out for itself which columns that may touch.
+"""The Notion actions for `then comment`, `then update` and `then run`, and the actions that undo them.
 
-`then comment` and `then update` in Notion, and their undoing. The executor checks every name against its id.
+An action carries both the names that approvers see and the ids that are sent to Notion. The executor checks that they
+match, and works out for itself which columns a task queue may set.
 """
 
 from typing import Annotated, Any, Literal, Self
@@ -19,7 +20,7 @@ Edits = Annotated[tuple[PropertyEdit, ...], Field(min_length=1, max_length=100)]
 
 
 class NotionAction(BaseAction):
-    board: NotionId  # what the watch reads: a board, or one page
+    board: NotionId  # the board, or single page, that the watch reads
 
     connection_kind = "notion"
 
@@ -43,7 +44,7 @@ class NotionAction(BaseAction):
 class PageAction(NotionAction):
     page: NotionId
     title: str
-    digest: str  # of the page's properties as they were read
+    digest: str  # the hash of the page's properties when they were read
 
     def destination(self, connection: NotionConnection) -> str:
         board = "" if self.page == self.board else f" in the board {self.board}"
@@ -118,6 +119,8 @@ class SetProperties(PagePropertiesAction):
 
 
 class ResetProperties(PagePropertiesAction):
+    """The undo of `SetProperties`."""
+
     type: Literal["notion_reset"] = "notion_reset"
 
     def heading(self) -> str:
@@ -136,14 +139,14 @@ class AppendParagraph(PageTextAction):
         return "Add a paragraph to a Notion page"
 
     def undo_action(self, reference: str) -> "DeleteParagraph | None":
-        return (
-            DeleteParagraph(**self._page_fields(), text=self.text, block=reference)
-            if _is_notion_id(reference)
-            else None
-        )
+        if not _is_notion_id(reference):
+            return None
+        return DeleteParagraph(**self._page_fields(), text=self.text, block=reference)
 
 
 class DeleteParagraph(PageTextAction):
+    """The undo of `AppendParagraph`."""
+
     type: Literal["notion_unappend"] = "notion_unappend"
     block: NotionId
 
@@ -194,8 +197,8 @@ class CreatePage(DataSourceAction):
 
     def undo_action(self, reference: str) -> "UndoCreatePage | None":
         page, _, digest = reference.partition(":")
-        made = {"page": page, "title": self.title, "digest": digest, "text": self.text}
-        return UndoCreatePage(connection=self.connection, board=self.board, **made) if _is_notion_id(page) else None
+        fields = {"page": page, "title": self.title, "digest": digest, "text": self.text}
+        return UndoCreatePage(connection=self.connection, board=self.board, **fields) if _is_notion_id(page) else None
 
 
 class TrashAction(PageAction):
@@ -209,7 +212,7 @@ class TrashAction(PageAction):
 
 class UndoCreatePage(TrashAction):
     type: Literal["notion_uncreate"] = "notion_uncreate"
-    text: str  # all that its body may hold
+    text: str  # the text it was created with; the undo is refused if the body has changed
 
 
 class TrashPage(TrashAction):
@@ -224,44 +227,49 @@ class TrashPage(TrashAction):
 
 
 class RestorePage(PageAction):
+    """The undo of `TrashPage`."""
+
     type: Literal["notion_restore"] = "notion_restore"
 
     def heading(self) -> str:
         return "Restore a Notion page from the trash"
 
 
-def _is_notion_id(reference: str) -> bool:
-    return extract_notion_id(reference) == reference
-
-
 class WriteTaskStatus(PagePropertiesAction):
+    """Set the status and tracking columns of a row in a task queue."""
+
     type: Literal["notion_mirror"] = "notion_mirror"
-    digest: Literal[""] = ""  # only the columns that it sets have to be as they were read
+    digest: Literal[""] = ""  # unused: only the columns being set must be unchanged
 
     verb = "run"
-    undo_note = "It has no undo; the card can be moved by hand."
+    undo_note = "It has no undo; the row can be moved by hand."
 
     def heading(self) -> str:
-        return "Show a task's state on its card in Notion"
+        return "Show a task's state on its row in Notion"
 
 
 class WriteTaskResult(PageTextAction):
+    """Append one paragraph of a task's result to its row."""
+
     type: Literal["notion_result"] = "notion_result"
     digest: Literal[""] = ""
-    text: Annotated[str, StringConstraints(pattern=r"^Watchgate, run \d+\.\d+")]  # it cannot pass for a person's
+    # The required prefix keeps the text from being mistaken for a person's.
+    text: Annotated[str, StringConstraints(pattern=r"^Watchgate, run \d+\.\d+")]
 
     verb = "run"
     undo_note = "It has no undo; the paragraph can be deleted by hand."
 
     def heading(self) -> str:
-        return "Write a task's result to its card in Notion"
+        return "Write a task's result to its row in Notion"
 
 
 class AddColumns(DataSourceAction):
+    """Add the tracking columns that a task queue's board lacks."""
+
     type: Literal["notion_columns"] = "notion_columns"
     columns: dict[str, Literal["rich_text", "date", "number"]] = Field(min_length=1, max_length=7)
 
-    verb = "update"  # and not `run`, so that it always needs a press
+    verb = "update"  # not `run`, so that the queue's standing permission never covers it
     undo_note = "It has no undo; the columns can be deleted by hand."
 
     @property
@@ -276,8 +284,21 @@ class AddColumns(DataSourceAction):
         return "\n".join([f"New columns in {quote_value(self.source_name)}", *lines])
 
 
+def _is_notion_id(reference: str) -> bool:
+    return extract_notion_id(reference) == reference
+
+
 ACTION_TYPES: tuple[type[BaseAction], ...] = (
-    *(NotionComment, SetProperties, AppendParagraph, CreatePage, TrashPage),
-    *(ResetProperties, DeleteParagraph, UndoCreatePage, RestorePage),
-    *(WriteTaskStatus, WriteTaskResult, AddColumns),
+    NotionComment,
+    SetProperties,
+    AppendParagraph,
+    CreatePage,
+    TrashPage,
+    ResetProperties,
+    DeleteParagraph,
+    UndoCreatePage,
+    RestorePage,
+    WriteTaskStatus,
+    WriteTaskResult,
+    AddColumns,
 )

@@ -1,4 +1,4 @@
-"""A Notion workspace, through one integration that reads and one that writes."""
+"""Settings for a Notion connection, which uses one Notion integration to read and another to write."""
 
 from typing import Annotated, Literal
 
@@ -19,11 +19,11 @@ def _parse_notion_id(link: str) -> str:
     raise ValueError("must be a link from Notion, or an id of 32 hex digits")
 
 
-CandidateNames = Annotated[tuple[str, ...], OneOrMany]  # the first that a board has
+CandidateNames = Annotated[tuple[str, ...], OneOrMany]  # the first name that the board has is used
 
 
 class NotionQueueSettings(Value):
-    """For `then run`: the team's names for columns and options, where they are not the usual ones."""
+    """Settings for `then run`: the names of the board's columns and options, where they differ from the defaults."""
 
     status: CandidateNames = ()
     todo: CandidateNames = ()
@@ -57,7 +57,7 @@ class NotionConnection(BaseConnection):
         if target is None:
             raise UserError("This link names no board or page. In Notion, choose ••• at the top right, then Copy link.")
         self.check_target(name, target)
-        foreign = {
+        unsupported = {
             "with links": spec.links,
             "by": spec.by,
             "in browser": spec.browser,
@@ -67,19 +67,25 @@ class NotionConnection(BaseConnection):
             f"when {spec.test}": spec.test not in SUPPORTED_TESTS,
             "for at least": spec.condition and spec.condition.lasting,
         }
-        if clause := next((clause for clause, used in foreign.items() if used), None):
+        if clause := next((clause for clause, used in unsupported.items() if used), None):
             raise UserError(
                 f"“{clause}” has no meaning for Notion. Its conditions are “when moves to”, “when overdue”, "
                 "“when contains” and “if”."
             )
         if spec.new_only and spec.test in ("moves", "is", "overdue"):
             raise UserError(f"“new only” and “when {spec.test}” exclude each other. Leave one out.")
-        telling = {"when": spec.condition, "if": spec.rule, "select": spec.select, "ignore": spec.ignore}
-        for clause, used in (
-            telling | {"new only": spec.new_only, "once": spec.once, "in digest": spec.digest}
-        ).items():
+        alert_clauses = {
+            "when": spec.condition,
+            "if": spec.rule,
+            "select": spec.select,
+            "ignore": spec.ignore,
+            "new only": spec.new_only,
+            "once": spec.once,
+            "in digest": spec.digest,
+        }
+        for clause, used in alert_clauses.items():
             if used and spec.is_notion_queue:
-                raise UserError(f"“{clause}” has no meaning with “then run”. “label” and “subject” narrow its cards.")
+                raise UserError(f"“{clause}” has no meaning with “then run”. Choose rows with “label” or “subject”.")
 
     def target_of(self, spec: Spec) -> str | None:
         return extract_notion_id(spec.source)

@@ -1,4 +1,4 @@
-"""Notion's ids, in the one spelling that Watchgate uses: 32 lower-case hex digits."""
+"""Notion ids, normalised to 32 lower-case hex digits."""
 
 import re
 from typing import Annotated
@@ -12,10 +12,13 @@ _TRAILING_ID = re.compile(r"(?<![0-9a-f])[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]
 
 
 def extract_notion_id(link: str) -> str | None:
-    """The board or page that a link shows. `v=` only names a view, but `p=` is a page that was open on top of it."""
+    """Return the id of the board or page that a link shows, or None.
+
+    The `v=` parameter only names a view, but `p=` names a page that was open on top of the board, and takes priority.
+    """
     path, _, query = link.strip().lower().partition("#")[0].partition("?")
-    peeked = re.search(r"(?:^|[&;])p=([^&]+)", query)
-    found = _TRAILING_ID.search(unquote(peeked[1] if peeked else path).rstrip("/"))
+    open_page = re.search(r"(?:^|[&;])p=([^&]+)", query)
+    found = _TRAILING_ID.search(unquote(open_page[1] if open_page else path).rstrip("/"))
     return strip_dashes(found[0]) if found else None
 
 

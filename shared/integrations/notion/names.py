@@ -1,4 +1,4 @@
-"""From a person's words to the board's own columns and options, and staying with those when they are renamed."""
+"""Match the names that people type to a board's columns and options, and follow those when they are renamed."""
 
 from collections.abc import Callable, Iterable, Mapping
 
@@ -7,14 +7,14 @@ from shared.reading.errors import SourceError
 from shared.reading.matching import fold_text
 from shared.text import shorten
 
-NamePins = dict[str, tuple[str, str]]  # what a word was taken to mean: an id, and its last known name
+NamePins = dict[str, tuple[str, str]]  # for each name that was resolved: its id and its last known name
 
 
 def match_name(word: str, names: Mapping[str, str]) -> str | None:
-    """The id of the one name that is meant: “blocked” is “Blocked 🚧”, and “todo” is “To-do”."""
-    readings: tuple[Callable[[str], str], ...] = (str, fold_text, normalize_name)
-    for reading in readings:
-        if (wanted := reading(word)) and (ids := [id_ for id_, name in names.items() if reading(name) == wanted]):
+    """Return the id of the only name that `word` matches: “blocked” matches “Blocked 🚧”, “todo” matches “To-do”."""
+    normalizers: tuple[Callable[[str], str], ...] = (str, fold_text, normalize_name)
+    for normalize in normalizers:
+        if (wanted := normalize(word)) and (ids := [id_ for id_, name in names.items() if normalize(name) == wanted]):
             return ids[0] if len(ids) == 1 else None
     return None
 
@@ -28,18 +28,22 @@ def quote_names(names: Iterable[str]) -> str:
 
 
 class NameResolver:
-    """Finds each thing once by its name, and from then on by its id."""
+    """Resolves a column or option by name the first time, and by its pinned id after that."""
 
-    def __init__(self, before: NamePins) -> None:
-        self._previous_pins = before
+    def __init__(self, previous_pins: NamePins) -> None:
+        self._previous_pins = previous_pins
         self.pins: NamePins = {}
 
-    def resolve(self, key: str, names: Mapping[str, str], first: str | None, needed: str = "") -> str | None:
-        """`first` is the choice if none was made before. `needed` says what it is, if the watch is blind without it."""
-        id_, name = self._previous_pins.get(key) or (first, "")
+    def resolve(self, key: str, names: Mapping[str, str], initial_id: str | None, needed: str = "") -> str | None:
+        """Return the id pinned under `key`, or pin `initial_id` if there is no pin yet.
+
+        If the pinned object was deleted, return None. If the watch cannot work without it, pass its kind ("column" or
+        "option") as `needed`, and SourceError is raised instead.
+        """
+        id_, name = self._previous_pins.get(key) or (initial_id, "")
         if id_ is None:
             return None
-        found = id_ if id_ in names else match_name(name, names)  # it may have been deleted and made anew
+        found = id_ if id_ in names else match_name(name, names)  # it may have been deleted and recreated
         self.pins[key] = (found, names[found]) if found else (id_, name)
         if found is None and needed:
             cause = (
@@ -48,8 +52,10 @@ class NameResolver:
             raise SourceError(cause, permanent=True)
         return found
 
-    def resolve_column(self, source: DataSource, key: str, first: str | None, needed: str = "column") -> Column | None:
-        found = self.resolve(f"{source.id} {key}", column_names(source.columns.values()), first, needed)
+    def resolve_column(
+        self, source: DataSource, key: str, initial_id: str | None, needed: str = "column"
+    ) -> Column | None:
+        found = self.resolve(f"{source.id} {key}", column_names(source.columns.values()), initial_id, needed)
         return source.columns[found] if found else None
 
     def resolve_option(self, source: DataSource, column: Column, word: str, needed: str = "option") -> str | None:

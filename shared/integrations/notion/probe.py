@@ -1,4 +1,4 @@
-"""`watchgate doctor` for a Notion connection."""
+"""The `watchgate doctor` check for a Notion connection."""
 
 from shared.errors import UserError
 from shared.integrations.notion.client.api import NotionClient, NotionError
@@ -10,7 +10,7 @@ from shared.settings import read_secret
 def probe(connection: NotionConnection, access: Access, timeout: int) -> str:
     variables = connection.credential_variables(access)
     if not variables:
-        raise UserError(f"It names no token. Add {access}_token_env.")
+        raise UserError(f"It has no token. Add {access}_token_env.")
     try:
         with NotionClient(connection.api_url, read_secret(variables[0]), timeout) as client:
             name = client.get("users/me").get("name")

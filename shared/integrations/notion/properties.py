@@ -1,7 +1,4 @@
-"""One column's old and new value, as a card shows them and as Notion is sent them.
-
-The value of one property of one page: read from Notion's JSON, and written back as it.
-"""
+"""Page properties: read them from Notion's JSON, convert them back, and show edits on approval cards."""
 
 import math
 from collections.abc import Sequence
@@ -19,19 +16,21 @@ Json = dict[str, Any]
 CHOICE_TYPES = ("status", "select", "multi_select")
 MAX_LENGTH_BY_TYPE = {"url": 2000, "email": 200, "phone_number": 200}
 WRITABLE_TYPES = ("title", "rich_text", "number", "checkbox", "date", "people", *CHOICE_TYPES, *MAX_LENGTH_BY_TYPE)
-COMPUTED_TYPES = ("formula", "rollup", "unique_id", "verification")  # they change with no edit
+COMPUTED_TYPES = ("formula", "rollup", "unique_id", "verification")  # these change without an edit to the page
 IGNORED_TYPES = ("created_time", "created_by", "last_edited_time", "last_edited_by", "last_visited_time", "button")
 DATE_RANGE_SEPARATOR = " to "
-MAX_INLINE_REFERENCES = 25  # people, related pages or mentions in one cell; a page's JSON leaves out any more
+MAX_INLINE_REFERENCES = 25  # a page's JSON lists at most this many people, related pages or mentions in a cell
 
 
 class Cell(Value):
+    """The value of one property of one page."""
+
     names: tuple[str, ...] = ()  # what a person sees: one text, or several options or people
-    ids: tuple[str, ...] = ()  # what stays the same when those are renamed
+    ids: tuple[str, ...] = ()  # the ids behind the names, which survive renames
 
     @property
     def key(self) -> list[str]:
-        """Equal for equal content."""
+        """A value that is equal for cells with equal content, regardless of order and renames."""
         return sorted(self.ids or self.names)
 
     @property
@@ -44,13 +43,13 @@ def to_plain_text(rich_text: list[Json]) -> str:
 
 
 def to_storable_text(text: str) -> str:
-    """Notion's strings are UTF-16, and may hold half an emoji."""
+    """Replace lone surrogates, which Notion's UTF-16 strings may contain, and remove NUL characters."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").replace("\0", "")
 
 
 def to_rich_text(text: str) -> list[Json]:
-    """One piece may have 2,000 UTF-16 units, and a character takes up to two."""
-    return [{"type": "text", "text": {"content": text[at : at + 1000]}} for at in range(0, len(text), 1000)]
+    """Split text into rich-text pieces. Notion allows 2,000 UTF-16 units in each, and a character takes up to two."""
+    return [{"type": "text", "text": {"content": text[start : start + 1000]}} for start in range(0, len(text), 1000)]
 
 
 def read_cell(value: Json) -> Cell:
@@ -61,25 +60,28 @@ def read_cell(value: Json) -> Cell:
     match kind:
         case "title" | "rich_text":
             text = to_plain_text(content)
-            lasting = to_storable_text("".join(map(_stable_text, content)))
-            return Cell(names=(text,) if text else (), ids=() if lasting == text else (lasting,))
+            stable = to_storable_text("".join(map(_stable_text, content)))
+            return Cell(names=(text,) if text else (), ids=() if stable == text else (stable,))
         case "status" | "select" | "multi_select" | "people":
             chosen = content if isinstance(content, list) else [content]
-            names = tuple(to_storable_text(one.get("name") or "someone") for one in chosen)
-            return Cell(names=names, ids=tuple(one["id"] for one in chosen))
+            names = tuple(to_storable_text(choice.get("name") or "someone") for choice in chosen)
+            return Cell(names=names, ids=tuple(choice["id"] for choice in chosen))
         case "relation":
-            return Cell(names=(pluralise(len(content), "page"),), ids=tuple(strip_dashes(one["id"]) for one in content))
-        case "files":  # their addresses are signed anew for each request
-            return Cell(names=tuple(to_storable_text(one["name"]) for one in content))
+            return Cell(
+                names=(pluralise(len(content), "page"),), ids=tuple(strip_dashes(related["id"]) for related in content)
+            )
+        case "files":  # compare names only, because the URLs are signed anew for each request
+            return Cell(names=tuple(to_storable_text(file["name"]) for file in content))
         case "formula" | "rollup":
             return read_cell(content)
         case "array":
-            return Cell(names=tuple(name for one in content for name in read_cell(one).names))
+            return Cell(names=tuple(name for element in content for name in read_cell(element).names))
     text = to_storable_text(_scalar_text(kind, content))
     return Cell(names=(text,) if text else ())
 
 
 def may_be_truncated(value: Json) -> bool:
+    """Return whether the page's JSON may have left out part of this property."""
     match value["type"]:
         case "relation":
             return bool(value.get("has_more"))
@@ -91,22 +93,28 @@ def may_be_truncated(value: Json) -> bool:
 
 
 def to_property_value(kind: str, cell: Cell) -> Any:
-    """What Notion is sent for exactly what `cell.names` say. Raises ValueError if there is no such thing."""
-    named = kind in (*CHOICE_TYPES, "people")
-    most = 100 if kind in ("multi_select", "people") else 1
-    if kind not in WRITABLE_TYPES or len(cell.names) > most or (named and len(set(cell.ids)) != len(cell.names)):
+    """Convert a cell to the value that is sent to Notion. Raise ValueError if the column type cannot hold it."""
+    has_ids = kind in (*CHOICE_TYPES, "people")
+    max_values = 100 if kind in ("multi_select", "people") else 1
+    if (
+        kind not in WRITABLE_TYPES
+        or len(cell.names) > max_values
+        or (has_ids and len(set(cell.ids)) != len(cell.names))
+    ):
         raise ValueError
-    if named:  # by id, since Notion would add an option whose name it does not know
+    if has_ids:  # send ids, because Notion creates a new option for an unknown name
         chosen = [{"id": id_} for id_, _ in zip(cell.ids, cell.names, strict=True)]
-        return chosen if most > 1 else next(iter(chosen), None)
+        return chosen if max_values > 1 else next(iter(chosen), None)
     if kind in ("title", "rich_text"):
         return to_rich_text(cell.text)
     if kind == "checkbox":
-        return bool(("No", "Yes").index(cell.text))
+        if cell.text not in ("No", "Yes"):
+            raise ValueError
+        return cell.text == "Yes"
     if not cell.names:
         return None
     if kind == "date":
-        return dict(zip(("start", "end"), (one.isoformat() for one in parse_date_range(cell.text)), strict=False))
+        return dict(zip(("start", "end"), (day.isoformat() for day in parse_date_range(cell.text)), strict=False))
     if kind == "number":
         if not math.isfinite(number := float(cell.text)):
             raise ValueError
@@ -117,8 +125,8 @@ def to_property_value(kind: str, cell: Cell) -> Any:
 
 
 def parse_date_range(text: str) -> list[date]:
-    """The start of a date cell, and its end if it has one."""
-    return [_parse_date(one) for one in text.split(DATE_RANGE_SEPARATOR, 1)]
+    """Return the start of a date cell, followed by its end if it has one."""
+    return [_parse_date(part) for part in text.split(DATE_RANGE_SEPARATOR, 1)]
 
 
 def _parse_date(text: str) -> date:
@@ -150,14 +158,19 @@ def _format_date(moment: date, zone: str | None) -> str:
 
 
 def _stable_text(part: Json) -> str:
-    """A mention reads as the present name of what it mentions, or as “Untitled” to a token that may not see that."""
+    """Return a piece of rich text, with an id in place of a mention's name.
+
+    The name changes when its target is renamed, and is “Untitled” for a token that cannot see the target.
+    """
     mention = part.get("mention") or {}
-    thing = mention.get(mention.get("type")) or {}
-    return str(thing.get("id") or part["plain_text"])
+    target = mention.get(mention.get("type")) or {}
+    return str(target.get("id") or part["plain_text"])
 
 
 class PropertyEdit(Value):
-    column: str  # its id
+    """The old and new value of one column."""
+
+    column: str  # the column's id
     name: str
     type: str
     old: Cell = Cell()
@@ -170,11 +183,12 @@ class PropertyEdit(Value):
 
 
 def quote_value(text: str) -> str:
-    """On one line, so that no value can pass for another column."""
+    """Quote a value on one line, so that it cannot be mistaken for another column on the card."""
     return visible_json(text)
 
 
 def to_properties(edits: Sequence[PropertyEdit]) -> Json:
+    """Return the `properties` of a request that makes these edits. Raise UserError if one is invalid."""
     properties: Json = {}
     for edit in edits:
         if edit.column in properties:

@@ -1,4 +1,4 @@
-"""Notion's deliveries, and the token with which a subscription begins."""
+"""Verify Notion's webhook deliveries, and recognise the token that is sent when a subscription is set up."""
 
 import re
 from contextlib import suppress
@@ -16,9 +16,8 @@ from shared.interfaces.webhook import (
     parse_json_or_none,
 )
 
-_EVENT_WITH_LOCATION = re.compile(
-    r"(page|database|data_source)\.(?!moved)\w+"
-)  # what has moved does not say from where
+# A "moved" event does not say where the object came from, so it may concern any watch.
+_EVENT_WITH_LOCATION = re.compile(r"(page|database|data_source)\.(?!moved)\w+")
 _TOKEN = re.compile(r"[A-Za-z0-9_-]{20,200}")
 
 
@@ -27,13 +26,11 @@ class NotionVerifier(WebhookVerifier):
         check_hex_signature(headers, "X-Notion-Signature", self.secret, body)
         event = parse_json_or_none(body)
         with suppress(ValueError, TypeError):
-            if (
-                datetime.fromisoformat(get_nested(event, "timestamp")) < now - EVENT_RETENTION / 2
-            ):  # retries end after a day
+            # Notion stops retrying after a day.
+            if datetime.fromisoformat(get_nested(event, "timestamp")) < now - EVENT_RETENTION / 2:
                 raise WebhookRefused("The event is too old.")
-        identity = (
-            ascii(get_nested(event, "id")).encode() if get_nested(event, "id") else body
-        )  # a retry has another body
+        # Prefer the event's id, because a retry has a different body.
+        identity = ascii(get_nested(event, "id")).encode() if get_nested(event, "id") else body
         entity = get_nested(event, "entity")
         parent = get_nested(event, "data", "parent")
         if not (
@@ -43,7 +40,7 @@ class NotionVerifier(WebhookVerifier):
         ):
             return WebhookEvent(identity)
         ids = {
-            strip_dashes(str(one)).lower() for one in (entity["id"], parent["id"], parent.get("data_source_id")) if one
+            strip_dashes(str(id_)).lower() for id_ in (entity["id"], parent["id"], parent.get("data_source_id")) if id_
         }
         return WebhookEvent(identity, lambda spec: extract_notion_id(spec.source) in ids, proves_coverage=True)
 

@@ -1,12 +1,10 @@
-"""Writing to Notion.
+"""The executor's handlers for Notion actions.
 
-A queue's writes. Most are signed without a press, so the worker has no say in which columns they may set.
+Notion has neither conditional writes nor idempotency keys. So each handler reads before it writes, to check that Notion
+is still as the approval card showed it, and can search for its write afterwards if the response was lost.
 
-What each Notion action checks, writes, and knows itself by.
-
-Notion has neither conditional writes nor idempotency keys, so each action looks before it writes, and after.
-
-Is Notion as the card showed it? The worker wrote the card's names and ids, and may have been taken over.
+The names and ids in an action come from the worker, which may be compromised, so they are checked against each other. A
+task queue's writes are mostly signed without a vote, so the columns that they may set are detected here too.
 """
 
 from abc import abstractmethod
@@ -44,6 +42,228 @@ from shared.protocol.claims import ActionResult
 from shared.settings import read_secret
 
 _PAGE_CHANGED_MESSAGE = "The page has changed since this was proposed, so it was left as it is."
+ActionT = TypeVar("ActionT")
+PageActionT = TypeVar("PageActionT", bound=actions.PageAction)
+
+
+class _NotionHandler(ActionHandler[ActionT]):
+    def check_target(self) -> None:
+        try:
+            with self._new_client() as api:
+                self.check(api)
+        except NotionError as error:
+            raise UserError(f"The target could not be checked first. {_explain_error(error)}") from None
+
+    def act(self) -> ActionResult:
+        try:
+            # Use a new connection: on a reused one, a request that was never sent can look like a lost response.
+            with self._new_client() as api:
+                return self._done_result(self.write(api))
+        except NotionError as error:
+            refused = error.status in REJECTED_STATUSES or not error.sent
+            return ActionResult(outcome="not done" if refused else "unknown", cause=_explain_error(error))
+
+    def find_marker(self) -> ActionResult | None:
+        with self._new_client() as api:
+            written = self.find_write(api, strip_dashes(api.get("users/me")["id"]))
+        return self._done_result(written, "It was found in Notion.") if written else None
+
+    @abstractmethod
+    def check(self, api: NotionClient) -> None:
+        """Raise UserError if Notion is no longer as the approval card showed it."""
+
+    @abstractmethod
+    def write(self, api: NotionClient) -> Json:
+        """Write in a single request, so that nothing is ever half done. Return the created or changed object."""
+
+    @abstractmethod
+    def find_write(self, api: NotionClient, bot: str) -> Json | None:
+        """Return the object that `write` would have returned, if the user `bot` has already written it."""
+
+    def reference(self, written: Json) -> str | None:
+        """Return what the undo action needs to know about the written object."""
+        return None
+
+    def _done_result(self, written: Json, cause: str = "") -> ActionResult:
+        with suppress(LookupError):  # Notion's response may contain only an id
+            return ActionResult(outcome="done", cause=cause, reference=self.reference(written))
+        return ActionResult(outcome="done", cause=cause)
+
+    def _is_own_write(self, notion_object: Json, bot: str, event: str = "created") -> bool:
+        """Return whether `bot` created or last edited the object while this grant was usable."""
+        written_at = datetime.fromisoformat(notion_object[f"{event}_time"]).timestamp()
+        return (
+            strip_dashes(notion_object[f"{event}_by"]["id"]) == bot
+            and self.grant.iat // 60 * 60 <= written_at <= self.grant.exp + ACTION_TIMEOUT
+        )
+
+    def _new_client(self) -> NotionClient:
+        if self.connection.write_token_env is None:
+            raise UserError("The connection has no write_token_env.")
+        return NotionClient(self.connection.api_url, read_secret(self.connection.write_token_env), ACTION_TIMEOUT)
+
+
+class _PageHandler(_NotionHandler[PageActionT]):
+    def check(self, api: NotionClient) -> None:
+        _check_page(self.action, self._fetch_page(api))
+
+    def _fetch_page(self, api: NotionClient) -> Json:
+        return api.get(f"pages/{self.action.page}")
+
+
+class PageCommentHandler(_PageHandler[actions.NotionComment]):
+    def write(self, api: NotionClient) -> Json:
+        comment = {"parent": {"page_id": self.action.page}, "rich_text": to_rich_text(self.action.text)}
+        return api.request("POST", "comments", comment)
+
+    def find_write(self, api: NotionClient, bot: str) -> Json | None:
+        own_writes = (
+            comment
+            for comment in api.paginate("comments", block_id=self.action.page)
+            if self._is_own_write(comment, bot)
+        )
+        return _single_or_none(
+            comment for comment in own_writes if to_plain_text(comment["rich_text"]).strip() == self.action.text.strip()
+        )
+
+
+class SetPropertiesHandler(_PageHandler[actions.PagePropertiesAction]):
+    def check(self, api: NotionClient) -> None:
+        page = self._fetch_page(api)
+        _check_edits(api, self.action.edits, read_data_source(api, page), _check_page(self.action, page))
+
+    def write(self, api: NotionClient) -> Json:
+        return api.request("PATCH", f"pages/{self.action.page}", {"properties": to_properties(self.action.edits)})
+
+    def find_write(self, api: NotionClient, bot: str) -> Json | None:
+        page = self._fetch_page(api)
+        cell = NotionPage.from_api(page).cell
+        has_new_values = all(sorted(cell(edit.column).names) == sorted(edit.new.names) for edit in self.action.edits)
+        return page if has_new_values and self._is_own_write(page, bot, "last_edited") else None
+
+    def reference(self, written: Json) -> str:
+        return NotionPage.from_api(written).digest
+
+
+class AppendHandler(_PageHandler[actions.PageTextAction]):
+    def write(self, api: NotionClient) -> Json:
+        children = {"children": [_paragraph_block(self.action.text)]}
+        written: Json = api.request("PATCH", f"blocks/{self.action.page}/children", children)["results"][0]
+        return written
+
+    def find_write(self, api: NotionClient, bot: str) -> Json | None:
+        own_writes = (
+            block for block in api.paginate(f"blocks/{self.action.page}/children") if self._is_own_write(block, bot)
+        )
+        return _single_or_none(block for block in own_writes if block_text(block).strip() == self.action.text.strip())
+
+    def reference(self, written: Json) -> str:
+        return strip_dashes(written["id"])
+
+
+class UndoAppendHandler(_PageHandler[actions.DeleteParagraph]):
+    def check(self, api: NotionClient) -> None:
+        super().check(api)
+        block = api.get_or_none(f"blocks/{self.action.block}")
+        if block is None or block["in_trash"]:
+            raise UserError("The paragraph is gone already.")
+        on_page = strip_dashes(block["parent"].get("page_id", "")) == self.action.page
+        if not on_page or not _is_unedited_paragraph([block], self.action.text):
+            raise UserError("The paragraph was edited after it was added, so it is not as the card showed it.")
+
+    def write(self, api: NotionClient) -> Json:
+        return api.request("DELETE", f"blocks/{self.action.block}")
+
+    def find_write(self, api: NotionClient, bot: str) -> Json | None:
+        block = api.get_or_none(f"blocks/{self.action.block}")
+        return block if block and block["in_trash"] and self._is_own_write(block, bot, "last_edited") else None
+
+
+class CreatePageHandler(_NotionHandler[actions.CreatePage]):
+    def check(self, api: NotionClient) -> None:
+        _check_edits(
+            api, self.action.edits, _check_data_source(self.action, api.get(f"data_sources/{self.action.source}"))
+        )
+
+    def write(self, api: NotionClient) -> Json:
+        page = {"parent": {"data_source_id": self.action.source}, "properties": to_properties(self.action.edits)}
+        body = {"children": [_paragraph_block(self.action.text)]} if self.action.text else {}
+        return api.request("POST", "pages", page | body)
+
+    def find_write(self, api: NotionClient, bot: str) -> Json | None:
+        recent = query_pages(
+            api, self.action.source, since_filter("created_time", datetime.fromtimestamp(self.grant.iat, UTC))
+        )
+        candidates = (page.id for page in recent if page.creator == bot and page.title == self.action.title)
+        return _single_or_none(page for id_ in candidates if self._is_own_write(page := api.get(f"pages/{id_}"), bot))
+
+    def reference(self, written: Json) -> str | None:
+        page = NotionPage.from_api(written)
+        # A page that is found later may already hold someone's edits, which an undo must not discard.
+        return f"{page.id}:{page.digest}" if page.editor == page.creator else None
+
+
+class TrashHandler(_PageHandler[actions.PageAction]):
+    in_trash = True
+
+    def check(self, api: NotionClient) -> None:
+        action = self.action
+        _check_page(action, self._fetch_page(api), gone=not self.in_trash)
+        if isinstance(action, actions.UndoCreatePage) and not _is_unedited_paragraph(
+            list(iter_blocks(api, action.page)), action.text
+        ):
+            raise UserError("The page's text was edited after it was created, so it was not moved to the trash.")
+
+    def write(self, api: NotionClient) -> Json:
+        return api.request("PATCH", f"pages/{self.action.page}", {"in_trash": self.in_trash})
+
+    def find_write(self, api: NotionClient, bot: str) -> Json | None:
+        page = self._fetch_page(api)
+        return page if page["in_trash"] == self.in_trash and self._is_own_write(page, bot, "last_edited") else None
+
+    def reference(self, written: Json) -> str:
+        return self.action.page
+
+
+class RestoreHandler(TrashHandler):
+    in_trash = False
+
+
+class TaskStatusHandler(SetPropertiesHandler):
+    """Sets a row's properties, but only the tracking columns and the status moves that a queue may make."""
+
+    def check(self, api: NotionClient) -> None:
+        found = self._fetch_page(api)
+        page = _check_page(self.action, found)
+        source = read_data_source(api, found)
+        _check_edits(api, self.action.edits, source, page)
+        layout = _require_layout(source, self)
+        for edit in self.action.edits:
+            if edit.column == layout.status.id:
+                if not (edit.new.ids and layout.can_move(layout.status_of(page), edit.new.ids[0])):
+                    raise UserError(f"A queue does not move a row from “{edit.old.text}” to “{edit.new.text}”.")
+            elif source.columns[edit.column] not in layout.tracking_columns.values():
+                raise UserError(f"“{edit.name}” is not one of the columns that a queue may set.")
+
+
+class AddColumnsHandler(_NotionHandler[AddColumns]):
+    def check(self, api: NotionClient) -> None:
+        found = api.get(f"data_sources/{self.action.source}")
+        missing = _require_layout(_check_data_source(self.action, found), self).missing_columns
+        for name, kind in self.action.columns.items():
+            # Adding a column that already exists would change its type.
+            if name in found["properties"] or missing.get(name) != kind:
+                raise UserError(f"“{name}” is not, or is no longer, a column that the queue lacks.")
+
+    def write(self, api: NotionClient) -> Json:
+        properties: Json = {name: {kind: {}} for name, kind in self.action.columns.items()}
+        return api.request("PATCH", f"data_sources/{self.action.source}", {"properties": properties})
+
+    def find_write(self, api: NotionClient, bot: str) -> Json | None:
+        found = api.get(f"data_sources/{self.action.source}")
+        column_types = {name: column["type"] for name, column in found["properties"].items()}
+        all_added = column_types.items() >= self.action.columns.items()
+        return found if all_added and self._is_own_write(found, bot, "last_edited") else None
 
 
 def _check_page(action: PageAction, found: Json, gone: bool = False) -> NotionPage:
@@ -53,7 +273,7 @@ def _check_page(action: PageAction, found: Json, gone: bool = False) -> NotionPa
     if page.gone != gone:
         raise UserError("The page is in the trash, or archived." if page.gone else "The page is not in the trash.")
     if action.verb == "run" and page.board != action.board:
-        raise UserError("The page is not a card of a board.")
+        raise UserError("The page is not a row of a board.")
     if action.verb != "run" and page.digest != action.digest:
         raise UserError(_PAGE_CHANGED_MESSAGE)
     if page.title != action.title:
@@ -83,7 +303,7 @@ def _check_edits(
             raise UserError(f"Notion shows only 25 of the people in “{edit.name}”, so others might be lost.")
         for id_, name in zip(edit.new.ids, edit.new.names, strict=False):
             if column.type in CHOICE_TYPES and column.options.get(id_) != name:
-                raise UserError(f"“{edit.name}” has no option “{name}”, and none is added.")
+                raise UserError(f"“{edit.name}” has no option “{name}”, and Watchgate does not add options.")
             if column.type == "people" and _user_name(api, id_) != name:
                 raise UserError(f"The person for “{edit.name}” is not “{name}”.")
 
@@ -93,70 +313,11 @@ def _user_name(api: NotionClient, user: str) -> str | None:
     return to_storable_text(found.get("name") or "") if found else None
 
 
-A = TypeVar("A")
-P = TypeVar("P", bound=actions.PageAction)
-
-
-class _NotionHandler(ActionHandler[A]):
-    def check_target(self) -> None:
-        try:
-            with self._new_client() as api:
-                self.check(api)
-        except NotionError as error:
-            raise UserError(f"The target could not be checked first. {_explain_error(error)}") from None
-
-    def act(self) -> ActionResult:
-        try:
-            with self._new_client() as api:  # a new connection: on a kept one, "not sent" may look like "no answer"
-                return self._done_result(self.write(api))
-        except NotionError as error:
-            refused = error.status in REJECTED_STATUSES or not error.sent
-            return ActionResult(outcome="not done" if refused else "unknown", cause=_explain_error(error))
-
-    def find_marker(self) -> ActionResult | None:
-        with self._new_client() as api:
-            made = self.find_write(api, strip_dashes(api.get("users/me")["id"]))
-        return self._done_result(made, "It was found in Notion.") if made else None
-
-    @abstractmethod
-    def check(self, api: NotionClient) -> None: ...
-
-    @abstractmethod
-    def write(self, api: NotionClient) -> Json:
-        """One request, so that nothing is ever half done. Returns what it made or changed."""
-
-    @abstractmethod
-    def find_write(self, api: NotionClient, bot: str) -> Json | None:
-        """What `write` would have returned, if `bot` has written it."""
-
-    def reference(self, made: Json) -> str | None:
-        return None
-
-    def _done_result(self, made: Json, cause: str = "") -> ActionResult:
-        with suppress(LookupError):  # Notion may answer with no more than an id
-            return ActionResult(outcome="done", cause=cause, reference=self.reference(made))
-        return ActionResult(outcome="done", cause=cause)
-
-    def _is_own_write(self, thing: Json, bot: str, how: str = "created") -> bool:
-        """Whether `bot` did that to it while this grant could be acted on."""
-        at = datetime.fromisoformat(thing[f"{how}_time"]).timestamp()
-        return (
-            strip_dashes(thing[f"{how}_by"]["id"]) == bot
-            and self.grant.iat // 60 * 60 <= at <= self.grant.exp + ACTION_TIMEOUT
-        )
-
-    def _new_client(self) -> NotionClient:
-        if self.connection.write_token_env is None:
-            raise UserError("The connection has no write_token_env.")
-        return NotionClient(self.connection.api_url, read_secret(self.connection.write_token_env), ACTION_TIMEOUT)
-
-
-class _PageHandler(_NotionHandler[P]):
-    def check(self, api: NotionClient) -> None:
-        _check_page(self.action, self._fetch_page(api))
-
-    def _fetch_page(self, api: NotionClient) -> Json:
-        return api.get(f"pages/{self.action.page}")
+def _require_layout(source: DataSource, handler: TaskStatusHandler | AddColumnsHandler) -> QueueLayout:
+    try:
+        return detect_layout(source, handler.connection.queue)
+    except UserError as error:
+        raise UserError(f"The board cannot be used as a queue: {error}") from None
 
 
 def _explain_error(error: NotionError) -> str:
@@ -168,178 +329,20 @@ def _explain_error(error: NotionError) -> str:
     return f"{error}{hints.get(error.status, '')}"
 
 
-class PageCommentHandler(_PageHandler[actions.NotionComment]):
-    def write(self, api: NotionClient) -> Json:
-        comment = {"parent": {"page_id": self.action.page}, "rich_text": to_rich_text(self.action.text)}
-        return api.request("POST", "comments", comment)
-
-    def find_write(self, api: NotionClient, bot: str) -> Json | None:
-        ours = (one for one in api.paginate("comments", block_id=self.action.page) if self._is_own_write(one, bot))
-        return _single_or_none(
-            one for one in ours if to_plain_text(one["rich_text"]).strip() == self.action.text.strip()
-        )
-
-
-class SetPropertiesHandler(_PageHandler[actions.PagePropertiesAction]):
-    def check(self, api: NotionClient) -> None:
-        page = self._fetch_page(api)
-        _check_edits(api, self.action.edits, read_data_source(api, page), _check_page(self.action, page))
-
-    def write(self, api: NotionClient) -> Json:
-        return api.request("PATCH", f"pages/{self.action.page}", {"properties": to_properties(self.action.edits)})
-
-    def find_write(self, api: NotionClient, bot: str) -> Json | None:
-        page = self._fetch_page(api)
-        cell = NotionPage.from_api(page).cell
-        holds = all(sorted(cell(edit.column).names) == sorted(edit.new.names) for edit in self.action.edits)
-        return page if holds and self._is_own_write(page, bot, "last_edited") else None
-
-    def reference(self, made: Json) -> str:
-        return NotionPage.from_api(made).digest
-
-
-class AppendHandler(_PageHandler[actions.PageTextAction]):
-    def write(self, api: NotionClient) -> Json:
-        children = {"children": [_paragraph_block(self.action.text)]}
-        made: Json = api.request("PATCH", f"blocks/{self.action.page}/children", children)["results"][0]
-        return made
-
-    def find_write(self, api: NotionClient, bot: str) -> Json | None:
-        ours = (one for one in api.paginate(f"blocks/{self.action.page}/children") if self._is_own_write(one, bot))
-        return _single_or_none(one for one in ours if block_text(one).strip() == self.action.text.strip())
-
-    def reference(self, made: Json) -> str:
-        return strip_dashes(made["id"])
-
-
-class UndoAppendHandler(_PageHandler[actions.DeleteParagraph]):
-    def check(self, api: NotionClient) -> None:
-        super().check(api)
-        block = api.get_or_none(f"blocks/{self.action.block}")
-        if block is None or block["in_trash"]:
-            raise UserError("The paragraph is gone already.")
-        if strip_dashes(block["parent"].get("page_id", "")) != self.action.page or not _is_unedited_paragraph(
-            [block], self.action.text
-        ):
-            raise UserError("The paragraph was edited after it was added, so it is not as the card showed it.")
-
-    def write(self, api: NotionClient) -> Json:
-        return api.request("DELETE", f"blocks/{self.action.block}")
-
-    def find_write(self, api: NotionClient, bot: str) -> Json | None:
-        block = api.get_or_none(f"blocks/{self.action.block}")
-        return block if block and block["in_trash"] and self._is_own_write(block, bot, "last_edited") else None
-
-
-class CreatePageHandler(_NotionHandler[actions.CreatePage]):
-    def check(self, api: NotionClient) -> None:
-        _check_edits(
-            api, self.action.edits, _check_data_source(self.action, api.get(f"data_sources/{self.action.source}"))
-        )
-
-    def write(self, api: NotionClient) -> Json:
-        page = {"parent": {"data_source_id": self.action.source}, "properties": to_properties(self.action.edits)}
-        body = {"children": [_paragraph_block(self.action.text)]} if self.action.text else {}
-        return api.request("POST", "pages", page | body)
-
-    def find_write(self, api: NotionClient, bot: str) -> Json | None:
-        recent = query_pages(
-            api, self.action.source, since_filter("created_time", datetime.fromtimestamp(self.grant.iat, UTC))
-        )
-        alike = (page.id for page in recent if page.creator == bot and page.title == self.action.title)
-        return _single_or_none(page for id_ in alike if self._is_own_write(page := api.get(f"pages/{id_}"), bot))
-
-    def reference(self, made: Json) -> str | None:
-        page = NotionPage.from_api(
-            made
-        )  # found later, it may hold a person's work, which an undo must not take for its own
-        return f"{page.id}:{page.digest}" if page.editor == page.creator else None
-
-
-class TrashHandler(_PageHandler[actions.PageAction]):
-    in_trash = True
-
-    def check(self, api: NotionClient) -> None:
-        action = self.action
-        _check_page(action, self._fetch_page(api), gone=not self.in_trash)
-        if isinstance(action, actions.UndoCreatePage) and not _is_unedited_paragraph(
-            list(iter_blocks(api, action.page)), action.text
-        ):
-            raise UserError("The page's text was edited after it was created, so it stays.")
-
-    def write(self, api: NotionClient) -> Json:
-        return api.request("PATCH", f"pages/{self.action.page}", {"in_trash": self.in_trash})
-
-    def find_write(self, api: NotionClient, bot: str) -> Json | None:
-        page = self._fetch_page(api)
-        return page if page["in_trash"] == self.in_trash and self._is_own_write(page, bot, "last_edited") else None
-
-    def reference(self, made: Json) -> str:
-        return self.action.page
-
-
-class RestoreHandler(TrashHandler):
-    in_trash = False
-
-
 def _paragraph_block(text: str) -> Json:
     return {"object": "block", "type": "paragraph", "paragraph": {"rich_text": to_rich_text(text)}}
 
 
-def _is_unedited_paragraph(found: list[Json], text: str) -> bool:
-    """Whether these blocks are still just the paragraph that was made of `text`."""
-    held = [(block["type"], block["has_children"], block_text(block).strip()) for block in found]
-    return held == ([("paragraph", False, text.strip())] if text else [])
+def _is_unedited_paragraph(blocks: list[Json], text: str) -> bool:
+    """Return whether the blocks are still exactly the paragraph that was created from `text`."""
+    actual = [(block["type"], block["has_children"], block_text(block).strip()) for block in blocks]
+    return actual == ([("paragraph", False, text.strip())] if text else [])
 
 
 def _single_or_none(found: Iterable[Json]) -> Json | None:
-    """Of two that look alike, neither is known to be this action's."""
-    first, *others = list(found) or [{}]
-    return None if others else first or None
-
-
-class QueueMirrorHandler(SetPropertiesHandler):
-    def check(self, api: NotionClient) -> None:
-        found = self._fetch_page(api)
-        page = _check_page(self.action, found)
-        source = read_data_source(api, found)
-        _check_edits(api, self.action.edits, source, page)
-        layout = _require_layout(source, self)
-        for edit in self.action.edits:
-            if edit.column == layout.status.id:
-                if not (edit.new.ids and layout.can_move(layout.status_of(page), edit.new.ids[0])):
-                    raise UserError(f"A queue does not move a card from “{edit.old.text}” to “{edit.new.text}”.")
-            elif source.columns[edit.column] not in layout.mirror_columns.values():
-                raise UserError(f"“{edit.name}” is not one of the columns that a queue may set.")
-
-
-class AddColumnsHandler(_NotionHandler[AddColumns]):
-    def check(self, api: NotionClient) -> None:
-        found = api.get(f"data_sources/{self.action.source}")
-        missing = _require_layout(_check_data_source(self.action, found), self).missing_columns
-        for name, kind in self.action.columns.items():
-            if name in found["properties"] or missing.get(name) != kind:  # Notion would change the type of that column
-                raise UserError(f"“{name}” is not, or is no longer, a column that the queue lacks.")
-
-    def write(self, api: NotionClient) -> Json:
-        properties: Json = {name: {kind: {}} for name, kind in self.action.columns.items()}
-        return api.request("PATCH", f"data_sources/{self.action.source}", {"properties": properties})
-
-    def find_write(self, api: NotionClient, bot: str) -> Json | None:
-        found = api.get(f"data_sources/{self.action.source}")
-        there = {name: column["type"] for name, column in found["properties"].items()}
-        return (
-            found
-            if there.items() >= self.action.columns.items() and self._is_own_write(found, bot, "last_edited")
-            else None
-        )
-
-
-def _require_layout(source: DataSource, performer: QueueMirrorHandler | AddColumnsHandler) -> QueueLayout:
-    try:
-        return detect_layout(source, performer.connection.queue)
-    except UserError as problem:
-        raise UserError(f"The board is no queue: {problem}") from None
+    """Return the only match. If there are several, we cannot tell which one this action wrote."""
+    matches = list(found)
+    return matches[0] if len(matches) == 1 else None
 
 
 HANDLERS: dict[str, type[ActionHandler[Any]]] = {
@@ -352,7 +355,7 @@ HANDLERS: dict[str, type[ActionHandler[Any]]] = {
     "notion_uncreate": TrashHandler,
     "notion_trash": TrashHandler,
     "notion_restore": RestoreHandler,
-    "notion_mirror": QueueMirrorHandler,
+    "notion_mirror": TaskStatusHandler,
     "notion_result": AppendHandler,
     "notion_columns": AddColumnsHandler,
 }

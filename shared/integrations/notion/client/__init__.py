@@ -1,1 +1,1 @@
-"""Notion's API. Only `api` and `reading` load its library."""
+"""The Notion API client and the models of its responses. Only `api` imports the `notion_client` library."""

@@ -1,7 +1,4 @@
-"""A board's data sources with their columns, and its pages. Everything is kept by id, so names are free to change.
-
-Comparing a person's word with the name of a column or an option.
-"""
+"""Models of a Notion board, its data sources, columns and pages. They are keyed by id, so they survive renames."""
 
 import unicodedata
 from typing import Self
@@ -24,6 +21,7 @@ from shared.values import Value, hash_of
 
 
 def normalize_name(name: str) -> str:
+    """Reduce a name to lower-case letters and digits, for comparing what people type with Notion's names."""
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
 
 
@@ -31,34 +29,36 @@ class Column(Value):
     id: str
     name: str
     type: str
-    options: dict[str, str] = {}  # their names by id
-    groups: tuple[tuple[str, ...], ...] = ()  # a status column's options that are to do, in progress and complete
+    options: dict[str, str] = {}  # option names by id
+    groups: tuple[tuple[str, ...], ...] = ()  # for a status column: the option ids of to do, in progress and complete
 
     @classmethod
-    def from_api(cls, name: str, described: Json) -> Self:
-        kind = described["type"]
-        choices = (described.get(kind) or {}) if kind in CHOICE_TYPES else {}
+    def from_api(cls, name: str, schema: Json) -> Self:
+        kind = schema["type"]
+        choices = (schema.get(kind) or {}) if kind in CHOICE_TYPES else {}
         options = {option["id"]: to_storable_text(option["name"]) for option in choices.get("options", ())}
-        groups = [[one for one in group["option_ids"] if one in options] for group in choices.get("groups", ())]
-        return cls(id=described["id"], name=to_storable_text(name), type=kind, options=options, groups=groups)
+        groups = [[id_ for id_ in group["option_ids"] if id_ in options] for group in choices.get("groups", ())]
+        return cls(id=schema["id"], name=to_storable_text(name), type=kind, options=options, groups=groups)
 
 
 class DataSource(Value):
-    id: str  # empty for a page that is in no board
+    """One table of a board. A board can have several, each with its own columns."""
+
+    id: str  # empty if the page is not in a board
     name: str
     columns: dict[str, Column]
 
     @classmethod
-    def from_api(cls, described: Json) -> Self:
+    def from_api(cls, schema: Json) -> Self:
         columns = (
-            Column.from_api(name, one)
-            for name, one in described["properties"].items()
-            if one["type"] not in IGNORED_TYPES
+            Column.from_api(name, column_schema)
+            for name, column_schema in schema["properties"].items()
+            if column_schema["type"] not in IGNORED_TYPES
         )
         return cls(
-            id=strip_dashes(described["id"]),
-            name=to_plain_text(described["title"]),
-            columns={one.id: one for one in columns},
+            id=strip_dashes(schema["id"]),
+            name=to_plain_text(schema["title"]),
+            columns={column.id: column for column in columns},
         )
 
     def columns_of_type(self, *types: str) -> list[Column]:
@@ -72,31 +72,31 @@ class Board(Value):
 
 class NotionPage(Value):
     id: NotionId
-    board: str  # these two are empty for a page that is in no board
+    board: str  # `board` and `source` are empty if the page is not in a board
     source: str
     title: str
-    cells: dict[str, Cell]  # by column; none is empty
-    digest: str  # of what people can type or choose, which every token that may read the page sees alike
-    gone: bool
+    cells: dict[str, Cell]  # by column id; empty cells are left out
+    digest: str  # a hash of the cells that people edit, which is the same for every token
+    gone: bool  # in the trash or archived
     creator: str
-    editor: str  # only the last one is known
-    created: AwareDatetime  # rounded down to the minute, as is the next
+    editor: str  # Notion reports only the last editor
+    created: AwareDatetime  # Notion rounds both times down to the minute
     edited: AwareDatetime
-    cut: tuple[str, ...] | None = None  # the columns of which `cells` may hold only the start; None if not recorded
-    whole: dict[str, Cell] = {}  # those of them that were then read in full
+    cut: tuple[str, ...] | None = None  # the columns that may be truncated in `cells`; None if not recorded
+    whole: dict[str, Cell] = {}  # the full cells of the truncated columns that have been read separately
 
     @classmethod
     def from_api(cls, page: Json) -> Self:
         values = [value for value in page["properties"].values() if value["type"] not in IGNORED_TYPES]
         cells = {value["id"]: cell for value in values if (cell := read_cell(value)).names}
-        typed = {value["id"] for value in values if value["type"] in (*WRITABLE_TYPES, "files", "place")}
+        editable = {value["id"] for value in values if value["type"] in (*WRITABLE_TYPES, "files", "place")}
         return cls(
             id=strip_dashes(page["id"]),
             board=strip_dashes(page["parent"].get("database_id", "")),
             source=strip_dashes(page["parent"].get("data_source_id", "")),
             title=cells.get("title", Cell()).text,
             cells=cells,
-            digest=hash_of({column: cell.key for column, cell in cells.items() if column in typed})[:32],
+            digest=hash_of({column: cell.key for column, cell in cells.items() if column in editable})[:32],
             gone=page["in_trash"] or page.get("is_archived", False),
             creator=strip_dashes(page["created_by"]["id"]),
             editor=strip_dashes(page["last_edited_by"]["id"]),

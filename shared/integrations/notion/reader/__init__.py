@@ -1,6 +1,7 @@
-"""A Notion board or page as a source.
+"""Read a Notion board or page as the source of a watch or task.
 
-Reading one card again. A check may notice its removal only hours later, and compares only the watched columns.
+`polling` runs one check. It resolves the watch's clauses with `filters`, compares the pages with `changes`, leaves out
+`own_writes`, and describes the board with `summary`, or with `queue` if the watch has `then run`.
 """
 
 from collections.abc import Callable, Iterator
@@ -25,36 +26,14 @@ from shared.reading.matching import fold_text
 from shared.watches import Spec
 
 
-def _reread_change(
-    api: NotionClient, target: str, spec: Spec, at: NotionPosition, change: Change, now: datetime
-) -> Change | OutdatedChange:
-    # This raises if the whole board is no longer shared, which for one card would look like its removal.
-    board, watched = polling.read_target(api, target, at.is_page)
-    page = watched or polling.fetch_pages_by_id(api, [change.item]).get(change.item)
-    if page is None or page.gone or page.source not in board.sources:
-        return OutdatedChange(f"Gone: {change.title}")
-    focus = build_filters(board, spec, NameResolver(at.pins), has_text=at.is_page).get(page.source)
-    is_new_card = change.kind == "appeared" and not at.is_page
-    if not (is_new_card or spec.test == "overdue"):  # polling shows what has happened to an edited column since
-        return change
-    if focus is None or not focus.matches(page):
-        return OutdatedChange(f"{change.title} no longer passes the watch's filters.")
-    if spec.test == "overdue":
-        return change if focus.overdue_date(page, now) else OutdatedChange(f"{change.title} is no longer overdue.")
-    page = polling.complete_long_cells(api, {page.id: page}, {}, lambda _: True)[page.id]
-    text = describe_page(page.model_copy(update={"cells": page.cells | page.whole}), focus.source)
-    return change.model_copy(update={"title": page.title or "Untitled", "new": text})
-
-
 class NotionReader(Reader):
-    request_interval = 0.34
+    request_interval = 0.34  # seconds; Notion allows three requests a second
 
     def poll(self, spec: Spec, position: str | None, seen: Callable[[], list[Item]], now: datetime) -> PollResult:
         last = NotionPosition.model_validate_json(position) if position else None
         with self._open_client() as api:
-            return NotionPoll(api, _target_id(spec), spec, last, seen, now, self.connection.queue).run(
-                self.list_own_writes
-            )
+            poll = NotionPoll(api, _target_id(spec), spec, last, seen, now, self.connection.queue)
+            return poll.run(self.list_own_writes)
 
     def read_again(self, spec: Spec, position: str, change: Change, now: datetime) -> Change | OutdatedChange:
         with self._open_client() as api:
@@ -116,6 +95,33 @@ class NotionReader(Reader):
             case CreatePage():
                 return {id_ for id_, page in new.items.items() if id_ not in old.marks and page.title == action.title}
         return set()
+
+
+def _reread_change(
+    api: NotionClient, target: str, spec: Spec, position: NotionPosition, change: Change, now: datetime
+) -> Change | OutdatedChange:
+    """Read a changed page again before an action runs, and return the change as it is now.
+
+    A normal check is not enough: it may notice a removal only hours later, and compares only the watched columns.
+    """
+    # This raises if the whole board is no longer shared, which would otherwise look like the removal of the page.
+    board, watched = polling.read_target(api, target, position.is_page)
+    page = watched or polling.fetch_pages_by_id(api, [change.item]).get(change.item)
+    if page is None or page.gone or page.source not in board.sources:
+        return OutdatedChange(f"Gone: {change.title}")
+    page_filter = build_filters(board, spec, NameResolver(position.pins), has_text=position.is_page).get(page.source)
+    is_new_row = change.kind == "appeared" and not position.is_page
+    if not (is_new_row or spec.test == "overdue"):  # normal checks cover later edits to a column
+        return change
+    if page_filter is None or not page_filter.matches(page):
+        return OutdatedChange(f"{change.title} no longer passes the watch's filters.")
+    if spec.test == "overdue":
+        return (
+            change if page_filter.overdue_date(page, now) else OutdatedChange(f"{change.title} is no longer overdue.")
+        )
+    page = polling.complete_long_cells(api, {page.id: page}, {}, lambda _: True)[page.id]
+    text = describe_page(page.model_copy(update={"cells": page.cells | page.whole}), page_filter.source)
+    return change.model_copy(update={"title": page.title or "Untitled", "new": text})
 
 
 def _target_id(spec: Spec) -> str:

@@ -1,4 +1,4 @@
-"""What a watch's words come to in each data source: which columns count, and what its condition looks for."""
+"""Resolve a watch's clauses against each data source: which columns to compare, and what its condition looks for."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -21,34 +21,41 @@ _FINISHED_NAMES = (*queue_layout.DONE_NAMES, "cancelled", "canceled")
 
 @dataclass
 class PageFilter:
+    """A watch's clauses, resolved to the columns and options of one data source."""
+
     spec: Spec
     source: DataSource
-    columns: list[Column]  # those whose changes are told
-    watched_column: Column | None = None  # the one that `select` or the condition is about
-    from_option: str | None = None  # options of that column
+    columns: list[Column]  # the columns whose changes are reported
+    watched_column: Column | None = None  # the column that `select` or the condition refers to
+    from_option: str | None = None  # this and `to_options` are option ids of the watched column
     to_options: list[str] = field(default_factory=list)
-    labels: set[tuple[str, str]] = field(default_factory=set)  # columns with options
-    ignored: dict[str, list[Column]] = field(default_factory=dict)  # by the rule that hides them
+    labels: set[tuple[str, str]] = field(default_factory=set)  # pairs of column id and option id
+    ignored: dict[str, list[Column]] = field(default_factory=dict)  # the columns that each ignore rule hides
 
     def matches(self, page: NotionPage) -> bool:
         labelled = not self.spec.labels or any(option in page.cell(column).ids for column, option in self.labels)
         return labelled and (not self.spec.subjects or has_any_phrase(page.title, self.spec.subjects))
 
     def is_at_target(self, page: NotionPage) -> bool:
+        """Return whether the page has one of the options that the condition waits for."""
         return self.watched_column is not None and any(
-            goal in page.cell(self.watched_column.id).ids for goal in self.to_options
+            option in page.cell(self.watched_column.id).ids for option in self.to_options
         )
 
     def has_moved(self, old: NotionPage | None, new: NotionPage) -> bool:
-        """A new page has moved from nowhere to where it is."""
+        """Return whether the page made the move that the condition asks for. A new page moves from no option."""
         assert self.watched_column
-        was = set(old.cell(self.watched_column.id).ids if old else ())
-        is_now = set(new.cell(self.watched_column.id).ids)
-        arrived = (is_now - was).intersection(self.to_options) if self.to_options else old and was != is_now
-        return bool(arrived) and (self.from_option is None or self.from_option in was - is_now)
+        old_options = set(old.cell(self.watched_column.id).ids if old else ())
+        new_options = set(new.cell(self.watched_column.id).ids)
+        arrived = (
+            (new_options - old_options).intersection(self.to_options)
+            if self.to_options
+            else old and old_options != new_options
+        )
+        return bool(arrived) and (self.from_option is None or self.from_option in old_options - new_options)
 
     def overdue_date(self, page: NotionPage, now: datetime) -> str | None:
-        """Its due date, if that has passed. A day lasts to its end, in the watch's zone."""
+        """Return the due date of an unfinished page if it has passed. A day ends at midnight in the watch's zone."""
         if self.watched_column is None or not (text := page.cell(self.watched_column.id).text):
             return None
         due = parse_date_range(text)[-1]
@@ -56,9 +63,11 @@ class PageFilter:
         return due.isoformat() if passed and not self._is_done(page) else None
 
     def _is_done(self, page: NotionPage) -> bool:
-        stage = status_column(self.source)
-        if stage and (cell := page.cell(stage.id)).ids:
-            finished = cell.ids[0] in stage.groups[-1] if stage.groups else normalize_name(cell.text) in _FINISHED_NAMES
+        status = status_column(self.source)
+        if status and (cell := page.cell(status.id)).ids:
+            finished = (
+                cell.ids[0] in status.groups[-1] if status.groups else normalize_name(cell.text) in _FINISHED_NAMES
+            )
             if finished:
                 return True
         boxes = self.source.columns_of_type("checkbox")
@@ -67,13 +76,11 @@ class PageFilter:
 
 def status_column(source: DataSource) -> Column | None:
     selects = source.columns_of_type("select")
-    ending = [
+    with_done_option = [
         column for column in selects if any(normalize_name(name) in _FINISHED_NAMES for name in column.options.values())
     ]
-    return next(
-        iter(source.columns_of_type("status") or _columns_named(selects, queue_layout.STATUS_COLUMN_NAMES) or ending),
-        None,
-    )
+    named = _columns_named(selects, queue_layout.STATUS_COLUMN_NAMES)
+    return next(iter(source.columns_of_type("status") or named or with_done_option), None)
 
 
 def owner_column(source: DataSource) -> Column | None:
@@ -81,57 +88,65 @@ def owner_column(source: DataSource) -> Column | None:
     return next(iter(_columns_named(people, _OWNER_COLUMN_NAMES) or people), None)
 
 
-def build_filters(board: Board, spec: Spec, pinned: NameResolver, has_text: bool = False) -> dict[str, PageFilter]:
-    """A data source that lacks what the watch is about is left out. If all do, that is a failure."""
-    foci = {id_: focus for id_, source in board.sources.items() if (focus := _build_filter(source, spec, pinned))}
+def build_filters(board: Board, spec: Spec, resolver: NameResolver, has_text: bool = False) -> dict[str, PageFilter]:
+    """Return a filter for each data source that has the watch's column and options. Raise SourceError if none does."""
+    filters = {
+        id_: page_filter
+        for id_, source in board.sources.items()
+        if (page_filter := _build_filter(source, spec, resolver))
+    }
     columns = [column for source in board.sources.values() for column in source.columns.values()]
     ignored = map(rule_text, spec.ignore)
-    unknown = [name for name in ignored if not (has_text or "*" in name or pinned.has_pin(f"ignore {name}"))]
-    if spec.select and not pinned.has_pin(f"select {spec.select}"):
+    unknown = [name for name in ignored if not (has_text or "*" in name or resolver.has_pin(f"ignore {name}"))]
+    if spec.select and not resolver.has_pin(f"select {spec.select}"):
         unknown = [spec.select]
-    elif not foci:
+    elif not filters:
         raise SourceError(_missing_column_message(spec, columns), permanent=True)
     if unknown:
-        there = quote_names(dict.fromkeys(column.name for column in columns))
-        raise SourceError(f"there is no column “{unknown[0]}”. The columns are {there}.", permanent=True)
-    return foci
+        available = quote_names(dict.fromkeys(column.name for column in columns))
+        raise SourceError(f"there is no column “{unknown[0]}”. The columns are {available}.", permanent=True)
+    return filters
 
 
-def _build_filter(source: DataSource, spec: Spec, pinned: NameResolver) -> PageFilter | None:
+def _build_filter(source: DataSource, spec: Spec, resolver: NameResolver) -> PageFilter | None:
     names = column_names(source.columns.values())
-    focus = PageFilter(
+    page_filter = PageFilter(
         spec, source, [column for column in source.columns.values() if column.type not in COMPUTED_TYPES]
     )
     for rule in spec.ignore:
-        name = rule_text(rule)  # a rule that became exact keeps its pin
-        by_name = pinned.resolve_column(source, f"ignore {name}", match_name(name, names), needed="")
+        name = rule_text(rule)  # a rule keeps its pin when it is turned into an exact rule
+        by_name = resolver.resolve_column(source, f"ignore {name}", match_name(name, names), needed="")
         is_pattern = "*" in name and not (by_name and is_exact_rule(rule))
         hidden = [
-            column for column in focus.columns if column == by_name or (is_pattern and is_ignored(column.name, (rule,)))
+            column
+            for column in page_filter.columns
+            if column == by_name or (is_pattern and is_ignored(column.name, (rule,)))
         ]
-        focus.ignored[rule] = hidden
-        focus.columns = [column for column in focus.columns if column not in hidden]
+        page_filter.ignored[rule] = hidden
+        page_filter.columns = [column for column in page_filter.columns if column not in hidden]
     for column in source.columns_of_type(*CHOICE_TYPES):
-        labels = (pinned.resolve_option(source, column, label, needed="") for label in spec.labels)
-        focus.labels |= {(column.id, option) for option in labels if option}
+        labels = (resolver.resolve_option(source, column, label, needed="") for label in spec.labels)
+        page_filter.labels |= {(column.id, option) for option in labels if option}
     if spec.select:
-        focus.watched_column = pinned.resolve_column(source, f"select {spec.select}", match_name(spec.select, names))
+        page_filter.watched_column = resolver.resolve_column(
+            source, f"select {spec.select}", match_name(spec.select, names)
+        )
     elif spec.test in (*MOVE_CONDITIONS, "overdue"):
         guess = _guess_due_column(source) if spec.test == "overdue" else _guess_move_column(source, spec)
-        focus.watched_column = pinned.resolve_column(source, str(spec.condition), guess.id if guess else None)
+        page_filter.watched_column = resolver.resolve_column(source, str(spec.condition), guess.id if guess else None)
     else:
-        return focus
-    if focus.watched_column is None or (spec.test == "overdue" and focus.watched_column.type != "date"):
+        return page_filter
+    if page_filter.watched_column is None or (spec.test == "overdue" and page_filter.watched_column.type != "date"):
         return None
-    focus.columns = [focus.watched_column]
-    focus.ignored = {}
+    page_filter.columns = [page_filter.watched_column]
+    page_filter.ignored = {}
     if spec.condition and spec.test in MOVE_CONDITIONS:
-        options = [pinned.resolve_option(source, focus.watched_column, word) for word in _condition_words(spec)]
-        if None in options or focus.watched_column.type not in CHOICE_TYPES:
+        options = [resolver.resolve_option(source, page_filter.watched_column, word) for word in _condition_words(spec)]
+        if None in options or page_filter.watched_column.type not in CHOICE_TYPES:
             return None
-        focus.from_option = options.pop() if spec.condition.origin else None
-        focus.to_options = list(filter(None, options))
-    return focus
+        page_filter.from_option = options.pop() if spec.condition.origin else None
+        page_filter.to_options = list(filter(None, options))
+    return page_filter
 
 
 def _condition_words(spec: Spec) -> list[str]:
@@ -159,7 +174,7 @@ def _missing_column_message(spec: Spec, columns: list[Column]) -> str:
         dates = quote_names(column.name for column in columns if column.type == "date")
         return f'name the column that holds the due date, with select "COLUMN". The date columns are {dates}.'
     choices = [column for column in columns if column.type in ("status", "select") and column.options]
-    there = " ".join(f"“{column.name}” has {quote_names(column.options.values())}." for column in choices[:3])
-    where = f"“{spec.select}” is no column" if spec.select else "there is no status or select column"
+    available = " ".join(f"“{column.name}” has {quote_names(column.options.values())}." for column in choices[:3])
+    subject = f"“{spec.select}” is not a column" if spec.select else "there is no status or select column"
     wanted = f" with {quote_names(_condition_words(spec))}" if _condition_words(spec) else " with options"
-    return f"{where}{wanted}. {there}".strip()
+    return f"{subject}{wanted}. {available}".strip()

@@ -1,4 +1,4 @@
-"""Telling Watchgate's own writes from everyone else's. Notion itself names only a page's last editor."""
+"""Distinguish Watchgate's own writes from other people's edits. Notion reports only a page's last editor."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -21,24 +21,26 @@ from shared.interfaces.reader import ListOwnWrites
 
 @dataclass
 class NotionOwnWrites:
-    """The record is asked for only when there is a change to explain."""
+    """Watchgate's recent writes. They are fetched from the gate only when there is a change to explain."""
 
     list_own_writes: ListOwnWrites
     read_at: datetime
-    listed_at: datetime  # that a page is gone shows only in a whole listing, which may be long after
+    listed_at: datetime  # a removal shows only in a full listing, which may come much later
 
     def without_own_edits(self, old: NotionPage, new: NotionPage) -> NotionPage:
-        """The page as it would be had we not written to it."""
+        """Return the page as it would be if Watchgate had not written to it."""
         cells = dict(new.cells)
         for action in reversed(_actions_on_page(new, self._writes_since_read)):
-            for edit in action.edits if isinstance(action, PagePropertiesAction) else ():
-                now = cells.get(edit.column)
-                if (now.key if now else []) == edit.new.key != old.cell(edit.column).key:
+            if not isinstance(action, PagePropertiesAction):
+                continue
+            for edit in action.edits:
+                current = cells.get(edit.column)
+                if (current.key if current else []) == edit.new.key != old.cell(edit.column).key:
                     cells[edit.column] = edit.old
         return new.model_copy(update={"cells": cells})
 
     def has_added(self, page: NotionPage, board: Iterable[NotionPage]) -> bool:
-        """Whether we created it, or took it out of the trash, and nobody has edited it since."""
+        """Return whether Watchgate created or restored the page, and nobody has edited it since."""
         if any(
             isinstance(action, RestorePage) and action.digest == page.digest
             for action in _actions_on_page(page, self._writes_since_read)
@@ -51,10 +53,10 @@ class NotionOwnWrites:
         ]
         if not created or page.editor != page.creator:
             return False
-        # One write explains one card. Where a person has made another just like it, both are told.
+        # One write explains only one page. If a person has created another just like it, both are reported.
         since = self.read_at.replace(second=0, microsecond=0)
-        alike = [other for other in board if other.created >= since and _matches_create(other, created[0])]
-        return len(alike) <= len(created)
+        matching = [other for other in board if other.created >= since and _matches_create(other, created[0])]
+        return len(matching) <= len(created)
 
     def has_removed(self, page: NotionPage) -> bool:
         moves = [
@@ -84,5 +86,5 @@ def _matches_create(page: NotionPage, action: CreatePage) -> bool:
     return (page.source, page.title) == (action.source, action.title)
 
 
-def _actions_on_page(page: NotionPage, record: Sequence[BaseAction]) -> list[PageAction]:
-    return [action for action in record if isinstance(action, PageAction) and action.page == page.id]
+def _actions_on_page(page: NotionPage, writes: Sequence[BaseAction]) -> list[PageAction]:
+    return [action for action in writes if isinstance(action, PageAction) and action.page == page.id]

@@ -1,4 +1,4 @@
-"""A board as a queue: which cards wait, in what order, and what its owner is told of that."""
+"""A board used as a task queue: which rows are waiting, in what order, and how it is described to its owner."""
 
 import math
 import re
@@ -19,59 +19,61 @@ _PRIORITY_NAMES = (("urgent", "critical", "highest", "very high"), ("high",), ("
 
 
 def detect_board_layouts(board: Board, settings: NotionQueueSettings) -> dict[str, QueueLayout]:
-    """A data source that cannot be a queue is left out. If all are, that is a failure."""
+    """Return the layout of each data source that can be a queue. Raise SourceError if none can."""
     found = {}
     cause = "it has no data source."
     for id_, source in board.sources.items():
         try:
             found[id_] = detect_layout(source, settings)
-        except UserError as problem:
-            cause = str(problem)
+        except UserError as error:
+            cause = str(error)
     if not found:
         raise SourceError(cause, permanent=True)
     return found
 
 
 def waiting_pages(
-    pages: Iterable[NotionPage], laid: dict[str, QueueLayout], foci: dict[str, PageFilter]
+    pages: Iterable[NotionPage], layouts: dict[str, QueueLayout], filters: dict[str, PageFilter]
 ) -> list[NotionPage]:
-    """By priority and then age. Of cards made in the same minute, the one that was listed first."""
-    todo = (page for page in pages if (layout := laid.get(page.source)) and layout.status_of(page) == layout.todo)
-    admitted = (page for page in todo if (focus := foci.get(page.source)) and focus.matches(page))
-    return sorted(admitted, key=lambda page: (_priority_rank(page, laid[page.source].priority), page.created))
+    """Return the rows to run, by priority and then by age. Rows created in the same minute keep their order."""
+    todo = (page for page in pages if (layout := layouts.get(page.source)) and layout.status_of(page) == layout.todo)
+    matching = (page for page in todo if (page_filter := filters.get(page.source)) and page_filter.matches(page))
+    return sorted(matching, key=lambda page: (_priority_rank(page, layouts[page.source].priority), page.created))
 
 
-def summarize_queue(copy: BoardState, laid: dict[str, QueueLayout], foci: dict[str, PageFilter]) -> str:
-    cards = pluralise(len(copy.pages), "card")
-    first = len(waiting_pages(copy.pages.values(), laid, foci))
-    said = [f"The board “{shorten(copy.board.name, 60)}”, {cards}, {first:,} to be run.", _describe_layouts(laid)]
-    if missing := dict.fromkeys(name for layout in laid.values() for name in layout.missing_columns):
-        said.append(f"It works without {', '.join(missing)}; adding them is offered once, on a card of its own.")
-    if others := [source.name for id_, source in copy.board.sources.items() if id_ not in laid]:
-        said.append(f"Not run, for want of a status: {quote_names(others)}.")
-    return shorten(" ".join(said), 600)
+def summarize_queue(state: BoardState, layouts: dict[str, QueueLayout], filters: dict[str, PageFilter]) -> str:
+    rows = pluralise(len(state.pages), "row")
+    waiting = len(waiting_pages(state.pages.values(), layouts, filters))
+    sentences = [
+        f"The board “{shorten(state.board.name, 60)}”, {rows}, {waiting:,} to be run.",
+        _describe_layouts(layouts),
+    ]
+    if missing := dict.fromkeys(name for layout in layouts.values() for name in layout.missing_columns):
+        sentences.append(f"It works without {', '.join(missing)}; a separate card offers once to add them.")
+    if others := [source.name for id_, source in state.board.sources.items() if id_ not in layouts]:
+        sentences.append(f"Not run, because no status column was found: {quote_names(others)}.")
+    return shorten(" ".join(sentences), 600)
 
 
-def describe_layout_change(old: Board, laid: dict[str, QueueLayout], settings: NotionQueueSettings) -> str | None:
+def describe_layout_change(old: Board, layouts: dict[str, QueueLayout], settings: NotionQueueSettings) -> str | None:
     try:
-        same = _describe_layouts(detect_board_layouts(old, settings)) == _describe_layouts(laid)
+        same = _describe_layouts(detect_board_layouts(old, settings)) == _describe_layouts(layouts)
     except SourceError:
         same = False
-    return None if same else shorten(f"The board's columns have changed. {_describe_layouts(laid)}", 500)
+    return None if same else shorten(f"The board's columns have changed. {_describe_layouts(layouts)}", 500)
 
 
-def _describe_layouts(laid: dict[str, QueueLayout]) -> str:
-    return " ".join(dict.fromkeys(map(_describe_layout, laid.values())))
+def _describe_layouts(layouts: dict[str, QueueLayout]) -> str:
+    return " ".join(dict.fromkeys(map(_describe_layout, layouts.values())))
 
 
 def _describe_layout(layout: QueueLayout) -> str:
-    todo, doing, done = (layout.status.options[one] for one in (layout.todo, layout.in_progress, layout.complete))
+    todo, doing, done = (layout.status.options[option] for option in (layout.todo, layout.in_progress, layout.complete))
     failed = f"goes to “{layout.status.options[layout.failed]}”" if layout.failed else f"stays in “{doing}”"
     order = f"By {layout.priority.name}, then oldest first." if layout.priority else "Oldest first."
-    mirrors = (
-        f" Also sets {', '.join(one.name for one in layout.mirror_columns.values())}." if layout.mirror_columns else ""
-    )
-    return f"{layout.status.name}: “{todo}” → “{doing}” → “{done}”; a card that fails {failed}. {order}{mirrors}"
+    names = ", ".join(column.name for column in layout.tracking_columns.values())
+    tracking = f" Also sets {names}." if layout.tracking_columns else ""
+    return f"{layout.status.name}: “{todo}” → “{doing}” → “{done}”; a row that fails {failed}. {order}{tracking}"
 
 
 def _priority_rank(page: NotionPage, column: Column | None) -> float:
@@ -79,7 +81,7 @@ def _priority_rank(page: NotionPage, column: Column | None) -> float:
         return math.inf
     if column.type == "number":
         return float(cell.text)
-    # Boards list “Low, Medium, High” as often as the reverse, so their order counts only among names that say nothing.
+    # Boards list “Low, Medium, High” as often as the reverse, so the board's order only breaks ties between names.
     order = sorted(column.options, key=lambda option: _rank_of_name(column.options[option]))
     return order.index(cell.ids[0]) if cell.ids[0] in order else math.inf
 
