@@ -1,4 +1,4 @@
-"""How a claim ends: with its task, with its time, or because the queue has to let go of the card."""
+"""End an assignment, because its task ended, its claim expired, or the queue can no longer write to the row."""
 
 from datetime import timedelta
 
@@ -19,14 +19,14 @@ _OPEN_STATES = (ProposalState.QUEUED, ProposalState.PENDING, ProposalState.GRANT
 _STARTED_STATES = (ProposalState.CLAIMED, ProposalState.DONE, ProposalState.UNKNOWN)
 
 
-def apply_task_outcome(step: QueueStep, claim: QueueAssignment, retries: int) -> None:
-    """Takes up the task's outcome, if it has one."""
+def apply_task_outcome(step: QueueStep, assignment: QueueAssignment, retries: int) -> None:
+    """Move the assignment on to its next stage if its task has halted."""
     task = step.task
     if task and task.state in HALTED_STATES:
         with step.db.read() as session:
             outcome = lifecycle.load_task_outcome(session, task)
         if task.state is TaskState.COMPLETED:
-            claim.result = result_paragraphs(claim.label, outcome.summary or "Done.", outcome.artifacts)
+            assignment.result = result_paragraphs(assignment.label, outcome.summary or "Done.", outcome.artifacts)
             step.set_stage("reporting", "complete")
         elif task.status.spent == "hours":
             retry_or_fail(step, EXPIRED_CAUSE, retries)
@@ -35,56 +35,61 @@ def apply_task_outcome(step: QueueStep, claim: QueueAssignment, retries: int) ->
 
 
 def retry_or_fail(step: QueueStep, cause: str, retries: int | None) -> None:
-    """`retries` is the limit, or none where another run would fare no better."""
-    claim = step.assignment
-    assert claim
+    """Release the row for a retry, or mark it as failed. `retries` is the limit, or None if a retry cannot help."""
+    assignment = step.assignment
+    assert assignment
     step.expired = cause == EXPIRED_CAUSE
-    if retries is not None and claim.retries < retries:
-        step.stop_reason = f"{cause} The card will be tried again."
+    if retries is not None and assignment.retries < retries:
+        step.stop_reason = f"{cause} The row will be tried again."
         step.set_stage("closing", "released", cause)
         return
-    step.stop_reason = cause = f"Given up after {pluralise(claim.retries + 1, 'run')}. {cause}" if retries else cause
-    claim.result = result_paragraphs(claim.label, f"Failed. {cause}", {})
+    if retries:
+        cause = f"Given up after {pluralise(assignment.retries + 1, 'run')}. {cause}"
+    step.stop_reason = cause
+    assignment.result = result_paragraphs(assignment.label, f"Failed. {cause}", {})
     step.set_stage("reporting", "failed", cause)
 
 
-def abandon_assignment(step: QueueStep, claim: QueueAssignment, cause: str) -> None:
-    """Nothing more can be written to the card."""
+def abandon_assignment(step: QueueStep, assignment: QueueAssignment, cause: str) -> None:
+    """End the assignment without writing to the row again, and notify people if it may still look claimed."""
     step.stop_reason = cause
-    if claim.stage == "claiming" and not claim.unsure:
+    if assignment.stage == "claiming" and not assignment.unsure:
         step.set_stage("settling", "dropped", cause)
         return
-    done = "Its task was completed, but" if claim.ending == "complete" else "Nothing works on it any more, but"
+    progress = "Its task was completed, but" if assignment.ending == "complete" else "Work on it has stopped, but"
     step.notify_about_page(
-        f"has to be moved by hand. {done} the board may still show it as claimed. {shorten(cause, 300)}"
+        f"has to be moved by hand. {progress} the board may still show it as claimed. {shorten(cause, 300)}"
     )
-    step.set_stage("settling", claim.ending or "dropped", cause)
+    step.set_stage("settling", assignment.ending or "dropped", cause)
 
 
 def task_draft_keys(step: QueueStep) -> list[str]:
-    """The keys of the drafts that the task has made."""
+    """Return the keys of the drafts that the task has sent to the gate."""
     return [effect.key for effect in WorkState.from_task(step.task).effects] if step.task else []
 
 
-def settle_assignment(step: QueueStep, claim: QueueAssignment) -> None:
-    """The card is free for another run only once it is known what this one has done."""
-    fates = [step.gate_status.fates.get(key) for key in task_draft_keys(step)]
-    undecided = any(fate is None or fate.state in _OPEN_STATES for fate in fates)
-    if undecided and step.now < claim.changed_at + _WITHDRAWAL_TIMEOUT:
-        return step.poll_again(claim.changed_at)
-    for fate in fates:
-        if fate is None or fate.state in (*_OPEN_STATES, *_STARTED_STATES):
-            what = (
-                f"{fate.action.heading()}: {shorten(fate.action.display_text(), 500)}"
-                if fate and fate.action
-                else "Unknown"
-            )
-            claim.acted = [*claim.acted, what]
-    for effect in WorkState.from_task(step.task).effects if step.task else ():  # so that none is proposed again by hand
+def settle_assignment(step: QueueStep, assignment: QueueAssignment) -> None:
+    """Record which actions the task carried out, or may have, and only then free the row for another run."""
+    outcomes = [step.gate_status.fates.get(key) for key in task_draft_keys(step)]
+    undecided = any(outcome is None or outcome.state in _OPEN_STATES for outcome in outcomes)
+    if undecided and step.now < assignment.changed_at + _WITHDRAWAL_TIMEOUT:
+        step.poll_again(assignment.changed_at)
+        return
+    for outcome in outcomes:
+        if outcome is None or outcome.state in (*_OPEN_STATES, *_STARTED_STATES):
+            description = "Unknown"
+            if outcome and outcome.action:
+                description = f"{outcome.action.heading()}: {shorten(outcome.action.display_text(), 500)}"
+            assignment.acted = [*assignment.acted, description]
+    # Withdraw the task's proposals and the queue's own writes, so that nobody can propose them again from a card.
+    effects = WorkState.from_task(step.task).effects if step.task else []
+    for effect in effects:
         key = f"{effect.key}:ended"
         reason = "its task ended"
-        step.requests.append(Withdrawal(key=key, mandate=claim.watch, subject=effect.subject, reason=reason))
-    if claim.drafts:  # or a write that was not done could be proposed again by hand, for a claim that is no more
-        about = {"key": f"claim:{claim.run}:ended", "subject": f"claim:{claim.page}"}
-        step.requests.append(Withdrawal.model_validate(about | {"mandate": claim.watch, "reason": "the claim ended"}))
-    return step.set_stage("ended")
+        step.requests.append(Withdrawal(key=key, mandate=assignment.watch, subject=effect.subject, reason=reason))
+    if assignment.drafts:
+        fields = {"key": f"claim:{assignment.run}:ended", "subject": f"claim:{assignment.page}"}
+        step.requests.append(
+            Withdrawal.model_validate(fields | {"mandate": assignment.watch, "reason": "the claim ended"})
+        )
+    step.set_stage("ended")

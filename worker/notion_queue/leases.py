@@ -1,4 +1,4 @@
-"""When a queue is due, and the lease under which one worker takes its next step."""
+"""Find a queue that is due, and lease it so that only one worker takes its next step."""
 
 import secrets
 from datetime import datetime, timedelta
@@ -12,11 +12,8 @@ from shared.tables.tasks import Task
 from shared.tasks import ENDED_STATES, TaskState
 
 LEASE_DURATION = timedelta(seconds=75)
-HALTED_STATES = (
-    *ENDED_STATES,
-    TaskState.BLOCKED,
-)  # a task that waited for a person to unblock it would hold up all other cards
-
+# A blocked task counts as halted, because waiting for a person to unblock it would hold up every other row.
+HALTED_STATES = (*ENDED_STATES, TaskState.BLOCKED)
 
 _QUEUES_WITH_HALTED_TASK = select(QueueAssignment.watch).where(
     QueueAssignment.stage == "running",
@@ -34,9 +31,9 @@ def lease_due_queue(db: Database, now: datetime) -> NotionQueue | None:
     with db.read() as session:
         if (watch := session.exec(NEXT_DUE_QUEUE, params={"now": now}).first()) is None:
             return None
-    leasing = sa.update(NotionQueue).where(col(NotionQueue.watch) == watch, _IS_DUE)
+    statement = sa.update(NotionQueue).where(col(NotionQueue.watch) == watch, _IS_DUE)
     with db.write() as session:
-        leasing = leasing.values(
+        statement = statement.values(
             lease=secrets.token_hex(8), due_at=now + LEASE_DURATION, woken=False
         ).execution_options(synchronize_session=False)
-        return session.scalars(leasing.returning(NotionQueue), {"now": now}).first()
+        return session.scalars(statement.returning(NotionQueue), {"now": now}).first()

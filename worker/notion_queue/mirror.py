@@ -1,4 +1,4 @@
-"""What a claim comes to on its card, and what a card comes to for its task. No I/O."""
+"""Build the writes that show an assignment's progress on its row, and the task's brief from the row. No I/O."""
 
 from datetime import UTC, datetime
 
@@ -10,60 +10,69 @@ from shared.text import reveal_invisible, shorten
 from worker.notion_queue.reader import QueuePage
 
 ASSIGNEE_NAME = "Watchgate"
-# one has to fit on a card, with the page's title
+# A paragraph must fit on an approval card, together with the page's title.
 _MAX_PARAGRAPH_LENGTH = 2400
 _MAX_PARAGRAPHS = 8
 _UNASSIGNED_VALUES = {"claimed_by": "", "claimed_at": "", "claim_expires_at": ""}
 
 
-def build_start_update(claim: QueueAssignment, card: QueuePage, now: datetime) -> WriteTaskStatus | None:
+def build_start_update(assignment: QueueAssignment, row: QueuePage, now: datetime) -> WriteTaskStatus | None:
     values = {
-        "claimed_by": f"{ASSIGNEE_NAME} #{claim.watch}",
+        "claimed_by": f"{ASSIGNEE_NAME} #{assignment.watch}",
         "claimed_at": _format_date(now),
-        "claim_expires_at": _format_date(claim.expires_at),
-        "run_id": claim.label,
-        "retry_count": str(claim.retries),
+        "claim_expires_at": _format_date(assignment.expires_at),
+        "run_id": assignment.label,
+        "retry_count": str(assignment.retries),
         "completed_at": "",
     }
-    return _build_update(claim, card, card.layout.in_progress, values if claim.retries else values | {"last_error": ""})
+    if not assignment.retries:
+        values["last_error"] = ""
+    return _build_update(assignment, row, row.layout.in_progress, values)
 
 
-def build_extension_update(claim: QueueAssignment, card: QueuePage) -> WriteTaskStatus | None:
-    return _build_update(claim, card, None, {"claim_expires_at": _format_date(claim.expires_at)})
+def build_extension_update(assignment: QueueAssignment, row: QueuePage) -> WriteTaskStatus | None:
+    return _build_update(assignment, row, None, {"claim_expires_at": _format_date(assignment.expires_at)})
 
 
-def build_finish_update(claim: QueueAssignment, card: QueuePage, now: datetime) -> WriteTaskStatus | None:
-    layout = card.layout
-    error = {"last_error": shorten(" ".join(to_storable_text(claim.cause).split()), 400)}
-    match claim.ending:
+def build_finish_update(assignment: QueueAssignment, row: QueuePage, now: datetime) -> WriteTaskStatus | None:
+    """Return the write that sets the row's final status. A row that someone has moved keeps its status."""
+    layout = row.layout
+    error = {"last_error": shorten(" ".join(to_storable_text(assignment.cause).split()), 400)}
+    match assignment.ending:
         case "complete":
-            goal = layout.complete
+            new_status = layout.complete
             values = {"claim_expires_at": "", "completed_at": _format_date(now), "last_error": ""}
         case "failed":
-            goal = layout.failed or layout.in_progress
+            new_status = layout.failed or layout.in_progress
             values = {"claim_expires_at": ""} | error
         case "released":
-            goal = layout.todo
-            values = _UNASSIGNED_VALUES | error | {"retry_count": str(claim.retries + 1)}
+            new_status = layout.todo
+            values = _UNASSIGNED_VALUES | error | {"retry_count": str(assignment.retries + 1)}
         case _:
-            return _build_update(claim, card, None, _UNASSIGNED_VALUES)
-    if card.status not in (layout.in_progress, goal):
-        return _build_update(claim, card, None, _UNASSIGNED_VALUES)
-    return _build_update(claim, card, goal, values)
+            return _build_update(assignment, row, None, _UNASSIGNED_VALUES)
+    if row.status not in (layout.in_progress, new_status):
+        return _build_update(assignment, row, None, _UNASSIGNED_VALUES)
+    return _build_update(assignment, row, new_status, values)
 
 
-def page_has_assignment(claim: QueueAssignment, card: QueuePage) -> bool:
-    """Whether the card bears this very claim."""
-    column = card.layout.mirror_columns.get("run_id")
-    return column is not None and card.page.cell(column.id).text == claim.label
+def page_has_assignment(assignment: QueueAssignment, row: QueuePage) -> bool:
+    """Return whether the row's run id is that of this assignment."""
+    column = row.layout.tracking_columns.get("run_id")
+    return column is not None and row.page.cell(column.id).text == assignment.label
 
 
-def build_result_write(claim: QueueAssignment, card: QueuePage) -> WriteTaskResult:
-    where = {"connection": claim.connection, "board": claim.board, "page": claim.page, "title": card.page.title}
-    return WriteTaskResult.model_validate(where | {"text": claim.result[0]})
+def build_result_write(assignment: QueueAssignment, row: QueuePage) -> WriteTaskResult:
+    fields = {
+        "connection": assignment.connection,
+        "board": assignment.board,
+        "page": assignment.page,
+        "title": row.page.title,
+    }
+    return WriteTaskResult.model_validate(fields | {"text": assignment.result[0]})
 
 
 def result_paragraphs(label: str, summary: str, artifacts: dict[str, str]) -> list[str]:
+    """Split a task's result into numbered paragraphs, each of which is appended by one action."""
     text = "\n\n".join([summary, *(f"{name}:\n{content}" for name, content in artifacts.items())])
     pieces = list[str]()
     rest = to_storable_text(text).expandtabs(4).replace("\r", "").strip()
@@ -77,41 +86,47 @@ def result_paragraphs(label: str, summary: str, artifacts: dict[str, str]) -> li
         rest = rest[end:].lstrip()
     if rest:
         pieces[-1] += "\n(The rest is in the task's thread in Slack.)"
-    numbers = [f" ({one} of {len(pieces)})" * (len(pieces) > 1) for one in range(1, len(pieces) + 1)]
+    total = len(pieces)
+    numbers = [f" ({index} of {total})" if total > 1 else "" for index in range(1, total + 1)]
     return [f"{ASSIGNEE_NAME}, run {label}{number}: {piece}" for number, piece in zip(numbers, pieces, strict=True)]
 
 
-def build_task_brief(claim: QueueAssignment, card: QueuePage, body: str) -> str:
-    own = [card.layout.status, *card.layout.mirror_columns.values()]
-    theirs = {id_: column for id_, column in card.source.columns.items() if column not in own}
-    parts = [describe_page(card.page, card.source.model_copy(update={"columns": theirs})), body]
-    if claim.acted:
-        lead = "An earlier run for this card has carried out these actions, or may have. This run can propose none."
-        parts.insert(0, "\n".join([lead, *claim.acted]))
+def build_task_brief(assignment: QueueAssignment, row: QueuePage, body: str) -> str:
+    """Return the text that the model is given about the row, including what earlier runs have done."""
+    queue_columns = [row.layout.status, *row.layout.tracking_columns.values()]
+    other_columns = {id_: column for id_, column in row.source.columns.items() if column not in queue_columns}
+    parts = [describe_page(row.page, row.source.model_copy(update={"columns": other_columns})), body]
+    if assignment.acted:
+        warning = "An earlier run for this card has carried out these actions, or may have. This run can propose none."
+        parts.insert(0, "\n".join([warning, *assignment.acted]))
     return "\n\n".join(filter(None, parts))
 
 
 def _build_update(
-    claim: QueueAssignment, card: QueuePage, goal: str | None, values: dict[str, str]
+    assignment: QueueAssignment, row: QueuePage, new_status: str | None, values: dict[str, str]
 ) -> WriteTaskStatus | None:
-    """Leaves out each cell that holds a person's words, and notes in the claim what the others may hold from now on."""
-    page = card.page
-    status = card.layout.status
+    """Return a write that sets the status and tracking columns, or None if nothing would change.
+
+    Cells that a person has filled in are left alone. For the others, the old and the new value are both recorded in
+    `assignment.ours`, because the write may or may not happen.
+    """
+    page = row.page
+    status = row.layout.status
     edits = []
-    wanted = [(status, Cell(names=(status.options[goal],), ids=(goal,)))] if goal else []
+    wanted = [(status, Cell(names=(status.options[new_status],), ids=(new_status,)))] if new_status else []
     for role, text in values.items():
-        if column := card.layout.mirror_columns.get(role):
-            held = page.cell(column.id).text
-            if held in ("", "0", *claim.ours.get(role, ())):  # a template may start a number at 0
+        if column := row.layout.tracking_columns.get(role):
+            current = page.cell(column.id).text
+            if current in ("", "0", *assignment.ours.get(role, ())):  # a template may start a number at 0
                 wanted.append((column, Cell(names=(text,) if text else ())))
-                claim.ours = claim.ours | {role: [held, text]}
+                assignment.ours = assignment.ours | {role: [current, text]}
     for column, new in wanted:
         if (old := page.cell(column.id)).key != new.key:
             edits.append(PropertyEdit(column=column.id, name=column.name, type=column.type, old=old, new=new))
     if not edits:
         return None
     return WriteTaskStatus(
-        connection=claim.connection, board=claim.board, page=page.id, title=page.title, edits=tuple(edits)
+        connection=assignment.connection, board=assignment.board, page=page.id, title=page.title, edits=tuple(edits)
     )
 
 

@@ -1,4 +1,4 @@
-"""What a queue reads in Notion. It decides on what it has just read, never on the watch's copy."""
+"""Read a queue's board and rows. A queue always decides on fresh data, never on the watch's stored copy."""
 
 import time
 from collections.abc import Iterator
@@ -30,6 +30,8 @@ _BODY_READ_TIMEOUT = 25  # seconds; each nested block costs a request
 
 @dataclass(frozen=True)
 class QueuePage:
+    """A row, with the schema and queue layout of its data source."""
+
     page: NotionPage
     source: DataSource
     layout: QueueLayout
@@ -49,13 +51,13 @@ class QueueReader:
 
     def list_unfinished(self, source: str, layout: QueueLayout) -> Iterator[NotionPage]:
         status = layout.status
-        names = (status.options[one] for one in (layout.todo, layout.in_progress))
+        names = (status.options[option] for option in (layout.todo, layout.in_progress))
         return query_pages(
-            self.api, source, {"or": [{"property": status.name, status.type: {"equals": one}} for one in names]}
+            self.api, source, {"or": [{"property": status.name, status.type: {"equals": name}} for name in names]}
         )
 
     def fetch_page(self, board: str, id_: str) -> QueuePage | None:
-        """None if it is in the trash or in another board. One that is no longer shared is an error."""
+        """Return the row, or None if it is in the trash or in another board. Raise if it is no longer shared."""
         found = self.api.get(f"pages/{id_}")
         page = NotionPage.from_api(found)
         if page.gone or page.board != board:
@@ -84,6 +86,6 @@ def open_queue_reader(db: Database, config: Config, name: str) -> Iterator[Queue
     connection = config.connections.get(name)
     if not isinstance(connection, NotionConnection) or connection.read_token_env is None:
         raise UserError(f"The connection “{name}” can no longer read Notion.")
-    turn = partial(wait_for_rate_limit, db, name, NotionReader.request_interval)
-    with NotionClient(connection.api_url, read_secret(connection.read_token_env), POLL_TIMEOUT, turn) as api:
+    throttle = partial(wait_for_rate_limit, db, name, NotionReader.request_interval)
+    with NotionClient(connection.api_url, read_secret(connection.read_token_env), POLL_TIMEOUT, throttle) as api:
         yield QueueReader(api, connection.queue)

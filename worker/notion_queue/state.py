@@ -1,4 +1,4 @@
-"""One step of a queue. Nothing is stored until `commit`, which stores all of it or, without the lease, none."""
+"""The state of one queue step. Nothing is stored until `commit`."""
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -29,20 +29,20 @@ class QueueStep:
     db: Database
     queue: NotionQueue
     now: datetime
-    watch_active: bool  # its watch is not paused
-    last_user_action_at: datetime  # when a person last did anything with that
+    watch_active: bool  # the queue's watch is not paused
+    last_user_action_at: datetime  # when a person last interacted with the watch
     assignment: QueueAssignment | None
     task: Task | None
-    due_at: datetime | None  # none to wait for the watch's next check
-    gate_status: MandateStatus = field(init=False)  # once the gate has been asked
+    due_at: datetime | None  # when to take the next step; None waits for the watch's next check
+    gate_status: MandateStatus = field(init=False)  # set once the gate has been queried
     messages: list[OutboxMessage] = field(default_factory=list)
     requests: list[WorkerRequest] = field(default_factory=list)
-    task_brief: str | None = None  # with which to start the task
-    stop_reason: str = ""  # why to stop it
-    expired: bool = False  # its claim has run out
+    task_brief: str | None = None  # if set, `commit` starts a task with this brief
+    stop_reason: str = ""  # if set, `commit` stops the task for this reason
+    expired: bool = False  # the assignment's claim has expired
 
     def poll_again(self, since: datetime) -> None:
-        """The longer it has taken, the less often it is asked for."""
+        """Schedule the next step. The longer the wait has lasted, the longer the interval."""
         self.due_at = self.now + poll_interval(self.now - since, 4, _MIN_POLL_INTERVAL, _MAX_POLL_INTERVAL)
 
     def notify(self, text: str) -> None:
@@ -50,42 +50,46 @@ class QueueStep:
 
     def notify_about_page(self, text: str) -> None:
         assert self.assignment
-        self.notify(f"The card “{shorten(self.assignment.title or 'Untitled', 80)}” {text}")
+        self.notify(f"The row “{shorten(self.assignment.title or 'Untitled', 80)}” {text}")
 
     def set_stage(self, stage: AssignmentStage, ending: AssignmentOutcome | None = None, cause: str = "") -> None:
-        claim = self.assignment
-        assert claim
-        claim.stage = stage
-        claim.changed_at = self.now
-        claim.tries = 0
-        claim.unsure = False
+        assignment = self.assignment
+        assert assignment
+        assignment.stage = stage
+        assignment.changed_at = self.now
+        assignment.tries = 0
+        assignment.unsure = False
         if ending:
-            claim.ending = ending
-            claim.cause = cause
+            assignment.ending = ending
+            assignment.cause = cause
 
     def propose_write(self, action: Action, reason: str) -> None:
-        claim = self.assignment
-        assert claim
-        claim.drafts = claim.drafts + 1
-        claim.awaited = True
-        claim.changed_at = self.now
-        about = {
-            "mandate": claim.watch,
-            "subject": f"claim:{claim.page}",
-            "evidence": Evidence(link=notion_url(claim.page)),
+        assignment = self.assignment
+        assert assignment
+        assignment.drafts += 1
+        assignment.awaited = True
+        assignment.changed_at = self.now
+        fields = {
+            "mandate": assignment.watch,
+            "subject": f"claim:{assignment.page}",
+            "evidence": Evidence(link=notion_url(assignment.page)),
         }
-        self.requests.append(Draft.model_validate(about | {"key": claim.draft_key, "action": action, "reason": reason}))
+        self.requests.append(
+            Draft.model_validate(fields | {"key": assignment.draft_key, "action": action, "reason": reason})
+        )
         self.poll_again(self.now)
 
     def commit(self) -> bool:
-        held = select(NotionQueue).where(NotionQueue.watch == self.queue.watch, NotionQueue.lease == self.queue.lease)
+        """Store the whole step in one transaction. If the lease was lost, store nothing and return False."""
+        leased = select(NotionQueue).where(NotionQueue.watch == self.queue.watch, NotionQueue.lease == self.queue.lease)
         with self.db.write() as session:
-            if (row := session.exec(held.with_for_update()).first()) is None:
+            if (row := session.exec(leased.with_for_update()).first()) is None:
                 return False
             due = self.now if row.woken else self.due_at
             row.sqlmodel_update(self.queue.model_dump() | {"lease": None, "woken": False, "due_at": due})
             if self.assignment and self.assignment.id is None:
-                insert_new(session, self.assignment)  # if another watch was quicker, the next step takes another card
+                # If another watch claimed the row first, the next step takes another.
+                insert_new(session, self.assignment)
             elif self.assignment:
                 session.merge(self.assignment)
             counters.add_counts(session, self.now, claim_expired=int(self.expired))
@@ -99,11 +103,14 @@ class QueueStep:
         return True
 
     def _start_task(self, session: Session, brief: str) -> None:
-        claim = self.assignment
+        assignment = self.assignment
         mandate = self.gate_status.mandate
-        assert claim
+        assert assignment
         assert mandate.spec.contract
-        link = notion_url(claim.page)
-        task = lifecycle.create_task(session, claim.watch, claim.run, mandate.owner, claim.title, link, brief, self.now)
-        if claim.acted:  # the same thing can be said in other words, so no comparison would rule a repeat out
+        link = notion_url(assignment.page)
+        task = lifecycle.create_task(
+            session, assignment.watch, assignment.run, mandate.owner, assignment.title, link, brief, self.now
+        )
+        # If an earlier run has acted, allow no writes: a reworded repeat could not be detected by comparison.
+        if assignment.acted:
             task.steering = TaskControls(budgets=mandate.spec.contract.budgets.model_copy(update={"writes": 0}))

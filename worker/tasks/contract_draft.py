@@ -1,4 +1,4 @@
-"""A request, put into the notation of a contract. The bot checks every line, and shows the result for confirmation."""
+"""Ask the model to draft a contract from a request. The bot validates every line and shows it for confirmation."""
 
 import json
 
@@ -46,13 +46,14 @@ class DraftedContract(BaseModel):
     budgets: list[str]
 
 
-def draft_contract(models: LlmClient, asked: ContractRequest) -> ContractText:
-    masks = UrlMasks(asked.text)
-    request = json.dumps(
-        {"request": masks.hide(asked.text), "today": asked.today, "connections": asked.connections}, ensure_ascii=False
+def draft_contract(models: LlmClient, request: ContractRequest) -> ContractText:
+    masks = UrlMasks(request.text)
+    message = json.dumps(
+        {"request": masks.hide(request.text), "today": request.today, "connections": request.connections},
+        ensure_ascii=False,
     )
     data = models.ask(
-        Prompt("contract", "contract-1", _SYSTEM_PROMPT, (request,), DraftedContract), Payer(asked.user)
+        Prompt("contract", "contract-1", _SYSTEM_PROMPT, (message,), DraftedContract), Payer(request.user)
     ).data
     names = [name for name in ContractText.model_fields if name != "goal"]
     lists = {name: [masks.restore_all(line) for line in _clean_lines(data.get(name))] for name in names}
@@ -60,5 +61,5 @@ def draft_contract(models: LlmClient, asked: ContractRequest) -> ContractText:
 
 
 def _clean_lines(answer: object) -> list[str]:
-    listed = answer[:_MAX_LINES] if isinstance(answer, list) else [answer]
-    return [replace_surrogates(one[:_MAX_LINE_LENGTH]) for one in listed if isinstance(one, str)]
+    lines = answer[:_MAX_LINES] if isinstance(answer, list) else [answer]
+    return [replace_surrogates(line[:_MAX_LINE_LENGTH]) for line in lines if isinstance(line, str)]

@@ -1,6 +1,6 @@
-"""Following a task's proposals in the gate's record.
+"""Track the outcomes of a task's proposals at the gate, and look for their effects in the task's sources.
 
-Finding our own effect in a source: to prove it, and so as not to take it for somebody else's change. No I/O.
+Finding an effect proves that the action worked, and keeps it from being mistaken for someone else's change.
 """
 
 from sqlmodel import col, select
@@ -14,15 +14,66 @@ from shared.text import shorten
 from worker.tasks.state import Effect, Snapshot, WorkState
 from worker.tasks.step import TaskStep
 
+_NOT_SENT = "Nothing was done."
+_OUTCOME_EXPLANATIONS: dict[str, str] = {
+    ProposalState.DONE: "It was carried out.",
+    ProposalState.REJECTED: f"{_NOT_SENT} It must not be proposed again as it is.",
+    ProposalState.UNKNOWN: "It may or may not have happened, and must not be tried again.",
+    **dict.fromkeys(
+        (ProposalState.EXPIRED, ProposalState.NOT_DONE, ProposalState.WITHDRAWN, ProposalState.REPLACED, "refused"),
+        _NOT_SENT,
+    ),
+}
 
-def _affected_sources(effect: Effect, work: WorkState, config: Config) -> list[str]:
+
+def update_effects(step: TaskStep, outcomes: dict[str, DraftOutcome], config: Config) -> None:
+    """Update every effect from the gate's record.
+
+    Even a finished one can change: people can add a reason, settle an unknown outcome, or propose it again.
+    """
+    for effect in step.work.effects:
+        if not (outcome := outcomes.get(effect.key) or _relay_failure(step, effect)):
+            continue
+        state = outcome.state or "refused"
+        action = outcome.action or effect.action
+        if action != effect.action:
+            step.add_event("edited", f"A person changed the proposal to: {action.display_text()}")
+        effect.action = action
+        effect.cause = outcome.cause
+        if state == effect.state:
+            continue
+        if state in _OUTCOME_EXPLANATIONS:
+            effect.withdrawn = False
+        effect.state = outcome.state or "refused"
+        effect.since = step.now
+        effect.set_aside = False
+        if state in _OUTCOME_EXPLANATIONS:
+            step.add_event(
+                "outcome",
+                " ".join(filter(None, (f"{action.heading()}: {state}.", outcome.cause, _OUTCOME_EXPLANATIONS[state]))),
+            )
+        if state in (ProposalState.DONE, ProposalState.UNKNOWN):
+            effect.reach = _affected_sources(effect, step.work, config)
+            step.work.resumed = True
+        if state is ProposalState.DONE:
+            step.work.in_hand.effects.append(effect.key)
+            step.work.repeats.clear()
+
+
+def describe_effect(effect: Effect, max_length: int) -> dict[str, object]:
+    """Describe a proposal and its outcome for the model."""
     action = effect.action
-    connection = config.connections.get(effect.action.connection)
-    return [
-        source
-        for source in work.sources
-        if connection_kind_for(source) == action.connection_kind and action.may_change(source, connection)
-    ]
+    facts = {
+        "action": action.verb,
+        "what": action.heading(),
+        "to": action.target or action.connection,
+        "content": shorten(action.display_text(), max_length),
+        "outcome": effect.state,
+        "cause": effect.cause,
+        "edited_by_a_person": action != effect.proposed,
+        "read_back": {True: "found", False: "not found", None: ""}[effect.read_back],
+    }
+    return {name: value for name, value in facts.items() if value}
 
 
 def has_external_change(old: Snapshot, new: Snapshot, own_effects: list[Effect]) -> bool:
@@ -36,74 +87,29 @@ def has_external_change(old: Snapshot, new: Snapshot, own_effects: list[Effect])
 
 
 def record_read_back(effect: Effect, new: Snapshot) -> None:
+    """Record whether the new snapshot shows the action's effect."""
     if new.source == effect.source:
         effect.read_back = load_reader(new.source).shows_action(effect.action, effect.item, new)
-    if new.source != effect.source or effect.read_back is not False:  # a replica may lag, so it is looked for again
+    # If the effect was not found, the source stays in `reach` and is read again, because a replica may lag.
+    if new.source != effect.source or effect.read_back is not False:
         effect.reach.remove(new.source)
 
 
-_NOT_SENT = "Nothing was done."
-_OUTCOME_EXPLANATIONS: dict[str, str] = {
-    ProposalState.DONE: "It was carried out.",
-    ProposalState.REJECTED: f"{_NOT_SENT} It must not be proposed again as it is.",
-    ProposalState.UNKNOWN: "It may or may not have happened, and must not be tried again.",
-    **dict.fromkeys(
-        (ProposalState.EXPIRED, ProposalState.NOT_DONE, ProposalState.WITHDRAWN, ProposalState.REPLACED, "refused"),
-        _NOT_SENT,
-    ),
-}
-
-
-def update_effects(turn: TaskStep, fates: dict[str, DraftOutcome], config: Config) -> None:
-    """All of them, at every step: people can add a reason, settle an unknown outcome, or propose one again."""
-    for effect in turn.work.effects:
-        if not (fate := fates.get(effect.key) or _relay_failure(turn, effect)):
-            continue
-        state = fate.state or "refused"
-        action = fate.action or effect.action
-        if action != effect.action:
-            turn.add_event("edited", f"A person changed the proposal to: {action.display_text()}")
-        effect.action = action
-        effect.cause = fate.cause
-        if state == effect.state:
-            continue
-        effect.withdrawn &= state not in _OUTCOME_EXPLANATIONS
-        effect.state = fate.state or "refused"
-        effect.since = turn.now
-        effect.set_aside = False
-        if state in _OUTCOME_EXPLANATIONS:
-            turn.add_event(
-                "outcome",
-                " ".join(filter(None, (f"{action.heading()}: {state}.", fate.cause, _OUTCOME_EXPLANATIONS[state]))),
-            )
-        if state in (ProposalState.DONE, ProposalState.UNKNOWN):
-            effect.reach = _affected_sources(effect, turn.work, config)
-            turn.work.resumed = True
-        if state is ProposalState.DONE:
-            turn.work.in_hand.effects.append(effect.key)
-            turn.work.repeats.clear()
-
-
-def describe_effect(effect: Effect, room: int) -> dict[str, object]:
+def _affected_sources(effect: Effect, work: WorkState, config: Config) -> list[str]:
     action = effect.action
-    facts = {
-        "action": action.verb,
-        "what": action.heading(),
-        "to": action.target or action.connection,
-        "content": shorten(action.display_text(), room),
-        "outcome": effect.state,
-        "cause": effect.cause,
-        "edited_by_a_person": action != effect.proposed,
-        "read_back": {True: "found", False: "not found", None: ""}[effect.read_back],
-    }
-    return {name: value for name, value in facts.items() if value}
+    connection = config.connections.get(effect.action.connection)
+    return [
+        source
+        for source in work.sources
+        if connection_kind_for(source) == action.connection_kind and action.may_change(source, connection)
+    ]
 
 
-def _relay_failure(turn: TaskStep, effect: Effect) -> DraftOutcome | None:
-    """The gate keeps no record of a draft that it could not even parse."""
+def _relay_failure(step: TaskStep, effect: Effect) -> DraftOutcome | None:
+    """Return an outcome for a draft that the relay gave up on. The gate has no record of drafts it cannot parse."""
     given_up = select(GateRequestRow.error).where(
-        GateRequestRow.key == f"{turn.task.mandate}:{effect.key}", col(GateRequestRow.due_at).is_(None)
+        GateRequestRow.key == f"{step.task.mandate}:{effect.key}", col(GateRequestRow.due_at).is_(None)
     )
-    with turn.db.read() as session:
+    with step.db.read() as session:
         error = session.exec(given_up).first()
     return DraftOutcome(state=None, cause=error) if error else None

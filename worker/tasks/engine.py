@@ -1,4 +1,4 @@
-"""One step of a task: reload its contract, see what it waits for, and only then ask the model."""
+"""Run one step of a task: reload its contract, check what it is waiting for, and only then ask the model."""
 
 from collections.abc import Callable
 from datetime import datetime, timedelta
@@ -26,7 +26,7 @@ from worker.tasks.tools import Tools
 from worker.tasks.verify import verify_claim
 
 _RETRY_DELAY = 5  # seconds
-_BUDGET_POLL_INTERVAL = timedelta(hours=1)  # by when a budget that the operator has raised is noticed
+_BUDGET_POLL_INTERVAL = timedelta(hours=1)  # how soon a budget that the operator has raised is noticed
 
 
 class TaskEngine:
@@ -37,7 +37,7 @@ class TaskEngine:
         models: LlmClient,
         reader: TaskReader,
         config: Config,
-        recorded: Callable[[], None] = lambda: None,
+        on_recorded: Callable[[], None] = lambda: None,
         clock: Callable[[], datetime] = utcnow,
     ) -> None:
         self._db = db
@@ -45,31 +45,31 @@ class TaskEngine:
         self._models = models
         self._reader = reader
         self._config = config
-        self._on_recorded = recorded
+        self._on_recorded = on_recorded
         self._clock = clock
         self.lease = TaskLease(db)
 
     def run_step(self, id_: int, lease: str) -> None:
-        onward = lease.startswith(CONTINUATION_LEASE)
+        is_continuation = lease.startswith(CONTINUATION_LEASE)
         with self.lease.hold(id_, lease, self._clock()) as task:
             if task is None:
                 return
-            untouched = Task(**dict(task))
+            original = Task(**dict(task))
             try:
-                self._run_and_commit(task, lambda turn: self._advance(turn, onward))
-            except Exception:  # noqa: BLE001 - counted as an error, or the same step would be paid for without end
+                self._run_and_commit(task, lambda step: self._advance(step, is_continuation))
+            except Exception:  # noqa: BLE001 - counted as an error, or the step would be retried and paid for forever
                 log.exception("a task's step failed", task=task.label)
-                self._run_and_commit(untouched, _raise_internal_error)
+                self._run_and_commit(original, _raise_internal_error)
         self._on_recorded()
 
     def _run_and_commit(self, task: Task, advance: Callable[[TaskStep], None]) -> None:
-        turn = TaskStep(self._db, task, self._clock())
+        step = TaskStep(self._db, task, self._clock())
         if task.state in ENDED_STATES:
-            turn.requests += withdraw_open_proposals(task, turn.work, "The task was stopped.")
+            step.requests += withdraw_open_proposals(task, step.work, "The task was stopped.")
         elif not task.paused:
-            waits.apply_user_input(turn)
+            waits.apply_user_input(step)
             try:
-                advance(turn)
+                advance(step)
             except (
                 StepError,
                 BadAnswer,
@@ -78,106 +78,111 @@ class TaskEngine:
                 GateUnavailable,
                 ModelUnavailable,
                 BudgetExceeded,
-            ) as hindrance:
-                _handle_interruption(turn, hindrance)
-        if turn.commit(self._clock()):
-            log.info("task_step", task=task.label, state=task.state.value, did=[event.kind for event in turn.events])
+            ) as error:
+                _handle_interruption(step, error)
+        if step.commit(self._clock()):
+            log.info("task_step", task=task.label, state=task.state.value, did=[event.kind for event in step.events])
 
-    def _advance(self, turn: TaskStep, onward: bool) -> None:
-        work = turn.work
-        work.resumed |= not onward and work.turns > 0
-        if not self._reload_mandate(turn):
+    def _advance(self, step: TaskStep, is_continuation: bool) -> None:
+        work = step.work
+        work.resumed |= not is_continuation and work.turns > 0
+        if not self._reload_mandate(step):
             return
-        if turn.now >= turn.deadline:
-            raise TaskBlocked(f"Its budget of {turn.budgets.hours:g} hours is used up.", spent_budget="hours")
-        if waits.wait_for_approval(turn, self._reader, self._query_gate) or waits.continue_wait(turn, self._reader):
+        if step.now >= step.deadline:
+            raise TaskBlocked(f"Its budget of {step.budgets.hours:g} hours is used up.", spent_budget="hours")
+        if waits.wait_for_approval(step, self._reader, self._query_gate) or waits.continue_wait(step, self._reader):
             return
-        transition(turn.task, TaskState.VERIFYING if work.claim else TaskState.EXECUTING)
-        if not freshness.refresh_sources(turn, self._reader):
+        transition(step.task, TaskState.VERIFYING if work.claim else TaskState.EXECUTING)
+        if not freshness.refresh_sources(step, self._reader):
             return
         if work.claim:
-            verify_claim(turn, self._models)
+            verify_claim(step, self._models)
         else:
-            transition(turn.task, TaskState.EXECUTING)
-            turn.require_budget("steps")
-            reply = self._models.ask(build_step_prompt(turn), turn.payer)
-            turn.count_usage("steps")
-            turn.now = self._clock()
-            Tools(turn, self._reader).run(reply.data)
+            transition(step.task, TaskState.EXECUTING)
+            step.require_budget("steps")
+            reply = self._models.ask(build_step_prompt(step), step.payer)
+            step.count_usage("steps")
+            step.now = self._clock()
+            Tools(step, self._reader).run(reply.data)
 
-    def _reload_mandate(self, turn: TaskStep) -> bool:
-        """False if that ends the task."""
+    def _reload_mandate(self, step: TaskStep) -> bool:
+        """Load the contract and the proposals' outcomes from the gate. Return False if the task has ended."""
         try:
-            standing = self._query_gate(turn)
+            status = self._query_gate(step)
         except UserError:
-            turn.halt(TaskState.FAILED, "The gate does not know its mandate.")
+            step.halt(TaskState.FAILED, "The gate does not know its mandate.")
             return False
-        work = turn.work
-        mandate = standing.mandate
-        contract = standing.mandate.spec.contract
-        effects.update_effects(turn, standing.fates, self._config)
+        work = step.work
+        mandate = status.mandate
+        contract = status.mandate.spec.contract
+        effects.update_effects(step, status.fates, self._config)
         if not mandate.active or contract is None:
-            turn.halt(TaskState.FAILED, "Its mandate has ended.")
+            step.halt(TaskState.FAILED, "Its mandate has ended.")
         elif work.contract not in ("", hash_of(contract)):
-            turn.halt(TaskState.FAILED, "Its watch was given another contract while it ran.")
+            step.halt(TaskState.FAILED, "Its watch was given another contract while it ran.")
             work.retryable = True
         else:
-            turn.contract = contract
+            step.contract = contract
             work.contract = hash_of(contract)
             work.version = mandate.version
-        return turn.task.state not in ENDED_STATES
+        return step.task.state not in ENDED_STATES
 
-    def _query_gate(self, turn: TaskStep) -> MandateStatus:
+    def _query_gate(self, step: TaskStep) -> MandateStatus:
         return self._gate.mandate_status(
-            MandateQuery(mandate=turn.task.mandate, keys=[one.key for one in turn.work.effects])
+            MandateQuery(mandate=step.task.mandate, keys=[effect.key for effect in step.work.effects])
         )
 
 
-def _raise_internal_error(turn: TaskStep) -> None:
+def _raise_internal_error(step: TaskStep) -> None:
     raise StepError(INTERNAL_ERROR_MESSAGE, retryable=True, delay=_RETRY_DELAY)
 
 
-def _handle_interruption(turn: TaskStep, hindrance: Exception) -> None:
-    soon = turn.now + timedelta(seconds=_RETRY_DELAY)
-    match hindrance:
+def _handle_interruption(step: TaskStep, error: Exception) -> None:
+    """Make the task wait, retry or block, depending on the error that ended its step."""
+    soon = step.now + timedelta(seconds=_RETRY_DELAY)
+    match error:
         case StepError():
-            _handle_step_error(turn, hindrance)
+            _handle_step_error(step, error)
         case BadAnswer():
-            if not turn.work.claim:
-                turn.count_usage("steps")
-            _handle_step_error(turn, StepError(f"Nothing was done: {hindrance}", retryable=True))
+            if not step.work.claim:
+                step.count_usage("steps")
+            _handle_step_error(step, StepError(f"Nothing was done: {error}", retryable=True))
         case TaskBlocked():
-            turn.halt(TaskState.BLOCKED, hindrance.cause)
-            turn.update_status(spent=hindrance.spent_budget)
-            turn.work.retryable = hindrance.retryable
+            step.halt(TaskState.BLOCKED, error.cause)
+            step.update_status(spent=error.spent_budget)
+            step.work.retryable = error.retryable
         case TaskBudgetExceeded():
             cause = (
-                f"What is left of its budget of {format_dollars(turn.payer.task_limit)} does not cover another call."
+                f"What is left of its budget of {format_dollars(step.payer.task_limit)} does not cover another call."
             )
-            _handle_interruption(turn, TaskBlocked(cause, spent_budget="dollars"))
+            _handle_interruption(step, TaskBlocked(cause, spent_budget="dollars"))
         case GateUnavailable():
-            turn.wait_until(TaskState.WAITING, f"Waiting, since {hindrance}.", soon)
-        case AmbiguousFailure(input_at_fault=True):  # waiting would only send the same prompt again
-            _handle_step_error(
-                turn, StepError(f"Nothing was done, since {hindrance}", retryable=True, delay=hindrance.wait)
-            )
+            step.wait_until(TaskState.WAITING, f"Waiting, since {error}.", soon)
+        # Waiting would not help, because the same prompt would be sent again.
+        case AmbiguousFailure(input_at_fault=True):
+            _handle_step_error(step, StepError(f"Nothing was done, since {error}", retryable=True, delay=error.wait))
         case ModelUnavailable():
-            due = max(soon, turn.now + timedelta(seconds=hindrance.wait))
-            turn.wait_until(TaskState.WAITING, f"Waiting, since {hindrance}", min(due, turn.deadline))
+            due = max(soon, step.now + timedelta(seconds=error.wait))
+            step.wait_until(TaskState.WAITING, f"Waiting, since {error}", min(due, step.deadline))
         case BudgetExceeded():
-            due = min(hindrance.until, turn.now + _BUDGET_POLL_INTERVAL, turn.deadline)
-            turn.wait_until(TaskState.WAITING, f"Waiting, since {hindrance}", due)
-            turn.update_status(until=hindrance.until)
+            due = min(error.until, step.now + _BUDGET_POLL_INTERVAL, step.deadline)
+            step.wait_until(TaskState.WAITING, f"Waiting, since {error}", due)
+            step.update_status(until=error.until)
 
 
-def _handle_step_error(turn: TaskStep, setback: StepError) -> None:
-    outside = isinstance(setback, OutOfScope)
-    if outside:
-        turn.count_usage("refused")
-    turn.add_event("refused" if outside else "error", setback.cause)
-    turn.update_status(doing=setback.cause[:500])
-    if turn.count_repeat("outside") if outside else turn.count_repeat("error", setback.key or setback.cause):
-        lead = "It tried to leave its contract three times." if outside else "The same error came three times."
-        _handle_interruption(turn, TaskBlocked(f"{lead} {setback.cause}", retryable=setback.retryable))
-    elif setback.delay:
-        turn.wait_until(TaskState.WAITING, setback.cause, turn.now + timedelta(seconds=setback.delay))
+def _handle_step_error(step: TaskStep, error: StepError) -> None:
+    out_of_scope = isinstance(error, OutOfScope)
+    if out_of_scope:
+        step.count_usage("refused")
+    step.add_event("refused" if out_of_scope else "error", error.cause)
+    step.update_status(doing=error.cause[:500])
+    if out_of_scope:
+        too_often = step.count_repeat("outside")
+        lead = "It tried to leave its contract three times."
+    else:
+        too_often = step.count_repeat("error", error.key or error.cause)
+        lead = "The same error came three times."
+    if too_often:
+        _handle_interruption(step, TaskBlocked(f"{lead} {error.cause}", retryable=error.retryable))
+    elif error.delay:
+        step.wait_until(TaskState.WAITING, error.cause, step.now + timedelta(seconds=error.delay))

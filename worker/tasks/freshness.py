@@ -1,6 +1,6 @@
-"""The fresh check of a task's approved proposal: are its sources as they were when it was proposed?
+"""Reread the sources that a task's work depends on, and invalidate the work when they have changed.
 
-Reading again what the work relies on, and invalidating what a change outdates.
+This happens between steps, and once more just before an approved proposal is carried out.
 """
 
 from datetime import datetime
@@ -24,72 +24,77 @@ _MAX_READS_PER_STEP = 12
 _RETRY_DELAY = 120  # seconds
 
 
-def refresh_sources(turn: TaskStep, reader: TaskReader) -> bool:
-    """False while there is more to read."""
-    work = turn.work
+def refresh_sources(step: TaskStep, reader: TaskReader) -> bool:
+    """Reread the next batch of unchecked sources. Return True once none is left."""
+    work = step.work
     if work.resumed:
         work.resumed = False
-        mark_sources_unchecked(turn)
-        turn.add_event("resumed", f"{pluralise(len(work.unchecked), 'source')} to be read again.")
-    failed = apply_snapshots(turn, read_unchecked_sources(turn, reader))
-    for source, error in failed.items():
+        mark_sources_unchecked(step)
+        step.add_event("resumed", f"{pluralise(len(work.unchecked), 'source')} to be read again.")
+    failed = apply_snapshots(step, read_unchecked_sources(step, reader))
+    if failed:
+        source, error = next(iter(failed.items()))
         work.unchecked.append(source)
         cause = f"The work relies on {source}, which could not be read again: {error}"
         raise StepError(cause, source, retryable=True, delay=max(_RETRY_DELAY, error.wait))
     return not work.unchecked
 
 
-def mark_sources_unchecked(turn: TaskStep) -> None:
-    work = turn.work
+def mark_sources_unchecked(step: TaskStep) -> None:
+    work = step.work
     work.unchecked = list(
-        dict.fromkeys([*work.relied_on_sources, *(source for one in work.effects for source in one.reach)])
+        dict.fromkeys([*work.relied_on_sources, *(source for effect in work.effects for source in effect.reach)])
     )
-    work.checked_at = turn.now
+    work.checked_at = step.now
 
 
-def read_unchecked_sources(turn: TaskStep, reader: TaskReader) -> dict[str, Snapshot | SourceError | OutOfScope]:
-    sources = turn.work.unchecked[:_MAX_READS_PER_STEP]
-    turn.work.unchecked = turn.work.unchecked[_MAX_READS_PER_STEP:]
-    return reader.read(turn, [spec_for_source(turn, source) for source in sources])
+def read_unchecked_sources(step: TaskStep, reader: TaskReader) -> dict[str, Snapshot | SourceError | OutOfScope]:
+    sources = step.work.unchecked[:_MAX_READS_PER_STEP]
+    step.work.unchecked = step.work.unchecked[_MAX_READS_PER_STEP:]
+    return reader.read(step, [spec_for_source(step, source) for source in sources])
 
 
-def apply_snapshots(turn: TaskStep, found: dict[str, Snapshot | SourceError | OutOfScope]) -> dict[str, SourceError]:
-    """Returns those of which nothing can be said."""
-    for source, one in found.items():
-        if isinstance(one, Snapshot):
-            apply_snapshot(turn, one)
-        elif isinstance(one, OutOfScope):
-            apply_snapshot(turn, Snapshot.from_text(source, one.cause, missing=True, marks={}))
-    return {source: one for source, one in found.items() if isinstance(one, SourceError)}
+def apply_snapshots(step: TaskStep, results: dict[str, Snapshot | SourceError | OutOfScope]) -> dict[str, SourceError]:
+    """Apply the results of a read, and return the errors of the sources that could not be read."""
+    for source, result in results.items():
+        if isinstance(result, Snapshot):
+            apply_snapshot(step, result)
+        elif isinstance(result, OutOfScope):
+            apply_snapshot(step, Snapshot.from_text(source, result.cause, missing=True, marks={}))
+    return {source: result for source, result in results.items() if isinstance(result, SourceError)}
 
 
-def apply_snapshot(turn: TaskStep, new: Snapshot) -> bool:
-    """Whether somebody else has changed it since it was last read."""
-    work = turn.work
+def apply_snapshot(step: TaskStep, new: Snapshot) -> bool:
+    """Store a new snapshot of a source. Return whether someone else has changed it since it was last read."""
+    work = step.work
     source = new.source
-    turn.reset_repeats("error", source)  # it can be reached again
-    seen = work.sources.get(source)
-    ours = [effect for effect in work.effects if source in effect.reach]
-    if seen and seen.digest == new.content_hash and not ours:
+    step.reset_repeats("error", source)  # the source is reachable again
+    known = work.sources.get(source)
+    own_effects = [effect for effect in work.effects if source in effect.reach]
+    if known and known.digest == new.content_hash and not own_effects:
         return False
-    old = turn.load_snapshot(source)
-    turn.snapshots[source] = new
-    foreign = old is not None and effects.has_external_change(old, new, ours)
-    for effect in ours:
+    old = step.load_snapshot(source)
+    step.snapshots[source] = new
+    changed_by_others = old is not None and effects.has_external_change(old, new, own_effects)
+    for effect in own_effects:
         effects.record_read_back(effect, new)
-    if seen is None:
+    if known is None:
         work.sources[source] = SourceState(digest=new.content_hash, missing=new.missing)
-    elif seen.digest != new.content_hash:
-        seen.digest, seen.missing, seen.unread = new.content_hash, new.missing, seen.unread or foreign
+    elif known.digest != new.content_hash:
+        known.digest = new.content_hash
+        known.missing = new.missing
+        known.unread = known.unread or changed_by_others
         work.shown = [page for page in work.shown if page.source != source]
-        turn.add_event("changed", f"{source} has changed{'' if foreign else ', which is taken to be our own action'}.")
-    if foreign and source in work.relied_on_sources:
-        _invalidate_dependent_work(turn, source)
-    return foreign
+        step.add_event(
+            "changed", f"{source} has changed{'' if changed_by_others else ', which is taken to be our own action'}."
+        )
+    if changed_by_others and source in work.relied_on_sources:
+        _invalidate_dependent_work(step, source)
+    return changed_by_others
 
 
-def _invalidate_dependent_work(turn: TaskStep, source: str) -> None:
-    work = turn.work
+def _invalidate_dependent_work(step: TaskStep, source: str) -> None:
+    work = step.work
     outdated = [phase for phase in work.plan if phase.state == "verified" and source in phase.proof.sources]
     for phase in outdated:
         phase.state = "invalidated"
@@ -98,46 +103,53 @@ def _invalidate_dependent_work(turn: TaskStep, source: str) -> None:
         work.artifacts[name].outdated = True
     claimed = work.claim
     work.claim = None
-    withdrawn = withdraw_open_proposals(turn.task, work, source)
-    turn.requests += withdrawn
+    withdrawn = withdraw_open_proposals(step.task, work, source)
+    step.requests += withdrawn
     if not (outdated or artifacts or withdrawn or claimed):
         return
     lines = [f"{shorten(source, 300)} has changed.", *(f"To be done again: {phase.title}" for phase in outdated)]
     lines += [f"Outdated: {name}" for name in dict.fromkeys(artifacts)]
-    text = "\n".join(lines + ["The card that waits is withdrawn."] * bool(withdrawn))
-    turn.add_event("invalidated", text)
-    turn.notify("invalidated", text)
-    turn.add_checkpoint()
-    if (outdated or withdrawn or claimed) and turn.count_repeat("outdated", source):
+    if withdrawn:
+        lines.append("The card that waits is withdrawn.")
+    text = "\n".join(lines)
+    step.add_event("invalidated", text)
+    step.notify("invalidated", text)
+    step.add_checkpoint()
+    if (outdated or withdrawn or claimed) and step.count_repeat("outdated", source):
         raise TaskBlocked(
             f"{shorten(source, 300)} keeps changing: it has outdated the work three times.", retryable=True
         )
 
 
-def recheck_task_proposal(db: Database, reader: TaskReader, asked: Recheck, now: datetime) -> RecheckResult:
-    """Stores nothing. A task whose action was not done reads its sources again by itself. Raises Unreadable."""
-    run = int(asked.subject.split(":")[1])
-    contract = asked.mandate.spec.contract
+def recheck_task_proposal(db: Database, reader: TaskReader, recheck: Recheck, now: datetime) -> RecheckResult:
+    """Check that an approved proposal's sources are unchanged. Raise SourceError if one cannot be read.
+
+    Nothing is stored: if the action is stopped, the task rereads its sources itself.
+    """
+    run = int(recheck.subject.split(":")[1])
+    contract = recheck.mandate.spec.contract
     with db.read() as session:
-        task = session.exec(select(Task).where(Task.mandate == asked.mandate.id, Task.run == run)).first()
+        task = session.exec(select(Task).where(Task.mandate == recheck.mandate.id, Task.run == run)).first()
     if task is None or contract is None:
-        return asked.result("false", "Its task is no longer there.")
-    turn = TaskStep(db, task, now)
-    turn.contract = contract
-    readings = asked.basis.readings if asked.basis and asked.basis.readings is not None else turn.work.source_hashes
+        return recheck.result("false", "Its task is no longer there.")
+    step = TaskStep(db, task, now)
+    step.contract = contract
+    readings = (
+        recheck.basis.readings if recheck.basis and recheck.basis.readings is not None else step.work.source_hashes
+    )
     try:
-        found = reader.read(turn, [spec_for_source(turn, source) for source in readings])
+        found = reader.read(step, [spec_for_source(step, source) for source in readings])
     except OutOfScope as error:
-        return asked.result("false", error.cause)
+        return recheck.result("false", error.cause)
     for source, fresh in found.items():
         if isinstance(fresh, OutOfScope):
-            return asked.result("false", fresh.cause)
+            return recheck.result("false", fresh.cause)
         if isinstance(fresh, Snapshot) and fresh.content_hash != readings.get(source):
-            return asked.result("false", _describe_difference(turn.load_snapshot(source), fresh))
+            return recheck.result("false", _describe_difference(step.load_snapshot(source), fresh))
     for source, fresh in found.items():
         if isinstance(fresh, SourceError):
             raise SourceError(f"{shorten(mask_url(source), 150)}: {fresh}", wait=fresh.wait)
-    return asked.result("same", f"{pluralise(len(found), 'source')} unchanged")
+    return recheck.result("same", f"{pluralise(len(found), 'source')} unchanged")
 
 
 def _describe_difference(stored: Snapshot | None, fresh: Snapshot) -> str:

@@ -1,4 +1,4 @@
-"""A task from outside: making one, stopping it, and what came of it."""
+"""Create and stop tasks, load their outcomes, and queue their Slack updates."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -14,33 +14,33 @@ from shared.text import shorten
 from worker.checks.enqueue import enqueue_outgoing
 from worker.tasks.state import BRIEF_SOURCE, WITHDRAWABLE_STATES, Snapshot, WorkState, transition
 
-_MAX_BRIEF_LENGTH = 6000  # in every prompt; the rest can be read
+_MAX_BRIEF_LENGTH = 6000  # this much is in every prompt; the model can read the rest
 
 
 @dataclass(frozen=True)
 class TaskOutcome:
     summary: str
-    artifacts: dict[str, str]  # those that were verified
+    artifacts: dict[str, str]  # only the verified ones
     retryable: bool
 
 
 def create_task(
     session: Session, mandate: int, run: int, owner: str, title: str, link: str | None, brief: str, now: datetime
 ) -> Task:
-    card = Snapshot.from_text(BRIEF_SOURCE, "\n".join(filter(None, (title, link, brief))))
+    snapshot = Snapshot.from_text(BRIEF_SOURCE, "\n".join(filter(None, (title, link, brief))))
     task = Task(mandate=mandate, run=run, owner=owner, created_at=now, changed_at=now, due_at=now)
     task.status = TaskStatus(title=title, link=link)
-    task.work = WorkState(brief=shorten(card.text, _MAX_BRIEF_LENGTH)).model_dump_json()
+    task.work = WorkState(brief=shorten(snapshot.text, _MAX_BRIEF_LENGTH)).model_dump_json()
     session.add(task)
     session.flush()
     assert task.id
-    session.add(card.to_row(task.id, now))
+    session.add(snapshot.to_row(task.id, now))
     enqueue_task_update(session, task, "made", [], [], now)
     return task
 
 
 def stop_task(session: Session, task: Task, cause: str, now: datetime) -> None:
-    """A step that is under way stores nothing afterwards."""
+    """Fail the task and withdraw its proposals. A step in progress loses its lease and stores nothing."""
     session.add(task)
     session.flush()
     session.refresh(task, with_for_update=True)  # a step may have proposed something since the caller read it
@@ -49,7 +49,8 @@ def stop_task(session: Session, task: Task, cause: str, now: datetime) -> None:
     assert task.id
     work = WorkState.from_task(task)
     transition(task, TaskState.FAILED)
-    work.state, requests = task.state, withdraw_open_proposals(task, work, cause)
+    work.state = task.state
+    requests = withdraw_open_proposals(task, work, cause)
     task.status = task.status.model_copy(update={"doing": cause, "question": "", "spent": None, "until": None})
     task.work = work.model_dump_json()
     task.changed_at = now
@@ -61,11 +62,15 @@ def stop_task(session: Session, task: Task, cause: str, now: datetime) -> None:
 
 def load_task_outcome(session: Session, task: Task) -> TaskOutcome:
     work = WorkState.from_task(task)
-    verified = {name: one.verified for name, one in work.artifacts.items() if one.verified and not one.outdated}
+    verified = {
+        name: artifact.verified
+        for name, artifact in work.artifacts.items()
+        if artifact.verified and not artifact.outdated
+    }
     return TaskOutcome(
         work.summary if task.state is TaskState.COMPLETED else task.status.doing,
         {name: session.get_one(TaskArtifact, (task.id, name, version)).text for name, version in verified.items()},
-        work.retryable and work.state is task.state,  # not if a person has stopped it since
+        work.retryable and work.state is task.state,  # not retryable if a person has stopped it since
     )
 
 
@@ -73,8 +78,10 @@ def withdraw_open_proposals(task: Task, work: WorkState, cause: str) -> list[Wor
     requests: list[WorkerRequest] = []
     for effect in work.effects:
         if effect.state in WITHDRAWABLE_STATES and not effect.withdrawn:
-            effect.withdrawn, key = True, f"{effect.key}:withdrawn:{work.turns}"
-            basis = ProposalBasis(check=work.turns + 1, at=effect.since)  # after its draft, which it may overtake
+            effect.withdrawn = True
+            key = f"{effect.key}:withdrawn:{work.turns}"
+            # Order the withdrawal after its draft, because it may reach the gate first.
+            basis = ProposalBasis(check=work.turns + 1, at=effect.since)
             requests.append(
                 Withdrawal(key=key, mandate=task.mandate, subject=effect.subject, reason=cause[:300], basis=basis)
             )
@@ -82,15 +89,16 @@ def withdraw_open_proposals(task: Task, work: WorkState, cause: str) -> list[Wor
 
 
 def enqueue_task_update(
-    session: Session, task: Task, key: str, news: list[TaskNotice], requests: list[WorkerRequest], now: datetime
+    session: Session, task: Task, key: str, notices: list[TaskNotice], requests: list[WorkerRequest], now: datetime
 ) -> None:
+    """Queue the notices and gate requests, and an update of the task's message unless one is already queued."""
     update = TaskUpdate(run=task.run)
-    untaken = select(Outbox.id).where(
+    queued = select(Outbox.id).where(
         Outbox.lane == str(task.mandate),
         Outbox.message == update.model_dump_json(),
         col(Outbox.due_at).is_not(None),
         col(Outbox.lease).is_(None),
     )
-    # The lock keeps the bot from taking that one, and drawing the old row, before this transaction ends.
-    messages: list[OutboxMessage] = [] if session.exec(untaken.with_for_update()).first() else [update]
-    enqueue_outgoing(session, task.mandate, f"step:{task.label}:{key}", [*messages, *news], requests, now)
+    # The lock keeps the bot from taking the queued update, and rendering the old state, before this commits.
+    messages: list[OutboxMessage] = [] if session.exec(queued.with_for_update()).first() else [update]
+    enqueue_outgoing(session, task.mandate, f"step:{task.label}:{key}", [*messages, *notices], requests, now)

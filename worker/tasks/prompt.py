@@ -1,4 +1,4 @@
-"""What the model is asked at each step. Every part has a limit, so that step 200 costs no more than step 20."""
+"""The prompt for each step of a task. Every part has a size limit, so that step 200 costs no more than step 20."""
 
 import json
 from typing import Literal
@@ -10,6 +10,7 @@ from shared.tables.spending import MICROS_PER_DOLLAR
 from shared.text import shorten
 from worker.llm.types import Prompt
 from worker.tasks.effects import describe_effect
+from worker.tasks.state import SourceState
 from worker.tasks.step import TaskStep
 
 _PROMPT_VERSION = "task-2"
@@ -70,6 +71,7 @@ three times with nothing verified in between, block the task. So does a step bey
 Tool = Literal["plan", "read", "write", "propose", "ask", "wait", "claim", "finish", "impossible"]
 
 
+# The schema of the model's answer. It has no docstring, because that would be sent to the model too.
 class Move(BaseModel):
     tool: Tool
     reason: str = ""
@@ -88,38 +90,48 @@ class Move(BaseModel):
     notes: str = ""
 
 
-def build_step_prompt(turn: TaskStep) -> Prompt:
-    work = turn.work
-    used = turn.task.status.used
-    hours = (turn.now - turn.task.created_at).total_seconds() / 3600
+def build_step_prompt(step: TaskStep) -> Prompt:
+    work = step.work
+    used = step.task.status.used
+    hours = (step.now - step.task.created_at).total_seconds() / 3600
     state = {
-        "now": turn.now.isoformat(timespec="minutes"),
-        "budgets": turn.budgets.model_dump(),
+        "now": step.now.isoformat(timespec="minutes"),
+        "budgets": step.budgets.model_dump(),
         "used": used.model_dump(exclude={"cost"})
         | {"dollars": round(used.cost / MICROS_PER_DOLLAR, 2), "hours": round(hours, 1)},
         "checkpoint": work.to_checkpoint().model_dump(include={"plan", "artifacts", "discarded"}),
         "sources": {
-            shorten(source, 300): "changed since you read it" if seen.unread else "missing" if seen.missing else "read"
-            for source, seen in list(work.sources.items())[-_MAX_SOURCES:]
-            if seen.pages or seen.unread
+            shorten(source, 300): _describe_source(source_state)
+            for source, source_state in list(work.sources.items())[-_MAX_SOURCES:]
+            if source_state.pages or source_state.unread
         },
         "proposals": [describe_effect(effect, 400) for effect in work.effects[-_MAX_PROPOSALS:]],
         "notes": work.notes,
-        "events": [{"step": one.step, "kind": one.kind, "text": one.text} for one in turn.latest_events(_MAX_EVENTS)],
+        "events": [
+            {"step": event.step, "kind": event.kind, "text": event.text} for event in step.latest_events(_MAX_EVENTS)
+        ],
     }
     pages = [page.model_dump(exclude_defaults=True) for page in work.shown]
     return Prompt(
         "task",
         _PROMPT_VERSION,
         _SYSTEM_PROMPT,
-        build_prompt_parts(turn, {"state": state}, {"pages": pages}),
+        build_prompt_parts(step, {"state": state}, {"pages": pages}),
         Move,
         max_tokens=8000,
     )
 
 
-def build_prompt_parts(turn: TaskStep, *documents: object) -> tuple[str, ...]:
-    contract = {"contract": turn.contract.model_dump(exclude={"budgets"}, exclude_none=True), "people": turn.work.told}
-    whole = [contract, *[{"brief": turn.work.brief}] * bool(turn.work.brief), *documents]
-    masks = turn.masks
-    return tuple(masks.hide(json.dumps(document, ensure_ascii=False, separators=(",", ":"))) for document in whole)
+def build_prompt_parts(step: TaskStep, *documents: object) -> tuple[str, ...]:
+    """Return the contract, the brief and `documents` as JSON, with the secrets in URLs masked."""
+    contract = {"contract": step.contract.model_dump(exclude={"budgets"}, exclude_none=True), "people": step.work.told}
+    brief = [{"brief": step.work.brief}] if step.work.brief else []
+    parts = [contract, *brief, *documents]
+    masks = step.masks
+    return tuple(masks.hide(json.dumps(document, ensure_ascii=False, separators=(",", ":"))) for document in parts)
+
+
+def _describe_source(source: SourceState) -> str:
+    if source.unread:
+        return "changed since you read it"
+    return "missing" if source.missing else "read"

@@ -1,4 +1,4 @@
-"""Whether a source lies within a contract, and under which name it is then known. No I/O."""
+"""Decide whether a contract allows a source to be read, and give the source its canonical name. No I/O."""
 
 from pydantic import ValidationError
 from yarl import URL
@@ -13,7 +13,8 @@ from worker.tasks.state import OutOfScope
 
 
 def resolve_in_contract(contract: Contract, source: str, has_item: HasItem = lambda source, item: False) -> Spec:
-    for readable in sorted(contract.reads, key=lambda one: one.using is None):
+    """Return the spec for reading `source`, preferring entries with a connection. Raise OutOfScope if none fits."""
+    for readable in sorted(contract.reads, key=lambda allowed: allowed.using is None):
         try:
             if spec := _match_readable(readable, source.strip(), has_item):
                 return spec

@@ -1,8 +1,6 @@
-"""Where a task stands between two steps, and the checkpoints that are taken of it. No I/O.
+"""The state that a task keeps between steps, its allowed transitions, and the errors that end a step. No I/O.
 
-A source as a task has read it. No I/O.
-
-The moves that a task's state may make, and the ways in which a step ends early.
+The models are stored as JSON, so their field names must not change.
 """
 
 from dataclasses import dataclass
@@ -21,8 +19,11 @@ from shared.text import replace_surrogates, shorten, split_text
 from shared.values import Value, hash_of
 from worker.llm.citations import find_links
 
+_PAGE_LENGTH = 6000
+_MAX_SNAPSHOT_LENGTH = 300_000  # the characters that are stored; a change beyond them is still noticed
+BRIEF_SOURCE = "brief"  # the source name under which a Notion row's text is stored
+WITHDRAWABLE_STATES = ("sent", ProposalState.QUEUED, ProposalState.PENDING, ProposalState.GRANTED)
 _INTERRUPTED_STATES = {TaskState.WAITING, TaskState.BLOCKED, TaskState.FAILED}
-
 _TRANSITIONS = {
     TaskState.PLANNED: {TaskState.EXECUTING, *_INTERRUPTED_STATES},
     TaskState.EXECUTING: {TaskState.VERIFYING, TaskState.AWAITING_APPROVAL, *_INTERRUPTED_STATES},
@@ -41,36 +42,36 @@ def transition(task: Task, state: TaskState) -> None:
 
 @dataclass(eq=False)
 class StepError(Exception):
-    """The step came to nothing, and the model is told why. Those with the same `key` count as the same error."""
+    """A step failed, and the model is told why. Errors with the same `key` count as repeats."""
 
     cause: str
     key: str = ""
-    retryable: bool = False  # another run might not meet it
+    retryable: bool = False  # another run of the task might succeed
     delay: float = 0  # seconds before the next step
 
 
 class OutOfScope(StepError):
-    """Of the contract."""
+    """The model asked for something that the contract does not allow."""
 
 
 @dataclass(eq=False)
 class TaskBlocked(Exception):
+    """The task cannot continue until a person steps in."""
+
     cause: str
     spent_budget: str | None = None
     retryable: bool = False
 
 
-_PAGE_LENGTH = 6000
-_MAX_SNAPSHOT_LENGTH = 300_000  # characters that are kept; a change beyond them is still noticed
-
-
 class Snapshot(Value):
+    """A source as the task read it."""
+
     source: str
     text: str
-    marks: dict[str, str]  # a digest for each item, or one for the whole
-    items: dict[str, Change] = {}  # those that can be acted on
-    address: str = ""  # after redirects
-    offer: str = ""
+    marks: dict[str, str]  # a hash for each item, or one for the whole text
+    items: dict[str, Change] = {}  # the items that can be acted on
+    address: str = ""  # the URL after redirects
+    offer: str = ""  # tells the model which actions it may propose on the items
     missing: bool = False
 
     @classmethod
@@ -90,7 +91,7 @@ class Snapshot(Value):
 
 
 def hash_text(text: str) -> str:
-    """“5 minutes ago” becoming “6 minutes ago” is no change."""
+    """Hash text, ignoring relative times: “5 minutes ago” becoming “6 minutes ago” is not a change."""
     return hash_of([mask_relative_times(line) for line in text.splitlines()])[:16]
 
 
@@ -98,25 +99,16 @@ def split_pages(text: str) -> list[str]:
     return split_text(text, _PAGE_LENGTH)
 
 
-BRIEF_SOURCE = "brief"  # the source under which a card's text is kept
-WITHDRAWABLE_STATES = (
-    "sent",
-    ProposalState.QUEUED,
-    ProposalState.PENDING,
-    ProposalState.GRANTED,
-)  # it can still be withdrawn
-
-
 class Proof(BaseModel):
-    """What a step rests on. Code collects it, so the model can neither add to it nor leave anything out."""
+    """The evidence for a plan step. Code collects it, so the model can neither add to it nor leave anything out."""
 
     sources: list[str] = []
     artifacts: list[str] = []
     effects: list[str] = []
 
     def merge(self, other: "Proof") -> None:
-        for mine, theirs in zip(dict(self).values(), dict(other).values(), strict=True):
-            mine.extend(one for one in dict.fromkeys(theirs) if one not in mine)
+        for entries, new_entries in zip(dict(self).values(), dict(other).values(), strict=True):
+            entries.extend(entry for entry in dict.fromkeys(new_entries) if entry not in entries)
 
 
 class Phase(BaseModel):
@@ -126,39 +118,39 @@ class Phase(BaseModel):
     title: str
     state: Literal["todo", "verified", "invalidated"] = "todo"
     proof: Proof = Proof()
-    reached: bool = False  # it has been verified before, so verifying it again is no progress
+    reached: bool = False  # it was verified before, so verifying it again does not count as progress
 
 
 class SourceState(BaseModel):
-    digest: str
+    digest: str  # the content hash of the latest snapshot
     missing: bool = False
-    pages: list[int] = []  # those that the model has been shown
-    unread: bool = False  # it has changed since then
+    pages: list[int] = []  # the page numbers that the model has been shown
+    unread: bool = False  # the source has changed since the model read it
 
 
 class Artifact(BaseModel):
     version: int
     hash: str
     outdated: bool = False
-    verified: int = 0  # the latest version that was
+    verified: int = 0  # the latest verified version
 
 
 class Effect(BaseModel):
-    """One proposal, and what the gate last said of it."""
+    """One proposal of the task, and its latest state at the gate."""
 
     key: str
     subject: str
     proposed: Action
-    action: Action  # as people may have edited it
-    source: str = ""  # where its item was read
+    action: Action  # the action after any edits by people
+    source: str = ""  # the source in which its item was read
     item: str = ""
     state: ProposalState | Literal["sent", "refused"] = "sent"
     cause: str = ""
     since: datetime
-    withdrawn: bool = False  # we have asked for that
+    withdrawn: bool = False  # a withdrawal has been requested
     set_aside: bool = False  # its outcome is unknown, and a person has said to go on
     reach: list[str] = []  # the sources that it may have changed, until they have been read again
-    read_back: bool | None = None  # none where its target cannot be read
+    read_back: bool | None = None  # whether the source shows the effect; None if that cannot be checked
 
 
 class Wait(BaseModel):
@@ -169,7 +161,7 @@ class Wait(BaseModel):
 
 
 class CompletionClaim(BaseModel):
-    phase: int | None  # none for the whole
+    phase: int | None  # the id of the plan step; None for the whole task
     summary: str = ""
 
 
@@ -182,28 +174,30 @@ class ShownPage(Value):
 
 
 class WorkState(BaseModel):
-    turns: int = 0
-    state: TaskState = TaskState.PLANNED  # as the worker left it
-    contract: str = ""  # its digest
-    version: int = 0  # of the mandate
+    """Everything that the engine remembers about a task between steps, stored in `Task.work`."""
+
+    turns: int = 0  # the number of committed steps
+    state: TaskState = TaskState.PLANNED  # the state in which the worker left the task
+    contract: str = ""  # the contract's hash
+    version: int = 0  # the mandate's version
     brief: str = ""
     plan: list[Phase] = []
-    last_id: int = 0
-    last_verified: int = 0
+    last_id: int = 0  # the highest id given to a plan step
+    last_verified: int = 0  # the id of the plan step that was verified last
     discarded: list[str] = []
-    in_hand: Proof = Proof()  # since the last step that was verified
+    in_hand: Proof = Proof()  # the evidence gathered since the last verified step
     sources: dict[str, SourceState] = {}
     artifacts: dict[str, Artifact] = {}
     effects: list[Effect] = []
-    told: list[str] = []  # by people
+    told: list[str] = []  # people's answers and advice
     notes: str = ""
     shown: list[ShownPage] = []
     wait: Wait | None = None
     claim: CompletionClaim | None = None
-    resumed: bool = False  # and what it relies on has not been read again since
-    unchecked: list[str] = []
+    resumed: bool = False  # the task was interrupted, and its sources have not been reread since
+    unchecked: list[str] = []  # the sources that are still to be reread
     checked_at: datetime | None = None
-    repeats: dict[str, int] = {}  # since it last made progress
+    repeats: dict[str, int] = {}  # how often each step or error has occurred since the last progress
     summary: str = ""
     retryable: bool = False
 
@@ -223,10 +217,14 @@ class WorkState(BaseModel):
 
     @property
     def plan_steps(self) -> list[PlanStep]:
-        first = next((phase for phase in self.plan if phase.state != "verified"), None)
+        current = next((phase for phase in self.plan if phase.state != "verified"), None)
         return [
-            PlanStep(id=one.id, title=one.title, state="doing" if one is first and one.state == "todo" else one.state)
-            for one in self.plan
+            PlanStep(
+                id=phase.id,
+                title=phase.title,
+                state="doing" if phase is current and phase.state == "todo" else phase.state,
+            )
+            for phase in self.plan
         ]
 
     def to_checkpoint(self) -> "Checkpoint":

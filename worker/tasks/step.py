@@ -1,4 +1,4 @@
-"""One step in the making. Nothing is stored until `commit`, which stores all of it or, without the lease, none."""
+"""The state of one task step while it runs. Nothing is stored until `commit`."""
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -30,21 +30,20 @@ class TaskStep:
     db: Database
     task: Task
     now: datetime
-    contract: Contract = field(init=False)  # once the gate has been asked
+    contract: Contract = field(init=False)  # set once the gate has been queried
     events: list[TaskEvent] = field(default_factory=list)
     new_rows: list[TaskArtifact | TaskCheckpoint] = field(default_factory=list)
     snapshots: dict[str, Snapshot] = field(default_factory=dict)
     notifications: list[TaskNotice] = field(default_factory=list)
     requests: list[WorkerRequest] = field(default_factory=list)
-    due_at: datetime | None = None  # none to go on at once
+    due_at: datetime | None = None  # when to take the next step; None continues at once
 
     def __post_init__(self) -> None:
         assert self.task.id
-        self.id, self.work, self._initial = (
-            self.task.id,
-            WorkState.from_task(self.task),
-            (self.task.state, self.task.status),
-        )
+        self.id = self.task.id
+        self.work = WorkState.from_task(self.task)
+        self._initial_state = self.task.state
+        self._initial_status = self.task.status
         self.update_status(question="", spent=None, until=None)
 
     @property
@@ -53,7 +52,7 @@ class TaskStep:
 
     @property
     def masks(self) -> UrlMasks:
-        """For the addresses that people gave the task. Their secrets are in its fetches, and nowhere else."""
+        """Masks for the URLs that people gave the task. The secrets in them are used only for fetching."""
         return UrlMasks(self.contract.model_dump_json(), *self.work.told)
 
     @property
@@ -83,18 +82,18 @@ class TaskStep:
         if getattr(self.task.status.used, budget) >= (limit := getattr(self.budgets, budget)):
             raise TaskBlocked(f"Its budget of {budget} ({limit:,}) is used up.", spent_budget=budget)
 
-    def count_usage(self, what: str) -> None:
+    def count_usage(self, budget: str) -> None:
         used = self.task.status.used
-        self.update_status(used=used.model_copy(update={what: getattr(used, what) + 1}))
+        self.update_status(used=used.model_copy(update={budget: getattr(used, budget) + 1}))
 
-    def count_repeat(self, kind: str, what: object = "") -> bool:
-        """Counts it. True once it has come too often."""
-        key = _repeat_key(kind, what)
+    def count_repeat(self, kind: str, subject: object = "") -> bool:
+        """Count one occurrence, and return True once it has been repeated too often."""
+        key = _repeat_key(kind, subject)
         self.work.repeats[key] = self.work.repeats.get(key, 0) + 1
         return self.work.repeats[key] >= _MAX_REPEATS
 
-    def reset_repeats(self, kind: str, what: object) -> None:
-        self.work.repeats.pop(_repeat_key(kind, what), None)
+    def reset_repeats(self, kind: str, subject: object) -> None:
+        self.work.repeats.pop(_repeat_key(kind, subject), None)
 
     def wait_until(self, state: TaskState, doing: str, due: datetime) -> None:
         transition(self.task, state)
@@ -102,7 +101,7 @@ class TaskStep:
         self.due_at = due
 
     def halt(self, state: TaskState, cause: str) -> None:
-        """Blocked, failed or completed. A card that nobody keeps fresh any more is withdrawn."""
+        """Block, fail or complete the task. Its open proposals are withdrawn, since nothing keeps them up to date."""
         transition(self.task, state)
         self.update_status(doing=shorten(cause, 500), question="", until=None)
         self.add_event(state.value, cause)
@@ -117,31 +116,32 @@ class TaskStep:
         return Snapshot.model_validate_json(row.content) if row else None
 
     def load_artifact(self, name: str) -> str:
-        """The text of its latest version; empty if that is lost."""
+        """Return the text of the artifact's latest version, or an empty string if that is missing."""
         with self.db.read() as session:
             row = session.get(TaskArtifact, (self.id, name, self.work.artifacts[name].version))
         return row.text if row else ""
 
-    def latest_events(self, most: int) -> list[TaskEvent]:
-        """Without resumptions, of which an outage makes enough to crowd out all else."""
-        told = select(TaskEvent).where(TaskEvent.task_id == self.id, TaskEvent.kind != "resumed")
+    def latest_events(self, limit: int) -> list[TaskEvent]:
+        """Return the latest events, except "resumed" ones, which would crowd out the rest after an outage."""
+        query = select(TaskEvent).where(TaskEvent.task_id == self.id, TaskEvent.kind != "resumed")
         with self.db.read() as session:
-            stored = session.exec(told.order_by(col(TaskEvent.id).desc()).limit(most)).all()
-        return [*reversed(stored), *(event for event in self.events if event.kind != "resumed")][-most:]
+            stored = session.exec(query.order_by(col(TaskEvent.id).desc()).limit(limit)).all()
+        return [*reversed(stored), *(event for event in self.events if event.kind != "resumed")][-limit:]
 
     def commit(self, now: datetime) -> bool:
+        """Store the whole step in one transaction. If the lease was lost, store nothing and return False."""
         task = self.task
         work = self.work
-        held = select(Task).where(Task.id == self.id, Task.lease == task.lease, Task.state == self._initial[0])
+        leased = select(Task).where(Task.id == self.id, Task.lease == task.lease, Task.state == self._initial_state)
         with self.db.write() as session:
-            if (row := session.exec(held.with_for_update()).first()) is None:
+            if (row := session.exec(leased.with_for_update()).first()) is None:
                 counters.add_counts(session, now, duplicate_suppressed=1)
                 return False
             self.update_status(
                 plan=work.plan_steps, used=task.status.used.model_copy(update={"cost": task_spending(session, self.id)})
             )
             work.turns += 1
-            if self._initial[0] not in ENDED_STATES:
+            if self._initial_state not in ENDED_STATES:
                 work.state = task.state
                 row.state = task.state
                 row.status = task.status
@@ -153,7 +153,7 @@ class TaskStep:
             session.add_all([*self.events, *self.new_rows])
             for snapshot in self.snapshots.values():
                 session.merge(snapshot.to_row(self.id, now))
-            if self.notifications or (row.state, row.status) != self._initial:
+            if self.notifications or (row.state, row.status) != (self._initial_state, self._initial_status):
                 row.changed_at = now
                 enqueue_task_update(session, row, str(work.turns), self.notifications, self.requests, now)
             else:
@@ -161,5 +161,5 @@ class TaskStep:
         return True
 
 
-def _repeat_key(kind: str, what: object) -> str:
-    return f"{kind}:{hash_of(what)[:16]}"
+def _repeat_key(kind: str, subject: object) -> str:
+    return f"{kind}:{hash_of(subject)[:16]}"

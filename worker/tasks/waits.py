@@ -1,4 +1,4 @@
-"""Waiting for people, for a time, or for a source. A wait is a stored state: it holds no thread and asks no model."""
+"""Wait for people, a time, or a change in a source. A wait is stored state: it uses no thread and no model calls."""
 
 from collections.abc import Callable
 from datetime import datetime, timedelta
@@ -14,9 +14,9 @@ from worker.tasks.state import WITHDRAWABLE_STATES, Effect, transition
 from worker.tasks.step import TaskStep
 
 _MAX_STORED_ANSWERS = 10
-_GATE_POLL_RANGE = timedelta(seconds=1), timedelta(seconds=30)  # at first, and at last
+_GATE_POLL_RANGE = timedelta(seconds=1), timedelta(seconds=30)  # the shortest and longest interval
 _SOURCE_POLL_RANGE = timedelta(minutes=1), timedelta(minutes=15)
-_REFRESH_INTERVAL = timedelta(minutes=5)  # what a waiting card rests on
+_REFRESH_INTERVAL = timedelta(minutes=5)  # how often the sources of a pending proposal are reread
 
 _UNKNOWN_OUTCOME_QUESTION = (
     "It is not known whether this happened: {}. Find out, and say so on its card. "
@@ -24,20 +24,20 @@ _UNKNOWN_OUTCOME_QUESTION = (
 )
 
 
-def apply_user_input(turn: TaskStep) -> None:
-    """What people have done since the last step."""
-    task = turn.task
-    work = turn.work
+def apply_user_input(step: TaskStep) -> None:
+    """Apply what people have done since the last step: unblocking the task, answering, or giving advice."""
+    task = step.task
+    work = step.work
     if task.state is TaskState.BLOCKED:
         transition(task, TaskState.EXECUTING)
-        turn.add_event("unblocked", "A person has set the task going again.")
+        step.add_event("unblocked", "A person has set the task going again.")
         work.repeats = {}
         work.retryable = False
     if not (answers := task.steering.answers):
         return
     question = f"Asked: {shorten(work.wait.question, 300)}\n" if work.wait and work.wait.question else ""
     for answer in answers:
-        turn.add_event("told", answer)
+        step.add_event("told", answer)
         work.told = [*work.told, question + shorten(answer, 3000)][-_MAX_STORED_ANSWERS:]
     for effect in work.effects:
         effect.set_aside = effect.state is ProposalState.UNKNOWN
@@ -47,71 +47,83 @@ def apply_user_input(turn: TaskStep) -> None:
     work.repeats = {}
 
 
-def wait_for_approval(turn: TaskStep, reader: TaskReader, inquire: Callable[[TaskStep], MandateStatus]) -> bool:
-    for effect in turn.work.effects:
-        intent = effect.action.heading()
-        due = _next_poll_at(turn, effect.since, _GATE_POLL_RANGE)
+def wait_for_approval(step: TaskStep, reader: TaskReader, query_gate: Callable[[TaskStep], MandateStatus]) -> bool:
+    """Schedule a wait and return True if a proposal is still open or has an unknown outcome."""
+    for effect in step.work.effects:
+        heading = effect.action.heading()
+        due = _next_poll_at(step, effect.since, _GATE_POLL_RANGE)
         if effect.state is ProposalState.UNKNOWN and not effect.set_aside:
-            if any(event.kind == "outcome" for event in turn.events):
-                turn.notify("question", _UNKNOWN_OUTCOME_QUESTION.format(intent))
-            turn.wait_until(TaskState.WAITING, f"The outcome is unknown: {intent}", due)
-            turn.update_status(question=_UNKNOWN_OUTCOME_QUESTION.format(intent))
+            if any(event.kind == "outcome" for event in step.events):
+                step.notify("question", _UNKNOWN_OUTCOME_QUESTION.format(heading))
+            step.wait_until(TaskState.WAITING, f"The outcome is unknown: {heading}", due)
+            step.update_status(question=_UNKNOWN_OUTCOME_QUESTION.format(heading))
             return True
         if effect.state in (*WITHDRAWABLE_STATES, ProposalState.CLAIMED):
             started = effect.state in (ProposalState.GRANTED, ProposalState.CLAIMED)
-            turn.wait_until(TaskState.AWAITING_APPROVAL, f"{'Approved' if started else 'Proposed'}: {intent}", due)
+            step.wait_until(TaskState.AWAITING_APPROVAL, f"{'Approved' if started else 'Proposed'}: {heading}", due)
             if effect.state in WITHDRAWABLE_STATES and not effect.withdrawn:
-                _refresh_while_pending(turn, effect, reader, inquire)
+                _refresh_while_pending(step, effect, reader, query_gate)
             return True
     return False
 
 
-def continue_wait(turn: TaskStep, reader: TaskReader) -> bool:
-    work = turn.work
-    wait = turn.work.wait
-    trouble = ""
+def continue_wait(step: TaskStep, reader: TaskReader) -> bool:
+    """Return True if the task must go on waiting. Otherwise end its wait, if it has one."""
+    work = step.work
+    wait = step.work.wait
+    read_error = ""
     if wait is None:
         return False
     changed = False
     if wait.source:
         before = work.sources[wait.source].digest
-        failed = freshness.apply_snapshots(turn, reader.read(turn, [spec_for_source(turn, wait.source)]))
+        failed = freshness.apply_snapshots(step, reader.read(step, [spec_for_source(step, wait.source)]))
         changed = work.sources[wait.source].digest != before
-        trouble = "".join(map(str, failed.values()))
-    if not changed and (wait.until is None or turn.now < wait.until):
-        schedule_wait(turn, trouble)
+        read_error = "".join(map(str, failed.values()))
+    if not changed and (wait.until is None or step.now < wait.until):
+        schedule_wait(step, read_error)
         return True
-    outcome = f"could not be read: {trouble}" if trouble else "has changed." if changed else "has not changed."
-    turn.add_event("waited", f"The wait is over. {wait.source} {outcome}" if wait.source else "The wait is over.")
-    # To look again after some time is not to go round in circles.
-    work.wait, work.repeats = None, {key: n for key, n in work.repeats.items() if not key.startswith(("read", "wait"))}
+    if read_error:
+        outcome = f"could not be read: {read_error}"
+    elif changed:
+        outcome = "has changed."
+    else:
+        outcome = "has not changed."
+    step.add_event("waited", f"The wait is over. {wait.source} {outcome}" if wait.source else "The wait is over.")
+    work.wait = None
+    # Reading or waiting again after a wait is polling, not a loop.
+    work.repeats = {key: count for key, count in work.repeats.items() if not key.startswith(("read", "wait"))}
     return False
 
 
-def schedule_wait(turn: TaskStep, trouble: str = "") -> None:
-    wait = turn.work.wait
+def schedule_wait(step: TaskStep, read_error: str = "") -> None:
+    wait = step.work.wait
     assert wait
-    due = min(wait.until or turn.deadline, turn.deadline)
+    due = min(wait.until or step.deadline, step.deadline)
     doing = "Waiting for an answer." if wait.question else "Waiting for some time to pass."
     if wait.source:
-        due = min(due, _next_poll_at(turn, wait.since, _SOURCE_POLL_RANGE))
-        doing = f"Waiting for a change in {wait.source}" + (trouble and f", which could not be read: {trouble}")
-    turn.wait_until(TaskState.WAITING, doing, due)
-    turn.update_status(question=wait.question, until=wait.until)
+        due = min(due, _next_poll_at(step, wait.since, _SOURCE_POLL_RANGE))
+        doing = f"Waiting for a change in {wait.source}"
+        if read_error:
+            doing += f", which could not be read: {read_error}"
+    step.wait_until(TaskState.WAITING, doing, due)
+    step.update_status(question=wait.question, until=wait.until)
 
 
 def _refresh_while_pending(
-    turn: TaskStep, effect: Effect, reader: TaskReader, inquire: Callable[[TaskStep], MandateStatus]
+    step: TaskStep, effect: Effect, reader: TaskReader, query_gate: Callable[[TaskStep], MandateStatus]
 ) -> None:
-    work = turn.work
-    if not work.unchecked and turn.now - (work.checked_at or turn.task.created_at) >= _REFRESH_INTERVAL:
-        freshness.mark_sources_unchecked(turn)
+    """Reread a pending proposal's sources now and then, so that it is withdrawn if they change."""
+    work = step.work
+    if not work.unchecked and step.now - (work.checked_at or step.task.created_at) >= _REFRESH_INTERVAL:
+        freshness.mark_sources_unchecked(step)
     if work.unchecked:
-        found = freshness.read_unchecked_sources(turn, reader)
-        fate = inquire(turn).fates.get(effect.key)
-        if fate is None or fate.state in WITHDRAWABLE_STATES:  # otherwise what was just read may show the action itself
-            freshness.apply_snapshots(turn, found)
+        found = freshness.read_unchecked_sources(step, reader)
+        outcome = query_gate(step).fates.get(effect.key)
+        # If the action has started meanwhile, the read may show its own effect, so it is discarded.
+        if outcome is None or outcome.state in WITHDRAWABLE_STATES:
+            freshness.apply_snapshots(step, found)
 
 
-def _next_poll_at(turn: TaskStep, since: datetime, between: tuple[timedelta, timedelta]) -> datetime:
-    return min(turn.now + poll_interval(turn.now - since, 10, *between), turn.deadline)
+def _next_poll_at(step: TaskStep, since: datetime, interval_range: tuple[timedelta, timedelta]) -> datetime:
+    return min(step.now + poll_interval(step.now - since, 10, *interval_range), step.deadline)
