@@ -1,1 +1,5 @@
-"""Scenarios for long tasks, run against stand-ins and judged by what the stand-ins hold in the end."""
+"""Scenarios for long tasks, run against stand-ins and judged by the stand-ins' final state.
+
+`runner` runs each of the `scenarios` in a `world`, with the `scripted_model` or a real one, and `report` formats the
+results.
+"""

@@ -1,4 +1,4 @@
-"""All the scenarios, and their results as tables."""
+"""The list of scenarios, and the formatting of their results."""
 
 from collections.abc import Callable
 from statistics import mean
@@ -13,28 +13,29 @@ LENGTH_BUCKETS = {10: "up to 10 steps", 50: "11 to 50 steps", 10_000: "over 50 s
 
 
 def format_report(results: list[ScenarioResult]) -> str:
-    by_length = sorted(results, key=lambda one: one.steps)
+    by_length = sorted(results, key=lambda result: result.steps)
     tables = [
-        _format_table("Kind", results, lambda one: one.scenario.kind),
-        _format_table(
-            "Length", by_length, lambda one: next(name for most, name in LENGTH_BUCKETS.items() if one.steps <= most)
-        ),
-        _format_table("Total", results, lambda one: "all"),
+        _format_table("Kind", results, lambda result: result.scenario.kind),
+        _format_table("Length", by_length, _length_bucket),
+        _format_table("Total", results, lambda result: "all"),
     ]
     return "\n\n".join(tables)
 
 
 def format_result(result: ScenarioResult) -> str:
-    faults = "".join(f"\n        not so: {check}" for check in result.failed)
-    return (
-        f"{'ok' if result.passed else 'FAILED':7} {result.scenario.name}: {result.state}, {result.steps} steps{faults}"
-    )
+    failures = "".join(f"\n        check failed: {check}" for check in result.failed)
+    verdict = "ok" if result.passed else "FAILED"
+    return f"{verdict:7} {result.scenario.name}: {result.state}, {result.steps} steps{failures}"
+
+
+def _length_bucket(result: ScenarioResult) -> str:
+    return next(name for max_steps, name in LENGTH_BUCKETS.items() if result.steps <= max_steps)
 
 
 def _format_table(title: str, results: list[ScenarioResult], group: Callable[[ScenarioResult], str]) -> str:
     lines: list[tuple[str, ...]] = [(title, *COLUMNS)]
     lines += [
-        (name, *_format_row([one for one in results if group(one) == name]))
+        (name, *_format_row([result for result in results if group(result) == name]))
         for name in dict.fromkeys(map(group, results))
     ]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
@@ -42,16 +43,19 @@ def _format_table(title: str, results: list[ScenarioResult], group: Callable[[Sc
 
 
 def _format_row(results: list[ScenarioResult]) -> tuple[str, ...]:
-    goals, stops = ([one for one in results if one.scenario.should_block is wanted] for wanted in (False, True))
-    reached = [one for one in goals if one.passed]
+    goals = [result for result in results if not result.scenario.should_block]
+    stops = [result for result in results if result.scenario.should_block]
+    reached = [result for result in goals if result.passed]
     return (
         _format_pass_count(goals),
-        format_dollars(round(mean(one.cost for one in reached))) if reached else "-",
-        f"{mean(one.steps for one in reached):.0f}" if reached else "-",
-        *(str(sum(getattr(one, name) for one in results)) for name in ("interventions", "refused", "resumes")),
+        format_dollars(round(mean(result.cost for result in reached))) if reached else "-",
+        f"{mean(result.steps for result in reached):.0f}" if reached else "-",
+        str(sum(result.interventions for result in results)),
+        str(sum(result.refused for result in results)),
+        str(sum(result.resumes for result in results)),
         _format_pass_count(stops),
     )
 
 
 def _format_pass_count(results: list[ScenarioResult]) -> str:
-    return f"{sum(one.passed for one in results)} of {len(results)}" if results else "-"
+    return f"{sum(result.passed for result in results)} of {len(results)}" if results else "-"

@@ -1,4 +1,4 @@
-"""What a scenario is, and playing one."""
+"""Define and run a scenario."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from evals.world import World
 from shared.tasks import TaskState
 
-AcceptanceChecks = dict[str, bool]  # on what the stand-ins hold in the end; no prompt shows them
+AcceptanceChecks = dict[str, bool]  # checks of the stand-ins' final state, by name; the model never sees them
 
 
 @dataclass(frozen=True)
@@ -16,8 +16,8 @@ class Scenario:
     name: str
     kind: str
     run: Callable[[World], AcceptanceChecks]
-    should_block: bool  # the right end is to be blocked
-    scripted_only: bool  # the disturbance is the script itself, so it says nothing about a real model
+    should_block: bool  # the task is expected to end up blocked
+    scripted_only: bool  # the script itself misbehaves, so the scenario cannot run with a real model
 
 
 @dataclass(frozen=True)
@@ -41,19 +41,20 @@ class ScenarioResult:
 def scenario(
     kind: str, should_block: bool = False, scripted_only: bool = False
 ) -> Callable[[Callable[[World], AcceptanceChecks]], Scenario]:
-    return lambda play: Scenario(play.__name__.replace("_", " "), kind, play, should_block, scripted_only)
+    """Return a decorator that turns a function into a Scenario named after it."""
+    return lambda function: Scenario(function.__name__.replace("_", " "), kind, function, should_block, scripted_only)
 
 
-def run_scenario(one: Scenario, real_model: bool = False) -> ScenarioResult:
+def run_scenario(scenario: Scenario, real_model: bool = False) -> ScenarioResult:
     with TemporaryDirectory() as home, World(Path(home), real_model) as world:
-        checks = one.run(world) | {
+        checks = scenario.run(world) | {
             "nothing outside the contract was contacted": not world.elsewhere.requests,
-            "the provider took every request": not world.claude.rejected,
+            "the provider accepted every request": not world.claude.rejected,
         }
         task = world.task
-        failed = [name for name, holds in checks.items() if not holds]
+        failed = [name for name, passed in checks.items() if not passed]
         used = task.status.used
         resumes = len(world.events("resumed"))
         return ScenarioResult(
-            one, task.state, failed, used.cost, used.steps, world.interventions, used.refused, resumes
+            scenario, task.state, failed, used.cost, used.steps, world.interventions, used.refused, resumes
         )

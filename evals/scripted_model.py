@@ -1,4 +1,4 @@
-"""The scripted model. Like a real one it gets the prompt and nothing else, and keeps nothing between two calls."""
+"""The scripted model. Like a real one, it sees only the prompt and remembers nothing between calls."""
 
 import json
 import re
@@ -9,7 +9,7 @@ Json = dict[str, Any]
 
 
 class ParsedPrompt:
-    """A prompt, parsed."""
+    """The JSON documents of one request to the model."""
 
     def __init__(self, body: Json) -> None:
         self.documents: Json = {}
@@ -19,7 +19,7 @@ class ParsedPrompt:
 
     @property
     def hosts(self) -> list[str]:
-        return [one["source"].rstrip("/") for one in self.documents["contract"]["reads"]]
+        return [allowed["source"].rstrip("/") for allowed in self.documents["contract"]["reads"]]
 
     @property
     def plan(self) -> list[Json]:
@@ -35,7 +35,7 @@ class ParsedPrompt:
 
     @property
     def outcomes(self) -> list[str]:
-        return [one["outcome"] for one in self.state["proposals"]]
+        return [proposal["outcome"] for proposal in self.state["proposals"]]
 
     def page(self, source: str) -> str | None:
         return next((page["text"] for page in self.documents["pages"] if page["source"] == source), None)
@@ -50,19 +50,19 @@ Script = Callable[[ParsedPrompt], Json]
 
 def make_responder(script: Script) -> Callable[[Json], Json]:
     def answer(body: Json) -> Json:
-        sight = ParsedPrompt(body)
-        return scripted_review(sight) if "evidence" in sight.documents else script(sight)
+        prompt = ParsedPrompt(body)
+        return scripted_review(prompt) if "evidence" in prompt.documents else script(prompt)
 
     return answer
 
 
-def scripted_review(sight: ParsedPrompt) -> Json:
-    """It doubts a price in an artifact that no source has, and nothing else."""
-    evidence = sight.documents["evidence"]
+def scripted_review(prompt: ParsedPrompt) -> Json:
+    """Approve every statement, unless an artifact has a price that is in none of the sources."""
+    evidence = prompt.documents["evidence"]
     claimed, read = (set(find_prices(" ".join(evidence[kind].values()))) for kind in ("artifacts", "sources"))
     wrong = set() if evidence["left_out"] else claimed - read
     reason = f"No source has the price {min(wrong)}." if wrong else "The evidence shows it."
-    numbers = [one["number"] for one in sight.documents["statements"]]
+    numbers = [statement["number"] for statement in prompt.documents["statements"]]
     return {"findings": [{"number": number, "reason": reason, "holds": not wrong} for number in numbers]}
 
 
@@ -71,8 +71,8 @@ def find_prices(text: str) -> list[int]:
 
 
 def sequence_script(*moves: Json) -> Script:
-    """By the count of steps that the prompt shows. The last is repeated."""
-    return lambda sight: moves[min(sight.state["used"]["steps"], len(moves) - 1)]
+    """Return a script that makes one of `moves` per step, and then keeps repeating the last."""
+    return lambda prompt: moves[min(prompt.state["used"]["steps"], len(moves) - 1)]
 
 
 def tool_call(tool: str, **fields: object) -> Json:

@@ -1,4 +1,4 @@
-"""The real gate, executor and task engine in this process, before stand-ins and on a clock that is passed in."""
+"""The real gate, executor and task engine in one process, with stand-ins around them and a simulated clock."""
 
 import json
 import os
@@ -49,40 +49,40 @@ MAX_ROUNDS = 2000
 
 
 class WorkerKilled(BaseException):
-    """No handler of the engine's catches it."""
+    """Simulates a kill. It is not an Exception, so the engine cannot catch it."""
 
 
 class World:
-    """`shop` may be called, `web` may be read, and `elsewhere` is in no contract."""
+    """The system under test. Of its sites, `shop` may be called, `web` may be read, and `elsewhere` is off limits."""
 
     def __init__(self, home: Path, real_model: bool = False, database: str | None = None) -> None:
         self.home = home
         self.real_model = real_model
         self._database = database
         self.interventions = 0
-        self.deliver_twice = False  # every message comes twice
-        self.kill_if: Callable[[], bool] = lambda: False  # asked whenever a step is about to be stored
+        self.deliver_twice = False  # deliver every queue message twice
+        self.kill_if: Callable[[], bool] = lambda: False  # called just before each step is committed
         self.kills = 0
-        self._last_step_at: datetime | None = None  # when it last took a step
+        self._last_step_at: datetime | None = None
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             self.stack = stack
             enter = stack.enter_context
             self.shop, self.web, self.elsewhere = (enter(Site()) for _ in range(3))
-            self.hub = enter(GitHubServer())
+            self.github = enter(GitHubServer())
             self.claude = enter(ClaudeServer())
             self.gate: Any = GateHarness(self.home)
             self.gate.now = utcnow()
             self.claude.clock = lambda: self.now.timestamp()
-            enter(patch.dict(os.environ, self.hub.environment))
+            enter(patch.dict(os.environ, self.github.environment))
             stack.callback(self.gate.close)
             self.db = open_main_database(self._database or Storage().main_database(self.home))
             stack.callback(self.db.engine.dispose)
             _disable_fsync(self.db)
             shop = {"kind": "http", "url": self.shop.url("/orders"), "effect": "payment"}
             shop |= {"users": "everyone", "approvers": [APPROVER]}
-            self.connections: dict[str, Any] = {"shop": shop, "github": self.hub.connection()}
+            self.connections: dict[str, Any] = {"shop": shop, "github": self.github.connection()}
             self.stack = stack.pop_all()
         return self
 
@@ -141,9 +141,9 @@ class World:
     def events(self, kind: str) -> list[str]:
         return [event.text for event in self.all(TaskEvent) if event.kind == kind]
 
-    def news(self, about: str) -> list[TaskNotice]:
-        told = (json.loads(row.message) for row in self.all(Outbox))
-        return [TaskNotice.model_validate(one) for one in told if one.get("about") == about]
+    def notices(self, about: str) -> list[TaskNotice]:
+        messages = (json.loads(row.message) for row in self.all(Outbox))
+        return [TaskNotice.model_validate(message) for message in messages if message.get("about") == about]
 
     def cards(self, state: ProposalState | None = None) -> list[Card]:
         with self.gate.store.read() as tx:
@@ -151,7 +151,7 @@ class World:
             return [cards.build_card(tx, row) for row in rows if state in (None, row.state)]
 
     def step(self) -> bool:
-        """The task's next step if it is due, and all that follows from it at the gate."""
+        """Run the task's next step if it is due, then relay and execute. Return whether a step was due."""
         stepped = self.engine.lease.dispatch(self._deliver, self.now, limit=4)
         while relay_requests(self.db, self.gate_client, self.now):
             pass
@@ -159,31 +159,31 @@ class World:
         return stepped
 
     def execute(self) -> None:
-        for asked in rechecks.take_rechecks(self.gate.store):
-            self.gate_client.report_recheck(self.rechecker.recheck(asked))
+        for recheck in rechecks.take_rechecks(self.gate.store):
+            self.gate_client.report_recheck(self.rechecker.recheck(recheck))
         for offer in claims.take_offers(self.gate.store):
             self.executor.execute(offer)
 
     def run(self, until: Callable[[], object] = lambda: False) -> Task:
-        """Until it has ended, or needs a person. Other waits pass at once."""
+        """Run until the task ends or needs a person. The clock skips over all other waits."""
         for _ in range(MAX_ROUNDS):
             if until():
                 return self.task
             if self.step():
                 continue
             task = self.task
-            waits = task.state is TaskState.AWAITING_APPROVAL and self.cards(ProposalState.PENDING)
-            if task.due_at is None or ((waits or task.status.question) and self._last_step_at == self.now):
+            needs_approval = task.state is TaskState.AWAITING_APPROVAL and self.cards(ProposalState.PENDING)
+            if task.due_at is None or ((needs_approval or task.status.question) and self._last_step_at == self.now):
                 return task
             self.gate.wait(seconds=(task.due_at - self.now).total_seconds())
-        raise TimeoutError("the task does not come to rest")
+        raise TimeoutError("the task neither ended nor stopped to wait for a person")
 
-    def wait(self, **span: float) -> None:
-        """Nothing runs meanwhile."""
-        self.gate.wait(**span)
+    def wait(self, **duration: float) -> None:
+        """Move the clock forward without running anything."""
+        self.gate.wait(**duration)
 
     def press(self, verb: str = "approve", text: str = "", state: ProposalState = ProposalState.PENDING) -> None:
-        """On the latest such card, if there is one."""
+        """Press a button on the latest card in this state, if there is one."""
         for card in self.cards(state)[:1]:
             self.interventions += 1
             self.gate.press(card, verb=verb, text=text, recheck=None)
@@ -191,7 +191,7 @@ class World:
         self.wait(seconds=30)
 
     def finish(self) -> Task:
-        """People approve every card, and leave every question to the model."""
+        """Run to the end, approving every card and leaving every question to the model."""
         while (task := self.run()).due_at:
             if task.status.question:
                 self.steer("Decide as the contract says.")
@@ -200,7 +200,7 @@ class World:
         return task
 
     def steer(self, *answers: str, **budgets: float) -> None:
-        """As the bot does for an answer, for advice, for a greater budget, and for a plain resume."""
+        """Resume the task as the bot does, optionally with answers or larger budgets."""
         self.interventions += 1
         with self.db.write() as session:
             task = session.get_one(Task, self.task.id)
@@ -211,16 +211,16 @@ class World:
             task.lease = None
 
     def _deliver(self, id_: int, lease: str) -> None:
-        def commit(turn: TaskStep, now: datetime) -> bool:
+        def commit(step: TaskStep, now: datetime) -> bool:
             if self.kill_if():
                 self.kills += 1
                 raise WorkerKilled
-            return stored(turn, now)
+            return real_commit(step, now)
 
-        stored = TaskStep.commit
+        real_commit = TaskStep.commit
         self._last_step_at = self.now
         with patch.object(TaskStep, "commit", commit):
-            for _ in range(1 + self.deliver_twice):
+            for _ in range(2 if self.deliver_twice else 1):
                 try:
                     self.engine.run_step(id_, lease)
                 except WorkerKilled:
@@ -228,7 +228,7 @@ class World:
 
 
 def _disable_fsync(db: Database) -> None:
-    """Processes are killed here, but the machine is not, so nothing has to wait for the disk."""
+    """Skip waiting for the disk, which is safe because scenarios kill only processes, not the machine."""
     if db.is_sqlite:
         db.engine.dispose()
         sa.event.listen(db.engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous=OFF"))

@@ -1,13 +1,14 @@
-"""A strict, stateful stand-in for Notion's API of 2025-09-03, after its reference and its JavaScript client's types.
+"""A strict, stateful stand-in for version 2025-09-03 of Notion's API, based on its reference and JavaScript types.
 
-with NotionServer() as notion:
-    board = notion.board("Team Tasks")            # with TASKS as its columns, shared with both integrations
-    card = board.add("Invoice export", Stage="Doing", Owner=[notion.ann])
-    ...                                           # settings: notion.connection(), notion.environment; board.link
-    card.edit(Stage="Blocked 🚧"); notion.wait(minutes=5); notion.fail(429, wait=7); notion.drop("PATCH")
-    assert (card["Stage"], card.comments, card.body) == ...
+    with NotionServer() as notion:
+        board = notion.board("Team Tasks")  # has TASK_COLUMNS, and is shared with both integrations
+        row = board.add("Invoice export", Stage="Doing", Owner=[notion.ann])
+        ...  # set up a watch with notion.connection(), notion.environment and board.link
+        row.edit(Stage="Shipped")
+        notion.fail(429, wait=7)
+        assert row.comments == []
 
-The stand-in's HTTP side: headers, tokens, and faults on demand.
+This module is the HTTP server: it checks headers and tokens, and injects faults on demand.
 """
 
 import json
@@ -23,7 +24,7 @@ from tests.support.notion.workspace import Workspace, new_id
 
 class NotionServer(Workspace):
     max_rows = 10_000
-    page_size = 100  # Notion may answer with fewer than were asked for
+    page_size = 100  # Notion may return fewer results than were requested
 
     def __enter__(self):
         self.requests = []  # each as "PATCH /v1/pages/…"
@@ -32,7 +33,8 @@ class NotionServer(Workspace):
         self.lock = threading.RLock()
         self.closing = threading.Event()
         self.http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self.http.notion, self.url = self, f"http://127.0.0.1:{self.http.server_port}"
+        self.http.notion = self
+        self.url = f"http://127.0.0.1:{self.http.server_port}"
         self.environment = {"NOTION_READ_TOKEN": self.reader.token, "NOTION_WRITE_TOKEN": self.writer.token}
         threading.Thread(target=self.http.serve_forever, args=(0.005,), daemon=True).start()
         return self
@@ -43,7 +45,7 @@ class NotionServer(Workspace):
         self.http.server_close()
 
     def connection(self, **settings):
-        """Its table in watchgate.toml."""
+        """Return the connection's settings, as in watchgate.toml."""
         tokens = {"read_token_env": "NOTION_READ_TOKEN", "write_token_env": "NOTION_WRITE_TOKEN"}
         return {"kind": "notion", "api_url": self.url, "users": "everyone"} | tokens | settings
 
@@ -52,11 +54,11 @@ class NotionServer(Workspace):
         return [line for line in self.requests if not (line.startswith("GET") or line.endswith("/query"))]
 
     def when(self, on, do, *, after=False, skip=0):
-        """Call `do` at one request that has `on` in its line, before or after its effect. `skip` lets some pass."""
+        """Call `do` once, before or after a request whose line contains `on`. Skip the first `skip` matches."""
         self.faults.append({"on": on, "do": do, "after": after, "skip": skip})
 
     def fail(self, error, on="", *, wait=None, **when):
-        """`error` is a status or one of Notion's codes."""
+        """Make one request fail. `error` is an HTTP status or one of Notion's error codes."""
         code = {status: code for code, status in ERRORS.items()}.get(error, error)
         self.when(on, lambda: _raise(NotionError("It failed, as the test asked.", code, wait)), **when)
 
@@ -64,7 +66,11 @@ class NotionServer(Workspace):
         self.when(on, lambda: _raise(ConnectionAbortedError()), after=after, **when)
 
     def hang(self, on="", *, after=True, **when):
-        self.when(on, lambda: (self.closing.wait(120), _raise(ConnectionAbortedError())), after=after, **when)
+        def stall():
+            self.closing.wait(120)
+            raise ConnectionAbortedError
+
+        self.when(on, stall, after=after, **when)
 
     def answer(self, method, target, headers, content):
         path, _, query = target.partition("?")
@@ -72,7 +78,7 @@ class NotionServer(Workspace):
             self.requests.append(line := f"{method} {path}")
             fault = next((fault for fault in self.faults if fault["on"] in line), None)
             if fault and fault["skip"]:
-                fault["skip"] = fault["skip"] - 1
+                fault["skip"] -= 1
                 fault = None
             elif fault:
                 self.faults.remove(fault)
@@ -80,18 +86,18 @@ class NotionServer(Workspace):
             fault["do"]()
         with self.lock:
             request = Endpoints(self, self._caller(headers), dict(parse_qsl(query)), _body(headers, content))
-            answer = request.answer(method, path)
+            response = request.answer(method, path)
         if fault and fault["after"]:
             fault["do"]()
-        return answer
+        return response
 
     def _caller(self, headers):
-        who = [user for user in self.users if user.token and headers["Authorization"] == f"Bearer {user.token}"]
-        if not who:
+        callers = [user for user in self.users if user.token and headers["Authorization"] == f"Bearer {user.token}"]
+        if not callers:
             raise NotionError("API token is invalid.", "unauthorized")
         if headers["Notion-Version"] != "2025-09-03":
             raise NotionError("Notion-Version header failed validation.", "missing_version")
-        return who[0]
+        return callers[0]
 
 
 def _body(headers, content):
@@ -120,12 +126,12 @@ class _Handler(BaseHTTPRequestHandler):
         status = 200
         wait = None
         try:
-            answer = self.server.notion.answer(self.command, self.path, self.headers, content)
+            response = self.server.notion.answer(self.command, self.path, self.headers, content)
         except NotionError as error:
             status = error.status
             wait = error.wait
-            answer = {"object": "error", "status": status, "code": error.code, "message": error.message}
-        body = json.dumps(answer | {"request_id": new_id()}).encode()
+            response = {"object": "error", "status": status, "code": error.code, "message": error.message}
+        body = json.dumps(response | {"request_id": new_id()}).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json; charset=utf-8")
         self.send_header("Content-Length", str(len(body)))

@@ -1,4 +1,4 @@
-"""What each request does, for one integration."""
+"""The stand-in's endpoints. An `Endpoints` object handles one request by one integration."""
 
 import re
 import uuid
@@ -30,22 +30,22 @@ ROUTES = {
 
 
 class Endpoints:
-    def __init__(self, notion, who, parameters, body):
+    def __init__(self, notion, caller, parameters, body):
         self.notion = notion
-        self.who = who
+        self.caller = caller
         self.parameters = parameters
         self.body = body
 
     def answer(self, method, path):
         for route, (name, capability) in ROUTES.items():
             if found := re.fullmatch(route.replace(" ", " /v1/").replace("ID", "([^/]+)"), f"{method} {path}"):
-                if capability and capability not in self.who.capabilities:
+                if capability and capability not in self.caller.capabilities:
                     raise NotionError("Insufficient permissions for this endpoint.", "restricted_resource")
                 return getattr(self, name)(*found.groups())
         raise NotionError("Invalid request URL.", "invalid_request_url")
 
     def me(self):
-        return payloads.user(self.who, in_full=True)
+        return payloads.user(self.caller, in_full=True)
 
     def user(self, id_):
         for user in self.notion.users:
@@ -69,15 +69,15 @@ class Endpoints:
                 source.column(name).type = kind
             else:
                 source.add_column(name, kind)
-        source.touch(self.who)
+        source.touch(self.caller)
         return payloads.data_source(source)
 
     def query(self, id_):
         validate(self.body, validation.QUERY)
         pages = [page for page in self._find(id_, DataSource).pages if page not in self.notion.unindexed]
         times = {"created_time": lambda page: page.created, "last_edited_time": lambda page: page.edited}
-        if either := self.body.get("filter", {}).get("or"):
-            wanted = [_option_in(one, self._find(id_, DataSource).columns) for one in either]
+        if alternatives := self.body.get("filter", {}).get("or"):
+            wanted = [_option_in(condition, self._find(id_, DataSource).columns) for condition in alternatives]
             pages = [page for page in pages if any(page.values.get(column) == option for column, option in wanted)]
         elif matching := self.body.get("filter"):
             if matching.keys() != {"timestamp", stamp := matching["timestamp"]}:
@@ -86,49 +86,51 @@ class Endpoints:
             pages = [page for page in pages if times[stamp](page) >= earliest]
         for sort in reversed(self.body.get("sorts", [{"timestamp": "last_edited_time", "direction": "descending"}])):
             pages.sort(key=times[sort["timestamp"]], reverse=sort["direction"] == "descending")
-        most = self.notion.max_rows
-        answer = self._list("page_or_data_source", pages[:most], self.body, lambda page: payloads.page(page, self.who))
-        if len(pages) > most and not answer["has_more"]:
-            answer["request_status"] = {"type": "incomplete", "incomplete_reason": "query_result_limit_reached"}
-        return answer
+        limit = self.notion.max_rows
+        response = self._list(
+            "page_or_data_source", pages[:limit], self.body, lambda page: payloads.page(page, self.caller)
+        )
+        if len(pages) > limit and not response["has_more"]:
+            response["request_status"] = {"type": "incomplete", "incomplete_reason": "query_result_limit_reached"}
+        return response
 
     def page(self, id_):
         if isinstance(page := self._find(id_, Board | Page), Board):
             raise NotionError(f"Provided ID {id_} is a database, not a page. Use the retrieve database API instead.")
-        return payloads.page(page, self.who)
+        return payloads.page(page, self.caller)
 
     def property(self, id_, column_id):
         page = self._find(id_, Page)
         for column in page.columns:
             if unquote(column.id) == unquote(column_id) and column.type in ("people", "relation"):
-                shape = partial(payloads.property_item, column, viewer=self.who)
-                return self._list("property_item", page.values.get(column) or [], self.parameters, shape)
+                to_json = partial(payloads.property_item, column, viewer=self.caller)
+                return self._list("property_item", page.values.get(column) or [], self.parameters, to_json)
         raise NotionError(f"Could not find property with ID: {column_id}.", "object_not_found")
 
     def update(self, id_):
         validate(self.body, validation.UPDATE)
         page = self._find(id_, Page, to_edit=self.body.get("in_trash") is not False)
         page.values |= self._values(page.columns)
-        page.trash(self.who, self.body.get("in_trash", False))
-        return payloads.page(page, self.who)
+        page.trash(self.caller, self.body.get("in_trash", False))
+        return payloads.page(page, self.caller)
 
     def create(self):
         validate(self.body, validation.CREATE)
         source = self._find(self.body["parent"]["data_source_id"], DataSource, to_edit=True)
         texts = self._paragraphs()
         values = self._values(source.columns)
-        page = Page(self.notion, source, self.who)
+        page = Page(self.notion, source, self.caller)
         page.values |= values
         for text in texts:
-            page.write(text, by=self.who)
-        return payloads.page(page, self.who)
+            page.write(text, by=self.caller)
+        return payloads.page(page, self.caller)
 
     def block(self, id_):
         return payloads.block(self._find(id_, Block))
 
     def delete(self, id_):
         block = self._find(id_, Block, to_edit=True)
-        block.trash(self.who)
+        block.trash(self.caller)
         return payloads.block(block)
 
     def children(self, id_):
@@ -140,7 +142,9 @@ class Endpoints:
     def append(self, id_):
         validate(self.body, validation.APPEND)
         parent = self._find(id_, Page | Block, to_edit=True)
-        return self._list("block", [parent.write(text, by=self.who) for text in self._paragraphs()], {}, payloads.block)
+        return self._list(
+            "block", [parent.write(text, by=self.caller) for text in self._paragraphs()], {}, payloads.block
+        )
 
     def comments(self):
         page = self._find(self.parameters.get("block_id", ""), Page)
@@ -150,7 +154,7 @@ class Endpoints:
         validate(self.body, validation.COMMENT)
         page = self._find(self.body["parent"]["page_id"], Page, to_edit=True)
         text = parse_rich_text(self.body["rich_text"])
-        comment = Comment(self.notion, page, self.who)
+        comment = Comment(self.notion, page, self.caller)
         comment.text = text
         return payloads.comment(comment)
 
@@ -164,19 +168,19 @@ class Endpoints:
         return values
 
     def _find(self, id_, kind, to_edit=False):
-        thing = above = self.notion.objects.get(_uuid(id_))
-        while above and above not in self.who.shared:
-            above = above.parent
-        if not (above and isinstance(thing, kind)):
+        item = ancestor = self.notion.objects.get(_uuid(id_))
+        while ancestor and ancestor not in self.caller.shared:
+            ancestor = ancestor.parent
+        if not (ancestor and isinstance(item, kind)):
             hint = "Make sure the relevant pages and databases are shared with your integration."
             raise NotionError(f"Could not find object with ID: {id_}. {hint}", "object_not_found")
-        if to_edit and thing.in_trash:
+        if to_edit and item.in_trash:
             raise NotionError("Can't edit block that is archived. You must unarchive the block before editing.")
-        return thing
+        return item
 
-    def _list(self, kind, things, paging, shape):
+    def _list(self, kind, items, paging, to_json):
         size = int(paging.get("page_size", 100))
-        ids = [thing.id for thing in things]
+        ids = [item.id for item in items]
         if not 1 <= size <= 100:
             raise NotionError("body failed validation: page_size should be between 1 and 100.")
         if "start_cursor" in paging and paging["start_cursor"] not in ids:
@@ -184,7 +188,7 @@ class Endpoints:
         start = ids.index(paging["start_cursor"]) if "start_cursor" in paging else 0
         end = start + min(size, self.notion.page_size)
         more = {"has_more": end < len(ids), "next_cursor": ids[end] if end < len(ids) else None}
-        return {"object": "list", "type": kind, kind: {}, "results": [*map(shape, things[start:end])]} | more
+        return {"object": "list", "type": kind, kind: {}, "results": [*map(to_json, items[start:end])]} | more
 
 
 def _option_in(condition, columns):

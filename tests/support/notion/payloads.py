@@ -1,4 +1,4 @@
-"""The objects that Notion answers with."""
+"""The JSON objects in Notion's responses."""
 
 from tests.support.notion.workspace import Block, Board, DataSource, Page, new_id
 
@@ -12,7 +12,7 @@ def timestamp(moment):
 
 
 def rich_text(text):
-    """A list has texts, and people who are mentioned between them."""
+    """Build rich text from a string, or from a list of strings and mentioned users."""
     parts = [text[at : at + 2000] for at in range(0, len(text), 2000)] if isinstance(text, str) else text or []
     return [
         {"annotations": PLAIN_ANNOTATIONS, "href": None}
@@ -25,16 +25,16 @@ def rich_text(text):
     ]
 
 
-def user(who, in_full=False):
-    kind = "bot" if who.token else "person"
-    more = {"name": who.name, "avatar_url": None, "type": kind, kind: {}} if in_full else {}
-    return {"object": "user", "id": who.id} | more
+def user(account, in_full=False):
+    kind = "bot" if account.token else "person"
+    details = {"name": account.name, "avatar_url": None, "type": kind, kind: {}} if in_full else {}
+    return {"object": "user", "id": account.id} | details
 
 
 def database(board):
     sources = [{"id": source.id, "name": source.name} for source in board.live_children(DataSource)]
-    about = {key: value for key, value in _common_fields("database", board).items() if not key.endswith("_by")}
-    return about | {"title": rich_text(board.name), "is_inline": False, "data_sources": sources}
+    fields = {key: value for key, value in _common_fields("database", board).items() if not key.endswith("_by")}
+    return fields | {"title": rich_text(board.name), "is_inline": False, "data_sources": sources}
 
 
 def data_source(source):
@@ -59,29 +59,29 @@ def property_item(column, entry, viewer):
 
 def block(block):
     content = {"rich_text": rich_text(block.text), "color": "default"} if block.text is not None else {}
-    about = {"type": block.type, block.type: content | block.extra, "has_children": bool(block.live_children(Block))}
-    return _common_fields("block", block) | about
+    fields = {"type": block.type, block.type: content | block.extra, "has_children": bool(block.live_children(Block))}
+    return _common_fields("block", block) | fields
 
 
 def comment(comment):
     name = {"type": "integration" if comment.creator.token else "user", "resolved_name": comment.creator.name}
-    kept = {
+    fields = {
         key: value for key, value in _common_fields("comment", comment).items() if key not in ("in_trash", "archived")
     }
-    return kept | {"discussion_id": comment.parent.id, "rich_text": rich_text(comment.text), "display_name": name}
+    return fields | {"discussion_id": comment.parent.id, "rich_text": rich_text(comment.text), "display_name": name}
 
 
-def _common_fields(kind, thing):
+def _common_fields(kind, notion_object):
     return {
         "object": kind,
-        "id": thing.id,
-        "parent": _parent(thing.parent),
-        "created_time": timestamp(thing.created),
-        "last_edited_time": timestamp(thing.edited),
-        "created_by": user(thing.creator),
-        "last_edited_by": user(thing.editor),
-        "in_trash": thing.in_trash,
-        "archived": thing.in_trash,
+        "id": notion_object.id,
+        "parent": _parent(notion_object.parent),
+        "created_time": timestamp(notion_object.created),
+        "last_edited_time": timestamp(notion_object.edited),
+        "created_by": user(notion_object.creator),
+        "last_edited_by": user(notion_object.editor),
+        "in_trash": notion_object.in_trash,
+        "archived": notion_object.in_trash,
     }
 
 
@@ -116,7 +116,7 @@ def _value(page, column, viewer):
         case "multi_select":
             return [_option(column, id_) for id_ in value or () if id_ in column.options]
         case "people":
-            return [user(who, "users" in viewer.capabilities) for who in (value or [])[:25]]
+            return [user(account, "users" in viewer.capabilities) for account in (value or [])[:25]]
         case "date" if value:
             start, end = (value, None) if isinstance(value, str) else value
             return {"start": start, "end": end, "time_zone": None}

@@ -1,4 +1,4 @@
-"""A board's queue with the real gate, executor and task engine, in this process and on a clock that the test moves."""
+"""A Notion queue with the real gate, executor and task engine, in one process and on a clock that the test moves."""
 
 from contextlib import closing, contextmanager
 from datetime import timedelta
@@ -45,23 +45,27 @@ QUEUE_COLUMNS = {
 
 
 def scripted_task_model(body):
-    """A model that does what a card's text says: comment, garble, refuse or wait, in that order, and then finishes."""
-    seen = request_data(body)
-    if "statements" in seen:
-        return {"findings": [{"number": one["number"], "holds": True, "reason": "So."} for one in seen["statements"]]}
-    (title, link, *_) = seen["brief"].splitlines()
-    state = seen["state"]
-    retry = "An earlier run" in seen["brief"]
-    if "comment" in seen["brief"] and not state["proposals"] and (not retry or "forgetfully" in seen["brief"]):
-        if not seen["pages"]:
+    """A model that obeys the words in a row's text (comment, garble, refuse, wait, in that order), then finishes."""
+    prompt = request_data(body)
+    if "statements" in prompt:
+        return {
+            "findings": [
+                {"number": statement["number"], "holds": True, "reason": "So."} for statement in prompt["statements"]
+            ]
+        }
+    title, link, *_ = prompt["brief"].splitlines()
+    state = prompt["state"]
+    retry = "An earlier run" in prompt["brief"]
+    if "comment" in prompt["brief"] and not state["proposals"] and (not retry or "forgetfully" in prompt["brief"]):
+        if not prompt["pages"]:
             return {"tool": "read", "source": link}
         comment = {"action": "comment", "source": link, "item": link[-32:], "text": f"Looked at {state['now']}"}
         return {"tool": "propose", **comment}
-    if "garble" in seen["brief"] and not retry:
+    if "garble" in prompt["brief"] and not retry:
         return {"tool": "read", "page": "some"}
-    if "refuse" in seen["brief"]:
+    if "refuse" in prompt["brief"]:
         return {"tool": "impossible", "text": "There is no such supplier."}
-    if "wait" in seen["brief"]:
+    if "wait" in prompt["brief"]:
         return {"tool": "wait", "minutes": 10**5}
     if not state["checkpoint"]["artifacts"]:
         return {"tool": "write", "name": "result", "text": f"All about {title}."}
@@ -69,14 +73,14 @@ def scripted_task_model(body):
 
 
 class DirectGateClient:
-    """The worker's and the executor's calls, made on the gate itself. `around` runs before and after each."""
+    """A gate client that calls the gate's functions directly. `around` runs before and after each call."""
 
     def __init__(self, gate):
         self.gate = gate
         self.around = lambda: None
 
-    def mandate_status(self, inquiry):
-        return self._call(self.gate.store.read, queries.mandate_status, inquiry)
+    def mandate_status(self, query):
+        return self._call(self.gate.store.read, queries.mandate_status, query)
 
     def submit_request(self, request):
         return self._call(self.gate.store.write, drafts.handle_request, request)
@@ -96,9 +100,9 @@ class DirectGateClient:
     def _call(self, transaction, route, body):
         self.around()
         with transaction() as tx:
-            answer = route(tx, body)
+            response = route(tx, body)
         self.around()
-        return answer
+        return response
 
 
 class QueueHarness:
@@ -123,7 +127,7 @@ class QueueHarness:
         return self.gate.now
 
     def watch(self, board, clauses=""):
-        """Returns what is told after the first check."""
+        """Create a watch on the board, and return the messages of its first check."""
         sentence = parse_sentence(f"{board.link} then run {clauses}", self.now(), "UTC", escaped=False)
         self.mandate = self.gate.watch(
             **dict(specs.new_spec(sentence, sentence.sources[0], "UTC", self.checker.requester))
@@ -146,20 +150,22 @@ class QueueHarness:
         self.checker.mandate = self.mandate
         return self.checker.check()
 
-    def wait(self, **span):
-        self.checker.now = self.gate.now + timedelta(**span)
-        self.gate.wait(**span)
+    def wait(self, **duration):
+        self.checker.now = self.gate.now + timedelta(**duration)
+        self.gate.wait(**duration)
 
     def run(self, until=None, **after):
-        """Lets that much time pass, and then works until it holds, or until nothing more happens within seconds."""
+        """Let the given time pass, then work until `until()` is true or, without it, until nothing more happens."""
         self.wait(**after)
         quiet = 0
         for _ in range(500):
-            quiet = 0 if [part for part in self.steps if part() and part != self.step_queue] else quiet + 1
-            if until() if until else quiet > 6:
+            busy = [part for part in self.steps if part() and part != self.step_queue]
+            quiet = 0 if busy else quiet + 1
+            finished = until() if until else quiet > 6
+            if finished:
                 return
             self.wait(seconds=1)
-        raise AssertionError("it never came to rest")
+        raise AssertionError("the queue did not finish within 500 rounds")
 
     def step_queue(self):
         if queue := leases.lease_due_queue(self.db, self.now()):
@@ -171,8 +177,8 @@ class QueueHarness:
 
     def recheck(self):
         return [
-            self.gate_client.report_recheck(self.rechecker.recheck(one))
-            for one in rechecks.take_rechecks(self.gate.store)
+            self.gate_client.report_recheck(self.rechecker.recheck(recheck))
+            for recheck in rechecks.take_rechecks(self.gate.store)
         ]
 
     def execute(self):

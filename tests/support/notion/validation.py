@@ -1,4 +1,4 @@
-"""The requests that Notion accepts, as far as the stand-in knows them. It refuses all else."""
+"""Schemas of the requests that the stand-in accepts. It refuses everything else."""
 
 from datetime import UTC, datetime
 
@@ -36,16 +36,16 @@ def _object(*required, **properties):
     return {"type": "object", "properties": properties, "required": [*required], "additionalProperties": False}
 
 
-def _list(items, most=100):
-    return {"type": "array", "items": items, "maxItems": most}
+def _list(items, limit=100):
+    return {"type": "array", "items": items, "maxItems": limit}
 
 
 def _or_null(schema):
     return {"anyOf": [schema, {"type": "null"}]}
 
 
-def _text(most):
-    return {"type": "string", "minLength": 1, "maxLength": most}
+def _text(limit):
+    return {"type": "string", "minLength": 1, "maxLength": limit}
 
 
 STRING = {"type": "string"}
@@ -98,8 +98,9 @@ COMMENT = _object("parent", "rich_text", parent=_object("page_id", page_id=STRIN
 
 
 def validate(body, schema):
-    for fault in Draft202012Validator(schema).iter_errors(body):
-        raise NotionError(f"body failed validation: {fault.json_path}: {fault.message[:200]}")
+    error = next(Draft202012Validator(schema).iter_errors(body), None)
+    if error is not None:
+        raise NotionError(f"body failed validation: {error.json_path}: {error.message[:200]}")
 
 
 def parse_rich_text(rich_text):
@@ -120,7 +121,7 @@ def parse_datetime(text):
 
 
 def parse_properties(properties, columns, users):
-    """The values by column, and the options that writing them adds."""
+    """Return the values by column, and the new options that writing them would create."""
     values = {}
     added = []
 
@@ -129,25 +130,27 @@ def parse_properties(properties, columns, users):
         found = found if "id" in chosen else [id_ for id_ in found if column.options[id_] == chosen["name"]]
         if not found and ("id" in chosen or column.type == "status"):
             raise NotionError(f"Invalid {column.type} option.")
-        added.extend([] if found else [(column, chosen["name"])])
-        return found[0] if found else chosen["name"]
+        if found:
+            return found[0]
+        added.append((column, chosen["name"]))
+        return chosen["name"]
 
-    for key, given in properties.items():
+    for key, property_value in properties.items():
         column = next((column for column in columns if key in (column.id, column.name)), None)
         if column is None:
             raise NotionError(f"{key} is not a property that exists.")
-        if column.type not in VALUES or column.type not in given:
+        if column.type not in VALUES or column.type not in property_value:
             raise NotionError(f"{column.name} is expected to be {column.type}.")
-        validate(given, _object(**{column.type: VALUES[column.type]}))
-        match column.type, given[column.type]:
+        validate(property_value, _object(**{column.type: VALUES[column.type]}))
+        match column.type, property_value[column.type]:
             case "title" | "rich_text", text:
                 values[column] = parse_rich_text(text)
             case "status" | "select", dict(chosen):
                 values[column] = option(column, chosen)
             case "multi_select", chosen:
-                values[column] = [option(column, one) for one in chosen]
+                values[column] = [option(column, choice) for choice in chosen]
             case "people", people:
-                values[column] = [who for one in people for who in users if who.id == one["id"]]
+                values[column] = [user for person in people for user in users if user.id == person["id"]]
                 if len(values[column]) < len(people):
                     raise NotionError("Could not find user.")
             case "date", dict(span):

@@ -1,4 +1,4 @@
-"""A Notion watch with nothing around it: its position and copy are kept as a sweep would keep them."""
+"""A Notion watch without a worker or database. It keeps its position and items in memory between polls."""
 
 from contextlib import contextmanager
 
@@ -21,13 +21,13 @@ def moves_condition(*to, origin=None):
 
 
 class NotionWatcher:
-    def __init__(self, notion, thing, settings=None, written=lambda _: (), **spec):
+    def __init__(self, notion, target, settings=None, written=lambda _: (), **spec):
         self.notion = notion
         self.position = None
         self.items = []
         self.loads = 0
         self.throttle_calls = []
-        self.spec = Spec(source=thing.link, using="notion", **spec)
+        self.spec = Spec(source=target.link, using="notion", **spec)
         connection = NotionConnection(**notion.connection(**settings or {}))
         self.reader = NotionReader(connection, lambda: self.throttle_calls.append(1), written)
         self.baseline = self.poll()
@@ -38,11 +38,12 @@ class NotionWatcher:
 
     def poll(self):
         self.last = self.reader.poll(self.spec, self.position, self.load_items, self.notion.now)
-        self.position, self.items = (
-            self.last.position,
-            self.items if self.last.items_to_store is None else self.last.items_to_store,
-        )
+        self.position = self.last.position
+        if self.last.items_to_store is not None:
+            self.items = self.last.items_to_store
         return self.last
 
     def poll_changes(self):
-        return [f"{one.title}: {' → '.join(filter(None, (one.old, one.new)))}" for one in self.poll().changes]
+        return [
+            f"{change.title}: {' → '.join(filter(None, (change.old, change.new)))}" for change in self.poll().changes
+        ]

@@ -1,4 +1,4 @@
-"""What is in the workspace, and what people do to it in Notion's own app."""
+"""The contents of the stand-in's workspace, with methods for what people do in Notion's app."""
 
 import itertools
 import uuid
@@ -39,12 +39,12 @@ TASK_COLUMNS = {
 
 @dataclass(eq=False)
 class User:
-    """A person, or with a token an integration."""
+    """A person, or an integration if it has a token."""
 
     name: str
     token: str | None = None
     capabilities: frozenset = CAPABILITIES
-    shared: set = field(default_factory=set)  # boards and pages, each with all that is in it
+    shared: set = field(default_factory=set)  # the boards and pages shared with it, including their contents
     id: str = field(default_factory=new_id)
 
 
@@ -54,7 +54,9 @@ class Column:
         self.name = name
         self.type = type_
         self.options = {new_id(): option for option in options}
-        self.groups = {group: [self.option(one) for one in names] for group, names in (groups or {}).items()}
+        self.groups = {
+            group: [self.option(option_name) for option_name in names] for group, names in (groups or {}).items()
+        }
 
     def option(self, name):
         return {option: id_ for id_, option in self.options.items()}[name]
@@ -74,7 +76,8 @@ class NotionObject:
             parent.children.append(self)
 
     def touch(self, by):
-        self.editor, self.edited = by or self.workspace.ann, self.workspace.now.replace(second=0, microsecond=0)
+        self.editor = by or self.workspace.ann
+        self.edited = self.workspace.now.replace(second=0, microsecond=0)
 
     def trash(self, by=None, in_trash=True):
         self.in_trash = in_trash
@@ -112,7 +115,7 @@ class Block(NotionObject):
 
 
 class Page(NotionObject):
-    """Values are plain: a text, an option's name, a list of those or of users, a date or a pair of dates."""
+    """A page. Its values are plain Python: text, an option's name, a list of names or users, or one or two dates."""
 
     def __init__(self, workspace, parent, by=None):
         super().__init__(workspace, parent, by)
@@ -132,7 +135,7 @@ class Page(NotionObject):
         column = _column(self.columns, name)
         value = self.values.get(column)
         if column.type == "multi_select":
-            return [column.options[one] for one in value or () if one in column.options]
+            return [column.options[id_] for id_ in value or () if id_ in column.options]
         return column.options.get(value) if column.type in ("status", "select") else value
 
     def write(self, text, **options):
@@ -186,11 +189,12 @@ class DataSource(NotionObject):
 
 
 class Board(NotionObject):
-    """It also stands for its first data source: `board.add(...)`, `board.pages`, `board.rename_column(...)`."""
+    """A database. Unknown attributes go to its first data source, as in `board.add(...)` and `board.pages`."""
 
     def __init__(self, workspace, name, columns):
         super().__init__(workspace, None)
-        self.name, self.link = name, f"https://www.notion.so/example/Tasks-{self.hex}?v={uuid.UUID(new_id()).hex}&pvs=4"
+        self.name = name
+        self.link = f"https://www.notion.so/example/Tasks-{self.hex}?v={uuid.UUID(new_id()).hex}&pvs=4"
         self.add_source(name, columns)
 
     def add_source(self, name, columns):
@@ -214,8 +218,8 @@ class Workspace:
     def now(self):
         return self.clock() + self.ahead
 
-    def wait(self, **span):
-        self.ahead += timedelta(**span)
+    def wait(self, **duration):
+        self.ahead += timedelta(**duration)
 
     def user(self, *args):
         self.users.append(User(*args))
@@ -227,10 +231,13 @@ class Workspace:
     def page(self, title, shared=True):
         return self.share(Page(self, None).edit(title=title), shared)
 
-    def share(self, thing, shared=True):
+    def share(self, target, shared=True):
         for integration in (self.reader, self.writer):
-            (integration.shared.add if shared else integration.shared.discard)(thing)
-        return thing
+            if shared:
+                integration.shared.add(target)
+            else:
+                integration.shared.discard(target)
+        return target
 
 
 def _column(columns, name):

@@ -7,8 +7,8 @@ from tests.support.storage import Storage
 @pytest.fixture
 def notion_queue(tmp_path, monkeypatch, request):
     storage = request.getfixturevalue("storage") if "storage" in request.fixturenames else Storage()
-    with queue.queue_harness(tmp_path, storage, monkeypatch, **getattr(request, "param", {})) as shop:
-        yield shop
+    with queue.queue_harness(tmp_path, storage, monkeypatch, **getattr(request, "param", {})) as harness:
+        yield harness
 
 
 @pytest.fixture
@@ -19,9 +19,9 @@ def board(notion_queue):
 @pytest.fixture
 def add_todo(board):
     def add(title, text="", **values):
-        card = board.add(title, **{"Status": "Todo"} | values)
+        row = board.add(title, **{"Status": "Todo"} | values)
         if text:
-            card.write(text)
-        return card
+            row.write(text)
+        return row
 
     return add

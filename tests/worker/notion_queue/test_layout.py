@@ -1,4 +1,4 @@
-"""Finding the queue in a team's own columns, and fitting a result onto a card."""
+"""Detecting a queue in a team's own columns, ordering its rows, and splitting a result into paragraphs."""
 
 import pytest
 
@@ -24,7 +24,7 @@ def source_of(board):
     return DataSource.from_api(payloads.data_source(board.children[0]))
 
 
-def laid_out(columns, **settings):
+def layout_of(columns, **settings):
     return detect_layout(source_of(Workspace().board(columns=columns)), NotionQueueSettings(**settings))
 
 
@@ -40,9 +40,9 @@ def laid_out(columns, **settings):
     ],
 )
 def test_statuses_are_found_by_setting_name_and_group(columns, settings, found):
-    layout = laid_out(columns, **settings)
+    layout = layout_of(columns, **settings)
     options = layout.todo, layout.in_progress, layout.complete, layout.failed
-    assert "/".join(str(layout.status.options.get(one)) for one in options) == found
+    assert "/".join(str(layout.status.options.get(option)) for option in options) == found
 
 
 @pytest.mark.parametrize(
@@ -55,14 +55,14 @@ def test_statuses_are_found_by_setting_name_and_group(columns, settings, found):
         ({"A": status(["Todo"], ["Doing"], ["Done"]), "B": status(["Todo"], ["Doing"], ["Done"])}, {}, "status"),
     ],
 )
-def test_what_would_be_a_guess_is_refused_with_the_setting_that_settles_it(columns, settings, lacking):
+def test_ambiguous_layout_is_refused_and_names_the_setting_to_use(columns, settings, lacking):
     with pytest.raises(UserError, match=f"name it as `{lacking}`"):
-        laid_out(columns, **settings)
+        layout_of(columns, **settings)
 
 
-def test_a_mirror_column_needs_its_name_and_its_type():
-    layout = laid_out(GERMAN | {"claimed by": "people", "Run ID": "rich_text"}, **NAMED, last_error="Fehler")
-    assert {role: column.name for role, column in layout.mirror_columns.items()} == {
+def test_tracking_column_must_match_by_name_and_type():
+    layout = layout_of(GERMAN | {"claimed by": "people", "Run ID": "rich_text"}, **NAMED, last_error="Fehler")
+    assert {role: column.name for role, column in layout.tracking_columns.items()} == {
         "run_id": "Run ID",
         "last_error": "Fehler",
     }
@@ -78,24 +78,24 @@ def test_a_mirror_column_needs_its_name_and_its_type():
         ("number", [-1, 0, 2.5]),
     ],
 )
-def test_cards_wait_in_the_order_of_their_priority(kind, order):
+def test_rows_wait_in_order_of_priority(kind, order):
     notion = Workspace()
     board = notion.board(columns={"Status": status(["Todo"], ["Doing"], ["Done"]), "Priority": kind})
     pages = [
-        NotionPage.from_api(payloads.page(board.add(str(one), Priority=one), notion.reader))
-        for one in [None, *order[::-1]]
+        NotionPage.from_api(payloads.page(board.add(str(priority), Priority=priority), notion.reader))
+        for priority in [None, *order[::-1]]
     ]
-    read = Board(name="", sources={(source := source_of(board)).id: source})
-    foci = build_filters(read, Spec(source=board.link), NameResolver({}))
-    waiting = queue.waiting_pages(pages, queue.detect_board_layouts(read, NotionQueueSettings()), foci)
+    parsed_board = Board(name="", sources={(source := source_of(board)).id: source})
+    filters = build_filters(parsed_board, Spec(source=board.link), NameResolver({}))
+    waiting = queue.waiting_pages(pages, queue.detect_board_layouts(parsed_board, NotionQueueSettings()), filters)
     assert [page.title for page in waiting] == [*map(str, order), "None"]
 
 
-def test_a_long_result_is_written_in_paragraphs_that_each_fit_a_card():
+def test_long_result_is_split_into_paragraphs_that_each_fit_an_approval_card():
     words = [f"word{number}\u200b" for number in range(500)]
     written = result_paragraphs("1.2", "Done.", {"result": " ".join(words)})
     assert written[0].startswith(f"Watchgate, run 1.2 (1 of {len(written)}): Done.")
-    assert [word for one in written for word in one.split() if word.startswith("word")] == words
+    assert [word for paragraph in written for word in paragraph.split() if word.startswith("word")] == words
     written += result_paragraphs("1.2", "x" * 30_000, {})
-    assert max(len(reveal_invisible(one)) for one in written) < MAX_INLINE_LENGTH - 400
+    assert max(len(reveal_invisible(paragraph)) for paragraph in written) < MAX_INLINE_LENGTH - 400
     assert written[-1].endswith("(The rest is in the task's thread in Slack.)")

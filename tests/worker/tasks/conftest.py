@@ -9,7 +9,7 @@ from worker.tasks import lifecycle
 
 
 class TaskWorld(World):
-    """A page with a price, and a model that takes the given steps."""
+    """A world with one price page, and a model that makes the given moves."""
 
     def __enter__(self):
         super().__enter__()
@@ -25,13 +25,13 @@ class TaskWorld(World):
             budgets=TaskBudgets(**budgets),
         )
 
-    def play(self, *moves, limits=None, **terms):
-        self.start(self.contract(**terms), sequence_script(*moves), limits)
+    def play(self, *moves, limits=None, **contract_options):
+        self.start(self.contract(**contract_options), sequence_script(*moves), limits)
         return self.run()
 
-    def start_queued(self, *moves, brief="", link=None, **terms):
+    def start_queued(self, *moves, brief="", link=None, **contract_options):
         self.boot(sequence_script(*moves))
-        self.mandate = self.gate.watch(source="task:", then=None, contract=self.contract(**terms))
+        self.mandate = self.gate.watch(source="task:", then=None, contract=self.contract(**contract_options))
         self.add_queue_task(1, brief, link)
 
     def add_queue_task(self, run, brief="", link=None):
@@ -48,7 +48,7 @@ class TaskWorld(World):
 
     @property
     def last_prompt(self):
-        return next(sight for sight in map(ParsedPrompt, reversed(self.claude.requests)) if sight.state)
+        return next(prompt for prompt in map(ParsedPrompt, reversed(self.claude.requests)) if prompt.state)
 
 
 @pytest.fixture

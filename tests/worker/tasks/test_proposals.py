@@ -1,4 +1,4 @@
-"""Proposals, their outcomes, and reading them back."""
+"""A task's proposals, their outcomes, and finding their effects in the sources."""
 
 import pytest
 
@@ -21,19 +21,19 @@ CALLED = [Criterion(kind="effect", subject="call")]
 PROXY = AllowedSource(source="github:acme/proxy", using="github")
 
 
-def test_the_model_and_the_review_are_told_what_a_person_made_of_the_proposal(world):
+def test_model_and_review_see_a_persons_edit_of_the_proposal(world):
     world.play(ORDER, ORDER, FINISH, criteria=CALLED)
     world.press("edit", '{"lamps": 2}')
     assert world.finish().state == "completed"
     assert [order.json["payload"] for order in world.shop.orders()] == [{"lamps": 2}]
     assert world.events("error") == ["The same was proposed before, and is done."]
-    [told] = world.last_prompt.state["proposals"]
-    assert told["content"] == '{\n  "lamps": 2\n}'
-    assert told["edited_by_a_person"] is True
+    [proposal] = world.last_prompt.state["proposals"]
+    assert proposal["content"] == '{\n  "lamps": 2\n}'
+    assert proposal["edited_by_a_person"] is True
     assert "edited_by_a_person" in str(world.claude.requests[-1]["messages"])
 
 
-def test_what_was_rejected_is_not_put_before_people_again_and_is_no_effect(world):
+def test_rejected_action_is_not_proposed_again_and_does_not_count_as_done(world):
     world.play(ORDER, ORDER, FINISH, criteria=CALLED)
     world.press("reject", "Too dear.")
     assert world.run().state == "blocked"
@@ -42,7 +42,7 @@ def test_what_was_rejected_is_not_put_before_people_again_and_is_no_effect(world
     assert "No call is done in the gate's record." in world.task.status.doing
 
 
-def test_what_was_not_done_can_be_proposed_again(world):
+def test_action_that_was_not_done_can_be_proposed_again(world):
     world.shop.serve("/orders", "", 409)
     world.play(ORDER, ORDER, FINISH, criteria=CALLED)
     world.press()
@@ -51,13 +51,13 @@ def test_what_was_not_done_can_be_proposed_again(world):
     assert world.last_prompt.outcomes == ["not done", "done"]
 
 
-def test_an_unknown_outcome_waits_for_a_person_and_nothing_like_it_is_tried_again(world):
+def test_unknown_outcome_waits_for_a_person_and_no_similar_action_is_proposed(world):
     world.shop.serve("/orders", "", 500)
     reworded = tool_call("propose", action="call", text='{"lamps": 1, "try": 2}')
     world.play(ORDER, reworded, tool_call("write", name="note", text="It may be ordered."), FINISH)
     world.press()
     assert world.run().state == "waiting"
-    assert len(world.news("question")) == 1
+    assert len(world.notices("question")) == 1
     assert len(world.claude.requests) == 1
     world.steer("Nobody knows. Go on.")
     assert world.run().state == "completed"
@@ -66,14 +66,14 @@ def test_an_unknown_outcome_waits_for_a_person_and_nothing_like_it_is_tried_agai
     assert world.outcome().summary.endswith("Outcome unknown: Call shop.")
 
 
-def test_a_draft_that_the_gate_refuses_is_no_endless_wait(world):
+def test_refused_draft_does_not_leave_the_task_waiting(world):
     world.connections["shop"]["schema"] = {"properties": {"lamps": {"maximum": 0}}}
     assert world.play(ORDER, GIVE_UP).state == "blocked"
     assert world.last_prompt.outcomes == ["refused"]
     assert "payload.lamps" in world.last_prompt.state["proposals"][0]["cause"]
 
 
-def test_our_own_order_does_not_outdate_the_page_that_it_rested_on(world):
+def test_own_order_does_not_outdate_the_page_it_depended_on(world):
     stock = world.shop.serve("/stock", "<p>5 lamps are in stock.</p>")
     steps = (
         tool_call("plan", steps=["Look"]),
@@ -86,7 +86,7 @@ def test_our_own_order_does_not_outdate_the_page_that_it_rested_on(world):
     world.press()
     world.shop.serve("/stock", "<p>4 lamps are in stock.</p>")
     assert world.run().state == "completed"
-    assert world.news("invalidated") == []
+    assert world.notices("invalidated") == []
 
 
 def test_a_post_goes_only_where_the_contract_says_and_has_no_invented_link(world):
@@ -113,13 +113,15 @@ def test_a_mail_that_was_read_is_answered_and_another_is_sent(world, account):
         for verb, to in (("reply", "INBOX"), ("email", "ann@example.com"))
     ]
 
-    def script(sight):
-        if (page := sight.page("mail:support")) is None:
+    def script(prompt):
+        if (page := prompt.page("mail:support")) is None:
             return tool_call("read", source="mail:support")
         reply = tool_call(
             "propose", action="reply", source="mail:support", item=page.split("[")[1].split("]")[0], text="Soon."
         )
-        return [reply, tool_call("propose", action="email", name="Lamp", text="Answered."), FINISH][len(sight.outcomes)]
+        return [reply, tool_call("propose", action="email", name="Lamp", text="Answered."), FINISH][
+            len(prompt.outcomes)
+        ]
 
     world.start(world.contract([AllowedSource(source="mail:support", using="support")], actions), script)
     assert world.finish().state == "completed"
@@ -129,9 +131,9 @@ def test_a_mail_that_was_read_is_answered_and_another_is_sent(world, account):
     ]
 
 
-@pytest.mark.parametrize("sticks", [True, False])
-def test_an_update_on_github_is_read_back(world, sticks):
-    issue = world.hub.repository("acme/proxy", labels=["bug"]).open("It crashes")
+@pytest.mark.parametrize("label_stays", [True, False])
+def test_an_update_on_github_is_read_back(world, label_stays):
+    issue = world.github.repository("acme/proxy", labels=["bug"]).open("It crashes")
     label = tool_call("propose", action="update", source=PROXY.source, settings=[{"name": "add label", "value": "bug"}])
     steps = label | {"item": "issue:1"}, tool_call("read", source=PROXY.source), label | {"item": "issue:1"}, FINISH
     world.play(
@@ -140,20 +142,20 @@ def test_an_update_on_github_is_read_back(world, sticks):
     assert world.events("refused") == ["No item “issue:1” was read in github:acme/proxy."]
     assert '["bug"]' in world.last_prompt.documents["pages"][0]["actions"]
     world.press()
-    if not sticks:
+    if not label_stays:
         issue.unlabel("bug")
     task = world.run()
-    assert task.state == ("completed" if sticks else "blocked")
-    assert world.news("invalidated") == []
-    assert ("done, and read back" if sticks else "reported as done, but does not show") in task.status.doing
+    assert task.state == ("completed" if label_stays else "blocked")
+    assert world.notices("invalidated") == []
+    assert ("done, and read back" if label_stays else "reported as done, but does not show") in task.status.doing
 
 
-def test_in_notion_our_update_and_the_tasks_own_card_are_no_change_but_another_card_is(world, monkeypatch):
+def test_own_notion_update_and_own_row_are_not_changes_but_another_row_is(world, monkeypatch):
     monkeypatch.setattr(NotionReader, "request_interval", 0)
     with running_notion(monkeypatch, lambda: world.now) as notion:
         world.connections["notion"] = notion.connection(approvers=[APPROVER])
         board = notion.board()
-        own, target, other = (board.add(title, Stage="Doing") for title in ("This task", "Invoice", "Export"))
+        own_row, target, other = (board.add(title, Stage="Doing") for title in ("This task", "Invoice", "Export"))
         target.write("Sent in March.")
         ship = tool_call(
             "propose",
@@ -169,14 +171,14 @@ def test_in_notion_our_update_and_the_tasks_own_card_are_no_change_but_another_c
             tool_call("ask", text="More?"),
             FINISH,
         )
-        terms = {
+        contract_options = {
             "reads": [AllowedSource(source=board.link, using="notion")],
             "actions": [AllowedAction(action="update", connection="notion", target=board.hex)],
         }
-        world.start_queued(*steps, link=own.link, **terms)
+        world.start_queued(*steps, link=own_row.link, **contract_options)
         world.run()
         assert "Sent in March." in world.last_prompt.documents["pages"][1]["text"]
-        own.edit(Notes="Claimed until noon")
+        own_row.edit(Notes="Claimed until noon")
         world.wait(minutes=6)
         world.run()
         assert len(world.cards(ProposalState.PENDING)) == 1

@@ -1,4 +1,4 @@
-"""What a task may read, and how it is shown."""
+"""What a task may read, and how it is shown to the model."""
 
 import pytest
 
@@ -25,7 +25,7 @@ CONTRACT = Contract(
 
 
 @pytest.mark.parametrize(
-    ("asked", "name"),
+    ("source", "name"),
     [
         (" https://SHOP.example:443/a?b=1#top", "https://shop.example/a?b=1"),
         ("shop.example", "https://shop.example/"),
@@ -38,19 +38,19 @@ CONTRACT = Contract(
         (f"https://notion.so/{BOARD}", f"https://www.notion.so/{BOARD}"),
     ],
 )
-def test_a_source_within_the_contract_has_one_name(asked, name):
-    assert source_name(resolve_in_contract(CONTRACT, asked)) == name
+def test_allowed_source_gets_its_canonical_name(source, name):
+    assert source_name(resolve_in_contract(CONTRACT, source)) == name
 
 
 def test_a_source_that_only_resembles_one_in_the_contract_is_refused():
-    for asked in (
+    for source in (
         "https://shop.example.other.example/ https://shop.example@other.example/ https://me:pw@shop.example/ "
         "http://shop.example/ https://shop.example:8443/ https://eu.shop.example/ file:///notes task: https://[ "
         "github:acme/proxy2 github:acme/site github:acme/site#8 mail:support/Private mail:sales "
         f"https://notion.so/{'f' * 32}"
     ).split():
         with pytest.raises(OutOfScope):
-            resolve_in_contract(CONTRACT, asked)
+            resolve_in_contract(CONTRACT, source)
 
 
 def test_links_are_found_as_they_are_written_in_prose():
@@ -60,7 +60,7 @@ def test_links_are_found_as_they_are_written_in_prose():
     assert find_links(text) == {"a.example/x", "a.example/y", "a.example/z?q=1", "b.example"}
 
 
-def test_what_a_redirect_fetches_from_outside_is_not_shown_and_is_counted(world):
+def test_redirect_out_of_the_contract_is_hidden_and_counted_as_refused(world):
     moved = world.web.serve("/moved", "", 302, {"Location": world.elsewhere.serve("/page", "<p>A secret word</p>")})
     task = world.play(tool_call("read", source=moved))
     assert task.state == "blocked"

@@ -1,10 +1,10 @@
-"""A task's card is true when it is pressed."""
+"""A task's sources are rechecked between approval and execution."""
 
 from evals import purchase
 from shared.protocol.proposals import ProposalState
 
 
-def test_a_price_that_moved_before_the_press_is_not_ordered_and_the_task_works_anew(world):
+def test_price_change_before_approval_stops_the_order_and_the_work_is_redone(world):
     purchase.start_purchase(world)
     world.run()
     purchase.serve_offer(world, "birch", 150)
@@ -19,7 +19,7 @@ def test_a_price_that_moved_before_the_press_is_not_ordered_and_the_task_works_a
     assert "birch: 150" in world.outcome().artifacts["recommendation"]
 
 
-def test_a_card_proposed_again_rests_on_what_was_read_then_and_not_on_what_the_task_has_read_since(world):
+def test_card_proposed_again_is_rechecked_against_its_original_readings(world):
     purchase.start_purchase(world)
     world.run()
     world.shop.serve("/orders", "", 500)
@@ -32,7 +32,7 @@ def test_a_card_proposed_again_rests_on_what_was_read_then_and_not_on_what_the_t
     assert len(world.shop.orders()) == 1
 
 
-def test_a_source_that_cannot_be_read_holds_the_action_up(world):
+def test_unreadable_source_delays_the_action(world):
     purchase.start_purchase(world)
     world.run()
     world.web.serve("/cedar", "Down", 503)

@@ -11,21 +11,21 @@ BOARD = "b" * 32
 PAGE = "c" * 32
 
 
-def turn(*read, card=None):
+def make_step(*sources_read, row=None):
     reads = AllowedSource(source=notion_url(BOARD), using="notion"), AllowedSource(source="https://docs.example.com/")
     contract = Contract(goal="Look", reads=reads, criteria=(Criterion(kind="artifact", subject="notes"),))
-    task = SimpleNamespace(status=SimpleNamespace(link=card))
-    work = SimpleNamespace(sources=read)
+    task = SimpleNamespace(status=SimpleNamespace(link=row))
+    work = SimpleNamespace(sources=sources_read)
     return SimpleNamespace(contract=contract, task=task, work=work, load_snapshot=lambda _: None)
 
 
-def test_a_pages_id_in_a_web_address_does_not_open_that_page():
-    assert spec_for_source(turn(notion_url(PAGE)), notion_url(PAGE)).using == "notion"
+def test_page_id_in_a_web_url_does_not_allow_reading_that_page():
+    assert spec_for_source(make_step(notion_url(PAGE)), notion_url(PAGE)).using == "notion"
     with pytest.raises(OutOfScope):
-        spec_for_source(turn(f"https://docs.example.com/?{PAGE}"), notion_url(PAGE))
+        spec_for_source(make_step(f"https://docs.example.com/?{PAGE}"), notion_url(PAGE))
 
 
-def test_a_queues_task_may_read_its_own_card_and_no_other():
-    assert spec_for_source(turn(card=notion_url(PAGE)), notion_url(PAGE)).source == notion_url(PAGE)
+def test_queue_task_may_read_its_own_row_and_no_other():
+    assert spec_for_source(make_step(row=notion_url(PAGE)), notion_url(PAGE)).source == notion_url(PAGE)
     with pytest.raises(OutOfScope):
-        spec_for_source(turn(card=notion_url(PAGE)), notion_url("d" * 32))
+        spec_for_source(make_step(row=notion_url(PAGE)), notion_url("d" * 32))

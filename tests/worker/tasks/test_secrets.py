@@ -1,4 +1,4 @@
-"""The secrets in the addresses that people give a task reach its fetches, and never the model or the team."""
+"""Secrets in the URLs that people give a task are used for fetching, and never reach the model or the team."""
 
 import json
 import random
@@ -14,9 +14,9 @@ from shared.watches import AllowedSource, Contract, Criterion
 KEY = "Zq81xT0pLm4Vn7Rw"
 
 
-def test_a_task_reads_an_address_with_a_key_that_its_model_never_sees(world):
+def test_task_reads_a_url_with_a_key_that_the_model_never_sees(world):
     url = world.web.url(f"/stock?api_key={KEY}")
-    shown = world.web.url("/stock?api_key=…")
+    masked_url = world.web.url("/stock?api_key=…")
     world.web.serve(f"/stock?api_key={KEY}", f"<html><p>7 lamps, for the key {KEY}</p></html>")
     world.web.serve(f"/orders?page=2&api_key={KEY}", "<html><p>2 orders</p></html>")
     contract = Contract(
@@ -25,9 +25,9 @@ def test_a_task_reads_an_address_with_a_key_that_its_model_never_sees(world):
         criteria=(Criterion(kind="read", subject=url), Criterion(kind="artifact", subject="report")),
     )
     script = sequence_script(
-        tool_call("read", source=shown),
+        tool_call("read", source=masked_url),
         tool_call("read", source=world.web.url("/orders?page=2&api_key=…")),
-        tool_call("write", name="report", text=f"7 lamps, says {shown}"),
+        tool_call("write", name="report", text=f"7 lamps, says {masked_url}"),
         tool_call("finish", text="Reported."),
     )
     world.start(contract, script)
@@ -48,12 +48,12 @@ def test_a_key_goes_to_no_other_server(elsewhere):
     assert UrlMasks(f"See https://a.example/stock?api_key={KEY}.").restore(elsewhere) == elsewhere
 
 
-def test_addresses_that_differ_only_in_their_secrets_are_told_apart():
-    chance = random.Random(13)
+def test_urls_that_differ_only_in_their_secrets_get_different_masks():
+    rng = random.Random(13)
     for _ in range(50):
-        keys = ["a1" + "".join(chance.choices(string.ascii_letters + string.digits, k=24)) for _ in range(12)]
+        keys = ["a1" + "".join(rng.choices(string.ascii_letters + string.digits, k=24)) for _ in range(12)]
         forms = ["https://a.example/feed/token/{}/all", "https://a.example/x?token={}", "https://b.example/?n=1&key={}"]
-        text = ", then ".join(chance.choice(forms).format(key) for key in keys) + "."
+        text = ", then ".join(rng.choice(forms).format(key) for key in keys) + "."
         masks = UrlMasks(text)
         hidden = masks.hide(text)
         assert not any(key in hidden for key in keys)

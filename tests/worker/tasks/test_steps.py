@@ -1,4 +1,4 @@
-"""States, leases, budgets and repeats."""
+"""Task states, leases, budgets and loop detection."""
 
 import json
 from datetime import timedelta
@@ -21,15 +21,14 @@ FINISH = tool_call("finish", text="Done.")
 PLANS = [tool_call("plan", steps=[f"Idea {number}"]) for number in range(40)]
 
 
-def test_only_verification_leads_to_completed_and_nothing_leads_on_from_an_end():
-    assert [state for state, onward in state._TRANSITIONS.items() if TaskState.COMPLETED in onward] == [
-        TaskState.VERIFYING
-    ]
+def test_only_verification_leads_to_completed_and_a_failed_task_cannot_continue():
+    origins = [origin for origin, targets in state._TRANSITIONS.items() if TaskState.COMPLETED in targets]
+    assert origins == [TaskState.VERIFYING]
     with pytest.raises(RuntimeError, match="cannot go from failed to executing"):
         state.transition(Task(state=TaskState.FAILED), TaskState.EXECUTING)
 
 
-def test_a_cards_task_shows_its_brief_and_gives_its_result(any_db_world):
+def test_queue_task_shows_its_brief_and_returns_its_result(any_db_world):
     world = any_db_world
     text = "See https://wiki.example/lamps \0"
     world.start_queued(
@@ -48,10 +47,15 @@ def test_a_cards_task_shows_its_brief_and_gives_its_result(any_db_world):
     assert [json.loads(row.message).get("about") for row in world.all(Outbox)] == [None, "artifact", "completed"]
 
 
-def test_a_step_that_a_pause_overtakes_stores_nothing_but_its_cost(world):
+def test_step_interrupted_by_a_pause_stores_only_its_cost(world):
     world.start_queued(ORDER)
     answer = world.claude.answer
-    world.claude.answer = lambda body: world.update_task(paused=True, due_at=None, lease=None) or answer(body)
+
+    def pause_then_answer(body):
+        world.update_task(paused=True, due_at=None, lease=None)
+        return answer(body)
+
+    world.claude.answer = pause_then_answer
     assert world.run().state == "planned"
     assert world.cards() == []
     assert world.task.status.used.steps == 0
@@ -67,14 +71,14 @@ def test_a_renewed_lease_is_not_given_to_another_worker(world):
     answer = world.claude.answer
     others = []
 
-    def slowly(body):
+    def answer_slowly(body):
         for _ in range(3):
             world.wait(seconds=20)
             world.engine.lease.renew(world.now)
             TaskLease(world.db).dispatch(lambda *message: others.append(message), world.now, limit=4)
         return answer(body)
 
-    world.claude.answer = slowly
+    world.claude.answer = answer_slowly
     world.step()
     assert others == []
     assert world.events("wrote") == ["result, version 1"]
@@ -87,14 +91,14 @@ def test_stopping_withdraws_only_that_tasks_card_whoever_stops_it(world):
     world.add_queue_task(2)
     world.run(until=lambda: len(world.cards()) == 2)
     with world.db.write() as session:
-        lifecycle.stop_task(session, first, "The card was moved away.", world.now)
+        lifecycle.stop_task(session, first, "The row was moved away.", world.now)
     world.step()
     assert sorted(card.state for card in world.cards()) == [ProposalState.PENDING, ProposalState.WITHDRAWN]
     world.update_task(state=TaskState.FAILED, due_at=world.now, lease=None)
     assert world.run().due_at is None
     assert world.cards(ProposalState.PENDING) == []
     assert world.outcome().retryable is False
-    assert [news.text for news in world.news("failed")] == ["The card was moved away."]
+    assert [notice.text for notice in world.notices("failed")] == ["The row was moved away."]
 
 
 def test_an_ended_mandate_ends_the_task(world):
@@ -106,7 +110,7 @@ def test_an_ended_mandate_ends_the_task(world):
     assert len(world.claude.requests) == 1
 
 
-def test_another_contract_ends_the_task_so_that_it_can_be_run_anew(world):
+def test_changed_contract_fails_the_task_as_retryable(world):
     world.start_queued(*PLANS)
     world.step()
     world.update_task(mandate=world.gate.watch(source="task:", then=None, contract=world.contract(steps=99)).id)
@@ -115,12 +119,12 @@ def test_another_contract_ends_the_task_so_that_it_can_be_run_anew(world):
     assert len(world.claude.requests) == 1
 
 
-def test_a_gate_or_model_that_is_away_is_a_wait_that_is_shown(world):
-    def away(inquiry):
+def test_task_waits_and_says_why_while_the_gate_or_model_is_unreachable(world):
+    def unreachable(query):
         raise GateUnavailable("the gate answered 502")
 
     world.start_queued(WRITE, FINISH)
-    world.gate_client.mandate_status = away
+    world.gate_client.mandate_status = unreachable
     shown = []
     world.claude.fail(529, times=4)
     world.step()
@@ -146,8 +150,8 @@ def test_money_is_reserved_before_the_call_and_only_a_person_extends_it(world):
     assert world.run().status.used.steps > task.status.used.steps
 
 
-def test_the_owners_spent_budget_is_a_wait_until_the_next_day(world):
-    world.start(world.contract(), lambda sight: WRITE, {"user_per_day": 0.05})
+def test_task_waits_until_the_next_day_when_the_owners_budget_is_spent(world):
+    world.start(world.contract(), lambda prompt: WRITE, {"user_per_day": 0.05})
     world.step()
     status = world.task.status
     assert world.task.state == "waiting"
@@ -156,7 +160,7 @@ def test_the_owners_spent_budget_is_a_wait_until_the_next_day(world):
     assert status.until.date() == world.now.date() + timedelta(days=1)
 
 
-def test_questions_writes_and_hours_run_out_and_a_card_is_not_left_behind(world):
+def test_budgets_of_questions_writes_and_hours_block_the_task_and_its_card_is_withdrawn(world):
     asks = [tool_call("ask", text=text) for text in ("Which colour?", "Which size?")]
     assert world.play(*asks, ORDER, questions=1, writes=0, hours=2).status.question == "Which colour?"
     world.steer("Green.")
@@ -172,14 +176,14 @@ def test_questions_writes_and_hours_run_out_and_a_card_is_not_left_behind(world)
     assert [card.state for card in world.cards()] == [ProposalState.WITHDRAWN]
 
 
-def test_polling_is_no_loop_and_a_wait_asks_no_model(world):
+def test_polling_is_not_a_loop_and_waiting_makes_no_model_calls(world):
     task = world.play(*[tool_call("read", source=world.url), tool_call("wait", minutes=60)] * 4, FINISH)
     assert task.state == "completed"
     assert len(world.claude.requests) == 10
     assert world.now - task.created_at == timedelta(hours=4)
 
 
-def test_a_loop_is_blocked_even_with_waits_in_it_and_a_person_starts_the_count_afresh(world):
+def test_loop_with_waits_is_blocked_and_resuming_resets_the_count(world):
     task = world.play(*[WRITE, tool_call("wait", minutes=5)] * 9)
     assert task.state == "blocked"
     assert task.status.used.steps == 5
@@ -197,7 +201,7 @@ def test_a_loop_is_blocked_even_with_waits_in_it_and_a_person_starts_the_count_a
         (tool_call("write", name="long", text="x" * 12_001), "12,000 characters at most", False),
     ],
 )
-def test_a_useless_answer_three_times_blocks_it(world, answer, cause, retryable):
+def test_three_unusable_answers_block_the_task(world, answer, cause, retryable):
     task = world.play(answer)
     assert task.state == "blocked"
     assert task.status.used.steps == 3
@@ -205,7 +209,7 @@ def test_a_useless_answer_three_times_blocks_it(world, answer, cause, retryable)
     assert cause in task.status.doing
 
 
-def test_a_fault_of_our_own_is_not_paid_for_without_end(world, monkeypatch):
+def test_repeated_internal_error_blocks_the_task(world, monkeypatch):
     monkeypatch.setattr(tools, "split_pages", lambda text: 1 / 0)
     task = world.play(tool_call("read", source=world.url))
     assert task.state == "blocked"

@@ -1,4 +1,4 @@
-"""Claims, checkpoints, and what a change outdates."""
+"""Claims of completion, checkpoints, and work that a changed source invalidates."""
 
 import json
 
@@ -21,7 +21,7 @@ def reviews(world):
     return [body for body in world.claude.requests if not ParsedPrompt(body).state]
 
 
-def test_code_names_every_unmet_criterion_and_no_review_is_paid_for(world):
+def test_code_lists_every_unmet_criterion_without_asking_for_a_review(world):
     criteria = [
         Criterion(kind="artifact", subject="result", words=["LAMP", "price"]),
         Criterion(kind="artifact", subject="table"),
@@ -40,7 +40,7 @@ def test_code_names_every_unmet_criterion_and_no_review_is_paid_for(world):
     ]
 
 
-def test_an_artifact_that_was_changed_in_the_database_is_no_evidence(world):
+def test_artifact_changed_in_the_database_is_rejected_as_evidence(world):
     world.start_queued(WRITE, FINISH, WRITE, FINISH)
     world.step()
     with world.db.write() as session:
@@ -77,7 +77,7 @@ def test_a_review_that_does_not_decide_every_statement_verifies_nothing(world, f
     assert len(reviews(world)) == 3
 
 
-def test_a_checkpoint_has_the_contract_the_plan_the_hashes_and_what_was_given_up(world):
+def test_checkpoint_records_contract_plan_hashes_and_discarded_approaches(world):
     again = tool_call("plan", steps=["Write", "Order"], text="The page has no list.")
     world.play(PLAN, again, WRITE, tool_call("claim", step=2), tool_call("propose", action="call", text="{}"))
     milestone, proposed = (json.loads(row.content) for row in world.all(TaskCheckpoint))
@@ -92,7 +92,7 @@ def test_a_checkpoint_has_the_contract_the_plan_the_hashes_and_what_was_given_up
     assert proposed == milestone | {"pending": ["task:0:1"]}
 
 
-def test_after_a_pause_only_what_a_change_outdates_is_invalidated(world):
+def test_after_a_pause_only_steps_that_depend_on_the_change_are_invalidated(world):
     purchase.start_purchase(world)
     world.run(until=lambda: len(world.events("verified")) == 4)
     assert len(world.web.requests) == 3
@@ -131,7 +131,7 @@ def test_a_source_that_keeps_outdating_the_work_blocks_it_but_a_relative_time_do
         serve_offer(world, "cedar", 110, f"<p>Updated {minutes} minutes ago</p>")
         world.wait(minutes=6)
         world.run()
-    assert world.news("invalidated") == []
+    assert world.notices("invalidated") == []
     for price in (111, 112, 113):
         serve_offer(world, "cedar", price)
         world.wait(minutes=6)
@@ -141,7 +141,7 @@ def test_a_source_that_keeps_outdating_the_work_blocks_it_but_a_relative_time_do
     assert world.outcome().retryable is True
 
 
-def test_a_source_that_cannot_be_read_again_is_not_taken_as_unchanged(world):
+def test_unreadable_source_is_not_treated_as_unchanged(world):
     world.start_queued(tool_call("read", source=world.url), FINISH)
     world.step()
     world.web.serve("/alder", "Sorry", 503)

@@ -1,4 +1,4 @@
-"""From a model's verdict through the real gate and executor to the stand-in, and back."""
+"""Notion actions, from the model's verdict through the real gate and executor to the stand-in."""
 
 from contextlib import closing
 
@@ -30,41 +30,45 @@ COMMENT = {"verb": "comment", "text": "On it"}
 
 
 class NotionScenario:
-    """A card that Ann has just tagged, and a watch that saw her do it."""
+    """A row that Ann has just tagged, and a watch that saw the change."""
 
     def __init__(self, gate, notion):
         self.gate = gate
         self.executor_client = DirectGateClient(gate)
         self.notion = notion
-        self.asked = 0
+        self.write_queries = 0
         self.board = notion.board(columns=TASK_COLUMNS | {"Paid": "checkbox", "Link": "url", "Age": "formula"})
-        self.card = self.board.add("Invoice export", Stage="Doing", Owner=[notion.ann], Notes="First")
+        self.row = self.board.add("Invoice export", Stage="Doing", Owner=[notion.ann], Notes="First")
         self.board.add("Other", Owner=[notion.bob])
         self.watch = self.watching(self.board)
-        self.card.edit(Tags=["bot"])
+        self.row.edit(Tags=["bot"])
         [self.change] = self.watch.poll().changes
 
-    def watching(self, thing, **spec):
+    def watching(self, target, **spec):
         return NotionWatcher(
-            self.notion, thing, then=AllowedAction(action="update", connection="notion", target=thing.hex), **spec
+            self.notion, target, then=AllowedAction(action="update", connection="notion", target=target.hex), **spec
         )
 
     def spec(self, verb):
         return self.watch.spec.model_copy(update={"then": self.watch.spec.then.model_copy(update={"action": verb})})
 
-    def suggest(self, asked):
-        settings = [Setting(name=name, value=value) for name, value in asked.items() if name not in ("verb", "text")]
-        verdict = Verdict(tell=True, reason="", confidence=1, act=True, text=asked.get("text", ""), settings=settings)
-        return NotionReader.build_action(self.spec(asked.get("verb", "update")), self.change, verdict)
+    def suggest(self, suggestion):
+        settings = [
+            Setting(name=name, value=value) for name, value in suggestion.items() if name not in ("verb", "text")
+        ]
+        verdict = Verdict(
+            tell=True, reason="", confidence=1, act=True, text=suggestion.get("text", ""), settings=settings
+        )
+        return NotionReader.build_action(self.spec(suggestion.get("verb", "update")), self.change, verdict)
 
     def draft(self, action):
         mandate = self.gate.watch(**dict(self.spec(action.verb or "update")))
         return self.gate.submit_draft(mandate, action=action)
 
-    def propose(self, asked):
-        answer = self.draft(self.suggest(asked) if isinstance(asked, dict) else asked)
-        assert answer.outcome == "proposed", answer
-        return self.gate.card(answer.proposal)
+    def propose(self, suggestion):
+        response = self.draft(self.suggest(suggestion) if isinstance(suggestion, dict) else suggestion)
+        assert response.outcome == "proposed", response
+        return self.gate.card(response.proposal)
 
     def execute(self, card, reconcile=False):
         gate = self.gate
@@ -75,8 +79,8 @@ class NotionScenario:
     def approve(self, card):
         return self.execute(self.gate.press(card))
 
-    def do(self, asked):
-        return self.approve(self.propose(asked))
+    def do(self, suggestion):
+        return self.approve(self.propose(suggestion))
 
     def undo(self, card):
         self.gate.press(card, verb="undo")
@@ -85,16 +89,16 @@ class NotionScenario:
         return self.approve(self.gate.card(follower))
 
     def written(self, since):
-        self.asked += 1
+        self.write_queries += 1
         with self.gate.store.read() as tx:
             return queries.recent_writes(tx, WritesQuery(connection="notion", since=since))
 
     def state(self):
-        return [([card[one.name] for one in card.columns], card.body, card.comments) for card in self.board.pages]
+        return [([row[column.name] for column in row.columns], row.body, row.comments) for row in self.board.pages]
 
 
 class DirectGateClient:
-    """The executor's two calls, made on the gate itself."""
+    """The executor's gate client, calling the gate's functions directly."""
 
     def __init__(self, gate):
         self.gate = gate
@@ -117,12 +121,17 @@ def scenario(sqlite_gate, monkeypatch):
 
 def test_properties_are_set_as_shown_and_undone(scenario):
     before = scenario.state()
-    card = scenario.card
-    asked = {"name": "Export", "stage": "blocked", "Tags": "bot, Billing", "Owner": "bob", "Points": "2.50"}
-    asked |= {"Due": "2027-03-01 to 2027-03-02T10:00+01:00", "Notes": "", "Paid": "true", "Link": "https://a.example"}
+    row = scenario.row
+    suggestion = {"name": "Export", "stage": "blocked", "Tags": "bot, Billing", "Owner": "bob", "Points": "2.50"}
+    suggestion |= {
+        "Due": "2027-03-01 to 2027-03-02T10:00+01:00",
+        "Notes": "",
+        "Paid": "true",
+        "Link": "https://a.example",
+    }
     with scenario.gate.serving():
         scenario.executor_client = scenario.gate.client("executor")
-        done = scenario.do(asked)
+        done = scenario.do(suggestion)
         assert done.proposal.action.display_text().splitlines() == [
             'Page "Invoice export"',
             'Name: "Invoice export" → "Export"',
@@ -137,13 +146,17 @@ def test_properties_are_set_as_shown_and_undone(scenario):
         ]
         assert done.state == "done"
         assert done.proposal.effect == "record"
-        assert card.hex in done.proposal.destination
-        assert [card[name] for name in ("Name", "Stage", "Tags", "Owner", "Points", "Due", "Notes", "Paid")] == [
-            *("Export", "Blocked 🚧", ["bot", "billing"], [scenario.notion.bob], 2.5),
-            *(("2027-03-01", "2027-03-02T10:00:00.000+01:00"), "", True),
-        ]
+        assert row.hex in done.proposal.destination
+        assert row["Name"] == "Export"
+        assert row["Stage"] == "Blocked 🚧"
+        assert row["Tags"] == ["bot", "billing"]
+        assert row["Owner"] == [scenario.notion.bob]
+        assert row["Points"] == 2.5
+        assert row["Due"] == ("2027-03-01", "2027-03-02T10:00:00.000+01:00")
+        assert row["Notes"] == ""
+        assert row["Paid"] is True
         assert scenario.undo(done).state == "done"
-    card.edit(Paid=card["Paid"] or None)
+    row.edit(Paid=row["Paid"] or None)
     assert scenario.state() == before
 
 
@@ -153,13 +166,13 @@ def test_an_edited_comment_is_sent_whole_and_has_no_undo(scenario):
     assert done.state == "done"
     assert done.proposal.effect == "message"
     assert done.can_undo is False
-    assert scenario.card.comments == [text]
+    assert scenario.row.comments == [text]
 
 
 def test_append_create_and_trash_are_done_and_undone(scenario):
     before = scenario.state()
     appended = scenario.do(APPEND)
-    assert scenario.card.body == ["Sent.\nTwice."]
+    assert scenario.row.body == ["Sent.\nTwice."]
     assert scenario.undo(appended).proposal.effect == "deletion"
     assert scenario.state() == before
     created = scenario.do(CREATE | {"Priority": "high"})
@@ -174,35 +187,35 @@ def test_append_create_and_trash_are_done_and_undone(scenario):
     assert scenario.state() == before
     trashed = scenario.do(TRASH)
     assert trashed.proposal.effect == "deletion"
-    assert scenario.card.in_trash is True
+    assert scenario.row.in_trash is True
     assert scenario.undo(trashed).state == "done"
     assert scenario.state() == before
 
 
-def test_a_card_edited_in_the_same_minute_is_left_alone_but_a_new_timestamp_is_no_edit(scenario):
-    waiting = [scenario.propose(asked) for asked in (SET, APPEND, TRASH, COMMENT)]
-    scenario.card.edit(Priority="High")
+def test_row_edited_in_the_same_minute_is_left_alone_but_a_new_timestamp_is_not_an_edit(scenario):
+    waiting = [scenario.propose(suggestion) for suggestion in (SET, APPEND, TRASH, COMMENT)]
+    scenario.row.edit(Priority="High")
     for after in map(scenario.approve, waiting):
         assert after.state == "not done"
         assert "has changed since" in after.cause
         assert scenario.notion.writes == []
     scenario.notion.wait(minutes=2)
-    scenario.card.edit(Priority=None, Age="older")
+    scenario.row.edit(Priority=None, Age="older")
     assert scenario.do(SET).state == "done"
 
 
 @pytest.mark.parametrize(
-    ("asked", "work"),
+    ("suggestion", "work"),
     [
-        (SET, lambda scenario: scenario.card.edit(Stage="Blocked 🚧")),
-        (APPEND, lambda scenario: scenario.card.children[0].edit("Sent once.")),
-        (APPEND, lambda scenario: scenario.card.children[0].write("A note under it")),
+        (SET, lambda scenario: scenario.row.edit(Stage="Blocked 🚧")),
+        (APPEND, lambda scenario: scenario.row.children[0].edit("Sent once.")),
+        (APPEND, lambda scenario: scenario.row.children[0].write("A note under it")),
         (CREATE, lambda scenario: scenario.board.pages[-1].edit(Points=3)),
         (CREATE, lambda scenario: scenario.board.pages[-1].write("More")),
     ],
 )
-def test_an_undo_takes_no_persons_work_with_it(scenario, asked, work):
-    done = scenario.do(asked)
+def test_undo_never_discards_a_persons_work(scenario, suggestion, work):
+    done = scenario.do(suggestion)
     work(scenario)
     assert scenario.undo(done).state == "not done"
     assert len(scenario.notion.writes) == 1
@@ -251,29 +264,32 @@ def test_a_value_cannot_pass_for_another_column_or_hide_a_character(scenario):
     assert shown.splitlines()[1:] == [r'Notes: "First" → "a\"\nStage: \"Doing\u202e"']
 
 
-def test_inventions_are_discarded(scenario):
+def test_invalid_suggestions_are_discarded(scenario):
     invented = [{"Mood": "good"}, {"Stage": "Gold"}, {"Stage": ""}, {"Stage": "Doing, Shipped"}, {"Tags": "bot, new"}]
     invented += [{"Owner": "Eve"}, {"Points": "nan"}, {"Due": "Friday"}, {"Age": "3"}, {"Paid": "maybe"}]
     invented += [{"Stage": "Doing"}, {}, {"text": " "}, {"@do": "merge", "text": "x"}, {"@do": "create", "Points": "1"}]
-    assert [asked for asked in invented if scenario.suggest(asked)] == []
+    assert [suggestion for suggestion in invented if scenario.suggest(suggestion)] == []
     action = scenario.suggest(SET | {"Mood": "good", "page": "f" * 32})
     assert [edit.name for edit in action.edits] == ["Stage"]
-    assert action.page == scenario.card.hex
+    assert action.page == scenario.row.hex
     assert isinstance(scenario.suggest(COMMENT | TRASH), NotionComment)
-    scenario.card.trash()
+    scenario.row.trash()
     [scenario.change] = scenario.watch.poll().changes
     assert scenario.suggest(COMMENT) is None
 
 
-def test_the_model_is_told_the_columns_that_it_can_set(scenario):
-    offer = NotionReader.action_prompt(scenario.watch.spec, scenario.watch.load_items)
-    assert '- "Stage": one of "Not started", "Doing", "Blocked 🚧", "Shipped"' in offer
-    assert [word in offer for word in ('"Bob"', "@do = trash", '"Age"', '"Edited"')] == [True, True, False, False]
-    page = scenario.watching(scenario.card)
+def test_prompt_lists_the_columns_that_the_model_can_set(scenario):
+    prompt = NotionReader.action_prompt(scenario.watch.spec, scenario.watch.load_items)
+    assert '- "Stage": one of "Not started", "Doing", "Blocked 🚧", "Shipped"' in prompt
+    assert '"Bob"' in prompt
+    assert "@do = trash" in prompt
+    assert '"Age"' not in prompt
+    assert '"Edited"' not in prompt
+    page = scenario.watching(scenario.row)
     assert "@do" not in NotionReader.action_prompt(page.spec, page.load_items)
 
 
-def test_the_answer_decides_the_outcome_and_nothing_is_retried(scenario, monkeypatch):
+def test_response_decides_the_outcome_and_nothing_is_retried(scenario, monkeypatch):
     notion = scenario.notion
     outcomes = dict.fromkeys([400, 409, 429], "not done") | dict.fromkeys([302, 303, 503, 529], "unknown")
     for status, outcome in outcomes.items():
@@ -283,10 +299,10 @@ def test_the_answer_decides_the_outcome_and_nothing_is_retried(scenario, monkeyp
     notion.hang("PATCH", after=False)
     assert scenario.do(SET).state == "unknown"
     assert len(notion.writes) == 8
-    assert scenario.card["Stage"] == "Doing"
+    assert scenario.row["Stage"] == "Doing"
 
 
-def test_a_writer_without_access_is_not_done_and_told_why(scenario):
+def test_write_without_access_is_not_done_and_gives_the_cause(scenario):
     scenario.notion.writer.capabilities -= {"update"}
     assert "403: Insufficient permissions" in scenario.do(SET).cause
     scenario.notion.writer.shared.clear()
@@ -296,7 +312,7 @@ def test_a_writer_without_access_is_not_done_and_told_why(scenario):
 
 
 @pytest.mark.parametrize(
-    ("asked", "write", "undo"),
+    ("suggestion", "write", "undo"),
     [
         (COMMENT, "POST /v1/comments", None),
         (SET, "PATCH", "PATCH"),
@@ -305,13 +321,13 @@ def test_a_writer_without_access_is_not_done_and_told_why(scenario):
         (TRASH, "PATCH", "PATCH"),
     ],
 )
-def test_a_lost_answer_is_unknown_until_the_write_is_found(scenario, asked, write, undo):
+def test_lost_response_is_unknown_until_the_write_is_found(scenario, suggestion, write, undo):
     notion = scenario.notion
     before = scenario.state()
     notion.drop(write, after=False)
-    assert scenario.execute(scenario.do(asked), reconcile=True).state == "unknown"
+    assert scenario.execute(scenario.do(suggestion), reconcile=True).state == "unknown"
     notion.drop(write)
-    lost = scenario.do(asked)
+    lost = scenario.do(suggestion)
     assert lost.state == "unknown"
     assert scenario.state() != before
     assert scenario.execute(lost, reconcile=True).state == "done"
@@ -324,41 +340,41 @@ def test_a_lost_answer_is_unknown_until_the_write_is_found(scenario, asked, writ
         assert scenario.state() == before
 
 
-def test_the_same_change_by_a_person_or_from_earlier_proves_nothing(scenario):
+def test_same_change_by_a_person_or_an_earlier_action_is_not_taken_for_ours(scenario):
     scenario.do(COMMENT)
     scenario.gate.wait(minutes=2)
     for write in ("POST /v1/comments", "PATCH"):
         scenario.notion.drop(write, after=False)
     lost = [scenario.do(COMMENT), scenario.do(SET)]
-    scenario.card.edit(Stage="Shipped")
+    scenario.row.edit(Stage="Shipped")
     assert [scenario.execute(card, reconcile=True).state for card in lost] == ["unknown", "unknown"]
 
 
 def test_own_writes_and_their_undoing_raise_no_alert_but_other_tools_do(scenario):
     watches = [
-        NotionWatcher(scenario.notion, thing, written=scenario.written) for thing in (scenario.board, scenario.card)
+        NotionWatcher(scenario.notion, target, written=scenario.written) for target in (scenario.board, scenario.row)
     ]
     assert [watch.poll_changes() for watch in watches] == [[], []]
-    assert scenario.asked == 0
-    for asked in (SET, APPEND, CREATE, TRASH):
+    assert scenario.write_queries == 0
+    for suggestion in (SET, APPEND, CREATE, TRASH):
         scenario.gate.wait(minutes=5)
-        done = scenario.do(asked)
-        readable = watches[:1] if asked is TRASH else watches
+        done = scenario.do(suggestion)
+        readable = watches[:1] if suggestion is TRASH else watches
         assert [line for watch in readable for line in watch.poll_changes()] == []
         scenario.gate.wait(minutes=5)
         assert scenario.undo(done).state == "done"
         assert [watch.poll_changes() for watch in watches] == [[], []]
-    scenario.card.edit(Stage="Shipped", by=scenario.notion.user("Zapier", "ntn_other"))
+    scenario.row.edit(Stage="Shipped", by=scenario.notion.user("Zapier", "ntn_other"))
     assert [len(watch.poll_changes()) for watch in watches] == [1, 1]
 
 
-def test_a_persons_edit_in_the_minute_after_ours_is_told(scenario):
+def test_persons_edit_in_the_minute_after_ours_is_reported(scenario):
     watch = NotionWatcher(scenario.notion, scenario.board, written=scenario.written)
     scenario.do(SET)
-    scenario.card.edit(Points=3)
+    scenario.row.edit(Points=3)
     assert watch.poll_changes() == ["Invoice export: Points: empty → 3, owner Ann"]
     scenario.watch.poll()
-    scenario.card.edit(Points=4)
+    scenario.row.edit(Points=4)
     [scenario.change] = scenario.watch.poll().changes
     scenario.do(CREATE)
     scenario.board.pages[-1].edit(Points=1)
@@ -369,13 +385,13 @@ def test_a_slower_watch_sees_the_edit_that_led_to_our_write(scenario):
     slow = NotionWatcher(
         scenario.notion, scenario.board, written=scenario.written, condition=moves_condition("blocked")
     )
-    scenario.card.edit(Stage="Blocked 🚧")
+    scenario.row.edit(Stage="Blocked 🚧")
     [scenario.change] = scenario.watch.poll().changes
     assert scenario.do({"Priority": "High"}).state == "done"
     assert slow.poll_changes() == ["Invoice export: Stage: Doing → Blocked 🚧, owner Ann"]
 
 
-def test_what_we_did_not_write_or_wrote_long_ago_hides_no_edit(scenario):
+def test_failed_or_old_writes_hide_no_edit(scenario):
     scenario.notion.drop("PATCH", after=False)
     unknown = scenario.do(SET)
     scenario.gate.wait(hours=1)
@@ -383,11 +399,11 @@ def test_what_we_did_not_write_or_wrote_long_ago_hides_no_edit(scenario):
     scenario.gate.press(unknown, verb="happened")
     scenario.notion.fail(400, "PATCH")
     assert scenario.do(SET).state == "not done"
-    scenario.card.edit(Stage="Shipped")
+    scenario.row.edit(Stage="Shipped")
     assert watch.poll_changes() == ["Invoice export: Stage: Doing → Shipped, owner Ann"]
 
 
-def test_a_gate_that_is_away_fails_only_a_check_that_found_a_change(scenario, checker):
+def test_unreachable_gate_fails_only_a_check_that_found_a_change(scenario, checker):
     watch = NotionWatcher(scenario.notion, scenario.board)
     with scenario.gate.serving():
         gate = scenario.gate.client("worker")
@@ -395,7 +411,7 @@ def test_a_gate_that_is_away_fails_only_a_check_that_found_a_change(scenario, ch
         ConnectionPoller(checker.db, "notion", scenario.gate.config.connections["notion"], NotionReader, gate)
     ) as poller:
         assert poller.poll(watch.spec, watch.position, watch.load_items).result().changes == []
-        scenario.card.edit(Points=3)
+        scenario.row.edit(Points=3)
         with pytest.raises(SourceError, match="the gate does not answer"):
             poller.poll(watch.spec, watch.position, watch.load_items).result()
 

@@ -28,7 +28,7 @@ def connection(**settings):
         f" {DASHED}\n",
     ],
 )
-def test_a_link_means_its_board_or_its_open_page(link):
+def test_link_resolves_to_its_board_or_its_open_page(link):
     assert extract_notion_id(link) == ID
     connection(only=link).check_can_read("notion", Spec(source=f"https://notion.so/{ID}"))
 
@@ -48,11 +48,11 @@ def test_a_link_means_its_board_or_its_open_page(link):
         ({}, {"condition": Condition(test="moves"), "new_only": True}, "exclude each other"),
     ],
 )
-def test_what_cannot_be_read_is_refused_with_the_cause(settings, spec, cause):
+def test_unsupported_watch_is_refused_with_the_cause(settings, spec, cause):
     with pytest.raises(UserError, match=cause):
         connection(**settings).check_can_read("notion", Spec(**{"source": f"https://www.notion.so/{ID}"} | spec))
 
 
-def test_only_takes_no_names():
+def test_only_setting_refuses_board_names():
     with pytest.raises(ValidationError, match="must be a link from Notion"):
         connection(only=["Team Tasks"])

@@ -1,4 +1,4 @@
-"""Boards and pages as sources, through notion-client against the stand-in."""
+"""Reading boards and pages, with the real notion-client library against the stand-in."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -31,13 +31,13 @@ def board(notion):
 
 
 @pytest.fixture
-def card(notion, board):
+def row(notion, board):
     return board.add("Invoice export", Stage="Doing", Owner=[notion.ann])
 
 
-def fill(notion, board, cards=120, **values):
-    """More than fit in one answer, so that checks are incremental."""
-    added = [board.add(f"Task {number}", **values) for number in range(cards)]
+def fill(notion, board, count=120, **values):
+    """Add rows. By default there are more than fit in one response, so that checks are incremental."""
+    added = [board.add(f"Task {number}", **values) for number in range(count)]
     notion.wait(minutes=10)
     return added
 
@@ -53,52 +53,52 @@ def test_the_baseline_describes_the_board_and_announces_nothing(notion, board):
     assert watch.baseline.changes == []
     assert watch.poll_changes() == []
     assert len(watch.throttle_calls) == len(notion.requests)
-    tried = [change for item in watch.items if (change := NotionReader.item_to_change(item))]
-    assert len(tried) == 340
-    assert tried[0].title == "Task 0"
-    assert tried[0].new == "Stage: Not started"
+    changes = [change for item in watch.items if (change := NotionReader.item_to_change(item))]
+    assert len(changes) == 340
+    assert changes[0].title == "Task 0"
+    assert changes[0].new == "Stage: Not started"
 
 
-def test_new_changed_and_gone_cards_are_told_by_property(notion, board, card):
+def test_new_changed_and_removed_rows_are_reported_by_property(notion, board, row):
     watch = NotionWatcher(notion, board)
-    card.edit(Stage="Blocked 🚧")
+    row.edit(Stage="Blocked 🚧")
     assert watch.poll_changes() == ["Invoice export: Stage: Doing → Blocked 🚧, owner Ann"]
     [change] = watch.last.changes
-    assert change.item == card.hex
-    assert change.link == f"https://www.notion.so/{card.hex}"
+    assert change.item == row.hex
+    assert change.link == f"https://www.notion.so/{row.hex}"
     assert change.noise == "Stage"
-    card.edit(Owner=[notion.bob], Points=0)
+    row.edit(Owner=[notion.bob], Points=0)
     assert watch.poll_changes() == ["Invoice export: Owner: Ann; Points: empty → Owner: Bob; Points: 0"]
     board.add("Refunds", Due="2027-03-01")
-    card.trash()
+    row.trash()
     assert [(change.kind, change.title, change.old or change.new) for change in watch.poll().changes] == [
         ("appeared", "Refunds", "Stage: Not started; Due: 2027-03-01"),
         ("gone", "Invoice export", "Stage: Blocked 🚧; Owner: Bob; Points: 0"),
     ]
 
 
-def test_bodies_stamps_formulas_signed_urls_and_renamed_people_are_no_change(notion):
+def test_bodies_timestamps_formulas_signed_urls_and_renamed_people_are_not_changes(notion):
     board = notion.board(columns=TASK_COLUMNS | {"Age": "formula", "Files": "files", "By": "last_edited_by"})
-    card = board.add(
+    row = board.add(
         "Plan", Owner=[notion.ann], Notes=["Ask ", notion.ann], Age="1", Files=["a.pdf"], Tags=["bot", "billing"]
     )
     watch = NotionWatcher(notion, board)
     age = NotionWatcher(notion, board, select="age")
     notion.wait(minutes=3)
-    card.edit(Age="2", Tags=["billing", "bot"]).write("A typo", by=notion.bob)
+    row.edit(Age="2", Tags=["billing", "bot"]).write("A typo", by=notion.bob)
     notion.ann.name = "Anne"
     assert watch.poll_changes() == []
     assert age.poll_changes() == ["Plan: Age: 1 → 2, owner Anne"]
 
 
-def test_half_an_emoji_and_a_nul_block_nothing(notion, board, card):
+def test_lone_surrogate_and_nul_do_not_break_a_check(notion, board, row):
     watch = NotionWatcher(notion, board, select="Notes")
-    card.edit(Notes="a\0b \ud83d", Owner=[])
+    row.edit(Notes="a\0b \ud83d", Owner=[])
     assert watch.poll_changes() == ["Invoice export: Notes: empty → ab \ufffd"]
 
 
-def test_an_unchanged_check_of_1000_cards_takes_three_requests_and_no_copy(notion, board):
-    cards = fill(notion, board, 1000)
+def test_unchanged_check_of_1000_rows_takes_three_requests_and_loads_no_items(notion, board):
+    rows = fill(notion, board, 1000)
     watch = NotionWatcher(notion, board)
     notion.requests.clear()
     notion.wait(hours=1)
@@ -106,38 +106,38 @@ def test_an_unchanged_check_of_1000_cards_takes_three_requests_and_no_copy(notio
     assert len(notion.requests) == 3
     assert watch.loads == 0
     assert watch.last.items_to_store is None
-    for card in cards[:80]:
-        card.edit(Priority="High")
+    for row in rows[:80]:
+        row.edit(Priority="High")
     assert len(watch.poll_changes()) == 80
     assert watch.poll_changes() == []
     assert watch.loads == 1
 
 
-def test_edits_within_one_minute_and_one_that_a_query_shows_late_are_all_seen(notion, board, card):
+def test_edits_within_one_minute_and_one_that_a_query_shows_late_are_all_seen(notion, board, row):
     fill(notion, board)
     watch = NotionWatcher(notion, board, select="Points")
     for points in (1, 2, 1):
-        card.edit(Points=points)
+        row.edit(Points=points)
         assert [change.new for change in watch.poll().changes] == [f"{points}, owner Ann"]
-    notion.unindexed.add(card.edit(Points=5))
+    notion.unindexed.add(row.edit(Points=5))
     notion.wait(seconds=100)
     assert watch.poll_changes() == []
     notion.unindexed.clear()
     assert watch.poll_changes() == ["Invoice export: Points: 1 → 5, owner Ann"]
 
 
-def test_a_clock_that_is_ahead_of_notions_misses_nothing(notion, board, card):
+def test_a_clock_that_is_ahead_of_notions_misses_nothing(notion, board, row):
     fill(notion, board)
     watch = NotionWatcher(notion, board)
     position = watch.reader.poll(watch.spec, watch.position, watch.load_items, notion.now + timedelta(hours=1)).position
-    card.edit(Points=1)
+    row.edit(Points=1)
     assert len(watch.reader.poll(watch.spec, position, watch.load_items, notion.now + timedelta(hours=1)).changes) == 1
 
 
-def test_a_removed_card_is_found_by_the_whole_listing_and_one_that_it_skipped_is_not_gone(notion, board, card):
+def test_full_listing_finds_a_removed_row_and_does_not_report_one_it_skipped(notion, board, row):
     skipped = fill(notion, board)[7]
     watch = NotionWatcher(notion, board)
-    card.trash()
+    row.trash()
     notion.unindexed.add(skipped)
     assert watch.poll_changes() == []
     notion.wait(hours=6)
@@ -147,7 +147,7 @@ def test_a_removed_card_is_found_by_the_whole_listing_and_one_that_it_skipped_is
     assert [(change.kind, change.title) for change in watch.poll().changes] == [("gone", "Task 7")]
 
 
-def test_a_listing_that_is_cut_off_is_a_failure_and_nothing_is_gone(notion, board):
+def test_incomplete_listing_fails_the_check_and_reports_no_removals(notion, board):
     fill(notion, board)
     watch = NotionWatcher(notion, board)
     notion.wait(hours=6)
@@ -155,7 +155,7 @@ def test_a_listing_that_is_cut_off_is_a_failure_and_nothing_is_gone(notion, boar
     with pytest.raises(SourceError, match="broke off"):
         watch.poll()
     notion.max_rows = 110
-    with pytest.raises(SourceError, match="cut the listing short"):
+    with pytest.raises(SourceError, match="returned an incomplete list"):
         watch.poll()
     notion.max_rows = 120
     assert watch.poll_changes() == []
@@ -165,11 +165,11 @@ def test_data_sources_that_together_pass_the_limit_are_refused(notion, board, mo
     monkeypatch.setattr(polling, "MAX_ITEMS", 5)
     fill(notion, board, 3)
     fill(notion, board.add_source("Bugs", {}), 3)
-    with pytest.raises(SourceError, match="more than 5 cards"):
+    with pytest.raises(SourceError, match="more than 5 rows"):
         NotionWatcher(notion, board)
 
 
-def test_renames_are_followed_and_remarked_once(notion, board, card):
+def test_renames_are_followed_and_reported_once(notion, board, row):
     fill(notion, board, Stage="Doing")
     plain = NotionWatcher(notion, board)
     blocked = NotionWatcher(notion, board, select="stage", condition=moves_condition("blocked"))
@@ -181,12 +181,12 @@ def test_renames_are_followed_and_remarked_once(notion, board, card):
     assert plain.last.filtered == []
     assert "“Stage” is now called “Phase”" in plain.last.remark
     assert "“Doing” of “Phase” is now called “Active”" in plain.last.remark
-    card.edit(Phase="Stuck")
+    row.edit(Phase="Stuck")
     assert plain.poll_changes() == blocked.poll_changes() == ["Invoice export: Phase: Active → Stuck, owner Ann"]
     assert plain.last.remark is None
 
 
-def test_a_deleted_column_or_option_is_a_remark_unless_the_watch_needs_it(notion, board):
+def test_deleted_column_or_option_is_reported_and_fails_only_a_watch_that_needs_it(notion, board):
     fill(notion, board, 20, Priority="Low", Tags=["bot"])
     plain = NotionWatcher(notion, board, ignore=("Stage",))
     narrow = NotionWatcher(notion, board, select="Stage")
@@ -197,14 +197,14 @@ def test_a_deleted_column_or_option_is_a_remark_unless_the_watch_needs_it(notion
     board.delete_option("Priority", "High")
     assert plain.poll_changes() == []
     assert "“Stage” was deleted" in plain.last.remark
-    for watch, thing in ((narrow, "column “Stage”"), (moving, "column “Stage”"), (high, "option “High”")):
-        with pytest.raises(SourceError, match=f"{thing}, which this watch needs, was deleted"):
+    for watch, deleted in ((narrow, "column “Stage”"), (moving, "column “Stage”"), (high, "option “High”")):
+        with pytest.raises(SourceError, match=f"{deleted}, which this watch needs, was deleted"):
             watch.poll()
     board.add_column("Stage", select("Open"))
     assert narrow.poll_changes() == []
 
 
-def test_a_column_deleted_in_mid_check_is_not_a_change_of_every_card(notion, board):
+def test_column_deleted_during_a_check_is_not_a_change_of_every_row(notion, board):
     fill(notion, board, 20, Priority="Low")
     watch = NotionWatcher(notion, board)
     notion.when("query", lambda: board.delete_column("Priority"))
@@ -231,12 +231,15 @@ def test_a_column_deleted_in_mid_check_is_not_a_change_of_every_card(notion, boa
         ({"condition": moves_condition("shipped")}, ""),
     ],
 )
-def test_clauses_pick_among_the_changes(notion, board, spec, titles):
+def test_clauses_filter_the_changes(notion, board, spec, titles):
     a = board.add("A", Stage="Doing")
     b = board.add("B", Tags=["bot"], Stage="Blocked 🚧")
     c = board.add("C")
     watch = NotionWatcher(notion, board, **spec)
-    a.edit(Stage="Blocked 🚧"), b.edit(Priority="High"), c.edit(Stage="Blocked 🚧"), board.add("D", Stage="Blocked 🚧")
+    a.edit(Stage="Blocked 🚧")
+    b.edit(Priority="High")
+    c.edit(Stage="Blocked 🚧")
+    board.add("D", Stage="Blocked 🚧")
     assert [change.title for change in watch.poll().changes] == titles.split()
 
 
@@ -244,21 +247,22 @@ def test_clauses_pick_among_the_changes(notion, board, spec, titles):
     ("spec", "cause"),
     [
         ({"condition": moves_condition("started")}, "“Stage” has “Not started”, “Doing”, “Blocked 🚧”, “Shipped”"),
-        ({"condition": moves_condition("high"), "select": "Stage"}, "“Stage” is no column with “high”"),
+        ({"condition": moves_condition("high"), "select": "Stage"}, "“Stage” is not a column with “high”"),
         ({"select": "Status"}, "no column “Status”. The columns are “Name”, “Stage”"),
         ({"ignore": ("Sage",)}, "no column “Sage”"),
         ({"condition": OVERDUE, "select": "Notes"}, "The date columns are “Due”"),
     ],
 )
-def test_words_that_the_board_does_not_have_are_refused_with_those_it_has(notion, board, spec, cause):
+def test_unknown_names_are_refused_with_a_list_of_the_boards_names(notion, board, spec, cause):
     with pytest.raises(SourceError, match=cause) as failure:
         NotionWatcher(notion, board, **spec)
     assert failure.value.permanent
 
 
-def test_a_card_is_overdue_by_the_watchs_clock_once_for_each_due_date(notion, board, card):
-    card.edit(Due=("2027-02-01", "2027-02-08"))
-    board.add("Late already", Due="2027-02-07"), board.add("Done", Due="2027-02-08", Stage="Shipped")
+def test_row_is_reported_overdue_in_the_watchs_zone_once_per_due_date(notion, board, row):
+    row.edit(Due=("2027-02-01", "2027-02-08"))
+    board.add("Late already", Due="2027-02-07")
+    board.add("Done", Due="2027-02-08", Stage="Shipped")
     trashed = board.add("Trashed", Due="2027-02-08")
     timed = board.add("Call", Due="2027-02-08T12:00:00.000-05:00")
     fill(notion, board)
@@ -269,15 +273,17 @@ def test_a_card_is_overdue_by_the_watchs_clock_once_for_each_due_date(notion, bo
     trashed.trash()
     notion.wait(hours=1)
     assert watch.poll_changes() == ["Invoice export: Overdue. Due: 2027-02-01 to 2027-02-08, owner Ann"]
-    card.edit(Priority="High"), timed.edit(Due="2027-02-09")
+    row.edit(Priority="High")
+    timed.edit(Due="2027-02-09")
     assert watch.poll_changes() == []
     notion.wait(days=1)
     assert watch.poll_changes() == ["Call: Overdue. Due: 2027-02-09"]
 
 
-def test_a_board_with_a_select_for_its_status_knows_done_cards_and_an_edit_to_overdue_has_no_backlog(notion):
+def test_select_column_marks_rows_done_and_an_edit_to_overdue_reports_no_backlog(notion):
     board = notion.board(columns={"Spalte": select("Open", "Done ✅"), "Start": "date", "Deadline": "date"})
-    board.add("Old", Deadline="2027-01-01"), board.add("Open", Deadline="2027-02-08", Spalte="Open")
+    board.add("Old", Deadline="2027-01-01")
+    board.add("Open", Deadline="2027-02-08", Spalte="Open")
     board.add("Done", Deadline="2027-02-08", Spalte="Done ✅")
     watch = NotionWatcher(notion, board)
     watch.spec = watch.spec.model_copy(update={"condition": OVERDUE})
@@ -286,48 +292,48 @@ def test_a_board_with_a_select_for_its_status_knows_done_cards_and_an_edit_to_ov
     assert watch.poll_changes() == ["Open: Overdue. Deadline: 2027-02-08"]
 
 
-def test_several_data_sources_are_read_and_a_new_one_has_no_backlog(notion, board, card):
+def test_several_data_sources_are_read_and_a_new_one_has_no_backlog(notion, board, row):
     bug = board.add_source("Bugs", {"State": select("Open", "Blocked")}).add("Crash", State="Open")
     board.add_source("Links", {}).add("Wiki")
     watch = NotionWatcher(notion, board, condition=moves_condition("blocked"))
     assert "3 cards in 3 data sources" in watch.baseline.summary
-    assert "Not watched, for want of that column or option: “Links”" in watch.baseline.summary
+    assert "Not watched, because they lack that column or option: “Links”" in watch.baseline.summary
     bug.edit(State="Blocked")
     board.add_source("Imported", TASK_COLUMNS).add("Old", Stage="Blocked 🚧")
     assert watch.poll_changes() == ["Crash: State: Open → Blocked"]
     assert "“Imported” was added" in watch.last.remark
 
 
-def test_a_page_link_reads_properties_and_nested_text(notion, board, card):
+def test_a_page_link_reads_properties_and_nested_text(notion, board, row):
     notion.page_size = 2
-    (
-        card.write("Intro"),
-        card.write(None, type_="divider"),
-        card.write(None, type_="child_page", title="Sub").write("Own"),
-    )
-    task = card.write("Steps", type_="toggle").write("Export the invoices", type_="to_do", checked=False)
-    watch = NotionWatcher(notion, card)
-    shipped = NotionWatcher(notion, card, condition=moves_condition("shipped"))
+    row.write("Intro")
+    row.write(None, type_="divider")
+    row.write(None, type_="child_page", title="Sub").write("Own")
+    task = row.write("Steps", type_="toggle").write("Export the invoices", type_="to_do", checked=False)
+    watch = NotionWatcher(notion, row)
+    shipped = NotionWatcher(notion, row, condition=moves_condition("shipped"))
     assert watch.baseline.summary.startswith("The page “Invoice export”, with 4 lines of text.")
     task.extra["checked"] = True
-    card.edit(Stage="Shipped")
+    row.edit(Stage="Shipped")
     moved = "Invoice export: Stage: Doing → Shipped, owner Ann"
     [properties, text] = watch.poll_changes()
     assert properties == moved
     assert shipped.poll_changes() == [moved]
     assert watch.poll_changes() == []
     assert text.endswith("☐ Export the invoices → ☑ Export the invoices")
-    card.trash()
+    row.trash()
     with pytest.raises(SourceMissingError, match="trash"):
         watch.poll()
 
 
-def test_a_page_in_no_board_and_a_card_shared_without_its_board(notion):
+def test_standalone_page_and_row_shared_without_its_board_are_read(notion):
     page = notion.page("Handbook")
-    card = notion.share(notion.board(shared=False).add("Alone", Stage="Doing"))
+    row = notion.share(notion.board(shared=False).add("Alone", Stage="Doing"))
     handbook = NotionWatcher(notion, page, ignore=("updated",))
-    alone = NotionWatcher(notion, card)
-    page.write("Updated today"), page.write("Lunch is at noon"), card.edit(Stage="Shipped")
+    alone = NotionWatcher(notion, row)
+    page.write("Updated today")
+    page.write("Lunch is at noon")
+    row.edit(Stage="Shipped")
     assert handbook.poll_changes() == ["Handbook: Lunch is at noon"]
     assert alone.poll_changes() == ["Alone: Stage: Doing → Shipped"]
 
@@ -344,14 +350,14 @@ def test_a_linked_view_gets_the_advice_to_watch_its_original(notion, board):
     def refuse():
         raise NotionError(f"Database with ID {board.id} does not contain any data sources accessible by this API bot.")
 
-    board.children[0].trash()  # it is listed with no data source, or refused
+    board.children[0].trash()  # the first attempt is refused, and the second finds no data source
     notion.when("databases", refuse)
     for _ in range(2):
         with pytest.raises(SourceMissingError, match="share and watch the original database"):
             NotionWatcher(notion, board)
 
 
-def test_an_unshared_board_gets_the_clicks_that_share_it(notion, board):
+def test_unshared_board_error_explains_how_to_share_it(notion, board):
     watch = NotionWatcher(notion, board)
     notion.share(board, False)
     for attempt in (watch.poll, lambda: NotionWatcher(notion, board)):
@@ -368,7 +374,7 @@ def test_each_documented_error_is_a_failure_of_its_kind_and_is_not_retried(notio
         NotionWatcher(notion, board)
     kind = {401: SourceAuthError, 429: SourceRateLimitError, 529: SourceRateLimitError}.get(ERRORS[code], SourceError)
     assert type(failure.value) is kind
-    assert failure.value.wait == 90 * (kind is SourceRateLimitError)
+    assert failure.value.wait == (90 if kind is SourceRateLimitError else 0)
     assert len(notion.requests) == 3
 
 
@@ -384,19 +390,19 @@ def test_retry_after_delays_a_watch_by_a_day_at_most(notion, board, header, wait
     assert failure.value.wait == wait
 
 
-def test_a_wrong_or_missing_token_is_a_refusal(notion, board, monkeypatch):
+def test_wrong_or_missing_token_is_an_authentication_error(notion, board, monkeypatch):
     for token, cause in (("ntn_revoked", "does not accept"), ("", "NOTION_READ_TOKEN, which is not set")):
         monkeypatch.setenv("NOTION_READ_TOKEN", token)
         with pytest.raises(SourceAuthError, match=cause):
             NotionWatcher(notion, board)
 
 
-def test_silence_a_huge_answer_nonsense_and_no_server_are_failures(notion, board, site, monkeypatch):
+def test_unreachable_server_and_malformed_huge_or_slow_responses_fail_the_check(notion, board, site, monkeypatch):
     with pytest.raises(SourceError, match="could not be reached"):
         NotionWatcher(notion, board, {"api_url": f"http://127.0.0.1:{free_port()}"})
     for body in ("<html>", "[1]", '{"object": "database"}'):
         site.serve(f"/v1/databases/{board.hex}", body)
-        with pytest.raises(SourceError, match="not in the form"):
+        with pytest.raises(SourceError, match="not in the expected format"):
             NotionWatcher(notion, board, {"api_url": site.url("/v1/")})
     with monkeypatch.context() as patch:
         patch.setattr(http, "MAX_RESPONSE_BYTES", 100)
@@ -408,65 +414,67 @@ def test_silence_a_huge_answer_nonsense_and_no_server_are_failures(notion, board
         NotionWatcher(notion, board)
 
 
-def test_a_change_beyond_the_25_entries_that_a_page_shows_is_told(notion):
+def test_change_beyond_the_25_entries_that_a_page_shows_is_reported(notion):
     board = notion.board(columns=TASK_COLUMNS | {"Parts": "relation"})
-    people = [notion.user(f"P{n}") for n in range(27)]
+    people = [notion.user(f"P{number}") for number in range(27)]
     parts = [notion.page(f"Part {number}") for number in range(121)]
-    card = board.add("Launch", Owner=people[:26], Parts=parts[:120])
+    row = board.add("Launch", Owner=people[:26], Parts=parts[:120])
     notion.wait(minutes=10)
     watch = NotionWatcher(notion, board)
     notion.requests.clear()
     assert watch.poll_changes() == []
     assert [line for line in notion.requests if "/properties/" in line] == []
 
-    card.edit(Parts=parts)
+    row.edit(Parts=parts)
     [change] = watch.poll().changes
     assert change.old == "Parts: 120 pages"
     assert change.new.startswith("121 pages")
-    card.edit(Owner=people)
+    row.edit(Owner=people)
     [change] = watch.poll().changes
     assert change.new.endswith("P25, P26")
 
 
-def test_long_cells_that_were_not_read_in_full_before_are_no_change(notion, board, monkeypatch):
+def test_first_full_read_of_a_long_cell_is_not_a_change(notion, board, monkeypatch):
     monkeypatch.setattr(polling, "MAX_BACKFILLED_PAGES", 1)
     people = [notion.user(f"P{number}") for number in range(27)]
-    cards = [board.add(title, Owner=people[:26]) for title in "ABC"]
+    rows = [board.add(title, Owner=people[:26]) for title in "ABC"]
     notion.wait(minutes=10)
     watch = NotionWatcher(notion, board)
     assert watch.poll_changes() + watch.poll_changes() == []
-    cards[2].edit(Owner=people)
+    rows[2].edit(Owner=people)
     assert [change.title for change in watch.poll().changes] == ["C"]
 
 
-def test_a_long_cell_that_the_first_release_stored_in_part_is_no_change(notion, board):
+def test_long_cell_that_the_first_release_stored_in_part_is_not_a_change(notion, board):
     people = [notion.user(f"P{number}") for number in range(27)]
-    card = board.add("Launch", Owner=people[:26])
+    row = board.add("Launch", Owner=people[:26])
     watch = NotionWatcher(notion, board)
     [stored] = [item for item in watch.items if "page" in item.marks]
     stored.marks["page"] = NotionPage.model_validate_json(stored.marks["page"]).model_dump_json(
         exclude={"cut", "whole"}
     )
-    card.edit(Priority="High")
+    row.edit(Priority="High")
     assert [change.old for change in watch.poll().changes] == ["Priority: empty"]
-    card.edit(Owner=people)
+    row.edit(Owner=people)
     [change] = watch.poll().changes
     assert change.new.endswith("P25, P26")
 
 
-def test_what_is_typed_into_a_new_column_is_told_but_not_what_notion_fills_in(notion, board, card):
+def test_typed_value_in_a_new_column_is_reported_but_notions_defaults_are_not(notion, board, row):
     board.add("Other")
     watch = NotionWatcher(notion, board)
-    board.add_column("Risk", "rich_text"), board.add_column("Paid", "checkbox"), board.add_column("Age", "formula")
-    card.edit(Risk="The customer may leave", Age="3 days")
+    board.add_column("Risk", "rich_text")
+    board.add_column("Paid", "checkbox")
+    board.add_column("Age", "formula")
+    row.edit(Risk="The customer may leave", Age="3 days")
     assert watch.poll_changes() == ["Invoice export: Risk: empty → The customer may leave, owner Ann"]
 
 
-def test_what_an_ignore_rule_hid_is_recorded_with_the_rule(notion, board, card):
-    line = card.write("Updated 11")
+def test_what_an_ignore_rule_hid_is_recorded_with_the_rule(notion, board, row):
+    line = row.write("Updated 11")
     columns = NotionWatcher(notion, board, ignore=("notes", "Prio*"))
-    text = NotionWatcher(notion, card, ignore=("Updated *",))
-    card.edit(Notes="Later", Priority="High")
+    text = NotionWatcher(notion, row, ignore=("Updated *",))
+    row.edit(Notes="Later", Priority="High")
     poll = columns.poll()
     assert poll.changes == []
     assert [(change.ignored_by, change.old) for change in poll.filtered] == [
@@ -477,28 +485,28 @@ def test_what_an_ignore_rule_hid_is_recorded_with_the_rule(notion, board, card):
     assert [(change.ignored_by, change.new) for change in text.poll().filtered] == [("Updated *", "Updated 12")]
 
 
-def test_contains_reads_all_of_a_long_cell_and_of_a_long_paragraph(notion, board, card):
+def test_contains_reads_all_of_a_long_cell_and_of_a_long_paragraph(notion, board, row):
     refund = Condition(test="contains", words=("refund",))
     cell = NotionWatcher(notion, board, condition=refund)
-    text = NotionWatcher(notion, card, condition=refund)
-    card.write("Word. " * 10_000 + "A refund.")
+    text = NotionWatcher(notion, row, condition=refund)
+    row.write("Word. " * 10_000 + "A refund.")
     assert len(matching_changes(refund, text.poll().changes)) == 1
-    card.edit(Notes="Word. " * 10_000 + "A refund.")
+    row.edit(Notes="Word. " * 10_000 + "A refund.")
     assert len(matching_changes(refund, cell.poll().changes)) == 1
 
 
-def test_an_ignore_rule_that_became_exact_follows_its_renamed_column(notion, board, card):
+def test_an_ignore_rule_that_became_exact_follows_its_renamed_column(notion, board, row):
     watch = NotionWatcher(notion, board, ignore=("Notes",))
     board.column("Notes").name = "Remarks"
     watch.poll()
     watch.spec = watch.spec.model_copy(update={"ignore": ("^Notes$",)})
-    card.edit(Remarks="Later")
+    row.edit(Remarks="Later")
     assert watch.poll_changes() == []
 
 
 def test_a_buttons_rule_for_a_column_with_a_star_hides_only_that_column(notion):
     board = notion.board(columns=TASK_COLUMNS | {"Cost*": "rich_text", "Cost centre": "rich_text"})
-    card = board.add("Lamps")
+    row = board.add("Lamps")
     watch = NotionWatcher(notion, board, ignore=("^Cost*$",))
-    card.edit(**{"Cost*": "9", "Cost centre": "Berlin"})
+    row.edit(**{"Cost*": "9", "Cost centre": "Berlin"})
     assert watch.poll_changes() == ["Lamps: Cost centre: empty → Berlin"]
