@@ -1,6 +1,6 @@
 """Notion boards as task queues: each waiting row is claimed, run as a task, and updated with the result.
 
-`leases` picks a queue that is due, and `step` advances it by one step. `start` assigns the next row, `mirror` builds
+`leases` picks a queue that is due, and `step` advances it by one step. `start` assigns the next row, `tracking` builds
 the writes that show progress on it, and `finish` ends the assignment. `reader` reads Notion, and `state` stores the
 step's results.
 """

@@ -7,8 +7,8 @@ from shared.tables.notion_queue import QueueAssignment
 from shared.tasks import TaskState
 from shared.text import pluralise, shorten
 from worker.notion_queue.leases import HALTED_STATES
-from worker.notion_queue.mirror import result_paragraphs
 from worker.notion_queue.state import QueueStep
+from worker.notion_queue.tracking import result_paragraphs
 from worker.tasks import lifecycle
 from worker.tasks.state import WorkState
 

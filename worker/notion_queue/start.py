@@ -19,9 +19,9 @@ from shared.tables.watches import Watch
 from shared.values import hash_of
 from worker.checks.state import Cursor
 from worker.notion_queue.finish import EXPIRED_CAUSE, retry_or_fail
-from worker.notion_queue.mirror import ASSIGNEE_NAME
 from worker.notion_queue.reader import QueueReader
 from worker.notion_queue.state import QueueStep
+from worker.notion_queue.tracking import ASSIGNEE_NAME
 
 RETRY_DELAY = timedelta(minutes=5)
 

@@ -22,7 +22,7 @@ from shared.tables.notion_queue import NotionQueue, QueueAssignment
 from shared.tables.tasks import Task
 from shared.tables.watches import Watch
 from shared.text import shorten
-from worker.notion_queue import finish, mirror, start
+from worker.notion_queue import finish, start, tracking
 from worker.notion_queue.finish import EXPIRED_CAUSE, abandon_assignment, retry_or_fail
 from worker.notion_queue.reader import QueuePage, QueueReader, open_queue_reader, queue_settings
 from worker.notion_queue.state import QueueStep
@@ -181,7 +181,7 @@ def _advance_stage(step: QueueStep, assignment: QueueAssignment, reader: QueueRe
         return _mark_page_started(step, assignment, row)
     if assignment.stage == "reporting":
         return step.propose_write(
-            mirror.build_result_write(assignment, row), f"The result of task #{assignment.label}."
+            tracking.build_result_write(assignment, row), f"The result of task #{assignment.label}."
         )
     if assignment.stage == "closing":
         return _mark_page_finished(step, assignment, row)
@@ -192,7 +192,7 @@ def _advance_stage(step: QueueStep, assignment: QueueAssignment, reader: QueueRe
     if step.now >= assignment.expires_at:
         return retry_or_fail(step, EXPIRED_CAUSE, reader.settings.retries)
     if assignment.stage == "claimed":
-        step.task_brief = mirror.build_task_brief(assignment, row, reader.fetch_body(assignment.page))
+        step.task_brief = tracking.build_task_brief(assignment, row, reader.fetch_body(assignment.page))
         assignment.title = row.page.title
         step.set_stage("running")
     step.due_at = step.now + _PAGE_POLL_INTERVAL
@@ -202,13 +202,13 @@ def _advance_stage(step: QueueStep, assignment: QueueAssignment, reader: QueueRe
 def _mark_page_started(step: QueueStep, assignment: QueueAssignment, row: QueuePage) -> None:
     layout = row.layout
     if row.status == layout.in_progress and assignment.unsure:
-        if mirror.page_has_assignment(assignment, row):
+        if tracking.page_has_assignment(assignment, row):
             step.set_stage("claimed")
         else:
             abandon_assignment(step, assignment, "It is not known whether Watchgate or a person moved it.")
     elif row.status != layout.todo or not step.watch_active:
         step.set_stage("closing" if assignment.unsure else "settling", "dropped")
-    elif action := mirror.build_start_update(assignment, row, step.now):
+    elif action := tracking.build_start_update(assignment, row, step.now):
         step.propose_write(action, f"To claim the row for task #{assignment.label}.")
 
 
@@ -220,7 +220,7 @@ def _mark_page_finished(step: QueueStep, assignment: QueueAssignment, row: Queue
             f"has failed, and stays in “{doing}” because the board has no status for failures. "
             f"Move it to “{todo}” to run it again."
         )
-    if action := mirror.build_finish_update(assignment, row, step.now):
+    if action := tracking.build_finish_update(assignment, row, step.now):
         step.propose_write(action, f"Task #{assignment.label} has ended.")
     else:
         step.set_stage("settling")
@@ -237,7 +237,7 @@ def _extend_assignment(step: QueueStep, assignment: QueueAssignment, row: QueueP
         until = task.created_at + timedelta(hours=budgets.hours)
         if until > assignment.expires_at:
             assignment.expires_at = until
-            if step.gate_status.allowed and (action := mirror.build_extension_update(assignment, row)):
+            if step.gate_status.allowed and (action := tracking.build_extension_update(assignment, row)):
                 step.propose_write(action, f"Task #{assignment.label} was given more time.")
                 assignment.awaited = False  # no stage depends on this write
 

@@ -14,7 +14,7 @@ from shared.text import reveal_invisible
 from shared.watches import Spec
 from tests.support.notion import payloads
 from tests.support.notion.workspace import Workspace, select, status
-from worker.notion_queue.mirror import result_paragraphs
+from worker.notion_queue.tracking import result_paragraphs
 
 GERMAN = {"Stand": select("Offen", "In Arbeit", "Fertig", "❌"), "Fehler": "rich_text"}
 NAMED = {"status": "stand", "todo": "Offen", "in_progress": "in arbeit", "complete": ["Done", "Fertig"], "failed": "❌"}

@@ -9,6 +9,7 @@ from shared.watches import AllowedAction, AllowedSource, Criterion
 from tests.support.gate import APPROVER, CHAT, POST
 from tests.support.mail import (
     CUSTOMER,
+    account,  # noqa: F401
     mail_servers,  # noqa: F401
     make_email,
 )
@@ -105,7 +106,7 @@ def test_a_post_goes_only_where_the_contract_says_and_has_no_invented_link(world
     assert task.status.used.writes == 1
 
 
-def test_a_mail_that_was_read_is_answered_and_another_is_sent(world, account):
+def test_a_mail_that_was_read_is_answered_and_another_is_sent(world, account):  # noqa: F811
     world.connections["support"] = account.settings(approvers=[APPROVER])
     account.deliver(make_email("Where is my lamp?"))
     actions = [
