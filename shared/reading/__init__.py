@@ -1,1 +1,1 @@
-"""What all sources and readers share: items, changes, errors, matching and the line diff. No I/O."""
+"""What all sources and readers share: items, changes, errors, amounts, text matching and the line diff. No I/O."""

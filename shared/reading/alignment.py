@@ -1,4 +1,4 @@
-"""Lining up two sequences in n log n time, whatever they hold. The result is short, though not always the shortest."""
+"""Align two sequences in O(n log n) time on any input. The resulting diff is short, but not always the shortest."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -9,13 +9,13 @@ Gap = tuple[range, range]
 
 
 def common_end_lengths(old: Sequence[str], new: Sequence[str]) -> IndexPair:
-    """How many elements the two share at the start, and how many more at the end."""
+    """Return the lengths of the common prefix and of the common suffix. The two do not overlap."""
     start = _common_prefix_length(old, new)
     return start, _common_prefix_length(old[start:][::-1], new[start:][::-1])
 
 
 def align(old: Sequence[str], new: Sequence[str]) -> list[IndexPair]:
-    """The positions of the elements that stayed, rising on both sides."""
+    """Return the (old, new) index pairs of the unchanged elements, in increasing order on both sides."""
     pairs: list[IndexPair] = []
     i = j = 0
     for anchor in [*_find_anchors(old, new), (len(old), len(new))]:
@@ -30,7 +30,7 @@ def align(old: Sequence[str], new: Sequence[str]) -> list[IndexPair]:
 
 
 def find_gaps(pairs: Iterable[IndexPair], ends: IndexPair) -> Iterator[Gap]:
-    """The stretches that differ."""
+    """Yield the (old, new) index ranges between aligned pairs. `ends` holds the lengths of the two sequences."""
     i = j = 0
     for x, y in [*pairs, ends]:
         if i < x or j < y:
@@ -42,35 +42,40 @@ def find_gaps(pairs: Iterable[IndexPair], ends: IndexPair) -> Iterator[Gap]:
 def _common_prefix_length(old: Sequence[str], new: Sequence[str]) -> int:
     low = 0
     high = min(len(old), len(new))
-    while low < high:  # by halves, since slices are compared at the speed of C
+    while low < high:  # binary search, because comparing slices runs in C
         middle = (low + high + 1) // 2
-        low, high = (middle, high) if old[low:middle] == new[low:middle] else (low, middle - 1)
+        if old[low:middle] == new[low:middle]:
+            low = middle
+        else:
+            high = middle - 1
     return low
 
 
 def _find_anchors(old: Sequence[str], new: Sequence[str]) -> list[IndexPair]:
-    """The longest rising run among the elements that occur once on each side."""
-    in_old = Counter(old)
-    in_new = Counter(new)
-    places = {one: j for j, one in enumerate(new) if in_new[one] == 1}
-    partners = {places[one]: i for i, one in enumerate(old) if one in places and in_old[one] == 1}
-    # Where two values swap places, it is the labels around them that stayed.
-    for j, i in list(partners.items()):
+    """Return the longest increasing subsequence of the elements that occur once on each side (patience diff)."""
+    old_counts = Counter(old)
+    new_counts = Counter(new)
+    new_indexes = {element: j for j, element in enumerate(new) if new_counts[element] == 1}
+    old_index_by_new = {
+        new_indexes[element]: i for i, element in enumerate(old) if element in new_indexes and old_counts[element] == 1
+    }
+    # When two values swap places, anchor on the labels around them and not on the values.
+    for j, i in list(old_index_by_new.items()):
         if i + 2 < len(old) and j + 2 < len(new) and old[i + 1] != new[j + 1] and old[i + 2] == new[j + 2]:
-            partners.pop(j + 1, None)
-            partners.pop(places.get(old[i + 1], -1), None)
-    tops: list[int] = []
-    before: dict[int, int] = {}
-    for j in partners:
-        pile = bisect_left(tops, j)
-        before[j] = tops[pile - 1] if pile else -1
-        tops[pile : pile + 1] = [j]
-    run = []
-    j = tops[-1] if tops else -1
+            old_index_by_new.pop(j + 1, None)
+            old_index_by_new.pop(new_indexes.get(old[i + 1], -1), None)
+    pile_tops: list[int] = []
+    predecessors: dict[int, int] = {}
+    for j in old_index_by_new:
+        pile = bisect_left(pile_tops, j)
+        predecessors[j] = pile_tops[pile - 1] if pile else -1
+        pile_tops[pile : pile + 1] = [j]
+    anchors = []
+    j = pile_tops[-1] if pile_tops else -1
     while j >= 0:
-        run.append((partners[j], j))
-        j = before[j]
-    return run[::-1]
+        anchors.append((old_index_by_new[j], j))
+        j = predecessors[j]
+    return anchors[::-1]
 
 
 def _align_greedily(old: Sequence[str], new: Sequence[str]) -> Iterator[IndexPair]:
@@ -85,7 +90,7 @@ def _align_greedily(old: Sequence[str], new: Sequence[str]) -> Iterator[IndexPai
 
 
 def _next_match(old: Sequence[str], new: Sequence[str], starts: IndexPair, ends: IndexPair) -> IndexPair | None:
-    """The next element that both have. The search costs no more than it skips."""
+    """Return the indexes of the next element that both sides have, in time proportional to the elements skipped."""
     in_old: dict[str, int] = {}
     in_new: dict[str, int] = {}
     i, j = starts

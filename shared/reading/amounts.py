@@ -1,12 +1,8 @@
-"""Numbers as people and shops write them.
+"""Parse prices and other numbers as people and shops write them.
 
-Which of the amounts in a text is the one that it is about.
-
-Finding the amounts in a text.
-
-What an amount is per: a month, a kilogram, one of several instalments.
-
-The signs, codes and names of currencies.
+`find_amounts` lists the amounts in a text, each with its currency and its unit (per month, per kilogram). `main_amount`
+picks the one that the text is about. The patterns come first: currencies, units, numbers, and the labels that mark an
+amount as a former price or a fee.
 """
 
 import re
@@ -21,7 +17,10 @@ from shared.text import shorten
 from shared.text.characters import INVISIBLE_IN_AMOUNTS
 from shared.values import Value
 
-# Each code, then the other ways of writing it. A tilde stands for a space.
+MAX_AMOUNTS = 200
+_CONTEXT_LENGTH = 60  # characters on each side of an amount that are searched for its label and unit
+
+# Each currency code, followed by its other spellings. A tilde represents a space.
 _CURRENCY_TABLE = """
     EUR € euro euros, USD US$ US~$ $US U$S, GBP £, CHF Fr. SFr. SFr franken, JPY 円 yen JP¥, CNY RMB CN¥ yuan, INR ₹,
     CAD C$ CA$ CDN$ $CA, AUD A$ AU$, NZD NZ$, HKD HK$, SGD S$, TWD NT$, MXN MX$, BRL R$, ARS AR$, CLP, COP, PEN S/,
@@ -40,53 +39,12 @@ _SHARED_SIGNS = {
 _CURRENCY_NAMES = _CURRENCY_CODES | {sign: sign for sign in _SHARED_SIGNS} | {"kr.": "kr", "Rs.": "Rs", "₨": "Rs"}
 _CURRENCY_NAMES |= dict.fromkeys(("dollar", "dollars", "¢"), "$")
 _CURRENCY_BY_LOWER_NAME = {name.lower(): currency for name, currency in _CURRENCY_NAMES.items()}
-_CASE_SENSITIVE_NAMES = {
-    "TRY",
-    "PEN",
-    "COP",
-    "RUB",
-    "PHP",
-    "RON",
-    "MAD",
-    "GEL",
-    "Ft",
-    "TL",
-    "RM",
-    "Fr.",
-    "S/",
-}  # in lower case
+# In lower case, these are ordinary words or abbreviations.
+_CASE_SENSITIVE_NAMES = {"TRY", "PEN", "COP", "RUB", "PHP", "RON", "MAD", "GEL", "Ft", "TL", "RM", "Fr.", "S/"}
 
+_LETTER = "[A-Za-zÀ-ÖØ-öø-ӿ]"  # only scripts that put spaces between words, unlike “価格1,299円”
 
-def _alternation(names: set[str]) -> str:
-    return "|".join(map(re.escape, sorted(names, key=lambda name: (-len(name), name))))
-
-
-_LETTER = "[A-Za-zÀ-ÖØ-öø-ӿ]"  # of scripts that set words apart: “価格1,299円” has no spaces
-_CURRENCY_CODE = _alternation(set(_CURRENCY_CODES.values()))
-# A sign may touch a word, but “kr” in “kraft” is no currency, and “R200” is a model.
-_CURRENCY = (
-    rf"(?:(?<!{_LETTER})|(?!{_LETTER}))"
-    rf"(?:(?i:{_alternation(set(_CURRENCY_NAMES) - _CASE_SENSITIVE_NAMES - {'R'})})|{_alternation(_CASE_SENSITIVE_NAMES)}|R(?=[ ]\d|\d+[ .,]\d))"
-    rf"(?:(?<!{_LETTER})|(?!{_LETTER}))"
-)
-
-
-def currency_of(name: str) -> str | None:
-    """The ISO code for a sign or name, or the sign itself where several currencies share it."""
-    return _CURRENCY_BY_LOWER_NAME.get(name.strip().lower())
-
-
-def is_same_currency(a: str | None, b: str | None) -> bool:
-    """Whether they may be the same: `$` agrees with USD, and an unknown currency with any."""
-    return not a or not b or bool(_possible_currencies(a) & _possible_currencies(b))
-
-
-def _possible_currencies(name: str) -> set[str]:
-    currency = currency_of(name) or name.upper()
-    return _SHARED_SIGNS.get(currency, {currency})
-
-
-# Each unit, then the other words for it.
+# Each unit, followed by its synonyms.
 _UNIT_TABLE = """
     month months mo mth mon monat mois mes mese mês maand mnd mån md 月, year yr annum jahr an año anno ano jaar år 年,
     week wk woche semaine semana, day tag jour día, night nacht nuit noche, hour hr h stunde std heure,
@@ -120,57 +78,9 @@ _RATE_BEFORE = re.compile(
     re.I | re.X,
 )
 
-
-def _rate_after(text: str) -> tuple[str | None, int]:
-    """The unit with which the text after an amount begins, and how many characters that takes."""
-    match = _RATE_AFTER.match(text)
-    return (_matched_unit(match), match.end()) if match else (None, 0)
-
-
-def _rate_before(text: str, free: str) -> str | None:
-    """The unit with which the text before an amount ends, unless the last amount took all but `free` of it."""
-    match = _RATE_BEFORE.search(text)
-    return _matched_unit(match) if match and (match[0][0].isdigit() or len(match[0]) <= len(free)) else None
-
-
-def _matched_unit(match: re.Match[str]) -> str | None:
-    if match.lastgroup == "other":
-        return match["other"].lower()
-    if match.lastgroup != "unit":
-        return match.lastgroup
-    unit = _UNITS.get(match["unit"].lower(), match["unit"])
-    quantity = int(match["quantity"] or 1)
-    return f"{quantity} {unit}" if quantity != 1 else None if unit == "piece" else unit
-
-
-class TooManyAmountsError(UserError):
-    """The text has several amounts, and nothing says which one is meant."""
-
-
-class EmptyTextError(UserError):
-    """There is no text to read an amount from."""
-
-
-class Amount(Value):
-    number: Decimal
-    currency: str | None = None  # an ISO code, or a sign that several currencies share
-    per: str | None = None  # "month" in “49 €/Monat”
-    written: str
-    among_words: bool = False  # and not written like money, as in “Only 3 left”
-
-
-class _AmountInContext(NamedTuple):
-    """An amount, and the words between it and its neighbours."""
-
-    amount: Amount
-    before: str
-    after: str
-
-
-_CONTEXT_LENGTH = 60
 _SPACES = re.compile(r"[^\S\n]+")
 _ZERO_DIGITS = (0x660, 0x6F0, 0x966, 0x9E6, 0xE50)  # Arabic, Persian, Devanagari, Bengali and Thai
-# One character for one, so that a match also marks its place in the text as it was written.
+# Replaces one character with one, so that a match's offsets also apply to the original text.
 _TO_ASCII = str.maketrans("٫٬’‘ʼ´−–—‑‒٪￥￡￦", ".'''''-----%¥£₩")
 _TO_ASCII |= {zero + digit: ord("0") + digit for zero in _ZERO_DIGITS for digit in range(10)}
 _TO_ASCII |= {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
@@ -180,6 +90,47 @@ _SCALES |= {"b": 9, "bn": 9, "mrd": 9, "billion": 9}
 _MONTH = r"""(?i:jan(?:uary?)?|feb(?:ruary?)?|mar(?:ch)?|märz|apr(?:il)?|ma[yi]|ju[nl][eiy]?|aug(?:ust)?
     |sept?(?:ember)?|o[ck]t(?:ober)?|nov(?:ember)?|de[cz](?:ember)?)\b\.?"""
 _RATING = r"(?i:stars?\b|sterne|out\ of|von\ 5|/\ ?5\b|★)"
+_DISCOUNT_OR_FEE = r"""
+    savings?|discount|rebate|coupon|voucher|cashback|rabatt|ersparnis|gutschein|nachlass|réduction|remise|descuento
+    |(?<!free\ )(?<!gratis\ )(?<!kostenloser\ )(?<!inkl\.\ )(?<!incl\.\ )
+     (?:shipping|delivery|postage|versand(?:kosten)?|livraison|envío)
+    |deposit|pfand
+"""
+_SIDE_AMOUNT_AFTER = re.compile(
+    rf"""\ (?:off\b|(?:sparen|gespart|günstiger|(?:de\ )?(?:{_DISCOUNT_OR_FEE}))\b
+    (?!:|\ ?[-$£€]?\d|\ (?:free|kostenlos|gratis|incl|inkl|in\ |from|ab\ |calculated|gratuit)))""",
+    re.I | re.X,
+)
+_NET_PRICE = re.compile(
+    r"[ (*]*(?:netto|net|ht|ex\.? vat|(?:excl?|exkl|zzgl|ohne)\.? (?:\d+ ?% )?(?:vat|tax|mwst))\b", re.I
+)
+_RANGE = re.compile(r" ?(?:-|~|to|bis) ?")
+_NO_PRICE = re.compile(
+    r"anfrage|(?:on|upon) (?:request|application)|\bcall\b|sur demande|sold out|out of stock|unavailable|ausverkauft"
+    r"|nicht (?:mehr )?(?:verfügbar|lieferbar)|not available|coming soon",
+    re.I,
+)
+_PRICE_LABEL = re.compile(r"price|preis|prix|precio|prezzo|prijs|from|only|now|jetzt|nur|ab|\W", re.I)
+
+
+def _alternation(names: set[str]) -> str:
+    return "|".join(map(re.escape, sorted(names, key=lambda name: (-len(name), name))))
+
+
+def _label_pattern(words: str) -> re.Pattern[str]:
+    """Compile a pattern for one of `words` at the end of a text, optionally followed by filler such as “price:”."""
+    filler = r"price|preis|prix|precio|of|von|de|up\ to|bis\ zu|from|ab|over|above|über|at|only|nur|sie|du|an\ extra"
+    return re.compile(rf"(?<!\w)(?:{words})(?:[\s:.*(]+(?:{filler}))*[\s:.*(]*\Z", re.I | re.X)
+
+
+_CURRENCY_CODE = _alternation(set(_CURRENCY_CODES.values()))
+# A sign may touch a word, but the “kr” in “kraft” is not a currency, and “R200” is a model number.
+_CURRENCY = (
+    rf"(?:(?<!{_LETTER})|(?!{_LETTER}))"
+    rf"(?:(?i:{_alternation(set(_CURRENCY_NAMES) - _CASE_SENSITIVE_NAMES - {'R'})})"
+    rf"|{_alternation(_CASE_SENSITIVE_NAMES)}|R(?=[ ]\d|\d+[ .,]\d))"
+    rf"(?:(?<!{_LETTER})|(?!{_LETTER}))"
+)
 _NOT_MONEY = rf"(?![.,]?\d|\ ?{_CURRENCY}(?!\ ?\d))"
 _NOT_AN_AMOUNT = rf"""
       \d{{1,4}}(?P<dash>[-/])\d\d?(?P=dash)\d{{2,4}}(?!\d) | \d\d?(?::\d\d){{1,2}} | [0-3]\d\.[01]\d\.(?![\d-])
@@ -220,27 +171,139 @@ _AMOUNT = re.compile(
 )
 
 
+_FORMER_PRICE = _label_pattern(r"""
+    was|before|previous(?:ly)?|formerly|originally|old|instead\ of|down\ from|reduced\ from|rrp|msrp|m\.?r\.?p|compare
+    |(?:an)?statt|uvp|vorher|bisher|zuvor|ehemals|alter|war|streichpreis|au\ lieu|avant|ancien|antes|pvp|prima|anziché
+    |conseillé|barré|adviesprijs|van|lowest|niedrigster|30\ (?:days|tagen?)\)?|bestpreis
+""")
+# Many shops call their only price “regular”, so these labels mark a former price only next to another price.
+_REGULAR_PRICE = _label_pattern(r"reg|regular|regulär(?:er)?|list|listenpreis|original|normal(?:preis)?|retail|typical")
+_CURRENT_PRICE = _label_pattern(
+    r"now|sale|current|today|our|deal|jetzt|aktueller|angebot(?:spreis)?|maintenant|ahora|nu|voor|por"
+)
+_SIDE_AMOUNT_BEFORE = _label_pattern(rf"""
+    {_DISCOUNT_OR_FEE}|saved?|spar(?:e|en|st|t)|économisez|ahorra|risparmi|bespaar|zzgl|zuzüglich|\+
+    |grundpreis|unit\ price
+    |(?:shipping|delivery|orders?|versand|lieferung|\w*kostenfrei|bestellwert)\ (?:over|above|from|ab)
+    |cart|basket|warenkorb
+""")
+
+
+class TooManyAmountsError(UserError):
+    """The text has several amounts, and nothing says which one is meant."""
+
+
+class EmptyTextError(UserError):
+    """There is no text to read an amount from."""
+
+
+class Amount(Value):
+    number: Decimal
+    currency: str | None = None  # an ISO code, or a sign that several currencies share
+    per: str | None = None  # "month" in “49 €/Monat”
+    written: str  # as it appears in the source
+    among_words: bool = False  # a bare number within a sentence, as in “Only 3 left”
+
+
+class _AmountInContext(NamedTuple):
+    """An amount with the text before and after it."""
+
+    amount: Amount
+    before: str
+    after: str
+
+
 def find_amounts(text: str) -> list[Amount]:
-    """Percentages, dates, times and numbers that are part of a name are left out."""
+    """Return the amounts in a text, except percentages, dates, times and numbers that are part of a name."""
     return [mention.amount for mention in _scan_amounts(text) if mention.amount.per != "cent"]
 
 
 def parse_amount(text: str) -> Amount | None:
-    """The amount that the whole text is, as when a person types a limit."""
+    """Parse a text that is exactly one amount, such as a limit that a user typed. Return None for any other text."""
     text = _normalise_spaces(text).strip().removeprefix("+")
-    found = find_amounts(text) if len(text) <= 100 else []
-    return found[0] if found and found[0].written == text else None
+    amounts = find_amounts(text) if len(text) <= 100 else []
+    return amounts[0] if amounts and amounts[0].written == text else None
+
+
+def main_amount(text: str, *, money: bool = False) -> Amount:
+    """Return the amount that a text is about, skipping former prices, discounts, shipping and unit prices.
+
+    With `money`, a number without a currency counts only if it is the whole text or has cents. Raise UserError if there
+    is no single such amount. Its message is a clause that can follow a colon.
+    """
+    mentions = list(islice(_scan_amounts(text), MAX_AMOUNTS + 1))
+    if len(mentions) > MAX_AMOUNTS:
+        raise TooManyAmountsError(f"there are more than {MAX_AMOUNTS} numbers")
+    candidates = [
+        mention
+        for mention in _candidate_amounts(mentions, text, money)
+        if not _is_side_amount(mention) and not _FORMER_PRICE.search(mention.before)
+    ]
+    if not candidates:
+        excerpt = shorten(" ".join(text[:1000].split()), 100)
+        cause = f"there is no {'current price' if money or mentions else 'number'}"
+        raise UserError(f"{cause} in “{excerpt}”") if excerpt else EmptyTextError(cause)
+    preferences: list[Callable[[_AmountInContext], object]] = [
+        lambda mention: not mention.amount.per,
+        lambda mention: mention.amount.number >= 0 or not mention.amount.currency,
+        lambda mention: not _REGULAR_PRICE.search(mention.before),
+        lambda mention: _CURRENT_PRICE.search(mention.before),
+        lambda mention: not _NET_PRICE.match(mention.after),
+    ]
+    for preferred in preferences:
+        candidates = list(filter(preferred, candidates)) or candidates
+    first = candidates[0].amount
+    for mention in candidates:
+        if mention.amount.number != first.number or not is_same_unit(mention.amount, first):
+            raise TooManyAmountsError(
+                f"there are several amounts, such as “{first.written}” and “{mention.amount.written}”"
+            )
+    if candidates[0] is not mentions[0] and _RANGE.fullmatch(candidates[0].before):
+        start = mentions[mentions.index(candidates[0]) - 1].amount
+        if not start.currency and not start.per and candidates[0].before != " - " and start.number < first.number:
+            raise UserError(f"there is a range, from “{start.written}” to “{first.written}”")
+    if first.currency or _is_alone(candidates[0]) or _has_cents(candidates[0]):
+        return first
+    return first.model_copy(update={"among_words": True})
+
+
+def former_amount(text: str, current: Amount) -> Amount | None:
+    """Return the higher, earlier price that the text names, as in “was $30” or “statt 30 €”."""
+    for amount, before, _ in islice(_scan_amounts(text), MAX_AMOUNTS):
+        comparable = amount.per == current.per and is_same_currency(amount.currency, current.currency)
+        if (
+            comparable
+            and amount.number > current.number
+            and (_FORMER_PRICE.search(before) or _REGULAR_PRICE.search(before))
+        ):
+            return amount
+    return None
 
 
 def is_same_unit(a: Amount, b: Amount) -> bool:
-    """Whether their numbers can be compared."""
+    """Return whether two amounts can be compared: their currencies and units agree."""
     if (a.currency and b.among_words) or (b.currency and a.among_words):
         return False
     return a.per == b.per and is_same_currency(a.currency, b.currency)
 
 
+def currency_of(name: str) -> str | None:
+    """Return the ISO code for a sign or name, or the sign itself if several currencies share it."""
+    return _CURRENCY_BY_LOWER_NAME.get(name.strip().lower())
+
+
+def is_same_currency(a: str | None, b: str | None) -> bool:
+    """Return whether two currencies may be the same: `$` matches USD, and an unknown currency matches any."""
+    return not a or not b or bool(_possible_currencies(a) & _possible_currencies(b))
+
+
+def _possible_currencies(name: str) -> set[str]:
+    currency = currency_of(name) or name.upper()
+    return _SHARED_SIGNS.get(currency, {currency})
+
+
 def _scan_amounts(text: str) -> Iterator[_AmountInContext]:
-    """A percentage is among them, as an amount per "cent"."""
+    """Yield each amount in a text. Percentages are included, with `per` set to "cent"."""
     text = _normalise_spaces(text)
     plain = text.translate(_TO_ASCII)
     position = 0
@@ -254,11 +317,12 @@ def _scan_amounts(text: str) -> Iterator[_AmountInContext]:
         sign = "£" if match["pence"] else sign
         per, length = ("cent", 0) if match["percent"] else _rate_after(plain[position : position + _CONTEXT_LENGTH])
         position += length
+        if not per and sign:
+            per = _rate_before(plain[max(0, match.start() - _CONTEXT_LENGTH) : match.start()], before)
         amount = Amount(
             number=_matched_number(match).scaleb(-2) if hundredths else _matched_number(match),
             currency=sign and currency_of(sign),
-            per=per
-            or (_rate_before(plain[max(0, match.start() - _CONTEXT_LENGTH) : match.start()], before) if sign else None),
+            per=per,
             written=text[match.start() : position],
         )
         yield _AmountInContext(amount, before, plain[position : position + _CONTEXT_LENGTH])
@@ -277,125 +341,54 @@ def _matched_number(match: re.Match[str]) -> Decimal:
     return number + int(match["rest"].replace(",", "")) if match["rest"] else number
 
 
-MAX_AMOUNTS = 200
+def _rate_after(text: str) -> tuple[str | None, int]:
+    """Return the unit at the start of the text that follows an amount, and the length of the match."""
+    match = _RATE_AFTER.match(text)
+    return (_matched_unit(match), match.end()) if match else (None, 0)
 
 
-def _label_pattern(words: str) -> re.Pattern[str]:
-    filler = r"price|preis|prix|precio|of|von|de|up\ to|bis\ zu|from|ab|over|above|über|at|only|nur|sie|du|an\ extra"
-    return re.compile(rf"(?<!\w)(?:{words})(?:[\s:.*(]+(?:{filler}))*[\s:.*(]*\Z", re.I | re.X)
+def _rate_before(text: str, unconsumed: str) -> str | None:
+    """Return the unit at the end of the text that precedes an amount.
 
-
-_FORMER_PRICE = _label_pattern(r"""
-    was|before|previous(?:ly)?|formerly|originally|old|instead\ of|down\ from|reduced\ from|rrp|msrp|m\.?r\.?p|compare
-    |(?:an)?statt|uvp|vorher|bisher|zuvor|ehemals|alter|war|streichpreis|au\ lieu|avant|ancien|antes|pvp|prima|anziché
-    |conseillé|barré|adviesprijs|van|lowest|niedrigster|30\ (?:days|tagen?)\)?|bestpreis
-""")
-# Many shops call the only price “regular”, so these count as former only beside another.
-_REGULAR_PRICE = _label_pattern(r"reg|regular|regulär(?:er)?|list|listenpreis|original|normal(?:preis)?|retail|typical")
-_CURRENT_PRICE = _label_pattern(
-    r"now|sale|current|today|our|deal|jetzt|aktueller|angebot(?:spreis)?|maintenant|ahora|nu|voor|por"
-)
-_DISCOUNT_OR_FEE = r"""
-    savings?|discount|rebate|coupon|voucher|cashback|rabatt|ersparnis|gutschein|nachlass|réduction|remise|descuento
-    |(?<!free\ )(?<!gratis\ )(?<!kostenloser\ )(?<!inkl\.\ )(?<!incl\.\ )
-     (?:shipping|delivery|postage|versand(?:kosten)?|livraison|envío)
-    |deposit|pfand
-"""
-_SIDE_AMOUNT_BEFORE = _label_pattern(rf"""
-    {_DISCOUNT_OR_FEE}|saved?|spar(?:e|en|st|t)|économisez|ahorra|risparmi|bespaar|zzgl|zuzüglich|\+|grundpreis|unit\ price
-    |(?:shipping|delivery|orders?|versand|lieferung|\w*kostenfrei|bestellwert)\ (?:over|above|from|ab)
-    |cart|basket|warenkorb
-""")
-_SIDE_AMOUNT_AFTER = re.compile(
-    rf"""\ (?:off\b|(?:sparen|gespart|günstiger|(?:de\ )?(?:{_DISCOUNT_OR_FEE}))\b
-    (?!:|\ ?[-$£€]?\d|\ (?:free|kostenlos|gratis|incl|inkl|in\ |from|ab\ |calculated|gratuit)))""",
-    re.I | re.X,
-)
-_NET_PRICE = re.compile(
-    r"[ (*]*(?:netto|net|ht|ex\.? vat|(?:excl?|exkl|zzgl|ohne)\.? (?:\d+ ?% )?(?:vat|tax|mwst))\b", re.I
-)
-_RANGE = re.compile(r" ?(?:-|~|to|bis) ?")
-_NO_PRICE = re.compile(
-    r"anfrage|(?:on|upon) (?:request|application)|\bcall\b|sur demande|sold out|out of stock|unavailable|ausverkauft"
-    r"|nicht (?:mehr )?(?:verfügbar|lieferbar)|not available|coming soon",
-    re.I,
-)
-_PRICE_LABEL = re.compile(r"price|preis|prix|precio|prezzo|prijs|from|only|now|jetzt|nur|ab|\W", re.I)
-
-
-def main_amount(text: str, *, money: bool = False) -> Amount:
-    """The amount that a text is about: not the former price, a saving, the postage or the price per kilogram.
-
-    Where the text is known to be about `money`, a number without a currency counts only if it stands alone.
-    Raises Problem with the reason, in words that can follow a colon.
+    `unconsumed` is the end of that text that the previous amount did not match. A unit that starts earlier belongs to
+    the previous amount, unless it starts with a number, as “1 kg =” does.
     """
-    found = list(islice(_scan_amounts(text), MAX_AMOUNTS + 1))
-    if len(found) > MAX_AMOUNTS:
-        raise TooManyAmountsError(f"there are more than {MAX_AMOUNTS} numbers")
-    left = [
-        one
-        for one in _candidate_amounts(found, text, money)
-        if not _is_side_amount(one) and not _FORMER_PRICE.search(one.before)
-    ]
-    if not left:
-        shown = shorten(" ".join(text[:1000].split()), 100)
-        cause = f"there is no {'current price' if money or found else 'number'}"
-        raise UserError(f"{cause} in “{shown}”") if shown else EmptyTextError(cause)
-    preferences: list[Callable[[_AmountInContext], object]] = [
-        lambda one: not one.amount.per,
-        lambda one: one.amount.number >= 0 or not one.amount.currency,
-        lambda one: not _REGULAR_PRICE.search(one.before),
-        lambda one: _CURRENT_PRICE.search(one.before),
-        lambda one: not _NET_PRICE.match(one.after),
-    ]
-    for preferred in preferences:
-        left = list(filter(preferred, left)) or left
-    first = left[0].amount
-    for one in left:
-        if one.amount.number != first.number or not is_same_unit(one.amount, first):
-            raise TooManyAmountsError(
-                f"there are several amounts, such as “{first.written}” and “{one.amount.written}”"
-            )
-    if left[0] is not found[0] and _RANGE.fullmatch(left[0].before):
-        start = found[found.index(left[0]) - 1].amount
-        if not start.currency and not start.per and left[0].before != " - " and start.number < first.number:
-            raise UserError(f"there is a range, from “{start.written}” to “{first.written}”")
-    if first.currency or _is_alone(left[0]) or _has_cents(left[0]):
-        return first
-    return first.model_copy(update={"among_words": True})
+    match = _RATE_BEFORE.search(text)
+    return _matched_unit(match) if match and (match[0][0].isdigit() or len(match[0]) <= len(unconsumed)) else None
 
 
-def former_amount(text: str, current: Amount) -> Amount | None:
-    """The higher price that the text says was asked before: “was $30”, “statt 30 €”."""
-    for amount, before, _ in islice(_scan_amounts(text), MAX_AMOUNTS):
-        comparable = amount.per == current.per and is_same_currency(amount.currency, current.currency)
-        if (
-            comparable
-            and amount.number > current.number
-            and (_FORMER_PRICE.search(before) or _REGULAR_PRICE.search(before))
-        ):
-            return amount
-    return None
+def _matched_unit(match: re.Match[str]) -> str | None:
+    if match.lastgroup == "other":
+        return match["other"].lower()
+    if match.lastgroup != "unit":
+        return match.lastgroup
+    unit = _UNITS.get(match["unit"].lower(), match["unit"])
+    quantity = int(match["quantity"] or 1)
+    if quantity != 1:
+        return f"{quantity} {unit}"
+    return None if unit == "piece" else unit
 
 
-def _candidate_amounts(found: list[_AmountInContext], text: str, money: bool) -> list[_AmountInContext]:
-    if priced := [one for one in found if one.amount.currency]:
+def _candidate_amounts(mentions: list[_AmountInContext], text: str, money: bool) -> list[_AmountInContext]:
+    if priced := [mention for mention in mentions if mention.amount.currency]:
         return priced
     if _NO_PRICE.search(text):
         return []
-    numbers = [one for one in found if one.amount.per != "cent"]
+    numbers = [mention for mention in mentions if mention.amount.per != "cent"]
     if money:
         return list(filter(_is_alone, numbers)) or list(filter(_has_cents, numbers))
-    return numbers or [one for one in found if one.amount.number >= 0]  # “Disk: 93%”, but not “-20%”
+    return numbers or [mention for mention in mentions if mention.amount.number >= 0]  # “Disk: 93%”, but not “-20%”
 
 
-def _is_alone(one: _AmountInContext) -> bool:
-    return not _PRICE_LABEL.sub("", one.before + one.after)
+def _is_alone(mention: _AmountInContext) -> bool:
+    """Return whether the text around an amount has only punctuation and labels such as “price”."""
+    return not _PRICE_LABEL.sub("", mention.before + mention.after)
 
 
-def _has_cents(one: _AmountInContext) -> bool:
-    return bool(re.search(r"[.,](?:\d\d|-)$", one.amount.written))
+def _has_cents(mention: _AmountInContext) -> bool:
+    return bool(re.search(r"[.,](?:\d\d|-)$", mention.amount.written))
 
 
-def _is_side_amount(one: _AmountInContext) -> bool:
-    return bool(_SIDE_AMOUNT_BEFORE.search(one.before) or _SIDE_AMOUNT_AFTER.match(one.after))
+def _is_side_amount(mention: _AmountInContext) -> bool:
+    """Return whether an amount is labelled as a discount, fee, unit price or basket total."""
+    return bool(_SIDE_AMOUNT_BEFORE.search(mention.before) or _SIDE_AMOUNT_AFTER.match(mention.after))

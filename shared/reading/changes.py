@@ -1,4 +1,4 @@
-"""Changes, the model's verdicts on them, and what a watch remembers of both."""
+"""Items, the changes between them, the model's verdicts on changes, and a watch's memory of earlier verdicts."""
 
 from typing import Literal
 
@@ -7,33 +7,33 @@ from pydantic import Field
 from shared.values import Value
 
 MIN_CONFIDENCE = 0.6
-
-
 MAX_ITEMS = 10_000
 
 
 class Item(Value):
-    """One thing in a source, as it is stored between checks. They come back from the database in no order."""
+    """One entry of a source, as stored between checks. The database returns items in no particular order."""
 
     id: str
     text: str
-    marks: dict[str, str] = {}  # whatever else its source needs to know it again
+    marks: dict[str, str] = {}  # other attributes that its source needs to recognise it
 
 
 class Change(Value):
+    """One difference that a check found."""
+
     kind: Literal["appeared", "edited", "gone"]
     old: str = ""
     new: str = ""
     link: str | None = None
-    title: str = ""  # which item, field or row, where `old` and `new` alone do not say
-    item: str = ""  # its stable id, by which later edits join the thread of the first alert
-    noise: str = ""  # what to `ignore`, should this kind of change be of no interest
-    facts: dict[str, str] = {}  # what an action on this item has to know of it; never shown to the model
-    robot: bool = False  # nobody would read an answer to it
-    count: int = 1  # how many changes it stands for, where a check found too many to keep apart
+    title: str = ""  # names the item, field or row, if `old` and `new` do not
+    item: str = ""  # the item's stable id, which threads later edits under the first alert
+    noise: str = ""  # the suggested `ignore` rule for this kind of change
+    facts: dict[str, str] = {}  # what an action on this item needs to know; never shown to the model
+    robot: bool = False  # from an automated sender, so nobody would read a reply
+    count: int = 1  # more than 1 if a check found too many changes and merged them
     ignored_by: str | None = None  # the ignore rule that hid it; empty if it is unclear which one did
-    shortened: bool = False  # a part of its text was left out, so no call may carry it
-    uncut: tuple[str, str] | None = Field(None, exclude=True)  # what `old` and `new` are excerpts of; never stored
+    shortened: bool = False  # part of its text was cut, so it must not be sent in a call
+    uncut: tuple[str, str] | None = Field(None, exclude=True)  # the full `old` and `new`; never stored
     whole: str = Field("", exclude=True)  # the complete text for `when contains`, if `new` was cut; never stored
 
 
@@ -42,30 +42,34 @@ def count_changes(changes: list[Change]) -> int:
 
 
 def expand_excerpts(changes: list[Change]) -> list[Change]:
-    """With one change of the whole line or cell in place of its excerpts, since a call carries whole values."""
-    found = []
-    last = None
+    """Replace the excerpts of each line or cell with one change that has its full text, as a call needs."""
+    expanded = []
+    previous_uncut = None
     for change in changes:
         if change.uncut is None:
-            found.append(change)
-        elif change.uncut != last:
+            expanded.append(change)
+        elif change.uncut != previous_uncut:
             old, new = change.uncut
-            found.append(change.model_copy(update={"old": old, "new": new, "uncut": None}))
-        last = change.uncut
-    return found
+            expanded.append(change.model_copy(update={"old": old, "new": new, "uncut": None}))
+        previous_uncut = change.uncut
+    return expanded
 
 
 class Setting(Value):
+    """A name and value that the model suggests for an action."""
+
     name: str
     value: str
 
 
 class Verdict(Value):
-    tell: bool
+    """The model's judgement of one change."""
+
+    tell: bool  # whether to alert
     urgency: Literal["low", "normal", "urgent"] = "normal"
     reason: str
     confidence: float
-    act: bool = False  # the model suggests the watch's one action, with this text and these settings
+    act: bool = False  # the model suggests the watch's action, with `text` and `settings`
     text: str = ""
     settings: list[Setting] = []
 
@@ -75,7 +79,7 @@ class Verdict(Value):
 
 
 class FeedbackExample(Value):
-    """What a person said of a change."""
+    """A user's feedback on whether a change was useful."""
 
     change: str
     useful: bool

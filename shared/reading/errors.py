@@ -1,11 +1,11 @@
-"""Why a check failed."""
+"""The errors that reading a source can raise."""
 
 
 class SourceError(Exception):
-    """The source could not be read. The text says why, in words for the watch's owner.
+    """The source could not be read. The message is shown to the watch's owner, and in a task to the model.
 
-    `hopeless` marks a cause that waiting will not mend, such as a wrong address or selector: a watch whose very first
-    check fails that way is not kept. `wait` is the number of seconds that the source asked to be left alone.
+    `permanent` marks a cause that a retry will not fix, such as a wrong URL or selector. A watch whose first check
+    fails that way is not kept. `wait` is the number of seconds that the source asked us to wait before retrying.
     """
 
     def __init__(self, cause: str, *, permanent: bool = False, wait: float = 0) -> None:
@@ -15,19 +15,19 @@ class SourceError(Exception):
 
 
 class SourceMissingError(SourceError):
-    """The page, or the selected part of it, is not there. For `when exists` that is the wait, and no failure."""
+    """The page, or the selected part of it, does not exist. `when exists` treats this as “not yet”, not a failure."""
 
     def __init__(self, cause: str) -> None:
         super().__init__(cause, permanent=True)
 
 
 class SourceAuthError(SourceError):
-    """The source wants credentials, or does not accept those that it was sent."""
+    """The source requires credentials, or rejected those that were sent."""
 
 
 class SourceRateLimitError(SourceError):
-    """The server asks for fewer requests. That goes for all the watches on it."""
+    """The server asked for fewer requests. This applies to all watches on that server."""
 
 
 class Deferred(Exception):
-    """Other requests kept the host or the worker busy for too long. Nothing was asked, so this is no check at all."""
+    """The request waited too long for a busy host or worker and was never sent. It does not count as a check."""

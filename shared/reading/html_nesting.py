@@ -1,6 +1,6 @@
-"""Telling beforehand whether parsing a page could take more than linear time.
+"""Detect and flatten HTML that would take more than linear time to parse.
 
-How markup nests, estimated without parsing it.
+Nesting is estimated with regular expressions, without parsing.
 """
 
 import re
@@ -9,7 +9,8 @@ from collections import Counter
 _MAX_DEPTH = 512  # as in Chromium
 _FORMATTING_TAGS = {"b", "big", "code", "em", "font", "i", "s", "small", "strike", "strong", "tt", "u"}
 
-# A parser's work for a tag grows with the open elements, and it copies the formatting ones into each new block.
+# A parser's work per tag grows with the number of open elements. Open formatting elements cost more, because the parser
+# copies them into each new block.
 _WORK_PER_TAG = 300
 _FORMATTING_TAG_COST = 100
 
@@ -59,95 +60,94 @@ _NON_NESTING_TAGS = (
 )
 _INLINE_TAGS = _FORMATTING_TAGS | {"a", "span", "label"}
 
-
-def estimate_depth(html: str, tags: int) -> int | None:
-    """Errs on the large side. None where parsing may take more than linear time."""
-    opened = [""]
-    depth = weight = 0
-    allowed = _WORK_PER_TAG * (tags + 10_000)
-    for tag in _TAG.finditer(html):
-        name = (tag[2] or "").lower()
-        allowed -= weight
-        if allowed < 0 or (name and not tag[3] and tag.end() < len(html)):  # or it has hundreds of attributes
-            return None
-        if name[:1] != "/":
-            if name and name not in _NON_NESTING_TAGS:
-                opened.append(name)
-                weight += _FORMATTING_TAG_COST if name in _FORMATTING_TAGS else 1
-                depth = max(depth, len(opened))
-        elif name[1:] == opened[-1]:
-            weight -= _FORMATTING_TAG_COST if opened.pop() in _FORMATTING_TAGS else 1
-    return depth
-
-
-def flatten_html(html: str) -> str:
-    """The markup with each element below the deepest level made a sibling of the one before, as browsers do."""
-    html = _drop_excess_attributes(html)
-    pieces = []
-    position = 0
-    opened = [""]
-    counts: Counter[str] = Counter()
-    last = ""  # the end tag of the one element that is really open below the deepest level
-    for tag in _TAG.finditer(html):
-        name = (tag[2] or "").lower()
-        bare = name.lstrip("/")
-        if bare in _OPTIONAL_END_TAGS:  # these close what a sloppy page leaves open
-            in_cell = bare in ("tr", "td", "th") and counts["table"]
-            while opened[-1] != "table" if in_cell else opened[-1] in _INLINE_TAGS:
-                counts[opened.pop()] -= 1
-        elif not name or bare in _NON_NESTING_TAGS or tag[0].endswith("/>"):
-            continue
-        elif name == bare:
-            opened.append(name)
-            counts[name] += 1
-            if len(opened) > _MAX_DEPTH:
-                pieces += [html[position : tag.start()], last]
-                position = tag.start()
-                last = f"</{name}>"
-        elif counts[bare]:
-            while (closed := opened.pop()) != bare:
-                counts[closed] -= 1
-            counts[bare] -= 1
-            if len(opened) >= _MAX_DEPTH:
-                pieces += [html[position : tag.start()], last]
-                position = tag.end()
-                last = ""
-    return "".join(pieces) + html[position:]
-
-
-def _drop_excess_attributes(html: str) -> str:
-    """A parser compares each attribute of a tag with all those before it, so a tag keeps its first 200."""
-    pieces = []
-    kept_from = 0
-    position = 0
-    while tag := _TAG.search(html, position):
-        position = tag.end()
-        if tag[2] and not tag[3] and (surplus := _ATTRIBUTES.match(html, position)):
-            pieces.append(html[kept_from:position])
-            kept_from = position = surplus.end()
-    return "".join(pieces) + html[kept_from:]
-
-
 _MANY_TAGS = 50_000
-# within these, the worst markup takes about a second
+# Within these limits, even the worst markup parses in about a second.
 _SMALL_PAGE = 100_000
 _FEW_TAGS = 5_000
 _FEW_COPIES = 1_000_000
 
-_FORMATTING_START_TAG = re.compile(
-    rf"<(?!/)(?i:{'|'.join(sorted(_FORMATTING_TAGS))})[\s/]"
-)  # of identical ones, only three are copied
+# Formatting tags with attributes. A parser copies at most three identical tags, so those without are harmless.
+_FORMATTING_START_TAG = re.compile(rf"<(?!/)(?i:{'|'.join(sorted(_FORMATTING_TAGS))})[\s/]")
 
 
 def needs_flattening(html: str) -> bool:
-    """Whether the markup should be flattened before it is parsed."""
-    tags = html.count("<")
-    if len(html) < _SMALL_PAGE and tags < _FEW_TAGS and _has_few_formatting_tags(html, tags):
+    """Return whether the markup should go through `flatten_html` before it is parsed."""
+    tag_count = html.count("<")
+    if len(html) < _SMALL_PAGE and tag_count < _FEW_TAGS and _has_few_formatting_tags(html, tag_count):
         return False
-    depth = estimate_depth(html, tags)
-    return depth is None or (depth > _MAX_DEPTH and tags > _MANY_TAGS)
+    depth = estimate_depth(html, tag_count)
+    return depth is None or (depth > _MAX_DEPTH and tag_count > _MANY_TAGS)
 
 
-def _has_few_formatting_tags(html: str, tags: int) -> bool:
-    openings = tags - html.count("</")  # quicker to count, and mostly few enough
-    return openings * tags < _FEW_COPIES or len(_FORMATTING_START_TAG.findall(html)) * tags < _FEW_COPIES
+def flatten_html(html: str) -> str:
+    """Turn elements nested deeper than the limit into siblings, as browsers do."""
+    html = _drop_excess_attributes(html)
+    pieces = []
+    position = 0
+    open_tags = [""]
+    counts: Counter[str] = Counter()
+    pending_end_tag = ""  # closes the one element that is open below the depth limit
+    for tag in _TAG.finditer(html):
+        name = (tag[2] or "").lower()
+        bare = name.lstrip("/")
+        if bare in _OPTIONAL_END_TAGS:  # these close the elements that a sloppy page leaves open
+            in_cell = bare in ("tr", "td", "th") and counts["table"]
+            while open_tags[-1] != "table" if in_cell else open_tags[-1] in _INLINE_TAGS:
+                counts[open_tags.pop()] -= 1
+        elif not name or bare in _NON_NESTING_TAGS or tag[0].endswith("/>"):
+            continue
+        elif name == bare:
+            open_tags.append(name)
+            counts[name] += 1
+            if len(open_tags) > _MAX_DEPTH:
+                pieces += [html[position : tag.start()], pending_end_tag]
+                position = tag.start()
+                pending_end_tag = f"</{name}>"
+        elif counts[bare]:
+            while (closed := open_tags.pop()) != bare:
+                counts[closed] -= 1
+            counts[bare] -= 1
+            if len(open_tags) >= _MAX_DEPTH:
+                pieces += [html[position : tag.start()], pending_end_tag]
+                position = tag.end()
+                pending_end_tag = ""
+    return "".join(pieces) + html[position:]
+
+
+def estimate_depth(html: str, tag_count: int) -> int | None:
+    """Return a generous estimate of the nesting depth, or None if parsing may take more than linear time."""
+    open_tags = [""]
+    depth = weight = 0
+    work_left = _WORK_PER_TAG * (tag_count + 10_000)
+    for tag in _TAG.finditer(html):
+        name = (tag[2] or "").lower()
+        work_left -= weight
+        # A tag that was not matched up to its ">" has hundreds of attributes.
+        if work_left < 0 or (name and not tag[3] and tag.end() < len(html)):
+            return None
+        if name[:1] != "/":
+            if name and name not in _NON_NESTING_TAGS:
+                open_tags.append(name)
+                weight += _FORMATTING_TAG_COST if name in _FORMATTING_TAGS else 1
+                depth = max(depth, len(open_tags))
+        elif name[1:] == open_tags[-1]:
+            weight -= _FORMATTING_TAG_COST if open_tags.pop() in _FORMATTING_TAGS else 1
+    return depth
+
+
+def _drop_excess_attributes(html: str) -> str:
+    """Keep only each tag's first 200 attributes, because a parser compares every attribute with all earlier ones."""
+    pieces = []
+    piece_start = 0
+    position = 0
+    while tag := _TAG.search(html, position):
+        position = tag.end()
+        if tag[2] and not tag[3] and (surplus := _ATTRIBUTES.match(html, position)):
+            pieces.append(html[piece_start:position])
+            piece_start = position = surplus.end()
+    return "".join(pieces) + html[piece_start:]
+
+
+def _has_few_formatting_tags(html: str, tag_count: int) -> bool:
+    openings = tag_count - html.count("</")  # a cheap upper bound, which is usually small enough
+    return openings * tag_count < _FEW_COPIES or len(_FORMATTING_START_TAG.findall(html)) * tag_count < _FEW_COPIES

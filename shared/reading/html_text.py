@@ -1,4 +1,4 @@
-"""Titles and texts as people should see them. Feeds seldom say truly whether these are HTML."""
+"""Convert titles and texts that may contain HTML to plain text. Feeds rarely declare correctly which it is."""
 
 import html
 import re
@@ -6,8 +6,10 @@ from html.entities import html5
 
 from shared.text.characters import INVISIBLE_IN_FEEDS
 
-_BLOCK_TAGS = """address article aside blockquote body br caption center dd details div dl dt figcaption figure footer form
-    h1 h2 h3 h4 h5 h6 head header hr html li main nav ol p pre section summary table tbody tfoot thead tr ul"""
+_BLOCK_TAGS = """
+    address article aside blockquote body br caption center dd details div dl dt figcaption figure footer form
+    h1 h2 h3 h4 h5 h6 head header hr html li main nav ol p pre section summary table tbody tfoot thead tr ul
+"""
 _INLINE_TAGS = (
     "a abbr b big cite code del em font i ins kbd mark q s samp small span strike strong sub sup time tt u var"
 )
@@ -18,7 +20,7 @@ _TAG_REPLACEMENTS = (
     | {"td": " ", "th": " "}
 )
 
-# `a<b and c>d` is no tag: a tag has no attributes, or one with a value.
+# A tag must have no attributes or at least one with a value, so that `a<b and c>d` is not taken for one.
 _TAG = re.compile(r"""<(/?)([A-Za-z][\w:-]*+)(\s[^<>=]*+=(?>(?:\s*+"[^"<]*+"|[^<>="]++|[="])*)|\s*+/?)>""")
 _HIDDEN_MARKUP = re.compile(r"<!--.*?(?:-->|\Z)|<(script|style)[\s>](?:(?!<\1).)*?</\1\s*>", re.I | re.S)
 _CERTAINLY_HTML = re.compile(
@@ -29,7 +31,7 @@ _CDATA_MARKER = re.compile(r"<!\[CDATA\[|\]\]>")
 
 
 def unescape_entities(text: str) -> str:
-    """Only references that end in a semicolon, so that `?a=1&copy=2` and `R&D` stay."""
+    """Decode only the references that end in a semicolon, so that `?a=1&copy=2` and `R&D` stay as they are."""
     return _CHARACTER_REFERENCE.sub(_decode_reference, text) if "&" in text else text
 
 
@@ -42,7 +44,7 @@ def normalize_whitespace(text: str) -> str:
 
 
 def strip_title_html(markup: str) -> str:
-    """Only paired tags are markup here: a title may well be about `<select>`."""
+    """Convert a title to one line of text. An unpaired tag is kept, because a title may be about `<select>`."""
     if "<" in markup:
         markup = _strip_cdata_markers(markup)
         paired = {tag[2].lower() for tag in _TAG.finditer(markup) if tag[1] or tag[3].strip()} | {"br"}
@@ -53,8 +55,8 @@ def strip_title_html(markup: str) -> str:
 
 
 def strip_html(markup: str) -> str:
-    if "<" not in markup and markup.count("&lt;/") and _CERTAINLY_HTML.search(once := unescape_entities(markup)):
-        markup = once  # escaped twice
+    if "<" not in markup and markup.count("&lt;/") and _CERTAINLY_HTML.search(unescaped := unescape_entities(markup)):
+        markup = unescaped  # it was escaped twice
     markup = _strip_cdata_markers(markup)
     if "<" in markup and _CERTAINLY_HTML.search(markup):
         markup = _strip_tags(" ".join(_HIDDEN_MARKUP.sub("", markup).split()))
@@ -62,16 +64,16 @@ def strip_html(markup: str) -> str:
 
 
 def _strip_tags(markup: str) -> str:
-    """A tag that HTML does not know and that has no attributes, such as `<mask>`, is one of the words."""
-    words: set[str] = set()
+    """Remove HTML tags. An unknown tag without attributes, such as `<mask>`, is kept as text."""
+    literal_tags: set[str] = set()
 
     def replacement(tag: re.Match[str]) -> str:
         name = tag[2].lower()
-        if (gap := _TAG_REPLACEMENTS.get(name)) is not None:
-            return gap
-        if ":" in name or tag[3].strip() or (tag[1] and name not in words):
+        if (separator := _TAG_REPLACEMENTS.get(name)) is not None:
+            return separator
+        if ":" in name or tag[3].strip() or (tag[1] and name not in literal_tags):
             return _TAG_REPLACEMENTS.get(name.rpartition(":")[2], "")
-        words.add(name)
+        literal_tags.add(name)
         return tag[0]
 
     return _TAG.sub(replacement, markup)

@@ -1,7 +1,7 @@
-"""How ignore rules are written. `shared/reading/matching.py` applies them.
+"""The syntax of ignore rules. `shared/reading/matching.py` applies them.
 
-A rule is text to look for. An exact rule, which the Ignore button and `ignore exactly` make, names one whole line, JSON
-path or column. It is stored between `^` and `$`.
+A rule is text to search for. An exact rule matches one whole line, JSON path or column, and is stored between `^` and
+`$`. The Ignore button and `ignore exactly` create exact rules.
 """
 
 from shared.watches import Spec
@@ -24,10 +24,11 @@ def describe_ignore_rule(rule: str) -> str:
 
 
 def restore_exact_rules(spec: Spec, stored: Spec) -> Spec:
-    """The gate's spec, with each rule exact that is exact in the watch's row of the same version.
+    """Return the gate's spec, with rules made exact that are exact in the main database's spec of the same version.
 
-    The first release stored a button's rule like a typed one. A migration marked those in the main database, whose
-    history shows which rules a button offered. The gate's copy gets the marks with the watch's next edit.
+    The first release stored the Ignore button's rules like typed ones. A migration marked them as exact in the main
+    database, whose history shows which rules a button offered. The gate's copy is updated only at the watch's next
+    edit.
     """
     marked = {rule for rule in spec.ignore if rule not in stored.ignore and to_exact_rule(rule) in stored.ignore}
     rules = (to_exact_rule(rule) if rule in marked else rule for rule in spec.ignore)

@@ -1,6 +1,6 @@
-"""Finding a person's words in a source's text, whatever the case, spacing or kind of quotation mark.
+"""Match a user's phrases and ignore rules against text, ignoring case, spacing and the style of quotation marks.
 
-Unicode normalisation in linear time.
+This module also normalises text and lines, in linear time.
 """
 
 import re
@@ -13,32 +13,16 @@ from typing import Literal
 from shared.reading.ignore_rules import is_exact_rule, rule_text
 from shared.text.characters import INVISIBLE_IN_LINES, ZERO_WIDTH
 
-# Combining marks are not word characters, except for the two half-width ones. Symbols match too, which does no harm.
+# A run of combining marks. They are not word characters, except for two half-width ones. Symbols match too, which is
+# harmless.
 _RUN_OF_MARKS = re.compile(r"(?:[^\w\x00-\u02ff]|[\uff9e\uff9f]){32}")
 _SHORT_TEXT_LENGTH = 200
 
-
-def normalize_unicode(form: Literal["NFC", "NFKC"], text: str) -> str:
-    """`unicodedata.normalize` sorts each run of combining marks in quadratic time, so long runs are done in pieces."""
-    if len(text) <= _SHORT_TEXT_LENGTH or text.isascii():
-        return unicodedata.normalize(form, text)
-    cuts = [0, *(run.end() for run in _RUN_OF_MARKS.finditer(text)), len(text)]
-    return "".join(unicodedata.normalize(form, text[start:end]) for start, end in pairwise(cuts))
-
-
 _PLAIN_PUNCTUATION = str.maketrans("‘’‚“”„‐‑–—−", "'''\"\"\"-----", ZERO_WIDTH)
-# Thai, Lao, Myanmar, Khmer, Hangul, kana and Han: their words are not set apart, or take endings directly.
+# Thai, Lao, Myanmar, Khmer, Hangul, kana and Han: words have no spaces between them, or take suffixes directly.
 _UNSPACED_SCRIPTS = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
 _MARKS = "\u0300-\u036f\u0900-\u0963\u0981-\u0df3"  # accents and Indic vowel signs, which `\w` leaves out
 _LETTER = f"(?:[^\\W_{_UNSPACED_SCRIPTS}]|[{_MARKS}])"
-
-
-def fold_text(text: str) -> str:
-    if text.isascii():
-        return " ".join(text.lower().split())
-    return " ".join(
-        normalize_unicode("NFKC", text.translate(_PLAIN_PUNCTUATION)).casefold().replace("i\u0307", "i").split()
-    )
 
 
 def has_any_phrase(text: str, phrases: Iterable[str]) -> bool:
@@ -46,7 +30,7 @@ def has_any_phrase(text: str, phrases: Iterable[str]) -> bool:
 
 
 def find_phrases(text: str, phrases: Iterable[str]) -> list[str]:
-    """The phrases that the text has as whole words: RAG is not in “storage”. A hyphen is as good as a space."""
+    """Return the phrases that occur in the text as whole words: RAG is not in “storage”. A hyphen matches a space."""
     text = fold_text(text) if phrases else ""
     return [phrase for phrase in phrases if _whole_word_pattern(phrase).search(text)]
 
@@ -56,15 +40,40 @@ def is_ignored(text: str, rules: tuple[str, ...]) -> bool:
 
 
 def ignore_rule_for_item(text: str, rules: tuple[str, ...]) -> str | None:
-    """The first rule found in an item, such as a mail. A `*` stands for anything; an exact rule is all of it."""
+    """Return the first rule found in an item such as an email. `*` matches anything; an exact rule must match fully."""
     text = fold_text(text) if rules else ""
     return next((rule for rule in rules if _matches_rule(text, rule, whole=is_exact_rule(rule))), None)
 
 
 def ignore_rule_for_line(line: str, rules: tuple[str, ...]) -> str | None:
-    """The first rule that hides a line. Plain text is found anywhere in it; any other rule must match all of it."""
+    """Return the first rule that hides a line. Plain text matches anywhere; other rules must match the whole line."""
     line = fold_text(line) if rules else ""
     return next((rule for rule in rules if _matches_rule(line, rule, whole=is_exact_rule(rule) or "*" in rule)), None)
+
+
+def fold_text(text: str) -> str:
+    """Return the text with case, spacing, quotation marks and dashes normalised, for comparison."""
+    if text.isascii():
+        return " ".join(text.lower().split())
+    return " ".join(
+        normalize_unicode("NFKC", text.translate(_PLAIN_PUNCTUATION)).casefold().replace("i\u0307", "i").split()
+    )
+
+
+def normalize_lines(text: str) -> list[str]:
+    """Split text into non-empty lines, with white space normalised and invisible characters removed."""
+    return [normalized for line in text.splitlines() if line and (normalized := _normalize_line(line))]
+
+
+def normalize_unicode(form: Literal["NFC", "NFKC"], text: str) -> str:
+    """Normalise Unicode in linear time.
+
+    `unicodedata.normalize` sorts each run of combining marks in quadratic time, so long runs are split into pieces.
+    """
+    if len(text) <= _SHORT_TEXT_LENGTH or text.isascii():
+        return unicodedata.normalize(form, text)
+    cuts = [0, *(run.end() for run in _RUN_OF_MARKS.finditer(text)), len(text)]
+    return "".join(unicodedata.normalize(form, text[start:end]) for start, end in pairwise(cuts))
 
 
 @lru_cache(maxsize=4096)
@@ -79,9 +88,9 @@ def _whole_word_pattern(phrase: str) -> re.Pattern[str]:
 
 @lru_cache(maxsize=4096)
 def _split_rule(rule: str, whole: bool) -> list[str]:
-    """The texts between the rule's stars. The first must start the text and the last end it, so these may be empty."""
+    """Split a rule at its stars. The first piece must start the text and the last must end it; both may be empty."""
     pieces = fold_text(rule_text(rule)).split("*")
-    if not any(pieces):  # a rule of nothing but stars means those stars
+    if not any(pieces):  # a rule of only stars matches them literally
         return ["", rule, ""]
     return pieces if whole else ["", *pieces, ""]
 
@@ -98,13 +107,8 @@ def _matches_rule(text: str, rule: str, whole: bool) -> bool:
     return text.endswith(rest[-1], position)
 
 
-def normalize_lines(text: str) -> list[str]:
-    """The lines that have something in them, whatever the line endings, white space and invisible characters."""
-    return [tidy for line in text.splitlines() if line and (tidy := _normalize_line(line))]
-
-
 def _normalize_line(line: str) -> str:
     line = line.strip(" ")
-    if line.isprintable() and "  " not in line:  # so it has nothing unseen, and no white space but single spaces
+    if line.isprintable() and "  " not in line:  # fast path: no invisible characters, and only single spaces
         return normalize_unicode("NFC", line)
     return " ".join(normalize_unicode("NFC", INVISIBLE_IN_LINES.sub("", line)).split())

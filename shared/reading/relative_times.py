@@ -1,4 +1,4 @@
-"""Times that change by themselves: how long ago something was, and how long is left."""
+"""Recognise relative times such as “5 minutes ago” and “2 days left”, which change without the content changing."""
 
 import re
 from functools import lru_cache
@@ -63,13 +63,13 @@ _RELATIVE_TIME = re.compile(
     rf"|(?:残り|あと|还剩|剩余) ?(?:{_TIMER}|{_DURATION})",
     re.IGNORECASE,
 )
-# A bare “3h” could as well be a battery's life or a delivery time, so it ticks only in the byline of a post.
+# A bare “3h” could be a battery life or a delivery time, so it counts as an age only in the byline of a post.
 _POSTED = "posted|updated|edited|published|commented|replied|shared|asked|answered"
 _BYLINE = re.compile(
     rf"(?<!\S)(?:@|u/)\w|\b(?:{_POSTED}|comments?|repl(?:y|ies)|likes?|upvotes?|reposts?|views)\b", re.IGNORECASE
 )
 _BARE_AGE = re.compile(rf"(?:^|[·•∙|] ?|\b(?i:{_POSTED}):? |@\w{{1,30}} )(\d\d?(?:mo|[smhdwy]))(?=$| ?[·•∙|]| by )")
-# Every match of the patterns above has one of these words or signs in it. Looking for them is many times quicker.
+# A fast pre-filter: every match of the patterns above contains one of these words, characters or units.
 _HINT_WORDS = frozenset(
     re.findall(
         r"\w+",
@@ -103,31 +103,31 @@ _CALENDAR_WORD = re.compile(
     r"|on|at|am|pm|um|uhr|le|el|de|st|nd|rd|th|utc|gmt|[cewm]e[tz]|mesz|(?:[cew]e|[ecmpbij])[sd]t"
 )
 _SECONDS_BY_PATTERN = [
-    (re.compile(rf"(\d{{1,4}}) ?(?:{unit})(?![a-zà-ÿа-я])", re.I), size) for size, unit in _UNITS.items()
+    (re.compile(rf"(\d{{1,4}}) ?(?:{unit})(?![a-zà-ÿа-я])", re.I), seconds) for seconds, unit in _UNITS.items()
 ]
 
 
 def mask_relative_times(text: str) -> str:
-    """The text with a fixed mark in the place of each, so that it stays the same while they tick."""
+    """Replace each relative time with a fixed placeholder, so that the text stays the same as time passes."""
     if not _may_have_relative_time(text.lower()):
         return text
     parts: list[str] = []
     position = 0
-    for start, end, mark in _find_relative_times(text):
-        parts += text[position:start], mark
+    for start, end, placeholder in _find_relative_times(text):
+        parts += text[position:start], placeholder
         position = end
     return "".join(parts) + text[position:]
 
 
 def is_calendar_word(word: str) -> bool:
-    """Whether a word in lower case may be part of a date or time, such as the name of a month."""
+    """Return whether a lower-case word may be part of a date or time, such as the name of a month."""
     return bool(_CALENDAR_WORD.fullmatch(word) or _TODAY.match(word))
 
 
 def has_become_date(old: str, new: str) -> bool:
-    """Whether “6 days ago” has only become a date, as many sites write it after a while."""
-    before, mark, after = mask_relative_times(old).partition(AGO_PLACEHOLDER)
-    if not mark or _TODAY.search(old):  # “open today” that becomes “open on Monday” is news
+    """Return whether the only change is that “6 days ago” became a date, as happens on many sites after a while."""
+    before, placeholder, after = mask_relative_times(old).partition(AGO_PLACEHOLDER)
+    if not placeholder or _TODAY.search(old):  # “open today” to “open on Monday” is a real change
         return False
     new = mask_relative_times(new)
     date = new[len(before) : len(new) - len(after)]
@@ -135,28 +135,27 @@ def has_become_date(old: str, new: str) -> bool:
 
 
 def is_countdown_extended(old: str, new: str) -> bool:
-    """Whether a countdown has gained more than a day. One that starts again daily has not."""
+    """Return whether a countdown gained more than a day. One that restarts daily does not count as extended."""
     return _seconds_left(new) - _seconds_left(old) > 86_400 and _seconds_left(old) > 0
 
 
 def _find_relative_times(text: str) -> list[tuple[int, int, str]]:
-    """The pattern is slow, and lines that differ only in their digits have their times in the same places."""
-    return (
-        _match_relative_times(text.translate(_TO_ZEROS))
-        if len(text) <= 500
-        else _match_relative_times.__wrapped__(text)
-    )
+    """Return the start, end and placeholder of each relative time."""
+    if len(text) > 500:
+        return _match_relative_times.__wrapped__(text)
+    # The pattern is slow. Lines that differ only in their digits match in the same places, so they share a cache entry.
+    return _match_relative_times(text.translate(_TO_ZEROS))
 
 
 @lru_cache(maxsize=4096)
 def _match_relative_times(text: str) -> list[tuple[int, int, str]]:
-    places = [
-        (*found.span(), AGO_PLACEHOLDER if found.lastgroup else COUNTDOWN_PLACEHOLDER)
-        for found in _RELATIVE_TIME.finditer(text)
+    spans = [
+        (*match.span(), AGO_PLACEHOLDER if match.lastgroup else COUNTDOWN_PLACEHOLDER)
+        for match in _RELATIVE_TIME.finditer(text)
     ]
-    if not places and _BYLINE.search(text):
-        return [(*found.span(1), AGO_PLACEHOLDER) for found in _BARE_AGE.finditer(text)]
-    return places
+    if not spans and _BYLINE.search(text):
+        return [(*match.span(1), AGO_PLACEHOLDER) for match in _BARE_AGE.finditer(text)]
+    return spans
 
 
 def _may_have_relative_time(text: str) -> bool:
@@ -171,6 +170,10 @@ def _may_have_relative_time(text: str) -> bool:
 
 def _seconds_left(line: str) -> int:
     countdowns = " ".join(
-        line[start:end] for start, end, mark in _find_relative_times(line) if mark == COUNTDOWN_PLACEHOLDER
+        line[start:end]
+        for start, end, placeholder in _find_relative_times(line)
+        if placeholder == COUNTDOWN_PLACEHOLDER
     )
-    return sum(int(number) * size for pattern, size in _SECONDS_BY_PATTERN for number in pattern.findall(countdowns))
+    return sum(
+        int(number) * seconds for pattern, seconds in _SECONDS_BY_PATTERN for number in pattern.findall(countdowns)
+    )

@@ -1,4 +1,4 @@
-"""Showing foreign text honestly: nothing hidden, and nothing cut without saying so."""
+"""Helpers for displaying untrusted text without hiding or silently cutting any of it, and for wording messages."""
 
 import difflib
 import json
@@ -15,18 +15,18 @@ SHORTENED_SUFFIX = "… (shortened)"
 
 
 def reveal_invisible(text: str) -> str:
-    """Spell out the characters that are invisible or change the direction of writing."""
+    """Replace invisible and direction-changing characters with their code points."""
     return "".join(f"⟨U+{ord(char):04X}⟩" if is_invisible(char) else char for char in text)
 
 
 def visible_json(value: JsonValue) -> str:
-    """JSON that parses back to `value`, with its hidden characters written as escapes."""
+    """Return JSON that parses back to `value`, with invisible characters written as escapes."""
     text = json.dumps(value, indent=2, ensure_ascii=False)
     return "".join(json.dumps(char)[1:-1] if is_invisible(char) else char for char in text).replace("\x7f", "\\u007f")
 
 
 def replace_surrogates(text: str) -> str:
-    """With `?` for each lone surrogate, which JSON can carry but neither UTF-8 nor a database."""
+    """Replace each lone surrogate with `?`. JSON can carry them, but UTF-8 and databases cannot."""
     return text.encode(errors="replace").decode()
 
 
@@ -35,7 +35,7 @@ def shorten(text: str, limit: int) -> str:
 
 
 def split_text(text: str, limit: int) -> list[str]:
-    """Split into parts of at most `limit` characters: at a line's end, unless that would leave a part half empty."""
+    """Split text into parts of at most `limit` characters, at a line break unless that leaves a part half empty."""
     parts = []
     while len(text) > limit:
         end = text.rfind("\n", limit // 2, limit) + 1 or limit
@@ -49,7 +49,7 @@ def pluralise(number: int, noun: str) -> str:
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """A sentence to append to an error, or nothing where no choice is close."""
+    """Return a sentence that suggests the closest choice, to append to an error. Empty if no choice is close."""
     close = difflib.get_close_matches(word.lower(), list(choices), n=1, cutoff=0.7)
     return f" Did you mean “{close[0]}”?" if close else ""
 
@@ -64,5 +64,5 @@ def read_text_file(path: Path) -> str:
 
 
 def join_words(words: Sequence[str], conjunction: str) -> str:
-    """As in "a, b or c"."""
+    """Join words as in "a, b or c"."""
     return f"{', '.join(words[:-1])} {conjunction} {words[-1]}" if len(words) > 1 else "".join(words)

@@ -1,6 +1,6 @@
 """The sets of invisible and control characters.
 
-What is removed from a source's text decides its stored items and their identities. Changing one of those sets needs a
+The characters removed from a source's text determine its stored items and their ids. Changing one of those sets needs a
 new reader version (see `worker.sources.versions`), which is why they differ slightly between kinds of source.
 """
 
@@ -26,11 +26,11 @@ INVISIBLE_IN_FEEDS = re.compile(f"[{_ASCII_CONTROLS}{_C1_CONTROLS}{ZERO_WIDTH}{S
 INVISIBLE_IN_EMAILS = re.compile(f"[{ZERO_WIDTH}{_GRAPHEME_JOINER}]")
 INVISIBLE_IN_AMOUNTS = re.compile(f"[{ZERO_WIDTH}{BIDI_MARKS}{_BIDI_OVERRIDES}{_JOINERS}]")
 
-# Marks and letters that draw nothing, though Unicode does not class them as controls or spaces.
+# Marks and letters that render as blank, although Unicode does not class them as controls or spaces.
 _BLANK_CODE_POINTS = {0x034F, 0x115F, 0x1160, 0x17B4, 0x17B5, 0x2800, 0x3164, 0xFFA0, 0xFFFC}
 _BLANK_CODE_POINTS |= {*range(0x180B, 0x1810), *range(0xFE00, 0xFE10), *range(0xE0100, 0xE01F0)}
 
 
 def is_invisible(char: str) -> bool:
-    """Whether a card has to reveal this character, because an approver could not see it."""
+    """Return whether a card must reveal this character, because an approver could not see it."""
     return char not in " \n" and (unicodedata.category(char)[0] in "CZ" or ord(char) in _BLANK_CODE_POINTS)

@@ -1,4 +1,4 @@
-"""Decoding bytes to text."""
+"""Decode bytes to text."""
 
 from w3lib.encoding import html_to_unicode
 

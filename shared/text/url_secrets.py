@@ -1,8 +1,7 @@
-"""Letting a model work with addresses whose secrets it never sees.
+"""Find and mask the secrets in URLs, and restore them for fetching.
 
-Finding the secrets in a web address, so that it can be shown without them.
-
-A watched address is whole only in the fetch, in exports and in backups. Everything else gets `without_secrets(url)`.
+A watched URL is complete only in the fetch, in exports and in backups. Everything else gets `mask_url(url)`. `UrlMasks`
+lets a model work with URLs whose secrets it never sees.
 """
 
 import re
@@ -12,11 +11,12 @@ from functools import lru_cache
 from urllib.parse import quote, quote_plus, unquote, unquote_plus, urlsplit
 
 MASK = "…"
-MAX_SECRETS_SEARCHED = 50  # secrets of one address that are looked for in other text, since each costs a pass over it
-MIN_UNIQUE_SECRET_LENGTH = (
-    8  # a shorter secret could be an ordinary word or number, so it is not searched for on its own
-)
-MAX_NAME_LENGTH = 60  # characters at the end of a name that are looked at; the patterns for names take quadratic time
+# How many of one URL's secrets are searched for in other text. Each costs a pass over that text.
+MAX_SECRETS_SEARCHED = 50
+# A shorter secret could be an ordinary word or number, so it is masked only where it follows its name.
+MIN_UNIQUE_SECRET_LENGTH = 8
+# Only this many characters at the end of a name are matched, because the patterns for names take quadratic time.
+MAX_NAME_LENGTH = 60
 
 _URL_PARTS = re.compile(r"https?://(?:(?P<user>[^/?#]*)@)?(?P<host>[^/?#]*)(?P<path>[^?#]*)(?P<rest>.*)", re.I | re.S)
 _PATH_SEGMENT = re.compile(r"[^/?#&;]+")
@@ -31,7 +31,7 @@ _VENDOR_TOKEN = re.compile(
     r"|(?:xox[a-z]|xapp|glpat|glft|sk-(?:ant|proj|live|test))-[\w-]{8}|AIza[\w-]{30}|A[KS]IA[A-Z0-9]{16}|bot\d{5,}:[\w-]{8})"
 )
 
-# These match a parameter's name, or the path segment before a value, in lower case with `_` between its words.
+# These match a parameter's name, or the path segment before a value, after conversion to snake case.
 _SECRET_NAME = re.compile(
     r"(?:.*_)?(?:\w*(?:token|secret|passw(?:or)?d|passphrase|passcode|signature|credential|sess(?:ion)?_?id|key)s?"
     r"|pass|pwd?|creds|o?auth|authorization|sig|hmac|jwt|bearer|otp|pin|tok|apik|(?:access|auth|api)_?code)"
@@ -60,17 +60,19 @@ _NOTION_HOST = re.compile(r"(?:.*\.)?notion\.(?:so|site|com)")
 
 Span = tuple[int, int]
 
+_URL_IN_TEXT = re.compile(r"""https?://[^\s<>|"“”`\\]*[^\s<>|"“”`\\.,;:!?)'’]""", re.I)
+
 
 @lru_cache(maxsize=4096)
 def mask_url(url: str) -> str:
-    """The address with `…` in place of each secret-looking part. Anything but a web address is returned as it is."""
+    """Return the URL with `…` in place of each part that looks secret. Anything but an HTTP URL is left unchanged."""
     for start, end in reversed(_secret_spans(url)):
         url = url[:start] + MASK + url[end:]
     return url
 
 
 def mask_secrets_of(text: str, *urls: str) -> str:
-    """The text without the secrets of these addresses, for an error, a link or a page that may repeat them."""
+    """Mask these URLs' secrets in a text that may repeat them, such as an error, a link or a page."""
     for url in urls:
         if pattern := _secrets_pattern(url):
             text = pattern.sub(MASK, text)
@@ -78,14 +80,14 @@ def mask_secrets_of(text: str, *urls: str) -> str:
 
 
 def mask_urls_in_text(text: str) -> str:
-    """The text with every address in it shown without its secrets."""
+    """Mask the secrets of every URL that appears in the text."""
     return re.sub(r"https?://[^\s<>“”]*[^\s<>“”.,)]", lambda url: mask_url(url[0]), text)
 
 
 def restore_secrets(typed: str, original: str) -> str:
-    """Put the secrets of `original` back into an address that was copied from its shown form, and perhaps changed.
+    """Put the secrets of `original` back into a URL that was copied from its masked form and perhaps edited.
 
-    A secret is never sent to another server or path than its owner chose, so only the query may differ.
+    Only the query may differ, so that a secret never goes to a server or path that its owner did not choose.
     """
     typed = re.sub(quote(MASK), MASK, typed, flags=re.I) if is_masked(typed) else typed
     if typed == mask_url(original):
@@ -102,8 +104,66 @@ def restore_secrets(typed: str, original: str) -> str:
 
 
 def is_masked(url: str) -> bool:
-    """Whether a whole value or path segment of the address is the mask."""
+    """Return whether a whole parameter value or path segment of the URL is the mask."""
     return re.search(rf"[/=?](?:{MASK}|{quote(MASK)})(?:$|[/?#&;.@])", url, re.I) is not None
+
+
+def unquote_masks(url: str) -> str:
+    return re.sub(quote(MASK), MASK, url, flags=re.I)
+
+
+class UrlMasks:
+    """Masks the secrets of the URLs that a user wrote before a model sees them, and restores them afterwards.
+
+    URLs that differ only in their secrets, such as two shared documents, get numbered masks: `…`, `…2`.
+    """
+
+    def __init__(self, *texts: str) -> None:
+        urls = dict.fromkeys(url for text in texts for url in _URL_IN_TEXT.findall(text))
+        counts = Counter[str]()
+        self._masks: dict[str, str] = {}
+        for url in urls:
+            if (masked := mask_url(url)) != url:
+                counts[masked] += 1
+                self._masks[url] = MASK if counts[masked] == 1 else f"{MASK}{counts[masked]}"
+
+    def hide(self, text: str) -> str:
+        for url in sorted(self._masks, key=len, reverse=True):
+            text = text.replace(url, self._masked_url(url))
+        return mask_secrets_of(text, *self._masks)
+
+    def restore(self, url: str) -> str:
+        """Return the URL to fetch. A secret is restored only for the server that it was written for."""
+        url = unquote_masks(url)
+        if MASK not in url:
+            return url
+        for original in self._masks:
+            if url.partition("#")[0] == self._masked_url(original).partition("#")[0]:
+                return original
+        for original, mask in self._masks.items():
+            if set(re.findall(rf"{MASK}\d*", url)) == {mask}:
+                restored = _with_secrets_of(original, url.replace(mask, MASK))
+                if MASK not in restored:
+                    return restored
+        return url
+
+    def restore_all(self, text: str) -> str:
+        return _URL_IN_TEXT.sub(lambda match: self.restore(match[0]), text)
+
+    def _masked_url(self, url: str) -> str:
+        return mask_url(url).replace(MASK, self._masks[url])
+
+
+def _with_secrets_of(original: str, url: str) -> str:
+    """Restore the secrets of `original` in `url`. A key in the query also applies to the server's other paths."""
+    restored = restore_secrets(url, original)
+    try:
+        original_parts, parts = urlsplit(original), urlsplit(url)
+    except ValueError:
+        return url
+    if MASK in restored and (original_parts.scheme, original_parts.netloc) == (parts.scheme, parts.netloc):
+        return restore_secrets(url, original_parts._replace(path=parts.path).geturl())
+    return restored
 
 
 def _before_query(url: str) -> str:
@@ -111,31 +171,31 @@ def _before_query(url: str) -> str:
 
 
 def _text_before_secret(url: str, start: int) -> str:
-    """What stands before the secret at `start`: its `name=`, or the previous path segment with its slash."""
-    return url[max(url.rfind(mark, 0, start - 1) for mark in "/?#&;") + 1 : start]
+    """Return the label of the secret at `start`: its `name=`, or the previous path segment with its slash."""
+    return url[max(url.rfind(separator, 0, start - 1) for separator in "/?#&;") + 1 : start]
 
 
 @lru_cache(maxsize=4096)
 def _secrets_pattern(url: str) -> re.Pattern[str] | None:
+    """Compile a pattern that finds the URL's secrets in other text, in any encoding. None if it has no secrets."""
     patterns = []
     for start, end in sorted(_secret_spans(url), key=lambda span: span[0] - span[1])[:MAX_SECRETS_SEARCHED]:
         secret = url[start:end]
         spellings = {secret, unquote(secret), unquote_plus(secret), quote(secret, safe=""), quote_plus(unquote(secret))}
-        either = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
-        is_word = (
-            _text_before_secret(url, start) == "key=" and secret.isalpha() and secret.islower()
-        )  # as in ?key=temperature
+        any_spelling = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
+        # As in ?key=temperature.
+        is_word = _text_before_secret(url, start) == "key=" and secret.isalpha() and secret.islower()
         if len(unquote(secret)) < MIN_UNIQUE_SECRET_LENGTH or is_word:
-            patterns.append(rf"(?<={re.escape(_text_before_secret(url, start))})(?:{either})(?![\w-])")
-        elif secret.replace(".", "").isdecimal():  # not within another number, and stored JSON must stay valid
-            patterns.append(rf"(?<![\d.,:\[-]){either}(?!\d)")
+            patterns.append(rf"(?<={re.escape(_text_before_secret(url, start))})(?:{any_spelling})(?![\w-])")
+        elif secret.replace(".", "").isdecimal():  # do not match inside another number, and keep stored JSON valid
+            patterns.append(rf"(?<![\d.,:\[-]){any_spelling}(?!\d)")
         else:
-            patterns += [either, *_truncated_patterns(secret)]
+            patterns += [any_spelling, *_truncated_patterns(secret)]
     return re.compile("|".join(patterns)) if patterns else None
 
 
 def _truncated_patterns(secret: str) -> list[str]:
-    """Patterns for the start of a secret where a text was shortened, and for its end where an excerpt begins."""
+    """Return patterns for a secret that was cut: its start before an ellipsis, and its end after one."""
     start = re.escape(secret[:MIN_UNIQUE_SECRET_LENGTH])
     end = re.escape(secret[-MIN_UNIQUE_SECRET_LENGTH:])
     rest = f"[{re.escape(''.join(sorted(set(secret))))}]{{0,{len(secret) - MIN_UNIQUE_SECRET_LENGTH}}}"
@@ -153,26 +213,26 @@ def _secret_spans(url: str) -> list[Span]:
 
 def _secrets_in_path(parts: re.Match[str]) -> Iterator[Span]:
     previous = ""
-    for piece in _PATH_SEGMENT.finditer(parts.string, *parts.span("path")):
-        name, equals, value = piece[0].partition("=")
+    for segment in _PATH_SEGMENT.finditer(parts.string, *parts.span("path")):
+        name, equals, value = segment[0].partition("=")
         if equals and value.strip("="):  # as in `;jsessionid=…`
             if _is_secret_parameter(name, value, parts):
-                yield piece.end() - len(value), piece.end()
+                yield segment.end() - len(value), segment.end()
         else:
-            stem = _EXTENSION.sub("", piece[0])
+            stem = _EXTENSION.sub("", segment[0])
             if _is_secret_segment(_to_snake_case(previous), unquote(stem), parts):
-                yield piece.start(), piece.start() + len(stem)
-        previous = piece[0]
+                yield segment.start(), segment.start() + len(stem)
+        previous = segment[0]
 
 
 def _secrets_in_parameters(parts: re.Match[str]) -> Iterator[Span]:
-    for piece in _PARAMETER.finditer(parts.string, *parts.span("rest")):
-        name, _, value = piece[0].partition("=")
+    for parameter in _PARAMETER.finditer(parts.string, *parts.span("rest")):
+        name, _, value = parameter[0].partition("=")
         if not value.strip("="):
             name = ""
-            value = piece[0]
+            value = parameter[0]
         if _is_secret_parameter(name, value, parts):
-            yield piece.end() - len(value), piece.end()
+            yield parameter.end() - len(value), parameter.end()
 
 
 def _is_secret_segment(previous: str, value: str, parts: re.Match[str]) -> bool:
@@ -195,13 +255,13 @@ def _is_secret_parameter(name: str, value: str, parts: re.Match[str]) -> bool:
         return True
     if len(value) >= 20 and _HEX.fullmatch(value) and not _is_id(name, parts):
         return True
-    if inner := _URL_PARTS.fullmatch(value):  # a proxy's or a reader's address holds another address
+    if inner := _URL_PARTS.fullmatch(value):  # the URL of a proxy or reader service can contain another URL
         return value.count("://") > 3 or bool(_secret_spans(inner[0]))
     return _looks_secret(name, value, parts)
 
 
 def _could_be_a_key(value: str) -> bool:
-    """Neither a number nor a short word with one, such as the voucher `SUMMER26`."""
+    """Return whether a value has a digit but is neither a number nor a short code such as the voucher `SUMMER26`."""
     if value.isdigit() or not re.search(r"\d", value):
         return False
     return len(value) >= 12 or (len(value) >= MIN_UNIQUE_SECRET_LENGTH and len(_CHUNK.findall(value)) > 2)
@@ -212,7 +272,7 @@ def _is_id(name: str, parts: re.Match[str]) -> bool:
 
 
 def _looks_secret(name: str, value: str, parts: re.Match[str]) -> bool:
-    """Whether a value that is not labelled as a secret is one. Ids look random too, so their context decides."""
+    """Return whether an unlabelled value looks like a secret. Ids look random too, so the context decides."""
     if _VENDOR_TOKEN.search(value):
         return True
     host = parts["host"].lower()
@@ -228,13 +288,13 @@ def _looks_secret(name: str, value: str, parts: re.Match[str]) -> bool:
     return bool(is_base64) or any(map(_is_random, runs))
 
 
-@lru_cache(maxsize=8)  # it is asked about the whole path for each of its segments
+@lru_cache(maxsize=8)  # called with the whole path once for each of its segments
 def _suggests_private_use(text: str) -> bool:
     return _PRIVATE_USE.search(text.lower()) is not None
 
 
 def _is_random(run: str) -> bool:
-    """Whether letters and digits are neither a number nor mostly words, as `AnnualReport2026Final` is."""
+    """Return whether a run of letters and digits is neither a number nor mostly words (`AnnualReport2026Final`)."""
     chunks = _CHUNK.findall(run)
     numbers = [chunk for chunk in chunks if chunk.isdigit()]
     readable = [*filter(_PRONOUNCEABLE.fullmatch, chunks), *(number for number in numbers if len(number) > 3)]
@@ -249,64 +309,3 @@ def _changes_case_often(value: str) -> bool:
 
 def _to_snake_case(name: str) -> str:
     return "_".join(_CHUNK.findall(name[-MAX_NAME_LENGTH:])).lower()
-
-
-_URL_IN_TEXT = re.compile(r"""https?://[^\s<>|"“”`\\]*[^\s<>|"“”`\\.,;:!?)'’]""", re.I)
-
-
-class UrlMasks:
-    """The addresses with secrets that a person wrote in some texts, each with the form in which a model is shown it.
-
-    Addresses that differ in their secrets alone, such as two shared documents, get numbered masks: `…`, `…2`.
-    """
-
-    def __init__(self, *texts: str) -> None:
-        found = dict.fromkeys(url for text in texts for url in _URL_IN_TEXT.findall(text))
-        seen = Counter[str]()
-        self._masks: dict[str, str] = {}
-        for url in found:
-            if (shown := mask_url(url)) != url:
-                seen[shown] += 1
-                self._masks[url] = MASK if seen[shown] == 1 else f"{MASK}{seen[shown]}"
-
-    def hide(self, text: str) -> str:
-        for url in sorted(self._masks, key=len, reverse=True):
-            text = text.replace(url, self._masked_url(url))
-        return mask_secrets_of(text, *self._masks)
-
-    def restore(self, address: str) -> str:
-        """The address to fetch. A secret goes to the server that it was written for, and to no other."""
-        address = unquote_masks(address)
-        if MASK not in address:
-            return address
-        for url in self._masks:
-            if address.partition("#")[0] == self._masked_url(url).partition("#")[0]:
-                return url
-        for url, mask in self._masks.items():
-            if set(re.findall(rf"{MASK}\d*", address)) == {mask}:
-                restored = _with_secrets_of(url, address.replace(mask, MASK))
-                if MASK not in restored:
-                    return restored
-        return address
-
-    def restore_all(self, text: str) -> str:
-        return _URL_IN_TEXT.sub(lambda found: self.restore(found[0]), text)
-
-    def _masked_url(self, url: str) -> str:
-        return mask_url(url).replace(MASK, self._masks[url])
-
-
-def unquote_masks(address: str) -> str:
-    return re.sub(quote(MASK), MASK, address, flags=re.I)
-
-
-def _with_secrets_of(original: str, address: str) -> str:
-    """A key in the query also serves the server's other paths."""
-    restored = restore_secrets(address, original)
-    try:
-        given, asked = urlsplit(original), urlsplit(address)
-    except ValueError:
-        return address
-    if MASK in restored and (given.scheme, given.netloc) == (asked.scheme, asked.netloc):
-        return restore_secrets(address, given._replace(path=asked.path).geturl())
-    return restored

@@ -1,4 +1,4 @@
-"""Documents of many shapes and any size, in two versions that differ as much as their shape allows."""
+"""Generators for documents of many shapes and any size, each in two versions that differ as much as possible."""
 
 import json
 import random
@@ -17,8 +17,8 @@ TEXT = "text/plain"
 @dataclass(frozen=True)
 class DocumentShape:
     media_type: str
-    max_units: int  # units, at which the document reaches one of the stated limits
-    write: Callable[[int, int], str | bytes]  # from a number of units and a version, 0 or 1
+    max_units: int  # the size at which the document reaches one of the documented limits
+    write: Callable[[int, int], str | bytes]  # takes a size in units and a version, 0 or 1
     clauses: str = ""
 
     def document(self, units, version):
@@ -78,11 +78,13 @@ def feed(items):
 
 def csv_table(rows, columns, cell):
     header = ",".join(["id", *(f"c{column}" for column in range(1, columns))])
-    return lines([header, *(",".join([f"r{row}", *(cell(row, one) for one in range(1, columns))]) for row in rows)])
+    return lines(
+        [header, *(",".join([f"r{row}", *(cell(row, column) for column in range(1, columns))]) for row in rows)]
+    )
 
 
 def pdf(pages):
-    """Each page is a list of lines."""
+    """Return a PDF. Each page is given as a list of lines."""
     font = "<</Font<</F<</Subtype/Type1/BaseFont/Helvetica>>>>>>"
     kids = " ".join(f"{3 + 2 * number} 0 R" for number in range(len(pages)))
     objects = ["<</Type/Catalog/Pages 2 0 R>>", f"<</Type/Pages/Count {len(pages)}/Kids[{kids}]>>"]
@@ -111,9 +113,15 @@ DOCUMENT_SHAPES = {
     "JSON numbers, contains": DocumentShape(
         JSON, 1_200_000, lambda n, v: compact_json(numbers(n, v)), 'when contains "sale"'
     ),
-    "JSON digits": DocumentShape(JSON, 4_900_000, lambda n, v: compact_json([5 * v + one for one in numbers(n, v, 5)])),
-    "JSON decimals": DocumentShape(JSON, 1_100_000, lambda n, v: compact_json([one / 1000 for one in numbers(n, v)])),
-    "JSON pairs": DocumentShape(JSON, 550_000, lambda n, v: compact_json([[one, one + 1] for one in numbers(n, v)])),
+    "JSON digits": DocumentShape(
+        JSON, 4_900_000, lambda n, v: compact_json([5 * v + number for number in numbers(n, v, 5)])
+    ),
+    "JSON decimals": DocumentShape(
+        JSON, 1_100_000, lambda n, v: compact_json([number / 1000 for number in numbers(n, v)])
+    ),
+    "JSON pairs": DocumentShape(
+        JSON, 550_000, lambda n, v: compact_json([[number, number + 1] for number in numbers(n, v)])
+    ),
     "JSON empty lists": DocumentShape(JSON, 3_300_000, lambda n, v: compact_json([[]] * n + [v])),
     "JSON many keys": DocumentShape(JSON, 700_000, lambda n, v: compact_json({word(key): v for key in range(n)})),
     "JSON new keys": DocumentShape(JSON, 600_000, lambda n, v: compact_json({f"{key}-{v}": 1 for key in range(n)})),
@@ -144,9 +152,9 @@ DOCUMENT_SHAPES = {
     "page table": DocumentShape(
         HTML, 160_000, lambda n, v: f"<table>{tags('tr', (tags('td', [x] * 3) for x in words(n, v)))}"
     ),
-    "page deep": DocumentShape(HTML, 700_000, lambda n, v: "".join(f"<div>{one} " for one in words(n, v))),
+    "page deep": DocumentShape(HTML, 700_000, lambda n, v: "".join(f"<div>{text} " for text in words(n, v))),
     "page links": DocumentShape(
-        HTML, 300_000, lambda n, v: "".join(f"<p><a href=/{one}>{one}</a>" for one in words(n, v)), "with links"
+        HTML, 300_000, lambda n, v: "".join(f"<p><a href=/{text}>{text}</a>" for text in words(n, v)), "with links"
     ),
     "page selected": DocumentShape(HTML, 550_000, lambda n, v: f"<ul>{tags('li', words(n, v))}</ul>", 'select "li"'),
     "page XPath": DocumentShape(HTML, 550_000, lambda n, v: f"<ul>{tags('li', words(n, v))}</ul>", 'select "//li"'),
@@ -172,7 +180,7 @@ DOCUMENT_SHAPES = {
     "feed, reordered": DocumentShape(XML, 10_000, lambda n, v: feed((i, prose(100, i)) for i in shuffled(n, v))),
     "feed, one item": DocumentShape(XML, 1_200_000, lambda n, v: feed([(1, prose(n, v))]), "with edits"),
     "feed, deep markup": DocumentShape(
-        XML, 500_000, lambda n, v: feed([(v, "".join(f"&lt;div&gt;{one} " for one in words(n, v)))])
+        XML, 500_000, lambda n, v: feed([(v, "".join(f"&lt;div&gt;{text} " for text in words(n, v)))])
     ),
     "CSV rows": DocumentShape(
         CSV, 10_000, lambda n, v: csv_table(range(n), 8, lambda row, column: str(row * column + v))

@@ -1,4 +1,4 @@
-"""Reading a page without a server."""
+"""Helpers that read a page without a server."""
 
 from shared.watches import Condition, Spec
 from worker.sources.page import PageSource

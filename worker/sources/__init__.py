@@ -1,4 +1,8 @@
-"""The kinds of source, in the order in which they are tried."""
+"""The kinds of source. Each one reads a fetched document into items, and compares them with the stored items.
+
+`base` defines the interface, and `SOURCES` lists the kinds in the order in which they are tried. `lines`, `plain_text`,
+`collector` and `urls` hold code that several kinds share.
+"""
 
 from shared.reading.errors import SourceError
 from worker.sources.base import Source
@@ -22,13 +26,17 @@ SOURCES: list[Source] = [
 ]
 
 
-def detect_source(document: Document, before: str | None = None) -> Source:
-    """A source keeps its kind: a page in place of a feed is an error page, whatever its status says."""
+def detect_source(document: Document, previous_kind: str | None = None) -> Source:
+    """Return the first source that can read the document.
+
+    Raise SourceError if it is not of the previous kind: a page in place of a feed is an error page, whatever its
+    status.
+    """
     if not document.body.strip():
         raise SourceError("the answer is empty.")
     source = next(source for source in SOURCES if source.can_read(document))
-    if before and source.name != before:
-        raise SourceError(f"it is no longer a {before}, but a {source.name}.")
+    if previous_kind and source.name != previous_kind:
+        raise SourceError(f"it is no longer a {previous_kind}, but a {source.name}.")
     return source
 
 

@@ -1,4 +1,4 @@
-"""What every kind of source does. A source does no I/O: it reads a document, and compares."""
+"""The interface of a source. A source does no I/O: it reads a document into items, and compares items."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -11,53 +11,57 @@ from shared.reading.errors import SourceError, SourceMissingError
 from shared.watches import Spec
 from worker.web.client import Document
 
-MAX_NAMED_VALUES = 1000  # selected values that `is` and `not` tell apart; of more, they only count the matches
-MAX_IGNORED_CHANGES = 20  # changes of one check that are kept to show what the ignore rules hid
+MAX_NAMED_VALUES = 1000  # selected values that `is` and `not` track by name; beyond that they count matches
+MAX_IGNORED_CHANGES = 20  # ignored changes that are kept per check, to show what the rules hid
 
 
 class ErrorPageError(SourceError):
-    """The answer has a good status, but is an error message or a maintenance notice."""
+    """The response has a success status, but is an error message or a maintenance notice."""
 
 
 class NotFoundPageError(SourceMissingError, ErrorPageError):
-    """The answer has a good status, but says that there is no such page."""
+    """The response has a success status, but says that the page does not exist."""
 
 
 class BotCheckError(SourceError):
-    """The site shows a test for visitors in place of the page."""
+    """The site shows a captcha or another bot check instead of the page."""
 
 
 @dataclass(frozen=True)
 class ReadResult:
-    items: list[Item]  # also what `ignore` leaves out, so that a change of `ignore` needs no new baseline
+    items: list[Item]  # includes ignored items, so that editing `ignore` needs no new baseline
     summary: str  # what the confirmation shows
-    amount: Amount | None = None  # given whenever the spec is numeric
-    feed: str | None = None  # the address of a feed that a page offers
+    amount: Amount | None = None  # set whenever the spec is numeric
+    feed: str | None = None  # the URL of a feed that the page links to
 
 
 @dataclass(frozen=True)
 class Comparison:
     changes: list[Change]  # without those that `ignore` and `new only` leave out
-    items_to_store: list[Item]  # all that is to be remembered for the next check
-    remark: str | None = None  # something that its owner should know, which is no change
+    items_to_store: list[Item]  # everything to remember for the next check
+    remark: str | None = None  # a notice for the watch's owner that is not a change
     ignored: list[Change] = field(default_factory=list)  # those that `ignore` left out, each with `ignored_by`
 
 
 def find_ignored_changes(
-    every: list[Change], told: list[Change], with_rules: Callable[[list[Change]], list[Change]]
+    all_changes: list[Change], reported: list[Change], mark_rules: Callable[[list[Change]], list[Change]]
 ) -> list[Change]:
-    """What the ignore rules hid, from a comparison without them and one with them. `with_rules` sets `ignored_by`."""
-    same = {(change.kind, change.title, change.old, change.new) for change in told}
-    # A record that is told without one of its fields was not hidden.
-    records = {(change.kind, change.title) for change in told if change.item or change.kind == "edited"}
-    rest = (
+    """Return the changes that the ignore rules hid.
+
+    `all_changes` comes from a comparison without the rules, and `reported` from one with them. `mark_rules` sets
+    `ignored_by`.
+    """
+    reported_changes = {(change.kind, change.title, change.old, change.new) for change in reported}
+    # A record that was reported without one of its fields does not count as hidden.
+    reported_records = {(change.kind, change.title) for change in reported if change.item or change.kind == "edited"}
+    unreported = (
         change
-        for change in every
-        if (change.kind, change.title, change.old, change.new) not in same
-        and (change.kind, change.title) not in records
+        for change in all_changes
+        if (change.kind, change.title, change.old, change.new) not in reported_changes
+        and (change.kind, change.title) not in reported_records
     )
-    marked = with_rules(list(islice(rest, MAX_IGNORED_CHANGES)))
-    if told:  # without the rules, records may be paired differently, and that is no hidden change
+    marked = mark_rules(list(islice(unreported, MAX_IGNORED_CHANGES)))
+    if reported:  # without the rules, records may pair up differently, which is not a hidden change
         return [change for change in marked if change.ignored_by]
     return [change.model_copy(update={"ignored_by": change.ignored_by or ""}) for change in marked]
 
@@ -70,32 +74,35 @@ class Source(ABC):
 
     @abstractmethod
     def read(self, document: Document, spec: Spec) -> ReadResult:
-        """Raises Missing where `select` finds nothing, and Unreadable where the document is not what is needed."""
+        """Read a document into items.
+
+        Raise SourceMissingError if `select` finds nothing, and SourceError if the document cannot be used.
+        """
 
     @abstractmethod
-    def compare(self, seen: list[Item], reading: ReadResult, spec: Spec) -> Comparison:
-        """For a baseline, `seen` is empty and the changes are dropped."""
+    def compare(self, stored: list[Item], result: ReadResult, spec: Spec) -> Comparison:
+        """Compare a new result with the stored items. For a baseline, `stored` is empty and the changes are dropped."""
 
     @abstractmethod
-    def text(self, kept: list[Item], spec: Spec) -> str:
-        """What the source said when these were kept, without what is ignored: what a condition looks at."""
+    def text(self, stored: list[Item], spec: Spec) -> str:
+        """Return the text that conditions are tested against: that of the stored items, without what is ignored."""
 
-    def values(self, kept: list[Item], spec: Spec) -> list[str]:
-        """The text split into the values that were selected, which `is` and `not` compare one by one."""
-        return [self.text(kept, spec)]
+    def values(self, stored: list[Item], spec: Spec) -> list[str]:
+        """Return the text split into the selected values, which `is` and `not` compare one by one."""
+        return [self.text(stored, spec)]
 
-    def named_values(self, kept: list[Item], spec: Spec) -> dict[str, str] | None:
-        """The same values by the field, element or row that each belongs to; None where they cannot be told apart."""
+    def named_values(self, stored: list[Item], spec: Spec) -> dict[str, str] | None:
+        """Return the selected values keyed by their field, element or row, or None if they have no unique names."""
         return None
 
-    def current_version(self, change: Change, kept: list[Item], spec: Spec) -> Change | None:
-        """An item that was told, as it reads now; None if it is gone.
+    def current_version(self, change: Change, stored: list[Item], spec: Spec) -> Change | None:
+        """Return the current version of a reported change's item, or None if the item is gone.
 
-        Later changes do not always say so: `new only` and feeds pass over an item's edits and its going, and without an
-        id, a change to a part of an item, or to what is around it, cannot be traced to it.
+        Later changes do not always show this. `new only` and feeds report neither edits nor removals, and a change to
+        part of an item, or next to it, cannot be traced to an item that has no id.
         """
         return change
 
     def is_itemised(self, spec: Spec) -> bool:
-        """Whether `when contains` picks among the changes, as in a feed, or looks at the whole."""
+        """Return whether `when contains` filters the individual changes, as in a feed, or tests the whole text."""
         return spec.new_only

@@ -1,4 +1,4 @@
-"""Collecting the changes of one comparison in bounded memory, however many there are."""
+"""Collect the changes of one comparison in bounded memory, however many there are."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -8,12 +8,14 @@ from shared.text import pluralise
 
 ChangeKind = Literal["appeared", "edited", "gone"]
 
-MERGED_BLOCK_LENGTH = 2500  # characters, from which a block of merged changes is full
+MERGED_BLOCK_LENGTH = 2500  # characters at which a block of merged changes is full
 MAX_MERGED_TEXT_LENGTH = 25_000_000  # characters in all blocks; further changes are only counted
 
 
 @dataclass
 class _Block:
+    """Several changes that are being merged into one."""
+
     kind: ChangeKind
     item: str = ""
     title: str = ""
@@ -24,14 +26,14 @@ class _Block:
 
 
 class ChangeCollector:
-    """Keeps the first changes apart. After them it merges those of one item, and then those of one kind."""
+    """Keeps the first changes separate. Later ones are merged by item, and when there are too many items, by kind."""
 
     def __init__(self, max_separate: int = MAX_ITEMS) -> None:
         self._changes: list[Change] = []
         self._max_separate = max_separate
         self._items_left = MAX_ITEMS
         self._text_left = MAX_MERGED_TEXT_LENGTH
-        self._item: _Block | None = None  # the changes of one item come one after another
+        self._item: _Block | None = None  # the changes of one item arrive consecutively
         self._by_kind: dict[ChangeKind, _Block] = {}
         self._overflow_count = 0
 
@@ -50,7 +52,7 @@ class ChangeCollector:
         item_title: str = "",
         **fields: object,
     ) -> None:
-        """`item_title` is the start of `title` that names the item. `fields` are further fields of the Change."""
+        """Add one change. `item_title` is the prefix of `title` that names the item. `fields` go to the Change."""
         if not self.is_merging or fields.get("whole"):
             self._changes.append(
                 Change.model_validate({"kind": kind, "title": title, "old": old, "new": new, "item": item} | fields)
@@ -60,16 +62,16 @@ class ChangeCollector:
         else:
             self.add_many(kind, title, old, new, 1)
 
-    def add_many(self, kind: ChangeKind, title: str, old: str, new: str, number: int) -> None:
+    def add_many(self, kind: ChangeKind, title: str, old: str, new: str, count: int) -> None:
         """Add several changes that have already been joined."""
         block = self._by_kind.get(kind)
         if block is None or block.size >= MERGED_BLOCK_LENGTH:
             self._close(block)
             block = self._by_kind[kind] = _Block(kind)
-        self._append(block, title, old, new, number)
+        self._append(block, title, old, new, count)
 
     def finish(self) -> list[Change]:
-        """Call this once, at the end."""
+        """Return the collected changes. Call this once, at the end."""
         for block in (self._item, *self._by_kind.values()):
             self._close(block)
         return [*self._changes, overflow_change(self._overflow_count)] if self._overflow_count else self._changes
@@ -83,9 +85,9 @@ class ChangeCollector:
             self._item.kind = "edited"
         return self._item
 
-    def _append(self, block: _Block, title: str, old: str, new: str, number: int) -> None:
+    def _append(self, block: _Block, title: str, old: str, new: str, count: int) -> None:
         if self._text_left <= 0:
-            self._overflow_count += number
+            self._overflow_count += count
             return
         name = title.removeprefix(block.title).removeprefix(".")
         label = f"{name}: " if name else ""
@@ -95,7 +97,7 @@ class ChangeCollector:
         if new:
             block.new.append(label + new)
         block.size += size
-        block.count += number
+        block.count += count
         self._text_left -= size
 
     def _close(self, block: _Block | None) -> None:
@@ -107,6 +109,6 @@ class ChangeCollector:
             )
 
 
-def overflow_change(number: int) -> Change:
-    """Stands for changes whose words are not kept."""
-    return Change(kind="edited", new=f"and {pluralise(number, 'more change')}", count=number, shortened=True)
+def overflow_change(count: int) -> Change:
+    """Return a placeholder for changes that were counted but whose text was not kept."""
+    return Change(kind="edited", new=f"and {pluralise(count, 'more change')}", count=count, shortened=True)

@@ -1,4 +1,4 @@
-"""For `when down`: an error that a server sends with a status that says all is well."""
+"""For `when down`: detect an error that a server sends with a success status."""
 
 import re
 
@@ -16,8 +16,8 @@ from worker.sources.page.phrases import STATUS_PAGE_TOPIC
 from worker.sources.text import TextSource
 from worker.web.client import Document
 
-_MAX_BODY_BYTES = 500_000  # bytes; an error page says little, and a larger answer is not worth parsing at every check
-_MAX_TEXT_LENGTH = 2000  # characters of text; a longer page with an error message in it may be about that error
+_MAX_BODY_BYTES = 500_000  # error pages are small, and a larger response is not worth parsing at every check
+_MAX_TEXT_LENGTH = 2000  # a longer page that contains an error message may be an article about that error
 
 _UNHEALTHY = re.compile(
     r"(?:status: ?)?(?:down|unhealthy|unavailable|out_of_service|fail|error|not ok|maintenance)", re.I
@@ -31,31 +31,33 @@ _CRASH_MESSAGE = re.compile(
 
 
 def find_reported_error(document: Document, spec: Spec) -> str | None:
-    """What the answer says is wrong, if it is an error and little else. Raises BotCheck, which shows neither."""
+    """Return the error that a response reports, if it consists of little else.
+
+    Raise BotCheckError for a bot check, which shows neither that the site is up nor that it is down.
+    """
     if len(document.body) > _MAX_BODY_BYTES:
         return None
     try:
         source = detect_source(document)
         if not isinstance(source, PageSource | JsonSource | TextSource):
             return None
-        plain = Spec(source=spec.source)
-        items = source.read(document, plain).items
+        plain_spec = Spec(source=spec.source)
+        items = source.read(document, plain_spec).items
     except ErrorPageError as error:
         return str(error)
     except BotCheckError:
         raise
-    except SourceError:  # an empty answer, a sign-in page or an app that needs JavaScript: the server is up
+    except SourceError:  # an empty response, a sign-in page or an app that needs JavaScript: the server is up
         return None
-    said = (
-        _find_error_in_json(load_canonical(items[0].text))
-        if isinstance(source, JsonSource)
-        else _find_error_in_text(source.text(items, plain), spec)
-    )
-    return said and f"it reports an error ({shorten(said, 200)})."
+    if isinstance(source, JsonSource):
+        message = _find_error_in_json(load_canonical(items[0].text))
+    else:
+        message = _find_error_in_text(source.text(items, plain_spec), spec)
+    return message and f"it reports an error ({shorten(message, 200)})."
 
 
 def _find_error_in_json(value: JsonValue) -> str | None:
-    """An error, or a health report whose overall status is bad."""
+    """Return the message of an error response, or of a health report whose overall status is bad."""
     if not isinstance(value, dict):
         return value if isinstance(value, str) and _UNHEALTHY.fullmatch(value) else None
     for key, child in value.items():
@@ -66,12 +68,11 @@ def _find_error_in_json(value: JsonValue) -> str | None:
 
 
 def _find_error_in_text(text: str, spec: Spec) -> str | None:
-    """A health check's one word, or a program's error message amid the site's own heading and menus."""
+    """Return a health check's one-word failure, or a crash message among the site's own headings and menus."""
     if _UNHEALTHY.fullmatch(text):
         return text
     lines = text.splitlines()
-    if len(text) > _MAX_TEXT_LENGTH or STATUS_PAGE_TOPIC.search(
-        f"{spec.masked_source} {lines[:1]}"
-    ):  # a status page tells of others' errors
+    # A status page reports the errors of other services.
+    if len(text) > _MAX_TEXT_LENGTH or STATUS_PAGE_TOPIC.search(f"{spec.masked_source} {lines[:1]}"):
         return None
     return next(filter(_CRASH_MESSAGE.match, lines), None)

@@ -1,4 +1,4 @@
-"""Any other file, of which one can only say that it changed."""
+"""The fallback for any other file, where a check can only report that it changed."""
 
 import hashlib
 import io
@@ -12,7 +12,7 @@ from worker.sources.base import Comparison, ReadResult, Source
 from worker.sources.plain_text import reject_clauses
 from worker.web.client import Document
 
-# Where Office and OpenDocument files say when, by whom and with what they were saved.
+# The files in which Office and OpenDocument record when, by whom and with what program a document was saved.
 _SAVE_METADATA_FILES = {"docProps/core.xml", "docProps/app.xml", "meta.xml"}
 
 
@@ -30,35 +30,36 @@ class FileSource(Source):
         item = file_item(_content_to_hash(document.body), document)
         return ReadResult([item], f"a file of {item.text}")
 
-    def compare(self, seen: list[Item], reading: ReadResult, spec: Spec) -> Comparison:
-        return Comparison(file_changes(seen, reading.items), reading.items)
+    def compare(self, stored: list[Item], result: ReadResult, spec: Spec) -> Comparison:
+        return Comparison(file_changes(stored, result.items), result.items)
 
-    def text(self, kept: list[Item], spec: Spec) -> str:
+    def text(self, stored: list[Item], spec: Spec) -> str:
         return ""
 
 
-def reject_text_conditions(spec: Spec, why: str) -> None:
+def reject_text_conditions(spec: Spec, reason: str) -> None:
+    """Raise SourceError if the watch's condition needs text. `reason` says why the document has none."""
     if spec.condition and (spec.is_numeric or spec.condition.words):
-        raise SourceError(f"{why}, so “when {spec.condition.test}” has nothing to look at.", permanent=True)
+        raise SourceError(f"{reason}, so “when {spec.condition.test}” cannot be checked.", permanent=True)
 
 
-def file_item(substance: bytes, document: Document) -> Item:
+def file_item(content: bytes, document: Document) -> Item:
     return Item(
-        id="file", text=pluralise(len(document.body), "byte"), marks={"hash": hashlib.sha256(substance).hexdigest()}
+        id="file", text=pluralise(len(document.body), "byte"), marks={"hash": hashlib.sha256(content).hexdigest()}
     )
 
 
-def file_changes(seen: list[Item], items: list[Item]) -> list[Change]:
-    old, new = (next((item for item in side if item.id == "file"), None) for side in (seen, items))
+def file_changes(stored: list[Item], items: list[Item]) -> list[Change]:
+    old, new = (next((item for item in side if item.id == "file"), None) for side in (stored, items))
     if not old or not new or old.marks == new.marks:
         return []
-    now = f"{new.text}, with other content" if old.text == new.text else new.text
-    return [Change(kind="edited", title="The file changed", old=old.text, new=now)]
+    description = f"{new.text}, with other content" if old.text == new.text else new.text
+    return [Change(kind="edited", title="The file changed", old=old.text, new=description)]
 
 
 def _content_to_hash(body: bytes) -> bytes:
-    """Without the times at which an archive was packed. Nothing is unpacked: a zip lists its members' checksums."""
-    if body.startswith(b"\x1f\x8b\x08"):
+    """Return the file's content without an archive's timestamps. A zip lists its checksums, so it is not unpacked."""
+    if body.startswith(b"\x1f\x8b\x08"):  # gzip, whose bytes 4 to 7 are a timestamp
         return body[:4] + body[8:]
     if not body.startswith(b"PK\x03\x04"):
         return body
@@ -68,6 +69,7 @@ def _content_to_hash(body: bytes) -> bytes:
         raise SourceError("the file is cut off or damaged.") from None
     if any(member.flag_bits & 1 for member in members):  # encrypted members may have no checksum
         return body
-    skipped = _SAVE_METADATA_FILES if {"[Content_Types].xml", "mimetype"} & {one.filename for one in members} else set()
-    files = [one for one in members if one.filename not in skipped and not one.filename.endswith("/")]
-    return ascii(sorted((one.filename, one.CRC, one.file_size) for one in files)).encode()
+    is_office_file = bool({"[Content_Types].xml", "mimetype"} & {member.filename for member in members})
+    skipped = _SAVE_METADATA_FILES if is_office_file else set()
+    files = [member for member in members if member.filename not in skipped and not member.filename.endswith("/")]
+    return ascii(sorted((member.filename, member.CRC, member.file_size) for member in files)).encode()

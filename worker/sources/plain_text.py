@@ -1,4 +1,4 @@
-"""What the sources that read files ask first: is it text, is it a real answer, and do the clauses fit?"""
+"""Checks that several sources share: whether a document is text or an error message, and whether the clauses apply."""
 
 import re
 
@@ -29,7 +29,7 @@ _HEALTHY_WORDS = {"ok", "up", "healthy", "pong", "alive", "ready", "pass"}
 
 
 def is_text(document: Document) -> bool:
-    """By what is in it, since servers send anything as text/plain."""
+    """Return whether a document is text, judging by its content, because servers send anything as text/plain."""
     start = document_text(Document(document.url, headers=document.headers, body=document.body[:4096]))
     return (
         len(_CONTROL_CHARACTERS.findall(start.rstrip("\0"))) <= len(start) // 50
@@ -39,21 +39,28 @@ def is_text(document: Document) -> bool:
 
 def document_text(document: Document) -> str:
     text = decode_text(document.body, document.headers.get("content-type"), document.url)
-    return text.removesuffix("\x1a")  # how DOS ends a file
+    return text.removesuffix("\x1a")  # the DOS end-of-file character
 
 
 def reject_clauses(spec: Spec, kind: str, *clauses: str) -> None:
-    given = {"select": spec.select, "by": spec.by, "with links": spec.links, "new only": spec.new_only}
+    """Raise SourceError if the watch uses one of these clauses, which do not apply to this kind of source."""
+    values = {"select": spec.select, "by": spec.by, "with links": spec.links, "new only": spec.new_only}
     for clause in clauses:
-        if given[clause]:
+        if values[clause]:
             raise SourceError(f"it is a {kind}, where “{clause}” has no meaning. Leave that out.", permanent=True)
 
 
 def reject_empty_or_error(lines: list[str], spec: Spec) -> None:
-    """Nothing at all, or a server's short excuse, unless that is what the watch waits for."""
+    """Raise SourceError if the text is empty or a short error message, unless the condition is about that message."""
     if not lines:
         raise SourceError("the answer is empty.")
-    if len(lines) > 3 or len(text := " ".join(lines)) > 300 or not (error := _ERROR_MESSAGE.match(fold_text(text))):
+    if len(lines) > 3:
+        return
+    text = " ".join(lines)
+    if len(text) > 300:
+        return
+    match = _ERROR_MESSAGE.match(fold_text(text))
+    if not match:
         return
     if condition := spec.condition:
         if condition.test in ("contains", "is") and has_any_phrase(text, condition.words):
@@ -61,12 +68,12 @@ def reject_empty_or_error(lines: list[str], spec: Spec) -> None:
         if condition.test == "not" and _HEALTHY_WORDS & set(map(fold_text, condition.words)):
             return
     cause = f"the server sent an error message: “{text}”."
-    raise NotFoundPageError(cause) if error["missing"] else ErrorPageError(cause)
+    raise NotFoundPageError(cause) if match["missing"] else ErrorPageError(cause)
 
 
 def read_amount(text: str, spec: Spec) -> Amount | None:
     try:
         return main_amount(text) if spec.is_numeric else None
-    except UserError as problem:
-        cause = str(problem)
+    except UserError as error:
+        cause = str(error)
         raise SourceError(cause[:1].lower() + cause[1:], permanent=True) from None

@@ -1,7 +1,4 @@
-"""Text files, and XML that is no feed.
-
-XML that is no feed: parsing it, and the values that `select` names in it.
-"""
+"""Text files, and XML that is not a feed."""
 
 import re
 from collections.abc import Iterator
@@ -15,43 +12,6 @@ from worker.sources.base import ReadResult
 from worker.sources.lines import LineSource, result_from_lines
 from worker.sources.plain_text import document_text, is_text, read_amount, reject_clauses, reject_empty_or_error
 from worker.web.client import Document
-
-
-def _parse_xml(text: str) -> etree._Element:
-    parser = etree.XMLParser(
-        encoding="utf-8", resolve_entities=False, load_dtd=False, no_network=True, remove_comments=True, remove_pis=True
-    )
-    try:
-        root = etree.fromstring(text.encode(errors="replace"), parser)
-    except etree.XMLSyntaxError as error:
-        raise SourceError(f"the XML is cut off or not well formed, at line {error.lineno}.") from None
-    if root.tag == "Error" and root.findtext("Code"):  # as S3 and its likes answer
-        raise SourceError(f"the server sent an error message: “{root.findtext('Code', '')[:100]}”.")
-    return root
-
-
-def _select_xml_values(text: str, select: str) -> list[str]:
-    """The text of each match of an XPath expression. Names have no namespace, and a bare name is found anywhere."""
-    root = _parse_xml(text)
-    for element in root.iter(etree.Element):
-        element.tag = etree.QName(element).localname
-    path = re.sub(r"^\s*xpath1?:", "", select).strip()
-    try:
-        found = root.getroottree().xpath(f"//{path}" if re.match(r"@?[\w.-]+(?:$|[/\[])", path) else path)
-    except (etree.XPathError, ValueError) as error:
-        raise SourceError(f"“{select}” is not a valid XPath expression ({error}).", permanent=True) from None
-    values = [value for match in (found if isinstance(found, list) else [found]) if (value := _xpath_match_text(match))]
-    if not values:
-        raise SourceMissingError(f"“{select}” matches no value in the XML.")
-    return values
-
-
-def _xpath_match_text(match: object) -> str:
-    if isinstance(match, etree._Element):
-        return " ".join(" ".join(match.itertext()).split())
-    if isinstance(match, bool):
-        return str(match).lower()
-    return f"{match:.15g}" if isinstance(match, float) else " ".join(str(match).split())
 
 
 class TextSource(LineSource):
@@ -75,12 +35,12 @@ class TextSource(LineSource):
         return result_from_lines(lines, amount=read_amount("\n".join(lines), spec))
 
 
-def _xml_lines(element: etree._Element, owner: str = "") -> Iterator[str]:
-    """A line for each value. The first in a record, such as a sitemap's address, says whose the others are."""
+def _xml_lines(element: etree._Element, prefix: str = "") -> Iterator[str]:
+    """Yield a line for each value. A record's first value, such as a sitemap entry's URL, labels its other values."""
     attributes = [
         f"{_local_name(name)}={value}" for name, value in element.items() if not name.endswith("schemaLocation")
     ]
-    name = " ".join([owner + _local_name(element.tag), *sorted(attributes)])
+    name = " ".join([prefix + _local_name(element.tag), *sorted(attributes)])
     if not _has_only_elements(element):
         if (value := _element_text(element)) or attributes:
             yield " ".join(f"{name}: {value}".split()).removesuffix(":")
@@ -90,15 +50,15 @@ def _xml_lines(element: etree._Element, owner: str = "") -> Iterator[str]:
     first = element[0]
     is_record = not _has_only_elements(first) and sum(child.tag == first.tag for child in element) == 1
     label = _element_text(first) if is_record and element.getparent() is not None else ""
-    yield from _xml_lines(first, owner)
+    yield from _xml_lines(first, prefix)
     for child in element[1:]:
-        yield from _xml_lines(child, f"{label[:150]} · " if label else owner)
+        yield from _xml_lines(child, f"{label[:150]} · " if label else prefix)
 
 
 def _has_only_elements(element: etree._Element) -> bool:
-    """Whether it holds elements only, and no running text or entity."""
-    fields = all(isinstance(child.tag, str) and not (child.tail or "").strip() for child in element)
-    return len(element) > 0 and fields and not (element.text or "").strip()
+    """Return whether an element contains only child elements, and no text or entities."""
+    children_are_elements = all(isinstance(child.tag, str) and not (child.tail or "").strip() for child in element)
+    return len(element) > 0 and children_are_elements and not (element.text or "").strip()
 
 
 def _element_text(element: etree._Element) -> str:
@@ -107,3 +67,42 @@ def _element_text(element: etree._Element) -> str:
 
 def _local_name(name: object) -> str:
     return str(name).rpartition("}")[2]
+
+
+def _parse_xml(text: str) -> etree._Element:
+    parser = etree.XMLParser(
+        encoding="utf-8", resolve_entities=False, load_dtd=False, no_network=True, remove_comments=True, remove_pis=True
+    )
+    try:
+        root = etree.fromstring(text.encode(errors="replace"), parser)
+    except etree.XMLSyntaxError as error:
+        raise SourceError(f"the XML is cut off or not well formed, at line {error.lineno}.") from None
+    if root.tag == "Error" and root.findtext("Code"):  # the error format of S3 and compatible stores
+        raise SourceError(f"the server sent an error message: “{root.findtext('Code', '')[:100]}”.")
+    return root
+
+
+def _select_xml_values(text: str, select: str) -> list[str]:
+    """Return the text of each XPath match. Namespaces are ignored, and a bare name matches at any depth."""
+    root = _parse_xml(text)
+    for element in root.iter(etree.Element):
+        element.tag = etree.QName(element).localname
+    path = re.sub(r"^\s*xpath1?:", "", select).strip()
+    try:
+        result = root.getroottree().xpath(f"//{path}" if re.match(r"@?[\w.-]+(?:$|[/\[])", path) else path)
+    except (etree.XPathError, ValueError) as error:
+        raise SourceError(f"“{select}” is not a valid XPath expression ({error}).", permanent=True) from None
+    values = [
+        value for match in (result if isinstance(result, list) else [result]) if (value := _xpath_match_text(match))
+    ]
+    if not values:
+        raise SourceMissingError(f"“{select}” matches no value in the XML.")
+    return values
+
+
+def _xpath_match_text(match: object) -> str:
+    if isinstance(match, etree._Element):
+        return " ".join(" ".join(match.itertext()).split())
+    if isinstance(match, bool):
+        return str(match).lower()
+    return f"{match:.15g}" if isinstance(match, float) else " ".join(str(match).split())

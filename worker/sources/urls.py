@@ -1,4 +1,4 @@
-"""Addresses without the parts that differ from one visit to the next."""
+"""Strip the parts of a URL that change from one visit to the next."""
 
 import re
 from urllib.parse import unquote
@@ -13,7 +13,7 @@ _SESSION_PARAMS = r"""
     | _?[cx]srf\w* | authenticity_token | x-(?:amz|goog)-[\w-]+ | signature | expires | key-pair-id | awsaccesskeyid
 """
 _CACHE_BUSTING_PARAMS = r"_ | cb | cache_?bust\w* | no_?cache | rand | random | rnd | _ts? | _dc"
-# These names also stand for real things (`?t=812` is a forum's thread, `?sid=7` a story), so the value decides.
+# These names can also identify content (`?t=812` is a forum thread, `?sid=7` a story), so the value decides.
 _VOLATILE_BY_VALUE = r"(?:t|ts|time|timestamp|v|ver)=1\d{9}(?:\d{3})?(?:\.\d+)? | (?:sid|s|session)=[0-9a-z]{26,}"
 _VOLATILE_PARAM = re.compile(
     rf"(?:{_TRACKING_PARAMS}|{_SESSION_PARAMS}|{_CACHE_BUSTING_PARAMS})(?:=.*)? | {_VOLATILE_BY_VALUE}",
@@ -23,12 +23,13 @@ _PATH_SESSION = re.compile(r";(?:jsessionid|phpsessid|sid)=[^/;]*|/\(S\(\w{24}\)
 
 
 def strip_tracking(url: str) -> str:
-    """Drop tracking, session and cache-busting parameters. All else stays as it was written, in its order."""
+    """Drop tracking, session and cache-busting parameters. Everything else keeps its spelling and order."""
     rest, _, fragment = url.partition("#")
     path, _, query = rest.partition("?")
     query = _drop_volatile_params(query)
     fragment = _drop_volatile_params(fragment) if "=" in fragment else fragment
-    return _PATH_SESSION.sub("", path) + (query and f"?{query}") + (fragment and f"#{fragment}")
+    path = _PATH_SESSION.sub("", path)
+    return path + (f"?{query}" if query else "") + (f"#{fragment}" if fragment else "")
 
 
 def _drop_volatile_params(parameters: str) -> str:

@@ -24,5 +24,5 @@ READER_VERSION = len(_READER_CHANGES)
 
 
 def may_read_differently(stored_version: int, kind: str | None, document: Document) -> bool:
-    """`kind` is the name of the source that read the document."""
+    """Return whether a reader change since `stored_version` affects a document. `kind` is its source's name."""
     return any(is_affected(kind, document) for is_affected in _READER_CHANGES[stored_version:])

@@ -1,1 +1,5 @@
-"""Reading the web, through one guarded client."""
+"""Fetching from the web.
+
+`client` makes plain HTTP requests and `browser` renders pages in Chromium. Both connect through the address guard in
+`guard`, and share the memory budget in `memory`.
+"""

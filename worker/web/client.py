@@ -1,6 +1,6 @@
-"""What an HTTP status means for a check.
+"""The HTTP client for watched URLs, and the errors that HTTP statuses map to.
 
-Conditional GETs on one event loop, each with a total deadline and a size limit.
+It makes conditional GET requests on one event loop, each with a total deadline and a size limit.
 """
 
 import asyncio
@@ -30,8 +30,8 @@ from worker.web.memory import MemoryBudgetFull, Reservation, body_budget
 FETCH_TIMEOUT = 30.0
 MAX_BODY_BYTES = 10_000_000
 MAX_REDIRECTS = 10
-MAX_REQUESTS_PER_HOST = 6  # requests at once, as browsers make
-MAX_STARTS_PER_LOOP = 8  # requests that start in one round of the event loop
+MAX_REQUESTS_PER_HOST = 6  # concurrent requests, as in browsers
+MAX_STARTS_PER_LOOP = 8  # requests that start in one iteration of the event loop
 HAPPY_EYEBALLS_DELAY = 0.25  # seconds until a host's next address is tried as well (Happy Eyeballs, RFC 8305)
 MAX_QUEUE_WAIT = 30.0  # seconds
 MAX_RETRY_AFTER = 86_400  # seconds
@@ -42,9 +42,10 @@ class FetchRequest:
     url: str
     etag: str | None = None
     last_modified: str | None = None
-    credentials: tuple[tuple[str, str], ...] = field(default=(), repr=False)  # headers, for the origin of `url` only
-    hosts: tuple[str, ...] | None = None  # without www; a redirect to any other is reported, and not followed
-    wait_for: str | None = None  # in a browser: the selector of what is to be read
+    # Headers, sent only to the origin of `url`.
+    credentials: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    hosts: tuple[str, ...] | None = None  # allowed hosts, without www; a redirect elsewhere is returned, not followed
+    wait_for: str | None = None  # in a browser, the selector to wait for
 
 
 @dataclass(frozen=True)
@@ -68,11 +69,11 @@ class Document:
 
 
 class SourceUnreachableError(SourceError):
-    """The server gave no answer at all."""
+    """The server sent no usable response."""
 
 
 class _GuardedResolver(aiohttp.ThreadedResolver):
-    """Leaves out the addresses that the guard would refuse at the socket: Happy Eyeballs would swallow the cause."""
+    """Filters out addresses that the guard would refuse at the socket, where Happy Eyeballs would hide the reason."""
 
     def __init__(self, guard: AddressGuard) -> None:
         super().__init__()
@@ -81,9 +82,9 @@ class _GuardedResolver(aiohttp.ThreadedResolver):
     async def resolve(
         self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
     ) -> list[ResolveResult]:
-        found = await super().resolve(host, port, family)
-        permitted = self._guard.filter_permitted([address["host"] for address in found], port)
-        return [address for address in found if address["host"] in permitted]
+        addresses = await super().resolve(host, port, family)
+        permitted = self._guard.filter_permitted([address["host"] for address in addresses], port)
+        return [address for address in addresses if address["host"] in permitted]
 
 
 class WebClient:
@@ -93,12 +94,15 @@ class WebClient:
         self._host_slots: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
         self._start_slots = asyncio.Semaphore(MAX_STARTS_PER_LOOP)
         self._loop = asyncio.new_event_loop()
-        self._loop.set_default_executor(ThreadPoolExecutor(64))  # names are resolved there, and may hang
+        self._loop.set_default_executor(ThreadPoolExecutor(64))  # for DNS lookups, which may hang
         threading.Thread(target=self._loop.run_forever, name="web", daemon=True).start()
         self._session = asyncio.run_coroutine_threadsafe(self._open_session(), self._loop).result()
 
     def get(self, request: FetchRequest) -> Future[Document]:
-        """Any answer is a Document, whatever its status. No answer is an Unreadable."""
+        """Fetch a URL. Any response becomes a Document, whatever its status.
+
+        If there is no response, the future raises SourceError.
+        """
         return asyncio.run_coroutine_threadsafe(
             body_budget.fetch(request.url, partial(self._get_with_host_limit, request)), self._loop
         )
@@ -131,22 +135,23 @@ class WebClient:
             task.cancel()
         await self._session.close()
 
-    async def _get_with_host_limit(self, request: FetchRequest, share: Reservation) -> Document:
-        if (turns := self._host_slots.get(host := host_of(request.url))) is None:
-            turns = self._host_slots[host] = asyncio.Semaphore(MAX_REQUESTS_PER_HOST)
-        asked = time.monotonic()
-        async with turns:
-            async with self._start_slots:  # a backlog waits here, where no deadline runs that would blame the server
+    async def _get_with_host_limit(self, request: FetchRequest, reservation: Reservation) -> Document:
+        if (host_slots := self._host_slots.get(host := host_of(request.url))) is None:
+            host_slots = self._host_slots[host] = asyncio.Semaphore(MAX_REQUESTS_PER_HOST)
+        queued_at = time.monotonic()
+        async with host_slots:
+            # A backlog waits here, before the deadline starts, so that the delay is not blamed on the server.
+            async with self._start_slots:
                 await asyncio.sleep(0)
-            defer_if_late(asked)
-            return await self._get(request, share)
+            defer_if_late(queued_at)
+            return await self._get(request, reservation)
 
-    async def _get(self, request: FetchRequest, share: Reservation) -> Document:
+    async def _get(self, request: FetchRequest, reservation: Reservation) -> Document:
         try:
             async with asyncio.timeout(self._deadline):
-                return await self._follow_redirects(request, share)
-        except AddressRefusedError as refusal:
-            raise SourceError(f"{refusal}.", permanent=True) from None
+                return await self._follow_redirects(request, reservation)
+        except AddressRefusedError as error:
+            raise SourceError(f"{error}.", permanent=True) from None
         except aiohttp.ConnectionTimeoutError:
             raise SourceUnreachableError("the server did not accept a connection within 10 seconds.") from None
         except TimeoutError:
@@ -154,13 +159,13 @@ class WebClient:
                 f"the server did not answer in full within {self._deadline:g} seconds."
             ) from None
         except aiohttp.ClientConnectorDNSError as error:
-            unknown = error.os_error.errno in (socket.EAI_NONAME, socket.EAI_NODATA)
+            is_unknown_name = error.os_error.errno in (socket.EAI_NONAME, socket.EAI_NODATA)
             raise SourceUnreachableError(
-                f"the name {error.host} was not found. Check its spelling.", permanent=unknown
+                f"the name {error.host} was not found. Check its spelling.", permanent=is_unknown_name
             ) from None
         except aiohttp.ClientConnectorCertificateError as error:
-            why = getattr(error.certificate_error, "verify_message", "it could not be verified")
-            raise SourceUnreachableError(f"the server's certificate is not valid ({why}).") from None
+            reason = getattr(error.certificate_error, "verify_message", "it could not be verified")
+            raise SourceUnreachableError(f"the server's certificate is not valid ({reason}).") from None
         except aiohttp.ClientSSLError:
             raise SourceUnreachableError(
                 "no secure connection could be made. Does the server speak only http://?"
@@ -172,53 +177,50 @@ class WebClient:
         except (aiohttp.ClientError, OSError):
             raise SourceUnreachableError("the server broke off its answer, or garbled it.") from None
 
-    async def _follow_redirects(self, request: FetchRequest, share: Reservation) -> Document:
-        url = first = URL(request.url)
+    async def _follow_redirects(self, request: FetchRequest, reservation: Reservation) -> Document:
+        url = first_url = URL(request.url)
         conditions = {"If-None-Match": request.etag, "If-Modified-Since": request.last_modified}
         headers = {name: value for name, value in conditions.items() if value}
         for _ in range(MAX_REDIRECTS + 1):
             if url.scheme not in ("http", "https"):
                 raise SourceError("it redirects to an address that is not http or https.", permanent=True)
-            own = (
-                dict(request.credentials)
-                if request.credentials and url_origin(str(url)) == url_origin(str(first))
-                else {}
-            )
-            async with self._session.get(url, headers=headers | own, allow_redirects=False) as response:
+            send_credentials = request.credentials and url_origin(str(url)) == url_origin(str(first_url))
+            credentials = dict(request.credentials) if send_credentials else {}
+            async with self._session.get(url, headers=headers | credentials, allow_redirects=False) as response:
                 if response.status in (301, 302, 303, 307, 308) and "Location" in response.headers:
                     url = url.join(URL(response.headers["Location"]))
                     if request.hosts is not None and (url.raw_host or "").removeprefix("www.") not in request.hosts:
                         return Document(str(url), response.status)
                     continue
-                answer = {name.lower(): value for name, value in response.headers.items()}
-                return Document(str(url), response.status, answer, await _read_body(response, share))
+                response_headers = {name.lower(): value for name, value in response.headers.items()}
+                return Document(str(url), response.status, response_headers, await _read_body(response, reservation))
         raise SourceError(f"it redirects more than {MAX_REDIRECTS} times.")
 
 
-def defer_if_late(asked: float) -> None:
-    """A request whose turn comes late is put back, so that another worker can take it."""
-    if time.monotonic() - asked > MAX_QUEUE_WAIT:
+def defer_if_late(queued_at: float) -> None:
+    """Raise Deferred if a request has been queued for too long, so that another worker can take it."""
+    if time.monotonic() - queued_at > MAX_QUEUE_WAIT:
         raise Deferred
 
 
-async def _read_body(response: aiohttp.ClientResponse, share: Reservation) -> bytes:
+async def _read_body(response: aiohttp.ClientResponse, reservation: Reservation) -> bytes:
     too_large = f"it is larger than the limit of {MAX_BODY_BYTES // 1_000_000} MB."
     declared = 0 if response.status == 304 else response.content_length or 0
     if declared > MAX_BODY_BYTES:
         raise SourceError(too_large, permanent=True)
-    most = declared if declared and "Content-Encoding" not in response.headers else MAX_BODY_BYTES
+    max_size = declared if declared and "Content-Encoding" not in response.headers else MAX_BODY_BYTES
     body = bytearray()
     try:
         async for chunk in response.content.iter_any():  # already decompressed
             body += chunk
             if len(body) > MAX_BODY_BYTES:
                 raise SourceError(too_large, permanent=True)
-            if not share.resize(max(share.size, declared, len(body))):
-                raise MemoryBudgetFull(most)
-        share.resize(len(body))
+            if not reservation.resize(max(reservation.size, declared, len(body))):
+                raise MemoryBudgetFull(max_size)
+        reservation.resize(len(body))
         return bytes(body)
     finally:
-        body.clear()  # an error's traceback keeps this frame
+        body.clear()  # an exception's traceback would keep this frame, and so the body, alive
 
 
 def describe_status(status: int) -> str:
@@ -227,14 +229,14 @@ def describe_status(status: int) -> str:
 
 
 def error_for_status(document: Document) -> SourceError:
-    answered = describe_status(document.status)
+    description = describe_status(document.status)
     match document.status:
         case 404 | 410:
-            return SourceMissingError(f"{answered}.")
-        case 403 if b"<Code>AccessDenied</Code>" in document.body[:500]:  # how S3 says that a file is not there
-            return SourceMissingError(f"{answered}, as file stores do for a file that is not there.")
+            return SourceMissingError(f"{description}.")
+        case 403 if b"<Code>AccessDenied</Code>" in document.body[:500]:  # S3's response for a missing file
+            return SourceMissingError(f"{description}, as file stores do for a file that is not there.")
         case 401 | 403:
-            return SourceAuthError(f"{answered}. It wants a sign-in (see `using`), or turns programs away.")
+            return SourceAuthError(f"{description}. It wants a sign-in (see `using`), or turns programs away.")
         case 429:
-            return SourceRateLimitError(f"{answered}.", wait=document.retry_after)
-    return SourceError(f"{answered}.", wait=document.retry_after)
+            return SourceRateLimitError(f"{description}.", wait=document.retry_after)
+    return SourceError(f"{description}.", wait=document.retry_after)

@@ -1,4 +1,4 @@
-"""The address guard. It judges the very address that a socket is about to connect to."""
+"""The address guard against SSRF. It checks the IP address that a socket is about to connect to, not the host name."""
 
 import socket
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ _DEFAULT_PORTS = {"postgres": 5432, "redis": 6379}
 
 
 class AddressRefusedError(Exception):
-    """Not an OSError, which the connecting code would swallow on its way to the host's next address."""
+    """The guard refused an address. Not an OSError, which the connecting code would swallow to try the next address."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class AddressGuard:
             )
 
     def filter_permitted(self, hosts: list[str], port: int) -> list[str]:
-        """Those of a name's addresses that may be connected to. Raises Refused if that leaves none."""
+        """Return those of a name's IP addresses that are allowed. Raise AddressRefusedError if all are refused."""
         permitted = []
         refusals = []
         for host in hosts:
@@ -56,8 +56,8 @@ class AddressGuard:
             raise refusals[0]
         return permitted
 
-    def open_socket(self, found: tuple[Any, ...]) -> socket.socket:
-        family, kind, protocol, _, address = found
+    def open_socket(self, address_info: tuple[Any, ...]) -> socket.socket:
+        family, kind, protocol, _, address = address_info
         self.check(address[0], address[1])
         return socket.socket(family, kind, protocol)
 
@@ -65,11 +65,11 @@ class AddressGuard:
 def is_public(address: IPv4Address | IPv6Address) -> bool:
     if isinstance(address, IPv6Address):
         return address.is_global and address in _GLOBAL_UNICAST and address.teredo is None
-    return address.is_global and not address.is_multicast and not any(address in one for one in _ALSO_PRIVATE)
+    return address.is_global and not address.is_multicast and not any(address in network for network in _ALSO_PRIVATE)
 
 
 def _embedded_ipv4(address: IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:
-    """The IPv4 address that an IPv6 one stands for, if it does."""
+    """Return the IPv4 address that an IPv6 address embeds, or else the address itself."""
     if isinstance(address, IPv4Address):
         return address
     if address in _NAT64:
@@ -78,7 +78,7 @@ def _embedded_ipv4(address: IPv4Address | IPv6Address) -> IPv4Address | IPv6Addr
 
 
 def _is_this_machine(address: IPv4Address | IPv6Address) -> bool:
-    """Only an address of its own can be bound. Nothing is sent."""
+    """Return whether the address is local, by trying to bind to it. Nothing is sent."""
     try:
         with socket.socket(socket.AF_INET if address.version == 4 else socket.AF_INET6, socket.SOCK_DGRAM) as probe:
             probe.bind((str(address), 0))

@@ -1,4 +1,4 @@
-"""A budget for the response bodies that are in this process's memory, being downloaded or waiting to be read."""
+"""A memory budget for the response bodies that this process is downloading or has not parsed yet."""
 
 import asyncio
 import threading
@@ -8,57 +8,60 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-MAX_TOTAL_BODY_BYTES = 120_000_000  # bytes
-HEADROOM = 8  # a body is let in while this many of its size would fit, so large ones never crowd out smaller ones
+MAX_TOTAL_BODY_BYTES = 120_000_000
+HEADROOM = 8  # a body is admitted only if this many of its size would fit, so large ones cannot starve small ones
 RETRY_INTERVAL = 0.1  # seconds
 
 T = TypeVar("T")
 
 
 class MemoryBudgetFull(Exception):
+    """A download was abandoned because its body does not fit in the budget."""
+
     def __init__(self, size: int) -> None:
         super().__init__(size)
-        self.size = size  # of the whole body, or the most that it could be
+        self.size = size  # the size of the whole body, or an upper bound
 
 
 class MemoryBudget:
     def __init__(self, size: int = MAX_TOTAL_BODY_BYTES) -> None:
         self.free_bytes = size
-        self._lock = threading.RLock()  # garbage collection can release a share while its thread holds the lock
+        self._lock = threading.RLock()  # garbage collection can release a reservation while its thread holds the lock
         self._waiting = Counter[str]()
         self._queues = weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock]()
 
     async def fetch(self, url: str, download: Callable[["Reservation"], Awaitable[T]]) -> T:
-        """A download that raises NoRoom is made again once there is room. The result holds its share while it lives.
+        """Run a download, and retry it once there is space if it raises MemoryBudgetFull.
 
-        Pausing the download instead would run down its deadline, and downloads could wait for each other for ever.
+        The result holds its reservation until it is garbage-collected. Pausing a download instead would use up its
+        deadline, and paused downloads could deadlock.
         """
-        share = Reservation(self)
+        reservation = Reservation(self)
         try:
             while True:
                 try:
-                    result = await download(share)
+                    result = await download(reservation)
                     break
-                except MemoryBudgetFull as refusal:
-                    size = refusal.size
-                share.resize(0)
-                await self._wait_for_room(url, share, size)
+                except MemoryBudgetFull as error:
+                    size = error.size
+                reservation.resize(0)
+                await self._wait_for_space(url, reservation, size)
         except BaseException:
-            share.resize(0)
+            reservation.resize(0)
             raise
-        weakref.finalize(result, share.resize, 0).atexit = False
+        weakref.finalize(result, reservation.resize, 0).atexit = False
         return result
 
     def is_waiting(self, url: str) -> bool:
         return url in self._waiting
 
-    async def _wait_for_room(self, url: str, share: "Reservation", size: int) -> None:
+    async def _wait_for_space(self, url: str, reservation: "Reservation", size: int) -> None:
         with self._lock:
             self._waiting[url] += 1
             queue = self._queues.setdefault(asyncio.get_running_loop(), asyncio.Lock())
         try:
             async with queue:
-                while not share.resize(size):
+                while not reservation.resize(size):
                     await asyncio.sleep(RETRY_INTERVAL)
         finally:
             with self._lock:
@@ -80,7 +83,7 @@ class Reservation:
     size: int = 0
 
     def resize(self, size: int) -> bool:
-        """False if there is no room for it."""
+        """Change the reserved size. Return False if the budget has no space for it."""
         if not self.budget.try_resize(self.size, size):
             return False
         self.size = size

@@ -8,7 +8,7 @@ MENU = "<nav>" + "<a href=/>Printers and scanners</a> " * 100 + "</nav>"
 PROSE = "<p>" + "We looked at how such pages work, and here is what we found. " * 70
 COOKIES = "<p>We and our partners use cookies.</p><button>Accept all</button><button>Reject all</button>"
 
-WALLS = {
+BLOCK_PAGES = {
     "bot check": [
         "<title>Just a moment...</title><h1>shop.example.com</h1><script>window._cf_chl_opt={}</script>",
         "<title>Attention Required! | Cloudflare</title><h1>Sorry, you have been blocked</h1>",
@@ -73,14 +73,16 @@ WALLS = {
 
 
 @pytest.mark.parametrize(
-    ("cause", "html"), [(cause, html) for cause in WALLS for html in WALLS[cause]], ids=lambda s: s[:50]
+    ("cause", "html"),
+    [(cause, html) for cause in BLOCK_PAGES for html in BLOCK_PAGES[cause]],
+    ids=lambda value: value[:50],
 )
-def test_a_wall_is_a_failure_whatever_is_asked_of_it(cause, html):
+def test_a_block_page_fails_the_check_whatever_the_clauses(cause, html):
     for clauses in {}, {"select": "body", "condition": EXISTS}, {"select": ".absent", "condition": EXISTS}:
-        with pytest.raises(SourceError, match=cause) as failure:
+        with pytest.raises(SourceError, match=cause) as raised:
             read_page(html, **clauses)
-        assert not isinstance(failure.value, SourceMissingError)
-        assert failure.value.permanent == cause.startswith(("sign-in", "needs", "forwards", "frames"))
+        assert not isinstance(raised.value, SourceMissingError)
+        assert raised.value.permanent == cause.startswith(("sign-in", "needs", "forwards", "frames"))
 
 
 @pytest.mark.parametrize(
@@ -118,7 +120,7 @@ def test_a_wall_is_a_failure_whatever_is_asked_of_it(cause, html):
     ],
     ids=lambda html: html[:50],
 )
-def test_what_only_looks_like_a_wall_is_content(html):
+def test_a_page_that_only_resembles_a_block_page_is_read(html):
     assert page_lines(html)
 
 
@@ -148,29 +150,29 @@ def test_a_not_found_page_sent_with_200_is_missing(html):
         ("https://www.shop.example.com/", "home page"),
     ],
 )
-def test_where_a_redirect_ends_can_show_a_wall(url, cause):
+def test_a_block_page_is_recognised_by_the_redirect_target(url, cause):
     with pytest.raises(SourceError, match=cause):
         read_page("<h1>Example</h1><p>Hello", url=url)
     assert page_lines("<h1>Example</h1><p>Hello", source=url) == ["Example", "Hello"]
 
 
-def test_a_vendor_may_name_its_challenge_in_a_header():
+def test_a_bot_check_is_recognised_by_its_header():
     with pytest.raises(SourceError, match="bot check"):
         read_page("<p>잠시만 기다리십시오", headers={"cf-mitigated": "challenge"})
 
 
-def test_a_fix_that_is_in_use_is_not_suggested():
+def test_a_clause_that_the_watch_already_has_is_not_suggested():
     with pytest.raises(SourceError, match="“portal” may have expired"):
         read_page(f"<h1>Sign in</h1>{LOGIN}", using="portal")
     with pytest.raises(SourceError, match=r"^the page is empty\.$"):
         read_page("<div id=root></div><script src=a.js></script>", browser=True)
 
 
-def test_a_shell_can_still_be_read_for_what_it_states():
+def test_a_meta_tag_can_be_selected_on_a_page_that_needs_javascript():
     html = "<meta name=version content=4.2><div id=root></div><script src=a.js></script>"
     assert page_lines(html, select="meta[name=version]") == ["4.2"]
 
 
-def test_maintenance_is_the_news_where_that_page_was_asked_for():
+def test_a_maintenance_notice_is_content_on_a_watched_maintenance_page():
     html = "<h1>Scheduled maintenance</h1><p>Saturday at two. Check back for updates."
     assert page_lines(html, source="https://example.com/maintenance")[0] == "Scheduled maintenance"

@@ -16,12 +16,12 @@ def read(body, **clauses):
     return CsvSource().read(document, Spec(source=document.url, **clauses))
 
 
-def told(*versions, **clauses):
-    """The changes that the last version brings."""
-    kept = []
+def changes_after(*versions, **clauses):
+    """Check each version in turn, and return the changes of the last."""
+    stored = []
     for version in versions:
-        comparison = CsvSource().compare(kept, read(version, **clauses), Spec(source="http://a.example", **clauses))
-        kept = comparison.items_to_store
+        comparison = CsvSource().compare(stored, read(version, **clauses), Spec(source="http://a.example", **clauses))
+        stored = comparison.items_to_store
     return [(change.title, change.old, change.new) for change in comparison.changes]
 
 
@@ -39,29 +39,31 @@ def told(*versions, **clauses):
     ],
 )
 def test_a_table_saved_another_way_is_no_change(saved):
-    assert told(LIST, saved) == []
+    assert changes_after(LIST, saved) == []
 
 
-def test_a_decimal_comma_or_a_ticking_time_is_no_change():
-    assert told("Name,Price,Seen\nLamp,10.50,1h ago", "Name;Price;Seen\nLamp;10,50;2h ago") == []
-    assert told("Name,Price\nLamp,1.050", "Name;Price\nLamp;1,050") == [("Name: Lamp", "Price: 1.050", "Price: 1,050")]
+def test_a_decimal_comma_or_a_relative_time_is_no_change():
+    assert changes_after("Name,Price,Seen\nLamp,10.50,1h ago", "Name;Price;Seen\nLamp;10,50;2h ago") == []
+    assert changes_after("Name,Price\nLamp,1.050", "Name;Price\nLamp;1,050") == [
+        ("Name: Lamp", "Price: 1.050", "Price: 1,050")
+    ]
 
 
-def test_changed_rows_are_told_with_their_column_names():
-    assert told(LIST, LIST.replace("90", "95").replace('A1,"Lamp, tall",10', "D4,Shelf,40")) == [
+def test_changed_rows_are_reported_with_their_column_names():
+    assert changes_after(LIST, LIST.replace("90", "95").replace('A1,"Lamp, tall",10', "D4,Shelf,40")) == [
         ("SKU: B2", "Price: 90", "Price: 95"),
         ("", "", "SKU: D4, Name: Shelf, Price: 40"),
         ("", "SKU: A1, Name: Lamp, tall, Price: 10", ""),
     ]
 
 
-def test_by_names_the_column_that_tells_rows_apart():
-    assert told(LIST, LIST.replace("B2", "B9"), by="name") == [("Name: Bürostuhl", "SKU: B2", "SKU: B9")]
+def test_by_names_the_key_column():
+    assert changes_after(LIST, LIST.replace("B2", "B9"), by="name") == [("Name: Bürostuhl", "SKU: B2", "SKU: B9")]
 
 
-def test_select_looks_at_one_column():
-    assert told(LIST, LIST.replace("tall", "short").replace("B2", "B9"), select="price") == []
-    assert told(LIST, LIST.replace("90", "95").replace("tall", "x"), select="price") == [
+def test_select_watches_one_column():
+    assert changes_after(LIST, LIST.replace("tall", "short").replace("B2", "B9"), select="price") == []
+    assert changes_after(LIST, LIST.replace("90", "95").replace("tall", "x"), select="price") == [
         ("SKU: B2", "Price: 90", "Price: 95")
     ]
     below = Condition(test="below", number=Decimal(5))
@@ -72,24 +74,24 @@ def test_select_looks_at_one_column():
 
 def test_ignore_leaves_out_a_column_or_rows():
     new = LIST.replace("90", "95").replace("tall", "short")
-    assert told(LIST, new, ignore=("Price: *",)) == [("SKU: A1", "Name: Lamp, tall", "Name: Lamp, short")]
-    assert told(LIST, new, ignore=("lamp",)) == [("SKU: B2", "Price: 90", "Price: 95")]
+    assert changes_after(LIST, new, ignore=("Price: *",)) == [("SKU: A1", "Name: Lamp, tall", "Name: Lamp, short")]
+    assert changes_after(LIST, new, ignore=("lamp",)) == [("SKU: B2", "Price: 90", "Price: 95")]
 
 
-def test_with_new_only_a_row_is_new_once():
+def test_new_only_reports_a_row_once():
     new = LIST.replace("90", "95") + "D4,Shelf,40\n"
-    assert told(LIST, new, new_only=True) == [("", "", "SKU: D4, Name: Shelf, Price: 40")]
-    assert told(LIST, new, LIST, new, new_only=True) == []
+    assert changes_after(LIST, new, new_only=True) == [("", "", "SKU: D4, Name: Shelf, Price: 40")]
+    assert changes_after(LIST, new, LIST, new, new_only=True) == []
 
 
-def test_a_new_column_is_one_change_and_a_repeated_row_is_one():
-    assert told("a,b\n1,2\n3,4", "a,c,b\n1,x,2\n3,y,4") == [("Columns", "", "c")]
-    assert told("a,b\n1,2", "a,b\n1,2\n1,2") == [("", "", "a: 1, b: 2")]
+def test_a_new_column_or_a_repeated_row_is_one_change():
+    assert changes_after("a,b\n1,2\n3,4", "a,c,b\n1,x,2\n3,y,4") == [("Columns", "", "c")]
+    assert changes_after("a,b\n1,2", "a,b\n1,2\n1,2") == [("", "", "a: 1, b: 2")]
 
 
 def test_a_table_may_have_no_header_or_no_rows():
-    assert told("Lamp,10\nDesk,90", "Desk,90\nLamp,12") == [("Column 1: Lamp", "Column 2: 10", "Column 2: 12")]
-    assert told("Job,City", "Job,City\nWelder,Ulm") == [("", "", "Job: Welder, City: Ulm")]
+    assert changes_after("Lamp,10\nDesk,90", "Desk,90\nLamp,12") == [("Column 1: Lamp", "Column 2: 10", "Column 2: 12")]
+    assert changes_after("Job,City", "Job,City\nWelder,Ulm") == [("", "", "Job: Welder, City: Ulm")]
 
 
 @pytest.mark.parametrize(
@@ -104,7 +106,7 @@ def test_a_table_may_have_no_header_or_no_rows():
     ],
     ids=lambda value: value[:20],
 )
-def test_what_is_no_whole_table_is_a_failure(body, cause):
+def test_an_empty_truncated_or_oversized_table_is_a_failure(body, cause):
     with pytest.raises(SourceError, match=cause):
         read(body)
 
@@ -113,12 +115,12 @@ def test_ten_thousand_rows_are_read():
     assert read("a,b\n" + "1,2\n" * 10_000).summary == "10,000 rows of a, b"
 
 
-def test_it_is_known_by_its_type_or_name_but_not_when_binary():
-    def known(body=b"a,b", **headers):
-        named = {name.replace("_", "-"): value for name, value in headers.items()}
-        return CsvSource().can_read(Document("http://a.example/export", headers=named, body=body))
+def test_csv_is_recognised_by_media_type_or_file_name_unless_it_is_binary():
+    def is_csv(body=b"a,b", **headers):
+        header_values = {name.replace("_", "-"): value for name, value in headers.items()}
+        return CsvSource().can_read(Document("http://a.example/export", headers=header_values, body=body))
 
-    assert known(content_type="text/tab-separated-values")
-    assert known(content_disposition='attachment; filename="List.CSV"')
-    assert not known(content_type="text/plain")
-    assert not known(b"\xd0\xcf\x11\xe0" + bytes(range(99)), content_type="application/vnd.ms-excel")
+    assert is_csv(content_type="text/tab-separated-values")
+    assert is_csv(content_disposition='attachment; filename="List.CSV"')
+    assert not is_csv(content_type="text/plain")
+    assert not is_csv(b"\xd0\xcf\x11\xe0" + bytes(range(99)), content_type="application/vnd.ms-excel")

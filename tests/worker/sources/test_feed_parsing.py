@@ -16,16 +16,16 @@ def document(body, media_type="text/html"):
     return Document(URL, headers={"content-type": media_type}, body=body if isinstance(body, bytes) else body.encode())
 
 
-def told(body):
-    """Each item's title, link and text, as an alert would have them."""
+def parsed_items(body):
+    """Return each item's title, link and text, as an alert would show them."""
     assert FeedSource().can_read(document(body))
     changes = FeedSource().compare([], FeedSource().read(document(body), SPEC), SPEC).changes
     return [(change.title, change.link, change.new) for change in changes]
 
 
-def rss(*items, before="", about="News"):
+def rss(*items, before="", channel_title="News"):
     items = "".join(f"<item>{item}</item>" for item in items)
-    return f'{before}<rss version="2.0"><channel><title>{about}</title>{items}</channel></rss>'
+    return f'{before}<rss version="2.0"><channel><title>{channel_title}</title>{items}</channel></rss>'
 
 
 FORMATS = {
@@ -47,18 +47,18 @@ FORMATS = {
 
 
 @pytest.mark.parametrize("name", FORMATS)
-@pytest.mark.parametrize("junk", ["", "<b>Warning</b>: R&D"], ids=["well-formed", "mended"])
+@pytest.mark.parametrize("junk", ["", "<b>Warning</b>: R&D"], ids=["well-formed", "malformed"])
 def test_every_format_gives_the_same_item(name, junk):
-    assert told(FORMATS[name] + junk) == [("Zoë", "https://news.example/a", "Hello")]
+    assert parsed_items(FORMATS[name] + junk) == [("Zoë", "https://news.example/a", "Hello")]
 
 
 def test_a_json_feed_is_a_feed():
     items = [{"id": 1, "title": "Zoë", "url": "/a", "content_html": "<p>Hello</p>"}, {"content_text": "<b>x</b>"}, 7]
     body = json.dumps({"items": items, "version": "https://jsonfeed.org/version/1.1"})
-    assert told(body) == [("Zoë", "https://news.example/a", "Hello"), ("<b>x</b>", None, "<b>x</b>")]
+    assert parsed_items(body) == [("Zoë", "https://news.example/a", "Hello"), ("<b>x</b>", None, "<b>x</b>")]
 
 
-@pytest.mark.parametrize("about", ["News", "R&D"], ids=["well-formed", "mended"])
+@pytest.mark.parametrize("channel_title", ["News", "R&D"], ids=["well-formed", "malformed"])
 @pytest.mark.parametrize(
     ("written", "title"),
     [
@@ -78,9 +78,9 @@ def test_a_json_feed_is_a_feed():
         ("A\x00\x08B&#1;&#xD800;\n  C", "AB\ufffd C"),
     ],
 )
-def test_a_title_is_shown_as_meant_and_its_neighbours_are_whole(written, title, about):
+def test_an_oddly_escaped_title_is_decoded_without_damaging_its_neighbours(written, title, channel_title):
     items = ["<title>First</title>", f"<title>{written}</title><link>/a?b=1&amp;copy=2</link>"]
-    assert told(rss(*items, "<title><![CDATA[Last]]></title>", about=about)) == [
+    assert parsed_items(rss(*items, "<title><![CDATA[Last]]></title>", channel_title=channel_title)) == [
         ("First", None, ""),
         (title, "https://news.example/a?b=1&copy=2", ""),
         ("Last", None, ""),
@@ -102,7 +102,7 @@ def test_a_title_is_shown_as_meant_and_its_neighbours_are_whole(written, title, 
 )
 def test_html_becomes_text(written, text):
     body = rss(f"<description>{written}</description><title>A</title>", "<title>B</title>")
-    assert told(body) == [("A", None, text), ("B", None, "")]
+    assert parsed_items(body) == [("A", None, text), ("B", None, "")]
 
 
 @pytest.mark.parametrize(
@@ -119,44 +119,44 @@ def test_html_becomes_text(written, text):
     ],
 )
 def test_a_malformed_feed_loses_no_entry(body):
-    assert told(body) == [("A", "https://news.example/a", ""), ("B", None, "")]
+    assert parsed_items(body) == [("A", "https://news.example/a", ""), ("B", None, "")]
 
 
 @pytest.mark.parametrize("encoding", ["windows-1251", "koi8-r", "utf-16"])
-def test_the_declared_encoding_counts_after_junk(encoding):
+def test_the_declared_encoding_applies_even_after_junk(encoding):
     body = rss("<title>Новые цены</title>", before=f'Notice: x\n<?xml version="1.0" encoding="{encoding}"?>')
-    assert told(body.encode(encoding)) == [("Новые цены", None, "")]
+    assert parsed_items(body.encode(encoding)) == [("Новые цены", None, "")]
 
 
 @pytest.mark.parametrize("name", FORMATS)
-def test_a_feed_cut_off_anywhere_fails_or_is_whole(name):
+def test_a_truncated_feed_either_fails_or_has_all_its_items(name):
     body = FORMATS[name]
     for end in range(len(body)):
         try:
-            reading = FeedSource().read(document(body[:end]), SPEC)
+            result = FeedSource().read(document(body[:end]), SPEC)
         except SourceError:
             continue
-        assert reading.items == FeedSource().read(document(body), SPEC).items
+        assert result.items == FeedSource().read(document(body), SPEC).items
 
 
 @pytest.mark.parametrize("link", ["javascript:alert(1)", "file:///etc/hosts", "http://", "//[", "/" + "x" * 3000])
 def test_only_web_links_are_shown(link):
-    assert told(rss(f"<title>A</title><link>{link}</link>")) == [("A", None, "")]
+    assert parsed_items(rss(f"<title>A</title><link>{link}</link>")) == [("A", None, "")]
 
 
-def test_a_dtd_reads_nothing_and_expands_only_plain_words(tmp_path, site):
+def test_a_dtd_fetches_nothing_and_expands_only_plain_text_entities(tmp_path, site):
     (secret := tmp_path / "secret").write_text("SECRET")
     laughs = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
     dtd = f"""<!DOCTYPE rss SYSTEM "{site.url()}/dtd" [<!ENTITY e0 "ha">{laughs}<!ENTITY co "Acme">
         <!ENTITY file SYSTEM "{secret.as_uri()}"><!ENTITY % far SYSTEM "{site.url()}/far">%far;]>"""
     include = f'<xi:include xmlns:xi="http://www.w3.org/2001/XInclude" href="{secret.as_uri()}" parse="text"/>'
-    assert told(rss("<title>&co; &file; &e9;</title>", before=dtd)) == [("Acme &file; &e9;", None, "")]
-    assert told(rss(f"<title>A</title><description>{include}</description>", before=dtd)) == [("A", None, "")]
+    assert parsed_items(rss("<title>&co; &file; &e9;</title>", before=dtd)) == [("Acme &file; &e9;", None, "")]
+    assert parsed_items(rss(f"<title>A</title><description>{include}</description>", before=dtd)) == [("A", None, "")]
     assert not site.requests
 
 
 def test_deep_nesting_is_read():
-    assert told(rss(f"<description>{'<b>' * 5000}A{'</b>' * 5000}</description>")) == [("A", None, "A")]
+    assert parsed_items(rss(f"<description>{'<b>' * 5000}A{'</b>' * 5000}</description>")) == [("A", None, "A")]
 
 
 @pytest.mark.parametrize(
@@ -173,21 +173,21 @@ def test_deep_nesting_is_read():
         "",
     ],
 )
-def test_what_only_mentions_a_feed_is_none(body):
+def test_a_document_that_only_mentions_a_feed_is_not_a_feed(body):
     assert not FeedSource().can_read(document(body, "application/rss+xml"))
 
 
-@pytest.mark.parametrize("about", ["News", "R&D"], ids=["well-formed", "mended"])
-def test_too_many_items_are_refused(about):
+@pytest.mark.parametrize("channel_title", ["News", "R&D"], ids=["well-formed", "malformed"])
+def test_too_many_items_are_refused(channel_title):
     with pytest.raises(SourceError, match="limit of 10,000 items"):
-        told(rss(*["<title>A</title>"] * 10_001, about=about))
+        parsed_items(rss(*["<title>A</title>"] * 10_001, channel_title=channel_title))
 
 
 @pytest.mark.parametrize("clause", [{"select": "item"}, {"condition": Condition(test="drops")}])
-def test_clauses_that_a_feed_cannot_serve_name_those_it_can(clause):
-    with pytest.raises(SourceError, match="use when contains") as failure:
+def test_a_clause_that_does_not_apply_to_feeds_suggests_an_alternative(clause):
+    with pytest.raises(SourceError, match="use when contains") as raised:
         FeedSource().read(document(rss()), Spec(source=URL, **clause))
-    assert failure.value.permanent
+    assert raised.value.permanent
 
 
 def test_the_summary_names_the_latest_item():

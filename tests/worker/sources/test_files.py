@@ -19,26 +19,26 @@ from worker.web.client import Document
 BELOW = Condition(test="below", number=Decimal(5))
 
 
-def read(body, type_="text/plain", **clauses):
+def read(body, media_type="text/plain", **clauses):
     content = body.encode() if isinstance(body, str) else body
-    document = Document("http://a.example/file", headers={"content-type": type_}, body=content)
-    source = next(one for one in (PdfSource(), TextSource(), FileSource()) if one.can_read(document))
+    document = Document("http://a.example/file", headers={"content-type": media_type}, body=content)
+    source = next(candidate for candidate in (PdfSource(), TextSource(), FileSource()) if candidate.can_read(document))
     spec = Spec(source=document.url, **clauses)
     return source, source.read(document, spec), spec
 
 
-def told(old, new, **clauses):
-    source, reading, spec = read(new, **clauses)
-    changes = source.compare(read(old, **clauses)[1].items, reading, spec).changes
+def changes_between(old, new, **clauses):
+    source, result, spec = read(new, **clauses)
+    changes = source.compare(read(old, **clauses)[1].items, result, spec).changes
     return [(change.title, change.old, change.new) for change in changes]
 
 
-def named(**entries):
+def pdf_dict(**entries):
     return DictionaryObject({NameObject(f"/{name}"): value for name, value in entries.items()})
 
 
 def pdf(*pages, producer="A", password=None):
-    """Each page is a list of lines, or the bytes of a picture."""
+    """Return a PDF. Each page is given as a list of lines, or as the bytes of an image."""
     writer = PdfWriter()
     for content in pages:
         page = writer.add_blank_page(600, 800)
@@ -46,13 +46,13 @@ def pdf(*pages, producer="A", password=None):
         if isinstance(content, bytes):
             picture = DecodedStreamObject()
             picture.set_data(content)
-            picture.update(named(Subtype=NameObject("/Image")))
-            page.update(named(Resources=named(XObject=named(I=writer._add_object(picture)))))
+            picture.update(pdf_dict(Subtype=NameObject("/Image")))
+            page.update(pdf_dict(Resources=pdf_dict(XObject=pdf_dict(I=writer._add_object(picture)))))
             stream.set_data(b"/I Do")
         else:
-            font = named(Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
-            page.update(named(Resources=named(Font=named(F=font))))
-            stream.set_data(f"BT /F 12 Tf 50 700 Td {''.join(f'({one}) Tj 0 -20 Td ' for one in content)}ET".encode())
+            font = pdf_dict(Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
+            page.update(pdf_dict(Resources=pdf_dict(Font=pdf_dict(F=font))))
+            stream.set_data(f"BT /F 12 Tf 50 700 Td {''.join(f'({line}) Tj 0 -20 Td ' for line in content)}ET".encode())
         page.replace_contents(stream)
     writer.add_metadata({"/Producer": producer})
     if password is not None:
@@ -71,15 +71,17 @@ def workbook(sheet, year):
 
 def test_a_pdf_is_compared_by_its_lines():
     old = pdf(["Price list", "Lamp 10 EUR"], ["Desk 90 EUR"])
-    assert told(old, pdf(["Price list"], ["Lamp 10 EUR", "Desk 90 EUR"], producer="B", password="")) == []
-    assert told(old, pdf(["Price list", "Lamp 12 EUR"], ["Desk 90 EUR"])) == [("", "Lamp 10 EUR", "Lamp 12 EUR")]
+    assert changes_between(old, pdf(["Price list"], ["Lamp 10 EUR", "Desk 90 EUR"], producer="B", password="")) == []
+    assert changes_between(old, pdf(["Price list", "Lamp 12 EUR"], ["Desk 90 EUR"])) == [
+        ("", "Lamp 10 EUR", "Lamp 12 EUR")
+    ]
 
 
-def test_of_a_scan_or_a_locked_pdf_only_the_change_is_told():
-    assert told(pdf(b"one"), pdf(b"one", producer="Another")) == []
+def test_a_scanned_or_locked_pdf_reports_only_that_the_file_changed():
+    assert changes_between(pdf(b"one"), pdf(b"one", producer="Another")) == []
     locked = pdf(["Lamp"], password="secret")
     for old, new in [(pdf(["Cover"], b"one"), pdf(["Cover"], b"two")), (pdf(["Lamp"]), locked)]:
-        assert [change[:2] for change in told(old, new)] == [("The file changed", f"{len(old):,} bytes")]
+        assert [change[:2] for change in changes_between(old, new)] == [("The file changed", f"{len(old):,} bytes")]
     with pytest.raises(SourceError, match="scan or locked"):
         read(locked, condition=BELOW)
 
@@ -99,12 +101,12 @@ def test_of_a_scan_or_a_locked_pdf_only_the_change_is_told():
     ],
     ids=lambda value: ascii(value)[:30],
 )
-def test_what_is_not_the_file_is_a_failure(body, cause):
+def test_a_damaged_file_or_an_error_message_is_a_failure(body, cause):
     with pytest.raises(SourceError, match=cause):
         read(body)
 
 
-def test_an_error_message_is_read_where_it_is_awaited_and_other_short_texts_always():
+def test_a_short_text_is_read_unless_it_is_an_error_that_the_condition_does_not_expect():
     assert read("ERROR", condition=Condition(test="not", words=("OK",)))[1].summary == "ERROR"
     assert read("Error: disk", condition=Condition(test="contains", words=("error",)))[1].summary == "Error: disk"
     for text in ("Error rate: 0.2%", "Maintenance on Friday", "503", "Forbidden Planet, 20:00"):
@@ -124,30 +126,30 @@ def test_an_error_message_is_read_where_it_is_awaited_and_other_short_texts_alwa
     ],
     ids=lambda value: ascii(value)[:30],
 )
-def test_a_clause_that_does_not_fit_is_hopeless(body, clauses, cause):
-    with pytest.raises(SourceError, match=cause) as failure:
+def test_a_clause_that_does_not_apply_is_a_permanent_error(body, clauses, cause):
+    with pytest.raises(SourceError, match=cause) as raised:
         read(body, **clauses)
-    assert failure.value.permanent
+    assert raised.value.permanent
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
 def test_a_text_file_saved_another_way_is_no_change(encoding):
-    assert told("Size M\nGröße L\n", "  Size\tM \r\n\r\nGröße\u00a0L".encode(encoding)) == []
+    assert changes_between("Size M\nGröße L\n", "  Size\tM \r\n\r\nGröße\u00a0L".encode(encoding)) == []
 
 
-def test_a_text_file_gives_its_number():
+def test_a_number_is_read_from_a_text_file():
     assert read("Queue: 1,250\n", condition=BELOW)[1].amount.number == 1250
 
 
-def test_a_sitemap_reads_as_addresses_and_their_dates():
+def test_a_sitemap_is_read_as_urls_and_their_dates():
     def sitemap(*entries, gap=""):
         urls = "".join(f"<url>{gap}<loc>{path}</loc>{gap}<lastmod>{day}</lastmod></url>" for path, day in entries)
         return f'<urlset xmlns="http://www.sitemaps.org/schemas/sitemap/0.9"><!-- {len(gap)} -->{urls}</urlset>'
 
     old = sitemap(("/a", "May"))
     new = sitemap(("/a", "June"), ("/b", "June"), gap="\n  ")
-    assert told(old, new, type_="application/xml")[0] == ("", "/a · lastmod: May", "/a · lastmod: June")
-    assert told(old, new, type_="application/xml", ignore=("lastmod",)) == [("", "", "loc: /b")]
+    assert changes_between(old, new, media_type="application/xml")[0] == ("", "/a · lastmod: May", "/a · lastmod: June")
+    assert changes_between(old, new, media_type="application/xml", ignore=("lastmod",)) == [("", "", "loc: /b")]
 
 
 def test_xml_loads_no_entity_and_no_dtd(site, tmp_path):
@@ -158,13 +160,15 @@ def test_xml_loads_no_entity_and_no_dtd(site, tmp_path):
     assert site.requests == []
 
 
-def test_binary_sent_as_text_is_told_by_its_size():
+def test_a_binary_file_sent_as_text_is_reported_by_its_size():
     old = b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 4
-    assert told(old, old + b"\1") == [("The file changed", "1,032 bytes", "1,033 bytes")]
-    assert told(old, old[:-1] + b"\1") == [("The file changed", "1,032 bytes", "1,032 bytes, with other content")]
+    assert changes_between(old, old + b"\1") == [("The file changed", "1,032 bytes", "1,033 bytes")]
+    assert changes_between(old, old[:-1] + b"\1") == [
+        ("The file changed", "1,032 bytes", "1,032 bytes, with other content")
+    ]
 
 
 def test_an_archive_packed_again_is_no_change():
-    assert told(workbook("10", 2026), workbook("10", 2027)) == []
-    assert told(gzip.compress(b"10", mtime=1), gzip.compress(b"10", mtime=2)) == []
-    assert [change[0] for change in told(workbook("10", 2026), workbook("12", 2026))] == ["The file changed"]
+    assert changes_between(workbook("10", 2026), workbook("10", 2027)) == []
+    assert changes_between(gzip.compress(b"10", mtime=1), gzip.compress(b"10", mtime=2)) == []
+    assert [change[0] for change in changes_between(workbook("10", 2026), workbook("12", 2026))] == ["The file changed"]

@@ -13,17 +13,17 @@ URL = "https://api.example/state"
 
 
 def changes(*versions, **clauses):
-    """Those of the last check. A string is a body, and anything else a value."""
+    """Check each version in turn, and return the changes of the last. A string is a body; anything else a value."""
     spec = Spec(source=URL, **clauses)
-    kept = []
+    stored = []
     for version in versions:
         body = version if isinstance(version, str) else json.dumps(version)
-        comparison = JsonSource().compare(kept, JsonSource().read(Document(URL, body=body.encode()), spec), spec)
-        kept = comparison.items_to_store[::-1]
+        comparison = JsonSource().compare(stored, JsonSource().read(Document(URL, body=body.encode()), spec), spec)
+        stored = comparison.items_to_store[::-1]
     return comparison.changes
 
 
-def told(*versions, **clauses):
+def change_tuples(*versions, **clauses):
     return [(change.title, change.old, change.new) for change in changes(*versions, **clauses)]
 
 
@@ -35,21 +35,26 @@ VALUES = st.recursive(
 )
 
 
-def spelt(value, random):
+def random_spelling(value, random):
     gap = random.choice(["", " ", "\r\n\t"])
     if isinstance(value, dict):
-        fields = [f"{spelt(key, random)}{gap}:{spelt(child, random)}" for key, child in value.items()]
+        fields = [
+            f"{random_spelling(key, random)}{gap}:{random_spelling(child, random)}" for key, child in value.items()
+        ]
         return "{" + f",{gap}".join(random.sample(fields, len(fields))) + "}"
     if isinstance(value, list):
-        return f"[{gap}" + ",".join(spelt(child, random) for child in value) + "]"
+        return f"[{gap}" + ",".join(random_spelling(child, random) for child in value) + "]"
     if type(value) is int:
-        return f"{value}{random.choice(['', '.0', 'e0', '.000E+0', *['00e-2'] * bool(value)])}"
+        suffixes = ["", ".0", "e0", ".000E+0"]
+        if value:  # "000e-2" is not valid JSON
+            suffixes.append("00e-2")
+        return f"{value}{random.choice(suffixes)}"
     return json.dumps(value, ensure_ascii=random.random() < 0.5)
 
 
 @given(VALUES, st.randoms(use_true_random=False))
-def test_spelling_is_no_change(value, random):
-    assert told(spelt(value, random), spelt(value, random)) == []
+def test_a_different_spelling_of_the_same_value_is_no_change(value, random):
+    assert change_tuples(random_spelling(value, random), random_spelling(value, random)) == []
 
 
 @given(VALUES, VALUES)
@@ -59,14 +64,14 @@ def test_a_different_value_is_a_visible_change(old, new):
             return ["list", *sorted(json.dumps(unordered(child)) for child in value)]
         return {key: unordered(value[key]) for key in sorted(value)} if isinstance(value, dict) else repr(value)
 
-    found = told(json.dumps(old), json.dumps(new))
-    assert found or unordered(old) == unordered(new)
-    assert all(before != after for _, before, after in found)
+    reported = change_tuples(json.dumps(old), json.dumps(new))
+    assert reported or unordered(old) == unordered(new)
+    assert all(before != after for _, before, after in reported)
 
 
 @given(st.lists(VALUES, max_size=6), VALUES, st.integers(0, 6))
-def test_an_insertion_is_one_change(elements, element, place):
-    [change] = changes(elements, [*elements[:place], element, *elements[place:]])
+def test_an_insertion_is_one_change(elements, element, index):
+    [change] = changes(elements, [*elements[:index], element, *elements[index:]])
     assert change.kind == "appeared"
 
 
@@ -84,12 +89,14 @@ def test_an_insertion_is_one_change(elements, element, place):
     ],
 )
 def test_values_that_only_look_alike_differ(old, new):
-    assert told(f'{{"a": {old}}}', f'{{"a": {new}}}', select="a") == [("a", old, new)]
+    assert change_tuples(f'{{"a": {old}}}', f'{{"a": {new}}}', select="a") == [("a", old, new)]
 
 
 def test_each_field_is_a_change_under_its_path():
-    found = changes({"api": {"state": "up", "x.y": 1}, "old": 1}, {"api": {"state": "down", "x.y": 2}, "new": [1, 2]})
-    assert [(change.kind, change.title, change.old, change.new, change.noise) for change in found] == [
+    reported = changes(
+        {"api": {"state": "up", "x.y": 1}, "old": 1}, {"api": {"state": "down", "x.y": 2}, "new": [1, 2]}
+    )
+    assert [(change.kind, change.title, change.old, change.new, change.noise) for change in reported] == [
         ("edited", "api.state", "up", "down", "api.state"),
         ("edited", 'api["x.y"]', "1", "2", 'api["x.y"]'),
         ("appeared", "new", "", "1\n2", "new"),
@@ -98,15 +105,15 @@ def test_each_field_is_a_change_under_its_path():
 
 
 @pytest.mark.parametrize(("field", "by"), [("id", None), ("name", None), ("ref", "ref")])
-def test_elements_are_followed_by_their_key(field, by):
+def test_elements_are_matched_by_their_key(field, by):
     old = {"jobs": [{field: 1, "state": "new"}, {field: 2, "state": "new"}, {field: 3, "state": "new"}]}
     new = {"jobs": [{field: 4}, {field: 3, "state": "new"}, {field: 1, "state": "done"}]}
-    assert told(old, new, by=by) == [
+    assert change_tuples(old, new, by=by) == [
         (f"jobs[{field}=4]", "", f"{field}: 4"),
         (f"jobs[{field}=1].state", "new", "done"),
         (f"jobs[{field}=2]", f"{field}: 2\nstate: new", ""),
     ]
-    assert told(old, {"jobs": old["jobs"][::-1]}, by=by) == []
+    assert change_tuples(old, {"jobs": old["jobs"][::-1]}, by=by) == []
 
 
 def test_an_edit_joins_the_alert_of_its_element():
@@ -121,15 +128,18 @@ def test_an_edit_joins_the_alert_of_its_element():
 def test_duplicate_and_missing_keys_lose_nothing():
     old = [{"k": 1, "v": "a"}, {"k": 1, "v": "b"}, {"v": "c"}]
     new = [{"k": 1, "v": "z"}, {"v": "d"}, *old[::-1]]
-    assert [new for _, _, new in told(old, new, by="k")] == ["k: 1\nv: z", "v: d"]
-    assert sorted(new for _, _, new in told(old, new, by="k", new_only=True)) == ["k: 1\nv: z", "v: d"]
+    assert [new for _, _, new in change_tuples(old, new, by="k")] == ["k: 1\nv: z", "v: d"]
+    assert sorted(new for _, _, new in change_tuples(old, new, by="k", new_only=True)) == ["k: 1\nv: z", "v: d"]
 
 
 def test_elements_without_a_key_are_aligned_by_value():
     row = {"day": "Mon", "room": "A", "free": 3}
-    assert told([row], [{"day": "Sun"}, row | {"free": 2}]) == [("[0]", "", "day: Sun"), ("[1].free", "3", "2")]
-    assert told({"s": ["up", "up"]}, {"s": ["up", "down"]}) == [("s", "up", "down")]
-    assert told({"at": [1, 2]}, {"at": [2, 1]}) == [("at (order)", "[1, 2]", "[2, 1]")]
+    assert change_tuples([row], [{"day": "Sun"}, row | {"free": 2}]) == [
+        ("[0]", "", "day: Sun"),
+        ("[1].free", "3", "2"),
+    ]
+    assert change_tuples({"s": ["up", "up"]}, {"s": ["up", "down"]}) == [("s", "up", "down")]
+    assert change_tuples({"at": [1, 2]}, {"at": [2, 1]}) == [("at (order)", "[1, 2]", "[2, 1]")]
 
 
 @pytest.mark.parametrize(
@@ -145,7 +155,7 @@ def test_elements_without_a_key_are_aligned_by_value():
         (['"a"', '"b"', '"a"'], []),
     ],
 )
-def test_new_only_tells_what_was_never_seen(versions, new):
+def test_new_only_reports_what_was_never_seen(versions, new):
     assert [change.new for change in changes(*versions, new_only=True)] == new
 
 
@@ -158,13 +168,13 @@ def test_ignore_drops_a_field_by_name_or_path(rule, select):
     assert changes(old, new, select=select, ignore=(rule, change.noise)) == []
 
 
-def test_other_rules_drop_lines():
+def test_a_rule_that_names_no_field_matches_text():
     old, new = ({"note": f"{n} people are viewing", "log": [f"ping {n}"], "n": n} for n in (1, 2))
-    assert told(old, new, ignore=("are viewing", "ping *")) == [("n", "1", "2")]
+    assert change_tuples(old, new, ignore=("are viewing", "ping *")) == [("n", "1", "2")]
 
 
 @pytest.mark.parametrize(
-    ("name", "old", "new", "quiet"),
+    ("name", "old", "new", "is_ignored"),
     [
         ("checked_at", "2027-03-23T03:12:00Z", "2027-03-23T03:14:00Z", True),
         ("serverTime", 1805771520000, 1805771640000, True),
@@ -177,14 +187,14 @@ def test_other_rules_drop_lines():
         ("generated", 5, 6, False),
     ],
 )
-def test_only_stamps_on_the_response_are_no_change(name, old, new, quiet):
-    one = {"status": "ok", name: old}
-    other = {"status": "ok", name: new}
-    assert bool(told(one, other)) != quiet
-    assert bool(told({"meta": one}, {"meta": other})) != quiet
-    assert bool(told({"job": one}, {"job": other})) != (name == "checked_at")
-    assert told(one, other, select=name)
-    assert told({name: old}, {name: new})
+def test_only_the_timestamps_and_ids_of_the_response_itself_are_ignored(name, old, new, is_ignored):
+    old_response = {"status": "ok", name: old}
+    new_response = {"status": "ok", name: new}
+    assert bool(change_tuples(old_response, new_response)) != is_ignored
+    assert bool(change_tuples({"meta": old_response}, {"meta": new_response})) != is_ignored
+    assert bool(change_tuples({"job": old_response}, {"job": new_response})) != (name == "checked_at")
+    assert change_tuples(old_response, new_response, select=name)
+    assert change_tuples({name: old}, {name: new})
 
 
 ERRORS = [
@@ -199,54 +209,54 @@ ERRORS = [
 @pytest.mark.parametrize("error", ERRORS)
 @pytest.mark.parametrize("clauses", [{}, {"select": "data"}, {"by": "id"}, {"new_only": True}])
 def test_an_error_in_place_of_the_content_is_a_failure(error, clauses):
-    with pytest.raises(SourceError, match=r"answered with an error \(.*rate limited") as failure:
-        told({"status": "ok", "data": [{"id": 1}]}, error, **clauses)
-    assert not failure.value.permanent
+    with pytest.raises(SourceError, match=r"answered with an error \(.*rate limited") as raised:
+        change_tuples({"status": "ok", "data": [{"id": 1}]}, error, **clauses)
+    assert not raised.value.permanent
 
 
-def test_an_error_is_no_baseline_but_may_be_the_wait():
+def test_an_error_cannot_be_a_baseline_but_counts_as_missing_for_when_exists():
     with pytest.raises(SourceError, match="answered with an error"):
-        told({"error": "not found"})
+        change_tuples({"error": "not found"})
     with pytest.raises(SourceMissingError):
-        told({"error": "not found"}, select="result", condition=Condition(test="exists"))
+        change_tuples({"error": "not found"}, select="result", condition=Condition(test="exists"))
 
 
-def test_a_report_of_trouble_is_the_news():
-    assert told({"status": "ok"}, {"status": "error", "message": "db"})[1] == ("status", "ok", "error")
-    assert told({"status": "error"}, {"status": "ok"}) == [("status", "error", "ok")]
-    assert told({"error": None}, {"error": "disk full"}) == [("error", "null", "disk full")]
-    assert told({"status": "ok", "db": 1}, {"status": "error"}, select="status") == [("status", "ok", "error")]
-    assert told({"errors": 2}, {"errors": 3}) == [("errors", "2", "3")]
+def test_a_health_report_that_turns_bad_is_a_change_and_not_a_failure():
+    assert change_tuples({"status": "ok"}, {"status": "error", "message": "db"})[1] == ("status", "ok", "error")
+    assert change_tuples({"status": "error"}, {"status": "ok"}) == [("status", "error", "ok")]
+    assert change_tuples({"error": None}, {"error": "disk full"}) == [("error", "null", "disk full")]
+    assert change_tuples({"status": "ok", "db": 1}, {"status": "error"}, select="status") == [("status", "ok", "error")]
+    assert change_tuples({"errors": 2}, {"errors": 3}) == [("errors", "2", "3")]
 
 
 @pytest.mark.parametrize(("opening", "closing"), [("[", "]"), ('{"a":', "}")])
 @pytest.mark.parametrize("clauses", [{}, {"ignore": ("x",)}, {"new_only": True}])
-def test_the_deepest_document_is_compared(opening, closing, clauses):
+def test_a_document_at_the_depth_limit_is_compared(opening, closing, clauses):
     old, new = (f"[{opening * 199}{leaf}{closing * 199}]" for leaf in (1, 2))
     [change] = changes(old, new, **clauses)
     assert change.new.endswith("2")
 
 
 @pytest.mark.parametrize("select", [None, "checks"])
-def test_the_time_of_each_part_s_check_is_no_change(select):
+def test_nested_check_times_are_no_change(select):
     def report(minute, state):
         return {"took": minute, "checks": [{"name": "db", "state": state, "checkedAt": f"2027-03-01T09:0{minute}:00Z"}]}
 
-    assert told(report(1, "ok"), report(2, "down"), select=select) == [("checks[name=db].state", "ok", "down")]
+    assert change_tuples(report(1, "ok"), report(2, "down"), select=select) == [("checks[name=db].state", "ok", "down")]
 
 
-def test_a_lost_login_is_not_the_content():
+def test_an_authentication_error_is_a_failure():
     with pytest.raises(SourceError, match="Not authenticated"):
-        told({"orders": [1]}, {"detail": "Not authenticated"})
+        change_tuples({"orders": [1]}, {"detail": "Not authenticated"})
 
 
 def test_a_field_that_is_null_does_not_exist_yet():
     with pytest.raises(SourceMissingError, match="“url” is null"):
-        told({"url": None}, select="url", condition=Condition(test="exists"))
+        change_tuples({"url": None}, select="url", condition=Condition(test="exists"))
 
 
 def test_a_price_of_zero_is_missing_but_a_count_is_not():
     drops = Condition(test="drops")
     with pytest.raises(SourceError, match="missing price"):
-        told({"salePrice": 0}, select="salePrice", condition=drops)
-    assert told({"stock": 1}, {"stock": 0}, select="stock", condition=drops) == [("stock", "1", "0")]
+        change_tuples({"salePrice": 0}, select="salePrice", condition=drops)
+    assert change_tuples({"stock": 1}, {"stock": 0}, select="stock", condition=drops) == [("stock", "1", "0")]

@@ -36,22 +36,22 @@ def text(body, **clauses):
 @pytest.mark.parametrize(
     "body", ['{"a": 1}', "\ufeff {}", "[]", "[1, 2]", '["a"]', '[[{"a', ')]}\',\n{"a": 1}', "[1]".encode("utf-16")]
 )
-def test_json_is_known_by_its_content(body):
+def test_json_is_recognised_by_its_content(body):
     assert JsonSource().can_read(document(body, "text/html"))
 
 
 @pytest.mark.parametrize(
     "body", ["[2027-01-01] up", "[INFO] up", "[main]\na=1", "[1] A note", "{{ x }}", "{\\rtf1", "5"]
 )
-def test_text_that_starts_with_a_bracket_is_not(body):
+def test_text_that_only_starts_with_a_bracket_is_not_json(body):
     assert not JsonSource().can_read(document(body, "text/plain"))
     assert JsonSource().can_read(document(body, "application/problem+json"))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
-@pytest.mark.parametrize("guard", ["", ")]}'\n", "while(1);", "for (;;);"])
-def test_encodings_and_guards_make_no_difference(encoding, guard):
-    assert text(f'{guard}{{"hub": "Köln"}}\r\n'.encode(encoding)) == "hub: Köln"
+@pytest.mark.parametrize("prefix", ["", ")]}'\n", "while(1);", "for (;;);"])
+def test_encodings_and_xssi_prefixes_make_no_difference(encoding, prefix):
+    assert text(f'{prefix}{{"hub": "Köln"}}\r\n'.encode(encoding)) == "hub: Köln"
 
 
 def test_json_that_is_not_unicode_is_refused():
@@ -61,8 +61,8 @@ def test_json_that_is_not_unicode_is_refused():
 
 def test_json_lines_are_a_list():
     assert text('{"n": 1}\r\n\r\n{"n": 2}\n', select="[-1].n") == "2"
-    one = JsonSource().read(document('{"n": 1}', "application/x-ndjson"), Spec(source=URL))
-    assert one.items == read('[{"n": 1}]').items
+    single_line = JsonSource().read(document('{"n": 1}', "application/x-ndjson"), Spec(source=URL))
+    assert single_line.items == read('[{"n": 1}]').items
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_json_lines_are_a_list():
     ],
     ids=lambda value: value[:20],
 )
-def test_what_is_not_json_fails(body, cause):
+def test_invalid_json_is_a_failure(body, cause):
     with pytest.raises(SourceError, match=cause):
         read(body)
 
@@ -105,7 +105,7 @@ def test_what_is_not_json_fails(body, cause):
         ("odd", "other: 1"),
     ],
 )
-def test_a_path_gives_its_bare_value(path, value):
+def test_a_path_selects_its_value(path, value):
     assert text(SAMPLE, select=path) == value
 
 
@@ -121,17 +121,17 @@ def test_a_path_gives_its_bare_value(path, value):
     ],
 )
 def test_a_missing_path_says_what_is_there(path, cause):
-    with pytest.raises(SourceMissingError) as failure:
+    with pytest.raises(SourceMissingError) as raised:
         read(SAMPLE, select=path)
-    assert str(failure.value) == f"“{path}” is not in the JSON: {cause}"
+    assert str(raised.value) == f"“{path}” is not in the JSON: {cause}"
 
 
 @pytest.mark.parametrize("path", ["a[", "a..b", "a[0:2]", "a[?(@.b)]", "a]", '["\\x"]', "a."])
-def test_a_bad_path_is_hopeless_and_not_awaited(path):
-    with pytest.raises(SourceError, match="not a JSON path") as failure:
+def test_an_invalid_path_is_a_permanent_error_and_not_a_missing_value(path):
+    with pytest.raises(SourceError, match="not a JSON path") as raised:
         read(SAMPLE, select=path)
-    assert failure.value.permanent
-    assert not isinstance(failure.value, SourceMissingError)
+    assert raised.value.permanent
+    assert not isinstance(raised.value, SourceMissingError)
 
 
 @pytest.mark.parametrize(
@@ -145,48 +145,51 @@ def test_a_number_is_read_exactly(written, number):
 @pytest.mark.parametrize(
     "written", ["null", "true", "false", '""', '"n/a"', "[]", "{}", "[1, 2]", '{"a": 1}', "1e999999", '"2027-01-05"']
 )
-def test_what_is_no_number_is_never_zero(written):
+def test_a_value_that_is_not_a_number_fails_instead_of_reading_as_zero(written):
     with pytest.raises(SourceError, match=r"not (a|one) number"):
         read(f'{{"n": {written}}}', select="n", condition=DROPS)
 
 
-def test_a_wrong_key_field_is_hopeless():
-    with pytest.raises(SourceError, match="Did you mean “sku”") as failure:
+def test_a_wrong_key_field_is_a_permanent_error():
+    with pytest.raises(SourceError, match="Did you mean “sku”") as raised:
         read('{"errors": [], "goods": [{"sku": 1}]}', by="skus")
-    assert failure.value.permanent
+    assert raised.value.permanent
     with pytest.raises(SourceError, match="needs a list"):
         read('{"sku": 1}', by="sku")
     assert text('{"goods": [], "links": [{"rel": "self"}]}', by="sku") == "goods: []\nlinks[0].rel: self"
 
 
-def test_the_limit_on_elements_holds_where_they_are_told_apart():
+def test_the_element_limit_applies_only_when_elements_are_tracked():
     body = json.dumps(list(range(10_001)))
     assert read(body).summary.startswith("10,001 elements\n0\n1")
     with pytest.raises(SourceError, match="limit of 10,000 list elements"):
         read(body, new_only=True)
 
 
-def test_text_that_no_database_could_hold_is_made_safe():
+def test_characters_that_a_database_cannot_store_are_replaced():
     assert text(r'{"a\ud83d": "x\u0000\ud83d"}') == '["a\\ud83d"]: x\ufffd\ufffd'
 
 
 def test_each_named_value_is_the_one_at_its_path():
-    chance = random.Random(13)
-    named = 0
+    rng = random.Random(13)
+    named_count = 0
     for _ in range(300):
         regions = {
             region: [
-                {"id": chance.choice([1, "1", 2, 3, 4, 5]), chance.choice("sssx"): f"{region} {place}"}
-                for place in range(chance.randrange(3))
+                {"id": rng.choice([1, "1", 2, 3, 4, 5]), rng.choice("sssx"): f"{region} {index}"}
+                for index in range(rng.randrange(3))
             ]
-            for region in chance.sample(["us", "eu", "asia"], 2)
+            for region in rng.sample(["us", "eu", "asia"], 2)
         }
         regions["home"] = [{"id": 1, "s": "home 0"}]
         spec = Spec(source=URL, select="*[*].s", condition=Condition(test="not", words=("ok",)))
         values = JsonSource().named_values(JsonSource().read(document(json.dumps(regions)), spec).items, spec)
         if values is not None:
-            named += 1
+            named_count += 1
             assert values == {
-                f"{region}[id={one['id']}].s": one["s"] for region in regions for one in regions[region] if "s" in one
+                f"{region}[id={element['id']}].s": element["s"]
+                for region in regions
+                for element in regions[region]
+                if "s" in element
             }
-    assert 100 < named < 300
+    assert 100 < named_count < 300

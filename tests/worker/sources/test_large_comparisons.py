@@ -1,4 +1,4 @@
-"""Comparisons with too many changes or lines for the ordinary way still find every difference, and no other."""
+"""Comparisons with too many changes or lines for the normal diff still find every difference, and invent none."""
 
 import json
 from collections import Counter
@@ -21,7 +21,7 @@ from worker.web.client import Document
 
 URL = "http://a.example/source"
 LINES = st.lists(st.sampled_from("abcdefgh"), max_size=150)
-MANY = [f"line {word(number)}" for number in range(MAX_DIFF_LINES)]
+MANY_LINES = [f"line {word(number)}" for number in range(MAX_DIFF_LINES)]
 
 
 def json_changes(old, new, **clauses):
@@ -52,10 +52,12 @@ def test_every_changed_number_of_a_long_list_is_counted_and_can_be_searched():
     changes = json_changes(list(range(size)), list(range(size, 2 * size)))
     assert count_changes(changes) == size
     assert len(changes) < MAX_ITEMS + 200
-    assert [int(one) for line in lines_of(changes, "new") for one in line.split(", ")] == list(range(size, 2 * size))
+    assert [int(number) for line in lines_of(changes, "new") for number in line.split(", ")] == list(
+        range(size, 2 * size)
+    )
 
 
-def test_keys_that_come_and_go_in_turn_are_merged_too():
+def test_alternating_added_and_removed_keys_are_merged_too():
     old, new = ({f"{key}-{version}": 1 for key in range(MAX_ITEMS)} for version in "ab")
     changes = json_changes(old, new)
     assert count_changes(changes) == 2 * MAX_ITEMS
@@ -72,22 +74,22 @@ def test_merged_fields_stay_with_their_record():
     assert changes[-1].new == "a: 2\nb: 2"
 
 
-def test_past_the_limit_of_text_changes_are_counted(monkeypatch):
+def test_changes_beyond_the_text_limit_are_only_counted(monkeypatch):
     monkeypatch.setattr("worker.sources.collector.MAX_MERGED_TEXT_LENGTH", 10)
-    found = ChangeCollector(max_separate=0)
+    collector = ChangeCollector(max_separate=0)
     for number in range(10):
-        found.add("appeared", "", "", f"new {number}")
-    assert [(change.new, change.count) for change in found.finish()] == [
+        collector.add("appeared", "", "", f"new {number}")
+    assert [(change.new, change.count) for change in collector.finish()] == [
         ("new 0\nnew 1", 2),
         ("and 8 more changes", 8),
     ]
 
 
-@pytest.mark.parametrize(("rule", "left"), [("draft", ["final 1"]), ("1 : draft", ["final 1", "draft 1"])])
-def test_a_text_rule_is_matched_against_each_element_of_a_long_list(rule, left):
+@pytest.mark.parametrize(("rule", "expected"), [("draft", ["final 1"]), ("1 : draft", ["final 1", "draft 1"])])
+def test_a_text_rule_is_matched_against_each_element_of_a_long_list(rule, expected):
     filler = [f"old {number}" for number in range(500)]
     changes = json_changes(filler, [*filler, "final 1", "draft 1"], ignore=(rule,))
-    assert [change.new for change in changes] == left
+    assert [change.new for change in changes] == expected
 
 
 @given(
@@ -98,19 +100,19 @@ def test_pairing_accounts_for_each_element_once(old, data):
     new = data.draw(st.permutations(old))[: data.draw(st.integers(0, 12))] + data.draw(
         st.lists(st.just(b"9"), max_size=2)
     )
-    pairing = ElementMatcher(old, new, data.draw(st.sampled_from([None, "id"])))
-    went = [*pairing.gone, *pairing.paired[0]]
-    came = [*pairing.appeared, *pairing.paired[1]]
-    assert len(set(went)) == len(went)
-    assert len(set(came)) == len(came)
-    stayed = Counter(repr(one) for index, one in enumerate(old) if index not in went)
-    assert stayed == Counter(repr(one) for index, one in enumerate(new) if index not in came)
+    matcher = ElementMatcher(old, new, data.draw(st.sampled_from([None, "id"])))
+    removed = [*matcher.gone, *matcher.paired[0]]
+    added = [*matcher.appeared, *matcher.paired[1]]
+    assert len(set(removed)) == len(removed)
+    assert len(set(added)) == len(added)
+    unchanged = Counter(repr(element) for index, element in enumerate(old) if index not in removed)
+    assert unchanged == Counter(repr(element) for index, element in enumerate(new) if index not in added)
 
 
 @given(LINES, LINES, LINES, LINES)
-def test_leaving_out_unchanged_runs_keeps_the_difference(start, went, came, end):
-    old = start + went + end
-    new = start + came + end
+def test_dropping_unchanged_chunks_keeps_the_difference(start, removed, added, end):
+    old = start + removed + end
+    new = start + added + end
     before, after = drop_unchanged_chunks(old, new)
     assert Counter(after) - Counter(before) == Counter(new) - Counter(old)
     assert Counter(before) - Counter(after) == Counter(old) - Counter(new)
@@ -118,7 +120,7 @@ def test_leaving_out_unchanged_runs_keeps_the_difference(start, went, came, end)
 
 
 @given(LINES, LINES)
-def test_the_coarse_comparison_names_exactly_the_lines_that_came_and_went(old, new):
+def test_the_coarse_diff_reports_exactly_the_added_and_removed_lines(old, new):
     changes = diff_lines_coarsely(old, new, str)
     assert bool(changes) == (old != new)
     if Counter(old) != Counter(new):
@@ -126,30 +128,30 @@ def test_the_coarse_comparison_names_exactly_the_lines_that_came_and_went(old, n
         assert Counter(lines_of(changes, "old")) == Counter(old) - Counter(new)
 
 
-def test_one_edit_among_very_many_lines_is_told_as_in_a_short_text():
-    old, new = ([*MANY[:777], "Desk lamp", price, *MANY[777:]] for price in ("12 €", "9 €"))
+def test_one_edit_among_very_many_lines_is_reported_as_in_a_short_text():
+    old, new = ([*MANY_LINES[:777], "Desk lamp", price, *MANY_LINES[777:]] for price in ("12 €", "9 €"))
     assert [(change.title, change.old, change.new) for change in text_changes(old, new)] == [
         ("Desk lamp", "12 €", "9 €")
     ]
 
 
-def test_among_very_many_changed_lines_ticking_times_and_ignored_lines_are_still_no_change():
-    old, new = ([f"{line} {age} minutes ago" for line in MANY[: MAX_DIFF_LINES // 2 + 1]] for age in (2, 3))
+def test_the_coarse_diff_skips_relative_times_and_ignored_lines():
+    old, new = ([f"{line} {age} minutes ago" for line in MANY_LINES[: MAX_DIFF_LINES // 2 + 1]] for age in (2, 3))
     changes = text_changes([*old, "Visitors: 1"], [*new, "Visitors: 2", "Recall"], ignore=("Visitors",))
     assert [change.new for change in changes] == ["Recall"]
 
 
 def test_a_table_that_was_stored_cell_by_cell_is_still_the_baseline():
     rows = [{"0": "A1", "2": "10"}, {"0": "B2", "1": "Desk"}]
-    seen = [Item(id="table", text=json.dumps({"columns": ["SKU", "Name", "Price"], "rows": rows}))]
+    stored = [Item(id="table", text=json.dumps({"columns": ["SKU", "Name", "Price"], "rows": rows}))]
     spec = Spec(source=URL)
-    now = CsvSource().read(Document(URL, body=b"SKU,Name,Price\nA1,,9\nB2,Desk,\n"), spec)
-    assert [(one.title, one.old, one.new) for one in CsvSource().compare(seen, now, spec).changes] == [
+    result = CsvSource().read(Document(URL, body=b"SKU,Name,Price\nA1,,9\nB2,Desk,\n"), spec)
+    assert [(change.title, change.old, change.new) for change in CsvSource().compare(stored, result, spec).changes] == [
         ("SKU: A1", "Price: 10", "Price: 9")
     ]
 
 
-def test_a_json_value_that_is_shown_from_its_first_difference_keeps_its_whole_text_for_a_call():
+def test_a_trimmed_json_value_keeps_its_full_text_for_a_call():
     old, new = ({"terms": f"{'word ' * 6000}for {days} days"} for days in (30, 90))
     [change] = json_changes(old, new)
     assert change.new.startswith("…")

@@ -93,15 +93,15 @@ def test_select_takes_css_and_xpath(select, expected):
 
 
 @pytest.mark.parametrize("select", ["p >", "p:foo", "//p[", "nosuch(//p)", "//x:p", "document('/etc/hostname')"])
-def test_a_wrong_selector_is_named(select):
-    with pytest.raises(SourceError, match="is not a valid") as failure:
+def test_an_invalid_selector_is_a_permanent_error(select):
+    with pytest.raises(SourceError, match="is not a valid") as raised:
         read_page(SHOP, select=select, condition=EXISTS)
-    assert failure.value.permanent
-    assert not isinstance(failure.value, SourceMissingError)
+    assert raised.value.permanent
+    assert not isinstance(raised.value, SourceMissingError)
 
 
 @pytest.mark.parametrize("select", [".booking", "//video", "string(//video)", "boolean(//video)", "#gone"])
-def test_what_is_absent_or_hidden_is_missing(select):
+def test_an_absent_or_hidden_element_is_missing(select):
     with pytest.raises(SourceMissingError):
         read_page(SHOP, select=select, condition=EXISTS)
 
@@ -120,13 +120,13 @@ def test_an_empty_part_is_a_failure_unless_it_is_a_list_or_need_only_exist():
         read_page("<ul id=jobs></ul>", select="#jobs")
 
 
-def test_with_links_a_target_is_part_of_its_line():
+def test_with_links_adds_each_url_to_its_line():
     assert page_lines(SHOP, select="#list", links=True) == ["Price list (https://shop.example.com/files/list.pdf?v=2)"]
     html = "<a href='#top'>Top</a> <a href='javascript:go(1)'>Go</a> <a href='b'>B</a> <a href='http://['>C</a>"
     assert page_lines(html, links=True, url="https://b.example/a/") == ["Top Go B (https://b.example/a/b) C (http://[)"]
 
 
-def test_a_page_says_which_feed_it_offers():
+def test_a_linked_feed_is_found_but_not_a_comment_feed():
     link = "<link rel='Alternate' type='application/{}' href='{}' title='{}'>".format
     others = link("rss+xml", "/c", "Blog » Comments Feed") + link("rss+xml", "/comments/feed/", "")
     others += link("json", "/wp-json/1", "") + link("rss+xml", "file:///etc/hostname", "")
@@ -155,7 +155,7 @@ def test_html_is_recognised_by_its_type_or_its_start(content_type, body, expecte
     assert PageSource().can_read(Document(URL, 200, {"content-type": content_type}, body)) is expected
 
 
-def test_xhtml_may_close_any_element_in_its_tag():
+def test_any_xhtml_element_may_be_self_closing():
     html = "<html><head><title/><script src='a/b.js'/></head><body><p>One<br/>Two</p></body></html>"
     assert page_lines(html, headers={"content-type": "application/xhtml+xml"}) == ["One", "Two"]
 
@@ -180,5 +180,5 @@ def test_markup_that_could_take_long_to_parse_is_flattened_first(html):
     assert needs_flattening(html)
 
 
-def test_an_ordinary_page_is_not():
+def test_an_ordinary_page_is_not_flattened():
     assert not needs_flattening("<div><ul><li><a href=x><b>One</b></a><li>Two</ul><img src=a></div>" * 4000)

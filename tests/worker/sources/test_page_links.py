@@ -17,17 +17,17 @@ from worker.sources.urls import strip_tracking
         ("/topic?t=812&sid=0123456789abcdef0123456789abcdef", "/topic?t=812"),
     ],
 )
-def test_what_differs_from_visit_to_visit_is_dropped(url, clean):
+def test_tracking_and_session_parameters_are_dropped(url, clean):
     assert strip_tracking(f"https://example.com{url}") == f"https://example.com{clean}"
 
 
 @pytest.mark.parametrize("url", ["/list.pdf?v=2", "/story?sid=7&ref=main", "/?b=%2F+&a", "/#/page?id=2", "http://[bad"])
-def test_what_names_the_thing_is_kept_as_written(url):
+def test_parameters_that_identify_content_are_kept_as_written(url):
     assert strip_tracking(url) == url
 
 
 @pytest.mark.parametrize(
-    ("address", "name"),
+    ("url", "name"),
     [
         ("/files/Preisliste%202027.PDF?token=ab12#page=2", "Preisliste 2027.PDF"),
         ("/uploads/2027/01/preise.xlsx", "2027/01/preise.xlsx"),
@@ -40,8 +40,8 @@ def test_what_names_the_thing_is_kept_as_written(url):
         ("https://www.docs.example/preise", None),
     ],
 )
-def test_a_link_to_a_document_is_read_with_its_name_but_no_key_and_conditions_do_not_see_it(address, name):
-    page = f'<h1>Downloads</h1><p><a href="{address}">Liste</a>.<a href="/x7.pdf"></a></p><a href="/a.pdf">a.pdf</a>'
+def test_a_document_link_gets_its_file_name_without_generated_ids_and_hidden_from_conditions(url, name):
+    page = f'<h1>Downloads</h1><p><a href="{url}">Liste</a>.<a href="/x7.pdf"></a></p><a href="/a.pdf">a.pdf</a>'
     assert read_page(page).items[0].text.splitlines() == [
         "Downloads",
         f"Liste [file: {name}]." if name else "Liste.",

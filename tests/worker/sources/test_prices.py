@@ -13,12 +13,12 @@ DROPS = Condition(test="drops")
 HEADING = "<h1>Label printer X200</h1>"
 
 
-def price(html, **clauses):
+def read_price(html, **clauses):
     return read_page(HEADING + html, condition=DROPS, **clauses)
 
 
-def ld(*things):
-    return "".join(f"<script type='application/ld+json'>{json.dumps(thing)}</script>" for thing in things)
+def json_ld(*entities):
+    return "".join(f"<script type='application/ld+json'>{json.dumps(entity)}</script>" for entity in entities)
 
 
 def product(offers, name="Label printer X200", **fields):
@@ -73,32 +73,35 @@ def offer(amount, **fields):
     ],
 )
 def test_a_selected_price_is_the_current_one(inside, written, former):
-    reading = price(f"<div class=price>{inside}</div>", select=".price")
-    assert reading.amount.written == written
-    assert reading.summary == (f"{written} (the crossed-out price is {former})" if former else written)
+    result = read_price(f"<div class=price>{inside}</div>", select=".price")
+    assert result.amount.written == written
+    assert result.summary == (f"{written} (the crossed-out price is {former})" if former else written)
 
 
-def test_the_reading_is_only_the_amount():
+def test_only_the_amount_is_stored():
     html = "<p class=price>1.299,00 € <small>12 people are viewing this</small>"
     assert page_lines(html, select=".price", condition=DROPS) == ["1.299,00 €"]
-    assert price(html, select=".price").amount.number == 1299
+    assert read_price(html, select=".price").amount.number == 1299
 
 
-def test_a_crossed_out_match_is_passed_over_unless_it_is_asked_for():
+def test_a_crossed_out_price_is_skipped_unless_it_is_selected():
     html = "<del><span class=amount>299 €</span></del><ins><span class=amount>239 €</span></ins>"
-    assert price(html, select=".amount").summary == "239 € (the crossed-out price is 299 €)"
-    assert price(html, select="del .amount").summary == "299 €"
+    assert read_price(html, select=".amount").summary == "239 € (the crossed-out price is 299 €)"
+    assert read_price(html, select="del .amount").summary == "299 €"
 
 
-def test_a_rate_alone_says_what_it_is_per():
-    assert price("<p class=price>ab 49 €/Monat", select=".price").amount.per == "month"
-    assert price("<p class=price><span class=financing>ab 49 €/Monat</span>", select=".financing").amount.per == "month"
+def test_a_monthly_price_keeps_its_unit():
+    assert read_price("<p class=price>ab 49 €/Monat", select=".price").amount.per == "month"
+    assert (
+        read_price("<p class=price><span class=financing>ab 49 €/Monat</span>", select=".financing").amount.per
+        == "month"
+    )
 
 
 def test_numbers_that_are_not_prices_can_be_watched_too():
     html = "<p id=queue>0 waiting<p id=heat>−3,5 °C</p><meta name=load content=1.250>"
     selectors = ("#queue", "#heat", "meta", "//meta/@content", "count(//p) div 16")
-    assert [price(html, select=one).amount.number for one in selectors] == [0, -3.5, 1.25, 1.25, 0.125]
+    assert [read_price(html, select=selector).amount.number for selector in selectors] == [0, -3.5, 1.25, 1.25, 0.125]
 
 
 @pytest.mark.parametrize(
@@ -108,18 +111,18 @@ def test_numbers_that_are_not_prices_can_be_watched_too():
         ("<del>299 €</del> Sold out", "only a crossed-out price"),
         ("<span class=list-price>299 €</span> Preis auf Anfrage", "no current price"),
         ("Only 3 left", "no current price"),
-        ("0,00 €", "stands for a missing price"),
+        ("0,00 €", "placeholder for a missing price"),
         ("299 € 239 €", "several amounts.*Select less"),
         ("Ships in several days", r"no current price in “Ships in several days”\.$"),
         ("", "in browser"),
     ],
 )
-def test_a_missing_or_doubtful_price_is_a_failure(inside, cause):
+def test_a_missing_or_ambiguous_price_is_a_failure(inside, cause):
     with pytest.raises(SourceError, match=cause):
-        price(f"<p class=price>{inside}</p>", select=".price")
+        read_price(f"<p class=price>{inside}</p>", select=".price")
 
 
-STRUCK = {"@type": "UnitPriceSpecification", "priceType": "https://schema.org/StrikethroughPrice", "price": 299}
+FORMER_PRICE = {"@type": "UnitPriceSpecification", "priceType": "https://schema.org/StrikethroughPrice", "price": 299}
 TONER = product(offer(49), "Toner")
 MICRODATA = """<div itemscope itemtype="https://schema.org/Product">
 <div itemprop=isRelatedTo itemscope itemtype="https://schema.org/Product"><meta itemprop=price content=49></div>
@@ -130,23 +133,26 @@ MICRODATA = """<div itemscope itemtype="https://schema.org/Product">
 @pytest.mark.parametrize(
     ("html", "number"),
     [
-        (ld(product(offer("1299.000"))), "1299"),
-        (ld(product(offer("129.000"))) + "<p>129,00 €", "129"),
-        (ld(product(offer("1.299"))) + "<p>1.299 €", "1299"),
-        (ld(product(offer("1.299,00"))), "1299"),
-        (ld(product(offer(19.9))), "19.9"),
-        (ld(product({"@type": "AggregateOffer", "lowPrice": 239, "highPrice": 299, "priceCurrency": "EUR"})), "239"),
-        (ld(product([offer(259), offer(249), offer(9, availability="https://schema.org/OutOfStock")])), "249"),
-        (ld(product([offer(259, url=URL), offer(249, url=f"{URL}?variant=2")])), "259"),
-        (ld(product(offer(None, priceSpecification=[STRUCK, {"price": "239"}]))), "239"),
-        (ld({"@graph": [TONER, product({"@id": "#o"}), offer(249, **{"@id": "#o"})]}), "249"),
-        (ld(TONER, [product(offer(249), isRelatedTo=[TONER])]), "249"),
-        (ld({"@type": "ProductGroup", "hasVariant": [product(offer(259)), product(offer(249))]}), "249"),
-        (ld({"@type": "WebPage", "mainEntity": product(offer(249))}, {"itemListElement": [TONER]}), "249"),
-        (ld(product(offer(249))).replace("}}", "},};") + "<script type=application/ld+json>{</script>", "249"),
-        (ld(product(offer(299))) + "<p class=price><s>299 €</s> 239 €", "239"),
-        (ld(product(offer(0))) + "<p class=price>249 €", "249"),
-        (ld(TONER) + "<p class=price>249 €<div class=related><p class=price>49 €", "249"),
+        (json_ld(product(offer("1299.000"))), "1299"),
+        (json_ld(product(offer("129.000"))) + "<p>129,00 €", "129"),
+        (json_ld(product(offer("1.299"))) + "<p>1.299 €", "1299"),
+        (json_ld(product(offer("1.299,00"))), "1299"),
+        (json_ld(product(offer(19.9))), "19.9"),
+        (
+            json_ld(product({"@type": "AggregateOffer", "lowPrice": 239, "highPrice": 299, "priceCurrency": "EUR"})),
+            "239",
+        ),
+        (json_ld(product([offer(259), offer(249), offer(9, availability="https://schema.org/OutOfStock")])), "249"),
+        (json_ld(product([offer(259, url=URL), offer(249, url=f"{URL}?variant=2")])), "259"),
+        (json_ld(product(offer(None, priceSpecification=[FORMER_PRICE, {"price": "239"}]))), "239"),
+        (json_ld({"@graph": [TONER, product({"@id": "#o"}), offer(249, **{"@id": "#o"})]}), "249"),
+        (json_ld(TONER, [product(offer(249), isRelatedTo=[TONER])]), "249"),
+        (json_ld({"@type": "ProductGroup", "hasVariant": [product(offer(259)), product(offer(249))]}), "249"),
+        (json_ld({"@type": "WebPage", "mainEntity": product(offer(249))}, {"itemListElement": [TONER]}), "249"),
+        (json_ld(product(offer(249))).replace("}}", "},};") + "<script type=application/ld+json>{</script>", "249"),
+        (json_ld(product(offer(299))) + "<p class=price><s>299 €</s> 239 €", "239"),
+        (json_ld(product(offer(0))) + "<p class=price>249 €", "249"),
+        (json_ld(TONER) + "<p class=price>249 €<div class=related><p class=price>49 €", "249"),
         (MICRODATA.format("<span itemprop=price content=1299.000>1.299</span>"), "1299"),
         (MICRODATA.format("<s itemprop=price>1.499</s><span itemprop=price>1.299</span>"), "1299"),
         ("<p typeof=schema:Offer><i property=schema:price content=249></i><i property=priceCurrency>EUR</i>", "249"),
@@ -163,32 +169,35 @@ MICRODATA = """<div itemscope itemtype="https://schema.org/Product">
     ids=lambda value: value[-60:],
 )
 def test_a_price_is_found_without_a_selector(html, number):
-    amount = price(html).amount
+    amount = read_price(html).amount
     assert amount.number == Decimal(number)
     assert amount.currency == "EUR"
 
 
-def test_a_stated_price_is_shown_as_the_shop_writes_it():
+def test_a_price_from_structured_data_is_shown_as_the_page_displays_it():
     shown = "<p class=price><del>1.499,00 €</del> 1.349,00 €</p>"
-    assert price(ld(product(offer("1349.00"))) + shown).summary == "1.349,00 € (the crossed-out price is 1.499,00 €)"
-    stated = ld(product(offer(239, priceSpecification=STRUCK)))
-    assert price(stated).summary == "239 EUR (the crossed-out price is 299 EUR)"
-    assert price(ld(product(offer(49))) + "<p>ab 49 €/Monat").amount.per == "month"
+    assert (
+        read_price(json_ld(product(offer("1349.00"))) + shown).summary
+        == "1.349,00 € (the crossed-out price is 1.499,00 €)"
+    )
+    stated = json_ld(product(offer(239, priceSpecification=FORMER_PRICE)))
+    assert read_price(stated).summary == "239 EUR (the crossed-out price is 299 EUR)"
+    assert read_price(json_ld(product(offer(49))) + "<p>ab 49 €/Monat").amount.per == "month"
 
 
-def test_a_stated_price_needs_no_javascript():
-    assert read_page(ld(product(offer(249))) + "<div id=root></div>", condition=DROPS).amount.number == 249
+def test_a_price_from_structured_data_needs_no_javascript():
+    assert read_page(json_ld(product(offer(249))) + "<div id=root></div>", condition=DROPS).amount.number == 249
 
 
 @pytest.mark.parametrize(
     ("html", "cause"),
     [
-        (ld(product(offer("0.00"))) + "<p>Toner: 49 €", "gives none, or 0"),
-        (ld(product(None), TONER) + "<p>Toner: 49 €", "gives none, or 0"),
-        (ld(product(offer(249))) + "<p class=price>Preis auf Anfrage", "gives no price"),
-        (ld(TONER) + "<p>Preis auf Anfrage<p>Toner: 49 €", "gives no price"),
+        (json_ld(product(offer("0.00"))) + "<p>Toner: 49 €", "gives none, or 0"),
+        (json_ld(product(None), TONER) + "<p>Toner: 49 €", "gives none, or 0"),
+        (json_ld(product(offer(249))) + "<p class=price>Preis auf Anfrage", "gives no price"),
+        (json_ld(TONER) + "<p>Preis auf Anfrage<p>Toner: 49 €", "gives no price"),
         ("<p>Preis auf Anfrage<p class=price>49 €", "gives no price"),
-        (ld(TONER, product(offer(9), "Tape")) + "<p>Our range", "Add `select"),
+        (json_ld(TONER, product(offer(9), "Tape")) + "<p>Our range", "Add `select"),
         ("<p class=price>249 €<p class=price>49 €", "several amounts.*Add `select"),
         ("<p>249 €<p>49 €", "Add `select"),
         ("<p>Ships in 3 days", "Add `select"),
@@ -197,9 +206,9 @@ def test_a_stated_price_needs_no_javascript():
     ids=lambda value: value[-40:],
 )
 def test_no_price_is_guessed(html, cause):
-    with pytest.raises(SourceError, match=cause) as failure:
-        price(html)
-    assert failure.value.permanent
+    with pytest.raises(SourceError, match=cause) as raised:
+        read_price(html)
+    assert raised.value.permanent
 
 
 KEYS = st.sampled_from("@type @id @graph offers price lowPrice priceSpecification priceCurrency name url".split())
@@ -207,8 +216,8 @@ LEAVES = st.none() | st.booleans() | st.floats() | st.sampled_from(["Product", "
 
 
 @given(st.recursive(LEAVES, lambda inner: st.lists(inner) | st.dictionaries(KEYS, inner), max_leaves=12))
-def test_data_of_any_shape_beside_the_product_does_not_disturb_it(junk):
-    assert price(ld(junk, product([junk, offer(249, url=URL)]))).amount.number == 249
+def test_junk_in_the_structured_data_does_not_affect_the_price(junk):
+    assert read_price(json_ld(junk, product([junk, offer(249, url=URL)]))).amount.number == 249
 
 
 @pytest.mark.parametrize(
@@ -224,7 +233,7 @@ def test_data_of_any_shape_beside_the_product_does_not_disturb_it(junk):
     ],
 )
 def test_a_neighbouring_number_is_not_the_price(inside, number):
-    assert price(f"<div id=x>{inside}</div>", select="#x").amount.number == Decimal(number)
+    assert read_price(f"<div id=x>{inside}</div>", select="#x").amount.number == Decimal(number)
 
 
 def test_a_count_in_the_place_of_a_price_is_no_drop(checker):

@@ -2,7 +2,7 @@ import pytest
 
 from shared.reading.diff import diff_lines
 
-TICKING = [
+TIME_PASSING = [
     "Added 5 minutes ago|Added an hour ago|Added yesterday|Added just now|Added today|Added last week|Added 2y ago",
     "3h ago|2d ago|1 hr. ago|1h 20m ago|a few seconds ago|less than a minute ago|about 2 hours ago|30+ days ago",
     "By Ann (Two Days Ago) in News|By Ann (1 day, 3 hours ago) in News|By Ann (moments ago) in News",
@@ -30,7 +30,7 @@ TICKING = [
     "vor 6 Tagen|12. März 2027",
     "5 hours ago|Yesterday at 14:05",
 ]
-NEWS = [
+REAL_CHANGES = [
     "delivery in 3 days|delivery in 10 days",
     "Lieferung in 3 Tagen|Lieferung in 2 Tagen",
     "open today|open tomorrow",
@@ -54,13 +54,13 @@ NEWS = [
 ]
 
 
-@pytest.mark.parametrize("story", TICKING)
-def test_time_passing_is_no_change(story):
-    first, *later = story.split("|")
+@pytest.mark.parametrize("versions", TIME_PASSING)
+def test_time_passing_is_no_change(versions):
+    first, *later = versions.split("|")
     assert {line: diff_lines([first], [line]) for line in later} == {line: [] for line in later}
 
 
-@pytest.mark.parametrize("story", NEWS)
-def test_other_talk_of_time_is_a_change(story):
-    old, new = story.split("|")
+@pytest.mark.parametrize("versions", REAL_CHANGES)
+def test_other_changes_to_times_and_durations_are_reported(versions):
+    old, new = versions.split("|")
     assert [(change.old, change.new) for change in diff_lines([old], [new])] == [(old, new)]

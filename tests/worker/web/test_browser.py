@@ -33,21 +33,21 @@ HTML = {"Content-Type": "text/html"}
 
 @pytest.fixture(autouse=True)
 def loopback_dns(monkeypatch):
-    """No name leaves this machine, and any that Chromium asks for by itself fails the test."""
+    """Keep DNS lookups on this machine, and fail the test if Chromium looks up a name on its own."""
     require_program("chromium")
     resolve = socket.getaddrinfo
-    asked = []
+    unknown_hosts = []
 
     def getaddrinfo(host, *rest, **options):
         host = {"inner.test": "127.0.0.2"}.get(host, host)
         if host in ("127.0.0.1", "127.0.0.2"):
             return resolve(host, *rest, **options)
-        asked.append(host)
+        unknown_hosts.append(host)
         raise socket.gaierror(socket.EAI_NONAME, host)
 
     monkeypatch.setattr(socket, "getaddrinfo", getaddrinfo)
     yield
-    assert set(asked) <= {"unknown.test"}
+    assert set(unknown_hosts) <= {"unknown.test"}
 
 
 @pytest.fixture(scope="module")
@@ -56,8 +56,8 @@ def browser():
         yield browser
 
 
-class Forbidden:
-    """It answers nothing. Whatever reaches it waits in the kernel, where `reached` finds it."""
+class ForbiddenServer:
+    """A server that never responds. Connections and packets wait in the kernel, where `reached` finds them."""
 
     def __init__(self, tcp, udp):
         self.tcp = tcp
@@ -79,21 +79,25 @@ class Forbidden:
 @pytest.fixture
 def forbidden():
     with socket.create_server(("127.0.0.2", 0)) as tcp, socket.socket(type=socket.SOCK_DGRAM) as udp:
-        yield Forbidden(tcp, udp)
+        yield ForbiddenServer(tcp, udp)
 
 
 def read(browser, url, **request):
     return browser.get(FetchRequest(url, **request)).result()
 
 
-def running(process):
+def is_running(process):
     with suppress(psutil.NoSuchProcess):
         return process.status() != psutil.STATUS_ZOMBIE
     return False
 
 
-def test_the_page_is_read_as_its_scripts_leave_it(browser, site):
-    site.route("/price", lambda handler: (site.closing.wait(0.7), handler.answer(200, {}, "12 €".encode())))
+def test_the_page_is_read_after_its_scripts_have_run(browser, site):
+    def slow_price(handler):
+        site.closing.wait(0.7)
+        handler.answer(200, {}, "12 €".encode())
+
+    site.route("/price", slow_price)
     page = """<meta charset="windows-1252"><form><input name=email><input name=city><input name=name></form>
         <x-card>Größe</x-card><p></p><script>
         alert("hello");
@@ -111,13 +115,13 @@ def test_the_page_is_read_as_its_scripts_leave_it(browser, site):
     assert document.headers["content-type"] == "text/html; charset=utf-8"
 
 
-def test_it_waits_for_the_selector(browser, site):
+def test_the_browser_waits_for_the_selector(browser, site):
     url = site.serve("/", "Hi<b></b><script>setInterval(() => document.querySelector('b').append('x'), 1200)</script>")
-    for answer in [browser.get(FetchRequest(url, wait_for=selector)) for selector in ("b", "//b")]:
-        assert b"<b>x" in answer.result().body
+    for future in [browser.get(FetchRequest(url, wait_for=selector)) for selector in ("b", "//b")]:
+        assert b"<b>x" in future.result().body
 
 
-def test_an_error_status_is_an_answer(browser, site):
+def test_an_error_status_is_returned_as_a_document(browser, site):
     busy = browser.get(
         FetchRequest(site.serve("/busy", "<p>Later</p>", 503, HTML | {"Retry-After": "120"}), wait_for="b")
     )
@@ -127,7 +131,7 @@ def test_an_error_status_is_an_answer(browser, site):
     assert busy.result().retry_after == 120
 
 
-def test_what_gives_no_page_says_why(browser, site):
+def test_a_url_that_yields_no_page_fails_with_the_cause(browser, site):
     big = f"<p>x</p><script>document.body.append(new Comment('x'.repeat({MAX_BODY_BYTES})))</script>"
     causes = {
         f"http://127.0.0.1:{free_port()}/": "refused the connection",
@@ -139,9 +143,9 @@ def test_what_gives_no_page_says_why(browser, site):
         site.serve("/json", "{}", headers={"Content-Type": "application/json"}): "a file, not a page",
         site.serve("/big", big): "10 MB",
     }
-    for url, answer in [(url, browser.get(FetchRequest(url))) for url in causes]:
+    for url, future in [(url, browser.get(FetchRequest(url))) for url in causes]:
         with pytest.raises(SourceError, match=causes[url]):
-            answer.result()
+            future.result()
 
 
 def test_no_way_of_navigating_reaches_a_forbidden_address(browser, site, forbidden):
@@ -151,9 +155,9 @@ def test_no_way_of_navigating_reaches_a_forbidden_address(browser, site, forbidd
         site.serve("/redirect", status=302, headers={"Location": f"http://{forbidden.host}/"}),
         site.serve("/script", f"Wait<script>location = 'http://{forbidden.host}/'</script>"),
     ]
-    for answer in [browser.get(FetchRequest(url)) for url in urls]:
+    for future in [browser.get(FetchRequest(url)) for url in urls]:
         with pytest.raises(SourceError, match=r"127\.0\.0\.2 is a private address"):
-            answer.result()
+            future.result()
     assert not forbidden.reached()
 
 
@@ -171,14 +175,14 @@ def test_nothing_in_a_page_reaches_a_forbidden_address(browser, site, forbidden,
           () => { const peer = new RTCPeerConnection({iceServers: [{urls: "stun:HOST"}]});
                   peer.createDataChannel(""); return peer.setLocalDescription(); },
         ];
-        for (const one of tries) Promise.resolve().then(one).catch(() => {});
+        for (const attempt of tries) Promise.resolve().then(attempt).catch(() => {});
         document.body.append("tried " + tries.length);</script>"""
     url = site.serve("/", page.replace("HOST", forbidden.host).replace("FOLDER", str(tmp_path)))
     body = read(browser, url).body
     assert b"tried 9" in body
     assert b"local file" not in body
     assert not forbidden.reached()
-    assert "/worker.js" in [seen.path for seen in site.requests]
+    assert "/worker.js" in [request.path for request in site.requests]
 
 
 def test_credentials_go_to_their_origin_only_and_nothing_is_kept(browser, site):
@@ -190,34 +194,42 @@ def test_credentials_go_to_their_origin_only_and_nothing_is_kept(browser, site):
         site.serve("/page", page, headers=HTML | {"Set-Cookie": "own=1"})
         away = other.serve("/away", f"Elsewhere<img src='{site.url('/from-away')}'>")
         starts = [
-            site.serve(f"/{number}", status=302, headers={"Location": to}) for number, to in enumerate(("/page", away))
+            site.serve(f"/{number}", status=302, headers={"Location": target})
+            for number, target in enumerate(("/page", away))
         ]
-        for answer in [browser.get(FetchRequest(url, credentials=credentials)) for url in starts]:
-            answer.result()
+        for future in [browser.get(FetchRequest(url, credentials=credentials)) for url in starts]:
+            future.result()
         read(browser, site.serve("/next", "Public"))
-    seen = {one.path: (one.headers["Authorization"], one.headers["Cookie"]) for one in site.requests}
-    assert seen["/page"] == ("Bearer secret", "session=secret")
-    assert seen["/api"] == ("Bearer secret", "own=1; session=secret")
-    assert "secret" not in f"{seen['/from-frame']} {seen['/from-away']}"
-    assert seen["/next"] == (None, None)
-    assert {"/target", "/frame", "/away"} <= {one.path for one in other.requests}
-    assert not any("secret" in str(one.headers) for one in other.requests)
+    credentials_by_path = {
+        request.path: (request.headers["Authorization"], request.headers["Cookie"]) for request in site.requests
+    }
+    assert credentials_by_path["/page"] == ("Bearer secret", "session=secret")
+    assert credentials_by_path["/api"] == ("Bearer secret", "own=1; session=secret")
+    assert "secret" not in f"{credentials_by_path['/from-frame']} {credentials_by_path['/from-away']}"
+    assert credentials_by_path["/next"] == (None, None)
+    assert {"/target", "/frame", "/away"} <= {request.path for request in other.requests}
+    assert not any("secret" in str(request.headers) for request in other.requests)
 
 
 def test_at_most_two_pages_are_open(browser, site):
     release = threading.Event()
-    url = site.route("/", lambda handler: (release.wait(30), handler.answer(204, {}, b"")))
-    answers = [browser.get(FetchRequest(url)) for _ in range(3)]
+
+    def wait_for_release(handler):
+        release.wait(30)
+        handler.answer(204, {}, b"")
+
+    url = site.route("/", wait_for_release)
+    futures = [browser.get(FetchRequest(url)) for _ in range(3)]
     eventually(lambda: len(site.requests) == 2)
-    assert not wait(answers, 0.7).done
+    assert not wait(futures, 0.7).done
     assert len(site.requests) == 2
     release.set()
-    assert [answer.result().status for answer in answers] == [204] * 3
+    assert [future.result().status for future in futures] == [204] * 3
 
 
 @pytest.fixture
 def wrap_chromium(monkeypatch):
-    """Runs a shell command before Chromium, in a folder that the user "nobody" can use too."""
+    """Run a shell command before Chromium starts, from a folder that the user "nobody" can use too."""
 
     def wrap(command):
         (folder / "chromium").write_text(f'#!/bin/sh\n{command}\nexec {require_program("chromium")} "$@"')
@@ -239,13 +251,13 @@ def test_pages_are_rendered_in_the_sandbox_and_never_as_root(site, monkeypatch, 
         eventually(lambda: site.requests)
         [driver] = set(psutil.Process().children()) - others
         [main] = driver.children()
-        processes = {one: " ".join(one.cmdline()) for one in main.children(recursive=True)}
-        renderers = [one for one, command in processes.items() if "--type=renderer" in command]
+        processes = {process: " ".join(process.cmdline()) for process in main.children(recursive=True)}
+        renderers = [process for process, command in processes.items() if "--type=renderer" in command]
         assert renderers
-        assert all(0 not in (*one.uids(), *one.gids()) for one in (main, *renderers))
+        assert all(0 not in (*process.uids(), *process.gids()) for process in (main, *renderers))
         assert not any("--no-sandbox" in command for command in processes.values())
         network = Path("/proc/self/net/dev").stat().st_ino  # each network namespace has a file of its own
-        assert all(Path(f"/proc/{one.pid}/net/dev").stat().st_ino != network for one in renderers)
+        assert all(Path(f"/proc/{process.pid}/net/dev").stat().st_ino != network for process in renderers)
         [profile] = re.findall(r"--user-data-dir=(\S+)", " ".join(main.cmdline()))
     assert not Path(profile).exists()
 
@@ -260,39 +272,41 @@ def test_a_system_without_a_sandbox_is_refused_unless_the_operator_turns_it_off(
         assert checker.watch("in browser")[0].reading == "Hello"
 
 
-def test_it_outlives_stuck_pages_and_a_crash_and_stops_when_idle(site, monkeypatch, tmp_path, wrap_chromium):
-    # Chromium writes over the environment that /proc shows, so a wrapper notes it.
+def test_the_browser_survives_stuck_pages_and_a_crash_and_stops_when_idle(site, monkeypatch, tmp_path, wrap_chromium):
+    # Chromium overwrites the environment that /proc shows, so a wrapper records it.
     environment = wrap_chromium('env > "${0%/*}/environment"') / "environment"
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("SHOP_TOKEN", "secret")
     monkeypatch.setenv("PW_PORTAL", "secret")  # named like those that Playwright adds
     others = set(psutil.Process().children())
 
-    def ours():
-        return [one for top in set(psutil.Process().children()) - others for one in top.children(recursive=True)]
+    def browser_processes():
+        return [
+            process for child in set(psutil.Process().children()) - others for process in child.children(recursive=True)
+        ]
 
     with closing(BrowserClient(GUARD, deadline=3, idle=0.5)) as browser:
-        assert ours() == []
+        assert browser_processes() == []
         stuck = browser.get(FetchRequest(site.serve("/stuck", "<script>for (;;);</script>")))
-        with pytest.raises(SourceError, match=r"never got past|did not load"):
+        with pytest.raises(SourceError, match=r"still showed|did not load"):
             read(browser, site.serve("/spinner", "<h1>Shop</h1><p>Loading…</p>"))
         with pytest.raises(SourceUnreachableError, match="within 3 seconds"):
             stuck.result()
         hanging = browser.get(FetchRequest(site.hang("/hang")))
-        eventually(lambda: any(seen.path == "/hang" for seen in site.requests))
+        eventually(lambda: any(request.path == "/hang" for request in site.requests))
         assert "HOME=" in environment.read_text()
         assert "SHOP_TOKEN" not in environment.read_text()
         [driver] = set(psutil.Process().children()) - others
         assert driver.environ()["HOME"] == str(tmp_path)
         assert [name for name in driver.environ() if not re.fullmatch("PATH|HOME|TMPDIR|LANG|TZ|PW_.*", name)] == []
         assert "secret" not in driver.environ().values()
-        ours()[0].kill()
+        browser_processes()[0].kill()
         with pytest.raises(SourceError, match="crashed"):
             hanging.result()
         assert b"Back" in read(browser, site.serve("/", "Back")).body
-        processes = ours()
+        processes = browser_processes()
         assert processes
-        eventually(lambda: not any(map(running, processes)) and set(psutil.Process().children()) <= others)
+        eventually(lambda: not any(map(is_running, processes)) and set(psutil.Process().children()) <= others)
 
 
 def test_a_killed_worker_leaves_no_chromium_behind(site):
@@ -305,15 +319,15 @@ def test_a_killed_worker_leaves_no_chromium_behind(site):
         processes = psutil.Process(worker.pid).children(recursive=True)
         worker.kill()
     assert len(processes) > 2
-    eventually(lambda: not any(map(running, processes)))
+    eventually(lambda: not any(map(is_running, processes)))
 
 
-def test_what_is_not_installed_is_named(site, monkeypatch):
+def test_a_missing_chromium_or_playwright_is_named_in_the_error(site, monkeypatch):
     with closing(BrowserClient(GUARD)) as browser:
         monkeypatch.setenv("PATH", "")
-        with pytest.raises(SourceError, match="apt install chromium") as failure:
+        with pytest.raises(SourceError, match="apt install chromium") as raised:
             read(browser, site.url("/"))
-        assert failure.value.permanent
+        assert raised.value.permanent
         monkeypatch.setitem(sys.modules, "playwright.async_api", None)
         with pytest.raises(SourceError, match=r"watchgate\[browser\]"):
             read(browser, site.url("/"))

@@ -1,4 +1,4 @@
-"""The guarded client. Other addresses are only classified; every request goes to a server started here."""
+"""The guarded client. Other addresses are only classified; every request goes to a server that the test starts."""
 
 import gzip
 import time
@@ -86,7 +86,7 @@ def test_the_size_limit_counts_bytes_after_decompression(site):
         get(zipped(MAX_BODY_BYTES + 1))
 
 
-def test_the_deadline_is_for_the_whole_answer(site):
+def test_the_deadline_covers_the_whole_response(site):
     def drip(handler):
         handler.answer(200, {"Content-Length": 1000}, b"")
         for _ in range(1000):
@@ -99,26 +99,26 @@ def test_the_deadline_is_for_the_whole_answer(site):
 
 @pytest.mark.slow
 def test_a_backlog_in_the_worker_is_not_blamed_on_a_healthy_server(site, monkeypatch):
-    class Busy(AddressGuard):
+    class SlowGuard(AddressGuard):
         """Opening all the connections takes twice the deadline, as a thousand TLS handshakes would."""
 
-        def open_socket(self, found):
+        def open_socket(self, address_info):
             time.sleep(0.02)
-            return super().open_socket(found)
+            return super().open_socket(address_info)
 
     monkeypatch.setattr("worker.web.client.MAX_REQUESTS_PER_HOST", 400)
     url = site.serve("/", "fine", headers={"Connection": "close"})
-    with closing(WebClient(Busy(LOOPBACK), deadline=4)) as web:
-        answers = [web.get(FetchRequest(url)) for _ in range(400)]
-        assert {answer.result().body for answer in answers} == {b"fine"}
+    with closing(WebClient(SlowGuard(LOOPBACK), deadline=4)) as web:
+        futures = [web.get(FetchRequest(url)) for _ in range(400)]
+        assert {future.result().body for future in futures} == {b"fine"}
 
 
-def test_a_cut_off_answer_is_a_failure_not_a_shorter_page(site):
+def test_a_truncated_response_is_a_failure_not_a_shorter_page(site):
     with pytest.raises(SourceError, match="broke off"):
         get(site.serve("/", "half", headers={"Content-Length": 1000}))
 
 
-def test_a_closed_port_and_plain_http_behind_https_are_told_apart(site):
+def test_a_closed_port_and_plain_http_behind_https_give_different_errors(site):
     with pytest.raises(SourceError, match="refused the connection"):
         get(f"http://127.0.0.1:{free_port()}/")
     with pytest.raises(SourceError, match="only http://"):

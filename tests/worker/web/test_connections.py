@@ -1,4 +1,4 @@
-"""Hosts with several addresses, and the roots that certificates are checked against. All of it on loopback."""
+"""Hosts with several addresses, and the root certificates that are trusted. Everything runs on loopback."""
 
 import asyncio
 import socket
@@ -27,20 +27,20 @@ def get(url, guard=LOOPBACK):
 
 @pytest.fixture
 def url(site, monkeypatch):
-    """A name with two addresses. The site is on the second."""
+    """A URL whose host name has two addresses. The site is on the second."""
     resolve = socket.getaddrinfo
 
-    def both(host, *args, **options):
+    def getaddrinfo(host, *args, **options):
         hosts = ["127.0.0.2", "127.0.0.1"] if host == "two.test" else [host]
-        return [found for address in hosts for found in resolve(address, *args, **options)]
+        return [address_info for address in hosts for address_info in resolve(address, *args, **options)]
 
-    monkeypatch.setattr(socket, "getaddrinfo", both)
+    monkeypatch.setattr(socket, "getaddrinfo", getaddrinfo)
     return site.serve("/", "Hello").replace("127.0.0.1", "two.test")
 
 
 @pytest.fixture
 def dead_first_address(site):
-    """A full backlog makes the kernel drop new connections without an answer, as a dead IPv6 route does."""
+    """A full backlog makes the kernel drop new connections silently, as a dead IPv6 route does."""
     with ExitStack() as sockets:
         server = sockets.enter_context(socket.create_server(("127.0.0.2", site.server_port), backlog=0))
         sockets.enter_context(socket.create_connection(server.getsockname()))

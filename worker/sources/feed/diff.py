@@ -1,8 +1,7 @@
-"""Telling an item that was removed from a feed from one that only scrolled out of its window.
+"""Build the changes for a feed's new and edited items, and decide which items to keep stored.
 
-What to tell of a feed's new and edited items.
-
-What is kept of a feed: its items, and the signs of those that left it most recently.
+An item that has left the feed is kept as fingerprints, so that it is not new if it comes back. Its "left" mark is a
+counter that orders the departures.
 """
 
 from collections.abc import Set
@@ -14,43 +13,48 @@ from shared.reading.relative_times import mask_relative_times
 from shared.text import shorten
 from worker.sources.feed.entries import short_hash, stable_text_hash
 
+_MIN_ARCHIVE_ITEMS = 10  # this many new items that predate all known ones are taken for an archive
 
-def sort_latest_first(seen: list[Item]) -> list[Item]:
-    """Those still in the feed, then the others by when they left."""
+_NEIGHBOUR_COUNT = 3
+_OLDER_IDS_FACT = "older"  # the key in `Change.facts` that holds the neighbours' ids
+
+
+def sort_latest_first(stored: list[Item]) -> list[Item]:
+    """Sort items by date, latest first. Those that left the feed come last, ordered by when they left."""
 
     def recency(item: Item) -> tuple[bool, int, str, str]:
         return "left" not in item.marks, int(item.marks.get("left", 0)), item.marks.get("date", ""), item.id
 
-    return sorted(seen, key=recency, reverse=True)
+    return sorted(stored, key=recency, reverse=True)
 
 
 def update_stored_item(item: Item, entry: Item) -> Item:
-    """The stored form stays while only a “5 minutes ago” moves on."""
+    """Return the item to store for a known entry. It is not rewritten if only a “5 minutes ago” has changed."""
     if item.marks == entry.marks and (item.text == entry.text or stable_text_hash(item) == stable_text_hash(entry)):
         return item
     return entry.model_copy(update={"id": item.id})
 
 
 def assign_unique_id(entry: Item, ids: set[str]) -> Item:
-    """An edited item keeps the id of its first form, which may turn up again beside it."""
+    """Give a new entry an unused id. An edited item keeps the id of its first version, which may be listed again."""
     while entry.id in ids:
         entry = entry.model_copy(update={"id": short_hash(entry.id)})
     ids.add(entry.id)
     return entry
 
 
-def retain_departed_items(absent: list[Item], listed: int) -> list[Item]:
-    """Takes them latest first, and keeps as many as there is room for."""
-    turn = str(1 + max((int(item.marks.get("left", 0)) for item in absent), default=0))
-    return [item if "left" in item.marks else _fingerprints_only(item, turn) for item in absent[: MAX_ITEMS - listed]]
+def retain_departed_items(absent: list[Item], listed_count: int) -> list[Item]:
+    """Keep as many of the items that left the feed as fit within the limit. `absent` must be sorted latest first."""
+    departure = str(1 + max((int(item.marks.get("left", 0)) for item in absent), default=0))
+    return [
+        item if "left" in item.marks else _fingerprints_only(item, departure)
+        for item in absent[: MAX_ITEMS - listed_count]
+    ]
 
 
-def _fingerprints_only(item: Item, turn: str) -> Item:
-    text = {"words": short_hash(item.text), "gist": stable_text_hash(item)} if item.text else {}
-    return Item(id=item.id, text="", marks=item.marks | text | {"left": turn})
-
-
-_MIN_ARCHIVE_ITEMS = 10  # items older than all that are known
+def _fingerprints_only(item: Item, departure: str) -> Item:
+    hashes = {"words": short_hash(item.text), "gist": stable_text_hash(item)} if item.text else {}
+    return Item(id=item.id, text="", marks=item.marks | hashes | {"left": departure})
 
 
 def headline(item: Item) -> str:
@@ -62,76 +66,77 @@ def appeared_change(item: Item) -> Change:
 
 
 def has_text_changed(old: Change, new: Change) -> bool:
-    """Whether an item reads otherwise than when it was told, apart from ticking times."""
-    was, now = ([*map(mask_relative_times, f"{change.title}\n{change.new}".splitlines())] for change in (old, new))
-    return was != now
+    """Return whether an item's title or text differs from what was reported, apart from relative times."""
+    old_lines, new_lines = (
+        [*map(mask_relative_times, f"{change.title}\n{change.new}".splitlines())] for change in (old, new)
+    )
+    return old_lines != new_lines
 
 
 def edited_change(old: Item, new: Item) -> Change | None:
-    """A new id, link or date is no edit."""
-    was: list[str] = []
-    now: list[str] = []
+    """Return the change to an item's title or text, if any. A new id, link or date does not count as an edit."""
+    old_lines: list[str] = []
+    new_lines: list[str] = []
     titles = old.marks.get("title", ""), new.marks.get("title", "")
     if titles[0] != titles[1] and mask_relative_times(titles[0]) != mask_relative_times(titles[1]):
-        was = [titles[0]]
-        now = [titles[1]]
+        old_lines = [titles[0]]
+        new_lines = [titles[1]]
     if old.text != new.text and stable_text_hash(old) != stable_text_hash(new):
         changes = diff_lines(old.text.splitlines(), new.text.splitlines())
-        was += [change.old for change in changes]
-        now += [change.new for change in changes]
-    before = "\n".join(filter(None, was))
-    after = "\n".join(filter(None, now))
+        old_lines += [change.old for change in changes]
+        new_lines += [change.new for change in changes]
+    before = "\n".join(filter(None, old_lines))
+    after = "\n".join(filter(None, new_lines))
     if not before and not after:
         return None
     return Change(kind="edited", title=headline(new), old=before, new=after, link=new.marks.get("link"), item=old.id)
 
 
-def find_backlog(unknown: list[Item], seen: list[Item], *, has_known_items: bool) -> list[Item]:
-    """The unknown items that are old: of a feed rebuilt beyond recognition, or one that now lists its archive.
+def find_backlog(unknown: list[Item], stored: list[Item], *, has_known_items: bool) -> list[Item]:
+    """Return the unknown items that are not really new, because the feed was rebuilt or now lists its archive.
 
-    A few old dates among `familiar` items are no backlog, since publishers backdate.
+    With `has_known_items`, a few old dates are not a backlog, because publishers backdate items.
     """
     dated = [(date, item) for item in unknown if (date := _valid_date(item))]
-    listed = [item for item in seen if "left" not in item.marks] or seen
+    listed = [item for item in stored if "left" not in item.marks] or stored
     if not dated or not (dates := list(filter(None, map(_valid_date, listed)))):
         return []
     newest = max(dates)
-    middle = median_high(dates)
+    median = median_high(dates)
     old = [item for date, item in dated if date <= newest]
-    # The middle, because one item dated far ahead would make everything look old.
-    if not has_known_items and len(old) > 1 and 4 * sum(date < middle for date, _ in dated) >= len(old):
+    # Compare with the median, because one item dated far in the future would make everything look old.
+    if not has_known_items and len(old) > 1 and 4 * sum(date < median for date, _ in dated) >= len(old):
         return old
-    oldest = min(filter(None, map(_valid_date, seen)))
+    oldest = min(filter(None, map(_valid_date, stored)))
     archive = [item for date, item in dated if date < oldest]
     return archive if len(archive) >= _MIN_ARCHIVE_ITEMS else []
 
 
 def _valid_date(item: Item) -> str:
     date = item.marks.get("date", "")
-    return date if date[:1].isdigit() and date > "1971" else ""  # 1970 is what software writes for no date
-
-
-_NEIGHBOUR_COUNT = 3
-_OLDER_IDS_FACT = "older"  # the fact that holds their ids
+    return date if date[:1].isdigit() and date > "1971" else ""  # software writes 1970 when it has no date
 
 
 def with_older_neighbours(changes: list[Change], listed: list[Item], known_ids: Set[str]) -> list[Change]:
-    """Note for each change the items next to it that would scroll out first. `ids` are those known before."""
+    """Record in each change the ids of the next older items, which `was_removed_from_feed` needs."""
     order = [item.id for item in listed]
-    if order and order[0] in known_ids and order[-1] not in known_ids:  # this feed adds at its end
+    if order and order[0] in known_ids and order[-1] not in known_ids:  # this feed appends new items at the end
         order.reverse()
-    places = {id_: place for place, id_ in enumerate(order)}
-    noted = []
+    positions = {id_: position for position, id_ in enumerate(order)}
+    annotated = []
     for change in changes:
-        start = places.get(change.item, len(order)) + 1
-        noted.append(
+        start = positions.get(change.item, len(order)) + 1
+        annotated.append(
             change.model_copy(
                 update={"facts": change.facts | {_OLDER_IDS_FACT: " ".join(order[start : start + _NEIGHBOUR_COUNT])}}
             )
         )
-    return noted
+    return annotated
 
 
 def was_removed_from_feed(change: Change, listed: Set[str]) -> bool:
-    """For an item that is no longer listed. Scrolling takes the older ones first, and leaves no feed empty."""
+    """Return whether an item that is no longer listed was removed, and did not just scroll out of the feed.
+
+    Scrolling drops older items first, and never leaves a feed empty.
+    """
     return not listed or not listed.isdisjoint(change.facts.get(_OLDER_IDS_FACT, "").split())

@@ -1,4 +1,4 @@
-"""An entry of any kind of feed, and the item that is stored for it."""
+"""The entry type that all feed formats share, and its conversion to a stored item."""
 
 import re
 from datetime import UTC, datetime
@@ -36,13 +36,13 @@ class ParsedFeed(NamedTuple):
     entries: list[FeedEntry]
 
 
-def check_entry_count(entries: int) -> None:
-    if entries > MAX_ITEMS:
+def check_entry_count(count: int) -> None:
+    if count > MAX_ITEMS:
         raise SourceError(f"the feed has more than the limit of {MAX_ITEMS:,} items.", permanent=True)
 
 
 def resolve_link(base: str, reference: str) -> str:
-    """An http or https address that is fit to show, or nothing."""
+    """Return an absolute HTTP(S) URL that is safe to show, or an empty string."""
     link = re.sub(r"[\t\r\n]", "", reference.strip()).replace("&amp;", "&").replace("&#038;", "&")
     try:
         if link and not link.startswith(("http://", "https://")):
@@ -54,7 +54,7 @@ def resolve_link(base: str, reference: str) -> str:
 
 
 def normalize_link(link: str) -> str:
-    """What stays of a link when its site changes scheme, `www.` or final slash."""
+    """Strip the scheme, `www.` and the trailing slash, which a site may change without changing the page."""
     origin = _ORIGIN.match(link)
     return origin[1].lower() + link[origin.end() :].rstrip("/") if origin else link
 
@@ -63,29 +63,29 @@ def short_hash(text: str) -> str:
     return blake2b(text.encode(errors="replace"), digest_size=8).hexdigest() if text else ""
 
 
-def items_from_feed(channel: ParsedFeed) -> list[Item]:
-    """Their ids are provisional. An entry that is listed twice counts once."""
-    home = normalize_link(strip_tracking(channel.home))
-    items = (_item_from_entry(entry, home) for entry in channel.entries if entry.title or entry.text or entry.link)
+def items_from_feed(feed: ParsedFeed) -> list[Item]:
+    """Convert a feed's entries to items with provisional ids. An entry that is listed twice counts once."""
+    home = normalize_link(strip_tracking(feed.home))
+    items = (_item_from_entry(entry, home) for entry in feed.entries if entry.title or entry.text or entry.link)
     return list({item.id: item for item in items}.values())
 
 
 def stable_text_hash(item: Item) -> str:
-    """Stands for the text, also where that is no longer stored, or only its beginning."""
+    """Return a hash of the item's text that ignores relative times. The "gist" mark holds it once the text is gone."""
     return item.marks.get("gist") or short_hash(mask_relative_times(item.text))
 
 
 def _item_from_entry(entry: FeedEntry, home: str) -> Item:
     link = strip_tracking(entry.link)
     guid = entry.guid.strip()
-    if is_address := _ORIGIN.match(guid):
+    if is_url := _ORIGIN.match(guid):
         guid = normalize_link(link if guid == entry.link else strip_tracking(guid))
     marks = {
         "title": shorten(entry.title, _MAX_TITLE_LENGTH),
         "link": link,
         "date": _normalize_date(entry.date.strip()),
-        # The site's own address says nothing about an item, even if the feed holds only one.
-        "guid": "" if is_address and _is_home_page(guid, home) else short_hash(guid),
+        # The site's home page does not identify an item, even if the feed has only one.
+        "guid": "" if is_url and _is_home_page(guid, home) else short_hash(guid),
         "home": "yes" if link and _is_home_page(normalize_link(link), home) else "",
     }
     # The rest of a long title must stay searchable.
@@ -94,14 +94,17 @@ def _item_from_entry(entry: FeedEntry, home: str) -> Item:
     return Item(id=id_, text=text, marks={name: mark for name, mark in marks.items() if mark})
 
 
-def _is_home_page(place: str, home: str) -> bool:
-    return place == home or not ("/" in place or "?" in place or "#" in place)
+def _is_home_page(link: str, home: str) -> bool:
+    return link == home or not ("/" in link or "?" in link or "#" in link)
 
 
 def _normalize_date(written: str) -> str:
-    """ISO 8601 in UTC, which sorts. A date that cannot be read still tells items apart, and starts with "?"."""
+    """Return the date as ISO 8601 in UTC, so that it sorts.
+
+    A date that cannot be parsed is kept with the prefix "?", because it still helps to distinguish items.
+    """
     try:
-        moment = datetime.fromisoformat(written) if written[:4].isdigit() else parsedate_to_datetime(written)
-        return (moment.astimezone(UTC) if moment.tzinfo else moment).isoformat()[:19]
+        parsed = datetime.fromisoformat(written) if written[:4].isdigit() else parsedate_to_datetime(written)
+        return (parsed.astimezone(UTC) if parsed.tzinfo else parsed).isoformat()[:19]
     except (ValueError, OverflowError):
         return written and f"?{normalize_whitespace(written[:80])}"

@@ -1,8 +1,6 @@
-"""The entries of RSS, RDF, Atom and JSON Feed.
+"""Parse RSS, RDF, Atom and JSON Feed into entries.
 
-From a document to the XML tree of its feed.
-
-The parser is given only what starts at the root element. It never sees a DTD, so it has nothing to fetch or expand.
+The XML parser gets the text only from the root element on. It never sees a DTD, so it has nothing to fetch or expand.
 """
 
 import re
@@ -24,13 +22,17 @@ _SNIFF_LENGTH = 65_536
 _MAX_ENTITY_EXPANSIONS = 10_000
 
 _PROLOG_MARKUP = re.compile(r"<!--.*?(?:-->|\Z)|<!ENTITY\s[^>]*>?|<!doctype\s+html|<([A-Za-z][\w:.-]*)", re.I | re.S)
-_WARNING_TAGS = {"b", "br", "div", "font", "h4", "i", "p", "pre", "span", "strong"}  # as PHP prints them
+# Tags of PHP warnings that precede a feed.
+_WARNING_TAGS = {"b", "br", "div", "font", "h4", "i", "p", "pre", "span", "strong"}
 _REQUIRED_BY_ROOT = {
     "rss": r"<(?:\w+:)?(?:channel|item)\b",
     "feed": r"/atom|<(?:\w+:)?entry\b",
     "rdf": r"<(?:\w+:)?channel\b",
 }
 _PLAIN_ENTITY = re.compile(r'<!ENTITY\s+(\w+)\s+"([^"&<%]{0,200})"')
+
+_JSON_FEED_VERSION = re.compile(rb'"version"\s*:\s*"https?:\\?/\\?/jsonfeed\.org')
+_DATE_FIELDS = ("pubdate", "published", "issued", ":date", ":published", "updated", "modified", ":updated")
 
 
 def is_xml_feed(document: Document) -> bool:
@@ -39,41 +41,8 @@ def is_xml_feed(document: Document) -> bool:
         return False
     if not re.search(_REQUIRED_BY_ROOT[root[1].rpartition(":")[2].lower()], head, re.I):
         return False
-    # After a server's warnings, or in a text that only quotes a feed?
+    # Text before the root is either a server's warning, or an article that quotes a feed and continues after it.
     return head.startswith("<") or document.body[-200:].replace(b"\0", b"").rstrip().endswith(f"</{root[1]}>".encode())
-
-
-def parse_feed_tree(document: Document) -> Element:
-    body = document.body.lstrip()
-    start = body.find(b"<?xml ", 0, _SNIFF_LENGTH)
-    if start > 3 and b"<item" not in body[:start] and b"<entry" not in body[:start]:
-        body = body[start:]  # junk would hide the declared encoding
-    text = document_text(replace(document, body=body))
-    if not (root := _find_root_tag(text)):
-        raise SourceError("it is not a feed.")
-    prolog = text[: root.start()]
-    text = text[root.start() :]
-    if entities := dict(_PLAIN_ENTITY.findall(prolog)):
-        text = re.sub(r"&(\w+);", lambda use: entities.get(use[1], use[0]), text, count=_MAX_ENTITY_EXPANSIONS)
-    # A CDATA section that is never closed may be well-formed, by swallowing entries up to the end of the next one.
-    if text.count("<![CDATA[") <= text.count("]]>"):
-        with suppress(ParseError):
-            return fromstring(text)
-    return recover_feed_tree(text, root[1])
-
-
-def _find_root_tag(text: str) -> re.Match[str] | None:
-    for tag in _PROLOG_MARKUP.finditer(text, 0, _SNIFF_LENGTH):
-        name = (tag[1] or "").lower()
-        if name.rpartition(":")[2] in _REQUIRED_BY_ROOT:
-            return tag
-        if (name and name not in _WARNING_TAGS) or tag[0].lower().startswith("<!doctype"):
-            break
-    return None
-
-
-_JSON_FEED_VERSION = re.compile(rb'"version"\s*:\s*"https?:\\?/\\?/jsonfeed\.org')
-_DATE_FIELDS = ("pubdate", "published", "issued", ":date", ":published", "updated", "modified", ":updated")
 
 
 def is_json_feed(document: Document) -> bool:
@@ -84,6 +53,46 @@ def is_json_feed(document: Document) -> bool:
     except SourceError:
         return document.body.lstrip().startswith(b"{")
     return isinstance(feed, dict) and "jsonfeed.org" in _json_string(feed, "version")
+
+
+def parse_feed_tree(document: Document) -> Element:
+    body = document.body.lstrip()
+    start = body.find(b"<?xml ", 0, _SNIFF_LENGTH)
+    if start > 3 and b"<item" not in body[:start] and b"<entry" not in body[:start]:
+        body = body[start:]  # junk before the declaration would hide its encoding
+    text = document_text(replace(document, body=body))
+    if not (root := _find_root_tag(text)):
+        raise SourceError("it is not a feed.")
+    prolog = text[: root.start()]
+    text = text[root.start() :]
+    if entities := dict(_PLAIN_ENTITY.findall(prolog)):
+        text = re.sub(
+            r"&(\w+);", lambda reference: entities.get(reference[1], reference[0]), text, count=_MAX_ENTITY_EXPANSIONS
+        )
+    # An unclosed CDATA section can still be well-formed XML, because it swallows entries up to the end of the next one.
+    if text.count("<![CDATA[") <= text.count("]]>"):
+        with suppress(ParseError):
+            return fromstring(text)
+    return recover_feed_tree(text, root[1])
+
+
+def read_xml_feed(root: Element, url: str) -> ParsedFeed:
+    channel = next((child for child in root if _local_name(child.tag) == "channel"), root)
+    parents = {root: _base_url(root, url)}
+    parents.setdefault(channel, _base_url(channel, parents[root]))
+    entries = [
+        (element, base)
+        for parent, base in parents.items()
+        for element in parent
+        if _local_name(element.tag) in ("item", "entry")
+    ]
+    check_entry_count(len(entries))
+    channel_fields = _XmlFields(channel, parents[channel])
+    return ParsedFeed(
+        channel_fields.title(),
+        channel_fields.link(),
+        [_XmlFields(element, _base_url(element, base)).entry() for element, base in entries],
+    )
 
 
 def read_json_feed(document: Document) -> ParsedFeed:
@@ -113,32 +122,28 @@ def read_json_feed(document: Document) -> ParsedFeed:
     )
 
 
-def read_xml_feed(root: Element, url: str) -> ParsedFeed:
-    channel = next((child for child in root if _local_name(child.tag) == "channel"), root)
-    parents = {root: _base_url(root, url)}
-    parents.setdefault(channel, _base_url(channel, parents[root]))
-    found = [
-        (one, base) for parent, base in parents.items() for one in parent if _local_name(one.tag) in ("item", "entry")
-    ]
-    check_entry_count(len(found))
-    about = _XmlFields(channel, parents[channel])
-    return ParsedFeed(
-        about.title(), about.link(), [_XmlFields(one, _base_url(one, base)).entry() for one, base in found]
-    )
+def _find_root_tag(text: str) -> re.Match[str] | None:
+    for tag in _PROLOG_MARKUP.finditer(text, 0, _SNIFF_LENGTH):
+        name = (tag[1] or "").lower()
+        if name.rpartition(":")[2] in _REQUIRED_BY_ROOT:
+            return tag
+        if (name and name not in _WARNING_TAGS) or tag[0].lower().startswith("<!doctype"):
+            break
+    return None
 
 
 class _XmlFields:
-    """An element's children by name. Those of another namespace, such as media:title, are named ":title"."""
+    """An element's children by name. One from another namespace, such as media:title, is named ":title"."""
 
     def __init__(self, element: Element, base: str) -> None:
         self._element = element
         self._base = base
         self._by_name: dict[str, list[Element]] = {}
-        own = element.tag[: -len(_local_name(element.tag))]
+        namespace = element.tag[: -len(_local_name(element.tag))]
         for child in element:
             for field in child if child.tag.endswith("}group") else (child,):
                 name = _local_name(field.tag)
-                self._by_name.setdefault(name if field.tag[: -len(name)] == own else f":{name}", []).append(field)
+                self._by_name.setdefault(name if field.tag[: -len(name)] == namespace else f":{name}", []).append(field)
 
     def entry(self) -> FeedEntry:
         about = [value for name, value in self._element.items() if _local_name(name) == "about"]
@@ -166,8 +171,8 @@ class _XmlFields:
         return self._first_value(lambda field: resolve_link(self._base, field.get("url", "")), "enclosure")
 
     def _alternate_link(self, field: Element) -> str:
-        wanted = field.get("rel", "alternate") == "alternate"
-        return resolve_link(_base_url(field, self._base), field.get("href") or _raw_text(field)) if wanted else ""
+        is_alternate = field.get("rel", "alternate") == "alternate"
+        return resolve_link(_base_url(field, self._base), field.get("href") or _raw_text(field)) if is_alternate else ""
 
     def _first_value(self, read: Callable[[Element], str], *names: str) -> str:
         for name in names:
@@ -205,31 +210,33 @@ def _declared_plain_text(field: Element) -> str:
 
 
 def _inner_markup(field: Element) -> str:
-    """A field's content with its child elements as bare tags. Not recursive, as nesting has no limit."""
+    """Return a field's content with its child elements as bare tags. Not recursive, because nesting is unlimited."""
     if not len(field):
         return field.text or ""
-    written = escape if "xhtml" in field.get("type", "") else str
+    encode = escape if "xhtml" in field.get("type", "") else str
     parts: list[str] = []
-    stack: list[Element | str] = [*reversed(field), written(field.text or "")]
+    stack: list[Element | str] = [*reversed(field), encode(field.text or "")]
     while stack:
         if isinstance(node := stack.pop(), str):
             parts.append(node)
         else:
             name = _local_name(node.tag)
             opening = f'<{name} class="">' if node.attrib or "}" in node.tag else f"<{name}>"
-            stack += [written(node.tail or ""), f"</{name}>", *reversed(node), opening + written(node.text or "")]
+            stack += [encode(node.tail or ""), f"</{name}>", *reversed(node), opening + encode(node.text or "")]
     return "".join(parts)
 
 
 def _join_summary_and_content(summary: str, content: str) -> str:
-    """A summary is mostly the content's beginning, cut short."""
+    """Join a summary and the content, unless the summary is just an excerpt of the content, as it usually is."""
     if not summary or not content:
         return summary or content
-    return (
-        content if summary[: min(60, len(summary) * 2 // 3)] in content.replace("\n", " ") else f"{summary}\n{content}"
-    )
+    if summary[: min(60, len(summary) * 2 // 3)] in content.replace("\n", " "):
+        return content
+    return f"{summary}\n{content}"
 
 
 def _json_string(fields: dict[str, JsonValue], name: str) -> str:
     value = fields.get(name)
-    return value.decode() if isinstance(value, JsonNumber) else value if isinstance(value, str) else ""
+    if isinstance(value, JsonNumber):
+        return value.decode()
+    return value if isinstance(value, str) else ""

@@ -1,7 +1,7 @@
-"""The tree of a feed that is not well-formed XML.
+"""Build the tree of a feed that is not well-formed XML.
 
-Recovering XML parsers drop a bare `&` with the word after it, and whole entries after an unclosed tag. Here only the
-tags that make up a feed count as structure; whatever stands inside a field is that field's text.
+Recovering XML parsers drop a bare `&` together with the next word, and whole entries after an unclosed tag. Here, only
+a feed's own tags count as structure, and anything inside a field is that field's text.
 """
 
 import re
@@ -25,7 +25,7 @@ _FIELD_TAGS |= {"content", "encoded", "enclosure", "author", "creator", "categor
 
 class _Token(NamedTuple):
     raw: str
-    name: str = ""  # of a tag, in lower case; that of a closing tag starts with "/"
+    name: str = ""  # a tag's name in lower case, with "/" in front for a closing tag; empty for text
     attribute_text: str = ""
     is_cdata: bool = False
 
@@ -34,19 +34,19 @@ def recover_feed_tree(text: str, root: str) -> Element:
     tokens = list(_tokenize(text))
     root = root.lower()
     prefix, colon, kind = root.rpartition(":")
-    entry = f"{prefix}{colon}entry" if kind == "feed" else "item"
-    head, runs = _split_entries(tokens[1:], entry, {f"/{root}", "/channel"} if kind == "rss" else {f"/{root}"})
+    entry_tag = f"{prefix}{colon}entry" if kind == "feed" else "item"
+    head, entries = _split_entries(tokens[1:], entry_tag, {f"/{root}", "/channel"} if kind == "rss" else {f"/{root}"})
     tree = Element(root, _parse_attributes(tokens[0]))
     opening = next((token for token in head if token.name == "channel"), None)
     parent = SubElement(tree, "channel", _parse_attributes(opening)) if opening else tree
     _add_fields(parent, [token for token in head if token.name not in ("channel", "/channel")])
-    for run in runs:
-        _add_fields(SubElement(parent, entry, _parse_attributes(run[0])), run[1:])
+    for entry_tokens in entries:
+        _add_fields(SubElement(parent, entry_tag, _parse_attributes(entry_tokens[0])), entry_tokens[1:])
     return tree
 
 
 def _tokenize(text: str) -> Iterator[_Token]:
-    """Comments, and marks of CDATA that have no partner, are left out."""
+    """Yield tags, text and CDATA sections. Comments and unpaired CDATA markers are dropped."""
     position = 0
     for match in _TOKEN.finditer(text):
         if match.start() > position:
@@ -58,40 +58,42 @@ def _tokenize(text: str) -> Iterator[_Token]:
         position = match.end()
 
 
-def _split_entries(tokens: list[_Token], entry: str, ends: set[str]) -> tuple[list[_Token], list[list[_Token]]]:
-    """What stands outside the entries, and each entry from its opening tag on."""
+def _split_entries(tokens: list[_Token], entry_tag: str, end_tags: set[str]) -> tuple[list[_Token], list[list[_Token]]]:
+    """Return the tokens outside any entry, and the tokens of each entry, starting with its opening tag."""
     head: list[_Token] = []
-    runs: list[list[_Token]] = []
-    run = head
+    entries: list[list[_Token]] = []
+    current = head
     between_fields = True
     ended = False
     for token in tokens:
-        if token.name == entry and (run is head or between_fields):
-            runs.append(run := [token])
-            check_entry_count(len(runs))
+        if token.name == entry_tag and (current is head or between_fields):
+            entries.append(current := [token])
+            check_entry_count(len(entries))
             ended = False
-        elif token.name == f"/{entry}" or (token.name in ends and (run is head or between_fields)):
-            run = head
-            ended = token.name in ends
+        elif token.name == f"/{entry_tag}" or (token.name in end_tags and (current is head or between_fields)):
+            current = head
+            ended = token.name in end_tags
         else:
-            run.append(token)
+            current.append(token)
         if token.raw.strip():
             between_fields = token.name.startswith("/") or token.attribute_text.endswith("/")
     if not ended:
         raise SourceError("the feed breaks off before its end.")
-    return head, runs
+    return head, entries
 
 
 def _add_fields(parent: Element, tokens: list[_Token]) -> None:
-    """A field ends at its closing tag or, lacking one, where the next field begins."""
-    closers: dict[str, int] = {}
+    """Add a child element for each field. A field ends at its closing tag or, if it has none, at the next field."""
+    next_index_by_name: dict[str, int] = {}
     ends = [0] * len(tokens)
-    following = len(tokens)
+    next_field = len(tokens)
     for index, token in reversed(list(enumerate(tokens))):
-        ends[index] = index + 1 if token.attribute_text.endswith("/") else closers.get(f"/{token.name}", following)
-        closers[token.name] = index
+        ends[index] = (
+            index + 1 if token.attribute_text.endswith("/") else next_index_by_name.get(f"/{token.name}", next_field)
+        )
+        next_index_by_name[token.name] = index
         if token.name.rpartition(":")[2] in _FIELD_TAGS and not token.name.startswith("/"):
-            following = index
+            next_field = index
     index = 0
     while index < len(tokens):
         token = tokens[index]
@@ -100,12 +102,12 @@ def _add_fields(parent: Element, tokens: list[_Token]) -> None:
         if token.name and not token.name.startswith("/") and not token.name.endswith(":group"):
             index = ends[start - 1]
             field = SubElement(parent, token.name, _parse_attributes(token))
-            as_is = field.get("type") == "xhtml"
+            is_xhtml = field.get("type") == "xhtml"
             field.text = "".join(
-                one.raw if as_is or one.is_cdata else unescape_entities(one.raw) for one in tokens[start:index]
+                part.raw if is_xhtml or part.is_cdata else unescape_entities(part.raw) for part in tokens[start:index]
             )
 
 
 def _parse_attributes(tag: _Token) -> dict[str, str]:
-    found = _ATTRIBUTE.findall(tag.attribute_text.removesuffix("/"))
-    return {name: unescape_entities("".join(values)) for name, *values in found}
+    attributes = _ATTRIBUTE.findall(tag.attribute_text.removesuffix("/"))
+    return {name: unescape_entities("".join(values)) for name, *values in attributes}

@@ -1,4 +1,8 @@
-"""JSON documents, compared as values."""
+"""JSON documents, compared as values.
+
+`parsing` reads the document and `paths` applies `select`. `envelopes` and `ignore_rules` drop what should not be
+compared. `diff` finds the changes, using `elements` to pair list elements and `display` to format values.
+"""
 
 import json
 import re
@@ -43,77 +47,78 @@ class JsonSource(Source):
         return is_json(document)
 
     def read(self, document: Document, spec: Spec) -> ReadResult:
-        whole = parse_json(document)
+        root = parse_json(document)
         try:
-            value = select_value(whole, spec.select) if spec.select else whole
+            value = select_value(root, spec.select) if spec.select else root
             if self.is_itemised(spec):
                 validate_lists(value, spec.by)
             amount = _read_amount(value, spec) if spec.is_numeric else None
-        except SourceError as failure:
-            awaited = isinstance(failure, SourceMissingError) and spec.condition and spec.condition.test == "exists"
-            if not awaited:
-                _raise_if_error_response(whole)
+        except SourceError as error:
+            # For `when exists`, a missing value means “not yet”, even if the response is an error message.
+            if not (isinstance(error, SourceMissingError) and spec.condition and spec.condition.test == "exists"):
+                _raise_if_error_response(root)
             raise
         if value in (None, [], {}):
-            _raise_if_error_response(whole)
+            _raise_if_error_response(root)
         if value is None and spec.test == "exists":
             raise SourceMissingError(f"“{spec.select}” is null." if spec.select else "the JSON is null.")
         if amount and not amount.number and (amount.currency or _is_money(spec)):
-            raise SourceError(f"“{amount.written}” stands for a missing price.")
+            raise SourceError(f"“{amount.written}” is a placeholder for a missing price.")
         return ReadResult(
-            [Item(id="value", text=dump_canonical(value)), *_path_items(whole, value, spec)], _summarize(value), amount
+            [Item(id="value", text=dump_canonical(value)), *_path_items(root, value, spec)], _summarize(value), amount
         )
 
-    def compare(self, seen: list[Item], reading: ReadResult, spec: Spec) -> Comparison:
-        before = _item_text(seen, "value")
-        after = _item_text(reading.items, "value")
-        gone = _item_text(seen, "gone").split()
-        if before == after and _item_text(seen, "paths") == _item_text(reading.items, "paths"):
-            return Comparison([], seen)
+    def compare(self, stored: list[Item], result: ReadResult, spec: Spec) -> Comparison:
+        before = _item_text(stored, "value")
+        after = _item_text(result.items, "value")
+        gone = _item_text(stored, "gone").split()
+        if before == after and _item_text(stored, "paths") == _item_text(result.items, "paths"):
+            return Comparison([], stored)
         old = load_canonical(before or "null")
         new = load_canonical(after)
         if parse_path(spec.select or "") == () and (has_lost_content(new, old) if before else has_error_field(new)):
             _raise_if_error_response(new)
         if not before:
-            return Comparison([], reading.items)
+            return Comparison([], result.items)
         changes, now_gone = _find_changes(old, new, gone, spec)
-        keep = [*reading.items, Item(id="gone", text=" ".join(now_gone))] if spec.new_only else reading.items
+        items_to_store = [*result.items, Item(id="gone", text=" ".join(now_gone))] if spec.new_only else result.items
         ignored = []
         if spec.ignore:
-            every = _find_changes(old, new, gone, spec.model_copy(update={"ignore": ()}))[0]
-            ignored = find_ignored_changes(every, changes, partial(mark_ignored_by, spec=spec))
-        if _item_text(seen, "paths") and _item_text(keep, "paths") and not self.is_itemised(spec):
-            named = (self.named_values(items, spec) or {} for items in (seen, keep))
+            all_changes = _find_changes(old, new, gone, spec.model_copy(update={"ignore": ()}))[0]
+            ignored = find_ignored_changes(all_changes, changes, partial(mark_ignored_by, spec=spec))
+        if _item_text(stored, "paths") and _item_text(items_to_store, "paths") and not self.is_itemised(spec):
+            named = (self.named_values(items, spec) or {} for items in (stored, items_to_store))
             changes = diff_by_path(*named) or changes
-        return Comparison(changes, keep, ignored=ignored)
+        return Comparison(changes, items_to_store, ignored=ignored)
 
-    def text(self, kept: list[Item], spec: Spec) -> str:
-        return format_as_lines(drop_ignored([load_canonical(_item_text(kept, "value") or '""')], spec)[0])
+    def text(self, stored: list[Item], spec: Spec) -> str:
+        return format_as_lines(drop_ignored([load_canonical(_item_text(stored, "value") or '""')], spec)[0])
 
-    def values(self, kept: list[Item], spec: Spec) -> list[str]:
-        value = drop_ignored([load_canonical(_item_text(kept, "value") or '""')], spec)[0]
-        gathered = None in (parse_path(spec.select or "") or ())  # then an empty list is no value, but the lack of any
-        if isinstance(value, list) and (value or gathered):
+    def values(self, stored: list[Item], spec: Spec) -> list[str]:
+        value = drop_ignored([load_canonical(_item_text(stored, "value") or '""')], spec)[0]
+        # With a wildcard, an empty list means that nothing matched. Without one, it is a value.
+        has_wildcard = None in (parse_path(spec.select or "") or ())
+        if isinstance(value, list) and (value or has_wildcard):
             return list(map(format_as_lines, _flatten_lists(value)))
         if isinstance(value, dict) and value:
             return list(map(format_as_lines, leaf_values(value)))
         return [format_as_lines(value)]
 
-    def named_values(self, kept: list[Item], spec: Spec) -> dict[str, str] | None:
-        value = _item_text(kept, "value")
-        if paths := _item_text(kept, "paths"):
-            not_ignored = set(self.values(kept, spec))
+    def named_values(self, stored: list[Item], spec: Spec) -> dict[str, str] | None:
+        value = _item_text(stored, "value")
+        if paths := _item_text(stored, "paths"):
+            not_ignored = set(self.values(stored, spec))
             texts = zip(json.loads(paths), map(format_as_lines, leaf_values(load_canonical(value))), strict=True)
             return {path: text for path, text in texts if text in not_ignored}
-        if not value.startswith("{"):  # a list without paths may be huge, and is not parsed for nothing
+        if not value.startswith("{"):  # a list has no field names and may be huge, so skip parsing it
             return None
         fields = dict(islice(flatten_fields(drop_ignored([load_canonical(value)], spec)[0]), MAX_NAMED_VALUES + 1))
         return fields if len(fields) <= MAX_NAMED_VALUES else None
 
-    def current_version(self, change: Change, kept: list[Item], spec: Spec) -> Change | None:
-        [value] = drop_ignored([load_canonical(_item_text(kept, "value"))], spec)
+    def current_version(self, change: Change, stored: list[Item], spec: Spec) -> Change | None:
+        [value] = drop_ignored([load_canonical(_item_text(stored, "value"))], spec)
         path = base_path(spec.select or "")
-        if not spec.new_only:  # every change to an element with an id is found by that id
+        if not spec.new_only:  # the caller finds later changes to an element with an id by that id
             return change if change.item or is_value_still_present(change, value, path) else None
         listed = all_members_as_changes(value, path, spec.by)
         if any(member.new == change.new for member in listed):
@@ -126,7 +131,7 @@ class JsonSource(Source):
 
 
 def _find_changes(old: JsonValue, new: JsonValue, gone: list[str], spec: Spec) -> tuple[list[Change], list[str]]:
-    """The changes, and for `new only` the marks of the elements that have left."""
+    """Return the changes and, for `new only`, the hashes of the elements that are gone."""
     old, new = drop_ignored([old, new], spec)
     path = base_path(spec.select or "")
     if spec.new_only:
@@ -137,8 +142,8 @@ def _find_changes(old: JsonValue, new: JsonValue, gone: list[str], spec: Spec) -
     return changes, gone
 
 
-def _path_items(whole: JsonValue, value: JsonValue, spec: Spec) -> list[Item]:
-    """For `is` and `not` with a wildcard: an item with each value's path, if every value has one of its own."""
+def _path_items(root: JsonValue, value: JsonValue, spec: Spec) -> list[Item]:
+    """For `is` and `not` with a wildcard, return an item with each value's path, if all the paths are distinct."""
     steps = parse_path(spec.select or "") or ()
     if (
         spec.test not in ("is", "not")
@@ -147,7 +152,7 @@ def _path_items(whole: JsonValue, value: JsonValue, spec: Spec) -> list[Item]:
         or len(value) > MAX_NAMED_VALUES
     ):
         return []
-    paths = list(selected_paths(whole, steps))
+    paths = list(selected_paths(root, steps))
     return [Item(id="paths", text=json.dumps(paths))] if len(set(paths)) == len(value) else []
 
 
@@ -164,8 +169,8 @@ def _item_text(items: list[Item], id_: str) -> str:
 
 
 def _raise_if_error_response(value: JsonValue) -> None:
-    if said := error_response_message(value):
-        raise SourceError(f"the server answered with an error ({said}).") from None
+    if message := error_response_message(value):
+        raise SourceError(f"the server answered with an error ({message}).") from None
 
 
 def _is_money(spec: Spec) -> bool:
@@ -178,20 +183,20 @@ def _summarize(value: JsonValue) -> str:
 
 
 def _read_amount(value: JsonValue, spec: Spec) -> Amount:
-    what = f"“{spec.select}”" if spec.select else "the JSON"
+    subject = f"“{spec.select}”" if spec.select else "the JSON"
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
     if value and isinstance(value, dict | list):
         keys = describe_available_keys("", value) if isinstance(value, dict) else ""
-        raise SourceError(f'{what} is not one number. Name the number with select "PATH".{keys}', permanent=True)
+        raise SourceError(f'{subject} is not one number. Name the number with select "PATH".{keys}', permanent=True)
     written = unquoted_text(value).strip()
     if _DECIMAL.fullmatch(written):
         return Amount(number=Decimal(written), written=written)
     if not isinstance(value, str) or len(written) > 100 or _DATE.search(written):
         raise SourceError(
-            f"{what} is {shorten(dump_canonical(value), 80)}, which is not a number that can be compared."
+            f"{subject} is {shorten(dump_canonical(value), 80)}, which is not a number that can be compared."
         )
     try:
         return main_amount(written)
-    except UserError as problem:
-        raise SourceError(f"{what} is not a number: {str(problem).rstrip('.')}.") from None
+    except UserError as error:
+        raise SourceError(f"{subject} is not a number: {str(error).rstrip('.')}.") from None

@@ -1,10 +1,7 @@
-"""Whether a JSON document still has a value that a change brought, where no id says which element it is.
+"""Find the differences between two JSON values.
 
-The path of each of several selected values, such as `checks[name=cache].status`.
-
-`new only`: the elements that were never seen before.
-
-What differs between two JSON values, field by field.
+`diff_values` compares field by field, `diff_new_only` finds the elements that were never seen before, and
+`diff_by_path` compares values that a wildcard selected.
 """
 
 import re
@@ -37,15 +34,19 @@ from worker.sources.json.elements import (
 from worker.sources.json.parsing import JsonNumber, JsonValue, dump_canonical
 from worker.sources.json.paths import PathSteps, get_field
 
-_MERGE_BATCH_SIZE = 200  # elements of a list that are merged in one step
+_MERGE_BATCH_SIZE = 200  # list elements that are merged in one step
+
+_INDEX = re.compile(r"\[\d+\]")
 
 
 @dataclass(frozen=True, slots=True)
 class _Location:
+    """Where a value is in the document. The comments show the fields for one example."""
+
     title: str  # orders[id=7].state
     path: str  # orders[*].state
-    noise: str = ""  # the path, where it ends in a field below the selection
-    item: str = ""
+    noise: str = ""  # the suggested ignore rule: the path, if it ends in a field below the selection
+    item: str = ""  # the id of the outermost keyed element around the value
     item_title: str = ""  # orders[id=7]
 
     def field(self, key: str) -> "_Location":
@@ -65,10 +66,10 @@ class _Location:
 
 
 def diff_values(old: JsonValue, new: JsonValue, path: str, by: str | None) -> list[Change]:
-    walk = _ValueDiff(by)
+    diff = _ValueDiff(by)
     if old != new:
-        walk.compare(old, new, _Location(path, path))
-    return walk.collector.finish()
+        diff.compare(old, new, _Location(path, path))
+    return diff.collector.finish()
 
 
 class _ValueDiff:
@@ -76,88 +77,88 @@ class _ValueDiff:
         self.collector = ChangeCollector()
         self._by = by
 
-    def compare(self, old: JsonValue, new: JsonValue, place: _Location) -> None:
-        """The two must differ."""
+    def compare(self, old: JsonValue, new: JsonValue, location: _Location) -> None:
+        """Collect the changes between two values that are known to differ."""
         if isinstance(old, dict) and isinstance(new, dict):
             for key in sorted(old.keys() | new.keys()):
                 if key not in old:
-                    self._add_appeared(place.field(key), new[key])
+                    self._add_appeared(location.field(key), new[key])
                 elif key not in new:
-                    self._add_change("gone", place.field(key), old=format_value(old[key]))
+                    self._add_change("gone", location.field(key), old=format_value(old[key]))
                 elif old[key] != new[key]:
-                    self.compare(old[key], new[key], place.field(key))
+                    self.compare(old[key], new[key], location.field(key))
         elif isinstance(old, list) and isinstance(new, list):
-            self._compare_lists(old, new, place)
+            self._compare_lists(old, new, location)
         elif (before := _format_quickly(old)) != (after := _format_quickly(new)):
-            self._add_change("edited", place, before, after, full_text_if_cut(new, after))
+            self._add_change("edited", location, before, after, full_text_if_cut(new, after))
         else:
-            self._add_edit_as_json(place, old, new, full_text_if_cut(new, after))
+            self._add_edit_as_json(location, old, new, full_text_if_cut(new, after))
 
-    def _compare_lists(self, old: list[JsonValue], new: list[JsonValue], place: _Location) -> None:
+    def _compare_lists(self, old: list[JsonValue], new: list[JsonValue], location: _Location) -> None:
         keyed = self._by and (has_field(new, self._by) or has_field(old, self._by))
-        field = self._by if keyed else guess_id_field(place.path, [new, old])
+        field = self._by if keyed else guess_id_field(location.path, [new, old])
         if field is None and len(old) == len(new) == 1:
-            self.compare(old[0], new[0], place.element(new[0], 0, None))
+            self.compare(old[0], new[0], location.element(new[0], 0, None))
             return
-        pairing = ElementMatcher(old, new, field)
-        for done, index in enumerate(pairing.appeared):
+        matcher = ElementMatcher(old, new, field)
+        for done, index in enumerate(matcher.appeared):
             if self._should_merge(field, done):
-                self._merge("appeared", place, old, (), new, pairing.appeared[done:])
+                self._merge("appeared", location, old, (), new, matcher.appeared[done:])
                 break
-            self._add_appeared(place.element(new[index], index, field), new[index])
-        before, after = pairing.paired
-        for done, (was, index) in enumerate(zip(before, after, strict=True)):
+            self._add_appeared(location.element(new[index], index, field), new[index])
+        before, after = matcher.paired
+        for done, (old_index, index) in enumerate(zip(before, after, strict=True)):
             if self._should_merge(field, done):
-                self._merge("edited", place, old, before[done:], new, after[done:])
+                self._merge("edited", location, old, before[done:], new, after[done:])
                 break
-            if old[was] != new[index]:
-                self.compare(old[was], new[index], place.element(new[index], index, field))
-        for done, index in enumerate(pairing.gone):
+            if old[old_index] != new[index]:
+                self.compare(old[old_index], new[index], location.element(new[index], index, field))
+        for done, index in enumerate(matcher.gone):
             if self._should_merge(field, done):
-                self._merge("gone", place, old, pairing.gone[done:], new, ())
+                self._merge("gone", location, old, matcher.gone[done:], new, ())
                 break
-            self._add_change("gone", place.element(old[index], index, field), old=format_value(old[index]))
-        if not (field or pairing.appeared or before or pairing.gone):
-            self._add_edit_as_json(replace(place, title=f"{place.title} (order)".strip()), old, new)
+            self._add_change("gone", location.element(old[index], index, field), old=format_value(old[index]))
+        if not (field or matcher.appeared or before or matcher.gone):
+            self._add_edit_as_json(replace(location, title=f"{location.title} (order)".strip()), old, new)
 
     def _should_merge(self, field: str | None, done: int) -> bool:
-        """Whether to take the rest of a long list without ids in bulk, and not element by element."""
+        """Return whether to merge the rest of a long list without ids in bulk, instead of element by element."""
         return field is None and done >= _MERGE_BATCH_SIZE and self.collector.is_merging
 
     def _merge(
         self,
         kind: ChangeKind,
-        place: _Location,
+        location: _Location,
         old: list[JsonValue],
-        went: Sequence[int],
+        old_indexes: Sequence[int],
         new: list[JsonValue],
-        came: Sequence[int],
+        new_indexes: Sequence[int],
     ) -> None:
-        for start in range(0, max(len(went), len(came)), _MERGE_BATCH_SIZE):
-            before = [old[index] for index in went[start : start + _MERGE_BATCH_SIZE]]
-            after = [new[index] for index in came[start : start + _MERGE_BATCH_SIZE]]
-            number = max(len(before), len(after))
+        for start in range(0, max(len(old_indexes), len(new_indexes)), _MERGE_BATCH_SIZE):
+            before = [old[index] for index in old_indexes[start : start + _MERGE_BATCH_SIZE]]
+            after = [new[index] for index in new_indexes[start : start + _MERGE_BATCH_SIZE]]
+            count = max(len(before), len(after))
             self.collector.add_many(
-                kind, place.title, dump_canonical(before)[1:-1], dump_canonical(after)[1:-1], number
+                kind, location.title, dump_canonical(before)[1:-1], dump_canonical(after)[1:-1], count
             )
 
-    def _add_appeared(self, place: _Location, value: JsonValue) -> None:
+    def _add_appeared(self, location: _Location, value: JsonValue) -> None:
         text = format_value(value)
-        self._add_change("appeared", place, new=text, whole=full_text_if_cut(value, text))
+        self._add_change("appeared", location, new=text, whole=full_text_if_cut(value, text))
 
-    def _add_edit_as_json(self, place: _Location, old: JsonValue, new: JsonValue, whole: str = "") -> None:
-        """As JSON, in which "1" is not 1."""
+    def _add_edit_as_json(self, location: _Location, old: JsonValue, new: JsonValue, whole: str = "") -> None:
+        """Add an edit with both values written as JSON, which distinguishes "1" from 1."""
         texts = dump_canonical(old), dump_canonical(new)
         parts = _trim_to_first_difference(*texts)
-        self._add_change("edited", place, *parts, whole=whole, uncut=None if parts == texts else texts)
+        self._add_change("edited", location, *parts, whole=whole, uncut=None if parts == texts else texts)
 
     def _add_change(
-        self, kind: ChangeKind, place: _Location, old: str = "", new: str = "", whole: str = "", **more: object
+        self, kind: ChangeKind, location: _Location, old: str = "", new: str = "", whole: str = "", **fields: object
     ) -> None:
-        item = place.item
-        title = place.item_title
+        item = location.item
+        title = location.item_title
         self.collector.add(
-            kind, place.title, old, new, item=item, item_title=title, noise=place.noise, whole=whole, **more
+            kind, location.title, old, new, item=item, item_title=title, noise=location.noise, whole=whole, **fields
         )
 
 
@@ -165,15 +166,17 @@ def _format_quickly(value: JsonValue) -> str:
     return value.decode() if type(value) is JsonNumber and len(value) < MAX_VALUE_LENGTH else format_value(value)
 
 
-def _trim_to_first_difference(one: str, other: str) -> tuple[str, str]:
-    alike = next((index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), 0)
-    if alike > 200:
-        one = f"…{one[alike - 60 :]}"
-        other = f"…{other[alike - 60 :]}"
-    return shorten(one, MAX_VALUE_LENGTH), shorten(other, MAX_VALUE_LENGTH)
+def _trim_to_first_difference(old: str, new: str) -> tuple[str, str]:
+    common_length = next((index for index, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), 0)
+    if common_length > 200:
+        old = f"…{old[common_length - 60 :]}"
+        new = f"…{new[common_length - 60 :]}"
+    return shorten(old, MAX_VALUE_LENGTH), shorten(new, MAX_VALUE_LENGTH)
 
 
 class _Member(NamedTuple):
+    """A list element or object field that `new only` can report as new."""
+
     title: str
     value: JsonValue
     item: str = ""
@@ -182,29 +185,33 @@ class _Member(NamedTuple):
 def diff_new_only(
     old: JsonValue, new: JsonValue, gone: list[str], path: str, by: str | None
 ) -> tuple[list[Change], list[str]]:
-    """The changes, and the marks of what is no longer there, the latest to leave last."""
+    """Return the members that were never seen, and the hashes of those that are gone, oldest departure first."""
     before: dict[str, _Member] = {}
-    now: dict[str, _Member] = {}
+    after: dict[str, _Member] = {}
     old_lists = find_lists(old, path, by)
     new_lists = find_lists(new, path, by)
-    for place in {**old_lists, **new_lists}:
-        were = old_lists.get(place, [])
-        are = new_lists.get(place, [])
-        field = by or guess_id_field(place, [are, were], strict=True)
-        before.update(_list_members(were, place, field, []))
-        now.update(_list_members(are, place, field, were))
+    for list_path in {**old_lists, **new_lists}:
+        old_elements = old_lists.get(list_path, [])
+        new_elements = new_lists.get(list_path, [])
+        field = by or guess_id_field(list_path, [new_elements, old_elements], strict=True)
+        before.update(_list_members(old_elements, list_path, field, []))
+        after.update(_list_members(new_elements, list_path, field, old_elements))
     if by is None:
-        before.update(_object_members(old, path, listless=True))
-        now.update(_object_members(new, path, listless=not old_lists and not new_lists))
+        before.update(_object_members(old, path, include_all=True))
+        after.update(_object_members(new, path, include_all=not old_lists and not new_lists))
     known = {*before, *gone}
-    fresh = [member for mark, member in now.items() if mark not in known]
-    entries = {member.title for member in fresh} - new_lists.keys()
-    found = ChangeCollector()
-    for member in fresh:
-        if not any(member.title[:end] in entries for end, char in enumerate(member.title) if char in ".["):
+    unseen = [member for member_hash, member in after.items() if member_hash not in known]
+    unseen_titles = {member.title for member in unseen} - new_lists.keys()
+    collector = ChangeCollector()
+    for member in unseen:
+        if not any(member.title[:end] in unseen_titles for end, char in enumerate(member.title) if char in ".["):
             text = format_value(member.value)
-            found.add("appeared", member.title, "", text, item=member.item, whole=full_text_if_cut(member.value, text))
-    return found.finish(), [mark for mark in dict.fromkeys([*gone, *before]) if mark not in now][-MAX_ITEMS:]
+            collector.add(
+                "appeared", member.title, "", text, item=member.item, whole=full_text_if_cut(member.value, text)
+            )
+    return collector.finish(), [
+        member_hash for member_hash in dict.fromkeys([*gone, *before]) if member_hash not in after
+    ][-MAX_ITEMS:]
 
 
 def _appeared_change(member: _Member) -> Change:
@@ -215,24 +222,26 @@ def _appeared_change(member: _Member) -> Change:
 
 
 def all_members_as_changes(value: JsonValue, path: str, by: str | None) -> list[Change]:
-    """Everything that could have been told as new."""
+    """Return a change for every member that `new only` could have reported."""
     lists = find_lists(value, path, by)
-    found = [
+    members = [
         member
-        for place, elements in lists.items()
-        for _, member in _list_members(elements, place, by or guess_id_field(place, [elements], strict=True), [])
+        for list_path, elements in lists.items()
+        for _, member in _list_members(
+            elements, list_path, by or guess_id_field(list_path, [elements], strict=True), []
+        )
     ]
     if by is None:
-        found += [member for _, member in _object_members(value, path, listless=not lists)]
-    return [_appeared_change(member) for member in found]
+        members += [member for _, member in _object_members(value, path, include_all=not lists)]
+    return [_appeared_change(member) for member in members]
 
 
 def _list_members(
     elements: list[JsonValue], path: str, field: str | None, earlier: list[JsonValue]
 ) -> Iterator[tuple[str, _Member]]:
-    """Of several elements with one key, the new one is the one that was not there before."""
+    """Yield the hash and member for each element. Of several with the same key, unchanged ones are numbered first."""
     keys = Counter(element_key(element, field) for element in elements)
-    if any(times > 1 for key, times in keys.items() if key is not None):
+    if any(count > 1 for key, count in keys.items() if key is not None):
         unchanged = set(map(dump_canonical, earlier))
         elements = sorted(elements, key=lambda element: dump_canonical(element) not in unchanged)
     keys.clear()
@@ -245,18 +254,24 @@ def _list_members(
             yield hash_label(f"{path} {dump_canonical(element)}"), _Member(path, element)
 
 
-def _object_members(value: JsonValue, path: str, *, listless: bool) -> Iterator[tuple[str, _Member]]:
-    """An object can be a collection too, as of versions by their numbers. A single value is its own element."""
+def _object_members(value: JsonValue, path: str, *, include_all: bool) -> Iterator[tuple[str, _Member]]:
+    """Yield the hash and member for each field of an object that is used as a collection, such as versions by number.
+
+    Without `include_all`, only fields that hold an object count. A scalar is its own single member.
+    """
     if isinstance(value, dict):
         for key, child in value.items():
-            if listless or (child and isinstance(child, dict)):
+            if include_all or (child and isinstance(child, dict)):
                 yield hash_label(f"key {key!r}"), _Member(field_path(path, key), child)
     elif value is not None and not isinstance(value, list):
         yield hash_label(f"value {dump_canonical(value)}"), _Member(path, value)
 
 
 def selected_paths(value: JsonValue, steps: PathSteps, path: str = "") -> Iterator[str]:
-    """In the order in which `selected` lists the values. Only plain values, and only of elements with an id."""
+    """Yield the path of each selected value, such as `checks[name=cache].status`, in the order of `select_value`.
+
+    Only scalars are included, and under a wildcard only list elements that have an id.
+    """
     if not steps:
         if not isinstance(value, dict | list):
             yield path
@@ -271,7 +286,7 @@ def selected_paths(value: JsonValue, steps: PathSteps, path: str = "") -> Iterat
 
 
 def flatten_fields(value: JsonValue, path: str = "") -> Iterator[tuple[str, str]]:
-    """The paths and texts of an object's plain values, without those in lists."""
+    """Yield the path and text of each scalar in an object, except those inside lists."""
     if isinstance(value, dict):
         for key, child in value.items():
             yield from flatten_fields(child, field_path(path, key))
@@ -282,7 +297,7 @@ def flatten_fields(value: JsonValue, path: str = "") -> Iterator[tuple[str, str]
 def diff_by_path(old: dict[str, str], new: dict[str, str]) -> list[Change]:
     return [
         Change(
-            kind="appeared" if path not in old else "edited" if path in new else "gone",
+            kind=_change_kind(path in old, path in new),
             title=path,
             old=shorten(old.get(path, ""), MAX_VALUE_LENGTH),
             new=shorten(new.get(path, ""), MAX_VALUE_LENGTH),
@@ -292,22 +307,25 @@ def diff_by_path(old: dict[str, str], new: dict[str, str]) -> list[Change]:
     ]
 
 
-_INDEX = re.compile(r"\[\d+\]")
+def _change_kind(in_old: bool, in_new: bool) -> ChangeKind:
+    if not in_old:
+        return "appeared"
+    return "edited" if in_new else "gone"
 
 
 def is_value_still_present(change: Change, value: JsonValue, path: str) -> bool:
-    """At any index, since elements move when others come and go."""
-    if change.title.endswith("(order)") or change.new.startswith("…"):  # these do not spell out a value
+    """Return whether a change's new value is still at its path. Indexes are ignored, because elements shift."""
+    if change.title.endswith("(order)") or change.new.startswith("…"):  # these changes do not contain a whole value
         return True
     wanted = _INDEX.sub("", change.title)
 
-    def has(value: JsonValue, path: str) -> bool:
+    def contains(value: JsonValue, path: str) -> bool:
         if path == wanted and change.new in (format_value(value), dump_canonical(value)):
             return True
         if not wanted.startswith(path):
             return False
         if isinstance(value, dict):
-            return any(has(child, _INDEX.sub("", field_path(path, key))) for key, child in value.items())
-        return isinstance(value, list) and any(has(element, path) for element in value)
+            return any(contains(child, _INDEX.sub("", field_path(path, key))) for key, child in value.items())
+        return isinstance(value, list) and any(contains(element, path) for element in value)
 
-    return has(value, _INDEX.sub("", path))
+    return contains(value, _INDEX.sub("", path))

@@ -1,4 +1,4 @@
-"""Values and their paths as people read them."""
+"""Format JSON values and their paths for display."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -9,14 +9,14 @@ from shared.text.characters import SURROGATES
 from worker.sources.json.parsing import JsonValue, dump_canonical
 
 MAX_PATH_LENGTH = 300
-MAX_VALUE_LENGTH = 25_000  # more than a call may carry, so that a value is refused there and never cut
+MAX_VALUE_LENGTH = 25_000  # more than a call may carry, so that a call refuses a long value instead of cutting it
 
 _UNPRINTABLE = re.compile(f"[\x00-\x08\x0b-\x1f{SURROGATES}]")
 _KEY_NEEDS_QUOTES = re.compile(rf'[.\[\]"*\x00-\x1f{SURROGATES}]|^[\s/$]|\s$|^$')
 
 
 def field_path(path: str, key: str) -> str:
-    """The path of a field, as `select` reads it."""
+    """Return the path of a field, in the syntax of `select`."""
     if _KEY_NEEDS_QUOTES.search(key):
         return element_path(path, dump_canonical(key))
     return shorten(f"{path}.{key}" if path else key, MAX_PATH_LENGTH)
@@ -30,12 +30,12 @@ def unquoted_text(value: JsonValue) -> str:
     return _UNPRINTABLE.sub("\ufffd", value.replace("\r\n", "\n")) if isinstance(value, str) else dump_canonical(value)
 
 
-def format_as_lines(value: JsonValue, most: int | None = None) -> str:
-    """A line for each field, and for each plain element of a list. It stops after `most` lines."""
+def format_as_lines(value: JsonValue, max_lines: int | None = None) -> str:
+    """Format a value with one line for each field and each scalar list element, up to `max_lines` lines."""
     lines: list[str] = []
 
     def add(value: JsonValue, path: str) -> None:
-        if most and len(lines) >= most:
+        if max_lines and len(lines) >= max_lines:
             return
         if value and isinstance(value, dict):
             for key, child in value.items():
@@ -56,7 +56,7 @@ def format_value(value: JsonValue) -> str:
 
 
 def full_text_if_cut(value: JsonValue, shown_text: str) -> str:
-    """All the plain values in a value that `shown` had to cut, for searching. Empty if nothing was cut."""
+    """Return all scalars in a value, for searching, if `format_value` had to cut it. Otherwise return ""."""
     return "\n".join(map(unquoted_text, leaf_values(value))) if shown_text.endswith(SHORTENED_SUFFIX) else ""
 
 
@@ -69,11 +69,11 @@ def leaf_values(value: JsonValue) -> Iterator[JsonValue]:
 
 
 def describe_available_keys(wanted: str, keys: Collection[str]) -> str:
-    """Sentences that name the keys that are there, to follow the news that `wanted` is not."""
+    """Return sentences that list the available keys, to follow an error that says `wanted` is missing."""
     names = [shorten(unquoted_text(key), 60) for key in islice(keys, 500)]
     if not names:
         return ""
     more = f" and {len(keys) - 12:,} more" if len(keys) > 12 else ""
-    same = next((name for name in names if name.lower() == wanted.lower()), None)
-    guess = f" Did you mean “{same}”?" if same else did_you_mean(wanted, names)
+    case_match = next((name for name in names if name.lower() == wanted.lower()), None)
+    guess = f" Did you mean “{case_match}”?" if case_match else did_you_mean(wanted, names)
     return f" The keys there are: {', '.join(names[:12])}{more}.{guess}"

@@ -1,7 +1,4 @@
-"""Which element of a list's old version became which of the new, in linear time and little memory.
-
-The lists whose elements are told apart, and the field by which that is done.
-"""
+"""Find a document's lists and their id fields, and pair old elements with new ones in linear time and little memory."""
 
 import re
 from array import array
@@ -25,7 +22,7 @@ _ID_SUFFIX = re.compile(r"(?:_id|[a-z]I[dD])$")
 
 
 def find_lists(value: JsonValue, path: str, by: str | None) -> dict[str, list[JsonValue]]:
-    """The outermost lists by their paths; with `by`, the outermost in which an element has that field."""
+    """Return the outermost lists by path. With `by`, return the outermost in which an element has that field."""
     lists: dict[str, list[JsonValue]] = {}
 
     def search(value: JsonValue, path: str) -> None:
@@ -44,6 +41,7 @@ def find_lists(value: JsonValue, path: str, by: str | None) -> dict[str, list[Js
 
 
 def validate_lists(value: JsonValue, by: str | None) -> None:
+    """Raise SourceError if the lists are too long to track by element, or if no list has the `by` field."""
     lists = find_lists(value, "", by)
     if sum(map(len, lists.values())) > MAX_ITEMS:
         raise SourceError(f"the JSON has more than the limit of {MAX_ITEMS:,} list elements.", permanent=True)
@@ -52,8 +50,8 @@ def validate_lists(value: JsonValue, by: str | None) -> None:
     others = find_lists(value, "", None).values()
     if not others:
         raise SourceError(f"by “{by}” needs a list, and there is none in the JSON that is read.", permanent=True)
-    keys = {key: None for elements in others for one in elements if isinstance(one, dict) for key in one}
-    # An empty list may be the one that is meant.
+    keys = {key: None for elements in others for element in elements if isinstance(element, dict) for key in element}
+    # If a list is empty, it may be the one that `by` refers to.
     if all(others) or did_you_mean(by, [key[:60].lower() for key in list(keys)[:500]]):
         raise SourceError(
             f"no element of the list has a value for “{by}”.{describe_available_keys(by, keys)}", permanent=True
@@ -65,7 +63,10 @@ def has_field(elements: list[JsonValue], field: str) -> bool:
 
 
 def guess_id_field(path: str, versions: list[list[JsonValue]], *, strict: bool = False) -> str | None:
-    """A field that every element has, and no two alike. A `name` or a `user_id` may be so by chance."""
+    """Return a field that every element has and whose values are unique.
+
+    With `strict`, fields such as `name` and `user_id` are not considered, because they may be unique only by chance.
+    """
     first = next((elements[0] for elements in versions if elements), None)
     if not isinstance(first, dict):
         return None
@@ -73,11 +74,11 @@ def guess_id_field(path: str, versions: list[list[JsonValue]], *, strict: bool =
     return next((field for field in fields if all(_is_unique_field(field, elements) for elements in versions)), None)
 
 
-@lru_cache(maxsize=256)  # a document's many small lists mostly have the same keys
-def _candidate_id_fields(keys: tuple[str, ...], list_name: str, certain: bool) -> tuple[str, ...]:
-    thing = list_name.lower().removesuffix("s")
-    fields = [key for name in (*_ID_FIELDS, f"{thing}_id", f"{thing}id") for key in keys if key.lower() == name]
-    if not certain:
+@lru_cache(maxsize=256)  # the many small lists in a document mostly have the same keys
+def _candidate_id_fields(keys: tuple[str, ...], list_name: str, strict: bool) -> tuple[str, ...]:
+    singular = list_name.lower().removesuffix("s")
+    fields = [key for name in (*_ID_FIELDS, f"{singular}_id", f"{singular}id") for key in keys if key.lower() == name]
+    if not strict:
         fields += [key for name in _NAME_FIELDS for key in keys if key.lower() == name]
         fields += [key for key in keys if _ID_SUFFIX.search(key)][:5]
     return tuple(fields)
@@ -102,9 +103,10 @@ def _is_unique_field(field: str, elements: list[JsonValue]) -> bool:
 
 
 class ElementMatcher:
-    """`paired` has the old and the new positions of what may differ, `gone` and `appeared` those with no partner.
+    """Pairs the elements of two versions of a list.
 
-    The keys of objects must be sorted, as they are in restored values.
+    `paired` holds the old and the new indexes of elements that may differ. `gone` and `appeared` hold the indexes
+    without a partner. Object keys must be sorted, as they are after `load_canonical`.
     """
 
     def __init__(self, old: list[JsonValue], new: list[JsonValue], field: str | None) -> None:
@@ -127,16 +129,17 @@ class ElementMatcher:
             in_place = index < len(old) and self._old_unmatched[index] and self._new_unmatched[index]
             if in_place and not (field and element_key(old[index], field) is not None):
                 self._pair(index, index)
-        self.gone, self.appeared = _flagged_indexes(self._old_unmatched), _flagged_indexes(self._new_unmatched)
+        self.gone = _flagged_indexes(self._old_unmatched)
+        self.appeared = _flagged_indexes(self._new_unmatched)
 
     def _drop_equal(self, old_indexes: Sequence[int], new_indexes: Sequence[int]) -> None:
-        if len(old_indexes) == 1 and old_indexes == new_indexes:  # known to differ; a deep value is costly to print
+        if len(old_indexes) == 1 and old_indexes == new_indexes:  # known to differ, and hashing a deep value is slow
             return
         spare = Counter(_hashable_values(self._new, new_indexes))
         matched: dict[Hashable, int] = {}
         for index, value in zip(old_indexes, _hashable_values(self._old, old_indexes), strict=True):
-            if value in spare and (times := matched.get(value, 0)) < spare[value]:
-                matched[value] = times + 1
+            if value in spare and (occurrences := matched.get(value, 0)) < spare[value]:
+                matched[value] = occurrences + 1
                 self._old_unmatched[index] = 0
         if matched:
             for index, value in zip(new_indexes, _hashable_values(self._new, new_indexes), strict=True):
@@ -146,38 +149,44 @@ class ElementMatcher:
 
     def _pair_by_key(self, field: str) -> None:
         old_keys, new_keys = ([element_key(element, field) for element in side] for side in (self._old, self._new))
-        # Among elements that share a key, equal ones go first.
-        shared = {key for keys in (old_keys, new_keys) for key, times in Counter(keys).items() if times > 1} - {None}
+        # Among elements that share a key, match the equal ones first.
+        shared = {
+            key for keys in (old_keys, new_keys) for key, occurrences in Counter(keys).items() if occurrences > 1
+        } - {None}
         if shared:
             self._drop_equal(
                 [index for index in _flagged_indexes(self._old_unmatched) if old_keys[index] in shared],
                 [index for index in _flagged_indexes(self._new_unmatched) if new_keys[index] in shared],
             )
-        waiting: dict[Hashable, list[int]] = {}
+        unmatched: dict[Hashable, list[int]] = {}
         for index in reversed(_flagged_indexes(self._old_unmatched)):
-            waiting.setdefault(old_keys[index], []).append(index)
-        waiting.pop(None, None)
+            unmatched.setdefault(old_keys[index], []).append(index)
+        unmatched.pop(None, None)
         for index in _flagged_indexes(self._new_unmatched):
-            if candidates := waiting.get(new_keys[index]):
+            if candidates := unmatched.get(new_keys[index]):
                 self._pair(candidates.pop(), index)
 
     def _pair_similar(self, old_free: Sequence[int], new_free: Sequence[int]) -> None:
-        """Objects that agree in more than half of their fields."""
-        holders = {
-            fact: index
+        """Pair objects that agree on more than half of their scalar fields."""
+        old_index_by_field = {
+            field: index
             for index in _unmatched_objects(self._old, old_free, self._old_unmatched)
-            for fact in _scalar_fields(self._old[index])
+            for field in _scalar_fields(self._old[index])
         }
-        if not holders:
+        if not old_index_by_field:
             return
         for index in _unmatched_objects(self._new, new_free, self._new_unmatched):
-            facts = _scalar_fields(self._new[index])
-            votes = Counter(holders[fact] for fact in facts if fact in holders and self._old_unmatched[holders[fact]])
-            for other, _ in votes.most_common(3):
-                before = self._old[other]
-                agreed = sum(isinstance(before, dict) and before.get(key, ()) == value for key, value in facts)
-                if 2 * agreed > len(facts):
-                    self._pair(other, index)
+            fields = _scalar_fields(self._new[index])
+            votes = Counter(
+                old_index_by_field[field]
+                for field in fields
+                if field in old_index_by_field and self._old_unmatched[old_index_by_field[field]]
+            )
+            for old_index, _ in votes.most_common(3):
+                before = self._old[old_index]
+                agreed = sum(isinstance(before, dict) and before.get(key, ()) == value for key, value in fields)
+                if 2 * agreed > len(fields):
+                    self._pair(old_index, index)
                     break
 
     def _pair(self, old: int, new: int) -> None:
@@ -191,7 +200,7 @@ def _flagged_indexes(flags: bytearray) -> Sequence[int]:
 
 
 def _hashable_values(elements: list[JsonValue], indexes: Sequence[int]) -> Iterator[Hashable]:
-    """Hashable stand-ins, which are equal exactly when the values are."""
+    """Yield a hashable key for each value. Two keys are equal exactly when their values are."""
     return ((repr(value),) if type(value) in (dict, list) else value for value in map(elements.__getitem__, indexes))  # type: ignore[misc]
 
 

@@ -1,4 +1,4 @@
-"""What servers wrap round their answers: stamps that differ each time, and errors sent with status 200."""
+"""Recognise what servers wrap around their data: fields that change on every request, and errors with status 200."""
 
 import re
 from functools import lru_cache
@@ -48,19 +48,19 @@ _FAILURE_MESSAGE = re.compile(
 
 
 def drop_volatile_fields(value: JsonValue) -> JsonValue:
-    """A document that holds nothing else is watched for its stamps, and keeps them."""
+    """Drop timestamps, durations and request ids. A document with nothing else keeps them: they are what is watched."""
     value = drop_check_times(value)
     if not isinstance(value, dict):
         return value
-    rest = _stable_fields(value)
-    for key, child in list(rest.items()):
+    remaining = _stable_fields(value)
+    for key, child in list(remaining.items()):
         if _normalize_key(key) in _METADATA_KEYS and isinstance(child, dict):
-            rest[key] = _stable_fields(child)
-    return rest or value
+            remaining[key] = _stable_fields(child)
+    return remaining or value
 
 
 def drop_check_times(value: JsonValue) -> JsonValue:
-    """A health report says when it looked at each of its parts. What has no such time is returned, not copied."""
+    """Drop the “checked at” times that health reports have at any depth. A value without any is not copied."""
     if isinstance(value, list):
         if _CONTAINERS.isdisjoint(map(type, value)):
             return value
@@ -68,13 +68,13 @@ def drop_check_times(value: JsonValue) -> JsonValue:
         return value if all(map(is_, elements, value)) else elements
     if not isinstance(value, dict):
         return value
-    rest = {
+    remaining = {
         key: drop_check_times(child) if type(child) in _CONTAINERS else child
         for key, child in value.items()
         if not (_is_check_time_key(key) and _is_volatile_field(_normalize_key(key), child))
     }
-    is_same = len(rest) == len(value) and all(map(is_, rest.values(), value.values()))
-    return value if is_same or not rest else rest
+    is_same = len(remaining) == len(value) and all(map(is_, remaining.values(), value.values()))
+    return value if is_same or not remaining else remaining
 
 
 @lru_cache(maxsize=1024)
@@ -83,13 +83,13 @@ def _is_check_time_key(key: str) -> bool:
 
 
 def error_response_message(value: JsonValue) -> str | None:
-    """What the server says, if the document is an error and nothing else."""
+    """Return the server's error message, if the document is an error and nothing else."""
     if not isinstance(value, dict):
         return None
-    said: dict[str, JsonValue] = {
+    non_empty: dict[str, JsonValue] = {
         key: child for key, child in _stable_fields(value).items() if child not in (None, "", [], {})
     }
-    fields = {_normalize_key(key): child for key, child in said.items()}
+    fields = {_normalize_key(key): child for key, child in non_empty.items()}
     if not fields.keys() <= _ENVELOPE_KEYS or isinstance(fields.get("result"), dict | list):
         return None
     failed = (
@@ -98,11 +98,11 @@ def error_response_message(value: JsonValue) -> str | None:
         or any(_FAILURE_STATUS.fullmatch(unquoted_text(fields.get(name))) for name in _STATUS_KEYS)
         or any(_FAILURE_MESSAGE.search(unquoted_text(fields.get(name))) for name in _MESSAGE_KEYS)
     )
-    return shorten(format_as_lines(said, 6).replace("\n", ", "), 200) if failed else None
+    return shorten(format_as_lines(non_empty, 6).replace("\n", ", "), 200) if failed else None
 
 
 def has_error_field(value: JsonValue) -> bool:
-    """A count, as in `"errors": 3`, is a measurement."""
+    """Return whether an object has a non-empty error field. A count, as in `"errors": 3`, is data and not an error."""
     fields = value.items() if isinstance(value, dict) else ()
     return any(
         _normalize_key(key) in _ERROR_KEYS and child and not isinstance(child, JsonNumber) for key, child in fields
@@ -110,7 +110,7 @@ def has_error_field(value: JsonValue) -> bool:
 
 
 def has_lost_content(envelope: JsonValue, before: JsonValue) -> bool:
-    """Whether the content went missing. A health report that turns from "ok" to "error" has lost nothing."""
+    """Return whether the previous content is missing. A health report that goes from "ok" to "error" has lost none."""
     if not isinstance(envelope, dict) or not isinstance(before, dict):
         return True
     content = [
@@ -127,17 +127,15 @@ def _stable_fields(fields: dict[str, JsonValue]) -> dict[str, JsonValue]:
 
 
 def _is_volatile_field(name: str, value: JsonValue) -> bool:
-    form = (
-        _TIMESTAMP_VALUE
-        if _TIMESTAMP_KEY.fullmatch(name)
-        else _REQUEST_ID_VALUE
-        if _REQUEST_ID_KEY.fullmatch(name)
-        else None
-    )
-    form = form or (_DURATION_VALUE if _DURATION_KEY.fullmatch(name) else None)
-    return bool(
-        form and isinstance(value, str | JsonNumber) and len(value) <= 200 and form.fullmatch(unquoted_text(value))
-    )
+    if _TIMESTAMP_KEY.fullmatch(name):
+        pattern = _TIMESTAMP_VALUE
+    elif _REQUEST_ID_KEY.fullmatch(name):
+        pattern = _REQUEST_ID_VALUE
+    elif _DURATION_KEY.fullmatch(name):
+        pattern = _DURATION_VALUE
+    else:
+        return False
+    return isinstance(value, str | JsonNumber) and len(value) <= 200 and bool(pattern.fullmatch(unquoted_text(value)))
 
 
 def _normalize_key(key: str) -> str:

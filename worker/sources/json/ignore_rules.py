@@ -1,7 +1,7 @@
-"""`ignore` on JSON: a rule is the name or path of a field if there is such a field, and else text to look for.
+"""Apply `ignore` to JSON. A rule is a field's name or path if such a field exists, and otherwise text to search for.
 
-A name stands for each field of that name, at any depth. A path starts at the top of the document, or at any depth if
-it leads nowhere from the top. An exact rule always starts at the top, even if it is only a name, and is never text.
+A name matches every field of that name, at any depth. A path starts at the top of the document, or at any depth if it
+matches nothing from the top. An exact rule always starts at the top, even if it is only a name, and is never text.
 """
 
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ _ValuePath = tuple[PathStep | int, ...]
 
 
 def drop_ignored(values: list[JsonValue], spec: Spec) -> list[JsonValue]:
-    """Versions of the selected value, without what is ignored. A rule means the same in all of them."""
+    """Remove what is ignored from several versions of the selected value. A rule means the same in all of them."""
     start = parse_path(spec.select or "")
     values = list(map(drop_volatile_fields if start == () else drop_check_times, values))
     if not spec.ignore:
@@ -39,15 +39,17 @@ def drop_ignored(values: list[JsonValue], spec: Spec) -> list[JsonValue]:
 
 
 def mark_ignored_by(changes: list[Change], spec: Spec) -> list[Change]:
-    """The changes, each with `ignored_by` set if a rule names its field or is found in its text."""
+    """Set `ignored_by` on each change whose field a rule names, or in whose text a rule is found."""
     fields = _FieldRules(spec.ignore, paths_from_top=False)
-    texts = tuple(rule for rule in spec.ignore if not is_exact_rule(rule))
+    text_rules = tuple(rule for rule in spec.ignore if not is_exact_rule(rule))
     marked = []
     for change in changes:
-        trail = tuple(0 if step is None else step.lower() for step in parse_path(change.noise or change.title) or ())
-        naming = (rule for end in range(len(trail)) for rule in fields.rules_matching(trail[: end + 1]))
-        rule = next(naming, None) or ignore_rule_for_item(
-            f"{change.title}: {change.new}\n{change.title}: {change.old}", texts
+        value_path = tuple(
+            0 if step is None else step.lower() for step in parse_path(change.noise or change.title) or ()
+        )
+        field_rules = (rule for end in range(len(value_path)) for rule in fields.rules_matching(value_path[: end + 1]))
+        rule = next(field_rules, None) or ignore_rule_for_item(
+            f"{change.title}: {change.new}\n{change.title}: {change.old}", text_rules
         )
         marked.append(change.model_copy(update={"ignored_by": rule}))
     return marked
@@ -61,6 +63,8 @@ class _RulePath:
 
 
 class _FieldRules:
+    """Matches rules against field names and paths, and records in `matched_rules` which of them matched."""
+
     def __init__(self, rules: tuple[str, ...], paths_from_top: bool) -> None:
         self.matched_rules: set[str] = set()
         self._by_last_step: dict[PathStep, list[_RulePath]] = {}
@@ -74,44 +78,50 @@ class _FieldRules:
                 self._by_last_step.setdefault(path.steps[-1], []).append(path)
         self._has_index_rules = any(step is None or step.isdecimal() for step in self._by_last_step)
 
-    def drop_fields(self, value: JsonValue, trail: _ValuePath) -> JsonValue:
+    def drop_fields(self, value: JsonValue, value_path: _ValuePath) -> JsonValue:
         if isinstance(value, dict):
-            places = [(key, (*trail, key.lower())) for key in value]
-            return {key: self.drop_fields(value[key], place) for key, place in places if not self.rules_matching(place)}
+            children = [(key, (*value_path, key.lower())) for key in value]
+            return {
+                key: self.drop_fields(value[key], child_path)
+                for key, child_path in children
+                if not self.rules_matching(child_path)
+            }
         if isinstance(value, list):
             return [
-                self.drop_fields(child, (*trail, index)) if isinstance(child, (dict, list)) else child
+                self.drop_fields(child, (*value_path, index)) if isinstance(child, (dict, list)) else child
                 for index, child in enumerate(value)
-                if not (self._has_index_rules and self.rules_matching((*trail, index)))
+                if not (self._has_index_rules and self.rules_matching((*value_path, index)))
             ]
         return value
 
-    def rules_matching(self, trail: _ValuePath) -> list[str]:
-        """The rules that name the field or element at the end of the trail."""
-        position = isinstance(trail[-1], int)  # which a rule such as "404" does not mean
-        candidates = self._by_last_step.get(str(trail[-1]), []) + self._by_last_step.get(None, [])
+    def rules_matching(self, value_path: _ValuePath) -> list[str]:
+        """Return the rules that name the field or element at `value_path`."""
+        is_index = isinstance(value_path[-1], int)  # a rule such as "404" does not mean an index
+        candidates = self._by_last_step.get(str(value_path[-1]), []) + self._by_last_step.get(None, [])
         rules = [
-            path.rule for path in candidates if _path_matches(path, trail) and not (position and path.rule.isdecimal())
+            path.rule
+            for path in candidates
+            if _path_matches(path, value_path) and not (is_index and path.rule.isdecimal())
         ]
         self.matched_rules.update(rules)
         return rules
 
 
 def _selection_path(select: PathSteps) -> _ValuePath:
-    """What a wildcard reaches is gathered in one list, whose positions follow."""
+    """Return the path of the selected value. Wildcards are left out, because their matches form a single list."""
     return tuple(int(step) if step.isdecimal() else step.lower() for step in select if step is not None)
 
 
-def _path_matches(path: _RulePath, trail: _ValuePath) -> bool:
-    """A path may leave positions out: orders.seen is orders[*].seen."""
-    left = list(path.steps)
-    for depth in reversed(range(len(trail))):
-        if left[-1] in (None, str(trail[depth])):
-            left.pop()
-        elif not isinstance(trail[depth], int):
+def _path_matches(path: _RulePath, value_path: _ValuePath) -> bool:
+    """Return whether a rule's path matches. It may leave out indexes: orders.seen means orders[*].seen."""
+    remaining = list(path.steps)
+    for depth in reversed(range(len(value_path))):
+        if remaining[-1] in (None, str(value_path[depth])):
+            remaining.pop()
+        elif not isinstance(value_path[depth], int):
             return False
-        if not left:
-            return not path.from_top or all(isinstance(place, int) for place in trail[:depth])
+        if not remaining:
+            return not path.from_top or all(isinstance(step, int) for step in value_path[:depth])
     return False
 
 
@@ -119,20 +129,22 @@ def _drop_matching_text(value: JsonValue, rules: tuple[str, ...]) -> JsonValue:
     def line(key: str, child: JsonValue) -> str:
         return f"{key[:MAX_PATH_LENGTH]}: {child.decode() if type(child) is JsonNumber else unquoted_text(child)}"
 
-    def stays(key: str, child: JsonValue) -> bool:
+    def is_kept(key: str, child: JsonValue) -> bool:
         return isinstance(child, (dict, list)) or not is_ignored(line(key, child), rules)
 
-    def cleaned(key: str, child: JsonValue) -> JsonValue:
+    def clean(key: str, child: JsonValue) -> JsonValue:
         if isinstance(child, dict):
-            return {name: cleaned(name, one) for name, one in child.items() if stays(name, one)}
+            return {name: clean(name, value) for name, value in child.items() if is_kept(name, value)}
         if not isinstance(child, list):
             return child
-        kept: list[JsonValue] = []
-        for start in range(0, len(child), _BATCH_SIZE):  # searching many lines at once is much quicker
-            some = child[start : start + _BATCH_SIZE]
-            if is_ignored("\n".join([line(key, one) for one in some if not isinstance(one, (dict, list))]), rules):
-                some = [one for one in some if stays(key, one)]
-            kept += [cleaned(key, one) if isinstance(one, (dict, list)) else one for one in some]
-        return kept
+        elements: list[JsonValue] = []
+        for start in range(0, len(child), _BATCH_SIZE):  # searching many lines at once is much faster
+            batch = child[start : start + _BATCH_SIZE]
+            if is_ignored(
+                "\n".join([line(key, element) for element in batch if not isinstance(element, (dict, list))]), rules
+            ):
+                batch = [element for element in batch if is_kept(key, element)]
+            elements += [clean(key, element) if isinstance(element, (dict, list)) else element for element in batch]
+        return elements
 
-    return cleaned("", value) if stays("", value) else ""
+    return clean("", value) if is_kept("", value) else ""

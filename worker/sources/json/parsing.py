@@ -1,4 +1,4 @@
-"""From a document's bytes to JSON values that are equal exactly when they mean the same."""
+"""Parse a document into canonical JSON values, which are equal exactly when they mean the same."""
 
 import json
 import re
@@ -11,21 +11,22 @@ from worker.web.client import Document
 _MAX_DEPTH = 200
 _CHUNK_SIZE = 10_000
 
-# A number is the bytes of its one plain spelling. As an int it would equal `true`, and as a float lose digits.
+# A number is stored as the bytes of its canonical spelling. An int would equal `true`, and a float would lose digits.
 JsonNumber: TypeAlias = bytes
 JsonValue: TypeAlias = "dict[str, JsonValue] | list[JsonValue] | str | JsonNumber | bool | None"
 
 _EXACT_CONTEXT = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 _PLAIN_DECIMAL = re.compile(r"-?[0-9]{1,19}\.[0-9]{0,19}[1-9]").fullmatch
 _SPACE = re.compile(r"[\s\ufeff]*")
-_XSSI_PREFIX = re.compile(r"[\s\ufeff]*(?:\)\]\}',?|while ?\(1\);|for ?\(;;\);)?\s*")  # against inclusion as a script
+# Prefixes that servers add to prevent inclusion as a script.
+_XSSI_PREFIX = re.compile(r"[\s\ufeff]*(?:\)\]\}',?|while ?\(1\);|for ?\(;;\);)?\s*")
 _SCALAR = r'(?:-?\d[\d.eE+-]*|true|false|null|"(?:[^"\\\n]|\\.)*")'
 _JSON_START = re.compile(rf'[\[\s]*\{{\s*["}}]|\[[\[\s]*(?:{_SCALAR}\s*,|(?:{_SCALAR}|\])[\]\s]*(?:,|\Z))')
 _JSON_LINES_SUFFIX = re.compile(r"(?:nd-?json|jsonl|json-?lines)$")
 
 
 def is_json(document: Document) -> bool:
-    """Text that only starts with a bracket, as logs and INI files do, is not JSON. JSON that breaks off is."""
+    """Return whether a document is JSON, even if truncated. Logs and INI files that start with a bracket are not."""
     if document.media_type.endswith(("/json", "+json", "-json")) or _JSON_LINES_SUFFIX.search(document.media_type):
         return True
     head = document.body[:2000]
@@ -33,7 +34,7 @@ def is_json(document: Document) -> bool:
 
 
 def parse_json(document: Document) -> JsonValue:
-    """JSON Lines are read as a list."""
+    """Parse a document, or raise SourceError. JSON Lines are read as a list."""
     try:
         text = _strip_xssi_prefix(document.body.decode(json.detect_encoding(document.body)))
         if not text:
@@ -49,18 +50,18 @@ def parse_json(document: Document) -> JsonValue:
         raise SourceError("the JSON has a number that is too large to read.") from None
     except RecursionError:
         _raise_too_deep()
-    lines = (
+    is_json_lines = (
         len(values) > 1
         or _JSON_LINES_SUFFIX.search(document.media_type)
         or _JSON_LINES_SUFFIX.search(document.url.partition("?")[0])
     )
-    value = values if lines else values[0]
+    value = values if is_json_lines else values[0]
     _check_depth(value)
     return value
 
 
 def dump_canonical(value: JsonValue) -> str:
-    """One spelling for each value, which `restored` reads back."""
+    """Serialise a value in its one canonical spelling, which `load_canonical` reads back."""
     return _serialize(value).encode(errors="backslashreplace").decode()  # JSON may hold half a surrogate pair
 
 
@@ -77,17 +78,16 @@ def _serialize(value: JsonValue) -> str:
     if isinstance(value, dict):
         return "{" + ", ".join([f"{_serialize(key)}: {_serialize(value[key])}" for key in sorted(value)]) + "}"
     if isinstance(value, list):
-        if len(value) > _CHUNK_SIZE:  # in pieces, so that there is never a string for each of a million elements
+        if len(value) > _CHUNK_SIZE:  # in chunks, to avoid holding a million small strings at once
             pieces = (
                 _serialize(value[start : start + _CHUNK_SIZE])[1:-1] for start in range(0, len(value), _CHUNK_SIZE)
             )
             return "[" + ", ".join(pieces) + "]"
-        return (
-            "["
-            + ", ".join([child.decode() if type(child) is JsonNumber else _serialize(child) for child in value])
-            + "]"
-        )
-    return "null" if value is None else "true" if value else "false"
+        elements = [child.decode() if type(child) is JsonNumber else _serialize(child) for child in value]
+        return "[" + ", ".join(elements) + "]"
+    if value is None:
+        return "null"
+    return "true" if value else "false"
 
 
 def _strip_xssi_prefix(text: str) -> str:
@@ -130,10 +130,12 @@ def _reject_constant(word: str) -> NoReturn:
 def _check_depth(value: JsonValue) -> None:
     level = [value]
     for _ in range(_MAX_DEPTH + 1):
-        nests = [one.values() if isinstance(one, dict) else one for one in level if isinstance(one, (dict, list))]
-        if not nests:
+        containers = [
+            node.values() if isinstance(node, dict) else node for node in level if isinstance(node, (dict, list))
+        ]
+        if not containers:
             return
-        level = [child for nest in nests for child in nest]
+        level = [child for container in containers for child in container]
     _raise_too_deep()
 
 

@@ -1,6 +1,7 @@
-"""Pages that stand in the place of the one that was asked for.
+"""Detect pages that are served instead of the requested one: bot checks, sign-in, consent, error and blank pages.
 
-No phrase is enough alone: an article may quote it. It has to be what the page calls itself, on a page with little else.
+A phrase alone is never enough, because an article may quote it. It must be the title or heading of a page that has
+little other content.
 """
 
 import re
@@ -24,6 +25,7 @@ _HOME_PATH = re.compile(r"/*(?:(?:index|default|home|start)(?:\.\w+)?|[a-z]{2}(?
 
 
 def reject_block_page(view: PageView) -> None:
+    """Raise the matching SourceError if the page is not the one that was requested."""
     if (
         view.response.headers.get("cf-mitigated")
         or view.response.headers.get("x-amzn-waf-action")
@@ -55,7 +57,7 @@ def reject_block_page(view: PageView) -> None:
 
 
 def reject_blank_page(view: PageView) -> None:
-    """A page with nothing on it yet."""
+    """Raise SourceError if the page is empty, only forwards, is made of frames or needs JavaScript."""
     if (
         view.text_length < 200
         and (refresh := _META_REFRESH.search(view.html))
@@ -85,9 +87,9 @@ def _is_shorter_than(view: PageView, limit: int) -> bool:
     return view.text_length < limit or (view.text_length < _MAX_BLOCK_PAGE_LENGTH and view.main_length < limit)
 
 
-def _was_redirected_to(view: PageView, address: re.Pattern[str]) -> bool:
-    asked, reached = (re.split("[?#]", url)[0] for url in (view.spec.source, view.response.url))
-    return view.text_length < _MAX_BLOCK_PAGE_LENGTH and bool(address.search(reached)) and not address.search(asked)
+def _was_redirected_to(view: PageView, pattern: re.Pattern[str]) -> bool:
+    requested, final = (re.split("[?#]", url)[0] for url in (view.spec.source, view.response.url))
+    return view.text_length < _MAX_BLOCK_PAGE_LENGTH and bool(pattern.search(final)) and not pattern.search(requested)
 
 
 def _is_bot_check(view: PageView) -> bool:
@@ -99,22 +101,26 @@ def _is_bot_check(view: PageView) -> bool:
         and not view.root.css_first(_APP_ROOT_SELECTOR)
     ):
         return True
-    named = view.find_heading(phrases.BOT_HEADING) or any(map(phrases.BOT_LINE.match, view.headings))
-    doubtful = view.find_heading(phrases.SECURITY_CHECK_HEADING)
-    if doubtful and (view.main_lines == [doubtful] or any(map(phrases.BOT_TOPIC.search, view.lines))):
-        named = True
-    asks = any(map(phrases.BOT_LINE.match, view.lines)) or (
+    has_bot_heading = view.find_heading(phrases.BOT_HEADING) or any(map(phrases.BOT_LINE.match, view.headings))
+    security_heading = view.find_heading(phrases.SECURITY_CHECK_HEADING)
+    if security_heading and (view.main_lines == [security_heading] or any(map(phrases.BOT_TOPIC.search, view.lines))):
+        has_bot_heading = True
+    has_challenge = any(map(phrases.BOT_LINE.match, view.lines)) or (
         view.text_length < _TINY_PAGE_LENGTH and _has_bare_captcha(view)
     )
-    if (named or doubtful or asks or view.text_length < _TINY_PAGE_LENGTH) and phrases.BOT_MARKUP.search(view.html):
+    if (
+        has_bot_heading or security_heading or has_challenge or view.text_length < _TINY_PAGE_LENGTH
+    ) and phrases.BOT_MARKUP.search(view.html):
         return True
     if view.root.css_first("textarea,input[type=email]"):  # a form with a captcha
         return False
-    return bool(view.text_length < _SHORT_PAGE_LENGTH if named else asks and view.text_length < _TINY_PAGE_LENGTH)
+    if has_bot_heading:
+        return view.text_length < _SHORT_PAGE_LENGTH
+    return has_challenge and view.text_length < _TINY_PAGE_LENGTH
 
 
 def _has_bare_captcha(view: PageView) -> bool:
-    """One that guards no form of the page's own guards the page, in whatever language."""
+    """Return whether the page has a captcha but no form fields. Such a captcha guards the page, in any language."""
     fields = "select,input:not([type=hidden],[type=submit],[type=checkbox],[name*=captcha i])"
     return bool(view.main_content.css_first(phrases.CAPTCHA_SELECTOR)) and not view.main_content.css_first(fields)
 
@@ -127,12 +133,11 @@ def _is_sign_in_page(view: PageView) -> bool:
     password = "input[type=password i]"
     if heading := view.find_heading(phrases.SIGN_IN_HEADING):
         if view.root.css_first(password) and view.main_content.css_first(password):
-            return view.main_length < 2 * _SHORT_PAGE_LENGTH and not _has_content_beside_form(
-                view, _SHORT_PAGE_LENGTH // 2
-            )
+            max_extra_length = _SHORT_PAGE_LENGTH // 2
+            return view.main_length < 2 * _SHORT_PAGE_LENGTH and not _has_content_beside_form(view, max_extra_length)
         if not phrases.REGISTRATION_HEADING.fullmatch(heading):
-            least = 60 if view.main_content.css_first("form,input,button") else 1
-            return view.main_length < _TINY_PAGE_LENGTH and not _has_content_beside_form(view, least)
+            min_length = 60 if view.main_content.css_first("form,input,button") else 1
+            return view.main_length < _TINY_PAGE_LENGTH and not _has_content_beside_form(view, min_length)
     if view.root.css_first(password) and view.main_content.css_first(password):
         return not _has_content_beside_form(view, 20)
     return (
@@ -142,17 +147,20 @@ def _is_sign_in_page(view: PageView) -> bool:
     )
 
 
-def _has_content_beside_form(view: PageView, least: int) -> bool:
-    """A wall has its heading above the form. A login box is followed by the heading of the page that it is on."""
-    rest = view.main_content.clone()
-    order = rest.css("h1,input[type=password i]")
-    if order and order[0].tag == "input" and order[-1].tag == "h1":
-        return not phrases.SIGN_IN_HEADING.fullmatch(order[-1].text().strip())
-    for node in rest.css("form,label,button,a,h1,h2"):
+def _has_content_beside_form(view: PageView, min_length: int) -> bool:
+    """Return whether the page has content other than its sign-in form.
+
+    A sign-in page has its heading above the form. On an ordinary page with a login box, the heading follows the box.
+    """
+    content = view.main_content.clone()
+    nodes = content.css("h1,input[type=password i]")
+    if nodes and nodes[0].tag == "input" and nodes[-1].tag == "h1":
+        return not phrases.SIGN_IN_HEADING.fullmatch(nodes[-1].text().strip())
+    for node in content.css("form,label,button,a,h1,h2"):
         if node.tag != "form" or not node.css_first("h1,table"):  # ASP.NET wraps the whole page in a form
             node.decompose(recursive=False)
-    text = " ".join(line for line in element_lines(rest) if len(line) > 200 or not phrases.SIGN_IN_FORM.search(line))
-    return len(text) >= least or (least <= 60 and bool(re.search(r"\d", text)))
+    text = " ".join(line for line in element_lines(content) if len(line) > 200 or not phrases.SIGN_IN_FORM.search(line))
+    return len(text) >= min_length or (min_length <= 60 and bool(re.search(r"\d", text)))
 
 
 def _is_consent_page(view: PageView) -> bool:
@@ -164,45 +172,52 @@ def _is_consent_page(view: PageView) -> bool:
         return False
     if not any(map(phrases.CONSENT_TOPIC.search, view.lines)):
         return False
-    kinds = (phrases.CONSENT_TOPIC, phrases.CONSENT_BUTTON, phrases.CONSENT_CHOICE, phrases.CONSENT_HEADING)
-    others = [line for line in view.main_lines if not any(kind.search(line) for kind in kinds)]
-    named = view.find_heading(phrases.CONSENT_HEADING) and not any(line in view.headings for line in others[:-1])
-    only_a_name = not others or (len(others) == 1 and others[0] in view.headings and not re.search(r"\d", others[0]))
-    return only_a_name or bool(named and view.root.css_first("h1"))
+    patterns = (phrases.CONSENT_TOPIC, phrases.CONSENT_BUTTON, phrases.CONSENT_CHOICE, phrases.CONSENT_HEADING)
+    other_lines = [line for line in view.main_lines if not any(pattern.search(line) for pattern in patterns)]
+    has_consent_heading = view.find_heading(phrases.CONSENT_HEADING) and not any(
+        line in view.headings for line in other_lines[:-1]
+    )
+    has_only_site_name = not other_lines or (
+        len(other_lines) == 1 and other_lines[0] in view.headings and not re.search(r"\d", other_lines[0])
+    )
+    return has_only_site_name or bool(has_consent_heading and view.root.css_first("h1"))
 
 
 def _was_redirected_home(view: PageView) -> bool:
-    asked = urlsplit(view.spec.source)
-    reached = urlsplit(view.response.url)
-    same_site = (asked.hostname or "").removeprefix("www.") == (reached.hostname or "").removeprefix("www.")
+    requested = urlsplit(view.spec.source)
+    final = urlsplit(view.response.url)
+    same_site = (requested.hostname or "").removeprefix("www.") == (final.hostname or "").removeprefix("www.")
     return (
         same_site
-        and not reached.query
-        and bool(_HOME_PATH.fullmatch(reached.path))
-        and not _HOME_PATH.fullmatch(asked.path)
+        and not final.query
+        and bool(_HOME_PATH.fullmatch(final.path))
+        and not _HOME_PATH.fullmatch(requested.path)
     )
 
 
 def _find_error_heading(view: PageView) -> str | None:
     heading = view.find_heading(phrases.ERROR_HEADING)
     if heading and re.fullmatch(r"\d+", heading) and heading == "".join(view.lines) != view.title:
-        return None  # a page that is only a count
+        return None  # the page is just a number, such as a count
     if not heading and not _is_status_page(view):
         heading = view.find_heading(phrases.SITE_DOWN_HEADING) or _find_error_sentence(view)
-        if not heading and (named := view.find_heading(phrases.MAINTENANCE_HEADING)):
-            heading = named if any(map(phrases.TRY_AGAIN_LATER.search, view.lines)) else None
+        if not heading and (maintenance_heading := view.find_heading(phrases.MAINTENANCE_HEADING)):
+            heading = maintenance_heading if any(map(phrases.TRY_AGAIN_LATER.search, view.lines)) else None
     return heading if heading and _is_shorter_than(view, _TINY_PAGE_LENGTH + 200) else None
 
 
 def _is_status_page(view: PageView) -> bool:
-    """On a page that is there to tell of outages, one is the news."""
+    """Return whether this is a status page, on which an outage is the content and not an error."""
     return "status" in f"{view.title} {view.response.url} {view.lines[:1]}".lower() or bool(
         phrases.STATUS_PAGE_TOPIC.search(urlsplit(view.spec.source).path)
     )
 
 
 def _find_error_sentence(view: PageView) -> str | None:
-    """Below a heading of the page's own, it may be the news unless it also asks the visitor to come back."""
+    """Return the error message that a short page opens with.
+
+    A message below the page's own heading may be content, so it counts only if the page also says to try again later.
+    """
     if not _is_shorter_than(view, _TINY_PAGE_LENGTH):
         return None
     lines = [line.replace("’", "'") for line in view.main_lines]
@@ -214,14 +229,15 @@ def _find_error_sentence(view: PageView) -> str | None:
 def _is_blank(view: PageView) -> bool:
     if view.text_length >= _MAX_BLOCK_PAGE_LENGTH:
         return False
-    mount = view.root.css_first(_APP_ROOT_SELECTOR)
-    unfilled = mount is not None and all(
-        map(_is_loading_or_js_notice, element_lines(mount) if len(mount.text()) < 2_000 else ["full"])
-    )
-    if unfilled:
+    app_root = view.root.css_first(_APP_ROOT_SELECTOR)
+    if (
+        app_root is not None
+        and len(app_root.text()) < 2_000
+        and all(map(_is_loading_or_js_notice, element_lines(app_root)))
+    ):
         return all(_is_loading_or_js_notice(line) or line in view.headings for line in view.main_lines)
-    others = [line for line in view.lines[:20] if not _is_loading_or_js_notice(line)]
-    return not others or (len(view.lines) > len(others) == 1 and others[0] in view.headings)
+    other_lines = [line for line in view.lines[:20] if not _is_loading_or_js_notice(line)]
+    return not other_lines or (len(view.lines) > len(other_lines) == 1 and other_lines[0] in view.headings)
 
 
 def _is_loading_or_js_notice(line: str) -> bool:

@@ -1,4 +1,4 @@
-"""The words and marks by which walls and error pages are known."""
+"""The phrases and markup that identify block pages, error pages and missing prices, in several languages."""
 
 import re
 
@@ -8,11 +8,12 @@ _APOLOGY_WORDS = (
 
 
 def _compile_phrases(pattern: str) -> re.Pattern[str]:
-    """Alternatives, laid out over lines. A space in them is a space."""
+    """Compile alternatives that are spread over several lines. Unlike with `re.X`, spaces are significant."""
     return re.compile("(?:" + re.sub(r"\s*\n\s*", "", pattern) + ")", re.I)
 
 
 def _compile_heading(pattern: str) -> re.Pattern[str]:
+    """Compile a pattern for a whole heading, which may start with an apology or “Error”."""
     opening = rf"(?:(?:{_APOLOGY_WORDS}|error|fehler|please|bitte)\W+){{0,2}}"
     return _compile_phrases(rf"\W*{opening}(?:{pattern})\W*")
 
@@ -23,9 +24,8 @@ BOT_MARKUP = _compile_phrases(r"""
     |_cf_chl_opt|captcha-delivery\.com/(?:captcha|interstitial|[ci]\.js)|incapsula incident id|bm-verify=
     |window\.gokuprops|/ddos-guard/js-challenge|sucuri_cloudproxy_js|/sgcaptcha/|/errors/validatecaptcha
 """)
-BOT_SCRIPTS = _compile_phrases(
-    r"_incapsula_resource|awswaf\.com|kpsdk|/tspd/|captcha|challenge-platform|turnstile"
-)  # on any page
+# Ordinary pages load these scripts too, so they count only on a page without text.
+BOT_SCRIPTS = _compile_phrases(r"_incapsula_resource|awswaf\.com|kpsdk|/tspd/|captcha|challenge-platform|turnstile")
 BOT_HEADING = _compile_heading(r"""
     just a moment|one moment,? please|attention required|one more step
     |(?:browser|bot|robot|human) (?:check|verification)|(?:re|h)?captcha|are you (?:a )?(?:human|robot)|robot or human
@@ -34,7 +34,7 @@ BOT_HEADING = _compile_heading(r"""
     |ddos-guard|vercel security checkpoint|radware .*|nur einen moment|einen moment,? bitte|un instant|un momento
     |zugriff verweigert|you are now in line|waiting room powered by cloudflare|your access to this site has been .*
 """)
-# An airport and a visa office use these too, so they count only beside BOT_TOPIC.
+# Airports and visa offices use these headings too, so they count only together with BOT_TOPIC.
 SECURITY_CHECK_HEADING = _compile_heading(r"""
     security (?:check(?:point)?|verification)|verification(?: required)?|sicherheits(?:über)?prüfung
 """)
@@ -66,7 +66,7 @@ SIGN_IN_HEADING = _compile_heading(r"""
     |ログイン|登录|登入|로그인|вход|войти|zaloguj się|logowanie|přihlášení|logga in|logg inn|log ind
     |kirjaudu(?: sisään)?|entrar|iniciar sessão|identifiez-vous|connectez-vous|giriş yap
 """)
-REGISTRATION_HEADING = _compile_heading(r"anmeldung(?! erforderlich).*")  # for a course, as often as to an account
+REGISTRATION_HEADING = _compile_heading(r"anmeldung(?! erforderlich).*")  # German for both “sign-in” and “registration”
 SIGN_IN_LINE = _compile_phrases(r"""
     (?:please |you (?:must|need to|have to) (?:be )?)?(?:log|sign)(?:ged|ed)?[ -]?in to (?:continue
     |(?:view|see|access) this (?:page|content|site))|your session has (?:expired|timed out)
@@ -126,7 +126,7 @@ SITE_DOWN_HEADING = _compile_heading(r"""
     |temporarily unavailable|wir sind (?:gleich|bald|in kürze) (?:wieder|zurück).*|site en maintenance|メンテナンス中.*
 """)
 APOLOGY_HEADING = _compile_heading(f"{_APOLOGY_WORDS}|slow down")
-# Found anywhere in the sentence with which a brief page opens.
+# Searched for in the first sentence of a short page.
 ERROR_SENTENCE = _compile_phrases(r"""
     something(?:'s| has)? (?:went|gone) wrong|error (?:has )?occurred|(?:encountered|been|was) an? (?:\w+ )?error
     |technical (?:difficult|problem|issue)|too many (?:requests|connections)|sqlstate\[|\.php on line \d

@@ -1,4 +1,4 @@
-"""Reading the elements in which a shop shows a price."""
+"""Read a price from the HTML elements in which a shop displays it."""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from shared.reading.amounts import Amount, TooManyAmountsError, find_amounts, fo
 from worker.sources.page.phrases import PRICE_ON_REQUEST
 from worker.sources.page.visible_text import html_to_lines, strip_hidden
 
-# characters of markup
+# In characters of markup.
 _MAX_MARKUP_LENGTH = 100_000
 _MAX_TAG_LENGTH = 3_000
 
@@ -19,21 +19,22 @@ _FORMER_PRICE_CLASS = re.compile(
     r"\b(?:old|was|former|previous|before|strike\w*|struck|crossed|compare|rrp|msrp|uvp|statt|streich\w*|del"
     r"|line through|(?:old|was)price|a text price)\b"
 )
-_REGULAR_PRICE_CLASS = re.compile(r"\b(?:regular|list|original|normal|retail)\b")  # former only beside another price
+# These mark a former price only next to another price.
+_REGULAR_PRICE_CLASS = re.compile(r"\b(?:regular|list|original|normal|retail)\b")
 _OTHER_AMOUNT_CLASS = re.compile(r"\b(?:unit|ppu|grundpreis|savings?|saved?|shipping|instal+ments?|financing)\b")
 _MODIFIER_CLASS = re.compile(r"\b(?:has|with|no|not|show|hide|free)[-_]|:")  # “has-old-price”, or Tailwind's “before:…”
 _SCREEN_READER_CLASS = re.compile(r"sr only|offscreen|visually ?hidden|screen reader")
 _CENTS_CLASS = re.compile(r"\b(?:cents?|fraction|decimals?|pence|sup|super\w*|minor)\b")
 _TWO_DIGITS = re.compile(r"[.,]?\d\d\*?(?:\s?[^\w\s%]|\s?[A-Z]{3})?")
 
-_EDGE_MARK, _CENTS_MARK = "\ufdd0\ufdd1"  # noncharacters, which mark an element's edge and raised cents
+_EDGE_MARK, _CENTS_MARK = "\ufdd0\ufdd1"  # Unicode noncharacters that mark an element's edge and superscript cents
 _GAP = rf"[\s{_EDGE_MARK}]{{0,20}}"
 _SPLIT_DECIMALS = re.compile(rf"(?<=\d){_GAP}(?:{_EDGE_MARK}{_GAP}([.,])|([.,]){_EDGE_MARK}){_GAP}(?=\d\d(?!\d)|[-–])")
 _SPLIT_CENTS = re.compile(rf"(?<![\d.,])(\d[\d.,']{{0,20}}){_GAP}([€$£]?){_GAP}{_CENTS_MARK}{_GAP}[.,]?(\d\d)")
 _LONE_CURRENCY_SIGN = re.compile(
     rf"(?m)^([{_EDGE_MARK} ]*[€$£¥][{_EDGE_MARK} ]*)\n(?={_GAP}\d)|\n(?=[{_EDGE_MARK} ]*[€$£][{_EDGE_MARK} ]*\Z)"
 )
-# Neighbours that a style sheet sets apart: a word and a number, or one whole amount and the next number.
+# Adjacent elements that only CSS separates: a complete amount and the next number, or a word and a number.
 _EDGE_BETWEEN_AMOUNTS = re.compile(
     rf"(?:(?<=[.,]\d\d)|(?<=\d[€$£])(?!{_EDGE_MARK}+\d\d{_EDGE_MARK}*\Z)|(?<=\d [€$£])){_EDGE_MARK}++(?=\d)"
     rf"|(?<=\d){_EDGE_MARK}++(?=-?\d+ ?%|[€$£]\d)"
@@ -48,16 +49,20 @@ class Price:
 
 
 def read_price_tags(nodes: list[LexborNode], *, money: bool, selector: str = "") -> Price:
-    """Raises Problem. What the selector `named` asks for is not set aside: `.old-price` means the old price."""
+    """Return the current price in these elements, and the crossed-out one if there is one.
+
+    Raise UserError if there is no single price. Former prices and fees are skipped unless `selector` asks for them, as
+    `.old-price` does.
+    """
     if sum(len(node.html or "") for node in nodes) > _MAX_MARKUP_LENGTH:
-        raise TooManyAmountsError("that is too much of the page to be one price")
+        raise TooManyAmountsError("that part of the page is too large to be one price")
     texts: dict[str, list[str]] = {"current": [], "regular": [], "former": [], "aside": []}
-    deliberate = (
-        any(kind.search(_split_class_names(selector)) for kind in (_FORMER_PRICE_CLASS, _OTHER_AMOUNT_CLASS))
+    is_explicit = (
+        any(pattern.search(_split_class_names(selector)) for pattern in (_FORMER_PRICE_CLASS, _OTHER_AMOUNT_CLASS))
         or "s" in selector.split()
     )
     for node in nodes:
-        role = "current" if deliberate else next(filter(None, map(_price_role, _self_and_ancestors(node))), "current")
+        role = "current" if is_explicit else next(filter(None, map(_price_role, _self_and_ancestors(node))), "current")
         copy = node.clone()
         if copy.tag != "html":
             strip_hidden(copy)
@@ -72,19 +77,22 @@ def read_price_tags(nodes: list[LexborNode], *, money: bool, selector: str = "")
     if former and not find_amounts(current):
         raise UserError("there is only a crossed-out price")
     amount = main_amount(current, money=money)
-    higher = (one for one in find_amounts(f"{former}\n{regular}") if one.number > amount.number)
-    return Price(amount, next((one for one in higher if is_same_unit(one, amount)), former_amount(current, amount)))
+    higher = (other for other in find_amounts(f"{former}\n{regular}") if other.number > amount.number)
+    return Price(
+        amount, next((other for other in higher if is_same_unit(other, amount)), former_amount(current, amount))
+    )
 
 
 def _has_price(text: str, money: bool) -> bool:
     try:
         return not main_amount(text, money=money).per
     except UserError:
-        return len({amount.number for amount in find_amounts(text) if amount.currency}) > 1  # which stays ambiguous
+        # Several prices; the caller reports the ambiguity.
+        return len({amount.number for amount in find_amounts(text) if amount.currency}) > 1
 
 
 def class_and_id_words(node: LexborNode) -> str:
-    """The words in an element's class and id."""
+    """Return the words in an element's class, id and price type."""
     names = " ".join(node.attrs.sget(name)[:500] for name in ("class", "id", "data-price-type")).split()
     return _split_class_names(" ".join(name for name in names if not _MODIFIER_CLASS.search(name)))
 
@@ -102,27 +110,28 @@ def _self_and_ancestors(node: LexborNode | None) -> Iterator[LexborNode]:
 
 
 def _descendants_with_role(root: LexborNode) -> Iterator[tuple[str, LexborNode]]:
-    waiting = [root]
-    while waiting:
-        for node in waiting.pop().iter():
+    stack = [root]
+    while stack:
+        for node in stack.pop().iter():
             if node.is_element_node and (role := _price_role(node)):
                 yield role, node
             else:
-                waiting.append(node)
+                stack.append(node)
 
 
 def _price_role(node: LexborNode) -> str | None:
+    """Classify an element as a "former" price, a "regular" price or an "aside" such as a fee. None if it is neither."""
     if node.tag in ("del", "s", "strike") or "line-through" in node.attrs.sget("style"):
         return "former"
     names = class_and_id_words(node)
-    kinds = {"former": _FORMER_PRICE_CLASS, "aside": _OTHER_AMOUNT_CLASS, "regular": _REGULAR_PRICE_CLASS}
+    patterns = {"former": _FORMER_PRICE_CLASS, "aside": _OTHER_AMOUNT_CLASS, "regular": _REGULAR_PRICE_CLASS}
     if _SCREEN_READER_CLASS.search(names) and re.search(r"\d (?:cents?|pence)\b", node.text()):
-        return "aside"  # “19 dollars and 99 cents”, beside the same in figures
-    if not (role := next((role for role, kind in kinds.items() if kind.search(names)), None)):
+        return "aside"  # “19 dollars and 99 cents”, which repeats the visible price
+    if not (role := next((role for role, pattern in patterns.items() if pattern.search(names)), None)):
         return None
     if len(node.html or "") > _MAX_TAG_LENGTH or not re.search(r"\d", node.text()):
         return None
-    # A name such as “compare” or “list” is also given to the box around both prices.
+    # A class such as “compare” or “list” may also be on the container around both prices.
     amounts = find_amounts(_price_text(node.clone()))
     if len({amount.number for amount in amounts if amount.currency}) > 1 or node.css_first("h1,h2,h3"):
         return None
@@ -131,7 +140,7 @@ def _price_role(node: LexborNode) -> str | None:
 
 
 def _price_text(root: LexborNode) -> str:
-    """With the pieces of each amount joined. This marks up the element, so pass a copy."""
+    """Return an element's text with the pieces of each amount joined. This modifies the element, so pass a copy."""
     for node in root.css("sup,small,span,div")[:2_000]:
         if node.mem_id == root.mem_id or len(text := node.text().strip()) > 8:
             continue
@@ -146,9 +155,8 @@ def _price_text(root: LexborNode) -> str:
     marked = re.sub(r"<(?=/?(?:span|sup|small|ins|bdi|label|strong|em|[abi])\b)", f"{_EDGE_MARK}<", root.html or "")
     text = _SPLIT_DECIMALS.sub(r"\1\2", "\n".join(html_to_lines(marked)))
     text = _LONE_CURRENCY_SIGN.sub(r"\1", _SPLIT_CENTS.sub(_join_cents, text)).replace(_CENTS_MARK, "")
-    return _EDGE_BETWEEN_WORDS.sub(" ", _EDGE_BETWEEN_AMOUNTS.sub("\n", text).replace(f"m{_EDGE_MARK}2", "m2")).replace(
-        _EDGE_MARK, ""
-    )
+    text = _EDGE_BETWEEN_AMOUNTS.sub("\n", text).replace(f"m{_EDGE_MARK}2", "m2")
+    return _EDGE_BETWEEN_WORDS.sub(" ", text).replace(_EDGE_MARK, "")
 
 
 def _is_cents(node: LexborNode) -> bool:
@@ -167,4 +175,5 @@ def _join_cents(match: re.Match[str]) -> str:
     if re.search(r"[.,]\d\d?$", whole):
         return f"{whole}{sign}\n"
     point = "," if "." in whole or ("," not in whole and "€" in match.string) else "."
-    return f"{whole}{point}{cents}{sign and ' '}{sign}"
+    suffix = f" {sign}" if sign else ""
+    return f"{whole}{point}{cents}{suffix}"

@@ -1,4 +1,4 @@
-"""The price, or other number, that a page or a part of it is about."""
+"""Find the price, or other number, that a page or its selected part is about."""
 
 import re
 from contextlib import suppress
@@ -50,21 +50,21 @@ def read_selected_price(parts: list[SelectedPart], view: PageView) -> Price:
         else:
             price = Price(main_amount("\n".join(text.value for text in texts)[:100_000], money=money))
         return _reject_zero_price(price, money)
-    except UserError as problem:
-        advice = {TooManyAmountsError: " Select less.", EmptyTextError: browser_hint(view.spec)}.get(type(problem), "")
-        raise SourceError(f"the value in “{select}” cannot be read: {problem}.{advice}", permanent=True) from None
+    except UserError as error:
+        advice = {TooManyAmountsError: " Select less.", EmptyTextError: browser_hint(view.spec)}.get(type(error), "")
+        raise SourceError(f"the value in “{select}” cannot be read: {error}.{advice}", permanent=True) from None
 
 
 def find_page_price(offer: Offer | None, view: PageView) -> Price:
-    """From the page's own data, else from the elements named as a price, else from its only amount."""
+    """Find the price in the structured data, else in elements marked as a price, else as the page's only amount."""
     tags = _find_price_tags(view)
     withheld = PRICE_ON_REQUEST.search("\n".join(tag.text() for tag in tags))
     tagged = None
     cause = "none is marked as the price"
     try:
         tagged = _reject_zero_price(read_price_tags(tags, money=True), True) if tags and not withheld else None
-    except UserError as problem:
-        cause = str(problem)
+    except UserError as error:
+        cause = str(error)
     withheld = withheld or next(filter(None, map(PRICE_ON_REQUEST.match, view.main_lines)), None)
     if offer and offer.amount and not (offer.doubtful and (tagged or withheld)):
         if price := _price_as_displayed(offer.amount, offer.former, tagged, view):
@@ -89,19 +89,23 @@ def _expects_currency(view: PageView) -> bool:
 
 def _reject_zero_price(price: Price, money: bool) -> Price:
     if not price.amount.number and (money or price.amount.currency):
-        raise UserError(f"“{price.amount.written}” stands for a missing price")
+        raise UserError(f"“{price.amount.written}” is a placeholder for a missing price")
     return price
 
 
 def _find_price_tags(view: PageView) -> list[LexborNode]:
-    """The outermost small elements that are named as a price, leaving out other products and the basket."""
-    elsewhere = ancestor_finder(_is_unrelated_section)
-    named = islice(dict.fromkeys(view.main_content.css(_PRICE_SELECTOR)), 10 * _MAX_PRICE_TAGS)
-    tags = [tag for tag in named if not _is_unrelated_section(tag) and not elsewhere(tag) and not tag.css_first("h1")]
+    """Return the outermost small elements whose class or id says “price”, except for other products and the basket."""
+    unrelated_ancestor = ancestor_finder(_is_unrelated_section)
+    candidates = islice(dict.fromkeys(view.main_content.css(_PRICE_SELECTOR)), 10 * _MAX_PRICE_TAGS)
+    tags = [
+        tag
+        for tag in candidates
+        if not _is_unrelated_section(tag) and not unrelated_ancestor(tag) and not tag.css_first("h1")
+    ]
     small = [tag for tag in tags if 0 < len(tag.text(strip=True)) < 500]
-    chosen = {tag.mem_id for tag in small}
-    outer = ancestor_finder(lambda node: node.mem_id in chosen)
-    return [tag for tag in small if not outer(tag)][:_MAX_PRICE_TAGS]
+    small_ids = {tag.mem_id for tag in small}
+    small_ancestor = ancestor_finder(lambda node: node.mem_id in small_ids)
+    return [tag for tag in small if not small_ancestor(tag)][:_MAX_PRICE_TAGS]
 
 
 def _is_unrelated_section(node: LexborNode) -> bool:
@@ -111,29 +115,30 @@ def _is_unrelated_section(node: LexborNode) -> bool:
 
 
 def _price_as_displayed(stated: Amount, former: Amount | None, tagged: Price | None, view: PageView) -> Price | None:
-    """The stated price in the page's own spelling, which is the one that its owner knows."""
+    """Return the structured data's price as the page displays it, which is the form that the user knows."""
     if tagged and tagged.former and tagged.former.number == stated.number:
-        return tagged  # the shop's data lags behind its sale
+        return tagged  # the structured data has not been updated for a sale
     amount = _find_displayed_amount(stated, [tagged.amount] if tagged else [], view)
     if amount is None:
         return None
     if tagged and tagged.amount.number == amount.number and tagged.former:
         return Price(amount, tagged.former)
-    return Price(
-        amount,
-        (_find_displayed_amount(former, [], view) or former) if former and former.number > amount.number else None,
-    )
+    if former and former.number > amount.number:
+        return Price(amount, _find_displayed_amount(former, [], view) or former)
+    return Price(amount)
 
 
-def _find_displayed_amount(stated: Amount, first: list[Amount], view: PageView) -> Amount | None:
-    # Against the rules, some shops state “1.299” for what they show as “1.299 €”.
+def _find_displayed_amount(stated: Amount, preferred: list[Amount], view: PageView) -> Amount | None:
+    # Against the standard, some shops put “1.299” in their data for what they display as “1.299 €”.
     literal = stated.written.split()[0]
-    numbers = [stated.number, *([stated.number * 1000] if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", literal) else [])]
+    numbers = [stated.number]
+    if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", literal):
+        numbers.append(stated.number * 1000)
     digits = f"{int(stated.number)}"[-3:]
     lines = islice((line for line in view.lines if digits in line), _MAX_PRICE_TAGS)
-    seen = first + [amount for line in lines for amount in find_amounts(line[:1_000])]
+    displayed = preferred + [amount for line in lines for amount in find_amounts(line[:1_000])]
     for number in numbers:
-        for amount in seen:
+        for amount in displayed:
             if amount.number == number and amount.currency and is_same_currency(amount.currency, stated.currency):
                 per = stated.per or (amount.per if amount.per in ("month", "year") else None)
                 return amount.model_copy(update={"currency": stated.currency or amount.currency, "per": per})
@@ -144,13 +149,13 @@ def _read_only_amount(view: PageView) -> Price:
     if view.main_length > 20_000 or any(
         PRICE_ON_REQUEST.search(line) or PRODUCT_UNAVAILABLE.search(line) for line in view.main_lines
     ):
-        raise UserError("any amount here may be that of something else")
-    core = view.main_content.clone()
-    for node in core.css("[class],[id]"):
+        raise UserError("any amount on this page may belong to something else")
+    content = view.main_content.clone()
+    for node in content.css("[class],[id]"):
         if node.tag not in ("html", "body") and _is_unrelated_section(node):
             node.decompose(recursive=False)
-    price = read_price_tags([core], money=_expects_currency(view))
+    price = read_price_tags([content], money=_expects_currency(view))
     labelled = re.compile(rf"(?:.*: )?{re.escape(price.amount.written)}(?: ?\S{{1,3}})?")  # “Level: 3.5 m”
     if not price.amount.currency and (view.main_length > 100 or not any(map(labelled.fullmatch, view.main_lines))):
-        raise UserError("among words, a bare number could be anything")
+        raise UserError("a number without a currency within other text is ambiguous")
     return _reject_zero_price(price, False)

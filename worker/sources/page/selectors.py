@@ -1,7 +1,4 @@
-"""The parts of a page that `select` names.
-
-XPath on the tree that a browser would build.
-"""
+"""Find the parts of a page that `select` names, by CSS selector or XPath."""
 
 import re
 from collections.abc import Callable
@@ -23,14 +20,101 @@ _XPATH = re.compile(r"\s*(?:xpath1?:|\.{0,2}/(?!\*.*\*/\s*[\w.#])|\(|[a-z-]+\(|[
 _INVALID_XML_CHARACTER = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _INVALID_NAME_CHARACTER = re.compile(r"[^a-zA-Z0-9_-]")
 
+_VALUE_ATTRIBUTES = {
+    "meta": "content",
+    "input": "value",
+    "time": "datetime",
+    "img": "src",
+    "link": "href",
+    "iframe": "src",
+    "progress": "value",
+    "meter": "value",
+}
+_LIST_TAGS = ("ul", "ol", "dl", "table", "tbody", "select")
+_LIST_NAME = re.compile(
+    r"list|grid|feed|results|items|entries|jobs|vacancies|positions|openings|stellen|events|posts|news|notices|offers"
+    r"|products|incidents|alerts|slots",
+    re.I,
+)
+_LOADING_INDICATOR = re.compile(r'aria-busy="true"|spinner|skeleton|loading|loader', re.I)
+
 
 @dataclass(frozen=True)
 class SelectedText:
-    """What was selected, where that is not an element's visible text."""
+    """A selected value other than an element's visible text, such as an attribute."""
 
     value: str
-    is_machine_readable: bool = False  # so that “1.250” has a decimal point
+    is_machine_readable: bool = False  # if so, the point in “1.250” is a decimal point
     is_url: bool = False
+
+
+SelectedPart = LexborNode | SelectedText
+
+
+def select_parts(select: str, root: LexborNode) -> list[SelectedPart]:
+    """Apply a selector. Call this before `strip_hidden`: a selector may name a <meta>, and counts hidden elements."""
+    try:
+        matches = _evaluate_xpath(select, root) if _is_xpath(select) else list(dict.fromkeys(root.css(select)))
+    except SelectolaxError:
+        raise SourceError(f"“{select}” is not a valid CSS selector or XPath expression.", permanent=True) from None
+    return [_element_value(part) or part if isinstance(part, LexborNode) else part for part in matches]
+
+
+def visible_parts(parts: list[SelectedPart]) -> list[SelectedPart]:
+    """After `strip_hidden`, return the parts that are still on the page and are not inside another part."""
+    selected_ids = {part.mem_id for part in parts if isinstance(part, LexborNode)}
+    find_ancestor = ancestor_finder(lambda node: node.mem_id in selected_ids or node.is_document_node)
+    return [
+        part
+        for part in parts
+        if isinstance(part, SelectedText) or ((ancestor := find_ancestor(part)) and ancestor.is_document_node)
+    ]
+
+
+def lines_by_part(parts: list[SelectedPart], base: str) -> list[list[str]]:
+    lines = []
+    for part in parts:
+        if isinstance(part, SelectedText):
+            lines.append(normalize_lines(absolute_url(part.value, base) if part.is_url and part.value else part.value))
+        else:
+            lines.append(html_to_lines(part.html or ""))
+    return lines
+
+
+def is_empty_list(part: SelectedPart, *, new_only: bool) -> bool:
+    """Return whether an element without text is an empty list, as opposed to content that has not loaded."""
+    if isinstance(part, SelectedText) or _LOADING_INDICATOR.search(part.html or ""):
+        return False
+    names = " ".join(part.attrs.sget(name) for name in ("id", "class", "role"))
+    return new_only or part.tag in _LIST_TAGS or bool(_LIST_NAME.search(names) and "price" not in names.lower())
+
+
+def ancestor_finder(matches: Callable[[LexborNode], object]) -> Callable[[LexborNode], LexborNode | None]:
+    """Return a function that finds a node's closest matching ancestor. It visits each element once over all calls."""
+    cache: dict[int, LexborNode | None] = {}
+
+    def search(start: LexborNode) -> LexborNode | None:
+        visited = []
+        node = start.parent
+        while node is not None and node.mem_id not in cache and not matches(node):
+            visited.append(node.mem_id)
+            node = node.parent
+        ancestor = node if node is None else cache.get(node.mem_id, node)
+        cache.update(dict.fromkeys(visited, ancestor))
+        return ancestor
+
+    return search
+
+
+def _element_value(node: LexborNode) -> SelectedText | None:
+    tag = node.tag or ""
+    if tag in ("title", "script"):
+        return SelectedText(node.text() if tag == "script" else " ".join(node.text().split()))
+    if (name := _VALUE_ATTRIBUTES.get(tag)) is None or (name not in node.attrs and node.first_child is not None):
+        return None
+    return SelectedText(
+        node.attrs.sget(name), is_machine_readable=tag in ("meta", "progress", "meter"), is_url=name in ("src", "href")
+    )
 
 
 def _is_xpath(select: str) -> bool:
@@ -38,7 +122,7 @@ def _is_xpath(select: str) -> bool:
 
 
 def _evaluate_xpath(select: str, root: LexborNode) -> list[LexborNode | SelectedText]:
-    from lxml import etree  # few watches need it
+    from lxml import etree  # imported lazily, because few watches need it
 
     originals = _copy_to_lxml(root)
     try:
@@ -53,123 +137,41 @@ def _evaluate_xpath(select: str, root: LexborNode) -> list[LexborNode | Selected
     if isinstance(result, str):
         return [SelectedText(str(result))] if result.strip() else []
     return [
-        _xpath_string_result(one) if isinstance(one, str) else originals[one]
-        for one in result
-        if not isinstance(one, tuple)  # a namespace
+        _xpath_string_result(match) if isinstance(match, str) else originals[match]
+        for match in result
+        if not isinstance(match, tuple)  # a namespace
     ]
 
 
-def _xpath_string_result(found: str) -> SelectedText:
-    name = getattr(found, "attrname", None)
-    return SelectedText(" ".join(found.split()), is_machine_readable=name == "content", is_url=name in ("href", "src"))
+def _xpath_string_result(match: str) -> SelectedText:
+    name = getattr(match, "attrname", None)
+    return SelectedText(" ".join(match.split()), is_machine_readable=name == "content", is_url=name in ("href", "src"))
 
 
 def _copy_to_lxml(root: LexborNode) -> "dict[_Element, LexborNode]":
-    """Each lxml element with its original, the root first. lxml's own parser would add no <tbody>, for one."""
+    """Copy the tree to lxml, and map each copy to its original, starting with the root.
+
+    lxml's own parser would build a different tree than a browser does. For example, it adds no <tbody>.
+    """
     from lxml import etree
 
     top = etree.Element("html")
     originals = {top: root}
-    waiting = [top]
-    while waiting:
-        element = waiting.pop()
+    stack = [top]
+    while stack:
+        element = stack.pop()
         for name, value in originals[element].attributes.items():
             with suppress(ValueError):  # such as Vue's @click
                 element.set(name, _INVALID_XML_CHARACTER.sub(" ", value or ""))
-        last = None
+        last_child = None
         for node in originals[element].iter(include_text=True):
             if node.is_element_node:
-                last = etree.SubElement(element, _INVALID_NAME_CHARACTER.sub("_", node.tag or ""))
-                originals[last] = node
-                waiting.append(last)
+                last_child = etree.SubElement(element, _INVALID_NAME_CHARACTER.sub("_", node.tag or ""))
+                originals[last_child] = node
+                stack.append(last_child)
             elif text := _INVALID_XML_CHARACTER.sub(" ", node.text_content or ""):
-                if last is None:
+                if last_child is None:
                     element.text = (element.text or "") + text
                 else:
-                    last.tail = (last.tail or "") + text
+                    last_child.tail = (last_child.tail or "") + text
     return originals
-
-
-SelectedPart = LexborNode | SelectedText
-
-_VALUE_ATTRIBUTES = {
-    "meta": "content",
-    "input": "value",
-    "time": "datetime",
-    "img": "src",
-    "link": "href",
-    "iframe": "src",
-}
-_VALUE_ATTRIBUTES |= {"progress": "value", "meter": "value"}
-_LIST_TAGS = ("ul", "ol", "dl", "table", "tbody", "select")
-_LIST_NAME = re.compile(
-    r"list|grid|feed|results|items|entries|jobs|vacancies|positions|openings|stellen|events|posts|news|notices|offers"
-    r"|products|incidents|alerts|slots",
-    re.I,
-)
-_LOADING_INDICATOR = re.compile(r'aria-busy="true"|spinner|skeleton|loading|loader', re.I)
-
-
-def select_parts(select: str, root: LexborNode) -> list[SelectedPart]:
-    """Call this before the unseen is stripped: a selector may name a <meta>, and counts hidden elements too."""
-    try:
-        found = _evaluate_xpath(select, root) if _is_xpath(select) else list(dict.fromkeys(root.css(select)))
-    except SelectolaxError:
-        raise SourceError(f"“{select}” is not a valid CSS selector or XPath expression.", permanent=True) from None
-    return [_element_value(part) or part if isinstance(part, LexborNode) else part for part in found]
-
-
-def visible_parts(parts: list[SelectedPart]) -> list[SelectedPart]:
-    """Once the unseen is stripped: the parts that are still on the page, and not inside one another."""
-    chosen = {part.mem_id for part in parts if isinstance(part, LexborNode)}
-    above = ancestor_finder(lambda node: node.mem_id in chosen or node.is_document_node)
-    return [
-        part for part in parts if isinstance(part, SelectedText) or ((found := above(part)) and found.is_document_node)
-    ]
-
-
-def ancestor_finder(wanted: Callable[[LexborNode], object]) -> Callable[[LexborNode], LexborNode | None]:
-    """A search for the closest wanted ancestor that looks at each element once, however often it is called."""
-    known: dict[int, LexborNode | None] = {}
-
-    def search(start: LexborNode) -> LexborNode | None:
-        passed = []
-        node = start.parent
-        while node is not None and node.mem_id not in known and not wanted(node):
-            passed.append(node.mem_id)
-            node = node.parent
-        found = node if node is None else known.get(node.mem_id, node)
-        known.update(dict.fromkeys(passed, found))
-        return found
-
-    return search
-
-
-def lines_by_part(parts: list[SelectedPart], base: str) -> list[list[str]]:
-    """The lines of each part."""
-    lines = []
-    for part in parts:
-        if isinstance(part, SelectedText):
-            lines.append(normalize_lines(absolute_url(part.value, base) if part.is_url and part.value else part.value))
-        else:
-            lines.append(html_to_lines(part.html or ""))
-    return lines
-
-
-def is_empty_list(part: SelectedPart, *, new_only: bool) -> bool:
-    """Whether an element without text says “there are none”, as against “not loaded”."""
-    if isinstance(part, SelectedText) or _LOADING_INDICATOR.search(part.html or ""):
-        return False
-    names = " ".join(part.attrs.sget(name) for name in ("id", "class", "role"))
-    return new_only or part.tag in _LIST_TAGS or bool(_LIST_NAME.search(names) and "price" not in names.lower())
-
-
-def _element_value(node: LexborNode) -> SelectedText | None:
-    tag = node.tag or ""
-    if tag in ("title", "script"):
-        return SelectedText(node.text() if tag == "script" else " ".join(node.text().split()))
-    if (name := _VALUE_ATTRIBUTES.get(tag)) is None or (name not in node.attrs and node.first_child is not None):
-        return None
-    return SelectedText(
-        node.attrs.sget(name), is_machine_readable=tag in ("meta", "progress", "meter"), is_url=name in ("src", "href")
-    )

@@ -1,8 +1,6 @@
-"""A page as a visitor meets it.
+"""Extract a page's visible text as lines, laid out as a browser would.
 
-Links to documents. One that leads to a new edition is news, though its text stays the same.
-
-A page's text in lines, as a browser lays it out.
+Links to documents get their file name appended, so that a new edition is a change even if the link's text is the same.
 """
 
 import re
@@ -29,9 +27,9 @@ _BREAK, _ROW, _ROW_END, _CELL = "\x01\x02\x03\x04"
 _MARKER_BY_TAG = {f"{slash}{name}": _BREAK for name in _BLOCK_TAGS.split() for slash in ("", "/")}
 _MARKER_BY_TAG |= {"tr": _ROW, "/tr": _ROW_END, "/td": _CELL, "/th": _CELL}
 _MARKER_BY_TAG |= dict.fromkeys(("button", "/button", "textarea", "/textarea"), " ")
-_MAX_ROW_LENGTH = 500  # a longer row with blocks in it is a page's layout, not data
+_MAX_ROW_LENGTH = 500  # a longer row that contains blocks is page layout, not data
 
-# The serialiser escapes < and > in text and in attributes, so that these expressions see tags only.
+# The serialiser escapes < and > in text and attributes, so these patterns match only tags.
 _TAG = re.compile(r"<(?:!--.*?-->|([^ >]*+)[^>]*+>)", re.S)
 _PREFORMATTED = re.compile(r"<pre[ >].*?(?:</pre>|\Z)", re.S)
 _INNERMOST_ROW = re.compile(f"{_ROW}([^{_ROW}{_ROW_END}]*+){_ROW_END}")
@@ -44,9 +42,72 @@ _INVISIBLE_TAGS |= {"datalist", "rp", "canvas", "video", "audio", "annotation"}
 _MAYBE_HIDDEN_SELECTOR = ",".join([*_INVISIBLE_TAGS, "dialog", "xmp", "plaintext", "input", "[hidden]", "[style]"])
 _HIDING_STYLE = re.compile(r"(?:^|;)\s*(?:display\s*:\s*none|visibility\s*:\s*hidden)", re.I)
 
+_FILE_LINK_SELECTOR = ",".join(f"a[href*='.{ending}' i]" for ending in ("pdf", "xls", "csv", "doc"))
+# The file name, with the year and month of its folder. The rest of a URL may hold a key that changes on each visit.
+_FILE_NAME = re.compile(r"(?:^|/)((?:20\d\d/(?:\d\d?/){0,2})?[^/]+\.(?:pdf|xlsx?|csv|docx?))$", re.I)
+_UUID = r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}"
+_HASH = r"(?<![a-z])(?=[a-f]*\d)(?=\d*[a-f])[\da-f]{8,}(?![a-z])"
+_GENERATED_ID = re.compile(rf"{_UUID}|{_HASH}|\d{{8}}[T_-]?\d{{4,}}|\d{{10,}}", re.I)
+_FILE_NAME_NOTE = re.compile(r" ?\[file: [^\]\n]*]")
+
+_BOILERPLATE_SELECTOR = ",".join(
+    [
+        "nav,aside,footer,header,dialog,[role=navigation],[role=banner],[role=contentinfo],[role=dialog]",
+        *(f"#{name},.{name}" for name in ("header", "site-header", "footer", "site-footer", "sidebar", "navbar")),
+    ]
+)
+_TITLE_SEPARATOR = re.compile(r" [-–—|·•:»]+ ")
+
+
+@dataclass
+class PageView:
+    """A parsed page, with cached views of it for detecting block pages and finding prices."""
+
+    spec: Spec
+    response: Document  # without its body
+    html: str
+    root: LexborNode  # after `strip_hidden`
+    title: str
+    lines: list[str]
+
+    @cached_property
+    def text_length(self) -> int:
+        return sum(map(len, self.lines))
+
+    @cached_property
+    def main_content(self) -> LexborNode:
+        """The page without the site's header, menus and footer."""
+        content = self.root.clone()
+        for node in content.css(_BOILERPLATE_SELECTOR):
+            if node.tag not in ("html", "body"):
+                node.decompose(recursive=False)
+        return content
+
+    @cached_property
+    def main_lines(self) -> list[str]:
+        return element_lines(self.main_content)
+
+    @cached_property
+    def main_length(self) -> int:
+        return sum(map(len, self.main_lines))
+
+    @cached_property
+    def headings(self) -> list[str]:
+        """The parts of the page's title and its main headings, or its first line if it has no headings."""
+        nodes = self.root.css("h1,h2")
+        main_headings = [node for node in nodes if node.tag == "h1"][:2] or nodes[:1]
+        headings = [*_TITLE_SEPARATOR.split(self.title), *(" ".join(node.text().split()) for node in main_headings)]
+        if not main_headings:
+            headings += self.lines[:1]
+        return [heading.replace("’", "'") for heading in headings if 0 < len(heading) < 200]
+
+    def find_heading(self, phrase: re.Pattern[str]) -> str | None:
+        """Return the first heading that matches the pattern in full."""
+        return next((heading for heading in self.headings if phrase.fullmatch(heading)), None)
+
 
 def strip_hidden(root: LexborNode) -> None:
-    """Detach all that a visitor does not see. The detached elements stay whole."""
+    """Detach every element that a visitor does not see. The detached elements stay intact."""
     for node in dict.fromkeys(root.css(_MAYBE_HIDDEN_SELECTOR)):
         tag = node.tag
         if tag in _INVISIBLE_TAGS or (tag not in ("html", "body") and _is_hidden(tag, node.attributes)):
@@ -60,7 +121,7 @@ def strip_hidden(root: LexborNode) -> None:
 def insert_link_urls(root: LexborNode, base: str) -> None:
     for link in root.css("a[href]"):
         target = link.attrs.sget("href").strip()
-        # Cloudflare encodes a mail address with a new key on each visit.
+        # Cloudflare encodes email addresses with a new key on each visit.
         if not target.lower().startswith(("#", "javascript:", "data:")) and "/email-protection#" not in target:
             link.insert_child(f" ({absolute_url(target, base)}) ")
 
@@ -72,20 +133,21 @@ def absolute_url(target: str, base: str) -> str:
 
 
 def element_lines(node: LexborNode) -> list[str]:
-    """Of an element from which the unseen has been stripped."""
+    """Return the lines of an element. Call `strip_hidden` first."""
     return html_to_lines(node.html or "")
 
 
 def html_to_lines(serialised: str) -> list[str]:
-    """One pass over the serialised tree is several times faster than a walk over its nodes."""
+    """Convert serialised HTML to lines. One pass over the text is several times faster than walking the nodes."""
     html = _PREFORMATTED.sub(lambda block: block[0].replace("\n", _BREAK), serialised.replace("</a><a ", "</a> <a "))
     parts = _TAG.split(html)
     parts[1::2] = map(_MARKER_BY_TAG.get, parts[1::2], repeat(""))
     text = "".join(parts)
-    for entity, char in _ENTITIES.items() if "&" in text else ():
-        text = text.replace(entity, char)
+    if "&" in text:
+        for entity, char in _ENTITIES.items():
+            text = text.replace(entity, char)
     if not text.isascii():
-        for mark in BIDI_MARKS:  # many times faster than a pattern
+        for mark in BIDI_MARKS:  # many times faster than a regular expression
             text = text.replace(mark, "")
         text = _CJK_LINE_WRAP.sub("", text)
     text = _INNERMOST_ROW.sub(_format_table_row, text.replace("\n", " ").replace("\r", " "))
@@ -106,76 +168,13 @@ def _is_hidden(tag: str | None, attributes: dict[str, str | None]) -> bool:
     return (tag == "dialog" and "open" not in attributes) or bool(_HIDING_STYLE.search(attributes.get("style") or ""))
 
 
-_FILE_LINK_SELECTOR = ",".join(f"a[href*='.{ending}' i]" for ending in ("pdf", "xls", "csv", "doc"))
-# With the year and month of its folder. The rest of an address may hold a key that differs on each visit.
-_FILE_NAME = re.compile(r"(?:^|/)((?:20\d\d/(?:\d\d?/){0,2})?[^/]+\.(?:pdf|xlsx?|csv|docx?))$", re.I)
-_UUID = r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}"
-_HASH = r"(?<![a-z])(?=[a-f]*\d)(?=\d*[a-f])[\da-f]{8,}(?![a-z])"
-_GENERATED_ID = re.compile(rf"{_UUID}|{_HASH}|\d{{8}}[T_-]?\d{{4,}}|\d{{10,}}", re.I)
-_FILE_NAME_NOTE = re.compile(r" ?\[file: [^\]\n]*]")
-
-
 def insert_file_names(root: LexborNode) -> None:
     for link in root.css(_FILE_LINK_SELECTOR):
-        found = _FILE_NAME.search(link.attrs.sget("href").partition("#")[0].partition("?")[0][-300:])
-        if found and (text := link.text().strip()) and (name := unquote(found[1])) not in text:
+        match = _FILE_NAME.search(link.attrs.sget("href").partition("#")[0].partition("?")[0][-300:])
+        if match and (text := link.text().strip()) and (name := unquote(match[1])) not in text:
             link.insert_child(f" [file: {_GENERATED_ID.sub('…', name).replace(']', ')')}]")
 
 
 def strip_file_names(text: str) -> str:
-    """A condition is about what a visitor reads."""
+    """Remove what `insert_file_names` added, because conditions apply only to the visible text."""
     return _FILE_NAME_NOTE.sub("", text)
-
-
-_BOILERPLATE_SELECTOR = ",".join(
-    [
-        "nav,aside,footer,header,dialog,[role=navigation],[role=banner],[role=contentinfo],[role=dialog]",
-        *(f"#{name},.{name}" for name in ("header", "site-header", "footer", "site-footer", "sidebar", "navbar")),
-    ]
-)
-_TITLE_SEPARATOR = re.compile(r" [-–—|·•:»]+ ")
-
-
-@dataclass
-class PageView:
-    spec: Spec
-    response: Document  # without its body
-    html: str
-    root: LexborNode  # without what is unseen
-    title: str
-    lines: list[str]
-
-    @cached_property
-    def text_length(self) -> int:
-        return sum(map(len, self.lines))
-
-    @cached_property
-    def main_content(self) -> LexborNode:
-        """The page without the site's header, menus and footer."""
-        core = self.root.clone()
-        for node in core.css(_BOILERPLATE_SELECTOR):
-            if node.tag not in ("html", "body"):
-                node.decompose(recursive=False)
-        return core
-
-    @cached_property
-    def main_lines(self) -> list[str]:
-        return element_lines(self.main_content)
-
-    @cached_property
-    def main_length(self) -> int:
-        return sum(map(len, self.main_lines))
-
-    @cached_property
-    def headings(self) -> list[str]:
-        """What the page says that it is: the parts of its title, its main headings, and its first line."""
-        nodes = self.root.css("h1,h2")
-        found = [node for node in nodes if node.tag == "h1"][:2] or nodes[:1]
-        headings = [*_TITLE_SEPARATOR.split(self.title), *(" ".join(node.text().split()) for node in found)]
-        if not found:
-            headings += self.lines[:1]
-        return [heading.replace("’", "'") for heading in headings if 0 < len(heading) < 200]
-
-    def find_heading(self, phrase: re.Pattern[str]) -> str | None:
-        """The heading that is this phrase."""
-        return next((heading for heading in self.headings if phrase.fullmatch(heading)), None)

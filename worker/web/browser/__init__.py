@@ -1,4 +1,7 @@
-"""Pages that need JavaScript, read in a Chromium that runs only while it is needed."""
+"""Fetch pages that need JavaScript, in a Chromium that runs only while it is needed.
+
+`chromium` launches the browser, `visit` loads one page, and `proxy` routes its traffic through the address guard.
+"""
 
 import asyncio
 import threading
@@ -18,7 +21,7 @@ if TYPE_CHECKING:
     from playwright.async_api import Browser as Chromium
 
 MAX_OPEN_PAGES = 2
-IDLE_TIMEOUT = 90.0  # seconds; longer than the shortest interval, so that such a watch does not start it each time
+IDLE_TIMEOUT = 90.0  # seconds; longer than the shortest interval, so that frequent checks do not restart Chromium
 
 
 class BrowserClient:
@@ -36,12 +39,12 @@ class BrowserClient:
         self._checks: set[asyncio.Task[Any]] = set()
         self._idle_timer: asyncio.Task[None] | None = None
         self._loop = CleanEnvEventLoop()
-        self._loop.set_default_executor(ThreadPoolExecutor(32))  # names are resolved there, and may hang
+        self._loop.set_default_executor(ThreadPoolExecutor(32))  # for DNS lookups, which may hang
         self._thread = threading.Thread(target=self._loop.run_forever, name="browser", daemon=True)
         self._thread.start()
 
     def get(self, request: FetchRequest) -> Future[Document]:
-        """Any answer is a Document, whatever its status. The deadline runs from the page's turn."""
+        """Fetch a page. Any response becomes a Document, whatever its status. The deadline excludes queueing."""
         return asyncio.run_coroutine_threadsafe(body_budget.fetch(request.url, partial(self._get, request)), self._loop)
 
     def close(self) -> None:
@@ -50,16 +53,16 @@ class BrowserClient:
         self._thread.join()
         self._loop.close()
 
-    async def _get(self, request: FetchRequest, share: Reservation) -> Document:
+    async def _get(self, request: FetchRequest, reservation: Reservation) -> Document:
         self._checks.add(check := cast(asyncio.Task[Any], asyncio.current_task()))
         if self._idle_timer:
             self._idle_timer.cancel()
         try:
-            asked = time.monotonic()
+            queued_at = time.monotonic()
             async with self._page_slots:
-                defer_if_late(asked)
+                defer_if_late(queued_at)
                 document = await self._visit(request)
-            if not share.resize(size := len(document.body)):
+            if not reservation.resize(size := len(document.body)):
                 raise MemoryBudgetFull(size)
             return document
         finally:
@@ -68,13 +71,13 @@ class BrowserClient:
                 self._idle_timer = asyncio.create_task(self._stop_when_idle())
 
     async def _visit(self, request: FetchRequest) -> Document:
-        running = await asyncio.shield(self._start())  # a start that is cut short would leave the driver behind
+        chromium = await asyncio.shield(self._start())  # a cancelled start would leave the driver running
         from worker.web.browser.visit import BrowserCrashedError, visit_page
 
         try:
-            return await visit_page(running, self._guard, request, self._deadline)
+            return await visit_page(chromium, self._guard, request, self._deadline)
         except BrowserCrashedError:
-            await self._stop(running)
+            await self._stop(chromium)
             raise SourceError("the browser crashed while reading it.") from None
 
     async def _start(self) -> "Chromium":
@@ -89,6 +92,7 @@ class BrowserClient:
         await asyncio.shield(self._stop())
 
     async def _stop(self, only: "Chromium | None" = None) -> None:
+        """Stop Chromium. With `only`, do so only if that instance has not been replaced in the meantime."""
         async with self._start_stop_lock:
             if only in (None, self._chromium):
                 await self._close_chromium()
@@ -104,6 +108,6 @@ class BrowserClient:
             check.cancel()
         await asyncio.gather(*checks, return_exceptions=True)
         await self._stop()
-        for task in (rest := asyncio.all_tasks() - {asyncio.current_task()}):
+        for task in (remaining := asyncio.all_tasks() - {asyncio.current_task()}):
             task.cancel()
-        await asyncio.gather(*rest, return_exceptions=True)
+        await asyncio.gather(*remaining, return_exceptions=True)

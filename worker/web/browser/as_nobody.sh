@@ -1,6 +1,6 @@
 #!/bin/sh
 # Starts $WATCHGATE_CHROMIUM as the user "nobody", for a worker that runs as root: Chromium has no sandbox for root.
-# The temporary profile is its home, so that all it writes is removed with the profile.
+# The temporary profile is its home directory, so everything that it writes is removed with the profile.
 set -eu
 for argument; do
     case $argument in --user-data-dir=*) profile=${argument#*=} ;; esac

@@ -1,4 +1,4 @@
-"""Starting the system's Chromium in its sandbox and never as root, so that it reaches nothing by itself."""
+"""Launch the system's Chromium: sandboxed, never as root, and with no network access except through our proxy."""
 
 import asyncio
 import os
@@ -24,10 +24,10 @@ _NEEDS_SANDBOX_MESSAGE = (
 )
 _AS_NOBODY_SCRIPT = Path(__file__).with_name("as_nobody.sh")
 _FLAGS = (
-    "--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1",  # only the proxy looks names up
+    "--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1",  # only the proxy resolves names
     "--webrtc-ip-handling-policy=disable_non_proxied_udp",
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",  # the same, as the headless shell spells it
-    "--autofill-server-url=about:blank",  # or it asks Google about each form that it meets
+    "--autofill-server-url=about:blank",  # otherwise it sends Google a query for each form
     "--disable-quic",
     "--disable-gpu",
     "--disable-domain-reliability",
@@ -37,7 +37,10 @@ _FLAGS = (
 
 
 class CleanEnvEventLoop(asyncio.SelectorEventLoop):
-    """Playwright copies our whole environment, with its secrets, to its driver, and has no option against that."""
+    """Starts subprocesses with a minimal environment.
+
+    Playwright passes our whole environment, including secrets, to its driver, and has no option to prevent that.
+    """
 
     async def subprocess_exec(self, *arguments: Any, **options: Any) -> Any:
         added = {name: value for name, value in (options.get("env") or {}).items() if name not in os.environ}
@@ -46,12 +49,17 @@ class CleanEnvEventLoop(asyncio.SelectorEventLoop):
 
 
 def proxy_settings(proxy: GuardedProxy) -> "ProxySettings":
-    return {"server": proxy.url, "bypass": "<-loopback>"}  # or loopback and link-local addresses would go round it
+    # By default, loopback and link-local addresses bypass a proxy.
+    return {"server": proxy.url, "bypass": "<-loopback>"}
 
 
 @asynccontextmanager
 async def launch_chromium(sandbox: bool = True) -> AsyncIterator["Browser"]:
-    """Playwright's driver ends when this process does, and Chromium when the driver does: each reads a pipe."""
+    """Run Chromium while the context is open.
+
+    No process is left behind: Playwright's driver exits with this process, and Chromium with the driver, because each
+    reads a pipe from its parent.
+    """
     try:
         from playwright.async_api import async_playwright
     except ImportError:
@@ -62,9 +70,9 @@ async def launch_chromium(sandbox: bool = True) -> AsyncIterator["Browser"]:
         cause = "“in browser” needs Chromium. The operator can install it, for example with “apt install chromium”."
         raise SourceError(cause, permanent=True)
     async with AsyncExitStack() as stack:
-        dead_end = await stack.enter_async_context(GuardedProxy(None))
+        blocking_proxy = await stack.enter_async_context(GuardedProxy(None))
         playwright = await stack.enter_async_context(async_playwright())
-        browser = await _launch(playwright.chromium, program, dead_end, sandbox)
+        browser = await _launch(playwright.chromium, program, blocking_proxy, sandbox)
         try:
             yield browser
         finally:
@@ -72,7 +80,7 @@ async def launch_chromium(sandbox: bool = True) -> AsyncIterator["Browser"]:
                 await asyncio.wait_for(browser.close(), 5)
 
 
-async def _launch(launcher: "BrowserType", program: str, dead_end: GuardedProxy, sandbox: bool) -> "Browser":
+async def _launch(launcher: "BrowserType", program: str, blocking_proxy: GuardedProxy, sandbox: bool) -> "Browser":
     from playwright.async_api import Error
 
     try:
@@ -80,13 +88,13 @@ async def _launch(launcher: "BrowserType", program: str, dead_end: GuardedProxy,
             executable_path=_AS_NOBODY_SCRIPT if _is_root() else program,
             args=_FLAGS,
             env={**_inherited_env(), "WATCHGATE_CHROMIUM": str(Path(program).absolute())},
-            proxy=proxy_settings(dead_end),
+            proxy=proxy_settings(blocking_proxy),
             chromium_sandbox=sandbox,
             timeout=20_000,
         )
     except Error as error:
         log.error("could not start Chromium", cause=error.message[:2000])
-        if sandbox and any(sign in error.message.lower() for sign in _SANDBOX_ERROR_MARKERS):
+        if sandbox and any(marker in error.message.lower() for marker in _SANDBOX_ERROR_MARKERS):
             raise SourceError(_NEEDS_SANDBOX_MESSAGE, permanent=True) from None
         raise SourceError("the browser could not be started; the log has the details.") from None
 
@@ -98,5 +106,5 @@ def _is_root() -> bool:
 def _inherited_env() -> dict[str, str]:
     inherited = {name: os.environ[name] for name in _INHERITED_VARIABLES if name in os.environ}
     if _is_root():
-        inherited.pop("TMPDIR", None)  # the profile is made there, and root's may be closed to other users
+        inherited.pop("TMPDIR", None)  # the profile is created there, and root's may be closed to other users
     return inherited

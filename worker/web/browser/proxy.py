@@ -1,4 +1,4 @@
-"""Chromium's only way out: a SOCKS5 proxy on loopback that resolves names itself and connects through the guard."""
+"""Chromium's only route to the network: a loopback SOCKS5 proxy that resolves names and connects through the guard."""
 
 import asyncio
 import socket
@@ -15,11 +15,13 @@ from worker.web.guard import AddressGuard, AddressRefusedError
 MAX_TRANSFER_BYTES = 50_000_000
 MAX_CONNECTIONS = 200
 
+# SOCKS5 replies and address types (RFC 1928).
 _GRANTED, _DENIED = (bytes([5, code, 0, 1, 0, 0, 0, 0, 0, 0]) for code in (0, 2))
+_IPV4, _DOMAIN_NAME = 1, 3
 
 
 class GuardedProxy:
-    """One for each check. Without a guard it lets nothing through."""
+    """The proxy for one check. Without a guard, it refuses every connection."""
 
     def __init__(self, guard: AddressGuard | None) -> None:
         self.failures: dict[tuple[str, int], SourceError] = {}
@@ -51,16 +53,16 @@ class GuardedProxy:
             target = await _handshake(reader, writer)
             try:
                 connection = await _connect(guard, *target)
-            except SourceError as failure:
-                self.failures[target] = failure
+            except SourceError as error:
+                self.failures[target] = error
                 writer.write(_DENIED)
                 return
-            far_reader, far_writer = await asyncio.open_connection(sock=connection)
+            upstream_reader, upstream_writer = await asyncio.open_connection(sock=connection)
             try:
                 writer.write(_GRANTED)
-                await asyncio.gather(self._forward(reader, far_writer), self._forward(far_reader, writer))
+                await asyncio.gather(self._forward(reader, upstream_writer), self._forward(upstream_reader, writer))
             finally:
-                far_writer.close()
+                upstream_writer.close()
 
     async def _forward(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
@@ -73,14 +75,18 @@ class GuardedProxy:
 
 
 async def _handshake(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> tuple[str, int]:
+    """Read a SOCKS5 greeting and request, and return the host and port to connect to."""
     _, methods = await reader.readexactly(2)
     await reader.readexactly(methods)
     writer.write(b"\x05\x00")
-    version, command, _, kind = await reader.readexactly(4)
+    version, command, _, address_type = await reader.readexactly(4)
     if (version, command) != (5, 1):
         raise ValueError("only CONNECT is offered")
-    address = await reader.readexactly((await reader.readexactly(1))[0] if kind == 3 else 4 if kind == 1 else 16)
-    host = address.decode("ascii").strip("[]") if kind == 3 else str(ip_address(address))
+    if address_type == _DOMAIN_NAME:
+        [length] = await reader.readexactly(1)
+        host = (await reader.readexactly(length)).decode("ascii").strip("[]")
+    else:
+        host = str(ip_address(await reader.readexactly(4 if address_type == _IPV4 else 16)))
     return host, int.from_bytes(await reader.readexactly(2))
 
 
@@ -89,17 +95,19 @@ async def _connect(guard: AddressGuard, host: str, port: int) -> socket.socket:
     try:
         addresses = await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM)
     except socket.gaierror as error:
-        unknown = error.errno in (socket.EAI_NONAME, socket.EAI_NODATA)
-        raise SourceUnreachableError(f"the name {host} was not found. Check its spelling.", permanent=unknown) from None
+        is_unknown_name = error.errno in (socket.EAI_NONAME, socket.EAI_NODATA)
+        raise SourceUnreachableError(
+            f"the name {host} was not found. Check its spelling.", permanent=is_unknown_name
+        ) from None
     try:
-        permitted = guard.filter_permitted([str(found[4][0]) for found in addresses], port)
+        permitted = guard.filter_permitted([str(address_info[4][0]) for address_info in addresses], port)
         async with asyncio.timeout(10):
             return await start_connection(
-                [found for found in addresses if found[4][0] in permitted],
+                [address_info for address_info in addresses if address_info[4][0] in permitted],
                 happy_eyeballs_delay=HAPPY_EYEBALLS_DELAY,
                 socket_factory=guard.open_socket,
             )
-    except AddressRefusedError as refusal:
-        raise SourceError(f"{refusal}.", permanent=True) from None
+    except AddressRefusedError as error:
+        raise SourceError(f"{error}.", permanent=True) from None
     except OSError:
         raise SourceUnreachableError("the server refused the connection, or cannot be reached.") from None

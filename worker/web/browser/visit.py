@@ -1,11 +1,4 @@
-"""One check in the browser: a fresh context behind a proxy of its own, from the address to the settled page.
-
-Waiting until a page has shown what it is going to show.
-
-The requests of one page: which are under way, how the page itself was answered, and which get credentials.
-
-The JavaScript that runs in a watched page.
-"""
+"""Load one page in a fresh browser context with its own proxy, wait until it has settled, and return its HTML."""
 
 import asyncio
 import re
@@ -24,7 +17,8 @@ from worker.web.browser.proxy import MAX_TRANSFER_BYTES, GuardedProxy
 from worker.web.client import MAX_BODY_BYTES, Document, FetchRequest, SourceUnreachableError
 from worker.web.guard import AddressGuard
 
-# Runs before the page's own, in every frame. Content often comes on a timer that the page sets as it starts.
+# Runs in every frame before the page's own scripts. It disables WebRTC, and records when the timers set during start-up
+# are due, because content often arrives on such a timer.
 _INIT_SCRIPT = """(() => {
   delete window.RTCPeerConnection;
   delete window.webkitRTCPeerConnection;
@@ -36,14 +30,14 @@ _INIT_SCRIPT = """(() => {
   };
 })()"""
 
-# A selector that is neither CSS nor XPath counts as found: the page source says what is wrong with it.
+# Reports whether the page is ready. An invalid selector counts as found, so that `PageSource` can report the error.
 _STATE_SCRIPT = """selector => {
-  const says = node => node.textContent.trim() !== "" || node.matches?.("img, input, meta, a[href]");
+  const hasContent = node => node.textContent.trim() !== "" || node.matches?.("img, input, meta, a[href]");
   const byPath = () => {
     const found = document.evaluate(selector, document, null, XPathResult.FIRST_ORDERED_NODE_TYPE).singleNodeValue;
-    return Boolean(found && says(found));
+    return Boolean(found && hasContent(found));
   };
-  const byCss = (root = document) => [...root.querySelectorAll(selector)].some(says)
+  const byCss = (root = document) => [...root.querySelectorAll(selector)].some(hasContent)
     || [...root.querySelectorAll("*")].some(node => node.shadowRoot && byCss(node.shadowRoot));
   let found = true;
   if (selector) try { found = byCss(); } catch { try { found = byPath(); } catch {} }
@@ -57,7 +51,7 @@ _STATE_SCRIPT = """selector => {
   return {found, due, hash, parsing, page, start: text.slice(0, 300)};
 }"""
 
-# The page as it is drawn, with the content of web components in place. Nothing runs or loads in the copy.
+# Returns the rendered HTML, with the content of web components inlined. Nothing runs or loads in the copy.
 _SNAPSHOT_SCRIPT = """limit => {
   const inert = document.implementation.createHTMLDocument("");
   const flat = node => {
@@ -69,141 +63,18 @@ _SNAPSHOT_SCRIPT = """limit => {
 }"""
 
 
-LONG_POLL_AFTER = 8.0  # seconds, after which a request is taken for one that waits for news
+LONG_POLL_AFTER = 8.0  # seconds after which a pending request is assumed to be a long poll
 _CONTENT_RESOURCE_TYPES = ("document", "script", "stylesheet", "xhr", "fetch")
 
-
-class PageTraffic:
-    def __init__(
-        self, page: playwright.Page, session: playwright.CDPSession, frame: str, request: FetchRequest
-    ) -> None:
-        self.response: playwright.Response | None = None
-        self.failure: tuple[str, str] | None = None  # the address of the page that did not load, and Chromium's cause
-        self.last_finished_at = time.monotonic()
-        self._page = page
-        self._session = session
-        self._frame = frame
-        self._request = request
-        self._pending: dict[playwright.Request, float] = {}
-        self._on_watched_origin = False
-
-    @classmethod
-    async def attach(cls, page: playwright.Page, request: FetchRequest) -> Self:
-        # Playwright's own routes miss redirects, and the headers that they add follow one to any origin.
-        session = await page.context.new_cdp_session(page)
-        traffic = cls(page, session, (await session.send("Page.getFrameTree"))["frameTree"]["frame"]["id"], request)
-        page.on("request", traffic._on_request)
-        page.on("response", traffic._on_response)
-        page.on("requestfinished", traffic._on_request_end)
-        page.on("requestfailed", traffic._on_request_end)
-        session.on("Fetch.requestPaused", traffic._on_request_paused)
-        await session.send("Fetch.enable", {"patterns": [{} if request.credentials else {"resourceType": "Media"}]})
-        return traffic
-
-    def is_busy(self, now: float) -> bool:
-        return any(now - began < LONG_POLL_AFTER for began in self._pending.values())
-
-    def _is_main_navigation(self, request: playwright.Request) -> bool:
-        with suppress(playwright.Error):  # that of a frame which is not there yet
-            return request.is_navigation_request() and request.frame == self._page.main_frame
-        return False
-
-    def _on_request(self, request: playwright.Request) -> None:
-        if self._is_main_navigation(request):
-            self._pending.clear()
-        if request.resource_type in _CONTENT_RESOURCE_TYPES:
-            self._pending[request] = time.monotonic()
-
-    def _on_response(self, response: playwright.Response) -> None:
-        if self._is_main_navigation(response.request) and not (
-            300 <= response.status < 400 and "location" in response.headers
-        ):
-            self.response = response
-
-    def _on_request_end(self, request: playwright.Request) -> None:
-        if self._pending.pop(request, None):
-            self.last_finished_at = time.monotonic()
-        # A page that sends the browser on to another aborts its own loading.
-        if request.failure and "ERR_ABORTED" not in request.failure and self._is_main_navigation(request):
-            self.failure = request.url, request.failure
-            self.response = self.response if self.response and self.response.request == request else None
-
-    async def _on_request_paused(self, event: dict[str, Any]) -> None:
-        """Called for each step of a redirect. Headers that are set here hold for that step alone."""
-        command = "Fetch.continueRequest"
-        details = {"requestId": event["requestId"]}
-        if event["resourceType"] == "Media":
-            command = "Fetch.failRequest"
-            details["errorReason"] = "BlockedByClient"
-        elif self._is_trusted(event):
-            details["headers"] = _with_credentials(event["request"]["headers"], self._request.credentials)
-        with suppress(playwright.Error):  # the page has gone meanwhile
-            await self._session.send(command, details)
-
-    def _is_trusted(self, event: dict[str, Any]) -> bool:
-        """Whether it goes to the watched origin, and is not sent by a foreign page or frame."""
-        if event.get("frameId") != self._frame:
-            return False
-        home = url_origin(event["request"]["url"]) == url_origin(self._request.url)
-        trusted = self._on_watched_origin
-        if event["resourceType"] == "Document":
-            self._on_watched_origin = home
-            trusted = trusted or event["request"]["method"] == "GET"
-        return home and trusted
-
-
-def _with_credentials(headers: dict[str, str], credentials: tuple[tuple[str, str], ...]) -> list[dict[str, str]]:
-    merged = {name.lower(): value for name, value in headers.items()}
-    for name, value in credentials:
-        own = merged.get("cookie") if name.lower() == "cookie" else None
-        merged[name.lower()] = f"{own}; {value}" if own else value
-    return [{"name": name, "value": value} for name, value in merged.items()]
-
-
-QUIET_PERIOD = 0.5  # seconds without a request or a change of text, after which a page has settled
+QUIET_PERIOD = 0.5  # seconds without a request or a text change after which a page has settled
 
 _LOADING = re.compile(r"^(?:loading|please wait|lädt|wird geladen|chargement|cargando)[ .…]*$", re.I | re.M)
-
-
-async def _wait_until_settled(page: Page, traffic: PageTraffic, selector: str | None, patience: float) -> None:
-    """A page that never comes to rest is taken as it is when patience ends, if it has more than a spinner."""
-    last: dict[str, Any] | None = None
-    since = time.monotonic()
-    while not traffic.failure:
-        now = time.monotonic()
-        state = await _page_state(page, selector)
-        if state is None or state != last or traffic.is_busy(now):
-            last = state
-            since = now
-        if state and not state["parsing"]:
-            failed = traffic.response is not None and not traffic.response.ok
-            spinning = len(state["start"]) < 300 and _LOADING.search(state["start"]) is not None
-            ready = (
-                failed or not state["page"] or (state["found"] and state["start"] and not spinning and not state["due"])
-            )
-            if now >= patience and spinning and not (failed or (selector and state["found"])):
-                raise SourceError("the page never got past “loading”.")
-            if now >= patience or (ready and now - max(since, traffic.last_finished_at) >= QUIET_PERIOD):
-                return
-        await asyncio.sleep(0.1)
-
-
-async def _page_state(page: Page, selector: str | None) -> dict[str, Any] | None:
-    """None while the page is replacing itself with another."""
-    try:
-        state: dict[str, Any] = await page.evaluate(_STATE_SCRIPT, selector)
-    except Error as error:
-        if "navigat" not in error.message:
-            raise
-        return None
-    return state
-
 
 _NOT_A_PAGE_MESSAGE = "it is a file, not a page. Leave out “in browser”."
 
 
 class BrowserCrashedError(Exception):
-    """Chromium or its driver died or hangs, and must be started anew."""
+    """Chromium or its driver has died or hung, and must be restarted."""
 
 
 async def visit_page(browser: Browser, guard: AddressGuard, request: FetchRequest, deadline: float) -> Document:
@@ -237,14 +108,94 @@ async def visit_page(browser: Browser, guard: AddressGuard, request: FetchReques
             await _close_context(context)
 
 
-async def _close_context(context: BrowserContext) -> None:
-    try:
-        await asyncio.wait_for(context.close(), 5)
-    except Exception as error:
-        raise BrowserCrashedError from error
+class PageTraffic:
+    """Tracks a page's pending requests and its main response, and adds credentials where they are allowed."""
+
+    def __init__(
+        self, page: playwright.Page, session: playwright.CDPSession, frame: str, request: FetchRequest
+    ) -> None:
+        self.response: playwright.Response | None = None
+        self.failure: tuple[str, str] | None = None  # the URL that failed to load, and Chromium's error
+        self.last_finished_at = time.monotonic()
+        self._page = page
+        self._session = session
+        self._frame = frame
+        self._request = request
+        self._pending: dict[playwright.Request, float] = {}
+        self._on_watched_origin = False
+
+    @classmethod
+    async def attach(cls, page: playwright.Page, request: FetchRequest) -> Self:
+        # Use CDP directly: Playwright's routes miss redirects, and headers that they add follow a redirect to any
+        # origin.
+        session = await page.context.new_cdp_session(page)
+        traffic = cls(page, session, (await session.send("Page.getFrameTree"))["frameTree"]["frame"]["id"], request)
+        page.on("request", traffic._on_request)
+        page.on("response", traffic._on_response)
+        page.on("requestfinished", traffic._on_request_end)
+        page.on("requestfailed", traffic._on_request_end)
+        session.on("Fetch.requestPaused", traffic._on_request_paused)
+        await session.send("Fetch.enable", {"patterns": [{} if request.credentials else {"resourceType": "Media"}]})
+        return traffic
+
+    def is_busy(self, now: float) -> bool:
+        return any(now - started_at < LONG_POLL_AFTER for started_at in self._pending.values())
+
+    def _is_main_navigation(self, request: playwright.Request) -> bool:
+        with suppress(playwright.Error):  # raised if the request's frame does not exist yet
+            return request.is_navigation_request() and request.frame == self._page.main_frame
+        return False
+
+    def _on_request(self, request: playwright.Request) -> None:
+        if self._is_main_navigation(request):
+            self._pending.clear()
+        if request.resource_type in _CONTENT_RESOURCE_TYPES:
+            self._pending[request] = time.monotonic()
+
+    def _on_response(self, response: playwright.Response) -> None:
+        if self._is_main_navigation(response.request) and not (
+            300 <= response.status < 400 and "location" in response.headers
+        ):
+            self.response = response
+
+    def _on_request_end(self, request: playwright.Request) -> None:
+        if self._pending.pop(request, None):
+            self.last_finished_at = time.monotonic()
+        # A page that navigates to another one aborts its own loading, which is not a failure.
+        if request.failure and "ERR_ABORTED" not in request.failure and self._is_main_navigation(request):
+            self.failure = request.url, request.failure
+            self.response = self.response if self.response and self.response.request == request else None
+
+    async def _on_request_paused(self, event: dict[str, Any]) -> None:
+        """Block media and add credentials.
+
+        Called for each hop of a redirect; headers set here apply to that hop only.
+        """
+        command = "Fetch.continueRequest"
+        details = {"requestId": event["requestId"]}
+        if event["resourceType"] == "Media":
+            command = "Fetch.failRequest"
+            details["errorReason"] = "BlockedByClient"
+        elif self._is_trusted(event):
+            details["headers"] = _with_credentials(event["request"]["headers"], self._request.credentials)
+        with suppress(playwright.Error):  # the page has closed in the meantime
+            await self._session.send(command, details)
+
+    def _is_trusted(self, event: dict[str, Any]) -> bool:
+        """Return whether a request goes to the watched origin, and is not from another origin's page or frame."""
+        if event.get("frameId") != self._frame:
+            return False
+        to_watched_origin = url_origin(event["request"]["url"]) == url_origin(self._request.url)
+        trusted = self._on_watched_origin
+        if event["resourceType"] == "Document":
+            self._on_watched_origin = to_watched_origin
+            trusted = trusted or event["request"]["method"] == "GET"
+        return to_watched_origin and trusted
 
 
-async def _load_page(context: BrowserContext, proxy: GuardedProxy, request: FetchRequest, patience: float) -> Document:
+async def _load_page(
+    context: BrowserContext, proxy: GuardedProxy, request: FetchRequest, settle_deadline: float
+) -> Document:
     await context.add_init_script(_INIT_SCRIPT)
     page = await context.new_page()
     context.on("page", lambda popup: popup.close())
@@ -255,28 +206,64 @@ async def _load_page(context: BrowserContext, proxy: GuardedProxy, request: Fetc
         if "net::" not in error.message and "Download" not in error.message:
             raise
         traffic.failure = traffic.failure or (request.url, error.message)
-    await _wait_until_settled(page, traffic, request.wait_for, patience)
+    await _wait_until_settled(page, traffic, request.wait_for, settle_deadline)
     if proxy.transferred_bytes > MAX_TRANSFER_BYTES:
         raise SourceError(f"the page loads more than the limit of {MAX_TRANSFER_BYTES // 10**6} MB.", permanent=True)
     return await _build_document(page, traffic, proxy)
 
 
+async def _wait_until_settled(page: Page, traffic: PageTraffic, selector: str | None, settle_deadline: float) -> None:
+    """Wait until the page stops changing. At the deadline, accept it as it is, unless it still says “loading”."""
+    last_state: dict[str, Any] | None = None
+    changed_at = time.monotonic()
+    while not traffic.failure:
+        now = time.monotonic()
+        state = await _page_state(page, selector)
+        if state is None or state != last_state or traffic.is_busy(now):
+            last_state = state
+            changed_at = now
+        if state and not state["parsing"]:
+            failed = traffic.response is not None and not traffic.response.ok
+            is_loading = len(state["start"]) < 300 and _LOADING.search(state["start"]) is not None
+            ready = (
+                failed
+                or not state["page"]
+                or (state["found"] and state["start"] and not is_loading and not state["due"])
+            )
+            if now >= settle_deadline and is_loading and not (failed or (selector and state["found"])):
+                raise SourceError("the page still showed “loading” when the time ran out.")
+            if now >= settle_deadline or (ready and now - max(changed_at, traffic.last_finished_at) >= QUIET_PERIOD):
+                return
+        await asyncio.sleep(0.1)
+
+
+async def _page_state(page: Page, selector: str | None) -> dict[str, Any] | None:
+    """Return the result of `_STATE_SCRIPT`, or None while the page is navigating."""
+    try:
+        state: dict[str, Any] = await page.evaluate(_STATE_SCRIPT, selector)
+    except Error as error:
+        if "navigat" not in error.message:
+            raise
+        return None
+    return state
+
+
 async def _build_document(page: Page, traffic: PageTraffic, proxy: GuardedProxy) -> Document:
-    answer = traffic.response
-    if answer is None:
+    response = traffic.response
+    if response is None:
         raise _load_error(proxy, *(traffic.failure or (page.url, "")))
-    # The validators are those of the page's shell, and say nothing of what its scripts fetch.
-    headers = {name: value for name, value in answer.headers.items() if name not in ("etag", "last-modified")}
+    # The validators describe only the page's HTML shell, not the data that its scripts fetch.
+    headers = {name: value for name, value in response.headers.items() if name not in ("etag", "last-modified")}
     if traffic.failure:
-        if answer.ok and answer.status != 204:
+        if response.ok and response.status != 204:
             raise _load_error(proxy, *traffic.failure)
-        return Document(answer.url, answer.status, headers)
-    if answer.ok and "html" not in await page.evaluate("document.contentType"):
+        return Document(response.url, response.status, headers)
+    if response.ok and "html" not in await page.evaluate("document.contentType"):
         raise SourceError(_NOT_A_PAGE_MESSAGE, permanent=True)
     body = b"<!doctype html>" + (await page.evaluate(_SNAPSHOT_SCRIPT, MAX_BODY_BYTES)).encode(errors="replace")
     if len(body) > MAX_BODY_BYTES:
         raise SourceError(f"it is larger than the limit of {MAX_BODY_BYTES // 10**6} MB.", permanent=True)
-    return Document(page.url, answer.status, headers | {"content-type": "text/html; charset=utf-8"}, body)
+    return Document(page.url, response.status, headers | {"content-type": "text/html; charset=utf-8"}, body)
 
 
 def _load_error(proxy: GuardedProxy, url: str, error: str) -> SourceError:
@@ -292,6 +279,21 @@ def _load_error(proxy: GuardedProxy, url: str, error: str) -> SourceError:
         return SourceUnreachableError("no secure connection could be made. Does the server speak only http://?")
     if "TOO_MANY_REDIRECTS" in error:
         return SourceError("it redirects too many times.")
-    if any(sign in error for sign in ("ERR_UNSAFE", "URL_SCHEME", "INVALID_URL")):
+    if any(marker in error for marker in ("ERR_UNSAFE", "URL_SCHEME", "INVALID_URL")):
         return SourceError("the address, or one that it redirects to, is not one that a browser opens.", permanent=True)
     return SourceUnreachableError("the server broke off its answer, or garbled it.")
+
+
+async def _close_context(context: BrowserContext) -> None:
+    try:
+        await asyncio.wait_for(context.close(), 5)
+    except Exception as error:
+        raise BrowserCrashedError from error
+
+
+def _with_credentials(headers: dict[str, str], credentials: tuple[tuple[str, str], ...]) -> list[dict[str, str]]:
+    merged = {name.lower(): value for name, value in headers.items()}
+    for name, value in credentials:
+        page_cookies = merged.get("cookie") if name.lower() == "cookie" else None
+        merged[name.lower()] = f"{page_cookies}; {value}" if page_cookies else value
+    return [{"name": name, "value": value} for name, value in merged.items()]

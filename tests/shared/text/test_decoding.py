@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from shared.text.decoding import decode_text
 
 
-def decoded(body, content_type="text/html"):
+def decode(body, content_type="text/html"):
     return decode_text(body, content_type, "https://example.com/")
 
 
@@ -36,12 +36,12 @@ def decoded(body, content_type="text/html"):
     ids=lambda value: ascii(value[:30]),
 )
 def test_text_is_decoded_as_a_browser_would(text, codec, content_type):
-    assert decoded(text.encode(codec), content_type) == text
+    assert decode(text.encode(codec), content_type) == text
 
 
 @pytest.mark.parametrize("codec", ["utf-8", "utf-16-le", "utf-16-be"])
 def test_a_byte_order_mark_overrules_the_header(codec):
-    assert decoded("\ufeff<p>Grüße".encode(codec), "text/html; charset=latin1") == "<p>Grüße"
+    assert decode("\ufeff<p>Grüße".encode(codec), "text/html; charset=latin1") == "<p>Grüße"
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,7 @@ def test_a_byte_order_mark_overrules_the_header(codec):
     ],
 )
 def test_an_undeclared_encoding_is_detected(text, codec):
-    assert decoded(text.encode(codec), "text/plain") == text
+    assert decode(text.encode(codec), "text/plain") == text
 
 
 @pytest.mark.parametrize("options", [{}, {"url": "https://shop.example.co.uk/prices.csv"}], ids=["file", "uk site"])
@@ -64,7 +64,7 @@ def test_a_pound_sign_in_windows_1252_is_kept(options):
 
 
 def test_text_that_is_cut_within_a_character_keeps_the_rest():
-    assert decoded("Grüße ".encode() + b"\xe2\x82") == "Grüße \ufffd"
+    assert decode("Grüße ".encode() + b"\xe2\x82") == "Grüße \ufffd"
 
 
 @given(
@@ -72,5 +72,5 @@ def test_text_that_is_cut_within_a_character_keeps_the_rest():
     st.binary(max_size=30),
     st.sampled_from(["", "utf-8", "utf-16", "utf-7", "gb18030", "big5", "iso-2022-jp", "x-user-defined"]),
 )
-def test_no_bytes_give_a_lone_surrogate(start, rest, label):
-    assert not any("\ud800" <= char <= "\udfff" for char in decoded(start + rest, f"text/html; charset={label}"))
+def test_decoding_never_produces_a_lone_surrogate(start, rest, label):
+    assert not any("\ud800" <= char <= "\udfff" for char in decode(start + rest, f"text/html; charset={label}"))

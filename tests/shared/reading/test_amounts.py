@@ -81,7 +81,7 @@ def table(text):
     5kr | 5 | kr
     """),
 )
-def test_every_common_way_of_writing_an_amount(written, number, currency):
+def test_common_amount_formats_are_parsed(written, number, currency):
     amount = parse_amount(written)
     assert amount.number == Decimal(number)
     assert amount.currency == currency
@@ -92,18 +92,18 @@ def test_every_common_way_of_writing_an_amount(written, number, currency):
     "text",
     ["", "€", "cheap", "1.2.3", "1,23,4", "1,234,56", "03.02.2027", "10%", "5m", "5 6", "X200", "1e9", "NaN", "9" * 40],
 )
-def test_what_is_not_one_amount_is_not_parsed(text):
+def test_text_that_is_not_exactly_one_amount_is_not_parsed(text):
     assert parse_amount(text) is None
 
 
 @pytest.mark.parametrize(
     "text",
-    table("""
-    20% | 19 % MwSt. | X200 | RTX-4090 | R200 | 2027-02-03 | 3/2/2027 | 03.02. | 12:30 | 3 February 2027
-    """)[0]
-    + ["March 5th, 2027", "May 2027", "v1.2.3", "10.0.0.1", "#4812"],
+    [
+        *("20%", "19 % MwSt.", "X200", "RTX-4090", "R200", "v1.2.3", "10.0.0.1", "#4812"),
+        *("2027-02-03", "3/2/2027", "03.02.", "12:30", "3 February 2027", "March 5th, 2027", "May 2027"),
+    ],
 )
-def test_percentages_dates_and_names_are_no_amounts(text):
+def test_percentages_dates_and_names_are_not_amounts(text):
     assert find_amounts(text) == []
 
 
@@ -155,7 +155,7 @@ def test_percentages_dates_and_names_are_no_amounts(text):
     Disk: 93% | 93% | cent
     """),
 )
-def test_the_amount_that_a_text_is_about(text, written, per):
+def test_the_main_amount_is_picked_from_a_text(text, written, per):
     amount = main_amount(text)
     assert amount.written == written
     assert amount.per == per
@@ -180,12 +180,12 @@ def test_the_amount_that_a_text_is_about(text, written, per):
     20 € or $20 | several amounts
     """),
 )
-def test_no_amount_is_guessed(text, reason):
+def test_a_missing_or_ambiguous_amount_is_an_error(text, reason):
     with pytest.raises(UserError, match=reason):
         main_amount(text)
 
 
-def test_where_money_is_expected_a_number_among_words_is_not_it():
+def test_a_bare_number_in_a_sentence_is_not_taken_for_money():
     assert main_amount("Only 3 left").number == 3
     assert main_amount("Price: 249", money=True).number == 249
     assert main_amount("249,00 inkl. MwSt.", money=True).number == 249
@@ -209,27 +209,29 @@ def test_units_agree_unless_they_are_known_to_differ():
 
 @given(
     cents=st.integers(1, 10**12),
-    marks=st.sampled_from([".,", ",.", " ,", "\u00a0,", "\u202f.", "'.", "’."]),
+    separators=st.sampled_from([".,", ",.", " ,", "\u00a0,", "\u202f.", "'.", "’."]),
     grouped=st.booleans(),
-    form=st.sampled_from(["{} €", "€{}", "€ {}", "EUR {}", "{}EUR", "{}\u00a0Euro"]),
+    currency_format=st.sampled_from(["{} €", "€{}", "€ {}", "EUR {}", "{}EUR", "{}\u00a0Euro"]),
     zero=st.sampled_from("0０٠"),
-    around=st.sampled_from(["{}", "X200: {} (-20%)", "Was €9, now {}.", "{} until 03.02.2027", "Save 20 €\n{}"]),
+    context=st.sampled_from(["{}", "X200: {} (-20%)", "Was €9, now {}.", "{} until 03.02.2027", "Save 20 €\n{}"]),
 )
-def test_an_amount_is_read_back_however_it_was_written(cents, marks, grouped, form, zero, around):
+def test_an_amount_is_read_back_however_it_was_written(cents, separators, grouped, currency_format, zero, context):
     number = Decimal(cents).scaleb(-2)
-    local = str.maketrans(",.0123456789", marks + "".join(chr(ord(zero) + digit) for digit in range(10)))
-    amount = main_amount(around.format(form.format(format(number, ",f" if grouped else "f").translate(local))))
+    to_local_format = str.maketrans(",.0123456789", separators + "".join(chr(ord(zero) + digit) for digit in range(10)))
+    amount = main_amount(
+        context.format(currency_format.format(format(number, ",f" if grouped else "f").translate(to_local_format)))
+    )
     assert amount.number == number
     assert amount.currency == "EUR"
 
 
 @given(st.text("0123456789.,'-–€$% kMx/\n²٣", max_size=40) | st.text(max_size=40))
-def test_what_is_found_in_any_text_reads_the_same_alone(text):
+def test_an_amount_found_in_a_text_parses_the_same_on_its_own(text):
     for amount in find_amounts(text):
         assert find_amounts(amount.written)[0].number == amount.number
 
 
-def test_pence_are_compared_with_pounds_and_are_no_video_format_or_time():
+def test_pence_are_read_as_pounds_and_not_confused_with_video_formats_or_times():
     assert main_amount("Was £1.20, now 99p").number == Decimal("0.99")
     assert main_amount("£1.50 (30p/100g)").number == Decimal("1.50")
     for text in ("1080p webcam £49", "4K 60p camera £49", "1080p/60p £49", "£49 until 9p.m."):

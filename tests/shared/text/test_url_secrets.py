@@ -57,7 +57,7 @@ QUICK = settings(max_examples=200, derandomize=True, deadline=None)
         ("https://chat.example/{}/getUpdates", "bot123456:AAF-abcdefgh"),
     ],
 )
-def test_a_secret_is_masked_and_the_rest_stays(template, secret):
+def test_a_secret_is_masked_and_the_rest_is_unchanged(template, secret):
     assert mask_url(template.format(secret)) == template.format("…")
 
 
@@ -90,7 +90,7 @@ def test_a_secret_is_masked_and_the_rest_stays(template, secret):
         "mail:support/key=value",
     ],
 )
-def test_an_ordinary_address_stays_a_usable_link(url):
+def test_an_ordinary_url_is_not_masked(url):
     assert mask_url(url) == url
 
 
@@ -104,8 +104,8 @@ def test_an_ordinary_address_stays_a_usable_link(url):
     ],
 )
 def test_nearly_all_random_path_segments_are_masked(alphabet):
-    chance = random.Random(1)
-    tokens = ["".join(chance.choices(alphabet, k=32)) for _ in range(500)]
+    rng = random.Random(1)
+    tokens = ["".join(rng.choices(alphabet, k=32)) for _ in range(500)]
     missed = [token for token in tokens if token in mask_url(f"https://a.example/u/{token}/all")]
     assert len(missed) <= 5
 
@@ -116,7 +116,7 @@ def test_a_watch_is_shown_without_its_key():
     assert spec.link == spec.masked_source == "https://api.example/rates?base=EUR&api_key=…"
 
 
-def test_a_name_that_repeats_the_address_is_shown_without_its_key():
+def test_a_name_that_repeats_the_url_is_shown_without_its_key():
     url = "https://api.example/rates?api_key=hunter2"
     assert Spec(source=url, name=url).title == "https://api.example/rates?api_key=…"
 
@@ -146,7 +146,7 @@ def test_a_short_secret_is_hidden_only_after_its_name():
     assert mask_secrets_of("12 left at /x?key=12&n=12", "https://a.example/?key=12") == "12 left at /x?key=…&n=12"
 
 
-def test_a_changed_copy_of_the_shown_address_gets_its_key_back_only_for_the_same_server_and_path():
+def test_an_edited_masked_url_gets_its_key_back_only_for_the_same_server_and_path():
     original = "https://a.example/rates?base=EUR&key=abc"
     assert restore_secrets("https://a.example/rates?key=%E2%80%A6&base=USD", original).endswith("?key=abc&base=USD")
     assert is_masked(restore_secrets("https://b.example/rates?base=EUR&key=…", original))
@@ -159,32 +159,32 @@ URLS = st.lists(st.sampled_from(PIECES), max_size=12).map(lambda pieces: "https:
 
 @QUICK
 @given(URLS)
-def test_the_shown_address_keeps_its_host_and_leads_back_to_the_original(url):
-    shown = mask_url(url)
-    assert shown.startswith("https://a.example/")
-    assert len(shown) <= len(url)
-    assert restore_secrets(shown, url) == url
+def test_a_masked_url_keeps_its_host_and_can_be_restored(url):
+    masked = mask_url(url)
+    assert masked.startswith("https://a.example/")
+    assert len(masked) <= len(url)
+    assert restore_secrets(masked, url) == url
 
 
 @QUICK
 @given(URLS, st.text(string.ascii_letters + string.digits + "-_.~%", min_size=1, max_size=20))
-def test_a_named_key_never_survives_whatever_is_around_it(url, key):
+def test_a_named_key_is_masked_whatever_surrounds_it(url, key):
     secret = f"Zq{key}"
-    whole = f"{url}{'&' if '?' in url else '?'}api_key={secret}"
-    assert secret not in mask_url(whole)
-    assert secret not in mask_secrets_of(f"Could not reach {whole} today", whole)
+    full_url = f"{url}{'&' if '?' in url else '?'}api_key={secret}"
+    assert secret not in mask_url(full_url)
+    assert secret not in mask_secrets_of(f"Could not reach {full_url} today", full_url)
 
 
 @pytest.mark.parametrize("template", ["https://a.example/?{}_token=hunter2", "https://a.example/{}_token/hunter2x"])
 def test_only_the_end_of_a_very_long_name_is_matched(monkeypatch, template):
-    """A mail can hold such a link, and the pattern would then hold up its whole process."""
+    """An email can contain such a link, and matching all of it would stall the process."""
     pattern = Mock(wraps=url_secrets._SECRET_NAME)
     monkeypatch.setattr(url_secrets, "_SECRET_NAME", pattern)
     assert "hunter2" not in mask_url(template.format("a-1" * 2000))
     assert max(len(call.args[0]) for call in pattern.fullmatch.call_args_list) <= 2 * url_secrets.MAX_NAME_LENGTH
 
 
-def test_an_address_with_thousands_of_secrets_is_masked_whole_with_a_bounded_search():
+def test_a_url_with_thousands_of_secrets_is_fully_masked_with_a_bounded_search():
     url = "https://a.example/?" + "&".join(f"key=k{number}" for number in range(6000))
     assert UrlMasks(url).hide(f"See {url} now") == f"See https://a.example/?{'&'.join(['key=…'] * 6000)} now"
     assert url_secrets._secrets_pattern(url).pattern.count("key=") == url_secrets.MAX_SECRETS_SEARCHED
