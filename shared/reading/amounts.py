@@ -152,7 +152,8 @@ _AMOUNT = re.compile(
       )
       (?: (?!(?P=group))[.,](?P<fraction>\d{{1,18}}) | [.,:]\ ?--?(?!\d) | (?P<raised>[⁰¹²³⁴-⁹]{{2}}) )?
       (?![.,']?\d)
-      (?P<scale>(?:[kKM]|(?(prefix)[mbB]|(?!))|\ ?(?i:bn|(?:mio|mrd|tsd)\.?|[mb]illion|lakh|crore))(?!{_LETTER})|[万億])?
+      (?P<scale>(?:[kKM]|(?(prefix)[mbB]|(?!))|\ ?(?i:bn|(?:mio|mrd|tsd)\.?|[mb]illion|lakh|crore))(?!{_LETTER})
+        |[万億])?
       (?:(?<=万)(?P<rest>\d,?\d{{3}}|\d{{1,3}})(?!\d))?
       (?(prefix)
           (?:\ ?(?P<code>{_CURRENCY_CODE})\b(?!\ ?\d))?

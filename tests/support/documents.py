@@ -197,7 +197,9 @@ DOCUMENT_SHAPES = {
     "text lines, new only": DocumentShape(TEXT, 1_200_000, lambda n, v: lines(words(n, v)), "new only"),
     "text lines, ignore": DocumentShape(TEXT, 1_200_000, lambda n, v: lines(words(n, v)), 'ignore "stamp"'),
     "text tiny lines": DocumentShape(TEXT, 4_900_000, lambda n, v: lines(numbers(n, v, 10))),
-    "text times": DocumentShape(TEXT, 350_000, lambda n, v: lines(f"{one} {2 + v} minutes ago" for one in words(n, 0))),
+    "text times": DocumentShape(
+        TEXT, 350_000, lambda n, v: lines(f"{text} {2 + v} minutes ago" for text in words(n, 0))
+    ),
     "text one line": DocumentShape(TEXT, 1_200_000, prose),
     "text accents": DocumentShape(TEXT, 2_400_000, lambda n, v: word(v) + "\u0301\u0323" * n),
     "XML records": DocumentShape(
