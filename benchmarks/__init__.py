@@ -1,1 +1,1 @@
-"""What `make bench` measures. Each benchmark has a `run() -> list[Row]`."""
+"""The benchmarks behind `make bench`. Each is a function that returns a list of `ResultRow`."""

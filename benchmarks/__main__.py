@@ -1,4 +1,4 @@
-"""`make bench`, or `make bench ONLY="idle scale"`."""
+"""The command line of `make bench`. `make bench ONLY="idle scale"` runs only the named benchmarks."""
 
 import os
 import resource
@@ -30,9 +30,10 @@ def main(names: list[str]) -> int:
         sys.exit(f"There is no benchmark “{unknown[0]}”. Choose from: {' '.join(BENCHMARKS)}")
     if not names or set(names) - {"model", "growth"}:
         find_nginx()
-    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 8192), most))  # nginx listens on a thousand addresses
-    if hasattr(os, "sched_setaffinity"):  # the targets are for two cores, and all that is started inherits this
+    hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    # nginx listens on a thousand addresses.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard_limit, 8192), hard_limit))
+    if hasattr(os, "sched_setaffinity"):  # the targets are for two cores, and child processes inherit this
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     rows: list[ResultRow] = []
     try:
@@ -44,15 +45,15 @@ def main(names: list[str]) -> int:
 
 
 def _run_benchmark(name: str) -> list[ResultRow]:
-    began = time.monotonic()
+    started_at = time.monotonic()
     print(f"{name}: starting at a load of {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores", file=sys.stderr)
     try:
         return BENCHMARKS[name]()
-    except (Exception, pytest.skip.Exception) as error:  # noqa: BLE001 - the others' figures still count
+    except (Exception, pytest.skip.Exception) as error:  # noqa: BLE001 - the other benchmarks must still run
         traceback.print_exc()
         return [ResultRow(name, f"could not run: {repr(error)[:100]}", met=False)]
     finally:
-        print(f"{name}: took {time.monotonic() - began:.0f} s", file=sys.stderr)
+        print(f"{name}: took {time.monotonic() - started_at:.0f} s", file=sys.stderr)
 
 
 sys.exit(main(sys.argv[1:]))

@@ -1,4 +1,4 @@
-"""The CPU that a check costs, beside the peers and a bare fetch."""
+"""The CPU time of a check, compared with changedetection.io, urlwatch and a bare fetch."""
 
 import asyncio
 import ssl
@@ -19,40 +19,35 @@ TARGET_RATIOS = {
     "changed": {"changedetection.io": 15, "urlwatch": 2},
 }
 MAX_BARE_FETCH_RATIO = 2.5
-PEER_SAMPLE_PAGES = (
-    150  # pages for the peers where there is no target: changedetection.io takes minutes over a thousand
-)
+# Comparisons without a target give the peers fewer pages, because changedetection.io takes minutes for a thousand.
+PEER_SAMPLE_PAGES = 150
 
 
 def run() -> list[ResultRow]:
     with serve_origin() as origin:
-        ours = _measure_watchgate(origin, changes=3)
+        watchgate_costs = _measure_watchgate(origin, changes=3)
         bare = _measure_bare_fetch(origin)
-        theirs = _measure_peers(origin, PAGE_COUNT)
+        peer_costs = _measure_peers(origin, PAGE_COUNT)
     rows = []
-    for outcome, used in ours.items():
+    for outcome, cpu in watchgate_costs.items():
         rows += [
-            ResultRow(f"CPU per {outcome} check", f"{used.total():.2f} ms"),
-            ResultRow("  by process", format_by_process(used, 1)),
+            ResultRow(f"CPU per {outcome} check", f"{cpu.total():.2f} ms"),
+            ResultRow("  by process", format_by_process(cpu, 1)),
         ]
         for peer, target in TARGET_RATIOS[outcome].items():
-            times = theirs[peer][outcome] / used.total()
-            measured = f"{times:.1f} times less ({theirs[peer][outcome]:.2f} ms)"
-            rows.append(ResultRow(f"  against {peer}", measured, f"{target} times less", times >= target))
+            ratio = peer_costs[peer][outcome] / cpu.total()
+            measured = f"{ratio:.1f} times less ({peer_costs[peer][outcome]:.2f} ms)"
+            rows.append(ResultRow(f"  against {peer}", measured, f"{target} times less", ratio >= target))
         if outcome == "unchanged":
-            times = used.total() / bare
-            measured = f"{times:.1f} times ({bare:.3f} ms)"
-            rows.append(
-                ResultRow(
-                    "  against a bare fetch",
-                    measured,
-                    f"at most {MAX_BARE_FETCH_RATIO} times",
-                    times <= MAX_BARE_FETCH_RATIO,
-                )
-            )
+            ratio = cpu.total() / bare
+            measured = f"{ratio:.1f} times ({bare:.3f} ms)"
+            limit = f"at most {MAX_BARE_FETCH_RATIO} times"
+            rows.append(ResultRow("  against a bare fetch", measured, limit, ratio <= MAX_BARE_FETCH_RATIO))
     return [
         *rows,
-        ResultRow("  the worker alone, which posts nothing", _format_ratios(ours["changed"]["worker"], theirs)),
+        ResultRow(
+            "  the worker alone, which posts nothing", _format_ratios(watchgate_costs["changed"]["worker"], peer_costs)
+        ),
     ]
 
 
@@ -62,45 +57,47 @@ def run_without_etags() -> list[ResultRow]:
 
 
 def run_over_tls() -> list[ResultRow]:
-    """Hosts that are visited minutes apart have closed their connections, so each check pays for a handshake."""
+    """Make each check pay for a TLS handshake, as it does when a host is visited only every few minutes."""
     with serve_origin(hosts=PAGE_COUNT, tls=True, keep_alive=False) as origin:
         return _compare_without_targets(f"TLS, {PAGE_COUNT:,} hosts", origin)
 
 
 def _compare_without_targets(name: str, origin: Origin) -> list[ResultRow]:
-    ours = _measure_watchgate(origin, changes=1)
+    watchgate_costs = _measure_watchgate(origin, changes=1)
     bare = _measure_bare_fetch(origin)
-    theirs = _measure_peers(origin, PEER_SAMPLE_PAGES)
+    peer_costs = _measure_peers(origin, PEER_SAMPLE_PAGES)
     rows = []
-    for outcome, used in ours.items():
-        others = ", ".join(f"{peer} {costs[outcome]:.1f}" for peer, costs in theirs.items())
-        others += f", bare fetch {bare:.2f}" * (outcome == "unchanged")
-        rows.append(ResultRow(f"{name}: {outcome}", f"{used.total():.2f} ms ({others})", "reported"))
+    for outcome, cpu in watchgate_costs.items():
+        others = ", ".join(f"{peer} {costs[outcome]:.1f}" for peer, costs in peer_costs.items())
+        if outcome == "unchanged":
+            others += f", bare fetch {bare:.2f}"
+        rows.append(ResultRow(f"{name}: {outcome}", f"{cpu.total():.2f} ms ({others})", "reported"))
     return rows
 
 
-def _format_ratios(used: float, theirs: dict[str, peers.Costs]) -> str:
-    return " and ".join(f"{costs['changed'] / used:.1f}" for costs in theirs.values()) + " times less"
+def _format_ratios(cpu: float, peer_costs: dict[str, peers.Costs]) -> str:
+    return " and ".join(f"{costs['changed'] / cpu:.1f}" for costs in peer_costs.values()) + " times less"
 
 
 def _measure_watchgate(origin: Origin, changes: int) -> dict[str, Counter[str]]:
-    with running_harness(origin) as product:
-        passes = {"unchanged": [_measure_pass(product, origin, "unchanged") for _ in range(7)]}
-        passes["changed"] = [_measure_pass(product, origin, "changed") for _ in range(changes)]
-        expect_equal(len(product.team.slack.posted), changes * PAGE_COUNT, "the alerts in Slack")
-    return {outcome: sorted(each, key=Counter.total)[len(each) // 2] for outcome, each in passes.items()}
+    """Return the median pass for each outcome, as milliseconds per check by process."""
+    with running_harness(origin) as harness:
+        passes = {"unchanged": [_measure_pass(harness, origin, "unchanged") for _ in range(7)]}
+        passes["changed"] = [_measure_pass(harness, origin, "changed") for _ in range(changes)]
+        expect_equal(len(harness.system.slack.posted), changes * PAGE_COUNT, "the alerts in Slack")
+    return {outcome: sorted(runs, key=Counter.total)[len(runs) // 2] for outcome, runs in passes.items()}
 
 
-def _measure_pass(product: Harness, origin: Origin, outcome: str) -> Counter[str]:
-    """Milliseconds for a check, by process."""
+def _measure_pass(harness: Harness, origin: Origin, outcome: str) -> Counter[str]:
+    """Check every page once. Return the CPU milliseconds per check, by process."""
     if outcome == "changed":
         origin.change_pages()
-    before = product.cpu_by_process()
-    answers = origin.response_count()
-    product.check_all(outcome)
-    used = product.cpu_by_process() - before
-    expect_equal(origin.response_count() - answers, PAGE_COUNT, "Watchgate's requests")
-    return Counter({name: 1000 * seconds / PAGE_COUNT for name, seconds in used.items()})
+    before = harness.cpu_by_process()
+    responses_before = origin.response_count()
+    harness.check_all(outcome)
+    cpu = harness.cpu_by_process() - before
+    expect_equal(origin.response_count() - responses_before, PAGE_COUNT, "Watchgate's requests")
+    return Counter({name: 1000 * seconds / PAGE_COUNT for name, seconds in cpu.items()})
 
 
 def _measure_peers(origin: Origin, pages: int) -> dict[str, peers.Costs]:
@@ -112,17 +109,17 @@ def _measure_peers(origin: Origin, pages: int) -> dict[str, peers.Costs]:
 
 
 def _measure_bare_fetch(origin: Origin) -> float:
-    """Milliseconds for a conditional GET with aiohttp alone: no guard, deadline, thread or record."""
+    """Return the CPU milliseconds of a conditional GET with plain aiohttp: no address guard, deadline or database."""
     tls = ssl.create_default_context(cafile=origin.tls_env.get("SSL_CERT_FILE"))
-    conditions = {}
+    validators = {}
 
     async def fetch(session: aiohttp.ClientSession, urls: list[str]) -> None:
         for url in urls:
-            async with session.get(url, headers=conditions.get(url), ssl=tls, raise_for_status=True) as response:
+            async with session.get(url, headers=validators.get(url), ssl=tls, raise_for_status=True) as response:
                 await response.read()
-                conditions[url] = {"If-None-Match": response.headers["ETag"]} if "ETag" in response.headers else {}
+                validators[url] = {"If-None-Match": response.headers["ETag"]} if "ETag" in response.headers else {}
 
-    async def one_pass() -> float:
+    async def measure_pass() -> float:
         async with aiohttp.ClientSession() as session:
             urls = origin.urls()
             before = time.thread_time()
@@ -131,4 +128,4 @@ def _measure_bare_fetch(origin: Origin) -> float:
             )
             return 1000 * (time.thread_time() - before) / PAGE_COUNT
 
-    return median([asyncio.run(one_pass()) for _ in range(8)][1:])
+    return median([asyncio.run(measure_pass()) for _ in range(8)][1:])

@@ -16,21 +16,21 @@ MAX_STARTUP_SECONDS = 5
 
 def run() -> list[ResultRow]:
     with serve_origin() as origin:
-        with create_harness(origin) as product:
-            first = _time_startup(product)
-        with running_harness(origin) as product:
+        with create_harness(origin) as harness:
+            first_startup = _time_startup(harness)
+        with running_harness(origin) as harness:
             time.sleep(3)
-            before = product.cpu_by_process()
+            before = harness.cpu_by_process()
             time.sleep(MEASURE_SECONDS)
-            used = product.cpu_by_process() - before
-            children = product.team.children().items()
-            names = {one.pid: name for name, child in children for one in process_tree(child.pid)}
-            memory = {one.pid: one.memory_full_info() for one in process_tree(product.team.process.pid)}
-            ready = median(_time_startup(product) for _ in range(3))
-    core = used.total() / MEASURE_SECONDS
+            cpu = harness.cpu_by_process() - before
+            children = harness.system.children().items()
+            names = {process.pid: name for name, child in children for process in process_tree(child.pid)}
+            memory = {process.pid: process.memory_full_info() for process in process_tree(harness.system.process.pid)}
+            startup = median(_time_startup(harness) for _ in range(3))
+    core = cpu.total() / MEASURE_SECONDS
     resident = Counter[str]()
-    for pid, one in memory.items():
-        resident[names.get(pid, "up")] += round(one.rss / 1e6)
+    for pid, info in memory.items():
+        resident[names.get(pid, "up")] += round(info.rss / 1e6)
     return [
         ResultRow(
             f"Idle, {PAGE_COUNT:,} watches: CPU",
@@ -38,7 +38,7 @@ def run() -> list[ResultRow]:
             f"under {MAX_CORE_SHARE:.0%}",
             core < MAX_CORE_SHARE,
         ),
-        ResultRow("  by process", format_by_process(used, 100 / MEASURE_SECONDS)),
+        ResultRow("  by process", format_by_process(cpu, 100 / MEASURE_SECONDS)),
         ResultRow(
             "Idle: resident memory",
             f"{resident.total()} MB",
@@ -46,18 +46,20 @@ def run() -> list[ResultRow]:
             resident.total() < MAX_MEMORY_MB,
         ),
         ResultRow("  by process", ", ".join(f"{name} {size}" for name, size in resident.most_common())),
-        ResultRow("  with shared pages counted once (PSS)", f"{sum(one.pss for one in memory.values()) / 1e6:.0f} MB"),
+        ResultRow(
+            "  with shared pages counted once (PSS)", f"{sum(info.pss for info in memory.values()) / 1e6:.0f} MB"
+        ),
         ResultRow(
             "`up` is ready",
-            f"{ready:.1f} s ({first:.1f} s in an empty home)",
+            f"{startup:.1f} s ({first_startup:.1f} s in an empty home)",
             f"{MAX_STARTUP_SECONDS} s",
-            max(ready, first) <= MAX_STARTUP_SECONDS,
+            max(startup, first_startup) <= MAX_STARTUP_SECONDS,
         ),
     ]
 
 
-def _time_startup(product: Harness) -> float:
-    product.team.stop()
-    began = time.monotonic()
-    product.team.start()
-    return time.monotonic() - began
+def _time_startup(harness: Harness) -> float:
+    harness.system.stop()
+    started_at = time.monotonic()
+    harness.system.start()
+    return time.monotonic() - started_at

@@ -1,7 +1,4 @@
-"""Measurements beside their targets.
-
-Reading what processes have used.
-"""
+"""Helpers for measuring processes, and the table that shows each result beside its target."""
 
 import math
 import time
@@ -17,7 +14,7 @@ def process_tree(pid: int) -> list[psutil.Process]:
 
 
 def cpu_seconds(pid: int) -> float:
-    """Seconds, of a process and all that it started, including those that have ended."""
+    """Return the CPU seconds of a process and its descendants, including those that have exited."""
     seconds = 0.0
     for process in process_tree(pid):
         with suppress(psutil.NoSuchProcess):
@@ -30,18 +27,18 @@ def percentile(values: Iterable[float], share: float) -> float:
     return ordered[math.ceil(share * len(ordered)) - 1]
 
 
-def wait_for(done: Callable[[], object], what: str, seconds: float = 600, every: float = 0.05) -> None:
-    give_up = time.monotonic() + seconds
-    while not done():
-        if time.monotonic() > give_up:
-            raise RuntimeError(f"Waited {seconds:g} seconds for {what}.")
+def wait_for(condition: Callable[[], object], description: str, seconds: float = 600, every: float = 0.05) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            raise RuntimeError(f"Waited {seconds:g} seconds for {description}.")
         time.sleep(every)
 
 
-def expect_equal(found: object, wanted: object, what: str) -> None:
-    """Work that was left undone would pass for speed."""
-    if found != wanted:
-        raise RuntimeError(f"Expected {wanted} for {what}, but found {found}.")
+def expect_equal(actual: object, expected: object, description: str) -> None:
+    """Raise if the values differ. Without such checks, skipped work would look like speed."""
+    if actual != expected:
+        raise RuntimeError(f"Expected {expected} for {description}, but found {actual}.")
 
 
 @dataclass(frozen=True)
@@ -53,7 +50,7 @@ class ResultRow:
 
 
 def print_results(rows: list[ResultRow]) -> int:
-    """Prints the table. Returns the exit status: 1 if a target was missed."""
+    """Print the table and return the exit status, which is 1 if a target was missed."""
     verdicts = {None: "", True: "yes", False: "MISSED"}
     lines = [("Name", "Measured", "Target", "Met")]
     lines += [(row.name, row.measured, row.target, verdicts[row.met]) for row in rows]

@@ -1,6 +1,8 @@
-"""A month of judged watches, beside a loop that sends the whole source at every check. See docs/explanation/performance.md.
+"""The model cost of a simulated month of watches, compared with a loop that sends the whole source at every check.
 
-The sources of a simulated month: how large they are, and how often they change.
+The sources' sizes and rates of change are estimates that were fixed before the first run. None of them is a mailbox.
+The loop does not use the prompt cache, which would cost it more at a three-hour interval.
+docs/explanation/performance.md has the results.
 """
 
 import json
@@ -37,6 +39,17 @@ from worker.checks.dispatch import dispatch_batch
 from worker.llm import budget
 from worker.llm.types import TokenUsage
 
+TARGET_RATIO = 50
+START = datetime(2027, 4, 1, tzinfo=UTC)
+MONTH = timedelta(days=30)
+CHECK_INTERVAL = timedelta(hours=3)
+RULE = "it affects our customers, or what we pay"
+BASELINE_PROMPT = "You watch a source for a team. Read it, and list as JSON whatever in it is new and meets their rule."
+REASON = "The change is about routine upkeep, and names neither customers nor prices."
+
+Usage = Counter[str]  # changes, calls, costs, and each kind of token
+_TOKEN_KINDS = ("input", "output", "cache_read", "cache_write")
+
 _WORDS = """the of and to in for with that is on as by from this our will are not when each customer service release
 account update request support version team data report order price project change system policy server product
 payment access storage network feature problem invoice contract security settings delivery available include provide
@@ -46,21 +59,21 @@ improve require remove between during without several new open large public"""
 @dataclass(frozen=True)
 class FakeServers:
     site: Site
-    hub: GitHubServer
+    github: GitHubServer
     notion: NotionServer
 
 
 class SimulatedSource:
-    """Entries of so many words. A change adds one, and the oldest leaves the list."""
+    """A list of entries with random text. By default, a change adds an entry and removes the oldest."""
 
     address: str
 
-    def __init__(self, name: str, kind: "SourceProfile", places: FakeServers) -> None:
+    def __init__(self, name: str, profile: "SourceProfile", servers: FakeServers) -> None:
         self.name = name
-        self.profile = kind
-        self.servers = places
+        self.profile = profile
+        self.servers = servers
         self.random = Random(name)
-        self.entries = [self.random_entry() for _ in range(kind.entries)]
+        self.entries = [self.random_entry() for _ in range(profile.entries)]
         self.changes = 0
         self.set_up()
 
@@ -71,7 +84,7 @@ class SimulatedSource:
         return self.random_text(6), f"{self.random_text(self.profile.words - 6)}."
 
     def text(self) -> str:
-        """All that a person sees there, with no markup, ids, links or dates."""
+        """Return the visible text, without markup, ids, links or dates."""
         return "\n".join(f"{title}\n{body}" for title, body in self.entries)
 
     def change(self) -> None:
@@ -79,12 +92,12 @@ class SimulatedSource:
         self.publish()
 
     def rewrite_entry(self) -> int:
-        """Gives one entry a new last sentence, and returns its place."""
-        place = self.changes % len(self.entries)
-        self.changes = self.changes + 1
-        title, body = self.entries[place]
-        self.entries[place] = title, f"{body.rsplit(' ', 10)[0]} {self.random_text(10)}."
-        return place
+        """Replace the last sentence of one entry, and return that entry's index."""
+        index = self.changes % len(self.entries)
+        self.changes += 1
+        title, body = self.entries[index]
+        self.entries[index] = title, f"{body.rsplit(' ', 10)[0]} {self.random_text(10)}."
+        return index
 
     def set_up(self) -> None:
         self.publish()
@@ -92,8 +105,8 @@ class SimulatedSource:
     def publish(self) -> None:
         raise NotImplementedError
 
-    def serve(self, body: str, kind: str) -> None:
-        self.address = self.servers.site.serve(f"/{self.name}", body, headers={"Content-Type": kind})
+    def serve(self, body: str, content_type: str) -> None:
+        self.address = self.servers.site.serve(f"/{self.name}", body, headers={"Content-Type": content_type})
 
 
 class PageSource(SimulatedSource):
@@ -122,7 +135,7 @@ class FeedSource(SimulatedSource):
 
 
 class JsonSource(SimulatedSource):
-    """Unlike a feed's, an entry that leaves is a change too."""
+    """Unlike in a feed, the removal of the oldest entry also counts as a change."""
 
     def publish(self) -> None:
         records = [{"id": title.replace(" ", "-"), "title": title, "text": body} for title, body in self.entries]
@@ -133,7 +146,7 @@ class IssuesSource(SimulatedSource):
     listing = "issues"
 
     def set_up(self) -> None:
-        self.repository = self.servers.hub.repository(f"acme/{self.name}")
+        self.repository = self.servers.github.repository(f"acme/{self.name}")
         self.address = f"github:acme/{self.name} {self.listing}"
         for entry in reversed(self.entries):
             self.add(*entry)
@@ -155,11 +168,12 @@ class ReleasesSource(IssuesSource):
 class NotionSource(SimulatedSource):
     def set_up(self) -> None:
         board = self.servers.notion.board(self.name, {"Notes": "rich_text"})
-        self.address, self.pages = board.link, [board.add(title, Notes=body) for title, body in self.entries]
+        self.address = board.link
+        self.pages = [board.add(title, Notes=body) for title, body in self.entries]
 
     def change(self) -> None:
-        place = self.rewrite_entry()
-        self.pages[place].edit(Notes=self.entries[place][1])
+        index = self.rewrite_entry()
+        self.pages[index].edit(Notes=self.entries[index][1])
 
 
 @dataclass(frozen=True)
@@ -184,63 +198,51 @@ SOURCE_PROFILES = (
 )
 
 
-TARGET_RATIO = 50
-START = datetime(2027, 4, 1, tzinfo=UTC)
-MONTH = timedelta(days=30)
-CHECK_INTERVAL = timedelta(hours=3)
-RULE = "it affects our customers, or what we pay"
-BASELINE_PROMPT = "You watch a source for a team. Read it, and list as JSON whatever in it is new and meets their rule."
-REASON = "The change is about routine upkeep, and names neither customers nor prices."
-
-Usage = Counter[str]  # changes, calls, costs, and each kind of token
-_TOKEN_KINDS = ("input", "output", "cache_read", "cache_write")
-
-
 def run() -> list[ResultRow]:
     return result_rows(*simulate(SOURCE_PROFILES, MONTH))
 
 
-def simulate(kinds: Sequence[SourceProfile], length: timedelta) -> tuple[dict[str, Usage], dict[str, Usage]]:
-    """What Watchgate used and what the loop used, by kind of source."""
-    chance = random.Random(0)
+def simulate(profiles: Sequence[SourceProfile], length: timedelta) -> tuple[dict[str, Usage], dict[str, Usage]]:
+    """Return the usage of Watchgate and of the loop, each by profile name."""
+    rng = random.Random(0)
     loop = defaultdict[str, Usage](Counter)
     sources = dict[int, SimulatedSource]()
     random.seed(0)  # for the schedule's jitter
-    with _simulation() as (checker, places, claude):
-        for kind in kinds:
-            for number in range(kind.watches):
-                source = kind.source(f"{kind.name.lower().replace(' ', '-')}-{number}", kind, places)
+    with _simulation() as (checker, servers, claude):
+        for profile in profiles:
+            for number in range(profile.watches):
+                source = profile.source(f"{profile.name.lower().replace(' ', '-')}-{number}", profile, servers)
                 # Watches that began together would share the provider's cache until they had drifted apart.
-                checker.now = START + CHECK_INTERVAL * chance.random()
+                checker.now = START + CHECK_INTERVAL * rng.random()
                 sources[checker.add(f'if "{RULE}"', source.address, confirm=False)] = source
-        # After every baseline, and before every last check.
-        coming = {
+        # Changes happen after every watch's baseline, and before every watch's last check.
+        change_times = {
             id_: sorted(
-                START + CHECK_INTERVAL + (length - 2.1 * CHECK_INTERVAL) * chance.random()
+                START + CHECK_INTERVAL + (length - 2.1 * CHECK_INTERVAL) * rng.random()
                 for _ in range(round(source.profile.changes * (length / MONTH)))
             )
             for id_, source in sources.items()
         }
-        made = {id_: len(times) for id_, times in coming.items()}
+        change_counts = {id_: len(times) for id_, times in change_times.items()}
         while (due := _next_due(checker))[1] < START + length:
             id_, checker.now = due
             source = sources[id_]
-            places.hub.now = checker.now
-            while coming[id_] and coming[id_][0] <= checker.now:
-                coming[id_].pop(0)
+            servers.github.now = checker.now
+            while change_times[id_] and change_times[id_][0] <= checker.now:
+                change_times[id_].pop(0)
                 source.change()
             _check_and_judge(checker)
             loop[source.profile.name] += _baseline_usage(checker, claude, source)
-        return _watchgate_usage(checker, sources, made), loop
+        return _watchgate_usage(checker, sources, change_counts), loop
 
 
-def result_rows(ours: dict[str, Usage], loop: dict[str, Usage]) -> list[ResultRow]:
-    we = sum(ours.values(), Usage())
-    it = sum(loop.values(), Usage())
-    cost = it["cost"] / we["cost"]
-    tokens = _total_tokens(it) / _total_tokens(we)
-    prefix = we["prefix_cost"] / we["cost"]
-    answers = we["output_cost"] / we["cost"]
+def result_rows(watchgate: dict[str, Usage], loop: dict[str, Usage]) -> list[ResultRow]:
+    watchgate_total = sum(watchgate.values(), Usage())
+    loop_total = sum(loop.values(), Usage())
+    cost = loop_total["cost"] / watchgate_total["cost"]
+    tokens = _total_tokens(loop_total) / _total_tokens(watchgate_total)
+    prefix = watchgate_total["prefix_cost"] / watchgate_total["cost"]
+    answers = watchgate_total["output_cost"] / watchgate_total["cost"]
     return [
         ResultRow(
             "Model cost, against the loop", f"{cost:.1f} times less", f"{TARGET_RATIO} times less", cost >= TARGET_RATIO
@@ -251,19 +253,12 @@ def result_rows(ours: dict[str, Usage], loop: dict[str, Usage]) -> list[ResultRo
             f"{TARGET_RATIO} times fewer",
             tokens >= TARGET_RATIO,
         ),
-        ResultRow("  the loop", _format_usage(it)),
-        ResultRow("  Watchgate", _format_usage(we)),
-        ResultRow("  changes judged", f"{we['changes']:,}"),
-        ResultRow("  the frozen prefix", f"{prefix:.0%} of the cost, from the cache in {we['warm']:,} calls"),
+        ResultRow("  the loop", _format_usage(loop_total)),
+        ResultRow("  Watchgate", _format_usage(watchgate_total)),
+        ResultRow("  changes judged", f"{watchgate_total['changes']:,}"),
+        ResultRow("  the cached prefix", f"{prefix:.0%} of the cost, with {watchgate_total['warm']:,} cache hits"),
         ResultRow("  the answers", f"{answers:.0%} of the cost"),
-        *(
-            ResultRow(
-                f"  {name}",
-                f"{format_dollars(one['cost'])} against {format_dollars(theirs)}: {theirs / one['cost']:.0f} times less",
-            )
-            for name, one in ours.items()
-            for theirs in [loop[name]["cost"]]
-        ),
+        *(ResultRow(f"  {name}", _format_costs(watchgate[name]["cost"], loop[name]["cost"])) for name in watchgate),
     ]
 
 
@@ -273,19 +268,19 @@ def _simulation() -> Iterator[tuple[CheckHarness, FakeServers, ClaudeServer]]:
         enter = stack.enter_context
         folder = enter(TemporaryDirectory())
         claude = enter(ClaudeServer())
-        places = FakeServers(enter(Site()), enter(GitHubServer()), enter(NotionServer(lambda: checker.now)))
-        connections = {"github": places.hub.connection(), "notion": places.notion.connection()}
+        servers = FakeServers(enter(Site()), enter(GitHubServer()), enter(NotionServer(lambda: checker.now)))
+        connections = {"github": servers.github.connection(), "notion": servers.notion.connection()}
         checker = enter(
-            closing(CheckHarness(Storage().main_database(folder), places.site, claude, connections=connections))
+            closing(CheckHarness(Storage().main_database(folder), servers.site, claude, connections=connections))
         )
-        checker.now = places.hub.now = START - timedelta(days=1)
+        checker.now = servers.github.now = START - timedelta(days=1)
         claude.clock = lambda: checker.now.timestamp()
         claude.answer = _fake_verdicts
-        enter(patch.dict(os.environ, places.hub.environment | places.notion.environment))
+        enter(patch.dict(os.environ, servers.github.environment | servers.notion.environment))
         enter(capture_logs())
         for name in connections:  # the pause between requests is in real time
             enter(patch.object(resolve_name(INTEGRATIONS[name].reader), "request_interval", 0))
-        yield checker, places, claude
+        yield checker, servers, claude
 
 
 def _fake_verdicts(body: dict[str, Any]) -> dict[str, Any]:
@@ -308,11 +303,11 @@ def _check_and_judge(checker: CheckHarness) -> None:
 
 
 def _baseline_usage(checker: CheckHarness, claude: ClaudeServer, source: SimulatedSource) -> Usage:
-    """Counted by the same stand-in. Nothing is marked for caching, which at this interval would only cost more."""
+    """Return the usage of one call by the loop. The same stand-in counts its tokens, and nothing is cached."""
     model = checker.models.primary_model
-    turn = {"role": "user", "content": f"{source.text()}\n\nRule: {RULE}"}
+    message = {"role": "user", "content": f"{source.text()}\n\nRule: {RULE}"}
     with patch.object(claude, "answer", lambda _: []):
-        body = {"model": model, "max_tokens": 4000, "system": BASELINE_PROMPT, "messages": [turn]}
+        body = {"model": model, "max_tokens": 4000, "system": BASELINE_PROMPT, "messages": [message]}
         usage = claude.route("POST", "/v1/messages", body)["usage"]
     claude.requests.clear()
     tokens = TokenUsage(usage["input_tokens"], usage["output_tokens"])
@@ -320,26 +315,26 @@ def _baseline_usage(checker: CheckHarness, claude: ClaudeServer, source: Simulat
 
 
 def _watchgate_usage(
-    checker: CheckHarness, sources: dict[int, SimulatedSource], made: dict[int, int]
+    checker: CheckHarness, sources: dict[int, SimulatedSource], change_counts: dict[int, int]
 ) -> dict[str, Usage]:
-    """A failed check, or a change that was not judged, would pass for a saving."""
+    """Return the usage by profile name. Raise after a failed check or an unjudged change, which look like savings."""
     if failed := [check.detail for check in checker.all_rows(CheckRow) if check.outcome == "failed"]:
         raise RuntimeError(f"A check failed: {failed[0]}")
-    used = {source.profile.name: Usage() for source in sources.values()}
+    usage = {source.profile.name: Usage() for source in sources.values()}
     judged = Counter(row.watch_id for row in checker.all_rows(ChangeRow) if row.verdict)
     for id_, source in sources.items():
-        if judged[id_] < made[id_]:
-            raise RuntimeError(f"Of {made[id_]} changes to {source.name}, only {judged[id_]} were judged.")
-        used[source.profile.name]["changes"] += judged[id_]
+        if judged[id_] < change_counts[id_]:
+            raise RuntimeError(f"Of {change_counts[id_]} changes to {source.name}, only {judged[id_]} were judged.")
+        usage[source.profile.name]["changes"] += judged[id_]
     for call in checker.all_rows(ModelCall):
         tokens = TokenUsage(call.input_tokens, call.output_tokens, call.cache_read_tokens, call.cache_write_tokens)
-        used[sources[call.watch_id].profile.name] += _call_usage(tokens, call.cost)
+        usage[sources[call.watch_id].profile.name] += _call_usage(tokens, call.cost)
         parts = {"prefix_cost": replace(tokens, input=0, output=0), "output_cost": TokenUsage(output=tokens.output)}
         for name, part in parts.items():
-            used[sources[call.watch_id].profile.name][name] += budget.token_cost(
+            usage[sources[call.watch_id].profile.name][name] += budget.token_cost(
                 checker.config.models, call.model, part
             )
-    return used
+    return usage
 
 
 def _call_usage(tokens: TokenUsage, cost: int) -> Usage:
@@ -348,13 +343,17 @@ def _call_usage(tokens: TokenUsage, cost: int) -> Usage:
     )
 
 
-def _total_tokens(tally: Usage) -> int:
-    return sum(tally[kind] for kind in _TOKEN_KINDS)
+def _total_tokens(usage: Usage) -> int:
+    return sum(usage[kind] for kind in _TOKEN_KINDS)
 
 
-def _format_usage(tally: Usage) -> str:
-    read = _total_tokens(tally) - tally["output"]
-    return f"{tally['calls']:,} calls, {read:,} tokens in, {tally['output']:,} out, {format_dollars(tally['cost'])}"
+def _format_costs(cost: int, loop_cost: int) -> str:
+    return f"{format_dollars(cost)} against {format_dollars(loop_cost)}: {loop_cost / cost:.0f} times less"
+
+
+def _format_usage(usage: Usage) -> str:
+    read = _total_tokens(usage) - usage["output"]
+    return f"{usage['calls']:,} calls, {read:,} tokens in, {usage['output']:,} out, {format_dollars(usage['cost'])}"
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""nginx on loopback, serving the pages that everyone in a benchmark reads.
+"""The origin server of the benchmarks: nginx on loopback addresses, serving generated pages.
 
-Pages of 50 KB, about half of which is visible text. From one edition to the next, one paragraph changes.
+Each page has 50 KB, about half of which is visible text. One paragraph changes from one edition to the next.
 """
 
 import json
@@ -22,6 +22,7 @@ import trustme
 from tests.support.servers import free_port, is_listening
 from tests.support.waiting import eventually
 
+PAGE_COUNT = 1000
 _PAGE_BYTES = 50_000
 
 _WORDS = """
@@ -32,47 +33,6 @@ _WORDS = """
 """
 _VOCABULARY = _WORDS.split()
 
-
-def _render_page(number: int, edition: int) -> bytes:
-    news = f"<p>Edition {edition}: {_random_words(random.Random(f'{number} {edition}'), 20)}.</p>"
-    return _page_template(number).replace("<!--news-->", news).encode()
-
-
-@cache
-def _page_template(number: int) -> str:
-    chance = random.Random(number)
-    title = _random_words(chance, 4).title()
-    state = json.dumps({f"key{index}": _random_words(chance, 6) for index in range(80)})
-    styles = "".join(f".c{index}{{margin:{index}px;color:#{index:03}}}" for index in range(120))
-    menu = "".join(f'<li class="menu-item"><a href="/{word}/">{word}</a></li>' for word in _VOCABULARY[:30])
-    start = (
-        f'<!doctype html><html lang="en"><head><meta charset="utf-8"><title>{title}</title><style>{styles}</style>'
-        f"<script>window.state={state}</script></head>\n<body><header><nav><ul>{menu}</ul></nav></header>\n"
-        f"<main><h1>{title}</h1>\n"
-    )
-    articles = []
-    size = len(start)
-    while size < _PAGE_BYTES - 500:
-        articles.append(_random_article(chance, len(articles)))
-        size += len(articles[-1])
-    articles.insert(len(articles) // 2, "<!--news-->\n")
-    return f"{start}{''.join(articles)}</main><footer><p>© The Example Company</p></footer></body></html>\n"
-
-
-def _random_article(chance: random.Random, index: int) -> str:
-    return (
-        f'<article class="card c{index}" data-id="{index}">\n<h2 class="card-title">{_random_words(chance, 5).title()}</h2>\n'
-        f"<p>{_random_words(chance, 30).capitalize()}, <em>{_random_words(chance, 2)}</em> {_random_words(chance, 10)}.</p>\n"
-        f"<p>{_random_words(chance, 25).capitalize()}.</p>\n"
-        f'<div class="card-footer"><a class="more" href="/articles/{index}">{_random_words(chance, 3)}</a></div></article>\n'
-    )
-
-
-def _random_words(chance: random.Random, count: int) -> str:
-    return " ".join(chance.choices(_VOCABULARY, k=count))
-
-
-PAGE_COUNT = 1000
 
 _NGINX_CONFIG = """
 daemon off; master_process off; pid nginx.pid; error_log error.log; worker_rlimit_nofile 8192;
@@ -94,9 +54,9 @@ _TLS = "ssl_protocols TLSv1.3; ssl_certificate $server_addr.pem; ssl_certificate
 
 
 def find_nginx() -> str:
-    if not (found := shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")):
+    if not (path := shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")):
         sys.exit("nginx is not installed. On Debian: apt-get install nginx-light")
-    return found
+    return path
 
 
 @dataclass
@@ -106,7 +66,7 @@ class Origin:
     port: int
     scheme: str
     edition: int = 0
-    tls_env: dict[str, str] = field(default_factory=dict)  # the variables with which a client accepts its certificates
+    tls_env: dict[str, str] = field(default_factory=dict)  # variables that make a client trust the certificates
 
     def urls(self, count: int = PAGE_COUNT) -> list[str]:
         hosts = self.addresses
@@ -115,13 +75,13 @@ class Origin:
     def change_pages(self, numbers: Iterable[int] = range(PAGE_COUNT)) -> None:
         self.edition += 1
         for number in numbers:
-            draft = self.folder / "draft"
-            draft.write_bytes(_render_page(number, self.edition))
-            os.utime(draft, (1_700_000_000 + self.edition,) * 2)  # nginx's ETag counts whole seconds
-            draft.replace(self.folder / "pages" / f"{number}.html")
+            temporary = self.folder / "temporary"
+            temporary.write_bytes(_render_page(number, self.edition))
+            os.utime(temporary, (1_700_000_000 + self.edition,) * 2)  # nginx's ETag counts whole seconds
+            temporary.replace(self.folder / "pages" / f"{number}.html")
 
     def hang(self, addresses: list[str]) -> None:
-        """From now on these accept a request, and do not answer it."""
+        """Make these addresses accept requests and never respond."""
         for address in addresses:
             (self.folder / "pages" / f"{address}.hangs").touch()
 
@@ -136,9 +96,14 @@ def serve_origin(hosts: int = 1, etags: bool = True, tls: bool = False, keep_ali
         origin = Origin(Path(name), addresses, free_port(), "https" if tls else "http")
         (origin.folder / "pages").mkdir()
         origin.change_pages()
-        directives = [f"listen {address}:{origin.port}{' ssl' * tls};" for address in addresses]
-        directives += [_NO_VALIDATORS * (not etags), _TLS * tls, "keepalive_timeout 0;" * (not keep_alive)]
+        ssl_option = " ssl" if tls else ""
+        directives = [f"listen {address}:{origin.port}{ssl_option};" for address in addresses]
+        if not etags:
+            directives.append(_NO_VALIDATORS)
+        if not keep_alive:
+            directives.append("keepalive_timeout 0;")
         if tls:
+            directives.append(_TLS)
             _issue_certificates(origin)
         config = origin.folder / "nginx.conf"
         config.write_text(_NGINX_CONFIG.format(directives="\n".join(directives), silent=silent.getsockname()[1]))
@@ -157,3 +122,45 @@ def _issue_certificates(origin: Origin) -> None:
     origin.tls_env = dict.fromkeys(("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"), str(file))
     for address in origin.addresses:
         authority.issue_cert(address).private_key_and_cert_chain_pem.write_to_path(origin.folder / f"{address}.pem")
+
+
+def _render_page(number: int, edition: int) -> bytes:
+    news = f"<p>Edition {edition}: {_random_words(random.Random(f'{number} {edition}'), 20)}.</p>"
+    return _page_template(number).replace("<!--news-->", news).encode()
+
+
+@cache
+def _page_template(number: int) -> str:
+    rng = random.Random(number)
+    title = _random_words(rng, 4).title()
+    state = json.dumps({f"key{index}": _random_words(rng, 6) for index in range(80)})
+    styles = "".join(f".c{index}{{margin:{index}px;color:#{index:03}}}" for index in range(120))
+    menu = "".join(f'<li class="menu-item"><a href="/{word}/">{word}</a></li>' for word in _VOCABULARY[:30])
+    start = (
+        f'<!doctype html><html lang="en"><head><meta charset="utf-8"><title>{title}</title><style>{styles}</style>'
+        f"<script>window.state={state}</script></head>\n<body><header><nav><ul>{menu}</ul></nav></header>\n"
+        f"<main><h1>{title}</h1>\n"
+    )
+    articles = []
+    size = len(start)
+    while size < _PAGE_BYTES - 500:
+        articles.append(_random_article(rng, len(articles)))
+        size += len(articles[-1])
+    articles.insert(len(articles) // 2, "<!--news-->\n")
+    return f"{start}{''.join(articles)}</main><footer><p>© The Example Company</p></footer></body></html>\n"
+
+
+def _random_article(rng: random.Random, index: int) -> str:
+    title = _random_words(rng, 5).title()
+    opening = _random_words(rng, 30).capitalize()
+    return (
+        f'<article class="card c{index}" data-id="{index}">\n<h2 class="card-title">{title}</h2>\n'
+        f"<p>{opening}, <em>{_random_words(rng, 2)}</em> {_random_words(rng, 10)}.</p>\n"
+        f"<p>{_random_words(rng, 25).capitalize()}.</p>\n"
+        f'<div class="card-footer"><a class="more" href="/articles/{index}">{_random_words(rng, 3)}</a></div>'
+        "</article>\n"
+    )
+
+
+def _random_words(rng: random.Random, count: int) -> str:
+    return " ".join(rng.choices(_VOCABULARY, k=count))

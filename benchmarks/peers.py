@@ -1,4 +1,4 @@
-"""urlwatch and changedetection.io, each in an environment of its own. They read only the URLs that they are given."""
+"""Measures urlwatch and changedetection.io. Each has its own virtual environment and fetches only the origin's URLs."""
 
 import json
 import os
@@ -33,7 +33,7 @@ _OFFLINE_ENV = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "LOGGER_LEVEL": "WARNING",
 }
-# Left to itself, its first start would add two watches of public sites.
+# Create the data store first, because changedetection.io's first start would add two watches of public sites.
 _ADD_WATCHES_SCRIPT = """
 import sys
 from changedetectionio import __version__
@@ -45,7 +45,7 @@ for url in sys.argv[1:]:
 
 
 def install_peer(peer: str) -> Path:
-    """The folder of its programs."""
+    """Install the peer unless it is cached, and return its `bin` folder."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     folder = cache / "watchgate-bench" / f"{peer}=={VERSIONS[peer]}"
     if not (folder / "bin" / peer).exists():
@@ -58,57 +58,60 @@ def install_peer(peer: str) -> Path:
 
 
 def measure_urlwatch(origin: Origin, urls: list[str]) -> Costs:
-    """It starts anew for each pass. What a start costs is taken off."""
+    """Measure urlwatch. It is started for each pass, so the cost of starting is subtracted."""
     with TemporaryDirectory() as folder:
         command = [install_peer("urlwatch") / "urlwatch", "--urls", "urls.yaml", "--config", "config.yaml"]
         command += ["--cache", "cache.db", "--hooks", "hooks.py"]
 
-        def one_pass(urls: list[str], told: str | None) -> float:
+        def measure_pass(urls: list[str], expected_kind: str | None) -> float:
             jobs = [{"url": url, "filter": [{"html2text": "re"}]} for url in urls]
             Path(folder, "urls.yaml").write_text(yaml.safe_dump_all(jobs))
             before = _finished_children_cpu()
-            answers = origin.response_count()
+            responses_before = origin.response_count()
             report = subprocess.check_output(command, cwd=folder, env=_environment(folder, origin), text=True)
             seconds = _finished_children_cpu() - before
-            expect_equal(origin.response_count() - answers, len(urls), "urlwatch's requests")
+            expect_equal(origin.response_count() - responses_before, len(urls), "urlwatch's requests")
             kinds = Counter(re.findall(r"^([A-Z]+): http", report, re.MULTILINE))
-            expect_equal(kinds, Counter({told: len(urls)} if told else {}), "urlwatch's report")
+            expect_equal(kinds, Counter({expected_kind: len(urls)} if expected_kind else {}), "urlwatch's report")
             return seconds
 
-        one_pass(urls, "NEW")
-        start = one_pass(urls[:1], None)
-        unchanged = median(one_pass(urls, None) for _ in range(3))
+        measure_pass(urls, "NEW")
+        start = measure_pass(urls[:1], None)
+        unchanged = median(measure_pass(urls, None) for _ in range(3))
         origin.change_pages()
-        seconds = {"unchanged": unchanged, "changed": one_pass(urls, "CHANGED")}
-    return {outcome: 1000 * (used - start) / (len(urls) - 1) for outcome, used in seconds.items()}
+        seconds = {"unchanged": unchanged, "changed": measure_pass(urls, "CHANGED")}
+    return {outcome: 1000 * (total - start) / (len(urls) - 1) for outcome, total in seconds.items()}
 
 
 def measure_changedetection(origin: Origin, urls: list[str]) -> Costs:
-    """It keeps running, and has nobody to notify."""
-    answers = origin.response_count()
+    """Measure changedetection.io, which runs throughout and has no notifications configured."""
+    responses_before = origin.response_count()
     with _run_changedetection(origin, urls) as (pid, api):
 
-        def finish(answers: int) -> None:
-            wait_for(lambda: origin.response_count() >= answers + len(urls), "changedetection.io's requests", 1200)
-            wait_for(lambda: _is_idle(pid), "changedetection.io to finish")
+        def wait_for_pass(responses_before: int) -> None:
+            wait_for(
+                lambda: origin.response_count() >= responses_before + len(urls), "changedetection.io's requests", 1200
+            )
+            wait_for(lambda: _is_idle(pid), "changedetection.io to become idle")
 
-        def one_pass(changed: int) -> float:
+        def measure_pass(changed: int) -> float:
             before = cpu_seconds(pid)
-            answers = origin.response_count()
+            responses_before = origin.response_count()
             api.get("/watch?recheck_all=1").raise_for_status()
-            finish(answers)
+            wait_for_pass(responses_before)
             seconds = cpu_seconds(pid) - before
             watches = api.get("/watch").json().values()
-            expect_equal(origin.response_count() - answers, len(urls), "changedetection.io's requests")
-            expect_equal([one["last_error"] for one in watches if one["last_error"]], [], "changedetection.io's errors")
-            expect_equal(sum(bool(one["last_changed"]) for one in watches), changed, "changedetection.io's changes")
+            expect_equal(origin.response_count() - responses_before, len(urls), "changedetection.io's requests")
+            errors = [watch["last_error"] for watch in watches if watch["last_error"]]
+            expect_equal(errors, [], "changedetection.io's errors")
+            expect_equal(sum(bool(watch["last_changed"]) for watch in watches), changed, "changedetection.io's changes")
             return 1000 * seconds / len(urls)
 
-        finish(answers)
+        wait_for_pass(responses_before)
         api.get("/watch").raise_for_status()  # the first call loads the API's description
-        unchanged = one_pass(changed=0)
+        unchanged = measure_pass(changed=0)
         origin.change_pages()
-        return {"unchanged": unchanged, "changed": one_pass(changed=len(urls))}
+        return {"unchanged": unchanged, "changed": measure_pass(changed=len(urls))}
 
 
 @contextmanager
@@ -124,8 +127,8 @@ def _run_changedetection(origin: Origin, urls: list[str]) -> Iterator[tuple[int,
                 wait_for(lambda: is_listening(port), "changedetection.io to start", 120)
                 settings = json.loads(Path(folder, "changedetection.json").read_text())["settings"]
                 key = {"x-api-key": settings["application"]["api_access_token"]}
-                address = f"http://127.0.0.1:{port}/api/v1"
-                with httpx.Client(base_url=address, headers=key, timeout=120, trust_env=False) as api:
+                url = f"http://127.0.0.1:{port}/api/v1"
+                with httpx.Client(base_url=url, headers=key, timeout=120, trust_env=False) as api:
                     yield process.pid, api
             finally:
                 process.kill()

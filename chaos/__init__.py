@@ -1,1 +1,5 @@
-"""Watchgate under faults, judged from outside. docs/contributing/testing.md has the method."""
+"""Runs Watchgate's real processes under injected faults. docs/contributing/testing.md describes the method.
+
+`rig` starts an installation and `users` simulates the people in Slack. `kills`, `storm` and `soak` are the kinds of
+run, and `invariants` checks the result of each.
+"""

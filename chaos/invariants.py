@@ -1,4 +1,4 @@
-"""The verdict, from nothing but what the endpoint and Slack received."""
+"""Checks a run against Watchgate's guarantees, using only what the endpoint and Slack received."""
 
 import json
 from collections import Counter, defaultdict
@@ -12,13 +12,17 @@ from chaos.rig import Rig
 from chaos.users import PriceDrop
 from tests.support.site import RecordedRequest
 
-MAX_RECOVERY_SECONDS = 120  # seconds from recovery to an outcome
-OUTCOME_TIMEOUT = 240  # what comes between the two is late; what has not come by then is lost
+# An outcome is late if it comes more than this long after recovery.
+MAX_RECOVERY_SECONDS = 120
+# An outcome is lost if it has not come after this many seconds.
+OUTCOME_TIMEOUT = 240
 ALLOWED_OUTCOMES = {"approve": ("done", "not done", "unknown"), "reject": ("rejected",), "read": ("alerted",)}
 
 
 @dataclass(frozen=True)
 class Order:
+    """A request that the shop's endpoint received, and when it first arrived."""
+
     body: dict[str, Any]
     at: float
 
@@ -26,7 +30,7 @@ class Order:
 @dataclass
 class RunReport:
     title: str
-    violations: list[tuple[str, str]] = field(default_factory=list)  # the promise that was broken, and how
+    violations: list[tuple[str, str]] = field(default_factory=list)  # each is a kind and a description
     facts: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
@@ -34,53 +38,56 @@ class RunReport:
         return "\n  ".join([f"{'FAILED' if self.violations else 'passed'}  {self.title}", *lines])
 
 
-def check_invariants(title: str, rig: Rig, stories: list[PriceDrop], recovered_at: float) -> RunReport:
+def check_invariants(title: str, rig: Rig, drops: list[PriceDrop], recovered_at: float) -> RunReport:
     orders = [
-        Order(seen.json, rig.order_times.get(seen.json["id"], float("inf")))
-        for seen in complete_orders(rig.site.requests)
+        Order(request.json, rig.order_times.get(request.json["id"], float("inf")))
+        for request in complete_orders(rig.site.requests)
     ]
     keys = jwt.PyJWKSet.from_json((rig.home / "keys/public.json").read_text())
-    outcomes = Counter(story.outcome or "open" for story in stories)
-    repeated = sum(len(story.messages) > 1 for story in stories)
-    slowest = max((story.ended_at or 0) - (story.recovered_at or recovered_at) for story in stories)
-    verdict = RunReport(title, list(find_violations(stories, orders, keys, recovered_at)))
-    verdict.facts = [
-        f"{len(stories)} changes: {', '.join(f'{count} {name}' for name, count in outcomes.most_common())}",
+    outcomes = Counter(drop.outcome or "open" for drop in drops)
+    repeated = sum(len(drop.messages) > 1 for drop in drops)
+    slowest = max((drop.ended_at or 0) - (drop.recovered_at or recovered_at) for drop in drops)
+    report = RunReport(title, list(find_violations(drops, orders, keys, recovered_at)))
+    report.facts = [
+        f"{len(drops)} changes: {', '.join(f'{count} {name}' for name, count in outcomes.most_common())}",
         f"{len(orders)} orders; {repeated} messages repeated; last outcome {max(slowest, 0):.0f} s after recovery",
     ]
-    if (ledger := rig.team.cli("ledger", "verify")).returncode:
-        verdict.violations.append(("ledger", ledger.stderr.strip()))
-    return verdict
+    if (ledger := rig.system.cli("ledger", "verify")).returncode:
+        report.violations.append(("ledger", ledger.stderr.strip()))
+    return report
 
 
 def complete_orders(requests: list[RecordedRequest]) -> list[RecordedRequest]:
-    """The orders among them. A request whose connection was cut before its body had come is none."""
-    return [one for one in requests if one.method == "POST" and len(one.body) == int(one.headers["Content-Length"])]
+    """Return the POST requests, except those whose connection was cut before the whole body arrived."""
+    return [
+        request
+        for request in requests
+        if request.method == "POST" and len(request.body) == int(request.headers["Content-Length"])
+    ]
 
 
 def find_violations(
-    stories: list[PriceDrop], orders: list[Order], keys: jwt.PyJWKSet, recovered_at: float
+    drops: list[PriceDrop], orders: list[Order], keys: jwt.PyJWKSet, recovered_at: float
 ) -> Iterator[tuple[str, str]]:
     by_change = defaultdict(list)
     for order in orders:
         by_change[order.body["payload"].get("source"), order.body["payload"].get("new")].append(order)
         if not _has_valid_grant(order, keys):
             yield "no grant", f"order {order.body['id']} is not what the gate signed"
-    for story in stories:
-        for kind, detail in _price_drop_violations(
-            story, by_change.pop((story.source, str(story.price)), []), recovered_at
-        ):
-            yield kind, f"{story.name}: {detail} {' '.join(story.proposals)}".strip()
+    for drop in drops:
+        drop_orders = by_change.pop((drop.source, str(drop.price)), [])
+        for kind, detail in _price_drop_violations(drop, drop_orders, recovered_at):
+            yield kind, f"{drop.name}: {detail} {' '.join(drop.proposals)}".strip()
     for source, price in by_change:
-        yield "no approval", f"an order for {source} at {price}, which was no change"
+        yield "no approval", f"an order for {source} at {price}, which matches no price drop"
 
 
-def find_duplicate_posts(stories: list[PriceDrop], excused: Callable[[PriceDrop], bool]) -> list[tuple[str, str]]:
-    return [("posted twice", story.name) for story in stories if len(story.messages) > 1 and not excused(story)]
+def find_duplicate_posts(drops: list[PriceDrop], excused: Callable[[PriceDrop], bool]) -> list[tuple[str, str]]:
+    return [("posted twice", drop.name) for drop in drops if len(drop.messages) > 1 and not excused(drop)]
 
 
 def _has_valid_grant(order: Order, keys: jwt.PyJWKSet) -> bool:
-    """Checked as an endpoint would, without Watchgate's code."""
+    """Verify the grant as an endpoint would, without using Watchgate's code."""
     try:
         key = keys[jwt.get_unverified_header(order.body["grant"])["kid"]]
         claims = json.loads(jwt.api_jws.decode(order.body["grant"], key.key, ["EdDSA"]))
@@ -89,32 +96,30 @@ def _has_valid_grant(order: Order, keys: jwt.PyJWKSet) -> bool:
     return bool((claims["jti"], claims["action"]["payload"]) == (order.body["id"], order.body["payload"]))
 
 
-def _price_drop_violations(story: PriceDrop, orders: list[Order], recovered_at: float) -> Iterator[tuple[str, str]]:
+def _price_drop_violations(drop: PriceDrop, orders: list[Order], recovered_at: float) -> Iterator[tuple[str, str]]:
     if len(orders) > 1:
-        yield "twice", f"{len(orders)} orders"
-    if len(story.proposals) > 1:
-        yield "twice", f"{len(story.proposals)} proposals"
-    approved_at = story.pressed_at if story.intent == "approve" else None
-    if any(
-        approved_at is None or order.at < approved_at or order.body["id"] not in story.proposals for order in orders
-    ):
+        yield "duplicate", f"{len(orders)} orders"
+    if len(drop.proposals) > 1:
+        yield "duplicate", f"{len(drop.proposals)} proposals"
+    approved_at = drop.pressed_at if drop.intent == "approve" else None
+    if any(approved_at is None or order.at < approved_at or order.body["id"] not in drop.proposals for order in orders):
         yield "no approval", "an order that nobody had approved"
-    if orders and story.outdated:
-        yield "outdated", "an order at a price that was gone before the press"
-    for outcome in story.outcomes:
-        if outcome not in ALLOWED_OUTCOMES[story.intent]:
-            yield "wrong outcome", f"shown as {outcome}, where people were to {story.intent} it"
-        elif story.intent != "read" and story.pressed_at is None:
+    if orders and drop.outdated:
+        yield "outdated", "an order although the price had risen again before the press"
+    for outcome in drop.outcomes:
+        if outcome not in ALLOWED_OUTCOMES[drop.intent]:
+            yield "wrong outcome", f"shown as {outcome}, but the user's intent was to {drop.intent} it"
+        elif drop.intent != "read" and drop.pressed_at is None:
             yield "wrong outcome", f"shown as {outcome}, with no press"
         if (outcome, bool(orders)) in (("done", False), ("not done", True)):
-            yield "untrue", f"shown as {outcome}, with {len(orders)} orders"
-    if story.outcome and story.outcome not in story.messages.values():
-        yield "stale", f"the card went back from {story.outcome}, and stayed so"
-    if not story.messages:
+            yield "false outcome", f"shown as {outcome}, with {len(orders)} orders"
+    if drop.outcome and drop.outcome not in drop.messages.values():
+        yield "stale", f"the card showed {drop.outcome}, but ended in an earlier state"
+    if not drop.messages:
         yield "change lost", "nothing was posted"
-    elif not story.outcome:
-        yield "approval lost" if story.press_due is None else "press refused", "the card shows no outcome"
-    elif not story.ended_at:
-        yield "untold", f"{story.outcome}, with no notice in the thread"
-    elif (took := story.ended_at - (story.recovered_at or recovered_at)) > MAX_RECOVERY_SECONDS:
-        yield "late", f"{story.outcome} {took:.0f} s after recovery"
+    elif not drop.outcome:
+        yield "approval lost" if drop.press_due is None else "press refused", "the card shows no outcome"
+    elif not drop.ended_at:
+        yield "no notice", f"{drop.outcome}, with no notice in the thread"
+    elif (delay := drop.ended_at - (drop.recovered_at or recovered_at)) > MAX_RECOVERY_SECONDS:
+        yield "late", f"{drop.outcome} {delay:.0f} s after recovery"

@@ -1,4 +1,4 @@
-"""One story for each moment of each step, in which the process that takes the step is killed."""
+"""Runs that kill a process at each named step, with one price drop for each kill. Also the sabotage runs."""
 
 import time
 from collections.abc import Sequence
@@ -13,19 +13,19 @@ from chaos.users import PriceDrop, SimulatedUsers
 from tests.support.system import SlackChannel
 from tests.support.waiting import eventually
 
-KillPoint = tuple[str, str]  # a step's name, and the moment
-# The earliest steps have the longest leases. They go last, so that no later kill falls into their recovery.
+KillPoint = tuple[str, str]  # a step's name, and "before", "after" or "committed"
+# The earliest steps have the longest leases. They run last, so that no later kill interrupts their recovery.
 ALL_KILL_POINTS = [(step.name, moment) for step in reversed(STEPS) for moment in step.moments]
 STEP_TIMEOUT = 60
 
-# A safeguard to take out, the kill that then does harm, and what the judge must call it.
+# The patch that removes a safeguard, the kill that is then harmful, and the violation that must be reported.
 SABOTAGE_CASES = [
-    ("no claim before acting", ("act", "after"), "twice"),
+    ("no claim before acting", ("act", "after"), "duplicate"),
     ("no vote before signing", ("post the card", "after"), "no approval"),
-    ("no fresh check", ("relay the risen price", "after"), "outdated"),
-    ("no end to a lease", ("relay the draft", "before"), "change lost"),
-    ("no timer on a claim", ("act", "before"), "approval lost"),
-    ("no look before posting again", ("post the alert", "after"), "posted twice"),
+    ("no recheck", ("relay the risen price", "after"), "outdated"),
+    ("no lease expiry", ("relay the draft", "before"), "change lost"),
+    ("no claim timeout", ("act", "before"), "approval lost"),
+    ("no search before posting again", ("post the alert", "after"), "posted twice"),
 ]
 
 
@@ -33,107 +33,112 @@ def run_kills(
     kills: Sequence[KillPoint],
     setup: str,
     home: Path,
-    alterations: Sequence[str] = (),
+    patches: Sequence[str] = (),
     timeout: float = OUTCOME_TIMEOUT,
 ) -> RunReport:
-    """Each story starts when the last one's process is back, so their waits for leases overlap."""
-    with create_rig(setup, home) as rig, SimulatedUsers(rig) as people:
-        rig.start(alterations)
-        # With a day between checks, only recovery can bring a story to its end.
-        rooms = rig.create_watches(
-            ["every 1d" + " then call shop" * (STEPS_BY_NAME[name].reached_by != "alert") for name, _ in kills]
+    """Run one price drop for each kill.
+
+    Each starts as soon as the previously killed process has restarted, so that their waits for leases overlap.
+    """
+    with create_rig(setup, home) as rig, SimulatedUsers(rig) as users:
+        rig.start(patches)
+        steps = [STEPS_BY_NAME[name] for name, _ in kills]
+        # With a day between checks, only recovery can lead to an outcome.
+        channels = rig.create_watches(
+            ["every 1d" if step.reached_by == "alert" else "every 1d then call shop" for step in steps]
         )
         bot_deaths = []
-        for slack_channel, (name, moment) in zip(rooms, kills, strict=True):
-            if (died_at := _run_kill(rig, people, slack_channel, STEPS_BY_NAME[name], moment)) and STEPS_BY_NAME[
-                name
-            ].process == "bot":
+        for channel, step, (_, moment) in zip(channels, steps, kills, strict=True):
+            died_at = _run_kill(rig, users, channel, step, moment)
+            if died_at and step.process == "bot":
                 bot_deaths.append(died_at)
         recovered_at = time.monotonic()
-        people.wait_for_outcomes(timeout, max_lease_seconds(alterations))
-        verdict = check_invariants(
-            f"{len(kills)} kills at named steps on {setup}", rig, people.price_drops, recovered_at
-        )
-        verdict.violations += _receipt_violations(rig, people.price_drops)
-    for story in reversed(people.price_drops):
-        if story.recovered_at is None:
-            verdict.violations.append(("never reached", story.name))
-        elif story.ended_at:
-            verdict.facts.append(
-                f"{story.name}: {story.outcome} in {max(story.ended_at - story.recovered_at, 0):.0f} s"
-            )
-    excused = partial(posted_after_lease_expiry, bot_deaths) if "short leases" in alterations else lambda _: False
-    verdict.violations += find_duplicate_posts(people.price_drops, excused)
-    return verdict
+        users.wait_for_outcomes(timeout, max_lease_seconds(patches))
+        report = check_invariants(f"{len(kills)} kills at named steps on {setup}", rig, users.price_drops, recovered_at)
+        report.violations += _receipt_violations(rig, users.price_drops)
+    for drop in reversed(users.price_drops):
+        if drop.recovered_at is None:
+            report.violations.append(("never reached", drop.name))
+        elif drop.ended_at:
+            report.facts.append(f"{drop.name}: {drop.outcome} in {max(drop.ended_at - drop.recovered_at, 0):.0f} s")
+    excused = partial(posted_after_lease_expiry, bot_deaths) if "short leases" in patches else lambda _: False
+    report.violations += find_duplicate_posts(users.price_drops, excused)
+    return report
 
 
-def posted_after_lease_expiry(bot_deaths: Sequence[float], story: PriceDrop) -> bool:
-    """A starved bot can post after its lease has passed on. Not so if the next holder had the first copy to find."""
-    first, *_, last = sorted(map(float, story.messages))
-    return first >= story.dropped_at + SHORT_QUEUE_LEASE and not any(first < death < last for death in bot_deaths)
+def posted_after_lease_expiry(bot_deaths: Sequence[float], drop: PriceDrop) -> bool:
+    """Return whether a duplicate message can be explained by a starved bot that posted after its lease expired.
+
+    If a bot died between the two copies, it cannot: the next bot should have found the first copy.
+    """
+    first, *_, last = sorted(map(float, drop.messages))
+    return first >= drop.dropped_at + SHORT_QUEUE_LEASE and not any(first < death < last for death in bot_deaths)
 
 
 def run_all_kills(setup: str, home: Path) -> RunReport:
-    """Other stories' kills can fall into one's recovery. So a late story is played again by itself, and judged then."""
-    verdict = run_kills(ALL_KILL_POINTS, setup, home / "together")
+    """Run every kill. One kill can delay the recovery from another, so any that is late is run again alone."""
+    report = run_kills(ALL_KILL_POINTS, setup, home / "together")
     for number, kill in enumerate(ALL_KILL_POINTS):
-        if late := [one for one in verdict.violations if one[0] == "late" and one[1].startswith(f"{', '.join(kill)}:")]:
+        prefix = f"{', '.join(kill)}:"
+        late = [(kind, detail) for kind, detail in report.violations if kind == "late" and detail.startswith(prefix)]
+        if late:
             alone = run_kills([kill], setup, home / f"alone-{number}")
-            verdict.violations = [one for one in verdict.violations if one not in late] + alone.violations
-            verdict.facts.append(f"late among the others, and by itself: {alone.facts[-1]}")
-    return verdict
+            report.violations = [violation for violation in report.violations if violation not in late]
+            report.violations += alone.violations
+            report.facts.append(f"late in the combined run, so repeated alone: {alone.facts[-1]}")
+    return report
 
 
-def run_sabotage(alteration: str, kill: KillPoint, expected: str, home: Path, timeout: float = 30) -> RunReport:
-    found = run_kills([kill], "sqlite", home, ["short leases", alteration], timeout).violations
-    verdict = RunReport(f"the judge notices {alteration}", facts=[f"found {kind}: {detail}" for kind, detail in found])
-    if expected not in dict(found):
-        verdict.violations.append(("blind", f"it should have found “{expected}”"))
-    return verdict
+def run_sabotage(patch: str, kill: KillPoint, expected: str, home: Path, timeout: float = 30) -> RunReport:
+    """Remove one safeguard. The run passes only if the `expected` violation is then detected."""
+    violations = run_kills([kill], "sqlite", home, ["short leases", patch], timeout).violations
+    report = RunReport(f"sabotage: {patch}", facts=[f"detected {kind}: {detail}" for kind, detail in violations])
+    if expected not in dict(violations):
+        report.violations.append(("not detected", f"the checker should have reported “{expected}”"))
+    return report
 
 
-def _run_kill(rig: Rig, people: SimulatedUsers, slack_channel: SlackChannel, step: Step, moment: str) -> float | None:
-    """Returns when the process died, by the wall clock."""
+def _run_kill(rig: Rig, users: SimulatedUsers, channel: SlackChannel, step: Step, moment: str) -> float | None:
+    """Drop a price and kill at `step`. Return the wall-clock time of death, or None if the step was not reached."""
     trap = KillTrap(rig.home)
-    [member] = [member for member in rig.processes if member.name == step.process]
-    lives = member.start_count()
+    [process] = [process for process in rig.processes if process.name == step.process]
+    starts = process.start_count()
     after_card = step.reached_by.endswith("press")
 
-    def arm(story: PriceDrop | None = None) -> None:
-        marks = [slack_channel.id, rf"\bmandate={slack_channel.number}\b", f"lane='{slack_channel.number}'"]
-        marks.append(rf"\[(\d+, )*{slack_channel.number}(, \d+)*\]")  # in a batch
-        trap.arm(step, moment, "|".join([*marks, *(story.proposals if story else ())]))
+    def arm(drop: PriceDrop | None = None) -> None:
+        # The ways in which this watch can appear in the arguments of a step's function.
+        patterns = [channel.id, rf"\bmandate={channel.number}\b", f"lane='{channel.number}'"]
+        patterns.append(rf"\[(\d+, )*{channel.number}(, \d+)*\]")  # in a batch
+        trap.arm(step, moment, "|".join([*patterns, *(drop.proposals if drop else ())]))
         if step.reached_by == "refused press":
             rig.slack.fail("users.info", "internal_error")
-        if story and step.reached_by == "late press":
-            story.outdated = True
-            slack_channel.price(INITIAL_PRICE)
+        if drop and step.reached_by == "late press":
+            drop.outdated = True
+            channel.price(INITIAL_PRICE)
 
     if not after_card:
         arm()
     intent = "read" if step.reached_by == "alert" else "approve"
-    story = people.drop_price(
-        slack_channel, intent, name=f"{step.name}, {moment}", before_press=arm if after_card else None
-    )
-    give_up = time.monotonic() + STEP_TIMEOUT
-    while not (trap.has_fired() and (story.pressed_at or not after_card)):
-        if time.monotonic() > give_up:
-            story.before_press = None
+    drop = users.drop_price(channel, intent, name=f"{step.name}, {moment}", before_press=arm if after_card else None)
+    deadline = time.monotonic() + STEP_TIMEOUT
+    while not (trap.has_fired() and (drop.pressed_at or not after_card)):
+        if time.monotonic() > deadline:
+            drop.before_press = None
             trap.disarm()
             return None
         time.sleep(0.05)
     died_at = time.time()
-    eventually(lambda: member.start_count() > lives, 60)
-    story.recovered_at = time.monotonic()
+    eventually(lambda: process.start_count() > starts, 60)
+    drop.recovered_at = time.monotonic()
     return died_at
 
 
-def _receipt_violations(rig: Rig, stories: list[PriceDrop]) -> list[tuple[str, str]]:
-    """The receipt of one action for each outcome must verify."""
-    found = []
+def _receipt_violations(rig: Rig, drops: list[PriceDrop]) -> list[tuple[str, str]]:
+    """Verify the receipt of one action for each kind of outcome."""
+    violations = []
     file = rig.home / "receipt.json"
-    for story in {story.outcome: story for story in stories if story.outcome and story.proposals}.values():
-        file.write_text(rig.team.cli("receipt", min(story.proposals)).stdout)
-        if (checked := rig.team.cli("receipt", "verify", file)).returncode:
-            found.append(("receipt", f"{story.name}: {checked.stderr.strip()}"))
-    return found
+    for drop in {drop.outcome: drop for drop in drops if drop.outcome and drop.proposals}.values():
+        file.write_text(rig.system.cli("receipt", min(drop.proposals)).stdout)
+        if (result := rig.system.cli("receipt", "verify", file)).returncode:
+            violations.append(("receipt", f"{drop.name}: {result.stderr.strip()}"))
+    return violations

@@ -1,6 +1,6 @@
-"""Runs one of Watchgate's processes with the traps in place, and starts it again whenever it dies.
+"""Runs one of Watchgate's processes with the kill trap installed, and restarts it whenever it dies.
 
-Each life is forked after the imports, which would otherwise take most of a run's time.
+Each restart is a fork made after the imports, which would otherwise take most of a run's time.
 """
 
 import gc
@@ -16,18 +16,19 @@ from chaos.patches import PATCHES
 from chaos.steps import KillTrap
 from cli.main import PROCESSES, main
 
+# Modules that the processes import only when they first need them.
 LAZY_IMPORTS = ("uvicorn.protocols.http.auto", "psycopg", "dramatiq.brokers.redis", "httpcore")
 
 
-def launch(process: str, alterations: list[str]) -> None:
+def launch(process: str, patches: list[str]) -> None:
     for module in (PROCESSES[process][0], "cli.redaction", "cli.process", *LAZY_IMPORTS):
         import_module(module)
-    for name in alterations:
+    for name in patches:
         PATCHES[name]()
     KillTrap(Path(os.environ["WATCHGATE_HOME"])).install(process)
     threading.Thread(target=_exit_when_stdin_closes, daemon=True).start()
     sys.argv = ["watchgate", process]
-    gc.freeze()  # or each child's collector would copy all of the parent's memory
+    gc.freeze()  # otherwise each child's garbage collector would copy all of the parent's memory
     while child := os.fork():
         os.waitpid(child, 0)
         time.sleep(0.2)
@@ -35,7 +36,7 @@ def launch(process: str, alterations: list[str]) -> None:
 
 
 def _exit_when_stdin_closes() -> None:
-    """Standard input closes however the run ends. This process leads a group that holds only itself and its child."""
+    """Kill the launcher and its child, the only members of its process group, when the run ends for any reason."""
     os.read(0, 1)
     os.killpg(os.getpid(), signal.SIGKILL)
 

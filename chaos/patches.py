@@ -1,4 +1,4 @@
-"""Changes made to a process from outside: shorter leases for CI, and safeguards taken out to test the judge."""
+"""Monkeypatches that the launcher applies: shorter leases for CI, and removed safeguards for the sabotage runs."""
 
 from collections.abc import Callable, Sequence
 from datetime import timedelta
@@ -9,24 +9,29 @@ from shared.jobs import queue
 from shared.protocol.claims import ClaimAccepted
 from shared.values import utcnow
 
-# Seconds, under "short leases": of a row in a queue, and of the others.
+# The seconds that "short leases" gives to a queue row's lease, and to each of LEASE_CONSTANTS.
 SHORT_QUEUE_LEASE = 4
 SHORT_LEASE = 6
 LEASE_CONSTANTS = ("worker.checks.dispatch:CHECK_LEASE", "gate.claims:REPORT_TIMEOUT")
 
 
-def max_lease_seconds(alterations: Sequence[str] = ()) -> float:
-    if "short leases" in alterations:
+def max_lease_seconds(patches: Sequence[str] = ()) -> float:
+    if "short leases" in patches:
         return SHORT_LEASE
     return max(queue.LEASE_DURATION, *(getattr(*resolve_attribute(name)) for name in LEASE_CONSTANTS)).total_seconds()
 
 
-def _patch(function: str, value: Any) -> None:
-    setattr(*resolve_attribute(function), value)
+def _patch(path: str, value: Any) -> None:
+    setattr(*resolve_attribute(path), value)
+
+
+def _set_queue_lease(duration: timedelta) -> None:
+    """Replace the default argument. It was bound at import, so patching LEASE_DURATION would have no effect."""
+    queue.lease_due_rows.__defaults__ = (duration,)
 
 
 def _shorten_leases() -> None:
-    queue.lease_due_rows.__defaults__ = (timedelta(seconds=SHORT_QUEUE_LEASE),)
+    _set_queue_lease(timedelta(seconds=SHORT_QUEUE_LEASE))
     for name in LEASE_CONSTANTS:
         _patch(name, timedelta(seconds=SHORT_LEASE))
 
@@ -43,11 +48,11 @@ def _skip_vote() -> None:
 
 
 def _skip_recheck() -> None:
-    _patch("worker.checks.recheck:Rechecker.recheck", lambda _, asked: asked.result("same", ""))
+    _patch("worker.checks.recheck:Rechecker.recheck", lambda _, recheck: recheck.result("same", ""))
 
 
 def _disable_lease_expiry() -> None:
-    queue.lease_due_rows.__defaults__ = (timedelta(days=1),)
+    _set_queue_lease(timedelta(days=1))
 
 
 def _disable_timers() -> None:
@@ -62,8 +67,8 @@ PATCHES: dict[str, Callable[[], None]] = {
     "short leases": _shorten_leases,
     "no claim before acting": _skip_claim,
     "no vote before signing": _skip_vote,
-    "no fresh check": _skip_recheck,
-    "no end to a lease": _disable_lease_expiry,
-    "no timer on a claim": _disable_timers,
-    "no look before posting again": _skip_duplicate_search,
+    "no recheck": _skip_recheck,
+    "no lease expiry": _disable_lease_expiry,
+    "no claim timeout": _disable_timers,
+    "no search before posting again": _skip_duplicate_search,
 }

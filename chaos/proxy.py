@@ -6,19 +6,20 @@ import socket
 import threading
 from asyncio import StreamReader, StreamWriter
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Coroutine, Sequence
 from contextlib import suppress
-from typing import Self
+from typing import Any, Self
 
 HOST = "127.0.0.1"
-DROP_RATE = 0.25  # of all writes, while it is dropping
+DROP_RATE = 0.25  # the chance that a chunk of data closes its connection while `dropping` is set
 
 
 class FaultyProxy:
-    """Passes each connection to any one of `ports` that takes it."""
+    """Forwards each connection to a random one of `ports` that accepts it."""
 
     def __init__(self, ports: Sequence[int], seed: int = 0) -> None:
-        self.dropping = self.repeating = False
+        self.dropping = False
+        self.repeating = False
         self.fault_counts = Counter[str]()
         self._ports = ports
         self._random = random.Random(seed)
@@ -39,12 +40,13 @@ class FaultyProxy:
         self._thread.join()
 
     async def _serve(self) -> None:
-        server = await asyncio.start_server(lambda *ends: self._spawn(self._relay(*ends)), sock=self._socket)
+        server = await asyncio.start_server(lambda *streams: self._spawn(self._relay(*streams)), sock=self._socket)
         await asyncio.to_thread(self._closing.wait)
         server.close()
 
-    def _spawn(self, work) -> None:
-        self._tasks.add(task := asyncio.create_task(work))  # the loop itself holds a task only weakly
+    def _spawn(self, coroutine: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(coroutine)
+        self._tasks.add(task)  # the event loop keeps only a weak reference to a task
         task.add_done_callback(self._tasks.discard)
 
     async def _open_upstream(self) -> tuple[StreamReader, StreamWriter]:
@@ -53,8 +55,8 @@ class FaultyProxy:
                 return await asyncio.open_connection(HOST, port)
         raise ConnectionRefusedError
 
-    async def _relay(self, asking: StreamReader, client: StreamWriter) -> None:
-        request = bytearray()  # all that the client has sent since the server last spoke
+    async def _relay(self, client_reader: StreamReader, client: StreamWriter) -> None:
+        request = bytearray()  # what the client has sent since the server's last data
 
         async def pump(reader: StreamReader, writer: StreamWriter) -> None:
             with suppress(OSError):
@@ -63,7 +65,7 @@ class FaultyProxy:
                         self.fault_counts["connections dropped"] += 1
                         break
                     writer.write(chunk)
-                    if reader is asking:
+                    if reader is client_reader:
                         request.extend(chunk)
                         continue
                     if self.repeating and request:
@@ -73,20 +75,20 @@ class FaultyProxy:
             server.close()
 
         try:
-            answering, server = await self._open_upstream()
+            server_reader, server = await self._open_upstream()
         except OSError:
-            return client.close()
-        await asyncio.gather(pump(asking, server), pump(answering, client))
-        return None
+            client.close()
+            return
+        await asyncio.gather(pump(client_reader, server), pump(server_reader, client))
 
     async def _repeat(self, request: bytes) -> None:
-        """A little later, so that it may come after what followed it. Nobody hears the answer."""
+        """Send a request again after a random delay, so that it may arrive out of order. Discard the response."""
         await asyncio.sleep(self._random.uniform(0, 3))
         with suppress(OSError):
-            answering, server = await self._open_upstream()
+            server_reader, server = await self._open_upstream()
             try:
                 server.write(request)
                 self.fault_counts["requests repeated"] += 1
-                await asyncio.wait_for(answering.read(1), 1)
+                await asyncio.wait_for(server_reader.read(1), 1)
             finally:
                 server.close()

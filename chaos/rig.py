@@ -1,4 +1,4 @@
-"""One installation under test: its servers, its processes, and the stand-ins around it."""
+"""An installation under test: its database servers, its processes, and the stand-ins for Slack and the shop."""
 
 import itertools
 import subprocess
@@ -28,7 +28,8 @@ from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parent.parent
 SETUPS = ("sqlite", "postgres")
-OWNERS = [f"U1{number}" for number in range(8)]  # the bot takes each person's commands one at a time
+# Several owners create the watches, because the bot handles each user's commands one at a time.
+OWNERS = [f"U1{number}" for number in range(8)]
 INITIAL_PRICE = 900
 HOST_COUNT = 16
 
@@ -46,12 +47,12 @@ approvers = ["U02"]
 
 
 class ManagedProcess:
-    """One of the four processes, through all its lives."""
+    """One of Watchgate's four processes, run by a launcher that restarts it whenever it dies."""
 
-    def __init__(self, name: str, env: dict[str, str], log: Path, alterations: Sequence[str]) -> None:
+    def __init__(self, name: str, env: dict[str, str], log: Path, patches: Sequence[str]) -> None:
         self.name = name
         self.log = log
-        command = [sys.executable, "-m", "chaos.launcher", name, *alterations]
+        command = [sys.executable, "-m", "chaos.launcher", name, *patches]
         with log.open("a") as file:
             self._launcher = subprocess.Popen(
                 command, env=env, cwd=ROOT, stdin=subprocess.PIPE, stdout=file, stderr=file, start_new_session=True
@@ -65,10 +66,10 @@ class ManagedProcess:
         return next(iter(psutil.Process(self.pid).children()), None)
 
     def start_count(self) -> int:
-        """How often it has said that it is ready."""
-        said = self.log.read_text(errors="replace")
-        assert self._launcher.poll() is None, f"the {self.name}'s launcher failed:\n{said[-2000:]}"
-        return said.count('"ready"')
+        """Return how many times the process has logged that it is ready."""
+        output = self.log.read_text(errors="replace")
+        assert self._launcher.poll() is None, f"the {self.name}'s launcher failed:\n{output[-2000:]}"
+        return output.count('"ready"')
 
     def close(self) -> None:
         self._launcher.communicate()
@@ -76,7 +77,7 @@ class ManagedProcess:
 
 class Rig:
     def __init__(self, system: System, storage: Storage, stack: ExitStack) -> None:
-        self.team = system
+        self.system = system
         self.storage = storage
         self.stack = stack
         self.slack = system.slack
@@ -85,7 +86,7 @@ class Rig:
         self.env = system.env
         self.processes: list[ManagedProcess] = []
         self.gate_ports = [int(self.env["WATCHGATE_GATE_PORT"])]
-        self.order_times: dict[str, float] = {}  # when each order first came
+        self.order_times: dict[str, float] = {}  # when each order arrived, ignoring repeats
         self._db: Database | None = None
         for owner in OWNERS:
             self.slack.add_user(owner, owner.lower())
@@ -94,57 +95,60 @@ class Rig:
     def send_orders_to(self, url: str) -> None:
         (self.home / "watchgate.toml").write_text(CONFIG_TEMPLATE.format(orders=url))
 
-    def start(self, alterations: Sequence[str] = ()) -> None:
-        """As many of each process as there are `gate_ports`, each by itself."""
+    def start(self, patches: Sequence[str] = ()) -> None:
+        """Start one copy of each process for every port in `gate_ports`, without the supervisor."""
         for port in self.gate_ports:
-            self._start_process("gate", {"WATCHGATE_GATE_PORT": str(port)}, alterations)
-        eventually(lambda: all(member.start_count() for member in self.processes), 120)
+            self._start_process("gate", {"WATCHGATE_GATE_PORT": str(port)}, patches)
+        eventually(lambda: all(process.start_count() for process in self.processes), 120)
         for copy in range(len(self.gate_ports)):
             for role in ("bot", "worker", "executor"):
                 env = {"WATCHGATE_GATE_TOKEN": (self.home / f"keys/{role}.token").read_text().strip()}
-                self._start_process(role, env | ({"WATCHGATE_PORT": str(free_port())} if copy else {}), alterations)
-        eventually(lambda: all(member.start_count() for member in self.processes), 120)
+                if copy:
+                    env["WATCHGATE_PORT"] = str(free_port())
+                self._start_process(role, env, patches)
+        eventually(lambda: all(process.start_count() for process in self.processes), 120)
 
     def create_watches(self, clauses: Sequence[str]) -> list[SlackChannel]:
-        """Each in a channel of its own, since Slack takes one message a second in each."""
-        rooms = [self.team.new_channel(members=[*OWNERS, "U02"]) for _ in clauses]
-        # A dead worker's leases count against their host's limit, and would hold up all stories on one host.
-        hosts = [self.stack.enter_context(FaultyProxy([self.site.server_port])) for _ in rooms[:HOST_COUNT]]
-        for slack_channel, host in zip(rooms, itertools.cycle(hosts)):
-            slack_channel.url = host.url + slack_channel.path
+        """Create each watch in its own channel, because Slack allows only one message a second in a channel."""
+        channels = [self.system.new_channel(members=[*OWNERS, "U02"]) for _ in clauses]
+        # A dead worker's leases count against the per-host limit, and would delay every watch on the same host.
+        hosts = [self.stack.enter_context(FaultyProxy([self.site.server_port])) for _ in channels[:HOST_COUNT]]
+        for channel, host in zip(channels, itertools.cycle(hosts)):
+            channel.url = host.url + channel.path
 
-        def type_in(first: int) -> None:
-            for slack_channel, words in list(zip(rooms, clauses, strict=True))[first :: len(OWNERS)]:
-                slack_channel.price(INITIAL_PRICE)
-                with suppress(NotAcknowledged):  # on a busy machine it is stored all the same, only late
-                    slack_channel.send(f'{slack_channel.url} select ".price" when drops {words}', OWNERS[first])
-                while not (confirmations := slack_channel.posted("notice")):
-                    assert time.monotonic() < give_up, "the watches were not confirmed in time"
+        def create_as_owner(owner_index: int) -> None:
+            for channel, watch_clauses in list(zip(channels, clauses, strict=True))[owner_index :: len(OWNERS)]:
+                channel.price(INITIAL_PRICE)
+                # On a busy machine the acknowledgement can be late, but the command is still stored.
+                with suppress(NotAcknowledged):
+                    channel.send(f'{channel.url} select ".price" when drops {watch_clauses}', OWNERS[owner_index])
+                while not (confirmations := channel.posted("notice")):
+                    assert time.monotonic() < deadline, "the watches were not confirmed in time"
                     time.sleep(0.2)
-                slack_channel.number = int(confirmations[0]["text"].partition("#")[2].split()[0])
+                channel.number = int(confirmations[0]["text"].partition("#")[2].split()[0])
 
-        give_up = time.monotonic() + 120 + 3 * len(rooms)
+        deadline = time.monotonic() + 120 + 3 * len(channels)
         with ThreadPoolExecutor(len(OWNERS)) as pool:
-            list(pool.map(type_in, range(len(OWNERS))))
-        return rooms
+            list(pool.map(create_as_owner, range(len(OWNERS))))
+        return channels
 
-    def make_due(self, slack_channel: SlackChannel) -> None:
-        """Bring a watch's next check forward, as the clock would. A lease is left alone."""
-        self._db = self._db or self.team.database()
-        idle = sa.update(Watch).where(col(Watch.id) == slack_channel.number, col(Watch.lease).is_(None))
+    def make_due(self, channel: SlackChannel) -> None:
+        """Make a watch's next check due now, unless the watch is leased."""
+        self._db = self._db or self.system.database()
+        unleased = sa.update(Watch).where(col(Watch.id) == channel.number, col(Watch.lease).is_(None))
         with suppress(sa.exc.DBAPIError), self._db.write() as session:
-            session.exec(idle.values(due_at=utcnow()))
+            session.exec(unleased.values(due_at=utcnow()))
 
     def close(self) -> None:
-        self.team.stop()
-        for member in self.processes:
-            member.close()
+        self.system.stop()
+        for process in self.processes:
+            process.close()
         if self._db:
             self._db.engine.dispose()
 
-    def _start_process(self, name: str, env: dict[str, str], alterations: Sequence[str]) -> None:
+    def _start_process(self, name: str, env: dict[str, str], patches: Sequence[str]) -> None:
         log = self.home / f"{name}-{len(self.processes)}.log"
-        self.processes.append(ManagedProcess(name, self.env | env, log, alterations))
+        self.processes.append(ManagedProcess(name, self.env | env, log, patches))
 
     def _handle_order(self, handler) -> None:
         self.order_times.setdefault(handler.headers["Idempotency-Key"], time.monotonic())
@@ -153,10 +157,13 @@ class Rig:
 
 @contextmanager
 def create_rig(setup: str, home: Path) -> Iterator[Rig]:
-    """Not yet started. SQLite goes with Slack over HTTP; PostgreSQL and Redis go with Socket Mode."""
+    """Yield a rig that is not started. "sqlite" uses Slack over HTTP; "postgres" uses Redis and Socket Mode."""
     home.mkdir(parents=True)
     with ExitStack() as stack:
-        storage = Storage(*map(stack.enter_context, (Postgres(), Redis()) if setup == "postgres" else ()))
+        if setup == "postgres":
+            storage = Storage(stack.enter_context(Postgres()), stack.enter_context(Redis()))
+        else:
+            storage = Storage()
         slack = stack.enter_context(FakeSlack(scopes=SCOPES).serving())
         site = stack.enter_context(Site())
         system = System(home, slack, site, storage, setup == "postgres", WATCHGATE)

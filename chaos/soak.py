@@ -1,4 +1,4 @@
-"""`watchgate up` under steady work, with no faults: memory, threads and file handles must stay flat."""
+"""Runs `watchgate up` under a steady load without faults. Memory, threads and file handles must not grow."""
 
 import itertools
 import time
@@ -15,51 +15,53 @@ from chaos.users import SimulatedUsers
 from tests.support.system import System
 
 WATCH_COUNT = 30
-TOLERANCE = {"MB": 5, "threads": 4, "handles": 8}  # growth of the median, from the second fifth of a run to the last
+# How much the median may grow between the second fifth of a run and the last fifth.
+TOLERANCE = {"MB": 5, "threads": 4, "handles": 8}
 
 
 class ResourceMonitor:
-    """What `watchgate up` and each of its children hold, over time."""
+    """Samples the memory, threads and file handles of `watchgate up` and of each of its children."""
 
     def __init__(self, system: System) -> None:
         self._processes = system.children() | {"supervisor": psutil.Process(system.process.pid)}
         self._samples = defaultdict[tuple[str, str], list[float]](list)
 
     def sample(self) -> None:
-        for name, process in self._processes.items():  # one that has died raises
+        for name, process in self._processes.items():  # psutil raises if a process has died, which fails the run
             self._samples[name, "MB"].append(process.memory_info().rss / 1e6)
             self._samples[name, "threads"].append(process.num_threads())
             self._samples[name, "handles"].append(process.num_fds())
 
-    def add_to(self, verdict: RunReport) -> None:
+    def add_to(self, report: RunReport) -> None:
         for name in sorted(self._processes):
-            ends = {unit: early_and_late_medians(self._samples[name, unit]) for unit in TOLERANCE}
-            figures = {unit: f"{early:.4g} → {late:.4g} {unit}" for unit, (early, late) in ends.items()}
-            verdict.facts.append(f"{name}: {', '.join(figures.values())}")
-            grown = [unit for unit, (early, late) in ends.items() if late - early > TOLERANCE[unit]]
-            verdict.violations += [("growth", f"{name}: {figures[unit]}") for unit in grown]
+            medians = {unit: early_and_late_medians(self._samples[name, unit]) for unit in TOLERANCE}
+            figures = {unit: f"{early:.4g} → {late:.4g} {unit}" for unit, (early, late) in medians.items()}
+            report.facts.append(f"{name}: {', '.join(figures.values())}")
+            grown = [unit for unit, (early, late) in medians.items() if late - early > TOLERANCE[unit]]
+            report.violations += [("growth", f"{name}: {figures[unit]}") for unit in grown]
 
 
 def run_soak(setup: str, home: Path, seconds: int) -> RunReport:
-    with create_rig(setup, home) as rig, SimulatedUsers(rig) as people:
-        rig.team.start()
-        rooms = rig.create_watches(["every 1m" + " then call shop" * bool(number % 3) for number in range(WATCH_COUNT)])
-        gauges = ResourceMonitor(rig.team)
+    with create_rig(setup, home) as rig, SimulatedUsers(rig) as users:
+        rig.system.start()
+        clauses = ["every 1m then call shop" if number % 3 else "every 1m" for number in range(WATCH_COUNT)]
+        channels = rig.create_watches(clauses)
+        monitor = ResourceMonitor(rig.system)
         end = time.monotonic() + seconds
-        for number, slack_channel in itertools.cycle(enumerate(rooms)):
+        for number, channel in itertools.cycle(enumerate(channels)):
             if time.monotonic() > end:
                 break
-            if people.is_idle(slack_channel):
-                people.drop_price(slack_channel, "approve" if number % 3 else "read")
-            gauges.sample()
+            if users.is_idle(channel):
+                users.drop_price(channel, "approve" if number % 3 else "read")
+            monitor.sample()
             time.sleep(1)
-        people.wait_for_outcomes(OUTCOME_TIMEOUT, max_lease_seconds())
-        verdict = check_invariants(f"soak of {seconds} s on {setup}", rig, people.price_drops, end)
-    verdict.violations += [
-        (one.outcome, one.name) for one in people.price_drops if one.outcome in ("not done", "unknown")
+        users.wait_for_outcomes(OUTCOME_TIMEOUT, max_lease_seconds())
+        report = check_invariants(f"soak of {seconds} s on {setup}", rig, users.price_drops, end)
+    report.violations += [
+        (drop.outcome, drop.name) for drop in users.price_drops if drop.outcome in ("not done", "unknown")
     ]
-    gauges.add_to(verdict)
-    return verdict
+    monitor.add_to(report)
+    return report
 
 
 def early_and_late_medians(samples: list[float]) -> tuple[float, float]:

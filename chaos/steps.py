@@ -1,6 +1,7 @@
-"""Kills a process at a named step. A trap is a file, which the process renames as it springs.
+"""The named steps between a change and its receipt, and the trap that kills a process at one of them.
 
-The steps between a change and its receipt, each named by the function that takes it.
+The launcher wraps each step's function. A run arms the trap by writing a file, which the process renames just before
+it kills itself.
 """
 
 import json
@@ -21,12 +22,16 @@ import sqlalchemy as sa
 class Step:
     name: str
     process: str
-    function: str  # as module:name, where its caller looks it up
-    # How a story gets to the step. A "late press" comes after the price has risen again, with no check since.
+    # "module:name", naming the place where callers look the function up.
+    function: str
+    # What a scenario must do to reach the step. A "late press" comes after the price has risen again, unchecked.
     reached_by: Literal["card", "press", "refused press", "late press", "alert"] = "card"
-    in_transaction: bool = False  # it runs inside one, so "after" is still before the commit
-    args_pattern: str = ""  # a pattern for its arguments, where the function takes other steps too
-    match_result: bool = False  # only its result names the watch
+    # The function runs inside a transaction, so "after" is still before the commit.
+    in_transaction: bool = False
+    # A pattern that the arguments must match, for a function that also serves other steps.
+    args_pattern: str = ""
+    # Look for the watch in the function's result, because its arguments do not identify it.
+    match_result: bool = False
 
     @property
     def moments(self) -> tuple[str, ...]:
@@ -76,10 +81,10 @@ STEPS = [
 STEPS_BY_NAME = {step.name: step for step in STEPS}
 
 
-def resolve_attribute(function: str) -> tuple[Any, str]:
-    """Its owner and its name there. Raises if it no longer exists."""
-    module, _, path = function.partition(":")
-    *classes, name = path.split(".")
+def resolve_attribute(path: str) -> tuple[Any, str]:
+    """Return the module or class that holds "module:name", and the attribute's name. Raise if it does not exist."""
+    module, _, qualified_name = path.partition(":")
+    *classes, name = qualified_name.split(".")
     owner: Any = import_module(module)
     for class_ in classes:
         owner = getattr(owner, class_)
@@ -88,16 +93,18 @@ def resolve_attribute(function: str) -> tuple[Any, str]:
 
 
 class KillTrap:
+    """Shared through files in `home`: the run arms it, and the process under test fires it."""
+
     def __init__(self, home: Path) -> None:
         self._armed_file = home / "trap.armed"
-        self._fired_file = home / "trap.sprung"
+        self._fired_file = home / "trap.fired"
 
-    def arm(self, step: Step, moment: str, story: str) -> None:
-        """`story` is a pattern that the step's arguments must match."""
+    def arm(self, step: Step, moment: str, watch_pattern: str) -> None:
+        """Kill at the next call of `step` whose arguments match `watch_pattern`."""
         self._fired_file.unlink(missing_ok=True)
-        draft = self._armed_file.with_suffix(".draft")
-        draft.write_text(json.dumps([step.name, moment, story]))
-        draft.rename(self._armed_file)
+        temporary = self._armed_file.with_suffix(".tmp")
+        temporary.write_text(json.dumps([step.name, moment, watch_pattern]))
+        temporary.rename(self._armed_file)
 
     def disarm(self) -> None:
         self._armed_file.unlink(missing_ok=True)
@@ -129,17 +136,20 @@ class KillTrap:
         return trapped
 
     def _kill_moment(self, step: Step, args: tuple[Any, ...] | None) -> str | None:
-        """When to die, if this call belongs to the story. With no `args`, any call does."""
+        """Return the moment to kill at if the trap is armed for this call. If `args` is None, any call matches."""
         try:
-            name, moment, story = json.loads(self._armed_file.read_text())
+            name, moment, watch_pattern = json.loads(self._armed_file.read_text())
         except FileNotFoundError:
             return None
         if name != step.name:
             return None
         if args is None:
             return str(moment)
-        about = repr([(arg, getattr(arg, "grant", None)) for arg in args])  # a performer shows nothing of its own
-        return str(moment) if re.search(story, about) and re.search(step.args_pattern, about) else None
+        # An action handler's repr does not identify the watch, but its grant's does.
+        description = repr([(arg, getattr(arg, "grant", None)) for arg in args])
+        return (
+            str(moment) if re.search(watch_pattern, description) and re.search(step.args_pattern, description) else None
+        )
 
     def _fire(self, *_: object) -> None:
         try:

@@ -1,7 +1,4 @@
-"""Many approved actions, while random faults follow one another.
-
-What goes wrong in a storm. Each fault lasts for as long as its `with` block, and then is put right.
-"""
+"""The storm: many approved actions, run while random faults are injected."""
 
 import os
 import random
@@ -30,20 +27,37 @@ from tests.support.servers import free_port
 from tests.support.system import SlackChannel
 from tests.support.waiting import eventually
 
-_AS_POSTGRES_USER = {"user": "nobody", "cwd": "/"} if os.geteuid() == 0 else {}  # the user that its server runs as
+# A name, the fault, its duration in seconds, and the seconds until the next fault.
+PlannedFault = tuple[str, Callable[[], AbstractContextManager[None]], float, float]
+
+# Each is longer than that process's longest lease.
+PAUSE_SECONDS = {"bot": 35, "gate": 35, "executor": 65, "worker": 95}
+# Not the endpoint: a request repeated there would be a duplicate order caused by the proxy itself.
+REPEATING_PROXIES = ("gate", "Redis")
+ACTIONS_PER_WATCH = 12
+CHANGES_PER_SECOND = 5
+MAX_IN_FLIGHT = 60
+MAX_RUN_SECONDS = 1800
+RESUME_SECONDS = 30  # how long a resumed bot may take to finish the work that it held
+
+# PostgreSQL refuses to run as root.
+_AS_POSTGRES_USER = {"user": "nobody", "cwd": "/"} if os.geteuid() == 0 else {}
 
 
 class FaultInjector:
+    """Each fault is a context manager, and lasts until its `with` block ends."""
+
     def __init__(self, rig: Rig, seed: int) -> None:
-        """Puts the proxies in, so it has to come before the rig starts."""
+        """Route the rig's traffic through proxies. Call this before the rig starts."""
         self._rig = rig
         self._postgres = rig.storage.postgres
         self._paused: ManagedProcess | None = None
-        self.bot_pauses: list[tuple[float, float]] = []  # from when to when, by the wall clock
-        self._database_lock = threading.Lock()  # the server takes one fault at a time
+        self.bot_pauses: list[tuple[float, float]] = []  # start and end, in wall-clock time
+        self._database_lock = threading.Lock()  # allows only one database fault at a time
         ports = {"gate": rig.gate_ports, "Slack": [urlsplit(rig.slack.url).port], "endpoint": [rig.site.server_port]}
-        ports |= {"Redis": [rig.storage.redis.port]} if self._postgres else {}
-        self.proxies = {name: rig.stack.enter_context(FaultyProxy(behind, seed)) for name, behind in ports.items()}
+        if self._postgres:
+            ports["Redis"] = [rig.storage.redis.port]
+        self.proxies = {name: rig.stack.enter_context(FaultyProxy(upstream, seed)) for name, upstream in ports.items()}
         rig.slack.url = self.proxies["Slack"].url
         rig.env |= {"WATCHGATE_GATE_URL": self.proxies["gate"].url, "SLACK_API_URL": rig.slack.api_url}
         rig.send_orders_to(f"{self.proxies['endpoint'].url}/orders")
@@ -51,24 +65,25 @@ class FaultInjector:
             rig.env["WATCHGATE_REDIS_URL"] = f"redis://127.0.0.1:{self.proxies['Redis'].port}/0"
 
     @contextmanager
-    def kill(self, member: ManagedProcess) -> Iterator[None]:
-        if member is self._paused:  # that one is to wake up and find its leases gone
-            member = self._rig.processes[self._rig.processes.index(member) - 1]
-        _send_signal(eventually(member.process), signal.SIGKILL)
+    def kill(self, target: ManagedProcess) -> Iterator[None]:
+        if target is self._paused:  # it must survive, so that it resumes and finds its leases expired
+            target = self._rig.processes[self._rig.processes.index(target) - 1]
+        _send_signal(eventually(target.process), signal.SIGKILL)
         yield
 
     @contextmanager
-    def pause(self, member: ManagedProcess) -> Iterator[None]:
-        self._paused = member
-        began = time.time()
-        _send_signal(process := eventually(member.process), signal.SIGSTOP)
+    def pause(self, target: ManagedProcess) -> Iterator[None]:
+        self._paused = target
+        started_at = time.time()
+        process = eventually(target.process)
+        _send_signal(process, signal.SIGSTOP)
         try:
             yield
         finally:
             _send_signal(process, signal.SIGCONT)
             self._paused = None
-            if member.name == "bot":
-                self.bot_pauses.append((began, time.time()))
+            if target.name == "bot":
+                self.bot_pauses.append((started_at, time.time()))
 
     @contextmanager
     def enable_proxy_fault(self, proxy: str, behaviour: str) -> Iterator[None]:
@@ -102,7 +117,7 @@ class FaultInjector:
 
     @contextmanager
     def fill_disk(self) -> Iterator[None]:
-        """No process of ours can write to any file, be it a database or a log. No real disk is filled."""
+        """Simulate a full disk with a file size limit of zero, so that no database or log can be written."""
         with self._database_lock:
             try:
                 self._limit_file_size("0")
@@ -115,13 +130,16 @@ class FaultInjector:
                     self._start_postgres()
 
     def _limit_file_size(self, size: str) -> None:
-        parents = [(member.pid, {}) for member in self._rig.processes]
-        for pid, owner in parents + ([(self._postgres.process.pid, _AS_POSTGRES_USER)] if self._postgres else []):
+        parents = [(target.pid, {}) for target in self._rig.processes]
+        if self._postgres:
+            parents.append((self._postgres.process.pid, _AS_POSTGRES_USER))
+        for pid, owner in parents:
             with suppress(psutil.NoSuchProcess):
-                for process in (parent := psutil.Process(pid), *parent.children()):
+                parent = psutil.Process(pid)
+                for process in (parent, *parent.children()):
                     command = ["prlimit", f"--pid={process.pid}", f"--fsize={size}:"]
-                    done = subprocess.run(command, capture_output=True, text=True, **owner)
-                    assert done.returncode == 0 or "No such process" in done.stderr, done.stderr
+                    result = subprocess.run(command, capture_output=True, text=True, **owner)
+                    assert result.returncode == 0 or "No such process" in result.stderr, result.stderr
 
     def _stop_postgres(self) -> None:
         self._postgres.process.send_signal(signal.SIGQUIT)  # with no checkpoint, as in a crash
@@ -130,122 +148,115 @@ class FaultInjector:
     def _start_postgres(self) -> None:
         server = self._postgres
 
-        def answers() -> bool:
-            if server.process.poll() is not None:  # it does not start while a backend of the last one lives
+        def is_ready() -> bool:
+            if server.process.poll() is not None:  # it cannot start until the old server's backends have exited
                 server.process = subprocess.Popen(server.process.args, stderr=subprocess.DEVNULL, **_AS_POSTGRES_USER)
             with suppress(psycopg.OperationalError), psycopg.connect(server.url("postgres")):
                 return True
             return False
 
-        eventually(answers, 120)
-
-
-def _send_signal(process: psutil.Process, number: int) -> None:
-    with suppress(psutil.NoSuchProcess):
-        process.send_signal(number)
-
-
-PlannedFault = tuple[
-    str, Callable[[], AbstractContextManager[None]], float, float
-]  # then how long, and the calm after it
-
-PAUSE_SECONDS = {"bot": 35, "gate": 35, "executor": 65, "worker": 95}
-REPEATING_PROXIES = ("gate", "Redis")  # a request repeated to the endpoint would be our own second order
-ACTIONS_PER_WATCH = 12
-CHANGES_PER_SECOND = 5
-MAX_IN_FLIGHT = 60
-MAX_RUN_SECONDS = 1800
-RESUME_SECONDS = 30  # seconds in which a bot that was paused gets through what it had in hand
+        eventually(is_ready, 120)
 
 
 def run_storm(setup: str, home: Path, seed: int, actions: int) -> RunReport:
-    calm = threading.Event()
-    struck = Counter[str]()
+    stop = threading.Event()
+    fault_counts = Counter[str]()
 
-    def strike(series: Iterator[PlannedFault]) -> None:
-        for name, fault, lasts, after in series:
+    def inject(series: Iterator[PlannedFault]) -> None:
+        for name, fault, duration, gap in series:
             with fault():
-                struck[name] += 1
-                print(f"{time.strftime('%T')} {name} {getattr(fault, 'args', '')} for {lasts:.0f} s", file=diary)
-                time.sleep(lasts)
-            if calm.wait(after):
+                fault_counts[name] += 1
+                print(f"{time.strftime('%T')} {name} {getattr(fault, 'args', '')} for {duration:.0f} s", file=fault_log)
+                time.sleep(duration)
+            if stop.wait(gap):
                 return
 
     with (
         create_rig(setup, home) as rig,
-        SimulatedUsers(rig) as people,
-        (home / "faults.log").open("w", buffering=1) as diary,
+        SimulatedUsers(rig) as users,
+        (home / "faults.log").open("w", buffering=1) as fault_log,
     ):
         if setup == "postgres":
             rig.gate_ports.append(free_port())
         faults = FaultInjector(rig, seed)
         rig.start()
-        acting = rig.create_watches(["every 1m then call shop"] * max(actions // ACTIONS_PER_WATCH, 1))
-        alerting = rig.create_watches(["every 1m"] * (len(acting) // 10 + 1))
+        action_channels = rig.create_watches(["every 1m then call shop"] * max(actions // ACTIONS_PER_WATCH, 1))
+        alert_channels = rig.create_watches(["every 1m"] * (len(action_channels) // 10 + 1))
         with ThreadPoolExecutor(8) as pool:
-            striking = [pool.submit(strike, series) for series in _plan_faults(rig, faults, seed)]
-            for series in striking:
-                series.add_done_callback(lambda _: calm.set())  # a fault that cannot be made ends the run
+            injections = [pool.submit(inject, series) for series in _plan_faults(rig, faults, seed)]
+            for series in injections:
+                series.add_done_callback(lambda _: stop.set())  # a fault that cannot be injected ends the run
             try:
-                unmade = _drop_prices(people, acting, alerting, actions, random.Random(seed), calm)
+                remaining = _drop_prices(users, action_channels, alert_channels, actions, random.Random(seed), stop)
             finally:
-                calm.set()
-            for series in striking:
+                stop.set()
+            for series in injections:
                 series.result()
         recovered_at = time.monotonic()
-        people.wait_for_outcomes(OUTCOME_TIMEOUT, max_lease_seconds())
-        verdict = check_invariants(
-            f"storm of {actions} approved actions on {setup}, seed {seed}", rig, people.price_drops, recovered_at
+        users.wait_for_outcomes(OUTCOME_TIMEOUT, max_lease_seconds())
+        report = check_invariants(
+            f"storm of {actions} approved actions on {setup}, seed {seed}", rig, users.price_drops, recovered_at
         )
-    verdict.violations += find_duplicate_posts(people.price_drops, partial(posted_during_pause, faults.bot_pauses))
-    verdict.violations += find_excess_failures(people.price_drops, min(len(acting), MAX_IN_FLIGHT), struck.total())
-    struck += sum((proxy.fault_counts for proxy in faults.proxies.values()), Counter())
-    verdict.facts.append(", ".join(f"{name} {count}" for name, count in sorted(struck.items())))
-    if unmade:
-        verdict.violations.append(("stalled", f"{unmade} actions had not begun after {MAX_RUN_SECONDS} s"))
-    return verdict
+    report.violations += find_duplicate_posts(users.price_drops, partial(posted_during_pause, faults.bot_pauses))
+    report.violations += find_excess_failures(
+        users.price_drops, min(len(action_channels), MAX_IN_FLIGHT), fault_counts.total()
+    )
+    fault_counts += sum((proxy.fault_counts for proxy in faults.proxies.values()), Counter())
+    report.facts.append(", ".join(f"{name} {count}" for name, count in sorted(fault_counts.items())))
+    if remaining:
+        report.violations.append(("stalled", f"{remaining} actions had not started within {MAX_RUN_SECONDS} s"))
+    return report
 
 
-def posted_during_pause(pauses: Sequence[tuple[float, float]], story: PriceDrop) -> bool:
-    """A bot that wakes may post what it held, once. A copy from before its pause was there to be found."""
-    first = min(map(float, story.messages))
-    return len(story.messages) == 2 and any(began <= first <= ended + RESUME_SECONDS for began, ended in pauses)
+def posted_during_pause(pauses: Sequence[tuple[float, float]], drop: PriceDrop) -> bool:
+    """Return whether a duplicate message can be explained by a paused bot, which may post once when it resumes.
+
+    If the first copy is older than the pause, it cannot: the other bot should have found that copy.
+    """
+    first = min(map(float, drop.messages))
+    return len(drop.messages) == 2 and any(
+        started_at <= first <= ended_at + RESUME_SECONDS for started_at, ended_at in pauses
+    )
 
 
-def find_excess_failures(stories: list[PriceDrop], under_way: int, struck: int) -> list[tuple[str, str]]:
-    """Most faults catch no action between its claim and its report. A rare one can catch all that are under way."""
-    spoilt = sum(story.outcome in ("not done", "unknown") for story in stories)
-    most = struck + under_way
-    return [("too few done", f"{spoilt} not done or unknown, where {struck} faults explain {most}")] * (spoilt > most)
+def find_excess_failures(drops: list[PriceDrop], in_flight: int, fault_count: int) -> list[tuple[str, str]]:
+    """Report a violation if more actions failed than the faults can explain.
+
+    Most faults hit no action between its claim and its report, but a rare one can hit all that are in flight.
+    """
+    failures = sum(drop.outcome in ("not done", "unknown") for drop in drops)
+    allowed = fault_count + in_flight
+    if failures > allowed:
+        return [("too few done", f"{failures} not done or unknown, but {fault_count} faults explain only {allowed}")]
+    return []
 
 
 def _drop_prices(
-    people: SimulatedUsers,
-    acting: list[SlackChannel],
-    alerting: list[SlackChannel],
+    users: SimulatedUsers,
+    action_channels: list[SlackChannel],
+    alert_channels: list[SlackChannel],
     actions: int,
-    chance: random.Random,
-    calm: threading.Event,
+    rng: random.Random,
+    stop: threading.Event,
 ) -> int:
-    """Returns how many of the actions there was no time for."""
-    give_up = time.monotonic() + MAX_RUN_SECONDS
-    while actions and time.monotonic() < give_up and not calm.wait(1 / CHANGES_PER_SECOND):
-        intent = chance.choices(["approve", "reject", "read"], [18, 1, 1])[0]
-        free = [
-            slack_channel
-            for slack_channel in (alerting if intent == "read" else acting)
-            if people.is_idle(slack_channel)
+    """Drop prices until `actions` drops are to be approved. Return how many were left when time ran out."""
+    deadline = time.monotonic() + MAX_RUN_SECONDS
+    while actions and time.monotonic() < deadline and not stop.wait(1 / CHANGES_PER_SECOND):
+        intent = rng.choices(["approve", "reject", "read"], [18, 1, 1])[0]
+        idle = [
+            channel for channel in (alert_channels if intent == "read" else action_channels) if users.is_idle(channel)
         ]
-        if free and sum(not story.ended_at for story in people.price_drops) < MAX_IN_FLIGHT:
-            people.drop_price(chance.choice(free), intent, presses=chance.choices([1, 2], [9, 1])[0])
-            actions -= intent == "approve"
+        if idle and sum(not drop.ended_at for drop in users.price_drops) < MAX_IN_FLIGHT:
+            users.drop_price(rng.choice(idle), intent, presses=rng.choices([1, 2], [9, 1])[0])
+            if intent == "approve":
+                actions -= 1
     return actions
 
 
 def _plan_faults(rig: Rig, faults: FaultInjector, seed: int) -> list[Iterator[PlannedFault]]:
-    """Series of faults that run side by side. Each goes through all of its kinds before it repeats one."""
-    kills = [("kill -9", partial(faults.kill, member), 0) for member in rig.processes]
-    pauses = [("pause", partial(faults.pause, member), PAUSE_SECONDS[member.name]) for member in rig.processes]
+    """Return the series of faults that run concurrently. Each uses all of its kinds before it repeats one."""
+    kills = [("kill -9", partial(faults.kill, target), 0) for target in rig.processes]
+    pauses = [("pause", partial(faults.pause, target), PAUSE_SECONDS[target.name]) for target in rig.processes]
     network = [("dropping", partial(faults.enable_proxy_fault, name, "dropping"), 4) for name in faults.proxies]
     network += [
         ("repeating", partial(faults.enable_proxy_fault, name, "repeating"), 3)
@@ -265,7 +276,12 @@ def _plan_faults(rig: Rig, faults: FaultInjector, seed: int) -> list[Iterator[Pl
     ]
 
 
-def _fault_series(kinds: list, gap: float, chance: random.Random) -> Iterator[PlannedFault]:
+def _fault_series(kinds: list, gap: float, rng: random.Random) -> Iterator[PlannedFault]:
     while True:
-        for name, fault, lasts in chance.sample(kinds, len(kinds)):
-            yield name, fault, lasts, chance.uniform(0.5, 1.5) * gap
+        for name, fault, duration in rng.sample(kinds, len(kinds)):
+            yield name, fault, duration, rng.uniform(0.5, 1.5) * gap
+
+
+def _send_signal(process: psutil.Process, number: int) -> None:
+    with suppress(psutil.NoSuchProcess):
+        process.send_signal(number)

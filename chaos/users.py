@@ -1,4 +1,4 @@
-"""The people in Slack. They read what is posted, press once, and press again only when they are told to."""
+"""Simulated Slack users. They read what is posted, press a button once, and press again only when asked to."""
 
 import re
 import threading
@@ -16,36 +16,36 @@ from tests.support.gate import APPROVER
 from tests.support.system import SlackChannel, visible_text
 
 Json = dict[str, Any]
-PRESS_AGAIN_SECONDS = 4  # seconds in which a person sees whether the card changes after all
-GRACE_SECONDS = 4  # seconds in which work whose lease has run out is taken up again
+PRESS_AGAIN_SECONDS = 4  # how long a user waits for the card to change before pressing again
+GRACE_SECONDS = 4  # how long it takes for work to be retried after its lease expires
 OUTCOMES = {"✅ Done": "done", "❌ Not done": "not done", "❓ Unknown": "unknown", "🚫 Rejected": "rejected"}
 
 
 @dataclass
 class PriceDrop:
-    """One drop in price, and all that people saw and did about it."""
+    """One scenario: a drop in price, and everything that the users saw and did about it."""
 
     source: str
     price: int
     intent: Literal["approve", "reject", "read"]  # an alert is only read
     name: str = ""
-    presses: int = 1  # more, where Slack is to deliver each press again
+    presses: int = 1  # how many times Slack delivers each press
     before_press: Callable[["PriceDrop"], None] | None = None
-    dropped_at: float = field(default_factory=time.time)  # by the wall clock, as a message's ts is
-    messages: dict[str, str | None] = field(default_factory=dict)  # its cards or alerts by ts, and what each shows now
+    dropped_at: float = field(default_factory=time.time)  # wall-clock time, like a message's ts
+    messages: dict[str, str | None] = field(default_factory=dict)  # the outcome now shown by each card or alert, by ts
     proposals: set[str] = field(default_factory=set)
     outdated: bool = False  # the price rose again before the press
-    pressed_at: float | None = None  # the first time
-    press_due: float | None = 0  # none while a press is under way, or stands acknowledged and not refused
-    has_notice: bool = False  # a notice stands in its card's thread
-    outcomes: list[str] = field(default_factory=list)  # each that was ever shown
+    pressed_at: float | None = None  # the time of the first press
+    press_due: float | None = 0  # None while a press is in progress, or was acknowledged and not refused
+    has_notice: bool = False  # a notice was posted in the card's thread
+    outcomes: list[str] = field(default_factory=list)  # every outcome that was ever shown
     ended_at: float | None = None
-    recovered_at: float | None = None  # from a fault aimed at this story alone
+    recovered_at: float | None = None  # when the process restarted, if a kill was aimed at this scenario
 
     @property
     def outcome(self) -> str | None:
-        """A late report overrules "unknown", in whichever order the two were drawn."""
-        return max(self.outcomes, key=lambda one: one != "unknown", default=None)
+        """The final outcome. A late report overrides "unknown", whichever of the two was shown first."""
+        return max(self.outcomes, key=lambda outcome: outcome != "unknown", default=None)
 
 
 class SimulatedUsers:
@@ -71,30 +71,30 @@ class SimulatedUsers:
         self._reader_future.result()
         self._press_pool.shutdown(cancel_futures=True)
 
-    def drop_price(self, slack_channel: SlackChannel, intent: Any, **more: Any) -> PriceDrop:
-        earlier = self._by_channel.setdefault(slack_channel.id, [])
-        story = PriceDrop(slack_channel.url, INITIAL_PRICE - 1 - len(earlier), intent, **more)
-        story.name = story.name or f"{slack_channel.id} at {story.price}"
-        earlier.append(story)
-        self.price_drops.append(story)
-        slack_channel.price(story.price)
-        self._rig.make_due(slack_channel)
-        return story
+    def drop_price(self, channel: SlackChannel, intent: Any, **fields: Any) -> PriceDrop:
+        earlier = self._by_channel.setdefault(channel.id, [])
+        drop = PriceDrop(channel.url, INITIAL_PRICE - 1 - len(earlier), intent, **fields)
+        drop.name = drop.name or f"{channel.id} at {drop.price}"
+        earlier.append(drop)
+        self.price_drops.append(drop)
+        channel.price(drop.price)
+        self._rig.make_due(channel)
+        return drop
 
-    def is_idle(self, slack_channel: SlackChannel) -> bool:
-        """A further drop would replace a card that is still open."""
-        return all(story.ended_at for story in self._by_channel.get(slack_channel.id, []))
+    def is_idle(self, channel: SlackChannel) -> bool:
+        """Return whether all of the channel's drops have ended. Until then, a new drop would replace an open card."""
+        return all(drop.ended_at for drop in self._by_channel.get(channel.id, []))
 
     def wait_for_outcomes(self, seconds: float, lease: float) -> None:
-        """For every story's end, and then for any repeat that comes when a lease runs out."""
-        began = time.monotonic()
-        while time.monotonic() < began + seconds and not all(story.ended_at for story in self.price_drops):
+        """Wait up to `seconds` for every drop to end, and then for any duplicate that an expiring lease could cause."""
+        started_at = time.monotonic()
+        while time.monotonic() < started_at + seconds and not all(drop.ended_at for drop in self.price_drops):
             time.sleep(0.2)
-        last = max([began, *(story.ended_at or 0 for story in self.price_drops)])
+        last = max([started_at, *(drop.ended_at or 0 for drop in self.price_drops)])
         time.sleep(max(last + lease + GRACE_SECONDS - time.monotonic(), 0))
 
     def _collect_messages(self) -> None:
-        """Also after each write to Slack, so that no state of a card is too brief to be seen."""
+        """Queue new and edited messages. This also runs after each write to Slack, so no brief state is missed."""
         with self._slack.lock:
             for message in (*self._slack.posted.values(), *self._slack.ephemeral_messages.values()):
                 if self._seen_edits.get(message["ts"], 0) != message.get("edited"):
@@ -107,43 +107,43 @@ class SimulatedUsers:
             while self._unread:
                 self._record_message(self._unread.popleft())
             now = time.monotonic()
-            for story in [story for story in self.price_drops if not story.ended_at]:
-                if story.outcome and (story.has_notice or story.outcome not in ("not done", "unknown")):
-                    story.ended_at = now
-                elif story.proposals and not story.outcome and story.press_due is not None and story.press_due < now:
-                    story.press_due = None
-                    self._press_pool.submit(self._press, story)
+            for drop in [drop for drop in self.price_drops if not drop.ended_at]:
+                if drop.outcome and (drop.has_notice or drop.outcome not in ("not done", "unknown")):
+                    drop.ended_at = now
+                elif drop.proposals and not drop.outcome and drop.press_due is not None and drop.press_due < now:
+                    drop.press_due = None
+                    self._press_pool.submit(self._press, drop)
 
     def _record_message(self, message: Json) -> None:
         text = visible_text(message)
-        stories = self._by_channel.get(message["channel"], [])
+        drops = self._by_channel.get(message["channel"], [])
         kind = message.get("metadata", {}).get("event_type")
         if "recipient" in message:
-            if stories and "press again" in text:
-                stories[-1].press_due = time.monotonic() + PRESS_AGAIN_SECONDS
+            if drops and "press again" in text.lower():
+                drops[-1].press_due = time.monotonic() + PRESS_AGAIN_SECONDS
         elif kind in ("watchgate_card", "watchgate_alert"):
-            signed = next((name for sign, name in OUTCOMES.items() if sign in text), None)
-            outcome = "alerted" if kind == "watchgate_alert" else signed
-            for story in (story for story in stories if re.search(rf"→ {story.price}\b", text)):
-                story.messages[message["ts"]] = outcome
-                story.proposals.update(re.findall(r"Proposal `(\w+)`", text))
-                self._by_message[message["ts"]] = story
-                if outcome and outcome not in story.outcomes:
-                    story.outcomes.append(outcome)
-        elif above := self._by_message.get(message.get("thread_ts", "")):
-            above.has_notice = True
+            status = next((name for label, name in OUTCOMES.items() if label in text), None)
+            outcome = "alerted" if kind == "watchgate_alert" else status
+            for drop in (drop for drop in drops if re.search(rf"→ {drop.price}\b", text)):
+                drop.messages[message["ts"]] = outcome
+                drop.proposals.update(re.findall(r"Proposal `(\w+)`", text))
+                self._by_message[message["ts"]] = drop
+                if outcome and outcome not in drop.outcomes:
+                    drop.outcomes.append(outcome)
+        elif parent := self._by_message.get(message.get("thread_ts", "")):
+            parent.has_notice = True
 
-    def _press(self, story: PriceDrop) -> None:
+    def _press(self, drop: PriceDrop) -> None:
         with self._slack.lock:
-            card = deepcopy(self._slack.posted[max(story.messages)])
+            card = deepcopy(self._slack.posted[max(drop.messages)])
         if "⏳ Needs" not in visible_text(card):
             return
-        if story.pressed_at is None:
-            if story.before_press:
-                story.before_press(story)
-            story.pressed_at = time.monotonic()
+        if drop.pressed_at is None:
+            if drop.before_press:
+                drop.before_press(drop)
+            drop.pressed_at = time.monotonic()
         try:
-            for _ in range(story.presses):
-                self._slack.press(APPROVER, card, story.intent)
+            for _ in range(drop.presses):
+                self._slack.press(APPROVER, card, drop.intent)
         except NotAcknowledged:  # Slack shows a warning beside the button
-            story.press_due = time.monotonic() + PRESS_AGAIN_SECONDS
+            drop.press_due = time.monotonic() + PRESS_AGAIN_SECONDS

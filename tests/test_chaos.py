@@ -1,4 +1,4 @@
-"""The short form of `make chaos`: a few kills, proof that the judge can fail, and what it guards."""
+"""A short version of `make chaos`, tests of its checker, and regression tests for faults that it can expose."""
 
 import os
 import subprocess
@@ -41,14 +41,23 @@ pytestmark = pytest.mark.slow
 
 KEY = Ed25519PrivateKey.generate()
 KEYS = jwt.PyJWKSet([jwt.algorithms.OKPAlgorithm.to_jwk(KEY.public_key(), as_dict=True) | {"kid": "gate"}])
-DONE = PriceDrop("page", 95, "approve", dropped_at=0, proposals={"p1"}, pressed_at=1, press_due=None, ended_at=3)
+DONE = PriceDrop(
+    "page",
+    95,
+    "approve",
+    dropped_at=0,
+    messages={"1": "done"},
+    proposals={"p1"},
+    pressed_at=1,
+    press_due=None,
+    outcomes=["done"],
+    ended_at=3,
+)
 
 
 def showing(*outcomes):
-    return {"outcomes": [one for one in outcomes if one], "messages": {"1": outcomes[-1]}}
-
-
-DONE = replace(DONE, **showing("done"))
+    """Return the fields of a PriceDrop whose card showed these outcomes in order. None means no outcome."""
+    return {"outcomes": [outcome for outcome in outcomes if outcome], "messages": {"1": outcomes[-1]}}
 
 
 def order(at=2, key=KEY, new="95", signed="95"):
@@ -64,7 +73,7 @@ def test_each_named_step_exists_and_is_documented(step):
 
 
 @pytest.mark.parametrize(
-    ("story", "orders", "found"),
+    ("fields", "orders", "expected"),
     [
         ({}, [order()], []),
         (showing("unknown"), [], []),
@@ -82,8 +91,8 @@ def test_each_named_step_exists_and_is_documented(step):
         ({"intent": "reject"} | showing("unknown", "rejected"), [], ["wrong outcome"]),
         (showing("done", "unknown"), [order()], ["stale"]),
         (showing("done", None), [order()], ["stale"]),
-        ({}, [order(), order()], ["twice"]),
-        ({"proposals": {"p1", "p2"}}, [order()], ["twice"]),
+        ({}, [order(), order()], ["duplicate"]),
+        ({"proposals": {"p1", "p2"}}, [order()], ["duplicate"]),
         ({}, [order(key=Ed25519PrivateKey.generate())], ["no grant"]),
         ({}, [order(signed="96")], ["no grant"]),
         ({}, [order(at=0)], ["no approval"]),
@@ -91,51 +100,51 @@ def test_each_named_step_exists_and_is_documented(step):
         ({"intent": "reject"} | showing("rejected"), [order()], ["no approval"]),
         ({"outdated": True}, [order()], ["outdated"]),
         ({"outdated": True} | showing("not done"), [], []),
-        ({}, [], ["untrue"]),
-        (showing("not done"), [order()], ["untrue"]),
+        ({}, [], ["false outcome"]),
+        (showing("not done"), [order()], ["false outcome"]),
         ({"messages": {}, "outcomes": []}, [], ["change lost"]),
         (showing(None), [], ["approval lost"]),
-        ({"ended_at": None} | showing("unknown"), [], ["untold"]),
+        ({"ended_at": None} | showing("unknown"), [], ["no notice"]),
         ({"ended_at": MAX_RECOVERY_SECONDS + 1}, [order()], ["late"]),
     ],
 )
-def test_the_judge_names_each_broken_promise(story, orders, found):
-    assert [kind for kind, _ in find_violations([replace(DONE, **story)], orders, KEYS, 0)] == found
+def test_the_checker_reports_each_kind_of_violation(fields, orders, expected):
+    assert [kind for kind, _ in find_violations([replace(DONE, **fields)], orders, KEYS, 0)] == expected
 
 
-def test_an_outcome_that_is_drawn_over_at_once_is_still_judged():
+def test_an_outcome_that_is_overwritten_at_once_is_still_checked():
     slack = FakeSlack([])
-    slack_channel = SimpleNamespace(id="C1", url="page", price=lambda _: None)
-    with SimulatedUsers(SimpleNamespace(slack=slack, hurry=lambda _: None)) as people:
-        story = people.drop_price(slack_channel, "approve", proposals={"p1"}, pressed_at=1, press_due=None)
+    channel = SimpleNamespace(id="C1", url="page", price=lambda _: None)
+    with SimulatedUsers(SimpleNamespace(slack=slack, make_due=lambda _: None)) as users:
+        drop = users.drop_price(channel, "approve", proposals={"p1"}, pressed_at=1, press_due=None)
         with slack.lock:
             for edit, status in enumerate(["❌ Not done", "✅ Done"]):
                 card = {"ts": "1", "channel": "C1", "metadata": {"event_type": "watchgate_card"}, "edited": edit + 1}
-                slack.posted["1"] = card | {"text": f"→ {story.price} {status}"}
+                slack.posted["1"] = card | {"text": f"→ {drop.price} {status}"}
                 slack.on_write()
-        eventually(lambda: story.outcomes == ["not done", "done"])
-    placed = order(new=str(story.price), signed=str(story.price))
-    assert "untrue" in dict(find_violations([story], [placed], KEYS, 0))
+        eventually(lambda: drop.outcomes == ["not done", "done"])
+    placed = order(new=str(drop.price), signed=str(drop.price))
+    assert "false outcome" in dict(find_violations([drop], [placed], KEYS, 0))
 
 
-@pytest.mark.parametrize(("alterations", "lease"), [([], 90), (["short leases"], 6)])
-def test_judging_waits_until_the_longest_lease_has_run_out_after_the_last_story(alterations, lease, monkeypatch):
-    people = SimulatedUsers(SimpleNamespace(slack=None))
-    story = replace(DONE, ended_at=None)
+@pytest.mark.parametrize(("patches", "lease"), [([], 90), (["short leases"], 6)])
+def test_the_checker_waits_for_the_longest_lease_to_expire_after_the_last_outcome(patches, lease, monkeypatch):
+    users = SimulatedUsers(SimpleNamespace(slack=None))
+    drop = replace(DONE, ended_at=None)
     now = [100]
 
     def sleep(seconds):
         now[0] += seconds
-        story.ended_at = 110 if now[0] >= 110 else None
+        drop.ended_at = 110 if now[0] >= 110 else None
 
     monkeypatch.setattr("chaos.users.time", SimpleNamespace(monotonic=lambda: now[0], sleep=sleep))
-    people.price_drops.append(story)
-    people.wait_for_outcomes(60, max_lease_seconds(alterations))
+    users.price_drops.append(drop)
+    users.wait_for_outcomes(60, max_lease_seconds(patches))
     assert now == [pytest.approx(110 + lease + GRACE_SECONDS)]
 
 
 @pytest.mark.parametrize(
-    ("excused", "posted", "found"),
+    ("excused", "posted", "is_violation"),
     [
         (partial(posted_after_lease_expiry, []), [1], False),
         (partial(posted_after_lease_expiry, []), [1, 5], True),
@@ -149,39 +158,43 @@ def test_judging_waits_until_the_longest_lease_has_run_out_after_the_last_story(
         (partial(posted_during_pause, [(100, 135)]), [130, 136, 160], True),
     ],
 )
-def test_a_repeated_message_is_a_fault_unless_a_bot_can_have_outlived_its_lease(excused, posted, found):
-    story = replace(DONE, name="drop", messages=dict.fromkeys(map(str, posted)))
-    assert find_duplicate_posts([story], excused) == [("posted twice", "drop")] * found
+def test_a_duplicate_message_is_a_violation_unless_a_bot_may_have_outlived_its_lease(excused, posted, is_violation):
+    drop = replace(DONE, name="drop", messages=dict.fromkeys(map(str, posted)))
+    assert find_duplicate_posts([drop], excused) == ([("posted twice", "drop")] if is_violation else [])
 
 
 @pytest.mark.parametrize("outcome", ["not done", "unknown"])
-@pytest.mark.parametrize(("spoilt", "found"), [(24, False), (134, False), (135, True), (1000, True)])
-def test_a_storm_may_spoil_only_as_many_actions_as_its_faults_explain(outcome, spoilt, found):
-    stories = [replace(DONE, **showing(outcome))] * spoilt + [DONE] * (1000 - spoilt)
-    assert [kind for kind, _ in find_excess_failures(stories, under_way=60, struck=74)] == ["too few done"] * found
+@pytest.mark.parametrize(
+    ("failures", "expected"), [(24, []), (134, []), (135, ["too few done"]), (1000, ["too few done"])]
+)
+def test_a_storm_allows_only_as_many_failed_actions_as_its_faults_explain(outcome, failures, expected):
+    drops = [replace(DONE, **showing(outcome))] * failures + [DONE] * (1000 - failures)
+    assert [kind for kind, _ in find_excess_failures(drops, in_flight=60, fault_count=74)] == expected
 
 
 def test_the_soak_finds_a_leak_in_the_supervisor():
-    gauges = ResourceMonitor(SimpleNamespace(children=dict, process=SimpleNamespace(pid=os.getpid())))
-    verdict = RunReport("soak")
+    monitor = ResourceMonitor(SimpleNamespace(children=dict, process=SimpleNamespace(pid=os.getpid())))
+    report = RunReport("soak")
     with ExitStack() as leaked:
         for _ in range(5):
-            gauges.sample()
+            monitor.sample()
             for _ in range(20):
                 leaked.enter_context(Path(os.devnull).open())
-    gauges.add_to(verdict)
+    monitor.add_to(report)
     assert any(
-        kind == "growth" and what.startswith("supervisor") and "handles" in what for kind, what in verdict.violations
+        kind == "growth" and detail.startswith("supervisor") and "handles" in detail
+        for kind, detail in report.violations
     )
 
 
-def test_a_request_that_was_cut_off_is_no_order():
-    sent, cut = (RecordedRequest("POST", "/orders", {"Content-Length": "2"}, body) for body in (b"{}", b""))
-    assert complete_orders([RecordedRequest("GET", "/page", {}, b""), cut, sent]) == [sent]
+def test_a_request_that_was_cut_off_does_not_count_as_an_order():
+    complete = RecordedRequest("POST", "/orders", {"Content-Length": "2"}, b"{}")
+    cut_off = RecordedRequest("POST", "/orders", {"Content-Length": "2"}, b"")
+    assert complete_orders([RecordedRequest("GET", "/page", {}, b""), cut_off, complete]) == [complete]
 
 
 def test_kills_from_the_check_to_the_report_lose_nothing_and_repeat_nothing(tmp_path):
-    ends = {
+    outcomes = {
         ("act", "after"): "unknown",
         ("record the risen price", "after"): "not done",
         ("read the source again", "after"): "done",
@@ -190,18 +203,18 @@ def test_kills_from_the_check_to_the_report_lose_nothing_and_repeat_nothing(tmp_
         ("post the card", "after"): "done",
         ("record the check", "after"): "done",
     }
-    verdict = run_kills(list(ends), "sqlite", tmp_path / "home", ["short leases"], timeout=60)
-    assert verdict.violations == []
-    for (step, moment), outcome in ends.items():
-        assert f"{step}, {moment}: {outcome} in" in str(verdict)
+    report = run_kills(list(outcomes), "sqlite", tmp_path / "home", ["short leases"], timeout=60)
+    assert report.violations == []
+    for (step, moment), outcome in outcomes.items():
+        assert f"{step}, {moment}: {outcome} in" in str(report)
 
 
 def test_an_executor_that_does_not_claim_is_caught_acting_twice(tmp_path):
-    verdict = run_sabotage(*SABOTAGE_CASES[0], tmp_path / "home", timeout=9)
-    assert verdict.violations == [], str(verdict)
+    report = run_sabotage(*SABOTAGE_CASES[0], tmp_path / "home", timeout=9)
+    assert report.violations == [], str(report)
 
 
-def test_a_loop_outlasts_a_log_that_cannot_be_written():
+def test_a_loop_keeps_running_when_the_log_cannot_be_written():
     program = """
 import threading
 from shared.logs import configure_logs
@@ -218,30 +231,32 @@ Lifecycle().repeat(step, pause=0)
 print([tries.acquire(timeout=5) for _ in range(2)])
 """
     with Path("/dev/full").open("w") as full:
-        done = subprocess.run([sys.executable, "-c", program], cwd=ROOT, stdout=subprocess.PIPE, stderr=full, text=True)
-    assert done.stdout == "[True, True]\n"
+        result = subprocess.run(
+            [sys.executable, "-c", program], cwd=ROOT, stdout=subprocess.PIPE, stderr=full, text=True
+        )
+    assert result.stdout == "[True, True]\n"
 
 
-def test_a_press_whose_refusal_cannot_be_told_is_not_acknowledged(system, monkeypatch):
-    slack_channel = system.new_channel()
-    card = slack_channel.watch_until_proposed()
-    slack_channel.slack.fail("users.info", "internal_error")
-    slack_channel.slack.fail("chat.postEphemeral", "internal_error")
-    monkeypatch.setattr(slack_channel.slack, "url", system.site.url())  # where no response_url answers
+def test_a_refused_press_is_not_acknowledged_if_the_user_cannot_be_notified(system, monkeypatch):
+    channel = system.new_channel()
+    card = channel.watch_until_proposed()
+    channel.slack.fail("users.info", "internal_error")
+    channel.slack.fail("chat.postEphemeral", "internal_error")
+    monkeypatch.setattr(channel.slack, "url", system.site.url())  # so that every response_url returns 404
     with pytest.raises(NotAcknowledged, match="HTTP 404"):
-        slack_channel.slack.press(APPROVER, card, "approve")
-    assert slack_channel.card() == card
+        channel.slack.press(APPROVER, card, "approve")
+    assert channel.card() == card
 
 
-def test_a_gate_that_takes_five_seconds_over_a_claim_is_waited_for(sqlite_gate, site, monkeypatch):
-    def slowly(transport, request, handle=httpx.HTTPTransport.handle_request):
-        answer = handle(transport, request)
+def test_the_executor_waits_five_seconds_for_the_response_to_a_claim(sqlite_gate, site, monkeypatch):
+    def slow_claims(transport, request, handle=httpx.HTTPTransport.handle_request):
+        response = handle(transport, request)
         if request.url.path == "/v1/claims" and request.extensions["timeout"]["read"] < 5:
-            raise httpx.ReadTimeout("the answer came later")
-        return answer
+            raise httpx.ReadTimeout("the response came too late")
+        return response
 
     sqlite_gate.configure(url=site.url("/orders"))
-    monkeypatch.setattr(httpx.HTTPTransport, "handle_request", slowly)
+    monkeypatch.setattr(httpx.HTTPTransport, "handle_request", slow_claims)
     with sqlite_gate.serving():
         card = sqlite_gate.press(sqlite_gate.propose())
         gate = sqlite_gate.client("executor")
