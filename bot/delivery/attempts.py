@@ -1,4 +1,4 @@
-"""Storing the result of an attempt to deliver a queued row to Slack."""
+"""Stores the result of an attempt to deliver a queued row to Slack."""
 
 from datetime import datetime, timedelta
 from typing import Any
@@ -13,9 +13,9 @@ from shared.protocol.messages import DeliveryResult
 def finish_or_postpone(
     session: Session, row: QueueRow, delivery: DeliveryResult | None, now: datetime, **values: Any
 ) -> bool:
-    """Finish the row and store `values` in it, or schedule its next attempt. True if this call finished it.
+    """Finish the row and store `values` in it, or schedule its next attempt.
 
-    A `delivery` of None means that there is nothing more to try.
+    Return True if this call finished the row. A `delivery` of None means that there is nothing more to try.
     """
     if delivery is None or delivery.place:
         return queue.finish_row(session, row, **values)

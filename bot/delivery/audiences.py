@@ -1,6 +1,7 @@
-"""Who may read a private source: what its owner has allowed, and asking them when a channel has more readers.
+"""Tracks who may read a private source, and asks its owner for consent when a channel gains readers.
 
-A worker can write the main database, so consent is a sealed record. Losing one only makes the bot ask again.
+A worker can write the main database, so consent is stored in sealed records. If a record is lost, the bot only asks
+again.
 """
 
 from collections.abc import Callable, Iterable
@@ -36,12 +37,14 @@ from shared.registry import is_personal
 from shared.values import Value, is_direct_channel, utcnow
 from shared.watches import Spec
 
-CHANNEL_CACHE_TTL = timedelta(seconds=20)  # for so long, a channel that was too open is taken to be so still
+CHANNEL_CACHE_TTL = timedelta(seconds=20)  # how long a lookup that held a message back is reused
 REMIND_AFTER = timedelta(days=7)
 WARNING_TTL = timedelta(days=1)
 
 
 class ConsentQuestion(Value):
+    """An open request for an owner's consent to one channel's readers."""
+
     owner: str
     fingerprint: str  # of the exposures that it asks about
     at: AwareDatetime
@@ -49,15 +52,18 @@ class ConsentQuestion(Value):
 
 
 class Consent(Value):
-    """All that is known of one watch or task."""
+    """The consent state of one watch or task."""
 
     allowed: frozenset[Exposure] = frozenset()
-    earlier_sources: frozenset[PrivateSource] = frozenset()  # its history and its waiting messages may quote them
-    moved_from: frozenset[str] = frozenset()  # what these channels may not read goes to the owner
-    questions: dict[str, ConsentQuestion] = {}  # the open ones, by channel
+    # Sources from before an edit. The history and queued messages may still quote them.
+    earlier_sources: frozenset[PrivateSource] = frozenset()
+    moved_from: frozenset[str] = frozenset()  # messages that these channels may not read go to the owner
+    questions: dict[str, ConsentQuestion] = {}  # the open questions, by channel
 
 
 class AudienceGuard:
+    """Decides whether a channel or person may see what a watch or task reads, and records the owner's consent."""
+
     def __init__(
         self,
         db: Database,
@@ -75,12 +81,16 @@ class AudienceGuard:
         self._records = SealedRecords("consent", secret, Consent)
         self._replies = ReplyQueue(db, secret, workspace, clock)
         self._channel_cache: dict[str, tuple[datetime, Channel]] = {}
-        self._warned: dict[tuple[str, str], tuple[datetime, set[str]]] = {}  # the readers, by person and channel
+        # By user and channel: when the user was last warned, and about which readers.
+        self._warned: dict[tuple[str, str], tuple[datetime, set[str]]] = {}
 
-    # When a watch or task is made or edited.
+    # When a watch or task is created or edited.
 
     def exposure_warning(self, user: str, spec: Spec, channel: str, old: Mandate | None, confirmed: bool) -> str | None:
-        """Why these terms need an `anyway`. A confirmation does not cover readers who came after its warning."""
+        """Return a warning if the spec exposes a private source and so needs `anyway`, or else None.
+
+        A confirmation does not cover readers who joined after its warning.
+        """
         consent = Consent()
         sources = private_sources(spec, self._config)
         if old:
@@ -90,33 +100,36 @@ class AudienceGuard:
                 return None
             sources |= before | consent.earlier_sources
         warnings = []
-        for place in _destinations(spec, channel) if sources else ():
+        for destination in _destinations(spec, channel) if sources else ():
             now = self.clock()
-            readers = readers_of(self._fetch_channel(place))
-            at, warned_of = self._warned.get((user, place), (now, readers))
-            exposed = find_exposures(sources, place, readers) - consent.allowed
-            if exposed and not (confirmed and (readers <= warned_of or now - at > WARNING_TTL)):
-                warnings.append(_format_warning(exposed, place, is_own=place == channel))
-            if exposed:
-                self._warned[user, place] = now, readers
+            readers = readers_of(self._fetch_channel(destination))
+            warned_at, warned_readers = self._warned.get((user, destination), (now, readers))
+            exposed = find_exposures(sources, destination, readers) - consent.allowed
+            if not exposed:
+                continue
+            is_accepted = confirmed and (readers <= warned_readers or now - warned_at > WARNING_TTL)
+            if not is_accepted:
+                warnings.append(_format_warning(exposed, destination, is_home_channel=destination == channel))
+            self._warned[user, destination] = now, readers
         return " ".join([*warnings, "Nothing was done."]) if warnings else None
 
     def accept_warning(self, user: str, mandate: Mandate) -> None:
-        """After `anyway`: allow the readers whom `warning` has just seen."""
+        """After `anyway`, allow the readers that `exposure_warning` has just warned about."""
         sources = self.all_private_sources(mandate, self.load_consent(mandate.id))
-        for place in _destinations(mandate.spec, mandate.channel) if sources else ():
-            if (user, place) in self._warned:
-                self.allow(mandate.id, place, find_exposures(sources, place, self._warned[user, place][1]))
+        for destination in _destinations(mandate.spec, mandate.channel) if sources else ():
+            if (user, destination) in self._warned:
+                _, readers = self._warned[user, destination]
+                self.allow(mandate.id, destination, find_exposures(sources, destination, readers))
 
     def remember_sources(self, old: Mandate) -> None:
-        """Before an edit, after which its terms may no longer name them."""
+        """Record the private sources before an edit, since the new spec may no longer name them."""
         if sources := private_sources(old.spec, self._config):
             self._update_consent(old.id, lambda consent: {"earlier_sources": consent.earlier_sources | sources})
 
-    # When something is to be shown.
+    # When something is about to be shown.
 
     def may_be_private(self, mandate: Mandate) -> bool:
-        """No I/O. An edited watch may have read a private source before."""
+        """A quick test without I/O. An edited watch always counts, since it may have read a private source before."""
         return mandate.version > 1 or bool(private_sources(mandate.spec, self._config))
 
     def load_consent(self, id_: int) -> Consent:
@@ -127,22 +140,22 @@ class AudienceGuard:
         return private_sources(mandate.spec, self._config) | consent.earlier_sources
 
     def needing_consent(
-        self, sources: set[PrivateSource], channel: str, consent: Consent, known: dict[str, Channel]
+        self, sources: set[PrivateSource], channel: str, consent: Consent, fetched: dict[str, Channel]
     ) -> set[Exposure] | None:
-        """What still needs consent in this channel, or None if Slack shows the bot no such channel.
+        """Return the exposures that still need consent in a channel, or None if the bot cannot see the channel.
 
-        `known` has the channels that the caller has just asked Slack about, and is added to. An older answer is used
-        only if it holds the message back, since held messages keep asking.
+        `fetched` holds the channels that the caller has just looked up in Slack, and this call adds to it. An older
+        lookup is reused only if it holds the message back, since held messages are retried often.
         """
         if not sources or is_direct_channel(channel):
             return set()
-        if channel in self._channel_cache and channel not in known:
-            at, seen = self._channel_cache[channel]
-            still = find_exposures(sources, channel, readers_of(seen)) - consent.allowed
-            if still and seen.visible and abs(self.clock() - at) < CHANNEL_CACHE_TTL:
-                return still
-        seen = known[channel] = known.get(channel) or self._fetch_channel(channel)
-        return find_exposures(sources, channel, readers_of(seen)) - consent.allowed if seen.visible else None
+        if channel in self._channel_cache and channel not in fetched:
+            cached_at, cached = self._channel_cache[channel]
+            exposed = find_exposures(sources, channel, readers_of(cached)) - consent.allowed
+            if exposed and cached.visible and abs(self.clock() - cached_at) < CHANNEL_CACHE_TTL:
+                return exposed
+        info = fetched[channel] = fetched.get(channel) or self._fetch_channel(channel)
+        return find_exposures(sources, channel, readers_of(info)) - consent.allowed if info.visible else None
 
     def filter_private(self, mandates: Iterable[Mandate]) -> list[Mandate]:
         return [
@@ -150,15 +163,15 @@ class AudienceGuard:
         ]
 
     def filter_not_allowed(self, mandates: Iterable[Mandate], channel: str) -> list[Mandate]:
-        """Those whose messages would be held in this channel. Slack is asked at most once."""
+        """Return the mandates whose messages would be held in this channel. Calls Slack at most once."""
         private = [pair for pair in self._with_consent(mandates) if self.all_private_sources(*pair)]
         if not private or is_direct_channel(channel):
             return []
         try:
-            seen = self._fetch_channel(channel)
-        except UserError as problem:
-            raise SlackUnavailable(str(problem)) from None
-        readers = readers_of(seen) if seen.visible else ()
+            info = self._fetch_channel(channel)
+        except UserError as error:
+            raise SlackUnavailable(str(error)) from None
+        readers = readers_of(info) if info.visible else ()
         return [
             mandate
             for mandate, consent in private
@@ -166,7 +179,7 @@ class AudienceGuard:
         ]
 
     def filter_visible(self, user: str, mandates: Iterable[Mandate]) -> list[Mandate]:
-        """Without other people's mail in a channel that anybody can join, until its owner has allowed that."""
+        """Leave out other people's mail watches and tasks whose channel has readers that the owner has not allowed."""
         mandates = list(mandates)
         others = [mandate for mandate in mandates if mandate.owner != user and self._mailboxes(mandate.spec)]
         hidden = {
@@ -178,11 +191,11 @@ class AudienceGuard:
         return [mandate for mandate in mandates if mandate.id not in hidden]
 
     def may_see_filtered(self, user: str, mandate: Mandate) -> bool:
-        """A channel is shown the mails that a watch picks, and not the rest of the mailbox."""
+        """Whether the user may see filtered-out changes. A channel sees only matching mail, not the whole mailbox."""
         return user == mandate.owner or self._may_use_mailboxes(user, mandate)
 
     def held_ids(self, mandates: Iterable[Mandate]) -> set[int]:
-        """Those with messages that wait for their owner's answer."""
+        """Return the ids of the mandates whose messages are waiting for the owner's consent."""
         return {
             mandate.id
             for mandate, consent in self._with_consent(mandates)
@@ -192,42 +205,48 @@ class AudienceGuard:
     # Asking the owner.
 
     def ask_owner(
-        self, mandate: Mandate, channel: str, exposed: set[Exposure], asked: ConsentQuestion | None
+        self, mandate: Mandate, channel: str, exposed: set[Exposure], previous: ConsentQuestion | None
     ) -> ConsentQuestion:
-        """Send the question unless it is open already. It is repeated weekly, for a new owner, and for more readers."""
+        """Ask the owner for consent, unless the question is already open.
+
+        The question is repeated weekly, and whenever the owner or the readers change.
+        """
         now = self.clock()
-        about = exposure_fingerprint(exposed)
-        if asked and (asked.owner, asked.fingerprint) == (mandate.owner, about) and now - asked.at < REMIND_AFTER:
-            return asked
-        gone = self._workspace.fetch_profile(mandate.owner).person.kind not in ("member", "guest")
-        question = ConsentQuestion(owner=mandate.owner, fingerprint=about, at=now, unanswerable=gone)
+        fingerprint = exposure_fingerprint(exposed)
+        is_same = previous and previous.owner == mandate.owner and previous.fingerprint == fingerprint
+        if previous and is_same and now - previous.at < REMIND_AFTER:
+            return previous
+        owner_has_left = self._workspace.fetch_profile(mandate.owner).person.kind not in ("member", "guest")
+        question = ConsentQuestion(owner=mandate.owner, fingerprint=fingerprint, at=now, unanswerable=owner_has_left)
         with self._db.write(lock="consent") as session:
             consent = self._records.get(session, mandate.id) or Consent()
-            if (meanwhile := consent.questions.get(channel)) and meanwhile != asked:  # for another of its messages
-                return meanwhile
+            current = consent.questions.get(channel)
+            if current and current != previous:  # another message of this mandate has just asked
+                return current
             self._store_consent(session, mandate.id, consent, questions=consent.questions | {channel: question})
-            if not gone:
-                key = f"audience:{mandate.id}:{channel}:{about}:{now.timestamp()}"
+            if not owner_has_left:
+                key = f"audience:{mandate.id}:{channel}:{fingerprint}:{now.timestamp()}"
                 self._replies.queue_direct(
                     session, key, mandate.owner, render_consent_question(mandate, channel, exposed)
                 )
         return question
 
     def allow(self, id_: int, channel: str, exposed: set[Exposure]) -> None:
-        """With nothing exposed, this only closes the question."""
+        """Record consent to the exposures and close the channel's question. An empty set only closes the question."""
         self._update_consent(
             id_, lambda consent: {"allowed": consent.allowed | exposed} | _without_question(consent, channel)
         )
 
     def redirect_to_owner(self, id_: int, channel: str) -> None:
+        """Close the channel's question, and send the messages that it may not read to the owner from now on."""
         self._update_consent(
             id_, lambda consent: {"moved_from": consent.moved_from | {channel}} | _without_question(consent, channel)
         )
 
     def _fetch_channel(self, channel: str) -> Channel:
-        seen = self._workspace.fetch_channel(channel)
-        self._channel_cache[channel] = self.clock(), seen
-        return seen
+        info = self._workspace.fetch_channel(channel)
+        self._channel_cache[channel] = self.clock(), info
+        return info
 
     def _with_consent(self, mandates: Iterable[Mandate]) -> list[tuple[Mandate, Consent]]:
         mandates = list(mandates)
@@ -239,7 +258,11 @@ class AudienceGuard:
         return [using or "" for source, using in sources_of(spec) if is_personal(source)]
 
     def _may_use_mailboxes(self, user: str, mandate: Mandate) -> bool:
-        """Whoever is named as a user may read them anyway. Of `everyone`, somebody has to adopt an orphaned watch."""
+        """Whether the user has access to all the mandate's mailboxes through their connections.
+
+        A user who is listed by name may read them anyway. `everyone` counts only once the owner is deactivated, since
+        somebody has to be able to take over the watch.
+        """
         connections = [self._config.connections.get(name) for name in self._mailboxes(mandate.spec)]
         users = [connection.users if connection else () for connection in connections]
         if not all(listed == "everyone" or user in listed for listed in users):
@@ -271,39 +294,39 @@ def render_consent_question(mandate: Mandate, channel: str, exposed: set[Exposur
             return render(
                 holding,
                 button_row(allow),
-                footnote(f"The card needs its approval all the same. {withdrawal} withdraws it."),
+                footnote(f"The card will still need approval. {withdrawal} withdraws it."),
             )
         # The executor would refuse this card, which says that the channel is not shared, so Allow would not help.
-        ways = [
+        hints = [
             "The card was made for a channel that is not shared, so it cannot be posted.",
             f"{withdrawal} withdraws it.",
         ]
         if noun == "watch":
-            ways.append(f"To post there all the same, type its `then post` again after `/watch edit {mandate.id}`.")
-        return render(holding, footnote(" ".join(ways)))
-    ways = ["Nothing is lost: what I hold follows as soon as you have chosen."]
+            hints.append(f"To post there anyway, type its `then post` again after `/watch edit {mandate.id}`.")
+        return render(holding, footnote(" ".join(hints)))
+    hints = ["Nothing is lost: I will send the held messages as soon as you choose."]
     if noun == "watch" and mandate.active:
-        ways.append(f"`/watch edit {mandate.id} in #channel` moves it to another channel.")
+        hints.append(f"`/watch edit {mandate.id} in #channel` moves it to another channel.")
     if mandate.spec.allowed_actions:
-        ways.append("In your direct messages, only you can see and approve its cards.")
+        hints.append("In your direct messages, only you can see and approve its cards.")
     return render(
         paragraph(
             f"🔒 I am holding the messages of your {noun} ", *watch_title(mandate), *trusted_markup(f". {readers}")
         ),
         button_row(allow, button("Move it to my direct messages", "audience:move", value)),
-        footnote(" ".join(ways)),
+        footnote(" ".join(hints)),
     )
 
 
 def _was_shared_since(spec: Spec, channel: str, exposed: set[Exposure]) -> bool:
-    """Whether other organisations came to the channel of a `then post` after that clause was typed."""
-    known = any(then.target == channel and then.external for then in spec.allowed_actions)
-    return not known and any(exposure.readers == OUTSIDERS for exposure in exposed)
+    """Whether the target channel of a `then post` was shared with other organisations after that clause was typed."""
+    was_external = any(then.target == channel and then.external for then in spec.allowed_actions)
+    return not was_external and any(exposure.readers == OUTSIDERS for exposure in exposed)
 
 
-def _format_warning(exposed: set[Exposure], channel: str, is_own: bool) -> str:
+def _format_warning(exposed: set[Exposure], channel: str, is_home_channel: bool) -> str:
     readers = f"In <#{channel}>, {describe_readers(exposed)} can read"
-    if not is_own:
+    if not is_home_channel:
         return f"{readers} {describe_sources(exposed)}, once a post is approved. Name another channel."
     if any(exposure.source.is_personal for exposure in exposed):
         return f"{readers} the mail that I show. Send this in a private channel, or add `in dm`."
@@ -311,8 +334,8 @@ def _format_warning(exposed: set[Exposure], channel: str, is_own: bool) -> str:
 
 
 def _destinations(spec: Spec, channel: str) -> list[str]:
-    """The channels that get to see what a watch or task reads."""
-    return [place for place in dict.fromkeys([channel, *_post_targets(spec)]) if not is_direct_channel(place)]
+    """Return the channels that will see what a watch or task reads, leaving out direct messages."""
+    return [target for target in dict.fromkeys([channel, *_post_targets(spec)]) if not is_direct_channel(target)]
 
 
 def _post_targets(spec: Spec) -> list[str]:
@@ -320,4 +343,4 @@ def _post_targets(spec: Spec) -> list[str]:
 
 
 def _without_question(consent: Consent, channel: str) -> dict[str, Any]:
-    return {"questions": {place: question for place, question in consent.questions.items() if place != channel}}
+    return {"questions": {id_: question for id_, question in consent.questions.items() if id_ != channel}}

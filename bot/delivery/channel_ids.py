@@ -1,4 +1,7 @@
-"""Slack gives a private channel a new id when it is shared. Ended watches, tasks and cards still name the old one."""
+"""Maps a channel's old id to its new one.
+
+Slack gives a private channel a new id when it is shared, but ended watches, tasks and cards still name the old id.
+"""
 
 from collections.abc import Collection
 
@@ -22,7 +25,7 @@ class ChannelIdHistory:
         return successor.channel if successor else channel
 
     def earlier_ids(self, channels: Collection[str]) -> list[str]:
-        """The ids that these channels had before."""
+        """Return the ids that these channels had before."""
         with self._db.read() as session:
             return [old for old, successor in self._records.all(session).items() if successor.channel in channels]
 

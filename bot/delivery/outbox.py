@@ -1,6 +1,7 @@
-"""Drains the two outboxes: the worker's, in the main database, and the gate's.
+"""Delivers two queues to Slack: the worker's outbox in the main database, and the gate's messages.
 
-From a row of the worker's outbox to a letter. The row names a mandate, and the gate says which channel that is.
+The worker is not trusted to choose a channel. Its rows name only a mandate, and the gate supplies that mandate's
+channel.
 """
 
 import threading
@@ -52,22 +53,26 @@ from shared.text import shorten
 from shared.values import hash_of, is_user_id, utcnow
 
 MAX_SUMMARY_DELAY = timedelta(minutes=2)
+BATCH_SIZE = 16  # posted in parallel, so only the slowest post has to fit within the lease
+BATCH_TIMEOUT = 0.5  # seconds that a batch waits for its slowest post
+
+StoreOutcome = Callable[[Session], object]  # stores the result of one delivery attempt
 
 _MESSAGE_ADAPTER: TypeAdapter[OutboxMessage] = TypeAdapter(OutboxMessage)
 
 
 class _SummaryNotReady(Exception):
-    pass
+    """A summary of new watches is still waiting for their first checks."""
 
 
 class _HeldForQuietHours(Exception):
-    """It waits for quiet hours to end, and its row says so already."""
+    """The message must wait until quiet hours end. Its row has already been postponed."""
 
 
 def _compose_message(
     db: Database, gate: GateClient, row: Outbox, mandate: Mandate, now: datetime
 ) -> tuple[OutgoingMessage, str | None, Alert | None]:
-    """The letter, its topic, and what has to follow in its thread."""
+    """Return the message to post, its thread topic, and the part of an alert that must follow in its thread."""
     message = _MESSAGE_ADAPTER.validate_json(row.message)
     rest = None
     if isinstance(message, TaskUpdate | TaskNotice):
@@ -80,73 +85,79 @@ def _compose_message(
     mandate = revisions.mandate_for_delivery(gate, row, mandate, message)
     if quiet_hours.can_wait(mandate, message) and quiet_hours.hold_if_quiet(db, row, mandate.channel, now):
         raise _HeldForQuietHours
-    about = [] if isinstance(message, ChannelSettingNotice) else [mandate]
+    mandates = [] if isinstance(message, ChannelSettingNotice) else [mandate]
     if isinstance(message, Alert):
-        drawn, rest = render_alert(mandate, message)
+        content, rest = render_alert(mandate, message)
     elif isinstance(message, BulkConfirmation):
-        drawn, about = _compose_summary(db, gate, row, mandate, message, now)
+        content, mandates = _compose_summary(db, gate, row, mandate, message, now)
     else:
-        drawn = render_notice(mandate, message)
+        content = render_notice(mandate, message)
     if postscript := _postscript(db, row, mandate, message, now):
-        drawn = Rendered([*drawn.blocks, postscript])
-    topic, follows = _thread_topic(mandate, message)
-    above = _find_thread(db, topic) if follows else None
-    letter = OutgoingMessage(
+        content = Rendered([*content.blocks, postscript])
+    topic, is_follow_up = _thread_topic(mandate, message)
+    parent_ts = _find_thread(db, topic) if is_follow_up else None
+    outgoing = OutgoingMessage(
         key=f"outbox:{row.key}",
         event_type="watchgate_alert" if isinstance(message, Alert) else "watchgate_notice",
         channel=mandate.channel,
-        content=drawn,
+        content=content,
         since=row.created_at.timestamp(),
         failures=row.failures,
         unsure=row.unsure,
-        thread=row.thread or above,
-        broadcast=above is not None,
-        mandates=tuple(about),
+        thread=row.thread or parent_ts,
+        broadcast=parent_ts is not None,
+        mandates=tuple(mandates),
     )
-    return letter, topic, rest
+    return outgoing, topic, rest
 
 
 def _compose_summary(
     db: Database, gate: GateClient, row: Outbox, first: Mandate, summary: BulkConfirmation, now: datetime
 ) -> tuple[Rendered, list[Mandate]]:
-    """The summary and the watches that it names. It is delayed until each new watch has been checked once."""
-    given = row.key.startswith(watches.TRANSFER_KEY_PREFIX)
+    """Render a summary of new or transferred watches, and return it with the mandates that it names.
+
+    A summary of new watches is delayed until each has been checked once, or for at most MAX_SUMMARY_DELAY.
+    """
+    is_transfer = row.key.startswith(watches.TRANSFER_KEY_PREFIX)
     checks = watches.load_first_checks(db, summary.watches)
-    if not given and len(checks) < len(summary.watches) and now - row.created_at < MAX_SUMMARY_DELAY:
+    if not is_transfer and len(checks) < len(summary.watches) and now - row.created_at < MAX_SUMMARY_DELAY:
         raise _SummaryNotReady
     others = [gate.get_mandate(id_) for id_ in summary.watches if id_ != first.id]
-    here = [first, *(one for one in others if one.channel == first.channel)]
-    if given:
-        here = [mandate for mandate in here if mandate.owner == first.owner]
-        return render_new_owner(here), here
-    return render_new_watches(here, checks), here
+    in_channel = [first, *(mandate for mandate in others if mandate.channel == first.channel)]
+    if is_transfer:
+        in_channel = [mandate for mandate in in_channel if mandate.owner == first.owner]
+        return render_new_owner(in_channel), in_channel
+    return render_new_watches(in_channel, checks), in_channel
 
 
 def _postscript(db: Database, row: Outbox, mandate: Mandate, message: OutboxMessage, now: datetime) -> Json | None:
+    """Return a last block for the message, if any: a note on quiet hours, the next digest, or an offer of a digest."""
     if quiet_hours.was_held(row) and not row.thread and now - row.created_at > timedelta(minutes=1):
         return footnote(f"From {format_time(row.created_at, mandate.spec.zone)}, and held back for quiet hours.")
-    new = isinstance(message, BulkConfirmation) and not row.key.startswith(watches.TRANSFER_KEY_PREFIX)
-    if not (new or (isinstance(message, Confirmation) and not message.edited)):
+    is_new_summary = isinstance(message, BulkConfirmation) and not row.key.startswith(watches.TRANSFER_KEY_PREFIX)
+    if not (is_new_summary or (isinstance(message, Confirmation) and not message.edited)):
         return None
     if digest := load_enabled_digest(db, mandate.channel):
-        comes = digest.next_at if mandate.spec.digest else None
-        return footnote(f"The next digest comes on {format_time(comes, mandate.spec.zone)}.") if comes else None
+        next_at = digest.next_at if mandate.spec.digest else None
+        return footnote(f"The next digest is on {format_time(next_at, mandate.spec.zone)}.") if next_at else None
     earlier = select(Watch.id).where(Watch.channel == mandate.channel, Watch.id < mandate.id, Watch.state != "ended")
     with db.read() as session:
-        first = session.exec(earlier.limit(1)).first() is None
-    return button_row(command_button("Also send a digest every day at 9:00", "digest daily")) if first else None
+        is_first_watch = session.exec(earlier.limit(1)).first() is None
+    return (
+        button_row(command_button("Also send a digest every day at 9:00", "digest daily")) if is_first_watch else None
+    )
 
 
 def _thread_topic(mandate: Mandate, message: OutboxMessage) -> tuple[str | None, bool]:
-    """What the message is about, and whether it belongs in the thread of the last one about that."""
-    about = f"{mandate.id}:{mandate.channel}:"
+    """Return the message's topic, and whether it belongs in the thread of the last message on that topic."""
+    prefix = f"{mandate.id}:{mandate.channel}:"
     match message:
         case Alert(changes=[change], continued=False) if change.item and mandate.spec.edits:
-            return about + hash_of(change.item)[:16], change.kind == "edited"
+            return prefix + hash_of(change.item)[:16], change.kind == "edited"
         case Alert(continued=False):
-            return about, False
+            return prefix, False
         case ConditionCleared() | FlappingStarted() | FlappingEnded():
-            return about, True
+            return prefix, True
     return None, False
 
 
@@ -159,7 +170,7 @@ def _find_thread(db: Database, topic: str | None) -> str | None:
 
 
 def _thread_rows(row: Outbox, rest: Alert, thread: str | None, now: datetime) -> list[Outbox]:
-    """The rows for the part of an alert that did not fit into its first message."""
+    """Return outbox rows for the part of an alert that did not fit in its first message."""
     return [
         Outbox(
             key=f"{row.key}+{number or ''}",
@@ -175,33 +186,32 @@ def _thread_rows(row: Outbox, rest: Alert, thread: str | None, now: datetime) ->
     ]
 
 
-BATCH_SIZE = 16  # posted side by side, so that the slowest post alone has to fit in the lease
-BATCH_TIMEOUT = 0.5  # seconds for which a batch waits for its slowest post
-
-StoreOutcome = Callable[[Session], object]  # stores how an attempt ended
-
-
 class OutboxDeliverer:
+    """Posts the worker's queued alerts and notices, and the gate's cards and notices."""
+
     def __init__(
-        self, db: Database, gate: GateClient, courier: SlackSender, clock: Callable[[], datetime] = utcnow
+        self, db: Database, gate: GateClient, sender: SlackSender, clock: Callable[[], datetime] = utcnow
     ) -> None:
         self._db = db
         self._gate = gate
-        self._sender = courier
+        self._sender = sender
         self._clock = clock
         self._pool = ThreadPoolExecutor(BATCH_SIZE + 8, "delivery")
         self._in_flight: set[Future[StoreOutcome | None]] = set()
         self._closing = threading.Event()
 
     def drain_outbox(self) -> bool:
-        """A batch shares one call to the gate and one transaction, which cost more than its posts."""
+        """Deliver a batch of due rows. Return False if there was nothing to do.
+
+        A batch shares one call to the gate and one transaction, since those cost more than the posts.
+        """
         rows = queue.lease_due_rows(self._db, Outbox, self._clock(), limit=BATCH_SIZE - len(self._in_flight))
         mandates = self._fetch_mandates(rows)
         self._in_flight |= {self._pool.submit(self._attempt, row, mandates.get(row.mandate)) for row in rows}
         if not self._in_flight:
             return False
-        ended, self._in_flight = futures.wait(self._in_flight, BATCH_TIMEOUT)
-        self._store_outcomes(ended)
+        finished, self._in_flight = futures.wait(self._in_flight, BATCH_TIMEOUT)
+        self._store_outcomes(finished)
         return True
 
     def drain_gate_messages(self, wait: int = 20) -> bool:
@@ -209,35 +219,41 @@ class OutboxDeliverer:
         return True
 
     def close(self) -> None:
-        """Wait for the deliveries under way, which would otherwise have to wait out their leases."""
+        """Wait for deliveries in progress and store their results, so that they need not wait for lease expiry."""
         self._closing.set()
         self._pool.shutdown()
         self._store_outcomes(self._in_flight)
 
     def _fetch_mandates(self, rows: list[Outbox]) -> dict[int, Mandate]:
-        """Where this fails, each row asks again, and finds out what that means for it."""
+        """Fetch the rows' mandates in one call. If that fails, each row fetches its own and handles the error."""
         with suppress(GateUnavailable, UserError, ValidationError):
-            return {one.id: one for one in self._gate.mandates_by_id(row.mandate for row in rows)} if rows else {}
+            return (
+                {mandate.id: mandate for mandate in self._gate.mandates_by_id(row.mandate for row in rows)}
+                if rows
+                else {}
+            )
         return {}
 
     def _store_outcomes(self, attempts: Collection[Future[StoreOutcome | None]]) -> None:
-        if not (records := [record for attempt in attempts if (record := attempt.result())]):
+        outcomes = [store for attempt in attempts if (store := attempt.result())]
+        if not outcomes:
             return
         try:
             with self._db.write() as session:
-                for record in records:
-                    record(session)
+                for store in outcomes:
+                    store(session)
         except DBAPIError as error:
-            if len(attempts) == 1:  # its lease runs out, and its message is looked for before it is posted again
+            if len(attempts) == 1:
+                # The row's lease will expire, and the next attempt searches Slack before it posts again.
                 log.warning("could not store a delivery", error=type(error.orig).__name__)
                 return
-            for attempt in attempts:  # so that one row cannot hold up the others
+            for attempt in attempts:  # store them separately, so that one row cannot block the others
                 self._store_outcomes([attempt])
 
     def _attempt(self, row: Outbox, mandate: Mandate | None) -> StoreOutcome | None:
         try:
             return self._deliver_row(row, mandate)
-        except Exception as error:  # noqa: BLE001 - the one catch-all of a delivery
+        except Exception as error:  # noqa: BLE001 - the only catch-all for a delivery
             log.exception("a delivery failed", key=row.key)
             wait = backoff_seconds(row.failures, max_seconds=60)
             return self._postponement(row, DeliveryResult(wait=wait, error=type(error).__name__, unsure=True))
@@ -245,7 +261,7 @@ class OutboxDeliverer:
     def _deliver_row(self, row: Outbox, mandate: Mandate | None) -> StoreOutcome | None:
         try:
             mandate = mandate or self._gate.get_mandate(row.mandate)
-            letter, topic, rest = _compose_message(self._db, self._gate, row, mandate, self._clock())
+            outgoing, topic, rest = _compose_message(self._db, self._gate, row, mandate, self._clock())
         except _HeldForQuietHours:
             return None
         except _SummaryNotReady:
@@ -257,60 +273,69 @@ class OutboxDeliverer:
         except (UserError, ValidationError) as error:
             log.error("an outbox row cannot be delivered", key=row.key, error=str(error)[:200])
             return partial(queue.finish_row, row=row, error=type(error).__name__)
-        delivery = self._sender.deliver(letter)
+        delivery = self._sender.deliver(outgoing)
         ts = delivery.place.ts if delivery.place else None
         now = self._clock()
 
         def store(session: Session) -> None:
-            if finish_or_postpone(session, row, delivery, now, ts=ts, thread=letter.thread, topic=topic) and rest:
-                insert_new(session, *_thread_rows(row, rest, letter.thread or ts, now))
+            if finish_or_postpone(session, row, delivery, now, ts=ts, thread=outgoing.thread, topic=topic) and rest:
+                insert_new(session, *_thread_rows(row, rest, outgoing.thread or ts, now))
 
         return store
 
     def _postponement(self, row: Outbox, delivery: DeliveryResult) -> StoreOutcome:
         return partial(finish_or_postpone, row=row, delivery=delivery, now=self._clock())
 
-    def _deliver_gate_message(self, parcel: GateMessage) -> None:
-        content = parcel.content
-        above = parcel.thread
+    def _deliver_gate_message(self, message: GateMessage) -> None:
+        content = message.content
+        parent = message.thread
         if isinstance(content, Card):
             event_type = "watchgate_card"
-            drawn = render_card(content)
+            rendered = render_card(content)
         else:
             event_type = "watchgate_notice"
-            drawn = render_gate_notice(parcel.mandate, content)
+            rendered = render_gate_notice(message.mandate, content)
             if content.kind == "ended":
-                watches.end_watch(self._db, parcel.mandate.id, keep_items=parcel.mandate.spec.once)
-                watches.report_unjudged(self._db, parcel.mandate.id, utcnow())
-        place = parcel.place
-        stands = above or parcel.place
-        home = parcel.mandate.channel
-        moved = stands and stands.channel != home and (stands.channel[0] != "D" or not is_user_id(home))
-        fallback = home if moved else None
-        action = (
-            content.proposal.action if isinstance(content, Card) and content.state is ProposalState.PENDING else None
-        )
-        letter = OutgoingMessage(
-            key=f"gate:{parcel.key}",
+                watches.end_watch(self._db, message.mandate.id, keep_items=message.mandate.spec.once)
+                watches.report_unjudged(self._db, message.mandate.id, utcnow())
+        location = parent or message.place
+        home_channel = message.mandate.channel
+        fallback_channel = None
+        if message.left_behind:
+            fallback_channel = message.mandate.owner
+        elif location and location.channel != home_channel:
+            # A direct conversation's id differs from its user's id, which does not mean that the watch has moved.
+            is_direct = location.channel[0] == "D" and is_user_id(home_channel)
+            if not is_direct:
+                fallback_channel = home_channel
+        action = None
+        if isinstance(content, Card) and content.state is ProposalState.PENDING:
+            action = content.proposal.action
+        outgoing = OutgoingMessage(
+            key=f"gate:{message.key}",
             event_type=event_type,
-            channel=stands.channel if stands else home,
-            content=drawn,
-            since=parcel.since,
-            failures=parcel.failures,
-            unsure=parcel.unsure,
-            thread=above.ts if above else None,
-            place=place,
-            mandates=(parcel.mandate,),
+            channel=location.channel if location else home_channel,
+            content=rendered,
+            since=message.since,
+            failures=message.failures,
+            unsure=message.unsure,
+            thread=parent.ts if parent else None,
+            place=message.place,
+            mandates=(message.mandate,),
             proposed_channel=action.target if action and action.verb == "post" else None,
-            fallback_channel=parcel.mandate.owner if parcel.left_behind else fallback,
+            fallback_channel=fallback_channel,
         )
-        self._report_to_gate(parcel, self._sender.deliver(letter))
+        self._report_to_gate(message, self._sender.deliver(outgoing))
 
-    def _report_to_gate(self, parcel: GateMessage, delivery: DeliveryResult) -> None:
-        """A bot that outlived its lease may have drawn an old state, and only this has the gate draw the card anew."""
-        for tries in range(5):
+    def _report_to_gate(self, message: GateMessage, delivery: DeliveryResult) -> None:
+        """Report a delivery, retrying while the gate is unreachable.
+
+        A bot that outlived its lease may have posted an old state of the card, and only this report makes the gate
+        queue the card again.
+        """
+        for attempt in range(5):
             with suppress(GateUnavailable):
-                return self._gate.report_delivery(parcel, delivery)
-            if self._closing.wait(backoff_seconds(tries)):
+                return self._gate.report_delivery(message, delivery)
+            if self._closing.wait(backoff_seconds(attempt)):
                 break
-        return self._gate.report_delivery(parcel, delivery)
+        return self._gate.report_delivery(message, delivery)

@@ -1,4 +1,4 @@
-"""Which sources are private, and which readers of a channel need their owner's consent. No I/O."""
+"""Decides which sources are private, and which of a channel's readers need the owner's consent. No I/O."""
 
 from collections.abc import Iterable
 
@@ -9,7 +9,7 @@ from shared.text.url_secrets import mask_url
 from shared.values import Value, hash_of
 from shared.watches import Spec
 
-# readers; each other organisation is one too, by its id
+# Groups of readers. Each external organisation is also a group, named by its id.
 WORKSPACE = "workspace"
 GRID = "grid"
 OUTSIDERS = "outsiders"
@@ -22,8 +22,8 @@ _SOURCE_DESCRIPTIONS = {
 
 
 class PrivateSource(Value):
-    kind: str  # of its integration, or "page"
-    digest: str  # a hash of its connection and address
+    kind: str  # the integration's kind, or "page"
+    digest: str  # a hash of the connection and the source's address
 
     @property
     def is_personal(self) -> bool:
@@ -31,7 +31,7 @@ class PrivateSource(Value):
 
 
 class Exposure(Value):
-    """That one group of a channel's readers gets to see one private source."""
+    """One private source that is visible to one group of a channel's readers."""
 
     channel: str
     source: PrivateSource
@@ -39,23 +39,23 @@ class Exposure(Value):
 
 
 def sources_of(spec: Spec) -> list[tuple[str, str | None]]:
-    """Each source of a watch or task, with its connection."""
-    of_tasks = spec.contract.reads if spec.contract else ()
-    return [(spec.source, spec.using), *((read.source, read.using) for read in of_tasks)]
+    """Return each source of a watch or task, with the name of its connection."""
+    task_reads = spec.contract.reads if spec.contract else ()
+    return [(spec.source, spec.using), *((read.source, read.using) for read in task_reads)]
 
 
 def private_sources(spec: Spec, config: Config) -> set[PrivateSource]:
-    found = set()
+    private = set()
     for source, using in sources_of(spec):
         if _is_private(source, using, config):
             integration = integration_of(source)
             kind = integration.kind if integration else _WEB_PAGE
-            found.add(PrivateSource(kind=kind, digest=hash_of([using, source])[:16]))
-    return found
+            private.add(PrivateSource(kind=kind, digest=hash_of([using, source])[:16]))
+    return private
 
 
 def readers_of(channel: Channel) -> set[str]:
-    """Those who can read it, besides the workspace's own people who were invited."""
+    """Return the groups that can read a channel, apart from invited members of the workspace."""
     readers = set()
     if not channel.private:
         readers |= {WORKSPACE, GRID} if channel.across_workspaces else {WORKSPACE}
@@ -65,7 +65,7 @@ def readers_of(channel: Channel) -> set[str]:
 
 
 def find_exposures(sources: Iterable[PrivateSource], channel: str, readers: Iterable[str]) -> set[Exposure]:
-    """Mail needs consent for any of these readers, and other private sources for other organisations."""
+    """Return the exposures that need consent: mail to any group, and other sources to external organisations."""
     return {
         Exposure(channel=channel, source=source, readers=group)
         for source in sources
@@ -94,7 +94,7 @@ def describe_sources(exposed: Iterable[Exposure]) -> str:
 
 
 def _is_private(source: str, using: str | None, config: Config) -> bool:
-    """Whether it is read with credentials: a connection's, or a key in its address."""
+    """Whether a source is read with credentials, either a connection's or a key in its URL."""
     if using or integration_of(source):
         connection = config.connections.get(using or "")
         return not (connection and connection.reads_only_public_data)

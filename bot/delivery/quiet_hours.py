@@ -1,4 +1,4 @@
-"""Quiet hours. What has to wait moves to a lane of its own, where it holds up nothing urgent."""
+"""Quiet hours. A held message moves to a separate outbox lane, so that it does not block urgent messages."""
 
 from datetime import datetime, time
 
@@ -38,25 +38,24 @@ def load_quiet_hours(db: Database, channel: str) -> DailyHours | None:
 
 
 def set_quiet_hours(db: Database, channel: str, hours: DailyHours | None, now: datetime) -> None:
-    """What waits is looked at again under the new hours."""
+    """Set or clear a channel's quiet hours, and make its held messages due so that the new hours apply to them."""
     with db.write(lock="quiet") as session:
         session.exec(sa.delete(QuietHours).where(col(QuietHours.channel) == channel))
         if hours:
             session.add(QuietHours(channel=channel, hours=hours))
-        held = col(Outbox.lane).startswith(f"{QUIET_LANE_PREFIX}{channel}:", autoescape=True) & col(Outbox.lease).is_(
-            None
-        )
+        in_quiet_lane = col(Outbox.lane).startswith(f"{QUIET_LANE_PREFIX}{channel}:", autoescape=True)
+        held = in_quiet_lane & col(Outbox.lease).is_(None)
         session.exec(sa.update(Outbox).where(held, col(Outbox.due_at) > now).values(due_at=now))
 
 
 def quiet_hours_end(hours: DailyHours, now: datetime) -> datetime | None:
-    """None outside them."""
+    """Return when the current quiet hours end, or None if `now` is outside them."""
 
-    def next_(clock: time) -> datetime:
-        return next_check_time(CalendarSchedule.at([(clock.hour, clock.minute)]), hours.zone, now)
+    def next_occurrence(time_of_day: time) -> datetime:
+        return next_check_time(CalendarSchedule.at([(time_of_day.hour, time_of_day.minute)]), hours.zone, now)
 
-    end = next_(hours.end)
-    return end if end < next_(hours.start) else None
+    end = next_occurrence(hours.end)
+    return end if end < next_occurrence(hours.start) else None
 
 
 def was_held(row: Outbox) -> bool:
@@ -64,6 +63,7 @@ def was_held(row: Outbox) -> bool:
 
 
 def can_wait(mandate: Mandate, message: OutboxMessage) -> bool:
+    """Whether quiet hours may hold this message back."""
     match message:
         case (
             Confirmation()
@@ -72,18 +72,19 @@ def can_wait(mandate: Mandate, message: OutboxMessage) -> bool:
             | ChannelSettingNotice()
             | Alert(continued=True)
         ):
-            return False  # it follows a person's command, or completes a message that has gone out
-        case Alert() if any(one.urgent for one in message.judged):
+            return False  # it answers a command, or continues a message that is already posted
+        case Alert() if any(verdict.urgent for verdict in message.judged):
             return False
     return isinstance(message, Alert | Notice) and not (mandate.spec.ping or mandate.spec.test in OUTAGE_TESTS)
 
 
 def hold_if_quiet(db: Database, row: Outbox, channel: str, now: datetime) -> bool:
-    """True if it has to wait: for the hours to end, or for its watch's earlier messages that did."""
+    """Postpone the row during quiet hours, or while earlier messages of its watch are held. Return True if so."""
     lane = f"{QUIET_LANE_PREFIX}{channel}:{row.mandate}"
     if not db.has_rows(_MAY_NEED_HOLD, channel=channel, lane=lane, id=row.id):
         return False
-    with db.write(lock="quiet") as session:  # or hours that are turned off this moment would not release it
+    # Without the lock, turning quiet hours off at this moment would fail to release the row.
+    with db.write(lock="quiet") as session:
         quiet = session.get(QuietHours, channel)
         until = quiet_hours_end(quiet.hours, now) if quiet else None
         if until is None and session.exec(_EARLIER_IN_LANE, params={"lane": lane, "id": row.id}).first() is None:

@@ -1,6 +1,6 @@
-"""What the bot has to say to one person, kept until Slack has taken it: answers to commands, and direct messages.
+"""Queues messages to one person until Slack accepts them: replies to commands, and direct messages.
 
-They wait in the main database, which the worker can write, so each is sealed together with its recipient.
+The queue is in the main database, which the worker can write, so each message is sealed together with its recipient.
 """
 
 import secrets
@@ -26,10 +26,10 @@ from shared.protocol.messages import DeliveryResult
 from shared.tables.queues import PrivateMessage
 from shared.values import Value, utcnow
 
-LEASE = timedelta(minutes=1)  # enough for a response_url and then the Web API to time out
+LEASE = timedelta(minutes=1)  # long enough for a response_url and then the Web API to time out
 REPLY_TIMEOUT = timedelta(minutes=5)
-MAX_EPHEMERAL_AGE = timedelta(minutes=30)  # Slack shows a private answer only to somebody who is online
-RETENTION = timedelta(days=30)  # then it is given up if Slack still refuses it, and its key is forgotten
+MAX_EPHEMERAL_AGE = timedelta(minutes=30)  # Slack shows an ephemeral message only to a user who is online
+RETENTION = timedelta(days=30)  # after this, an undelivered message is dropped and a delivered one's key is forgotten
 NO_REPLY_TEXT = (
     "I have no answer to your command after five minutes, perhaps because I was restarted. "
     "If none follows, please send it again."
@@ -37,7 +37,7 @@ NO_REPLY_TEXT = (
 
 
 class ReplyTarget(Protocol):
-    """A command, as far as its answer depends on it."""
+    """The parts of a command that are needed to reply to it."""
 
     @property
     def key(self) -> str: ...
@@ -53,7 +53,7 @@ class _SealedReply(Value):
     key: str
     since: float
     user: str
-    channel: str | None = None  # where the command was typed; none for a direct message
+    channel: str | None = None  # where the command was typed; None for a direct message
     response_url: str | None = None
     blocks: list[dict[str, Any]]
 
@@ -68,38 +68,41 @@ class ReplyQueue:
     def send(
         self, command: ReplyTarget, message: Rendered, along_with: Callable[[Session], object] = lambda _: None
     ) -> None:
-        """Store the answer in one transaction with `along_with`, and try to send it at once."""
+        """Store the reply in one transaction with `along_with`, and try to send it at once."""
         self._store_and_send(self._build_row(secrets.token_hex(16), command.user, message, command), along_with)
 
     def send_ephemeral(self, command: ReplyTarget, message: Rendered) -> None:
-        """As `send`, but without the database unless Slack does not take the answer at once."""
+        """Like `send`, but use the database only if Slack does not accept the reply at once."""
         if not self._workspace.send_ephemeral(command.user, command.channel, command.response_url, message):
             self.send(command, message)
 
     def send_direct(self, key: str, user: str, message: Rendered) -> None:
-        """A direct message that stays. It is sent once, however often this is called with the same key."""
+        """Send a permanent direct message. Repeated calls with the same key send it only once."""
         self._store_and_send(self._build_row(f"direct:{key}", user, message), lambda _: None)
 
     def queue_direct(self, session: Session, key: str, user: str, message: Rendered) -> None:
-        """As `send_direct`, but as a part of the caller's transaction."""
+        """Like `send_direct`, but only queue the message, in the caller's transaction."""
         insert_new(session, self._build_row(f"direct:{key}", user, message))
 
     def defer_reply(self, command: ReplyTarget) -> Callable[[Rendered], None]:
-        """For a slow answer. Unless the returned function is called with it, the sender is told that none came."""
+        """Return a function that sends the reply to a slow command.
+
+        If it is not called within REPLY_TIMEOUT, the user is notified that there is no reply.
+        """
         row = self._build_row(f"promise:{command.key}", command.user, render_text(NO_REPLY_TEXT), command)
         row.lane = row.key
         row.due_at = self._clock() + REPLY_TIMEOUT
-        withdrawal = sa.delete(PrivateMessage).where(col(PrivateMessage.key) == row.key)
+        cancel_timeout_notice = sa.delete(PrivateMessage).where(col(PrivateMessage.key) == row.key)
         with self._db.write() as session:
             insert_new(session, row)
 
-        def keep(message: Rendered) -> None:
+        def send_reply(message: Rendered) -> None:
             try:
-                self.send(command, message, lambda session: session.exec(withdrawal))
+                self.send(command, message, lambda session: session.exec(cancel_timeout_notice))
             except sa.exc.DBAPIError:
                 self._workspace.send_ephemeral(command.user, command.channel, command.response_url, message)
 
-        return keep
+        return send_reply
 
     def drain(self) -> bool:
         rows = queue.lease_due_rows(self._db, PrivateMessage, self._clock(), limit=1, lease=LEASE)
@@ -125,7 +128,9 @@ class ReplyQueue:
         return PrivateMessage(key=key, lane=user if command else key, created_at=now, due_at=now, sealed=sealed)
 
     def _store_and_send(self, row: PrivateMessage, along_with: Callable[[Session], object]) -> None:
-        row.lease, row.due_at = secrets.token_hex(8), row.created_at + LEASE
+        # The row is stored already leased, since this call makes the first attempt.
+        row.lease = secrets.token_hex(8)
+        row.due_at = row.created_at + LEASE
         with self._db.write() as session:
             along_with(session)
             if not insert_new(session, row):
@@ -141,14 +146,15 @@ class ReplyQueue:
             with self._db.write() as session:
                 if finish_or_postpone(session, row, None if give_up else delivery, now, sealed=""):
                     # Only a direct message's key has to be remembered.
-                    key, created_at = col(PrivateMessage.key), col(PrivateMessage.created_at)
-                    done = ~key.startswith("direct:") | (created_at < now - RETENTION)
-                    session.exec(sa.delete(PrivateMessage).where(col(PrivateMessage.due_at).is_(None), done))
-        except sa.exc.DBAPIError as error:  # its lease runs out
+                    key = col(PrivateMessage.key)
+                    created_at = col(PrivateMessage.created_at)
+                    disposable = ~key.startswith("direct:") | (created_at < now - RETENTION)
+                    session.exec(sa.delete(PrivateMessage).where(col(PrivateMessage.due_at).is_(None), disposable))
+        except sa.exc.DBAPIError as error:  # the row is retried when its lease expires
             log.warning("could not store the delivery of a private message", error=type(error.orig).__name__)
 
     def _deliver(self, row: PrivateMessage) -> DeliveryResult | None:
-        """None if the row is dropped, or was sent as an ephemeral message."""
+        """Try to send the row. Return None if it was dropped, or was sent as an ephemeral message."""
         try:
             content = _SealedReply.model_validate_json(self._cipher.decrypt(row.sealed.encode()))
             if content.key != row.key:
@@ -161,7 +167,7 @@ class ReplyQueue:
             if self._workspace.send_ephemeral(content.user, content.channel, content.response_url, message):
                 return None
             return DeliveryResult(wait=backoff_seconds(row.failures, max_seconds=10), error="not_taken")
-        letter = OutgoingMessage(
+        outgoing = OutgoingMessage(
             row.key, "watchgate_notice", content.user, message, content.since, row.failures, row.unsure
         )
-        return self._sender.deliver(letter)
+        return self._sender.deliver(outgoing)

@@ -1,4 +1,4 @@
-"""Messages go out in batches, in which no row holds up another."""
+"""Messages are delivered in batches, and no row in a batch delays another."""
 
 import threading
 from unittest.mock import DEFAULT, Mock
@@ -18,7 +18,7 @@ from worker.checks.enqueue import enqueue_outgoing
 
 @pytest.fixture
 def pending_failures(any_db_bot):
-    """Three alerts are queued. Gives the failures so far of each that is not finished."""
+    """Queue three alerts. Return a function that gives the failure count of each unfinished row, by watch."""
     for number in range(3):
         any_db_bot.watch(path=f"/{number}")
     with any_db_bot.db.write() as session:
@@ -29,11 +29,11 @@ def pending_failures(any_db_bot):
     return lambda: {row.mandate: row.failures for row in any_db_bot.checker.all_rows(Outbox) if row.due_at}
 
 
-def for_the_first(monkeypatch, module, name, fault):
+def inject_fault_in_first_row(monkeypatch, module, name, fault):
     real = getattr(module, name)
 
     def faulty(*arguments, **options):
-        if any(isinstance(one, Outbox) and one.mandate == 1 for one in arguments):
+        if any(isinstance(argument, Outbox) and argument.mandate == 1 for argument in arguments):
             fault()
         return real(*arguments, **options)
 
@@ -42,7 +42,7 @@ def for_the_first(monkeypatch, module, name, fault):
 
 def test_an_unexpected_error_counts_against_its_own_row_which_is_tried_again(any_db_bot, pending_failures, monkeypatch):
     with monkeypatch.context() as patch:
-        for_the_first(patch, outbox, "_compose_message", lambda: 1 / 0)
+        inject_fault_in_first_row(patch, outbox, "_compose_message", lambda: 1 / 0)
         assert len(any_db_bot.deliver()) == 2
         assert pending_failures() == {1: 1}
     any_db_bot.wait(seconds=5)
@@ -50,14 +50,14 @@ def test_an_unexpected_error_counts_against_its_own_row_which_is_tried_again(any
     assert pending_failures() == {}
 
 
-def test_a_delivery_that_cannot_be_stored_undoes_no_other_and_is_not_repeated(
+def test_a_result_that_cannot_be_stored_affects_no_other_row_and_is_not_posted_twice(
     any_db_bot, pending_failures, monkeypatch
 ):
     def refuse():
         raise DBAPIError(None, None, ValueError())
 
     with monkeypatch.context() as patch:
-        for_the_first(patch, queue, "finish_row", refuse)
+        inject_fault_in_first_row(patch, queue, "finish_row", refuse)
         assert len(any_db_bot.deliver()) == 3
         assert pending_failures() == {1: 0}
     any_db_bot.wait(seconds=31)
@@ -65,20 +65,20 @@ def test_a_delivery_that_cannot_be_stored_undoes_no_other_and_is_not_repeated(
     assert pending_failures() == {}
 
 
-def test_a_slow_post_holds_up_no_other(any_db_bot, pending_failures, monkeypatch):
-    answered = threading.Event()
-    for_the_first(monkeypatch, outbox, "_compose_message", lambda: answered.wait(60))
+def test_a_slow_post_delays_no_other(any_db_bot, pending_failures, monkeypatch):
+    released = threading.Event()
+    inject_fault_in_first_row(monkeypatch, outbox, "_compose_message", lambda: released.wait(60))
     eventually(lambda: any_db_bot.deliverer.drain_outbox() and pending_failures() == {1: 0})
-    answered.set()
+    released.set()
     assert len(any_db_bot.deliver()) == 3
     assert pending_failures() == {}
 
 
-def test_a_cards_place_is_reported_again_if_the_gate_did_not_hear_it(bot, monkeypatch):
+def test_a_cards_location_is_reported_again_if_the_gate_was_unreachable(bot, monkeypatch):
     bot.gate.propose()
     gate = bot.services.gate
-    real = bot.services.gate.report_delivery
-    monkeypatch.setattr(gate, "report_delivery", Mock(wraps=real, side_effect=[GateUnavailable(), DEFAULT]))
+    report_delivery = Mock(wraps=gate.report_delivery, side_effect=[GateUnavailable(), DEFAULT])
+    monkeypatch.setattr(gate, "report_delivery", report_delivery)
     bot.deliverer.drain_gate_messages(wait=0)
     bot.wait(seconds=31)
     assert len(bot.slack.messages()) == 1

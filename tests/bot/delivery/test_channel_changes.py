@@ -1,4 +1,4 @@
-"""Channels that take no posts, and channels whose id changes."""
+"""Channels that accept no posts, and channels whose id changes."""
 
 import pytest
 
@@ -8,9 +8,8 @@ from shared.protocol.queries import UNDELIVERABLE_REASONS
 from shared.tables.digests import load_enabled_digest
 from shared.tables.queues import Outbox
 from shared.watches import TASK_SOURCE
-from tests.support import slack_ui as front_desk
 from tests.support.gate import APPROVER, CALL, OWNER
-from tests.support.slack_ui import MAIL_SPEC
+from tests.support.slack_ui import MAIL_SPEC, slack_ui_harness
 from tests.support.system import visible_text
 from tests.support.tasks import CONTRACT, buttons
 
@@ -18,7 +17,7 @@ from tests.support.tasks import CONTRACT, buttons
 @pytest.fixture
 def slack_ui(bot, monkeypatch):
     bot.slack.add_channel("G07", "partners", members=[OWNER, APPROVER], private=True)
-    with front_desk.slack_ui_harness(bot, monkeypatch) as slack_ui:
+    with slack_ui_harness(bot, monkeypatch) as slack_ui:
         yield slack_ui
 
 
@@ -33,7 +32,7 @@ def test_a_watch_is_not_accepted_for_a_channel_that_would_refuse_its_alerts(slac
 
 
 @pytest.mark.parametrize("limit", ["read_only", "thread_only"])
-def test_nor_is_a_watch_that_would_propose_to_post_there(slack_ui, limit):
+def test_a_watch_that_would_propose_posts_to_a_closed_channel_is_refused(slack_ui, limit):
     setattr(slack_ui.slack.channels["C01"], limit, True)
     assert "nothing can be posted there" in slack_ui.command("example.com then post in #general")
     assert slack_ui.bot.services.gate.mandates_by_id([1]) == []
@@ -75,7 +74,9 @@ def test_a_waiting_card_can_be_approved_once_under_the_new_id(slack_ui):
     slack_ui.settle()
     slack_ui.slack.share_under_new_id("G07", "C07")
     slack_ui.settle()
-    assert ["Approve" in buttons(card) for card in slack_ui.slack.messages("C07")] == [False, True]
+    old_card, new_card = slack_ui.slack.messages("C07")
+    assert "Approve" not in buttons(old_card)
+    assert "Approve" in buttons(new_card)
 
 
 def test_a_task_reports_under_the_new_id(slack_ui):
@@ -96,7 +97,7 @@ def test_mail_is_held_under_the_new_id_since_the_channel_is_shared_now(slack_ui)
     assert [message["channel"] for message in slack_ui.press(question, "Allow")] == ["C07"]
 
 
-def test_an_app_that_does_not_subscribe_keeps_its_messages_until_the_watch_is_moved(slack_ui):
+def test_without_the_channel_id_event_messages_are_kept_until_the_watch_is_moved(slack_ui):
     slack_ui.slack.events.remove("channel_id_changed")
     slack_ui.import_watch({}, channel="G07")
     slack_ui.slack.share_under_new_id("G07", "C07")

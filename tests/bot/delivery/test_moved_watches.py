@@ -1,4 +1,4 @@
-"""A channel that a watch moves to sees nothing of a source that the watch read before."""
+"""When a watch moves, its new channel sees nothing from the source that it read before."""
 
 import pytest
 
@@ -12,9 +12,10 @@ from tests.support.system import visible_text
 SECRET = "Merger 4711"
 
 
-def everything_for(bot, channel, messages):
-    answers = [bot.command(command, user="U02") for command in ("show 1", "why 1", "memory 1", "log 1", "list")]
-    return "\n".join([*answers, *(visible_text(message) for message in messages if message["channel"] == channel)])
+def all_visible_text(bot, channel, messages):
+    """Return all that a member of the channel can see, in its messages and through commands."""
+    replies = [bot.command(command, user="U02") for command in ("show 1", "why 1", "memory 1", "log 1", "list")]
+    return "\n".join([*replies, *(visible_text(message) for message in messages if message["channel"] == channel)])
 
 
 @pytest.mark.parametrize("steps", [["{url} in <#C01>"], ["{url}", "in <#C01>"]])
@@ -38,15 +39,15 @@ def test_the_old_sources_findings_stay_in_the_old_channel(bot, steps, paused):
 
     for step in steps:
         bot.wait(minutes=1)
-        answer = bot.command(f"edit 1 {step.format(url=site.url('/public'))} then nothing")
-    assert "stays with the old channel" in answer
-    assert SECRET not in everything_for(bot, "C01", [])
+        reply = bot.command(f"edit 1 {step.format(url=site.url('/public'))} then nothing")
+    assert "stays with the old channel" in reply
+    assert SECRET not in all_visible_text(bot, "C01", [])
 
     bot.command("resume 1")
     messages = bot.run() + bot.change_price(9, "/public")
     bot.wait(hours=20)
     messages += bot.run()
-    public = everything_for(bot, "C01", messages)
+    public = all_visible_text(bot, "C01", messages)
     assert SECRET not in public
     assert "10 → 9" in public
     private = visible_text([message for message in messages if message["channel"] == "C02"])
@@ -62,7 +63,7 @@ def test_a_move_with_the_same_source_keeps_the_history(bot):
     assert "120 → 95" in bot.command("why 1")
 
 
-def test_no_check_of_the_old_source_falls_between_the_gates_record_of_the_move_and_the_edit(bot, monkeypatch):
+def test_a_check_that_runs_during_a_move_does_not_leak_the_old_source(bot, monkeypatch):
     bot.watch("", "C02")
     bot.checker.site.price("/item", SECRET)
     bot.checker.site.price("/public", 10)
@@ -76,7 +77,7 @@ def test_no_check_of_the_old_source_falls_between_the_gates_record_of_the_move_a
 
     monkeypatch.setattr(watches, "update_watch", check_first)
     bot.command(f"edit 1 {bot.checker.site.url('/public')} in <#C01>")
-    public = everything_for(bot, "C01", messages + bot.run())
+    public = all_visible_text(bot, "C01", messages + bot.run())
     assert SECRET not in public
     assert "Now watching" in public
 
@@ -88,25 +89,27 @@ def move_with_a_new_source(bot):
     return bot.services.gate.get_mandate(1)
 
 
-def deliver_parcels(bot):
+def deliver_gate_messages(bot):
     for _ in range(6):
         bot.deliverer.drain_gate_messages(wait=0)
     return bot.slack.messages()
 
 
-def test_a_notice_of_the_gate_that_was_not_delivered_yet_goes_to_the_old_channel(bot):
+def test_an_undelivered_gate_notice_goes_to_the_old_channel(bot):
     bot.watch("then call shop", "C02")
     assert bot.gate.submit_draft(bot.services.gate.get_mandate(1), SECRET, action=None).outcome == "refused"
     move_with_a_new_source(bot)
-    assert [message["channel"] for message in deliver_parcels(bot) if SECRET in visible_text(message)] == ["C02"]
+    assert [message["channel"] for message in deliver_gate_messages(bot) if SECRET in visible_text(message)] == ["C02"]
 
 
-def test_a_card_for_an_archived_old_channel_goes_to_the_owner_and_holds_up_no_new_card(bot):
+def test_a_card_for_an_archived_old_channel_goes_to_the_owner_and_delays_no_new_card(bot):
     bot.watch("then call shop", "C02")
     bot.slack.channels["C02"].archived = True
     bot.gate.propose(bot.services.gate.get_mandate(1), SECRET)
     bot.gate.propose(move_with_a_new_source(bot), "9")
-    cards = {SECRET in visible_text(card): card["channel"] for card in messages_of_kind("card", deliver_parcels(bot))}
+    cards = {
+        SECRET in visible_text(card): card["channel"] for card in messages_of_kind("card", deliver_gate_messages(bot))
+    }
     assert cards[False] == "C01"
     assert cards[True].startswith("D")
 
@@ -140,7 +143,7 @@ def test_another_part_of_the_same_page_counts_as_another_source(bot):
     bot.command('edit 1 select ".price" in <#C01>')
     messages = bot.run()
     bot.wait(hours=23)
-    public = everything_for(bot, "C01", messages + bot.run() + deliver_parcels(bot))
+    public = all_visible_text(bot, "C01", messages + bot.run() + deliver_gate_messages(bot))
     assert "Now watching" in public
     assert SECRET not in public
 
@@ -151,7 +154,7 @@ def test_a_dead_letter_that_is_replayed_after_the_move_goes_to_the_old_channel(b
     bot.wait(hours=2)
     bot.checker.run()
     with bot.db.write() as session:
-        session.get_one(Outbox, 2).sqlmodel_update({"due_at": None, "error": "Problem"})
+        session.get_one(Outbox, 2).sqlmodel_update({"due_at": None, "error": "UserError"})
     move_with_a_new_source(bot)
     assert retry_dead_letters(bot.db, ["message-2"], False, bot.now) == 0
     assert [message["channel"] for message in bot.run() if SECRET in visible_text(message)] == ["C02"]
