@@ -1,4 +1,4 @@
-"""What the bot and the executor both need of Slack's Web API."""
+"""Helpers for Slack's Web API that the bot and the executor share."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,7 +14,7 @@ from shared.errors import UserError
 from shared.http import parse_retry_after
 from shared.tls import shared_ssl_context
 
-# The client lets JSONDecodeError through where an error page comes in place of a listing's later page.
+# The client raises JSONDecodeError when a later page of a listing comes back as an error page.
 SLACK_ERRORS = (SlackClientError, OSError, HTTPException, JSONDecodeError)
 VERBATIM_OPTIONS: dict[str, Any] = {"unfurl_links": False, "unfurl_media": False, "parse": "none", "link_names": False}
 
@@ -22,7 +22,7 @@ MAX_SLACK_CLOCK_SKEW = 600  # seconds between Slack's clock and that of the proc
 
 _UNCERTAIN_CODES = ("no_answer", "fatal_error", "internal_error", "request_timeout")
 _CODE_SYNONYMS = {"rate_limited": "ratelimited", "is_inactive": "is_archived"}
-_MIGRATION_CODES = ("team_added_to_org", "org_login_required")  # into an Enterprise Grid
+_MIGRATION_CODES = ("team_added_to_org", "org_login_required")  # the workspace is migrating into an Enterprise Grid
 
 
 def slack_client(token: str, api_url: str, timeout: int = 10) -> WebClient:
@@ -39,7 +39,7 @@ def escape_mrkdwn(text: str) -> str:
 
 
 def error_code(error: Exception) -> str:
-    """Slack's name for what went wrong, or `no_answer`."""
+    """Return Slack's code for the error, or `no_answer` if it gave none."""
     data = getattr(error.response, "data", None) if isinstance(error, SlackApiError) else None
     code = data.get("error") if isinstance(data, dict) else None
     if isinstance(error, SlackApiError) and getattr(error.response, "status_code", 0) == 429:
@@ -52,20 +52,21 @@ def is_transient(error: Exception) -> bool:
 
 
 def may_have_worked(error: Exception) -> bool:
+    """Whether the request may have taken effect despite the error."""
     if isinstance(getattr(error, "reason", None), ConnectionRefusedError):
         return False
     return error_code(error) in _UNCERTAIN_CODES
 
 
 def is_timeout(error: Exception) -> bool:
-    """Whether we or a proxy stopped waiting, so that Slack may still be working on the request."""
+    """Whether we or a proxy stopped waiting, in which case Slack may still be processing the request."""
     if isinstance(error, SlackApiError):
         return getattr(error.response, "status_code", 0) == 504 or error_code(error) == "request_timeout"
-    return isinstance(error, TimeoutError)  # a time-out while connecting is a URLError, and has sent nothing
+    return isinstance(error, TimeoutError)  # a timeout while connecting is a URLError, and nothing was sent
 
 
 def retry_after(error: Exception) -> int:
-    """The seconds that Slack asks for with a rate limit, or 0 for any other error."""
+    """Return the seconds that Slack asks us to wait after a rate limit, or 0 for any other error."""
     if not isinstance(error, SlackApiError) or error_code(error) != "ratelimited":
         return 0
     seconds = parse_retry_after(get_header(error.response.headers, "retry-after"), max_seconds=3600)
@@ -73,17 +74,17 @@ def retry_after(error: Exception) -> int:
 
 
 def token_error(error: Exception, api_url: str, variable: str) -> UserError:
-    """For the operator, when the first use of the token in this variable fails."""
+    """Return the error to show the operator when the first use of the token in `variable` fails."""
     if is_transient(error):
         return UserError(
             f"Slack does not answer at {api_url} ({error_code(error)}). Check the network and that address."
         )
-    mend = (
+    fix = (
         "It starts with xapp-, and is made under Basic Information > App-Level Tokens with the scope connections:write."
         if variable == "SLACK_APP_TOKEN"
         else "Copy the Bot User OAuth Token, which starts with xoxb-, from the app's Install App page."
     )
-    return UserError(f"Slack refused {variable} ({error_code(error)}). {mend}")
+    return UserError(f"Slack refused {variable} ({error_code(error)}). {fix}")
 
 
 def get_header(headers: Mapping[str, Any], name: str) -> str | None:
@@ -91,20 +92,21 @@ def get_header(headers: Mapping[str, Any], name: str) -> str | None:
 
 
 def is_external_channel(channel: Mapping[str, Any]) -> bool:
-    """Another organisation that is only invited so far will read the channel's history once it joins."""
+    """Whether a channel is shared externally. An invitation counts, since those who join can read the history."""
     return bool(channel.get("is_ext_shared") or channel.get("is_pending_ext_shared"))
 
 
 def marker_metadata(event_type: str, key: str) -> dict[str, Any]:
+    """Return the metadata by which `find_marked_message` recognises a post."""
     return {"event_type": event_type, "event_payload": {"key": key}}
 
 
 def find_marked_message(
-    client: WebClient, channel: str, mark: dict[str, Any], since: float, bot_id: str, thread: str | None = None
+    client: WebClient, channel: str, marker: dict[str, Any], since: float, bot_id: str, thread: str | None = None
 ) -> str | None:
-    """The ts of our own message with this metadata, if it was posted."""
+    """Return the ts of the bot's own message with this metadata, or None if it was not posted."""
     for message in _iter_messages(client, channel, since - MAX_SLACK_CLOCK_SKEW, thread):
-        if message.get("metadata") == mark and message.get("bot_id", bot_id) == bot_id:
+        if message.get("metadata") == marker and message.get("bot_id", bot_id) == bot_id:
             return str(message["ts"])
     return None
 
@@ -118,23 +120,24 @@ def _iter_messages(client: WebClient, channel: str, oldest: float, thread: str |
         except SlackApiError as error:
             if error_code(error) != "thread_not_found":
                 raise
-    # A reply whose thread is gone or closed stands in the channel itself.
+    # If the thread was deleted or locked, the reply was posted in the channel itself.
     for page in client.conversations_history(**query):
         yield from page["messages"]
 
 
 def check_token(token: str, api_url: str, variable: str, scope_sets: Iterable[Iterable[str]], timeout: int) -> str:
-    """Try a bot token for `watchgate doctor`. It must have all the scopes of any one set."""
+    """Test a bot token for `watchgate doctor`. It must have all the scopes of at least one set."""
     try:
-        answer = slack_client(token, api_url, timeout).auth_test()
+        response = slack_client(token, api_url, timeout).auth_test()
     except SLACK_ERRORS as error:
         raise token_error(error, api_url, variable) from None
-    header = get_header(answer.headers, "x-oauth-scopes")
+    header = get_header(response.headers, "x-oauth-scopes")
     if header is None:
         return f"{variable} is accepted, but Slack did not name its scopes"
-    held = header.replace(",", " ").split()
-    if missing := min(([scope for scope in needed if scope not in held] for needed in scope_sets), key=len):
+    granted = header.replace(",", " ").split()
+    missing = min(([scope for scope in needed if scope not in granted] for needed in scope_sets), key=len)
+    if missing:
         raise UserError(
             f"{variable} lacks {', '.join(missing)}. Add that under OAuth & Permissions, and reinstall the app."
         )
-    return f"{variable} is @{answer['user']} in {answer['team']}, with the scopes that it needs"
+    return f"{variable} is @{response['user']} in {response['team']}, with the scopes that it needs"

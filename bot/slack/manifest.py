@@ -1,11 +1,11 @@
-"""The manifest from which Slack creates the app."""
+"""Builds the manifest from which Slack creates the app."""
 
 from typing import Any
 
 SCOPES = [
     "commands",
     "chat:write",
-    "users:read",  # time zones, and whether whoever pressed is a full member
+    "users:read",  # time zones, and whether the user who pressed a button is a full member
     "channels:read",  # whether the bot is in a channel, and which channels a person is in
     "groups:read",
     "channels:history",  # to find its own message after an uncertain post
@@ -13,19 +13,19 @@ SCOPES = [
     "im:history",
     "im:write",
 ]
-EVENTS = ["app_home_opened", "channel_id_changed"]  # neither needs a further scope
+EVENTS = ["app_home_opened", "channel_id_changed"]  # neither needs an extra scope
 COMMANDS = {
     "/watch": ("Keep an eye on something", "example.com/news every 1h | list | help"),
-    "/task": ("Have something worked at until it is done", "what you need, in your own words | list | help"),
+    "/task": ("Work on a goal until it is done", "what you need, in your own words | list | help"),
 }
 
 
 def build_manifest(public_url: str | None) -> dict[str, Any]:
-    """For HTTP, given the address at which Slack reaches the bot; otherwise for Socket Mode."""
+    """Return the manifest for HTTP mode if the bot's public URL is given, and otherwise for Socket Mode."""
     url = public_url and public_url.rstrip("/").removesuffix("/slack/events") + "/slack/events"
     commands = [
-        {"command": name, "description": does, "usage_hint": hint, "should_escape": True}
-        for name, (does, hint) in COMMANDS.items()
+        {"command": name, "description": description, "usage_hint": hint, "should_escape": True}
+        for name, (description, hint) in COMMANDS.items()
     ]
     return {
         "display_information": {

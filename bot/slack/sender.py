@@ -1,4 +1,4 @@
-"""Puts one message into Slack: within the rate limits, and not a second time if it is there already."""
+"""Posts or updates one Slack message, within the rate limits and without posting it twice."""
 
 import threading
 import time
@@ -28,8 +28,8 @@ from shared.slack import (
 )
 from shared.values import hash_of
 
-BURST = 3  # Slack takes about one message a second in a channel, and short bursts
-UNSURE_POST_DELAY = 60  # seconds for which a post that timed out may still appear, and so is not looked for
+BURST = 3  # Slack accepts about one message a second in a channel, plus short bursts
+UNSURE_POST_DELAY = 60  # seconds to wait before searching for a post that timed out, since it may still appear
 
 _NO_HISTORY_ERRORS = (
     "missing_scope",
@@ -48,23 +48,25 @@ _NO_THREAD_ERRORS = (
 
 @dataclass(frozen=True)
 class OutgoingMessage:
+    """A rendered message, with its destination and the state of earlier attempts to deliver it."""
+
     key: str
     event_type: str
     channel: str
     content: Rendered
     since: float  # when it was first due
     failures: int = 0
-    unsure: bool = False
+    unsure: bool = False  # an earlier attempt may have posted it
     thread: str | None = None
     broadcast: bool = False  # also shown outside its thread
-    place: MessageLocation | None = None  # where it stands, if this is an update
+    place: MessageLocation | None = None  # the posted message, if this is an update
     mandates: tuple[Mandate, ...] = ()  # the watches and tasks whose sources it may quote
     proposed_channel: str | None = None  # where a card proposes to post that text
-    fallback_channel: str | None = None  # where it goes if its channel takes no more messages
+    fallback_channel: str | None = None  # where it goes if its channel no longer accepts messages
 
 
 class RateLimiter:
-    """When each channel and method may next be used."""
+    """Tracks when each channel and API method may next be used."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
@@ -80,7 +82,7 @@ class RateLimiter:
         return max(self._blocked_until.get(method, 0) - self._clock(), 0)
 
     def channel_delay(self, channel: str, take: bool = True) -> float:
-        """Take a turn to post now and get 0, or get the seconds until one will be free."""
+        """Return the seconds until a post is allowed in the channel. If that is 0, `take` uses up the slot."""
         with self._lock:
             now = self._clock()
             drained = max(self._drained_at.get(channel, now), now)
@@ -88,30 +90,31 @@ class RateLimiter:
                 if take:
                     self._drained_at[channel] = drained + 1
                 return 0
-            # Those who wait are spread out, so that a long queue does not come back all at once.
+            # Spread out waiting messages, so that a long queue does not retry all at once.
             self._next_slot_at[channel] = max(self._next_slot_at.get(channel, 0) + 1, drained - (BURST - 1))
             return min(self._next_slot_at[channel] - now, 3600)
 
 
 class SlackSender:
-    def __init__(self, client: WebClient, bot_id: str, limited: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, client: WebClient, bot_id: str, on_rate_limit: Callable[[], None] = lambda: None) -> None:
         self._client = client
         self._bot_id = bot_id
         self._rate_limiter = RateLimiter()
-        self._on_rate_limit = limited
+        self._on_rate_limit = on_rate_limit
         self._post_client = copy(client)
         self._post_client.timeout = POST_TIMEOUT
         self._in_flight: set[str] = set()
         self._lock = threading.Lock()
 
-    def deliver(self, letter: OutgoingMessage) -> DeliveryResult:
-        key = hash_of([letter.event_type, letter.key, letter.since])[:32]
+    def deliver(self, message: OutgoingMessage) -> DeliveryResult:
+        """Make one attempt. The result has the message's location, or the time to wait before the next attempt."""
+        key = hash_of([message.event_type, message.key, message.since])[:32]
         with self._lock:
             if key in self._in_flight:  # Slack is so slow that an earlier attempt has outlived its lease
                 return DeliveryResult(wait=UNSURE_POST_DELAY, unsure=True)
             self._in_flight.add(key)
         try:
-            return self._deliver(letter, marker_metadata(letter.event_type, key))
+            return self._deliver(message, marker_metadata(message.event_type, key))
         finally:
             self._in_flight.discard(key)
 
@@ -119,45 +122,46 @@ class SlackSender:
         """Seconds until the rate limits allow a post in this channel. With `take`, a free slot is used up."""
         return self._rate_limiter.method_delay("post") or self._rate_limiter.channel_delay(channel, take)
 
-    def _deliver(self, letter: OutgoingMessage, mark: dict[str, Any]) -> DeliveryResult:
+    def _deliver(self, message: OutgoingMessage, marker: dict[str, Any]) -> DeliveryResult:
         method = "update"
         try:
-            if letter.place:
+            if message.place:
                 if wait := self._rate_limiter.method_delay(method):
                     return DeliveryResult(wait=wait)
-                if self.update_message(letter.place, letter.content, mark):
-                    return DeliveryResult(place=letter.place)
-            if letter.unsure:
+                if self.update_message(message.place, message.content, marker):
+                    return DeliveryResult(place=message.place)
+            if message.unsure:
                 method = "history"
                 if wait := self._rate_limiter.method_delay(method):
                     return DeliveryResult(wait=wait)
-                found = self._find_posted(letter, mark)
-                if found and not (letter.place or letter.event_type == "watchgate_card"):
+                found = self._find_posted(message, marker)
+                if found and not (message.place or message.event_type == "watchgate_card"):
                     return DeliveryResult(place=found)
-                if found and found != letter.place:  # it may show an earlier state
-                    return self._deliver(replace(letter, place=found, unsure=False), mark)
+                if found and found != message.place:  # the earlier post may show an old state
+                    return self._deliver(replace(message, place=found, unsure=False), marker)
             method = "post"
-            if wait := self.post_delay(letter.channel, take=True):
+            if wait := self.post_delay(message.channel, take=True):
                 return DeliveryResult(wait=wait)
-            return DeliveryResult(place=self._post(letter, mark))
+            return DeliveryResult(place=self._post(message, marker))
         except SLACK_ERRORS as error:
-            return self._handle_error(letter, method, error)
+            return self._handle_error(message, method, error)
 
-    def _find_posted(self, letter: OutgoingMessage, mark: dict[str, Any]) -> MessageLocation | None:
+    def _find_posted(self, message: OutgoingMessage, marker: dict[str, Any]) -> MessageLocation | None:
+        """Search the channel's history for a post that an earlier attempt may have made."""
         try:
-            channel = conversation_id(self._client, letter.channel)
-            ts = find_marked_message(self._client, channel, mark, letter.since, self._bot_id, letter.thread)
+            channel = conversation_id(self._client, message.channel)
+            ts = find_marked_message(self._client, channel, marker, message.since, self._bot_id, message.thread)
         except SLACK_ERRORS as error:
             if error_code(error) not in _NO_HISTORY_ERRORS:
                 raise
-            return None  # where history may never be read, a repeat is better than a loss
+            return None  # if the bot may never read the history, a duplicate is better than a lost message
         return MessageLocation(channel=channel, ts=ts) if ts else None
 
-    def update_message(self, place: MessageLocation, message: Rendered, mark: dict[str, Any] | None) -> bool:
-        """False where the message is gone or closed to edits, and has to be posted afresh."""
+    def update_message(self, place: MessageLocation, message: Rendered, marker: dict[str, Any] | None) -> bool:
+        """Edit a posted message. Return False if it is deleted or no longer editable, and so must be posted again."""
         try:
             send_blocks(
-                self._client.chat_update, message, channel=place.channel, ts=place.ts, metadata=mark, parse="none"
+                self._client.chat_update, message, channel=place.channel, ts=place.ts, metadata=marker, parse="none"
             )
         except SLACK_ERRORS as error:
             if error_code(error) not in _NOT_EDITABLE_ERRORS:
@@ -165,32 +169,36 @@ class SlackSender:
             return False
         return True
 
-    def _post(self, letter: OutgoingMessage, mark: dict[str, Any]) -> MessageLocation:
-        where = {"channel": letter.channel, "thread_ts": letter.thread, "reply_broadcast": letter.broadcast or None}
+    def _post(self, message: OutgoingMessage, marker: dict[str, Any]) -> MessageLocation:
+        destination = {
+            "channel": message.channel,
+            "thread_ts": message.thread,
+            "reply_broadcast": message.broadcast or None,
+        }
         try:
             posted = send_blocks(
                 self._post_client.chat_postMessage,
-                letter.content,
-                metadata=mark,
+                message.content,
+                metadata=marker,
                 mrkdwn=False,
-                **where,
+                **destination,
                 **VERBATIM_OPTIONS,
             )
         except SLACK_ERRORS as error:
-            if not (letter.thread and error_code(error) in _NO_THREAD_ERRORS):
+            if not (message.thread and error_code(error) in _NO_THREAD_ERRORS):
                 raise
-            return self._post(replace(letter, thread=None, broadcast=False), mark)
-        return MessageLocation(channel=posted.get("channel", letter.channel), ts=posted["ts"])
+            return self._post(replace(message, thread=None, broadcast=False), marker)
+        return MessageLocation(channel=posted.get("channel", message.channel), ts=posted["ts"])
 
-    def _handle_error(self, letter: OutgoingMessage, method: str, error: Exception) -> DeliveryResult:
+    def _handle_error(self, message: OutgoingMessage, method: str, error: Exception) -> DeliveryResult:
         code = error_code(error)
-        log.warning("could not deliver yet", key=letter.key, channel=letter.channel, error=code)
-        if asked := retry_after(error):
-            self._rate_limiter.block_method(method, asked)
+        log.warning("could not deliver yet", key=message.key, channel=message.channel, error=code)
+        if retry_seconds := retry_after(error):
+            self._rate_limiter.block_method(method, retry_seconds)
             self._on_rate_limit()
-            return DeliveryResult(wait=asked)
+            return DeliveryResult(wait=retry_seconds)
         if method == "post" and is_timeout(error):
             return DeliveryResult(wait=UNSURE_POST_DELAY, error=code, unsure=True)
-        wait = backoff_seconds(letter.failures + 1, max_seconds=60 if is_transient(error) else 300)
+        wait = backoff_seconds(message.failures + 1, max_seconds=60 if is_transient(error) else 300)
         unsure = method == "post" and (may_have_worked(error) or code == "service_unavailable")
         return DeliveryResult(wait=wait, error=code, unsure=unsure)

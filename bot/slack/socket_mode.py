@@ -1,6 +1,7 @@
-"""The connection to Slack in Socket Mode.
+"""The Socket Mode connection to Slack.
 
-slack_sdk's own client is not used: it takes the end of a connection without a close frame for silence, and spins.
+slack_sdk's own client is not used: when a connection ends without a close frame, it treats that as an idle connection
+and busy-loops.
 """
 
 import json
@@ -20,8 +21,8 @@ from shared.jobs.backoff import backoff_seconds
 from shared.logs import log
 from shared.slack import SLACK_ERRORS, error_code, is_transient, retry_after, token_error
 
-PING_INTERVAL = 5  # seconds between pings, and for which the answer to one is awaited
-RECONNECT_OVERLAP = 10  # seconds for which Slack may still use a connection that it has asked to have replaced
+PING_INTERVAL = 5  # seconds between pings, and the timeout for each pong
+RECONNECT_OVERLAP = 10  # seconds for which Slack may still use a connection after asking us to replace it
 
 
 class SocketModeConnection:
@@ -33,20 +34,20 @@ class SocketModeConnection:
         self._connections: set[ClientConnection] = set()
 
     def start(self) -> None:
-        """Raises a Problem if Slack refuses the token. If it is only away, connecting goes on in the background."""
+        """Connect. Raise UserError if Slack refuses the token; if it is unreachable, keep trying in the background."""
         try:
-            first = self._open()
+            first_needs_replacing = self._open()
         except (*SLACK_ERRORS, WebSocketException) as error:
             if not is_transient(error):
                 raise token_error(error, self._bolt.client.base_url, "SLACK_APP_TOKEN") from None
-            first = None
-        threading.Thread(target=self._stay_connected, args=(first,), name="socket", daemon=True).start()
+            first_needs_replacing = None
+        threading.Thread(target=self._stay_connected, args=(first_needs_replacing,), name="socket", daemon=True).start()
 
     def is_connected(self) -> bool:
         return bool(self._connections)
 
     def _open(self) -> threading.Event:
-        """The returned event is set once the new connection has to be replaced."""
+        """Open a connection, and return an event that is set when it has to be replaced."""
         client = self._bolt.client
         url = client.apps_connections_open(app_token=self._app_token)["url"]
         connection = connect(
@@ -59,30 +60,33 @@ class SocketModeConnection:
             close_timeout=1,
         )
         self._connections.add(connection)
-        replace = threading.Event()
-        threading.Thread(target=self._read_envelopes, args=(connection, replace), name="socket", daemon=True).start()
-        return replace
+        needs_replacing = threading.Event()
+        threading.Thread(
+            target=self._read_envelopes, args=(connection, needs_replacing), name="socket", daemon=True
+        ).start()
+        return needs_replacing
 
-    def _stay_connected(self, replace: threading.Event | None) -> None:
+    def _stay_connected(self, needs_replacing: threading.Event | None) -> None:
         failures = 0
         while not self._stopping.is_set():
-            if replace:
-                replace.wait()
+            if needs_replacing:
+                needs_replacing.wait()
             try:
-                replace, failures = self._open(), 0
+                needs_replacing = self._open()
+                failures = 0
             except (*SLACK_ERRORS, WebSocketException) as error:
                 if not failures:
                     log.warning("could not connect to Slack, and will keep trying", error=error_code(error))
-                replace = None
-                failures = failures + 1
+                needs_replacing = None
+                failures += 1
                 self._stopping.wait(
                     retry_after(error)
                     or backoff_seconds(failures, max_seconds=5 if is_transient(error) else 60, initial=0.5)
                 )
             else:
-                self._stopping.wait(0.5)  # in case each connection ends at once
+                self._stopping.wait(0.5)  # avoid a busy loop if every connection ends at once
 
-    def _read_envelopes(self, connection: ClientConnection, replace: threading.Event) -> None:
+    def _read_envelopes(self, connection: ClientConnection, needs_replacing: threading.Event) -> None:
         ends_at = None
         try:
             with connection, suppress(ConnectionClosed, TimeoutError):
@@ -91,12 +95,12 @@ class SocketModeConnection:
                     envelope = _parse_json_object(received)
                     if envelope.get("type") == "disconnect":
                         ends_at = time.monotonic() + RECONNECT_OVERLAP
-                        replace.set()
+                        needs_replacing.set()
                     elif request := SocketModeRequest.from_dict(envelope):
                         self._pool.submit(self._handle_envelope, connection, request)
         finally:
             self._connections.discard(connection)
-            replace.set()
+            needs_replacing.set()
 
     def _handle_envelope(self, connection: ClientConnection, request: SocketModeRequest) -> None:
         try:
@@ -109,12 +113,12 @@ class SocketModeConnection:
             connection.send(json.dumps(acknowledgement))
         except ConnectionClosed:
             log.warning("the connection to Slack ended before an acknowledgement")
-        except Exception:  # noqa: BLE001 - the one catch-all of an envelope
+        except Exception:  # noqa: BLE001 - the only catch-all for an envelope
             log.exception("could not handle an envelope")
 
 
 def _parse_json_object(text: str | bytes) -> dict[str, Any]:
-    """Empty for anything but a JSON object."""
+    """Parse a JSON object. Return an empty dict for any other text."""
     with suppress(ValueError):
         if isinstance(value := json.loads(text), dict):
             return value

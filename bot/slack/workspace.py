@@ -1,4 +1,4 @@
-"""Asking Slack who and what is there, and handing it a drawn message."""
+"""Looks up users and channels in Slack, and sends ephemeral messages and the Home tab."""
 
 import time
 from collections import deque
@@ -30,18 +30,18 @@ from shared.values import is_user_id
 
 T = TypeVar("T")
 
-MAX_LISTINGS_PER_MINUTE = 20  # a minute; any more are a burst
+MAX_LISTINGS_PER_MINUTE = 20  # beyond this, cached channel lists are reused
 CHANNEL_LIST_TTL = 60  # seconds
-POST_TIMEOUT = 20  # seconds for which the answer to a post is awaited
+POST_TIMEOUT = 20  # seconds
 
-_RATE_LIMITED_TEXT = "Slack asks me to slow down (ratelimited)"
+_RATE_LIMITED_TEXT = "Slack is rate limiting me (ratelimited)"
 _TEAM_LISTS = ("shared_team_ids", "connected_team_ids", "pending_connected_team_ids", "pending_shared")
 _NOT_VISIBLE_ERRORS = ("user_not_found", "user_not_visible", "channel_not_found", "channel_is_limited_access")
 _INVALID_BLOCKS_ERRORS = ("invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long")
 
 
 class SlackUnavailable(Exception):
-    """Try later, and not before `wait` seconds have passed."""
+    """A temporary failure. Retry, but not before `wait` seconds have passed."""
 
     def __init__(self, cause: str, wait: float = 0) -> None:
         super().__init__(cause)
@@ -54,7 +54,7 @@ class Profile:
     zone: str
 
     def check_is_member(self) -> None:
-        """In a shared channel, outsiders see our buttons."""
+        """Raise UserError unless this is a member or guest. In a shared channel, outsiders see our buttons too."""
         if self.person.kind not in ("member", "guest"):
             raise UserError("Only the members of this workspace can use Watchgate.")
 
@@ -64,24 +64,25 @@ class Channel:
     joined: bool
     external: bool = False
     private: bool = False
-    visible: bool = True  # false where Slack tells the bot nothing about it
-    across_workspaces: bool = False  # of an Enterprise Grid
-    organisations: frozenset[str] = frozenset()  # the others that share it or are invited to, as far as Slack says
+    visible: bool = True  # False if Slack hides the channel from the bot
+    across_workspaces: bool = False  # shared within an Enterprise Grid
+    organisations: frozenset[str] = frozenset()  # external organisations that share it or are invited, if Slack says
     closed: Literal["read-only", "thread-only"] | None = None
-    restricted: bool = False  # only some people may post, and the bot is not named among them
+    restricted: bool = False  # only some people may post, and the bot is not one of them
 
 
 class Workspace:
+    """The bot's view of its Slack workspace, through the Web API."""
+
     def __init__(self, token: str, api_url: str, clock: Callable[[], float] = time.monotonic) -> None:
         self.client = slack_client(token, api_url)
-        self.quick_client = slack_client(token, api_url, timeout=2)  # for what is asked before a press is acknowledged
+        self.quick_client = slack_client(token, api_url, timeout=2)  # for lookups before a press is acknowledged
         self._zones = available_timezones()
         self._clock = clock
         self._limited_until: dict[str, float] = {}  # by method
-        self._listings: deque[float] = deque(
-            maxlen=MAX_LISTINGS_PER_MINUTE
-        )  # when channels were last listed, for anybody
-        self._channel_lists: dict[str, tuple[float, dict[str, str]]] = {}  # by person, with their time
+        # The times of the latest `users.conversations` calls, for all users.
+        self._listings: deque[float] = deque(maxlen=MAX_LISTINGS_PER_MINUTE)
+        self._channel_lists: dict[str, tuple[float, dict[str, str]]] = {}  # by user: when listed, and the list
 
     @cached_property
     def identity(self) -> SlackResponse:
@@ -91,41 +92,50 @@ class Workspace:
             raise token_error(error, self.client.base_url, "SLACK_BOT_TOKEN") from None
 
     def fetch_profile(self, user: str, team: str | None = None, client: WebClient | None = None) -> Profile:
-        """Asked afresh each time, so that whoever has left or become a guest loses their say at once."""
+        """Look up a user. Never cached, so that someone who leaves or becomes a guest loses their rights at once."""
         try:
-            found = self._call_api("users.info", lambda: (client or self.client).users_info(user=user))["user"]
+            info = self._call_api("users.info", lambda: (client or self.client).users_info(user=user))["user"]
         except SLACK_ERRORS as error:
             _raise_unless_not_visible(error, f"who <@{user}> is")
-            found = {"is_stranger": True}
+            info = {"is_stranger": True}
         person = Person.model_validate(
             {
                 "id": user,
-                "kind": self._person_kind(found, team),
-                "admin": bool(found.get("is_admin") or found.get("is_owner")),
+                "kind": self._person_kind(info, team),
+                "admin": bool(info.get("is_admin") or info.get("is_owner")),
             }
         )
-        return Profile(person, found["tz"] if found.get("tz") in self._zones else "UTC")
+        return Profile(person, info["tz"] if info.get("tz") in self._zones else "UTC")
 
     def fetch_channel(self, id_: str, client: WebClient | None = None) -> Channel:
-        """Asked afresh each time, since what may be posted there depends on it."""
+        """Look up a channel. Never cached, since the result decides what may be posted there."""
         client = client or self.client
         try:
-            found = self._call_api("conversations.info", lambda: client.conversations_info(channel=id_))["channel"]
+            info = self._call_api("conversations.info", lambda: client.conversations_info(channel=id_))["channel"]
         except SLACK_ERRORS as error:
             _raise_unless_not_visible(error, f"whether I am in <#{id_}>")
             return Channel(joined=False, visible=False)
-        teams = {team for field in _TEAM_LISTS for team in found.get(field) or ()}
-        ours = {self.identity.get("team_id"), self.identity.get("enterprise_id"), *found.get("internal_team_ids", ())}
-        posters = found.get("properties", {}).get("posting_restricted_to", {})
+        teams = {team for field in _TEAM_LISTS for team in info.get(field) or ()}
+        our_teams = {
+            self.identity.get("team_id"),
+            self.identity.get("enterprise_id"),
+            *info.get("internal_team_ids", ()),
+        }
+        posters = info.get("properties", {}).get("posting_restricted_to", {})
+        admins_only = bool({"admin", "owner"} & set(posters.get("type", ())))
+        closed: Literal["read-only", "thread-only"] | None = None
+        if info.get("is_read_only"):
+            closed = "read-only"
+        elif info.get("is_thread_only"):
+            closed = "thread-only"
         return Channel(
-            joined=found.get("is_member", True) and not found.get("is_archived"),
-            external=is_external_channel(found),
-            private=bool(found.get("is_private")),
-            across_workspaces=bool(found.get("is_org_shared")),
-            organisations=frozenset(teams - ours if is_external_channel(found) else ()),
-            closed="read-only" if found.get("is_read_only") else "thread-only" if found.get("is_thread_only") else None,
-            restricted=bool({"admin", "owner"} & set(posters.get("type", ())))
-            and self.identity.get("user_id") not in posters.get("user", ()),
+            joined=info.get("is_member", True) and not info.get("is_archived"),
+            external=is_external_channel(info),
+            private=bool(info.get("is_private")),
+            across_workspaces=bool(info.get("is_org_shared")),
+            organisations=frozenset(teams - our_teams if is_external_channel(info) else ()),
+            closed=closed,
+            restricted=admins_only and self.identity.get("user_id") not in posters.get("user", ()),
         )
 
     def check_can_post(self, id_: str) -> None:
@@ -136,7 +146,7 @@ class Workspace:
             raise UserError(f"<#{id_}> is {channel.closed}, so I cannot post there. Name another channel, or `in dm`.")
 
     def members_of(self, channel: str) -> set[str]:
-        """Empty for a channel that the bot cannot see."""
+        """Return a channel's members, or an empty set if the bot cannot see the channel."""
 
         def members() -> set[str]:
             pages = self.client.conversations_members(channel=channel, limit=999)
@@ -149,51 +159,59 @@ class Workspace:
             return set()
 
     def channels_of(self, user: str, expected: str | None = None) -> dict[str, str]:
-        """Names by id, of the channels that this person is in and the bot can see.
+        """Return the names, by id, of the channels that the user is in and the bot can see.
 
-        Slack allows 50 such listings a minute. So that joining or leaving a channel counts at once, the last list is
-        used again only in a burst or under a rate limit, and only for a minute. It is not used if it lacks
-        the `expected` channel, an id or a name, which the person may have just joined.
+        Slack allows 50 such listings a minute. Joining or leaving a channel should take effect at once, so the cached
+        list is reused only during a burst or a rate limit, and only for a minute. It is never reused if it lacks the
+        `expected` channel (an id or a name), which the user may have just joined.
         """
         now = self._clock()
-        listed_at, known = self._channel_lists.get(user, (-inf, {}))
-        is_recent = now - listed_at < CHANNEL_LIST_TTL and (expected is None or expected in (*known, *known.values()))
+        listed_at, cached = self._channel_lists.get(user, (-inf, {}))
+        is_recent = now - listed_at < CHANNEL_LIST_TTL and (expected is None or expected in (*cached, *cached.values()))
         if is_recent and len(self._listings) == MAX_LISTINGS_PER_MINUTE and now - self._listings[0] < 60:
-            return dict(known)
+            return dict(cached)
 
-        def names() -> dict[str, str]:
+        def list_channels() -> dict[str, str]:
             self._listings.append(now)
             pages = self.client.users_conversations(user=user, types="public_channel,private_channel", limit=999)
             return {channel["id"]: channel.get("name", "") for page in pages for channel in page["channels"]}
 
         try:
-            found = self._call_api("users.conversations", names)
+            channels = self._call_api("users.conversations", list_channels)
         except SlackUnavailable as error:
             if is_recent and error.wait:
-                return dict(known)
+                return dict(cached)
             raise
         except SLACK_ERRORS as error:
             log.warning("could not list a person's channels", user=user, error=error_code(error))
-            return {}  # their own watches are still theirs to steer
-        self._channel_lists[user] = now, found
-        return dict(found)
+            return {}  # they can still manage their own watches
+        self._channel_lists[user] = now, channels
+        return dict(channels)
 
     def send_ephemeral(self, user: str, channel: str | None, response_url: str | None, message: Rendered) -> bool:
-        """False if Slack did not take it. Without a live `response_url`, the bot speaks only where it is a member."""
+        """Send a message that only this user sees. Return False if Slack did not accept it.
+
+        Without a valid `response_url`, the bot can post only where it is a member, so it falls back to the user's
+        direct messages.
+        """
         if post_to_response_url(response_url, message):
             return True
 
-        def post(place: str) -> None:
-            send_blocks(self.client.chat_postEphemeral, message, channel=conversation_id(self.client, place), user=user)
+        def post(destination: str) -> None:
+            send_blocks(
+                self.client.chat_postEphemeral, message, channel=conversation_id(self.client, destination), user=user
+            )
 
-        for place in dict.fromkeys([channel or user, user]):
+        for destination in dict.fromkeys([channel or user, user]):
             try:
-                self._call_api("chat.postEphemeral", partial(post, place))
+                self._call_api("chat.postEphemeral", partial(post, destination))
             except SlackUnavailable as error:
-                log.warning("could not answer", user=user, channel=place, error=str(error))
+                log.warning("could not send an ephemeral message", user=user, channel=destination, error=str(error))
                 break
             except SLACK_ERRORS as error:
-                log.warning("could not answer", user=user, channel=place, error=error_code(error))
+                log.warning(
+                    "could not send an ephemeral message", user=user, channel=destination, error=error_code(error)
+                )
             else:
                 return True
         return False
@@ -202,7 +220,7 @@ class Workspace:
         self._call_api("views.publish", lambda: self.client.views_publish(user_id=user, view=view))
 
     def _call_api(self, method: str, call: Callable[[], T]) -> T:
-        """Make a call unless its method is rate limited. An error that will pass becomes SlackUnavailable."""
+        """Call the API unless the method is rate limited. Raise SlackUnavailable for a temporary error."""
         if (wait := self._limited_until.get(method, -inf) - self._clock()) > 0:
             raise SlackUnavailable(_RATE_LIMITED_TEXT, wait)
         try:
@@ -216,10 +234,12 @@ class Workspace:
             raise
 
     def _person_kind(self, user: dict[str, Any], team: str | None) -> str:
-        ours = self.identity.get("team_id")
+        our_team = self.identity.get("team_id")
         enterprise = self.identity.get("enterprise_id")
-        colleague = enterprise and user.get("enterprise_user", {}).get("enterprise_id") == enterprise
-        if user.get("is_stranger") or ({team or ours, user.get("team_id", ours)} != {ours} and not colleague):
+        is_colleague = enterprise and user.get("enterprise_user", {}).get("enterprise_id") == enterprise
+        if user.get("is_stranger") or (
+            {team or our_team, user.get("team_id", our_team)} != {our_team} and not is_colleague
+        ):
             return "external"
         if user.get("deleted"):
             return "deactivated"
@@ -228,12 +248,15 @@ class Workspace:
         return "guest" if user.get("is_restricted") or user.get("is_ultra_restricted") else "member"
 
 
-def conversation_id(client: WebClient, place: str) -> str:
-    """Only chat.postMessage takes a person's id for their direct messages."""
-    return str(client.conversations_open(users=place)["channel"]["id"]) if is_user_id(place) else place
+def conversation_id(client: WebClient, destination: str) -> str:
+    """Turn a user id into the id of their direct conversation. Only chat.postMessage accepts a user id."""
+    return (
+        str(client.conversations_open(users=destination)["channel"]["id"]) if is_user_id(destination) else destination
+    )
 
 
 def send_blocks(method: Callable[..., Any], message: Rendered, **arguments: Any) -> Any:
+    """Send a message with an API method. If Slack refuses its blocks, send its text alone."""
     try:
         return method(text=message.text, blocks=message.blocks, **arguments)
     except SLACK_ERRORS as error:
@@ -244,18 +267,20 @@ def send_blocks(method: Callable[..., Any], message: Rendered, **arguments: Any)
 
 
 def post_to_response_url(response_url: str | None, message: Rendered, replace: bool = False) -> bool:
-    """In private, or with `replace` in place of the pressed message. False if Slack did not take it."""
+    """Reply ephemerally, or with `replace` overwrite the pressed message. Return False if Slack did not accept it."""
     if not response_url:
         return False
     hook = WebhookClient(response_url, timeout=POST_TIMEOUT, ssl=ssl_context_for(response_url), retry_handlers=[])
     try:
-        sent = hook.send(text=message.text, blocks=message.blocks, response_type="ephemeral", replace_original=replace)
+        response = hook.send(
+            text=message.text, blocks=message.blocks, response_type="ephemeral", replace_original=replace
+        )
     except SLACK_ERRORS:
         return False
-    return sent.status_code == 200
+    return response.status_code == 200
 
 
 def _raise_unless_not_visible(error: Exception, question: str) -> None:
-    """Raises, unless Slack means that there is no such person or channel for the bot to see."""
+    """Raise UserError, unless the error only means that the bot cannot see that user or channel."""
     if error_code(error) not in _NOT_VISIBLE_ERRORS:
         raise UserError(f"Slack would not say {question} ({error_code(error)}). Tell the operator.") from None

@@ -1,4 +1,4 @@
-"""Rows of the main database as a worker would have left them."""
+"""Builds rows of the main database, as a worker would have stored them."""
 
 import itertools
 
@@ -25,13 +25,20 @@ def store(db, *rows):
 def watch(id_, at, source="https://shop.example/item", name=None, **values):
     spec = Spec(source=source, name=name)
     times = dict.fromkeys(("created_at", "interest_at", "next_check_at"), at)
-    usual = {"version": 1, "spec": spec, "owner": "U01", "channel": "C01", "host": rate_limit_key(spec), "due_at": None}
-    return Watch(id=id_, **usual | times | values)
+    defaults = {
+        "version": 1,
+        "spec": spec,
+        "owner": "U01",
+        "channel": "C01",
+        "host": rate_limit_key(spec),
+        "due_at": None,
+    }
+    return Watch(id=id_, **defaults | times | values)
 
 
-def change(watch, at, fate, new="new", **values):
-    usual = {"check_number": 1, "change": Change(kind="appeared", new=new), "settled_at": at}
-    return ChangeRow(watch_id=watch, at=at, fate=fate, **usual | values)
+def change(watch, at, outcome, new="new", **values):
+    defaults = {"check_number": 1, "change": Change(kind="appeared", new=new), "settled_at": at}
+    return ChangeRow(watch_id=watch, at=at, fate=outcome, **defaults | values)
 
 
 def message(watch, at, **values):
@@ -43,8 +50,8 @@ def draft(watch, at, **values):
 
 
 def model_call(watch, at, cost=1000, **values):
-    usual = {"purpose": "judge", "model": "claude-opus-5-5", "outcome": "answered", "held_until": None}
-    return ModelCall(at=at, watch_id=watch, owner="U01", prompt_version="1", cost=cost, **usual | values)
+    defaults = {"purpose": "judge", "model": "claude-opus-5-5", "outcome": "answered", "held_until": None}
+    return ModelCall(at=at, watch_id=watch, owner="U01", prompt_version="1", cost=cost, **defaults | values)
 
 
 def task(mandate, at, state, **values):
@@ -52,8 +59,8 @@ def task(mandate, at, state, **values):
 
 
 def assignment(watch, at, stage, expires_at, title=""):
-    card = {"page": f"page{watch}", "version": "1", "action": "run", "connection": "notion", "board": "board"}
-    return QueueAssignment(watch=watch, run=1, stage=stage, changed_at=at, expires_at=expires_at, title=title, **card)
+    page = {"page": f"page{watch}", "version": "1", "action": "run", "connection": "notion", "board": "board"}
+    return QueueAssignment(watch=watch, run=1, stage=stage, changed_at=at, expires_at=expires_at, title=title, **page)
 
 
 def _queued(watch, at):

@@ -1,4 +1,4 @@
-"""Slack's stand-in with the manifest's scopes, and a conversation of each kind."""
+"""A Slack stand-in with the manifest's scopes and one conversation of each kind."""
 
 from bot.slack.manifest import SCOPES
 from playground.slack import FakeSlack

@@ -1,4 +1,4 @@
-"""Signed deliveries, and the bot's routes that take them."""
+"""A harness that sends signed webhooks to the bot's routes."""
 
 import base64
 import hmac
@@ -61,10 +61,10 @@ class WebhookHarness:
         self.client = TestClient(create_web_app(None, self.db, self.receiver, health=None), follow_redirects=False)
 
     def watch(self, sentence="portal.example using portal", ago=300, **state):
-        """One that was checked some seconds ago, and is due in an hour."""
-        said = parse_sentence(sentence, self.now, "UTC", escaped=False)
+        """Create a watch that was checked `ago` seconds ago and is due in an hour. Return its id."""
+        parsed = parse_sentence(sentence, self.now, "UTC", escaped=False)
         id_ = next(self.ids)
-        spec = Spec(source=said.sources[0], **said.clauses)
+        spec = Spec(source=parsed.sources[0], **parsed.clauses)
         watches.create_watch(
             self.db, Mandate(id=id_, version=1, active=True, owner="U01", channel="C01", spec=spec), self.now
         )
@@ -80,7 +80,7 @@ class WebhookHarness:
             return session.exec(select(table)).all()
 
     def wake_times(self, id_):
-        """When it is due, to wake, and was hooked: in seconds from the start."""
+        """Return the watch's `due_at`, `wake_at` and `hooked_at`, in seconds from START."""
         watch = watches.load_watches(self.db, [id_])[id_]
         return tuple(at and (at - START).total_seconds() for at in (watch.due_at, watch.wake_at, watch.hooked_at))
 
@@ -95,15 +95,17 @@ class WebhookHarness:
         headers = {"X-Hub-Signature-256": hex_signature(SECRETS["HUB"], body), "X-GitHub-Delivery": delivery}
         return self.post("github", body, headers)
 
-    def post_notion(self, type_, entity, data, secret=SECRETS["BOARDS"], **more):
+    def post_notion(self, type_, entity, data, secret=SECRETS["BOARDS"], **fields):
         event = {"id": "e1", "timestamp": "2027-03-22T09:00:34.285Z", "type": type_, "attempt_number": 1}
-        body = json.dumps(event | {"entity": {"id": entity, "type": type_.split(".")[0]}, "data": data} | more).encode()
+        body = json.dumps(
+            event | {"entity": {"id": entity, "type": type_.split(".")[0]}, "data": data} | fields
+        ).encode()
         return self.post("notion", body, {"X-Notion-Signature": hex_signature(secret, body)})
 
     def signed_headers(self, id_="m1", skew=0, body=b"{}"):
-        sent = str(int(self.now.timestamp()) + skew)
-        signature = base64.b64encode(hmac.digest(KEY, f"{id_}.{sent}.".encode() + body, "sha256")).decode()
-        return {"webhook-id": id_, "webhook-timestamp": sent, "webhook-signature": f"v1,{signature}"}
+        timestamp = str(int(self.now.timestamp()) + skew)
+        signature = base64.b64encode(hmac.digest(KEY, f"{id_}.{timestamp}.".encode() + body, "sha256")).decode()
+        return {"webhook-id": id_, "webhook-timestamp": timestamp, "webhook-signature": f"v1,{signature}"}
 
     def post_signed(self, id_="m1", name="portal"):
         return self.post(name, b"{}", self.signed_headers(id_))

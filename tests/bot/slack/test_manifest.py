@@ -35,23 +35,25 @@ def test_there_is_a_manifest_for_each_mode(watchgate):
     assert "must start with https://" in watchgate("manifest", "--url", "bot.example.com").err
 
 
-def refused_with(slack, scopes):
-    """What Slack refuses when the bot does each thing that it can do, in each kind of conversation."""
+def refusals_with(slack, scopes):
+    """Return what Slack refuses when a bot with these scopes makes each of its calls in each kind of conversation."""
     slack.bots[slack.bot_token].scopes = set(scopes)
     slack.refusals[:] = []
     workspace = Workspace(slack.bot_token, slack.api_url)
-    about_channels = [(ask, id_) for ask in (workspace.fetch_channel, workspace.members_of) for id_ in ("C01", "C02")]
-    for ask, about in [(workspace.fetch_profile, "U01"), *about_channels]:
+    channel_lookups = [
+        (lookup, id_) for lookup in (workspace.fetch_channel, workspace.members_of) for id_ in ("C01", "C02")
+    ]
+    for lookup, argument in [(workspace.fetch_profile, "U01"), *channel_lookups]:
         with suppress(UserError):
-            ask(about)
+            lookup(argument)
     workspace.channels_of("U01")
     for channel in ("C01", "C02", "U01"):
-        courier = SlackSender(workspace.client, "B01")
+        sender = SlackSender(workspace.client, "B01")
         since = time.time()
         workspace.send_ephemeral("U01", channel, None, render_text("Yes"))
-        if place := courier.deliver(OutgoingMessage("a", "watchgate_card", channel, render_text("Card"), since)).place:
-            courier.deliver(OutgoingMessage("a", "watchgate_card", channel, render_text("Done"), since, place=place))
-            courier.deliver(
+        if place := sender.deliver(OutgoingMessage("a", "watchgate_card", channel, render_text("Card"), since)).place:
+            sender.deliver(OutgoingMessage("a", "watchgate_card", channel, render_text("Done"), since, place=place))
+            sender.deliver(
                 OutgoingMessage(
                     "b", "watchgate_notice", channel, render_text("So"), since, unsure=True, thread=place.ts
                 )
@@ -68,12 +70,12 @@ def test_the_scopes_are_enough_and_none_can_be_left_out():
     with small_workspace() as slack:
         slack.rate_limit = False
         slack.request_url = f"http://127.0.0.1:{free_port()}"
-        assert refused_with(slack, SCOPES) == []
+        assert refusals_with(slack, SCOPES) == []
         tried = {method.replace(".", "_") for method, _ in slack.calls}
         for scope in SCOPES:
-            assert {error for _, error in refused_with(slack, set(SCOPES) - {scope})} == {"missing_scope"}, scope
+            assert {error for _, error in refusals_with(slack, set(SCOPES) - {scope})} == {"missing_scope"}, scope
 
     source = "".join(file.read_text() for file in (*ROOT.glob("bot/**/*.py"), ROOT / "shared/slack.py"))
     methods = {name for name in dir(WebClient) if re.fullmatch("[a-z]+_.+", name)}
     used = methods & set(re.findall(r"\.(\w+)", source))
-    assert used - tried == {"views_open", "views_publish", "apps_connections_open"}  # which take no bot scope
+    assert used - tried == {"views_open", "views_publish", "apps_connections_open"}  # these need no bot scope

@@ -1,18 +1,19 @@
-"""Home and commands stay within the 50 listings of a person's channels that Slack allows a minute."""
+"""The Home tab and commands stay within Slack's limit of 50 channel listings a minute."""
 
 import pytest
 
 from bot.listeners import home
 from shared.config import Config
-from tests.support import slack_ui as front_desk
 from tests.support.gate import OWNER, SHOP
+from tests.support.slack_ui import slack_ui_harness
 from tests.support.system import visible_text
 
 
 @pytest.fixture
 def slack_ui(bot, monkeypatch):
-    with front_desk.slack_ui_harness(bot, monkeypatch) as slack_ui:
-        bot.slack.rate_limit, bot.slack.clock = True, lambda: bot.now.timestamp()
+    with slack_ui_harness(bot, monkeypatch) as slack_ui:
+        bot.slack.rate_limit = True
+        bot.slack.clock = lambda: bot.now.timestamp()
         yield slack_ui
 
 
@@ -24,7 +25,7 @@ def test_a_burst_of_home_tabs_is_never_rate_limited(slack_ui):
     assert slack_ui.slack.refusals == []
 
 
-def test_under_a_rate_limit_home_shows_ones_own_watches_and_says_what_is_missing(slack_ui):
+def test_under_a_rate_limit_home_shows_the_users_own_watches_and_says_what_is_missing(slack_ui):
     slack_ui.import_watch({}, name="prices")
     slack_ui.slack.fail("users.conversations", "ratelimited", retry_after=30)
     home.publish_home_tab(slack_ui.bot.services, OWNER, retries=0)
@@ -36,7 +37,7 @@ def test_under_a_rate_limit_home_shows_ones_own_watches_and_says_what_is_missing
     assert "Slack is busy" not in visible_text(slack_ui.slack.homes[OWNER])
 
 
-def test_twenty_approvers_cost_no_listing_of_their_channels(slack_ui):
+def test_checking_twenty_approvers_lists_none_of_their_channels(slack_ui):
     approvers = [f"U5{number:02}" for number in range(20)]
     config = Config.model_validate({"connections": {"shop": SHOP | {"approvers": approvers}}})
     slack_ui.bot.services.config = slack_ui.bot.gate.store.config = config

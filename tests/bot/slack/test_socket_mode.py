@@ -20,7 +20,7 @@ def slack():
 
 
 @contextmanager
-def client_of(slack, token=None):
+def socket_client(slack, token=None):
     bolt = App(client=slack_client(slack.bot_token, slack.api_url), signing_secret="unused")
     bolt.command("/watch")(lambda ack, command: ack(text=command["text"]))
     stopping = threading.Event()
@@ -31,16 +31,16 @@ def client_of(slack, token=None):
 
 
 @pytest.mark.parametrize("end", ["cut_sockets", "refresh_sockets"])
-def test_a_command_is_heard_right_after_the_connection_has_ended(slack, end):
-    with client_of(slack) as client:
+def test_a_command_is_received_right_after_the_connection_has_ended(slack, end):
+    with socket_client(slack) as client:
         client.start()
         eventually(lambda: slack.socket_count)
         getattr(slack, end)()
         assert slack.command("U01", "C01", "/watch hello")["text"] == "hello"
 
 
-def test_it_knows_when_it_is_not_connected_and_keeps_trying(slack):
-    with client_of(slack) as client:
+def test_the_client_notices_a_lost_connection_and_keeps_trying(slack):
+    with socket_client(slack) as client:
         client.start()
         eventually(lambda: slack.socket_count)
         slack.outage = "drop"
@@ -51,13 +51,13 @@ def test_it_knows_when_it_is_not_connected_and_keeps_trying(slack):
 
 
 @pytest.mark.parametrize("error", ["drop", "ratelimited"])
-def test_slack_being_away_at_the_start_is_waited_out(slack, error):
+def test_the_client_keeps_trying_if_slack_is_unreachable_at_startup(slack, error):
     slack.fail("apps.connections.open", error)
-    with client_of(slack) as client:
+    with socket_client(slack) as client:
         client.start()
         eventually(client.is_connected)
 
 
-def test_a_refused_token_is_not_waited_out(slack):
-    with client_of(slack, "xapp-wrong") as client, pytest.raises(UserError, match="Slack refused SLACK_APP_TOKEN"):
+def test_a_refused_token_fails_at_startup(slack):
+    with socket_client(slack, "xapp-wrong") as client, pytest.raises(UserError, match="Slack refused SLACK_APP_TOKEN"):
         client.start()

@@ -1,4 +1,4 @@
-"""What the bot asks Slack and how it answers one person, through the real client and Bolt."""
+"""Slack lookups and ephemeral messages, through the real client and Bolt."""
 
 import ssl
 from contextlib import contextmanager
@@ -33,7 +33,7 @@ def workspace(slack):
 
 @contextmanager
 def listening(slack, workspace):
-    """The bot's listeners, and the commands that they store."""
+    """Serve the bot's listeners, and yield the list of commands that they store."""
     stored = []
     sock = listen("127.0.0.1", 0, "")
     bolt = create_bolt_app(
@@ -45,13 +45,13 @@ def listening(slack, workspace):
 
 
 def test_slack_can_verify_the_request_url(slack, workspace):
-    asked = {"type": "url_verification", "token": "t", "challenge": "3eZbrw1a"}
+    event = {"type": "url_verification", "token": "t", "challenge": "3eZbrw1a"}
     with listening(slack, workspace), httpx.Client(trust_env=False) as client:
-        answer = send_signed_request(client, slack.request_url, slack.signing_secret, "events_api", asked)
-    assert answer == {"challenge": "3eZbrw1a"}
+        response = send_signed_request(client, slack.request_url, slack.signing_secret, "events_api", event)
+    assert response == {"challenge": "3eZbrw1a"}
 
 
-def test_what_is_typed_or_pressed_in_a_group_message_counts_as_private(slack, workspace):
+def test_commands_and_presses_in_a_group_message_count_as_direct_messages(slack, workspace):
     with listening(slack, workspace) as stored:
         for channel in ("C04", "C02"):
             slack.command("U01", channel, "/watch example.com")
@@ -61,19 +61,26 @@ def test_what_is_typed_or_pressed_in_a_group_message_counts_as_private(slack, wo
     assert [command.channel for command in stored] == ["U01"] * 3 + ["C02"] * 3
 
 
-@pytest.mark.parametrize(("typed_in", "told_in"), [("C01", "C01"), ("C03", "D01"), ("D99", "D01"), ("U01", "D01")])
-def test_an_answer_arrives_after_its_response_url_has_expired(slack, workspace, typed_in, told_in):
+@pytest.mark.parametrize(("typed_in", "shown_in"), [("C01", "C01"), ("C03", "D01"), ("D99", "D01"), ("U01", "D01")])
+def test_a_reply_arrives_after_its_response_url_has_expired(slack, workspace, typed_in, shown_in):
     assert workspace.send_ephemeral("U01", typed_in, f"{slack.url}/respond/old", render_text("Invite me."))
-    assert [(one["channel"], one["text"]) for one in slack.ephemerals("U01")] == [(told_in, "Invite me.")]
+    [reply] = slack.ephemerals("U01")
+    assert reply["channel"] == shown_in
+    assert reply["text"] == "Invite me."
 
 
-def test_an_answer_that_slack_will_not_draw_arrives_as_text(slack, workspace):
+def test_a_reply_with_invalid_blocks_arrives_as_text(slack, workspace):
     assert workspace.send_ephemeral("U01", "C01", None, render(*[paragraph("line")] * 51))
-    assert [(one["text"].count("line"), one["blocks"]) for one in slack.ephemerals("U01")] == [(51, [])]
+    [reply] = slack.ephemerals("U01")
+    assert reply["text"].count("line") == 51
+    assert reply["blocks"] == []
 
 
-def test_a_channel_is_unseen_only_where_slack_says_so(slack, workspace):
-    assert [workspace.fetch_channel(one).joined for one in ("C01", "C02", "C03", "C04")] == [True, True, False, False]
+def test_a_channel_counts_as_not_joined_only_if_slack_says_so(slack, workspace):
+    assert workspace.fetch_channel("C01").joined is True
+    assert workspace.fetch_channel("C02").joined is True
+    assert workspace.fetch_channel("C03").joined is False
+    assert workspace.fetch_channel("C04").joined is False
     slack.fail("conversations.info", "team_added_to_org")
     with pytest.raises(SlackUnavailable):
         workspace.fetch_channel("C01")
@@ -104,7 +111,7 @@ def test_in_an_enterprise_grid_only_its_own_people_are_members(slack, grid, fiel
     assert Workspace(slack.bot_token, slack.api_url).fetch_profile("W02", fields["team_id"]).person.kind == kind
 
 
-def test_slack_is_trusted_where_python_finds_no_authorities(monkeypatch):
+def test_slacks_certificate_can_be_verified_without_system_ca_certificates(monkeypatch):
     monkeypatch.setattr(ssl.SSLContext, "set_default_verify_paths", lambda _: None)
     for variable in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
         monkeypatch.delenv(variable, raising=False)
@@ -123,7 +130,7 @@ def clock(slack):
     return clock
 
 
-def listings(slack):
+def count_listings(slack):
     return [method for method, _ in slack.calls].count("users.conversations")
 
 
@@ -142,16 +149,17 @@ def test_outside_a_burst_leaving_a_channel_counts_at_once(slack, workspace):
     assert "C02" not in workspace.channels_of("U01")
 
 
-def test_no_listing_is_asked_for_before_retry_after(slack, clock):
+def test_no_listing_is_requested_before_retry_after(slack, clock):
     workspace = Workspace(slack.bot_token, slack.api_url, slack.clock)
     for number in range(52):
         slack.add_user(f"U1{number}", "somebody")
     for number in range(50):
         workspace.channels_of(f"U1{number}")
-    for clock.now, user in ((10, "U150"), (59, "U151")):
+    for seconds, user in ((10, "U150"), (59, "U151")):
+        clock.now = seconds
         with pytest.raises(SlackUnavailable) as limited:
             workspace.channels_of(user)
         assert limited.value.wait == 60 - clock.now
-    assert listings(slack) == 51
+    assert count_listings(slack) == 51
     clock.now = 60
     assert workspace.channels_of("U150") == {}
