@@ -1,1 +1,1 @@
-"""How things look in Slack. No I/O."""
+"""Renders messages, forms and the Home tab as Slack blocks. No I/O."""

@@ -1,4 +1,4 @@
-"""Alerts: messages about changes."""
+"""Renders alerts, the messages that report a watch's changes."""
 
 import re
 
@@ -24,33 +24,33 @@ _PRICE = re.compile(
 
 
 def render_alert(mandate: Mandate, alert: Alert) -> tuple[Rendered, Alert | None]:
-    """The message, and what has to follow in its thread."""
+    """Return the message, and the part of the alert that must follow in its thread, if any."""
     excerpts = _changes_that_fit(alert, 0)
     shown = len(excerpts)
     quotes: list[Json | None] = []
     for index, change in enumerate(excerpts):
         quotes.append(change_quote(change.old, change.new, change.link, change.title))
         quotes += map(verdict_quote, alert.judged[index : index + 1])
-    left = alert.changes[shown:]
-    more = None
-    if left and not alert.continued:
-        more = footnote(f"{pluralise(len(left) + alert.omitted, 'more change')} in the thread.")
-    elif alert.omitted and not left:
-        more = footnote(f"{pluralise(alert.omitted, 'more change')} not shown. Open the source to see all.")
-    rest = (
-        alert.model_copy(update={"changes": left, "judged": alert.judged[shown:], "continued": True}) if left else None
-    )
+    remaining = alert.changes[shown:]
+    more_note = None
+    if remaining and not alert.continued:
+        more_note = footnote(f"{pluralise(len(remaining) + alert.omitted, 'more change')} in the thread.")
+    elif alert.omitted and not remaining:
+        more_note = footnote(f"{pluralise(alert.omitted, 'more change')} not shown. Open the source to see all.")
+    rest = None
+    if remaining:
+        rest = alert.model_copy(update={"changes": remaining, "judged": alert.judged[shown:], "continued": True})
     if alert.continued:
-        return render(rich_text(*quotes), more), rest
+        return render(rich_text(*quotes), more_note), rest
     heading_line = line("🔔 ", *watch_title(mandate), *_headline(mandate, alert), *ping_mentions(mandate.spec))
-    ignorable = [] if alert.outdated else alert.changes[:shown]  # after an edit, their rules may mean other things
-    return render(
-        rich_text(heading_line, *quotes), more, _alert_buttons(mandate, ignorable, alert.judged[:shown])
-    ), rest
+    # After an edit, the ignore rules suggested by older changes may match something else.
+    ignorable = [] if alert.outdated else alert.changes[:shown]
+    buttons = _alert_buttons(mandate, ignorable, alert.judged[:shown])
+    return render(rich_text(heading_line, *quotes), more_note, buttons), rest
 
 
 def split_thread_pages(rest: Alert) -> list[Alert]:
-    """The rest of an alert, split into one alert for each message of its thread."""
+    """Split the rest of an alert into one alert for each message in its thread."""
     pages = []
     start = 0
     while start < len(rest.changes):
@@ -63,19 +63,19 @@ def split_thread_pages(rest: Alert) -> list[Alert]:
 
 
 def _changes_that_fit(alert: Alert, start: int) -> list[Change]:
-    """The changes from `start` on that fit one message, shortened as they are shown."""
+    """Return the changes from `start` on that fit in one message, shortened for display."""
     fitting: list[Change] = []
-    room = MAX_CHANGES_LENGTH
-    most = 2 * MAX_SHOWN_CHANGES if alert.continued else MAX_SHOWN_CHANGES
-    for index, change in enumerate(alert.changes[start : start + most], start):
+    space_left = MAX_CHANGES_LENGTH
+    max_changes = 2 * MAX_SHOWN_CHANGES if alert.continued else MAX_SHOWN_CHANGES
+    for index, change in enumerate(alert.changes[start : start + max_changes], start):
         is_listed = (alert.continued or len(alert.changes) > 3) and (change.link or change.item)
-        longest = 140 if is_listed else 1100  # a list of links is for skimming
+        max_length = 140 if is_listed else 1100  # a list of links is for skimming
         heading = shorten(change.title, 300)
-        old = shorten(change.old, longest)
-        new = shorten(change.new, longest)
-        room -= len(heading) + len(old) + len(new) + len(change.link or "")
-        room -= sum(min(len(judged.reason), 300) for judged in alert.judged[index : index + 1])
-        if fitting and room < 0:
+        old = shorten(change.old, max_length)
+        new = shorten(change.new, max_length)
+        space_left -= len(heading) + len(old) + len(new) + len(change.link or "")
+        space_left -= sum(min(len(verdict.reason), 300) for verdict in alert.judged[index : index + 1])
+        if fitting and space_left < 0:
             break
         fitting.append(change.model_copy(update={"title": heading, "old": old, "new": new}))
     return fitting
@@ -84,19 +84,18 @@ def _changes_that_fit(alert: Alert, start: int) -> list[Change]:
 def _headline(mandate: Mandate, alert: Alert) -> list[Inline]:
     condition = mandate.spec.condition
     total = len(alert.changes) + alert.omitted
-    by = f" ({alert.percent:+g} %)".replace("-", "−") if alert.percent else None
+    percent = f" ({alert.percent:+g} %)".replace("-", "−") if alert.percent else None
     if alert.outdated:
-        return [" had changed before it was edited", by]
+        return [" had changed before it was edited", percent]
     if alert.judged:
-        sure = any(not one.unsure for one in alert.judged)
-        return [
-            f" {'meets' if sure else 'may meet'} its rule: “{shorten(mandate.spec.rule or 'worth an answer', 200)}”"
-        ]
+        sure = any(not verdict.unsure for verdict in alert.judged)
+        rule = shorten(mandate.spec.rule or "worth an answer", 200)
+        return [f" {'meets' if sure else 'may meet'} its rule: “{rule}”"]
     if condition is None:
-        items = all(change.kind == "appeared" and change.item for change in alert.changes)
-        return [f" has {pluralise(total, 'new item')}" if items else " changed"]
-    said = {"down": " is down", "exists": " is there now", "drops": " dropped"}
-    return [said.get(condition.test, f" meets its condition: {shorten(str(condition), 300)}"), by]
+        only_new_items = all(change.kind == "appeared" and change.item for change in alert.changes)
+        return [f" has {pluralise(total, 'new item')}" if only_new_items else " changed"]
+    headlines = {"down": " is down", "exists": " is there now", "drops": " dropped"}
+    return [headlines.get(condition.test, f" meets its condition: {shorten(str(condition), 300)}"), percent]
 
 
 def _alert_buttons(mandate: Mandate, changes: list[Change], judged: list[AlertVerdict]) -> Json | None:
@@ -104,18 +103,18 @@ def _alert_buttons(mandate: Mandate, changes: list[Change], judged: list[AlertVe
         return None
     is_wanted = mandate.spec.condition or mandate.spec.needs_model  # these changes are what the watch was waiting for
     noise = [] if is_wanted else [change.noise for change in changes if _may_be_noise(change)]
-    ignoring = [
+    ignore_buttons = [
         command_button(
             f"Ignore “{reveal_invisible(rule)}”", f"edit {mandate.id} ignore exactly {escape_mrkdwn(quote_text(rule))}"
         )
         for rule in list(dict.fromkeys(noise))[:3]
     ]
     snooze = command_button("Snooze 1 hour", f"snooze {mandate.id} 1h")
-    return button_row(*feedback_buttons(mandate, judged), snooze, _further_drops_button(mandate), *ignoring)
+    return button_row(*feedback_buttons(mandate, judged), snooze, _further_drops_button(mandate), *ignore_buttons)
 
 
 def _may_be_noise(change: Change) -> bool:
-    """A price never is: one press would silence the watch for good."""
+    """Whether to offer an Ignore button. Never for a price, since one press would silence the watch for good."""
     if not 0 < len(change.noise) <= 200:
         return False
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", f"{change.noise} {change.title}")
@@ -124,7 +123,7 @@ def _may_be_noise(change: Change) -> bool:
 
 
 def _further_drops_button(mandate: Mandate) -> Json | None:
-    """`when below` is silent from here on, however far the price falls."""
+    """Offer to switch to `when drops`, since `when below` stays silent however much further the price falls."""
     condition = mandate.spec.condition
     if condition is None or condition.test != "below" or condition.lasting:
         return None

@@ -1,6 +1,6 @@
-"""How long something took, roughly.
+"""Building blocks for Slack messages.
 
-Building messages. A plain string is always drawn as text: only the typed parts here can link or mention.
+A plain string is always rendered as text. Only the typed elements built here can link or mention.
 """
 
 import re
@@ -16,18 +16,20 @@ from shared.values import hash_of, is_user_id
 Json = dict[str, Any]
 Inline = str | Json | None
 
-_MAX_TEXT_BYTES = 3000  # chat.update refuses a text of more than 4,000 bytes, though Slack's documents say characters
+_MAX_TEXT_BYTES = 3000  # chat.update refuses text over 4,000 bytes, although Slack's docs say characters
 _URL = re.compile(r"https?://[^\s<>|\x00-\x1f]{1,2900}")
 _INLINE_MARKUP = re.compile(r"`([^`]+)`|<@([UW]\w+)>|<#([CG]\w+)>")
 
 
 @dataclass(frozen=True)
 class Rendered:
+    """A message that is ready to send, as Slack blocks."""
+
     blocks: list[Json]
 
     @property
     def text(self) -> str:
-        """The same content, for notifications and screen readers."""
+        """The message as plain text, for notifications and screen readers."""
         text = "\n".join(filter(None, map(_fallback_text, self.blocks))).encode(errors="replace")
         if len(text) <= _MAX_TEXT_BYTES:
             return text.decode()
@@ -52,6 +54,7 @@ def code(text: str) -> Json | None:
 
 
 def link(url: str | None, label: str | None = None) -> Inline:
+    """Return a link, or plain text if the URL is missing or not safe to link."""
     if url is None or not _URL.fullmatch(url) or reveal_invisible(url) != url:
         return label or (url and shorten(reveal_invisible(url), 300))
     return {"type": "link", "url": url} | ({"text": label} if label else {})
@@ -61,35 +64,45 @@ def user_mention(id_: str) -> Json:
     return {"type": "user", "user_id": id_}
 
 
-def mention(who: str) -> Json:
-    if who.islower():
-        return {"type": "broadcast", "range": who}
-    return {"type": "usergroup", "usergroup_id": who} if who.startswith("S") else user_mention(who)
+def mention(target: str) -> Json:
+    """Mention a user, a user group, or everyone (`here`, `channel`)."""
+    if target.islower():
+        return {"type": "broadcast", "range": target}
+    return {"type": "usergroup", "usergroup_id": target} if target.startswith("S") else user_mention(target)
 
 
 def channel_mention(channel: str) -> list[Inline]:
-    """A mandate's channel, which is its owner's id where it tells by direct message."""
-    return (
-        ["a direct message to ", user_mention(channel)]
-        if is_user_id(channel)
-        else [{"type": "channel", "channel_id": channel}]
-    )
+    """Mention a mandate's channel. For a watch that posts by direct message, that is its owner's user id."""
+    if is_user_id(channel):
+        return ["a direct message to ", user_mention(channel)]
+    return [{"type": "channel", "channel_id": channel}]
 
 
-def user_mentions(ids: list[str], joiner: str = "and", most: int = 20) -> list[Inline]:
-    named: list[Inline] = [*map(user_mention, ids[:most]), *([f"{len(ids) - most} more"] if ids[most:] else [])]
+def user_mentions(ids: list[str], joiner: str = "and", limit: int = 20) -> list[Inline]:
+    """List users as in "A, B and C"."""
+    names: list[Inline] = [user_mention(id_) for id_ in ids[:limit]]
+    if len(ids) > limit:
+        names.append(f"{len(ids) - limit} more")
     parts: list[Inline] = []
-    for index, one in enumerate(named):
-        parts += [None if index == 0 else f" {joiner} " if index == len(named) - 1 else ", ", one]
+    for index, name in enumerate(names):
+        if index > 0:
+            parts.append(f" {joiner} " if index == len(names) - 1 else ", ")
+        parts.append(name)
     return parts or ["nobody"]
 
 
 def trusted_markup(text: str) -> list[Inline]:
-    """Our own sentences, with `code` and mentions in them. Never for a source's text."""
+    """Parse `code` and mentions in our own text. Never use this for text from a source."""
     pieces = iter(_INLINE_MARKUP.split(text))
     parts: list[Inline] = [next(pieces)]
-    for coded, person, channel, after in zip(pieces, pieces, pieces, pieces, strict=True):
-        parts += [code(coded) if coded else user_mention(person) if person else channel_mention(channel)[0], after]
+    for code_text, user, channel, following_text in zip(pieces, pieces, pieces, pieces, strict=True):
+        if code_text:
+            parts.append(code(code_text))
+        elif user:
+            parts.append(user_mention(user))
+        else:
+            parts.append(channel_mention(channel)[0])
+        parts.append(following_text)
     return parts
 
 
@@ -112,7 +125,7 @@ def code_block(text: str) -> Json | None:
 
 
 def rich_text(*lines: Json | None) -> Json | None:
-    elements = [one for one in lines if one]
+    elements = [element for element in lines if element]
     return {"type": "rich_text", "elements": elements} if elements else None
 
 
@@ -129,18 +142,17 @@ def header(text: str) -> Json:
 
 
 def footnote(text: str) -> Json:
-    """Small print in our own words, with Slack's markup."""
+    """Small print with Slack's markup. Use it only for our own text."""
     return {"type": "context", "elements": [{"type": "mrkdwn", "text": escape_mrkdwn(text), "verbatim": True}]}
 
 
 def button(label: str, action_id: str, value: str, style: str | None = None) -> Json:
-    return {"type": "button", "text": plain_text(label), "action_id": action_id, "value": value} | (
-        {"style": style} if style else {}
-    )
+    element = {"type": "button", "text": plain_text(label), "action_id": action_id, "value": value}
+    return element | {"style": style} if style else element
 
 
 def command_button(label: str, text: str) -> Json | None:
-    """A button that stands for typing `/watch TEXT`."""
+    """Return a button that runs `/watch TEXT`, or None if the text is too long for a button's value."""
     shown = label if len(label) <= 75 else f"{label[:74]}…"
     return button(shown, f"command:{hash_of(text)[:8]}", text) if len(text) <= 2000 else None
 
@@ -177,8 +189,8 @@ def _fallback_text(node: Json) -> str:
     return ""
 
 
-def format_rough_duration(span: timedelta) -> str:
-    minutes = max(round(span.total_seconds() / 60), 1)
+def format_rough_duration(duration: timedelta) -> str:
+    minutes = max(round(duration.total_seconds() / 60), 1)
     if minutes < 120:
         return pluralise(minutes, "minute")
     return pluralise(round(minutes / 60), "hour") if minutes < 72 * 60 else pluralise(round(minutes / 1440), "day")

@@ -1,7 +1,4 @@
-"""A proposal in a line, for the lists that lead to its card.
-
-A proposal's card, drawn in full from the gate's record.
-"""
+"""Renders a proposal from the gate's record: in full as a card, or as one line for lists that link to the card."""
 
 from bot.views.blocks import (
     Inline,
@@ -38,51 +35,57 @@ OPEN_STATES = (
     ProposalState.UNKNOWN,
 )
 
+_MAX_EDITED_LENGTH = 400
+
 
 def render_card(card: Card) -> Rendered:
     proposal = card.proposal
     action = card.proposal.action
     evidence = proposal.evidence
-    seen = format_time(proposal.seen_at, card.mandate.spec.zone)
-    named = evidence.link == card.mandate.spec.link and not card.mandate.spec.name and len(evidence.link or "") < 100
+    seen_at = format_time(proposal.seen_at, card.mandate.spec.zone)
+    spec = card.mandate.spec
+    link_is_in_title = evidence.link == spec.link and not spec.name and len(evidence.link or "") < 100
+    channel_line = None
+    if action.target and action.target_is_channel:
+        channel_line = labelled_line("Channel", *channel_mention(action.target))
+    author_line = None
+    if proposal.author:
+        author_line = labelled_line("Asked for by" if proposal.undoes else "Edited by", user_mention(proposal.author))
     return render(
         header(action.heading()),
         rich_text(
             line(
-                f"{card.mandate.spec.noun.capitalize()} ",
+                f"{spec.noun.capitalize()} ",
                 *watch_title(card.mandate),
                 " of ",
                 user_mention(card.mandate.owner),
-                f", {seen}",
-                *ping_mentions(card.mandate.spec),
+                f", {seen_at}",
+                *ping_mentions(spec),
             ),
             quote(reveal_invisible(proposal.reason)),
-            *_evidence_quotes(evidence, None if named else evidence.link),
+            *_evidence_quotes(evidence, None if link_is_in_title else evidence.link),
             _latest_reading_line(card),
         ),
         rich_text(
-            labelled_line("Channel", *channel_mention(action.target))
-            if action.target and action.target_is_channel
-            else None,
+            channel_line,
             labelled_line("Destination", code(reveal_invisible(proposal.masked_destination))),
             _payload(card),
             labelled_line("Effect", f"{proposal.effect}. {action.undo_note}"),
-            labelled_line("Asked for by" if proposal.undoes else "Edited by", user_mention(proposal.author))
-            if proposal.author
-            else None,
+            author_line,
         ),
         _earlier_edit_note(card),
         paragraph(*card_status(card)),
         _card_buttons(card),
-        footnote(f"Proposal `{proposal.id}` · digest `{proposal.digest[:16]}`"),
+        footnote(f"Proposal `{proposal.id}` · hash `{proposal.digest[:16]}`"),
     )
 
 
-def permalink(slack_url: str, at: MessageLocation | None) -> str | None:
-    return f"{slack_url.rstrip('/')}/archives/{at.channel}/p{at.ts.replace('.', '')}" if at else None
+def permalink(slack_url: str, location: MessageLocation | None) -> str | None:
+    return f"{slack_url.rstrip('/')}/archives/{location.channel}/p{location.ts.replace('.', '')}" if location else None
 
 
 def card_status(card: Card) -> list[Inline]:
+    """Describe the proposal's state, who approved it, and what happens next."""
     zone = card.mandate.spec.zone
     cause = reveal_invisible(card.cause)
     at = format_time(card.changed_at, zone)
@@ -93,14 +96,14 @@ def card_status(card: Card) -> list[Inline]:
         approved = [how, *user_mentions(card.approved_by), "."]
     match card.state:
         case ProposalState.QUEUED:
-            return [bold("⏸ Queued."), f" {cause or 'Its approvers have had their cards for the day.'}"]
+            return [bold("⏸ Queued."), f" {cause or 'Its approvers have reached their daily limit of cards.'}"]
         case ProposalState.PENDING:
             expires = f" Expires {format_time(card.expires_at, zone)}." if card.expires_at else ""
             waiting = f"⏳ Needs {pluralise(card.needed or 1, 'more approval' if card.approved_by else 'approval')}"
-            who = user_mentions(
+            approvers = user_mentions(
                 card.may_approve or card.approved_by, "or" if card.needed < len(card.may_approve) else "and"
             )
-            return [bold(waiting), " from ", *who, ".", *approved, expires, *_warnings(card)]
+            return [bold(waiting), " from ", *approvers, ".", *approved, expires, *_warnings(card)]
         case ProposalState.GRANTED:
             return [bold("🔏 Signed."), *approved, f" {_next_step(card)}"]
         case ProposalState.CLAIMED:
@@ -110,8 +113,8 @@ def card_status(card: Card) -> list[Inline]:
             confirmed = [" Confirmed", *by, "."] if card.by else [cause and f" {cause}"]
             return [bold(done), f" {at}.", *confirmed, *approved, " An undo was proposed." if card.followed else None]
         case ProposalState.NOT_DONE:
-            why = [" Confirmed", *by, "."] if card.by else [f" {cause}"]
-            return [bold("❌ Not done."), *why, *approved, " A new card replaces it." if card.followed else None]
+            reason = [" Confirmed", *by, "."] if card.by else [f" {cause}"]
+            return [bold("❌ Not done."), *reason, *approved, " A new card replaces it." if card.followed else None]
         case ProposalState.UNKNOWN:
             advice = "It was proposed again." if card.followed else "Check at the destination before you try again."
             return [bold("❓ Unknown."), f" {cause} It may have happened. {advice}", *approved]
@@ -136,12 +139,12 @@ def _warnings(card: Card) -> list[Inline]:
 
 def _next_step(card: Card) -> str:
     if card.frozen:
-        return "Watchgate is frozen, so it waits."
+        return "Watchgate is frozen, so the action is on hold."
     if card.recheck_failure:
         until = f" until {format_time(card.expires_at, card.mandate.spec.zone)}" if card.expires_at else ""
         cause = reveal_invisible(card.recheck_failure).rstrip(".")
-        return f"It waits, since its source could not be read again: {cause}. I keep trying{until}."
-    return "I am reading its source again before it starts." if card.rechecking else "It is about to start."
+        return f"It is on hold, because I could not recheck its source: {cause}. I keep trying{until}."
+    return "I am rechecking its source before it starts." if card.rechecking else "It is about to start."
 
 
 def _latest_reading_line(card: Card) -> Json | None:
@@ -153,6 +156,7 @@ def _latest_reading_line(card: Card) -> Json | None:
 
 
 def _payload(card: Card) -> Json | None:
+    """Show what the action sends, or say that it is in the card's thread."""
     parts = card.proposal.thread_parts
     if not parts:
         return code_block(card.proposal.action.display_text())
@@ -166,9 +170,7 @@ def _earlier_edit_note(card: Card) -> Json | None:
     if card.earlier_edit is None or card.state is not ProposalState.PENDING:
         return None
     who = user_mention(card.earlier_edit.by)
-    return paragraph(
-        "✏️ The edit by ", who, " was left behind on the card that this one replaces, and is not part of this one."
-    )
+    return paragraph("✏️ The edit by ", who, " was made on the card that this one replaces, and is not included here.")
 
 
 def _evidence_quotes(evidence: Evidence, url: str | None) -> list[Json | None]:
@@ -187,7 +189,7 @@ def _evidence_quotes(evidence: Evidence, url: str | None) -> list[Json | None]:
 def _card_buttons(card: Card) -> Json | None:
     value = f"{card.proposal.id}:{card.proposal.digest}"
     action = card.proposal.action
-    again = button("Propose again", "again", value) if card.can_propose_again else None
+    again_button = button("Propose again", "again", value) if card.can_propose_again else None
     match card.state:
         case ProposalState.PENDING if card.thread_complete:
             earlier = card.earlier_edit and card.earlier_edit.action
@@ -200,10 +202,13 @@ def _card_buttons(card: Card) -> Json | None:
         case ProposalState.DONE if card.can_undo:
             return button_row(button("Undo", "undo", value))
         case ProposalState.UNKNOWN:
-            answers = button("It happened", "happened", value), button("It did not happen", "not_happened", value)
-            return button_row(*answers, again)
+            return button_row(
+                button("It happened", "happened", value),
+                button("It did not happen", "not_happened", value),
+                again_button,
+            )
         case ProposalState.NOT_DONE | ProposalState.EXPIRED:
-            return button_row(again)
+            return button_row(again_button)
         case ProposalState.REJECTED if not card.cause:
             return button_row(button("Add a reason", "explain", value))
     return None
@@ -213,11 +218,11 @@ def _fits_a_form(action: Action) -> bool:
     return action.editable and len(action.editable_text()) <= MAX_INLINE_LENGTH
 
 
-_MAX_EDITED_LENGTH = 400
-
-
 def proposal_summary(card: Card, length: int, name_editor: bool = True) -> list[Inline]:
-    """The change that it rests on or, once a person has edited it, what will really be sent. After a " · "."""
+    """Summarise the change behind a proposal or, if a person has edited it, what will be sent.
+
+    Unless the result is empty, its first part is the separator " · ".
+    """
     proposal = card.proposal
     parts: list[Inline] = []
     by: list[Inline] = [" by ", user_mention(proposal.author)] if proposal.author and name_editor else []
@@ -225,8 +230,8 @@ def proposal_summary(card: Card, length: int, name_editor: bool = True) -> list[
         parts = [" · ", "an undo, asked for" if by else "an undo", *by]
     elif proposal.author:
         parts = [" · ", "edited", *by, " to ", code(_one_line(proposal.action.one_line_text(), _MAX_EDITED_LENGTH))]
-    elif read := _one_line(proposal.evidence.new, length):
-        parts = [" · ", code(read)]
+    elif reading := _one_line(proposal.evidence.new, length):
+        parts = [" · ", code(reading)]
     if (
         card.latest
         and card.state in (ProposalState.QUEUED, ProposalState.PENDING)

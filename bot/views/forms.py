@@ -1,6 +1,6 @@
-"""The form that `/watch` alone opens. It only puts a sentence together, which then goes the usual way.
+"""Renders modal forms: those that a card's buttons open, and the one that a bare `/watch` opens.
 
-The forms that a card's buttons open.
+The watch form only builds a sentence, which is then handled like a typed command.
 """
 
 from typing import Any
@@ -16,6 +16,18 @@ from shared.slack import escape_mrkdwn
 from shared.text import shorten
 from shared.values import utcnow
 from shared.watches import TEXT_TESTS
+
+CONDITION_LABELS = {
+    "any": "anything changes",
+    "below": "the price or number is below …",
+    "above": "the price or number is above …",
+    "drops": "the price or number drops",
+    "contains": "these words appear …",
+    "gone": "these words are gone …",
+    "exists": "it comes to exist",
+    "down": "it is down",
+}
+_JOINERS = {"or", "and", "but", ","}
 
 
 def modal(callback_id: str, title: str, submit: str, metadata: str, blocks: list[Json]) -> Json:
@@ -55,20 +67,9 @@ def render_reason_form(card: Card, value: str) -> Json:
     return modal("explain", "Add a reason", "Save", value, [text])
 
 
-CONDITION_LABELS = {
-    "any": "anything changes",
-    "below": "the price or number is below …",
-    "above": "the price or number is above …",
-    "drops": "the price or number drops",
-    "contains": "these words appear …",
-    "gone": "these words are gone …",
-    "exists": "it comes to exist",
-    "down": "it is down",
-}
-_JOINERS = {"or", "and", "but", ","}
-
-
 class FormError(Exception):
+    """An error to show beside one field of a form."""
+
     def __init__(self, field: str, cause: str) -> None:
         self.errors = {field: shorten(cause.replace("`", ""), 300)}
 
@@ -77,7 +78,12 @@ def render_watch_form(metadata: str) -> Json:
     options = [{"text": plain_text(label), "value": test} for test, label in CONDITION_LABELS.items()]
     chooser = {"type": "static_select", "action_id": "when", "options": options, "initial_option": options[0]}
     fields = [
-        text_input("source", "Address", "A page, feed, JSON, PDF or CSV. For several, one a line.", multiline=True),
+        text_input(
+            "source",
+            "Address",
+            "A page, feed, JSON, PDF or CSV. To watch several, put one on each line.",
+            multiline=True,
+        ),
         {"type": "input", "block_id": "when", "label": plain_text("Tell me when"), "element": chooser},
         text_input(
             "value",
@@ -95,23 +101,27 @@ def render_watch_form(metadata: str) -> Json:
 
 
 def sentence_from_form(view: dict[str, Any], user: str) -> str:
-    """As Slack would have sent it. Raises a Mistake that names the first field with which it no longer parses."""
+    """Build the form's sentence, escaped as Slack would have sent it.
+
+    Raise FormError for the first field that stops the sentence from parsing.
+    """
     state = {name: inputs[name] for name, inputs in view["state"]["values"].items()}
-    typed = {name: (one.get("value") or "").strip() for name, one in state.items()}
+    typed = {name: (element.get("value") or "").strip() for name, element in state.items()}
     test = state["when"]["selected_option"]["value"]
     value = typed["value"]
-    if bool(value) != (test in ("below", "above", *TEXT_TESTS)) and test != "drops":
-        raise FormError(
-            "value", "This condition takes nothing here." if value else "This condition needs something here."
-        )
-    compared = value
+    needs_value = test in ("below", "above", *TEXT_TESTS)
+    if needs_value and not value:
+        raise FormError("value", "This condition needs a value.")
+    if value and not needs_value and test != "drops":
+        raise FormError("value", "This condition takes no value. Leave this field empty.")
+    operand = value
     if test in TEXT_TESTS:
-        compared = _quote_phrases(value)
+        operand = _quote_phrases(value)
     elif test == "drops" and value:
-        compared = f"below {value}"
+        operand = f"below {value}"
     parts = {
         "source": escape_mrkdwn(typed["source"]),
-        "value": "" if test == "any" else f"when {test} {escape_mrkdwn(compared)}",
+        "value": "" if test == "any" else f"when {test} {escape_mrkdwn(operand)}",
         "schedule": escape_mrkdwn(typed["schedule"]),
         "select": typed["select"] and f"select {escape_mrkdwn(quote_text(typed['select'], after='select'))}",
         "more": escape_mrkdwn(typed["more"]),
@@ -120,21 +130,22 @@ def sentence_from_form(view: dict[str, Any], user: str) -> str:
     for field, part in parts.items():
         text = f"{text} {part}".strip()
         try:
-            parse_sentence(text, utcnow(), "Etc/GMT+12", user=user)  # the zone where the fewest times are past already
-        except UserError as problem:
-            raise FormError(field, str(problem)) from None
+            # This zone is the furthest behind, so it rejects the fewest times as being in the past.
+            parse_sentence(text, utcnow(), "Etc/GMT+12", user=user)
+        except UserError as error:
+            raise FormError(field, str(error)) from None
     return text
 
 
 def _quote_phrases(value: str) -> str:
-    """Words in quotation marks are read as in a sentence, so `"a" or "b"` is two phrases. Other text is one."""
+    """Quote the value as one phrase, unless it already has quoted phrases such as `"a" or "b"`."""
     try:
         tokens = tokenize(escape_mrkdwn(value))
     except UserError:  # a lone quotation mark, as in `27" monitor`
         return quote_text(value)
-    outside = [token.text.lower() for token in tokens if token.kind != "quoted"]
-    if len(outside) < len(tokens) and (not outside or _JOINERS.intersection(outside)):
+    unquoted = [token.text.lower() for token in tokens if token.kind != "quoted"]
+    if len(unquoted) < len(tokens) and (not unquoted or _JOINERS.intersection(unquoted)):
         return value
-    if "or" in outside[1:-1]:
+    if "or" in unquoted[1:-1]:
         raise FormError("value", 'Use quotation marks: "this" or "that" for either, and "this or that" for one phrase.')
     return quote_text(value)

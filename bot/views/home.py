@@ -1,4 +1,4 @@
-"""The Home tab."""
+"""Renders the app's Home tab."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -29,7 +29,7 @@ from shared.tables.watches import Watch
 from shared.tasks import TaskState
 from shared.text import reveal_invisible, shorten
 
-# Each takes two of the tab's hundred blocks.
+# Each listed item takes two of the 100 blocks that the tab may have.
 MAX_CARDS = 8
 MAX_WATCHES = 20
 MAX_TASKS = 8
@@ -44,70 +44,61 @@ _DIVIDER = {"type": "divider"}
 class ListedWatch:
     mandate: Mandate
     watch: Watch | None
-    unjudged: int  # changes
+    unjudged: int  # the number of changes not yet judged
     failure: str  # the cause, if its last check failed
-    held: bool  # its messages wait for its owner's consent to the channel's readers
+    held: bool  # its messages are waiting for the owner's consent to the channel's readers
 
 
 @dataclass(frozen=True)
 class HomeTab:
+    """Everything that one user's Home tab shows."""
+
     now: datetime
     zone: str
     slack_url: str
     worker_alive: bool
     cards: list[LocatedCard]
-    has_all_cards: bool  # false if Slack would not list the person's channels
+    has_all_cards: bool  # False if Slack would not list the user's channels
     watches: list[ListedWatch]
     refused: list[tuple[Mandate, str]]  # new watches that ended at their first check, with the cause
-    tasks: list[tuple[Task, Json | None]]  # with its line
+    tasks: list[tuple[Task, Json | None]]  # each with its rendered summary line
     spend: str
 
 
-def render_home(home: HomeTab, answer: Rendered | None) -> Json:
-    """`answer` is what the last button had to say."""
-    ailing_first = sorted(home.watches, key=lambda listed: (_rank(listed, home.now), -listed.mandate.id))
-    said = [block for block in answer.blocks if block["type"] != "actions"][:MAX_REPLY_BLOCKS] if answer else []
-    blocks = [
-        None if home.worker_alive else paragraph(bold(NO_WORKER_TEXT)),
-        *said,
-        rich_text(*(_refusal_line(mandate, cause) for mandate, cause in home.refused[-MAX_REFUSED:])),
-        *_section(
-            "Waiting for you",
-            [_card_blocks(home, one) for one in home.cards],
-            MAX_CARDS,
-            "No card waits for you." if home.has_all_cards else "No card of your own watches waits for you.",
-            "/watch log",
-        ),
-        None
-        if home.has_all_cards
-        else footnote("Slack is busy, so the cards of other people's watches are missing here."),
-        *_section(
-            "Your watches",
-            [_watch_blocks(home, listed) for listed in ailing_first],
-            MAX_WATCHES,
-            "You have none yet.",
-            "/watch list",
-        ),
-        button_row(button("New watch", "home:new", "new", "primary"), _home_button("Refresh", "watch", "")),
-        *(
-            _section("Your tasks", [_task_blocks(*one) for one in home.tasks], MAX_TASKS, "", "/task list")
-            if home.tasks
-            else []
-        ),
-        _DIVIDER,
-        header("Spend"),
-        paragraph(home.spend),
-        button_row(_home_button("Details", "watch", "cost")),
-    ]
+def render_home(home: HomeTab, reply: Rendered | None) -> Json:
+    """Render the tab. `reply` is the reply to the last button press, which is shown at the top."""
+    blocks: list[Json | None] = []
+    if not home.worker_alive:
+        blocks.append(paragraph(bold(NO_WORKER_TEXT)))
+    if reply:
+        blocks += [block for block in reply.blocks if block["type"] != "actions"][:MAX_REPLY_BLOCKS]
+    blocks.append(rich_text(*(_refusal_line(mandate, cause) for mandate, cause in home.refused[-MAX_REFUSED:])))
+
+    cards = [_card_blocks(home, located) for located in home.cards]
+    no_cards = "No card waits for you." if home.has_all_cards else "No card of your own watches waits for you."
+    blocks += _section("Waiting for you", cards, MAX_CARDS, no_cards, "/watch log")
+    if not home.has_all_cards:
+        blocks.append(footnote("Slack is busy, so the cards of other people's watches are missing here."))
+
+    ranked = sorted(home.watches, key=lambda listed: (_rank(listed, home.now), -listed.mandate.id))
+    watches = [_watch_blocks(home, listed) for listed in ranked]
+    blocks += _section("Your watches", watches, MAX_WATCHES, "You have none yet.", "/watch list")
+    blocks.append(button_row(button("New watch", "home:new", "new", "primary"), _home_button("Refresh", "watch", "")))
+
+    if home.tasks:
+        tasks = [_task_blocks(task, summary) for task, summary in home.tasks]
+        blocks += _section("Your tasks", tasks, MAX_TASKS, "", "/task list")
+
+    blocks += [_DIVIDER, header("Spend"), paragraph(home.spend), button_row(_home_button("Details", "watch", "cost"))]
     return {"type": "home", "blocks": [block for block in blocks if block]}
 
 
-def render_home_error(why: str) -> Json:
-    return {"type": "home", "blocks": [paragraph(why)]}
+def render_home_error(reason: str) -> Json:
+    return {"type": "home", "blocks": [paragraph(reason)]}
 
 
 def _rank(listed: ListedWatch, now: datetime) -> int:
-    """A watch that was just made comes first, so that it is on the tab however many others there are."""
+    """Return a sort key: new watches first, so that they are always shown, then those that need attention."""
     watch = listed.watch
     if watch and now - watch.created_at < NEW_WATCH_AGE and watch.checks <= 1:
         return 0
@@ -121,22 +112,22 @@ def _refusal_line(mandate: Mandate, cause: str) -> Json | None:
     return line("⚠️ I did not set up a watch on ", source, f": {shorten(reveal_invisible(cause), 400)}")
 
 
-def _section(name: str, rows: list[list[Json | None]], most: int, if_none: str, command: str) -> list[Json | None]:
-    more = footnote(f"And {len(rows) - most:,} more: see `{command}`.") if rows[most:] else None
+def _section(name: str, rows: list[list[Json | None]], limit: int, empty_text: str, command: str) -> list[Json | None]:
+    more = footnote(f"And {len(rows) - limit:,} more: see `{command}`.") if rows[limit:] else None
     return [
         _DIVIDER,
         header(name),
-        *(block for row in rows[:most] for block in row),
-        more if rows else paragraph(if_none),
+        *(block for row in rows[:limit] for block in row),
+        more if rows else paragraph(empty_text),
     ]
 
 
-def _card_blocks(home: HomeTab, placed: LocatedCard) -> list[Json | None]:
-    """It is approved where it is shown whole."""
-    card = placed.card
-    url = permalink(home.slack_url, placed.place)
+def _card_blocks(home: HomeTab, located: LocatedCard) -> list[Json | None]:
+    """Link to the card. There is no Approve button here, since only the card shows the whole proposal."""
+    card = located.card
+    url = permalink(home.slack_url, located.place)
     expires = f" · expires {format_time(card.expires_at, home.zone)}" if card.expires_at else ""
-    about = line(
+    summary = line(
         bold(card.proposal.action.heading()),
         " for ",
         *watch_title(card.mandate),
@@ -146,7 +137,7 @@ def _card_blocks(home: HomeTab, placed: LocatedCard) -> list[Json | None]:
         " · ❄️ Watchgate is frozen, so nothing runs until it is thawed" if card.frozen else None,
     )
     return [
-        rich_text(about, quote(*proposal_summary(card, 120)[1:])),
+        rich_text(summary, quote(*proposal_summary(card, 120)[1:])),
         button_row(button("Open the card", "home:link", "link") | {"url": url}) if url else None,
     ]
 
@@ -157,29 +148,28 @@ def _watch_blocks(home: HomeTab, listed: ListedWatch) -> list[Json | None]:
     id_ = mandate.id
     paused = watch is not None and watch.state == "paused"
     reading = shorten(reveal_invisible(" ".join(watch.reading.split())), 90) if watch else ""
-    steering = (
-        [_home_button("Resume", "watch", f"resume {id_}")]
-        if paused
-        else [
+    if paused:
+        controls = [_home_button("Resume", "watch", f"resume {id_}")]
+    else:
+        controls = [
             _home_button("Snooze 1 hour", "watch", f"snooze {id_} 1h"),
             _home_button("Pause", "watch", f"pause {id_}"),
         ]
-    )
     return [
         rich_text(
             line(*watch_title(mandate), f" · {watch_status(watch, listed.unjudged, home.zone, listed.held)}"),
             line(*spec_summary(mandate)),
             quote(shorten(reveal_invisible(listed.failure), 300) or reading),
         ),
-        button_row(_home_button("Why", "watch", f"why {id_}"), *steering),
+        button_row(_home_button("Why", "watch", f"why {id_}"), *controls),
     ]
 
 
-def _task_blocks(task: Task, about: Json | None) -> list[Json | None]:
+def _task_blocks(task: Task, summary: Json | None) -> list[Json | None]:
     verb = "resume" if task.paused or task.state is TaskState.BLOCKED else "pause"
     switch = _home_button(verb.capitalize(), "task", f"{verb} #{task.label}|{task.steering.switches}")
-    return [rich_text(about), button_row(_home_button("Show", "task", f"show #{task.label}"), switch)]
+    return [rich_text(summary), button_row(_home_button("Show", "task", f"show #{task.label}"), switch)]
 
 
-def _home_button(label: str, about: str, text: str) -> Json:
-    return button(label, f"home:{label.split()[0].lower()}", f"{about} {text}")
+def _home_button(label: str, command: str, text: str) -> Json:
+    return button(label, f"home:{label.split()[0].lower()}", f"{command} {text}")

@@ -1,9 +1,4 @@
-"""Notices: messages about Watchgate's own state.
-
-Notices that somebody changed another person's watch, or a channel's digest or quiet hours.
-
-What was understood of a new or edited watch, and what its first check read.
-"""
+"""Renders notices: confirmations, failures and recoveries, other people's edits, and the gate's notices."""
 
 import re
 
@@ -57,20 +52,22 @@ from shared.watches import Spec
 
 MAX_LISTED_FAILURES = 30
 
-_INCIDENTS = re.compile("status|incident|outage", re.IGNORECASE)  # such a feed edits one item as an incident goes on
+# A status feed edits one item as an incident develops, so it is watched `with edits`.
+_INCIDENTS = re.compile("status|incident|outage", re.IGNORECASE)
 
 
-def render_confirmation(mandate: Mandate, first: Confirmation) -> Rendered:
+def render_confirmation(mandate: Mandate, confirmation: Confirmation) -> Rendered:
+    """Confirm a new or edited watch: how it was understood, and what its first check read."""
     spec = mandate.spec
-    if first.failure:
-        now = [
-            labelled_line(
-                "⚠️ Could not check yet", shorten(reveal_invisible(first.failure), 600), " I will keep trying."
-            )
-        ]
+    if confirmation.failure:
+        failure = shorten(reveal_invisible(confirmation.failure), 600)
+        reading_lines = [labelled_line("⚠️ Could not check yet", failure, " I will keep trying.")]
     else:
-        now = [line(bold("Now reads:")), quote(shorten(first.reading, 600))]
-    watching = "✏️ Now watching " if first.edited else "👀 Watching "
+        reading_lines = [line(bold("Now reads:")), quote(shorten(confirmation.reading, 600))]
+    watching = "✏️ Now watching " if confirmation.edited else "👀 Watching "
+    try_button = None
+    if spec.rule and not confirmation.failure:
+        try_button = command_button("Try the rule now", f"try {mandate.id}")
     return render(
         rich_text(
             line(
@@ -79,24 +76,27 @@ def render_confirmation(mandate: Mandate, first: Confirmation) -> Rendered:
                 " for ",
                 user_mention(mandate.owner),
                 ".",
-                _already_met_note(spec) if first.holds else None,
+                _already_met_note(spec) if confirmation.holds else None,
             ),
-            *now,
+            *reading_lines,
         ),
-        rich_text(*spec_lines(mandate), labelled_line("Next check", format_time(first.next_check_at, spec.zone))),
-        *_feed_suggestion(mandate, first.feed),
-        button_row(command_button("Try the rule now", f"try {mandate.id}"))
-        if spec.rule and not first.failure
-        else None,
-        footnote(f"`/watch check {mandate.id}` looks now, and `/watch delete {mandate.id}` ends it."),
+        rich_text(
+            *spec_lines(mandate), labelled_line("Next check", format_time(confirmation.next_check_at, spec.zone))
+        ),
+        *_feed_suggestion(mandate, confirmation.feed),
+        button_row(try_button),
+        footnote(f"`/watch check {mandate.id}` checks it now, and `/watch delete {mandate.id}` ends it."),
     )
 
 
-def render_new_watches(mandates: list[Mandate], first: dict[int, CheckRow]) -> Rendered:
-    failed = [one for one in mandates if one.id in first and first[one.id].outcome == "failed"]
-    waiting = [one for one in mandates if one.id not in first]
-    fine = [one for one in mandates if one not in (*failed, *waiting)]
-    numbers = ", ".join(str(one.id) for one in failed)
+def render_new_watches(mandates: list[Mandate], first_checks: dict[int, CheckRow]) -> Rendered:
+    failed = [
+        mandate for mandate in mandates if mandate.id in first_checks and first_checks[mandate.id].outcome == "failed"
+    ]
+    waiting = [mandate for mandate in mandates if mandate.id not in first_checks]
+    succeeded = [mandate for mandate in mandates if mandate not in (*failed, *waiting)]
+    failed_ids = ", ".join(str(mandate.id) for mandate in failed)
+    failure_hint = f"I could not check these, and will keep trying. To end them: `/watch delete {failed_ids}`"
     return render(
         rich_text(
             line(f"👀 Watching {pluralise(len(mandates), 'source')} for ", user_mention(mandates[0].owner), "."),
@@ -104,25 +104,27 @@ def render_new_watches(mandates: list[Mandate], first: dict[int, CheckRow]) -> R
         ),
         rich_text(
             *(
-                line("⚠️ ", *watch_title(one), f": {shorten(reveal_invisible(first[one.id].detail), 200)}")
-                for one in failed[:MAX_LISTED_FAILURES]
+                line(
+                    "⚠️ ", *watch_title(mandate), f": {shorten(reveal_invisible(first_checks[mandate.id].detail), 200)}"
+                )
+                for mandate in failed[:MAX_LISTED_FAILURES]
             )
         ),
-        footnote(f"I could not check these, and keep trying. To end them: `/watch delete {numbers}`")
-        if failed
-        else None,
+        footnote(failure_hint) if failed else None,
         rich_text(
-            labelled_line("Read well", ", ".join(f"#{one.id}" for one in fine)) if fine else None,
-            labelled_line("Not checked yet", ", ".join(f"#{one.id}" for one in waiting)) if waiting else None,
+            labelled_line("Checked successfully", ", ".join(f"#{mandate.id}" for mandate in succeeded))
+            if succeeded
+            else None,
+            labelled_line("Not checked yet", ", ".join(f"#{mandate.id}" for mandate in waiting)) if waiting else None,
         ),
-        footnote(f"`/watch show {mandates[0].id}` has what one of them reads."),
+        footnote(f"`/watch show {mandates[0].id}` shows what one of them reads."),
     )
 
 
 def render_new_owner(mandates: list[Mandate]) -> Rendered:
     return render(
         rich_text(line("🤝 ", user_mention(mandates[0].owner), " now owns ", *watch_titles(mandates), ".")),
-        footnote(f"`/watch list` has them all, and `/watch show {mandates[0].id}` what one of them does."),
+        footnote(f"`/watch list` lists them all, and `/watch show {mandates[0].id}` shows what one of them does."),
     )
 
 
@@ -134,27 +136,30 @@ def _already_met_note(spec: Spec) -> str | None:
 
 def _feed_suggestion(mandate: Mandate, feed: str | None) -> list[Json | None]:
     spec = mandate.spec
-    shown = link(feed)
-    if not isinstance(shown, dict) or spec.select or spec.then or spec.test not in (None, "contains"):
+    feed_link = link(feed)
+    if not isinstance(feed_link, dict) or spec.select or spec.then or spec.test not in (None, "contains"):
         return []
-    edits = " with edits" * bool(_INCIDENTS.search(shown["url"]))
-    use = command_button(
-        "Watch the feed instead", f"edit {mandate.id} {escape_mrkdwn(quote_text(shown['url']))}{edits}"
+    edits = " with edits" if _INCIDENTS.search(feed_link["url"]) else ""
+    use_button = command_button(
+        "Watch the feed instead", f"edit {mandate.id} {escape_mrkdwn(quote_text(feed_link['url']))}{edits}"
     )
-    return [rich_text(line("This page offers a feed, which tells new items more surely: ", shown)), button_row(use)]
+    return [
+        rich_text(line("This page offers a feed, which reports new items more reliably: ", feed_link)),
+        button_row(use_button),
+    ]
 
 
 def _render_changed_by_other(mandate: Mandate, notice: ControlNotice) -> Rendered:
     numbers = ", ".join(map(str, [mandate.id, *notice.others]))
     watches: list[Inline] = ["watches " if notice.others else "watch ", *watch_title(mandate)]
     watches += [f", #{id_}" for id_ in notice.others]
-    mark, verb, hint = {
+    icon, verb, hint = {
         "paused": ("⏸", "paused", f"Nothing is checked until `/watch resume {numbers}`."),
         "snoozed": ("💤", "snoozed", f"`/watch resume {numbers}` ends the snooze."),
         "resumed": ("▶️", "resumed", ""),
-        "deleted": ("🏁", "deleted", f"`/watch why {mandate.id}` still has its terms and history."),
-        "edited": ("✏️", "edited", f"`/watch show {mandate.id}` has the new terms."),
-        "moved": ("➡️", "moved", f"`/watch show {mandate.id}` has the new terms."),
+        "deleted": ("🏁", "deleted", f"`/watch why {mandate.id}` still shows its settings and history."),
+        "edited": ("✏️", "edited", f"`/watch show {mandate.id}` shows the new settings."),
+        "moved": ("➡️", "moved", f"`/watch show {mandate.id}` shows the new settings."),
         "gave": ("🤝", "gave", ""),
         "cleared": ("🧹", "cleared the memory of", ""),
     }[notice.action]
@@ -165,7 +170,7 @@ def _render_changed_by_other(mandate: Mandate, notice: ControlNotice) -> Rendere
         detail = [" to ", user_mention(notice.to)] if notice.action == "gave" else [" to ", *channel_mention(notice.to)]
     return render(
         paragraph(
-            f"{mark} ",
+            f"{icon} ",
             user_mention(mandate.owner),
             ": ",
             user_mention(notice.by),
@@ -180,14 +185,14 @@ def _render_changed_by_other(mandate: Mandate, notice: ControlNotice) -> Rendere
 
 def _render_channel_setting(notice: ChannelSettingNotice) -> Rendered:
     if notice.setting == "digest":
-        mark = "☀️"
+        icon = "☀️"
         change = f"set this channel's digest to {notice.value}"
     else:
-        mark = "🌙"
+        icon = "🌙"
         change = f"set this channel's quiet hours, in which most alerts wait, to {notice.value}"
     if not notice.value:
         change = f"turned off this channel's {notice.setting}"
-    return render(paragraph(f"{mark} ", *user_mentions(notice.owners), ": ", user_mention(notice.by), f" {change}."))
+    return render(paragraph(f"{icon} ", *user_mentions(notice.owners), ": ", user_mention(notice.by), f" {change}."))
 
 
 def render_notice(mandate: Mandate, notice: Notice) -> Rendered:
@@ -200,7 +205,7 @@ def render_notice(mandate: Mandate, notice: Notice) -> Rendered:
             return render(
                 paragraph("⚠️ I cannot check ", *watch, f": {_clean_untrusted(notice.cause)}"),
                 footnote(
-                    f"Failing since {format_time(notice.since, zone)}. I keep trying, and will say when it works again."
+                    f"Failing since {format_time(notice.since, zone)}. I will keep trying, and say when it works again."
                 ),
             )
         case WatchRecovered():
@@ -214,7 +219,7 @@ def render_notice(mandate: Mandate, notice: Notice) -> Rendered:
             )
         case FlappingStarted():
             flapping = f" is flapping: it has flipped {notice.flips} times within an hour."
-            return render(paragraph("🔁 ", *watch, flapping, " I will sum up further flips once it has settled."))
+            return render(paragraph("🔁 ", *watch, flapping, " I will summarise further flips once it has settled."))
         case FlappingEnded():
             flips = f"after {pluralise(notice.flips, 'more flip')}" if notice.flips else "with no more flips"
             return render(
@@ -225,22 +230,21 @@ def render_notice(mandate: Mandate, notice: Notice) -> Rendered:
         case UnjudgedNotice():
             return render_unjudged(mandate, notice)
         case ConnectionNotice(cause=""):
-            return render(paragraph(f"✅ The connection “{mandate.spec.using}” works again, and its watches go on."))
-        case ConnectionNotice():
             return render(
-                paragraph(
-                    f"⚠️ The watches that use the connection “{mandate.spec.using}” are paused: {_clean_untrusted(notice.cause)}"
-                ),
-                footnote(
-                    "Tell the operator. They resume by themselves when it is mended, and tell what came meanwhile."
-                ),
+                paragraph(f"✅ The connection “{mandate.spec.using}” works again, and its watches have resumed.")
+            )
+        case ConnectionNotice():
+            paused = f"⚠️ The watches that use the connection “{mandate.spec.using}” are paused: "
+            return render(
+                paragraph(paused + _clean_untrusted(notice.cause)),
+                footnote("Tell the operator. Once it is fixed, they resume by themselves and report what they missed."),
             )
         case TextNotice():
             return render(paragraph("ℹ️ ", *watch, f": {_clean_untrusted(notice.text)}"))
         case IdleQuestion():
-            asked = "? Nobody has touched it for 90 days. It keeps running unless you end it."
+            explanation = "? Nobody has touched it for 90 days. It keeps running unless you end it."
             return render(
-                paragraph("❔ ", user_mention(mandate.owner), ", do you still need ", *watch, asked),
+                paragraph("❔ ", user_mention(mandate.owner), ", do you still need ", *watch, explanation),
                 button_row(
                     command_button("Keep it", f"keep {mandate.id}"), command_button("End it", f"delete {mandate.id}")
                 ),
@@ -259,7 +263,7 @@ def render_notice(mandate: Mandate, notice: Notice) -> Rendered:
                     source,
                     f": {_clean_untrusted(notice.reason)}",
                 ),
-                footnote("Send it again when that is mended. `/watch help` has examples."),
+                footnote("Send it again once that is fixed. `/watch help` has examples."),
             )
         case WatchEnded():
             return _render_ended(mandate, notice.reason)
@@ -267,7 +271,7 @@ def render_notice(mandate: Mandate, notice: Notice) -> Rendered:
 
 def render_gate_notice(mandate: Mandate, notice: GateNotice) -> Rendered:
     cause = _clean_untrusted(notice.cause)
-    who = user_mentions(notice.people)
+    people = user_mentions(notice.people)
     watch = watch_title(mandate)
     parts: list[Inline]
     match notice.kind:
@@ -279,11 +283,19 @@ def render_gate_notice(mandate: Mandate, notice: GateNotice) -> Rendered:
         case "overtaken":
             parts = ["ℹ️ ", *watch, f" changed, but I made no card, since it has changed again: “{cause}”. It had read:"]
         case "reminder":
-            parts = ["⏳ ", *who, ", this card of ", *watch, " still waits for a decision."]
+            parts = ["⏳ ", *people, ", this card of ", *watch, " still waits for a decision."]
         case "not done":
-            parts = ["❌ ", *who, ", an approved action of ", *watch, " was ", bold("not done"), f". {cause}"]
+            parts = ["❌ ", *people, ", an approved action of ", *watch, " was ", bold("not done"), f". {cause}"]
         case "unknown":
-            parts = ["❓ ", *who, ", it is ", bold("unknown"), " whether an action of ", *watch, f" happened. {cause}"]
+            parts = [
+                "❓ ",
+                *people,
+                ", it is ",
+                bold("unknown"),
+                " whether an action of ",
+                *watch,
+                f" happened. {cause}",
+            ]
             parts.append(" Check at the destination, then answer on the card. I will not try again by myself.")
         case "refused":
             parts = [
@@ -294,11 +306,15 @@ def render_gate_notice(mandate: Mandate, notice: GateNotice) -> Rendered:
                 f". {cause} Nothing was done.",
             ]
         case "remembered":
-            parts = ["🚫 ", *watch, " changed, but I did not propose again what ", *who, " rejected."]
+            parts = ["🚫 ", *watch, " changed, but I did not propose again what ", *people, " rejected."]
             parts.append(cause and f" The reason was: {cause}")
         case "queued":
-            parts = ["⏸ A card of ", *watch, f" is queued: its approvers have had their {cause} cards for the day. "]
-            parts += trusted_markup("It will be posted when they have room; `/watch log` shows what waits.")
+            parts = [
+                "⏸ A card of ",
+                *watch,
+                f" is queued: its approvers have reached their limit of {cause} cards a day. ",
+            ]
+            parts += trusted_markup("It will be posted when the limit allows; `/watch log` shows what is waiting.")
     rows = notice.evidence.rows() if notice.evidence else []
     quotes = (
         change_quote(_clean_untrusted(old), _clean_untrusted(new), None, _clean_untrusted(heading))

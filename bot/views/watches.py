@@ -1,7 +1,4 @@
-"""How a watch stands, in a few words.
-
-A watch in words: its name, its terms and its changes.
-"""
+"""Describes a watch for use in other views: its name, spec, status and changes."""
 
 from datetime import datetime
 from zoneinfo import ZoneInfo
@@ -16,6 +13,9 @@ from shared.tables.watches import Watch
 from shared.text import pluralise, reveal_invisible, shorten
 from shared.watches import Contract, Spec, host_of
 
+NO_WORKER_TEXT = "⚠️ No worker is running, so nothing is being checked. Tell the operator."
+
+_HELD_TEXT = "🔒 its messages are held until its owner answers my direct message"
 _READ_OPTIONS = {
     "links": "with links",
     "edits": "with edits",
@@ -33,68 +33,65 @@ def watch_title(mandate: Mandate) -> list[Inline]:
     return [bold(f"#{mandate.id} "), link(mandate.spec.link, shorten(reveal_invisible(watch_name(mandate.spec)), 100))]
 
 
-def watch_titles(mandates: list[Mandate], most: int = 10) -> list[Inline]:
-    parts = [part for mandate in mandates[:most] for part in (", ", *watch_title(mandate))]
-    return [*parts[1:], f" and {len(mandates) - most:,} more" if mandates[most:] else None]
+def watch_titles(mandates: list[Mandate], limit: int = 10) -> list[Inline]:
+    parts = [part for mandate in mandates[:limit] for part in (", ", *watch_title(mandate))]
+    return [*parts[1:], f" and {len(mandates) - limit:,} more" if mandates[limit:] else None]
 
 
 def ping_mentions(spec: Spec) -> list[Inline]:
-    return [part for who in spec.ping for part in (" ", mention(who))]
+    return [part for target in spec.ping for part in (" ", mention(target))]
 
 
 def spec_summary(mandate: Mandate) -> list[Inline]:
-    """What tells it apart from another watch on the same source."""
+    """Summarise a spec in one line: enough to distinguish two watches on the same source."""
     spec = mandate.spec
-    test = " ".join(filter(None, (str(spec.condition or ""), spec.rule and f"if “{spec.rule}”")))
-    then = spec.then and f"then {spec.then.action}{f' {spec.then.connection}' * (spec.then.action == 'call')}"
-    parts = (shorten(test, 60) or (not spec.is_notion_queue and "any change"), then, str(spec.schedule))
-    return [*(f"{part} · " for part in parts if part), "digest in " * spec.digest, *channel_mention(mandate.channel)]
+    parts = []
+    test = shorten(" ".join(filter(None, (str(spec.condition or ""), spec.rule and f"if “{spec.rule}”"))), 60)
+    if test:
+        parts.append(test)
+    elif not spec.is_notion_queue:
+        parts.append("any change")
+    if spec.then:
+        connection = f" {spec.then.connection}" if spec.then.action == "call" else ""
+        parts.append(f"then {spec.then.action}{connection}")
+    parts.append(str(spec.schedule))
+    return [*(f"{part} · " for part in parts), "digest in " if spec.digest else "", *channel_mention(mandate.channel)]
 
 
 def spec_lines(mandate: Mandate) -> list[Json | None]:
-    """What was understood, from the gate's record."""
+    """Spell out how a watch was understood, from the gate's record, with one labelled line for each part."""
     spec = mandate.spec
-    where: list[Inline] = (
-        ["by direct message"] if mandate.channel == mandate.owner else ["in ", *channel_mention(mandate.channel)]
-    )
-    does: list[Inline] = ["tell in the digest " if spec.digest else "tell ", *where]
-    if then := spec.then:
-        what: list[Inline] = [f"{then.action} ", code(then.connection if then.action == "call" else then.target or "")]
-        if then.action in ("post", "reply"):
-            what = ["post in ", *channel_mention(then.target or "")] if then.action == "post" else ["reply"]
-        does = ["propose to ", *what, ", with a card ", *where]
-        if spec.is_notion_queue:
-            does = ["run one card at a time as a task ", *where, ", once the approvers have allowed that"]
-    ends = ["after the first time"] * spec.once + (
-        [f"on {_format_full_time(spec.until, spec.zone)}"] if spec.until else []
-    )
-    ends += ["when it is closed"] * spec.until_closed
-    only = [f"{name} {' or '.join(f'“{one}”' for one in words)}" for name, words in _filters(spec).items() if words]
-    ways = [words for way, words in _READ_OPTIONS.items() if getattr(spec, way)]
-    ways += [f"by “{spec.by}”"] * bool(spec.by)
-    return [
-        labelled_line("Reads", code(spec.select or ""), ", " * bool(spec.select and ways), ", ".join(ways))
-        if spec.select or ways
-        else None,
-        labelled_line("Connection", spec.using) if spec.using else None,
-        labelled_line("Ignores", shorten(", ".join(map(describe_ignore_rule, spec.ignore)), 600))
-        if spec.ignore
-        else None,
-        labelled_line("Only", shorten(", ".join(only), 600)) if only else None,
-        labelled_line("Condition", shorten(str(spec.condition or "any change"), 1000))
-        if spec.condition or not (spec.rule or spec.is_notion_queue)
-        else None,
-        labelled_line("Judged by the model", f"if “{spec.rule}”") if spec.rule else None,
-        labelled_line("Then", *does),
-        *(_contract_lines(spec.contract) if spec.is_notion_queue and spec.contract else ()),
-        labelled_line("Pings", *[part for who in spec.ping for part in (" ", _silent_mention(who))][1:])
-        if spec.ping
-        else None,
-        labelled_line(
-            "Checks", str(spec.schedule), f", {spec.zone} time" if isinstance(spec.schedule, CalendarSchedule) else None
-        ),
-        labelled_line("Ends", " or ".join(ends)) if ends else None,
-    ]
+    lines = []
+
+    read_options = [label for option, label in _READ_OPTIONS.items() if getattr(spec, option)]
+    if spec.by:
+        read_options.append(f"by “{spec.by}”")
+    if spec.select or read_options:
+        separator = ", " if spec.select and read_options else None
+        lines.append(labelled_line("Reads", code(spec.select or ""), separator, ", ".join(read_options)))
+    if spec.using:
+        lines.append(labelled_line("Connection", spec.using))
+    if spec.ignore:
+        lines.append(labelled_line("Ignores", shorten(", ".join(map(describe_ignore_rule, spec.ignore)), 600)))
+    if filters := _describe_filters(spec):
+        lines.append(labelled_line("Only", shorten(filters, 600)))
+
+    if spec.condition or not (spec.rule or spec.is_notion_queue):
+        lines.append(labelled_line("Condition", shorten(str(spec.condition or "any change"), 1000)))
+    if spec.rule:
+        lines.append(labelled_line("Judged by the model", f"if “{spec.rule}”"))
+    lines.append(labelled_line("Then", *_describe_action(mandate)))
+    if spec.is_notion_queue and spec.contract:
+        lines += _contract_lines(spec.contract)
+    if spec.ping:
+        mentions = [part for target in spec.ping for part in (" ", _silent_mention(target))]
+        lines.append(labelled_line("Pings", *mentions[1:]))
+
+    zone = f", {spec.zone} time" if isinstance(spec.schedule, CalendarSchedule) else None
+    lines.append(labelled_line("Checks", str(spec.schedule), zone))
+    if end := _describe_end(spec):
+        lines.append(labelled_line("Ends", end))
+    return lines
 
 
 def labelled_line(name: str, *parts: Inline) -> Json | None:
@@ -102,52 +99,20 @@ def labelled_line(name: str, *parts: Inline) -> Json | None:
 
 
 def change_quote(old: str, new: str, url: str | None = None, heading: str = "") -> Json | None:
-    """Set apart as a quotation, so that a source cannot pass its words off as ours."""
-    between = None if not (old and new) else " → " if "\n" not in old + new and len(old + new) < 90 else "\n→ "
-    text = [styled(old, "strike"), between, new] if old or new else []
-    apart = url or ": " in heading or len(heading + old + new) > 90
-    after_heading = None if not (heading and text) else "\n" if apart else ": "
+    """Render a change as a quotation, so that a source cannot pass its words off as ours."""
+    arrow = None
+    if old and new:
+        arrow = " → " if "\n" not in old + new and len(old + new) < 90 else "\n→ "
+    text = [styled(old, "strike"), arrow, new] if old or new else []
+    after_heading = None
+    if heading and text:
+        needs_own_line = url or ": " in heading or len(heading + old + new) > 90
+        after_heading = "\n" if needs_own_line else ": "
     return quote(bold(heading), after_heading, *text, "\n" if url and (text or heading) else None, link(url))
 
 
-def _contract_lines(contract: Contract) -> list[Json | None]:
-    hosts = [host_of(one.source) for one in contract.reads if not one.using]
-    most = contract.budgets
-    read = ", ".join(["the board", *hosts])
-    return [
-        labelled_line("Without a press", "it sets a card's status and claim, and adds the result to its text"),
-        labelled_line(
-            "A task can", f"read {shorten(read, 1000)}; ask here; and propose comments and updates, each with a card"
-        ),
-        labelled_line(
-            "It cannot",
-            "search the web, read or act anywhere else, or add a column unasked. A comment does not make a card done",
-        ),
-        labelled_line(
-            "For each run", f"${most.dollars:g}, {most.hours:g} hours, {most.steps} steps, {most.writes} proposals"
-        ),
-    ]
-
-
-def _filters(spec: Spec) -> dict[str, tuple[str, ...]]:
-    return {"label": spec.labels, "from": spec.senders, "subject": spec.subjects}
-
-
-def _silent_mention(who: str) -> Inline:
-    """Saying that a whole channel will be pinged must not ping it."""
-    return f"@{who}" if who.islower() else mention(who)
-
-
-def _format_full_time(at: datetime, zone: str) -> str:
-    local = at.astimezone(ZoneInfo(zone))
-    return f"{local:%a} {local.day} {local:%B %Y, %H:%M %Z}"
-
-
-NO_WORKER_TEXT = "⚠️ No worker is running, so nothing is being checked. Tell the operator."
-_HELD_TEXT = "🔒 its messages are held until its owner answers my direct message"
-
-
 def watch_status(watch: Watch | None, unjudged: int, zone: str, held: bool = False) -> str:
+    """Describe a watch's state in a few words. `unjudged` counts its changes that are not yet judged."""
     waiting = f"⏳ {pluralise(unjudged, 'change')} not yet judged" if unjudged else ""
     if watch is None or watch.state == "ended":
         state = "⚠️ not running"
@@ -156,8 +121,79 @@ def watch_status(watch: Watch | None, unjudged: int, zone: str, held: bool = Fal
     elif watch.failing_since:
         state = f"⚠️ could not check since {format_time(watch.failing_since, zone)}"
     elif since := condition_met_since(watch):
-        mark, words = ("🔴", "not OK") if watch.spec.test in OUTAGE_TESTS else ("🔔", "condition met")
-        state = f"{mark} {words} since {format_time(since, zone)}"
+        icon, label = ("🔴", "not OK") if watch.spec.test in OUTAGE_TESTS else ("🔔", "condition met")
+        state = f"{icon} {label} since {format_time(since, zone)}"
+    elif waiting:
+        state = ""
     else:
-        state = "" if waiting else "✅ active" if watch.checks else "not checked yet"
+        state = "✅ active" if watch.checks else "not checked yet"
     return " · ".join(filter(None, (state, waiting, _HELD_TEXT if held else "")))
+
+
+def _contract_lines(contract: Contract) -> list[Json | None]:
+    hosts = [host_of(read.source) for read in contract.reads if not read.using]
+    budgets = contract.budgets
+    sources = ", ".join(["the board", *hosts])
+    return [
+        labelled_line("Without a press", "it sets a row's status and claim, and adds the result to its text"),
+        labelled_line(
+            "A task can", f"read {shorten(sources, 1000)}; ask here; and propose comments and updates, each with a card"
+        ),
+        labelled_line(
+            "It cannot",
+            "search the web, read or act anywhere else, or add a column unasked. A comment does not complete a row",
+        ),
+        labelled_line(
+            "For each run",
+            f"${budgets.dollars:g}, {budgets.hours:g} hours, {budgets.steps} steps, {budgets.writes} proposals",
+        ),
+    ]
+
+
+def _describe_action(mandate: Mandate) -> list[Inline]:
+    """Describe what the watch does when it fires."""
+    spec = mandate.spec
+    then = spec.then
+    where: list[Inline] = ["in ", *channel_mention(mandate.channel)]
+    if mandate.channel == mandate.owner:
+        where = ["by direct message"]
+    if not then:
+        return ["report in the digest " if spec.digest else "alert ", *where]
+    if spec.is_notion_queue:
+        return ["run one row at a time as a task ", *where, ", once the approvers have allowed that"]
+    action: list[Inline]
+    if then.action == "post":
+        action = ["post in ", *channel_mention(then.target or "")]
+    elif then.action == "reply":
+        action = ["reply"]
+    else:
+        action = [f"{then.action} ", code(then.connection if then.action == "call" else then.target or "")]
+    return ["propose to ", *action, ", with a card ", *where]
+
+
+def _describe_filters(spec: Spec) -> str:
+    filters = {"label": spec.labels, "from": spec.senders, "subject": spec.subjects}
+    return ", ".join(
+        f"{name} " + " or ".join(f"“{value}”" for value in values) for name, values in filters.items() if values
+    )
+
+
+def _describe_end(spec: Spec) -> str:
+    ends = []
+    if spec.once:
+        ends.append("after the first time")
+    if spec.until:
+        ends.append(f"on {_format_full_time(spec.until, spec.zone)}")
+    if spec.until_closed:
+        ends.append("when it is closed")
+    return " or ".join(ends)
+
+
+def _silent_mention(target: str) -> Inline:
+    """Name a ping's target. `@here` and `@channel` stay plain text, so that naming them pings nobody."""
+    return f"@{target}" if target.islower() else mention(target)
+
+
+def _format_full_time(at: datetime, zone: str) -> str:
+    local = at.astimezone(ZoneInfo(zone))
+    return f"{local:%a} {local.day} {local:%B %Y, %H:%M %Z}"

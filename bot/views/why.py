@@ -1,9 +1,4 @@
-"""Why a watch told, or kept silent.
-
-The history of a watch on a number, as bars of text.
-
-All that `/watch why` knows of a watch.
-"""
+"""Renders `/watch why`: what a watch checked, what it found, and why it alerted or stayed silent."""
 
 import re
 from collections.abc import Sequence
@@ -41,44 +36,87 @@ from shared.tables.queues import Outbox
 from shared.tables.watches import UNJUDGED_OUTCOMES, ChangeOutcome, ChangeRow, CheckRow, Watch
 from shared.text import pluralise, reveal_invisible, shorten
 
+MAX_UNIGNORE_BUTTONS = 10
+
+_OUTCOME_LABELS: dict[ChangeOutcome, str] = {
+    "told": "reported",
+    "proposed": "proposed",
+    "kept": "kept for the digest",
+    "filtered": "filtered out",
+    "silent": "judged not worth reporting",
+}
+_SLACK_ERROR_HINTS = {
+    "is_archived": "the channel is archived",
+    "not_in_channel": "I am not in the channel; `/invite @Watchgate` there",
+    "channel_not_found": "I cannot see the channel; `/invite @Watchgate` there",
+    "no_answer": "Slack does not answer",
+}
+
 
 @dataclass(frozen=True)
 class WhyReport:
+    """Everything that `/watch why` shows about one watch."""
+
     mandate: Mandate
     watch: Watch | None
     now: datetime
     zone: str
     worker_alive: bool
-    checks: Sequence[CheckRow]  # this and the next: the latest first
-    changes: Sequence[ChangeRow]
+    checks: Sequence[CheckRow]  # the latest first
+    changes: Sequence[ChangeRow]  # the latest first
     history: Sequence[ChangeRow]
     outcome_counts: dict[ChangeOutcome, int]
-    unjudged_cause: str  # the cause
+    unjudged_cause: str
     messages: Sequence[Outbox]
-    held_keys: set[str]  # the keys of those that quiet hours held back
+    held_keys: set[str]  # the keys of the messages that quiet hours held back
     cards: list[Card]
     relay_error: str | None
     digest: DigestRow | None
     digest_error: str | None
     quiet_hours: DailyHours | None
-    # By change id: the channel in which the watch told when the change was kept, and that channel's digest.
+    # By change id: the channel that the watch posted to when the change was kept, and that channel's digest.
     digest_by_change: dict[int, tuple[str, DigestRow | None]] = field(default_factory=dict)
     ignored_changes: Sequence[ChangeRow] = ()  # the latest changes that ignore rules hid
-    moved_at: datetime | None = None  # its history from before this move is not shown
+    moved_at: datetime | None = None  # history from before this move is not shown
 
     def local_time(self, time: datetime) -> str:
         return format_time(time, self.zone)
 
     @property
     def unjudged_count(self) -> int:
-        return sum(number for fate, number in self.outcome_counts.items() if fate in UNJUDGED_OUTCOMES)
+        return sum(number for outcome, number in self.outcome_counts.items() if outcome in UNJUDGED_OUTCOMES)
 
 
-_CHART_WIDTH = 16  # fits a phone
+_CHART_WIDTH = 16  # fits on a phone
+
+
+def render_why(report: WhyReport, awaits_owner: bool = False) -> Rendered:
+    """Render the report. `awaits_owner` means that the watch's messages are held until its owner consents."""
+    mandate = report.mandate
+    watch = report.watch
+    chart = history_chart(report.history, report.zone)
+    state = watch_status(watch, report.unjudged_count, report.zone, awaits_owner) if mandate.active else "🏁 ended"
+    check_lines = []
+    for check in report.checks:
+        detail = f" · {_clean_untrusted(check.detail)}" if check.detail else None
+        check_lines.append(line(f"{report.local_time(check.at)} · {check.outcome}", detail))
+    return render(
+        rich_text(
+            line(*watch_title(mandate), " of ", user_mention(mandate.owner), f" · {state}"), *spec_lines(mandate)
+        ),
+        _section("What ran", *check_lines or [line("No check yet.")]),
+        _section("What it last read", quote(shorten(watch.reading, 400))) if watch and watch.reading else None,
+        _section("History", chart) if chart else None,
+        _section("What changed, and what became of it", *_change_lines(report)),
+        _section("What its ignore rules hid", *_ignored_lines(report)) if report.ignored_changes else None,
+        _unignore_buttons(report),
+        _section("Whether it arrived", *_delivery_lines(report) or [line("I have had nothing to send.")]),
+        _section("What comes next", *(line(*trusted_markup(sentence)) for sentence in _next_steps(report))),
+    )
 
 
 def history_chart(history: Sequence[ChangeRow], zone: str) -> Json | None:
-    """From the latest changes that each lead from one number to the next. The bars run from the least to the most."""
+    """Chart the latest unbroken run of numeric changes as text bars, scaled from the lowest value to the highest."""
     points: list[tuple[datetime | None, Amount]] = []
     for row in history:
         old = _single_amount(row.change.old)
@@ -92,124 +130,79 @@ def history_chart(history: Sequence[ChangeRow], zone: str) -> Json | None:
     if not points:
         return None
     numbers = [amount.number for _, amount in points]
-    least = min(numbers)
+    lowest = min(numbers)
     span = max(numbers) - min(numbers)
     widest = max(len(amount.written) for _, amount in points)
     lines = []
     for at, amount in points:
         when = f"{at.astimezone(ZoneInfo(zone)):%d %b %H:%M}" if at else "before"
-        bar = "█" * (1 + round((amount.number - least) / (span or 1) * (_CHART_WIDTH - 1)))
+        bar = "█" * (1 + round((amount.number - lowest) / (span or 1) * (_CHART_WIDTH - 1)))
         lines.append(f"{when:<12}  {amount.written:>{widest}}  {bar}")
     return code_block("\n".join(lines))
 
 
 def _single_amount(text: str) -> Amount | None:
-    """If there is little else in the text."""
+    """Return the amount in a short text that has exactly one, or else None."""
     found = find_amounts(text) if len(text) <= 40 else []
     return found[0] if len(found) == 1 else None
-
-
-MAX_UNIGNORE_BUTTONS = 10
-
-_OUTCOME_LABELS: dict[ChangeOutcome, str] = {
-    "told": "told",
-    "proposed": "proposed",
-    "kept": "kept for the digest",
-    "filtered": "filtered out",
-    "silent": "judged not worth telling",
-}
-_SLACK_ERROR_HINTS = {
-    "is_archived": "the channel is archived",
-    "not_in_channel": "I am not in the channel; `/invite @Watchgate` there",
-    "channel_not_found": "I cannot see the channel; `/invite @Watchgate` there",
-    "no_answer": "Slack does not answer",
-}
-
-
-def render_why(account: WhyReport, awaits_owner: bool = False) -> Rendered:
-    """`awaits_owner` says that its messages are held until its owner allows their audience."""
-    mandate = account.mandate
-    watch = account.watch
-    bars = history_chart(account.history, account.zone)
-    state = watch_status(watch, account.unjudged_count, account.zone, awaits_owner) if mandate.active else "🏁 ended"
-    ran = [
-        line(f"{account.local_time(one.at)} · {one.outcome}", one.detail and f" · {_clean_untrusted(one.detail)}")
-        for one in account.checks
-    ]
-    return render(
-        rich_text(
-            line(*watch_title(mandate), " of ", user_mention(mandate.owner), f" · {state}"), *spec_lines(mandate)
-        ),
-        _section("What ran", *ran or [line("No check yet.")]),
-        _section("What it last read", quote(shorten(watch.reading, 400))) if watch and watch.reading else None,
-        _section("History", bars) if bars else None,
-        _section("What changed, and what became of it", *_change_lines(account)),
-        _section("What its ignore rules hid", *_ignored_lines(account)) if account.ignored_changes else None,
-        _unignore_buttons(account),
-        _section("Whether it arrived", *_delivery_lines(account) or [line("I have had nothing to send.")]),
-        _section("What comes next", *(line(*trusted_markup(sentence)) for sentence in _next_steps(account))),
-    )
 
 
 def _section(heading: str, *lines: Json | None) -> Json | None:
     return rich_text(line(bold(heading)), *lines)
 
 
-def _change_lines(account: WhyReport) -> list[Json | None]:
-    if not account.outcome_counts:
-        return [line(_no_changes_text(account))]
+def _change_lines(report: WhyReport) -> list[Json | None]:
+    if not report.outcome_counts:
+        return [line(_no_changes_text(report))]
     counts = [
-        f"{account.outcome_counts[fate]:,} {words}"
-        for fate, words in _OUTCOME_LABELS.items()
-        if fate in account.outcome_counts
+        f"{report.outcome_counts[outcome]:,} {label}"
+        for outcome, label in _OUTCOME_LABELS.items()
+        if outcome in report.outcome_counts
     ]
-    counts += [f"{account.unjudged_count:,} not yet judged ({_clean_untrusted(account.unjudged_cause)})"] * bool(
-        account.unjudged_count
-    )
-    total = sum(account.outcome_counts.values())
-    latest = f" The latest {len(account.changes)}:" if total > len(account.changes) > 0 else ""
+    if report.unjudged_count:
+        counts.append(f"{report.unjudged_count:,} not yet judged ({_clean_untrusted(report.unjudged_cause)})")
+    total = sum(report.outcome_counts.values())
+    latest = f" The latest {len(report.changes)}:" if total > len(report.changes) > 0 else ""
     lines = [line(f"{pluralise(total, 'change')}: {', '.join(counts)}.{latest}")]
-    for row in account.changes:
+    for row in report.changes:
         change = row.change
         reason = row.verdict and _clean_untrusted(row.verdict.reason)
         lines += [
-            line(f"{account.local_time(row.at)} · {_describe_outcome(account, row)}."),
+            line(f"{report.local_time(row.at)} · {_describe_outcome(report, row)}."),
             change_quote(shorten(change.old, 200), shorten(change.new, 200), None, shorten(change.title, 200)),
             quote(bold("The model: "), styled(reason, "italic")) if reason else None,
         ]
     return lines
 
 
-def _no_changes_text(account: WhyReport) -> str:
-    if account.ignored_changes:
-        return "Nothing has changed but what it ignores."
-    if account.moved_at:
+def _no_changes_text(report: WhyReport) -> str:
+    if report.ignored_changes:
+        return "Only ignored text has changed."
+    if report.moved_at:
         return "Nothing has changed since it moved here."
-    read = account.watch and account.watch.cursor
-    return "Nothing has changed since the baseline, which is never told." if read else "Nothing yet."
+    has_baseline = report.watch and report.watch.cursor
+    return "Nothing has changed since the baseline, which is never reported." if has_baseline else "Nothing yet."
 
 
-def _ignored_lines(account: WhyReport) -> list[Json | None]:
+def _ignored_lines(report: WhyReport) -> list[Json | None]:
     lines = []
-    for row in account.ignored_changes:
+    for row in report.ignored_changes:
         change = row.change
-        rule = (
-            f"the rule that ignores {reveal_invisible(describe_ignore_rule(change.ignored_by))}"
-            if change.ignored_by
-            else "an ignore rule"
-        )
+        rule = "an ignore rule"
+        if change.ignored_by:
+            rule = f"the rule that ignores {reveal_invisible(describe_ignore_rule(change.ignored_by))}"
         lines += [
-            line(f"{account.local_time(row.at)} · not told: hidden by {rule}."),
+            line(f"{report.local_time(row.at)} · not reported: hidden by {rule}."),
             change_quote(shorten(change.old, 200), shorten(change.new, 200), None, shorten(change.title, 200)),
         ]
     return lines
 
 
-def _unignore_buttons(account: WhyReport) -> Json | None:
-    """One for each rule, and first for those that hid what is shown."""
-    mandate = account.mandate
+def _unignore_buttons(report: WhyReport) -> Json | None:
+    """Offer a button for each ignore rule, starting with the rules that hid the changes shown."""
+    mandate = report.mandate
     present = list(map(rule_text, mandate.spec.ignore)) if mandate.active else []
-    used = [rule_text(row.change.ignored_by or "") for row in account.ignored_changes]
+    used = [rule_text(row.change.ignored_by or "") for row in report.ignored_changes]
     rules = list(dict.fromkeys(rule for rule in (*used, *present) if rule in present))
     return button_row(
         *(
@@ -222,102 +215,104 @@ def _unignore_buttons(account: WhyReport) -> Json | None:
     )
 
 
-def _describe_digest_outcome(account: WhyReport, row: ChangeRow) -> str:
-    channel, digest = account.digest_by_change.get(row.id or 0, (account.mandate.channel, account.digest))
-    made = digest and digest.since and row.settled_at and row.settled_at <= digest.since
-    if channel != account.mandate.channel:  # it is not named, since it may be private
-        state = "has been made since" if made else "is still to come"
-        return f"kept for the digest of the channel that it told in then, which {state}"
-    return "kept for a digest, which has been made since" if made else "kept for the next digest"
+def _describe_digest_outcome(report: WhyReport, row: ChangeRow) -> str:
+    channel, digest = report.digest_by_change.get(row.id or 0, (report.mandate.channel, report.digest))
+    is_built = digest and digest.since and row.settled_at and row.settled_at <= digest.since
+    if channel != report.mandate.channel:  # the old channel is not named, since it may be private
+        state = "has since been built" if is_built else "is still to come"
+        return f"kept for the digest of the channel that it posted to at the time, which {state}"
+    return "kept for a digest, which has since been built" if is_built else "kept for the next digest"
 
 
-def _describe_outcome(account: WhyReport, row: ChangeRow) -> str:
-    condition = account.mandate.spec.condition
+def _describe_outcome(report: WhyReport, row: ChangeRow) -> str:
+    condition = report.mandate.spec.condition
     match row.fate:
         case "told":
-            return "told, since the model was not sure" if row.verdict and row.verdict.is_unsure else "told"
+            return "reported, since the model was not sure" if row.verdict and row.verdict.is_unsure else "reported"
         case "proposed":
             return "sent to the gate as a proposal, in place of an alert"
         case "kept":
-            return _describe_digest_outcome(account, row)
+            return _describe_digest_outcome(report, row)
         case "filtered" if condition:
-            flapped = any(one.message.startswith('{"kind":"flaps"') for one in account.messages)
-            return f"not told: it did not make the condition true{', or the watch was flapping' * flapped}"
+            flapped = any(queued.message.startswith('{"kind":"flaps"') for queued in report.messages)
+            flapping_note = ", or the watch was flapping" if flapped else ""
+            return f"not reported: it did not make the condition true{flapping_note}"
         case "filtered":
-            return "not told: a filter left it out, or the watch was flapping"
+            return "not reported: a filter left it out, or the watch was flapping"
         case "silent":
-            return "not told: the model saw no reason to"
+            return "not reported: the model saw no reason to"
         case "waiting":
-            usual = "the model's batch is not back yet" if row.job else "the model has not had its turn yet"
-            return f"not yet judged: {_clean_untrusted(row.error) or usual}"
+            default_reason = "the model's batch is not back yet" if row.job else "the model has not been asked yet"
+            return f"not yet judged: {_clean_untrusted(row.error) or default_reason}"
         case "abandoned":
             return f"not yet judged, and I have stopped asking: {_clean_untrusted(row.error)}"
 
 
-def _delivery_lines(account: WhyReport) -> list[Json | None]:
+def _delivery_lines(report: WhyReport) -> list[Json | None]:
     lines = []
-    for row in account.messages:
+    for row in report.messages:
         kind = re.match(r'\{"kind":"(alert|confirmation)"', row.message)
-        what = f"{account.local_time(row.created_at)} · {kind[1] if kind else 'notice'} · "
-        lines.append(line(what, *trusted_markup(_describe_delivery(account, row))))
-    lines += [line(f"Card: {card.proposal.action.heading()} · ", *card_status(card)) for card in account.cards]
-    if account.relay_error is not None:
-        lines.append(line(f"⚠️ A proposal has not reached the gate yet: {_clean_untrusted(account.relay_error)}."))
-    if account.digest_error is not None:
-        cause = trusted_markup(f" has not arrived: {_describe_error(account.digest_error)}. I keep trying.")
-        lines.append(line("⚠️ The digest in ", *channel_mention(account.mandate.channel), *cause))
+        prefix = f"{report.local_time(row.created_at)} · {kind[1] if kind else 'notice'} · "
+        lines.append(line(prefix, *trusted_markup(_describe_delivery(report, row))))
+    lines += [line(f"Card: {card.proposal.action.heading()} · ", *card_status(card)) for card in report.cards]
+    if report.relay_error is not None:
+        lines.append(line(f"⚠️ A proposal has not reached the gate yet: {_clean_untrusted(report.relay_error)}."))
+    if report.digest_error is not None:
+        cause = trusted_markup(f" has not arrived: {_describe_error(report.digest_error)}. I keep trying.")
+        lines.append(line("⚠️ The digest in ", *channel_mention(report.mandate.channel), *cause))
     return lines
 
 
-def _describe_delivery(account: WhyReport, row: Outbox) -> str:
-    held = row.key in account.held_keys
+def _describe_delivery(report: WhyReport, row: Outbox) -> str:
+    held = row.key in report.held_keys
     if row.due_at is None:
-        return f"⚠️ dropped: {_describe_error(row.error)}" if row.error else f"✅ arrived{' after quiet hours' * held}"
-    if held and not row.failures and row.due_at > account.now:
-        return f"🌙 held back by quiet hours until {account.local_time(row.due_at)}"
+        if row.error:
+            return f"⚠️ dropped: {_describe_error(row.error)}"
+        return "✅ arrived after quiet hours" if held else "✅ arrived"
+    if held and not row.failures and row.due_at > report.now:
+        return f"🌙 held back by quiet hours until {report.local_time(row.due_at)}"
     if row.error:
-        return f"⚠️ has not arrived: {_describe_error(row.error)}. The next try is {account.local_time(row.due_at)}"
+        return f"⚠️ has not arrived: {_describe_error(row.error)}. The next try is {report.local_time(row.due_at)}"
     return "on its way"
 
 
-def _next_steps(account: WhyReport) -> list[str]:
-    watch = account.watch
-    digest = account.digest
-    hours = account.quiet_hours
-    id_ = account.mandate.id
-    said = []
-    if watch is None or watch.state == "ended" or not account.mandate.active:
-        said.append("No more checks: it has ended.")
-    elif not account.worker_alive:
-        said.append(NO_WORKER_TEXT)
+def _next_steps(report: WhyReport) -> list[str]:
+    watch = report.watch
+    digest = report.digest
+    hours = report.quiet_hours
+    id_ = report.mandate.id
+    steps = []
+    if watch is None or watch.state == "ended" or not report.mandate.active:
+        steps.append("No more checks: it has ended.")
+    elif not report.worker_alive:
+        steps.append(NO_WORKER_TEXT)
     elif watch.planned_at is None:
-        said.append(f"No check until `/watch resume {id_}`.")
+        steps.append(f"No check until `/watch resume {id_}`.")
     else:
         verb = "resume" if watch.state == "paused" else "check"
-        said.append(
-            f"A check on {account.local_time(watch.planned_at)}, {_next_check_reason(watch)}. `/watch {verb} {id_}` looks now."
-        )
-    if watch and watch.judge_at and account.outcome_counts.get("waiting"):
-        said.append(f"The model's next turn on {account.local_time(watch.judge_at)}.")
-    if account.outcome_counts.get("abandoned") and account.mandate.active:
-        said.append(f"`/watch edit {id_} …` has the model asked again.")
+        when = f"{report.local_time(watch.planned_at)}, {_next_check_reason(watch)}"
+        steps.append(f"A check on {when}. `/watch {verb} {id_}` checks it now.")
+    if watch and watch.judge_at and report.outcome_counts.get("waiting"):
+        steps.append(f"The next judging run on {report.local_time(watch.judge_at)}.")
+    if report.outcome_counts.get("abandoned") and report.mandate.active:
+        steps.append(f"`/watch edit {id_} …` asks the model again.")
     if digest and digest.timetable and digest.next_at:
-        said.append(f"The digest on {account.local_time(digest.next_at)}.")
+        steps.append(f"The digest on {report.local_time(digest.next_at)}.")
     if hours:
-        said.append(f"Quiet hours from {hours.start:%H:%M} to {hours.end:%H:%M}, {hours.zone} time.")
-    return said
+        steps.append(f"Quiet hours from {hours.start:%H:%M} to {hours.end:%H:%M}, {hours.zone} time.")
+    return steps
 
 
 def _next_check_reason(watch: Watch) -> str:
     if watch.state == "paused":
-        return "as the snooze ends"
+        return "when the snooze ends"
     if watch.planned_at != watch.next_check_at:
         return "later than its schedule says"
     return f"after {pluralise(watch.failures, 'failure')} in a row" if watch.failures else "by its schedule"
 
 
 def _describe_error(code: str) -> str:
-    """The worker can write this, so it is given no way to mention anyone."""
+    """Explain a delivery error. The worker can write the code, so markup that could mention someone is removed."""
     return _SLACK_ERROR_HINTS.get(code) or re.sub("[<>`]", "", _clean_untrusted(code))
 
 

@@ -8,7 +8,7 @@ from shared.reading.changes import Change
 from shared.watches import Spec
 
 
-def test_long_reasons_spread_over_messages_that_slack_takes_and_none_is_left_out():
+def test_long_reasons_are_split_over_messages_that_fit_slacks_limit_and_none_is_left_out():
     spec = Spec(source="https://news.example/feed", rule="it matters")
     mandate = Mandate(id=1, version=1, active=True, owner="U01", channel="C01", spec=spec)
     alert = Alert(
@@ -17,7 +17,7 @@ def test_long_reasons_spread_over_messages_that_slack_takes_and_none_is_left_out
     )
     messages = []
     while alert:
-        drawn, alert = render_alert(mandate, alert)
-        messages.append(json.dumps(drawn.blocks, ensure_ascii=False))
+        rendered, alert = render_alert(mandate, alert)
+        messages.append(json.dumps(rendered.blocks, ensure_ascii=False))
     assert max(map(len, messages)) < MAX_MESSAGE_SIZE
     assert sum(message.count("Why: ") for message in messages) == 60

@@ -25,11 +25,11 @@ from tests.support.system import visible_text
         (": 1", ": 2", [("", ": 1", ": 2")]),
     ],
 )
-def test_a_title_that_both_sides_have_is_given_once(old, new, rows):
+def test_a_title_that_both_sides_share_is_shown_once(old, new, rows):
     assert Evidence(old=old, new=new).rows() == rows
 
 
-def test_a_card_names_each_item_once_and_spells_out_what_its_title_hides(sqlite_gate):
+def test_a_card_names_each_item_once_and_reveals_invisible_characters_in_its_title(sqlite_gate):
     card = sqlite_gate.propose(None, "La\u200bmp: 95\nDesk: 200", "La\u200bmp: 120\nDesk: 250")
     assert "La⟨U+200B⟩mp: 120 → 95\nDesk: 250 → 200\n" in visible_text(render_card(card).blocks)
 

@@ -1,4 +1,4 @@
-"""`/watch log`, `show`, Home and the form show what happened."""
+"""What `/watch log`, `/watch show` and the Home tab show of proposals, and how the watch form is read."""
 
 import json
 
@@ -34,7 +34,7 @@ def test_an_edited_proposal_shows_what_will_be_sent_and_who_edited_it(bot):
         assert " 95" not in text
 
 
-def filled_in(value):
+def submitted_form(value):
     typed = {"source": "a.example", "value": value, "schedule": "every hour", "select": "", "more": ""}
     values = {name: {name: {"value": text}} for name, text in typed.items()}
     return {"state": {"values": values | {"when": {"when": {"selected_option": {"value": "contains"}}}}}}
@@ -55,15 +55,15 @@ def filled_in(value):
     ],
 )
 def test_the_form_reads_quoted_phrases_as_a_sentence_does(value, words):
-    sentence = parse_sentence(forms.sentence_from_form(filled_in(value), OWNER), utcnow(), "UTC")
+    sentence = parse_sentence(forms.sentence_from_form(submitted_form(value), OWNER), utcnow(), "UTC")
     assert sentence.clauses["condition"].words == words
 
 
 @pytest.mark.parametrize("value", ["sale or offer", '"a" "b"', '"a" and "b"'])
-def test_the_form_asks_again_where_the_words_could_mean_two_things(value):
-    with pytest.raises(forms.FormError) as mistake:
-        forms.sentence_from_form(filled_in(value), OWNER)
-    assert list(mistake.value.errors) == ["value"]
+def test_the_form_refuses_ambiguous_phrases(value):
+    with pytest.raises(forms.FormError) as raised:
+        forms.sentence_from_form(submitted_form(value), OWNER)
+    assert list(raised.value.errors) == ["value"]
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_the_form_asks_again_where_the_words_could_mean_two_things(value):
         ("then call nowhere", 200, "Nothing was set up"),
     ],
 )
-def test_home_shows_what_became_of_its_form(bot, monkeypatch, clauses, status, result):
+def test_home_shows_the_result_of_its_form(bot, monkeypatch, clauses, status, result):
     for module in (home, dispatch):
         monkeypatch.setattr(module, "utcnow", bot.clock)
     bot.checker.serve("<p>Hello</p>", status)
@@ -90,7 +90,7 @@ def test_home_shows_what_became_of_its_form(bot, monkeypatch, clauses, status, r
     assert "I did not set up" not in visible_text(bot.slack.homes[OWNER])
 
 
-def test_a_freeze_lists_an_action_of_a_channel_that_the_admin_is_not_in_without_its_text(bot):
+def test_a_freeze_hides_the_text_of_actions_in_channels_that_the_admin_is_not_in(bot):
     bot.slack.add_user("U07", "admin", is_admin=True)
     hidden = bot.gate.watch(channel="C02", name="Payroll")
     cards = [bot.gate.propose(hidden, "Merger 4711"), bot.gate.propose(bot.gate.watch(), "95 euros")]
@@ -110,7 +110,7 @@ def test_home_says_that_a_waiting_card_is_frozen(bot):
     assert "Watchgate is frozen" in visible_text(bot.slack.homes[OWNER])
 
 
-def test_a_card_hides_the_key_in_its_endpoints_address(sqlite_gate):
+def test_a_card_hides_the_key_in_its_endpoints_url(sqlite_gate):
     url = "https://hooks.example/catch/q7ZxK2mPv9LwT4nRb8YcJ3hD?api_key=hunter2"
     sqlite_gate.configure(url=url, effect="record", standing={"per_day": 2, "days": 7})
     sqlite_gate.propose()
@@ -119,3 +119,9 @@ def test_a_card_hides_the_key_in_its_endpoints_address(sqlite_gate):
     for card in cards:
         assert "POST https://hooks.example/catch/…?api_key=…" in visible_text(render_card(card).blocks)
         assert card.proposal.destination == f"POST {url}"
+
+
+def test_a_cards_footer_labels_the_proposal_id_and_its_hash(sqlite_gate):
+    card = sqlite_gate.propose()
+    [footer] = render_card(card).blocks[-1]["elements"]
+    assert footer["text"] == f"Proposal `{card.proposal.id}` · hash `{card.proposal.digest[:16]}`"
