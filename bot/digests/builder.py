@@ -1,4 +1,4 @@
-"""Making the digests that are due. A period is closed in the transaction that stores its digest's pages."""
+"""Builds the digests that are due. A period is closed in the same transaction that stores its digest's pages."""
 
 import time
 from collections.abc import Callable
@@ -31,7 +31,7 @@ from shared.values import utcnow
 SUMMARY_TIMEOUT = 45  # seconds for the model, shared by all digests that are due together
 LEASE_DURATION = timedelta(minutes=2)
 RETRY_DELAY = timedelta(seconds=10)
-_OWNER_HAS_LEFT = "user_disabled"  # the page of one watch is held, but its channel takes messages
+_OWNER_HAS_LEFT = "user_disabled"  # this error holds one watch's page, but the channel still accepts messages
 
 
 class DigestBuilder:
@@ -39,7 +39,7 @@ class DigestBuilder:
         self,
         db: Database,
         gate: GateClient,
-        pages: DigestOutbox,
+        outbox: DigestOutbox,
         slack_url: str,
         clock: Callable[[], datetime] = utcnow,
         audiences: AudienceGuard | None = None,
@@ -47,7 +47,7 @@ class DigestBuilder:
         self._audiences = audiences
         self._db = db
         self._gate = gate
-        self._outbox = pages
+        self._outbox = outbox
         self._slack_url = slack_url
         self._clock = clock
 
@@ -58,7 +58,7 @@ class DigestBuilder:
         now = self._clock()
         if not self._db.has_rows(ANY_DIGEST_DUE, now=now):
             return
-        # While a channel takes no messages its period runs on, so that digests do not pile up.
+        # While a channel accepts no messages, its period stays open, so that digests do not pile up.
         stuck = select(DigestMessage.channel).where(DigestMessage.failures > 0, DigestMessage.error != _OWNER_HAS_LEFT)
         due = select(DigestRow).where(_is_due(now), col(DigestRow.channel).not_in(stuck))
         with self._db.read() as session:
@@ -67,17 +67,17 @@ class DigestBuilder:
                 digest.channel for digest in digests if not schedules.is_waiting_for_results(session, digest, now)
             ]
         with ThreadPoolExecutor(4, "digest") as pool:
-            list(pool.map(partial(self._try_build, give_up=time.monotonic() + SUMMARY_TIMEOUT), channels))
+            list(pool.map(partial(self._try_build, deadline=time.monotonic() + SUMMARY_TIMEOUT), channels))
 
-    def _try_build(self, channel: str, give_up: float) -> None:
+    def _try_build(self, channel: str, deadline: float) -> None:
         try:
             if digest := self._lease(channel, self._clock()):
-                self._build(digest, give_up)
+                self._build(digest, deadline)
         except (GateUnavailable, SlackUnavailable) as error:
             log.warning("the digest has to wait", channel=channel, error=str(error))
             with self._db.write() as session:
-                later = sa.update(DigestRow).where(col(DigestRow.channel) == channel)
-                session.exec(later.values(leased_until=self._clock() + RETRY_DELAY))
+                update = sa.update(DigestRow).where(col(DigestRow.channel) == channel)
+                session.exec(update.values(leased_until=self._clock() + RETRY_DELAY))
         except Exception:  # noqa: BLE001 - the lease runs out, and the period is still open
             log.exception("could not make a digest", channel=channel)
 
@@ -91,28 +91,25 @@ class DigestBuilder:
             digest.leased_until = now + LEASE_DURATION
             return digest
 
-    def _build(self, leased: DigestRow, give_up: float) -> None:
+    def _build(self, leased: DigestRow, deadline: float) -> None:
         self.record_uptime()
         now = self._clock()
         channel = leased.channel
-        record = fetch_period_record(self._gate, leased, now)
-        mandates = [stay.mandate for stay in record.stays]
+        history = fetch_period_record(self._gate, leased, now)
+        mandates = [span.mandate for span in history.stays]
         private = self._audiences.filter_private(mandates) if self._audiences else []
-        # A watch that the channel may not see yet gets a digest of its own, which is held and holds up no other.
-        held = (
-            sorted({mandate.id for mandate in self._audiences.filter_not_allowed(private, channel)})
-            if self._audiences
-            else []
-        )
-        report = build_report(
-            self._db, self._gate, filter_record(record, {mandate.id for mandate in mandates} - set(held)), leased, now
-        )
+        # A watch that the channel may not see yet gets a separate digest, which is held without delaying the rest.
+        held: list[int] = []
+        if self._audiences:
+            held = sorted({mandate.id for mandate in self._audiences.filter_not_allowed(private, channel)})
+        allowed = {mandate.id for mandate in mandates} - set(held)
+        report = build_report(self._db, self._gate, filter_record(history, allowed), leased, now)
         report.withheld = held
-        separate = {id_: build_report(self._db, self._gate, filter_record(record, {id_}), leased, now) for id_ in held}
+        separate = {id_: build_report(self._db, self._gate, filter_record(history, {id_}), leased, now) for id_ in held}
         key = f"{now.timestamp()}:{report.is_interim}"
         parts = {f"{key}:{id_}": part for id_, part in separate.items() if part.has_news and _should_post(part, leased)}
         if _should_post(report, leased):
-            report.summary = summarise_report(self._db, report, channel, give_up - time.monotonic())
+            report.summary = summarise_report(self._db, report, channel, deadline - time.monotonic())
             parts = {key: report} | parts
         messages = {key: render_digest(part, self._slack_url) for key, part in parts.items()}
         with self._db.write() as session:
@@ -121,11 +118,12 @@ class DigestBuilder:
                 return
             digest.leased_until = digest.checks_asked_at = None
             if (digest.next_at, digest.timetable) != (leased.next_at, leased.timetable):
-                return  # it was set anew meanwhile, and its period runs on
+                return  # the schedule was changed meanwhile, so the period stays open
             for key, part in parts.items():
-                about = [mandate for mandate in private if mandate.id in part.mandates]
-                self._outbox.put(session, channel, key, messages[key], now, about)
-            digest.asked_at = None if digest.asked_at == leased.asked_at else digest.asked_at
+                private_mandates = [mandate for mandate in private if mandate.id in part.mandates]
+                self._outbox.put(session, channel, key, messages[key], now, private_mandates)
+            if digest.asked_at == leased.asked_at:
+                digest.asked_at = None
             if not report.is_interim:
                 _close_period(digest, report, [id_ for part in (report, *separate.values()) for id_ in part.counted])
         log.info(
@@ -134,7 +132,7 @@ class DigestBuilder:
 
 
 def _should_post(report: DigestReport, digest: DigestRow) -> bool:
-    """A digest that was turned off comes once more only for the changes that were kept for it."""
+    """Whether to post the report. A digest that was turned off is posted once more only if changes were kept for it."""
     return not report.is_empty and bool(digest.timetable or digest.asked_at or report.outcome_counts["kept"])
 
 

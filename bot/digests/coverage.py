@@ -1,7 +1,4 @@
-"""How well a channel's watches were looked after in a period.
-
-When Watchgate was running, so that a digest can say when it was not.
-"""
+"""Works out how completely a channel's watches were checked in a period, including Watchgate's own downtime."""
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -21,12 +18,13 @@ from shared.tables.spending import ModelCall
 from shared.tables.watches import UNJUDGED_OUTCOMES, ChangeRow, CheckRow, Watch
 from shared.watches import Spec
 
-MIN_DOWNTIME = timedelta(minutes=5)  # anything shorter passes for a restart
+MIN_DOWNTIME = timedelta(minutes=5)  # anything shorter counts as a restart
 
 TimeSpan = tuple[datetime, datetime]
 
 
 def record_uptime(db: Database, now: datetime) -> None:
+    """Extend the current stretch of uptime, or start a new one after a gap. Does nothing if no worker is running."""
     if is_worker_alive(db, now):
         with db.write(lock="uptime") as session:
             last = session.exec(select(Uptime).order_by(col(Uptime.since).desc()).limit(1)).first()
@@ -37,18 +35,20 @@ def record_uptime(db: Database, now: datetime) -> None:
 
 
 def find_downtime(db: Database, since: datetime, now: datetime) -> list[TimeSpan]:
-    """Their parts within this period."""
+    """Return the stretches of downtime, clipped to the period."""
     with db.read() as session:
-        ups = [(up.since, up.until) for up in session.exec(select(Uptime).order_by(col(Uptime.since)))]
+        uptimes = [(uptime.since, uptime.until) for uptime in session.exec(select(Uptime).order_by(col(Uptime.since)))]
     gaps = [
-        (before[1], after[0]) for before, after in pairwise([*ups, (now, now)]) if after[0] - before[1] > MIN_DOWNTIME
+        (before[1], after[0])
+        for before, after in pairwise([*uptimes, (now, now)])
+        if after[0] - before[1] > MIN_DOWNTIME
     ]
     return [(max(start, since), end) for start, end in gaps if end - max(start, since) > timedelta(minutes=1)]
 
 
 @dataclass(frozen=True)
 class CoverageGap:
-    """Why silence from a watch may not mean that all is well."""
+    """A reason why a watch's silence may not mean that all is well."""
 
     mandate: Mandate
     kind: str
@@ -59,11 +59,13 @@ class CoverageGap:
 
 @dataclass
 class Coverage:
+    """The figures for a digest's Coverage section."""
+
     outages: list[TimeSpan]
     watches: int = 0
     done: int = 0
     failed: int = 0
-    missed: int = 0  # reckoned from the schedules
+    missed: int = 0  # estimated from the schedules
     paused: list[int] = field(default_factory=list)
     unjudged: int = 0
     cost: int = 0
@@ -72,32 +74,38 @@ class Coverage:
 
 def compute_coverage(
     session: Session,
-    stays: list[ChannelSpan],
+    spans: list[ChannelSpan],
     outages: list[TimeSpan],
     since: datetime,
     now: datetime,
     asked_at: datetime,
 ) -> Coverage:
-    """`asked_at` is when the digest asked for its checks. One that was due by then and is not made yet is late."""
+    """Compute the coverage of a period.
+
+    `asked_at` is when the digest requested its checks. A check that was due by then and has not run is overdue.
+    """
     coverage = Coverage(outages)
-    current = [stay for stay in stays if stay.mandate.spec.noun == "watch"]
-    current = [stay for stay in current if (left := stay.moved_at or stay.ended_at) is None or left > since]
-    coverage.watches = len({stay.mandate.id for stay in current})
-    for some in chunked(current):
-        rows = session.exec(select(Watch).where(col(Watch.id).in_([stay.mandate.id for stay in some])))
+    current = []
+    for span in spans:
+        left_at = span.moved_at or span.ended_at
+        if span.mandate.spec.noun == "watch" and (left_at is None or left_at > since):
+            current.append(span)
+    coverage.watches = len({span.mandate.id for span in current})
+    for chunk in chunked(current):
+        rows = session.exec(select(Watch).where(col(Watch.id).in_([span.mandate.id for span in chunk])))
         watches = {watch.id: watch for watch in rows}
-        for stay in some:
-            start = max(since, stay.since)
-            end = min(now, stay.moved_at or now)
-            _add_checks_and_cost(session, coverage, stay.mandate, start, end)
-            if stay.moved_at:
-                coverage.gaps.append(CoverageGap(stay.mandate, "moved", stay.moved_at))
+        for span in chunk:
+            start = max(since, span.since)
+            end = min(now, span.moved_at or now)
+            _add_checks_and_cost(session, coverage, span.mandate, start, end)
+            if span.moved_at:
+                coverage.gaps.append(CoverageGap(span.mandate, "moved", span.moved_at))
                 continue
-            _add_unjudged(session, coverage, stay.mandate)
-            if stay.ended_at:
-                coverage.gaps.append(CoverageGap(stay.mandate, "ended", stay.ended_at, stay.reason))
+            _add_unjudged(session, coverage, span.mandate)
+            if span.ended_at:
+                coverage.gaps.append(CoverageGap(span.mandate, "ended", span.ended_at, span.reason))
             else:
-                _add_watch_health(session, coverage, stay.mandate, watches.get(stay.mandate.id), start, now, asked_at)
+                _add_watch_health(session, coverage, span.mandate, watches.get(span.mandate.id), start, now, asked_at)
     return coverage
 
 
@@ -131,7 +139,7 @@ def unjudged_reason(session: Session, watch: int) -> str:
         ChangeRow.watch_id == watch, col(ChangeRow.fate).in_(UNJUDGED_OUTCOMES)
     )
     error, job = session.exec(waiting.order_by(col(ChangeRow.id)).limit(1)).first() or ("", None)
-    return error or ("the model's batch is not back yet" if job else "the model has not had its turn yet")
+    return error or ("the model's batch is not back yet" if job else "the model has not been asked yet")
 
 
 def _add_watch_health(
@@ -149,7 +157,9 @@ def _add_watch_health(
     if watch.state == "paused" and not (watch.next_check_at and watch.next_check_at <= asked_at):
         coverage.paused.append(mandate.id)
         return
-    missed = sum(_count_missed_checks(session, mandate, max(down, start), up) for down, up in coverage.outages)
+    missed = sum(
+        _count_missed_checks(session, mandate, max(down_at, start), up_at) for down_at, up_at in coverage.outages
+    )
     if watch.failing_since:
         last = session.get(CheckRow, (watch.id, watch.checks))
         coverage.gaps.append(CoverageGap(mandate, "failing", watch.failing_since, last.detail if last else ""))
@@ -162,17 +172,16 @@ def _add_watch_health(
 
 
 def _count_missed_checks(session: Session, mandate: Mandate, start: datetime, end: datetime) -> int:
-    """A worker goes on checking while only the bot is down."""
-    made = session.exec(select(func.count()).where(_checks_in_period(mandate, start, end))).one()
-    return max(_count_due_checks(mandate.spec, start, end) - made, 0)
+    """Count the checks that were due in an outage and did not run. Workers keep checking if only the bot is down."""
+    done = session.exec(select(func.count()).where(_checks_in_period(mandate, start, end))).one()
+    return max(_count_due_checks(mandate.spec, start, end) - done, 0)
 
 
 def _count_due_checks(spec: Spec, start: datetime, end: datetime) -> int:
     schedule = spec.schedule
     if not isinstance(schedule, CalendarSchedule):
-        return int((end - start).total_seconds()) // (
-            schedule.seconds if isinstance(schedule, IntervalSchedule) else schedule.slowest
-        )
+        interval = schedule.seconds if isinstance(schedule, IntervalSchedule) else schedule.slowest
+        return int((end - start).total_seconds()) // interval
     due = 0
     while (start := next_check_time(schedule, spec.zone, start)) <= end:
         due += 1

@@ -1,6 +1,6 @@
-"""A digest's messages between its making and Slack.
+"""Queues a digest's pages and posts them to Slack.
 
-They wait in the main database, which the worker can write, so each is sealed together with its channel.
+The queue is in the main database, which the worker can write, so each page is sealed together with its channel.
 """
 
 from collections.abc import Callable, Sequence
@@ -29,15 +29,15 @@ class _SealedPage(Value):
     channel: str
     since: float
     blocks: list[dict[str, Any]]
-    about: list[Mandate] = []
+    about: list[Mandate] = []  # the private watches and tasks that the page may quote
 
 
 class DigestOutbox:
-    def __init__(self, db: Database, secret: str, courier: SlackSender, clock: Callable[[], datetime] = utcnow) -> None:
+    def __init__(self, db: Database, secret: str, sender: SlackSender, clock: Callable[[], datetime] = utcnow) -> None:
         self._db = db
-        self._sender = courier
+        self._sender = sender
         self._clock = clock
-        self._seal = cipher_for("digest", secret)
+        self._cipher = cipher_for("digest", secret)
 
     def put(
         self,
@@ -46,15 +46,19 @@ class DigestOutbox:
         key: str,
         messages: list[Rendered],
         now: datetime,
-        about: Sequence[Mandate] = (),
+        private_mandates: Sequence[Mandate] = (),
     ) -> None:
-        """The first goes into the channel, and the others into its thread. `about` are its private watches."""
+        """Queue a digest. The first message goes to the channel, and the others to its thread."""
         lane = f"{channel}:{key}"
         for index, message in enumerate(messages):
             page = _SealedPage(
-                key=f"{lane}:{index}", channel=channel, since=now.timestamp(), blocks=message.blocks, about=list(about)
+                key=f"{lane}:{index}",
+                channel=channel,
+                since=now.timestamp(),
+                blocks=message.blocks,
+                about=list(private_mandates),
             )
-            sealed = self._seal.encrypt(page.model_dump_json().encode()).decode()
+            sealed = self._cipher.encrypt(page.model_dump_json().encode()).decode()
             insert_new(
                 session,
                 DigestMessage(key=page.key, lane=lane, created_at=now, due_at=now, channel=channel, sealed=sealed),
@@ -67,15 +71,15 @@ class DigestOutbox:
         return bool(rows)
 
     def _deliver(self, row: DigestMessage) -> DeliveryResult | None:
-        """None if the row is dropped."""
+        """Try to post the page. Return None if it is dropped."""
         try:
-            page = _SealedPage.model_validate_json(self._seal.decrypt(row.sealed.encode()))
+            page = _SealedPage.model_validate_json(self._cipher.decrypt(row.sealed.encode()))
             if page.key != row.key:
                 raise InvalidToken
         except InvalidToken:
             log.error("a digest's page was not sealed by the bot, and is dropped", key=row.key)
             return None
-        letter = OutgoingMessage(
+        message = OutgoingMessage(
             key=page.key,
             event_type="watchgate_digest",
             channel=page.channel,
@@ -86,7 +90,7 @@ class DigestOutbox:
             thread=row.thread,
             mandates=tuple(page.about),
         )
-        return self._sender.deliver(letter)
+        return self._sender.deliver(message)
 
     def _store_result(self, row: DigestMessage, delivery: DeliveryResult | None) -> None:
         with self._db.write() as session:

@@ -1,6 +1,6 @@
-"""A digest that is due first has its watches checked, and waits a bounded time for the checks and their verdicts.
+"""Schedules each channel's digest. Every write here is idempotent.
 
-When a channel gets its digest. Each write can be repeated.
+A digest that is due first has its watches checked, and waits a limited time for the checks and their verdicts.
 """
 
 from datetime import datetime, timedelta
@@ -17,18 +17,24 @@ from shared.tables.watches import Watch
 DAILY = CalendarSchedule.at([(9, 0)])
 WEEKLY = CalendarSchedule.at([(9, 0)], [1])
 
+MAX_CHECK_AGE = timedelta(minutes=5)  # an overdue digest accepts no older check
+CHECKS_TIMEOUT = timedelta(minutes=2)
+VERDICTS_TIMEOUT = timedelta(minutes=5)
+# After this long the bot must have been down, and the checks that it requested are stale.
+_CHECK_REQUEST_EXPIRY = timedelta(minutes=15)
 
-def next_digest_at(timetable: DigestSchedule, now: datetime) -> datetime:
-    return next_check_time(timetable.schedule, timetable.zone, now)
+
+def next_digest_at(schedule: DigestSchedule, now: datetime) -> datetime:
+    return next_check_time(schedule.schedule, schedule.zone, now)
 
 
-def enable_digest(db: Database, channel: str, timetable: DigestSchedule, now: datetime) -> None:
+def enable_digest(db: Database, channel: str, schedule: DigestSchedule, now: datetime) -> None:
     with db.write() as session:
-        _set_timetable(_lock_digest(session, channel), timetable, now)
+        _set_schedule(_lock_digest(session, channel), schedule, now)
 
 
 def disable_digest(db: Database, channel: str, now: datetime) -> None:
-    """It is due once more, for the changes that were kept for it."""
+    """Turn the digest off. It is due one last time, for the changes that were kept for it."""
     with db.write() as session:
         digest = _lock_digest(session, channel)
         if digest.timetable:
@@ -46,16 +52,17 @@ def ensure_digest(db: Database, mandate: Mandate, zone: str, now: datetime) -> N
     """Set up a daily digest if the watch reports only in a digest and its channel has none."""
     if mandate.spec.digest:
         with db.write() as session:
-            if not (digest := _lock_digest(session, mandate.channel)).timetable:
-                _set_timetable(digest, DigestSchedule(schedule=DAILY, zone=zone), now)
+            digest = _lock_digest(session, mandate.channel)
+            if not digest.timetable:
+                _set_schedule(digest, DigestSchedule(schedule=DAILY, zone=zone), now)
 
 
-def _set_timetable(digest: DigestRow, timetable: DigestSchedule, now: datetime) -> None:
-    """A new time leaves the running period as it is."""
+def _set_schedule(digest: DigestRow, schedule: DigestSchedule, now: datetime) -> None:
+    """Set the schedule. Changing an existing schedule leaves the current period open."""
     if digest.next_at is None:
         digest.since = digest.closed = max(now, digest.since or now)
-    digest.timetable = timetable
-    digest.next_at = next_digest_at(timetable, now)
+    digest.timetable = schedule
+    digest.next_at = next_digest_at(schedule, now)
     digest.checks_asked_at = None
 
 
@@ -64,14 +71,8 @@ def _lock_digest(session: Session, channel: str) -> DigestRow:
     return session.get_one(DigestRow, channel, with_for_update=True)
 
 
-MAX_CHECK_AGE = timedelta(minutes=5)  # a digest that is overdue takes no check that is older
-CHECKS_TIMEOUT = timedelta(minutes=2)
-VERDICTS_TIMEOUT = timedelta(minutes=5)
-_CHECK_REQUEST_EXPIRY = timedelta(minutes=15)  # the bot was away, so the checks that it asked for are old by now
-
-
 def prepare_digest(session: Session, digest: DigestRow, now: datetime) -> bool:
-    """Ask for the digest's checks, unless that has been done. True once it has no reason to wait any longer."""
+    """Request the digest's checks, unless that has been done. Return True once the digest is ready to build."""
     if _checks_requested_at(digest, now) is None:
         digest.checks_asked_at = now
         _request_checks(session, digest, now)
@@ -79,24 +80,26 @@ def prepare_digest(session: Session, digest: DigestRow, now: datetime) -> bool:
 
 
 def is_waiting_for_results(session: Session, digest: DigestRow, now: datetime) -> bool:
-    """Whether the digest has asked for its checks, and one of them or a verdict may still come in time."""
+    """Whether the digest has requested its checks, and a check or verdict may still arrive in time."""
     if (started := _checks_requested_at(digest, now)) is None:
         return False
-    here = col(Watch.channel) == digest.channel
+    in_channel = col(Watch.channel) == digest.channel
     in_time = col(Watch.lease).is_not(None) | (col(Watch.due_at) < started + CHECKS_TIMEOUT)
-    if now < started + CHECKS_TIMEOUT and _has_watch(session, here & (col(Watch.next_check_at) <= started) & in_time):
+    if now < started + CHECKS_TIMEOUT and _has_watch(
+        session, in_channel & (col(Watch.next_check_at) <= started) & in_time
+    ):
         return True
     judging = col(Watch.judge_lease).is_not(None) | (col(Watch.judge_at) <= now)
-    return now < started + VERDICTS_TIMEOUT and _has_watch(session, here & judging)
+    return now < started + VERDICTS_TIMEOUT and _has_watch(session, in_channel & judging)
 
 
 def _checks_requested_at(digest: DigestRow, now: datetime) -> datetime | None:
-    asked = digest.checks_asked_at
-    return asked if asked and asked <= now < asked + _CHECK_REQUEST_EXPIRY else None
+    requested_at = digest.checks_asked_at
+    return requested_at if requested_at and requested_at <= now < requested_at + _CHECK_REQUEST_EXPIRY else None
 
 
 def _request_checks(session: Session, digest: DigestRow, now: datetime) -> None:
-    """Leave out the watches that were checked since the digest fell due, and those that are backing off."""
+    """Make the channel's digest watches due now, except those that are backing off or were checked recently enough."""
     due = max(time for time in (digest.next_at, digest.asked_at, now - MAX_CHECK_AGE) if time and time <= now)
     idle = (
         col(Watch.state) == "active",
@@ -107,9 +110,9 @@ def _request_checks(session: Session, digest: DigestRow, now: datetime) -> None:
         col(Watch.checked_at).is_(None) | (col(Watch.checked_at) < due),
     )
     specs = session.exec(select(Watch.id, col(Watch.spec)).where(Watch.channel == digest.channel, *idle))
-    for some in chunked(id_ for id_, spec in specs if spec.digest):
-        session.exec(sa.update(Watch).where(col(Watch.id).in_(some), *idle).values(due_at=now, next_check_at=now))
+    for chunk in chunked(id_ for id_, spec in specs if spec.digest):
+        session.exec(sa.update(Watch).where(col(Watch.id).in_(chunk), *idle).values(due_at=now, next_check_at=now))
 
 
-def _has_watch(session: Session, which: sa.ColumnElement[bool]) -> bool:
-    return session.exec(select(Watch.id).where(which).limit(1)).first() is not None
+def _has_watch(session: Session, condition: sa.ColumnElement[bool]) -> bool:
+    return session.exec(select(Watch.id).where(condition).limit(1)).first() is not None

@@ -1,4 +1,4 @@
-"""Digests on a passed-in clock."""
+"""Building and posting digests, on a clock that the tests control."""
 
 import json
 import re
@@ -35,21 +35,21 @@ def test_a_week_with_an_outage_and_a_clock_change_has_each_change_in_one_digest(
             bot.wait(hours=48, offline=True)
             bot.checker.site.price("/item", 90)
             bot.restart()
-        digests += [(f"{bot.now:%a %H}", visible_text(one)) for one in bot.run()]
+        digests += [(f"{bot.now:%a %H}", visible_text(message)) for message in bot.run()]
 
     times, texts = zip(*digests, strict=True)
     assert times == ("Tue 08", "Wed 08", "Thu 08", "Sat 12", "Sun 07", "Mon 07")  # in UTC
-    assert [re.findall(r"\d+ → \d+", text) for text in texts] == [
-        *(["120 → 110"], ["110 → 100"], [], ["100 → 90"], [], ["90 → 80"])
-    ]
-    assert re.fullmatch(r"☀️ Digest: nothing to tell since Wed 24 Mar 09:00 CET\. 1 watch · .* 0 failed\.\s*", texts[2])
+    changes = [re.findall(r"\d+ → \d+", text) for text in texts]
+    assert changes == [["120 → 110"], ["110 → 100"], [], ["100 → 90"], [], ["90 → 80"]]
+    uneventful = r"☀️ Digest: nothing to report since Wed 24 Mar 09:00 CET\. 1 watch · .* 0 failed\.\s*"
+    assert re.fullmatch(uneventful, texts[2])
     assert "Thu 25 Mar 09:00 CET to Sat 27 Mar 13:00 CET" in texts[3]
     assert "Watchgate was offline for 48 hours, from Thu 25 Mar 13:00 CET to Sat 27 Mar 13:00 CET" in texts[3]
     assert "about 7 missed" in texts[3]
     assert ["offline" in text for text in texts].count(True) == 1
 
 
-def test_after_an_outage_the_digest_waits_a_little_for_the_checks_that_make_up_for_it(bot):
+def test_after_an_outage_the_digest_waits_briefly_for_the_overdue_checks(bot):
     bot.watch("in digest")
     bot.wait(days=2, offline=True)
     bot.restart()
@@ -69,7 +69,7 @@ def test_two_bots_and_an_uncertain_post_make_one_digest(any_db_bot):
     bot.wait(hours=1)
     bot.checker.run()
     with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda bot: bot.build_due(), [first, bot.digester] * 2))
+        list(pool.map(lambda digester: digester.build_due(), [first, bot.digester] * 2))
     bot.slack.fail("chat.postMessage", "drop", after_effect=True)
     assert len(bot.deliver()) == 1
     bot.restart()
@@ -86,7 +86,7 @@ def test_a_bot_that_dies_while_making_a_digest_loses_nothing(bot, monkeypatch):
     assert "120 → 95" in bot.digest(minutes=2)
 
 
-def test_a_change_that_is_committed_late_stands_in_the_next_digest_and_no_other_twice(any_db_bot):
+def test_a_change_that_is_committed_late_appears_in_the_next_digest_and_none_appears_twice(any_db_bot):
     bot = any_db_bot
     bot.watch("in digest")
     bot.wait(hours=23)
@@ -94,7 +94,7 @@ def test_a_change_that_is_committed_late_stands_in_the_next_digest_and_no_other_
     first = bot.digest()
     bot.store_changes(1, "Late", ago=timedelta(seconds=20))
     digests = [first, bot.digest(days=1), bot.digest(days=1)]
-    assert [re.findall("Punctual|Late", one) for one in digests] == [["Punctual"], ["Late"], []]
+    assert [re.findall("Punctual|Late", message) for message in digests] == [["Punctual"], ["Late"], []]
 
 
 def test_5000_changes_fit_slacks_limits_and_each_is_there_once(bot):
@@ -104,15 +104,14 @@ def test_5000_changes_fit_slacks_limits_and_each_is_there_once(bot):
     bot.change_price(95, "/other")
     bot.wait(hours=21)
     first, *thread = bot.run()
-    assert re.findall(r"5,000 changes|120 → 95|4,990 more in the thread|Coverage", visible_text(first)) == [
-        *("5,000 changes", "120 → 95", "4,990 more in the thread", "Coverage")
-    ]
+    expected = ["5,000 changes", "120 → 95", "4,990 more in the thread", "Coverage"]
+    assert re.findall("|".join(expected), visible_text(first)) == expected
     assert re.findall(r"Paper (\d+)", visible_text([first, *thread])) == [f"{number:04}" for number in range(4999)]
-    assert {one["thread_ts"] for one in thread} == {first["ts"]}
-    assert max(len(json.dumps(one["blocks"], separators=",:")) for one in (first, *thread)) < MAX_MESSAGE_SIZE
+    assert {message["thread_ts"] for message in thread} == {first["ts"]}
+    assert max(len(json.dumps(message["blocks"], separators=",:")) for message in (first, *thread)) < MAX_MESSAGE_SIZE
 
 
-def test_past_the_limit_only_changes_that_had_an_alert_are_counted(bot, monkeypatch):
+def test_only_changes_that_already_had_an_alert_are_cut_off_at_the_limit(bot, monkeypatch):
     monkeypatch.setattr("bot.digests.report.MAX_REPEATED_CHANGES", 20)
     bot.watch("in digest")
     bot.watch("in digest", path="/other")
@@ -143,16 +142,16 @@ def test_a_digest_shows_only_what_was_found_while_the_gate_had_the_watch_in_its_
         session.add(DigestRow(channel="U02", next_at=bot.now, asked_at=bot.now))
 
     bot.wait(hours=21)
-    digests = {one["channel"]: visible_text(one) for one in messages_of_kind("digest", bot.run())}
+    digests = {message["channel"]: visible_text(message) for message in messages_of_kind("digest", bot.run())}
     titles = "Secret|Before|After|Ended|Fourth|Fifth"
     assert {channel: re.findall(titles, text) for channel, text in digests.items()} == {
         "C01": ["After", "Ended", "Fourth", "Fifth"],
         "C02": ["Secret", "Before"],
     }
     assert "ended Mon 22 Mar 12:00 CET: it was deleted" in digests["C01"]
-    assert "telling elsewhere" in digests["C02"]
+    assert "posting to another channel" in digests["C02"]
     assert "renamed" not in digests["C02"]
-    assert "nothing to tell since Tue 23 Mar 09:00 CET. 3 watches" in bot.digest(days=1)
+    assert "nothing to report since Tue 23 Mar 09:00 CET. 3 watches" in bot.digest(days=1)
 
 
 def test_a_page_that_the_bot_did_not_seal_is_not_posted(bot):
@@ -163,7 +162,7 @@ def test_a_page_that_the_bot_did_not_seal_is_not_posted(bot):
     assert bot.checker.all_rows(DigestMessage) == []
 
 
-def test_the_sections_come_in_order_with_links_to_cards_and_all_that_is_amiss(bot):
+def test_the_sections_appear_in_order_with_links_to_cards_and_every_problem(bot):
     bot.command("digest daily")
     bot.watch("when below 100 then call shop")
     bot.watch(path="/broken")
@@ -187,10 +186,23 @@ def test_the_sections_come_in_order_with_links_to_cards_and_all_that_is_amiss(bo
     bot.wait(hours=21)
     [digest] = messages_of_kind("digest", bot.run())
     expected = [
-        *("Waiting", "95", "Needs 1 approval", "2 changes", "🚨 <!here> *R&D*", "Leaving.", "Calm", "not sure"),
-        *("Decided and done", "99", "Done Mon 22 Mar 12:00", "Coverage", "4 watches, #4 paused"),
-        "6 checks due, 4 done, 2 failed\n1 change filtered out · 1 judged not worth telling · 2 not yet judged",
-        *("$0.03 spent", "could not be checked since Mon 22 Mar 12:00 CET", "500"),
+        "Waiting",
+        "95",
+        "Needs 1 approval",
+        "2 changes",
+        "🚨 <!here> *R&D*",
+        "Leaving.",
+        "Calm",
+        "not sure",
+        "Decided and done",
+        "99",
+        "Done Mon 22 Mar 12:00",
+        "Coverage",
+        "4 watches, #4 paused",
+        "6 checks due, 4 done, 2 failed\n1 change filtered out · 1 judged not worth reporting · 2 not yet judged",
+        "$0.03 spent",
+        "could not be checked since Mon 22 Mar 12:00 CET",
+        "500",
         "has 2 changes not yet judged, since Mon 22 Mar 12:00 CET: the budget is spent.",
     ]
     assert re.search(".*".join(map(re.escape, expected)), visible_text(digest), re.S), visible_text(digest)
@@ -199,10 +211,11 @@ def test_the_sections_come_in_order_with_links_to_cards_and_all_that_is_amiss(bo
     assert "Decided and done" not in bot.digest(days=1)
 
 
-def test_the_same_item_stands_once_and_different_ones_are_not_merged(bot):
+def test_the_same_item_appears_once_and_different_items_are_not_merged(bot):
     bot.watch("in digest")
     bot.watch("in digest", path="/other")
-    bot.change_price(110), bot.change_price(95)
+    bot.change_price(110)
+    bot.change_price(95)
 
     def article(title, link, item):
         return Change(kind="appeared", title=title, link=link, item=item)
@@ -222,11 +235,15 @@ def test_the_same_item_stands_once_and_different_ones_are_not_merged(bot):
     assert [line for line in lines if re.search("→|RAG|rag |Degraded|Hi|Bye|state", line)] == [
         "120 → 95 (changed 2 times)",
         "On RAG (also in #2)",
-        *("Degraded", "Degraded", "Re: order: Hi", "Bye", "state: up, as before (changed 2 times)"),
+        "Degraded",
+        "Degraded",
+        "Re: order: Hi",
+        "Bye",
+        "state: up, as before (changed 2 times)",
     ]
 
 
-def test_now_shows_the_running_period_and_leaves_it_open(bot):
+def test_digest_now_shows_the_current_period_and_leaves_it_open(bot):
     assert "nothing to sum up" in bot.command("digest now")
     bot.watch()
     bot.change_price(110)
@@ -237,24 +254,26 @@ def test_now_shows_the_running_period_and_leaves_it_open(bot):
     bot.command("Digest NOW.")
     so_far = bot.digest()
     scheduled = bot.digest(hours=19)
-    assert so_far[:14] == "Digest so far,"
+    assert so_far.startswith("Digest so far,")
     assert "110 → 95" in so_far
-    assert scheduled[:15] == "Digest, Tuesday"
+    assert scheduled.startswith("Digest, Tuesday")
     assert "110 → 95" in scheduled
 
 
-def test_turning_it_off_strands_no_change(bot):
+def test_turning_the_digest_off_loses_no_change(bot):
     assert "I set one up" in bot.watch("in digest")
     bot.change_price(95)
-    assert "`" not in (refusal := bot.command("digest off"))
+    refusal = bot.command("digest off")
+    assert "`" not in refusal
     assert "/watch edit 1 not in digest" in refusal
     bot.command("edit 1 not in digest")
     assert "is off" in bot.command("digest off")
-    assert ["120 → 95" in bot.digest(), bot.digest(days=3)] == [True, ""]
+    assert "120 → 95" in bot.digest()
+    assert bot.digest(days=3) == ""
     assert "I set one up" in bot.command("edit 1 in digest")
 
 
-def test_a_watch_in_digest_that_only_the_gate_knew_gets_one_too(bot):
+def test_a_digest_watch_restored_from_the_gate_gets_a_digest(bot):
     bot.checker.site.price("/item", 120)
     bot.gate.watch(then=None, source=bot.checker.site.url("/item"), digest=True, zone="Europe/Berlin")
     align_main_database(bot.gate.store, bot.db, bot.now)
@@ -274,7 +293,7 @@ def test_while_a_channel_is_archived_digests_do_not_pile_up(bot):
     assert re.findall(r"\d+ → \d+", bot.digest(minutes=5) + bot.digest()) == ["120 → 110", "110 → 90"]
 
 
-def test_a_model_that_does_not_answer_holds_up_no_digest(bot, monkeypatch):
+def test_a_model_that_does_not_answer_does_not_block_the_digest(bot, monkeypatch):
     monkeypatch.setattr(builder, "SUMMARY_TIMEOUT", 0.5)
     with bot.db.write() as session:
         session.add(Heartbeat(worker="slow", at=bot.now + timedelta(days=10_000), model="claude"))
@@ -287,20 +306,26 @@ def test_a_model_that_does_not_answer_holds_up_no_digest(bot, monkeypatch):
 
 
 def test_schedules_are_read_as_typed_and_spelled_out(bot):
-    for words, said in {
+    for arguments, expected in {
         "every weekday at 9am": "#C01 every weekday at 09:00, Europe/Berlin time",
         "mon-fri 8:30 CT in #leads": "#C02 every weekday at 08:30, America/Chicago time",
         "in <#C02|leads> fridays 4pm": "Fri 26 Mar 16:00 CET, Fri 2 Apr 16:00 CEST, Fri 9 Apr 16:00 CEST.",
         "weekly at 8 in dm": "a direct message to @U01 every Monday at 08:00",
         "": "#C01 every weekday at 09:00",
     }.items():
-        assert said in bot.command(f"digest {words}")
-    for words, said in {"every 2h": "at a time of day", "soonish": "soonish", "daily in <#C02>": "not in"}.items():
-        with pytest.raises(UserError, match=said):
-            bot.command(f"digest {words}", user="U02")
+        assert expected in bot.command(f"digest {arguments}")
+    for arguments, expected in {
+        "every 2h": "at a time of day",
+        "soonish": "soonish",
+        "daily in <#C02>": "not in",
+    }.items():
+        with pytest.raises(UserError, match=expected):
+            bot.command(f"digest {arguments}", user="U02")
 
 
 def test_only_a_channels_first_watch_offers_a_digest(bot):
     bot.watch()
     bot.watch(path="/other")
-    assert ["Also send a digest" in visible_text(one) for one in bot.slack.messages()] == [True, False]
+    first, second = bot.slack.messages()
+    assert "Also send a digest" in visible_text(first)
+    assert "Also send a digest" not in visible_text(second)

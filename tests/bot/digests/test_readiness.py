@@ -1,4 +1,4 @@
-"""What a digest waits for, what it lists, and what it gives the model."""
+"""What a digest waits for, what it lists, and what it sends to the model."""
 
 from datetime import timedelta
 
@@ -14,24 +14,24 @@ from tests.support.bot import messages_of_kind
 from tests.support.system import visible_text
 
 
-def made_without_a_worker(bot, **span):
-    bot.wait(**span)
+def digest_without_a_worker(bot, **duration):
+    bot.wait(**duration)
     bot.digester.build_due()
     return visible_text(messages_of_kind("digest", bot.deliver()))
 
 
-def have_a_model(bot):
+def add_worker_with_model(bot):
     with bot.db.write() as session:
         session.add(Heartbeat(worker="with a model", at=bot.now + timedelta(days=10_000), model="claude"))
 
 
 @pytest.mark.parametrize("schedule", ["every day at 9:00", "every 7d", "every day at 23:00"])
-def test_a_digest_has_what_its_own_check_finds(bot, schedule):
+def test_a_digest_includes_what_its_own_check_finds(bot, schedule):
     bot.watch(f"in digest {schedule}")
     bot.wait(hours=22)
     bot.run()
     bot.checker.site.price("/item", 95)
-    assert made_without_a_worker(bot, hours=1) == ""
+    assert digest_without_a_worker(bot, hours=1) == ""
     assert "120 → 95" in bot.digest(seconds=1)
 
 
@@ -43,26 +43,26 @@ def test_digest_now_checks_first(any_db_bot):
     assert "120 → 95" in any_db_bot.digest()
 
 
-def test_it_checks_neither_a_paused_watch_nor_one_that_alerts(bot):
+def test_a_digest_checks_neither_a_paused_watch_nor_one_that_alerts(bot):
     bot.watch("in digest every 7d")
     bot.watch("every 7d", path="/other")
     bot.command("pause 1")
-    assert "nothing to tell" in bot.digest(hours=23)
+    assert "nothing to report" in bot.digest(hours=23)
     assert bot.checker.outcomes == ["baseline", "baseline"]
 
 
-def test_a_check_that_does_not_come_is_named_as_late(bot):
+def test_a_check_that_does_not_run_is_listed_as_overdue(bot):
     bot.watch("in digest every 7d named Lamp")
-    assert made_without_a_worker(bot, hours=23) == ""
-    assert made_without_a_worker(bot, minutes=1) == ""
-    digest = made_without_a_worker(bot, minutes=1)
+    assert digest_without_a_worker(bot, hours=23) == ""
+    assert digest_without_a_worker(bot, minutes=1) == ""
+    digest = digest_without_a_worker(bot, minutes=1)
     assert "#1 Lamp has been waiting for its check since Tue 23 Mar 09:00" in digest
-    assert "nothing to tell" not in digest
+    assert "nothing to report" not in digest
 
 
-def test_a_bot_that_was_away_while_the_digest_waited_asks_for_the_checks_again(bot):
+def test_a_bot_that_was_down_while_the_digest_waited_requests_the_checks_again(bot):
     bot.watch("in digest every 7d")
-    made_without_a_worker(bot, hours=23)
+    digest_without_a_worker(bot, hours=23)
     bot.checker.run()
     bot.wait(hours=5, offline=True)
     bot.checker.site.price("/item", 95)
@@ -70,16 +70,16 @@ def test_a_bot_that_was_away_while_the_digest_waited_asks_for_the_checks_again(b
     assert "120 → 95" in bot.digest()
 
 
-def test_it_waits_a_bounded_time_for_verdicts(bot):
+def test_a_digest_waits_a_limited_time_for_verdicts(bot):
     bot.watch("in digest")
     bot.wait(hours=23)
     bot.checker.run()
     bot.store_changes(1, "Paper", outcome="waiting")
     with bot.db.write() as session:
         session.exec(sa.update(Watch).values(judge_lease="held", judge_at=bot.now + timedelta(hours=1)))
-    assert made_without_a_worker(bot) == ""
-    assert made_without_a_worker(bot, minutes=4) == ""
-    assert "has 1 change not yet judged" in made_without_a_worker(bot, minutes=1)
+    assert digest_without_a_worker(bot) == ""
+    assert digest_without_a_worker(bot, minutes=4) == ""
+    assert "has 1 change not yet judged" in digest_without_a_worker(bot, minutes=1)
 
 
 def test_every_change_of_one_item_is_listed(bot):
@@ -90,7 +90,7 @@ def test_every_change_of_one_item_is_listed(bot):
     assert [digest.count(text) for text in mails] == [1] * 12
 
 
-def test_what_a_deleted_watch_left_unjudged_is_listed(bot):
+def test_unjudged_changes_of_a_deleted_watch_are_listed(bot):
     bot.watch("in digest")
     bot.store_changes(1, "Paper", outcome="waiting")
     bot.command("delete 1")
@@ -98,21 +98,24 @@ def test_what_a_deleted_watch_left_unjudged_is_listed(bot):
     assert "Paper (not judged, so please read it yourself)" in bot.digest(hours=23)
 
 
-def test_a_watch_that_ends_hands_over_every_unjudged_change(bot):
+def test_a_watch_that_ends_posts_every_unjudged_change(bot):
     bot.watch("when below 100 once")
     bot.store_changes(1, *(f"Paper {number:04}" for number in range(230)), outcome="waiting")
     with bot.db.write() as session:
         session.exec(sa.update(Watch).values(judge_at=None))
-    told = visible_text(bot.change_price(95))
-    assert [number for number in range(230) if f"Paper {number:04}" not in told] == []
+    posted = visible_text(bot.change_price(95))
+    assert [number for number in range(230) if f"Paper {number:04}" not in posted] == []
 
 
 def test_the_model_gets_no_text_of_a_watch_that_does_not_use_it(bot, monkeypatch):
     sent = []
-    monkeypatch.setattr(
-        report, "run_llm_job", lambda _, asked, *__, **___: sent.append(asked) or SummaryResult(points=[])
-    )
-    have_a_model(bot)
+
+    def record_request(_db, request, *_args, **_kwargs):
+        sent.append(request)
+        return SummaryResult(points=[])
+
+    monkeypatch.setattr(report, "run_llm_job", record_request)
+    add_worker_with_model(bot)
     bot.watch("in digest")
     bot.store_changes(1, "Private")
     assert "Private" in bot.digest(hours=23)
@@ -123,4 +126,4 @@ def test_the_model_gets_no_text_of_a_watch_that_does_not_use_it(bot, monkeypatch
     bot.command('edit 1 if "it matters" every 1h')
     bot.store_changes(2, "Public")
     bot.digest(days=1)
-    assert [[item.title for item in asked.items] for asked in sent] == [["Public"]]
+    assert [[item.title for item in request.items] for request in sent] == [["Public"]]
