@@ -1,4 +1,8 @@
-"""The bot watches the other processes, the databases, and its own messages."""
+"""The watchdog: the bot monitors the other processes, the databases and its own deliveries.
+
+`monitor` detects incidents, `findings` describes them, and `reports` delivers them. `health` serves `/healthz` and
+pings an external monitor.
+"""
 
 from contextlib import suppress
 
@@ -16,33 +20,34 @@ from shared.settings import Settings
 from shared.values import utcnow
 
 
-def start_watchdog(life: Lifecycle, services: Services, courier: SlackSender, settings: Settings) -> HealthCheck:
+def start_watchdog(lifecycle: Lifecycle, services: Services, sender: SlackSender, settings: Settings) -> HealthCheck:
+    """Start the watchdog's background jobs, and return the health check that `/healthz` uses."""
     db = services.db
     gate = services.gate
     recipients = Recipients(services.workspace, settings.operators_channel)
     watchdog = Watchdog(db, gate, utcnow())
-    reporter = Reporter(db, gate, courier, recipients)
+    reporter = Reporter(db, gate, sender, recipients)
     health = HealthCheck(db, gate, services.workspace, settings.ping_url)
 
-    def look_for_trouble() -> None:
+    def check_for_incidents() -> None:
         reporter.deliver_unstored(watchdog.check(utcnow()), utcnow())
         wake_reporter.set()
 
-    def deliver_reports() -> bool:  # in a thread of its own, since it waits for the database
+    def deliver_reports() -> bool:  # runs in its own thread, since it can block on the database
         return reporter.drain(utcnow())
 
-    def find_recipients() -> None:
+    def refresh_recipients() -> None:
         with suppress(DBAPIError):  # the last list stays in use
             recipients.refresh(db)
 
     def report_mismatch() -> None:
-        if isinstance(life.failure, PairingError):
+        if isinstance(lifecycle.failure, PairingError):
             reporter.deliver_unstored([Finding(kind="mismatch", since=utcnow())], utcnow())
 
-    find_recipients()  # before the first report, which would otherwise find nobody to tell
-    wake_reporter = life.repeat(deliver_reports, pause=60, wait_on_stop=False)
-    life.repeat(find_recipients, pause=10, wait_on_stop=False)
-    life.repeat(look_for_trouble, pause=10, wait_on_stop=False)
-    life.repeat(health.check_slack_and_ping, pause=60, wait_on_stop=False)
-    life.on_shutdown(report_mismatch)
+    refresh_recipients()  # otherwise the first report would have no recipient
+    wake_reporter = lifecycle.repeat(deliver_reports, pause=60, wait_on_stop=False)
+    lifecycle.repeat(refresh_recipients, pause=10, wait_on_stop=False)
+    lifecycle.repeat(check_for_incidents, pause=10, wait_on_stop=False)
+    lifecycle.repeat(health.check_slack_and_ping, pause=60, wait_on_stop=False)
+    lifecycle.on_shutdown(report_mismatch)
     return health

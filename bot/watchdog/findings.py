@@ -1,4 +1,4 @@
-"""What the watchdog can find, and how it says so."""
+"""The incidents that the watchdog can find, and the messages that report them."""
 
 from datetime import timedelta
 from typing import Literal
@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import AwareDatetime
 
 from bot.views.blocks import (
+    Inline,
     Rendered,
     channel_mention,
     format_time,
@@ -42,10 +43,14 @@ FindingKind = Literal[
 
 MAX_SILENCE = timedelta(seconds=90)
 
+# For each kind of incident: the message when it starts, and the message when it is over.
 _INCIDENT_TEXTS = {
     "worker": ("No worker has been heard from since {since}, so nothing is being checked.", "A worker is back."),
-    "gate": ("The gate has not answered since {since}, so messages and approvals wait.", "The gate is back."),
-    "executor": ("No executor has asked for work since {since}, so approved actions wait.", "An executor is back."),
+    "gate": ("The gate has not answered since {since}, so messages and approvals are on hold.", "The gate is back."),
+    "executor": (
+        "No executor has asked for work since {since}, so approved actions are on hold.",
+        "An executor is back.",
+    ),
     "database": (
         "The main database {fault}. Since {since}, nothing is being checked and commands fail.",
         "The main database works again. Each watch that is overdue is checked once.",
@@ -56,7 +61,7 @@ _INCIDENT_TEXTS = {
     ),
     "mismatch": ("The two databases no longer belong together, so I stopped at {since}. Nothing is being checked.", ""),
     "redis": (
-        "Redis has not worked since {since}. Checks go on, but the workers cannot share them.",
+        "Redis has not worked since {since}. Checks continue, but the workers cannot share them.",
         "Redis is back.",
     ),
     "drafts": ("Proposals from {since} have not reached the gate yet.", "Proposals are on time again."),
@@ -65,19 +70,24 @@ _INCIDENT_TEXTS = {
         "Checks that were due {since} are not done yet. The workers are stuck, or there are too few.",
         "Checks are on time again.",
     ),
-    "judgements": ("Changes that were to be judged {since} still wait.", "Judgements are on time again."),
-    "tasks": ("A task's step that was due {since} has not been taken.", "Tasks are on time again."),
-    "digests": ("A digest of {since} cannot be delivered. It waits until its channel is mended.", "No digest waits."),
-    "unmade digests": ("A digest that was due {since} could not be made yet.", "Digests are on time again."),
-    "grants": ("An action that was approved {since} has not been started.", "No approved action waits any more."),
+    "judgements": ("Changes that were due to be judged {since} are still waiting.", "Judgements are on time again."),
+    "tasks": ("A task's step that was due {since} has not run.", "Tasks are on time again."),
+    "digests": (
+        "A digest of {since} cannot be delivered. It is kept until its channel is fixed.",
+        "Digests are being delivered again.",
+    ),
+    "unmade digests": ("A digest that was due {since} could not be built yet.", "Digests are on time again."),
+    "grants": ("An action that was approved {since} has not been started.", "Approved actions are on time again."),
 }
 
 
 class Finding(Value):
+    """An incident that has started or, if `over_at` is set, has ended."""
+
     kind: FindingKind
     since: AwareDatetime
     over_at: AwareDatetime | None = None
-    mandate: Id | None = None  # whose messages cannot be delivered
+    mandate: Id | None = None  # the watch or task whose messages cannot be delivered
     error: str = ""
 
 
@@ -86,25 +96,27 @@ def render_finding(finding: Finding) -> Rendered:
     if finding.kind == "offline":
         until = format_time(finding.over_at or finding.since, "UTC")
         return render_text(f"⚠️ I was offline from {since} to {until}. Each watch that is overdue is checked once.")
-    trouble, recovery = _INCIDENT_TEXTS.get(finding.kind, ("Something has been wrong since {since}.", ""))
+    incident, recovery = _INCIDENT_TEXTS.get(finding.kind, ("Something has been wrong since {since}.", ""))
     if finding.over_at:
-        return render_text(f"✅ {recovery} The trouble began {since}.")
-    fault = next((words for name, words in FAULT_DESCRIPTIONS.items() if name == finding.error), "fails")
-    return render_text(f"🚨 {trouble.format(since=since, fault=fault)} The operator can run `watchgate doctor`.")
+        return render_text(f"✅ {recovery} The problem began {since}.")
+    fault = next((description for name, description in FAULT_DESCRIPTIONS.items() if name == finding.error), "fails")
+    return render_text(f"🚨 {incident.format(since=since, fault=fault)} The operator can run `watchgate doctor`.")
 
 
 def render_undeliverable(finding: Finding, mandate: Mandate, to_owner: bool) -> Rendered:
     cause = UNDELIVERABLE_REASONS.get(finding.error, "Slack refuses them")
-    fix = f"Mend that, or move the watch with `/watch edit {mandate.id} in #channel`; its digests do not move."
+    fix = f"Fix that, or move the watch with `/watch edit {mandate.id} in #channel`; its digests do not move."
     if mandate.spec.noun == "task":
-        fix = f"Mend that, or see `/task show {mandate.id}`."
-    whose = ["your"] if to_owner else [user_mention(mandate.owner), "'s"]
-    about = f" messages of #{mandate.id} to "
+        fix = f"Fix that, or see `/task show {mandate.id}`."
+    if to_owner:
+        whose: list[Inline] = ["your"]
+    else:
+        whose = [user_mention(mandate.owner), "'s"]
     return render(
         paragraph(
             "📪 I cannot deliver ",
             *whose,
-            about,
+            f" messages of #{mandate.id} to ",
             *channel_mention(mandate.channel),
             f": {cause}. They are kept. ",
             *trusted_markup(fix),

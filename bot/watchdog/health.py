@@ -1,7 +1,4 @@
-"""The bot's own health, for `/healthz` and for an outside monitor.
-
-Using the main database without depending on it.
-"""
+"""The bot's health check, for `/healthz` and for an external monitor."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -23,15 +20,19 @@ from shared.values import utcnow
 
 T = TypeVar("T")
 
+MAX_EXECUTOR_SILENCE = timedelta(seconds=45)  # the executor polls for work every 20 seconds
+
 
 class StorageError(Exception):
+    """The main database failed or timed out."""
+
     def __init__(self, fault: StorageFault) -> None:
         super().__init__(fault)
         self.fault = fault
 
 
 class TimeLimitedDatabase:
-    """A database that hangs must not take those who watch it along, so their queries run in another thread."""
+    """Runs queries in another thread with a timeout, so that a hanging database cannot hang the watchdog."""
 
     def __init__(self, db: Database, seconds: float) -> None:
         self._db = db
@@ -45,15 +46,13 @@ class TimeLimitedDatabase:
         except (TimeoutError, exc.TimeoutError):
             future.cancel()
             raise StorageError("away") from None
-        except exc.DBAPIError as error:  # one that has no class, such as a missing table, leaves it as useless
+        except exc.DBAPIError as error:
+            # An unclassified error, such as a missing table, leaves the database just as unusable.
             raise StorageError(classify_fault(error) or "damaged") from None
 
 
-MAX_EXECUTOR_SILENCE = timedelta(seconds=45)  # it asks for work every 20
-
-
 def health_from_database(db: Database, now: datetime) -> dict[str, bool]:
-    """The parts whose state the main database shows."""
+    """Return the health of the parts whose state is recorded in the main database."""
     with db.read() as session:
         return {
             "database": db.fault is None,
@@ -62,10 +61,10 @@ def health_from_database(db: Database, now: datetime) -> dict[str, bool]:
         }
 
 
-def health_from_gate(pulse: GateHealth | None, now: datetime) -> dict[str, bool]:
-    executor_at = pulse.executor_at if pulse else None
+def health_from_gate(gate_health: GateHealth | None, now: datetime) -> dict[str, bool]:
+    executor_at = gate_health.executor_at if gate_health else None
     return {
-        "gate": pulse is not None and pulse.fault is None,
+        "gate": gate_health is not None and gate_health.fault is None,
         "executor": executor_at is not None and abs(now - executor_at) < MAX_EXECUTOR_SILENCE,
     }
 
@@ -87,20 +86,23 @@ class HealthCheck:
         except StorageError:
             stored = dict.fromkeys(("database", "worker", "queue"), False)
         try:
-            pulse = self._gate.health()
+            gate_health = self._gate.health()
         except GateUnavailable:
-            pulse = None
+            gate_health = None
         slack = self._token_works and self.is_connected()
-        return stored | {"slack": slack} | health_from_gate(pulse, now)
+        return stored | {"slack": slack} | health_from_gate(gate_health, now)
 
     def check_slack_and_ping(self) -> None:
-        """A dead token cannot be reported in Slack. It shows in the log, in `/healthz`, and as pings that stop."""
+        """Test the Slack token, and ping the external monitor if every part is healthy.
+
+        A revoked token cannot be reported in Slack. It shows in the log, in `/healthz`, and as missing pings.
+        """
         try:
             self._workspace.client.auth_test()
             self._token_works = True
         except SLACK_ERRORS as error:
             self._token_works = error_code(error) == "ratelimited"
-            log.error("Slack does not take SLACK_BOT_TOKEN, so messages wait", error=error_code(error))
+            log.error("Slack does not accept SLACK_BOT_TOKEN, so messages are on hold", error=error_code(error))
         if self._ping_url and all(self.check_parts().values()):
             try:
                 httpx.get(self._ping_url, timeout=10).raise_for_status()

@@ -1,6 +1,6 @@
-"""Looking for trouble, and making one report when it starts and one when it is over.
+"""Detects incidents, and creates one report when each starts and one when it ends.
 
-Reports are queued in the main database. While that cannot be written they are kept in memory instead.
+Reports are queued in the main database, or kept in memory while it cannot be written.
 """
 
 from dataclasses import dataclass, field
@@ -27,19 +27,18 @@ from shared.tables.monitoring import Incident, IncidentReportRow
 from shared.tables.queues import Outbox
 from shared.tables.watches import Watch
 
-BOT_HEARTBEAT_ROW = "bot"  # not a trouble: the row holds when a bot last looked
+BOT_HEARTBEAT_ROW = "bot"  # not an incident: this row records when a bot last ran the watchdog
 MANY_FAILURES = 10
 OFFLINE_AFTER = timedelta(minutes=10)
-MIN_INCIDENT_DURATION = timedelta(
-    seconds=25
-)  # a database that restarts, or old work that was only just released, is no trouble
+# Anything shorter is not an incident: a database may be restarting, or old work may have only just been released.
+MIN_INCIDENT_DURATION = timedelta(seconds=25)
 PROBE_INTERVAL = timedelta(minutes=1)
 QUERY_TIMEOUT = 15  # seconds; longer than SQLite waits for a lock
 
 
 @dataclass(frozen=True)
 class DatabaseSnapshot:
-    """What the main database shows."""
+    """The state that the watchdog reads from the main database."""
 
     incidents: dict[str, datetime]
     heartbeat: datetime | None
@@ -50,7 +49,7 @@ class DatabaseSnapshot:
 
 @dataclass
 class Assessment:
-    """A trouble that is in neither part could not be judged this time."""
+    """The result of one watchdog check. A name that is in neither field could not be assessed this time."""
 
     found: dict[str, Finding] = field(default_factory=dict)
     healthy: set[str] = field(default_factory=set)
@@ -61,52 +60,51 @@ class Watchdog:
         self._db = db
         self._storage = TimeLimitedDatabase(db, QUERY_TIMEOUT)
         self._gate = gate
-        # Nobody is held to be silent for longer than this bot has been listening.
+        # No process counts as silent for longer than this bot has been running.
         self._last_heard: dict[FindingKind, datetime] = dict.fromkeys(("worker", "gate", "executor"), started)
         self._first_seen: dict[FindingKind, datetime] = {}
         self._catching_up_until = started
         self._last_check: datetime | None = None
         self._last_probe: datetime | None = None
-        self._known_incidents: dict[str, datetime] = {}  # the table of troubles, as last read
-        self._unstored: dict[str, Finding] = {}  # reported, and not yet in that table
+        self._known_incidents: dict[str, datetime] = {}  # the incident table, as last read
+        self._unstored: dict[str, Finding] = {}  # reported, but not yet in that table
 
     def check(self, now: datetime) -> list[Finding]:
-        """Returns the new findings that could not be queued. The caller delivers those."""
+        """Run one check. Return the new findings that could not be queued, which the caller must deliver."""
         try:
-            pulse = self._gate.health()
+            gate_health = self._gate.health()
         except GateUnavailable:
-            pulse = None
+            gate_health = None
         assessment = Assessment()
-        self._assess_gate(assessment, pulse, now)
+        self._assess_gate(assessment, gate_health, now)
         try:
-            survey = self._storage.run(partial(_load_snapshot, now=now))
-            self._known_incidents = survey.incidents
-            self._probe_if_in_doubt(survey, now)
-            self._assess_work(assessment, survey, pulse, now)
-            if pulse:
-                self._assess_delivery(assessment, survey.delivery_errors | pulse.undeliverable, now)
+            snapshot = self._storage.run(partial(_load_snapshot, now=now))
+            self._known_incidents = snapshot.incidents
+            self._probe_if_in_doubt(snapshot, now)
+            self._assess_work(assessment, snapshot, gate_health, now)
+            if gate_health:
+                self._assess_delivery(assessment, snapshot.delivery_errors | gate_health.undeliverable, now)
             assessment.healthy.add("database")
             unstored = list(self._unstored.values())
             self._storage.run(partial(_store_assessment, assessment, unstored, self._last_check, now))
-        except StorageError as failure:
-            return self._check_without_database(assessment, failure.fault, now)
+        except StorageError as error:
+            return self._check_without_database(assessment, error.fault, now)
         finally:
             self._last_check = now
         self._unstored.clear()
         self._first_seen.pop("database", None)
-        self._known_incidents = {
-            name: at for name, at in self._known_incidents.items() if name not in assessment.healthy
-        } | {BOT_HEARTBEAT_ROW: now}
-        self._known_incidents |= {name: finding.since for name, finding in assessment.found.items()}
+        still_open = {name: at for name, at in self._known_incidents.items() if name not in assessment.healthy}
+        found = {name: finding.since for name, finding in assessment.found.items()}
+        self._known_incidents = still_open | {BOT_HEARTBEAT_ROW: now} | found
         return []
 
     def _check_without_database(self, assessment: Assessment, fault: StorageFault, now: datetime) -> list[Finding]:
-        # Silent workers and late work are now mere consequences.
+        # Silent workers and late work are only consequences of the database failure, so they are not reported.
         self._last_heard["worker"] = now
         self._catching_up_until = now + OVERDUE_AFTER
         found = {name: finding for name, finding in assessment.found.items() if name in ("gate", "gate database")}
         if self._has_lasted("database", now):
-            # Every bot reads the same time here, also after a restart, and so can find the report in Slack.
+            # Every bot uses the same time here, even after a restart, so each can find an earlier report in Slack.
             since = self._known_incidents.get(BOT_HEARTBEAT_ROW, self._first_seen["database"])
             found["database"] = Finding(kind="database", since=since, error=fault)
         new = {name: finding for name, finding in found.items() if name not in self._known_incidents | self._unstored}
@@ -115,40 +113,44 @@ class Watchdog:
         self._unstored |= new
         return list(new.values())
 
-    def _probe_if_in_doubt(self, survey: DatabaseSnapshot, now: datetime) -> None:
-        """A worker that finds the disk full stops its heartbeat, while this bot's small writes may still work."""
-        silent = survey.heartbeat is None or now - survey.heartbeat > HEARTBEAT_TIMEOUT
+    def _probe_if_in_doubt(self, snapshot: DatabaseSnapshot, now: datetime) -> None:
+        """Test whether the database can be written, at start-up, after a fault, or while the workers are silent.
+
+        A worker that finds the disk full stops its heartbeat, while this bot's small writes may still succeed.
+        """
+        silent = snapshot.heartbeat is None or now - snapshot.heartbeat > HEARTBEAT_TIMEOUT
         if self._db.fault or self._last_probe is None or (silent and abs(now - self._last_probe) > PROBE_INTERVAL):
             self._storage.run(Database.probe_write)
             self._last_probe = now
 
-    def _assess_gate(self, assessment: Assessment, pulse: GateHealth | None, now: datetime) -> None:
-        self._assess_silence(assessment, "gate", now if pulse else None, now)
-        if pulse is None or pulse.fault:  # the executor cannot be heard without a working gate
+    def _assess_gate(self, assessment: Assessment, gate_health: GateHealth | None, now: datetime) -> None:
+        self._assess_silence(assessment, "gate", now if gate_health else None, now)
+        # The executor is heard only through a working gate.
+        if gate_health is None or gate_health.fault:
             self._last_heard["executor"] = max(self._last_heard["executor"], now - MAX_SILENCE / 2)
         else:
-            self._assess_silence(assessment, "executor", pulse.executor_at, now)
-        if pulse:
-            self._assess(assessment, "gate database", now if pulse.fault else None, now, pulse.fault or "")
+            self._assess_silence(assessment, "executor", gate_health.executor_at, now)
+        if gate_health:
+            self._assess(assessment, "gate database", now if gate_health.fault else None, now, gate_health.fault or "")
 
     def _assess_work(
-        self, assessment: Assessment, survey: DatabaseSnapshot, pulse: GateHealth | None, now: datetime
+        self, assessment: Assessment, snapshot: DatabaseSnapshot, gate_health: GateHealth | None, now: datetime
     ) -> None:
-        """A process that is silent is not blamed again for its overdue work."""
-        self._assess_silence(assessment, "worker", survey.heartbeat, now)
-        if "worker" in assessment.found or now - survey.incidents.get(BOT_HEARTBEAT_ROW, now) > MAX_SILENCE:
+        """Look for overdue work. Work is skipped if the process that does it is already silent or failing."""
+        self._assess_silence(assessment, "worker", snapshot.heartbeat, now)
+        if "worker" in assessment.found or now - snapshot.incidents.get(BOT_HEARTBEAT_ROW, now) > MAX_SILENCE:
             self._catching_up_until = now + OVERDUE_AFTER
-        oldest = dict(survey.oldest_due)
+        oldest = dict(snapshot.oldest_due)
         if "worker" in assessment.healthy:
-            self._assess(assessment, "redis", now if survey.redis_is_down else None, now)
+            self._assess(assessment, "redis", now if snapshot.redis_is_down else None, now)
         else:
             oldest = {work: at for work, at in oldest.items() if work not in (*lateness.WORKER_WORK_KINDS, "drafts")}
-        if pulse and not pulse.fault:
-            oldest["messages"] = min(filter(None, (oldest["messages"], pulse.undelivered_since)), default=None)
+        if gate_health and not gate_health.fault:
+            oldest["messages"] = min(filter(None, (oldest["messages"], gate_health.undelivered_since)), default=None)
         else:
             oldest = {work: at for work, at in oldest.items() if work not in ("drafts", "messages", "unmade digests")}
-        if pulse and "executor" in assessment.healthy:
-            oldest["grants"] = pulse.granted_at
+        if gate_health and "executor" in assessment.healthy:
+            oldest["grants"] = gate_health.granted_at
         for work, at in oldest.items():
             if at is None or now - at <= OVERDUE_AFTER:
                 self._assess(assessment, work, None, now)
@@ -156,19 +158,20 @@ class Watchdog:
                 self._assess(assessment, work, at, now)
 
     def _assess_silence(
-        self, assessment: Assessment, process: FindingKind, sign: datetime | None, now: datetime
+        self, assessment: Assessment, process: FindingKind, heard_at: datetime | None, now: datetime
     ) -> None:
-        if sign and sign > now + lateness.MAX_CLOCK_SKEW:
-            sign = None
-        self._last_heard[process] = min(max(self._last_heard[process], sign or self._last_heard[process]), now)
+        if heard_at and heard_at > now + lateness.MAX_CLOCK_SKEW:
+            heard_at = None
+        self._last_heard[process] = min(max(self._last_heard[process], heard_at or self._last_heard[process]), now)
         if now - self._last_heard[process] > MAX_SILENCE:
             assessment.found[process] = Finding(kind=process, since=self._last_heard[process])
-        elif sign and now - sign <= MAX_SILENCE:
+        elif heard_at and now - heard_at <= MAX_SILENCE:
             assessment.healthy.add(process)
 
     def _assess(
         self, assessment: Assessment, kind: FindingKind, since: datetime | None, now: datetime, error: str = ""
     ) -> None:
+        """Mark `kind` healthy if `since` is None. Otherwise record a finding once the problem has lasted."""
         if since is None:
             assessment.healthy.add(kind)
             self._first_seen.pop(kind, None)
@@ -180,7 +183,7 @@ class Watchdog:
         return now - self._first_seen[kind] >= MIN_INCIDENT_DURATION
 
     def _assess_delivery(self, assessment: Assessment, errors: dict[int, str], now: datetime) -> None:
-        """One finding for each owner and channel, however many watches they have there."""
+        """Record one finding for each owner and channel with undeliverable messages, however many watches they have."""
         found: dict[str, Finding] = {}
         for id_, error in sorted(errors.items())[:200]:
             try:
@@ -199,17 +202,16 @@ class Watchdog:
 
 def _load_snapshot(db: Database, now: datetime) -> DatabaseSnapshot:
     undelivered = select(func.min(DigestMessage.created_at)).where(col(DigestMessage.due_at).is_not(None))
-    # A digest's lease is cleared only once it is made. Before it takes one, it may wait for checks and verdicts.
+    # A digest's lease is cleared only once it is built. Before it is leased, it may wait for checks and verdicts.
     unmade = select(func.min(DigestRow.next_at)).where(
         col(DigestRow.leased_until).is_not(None), col(DigestRow.next_at) < now - VERDICTS_TIMEOUT - OVERDUE_AFTER
     )
     with db.read() as session:
+        failing = undelivered.where(DigestMessage.failures >= MANY_FAILURES, DigestMessage.error != HELD_FOR_AUDIENCE)
         oldest: dict[FindingKind, datetime | None] = {
-            "digests": session.exec(
-                undelivered.where(DigestMessage.failures >= MANY_FAILURES, DigestMessage.error != HELD_FOR_AUDIENCE)
-            ).one()
+            "digests": session.exec(failing).one(),
+            "unmade digests": session.exec(unmade).one(),
         }
-        oldest["unmade digests"] = session.exec(unmade).one()
         oldest.update(lateness.oldest_due(session, now).items())
         return DatabaseSnapshot(
             incidents={row.name: row.since for row in session.exec(select(Incident))},
@@ -221,12 +223,12 @@ def _load_snapshot(db: Database, now: datetime) -> DatabaseSnapshot:
 
 
 def _delivery_errors(session: Session) -> dict[int, str]:
-    """Slack's error, for each watch whose messages or digests are stuck."""
+    """Return Slack's error for each watch whose messages or digests are stuck."""
     stuck = select(Outbox.mandate, Outbox.error).where(
         col(Outbox.due_at).is_not(None), Outbox.error != HELD_FOR_AUDIENCE
     )
     stuck = stuck.where(col(Outbox.error).in_(UNDELIVERABLE_REASONS) | (col(Outbox.failures) >= MANY_FAILURES))
-    # A digest names no watch, so one of each owner in its channel stands for it.
+    # A digest names no watch, so it is attributed to one watch of each owner in its channel.
     digests = select(func.min(Watch.id), DigestMessage.error).where(DigestMessage.channel == Watch.channel)
     digests = digests.where(col(DigestMessage.due_at).is_not(None), col(DigestMessage.error).in_(UNDELIVERABLE_REASONS))
     digests = digests.where(Watch.state != "ended").group_by(Watch.channel, Watch.owner, DigestMessage.error)
@@ -234,13 +236,14 @@ def _delivery_errors(session: Session) -> dict[int, str]:
 
 
 def _store_assessment(
-    assessment: Assessment, unstored: list[Finding], last_look: datetime | None, now: datetime, db: Database
+    assessment: Assessment, unstored: list[Finding], last_check: datetime | None, now: datetime, db: Database
 ) -> None:
     with db.write(lock="watchdog") as session:
         insert_new(session, *(Incident(name=finding.kind, since=finding.since) for finding in unstored))
         known = {row.name: row for row in session.exec(select(Incident))}
-        if alive := known.pop(BOT_HEARTBEAT_ROW, None):
-            since = max(alive.since, last_look or alive.since)  # a look that could not be stored was no absence
+        if bot_heartbeat := known.pop(BOT_HEARTBEAT_ROW, None):
+            # A check that ran but could not be stored does not count as downtime.
+            since = max(bot_heartbeat.since, last_check or bot_heartbeat.since)
             if now - since > OFFLINE_AFTER:
                 _queue_report(session, "offline", Finding(kind="offline", since=since, over_at=now), now)
         session.merge(Incident(name=BOT_HEARTBEAT_ROW, since=now))
@@ -250,9 +253,9 @@ def _store_assessment(
                 _queue_report(session, name, finding, now)
         for name in assessment.healthy & known.keys():
             session.delete(known[name])
-            if not name.startswith("undeliverable"):  # the messages that now arrive say so themselves
-                over = Finding.model_validate({"kind": name, "since": known[name].since, "over_at": now})
-                _queue_report(session, name, over, now)
+            if not name.startswith("undeliverable"):  # the delayed messages now arrive, which is notice enough
+                recovery = Finding.model_validate({"kind": name, "since": known[name].since, "over_at": now})
+                _queue_report(session, name, recovery, now)
         session.exec(sa.delete(IncidentReportRow).where(col(IncidentReportRow.due_at).is_(None)))
 
 
@@ -264,5 +267,5 @@ def _queue_report(session: Session, name: str, finding: Finding, now: datetime) 
 
 
 def _log_finding(name: str, finding: Finding) -> None:
-    event = "trouble is over" if finding.over_at else "trouble"
-    log.warning(event, trouble=name, since=finding.since.isoformat(), error=finding.error or None)
+    event = "incident ended" if finding.over_at else "incident started"
+    log.warning(event, incident=name, since=finding.since.isoformat(), error=finding.error or None)

@@ -1,6 +1,6 @@
-"""Delivering the watchdog's reports: to the operators, or for an undeliverable message to its owner first.
+"""Delivers the watchdog's reports to the operators or, for an undeliverable message, first to its owner.
 
-Who gets the watchdog's reports. They are never for the eyes of another organisation.
+A report is never posted where another organisation can read it.
 """
 
 from dataclasses import dataclass
@@ -28,47 +28,50 @@ from shared.tasks import ENDED_STATES
 from shared.values import is_user_id
 
 MAX_FALLBACK_RECIPIENTS = 10  # channels, and as many people
+MAX_REPORT_AGE = timedelta(days=1)  # an older undelivered report is dropped, and remains only in the log
+RETRY_DELAY = 10  # seconds
 
 
 class Recipients:
+    """Chooses where the watchdog's reports go."""
+
     def __init__(self, workspace: Workspace, operators: str | None) -> None:
         self._workspace = workspace
         self._operators = operators
         self._fallbacks: list[str] = []
 
     def refresh(self, db: Database) -> None:
-        """The stand-ins are kept in memory, since the trouble may be that the database is away."""
-        found: list[str] = []
+        """Reload the fallback recipients. They are kept in memory, since the incident may be a database outage."""
+        candidates: list[str] = []
         with db.read() as session:
             for column in (Watch.channel, Watch.owner):
                 oldest = select(column).where(Watch.state == "active").group_by(column).order_by(func.min(Watch.id))
-                found += session.exec(oldest.limit(MAX_FALLBACK_RECIPIENTS))
+                candidates += session.exec(oldest.limit(MAX_FALLBACK_RECIPIENTS))
             running = select(Task.owner).where(col(Task.state).not_in(ENDED_STATES)).order_by(col(Task.id))
-            found += session.exec(running.limit(MAX_FALLBACK_RECIPIENTS))
-        self._fallbacks = list(dict.fromkeys(found))
+            candidates += session.exec(running.limit(MAX_FALLBACK_RECIPIENTS))
+        self._fallbacks = list(dict.fromkeys(candidates))
 
     def operators_channel(self) -> str | None:
-        """Raises SlackUnavailable or Problem while Slack does not say who would read it."""
+        """Return the operators' channel, if it is set and internal.
+
+        Raise SlackUnavailable or UserError if Slack does not say who can read it.
+        """
         if self._operators and not self._is_internal(self._operators):
             log.error("WATCHGATE_OPERATORS_CHANNEL is shared with another organisation or closed to the bot")
             return None
         return self._operators
 
     def operators_or_fallback(self) -> str | None:
-        """Without the operators, somebody should still hear: the oldest watch's channel, or failing that its owner."""
+        """Return the operators' channel, or else the channel of the oldest watch, or else an owner."""
         return self.operators_channel() or next(filter(self._is_internal, self._fallbacks), None)
 
-    def _is_internal(self, place: str) -> bool:
-        if place.startswith("D"):  # one of the bot's own direct conversations
+    def _is_internal(self, recipient: str) -> bool:
+        if recipient.startswith("D"):  # one of the bot's own direct conversations
             return True
-        if is_user_id(place):
-            return self._workspace.fetch_profile(place).person.kind in ("member", "guest")
-        channel = self._workspace.fetch_channel(place)
+        if is_user_id(recipient):
+            return self._workspace.fetch_profile(recipient).person.kind in ("member", "guest")
+        channel = self._workspace.fetch_channel(recipient)
         return channel.joined and not channel.external
-
-
-MAX_REPORT_AGE = timedelta(days=1)  # a report that could not be delivered by then is in the log
-RETRY_DELAY = 10  # seconds
 
 
 @dataclass
@@ -79,10 +82,10 @@ class _UnstoredReport:
 
 
 class Reporter:
-    def __init__(self, db: Database, gate: GateClient, courier: SlackSender, recipients: Recipients) -> None:
+    def __init__(self, db: Database, gate: GateClient, sender: SlackSender, recipients: Recipients) -> None:
         self._db = db
         self._gate = gate
-        self._sender = courier
+        self._sender = sender
         self._recipients = recipients
         self._unstored: list[_UnstoredReport] = []
 
@@ -96,17 +99,18 @@ class Reporter:
         return bool(rows)
 
     def deliver_unstored(self, new: list[Finding], now: datetime) -> None:
-        """Deliver these, and earlier ones that still wait, without the database."""
+        """Deliver new findings, and retry earlier ones, without using the database."""
         self._unstored += [_UnstoredReport(finding, now) for finding in new]
         for report in [report for report in self._unstored if report.due_at <= now]:
             finding = report.finding
-            # Always unsure: another bot, or this one before a restart, may have posted it. Only Slack can tell.
+            # Always search Slack first: another bot, or this one before a restart, may have posted the report.
             delivery = self._deliver(finding, finding.kind, finding.since, report.failures, unsure=True)
             if delivery is None or delivery.place:
                 self._unstored.remove(report)
             else:
                 report.due_at = now + timedelta(seconds=delivery.wait)
-                report.failures += 1 if delivery.error else 0
+                if delivery.error:
+                    report.failures += 1
 
     def _deliver_row(self, row: IncidentReportRow) -> DeliveryResult | None:
         try:
@@ -118,14 +122,14 @@ class Reporter:
     def _deliver(
         self, finding: Finding, key: str, since: datetime, failures: int, unsure: bool, last_error: str = ""
     ) -> DeliveryResult | None:
-        """None if there is nobody to tell."""
+        """Try to post a report. Return None if it has no recipient."""
         try:
             channel, message = self._route_and_render(finding, last_error)
         except (GateUnavailable, SlackUnavailable, UserError):
             return DeliveryResult(wait=RETRY_DELAY)
         if channel is None:
             return None
-        letter = OutgoingMessage(
+        outgoing = OutgoingMessage(
             key=f"watchdog:{key}",
             event_type="watchgate_notice",
             channel=channel,
@@ -134,12 +138,12 @@ class Reporter:
             failures=failures,
             unsure=unsure,
         )
-        return self._sender.deliver(letter)
+        return self._sender.deliver(outgoing)
 
     def _route_and_render(self, finding: Finding, last_error: str) -> tuple[str | None, Rendered]:
         if finding.mandate is None:
             return self._recipients.operators_or_fallback(), render_finding(finding)
-        # This one names a person and a channel, so no stand-in gets it.
+        # This report names a person and a channel, so it never goes to a fallback recipient.
         mandate = self._gate.get_mandate(finding.mandate)
         to_owner = mandate.channel != mandate.owner and last_error not in UNDELIVERABLE_REASONS
         channel = mandate.owner if to_owner else self._recipients.operators_channel()

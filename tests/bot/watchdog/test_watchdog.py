@@ -43,38 +43,41 @@ from worker.tasks.leases import TaskLease
 
 
 class WatchdogHarness:
+    """Runs the watchdog, and stands in for its gate client. `alive` holds the processes that are running."""
+
     def __init__(self, gate, db, slack):
         self.gate = gate
         self.db = db
         self.slack = slack
         self.gate_client = gate.client("bot")
-        self.read = 0
+        self.messages_seen = 0
         self.workspace = Workspace(slack.bot_token, slack.api_url)
         self.alive = {"worker", "executor", "gate"}
-        self.meanwhile = lambda: None
+        self.on_tick = lambda: None
         self.restart()
 
     def restart(self, operators="C09"):
-        self.watchdog, self.recipients = Watchdog(self.db, self, self.gate.now), Recipients(self.workspace, operators)
+        self.watchdog = Watchdog(self.db, self, self.gate.now)
+        self.recipients = Recipients(self.workspace, operators)
         self.reporter = Reporter(self.db, self.gate_client, self.new_sender(), self.recipients)
 
     def health(self):
-        return (
-            self.gate_client if "gate" in self.alive else GateClient(f"http://127.0.0.1:{free_port()}", "token")
-        ).health()
+        if "gate" in self.alive:
+            return self.gate_client.health()
+        return GateClient(f"http://127.0.0.1:{free_port()}", "token").health()
 
     def get_mandate(self, id_):
         return self.gate_client.get_mandate(id_)
 
     def new_sender(self):
-        courier = SlackSender(self.workspace.client, self.workspace.identity["bot_id"])
-        courier._rate_limiter = RateLimiter(itertools.count().__next__)  # a second passes whenever it looks
-        return courier
+        sender = SlackSender(self.workspace.client, self.workspace.identity["bot_id"])
+        sender._rate_limiter = RateLimiter(itertools.count().__next__)  # each clock reading adds a second
+        return sender
 
-    def run_minutes(self, minutes):
-        """What is said meanwhile, and where."""
-        for _ in range(2 * minutes):
-            self.gate.now += timedelta(seconds=30)
+    def run_minutes(self, minutes, tick_seconds=30):
+        """Advance the clock, and return the channel and text of each message posted meanwhile."""
+        for _ in range(minutes * 60 // tick_seconds):
+            self.gate.now += timedelta(seconds=tick_seconds)
             if self.alive >= {"executor", "gate"}:
                 health.record_executor_seen(self.gate.store)
             with suppress(DBAPIError):
@@ -82,13 +85,13 @@ class WatchdogHarness:
                 if "worker" in self.alive:
                     with self.db.write() as session:
                         session.merge(Heartbeat(worker="one", at=self.gate.now))
-            self.meanwhile()
+            self.on_tick()
             self.reporter.deliver_unstored(self.watchdog.check(self.gate.now), self.gate.now)
             with suppress(DBAPIError):
                 self.reporter.drain(self.gate.now)
-        said = self.slack.messages()[self.read :]
-        self.read += len(said)
-        return [(message["channel"], visible_text(message)) for message in said]
+        new_messages = self.slack.messages()[self.messages_seen :]
+        self.messages_seen += len(new_messages)
+        return [(message["channel"], visible_text(message)) for message in new_messages]
 
 
 @pytest.fixture
@@ -123,17 +126,17 @@ def test_a_silent_process_is_reported_within_three_minutes_once_and_again_on_rec
 def test_overdue_checks_and_grants_are_reported(monitoring):
     watches.create_watch(monitoring.db, monitoring.gate.watch(), monitoring.gate.now)
     card = monitoring.gate.press(monitoring.gate.propose())
-    monitoring.meanwhile = monitoring.gate.deliver
+    monitoring.on_tick = monitoring.gate.deliver
     assert monitoring.run_minutes(5) == []
     assert sorted(text.split()[1] for _, text in monitoring.run_minutes(1)) == ["An", "Checks"]
     watches.pause_watch(monitoring.db, 1)
-    claims.take_offers(monitoring.gate.store)  # which asks for the source to be read again
+    claims.take_offers(monitoring.gate.store)  # this requests the recheck
     monitoring.gate.recheck(card)
     monitoring.gate.claim(card)
     assert [text[0] for _, text in monitoring.run_minutes(1)] == ["✅", "✅"]
 
 
-def test_with_no_operators_channel_the_oldest_watchs_channel_hears_that_the_bot_was_offline(monitoring):
+def test_without_an_operators_channel_downtime_is_reported_in_the_oldest_watchs_channel(monitoring):
     watches.create_watch(monitoring.db, monitoring.gate.watch(), monitoring.gate.now)
     monitoring.run_minutes(1)
     monitoring.gate.now += timedelta(hours=6)
@@ -144,9 +147,9 @@ def test_with_no_operators_channel_the_oldest_watchs_channel_hears_that_the_bot_
 
 
 @pytest.mark.parametrize("kind", ["card", "notice"])
-@pytest.mark.parametrize(("owner_left", "told"), [(False, "D01"), (True, "C09")])
+@pytest.mark.parametrize(("owner_left", "recipient"), [(False, "D01"), (True, "C09")])
 def test_an_undeliverable_message_is_kept_and_reported_to_its_owner_or_else_the_operators(
-    monitoring, kind, owner_left, told
+    monitoring, kind, owner_left, recipient
 ):
     for mandate in (monitoring.gate.watch(), monitoring.gate.watch()):
         if kind == "card":
@@ -156,10 +159,13 @@ def test_an_undeliverable_message_is_kept_and_reported_to_its_owner_or_else_the_
                 enqueue_outgoing(session, mandate.id, f"key{mandate.id}", [TextNotice(text="Hello")], [], utcnow())
     monitoring.slack.channels["C01"].archived = True
     deliverer = OutboxDeliverer(monitoring.db, monitoring.gate_client, monitoring.new_sender())
-    deliverer.drain_gate_messages(wait=0) if kind == "card" else deliverer.drain_outbox()
+    if kind == "card":
+        deliverer.drain_gate_messages(wait=0)
+    else:
+        deliverer.drain_outbox()
     monitoring.slack.fail("chat.postMessage", "channel_not_found", times=int(owner_left))
     [(channel, report)] = monitoring.run_minutes(3)
-    assert channel == told
+    assert channel == recipient
     assert "to #C01: the channel is archived. They are kept." in report
 
 
@@ -182,7 +188,8 @@ def test_a_dead_token_or_socket_shows_in_health_and_stops_the_pings(monitoring, 
 
 
 def test_a_digest_that_cannot_be_delivered_is_reported_too(monitoring):
-    watches.create_watch(monitoring.db, monitoring.gate.watch(), now := monitoring.gate.now)
+    now = monitoring.gate.now
+    watches.create_watch(monitoring.db, monitoring.gate.watch(), now)
     with monitoring.db.write() as session:
         session.add(
             DigestMessage(
@@ -194,13 +201,13 @@ def test_a_digest_that_cannot_be_delivered_is_reported_too(monitoring):
     assert "the channel is archived" in report
 
 
-def lose(*_):
-    """In place of a queue that loses every message."""
+def drop_message(*_):
+    """Stand in for a queue that loses every message."""
 
 
 def test_checks_that_are_leased_again_and_again_are_late(monitoring):
     watches.create_watch(monitoring.db, monitoring.gate.watch(), monitoring.gate.now)
-    monitoring.meanwhile = lambda: dispatch_batch(monitoring.db, lose, monitoring.gate.now)
+    monitoring.on_tick = lambda: dispatch_batch(monitoring.db, drop_message, monitoring.gate.now)
     [(_, report)] = monitoring.run_minutes(7)
     assert "Checks that were due Mon 22 Mar 09:00 UTC are not done yet" in report
 
@@ -208,28 +215,28 @@ def test_checks_that_are_leased_again_and_again_are_late(monitoring):
 def test_a_judgement_that_is_leased_again_and_again_is_late(monitoring):
     now = monitoring.gate.now
     rows.store(monitoring.db, rows.watch(1, now, judge_at=now), rows.change(1, now, "waiting"))
-    monitoring.meanwhile = lambda: JudgeLease(monitoring.db).dispatch(lose, monitoring.gate.now, limit=4)
+    monitoring.on_tick = lambda: JudgeLease(monitoring.db).dispatch(drop_message, monitoring.gate.now, limit=4)
     [(_, report)] = monitoring.run_minutes(7)
-    assert "to be judged Mon 22 Mar 09:00 UTC still wait" in report
+    assert "to be judged Mon 22 Mar 09:00 UTC are still waiting" in report
 
 
 def test_a_task_step_that_is_leased_again_and_again_is_late_from_when_it_was_due(monitoring):
     now = monitoring.gate.now
     rows.store(monitoring.db, rows.task(1, now, TaskState.WAITING, due_at=now + timedelta(minutes=10)))
-    monitoring.meanwhile = lambda: TaskLease(monitoring.db).dispatch(lose, monitoring.gate.now, limit=4)
+    monitoring.on_tick = lambda: TaskLease(monitoring.db).dispatch(drop_message, monitoring.gate.now, limit=4)
     assert monitoring.run_minutes(15) == []
     [(_, report)] = monitoring.run_minutes(2)
     assert "step that was due Mon 22 Mar 09:10 UTC" in report
 
 
 @pytest.mark.parametrize(
-    ("row", "words"), [(rows.draft, "have not reached the gate"), (rows.message, "not been delivered")]
+    ("row", "expected"), [(rows.draft, "have not reached the gate"), (rows.message, "not been delivered")]
 )
-def test_a_draft_or_message_that_is_tried_again_and_again_is_late(monitoring, row, words):
+def test_a_draft_or_message_that_is_tried_again_and_again_is_late(monitoring, row, expected):
     now = monitoring.gate.now
     rows.store(monitoring.db, row(1, now, due_at=now + timedelta(hours=1), error="no_answer"))
     [(_, report)] = monitoring.run_minutes(7)
-    assert words in report
+    assert expected in report
 
 
 def test_work_that_waits_on_purpose_is_not_late(monitoring):
@@ -241,26 +248,26 @@ def test_work_that_waits_on_purpose_is_not_late(monitoring):
         rows.change(1, now, "waiting", error="the budget is spent"),
         rows.message(1, now, due_at=later, lane="quiet:C01:1"),
         rows.message(1, now, due_at=later, error=HELD_FOR_AUDIENCE),
-        rows.message(1, now, due_at=now),  # behind that one
+        rows.message(1, now, due_at=now),  # queued behind the held message
     )
     assert monitoring.run_minutes(10) == []
 
 
-def test_redis_being_away_is_reported_once(monitoring):
+def test_a_redis_outage_is_reported_once(monitoring):
     def note_outage():
         with monitoring.db.write() as session:
             session.merge(Outage(service="redis", seen_at=monitoring.gate.now))
 
-    monitoring.meanwhile = note_outage
+    monitoring.on_tick = note_outage
     [(_, report)] = monitoring.run_minutes(3)
     assert "Redis has not worked" in report
-    monitoring.meanwhile = lambda: None
+    monitoring.on_tick = lambda: None
     [(_, recovery)] = monitoring.run_minutes(1)
     assert "Redis is back" in recovery
 
 
 @pytest.mark.parametrize("operators", ["C09", None])
-def test_a_full_database_is_reported_without_storing_once_and_also_across_a_restart(monitoring, operators):
+def test_a_full_disk_is_reported_once_even_across_a_restart(monitoring, operators):
     rows.store(monitoring.db, rows.watch(1, monitoring.gate.now))
     monitoring.restart(operators)
     monitoring.run_minutes(1)
@@ -269,10 +276,8 @@ def test_a_full_database_is_reported_without_storing_once_and_also_across_a_rest
         [(channel, report)] = monitoring.run_minutes(3)
         assert channel == (operators or "C01")
         assert "its disk is full" in report
-        assert (
-            HealthCheck(monitoring.db, monitoring.gate_client, monitoring.workspace, None).check_parts()["database"]
-            is False
-        )
+        health_check = HealthCheck(monitoring.db, monitoring.gate_client, monitoring.workspace, None)
+        assert health_check.check_parts()["database"] is False
         monitoring.restart(operators)
         assert monitoring.run_minutes(12) == []
     monitoring.alive.add("worker")
@@ -280,8 +285,8 @@ def test_a_full_database_is_reported_without_storing_once_and_also_across_a_rest
     assert "The main database works again" in recovery
 
 
-@pytest.mark.parametrize(("fault", "words"), [(unreachable, "does not answer"), (read_only, "is read-only")])
-def test_trouble_with_postgresql_is_reported_once(monitoring, postgres, fault, words):
+@pytest.mark.parametrize(("fault", "expected"), [(unreachable, "does not answer"), (read_only, "is read-only")])
+def test_a_postgresql_fault_is_reported_once(monitoring, postgres, fault, expected):
     with open_main_database(postgres.new_database()) as monitoring.db:
         rows.store(monitoring.db, rows.watch(1, monitoring.gate.now))
         monitoring.restart(operators=None)
@@ -289,7 +294,7 @@ def test_trouble_with_postgresql_is_reported_once(monitoring, postgres, fault, w
         with fault(monitoring.db):
             [(channel, report)] = monitoring.run_minutes(3)
         assert channel == "C01"
-        assert f"The main database {words}" in report
+        assert f"The main database {expected}" in report
         [(_, recovery)] = monitoring.run_minutes(1)
         assert "works again" in recovery
 
@@ -297,7 +302,7 @@ def test_trouble_with_postgresql_is_reported_once(monitoring, postgres, fault, w
 def test_a_database_that_hangs_is_reported(monitoring, monkeypatch):
     monkeypatch.setattr("bot.watchdog.monitor.QUERY_TIMEOUT", 0.05)
     monitoring.restart()
-    with monitoring.db.write():  # which keeps every other writer waiting
+    with monitoring.db.write():  # this blocks every other writer
         findings = []
         for _ in range(2):
             monitoring.gate.now += timedelta(seconds=30)
@@ -313,10 +318,8 @@ def test_a_gate_that_cannot_write_says_so(monitoring):
             health.record_executor_seen(gate)
         [(_, report)] = monitoring.run_minutes(4)
         assert "The gate's database is read-only" in report
-        assert (
-            HealthCheck(monitoring.db, monitoring.gate_client, monitoring.workspace, None).check_parts()["gate"]
-            is False
-        )
+        health_check = HealthCheck(monitoring.db, monitoring.gate_client, monitoring.workspace, None)
+        assert health_check.check_parts()["gate"] is False
         assert httpx.get(f"{monitoring.gate.url}/healthz", trust_env=False).status_code == 503
 
 
@@ -325,7 +328,7 @@ def test_a_heartbeat_without_checks_fails_health_and_stops_the_pings(monitoring,
     watches.create_watch(monitoring.db, monitoring.gate.watch(), utcnow() - timedelta(minutes=3))
     monitoring.gate.now = utcnow() - timedelta(minutes=1)
     monitoring.run_minutes(1)
-    dispatch_batch(monitoring.db, lose, utcnow())
+    dispatch_batch(monitoring.db, drop_message, utcnow())
     health.check_slack_and_ping()
     assert [part for part, healthy in health.check_parts().items() if not healthy] == ["worker"]
     assert site.requests == []
@@ -338,13 +341,13 @@ def test_a_heartbeat_from_a_clock_that_was_ahead_hides_nothing(monitoring):
     assert "No worker" in report
 
 
-@pytest.mark.parametrize(("shared", "told"), [(["C09"], "C01"), (["C09", "C01"], "D01")])
-def test_no_report_goes_to_a_channel_that_is_shared_with_another_organisation(monitoring, shared, told):
+@pytest.mark.parametrize(("shared", "recipient"), [(["C09"], "C01"), (["C09", "C01"], "D01")])
+def test_no_report_goes_to_a_channel_that_is_shared_with_another_organisation(monitoring, shared, recipient):
     rows.store(monitoring.db, rows.watch(1, monitoring.gate.now))
     for channel in shared:
         monitoring.slack.channels[channel].ext_shared = True
     monitoring.alive.remove("worker")
-    assert [channel for channel, _ in monitoring.run_minutes(3)] == [told]
+    assert [channel for channel, _ in monitoring.run_minutes(3)] == [recipient]
 
 
 def test_a_digest_that_fails_at_each_try_is_reported(monitoring, monkeypatch):
@@ -355,14 +358,14 @@ def test_a_digest_that_fails_at_each_try_is_reported(monitoring, monkeypatch):
     schedules.enable_digest(
         monitoring.db, "C01", DigestSchedule(schedule=CalendarSchedule.at([(9, 1)]), zone="UTC"), clock()
     )
-    pages = DigestOutbox(monitoring.db, "secret", monitoring.new_sender(), clock)
-    monitoring.meanwhile = builder.DigestBuilder(
-        monitoring.db, monitoring.gate_client, pages, "https://slack.example", clock
+    outbox = DigestOutbox(monitoring.db, "secret", monitoring.new_sender(), clock)
+    monitoring.on_tick = builder.DigestBuilder(
+        monitoring.db, monitoring.gate_client, outbox, "https://slack.example", clock
     ).build_due
     with monkeypatch.context() as broken:
         broken.setattr(builder, "build_report", lambda *_: 1 / 0)
-        assert monitoring.run_minutes(10) == []
-        [trouble] = monitoring.run_minutes(20)
-    assert "A digest that was due Mon 22 Mar 09:01 UTC could not be made" in str(trouble)
-    [recovery] = monitoring.run_minutes(4)
+        assert monitoring.run_minutes(10, tick_seconds=60) == []
+        [incident] = monitoring.run_minutes(5, tick_seconds=60)
+    assert "A digest that was due Mon 22 Mar 09:01 UTC could not be built" in str(incident)
+    [recovery] = monitoring.run_minutes(4, tick_seconds=60)
     assert "Digests are on time again" in str(recovery)
