@@ -1,8 +1,6 @@
-"""`POST /hooks/CONNECTION`: verify, remember, wake.
+"""Receives webhooks at `POST /hooks/CONNECTION`: verifies each event, deduplicates it, and wakes its watches.
 
-Bringing forward the next check of the watches that an event concerns.
-
-Webhooks. An event only wakes watches, which then read the source themselves.
+An event only brings a watch's next check forward. The watch then reads the source itself.
 """
 
 import hashlib
@@ -34,53 +32,54 @@ from shared.tables import counters
 from shared.tables.watches import CheckRow, ConnectionState, ReceivedWebhook, Watch
 from shared.values import utcnow
 
-_WAKE_DELAY = timedelta(seconds=2)  # one thing that a person does often sends several events
+_WAKE_DELAY = timedelta(seconds=2)  # one user action often sends several events
 _MIN_CHECK_GAP = timedelta(seconds=15)
 _MIN_JUDGED_CHECK_GAP = timedelta(minutes=10)  # the shortest schedule that a judged watch may have
 
 _MAX_SETUP_TOKENS = 20
 
+_StatusAndDetail = tuple[int, str]
+
 
 def _matching_watch_ids(session: Session, name: str, connection: Connection, event: WebhookEvent) -> list[int]:
     host = connection.rate_limit_key_part(name)
-    near = select(Watch.id, col(Watch.spec)).where(col(Watch.host).icontains(host, autoescape=True))
-    active = session.exec(near.where(Watch.state == "active"))
+    on_host = select(Watch.id, col(Watch.spec)).where(col(Watch.host).icontains(host, autoescape=True))
+    active = session.exec(on_host.where(Watch.state == "active"))
     return [id_ for id_, spec in active if (spec.using or "").lower() == name and event.matches(spec)]
 
 
-def _wake_watches(session: Session, name: str, ids: list[int], placed: bool, now: datetime) -> None:
+def _wake_watches(session: Session, name: str, ids: list[int], proves_coverage: bool, now: datetime) -> None:
+    """Bring forward the watches' next checks, as far as their minimum gaps and the connection's limits allow."""
     state = session.get(ConnectionState, name) or ConnectionState(name=name)
     if state.refused_at:
         return
-    # Locked first, and in the worker's order, so that a check that is just being recorded is seen with its time.
+    # Lock the rows first, in the same order as the worker, so that a check that is being recorded now is seen.
     healthy = select(Watch).where(col(Watch.id).in_(ids), Watch.state == "active", Watch.failures == 0)
     watches = session.exec(healthy.order_by(col(Watch.id)).with_for_update()).all()
     latest = (col(Watch.id) == CheckRow.watch_id) & (col(Watch.checks) == CheckRow.number)
-    checked = dict(
+    last_checked_at = dict(
         session.exec(select(Watch.id, CheckRow.at).join(CheckRow, latest).where(col(Watch.id).in_(ids))).all()
     )
     for watch in watches:
         if isinstance(watch.spec.schedule, CalendarSchedule):
             continue
         at = max(now + _WAKE_DELAY, state.free_at or now, state.spared_until or now)
-        if last := now if watch.lease else checked.get(watch.id):
-            at = max(at, last + (_MIN_JUDGED_CHECK_GAP if watch.spec.needs_model else _MIN_CHECK_GAP))
+        last_check = now if watch.lease else last_checked_at.get(watch.id)
+        if last_check:
+            at = max(at, last_check + (_MIN_JUDGED_CHECK_GAP if watch.spec.needs_model else _MIN_CHECK_GAP))
         watch.wake_at = min(at, watch.wake_at or at)
-        if not watch.lease:  # under a lease, `due_at` is when it runs out
+        if not watch.lease:  # while a watch is leased, `due_at` is the lease's expiry
             watch.due_at = min(at, watch.due_at or at)
-        if placed:
+        if proves_coverage:
             watch.hooked_at = now
     force_refetch(session, [watch.id for watch in watches if watch.wake_at and not is_polled(watch.spec)])
 
 
-_StatusAndDetail = tuple[int, str]
-
-
 class _SetupTokenFile:
-    """The tokens that came while a connection had no secret. They are unsigned, so none is ever used as a secret.
+    """Stores the verification tokens that arrive while a connection has no webhook secret.
 
-    The operator pastes one back into the service, which accepts only its own. They go into a file and not into the
-    main database, where the worker could read and change them.
+    They are unsigned, so none is ever used as a secret. The operator pastes one back into the service, which accepts
+    only its own. They are kept in a file, since the worker could read and change them in the main database.
     """
 
     def __init__(self, verifier_type: type[WebhookVerifier], file: Path) -> None:
@@ -119,7 +118,7 @@ class WebhookReceiver:
             if name in self._verifiers:
                 return self._store_and_wake(name, self._verifiers[name].verify(headers, body, now), now)
             if name in self._token_files and self._token_files[name].store_token(body, now):
-                self._warn(name, "a verification token has come", now, file=str(self._token_files[name].file))
+                self._warn(name, "a verification token has arrived", now, file=str(self._token_files[name].file))
                 return 200, "Received."
         except WebhookRefused as refusal:
             self._warn(name, "a webhook was refused", now, cause=str(refusal))
@@ -133,34 +132,33 @@ class WebhookReceiver:
         with self._db.write() as session:
             session.exec(sa.delete(ReceivedWebhook).where(col(ReceivedWebhook.at) < self._clock() - EVENT_RETENTION))
 
-    def _register(self, name: str, kind: str, variable: str, offered: Path) -> None:
+    def _register(self, name: str, kind: str, variable: str, token_file: Path) -> None:
         verifier_type = load_webhook_verifier(kind)
         try:
             if verifier_type is None:
                 raise UserError(f"A connection of kind {kind} has no webhooks.")
             self._verifiers[name] = verifier_type(read_secret(variable))
-        except UserError as problem:
-            log.warning("a connection takes no webhooks", connection=name, variable=variable, cause=str(problem))
+        except UserError as error:
+            log.warning("a connection cannot receive webhooks", connection=name, variable=variable, cause=str(error))
             if verifier_type:
-                self._token_files[name] = _SetupTokenFile(verifier_type, offered)
+                self._token_files[name] = _SetupTokenFile(verifier_type, token_file)
         else:
-            with suppress(OSError):  # there is none, or the home cannot be written
-                offered.unlink()
+            with suppress(OSError):  # the file does not exist, or the home directory is read-only
+                token_file.unlink()
 
     def _store_and_wake(self, name: str, event: WebhookEvent, now: datetime) -> _StatusAndDetail:
         with self._db.read() as session:
             ids = _matching_watch_ids(session, name, self._connections[name], event)
         with self._db.write() as session:
-            if not insert_new(
-                session, ReceivedWebhook(connection=name, key=hashlib.sha256(event.dedupe_id).hexdigest(), at=now)
-            ):
+            key = hashlib.sha256(event.dedupe_id).hexdigest()
+            if not insert_new(session, ReceivedWebhook(connection=name, key=key, at=now)):
                 counters.add_counts(session, now, duplicate_suppressed=1)
                 return 200, "Received before, and ignored."  # an error would make the sender try again
             _wake_watches(session, name, ids, event.proves_coverage, now)
         return 200, "Received."
 
-    def _warn(self, name: str, what: str, now: datetime, **details: str) -> None:
-        """Once a minute, since anyone can cause it."""
-        if now >= self._next_warning_at.get((name, what), now):
-            self._next_warning_at[name, what] = now + timedelta(minutes=1)
-            log.warning(what, connection=name, **details)
+    def _warn(self, name: str, message: str, now: datetime, **details: str) -> None:
+        """Log a warning at most once a minute, since anyone can trigger it."""
+        if now >= self._next_warning_at.get((name, message), now):
+            self._next_warning_at[name, message] = now + timedelta(minutes=1)
+            log.warning(message, connection=name, **details)

@@ -1,1 +1,1 @@
-"""`/admin`: the operator's page. It only reads."""
+"""The read-only admin pages at `/admin`."""

@@ -1,4 +1,4 @@
-"""Bar charts, as numbers for the template to draw."""
+"""Computes the data for the admin page's bar charts."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -16,8 +16,8 @@ DAYS = 30
 
 @dataclass(frozen=True)
 class Bar:
-    label: str  # on the axis, for some
-    tip: str
+    label: str  # the axis label; empty for most bars
+    tooltip: str
     good: int
     bad: int = 0
 
@@ -27,12 +27,12 @@ class Chart:
     title: str
     summary: str
     bars: list[Bar]
-    write: Callable[[int], str]
-    min_top: int  # for the top of its scale
+    format_value: Callable[[int], str]
+    min_top: int  # the lowest allowed top of the scale
 
     @property
     def top(self) -> int:
-        """A round number, whose half is whole too."""
+        """The top of the scale: a round, even number, so that the middle gridline is a whole number too."""
         highest = max(self.min_top, *(bar.good + bar.bad for bar in self.bars))
         power = int(10 ** (len(str(highest)) - 1))
         return next(top for step in (1, 2, 3, 4, 6, 8, 10) if (top := step * power) >= highest and top % 2 == 0)
@@ -40,9 +40,8 @@ class Chart:
 
 def checks_chart(session: Session, now: datetime) -> Chart:
     hours = [counters.start_of_hour(now) - timedelta(hours=ago) for ago in reversed(range(HOURS))]
-    good, bad = (
-        Counter(counters.counts_by_hour(session, name, hours[0])) for name in ("polls_succeeded", "polls_failed")
-    )
+    good = Counter(counters.counts_by_hour(session, "polls_succeeded", hours[0]))
+    bad = Counter(counters.counts_by_hour(session, "polls_failed", hours[0]))
     bars = [
         Bar(
             "" if hour.hour % 12 else f"{hour:%a %H:%M}",

@@ -1,4 +1,4 @@
-"""Dead letters: work that ended with an error, and that nothing will try again by itself."""
+"""Finds dead letters: work that ended with an error and will not be retried automatically."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,7 +10,7 @@ from sqlmodel import Session, col
 from shared.tables.queues import DEAD_LETTER_CONDITION, GateRequestRow, Outbox
 from shared.tables.watches import ChangeRow, Watch
 
-ABANDONED = col(ChangeRow.fate) == sa.literal_column("'abandoned'")  # spelled out, as its partial index needs
+ABANDONED = col(ChangeRow.fate) == sa.literal_column("'abandoned'")  # a literal, so that the partial index is used
 
 
 @dataclass(frozen=True)
@@ -27,26 +27,26 @@ class DeadLetter:
 
 
 def dead_letters_query() -> sa.Select[Any]:
-    """The latest first."""
+    """Select all dead letters, the latest first."""
 
-    def letters(kind: str, number: Any, watch: Any, at: Any, error: Any) -> Any:
-        named = sa.literal(kind).label("kind"), number.label("number"), sa.cast(watch, sa.Text).label("watch")
-        return sa.select(*named, at.label("at"), sa.cast(error, sa.Text).label("error"))
+    def select_kind(kind: str, number: Any, watch: Any, at: Any, error: Any) -> Any:
+        columns = sa.literal(kind).label("kind"), number.label("number"), sa.cast(watch, sa.Text).label("watch")
+        return sa.select(*columns, at.label("at"), sa.cast(error, sa.Text).label("error"))
 
-    living = sa.exists().where(col(Watch.id) == ChangeRow.watch_id, col(Watch.state) != "ended")
+    watch_is_running = sa.exists().where(col(Watch.id) == ChangeRow.watch_id, col(Watch.state) != "ended")
     dead = sa.union_all(
-        letters("message", Outbox.id, Outbox.mandate, Outbox.created_at, Outbox.error).where(
+        select_kind("message", Outbox.id, Outbox.mandate, Outbox.created_at, Outbox.error).where(
             sa.text(DEAD_LETTER_CONDITION)
         ),
-        letters(
+        select_kind(
             "draft", GateRequestRow.id, GateRequestRow.mandate, GateRequestRow.created_at, GateRequestRow.error
         ).where(sa.text(DEAD_LETTER_CONDITION)),
-        letters("change", ChangeRow.id, ChangeRow.watch_id, ChangeRow.at, "").where(ABANDONED, living),
+        select_kind("change", ChangeRow.id, ChangeRow.watch_id, ChangeRow.at, "").where(ABANDONED, watch_is_running),
     ).subquery()
     return sa.select(dead).order_by(dead.c.at.desc(), dead.c.kind, dead.c.number.desc())
 
 
 def load_dead_letter(session: Session, row: sa.Row[Any]) -> DeadLetter:
-    """A change's error is stored as JSON, so the query cannot put it in one column with the others."""
+    """Load a dead letter. A change's error is stored as JSON, so the query cannot return it with the others."""
     error = session.get_one(ChangeRow, row.number).error if row.kind == "change" else row.error
     return DeadLetter(row.kind, row.number, row.watch, row.at, error)

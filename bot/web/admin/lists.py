@@ -1,7 +1,4 @@
-"""The page's lists. Each is a query, and what to show of a row.
-
-Tasks and claims that are getting nowhere.
-"""
+"""The lists on the admin pages. Each has a query, and a function that turns a row into table cells."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,38 +20,7 @@ from shared.tasks import TaskState
 from shared.text.url_secrets import mask_urls_in_text
 
 _BOARD_WRITE_OVERDUE = timedelta(minutes=15)
-
-
-def _stuck_tasks_query(now: datetime) -> sa.Select[Any]:
-    stuck = (col(Task.state) == TaskState.BLOCKED) | (
-        col(Task.due_at).is_not(None) & (now - OVERDUE_AFTER > TASK_FIRST_DUE_AT)
-    )
-    return sa.select(col(Task.id)).where(stuck, ~col(Task.paused)).order_by(col(Task.changed_at), col(Task.id))
-
-
-def _stuck_task_cells(session: Session, row: sa.Row[Any]) -> tuple[str, str, str, datetime | None]:
-    one = session.get_one(Task, row.id)
-    name = f"#{one.label} {one.status.title}"
-    if one.state is TaskState.BLOCKED:
-        return name, one.state, one.status.doing, one.changed_at
-    first_due = session.scalar(sa.select(TASK_FIRST_DUE_AT).where(col(Task.id) == one.id))
-    return name, one.state, "No worker has taken its next step.", first_due
-
-
-def _stuck_assignments_query(now: datetime) -> sa.Select[Any]:
-    """Every stage but that of running is only a write or two to the board."""
-    lingers = (col(QueueAssignment.stage) != "running") & (col(QueueAssignment.changed_at) < now - _BOARD_WRITE_OVERDUE)
-    stuck = sa.select(QueueAssignment).where(
-        sa.text("stage != 'ended'"), lingers | (col(QueueAssignment.expires_at) < now)
-    )
-    return stuck.order_by(col(QueueAssignment.changed_at), col(QueueAssignment.id))
-
-
-def _stuck_assignment_cells(_: Session, row: sa.Row[Any]) -> tuple[str, str, str, int, datetime, datetime]:
-    return f"#{row.watch}.{row.run} {row.title}", row.connection, row.stage, row.tries, row.changed_at, row.expires_at
-
-
-MIN_REPEATED_FAILURES = 3  # failures
+MIN_REPEATED_FAILURES = 3
 DAY = timedelta(days=1)
 WEEK = timedelta(days=7)
 
@@ -65,11 +31,11 @@ Cells = tuple[Cell, ...]
 @dataclass(frozen=True)
 class AdminList:
     title: str
-    about: str
-    heads: tuple[str, ...]
+    description: str
+    headings: tuple[str, ...]
     query: Callable[[datetime], sa.Select[Any]]
     cells: Callable[[Session, sa.Row[Any]], Cells]
-    trouble: bool = True  # anything in it calls for a look
+    shows_problems: bool = True  # any row in the list needs attention
 
     def count(self, session: Session, now: datetime) -> int:
         rows = self.query(now).order_by(None).subquery()
@@ -81,18 +47,51 @@ class AdminList:
 
 
 def _without_secrets(cell: Cell) -> Cell:
-    """A task's goal, a card's title or an error may quote any address."""
+    """Mask the secrets in URLs, which a task's goal, a Notion page's title or an error may quote."""
     return mask_urls_in_text(cell) if isinstance(cell, str) else cell
 
 
 def _watch_label(session: Session, number: int | str | None) -> str:
     watch = session.get(Watch, int(number)) if str(number).isdecimal() and number else None
-    return f"#{number} {watch.spec.title}" if watch else f"#{number}" if number else "no watch"
+    if watch:
+        return f"#{number} {watch.spec.title}"
+    return f"#{number}" if number else "no watch"
+
+
+def _stuck_tasks_query(now: datetime) -> sa.Select[Any]:
+    stuck = (col(Task.state) == TaskState.BLOCKED) | (
+        col(Task.due_at).is_not(None) & (now - OVERDUE_AFTER > TASK_FIRST_DUE_AT)
+    )
+    return sa.select(col(Task.id)).where(stuck, ~col(Task.paused)).order_by(col(Task.changed_at), col(Task.id))
+
+
+def _stuck_task_cells(session: Session, row: sa.Row[Any]) -> tuple[str, str, str, datetime | None]:
+    task = session.get_one(Task, row.id)
+    name = f"#{task.label} {task.status.title}"
+    if task.state is TaskState.BLOCKED:
+        return name, task.state, task.status.doing, task.changed_at
+    first_due = session.scalar(sa.select(TASK_FIRST_DUE_AT).where(col(Task.id) == task.id))
+    return name, task.state, "No worker has taken its next step.", first_due
+
+
+def _stuck_assignments_query(now: datetime) -> sa.Select[Any]:
+    """Select claims that are expired or stuck. Every stage except `running` takes only a write or two to the board."""
+    is_overdue = (col(QueueAssignment.stage) != "running") & (
+        col(QueueAssignment.changed_at) < now - _BOARD_WRITE_OVERDUE
+    )
+    stuck = sa.select(QueueAssignment).where(
+        sa.text("stage != 'ended'"), is_overdue | (col(QueueAssignment.expires_at) < now)
+    )
+    return stuck.order_by(col(QueueAssignment.changed_at), col(QueueAssignment.id))
+
+
+def _stuck_assignment_cells(_: Session, row: sa.Row[Any]) -> tuple[str, str, str, int, datetime, datetime]:
+    return f"#{row.watch}.{row.run} {row.title}", row.connection, row.stage, row.tries, row.changed_at, row.expires_at
 
 
 def _dead_letter_cells(session: Session, row: sa.Row[Any]) -> Cells:
-    letter = dead_letters.load_dead_letter(session, row)
-    return letter.id, _watch_label(session, letter.watch), letter.error, letter.at
+    dead_letter = dead_letters.load_dead_letter(session, row)
+    return dead_letter.id, _watch_label(session, dead_letter.watch), dead_letter.error, dead_letter.at
 
 
 def _paused_connections_query(now: datetime) -> sa.Select[Any]:
@@ -101,12 +100,13 @@ def _paused_connections_query(now: datetime) -> sa.Select[Any]:
 
 
 def _connection_cells(_: Session, row: sa.Row[Any]) -> Cells:
-    why = "Its credential is refused. Mend it, and restart." if row.refused_at else "It asked for fewer requests."
-    return row.name, why, row.refused_at, None if row.refused_at else row.spared_until
+    if row.refused_at:
+        return row.name, "Its credential was refused. Fix it, and restart.", row.refused_at, None
+    return row.name, "The service asked for fewer requests.", None, row.spared_until
 
 
 def _failed_checks_query(now: datetime) -> sa.Select[Any]:
-    failed = col(CheckRow.outcome) == sa.literal_column("'failed'")  # spelled out, as its partial index needs
+    failed = col(CheckRow.outcome) == sa.literal_column("'failed'")  # a literal, so that the partial index is used
     return (
         sa.select(CheckRow)
         .where(failed, col(CheckRow.at) > now - DAY)
@@ -115,27 +115,29 @@ def _failed_checks_query(now: datetime) -> sa.Select[Any]:
 
 
 def _retried_work_query(_: datetime) -> sa.Select[Any]:
-    def work(kind: str, whose: Any, failures: Any, due: Any, error: Any) -> Any:
-        named = sa.literal(kind).label("kind"), sa.cast(whose, sa.Text).label("whose"), failures.label("failures")
-        listed = sa.select(*named, due.label("due"), sa.cast(error, sa.Text).label("error"))
+    def select_kind(kind: str, subject: Any, failures: Any, due: Any, error: Any) -> Any:
+        columns = sa.literal(kind).label("kind"), sa.cast(subject, sa.Text).label("subject"), failures.label("failures")
+        listed = sa.select(*columns, due.label("due"), sa.cast(error, sa.Text).label("error"))
         return listed.where(due.is_not(None), failures >= MIN_REPEATED_FAILURES)
 
     rows = sa.union_all(
-        work("message", Outbox.mandate, Outbox.failures, Outbox.due_at, Outbox.error),
-        work("draft", GateRequestRow.mandate, GateRequestRow.failures, GateRequestRow.due_at, GateRequestRow.error),
-        work("digest", DigestMessage.channel, DigestMessage.failures, DigestMessage.due_at, DigestMessage.error),
-        work("judgement", Watch.id, Watch.judge_failures, Watch.judge_at, "The model does not answer."),
-        work("check", Watch.id, Watch.failures, Watch.due_at, ""),
+        select_kind("message", Outbox.mandate, Outbox.failures, Outbox.due_at, Outbox.error),
+        select_kind(
+            "draft", GateRequestRow.mandate, GateRequestRow.failures, GateRequestRow.due_at, GateRequestRow.error
+        ),
+        select_kind("digest", DigestMessage.channel, DigestMessage.failures, DigestMessage.due_at, DigestMessage.error),
+        select_kind("judgement", Watch.id, Watch.judge_failures, Watch.judge_at, "The model does not answer."),
+        select_kind("check", Watch.id, Watch.failures, Watch.due_at, ""),
     ).subquery()
-    return sa.select(rows).order_by(rows.c.failures.desc(), rows.c.kind, rows.c.whose)
+    return sa.select(rows).order_by(rows.c.failures.desc(), rows.c.kind, rows.c.subject)
 
 
 def _retried_work_cells(session: Session, row: sa.Row[Any]) -> Cells:
     last = None
     if row.kind == "check":
-        last = session.get(CheckRow, (int(row.whose), session.get_one(Watch, int(row.whose)).checks))
-    whose = f"channel {row.whose}" if row.kind == "digest" else _watch_label(session, row.whose)
-    return row.kind, whose, last.detail if last else row.error, row.failures, row.due
+        last = session.get(CheckRow, (int(row.subject), session.get_one(Watch, int(row.subject)).checks))
+    subject = f"channel {row.subject}" if row.kind == "digest" else _watch_label(session, row.subject)
+    return row.kind, subject, last.detail if last else row.error, row.failures, row.due
 
 
 def _costliest_calls_query(now: datetime) -> sa.Select[Any]:
@@ -144,14 +146,14 @@ def _costliest_calls_query(now: datetime) -> sa.Select[Any]:
 
 
 def _model_call_cells(session: Session, row: sa.Row[Any]) -> Cells:
-    read = row.input_tokens + row.cache_read_tokens + row.cache_write_tokens
-    what = row.purpose if row.outcome == "answered" else f"{row.purpose} ({row.outcome})"
+    input_tokens = row.input_tokens + row.cache_read_tokens + row.cache_write_tokens
+    purpose = row.purpose if row.outcome == "answered" else f"{row.purpose} ({row.outcome})"
     return (
         format_dollars(row.cost),
         _watch_label(session, row.watch_id),
-        what,
+        purpose,
         row.model,
-        read,
+        input_tokens,
         row.output_tokens,
         row.at,
     )
@@ -171,7 +173,7 @@ def _watch_cells(session: Session, row: sa.Row[Any]) -> Cells:
 LISTS = {
     "dead-letters": AdminList(
         "Dead letters",
-        "Nothing tries these again until you run watchgate retry.",
+        "These are not retried until you run watchgate retry.",
         ("Id", "Watch", "Error", "From"),
         lambda _: dead_letters.dead_letters_query(),
         _dead_letter_cells,
@@ -185,20 +187,20 @@ LISTS = {
     ),
     "claims": AdminList(
         "Stuck claims",
-        "Cards whose claim has run out, or waits for a write to the board.",
-        ("Card", "Connection", "Stage", "Tries", "Since", "Runs out"),
+        "Notion rows whose claim has expired, or is waiting for a write to the board.",
+        ("Row", "Connection", "Stage", "Tries", "Since", "Expires"),
         _stuck_assignments_query,
         _stuck_assignment_cells,
     ),
     "connections": AdminList(
         "Paused connections",
-        "Their watches wait.",
+        "Their watches are on hold.",
         ("Connection", "Why", "Since", "Until"),
         _paused_connections_query,
         _connection_cells,
     ),
     "retried": AdminList(
-        "Much-retried work",
+        "Repeatedly failing work",
         f"It has failed {MIN_REPEATED_FAILURES} times or more in a row, and is still being tried.",
         ("Work", "Watch", "Error", "Failures", "Next try"),
         _retried_work_query,
@@ -212,12 +214,12 @@ LISTS = {
         lambda session, row: (_watch_label(session, row.watch_id), row.detail, row.number, row.at),
     ),
     "dearest": AdminList(
-        "Dearest judgements",
+        "Costliest model calls",
         "Calls to a model in the last 7 days.",
         ("Cost", "Watch", "Purpose", "Model", "Tokens in", "Tokens out", "When"),
         _costliest_calls_query,
         _model_call_cells,
-        trouble=False,
+        shows_problems=False,
     ),
     "watches": AdminList(
         "Active watches",
@@ -225,6 +227,6 @@ LISTS = {
         ("Watch", "Reading", "Owner", "Last check", "When", "Next"),
         _active_watches_query,
         _watch_cells,
-        trouble=False,
+        shows_problems=False,
     ),
 }

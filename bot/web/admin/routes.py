@@ -1,12 +1,8 @@
-"""The operator's routes.
-
-Serving the overview at `/admin`, and each list in full at `/admin/NAME`.
-
-The admin token.
-"""
+"""The operator's routes: `/metrics`, the overview at `/admin`, and each list in full at `/admin/NAME`."""
 
 import hashlib
 import hmac
+import math
 import os
 import re
 import secrets
@@ -36,43 +32,12 @@ from shared.tables.spending import budget_filters, format_dollars, total_spendin
 from shared.text import reveal_invisible, shorten
 from shared.values import utcnow
 
-
-def load_admin_token(settings: Settings) -> str:
-    """Empty where none is set and none can be made. Then nobody gets in."""
-    if settings.admin_token:
-        return settings.admin_token.get_secret_value()
-    file = settings.admin_token_file
-    try:
-        with (
-            suppress(FileExistsError),
-            os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as new,
-        ):
-            new.write(secrets.token_urlsafe(32))
-        return file.read_text(encoding="utf-8-sig").strip()
-    except (OSError, ValueError) as error:
-        log.warning("/admin is closed; set WATCHGATE_ADMIN_TOKEN", file=str(file), error=type(error).__name__)
-        return ""
-
-
-def is_authorised(token: str, authorization: str) -> bool:
-    """As a bearer token, or as the password of any user."""
-    scheme, _, credential = authorization.partition(" ")
-    given = credential.strip().encode("latin-1")
-    if scheme.lower() == "basic":
-        try:
-            given = b64decode(given).partition(b":")[2].strip()
-        except ValueError:
-            return False
-    return bool(token) and scheme.lower() in ("basic", "bearer") and hmac.compare_digest(given, token.encode())
-
-
 if TYPE_CHECKING:
     from jinja2 import Environment
 
-# rows
 PREVIEW_ROWS = 5
 PAGE_SIZE = 50
-MAX_CELL_LENGTH = 200  # characters in a cell
+MAX_CELL_LENGTH = 200  # characters
 
 _TEMPLATE_DIR = Path(__file__).parent / "templates"
 _STYLE = (_TEMPLATE_DIR / "style.css").read_text()
@@ -89,9 +54,38 @@ _WARNINGS = {
     "database": "The main database cannot be written.",
     "worker": "No worker is running, or its work is overdue.",
     "gate": "The gate does not answer, or cannot write its database.",
-    "executor": "No executor asks for work.",
-    "queue": "Redis is away. Checks go on, but the workers cannot share them.",
+    "executor": "No executor is polling for work.",
+    "queue": "Redis is unreachable. Checks continue, but the workers cannot share them.",
 }
+
+
+def load_admin_token(settings: Settings) -> str:
+    """Return the admin token, creating its file if necessary. Return "", which admits nobody, if that fails."""
+    if settings.admin_token:
+        return settings.admin_token.get_secret_value()
+    file = settings.admin_token_file
+    try:
+        with (
+            suppress(FileExistsError),
+            os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as new_file,
+        ):
+            new_file.write(secrets.token_urlsafe(32))
+        return file.read_text(encoding="utf-8-sig").strip()
+    except (OSError, ValueError) as error:
+        log.warning("/admin is closed; set WATCHGATE_ADMIN_TOKEN", file=str(file), error=type(error).__name__)
+        return ""
+
+
+def is_authorised(token: str, authorization: str) -> bool:
+    """Whether the header has the token, either as a bearer token or as the Basic password of any user."""
+    scheme, _, credential = authorization.partition(" ")
+    supplied = credential.strip().encode("latin-1")
+    if scheme.lower() == "basic":
+        try:
+            supplied = b64decode(supplied).partition(b":")[2].strip()
+        except ValueError:
+            return False
+    return bool(token) and scheme.lower() in ("basic", "bearer") and hmac.compare_digest(supplied, token.encode())
 
 
 class AdminPages:
@@ -112,48 +106,53 @@ class AdminPages:
         if name and name not in LISTS:
             return PlainTextResponse("There is no such list.", 404, _HEADERS)
         if not re.fullmatch("[1-9][0-9]{0,8}", page):
-            return PlainTextResponse("A page's number starts at 1.", 400, _HEADERS)
+            return PlainTextResponse("The page must be a number, starting at 1.", 400, _HEADERS)
         now = self._clock()
-        template, values = (
-            ("list", self._list_context(name, int(page), now)) if name else ("overview", self._overview_context(now))
-        )
-        return HTMLResponse(_templates().get_template(f"{template}.html").render(values, now=now), headers=_HEADERS)
+        if name:
+            template = "list.html"
+            context = self._list_context(name, int(page), now)
+        else:
+            template = "overview.html"
+            context = self._overview_context(now)
+        return HTMLResponse(_templates().get_template(template).render(context, now=now), headers=_HEADERS)
 
     def _overview_context(self, now: datetime) -> dict[str, Any]:
-        readings = metrics.collect_metrics(self._db, self._gate, now)
-        worker = is_worker_alive(self._db, now)
-        warnings = [_WARNINGS[part] for part, healthy in readings.healthy.items() if not healthy]
+        snapshot = metrics.collect_metrics(self._db, self._gate, now)
+        worker_alive = is_worker_alive(self._db, now)
+        warnings = [_WARNINGS[part] for part, healthy in snapshot.healthy.items() if not healthy]
         with self._db.read() as session:
             return {
-                "readings": readings,
-                "worker": worker,
+                "metrics": snapshot,
+                "worker_alive": worker_alive,
                 "warnings": warnings,
                 "spent": total_spending(session, budget_filters("", None)["workspace"], "month", now).cost,
                 "budget": self._config.budgets.workspace_per_month,
                 "charts": [charts.checks_chart(session, now), charts.spend_chart(session, now)],
                 "lists": LISTS,
-                "counts": {name: one.count(session, now) for name, one in LISTS.items()},
-                "rows": {name: one.page(session, now, 0, PREVIEW_ROWS) for name, one in LISTS.items()},
+                "counts": {name: listing.count(session, now) for name, listing in LISTS.items()},
+                "rows": {name: listing.page(session, now, 0, PREVIEW_ROWS) for name, listing in LISTS.items()},
             }
 
     def _list_context(self, name: str, page: int, now: datetime) -> dict[str, Any]:
         with self._db.read() as session:
             count = LISTS[name].count(session, now)
-            page = min(page, pages := max(-(-count // PAGE_SIZE), 1))
+            pages = max(math.ceil(count / PAGE_SIZE), 1)
+            page = min(page, pages)
             rows = LISTS[name].page(session, now, (page - 1) * PAGE_SIZE, PAGE_SIZE)
         return {"name": name, "listing": LISTS[name], "count": count, "rows": rows, "page": page, "pages": pages}
 
 
 @cache
 def _templates() -> "Environment":
-    from jinja2 import Environment, FileSystemLoader, StrictUndefined  # 2 MB, which a bot without visitors is spared
+    # Imported lazily, which saves 2 MB in a bot whose admin pages are never opened.
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-    found = Environment(
+    environment = Environment(
         loader=FileSystemLoader(_TEMPLATE_DIR), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
-    found.filters |= {"plain": _format_cell, "span": _format_seconds, "dollars": format_dollars}
-    found.globals |= {"style": _STYLE, "UTC": UTC}
-    return found
+    environment.filters |= {"plain": _format_cell, "duration": _format_seconds, "dollars": format_dollars}
+    environment.globals |= {"style": _STYLE, "UTC": UTC}
+    return environment
 
 
 def _format_cell(text: str) -> str:

@@ -41,8 +41,8 @@ def cells(html, name):
     return [[cell.text() for cell in row.css("td")] for row in LexborHTMLParser(html).css(f"#{name} tbody tr")]
 
 
-def troubled(db, text):
-    """Something for each list, beside something that does not belong in it."""
+def fill_lists(db, text):
+    """Store rows that belong in each list, and similar rows that do not."""
     now = utcnow()
     past = now - timedelta(hours=3, minutes=5)
     soon = now + timedelta(minutes=30, seconds=50)
@@ -83,10 +83,11 @@ def test_nothing_is_shown_without_the_token(checker, gate_client, tmp_path):
     ]
     for path in ("/admin", "/admin/", "/admin/watches", "/admin/no/such", f"/admin?token={TOKEN}"):
         for headers in (*wrong, {"Authorization": f"Bearer {TOKEN}x"}):
-            answer = client.get(path, headers=headers)
-            assert answer.status_code == 401, (path, headers)
-            assert answer.headers["WWW-Authenticate"][:5] == "Basic", (path, headers)
-    assert [client.get("/admin", headers=one).status_code for one in (BEARER, basic(f"anyone:{TOKEN}"))] == [200, 200]
+            response = client.get(path, headers=headers)
+            assert response.status_code == 401, (path, headers)
+            assert response.headers["WWW-Authenticate"].startswith("Basic"), (path, headers)
+    assert client.get("/admin", headers=BEARER).status_code == 200
+    assert client.get("/admin", headers=basic(f"anyone:{TOKEN}")).status_code == 200
     assert client.post("/admin", headers=BEARER).status_code == 405
     assert client.get("/metrics").status_code == 200
 
@@ -108,13 +109,13 @@ def test_a_token_is_made_once_in_the_home_and_an_empty_one_admits_nobody(checker
 
 
 def test_each_list_has_what_belongs_in_it(any_db_checker, gate_client, tmp_path):
-    troubled(any_db_checker.db, "Lamp")
+    fill_lists(any_db_checker.db, "Lamp")
     html = TestClient(app(any_db_checker.db, gate_client, tmp_path)).get("/admin", headers=BEARER).text
     assert {name: cells(html, name) for name in LISTS} == {
         "dead-letters": [["change-1", "#1 Lamp", "Lamp", "3 h ago"]],
         "tasks": [["#5 Lamp", "blocked", "Lamp", "3 h ago"]],
         "claims": [["#7.1 Lamp", "notion", "closing", "0", "3 h ago", "in 30 min"]],
-        "connections": [["github", "Its credential is refused. Mend it, and restart.", "3 h ago", ""]],
+        "connections": [["github", "Its credential was refused. Fix it, and restart.", "3 h ago", ""]],
         "retried": [
             ["message", "#1 Lamp", "is_archived", "9", "in 30 min"],
             ["check", "#1 Lamp", "Lamp", "3", "in 30 min"],
@@ -133,40 +134,43 @@ def test_each_list_has_what_belongs_in_it(any_db_checker, gate_client, tmp_path)
 
 
 @pytest.mark.parametrize(("path", "status"), [("watches?page=0", 400), ("watches?page=²", 400), ("nothing", 404)])
-def test_a_wrong_address_is_refused(checker, gate_client, tmp_path, path, status):
+def test_an_invalid_url_is_refused(checker, gate_client, tmp_path, path, status):
+    client = TestClient(app(checker.db, gate_client, tmp_path))
+    assert client.get(f"/admin/{path}", headers=BEARER).status_code == status
+
+
+def test_the_page_says_when_the_gate_or_the_database_is_unreachable(checker, tmp_path):
+    unreachable_gate = GateClient(f"http://127.0.0.1:{free_port()}", "token")
     assert (
-        TestClient(app(checker.db, gate_client, tmp_path)).get(f"/admin/{path}", headers=BEARER).status_code == status
+        "it does not answer"
+        in TestClient(app(checker.db, unreachable_gate, tmp_path)).get("/admin", headers=BEARER).text
     )
-
-
-def test_it_says_when_the_gate_or_the_database_is_away(checker, tmp_path):
-    away = GateClient(f"http://127.0.0.1:{free_port()}", "token")
-    assert "it does not answer" in TestClient(app(checker.db, away, tmp_path)).get("/admin", headers=BEARER).text
-    client = TestClient(app(Database(f"postgresql://test@127.0.0.1:{free_port()}/gone"), away, tmp_path))
-    assert [client.get(path, headers=BEARER).status_code for path in ("/admin", "/metrics")] == [503, 503]
+    client = TestClient(app(Database(f"postgresql://test@127.0.0.1:{free_port()}/gone"), unreachable_gate, tmp_path))
+    assert client.get("/admin", headers=BEARER).status_code == 503
+    assert client.get("/metrics", headers=BEARER).status_code == 503
 
 
 @pytest.mark.slow
 def test_in_chromium_source_text_stays_text_nothing_else_is_loaded_and_lists_are_paged(checker, gate_client, tmp_path):
-    troubled(checker.db, MARKUP + "\u202e")
+    fill_lists(checker.db, MARKUP + "\u202e")
     with checker.db.write() as session:
         insert_new(session, *(rows.watch(id_, checker.now) for id_ in range(10, 129)))
     sock = listen("127.0.0.1", 0, "")
-    said = []
-    asked = []
+    console_messages = []
+    requested_urls = []
     url = f"http://127.0.0.1:{sock.getsockname()[1]}/admin"
     with serve_in_thread(app(checker.db, gate_client, tmp_path), sock), chromium() as browser:
         page = browser.new_page(http_credentials={"username": "me", "password": TOKEN})
-        page.on("console", lambda entry: said.append(entry.text))
-        page.on("request", lambda request: asked.append(request.url))
+        page.on("console", lambda entry: console_messages.append(entry.text))
+        page.on("request", lambda request: requested_urls.append(request.url))
         assert page.goto(url).headers["content-security-policy"].startswith("default-src 'none'")
         expect(page.locator("#failures td").nth(1)).to_have_text(MARKUP + "⟨U+202E⟩")
         expect(page.locator("img, b, script")).to_have_count(0)
         expect(page.locator("header")).to_have_css("background-color", "rgb(31, 58, 95)")
         good, bad = (page.locator(f"g:has(.bad) rect >> nth={n}").bounding_box()["height"] for n in (0, 1))
         assert good > 10 * bad > 0
-        assert asked == [url]
-        assert said == []
+        assert requested_urls == [url]
+        assert console_messages == []
 
         page.get_by_role("link", name="All 120").click()
         expect(page.locator("tbody tr")).to_have_count(50)
@@ -176,8 +180,8 @@ def test_in_chromium_source_text_stays_text_nothing_else_is_loaded_and_lists_are
         expect(page.locator("tbody tr")).to_have_count(20)
 
 
-def test_no_list_shows_the_secret_of_an_address_that_a_row_quotes(checker, gate_client, tmp_path):
-    troubled(checker.db, "Read https://shop.example/item?api_key=hunter2hunter2 now")
+def test_no_list_shows_a_secret_in_a_url_that_a_row_quotes(checker, gate_client, tmp_path):
+    fill_lists(checker.db, "Read https://shop.example/item?api_key=hunter2hunter2 now")
     client = TestClient(app(checker.db, gate_client, tmp_path))
     pages = "".join(client.get(f"/admin/{name}", headers=BEARER).text for name in ("", *LISTS))
     assert "https://shop.example/item?api_key=…" in pages
@@ -188,5 +192,6 @@ def test_a_part_that_does_not_work_is_named_at_the_top_and_in_the_metrics(checke
     client = TestClient(app(checker.db, gate_client, tmp_path))
     assert "Redis" not in client.get("/admin", headers=BEARER).text
     rows.store(checker.db, Outage(service="redis", seen_at=utcnow()))
-    assert "Redis is away" in LexborHTMLParser(client.get("/admin", headers=BEARER).text).css_first(".warning").text()
+    page = LexborHTMLParser(client.get("/admin", headers=BEARER).text)
+    assert "Redis is unreachable" in page.css_first(".warning").text()
     assert 'watchgate_healthy{part="queue"} 0.0' in client.get("/metrics").text

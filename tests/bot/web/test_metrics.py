@@ -36,14 +36,16 @@ def families(checker, gate_client):
     return list(text_string_to_metric_families(render_metrics(checker.db, gate_client, checker.now).decode()))
 
 
-def read(checker, gate_client):
+def scrape(checker, gate_client):
     samples = (sample for family in families(checker, gate_client) for sample in family.samples)
-    return {" ".join([one.name.removeprefix("watchgate_"), *one.labels.values()]): one.value for one in samples}
+    return {
+        " ".join([sample.name.removeprefix("watchgate_"), *sample.labels.values()]): sample.value for sample in samples
+    }
 
 
-def promtool(*arguments, given=None):
-    done = subprocess.run([require_program("promtool"), *arguments], input=given, capture_output=True, timeout=60)
-    assert done.returncode == 0, (done.stdout + done.stderr).decode()
+def promtool(*arguments, stdin=None):
+    result = subprocess.run([require_program("promtool"), *arguments], input=stdin, capture_output=True, timeout=60)
+    assert result.returncode == 0, (result.stdout + result.stderr).decode()
 
 
 def test_checks_and_calls_are_counted_and_no_counter_falls_when_its_rows_are_pruned(
@@ -60,28 +62,33 @@ def test_checks_and_calls_are_counted_and_no_counter_falls_when_its_rows_are_pru
     expected = {"polls_started_total": 5, "polls_succeeded_total": 3, "polls_failed_total": 2, "llm_calls_total": 2}
     expected |= {"rate_limit_total source": 1, "rate_limit_total model": 1, "llm_cost_total": spent / 1e6}
     assert spent > 0
-    assert read(checker, gate_client).items() >= expected.items()
+    assert scrape(checker, gate_client).items() >= expected.items()
 
     checker.now += timedelta(days=500)
     list(prune_expired(checker.db, Retention(), checker.now))
     counters.compact_counters(checker.db, checker.now)
     assert len(checker.all_rows(CheckRow)) == 1
     assert len(checker.all_rows(ModelCall)) == 1
-    assert read(checker, gate_client).items() >= expected.items()
+    assert scrape(checker, gate_client).items() >= expected.items()
 
 
-def test_lag_lost_leases_repeats_and_durations_are_told(checker, gate_client):
+def test_lag_expired_leases_duplicates_and_durations_are_measured(checker, gate_client):
     checker.serve("<p>Hello</p>")
     first = checker.add()
-    _ = checker.add()
+    checker.add()
     checker.now += timedelta(seconds=40)
-    assert read(checker, gate_client).items() >= {"polls_due": 2, "scheduling_lag_seconds": 40}.items()
+    assert scrape(checker, gate_client).items() >= {"polls_due": 2, "scheduling_lag_seconds": 40}.items()
 
     checker.lease_batches()  # by a worker that dies
     checker.now += timedelta(minutes=2)
     [batch] = checker.lease_batches()
     checker.now += timedelta(seconds=3)
-    checker.site.route("/page", lambda page: (watches.pause_watch(checker.db, first), page.answer(200, {}, b"Hello")))
+
+    def pause_during_check(page):
+        watches.pause_watch(checker.db, first)
+        page.answer(200, {}, b"Hello")
+
+    checker.site.route("/page", pause_during_check)
     checker.check_worker.check_batch(*batch)
     checker.run()
     with checker.db.write() as session:
@@ -90,31 +97,31 @@ def test_lag_lost_leases_repeats_and_durations_are_told(checker, gate_client):
     expected = {"claim_expired_total": 2, "polls_started_total": 2, "polls_succeeded_total": 1, "polls_due": 0}
     expected |= {"duplicate_suppressed_total": 2, "outbox_depth messages": 2, "scheduling_lag_seconds": 0}
     expected |= {"run_duration_bucket 2.5": 0, "run_duration_bucket 5.0": 1, "run_duration_sum": 3}
-    assert read(checker, gate_client).items() >= expected.items()
+    assert scrape(checker, gate_client).items() >= expected.items()
 
 
-def test_tasks_and_proposals_are_counted_and_a_gate_that_is_away_fails_no_scrape(checker, sqlite_gate, gate_client):
+def test_tasks_and_proposals_are_counted_and_an_unreachable_gate_fails_no_scrape(checker, sqlite_gate, gate_client):
     states = [TaskState.COMPLETED, TaskState.COMPLETED, TaskState.FAILED, TaskState.WAITING]
     rows.store(checker.db, *(rows.task(number, checker.now, state) for number, state in enumerate(states)))
     sqlite_gate.propose()
     sqlite_gate.approve_and_execute(sqlite_gate.propose())
     tasks = {"tasks_claimed_total": 4, "tasks_completed_total": 2, "tasks_failed_total": 1}
     at_the_gate = {"proposals pending": 1, "proposals done": 1, "proposals unknown": 0, "outbox_depth cards": 2}
-    assert read(checker, gate_client).items() >= (tasks | at_the_gate).items()
+    assert scrape(checker, gate_client).items() >= (tasks | at_the_gate).items()
 
-    without = read(checker, GateClient(f"http://127.0.0.1:{free_port()}", "token"))
-    assert without.items() >= tasks.items()
-    assert without.keys() & at_the_gate.keys() == set()
+    without_gate = scrape(checker, GateClient(f"http://127.0.0.1:{free_port()}", "token"))
+    assert without_gate.items() >= tasks.items()
+    assert without_gate.keys() & at_the_gate.keys() == set()
 
 
 def test_a_tasks_lease_counts_as_expired_only_if_its_step_never_ended(checker, gate_client):
     for number, lease in enumerate([None, leases.CONTINUATION_LEASE, "of a dead worker"]):
         rows.store(checker.db, rows.task(number, checker.now, TaskState.EXECUTING, due_at=checker.now, lease=lease))
     TaskLease(checker.db).dispatch(lambda *_: None, checker.now, limit=3)
-    assert read(checker, gate_client)["claim_expired_total"] == 1
+    assert scrape(checker, gate_client)["claim_expired_total"] == 1
 
 
-def test_folding_while_others_count_loses_nothing(any_db_checker):
+def test_compacting_counters_during_concurrent_writes_loses_nothing(any_db_checker):
     db = any_db_checker.db
     now = any_db_checker.now
 
@@ -132,17 +139,17 @@ def test_folding_while_others_count_loses_nothing(any_db_checker):
     ]
 
 
-def test_the_exposition_has_just_these_names_passes_promtool_and_names_nothing(checker, gate_client):
+def test_the_metrics_have_exactly_these_names_pass_promtool_and_leak_nothing(checker, gate_client):
     checker.watch('named "Secret plans"', "<p>Hello</p>")
     text = render_metrics(checker.db, gate_client, checker.now)
-    promtool("check", "metrics", given=text)
+    promtool("check", "metrics", stdin=text)
     assert {family.name for family in families(checker, gate_client)} == {f"watchgate_{name}" for name in NAMES.split()}
     assert re.findall(rb"Secret|127\.0|U01|C01", text) == []
     exposed = {sample.name for family in families(checker, gate_client) for sample in family.samples}
     assert set(re.findall(r"watchgate_\w+", ALERTS.read_text())) <= exposed
 
 
-WELL = {
+HEALTHY_SERIES = {
     'up{job="watchgate"}': "1x90",
     'watchgate_healthy{part="queue"}': "1x90",
     "watchgate_polls_due": "0x90",
@@ -155,7 +162,7 @@ WELL = {
     "watchgate_claim_expired_total": "50x90",
     "watchgate_llm_cost_total": "0+0.001x90",
 }
-TROUBLES = {
+SERIES_BY_ALERT = {
     "WatchgateDown": {'up{job="watchgate"}': "0x90"},
     "WatchgateGateAway": {'watchgate_proposals{state="unknown"}': "0x10"},
     "WatchgatePartFailing": {'watchgate_healthy{part="queue"}': "1x70 0x19"},
@@ -168,15 +175,17 @@ TROUBLES = {
 }
 
 
-def test_each_alert_fires_for_its_trouble_and_for_no_other(tmp_path):
+def test_each_prometheus_alert_fires_for_its_own_problem_and_no_other(tmp_path):
     def case(alert, series):
         firing = {"expr": 'count by (alertname) (ALERTS{alertstate="firing"})', "eval_time": "85m"}
         expected = [{"labels": f'{{alertname="{alert}"}}', "value": 1}] if alert else []
-        given = [{"series": name, "values": values} for name, values in (WELL | series).items()]
-        return {"interval": "1m", "input_series": given, "promql_expr_test": [firing | {"exp_samples": expected}]}
+        inputs = [{"series": name, "values": values} for name, values in (HEALTHY_SERIES | series).items()]
+        return {"interval": "1m", "input_series": inputs, "promql_expr_test": [firing | {"exp_samples": expected}]}
 
-    assert {rule["alert"] for rule in yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]} == TROUBLES.keys()
-    cases = [case(None, {}), *(case(*trouble) for trouble in TROUBLES.items())]
+    assert {
+        rule["alert"] for rule in yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]
+    } == SERIES_BY_ALERT.keys()
+    cases = [case(None, {}), *(case(*alert_and_series) for alert_and_series in SERIES_BY_ALERT.items())]
     (tmp_path / "cases.yml").write_text(json.dumps({"rule_files": [str(ALERTS)], "tests": cases}))
     promtool("check", "rules", ALERTS)
     promtool("test", "rules", tmp_path / "cases.yml")

@@ -1,4 +1,4 @@
-"""What a delivery does to the database, and when a woken watch is checked."""
+"""What a webhook changes in the database, and when a woken watch is checked."""
 
 import re
 import subprocess
@@ -52,7 +52,7 @@ def test_each_watch_is_woken_as_soon_as_it_may_be(webhooks):
     assert {id_: webhooks.wake_times(id_) for id_ in expected} == expected
 
 
-def test_a_burst_neither_adds_checks_nor_puts_one_off(webhooks):
+def test_a_burst_neither_adds_checks_nor_postpones_one(webhooks):
     plain = webhooks.watch()
     judged = webhooks.watch(f'{PORTAL} if "it matters"', ago=0)
     for second in range(5):
@@ -68,7 +68,8 @@ def test_a_connection_that_must_wait_is_not_read_sooner(webhooks):
     with webhooks.db.write() as session:
         session.add(ConnectionState(name="portal", refused_at=START))
         session.add(ConnectionState(name="support", free_at=after(120)))
-    webhooks.post_signed(name="portal"), webhooks.post_signed(name="support")
+    webhooks.post_signed(name="portal")
+    webhooks.post_signed(name="support")
     assert webhooks.wake_times(site) == (HOUR, None, None)
     assert webhooks.wake_times(mailbox) == (120, 120, 0)
 
@@ -76,19 +77,17 @@ def test_a_connection_that_must_wait_is_not_read_sooner(webhooks):
 def test_a_replay_wakes_nothing_and_is_forgotten_after_a_week(webhooks):
     def send(attempt):
         event = "page.created", CARD, {"parent": {"id": BOARD, "type": "database"}}
-        answers = (
+        responses = (
             webhooks.post_github(ISSUE, str(attempt)),
             webhooks.post_notion(*event, attempt_number=attempt),
             webhooks.post_signed(),
         )
-        return {answer.json()["detail"] for answer in answers}
+        return {response.json()["detail"] for response in responses}
 
     assert send(1) == {"Received."}
-    (
-        webhooks.watch(),
-        webhooks.watch("github:acme/proxy issues using github"),
-        webhooks.watch(f"notion.so/{BOARD} using notion"),
-    )
+    webhooks.watch()
+    webhooks.watch("github:acme/proxy issues using github")
+    webhooks.watch(f"notion.so/{BOARD} using notion")
     webhooks.now += timedelta(days=1)
     webhooks.restart()
     webhooks.receiver.delete_expired()
@@ -100,24 +99,24 @@ def test_a_replay_wakes_nothing_and_is_forgotten_after_a_week(webhooks):
     assert webhooks.rows(ReceivedWebhook) == []
 
 
-def test_of_copies_that_come_together_one_counts(webhooks):
-    webhooks.watch(), webhooks.watch()
+def test_only_one_of_several_concurrent_duplicates_counts(webhooks):
+    def receive(number):
+        return webhooks.receiver.receive("portal", webhooks.signed_headers(f"m{number % 2}"), b"{}")
+
+    webhooks.watch()
+    webhooks.watch()
     with ThreadPoolExecutor(8) as pool:
-        answers = list(
-            pool.map(
-                lambda n: webhooks.receiver.receive("portal", webhooks.signed_headers(f"m{n % 2}"), b"{}"), range(8)
-            )
-        )
-    assert sorted(answers) == [(200, "Received before, and ignored.")] * 6 + [(200, "Received.")] * 2
+        responses = list(pool.map(receive, range(8)))
+    assert sorted(responses) == [(200, "Received before, and ignored.")] * 6 + [(200, "Received.")] * 2
     assert webhooks.woken_ids() == [1, 2]
 
 
 @pytest.mark.slow
 def test_the_manuals_shell_example_wakes_a_watch(tmp_path):
-    require_program("curl"), require_program("openssl")
-    example = re.search(
-        r"(?s)```sh\n(.*?)```", (Path(__file__).parents[3] / "docs/operate/webhooks.md").read_text("utf-8")
-    )[1]
+    require_program("curl")
+    require_program("openssl")
+    manual = (Path(__file__).parents[3] / "docs/operate/webhooks.md").read_text("utf-8")
+    example = re.search(r"(?s)```sh\n(.*?)```", manual)[1]
     with configured_system(tmp_path, socket_mode=True) as system:
         with (tmp_path / "watchgate.toml").open("a") as file:
             file.write(f'[connections.portal]\nkind = "http"\nurl = "{system.site.url()}"\nusers = "everyone"\n')
@@ -126,7 +125,7 @@ def test_the_manuals_shell_example_wakes_a_watch(tmp_path):
         system.start()
         slack_channel = system.new_channel()
         slack_channel.watch_price("using portal every 6h")
-        system.sql("UPDATE watch_check SET at = '2020-01-01 00:00:00'")  # so that it has had its rest
+        system.sql("UPDATE watch_check SET at = '2020-01-01 00:00:00'")  # so that the minimum gap has passed
         slack_channel.price(95)
         env = system.env | {"HOOK_URL": f"http://127.0.0.1:{system.port}/hooks/portal", "no_proxy": "*"}
         sent = subprocess.run(["sh", "-e", "-c", example], env=env, capture_output=True, text=True, timeout=30)
@@ -138,7 +137,7 @@ def test_the_manuals_shell_example_wakes_a_watch(tmp_path):
         assert SECRETS["ANY"] not in system.log()
 
 
-def test_a_woken_watch_does_not_believe_a_304(webhooks):
+def test_a_woken_watch_makes_an_unconditional_request(webhooks):
     webhooks.watch(cursor=Cursor(etag='"same"').model_dump_json())
     webhooks.post_signed()
     with webhooks.db.read() as session:

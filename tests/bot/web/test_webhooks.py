@@ -1,4 +1,4 @@
-"""Who gets in, and which watches an event concerns."""
+"""Which webhooks are accepted, and which watches an event wakes."""
 
 import json
 from datetime import timedelta
@@ -36,12 +36,13 @@ def webhooks(tmp_path, monkeypatch):
         yield webhooks
 
 
-def slowed(webhooks):
+def hooked_ids(webhooks):
+    """Return the watches that an event has shown to be covered by the webhook."""
     return sorted(watch.id for watch in webhooks.rows(Watch) if watch.hooked_at)
 
 
 @pytest.mark.parametrize(
-    ("payload", "woken", "placed"),
+    ("payload", "woken", "proves_coverage"),
     [
         (ISSUE, [1, 5], True),
         (urlencode({"payload": json.dumps(ISSUE)}).encode(), [1, 5], True),
@@ -54,17 +55,17 @@ def slowed(webhooks):
         (REPOSITORY | {"zen": "Be calm.", "hook_id": 1}, [], False),
     ],
 )
-def test_a_github_event_wakes_the_watches_it_concerns(webhooks, payload, woken, placed):
+def test_a_github_event_wakes_the_watches_it_concerns(webhooks, payload, woken, proves_coverage):
     for watch in ON_GITHUB:
         webhooks.watch(f"github:acme/{watch} using github")
     webhooks.watch("github:acme/proxy issues using github-2")
     assert webhooks.post_github(payload).status_code == 200
     assert webhooks.woken_ids() == woken
-    assert slowed(webhooks) == woken * placed
+    assert hooked_ids(webhooks) == (woken if proves_coverage else [])
 
 
 @pytest.mark.parametrize(
-    ("event", "woken", "placed"),
+    ("event", "woken", "proves_coverage"),
     [
         (("page.properties_updated", CARD, IN_BOARD), [1, 2], True),
         (("data_source.schema_updated", "d" * 32, IN_BOARD), [1], True),
@@ -74,12 +75,12 @@ def test_a_github_event_wakes_the_watches_it_concerns(webhooks, payload, woken, 
         (("page.new_kind", CARD, []), [1, 2, 3], False),
     ],
 )
-def test_a_notion_event_wakes_the_watches_it_concerns(webhooks, event, woken, placed):
+def test_a_notion_event_wakes_the_watches_it_concerns(webhooks, event, woken, proves_coverage):
     for id_ in (BOARD, CARD, OTHER):
         webhooks.watch(f"https://www.notion.so/acme/Tasks-{id_.replace('-', '')}?v={'b' * 32} using notion")
     assert webhooks.post_notion(*event).status_code == 200
     assert webhooks.woken_ids() == woken
-    assert slowed(webhooks) == woken * placed
+    assert hooked_ids(webhooks) == (woken if proves_coverage else [])
 
 
 def test_signatures_made_by_others_are_accepted(webhooks):
@@ -90,12 +91,13 @@ def test_signatures_made_by_others_are_accepted(webhooks):
     assert webhooks.post("portal", '{"größe":1}'.encode(), headers).status_code == 200
 
 
-def test_a_delivery_that_is_not_rightly_signed_leaves_no_trace(webhooks):
-    webhooks.watch(), webhooks.watch("github:acme/proxy issues using github")
+def test_a_wrongly_signed_delivery_leaves_no_trace(webhooks):
+    webhooks.watch()
+    webhooks.watch("github:acme/proxy issues using github")
     body = json.dumps(ISSUE).encode()
     good = webhooks.signed_headers()
     with capture_logs() as logs:
-        answers = [
+        responses = [
             webhooks.post("github", body),
             webhooks.post("github", body, {"X-Hub-Signature-256": hex_signature("another", body)}),
             webhooks.post("github", body + b" ", {"X-Hub-Signature-256": hex_signature(SECRETS["HUB"], body)}),
@@ -109,25 +111,29 @@ def test_a_delivery_that_is_not_rightly_signed_leaves_no_trace(webhooks):
             webhooks.post("portal", b"{}", good | {"webhook-timestamp": "9" * 5000}),
             webhooks.post("portal", b"{}", good | {"webhook-signature": "v1,ü".encode()}),
             *(
-                webhooks.post("portal", b"{}", webhooks.signed_headers(*odd))
-                for odd in [("a.b",), ("m1", 301), ("m1", -301)]
+                webhooks.post("portal", b"{}", webhooks.signed_headers(*arguments))
+                for arguments in [("a.b",), ("m1", 301), ("m1", -301)]
             ),
         ]
-    assert {answer.status_code for answer in answers} == {401}
+    assert {response.status_code for response in responses} == {401}
     assert webhooks.woken_ids() == []
     assert webhooks.rows(ReceivedWebhook) == []
-    assert "Check both clocks" in answers[-1].text
+    assert "Check both clocks" in responses[-1].text
     assert [line["connection"] for line in logs] == ["github", "notion", "portal"]
     assert webhooks.post("portal", b"{}", webhooks.signed_headers("m1", -300)).status_code == 200
 
 
 @pytest.mark.parametrize("secret", ["", "hunter2", "whsec_c2hvcnQ="])
-def test_no_connection_no_hooks_and_no_usable_secret_look_alike(webhooks, monkeypatch, secret):
+def test_an_unknown_connection_one_without_webhooks_and_one_with_a_bad_secret_all_give_404(
+    webhooks, monkeypatch, secret
+):
     monkeypatch.setenv("ANY", secret)
     with capture_logs() as logs:
         webhooks.restart()
-    answers = [webhooks.post_signed(name=name) for name in ("nothing", "plain", "portal")]
-    assert {(answer.status_code, answer.text) for answer in answers} == {(404, '{"detail":"There is no such hook."}')}
+    responses = [webhooks.post_signed(name=name) for name in ("nothing", "plain", "portal")]
+    assert {(response.status_code, response.text) for response in responses} == {
+        (404, '{"detail":"There is no such hook."}')
+    }
     assert [(line["connection"], line["variable"]) for line in logs] == [("support", "ANY"), ("portal", "ANY")]
     assert not secret or secret not in str(logs)
 
@@ -137,7 +143,7 @@ def test_an_oversized_body_is_refused_though_it_is_signed(webhooks):
     assert webhooks.rows(ReceivedWebhook) == []
 
 
-def test_a_delivery_that_cannot_be_stored_whole_counts_when_it_comes_again(webhooks):
+def test_a_delivery_that_cannot_be_stored_is_accepted_when_it_is_sent_again(webhooks):
     webhooks.watch()
     rename = "ALTER TABLE {} RENAME TO {}"
     with webhooks.db.write() as session:
@@ -149,7 +155,7 @@ def test_a_delivery_that_cannot_be_stored_whole_counts_when_it_comes_again(webho
     assert webhooks.woken_ids() == [1]
 
 
-def test_notions_token_is_written_down_for_the_operator_and_never_trusted(webhooks, monkeypatch):
+def test_notions_token_is_saved_for_the_operator_and_never_trusted(webhooks, monkeypatch):
     def offer(token):
         return webhooks.post("notion", json.dumps({"verification_token": token})).status_code
 
@@ -161,7 +167,9 @@ def test_notions_token_is_written_down_for_the_operator_and_never_trusted(webhoo
     with capture_logs() as logs:
         assert offer(real) == 200
         webhooks.now += timedelta(seconds=1)
-        assert [offer(token) for token in (planted, f"{planted}\n", f"$({planted})", 7)] == [200, 404, 404, 404]
+        assert offer(planted) == 200
+        for malformed in (f"{planted}\n", f"$({planted})", 7):
+            assert offer(malformed) == 404
     assert file.read_text() == f"2027-03-22T09:01:00Z {real}\n2027-03-22T09:01:01Z {planted}\n"
     assert file.stat().st_mode & 0o777 == 0o600
     assert logs[0]["file"] == str(file)
@@ -179,7 +187,8 @@ def test_notions_token_is_written_down_for_the_operator_and_never_trusted(webhoo
 
 def test_only_the_bot_holds_a_hooks_secret():
     processes = ("bot", "gate", "worker", "executor", "playground")
-    assert {one: held for one in processes if (held := process_environment(one, SECRETS, CONFIG))} == {"bot": SECRETS}
+    secrets = {process: process_environment(process, SECRETS, CONFIG) for process in processes}
+    assert {process: held for process, held in secrets.items() if held} == {"bot": SECRETS}
 
 
 @pytest.mark.parametrize("variable", ["READ", "WRITE", "ANTHROPIC_API_KEY"])
