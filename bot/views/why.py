@@ -38,6 +38,7 @@ from shared.text import pluralise, reveal_invisible, shorten
 
 MAX_UNIGNORE_BUTTONS = 10
 
+_CHART_WIDTH = 16  # fits on a phone
 _OUTCOME_LABELS: dict[ChangeOutcome, str] = {
     "told": "reported",
     "proposed": "proposed",
@@ -85,9 +86,6 @@ class WhyReport:
     @property
     def unjudged_count(self) -> int:
         return sum(number for outcome, number in self.outcome_counts.items() if outcome in UNJUDGED_OUTCOMES)
-
-
-_CHART_WIDTH = 16  # fits on a phone
 
 
 def render_why(report: WhyReport, awaits_owner: bool = False) -> Rendered:
