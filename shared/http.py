@@ -1,6 +1,6 @@
-"""Outgoing HTTP requests: within one total deadline, limited in size, never repeated and never redirected.
+"""The client for outgoing HTTP requests. It enforces a total deadline and a size limit, and never retries or redirects.
 
-Watched pages are fetched by `worker.web` instead, which also guards against private addresses.
+Watched pages are fetched by `worker.web` instead, which also blocks private addresses.
 """
 
 import asyncio
@@ -22,11 +22,14 @@ from shared.values import utcnow
 T = TypeVar("T")
 
 CONNECT_TIMEOUT = 10  # seconds
-MAX_RESPONSE_BYTES = 30_000_000  # bytes in one answer; a hundred releases with many files each come near half of that
+MAX_RESPONSE_BYTES = 30_000_000  # a page of 100 GitHub releases with many files each can reach half of this
 
 
 class NoResponseError(Exception):
-    """Its text is for people. `sent` is false if the service cannot have had the request."""
+    """A request got no usable response. The message can be shown to users.
+
+    `sent` is False only if the service cannot have received the request.
+    """
 
     def __init__(self, cause: str, *, sent: bool = True) -> None:
         super().__init__(cause)
@@ -34,7 +37,7 @@ class NoResponseError(Exception):
 
 
 class DeadlineExceededError(NoResponseError):
-    """The time for all of a client's requests ran out."""
+    """The deadline that all of a client's requests share has passed."""
 
 
 class UntrustedCertificateError(NoResponseError):
@@ -53,28 +56,31 @@ class ResponseTooLargeError(NoResponseError):
 class DeadlineMixin:
     """Gives all requests of an `AsyncClient` one shared deadline, and turns their failures into NoResponseError.
 
-    It is asynchronous inside because httpx's own timeouts apply to each read, and so never end a slow response. It is
+    It uses asyncio because httpx's own timeouts apply to each read, and so never end a response that trickles in. It is
     a mixin because Anthropic's SDK accepts only clients of httpx2, which has the same API but its own classes.
     """
 
     library: ModuleType  # httpx or httpx2
-    server_time: datetime | None = None  # when the first answer was given, by the service's clock
+    server_time: datetime | None = None  # the Date header of the first response
 
     def __init__(
         self,
         service: str,
         seconds: float,
-        turn: Callable[[], None] = lambda: None,
+        wait_for_turn: Callable[[], None] = lambda: None,
         *,
         proxy: str | None = None,
         verify: SSLContext | bool | None = None,
         read_body: bool = True,
     ) -> None:
-        """`turn` is called before each request, and returns when that may be sent."""
+        """`service` names the server in error messages.
+
+        `wait_for_turn` is called before each request to throttle it.
+        """
         verify = shared_ssl_context() if verify is None else verify
         super().__init__(verify=verify, proxy=proxy, trust_env=False, follow_redirects=False)  # type: ignore[call-arg]
         self._service = service
-        self._wait_for_turn = turn
+        self._wait_for_turn = wait_for_turn
         self._read_body = read_body
         self._runner = asyncio.Runner()
         self._deadline = time.monotonic() + seconds
@@ -85,6 +91,8 @@ class DeadlineMixin:
         return self._deadline - time.monotonic()
 
     def run(self, request: Awaitable[T]) -> T:
+        """Run one of this client's asynchronous requests from synchronous code, and return its result."""
+
         async def wait() -> T:  # a Runner takes only coroutines
             return await request
 
@@ -96,11 +104,11 @@ class DeadlineMixin:
 
     async def send(self, request: Any, **_: Any) -> Any:
         self._wait_for_turn()
-        if (left := self.seconds_left) <= 0:
+        if (seconds_left := self.seconds_left) <= 0:
             raise DeadlineExceededError(self._timeout_message, sent=False)
         request.extensions["timeout"] = httpx.Timeout(None, connect=CONNECT_TIMEOUT).as_dict()
         try:
-            return await asyncio.wait_for(self._send_and_read(request), left)
+            return await asyncio.wait_for(self._send_and_read(request), seconds_left)
         except (self.library.ConnectError, self.library.ConnectTimeout) as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 cause = f"{self._service}'s certificate is not trusted. For a private authority, set SSL_CERT_FILE."
@@ -116,20 +124,22 @@ class DeadlineMixin:
         try:
             if not self._read_body:
                 return response
-            async for piece in response.aiter_bytes():
-                content += piece
+            async for chunk in response.aiter_bytes():
+                content += chunk
                 if len(content) > MAX_RESPONSE_BYTES:
                     raise ResponseTooLargeError(self._service, response)
         finally:
             await response.aclose()
         self.server_time = self.server_time or _parse_http_date(response.headers.get("Date", ""))
-        response.headers.pop("Content-Encoding", None)  # it is decoded already
+        response.headers.pop("Content-Encoding", None)  # the content is already decompressed
         return self.library.Response(
             response.status_code, headers=response.headers, content=bytes(content), request=request
         )
 
 
 class DeadlineClient(DeadlineMixin, httpx.AsyncClient):
+    """The httpx client that integrations use. Call `request_once`, or `run` several requests and then `close`."""
+
     library = httpx
 
     def request_once(self, method: str, url: str, **options: Any) -> httpx.Response:
@@ -139,7 +149,7 @@ class DeadlineClient(DeadlineMixin, httpx.AsyncClient):
 
 
 def parse_retry_after(value: str | None, max_seconds: float) -> float | None:
-    """The wait that a Retry-After header asks for, from 0 to `max_seconds`. None if it is missing or invalid."""
+    """Return the seconds that a Retry-After header asks for, capped at `max_seconds`, or None if it is invalid."""
     value = (value or "").strip()
     if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value):
         return min(float(value), max_seconds)

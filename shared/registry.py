@@ -26,7 +26,7 @@ _REGISTERED = (
 INTEGRATIONS: dict[str, Integration] = {class_.kind: class_() for class_ in map(resolve_name, _REGISTERED)}
 CONNECTION_TYPES = tuple(integration.connection_type for integration in INTEGRATIONS.values())
 
-# The kind of connection that adds credentials to a web address. Such a source is fetched, not polled by a reader.
+# The kind of connection that adds credentials to a URL. Such a source is fetched, not polled by a reader.
 WEB_CONNECTION_KIND = "http"
 
 if TYPE_CHECKING:
@@ -39,39 +39,40 @@ _BY_HOST = {host: integration for integration in INTEGRATIONS.values() for host 
 
 
 def integration_of(source: str) -> Integration | None:
-    """The integration whose reader polls this source. None for a web address that is fetched, and for a task."""
-    if _is_web_address(source):
+    """Return the integration that polls this source, or None for a fetched URL or a task."""
+    if _is_url(source):
         return _BY_HOST.get(host_of(source))
     return _BY_SCHEME.get(source.partition(":")[0])
 
 
 def is_polled(spec: Spec) -> bool:
-    """Whether an integration's reader polls its source."""
+    """Return whether an integration's reader polls the watch's source."""
     return integration_of(spec.source) is not None
 
 
 def is_personal(source: str) -> bool:
+    """Return whether the source is personal, as a mailbox is. See `Integration.is_personal`."""
     integration = integration_of(source)
     return integration is not None and integration.is_personal
 
 
 def is_known_source(source: str) -> bool:
-    return source == TASK_SOURCE or _is_web_address(source) or integration_of(source) is not None
+    return source == TASK_SOURCE or _is_url(source) or integration_of(source) is not None
 
 
 def connection_kind_for(source: str) -> str:
-    """The kind of connection through which this source can be read."""
+    """Return the kind of connection through which this source can be read."""
     integration = integration_of(source)
     return integration.kind if integration else WEB_CONNECTION_KIND
 
 
 def rate_limit_key(spec: Spec) -> str:
-    """What a watch's requests count against: its connection if it is polled, and otherwise its host."""
+    """Return what a watch's requests count against: its connection if it is polled, and otherwise its host."""
     return f"connection {spec.using}" if is_polled(spec) else host_of(spec.source)
 
 
 def integrations_with(verb: str) -> list[Integration]:
-    """The integrations that have an action for `then VERB`."""
+    """Return the integrations that have an action for `then VERB`."""
     return [
         integration
         for integration in INTEGRATIONS.values()
@@ -80,7 +81,7 @@ def integrations_with(verb: str) -> list[Integration]:
 
 
 def direct_action_type(verb: str) -> type[DirectAction]:
-    """The action for a verb that names its own destination, as `then post in #channel` does."""
+    """Return the action type for a verb that names its own destination, as `then post in #channel` does."""
     return next(
         action_type
         for integration in INTEGRATIONS.values()
@@ -90,7 +91,7 @@ def direct_action_type(verb: str) -> type[DirectAction]:
 
 
 def load_reader(source: str) -> type[Reader]:
-    """The reader for a source that is polled."""
+    """Import and return the reader class for a polled source."""
     integration = integration_of(source)
     assert integration
     assert integration.reader
@@ -107,7 +108,7 @@ def load_probe(kind: str) -> Callable[[Connection, Access, int], str] | None:
 
 
 def renew_tokens(connections: Mapping[str, Connection], access: Access) -> None:
-    """Use each refresh token, since providers revoke one that has gone unused for some months."""
+    """Use each refresh token once, because providers revoke those that go unused for some months."""
     for name, connection in connections.items():
         if renew := _load(INTEGRATIONS[connection.kind].token_renewal):
             try:
@@ -116,9 +117,9 @@ def renew_tokens(connections: Mapping[str, Connection], access: Access) -> None:
                 log.warning("could not renew a refresh token", connection=name, cause=str(error))
 
 
-def _load(part: str | None) -> Any:
-    return resolve_name(part) if part else None
+def _load(import_path: str | None) -> Any:
+    return resolve_name(import_path) if import_path else None
 
 
-def _is_web_address(source: str) -> bool:
+def _is_url(source: str) -> bool:
     return source.startswith(("http://", "https://"))

@@ -1,4 +1,7 @@
-"""What the gate and the bot need to know about any action."""
+"""The base classes for actions: what a watch or task can propose, the card shows and the grant signs.
+
+An action is plain data and does no I/O. Its `ActionHandler` carries it out in the executor.
+"""
 
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -12,93 +15,130 @@ from shared.watches import AllowedAction
 
 Reversibility = Literal["compensable", "irreversible"]
 
-MAX_ACTION_LENGTH = 24_000  # a longer action is refused, never cut
+MAX_ACTION_LENGTH = 24_000  # characters; a longer action is refused, never truncated
 
 
 class BaseAction(Value):
+    """One write to an outside service.
+
+    A subclass sets `type` to a unique literal and adds its parameters as fields. The fields are stored and signed, so
+    they must not be renamed after a release. Methods that take a `connection` get the integration's own settings.
+    """
+
     type: str
     connection: Name
 
-    connection_kind: ClassVar[str]
-    verb: ClassVar[str | None] = None  # the `then` under which a watch may propose it; none if only the gate does
-    reversibility: ClassVar[Reversibility] = "irreversible"
-    undo_note: ClassVar[str] = "It cannot be undone."
-    editable: ClassVar[bool] = False
+    connection_kind: ClassVar[str]  # the `kind` of connection that it goes through
+    verb: ClassVar[str | None] = None  # the VERB of `then VERB`; None if only the gate proposes it, as with an undo
+    reversibility: ClassVar[Reversibility] = "irreversible"  # "compensable" if `undo_action` can undo it
+    undo_note: ClassVar[str] = "It cannot be undone."  # shown on the card
+    editable: ClassVar[bool] = False  # if True, also implement `editable_text` and `with_edited_text`
     target_is_channel: ClassVar[bool] = False  # its `target` is a Slack channel, whose members will read it
-    destination_may_hold_secret: ClassVar[bool] = False  # its `destination` is a URL that may have a key in it
+    destination_may_hold_secret: ClassVar[bool] = False  # its `destination` is a URL that may contain a key
 
     @classmethod
     @abstractmethod
-    def effect(cls, connection: Any) -> str: ...
+    def effect(cls, connection: Any) -> str:
+        """Return the kind of effect, one of `connection.EFFECTS`. The gate checks it against the policy."""
 
     @classmethod
     def check_connection(cls, connection: Any) -> None:
-        """Raise a Problem if the connection could never accept this action from a watch."""
+        """Raise UserError if the connection could never accept this action.
+
+        The gate calls this before it issues a mandate. The message continues a sentence, so start it in lower case.
+        """
 
     @abstractmethod
     def destination(self, connection: Any) -> str:
-        """Where the bytes will really go."""
+        """Describe exactly where the request will go, including the server.
+
+        The gate shows this on the card and signs it. The executor computes it again from its own settings, and refuses
+        to act if the two differ.
+        """
 
     @abstractmethod
     def heading(self) -> str:
-        """A few words for the card's heading."""
+        """Return a few words that the bot shows as the card's heading and in lists."""
 
     @abstractmethod
     def display_text(self) -> str:
-        """Everything that will be sent, with no character hidden."""
+        """Return everything that will be sent, for the bot to show on the card.
+
+        Approvers rely on it, so leave nothing out, and pass untrusted text through `reveal_invisible`.
+        """
 
     def one_line_text(self) -> str:
-        """Its content for lists, which may cut off the end."""
+        """Return the content for a one-line summary. The bot may cut off its end."""
         return self.editable_text()
 
     def content(self) -> JsonValue:
-        """What it sends. Two actions with the same target and content are the same action."""
+        """Return what the action sends. Tasks treat actions with the same target and content as duplicates."""
         return self.display_text()
 
     def length_and_limit(self) -> tuple[int, int]:
-        """How many characters it has, and how many it may have."""
+        """Return the action's length and its maximum length, which a task checks before it proposes the action."""
         return len(self.display_text()), MAX_ACTION_LENGTH
 
     def may_change(self, source: str, connection: Any) -> bool:
-        """Whether it can change this source of its own integration, so that a task has to read the source again."""
+        """Return whether the action can change `source`, a source of the same integration.
+
+        If so, a task reads that source again after the action.
+        """
         return False
 
     @property
     def target(self) -> str | None:
-        """The thing within the connection that is acted on, as a mandate and `only` name it."""
+        """The repository, channel or other object that is acted on.
+
+        The gate checks it against the mandate and `only`.
+        """
         return None
 
     @property
     def exclusive_key(self) -> str | None:
-        """Actions with the same key are never under way at the same time, in any executor."""
+        """A key for actions that must not run concurrently.
+
+        The gate lets only one action with a given key run at a time, across all executors.
+        """
         return None
 
     @property
     def reply_key(self) -> str | None:
-        """Names what this is the one answer to, where the destination may not show at once that it has been given."""
+        """A key for the message that this action replies to, if that message must get only one reply.
+
+        The gate uses it to refuse a second reply, because the service may be slow to show the first.
+        """
         return None
 
     def check_parameters(self, connection: Any) -> None:
-        """Raise a Problem if the connection does not accept these parameters."""
+        """Raise UserError if the connection does not accept this action. Both the gate and the executor call it."""
 
     def editable_text(self) -> str:
+        """Return the text with which the bot fills the edit form."""
         return self.display_text()
 
     def with_edited_text(self, text: str) -> Self:
+        """Return a copy with the text that an approver submitted, or raise UserError. The gate calls it on an edit."""
         raise UserError("This kind of proposal cannot be edited.")
 
     def reapply_edit(self, before: "BaseAction", after: "BaseAction") -> "BaseAction":
-        """This action with the edit by which somebody made `after` from `before`."""
+        """Carry an approver's edit, which turned `before` into `after`, over to this newer action.
+
+        The gate calls this when a new proposal replaces an edited one. By default the edited action is used unchanged.
+        """
         return after
 
     def undo_action(self, reference: str) -> "BaseAction | None":
-        """The action that undoes this one, given the executor's reference to what it made."""
+        """Return the action that undoes this one, or None if there is none. The gate calls it to offer Undo.
+
+        `reference` comes from the handler's `ActionResult`, and identifies what the action created.
+        """
         return None
 
 
 @dataclass(frozen=True)
 class ChangeReport:
-    """What a check found, both as data and as a message."""
+    """A change that a check found, both as data and as a ready-made message."""
 
     watch: int
     source: str  # with its secrets masked
@@ -110,17 +150,20 @@ class ChangeReport:
 
 
 class DirectAction(BaseAction):
-    """An action whose destination the sentence names. The others act on the changed item, and its reader builds them."""
+    """An action whose destination is named in the watch's sentence, such as `then post in #channel`.
 
-    instructions: ClassVar[str]  # tells the model what to write; may use {connection} and {target}
-    sends_data: ClassVar[bool] = False  # a program reads it, so its values must be complete
+    Other actions apply to the changed item itself, and are built by `Reader.build_action`.
+    """
+
+    instructions: ClassVar[str]  # the part of the prompt that says what to write; may use {connection} and {target}
+    sends_data: ClassVar[bool] = False  # a program reads it, so its values must not be shortened
 
     @classmethod
     @abstractmethod
     def from_report(cls, then: AllowedAction, report: ChangeReport) -> Self:
-        """The action that a watch proposes."""
+        """Build the action for a change. The worker calls this when a watch triggers."""
 
     @classmethod
     @abstractmethod
     def from_text(cls, then: AllowedAction, subject: str, text: str) -> Self:
-        """The action that a task proposes, from what the model wrote."""
+        """Build the action from text that the model wrote, or raise UserError. The worker calls this for a task."""

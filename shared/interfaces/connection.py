@@ -1,4 +1,4 @@
-"""What all connections have: who may use them, and who approves."""
+"""The base class for a `[connections.NAME]` table in watchgate.toml, and field types for its subclasses."""
 
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
@@ -16,6 +16,7 @@ Access = Literal["read", "write"]
 
 
 def url_origin(url: str) -> tuple[str, str | None, int]:
+    """Return the URL's scheme, host and port."""
     parts = urlsplit(url)
     return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
 
@@ -33,25 +34,24 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-def _member_ids_validator(word: str | None = None) -> BeforeValidator:
-    def read(value: Any) -> Any:
-        ids = (
-            [str(one).strip().upper() for one in listed]
-            if isinstance(listed := _as_list(value), list | tuple)
-            else [""]
-        )
-        if word and ids == [word.upper()]:
-            return word
-        if not all(one[:1] in ("U", "W") and one.replace("_", "").isalnum() and one.isascii() for one in ids):
-            either = f'"{word}" or ' if word else ""
-            raise ValueError(f'must be {either}member ids such as ["U012AB3CD"] (profile > Copy member ID)')
+def _member_ids_validator(keyword: str | None = None) -> BeforeValidator:
+    """Return a validator that accepts Slack member ids, or else `keyword`, such as "everyone"."""
+
+    def parse(value: Any) -> Any:
+        values = _as_list(value)
+        ids = [str(id_).strip().upper() for id_ in values] if isinstance(values, list | tuple) else [""]
+        if keyword and ids == [keyword.upper()]:
+            return keyword
+        if not all(id_[:1] in ("U", "W") and id_.replace("_", "").isalnum() and id_.isascii() for id_ in ids):
+            alternative = f'"{keyword}" or ' if keyword else ""
+            raise ValueError(f'must be {alternative}member ids such as ["U012AB3CD"] (profile > Copy member ID)')
         return tuple(dict.fromkeys(ids))
 
-    return BeforeValidator(read)
+    return BeforeValidator(parse)
 
 
 def _validate_env_var(name: str) -> str:
-    # Most tokens would pass for a name in lower case, and a name is shown in logs and on cards.
+    # Require upper case to catch a token that was pasted by mistake: variable names appear in logs and on cards.
     if not (name.isascii() and name.isidentifier() and name.isupper()):
         raise ValueError("must be the name of an environment variable, in capitals, and not the secret itself")
     return name
@@ -72,19 +72,25 @@ Effect = Annotated[str, AfterValidator(_validate_effect)]
 
 
 class StandingLimits(Value):
-    """How much a watch may do without a press, once the approvers have allowed it."""
+    """The limits of a standing permission, under which a watch acts without a button press."""
 
     per_day: int = Field(ge=1, le=10_000)
     days: int = Field(ge=1, le=366)
 
 
 class BaseConnection(Value):
+    """The settings that all connections share: who may use one, who approves, and what it may reach.
+
+    A subclass sets `kind` to a literal and adds its own settings. Where a method takes `name`, that is the connection's
+    name in watchgate.toml, for use in error messages.
+    """
+
     kind: str
     users: Annotated[Literal["everyone"] | tuple[UserId, ...], _member_ids_validator("everyone")]
     approvers: Annotated[Literal["owner"] | tuple[UserId, ...], _member_ids_validator("owner")] = ()
     quorum: int = Field(1, ge=1)
     self_approve: bool = True
-    only: Annotated[tuple[str, ...] | None, OneOrMany] = None
+    only: Annotated[tuple[str, ...] | None, OneOrMany] = None  # glob patterns for the allowed targets; None allows all
     standing: StandingLimits | None = None
     write_token_env: EnvVarName | None = None
     hook_secret_env: EnvVarName | None = None
@@ -99,40 +105,57 @@ class BaseConnection(Value):
         return self
 
     def credential_variables(self, access: Access) -> list[str]:
-        """The variables that hold this connection's credentials for reading or for writing."""
+        """Return the environment variables that hold the credentials for reading or for writing.
+
+        `watchgate up` passes those for reading only to the worker, and those for writing only to the executor. Override
+        this if the settings are not called `ACCESS_token_env` or `ACCESS_headers_env`.
+        """
         token = getattr(self, f"{access}_token_env", None)
         headers = getattr(self, f"{access}_headers_env", {})
         return [name for name in (token, *headers.values()) if name]
 
     def headers_for(self, access: Access) -> dict[str, str]:
-        """The headers, credentials included, to send when a web address is requested through this connection."""
+        """Return the headers, credentials included, that the worker sends when it fetches a URL through this
+        connection.
+        """
         return {}
 
     @property
     def reads_only_public_data(self) -> bool:
-        """Whether anybody could read what it reads, so that showing it needs no consent."""
+        """Whether everything that it reads is public, so that the bot may post it without the owner's consent."""
         return False
 
     def rate_limit_key_part(self, name: str) -> str:
-        """Text that is in the `rate_limit_key` of every watch that uses it. It narrows the search for those watches."""
+        """Return a substring of the `rate_limit_key` of every watch that uses this connection.
+
+        The bot uses it to narrow its search for the watches that a webhook concerns.
+        """
         return f"connection {name}"
 
     def standing_limits(self, verb: str) -> StandingLimits | None:
-        """How much `then VERB` may do without a button press once the approvers have agreed, if that is possible."""
+        """Return the limits of a standing permission for `then VERB`, or None if the gate must not allow one."""
         return None
 
     def standing_destination(self, target: str | None) -> str:
-        """Where the actions under a standing permission go, as its card shows it."""
+        """Describe where the actions under a standing permission go, for the card that asks for the permission."""
         raise UserError(f"A connection of kind {self.kind} allows nothing without a press.")
 
     def check_can_read(self, name: str, spec: Spec) -> None:
-        """Raise a Problem unless a watch with these terms may and can be read through this connection."""
+        """Raise UserError unless the watch can be read through this connection. Override it to support watches.
+
+        Check the source, `only`, and any clause that the reader would ignore. The bot calls this to choose a
+        connection, and the gate before it issues a mandate.
+        """
         raise UserError(f"The connection “{name}” is of kind {self.kind}, and nothing can be read through it.")
 
     def target_of(self, spec: Spec) -> str | None:
-        """The repository, board or folder that a watch reads, as actions name their target."""
+        """Return the repository, board or folder that a watch reads, spelled as in `BaseAction.target`.
+
+        The bot makes it the target of a `then` that acts on the changed item.
+        """
         return None
 
     def check_target(self, name: str, target: str) -> None:
-        if self.only is not None and not any(fnmatchcase(target.lower(), one.lower()) for one in self.only):
+        """Raise UserError if `only` excludes the target. The bot, the gate and the executor each check this."""
+        if self.only is not None and not any(fnmatchcase(target.lower(), pattern.lower()) for pattern in self.only):
             raise UserError(f"The connection “{name}” is limited to {', '.join(self.only) or 'nothing'}, not {target}.")

@@ -1,4 +1,4 @@
-"""Verifying webhooks: the base class, helpers for its subclasses, and Standard Webhooks 1.0 for any other sender."""
+"""Webhook verification: the base class, helpers for its subclasses, and Standard Webhooks 1.0 for any other sender."""
 
 import hmac
 import json
@@ -13,40 +13,51 @@ from typing import Any
 from shared.errors import UserError
 from shared.watches import Spec
 
-EVENT_RETENTION = timedelta(days=7)
+EVENT_RETENTION = timedelta(days=7)  # how long event ids are remembered, to detect repeats
+TIMESTAMP_TOLERANCE = 300  # seconds by which a signed timestamp may differ from our clock
 
-Headers = Mapping[str, str]  # by names in lower case
+Headers = Mapping[str, str]  # the names are in lower case
 
 
 @dataclass(frozen=True)
 class WebhookEvent:
-    dedupe_id: bytes  # signed, and the same each time that the event is sent
-    matches: Callable[[Spec], bool] = lambda _: True
-    proves_coverage: bool = (
-        False  # if not, it does not show that hooks cover these watches, and must not slow their polling
-    )
+    """A verified webhook delivery. It only makes the matching watches due for a check."""
+
+    dedupe_id: bytes  # must be covered by the signature, and the same each time the event is sent
+    matches: Callable[[Spec], bool] = lambda _: True  # whether the event concerns a watch
+    # Whether the event shows that webhooks cover the matching watches. Only then may they be polled less often.
+    proves_coverage: bool = False
 
 
 class WebhookVerifier(ABC):
+    """Verifies the webhooks of one service. The bot creates one for each connection that has a `hook_secret_env`."""
+
     def __init__(self, secret: str) -> None:
-        """Raises UserError if the secret cannot be used."""
+        """Raise UserError if the secret is unusable."""
         self.secret = secret
 
     @abstractmethod
     def verify(self, headers: Headers, body: bytes, now: datetime) -> WebhookEvent:
-        """Raises WebhookRefused unless the sender has signed this delivery."""
+        """Return the event, or raise WebhookRefused if its signature is invalid.
+
+        The bot calls this for each delivery.
+        """
 
     @staticmethod
     def setup_token(body: bytes) -> str | None:
-        """The token in an unsigned first request, for a service that sends its secret in that way."""
+        """Return the token in an unsigned setup request, or None.
+
+        Override this for a service that delivers its webhook secret to the bot in such a request.
+        """
         return None
 
 
 class WebhookRefused(Exception):
-    """Says why, in words that the sender may see."""
+    """A delivery was refused. The message is returned to the sender, so it must reveal no secret."""
 
 
 def check_hex_signature(headers: Headers, name: str, secret: str, body: bytes) -> None:
+    """Raise WebhookRefused unless the header `name` is "sha256=" followed by the body's HMAC in hex."""
     expected = f"sha256={hmac.digest(secret.encode(), body, 'sha256').hex()}"
     if not hmac.compare_digest(headers.get(name.lower(), "").encode(), expected.encode()):
         raise WebhookRefused(f"{name} is missing, or is not this body's signature under the secret.")
@@ -60,16 +71,15 @@ def parse_json_or_none(body: bytes) -> Any:
 
 
 def get_nested(document: Any, *path: str) -> Any:
-    """None where the document has another shape, as a kind of event that is newer than this code may have."""
+    """Return the value at `path`, or None if it is missing, as it may be in an event type that we do not know."""
     for name in path:
         document = document.get(name) if isinstance(document, dict) else None
     return document
 
 
-TIMESTAMP_TOLERANCE = 300  # seconds
-
-
 class StandardWebhookVerifier(WebhookVerifier):
+    """Verifies deliveries that are signed according to Standard Webhooks 1.0."""
+
     def __init__(self, secret: str) -> None:
         encoded = re.fullmatch(r"whsec_([A-Za-z0-9+/]{32,})={0,2}", secret)
         if not encoded or len(encoded[1]) % 4 == 1:
@@ -79,16 +89,16 @@ class StandardWebhookVerifier(WebhookVerifier):
         self._key = b64decode(f"{encoded[1]}==")
 
     def verify(self, headers: Headers, body: bytes, now: datetime) -> WebhookEvent:
-        id_, sent, signatures = (headers.get(f"webhook-{name}", "") for name in ("id", "timestamp", "signature"))
-        # With a full stop in the id, the same signed bytes could be cut into another id and time.
-        if not (re.fullmatch(r"[!-~]+", id_) and "." not in id_ and re.fullmatch(r"[0-9]{1,20}", sent)):
+        id_, timestamp, signatures = (headers.get(f"webhook-{name}", "") for name in ("id", "timestamp", "signature"))
+        # If the id could contain a dot, the same signed bytes could be split into a different id and timestamp.
+        if not (re.fullmatch(r"[!-~]+", id_) and "." not in id_ and re.fullmatch(r"[0-9]{1,20}", timestamp)):
             raise WebhookRefused(
                 "Send webhook-id in ASCII with no full stop or space, and webhook-timestamp in seconds."
             )
-        expected = b"v1," + b64encode(hmac.digest(self._key, f"{id_}.{sent}.".encode() + body, "sha256"))
-        if not any(hmac.compare_digest(one, expected) for one in signatures.encode().split()):
+        expected = b"v1," + b64encode(hmac.digest(self._key, f"{id_}.{timestamp}.".encode() + body, "sha256"))
+        if not any(hmac.compare_digest(signature, expected) for signature in signatures.encode().split()):
             raise WebhookRefused("webhook-signature is missing, or is not this delivery's signature under the secret.")
-        if abs(now.timestamp() - int(sent)) > TIMESTAMP_TOLERANCE:
+        if abs(now.timestamp() - int(timestamp)) > TIMESTAMP_TOLERANCE:
             raise WebhookRefused(
                 f"webhook-timestamp is more than {TIMESTAMP_TOLERANCE} seconds from now. Check both clocks."
             )

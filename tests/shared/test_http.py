@@ -1,4 +1,4 @@
-"""The deadline, the size limit, whether a failed request was sent, and Retry-After."""
+"""The HTTP client's deadline and size limit, whether a failed request counts as sent, and Retry-After parsing."""
 
 import gzip
 import random
@@ -17,13 +17,13 @@ def get(url, seconds=30):
     return DeadlineClient("The site", seconds).request_once("GET", url)
 
 
-def test_a_refused_connection_was_not_sent():
+def test_a_request_whose_connection_is_refused_counts_as_not_sent():
     with pytest.raises(NoResponseError, match="could not be reached") as raised:
         get(f"http://127.0.0.1:{free_port()}")
     assert not raised.value.sent
 
 
-def test_a_dropped_connection_was_sent(site):
+def test_a_request_whose_connection_is_dropped_counts_as_sent(site):
     with pytest.raises(NoResponseError, match="broke off") as raised:
         get(site.route("/drop", lambda handler: None))
     assert raised.value.sent
@@ -55,11 +55,11 @@ def test_the_size_limit_applies_to_the_decompressed_body(site, monkeypatch):
 
 @pytest.mark.parametrize("date", ["soon", "Fri, 31 Dec 9999 23:59:59 -2300", f"1 Jan {'9' * 30} 00:00:00 GMT"])
 def test_an_unusable_date_header_is_ignored(site, date):
-    def answer(handler):
+    def respond(handler):
         handler.wfile.write(f"HTTP/1.0 200 OK\r\nDate: {date}\r\n\r\n".encode())
 
     client = DeadlineClient("The site", 30)
-    assert client.request_once("GET", site.route("/date", answer)).status_code == 200
+    assert client.request_once("GET", site.route("/date", respond)).status_code == 200
     assert client.server_time is None
 
 

@@ -1,13 +1,13 @@
 """Real mail servers on loopback, with TLS: Dovecot for IMAP, aiosmtpd for SMTP, and an OAuth2 token endpoint.
 
-with MailServers() as servers:            # once for many tests
-    account = servers.account()           # an empty mailbox of support@example.com
-    account.settings(approvers=["U02"])   # a [connections.NAME] table; ENVIRONMENT has the variables that it names
-    account.deliver(letter("Where is my order?"))
-    account.unread(), account.mails("Sent"), account.submitted
+    with MailServers() as servers:            # shared by many tests
+        account = servers.account()           # an empty mailbox for support@example.com
+        account.settings(approvers=["U02"])   # a [connections.NAME] table; ENVIRONMENT has its variables
+        account.deliver(make_email("Where is my order?"))
+        assert account.unread_count() == 1
 
-A test module gets the same as the fixture `account` with `pytest_plugins = ["tests.support.mail"]`.
-PYTEST_DONT_REWRITE, as such a module has imported this one by then.
+To use the `account` fixture, a test module sets `pytest_plugins = ["tests.support.mail"]`. It has already imported this
+module by then, so PYTEST_DONT_REWRITE is here to stop pytest's warning about that.
 """
 
 import itertools
@@ -46,7 +46,10 @@ ENVIRONMENT = {
 def make_email(
     text="Hello.", subject="My order", sender=f"Jane Doe <{CUSTOMER}>", replying_to=None, html=None, **headers
 ):
-    """`answers` is an earlier mail of the thread. Other headers are named as in `reply_to="…"`; None leaves one out."""
+    """Build a mail. `replying_to` is an earlier mail in the thread.
+
+    Pass other headers as in `reply_to="…"`. A value of None omits the header.
+    """
     mail = EmailMessage()
     fields = {"from": sender, "to": ADDRESS, "subject": subject, "date": format_datetime(datetime.now(UTC))}
     fields["message_id"] = make_msgid(domain="customer.example")
@@ -70,7 +73,9 @@ class MailServers:
             self.folder = Path(tempfile.mkdtemp())
             stack.callback(shutil.rmtree, self.folder)
             self.folder.chmod(0o755)
-            self.ca_file, pem, authority = self.folder / "ca.pem", self.folder / "server.pem", trustme.CA()
+            self.ca_file = self.folder / "ca.pem"
+            pem = self.folder / "server.pem"
+            authority = trustme.CA()
             authority.cert_pem.write_to_path(self.ca_file)
             authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
             self.server_context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -100,16 +105,15 @@ class MailAccount:
         self.address = address
         self.user = f"support@{name}"
         self.maildir = servers.folder / "mail" / name
-        self.submitted = []  # what the SMTP server took: each has `mail_from`, `rcpt_tos`, `content` and `mail`
+        self.submitted = []  # what the SMTP server accepted, each with `mail_from`, `rcpt_tos`, `content` and `mail`
         self.unknown_recipients = set()
-        self.data_response = (
-            "250 OK"  # or another answer, "hang up" or "stall"; only a 4xx or 5xx does not take the mail
-        )
+        # The SMTP response to DATA, or "hang up" or "stall". The mail is accepted unless this is a 4xx or 5xx.
+        self.data_response = "250 OK"
         self.saves_to_sent = False  # as Gmail does
         self.replaces_id = False  # as Outlook.com does
 
-    def settings(self, oauth=False, starttls=False, **more):
-        """A setting that is given as None is left out."""
+    def settings(self, oauth=False, starttls=False, **overrides):
+        """Return the connection's table. An override of None removes that setting."""
         servers = self.servers
         tls = "starttls" if starttls else "implicit"
         table = {"kind": "mail", "address": self.address, "user": self.user, "ca_file": str(servers.ca_file)}
@@ -120,11 +124,11 @@ class MailAccount:
             table[f"{access}_{kind}_env"] = f"MAIL_{access.upper()}_{variable}"
         if oauth:
             table |= {"token_url": f"{servers.tokens.url}/token", "client_id": self.user}
-        return {name: value for name, value in (table | more).items() if value is not None}
+        return {name: value for name, value in (table | overrides).items() if value is not None}
 
     @contextmanager
     def imap(self):
-        """A colleague's mail program."""
+        """Yield a separate IMAP client, like a colleague's mail program."""
         with IMAPClient(
             "127.0.0.1", self.servers.dovecot.ports["implicit"], ssl_context=self.servers.client_context
         ) as imap:
@@ -132,7 +136,7 @@ class MailAccount:
             yield imap
 
     def deliver(self, *mails, folder="INBOX", at=None):
-        """Messages or bytes, into a folder that is made if need be. Returns the last."""
+        """Add messages or raw bytes to a folder, creating it if needed. Return the last one."""
         with self.imap() as imap:
             if not imap.folder_exists(folder):
                 imap.create_folder(folder)
@@ -141,23 +145,26 @@ class MailAccount:
         return mails[-1]
 
     def flood(self, number, since, subject="Old"):
-        """Into INBOX, a second apart, and much faster than `deliver`."""
-        self.unread_count()
+        """Add many mails to INBOX, dated one second apart. This is much faster than `deliver`."""
+        self.unread_count()  # makes Dovecot create the maildir
         for index in range(number):
-            at = int(since.timestamp()) + index
-            date = format_datetime(datetime.fromtimestamp(at, UTC))
-            path = self.maildir / "cur" / f"{at}.{subject}:2,"
-            head = f"From: {CUSTOMER}\nSubject: {subject} {index}\nDate: {date}\nMessage-ID: <{at}.{subject}@x>"
-            path.write_text(f"{head}\n\nText {index}\n")
-            os.utime(path, (at, at))
+            timestamp = int(since.timestamp()) + index
+            date = format_datetime(datetime.fromtimestamp(timestamp, UTC))
+            path = self.maildir / "cur" / f"{timestamp}.{subject}:2,"
+            headers = (
+                f"From: {CUSTOMER}\nSubject: {subject} {index}\nDate: {date}\nMessage-ID: <{timestamp}.{subject}@x>"
+            )
+            path.write_text(f"{headers}\n\nText {index}\n")
+            os.utime(path, (timestamp, timestamp))
 
     def reset_uidvalidity(self, forget_dates=False):
-        """INBOX gets another UIDVALIDITY, as when a server has lost its index or the mails were copied to a new one."""
+        """Give INBOX a new UIDVALIDITY, as when a server loses its index or the mails move to a new server."""
         for path in self.maildir.glob("dovecot*"):
             if not path.name.startswith("dovecot-uidvalidity"):
                 path.unlink()
-        for path in self.files() if forget_dates else ():
-            path.touch()
+        if forget_dates:
+            for path in self.files():
+                path.touch()
 
     def files(self):
         return sorted(path for part in ("cur", "new") for path in (self.maildir / part).iterdir())
@@ -165,7 +172,7 @@ class MailAccount:
     def messages(self, folder="INBOX"):
         with self.imap() as imap:
             imap.select_folder(folder, readonly=True)
-            return [parse_email(one[b"BODY[]"]) for one in imap.fetch(imap.search(), ["BODY.PEEK[]"]).values()]
+            return [parse_email(fetched[b"BODY[]"]) for fetched in imap.fetch(imap.search(), ["BODY.PEEK[]"]).values()]
 
     def unread_count(self, folder="INBOX"):
         with self.imap() as imap:
@@ -180,14 +187,14 @@ def mail_servers():
 
 @pytest.fixture
 def account(mail_servers, monkeypatch, tmp_path):
-    monkeypatch.setenv("WATCHGATE_HOME", str(tmp_path))  # where renewed refresh tokens are kept
+    monkeypatch.setenv("WATCHGATE_HOME", str(tmp_path))  # renewed refresh tokens are stored here
     for name, value in ENVIRONMENT.items():
         monkeypatch.setenv(name, value)
     return mail_servers.account()
 
 
 class MailWatcher:
-    """Polls as a worker does, and stores what each poll returns."""
+    """Runs a mail reader without the worker, and stores the result of each poll as a check would."""
 
     def __init__(self, settings, source="mail:support", **spec):
         self.reader = MailReader(MailConnection(**settings), lambda: None)
@@ -198,7 +205,9 @@ class MailWatcher:
 
     def poll(self):
         poll = self.reader.poll(self.spec, self.position, lambda: self.items[::-1], self.now)
-        self.position, self.items = poll.position, self.items if poll.items_to_store is None else poll.items_to_store
+        self.position = poll.position
+        if poll.items_to_store is not None:
+            self.items = poll.items_to_store
         return poll
 
     def poll_subjects(self):
@@ -206,7 +215,7 @@ class MailWatcher:
 
 
 def start_watcher(account, source="mail:support", **spec):
-    """A watcher that has its baseline."""
+    """Return a watcher that has already recorded its baseline."""
     watcher = MailWatcher(account.settings(), source, **spec)
     watcher.poll()
     return watcher

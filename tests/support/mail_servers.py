@@ -1,4 +1,4 @@
-"""The servers behind tests.support.mail."""
+"""The IMAP, SMTP and OAuth2 servers that `tests.support.mail` runs, and scripted servers that misbehave."""
 
 import asyncio
 import grp
@@ -28,7 +28,7 @@ from tests.support.waiting import eventually
 
 PASSWORDS = {"read": "lesen-Größe-1", "write": "schreiben-пароль-2"}
 
-# Dovecot 2.3. Any user name signs in; the part after its @ picks the mailbox.
+# For Dovecot 2.3. Any user name can sign in, and the part after its @ selects the mailbox.
 DOVECOT_CONFIG = """
 base_dir = {folder}/run
 state_dir = {folder}/run
@@ -105,7 +105,8 @@ class Dovecot:
     def __enter__(self):
         dovecot = require_program("dovecot", *Path("/usr/sbin").glob("dovecot"))
         folder = self.folder
-        user = pwd.getpwnam("nobody") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())  # it keeps no mail as root
+        # Dovecot refuses to store mail as root.
+        user = pwd.getpwnam("nobody") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())
         names = {"user": user.pw_name, "group": grp.getgrgid(user.pw_gid).gr_name}
         (folder / "dovecot.conf").write_text(
             DOVECOT_CONFIG.format(folder=folder, **names, **self.ports, **PASSWORDS), "utf-8"
@@ -121,24 +122,24 @@ class Dovecot:
         return self
 
     def __exit__(self, *_):
-        os.killpg(self.process.pid, 9)  # its own way of stopping takes seconds
+        os.killpg(self.process.pid, 9)  # a clean shutdown takes seconds
         self.process.wait()
 
 
 class TokenEndpoint(ThreadingHTTPServer):
-    """RFC 6749's refresh grant. A client's id is the user that its tokens are for.
+    """An endpoint for RFC 6749's refresh grant. The client id is also the user that the tokens are for.
 
-    As at Microsoft, each use hands out a new refresh token, and each of them lasts 90 days.
+    As at Microsoft, each use returns a new refresh token, and each token lasts 90 days.
     """
 
     def __init__(self, context):
         super().__init__(("127.0.0.1", 0), _TokenHandler)
         self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
         self.url = f"https://127.0.0.1:{self.server_port}"
-        self.valid = {}  # access token: user
+        self.valid = {}  # the user of each valid access token
         self.requests = []
-        self.failing = {}  # user: status
-        self.days = Counter()  # user: how many have passed since the configured token was made
+        self.failing = {}  # the error status to return, by user
+        self.days = Counter()  # days since the configured token was issued, by user
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
@@ -157,23 +158,27 @@ class _TokenHandler(BaseHTTPRequestHandler):
         form = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))
         self.server.requests.append(form)
         if status := self.server.failing.get(form["client_id"]):
-            return self._answer(status, error="temporarily_unavailable")
+            return self._respond(status, error="temporarily_unavailable")
         if form.get("client_secret") != "client-secret":
-            return self._answer(401, error="invalid_client")
-        made = re.fullmatch(r"refresh-(?:read|write|of-day-(\d+))", form["refresh_token"])
+            return self._respond(401, error="invalid_client")
+        issued = re.fullmatch(r"refresh-(?:read|write|of-day-(\d+))", form["refresh_token"])
         today = self.server.days[form["client_id"]]
-        if form["grant_type"] != "refresh_token" or not made or today - int(made[1] or 0) > 90:
-            return self._answer(400, error="invalid_grant", error_description=f"{form['refresh_token']} has expired.")
-        self.server.valid[token := secrets.token_hex()] = form["client_id"]
+        if form["grant_type"] != "refresh_token" or not issued or today - int(issued[1] or 0) > 90:
+            return self._respond(400, error="invalid_grant", error_description=f"{form['refresh_token']} has expired.")
+        token = secrets.token_hex()
+        self.server.valid[token] = form["client_id"]
         renewed = f"refresh-of-day-{today}"
-        return self._answer(200, access_token=token, token_type="Bearer", expires_in=3600, refresh_token=renewed)
+        return self._respond(200, access_token=token, token_type="Bearer", expires_in=3600, refresh_token=renewed)
 
     def do_GET(self):
-        """Dovecot asks whose token it is."""
+        """Tell Dovecot which user an access token belongs to."""
         user = self.server.valid.get(self.path.partition("?")[2])
-        self._answer(200, user=user) if user else self._answer(401, error="invalid_token")
+        if user:
+            self._respond(200, user=user)
+        else:
+            self._respond(401, error="invalid_token")
 
-    def _answer(self, status, **content):
+    def _respond(self, status, **content):
         body = json.dumps(content).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
@@ -186,7 +191,7 @@ class _TokenHandler(BaseHTTPRequestHandler):
 
 
 class SmtpServer:
-    """With STARTTLS it offers LOGIN and not PLAIN, as Microsoft's does. Only the password for writing is taken."""
+    """Accepts only the write password. With STARTTLS it offers LOGIN but not PLAIN, like Microsoft's server."""
 
     def __init__(self, context, accounts, tokens):
         self.context = context
@@ -209,21 +214,21 @@ class SmtpServer:
         self.loop.close()
 
     async def _listen(self, tls):
-        options = {"hostname": "mail.example.com", "authenticator": self._password, "auth_required": True}
+        options = {"hostname": "mail.example.com", "authenticator": self._check_password, "auth_required": True}
         if tls == "starttls":
             options |= {"tls_context": self.context, "require_starttls": True, "auth_exclude_mechanism": ["PLAIN"]}
 
         def session():
-            with warnings.catch_warnings(action="ignore"):  # it cannot tell that a socket has TLS from the start
+            with warnings.catch_warnings(action="ignore"):  # aiosmtpd cannot detect implicit TLS, and warns
                 return SMTP(self, auth_require_tls=tls == "starttls", loop=self.loop, **options)
 
         context = self.context if tls == "implicit" else None
         return await self.loop.create_server(session, "127.0.0.1", self.ports[tls], ssl=context)
 
-    def _password(self, server, session, envelope, mechanism, given):
-        session.account = self.accounts.get(given.login.decode())
+    def _check_password(self, server, session, envelope, mechanism, credentials):
+        session.account = self.accounts.get(credentials.login.decode())
         return AuthResult(
-            success=bool(session.account) and given.password.decode() == PASSWORDS["write"], handled=False
+            success=bool(session.account) and credentials.password.decode() == PASSWORDS["write"], handled=False
         )
 
     async def auth_XOAUTH2(self, server, args):  # noqa: N802 - aiosmtpd finds its hooks by these names
@@ -243,8 +248,8 @@ class SmtpServer:
         account = session.account
         if account.data_response[0] not in "45":
             if account.replaces_id:
-                anew = f"Message-ID: <{secrets.token_hex()}@provider.example>".encode()
-                envelope.content = re.sub(rb"(?m)^Message-ID: \S+", anew, envelope.content, count=1)
+                new_header = f"Message-ID: <{secrets.token_hex()}@provider.example>".encode()
+                envelope.content = re.sub(rb"(?m)^Message-ID: \S+", new_header, envelope.content, count=1)
             envelope.mail = message_from_bytes(envelope.content, policy=policy.default)
             account.submitted.append(envelope)
             if account.saves_to_sent:
@@ -257,15 +262,15 @@ class SmtpServer:
 
 
 @contextmanager
-def scripted_server(talk, context=None):
-    """A server that misbehaves: `talk` is given each connection. Yields its host and port."""
+def scripted_server(script, context=None):
+    """Run a server that passes each connection's socket to `script`. Yield its "host:port"."""
 
     def serve():
         with suppress(OSError):
             while True:
                 sock = listener.accept()[0]
                 with suppress(OSError), context.wrap_socket(sock, server_side=True) if context else sock as sock:
-                    talk(sock)
+                    script(sock)
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=serve, daemon=True).start()
@@ -276,9 +281,9 @@ def scripted_server(talk, context=None):
 
 
 def netease_script(sock):
-    """For `scripted`: an empty mailbox that, like 163.com's, opens only after the signed-in client has sent ID."""
+    """A script for `scripted_server`: like 163.com, it opens a folder only after the signed-in client has sent ID."""
     sock.sendall(b"* OK Coremail System IMap Server Ready\r\n")
-    signed_in = named = False
+    signed_in = identified = False
     for line in sock.makefile("rb"):
         tag, command = line.split()[:2]
         untagged = b""
@@ -289,8 +294,8 @@ def netease_script(sock):
             signed_in = True
         elif command == b"ID":
             untagged = b'* ID ("name" "Coremail Imap" "vendor" "Mailtech")\r\n'
-            named = signed_in
-        elif command == b"EXAMINE" and named:
+            identified = signed_in
+        elif command == b"EXAMINE" and identified:
             untagged = b"* 0 EXISTS\r\n* OK [UIDVALIDITY 1] UIDs valid\r\n"
             status = b"OK [READ-ONLY] completed"
         elif command == b"EXAMINE":

@@ -15,7 +15,7 @@ _TYPED_LINK = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 
-# The two ways in which a task asks to read something.
+# The two forms in which a task can ask to read something.
 _ISSUE_LINK = re.compile(r"https://github\.com/([^/]+/[^/]+)/(?:issues|pull)/(\d+)/?(?:#.*)?")
 _SOURCE_AND_LISTING = re.compile(r"(\S+)(?:\s+(issues|pulls|releases|prereleases))?")
 
@@ -47,7 +47,7 @@ class GitHub(Integration):
         return _source(match[1].lower(), match["number"]), match["listing"] and match["listing"].lower()
 
     def match_source(self, allowed: Spec, source: str, has_item: HasItem) -> Spec | None:
-        """A repository includes its issues, pull requests and releases; one issue includes nothing else."""
+        """A repository includes its issues, pull requests and releases. A single issue includes only itself."""
         link = _ISSUE_LINK.fullmatch(source)
         match = _SOURCE_AND_LISTING.fullmatch(_source(link[1], link[2]) if link else source)
         if not match:

@@ -1,10 +1,6 @@
-"""Actions on a GitHub issue or pull request.
+"""The actions on a GitHub issue or pull request.
 
-`then update`: labels, closing and reopening, and the undo of each.
-
-`then comment`, and its undo.
-
-What every action on an issue or pull request carries.
+`then comment` posts a comment. `then update` changes labels, closes or reopens. Each has an action that undoes it.
 """
 
 from typing import Annotated, ClassVar, Literal, Self
@@ -17,18 +13,31 @@ from shared.interfaces.action import BaseAction
 from shared.text import reveal_invisible
 from shared.values import Value
 
+MAX_LABELS = 10
+
+
+def _validate_label(label: str) -> str:
+    if not label.strip(". "):
+        raise ValueError("is not the name of a label")
+    return label
+
+
 GitHubNumber = Annotated[int, Field(strict=True, ge=1, lt=2**53)]
+Label = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f]+$", max_length=100), AfterValidator(_validate_label)]
+CloseReason = Literal["completed", "not_planned", "duplicate"]
 
 
 class IssueSnapshot(Value):
-    """What the issue was like when the action was thought of."""
+    """The state of an issue when an action was drafted. The executor refuses to act if it has changed since."""
 
     updated_at: AwareDatetime
-    wording: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{16}$")]  # a digest of its title and description
+    wording: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{16}$")]  # a hash of the title and description
     comments: int = Field(ge=0)
 
 
 class IssueAction(BaseAction):
+    """The base class of all actions on an issue or pull request."""
+
     repository: Annotated[str, StringConstraints(pattern=f"^{REPOSITORY_PATTERN}$")]
     number: GitHubNumber
     as_read: IssueSnapshot
@@ -67,7 +76,7 @@ class IssueAction(BaseAction):
         return True
 
     def _undo_fields(self, **changed: object) -> dict[str, object]:
-        """The parameters of its undo."""
+        """Return this action's fields with some changed, for building the action that undoes it."""
         return self.model_dump(exclude={"type"}) | changed
 
 
@@ -105,11 +114,9 @@ class GitHubComment(CommentAction):
         return self.model_copy(update={"text": text.replace("\r\n", "\n").strip()})
 
     def undo_action(self, reference: str) -> BaseAction | None:
-        return (
-            DeleteGitHubComment.model_validate(self._undo_fields(comment=int(reference)))
-            if reference.isdecimal()
-            else None
-        )
+        if not reference.isdecimal():
+            return None
+        return DeleteGitHubComment.model_validate(self._undo_fields(comment=int(reference)))
 
 
 class DeleteGitHubComment(CommentAction):
@@ -127,27 +134,14 @@ class DeleteGitHubComment(CommentAction):
         return f"Delete a comment on #{self.number}"
 
 
-MAX_LABELS = 10
-
-
-def _validate_label(label: str) -> str:
-    if not label.strip(". "):
-        raise ValueError("is not the name of a label")
-    return label
-
-
-Label = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f]+$", max_length=100), AfterValidator(_validate_label)]
-CloseReason = Literal["completed", "not_planned", "duplicate"]
-
-
 class LabelAction(IssueAction):
     add: tuple[Label, ...] = ()
     remove: tuple[Label, ...] = ()
 
     @model_validator(mode="after")
-    def _each_once(self) -> Self:
-        named = [label.casefold() for label in (*self.add, *self.remove)]
-        if not 0 < len(named) == len(set(named)) <= MAX_LABELS:
+    def _validate_labels(self) -> Self:
+        labels = [label.casefold() for label in (*self.add, *self.remove)]
+        if not 0 < len(labels) == len(set(labels)) <= MAX_LABELS:
             raise ValueError(f"must name 1 to {MAX_LABELS} labels, each once")
         return self
 
@@ -155,7 +149,7 @@ class LabelAction(IssueAction):
         return f"Change the labels of #{self.number}"
 
     def display_text(self) -> str:
-        lines = [f"Add label: {one}" for one in self.add] + [f"Remove label: {one}" for one in self.remove]
+        lines = [f"Add label: {label}" for label in self.add] + [f"Remove label: {label}" for label in self.remove]
         return reveal_invisible("\n".join(lines))
 
 
@@ -175,7 +169,7 @@ class UndoRelabel(LabelAction):
 
 
 class IssueStateAction(IssueAction):
-    reason: CloseReason | None = None  # why it is, or was, closed; a pull request has none
+    reason: CloseReason | None = None  # why it is or was closed; None for a pull request
 
     state: ClassVar[Literal["open", "closed"]]
 
@@ -183,8 +177,8 @@ class IssueStateAction(IssueAction):
         return f"{'Close' if self.state == 'closed' else 'Reopen'} #{self.number}"
 
     def display_text(self) -> str:
-        why = f" as {self.reason.replace('_', ' ')}" if self.reason and self.state == "closed" else ""
-        return f"State: {self.state}{why}"
+        suffix = f" as {self.reason.replace('_', ' ')}" if self.reason and self.state == "closed" else ""
+        return f"State: {self.state}{suffix}"
 
 
 class CloseIssue(IssueStateAction):
@@ -224,6 +218,12 @@ class UndoReopen(IssueStateAction):
 
 
 ACTION_TYPES: tuple[type[BaseAction], ...] = (
-    *(GitHubComment, Relabel, CloseIssue, ReopenIssue),
-    *(DeleteGitHubComment, UndoRelabel, UndoClose, UndoReopen),
+    GitHubComment,
+    Relabel,
+    CloseIssue,
+    ReopenIssue,
+    DeleteGitHubComment,
+    UndoRelabel,
+    UndoClose,
+    UndoReopen,
 )

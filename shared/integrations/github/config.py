@@ -1,4 +1,4 @@
-"""GitHub or GitHub Enterprise, and what a `github:` source may ask of it."""
+"""The settings of a GitHub or GitHub Enterprise connection, and the validation of `github:` watches."""
 
 import re
 from typing import Literal
@@ -9,7 +9,7 @@ from shared.errors import UserError
 from shared.interfaces.connection import BaseConnection, EnvVarName, Url, url_origin
 from shared.watches import MODEL_WRITTEN_ACTIONS, Spec
 
-# A name has something in it besides dots, or it would lead up the URL's path.
+# A repository's name must not be only dots, because `..` would change the path of a request.
 REPOSITORY_PATTERN = r"[a-z0-9][a-z0-9_-]{0,99}/\.{0,99}[a-z0-9_-][a-z0-9._-]{0,99}"
 RELEASE_LISTINGS = ("releases", "prereleases")
 
@@ -17,12 +17,14 @@ _PUBLIC_API = "https://api.github.com"
 
 
 def parse_github_source(spec: Spec) -> tuple[str, int | None]:
-    """The repository in lower case, and the number of the one issue or pull request if there is one."""
-    found = re.fullmatch(rf"github:({REPOSITORY_PATTERN})/?(?:#0*([1-9][0-9]{{0,8}}))?", spec.source.lower())
-    if not found:
+    """Return the watch's repository in lower case, and its issue or pull request number if it has one."""
+    match = re.fullmatch(rf"github:({REPOSITORY_PATTERN})/?(?:#0*([1-9][0-9]{{0,8}}))?", spec.source.lower())
+    if not match:
         raise UserError(f"“{spec.source}” is neither github:OWNER/REPO nor github:OWNER/REPO#NUMBER.")
-    bare = found[1].removesuffix(".git")
-    return bare if re.fullmatch(REPOSITORY_PATTERN, bare) else found[1], int(found[2]) if found[2] else None
+    without_suffix = match[1].removesuffix(".git")
+    repository = without_suffix if re.fullmatch(REPOSITORY_PATTERN, without_suffix) else match[1]
+    number = int(match[2]) if match[2] else None
+    return repository, number
 
 
 class GitHubConnection(BaseConnection):
@@ -48,8 +50,8 @@ class GitHubConnection(BaseConnection):
     def check_can_read(self, name: str, spec: Spec) -> None:
         repository, number = parse_github_source(spec)
         self.check_target(name, repository)
-        of_pages = {"select": spec.select, "with links": spec.links, "by": spec.by, "in browser": spec.browser}
-        if clause := next((clause for clause, given in of_pages.items() if given), None):
+        page_clauses = {"select": spec.select, "with links": spec.links, "by": spec.by, "in browser": spec.browser}
+        if clause := next((clause for clause, value in page_clauses.items() if value), None):
             raise UserError(f"`{clause}` is for pages and files, and means nothing on GitHub.")
         if spec.condition and (spec.test != "contains" or spec.condition.lasting):
             raise UserError(f"“{spec.condition}” means nothing on GitHub. Use `when contains`, `if` or a filter.")

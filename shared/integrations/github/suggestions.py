@@ -1,4 +1,4 @@
-"""What the model may suggest on an issue, and the action that its suggestion comes to."""
+"""The prompt that tells the model what it may suggest for an issue, and the conversion of its verdict to an action."""
 
 import json
 from collections.abc import Iterable
@@ -46,7 +46,7 @@ def build_action(spec: Spec, change: Change, verdict: Verdict) -> BaseAction | N
             return GitHubComment(**issue, text=verdict.text.replace("\r\n", "\n").strip())
         if spec.then.action == "update":
             return _state_action(issue, facts, verdict) or _label_action(issue, facts, verdict)
-    except ValidationError:  # nothing is left of it, or nothing that could be sent
+    except ValidationError:  # the suggestion is empty or invalid
         pass
     return None
 
@@ -64,11 +64,13 @@ def _state_action(issue: dict[str, Any], facts: dict[str, str], verdict: Verdict
 
 
 def _label_action(issue: dict[str, Any], facts: dict[str, str], verdict: Verdict) -> BaseAction:
-    has = json.loads(facts["labels"])
-    add = _setting_values(verdict, "add label")
-    exist = json.loads(facts["known"]) if "known" in facts else add  # without the list, the executor finds out
-    adding = [label for label in _matching_labels(add, exist) if not _matching_labels([label], has)]
-    return Relabel(**issue, add=tuple(adding), remove=_matching_labels(_setting_values(verdict, "remove label"), has))
+    current = json.loads(facts["labels"])
+    requested = _setting_values(verdict, "add label")
+    # "known" lists the repository's labels. Without it, only the executor checks that a label exists.
+    existing = json.loads(facts["known"]) if "known" in facts else requested
+    add = tuple(label for label in _matching_labels(requested, existing) if not _matching_labels([label], current))
+    remove = _matching_labels(_setting_values(verdict, "remove label"), current)
+    return Relabel(**issue, add=add, remove=remove)
 
 
 def _setting_values(verdict: Verdict, name: str) -> list[str]:
@@ -80,6 +82,6 @@ def _normalize(text: str) -> str:
 
 
 def _matching_labels(names: Iterable[str], labels: Iterable[str]) -> tuple[str, ...]:
-    """As the repository spells them, and each once."""
-    spelt = {fold_text(label): label for label in labels}
-    return tuple(dict.fromkeys(spelt[fold_text(name)] for name in names if fold_text(name) in spelt))
+    """Return the labels that match these names, in the repository's spelling and without duplicates."""
+    spellings = {fold_text(label): label for label in labels}
+    return tuple(dict.fromkeys(spellings[fold_text(name)] for name in names if fold_text(name) in spellings))

@@ -1,10 +1,7 @@
-"""Acting on a GitHub issue or pull request.
+"""Carry out approved actions on a GitHub issue or pull request.
 
-Labelling, closing and reopening. These carry no marker, so the issue's events stand in for one.
-
-Commenting, and deleting such a comment.
-
-What every action on GitHub does: check the issue, write once, and look for what it left.
+Each handler checks that the issue is unchanged, writes once, and can later look for its write if the outcome was
+unknown. Comments carry a marker for that. Label and state changes cannot, so the issue's events are used instead.
 """
 
 from abc import abstractmethod
@@ -50,19 +47,20 @@ A = TypeVar("A", bound=IssueAction)
 
 
 class _GitHubHandler(ActionHandler[A]):
-    """No redirect is followed: the card named the repository."""
+    """The steps that all GitHub actions share. Redirects are never followed, because the card named the repository."""
 
-    partly_written = False
+    partly_written = False  # set once one of several requests has succeeded
 
     def check_target(self) -> None:
         with self._read_client() as github:
             issue = github.get(self.issue_path).parse(Issue)
-            if self.action.verb:  # an undo answers to what we did, whatever was said since
+            if self.action.verb:  # an undo has no verb, and applies even if the issue has changed since
                 self._check_unchanged(github, issue)
             self.check_issue(github, issue)
 
     def act(self) -> ActionResult:
-        # A new connection: on a kept one that the server has closed, "not sent" looks like "no answer".
+        # Always use a new connection. If the server had closed a reused one, we could not tell whether the request was
+        # sent.
         with self._new_client() as github:
             try:
                 return ActionResult(outcome="done", reference=str(self.write(github) or self.action.number))
@@ -81,15 +79,15 @@ class _GitHubHandler(ActionHandler[A]):
         return ActionResult(outcome="done", cause="GitHub shows it.", reference=str(reference)) if reference else None
 
     def check_issue(self, github: GitHubClient, issue: Issue) -> None:
-        """Raise a Problem if this cannot be done to the issue as it is now."""
+        """Raise UserError if the action cannot be applied to the issue in its current state."""
 
     @abstractmethod
     def write(self, github: GitHubClient) -> int | None:
-        """Returns the id of what it made, if anything."""
+        """Perform the write. Return the id of what it created, if anything."""
 
     @abstractmethod
     def find_write(self, github: GitHubClient, issue: Issue) -> int | None:
-        """The reference, if it is plain that this was done."""
+        """Return the action's reference if GitHub clearly shows that it was done, and otherwise None."""
 
     @property
     def issue_path(self) -> str:
@@ -102,29 +100,37 @@ class _GitHubHandler(ActionHandler[A]):
         return github.list_all(f"{self.issue_path}/events", IssueEvent)
 
     def _check_unchanged(self, github: GitHubClient, issue: Issue) -> None:
-        then = self.action.as_read
+        """Raise UserError if anyone else has changed or commented on the issue since the action was drafted."""
+        snapshot = self.action.as_read
         name = self.action.issue
-        me = github.get_login()
-        if issue.content_hash != then.wording:
+        own_login = github.get_login()
+        if issue.content_hash != snapshot.wording:
             raise UserError(f"{name} was edited after this was proposed.")
         comments = self.list_comments(github)
-        ours = [one for one in comments if one.has_marker and _is_own_account(one.user, me)]
-        later = any(one.updated_at > then.updated_at for one in comments if one not in ours)
-        if later or issue.comments - len(ours) > then.comments:  # the count shows one from the very same second
+        own_comments = [
+            comment for comment in comments if comment.has_marker and _is_own_account(comment.user, own_login)
+        ]
+        has_newer_comment = any(
+            comment.updated_at > snapshot.updated_at for comment in comments if comment not in own_comments
+        )
+        # Timestamps are in whole seconds, so only the count reveals a comment from the same second.
+        if has_newer_comment or issue.comments - len(own_comments) > snapshot.comments:
             raise UserError(f"{name} was commented on after this was proposed.")
-        if issue.updated_at > then.updated_at:
+        if issue.updated_at > snapshot.updated_at:
             now = self.clock()
             events = self.list_events(github)
-            own = GitHubOwnWrites(self.own_writes, then.updated_at, lambda: now - (github.server_time or now))
-            others = [
+            own_writes = GitHubOwnWrites(
+                self.own_writes, snapshot.updated_at, lambda: now - (github.server_time or now)
+            )
+            other_events = [
                 event
                 for event in events
-                if event.created_at > then.updated_at
-                and not (event.actor.login == me and own.is_own_event(name, event, events, me))
+                if event.created_at > snapshot.updated_at
+                and not (event.actor.login == own_login and own_writes.is_own_event(name, event, events, own_login))
             ]
-            if event := latest_event(others, *STATE_EVENTS, *LABEL_EVENTS):
-                what = "relabelled" if event.label else event.event
-                raise UserError(f"{name} was {what} by {event.actor.login} after this was proposed.")
+            if event := latest_event(other_events, *STATE_EVENTS, *LABEL_EVENTS):
+                verb = "relabelled" if event.label else event.event
+                raise UserError(f"{name} was {verb} by {event.actor.login} after this was proposed.")
 
     def _new_client(self) -> GitHubClient:
         return GitHubClient(self.connection.api_url, read_secret(self.connection.write_token_env), ACTION_TIMEOUT)
@@ -135,14 +141,16 @@ class _GitHubHandler(ActionHandler[A]):
             with self._new_client() as github:
                 yield github
         except MovedError:
-            raise UserError(f"{self.action.issue} has been renamed or moved. Edit the watch to name it anew.") from None
+            raise UserError(
+                f"{self.action.issue} has been renamed or moved. Edit the watch to use its new name."
+            ) from None
         except GitHubError as error:
             raise UserError(f"{self.action.issue} could not be checked first: {error}") from None
 
 
-def _is_own_account(author: User, me: str) -> bool:
-    """Anyone can copy a marker."""
-    return author.login == me if me else author.is_bot
+def _is_own_account(author: User, own_login: str) -> bool:
+    """Return whether we are the author. A marker alone proves nothing, because anyone can copy it."""
+    return author.login == own_login if own_login else author.is_bot
 
 
 class IssueCommentHandler(_GitHubHandler[GitHubComment]):
@@ -151,10 +159,10 @@ class IssueCommentHandler(_GitHubHandler[GitHubComment]):
         return github.write("POST", f"{self.issue_path}/comments", {"body": body}).parse(HasId).id
 
     def find_write(self, github: GitHubClient, issue: Issue) -> int | None:
-        me = github.get_login()
-        ending = comment_marker(self.grant.jti).strip()
-        ours = (one for one in self.list_comments(github) if _is_own_account(one.user, me))
-        return next((one.id for one in ours if one.body.rstrip().endswith(ending)), None)
+        own_login = github.get_login()
+        marker = comment_marker(self.grant.jti).strip()
+        own_comments = (comment for comment in self.list_comments(github) if _is_own_account(comment.user, own_login))
+        return next((comment.id for comment in own_comments if comment.body.rstrip().endswith(marker)), None)
 
 
 class DeleteCommentHandler(_GitHubHandler[DeleteGitHubComment]):
@@ -177,18 +185,18 @@ class DeleteCommentHandler(_GitHubHandler[DeleteGitHubComment]):
 
 class LabelHandler(_GitHubHandler[LabelAction]):
     def check_issue(self, github: GitHubClient, issue: Issue) -> None:
-        has = {label.name.casefold() for label in issue.labels}
+        current_labels = {label.name.casefold() for label in issue.labels}
         for label in self.action.add:
-            if label.casefold() in has:
+            if label.casefold() in current_labels:
                 raise UserError(f"{self.action.issue} has the label “{label}” already.")
             if not github.get_or_none(f"/repos/{self.action.repository}/labels/{quote(label, safe='')}", HasId):
                 raise UserError(f"{self.action.repository} has no label “{label}”.")  # GitHub would create it
         for label in self.action.remove:
-            if label.casefold() not in has:
+            if label.casefold() not in current_labels:
                 raise UserError(f"{self.action.issue} does not have the label “{label}”.")
 
     def write(self, github: GitHubClient) -> None:
-        """Setting them all in one request would take off a label that someone has just put on."""
+        """Add and remove labels separately. Replacing them all at once could remove one that someone has just added."""
         if self.action.add:
             github.write("POST", f"{self.issue_path}/labels", {"labels": list(self.action.add)})
             self.partly_written = True
@@ -198,10 +206,11 @@ class LabelHandler(_GitHubHandler[LabelAction]):
 
     def find_write(self, github: GitHubClient, issue: Issue) -> int | None:
         events = self.list_events(github)
-        me = github.get_login()
+        own_login = github.get_login()
         wanted = dict.fromkeys(self.action.add, "labeled") | dict.fromkeys(self.action.remove, "unlabeled")
         done = all(
-            _is_own_event(latest_event(events, *LABEL_EVENTS, label=label), kind, me) for label, kind in wanted.items()
+            _is_own_event(latest_event(events, *LABEL_EVENTS, label=label), kind, own_login)
+            for label, kind in wanted.items()
         )
         return issue.number if done else None
 
@@ -212,21 +221,21 @@ class IssueStateHandler(_GitHubHandler[IssueStateAction]):
             raise UserError(f"{self.action.issue} is {'merged' if issue.merged else issue.state} already.")
 
     def write(self, github: GitHubClient) -> None:
-        why = {"state_reason": self.action.reason} if self.action.state == "closed" and self.action.reason else {}
-        github.write("PATCH", self.issue_path, {"state": self.action.state, **why})
+        reason = {"state_reason": self.action.reason} if self.action.state == "closed" and self.action.reason else {}
+        github.write("PATCH", self.issue_path, {"state": self.action.state, **reason})
 
     def find_write(self, github: GitHubClient, issue: Issue) -> int | None:
         wanted = "closed" if self.action.state == "closed" else "reopened"
-        return (
-            issue.number
-            if _is_own_event(latest_event(self.list_events(github), *STATE_EVENTS), wanted, github.get_login())
-            else None
-        )
+        last_event = latest_event(self.list_events(github), *STATE_EVENTS)
+        return issue.number if _is_own_event(last_event, wanted, github.get_login()) else None
 
 
-def _is_own_event(last: IssueEvent | None, wanted: str, me: str) -> bool:
-    """It was not so before the claim, so the last such event, if it is ours, is this action's."""
-    return last is not None and (last.event, last.actor.login) == (wanted, me)
+def _is_own_event(last: IssueEvent | None, wanted: str, own_login: str) -> bool:
+    """Return whether the last event is the wanted one and is ours.
+
+    The issue was not in that state before the claim, so such an event can only come from this action.
+    """
+    return last is not None and (last.event, last.actor.login) == (wanted, own_login)
 
 
 HANDLERS: dict[str, type[ActionHandler[Any]]] = {

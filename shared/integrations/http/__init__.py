@@ -1,4 +1,4 @@
-"""Any HTTP service: an endpoint for `then call`, or the credentials with which a web address is fetched."""
+"""Any HTTP service: an endpoint for `then call`, or the credentials for fetching a watched URL."""
 
 from shared.integrations.http.actions import HttpCall
 from shared.integrations.http.config import HttpConnection

@@ -1,4 +1,4 @@
-"""`then call`: POST a payload to an endpoint."""
+"""The action behind `then call`, which POSTs a JSON payload to the connection's endpoint."""
 
 import json
 from collections.abc import Iterator
@@ -55,12 +55,12 @@ class HttpCall(DirectAction):
 
     @classmethod
     def check_connection(cls, connection: HttpConnection) -> None:
-        for fault in _schema_errors(connection, SAMPLE_PAYLOAD):
-            if (
-                not fault.path and fault.validator in ("required", "additionalProperties")
-            ) or fault.validator == "type":
+        for error in _schema_errors(connection, SAMPLE_PAYLOAD):
+            # The sample's values are placeholders, so only errors about its fields and their types count.
+            has_wrong_fields = not error.path and error.validator in ("required", "additionalProperties")
+            if has_wrong_fields or error.validator == "type":
                 raise UserError(
-                    f"its schema refuses what a watch sends ({', '.join(SAMPLE_PAYLOAD)}): {fault.message}."
+                    f"its schema refuses what a watch sends ({', '.join(SAMPLE_PAYLOAD)}): {error.message}."
                 )
 
     def destination(self, connection: HttpConnection) -> str:
@@ -73,7 +73,7 @@ class HttpCall(DirectAction):
         return visible_json(self.payload)
 
     def one_line_text(self) -> str:
-        """The fields that a person is least likely to have edited come last."""
+        """Return the payload as JSON, with the fields that are least likely to be edited last."""
         fields = sorted(self.payload.items(), key=lambda field: field[0] in ("watch", "source", "old", "link"))
         return json.dumps(dict(fields), ensure_ascii=False)
 
@@ -81,13 +81,14 @@ class HttpCall(DirectAction):
         return self.payload
 
     def may_change(self, source: str, connection: object) -> bool:
-        """Nothing says what a call changes, so it may be any page of the endpoint's host."""
+        """The effect of a call is unknown, so assume that it can change any page on the endpoint's host."""
         return isinstance(connection, HttpConnection) and is_same_host(source, connection.url)
 
     def check_parameters(self, connection: HttpConnection) -> None:
-        for fault in _schema_errors(connection, self.payload):
-            place = fault.json_path.replace("$", "payload", 1)
-            raise UserError(shorten(f"The schema of {self.connection} refuses {place}: {fault.message}.", 400))
+        error = next(_schema_errors(connection, self.payload), None)
+        if error is not None:
+            path = error.json_path.replace("$", "payload", 1)
+            raise UserError(shorten(f"The schema of {self.connection} refuses {path}: {error.message}.", 400))
 
     def with_edited_text(self, text: str) -> Self:
         try:
@@ -103,20 +104,25 @@ class HttpCall(DirectAction):
             raise UserError("The payload holds a number, character or nesting that JSON cannot carry.") from None
 
     def reapply_edit(self, before: BaseAction, after: BaseAction) -> BaseAction:
-        """Fields that the person left alone have their new values."""
+        """Apply the edit field by field, so that fields that the user did not touch get their new values."""
         if not (isinstance(before, HttpCall) and isinstance(after, HttpCall)):
             return after
-        was = before.payload
-        changed = {name: value for name, value in after.payload.items() if name not in was or was[name] != value}
-        kept = {name: value for name, value in self.payload.items() if name in after.payload or name not in was}
-        return self.model_copy(update={"payload": kept | changed})
+        original = before.payload
+        edited = {
+            name: value for name, value in after.payload.items() if name not in original or original[name] != value
+        }
+        not_removed = {
+            name: value for name, value in self.payload.items() if name in after.payload or name not in original
+        }
+        return self.model_copy(update={"payload": not_removed | edited})
 
 
 def _parse_payload(text: str) -> Any:
     try:
         return json.loads(text)
     except json.JSONDecodeError:
-        return json.loads(text.translate(str.maketrans("“”„\xa0", '""" ')))  # as a phone types it
+        # Phone keyboards type curly quotes and non-breaking spaces.
+        return json.loads(text.translate(str.maketrans("“”„\xa0", '""" ')))
 
 
 def _schema_errors(connection: HttpConnection, payload: Any) -> Iterator[Any]:

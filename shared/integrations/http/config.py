@@ -1,4 +1,4 @@
-"""An endpoint to call, or a site to read with credentials."""
+"""The settings of an HTTP connection: an endpoint to call, or a site to read with credentials."""
 
 from fnmatch import fnmatchcase
 from posixpath import normpath
@@ -50,27 +50,25 @@ class HttpConnection(BaseConnection):
         return self
 
     def check_can_read(self, name: str, spec: Spec) -> None:
-        """Its credentials go to its own origin and nowhere else, and only to the paths that `only` lists."""
+        """Allow only URLs on the connection's own origin, and only the paths that `only` lists."""
         url = spec.source
         try:
-            own, path = (
-                url_origin(url) == url_origin(self.url),
-                normpath(unquote(urlsplit(url).path).replace("\\", "/") or "/"),
-            )
+            is_same_origin = url_origin(url) == url_origin(self.url)
+            path = normpath(unquote(urlsplit(url).path).replace("\\", "/") or "/")
         except ValueError:
-            own = False
+            is_same_origin = False
             path = ""
-        if not own:
+        if not is_same_origin:
             site = "://".join(urlsplit(self.url)[:2])
             raise UserError(f"The connection “{name}” is for {site}, and its credentials go nowhere else.")
-        if self.only is not None and not any(fnmatchcase(path, one) for one in self.only):
+        if self.only is not None and not any(fnmatchcase(path, pattern) for pattern in self.only):
             raise UserError(f"The connection “{name}” is limited to {', '.join(self.only) or 'nothing'}, not {path}.")
 
     def headers_for(self, access: Access) -> dict[str, str]:
-        token = self.read_token_env if access == "read" else self.write_token_env
-        named = self.read_headers_env if access == "read" else self.write_headers_env
-        bearer = {"Authorization": f"Bearer {read_secret(token)}"} if token else {}
-        return self.headers | bearer | {header: read_secret(variable) for header, variable in named.items()}
+        token_variable = self.read_token_env if access == "read" else self.write_token_env
+        header_variables = self.read_headers_env if access == "read" else self.write_headers_env
+        bearer = {"Authorization": f"Bearer {read_secret(token_variable)}"} if token_variable else {}
+        return self.headers | bearer | {header: read_secret(variable) for header, variable in header_variables.items()}
 
     def rate_limit_key_part(self, name: str) -> str:
         return str(urlsplit(self.url).hostname)

@@ -1,4 +1,4 @@
-"""Calling an endpoint."""
+"""Carry out `then call`: POST the approved payload and its grant to the endpoint."""
 
 import httpx
 
@@ -11,7 +11,7 @@ from shared.values import canonical_json
 
 class HttpCallHandler(ActionHandler[HttpCall]):
     def check_target(self) -> None:
-        self.connection.headers_for("write")
+        self.connection.headers_for("write")  # raises UserError if a credential is missing
 
     def act(self) -> ActionResult:
         try:
@@ -32,7 +32,8 @@ class HttpCallHandler(ActionHandler[HttpCall]):
         body = canonical_json({"version": 1, "id": grant.jti, "payload": self.action.payload, "grant": grant.token})
         headers = httpx.Headers(self.connection.headers_for("write"))
         headers.update({"Content-Type": "application/json", "Idempotency-Key": grant.jti})
-        # A new connection each time: on a kept one that the server has closed, "not sent" looks like "no answer".
+        # Always use a new connection. If the server had closed a reused one, we could not tell whether the request was
+        # sent.
         client = DeadlineClient("The endpoint", ACTION_TIMEOUT, read_body=False)
         return client.request_once("POST", self.connection.url, content=body, headers=headers).status_code
 

@@ -40,7 +40,7 @@ class Mail(Integration):
         return f"mail:{(match[1] or match[3]).lower()}{match[2] or ''}" if match else None
 
     def resolve_source(self, source: str, connections: Mapping[str, MailConnection]) -> dict[str, str]:
-        """A mailbox is named by its connection or by its address."""
+        """Find the connection for a mailbox, which may be given by the connection's name or by its email address."""
         mailbox, slash, folder = source.removeprefix("mail:").partition("/")
         for name, connection in connections.items():
             if mailbox.lower() in (name, connection.address.lower()):

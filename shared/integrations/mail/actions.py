@@ -1,4 +1,4 @@
-"""`then email` and `then reply`: a mail from the connection's address."""
+"""The actions behind `then email` and `then reply`. Both send a mail from the connection's address."""
 
 from abc import abstractmethod
 from typing import Literal, Self
@@ -23,7 +23,7 @@ from shared.watches import AllowedAction
 
 
 class EmailAction(BaseAction):
-    sender: EmailAddress | None = None  # only for showing: a mail is always from the connection's address
+    sender: EmailAddress | None = None  # only for display; a mail is always sent from the connection's address
     subject: Subject
     text: BodyText
 
@@ -34,11 +34,11 @@ class EmailAction(BaseAction):
     @property
     @abstractmethod
     def recipients(self) -> dict[str, tuple[str, ...]]:
-        """By the header that names them."""
+        """The recipients' addresses, by header name."""
 
     @property
     def addresses(self) -> list[str]:
-        return [address for named in self.recipients.values() for address in named]
+        return [address for addresses in self.recipients.values() for address in addresses]
 
     @classmethod
     def effect(cls, connection: MailConnection) -> str:
@@ -52,8 +52,8 @@ class EmailAction(BaseAction):
     def check_parameters(self, connection: MailConnection) -> None:
         try:
             self.check_connection(connection)
-        except UserError as problem:
-            raise UserError(f"The connection “{self.connection}” cannot do this: {problem}") from None
+        except UserError as error:
+            raise UserError(f"The connection “{self.connection}” cannot do this: {error}") from None
         if self.sender not in (None, connection.address):
             raise UserError(f"The connection “{self.connection}” sends as {connection.address}, not as {self.sender}.")
         for address in self.addresses:
@@ -65,7 +65,7 @@ class EmailAction(BaseAction):
 
     def display_text(self) -> str:
         headers = [f"From: {self.sender or f'the address of the connection “{self.connection}”'}"]
-        headers += [f"{header}: {', '.join(named)}" for header, named in self.recipients.items() if named]
+        headers += [f"{header}: {', '.join(addresses)}" for header, addresses in self.recipients.items() if addresses]
         return reveal_invisible("\n".join([*headers, f"Subject: {self.subject}", "", self.text]))
 
     def editable_text(self) -> str:
@@ -96,7 +96,7 @@ class SendEmail(EmailAction, DirectAction):
 
     @classmethod
     def from_untrusted(cls, connection: str, to: str, subject: str, text: str, sender: str | None = None) -> Self:
-        """From a source's words, whatever characters they hold."""
+        """Build a mail from untrusted text, removing the characters that a mail may not contain."""
         subject = clean_subject("".join(char for char in subject if char.isspace() or reveal_invisible(char) == char))
         text = clean_text(text).strip() or "(no text)"
         return cls(connection=connection, sender=sender, to=to, subject=subject or "(no subject)", text=text)
@@ -118,8 +118,8 @@ class ReplyToEmail(EmailAction):
     to: tuple[EmailAddress, ...] = Field(min_length=1, max_length=MAX_RECIPIENTS)
     cc: tuple[EmailAddress, ...] = Field((), max_length=MAX_RECIPIENTS)
     folder: Folder
-    uid: int = Field(ge=1, lt=2**32)  # where the original was; if it is there no more, its Message-ID finds it
-    original: MessageId | None
+    uid: int = Field(ge=1, lt=2**32)  # the original's UID; if that has changed, it is found by its Message-ID
+    original: MessageId | None  # the original's Message-ID
 
     verb = "reply"
 
@@ -143,7 +143,7 @@ class ReplyToEmail(EmailAction):
 
     @property
     def exclusive_key(self) -> str:
-        """Two watches, also on two connections to one mailbox, may each have a card for the same mail."""
+        """Keyed by recipient, as two watches, even on different connections, may each propose a reply to one mail."""
         return f"reply to {self.to[0].lower()}"
 
     @property

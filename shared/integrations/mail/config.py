@@ -1,4 +1,4 @@
-"""A mailbox: read over IMAP, and sent from over SMTP."""
+"""The settings of a mail connection, which reads over IMAP and sends over SMTP."""
 
 import re
 from fnmatch import fnmatchcase
@@ -19,7 +19,7 @@ SingleLine = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^
 _HOST_AND_PORT = re.compile(r"((?:[\w-]{1,63}\.)*[\w-]{1,63}|\[[0-9A-Fa-f:.]+\])(?::([0-9]{1,5}))?", re.ASCII)
 _STARTTLS_PORTS = (25, 143, 587, 2525)
 _MICROSOFT_HOSTS = ("smtp.office365.com", "smtp-mail.outlook.com")
-_STARTTLS_ONLY_HOSTS = (*_MICROSOFT_HOSTS, "smtp.mail.me.com")  # nothing answers on their port 465
+_STARTTLS_ONLY_HOSTS = (*_MICROSOFT_HOSTS, "smtp.mail.me.com")  # these do not listen on port 465
 _HOSTS_THAT_SAVE_SENT = (*_MICROSOFT_HOSTS, "smtp.gmail.com", "smtp.googlemail.com")
 _UNSUPPORTED_CLAUSES = {
     "select": "select",
@@ -55,7 +55,7 @@ class MailConnection(BaseConnection):
     write_password_env: EnvVarName | None = None
     token_url: Url | None = None
     client_id: SingleLine | None = None
-    read_token_env: EnvVarName | None = None  # a refresh token, as is write_token_env
+    read_token_env: EnvVarName | None = None  # an OAuth2 refresh token, like write_token_env
     read_client_secret_env: EnvVarName | None = None
     write_client_secret_env: EnvVarName | None = None
     copy_to_sent: bool | None = None
@@ -85,38 +85,46 @@ class MailConnection(BaseConnection):
         return self
 
     def server(self, protocol: Literal["imap", "smtp"]) -> MailServer:
-        written = _HOST_AND_PORT.fullmatch(getattr(self, protocol) or "")
+        """Return the server's host, port and TLS mode, with defaults for what the settings leave out."""
+        match = _HOST_AND_PORT.fullmatch(getattr(self, protocol) or "")
         tls = getattr(self, f"{protocol}_tls")
-        starttls = tls == "starttls" or bool(written and written[1].lower() in _STARTTLS_ONLY_HOSTS)
-        usual = {"imap": (993, 143), "smtp": (465, 587)}[protocol][starttls]
-        if not written or not 0 < (port := int(written[2] or usual)) < 65_536:
-            raise ValueError(f'{protocol} must name a server, as "mail.example.com" or "mail.example.com:{usual}"')
-        return MailServer(written[1].strip("[]").lower(), port, tls == "starttls" if tls else port in _STARTTLS_PORTS)
+        if tls == "starttls" or (match and match[1].lower() in _STARTTLS_ONLY_HOSTS):
+            default_port = 143 if protocol == "imap" else 587
+        else:
+            default_port = 993 if protocol == "imap" else 465
+        if not match or not 0 < (port := int(match[2] or default_port)) < 65_536:
+            raise ValueError(
+                f'{protocol} must name a server, as "mail.example.com" or "mail.example.com:{default_port}"'
+            )
+        starttls = tls == "starttls" if tls else port in _STARTTLS_PORTS
+        return MailServer(match[1].strip("[]").lower(), port, starttls)
 
     def user_for(self, access: Access) -> str:
         return (self.read_user if access == "read" else None) or self.user or self.address
 
     @property
     def should_copy_to_sent(self) -> bool:
-        """Whether it falls to us to put a copy in Sent."""
-        usual = self.server("smtp").host not in _HOSTS_THAT_SAVE_SENT
-        return bool(self.imap) and (usual if self.copy_to_sent is None else self.copy_to_sent)
+        """Whether Watchgate has to put a copy in the Sent folder. Some providers do that themselves."""
+        default = self.server("smtp").host not in _HOSTS_THAT_SAVE_SENT
+        return bool(self.imap) and (default if self.copy_to_sent is None else self.copy_to_sent)
 
     def credential_variables(self, access: Access) -> list[str]:
-        named = (getattr(self, f"{access}_{what}_env") for what in ("password", "token", "client_secret"))
-        return [name for name in named if name]
+        variables = (getattr(self, f"{access}_{kind}_env") for kind in ("password", "token", "client_secret"))
+        return [name for name in variables if name]
 
     def check_can_read(self, name: str, spec: Spec) -> None:
         if not self.credential_variables("read"):
             raise UserError(f"The connection “{name}” is only for sending: it names no credential for reading.")
         if spec.source.removeprefix("mail:").partition("/")[0].strip().lower() != name.lower():
             raise UserError(f"{spec.source} cannot be read through the connection “{name}”.")
-        odd = [words for field, words in _UNSUPPORTED_CLAUSES.items() if getattr(spec, field)]
+        unsupported = [clause for field, clause in _UNSUPPORTED_CLAUSES.items() if getattr(spec, field)]
         if spec.condition and (spec.test != "contains" or spec.condition.lasting):
-            odd.append("for at least" if spec.test == "contains" else f"when {spec.test}")
-        if odd := [spec.listing] if spec.listing else odd:
+            unsupported.append("for at least" if spec.test == "contains" else f"when {spec.test}")
+        if spec.listing:
+            unsupported = [spec.listing]
+        if unsupported:
             raise UserError(
-                f"“{odd[0]}” does not apply to mail. Pick mails by sender, subject, `when contains` or `if`."
+                f"“{unsupported[0]}” does not apply to mail. Pick mails by sender, subject, `when contains` or `if`."
             )
         if spec.then and spec.then.action == "reply" and spec.then.connection.lower() != name.lower():
             raise UserError(f"A reply goes through the connection that the mail came by, which is “{name}”.")
@@ -126,8 +134,14 @@ class MailConnection(BaseConnection):
         return folder_of(spec)
 
     def check_target(self, name: str, target: str) -> None:
-        """A first look, for a mandate. Reading and each action check again, knowing which kind of target they have."""
-        (self.check_recipient if re.fullmatch("[^/@]+@[^/]+", target) else self.check_folder)(name, target)
+        """Check a mandate's target, guessing whether it is a recipient or a folder.
+
+        Reads and actions check their target again, and they know which kind it is.
+        """
+        if re.fullmatch("[^/@]+@[^/]+", target):
+            self.check_recipient(name, target)
+        else:
+            self.check_folder(name, target)
 
     def check_recipient(self, name: str, address: str) -> None:
         if not is_email_address(address):
@@ -138,10 +152,15 @@ class MailConnection(BaseConnection):
         self._check_allowed(name, folder, recipient=False)
 
     def allows(self, target: str, *, recipient: bool) -> bool:
-        """Each kind of entry in `only` limits its own kind of target and no other. An empty list allows nothing."""
+        """Return whether `only` allows a recipient or a folder.
+
+        Address entries limit only recipients, and folder entries limit only folders. An empty list allows nothing.
+        """
         entries = self._only_entries(recipient)
-        patterns = (("*" if one[:1] == "@" else "") + folder_key(one).replace("[", "[[]") for one in entries)
-        return any(fnmatchcase(folder_key(target), one) for one in patterns) if entries else self.only != ()
+        if not entries:
+            return self.only != ()
+        patterns = (("*" if entry[:1] == "@" else "") + folder_key(entry).replace("[", "[[]") for entry in entries)
+        return any(fnmatchcase(folder_key(target), pattern) for pattern in patterns)
 
     def _check_allowed(self, name: str, target: str, *, recipient: bool) -> None:
         if not self.allows(target, recipient=recipient):
@@ -149,7 +168,7 @@ class MailConnection(BaseConnection):
             raise UserError(f"The connection “{name}” is limited to {limit}, not {target}.")
 
     def _only_entries(self, recipient: bool) -> list[str]:
-        return [one.strip() for one in self.only or () if ("@" in one and "/" not in one) == recipient]
+        return [entry.strip() for entry in self.only or () if ("@" in entry and "/" not in entry) == recipient]
 
 
 def folder_of(spec: Spec) -> str:

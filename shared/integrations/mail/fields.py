@@ -1,4 +1,7 @@
-"""What may stand in a mail that we send. None of these types can hold a second header or a second recipient."""
+"""Field types for outgoing mail, and functions that clean text for them.
+
+None of these types can hold a second header or a second recipient, which prevents header injection.
+"""
 
 import re
 import unicodedata
@@ -11,7 +14,7 @@ from shared.text.characters import SURROGATES
 from shared.text.email_addresses import is_email_address
 
 MAX_SUBJECT_LENGTH = 250
-MAX_RECIPIENTS = 10  # in To, and again in Cc
+MAX_RECIPIENTS = 10  # applies to To and Cc separately
 MESSAGE_ID_PATTERN = r"<[!-;=?-~]{1,500}>"
 
 
@@ -20,7 +23,7 @@ _CONTROL_CHARS = re.compile(f"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029{SURROGATE
 
 
 def clean_text(text: str) -> str:
-    """With one kind of line break, and no control character but that and the tab."""
+    """Normalise line breaks, and remove all control characters except newline and tab."""
     return _CONTROL_CHARS.sub("", _LINE_BREAK.sub("\n", text))
 
 
@@ -33,6 +36,7 @@ def clean_subject(text: str) -> str:
 
 
 def folder_key(folder: str) -> str:
+    """Return a folder's name in the form in which names are compared."""
     return unicodedata.normalize("NFC", folder).casefold()
 
 

@@ -1,4 +1,4 @@
-"""`then post`: a Slack message somewhere else, and its removal."""
+"""The action behind `then post`, which posts a Slack message to another channel, and the action that undoes it."""
 
 from typing import Annotated, Literal, Self
 
@@ -15,6 +15,8 @@ MAX_POST_LENGTH = 10_000  # Slack refuses blocks of about 13,000 characters
 
 
 class ChannelAction(BaseAction):
+    """The base class of actions on a message in a Slack channel."""
+
     channel: ChannelId
     text: Annotated[str, StringConstraints(min_length=1)]
 
@@ -34,7 +36,7 @@ class ChannelAction(BaseAction):
 
 class SlackPost(ChannelAction, DirectAction):
     type: Literal["post"] = "post"
-    external: bool = False  # whether people of other organisations read the channel
+    external: bool = False  # whether the channel is shared with other organisations
 
     verb = "post"
     reversibility = "compensable"

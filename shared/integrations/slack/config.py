@@ -1,4 +1,4 @@
-"""A Slack app through which approved messages are posted."""
+"""The settings of a Slack connection: the app through which approved messages are posted."""
 
 from typing import Literal
 
@@ -16,6 +16,6 @@ class SlackConnection(BaseConnection):
     @field_validator("only")
     @classmethod
     def _require_channel_ids(cls, only: tuple[str, ...]) -> tuple[str, ...]:
-        if any(one.startswith("#") for one in only):
+        if any(channel.startswith("#") for channel in only):
             raise ValueError("must list channel ids such as C012AB3CD, not names; the id is in a channel's details")
         return only

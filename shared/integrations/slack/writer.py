@@ -1,4 +1,4 @@
-"""Posting in Slack through a connection, and deleting such a post."""
+"""Carry out approved Slack actions: post a message, or delete one that was posted."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -29,6 +29,7 @@ from shared.values import Key
 
 A = TypeVar("A")
 
+# Slack may have performed the write even though it returned one of these errors.
 UNKNOWN_OUTCOME_ERRORS = ("fatal_error", "internal_error", "request_timeout", "service_unavailable", "unknown_error")
 
 
@@ -44,16 +45,21 @@ class SlackHandler(ActionHandler[A]):
         return slack_client(read_secret(self.connection.write_token_env), self.connection.api_url)
 
     def _read(self, read: Callable[[], Any]) -> Any:
+        """Call Slack through `read`, and turn a Slack error into a UserError."""
         try:
             return read()
         except SLACK_ERRORS as error:
             raise UserError(f"The target could not be checked first: Slack said {error_code(error)}.") from None
 
     def _write(self, method: str, **arguments: Any) -> ActionResult:
-        """Not through Slack's client, which follows a redirect with a GET and takes that answer for the POST's."""
+        """Call a write method of Slack's API once.
+
+        This bypasses Slack's client, which follows a redirect with a GET and mistakes that response for the POST's.
+        """
         url = f"{self.connection.api_url.rstrip('/')}/{method}"
         headers = {"Authorization": f"Bearer {self.slack.token}", "Content-Type": "application/json; charset=utf-8"}
-        proxy = None if proxy_bypass(urlsplit(url).netloc) else self.slack.proxy  # as Slack's client would choose
+        # The same choice as Slack's client makes.
+        proxy = None if proxy_bypass(urlsplit(url).netloc) else self.slack.proxy
         client = DeadlineClient("Slack", ACTION_TIMEOUT, proxy=proxy)
         try:
             response = client.request_once("POST", url, json=arguments, headers=headers)
@@ -65,14 +71,14 @@ class SlackHandler(ActionHandler[A]):
                 outcome="not done" if refused else "unknown", cause=f"Slack answered {response.status_code}."
             )
         try:
-            answer = _SlackResponse.model_validate_json(response.content)
+            body = _SlackResponse.model_validate_json(response.content)
         except ValidationError:
             return ActionResult(outcome="unknown", cause="Slack's answer could not be read.")
-        if answer.ok:
-            return ActionResult(outcome="done", reference=answer.ts)
+        if body.ok:
+            return ActionResult(outcome="done", reference=body.ts)
         return ActionResult(
-            outcome="unknown" if answer.error in UNKNOWN_OUTCOME_ERRORS else "not done",
-            cause=f"Slack said {answer.error}.",
+            outcome="unknown" if body.error in UNKNOWN_OUTCOME_ERRORS else "not done",
+            cause=f"Slack said {body.error}.",
         )
 
 
@@ -98,9 +104,9 @@ class PostHandler(SlackHandler[SlackPost]):
         )
 
     def find_marker(self) -> ActionResult | None:
-        bot = self._read(lambda: self.slack.auth_test().get("bot_id", ""))
+        bot_id = self._read(lambda: self.slack.auth_test().get("bot_id", ""))
         ts = self._read(
-            lambda: find_marked_message(self.slack, self.action.channel, self._marker(), self.grant.iat, bot)
+            lambda: find_marked_message(self.slack, self.action.channel, self._marker(), self.grant.iat, bot_id)
         )
         return ActionResult(outcome="done", cause="The message was found in the channel.", reference=ts) if ts else None
 
@@ -112,10 +118,10 @@ class DeletePostHandler(SlackHandler[DeletePost]):
     def check_target(self) -> None:
         channel = self.action.channel
         ts = self.action.ts
-        found = self._read(
+        history = self._read(
             lambda: self.slack.conversations_history(channel=channel, latest=ts, inclusive=True, limit=1)
         )
-        message = next((message for message in found["messages"] if message["ts"] == ts), None)
+        message = next((message for message in history["messages"] if message["ts"] == ts), None)
         if message is None:
             raise UserError("The message is gone already.")
         if "edited" in message:

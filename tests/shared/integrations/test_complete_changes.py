@@ -1,4 +1,4 @@
-"""Mail, GitHub and Notion through a real sweep: no change is cut before it is searched or sent, or only counted."""
+"""Mail, GitHub and Notion through real checks: every change is listed, and none is truncated before it is used."""
 
 from datetime import timedelta
 from pkgutil import resolve_name
@@ -41,7 +41,7 @@ def github(repository):
         for title in titles:
             repository.open(title, text)
 
-    return "github:acme/proxy issues", repository.hub.connection(), add
+    return "github:acme/proxy issues", repository.server.connection(), add
 
 
 @pytest.fixture
@@ -66,7 +66,7 @@ def notion(notion_server, notion_board):
 
 @pytest.fixture(params=["mail", "github", "notion"])
 def start_watch(request, tmp_path, site, monkeypatch):
-    """Starts a watch with some clauses. Gives its rounds, and a function that adds items to its source."""
+    """Return a function that starts a watch. It returns the checker and a function that adds items to the source."""
     source, connection, add = request.getfixturevalue(request.param)
     monkeypatch.setattr(resolve_name(INTEGRATIONS[request.param].reader), "request_interval", 0)
     shop = {"kind": "http", "url": site.url("/orders"), "users": "everyone", "approvers": "owner"}
@@ -81,21 +81,21 @@ def start_watch(request, tmp_path, site, monkeypatch):
     checker.close()
 
 
-def words(length):
+def long_text(length):
     return "Word. " * (length // 6) + "A refund."
 
 
-def test_a_call_carries_a_long_change_whole(start_watch):
+def test_a_call_contains_the_whole_of_a_long_change(start_watch):
     checker, add = start_watch('when contains "refund" then call shop')
-    text = words(MAX_ACTION_LENGTH - 1000)
+    text = long_text(MAX_ACTION_LENGTH - 1000)
     add(["Long"], text)
     checker.check()
     assert text in checker.drafts()[-1].action.payload["new"]
 
 
-def test_a_change_past_the_limit_gives_the_gate_no_cut_call(start_watch):
+def test_a_change_over_the_length_limit_is_not_sent_as_a_truncated_call(start_watch):
     checker, add = start_watch('when contains "refund" then call shop')
-    add(["Too long"], words(60_000))
+    add(["Too long"], long_text(60_000))
     checker.check()
     assert {draft.action for draft in checker.drafts()} == {None}
 
@@ -112,9 +112,9 @@ def test_each_of_250_new_items_is_listed(start_watch):
 @pytest.mark.parametrize("start_watch", ["notion"], indirect=True)
 def test_an_edit_far_into_a_long_cell_is_shown(start_watch, notion_board):
     checker, _ = start_watch("")
-    card = notion_board.add("Terms", Notes=f"{words(40_000)} Free.")
+    page = notion_board.add("Terms", Notes=f"{long_text(40_000)} Free.")
     checker.check()
-    card.edit(Notes=f"{words(40_000)} Paid.")
+    page.edit(Notes=f"{long_text(40_000)} Paid.")
     [alert] = checker.check()
     assert alert.changes[0].old.startswith("Notes: …")
     assert alert.changes[0].old.endswith("Free.")
@@ -123,9 +123,9 @@ def test_an_edit_far_into_a_long_cell_is_shown(start_watch, notion_board):
 
 @pytest.mark.parametrize("start_watch", ["github"], indirect=True)
 def test_an_edit_far_into_a_long_paragraph_is_shown(start_watch, repository):
-    issue = repository.open("Terms", f"{words(5000)} Free.")
+    issue = repository.open("Terms", f"{long_text(5000)} Free.")
     checker, _ = start_watch("with edits")
-    issue.edit(body=f"{words(5000)} Paid.")
+    issue.edit(body=f"{long_text(5000)} Paid.")
     [alert] = checker.check()
     assert alert.changes[0].new.startswith("Description edited\n…")
     assert alert.changes[0].new.endswith("Paid.")

@@ -1,15 +1,15 @@
-"""A loopback GitHub, built from GitHub's documents and its OpenAPI description.
+"""A GitHub stand-in on loopback, based on GitHub's documentation and OpenAPI description.
 
-with Hub() as hub:
-    hub.connection(), hub.environment        # for watchgate.toml, and the variables that it names
-    proxy = hub.repository("acme/proxy", labels=["bug"])
-    issue = proxy.open("It crashes", "On start.", by="alice")
-    issue.comment("Me too", by="bob"); issue.label("bug"); issue.close(by="carol")
-    proxy.release("v2.0.0")
-    hub.fail(502); hub.drop("POST", after_effect=True); hub.tokens.clear()
-    issue.comments[-1].body, issue.labels, issue.state, hub.requests, hub.writes
+    with GitHubServer() as github:
+        github.connection()                # the table for watchgate.toml; github.environment has its variables
+        repo = github.repository("acme/proxy", labels=["bug"])
+        issue = repo.open("It crashes", "On start.", by="alice")
+        issue.comment("Me too", by="bob")
+        github.fail(502)                   # or drop, hang, secondary_rate_limit
+        assert github.writes == []
 
-What holds for every request: tokens, rate limits, ETags, and faults on demand.
+This module handles what applies to every request: tokens, rate limits, ETags and injected faults. `routes.py` has the
+endpoints, `state.py` the repositories, and `payloads.py` their JSON.
 """
 
 import hashlib
@@ -41,22 +41,25 @@ class Token:
 
 @dataclass
 class Exchange(RecordedRequest):
+    """A recorded request with its response. `faulty` means that the response was an injected fault."""
+
     status: int | None = None
-    answer: object = None
+    response_body: object = None
     faulty: bool = False
 
 
 class GitHubServer(ThreadingHTTPServer):
-    """`prefix` is "/api/v3" for an Enterprise Server. Its clock moves by `step` with all that people do."""
+    """`prefix` is "/api/v3" for an Enterprise Server. The clock advances by `step` with each change to a repository."""
 
     request_queue_size = 64
-    max_rows_before_timeout = (
-        100  # GitHub ends a request after 10 seconds, which a page with more rows than this would take
-    )
+    # A page with more rows than this times out, as it does on GitHub after 10 seconds.
+    max_rows_before_timeout = 100
 
     def __init__(self, prefix=""):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.prefix, self.url, self.link_url = prefix, f"http://127.0.0.1:{self.server_port}{prefix}", None
+        self.prefix = prefix
+        self.url = f"http://127.0.0.1:{self.server_port}{prefix}"
+        self.link_url = None  # replaces `url` in pagination links
         self.now = datetime(2027, 3, 1, tzinfo=UTC)
         self.step = timedelta(seconds=1)
         self.ids = itertools.count(5_000_000_000)
@@ -68,7 +71,10 @@ class GitHubServer(ThreadingHTTPServer):
             WRITE_TOKEN: Token(BOT_LOGIN, {"issues": "write", "pull_requests": "write"}),
         }
         self.environment = {"GITHUB_READ_TOKEN": READ_TOKEN, "GITHUB_WRITE_TOKEN": WRITE_TOKEN}
-        self.used, self.resets, self.limit, self.limit_status = Counter(), self.now + timedelta(hours=1), 5000, 403
+        self.used = Counter()  # requests counted against the rate limit, by login
+        self.resets = self.now + timedelta(hours=1)
+        self.limit = 5000
+        self.limit_status = 403
         self.lock = threading.RLock()
         self.closing = threading.Event()
 
@@ -93,17 +99,18 @@ class GitHubServer(ThreadingHTTPServer):
         self.now += self.step
         return self.now
 
-    def wait(self, **span):
-        self.now += timedelta(**span)
+    def wait(self, **duration):
+        self.now += timedelta(**duration)
 
     @property
     def writes(self):
-        return [seen for seen in self.requests if seen.method != "GET"]
+        return [request for request in self.requests if request.method != "GET"]
 
-    # Each fault strikes the next request whose "METHOD /path?query" contains `on`, `times` times.
+    # Each fault applies to the next `times` requests whose "METHOD /path?query" contains `on`. With `after_effect`, the
+    # request is carried out first.
 
     def fail(self, status, on="", body="Server Error", headers=None, **when):
-        """`body` is an error's message, or bytes to send as they are."""
+        """Respond with an error. `body` is its message, or bytes to send unchanged."""
         self._add_fault(on, lambda: Reply(status, body, headers), **when)
 
     def secondary_rate_limit(self, status=403, retry_after=None, on="", **when):
@@ -114,65 +121,78 @@ class GitHubServer(ThreadingHTTPServer):
         self._add_fault(on, lambda: Reply(None), **when)
 
     def hang(self, on="", **when):
-        self._add_fault(on, lambda: (self.closing.wait(120), Reply(None))[1], **when)
+        def wait_and_drop():
+            self.closing.wait(120)
+            return Reply(None)
 
-    def before_request(self, on, happen):
-        """Lets something happen just before that request is answered."""
-        self._add_fault(on, lambda: (happen(), None)[1])
+        self._add_fault(on, wait_and_drop, **when)
 
-    def _add_fault(self, on, strike, times=1, after_effect=False):
-        self.faults += [SimpleNamespace(on=on, strike=strike, after_effect=after_effect)] * times
+    def before_request(self, on, callback):
+        """Call `callback` just before the next matching request is handled."""
 
-    def answer(self, seen):
+        def call_without_replying():
+            callback()
+
+        self._add_fault(on, call_without_replying)
+
+    def _add_fault(self, on, make_reply, times=1, after_effect=False):
+        self.faults += [SimpleNamespace(on=on, make_reply=make_reply, after_effect=after_effect)] * times
+
+    def answer(self, request):
         with self.lock:
-            self.requests.append(seen)
-            if fault := next((one for one in self.faults if one.on in f"{seen.method} {seen.path}"), None):
+            self.requests.append(request)
+            if fault := next((fault for fault in self.faults if fault.on in f"{request.method} {request.path}"), None):
                 self.faults.remove(fault)
                 if fault.after_effect:
-                    self._reply(seen)
-        reply = fault and fault.strike()
-        seen.faulty, reply = bool(reply), reply or self._reply(seen)
-        seen.status = reply.status
-        seen.answer = reply.body
+                    self._reply(request)
+        fault_reply = fault.make_reply() if fault else None
+        request.faulty = fault_reply is not None
+        reply = fault_reply or self._reply(request)
+        request.status = reply.status
+        request.response_body = reply.body
         return reply
 
-    def _reply(self, seen):
+    def _reply(self, request):
         with self.lock:
             try:
-                return self._reply_within_limit(seen, self._authenticate(seen))
-            except Reply as refusal:
-                return refusal
+                return self._reply_within_limit(request, self._authenticate(request))
+            except Reply as error:
+                return error
 
-    def _authenticate(self, seen):
-        if not seen.headers["User-Agent"]:
+    def _authenticate(self, request):
+        if not request.headers["User-Agent"]:
             raise Reply(403, "Request forbidden by administrative rules.")
-        if seen.headers.get("X-GitHub-Api-Version", "2022-11-28") != "2022-11-28":
+        if request.headers.get("X-GitHub-Api-Version", "2022-11-28") != "2022-11-28":
             raise Reply(400, "Not a supported version")
-        if not seen.path.startswith(f"{self.prefix}/"):
+        if not request.path.startswith(f"{self.prefix}/"):
             raise Reply(404, "Not Found")
-        scheme, _, secret = seen.headers.get("Authorization", "").partition(" ")
+        scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
         if scheme and (scheme.lower() not in ("bearer", "token") or secret not in self.tokens):
             raise Reply(401, "Bad credentials")
         return self.tokens.get(secret)
 
-    def _reply_within_limit(self, seen, token):
+    def _reply_within_limit(self, request, token):
         if self.now >= self.resets:
-            self.used, self.resets = Counter(), self.now + timedelta(hours=1)
-        who, limit = (token.login, self.limit) if token else (None, 60)
-        if self.used[who] >= limit:
+            self.used = Counter()
+            self.resets = self.now + timedelta(hours=1)
+        login, limit = (token.login, self.limit) if token else (None, 60)
+        if self.used[login] >= limit:
             reply = Reply(self.limit_status, "API rate limit exceeded.")
         else:
             try:
-                reply = ApiCall(self, token, seen.method, seen.path.removeprefix(self.prefix), seen.body).reply()
-            except Reply as refusal:
-                reply = refusal
-            if (seen.method, reply.status) == ("GET", 200):
+                reply = ApiCall(
+                    self, token, request.method, request.path.removeprefix(self.prefix), request.body
+                ).reply()
+            except Reply as error:
+                reply = error
+            if (request.method, reply.status) == ("GET", 200):
                 etag = reply.headers["ETag"] = f'W/"{hashlib.sha256(json.dumps(reply.body).encode()).hexdigest()}"'
-                if seen.headers["If-None-Match"] == etag:
+                if request.headers["If-None-Match"] == etag:
                     reply = Reply(304, None, {"ETag": etag})
-            self.used[who] += reply.status != 304 or not token
-        left = {"Limit": limit, "Remaining": max(limit - self.used[who], 0), "Reset": int(self.resets.timestamp())}
-        reply.headers |= {f"X-RateLimit-{name}": value for name, value in left.items()}
+            if reply.status != 304 or not token:  # a 304 is free, but only with a token
+                self.used[login] += 1
+        limits = {"Limit": limit, "Remaining": max(limit - self.used[login], 0), "Reset": int(self.resets.timestamp())}
+        reply.headers |= {f"X-RateLimit-{name}": value for name, value in limits.items()}
         return reply
 
 
@@ -181,21 +201,22 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def respond(self):
-        sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        reply = self.server.answer(Exchange(self.command, self.path, self.headers, sent))
+        request_body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        reply = self.server.answer(Exchange(self.command, self.path, self.headers, request_body))
         if reply.status is None:
             self.close_connection = True
             return
-        body = reply.body or b"" if isinstance(reply.body, bytes | None) else json.dumps(reply.body).encode()
-        usual = {"Content-Type": "application/json; charset=utf-8", "Content-Length": len(body)}
+        body = reply.body or b""
+        if not isinstance(reply.body, bytes | None):
+            body = json.dumps(reply.body).encode()
+        default_headers = {"Content-Type": "application/json; charset=utf-8", "Content-Length": len(body)}
+        default_headers["Date"] = format_datetime(self.server.now, usegmt=True)
         with suppress(ConnectionError):
             self.send_response_only(reply.status)
-            for name, value in (
-                usual | {"Date": format_datetime(self.server.now, usegmt=True)} | reply.headers
-            ).items():
+            for name, value in (default_headers | reply.headers).items():
                 self.send_header(name, str(value))
             self.end_headers()
             self.wfile.write(body)
-        self.close_connection |= "Content-Length" in reply.headers  # one that a fault gave may be a lie
+        self.close_connection |= "Content-Length" in reply.headers  # a fault may have set a wrong length
 
     do_GET = do_POST = do_PATCH = do_DELETE = respond  # noqa: N815 - the names that http.server calls

@@ -1,4 +1,4 @@
-"""The state as GitHub's JSON, with every field that its OpenAPI description requires."""
+"""Render the stand-in's state as GitHub's JSON, with every field that the OpenAPI description requires."""
 
 from urllib.parse import quote
 from zlib import crc32
@@ -26,17 +26,17 @@ def _node(id_, url, html_url=None, urls=""):
 
 
 def _api_url(repository):
-    return f"{repository.hub.url}/repos/{repository.name}"
+    return f"{repository.server.url}/repos/{repository.name}"
 
 
 def user(github_server, login):
     if login is None:
         return None
-    about = {"login": login, "type": "Bot" if login.endswith("[bot]") else "User", "site_admin": False}
+    fields = {"login": login, "type": "Bot" if login.endswith("[bot]") else "User", "site_admin": False}
     node = _node(
         crc32(login.encode()), f"{github_server.url}/users/{quote(login)}", f"{WEB_URL}/{quote(login)}", USER_LINKS
     )
-    return node | about | {"gravatar_id": ""}
+    return node | fields | {"gravatar_id": ""}
 
 
 def account(github_server, login):
@@ -50,12 +50,12 @@ def account(github_server, login):
     )
 
 
-def repository(one):
-    owner, name = one.name.split("/")
+def repository(repo):
+    owner, name = repo.name.split("/")
     return (
-        _node(one.id, _api_url(one), f"{WEB_URL}/{one.name}", REPOSITORY_LINKS)
-        | {"name": name, "full_name": one.name, "owner": user(one.hub, owner), "default_branch": "main"}
-        | {"private": one.private, "archived": one.archived, "has_issues": True, "subscribers_count": 0}
+        _node(repo.id, _api_url(repo), f"{WEB_URL}/{repo.name}", REPOSITORY_LINKS)
+        | {"name": name, "full_name": repo.name, "owner": user(repo.server, owner), "default_branch": "main"}
+        | {"private": repo.private, "archived": repo.archived, "has_issues": True, "subscribers_count": 0}
         | dict.fromkeys("description homepage language mirror_url license".split())
         | dict.fromkeys("fork disabled has_projects has_wiki has_pages has_discussions has_downloads".split(), False)
         | dict.fromkeys(COUNT_FIELDS.split(), 0)
@@ -63,85 +63,101 @@ def repository(one):
     )
 
 
-def label(owner, name):
-    rest = {"name": name, "color": "ededed", "default": False}
+def label(repo, name):
+    fields = {"name": name, "color": "ededed", "default": False}
     empty = dict.fromkeys(("description", "archived_at", "archived_by"))
-    return _node(owner.labels[name], f"{_api_url(owner)}/labels/{quote(name, safe='')}") | rest | empty
+    return _node(repo.labels[name], f"{_api_url(repo)}/labels/{quote(name, safe='')}") | fields | empty
 
 
-def _issue_urls(one):
-    kind = "pull" if one.pull else "issues"
-    return f"{_api_url(one.repository)}/issues/{one.number}", f"{WEB_URL}/{one.repository.name}/{kind}/{one.number}"
+def _issue_urls(issue):
+    kind = "pull" if issue.pull else "issues"
+    return (
+        f"{_api_url(issue.repository)}/issues/{issue.number}",
+        f"{WEB_URL}/{issue.repository.name}/{kind}/{issue.number}",
+    )
 
 
-def _author(owner, login):
-    return {"user": user(owner.hub, login), "author_association": "MEMBER" if login in owner.members else "NONE"}
+def _author(repo, login):
+    return {"user": user(repo.server, login), "author_association": "MEMBER" if login in repo.members else "NONE"}
 
 
-def issue(one):
-    url, page = _issue_urls(one)
-    pull = {"url": url.replace("/issues/", "/pulls/"), "html_url": page, "merged_at": timestamp(one.merged_at)}
+def issue(issue):
+    url, page = _issue_urls(issue)
+    pull = {"url": url.replace("/issues/", "/pulls/"), "html_url": page, "merged_at": timestamp(issue.merged_at)}
     pull |= {"diff_url": f"{page}.diff", "patch_url": f"{page}.patch"}
     return (
-        _node(one.id, url, page, "comments events labels")
-        | _author(one.repository, one.by)
-        | {"repository_url": _api_url(one.repository), "number": one.number, "title": one.title, "body": one.body}
-        | {"state": one.state, "state_reason": one.reason, "locked": one.locked, "comments": len(one.comments)}
-        | {"labels": [label(one.repository, name) for name in one.labels], "assignee": None, "milestone": None}
-        | {name: timestamp(getattr(one, name)) for name in ("created_at", "updated_at", "closed_at")}
-        | {"closed_by": user(one.hub, one.closed_by)}
-        | ({"pull_request": pull} if one.pull else {})
+        _node(issue.id, url, page, "comments events labels")
+        | _author(issue.repository, issue.by)
+        | {
+            "repository_url": _api_url(issue.repository),
+            "number": issue.number,
+            "title": issue.title,
+            "body": issue.body,
+        }
+        | {"state": issue.state, "state_reason": issue.reason, "locked": issue.locked, "comments": len(issue.comments)}
+        | {"labels": [label(issue.repository, name) for name in issue.labels], "assignee": None, "milestone": None}
+        | {name: timestamp(getattr(issue, name)) for name in ("created_at", "updated_at", "closed_at")}
+        | {"closed_by": user(issue.server, issue.closed_by)}
+        | ({"pull_request": pull} if issue.pull else {})
     )
 
 
-def pull(one):
-    url, page = _issue_urls(one)
-    owner = repository(one.repository)
-    branch = {"label": "main", "ref": "main", "sha": "0" * 40, "repo": owner, "user": owner["owner"]}
+def pull(pull_request):
+    url, page = _issue_urls(pull_request)
+    repo = repository(pull_request.repository)
+    branch = {"label": "main", "ref": "main", "sha": "0" * 40, "repo": repo, "user": repo["owner"]}
     links = "comments commits statuses issue review_comments review_comment"
     return (
-        issue(one)
-        | _node(one.id, url.replace("/issues/", "/pulls/"), page, f"{links} diff patch")
+        issue(pull_request)
+        | _node(pull_request.id, url.replace("/issues/", "/pulls/"), page, f"{links} diff patch")
         | {"_links": {name: {"href": url} for name in f"{links} html self".split()}, "head": branch, "base": branch}
-        | {"merged_at": timestamp(one.merged_at), "merge_commit_sha": None, "auto_merge": None}
+        | {"merged_at": timestamp(pull_request.merged_at), "merge_commit_sha": None, "auto_merge": None}
     )
 
 
-def comment(one):
-    url, page = _issue_urls(one.issue)
+def comment(comment):
+    url, page = _issue_urls(comment.issue)
     return (
-        _node(one.id, f"{_api_url(one.issue.repository)}/issues/comments/{one.id}", f"{page}#issuecomment-{one.id}")
-        | _author(one.issue.repository, one.by)
+        _node(
+            comment.id,
+            f"{_api_url(comment.issue.repository)}/issues/comments/{comment.id}",
+            f"{page}#issuecomment-{comment.id}",
+        )
+        | _author(comment.issue.repository, comment.by)
         | {
             "issue_url": url,
-            "body": one.body,
-            "created_at": timestamp(one.created_at),
-            "updated_at": timestamp(one.updated_at),
+            "body": comment.body,
+            "created_at": timestamp(comment.created_at),
+            "updated_at": timestamp(comment.updated_at),
         }
     )
 
 
-def event(one):
+def event(event):
     return (
-        _node(one.id, f"{_api_url(one.issue.repository)}/issues/events/{one.id}")
-        | {"event": one.kind, "actor": user(one.issue.hub, one.by), "created_at": timestamp(one.at)}
+        _node(event.id, f"{_api_url(event.issue.repository)}/issues/events/{event.id}")
+        | {"event": event.kind, "actor": user(event.issue.server, event.by), "created_at": timestamp(event.at)}
         | dict.fromkeys(("commit_id", "commit_url", "performed_via_github_app"))
-        | one.more
+        | event.extra_fields
     )
 
 
-def release(owner, one):
-    url = f"{_api_url(owner)}/releases/{one.id}"
-    page = f"{WEB_URL}/{owner.name}/releases/tag/{quote(one.tag)}"
+def release(repo, release):
+    url = f"{_api_url(repo)}/releases/{release.id}"
+    page = f"{WEB_URL}/{repo.name}/releases/tag/{quote(release.tag)}"
     asset = (
-        _node(one.id, f"{_api_url(owner)}/releases/assets/{one.id}", urls="browser_download")
+        _node(release.id, f"{_api_url(repo)}/releases/assets/{release.id}", urls="browser_download")
         | {"name": "build.zip", "state": "uploaded", "content_type": "application/zip", "size": 1}
-        | {"download_count": one.downloads, "created_at": timestamp(one.at), "updated_at": timestamp(one.at)}
+        | {
+            "download_count": release.downloads,
+            "created_at": timestamp(release.at),
+            "updated_at": timestamp(release.at),
+        }
         | dict.fromkeys(("label", "uploader", "digest"))
     )
     return (
-        _node(one.id, url, page, "assets upload tarball zipball")
-        | {"tag_name": one.tag, "name": one.name, "body": one.body, "author": user(owner.hub, one.by)}
-        | {"draft": one.draft, "prerelease": one.prerelease, "target_commitish": "main", "assets": [asset]}
-        | {"created_at": timestamp(one.at), "published_at": None if one.draft else timestamp(one.at)}
+        _node(release.id, url, page, "assets upload tarball zipball")
+        | {"tag_name": release.tag, "name": release.name, "body": release.body, "author": user(repo.server, release.by)}
+        | {"draft": release.draft, "prerelease": release.prerelease, "target_commitish": "main", "assets": [asset]}
+        | {"created_at": timestamp(release.at), "published_at": None if release.draft else timestamp(release.at)}
     )

@@ -1,4 +1,4 @@
-"""The endpoints. Unlike GitHub they refuse a parameter that they do not know, so that a typing error shows."""
+"""The stand-in's endpoints. Unlike GitHub, they reject unknown parameters, so that a typo fails a test."""
 
 import json
 import re
@@ -8,8 +8,14 @@ from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 from tests.support.github import payloads
 
+STATE_REASONS = ("completed", "not_planned", "duplicate", "reopened")
+ISSUE_PATH = r"/issues/(\d+)"
+COMMENT_PATH = r"/issues/comments/(\d+)"
+
 
 class Reply(Exception):
+    """A response, which an endpoint can return or raise. A status of None drops the connection."""
+
     def __init__(self, status, body=None, headers=None):
         error = {"message": body, "documentation_url": "https://docs.github.com/rest", "status": str(status)}
         self.status = status
@@ -18,8 +24,10 @@ class Reply(Exception):
 
 
 class ApiCall:
+    """Handles one request."""
+
     def __init__(self, github_server, token, method, target, body):
-        self.hub = github_server
+        self.server = github_server
         self.token = token
         self.method = method
         self.body = body
@@ -32,31 +40,34 @@ class ApiCall:
                 raise Reply(401, "Requires authentication")
             if self.token.login.endswith("[bot]"):
                 raise Reply(403, "Resource not accessible by integration")
-            return Reply(200, payloads.account(self.hub, self.token.login))
-        found = re.fullmatch(r"/(?:repos/([^/]+/[^/]+)|repositories/(\d+))(.*)", self.path)
-        if not found:
+            return Reply(200, payloads.account(self.server, self.token.login))
+        path_match = re.fullmatch(r"/(?:repos/([^/]+/[^/]+)|repositories/(\d+))(.*)", self.path)
+        if not path_match:
             raise Reply(404, "Not Found")
-        self.rest, self.repository = found[3], self._repository((found[1] or "").lower(), found[2], found[3])
-        for (method, pattern), (answer, permission) in ROUTES.items():
+        self.rest = path_match[3]  # the path after the repository
+        self.repository = self._repository((path_match[1] or "").lower(), path_match[2], self.rest)
+        for (method, pattern), (endpoint, permission) in ROUTES.items():
             if method == self.method and (match := re.fullmatch(pattern, self.rest)):
                 self._require_permission(permission)
-                return answer(self, *map(unquote, match.groups()))
+                return endpoint(self, *map(unquote, match.groups()))
         raise Reply(404, "Not Found")
 
     def _repository(self, name, id_, rest):
-        visible = [one for one in self.hub.repositories if self.token or not one.private]
-        if found := next((one for one in visible if one.name.lower() == name or str(one.id) == id_), None):
-            return found
-        if found := next((one for one in visible if name in one.former_names), None):
-            raise self._redirect(found, rest)
+        visible = [repo for repo in self.server.repositories if self.token or not repo.private]
+        if repository := next((repo for repo in visible if repo.name.lower() == name or str(repo.id) == id_), None):
+            return repository
+        if repository := next((repo for repo in visible if name in repo.former_names), None):
+            raise self._redirect(repository, rest)
         raise Reply(404, "Not Found")
 
     def _redirect(self, repository, rest):
-        url = f"{self.hub.url}/repositories/{repository.id}{rest}" + f"?{urlencode(self.query)}" * bool(self.query)
+        url = f"{self.server.url}/repositories/{repository.id}{rest}"
+        if self.query:
+            url += f"?{urlencode(self.query)}"
         return Reply(301 if self.method == "GET" else 307, "Moved Permanently", {"Location": url})
 
     def _is_listed(self, issue):
-        """Without the permission, a private repository's pull requests are left out, and that is no error."""
+        """GitHub silently omits a private repository's pull requests if the token may not read them."""
         return not (issue.pull and self.repository.private and "pull_requests" not in self.token.permissions)
 
     def _require_permission(self, permission):
@@ -88,9 +99,8 @@ class ApiCall:
         return value
 
     def _since(self, rows):
-        if not re.fullmatch(
-            r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", since := self.query.get("since", "1970-01-01T00:00:00Z")
-        ):
+        since = self.query.get("since", "1970-01-01T00:00:00Z")
+        if not re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", since):
             raise Reply(422, "Validation Failed")
         return [row for row in rows if row.updated_at > datetime.fromisoformat(since)]
 
@@ -99,20 +109,20 @@ class ApiCall:
         direction = self._option("direction", *directions)
         return sorted(rows, key=lambda row: (getattr(row, f"{by}_at"), row.id), reverse=direction == "desc")
 
-    def _page(self, rows, shape, known=""):
-        if self.query.keys() - {"page", "per_page", *known.split()}:
+    def _page(self, rows, render, allowed_parameters=""):
+        if self.query.keys() - {"page", "per_page", *allowed_parameters.split()}:
             raise Reply(422, "Validation Failed")
         page = int(self.query.get("page", 1))
         size = min(int(self.query.get("per_page", 30)), 100)
         if page >= 100:
             raise Reply(422, "Pagination with the page parameter is not supported for large datasets")
-        if len(rows[(page - 1) * size :][:size]) > self.hub.max_rows_before_timeout:
+        if len(rows[(page - 1) * size :][:size]) > self.server.max_rows_before_timeout:
             raise Reply(504, "We couldn't respond to your request in time. Sorry about that.")
         pages = {"prev": page - 1} if page > 1 else {}
         pages |= {"next": page + 1} if page * size < len(rows) else {}
-        url = f"{self.hub.link_url or self.hub.url}/repositories/{self.repository.id}{self.rest}"
+        url = f"{self.server.link_url or self.server.url}/repositories/{self.repository.id}{self.rest}"
         link = ", ".join(f'<{url}?{urlencode(self.query | {"page": to})}>; rel="{rel}"' for rel, to in pages.items())
-        return Reply(200, [shape(row) for row in rows[(page - 1) * size :][:size]], {"Link": link} if link else {})
+        return Reply(200, [render(row) for row in rows[(page - 1) * size :][:size]], {"Link": link} if link else {})
 
     def _issue(self, number):
         if (issue := self.repository.issues.get(int(number))) and not issue.hidden:
@@ -127,7 +137,7 @@ class ApiCall:
         return [comment for issue in self.repository.issues.values() for comment in issue.comments]
 
     def _comment(self, id_):
-        if comment := next((one for one in self._comments() if one.id == int(id_)), None):
+        if comment := next((comment for comment in self._comments() if comment.id == int(id_)), None):
             return comment
         raise Reply(404, "Not Found")
 
@@ -141,7 +151,7 @@ class ApiCall:
         return self._page(self._sorted(self._since(rows), "desc", "asc"), payloads.issue, "state sort direction since")
 
     def pulls(self):
-        rows = [one for one in self.repository.issues.values() if one.pull and one.state == "open"]
+        rows = [issue for issue in self.repository.issues.values() if issue.pull and issue.state == "open"]
         return self._page(rows[::-1], payloads.pull)
 
     def comments(self):
@@ -153,17 +163,21 @@ class ApiCall:
 
     def events(self):
         rows = [
-            one for one in self.repository.events[::-1] if self.repository.issues.get(one.issue.number) is one.issue
+            event
+            for event in self.repository.events[::-1]
+            if self.repository.issues.get(event.issue.number) is event.issue
         ]
-        return self._page(rows, lambda one: payloads.event(one) | {"issue": payloads.issue(one.issue)})
+        return self._page(rows, lambda event: payloads.event(event) | {"issue": payloads.issue(event.issue)})
 
     def releases(self):
-        pushes = self.token and self.token.permissions.get("contents") == "write"
-        rows = [one for one in self.repository.releases if pushes or not one.draft]
+        can_see_drafts = self.token and self.token.permissions.get("contents") == "write"
+        rows = [release for release in self.repository.releases if can_see_drafts or not release.draft]
         return self._page(rows, partial(payloads.release, self.repository))
 
     def release(self, id_):
-        if release := next((one for one in self.repository.releases if one.id == int(id_) and not one.draft), None):
+        if release := next(
+            (release for release in self.repository.releases if release.id == int(id_) and not release.draft), None
+        ):
             return Reply(200, payloads.release(self.repository, release))
         raise Reply(404, "Not Found")
 
@@ -210,13 +224,13 @@ class ApiCall:
         if state not in ("open", "closed") or reason not in STATE_REASONS or issue.merged_at:
             raise Reply(422, "Validation Failed")
         if state != issue.state:
-            issue.close(self.token.login, reason) if state == "closed" else issue.reopen(self.token.login)
+            if state == "closed":
+                issue.close(self.token.login, reason)
+            else:
+                issue.reopen(self.token.login)
         return Reply(200, payloads.issue(issue))
 
 
-STATE_REASONS = ("completed", "not_planned", "duplicate", "reopened")
-ISSUE_PATH = r"/issues/(\d+)"
-COMMENT_PATH = r"/issues/comments/(\d+)"
 ROUTES = {
     ("GET", ""): (lambda call: Reply(200, payloads.repository(call.repository)), None),
     ("GET", "/issues"): (ApiCall.issues, "issues"),

@@ -1,4 +1,4 @@
-"""What is on GitHub, and what people do there."""
+"""The stand-in's repositories, issues and comments. Tests call their methods to act as GitHub users."""
 
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 class Repository:
     def __init__(self, github_server, name, labels, private):
-        self.hub = github_server
+        self.server = github_server
         self.id = next(github_server.ids)
         self.name = name
         self.private = private
@@ -26,9 +26,12 @@ class Repository:
         return issue
 
     def release(self, tag, body="", by="carol", prerelease=False, draft=False, name=None, place=0):
-        """`place` is where it is listed, since GitHub promises no order. Set its attributes to edit it."""
+        """Add a release at index `place` of the listing, as GitHub guarantees no order.
+
+        Set its attributes to edit it.
+        """
         fields = {"name": name, "body": body, "by": by, "prerelease": prerelease, "draft": draft, "downloads": 0}
-        release = SimpleNamespace(id=next(self.hub.ids), tag=tag, at=self.hub.tick(), **fields)
+        release = SimpleNamespace(id=next(self.server.ids), tag=tag, at=self.server.tick(), **fields)
         self.releases.insert(place, release)
         return release
 
@@ -40,6 +43,7 @@ class Repository:
         return next((known for known in self.labels if known.lower() == label.lower()), None)
 
     def adopt(self, issue):
+        """Give an issue the next number in this repository."""
         issue.repository = self
         issue.number = len(self.issues) + len(self.gone) + 1
         self.issues[issue.number] = issue
@@ -47,12 +51,12 @@ class Repository:
 
 class Issue:
     def __init__(self, repository, title, body, by, pull):
-        self.hub = repository.hub
+        self.server = repository.server
         self.title = title
         self.body = body
         self.by = by
         self.pull = pull
-        self.id = next(self.hub.ids)
+        self.id = next(self.server.ids)
         self.labels = []
         self.comments = []
         self.events = []
@@ -62,25 +66,26 @@ class Issue:
         self.closed_at = None
         self.closed_by = None
         self.merged_at = None
-        self.created_at = self.updated_at = self.hub.tick()
-        self.hidden = False  # as spam is; the comments of others on it are still listed
+        self.created_at = self.updated_at = self.server.tick()
+        self.hidden = False  # as GitHub hides spam; other people's comments on it are still listed
         repository.adopt(self)
 
     def comment(self, body, by="bob"):
-        self.updated_at = self.hub.tick()
-        self.comments.append(Comment(self, next(self.hub.ids), body, by, self.updated_at, self.updated_at))
+        self.updated_at = self.server.tick()
+        self.comments.append(Comment(self, next(self.server.ids), body, by, self.updated_at, self.updated_at))
         return self.comments[-1]
 
     def edit(self, title=None, body=None, by="alice"):
-        self.updated_at = self.hub.tick()
+        self.updated_at = self.server.tick()
         if title:
             self._event("renamed", by, rename={"from": self.title, "to": title})
-        self.title, self.body = title or self.title, body or self.body
+        self.title = title or self.title
+        self.body = body or self.body
 
     def label(self, label, by="carol"):
-        """Creates a label that does not exist, as GitHub does."""
+        """Add a label. Like GitHub, this creates it if it does not exist."""
         label = self.repository.find_label(label) or label
-        self.repository.labels.setdefault(label, next(self.hub.ids))
+        self.repository.labels.setdefault(label, next(self.server.ids))
         if label not in self.labels:
             self.labels.append(label)
             self._event("labeled", by, label={"name": label, "color": "ededed"})
@@ -91,7 +96,9 @@ class Issue:
 
     def close(self, by="carol", reason="completed"):
         self._event("closed", by)
-        self.state, self.closed_at, self.closed_by = "closed", self.updated_at, by
+        self.state = "closed"
+        self.closed_at = self.updated_at
+        self.closed_by = by
         self.reason = None if self.pull else reason
 
     def merge(self, by="carol"):
@@ -101,7 +108,9 @@ class Issue:
 
     def reopen(self, by="carol"):
         self._event("reopened", by)
-        self.state, self.closed_at, self.reason = "open", None, None if self.pull else "reopened"
+        self.state = "open"
+        self.closed_at = None
+        self.reason = None if self.pull else "reopened"
 
     def delete(self):
         self.repository.gone[self.number] = None
@@ -110,11 +119,13 @@ class Issue:
     def transfer(self, repository):
         self.repository.gone[self.number] = self.repository.issues.pop(self.number)
         repository.adopt(self)
-        self.updated_at = self.hub.tick()
+        self.updated_at = self.server.tick()
 
-    def _event(self, kind, by, **more):
-        self.updated_at = self.hub.tick()
-        event = SimpleNamespace(id=next(self.hub.ids), issue=self, kind=kind, by=by, at=self.updated_at, more=more)
+    def _event(self, kind, by, **extra_fields):
+        self.updated_at = self.server.tick()
+        event = SimpleNamespace(
+            id=next(self.server.ids), issue=self, kind=kind, by=by, at=self.updated_at, extra_fields=extra_fields
+        )
         self.events.append(event)
         self.repository.events.append(event)
 
@@ -130,8 +141,8 @@ class Comment:
 
     def edit(self, body):
         self.body = body
-        self.updated_at = self.issue.updated_at = self.issue.hub.tick()
+        self.updated_at = self.issue.updated_at = self.issue.server.tick()
 
     def delete(self):
         self.issue.comments.remove(self)
-        self.issue.updated_at = self.issue.hub.tick()
+        self.issue.updated_at = self.issue.server.tick()

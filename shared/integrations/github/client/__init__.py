@@ -1,8 +1,6 @@
-"""Requests to GitHub, all to one origin.
+"""A client for GitHub's REST API, with its responses and errors. It sends requests only to the `api_url`'s origin.
 
-One answer from GitHub, and the ways in which a request fails.
-
-GitHub's REST API.
+`models.py` has the types of the response bodies, and `own_writes.py` recognises the events that Watchgate caused.
 """
 
 import json
@@ -25,31 +23,38 @@ from shared.interfaces.connection import url_origin
 from shared.text import reveal_invisible, shorten
 
 T = TypeVar("T")
+L = TypeVar("L", bound=HasId)
 _type_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 MAX_RETRY_AFTER = 86_400  # seconds
+HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28", "User-Agent": "Watchgate"}
+MAX_LISTED_ROWS = 3000
+PAGE_SIZES = (100, 20, 5)  # each divides the previous one, so a smaller page can start where a larger one would
+_TIMEOUT_STATUSES = (502, 504)  # GitHub aborts a request after 10 seconds
 
 
 class GitHubError(Exception):
-    """Its text is for people."""
+    """A request to GitHub failed. The message can be shown to users."""
 
 
 class NotSentError(GitHubError):
-    """Nothing reached GitHub."""
+    """The request did not reach GitHub."""
 
 
 class MovedError(GitHubError):
-    """A redirect that was not followed."""
+    """GitHub redirected the request, and the redirect was not followed."""
 
 
 class GitHubStatusError(GitHubError):
-    def __init__(self, answer: "GitHubResponse") -> None:
-        said = f" ({answer.error_message.rstrip('.')})" if answer.error_message else ""
-        super().__init__(f"GitHub answered {answer.status}{said}.")
-        self.status = answer.status
-        self.retry_after = answer.retry_after
-        self.path = httpx.URL(answer.url).path
-        self.from_api = bool(answer.error_message)  # a web server's or a proxy's error page has none
+    """GitHub responded with an unexpected status."""
+
+    def __init__(self, response: "GitHubResponse") -> None:
+        detail = f" ({response.error_message.rstrip('.')})" if response.error_message else ""
+        super().__init__(f"GitHub answered {response.status}{detail}.")
+        self.status = response.status
+        self.retry_after = response.retry_after
+        self.path = httpx.URL(response.url).path
+        self.from_api = bool(response.error_message)  # the error page of a web server or proxy has no JSON message
 
 
 @dataclass(frozen=True)
@@ -62,9 +67,9 @@ class GitHubResponse:
 
     @property
     def page_size(self) -> int:
-        """How many rows were asked for."""
-        asked = httpx.URL(self.url).params.get("per_page", "")
-        return max(int(asked), 1) if asked.isdecimal() else 30
+        """The number of rows that the request asked for."""
+        per_page = httpx.URL(self.url).params.get("per_page", "")
+        return max(int(per_page), 1) if per_page.isdecimal() else 30
 
     @property
     def etag(self) -> str | None:
@@ -75,9 +80,9 @@ class GitHubResponse:
     def not_modified(self) -> bool:
         return self.status == 304
 
-    def parse(self, shape: type[T]) -> T:
+    def parse(self, body_type: type[T]) -> T:
         try:
-            value: T = _type_adapter(shape).validate_python(json.loads(self.body))
+            value: T = _type_adapter(body_type).validate_python(json.loads(self.body))
         except (ValueError, RecursionError):
             raise GitHubError("the answer is not what GitHub's API sends. Is the connection's api_url right?") from None
         return value
@@ -90,49 +95,49 @@ class GitHubResponse:
 
     @property
     def retry_after(self) -> float | None:
-        """Seconds, if this is a rate limit. Either kind of limit comes as 403 or as 429."""
+        """The seconds to wait, or None if this is not a rate limit.
+
+        Primary and secondary limits both use 403 or 429.
+        """
         if self.status not in (403, 429):
             return None
         if (seconds := parse_retry_after(self.headers.get("Retry-After"), MAX_RETRY_AFTER)) is not None:
             return max(seconds, 1)
-        spent = self.headers.get("X-RateLimit-Remaining") == "0"
-        if spent:
-            with suppress(KeyError, ValueError):  # by GitHub's clock, which ours may not agree with
+        is_exhausted = self.headers.get("X-RateLimit-Remaining") == "0"
+        if is_exhausted:
+            # Measure the wait by GitHub's clock, which may differ from ours.
+            with suppress(KeyError, ValueError):
                 now = parsedate_to_datetime(self.headers["Date"]).timestamp()
                 return min(max(int(self.headers["X-RateLimit-Reset"]) - int(now), 1), MAX_RETRY_AFTER)
-        return 60 if spent or self.status == 429 or "rate limit" in self.error_message.lower() else None
-
-
-L = TypeVar("L", bound=HasId)
-
-HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28", "User-Agent": "Watchgate"}
-MAX_LISTED_ROWS = 3000
-PAGE_SIZES = (100, 20, 5)  # each divides the one before, so a smaller page can start where a larger one would
-_TIMEOUT_STATUSES = (502, 504)  # GitHub ends a request after 10 seconds
+        return 60 if is_exhausted or self.status == 429 or "rate limit" in self.error_message.lower() else None
 
 
 def since_param(moment: datetime) -> str:
-    """The parameter that includes `moment`. GitHub documents it as "after", and counts in whole seconds."""
+    """Return a `since` parameter that includes `moment`. GitHub treats it as "after", in whole seconds."""
     return f"since={(moment - timedelta(seconds=1)).astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
-def _with_page_size(where: str, most: int) -> str:
-    """The address of the page that starts at the same row, and has no more than `most` rows."""
-    size = re.search(r"(?<=[?&]per_page=)[0-9]{1,3}", where)
-    if size is None or int(size[0]) <= most:
-        return where
-    factor = int(size[0]) // most
-    where = f"{where[: size.start()]}{most}{where[size.end() :]}"
-    return re.sub(r"(?<=[?&]page=)[0-9]{1,9}", lambda page: str((int(page[0]) - 1) * factor + 1), where)
+def _with_page_size(url: str, max_rows: int) -> str:
+    """Return the URL of the page that starts at the same row and has at most `max_rows` rows."""
+    size = re.search(r"(?<=[?&]per_page=)[0-9]{1,3}", url)
+    if size is None or int(size[0]) <= max_rows:
+        return url
+    factor = int(size[0]) // max_rows
+    url = f"{url[: size.start()]}{max_rows}{url[size.end() :]}"
+    return re.sub(r"(?<=[?&]page=)[0-9]{1,9}", lambda page: str((int(page[0]) - 1) * factor + 1), url)
 
 
 class GitHubClient:
-    def __init__(self, api_url: str, token: str | None, seconds: float, turn: Callable[[], None] = lambda: None):
-        self.follow_redirects = False  # a redirect may lead to another repository, so whoever asks must allow it
+    """A client for one check or action. All its requests share a deadline of `seconds`."""
+
+    def __init__(
+        self, api_url: str, token: str | None, seconds: float, wait_for_turn: Callable[[], None] = lambda: None
+    ):
+        self.follow_redirects = False  # a redirect may lead to another repository, so callers must opt in
         self.page_size = PAGE_SIZES[0]
-        self.timed_out = False
+        self.timed_out = False  # whether a timeout made this client reduce `page_size`
         self._api_url = api_url
-        self._http = DeadlineClient("GitHub", seconds, turn)
+        self._http = DeadlineClient("GitHub", seconds, wait_for_turn)
         self._http.headers.update(HEADERS | ({"Authorization": f"Bearer {token}"} if token else {}))
 
     def __enter__(self) -> Self:
@@ -143,78 +148,79 @@ class GitHubClient:
 
     @property
     def server_time(self) -> datetime | None:
-        """When the first answer was given, by GitHub's clock."""
+        """GitHub's time at the first response."""
         return self._http.server_time
 
     @property
     def seconds_left(self) -> float:
         return self._http.seconds_left
 
-    def get(self, where: str, etag: str | None = None) -> GitHubResponse:
+    def get(self, url: str, etag: str | None = None) -> GitHubResponse:
+        """GET a path or URL. Raise GitHubError unless the status is 200, or 304 for the given ETag."""
         for _ in range(5):
-            answer = self._get_with_smaller_pages(where, etag)
-            if answer.status == 200 or (etag and answer.not_modified):
-                return answer
-            if answer.status not in (301, 302, 303, 307, 308) or "Location" not in answer.headers:
-                raise GitHubStatusError(answer)
+            response = self._get_with_smaller_pages(url, etag)
+            if response.status == 200 or (etag and response.not_modified):
+                return response
+            if response.status not in (301, 302, 303, 307, 308) or "Location" not in response.headers:
+                raise GitHubStatusError(response)
             if not self.follow_redirects:
                 raise MovedError("it has been renamed or moved.")
-            where = urljoin(answer.url, answer.headers["Location"])
-        raise GitHubError("GitHub redirects in a circle.")
+            url = urljoin(response.url, response.headers["Location"])
+        raise GitHubError("GitHub redirected the request too many times.")
 
-    def get_or_none(self, path: str, shape: type[T]) -> T | None:
-        """None for what was deleted, or is hidden from the token."""
+    def get_or_none(self, path: str, body_type: type[T]) -> T | None:
+        """Return the parsed resource, or None if it was deleted or the token cannot see it."""
         try:
-            return self.get(path).parse(shape)
+            return self.get(path).parse(body_type)
         except GitHubStatusError as error:
             if error.status in (404, 410):
                 return None
             raise
 
     def write(self, method: str, path: str, body: dict[str, Any] | None = None) -> GitHubResponse:
-        answer = self._send(method, path, json=body)
-        if not 200 <= answer.status < 300:
-            raise GitHubStatusError(answer)
-        return answer
+        response = self._send(method, path, json=body)
+        if not 200 <= response.status < 300:
+            raise GitHubStatusError(response)
+        return response
 
     def iter_pages(self, first: GitHubResponse) -> Iterator[GitHubResponse]:
-        answer = first
+        response = first
         rows = first.page_size
-        yield answer
-        while answer.next_url:
+        yield response
+        while response.next_url:
             if rows >= MAX_LISTED_ROWS:
                 raise GitHubError(
-                    f"there are more than {MAX_LISTED_ROWS:,} entries to read. If the watch has fallen that far behind, "
-                    "set it up anew."
+                    f"there are more than {MAX_LISTED_ROWS:,} entries to read. If the watch has fallen that far "
+                    "behind, delete it and create it again."
                 )
-            answer = self.get(urljoin(answer.url, answer.next_url))
-            rows += answer.page_size
-            yield answer
+            response = self.get(urljoin(response.url, response.next_url))
+            rows += response.page_size
+            yield response
 
     def collect_pages(
-        self, first: GitHubResponse, shape: type[L], past: Callable[[L], bool] = lambda _: False
+        self, first: GitHubResponse, body_type: type[L], is_past_end: Callable[[L], bool] = lambda _: False
     ) -> list[L]:
-        """All from the first page on, each once, up to the page on which one is `past` what is wanted."""
-        many: type[list[L]] = list[shape]  # type: ignore[valid-type]
-        found: dict[int, L] = {}
-        read = []
+        """Return the rows of all pages without duplicates. Stop after a page whose last row `is_past_end`."""
+        list_type: type[list[L]] = list[body_type]  # type: ignore[valid-type]
+        rows_by_id: dict[int, L] = {}
+        pages_read = []
         for page in self.iter_pages(first):
-            rows = page.parse(many)
-            found |= {row.id: row for row in rows}
-            read.append((page.url, page.etag))
-            if rows and past(rows[-1]):
+            rows = page.parse(list_type)
+            rows_by_id |= {row.id: row for row in rows}
+            pages_read.append((page.url, page.etag))
+            if rows and is_past_end(rows[-1]):
                 break
-        # A deletion moves the later rows up, and one of them onto a page that was read already.
-        for url, etag in read[:-1]:
+        # A deletion shifts later rows up, which can move one onto a page that was already read. So read those again.
+        for url, etag in pages_read[:-1]:
             if not (page := self.get(url, etag)).not_modified:
-                found |= {row.id: row for row in page.parse(many)}
-        return list(found.values())
+                rows_by_id |= {row.id: row for row in page.parse(list_type)}
+        return list(rows_by_id.values())
 
-    def list_all(self, path: str, shape: type[L], *query: str) -> list[L]:
-        return self.collect_pages(self.get(f"{path}?{'&'.join((*query, 'per_page=100'))}"), shape)
+    def list_all(self, path: str, body_type: type[L], *query: str) -> list[L]:
+        return self.collect_pages(self.get(f"{path}?{'&'.join((*query, 'per_page=100'))}"), body_type)
 
     def get_login(self) -> str:
-        """Whose token this is. An app's installation token has no account."""
+        """Return the login of the token's account, or "" for an app's installation token, which has no account."""
         try:
             return self.get("/user").parse(User).login
         except GitHubStatusError as error:
@@ -222,19 +228,19 @@ class GitHubClient:
                 return ""
             raise
 
-    def _get_with_smaller_pages(self, where: str, etag: str | None) -> GitHubResponse:
-        """A page of a listing on which GitHub times out is asked for again, with fewer rows."""
+    def _get_with_smaller_pages(self, url: str, etag: str | None) -> GitHubResponse:
+        """GET a URL. If GitHub times out on a page of a listing, ask again for fewer rows."""
         while True:
             headers = {"If-None-Match": etag} if etag else {}
-            answer = self._send("GET", _with_page_size(where, self.page_size), headers=headers)
-            smaller = [size for size in PAGE_SIZES if size < min(answer.page_size, self.page_size)]
-            if answer.status not in _TIMEOUT_STATUSES or "per_page=" not in where or not smaller:
-                return answer
+            response = self._send("GET", _with_page_size(url, self.page_size), headers=headers)
+            smaller = [size for size in PAGE_SIZES if size < min(response.page_size, self.page_size)]
+            if response.status not in _TIMEOUT_STATUSES or "per_page=" not in url or not smaller:
+                return response
             self.page_size = smaller[0]
             self.timed_out = True
 
-    def _send(self, method: str, where: str, **options: Any) -> GitHubResponse:
-        url = self._api_url + where if where.startswith("/") else where
+    def _send(self, method: str, url: str, **options: Any) -> GitHubResponse:
+        url = self._api_url + url if url.startswith("/") else url
         try:
             if url_origin(url) != url_origin(self._api_url):
                 raise NotSentError(
@@ -242,8 +248,9 @@ class GitHubClient:
                 )
             response = self._http.run(self._http.request(method, url, **options))
         except NoResponseError as error:
-            raise (GitHubError if error.sent else NotSentError)(str(error)) from None
+            error_type = GitHubError if error.sent else NotSentError
+            raise error_type(str(error)) from None
         except (httpx.InvalidURL, ValueError):
-            raise GitHubError("GitHub's answer names an address that cannot be read.") from None
-        following = response.links.get("next", {}).get("url")
-        return GitHubResponse(url, response.status_code, response.headers, response.content, following)
+            raise GitHubError("GitHub's response contains an invalid URL.") from None
+        next_url = response.links.get("next", {}).get("url")
+        return GitHubResponse(url, response.status_code, response.headers, response.content, next_url)

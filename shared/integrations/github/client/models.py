@@ -1,4 +1,4 @@
-"""The parts of GitHub's answers that we use, and the marker in our comments."""
+"""The fields of GitHub's responses that we use, and the marker that identifies our own comments."""
 
 import re
 from typing import Annotated, Any, Literal
@@ -7,17 +7,18 @@ from pydantic import AwareDatetime, BaseModel, BeforeValidator, Field
 
 from shared.values import hash_of
 
-# kinds of event
+# Values of `IssueEvent.event`.
 LABEL_EVENTS = ("labeled", "unlabeled")
 STATE_EVENTS = ("closed", "reopened")
 
 
 def _storable(text: Any) -> Any:
-    """JSON can carry what a database cannot: NUL, and half of a surrogate pair."""
+    """Replace NUL and lone surrogates, which JSON allows but the database cannot store."""
     return re.sub("[\0\ud800-\udfff]", "\ufffd", text) if isinstance(text, str) else text or ""
 
 
 def comment_marker(proposal: str) -> str:
+    """Return the hidden last line that links a comment to its proposal."""
     return f"\n\n<!-- watchgate:{proposal} -->"
 
 
@@ -53,7 +54,7 @@ class PullRequestInfo(BaseModel):
 
 
 class Issue(HasId):
-    """Or a pull request, which GitHub lists among the issues."""
+    """An issue or a pull request. GitHub lists both as issues."""
 
     number: int
     title: StorableText
@@ -98,7 +99,7 @@ class IssueComment(HasId):
 
     @property
     def has_marker(self) -> bool:
-        """Only on a last line of its own: a reply that quotes us has it after a `>`."""
+        """Whether the last line is a marker. A reply that quotes our comment has `>` before it, and does not count."""
         return bool(re.fullmatch(r"<!-- watchgate:\S+ -->", self.body.rstrip().rpartition("\n")[2]))
 
 
@@ -120,7 +121,7 @@ class IssueEvent(HasId):
     created_at: AwareDatetime
     label: LabelRef | None = None
     rename: TitleChange | None = None
-    issue: IssueRef | None = None  # only in the events of a whole repository
+    issue: IssueRef | None = None  # present only when the events of a whole repository are listed
 
 
 class Release(HasId):
@@ -135,9 +136,10 @@ class Release(HasId):
 
 
 def latest_event(events: list[IssueEvent], *kinds: str, label: str | None = None) -> IssueEvent | None:
-    found = [
+    """Return the newest event of one of these kinds, optionally only among those about `label`."""
+    matching = [
         event
         for event in events
         if event.event in kinds and (not label or (event.label and event.label.name.casefold() == label.casefold()))
     ]
-    return max(found, key=lambda event: (event.created_at, event.id), default=None)
+    return max(matching, key=lambda event: (event.created_at, event.id), default=None)

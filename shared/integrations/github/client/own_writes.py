@@ -1,6 +1,6 @@
-"""Telling Watchgate's labels, closings and reopenings from those of people, who may use the same account.
+"""Distinguish Watchgate's label and state changes from those of people, who may use the same GitHub account.
 
-These events carry no marker, so they are matched with the gate's record of what executors have written.
+These events cannot carry a marker, so they are matched against the gate's record of what executors have written.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,30 +12,34 @@ from shared.integrations.github.actions import IssueAction, IssueStateAction, La
 from shared.integrations.github.client.models import IssueEvent
 from shared.interfaces.reader import ListOwnWrites
 
-MAX_CLAIM_TO_WRITE = timedelta(seconds=90)  # more than an executor can take, with room for the error in `skew`
+MAX_CLAIM_TO_WRITE = timedelta(seconds=90)  # longer than an executor can take, with a margin for error in `clock_skew`
 
 
 @dataclass
 class GitHubOwnWrites:
-    list_own_writes: ListOwnWrites  # the actions that were claimed since a time, by our clock
-    start: datetime  # no earlier event is asked about; by GitHub's clock
+    list_own_writes: ListOwnWrites  # takes a time by our clock
+    start: datetime  # the time of the earliest event that will be asked about, by GitHub's clock
     clock_skew: Callable[[], timedelta]  # how far our clock is ahead of GitHub's
 
     def has_written_to(self, issue: str) -> bool:
-        """Whether any event of this issue, as in "acme/proxy#12", can be ours. The gate is asked once for all."""
+        """Return whether we recently changed an issue, named as in "acme/proxy#12".
+
+        One gate query covers all issues.
+        """
         return issue.lower() in self._written_issues
 
-    def is_own_event(self, issue: str, event: IssueEvent, events: Sequence[IssueEvent], me: str) -> bool:
-        """One write explains one event, so a person's repeat of it is not ours.
+    def is_own_event(self, issue: str, event: IssueEvent, events: Sequence[IssueEvent], own_login: str) -> bool:
+        """Return whether Watchgate caused the event.
 
-        `events` are all of the issue's. `me` is the account that Watchgate acts as, if that is known.
+        Each write accounts for only one event, so a person who repeats it is not mistaken for us. `events` are all of
+        the issue's events. `own_login` is the account that Watchgate acts as, or "" if that is unknown.
         """
         if not self.has_written_to(issue):
             return False
         since = event.created_at - MAX_CLAIM_TO_WRITE
         earlier = [other for other in events if other.created_at >= since and other.id < event.id]
         repeats = sum(
-            _event_effect(other) == _event_effect(event) and other.actor.login in (event.actor.login, me)
+            _event_effect(other) == _event_effect(event) and other.actor.login in (event.actor.login, own_login)
             for other in earlier
         )
         writes = sum(

@@ -1,8 +1,7 @@
-"""GitHub as a source: a repository's issues, pull requests or releases, or one issue.
+"""The reader for GitHub sources: a repository's issues, pull requests or releases, or a single issue.
 
-One poll: where the repository is now, what changed there, and what a failure means.
-
-Reading one issue, comment or release again. Polling shows no deletion, and without `with edits` no edit.
+A poll starts in `GitHubReader`, which also follows renames and translates errors. `polling.py` fetches what is new,
+`changes.py` turns that into changes and filters them, and `state.py` defines what is stored between checks.
 """
 
 import json
@@ -37,63 +36,7 @@ from shared.reading.matching import fold_text
 from shared.text import shorten
 from shared.watches import MODEL_WRITTEN_ACTIONS, Spec
 
-
-def _reread_change(
-    github: GitHubClient, at: GitHubPosition, teller: ChangeCollector, change: Change
-) -> Change | OutdatedChange:
-    """`teller` is a new one. It describes and filters the item as it would if the item had just appeared."""
-    kind, _, id_ = change.item.partition(":")
-    comment = re.search(r"#issuecomment-([0-9]+)$", change.link or "")
-    root = f"/repos/{at.repository}/{kind}s"
-    found = False
-    with suppress(MovedError):  # the poll before this has followed a renamed repository, so the issue was transferred
-        if kind == "release":
-            found = _reread_release(github, f"{root}/{id_}", teller)
-        elif at.number in (None, int(id_)) and (issue := github.get_or_none(f"{root}/{id_}", Issue)):
-            kept = StoredIssue.from_api(issue, at.repository)
-            if comment:
-                found = _reread_comment(github, f"{root}/comments/{comment[1]}", kept, teller)
-            elif change.kind == "edited":  # polling shows what has happened to its state or labels since
-                return change
-            else:
-                teller.add_opened_issue(kept)
-                found = True
-    if not found:
-        github.get(f"{root}?per_page=1")  # raises if the 404 was for a token that has lost its access
-        return OutdatedChange(f"Gone: {'a comment on ' if comment else ''}{change.title}")
-    if kind == "release" and change.kind == "edited":
-        return change
-    if teller.filtered:
-        return OutdatedChange(f"{change.title} no longer passes the watch's filters.")
-    return next(
-        (now for now in teller.changes if _content_key(now, bool(comment)) != _content_key(change, bool(comment))),
-        change,
-    )
-
-
-def _reread_release(github: GitHubClient, path: str, teller: ChangeCollector) -> bool:
-    release = github.get_or_none(path, Release)
-    if release is None or release.draft:
-        return False
-    teller.compare_release(None, StoredRelease.from_api(release, teller.spec.listing == "prereleases"))
-    return True
-
-
-def _reread_comment(github: GitHubClient, path: str, issue: StoredIssue, teller: ChangeCollector) -> bool:
-    comment = github.get_or_none(path, IssueComment)
-    if comment:
-        teller.add_comment(issue, comment, edited=False)
-    return comment is not None
-
-
-def _content_key(change: Change, is_comment: bool) -> object:
-    """The title and text, without the lines that say who wrote or labelled it."""
-    if "as_read" in change.facts and not is_comment:
-        return IssueSnapshot.model_validate_json(change.facts["as_read"]).wording
-    return change.title, change.new.partition("\n")[2]
-
-
-SMALL_PAGES_DURATION = timedelta(days=1)  # after GitHub has timed out on full ones
+SMALL_PAGES_DURATION = timedelta(days=1)  # how long to keep using smaller pages after GitHub has timed out
 
 
 class GitHubReader(Reader):
@@ -103,28 +46,28 @@ class GitHubReader(Reader):
     def poll(self, spec: Spec, position: str | None, seen: Callable[[], list[Item]], now: datetime) -> PollResult:
         try:
             repository, number = parse_github_source(spec)
-        except UserError as problem:
-            raise SourceError(str(problem), permanent=True) from None
-        at = (
+        except UserError as error:
+            raise SourceError(str(error), permanent=True) from None
+        current = (
             GitHubPosition.model_validate_json(position)
             if position
             else GitHubPosition(repository=repository, number=number)
         )
-        with self._open_client(spec, at) as github:
-            if now - at.page_size_since < SMALL_PAGES_DURATION:
-                github.page_size = at.page_size
+        with self._open_client(spec, current) as github:
+            if now - current.page_size_since < SMALL_PAGES_DURATION:
+                github.page_size = current.page_size
             try:
-                return self._poll_at(github, spec, at, cache(seen) if position else None, now)
+                return self._poll_at(github, spec, current, cache(seen) if position else None, now)
             except MovedError:
                 github.follow_redirects = True
-                moved = self._follow_move(github, spec, at)
+                moved = self._follow_move(github, spec, current)
                 poll = self._poll_at(github, spec, moved, cache(seen) if position else None, now)
-                return replace(poll, remark=_move_remark(spec, at, moved))
+                return replace(poll, remark=_move_remark(spec, current, moved))
 
     def read_again(self, spec: Spec, position: str, change: Change, now: datetime) -> Change | OutdatedChange:
-        at = GitHubPosition.model_validate_json(position)
-        with self._open_client(spec, at) as github:
-            return _reread_change(github, at, self._new_collector(github, spec, at, now), change)
+        current = GitHubPosition.model_validate_json(position)
+        with self._open_client(spec, current) as github:
+            return _reread_change(github, current, self._new_collector(github, spec, current, now), change)
 
     @staticmethod
     def item_to_change(item: Item) -> Change | None:
@@ -147,7 +90,7 @@ class GitHubReader(Reader):
 
     @staticmethod
     def task_position(spec: Spec) -> str | None:
-        """A baseline leaves out an issue's comments. Polled from the beginning of time, they all count as new."""
+        """A baseline omits an issue's comments, so start from an empty position, where they all count as new."""
         repository, number = parse_github_source(spec)
         return GitHubPosition(repository=repository, number=number).model_dump_json() if number else None
 
@@ -167,102 +110,116 @@ class GitHubReader(Reader):
         return None
 
     @contextmanager
-    def _open_client(self, spec: Spec, at: GitHubPosition) -> Iterator[GitHubClient]:
+    def _open_client(self, spec: Spec, position: GitHubPosition) -> Iterator[GitHubClient]:
+        """Yield a client, and translate any failure in the block into a SourceError."""
         try:
-            self.connection.check_target(spec.using, at.repository)
+            self.connection.check_target(spec.using, position.repository)
             with GitHubClient(self.connection.api_url, self.read_token(), POLL_TIMEOUT, self.wait_for_turn) as github:
                 try:
                     yield github
                 except GitHubStatusError as error:
                     if error.status == 404:
-                        raise self._not_found_error(github, error, spec, at) from None
+                        raise self._not_found_error(github, error, spec, position) from None
                     raise
-        except UserError as problem:
-            raise SourceError(str(problem), permanent=True) from None
+        except UserError as error:
+            raise SourceError(str(error), permanent=True) from None
         except GitHubStatusError as error:
-            raise self._source_error(error, spec, at) from None
+            raise self._source_error(error, spec, position) from None
         except GitHubError as error:
             raise SourceError(str(error)) from None
 
     def _poll_at(
-        self, github: GitHubClient, spec: Spec, at: GitHubPosition, seen: Callable[[], list[Item]] | None, now: datetime
+        self,
+        github: GitHubClient,
+        spec: Spec,
+        start: GitHubPosition,
+        seen: Callable[[], list[Item]] | None,
+        now: datetime,
     ) -> PollResult:
-        teller = self._new_collector(github, spec, at, now)
-        reader: IssuePoll | ReleasePoll
+        """Poll from `start`, or record a baseline if `seen` is None."""
+        collector = self._new_collector(github, spec, start, now)
+        poller: IssuePoll | ReleasePoll
         if spec.listing in RELEASE_LISTINGS:
-            reader = ReleasePoll(github, at, teller, seen or list, now)
+            poller = ReleasePoll(github, start, collector, seen or list, now)
         else:
-            reader = IssuePoll(github, at, teller, seen or list)
-        kept: Sequence[StoredEntry] | None = reader.check() if seen else reader.baseline()
-        keep = None if kept is None else [one.to_item() for one in kept]
-        changes = teller.changes
-        if spec.then and spec.then.action == "update" and (changes or keep is not None):
-            known = json.dumps([label.name for label in github.list_all(f"/repos/{at.repository}/labels", Label)])
-            keep = [item for item in (seen() if keep is None and seen else keep or []) if item.id != LABELS_ITEM_ID]
-            keep.append(Item(id=LABELS_ITEM_ID, text=known))
-            changes = [change.model_copy(update={"facts": change.facts | {"known": known}}) for change in changes]
-        position = reader.position
+            poller = IssuePoll(github, start, collector, seen or list)
+        entries: Sequence[StoredEntry] | None = poller.check() if seen else poller.baseline()
+        items = None if entries is None else [entry.to_item() for entry in entries]
+        changes = collector.changes
+        if spec.then and spec.then.action == "update" and (changes or items is not None):
+            # The model may use only labels that exist, so store the repository's labels and attach them to each change.
+            labels_json = json.dumps(
+                [label.name for label in github.list_all(f"/repos/{start.repository}/labels", Label)]
+            )
+            if items is None:
+                items = seen() if seen else []
+            items = [item for item in items if item.id != LABELS_ITEM_ID]
+            items.append(Item(id=LABELS_ITEM_ID, text=labels_json))
+            changes = [change.model_copy(update={"facts": change.facts | {"known": labels_json}}) for change in changes]
+        position = poller.position
         if github.timed_out:
             position = position.replace(page_size=github.page_size, page_size_since=now)
         return PollResult(
             position=position.model_dump_json(exclude_defaults=True),
-            summary=None if kept is None else _summarize(spec, position, kept),
+            summary=None if entries is None else _summarize(spec, position, entries),
             changes=changes,
-            filtered=teller.filtered,
-            items_to_store=keep,
+            filtered=collector.filtered,
+            items_to_store=items,
             end_reason=position.ended if spec.until_closed else None,
         )
 
-    def _new_collector(self, github: GitHubClient, spec: Spec, at: GitHubPosition, now: datetime) -> ChangeCollector:
-        written = self.list_own_writes if self.connection.write_token_env else lambda _: ()
-        own = GitHubOwnWrites(written, at.start, lambda: now - (github.server_time or now))
-        return ChangeCollector(spec, bool(at.number), lambda: self._own_login(github), own)
+    def _new_collector(
+        self, github: GitHubClient, spec: Spec, position: GitHubPosition, now: datetime
+    ) -> ChangeCollector:
+        list_own_writes = self.list_own_writes if self.connection.write_token_env else lambda _: ()
+        own_writes = GitHubOwnWrites(list_own_writes, position.start, lambda: now - (github.server_time or now))
+        return ChangeCollector(spec, bool(position.number), lambda: self._own_login(github), own_writes)
 
     def _own_login(self, github: GitHubClient) -> str:
-        """The account of a connection that can write, whose markers are trusted."""
+        """Return the account whose comment markers are trusted, or "" if the connection lacks a read or write token."""
         if self._login is None:
-            both = self.connection.read_token_env and self.connection.write_token_env
-            self._login = github.get_login() if both else ""
+            has_both_tokens = self.connection.read_token_env and self.connection.write_token_env
+            self._login = github.get_login() if has_both_tokens else ""
         return self._login
 
-    def _follow_move(self, github: GitHubClient, spec: Spec, at: GitHubPosition) -> GitHubPosition:
-        """Where a renamed repository or a transferred issue is now."""
-        answer = github.get(at.api_path)
+    def _follow_move(self, github: GitHubClient, spec: Spec, position: GitHubPosition) -> GitHubPosition:
+        """Return the position with the new name of a renamed repository, or the new location of a transferred issue."""
+        response = github.get(position.api_path)
         number = None
-        if at.number:
-            issue = answer.parse(Issue)
+        if position.number:
+            issue = response.parse(Issue)
             name = issue.repository_url.rpartition("/repos/")[2].lower()
             number = issue.number
         else:
-            name = answer.parse(Repository).full_name.lower()
+            name = response.parse(Repository).full_name.lower()
         if not re.fullmatch(REPOSITORY_PATTERN, name):
             raise GitHubError("it has moved, and GitHub does not say where to.")
         try:
             self.connection.check_target(spec.using, name)
-        except UserError as problem:
-            raise UserError(f"{at.name} has moved. {problem}") from None
-        return at.replace(repository=name, number=number, probes=())
+        except UserError as error:
+            raise UserError(f"{position.name} has moved. {error}") from None
+        return position.replace(repository=name, number=number, probes=())
 
     def _not_found_error(
-        self, github: GitHubClient, error: GitHubStatusError, spec: Spec, at: GitHubPosition
+        self, github: GitHubClient, error: GitHubStatusError, spec: Spec, position: GitHubPosition
     ) -> SourceError:
-        """GitHub answers 404 for what is absent, for what the token may not read, and at times by mistake."""
+        """Work out why GitHub returned 404: the resource is missing, the token may not read it, or it is a glitch."""
         if not error.from_api:
             return SourceError(f"{error} That is not GitHub's API. Is the connection's api_url right?", permanent=True)
-        if github.get_or_none(f"/repos/{at.repository}", Repository) is None:
+        if github.get_or_none(f"/repos/{position.repository}", Repository) is None:
             token = self.connection.read_token_env
             access = f"the token in {token} may read it" if token else "the connection has a read_token_env"
             return SourceMissingError(
-                f"GitHub has no {at.repository}. Check the spelling and, if it is private, that {access}."
+                f"GitHub has no {position.repository}. Check the spelling and, if it is private, that {access}."
             )
-        if at.number and error.path.endswith(at.api_path):
-            return SourceMissingError(f"{at.repository} has no #{at.number}, or the token may not read it.")
+        if position.number and error.path.endswith(position.api_path):
+            return SourceMissingError(f"{position.repository} has no #{position.number}, or the token may not read it.")
         return SourceError(
-            f"{at.repository} exists, but GitHub answered 404 for its {error.path.rpartition('/')[2]}. "
-            f"That may pass. {_permission_hint(spec, at)}"
+            f"{position.repository} exists, but GitHub answered 404 for its {error.path.rpartition('/')[2]}. "
+            f"This may be temporary. {_permission_hint(spec, position)}"
         )
 
-    def _source_error(self, error: GitHubStatusError, spec: Spec, at: GitHubPosition) -> SourceError:
+    def _source_error(self, error: GitHubStatusError, spec: Spec, position: GitHubPosition) -> SourceError:
         token = self.connection.read_token_env
         if error.retry_after is not None:
             advice = "" if token else " A read_token_env raises it from 60 to 5,000 requests an hour."
@@ -272,32 +229,96 @@ class GitHubReader(Reader):
                 return SourceAuthError(
                     f"GitHub rejected the token in {token}." if token else "GitHub wants a read_token_env."
                 )
-            case 403:  # about this repository alone, so the connection's other watches go on
-                return SourceError(f"{error} {_permission_hint(spec, at)}", permanent=True)
+            case 403:  # affects only this repository, so the connection's other watches continue
+                return SourceError(f"{error} {_permission_hint(spec, position)}", permanent=True)
             case 410:
-                return SourceMissingError(f"{at.name} was deleted, or its repository has issues turned off. {error}")
+                return SourceMissingError(
+                    f"{position.name} was deleted, or its repository has issues turned off. {error}"
+                )
         return SourceError(str(error))
 
 
-def _permission_hint(spec: Spec, at: GitHubPosition) -> str:
+def _permission_hint(spec: Spec, position: GitHubPosition) -> str:
     pulls = " and Pull requests" if spec.listing == "pulls" else ""
-    need = "Contents" if spec.listing in RELEASE_LISTINGS else f"Issues{pulls}"
-    return f"The token needs read access to {need} of {at.repository}."
+    permission = "Contents" if spec.listing in RELEASE_LISTINGS else f"Issues{pulls}"
+    return f"The token needs read access to {permission} of {position.repository}."
 
 
-def _move_remark(spec: Spec, at: GitHubPosition, moved: GitHubPosition) -> str | None:
-    if moved.name == at.name:
+def _move_remark(spec: Spec, position: GitHubPosition, moved: GitHubPosition) -> str | None:
+    if moved.name == position.name:
         return None
-    acts = spec.then and spec.then.action in MODEL_WRITTEN_ACTIONS
-    advice = " To act there, the watch has to be edited to name it." if acts else ""
-    return f"{at.name} is now {moved.name}, and the watch follows it.{advice}"
+    has_action = spec.then and spec.then.action in MODEL_WRITTEN_ACTIONS
+    advice = " To act there, the watch has to be edited to name it." if has_action else ""
+    return f"{position.name} is now {moved.name}, and the watch follows it.{advice}"
 
 
-def _summarize(spec: Spec, at: GitHubPosition, kept: Sequence[StoredEntry]) -> str:
-    if issues := [one for one in kept if isinstance(one, StoredIssue)]:
-        issue = max(issues, key=lambda one: one.number)
-        return shorten(f"{'' if at.number else 'Latest: '}{issue.heading} ({issue.status_text})", 300)
-    if releases := [one for one in kept if isinstance(one, StoredRelease) and one.watched]:
-        return shorten(f"Latest: {max(releases, key=lambda one: one.published_at).title}", 300)
-    what = "releases" if spec.listing in RELEASE_LISTINGS else "pull requests" if spec.listing == "pulls" else "issues"
-    return f"No recent {what}"
+def _summarize(spec: Spec, position: GitHubPosition, entries: Sequence[StoredEntry]) -> str:
+    if issues := [entry for entry in entries if isinstance(entry, StoredIssue)]:
+        latest = max(issues, key=lambda issue: issue.number)
+        return shorten(f"{'' if position.number else 'Latest: '}{latest.heading} ({latest.status_text})", 300)
+    if releases := [entry for entry in entries if isinstance(entry, StoredRelease) and entry.watched]:
+        return shorten(f"Latest: {max(releases, key=lambda release: release.published_at).title}", 300)
+    if spec.listing in RELEASE_LISTINGS:
+        return "No recent releases"
+    return "No recent pull requests" if spec.listing == "pulls" else "No recent issues"
+
+
+def _reread_change(
+    github: GitHubClient, position: GitHubPosition, collector: ChangeCollector, change: Change
+) -> Change | OutdatedChange:
+    """Read a changed issue, comment or release again. Polling misses deletions, and without `with edits` also edits.
+
+    `collector` must be empty. It describes and filters the item as if the item had just appeared.
+    """
+    kind, _, id_ = change.item.partition(":")
+    comment = re.search(r"#issuecomment-([0-9]+)$", change.link or "")
+    root = f"/repos/{position.repository}/{kind}s"
+    found = False
+    # The preceding poll has already followed any rename of the repository, so a redirect means a transferred issue.
+    with suppress(MovedError):
+        if kind == "release":
+            found = _reread_release(github, f"{root}/{id_}", collector)
+        elif position.number in (None, int(id_)) and (issue := github.get_or_none(f"{root}/{id_}", Issue)):
+            stored = StoredIssue.from_api(issue, position.repository)
+            if comment:
+                found = _reread_comment(github, f"{root}/comments/{comment[1]}", stored, collector)
+            elif change.kind == "edited":  # polling reports any later change of its state or labels
+                return change
+            else:
+                collector.add_opened_issue(stored)
+                found = True
+    if not found:
+        github.get(f"{root}?per_page=1")  # raises if the 404 was because the token has lost its access
+        return OutdatedChange(f"Gone: {'a comment on ' if comment else ''}{change.title}")
+    if kind == "release" and change.kind == "edited":
+        return change
+    if collector.filtered:
+        return OutdatedChange(f"{change.title} no longer passes the watch's filters.")
+    for current in collector.changes:
+        if _content_key(current, bool(comment)) != _content_key(change, bool(comment)):
+            return current
+    return change
+
+
+def _reread_release(github: GitHubClient, path: str, collector: ChangeCollector) -> bool:
+    """Add the release to the collector, and return whether it still exists."""
+    release = github.get_or_none(path, Release)
+    if release is None or release.draft:
+        return False
+    collector.compare_release(None, StoredRelease.from_api(release, collector.spec.listing == "prereleases"))
+    return True
+
+
+def _reread_comment(github: GitHubClient, path: str, issue: StoredIssue, collector: ChangeCollector) -> bool:
+    """Add the comment to the collector, and return whether it still exists."""
+    comment = github.get_or_none(path, IssueComment)
+    if comment:
+        collector.add_comment(issue, comment, edited=False)
+    return comment is not None
+
+
+def _content_key(change: Change, is_comment: bool) -> object:
+    """Return a key for comparing title and text, which ignores the line that names the author and labels."""
+    if "as_read" in change.facts and not is_comment:
+        return IssueSnapshot.model_validate_json(change.facts["as_read"]).wording
+    return change.title, change.new.partition("\n")[2]

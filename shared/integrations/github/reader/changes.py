@@ -1,4 +1,7 @@
-"""What happened, as changes, sorted by the watch's filters. Decisions only: nothing here asks GitHub."""
+"""Turn differences in issues, comments and releases into changes, and apply the watch's filters.
+
+This module makes no requests of its own.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -19,23 +22,26 @@ from shared.text import shorten
 from shared.watches import Spec
 
 _TRUSTED_ASSOCIATIONS = ("OWNER", "MEMBER", "COLLABORATOR")
-_LEGACY_BODY_LENGTH = 3000  # characters; the first release stored no more of a description
+_LEGACY_BODY_LENGTH = 3000  # the first release stored only this many characters of a description
 
 
-def appeared_change(kept: StoredIssue | StoredRelease, lead: str = "") -> Change:
-    if isinstance(kept, StoredRelease):
-        lead = lead or f"{'Pre-release' if kept.prerelease else 'Release'} by {kept.author.login}"
+def appeared_change(entry: StoredIssue | StoredRelease, lead: str = "") -> Change:
+    """Describe an issue or release as new. `lead` starts the first line of the change's text."""
+    if isinstance(entry, StoredRelease):
+        lead = lead or f"{'Pre-release' if entry.prerelease else 'Release'} by {entry.author.login}"
     else:
-        labels = f", labelled {', '.join(kept.labels)}" if kept.labels else ""
-        lead = f"{lead}{kept.noun.capitalize()} by {kept.author.login}{labels}"
-    return _make_change(kept, kind="appeared", new=f"{lead}\n{kept.body}".strip(), robot=kept.author.is_bot)
+        labels = f", labelled {', '.join(entry.labels)}" if entry.labels else ""
+        lead = f"{lead}{entry.noun.capitalize()} by {entry.author.login}{labels}"
+    return _make_change(entry, kind="appeared", new=f"{lead}\n{entry.body}".strip(), robot=entry.author.is_bot)
 
 
 @dataclass
 class ChangeCollector:
+    """Collects the changes of one poll: in `changes` if they pass the watch's filters, and otherwise in `filtered`."""
+
     spec: Spec
     is_single_issue: bool
-    own_login: Callable[[], str]  # the account that Watchgate acts as, if that is known
+    own_login: Callable[[], str]  # returns the account that Watchgate acts as, or "" if that is unknown
     own_writes: GitHubOwnWrites
     changes: list[Change] = field(default_factory=list)
     filtered: list[Change] = field(default_factory=list)
@@ -52,49 +58,30 @@ class ChangeCollector:
         self._filter_and_add(issue, appeared_change(issue), issue.author)
 
     def add_unexplained_update(self, issue: StoredIssue) -> None:
-        """For an update that left no event and no comment, of an issue whose earlier description is not known."""
+        """Report an update that left no event or comment, on an issue whose earlier description is not stored."""
         new = f"Updated, perhaps in its description\n{issue.body}".strip()
         self._filter_and_add(issue, _make_change(issue, kind="edited", new=new))
 
     def compare_issue(
         self, before: StoredIssue, issue: StoredIssue, events: Callable[[], list[IssueEvent]], closer: User | None
     ) -> None:
+        """Report the differences between two versions of an issue, except those that Watchgate made."""
         detailed = self.is_single_issue or self.spec.edits
-        gained = self._watched_labels(issue.labels) and not self._watched_labels(before.labels)
-        if gained or (detailed and before.labels != issue.labels):
-            moved = self._watched_labels(issue.labels) if gained else sorted({*before.labels} ^ {*issue.labels})
-            kinds = {label: "labeled" if label in issue.labels else "unlabeled" for label in moved}
-            theirs = [label for label, kind in kinds.items() if not self._is_own_write(issue, events, kind, label)]
-            if others := [_actor(latest_event(events(), *LABEL_EVENTS, label=label)) for label in theirs]:
-                old, new = (f"Labels: {', '.join(one.labels) or 'none'}" for one in (before, issue))
-                if gained:  # a bot may have labelled it, but a person may have written it
-                    self._filter_and_add(
-                        issue, appeared_change(issue, f"Labelled {theirs[0]}{_by_user(others[0])}\n"), issue.author
-                    )
-                else:
-                    change = _make_change(issue, kind="edited", old=old, new=f"{new} (changed{_by_user(others[0])})")
-                    self._filter_and_add(issue, change, others[0], labels=before.labels)
+        gained_watched_label = bool(self._watched_labels(issue.labels) and not self._watched_labels(before.labels))
+        if gained_watched_label or (detailed and before.labels != issue.labels):
+            self._add_label_change(before, issue, events, gained_watched_label)
         if detailed:
             self._compare_text(before, issue)
         if before.state != issue.state:
-            reopened = issue.state == "open"
-            kind = "reopened" if reopened else "closed"
-            if issue.state == "merged" or not self._is_own_write(issue, events, kind):
-                actor = (not reopened and closer) or _actor(latest_event(events(), kind))
-                new = ("reopened" if reopened else issue.status_text) + _by_user(actor)
-                change = _make_change(issue, kind="edited", old=before.state, new=new)
-                if self.spec.until_closed and not reopened:  # what the watch waited for, whatever its filters
-                    self.changes.append(change.model_copy(update={"robot": bool(actor and actor.is_bot)}))
-                else:
-                    self._filter_and_add(issue, change, actor, labels=before.labels)
+            self._add_state_change(before, issue, events, closer)
 
     def add_comment(self, issue: StoredIssue, comment: IssueComment, edited: bool) -> None:
         user = comment.user
-        # Anyone can copy a marker, so a stranger's hides nothing.
-        ours = comment.has_marker and (
+        # Anyone can copy a marker, so it hides a comment only if the author is trusted.
+        is_ours = comment.has_marker and (
             comment.author_association in _TRUSTED_ASSOCIATIONS or user.is_bot or user.login == self.own_login()
         )
-        if ours or (edited and not self.spec.edits):
+        if is_ours or (edited and not self.spec.edits):
             return
         lead = f"{'Edited comment' if edited else 'Comment'} by {user.login}"
         change = _make_change(
@@ -102,6 +89,49 @@ class ChangeCollector:
         )
         change = change.model_copy(update={"link": safe_link(comment.html_url), "robot": comment.has_marker})
         self._filter_and_add(issue, change, user, sender=user)
+
+    def _add_label_change(
+        self,
+        before: StoredIssue,
+        issue: StoredIssue,
+        events: Callable[[], list[IssueEvent]],
+        gained_watched_label: bool,
+    ) -> None:
+        if gained_watched_label:
+            changed_labels = self._watched_labels(issue.labels)
+        else:
+            changed_labels = sorted(set(before.labels) ^ set(issue.labels))
+        kinds = {label: "labeled" if label in issue.labels else "unlabeled" for label in changed_labels}
+        changed_by_others = [
+            label for label, kind in kinds.items() if not self._is_own_write(issue, events, kind, label)
+        ]
+        if not changed_by_others:
+            return
+        label = changed_by_others[0]
+        actor = _actor(latest_event(events(), *LABEL_EVENTS, label=label))
+        if gained_watched_label:
+            # The author decides whether this counts as a bot's change, since bots often label people's issues.
+            self._filter_and_add(issue, appeared_change(issue, f"Labelled {label}{_by_user(actor)}\n"), issue.author)
+        else:
+            old, new = (f"Labels: {', '.join(version.labels) or 'none'}" for version in (before, issue))
+            change = _make_change(issue, kind="edited", old=old, new=f"{new} (changed{_by_user(actor)})")
+            self._filter_and_add(issue, change, actor, labels=before.labels)
+
+    def _add_state_change(
+        self, before: StoredIssue, issue: StoredIssue, events: Callable[[], list[IssueEvent]], closer: User | None
+    ) -> None:
+        reopened = issue.state == "open"
+        kind = "reopened" if reopened else "closed"
+        if issue.state != "merged" and self._is_own_write(issue, events, kind):
+            return
+        actor = closer if closer and not reopened else _actor(latest_event(events(), kind))
+        new = ("reopened" if reopened else issue.status_text) + _by_user(actor)
+        change = _make_change(issue, kind="edited", old=before.state, new=new)
+        if self.spec.until_closed and not reopened:
+            # This is what the watch was waiting for, so its filters do not apply.
+            self.changes.append(change.model_copy(update={"robot": bool(actor and actor.is_bot)}))
+        else:
+            self._filter_and_add(issue, change, actor, labels=before.labels)
 
     def _compare_text(self, before: StoredEntry, after: StoredEntry) -> None:
         if before.title != after.title:
@@ -117,33 +147,34 @@ class ChangeCollector:
                 new = f"Description edited, beyond the part that was kept\n{after.body}"
                 self._filter_and_add(after, _make_change(after, kind="edited", new=new))
             return
-        old = dict.fromkeys(before.body.splitlines())
+        old_lines = dict.fromkeys(before.body.splitlines())
         new_lines = dict.fromkeys(after.body.splitlines())
-        gone = "\n".join(line for line in old if line not in new_lines)
-        come = "\n".join(line for line in new_lines if line not in old)
+        removed = "\n".join(line for line in old_lines if line not in new_lines)
+        added = "\n".join(line for line in new_lines if line not in old_lines)
         self._filter_and_add(
-            after, _make_change(after, kind="edited", old=gone, new=f"Description edited\n{come}".strip())
+            after, _make_change(after, kind="edited", old=removed, new=f"Description edited\n{added}".strip())
         )
 
     def _filter_and_add(
         self,
-        about: StoredEntry,
+        entry: StoredEntry,
         change: Change,
         actor: User | None = None,
         wanted: bool = True,
         labels: tuple[str, ...] = (),
         sender: User | None = None,
     ) -> None:
+        # `labels` are those that the issue had before, which also count for the label filter.
         spec = self.spec
-        sender = sender or (None if self.is_single_issue else about.author)
+        sender = sender or (None if self.is_single_issue else entry.author)
         passes = (
             wanted
             and not (spec.new_only and change.kind != "appeared")
-            and not (spec.labels and not self._watched_labels((*labels, *getattr(about, "labels", ()))))
+            and not (spec.labels and not self._watched_labels((*labels, *getattr(entry, "labels", ()))))
             and not (
                 spec.senders and sender and _normalize_login(sender.login) not in map(_normalize_login, spec.senders)
             )
-            and not (spec.subjects and not has_any_phrase(about.title, spec.subjects))
+            and not (spec.subjects and not has_any_phrase(entry.title, spec.subjects))
             and not is_ignored(change.new if self.is_single_issue else f"{change.title} {change.new}", spec.ignore)
         )
         if not passes:
@@ -162,19 +193,19 @@ class ChangeCollector:
         if not self.own_writes.has_written_to(name):
             return False
         event = latest_event(events(), kind, label=label)
-        if event is None:  # GitHub lists it a moment after the issue shows its effect
-            named = LabelRef(name=label) if label else None
-            event = IssueEvent(id=0, event=kind, actor=User(), created_at=issue.as_read.updated_at, label=named)
+        if event is None:  # GitHub lists an event shortly after the issue shows its effect
+            label_ref = LabelRef(name=label) if label else None
+            event = IssueEvent(id=0, event=kind, actor=User(), created_at=issue.as_read.updated_at, label=label_ref)
         return self.own_writes.is_own_event(name, event, events(), self.own_login())
 
 
-def _make_change(kept: StoredEntry, **fields: object) -> Change:
-    title, facts = (kept.heading, kept.facts) if isinstance(kept, StoredIssue) else (kept.title, {})
-    return Change.model_validate({"title": title, "link": kept.link, "item": kept.id, "facts": facts} | fields)
+def _make_change(entry: StoredEntry, **fields: object) -> Change:
+    title, facts = (entry.heading, entry.facts) if isinstance(entry, StoredIssue) else (entry.title, {})
+    return Change.model_validate({"title": title, "link": entry.link, "item": entry.id, "facts": facts} | fields)
 
 
-def _content_hash(kept: StoredEntry) -> str:
-    return kept.as_read.wording if isinstance(kept, StoredIssue) else ""
+def _content_hash(entry: StoredEntry) -> str:
+    return entry.as_read.wording if isinstance(entry, StoredIssue) else ""
 
 
 def _actor(event: IssueEvent | None) -> User | None:

@@ -1,8 +1,7 @@
-"""Reading a repository's releases. GitHub lists them in no promised order, and has no `since` for them.
+"""Fetch what has changed since the last poll: `IssuePoll` for issues and pull requests, `ReleasePoll` for releases.
 
-Reading what happened to a repository's issues or pull requests, or to one of them.
-
-Issues are compared with their copy. Events say who did it, and what an issue was like that the copy lacks.
+Issues are compared with their stored copies. Events show who made a change, and the earlier state of an issue that is
+not stored. Releases need another method, because GitHub lists them in no guaranteed order and has no `since` for them.
 """
 
 from collections.abc import Callable
@@ -32,131 +31,154 @@ from shared.values import hash_of
 
 MAX_STORED_ISSUES = 500
 _UPDATE_TIME_LAG = timedelta(seconds=5)  # an issue's update time may lag that of the event or comment that caused it
+MAX_RELEASES_READ = 500
+_MIN_SECONDS_PER_PAGE = 15  # enough for one more page, on which GitHub spends at most 10 seconds
+MAX_STORED_RELEASES = 1000
+FULL_READ_INTERVAL = timedelta(days=1)
 
 
 class IssuePoll:
-    """One check. It leaves `position` as the next one needs it, and its changes with the teller."""
+    """One poll of issues or pull requests. It advances `position`, and adds its changes to the collector."""
 
     def __init__(
-        self, github: GitHubClient, position: GitHubPosition, teller: ChangeCollector, seen: Callable[[], list[Item]]
+        self,
+        github: GitHubClient,
+        position: GitHubPosition,
+        collector: ChangeCollector,
+        load_items: Callable[[], list[Item]],
     ) -> None:
         self.position = position
         self._github = github
         self._previous = position
-        self._collector = teller
-        self._load_items = seen
-        self._watches_pulls = teller.spec.listing == "pulls"
+        self._collector = collector
+        self._load_items = load_items
+        self._watches_pulls = collector.spec.listing == "pulls"
         self._base_path = position.api_path if position.number else f"{position.api_path}/issues"
 
     def baseline(self) -> list[StoredIssue]:
-        """Only the first page, however many there are."""
+        """Return the issues to store at the first poll. Only the first page is read, however many there are."""
         newest = []
         if not self._previous.number:
             newest = self._github.get(f"{self._base_path}?state=all&per_page=1").parse(list[Issue])
-        issues = self._fetch_issues(whole=False)
-        if self._watches_pulls and not any(
-            map(self._is_watched, issues)
-        ):  # a token that may not read them is just shown none
+        issues = self._fetch_issues(all_pages=False)
+        if self._watches_pulls and not any(map(self._is_watched, issues)):
+            # GitHub silently omits pull requests that the token may not read. This request raises an error instead.
             self._github.get(f"{self._previous.api_path}/pulls?per_page=1")
         began = self.position.issues.newest
-        highest = max((one.number for one in issues + newest), default=0)
+        highest = max((issue.number for issue in issues + newest), default=0)
         self.position = self.position.replace(began=began, highest=highest, comments=ListingPosition(newest=began))
         self._fetch_comments()
         return [self._to_stored(issue) for issue in issues if self._is_watched(issue)]
 
     def check(self) -> list[StoredIssue] | None:
-        """The copy, unless it is as it was."""
-        if self._previous.number:  # a closing comment must not be missed, as there may be no further check
+        """Collect the changes. Return the issues to store, or None if the stored ones are up to date."""
+        if self._previous.number:
+            # Read the comments last so as not to miss a closing comment, since there may be no further check.
             issues = self._fetch_issues()
             comments = self._fetch_comments()
-        else:  # an action on a comment needs its issue as it was after that comment
+        else:
+            # Read the issues last, because an action on a comment needs the issue's state after that comment.
             comments = self._fetch_comments()
             issues = self._fetch_issues()
         if not issues and not comments:
             return None
-        was = StoredIssue.from_items(self._load_items())
-        copy = dict(was)
-        if self._previous.number and issues:  # a transfer gives it another number
-            copy = {self._to_stored(issues[0]).id: one for one in was.values()}
-        for issue in sorted(filter(self._is_watched, issues), key=lambda one: (one.updated_at, one.number)):
-            if self._is_unexplained(issue, copy, comments):
+        stored_before = StoredIssue.from_items(self._load_items())
+        stored = dict(stored_before)
+        if self._previous.number and issues:  # a transferred issue gets a new number
+            stored = {self._to_stored(issues[0]).id: entry for entry in stored_before.values()}
+        for issue in sorted(filter(self._is_watched, issues), key=lambda issue: (issue.updated_at, issue.number)):
+            if self._is_unexplained(issue, stored, comments):
                 self._collector.add_unexplained_update(self._to_stored(issue))
-            self._compare(issue, copy)
+            self._compare(issue, stored)
         for comment, edited in comments:
             key = f"issue:{comment.issue_number}"
-            unseen = key not in copy and not self._previous.number and comment.is_on_pull_request == self._watches_pulls
+            should_fetch = (
+                key not in stored and not self._previous.number and comment.is_on_pull_request == self._watches_pulls
+            )
             # A comment may be listed though its issue is hidden as spam, or has become a discussion.
-            if unseen and (its := self._github.get_or_none(f"{self._base_path}/{comment.issue_number}", Issue)):
-                self._compare(its, copy)
-            if key in copy:
-                self._collector.add_comment(copy[key], comment, edited)
-        return None if copy == was else self._trim_stored(copy)
+            if should_fetch and (
+                parent := self._github.get_or_none(f"{self._base_path}/{comment.issue_number}", Issue)
+            ):
+                self._compare(parent, stored)
+            if key in stored:
+                self._collector.add_comment(stored[key], comment, edited)
+        return None if stored == stored_before else self._trim_stored(stored)
 
-    def _fetch_issues(self, whole: bool = True) -> list[Issue]:
-        """Without `since`, the address stays the same and its ETag holds. Newest first, an issue that is touched
-        meanwhile pushes the others down, so that one may come twice and none is skipped."""
-        before = self._previous
-        query = "" if before.number else "?state=all&sort=updated&direction=desc&per_page=100"
-        first = self._github.get(self._base_path + query, before.issues.etag)
+    def _fetch_issues(self, all_pages: bool = True) -> list[Issue]:
+        """Return the recently updated issues.
+
+        The URL has no `since`, so that it stays the same and its ETag remains valid. The order is newest first, so an
+        issue that is updated while we page through pushes the others down: one may come twice, but none is skipped.
+        """
+        previous = self._previous
+        query = "" if previous.number else "?state=all&sort=updated&direction=desc&per_page=100"
+        first = self._github.get(self._base_path + query, previous.issues.etag)
         if first.not_modified:
             return []
-        if before.number:
+        if previous.number:
             issues = [first.parse(Issue)]
-            kept = self._to_stored(issues[0])
-            ended = None if kept.state == "open" else f"the {kept.noun} was {kept.state}"
+            stored = self._to_stored(issues[0])
+            ended = None if stored.state == "open" else f"the {stored.noun} was {stored.state}"
             self.position = self.position.replace(ended=ended)
-        elif whole:
-            issues = self._github.collect_pages(first, Issue, lambda one: one.updated_at < before.start)
-            issues = [one for one in issues if one.updated_at >= before.start]
+        elif all_pages:
+            issues = self._github.collect_pages(first, Issue, lambda issue: issue.updated_at < previous.start)
+            issues = [issue for issue in issues if issue.updated_at >= previous.start]
         else:
             issues = first.parse(list[Issue])
-        newest = max([before.issues.newest, *(one.updated_at for one in issues)])
+        newest = max([previous.issues.newest, *(issue.updated_at for issue in issues)])
         self.position = self.position.replace(issues=ListingPosition(newest=newest, etag=first.etag))
         return issues
 
     def _fetch_comments(self) -> list[tuple[IssueComment, bool]]:
-        """Those not yet told, each with whether it is only an edit."""
+        """Return the comments that have not been reported yet, each with whether it is an edit of an older comment."""
         if not (self._previous.number or self._collector.spec.edits):
             return []
-        was = self.position.comments
+        previous = self.position.comments
         order = "" if self._previous.number else "sort=updated&direction=desc&"
-        first = self._github.get(f"{self._base_path}/comments?{order}{since_param(was.start)}&per_page=100", was.etag)
+        first = self._github.get(
+            f"{self._base_path}/comments?{order}{since_param(previous.start)}&per_page=100", previous.etag
+        )
         if first.not_modified:
             return []
         listed = self._github.collect_pages(first, IssueComment)
-        comments = [one for one in listed if one.updated_at >= was.start]
-        fresh = [one for one in comments if one.updated_at > was.told.get(one.id, NEVER)]
-        now = ListingPosition(newest=max([was.newest, *(one.updated_at for one in comments)]))
-        told = {
-            key: at for key, at in (was.told | {one.id: one.updated_at for one in fresh}).items() if at >= now.start
-        }
-        # One issue's comments come oldest first, so a new one leaves a full first page as it was.
+        comments = [comment for comment in listed if comment.updated_at >= previous.start]
+        unreported = [comment for comment in comments if comment.updated_at > previous.told.get(comment.id, NEVER)]
+        current = ListingPosition(newest=max([previous.newest, *(comment.updated_at for comment in comments)]))
+        reported = previous.told | {comment.id: comment.updated_at for comment in unreported}
+        reported = {id_: updated_at for id_, updated_at in reported.items() if updated_at >= current.start}
+        # A single issue's comments are listed oldest first, so a new one does not change the ETag of a full first page.
         etag = first.etag if order or len(listed) < first.page_size else None
-        self.position = self.position.replace(comments=ListingPosition(newest=now.newest, etag=etag, told=told))
-        return [(one, one.id in was.told or one.created_at < was.start) for one in sorted(fresh, key=lambda c: c.id)]
+        self.position = self.position.replace(comments=ListingPosition(newest=current.newest, etag=etag, told=reported))
+        return [
+            (comment, comment.id in previous.told or comment.created_at < previous.start)
+            for comment in sorted(unreported, key=lambda comment: comment.id)
+        ]
 
-    def _compare(self, issue: Issue, copy: dict[str, StoredIssue]) -> None:
-        kept = self._to_stored(issue)
-        before = copy.get(kept.id)
-        if before and before.as_read.updated_at > issue.updated_at:  # from a replica that lags
+    def _compare(self, issue: Issue, stored: dict[str, StoredIssue]) -> None:
+        """Collect the issue's changes, and update its copy in `stored`."""
+        current = self._to_stored(issue)
+        before = stored.get(current.id)
+        if before and before.as_read.updated_at > issue.updated_at:  # outdated data from a lagging replica
             return
-        copy[kept.id] = kept
+        stored[current.id] = current
         if before is None and issue.number > self._previous.highest:
-            self._collector.add_opened_issue(kept)
-            before = kept.model_copy(update={"state": "open"})
+            self._collector.add_opened_issue(current)
+            before = current.model_copy(update={"state": "open"})
         events = partial(self._events_of, issue.number)
         if before is None:
-            touched = self._is_since_last_poll(issue.updated_at)
-            before = (
-                _issue_before_events(kept, events(), self._is_since_last_poll(issue.closed_at)) if touched else kept
-            )
-        self._collector.compare_issue(before, kept, events, issue.closed_by)
+            before = current
+            if self._is_since_last_poll(issue.updated_at):
+                before = _issue_before_events(current, events(), self._is_since_last_poll(issue.closed_at))
+        self._collector.compare_issue(before, current, events, issue.closed_by)
 
     def _is_unexplained(
-        self, issue: Issue, copy: dict[str, StoredIssue], comments: list[tuple[IssueComment, bool]]
+        self, issue: Issue, stored: dict[str, StoredIssue], comments: list[tuple[IssueComment, bool]]
     ) -> bool:
-        """An edit of the description leaves no event, so outside the copy only the update time shows it."""
-        if not self._collector.spec.edits or f"issue:{issue.number}" in copy or issue.number > self._previous.highest:
+        """Return whether an issue that is not stored was updated without an event or comment that explains it.
+
+        Editing a description leaves no event, so for such an issue the update time is the only sign of it.
+        """
+        if not self._collector.spec.edits or f"issue:{issue.number}" in stored or issue.number > self._previous.highest:
             return False
         if self._previous.number or not self._is_since_last_poll(issue.updated_at):
             return False
@@ -165,27 +187,29 @@ class IssuePoll:
         return not causes or issue.updated_at - max(causes) > _UPDATE_TIME_LAG
 
     def _events_of(self, number: int) -> list[IssueEvent]:
-        return [one for one in self._events if self._previous.number or (one.issue and one.issue.number == number)]
+        return [
+            event for event in self._events if self._previous.number or (event.issue and event.issue.number == number)
+        ]
 
     @cached_property
     def _events(self) -> list[IssueEvent]:
         first = self._github.get(f"{self._base_path}/events?per_page=100")
-        before = self._previous
+        previous = self._previous
         events = self._github.collect_pages(
-            first, IssueEvent, lambda one: not before.number and one.created_at < before.start
+            first, IssueEvent, lambda event: not previous.number and event.created_at < previous.start
         )
         return [event for event in events if self._is_since_last_poll(event.created_at)]
 
     def _is_since_last_poll(self, moment: datetime | None) -> bool:
         return moment is not None and moment >= self._previous.start and moment > self._previous.began
 
-    def _trim_stored(self, copy: dict[str, StoredIssue]) -> list[StoredIssue]:
-        """Whatever lies within the overlap stays, or it would be told again."""
-        ordered = sorted(copy.values(), key=lambda one: one.as_read.updated_at, reverse=True)
-        room = max(MAX_STORED_ISSUES, sum(one.as_read.updated_at >= self.position.start for one in ordered))
-        highest = max([self.position.highest, *(one.number for one in ordered[room:])])
+    def _trim_stored(self, stored: dict[str, StoredIssue]) -> list[StoredIssue]:
+        """Return the newest issues, up to the limit. All within the overlap stay, or they would be reported again."""
+        ordered = sorted(stored.values(), key=lambda issue: issue.as_read.updated_at, reverse=True)
+        limit = max(MAX_STORED_ISSUES, sum(issue.as_read.updated_at >= self.position.start for issue in ordered))
+        highest = max([self.position.highest, *(issue.number for issue in ordered[limit:])])
         self.position = self.position.replace(highest=highest)
-        return ordered[:room]
+        return ordered[:limit]
 
     def _is_watched(self, issue: Issue) -> bool:
         return bool(self._previous.number) or (issue.pull_request is not None) == self._watches_pulls
@@ -195,11 +219,11 @@ class IssuePoll:
 
 
 def _issue_before_events(issue: StoredIssue, events: list[IssueEvent], just_closed: bool) -> StoredIssue:
-    """The issue as it was before these events."""
+    """Reconstruct the issue as it was before these events."""
     state = "open" if just_closed else issue.state
     labels = set(issue.labels)
     title = issue.title
-    for event in sorted(events, key=lambda one: (one.created_at, one.id), reverse=True):
+    for event in sorted(events, key=lambda event: (event.created_at, event.id), reverse=True):
         if event.event in STATE_EVENTS:
             state = "open" if event.event == "closed" else "closed"
         elif event.event in LABEL_EVENTS and event.label:
@@ -209,47 +233,49 @@ def _issue_before_events(issue: StoredIssue, events: list[IssueEvent], just_clos
     return issue.model_copy(update={"state": state, "labels": tuple(sorted(labels)), "title": title})
 
 
-MAX_RELEASES_READ = 500
-_MIN_SECONDS_PER_PAGE = 15  # seconds: enough for one more page, on which GitHub spends 10 at most
-MAX_STORED_RELEASES = 1000
-FULL_READ_INTERVAL = timedelta(days=1)
-
-
 class ReleasePoll:
-    """One check. A new release, wherever it is listed, alters the first page or shifts the last. A promotion between
-    those two pages does neither, and waits until all are read."""
+    """One poll of releases. It advances `position`, and adds its changes to the collector.
+
+    A new release changes the first page or shifts the last, wherever it is listed, so usually only those two are
+    probed. A pre-release that is promoted on a page in between is found by the daily full read.
+    """
 
     def __init__(
         self,
         github: GitHubClient,
         position: GitHubPosition,
-        teller: ChangeCollector,
-        seen: Callable[[], list[Item]],
+        collector: ChangeCollector,
+        load_items: Callable[[], list[Item]],
         now: datetime,
     ) -> None:
         self.position = position
         self._github = github
-        self._collector = teller
-        self._load_items = seen
+        self._collector = collector
+        self._load_items = load_items
         self._now = now
 
     def baseline(self) -> list[StoredRelease]:
-        releases, more = self._fetch_all()
-        if more and releases:  # a deletion will bring up one that was never seen
+        releases, has_more = self._fetch_all()
+        # A deletion can bring an older, unseen release into view, and it must not count as new.
+        if has_more and releases:
             self.position = self.position.replace(began=releases[-1].published_at)
         return releases
 
     def check(self) -> list[StoredRelease] | None:
+        """Collect the changes. Return the releases to store, or None if the stored ones are up to date."""
         if self._probes_unchanged() and self._now - self.position.read_whole < FULL_READ_INTERVAL:
             return None
-        was = StoredRelease.from_items(self._load_items())
+        stored = StoredRelease.from_items(self._load_items())
         releases, _ = self._fetch_all()
         for release in releases:
-            if release.id in was or release.published_at > self.position.began:
-                self._collector.compare_release(was.get(release.id), release)
+            if release.id in stored or release.published_at > self.position.began:
+                self._collector.compare_release(stored.get(release.id), release)
         listed = {release.id: release for release in releases}
-        others = sorted((one for one in was.values() if one.id not in listed), key=lambda one: one.published_at)
-        return None if was | listed == was else [*others, *releases][-MAX_STORED_RELEASES:]
+        unlisted = sorted(
+            (release for release in stored.values() if release.id not in listed),
+            key=lambda release: release.published_at,
+        )
+        return None if stored | listed == stored else [*unlisted, *releases][-MAX_STORED_RELEASES:]
 
     def _probes_unchanged(self) -> bool:
         probes = []
@@ -262,26 +288,27 @@ class ReleasePoll:
         return bool(probes)
 
     def _fetch_all(self) -> tuple[list[StoredRelease], bool]:
-        """The published ones, oldest first, and whether there are more."""
+        """Return the published releases, oldest first, and whether more pages were left unread."""
         first = self._github.get(f"{self.position.api_path}/releases?per_page=100")
         pages = []
         for page in self._github.iter_pages(first):
             pages.append(page)
-            if (
-                sum(read.page_size for read in pages) >= MAX_RELEASES_READ
-                or self._github.seconds_left < _MIN_SECONDS_PER_PAGE
-            ):
+            rows_read = sum(fetched.page_size for fetched in pages)
+            if rows_read >= MAX_RELEASES_READ or self._github.seconds_left < _MIN_SECONDS_PER_PAGE:
                 break
-        probes = tuple(_make_probe(page) for page in pages[:1] + pages[1:][-1:])
+        probes = tuple(_make_probe(page) for page in pages[:1] + pages[1:][-1:])  # the first and the last page
         self.position = self.position.replace(probes=probes, read_whole=self._now)
-        published = {one.id: one for page in pages for one in page.parse(list[Release]) if not one.draft}
+        published = {
+            release.id: release for page in pages for release in page.parse(list[Release]) if not release.draft
+        }
         releases = [
-            StoredRelease.from_api(one, self._collector.spec.listing == "prereleases") for one in published.values()
+            StoredRelease.from_api(release, self._collector.spec.listing == "prereleases")
+            for release in published.values()
         ]
-        return sorted(releases, key=lambda one: one.published_at), bool(pages[-1].next_url)
+        return sorted(releases, key=lambda release: release.published_at), bool(pages[-1].next_url)
 
 
 def _make_probe(page: GitHubResponse) -> ReleasePageProbe:
-    """Every download changes the ETag, since the page counts them."""
-    digest = hash_of([release.model_dump(mode="json") for release in page.parse(list[Release])])
-    return ReleasePageProbe(url=page.url, etag=page.etag, digest=digest[:16])
+    """Hash the page's releases. The ETag alone is not enough, because it changes with every download count."""
+    content_hash = hash_of([release.model_dump(mode="json") for release in page.parse(list[Release])])
+    return ReleasePageProbe(url=page.url, etag=page.etag, digest=content_hash[:16])

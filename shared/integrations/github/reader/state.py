@@ -1,4 +1,4 @@
-"""What a GitHub watch remembers between checks: its position, and its copy of issues or releases."""
+"""What a GitHub watch stores between checks: its position, and copies of issues or releases."""
 
 import json
 import re
@@ -12,17 +12,17 @@ from shared.integrations.github.client.models import Issue, Release, User
 from shared.reading.changes import Item
 from shared.values import Value
 
-POLL_OVERLAP = timedelta(minutes=5)  # longer than a check, and than GitHub's replicas lag
+POLL_OVERLAP = timedelta(minutes=5)  # longer than a check takes, and longer than GitHub's replicas lag
 NEVER = datetime(2000, 1, 1, tzinfo=UTC)
 LABELS_ITEM_ID = "labels"  # the id of the item that lists the repository's labels
 
 
 class ListingPosition(Value):
-    """How far a listing was read, by GitHub's clock."""
+    """How far a listing has been read, by GitHub's clock."""
 
     newest: AwareDatetime = NEVER
     etag: str | None = None
-    told: dict[int, AwareDatetime] = {}  # the comments within the overlap, and when each was last updated
+    told: dict[int, AwareDatetime] = {}  # the update time of each reported comment within the overlap, by id
 
     @property
     def start(self) -> datetime:
@@ -30,25 +30,27 @@ class ListingPosition(Value):
 
 
 class ReleasePageProbe(Value):
-    """A page of releases as it was."""
+    """A page of releases at the last poll, for detecting cheaply whether it has changed."""
 
     url: str
     etag: str | None
-    digest: str
+    digest: str  # a hash of the page's releases
 
 
 class GitHubPosition(Value):
-    repository: str  # where it is now, which need not be what the watch says
+    """Where the next poll starts. It is stored as JSON, so its fields must not be renamed."""
+
+    repository: str  # its current name, which differs from the watch's source after a rename
     number: int | None
-    began: AwareDatetime = NEVER  # whatever happened up to then is backlog
-    highest: int = 0  # an issue up to this number is not new, though the copy may lack it
+    began: AwareDatetime = NEVER  # the time of the baseline; nothing up to then is reported
+    highest: int = 0  # issues up to this number are not new, even if they are not stored
     issues: ListingPosition = ListingPosition()
     comments: ListingPosition = ListingPosition()
-    ended: str | None = None  # how the one issue ended, while it is closed
+    ended: str | None = None  # why a single issue has ended, while it is closed
     probes: tuple[ReleasePageProbe, ...] = ()
-    read_whole: AwareDatetime = NEVER
-    page_size: int = 100  # what GitHub could serve when it last timed out, and when that was
-    page_size_since: AwareDatetime = NEVER
+    read_whole: AwareDatetime = NEVER  # when all releases were last read
+    page_size: int = 100  # the page size that worked after GitHub last timed out
+    page_size_since: AwareDatetime = NEVER  # when that timeout happened
 
     @property
     def name(self) -> str:
@@ -67,6 +69,8 @@ class GitHubPosition(Value):
 
 
 class StoredEntry(Value):
+    """The stored copy of an issue or release. Its JSON is in the item's mark "kept"."""
+
     id: str
     title: str
     body: str
@@ -123,8 +127,12 @@ class StoredIssue(StoredEntry):
 
     @property
     def facts(self) -> dict[str, str]:
-        plainly = {"repository": self.repository, "number": str(self.number), "state": self.state, "kind": self.noun}
-        return plainly | {
+        """The details that `suggestions.build_action` needs, which are attached to each change."""
+        return {
+            "repository": self.repository,
+            "number": str(self.number),
+            "state": self.state,
+            "kind": self.noun,
             "reason": self.reason or "",
             "labels": json.dumps(self.labels),
             "as_read": self.as_read.model_dump_json(),
@@ -133,7 +141,7 @@ class StoredIssue(StoredEntry):
 
 class StoredRelease(StoredEntry):
     prerelease: bool
-    watched: bool  # a pre-release that is not, is kept only to see it promoted
+    watched: bool  # False for a pre-release that is stored only to detect its promotion
     published_at: AwareDatetime
 
     @classmethod
@@ -153,11 +161,12 @@ class StoredRelease(StoredEntry):
 
 
 def clean_markdown(markdown: str) -> str:
-    """Without empty lines, and without the HTML comments that templates leave and GitHub does not show."""
+    """Remove empty lines, and the HTML comments that issue templates leave and GitHub does not show."""
     *closed, rest = markdown.split("-->")
     text = "".join(piece.partition("<!--")[0] if "<!--" in piece else f"{piece}-->" for piece in closed) + rest
     return "\n".join(filter(None, (" ".join(line.split()) for line in text.splitlines())))
 
 
 def safe_link(url: str) -> str | None:
+    """Return the URL, or None if it is not safe to use as a link in Slack."""
     return url if re.fullmatch(r"https?://[^\s<>|]{1,1900}", url) else None

@@ -1,1 +1,1 @@
-"""What reading and sending mail have in common: addresses, headers, credentials and IMAP."""
+"""The code that reading and sending mail share: sockets, sign-in, IMAP, header parsing and errors."""

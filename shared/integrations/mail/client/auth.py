@@ -1,10 +1,4 @@
-"""Signing in, with a password or with an OAuth2 refresh token.
-
-Keeping the refresh token that a provider has handed out in place of the configured one.
-
-Microsoft's last 90 days, and each use gives a new one. The file is encrypted with a key that is derived from the
-configured token, so only the process that is given that variable can read it. It is in no database, backup or export.
-"""
+"""Sign in to a mail server with a password or an OAuth2 refresh token."""
 
 import base64
 import hmac
@@ -29,10 +23,20 @@ from shared.interfaces.connection import Access
 from shared.logs import log
 from shared.settings import load_settings, strip_quotes
 
+_OAUTH_REFUSALS = ("invalid_grant", "invalid_client", "unauthorized_client", "invalid_scope", "interaction_required")
+_EXPIRY_MARGIN = 120  # seconds before its expiry at which an access token is renewed
+
 
 class _RefreshTokenStore:
+    """Stores the refresh token that a provider has issued to replace the configured one.
+
+    Microsoft's refresh tokens last 90 days, and each use returns a new one. The file is encrypted with a key derived
+    from the configured token, so only a process that has that variable can read it. It is in no database, backup or
+    export.
+    """
+
     def __init__(self, configured: str, client: str) -> None:
-        """A new configured token, or another client, has a file of its own and starts afresh."""
+        """The file's name depends on the configured token and the client, so changing either starts a new file."""
 
         def derive(purpose: str) -> bytes:
             return hmac.digest(configured.encode(errors="surrogateescape"), f"{purpose} {client}".encode(), "sha256")
@@ -47,21 +51,20 @@ class _RefreshTokenStore:
             return None
 
     def save(self, token: str) -> bool:
+        """Replace the stored token atomically, and return whether that succeeded."""
         try:
             self._file.parent.mkdir(mode=0o700, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=self._file.parent, delete=False) as draft:
-                draft.write(self._cipher.encrypt(token.encode()))
-                draft.flush()
-                os.fsync(draft.fileno())
-            Path(draft.name).replace(self._file)
+            with tempfile.NamedTemporaryFile(dir=self._file.parent, delete=False) as temporary:
+                temporary.write(self._cipher.encrypt(token.encode()))
+                temporary.flush()
+                os.fsync(temporary.fileno())
+            Path(temporary.name).replace(self._file)
         except OSError as error:
-            log.warning("a renewed refresh token is kept only until this process ends", error=str(error))
+            log.warning(
+                "could not store a renewed refresh token, so it will be lost when this process ends", error=str(error)
+            )
             return False
         return True
-
-
-_OAUTH_REFUSALS = ("invalid_grant", "invalid_client", "unauthorized_client", "invalid_scope", "interaction_required")
-_EXPIRY_MARGIN = 120  # seconds before its end at which an access token is no longer used
 
 
 @dataclass(frozen=True)
@@ -72,9 +75,9 @@ class Credential:
 
     @property
     def sasl_response(self) -> bytes:
-        """For XOAUTH2 if it is a bearer token, and otherwise for PLAIN."""
-        form = "user={}\1auth=Bearer {}\1\1" if self.is_bearer else "\0{}\0{}"
-        return form.format(self.user, self.secret).encode(errors="surrogateescape")
+        """The SASL response: for XOAUTH2 if this is a bearer token, and otherwise for PLAIN."""
+        template = "user={}\1auth=Bearer {}\1\1" if self.is_bearer else "\0{}\0{}"
+        return template.format(self.user, self.secret).encode(errors="surrogateescape")
 
 
 @dataclass(repr=False)
@@ -90,25 +93,26 @@ _token_cache: dict[tuple[str, ...], _TokenState] = {}
 
 
 def sign_in(
-    connection: MailConnection, access: Access, deadline: SocketDeadline, present: Callable[[Credential], None]
+    connection: MailConnection, access: Access, deadline: SocketDeadline, authenticate: Callable[[Credential], None]
 ) -> None:
-    """`present` shows the credential to the server, and raises SignInRefused if that does not take it."""
+    """Get the credential and pass it to `authenticate`, which raises SignInError if the server rejects it."""
     user = connection.user_for(access)
     if variable := getattr(connection, f"{access}_password_env"):
-        return present(Credential(user, _read_secret(variable), is_bearer=False))
+        return authenticate(Credential(user, _read_secret(variable), is_bearer=False))
     tokens, form = _oauth_state_and_form(connection, access)
     renewed = _renew_access_token(tokens, connection, form, deadline)
     try:
-        return present(Credential(user, tokens.access_token, is_bearer=True))
+        return authenticate(Credential(user, tokens.access_token, is_bearer=True))
     except SignInError:
         tokens.expires_at = 0
         if renewed:
             raise
-    _renew_access_token(tokens, connection, form, deadline)  # a kept access token can be revoked before its time
-    return present(Credential(user, tokens.access_token, is_bearer=True))
+    _renew_access_token(tokens, connection, form, deadline)  # a cached access token may have been revoked early
+    return authenticate(Credential(user, tokens.access_token, is_bearer=True))
 
 
 def renew_refresh_token(connection: MailConnection, access: Access) -> None:
+    """Use the refresh token, if there is one, so that the provider does not revoke it for inactivity."""
     if getattr(connection, f"{access}_token_env"):
         tokens, form = _oauth_state_and_form(connection, access)
         with SocketDeadline(30) as deadline:
@@ -116,7 +120,7 @@ def renew_refresh_token(connection: MailConnection, access: Access) -> None:
 
 
 def _oauth_state_and_form(connection: MailConnection, access: Access) -> tuple[_TokenState, dict[str, str]]:
-    """What this process knows of the credential, and the request for an access token as it is configured."""
+    """Return this process's cached tokens for the credential, and the form that requests an access token."""
     if not (variable := getattr(connection, f"{access}_token_env")):
         raise SignInError(f"The connection names no credential with which to {access}.")
     form = {
@@ -134,9 +138,10 @@ def _oauth_state_and_form(connection: MailConnection, access: Access) -> tuple[_
 
 
 def _read_secret(variable: str) -> str:
-    """Unlike a header's, a mail password may hold any letter."""
+    """Read a secret from the environment. Unlike one for an HTTP header, it may contain non-ASCII characters."""
     value = strip_quotes(os.environ.get(variable, ""))
-    if "\xa0" in value and re.fullmatch(r"[a-z]{4}(?:\s[a-z]{4}){3}", value):  # as copied from Google's page
+    # An app password as copied from Google's page.
+    if "\xa0" in value and re.fullmatch(r"[a-z]{4}(?:\s[a-z]{4}){3}", value):
         value = "".join(value.split())
     if not value:
         raise SignInError(f"watchgate.toml names the variable {variable}, which is not set.")
@@ -148,26 +153,28 @@ def _read_secret(variable: str) -> str:
 def _renew_access_token(
     tokens: _TokenState, connection: MailConnection, form: dict[str, str], deadline: SocketDeadline
 ) -> bool:
-    """Whether a new access token was needed."""
+    """Request a new access token unless the cached one is still valid. Return whether one was requested."""
     if not tokens.lock.acquire(timeout=deadline.seconds_left):
         raise UserError("The token endpoint did not answer in time.")
     try:
         if time.time() < tokens.expires_at:
             return False
-        # Read each time, since another worker with the same home may have stored a newer one.
+        # Read the file each time, because another worker with the same home directory may have stored a newer token.
         newest = tokens.unsaved_refresh_token or tokens.store.load() or form["refresh_token"]
         try:
-            answer = _request_token(connection, form | {"refresh_token": newest}, deadline)
+            body = _request_token(connection, form | {"refresh_token": newest}, deadline)
         except SignInError:
             if newest == form["refresh_token"]:
                 raise
             newest = form["refresh_token"]
-            answer = _request_token(connection, form, deadline)
-        newest = str(answer.get("refresh_token") or newest)
+            body = _request_token(connection, form, deadline)
+        newest = str(body.get("refresh_token") or newest)
         if newest != (tokens.store.load() or form["refresh_token"]):
             tokens.unsaved_refresh_token = None if tokens.store.save(newest) else newest
-        tokens.access_token, lasts = answer["access_token"], str(answer.get("expires_in"))
-        tokens.expires_at = time.time() + (int(lasts) if re.fullmatch("[0-9]{1,9}", lasts) else 600) - _EXPIRY_MARGIN
+        tokens.access_token = body["access_token"]
+        expires_in = str(body.get("expires_in"))
+        lifetime = int(expires_in) if re.fullmatch("[0-9]{1,9}", expires_in) else 600
+        tokens.expires_at = time.time() + lifetime - _EXPIRY_MARGIN
         return True
     finally:
         tokens.lock.release()
@@ -185,16 +192,18 @@ def _request_token(connection: MailConnection, form: dict[str, str], deadline: S
     except NoResponseError:
         raise UserError("The token endpoint did not answer.") from None
     try:
-        answer = dict(response.json())
+        body = dict(response.json())
     except (ValueError, TypeError):
-        answer = {}
+        body = {}
     if response.status_code == 429:
         raise ServerBusyError("The token endpoint asks for fewer requests.")
-    told = ": ".join(str(answer[name]) for name in ("error", "error_description") if answer.get(name))
-    words = quote_server_text(told, form["refresh_token"], form.get("client_secret", "")) if told else "no access token"
-    if response.status_code < 500 and answer.get("error") in _OAUTH_REFUSALS:
-        raise SignInError(f"The token endpoint refused the refresh token or the client: {words}.")
-    token = answer.get("access_token")
+    error_text = ": ".join(str(body[name]) for name in ("error", "error_description") if body.get(name))
+    detail = "no access token"
+    if error_text:
+        detail = quote_server_text(error_text, form["refresh_token"], form.get("client_secret", ""))
+    if response.status_code < 500 and body.get("error") in _OAUTH_REFUSALS:
+        raise SignInError(f"The token endpoint refused the refresh token or the client: {detail}.")
+    token = body.get("access_token")
     if not (response.is_success and isinstance(token, str) and re.fullmatch("[!-~]+", token)):
-        raise UserError(f"The token endpoint answered {response.status_code}, with {words}.")
-    return answer
+        raise UserError(f"The token endpoint answered {response.status_code}, with {detail}.")
+    return body

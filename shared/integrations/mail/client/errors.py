@@ -1,4 +1,7 @@
-"""Why a mail server could not be used, sorted by what happens next. A plain Problem may pass by itself."""
+"""Mail server errors, classified by what has to happen next.
+
+A plain UserError means a failure that may be temporary.
+"""
 
 import re
 
@@ -8,26 +11,26 @@ from shared.text import shorten
 
 
 class SignInError(UserError):
-    """Somebody has to mend the credential."""
+    """The credential is missing or was rejected, and someone has to fix it."""
 
 
 class ServerBusyError(UserError):
-    """The server asks for fewer requests."""
+    """The server is rate limiting us."""
 
     @property
     def retry_after(self) -> int:
-        """Seconds. Only Exchange says how many."""
-        asked = re.search(r"Backoff Time: ([0-9]{1,8}) milliseconds", str(self))
-        return max(int(asked[1]) // 1000 + 1 if asked else 0, 60)
+        """The seconds to wait, at least 60. Only Exchange suggests a time."""
+        backoff = re.search(r"Backoff Time: ([0-9]{1,8}) milliseconds", str(self))
+        return max(int(backoff[1]) // 1000 + 1 if backoff else 0, 60)
 
 
 class MailConfigError(UserError):
-    """A setting or a folder's name is wrong, which waiting will not mend."""
+    """A setting or folder name is wrong, so retrying will not help."""
 
 
-def quote_server_text(words: object, *secrets: str) -> str:
-    """A server's own words, fit to be shown."""
-    text = words.decode(errors="replace") if isinstance(words, bytes) else str(words)
+def quote_server_text(server_text: object, *secrets: str) -> str:
+    """Return a server's message as one short, quoted line with the secrets removed."""
+    text = server_text.decode(errors="replace") if isinstance(server_text, bytes) else str(server_text)
     for secret in filter(None, secrets):
         text = text.replace(secret, "…")
     return f"“{shorten(clean_line(text), 200)}”"

@@ -1,8 +1,7 @@
-"""What a mail's headers say. The worker drafts by these rules, and the executor applies them again to the original.
+"""Parse a mail's headers: their encodings, their addresses, and what they imply for threads and replies.
 
-The people that a header names, as senders really write them.
-
-From a mail's bytes to text, whatever it claims about their encoding.
+The worker drafts a reply by these rules, and the executor applies them again to the original mail. Real mail is often
+malformed, so the parsing is lenient.
 """
 
 import binascii
@@ -33,9 +32,16 @@ _MAIL_ONLY_CODECS |= {"cp932": "cp932", "cp936": "gb18030", "cp949": "cp949", "h
 _ENCODED_WORD = re.compile(r"=\?([\w.:-]{1,40})(?:\*[\w-]{0,20})?\?([bq])\?([^?]*)\?=", re.I)
 _ENCODED_WORD_RUN = re.compile(rf"{_ENCODED_WORD.pattern}(?:\s*{_ENCODED_WORD.pattern})*", re.I)
 
+_ADDRESS_TOKEN = re.compile(
+    r'"(?:[^"\\]|\\.)*+"|\([^()]*+\)|<[^<>]*+>|=\?[^?\s]++\?[bqBQ]\?[^?]*+\?=|[,;:]|[^\s"(<,;:]++|\S'
+)
+
 
 class _RawHeaderPolicy(Compat32):
-    """Hands headers over undecoded. The library's own readers raise on some odd ones, and are slow on long ones."""
+    """Returns headers undecoded.
+
+    The standard library's parsers raise on some malformed ones and are slow on long ones.
+    """
 
     def header_fetch_parse(self, name: str, value: str) -> str:
         return re.sub("[\r\n]", "", value[:_MAX_HEADER_LENGTH])
@@ -46,35 +52,36 @@ def parse_message(data: bytes, *, headers_only: bool = False) -> Message:
 
 
 def decode_header_bytes(data: bytes, label: str | None) -> str:
-    """Many senders call everything ASCII, Latin-1 or UTF-8. Between those, the bytes decide.
+    """Decode a header's bytes. ASCII, Latin-1 and UTF-8 labels are often wrong, so the bytes decide between those.
 
-    Stored fingerprints and signed reply subjects depend on this result, so it must not change with a library's guess.
+    Stored fingerprints and signed reply subjects depend on this result, so it must not rely on a library's guess.
     """
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return data.decode("utf-16", "replace")
     codec = _codec_for(label or "")
     if codec in ("utf-8", "cp1252"):
         text = data.decode("utf-8-sig", "replace")
-        foreign = len(text) - len(text.encode("ascii", "ignore"))
-        return data.decode("cp1252", "replace") if 2 * text.count("\ufffd") > foreign else text
-    return replace_surrogates(data.decode(codec, "replace"))  # UTF-7 can spell half a character
+        non_ascii_count = len(text) - len(text.encode("ascii", "ignore"))
+        return data.decode("cp1252", "replace") if 2 * text.count("\ufffd") > non_ascii_count else text
+    return replace_surrogates(data.decode(codec, "replace"))  # UTF-7 can encode a lone surrogate
 
 
-def decode_raw_header(written: str, label: str | None = None) -> str:
-    """A header's bytes beyond ASCII, which the parser left as surrogates."""
-    return written if written.isascii() else decode_header_bytes(written.encode(errors="surrogateescape"), label)
+def decode_raw_header(raw: str, label: str | None = None) -> str:
+    """Decode the non-ASCII bytes in a header, which the parser left as surrogates."""
+    return raw if raw.isascii() else decode_header_bytes(raw.encode(errors="surrogateescape"), label)
 
 
-def decode_header_line(written: str) -> str:
-    """One line, with its encoded words decoded."""
-    return clean_line(_ENCODED_WORD_RUN.sub(_decode_word_run, written))
+def decode_header_line(raw: str) -> str:
+    """Return the header as one line, with its RFC 2047 encoded words decoded."""
+    return clean_line(_ENCODED_WORD_RUN.sub(_decode_word_run, raw))
 
 
 def _codec_for(label: str) -> str:
     label = label.strip("\"' ").lower()
     if label in _MAIL_ONLY_CODECS:
         return _MAIL_ONLY_CODECS[label]
-    # Only the labels that HTML allows. `resolve_encoding` alone also accepts Python's, which would change fingerprints.
+    # Accept only the labels that HTML allows. `resolve_encoding` alone also accepts Python's codec names, which would
+    # change stored fingerprints.
     codec = label.isascii() and html_body_declared_encoding(f'<meta charset="{label}">') and resolve_encoding(label)
     if not codec or codec in ("replacement", "x-user-defined"):
         return "utf-8"
@@ -82,9 +89,9 @@ def _codec_for(label: str) -> str:
 
 
 def _decode_word_run(run: re.Match[str]) -> str:
-    """Joined before they are decoded, as senders split words in the middle of a character."""
-    alike = groupby(_ENCODED_WORD.finditer(run[0]), lambda word: word[1].lower())
-    return "".join(decode_header_bytes(b"".join(map(_encoded_word_bytes, words)), label) for label, words in alike)
+    """Decode adjacent encoded words. Their bytes are joined first, because senders split them mid-character."""
+    by_charset = groupby(_ENCODED_WORD.finditer(run[0]), lambda word: word[1].lower())
+    return "".join(decode_header_bytes(b"".join(map(_encoded_word_bytes, words)), label) for label, words in by_charset)
 
 
 def _encoded_word_bytes(word: re.Match[str]) -> bytes:
@@ -95,74 +102,27 @@ def _encoded_word_bytes(word: re.Match[str]) -> bytes:
         return data
 
 
-_ADDRESS_TOKEN = re.compile(
-    r'"(?:[^"\\]|\\.)*+"|\([^()]*+\)|<[^<>]*+>|=\?[^?\s]++\?[bqBQ]\?[^?]*+\?=|[,;:]|[^\s"(<,;:]++|\S'
-)
-
-
-class NamedAddress(NamedTuple):
-    name: str
-    address: str
-
-
-def _parse_addresses(written: str) -> list[NamedAddress]:
-    """Split before names are decoded, so that no name can pass for an address. "Doe, Jane <…>" is one person."""
-    found: list[NamedAddress] = []
-    pieces: list[str] = []
-    addressed = False
-    for piece in [*_ADDRESS_TOKEN.findall(written), ","]:
-        if piece in (",", ";") and addressed:
-            found.append(_parse_address(pieces))
-        elif piece != ";" and not (piece == ":" and not addressed and ";" in written):  # a group's name is nobody's
-            pieces.append(piece)
-            addressed = addressed or _is_angle_address(piece) or _is_bare_address(piece)
-            continue
-        pieces = []
-        addressed = False
-    return found or ([NamedAddress(name, "")] if (name := _display_name(pieces[:-1])) else [])
-
-
-def ascii_domain(domain: str) -> str:
-    with suppress(UnicodeError):
-        return domain.lower() if domain.isascii() else idna.encode(domain, uts46=True).decode()
-    return domain
-
-
-def _parse_address(pieces: list[str]) -> NamedAddress:
-    written = [*filter(_is_bare_address, pieces), *filter(_is_angle_address, pieces)][-1]
-    local, at, domain = clean_line(written.strip("<>'")).removeprefix("mailto:").rpartition("@")
-    return NamedAddress(
-        _display_name([piece for piece in pieces if piece != written]), local + at + ascii_domain(domain)
-    )
-
-
-def _display_name(pieces: list[str]) -> str:
-    words = (re.sub(r"\\(.)", r"\1", one[1:-1]) if one[0] + one[-1] in ('""', "()") else one for one in pieces)
-    return decode_header_line(re.sub(" ([,:])", r"\1", " ".join(words))).strip(", ")
-
-
-def _is_angle_address(piece: str) -> bool:
-    return piece[0] + piece[-1] == "<>"
-
-
-def _is_bare_address(piece: str) -> bool:
-    return "@" in piece and piece[0] not in '"(<' and not piece.startswith("=?")
-
-
 _AUTO_REPLY_HEADERS = ("X-Autoreply", "X-Autorespond", "X-Failed-Recipients")
 _MAILING_LIST_HEADERS = ("List-Id", "List-Unsubscribe")
 MARKER_HEADER = "X-Watchgate-ID"  # repeats our Message-ID, which Outlook.com and Amazon SES replace with their own
 FETCHED_HEADERS = (
-    *("From", "To", "Cc", "Reply-To", "Subject", "Date", "Message-ID", "In-Reply-To", "References", "Received"),
-    *(
-        "Content-Type",
-        "Return-Path",
-        "Auto-Submitted",
-        "Precedence",
-        MARKER_HEADER,
-        *_AUTO_REPLY_HEADERS,
-        *_MAILING_LIST_HEADERS,
-    ),
+    "From",
+    "To",
+    "Cc",
+    "Reply-To",
+    "Subject",
+    "Date",
+    "Message-ID",
+    "In-Reply-To",
+    "References",
+    "Received",
+    "Content-Type",
+    "Return-Path",
+    "Auto-Submitted",
+    "Precedence",
+    MARKER_HEADER,
+    *_AUTO_REPLY_HEADERS,
+    *_MAILING_LIST_HEADERS,
 )
 
 _REPLY_PREFIXES = "re|aw|antw|sv|vs|odp|ynt|rif|res|r|atb|vá|απ|отв|ответ|回复|回覆|答复|返信|회신|답장"
@@ -182,15 +142,73 @@ _AUTO_REPLY_SUBJECT = re.compile(
 )
 
 
+class NamedAddress(NamedTuple):
+    name: str
+    address: str
+
+
+def _parse_addresses(raw: str) -> list[NamedAddress]:
+    """Parse an address list. "Doe, Jane <…>" is one person, even without quotes.
+
+    The list is split before names are decoded, so that an encoded name cannot pose as an address.
+    """
+    addresses: list[NamedAddress] = []
+    tokens: list[str] = []
+    has_address = False
+    for token in [*_ADDRESS_TOKEN.findall(raw), ","]:
+        if token in (",", ";") and has_address:
+            addresses.append(_parse_address(tokens))
+        elif token != ";" and not (token == ":" and not has_address and ";" in raw):  # drop a group's name
+            tokens.append(token)
+            has_address = has_address or _is_angle_address(token) or _is_bare_address(token)
+            continue
+        tokens = []
+        has_address = False
+    if addresses:
+        return addresses
+    name = _display_name(tokens[:-1])
+    return [NamedAddress(name, "")] if name else []
+
+
+def ascii_domain(domain: str) -> str:
+    with suppress(UnicodeError):
+        return domain.lower() if domain.isascii() else idna.encode(domain, uts46=True).decode()
+    return domain
+
+
+def _parse_address(tokens: list[str]) -> NamedAddress:
+    raw = [*filter(_is_bare_address, tokens), *filter(_is_angle_address, tokens)][-1]
+    local, at, domain = clean_line(raw.strip("<>'")).removeprefix("mailto:").rpartition("@")
+    return NamedAddress(_display_name([token for token in tokens if token != raw]), local + at + ascii_domain(domain))
+
+
+def _display_name(tokens: list[str]) -> str:
+    words = (
+        re.sub(r"\\(.)", r"\1", token[1:-1]) if token[0] + token[-1] in ('""', "()") else token for token in tokens
+    )
+    return decode_header_line(re.sub(" ([,:])", r"\1", " ".join(words))).strip(", ")
+
+
+def _is_angle_address(token: str) -> bool:
+    return token[0] + token[-1] == "<>"
+
+
+def _is_bare_address(token: str) -> bool:
+    return "@" in token and token[0] not in '"(<' and not token.startswith("=?")
+
+
 def own_message_id(proposal: str, address: str) -> str:
+    """Return the Message-ID of the mail that Watchgate sends for a proposal."""
     return f"<watchgate.{proposal}@{address.rpartition('@')[2].lower()}>"
 
 
 class MessageHeaders:
-    def __init__(self, data: bytes, uid: int = 0, stored: float = 0, size: int = 0) -> None:
-        """`stored` is when the server says that it stored the mail."""
+    """The parsed headers of one mail."""
+
+    def __init__(self, data: bytes, uid: int = 0, internal_date: float = 0, size: int = 0) -> None:
+        """`internal_date` is the time at which the server says that it stored the mail."""
         self.uid = uid
-        self.internal_date = stored
+        self.internal_date = internal_date
         self.size = size
         self._message = parse_message(data, headers_only=True)
         self.subject = decode_header_line(self._get("Subject"))
@@ -201,29 +219,35 @@ class MessageHeaders:
 
     @cached_property
     def fingerprint(self) -> str:
-        """The same in any folder, under any UID."""
+        """A hash that identifies the mail in any folder and under any UID."""
         return hash_of([self._get(name) for name in ("Message-ID", "From", "Date", "Subject", "Received")])[:16]
 
     @cached_property
     def arrived_at(self) -> int:
-        """The last Received line is our own server's, and unlike `stored` it outlasts a move to another server."""
-        for written in (self._get("Received").rpartition(";")[2], self._get("Date")):
+        """When the mail arrived, as a Unix time.
+
+        The newest Received header is our own server's. Unlike `internal_date`, it survives a move to another server.
+        """
+        for raw in (self._get("Received").rpartition(";")[2], self._get("Date")):
             with suppress(ValueError, OverflowError):
-                moment = parsedate_to_datetime(written)
+                moment = parsedate_to_datetime(raw)
                 return int(min(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), self.internal_date))
         return int(self.internal_date)
 
     @property
     def prefix_kind(self) -> str | None:
-        """Whether its subject calls it a "reply" or a "forward"."""
-        found = _SUBJECT_PREFIX.match(self.subject)
-        return None if not found else "reply" if found[1] else "forward"
+        """The kind of prefix that the subject has: "reply", "forward" or None."""
+        prefix = _SUBJECT_PREFIX.match(self.subject)
+        if not prefix:
+            return None
+        return "reply" if prefix[1] else "forward"
 
     @property
     def base_subject(self) -> str:
+        """The subject in lower case, without prefixes such as "Re:" and "Fwd:"."""
         position = 0
-        while found := _SUBJECT_PREFIX.match(self.subject, position):
-            position = found.end()
+        while prefix := _SUBJECT_PREFIX.match(self.subject, position):
+            position = prefix.end()
         return self.subject[position:].casefold()
 
     @property
@@ -232,7 +256,7 @@ class MessageHeaders:
 
     @property
     def is_automatic(self) -> bool:
-        """An auto-reply, a bounce or the like: nobody wrote it."""
+        """Whether this is an auto-reply, a bounce or a similar generated mail."""
         return bool(
             re.match(r"(?!no\b)\w", self._get("Auto-Submitted"), re.I)
             or any(self._get(name).lower() not in ("", "no") for name in _AUTO_REPLY_HEADERS)
@@ -245,33 +269,33 @@ class MessageHeaders:
 
     @property
     def is_robot(self) -> bool:
-        listed = any(map(self._get, _MAILING_LIST_HEADERS)) or self._get("Precedence").lower() in (
-            "bulk",
-            "list",
-            "junk",
-        )
-        return self.is_automatic or listed or any(map(_NO_REPLY_ADDRESS.search, self.reply_to))
+        """Whether the mail must not be replied to: it is automatic, from a mailing list, or from a no-reply address."""
+        is_bulk = self._get("Precedence").lower() in ("bulk", "list", "junk")
+        is_from_list = any(map(self._get, _MAILING_LIST_HEADERS))
+        return self.is_automatic or is_bulk or is_from_list or any(map(_NO_REPLY_ADDRESS.search, self.reply_to))
 
     @cached_property
     def reply_to(self) -> list[str]:
         return self.addresses_in("Reply-To") or self.addresses_in("From")
 
     def addresses_in(self, header: str) -> list[str]:
-        found = [party.address for party in _parse_addresses(self._get(header)) if party.address]
-        return list({address.lower(): address for address in found}.values())
+        addresses = [entry.address for entry in _parse_addresses(self._get(header)) if entry.address]
+        return list({address.lower(): address for address in addresses}.values())
 
     def is_sent_by_watchgate(self, address: str) -> bool:
-        return re.sub(r"^<watchgate\.\w+@", "<watchgate.@", self.marker_or_message_id or "") == own_message_id(
-            "", address
-        )
+        without_proposal = re.sub(r"^<watchgate\.\w+@", "<watchgate.@", self.marker_or_message_id or "")
+        return without_proposal == own_message_id("", address)
 
     def is_from(self, address: str) -> bool:
-        """A contact form writes in our name but asks for answers to the visitor, whose mail it is."""
-        return {one.lower() for one in (self.sender.address, *self.reply_to)} == {address.lower()}
+        """Return whether both From and Reply-To are `address`.
+
+        A contact form sends from our address with the visitor in Reply-To, and that mail counts as the visitor's.
+        """
+        return {sender.lower() for sender in (self.sender.address, *self.reply_to)} == {address.lower()}
 
     def reply_recipients(self, address: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        """To and Cc for a reply from `address`. Nobody is in To where it is not to be answered, or cannot be."""
-        to = [one for one in self.reply_to if one.lower() != address.lower()]
+        """Return To and Cc for a reply from `address`. To is empty if the mail must not or cannot be replied to."""
+        to = [recipient for recipient in self.reply_to if recipient.lower() != address.lower()]
         if (
             self.is_robot
             or self.is_sent_by_watchgate(address)
@@ -279,8 +303,12 @@ class MessageHeaders:
             or not (to and all(map(is_email_address, to)))
         ):
             return (), ()
-        taken = {one.lower() for one in (address, *to)}
-        cc = [one for one in self.addresses_in("Cc") if one.lower() not in taken and is_email_address(one)]
+        excluded = {recipient.lower() for recipient in (address, *to)}
+        cc = [
+            recipient
+            for recipient in self.addresses_in("Cc")
+            if recipient.lower() not in excluded and is_email_address(recipient)
+        ]
         return tuple(to), tuple(cc) if len(cc) <= MAX_RECIPIENTS else ()
 
     def _get(self, name: str) -> str:
@@ -288,13 +316,13 @@ class MessageHeaders:
 
     @cached_property
     def _charset(self) -> str | None:
-        """Of headers that were not encoded at all: such senders write them as they write the body."""
+        """The charset of headers that contain raw non-UTF-8 bytes. Such senders use the same charset as in the body."""
         raw = (self._message.get("Subject", "") + self._message.get("From", "")).encode(errors="surrogateescape")
         label = re.search(r'charset="?((?!utf)[\w-]+)', self._message.get("Content-Type", ""), re.I)
         return label[1] if label and "\ufffd" in raw.decode(errors="replace") else None
 
     def _message_ids(self, name: str) -> list[str]:
-        written = self._get(name)
-        return re.findall(
-            MESSAGE_ID_PATTERN, written if "<" in written else " ".join(f"<{one}>" for one in written.split())
-        )
+        raw = self._get(name)
+        if "<" not in raw:
+            raw = " ".join(f"<{id_}>" for id_ in raw.split())
+        return re.findall(MESSAGE_ID_PATTERN, raw)

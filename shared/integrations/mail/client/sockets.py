@@ -1,4 +1,4 @@
-"""Sockets that are verified, and that end on time."""
+"""Sockets for IMAP and SMTP, with verified TLS and a total deadline."""
 
 import socket
 import ssl
@@ -14,13 +14,15 @@ from shared.integrations.mail.client.errors import MailConfigError
 from shared.integrations.mail.config import MailServer
 from shared.tls import new_ssl_context
 
-# seconds
-CONNECT_TIMEOUT = 8
-READ_TIMEOUT = 15
+CONNECT_TIMEOUT = 8  # seconds
+READ_TIMEOUT = 15  # seconds
 
 
 class SocketDeadline:
-    """Cuts its sockets when time is up. A socket's own timeout starts anew with each byte that a server drips."""
+    """Opens sockets, and shuts them down when the deadline passes.
+
+    A socket's own timeout is not enough, because it restarts with each byte that a slow server sends.
+    """
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
@@ -43,6 +45,7 @@ class SocketDeadline:
         return max(self._end - time.monotonic(), 0)
 
     def connect(self, server: MailServer, context: ssl.SSLContext) -> socket.socket:
+        """Connect to the server. The socket uses TLS at once unless the server uses STARTTLS."""
         failure: OSError = TimeoutError()
         for family, kind, _, _, address in socket.getaddrinfo(server.host, server.port, type=socket.SOCK_STREAM):
             try:
@@ -54,13 +57,16 @@ class SocketDeadline:
         raise failure
 
     def translate_error(self, error: Exception, server: MailServer) -> UserError:
+        """Return a UserError that explains a network or TLS failure."""
         if isinstance(error, ssl.SSLCertVerificationError):
             cause = error.verify_message.rstrip(".")
             return MailConfigError(f"The certificate of {server} was not accepted: {cause}. No credential was sent.")
         if not self.seconds_left:
             return UserError(f"The mail server {server} took longer than {self.seconds:g} seconds.")
         if isinstance(error, ssl.SSLError) and error.reason in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
-            return MailConfigError(f"The mail server {server} does not speak TLS at once. It may need STARTTLS.")
+            return MailConfigError(
+                f"The mail server {server} does not use implicit TLS on this port. It may need STARTTLS."
+            )
         if isinstance(error, socket.gaierror):
             return UserError(f"The mail server's name {server.host} was not found.")
         if isinstance(error, ConnectionRefusedError):
@@ -76,7 +82,7 @@ class SocketDeadline:
             with self._lock:
                 if not self.seconds_left:
                     raise TimeoutError
-                self._sockets.append(sock.dup())  # TLS takes the socket itself over
+                self._sockets.append(sock.dup())  # keep a duplicate, because TLS detaches the original socket
         except OSError:
             sock.close()
             raise

@@ -1,4 +1,8 @@
-"""A folder of a mailbox, as a source."""
+"""The reader for a mail folder.
+
+`polling.py` finds the new mails, and `fetch.py` downloads them. `body.py` extracts their text, from which `quotes.py`
+removes quoted mail. `changes.py` turns each mail into a change and applies the watch's filters.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -22,42 +26,43 @@ from shared.watches import Spec
 
 
 class MailReader(Reader):
-    request_interval = 0.5  # between sign-ins, which are what providers count
+    request_interval = 0.5  # seconds between sign-ins, which are what providers limit
 
     def poll(self, spec: Spec, position: str | None, seen: Callable[[], list[Item]], now: datetime) -> PollResult:
-        with self._open_mailbox(spec) as box:
-            return poll_folder(box, spec, position, seen, now)
+        with self._open_mailbox(spec) as mailbox:
+            return poll_folder(mailbox, spec, position, seen, now)
 
     def read_again(self, spec: Spec, position: str, change: Change, now: datetime) -> Change | OutdatedChange:
         return OutdatedChange(f"Gone: {change.title}") if self._is_gone(spec, change) else change
 
     def _is_gone(self, spec: Spec, change: Change) -> bool:
-        """A mail that was moved or archived is not gone, unless it is in the trash or among the spam.
+        """Return whether the mail was deleted. Moving or archiving it does not count, except to trash or spam.
 
-        One that has left its folder and cannot be looked for elsewhere counts as gone.
+        A mail that has left its folder and cannot be searched for elsewhere counts as deleted.
         """
         message_id = change.facts["message_id"] or None
-        with self._open_mailbox(spec) as box:
-            home = box.resolve_folder(folder_of(spec))
-            if box.has_message(home, message_id, int(change.facts["uid"])):
+        with self._open_mailbox(spec) as mailbox:
+            watched_folder = mailbox.resolve_folder(folder_of(spec))
+            if mailbox.has_message(watched_folder, message_id, int(change.facts["uid"])):
                 return False
-            allowed = [folder for folder in box.folders_in_use if self.connection.allows(folder, recipient=False)]
-            return not any(box.has_message(folder, message_id) for folder in allowed if folder != home)
+            allowed = [folder for folder in mailbox.folders_in_use if self.connection.allows(folder, recipient=False)]
+            return not any(mailbox.has_message(folder, message_id) for folder in allowed if folder != watched_folder)
 
     @contextmanager
     def _open_mailbox(self, spec: Spec) -> Iterator[Mailbox]:
+        """Yield the signed-in mailbox, and translate any failure in the block into a SourceError."""
         self.wait_for_turn()
         try:
             self.connection.check_folder(spec.using, folder_of(spec))
-            with SocketDeadline(POLL_TIMEOUT) as deadline, open_mailbox(self.connection, "read", deadline) as box:
-                yield box
-        except UserError as problem:
-            cause = str(problem)[:1].lower() + str(problem)[1:]
-            if isinstance(problem, SignInError):
-                raise SourceAuthError(cause) from problem
-            if isinstance(problem, ServerBusyError):
-                raise SourceRateLimitError(cause, wait=problem.retry_after) from problem
-            raise SourceError(cause, permanent=isinstance(problem, MailConfigError)) from problem
+            with SocketDeadline(POLL_TIMEOUT) as deadline, open_mailbox(self.connection, "read", deadline) as mailbox:
+                yield mailbox
+        except UserError as error:
+            cause = str(error)[:1].lower() + str(error)[1:]
+            if isinstance(error, SignInError):
+                raise SourceAuthError(cause) from error
+            if isinstance(error, ServerBusyError):
+                raise SourceRateLimitError(cause, wait=error.retry_after) from error
+            raise SourceError(cause, permanent=isinstance(error, MailConfigError)) from error
 
     @staticmethod
     def item_to_change(item: Item) -> Change | None:

@@ -1,9 +1,4 @@
-"""A mail's new text and the names of its attachments.
-
-The names of a mail's attachments.
-
-An HTML mail as the plain text that its client would have written, with > before what it quotes.
-"""
+"""Extract a mail's new text and the names of its attachments from its MIME parts."""
 
 import re
 from collections.abc import Iterator
@@ -36,90 +31,25 @@ _BLOCK_TAGS = {
     "div",
     "dt",
     "footer",
+    "h1",
+    "h2",
+    "h3",
+    "h4",
+    "h5",
+    "h6",
     "header",
     "hr",
     "li",
     "ol",
     "p",
+    "pre",
+    "section",
+    "table",
+    "tr",
+    "ul",
 }
-_BLOCK_TAGS |= {"h1", "h2", "h3", "h4", "h5", "h6", "pre", "section", "table", "tr", "ul"}
 _HIDDEN_TAGS = {"head", "script", "style", "template", "title"}
 _HIDDEN_STYLE = re.compile(r"(?:^|;)\s*display\s*:\s*none", re.I)
-
-
-def _html_body_to_text(html: str) -> str:
-    if estimate_depth(html, html.count("<")) is None:
-        return html_text.strip_html(html)  # too tangled to parse in good time, so its tags are only stripped
-    lines = [[""]]
-    root = LexborHTMLParser(html).root
-    waiting: list[tuple[LexborNode | None, int, bool]] = [(root, 0, False)]  # with no node: the end of a block
-    while waiting:
-        node, depth, verbatim = waiting.pop()
-        if node is None or node.tag in _BLOCK_TAGS:
-            if lines[-1][1:]:
-                lines.append([""])
-            if node is None:
-                continue
-        if node.tag == "-text":
-            for number, words in enumerate((node.text_content or "").split("\n") if verbatim else [node.text_content]):
-                lines += [[""]] * bool(number)
-                if words and (words.strip() or lines[-1][1:]):
-                    lines[-1][0] = "> " if depth else ""
-                    lines[-1].append(words)
-        elif node.tag == "br":
-            lines.append([""])
-        elif (
-            node.is_element_node
-            and node.tag not in _HIDDEN_TAGS
-            and not _HIDDEN_STYLE.search(node.attrs.get("style") or "")
-        ):
-            if node.tag in ("td", "th") and lines[-1][1:]:
-                lines[-1].append(" ")
-            if node.tag in _BLOCK_TAGS:
-                waiting.append((None, depth, verbatim))
-            inside = depth + _is_quote(node), verbatim or node.tag == "pre"
-            waiting += [(child, *inside) for child in reversed(list(node.iter(include_text=True)))]
-    return "\n".join(" ".join("".join(line).split()) for line in lines)
-
-
-def _is_quote(node: LexborNode) -> bool:
-    """Gmail also indents with a blockquote, which then has no border."""
-    if node.tag == "blockquote":
-        return not re.search(r"border:\s*none", node.attrs.get("style") or "") or node.attrs.get("type") == "cite"
-    return "yahoo_quoted" in (node.attrs.get("class") or "")
-
-
-def attachment_names(structure: object) -> list[str]:
-    """The attachments in a BODYSTRUCTURE, where each part has its parameters as lists of names and values."""
-    if not isinstance(structure, tuple | list) or not structure:
-        return []
-    if not isinstance(structure[0], bytes):
-        return [name for part in structure for name in attachment_names(part)]
-    written = b"; ".join(b'%b="%b"' % pair for pair in _part_parameters(structure) if b"name" in pair[0].lower())
-    name = _attachment_name(
-        parse_message(b"Content-Type: a/b; %b\nContent-Disposition: attachment; %b\n" % (written, written))
-    )
-    return [name] if name else []
-
-
-def _part_parameters(part: tuple[object, ...] | list[object]) -> Iterator[tuple[bytes, bytes]]:
-    dispositions = [one[1] for one in part[7:] if isinstance(one, tuple) and len(one) == 2]
-    for listed in (*part[2:3], *dispositions):
-        if isinstance(listed, tuple) and all(isinstance(one, bytes) for one in listed):
-            yield from zip(listed[::2], (value.replace(b'"', b"'") for value in listed[1::2]), strict=False)
-
-
-def _attachment_name(part: Message) -> str:
-    name = part.get_param("filename", "", "Content-Disposition") or part.get_param("name", "")
-    if isinstance(name, tuple):
-        return decode_header_line(decode_header_bytes(name[2].encode("latin-1", "surrogateescape"), name[0]))
-    return decode_header_line(decode_raw_header(name))
-
-
-def _attachments_line(names: list[str]) -> str:
-    return "Attached: " + ", ".join(names) if names else ""
-
-
 _MAX_MULTIPARTS = 50
 _MENTIONS_HTML_VERSION = re.compile(r"\bhtml\b|\bbrowser\b", re.I)
 _SIGNATURE_TYPES = ("application/pgp-signature", "application/pkcs7-signature", "application/x-pkcs7-signature")
@@ -137,69 +67,77 @@ class _BodyParts:
     attachments: list[str] = field(default_factory=list)
 
 
-def parse_body(data: bytes, head: MessageHeaders, *, truncated: bool, attachments: list[str]) -> MessageBody:
-    """`cut` says that some of the text is missing. `names` are those of attachments that were left out of `data`."""
-    found = _BodyParts()
-    if (
-        data and data.lower().count(b"multipart/") <= _MAX_MULTIPARTS
-    ):  # the parser's work for a line grows with the depth
-        _collect_parts(parse_message(data), found)
+def parse_body(data: bytes, headers: MessageHeaders, *, truncated: bool, attachments: list[str]) -> MessageBody:
+    """Return the mail's text without quoted mail, followed by the names of its attachments.
+
+    `truncated` means that some text is missing from `data`. `attachments` names those that were left out of `data`.
+    """
+    parts = _BodyParts()
+    # Limit the number of multiparts, because the parser's work for each line grows with their nesting depth.
+    if data and data.lower().count(b"multipart/") <= _MAX_MULTIPARTS:
+        _collect_parts(parse_message(data), parts)
         note = "(It is too large to be read in full.)" if truncated else ""
     else:
         note = "(Its text could not be read.)"
-    lines = INVISIBLE_IN_EMAILS.sub("", clean_text("\n".join(found.texts))).split("\n")
-    if head.prefix_kind != "forward":
-        lines = strip_quoted_lines(lines, reply=bool(head.references or head.prefix_kind))
-    text = _normalize_whitespace("\n".join([*lines, *found.forwarded]))
-    return MessageBody(
-        "\n".join(filter(None, (text, _attachments_line(attachments or found.attachments), note))), not note
-    )
+    lines = INVISIBLE_IN_EMAILS.sub("", clean_text("\n".join(parts.texts))).split("\n")
+    if headers.prefix_kind != "forward":
+        lines = strip_quoted_lines(lines, reply=bool(headers.references or headers.prefix_kind))
+    text = _normalize_whitespace("\n".join([*lines, *parts.forwarded]))
+    attachments_line = _attachments_line(attachments or parts.attachments)
+    return MessageBody("\n".join(filter(None, (text, attachments_line, note))), is_complete=not note)
 
 
-def _collect_parts(part: Message, found: _BodyParts) -> None:
+def _collect_parts(part: Message, parts: _BodyParts) -> None:
     kind = part.get_content_type()
     name = _attachment_name(part)
     children = [child for child in part.get_payload() if isinstance(child, Message)] if part.is_multipart() else []
     if kind == "multipart/alternative":
-        _choose_alternative(children, found)
+        _choose_alternative(children, parts)
     elif kind == "message/rfc822" and children:
         inner = _BodyParts()
         _collect_parts(children[0], inner)
         headers = [
-            f"{one}: {decode_header_line(decode_raw_header(children[0].get(one, '')))}" for one in ("From", "Subject")
+            f"{header}: {decode_header_line(decode_raw_header(children[0].get(header, '')))}"
+            for header in ("From", "Subject")
         ]
-        found.forwarded += ["", "Attached mail:", *headers, *inner.texts, *inner.forwarded]
-        found.attachments += inner.attachments
+        parts.forwarded += ["", "Attached mail:", *headers, *inner.texts, *inner.forwarded]
+        parts.attachments += inner.attachments
     elif children:
-        for child in children[:1] if kind == "multipart/report" else children:  # a bounce encloses our own mail
-            _collect_parts(child, found)
+        # The rest of a bounce is a copy of our own mail.
+        for child in children[:1] if kind == "multipart/report" else children:
+            _collect_parts(child, parts)
     elif name or part.get_content_disposition() == "attachment" or not _is_text(kind):
         if kind not in _SIGNATURE_TYPES and not (part["Content-ID"] and not name):
-            found.attachments.append(name or f"({decode_header_line(decode_raw_header(kind))})")
+            parts.attachments.append(name or f"({decode_header_line(decode_raw_header(kind))})")
     else:
-        found.texts.append(_part_text(part))
+        parts.texts.append(_part_text(part))
 
 
-def _choose_alternative(alternatives: list[Message], found: _BodyParts) -> None:
-    """The first that says it all. The plain one is often only a teaser for the HTML, which may hold the attachments."""
+def _choose_alternative(alternatives: list[Message], parts: _BodyParts) -> None:
+    """Use the text of the first alternative that looks complete, or else the last one that has any.
+
+    The plain version is often only a teaser for the HTML one. Attachments are collected from all alternatives.
+    """
     options = [_BodyParts() for _ in alternatives]
     for alternative, option in zip(alternatives, options, strict=True):
         _collect_parts(alternative, option)
-        found.attachments += option.attachments
-    said = [(text, option) for option in options if (text := "".join(option.texts).strip())]
-    longest = max((len(text) for text, _ in said), default=0)
-    real = [
+        parts.attachments += option.attachments
+    with_text = [(text, option) for option in options if (text := "".join(option.texts).strip())]
+    longest = max((len(text) for text, _ in with_text), default=0)
+    complete = [
         option
-        for text, option in said
+        for text, option in with_text
         if 2 * len(text) >= longest and (len(text) > 300 or not _MENTIONS_HTML_VERSION.search(text))
     ]
-    for option in (real or [option for _, option in reversed(said)])[:1]:
-        found.texts += option.texts
-        found.forwarded += option.forwarded
+    if with_text:
+        chosen = complete[0] if complete else with_text[-1][1]
+        parts.texts += chosen.texts
+        parts.forwarded += chosen.forwarded
 
 
 def _is_text(kind: str) -> bool:
-    return kind in ("text/plain", "text/html", "text/enriched") or kind.startswith("multipart/")  # with no boundary
+    # A multipart gets here only if it has no boundary, and is then read as text.
+    return kind in ("text/plain", "text/html", "text/enriched") or kind.startswith("multipart/")
 
 
 def _part_text(part: Message) -> str:
@@ -219,11 +157,11 @@ def _part_text(part: Message) -> str:
     return text
 
 
-def _unwrap_flowed(text: str, gap: str) -> str:
-    """In flowed text a line that ends in a space goes on. Quoted lines can stay as they are."""
+def _unwrap_flowed(text: str, separator: str) -> str:
+    """Join the lines of format=flowed text, where a trailing space continues a line. Quoted lines are left alone."""
     lines = text.split("\n")
     return "".join(
-        line.removeprefix(" ")[:-1] + gap
+        line.removeprefix(" ")[:-1] + separator
         if line.endswith(" ") and line != "-- " and line[0] != ">" and following[:1] != ">"
         else line + "\n"
         for line, following in zip(lines, [*lines[1:], ""], strict=True)
@@ -233,3 +171,81 @@ def _unwrap_flowed(text: str, gap: str) -> str:
 def _normalize_whitespace(text: str) -> str:
     lines = (" ".join(line.split()) for line in clean_text(text).split("\n"))
     return re.sub("\n{3,}", "\n\n", "\n".join(lines)).strip()
+
+
+def _html_body_to_text(html: str) -> str:
+    """Convert an HTML body to the plain text that a mail client would write, with > before quoted lines."""
+    if estimate_depth(html, html.count("<")) is None:
+        return html_text.strip_html(html)  # too deeply nested to parse quickly, so only strip the tags
+    lines = [[""]]  # each line is a quote prefix followed by pieces of text
+    root = LexborHTMLParser(html).root
+    stack: list[tuple[LexborNode | None, int, bool]] = [(root, 0, False)]  # a node of None marks the end of a block
+    while stack:
+        node, quote_depth, verbatim = stack.pop()
+        if node is None or node.tag in _BLOCK_TAGS:
+            if lines[-1][1:]:
+                lines.append([""])
+            if node is None:
+                continue
+        if node.tag == "-text":
+            pieces = (node.text_content or "").split("\n") if verbatim else [node.text_content]
+            for index, text in enumerate(pieces):
+                if index > 0:
+                    lines.append([""])
+                if text and (text.strip() or lines[-1][1:]):
+                    lines[-1][0] = "> " if quote_depth else ""
+                    lines[-1].append(text)
+        elif node.tag == "br":
+            lines.append([""])
+        elif (
+            node.is_element_node
+            and node.tag not in _HIDDEN_TAGS
+            and not _HIDDEN_STYLE.search(node.attrs.get("style") or "")
+        ):
+            if node.tag in ("td", "th") and lines[-1][1:]:
+                lines[-1].append(" ")
+            if node.tag in _BLOCK_TAGS:
+                stack.append((None, quote_depth, verbatim))
+            child_depth = quote_depth + 1 if _is_quote(node) else quote_depth
+            child_verbatim = verbatim or node.tag == "pre"
+            stack += [(child, child_depth, child_verbatim) for child in reversed(list(node.iter(include_text=True)))]
+    return "\n".join(" ".join("".join(line).split()) for line in lines)
+
+
+def _is_quote(node: LexborNode) -> bool:
+    """Return whether the element quotes an earlier mail. Gmail also uses a borderless blockquote just to indent."""
+    if node.tag == "blockquote":
+        return not re.search(r"border:\s*none", node.attrs.get("style") or "") or node.attrs.get("type") == "cite"
+    return "yahoo_quoted" in (node.attrs.get("class") or "")
+
+
+def attachment_names(structure: object) -> list[str]:
+    """Return the names of the attachments in an IMAP BODYSTRUCTURE."""
+    if not isinstance(structure, tuple | list) or not structure:
+        return []
+    if not isinstance(structure[0], bytes):
+        return [name for part in structure for name in attachment_names(part)]
+    parameters = b"; ".join(b'%b="%b"' % pair for pair in _part_parameters(structure) if b"name" in pair[0].lower())
+    name = _attachment_name(
+        parse_message(b"Content-Type: a/b; %b\nContent-Disposition: attachment; %b\n" % (parameters, parameters))
+    )
+    return [name] if name else []
+
+
+def _part_parameters(part: tuple[object, ...] | list[object]) -> Iterator[tuple[bytes, bytes]]:
+    """Yield the names and values of a BODYSTRUCTURE part's Content-Type and Content-Disposition parameters."""
+    dispositions = [entry[1] for entry in part[7:] if isinstance(entry, tuple) and len(entry) == 2]
+    for parameters in (*part[2:3], *dispositions):
+        if isinstance(parameters, tuple) and all(isinstance(value, bytes) for value in parameters):
+            yield from zip(parameters[::2], (value.replace(b'"', b"'") for value in parameters[1::2]), strict=False)
+
+
+def _attachment_name(part: Message) -> str:
+    name = part.get_param("filename", "", "Content-Disposition") or part.get_param("name", "")
+    if isinstance(name, tuple):
+        return decode_header_line(decode_header_bytes(name[2].encode("latin-1", "surrogateescape"), name[0]))
+    return decode_header_line(decode_raw_header(name))
+
+
+def _attachments_line(names: list[str]) -> str:
+    return "Attached: " + ", ".join(names) if names else ""

@@ -1,4 +1,4 @@
-"""A mail as a change and as a kept item, and whether a watch wants it."""
+"""Convert a mail to a change and to a stored item, and apply the watch's filters."""
 
 from shared.integrations.mail.client.parsing import MessageHeaders, ascii_domain
 from shared.reading.changes import Change, Item
@@ -6,37 +6,45 @@ from shared.reading.matching import fold_text, has_any_phrase, is_ignored
 from shared.text import shorten
 from shared.watches import Spec
 
-MAX_STORED_TEXT_LENGTH = 25_000  # characters of a mail that is kept for trying a rule
+MAX_STORED_TEXT_LENGTH = 25_000  # characters of a mail that are stored for trying a rule
 
 
-def change_from_headers(head: MessageHeaders, thread: str, address: str) -> Change:
-    """By its headers alone. The address is always shown, and a name cannot look like one: anybody can choose it."""
-    name = shorten(head.sender.name.translate(str.maketrans("<>", "‹›")), 80)
-    sender = shorten(head.sender.address, 120)
-    who = f"{name} <{sender}>" if name and sender else sender or name or "(unknown sender)"
-    to, cc = head.reply_recipients(address)
-    facts = {"from": head.sender.address, "name": head.sender.name, "subject": head.subject, "mailbox": address}
-    facts |= {"uid": str(head.uid), "message_id": head.message_id or ""}
-    facts |= {"to": " ".join(to), "cc": " ".join(cc), "reply_subject": head.reply_subject}
-    title = f"{who}: {head.subject or '(no subject)'}"
-    return Change(kind="appeared", title=title, item=thread, facts=facts, robot=head.is_robot)
+def change_from_headers(headers: MessageHeaders, thread: str, address: str) -> Change:
+    """Build a change without the mail's text.
+
+    Anyone can choose a display name, so the address is always shown, and angle brackets in the name are replaced.
+    """
+    name = shorten(headers.sender.name.translate(str.maketrans("<>", "‹›")), 80)
+    sender = shorten(headers.sender.address, 120)
+    author = sender or name or "(unknown sender)"
+    if name and sender:
+        author = f"{name} <{sender}>"
+    to, cc = headers.reply_recipients(address)
+    facts = {
+        "from": headers.sender.address,
+        "name": headers.sender.name,
+        "subject": headers.subject,
+        "mailbox": address,
+    }
+    facts |= {"uid": str(headers.uid), "message_id": headers.message_id or ""}
+    facts |= {"to": " ".join(to), "cc": " ".join(cc), "reply_subject": headers.reply_subject}
+    title = f"{author}: {headers.subject or '(no subject)'}"
+    return Change(kind="appeared", title=title, item=thread, facts=facts, robot=headers.is_robot)
 
 
 def passes_filters(change: Change, spec: Spec) -> bool:
     facts = change.facts
-    return (
-        (
-            not spec.senders
-            or any(_matches_sender(fold_text(one), facts["from"].lower(), facts["name"]) for one in spec.senders)
-        )
-        and (not spec.subjects or has_any_phrase(facts["subject"], spec.subjects))
-        and not any(is_ignored(text, spec.ignore) for text in (change.title, change.new))
-    )
+    address = facts["from"].lower()
+    if spec.senders and not any(_matches_sender(fold_text(sender), address, facts["name"]) for sender in spec.senders):
+        return False
+    if spec.subjects and not has_any_phrase(facts["subject"], spec.subjects):
+        return False
+    return not any(is_ignored(text, spec.ignore) for text in (change.title, change.new))
 
 
 def change_to_item(change: Change, fingerprint: str, number: int) -> Item:
-    rest = change.model_dump_json(exclude={"new"}, exclude_defaults=True)
-    marks = {"change": rest, "number": f"{number:012}"}
+    without_text = change.model_dump_json(exclude={"new"}, exclude_defaults=True)
+    marks = {"change": without_text, "number": f"{number:012}"}
     return Item(id=fingerprint, text=shorten(change.new, MAX_STORED_TEXT_LENGTH), marks=marks)
 
 
@@ -47,7 +55,7 @@ def change_from_item(item: Item) -> Change | None:
 
 
 def _matches_sender(wanted: str, address: str, name: str) -> bool:
-    """An address or a domain is never looked for in the name."""
+    """Match a sender filter. An address or domain is never matched against the display name, which anyone can fake."""
     local, at, domain = wanted.rpartition("<")[2].rstrip(">").rpartition("@")
     if not at and (" " in domain or "." not in domain.strip(".")):
         return has_any_phrase(name, [wanted])

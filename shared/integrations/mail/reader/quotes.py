@@ -1,4 +1,4 @@
-"""Telling what a person wrote from the earlier mails that their client quotes. In doubt, a line stays."""
+"""Remove the earlier mails that a mail client quotes, leaving what the sender wrote. When in doubt, a line is kept."""
 
 import re
 
@@ -7,7 +7,7 @@ _WROTE = re.compile(
     r"|yazdı|написал|пишет|έγραψε)|写道|寫道|書きました|メール:|작성",
     re.I,
 )
-_TIME_OR_ADDRESS = re.compile(r"\d[:.h]\d\d|\w@\w")  # a time or an address
+_TIME_OR_ADDRESS = re.compile(r"\d[:.h]\d\d|\w@\w")
 _YEAR_OR_DATE = re.compile(r"(?<!\d)20\d\d(?!\d)|\d[./-]\d\d?[./-]\d\d")
 _ATTRIBUTION_START = re.compile(r"(?:On|Am|Le|El|Il|Em|Op|Den|Dne|W dniu) ")
 _ORIGINAL_MESSAGE_LINE = re.compile(
@@ -36,67 +36,82 @@ _SEPARATOR_LINE = re.compile(r"[-_=—]*")
 
 
 def strip_quoted_lines(lines: list[str], *, reply: bool) -> list[str]:
-    """In a mail that is no `reply`, a line after > or a block of headers is something pasted, and stays."""
+    """Return the lines without quoted mail.
+
+    If the mail is not a `reply`, lines after > and blocks of headers were pasted by the sender, and are kept.
+    """
     lines = [" ".join(line.split()) for line in lines]
-    kept: list[str] = []
+    result: list[str] = []
     quoting = False
-    for at, line in enumerate(lines):
-        bare = line.removeprefix("> ")
-        if _FORWARDED_MESSAGE_LINE.match(line) or (not quoting and not reply and _FORWARDED_MESSAGE_LINE.match(bare)):
-            return kept + [one.lstrip("> ") for one in lines[at:]]
+    for index, line in enumerate(lines):
+        unquoted = line.removeprefix("> ")
+        if _FORWARDED_MESSAGE_LINE.match(line) or (
+            not quoting and not reply and _FORWARDED_MESSAGE_LINE.match(unquoted)
+        ):
+            return result + [forwarded.lstrip("> ") for forwarded in lines[index:]]
         if line.startswith(">") and not line.startswith(">From "):
-            if not quoting and (length := _attribution_length(kept)):
-                del kept[-length:]
+            if not quoting and (length := _attribution_length(result)):
+                del result[-length:]
                 reply = True
-            reply = reply or (len(bare) < 400 and _is_attribution(bare, surely=True))
-            if quoting := reply:
+            reply = reply or (len(unquoted) < 400 and _is_attribution(unquoted, strict=True))
+            quoting = reply
+            if quoting:
                 continue
         elif reply and (
-            _ORIGINAL_MESSAGE_LINE.match(line) or _starts_quoted_headers(lines, at) or _starts_unmarked_quote(lines, at)
+            _ORIGINAL_MESSAGE_LINE.match(line)
+            or _starts_quoted_headers(lines, index)
+            or _starts_unmarked_quote(lines, index)
         ):
             break
         quoting = quoting and not line
-        kept.append(line)
-    while kept and _SEPARATOR_LINE.fullmatch(kept[-1]):
-        kept.pop()
-    return kept
+        result.append(line)
+    while result and _SEPARATOR_LINE.fullmatch(result[-1]):
+        result.pop()
+    return result
 
 
-def _is_attribution(line: str, *, surely: bool) -> bool:
-    """Whether it reads as “On …, somebody wrote:”. Right before a quotation, less is enough."""
+def _is_attribution(line: str, *, strict: bool) -> bool:
+    """Return whether the line is like “On …, somebody wrote:”. Directly before a quotation it need not be `strict`."""
     if len(line) > 400 or not line.endswith((":", "：", "wrote ----")):
         return False
-    wrote, stamp, year = (bool(sign.search(line)) for sign in (_WROTE, _TIME_OR_ADDRESS, _YEAR_OR_DATE))
-    return wrote and stamp and year if surely else wrote or (stamp and year)
+    has_verb = bool(_WROTE.search(line))
+    has_details = bool(_TIME_OR_ADDRESS.search(line) and _YEAR_OR_DATE.search(line))
+    if strict:
+        return has_verb and has_details
+    return has_verb or has_details
 
 
-def _attribution_length(kept: list[str]) -> int:
-    """How many of the last lines introduce the quotation that follows. Clients wrap a long one."""
+def _attribution_length(result: list[str]) -> int:
+    """Return how many of the last lines introduce the quotation that follows. Clients wrap a long attribution."""
     blank = 0
-    while blank < min(len(kept), 3) and not kept[-1 - blank]:
+    while blank < min(len(result), 3) and not result[-1 - blank]:
         blank += 1
-    last = kept[-blank - 2 : len(kept) - blank]
-    if not last or _is_attribution(last[-1], surely=True):
-        return blank + 1 if last else 0
+    last = result[-blank - 2 : len(result) - blank]
+    if not last:
+        return 0
+    if _is_attribution(last[-1], strict=True):
+        return blank + 1
     wrapped = (
         len(last) == 2
         and _YEAR_OR_DATE.search(last[0])
         and (_ATTRIBUTION_START.match(last[0]) or last[0].endswith("<"))
     )
-    if wrapped and _is_attribution(" ".join(last), surely=False):
+    if wrapped and _is_attribution(" ".join(last), strict=False):
         return blank + 2
-    return blank + 1 if _is_attribution(last[-1], surely=False) else 0
+    return blank + 1 if _is_attribution(last[-1], strict=False) else 0
 
 
-def _starts_quoted_headers(lines: list[str], at: int) -> bool:
-    """Outlook's way: the earlier mail follows under From, Sent, To and Subject."""
-    if not _FROM_HEADER.match(lines[at]):
+def _starts_quoted_headers(lines: list[str], index: int) -> bool:
+    """Detect Outlook's style of quoting, where the earlier mail follows its From, Sent, To and Subject headers."""
+    if not _FROM_HEADER.match(lines[index]):
         return False
-    block = [line for line in lines[at + 1 : at + 13] if line][:7]
-    return any(map(_SUBJECT_HEADER.match, block)) and any(_TIME_OR_ADDRESS.search(line) for line in (lines[at], *block))
+    block = [line for line in lines[index + 1 : index + 13] if line][:7]
+    return any(map(_SUBJECT_HEADER.match, block)) and any(
+        _TIME_OR_ADDRESS.search(line) for line in (lines[index], *block)
+    )
 
 
-def _starts_unmarked_quote(lines: list[str], at: int) -> bool:
-    """Some clients put nothing before the lines that they quote."""
-    following = next((line for line in lines[at + 1 : at + 5] if line), "")
-    return not following.startswith(">") and _is_attribution(lines[at], surely=True)
+def _starts_unmarked_quote(lines: list[str], index: int) -> bool:
+    """Detect an attribution whose quoted lines have no > before them, as some clients write it."""
+    following = next((line for line in lines[index + 1 : index + 5] if line), "")
+    return not following.startswith(">") and _is_attribution(lines[index], strict=True)

@@ -1,4 +1,4 @@
-"""TLS, passwords and OAuth2, and which failures need a person."""
+"""Signing in to mail servers: TLS, passwords, OAuth2, and which failures need someone to act."""
 
 import threading
 
@@ -23,55 +23,55 @@ from tests.support.servers import free_port
 pytest_plugins = ["tests.support.mail"]
 
 
-def failure(settings):
+def poll_error(settings):
     with pytest.raises(SourceError) as raised:
         MailWatcher(settings).poll()
     return raised.value
 
 
-def examined(settings):
+def doctor_probes(settings):
     return dict(connection_probes(Settings(), Config.model_validate({"connections": {"mail": settings}})))
 
 
-def answering(answer, heard, capabilities=b"IMAP4rev1", signs_in=False):
-    """Answers whatever follows CAPABILITY with this, or hangs up."""
+def imap_script(response, received, capabilities=b"IMAP4rev1", signs_in=False):
+    """Return a script that gives `response` to every command except CAPABILITY, or disconnects if it is None."""
 
-    def talk(sock):
+    def script(sock):
         sock.sendall(b"* OK The Microsoft Exchange IMAP4 service is ready.\r\n")
         for line in sock.makefile("rb"):
-            heard.append(line)
+            received.append(line)
             if b"CAPABILITY" in line:
                 sock.sendall(b"* CAPABILITY %b\r\n%b OK Done\r\n" % (capabilities, line.split()[0]))
             elif signs_in and b" LOGIN " in line:
                 sock.sendall(b"%b OK LOGIN completed.\r\n" % line.split()[0])
-            elif answer:
-                sock.sendall(b"%b %b\r\n" % (line.split()[0], answer))
+            elif response:
+                sock.sendall(b"%b %b\r\n" % (line.split()[0], response))
             else:
                 return
 
-    return talk
+    return script
 
 
 @pytest.mark.parametrize(("oauth", "starttls"), [(False, True), (True, False), (True, True)])
-def test_each_way_of_signing_in_reads(account, oauth, starttls):
+def test_mail_can_be_read_with_each_sign_in_method(account, oauth, starttls):
     watcher = MailWatcher(account.settings(oauth, starttls))
     watcher.poll()
     account.deliver(make_email())
     assert watcher.poll_subjects() == ["My order"]
 
 
-def test_a_password_is_read_as_env_files_leave_it(account, monkeypatch):
+def test_quotes_and_line_breaks_around_a_password_are_ignored(account, monkeypatch):
     monkeypatch.setenv("MAIL_READ_PASSWORD", '"lesen-Größe-1"\r\n')
     assert MailWatcher(account.settings()).poll().summary.startswith("0 mails")
 
 
-def test_the_reader_may_be_another_user(account, mail_servers):
+def test_read_user_can_differ_from_user(account, mail_servers):
     account.deliver(make_email())
     assert MailWatcher(mail_servers.account().settings(read_user=account.user)).poll().summary.startswith("1 mail ")
 
 
 @pytest.mark.parametrize(
-    ("variable", "value", "words"),
+    ("variable", "value", "message"),
     [
         ("MAIL_READ_PASSWORD", "hunter2", "refused the sign-in of support@"),
         ("MAIL_READ_PASSWORD", "", "MAIL_READ_PASSWORD, which is not set"),
@@ -79,15 +79,15 @@ def test_the_reader_may_be_another_user(account, mail_servers):
         ("MAIL_READ_SECRET", "hunter2", "invalid_client"),
     ],
 )
-def test_a_wrong_credential_is_a_refusal_that_does_not_show_it(account, monkeypatch, variable, value, words):
+def test_a_wrong_credential_is_an_auth_error_that_does_not_reveal_it(account, monkeypatch, variable, value, message):
     monkeypatch.setenv(variable, value)
-    error = failure(account.settings(oauth="PASSWORD" not in variable))
+    error = poll_error(account.settings(oauth="PASSWORD" not in variable))
     assert type(error) is SourceAuthError
-    assert words in str(error)
+    assert message in str(error)
     assert "hunter2" not in str(error)
 
 
-def test_an_access_token_is_kept_and_a_revoked_one_is_renewed_with_the_newest_refresh_token(account, mail_servers):
+def test_an_access_token_is_cached_and_a_revoked_one_is_renewed_with_the_newest_refresh_token(account, mail_servers):
     watcher = MailWatcher(account.settings(oauth=True))
     tokens = mail_servers.tokens
     tokens.requests.clear()
@@ -99,21 +99,21 @@ def test_an_access_token_is_kept_and_a_revoked_one_is_renewed_with_the_newest_re
     assert [form["refresh_token"] for form in tokens.requests] == ["refresh-read", "refresh-of-day-0"]
 
 
-@pytest.mark.parametrize(("status", "kind"), [(503, SourceError), (429, SourceRateLimitError)])
-def test_a_failing_token_endpoint_is_no_refusal(account, mail_servers, status, kind):
+@pytest.mark.parametrize(("status", "error_type"), [(503, SourceError), (429, SourceRateLimitError)])
+def test_a_failing_token_endpoint_is_not_an_auth_error(account, mail_servers, status, error_type):
     mail_servers.tokens.failing[account.user] = status
-    assert type(failure(account.settings(oauth=True))) is kind
+    assert type(poll_error(account.settings(oauth=True))) is error_type
 
 
 def test_a_token_response_over_the_size_limit_is_a_temporary_failure(account, monkeypatch):
     monkeypatch.setattr("shared.http.MAX_RESPONSE_BYTES", 10)
-    error = failure(account.settings(oauth=True))
+    error = poll_error(account.settings(oauth=True))
     assert type(error) is SourceError
     assert "larger than the limit" in str(error)
 
 
 @pytest.mark.parametrize(
-    ("answer", "kind"),
+    ("response", "error_type"),
     [
         (b"NO [UNAVAILABLE] Temporary authentication failure.", SourceError),
         (b"NO [ALERT] Too many simultaneous connections. (Failure)", SourceRateLimitError),
@@ -123,47 +123,47 @@ def test_a_token_response_over_the_size_limit_is_a_temporary_failure(account, mo
         (None, SourceError),
     ],
 )
-def test_only_a_lasting_no_is_a_refusal(account, mail_servers, monkeypatch, answer, kind):
+def test_only_a_permanent_rejection_is_an_auth_error(account, mail_servers, monkeypatch, response, error_type):
     monkeypatch.setenv("MAIL_READ_PASSWORD", "hunter2")
-    with scripted_server(answering(answer, []), mail_servers.server_context) as server:
-        error = failure(account.settings(imap=server))
-    assert type(error) is kind
+    with scripted_server(imap_script(response, []), mail_servers.server_context) as server:
+        error = poll_error(account.settings(imap=server))
+    assert type(error) is error_type
     assert error.permanent is False
     assert "hunter2" not in str(error)
 
 
 @pytest.mark.parametrize(
-    ("answer", "signs_in", "words", "wait"),
+    ("response", "signs_in", "message", "wait"),
     [
         (b"NO LOGIN failed.", False, "take no password, only OAuth2", 0),
         (b"BAD User is authenticated but not connected.", True, "IMAP is turned off for this mailbox", 0),
         (b"BAD Request is throttled. Suggested Backoff Time: 299961 milliseconds", True, "fewer requests", 300),
     ],
 )
-def test_exchanges_answers_are_explained_also_by_the_doctor(
-    account, mail_servers, monkeypatch, answer, signs_in, words, wait
+def test_exchange_errors_are_explained_by_both_the_reader_and_the_doctor(
+    account, mail_servers, monkeypatch, response, signs_in, message, wait
 ):
     monkeypatch.setenv("MAIL_READ_PASSWORD", "hunter2")
-    with scripted_server(answering(answer, [], signs_in=signs_in), mail_servers.server_context) as server:
+    with scripted_server(imap_script(response, [], signs_in=signs_in), mail_servers.server_context) as server:
         settings = account.settings(imap=server)
-        error = failure(settings)
-        with pytest.raises(UserError, match=words):
-            examined(settings)["mail (read)"]()
-    assert words in str(error)
+        error = poll_error(settings)
+        with pytest.raises(UserError, match=message):
+            doctor_probes(settings)["mail (read)"]()
+    assert message in str(error)
     assert error.wait == wait
 
 
 def test_the_doctor_says_when_a_credential_can_send_but_not_reply(account):
-    sending = examined(account.settings(imap=f"127.0.0.1:{free_port()}", copy_to_sent=False))["mail (write)"]
+    sending = doctor_probes(account.settings(imap=f"127.0.0.1:{free_port()}", copy_to_sent=False))["mail (write)"]
     assert "it can send, but not reply. No connection could be made" in sending()
 
 
-def test_an_app_password_is_read_as_googles_page_shows_it(account, mail_servers, monkeypatch):
-    heard = []
+def test_spaces_in_a_pasted_google_app_password_are_removed(account, mail_servers, monkeypatch):
+    received = []
     monkeypatch.setenv("MAIL_READ_PASSWORD", "abcd\xa0efgh\xa0ijkl\xa0mnop")
-    with scripted_server(answering(b"NO Failure", heard), mail_servers.server_context) as server:
-        failure(account.settings(imap=server))
-    assert any(b"abcdefghijklmnop" in line for line in heard)
+    with scripted_server(imap_script(b"NO Failure", received), mail_servers.server_context) as server:
+        poll_error(account.settings(imap=server))
+    assert any(b"abcdefghijklmnop" in line for line in received)
 
 
 @pytest.mark.parametrize("starttls", [False, True])
@@ -171,26 +171,26 @@ def test_a_certificate_of_another_authority_or_name_is_refused(account, tmp_path
     trustme.CA().cert_pem.write_to_path(tmp_path / "other.pem")
     by_name = account.settings(starttls=starttls)["imap"].replace("127.0.0.1", "localhost")
     for wrong in ({"ca_file": tmp_path / "other.pem"}, {"imap": by_name}):
-        error = failure(account.settings(starttls=starttls, **wrong))
+        error = poll_error(account.settings(starttls=starttls, **wrong))
         assert type(error) is SourceError
         assert error.permanent is True
         assert "certificate of" in str(error)
 
 
 def test_no_credential_is_sent_without_tls(account):
-    heard = []
-    with scripted_server(answering(b"OK Done", heard, b"IMAP4rev1 AUTH=PLAIN")) as server:
-        assert "offers no STARTTLS" in str(failure(account.settings(starttls=True, imap=server)))
-    assert {line.split()[1] for line in heard} <= {b"CAPABILITY", b"LOGOUT"}
+    received = []
+    with scripted_server(imap_script(b"OK Done", received, b"IMAP4rev1 AUTH=PLAIN")) as server:
+        assert "offers no STARTTLS" in str(poll_error(account.settings(starttls=True, imap=server)))
+    assert {line.split()[1] for line in received} <= {b"CAPABILITY", b"LOGOUT"}
 
 
-def test_wrong_settings_are_named(account, tmp_path):
-    assert "may need STARTTLS" in str(failure(account.settings(starttls=True, imap_tls="implicit")))
-    assert "no connection could be made" in str(failure(account.settings(imap=f"127.0.0.1:{free_port()}")))
-    assert "holds no PEM certificate" in str(failure(account.settings(ca_file=tmp_path / "none.pem")))
+def test_errors_name_the_setting_that_is_wrong(account, tmp_path):
+    assert "may need STARTTLS" in str(poll_error(account.settings(starttls=True, imap_tls="implicit")))
+    assert "no connection could be made" in str(poll_error(account.settings(imap=f"127.0.0.1:{free_port()}")))
+    assert "holds no PEM certificate" in str(poll_error(account.settings(ca_file=tmp_path / "none.pem")))
 
 
-def test_a_dripping_server_is_cut_off(account, mail_servers, monkeypatch):
+def test_a_slow_server_is_disconnected_at_the_deadline(account, mail_servers, monkeypatch):
     def drip(sock):
         for _ in range(1000):
             sock.sendall(b"*")
@@ -198,7 +198,7 @@ def test_a_dripping_server_is_cut_off(account, mail_servers, monkeypatch):
 
     monkeypatch.setattr(reader, "POLL_TIMEOUT", 0.3)
     with scripted_server(drip, mail_servers.server_context) as server:
-        assert "took longer than 0.3 seconds" in str(failure(account.settings(imap=server)))
+        assert "took longer than 0.3 seconds" in str(poll_error(account.settings(imap=server)))
 
 
 def restart_after(account, days):
@@ -224,10 +224,10 @@ def test_the_read_credential_does_not_open_the_stored_write_token(account, tmp_p
     [read_file] = set((tmp_path / "oauth").iterdir()) - {write_file}
     read_file.write_bytes(write_file.read_bytes())
     restart_after(account, days=60)
-    assert type(failure(account.settings(oauth=True))) is SourceAuthError
+    assert type(poll_error(account.settings(oauth=True))) is SourceAuthError
 
 
-def test_a_write_token_that_sends_nothing_for_months_is_kept_alive(account):
+def test_a_write_token_that_is_unused_for_months_is_kept_alive(account):
     settings = account.settings(oauth=True)
     config = Config.model_validate({"connections": {"support": settings}})
     for _ in range(2):
@@ -247,7 +247,7 @@ def test_a_newly_configured_token_replaces_the_stored_one(account, monkeypatch):
     assert account.servers.tokens.requests[-1]["refresh_token"] == "refresh-of-day-5"
 
 
-def test_netease_is_told_the_clients_name_before_a_folder_is_opened(account, mail_servers, monkeypatch):
+def test_the_client_identifies_itself_to_netease_before_opening_a_folder(account, mail_servers, monkeypatch):
     monkeypatch.setenv("MAIL_READ_PASSWORD", "code")
     with scripted_server(netease_script, mail_servers.server_context) as server:
         assert MailWatcher(account.settings(imap=server)).poll().summary.startswith("0 mails in INBOX")

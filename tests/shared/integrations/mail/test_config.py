@@ -1,4 +1,4 @@
-"""The connection's settings, and the actions as values."""
+"""The mail connection's settings, and the validation of mail actions."""
 
 import pytest
 from hypothesis import given, settings
@@ -15,22 +15,22 @@ TABLE |= {"smtp": "mail.example.com:587", "read_password_env": "READ", "write_pa
 SEND = {"connection": "support", "to": "a@x.example", "subject": "Hi", "text": "Hello."}
 
 
-def connection(**changed):
-    return MailConnection(**TABLE | changed)
+def connection(**overrides):
+    return MailConnection(**TABLE | overrides)
 
 
-def test_the_port_says_which_tls_and_each_side_has_its_own_variables():
-    one = connection()
-    assert one.server("imap") == ("mail.example.com", 993, False)
-    assert one.server("smtp") == ("mail.example.com", 587, True)
-    assert one.credential_variables("read") == ["READ"]
-    assert one.credential_variables("write") == ["WRITE"]
-    assert one.should_copy_to_sent is True
+def test_the_port_selects_the_tls_mode_and_read_and_write_have_separate_variables():
+    mail = connection()
+    assert mail.server("imap") == ("mail.example.com", 993, False)
+    assert mail.server("smtp") == ("mail.example.com", 587, True)
+    assert mail.credential_variables("read") == ["READ"]
+    assert mail.credential_variables("write") == ["WRITE"]
+    assert mail.should_copy_to_sent is True
     assert connection(smtp="SMTP.gmail.com").should_copy_to_sent is False
 
 
 @pytest.mark.parametrize(
-    ("changed", "words"),
+    ("overrides", "message"),
     [
         ({"imap": None}, "imap must name a server"),
         ({"smtp": "smtp://mail.example.com"}, "smtp must name a server"),
@@ -41,9 +41,9 @@ def test_the_port_says_which_tls_and_each_side_has_its_own_variables():
         ({"read_password_env": None, "write_password_env": None}, "needs read_password_env"),
     ],
 )
-def test_settings_that_cannot_work_are_refused(changed, words):
-    with pytest.raises(ValidationError, match=words):
-        connection(**changed)
+def test_settings_that_cannot_work_are_refused(overrides, message):
+    with pytest.raises(ValidationError, match=message):
+        connection(**overrides)
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_each_kind_of_entry_in_only_limits_its_own_kind(only, allowed):
 
 
 @pytest.mark.parametrize(
-    ("terms", "words"),
+    ("clauses", "message"),
     [
         ({"select": "p"}, "“select” does not apply"),
         ({"condition": {"test": "below", "number": 5}}, "“when below” does not apply"),
@@ -77,9 +77,9 @@ def test_each_kind_of_entry_in_only_limits_its_own_kind(only, allowed):
         ({"then": {"action": "reply", "connection": "other"}}, "that the mail came by"),
     ],
 )
-def test_a_watch_that_makes_no_sense_for_mail_is_refused(terms, words):
-    with pytest.raises(UserError, match=words):
-        connection(only=["INBOX"]).check_can_read("support", Spec(**{"source": "mail:support"} | terms))
+def test_a_watch_with_clauses_that_do_not_apply_to_mail_is_refused(clauses, message):
+    with pytest.raises(UserError, match=message):
+        connection(only=["INBOX"]).check_can_read("support", Spec(**{"source": "mail:support"} | clauses))
 
 
 def test_a_connection_does_only_what_it_has_a_credential_and_a_server_for():
@@ -94,7 +94,7 @@ def test_a_connection_does_only_what_it_has_a_credential_and_a_server_for():
 
 
 @pytest.mark.parametrize(
-    "changed",
+    "overrides",
     [
         *(
             {"to": to}
@@ -106,19 +106,19 @@ def test_a_connection_does_only_what_it_has_a_credential_and_a_server_for():
         {"bcc": "b@x.example"},
     ],
 )
-def test_the_types_hold_no_second_header_or_recipient(changed):
+def test_header_and_recipient_injection_is_rejected(overrides):
     with pytest.raises(ValidationError):
-        SendEmail(**SEND | changed)
+        SendEmail(**SEND | overrides)
 
 
 @settings(max_examples=40)
 @given(st.text(st.characters()), st.text(st.characters()), st.sampled_from([1, 400]))
-def test_any_words_make_a_mail_that_loses_no_letter(subject, text, times):
+def test_any_text_makes_a_valid_mail_without_losing_letters(subject, text, times):
     mail = SendEmail.from_untrusted("support", "a@x.example", subject * times, f"x{text}" * times)
     assert list(filter(str.isalpha, mail.text)) == list(filter(str.isalpha, f"x{text}" * times))
 
 
-def test_a_sources_words_are_tidied_and_not_cut():
+def test_untrusted_text_is_cleaned_but_not_truncated():
     mail = SendEmail.from_untrusted(
         "support", "a@x.example", " Price\r\n\u202efell\0 ", "Word. " * 1000, "support@example.com"
     )
@@ -126,6 +126,6 @@ def test_a_sources_words_are_tidied_and_not_cut():
     assert mail.text.count("Word.") == 1000
 
 
-def test_microsofts_smtp_server_is_asked_on_the_port_that_it_has():
+def test_microsofts_smtp_server_defaults_to_port_587():
     connection = MailConnection(**TABLE | {"smtp": "SMTP.office365.com"})
     assert connection.server("smtp") == ("smtp.office365.com", 587, True)

@@ -1,4 +1,4 @@
-"""Mail as it really comes: what its headers say, and which of its text is new."""
+"""Parsing real-world mail: its headers, its encodings, and which part of its text is new."""
 
 from base64 import b64encode
 
@@ -13,12 +13,12 @@ NEW = "Thanks, that helps."
 OLD = "I want a refund."
 
 
-def text(mail):
+def body_text(mail):
     data = mail if isinstance(mail, bytes) else mail.as_bytes()
     return parse_body(data, MessageHeaders(data), truncated=False, attachments=[]).text
 
 
-def head(**headers):
+def parsed_headers(**headers):
     return MessageHeaders(make_email(**headers).as_bytes())
 
 
@@ -44,8 +44,8 @@ def head(**headers):
         f"##- Please type your reply above this line -##\n{OLD}",
     ],
 )
-def test_what_a_client_quotes_is_not_new(quoted):
-    assert text(make_email(f"{NEW}\n\n{quoted}", "Re: Hi")) == NEW
+def test_quoted_mail_is_removed(quoted):
+    assert body_text(make_email(f"{NEW}\n\n{quoted}", "Re: Hi")) == NEW
 
 
 @pytest.mark.parametrize(
@@ -60,17 +60,19 @@ def test_what_a_client_quotes_is_not_new(quoted):
         f'<style>p {{ color: red }}</style><span style="display: none">{OLD}</span><!-- {OLD} -->',
     ],
 )
-def test_html_is_read_as_it_is_seen_and_without_what_it_quotes(quoted):
-    assert text(make_email(subject="AW: Hi", html=f"<div>Thanks,&nbsp;<b>that</b>\nhelps.</div><br>{quoted}")) == NEW
+def test_hidden_and_quoted_html_is_removed(quoted):
+    assert (
+        body_text(make_email(subject="AW: Hi", html=f"<div>Thanks,&nbsp;<b>that</b>\nhelps.</div><br>{quoted}")) == NEW
+    )
 
 
-def test_answers_between_and_below_quotations_are_new():
+def test_replies_between_and_below_quotations_are_kept():
     mail = make_email("On 11/01/2027 10:02, S wrote:\n> Which size?\nLarge.\n> Which colour?\n\nRed.", "Re: Hi")
-    assert text(mail) == "Large.\n\nRed."
+    assert body_text(mail) == "Large.\n\nRed."
 
 
 @pytest.mark.parametrize(
-    ("subject", "written"),
+    ("subject", "raw"),
     [
         ("Error", "It prints:\n> npm ERR! 404\nWhy?"),
         ("Re: Trip", "From: Berlin\nTo: Paris\nDate: 11 January, 10:02\nPlease book it."),
@@ -80,8 +82,8 @@ def test_answers_between_and_below_quotations_are_new():
         ("Fwd: Re: Hi", "Begin forwarded message:\n> From: a@b.example\n> A refund."),
     ],
 )
-def test_what_was_pasted_or_forwarded_stays(subject, written):
-    assert text(make_email(written, subject)) == written
+def test_pasted_and_forwarded_text_is_kept(subject, raw):
+    assert body_text(make_email(raw, subject)) == raw
 
 
 def test_an_attached_mail_is_read_and_other_attachments_are_named():
@@ -89,26 +91,26 @@ def test_an_attached_mail_is_read_and_other_attachments_are_named():
     mail.add_attachment(make_email(OLD, "Größe"))
     mail.add_attachment("Secret.", filename="Übersicht.txt")
     attached = f"Attached mail:\nFrom: Jane Doe <{CUSTOMER}>\nSubject: Größe\n{OLD}"
-    assert text(mail) == f"See below.\n\n{attached}\nAttached: Übersicht.txt"
+    assert body_text(mail) == f"See below.\n\n{attached}\nAttached: Übersicht.txt"
 
 
 @pytest.mark.parametrize(
     ("plain", "expected"), [("Plain.", "Plain."), (" ", "Rich."), ("Please view as HTML.", "Rich.")]
 )
-def test_the_plain_alternative_is_read_if_it_says_something(plain, expected):
+def test_the_plain_alternative_is_used_unless_it_is_empty_or_a_teaser(plain, expected):
     mail = make_email(plain)
     mail.add_alternative("<p>Rich.</p>", subtype="html")
-    assert text(mail) == expected
+    assert body_text(mail) == expected
 
 
 def test_the_html_is_read_if_the_plain_alternative_is_only_its_start():
     mail = make_email("Dear customer, …")
     mail.add_alternative("<p>Dear customer,</p><p>we are recalling the lamp that you bought.</p>", subtype="html")
-    assert text(mail) == "Dear customer,\nwe are recalling the lamp that you bought."
+    assert body_text(mail) == "Dear customer,\nwe are recalling the lamp that you bought."
 
 
 @pytest.mark.parametrize(
-    ("label", "codec", "words"),
+    ("label", "codec", "content"),
     [
         ("iso-8859-1", "cp1252", "„Größe“ 5 €"),
         ("us-ascii", "utf-8", "Größe"),
@@ -120,11 +122,11 @@ def test_the_html_is_read_if_the_plain_alternative_is_only_its_start():
         ("zlib", "utf-8", "Größe"),
     ],
 )
-def test_odd_charsets_are_read_in_subject_and_text(label, codec, words):
-    coded = b64encode(words.encode(codec)).decode()
-    mail = f"Subject: =?{label}?B?{coded}?=\nContent-Type: text/plain; charset={label}\n".encode()
-    assert MessageHeaders(mail).subject == text(mail + b"\n" + words.encode(codec)) == words
-    assert text(mail + f"Content-Transfer-Encoding: Base64 \n\n{coded}".encode()) == words
+def test_unusual_charsets_are_decoded_in_subject_and_body(label, codec, content):
+    encoded = b64encode(content.encode(codec)).decode()
+    mail = f"Subject: =?{label}?B?{encoded}?=\nContent-Type: text/plain; charset={label}\n".encode()
+    assert MessageHeaders(mail).subject == body_text(mail + b"\n" + content.encode(codec)) == content
+    assert body_text(mail + f"Content-Transfer-Encoding: Base64 \n\n{encoded}".encode()) == content
 
 
 @pytest.mark.parametrize("subject", ["=?utf-8?q?Gr=F6=DFe?=", "=?unicode-1-1-utf-7?q?Gr+APYA3w-e?="])
@@ -150,13 +152,13 @@ def test_fingerprints_match_those_that_earlier_releases_stored(subject, codec, l
 
 def test_flowed_text_is_joined():
     assert (
-        text(b"Content-Type: text/plain; format=flowed; delsp=yes\r\n\r\nA charge \r\nback  \r\nnow.")
+        body_text(b"Content-Type: text/plain; format=flowed; delsp=yes\r\n\r\nA charge \r\nback  \r\nnow.")
         == "A chargeback now."
     )
 
 
 @pytest.mark.parametrize(
-    ("written", "title"),
+    ("raw", "title"),
     [
         (b"From: =?utf-8?Q?J=C3=BCrgen?= <j@x.example>", "Jürgen <j@x.example>: (no subject)"),
         ("From: Müller, Jürgen <j@X.example>\nSubject: Größe".encode(), "Müller, Jürgen <j@x.example>: Größe"),
@@ -169,8 +171,8 @@ def test_flowed_text_is_joined():
         (b"Subject: \xf7\xcf\xda\nContent-Type: text/plain; charset=koi8-r", "(unknown sender): Воз"),
     ],
 )
-def test_the_title_is_sender_and_subject(written, title):
-    assert change_from_headers(MessageHeaders(written + b"\n\n"), "", ADDRESS).title == title
+def test_the_title_is_sender_and_subject(raw, title):
+    assert change_from_headers(MessageHeaders(raw + b"\n\n"), "", ADDRESS).title == title
 
 
 @pytest.mark.parametrize(
@@ -187,9 +189,9 @@ def test_the_title_is_sender_and_subject(written, title):
         {"reply_to": "noreply@x.example"},
     ],
 )
-def test_a_robot_is_known_and_has_nobody_to_answer_to(headers):
-    assert head(**headers).is_robot is True
-    assert head(**headers).reply_recipients(ADDRESS) == ((), ())
+def test_automated_mail_is_detected_and_has_no_reply_recipients(headers):
+    assert parsed_headers(**headers).is_robot is True
+    assert parsed_headers(**headers).reply_recipients(ADDRESS) == ((), ())
 
 
 @pytest.mark.parametrize(
@@ -205,12 +207,15 @@ def test_a_robot_is_known_and_has_nobody_to_answer_to(headers):
         ({"reply_to": "a%evil.example@x.example"}, [], []),
     ],
 )
-def test_a_reply_goes_where_the_original_asks(headers, to, cc):
-    assert (head(**headers).is_robot, *map(list, head(**headers).reply_recipients(ADDRESS))) == (False, to, cc)
+def test_reply_recipients_follow_the_originals_headers(headers, to, cc):
+    original = parsed_headers(**headers)
+    reply_to, reply_cc = original.reply_recipients(ADDRESS)
+    assert original.is_robot is False
+    assert list(reply_to) == to
+    assert list(reply_cc) == cc
 
 
 def test_an_international_domain_is_answered_in_ascii():
-    assert MessageHeaders("From: a@Bücher.example\n\n".encode()).reply_recipients(ADDRESS) == (
-        ("a@xn--bcher-kva.example",),
-        (),
-    )
+    to, cc = MessageHeaders("From: a@Bücher.example\n\n".encode()).reply_recipients(ADDRESS)
+    assert to == ("a@xn--bcher-kva.example",)
+    assert cc == ()

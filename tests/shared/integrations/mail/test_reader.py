@@ -1,4 +1,4 @@
-"""A folder as a source, against Dovecot."""
+"""The mail reader, polling a real Dovecot server."""
 
 import imaplib
 from datetime import UTC, datetime, timedelta
@@ -19,13 +19,19 @@ LAST_MONTH = datetime.now(UTC) - timedelta(days=30)
 
 @pytest.fixture
 def commands(monkeypatch):
+    """The data that IMAP clients send during the test."""
     sent = []
     send = imaplib.IMAP4.send
-    monkeypatch.setattr(imaplib.IMAP4, "send", lambda self, data: (sent.append(data), send(self, data)))
+
+    def record_and_send(self, data):
+        sent.append(data)
+        send(self, data)
+
+    monkeypatch.setattr(imaplib.IMAP4, "send", record_and_send)
     return sent
 
 
-def test_new_mail_is_told_once_and_the_backlog_never_and_all_stays_unread(account, commands):
+def test_new_mail_is_reported_once_without_the_backlog_and_stays_unread(account, commands):
     account.deliver(make_email(subject="Before"))
     watcher = MailWatcher(account.settings())
     baseline = watcher.poll()
@@ -45,19 +51,19 @@ def test_new_mail_is_told_once_and_the_backlog_never_and_all_stays_unread(accoun
     assert account.unread_count() == 2
 
 
-def test_ten_thousand_mails_cost_an_unchanged_check_no_more_than_one(account, mail_servers, commands):
+def test_an_unchanged_check_costs_the_same_with_ten_thousand_mails_as_with_one(account, mail_servers, commands):
     small = mail_servers.account()
     small.deliver(make_email())
     account.flood(10_000, LAST_MONTH)
-    cost = []
-    for one in (small, account):
-        watcher = start_watcher(one)
+    command_counts = []
+    for mailbox in (small, account):
+        watcher = start_watcher(mailbox)
         commands.clear()
         assert watcher.poll().changes == []
-        cost.append(sum(data.endswith(b"\r\n") for data in commands))
-    assert cost[0] == cost[1] <= 6
-    kept = {change.new for item in watcher.items if (change := MailReader.item_to_change(item))}
-    assert kept == {f"Text {index}" for index in range(9_980, 10_000)}
+        command_counts.append(sum(data.endswith(b"\r\n") for data in commands))
+    assert command_counts[0] == command_counts[1] <= 6
+    stored = {change.new for item in watcher.items if (change := MailReader.item_to_change(item))}
+    assert stored == {f"Text {index}" for index in range(9_980, 10_000)}
     assert sum(len(item.model_dump_json()) for item in watcher.items) < 25_000
     account.deliver(make_email(subject="New"))
     assert watcher.poll_subjects() == ["New"]
@@ -65,7 +71,7 @@ def test_ten_thousand_mails_cost_an_unchanged_check_no_more_than_one(account, ma
 
 
 @pytest.mark.parametrize("forget_dates", [False, True])
-def test_after_renumbering_nothing_old_is_told_and_nothing_new_is_lost(account, forget_dates):
+def test_after_renumbering_no_old_mail_is_reported_and_no_new_mail_is_lost(account, forget_dates):
     account.flood(700, LAST_MONTH)
     account.deliver(make_email(subject="Moved in", date="Mon, 1 Jan 2001 10:00:00 +0000"))
     watcher = start_watcher(account)
@@ -81,7 +87,7 @@ def test_after_renumbering_nothing_old_is_told_and_nothing_new_is_lost(account, 
     assert watcher.poll_subjects() == []
 
 
-def test_a_folder_that_is_filled_again_bit_by_bit_tells_nothing_old(account):
+def test_a_recreated_folder_that_is_refilled_gradually_reports_no_old_mail(account):
     old = [make_email(subject="One"), make_email(subject="Two", message_id=None)]
     account.deliver(*old, folder="Orders")
     watcher = start_watcher(account, "mail:support/Orders")
@@ -101,7 +107,7 @@ def test_a_mail_that_is_moved_away_and_back_is_not_new(account):
     assert watcher.poll_subjects() == []
 
 
-def test_a_flood_is_read_in_portions_without_loss(account):
+def test_a_flood_is_read_in_batches_without_loss(account):
     watcher = start_watcher(account)
     account.flood(350, LAST_MONTH, "New")
     first = watcher.poll()
@@ -122,14 +128,14 @@ def test_a_flood_within_one_second_is_not_lost_after_renumbering(account, monkey
     assert watcher.poll_subjects() + watcher.poll_subjects() == list("ABCDE")
 
 
-def test_a_slow_server_gets_smaller_portions(account, monkeypatch):
+def test_a_slow_server_is_read_in_smaller_batches(account, monkeypatch):
     watcher = start_watcher(account)
     account.deliver(make_email(subject="One"), make_email(subject="Two"))
     monkeypatch.setattr(polling._FolderPoll, "_is_short_of_time", True)
     assert [watcher.poll_subjects() for _ in range(3)] == [["One"], ["Two"], []]
 
 
-def test_a_slow_server_gets_a_shorter_baseline_and_its_backlog_stays_untold(account, monkeypatch, commands):
+def test_a_slow_server_gets_a_shorter_baseline_and_its_backlog_is_still_not_reported(account, monkeypatch, commands):
     account.flood(3 * polling.HEADER_BATCH_SIZE, LAST_MONTH)
     with monkeypatch.context() as patch:
         patch.setattr(polling._FolderPoll, "_is_short_of_time", True)
@@ -140,7 +146,7 @@ def test_a_slow_server_gets_a_shorter_baseline_and_its_backlog_stays_untold(acco
     assert watcher.poll_subjects() == ["New"]
 
 
-def test_a_huge_mail_is_told_with_all_its_attachments(account):
+def test_a_huge_mail_is_reported_with_the_names_of_all_its_attachments(account):
     watcher = start_watcher(account)
     photos = make_email("See the photos.")
     for name in ("Küche.jpg", "a very long name " * 4 + "ü.jpg"):
@@ -194,7 +200,7 @@ def test_contains_and_ignore_read_the_whole_mail(account, make):
     assert ignoring.poll_subjects() == []
 
 
-def test_text_past_the_limit_is_remarked_and_large_mails_come_in_smaller_portions(account, monkeypatch):
+def test_text_over_the_limit_causes_a_notice_and_large_mails_are_read_in_smaller_batches(account, monkeypatch):
     monkeypatch.setattr(fetch, "MAX_TEXT_BYTES", 600_000)
     monkeypatch.setattr(polling, "MAX_TEXT_PER_POLL", 400_000)
     watcher = start_watcher(account)
@@ -205,7 +211,7 @@ def test_text_past_the_limit_is_remarked_and_large_mails_come_in_smaller_portion
     assert watcher.poll_subjects() == ["Small"]
 
 
-def test_a_mail_that_cannot_be_parsed_is_told_by_its_headers(account):
+def test_a_mail_that_cannot_be_parsed_is_reported_by_its_headers(account):
     watcher = start_watcher(account)
     nested = b"From: a@b.example\nSubject: Nested\n" + b"Content-Type: message/rfc822\n\n" * 1200
     account.deliver(
@@ -222,8 +228,8 @@ def test_a_mail_that_the_server_cannot_serve_blocks_no_other_and_passes_every_fi
     watcher = start_watcher(account, subjects=["New"])
     account.flood(3, LAST_MONTH, "New")
     account.files()[1].chmod(0)
-    told = [change.new for change in watcher.poll().changes]
-    assert told == ["Text 0", "(Its text could not be read.)", "Text 2"]
+    reported = [change.new for change in watcher.poll().changes]
+    assert reported == ["Text 0", "(Its text could not be read.)", "Text 2"]
     assert watcher.poll_subjects() == []
 
 
@@ -235,15 +241,15 @@ def test_a_folder_is_found_as_people_type_it(account, typed):
     assert watcher.poll_subjects() == ["Here"]
 
 
-def test_a_missing_folder_names_those_that_may_be_read(account):
+def test_the_error_for_a_missing_folder_lists_the_allowed_folders(account):
     for folder in ("Bestellübersicht", "Private"):
         account.deliver(make_email(), folder=folder)
-    with pytest.raises(SourceError, match=r"no folder “Bestellungen”\. It has: Bestellübersicht, INBOX\.$") as failure:
+    with pytest.raises(SourceError, match=r"no folder “Bestellungen”\. It has: Bestellübersicht, INBOX\.$") as raised:
         MailWatcher(account.settings(only=["INBOX", "Best*"]), "mail:support/Bestellungen").poll()
-    assert failure.value.permanent
+    assert raised.value.permanent
 
 
-def test_filters_pick_by_sender_subject_and_ignore_and_nothing_else_is_kept(account):
+def test_filters_select_by_sender_subject_and_ignored_words_and_other_mail_is_not_stored(account):
     senders = ["@Acme.example", "Bob@x.example", "jürgen müller", "bücher.example"]
     watcher = start_watcher(account, senders=senders, subjects=["invoice"], ignore=["weekly*digest"])
     wanted = ["a@acme.example", "a@eu.acme.example", "BOB@x.example", "Dr. Jürgen Müller <j@y.example>"]
@@ -282,6 +288,8 @@ def test_the_mails_of_a_thread_are_one_item(account):
     first = make_email()
     second = make_email(replying_to=first)
     account.deliver(first, second, make_email())
-    one, two, other = watcher.poll().changes
+    first_change, second_change, unrelated_change = watcher.poll().changes
     account.deliver(make_email(replying_to=second), make_email(replying_to=second, references=None))
-    assert {change.item for change in (one, two, *watcher.poll().changes)} == {one.item} != {other.item}
+    thread_changes = [first_change, second_change, *watcher.poll().changes]
+    assert {change.item for change in thread_changes} == {first_change.item}
+    assert unrelated_change.item != first_change.item

@@ -1,4 +1,4 @@
-"""The executor's look at Slack before it posts or deletes, through the real client."""
+"""The Slack action handlers: their checks before a write and the outcomes that they report."""
 
 from types import SimpleNamespace
 
@@ -22,22 +22,22 @@ def slack(monkeypatch):
         yield slack
 
 
-def performer(slack, action):
+def make_handler(slack, action):
     connection = Config.model_validate({"connections": {"chat": CHAT | {"api_url": slack.api_url}}}).connections["chat"]
-    kind = DeletePostHandler if isinstance(action, DeletePost) else PostHandler
-    return kind(Grant.model_construct(action=action, jti="one"), connection)
+    handler_type = DeletePostHandler if isinstance(action, DeletePost) else PostHandler
+    return handler_type(Grant.model_construct(action=action, jti="one"), connection)
 
 
-def test_a_channel_to_which_another_organisation_is_invited_is_not_as_shown(slack):
-    performer(slack, POST).check_target()
+def test_a_post_is_refused_once_another_organisation_is_invited_to_the_channel(slack):
+    make_handler(slack, POST).check_target()
     slack.channels["C01"].pending_ext_shared = True
     with pytest.raises(UserError, match="shared with another organisation"):
-        performer(slack, POST).check_target()
+        make_handler(slack, POST).check_target()
 
 
 def test_an_undo_is_refused_once_the_message_is_edited_or_gone(slack):
-    _, ts, _ = (performer(slack, POST).act().reference for _ in range(3))
-    undo = performer(slack, POST.undo_action(ts))
+    _, ts, _ = (make_handler(slack, POST).act().reference for _ in range(3))
+    undo = make_handler(slack, POST.undo_action(ts))
     undo.check_target()
     slack.edit("C01", ts, "The price rose.")
     with pytest.raises(UserError, match="edited after"):
@@ -58,15 +58,15 @@ def test_an_undo_is_refused_once_the_message_is_edited_or_gone(slack):
         ("drop", "unknown"),
     ],
 )
-def test_only_a_clear_refusal_is_not_done(slack, error, outcome):
+def test_only_a_clear_slack_error_counts_as_not_done(slack, error, outcome):
     slack.fail("chat.postMessage", error)
-    assert performer(slack, POST).act().outcome == outcome
+    assert make_handler(slack, POST).act().outcome == outcome
 
 
 def test_a_redirect_after_the_post_is_unknown_and_not_followed(slack, site):
     refusal = site.serve("/other", '{"ok": false, "error": "invalid_arguments"}')
     site.serve("/api/chat.postMessage", status=302, headers={"Location": refusal})
-    assert performer(SimpleNamespace(api_url=site.url("/api/")), POST).act().outcome == "unknown"
+    assert make_handler(SimpleNamespace(api_url=site.url("/api/")), POST).act().outcome == "unknown"
     assert len(site.requests) == 1
 
 
@@ -74,10 +74,10 @@ def test_a_post_goes_through_the_proxy_that_the_environment_names(slack, site, m
     for name in ("no_proxy", "NO_PROXY"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HTTPS_PROXY", site.url())
-    performer(slack, POST).act()
+    make_handler(slack, POST).act()
     assert len(site.requests) == 1
     assert slack.messages("C01") == []
 
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    assert performer(slack, POST).act().outcome == "done"
+    assert make_handler(slack, POST).act().outcome == "done"
     assert len(site.requests) == 1
