@@ -1,6 +1,6 @@
 """Turn differences in issues, comments and releases into changes, and apply the watch's filters.
 
-This module makes no requests of its own.
+This module makes no requests itself. The pollers pass in callbacks for the data that it needs only sometimes.
 """
 
 from collections.abc import Callable, Iterable

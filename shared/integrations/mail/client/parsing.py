@@ -37,6 +37,46 @@ _ADDRESS_TOKEN = re.compile(
 )
 
 
+_AUTO_REPLY_HEADERS = ("X-Autoreply", "X-Autorespond", "X-Failed-Recipients")
+_MAILING_LIST_HEADERS = ("List-Id", "List-Unsubscribe")
+MARKER_HEADER = "X-Watchgate-ID"  # repeats our Message-ID, which Outlook.com and Amazon SES replace with their own
+FETCHED_HEADERS = (
+    "From",
+    "To",
+    "Cc",
+    "Reply-To",
+    "Subject",
+    "Date",
+    "Message-ID",
+    "In-Reply-To",
+    "References",
+    "Received",
+    "Content-Type",
+    "Return-Path",
+    "Auto-Submitted",
+    "Precedence",
+    MARKER_HEADER,
+    *_AUTO_REPLY_HEADERS,
+    *_MAILING_LIST_HEADERS,
+)
+
+_REPLY_PREFIXES = "re|aw|antw|sv|vs|odp|ynt|rif|res|r|atb|vá|απ|отв|ответ|回复|回覆|答复|返信|회신|답장"
+_FORWARD_PREFIXES = "fwd?|wg|tr|rv|enc|i|vb|vl|pd|doorst|ilt|fs|πρθ|пересл|转发|轉寄|転送|전달"
+_SUBJECT_PREFIX = re.compile(
+    rf"(?:\[[^\]]{{1,40}}\] ?)?(?:({_REPLY_PREFIXES})|{_FORWARD_PREFIXES})(?:\[\d+\]|\(\d+\))? ?[:：] ?", re.I
+)
+_NO_REPLY_ADDRESS = re.compile(
+    r"(?:^|[._+-])(?:no[._-]?reply|do[._-]?not[._-]?reply|ne[._-]?pas[._-]?repondre|no[._-]?responder)\d*[._+@-]", re.I
+)
+_DAEMON_ADDRESS = re.compile(r"(?:mailer-daemon|postmaster|bounces?)(?:[+@-]|$)", re.I)
+_AUTO_REPLY_SUBJECT = re.compile(
+    r"(?:auto(?:matic)?[ -]?(?:reply|response)|out of (?:the )?office(?: auto ?reply)?|undeliverable|unzustellbar"
+    r"|automatische antwort|abwesenheitsnotiz|réponse automatique|respuesta automática|risposta automatica"
+    r"|automatisch antwoord|resposta automática) ?(?::|$)",
+    re.I,
+)
+
+
 class _RawHeaderPolicy(Compat32):
     """Returns headers undecoded.
 
@@ -100,46 +140,6 @@ def _encoded_word_bytes(word: re.Match[str]) -> bytes:
         return binascii.a2b_qp(data, header=True) if word[2] in "qQ" else binascii.a2b_base64(data + b"==")
     except binascii.Error:
         return data
-
-
-_AUTO_REPLY_HEADERS = ("X-Autoreply", "X-Autorespond", "X-Failed-Recipients")
-_MAILING_LIST_HEADERS = ("List-Id", "List-Unsubscribe")
-MARKER_HEADER = "X-Watchgate-ID"  # repeats our Message-ID, which Outlook.com and Amazon SES replace with their own
-FETCHED_HEADERS = (
-    "From",
-    "To",
-    "Cc",
-    "Reply-To",
-    "Subject",
-    "Date",
-    "Message-ID",
-    "In-Reply-To",
-    "References",
-    "Received",
-    "Content-Type",
-    "Return-Path",
-    "Auto-Submitted",
-    "Precedence",
-    MARKER_HEADER,
-    *_AUTO_REPLY_HEADERS,
-    *_MAILING_LIST_HEADERS,
-)
-
-_REPLY_PREFIXES = "re|aw|antw|sv|vs|odp|ynt|rif|res|r|atb|vá|απ|отв|ответ|回复|回覆|答复|返信|회신|답장"
-_FORWARD_PREFIXES = "fwd?|wg|tr|rv|enc|i|vb|vl|pd|doorst|ilt|fs|πρθ|пересл|转发|轉寄|転送|전달"
-_SUBJECT_PREFIX = re.compile(
-    rf"(?:\[[^\]]{{1,40}}\] ?)?(?:({_REPLY_PREFIXES})|{_FORWARD_PREFIXES})(?:\[\d+\]|\(\d+\))? ?[:：] ?", re.I
-)
-_NO_REPLY_ADDRESS = re.compile(
-    r"(?:^|[._+-])(?:no[._-]?reply|do[._-]?not[._-]?reply|ne[._-]?pas[._-]?repondre|no[._-]?responder)\d*[._+@-]", re.I
-)
-_DAEMON_ADDRESS = re.compile(r"(?:mailer-daemon|postmaster|bounces?)(?:[+@-]|$)", re.I)
-_AUTO_REPLY_SUBJECT = re.compile(
-    r"(?:auto(?:matic)?[ -]?(?:reply|response)|out of (?:the )?office(?: auto ?reply)?|undeliverable|unzustellbar"
-    r"|automatische antwort|abwesenheitsnotiz|réponse automatique|respuesta automática|risposta automatica"
-    r"|automatisch antwoord|resposta automática) ?(?::|$)",
-    re.I,
-)
 
 
 class NamedAddress(NamedTuple):

@@ -34,11 +34,8 @@ def fetch_body(mailbox: Mailbox, headers: MessageHeaders) -> MessageBody:
     data = _fetch_section(mailbox, headers.uid, "", MAX_FULL_FETCH_BYTES)
     truncated = len(data) >= MAX_FULL_FETCH_BYTES
     if truncated:
-        structure = (
-            _fetch_skipping_damaged(mailbox, [headers.uid], ["BODYSTRUCTURE"])
-            .get(headers.uid, {})
-            .get(b"BODYSTRUCTURE")
-        )
+        fetched = _fetch_skipping_damaged(mailbox, [headers.uid], ["BODYSTRUCTURE"])
+        structure = fetched.get(headers.uid, {}).get(b"BODYSTRUCTURE")
         names = attachment_names(structure)
         parts = _TextPartFetcher(mailbox, headers.uid)
         text = parts.assemble(structure, "") if _is_multipart(structure) else parts.fetch("")
@@ -97,9 +94,8 @@ def _is_multipart(structure: Any) -> bool:
 
 
 def _fetch_section(mailbox: Mailbox, uid: int, section: str, max_bytes: int) -> bytes:
-    return fetched_content(
-        _fetch_skipping_damaged(mailbox, [uid], [f"BODY.PEEK[{section}]<0.{max_bytes}>"]).get(uid, {})
-    )
+    fetched = _fetch_skipping_damaged(mailbox, [uid], [f"BODY.PEEK[{section}]<0.{max_bytes}>"])
+    return fetched_content(fetched.get(uid, {}))
 
 
 def _fetch_skipping_damaged(
@@ -117,7 +113,6 @@ def _fetch_skipping_damaged(
             raise
     mailbox.connect()
     if half := len(uids) // 2:
-        return _fetch_skipping_damaged(mailbox, uids[:half], items) | _fetch_skipping_damaged(
-            mailbox, uids[half:], items
-        )
+        first_half = _fetch_skipping_damaged(mailbox, uids[:half], items)
+        return first_half | _fetch_skipping_damaged(mailbox, uids[half:], items)
     return _fetch_skipping_damaged(mailbox, uids, items, tries - 1) if tries > 1 else {uids[0]: {}}

@@ -133,7 +133,7 @@ class _FolderPoll:
     """The state of one poll that has mails to read."""
 
     def __init__(self, mailbox: Mailbox, spec: Spec, opened: OpenFolder, items: list[Item]) -> None:
-        self.box = mailbox
+        self.mailbox = mailbox
         self.spec = spec
         self.folder = opened
         self.address = mailbox.connection.address
@@ -152,7 +152,7 @@ class _FolderPoll:
 
         This reads more mails than are remembered, because the last ones added to a folder need not be the newest.
         """
-        uids = self.box.search(f"{max(self.folder.message_count - 2 * MAX_SEEN_MESSAGES, 0) + 1}:*")
+        uids = self.mailbox.search(f"{max(self.folder.message_count - 2 * MAX_SEEN_MESSAGES, 0) + 1}:*")
         all_headers = self._fetch_latest_headers(uids)
         mails = [
             (headers, change_from_headers(headers, self.seen_messages.record(headers), self.address))
@@ -168,7 +168,7 @@ class _FolderPoll:
         last_uid = uids[-1]
         floor = cursor.renumbered.floor if cursor.renumbered else None
         if floor is not None and floor > 0:
-            uids = sorted({*uids} & {*self.box.search(since_criteria(floor))})
+            uids = sorted({*uids} & {*self.mailbox.search(since_criteria(floor))})
         for headers in self._iter_headers(uids):
             if not (headers.size and self.seen_messages.has_seen(headers, floor)):
                 self._process_message(headers)
@@ -195,7 +195,7 @@ class _FolderPoll:
         """
         all_headers: list[MessageHeaders] = []
         for end in range(len(uids), 0, -HEADER_BATCH_SIZE):
-            all_headers[:0] = fetch.fetch_headers_tolerantly(self.box, uids[max(end - HEADER_BATCH_SIZE, 0) : end])
+            all_headers[:0] = fetch.fetch_headers_tolerantly(self.mailbox, uids[max(end - HEADER_BATCH_SIZE, 0) : end])
             if self._is_short_of_time and end > HEADER_BATCH_SIZE:
                 self.seen_messages.forgotten_until = max(
                     (headers.arrived_at for headers in all_headers[:HEADER_BATCH_SIZE]), default=-1
@@ -205,7 +205,7 @@ class _FolderPoll:
 
     def _iter_headers(self, uids: list[int]) -> Iterator[MessageHeaders]:
         for start in range(0, len(uids), HEADER_BATCH_SIZE):
-            yield from fetch.fetch_headers_tolerantly(self.box, uids[start : start + HEADER_BATCH_SIZE])
+            yield from fetch.fetch_headers_tolerantly(self.mailbox, uids[start : start + HEADER_BATCH_SIZE])
 
     def _process_message(self, headers: MessageHeaders) -> None:
         change = change_from_headers(headers, self.seen_messages.record(headers), self.address)
@@ -222,7 +222,7 @@ class _FolderPoll:
         return passes_filters(change, self.spec) and not headers.is_sent_by_watchgate(self.address)
 
     def _read_body(self, headers: MessageHeaders, change: Change) -> Change:
-        body = fetch.fetch_body(self.box, headers)
+        body = fetch.fetch_body(self.mailbox, headers)
         if not body.is_complete:
             self.incomplete_count += 1
         self.text_length += len(body.text)
@@ -236,7 +236,7 @@ class _FolderPoll:
     @property
     def _is_short_of_time(self) -> bool:
         """Whether to stop and keep what has been read. Reaching the deadline would discard it."""
-        return self.box.deadline.seconds_left < self.box.deadline.seconds / 2
+        return self.mailbox.deadline.seconds_left < self.mailbox.deadline.seconds / 2
 
     @property
     def _is_at_limit(self) -> bool:

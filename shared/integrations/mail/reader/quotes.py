@@ -81,12 +81,12 @@ def _is_attribution(line: str, *, strict: bool) -> bool:
     return has_verb or has_details
 
 
-def _attribution_length(result: list[str]) -> int:
+def _attribution_length(lines: list[str]) -> int:
     """Return how many of the last lines introduce the quotation that follows. Clients wrap a long attribution."""
     blank = 0
-    while blank < min(len(result), 3) and not result[-1 - blank]:
+    while blank < min(len(lines), 3) and not lines[-1 - blank]:
         blank += 1
-    last = result[-blank - 2 : len(result) - blank]
+    last = lines[-blank - 2 : len(lines) - blank]
     if not last:
         return 0
     if _is_attribution(last[-1], strict=True):
