@@ -8,7 +8,7 @@ run: install
 	@exec $(BIN)/watchgate up
 
 test: install
-	$(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder -m "not slow"
+	$(BIN)/pytest -n 3 --dist loadgroup --no-loadscope-reorder -m "not slow"
 
 test-slow: install
 	$(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder -m slow

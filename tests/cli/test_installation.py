@@ -34,6 +34,8 @@ from tests.support.llm_answers import rss_feed
 from tests.support.servers import free_port
 from tests.support.storage import Storage
 
+pytestmark = pytest.mark.slow
+
 PARTS = ["gate.db", "watchgate.db", "keys"]
 
 

@@ -3,12 +3,15 @@
 import json
 
 import httpx
+import pytest
 
 from bot.web.admin.lists import LISTS
 from tests.support.gate import APPROVER, OWNER
 from tests.support.llm_answers import scripted_judge
 from tests.support.system import visible_text
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.slow
 
 KEY = "hunter2hunter2"
 SEGMENT = "q7ZxK2mPv9LwT4nRb8YcJ3hD"

@@ -137,7 +137,7 @@ def test_an_admin_freezes_from_slack_and_the_operator_thaws_and_gets_a_receipt(s
     monkeypatch.setitem(slack_channel.slack.users[OWNER], "is_admin", True)
     assert "Nothing is in flight" in slack_channel.command("freeze")
     slack_channel.slack.press(APPROVER, card, "approve")
-    slack_channel.card(saying="frozen, so it waits")
+    slack_channel.card(saying="frozen, so the action is on hold")
     assert "In flight" in slack_channel.command("freeze")
     assert slack_channel.orders() == []
 

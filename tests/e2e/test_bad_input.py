@@ -72,7 +72,7 @@ def test_a_watch_in_a_channel_without_the_bot_is_refused_with_advice_to_invite_i
 
 def test_a_watch_typed_in_a_direct_message_posts_there(system, slack_channel):
     slack_channel.slack.command(OWNER, slack_channel.slack.resolve_channel(OWNER).id, f"/watch {slack_channel.url}")
-    assert "tell by direct message" in visible_text(eventually(lambda: slack_channel.posted("notice", OWNER))[0])
+    assert "alert by direct message" in visible_text(eventually(lambda: slack_channel.posted("notice", OWNER))[0])
 
 
 def test_other_peoples_private_watches_cannot_be_seen_or_controlled(system, slack_channel):

@@ -30,7 +30,7 @@ def test_a_digest_opens_with_a_summary_of_the_watches_that_use_the_model(llm_sys
     assert "I set one up" in reply
     assert "every day at 09:00, Europe/Berlin time" in reply
     confirmation = visible_text(slack_channel.wait_for_post("notice"))
-    assert "The next digest comes on" in confirmation
+    assert "The next digest is on" in confirmation
     slack_channel.number = int(confirmation.partition("#")[2].split()[0])
     slack_channel.change_price(95)
     assert "kept for the next digest" in slack_channel.command(f"why {slack_channel.number}")
@@ -53,7 +53,7 @@ def test_a_digest_opens_with_a_summary_of_the_watches_that_use_the_model(llm_sys
     assert llm_system.sql("select discarded from model_call where purpose = 'summary'") == [(3,)]
 
     slack_channel.command("digest now")
-    assert "Digest so far: nothing to tell" in visible_text(slack_channel.wait_for_post("digest", 1))
+    assert "Digest so far: nothing to report" in visible_text(slack_channel.wait_for_post("digest", 1))
     assert len(system_claude.requests) == earlier_requests + 2
 
 

@@ -126,7 +126,7 @@ def test_a_trial_does_not_send_filtered_items_to_the_model(connected_system, sla
         repository.open(subject, "We are leaving.", by="alice")
     for number in numbers:
         slack_channel.command(f"check {number}")
-        assert "1 would have been told" in slack_channel.command(f'try {number} if "the customer may leave"')
+        assert "1 would have been reported" in slack_channel.command(f'try {number} if "the customer may leave"')
         slack_channel.command(f"delete {number}")
     assert "Farewell party" not in json.dumps(connected_system.claude.requests)
 

@@ -28,7 +28,7 @@ def publish_and_check(slack_channel, number, *titles):
 
 
 def test_an_alert_has_the_reason_and_its_buttons_become_examples(slack_channel, system_claude):
-    assert "every 10 minutes at most" in slack_channel.command(f"{slack_channel.url} {RULE} every 5m")
+    assert "no more often than every 10 minutes" in slack_channel.command(f"{slack_channel.url} {RULE} every 5m")
     number = slack_channel.watch(f"{slack_channel.url} {RULE}")
     assert "every 3 hours" in slack_channel.confirmation
     assert "the customer may leave" in slack_channel.confirmation
@@ -68,8 +68,8 @@ def test_a_rule_is_tried_first_and_then_used(slack_channel):
     number = slack_channel.watch(f"{slack_channel.url} every 2m")
     publish_and_check(slack_channel, number, "We are leaving", "Thanks")
     trial = slack_channel.command(f"try {number} {RULE}")
-    assert "1 would have been told" in trial
-    assert "no longer be told" in trial
+    assert "1 would have been reported" in trial
+    assert "no longer be reported" in trial
     assert "Thanks" in trial
     assert "a month" in trial
     assert "Changed" in slack_channel.press(slack_channel.slack.ephemerals(OWNER)[-1], "Use it, every 10 minutes")

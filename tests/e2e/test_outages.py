@@ -80,7 +80,7 @@ def test_up_refuses_an_emptied_gate_database_and_starts_again_after_reconcile(tm
         assert "the gate's database is empty" in refused.stderr
         assert "watchgate reconcile" in refused.stderr
 
-        assert "one set again" in system.cli("reconcile").stdout
+        assert "match again" in system.cli("reconcile").stdout
         [lost] = tmp_path.glob("before-reconcile-*/lost-watches.jsonl")
         assert "1 imported" in system.cli("import", lost).stdout
         system.start()

@@ -33,11 +33,11 @@ def tamper(gate, *statements, **values):
 
 
 def test_an_untouched_ledger_passes_verification(gate, watchgate):
-    assert "whole: 0 entries" in watchgate("ledger", "verify").out
+    assert "intact: 0 entries" in watchgate("ledger", "verify").out
     gate.approve_and_execute(gate.propose())
     result = watchgate("ledger", "verify")
     assert result.status == 0
-    assert "whole: 8 entries" in result.out
+    assert "intact: 8 entries" in result.out
 
 
 @pytest.mark.parametrize(

@@ -151,7 +151,7 @@ def test_check_and_why_mention_that_a_watch_is_paused(bot, monkeypatch):
     for name in ("Lamp", "Desk", "Sofa"):
         bot.watch(f"named {name}")
     bot.command("snooze 2, 3")
-    assert "as the snooze ends. /watch resume 2 looks now." in bot.command("why 2")
+    assert "when the snooze ends. /watch resume 2 checks it now." in bot.command("why 2")
     with pytest.raises(UserError, match=r"2 watches are paused\. `/watch resume 2, 3` checks them"):
         bot.command("check 2, 3")
     deferred = []

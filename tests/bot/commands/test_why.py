@@ -20,8 +20,10 @@ def test_why_lists_checks_explains_silence_and_charts_a_number(any_db_bot):
         "24 Mar 10:00   95  ███",
         "25 Mar 10:00   90  █",
     ]
-    assert "3 changes: 1 told, 2 filtered out." in why
-    assert "not told: it did not make the condition true.\n95 → 90\nWed 24 Mar 10:00 CET · told.\n105 → 95" in why
+    assert "3 changes: 1 reported, 2 filtered out." in why
+    assert (
+        "not reported: it did not make the condition true.\n95 → 90\nWed 24 Mar 10:00 CET · reported.\n105 → 95" in why
+    )
     assert "Wed 24 Mar 10:00 CET · alert · ✅ arrived" in why
     assert "A check on Thu 25 Mar 12:00 CET, by its schedule." in why
 
@@ -61,7 +63,7 @@ def test_why_says_whether_a_changes_digest_has_been_built(bot):
     assert "kept for the next digest" in bot.command("why 1")
     bot.digest(hours=21)
     why = bot.command("why 1")
-    assert "which has been made since" in why
+    assert "which has since been built" in why
     assert "The digest on Wed 24 Mar 09:00 CET" in why
 
 
@@ -72,9 +74,9 @@ def test_after_a_move_an_earlier_change_goes_into_the_old_channels_digest(bot):
     bot.wait(minutes=1)
     bot.command("edit 1 in <#C01>")
     assert "120 → 95" not in bot.digest(hours=21)
-    assert "the channel that it told in then, which is still to come" in bot.command("why 1")
+    assert "the channel that it posted to at the time, which is still to come" in bot.command("why 1")
     assert "120 → 95" in bot.digest("C02", days=4)
-    assert "the channel that it told in then, which has been made since" in bot.command("why 1")
+    assert "the channel that it posted to at the time, which has since been built" in bot.command("why 1")
 
 
 def test_why_gives_the_actual_time_of_a_check_delayed_by_a_rate_limit(bot):

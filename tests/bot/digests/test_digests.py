@@ -244,7 +244,7 @@ def test_the_same_item_appears_once_and_different_items_are_not_merged(bot):
 
 
 def test_digest_now_shows_the_current_period_and_leaves_it_open(bot):
-    assert "nothing to sum up" in bot.command("digest now")
+    assert "so there is no digest" in bot.command("digest now")
     bot.watch()
     bot.change_price(110)
     bot.command("digest now")
@@ -315,7 +315,7 @@ def test_schedules_are_read_as_typed_and_spelled_out(bot):
     }.items():
         assert expected in bot.command(f"digest {arguments}")
     for arguments, expected in {
-        "every 2h": "at a time of day",
+        "every 2h": "needs a time of day",
         "soonish": "soonish",
         "daily in <#C02>": "not in",
     }.items():

@@ -72,7 +72,7 @@ def test_a_command_waits_for_retry_after(slack_ui):
     slack_ui.settle(seconds=39)
     assert slack_ui.inbox._handle.call_count == 1
     slack_ui.settle(seconds=2)
-    assert "You have no watches" in replies(slack_ui)[0]
+    assert "You and your channels have no watches" in replies(slack_ui)[0]
 
 
 def test_a_deferred_reply_that_is_lost_in_a_restart_is_reported(slack_ui):

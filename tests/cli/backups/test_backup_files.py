@@ -17,6 +17,8 @@ from tests.support.command_line import run_and_release_lock
 from tests.support.gate import GateHarness
 from tests.support.servers import free_port
 
+pytestmark = pytest.mark.slow
+
 MAIN, GATE = DATABASES
 
 

@@ -35,7 +35,7 @@ def test_no_grant_is_offered_or_claimed_before_the_recheck(approvals):
     approvals.deliver()
     with pytest.raises(UserError, match="not been read again"):
         approvals.gate.claim(card)
-    assert "reading its source again" in approvals.posted_cards()[0]
+    assert "rechecking its source" in approvals.posted_cards()[0]
     assert approvals.orders() == []
 
 
@@ -155,7 +155,7 @@ def test_a_failing_source_is_tried_again_and_the_card_says_so(approvals):
     card_at_95(approvals)
     approvals.checker.serve("Down", 503)
     assert approvals.press().state is ProposalState.GRANTED
-    assert "could not be read again: the server answered 503" in approvals.posted_cards()[0]
+    assert "could not recheck its source: the server answered 503" in approvals.posted_cards()[0]
     approvals.price(95)
     approvals.wait(minutes=1)
     assert approvals.orders() == ["95"]
@@ -245,7 +245,7 @@ def test_a_new_price_drops_an_edit_and_offers_it_again(approvals):
     assert "lamps" not in card.proposal.action.payload
     assert card.earlier_edit.by == APPROVER
     assert card.earlier_edit.action.payload == {"source": approvals.checker.url, "old": "92", "new": "90", "lamps": 2}
-    assert "was left behind" in approvals.posted_cards()[-1]
+    assert "is not included here" in approvals.posted_cards()[-1]
     assert "Edit as before" in approvals.posted_cards()[-1]
 
 

@@ -12,6 +12,8 @@ from tests.support.github import GitHubServer
 from tests.support.mail import make_email
 from tests.support.notion.watcher import running_notion
 
+pytestmark = pytest.mark.slow
+
 pytest_plugins = ["tests.support.mail"]
 
 

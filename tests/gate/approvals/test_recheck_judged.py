@@ -6,7 +6,7 @@ from shared.protocol.proposals import ProposalState
 from tests.support.llm_answers import rss_feed
 from worker.judging.runner import JudgeLease
 
-pytestmark = pytest.mark.usefixtures("approvals_claude")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("approvals_claude")]
 
 JUDGED = 'if "it is an offer" then call shop'
 

@@ -17,6 +17,8 @@ from worker.checks.dispatch import CHECK_LEASE
 from worker.checks.parser_pool import ParserPool
 from worker.web.memory import HEADROOM, MemoryBudget
 
+pytestmark = pytest.mark.slow
+
 ENDLESS_SELECTOR = 'select "' + "//*[count(" * 6 + "//*" + ") > 1]" * 6 + '"'
 PAGE = "<p>x</p>" * 500
 
