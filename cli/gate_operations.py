@@ -17,7 +17,7 @@ from shared.protocol.proposals import Card, ProposalState
 from shared.settings import Settings
 from shared.text import pluralise, read_text_file, reveal_invisible, shorten, visible_json
 
-_MANUAL_UNDO_HINT = "It can be undone only by hand, since the executor did not see what it made."
+_MANUAL_UNDO_HINT = "It can be undone only by hand, since the executor did not learn what it created."
 
 
 def verify_ledger(earlier_head: str | None) -> None:
@@ -84,7 +84,7 @@ def set_frozen(frozen: bool) -> None:
         if card.state is not ProposalState.GRANTED:
             print("    It has started, and cannot be stopped.")
         elif frozen:
-            print("    It has not started, and waits.")
+            print("    It has not started, and is on hold.")
         else:
             print("    It starts now.")
 
@@ -146,7 +146,7 @@ def _reject_duplicate_keys(pairs: list[tuple[str, object]]) -> dict[str, object]
 
 def _format_action(card: Card, at: datetime) -> str:
     proposal = card.proposal
-    how = "allowed without a press" if card.standing else "approved"
+    how = "allowed in advance" if card.standing else "approved"
     return reveal_invisible(
         f"{at.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC  #{proposal.mandate}  {proposal.id}  {card.state}  "
         f"{proposal.action.heading()} ({proposal.masked_destination}), {how} by {', '.join(card.approved_by)}"

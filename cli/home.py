@@ -50,7 +50,7 @@ def lock_stopped_home(settings: Settings) -> None:
     lock_home(settings.home)
     gate = urlsplit(settings.gate_address)
     with suppress(OSError), socket.create_connection((gate.hostname, gate.port or 80), timeout=2):
-        raise UserError(f"Something answers at {settings.gate_address}. Stop all of Watchgate's processes first.")
+        raise UserError(f"Something is listening at {settings.gate_address}. Stop all of Watchgate's processes first.")
 
 
 def playground_settings(settings: Settings) -> Settings:

@@ -104,15 +104,13 @@ def retry(
 
 @app.command()
 def manifest(
-    url: Annotated[
-        str | None, typer.Option(help="For HTTP: the https:// address at which Slack reaches the bot.")
-    ] = None,
+    url: Annotated[str | None, typer.Option(help="For HTTP: the https:// URL at which Slack reaches the bot.")] = None,
 ) -> None:
     """Print the manifest from which Slack creates the app: for Socket Mode, or with --url for HTTP."""
     from bot.slack.manifest import build_manifest
 
     if url is not None and not url.startswith("https://"):
-        raise UserError("--url must start with https://, since Slack sends to no other address.")
+        raise UserError("--url must start with https://, since Slack requires HTTPS.")
     print(json.dumps(build_manifest(url), indent=2))
 
 

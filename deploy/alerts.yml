@@ -14,7 +14,7 @@ groups:
         for: 3m
         labels: {severity: critical}
         annotations:
-          summary: The gate does not answer, so no alerts are posted and no actions run.
+          summary: The gate is unreachable, so no alerts are posted and no actions run.
       - alert: WatchgatePartFailing
         expr: min by (part) (watchgate_healthy) == 0
         for: 3m

@@ -47,7 +47,7 @@ def a_page_and_the_model_time_out(world: World) -> AcceptanceChecks:
     world.claude.fail(504, times=2)
     world.finish()
     return check_ordered(world, "birch", 95) | {
-        "a read timed out": "did not answer in time" in str(world.events("error"))
+        "a read timed out": "did not respond in time" in str(world.events("error"))
     }
 
 

@@ -62,7 +62,7 @@ def claim_grant(gate: Gate, claim: ClaimRequest) -> ClaimAccepted:
         cause = _why_no_longer_allowed(tx, row, claim.token)
         if cause is None:
             if not row.is_confirmed_within(MAX_RECHECK_AGE_AT_CLAIM, tx.now):
-                raise UserError("Its source has not been read again yet.")
+                raise UserError("Its source has not been rechecked yet.")
             row.attempt = claim.attempt
             states.transition(tx, row, ProposalState.CLAIMED, expires_in=REPORT_TIMEOUT, attempt=claim.attempt)
             return ClaimAccepted(deadline=tx.now + START_WITHIN)
@@ -102,7 +102,7 @@ def _check_no_conflict(tx: Transaction, row: ProposalRow) -> None:
     """Refuse a claim that must wait for a running action. The grant is offered again later."""
     running = tx.session.exec(select(ProposalRow).where(ProposalRow.state == ProposalState.CLAIMED)).all()
     if tx.mandate(row.mandate).spec.once and any(other.mandate == row.mandate for other in running):
-        raise UserError("The watch is to act once, and another of its actions is under way.")
+        raise UserError("The watch may act only once, and another of its actions is under way.")
     key = row.record.action.exclusive_key
     if key and any(other.record.action.exclusive_key == key for other in running):
         raise UserError("Another action on the same target is under way.")

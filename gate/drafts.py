@@ -165,7 +165,7 @@ def _handle_withdrawal(tx: Transaction, subject: str, withdrawal: Withdrawal) ->
     if _is_already_proposed(tx, mandate, subject, withdrawal.basis) or _store_unless_outdated(tx, subject, withdrawal):
         return GateAnswer(outcome="overtaken")
     if withdrawal.subject.startswith(("task:", "claim:")):
-        summary = "It is no longer asked for"
+        summary = "It is no longer needed"
     else:
         summary = SOURCE_CHANGED_AGAIN.rstrip(".")
     stale = states.open_proposals(tx, mandate, subject)

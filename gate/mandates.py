@@ -90,7 +90,7 @@ def propose_standing_permission(tx: Transaction, mandate: MandateRow) -> None:
             connection=then.connection, board=then.target, per_day=limits.per_day, until=until
         )
         if then.target:
-            reason = "Until this is approved, it takes no card."
+            reason = "Until this is approved, it runs no rows."
         else:
             reason = "Until this is approved, each call gets a card of its own."
         row = proposals.create_proposal(

@@ -13,7 +13,7 @@ from shared.registry import Connection, connection_kind_for, integration_of, is_
 from shared.text import did_you_mean, shorten
 from shared.watches import TASK_SOURCE, AllowedAction, Spec
 
-ACTION_TOO_LONG = f"What it would send is longer than the limit of {MAX_ACTION_LENGTH:,} characters, and is never cut."
+ACTION_TOO_LONG = f"What it would send is longer than the limit of {MAX_ACTION_LENGTH:,} characters."
 
 NON_MEMBER_LABELS = {
     "guest": "Guests",
@@ -144,7 +144,7 @@ def _usable_connection(config: Config, name: str, person: Person) -> Connection:
         )
     if not _can_use(connection, person):
         raise UserError(
-            f"The connection “{name}” is not open to {person.id}. The operator can add that id to its `users`."
+            f"The connection “{name}” is not available to {person.id}. The operator can add that id to its `users`."
         )
     return connection
 

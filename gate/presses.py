@@ -81,7 +81,7 @@ def _approve(tx: Transaction, row: ProposalRow, press: ButtonPress) -> ProposalR
         tx.append_to_ledger("approved", row, by=press.person.id, digest=press.digest)
         messages.queue_card_update(tx, row)
     if not signing.grant_if_approved(tx, row) and not is_new_vote:
-        raise UserError("You have approved this already. It waits for another approver.")
+        raise UserError("You have approved this already. It is waiting for another approver.")
     return row
 
 

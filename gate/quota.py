@@ -8,10 +8,9 @@ from gate import cards, messages, states
 from gate.store import Transaction
 from gate.tables import ProposalRow, ShownCard
 from shared.protocol.messages import GateNotice
-from shared.protocol.proposals import ProposalState
+from shared.protocol.proposals import CAP_REACHED, ProposalState
 
 QUOTA_WINDOW = timedelta(days=1)
-CAP_REACHED = "Its approvers have had their cards for the day."  # stored in rows and compared with them
 WAITS_FOR_EARLIER_CARD = "It waits until the card before it is decided."
 
 

@@ -12,7 +12,7 @@ from shared.actions import StandingPermission
 from shared.errors import UserError
 from shared.protocol.proposals import ProposalState
 
-RESTORED_CAUSE = "Watchgate was restored from a backup, and does not know what became of this afterwards."
+RESTORED_CAUSE = "Watchgate was restored from a backup, and does not know what happened to this afterwards."
 
 
 def invalidate_after_restore(tx: Transaction, made_at: datetime) -> int:

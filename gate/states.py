@@ -110,7 +110,7 @@ def transition(
         and not isinstance(row.record.action, StandingPermission)
     ):
         mandate.fulfilled = True
-        end_mandate(tx, mandate, "it was to act once, and its proposal is settled", by="gate")
+        end_mandate(tx, mandate, "it was set to act once, and its proposal is closed", by="gate")
 
 
 def stop_proposal(tx: Transaction, row: ProposalRow, state: ProposalState, cause: str, by: str | None = None) -> None:

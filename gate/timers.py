@@ -56,7 +56,7 @@ def _advance_proposal(tx: Transaction, row: ProposalRow) -> None:
         case ProposalState.GRANTED:
             states.transition(tx, row, ProposalState.NOT_DONE, f"The grant expired: {_why_unclaimed(tx, row)}.")
         case ProposalState.CLAIMED:
-            states.transition(tx, row, ProposalState.UNKNOWN, "The executor took it and has not reported back.")
+            states.transition(tx, row, ProposalState.UNKNOWN, "The executor claimed it and has not reported back.")
         case _:
             row.due_at = None
 
@@ -65,8 +65,8 @@ def _why_unclaimed(tx: Transaction, row: ProposalRow) -> str:
     if tx.head.frozen_by:
         return "Watchgate was frozen"
     if row.recheck_failure:
-        return f"its source could not be read again ({row.recheck_failure.rstrip('.')})"
-    return "no worker read its source again" if row.recheck_at else "no executor took it"
+        return f"its source could not be rechecked ({row.recheck_failure.rstrip('.')})"
+    return "no worker rechecked its source" if row.recheck_at else "no executor claimed it"
 
 
 class ClockRepair:

@@ -36,7 +36,7 @@ EXAMPLES = [
         "Order when the price falls",
         '/watch {shop}/item select ".price" when below 100 every 1m then call shop',
     ),
-    ("Tell me about any change", "/watch {shop}/item every 1m"),
+    ("Alert me to any change", "/watch {shop}/item every 1m"),
     ("Follow a feed", "/watch {shop}/feed.xml every 1m"),
     ("Read one field of JSON", '/watch {shop}/item.json select "price" when above 150 every 1m'),
     ("Announce it, once approved", '/watch {shop}/item select ".price" every 1m then post in #general'),

@@ -30,7 +30,7 @@ class StandingPermission(BaseAction):
         return connection.standing_destination(self.board)
 
     def heading(self) -> str:
-        return f"Let this watch {'claim cards' if self.board else f'call {self.connection}'} without asking"
+        return f"Let this watch {'claim rows' if self.board else f'call {self.connection}'} without asking"
 
     def display_text(self) -> str:
         limits = f"At most {self.per_day} a day, until {self.until:%Y-%m-%d %H:%M} UTC. Any more still need a press."

@@ -26,7 +26,7 @@ StorageFault = Literal["away", "full", "read-only", "locked", "damaged"]
 
 # Each completes the sentence "The database …". They name no path or host, so they are safe to show in Slack.
 FAULT_DESCRIPTIONS: dict[StorageFault, str] = {
-    "away": "does not answer",
+    "away": "is unreachable",
     "full": "cannot be written, because its disk is full or failing",
     "read-only": "is read-only",
     "locked": "is kept locked by another program",

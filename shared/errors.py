@@ -2,7 +2,7 @@
 
 from pydantic import ValidationError
 
-INTERNAL_ERROR_MESSAGE = "That failed, through a fault in Watchgate. The operator's log has the details."
+INTERNAL_ERROR_MESSAGE = "That failed because of an internal error. The operator's log has the details."
 
 
 class UserError(Exception):

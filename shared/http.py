@@ -48,7 +48,7 @@ class ResponseTooLargeError(NoResponseError):
     """The status and headers arrived, but the body is over the size limit."""
 
     def __init__(self, service: str, response: httpx.Response) -> None:
-        super().__init__(f"{service}'s answer is larger than the limit of {MAX_RESPONSE_BYTES / 10**6:g} MB.")
+        super().__init__(f"{service}'s response is larger than the limit of {MAX_RESPONSE_BYTES / 10**6:g} MB.")
         self.status = response.status_code
         self.headers = response.headers
 
@@ -117,7 +117,7 @@ class DeadlineMixin:
         except TimeoutError:
             raise DeadlineExceededError(self._timeout_message) from None
         except self.library.HTTPError:
-            raise NoResponseError(f"{self._service}'s answer broke off or could not be read.") from None
+            raise NoResponseError(f"{self._service}'s response was incomplete or could not be read.") from None
 
     async def _send_and_read(self, request: Any) -> Any:
         response, content = await super().send(request, stream=True), bytearray()  # type: ignore[misc]

@@ -76,9 +76,7 @@ def retry_after(error: Exception) -> int:
 def token_error(error: Exception, api_url: str, variable: str) -> UserError:
     """Return the error to show the operator when the first use of the token in `variable` fails."""
     if is_transient(error):
-        return UserError(
-            f"Slack does not answer at {api_url} ({error_code(error)}). Check the network and that address."
-        )
+        return UserError(f"Slack is unreachable at {api_url} ({error_code(error)}). Check the network and that URL.")
     fix = (
         "It starts with xapp-, and is made under Basic Information > App-Level Tokens with the scope connections:write."
         if variable == "SLACK_APP_TOKEN"

@@ -30,7 +30,7 @@ def _validate_zone(zone: str) -> str:
 
 def _validate_source(source: str) -> str:
     if source.startswith("http") and re.search(r"[\s<>|]", source):
-        raise ValueError("is not an address")
+        raise ValueError("is not a URL")
     return source
 
 

@@ -44,7 +44,7 @@ def handle_log(context: CommandContext) -> Rendered:
     return render(
         *_card_section("Waiting", waiting, _card_line),
         *_card_section("Latest decisions", [card for card in cards if card not in waiting], _card_line),
-        footnote(f"{hint}The operator's `watchgate ledger timeline` lists all that was done."),
+        footnote(f"{hint}The operator's `watchgate ledger timeline` lists every action."),
     )
 
 
@@ -52,7 +52,7 @@ def _why_no_cards(context: CommandContext, id_: int | None) -> str:
     if context.services.gate.search_cards(context.scope(id_)):
         return "There are no cards that you can see. Those from before a watch moved are in its old channel."
     if id_ is None:
-        return "Nothing has been proposed by your or your channels' watches."
+        return "Your watches and your channels' watches have proposed nothing."
     if context.visible_mandates(id_):
         return "Nothing has been proposed by that watch."
     return f"There are no cards of a watch #{id_} among yours or your channels'. See `/watch list`."

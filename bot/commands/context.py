@@ -155,7 +155,7 @@ class CommandContext:
             return next(id_ for id_, name in self.channels.items() if name == wanted_name)
         hint = did_you_mean(typed, [f"#{name}" for name in self.channels.values() if name])
         raise UserError(
-            f"I see no channel {typed} that you are in.{hint} If it is private, `/invite @Watchgate` there."
+            f"I cannot find {typed} among your channels.{hint} If it is private, `/invite @Watchgate` there."
         )
 
     def spec_context(self, owner: str | None = None) -> SpecContext:

@@ -83,7 +83,7 @@ def offer_create_or_edit(context: CommandContext, mandates: list[Mandate], claus
     if clauses and len(mandates) == 1:
         edit_button = command_button(f"Change #{first.id} instead", f"edit {first.id} {clauses}")
     if first.spec.source != first.spec.masked_source:  # a button's value would reveal the secret in the URL
-        advice = "To add another watch, send the whole address, since it contains a secret. Nothing is set up yet."
+        advice = "To add another watch, send the whole URL, since it contains a secret. Nothing is set up yet."
         return render(
             paragraph("That is the source of ", *watch_title(first), f". {advice}"),
             button_row(edit_button),

@@ -188,7 +188,9 @@ def _parse_quiet_hours(words: str, zone: str) -> DailyHours:
     if start is None or end is None or not reader.at_end:
         raise UserError(f"I did not understand those hours, so nothing was changed. {_QUIET_HOURS_HINT}")
     if start == end:
-        raise UserError("Quiet hours cannot end when they start. To silence a watch for a while, use `/watch snooze`.")
+        raise UserError(
+            "Quiet hours cannot start and end at the same time. To silence a watch for a while, use `/watch snooze`."
+        )
     return DailyHours(start=start, end=end, zone=typed_zone[0] if typed_zone else zone)
 
 

@@ -126,7 +126,7 @@ class CommandInbox:
         except GateUnavailable as error:
             raise _RetryLater(str(error)) from None
         except sa.exc.OperationalError:
-            raise _RetryLater("the database does not answer") from None
+            raise _RetryLater("the database is unreachable") from None
         except Exception:  # noqa: BLE001 - the catch-all for commands
             log.exception("a command failed", key=command.key)
             return render_text(INTERNAL_ERROR_MESSAGE)

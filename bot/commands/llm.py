@@ -128,7 +128,7 @@ def _usage_lines(name: str, used: Spending) -> list[Json | None]:
     )
     return [
         labelled_line(name, f"{pluralise(used.calls, 'call')} · {tokens}"),
-        labelled_line("Invented by the model and discarded", f"{used.discarded:,}"),
+        labelled_line("Model output discarded as made up", f"{used.discarded:,}"),
     ]
 
 
@@ -137,7 +137,9 @@ def handle_try(context: CommandContext) -> None:
     mandate, words = context.parse_watch_and_rest()
     spec = mandate.spec
     if spec.is_notion_queue:
-        raise UserError(f"#{mandate.id} runs cards as tasks, and has no rule to try. `/task list` shows its tasks.")
+        raise UserError(
+            f"#{mandate.id} runs Notion rows as tasks, and has no rule to try. `/task list` shows its tasks."
+        )
     if words:
         sentence = parse_edit(words, context.now, spec.zone, user=context.command.user)
         if sentence.sources or sentence.act or sentence.channel or set(sentence.clauses) - {"rule", "condition"}:
@@ -173,7 +175,7 @@ def handle_memory(context: CommandContext) -> Rendered:
         notify_owners(context, [mandate], "cleared")
         with db.write() as session:
             update_memory(session, mandate.id, lambda _: WatchMemory())
-        return render_text(f"Watch #{mandate.id} remembers nothing now. Its position in the source is unchanged.")
+        return render_text(f"Watch #{mandate.id} has an empty memory now. Old changes will not be reported again.")
     if not (feedback := re.fullmatch(r"(not )?useful((?: [0-9]{1,9}){1,10})", words)):  # what an alert's buttons send
         raise UserError(f"Write `/watch memory {mandate.id}` to see it, or `/watch memory {mandate.id} clear`.")
     query = select(ChangeRow).where(

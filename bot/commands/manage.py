@@ -156,7 +156,9 @@ def _check_result_lines(mandate: Mandate, watch: Watch, check: CheckRow | None, 
         return [line(*watch_title(mandate), " was stopped before it could be checked.")]
     if check.outcome == "failed":
         return [line("⚠️ I could not check ", *watch_title(mandate), f": {shorten(check.detail, 400)}")]
-    outcome = {"baseline": "has its baseline", "changed": "has changed"}.get(check.outcome, "is unchanged")
+    outcome = {"baseline": "was checked for the first time", "changed": "has changed"}.get(
+        check.outcome, "is unchanged"
+    )
     if in_full:
         return [line(*watch_title(mandate), f" {outcome}, and reads:"), quote(shorten(watch.reading, 600))]
     return [line(*watch_title(mandate), f" {outcome}.")]

@@ -31,8 +31,8 @@ REPLY_TIMEOUT = timedelta(minutes=5)
 MAX_EPHEMERAL_AGE = timedelta(minutes=30)  # Slack shows an ephemeral message only to a user who is online
 RETENTION = timedelta(days=30)  # after this, an undelivered message is dropped and a delivered one's key is forgotten
 NO_REPLY_TEXT = (
-    "I have no answer to your command after five minutes, perhaps because I was restarted. "
-    "If none follows, please send it again."
+    "I have not answered your command in five minutes, perhaps because I was restarted. "
+    "If no answer follows, please send it again."
 )
 
 

@@ -175,7 +175,7 @@ def summarise_report(db: Database, report: DigestReport, channel: str, timeout: 
     try:
         points = run_llm_job(db, request, SummaryResult, timeout, lane=f"digest:{channel}").points
     except (UserError, ValidationError) as error:
-        log.info("the digest goes without a summary", channel=channel, error=str(error)[:200])
+        log.info("the digest is sent without a summary", channel=channel, error=str(error)[:200])
         return []
     return [point for point in points if request.has_cited_items(point)][:MAX_SUMMARY_POINTS]
 

@@ -87,7 +87,7 @@ def render_digest(report: DigestReport, slack_url: str) -> list[Rendered]:
     sections = [
         _Section("Waiting", [_card_row(located, slack_url) for located in report.waiting]),
         _changes_section(report),
-        _Section("Decided and done", [_card_row(located, slack_url) for located in report.decided]),
+        _Section("Decisions and actions", [_card_row(located, slack_url) for located in report.decided]),
         _Section("Tasks", [_Row([task_line]) for task_line in report.tasks]),
         _coverage_section(report),
     ]

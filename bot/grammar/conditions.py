@@ -57,7 +57,9 @@ def read_condition(reader: TokenReader, builder: SentenceBuilder) -> None:
     opener_text = opener[0].strip() if opener else ""
     if opener and reader.accept("changes|(?:is |has )?(?:changed|updated)"):
         if price:
-            raise UserError('For a price, write `when drops` or `when below 100`, or name its place with `select "…"`.')
+            raise UserError(
+                'For a price, write `when drops` or `when below 100`, or say where it is with `select "…"`.'
+            )
         condition = None
     elif price and reader.accept("(?:goes|is|comes) down"):
         condition = {"test": "drops"}

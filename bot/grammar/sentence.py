@@ -38,7 +38,7 @@ _VALIDATION_MESSAGES = {
     "string_too_short": "The quotation for `{0}` is empty.",
     "too_long": "There are too many of `{0}`: {max_length} at most.",
     "decimal_max_digits": "The number is too long: {max_digits} digits at most.",
-    "less_than_equal": "A condition can be asked to hold for 30 days at most.",
+    "less_than_equal": "`for at least` takes 30 days at most.",
 }
 
 

@@ -42,14 +42,14 @@ def add_source(builder: SentenceBuilder, source: str) -> None:
     if source not in builder.sources:
         builder.sources.append(source)
     if len(builder.sources) > MAX_SOURCES:
-        raise UserError(f"That is more than {MAX_SOURCES} addresses. Send them in parts, or use `watchgate import`.")
+        raise UserError(f"That is more than {MAX_SOURCES} URLs. Send them in parts, or use `watchgate import`.")
 
 
 def normalise_source(text: str) -> str:
     """Return the canonical form of a source. Raise NoMatch if the text is not one, and UserError if it is invalid."""
     if len(text) > MAX_SOURCE_LENGTH:
         if re.match(r"https?://|[\w-]+\.[\w.-]+/", text[:300], re.IGNORECASE):
-            raise UserError(f"That address is too long: {MAX_SOURCE_LENGTH:,} characters at most.")
+            raise UserError(f"That URL is too long: {MAX_SOURCE_LENGTH:,} characters at most.")
         raise NoMatch
     for integration in INTEGRATIONS.values():
         if source := integration.parse_source(text):
@@ -73,7 +73,7 @@ def _normalise_url(text: str) -> str:
     rest = parts[3]
     if "@" in host and (scheme or ":" in host.rpartition("@")[0]):
         raise UserError(
-            "That address holds a user name or password, which everyone who sees the watch could read. "
+            "That URL contains a user name or password, which everyone who sees the watch could read. "
             "Ask the operator for a connection that has them, and add `using CONNECTION`."
         )
     if not scheme:
@@ -83,11 +83,11 @@ def _normalise_url(text: str) -> str:
         port = host_match["port"]
         scheme = "http" if port != "443" and (host_match["local"] or port) else "https"
     if scheme not in ("http", "https"):
-        raise UserError(f"I cannot read “{shorten(text, 100)}”: an address starts with http:// or https://.")
+        raise UserError(f"I cannot read “{shorten(text, 100)}”: a URL starts with http:// or https://.")
     url = f"{scheme}://{host}" + re.sub(r"[\s<>|\x00-\x1f]", _percent_encode, rest)
     if len(url) > MAX_SOURCE_LENGTH or not _is_valid_url(url, host):
         shown = shorten(mask_url(text if parts[1] else url), 100)
-        raise UserError(f"“{shown}” is not a valid web address. Copy it from the browser's address bar.")
+        raise UserError(f"“{shown}” is not a valid URL. Copy it from the browser's address bar.")
     return url
 
 

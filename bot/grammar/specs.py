@@ -70,7 +70,7 @@ def edited_spec(sentence: Sentence, old: Spec, context: SpecContext) -> Spec:
     values |= sentence.clauses
     if limit := values.pop("limit", None):  # `to 1250` keeps the rest of the condition
         if old.condition is None or old.condition.number is None or "condition" in sentence.clauses:
-            raise UserError("There is no limit to move. Write the whole condition, as in `when below 100`.")
+            raise UserError("This watch has no threshold to change. Write the whole condition, as in `when below 100`.")
         values["condition"] = dict(old.condition) | limit | {"currency": limit["currency"] or old.condition.currency}
     kept_rules = _without_rules(old.ignore, values.pop("unignore", ()))
     if sentence.clauses.get("ignore") != ():
@@ -100,7 +100,7 @@ def _complete_spec(
 ) -> Spec:
     """Validate the values, and fill in the connection, action, contract and default schedule."""
     if is_masked(values["source"]):
-        raise UserError(f"That address has “{MASK}” where a key was hidden. Paste the whole address, with its key.")
+        raise UserError(f"That URL has “{MASK}” where a key was hidden. Paste the whole URL, with its key.")
     hosts = values.pop("hosts", ())
     integration = integration_of(values["source"])
     if integration:
@@ -184,7 +184,7 @@ def _pick_read_connection(spec: Spec, integration: Integration, context: SpecCon
     readers = context.usable_connections(integration.kind)
     if not readers:
         raise UserError(
-            f"No connection to {integration.title} is open to you. The operator adds one in watchgate.toml."
+            f"No connection to {integration.title} is available to you. The operator adds one in watchgate.toml."
         )
     return _first_passing(readers, lambda name, connection: connection.check_can_read(name, spec))
 
@@ -204,7 +204,7 @@ def _resolve_action(action: ActionClause, spec: Spec, context: SpecContext) -> A
             writers = context.usable_connections(kind)
             if not writers:
                 raise UserError(
-                    f'`then {action.verb}` needs a connection of kind "{kind}" that is open to you. Ask the operator.'
+                    f'`then {action.verb}` needs a connection of kind "{kind}" that you may use. Ask the operator.'
                 )
             if action.verb == "post":
                 target, external = context.find_channel(target or "")

@@ -149,8 +149,8 @@ def link_as_typed(target: str, label: str | None) -> str | None:
     if re.search(r"\s", parts[1]) or _is_shortened_url(label, target):  # a typed URL ends at a space
         return None
     raise UserError(
-        f"I cannot tell whether “{shorten(unescape(parts[1]), 60)}” is a link's text, or belongs to its address "
-        "after a `|`. Paste the plain address, and write `%7C` for each `|` in it."
+        f"I cannot tell whether “{shorten(unescape(parts[1]), 60)}” is a link's text, or belongs to its URL "
+        "after a `|`. Paste the plain URL, and write `%7C` for each `|` in it."
     )
 
 

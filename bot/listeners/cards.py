@@ -14,6 +14,7 @@ from bot.commands.context import Services
 from bot.listeners.channels import check_post_audience
 from bot.slack.workspace import SlackUnavailable
 from bot.views.blocks import render_text
+from bot.views.cards import describe_queue_cause
 from bot.views.forms import render_earlier_edit_form, render_edit_form, render_reason_form
 from shared.database import Database
 from shared.errors import UserError
@@ -80,17 +81,17 @@ def _handle_press(services: Services, body: dict[str, Any], verb: str, value: st
             card = services.gate.press(press)
             services.background.submit(_record_feedback, services.db, card)
             if card.state is ProposalState.QUEUED:
-                return f"The new card is queued, and is posted later. {card.cause}"
+                return f"The new card is queued, and will be posted later. {describe_queue_cause(card.cause)}"
     except UserError as error:
         return str(error)
     except ValidationError:
         return "This button does not belong to a card that the gate knows, so the press does not count."
     except SlackUnavailable:
-        return "Slack did not answer me in time, so the press does not count. Please press again."
+        return "Slack did not respond in time, so the press does not count. Please press again."
     except DBAPIError:
         return "I cannot look up who may read this post, so the press does not count. Tell the operator."
     except GateUnavailable:
-        return "The gate did not answer, so the press may not have counted. If the card stays as it is, press again."
+        return "The gate did not respond, so the press may not have counted. If the card stays as it is, press again."
     except SLACK_ERRORS as error:
         return f"Slack did not open the form ({error_code(error)}). Please press again."
     return None

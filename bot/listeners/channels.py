@@ -85,10 +85,10 @@ def _apply_consent_answer(services: Services, command: Command) -> Rendered:
         raise UserError(f"I am not in <#{channel}> any more, so I cannot see who reads it. Nothing was changed.")
     if exposed == set():
         audiences.allow(mandate.id, channel, set())
-        return _render_result(mandate, f" is not held in <#{channel}> any more, so nothing was changed.")
+        return _render_result(mandate, f" has no messages on hold for <#{channel}>, so nothing was changed.")
     if exposed and choice == "allow":
         if exposure_fingerprint(exposed) != fingerprint:
-            notice = paragraph("Its sources or the channel's readers have changed since I asked, so I ask again.")
+            notice = paragraph("Its sources or the channel's readers have changed since I asked, so I am asking again.")
             return render(notice, *render_consent_question(mandate, channel, exposed).blocks)
         audiences.allow(mandate.id, channel, exposed)
         return _render_result(mandate, f" may post in <#{channel}> for its current readers. {_HELD_MESSAGES_FOLLOW}")

@@ -32,7 +32,7 @@ from shared.text.email_addresses import is_email_address
 from shared.values import hash_of, utcnow
 
 _CONTRACT_FIELDS = {
-    "non_goals": ("Not to do", "One per line."),
+    "non_goals": ("Out of scope", "One per line."),
     "reads": (
         "May read",
         "One per line: example.com, HOST using NAME, github:OWNER/REPO, mail:NAME/FOLDER, a Notion link.",
@@ -125,7 +125,7 @@ def register_task_listeners(app: App, services: Services, inbox: CommandInbox) -
 def _render_edit_form(draft: ContractDraft, metadata: str) -> Json:
     fields = [text_input("goal", "Goal", multiline=True, max_length=MAX_PART_LENGTH, initial_value=draft.wording.goal)]
     if draft.needs_address:
-        fields.insert(0, text_input("address", "Your mail address", "For the line “email me”.", optional=True))
+        fields.insert(0, text_input("address", "Your email address", "For the line “email me”.", optional=True))
     for part, (label, hint) in _CONTRACT_FIELDS.items():
         lines = getattr(draft.wording, part)
         multiline = part != "budgets"

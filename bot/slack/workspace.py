@@ -230,7 +230,7 @@ class Workspace:
                 self._limited_until[method] = self._clock() + wait
                 raise SlackUnavailable(_RATE_LIMITED_TEXT, wait) from None
             if is_transient(error):
-                raise SlackUnavailable(f"Slack does not answer ({error_code(error)})") from None
+                raise SlackUnavailable(f"Slack is unreachable ({error_code(error)})") from None
             raise
 
     def _person_kind(self, user: dict[str, Any], team: str | None) -> str:
@@ -283,4 +283,6 @@ def post_to_response_url(response_url: str | None, message: Rendered, replace: b
 def _raise_unless_not_visible(error: Exception, question: str) -> None:
     """Raise UserError, unless the error only means that the bot cannot see that user or channel."""
     if error_code(error) not in _NOT_VISIBLE_ERRORS:
-        raise UserError(f"Slack would not say {question} ({error_code(error)}). Tell the operator.") from None
+        raise UserError(
+            f"I could not find out from Slack {question} ({error_code(error)}). Tell the operator."
+        ) from None

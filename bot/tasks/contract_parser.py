@@ -143,7 +143,9 @@ def _parse_readable(line: str, context: SpecContext) -> AllowedSource:
 
 def _parse_action(line: str, context: SpecContext) -> AllowedAction:
     if EMAIL_ME_PATTERN.fullmatch(line):
-        raise UserError("I need your address." if can_send_email(context) else "No mail connection is open to you.")
+        raise UserError(
+            "I need your email address." if can_send_email(context) else "No mail connection is available to you."
+        )
     for verb, pattern in _ACTION_PATTERNS.items():
         if match := re.fullmatch(f"(?:then )?{pattern}", line, re.I):
             if verb in ("call", "post", "email"):
@@ -176,7 +178,7 @@ def _parse_criterion(
     elif kind == "read":
         subject = _parse_source(subject, context).source
         if not any(re.match(rf"{re.escape(allowed.source.rstrip('/'))}($|[/#?])", subject) for allowed in reads):
-            raise UserError("That is not among what the task may read.")
+            raise UserError("That is not one of the sources that the task may read.")
     elif kind == "effect":
         subject = re.sub("^(e-)?mail$", "email", subject.lower().partition(" ")[0])
         if subject not in [action.action for action in actions]:
@@ -209,13 +211,13 @@ def _match_connection_name(typed: str, context: SpecContext) -> str:
     for name in sorted(context.config.connections, key=lambda name: name != typed):
         if name.lower() == typed.lower():
             return name
-    raise UserError("No connection of that name is open to you.")
+    raise UserError("No connection of that name is available to you.")
 
 
 def _get_connection(name: str, kind: str, context: SpecContext) -> Connection:
     if connection := context.usable_connections(kind).get(name):
         return connection
-    raise UserError(f"No connection “{name}” of kind {kind} is open to you.")
+    raise UserError(f"No connection “{name}” of kind {kind} is available to you.")
 
 
 def _check_action_possible(action: AllowedAction, context: SpecContext) -> None:

@@ -243,7 +243,7 @@ def render_contract(contract: Contract, suggested: Collection[AllowedSource | Al
         return [" ⚠️ ", styled("the model's own suggestion", "italic")] if part in suggested else []
 
     return [
-        *_render_list("Not to do", [[sanitise_text(entry)] for entry in contract.non_goals], ""),
+        *_render_list("Out of scope", [[sanitise_text(entry)] for entry in contract.non_goals], ""),
         *_render_list(
             "May read", [[*_render_readable(entry), *suggestion_mark(entry)] for entry in contract.reads], "nothing"
         ),

@@ -94,7 +94,7 @@ def _headline(mandate: Mandate, alert: Alert) -> list[Inline]:
     if condition is None:
         only_new_items = all(change.kind == "appeared" and change.item for change in alert.changes)
         return [f" has {pluralise(total, 'new item')}" if only_new_items else " changed"]
-    headlines = {"down": " is down", "exists": " is there now", "drops": " dropped"}
+    headlines = {"down": " is down", "exists": " exists now", "drops": " dropped"}
     return [headlines.get(condition.test, f" meets its condition: {shorten(str(condition), 300)}"), percent]
 
 
@@ -128,4 +128,4 @@ def _further_drops_button(mandate: Mandate) -> Json | None:
     if condition is None or condition.test != "below" or condition.lasting:
         return None
     drops = " ".join(format_condition(condition.model_copy(update={"test": "drops"})))
-    return command_button("Tell me each further drop", f"edit {mandate.id} {drops}")
+    return command_button("Alert on each further drop", f"edit {mandate.id} {drops}")

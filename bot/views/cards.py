@@ -24,7 +24,7 @@ from bot.views.blocks import (
 from bot.views.watches import change_quote, labelled_line, ping_mentions, watch_title
 from shared.actions import Action, StandingPermission
 from shared.protocol.messages import MessageLocation
-from shared.protocol.proposals import MAX_INLINE_LENGTH, Card, Evidence, ProposalState
+from shared.protocol.proposals import CAP_REACHED, MAX_INLINE_LENGTH, Card, Evidence, ProposalState
 from shared.text import pluralise, reveal_invisible, shorten
 
 OPEN_STATES = (
@@ -50,7 +50,7 @@ def render_card(card: Card) -> Rendered:
         channel_line = labelled_line("Channel", *channel_mention(action.target))
     author_line = None
     if proposal.author:
-        author_line = labelled_line("Asked for by" if proposal.undoes else "Edited by", user_mention(proposal.author))
+        author_line = labelled_line("Requested by" if proposal.undoes else "Edited by", user_mention(proposal.author))
     return render(
         header(action.heading()),
         rich_text(
@@ -84,6 +84,13 @@ def permalink(slack_url: str, location: MessageLocation | None) -> str | None:
     return f"{slack_url.rstrip('/')}/archives/{location.channel}/p{location.ts.replace('.', '')}" if location else None
 
 
+def describe_queue_cause(cause: str) -> str:
+    """Return why a card is queued, in the words that people are shown."""
+    if cause in ("", CAP_REACHED):
+        return "Its approvers have reached their daily limit of cards."
+    return cause
+
+
 def card_status(card: Card) -> list[Inline]:
     """Describe the proposal's state, who approved it, and what happens next."""
     zone = card.mandate.spec.zone
@@ -92,11 +99,11 @@ def card_status(card: Card) -> list[Inline]:
     by: list[Inline] = [" by ", user_mention(card.by)] if card.by else []
     approved: list[Inline] = []
     if card.approved_by:
-        how = " Allowed without a press by " if card.standing else " Approved by "
+        how = " Allowed in advance by " if card.standing else " Approved by "
         approved = [how, *user_mentions(card.approved_by), "."]
     match card.state:
         case ProposalState.QUEUED:
-            return [bold("⏸ Queued."), f" {cause or 'Its approvers have reached their daily limit of cards.'}"]
+            return [bold("⏸ Queued."), f" {describe_queue_cause(cause)}"]
         case ProposalState.PENDING:
             expires = f" Expires {format_time(card.expires_at, zone)}." if card.expires_at else ""
             waiting = f"⏳ Needs {pluralise(card.needed or 1, 'more approval' if card.approved_by else 'approval')}"
@@ -227,7 +234,7 @@ def proposal_summary(card: Card, length: int, name_editor: bool = True) -> list[
     parts: list[Inline] = []
     by: list[Inline] = [" by ", user_mention(proposal.author)] if proposal.author and name_editor else []
     if proposal.undoes:
-        parts = [" · ", "an undo, asked for" if by else "an undo", *by]
+        parts = [" · ", "an undo, requested" if by else "an undo", *by]
     elif proposal.author:
         parts = [" · ", "edited", *by, " to ", code(_one_line(proposal.action.one_line_text(), _MAX_EDITED_LENGTH))]
     elif reading := _one_line(proposal.evidence.new, length):

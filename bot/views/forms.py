@@ -24,7 +24,7 @@ CONDITION_LABELS = {
     "drops": "the price or number drops",
     "contains": "these words appear …",
     "gone": "these words are gone …",
-    "exists": "it comes to exist",
+    "exists": "it starts to exist",
     "down": "it is down",
 }
 _JOINERS = {"or", "and", "but", ","}
@@ -84,7 +84,7 @@ def render_watch_form(metadata: str) -> Json:
             "A page, feed, JSON, PDF or CSV. To watch several, put one on each line.",
             multiline=True,
         ),
-        {"type": "input", "block_id": "when", "label": plain_text("Tell me when"), "element": chooser},
+        {"type": "input", "block_id": "when", "label": plain_text("Alert me when"), "element": chooser},
         text_input(
             "value",
             "The number or the words",

@@ -75,7 +75,9 @@ def render_home(home: HomeTab, reply: Rendered | None) -> Json:
     blocks.append(rich_text(*(_refusal_line(mandate, cause) for mandate, cause in home.refused[-MAX_REFUSED:])))
 
     cards = [_card_blocks(home, located) for located in home.cards]
-    no_cards = "No card waits for you." if home.has_all_cards else "No card of your own watches waits for you."
+    no_cards = (
+        "No cards are waiting for you." if home.has_all_cards else "No cards from your own watches are waiting for you."
+    )
     blocks += _section("Waiting for you", cards, MAX_CARDS, no_cards, "/watch log")
     if not home.has_all_cards:
         blocks.append(footnote("Slack is busy, so the cards of other people's watches are missing here."))

@@ -147,9 +147,9 @@ def _describe_cost(spec: Spec, result: TrialResult) -> str:
     if not spec.needs_model:
         return "It needs no model, and costs nothing."
     if result.check_cost is None:
-        return "Nothing was judged, so there is no figure for its cost."
+        return "Nothing was judged, so its cost cannot be estimated."
     if result.checks_a_month is None:
-        return f"Judging these cost {format_dollars(result.check_cost)}; a monthly figure needs a history."
+        return f"Judging these cost {format_dollars(result.check_cost)}; a monthly estimate needs more history."
     monthly = format_dollars(round(result.check_cost * result.checks_a_month))
     return (
         f"Expected cost: about {monthly} a month, with changes in {pluralise(round(result.checks_a_month), 'check')}."

@@ -130,7 +130,7 @@ def render_new_owner(mandates: list[Mandate]) -> Rendered:
 
 def _already_met_note(spec: Spec) -> str | None:
     if spec.test != "drops":
-        return " The condition already holds. I will tell you the next time it becomes true."
+        return " The condition already holds. I will alert you the next time it becomes true."
     return " The condition already holds, so any drop counts." if spec.condition and spec.condition.number else None
 
 
@@ -281,9 +281,13 @@ def render_gate_notice(mandate: Mandate, notice: GateNotice) -> Rendered:
             number, total = notice.part or (1, 1)
             return render(rich_text(line(bold(f"What it sends, part {number} of {total}")), code_block(notice.cause)))
         case "overtaken":
-            parts = ["ℹ️ ", *watch, f" changed, but I made no card, since it has changed again: “{cause}”. It had read:"]
+            parts = [
+                "ℹ️ ",
+                *watch,
+                f" changed, but I made no card, since it has changed again: “{cause}”. The earlier reading was:",
+            ]
         case "reminder":
-            parts = ["⏳ ", *people, ", this card of ", *watch, " still waits for a decision."]
+            parts = ["⏳ ", *people, ", this card of ", *watch, " is still waiting for a decision."]
         case "not done":
             parts = ["❌ ", *people, ", an approved action of ", *watch, " was ", bold("not done"), f". {cause}"]
         case "unknown":

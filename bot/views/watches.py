@@ -135,13 +135,14 @@ def _contract_lines(contract: Contract) -> list[Json | None]:
     budgets = contract.budgets
     sources = ", ".join(["the board", *hosts])
     return [
-        labelled_line("Without a press", "it sets a row's status and claim, and adds the result to its text"),
+        labelled_line("Without a card", "it sets a row's status and claim, and adds the result to its text"),
         labelled_line(
             "A task can", f"read {shorten(sources, 1000)}; ask here; and propose comments and updates, each with a card"
         ),
         labelled_line(
             "It cannot",
-            "search the web, read or act anywhere else, or add a column unasked. A comment does not complete a row",
+            "search the web, read or act anywhere else, or add a column without asking. "
+            "A comment does not complete a row",
         ),
         labelled_line(
             "For each run",

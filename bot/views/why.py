@@ -50,7 +50,7 @@ _SLACK_ERROR_HINTS = {
     "is_archived": "the channel is archived",
     "not_in_channel": "I am not in the channel; `/invite @Watchgate` there",
     "channel_not_found": "I cannot see the channel; `/invite @Watchgate` there",
-    "no_answer": "Slack does not answer",
+    "no_answer": "Slack is unreachable",
 }
 
 
@@ -105,10 +105,10 @@ def render_why(report: WhyReport, awaits_owner: bool = False) -> Rendered:
         _section("What ran", *check_lines or [line("No check yet.")]),
         _section("What it last read", quote(shorten(watch.reading, 400))) if watch and watch.reading else None,
         _section("History", chart) if chart else None,
-        _section("What changed, and what became of it", *_change_lines(report)),
+        _section("What changed, and whether it was reported", *_change_lines(report)),
         _section("What its ignore rules hid", *_ignored_lines(report)) if report.ignored_changes else None,
         _unignore_buttons(report),
-        _section("Whether it arrived", *_delivery_lines(report) or [line("I have had nothing to send.")]),
+        _section("Whether it arrived", *_delivery_lines(report) or [line("There has been nothing to send.")]),
         _section("What comes next", *(line(*trusted_markup(sentence)) for sentence in _next_steps(report))),
     )
 

@@ -46,7 +46,10 @@ MAX_SILENCE = timedelta(seconds=90)
 # For each kind of incident: the message when it starts, and the message when it is over.
 _INCIDENT_TEXTS = {
     "worker": ("No worker has been heard from since {since}, so nothing is being checked.", "A worker is back."),
-    "gate": ("The gate has not answered since {since}, so messages and approvals are on hold.", "The gate is back."),
+    "gate": (
+        "The gate has been unreachable since {since}, so messages and approvals are on hold.",
+        "The gate is back.",
+    ),
     "executor": (
         "No executor has asked for work since {since}, so approved actions are on hold.",
         "An executor is back.",

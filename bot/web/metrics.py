@@ -30,7 +30,7 @@ from shared.tasks import ENDED_STATES
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 COUNTERS = {
-    "polls_started": "Checks that ran to an end, whether or not they were recorded.",
+    "polls_started": "Checks that finished, whether or not they were recorded.",
     "polls_succeeded": "Checks recorded as baseline, unchanged or changed.",
     "polls_failed": "Checks recorded as failed.",
     "tasks_claimed": "Tasks that were started, by a person or from a board.",

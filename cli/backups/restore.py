@@ -68,7 +68,7 @@ def _require_public_keys(settings: Settings) -> None:
     """Raise if it is unknown where the public keys belong: they would be restored where nobody reads them."""
     if settings.signing_key_file.exists() and not (settings.public_keys_file or settings.public_keys_path.exists()):
         raise UserError(
-            f"{settings.public_keys_path} is not there. Set WATCHGATE_PUBLIC_KEYS_FILE as it is set for the gate, "
+            f"{settings.public_keys_path} does not exist. Set WATCHGATE_PUBLIC_KEYS_FILE as it is set for the gate, "
             "or to that path if the file was lost. Nothing was changed."
         )
 

@@ -101,7 +101,7 @@ def _probe_model_server(settings: Settings, name: str, server: ModelServer) -> s
     try:
         response = DeadlineClient("The server", REQUEST_TIMEOUT).request_once("GET", url, headers=headers)
     except NoResponseError:
-        raise UserError(f"No answer at {url}. Start the server, or correct url in {table}.") from None
+        raise UserError(f"No response from {url}. Start the server, or correct url in {table}.") from None
     if response.status_code in (401, 403):
         raise UserError(f"The server refused the key. Check the variable that key_env names in {table}.")
     try:

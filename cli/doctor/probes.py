@@ -48,7 +48,7 @@ def run_probes(probes: list[Probe], seconds: float = TOTAL_TIMEOUT) -> Iterator[
     for probe, queue in zip(probes, queues, strict=True):
         threading.Thread(target=_run_probe, args=(*probe, queue), daemon=True).start()
     for (name, _), queue in zip(probes, queues, strict=True):
-        result = ProbeResult("FAIL", name, f"No answer within {seconds:g} s. Check its address, and the network.")
+        result = ProbeResult("FAIL", name, f"No response within {seconds:g} s. Check its URL or host, and the network.")
         with suppress(Empty):
             result = queue.get(timeout=max(deadline - time.monotonic(), 0))
         yield result

@@ -69,7 +69,7 @@ def _read_or_skip(settings: Settings, spec: DatabaseSpec) -> Iterator[Session]:
 def _open_database(settings: Settings, spec: DatabaseSpec) -> Iterator[tuple[Database, Session]]:
     if (file := spec.sqlite_file(settings)) and not file.is_file():
         raise missing_error(
-            settings, f"There is no {file}. `watchgate up` makes it; or set WATCHGATE_HOME or {spec.variable}."
+            settings, f"There is no {file}. `watchgate up` creates it; or set WATCHGATE_HOME or {spec.variable}."
         )
     db = Database(spec.url(settings))
     try:
@@ -91,7 +91,7 @@ def _check_revision(settings: Settings, spec: DatabaseSpec) -> str:
     with _open_database(settings, spec) as (db, session):
         stored = stored_revision(session.connection(), f"{spec.name}_version")
     if stored is None:
-        raise UserError(f"{db} has no tables yet. `watchgate up` makes them.")
+        raise UserError(f"{db} has no tables yet. `watchgate up` creates them.")
     if stored not in known:
         raise UserError(f"{db} was written by a newer Watchgate (version {stored}). Upgrade this one.")
     if stored != known[-1]:
@@ -201,9 +201,9 @@ def gate_probes(settings: Settings) -> list[Probe]:
 def _probe_gate(settings: Settings) -> str:
     response = _request_gate(settings, "/healthz")
     if response.status_code in (500, 503):
-        raise UserError(f"It answers at {settings.gate_address}, but cannot use its database. Read its log.")
+        raise UserError(f"It responds at {settings.gate_address}, but cannot use its database. Read its log.")
     frozen = bool(_get_gate_field(settings, "/healthz", "frozen"))
-    return f"it answers at {settings.gate_address}" + (", and is frozen until `watchgate thaw`" if frozen else "")
+    return f"it responds at {settings.gate_address}" + (", and is frozen until `watchgate thaw`" if frozen else "")
 
 
 def _probe_gate_tokens(settings: Settings) -> str:
@@ -227,7 +227,7 @@ def _probe_gate_tokens(settings: Settings) -> str:
 
 def _probe_keys(settings: Settings) -> str:
     if not settings.public_keys_path.exists():
-        cause = f"There is no {settings.public_keys_path}. The gate makes it, as does `watchgate up`."
+        cause = f"There is no {settings.public_keys_path}. The gate creates it, as does `watchgate up`."
         raise UserError(cause) if settings.public_keys_file else missing_error(settings, cause)
     public_keys = load_public_keys(settings.public_keys_path)
     keyring = Keyring(settings)
@@ -246,7 +246,7 @@ def _probe_keys(settings: Settings) -> str:
         verify_signed(keyring.sign("watchgate-doctor", {}), "watchgate-doctor", public_keys)
     except SignatureError:
         raise UserError("The signing key is not in keys/public.json. Restart the gate, which publishes it.") from None
-    return "the signing key signs what the public keys verify"
+    return "the signing key matches the public keys"
 
 
 def _probe_file_modes(settings: Settings) -> str:
@@ -302,4 +302,4 @@ def _request_gate(settings: Settings, path: str, token: str | None = None) -> ht
             return client.request_once("POST", path, json={}, headers={"Authorization": f"Bearer {token}"})
         return client.request_once("GET", path)
     except NoResponseError:
-        raise UserError(f"No answer at {url}. Start `watchgate up`, or correct WATCHGATE_GATE_URL.") from None
+        raise UserError(f"No response from {url}. Start `watchgate up`, or correct WATCHGATE_GATE_URL.") from None

@@ -98,11 +98,11 @@ class WatchBuilder:
 
     def _source(self) -> str:
         if not (address := self.address.strip()):
-            raise UserError("It has no address.")
+            raise UserError("It has no URL.")
         try:
             return normalise_source(address)
         except NoMatch:
-            raise UserError(f"{quote_excerpt(address)} is not a web address.") from None
+            raise UserError(f"{quote_excerpt(address)} is not an http or https URL.") from None
 
 
 def quote_excerpt(text: str) -> str:

@@ -5,7 +5,7 @@ import { byId, el, sync } from "./dom.js";
 import { showMessage, syncMessages } from "./messages.js";
 import { syncModal } from "./modal.js";
 
-const UNREACHABLE = "The playground does not answer. Is “watchgate up” still running?";
+const UNREACHABLE = "The playground is unreachable. Is “watchgate up” still running?";
 
 let seat = Object.fromEntries(new URLSearchParams(location.hash.slice(1))); // the current user and channel
 let linked = seat.message; // the message to show once its conversation has been loaded

@@ -154,7 +154,7 @@ class GateClient:
         try:
             response = self._http.request("POST" if content else "GET", f"/v1{path}", content=content, timeout=timeout)
         except httpx.HTTPError as error:
-            raise GateUnavailable(f"the gate does not answer ({type(error).__name__})") from error
+            raise GateUnavailable(f"the gate is unreachable ({type(error).__name__})") from error
         if response.status_code in (409, 413, 422):
             raise UserError(response.json()["detail"])
         if response.status_code in (401, 403):

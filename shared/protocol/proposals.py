@@ -19,6 +19,8 @@ MAX_CARD_LENGTH = 9000  # the action, reason and evidence together
 EXACT_VALUE_EFFECTS = ("payment", "signature", "deletion")  # effects that need exactly the value on their card
 WHOLE_SOURCE_SUBJECT = "state"  # the subject of a proposal about a watch's condition, rather than one item
 MAX_EVIDENCE_ROWS = 10
+# The cause of a proposal that is queued by the daily cap. Stored rows are compared with it, so it must not change.
+CAP_REACHED = "Its approvers have had their cards for the day."
 
 Excerpt = Annotated[str, StringConstraints(max_length=1000)]
 

@@ -113,9 +113,12 @@ def test_an_unsure_verdict_counts_as_an_alert_and_a_missing_one_does_not(watchga
 def test_the_text_report_has_the_same_figures_and_escapes_the_models_output(watchgate, claude):
     claude.answer = MISTAKES
     result = watchgate("eval", "--rules", 2)
-    assert "leaving-1 (near miss): told, but labelled “do not tell”\n  rule:   the customer may leave\n" in result.out
+    assert (
+        "leaving-1 (near miss): reported, but labelled “do not report”\n  rule:   the customer may leave\n"
+        in result.out
+    )
     assert "  reason: She is leaving.⟨U+001B⟩[2J\n" in result.out
-    assert "Precision       60% (3 of 5 told)\nRecall          50% (3 of 6 labelled “tell”)\n" in result.out
+    assert "Precision       60% (3 of 5 reported)\nRecall          50% (3 of 6 labelled “report”)\n" in result.out
     assert result.status == 0
 
 

@@ -125,7 +125,7 @@ def test_a_standing_permission_is_approved_once_and_has_a_cap(slack_channel):
     slack_channel.card(saying="Allowed")
     slack_channel.number = int(visible_text(slack_channel.wait_for_post("notice")).partition("#")[2].split()[0])
     slack_channel.change_price(110)
-    assert "Allowed without a press by @U02" in visible_text(slack_channel.card(1, saying="Done"))
+    assert "Allowed in advance by @U02" in visible_text(slack_channel.card(1, saying="Done"))
     slack_channel.change_price(100)
     slack_channel.card(2, saying="Needs 1 approval")
     assert len(slack_channel.orders()) == 1

@@ -41,7 +41,7 @@ def test_the_home_tab_shows_my_watches_and_pending_cards_and_its_buttons_work(an
         slack.open_home(user)
 
     bystander_view = wait_for_home(slack, bystander, "Spend")
-    assert "No card waits" in visible_text(bystander_view)
+    assert "No cards are waiting" in visible_text(bystander_view)
     assert slack_channel.id not in visible_text(bystander_view)
     approver_view = wait_for_home(slack, approver, "Call board")
     assert f"/archives/{slack_channel.id}/p{card['ts'].replace('.', '')}" in str(approver_view)

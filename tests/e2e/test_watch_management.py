@@ -140,7 +140,7 @@ def test_an_outage_pings_in_another_channel_and_the_recovery_is_posted_in_the_th
 
 def test_a_watch_is_given_only_to_someone_who_could_have_made_it(slack_channel):
     number = slack_channel.watch_price("then call shop")
-    assert "“shop” is not open to U09" in slack_channel.command(f"give {number} to @bystander")
+    assert "“shop” is not available to U09" in slack_channel.command(f"give {number} to @bystander")
     assert f"@{APPROVER} now owns #{number}" in slack_channel.command(f"give {number} to @approver")
     assert f"for @{APPROVER}" in visible_text(slack_channel.wait_for_post("notice", 1))
 
@@ -163,8 +163,8 @@ def test_an_expired_watch_ends_with_a_notice(system, slack_channel):
 
 def test_using_a_connection_is_limited_to_its_users_and_its_origin(system, slack_channel):
     slack_channel.price(120)
-    assert "not open to U09" in slack_channel.command(f"{slack_channel.url} using shop", BYSTANDER)
-    assert "its credentials go nowhere else" in slack_channel.command("https://elsewhere.example/ using shop")
+    assert "not available to U09" in slack_channel.command(f"{slack_channel.url} using shop", BYSTANDER)
+    assert "its credentials are never sent elsewhere" in slack_channel.command("https://elsewhere.example/ using shop")
     slack_channel.watch(f"{slack_channel.url} using shop")
     [request] = [request for request in system.site.requests if request.path == slack_channel.path]
     assert request.headers["Authorization"] == "Bearer shop-read-secret"

@@ -32,7 +32,7 @@ def test_a_grant_that_expires_unclaimed_is_not_done_and_people_are_notified(gate
     card = gate.press(gate.propose())
     gate.wait(minutes=15)
     assert gate.card(card).state == "not done"
-    assert gate.card(card).cause == "The grant expired: no executor took it."
+    assert gate.card(card).cause == "The grant expired: no executor claimed it."
     assert gate.notices("not done")[0].people == [OWNER, APPROVER]
 
 
@@ -72,7 +72,7 @@ def test_an_unknown_outcome_can_be_proposed_again_once_or_confirmed_as_done(sqli
         ({"url": "https://elsewhere.example/"}, "was changed"),
         ({"approvers": [SECOND_APPROVER]}, "no longer enough"),
         ({"quorum": 2}, "no longer enough"),
-        ({"users": [APPROVER]}, "not open to"),
+        ({"users": [APPROVER]}, "not available to"),
     ],
 )
 def test_a_claim_rechecks_the_policy(sqlite_gate, change, cause):
@@ -134,7 +134,7 @@ def test_a_once_watch_with_several_approved_cards_acts_once(gate):
     mandate = gate.watch(once=True)
     first, second = (gate.press(gate.propose(mandate, subject=subject)) for subject in ("one", "two"))
     gate.claim(first)
-    with pytest.raises(UserError, match="to act once"):
+    with pytest.raises(UserError, match="may act only once"):
         gate.claim(second)
     gate.report(first)
     assert gate.card(second).state == "not done"

@@ -17,9 +17,9 @@ from tests.support.gate import APPROVER, BYSTANDER, OWNER, POST, SECOND_APPROVER
     ("config", "watch", "cause"),
     [
         ({}, {"then": AllowedAction(action="call", connection="shpo")}, "no connection “shpo”. Did you mean “shop”?"),
-        ({}, {"owner": BYSTANDER}, "“shop” is not open to U09"),
-        ({}, {"by": BYSTANDER}, "“shop” is not open to U09"),
-        ({"users": "everyone"}, {"owner": Person(id=OWNER, kind="guest")}, "“shop” is not open"),
+        ({}, {"owner": BYSTANDER}, "“shop” is not available to U09"),
+        ({}, {"by": BYSTANDER}, "“shop” is not available to U09"),
+        ({"users": "everyone"}, {"owner": Person(id=OWNER, kind="guest")}, "“shop” is not available"),
         ({}, {"owner": Person(id=OWNER, kind="external")}, "other organisations cannot own"),
         ({"approvers": []}, {}, "“shop” names no approvers"),
         ({"effect": "trade"}, {}, "“shop” this has the effect “trade”, which is forbidden"),

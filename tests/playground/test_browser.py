@@ -85,7 +85,7 @@ def test_a_newcomer_gets_from_the_first_example_to_one_order(page, tmp_path):
         expect(cards.filter(has_text='"quantity": 2')).to_contain_text("Approve")
         expect(page.locator("#orders")).to_contain_text("None yet")
 
-    expect(page.locator("#trouble")).to_contain_text("does not answer")
+    expect(page.locator("#trouble")).to_contain_text("is unreachable")
     with playground.running():
         click(log, "Approve")
         expect(cards.last).to_contain_text("Done")

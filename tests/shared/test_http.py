@@ -24,7 +24,7 @@ def test_a_request_whose_connection_is_refused_counts_as_not_sent():
 
 
 def test_a_request_whose_connection_is_dropped_counts_as_sent(site):
-    with pytest.raises(NoResponseError, match="broke off") as raised:
+    with pytest.raises(NoResponseError, match="was incomplete") as raised:
         get(site.route("/drop", lambda handler: None))
     assert raised.value.sent
 

@@ -30,7 +30,7 @@ from worker.checks.triggers import evaluate_trigger
 from worker.checks.trim import build_alert, shorten_change, trim_history
 
 FAILURES_BEFORE_NOTICE = 3  # consecutive failed checks before the channel is notified
-ONCE_END_REASON = "you asked to be told once"
+ONCE_END_REASON = "you asked for only one alert"
 MAX_AUTH_FAILURES = 10  # more might get the account locked
 IDLE_AFTER = timedelta(days=90)
 IDLE_REMINDER_INTERVAL = timedelta(days=365)

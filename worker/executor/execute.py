@@ -71,7 +71,7 @@ class Executor:
         if connection is None or connection.kind != action.connection_kind or not connection.approvers:
             raise UserError(f"The executor has no connection “{action.connection}” that may write.")
         if action.destination(connection) != grant.destination:
-            raise UserError(f"The connection “{action.connection}” no longer leads where the card showed.")
+            raise UserError(f"The connection “{action.connection}” no longer points to the destination on the card.")
         if action.effect(connection) in (*ALWAYS_FORBIDDEN, *self._config.policy.forbidden):
             raise UserError("The executor refused the grant: its effect is forbidden.")
         if action.target:
@@ -96,14 +96,14 @@ class Executor:
             log.info("not claimed", proposal=grant.jti, cause=str(refusal))
             return None
         except GateUnavailable:  # the claim may have been stored; if it was not, the gate ignores this report
-            return ActionResult(outcome="not done", cause="The executor lost the gate before it could start.")
+            return ActionResult(outcome="not done", cause="The executor could not reach the gate, so it did not start.")
         if grant.action.exclusive_key:  # another executor may have acted on the target since the first check
             try:
                 handler.check_target()
             except (UserError, GateUnavailable) as error:
                 return ActionResult(outcome="not done", cause=shorten(str(error), 500))
         if self._clock() >= claimed.deadline:
-            return ActionResult(outcome="not done", cause="The executor was too late to start.")
+            return ActionResult(outcome="not done", cause="The executor missed the deadline for starting.")
         try:
             return handler.act()
         except Exception:  # noqa: BLE001 - whatever went wrong, it may have been after the write

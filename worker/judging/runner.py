@@ -27,7 +27,7 @@ from worker.llm.types import BudgetExceeded, ModelUnavailable, Payer
 DIGEST_MARGIN = timedelta(minutes=20)
 MIN_TIME_FOR_BATCH = timedelta(hours=1)
 NO_MODEL = "no model is set up. The operator can set ANTHROPIC_API_KEY"
-INTERNAL_ERROR = "Watchgate had a fault, which the operator's log describes"
+INTERNAL_ERROR = "Watchgate had an internal error; the operator's log has the details"
 
 
 class JudgeLease(Lease[Watch]):

@@ -34,11 +34,11 @@ REFUSED = "the model declined to answer."
 CUT_OFF = "the model's answer was cut off."
 TOO_LONG = "the text is too long for the model."
 UNFINISHED = "the model did not finish its answer."
-INVALID_RESPONSE = "the model's provider sent something that is not an answer."
+INVALID_RESPONSE = "the model's provider sent an invalid response."
 UNREACHABLE = "the model's provider could not be reached."
 RATE_LIMITED = "the model's provider is limiting requests."
 CONNECTION_BROKEN = "the connection to the model's provider broke."
-RESPONSE_TOO_LARGE = "the model's provider sent an answer that is too large."
+RESPONSE_TOO_LARGE = "the model's provider sent a response that is too large."
 MAX_RETRY_AFTER = 3600
 CONTENT_FILTERED = "the content filter of the model's provider blocked it."
 
@@ -117,7 +117,7 @@ def parse_json_answer(text: str) -> dict[str, Any] | BadAnswer:
     with suppress(ValueError):
         if isinstance(data := from_json(text, allow_inf_nan=False), dict):
             return data
-    return BadAnswer("the model's answer was not in the form that was asked for.")
+    return BadAnswer("the model's answer was not in the requested format.")
 
 
 def classify_http_error(
@@ -137,7 +137,7 @@ def classify_http_error(
         )
     if status == 400 and "anthropic-workspace-id" in message:
         return ModelUnavailable(
-            "the provider wants a key that is made for one workspace. Tell the operator.", OPERATOR_FIX_WAIT
+            "the provider requires a key that belongs to one workspace. Tell the operator.", OPERATOR_FIX_WAIT
         )
     # Any other 403 may come from a firewall that blocks the text.
     if status == 401 or (status == 403 and _KEY_ERROR_PATTERN.search(message)):
@@ -151,7 +151,7 @@ def classify_http_error(
         case 409 | 498 | 503 | 529:
             return ModelUnavailable("the model's provider is overloaded.", wait)
         case 408 | 504 | 524:
-            return ModelTimeout("the model's provider ran out of time.", wait)
+            return ModelTimeout("the model's provider timed out.", wait)
     if status >= 500:
         return AmbiguousFailure(f"the model's provider had an error ({status}).", wait)
     cause = f"the model's provider did not accept the request ({status}). Tell the operator."

@@ -33,7 +33,7 @@ def detect_source(document: Document, previous_kind: str | None = None) -> Sourc
     status.
     """
     if not document.body.strip():
-        raise SourceError("the answer is empty.")
+        raise SourceError("the response is empty.")
     source = next(source for source in SOURCES if source.can_read(document))
     if previous_kind and source.name != previous_kind:
         raise SourceError(f"it is no longer a {previous_kind}, but a {source.name}.")

@@ -329,7 +329,7 @@ def _parse_table(text: str) -> _Table:
         delimiter = max("\t;,|", key=lambda candidate: _score_delimiter(text[:100_000], candidate))
     rows = _parse_rows(text, delimiter)
     if not rows or not text.strip(",;| \t\r\n"):
-        raise SourceError("the answer is empty.")
+        raise SourceError("the response is empty.")
     header, rows = _split_header(rows)
     if len(rows) > MAX_ITEMS:
         raise SourceError(f"it has more than the limit of {MAX_ITEMS:,} rows.", permanent=True)

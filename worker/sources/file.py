@@ -24,7 +24,7 @@ class FileSource(Source):
 
     def read(self, document: Document, spec: Spec) -> ReadResult:
         if not document.body.strip():
-            raise SourceError("the answer is empty.")
+            raise SourceError("the response is empty.")
         reject_clauses(spec, "file without text", "select", "by", "with links", "new only")
         reject_text_conditions(spec, "it is a file without text")
         item = file_item(_content_to_hash(document.body), document)

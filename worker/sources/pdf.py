@@ -40,7 +40,7 @@ class PdfSource(LineSource):
             return replace(result, items=[*result.items, file])
         reject_text_conditions(spec, "the PDF is a scan or locked")
         return ReadResult(
-            [file], f"a PDF of {file.text} that is a scan or locked, so only a change of the file is told"
+            [file], f"a PDF of {file.text} that is a scan or locked, so only changes to the file are reported"
         )
 
     def compare(self, stored: list[Item], result: ReadResult, spec: Spec) -> Comparison:

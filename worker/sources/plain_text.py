@@ -53,7 +53,7 @@ def reject_clauses(spec: Spec, kind: str, *clauses: str) -> None:
 def reject_empty_or_error(lines: list[str], spec: Spec) -> None:
     """Raise SourceError if the text is empty or a short error message, unless the condition is about that message."""
     if not lines:
-        raise SourceError("the answer is empty.")
+        raise SourceError("the response is empty.")
     if len(lines) > 3:
         return
     text = " ".join(lines)

@@ -178,10 +178,10 @@ def _handle_step_error(step: TaskStep, error: StepError) -> None:
     step.update_status(doing=error.cause[:500])
     if out_of_scope:
         too_often = step.count_repeat("outside")
-        lead = "It tried to leave its contract three times."
+        lead = "It tried three times to do something outside its contract."
     else:
         too_often = step.count_repeat("error", error.key or error.cause)
-        lead = "The same error came three times."
+        lead = "The same error occurred three times."
     if too_often:
         _handle_interruption(step, TaskBlocked(f"{lead} {error.cause}", retryable=error.retryable))
     elif error.delay:

@@ -68,7 +68,7 @@ class TaskReader:
             response = future.result(max(deadline - time.monotonic(), 0))
         except (TimeoutError, Deferred):
             future.cancel()
-            raise SourceError("it did not answer in time.") from None
+            raise SourceError("it did not respond in time.") from None
         if not isinstance(response, Document):
             return _snapshot_from_poll(spec, response, step.contract, step.task.status.link)
         try:

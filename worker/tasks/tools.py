@@ -70,7 +70,7 @@ class Tools:
         self._step.update_status(doing=shorten(" ".join(move.reason.split()), 300))
         call_id = getattr(self, f"_{move.tool}")(move)
         if self._step.count_repeat(move.tool, call_id):
-            raise TaskBlocked(f"It took the same step three times without getting on: {move.tool}.")
+            raise TaskBlocked(f"It took the same step three times without progress: {move.tool}.")
 
     def _plan(self, move: Move) -> object:
         return _revise_plan(self._step, move.steps, move.text)

@@ -173,9 +173,9 @@ class WebClient:
         except aiohttp.ClientConnectorError:
             raise SourceUnreachableError("the server refused the connection, or cannot be reached.") from None
         except (aiohttp.InvalidURL, ValueError):
-            raise SourceError("the address, or one that it redirects to, is not a valid URL.", permanent=True) from None
+            raise SourceError("the URL, or one that it redirects to, is not valid.", permanent=True) from None
         except (aiohttp.ClientError, OSError):
-            raise SourceUnreachableError("the server broke off its answer, or garbled it.") from None
+            raise SourceUnreachableError("the server's response was incomplete or malformed.") from None
 
     async def _follow_redirects(self, request: FetchRequest, reservation: Reservation) -> Document:
         url = first_url = URL(request.url)
@@ -183,7 +183,7 @@ class WebClient:
         headers = {name: value for name, value in conditions.items() if value}
         for _ in range(MAX_REDIRECTS + 1):
             if url.scheme not in ("http", "https"):
-                raise SourceError("it redirects to an address that is not http or https.", permanent=True)
+                raise SourceError("it redirects to a URL that is not http or https.", permanent=True)
             send_credentials = request.credentials and url_origin(str(url)) == url_origin(str(first_url))
             credentials = dict(request.credentials) if send_credentials else {}
             async with self._session.get(url, headers=headers | credentials, allow_redirects=False) as response:
@@ -236,7 +236,7 @@ def error_for_status(document: Document) -> SourceError:
         case 403 if b"<Code>AccessDenied</Code>" in document.body[:500]:  # S3's response for a missing file
             return SourceMissingError(f"{description}, as file stores do for a file that is not there.")
         case 401 | 403:
-            return SourceAuthError(f"{description}. It wants a sign-in (see `using`), or turns programs away.")
+            return SourceAuthError(f"{description}. It requires a sign-in (see `using`), or blocks automated clients.")
         case 429:
             return SourceRateLimitError(f"{description}.", wait=document.retry_after)
     return SourceError(f"{description}.", wait=document.retry_after)

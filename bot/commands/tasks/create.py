@@ -98,7 +98,7 @@ def start_task(context: CommandContext) -> Rendered | None:
         context.services.audiences.accept_warning(person.id, mandate)
     if not (mandate.active and state.insert_task(db, mandate, context.now)) or mandate.spec != spec:
         return render_text(
-            f"That is task #{mandate.id} already, so nothing more was started. See `/task show {mandate.id}`."
+            f"That is task #{mandate.id} already, so no new task was started. See `/task show {mandate.id}`."
         )
     return _replace_draft_message(
         context, render(paragraph(f"Started task #{mandate.id}. Follow it in ", *channel_mention(channel), "."))

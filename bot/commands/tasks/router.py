@@ -51,7 +51,7 @@ NO_WORKER_WARNING = "⚠️ No worker is running, so tasks cannot make progress.
 MESSAGES_HELD_NOTICE = "🔒 Its messages are held until its owner answers my direct message about who reads its channel."
 HELP_EXAMPLES = (
     "/task compare the price lists at acme.example/prices and bolt.example/list, and mail me a recommendation",
-    "/task sum up this week's issues in github:acme/app and post it in #dev",
+    "/task summarise this week's issues in github:acme/app and post it in #dev",
 )
 HELP_COMMANDS = {
     "/task list": "your tasks and your channels'",

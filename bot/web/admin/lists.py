@@ -126,7 +126,7 @@ def _retried_work_query(_: datetime) -> sa.Select[Any]:
             "draft", GateRequestRow.mandate, GateRequestRow.failures, GateRequestRow.due_at, GateRequestRow.error
         ),
         select_kind("digest", DigestMessage.channel, DigestMessage.failures, DigestMessage.due_at, DigestMessage.error),
-        select_kind("judgement", Watch.id, Watch.judge_failures, Watch.judge_at, "The model does not answer."),
+        select_kind("judgement", Watch.id, Watch.judge_failures, Watch.judge_at, "The model is not responding."),
         select_kind("check", Watch.id, Watch.failures, Watch.due_at, ""),
     ).subquery()
     return sa.select(rows).order_by(rows.c.failures.desc(), rows.c.kind, rows.c.subject)

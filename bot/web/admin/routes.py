@@ -53,7 +53,7 @@ _DENIED = "Give the admin token as the password, with any user name. It is WATCH
 _WARNINGS = {
     "database": "The main database cannot be written.",
     "worker": "No worker is running, or its work is overdue.",
-    "gate": "The gate does not answer, or cannot write its database.",
+    "gate": "The gate is unreachable, or cannot write its database.",
     "executor": "No executor is polling for work.",
     "queue": "Redis is unreachable. Checks continue, but the workers cannot share them.",
 }
@@ -175,6 +175,6 @@ def operator_routes(db: Database, gate: GateClient, config: Config, settings: Se
                 return Response(metrics.render_metrics(db, gate, utcnow()), media_type=metrics.CONTENT_TYPE)
             return admin.serve(request)
         except sa.exc.DBAPIError:
-            return PlainTextResponse("The main database does not answer. Run `watchgate doctor`.", 503)
+            return PlainTextResponse("The main database is unreachable. Run `watchgate doctor`.", 503)
 
     return [Route(path, serve) for path in ("/metrics", "/admin", "/admin/{name:path}")]

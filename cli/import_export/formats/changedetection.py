@@ -157,9 +157,9 @@ class Settings(_StoreModel):
 
 def _translate_watch(watch: Watch, settings: Settings | None) -> ImportedWatch:
     if watch.method.upper() != "GET":
-        raise UserError("It uses another method than GET, and a watch only reads.")
+        raise UserError("It uses a method other than GET, and a watch only reads.")
     if re.search(r"\{[{%]", watch.url):
-        raise UserError("Its address is a template, which Watchgate does not fill in.")
+        raise UserError("Its URL is a template, which Watchgate does not fill in.")
     builder = WatchBuilder(watch.url.removeprefix("source:"), watch.title)
     if settings is None:
         settings = Settings()
@@ -181,7 +181,7 @@ def _translate_watch(watch: Watch, settings: Settings | None) -> ImportedWatch:
     steps = [step.get("operation") for step in watch.browser_steps]
     unsupported = {
         OMITTED_CREDENTIALS: watch.headers or settings.headers,
-        "the comparing of its source code": watch.url.startswith("source:"),
+        "the comparison of its source code": watch.url.startswith("source:"),
         "its browser steps": any(step not in (None, "", "Choose one", "Goto site") for step in steps),
         "its proxy": (watch.proxy or settings.requests.proxy) not in ("", "no-proxy"),
         "its muting (so it is paused)": muted,
@@ -340,7 +340,7 @@ def read_backup_json(value: dict[str, Any]) -> list[ImportEntry]:
 def _load_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> dict[str, Any] | None:
     # The other methods decompress with no size limit.
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        raise UserError("That zip file was packed again in an unusual way. Import the backup as it was downloaded.")
+        raise UserError("That zip file was repacked in an unsupported way. Import the backup as it was downloaded.")
     with archive.open(member) as stream:
         data = stream.read(member.file_size + 1)
     try:
@@ -382,7 +382,7 @@ def _read_watch(stored: dict[str, Any], settings: Settings | None) -> ImportedWa
     try:
         watch = Watch.model_validate(stored)
     except ValidationError as error:
-        raise UserError(f"It is not as changedetection.io writes it ({describe_validation_error(error)}).") from None
+        raise UserError(f"It is not in changedetection.io's format ({describe_validation_error(error)}).") from None
     return _translate_watch(watch, settings)
 
 

@@ -59,7 +59,7 @@ def _read_outline(tag: str) -> ImportedWatch:
     url = re.sub(r"^feed:(?=http)", "", feed or page).replace("feed://", "http://", 1)
     builder = WatchBuilder(url, _attribute(tag, "title") or _attribute(tag, "text"))
     if not feed:
-        builder.omitted.append("a feed's address (it has none, so its page is watched)")
+        builder.omitted.append("a feed's URL (it has none, so its page is watched)")
     builder.paused = _attribute(tag, "isComment").lower() == "true"
     return builder.build()
 

@@ -109,7 +109,7 @@ def _iter_filters(filters: object) -> Iterator[tuple[str, str, list[str]]]:
         filters = [filters] if filters else []
     for entry in filters:
         if not isinstance(entry, str | dict):
-            raise UserError("One of its filters is not written as urlwatch writes them.")
+            raise UserError("One of its filters is not in urlwatch's format.")
         for kind, argument in ({entry: ""} if isinstance(entry, str) else entry).items():
             options = dict(argument) if isinstance(argument, dict) else {_MAIN_OPTION.get(kind): argument}
             value = options.pop(_MAIN_OPTION.get(kind), "")
@@ -166,7 +166,7 @@ def _read_job(document: str, number: int) -> ImportedWatch:
     if "command" in job:
         raise UserError("It runs a command, and Watchgate runs none.")
     if job.get("data") or _get_string(job, "method").upper() not in ("", "GET"):
-        raise UserError("It sends data, or uses another method than GET, and a watch only reads.")
+        raise UserError("It sends data, or uses a method other than GET, and a watch only reads.")
     builder = WatchBuilder(_get_string(job, "url") or _get_string(job, "navigate"), _get_string(job, "name"))
     builder.paused = _get_string(job, "enabled").lower() in _FALSE_VALUES
     if "navigate" in job:

@@ -52,13 +52,13 @@ class GitHubConnection(BaseConnection):
         self.check_target(name, repository)
         page_clauses = {"select": spec.select, "with links": spec.links, "by": spec.by, "in browser": spec.browser}
         if clause := next((clause for clause, value in page_clauses.items() if value), None):
-            raise UserError(f"`{clause}` is for pages and files, and means nothing on GitHub.")
+            raise UserError(f"`{clause}` is for pages and files, and does not apply to GitHub.")
         if spec.condition and (spec.test != "contains" or spec.condition.lasting):
-            raise UserError(f"“{spec.condition}” means nothing on GitHub. Use `when contains`, `if` or a filter.")
+            raise UserError(f"“{spec.condition}” does not apply to GitHub. Use `when contains`, `if` or a filter.")
         if number and spec.listing:
             raise UserError(f"#{number} is one issue or pull request. Leave out either the number or `{spec.listing}`.")
         if number and (spec.labels or spec.subjects):
-            raise UserError(f"Labels and title words pick among many issues, and #{number} is only one.")
+            raise UserError(f"Labels and title words filter a list of issues, but #{number} is a single one.")
         if spec.until_closed and not number:
             raise UserError(f"`until closed` needs one issue or pull request, as in github:{repository}#12.")
         if spec.labels and spec.listing in RELEASE_LISTINGS:

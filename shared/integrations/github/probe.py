@@ -14,7 +14,7 @@ def probe(connection: GitHubConnection, access: Access, timeout: int) -> str:
         with GitHubClient(connection.api_url, token, timeout) as client:
             if not variables:
                 client.get("/meta")
-                return "GitHub answers; with no token, only public repositories can be read"
+                return "GitHub is reachable; with no token, only public repositories can be read"
             if not (login := client.get_login()):
                 client.get("/installation/repositories?per_page=1")
     except GitHubError as error:

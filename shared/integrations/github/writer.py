@@ -76,7 +76,11 @@ class _GitHubHandler(ActionHandler[A]):
     def find_marker(self) -> ActionResult | None:
         with self._read_client() as github:
             reference = self.find_write(github, github.get(self.issue_path).parse(Issue))
-        return ActionResult(outcome="done", cause="GitHub shows it.", reference=str(reference)) if reference else None
+        return (
+            ActionResult(outcome="done", cause="It was found on GitHub.", reference=str(reference))
+            if reference
+            else None
+        )
 
     def check_issue(self, github: GitHubClient, issue: Issue) -> None:
         """Raise UserError if the action cannot be applied to the issue in its current state."""
@@ -174,7 +178,7 @@ class DeleteCommentHandler(_GitHubHandler[DeleteGitHubComment]):
         if (comment := github.get_or_none(self.comment_path, IssueComment)) is None:
             raise UserError("The comment is gone already.")
         if not comment.has_marker or comment.body.rstrip().rpartition("\n")[0].split() != self.action.text.split():
-            raise UserError("The comment was edited after it was posted, so it is not as the card showed it.")
+            raise UserError("The comment was edited after it was posted, so it no longer matches the card.")
 
     def write(self, github: GitHubClient) -> None:
         github.write("DELETE", self.comment_path)

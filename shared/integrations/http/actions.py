@@ -136,6 +136,6 @@ def _schema_errors(connection: HttpConnection, payload: Any) -> Iterator[Any]:
         # An empty registry keeps `$ref` from fetching anything.
         yield from Draft202012Validator(connection.payload_schema, registry=Registry()).iter_errors(payload)
     except RecursionError:
-        raise UserError("the connection's schema refers to itself without end.") from None
+        raise UserError("the connection's schema has a circular reference.") from None
     except Unresolvable as error:
         raise UserError(f"the connection's schema refers to {error.ref}, which is not part of it.") from None

@@ -60,7 +60,7 @@ class HttpConnection(BaseConnection):
             path = ""
         if not is_same_origin:
             site = "://".join(urlsplit(self.url)[:2])
-            raise UserError(f"The connection “{name}” is for {site}, and its credentials go nowhere else.")
+            raise UserError(f"The connection “{name}” is for {site}, and its credentials are never sent elsewhere.")
         if self.only is not None and not any(fnmatchcase(path, pattern) for pattern in self.only):
             raise UserError(f"The connection “{name}” is limited to {', '.join(self.only) or 'nothing'}, not {path}.")
 

@@ -20,4 +20,4 @@ def probe(connection: HttpConnection, access: Access, timeout: int) -> str:
             advice = "For a private authority, set SSL_CERT_FILE."
             raise UserError(f"Its certificate is refused: {cause}. {advice}") from None
         raise UserError(f"Cannot connect to {host}:{port} ({error.strerror or error}). Check its url.") from None
-    return f"{host}:{port} takes a connection; no request was sent"
+    return f"{host}:{port} accepts connections; no request was sent"

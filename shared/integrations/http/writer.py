@@ -18,7 +18,7 @@ class HttpCallHandler(ActionHandler[HttpCall]):
             status = self._post()
         except NoResponseError as error:
             if error.sent:
-                return ActionResult(outcome="unknown", cause="The request was sent, but no answer came.")
+                return ActionResult(outcome="unknown", cause="The request was sent, but there was no response.")
             return ActionResult(outcome="not done", cause="No connection could be made to the endpoint.")
         cause = f"The endpoint answered {status}."
         if 200 <= status < 300:

@@ -49,7 +49,7 @@ class Mail(Integration):
             advice = f"You may use {', '.join(f'`mail:{name}`' for name in connections)}."
         else:
             advice = "Ask the operator to add it to watchgate.toml; never paste a password into Slack."
-        raise UserError(f"No mailbox “{mailbox}” is open to you. {advice}")
+        raise UserError(f"No mailbox “{mailbox}” is available to you. {advice}")
 
     def match_source(self, allowed: Spec, source: str, has_item: HasItem) -> Spec | None:
         if _mailbox_of(source) != _mailbox_of(allowed.source):

@@ -28,7 +28,7 @@ class EmailAction(BaseAction):
     text: BodyText
 
     connection_kind = "mail"
-    undo_note = "A mail that was sent cannot be called back."
+    undo_note = "A mail that was sent cannot be recalled."
     editable = True
 
     @property
@@ -127,7 +127,7 @@ class ReplyToEmail(EmailAction):
     def check_connection(cls, connection: MailConnection) -> None:
         super().check_connection(connection)
         if not connection.imap:
-            raise UserError("it names no IMAP server, where the mail to be answered would be.")
+            raise UserError("it names no IMAP server, which is needed to find the original mail.")
 
     def check_parameters(self, connection: MailConnection) -> None:
         super().check_parameters(connection)

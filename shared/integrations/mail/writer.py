@@ -102,7 +102,7 @@ class _ReplyChecker:
         original = self._find_original(mailbox)
         to, cc = original.reply_recipients(self.address)
         if not to:
-            raise UserError("The mail is from a robot or from ourselves, or has no address to answer to.")
+            raise UserError("The mail is automated, is from this mailbox, or has no reply address.")
         if (to, cc, original.reply_subject) != (self.reply.to, self.reply.cc, self.reply.subject):
             raise UserError("The card's recipients or subject are not those that the original mail asks for.")
         for folder in dict.fromkeys(filter(None, (original_folder.name, "INBOX", mailbox.sent_folder))):

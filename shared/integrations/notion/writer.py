@@ -169,7 +169,7 @@ class UndoAppendHandler(_PageHandler[actions.DeleteParagraph]):
             raise UserError("The paragraph is gone already.")
         on_page = strip_dashes(block["parent"].get("page_id", "")) == self.action.page
         if not on_page or not _is_unedited_paragraph([block], self.action.text):
-            raise UserError("The paragraph was edited after it was added, so it is not as the card showed it.")
+            raise UserError("The paragraph was edited after it was added, so it no longer matches the card.")
 
     def write(self, api: NotionClient) -> Json:
         return api.request("DELETE", f"blocks/{self.action.block}")

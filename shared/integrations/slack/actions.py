@@ -68,9 +68,7 @@ class SlackPost(ChannelAction, DirectAction):
 
     def check_parameters(self, connection: SlackConnection) -> None:
         if len(self.text) > MAX_POST_LENGTH:
-            raise UserError(
-                f"The message is longer than the limit of {MAX_POST_LENGTH:,} characters, and is never cut."
-            )
+            raise UserError(f"The message is longer than the limit of {MAX_POST_LENGTH:,} characters.")
 
     def editable_text(self) -> str:
         return self.text

@@ -73,7 +73,7 @@ class SlackHandler(ActionHandler[A]):
         try:
             body = _SlackResponse.model_validate_json(response.content)
         except ValidationError:
-            return ActionResult(outcome="unknown", cause="Slack's answer could not be read.")
+            return ActionResult(outcome="unknown", cause="Slack's response could not be read.")
         if body.ok:
             return ActionResult(outcome="done", reference=body.ts)
         return ActionResult(
@@ -125,7 +125,7 @@ class DeletePostHandler(SlackHandler[DeletePost]):
         if message is None:
             raise UserError("The message is gone already.")
         if "edited" in message:
-            raise UserError("The message was edited after it was posted, so it is not as the card showed it.")
+            raise UserError("The message was edited after it was posted, so it no longer matches the card.")
 
     def act(self) -> ActionResult:
         return self._write("chat.delete", channel=self.action.channel, ts=self.action.ts)

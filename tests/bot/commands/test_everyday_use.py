@@ -85,7 +85,7 @@ def test_a_price_watch_can_follow_further_drops_and_be_edited_by_name(bot):
     bot.watch('below 1.299,00 € named "Laser printer"', price="1.349,00 €")
     [alert] = bot.change_price("1.289,00 €")
     assert "🔔 condition met since" in bot.command("list")
-    bot.command(button_command(alert, "Tell me each further drop"))
+    bot.command(button_command(alert, "Alert on each further drop"))
     bot.run()
     assert "1.289,00 € → 1.249,00 €" in visible_text(bot.change_price("1.249,00 €"))
 
@@ -93,7 +93,7 @@ def test_a_price_watch_can_follow_further_drops_and_be_edited_by_name(bot):
     bot.command("change my laser printer watch to every 2h")
     assert "when drops below 1200 EUR · every 2 hours" in bot.command("list")
     bot.command("edit 1 any change")
-    with pytest.raises(UserError, match="no limit to move"):
+    with pytest.raises(UserError, match="no threshold to change"):
         bot.command("edit 1 to 1250")
 
 
@@ -135,7 +135,7 @@ def test_a_transfer_interrupted_by_a_gate_outage_still_announces_every_watch(bot
 
     def fail_for_the_second_watch(request, id_):
         if id_ == 2:
-            raise GateUnavailable("the gate does not answer")
+            raise GateUnavailable("the gate is unreachable")
         return authorise(request, id_)
 
     with monkeypatch.context() as patch:
@@ -176,7 +176,7 @@ def test_a_queue_has_no_rule_to_try(bot, monkeypatch):
     run = AllowedAction(action="run", connection="notion", target=BOARD)
     queue = bot.gate.watch().model_copy(update={"spec": Spec(source=f"https://www.notion.so/{BOARD}", then=run)})
     monkeypatch.setattr(bot.services.gate, "search_mandates", lambda scope: [queue])
-    with pytest.raises(UserError, match="#1 runs cards as tasks, and has no rule to try"):
+    with pytest.raises(UserError, match="#1 runs Notion rows as tasks, and has no rule to try"):
         bot.command('try 1 if "it is urgent"')
 
 

@@ -425,7 +425,7 @@ def test_home_shows_a_card_of_mail_in_an_opened_channel_only_once_that_is_allowe
     slack_ui.settle()
     open_channel(slack_ui, "public")
     publish_home_tab(slack_ui.bot.services, APPROVER)
-    assert "No card waits for you" in visible_text(slack_ui.slack.homes[APPROVER])
+    assert "No cards are waiting for you" in visible_text(slack_ui.slack.homes[APPROVER])
 
     [question] = slack_ui.send_alert(watch.id, "more")
     slack_ui.press(question, "Allow")

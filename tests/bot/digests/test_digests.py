@@ -194,7 +194,7 @@ def test_the_sections_appear_in_order_with_links_to_cards_and_every_problem(bot)
         "Leaving.",
         "Calm",
         "not sure",
-        "Decided and done",
+        "Decisions and actions",
         "99",
         "Done Mon 22 Mar 12:00",
         "Coverage",
@@ -208,7 +208,7 @@ def test_the_sections_appear_in_order_with_links_to_cards_and_every_problem(bot)
     assert re.search(".*".join(map(re.escape, expected)), visible_text(digest), re.S), visible_text(digest)
     assert re.search(r"slack\.example/archives/C01/p20\b", json.dumps(digest))
     assert "here" not in bot.slack.pings
-    assert "Decided and done" not in bot.digest(days=1)
+    assert "Decisions and actions" not in bot.digest(days=1)
 
 
 def test_the_same_item_appears_once_and_different_items_are_not_merged(bot):

@@ -219,9 +219,9 @@ def test_an_edit_needs_no_source():
     [
         ("", "Start with what to watch"),
         ("every 2h", "Start with what to watch"),
-        ("ftp://example.com/file", "“ftp://example.com/file”: an address starts with http"),
-        ("https://a.com:99999", "not a valid web address"),
-        ("https://", "not a valid web address"),
+        ("ftp://example.com/file", "“ftp://example.com/file”: a URL starts with http"),
+        ("https://a.com:99999", "not a valid URL"),
+        ("https://", "not a valid URL"),
         ("https://ada:hunter2@a.com/x", "`using CONNECTION`"),
         ("ada:hunter2@a.com", "`using CONNECTION`"),
         ("a.com once ada:hunter2@b.com/x", "`using CONNECTION`"),

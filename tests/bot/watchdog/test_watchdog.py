@@ -285,7 +285,7 @@ def test_a_full_disk_is_reported_once_even_across_a_restart(monitoring, operator
     assert "The main database works again" in recovery
 
 
-@pytest.mark.parametrize(("fault", "expected"), [(unreachable, "does not answer"), (read_only, "is read-only")])
+@pytest.mark.parametrize(("fault", "expected"), [(unreachable, "is unreachable"), (read_only, "is read-only")])
 def test_a_postgresql_fault_is_reported_once(monitoring, postgres, fault, expected):
     with open_main_database(postgres.new_database()) as monitoring.db:
         rows.store(monitoring.db, rows.watch(1, monitoring.gate.now))

@@ -142,7 +142,7 @@ def test_an_invalid_url_is_refused(checker, gate_client, tmp_path, path, status)
 def test_the_page_says_when_the_gate_or_the_database_is_unreachable(checker, tmp_path):
     unreachable_gate = GateClient(f"http://127.0.0.1:{free_port()}", "token")
     assert (
-        "it does not answer"
+        "it is not responding"
         in TestClient(app(checker.db, unreachable_gate, tmp_path)).get("/admin", headers=BEARER).text
     )
     client = TestClient(app(Database(f"postgresql://test@127.0.0.1:{free_port()}/gone"), unreachable_gate, tmp_path))

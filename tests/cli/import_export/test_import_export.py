@@ -71,7 +71,7 @@ def test_the_policy_and_the_grammar_refuse_individual_lines(importer):
         *("--user", "U03", "--channel", "C01"),
     )
     first, third, fourth, counts = result.out.splitlines()
-    assert first.startswith("line 1: not carried over. The connection “shop” is not open to U03")
+    assert first.startswith("line 1: not carried over. The connection “shop” is not available to U03")
     assert third.startswith("line 3: not carried over. I did not understand “evry")
     assert fourth.startswith("line 4: not carried over. “#general” is not a channel's id")
     assert result.status == 1

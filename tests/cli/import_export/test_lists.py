@@ -66,7 +66,7 @@ def test_a_spreadsheet_reports_omitted_columns_and_refused_rows(importer):
     result = importer.import_file("url,selector\na.example,.price\n,.lost\nb.example/1,2,x\n")
     assert result.out.splitlines()[:2] == [
         "line 2: carried over as #1, but without what it has under “selector”.",
-        "line 3: not carried over. It has no address.",
+        "line 3: not carried over. It has no URL.",
     ]
     assert "line 4: not carried over. It has more cells than the header" in result.out
 

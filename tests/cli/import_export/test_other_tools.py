@@ -153,7 +153,7 @@ def test_a_broken_file_in_the_archive_affects_only_its_watch(importer):
         zipped(NEWER | {"a/watch.json": '{"url', "c/watch.json": {"url": "c.example", "paused": []}})
     )
     assert "watch 1 “a”: not carried over. Its JSON is not valid." in result.out
-    assert "not carried over. It is not as changedetection.io writes it (paused:" in result.out
+    assert "not carried over. It is not in changedetection.io's format (paused:" in result.out
     assert len(importer.sentences()) == 2
 
 

@@ -33,7 +33,7 @@ def test_no_grant_is_offered_or_claimed_before_the_recheck(approvals):
     card = approvals.press(run=False)
     approvals.execute()
     approvals.deliver()
-    with pytest.raises(UserError, match="not been read again"):
+    with pytest.raises(UserError, match="not been rechecked"):
         approvals.gate.claim(card)
     assert "rechecking its source" in approvals.posted_cards()[0]
     assert approvals.orders() == []

@@ -168,7 +168,7 @@ def test_an_executor_that_was_held_up_past_its_deadline_does_not_start(served_ga
         served_gate, served_gate.press(served_gate.propose()), clock=lambda: served_gate.now + timedelta(seconds=15)
     )
     assert after.state == "not done"
-    assert "too late" in after.cause
+    assert "missed the deadline" in after.cause
     assert site.requests == []
 
 
@@ -176,7 +176,7 @@ def test_a_destination_other_than_the_cards_is_refused(served_gate, site):
     moved = Config.model_validate({"connections": {"shop": SHOP | {"url": site.url("/elsewhere")}}})
     after = execute(served_gate, served_gate.press(served_gate.propose()), config=moved)
     assert after.state == "not done"
-    assert "no longer leads where" in after.cause
+    assert "no longer points to the destination" in after.cause
     assert site.requests == []
 
 

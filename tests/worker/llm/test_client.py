@@ -82,15 +82,15 @@ def test_effort_is_sent_only_to_models_that_accept_it(llm, claude):
         (402, "out of credit", 600, False),
         ("spending cap", "at its limit", 600, False),
         ("no credit", "out of credit", 600, False),
-        ("no workspace", "made for one workspace", 600, False),
+        ("no workspace", "belongs to one workspace", 600, False),
         (404, "does not know the model", 600, False),
         (400, "did not accept the request (400)", 5, False),
         ("redirect", "did not accept the request (307)", 600, False),
-        (504, "ran out of time", 5, True),
+        (504, "provider timed out", 5, True),
         ("timeout", "did not answer within 0.3 seconds", 5, True),
         ("drip", "did not answer within 0.3 seconds", 5, True),
         ("hang up", "broke", 5, True),
-        ("nonsense", "not an answer", 5, True),
+        ("nonsense", "invalid response", 5, True),
     ],
 )
 @pytest.mark.parametrize("model", [OPUS, "local"])
@@ -170,7 +170,7 @@ def test_every_other_stop_reason_is_a_bad_answer_and_is_billed(llm, claude, stop
 )
 def test_what_is_not_a_json_object_is_a_bad_answer(llm, claude, text):
     claude.answer = lambda body: text
-    assert ("not in the form" if text else "empty") in llm.ask_expecting(BadAnswer).cause
+    assert ("not in the requested format" if text else "empty") in llm.ask_expecting(BadAnswer).cause
 
 
 @pytest.mark.parametrize("kind", ["too long", 413])

@@ -47,7 +47,7 @@ def test_cost_shows_what_the_sender_may_see_against_each_budget(cost_command, sq
         "You · $0.10 of $3.00 today · $0.35 of $20.00 this month",
         "The workspace · $1.30 of $10.00 today · $1.55 of $100.00 this month",
         "You and these watches this month: 4 calls · 1,900 tokens in (900 from the cache), 50 out",
-        "Invented by the model and discarded: 2",
+        "Model output discarded as made up: 2",
     ]
     assert cost_command(f"#{colleagues}")[1] == "Its owner <@U02> · $1.20 of $3.00 today · $1.20 of $20.00 this month"
     assert cost_command("idle")[0] == f"#{idle} idle · $0.00 of $1.00 today · $0.00 of $5.00 this month"

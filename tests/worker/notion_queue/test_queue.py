@@ -17,7 +17,8 @@ def test_rows_run_one_at_a_time_by_priority_and_age_once_permitted(notion_queue,
     add_todo("Later", Status="Backlog", Priority="High")
     [confirmation] = notion_queue.watch(board)
     assert confirmation.reading.startswith(
-        "The board “Team Tasks”, 5 rows, 4 to be run. Status: “Todo” → “InProgress” → “Complete”; a row that fails "
+        "The board “Team Tasks” has 5 rows, with 4 waiting to run. "
+        "Status: “Todo” → “InProgress” → “Complete”; a row that fails "
         "goes to “Failed”. By Priority, then oldest first. Also sets ClaimedBy, ClaimedAt, ClaimExpiresAt, RunId,"
     )
     notion_queue.auto_approved = set()
@@ -87,7 +88,7 @@ def test_retryable_failure_is_retried_up_to_the_limit_and_others_fail_at_once(no
     assert flaky["RetryCount"] == 1
     assert flaky["ClaimedBy"] == ""
     assert flaky["ClaimExpiresAt"] is None
-    assert "same error came three times" in flaky["LastError"]
+    assert "same error occurred three times" in flaky["LastError"]
     assert flaky.body == ["garble"]
     cause = "The model says that it cannot be done: There is no such supplier."
     assert impossible["LastError"] == cause

@@ -69,8 +69,8 @@ def test_json_lines_are_a_list():
     ("body", "cause"),
     [
         (" ", "is empty"),
-        ('{"a": [1, 2', "breaks off"),
-        ('{"a": 1}\n{"a": "x', "breaks off"),
+        ('{"a": [1, 2', "is cut off"),
+        ('{"a": 1}\n{"a": "x', "is cut off"),
         ('{"a": 1}{"a": 2}', "not valid JSON"),
         ('{\n"a": nope}', r"line 2, column 6"),
         ("<html>Bad gateway</html>", "not valid JSON"),

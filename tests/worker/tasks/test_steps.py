@@ -215,7 +215,7 @@ def test_repeated_internal_error_blocks_the_task(world, monkeypatch):
     assert task.state == "blocked"
     assert len(world.claude.requests) == 3
     assert task.status.used.reads == 0
-    assert "a fault in Watchgate" in task.status.doing
+    assert "an internal error" in task.status.doing
 
 
 def test_a_prompt_that_the_provider_keeps_refusing_blocks_the_task_long_before_its_deadline(world):

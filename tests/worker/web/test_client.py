@@ -114,7 +114,7 @@ def test_a_backlog_in_the_worker_is_not_blamed_on_a_healthy_server(site, monkeyp
 
 
 def test_a_truncated_response_is_a_failure_not_a_shorter_page(site):
-    with pytest.raises(SourceError, match="broke off"):
+    with pytest.raises(SourceError, match="incomplete or malformed"):
         get(site.serve("/", "half", headers={"Content-Length": 1000}))
 
 

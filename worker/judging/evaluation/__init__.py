@@ -197,16 +197,17 @@ def report_as_data(evaluation: Evaluation) -> dict[str, Any]:
 
 def report_as_lines(evaluation: Evaluation) -> Iterator[str]:
     for miss in (_describe_miss(result) for result in evaluation.results if result.is_miss):
-        label = "tell" if miss["label"] else "do not tell"
-        yield f"{miss['name']} ({miss['sort']}): {miss['outcome']}, but labelled “{label}”"
+        label = "report" if miss["label"] else "do not report"
+        outcome = miss["outcome"].replace("told", "reported")  # "told" is the value in the JSON report
+        yield f"{miss['name']} ({miss['sort']}): {outcome}, but labelled “{label}”"
         yield from (reveal_invisible(f"  {part + ':':<8}{miss[part]}") for part in ("rule", "change", "reason"))
         yield ""
     score = score_results(evaluation.results)
     yield f"{pluralise(score.changes, 'model-labelled change')}, prompt {JUDGE_PROMPT_VERSION}"
-    yield f"Precision       {_format_percent(score.precision)} ({score.rightly_told} of {score.told} told)"
-    yield f"Recall          {_format_percent(score.recall)} ({score.rightly_told} of {score.to_tell} labelled “tell”)"
-    yield f"Not sure        {score.not_sure} (counted as told, since a person gets an alert)"
-    yield f"Not yet judged  {score.not_yet_judged} (no valid answer at the first try; counted as not told)"
+    yield f"Precision       {_format_percent(score.precision)} ({score.rightly_told} of {score.told} reported)"
+    yield f"Recall          {_format_percent(score.recall)} ({score.rightly_told} of {score.to_tell} labelled “report”)"
+    yield f"Not sure        {score.not_sure} (counted as reported, since a person gets an alert)"
+    yield f"Not yet judged  {score.not_yet_judged} (no valid answer at the first try; counted as not reported)"
     yield f"Cost            {format_dollars(_total_cost(evaluation))}"
     for model, spent in evaluation.spent.items():
         input_tokens = spent.input_tokens + spent.cache_read_tokens + spent.cache_write_tokens

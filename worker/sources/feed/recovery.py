@@ -78,7 +78,7 @@ def _split_entries(tokens: list[_Token], entry_tag: str, end_tags: set[str]) -> 
         if token.raw.strip():
             between_fields = token.name.startswith("/") or token.attribute_text.endswith("/")
     if not ended:
-        raise SourceError("the feed breaks off before its end.")
+        raise SourceError("the feed is cut off.")
     return head, entries
 
 

@@ -38,13 +38,13 @@ def parse_json(document: Document) -> JsonValue:
     try:
         text = _strip_xssi_prefix(document.body.decode(json.detect_encoding(document.body)))
         if not text:
-            raise SourceError("the answer is empty.")
+            raise SourceError("the response is empty.")
         values = _parse_values(text)
     except UnicodeDecodeError as error:
         raise SourceError(f"it is not valid JSON (byte {error.start + 1} is not {error.encoding.upper()}).") from None
     except json.JSONDecodeError as error:
         if error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated"):
-            raise SourceError("the JSON breaks off before its end.") from None
+            raise SourceError("the JSON is cut off.") from None
         raise SourceError(f"it is not valid JSON (line {error.lineno}, column {error.colno}).") from None
     except DecimalException:
         raise SourceError("the JSON has a number that is too large to read.") from None

@@ -49,6 +49,7 @@ def reject_block_page(view: PageView) -> None:
         and (heading := view.find_heading(phrases.NOT_FOUND_HEADING))
         and _is_shorter_than(view, _SHORT_PAGE_LENGTH)
     ):
+        # Tasks hash the text of a SourceMissingError, so rewording these two would look like a change in the source.
         raise NotFoundPageError(f"the page says “{heading}”. Check its address.")
     if _was_redirected_home(view):
         raise SourceMissingError("it redirects to the site's home page. Check its address.")
@@ -67,12 +68,12 @@ def reject_blank_page(view: PageView) -> None:
         if target != absolute_url("", view.response.url) and "<noscript" not in view.html.lower():
             raise SourceError(f"the page only forwards to {shorten(target, 300)}. Watch that instead.", permanent=True)
     if view.root.css_first("frameset"):
-        raise SourceError("the page is made of frames. Watch the address of one frame instead.", permanent=True)
+        raise SourceError("the page is made of frames. Watch the URL of one frame instead.", permanent=True)
     if not _is_blank(view):
         return
     if not view.spec.browser and (view.lines or re.search("<script", view.html, re.I)):
         raise SourceError("the page needs JavaScript to show its content. Add `in browser`.", permanent=True)
-    raise SourceError("the page is empty." if view.html.strip() else "the server's answer was empty.")
+    raise SourceError("the page is empty." if view.html.strip() else "the response is empty.")
 
 
 def is_loading_placeholder(line: str) -> bool:

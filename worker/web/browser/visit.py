@@ -79,7 +79,7 @@ class BrowserCrashedError(Exception):
 
 async def visit_page(browser: Browser, guard: AddressGuard, request: FetchRequest, deadline: float) -> Document:
     if not request.url.lower().startswith(("http://", "https://")):
-        raise SourceError("the address is not http or https.", permanent=True)
+        raise SourceError("the URL is not http or https.", permanent=True)
     context = None
     try:
         async with GuardedProxy(guard) as proxy, asyncio.timeout(deadline):
@@ -280,8 +280,8 @@ def _load_error(proxy: GuardedProxy, url: str, error: str) -> SourceError:
     if "TOO_MANY_REDIRECTS" in error:
         return SourceError("it redirects too many times.")
     if any(marker in error for marker in ("ERR_UNSAFE", "URL_SCHEME", "INVALID_URL")):
-        return SourceError("the address, or one that it redirects to, is not one that a browser opens.", permanent=True)
-    return SourceUnreachableError("the server broke off its answer, or garbled it.")
+        return SourceError("the browser refuses to open the URL, or one that it redirects to.", permanent=True)
+    return SourceUnreachableError("the server's response was incomplete or malformed.")
 
 
 async def _close_context(context: BrowserContext) -> None:

@@ -84,7 +84,9 @@ class GitHubResponse:
         try:
             value: T = _type_adapter(body_type).validate_python(json.loads(self.body))
         except (ValueError, RecursionError):
-            raise GitHubError("the answer is not what GitHub's API sends. Is the connection's api_url right?") from None
+            raise GitHubError(
+                "the response is not what GitHub's API sends. Is the connection's api_url right?"
+            ) from None
         return value
 
     @property
@@ -244,7 +246,7 @@ class GitHubClient:
         try:
             if url_origin(url) != url_origin(self._api_url):
                 raise NotSentError(
-                    "the answer leads away from the connection's api_url, and its token goes nowhere else."
+                    "the response points outside the connection's api_url, and the token is never sent elsewhere."
                 )
             response = self._http.run(self._http.request(method, url, **options))
         except NoResponseError as error:

@@ -227,7 +227,9 @@ class GitHubReader(Reader):
         match error.status:
             case 401:
                 return SourceAuthError(
-                    f"GitHub rejected the token in {token}." if token else "GitHub wants a read_token_env."
+                    f"GitHub rejected the token in {token}."
+                    if token
+                    else "GitHub requires a token. Add read_token_env to the connection."
                 )
             case 403:  # affects only this repository, so the connection's other watches continue
                 return SourceError(f"{error} {_permission_hint(spec, position)}", permanent=True)

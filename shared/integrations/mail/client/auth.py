@@ -155,7 +155,7 @@ def _renew_access_token(
 ) -> bool:
     """Request a new access token unless the cached one is still valid. Return whether one was requested."""
     if not tokens.lock.acquire(timeout=deadline.seconds_left):
-        raise UserError("The token endpoint did not answer in time.")
+        raise UserError("The token endpoint did not respond in time.")
     try:
         if time.time() < tokens.expires_at:
             return False
@@ -190,13 +190,13 @@ def _request_token(connection: MailConnection, form: dict[str, str], deadline: S
     except ResponseTooLargeError as error:
         raise UserError(str(error)) from None
     except NoResponseError:
-        raise UserError("The token endpoint did not answer.") from None
+        raise UserError("The token endpoint did not respond.") from None
     try:
         body = dict(response.json())
     except (ValueError, TypeError):
         body = {}
     if response.status_code == 429:
-        raise ServerBusyError("The token endpoint asks for fewer requests.")
+        raise ServerBusyError("The token endpoint is rate limiting requests.")
     error_text = ": ".join(str(body[name]) for name in ("error", "error_description") if body.get(name))
     detail = "no access token"
     if error_text:

@@ -131,7 +131,7 @@ def _translate_imap_error(error: Exception, server: MailServer, deadline: Socket
 
 def _error_for_response(server: MailServer, server_text: str) -> UserError:
     if _BUSY_RESPONSE.search(server_text):
-        return ServerBusyError(f"The mail server {server} asks for fewer requests: {server_text}.")
+        return ServerBusyError(f"The mail server {server} is rate limiting requests: {server_text}.")
     message = f"The mail server {server} answered {server_text}."
     if _NOT_CONNECTED_RESPONSE in server_text:
         message += " If this continues, IMAP is turned off for this mailbox, or the token is another user's."

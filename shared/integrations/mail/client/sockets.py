@@ -71,7 +71,7 @@ class SocketDeadline:
             return UserError(f"The mail server's name {server.host} was not found.")
         if isinstance(error, ConnectionRefusedError):
             return UserError(f"No connection could be made to the mail server {server}.")
-        return UserError(f"The mail server {server} stopped answering.")
+        return UserError(f"The mail server {server} stopped responding.")
 
     def _open(self, sock: socket.socket, address: tuple[object, ...]) -> socket.socket:
         try:

@@ -181,7 +181,7 @@ class _FolderPoll:
                 f"{pluralise(self.incomplete_count, 'mail')} could not be read in full, so some words may go unnoticed."
             )
         if waiting := sum(uid > last_uid for uid in uids):
-            remarks.append(f"The next check goes on with {pluralise(waiting, 'more mail')}.")
+            remarks.append(f"The next check continues with {pluralise(waiting, 'more mail')}.")
         position = cursor.model_copy(update={"uid": last_uid}).model_dump_json()
         remark = " ".join(remarks) or None
         return PollResult(

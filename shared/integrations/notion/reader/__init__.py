@@ -137,5 +137,5 @@ def _source_error(error: NotionError) -> SourceError:
         case 403:
             return SourceError(f"{error} The integration needs the capability “Read content”.", permanent=True)
         case 429 | 529:
-            return SourceRateLimitError("Notion asks for fewer requests.", wait=error.retry_after)
+            return SourceRateLimitError("Notion is rate limiting requests.", wait=error.retry_after)
     return SourceError(str(error), permanent=error.status == 400)

@@ -45,7 +45,7 @@ def summarize_queue(state: BoardState, layouts: dict[str, QueueLayout], filters:
     rows = pluralise(len(state.pages), "row")
     waiting = len(waiting_pages(state.pages.values(), layouts, filters))
     sentences = [
-        f"The board “{shorten(state.board.name, 60)}”, {rows}, {waiting:,} to be run.",
+        f"The board “{shorten(state.board.name, 60)}” has {rows}, with {waiting:,} waiting to run.",
         _describe_layouts(layouts),
     ]
     if missing := dict.fromkeys(name for layout in layouts.values() for name in layout.missing_columns):

@@ -21,7 +21,7 @@ def summarize_board(state: BoardState, filters: dict[str, PageFilter], spec: Spe
     else:
         several = f" in {len(sources)} data sources" if len(sources) > 1 else ""
         sentences = [
-            f"The board “{name}”, {pluralise(len(state.pages), 'card')}{several}. A view's filter does not apply."
+            f"The board “{name}” has {pluralise(len(state.pages), 'row')}{several}. A view's filter does not apply."
         ]
     if unwatched := [source.name for id_, source in sources.items() if id_ not in filters]:
         sentences.append(f"Not watched, because they lack that column or option: {quote_names(unwatched)}.")

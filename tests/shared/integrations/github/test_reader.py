@@ -214,8 +214,8 @@ def test_an_issue_that_github_lists_late_is_caught_by_the_overlap(github_server,
     ("fault", "cause"),
     [
         (lambda github_server: github_server.fail(500, "&page=2"), "answered 500"),
-        (lambda github_server: github_server.drop("&page=2"), "broke off"),
-        (lambda github_server: github_server.fail(200, "&page=2", b"[", {"Content-Length": 900}), "broke off"),
+        (lambda github_server: github_server.drop("&page=2"), "was incomplete"),
+        (lambda github_server: github_server.fail(200, "&page=2", b"[", {"Content-Length": 900}), "was incomplete"),
         (
             lambda github_server: github_server.fail(200, "&page=2", b"<html>Sign in</html>"),
             "not what GitHub's API sends",
@@ -425,7 +425,7 @@ def test_the_token_follows_neither_a_redirect_nor_a_link_to_another_origin(githu
     github_server.link_url = site.url()
     github_server.fail(302, headers={"Location": site.url("/elsewhere")}, times=2)
     for _ in ("the redirect", "the link"):
-        with pytest.raises(SourceError, match="token goes nowhere else"):
+        with pytest.raises(SourceError, match="token is never sent elsewhere"):
             watch.poll()
     assert site.requests == []
 
@@ -618,10 +618,10 @@ def test_the_target_is_the_repository_in_lower_case(source):
         ("rival/proxy", {}, "limited to acme/"),
         ("acme/a", {"select": "h1"}, "`select` is for pages"),
         ("acme/a", {"browser": True}, "`in browser` is for pages"),
-        ("acme/a", {"condition": Condition(test="drops")}, "“when drops” means nothing"),
+        ("acme/a", {"condition": Condition(test="drops")}, "“when drops” does not apply"),
         ("acme/a", {"until_closed": True}, "needs one issue"),
         ("acme/a#1", {"listing": "pulls"}, "Leave out either"),
-        ("acme/a#1", {"labels": ["bug"]}, "only one"),
+        ("acme/a#1", {"labels": ["bug"]}, "is a single one"),
         ("acme/a", {"listing": "releases", "labels": ["bug"]}, "no labels"),
         (
             "acme/a",

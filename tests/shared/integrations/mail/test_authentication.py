@@ -137,7 +137,7 @@ def test_only_a_permanent_rejection_is_an_auth_error(account, mail_servers, monk
     [
         (b"NO LOGIN failed.", False, "take no password, only OAuth2", 0),
         (b"BAD User is authenticated but not connected.", True, "IMAP is turned off for this mailbox", 0),
-        (b"BAD Request is throttled. Suggested Backoff Time: 299961 milliseconds", True, "fewer requests", 300),
+        (b"BAD Request is throttled. Suggested Backoff Time: 299961 milliseconds", True, "rate limiting", 300),
     ],
 )
 def test_exchange_errors_are_explained_by_both_the_reader_and_the_doctor(

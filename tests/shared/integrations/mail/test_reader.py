@@ -112,7 +112,7 @@ def test_a_flood_is_read_in_batches_without_loss(account):
     account.flood(350, LAST_MONTH, "New")
     first = watcher.poll()
     assert len(first.changes) == 200
-    assert first.remark == "The next check goes on with 150 more mails."
+    assert first.remark == "The next check continues with 150 more mails."
     subjects = [change.facts["subject"] for change in first.changes] + watcher.poll_subjects()
     assert subjects == [f"New {index}" for index in range(350)]
     assert len(watcher.items) == 21

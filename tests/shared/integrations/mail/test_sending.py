@@ -173,7 +173,7 @@ def test_automated_mail_gets_no_draft_and_a_forged_reply_to_it_is_refused(scenar
     assert scenario.draft_reply(away) is None
     result = scenario.run(scenario.propose(reply.model_copy(update={"original": away["Message-ID"]})))
     assert result.state == "not done"
-    assert "from a robot" in result.cause
+    assert "is automated" in result.cause
     assert account.submitted == []
 
 

@@ -412,7 +412,7 @@ def test_unreachable_gate_fails_only_a_check_that_found_a_change(scenario, check
     ) as poller:
         assert poller.poll(watch.spec, watch.position, watch.load_items).result().changes == []
         scenario.row.edit(Points=3)
-        with pytest.raises(SourceError, match="the gate does not answer"):
+        with pytest.raises(SourceError, match="the gate is unreachable"):
             poller.poll(watch.spec, watch.position, watch.load_items).result()
 
 

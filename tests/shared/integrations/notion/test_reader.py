@@ -47,7 +47,7 @@ def test_the_baseline_describes_the_board_and_announces_nothing(notion, board):
     notion.page_size = 90
     watch = NotionWatcher(notion, board)
     assert watch.baseline.summary == (
-        "The board “Team Tasks”, 340 cards. A view's filter does not apply. "
+        "The board “Team Tasks” has 340 rows. A view's filter does not apply. "
         "Stage: Not started / Doing / Blocked 🚧 / Shipped."
     )
     assert watch.baseline.changes == []
@@ -152,7 +152,7 @@ def test_incomplete_listing_fails_the_check_and_reports_no_removals(notion, boar
     watch = NotionWatcher(notion, board)
     notion.wait(hours=6)
     notion.drop("query", skip=1)
-    with pytest.raises(SourceError, match="broke off"):
+    with pytest.raises(SourceError, match="was incomplete"):
         watch.poll()
     notion.max_rows = 110
     with pytest.raises(SourceError, match="returned an incomplete list"):
@@ -296,7 +296,7 @@ def test_several_data_sources_are_read_and_a_new_one_has_no_backlog(notion, boar
     bug = board.add_source("Bugs", {"State": select("Open", "Blocked")}).add("Crash", State="Open")
     board.add_source("Links", {}).add("Wiki")
     watch = NotionWatcher(notion, board, condition=moves_condition("blocked"))
-    assert "3 cards in 3 data sources" in watch.baseline.summary
+    assert "3 rows in 3 data sources" in watch.baseline.summary
     assert "Not watched, because they lack that column or option: “Links”" in watch.baseline.summary
     bug.edit(State="Blocked")
     board.add_source("Imported", TASK_COLUMNS).add("Old", Stage="Blocked 🚧")
