@@ -21,7 +21,7 @@ def test_a_row_is_claimed_run_as_a_task_and_given_its_result(tmp_path):
         slack_channel.watch(f"{board.link} then run every 10m tagged bot reading example.com")
         for words in ("“Not started” → “Doing” → “Shipped”", "read the board, example.com", "It cannot: search"):
             assert words in slack_channel.confirmation
-        system.slack.press(APPROVER, slack_channel.card(saying="claim cards without asking"), "approve")
+        system.slack.press(APPROVER, slack_channel.card(saying="claim rows without asking"), "approve")
         eventually(lambda: claude.requests, 90)
         comment = slack_channel.card(2, saying="Comment in Notion")
         assert row["Stage"] == "Doing"

@@ -159,7 +159,7 @@ class HomeBuilder:
 
     def make_queue(self):
         slack_channel = self.watch("queue", f"{self.world.todo.link} then run every 10m")
-        self.slack.press(APPROVER, slack_channel.card(saying="claim cards without asking"), "approve")
+        self.slack.press(APPROVER, slack_channel.card(saying="claim rows without asking"), "approve")
         eventually(lambda: "Comment in Notion" in visible_text(slack_channel.posted("card")), 120)
 
     def draft_task(self, name):
