@@ -47,7 +47,7 @@ def pytest_runtest_makereport():
 def pytest_collection_modifyitems(items):
     """Keep a file's tests in one pytest process, and likewise all tests that share a running Watchgate.
 
-    The longest files go first, so that both processes finish at about the same time.
+    The longest files go first, so that all processes finish at about the same time.
     """
     items.sort(key=lambda item: not re.search(r"e2e|chaos|evals|gate/|browser", item.nodeid.partition("::")[0]))
     for item in items:

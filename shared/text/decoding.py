@@ -2,13 +2,14 @@
 
 from w3lib.encoding import html_to_unicode
 
-# For files and emails, which have no URL. Without a Western domain, "£20" in Windows-1252 is guessed to be "Ł20".
+# w3lib's guess favours the encodings of a URL's top-level domain. With .com or no URL, it reads "£20" in Windows-1252
+# as "Ł20", which is not a price. With a Western European domain it still recognises other scripts.
 _WESTERN_URL = "https://example.uk/"
 
 
-def decode_text(data: bytes, content_type: str | None = None, url: str = _WESTERN_URL) -> str:
+def decode_text(data: bytes, content_type: str | None = None) -> str:
     """Decode as a browser does: by the byte order mark, else the declared charset, else a guess.
 
-    The guess favours the encodings of the URL's top-level domain. Invalid bytes become U+FFFD.
+    Invalid bytes become U+FFFD.
     """
-    return html_to_unicode(content_type, data, url=url)[1]
+    return html_to_unicode(content_type, data, url=_WESTERN_URL)[1]

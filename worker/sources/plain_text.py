@@ -38,7 +38,7 @@ def is_text(document: Document) -> bool:
 
 
 def document_text(document: Document) -> str:
-    text = decode_text(document.body, document.headers.get("content-type"), document.url)
+    text = decode_text(document.body, document.headers.get("content-type"))
     return text.removesuffix("\x1a")  # the DOS end-of-file character
 
 

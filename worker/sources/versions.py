@@ -4,21 +4,31 @@ Each cursor stores the reader version that produced the watch's items. When a ch
 it reads from the same bytes, append a test for the affected documents to `_READER_CHANGES`. That raises the version.
 """
 
+import codecs
 from collections.abc import Callable
 
-from worker.sources.plain_text import document_text
+from w3lib.encoding import html_body_declared_encoding, http_content_type_encoding
+
+from shared.text.decoding import decode_text
 from worker.web.client import Document
 
+_BOMS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
-def _is_text_but_not_utf8(kind: str | None, document: Document) -> bool:
+
+def _has_newly_detected_encoding(kind: str | None, document: Document) -> bool:
+    """Before version 1, text that declared no encoding was always read as UTF-8 or Windows-1252."""
     if kind not in ("page", "feed", "CSV file", "text file"):
         return False
-    return document_text(document) != document.body.decode("utf-8-sig", "surrogateescape").removesuffix("\x1a")
+    body = document.body
+    content_type = document.headers.get("content-type")
+    if body.startswith(_BOMS) or http_content_type_encoding(content_type) or html_body_declared_encoding(body):
+        return False
+    return decode_text(body, content_type) not in (body.decode("utf-8", "replace"), body.decode("cp1252", "replace"))
 
 
 # Only append: the position in this list is stored.
 _READER_CHANGES: list[Callable[[str | None, Document], bool]] = [
-    _is_text_but_not_utf8,  # 1: text is decoded by w3lib
+    _has_newly_detected_encoding,  # 1: text is decoded by w3lib
 ]
 READER_VERSION = len(_READER_CHANGES)
 

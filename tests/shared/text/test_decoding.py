@@ -8,7 +8,7 @@ from shared.text.decoding import decode_text
 
 
 def decode(body, content_type="text/html"):
-    return decode_text(body, content_type, "https://example.com/")
+    return decode_text(body, content_type)
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def test_a_byte_order_mark_overrules_the_header(codec):
 @pytest.mark.parametrize(
     ("text", "codec"),
     [
-        ("Zboží není skladem, cena 200 Kč včetně dopravy", "cp1250"),
+        ("Zboží není skladem. Příliš žluťoučký kůň úpěl ďábelské ódy. Cena včetně dopravy.", "cp1250"),
         ("Нет в наличии", "cp1251"),
         ("Bürostuhl “Köln”, 90 € inkl. Versand", "cp1252"),
         ("在庫状況：売り切れ", "shift_jis"),
@@ -58,9 +58,9 @@ def test_an_undeclared_encoding_is_detected(text, codec):
     assert decode(text.encode(codec), "text/plain") == text
 
 
-@pytest.mark.parametrize("options", [{}, {"url": "https://shop.example.co.uk/prices.csv"}], ids=["file", "uk site"])
-def test_a_pound_sign_in_windows_1252_is_kept(options):
-    assert decode_text("Lamp,£12.50\n".encode("cp1252"), **options) == "Lamp,£12.50\n"
+@pytest.mark.parametrize("text", ["Lamp,£12.50", "Lamp,¥1200", "Ærø,3", "20 m²", "½ inch", "« é »", "1\xa0200 €"])
+def test_short_windows_1252_is_not_mistaken_for_another_encoding(text):
+    assert decode_text(text.encode("cp1252")) == text
 
 
 def test_text_that_is_cut_within_a_character_keeps_the_rest():

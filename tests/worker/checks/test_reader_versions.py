@@ -69,6 +69,10 @@ def test_a_condition_that_is_now_met_gets_a_notice_and_no_card(checker, watch_be
     [
         ("text/html", "<p>Version {}</p>", "ascii"),
         ("text/html; charset=iso-8859-1", "<p>Version {}</p>", "ascii"),
+        ("text/html; charset=iso-8859-1", "<p>Größe {}</p>", "cp1252"),
+        ("text/html", "<meta charset=windows-1251><p>Цена {}</p>", "cp1251"),
+        ("text/html", "<p>£{}</p>", "cp1252"),
+        ("text/html", "<p>Größe {}</p>", "utf-16"),
         ("text/html", "<p>Größe {}</p>", "utf-8"),
         ("text/html; charset=utf-8", "<p>Größe {}</p>", "utf-8"),
         ("text/csv", "Name,Größe\nLamp,{}\nDesk,3\n", "utf-8-sig"),
@@ -84,7 +88,7 @@ def test_a_change_is_reported_where_the_document_is_read_as_before(checker, cont
     assert message_kinds(checker.check()) == ["alert"]
 
 
-def test_an_affected_document_with_the_same_text_is_unchanged(checker, watch_before_upgrade):
+def test_a_document_with_the_same_text_is_unchanged(checker, watch_before_upgrade):
     watch_before_upgrade("", "<p>Größe L</p>".encode("cp1252"))
     assert checker.check() == []
     assert checker.outcomes == ["baseline", "unchanged"]

@@ -48,15 +48,10 @@ def test_text_that_only_starts_with_a_bracket_is_not_json(body):
     assert JsonSource().can_read(document(body, "application/problem+json"))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"])
 @pytest.mark.parametrize("prefix", ["", ")]}'\n", "while(1);", "for (;;);"])
 def test_encodings_and_xssi_prefixes_make_no_difference(encoding, prefix):
     assert text(f'{prefix}{{"hub": "Köln"}}\r\n'.encode(encoding)) == "hub: Köln"
-
-
-def test_json_that_is_not_unicode_is_refused():
-    with pytest.raises(SourceError, match="byte 11 is not UTF-8"):
-        text('{"hub": "Köln"}'.encode("cp1252"))
 
 
 def test_json_lines_are_a_list():

@@ -6,6 +6,7 @@ from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, DecimalException
 from typing import NoReturn, TypeAlias
 
 from shared.reading.errors import SourceError
+from worker.sources.plain_text import document_text
 from worker.web.client import Document
 
 _MAX_DEPTH = 200
@@ -35,13 +36,11 @@ def is_json(document: Document) -> bool:
 
 def parse_json(document: Document) -> JsonValue:
     """Parse a document, or raise SourceError. JSON Lines are read as a list."""
+    text = _strip_xssi_prefix(_json_text(document))
+    if not text:
+        raise SourceError("the response is empty.")
     try:
-        text = _strip_xssi_prefix(document.body.decode(json.detect_encoding(document.body)))
-        if not text:
-            raise SourceError("the response is empty.")
         values = _parse_values(text)
-    except UnicodeDecodeError as error:
-        raise SourceError(f"it is not valid JSON (byte {error.start + 1} is not {error.encoding.upper()}).") from None
     except json.JSONDecodeError as error:
         if error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated"):
             raise SourceError("the JSON is cut off.") from None
@@ -88,6 +87,14 @@ def _serialize(value: JsonValue) -> str:
     if value is None:
         return "null"
     return "true" if value else "false"
+
+
+def _json_text(document: Document) -> str:
+    """JSON should be Unicode, and a server that declares another charset is usually wrong, so that comes second."""
+    try:
+        return document.body.decode(json.detect_encoding(document.body))
+    except UnicodeDecodeError:
+        return document_text(document)
 
 
 def _strip_xssi_prefix(text: str) -> str:

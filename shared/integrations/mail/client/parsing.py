@@ -91,9 +91,10 @@ def parse_message(data: bytes, *, headers_only: bool = False) -> Message:
     return BytesParser(policy=_RawHeaderPolicy()).parsebytes(data.removeprefix(codecs.BOM_UTF8), headers_only)
 
 
-def decode_header_bytes(data: bytes, label: str | None) -> str:
-    """Decode a header's bytes. ASCII, Latin-1 and UTF-8 labels are often wrong, so the bytes decide between those.
+def decode_labelled(data: bytes, label: str | None) -> str:
+    """Decode bytes by their MIME charset label, which follows other rules than the web's.
 
+    Emails are often wrongly labelled ASCII, Latin-1 or UTF-8, so the bytes decide between those.
     Stored fingerprints and signed reply subjects depend on this result, so it must not rely on a library's guess.
     """
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
@@ -108,7 +109,7 @@ def decode_header_bytes(data: bytes, label: str | None) -> str:
 
 def decode_raw_header(raw: str, label: str | None = None) -> str:
     """Decode the non-ASCII bytes in a header, which the parser left as surrogates."""
-    return raw if raw.isascii() else decode_header_bytes(raw.encode(errors="surrogateescape"), label)
+    return raw if raw.isascii() else decode_labelled(raw.encode(errors="surrogateescape"), label)
 
 
 def decode_header_line(raw: str) -> str:
@@ -131,7 +132,7 @@ def _codec_for(label: str) -> str:
 def _decode_word_run(run: re.Match[str]) -> str:
     """Decode adjacent encoded words. Their bytes are joined first, because senders split them mid-character."""
     by_charset = groupby(_ENCODED_WORD.finditer(run[0]), lambda word: word[1].lower())
-    return "".join(decode_header_bytes(b"".join(map(_encoded_word_bytes, words)), label) for label, words in by_charset)
+    return "".join(decode_labelled(b"".join(map(_encoded_word_bytes, words)), label) for label, words in by_charset)
 
 
 def _encoded_word_bytes(word: re.Match[str]) -> bytes:

@@ -10,8 +10,8 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from shared.integrations.mail.client.parsing import (
     MessageHeaders,
-    decode_header_bytes,
     decode_header_line,
+    decode_labelled,
     decode_raw_header,
     parse_message,
 )
@@ -145,10 +145,9 @@ def _part_text(part: Message) -> str:
     if encoding:
         part.replace_header("Content-Transfer-Encoding", encoding)  # the library does not expect a trailing space
     data = part.get_payload(decode=True)
-    label = part.get_content_charset("us-ascii")
+    label = part.get_content_charset()
     assert isinstance(data, bytes)
-    # US-ASCII is the default in MIME, and scripts that send UTF-8 often leave it in place.
-    text = decode_text(data, None if label == "us-ascii" else f"charset={label}")
+    text = decode_labelled(data, label) if label else decode_text(data)
     if part.get_content_type() == "text/html":
         return _html_body_to_text(text)
     text = clean_text(text)
@@ -243,7 +242,7 @@ def _part_parameters(part: tuple[object, ...] | list[object]) -> Iterator[tuple[
 def _attachment_name(part: Message) -> str:
     name = part.get_param("filename", "", "Content-Disposition") or part.get_param("name", "")
     if isinstance(name, tuple):
-        return decode_header_line(decode_header_bytes(name[2].encode("latin-1", "surrogateescape"), name[0]))
+        return decode_header_line(decode_labelled(name[2].encode("latin-1", "surrogateescape"), name[0]))
     return decode_header_line(decode_raw_header(name))
 
 

@@ -113,6 +113,9 @@ def test_the_html_is_read_if_the_plain_alternative_is_only_its_start():
     ("label", "codec", "content"),
     [
         ("iso-8859-1", "cp1252", "„Größe“ 5 €"),
+        ("iso-8859-1", "utf-8", "Größe"),
+        ("utf-8", "cp1252", "Größe"),
+        ("unicode-1-1-utf-7", "utf-7", "Größe"),
         ("us-ascii", "utf-8", "Größe"),
         ("unknown-8bit", "utf-8", "Größe"),
         ("koi8-r", "koi8-r", "Возврат денег"),
@@ -127,11 +130,6 @@ def test_unusual_charsets_are_decoded_in_subject_and_body(label, codec, content)
     mail = f"Subject: =?{label}?B?{encoded}?=\nContent-Type: text/plain; charset={label}\n".encode()
     assert MessageHeaders(mail).subject == body_text(mail + b"\n" + content.encode(codec)) == content
     assert body_text(mail + f"Content-Transfer-Encoding: Base64 \n\n{encoded}".encode()) == content
-
-
-@pytest.mark.parametrize("subject", ["=?utf-8?q?Gr=F6=DFe?=", "=?unicode-1-1-utf-7?q?Gr+APYA3w-e?="])
-def test_a_subject_is_read_with_a_wrong_or_obsolete_charset(subject):
-    assert MessageHeaders(f"Subject: {subject}\n\n".encode()).subject == "Größe"
 
 
 @pytest.mark.parametrize(
