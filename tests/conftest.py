@@ -53,8 +53,17 @@ def pytest_collection_modifyitems(items):
     for item in items:
         shared = [group for fixture, group in SHARED_SYSTEMS.items() if fixture in item.fixturenames]
         item.add_marker(pytest.mark.xdist_group(shared[0] if shared else item.nodeid.partition("::")[0]))
-        if {"postgres", "redis"} & set(item.fixturenames):
+    _mark_slow_tests(items)
+
+
+def _mark_slow_tests(items):
+    seen = set()
+    for item in items:
+        needs_server = {"postgres", "redis"} & set(item.fixturenames)
+        is_later_case = item.function in seen
+        if needs_server or (is_later_case and item.get_closest_marker("slow_after_first_case")):
             item.add_marker(pytest.mark.slow)
+        seen.add(item.function)
 
 
 def pytest_collection_finish():

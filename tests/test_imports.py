@@ -9,6 +9,8 @@ import pytest
 
 from shared.registry import INTEGRATIONS
 
+pytestmark = pytest.mark.slow
+
 CONFIG = """
 from shared.config import Config
 

@@ -9,6 +9,8 @@ import pytest
 from tests.support.system import visible_text
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 CASES = json.loads((Path(__file__).parents[1] / "cases/changes.json").read_text())
 
 

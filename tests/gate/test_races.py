@@ -4,9 +4,13 @@ import multiprocessing
 from collections import Counter
 from contextlib import closing, suppress
 
+import pytest
+
 from gate import ledger
 from shared.errors import UserError
 from tests.support.gate import APPROVER, OWNER, SECOND_APPROVER, GateHarness
+
+pytestmark = pytest.mark.slow
 
 RACERS = [(OWNER, "approve"), (APPROVER, "approve"), (APPROVER, "approve"), (SECOND_APPROVER, "reject")]
 

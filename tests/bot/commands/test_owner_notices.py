@@ -9,6 +9,8 @@ from shared.tables.watches import Watch
 from tests.support.gate import APPROVER, OWNER
 from tests.support.system import visible_text
 
+pytestmark = pytest.mark.slow_after_first_case
+
 
 def first_lines(messages, channel="C01"):
     return [visible_text(message).splitlines()[0] for message in messages if message["channel"] == channel]

@@ -28,6 +28,8 @@ from tests.support.slack_ui import (
 from tests.support.system import visible_text
 from tests.support.tasks import CONTRACT, buttons
 
+pytestmark = pytest.mark.slow_after_first_case
+
 
 @pytest.fixture
 def slack_ui(bot, monkeypatch):

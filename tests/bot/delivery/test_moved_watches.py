@@ -9,6 +9,8 @@ from shared.tables.queues import Outbox
 from tests.support.bot import messages_of_kind
 from tests.support.system import visible_text
 
+pytestmark = pytest.mark.slow_after_first_case
+
 SECRET = "Merger 4711"
 
 

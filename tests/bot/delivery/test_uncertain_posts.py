@@ -13,6 +13,8 @@ from tests.support.tasks import CONTRACT
 from tests.support.waiting import eventually
 from worker.checks.enqueue import enqueue_outgoing
 
+pytestmark = pytest.mark.slow_after_first_case
+
 
 @pytest.fixture
 def slack_ui(bot, monkeypatch):

@@ -41,6 +41,8 @@ from worker.checks.enqueue import enqueue_outgoing
 from worker.judging.runner import JudgeLease
 from worker.tasks.leases import TaskLease
 
+pytestmark = pytest.mark.slow_after_first_case
+
 
 class WatchdogHarness:
     """Runs the watchdog, and stands in for its gate client. `alive` holds the processes that are running."""

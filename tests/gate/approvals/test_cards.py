@@ -13,6 +13,8 @@ from tests.support.gate import OWNER
 from tests.support.llm_answers import rss_feed
 from tests.support.system import visible_text
 
+pytestmark = pytest.mark.slow_after_first_case
+
 
 def ticket(length):
     """Return a text of about this length, and a feed with that text as its only item."""

@@ -6,6 +6,8 @@ from shared.errors import UserError
 from shared.protocol.proposals import ProposalState
 from tests.support.gate import APPROVER, SECOND_APPROVER
 
+pytestmark = pytest.mark.slow_after_first_case
+
 BELOW = "when below 100 then call shop"
 
 

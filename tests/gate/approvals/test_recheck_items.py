@@ -11,6 +11,8 @@ from shared.tables.queues import GateRequestRow
 from tests.support.llm_answers import rss_feed
 from worker.judging.runner import JudgeLease
 
+pytestmark = pytest.mark.slow_after_first_case
+
 CSV = {"Content-Type": "text/csv"}
 JUDGED = 'when below 100 if "it is a real offer" then call'
 

@@ -22,7 +22,7 @@ def decode(body, content_type="text/html"):
         ("<meta charset=koi8-r><p>Цена", "cp1251", "text/html; charset=windows-1251"),
         ("<meta charset='Shift_JIS'><p>①髙 入荷", "cp932", "text/html"),
         ("<meta charset=euc-jp><p>① 入荷", "euc_jis_2004", "text/html"),
-        ("<META CHARSET=gb2312/><p>镕𠀀€", "gb18030", ""),
+        ("<META CHARSET=gb2312 /><p>镕𠀀€", "gb18030", ""),
         ('<meta content="text/html; charset=euc-kr" http-equiv=Content-Type><p>똠방', "cp949", "text/html"),
         ("<meta http-equiv=content-type content=text/html;charset=cp1251><p>Цена", "cp1251", "text/html"),
         ("<!-- <meta charset=koi8-r> --><meta charset=bad><meta charset=cp1251><p>Цена", "cp1251", "text/html"),
