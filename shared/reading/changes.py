@@ -33,8 +33,11 @@ class Change(Value):
     count: int = 1  # more than 1 if a check found too many changes and merged them
     ignored_by: str | None = None  # the ignore rule that hid it; empty if it is unclear which one did
     shortened: bool = False  # part of its text was cut, so it must not be sent in a call
-    uncut: tuple[str, str] | None = Field(None, exclude=True)  # the full `old` and `new`; never stored
-    whole: str = Field("", exclude=True)  # the complete text for `when contains`, if `new` was cut; never stored
+    # Neither of the next two is stored.
+    # For a call, which must send full values: the `old` and `new` of which this change shows only an excerpt.
+    uncut: tuple[str, str] | None = Field(None, exclude=True)
+    # For `when contains`, which must search everything: the complete new text, if `new` was cut.
+    whole: str = Field("", exclude=True)
 
 
 def count_changes(changes: list[Change]) -> int:
@@ -55,9 +58,9 @@ def expand_excerpts(changes: list[Change]) -> list[Change]:
     return expanded
 
 
+# A name and value that the model suggests for an action. This is not a docstring, because that would be sent to the
+# model as part of the schema of a task's `Move`.
 class Setting(Value):
-    """A name and value that the model suggests for an action."""
-
     name: str
     value: str
 
