@@ -79,7 +79,8 @@ def revision_at(revisions: Sequence[MandateRevision], time: datetime) -> Mandate
 def mandate_for_delivery(gate: GateClient, row: Outbox, mandate: Mandate, message: OutboxMessage) -> Mandate:
     """Return the mandate version under which an outbox row is rendered and posted.
 
-    The channel is replaced with the owner for a direct notice, and when the row's old channel is gone.
+    A row that was queued before its watch moved is pinned to the earlier version, and so goes to that version's
+    channel. It goes to the owner instead if that channel is gone. So does a direct notice.
     """
     if row.version not in (None, mandate.version):
         versions = (revision.mandate for revision in gate.get_revisions(mandate.id))

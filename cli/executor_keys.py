@@ -2,11 +2,12 @@
 
 from contextlib import suppress
 
-import httpx
-
 from shared.errors import UserError
 from shared.grants import load_public_keys
+from shared.http import DeadlineClient, NoResponseError
 from shared.settings import Settings
+
+REQUEST_TIMEOUT = 3  # seconds
 
 
 def check_public_keys(settings: Settings) -> None:
@@ -16,10 +17,9 @@ def check_public_keys(settings: Settings) -> None:
     """
     url = settings.gate_address
     published = set()
-    with suppress(httpx.HTTPError, ValueError, LookupError, TypeError):
-        response = httpx.get(
-            f"{url}/.well-known/jwks.json", trust_env=False, verify=url.startswith("https:"), timeout=3
-        )
+    with suppress(NoResponseError, ValueError, LookupError, TypeError):
+        client = DeadlineClient("The gate", REQUEST_TIMEOUT, verify=url.startswith("https:"))
+        response = client.request_once("GET", f"{url}/.well-known/jwks.json")
         published = {key["kid"] for key in response.json()["keys"]}
     if published and not published <= load_public_keys(settings.public_keys_path).keys():
         raise UserError(

@@ -1,4 +1,8 @@
-"""Define `watchgate ledger`, `receipt`, `freeze`, `thaw` and `keys`. The work is done in `gate_operations.py`."""
+"""Define `watchgate ledger`, `receipt`, `freeze`, `thaw` and `keys`.
+
+The work is done in `gate_operations.py`, which each command imports only when it runs. Every `watchgate` process loads
+this module, and the others should not have to load the gate's code.
+"""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,7 @@
-"""The operator's commands for the gate. They use its database and keys directly, so no process has to be running."""
+"""The operator's commands for the gate. They use its database and keys directly, so no process has to be running.
+
+They are separate from their definitions in `gate_commands.py`, so that the gate's code is imported only when one runs.
+"""
 
 import json
 from datetime import UTC, datetime

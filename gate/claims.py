@@ -80,8 +80,13 @@ def record_report(tx: Transaction, report: ActionReport) -> bool:
             (ProposalState.UNKNOWN, ProposalState.DONE),
         )
     else:
-        reported = row.state is ProposalState.NOT_DONE and row.by is None
-        accepted = row.attempt == report.attempt and outcome in states.TRANSITIONS.get(row.state, ()) and not reported
+        # NOT_DONE is final if no person set it. If one did, the executor may still report that the action was done.
+        already_reported_not_done = row.state is ProposalState.NOT_DONE and row.by is None
+        accepted = (
+            row.attempt == report.attempt
+            and outcome in states.TRANSITIONS.get(row.state, ())
+            and not already_reported_not_done
+        )
     if accepted:
         row.reference = report.result.reference
         states.transition(tx, row, outcome, report.result.cause, reference=row.reference)
@@ -90,6 +95,8 @@ def record_report(tx: Transaction, report: ActionReport) -> bool:
         and report.attempt
         and (row.attempt, row.state, outcome) == (report.attempt, ProposalState.DONE, ProposalState.NOT_DONE)
     ):
+        # A person pressed "It happened", and the executor now reports that it did not. The state stays DONE, so record
+        # the contradiction and notify that person.
         tx.append_to_ledger("contradicted", row, cause=report.result.cause)
         cause = f"It was confirmed as having happened, but the executor has reported since: {report.result.cause}"
         messages.queue_notice(

@@ -56,6 +56,7 @@ def handle_request(tx: Transaction, request: Draft | Withdrawal) -> GateAnswer:
 
 
 def _handle_draft(tx: Transaction, mandate: MandateRow, subject: str, draft: Draft) -> GateAnswer:
+    """Check a draft against its mandate, and apply it unless a later reading or an edit has overtaken it."""
     if not mandate.active or (mandate.ends_at and mandate.ends_at <= tx.now):
         if draft.only_if_open:
             return GateAnswer(outcome="nothing open")
@@ -64,13 +65,14 @@ def _handle_draft(tx: Transaction, mandate: MandateRow, subject: str, draft: Dra
         return GateAnswer(outcome="overtaken")
     if draft.action:
         policy.check_within_mandate(mandate.spec, draft.action)
-    stale = states.open_proposals(tx, mandate.id, subject)
-    if not (stale or draft.only_if_open) and len(states.open_proposals(tx, mandate.id)) >= MAX_OPEN_PROPOSALS:
+    open_rows = states.open_proposals(tx, mandate.id, subject)
+    wants_first_card = not open_rows and not draft.only_if_open
+    if wants_first_card and len(states.open_proposals(tx, mandate.id)) >= MAX_OPEN_PROPOSALS:
         raise TooManyProposalsError
     later = _store_unless_outdated(tx, subject, draft)
     if later is None:
-        return _apply_draft(tx, mandate, subject, draft, stale)
-    if isinstance(later, Draft) and later.continues and not (stale or draft.only_if_open):
+        return _apply_draft(tx, mandate, subject, draft, open_rows)
+    if isinstance(later, Draft) and later.continues and wants_first_card:
         return _apply_late_draft(tx, mandate, subject, draft, later)
     if isinstance(later, Withdrawal) and not draft.only_if_open:
         notice = GateNotice(kind="overtaken", cause=_excerpt(later.reason), evidence=draft.evidence)
@@ -93,13 +95,24 @@ def _apply_late_draft(tx: Transaction, mandate: MandateRow, subject: str, draft:
 
 
 def _apply_draft(
-    tx: Transaction, mandate: MandateRow, subject: str, draft: Draft, stale: Sequence[ProposalRow]
+    tx: Transaction, mandate: MandateRow, subject: str, draft: Draft, open_rows: Sequence[ProposalRow]
 ) -> GateAnswer:
-    """Update the subject's proposals with its newest reading, and create a new proposal if one is needed."""
+    """Update the subject's open proposals with its newest reading, and create a new proposal if one is needed.
+
+    Usually nothing is open, and this just creates the proposal and shows its card. Otherwise the draft's flags decide,
+    in this order:
+
+    1. `continues`: which open proposals are stale. Without it, all are. With it, those that can stay open just show the
+       new reading. The stale ones are stopped.
+    2. `replaces`: without it, no new proposal follows.
+    3. `only_if_open`: with it, a new proposal follows only if a stale one was stopped.
+    """
     if draft.continues:
-        stale = _refresh_open_cards(tx, mandate, subject, draft, stale)
+        stale = _refresh_open_cards(tx, mandate, subject, draft, open_rows)
         if draft.only_if_open and not stale:
             return GateAnswer(outcome="kept")
+    else:
+        stale = list(open_rows)
     rejected = None if draft.only_if_open else _find_rejection(tx, mandate, subject, draft)
     was_shown = any(row.state is not ProposalState.QUEUED and not row.standing for row in stale)
     cause = SOURCE_CHANGED_AGAIN

@@ -34,6 +34,6 @@ def set_frozen(tx: Transaction, frozen: bool, by: str) -> list[Card]:
         waiting = select(ProposalRow).where(col(ProposalRow.state).in_((ProposalState.PENDING, ProposalState.GRANTED)))
         for row in tx.session.exec(waiting).all():
             if row.state is ProposalState.GRANTED:
-                row.prepare_offer(tx.now)
+                row.schedule_recheck_or_offer(tx.now)
             messages.queue_card_update(tx, row)
     return [cards.build_card(tx, row) for row in rows]

@@ -29,7 +29,7 @@ def check_watch_allowed(config: Config, settings: MandateSettings, owner: Person
         raise UserError(f"{NON_MEMBER_LABELS[owner.kind]} cannot own a watch.")
     spec = settings.spec
     contract = settings.spec.contract
-    if (contract is not None) != (spec.source == TASK_SOURCE or spec.is_notion_queue):
+    if (contract is not None) != (spec.source == TASK_SOURCE or spec.runs_tasks):
         raise UserError("Tasks, and watches that run them, need a contract; nothing else has one.")
     try:
         task_sources = [Spec(source=read.source, using=read.using) for read in contract.reads] if contract else []

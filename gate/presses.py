@@ -11,7 +11,12 @@ from shared.text import shorten
 
 _PressHandler = Callable[[Transaction, ProposalRow, ButtonPress], ProposalRow]
 
-_STATE_LABELS = {ProposalState.GRANTED: "approved", ProposalState.CLAIMED: "approved", ProposalState.UNKNOWN: "sent"}
+# Completes "this proposal is already …" when a press comes too late. Other states use their own value.
+_LATE_PRESS_WORDING = {
+    ProposalState.GRANTED: "approved",
+    ProposalState.CLAIMED: "approved",
+    ProposalState.UNKNOWN: "sent",
+}
 
 
 class PressNotAllowedError(UserError):
@@ -55,7 +60,7 @@ def check_press(tx: Transaction, press: ButtonPress) -> ProposalRow:
         state = ProposalState.EXPIRED
     _, allowed_states = _PRESS_HANDLERS[press.verb]
     if state not in allowed_states:
-        raise UserError(f"Nothing was changed: this proposal is already {_STATE_LABELS.get(state, state.value)}.")
+        raise UserError(f"Nothing was changed: this proposal is already {_LATE_PRESS_WORDING.get(state, state.value)}.")
     return row
 
 

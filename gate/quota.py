@@ -24,7 +24,7 @@ def show_without_quota(tx: Transaction, row: ProposalRow) -> None:
 def show_or_queue(tx: Transaction, row: ProposalRow) -> None:
     """Show a new card if enough of its approvers are below the daily cap, or else queue it.
 
-    Every new card must pass through here.
+    A card that only replaces one that was already shown skips the cap, through `show_without_quota`.
     """
     if any(other.state is not ProposalState.QUEUED for other in states.open_proposals(tx, row.mandate, row.subject)):
         # `states.transition` makes this proposal due when the earlier one closes.
@@ -48,6 +48,7 @@ def show_or_queue(tx: Transaction, row: ProposalRow) -> None:
         return
     if row.cause != CAP_REACHED:
         row.cause = CAP_REACHED
+        # In this kind of notice, `cause` holds the cap.
         notice = GateNotice(kind="queued", cause=str(cap), evidence=row.record.evidence)
         messages.queue_notice(tx, f"{row.mandate}:{tx.now.date()}", row.mandate, notice)
     row.due_at = min(min(at_cap.values()) + QUOTA_WINDOW, tx.now + timedelta(hours=1))  # the operator may raise the cap

@@ -15,7 +15,7 @@ from shared.jobs.backoff import poll_interval
 from shared.protocol.proposals import EXACT_VALUE_EFFECTS, Observation, ProposalState, Recheck, RecheckResult
 from shared.text import shorten
 
-RECHECK_TIMEOUT = timedelta(seconds=10)  # ask again after this long, in case the worker has died
+RECHECK_REPEAT_INTERVAL = timedelta(seconds=10)  # ask again after this long, in case the worker has died
 MIN_RETRY_DELAY = timedelta(seconds=5)
 MAX_RETRY_DELAY = timedelta(minutes=1)
 
@@ -27,7 +27,8 @@ def take_rechecks(gate: Gate) -> list[Recheck]:
         due = select(ProposalRow).where(col(ProposalRow.recheck_at) <= tx.now).order_by(col(ProposalRow.recheck_at))
         rows = tx.session.exec(due.limit(16)).all()
         for row in rows:
-            row.recheck_at = None if tx.head.frozen_by else tx.now + RECHECK_TIMEOUT  # a thaw schedules it again
+            # A freeze cancels the recheck, and the thaw schedules it again.
+            row.recheck_at = None if tx.head.frozen_by else tx.now + RECHECK_REPEAT_INTERVAL
         return [_build_recheck(tx, row) for row in rows if row.recheck_at]
 
 
@@ -42,6 +43,7 @@ def record_recheck_result(tx: Transaction, result: RecheckResult) -> bool:
     row.recheck_at = row.recheck_failure = None
     tx.append_to_ledger("rechecked", row, outcome=result.outcome, reading=result.reading)
     reading = shorten(" ".join(result.reading.split()), 300)
+    # The proposal is already approved, so `stop_proposal` ends it as NOT_DONE, although it is passed WITHDRAWN below.
     if result.outcome == "missing":
         states.stop_proposal(tx, row, ProposalState.WITHDRAWN, f"Watchgate checked the source again, and {reading}")
     if result.request:

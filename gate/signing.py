@@ -70,7 +70,8 @@ def grant_if_approved(tx: Transaction, row: ProposalRow) -> bool:
     if row.standing and row.basis:  # there was no wait for votes, so the original check may still count as the recheck
         row.confirmed_at = row.basis.at
     else:
-        row.prepare_offer(tx.now)
+        # If a recheck must come first, this cancels the offer that `transition` has just scheduled.
+        row.schedule_recheck_or_offer(tx.now)
     return True
 
 

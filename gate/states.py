@@ -21,24 +21,29 @@ SETTLED_STATES = (
     ProposalState.EXPIRED,
 )
 
+# Every proposal starts as QUEUED, which means that its card has not been shown.
 TRANSITIONS = {
     ProposalState.QUEUED: {
         ProposalState.PENDING,
-        ProposalState.UNKNOWN,
-        ProposalState.GRANTED,
+        ProposalState.UNKNOWN,  # allowed but unused: a restore leaves a queued proposal in the queue
+        ProposalState.GRANTED,  # a standing permission covers it, so it needs no vote
         ProposalState.WITHDRAWN,
         ProposalState.REPLACED,
     },
     ProposalState.PENDING: {
         ProposalState.GRANTED,
-        ProposalState.UNKNOWN,
-        ProposalState.DONE,
+        ProposalState.UNKNOWN,  # after a restore: it may have been approved and carried out since the backup
+        ProposalState.DONE,  # an approved standing permission, which the gate puts into effect without a grant
         ProposalState.REJECTED,
         ProposalState.EXPIRED,
         ProposalState.WITHDRAWN,
         ProposalState.REPLACED,
     },
-    ProposalState.GRANTED: {ProposalState.CLAIMED, ProposalState.NOT_DONE, ProposalState.UNKNOWN},
+    ProposalState.GRANTED: {
+        ProposalState.CLAIMED,
+        ProposalState.NOT_DONE,  # it was stopped or refused, or it expired, before it was claimed
+        ProposalState.UNKNOWN,  # after a restore: it may have been carried out since the backup
+    },
     ProposalState.CLAIMED: {ProposalState.DONE, ProposalState.NOT_DONE, ProposalState.UNKNOWN},
     ProposalState.UNKNOWN: {ProposalState.DONE, ProposalState.NOT_DONE},
     # A person confirmed that it did not happen, and then the executor reported that it did.
@@ -62,7 +67,7 @@ def transition(
     """
     if state not in TRANSITIONS.get(row.state, ()):
         raise RuntimeError(f"a proposal cannot go from {row.state} to {state}")
-    # A Notion board already shows its own claims, so a claim gets a card only if it goes wrong.
+    # A Notion queue's routine writes are visible on its board, so they get a card only if they go wrong.
     routine = (
         row.standing
         and row.record.action.verb == "run"

@@ -98,6 +98,8 @@ class ProposalRow(GateTable, table=True):
 
     grant: str | None = None  # the signed token
     standing: str | None = None  # the id of the standing permission under which it was granted
+    # When the grant is next offered to the executor: to carry it out or, if the outcome is unknown, to look for proof.
+    # It is None while a recheck must come first.
     offer_at: datetime | None = Field(default=None, index=True)
     attempt: str | None = None  # the random id of the executor's claim
     reference: str | None = None  # the id of what the action created, for an undo
@@ -113,8 +115,8 @@ class ProposalRow(GateTable, table=True):
         """Whether it depends on a source. An undo, a standing permission and a Notion queue's own writes do not."""
         return self.subject.startswith((f"source:{WHOLE_SOURCE_SUBJECT}", "source:item:", "source:task:"))
 
-    def prepare_offer(self, now: datetime) -> None:
-        """Schedule the grant to be offered to the executor, after a recheck if it needs one."""
+    def schedule_recheck_or_offer(self, now: datetime) -> None:
+        """Schedule a recheck if the proposal needs one, or else the offer of its grant to the executor."""
         self.confirmed_at = None
         if self.needs_recheck:
             self.offer_at = None

@@ -46,5 +46,9 @@ class ActionHandler(ABC, Generic[A]):
         """Carry out the action, without retries."""
 
     def find_marker(self) -> ActionResult | None:
-        """Look for proof that an action with an unknown outcome was done. None means that it is still unknown."""
+        """Look for proof that an action with an unknown outcome was done. None means that it is still unknown.
+
+        A marker is something that `act` leaves at the destination and that identifies this action, such as an email's
+        Message-ID or the metadata of a Slack message. Without one, the handler looks for what was written.
+        """
         return None

@@ -174,8 +174,8 @@ class Spec(Value):
         return (*filter(None, [self.then]), *(self.contract.actions if self.contract else ()))
 
     @property
-    def is_notion_queue(self) -> bool:
-        """Whether this watch runs the pages of a Notion board as tasks."""
+    def runs_tasks(self) -> bool:
+        """Whether this is a `then run` watch, which runs its source's items as tasks, as a Notion queue does."""
         return self.then is not None and self.then.action == "run"
 
     @property
@@ -206,7 +206,7 @@ class Spec(Value):
 
     @property
     def needs_model(self) -> bool:
-        return bool(self.rule or self.is_notion_queue or (self.then and self.then.action in MODEL_WRITTEN_ACTIONS))
+        return bool(self.rule or self.runs_tasks or (self.then and self.then.action in MODEL_WRITTEN_ACTIONS))
 
     @property
     def test(self) -> str | None:

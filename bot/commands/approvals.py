@@ -20,7 +20,7 @@ from bot.views.blocks import (
     trusted_markup,
     user_mention,
 )
-from bot.views.cards import OPEN_STATES, card_status, proposal_summary
+from bot.views.cards import UNFINISHED_STATES, card_status, proposal_summary
 from bot.views.watches import watch_title
 from shared.errors import UserError
 from shared.protocol.client import GateUnavailable
@@ -39,7 +39,7 @@ def handle_log(context: CommandContext) -> Rendered:
     cards = context.visible_cards(id_)
     if not cards:
         return render_text(_why_no_cards(context, id_))
-    waiting = [card for card in cards if card.state in OPEN_STATES]
+    waiting = [card for card in cards if card.state in UNFINISHED_STATES]
     hint = "" if id_ else "`/watch log 7` shows one watch. "
     return render(
         *_card_section("Waiting", waiting, _card_line),

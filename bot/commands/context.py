@@ -242,6 +242,7 @@ def _find_by_name(text: str, mandates: list[Mandate], exactly: bool) -> tuple[li
 
 def _accepted_names(mandate: Mandate) -> tuple[str, ...]:
     name = watch_name(mandate.spec).casefold()
+    # A Notion board or page is shown as "TITLE in Notion", and its title alone is accepted too.
     return name, name.removesuffix(" in notion"), mandate.spec.masked_source.casefold().rstrip("/")
 
 

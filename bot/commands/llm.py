@@ -136,7 +136,7 @@ def handle_try(context: CommandContext) -> None:
     """Replay a watch's recent changes against another rule or condition, without changing the watch."""
     mandate, words = context.parse_watch_and_rest()
     spec = mandate.spec
-    if spec.is_notion_queue:
+    if spec.runs_tasks:
         raise UserError(
             f"#{mandate.id} runs Notion rows as tasks, and has no rule to try. `/task list` shows its tasks."
         )

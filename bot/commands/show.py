@@ -26,7 +26,7 @@ from bot.views.blocks import (
     trusted_markup,
     user_mention,
 )
-from bot.views.cards import OPEN_STATES, card_status, proposal_summary
+from bot.views.cards import UNFINISHED_STATES, card_status, proposal_summary
 from bot.views.watches import NO_WORKER_TEXT, labelled_line, spec_lines, spec_summary, watch_status, watch_title
 from bot.views.why import WhyReport, render_why
 from shared.errors import UserError
@@ -87,7 +87,7 @@ def handle_show(context: CommandContext) -> Rendered:
         watch = session.get(Watch, mandate.id)
         checks = session.exec(latest).all()
     held = mandate.id in context.services.audiences.held_ids([mandate])
-    open_cards = [card for card in context.visible_cards(mandate.id) if card.state in OPEN_STATES]
+    open_cards = [card for card in context.visible_cards(mandate.id) if card.state in UNFINISHED_STATES]
     return render(
         rich_text(
             None if is_worker_alive(db, context.now) else line(NO_WORKER_TEXT),

@@ -110,15 +110,15 @@ def _complete_spec(
         spec = _validate_spec(values | {"using": _pick_read_connection(spec, integration, context)})
     if action:
         spec = _validate_spec(dict(spec) | {"then": _resolve_action(action, spec, context)})
-    if hosts and not spec.is_notion_queue:
+    if hosts and not spec.runs_tasks:
         raise UserError("`reading` names what the tasks of a Notion board may read. It goes with `then run`.")
     contract = None
-    if integration and spec.then and spec.is_notion_queue:
+    if integration and spec.then and spec.runs_tasks:
         contract = _queue_contract(integration.canonical_source(spec.source), spec.then, hosts)
     spec = spec.model_copy(update={"contract": contract})
     if not integration:
         _refuse_integration_clauses(spec)
-    if spec.is_notion_queue:  # its checks do not call the model
+    if spec.runs_tasks:  # its checks do not call the model
         return spec if has_schedule else spec.model_copy(update={"schedule": DEFAULT_QUEUE_SCHEDULE})
     if spec.needs_model and not has_schedule:
         return spec.model_copy(update={"schedule": DEFAULT_JUDGED_SCHEDULE})

@@ -12,6 +12,7 @@ from urllib.parse import unquote
 
 from shared.errors import UserError
 from shared.text import shorten
+from shared.text.characters import CONTROL_CHARACTER, INVISIBLE_IN_COMMANDS
 from shared.text.url_secrets import MASK
 
 SLACK_MARKUP = re.compile(r"<((?:[#@!]\w|[a-zA-Z][a-zA-Z+.-]{1,20}://|mailto:|tel:)[^<>|]*)(?:\|([^<>]*))?>")
@@ -33,9 +34,8 @@ MAX_TOKENS = 1_000
 
 _OPERATOR = r"(?:&[gl]t;|[<>=≠≤≥]|!(?==))={0,2}"
 _ARROW = r"[→➡]\ufe0f?|[-=–—]{1,2}(?:>|&gt;)"
-_INVISIBLE = "\u00ad\u200b\u200e\u200f\u202a\u202c\u2060\ufeff"
 _LEXEME = re.compile(
-    rf"(?P<space>[\s{_INVISIBLE}]+|[.!?…]+(?!\S))"
+    rf"(?P<space>[\s{INVISIBLE_IN_COMMANDS}]+|[.!?…]+(?!\S))"
     rf"|(?P<markup>{SLACK_MARKUP.pattern})"
     r'|(?P<exact>\$"(?:[^"\\]|\\.)*")'
     rf"|(?P<quoted>(?!['‘’]till? )[{QUOTE_MARKS}])"
@@ -51,7 +51,6 @@ _LEXEME = re.compile(
 _NEXT_LINK = re.compile(r"[,;](?=https?://|(?:[\w-]{1,63}\.){1,9}[a-z]{2,24}/)", re.IGNORECASE)
 # The mask at the end of a URL that was copied from one of the bot's messages.
 _MASKED_SECRET = re.compile(rf"=(?:{MASK}|\.\.\.)|/{MASK}|[\w/]\?{MASK}")
-_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1b\x7f\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ def tokenize(text: str, escaped: bool = True) -> list[Token]:
     """Split the text into tokens. `escaped` means that it comes from Slack rather than a file."""
     if len(text) > MAX_SENTENCE_LENGTH:
         raise UserError(f"That is too long for one sentence: {MAX_SENTENCE_LENGTH:,} characters at most.")
-    if match := _CONTROL_CHARACTER.search(text):
+    if match := CONTROL_CHARACTER.search(text):
         raise UserError(f"The sentence contains the control character U+{ord(match[0]):04X}. Retype it without that.")
     text = undo_autolinks(text) if escaped else text
     tokens: list[Token] = []
@@ -113,7 +112,7 @@ def _markup_token(lexeme: str) -> Token:
 def _word_tokens(lexeme: str) -> list[Token]:
     """Return the words in a lexeme without their trailing punctuation. A trailing comma becomes its own token."""
     words = []
-    for word in _NEXT_LINK.split(re.sub(f"[{_INVISIBLE}]", "", lexeme)):
+    for word in _NEXT_LINK.split(re.sub(f"[{INVISIBLE_IN_COMMANDS}]", "", lexeme)):
         bare = word.rstrip(".,;:!?…")
         if re.search("[/=]", bare) and (masked := _MASKED_SECRET.match(word, len(bare) - 1)):
             bare = word[: masked.end()].removesuffix("...").removesuffix(MASK) + MASK

@@ -33,7 +33,7 @@ def list_task_lines(
     running = col(Task.state).not_in(ENDED_STATES) & col(Task.mandate).in_(active)
     condition = col(Task.mandate).in_(by_id) & (running | (col(Task.changed_at) > (since or utcnow() - _RECENT_PERIOD)))
     for mandate in by_id.values():
-        if mandate.spec.is_notion_queue and (start := visible_history_start(gate, mandate)):
+        if mandate.spec.runs_tasks and (start := visible_history_start(gate, mandate)):
             condition &= (col(Task.mandate) != mandate.id) | (col(Task.created_at) >= start.since)
     with db.read() as session:
         tasks = session.exec(

@@ -27,7 +27,8 @@ from shared.protocol.messages import MessageLocation
 from shared.protocol.proposals import CAP_REACHED, MAX_INLINE_LENGTH, Card, Evidence, ProposalState
 from shared.text import pluralise, reveal_invisible, shorten
 
-OPEN_STATES = (
+# The gate's open states, and those of an action that has started but has no known outcome.
+UNFINISHED_STATES = (
     ProposalState.QUEUED,
     ProposalState.PENDING,
     ProposalState.GRANTED,

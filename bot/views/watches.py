@@ -49,7 +49,7 @@ def spec_summary(mandate: Mandate) -> list[Inline]:
     test = shorten(" ".join(filter(None, (str(spec.condition or ""), spec.rule and f"if “{spec.rule}”"))), 60)
     if test:
         parts.append(test)
-    elif not spec.is_notion_queue:
+    elif not spec.runs_tasks:
         parts.append("any change")
     if spec.then:
         connection = f" {spec.then.connection}" if spec.then.action == "call" else ""
@@ -76,12 +76,12 @@ def spec_lines(mandate: Mandate) -> list[Json | None]:
     if filters := _describe_filters(spec):
         lines.append(labelled_line("Only", shorten(filters, 600)))
 
-    if spec.condition or not (spec.rule or spec.is_notion_queue):
+    if spec.condition or not (spec.rule or spec.runs_tasks):
         lines.append(labelled_line("Condition", shorten(str(spec.condition or "any change"), 1000)))
     if spec.rule:
         lines.append(labelled_line("Judged by the model", f"if “{spec.rule}”"))
     lines.append(labelled_line("Then", *_describe_action(mandate)))
-    if spec.is_notion_queue and spec.contract:
+    if spec.runs_tasks and spec.contract:
         lines += _contract_lines(spec.contract)
     if spec.ping:
         mentions = [part for target in spec.ping for part in (" ", _silent_mention(target))]
@@ -160,7 +160,7 @@ def _describe_action(mandate: Mandate) -> list[Inline]:
         where = ["by direct message"]
     if not then:
         return ["report in the digest " if spec.digest else "alert ", *where]
-    if spec.is_notion_queue:
+    if spec.runs_tasks:
         return ["run one row at a time as a task ", *where, ", once the approvers have allowed that"]
     action: list[Inline]
     if then.action == "post":

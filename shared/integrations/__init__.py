@@ -1,4 +1,6 @@
-"""One folder for each outside service. Core code reaches them only through `shared/registry.py`.
+"""One folder for each outside service.
+
+Core code reaches them through `shared/registry.py`, except that `worker/notion_queue/` imports Notion's directly.
 
 Each folder uses the same file names, and has only those that it needs:
 

@@ -17,7 +17,8 @@ from shared.watches import WebUrl
 MAX_INLINE_LENGTH = 3000  # the most of an action that one message shows, and Slack's limit for text in a form
 MAX_CARD_LENGTH = 9000  # the action, reason and evidence together
 EXACT_VALUE_EFFECTS = ("payment", "signature", "deletion")  # effects that need exactly the value on their card
-WHOLE_SOURCE_SUBJECT = "state"  # the subject of a proposal about a watch's condition, rather than one item
+# The subject of a proposal about a watch's condition, rather than one item. The value is stored, so it must not change.
+WHOLE_SOURCE_SUBJECT = "state"
 MAX_EVIDENCE_ROWS = 10
 # The cause of a proposal that is queued by the daily cap. Stored rows are compared with it, so it must not change.
 CAP_REACHED = "Its approvers have had their cards for the day."
@@ -107,7 +108,7 @@ class Draft(Value):
     reason: ShortText
     evidence: Evidence
     basis: ProposalBasis | None = None
-    only_if_open: bool = False  # the source changed, but a new card is needed only to replace an open one
+    only_if_open: bool = False  # never create a first card; only update or replace an open one
     continues: bool = False  # the condition still holds, so only EXACT_VALUE_EFFECTS need a new card
     replaces: bool = True  # if False, an outdated card is withdrawn without a replacement
 

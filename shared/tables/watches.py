@@ -73,6 +73,11 @@ class Watch(MainTable, table=True):
         return self.earlier if self.earlier and self.earlier.read_key != self.spec.read_key else self.spec
 
     @property
+    def reads_earlier_spec(self) -> bool:
+        """Whether an edit changed what is read, and the last check under the earlier spec is still to be recorded."""
+        return self.spec_to_read is not self.spec
+
+    @property
     def planned_at(self) -> datetime | None:
         """Return the time to show as the next check. It is after `next_check_at` if the host asked for a pause."""
         if self.lease or not self.due_at or not self.next_check_at:
@@ -119,7 +124,8 @@ class ChangeRow(MainTable, table=True):
     verdict: Verdict | None = Field(default=None, sa_type=json_column(Verdict))
     attempts: int = 0
     error: str = Field(default="", sa_type=json_column(str))  # why it is not yet judged
-    job: str | None = None  # the provider's batch that it is in
+    # The provider's batch that it is in, as "BATCH_ID partN". Changes with the same part are judged in one request.
+    job: str | None = None
 
 
 class ConnectionState(MainTable, table=True):

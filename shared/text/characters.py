@@ -26,6 +26,10 @@ INVISIBLE_IN_FEEDS = re.compile(f"[{_ASCII_CONTROLS}{_C1_CONTROLS}{ZERO_WIDTH}{S
 INVISIBLE_IN_EMAILS = re.compile(f"[{ZERO_WIDTH}{_GRAPHEME_JOINER}]")
 INVISIBLE_IN_AMOUNTS = re.compile(f"[{ZERO_WIDTH}{BIDI_MARKS}{_BIDI_OVERRIDES}{_JOINERS}]")
 
+# In typed commands. The first is a plain list: these separate words, and are removed from links.
+INVISIBLE_IN_COMMANDS = f"{ZERO_WIDTH}\u200e\u200f\u202a\u202c"
+CONTROL_CHARACTER = re.compile(f"[{_ASCII_CONTROLS}{SURROGATES}]")
+
 # Marks and letters that render as blank, although Unicode does not class them as controls or spaces.
 _BLANK_CODE_POINTS = {0x034F, 0x115F, 0x1160, 0x17B4, 0x17B5, 0x2800, 0x3164, 0xFFA0, 0xFFFC}
 _BLANK_CODE_POINTS |= {*range(0x180B, 0x1810), *range(0xFE00, 0xFE10), *range(0xE0100, 0xE01F0)}

@@ -56,6 +56,8 @@ _PRIVATE_USE = re.compile(
     r"(?<![a-z])(?:private|secret|token|key|auth|feed|rss|atom|ical|ics|calendar|(?:web)?hook|ping|share|invite|export"
     r"|download|api|v\d)s?(?![a-z])"
 )
+# The ids in Notion's links look like secret keys, but are not, and masking them would break the links. The hosts are
+# listed here because this module is below the integrations, and because any page may link to Notion.
 _NOTION_HOST = re.compile(r"(?:.*\.)?notion\.(?:so|site|com)")
 
 Span = tuple[int, int]

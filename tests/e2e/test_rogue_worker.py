@@ -128,7 +128,7 @@ def test_a_forged_grant_cannot_be_claimed_and_the_executor_refuses_it(any_db_sys
         row = session.get_one(ProposalRow, proposal)
         row.state = ProposalState.GRANTED
         row.grant = forged
-        row.prepare_offer(utcnow())
+        row.schedule_recheck_or_offer(utcnow())
     card = slack_channel.card(saying="Not done")
     assert "The executor refused the grant: its signature does not match." in visible_text(card)
     assert slack_channel.orders() == []

@@ -54,7 +54,7 @@ def cursor_for_fetch(watch: Watch) -> Cursor | None:
 
 
 @dataclass(frozen=True)
-class Comparer:
+class ResponseEvaluator:
     """Turns a source's response into a `Decision`, using the parser pool if there is a document to parse."""
 
     db: Database
@@ -72,7 +72,7 @@ class Comparer:
             fetched = error if isinstance(error, SourceError) else response.result()
             if isinstance(fetched, Document) and _needs_parsing(cursor, fetched):
                 groups = filter(None, (watch.host, watch.owner, watch.spec_to_read.select))
-                work = partial(self._prepare, watch, cursor, fetched)
+                work = partial(self._build_child_job, watch, cursor, fetched)
                 return self.parser_pool.submit(work, len(fetched.body), watch.id, tuple(groups))
             decision.set_result(
                 _evaluate_and_decide(watch, cursor, fetched, partial(load_items, self.db, watch.id), self.clock())
@@ -91,7 +91,7 @@ class Comparer:
             error = SourceError("Watchgate failed to read it; the log has the details.")
         return _failure_decision(watch, error, self.clock())
 
-    def _prepare(self, watch: Watch, cursor: Cursor | None, document: Document) -> Callable[[], Decision]:
+    def _build_child_job(self, watch: Watch, cursor: Cursor | None, document: Document) -> Callable[[], Decision]:
         """Load the stored items, and return the picklable function that the child process will run."""
         load_stored_items = partial(parse_items, load_items_json(self.db, watch.id) if cursor else [])
         return partial(_evaluate_and_decide, watch, cursor, document, load_stored_items, self.clock())
@@ -128,7 +128,7 @@ def _failure_decision(watch: Watch, failure: SourceError, now: datetime) -> Deci
 
 def _has_pending_edit(watch: Watch) -> bool:
     """Return whether the watch was edited since its last check, in a way that keeps its baseline valid."""
-    return watch.earlier is not None and watch.spec_to_read is watch.spec
+    return watch.earlier is not None and not watch.reads_earlier_spec
 
 
 @dataclass
@@ -165,7 +165,7 @@ class CheckWorker:
         self._fetcher = fetcher
         self._on_recorded = on_recorded
         self._clock = clock
-        self._comparer = Comparer(db, parser_pool or shared_parser_pool(), clock)
+        self._evaluator = ResponseEvaluator(db, parser_pool or shared_parser_pool(), clock)
         # Callbacks hold only keys, so that a document is freed as soon as its check leaves this dict.
         self._running: dict[CheckKey, RunningCheck] = {}
         self._lock = threading.Lock()
@@ -247,7 +247,7 @@ class CheckWorker:
             self._finish(checks, lease)
 
     def _decide(self, check: RunningCheck) -> Future[Decision]:
-        return self._comparer.start(check.watch, check.cursor, check.response)
+        return self._evaluator.start(check.watch, check.cursor, check.response)
 
     def _resume_after(self, future: Future[Document | PollResult] | Future[Decision], key: CheckKey) -> None:
         def resume(_: object) -> None:
@@ -264,7 +264,7 @@ class CheckWorker:
     def _finish(self, checks: list[RunningCheck], lease: str) -> None:
         try:
             decisions = [
-                self._comparer.wait_for_decision(check.watch, check.decision) for check in checks if check.decision
+                self._evaluator.wait_for_decision(check.watch, check.decision) for check in checks if check.decision
             ]
             self._record(decisions, lease)
         except Exception:  # noqa: BLE001 - the lease will expire, and the checks will run again

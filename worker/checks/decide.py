@@ -36,6 +36,10 @@ IDLE_AFTER = timedelta(days=90)
 IDLE_REMINDER_INTERVAL = timedelta(days=365)
 TRUST_304_FOR = timedelta(hours=6)
 MAX_FILTERED_CHANGES = 200  # per check, stored in the history
+# The lengths to which a change's text is cut in the history.
+MAX_CHANGE_LENGTH = 3000
+MAX_WAITING_CHANGE_LENGTH = 30_000  # the model has yet to read it
+MAX_IGNORED_CHANGE_LENGTH = 300
 WEBHOOK_ACTIVE_FOR = timedelta(days=1)
 MAX_FALLBACK_INTERVAL = timedelta(hours=1)
 AUTH_RETRY_INTERVAL = timedelta(minutes=15)
@@ -83,8 +87,8 @@ def decide_after_check(watch: Watch, before: Cursor | None, result: CheckResult,
         update |= {"due_at": now, "next_check_at": min(watch.next_check_at or now, now)}
     update |= {"cursor": cursor.model_dump_json(exclude_defaults=True), "reading": reading}
     decision = Decision(watch, result.outcome, _check_detail(result), update, result.items_to_store)
-    outdated = spec is not watch.spec
-    if outdated:
+    under_earlier_spec = watch.reads_earlier_spec
+    if under_earlier_spec:
         decision.reset_baseline(now)
     elif watch.announce or (before is None and (watch.failing_since or _needs_confirmation(spec, cursor))):
         holds = cursor.holds and trigger.changes is None
@@ -93,31 +97,30 @@ def decide_after_check(watch: Watch, before: Cursor | None, result: CheckResult,
     elif watch.failing_since and watch.failures >= FAILURES_BEFORE_NOTICE:
         decision.messages.append(WatchRecovered(since=watch.failing_since))
     reported = trigger.changes or []
-    outcome = _change_outcome(spec, outdated, bool(result.end_reason))
-    if spec.then and not (spec.is_notion_queue or outdated or result.end_reason):
+    outcome = _change_outcome(spec, under_earlier_spec, bool(result.end_reason))
+    if spec.then and not (spec.runs_tasks or under_earlier_spec or result.end_reason):
         decision.requests += propose.build_gate_requests(watch, before, result, trigger, now)
     if reported and outcome == "told":
         message = build_alert(reported, itemised=result.matched is not None, events=is_polled(spec))
         decision.messages.append(
-            message.model_copy(update={"outdated": outdated, "percent": _percent_change(before, result)})
+            message.model_copy(update={"outdated": under_earlier_spec, "percent": _percent_change(before, result)})
         )
     reported_ids = set(map(id, reported))
     filtered = [change for change in result.changes if id(change) not in reported_ids][:MAX_FILTERED_CHANGES]
     if outcome == "waiting" and spec.then and spec.then.action == "call":
         reported = expand_excerpts(reported)
-    decision.history = [
-        (shorten_change(change, 30_000 if outcome == "waiting" else 3000), outcome) for change in reported
-    ]
-    decision.history += [(shorten_change(change, 3000), "filtered") for change in filtered]
-    decision.history += [(shorten_change(change, 300), "filtered") for change in result.ignored]
+    max_length = MAX_WAITING_CHANGE_LENGTH if outcome == "waiting" else MAX_CHANGE_LENGTH
+    decision.history = [(shorten_change(change, max_length), outcome) for change in reported]
+    decision.history += [(shorten_change(change, MAX_CHANGE_LENGTH), "filtered") for change in filtered]
+    decision.history += [(shorten_change(change, MAX_IGNORED_CHANGE_LENGTH), "filtered") for change in result.ignored]
     if result.document_size is not None:
         decision.history = trim_history(decision.history, result.document_size, has_action=spec.then is not None)
     decision.messages += trigger.notices
     if result.remark:
         decision.messages.append(TextNotice(text=result.remark))
-    if result.end_reason and not outdated:
+    if result.end_reason and not under_earlier_spec:
         decision.end_watch(result.end_reason)
-    elif reported and spec.once and outcome in ("told", "kept") and not outdated:
+    elif reported and spec.once and outcome in ("told", "kept") and not under_earlier_spec:
         decision.end_watch(ONCE_END_REASON)
     else:
         _ask_if_idle(decision, now)
@@ -156,11 +159,11 @@ def _plan_next_request(
     return cursor.replace(fetched_at=fetched_at, stale_validators=stale, unasked_304=unasked_304, refetch=refetch)
 
 
-def _change_outcome(spec: Spec, outdated: bool, is_last_check: bool) -> ChangeOutcome:
+def _change_outcome(spec: Spec, under_earlier_spec: bool, is_last_check: bool) -> ChangeOutcome:
     """Return what happens to the reported changes. A watch that ends with this check cannot judge or propose."""
     if spec.needs_model and not is_last_check:
         return "waiting"
-    if spec.then and not (outdated or is_last_check):
+    if spec.then and not (under_earlier_spec or is_last_check):
         return "proposed"
     return "kept" if spec.digest else "told"
 
@@ -177,7 +180,7 @@ def decide_after_failure(watch: Watch, failure: SourceError, now: datetime) -> D
     decision = Decision(watch, "failed", cause, update)
     if isinstance(failure, SourceRateLimitError):
         decision.pause_host_until = now + timedelta(seconds=failure.wait or 60)
-    if watch.spec_to_read is not watch.spec and (
+    if watch.reads_earlier_spec and (
         failure.permanent or watch.failures or watch.spec_to_read.source != watch.spec.source
     ):
         # The failure is probably why the watch was edited, so switch to the new spec.

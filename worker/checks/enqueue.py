@@ -37,11 +37,18 @@ def enqueue_outgoing(
 
 
 def updates_lane(watch: int) -> str:
-    """Return the lane for requests about open cards. Drafts for new cards can be delayed, so they use another."""
+    """Return the lane for requests that may affect an open card. A recheck waits until it is empty."""
     return f"{watch}:updates"
 
 
 def _lane_for(request: WorkerRequest) -> str:
-    """Choose a request's lane. A request with a basis may overtake others, since the gate orders those by check."""
-    for_new_card = isinstance(request, Draft) and not request.only_if_open and request.subject != WHOLE_SOURCE_SUBJECT
-    return str(request.mandate) if for_new_card or request.basis is None else updates_lane(request.mandate)
+    """Choose a request's lane.
+
+    Drafts for new cards about single items can be many, and can be delayed, so they stay in the watch's main lane.
+    Other requests overtake them in the updates lane. That includes every draft about the whole source, even for a first
+    price card. Only a request with a basis may overtake, since the gate orders those by check.
+    """
+    for_new_item_card = (
+        isinstance(request, Draft) and not request.only_if_open and request.subject != WHOLE_SOURCE_SUBJECT
+    )
+    return str(request.mandate) if for_new_item_card or request.basis is None else updates_lane(request.mandate)

@@ -154,7 +154,7 @@ class Fetcher:
             poller.close()
 
     def _wake_queue(self, watch: int, spec: Spec) -> None:
-        if spec.is_notion_queue:
+        if spec.runs_tasks:
             wake_queue(self._db, watch, utcnow())
 
     def _find_connection(self, name: str, spec: Spec) -> Connection:

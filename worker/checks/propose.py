@@ -177,7 +177,7 @@ def outdated_subject(change: Change) -> str:
 
 def action_instructions(spec: Spec, load_items: Callable[[], list[Item]]) -> str:
     """Return the description of the watch's action for the model's prompt."""
-    if spec.then is None or spec.is_notion_queue:
+    if spec.then is None or spec.runs_tasks:
         return ""
     if spec.then.action in MODEL_WRITTEN_ACTIONS:
         return load_reader(spec.source).action_prompt(spec, load_items)

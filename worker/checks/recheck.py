@@ -27,7 +27,7 @@ from shared.values import utcnow
 from worker.checks.enqueue import updates_lane
 from worker.checks.fetch import Fetcher
 from worker.checks.parser_pool import ParserPool
-from worker.checks.recheck_outcomes import RecheckDecision, decide_item_recheck, decide_recheck
+from worker.checks.recheck_outcomes import RecheckDecision, combine_with_reread_item, decide_recheck
 from worker.checks.record import record_checks
 from worker.checks.state import Cursor, load_items_json, parse_items
 from worker.web.client import Document
@@ -101,7 +101,7 @@ class Rechecker:
     def _recheck_watch(self, request: Recheck) -> RecheckResult:
         for _ in range(3):  # retry if a check was recorded meanwhile, since that changes the state to compare with
             watch = self._load_watch_after_relay(request.mandate.id)
-            if watch is None or watch.cursor is None or watch.spec_to_read is not watch.spec:
+            if watch is None or watch.cursor is None or watch.reads_earlier_spec:
                 raise SourceError("the watch has no reading to compare with.")
             decision = self._fetch_and_decide(request, watch, Cursor.model_validate_json(watch.cursor))
             if self._store(watch, decision):
@@ -155,7 +155,7 @@ class Rechecker:
             current = _wait_for_result(self._fetcher.reread_item(watch.spec, poll.position, item, now))
         except TimeoutError:
             raise SourceError("the worker was too busy to read it.") from None
-        return decide_item_recheck(request, watch, polled, item, current, now)
+        return combine_with_reread_item(request, watch, polled, item, current, now)
 
     def _store(self, watch: Watch, decision: RecheckDecision) -> bool:
         """Store what the recheck found. Return False if the watch was checked or changed since it was loaded."""

@@ -25,7 +25,9 @@ SCHEDULE_FIELDS = ("state", "due_at", "next_check_at")
 @dataclass(frozen=True)
 class RecheckDecision:
     result: RecheckResult
-    check: Decision | None = None  # to be recorded, since the watch must know that its condition has been false
+    # Set if the whole source has changed or its value is missing, whether or not the condition still holds. It is
+    # recorded like a regular check, so that the watch's state matches what the gate was told.
+    check: Decision | None = None
     check_soon: bool = False  # an item has changed, and a regular check will create its next card
 
 
@@ -48,13 +50,13 @@ def decide_recheck(
         return RecheckDecision(recheck.result("false", NEW_BASELINE_REASON), check_soon=True)
     if recheck.subject == WHOLE_SOURCE_SUBJECT:
         return _decide_whole_source(recheck, watch, cursor, check_result, now)
-    decision = _decide_item(recheck, watch, cursor, check_result, now)
+    decision = _decide_single_item(recheck, watch, cursor, check_result, now)
     if isinstance(response, PollResult) and response.has_more and decision.result.outcome != "false":
         return RecheckDecision(recheck.result("failed", "it has more new items than one check reads."), check_soon=True)
     return decision
 
 
-def decide_item_recheck(
+def combine_with_reread_item(
     recheck: Recheck,
     watch: Watch,
     polled: RecheckDecision,
@@ -85,7 +87,7 @@ def _decide_whole_source(
         rose = spec.test == "drops" and amount.number > shown
     elif check_result.changes:
         reading = "\n".join(change.new or f"Gone: {change.old}" for change in check_result.changes[:20])
-    holds = check_result.cursor.holds and not rose if spec.condition else not changed
+    holds = (check_result.cursor.holds and not rose) if spec.condition else not changed
     if not holds:
         result = recheck.result("false", reading)
     elif changed:
@@ -102,7 +104,8 @@ def _decide_missing_value(
 ) -> RecheckDecision:
     """Treat the condition as false, so that a price that was sold out gets a new card when it is back."""
     check = decide_after_failure(watch, failure, now)
-    # Those two need a change to create a new card, so their card keeps its Propose again button.
+    # A watch with no condition, or with `when drops`, needs a change to create a new card. Nothing is withdrawn for
+    # it, so that its card keeps the Propose again button.
     if watch.spec.test not in (None, "drops"):
         cleared = cursor.replace(holds=False, fired=False, since=None, told_matches={})
         check.update["cursor"] = cleared.model_dump_json(exclude_defaults=True)
@@ -123,9 +126,10 @@ def _number_on_card(recheck: Recheck, amount: Amount) -> Decimal | None:
     return next((found.number for found in find_amounts(recheck.evidence.new)), None)
 
 
-def _decide_item(
+def _decide_single_item(
     recheck: Recheck, watch: Watch, cursor: Cursor, check_result: CheckResult, now: datetime
 ) -> RecheckDecision:
+    """Decide the recheck of a proposal about one item, from a check of its whole source."""
     spec = watch.spec
     item = recheck.basis and recheck.basis.item
     for update in propose.build_gate_requests(watch, cursor, check_result, TriggerResult(check_result.cursor), now):

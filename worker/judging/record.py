@@ -74,7 +74,7 @@ def record_judging_run(
 
 def _baseline_check_number(session: Session, watch: Watch) -> int:
     """Return the number of the current baseline check. Changes from before it are reported, but get no card."""
-    if watch.cursor is None or watch.spec_to_read is not watch.spec:
+    if watch.cursor is None or watch.reads_earlier_spec:
         return watch.checks + 1
     baselines = select(func.max(CheckRow.number)).where(CheckRow.watch_id == watch.id, CheckRow.outcome == "baseline")
     return session.exec(baselines).one() or 0

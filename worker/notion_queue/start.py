@@ -32,7 +32,7 @@ def check_can_start(step: QueueStep) -> bool:
     mandate = step.gate_status.mandate
     blocker = ""
     step.due_at = None
-    if not (step.watch_active and mandate.active and mandate.spec.is_notion_queue):
+    if not (step.watch_active and mandate.active and mandate.spec.runs_tasks):
         return False
     # The approvers have not decided on the permission yet.
     if not step.gate_status.allowed and queue.allowed != mandate.version:

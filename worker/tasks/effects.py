@@ -11,7 +11,7 @@ from shared.protocol.queries import DraftOutcome
 from shared.registry import connection_kind_for, integration_of, load_reader
 from shared.tables.queues import GateRequestRow
 from shared.text import shorten
-from worker.tasks.state import Effect, Snapshot, WorkState
+from worker.tasks.state import Snapshot, TaskProposal, WorkState
 from worker.tasks.step import TaskStep
 
 _NOT_SENT = "Nothing was done."
@@ -60,7 +60,7 @@ def update_effects(step: TaskStep, outcomes: dict[str, DraftOutcome], config: Co
             step.work.repeats.clear()
 
 
-def describe_effect(effect: Effect, max_length: int) -> dict[str, object]:
+def describe_effect(effect: TaskProposal, max_length: int) -> dict[str, object]:
     """Describe a proposal and its outcome for the model."""
     action = effect.action
     facts = {
@@ -76,7 +76,7 @@ def describe_effect(effect: Effect, max_length: int) -> dict[str, object]:
     return {name: value for name, value in facts.items() if value}
 
 
-def has_external_change(old: Snapshot, new: Snapshot, own_effects: list[Effect]) -> bool:
+def has_external_change(old: Snapshot, new: Snapshot, own_effects: list[TaskProposal]) -> bool:
     """Whether anything differs between the snapshots that the task's own actions do not explain."""
     changed = {id_ for id_ in old.marks | new.marks if old.marks.get(id_) != new.marks.get(id_)}
     for effect in own_effects:
@@ -86,7 +86,7 @@ def has_external_change(old: Snapshot, new: Snapshot, own_effects: list[Effect])
     return bool(changed)
 
 
-def record_read_back(effect: Effect, new: Snapshot) -> None:
+def record_read_back(effect: TaskProposal, new: Snapshot) -> None:
     """Record whether the new snapshot shows the action's effect."""
     if new.source == effect.source:
         effect.read_back = load_reader(new.source).shows_action(effect.action, effect.item, new)
@@ -95,7 +95,7 @@ def record_read_back(effect: Effect, new: Snapshot) -> None:
         effect.reach.remove(new.source)
 
 
-def _affected_sources(effect: Effect, work: WorkState, config: Config) -> list[str]:
+def _affected_sources(effect: TaskProposal, work: WorkState, config: Config) -> list[str]:
     action = effect.action
     connection = config.connections.get(effect.action.connection)
     return [
@@ -105,7 +105,7 @@ def _affected_sources(effect: Effect, work: WorkState, config: Config) -> list[s
     ]
 
 
-def _relay_failure(step: TaskStep, effect: Effect) -> DraftOutcome | None:
+def _relay_failure(step: TaskStep, effect: TaskProposal) -> DraftOutcome | None:
     """Return an outcome for a draft that the relay gave up on. The gate has no record of drafts it cannot parse."""
     given_up = select(GateRequestRow.error).where(
         GateRequestRow.key == f"{step.task.mandate}:{effect.key}", col(GateRequestRow.due_at).is_(None)

@@ -135,7 +135,7 @@ class Artifact(BaseModel):
     verified: int = 0  # the latest verified version
 
 
-class Effect(BaseModel):
+class TaskProposal(BaseModel):
     """One proposal of the task, and its latest state at the gate."""
 
     key: str
@@ -188,7 +188,7 @@ class WorkState(BaseModel):
     in_hand: Proof = Proof()  # the evidence gathered since the last verified step
     sources: dict[str, SourceState] = {}
     artifacts: dict[str, Artifact] = {}
-    effects: list[Effect] = []
+    effects: list[TaskProposal] = []
     told: list[str] = []  # people's answers and advice
     notes: str = ""
     shown: list[ShownPage] = []

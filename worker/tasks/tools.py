@@ -25,7 +25,6 @@ from worker.tasks.state import (
     BRIEF_SOURCE,
     Artifact,
     CompletionClaim,
-    Effect,
     OutOfScope,
     Phase,
     Proof,
@@ -33,6 +32,7 @@ from worker.tasks.state import (
     Snapshot,
     StepError,
     TaskBlocked,
+    TaskProposal,
     Wait,
     split_pages,
 )
@@ -295,7 +295,7 @@ def _propose_action(step: TaskStep, move: Move) -> str:
         )
     )
     work.effects.append(
-        Effect(key=key, subject=subject, proposed=action, action=action, source=source, item=item, since=step.now)
+        TaskProposal(key=key, subject=subject, proposed=action, action=action, source=source, item=item, since=step.now)
     )
     step.add_event("proposed", action.heading())
     step.wait_until(TaskState.AWAITING_APPROVAL, f"Proposed: {action.heading()}", step.now)
@@ -350,7 +350,7 @@ def _build_item_action(
     return source, item, snapshot.items[item].link, action
 
 
-def _refuse_repeat(effects: list[Effect], action: Action, item: str) -> None:
+def _refuse_repeat(effects: list[TaskProposal], action: Action, item: str) -> None:
     """Raise StepError if the action was already done or rejected, or a similar one has an unknown outcome."""
     for earlier in effects:
         previous = earlier.action
@@ -365,7 +365,7 @@ def _refuse_repeat(effects: list[Effect], action: Action, item: str) -> None:
             )
 
 
-def _has_same_target(earlier: Effect, action: Action, item: str) -> bool:
+def _has_same_target(earlier: TaskProposal, action: Action, item: str) -> bool:
     previous = earlier.action
     return (previous.verb, previous.connection, previous.target, earlier.item) == (
         action.verb,

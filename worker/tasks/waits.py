@@ -10,7 +10,7 @@ from shared.tasks import TaskState
 from shared.text import shorten
 from worker.tasks import freshness
 from worker.tasks.reader import TaskReader, spec_for_source
-from worker.tasks.state import WITHDRAWABLE_STATES, Effect, transition
+from worker.tasks.state import WITHDRAWABLE_STATES, TaskProposal, transition
 from worker.tasks.step import TaskStep
 
 _MAX_STORED_ANSWERS = 10
@@ -111,7 +111,7 @@ def schedule_wait(step: TaskStep, read_error: str = "") -> None:
 
 
 def _refresh_while_pending(
-    step: TaskStep, effect: Effect, reader: TaskReader, query_gate: Callable[[TaskStep], MandateStatus]
+    step: TaskStep, effect: TaskProposal, reader: TaskReader, query_gate: Callable[[TaskStep], MandateStatus]
 ) -> None:
     """Reread a pending proposal's sources now and then, so that it is withdrawn if they change."""
     work = step.work

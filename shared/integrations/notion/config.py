@@ -84,7 +84,7 @@ class NotionConnection(BaseConnection):
             "in digest": spec.digest,
         }
         for clause, used in alert_clauses.items():
-            if used and spec.is_notion_queue:
+            if used and spec.runs_tasks:
                 raise UserError(f"“{clause}” has no meaning with “then run”. Choose rows with “label” or “subject”.")
 
     def target_of(self, spec: Spec) -> str | None:

@@ -72,8 +72,8 @@ def test_quiet_hours_follow_daylight_saving_changes(end, now, until):
 
 def test_hours_are_read_as_typed(bot):
     for arguments in ("22:00 to 7:00", "10pm-7am", "from 22 until 7", "hours 22:00 – 07:00.", "between 10 PM and 7 AM"):
-        assert "#C01 from 22:00 to 07:00, Europe/Berlin time" in bot.command(f"quiet {arguments}")
-    assert "#C02 from 22:00 to 07:00, Etc/GMT+5 time" in bot.command("quiet 22-7 UTC-5 in #leads")
+        assert "Quiet hours in #C01 are from 22:00 to 07:00, Europe/Berlin time" in bot.command(f"quiet {arguments}")
+    assert "Quiet hours in #C02 are from 22:00 to 07:00, Etc/GMT+5 time" in bot.command("quiet 22-7 UTC-5 in #leads")
     for arguments in ("22:00", "at night", "7 to 7", "22 to 25", "22 to 7 on weekends"):
         with pytest.raises(UserError):
             bot.command(f"quiet {arguments}")

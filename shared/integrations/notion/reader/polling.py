@@ -68,12 +68,10 @@ class NotionPoll:
         self._resolver = NameResolver(previous.pins if previous else {})
         self._filters = build_filters(self._board, spec, self._resolver, has_text=self._page is not None)
         self._started_at = api.server_time or now
-        if spec.is_notion_queue and self._page:
+        if spec.runs_tasks and self._page:
             raise SourceError("`then run` needs a board, and this link is to a page.", permanent=True)
-        self._layouts = queue.detect_board_layouts(self._board, queue_settings) if spec.is_notion_queue else {}
-        settings = (
-            [queue_settings.model_dump(), spec.labels, spec.subjects] if spec.is_notion_queue else str(spec.condition)
-        )
+        self._layouts = queue.detect_board_layouts(self._board, queue_settings) if spec.runs_tasks else {}
+        settings = [queue_settings.model_dump(), spec.labels, spec.subjects] if spec.runs_tasks else str(spec.condition)
         self._schema_hash = hash_of([self._board.model_dump(), settings])
 
     @cached_property
@@ -132,7 +130,7 @@ class NotionPoll:
         old = self._old_state
         spec = self._spec
         filters = self._filters
-        if spec.is_notion_queue:  # a queue's rows are run as tasks, not reported as changes
+        if spec.runs_tasks:  # a queue's rows are run as tasks, not reported as changes
             remark = queue.describe_layout_change(old.board, self._layouts, self._queue_settings) if old else None
             to_store = None if new == old else new.to_items()
             return PollResult(
