@@ -163,7 +163,7 @@ def test_a_refused_key_measures_nothing(watchgate, claude):
     claude.fail(401)
     result = watchgate("eval")
     assert result.out.startswith("0 model-labelled changes")
-    assert "Precision       not measured (0 of 0 told)\nRecall          not measured" in result.out
+    assert "Precision       not measured (0 of 0 reported)\nRecall          not measured" in result.out
     assert "72 changes left out of these figures: the model's provider refused the key." in result.out
     assert result.status == 1
     assert len(claude.seen) == 1

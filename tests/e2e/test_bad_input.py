@@ -60,7 +60,7 @@ def test_a_source_that_is_down_at_first_is_kept_and_confirmed_when_it_is_up(syst
     system.site.serve(slack_channel.path, status=503)
     slack_channel.number = slack_channel.watch(slack_channel.url)
     assert "Could not check yet" in slack_channel.confirmation
-    assert "baseline" in slack_channel.change_price(120)
+    assert "checked for the first time" in slack_channel.change_price(120)
     assert "120" in visible_text(slack_channel.wait_for_post("notice", 1))
 
 

@@ -41,7 +41,7 @@ def test_an_alert_has_the_reason_and_its_buttons_become_examples(slack_channel, 
     assert "Not useful: We are leaving" in slack_channel.command(f"memory {number}")
     assert "$0.0" in slack_channel.command("cost")
     slack_channel.command(f"memory {number} clear")
-    assert "has an empty memory" in slack_channel.command(f"memory {number}")
+    assert "remembers nothing" in slack_channel.command(f"memory {number}")
 
 
 def test_a_bad_answer_is_shown_as_not_yet_judged(slack_channel, system_claude):

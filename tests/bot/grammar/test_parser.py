@@ -227,7 +227,7 @@ def test_an_edit_needs_no_source():
         ("a.com once ada:hunter2@b.com/x", "`using CONNECTION`"),
         ("github:example", "github:OWNER/REPO"),
         ("a.com releases", "needs a repository"),
-        pytest.param(" ".join(f"a.com/{n}" for n in range(101)), "more than 100 addresses", id="101 addresses"),
+        pytest.param(" ".join(f"a.com/{n}" for n in range(101)), "more than 100 URLs", id="101 URLs"),
         pytest.param("a.com/" + "x" * 2000, "2,000 characters", id="long address"),
         pytest.param(f'a.com select "{"x" * 501}"', "`select` is too long: 500", id="long selector"),
         pytest.param("a.com contains " + " or ".join("x" * 21), "20 at most", id="21 words"),

@@ -444,7 +444,7 @@ def test_a_change_that_an_upgrade_may_explain_still_stops_the_order(approvals, c
     approvals.watch("then call shop", "<p>Size S</p>")
     approvals.check("<p>Size M</p>")
     approvals.checker.forget_reader_version()
-    approvals.site.serve("/page", "<p>Größe L</p>".encode("cp1252"), 200, {"Content-Type": "text/html"})
+    approvals.site.serve("/page", "<p>Размер большой</p>".encode("cp1251"), 200, {"Content-Type": "text/html"})
     if checked_first:
         approvals.check()
     else:

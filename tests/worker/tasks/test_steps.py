@@ -195,7 +195,7 @@ def test_loop_with_waits_is_blocked_and_resuming_resets_the_count(world):
 @pytest.mark.parametrize(
     ("answer", "cause", "retryable"),
     [
-        ("Sure!", "not in the form that was asked for", True),
+        ("Sure!", "not in the requested format", True),
         ({"tool": "read", "page": "many"}, "page: Input should be a valid integer", True),
         ({"tool": "shell", "text": "ls"}, "There is no tool “shell”", False),
         (tool_call("write", name="long", text="x" * 12_001), "12,000 characters at most", False),
