@@ -145,6 +145,13 @@ class GateStateMachine(RuleBasedStateMachine):
         if self.claims and outcome:
             self.report(0, outcome, "first")
 
+    @rule(person=PEOPLE)
+    def rejection(self, person):
+        """Reject a new proposal and then vote for it, which random steps alone rarely do."""
+        self.propose(str(len(self.cards)), f"subject{len(self.cards)}")
+        self.press(0, person, "reject")
+        self.vote(0, [APPROVER, SECOND_APPROVER], None)
+
     def assert_properly_approved(self, card, grant):
         proposal = card.proposal
         eligible = {OWNER, APPROVER, SECOND_APPROVER}
