@@ -52,7 +52,7 @@ def check_press(tx: Transaction, press: ButtonPress) -> ProposalRow:
     owner = tx.mandate(row.mandate).owner
     mentions = ", ".join(f"<@{approver}>" for approver in eligible) or "nobody"
     if press.verb == "approve" and person.id not in eligible:
-        raise PressNotAllowedError(f"{_why_cannot_approve(tx, row, person.id)} Those who can: {mentions}.")
+        raise PressNotAllowedError(f"{_why_cannot_approve(tx, row, person.id)} Approvers: {mentions}.")
     if person.id not in (*eligible, owner, row.record.author):
         raise PressNotAllowedError(f"Only the watch's owner (<@{owner}>) and the approvers ({mentions}) can do that.")
     state = row.state

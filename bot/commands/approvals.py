@@ -52,10 +52,10 @@ def _why_no_cards(context: CommandContext, id_: int | None) -> str:
     if context.services.gate.search_cards(context.scope(id_)):
         return "There are no cards that you can see. Those from before a watch moved are in its old channel."
     if id_ is None:
-        return "Your watches and your channels' watches have proposed nothing."
+        return "Your watches and those in your channels have proposed nothing."
     if context.visible_mandates(id_):
         return "Nothing has been proposed by that watch."
-    return f"There are no cards of a watch #{id_} among yours or your channels'. See `/watch list`."
+    return f"There are no cards of a watch #{id_} that you own or that is in your channels. See `/watch list`."
 
 
 def handle_freeze(context: CommandContext) -> Rendered:

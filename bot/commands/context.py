@@ -202,7 +202,7 @@ def find_named_watches(
     if all_match := _ALL.match(text):
         if owned := [mandate for mandate in mandates if mandate.owner == user]:
             return owned, _text_after(text, all_match.end())
-        raise UserError("You have no watches of your own. `/watch list` shows your channels'.")
+        raise UserError("You have no watches of your own. `/watch list` shows those in your channels.")
     if not any(text.casefold().startswith(watch_name(mandate.spec).casefold()) for mandate in mandates):
         text = _ARTICLE.sub(r"\1", text)
     return _find_by_name(text, mandates, exactly)
@@ -220,7 +220,7 @@ def _find_by_number(id_: int, find: WatchFinder) -> Mandate:
     """Return the watch. One that the sender may not see gets the same error as one that does not exist."""
     if id_ and (mandates := find(id_)):
         return mandates[0]
-    raise UserError(f"There is no watch #{id_} among yours or your channels'. See `/watch list`.")
+    raise UserError(f"There is no watch #{id_} that you own or that is in your channels. See `/watch list`.")
 
 
 def _find_by_name(text: str, mandates: list[Mandate], exactly: bool) -> tuple[list[Mandate], str]:
@@ -237,7 +237,7 @@ def _find_by_name(text: str, mandates: list[Mandate], exactly: bool) -> tuple[li
             raise UserError(f"That could be {' or '.join(f'#{mandate.id}' for mandate in found[:10])}. Use the number.")
     hint = did_you_mean(name, [mandate.spec.name.lower() for mandate in mandates if mandate.spec.name])
     advice = hint or ' `/watch list` has their numbers, and `/watch edit 7 named "…"` gives one a name.'
-    raise UserError(f"No watch of yours or your channels' is called “{shorten(name, 100)}”.{advice}")
+    raise UserError(f"No watch that you own or that is in your channels is called “{shorten(name, 100)}”.{advice}")
 
 
 def _accepted_names(mandate: Mandate) -> tuple[str, ...]:

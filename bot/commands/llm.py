@@ -110,7 +110,7 @@ def _watch_cost_lines(
     ]
     if len(listed) > MAX_LISTED_WATCHES:
         lines.append(line(f"And {len(listed) - MAX_LISTED_WATCHES:,} more that cost no more than these."))
-    return lines or [line("None of your watches or your channels' has used a model this month.")]
+    return lines or [line("No watch that you own or that is in your channels has used a model this month.")]
 
 
 def _format_budget_use(budgets: Budgets, scope: BudgetScope, used: list[Spending]) -> str:

@@ -48,7 +48,7 @@ HELP_CLAUSES = {
 }
 HELP_COMMANDS = {
     "/watch": "a form for a new watch",
-    "/watch list": "your watches and your channels'",
+    "/watch list": "your watches and those in your channels",
     "/watch show 1": "what it reads, and its last checks",
     "/watch why 1": "why it alerted, or stayed silent",
     "/watch check 1": "check it now",

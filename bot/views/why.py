@@ -306,7 +306,7 @@ def _next_check_reason(watch: Watch) -> str:
         return "when the snooze ends"
     if watch.planned_at != watch.next_check_at:
         return "later than its schedule says"
-    return f"after {pluralise(watch.failures, 'failure')} in a row" if watch.failures else "by its schedule"
+    return f"after {pluralise(watch.failures, 'failure')} in a row" if watch.failures else "as scheduled"
 
 
 def _describe_error(code: str) -> str:

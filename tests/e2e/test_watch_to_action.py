@@ -69,7 +69,7 @@ def test_a_rejected_card_sends_nothing_and_cannot_be_approved_after(slack_channe
 def test_a_bystanders_press_gets_a_private_reason_and_does_nothing(slack_channel):
     card = slack_channel.watch_until_proposed()
     reason = slack_channel.ephemeral_after(BYSTANDER, lambda: slack_channel.slack.press(BYSTANDER, card, "approve"))
-    assert f"Those who can: @{OWNER}, @{APPROVER}, @{SECOND_APPROVER}" in reason
+    assert f"Approvers: @{OWNER}, @{APPROVER}, @{SECOND_APPROVER}" in reason
     assert slack_channel.card() == card
     assert slack_channel.orders() == []
 

@@ -21,6 +21,8 @@ from playground.slack import FakeSlack
 from playground.slack.errors import InvalidUserAction, NotAcknowledged
 from shared.http_server import listen, serve_in_thread
 
+pytestmark = pytest.mark.slow_after_first_case
+
 
 def plain(text):
     return {"type": "plain_text", "text": text}

@@ -67,7 +67,8 @@ def resolve_task_ref(context: CommandContext, allow_watch: bool = False) -> Task
         raise UserError(f"#{id_} is a watch: see `/watch show {id_}`.{hint}")
     if mandate is None or mandate.spec.contract is None or (run and not _can_see_run(context, mandate, run)):
         raise UserError(
-            f"There is no task #{state.task_label(id_, run)} among yours or your channels'. See `/task list`."
+            f"There is no task #{state.task_label(id_, run)} that you own or that is in your channels. "
+            "See `/task list`."
         )
     context.check_button_target([mandate])
     return TaskRef(mandate, mandate.spec.contract, run, number[5].strip())

@@ -54,7 +54,7 @@ HELP_EXAMPLES = (
     "/task summarise this week's issues in github:acme/app and post it in #dev",
 )
 HELP_COMMANDS = {
-    "/task list": "your tasks and your channels'",
+    "/task list": "your tasks and those in your channels",
     "/task show 12": "its state, its contract and its actions",
     "/task answer 12 the second one": "answer its question",
     "/task pause 12": "pause it",

@@ -8,6 +8,8 @@ from shared.errors import UserError
 from tests.support.gate import OWNER
 from tests.support.system import visible_text
 
+pytestmark = pytest.mark.slow_after_first_case
+
 
 def press(bot, message, text):
     pressed = {"pressed": True, "message_at": float(message["ts"])}

@@ -25,7 +25,7 @@ def test_why_lists_checks_explains_silence_and_charts_a_number(any_db_bot):
         "not reported: it did not make the condition true.\n95 → 90\nWed 24 Mar 10:00 CET · reported.\n105 → 95" in why
     )
     assert "Wed 24 Mar 10:00 CET · alert · ✅ arrived" in why
-    assert "A check on Thu 25 Mar 12:00 CET, by its schedule." in why
+    assert "A check on Thu 25 Mar 12:00 CET, as scheduled." in why
 
 
 def test_why_gives_the_models_reason_and_explains_unjudged_changes(bot):

@@ -97,6 +97,7 @@ def test_a_change_that_is_committed_late_appears_in_the_next_digest_and_none_app
     assert [re.findall("Punctual|Late", message) for message in digests] == [["Punctual"], ["Late"], []]
 
 
+@pytest.mark.slow
 def test_5000_changes_fit_slacks_limits_and_each_is_there_once(bot):
     bot.watch("in digest")
     bot.watch("in digest", path="/other")

@@ -1,5 +1,7 @@
 import pytest
 
+pytestmark = pytest.mark.slow_after_first_case
+
 A = "https://a.example/x?p=1,2&q=3"
 B = "https://b.example/Café_(bar)"
 NAMED = [f'{A} named "Büro"', f'{B} named "Two, too"']

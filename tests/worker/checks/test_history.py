@@ -12,6 +12,8 @@ from tests.support.documents import DOCUMENT_SHAPES, records
 from tests.support.storage import Storage
 from worker.checks.trim import trim_history
 
+pytestmark = pytest.mark.slow_after_first_case
+
 
 def edits(count, outcome):
     return [

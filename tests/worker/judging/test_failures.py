@@ -19,6 +19,8 @@ from worker.judging.judge import Judge
 from worker.llm.types import Payer
 from worker.sources.collector import overflow_change
 
+pytestmark = pytest.mark.slow_after_first_case
+
 RULE = 'if "the customer may leave"'
 LONG_TEXT = f"<description>{'слово ' * 4000}</description>"
 

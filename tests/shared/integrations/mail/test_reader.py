@@ -12,6 +12,8 @@ from shared.watches import AllowedAction, Condition
 from tests.support.mail import ADDRESS, CUSTOMER, MailWatcher, make_email, start_watcher
 from worker.checks.conditions import matching_changes
 
+pytestmark = pytest.mark.slow_after_first_case
+
 pytest_plugins = ["tests.support.mail"]
 
 LAST_MONTH = datetime.now(UTC) - timedelta(days=30)

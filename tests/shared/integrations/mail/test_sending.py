@@ -20,6 +20,8 @@ from tests.support.mail import ADDRESS, CUSTOMER, make_email, start_watcher
 from tests.support.mail_servers import scripted_server
 from worker.executor.execute import Executor
 
+pytestmark = pytest.mark.slow_after_first_case
+
 pytest_plugins = ["tests.support.mail"]
 
 REPLY = AllowedAction(action="reply", connection="support", target="INBOX")

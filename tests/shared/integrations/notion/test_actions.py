@@ -22,6 +22,8 @@ from tests.support.notion.workspace import TASK_COLUMNS
 from worker.checks.fetch import ConnectionPoller
 from worker.executor.execute import Executor
 
+pytestmark = pytest.mark.slow_after_first_case
+
 SET = {"Stage": "shipped"}
 APPEND = {"text": "Sent.\nTwice."}
 TRASH = {"@do": "trash"}
