@@ -77,4 +77,4 @@ def test_why_answers_for_an_ended_watch_but_only_to_those_who_could_see_it(llm_s
     number = slack_channel.watch_price()
     slack_channel.command(f"delete {number}")
     assert "No more checks: it has ended." in elsewhere.command(f"why {number}")
-    assert f"There is no watch #{number} among" in elsewhere.command(f"why {number}", BYSTANDER)
+    assert f"There is no watch #{number} that you own" in elsewhere.command(f"why {number}", BYSTANDER)
