@@ -12,6 +12,7 @@ module by then, so PYTEST_DONT_REWRITE is here to stop pytest's warning about th
 
 import itertools
 import os
+import re
 import shutil
 import ssl
 import tempfile
@@ -167,7 +168,9 @@ class MailAccount:
                 path.touch()
 
     def files(self):
-        return sorted(path for part in ("cur", "new") for path in (self.maildir / part).iterdir())
+        """Return INBOX's files in order of delivery. Their names begin with seconds and unpadded microseconds."""
+        paths = [path for part in ("cur", "new") for path in (self.maildir / part).iterdir()]
+        return sorted(paths, key=lambda path: [int(number) for number in re.findall(r"\d+", path.name)[:2]])
 
     def messages(self, folder="INBOX"):
         with self.imap() as imap:
