@@ -25,7 +25,6 @@ SETTLED_STATES = (
 TRANSITIONS = {
     ProposalState.QUEUED: {
         ProposalState.PENDING,
-        ProposalState.UNKNOWN,  # allowed but unused: a restore leaves a queued proposal in the queue
         ProposalState.GRANTED,  # a standing permission covers it, so it needs no vote
         ProposalState.WITHDRAWN,
         ProposalState.REPLACED,
