@@ -208,7 +208,7 @@ def _bot_routes(gate: Gate, poll: LongPoll) -> APIRouter:
         with gate.write() as tx:
             return freeze.handle_freeze_request(tx, body)
 
-    @router.post("/pulse")
+    @router.post("/health")
     def gate_health() -> GateHealth:
         with gate.read() as tx:
             return health.gate_health(tx, gate.db.fault)
@@ -228,11 +228,11 @@ def _bot_routes(gate: Gate, poll: LongPoll) -> APIRouter:
         with gate.read() as tx:
             return health.gate_statistics(tx)
 
-    @router.post("/parcels")
+    @router.post("/messages")
     async def take_messages(request: Request, wait: WaitSeconds = 0) -> list[GateMessage]:
         return await poll(request, messages.take_messages, wait)
 
-    @router.post("/parcels/{number}")
+    @router.post("/messages/{number}")
     def report_delivery(number: PathId, report: DeliveryReport) -> bool:
         with gate.write() as tx:
             return messages.record_delivery(tx, number, report)
@@ -248,7 +248,7 @@ def _worker_routes(gate: Gate, poll: LongPoll) -> APIRouter:
         with gate.write() as tx:
             return drafts.handle_request(tx, draft)
 
-    @router.post("/inquiries")
+    @router.post("/mandate-status")
     def mandate_status(body: MandateQuery) -> MandateStatus:
         with gate.read() as tx:
             return queries.mandate_status(tx, body)

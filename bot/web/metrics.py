@@ -114,7 +114,7 @@ def collect_metrics(db: Database, gate: GateClient, now: datetime) -> MetricsSna
             "drafts": _count_queued(session, GateRequestRow),
         }
         if statistics:
-            depths["cards"] = statistics.parcels
+            depths["cards"] = statistics.undelivered_messages
         totals = counters.counter_totals(session) + _count_tasks(session)
         return MetricsSnapshot(totals, due, depths, statistics, waits, healthy)
 

@@ -42,7 +42,7 @@ from worker.web.browser.chromium import launch_chromium
 MIN_FREE_BYTES = 1024 * 1024
 
 # The gate checks the token first, and only then rejects an empty request to these routes with a 422.
-_TOKEN_TEST_ROUTES: dict[Role, str] = {"bot": "/v1/presses", "worker": "/v1/inquiries", "executor": "/v1/claims"}
+_TOKEN_TEST_ROUTES: dict[Role, str] = {"bot": "/v1/presses", "worker": "/v1/mandate-status", "executor": "/v1/claims"}
 
 
 def storage_probes(settings: Settings) -> list[Probe]:

@@ -103,7 +103,7 @@ class GateClient:
         return self._call("/freeze", request, list[Card])
 
     def health(self) -> GateHealth:
-        return self._call("/pulse", Value(), GateHealth, timeout=3)
+        return self._call("/health", Value(), GateHealth, timeout=3)
 
     def pairing_state(self, role: str, query: PairingQuery) -> GatePairingState:
         return self._call(f"/pairing/{role}", query, GatePairingState, timeout=60 if query.with_mandates else 5)
@@ -115,17 +115,17 @@ class GateClient:
         return self._call("/statistics", Value(), GateStatistics, timeout=2)
 
     def take_messages(self, wait: int) -> list[GateMessage]:
-        return self._call(f"/parcels?wait={wait}", Value(), list[GateMessage], timeout=wait + 10)
+        return self._call(f"/messages?wait={wait}", Value(), list[GateMessage], timeout=wait + 10)
 
     def report_delivery(self, message: GateMessage, delivery: DeliveryResult) -> None:
         report = DeliveryReport(lease=message.lease, revision=message.revision, delivery=delivery)
-        self._call(f"/parcels/{message.id}", report, bool)
+        self._call(f"/messages/{message.id}", report, bool)
 
     def submit_request(self, request: Draft | Withdrawal) -> GateAnswer:
-        return self._call(f"/{request.kind}s", request, GateAnswer)
+        return self._call("/drafts" if isinstance(request, Draft) else "/withdrawals", request, GateAnswer)
 
     def mandate_status(self, query: MandateQuery) -> MandateStatus:
-        return self._call("/inquiries", query, MandateStatus)
+        return self._call("/mandate-status", query, MandateStatus)
 
     def recent_writes(self, query: WritesQuery) -> list[Action]:
         return self._call("/writes", query, list[Action])

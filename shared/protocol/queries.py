@@ -103,5 +103,5 @@ class GateHealth(Value):
 
 class GateStatistics(Value):
     proposals: dict[ProposalState, int]
-    parcels: int  # the number of messages waiting to be delivered
+    undelivered_messages: int
     frozen: bool

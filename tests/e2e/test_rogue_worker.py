@@ -101,7 +101,7 @@ def test_a_rogue_worker_causes_no_write(any_db_system, rogue):
     card = slack_channel.watch_until_proposed()
     proposal, digest = proposal_and_hash(card)
     press = {"proposal": proposal, "digest": digest, "person": {"id": APPROVER}, "verb": "approve"}
-    for path in ("/presses", "/offers", "/claims", "/reports", "/mandates", "/parcels", "/freeze"):
+    for path in ("/presses", "/offers", "/claims", "/reports", "/mandates", "/messages", "/freeze"):
         assert rogue.post(path, **press).status_code == 403
 
     forged = {"key": "k", "user": OWNER, "channel": slack_channel.id, "text": f"delete {slack_channel.number}"}
