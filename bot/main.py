@@ -6,6 +6,7 @@ from itertools import count
 from bot import watchdog
 from bot.commands.context import Services
 from bot.commands.inbox import CommandInbox
+from bot.delivery.gate_messages import GateMessageDeliverer
 from bot.delivery.outbox import OutboxDeliverer
 from bot.delivery.routing import RoutingSender
 from bot.digests.builder import ANY_DIGEST_DUE, DigestBuilder
@@ -62,7 +63,8 @@ def run(settings: Settings, lifecycle: Lifecycle) -> None:
     inbox = CommandInbox(db, token, workspace, partial(dispatch_command, services))
     count_rate_limit = partial(counters.increment_counter, db, "rate_limit_slack")
     sender = RoutingSender(db, gate, workspace, services.audiences, token, count_rate_limit)
-    deliverer = OutboxDeliverer(db, services.gate, sender)
+    outbox = OutboxDeliverer(db, services.gate, sender)
+    gate_messages = GateMessageDeliverer(db, services.gate, sender)
     digest_outbox = DigestOutbox(db, token, sender)
     digest_builder = DigestBuilder(
         db,
@@ -74,11 +76,11 @@ def run(settings: Settings, lifecycle: Lifecycle) -> None:
     scheduler = Scheduler(lifecycle, db)
     inbox.wake = scheduler.repeat(inbox.drain, first_due_query(Inbox.due_at)).set
     scheduler.repeat(services.replies.drain, first_due_query(PrivateMessage.due_at))
-    scheduler.repeat(deliverer.drain_outbox, first_due_query(Outbox.due_at))
+    scheduler.repeat(outbox.drain_outbox, first_due_query(Outbox.due_at))
     scheduler.repeat(digest_builder.build_due, ANY_DIGEST_DUE, wait_on_stop=False)
     scheduler.repeat(digest_outbox.drain, first_due_query(DigestMessage.due_at))
     scheduler.start()
-    lifecycle.repeat(deliverer.drain_gate_messages, pause=0, wait_on_stop=False)
+    lifecycle.repeat(gate_messages.drain_gate_messages, pause=0, wait_on_stop=False)
     lifecycle.repeat(digest_builder.record_uptime, pause=60)
     lifecycle.repeat(webhooks.delete_expired, pause=3600)
 
@@ -92,7 +94,8 @@ def run(settings: Settings, lifecycle: Lifecycle) -> None:
         health.is_connected = socket_mode.is_connected
     with serve_in_thread(create_web_app(None if app_token else bolt, db, webhooks, health, routes), sock):
         lifecycle.run_until_stopped()
-    deliverer.close()
+    gate_messages.close()
+    outbox.close()
 
 
 def _is_slack_reachable(workspace: Workspace) -> bool:

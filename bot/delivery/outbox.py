@@ -1,10 +1,9 @@
-"""Delivers two queues to Slack: the worker's outbox in the main database, and the gate's messages.
+"""Post the alerts and notices that the worker queues in the main database's outbox.
 
 The worker is not trusted to choose a channel. Its rows name only a mandate, and the gate supplies that mandate's
 channel.
 """
 
-import threading
 from collections.abc import Callable, Collection
 from concurrent import futures
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -23,8 +22,7 @@ from bot.slack.sender import OutgoingMessage, SlackSender
 from bot.tasks.delivery import build_task_message
 from bot.views.alerts import render_alert, split_thread_pages
 from bot.views.blocks import Json, Rendered, button_row, command_button, footnote, format_time
-from bot.views.cards import render_card
-from bot.views.notices import render_gate_notice, render_new_owner, render_new_watches, render_notice
+from bot.views.notices import render_new_owner, render_new_watches, render_notice
 from shared.database import Database, insert_new
 from shared.errors import UserError
 from shared.jobs import queue
@@ -43,14 +41,13 @@ from shared.jobs.outbox import (
 from shared.logs import log
 from shared.protocol.client import GateClient, GateUnavailable
 from shared.protocol.mandates import EndMandateRequest, Mandate
-from shared.protocol.messages import DeliveryResult, GateMessage
-from shared.protocol.proposals import Card, ProposalState
+from shared.protocol.messages import DeliveryResult
 from shared.tables.digests import load_enabled_digest
 from shared.tables.queues import Outbox
 from shared.tables.watches import Watch
 from shared.tasks import TaskNotice, TaskUpdate
 from shared.text import shorten
-from shared.values import hash_of, is_user_id, utcnow
+from shared.values import hash_of, utcnow
 
 MAX_SUMMARY_DELAY = timedelta(minutes=2)
 BATCH_SIZE = 16  # posted in parallel, so only the slowest post has to fit within the lease
@@ -187,8 +184,6 @@ def _thread_rows(row: Outbox, rest: Alert, thread: str | None, now: datetime) ->
 
 
 class OutboxDeliverer:
-    """Posts the worker's queued alerts and notices, and the gate's cards and notices."""
-
     def __init__(
         self, db: Database, gate: GateClient, sender: SlackSender, clock: Callable[[], datetime] = utcnow
     ) -> None:
@@ -196,9 +191,8 @@ class OutboxDeliverer:
         self._gate = gate
         self._sender = sender
         self._clock = clock
-        self._pool = ThreadPoolExecutor(BATCH_SIZE + 8, "delivery")
+        self._pool = ThreadPoolExecutor(BATCH_SIZE, "outbox")
         self._in_flight: set[Future[StoreOutcome | None]] = set()
-        self._closing = threading.Event()
 
     def drain_outbox(self) -> bool:
         """Deliver a batch of due rows. Return False if there was nothing to do.
@@ -214,13 +208,8 @@ class OutboxDeliverer:
         self._store_outcomes(finished)
         return True
 
-    def drain_gate_messages(self, wait: int = 20) -> bool:
-        list(self._pool.map(self._deliver_gate_message, self._gate.take_messages(wait)))
-        return True
-
     def close(self) -> None:
         """Wait for deliveries in progress and store their results, so that they need not wait for lease expiry."""
-        self._closing.set()
         self._pool.shutdown()
         self._store_outcomes(self._in_flight)
 
@@ -285,57 +274,3 @@ class OutboxDeliverer:
 
     def _postponement(self, row: Outbox, delivery: DeliveryResult) -> StoreOutcome:
         return partial(finish_or_postpone, row=row, delivery=delivery, now=self._clock())
-
-    def _deliver_gate_message(self, message: GateMessage) -> None:
-        content = message.content
-        parent = message.thread
-        if isinstance(content, Card):
-            event_type = "watchgate_card"
-            rendered = render_card(content)
-        else:
-            event_type = "watchgate_notice"
-            rendered = render_gate_notice(message.mandate, content)
-            if content.kind == "ended":
-                watches.end_watch(self._db, message.mandate.id, keep_items=message.mandate.spec.once)
-                watches.report_unjudged(self._db, message.mandate.id, utcnow())
-        location = parent or message.place
-        home_channel = message.mandate.channel
-        fallback_channel = None
-        if message.left_behind:
-            fallback_channel = message.mandate.owner
-        elif location and location.channel != home_channel:
-            # A direct conversation's id differs from its user's id, which does not mean that the watch has moved.
-            is_direct = location.channel[0] == "D" and is_user_id(home_channel)
-            if not is_direct:
-                fallback_channel = home_channel
-        action = None
-        if isinstance(content, Card) and content.state is ProposalState.PENDING:
-            action = content.proposal.action
-        outgoing = OutgoingMessage(
-            key=f"gate:{message.key}",
-            event_type=event_type,
-            channel=location.channel if location else home_channel,
-            content=rendered,
-            since=message.since,
-            failures=message.failures,
-            unsure=message.unsure,
-            thread=parent.ts if parent else None,
-            place=message.place,
-            mandates=(message.mandate,),
-            proposed_channel=action.target if action and action.verb == "post" else None,
-            fallback_channel=fallback_channel,
-        )
-        self._report_to_gate(message, self._sender.deliver(outgoing))
-
-    def _report_to_gate(self, message: GateMessage, delivery: DeliveryResult) -> None:
-        """Report a delivery, retrying while the gate is unreachable.
-
-        A bot that outlived its lease may have posted an old state of the card, and only this report makes the gate
-        queue the card again.
-        """
-        for attempt in range(5):
-            with suppress(GateUnavailable):
-                return self._gate.report_delivery(message, delivery)
-            if self._closing.wait(backoff_seconds(attempt)):
-                break
-        return self._gate.report_delivery(message, delivery)

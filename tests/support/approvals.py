@@ -119,7 +119,7 @@ class ApprovalHarness:
     def deliver(self):
         while messages := self.bot.services.gate.take_messages(0):
             for message in messages:
-                self.bot.deliverer._deliver_gate_message(message)
+                self.bot.gate_messages._deliver(message)
         self.bot.deliver()
 
     def press(self, verb="approve", who=APPROVER, card=None, text="", run=True):

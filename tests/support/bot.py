@@ -10,6 +10,7 @@ from bot.commands import router
 from bot.commands.context import Services
 from bot.commands.inbox import Command
 from bot.delivery.audiences import AudienceGuard
+from bot.delivery.gate_messages import GateMessageDeliverer
 from bot.delivery.outbox import OutboxDeliverer
 from bot.delivery.replies import ReplyQueue
 from bot.delivery.routing import RoutingSender
@@ -65,6 +66,7 @@ class BotHarness:
             self.db, gate, self.pages, identity["url"], self.clock, audiences=services.audiences
         )
         self.deliverer = OutboxDeliverer(self.db, gate, self.sender, self.clock)
+        self.gate_messages = GateMessageDeliverer(self.db, gate, self.sender)
         self.wait()
 
     def wait(self, offline=False, **span):

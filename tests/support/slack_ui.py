@@ -52,7 +52,7 @@ class SlackUiHarness:
         while self.inbox.drain():
             pass
         for _ in range(3):
-            self.bot.deliverer.drain_gate_messages(wait=0)
+            self.bot.gate_messages.drain_gate_messages(wait=0)
         return self.bot.deliver()
 
     def command(self, text, user=OWNER, channel="C02"):

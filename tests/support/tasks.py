@@ -10,6 +10,7 @@ from sqlmodel import select
 
 from bot.commands.context import Services
 from bot.commands.inbox import CommandInbox
+from bot.delivery.gate_messages import GateMessageDeliverer
 from bot.delivery.outbox import OutboxDeliverer
 from bot.delivery.routing import RoutingSender
 from bot.listeners.app import create_bolt_app
@@ -82,6 +83,7 @@ class TaskHarness:
         self.sender = RoutingSender(services.db, services.gate, services.workspace, services.audiences, services.secret)
         self.sender._rate_limiter = RateLimiter(itertools.count().__next__)  # its clock advances a second per reading
         self.deliverer = OutboxDeliverer(self.db, self.services.gate, self.sender, lambda: utcnow() + self.clock_offset)
+        self.gate_messages = GateMessageDeliverer(self.db, self.services.gate, self.sender)
         self.pool = ThreadPoolExecutor(2)
         self.clock_offset = utcnow().resolution
         self.announce_model("claude")

@@ -79,7 +79,7 @@ def test_a_cards_location_is_reported_again_if_the_gate_was_unreachable(bot, mon
     gate = bot.services.gate
     report_delivery = Mock(wraps=gate.report_delivery, side_effect=[GateUnavailable(), DEFAULT])
     monkeypatch.setattr(gate, "report_delivery", report_delivery)
-    bot.deliverer.drain_gate_messages(wait=0)
+    bot.gate_messages.drain_gate_messages(wait=0)
     bot.wait(seconds=31)
     assert len(bot.slack.messages()) == 1
     assert bot.gate.deliver() == []

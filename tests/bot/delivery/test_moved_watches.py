@@ -93,7 +93,7 @@ def move_with_a_new_source(bot):
 
 def deliver_gate_messages(bot):
     for _ in range(6):
-        bot.deliverer.drain_gate_messages(wait=0)
+        bot.gate_messages.drain_gate_messages(wait=0)
     return bot.slack.messages()
 
 

@@ -45,7 +45,7 @@ def test_one_message_follows_the_task_to_its_end(tmp_path, storage):
         assert "#1 Compare the price lists · #C01 · ⏸️ Paused · 1 of 2 verified · $0.42" in task_ui.command("list")
 
         task_ui.simulate_step("completed", notice={"about": "completed", "text": "Bolt is cheaper"})
-        task_ui.deliverer.drain_gate_messages(wait=0)
+        task_ui.gate_messages.drain_gate_messages(wait=0)
         assert "Completed" in visible_text(task_ui.message)
         assert buttons(task_ui.message) == {}
         assert len(task_ui.messages()) == 1
@@ -85,7 +85,7 @@ def test_the_workers_text_pings_nobody_and_fits_however_long_it_is(task_ui):
 
 def test_a_rogue_worker_cannot_have_a_card_overwritten(task_ui):
     task_ui.gate.propose(task_ui.mandate)
-    task_ui.deliverer.drain_gate_messages(wait=0)
+    task_ui.gate_messages.drain_gate_messages(wait=0)
     card = task_ui.messages()[1]
     with task_ui.db.write() as session:
         for table in (TaskMessage, Outbox):

@@ -9,6 +9,7 @@ import pytest
 from sqlalchemy.exc import DBAPIError
 
 from bot import watches
+from bot.delivery.gate_messages import GateMessageDeliverer
 from bot.delivery.outbox import OutboxDeliverer
 from bot.digests import builder, schedules
 from bot.digests.delivery import DigestOutbox
@@ -160,11 +161,11 @@ def test_an_undeliverable_message_is_kept_and_reported_to_its_owner_or_else_the_
             with monitoring.db.write() as session:
                 enqueue_outgoing(session, mandate.id, f"key{mandate.id}", [TextNotice(text="Hello")], [], utcnow())
     monitoring.slack.channels["C01"].archived = True
-    deliverer = OutboxDeliverer(monitoring.db, monitoring.gate_client, monitoring.new_sender())
+    sender = monitoring.new_sender()
     if kind == "card":
-        deliverer.drain_gate_messages(wait=0)
+        GateMessageDeliverer(monitoring.db, monitoring.gate_client, sender).drain_gate_messages(wait=0)
     else:
-        deliverer.drain_outbox()
+        OutboxDeliverer(monitoring.db, monitoring.gate_client, sender).drain_outbox()
     monitoring.slack.fail("chat.postMessage", "channel_not_found", times=int(owner_left))
     [(channel, report)] = monitoring.run_minutes(3)
     assert channel == recipient

@@ -51,7 +51,7 @@ def test_a_long_action_has_no_buttons_until_its_thread_is_complete(approvals):
     approvals.relay()
     for _ in range(3):  # the card, and two of its three parts
         [message] = approvals.bot.services.gate.take_messages(0)
-        approvals.bot.deliverer._deliver_gate_message(message)
+        approvals.bot.gate_messages._deliver(message)
         assert "Approve" not in approvals.posted_cards()[0]
         with pytest.raises(UserError, match="still being posted"):
             approvals.press()
