@@ -56,6 +56,13 @@ def is_personal(source: str) -> bool:
     return integration is not None and integration.is_personal
 
 
+def private_content_of(source: str) -> str:
+    """Return how messages refer to a polled source's content. See `Integration.private_content`."""
+    integration = integration_of(source)
+    assert integration
+    return integration.private_content
+
+
 def is_known_source(source: str) -> bool:
     return source == TASK_SOURCE or _is_url(source) or integration_of(source) is not None
 

@@ -28,6 +28,7 @@ from shared.logs import log
 from shared.protocol.client import GateClient
 from shared.protocol.mandates import Mandate, SearchScope
 from shared.protocol.proposals import Card
+from shared.registry import INTEGRATIONS
 from shared.text import did_you_mean, shorten
 
 _NUMBER = r"#?[0-9]{1,9}"
@@ -242,8 +243,8 @@ def _find_by_name(text: str, mandates: list[Mandate], exactly: bool) -> tuple[li
 
 def _accepted_names(mandate: Mandate) -> tuple[str, ...]:
     name = watch_name(mandate.spec).casefold()
-    # A Notion board or page is shown as "TITLE in Notion", and its title alone is accepted too.
-    return name, name.removesuffix(" in notion"), mandate.spec.masked_source.casefold().rstrip("/")
+    short_names = (name.removesuffix(integration.name_suffix.casefold()) for integration in INTEGRATIONS.values())
+    return name, *short_names, mandate.spec.masked_source.casefold().rstrip("/")
 
 
 def _text_after(text: str, end: int) -> str:

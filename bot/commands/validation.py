@@ -14,7 +14,7 @@ from bot.views.blocks import format_time
 from shared.errors import UserError
 from shared.jobs.llm import NO_MODEL_HINT, has_model
 from shared.protocol.mandates import Mandate, MandateRequest, Person
-from shared.registry import is_personal
+from shared.registry import is_personal, private_content_of
 from shared.text.url_secrets import mask_secrets_of
 from shared.values import is_direct_channel, is_user_id
 from shared.watches import Spec
@@ -44,7 +44,8 @@ def check_risks(context: CommandContext, spec: Spec, channel: str, old: Mandate 
     """Raise NeedsConfirmation if a private source would be exposed, or if messages or cards would not be seen."""
     if old and is_personal(old.spec.source) and not is_personal(spec.source):
         raise UserError(
-            f"#{old.id} has stored mail, so it can only watch a mailbox. Set up a new watch for that source."
+            f"#{old.id} has stored {private_content_of(old.spec.source)}, so it cannot watch another kind of source. "
+            "Set up a new watch for that source."
         )
     if warning := context.services.audiences.exposure_warning(
         context.command.user, spec, channel, old, context.confirmed

@@ -179,20 +179,20 @@ class AudienceGuard:
         ]
 
     def filter_visible(self, user: str, mandates: Iterable[Mandate]) -> list[Mandate]:
-        """Leave out other people's mail watches and tasks whose channel has readers that the owner has not allowed."""
+        """Hide others' watches and tasks on personal sources if their channel has readers the owner has not allowed."""
         mandates = list(mandates)
-        others = [mandate for mandate in mandates if mandate.owner != user and self._mailboxes(mandate.spec)]
+        others = [mandate for mandate in mandates if mandate.owner != user and self._personal_connections(mandate.spec)]
         hidden = {
             mandate.id
             for channel in {mandate.channel for mandate in others}
             for mandate in self.filter_not_allowed((other for other in others if other.channel == channel), channel)
-            if not self._may_use_mailboxes(user, mandate)
+            if not self._may_use_personal_sources(user, mandate)
         }
         return [mandate for mandate in mandates if mandate.id not in hidden]
 
     def may_see_filtered(self, user: str, mandate: Mandate) -> bool:
-        """Whether the user may see filtered-out changes. A channel sees only matching mail, not the whole mailbox."""
-        return user == mandate.owner or self._may_use_mailboxes(user, mandate)
+        """Whether the user may see filtered-out changes. A channel sees only the matches from a personal source."""
+        return user == mandate.owner or self._may_use_personal_sources(user, mandate)
 
     def held_ids(self, mandates: Iterable[Mandate]) -> set[int]:
         """Return the ids of the mandates whose messages are waiting for the owner's consent."""
@@ -254,16 +254,16 @@ class AudienceGuard:
             stored = self._records.get_many(session, (mandate.id for mandate in mandates))
         return [(mandate, stored.get(mandate.id) or Consent()) for mandate in mandates]
 
-    def _mailboxes(self, spec: Spec) -> list[str]:
+    def _personal_connections(self, spec: Spec) -> list[str]:
         return [using or "" for source, using in sources_of(spec) if is_personal(source)]
 
-    def _may_use_mailboxes(self, user: str, mandate: Mandate) -> bool:
-        """Whether the user has access to all the mandate's mailboxes through their connections.
+    def _may_use_personal_sources(self, user: str, mandate: Mandate) -> bool:
+        """Whether the user has access to all the mandate's personal sources through their connections.
 
         A user who is listed by name may read them anyway. `everyone` counts only once the owner is deactivated, since
         somebody has to be able to take over the watch.
         """
-        connections = [self._config.connections.get(name) for name in self._mailboxes(mandate.spec)]
+        connections = [self._config.connections.get(name) for name in self._personal_connections(mandate.spec)]
         users = [connection.users if connection else () for connection in connections]
         if not all(listed == "everyone" or user in listed for listed in users):
             return False
@@ -328,8 +328,8 @@ def _format_warning(exposed: set[Exposure], channel: str, is_home_channel: bool)
     readers = f"In <#{channel}>, {describe_readers(exposed)} can read"
     if not is_home_channel:
         return f"{readers} {describe_sources(exposed)}, once a post is approved. Name another channel."
-    if any(exposure.source.is_personal for exposure in exposed):
-        return f"{readers} the mail that I show. Send this in a private channel, or add `in dm`."
+    if personal := [exposure for exposure in exposed if exposure.source.is_personal]:
+        return f"{readers} {describe_sources(personal)} that I show. Send this in a private channel, or add `in dm`."
     return f"{readers} {describe_sources(exposed)}. Send this in a channel that is not shared, or add `in dm`."
 
 

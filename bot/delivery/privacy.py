@@ -65,7 +65,7 @@ def readers_of(channel: Channel) -> set[str]:
 
 
 def find_exposures(sources: Iterable[PrivateSource], channel: str, readers: Iterable[str]) -> set[Exposure]:
-    """Return the exposures that need consent: mail to any group, and other sources to external organisations."""
+    """Return the exposures that need consent: personal sources to any group, and others to external organisations."""
     return {
         Exposure(channel=channel, source=source, readers=group)
         for source in sources

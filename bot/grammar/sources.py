@@ -60,6 +60,15 @@ def normalise_source(text: str) -> str:
     return _normalise_url(text)
 
 
+def source_examples() -> list[str]:
+    """Return one way to write a source of each integration, for hints and error messages."""
+    return [
+        f"`{integration.source_forms[0]}`" if integration.source_forms else f"a {integration.title} link"
+        for integration in INTEGRATIONS.values()
+        if integration.source_forms or integration.hosts
+    ]
+
+
 def may_have_spaces(text: str) -> bool:
     integration = integration_of(text.lower())
     return integration is not None and integration.source_may_have_spaces

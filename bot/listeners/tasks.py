@@ -14,6 +14,7 @@ from bot.commands.context import CommandContext, Services
 from bot.commands.inbox import NOT_STORED_TEXT, Command, CommandInbox, CommandTopic
 from bot.commands.tasks import router
 from bot.commands.tasks.arguments import resolve_task_ref
+from bot.grammar.sources import source_examples
 from bot.grammar.specs import SpecContext
 from bot.slack.workspace import SlackUnavailable
 from bot.tasks import drafts, state
@@ -35,7 +36,7 @@ _CONTRACT_FIELDS = {
     "non_goals": ("Out of scope", "One per line."),
     "reads": (
         "May read",
-        "One per line: example.com, HOST using NAME, github:OWNER/REPO, mail:NAME/FOLDER, a Notion link.",
+        f"One per line: example.com, HOST using NAME, {', '.join(source_examples())}.".replace("`", ""),
     ),
     "actions": (
         "May propose",

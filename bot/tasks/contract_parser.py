@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from bot.grammar import specs
 from bot.grammar.reader import NoMatch
 from bot.grammar.sentence import ActionClause, ActionVerb, Sentence
-from bot.grammar.sources import may_have_spaces, normalise_source
+from bot.grammar.sources import may_have_spaces, normalise_source, source_examples
 from bot.grammar.specs import SpecContext
 from bot.tasks import budgets
 from shared.actions import ACTION_TYPES
@@ -21,7 +21,7 @@ from shared.config import ALWAYS_FORBIDDEN
 from shared.errors import UserError
 from shared.jobs.llm import ContractText
 from shared.registry import INTEGRATIONS, Connection, connection_kind_for, direct_action_type, integration_of, is_polled
-from shared.text import shorten
+from shared.text import join_words, shorten
 from shared.text.email_addresses import EMAIL_ADDRESS
 from shared.values import Value
 from shared.watches import TASK_SOURCE, AllowedAction, AllowedSource, Contract, Criterion, Spec, TaskBudgets, host_of
@@ -196,9 +196,7 @@ def _parse_source(line: str, context: SpecContext, clause: ActionClause | None =
             raise NoMatch
         source = normalise_source(typed.replace('"', "").strip("<>,;"))
     except NoMatch:
-        raise UserError(
-            "That is not one source. Write a host, `github:OWNER/REPO`, `mail:NAME` or a Notion link."
-        ) from None
+        raise UserError(f"That is not one source. Write {join_words(['a host', *source_examples()], 'or')}.") from None
     clauses = {"using": _match_connection_name(using[0], context)} if using else {}
     return specs.new_spec(Sentence(clauses=clauses, act=clause), source, "UTC", context)
 

@@ -26,7 +26,7 @@ from gate.store import Gate, Transaction
 from shared.config import load_config
 from shared.errors import UserError
 from shared.protocol.mandates import Mandate, MandateRequest, MandateSettings, Person
-from shared.registry import is_personal
+from shared.registry import is_personal, private_content_of
 from shared.settings import Settings, load_settings
 from shared.text import reveal_invisible, shorten
 from shared.text.url_secrets import mask_url
@@ -190,7 +190,7 @@ class _ImportReport:
             self.counts["incomplete"] += 1
             omitted = "; ".join(plan.imported.omitted)
             self._lines.append((order, f"{plan.location}: carried over as #{number}, but without {omitted}."))
-        if result.new and (warning := _mail_warning(result.mandate)):
+        if result.new and (warning := _personal_source_warning(result.mandate)):
             self._lines.append((order, f"{plan.location}: warning: {warning}"))
 
     def print_summary(self) -> None:
@@ -201,15 +201,15 @@ class _ImportReport:
         print(f"{new:,} imported, {existing:,} there already{note}, {self.counts['refused']:,} not carried over.")
 
 
-def _mail_warning(mandate: Mandate) -> str | None:
-    """Return a warning if the watch shows mail in a channel. An import cannot ask Slack whether that is public."""
+def _personal_source_warning(mandate: Mandate) -> str | None:
+    """Return a warning if a channel shows a personal source. An import cannot ask Slack whether it is public."""
     then = mandate.spec.then
     channels = [mandate.channel, then.target or ""] if then and then.action == "post" else [mandate.channel]
     channels = [channel for channel in dict.fromkeys(channels) if not is_user_id(channel)]
     if not is_personal(mandate.spec.source) or not channels:
         return None
     return (
-        f"#{mandate.id} shows mail in {' and '.join(channels)}. "
+        f"#{mandate.id} shows {private_content_of(mandate.spec.source)} in {' and '.join(channels)}. "
         "If a channel is public or shared, its messages are held until its owner has agreed to that in Slack."
     )
 

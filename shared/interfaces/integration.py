@@ -38,6 +38,7 @@ class Integration:
     # A regex for naming a source in plain words; its group becomes the NAME of `scheme:NAME`.
     source_phrase: ClassVar[str | None] = None
     source_may_have_spaces: ClassVar[bool] = False
+    name_suffix: ClassVar[str] = ""  # the end of a `display_name`, which people may leave out when they name the watch
     # Says which source a `{listing}` such as `issues` needs, for error messages.
     listing_hint: ClassVar[str | None] = None
 

@@ -110,7 +110,9 @@ def test_every_way_of_sending_mail_to_a_public_channel_gives_a_warning(connected
         f"edit {number} {in_public}",
     ):
         assert f"In #{public.id}, everybody in the workspace can read" in slack_channel.command(command)
-    assert "can only watch a mailbox" in slack_channel.command(f"edit {number} {public.url} {in_public}")
+    assert "has stored mail, so it cannot watch another" in slack_channel.command(
+        f"edit {number} {public.url} {in_public}"
+    )
     assert public.slack.messages(public.id) == []
     slack_channel.command(f"delete {number}")
 

@@ -26,6 +26,7 @@ class Notion(Integration):
     probe = "shared.integrations.notion.probe:probe"
 
     hosts = ("notion.so", "www.notion.so", "app.notion.com")
+    name_suffix = " in Notion"
 
     def display_name(self, source: str) -> str | None:
         """Return a short name for a link. Links are mostly ids, but may include the title of the board or page."""
@@ -33,7 +34,7 @@ class Notion(Integration):
         if not id_:
             return None
         name = re.search(rf"/([^/?#]+)-{id_}", source, re.IGNORECASE)
-        return f"{unquote(name[1]).replace('-', ' ')} in Notion" if name else f"Notion {id_[:8]}"
+        return unquote(name[1]).replace("-", " ") + self.name_suffix if name else f"Notion {id_[:8]}"
 
     def match_source(self, allowed: Spec, source: str, has_item: HasItem) -> Spec | None:
         """Return the spec for `source` if it is the allowed board or one of that board's pages."""

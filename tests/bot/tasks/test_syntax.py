@@ -107,7 +107,7 @@ def test_each_kind_of_criterion_is_parsed():
 @pytest.mark.parametrize(
     ("part", "line", "cause"),
     [
-        ("reads", "the web", "not one source"),
+        ("reads", "the web", "Write a host, `mail:CONNECTION/FOLDER`, `github:OWNER/REPO` or a Notion link"),
         ("reads", "a.example/x and b.example", "not one source"),
         ("reads", "https://bo:secret@a.example/", "password"),
         ("reads", "github:other/app", "limited to acme/*"),
