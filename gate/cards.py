@@ -4,12 +4,12 @@ from sqlmodel import col, select
 
 from gate import policy, revisions
 from gate.store import Transaction
-from gate.tables import OPEN_STATES, REPEATABLE_STATES, GateMessageRow, ProposalRow, Vote
+from gate.tables import REPEATABLE_STATES, GateMessageRow, ProposalRow, Vote
 from shared.actions import StandingPermission
 from shared.errors import UserError
 from shared.interfaces.action import BaseAction
 from shared.protocol.mandates import Mandate
-from shared.protocol.proposals import Card, ProposalState
+from shared.protocol.proposals import OPEN_STATES, Card, ProposalState
 
 
 def build_card(tx: Transaction, row: ProposalRow) -> Card:

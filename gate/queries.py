@@ -16,10 +16,10 @@ from sqlmodel import Session, col, or_, select
 
 from gate import cards, messages, signing, states
 from gate.store import Gate, Transaction
-from gate.tables import OPEN_STATES, AnsweredRequest, LedgerEntry, MandateRow, ProposalRow
+from gate.tables import AnsweredRequest, LedgerEntry, MandateRow, ProposalRow
 from shared.actions import Action
 from shared.protocol.mandates import Mandate, SearchScope
-from shared.protocol.proposals import Card, GateAnswer, ProposalState
+from shared.protocol.proposals import OPEN_STATES, Card, GateAnswer, ProposalState
 from shared.protocol.queries import (
     ChannelHistory,
     ChannelPeriod,

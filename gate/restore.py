@@ -7,10 +7,10 @@ from sqlmodel import col, delete, select
 
 from gate import freeze, ledger, mandates, pairing, states
 from gate.store import HEAD_JWT_TYPE, Gate, Transaction
-from gate.tables import OPEN_STATES, AnsweredRequest, GateMessageRow, LedgerHead, MandateRow, ProposalRow
+from gate.tables import AnsweredRequest, GateMessageRow, LedgerHead, MandateRow, ProposalRow
 from shared.actions import StandingPermission
 from shared.errors import UserError
-from shared.protocol.proposals import ProposalState
+from shared.protocol.proposals import OPEN_STATES, ProposalState
 
 RESTORED_CAUSE = "Watchgate was restored from a backup, and does not know what happened to this afterwards."
 

@@ -8,10 +8,10 @@ from sqlmodel import col, select
 
 from gate import cards, messages
 from gate.store import Transaction
-from gate.tables import OPEN_STATES, REPEATABLE_STATES, MandateRow, ProposalRow
+from gate.tables import REPEATABLE_STATES, MandateRow, ProposalRow
 from shared.actions import StandingPermission
 from shared.protocol.messages import GateNotice
-from shared.protocol.proposals import ProposalState
+from shared.protocol.proposals import OPEN_STATES, ProposalState
 
 SETTLED_STATES = (
     ProposalState.DONE,

@@ -22,7 +22,6 @@ from shared.watches import Spec
 
 metadata = sa.MetaData()
 
-OPEN_STATES = (ProposalState.QUEUED, ProposalState.PENDING, ProposalState.GRANTED)  # can still be stopped
 REPEATABLE_STATES = (ProposalState.UNKNOWN, ProposalState.NOT_DONE, ProposalState.EXPIRED)  # can be proposed again
 
 

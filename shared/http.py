@@ -22,6 +22,7 @@ from shared.values import utcnow
 T = TypeVar("T")
 
 CONNECT_TIMEOUT = 10  # seconds
+MAX_RETRY_AFTER = 86_400  # seconds
 MAX_RESPONSE_BYTES = 30_000_000  # a page of 100 GitHub releases with many files each can reach half of this
 
 
@@ -148,7 +149,7 @@ class DeadlineClient(DeadlineMixin, httpx.AsyncClient):
             return self.run(self.request(method, url, **options))
 
 
-def parse_retry_after(value: str | None, max_seconds: float) -> float | None:
+def parse_retry_after(value: str | None, max_seconds: float = MAX_RETRY_AFTER) -> float | None:
     """Return the seconds that a Retry-After header asks for, capped at `max_seconds`, or None if it is invalid."""
     value = (value or "").strip()
     if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value):

@@ -15,7 +15,7 @@ from shared.protocol.messages import DeliveryResult, GateMessage
 from shared.protocol.proposals import Card, ProposalState
 from shared.values import is_user_id, utcnow
 
-_DELIVERY_THREADS = 16
+_DELIVERY_THREADS = 8  # the gate hands out this many messages at a time
 
 
 class GateMessageDeliverer:

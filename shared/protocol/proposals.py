@@ -40,6 +40,9 @@ class ProposalState(StrEnum):
     REPLACED = "replaced"
 
 
+OPEN_STATES = (ProposalState.QUEUED, ProposalState.PENDING, ProposalState.GRANTED)  # can still be stopped
+
+
 class Evidence(Value):
     old: Excerpt = ""
     new: Excerpt = ""

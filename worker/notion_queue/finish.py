@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from shared.protocol.proposals import ProposalState, Withdrawal
+from shared.protocol.proposals import OPEN_STATES, ProposalState, Withdrawal
 from shared.tables.notion_queue import QueueAssignment
 from shared.tasks import TaskState
 from shared.text import pluralise, shorten
@@ -15,7 +15,6 @@ from worker.tasks.state import WorkState
 EXPIRED_CAUSE = "Its claim expired before the work was done."
 _WITHDRAWAL_TIMEOUT = timedelta(minutes=2)
 
-_OPEN_STATES = (ProposalState.QUEUED, ProposalState.PENDING, ProposalState.GRANTED)
 _STARTED_STATES = (ProposalState.CLAIMED, ProposalState.DONE, ProposalState.UNKNOWN)
 
 
@@ -71,12 +70,12 @@ def task_draft_keys(step: QueueStep) -> list[str]:
 def settle_assignment(step: QueueStep, assignment: QueueAssignment) -> None:
     """Record which actions the task carried out, or may have, and only then free the row for another run."""
     outcomes = [step.gate_status.fates.get(key) for key in task_draft_keys(step)]
-    undecided = any(outcome is None or outcome.state in _OPEN_STATES for outcome in outcomes)
+    undecided = any(outcome is None or outcome.state in OPEN_STATES for outcome in outcomes)
     if undecided and step.now < assignment.changed_at + _WITHDRAWAL_TIMEOUT:
         step.poll_again(assignment.changed_at)
         return
     for outcome in outcomes:
-        if outcome is None or outcome.state in (*_OPEN_STATES, *_STARTED_STATES):
+        if outcome is None or outcome.state in (*OPEN_STATES, *_STARTED_STATES):
             description = "Unknown"
             if outcome and outcome.action:
                 description = f"{outcome.action.heading()}: {shorten(outcome.action.display_text(), 500)}"

@@ -1,22 +1,28 @@
 """Run one step of a task: reload its contract, check what it is waiting for, and only then ask the model."""
 
+import secrets
 from collections.abc import Callable
 from datetime import datetime, timedelta
+from typing import Any
+
+import sqlalchemy as sa
+from sqlmodel import Session, col, func, select
 
 from shared.config import Config
 from shared.database import Database
 from shared.errors import INTERNAL_ERROR_MESSAGE, UserError
+from shared.jobs.lease import Lease
 from shared.logs import log
 from shared.protocol.client import GateClient, GateUnavailable
 from shared.protocol.queries import MandateQuery, MandateStatus
+from shared.tables import counters
 from shared.tables.spending import format_dollars
-from shared.tables.tasks import CONTINUATION_LEASE, Task
+from shared.tables.tasks import CONTINUATION_LEASE, TASK_FIRST_DUE_AT, Task
 from shared.tasks import ENDED_STATES, TaskState
 from shared.values import hash_of, utcnow
 from worker.llm.client import LlmClient
 from worker.llm.types import AmbiguousFailure, BadAnswer, BudgetExceeded, ModelUnavailable, TaskBudgetExceeded
 from worker.tasks import effects, freshness, waits
-from worker.tasks.leases import TaskLease
 from worker.tasks.lifecycle import withdraw_open_proposals
 from worker.tasks.prompt import build_step_prompt
 from worker.tasks.reader import TaskReader
@@ -27,6 +33,21 @@ from worker.tasks.verify import verify_claim
 
 _RETRY_DELAY = 5  # seconds
 _BUDGET_POLL_INTERVAL = timedelta(hours=1)  # how soon a budget that the operator has raised is noticed
+
+
+class TaskLease(Lease[Task]):
+    """The lease on a task whose next step is due."""
+
+    def __init__(self, db: Database) -> None:
+        super().__init__(db, Task, due_at=Task.due_at, token=Task.lease)
+
+    def _on_dispatch(self, session: Session, selected: sa.ColumnElement[bool], now: datetime) -> dict[str, Any]:
+        """Count the leases that expired, and mark the steps that directly follow another."""
+        continues = col(Task.lease) == CONTINUATION_LEASE
+        token = secrets.token_hex(8)
+        expired = session.exec(select(func.count()).select_from(Task).where(selected, ~continues)).one()
+        counters.add_counts(session, now, claim_expired=expired)
+        return {"lease": sa.case((continues, CONTINUATION_LEASE + token), else_=token), "leased_for": TASK_FIRST_DUE_AT}
 
 
 class TaskEngine:

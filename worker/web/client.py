@@ -34,7 +34,6 @@ MAX_REQUESTS_PER_HOST = 6  # concurrent requests, as in browsers
 MAX_STARTS_PER_LOOP = 8  # requests that start in one iteration of the event loop
 HAPPY_EYEBALLS_DELAY = 0.25  # seconds until a host's next address is tried as well (Happy Eyeballs, RFC 8305)
 MAX_QUEUE_WAIT = 30.0  # seconds
-MAX_RETRY_AFTER = 86_400  # seconds
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ class Document:
 
     @property
     def retry_after(self) -> float:
-        return parse_retry_after(self.headers.get("retry-after"), MAX_RETRY_AFTER) or 0
+        return parse_retry_after(self.headers.get("retry-after")) or 0
 
 
 class SourceUnreachableError(SourceError):

@@ -40,7 +40,7 @@ from tests.support.system import visible_text
 from worker.checks.dispatch import dispatch_batch
 from worker.checks.enqueue import enqueue_outgoing
 from worker.judging.runner import JudgeLease
-from worker.tasks.leases import TaskLease
+from worker.tasks.engine import TaskLease
 
 pytestmark = pytest.mark.slow_after_first_case
 

@@ -24,7 +24,7 @@ from tests.support.servers import free_port, require_program
 from worker.checks.enqueue import enqueue_outgoing
 from worker.maintenance import prune_expired
 from worker.tasks import leases
-from worker.tasks.leases import TaskLease
+from worker.tasks.engine import TaskLease
 
 ALERTS = Path(__file__).parents[3] / "deploy" / "alerts.yml"
 NAMES = """polls_due polls_started polls_succeeded polls_failed tasks_claimed tasks_completed tasks_failed claim_expired

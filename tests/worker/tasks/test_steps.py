@@ -13,7 +13,7 @@ from shared.tables.spending import ModelCall
 from shared.tables.tasks import Task
 from shared.tasks import TaskState
 from worker.tasks import lifecycle, state, tools
-from worker.tasks.leases import TaskLease
+from worker.tasks.engine import TaskLease
 
 ORDER = tool_call("propose", action="call", text='{"lamps": 1}')
 WRITE = tool_call("write", name="result", text="A lamp.")

@@ -17,7 +17,7 @@ from urllib.parse import urljoin
 import httpx
 from pydantic import TypeAdapter
 
-from shared.http import DeadlineClient, NoResponseError, parse_retry_after
+from shared.http import MAX_RETRY_AFTER, DeadlineClient, NoResponseError, parse_retry_after
 from shared.integrations.github.client.models import HasId, User
 from shared.interfaces.connection import url_origin
 from shared.text import reveal_invisible, shorten
@@ -26,7 +26,6 @@ T = TypeVar("T")
 L = TypeVar("L", bound=HasId)
 _type_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
-MAX_RETRY_AFTER = 86_400  # seconds
 HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28", "User-Agent": "Watchgate"}
 MAX_LISTED_ROWS = 3000
 PAGE_SIZES = (100, 20, 5)  # each divides the previous one, so a smaller page can start where a larger one would
@@ -103,7 +102,7 @@ class GitHubResponse:
         """
         if self.status not in (403, 429):
             return None
-        if (seconds := parse_retry_after(self.headers.get("Retry-After"), MAX_RETRY_AFTER)) is not None:
+        if (seconds := parse_retry_after(self.headers.get("Retry-After"))) is not None:
             return max(seconds, 1)
         is_exhausted = self.headers.get("X-RateLimit-Remaining") == "0"
         if is_exhausted:

@@ -16,7 +16,6 @@ from shared.logs import log
 from shared.text import shorten
 
 API_VERSION = "2025-09-03"
-MAX_RETRY_AFTER = 86_400  # seconds
 
 _CODES_WITH_USEFUL_MESSAGE = ("validation_error", "restricted_resource", "conflict_error", "invalid_request")
 # Child pages and databases are separate objects. Notion refuses to list the children of unsupported blocks, such as
@@ -72,7 +71,7 @@ class NotionClient:
             response: Json = self._http.run(self._client.request(path, method, query, body))
         except HTTPResponseError as error:
             detail = shorten(to_storable_text(f": {error}"), 300) if error.code in _CODES_WITH_USEFUL_MESSAGE else "."
-            wait = parse_retry_after(error.headers.get("Retry-After"), MAX_RETRY_AFTER)
+            wait = parse_retry_after(error.headers.get("Retry-After"))
             seconds = 60 if wait is None else wait
             raise NotionError(f"Notion answered {error.status}{detail}", error.status, retry_after=seconds) from None
         except NoResponseError as error:
