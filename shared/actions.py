@@ -35,7 +35,7 @@ class StandingPermission(BaseAction):
     def display_text(self) -> str:
         limits = f"At most {self.per_day} a day, until {self.until:%Y-%m-%d %H:%M} UTC. Any more still need a press."
         if self.board:
-            return f"It may write a task's status, claim and result to that task's card, and nothing else. {limits}"
+            return f"It may write a task's status, claim and result to that task's row, and nothing else. {limits}"
         return limits
 
 

@@ -156,7 +156,10 @@ def _default_interval(spec: Spec) -> int | None:
 
 
 def _queue_contract(board: str, run: AllowedAction, hosts: Iterable[str]) -> Contract:
-    """Return the contract that every task of a Notion queue runs under."""
+    """Return the contract that every task of a Notion queue runs under.
+
+    Its text is stored and hashed, so it must not change. In it, a "card" is a row of the board.
+    """
     return Contract(
         goal="Do what the card asks.",
         non_goals=(

@@ -5,6 +5,7 @@ import hmac
 import itertools
 import json
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
@@ -40,6 +41,13 @@ CONFIG = Config.model_validate({"connections": {
 BOARD, CARD, OTHER = (f"{digit * 8}-{digit * 4}-{digit * 4}-{digit * 4}-{digit * 12}" for digit in "abc")
 REPOSITORY = {"repository": {"full_name": "Acme/Proxy"}}
 ISSUE = REPOSITORY | {"action": "closed", "issue": {"number": 12, "title": "Größe + 100 % & more"}}
+
+
+@dataclass
+class WakeTimes:
+    due: float | None
+    wake: float | None = None
+    hooked: float | None = None
 
 
 def hex_signature(secret, body):
@@ -82,7 +90,8 @@ class WebhookHarness:
     def wake_times(self, id_):
         """Return the watch's `due_at`, `wake_at` and `hooked_at`, in seconds from START."""
         watch = watches.load_watches(self.db, [id_])[id_]
-        return tuple(at and (at - START).total_seconds() for at in (watch.due_at, watch.wake_at, watch.hooked_at))
+        times = (watch.due_at, watch.wake_at, watch.hooked_at)
+        return WakeTimes(*(at and (at - START).total_seconds() for at in times))
 
     def woken_ids(self):
         return sorted(watch.id for watch in self.rows(Watch) if watch.wake_at)

@@ -117,7 +117,7 @@ def _invalidate_dependent_work(step: TaskStep, source: str) -> None:
     step.add_checkpoint()
     if (outdated or withdrawn or claimed) and step.count_repeat("outdated", source):
         raise TaskBlocked(
-            f"{shorten(source, 300)} keeps changing: it has outdated the work three times.", retryable=True
+            f"{shorten(source, 300)} keeps changing: the work had to be redone three times.", retryable=True
         )
 
 

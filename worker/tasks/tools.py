@@ -343,7 +343,7 @@ def _build_item_action(
     )
     if action is None:
         raise StepError(
-            "That comes to no action on this item: it is empty, changes nothing, or sets what is not there."
+            "No action can be built for this item: it is empty, changes nothing, or sets a field that does not exist."
         )
     if (spec.using, action.target) not in [(allowed.connection, allowed.target) for allowed in allowed_actions]:
         raise OutOfScope(f"The contract allows no {then.action} in {source}.")

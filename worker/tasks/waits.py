@@ -30,7 +30,7 @@ def apply_user_input(step: TaskStep) -> None:
     work = step.work
     if task.state is TaskState.BLOCKED:
         transition(task, TaskState.EXECUTING)
-        step.add_event("unblocked", "A person has set the task going again.")
+        step.add_event("unblocked", "A person resumed the task.")
         work.repeats = {}
         work.retryable = False
     if not (answers := task.steering.answers):

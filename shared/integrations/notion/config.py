@@ -19,7 +19,7 @@ def _parse_notion_id(link: str) -> str:
     raise ValueError("must be a link from Notion, or an id of 32 hex digits")
 
 
-CandidateNames = Annotated[tuple[str, ...], OneOrMany]  # the first name that the board has is used
+CandidateNames = Annotated[tuple[str, ...], OneOrMany]  # alternatives: the first that exists on the board is used
 
 
 class NotionQueueSettings(Value):

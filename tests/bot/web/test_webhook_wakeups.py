@@ -12,7 +12,7 @@ from sqlmodel import select
 from shared.tables.watches import ConnectionState, ReceivedWebhook, Watch
 from tests.support.servers import require_program
 from tests.support.system import configured_system, visible_text
-from tests.support.webhooks import BOARD, CARD, ISSUE, SECRETS, START, webhook_harness
+from tests.support.webhooks import BOARD, CARD, ISSUE, SECRETS, START, WakeTimes, webhook_harness
 from worker.checks.state import Cursor
 
 HOUR = 3600
@@ -30,18 +30,20 @@ def after(seconds):
 
 
 def test_each_watch_is_woken_as_soon_as_it_may_be(webhooks):
-    untouched = (HOUR, None, None)
+    untouched = WakeTimes(due=HOUR)
     expected = {
-        webhooks.watch(): (2, 2, 0),
-        webhooks.watch('https://PORTAL.example:443/a using "Portal" adaptive'): (2, 2, 0),
-        webhooks.watch(ago=5): (10, 10, 0),
-        webhooks.watch(f'{PORTAL} if "it matters"', ago=100): (500, 500, 0),
-        webhooks.watch(f'{PORTAL} if "it matters"', ago=700): (2, 2, 0),
-        webhooks.watch(due_at=after(1)): (1, 2, 0),
-        webhooks.watch(lease="held", due_at=after(90)): (90, 15, 0),
-        webhooks.watch(f'{PORTAL} if "it matters"', ago=700, lease="held", due_at=after(90)): (90, 600, 0),
+        webhooks.watch(): WakeTimes(due=2, wake=2, hooked=0),
+        webhooks.watch('https://PORTAL.example:443/a using "Portal" adaptive'): WakeTimes(due=2, wake=2, hooked=0),
+        webhooks.watch(ago=5): WakeTimes(due=10, wake=10, hooked=0),
+        webhooks.watch(f'{PORTAL} if "it matters"', ago=100): WakeTimes(due=500, wake=500, hooked=0),
+        webhooks.watch(f'{PORTAL} if "it matters"', ago=700): WakeTimes(due=2, wake=2, hooked=0),
+        webhooks.watch(due_at=after(1)): WakeTimes(due=1, wake=2, hooked=0),
+        webhooks.watch(lease="held", due_at=after(90)): WakeTimes(due=90, wake=15, hooked=0),
+        webhooks.watch(f'{PORTAL} if "it matters"', ago=700, lease="held", due_at=after(90)): WakeTimes(
+            due=90, wake=600, hooked=0
+        ),
         webhooks.watch(state="paused"): untouched,
-        webhooks.watch(state="ended", due_at=None): (None, None, None),
+        webhooks.watch(state="ended", due_at=None): WakeTimes(due=None),
         webhooks.watch(f"{PORTAL} every weekday at 9am"): untouched,
         webhooks.watch(failures=1): untouched,
         webhooks.watch("portal.example"): untouched,
@@ -58,8 +60,8 @@ def test_a_burst_neither_adds_checks_nor_postpones_one(webhooks):
     for second in range(5):
         webhooks.now = after(second)
         webhooks.post_signed(f"m{second}")
-    assert webhooks.wake_times(plain) == (2, 2, 4)
-    assert webhooks.wake_times(judged) == (600, 600, 4)
+    assert webhooks.wake_times(plain) == WakeTimes(due=2, wake=2, hooked=4)
+    assert webhooks.wake_times(judged) == WakeTimes(due=600, wake=600, hooked=4)
 
 
 def test_a_connection_that_must_wait_is_not_read_sooner(webhooks):
@@ -70,8 +72,8 @@ def test_a_connection_that_must_wait_is_not_read_sooner(webhooks):
         session.add(ConnectionState(name="support", free_at=after(120)))
     webhooks.post_signed(name="portal")
     webhooks.post_signed(name="support")
-    assert webhooks.wake_times(site) == (HOUR, None, None)
-    assert webhooks.wake_times(mailbox) == (120, 120, 0)
+    assert webhooks.wake_times(site) == WakeTimes(due=HOUR)
+    assert webhooks.wake_times(mailbox) == WakeTimes(due=120, wake=120, hooked=0)
 
 
 def test_a_replay_wakes_nothing_and_is_forgotten_after_a_week(webhooks):
