@@ -34,7 +34,7 @@ def take_offers(gate: Gate) -> list[GrantOffer]:
     with gate.write() as tx:
         rows = []
         for row in tx.session.exec(_due_offers(tx)).all():
-            if row.state is ProposalState.GRANTED and not row.is_confirmed_within(MAX_RECHECK_AGE_AT_OFFER, tx.now):
+            if row.state is ProposalState.GRANTED and not row.is_rechecked_within(MAX_RECHECK_AGE_AT_OFFER, tx.now):
                 row.offer_at = None
                 row.recheck_at = tx.now
             else:
@@ -61,7 +61,7 @@ def claim_grant(gate: Gate, claim: ClaimRequest) -> ClaimAccepted:
         _check_no_conflict(tx, row)
         cause = _why_no_longer_allowed(tx, row, claim.token)
         if cause is None:
-            if not row.is_confirmed_within(MAX_RECHECK_AGE_AT_CLAIM, tx.now):
+            if not row.is_rechecked_within(MAX_RECHECK_AGE_AT_CLAIM, tx.now):
                 raise UserError("Its source has not been rechecked yet.")
             row.attempt = claim.attempt
             states.transition(tx, row, ProposalState.CLAIMED, expires_in=REPORT_TIMEOUT, attempt=claim.attempt)

@@ -133,20 +133,31 @@ def _apply_draft(
     states.mark_outdated(tx, mandate.id, subject)
     if draft.only_if_open and not stale:
         return GateAnswer(outcome="nothing open")
+    proposal = _create_proposal(tx, mandate, subject, draft, stale, was_shown)
+    return GateAnswer(outcome="proposed", proposal=proposal.id)
+
+
+def _create_proposal(
+    tx: Transaction, mandate: MandateRow, subject: str, draft: Draft, replaced: Sequence[ProposalRow], was_shown: bool
+) -> ProposalRow:
+    """Create the proposal, and show its card unless a standing permission covers it.
+
+    `was_shown` says whether one of the `replaced` proposals had a card.
+    """
     restored_from = mandate.restored_from if draft.action and draft.action.verb != "run" else None
     if restored_from:
         warning = f"Watchgate was restored to {restored_from:%Y-%m-%d %H:%M} UTC, so this may have been done already."
         draft = draft.model_copy(update={"reason": shorten(f"{warning} {draft.reason}", 500)})
     proposal = proposals.create_from_draft(tx, mandate, subject, draft)
-    if stale and draft.basis:
-        proposals.link_successor(tx, stale[0], proposal)
+    if replaced and draft.basis:
+        proposals.link_successor(tx, replaced[0], proposal)
     needs_press = restored_from or proposal.earlier_edit
     if needs_press or not signing.grant_if_standing(tx, proposal):
         if was_shown:  # a price that keeps changing must not use up the approvers' daily cards
             quota.show_without_quota(tx, proposal)
         else:
             quota.show_or_queue(tx, proposal)
-    return GateAnswer(outcome="proposed", proposal=proposal.id)
+    return proposal
 
 
 def _refresh_open_cards(

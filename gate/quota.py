@@ -17,7 +17,7 @@ WAITS_FOR_EARLIER_CARD = "It waits until the card before it is decided."
 def show_without_quota(tx: Transaction, row: ProposalRow) -> None:
     """Show a card without counting it, as when it replaces a card for the same decision."""
     lifetime = timedelta(days=tx.config.policy.card_days)
-    states.transition(tx, row, ProposalState.PENDING, expires_in=lifetime)
+    states.transition(tx, row, ProposalState.PENDING, expires_in=lifetime)  # also queues the card for the bot
     row.due_at = tx.now + lifetime / 2  # when the reminder is sent
 
 

@@ -124,7 +124,7 @@ class ProposalRow(GateTable, table=True):
             self.offer_at = now
             self.recheck_at = None
 
-    def is_confirmed_within(self, span: timedelta, now: datetime) -> bool:
+    def is_rechecked_within(self, span: timedelta, now: datetime) -> bool:
         return not self.needs_recheck or (self.confirmed_at is not None and now - span < self.confirmed_at <= now)
 
 

@@ -117,6 +117,7 @@ def _with_check(result: RecheckResult, check: Decision) -> RecheckDecision:
     """Attach a check to be recorded, without letting it resume a paused watch."""
     if check.watch.state == "paused":
         check.update = {name: value for name, value in check.update.items() if name not in SCHEDULE_FIELDS}
+    # Recording the check also queues its request for the relay. The gate deduplicates the two by their key.
     return RecheckDecision(result.model_copy(update={"request": next(iter(check.requests), None)}), check)
 
 

@@ -35,7 +35,7 @@ def run(settings: Settings, lifecycle: Lifecycle) -> None:
     def renew_tokens() -> None:
         registry.renew_tokens(config.connections, "write")
 
-    with run_actor("execute", execute, None, threads=8, shutdown_timeout=ACTION_TIMEOUT + 5) as send:
+    with run_actor("execute", execute, redis_queue=None, threads=8, shutdown_timeout=ACTION_TIMEOUT + 5) as send:
 
         def poll_for_offers() -> bool:
             for offer in gate.take_offers(wait=20):
