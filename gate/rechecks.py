@@ -11,7 +11,6 @@ from sqlmodel import col, select
 from gate import drafts, messages, states
 from gate.store import Gate, Transaction
 from gate.tables import ProposalRow
-from shared.http import MAX_RETRY_AFTER
 from shared.jobs.backoff import poll_interval
 from shared.protocol.proposals import EXACT_VALUE_EFFECTS, Observation, ProposalState, Recheck, RecheckResult
 from shared.text import shorten
@@ -65,7 +64,7 @@ def record_recheck_result(tx: Transaction, result: RecheckResult) -> bool:
 def _schedule_retry(tx: Transaction, row: ProposalRow, result: RecheckResult) -> None:
     """Retry a failed recheck at growing intervals, until the grant expires."""
     backoff = poll_interval(tx.now - row.changed_at, 2, MIN_RETRY_DELAY, MAX_RETRY_DELAY)
-    retry_after = timedelta(seconds=min(result.retry_after, MAX_RETRY_AFTER))
+    retry_after = timedelta(seconds=min(result.retry_after, 86_400))  # the worker's figure is not trusted
     row.recheck_at = tx.now + max(backoff, retry_after)
     row.confirmed_at = None
     if row.recheck_failure != result.reading:
