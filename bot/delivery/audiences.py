@@ -329,7 +329,8 @@ def _format_warning(exposed: set[Exposure], channel: str, is_home_channel: bool)
     if not is_home_channel:
         return f"{readers} {describe_sources(exposed)}, once a post is approved. Name another channel."
     if personal := [exposure for exposure in exposed if exposure.source.is_personal]:
-        return f"{readers} {describe_sources(personal)} that I show. Send this in a private channel, or add `in dm`."
+        shown = f"the {describe_sources(personal)} that I show"
+        return f"{readers} {shown}. Send this in a private channel, or add `in dm`."
     return f"{readers} {describe_sources(exposed)}. Send this in a channel that is not shared, or add `in dm`."
 
 

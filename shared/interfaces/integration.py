@@ -46,7 +46,7 @@ class Integration:
     changes_are_messages: ClassVar[bool] = False
 
     # A personal source needs its owner's consent in any public channel. Other private sources need it only in shared
-    # channels.
+    # channels. Set its `private_content` to a noun, such as "mail".
     is_personal: ClassVar[bool] = False
 
     @property

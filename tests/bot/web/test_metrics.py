@@ -16,6 +16,7 @@ from shared.protocol.client import GateClient
 from shared.tables import counters
 from shared.tables.counters import CounterRow
 from shared.tables.spending import ModelCall
+from shared.tables.tasks import CONTINUATION_LEASE
 from shared.tables.watches import CheckRow
 from shared.tasks import TaskState
 from tests.support import rows
@@ -23,7 +24,6 @@ from tests.support.llm_answers import rss_feed
 from tests.support.servers import free_port, require_program
 from worker.checks.enqueue import enqueue_outgoing
 from worker.maintenance import prune_expired
-from worker.tasks import leases
 from worker.tasks.engine import TaskLease
 
 ALERTS = Path(__file__).parents[3] / "deploy" / "alerts.yml"
@@ -115,7 +115,7 @@ def test_tasks_and_proposals_are_counted_and_an_unreachable_gate_fails_no_scrape
 
 
 def test_a_tasks_lease_counts_as_expired_only_if_its_step_never_ended(checker, gate_client):
-    for number, lease in enumerate([None, leases.CONTINUATION_LEASE, "of a dead worker"]):
+    for number, lease in enumerate([None, CONTINUATION_LEASE, "of a dead worker"]):
         rows.store(checker.db, rows.task(number, checker.now, TaskState.EXECUTING, due_at=checker.now, lease=lease))
     TaskLease(checker.db).dispatch(lambda *_: None, checker.now, limit=3)
     assert scrape(checker, gate_client)["claim_expired_total"] == 1
