@@ -111,7 +111,8 @@ def _run_kill(rig: Rig, users: SimulatedUsers, channel: SlackChannel, step: Step
         patterns.append(rf"\[(\d+, )*{channel.number}(, \d+)*\]")  # in a batch
         trap.arm(step, moment, "|".join([*patterns, *(drop.proposals if drop else ())]))
         if step.reached_by == "refused press":
-            rig.slack.fail("users.info", "internal_error")
+            # A single failure could go to a repeated press from an earlier scenario.
+            rig.slack.fail("users.info", "internal_error", times=1000)
         if drop and step.reached_by == "late press":
             drop.outdated = True
             channel.price(INITIAL_PRICE)
@@ -125,8 +126,10 @@ def _run_kill(rig: Rig, users: SimulatedUsers, channel: SlackChannel, step: Step
         if time.monotonic() > deadline:
             drop.before_press = None
             trap.disarm()
+            rig.slack.clear_faults()
             return None
         time.sleep(0.05)
+    rig.slack.clear_faults()
     died_at = time.time()
     eventually(lambda: process.start_count() > starts, 60)
     drop.recovered_at = time.monotonic()

@@ -82,6 +82,11 @@ class FakeSlack(Workspace):
         with self.lock:
             self._api.faults[method].extend([None] * skip + [Fault(error, after_effect, retry_after)] * times)
 
+    def clear_faults(self) -> None:
+        """Cancel the failures that `fail` has scheduled and that have not happened yet."""
+        with self.lock:
+            self._api.faults.clear()
+
     def command(self, user: str, channel: str, line: str) -> Json:
         name, text = [*line.split(maxsplit=1), "", ""][:2]
         if not name.startswith("/") or "commands" not in self._bot.scopes:
