@@ -104,9 +104,8 @@ class LimitedProcess:
         if self._connection and self._connection.poll():  # the child was killed while idle, so replace it
             self.close()
         self._connection = self._connection or self._server.fork()
-        request = pickle.dumps(function, pickle.HIGHEST_PROTOCOL)
+        request = pickle.dumps((function, seconds), pickle.HIGHEST_PROTOCOL)
         try:
-            self._connection.send(seconds)
             self._connection.send_bytes(request)
             del request
             outcome, value, self.seconds_used = self._connection.recv()
@@ -178,17 +177,18 @@ def _serve_calls(connection: Connection) -> None:
     for timer in (signal.SIGPROF, signal.SIGALRM):  # the default action also stops a parser that is written in C
         signal.signal(timer, signal.SIG_DFL)
     while True:
-        seconds = connection.recv()
         started = time.process_time()
-        outcome, value = _run_call(connection, seconds)
+        outcome, value = _run_call(connection.recv_bytes())
         signal.setitimer(signal.ITIMER_PROF, 0)
         signal.setitimer(signal.ITIMER_REAL, 0)
         connection.send((outcome, value, time.process_time() - started))
+        gc.collect(1)  # a few objects in a cycle can hold a whole parsed page, and would not reach the threshold
 
 
-def _run_call(connection: Connection, seconds: float) -> tuple[str, Any]:
+def _run_call(request: bytes) -> tuple[str, Any]:
     try:
-        function = connection.recv()
+        function, seconds = pickle.loads(request)
+        del request
         signal.setitimer(signal.ITIMER_PROF, seconds)
         signal.setitimer(signal.ITIMER_REAL, seconds * WALL_CLOCK_FACTOR)
         return "returned", function()

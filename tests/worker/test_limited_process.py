@@ -25,6 +25,11 @@ def missing():
 def allocate(size):
     return len(bytes(size))
 
+def allocate_in_a_cycle(size):
+    cycle = [bytes(size)]
+    cycle.append(cycle)
+    return size
+
 def sleep_after_touching(path):
     pathlib.Path(path).touch()
     time.sleep(100)
@@ -59,6 +64,11 @@ def test_a_process_is_reused_between_calls_and_replaced_if_it_was_killed(process
     os.kill(first_pid, signal.SIGKILL)
     eventually(lambda: has_ended(supervisor))
     assert process.call(os.getpid, 5) != first_pid
+
+
+def test_what_a_call_leaves_in_a_cycle_does_not_count_against_the_next_ones(process, parsers):
+    size = MAX_MEMORY_BYTES // 3
+    assert [process.call(partial(parsers.allocate_in_a_cycle, size), 5) for _ in range(5)] == [size] * 5
 
 
 def test_a_source_error_keeps_its_type(process, parsers):

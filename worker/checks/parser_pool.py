@@ -52,17 +52,17 @@ class _Job:
 @dataclass
 class _Lane:
     seconds: float
+    has_work: threading.Condition  # one for each lane, so that a job wakes only the thread that runs it
     waiting: list[_Job] = field(default_factory=list)  # a heap
 
 
 class ParserPool:
     def __init__(self) -> None:
         self._server = ForkServer(_PRELOAD)
-        self._changed = threading.Condition()
-        self._quick, self._medium, self._slow, self._large = map(
-            _Lane, (QUICK_LANE_SECONDS, MEDIUM_LANE_SECONDS, inf, inf)
-        )
-        self._lanes = self._quick, self._medium, self._slow, self._large
+        self._lock = threading.RLock()
+        limits = QUICK_LANE_SECONDS, MEDIUM_LANE_SECONDS, inf, inf
+        self._lanes = [_Lane(seconds, threading.Condition(self._lock)) for seconds in limits]
+        self._quick, self._medium, self._slow, self._large = self._lanes
         self._last_cost: dict[Hashable, float] = {}  # CPU seconds by job name, for slow or large sources only
         self._overruns = Counter[Hashable]()  # per group, counting only unfinished jobs
         self._unfinished = 0
@@ -79,7 +79,7 @@ class ParserPool:
         The cost is remembered under `name`. Documents in one group, such as a host, tend to have similar costs, so when
         one overruns its lane, the rest of its groups move back in the queue.
         """
-        with self._changed:
+        with self._lock:
             expected = self._last_cost.get(name, size / USUAL_BYTES_PER_SECOND)
             job = _Job(0, prepare, size, name, groups, expected)
             self._unfinished += 1
@@ -87,9 +87,10 @@ class ParserPool:
         return job.future
 
     def close(self) -> None:
-        with self._changed:
+        with self._lock:
             self._closed = True
-            self._changed.notify_all()
+            for lane in self._lanes:
+                lane.has_work.notify()
         self._server.stop()
 
     def _enqueue(self, job: _Job) -> None:
@@ -101,7 +102,7 @@ class ParserPool:
             lane = self._slow if job.size < LARGE_DOCUMENT_BYTES else self._large
         job.rank = self._rank(job)
         heapq.heappush(lane.waiting, job)
-        self._changed.notify_all()
+        lane.has_work.notify()
 
     def _rank(self, job: _Job) -> float:
         overruns = sum(self._overruns[group] for group in job.groups)
@@ -114,8 +115,8 @@ class ParserPool:
         process.close()
 
     def _run_next(self, lane: _Lane, process: LimitedProcess) -> None:
-        with self._changed:
-            if not self._changed.wait_for(lambda: lane.waiting or self._closed, PROCESS_IDLE_TIMEOUT) or self._closed:
+        with self._lock:
+            if not lane.has_work.wait_for(lambda: lane.waiting or self._closed, PROCESS_IDLE_TIMEOUT) or self._closed:
                 process.close()
                 if not self._unfinished and time.monotonic() - self._last_used > SERVER_IDLE_TIMEOUT:
                     self._server.stop()
@@ -148,7 +149,7 @@ class ParserPool:
 
     def _demote(self, job: _Job, overrun: _Lane) -> None:
         """Move a job that overran its lane to the next one, and rank all waiting jobs again."""
-        with self._changed:
+        with self._lock:
             job.expected_seconds = overrun.seconds
             job.overruns += 1
             self._overruns.update(job.groups)
@@ -159,7 +160,7 @@ class ParserPool:
                 heapq.heapify(lane.waiting)
 
     def _finish(self, job: _Job, seconds: float) -> None:
-        with self._changed:
+        with self._lock:
             self._unfinished -= 1
             self._last_used = time.monotonic()
             if job.overruns:
