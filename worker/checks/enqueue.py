@@ -21,6 +21,12 @@ def enqueue_outgoing(
     requests: Sequence[WorkerRequest],
     now: datetime,
 ) -> None:
+    insert_outgoing(session, outgoing_rows(watch, key, messages, requests, now), now)
+
+
+def outgoing_rows(
+    watch: int, key: str, messages: list[OutboxMessage], requests: Sequence[WorkerRequest], now: datetime
+) -> list[Outbox | GateRequestRow]:
     common: dict[str, Any] = {"mandate": watch, "created_at": now, "due_at": now}
     outbox = [
         Outbox(key=f"{key}:{index}", lane=str(watch), message=message.model_dump_json(), **common)
@@ -32,7 +38,13 @@ def enqueue_outgoing(
         )
         for request in requests
     ]
-    if duplicates := len(outbox) + len(relay) - insert_new(session, *outbox) - insert_new(session, *relay):
+    return [*outbox, *relay]
+
+
+def insert_outgoing(session: Session, rows: list[Outbox | GateRequestRow], now: datetime) -> None:
+    """Insert the rows of any number of watches, with one statement for each queue."""
+    by_queue = ([row for row in rows if isinstance(row, table)] for table in (Outbox, GateRequestRow))
+    if duplicates := len(rows) - sum(insert_new(session, *queue) for queue in by_queue):
         counters.add_counts(session, now, duplicate_suppressed=duplicates)
 
 

@@ -15,7 +15,7 @@ from shared.tables.watches import ChangeRow, CheckRow, Watch
 from shared.values import hash_of
 from worker.checks.decide import Decision
 from worker.checks.dispatch import CHECK_LEASE
-from worker.checks.enqueue import enqueue_outgoing
+from worker.checks.enqueue import insert_outgoing, outgoing_rows
 from worker.checks.propose import change_id
 from worker.checks.state import store_items
 from worker.checks.throttle import pause_host, record_credential_status
@@ -98,6 +98,7 @@ def _store_decisions(session: Session, decisions: list[Decision], now: datetime)
     updates: dict[tuple[str, ...], list[dict[str, Any]]] = {}
     checks: list[dict[str, Any]] = []
     history: list[dict[str, Any]] = []
+    outgoing = []
     for decision in decisions:
         id_ = decision.watch.id
         number = decision.watch.checks + 1
@@ -106,12 +107,13 @@ def _store_decisions(session: Session, decisions: list[Decision], now: datetime)
         checks.append(
             {"watch_id": id_, "number": number, "at": now, "outcome": decision.outcome, "detail": decision.detail}
         )
-        enqueue_outgoing(session, id_, f"watch:{id_}:{number}", decision.messages, decision.requests, now)
+        outgoing += outgoing_rows(id_, f"watch:{id_}:{number}", decision.messages, decision.requests, now)
         history += [
             {"watch_id": id_, "check_number": number, "at": now, "change": change, "fate": outcome}
             | {"settled_at": None if outcome == "waiting" else now, "attempts": 0, "error": ""}
             for change, outcome in decision.history
         ]
+    insert_outgoing(session, outgoing, now)
     for rows in updates.values():
         session.connection().execute(_UPDATE_WATCH, rows)
     session.connection().execute(_INSERT_CHECK, checks)
