@@ -11,9 +11,9 @@ _CURRENCY_TABLE = """
     HRK kn, BAM, MKD ден ден., UAH ₴ грн грн. гривень гривен, RUB RUR ₽ руб руб. р. Р рублей рубля рубль,
     BYN бел.~руб. бел.~руб, TRY ₺ TL lira, SEK, NOK, DKK, ISK, KRW ₩ 원, VND ₫ đ VNĐ đồng, THB ฿ บาท baht, PHP ₱,
     MYR RM, IDR Rp Rp., PKR, LKR, NPR, BDT ৳ Tk Tk. টাকা, ILS ₪ NIS ש"ח ש״ח, AED د.إ, SAR ر.س SR, QAR ر.ق, KWD د.ك KD,
-    BHD, OMR, JOD, EGP LE E£ ج.م جنيه, MAD, TND د.ت, DZD د.ج, IQD د.ع, LBP, IRR, IRT تومان, NGN ₦, KES KSh, UGX USh,
-    TZS TSh, GHS ₵ GH₵, XOF, XAF, ZAR R, KZT ₸ тг тг. тенге, UZS сум сўм so'm, KGS сом, GEL ₾ лари, AZN ₼ manat,
-    ֏ դր. драм, MNT ₮, KHR ៛, LAK ₭, BTC ₿
+    BHD, OMR, JOD, EGP LE E£ ج.م جنيه, MAD, TND DT د.ت, DZD د.ج, IQD د.ع, LBP, IRR, IRT تومان, NGN ₦, KES KSh,
+    UGX USh, TZS TSh, GHS ₵ GH₵, XOF, XAF, ZAR R, KZT ₸ тг тг. тенге, UZS сум сўм so'm, KGS сом, GEL ₾ лари,
+    AZN ₼ manat, ֏ դր. драм, MNT ₮, KHR ៛, LAK ₭, BTC ₿
 """
 _CURRENCY_CODES = {name.replace("~", " "): row.split()[0] for row in _CURRENCY_TABLE.split(",") for name in row.split()}
 _SHARED_SIGNS = {
@@ -48,9 +48,11 @@ _CASE_SENSITIVE_NAMES |= {
     "Tk.",
     "NIS",
     "LE",
+    "DT",
 }
 # Before a number, these are other words, such as the size in “р. 42”.
-_NAMES_AFTER_NUMBER = {"р", "Р", "din.", "kn", "ден", "сом", "сум", "soles", "lira", "CRC", "CFA", "IRR", "MDL", "DH"}
+_NAMES_AFTER_NUMBER = {"р", "Р", "din.", "kn", "ден", "сом", "сум", "soles", "lira"}
+_NAMES_AFTER_NUMBER |= {"CRC", "CFA", "IRR", "MDL", "DH", "DT"}
 
 LETTER = "[A-Za-zÀ-ÖØ-öø-ӿ]"  # only scripts that put spaces between words, unlike “価格1,299円”
 

@@ -39,6 +39,7 @@ _DEADLINE_VERBS = (
 )
 _PAST = (
     rf"{_DURATION}\.? ?(?:(?:ago|fa|geleden|sedan|atrás|temu|назад)\b|前|전)"
+    rf"|(?<=posted: ){_DURATION}$"
     rf"|(?:vor|il y a|hace|há) {_DURATION}|(?:минуту|час|день|неделю|месяц|год) назад"
     # Turkish, Danish and Norwegian, Finnish, Indonesian, Vietnamese, Czech and Arabic, with any word for the unit.
     r"|(?:for )?\d{1,3} [^\W\d]{2,12} (?:önce|siden|sitten|(?:yang )?lalu|trước)\b|(?:před|منذ) \d{1,3} [^\W\d]{2,12}"
@@ -82,7 +83,7 @@ _HINT_WORDS = frozenset(
         "launches launching reset resets refresh refreshes refreshing next endet beginnt startet termine commence "
         "termina finaliza empieza scade left remaining go until übrig verbleibend verbleibende restant restante "
         "restants restantes countdown restzeit noch plus queda quedan falta faltan осталось order innerhalb "
-        "önce siden sitten lalu trước před منذ now",
+        "önce siden sitten lalu trước před منذ now posted",
     )
 )
 _HINT_CHARACTERS = re.compile("[前전今昨刚剛天방오어残あ剩秒초]")

@@ -23,7 +23,7 @@ def evaluate_amount(condition: Condition, cursor: Cursor | None, after: Cursor, 
         raise SourceError("there is no number to compare.", permanent=True)
     before = stored
     if cursor and stored and cursor.reader_version < 2:
-        before = amount if cursor.body == after.body else _as_read_today(stored, amount, reading.stated_amount)
+        before = amount if cursor.body == after.body else _as_read_today(stored, amount, reading.misread_amount)
     conditions.check_comparable(condition, before, amount)
     if before and not (amount.currency or "").isalpha():  # otherwise a bare `$` would let CA$ turn into US$
         amount = amount.model_copy(update={"currency": before.currency or amount.currency})
@@ -42,11 +42,11 @@ def evaluate_amount(condition: Condition, cursor: Cursor | None, after: Cursor, 
         earlier = before if before.number != amount.number else None
         result = CheckResult("changed", after, summary, changes=[change], earlier_amount=earlier)
     if before and stored and before.number != stored.number:
-        return _after_correction(result, before, condition)
+        return _after_correction(result, stored, before, condition)
     return result
 
 
-def _as_read_today(stored: Amount, amount: Amount, stated: Amount | None) -> Amount:
+def _as_read_today(stored: Amount, amount: Amount, misread: Amount | None) -> Amount:
     """Correct an amount that was stored before reader version 2, judging by today's `amount` from the same source."""
     readings = possible_readings(stored)
     if readings and stored.number == readings.large and is_near(readings.small, amount.number, 10):  # 1085 for “1.085”
@@ -55,13 +55,13 @@ def _as_read_today(stored: Amount, amount: Amount, stated: Amount | None) -> Amo
         return amount
     if "⁹" in amount.written and re.search(r"(?<!\d)\d[.,]\d\d(?!\d)", stored.written):  # “1,79⁹” was 1.79
         return stored.model_copy(update={"number": stored.number + Decimal("0.009")})
-    if stated and _is_plain_data(stored) and abs(stored.number - amount.number) < Decimal("0.01"):  # it was not rounded
+    if misread and _is_plain_data(stored) and abs(stored.number - amount.number) < Decimal("0.01"):  # not rounded
         return amount
     # A page's data was believed even if it was in cents or without tax. If it still is, the factor is known.
-    if stated and stated.number != amount.number and _is_plain_data(stated) == _is_plain_data(stored):
-        if stored.number == stated.number:
+    if misread and misread.number != amount.number and _is_plain_data(misread) == _is_plain_data(stored):
+        if stored.number == misread.number:
             return amount
-        number = Decimal(f"{stored.number * amount.number / stated.number:.2f}")
+        number = Decimal(f"{stored.number * amount.number / misread.number:.2f}")
         return amount.model_copy(update={"number": number, "written": f"{number} {amount.currency or ''}".strip()})
     if stored.among_words and amount.currency:  # the word after it was not known as a currency
         return stored.model_copy(update={"among_words": False})
@@ -73,18 +73,19 @@ def _is_plain_data(amount: Amount) -> bool:
     return bool(re.fullmatch(r"[\d.]+(?: [A-Z]{3})?", amount.written))
 
 
-def _after_correction(result: CheckResult, before: Amount, condition: Condition) -> CheckResult:
+def _after_correction(result: CheckResult, stored: Amount, before: Amount, condition: Condition) -> CheckResult:
     """Continue as if the corrected amount had been stored, so that only a real change raises an alert."""
     cursor = result.cursor
     held = conditions.holds_for_amount(condition, before)
     if result.outcome == "changed":
         return replace(result, cursor=cursor.replace(fired=cursor.fired and held))
-    is_news = held and not cursor.fired and condition.test != "drops"  # no alert will follow
-    remark = (
-        f"Watchgate was upgraded and now reads {cursor.described_amount}. The condition is already met."
-        if is_news
-        else None
-    )
+    remark = None
+    now_reads = f"Watchgate was upgraded and now reads {cursor.described_amount}"
+    if condition.test != "drops":
+        if held and not cursor.fired:  # no alert will follow
+            remark = f"{now_reads}. The condition is already met."
+    elif stored.number / 10 < before.number < stored.number - Decimal("0.01"):  # it may have dropped just now
+        remark = f"{now_reads} in place of {describe_amount(stored)}, which was probably not the price to pay."
     cursor = cursor.replace(fired=cursor.holds, since=None)
     return replace(result, outcome="baseline", cursor=cursor, remark=remark, rebaselined=True)
 

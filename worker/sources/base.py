@@ -55,7 +55,7 @@ class ReadResult:
     frame: str | None = None  # the URL of a frame in the page, whose content is not read
     outline: PageOutline | None = None
     product: Product | None = None  # that the amount is the price of
-    stated_amount: Amount | None = None  # after an upgrade: the price in a page's data, which earlier releases took
+    misread_amount: Amount | None = None  # after an upgrade: what earlier releases would take in place of `amount`
 
 
 @dataclass(frozen=True)

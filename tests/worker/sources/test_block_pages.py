@@ -95,6 +95,7 @@ def test_a_block_page_fails_the_check_whatever_the_clauses(cause, html):
         f"<h1>Label printer</h1><p>249 €</p>{LOGIN}",
         "<h1>Label printer</h1><p>In stock</p><p>Log in to see your price",
         "<h1>Login</h1><p>Operational since 09:12",
+        "<h1>Offers</h1><p>None today</p><script>widget.elementId='px-captcha'</script>",
         "<h1>Contact</h1><form><textarea></textarea><p>Verify you are human</p><div class=g-recaptcha></div></form>",
         "<h1>Offers</h1><p>None today</p><script src='/cdn-cgi/challenge-platform/scripts/jsd/main.js'></script>",
         "<title>Example Status</title><h1>Scheduled maintenance</h1><p>The API is currently unavailable.",

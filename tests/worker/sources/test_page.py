@@ -39,7 +39,7 @@ def test_text_is_laid_out_as_in_a_browser(html, expected):
 
 
 NOISE = ["", "<!-- 12:01 -->", "<script>a = '<p>1'</script>", "<style>p{}</style>", "<template><p>t</template>"]
-NOISE += ["<noscript><p>n</noscript>", "<svg><text>s</text></svg>", "<i hidden>h</i>", "<input type=hidden value=7>"]
+NOISE += ["<noscript><p>n</noscript>", "<svg><desc>s</desc></svg>", "<i hidden>h</i>", "<input type=hidden value=7>"]
 NOISE += ["<i style='color:red; DISPLAY : none'>d</i>", "\u200b", "&shy;", "<wbr>", "<span data-id='>'></span>"]
 
 

@@ -367,6 +367,7 @@ def test_it_is_known_whether_the_product_can_be_bought(html, is_available, selec
 
 
 PROSE = "<p>" + "A sturdy printer for the labels of a small office. " * 5
+BUY = "<button>Add to cart</button>"
 
 
 @pytest.mark.parametrize(
@@ -374,13 +375,25 @@ PROSE = "<p>" + "A sturdy printer for the labels of a small office. " * 5
     [
         "<p>One-time purchase<p class=price>40,00 €<p>Subscribe and save<p class=price>32,00 €<p>Save 20%",
         "<li class=price><span class=price-old-live>40.00€</span><li class=price-tax>Brez DDV: <span>32.79€</span>",
-        f"{json_ld(product(offer('40')))}{PROSE}<p>ab 29 €",
+        f"{json_ld(product(offer('40')))}{PROSE}<p>ab 9 €",
+        "<div><button>-</button> <button>+</button> <span class=price>40,00 €</span></div>",
+        "<p class=price-and-saving><span class=price>40,00 €</span>",
+        "<p class=price>40,00 €<p><span class='price bnpl-badge'>10,00 €</span> × 4",
+        "<p class=price-standard>499,00 €<p class=price-sales>40,00 €",
+        "<p class=current-price>40,000 DT<p class=regular-price>49,000 DT",
+        f"{json_ld(product(offer('1')))}<p class=price>40,00 €</p><select><option>Sample - 1,00 €</select>{BUY}",
         f"{json_ld(product(offer('40', priceCurrency='RUR')))}<p>68 ₽<p>40 ₽",
     ],
-    ids=["subscription", "without tax", "stray amount", "old currency code"],
+    ids=range(10),
 )
 def test_a_lower_or_higher_amount_nearby_is_not_the_price(html):
     assert read_price(html).amount.number == 40
+
+
+@pytest.mark.parametrize("html", [f"<p>Price: 35,00 €{HEADING}", f"{HEADING}{PROSE}<p>ab 35,00 €"])
+def test_data_that_a_likely_shown_price_contradicts_is_not_believed(html):
+    with pytest.raises(SourceError, match="the page shows “35,00 €”, but its data says 40 EUR"):
+        read_page(json_ld(product(offer("40"))) + html, condition=DROPS)
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ TIME_PASSING = [
     "更新3分前|更新2時間前|更新昨日|更新たった今|更新1か月前",
     "5分钟前发布|3小时前发布|刚刚发布",
     "3 saat önce|2 gün önce|for 3 timer siden|5 minuuttia sitten|před 2 hodinami|2 jam yang lalu|منذ 3 ساعات",
+    "Posted: 16 min 36 sec|Posted: 1 hour 16 min",
     "Updated now|Updated 2 minutes ago",
     "3시간 전|어제|5분 전",
     "Sale ends in 2 days|Sale ends in 1 day 3 hours|Sale ends in 2h 13m|Sale ends in 00:04:59|Sale ends in an hour",

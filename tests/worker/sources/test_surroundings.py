@@ -35,8 +35,15 @@ SURROUNDINGS = {
     "cookie bar without a name": f"{TEXT}<div class='fixed p-4'>Cookies for WORD <button>OK</button></div>",
     "cookie banner in main": f"<main>{TEXT}<div class=cookie-bar>We use WORD.<button>OK</button></div></main>",
     "cookie dialog": f"<main>{TEXT}<div role=dialog>Cookies for WORD <button>OK</button></div></main>",
+    "consent dialog without a name": f"{TEXT}<div><h1>We value your privacy</h1>Cookies for WORD<p>Accept all</div>",
+    "newsletter form": f"<main>{TEXT}<div id=newsletterBox><p>News on WORD<input type=email></div></main>",
+    "embedded timeline": f"<main>{TEXT}<a class=twitter-timeline href=/t>Posts by WORD</a></main>",
+    "translation pop-up": f"<p>{TEXT[16:]}<p>Thanks<div id=goog-gt-tt><h1>Original text</h1>WORD</div>",
 }
 CONTENT = {
+    "figures marked as a menu": f"{TEXT}<nav>{'<p>Johnson County 116' * 8}<p>WORD 5</nav>",
+    "a newsletter's archive": f"<main>{TEXT}<div class=newsletter>{links('Spring', 'WORD')}</div></main>",
+    "content below a cookie bar": f"<h1>Fair</h1><div>We use cookies<p>Accept<p>{'Free entry. ' * 90}<p>WORD</div>",
     "header with the title": "<header><h1>Spring fair</h1><p>Opens on WORD</p></header><p>Free entry",
     "header of an entry": f"{TEXT}<article><header><a href=/1>WORD</a></header></article>",
     "header of a section": f"{TEXT}<section><header>WORD</header><p>Details</section>",

@@ -28,6 +28,7 @@ def stored_lines(html):
         "<style>.out{display:none}.no-stock .out{display:block}</style>",
         "<style>@import 'a.css';@media print{.out{display:block}}.out{display:none}</style>",
         "<style media=screen>@layer base{.in-stock>p{display:none}}</style>",
+        "<style>.out{display:none}.out::before,.out:after{display:block}</style>",
         "<style>p >> b{display:none}.out{display:none}</style>",
     ],
 )
@@ -51,8 +52,11 @@ def test_a_notice_that_the_page_style_hides_is_not_read(style):
         "<style>.out{display:none}</style><h1>Lamp</h1><p class=out style='display:block'>Sold out",
         "<style>.fade-in{visibility:hidden}</style><h1>Lamp</h1><p class=fade-in>Sold out",
         f"<style>.more{{display:none}}</style><h1>Lamp</h1><div class=more><p>{TEXT * 5}<p>Sold out",
+        "<style>#l li{display:none}#l li:nth-child(-n+3){display:list-item}</style><ul id=l><li>Sold out</ul>",
+        f"<style>.out{{display:none}}:is(.in-stock,.x):has(p) > .out{{display:block}}</style>{NOTICE}",
+        f"<style>.out{{display:none}}.in-stock > *{{display:block}}</style>{NOTICE}",
     ],
-    ids=range(13),
+    ids=range(16),
 )
 def test_what_some_visitor_sees_despite_the_style_is_read(html):
     assert "Sold out" in page_lines(html)
@@ -103,6 +107,28 @@ def test_notices_and_popups_stay_hidden(html):
     assert page_lines(f"<h1>Privacy</h1>{html}") == ["Privacy", "Sizes"]
 
 
+def test_a_page_that_is_hidden_until_it_has_loaded_is_read():
+    page = f"<title>Privacy | Acme</title><p>Menu<div {{}} style='display:none'><h1>{{}}</h1><p>{TEXT * 4}</div>".format
+    assert page_lines(page("", "Privacy")) == ["Menu", "Privacy", TEXT * 4]
+    assert page_lines(page("", "Thank you")) == ["Menu"]
+    assert page_lines(page("class=modal", "Privacy")) == ["Menu"]
+    assert page_lines(page("", "Privacy") + "<h1>Moved</h1>") == ["Menu", "Moved"]
+
+
+@pytest.mark.parametrize(
+    ("drawing", "expected"),
+    [
+        ("<svg><svg><text>368</text></svg></svg>", "Cases 368"),
+        ("<svg><text>build</text><text>ok</text><text>ok</text></svg>", "Cases build ok"),
+        ("<svg><g style='display:none'><text>368</text></g></svg>", "Cases"),
+        (f"<svg>{'<text>3 May</text>' * 5}</svg>", "Cases"),
+    ],
+    ids=["gauge", "badge", "hidden", "chart"],
+)
+def test_the_text_of_a_simple_drawing_is_read(drawing, expected):
+    assert page_lines(f"<p>Cases {drawing}") == [expected]
+
+
 def test_a_masked_email_address_is_decoded():
     def masked(key, address):
         code = bytes([key, *(byte ^ key for byte in address.encode())]).hex()
@@ -121,6 +147,8 @@ def test_a_masked_email_address_is_decoded():
         ("<span role=img aria-label=Closed></span>", "Lift [image: Closed]"),
         ("<button disabled=''>Book</button>", "Lift Book [disabled]"),
         ("<a aria-disabled=true>Book</a>", "Lift Book [disabled]"),
+        ("<button disabled><div>Book</div></button>", "Lift\nBook [disabled]"),
+        ("<button disabled></button><button disabled aria-label=Next></button><img alt='Close icon'>", "Lift"),
         ("<input type=checkbox checked>", "Lift [checked]"),
         ("<img alt=IMG_01.jpg><img alt=''><img alt=Closed hidden><svg aria-hidden=true><title>x</title></svg>", "Lift"),
         ("<span title='99.9% on 3 March'></span>", "Lift"),
@@ -128,7 +156,7 @@ def test_a_masked_email_address_is_decoded():
     ],
 )
 def test_icons_and_controls_are_noted(html, expected):
-    assert stored_lines(f"<p>Lift {html}") == [expected]
+    assert stored_lines(f"<p>Lift {html}") == expected.splitlines()
 
 
 def test_an_icon_without_a_label_is_named_if_it_is_all_that_a_cell_holds():

@@ -4,10 +4,12 @@ These are the label of an icon, a disabled button, a ticked box, and the file be
 """
 
 import re
+from itertools import islice
 from urllib.parse import unquote
 
 from selectolax.lexbor import LexborNode
 
+from worker.sources.page.nodes import has_text, select_once
 from worker.sources.page.visible_text import absolute_url
 
 _MAX_LABEL_LENGTH = 60  # a longer text describes a picture, and does not stand for a word
@@ -25,6 +27,8 @@ _STATE_SELECTOR = (
 )
 _DISABLED_CLASS = re.compile(r"(?<!\S)(?:(?:is|btn|button)[-_]+)?disabled(?!\S)")
 _ICON_FILE = re.compile(r"(?:^|/)([a-z_-]{2,20})\.(?:png|gif|svg)(?:$|\?)", re.I)
+# The controls of pop-ups and sliders, which come and go with them.
+_CONTROL_LABEL = re.compile(r"(?:close|prev|previous|next)(?: (?:button|icon|image|menu|dialog|slide))?$", re.I)
 _PICTURE_FILE = re.compile(r"\.(?:png|jpe?g|gif|svg|webp|avif)\b|^https?:", re.I)
 
 _FILE_NOTE = re.compile(r" ?\[file: [^\]\n]*]")
@@ -34,13 +38,15 @@ _IMAGE_NOTE = re.compile(r" ?\[image: ([^\]\n]*)]")
 
 def insert_state_notes(root: LexborNode) -> None:
     """Note the icons and the state of controls. Call this before `strip_hidden`, which removes SVG images."""
-    for node in dict.fromkeys(root.css(_STATE_SELECTOR)):
+    for node in select_once(root, _STATE_SELECTOR):
         attributes = node.attributes
         if "hidden" in attributes or "none" in (attributes.get("style") or ""):
             continue
         if note := _control_state(node, attributes) or _icon_note(node, attributes):
             if node.tag in ("img", "svg", "input"):
                 node.insert_after(f" {note} ")
+            elif texts := [text for text in islice(node.traverse(include_text=True), 50) if has_text(text)]:
+                texts[-1].insert_after(f" {note} ")  # after a block, it would be a line of its own
             else:
                 node.insert_child(f" {note} ")
 
@@ -88,7 +94,11 @@ def _control_state(node: LexborNode, attributes: dict[str, str | None]) -> str:
         or attributes.get("aria-disabled") == "true"
         or (node.tag in ("a", "button") and bool(_DISABLED_CLASS.search(attributes.get("class") or "")))
     )
-    return "[disabled]" if is_disabled and attributes.get("type") != "hidden" else ""
+    if not is_disabled or attributes.get("type") == "hidden":
+        return ""
+    label = attributes.get("aria-label") or attributes.get("title") or ""
+    is_arrow = node.tag in ("a", "button") and not node.text(strip=True) and not node.css_first("img[alt]")
+    return "" if is_arrow and (not label or _CONTROL_LABEL.match(label)) else "[disabled]"
 
 
 def _icon_note(node: LexborNode, attributes: dict[str, str | None]) -> str:
@@ -100,7 +110,7 @@ def _icon_note(node: LexborNode, attributes: dict[str, str | None]) -> str:
     elif node.first_child is not None and (node.css_first("img,svg") or node.text(strip=True)):
         return ""
     label = " ".join(label.split()) or _name_of_lone_icon(node, attributes)
-    if not label or len(label) > _MAX_LABEL_LENGTH or _PICTURE_FILE.search(label):
+    if not label or len(label) > _MAX_LABEL_LENGTH or _PICTURE_FILE.search(label) or _CONTROL_LABEL.match(label):
         return ""
     # The bars of a chart have tooltips with dates and numbers, which move on every day.
     if node.tag != "img" and any(map(str.isdigit, label)):

@@ -1,23 +1,29 @@
 """Uncover text that visitors can read although the markup hides or encodes it.
 
-That is the text of folded panels and tabs, of <noscript> and shadow roots, and email addresses that Cloudflare masks.
+That is the text of folded panels and tabs, of a page that stays hidden until it has loaded, of <noscript> and shadow
+roots, of badges and gauges drawn in SVG, and email addresses that Cloudflare masks.
 """
 
 import re
+from collections import defaultdict
 from contextlib import suppress
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from shared.reading.html_nesting import flatten_html, needs_flattening
+from shared.reading.matching import fold_text
+from worker.sources.page.nodes import ancestor_finder, select_once, self_and_ancestors
 from worker.sources.page.visible_text import is_hidden
 
 _MIN_FALLBACK_LENGTH = 40  # characters; a shorter <noscript> is a hint or a tracking pixel
+_MIN_PAGE_LENGTH = 200  # characters; a shorter hidden text is a message, such as “Thank you”
+_MAX_DRAWN_TEXTS = 4  # a drawing with more is a chart, whose axes move on every day
 _MAX_WRAPPERS = 3  # elements between a panel and its hidden body
 
 _TARGET_ATTRIBUTES = ("aria-controls", "data-target", "data-bs-target", "href")
 _TOGGLE_SELECTOR = "[aria-controls],[aria-expanded],[data-toggle],[data-bs-toggle]"
 _CONCEALED_SELECTOR = (
-    "[hidden],[style*=none],[style*=hidden],noscript,template[shadowrootmode],iframe[srcdoc],[data-cfemail]"
+    "[hidden],[style*=none],[style*=hidden],noscript,template[shadowrootmode],iframe[srcdoc],[data-cfemail],text"
 )
 _PANEL_CLASS = re.compile(r"accordion|collaps|tab-?(?:pane|content)|tabs?[-_]+panel|faq|toggle-?content|spoiler", re.I)
 _POPUP = re.compile(
@@ -29,10 +35,11 @@ _ASKS_FOR_SCRIPTS = re.compile(
 _TAG = re.compile(r"<style.*?(?:</style>|\Z)|<[^<>]*>", re.I | re.S)
 
 
-def uncover_text(root: LexborNode, *, runs_scripts: bool) -> None:
+def uncover_text(root: LexborNode, title: str, *, runs_scripts: bool) -> None:
     """Change the page so that `strip_hidden` keeps the text that a visitor can get to."""
     hidden = []
-    for node in dict.fromkeys(root.css(_CONCEALED_SELECTOR)):
+    drawn = []
+    for node in select_once(root, _CONCEALED_SELECTOR):
         attributes = node.attributes
         if node.tag == "noscript":
             if not runs_scripts:
@@ -41,19 +48,34 @@ def uncover_text(root: LexborNode, *, runs_scripts: bool) -> None:
             _insert_markup(node, (node.html or "").partition(">")[2].removesuffix("</template>"))
         elif is_hidden(node.tag, attributes):
             hidden.append(node)
+        elif node.tag == "text":
+            drawn.append(node)
         elif markup := attributes.get("srcdoc"):
             _insert_markup(node, markup)
         elif code := attributes.get("data-cfemail"):
             _unmask_address(node, code)
-    for node in find_folded_panels(root, hidden):
+    for node in [*find_folded_panels(root, hidden), *_find_hidden_page(root, hidden, title)]:
         for name in {"hidden", "style"} & set(node.attributes):
             del node.attrs[name]
+    _insert_drawn_texts(drawn, hidden)
 
 
 def find_folded_panels(root: LexborNode, hidden: list[LexborNode]) -> list[LexborNode]:
     """Return those of the hidden elements that a visitor can unfold."""
     panel_ids = _find_panel_ids(root) if hidden else set()
     return [node for node in hidden if _is_folded_panel(node, panel_ids)]
+
+
+def _find_hidden_page(root: LexborNode, hidden: list[LexborNode], title: str) -> list[LexborNode]:
+    """Return the hidden elements around the heading that the title names, if the page shows no other heading."""
+    headings = root.css("h1")[:10] if hidden else []
+    hidden_ids = {node.mem_id for node in hidden}
+    covers = [[node for node in self_and_ancestors(heading) if node.mem_id in hidden_ids] for heading in headings]
+    for heading, nodes in zip(headings, covers, strict=True) if all(covers) else ():
+        text = fold_text(heading.text()[:300])
+        if text and text in fold_text(title) and len(nodes[-1].text(strip=True)) > _MIN_PAGE_LENGTH:
+            return [] if any(map(_is_popup, nodes)) else nodes
+    return []
 
 
 def _insert_fallback(noscript: LexborNode) -> None:
@@ -70,6 +92,23 @@ def _insert_markup(place: LexborNode, markup: str) -> None:
     if body := LexborHTMLParser(f"<body><div>{markup}", scripting=True).body:
         for child in body.iter(include_text=True):
             place.insert_before(child)
+
+
+def _insert_drawn_texts(texts: list[LexborNode], hidden: list[LexborNode]) -> None:
+    """Repeat the <text> elements of each simple drawing after it, once each: a badge draws its words twice."""
+    hidden_ids = {node.mem_id for node in hidden}
+    hidden_around = ancestor_finder(lambda node: node.mem_id in hidden_ids)
+    drawing_around = ancestor_finder(lambda node: node.tag == "svg")
+    drawings = {}
+    words = defaultdict(list)
+    for text in texts:
+        if not hidden_around(text) and (drawing := drawing_around(text)):
+            drawing = drawing_around(drawing) or drawing
+            drawings[drawing.mem_id] = drawing
+            words[drawing.mem_id].append(text.text(separator=" "))
+    for id_, drawing in drawings.items():
+        if len(words[id_]) <= _MAX_DRAWN_TEXTS:
+            drawing.insert_after(f" {' '.join(dict.fromkeys(words[id_]))} ")
 
 
 def _unmask_address(node: LexborNode, code: str) -> None:
@@ -98,11 +137,15 @@ def _opens_popup(toggle: LexborNode) -> bool:
     return attributes.sget("aria-haspopup") not in ("", "false") or bool(_POPUP.search(kind))
 
 
+def _is_popup(node: LexborNode) -> bool:
+    return bool(_POPUP.search(" ".join([node.tag or "", *map(node.attrs.sget, ("role", "id", "class"))])))
+
+
 def _is_folded_panel(node: LexborNode, panel_ids: set[str]) -> bool:
     """Return whether a hidden element is a panel or all of one. A hidden notice within a panel stays hidden."""
     for _ in range(_MAX_WRAPPERS + 1):
         attributes = node.attrs
-        if _POPUP.search(f"{node.tag} {attributes.sget('role')} {attributes.sget('id')} {attributes.sget('class')}"):
+        if _is_popup(node):
             return False
         if (
             attributes.sget("id") in panel_ids

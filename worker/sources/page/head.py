@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from selectolax.lexbor import LexborNode
 
 from shared.watches import host_of
-from worker.sources.page.selectors import ancestor_finder
+from worker.sources.page.nodes import ancestor_finder
 from worker.sources.page.visible_text import absolute_url, is_hidden
 
 _FEED_TYPES = ("application/rss+xml", "application/atom+xml", "application/feed+json", "application/rdf+xml")

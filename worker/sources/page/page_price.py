@@ -21,7 +21,7 @@ _MIN_UNMARKED_SCORE = -0.75  # for an amount without a price class to overrule t
 _CLEAR_SCORE = 1.0  # for an amount to be the price although the stated one is displayed elsewhere
 _PROMINENT_SCORE = 2.5  # for a new amount to be the price although it is not where the last one was
 _MIN_LEAD = 0.75  # over any other amount
-_DATA_BONUS = 4.0  # for agreeing with the structured data
+_DATA_BONUS = 2.0  # for agreeing with the structured data
 _REPEAT_BONUS = 0.5  # for being shown again elsewhere
 _NEARBY = 80  # characters between a price and the former price that belongs to it
 
@@ -51,6 +51,8 @@ def choose_price(offer: Offer | None, layout: ProductLayout, view: PageView) -> 
         if not _overrules_data(ranked, offer, layout, is_displayed=displayed is not offer.amount and not is_dismissed):
             if is_dismissed:
                 raise UserError(f"“{displayed.written}” is not the price to pay, and there is no other")
+            if displayed is offer.amount and (rival := _rival_of(offer.amount, ranked)):
+                raise UserError(f"the page shows “{rival.written}”, but its data says {displayed.written}")
             return Price(_rounded(displayed), offer.former, offer, offer.is_used)
     if not ranked:
         return None
@@ -123,6 +125,13 @@ def _overrules_data(ranked: list[ShownPrice], offer: Offer, layout: ProductLayou
     return not best.is_doubtful and best.score >= (_MIN_SCORE if best.is_marked else _MIN_UNMARKED_SCORE)
 
 
+def _rival_of(stated: Amount, ranked: list[ShownPrice]) -> Amount | None:
+    """Return a shown amount that may be the price, although the evidence is too weak to overrule the data."""
+    likely = (price.amount for price in ranked if price.score > _LOWEST_SCORE and not price.is_doubtful)
+    rival = next((amount for amount in likely if is_near(amount.number, stated.number, 2)), None)
+    return None if rival and rival.number == stated.number else rival
+
+
 def _payable(shown: list[ShownPrice], layout: ProductLayout) -> list[ShownPrice]:
     """Leave out former prices and fees, and the kinds of price that count only if no better kind is near."""
     prices = [price for price in shown if price.role not in ("former", "aside")]
@@ -140,7 +149,8 @@ def _payable(shown: list[ShownPrice], layout: ProductLayout) -> list[ShownPrice]
             return False
         if price.role == "net":
             return _is_with_tax(other, price)
-        is_reduced = price.amount.number / 10 < other.amount.number < price.amount.number
+        lowest = 0 if other.score > price.score + 0.5 else price.amount.number / 10  # unless it is marked as a sale
+        is_reduced = lowest < other.amount.number < price.amount.number
         is_variant = other.role == "regular" and abs(other.position - price.position) > 1  # with a label of its own
         return price.role == "regular" and other.role != "net" and not is_variant and is_reduced
 

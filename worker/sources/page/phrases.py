@@ -20,7 +20,7 @@ def _compile_heading(pattern: str) -> re.Pattern[str]:
 
 # Cloudflare, DataDome, HUMAN, Imperva, Akamai, AWS, Kasada, Anubis, DDoS-Guard, Sucuri, SiteGround, F5, Amazon, Google
 BOT_MARKUP = _compile_phrases(r"""
-    id=["']?(?:challenge-form|cf-challenge-running|cf-browser-verification|px-captcha|sec-if-cpt|anubis_challenge)
+    \bid=["']?(?:challenge-form|cf-challenge-running|cf-browser-verification|px-captcha|sec-if-cpt|anubis_challenge)
     |_cf_chl_opt|captcha-delivery\.com/(?:captcha|interstitial|[ci]\.js)|incapsula incident id|bm-verify=
     |window\.gokuprops|/ddos-guard/js-challenge|sucuri_cloudproxy_js|/sgcaptcha/|/errors/validatecaptcha
 """)

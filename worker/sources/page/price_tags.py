@@ -30,7 +30,9 @@ _FORMER_PRICE_CLASS = re.compile(
 )
 # These mark a former price only next to another price.
 _REGULAR_PRICE_CLASS = re.compile(r"\b(?:regular|list|original|normal|retail|standard)\b")
-_OTHER_AMOUNT_CLASS = re.compile(r"\b(?:unit|ppu|grundpreis|savings?|saved?|shipping|instal+ments?|financing)\b")
+_OTHER_AMOUNT_CLASS = re.compile(
+    r"\b(?<!price and )(?:unit|ppu|grundpreis|savings?|saved?|shipping|instal+ments?|financing|bnpl)\b"
+)
 _NET_PRICE_CLASS = re.compile(r"\b(?:netto|(?:excl?|excluding|without) (?:tax|vat)|price (?:net|ht)|net price)\b")
 _MODIFIER_CLASS = re.compile(r"\b(?:has|with|no|not|show|hide|free)[-_]|:")  # “has-old-price”, or Tailwind's “before:…”
 _SCREEN_READER_CLASS = re.compile(r"sr only|offscreen|visually ?hidden|screen reader")

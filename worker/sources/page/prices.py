@@ -16,11 +16,12 @@ from shared.text.url_secrets import mask_url
 from worker.sources.base import History, ReadResult
 from worker.sources.lines import result_from_lines
 from worker.sources.page.block_pages import browser_hint
-from worker.sources.page.page_price import Price, as_displayed, choose_price
+from worker.sources.page.page_price import Price, choose_price
 from worker.sources.page.price_tags import PRICE_CLASS, class_and_id_words, read_price_tags
 from worker.sources.page.product_layout import ProductLayout, find_heading
 from worker.sources.page.selectors import SelectedPart, SelectedText
 from worker.sources.page.structured_data import Offer, parse_machine_amount
+from worker.sources.page.upgrade import misread_price
 from worker.sources.page.view import PageView
 from worker.sources.plain_text import settle
 from worker.sources.products import Product, address_of, find_difference
@@ -49,15 +50,9 @@ def read_price(view: PageView, parts: list[SelectedPart], offer: Offer | None, h
         _reject_other_product(product, price, history)
         _reject_stray_amount(product, price, history)
     summary = f"{amount.written} (the crossed-out price is {price.former.written})" if price.former else amount.written
-    stated = _stated_amount(offer, price, view) if history.reader_version < 2 else None
-    return result_from_lines([amount.written], summary=summary, amount=amount, product=product, stated_amount=stated)
-
-
-def _stated_amount(offer: Offer | None, price: Price, view: PageView) -> Amount | None:
-    """Return the price in the page's data, where releases before reader version 2 would have taken it."""
-    if view.spec.select or not (offer and offer.amount) or offer.doubtful:
-        return None
-    return None if price.former and price.former.number == offer.amount.number else as_displayed(offer.amount, view)
+    stored = history.amount if history.reader_version < 2 and not view.spec.select else None
+    misread = stored and misread_price(price, offer, view, stored)
+    return result_from_lines([amount.written], summary=summary, amount=amount, product=product, misread_amount=misread)
 
 
 def _describe_product(price: Price, offer: Offer | None, layout: ProductLayout, view: PageView) -> Product:

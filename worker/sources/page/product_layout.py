@@ -8,8 +8,8 @@ from itertools import accumulate, islice
 
 from selectolax.lexbor import LexborNode
 
+from worker.sources.page.nodes import ancestor_finder, has_text, self_and_ancestors
 from worker.sources.page.price_tags import PRICE_CLASS, class_and_id_words
-from worker.sources.page.selectors import ancestor_finder
 from worker.sources.page.shop_phrases import BUY_BUTTON, PRICE_ON_REQUEST, PRODUCT_UNAVAILABLE
 from worker.sources.page.view import PageView
 
@@ -199,7 +199,7 @@ class ProductLayout:
         is_similar = len(_words(name) & self._heading_words) > 1
         if len(name) > 3 and (text.startswith(name) or is_similar) and not _REVIEW_LINK.search(name):
             return True
-        first = next((one for one in node.traverse(include_text=True) if one.tag == "img" or _has_text(one)), None)
+        first = next((one for one in node.traverse(include_text=True) if one.tag == "img" or has_text(one)), None)
         return first is not None and first.tag == "img" and link.css_first("img") is not None
 
     def _links_elsewhere(self, node: LexborNode) -> bool:
@@ -209,19 +209,9 @@ class ProductLayout:
         return not self._url.endswith(target.partition("#")[0])
 
 
-def self_and_ancestors(node: LexborNode | None) -> Iterator[LexborNode]:
-    while node is not None and not node.is_document_node:
-        yield node
-        node = node.parent
-
-
-def _has_text(node: LexborNode) -> bool:
-    return node.is_text_node and bool((node.text_content or "").strip())
-
-
 def _text_nodes(node: LexborNode) -> Iterator[LexborNode]:
     nodes = node.traverse(include_text=True, skip_empty=True) if node.is_element_node else [node]
-    return filter(_has_text, nodes)
+    return filter(has_text, nodes)
 
 
 def _texts_from(start: LexborNode) -> Iterator[LexborNode]:
@@ -244,5 +234,5 @@ def _texts_before(start: LexborNode) -> Iterator[LexborNode]:
         while (last := previous.last_child) is not None:
             previous = last
         node = previous
-        if _has_text(node):
+        if has_text(node):
             yield node

@@ -15,6 +15,7 @@ from worker.sources.page.annotations import insert_file_names, insert_link_urls,
 from worker.sources.page.block_pages import browser_hint, is_loading_placeholder, reject_blank_page, reject_block_page
 from worker.sources.page.concealed_text import find_folded_panels, uncover_text
 from worker.sources.page.head import read_head
+from worker.sources.page.nodes import ancestor_finder
 from worker.sources.page.prices import read_price
 from worker.sources.page.regions import result_from_sections
 from worker.sources.page.replaced_pages import (
@@ -26,7 +27,6 @@ from worker.sources.page.replaced_pages import (
 from worker.sources.page.selectors import (
     SelectedPart,
     SelectedText,
-    ancestor_finder,
     is_empty_list,
     is_loading,
     lines_by_part,
@@ -50,7 +50,7 @@ def read_page(document: Document, spec: Spec, history: History) -> ReadResult:
     matched = select_parts(spec.select, root) if spec.select else []
     offer = find_offer(root, document.url, head.title) if spec.is_numeric else None
     _strip_hidden_by_styles(root, find_hidden_by_styles(root, head.styles, html), matched, spec)
-    uncover_text(root, runs_scripts=spec.browser)
+    uncover_text(root, head.title, runs_scripts=spec.browser)
     if not spec.is_numeric:
         insert_state_notes(root)
     strip_hidden(root)

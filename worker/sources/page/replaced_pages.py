@@ -18,7 +18,8 @@ from worker.sources.base import History
 from worker.sources.outline import PageOutline, line_checksums, sample_checksums
 from worker.sources.page import phrases
 from worker.sources.page.block_pages import bot_check_error, is_loading_placeholder, is_status_page, sign_in_error
-from worker.sources.page.selectors import ancestor_finder, is_loading
+from worker.sources.page.nodes import ancestor_finder
+from worker.sources.page.selectors import is_loading
 from worker.sources.page.view import PageView
 from worker.sources.page.visible_text import element_lines
 

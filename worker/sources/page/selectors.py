@@ -1,7 +1,6 @@
 """Find the parts of a page that `select` names, by CSS selector or XPath."""
 
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
@@ -11,6 +10,7 @@ from selectolax.lexbor import LexborNode, SelectolaxError
 
 from shared.reading.errors import SourceError
 from shared.reading.matching import normalize_lines
+from worker.sources.page.nodes import ancestor_finder, select_once
 from worker.sources.page.visible_text import absolute_url, html_to_lines
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ SelectedPart = LexborNode | SelectedText
 def select_parts(select: str, root: LexborNode) -> list[SelectedPart]:
     """Apply a selector. Call this before `strip_hidden`: a selector may name a <meta>, and counts hidden elements."""
     try:
-        matches = _evaluate_xpath(select, root) if _is_xpath(select) else list(dict.fromkeys(root.css(select)))
+        matches = _evaluate_xpath(select, root) if _is_xpath(select) else list(select_once(root, select))
     except SelectolaxError:
         raise SourceError(f"“{select}” is not a valid CSS selector or XPath expression.", permanent=True) from None
     return [_element_value(part) or part if isinstance(part, LexborNode) else part for part in matches]
@@ -92,23 +92,6 @@ def is_empty_list(part: SelectedPart, *, new_only: bool) -> bool:
 def is_loading(node: LexborNode) -> bool:
     """Return whether an element's markup has a spinner or the like."""
     return bool(_LOADING_INDICATOR.search(node.html or ""))
-
-
-def ancestor_finder(matches: Callable[[LexborNode], object]) -> Callable[[LexborNode], LexborNode | None]:
-    """Return a function that finds a node's closest matching ancestor. It visits each element once over all calls."""
-    cache: dict[int, LexborNode | None] = {}
-
-    def search(start: LexborNode) -> LexborNode | None:
-        visited = []
-        node = start.parent
-        while node is not None and node.mem_id not in cache and not matches(node):
-            visited.append(node.mem_id)
-            node = node.parent
-        ancestor = node if node is None else cache.get(node.mem_id, node)
-        cache.update(dict.fromkeys(visited, ancestor))
-        return ancestor
-
-    return search
 
 
 def _element_value(node: LexborNode) -> SelectedText | None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from math import inf, log2
 
 from selectolax.lexbor import LexborNode
@@ -141,7 +142,8 @@ def _tag_around(layout: ProductLayout, position: int) -> LexborNode:
         is_incomplete = tag.is_text_node or (is_split and tag.text().strip() == layout.texts[position])
         if len(text) > (_MAX_SENTENCE_LENGTH if is_incomplete else _MAX_TAG_LENGTH):
             break
-        if count_currencies(text) > 1 and not is_incomplete:
+        has_button = any(child.tag == "button" for child in islice(parent.traverse(), 1, 30))  # its “+” is no label
+        if (count_currencies(text) > 1 or has_button) and not is_incomplete:
             break
         tag = parent
     return tag
@@ -179,6 +181,8 @@ def _score_position(layout: ProductLayout, position: int) -> float:
         score -= 2
     if any(node.tag == "label" and node.css_first("[type=checkbox]") for node in layout.parents(position)):
         score -= 2  # an extra, such as a warranty
+    if any(node.tag == "option" and "selected" not in node.attrs for node in layout.parents(position)[:1]):
+        score -= 1.5  # another variant
     return score - min(layout.sections_before(position), 2) / 2
 
 

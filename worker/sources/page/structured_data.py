@@ -19,8 +19,8 @@ from shared.errors import UserError
 from shared.reading.amounts import Amount, parse_amount
 from shared.reading.currencies import currency_of
 from shared.reading.matching import fold_text
+from worker.sources.page.nodes import ancestor_finder, select_once
 from worker.sources.page.price_tags import read_price_tags
-from worker.sources.page.selectors import ancestor_finder
 from worker.sources.page.visible_text import absolute_url
 
 _Entity = dict[str, Any]
@@ -236,7 +236,7 @@ def _read_microdata(root: LexborNode) -> list[_Entity]:
         lambda node: node.is_element_node and ("itemscope" in node.attrs or "typeof" in node.attrs)
     )
     crossed_out_ancestor = ancestor_finder(lambda node: node.tag in ("del", "s", "strike"))
-    for node in dict.fromkeys(root.css("[itemscope],[itemprop],[typeof],[property]")):
+    for node in select_once(root, "[itemscope],[itemprop],[typeof],[property]"):
         attrs = node.attrs
         names = [
             _local_name(name)

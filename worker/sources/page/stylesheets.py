@@ -22,9 +22,11 @@ _DECLARATION = re.compile(r"(?<![\w-])(display|visibility)\s*:\s*([\w-]+)\s*(!\s
 _ALWAYS_ON_SCREEN = re.compile(r"@layer\b.*|@media(?: (?:only )?(?:screen|all)(?: ?, ?[a-z]+)*)?")
 _PRINT_ONLY = re.compile(r"@media (?:only )?print")
 # Without pseudo-elements, and without `~`, which takes quadratic time to match.
-_PLAIN_SELECTOR = re.compile(r"(?:[\w.#>+ -]|\\.|\[[^][]*]|:not\([\w.#-]+\))+")
-# What comes before the element in a rule that shows it only after a click or the like, as in `#more:checked ~ `.
-_TRIGGER = re.compile(r".*(?:(?<!\\):(?:checked|hover|focus(?:-within)?|target)\b[ >+~]*|~ ?)(?=[\w.#])")
+_PLAIN_SELECTOR = re.compile(r"(?:[\w.#>+* -]|\\.|\[[^][]*]|:not\([\w.#-]+\))+")
+# A rule that shows an element is widened: its pseudo-classes, such as `:checked` or `:nth-child(2)`, are taken to hold.
+_PSEUDO_CLASS = re.compile(r"(?<![:\\]):(?!before|after|not\([\w.#-]+\))[\w-]+(?:\((?:[^()]++|\([^()]*+\))*+\))?")
+_ALWAYS_TRUE = ":not(#_)"
+_SIBLING = re.compile("~(?!=)")
 _NAME = re.compile(r"(?<!\\)[.#]((?:[\w-]|\\.)+)")
 _NEGATION = re.compile(r":not\([^)]*\)")
 _CLASS_ATTRIBUTE = re.compile(r"""class=["']?([^"'>]*)""")
@@ -95,11 +97,11 @@ def _read_rules(css: str, classes: set[str]) -> Iterator[_Rule]:
 
 
 def _usable_selectors(selectors: str, classes: set[str], *, hides: bool) -> Iterator[str]:
+    if not hides and ":" in selectors:
+        selectors = _PSEUDO_CLASS.sub(_ALWAYS_TRUE, selectors)
     for selector in selectors.split(","):
         if classes.issuperset(_required_names(selector, _CLASS)):
-            selector = " ".join(selector.split())
-            if not hides and (trigger := _TRIGGER.match(selector)):
-                selector = selector[trigger.end() :]
+            selector = " ".join((selector if hides else _SIBLING.split(selector)[-1]).split())
             if _PLAIN_SELECTOR.fullmatch(selector):
                 yield selector
 

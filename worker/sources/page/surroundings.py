@@ -12,13 +12,15 @@ from itertools import islice
 
 from selectolax.lexbor import LexborNode
 
+from worker.sources.page import phrases
 from worker.sources.page.annotations import has_file_note
-from worker.sources.page.selectors import ancestor_finder
-from worker.sources.page.visible_text import html_to_lines
+from worker.sources.page.nodes import ancestor_finder, select_once, self_and_ancestors
+from worker.sources.page.visible_text import element_lines, html_to_lines
 
 _MAX_CANDIDATES = 300
 # In characters.
 _MAX_BANNER_LENGTH = 400
+_MAX_LINKLESS_MENU_LENGTH = 100
 _MAX_HEADER_LENGTH = 1_500
 _MAX_CONSENT_LENGTH = 20_000  # a consent dialog lists its vendors
 
@@ -40,13 +42,18 @@ def _selector_for(tags: str, names: str) -> str:
     return f"{tags},:is(div,section,ul,ol,td):is(.fixed,{','.join(tests)})"
 
 
+# What other sites' scripts add or replace, if they load in time.
+_WIDGET_SELECTOR = "a.twitter-timeline,div#goog-gt-tt"
+_WIDGET = re.compile("twitter-timeline|goog-gt-tt")
 # The elements that are examined in the main element, and elsewhere.
-_INNER_NAMES = "sidebar breadcrumb related share social cookie consent gdpr onetrust advert promo"
-_INNER_SELECTOR = _selector_for("nav,aside,dialog", _INNER_NAMES)
+_INNER_NAMES = "sidebar breadcrumb related share social cookie consent gdpr onetrust advert promo newsletter"
+_INNER_SELECTOR = _selector_for(f"nav,aside,dialog,{_WIDGET_SELECTOR}", _INNER_NAMES)
 _OUTER_SELECTOR = _selector_for(
-    "nav,aside,dialog,header,footer", f"{_INNER_NAMES} nav menu header footer announcement widget-area"
+    f"nav,aside,dialog,header,footer,body>div,{_WIDGET_SELECTOR}",
+    f"{_INNER_NAMES} nav menu header footer announcement widget-area",
 )
 _CONTAINER_TAGS = {"div", "section", "ul", "ol", "td", "p", "form", "center", "menu", "table"}
+_CONTROL_SELECTOR = "a,button,select,[role=link],[role=button],[role=menuitem],[role=tab]"
 _NAME_PREFIX = r"(?:(?:site|page|global|main|top|primary|l|c)[-_]{0,2})?"
 _NAME_SUFFIX = r"(?:[-_]{0,2}(?:wrap|wrapper|container|area|bar))?"
 _SITE_FOOTER = re.compile(rf"(?<!\S){_NAME_PREFIX}footer{_NAME_SUFFIX}(?!\S)", re.I)
@@ -101,7 +108,7 @@ class _Layout:
     def __init__(self, root: LexborNode) -> None:
         self._root = root
         self._found: set[int] = set()
-        landmarks = list(dict.fromkeys(root.css("h1,main,[role=main]")))
+        landmarks = select_once(root, "h1,main,[role=main]")
         mains = [node for node in landmarks if node.tag != "h1"]
         self._main = mains[0] if len(mains) == 1 and mains[0].text().strip() else None
         self._content_around = ancestor_finder(
@@ -109,14 +116,14 @@ class _Layout:
         )
         self._section_around = ancestor_finder(lambda node: node.tag in ("section", "li", "blockquote", "figure"))
         headings = [node for node in landmarks if node.tag == "h1"][:10]
-        headings = [heading for heading in headings if not _is_navigation(heading)]
+        headings = [heading for heading in headings if _may_be_title(heading)]
         self.title = next(filter(self._content_around, headings), headings[0] if headings else None)
-        self._holds_content = {node.mem_id for start in (self.title, *mains[:10]) for node in _path_to(start)}
+        self._holds_content = {node.mem_id for start in (self.title, *mains[:10]) for node in self_and_ancestors(start)}
 
     def find_surroundings(self) -> Iterator[LexborNode]:
         """Yield the outermost elements that are not content, in the order of the page."""
         found_around = ancestor_finder(lambda node: node.mem_id in self._found)
-        candidates = (node for node in self._candidates() if _kind_of(node) and not found_around(node))
+        candidates = (node for node in self._candidates() if _may_be_surroundings(node) and not found_around(node))
         for node in islice(candidates, _MAX_CANDIDATES):
             if node.mem_id not in self._holds_content and self._is_surroundings(node):
                 self._found.add(node.mem_id)
@@ -126,7 +133,7 @@ class _Layout:
     def _top_level_parts(self) -> dict[int, LexborNode]:
         """The main element, and the siblings of it and of its ancestors, by id and in the order of the page."""
         parts = [self._main] if self._main else []
-        for node in _path_to(self._main)[:-2]:  # up to the children of <body>
+        for node in list(self_and_ancestors(self._main))[:-2]:  # up to the children of <body>
             siblings = [sibling for sibling in node.parent.iter() if sibling.is_element_node] if node.parent else []
             index = [sibling.mem_id for sibling in siblings].index(node.mem_id)
             parts = [*siblings[:index], *parts, *siblings[index + 1 :]]
@@ -145,8 +152,8 @@ class _Layout:
         for part in self._top_level_parts.values() or [self._root]:
             yield part
             if part.mem_id not in self._found and part.first_child is not None:
-                inner = part.css(_INNER_SELECTOR if part is self._main else _OUTER_SELECTOR)
-                yield from (node for node in dict.fromkeys(inner) if node.mem_id != part.mem_id)
+                inner = select_once(part, _INNER_SELECTOR if part is self._main else _OUTER_SELECTOR)
+                yield from (node for node in inner if node.mem_id != part.mem_id)
 
     def _is_surroundings(self, node: LexborNode) -> bool:
         kind = _kind_of(node)
@@ -154,9 +161,13 @@ class _Layout:
         is_in_content = bool(self._content_around(node))
         if _is_consent_banner(node, kind, names, is_in_content=is_in_content):
             return True
+        if _WIDGET.search(names) or _is_newsletter_form(node, names):
+            return True
         if is_in_content:
             return self._is_beside_text(node, kind, names)
-        if kind == "nav":
+        if kind == "nav":  # some dashboards mark their lists of figures as one
+            return bool(node.css_first(_CONTROL_SELECTOR)) or len(node.text(strip=True)) < _MAX_LINKLESS_MENU_LENGTH
+        if (self.title or self._main) and _is_unnamed_consent_dialog(node):
             return True
         return self._is_part_of_site(node, kind, names) and not _has_warning(node)
 
@@ -205,7 +216,7 @@ class _Layout:
     def _is_top_level(self, node: LexborNode) -> bool:
         """Return whether an element stands beside the content, and not in a card or section of it."""
         length = len(node.text(strip=True))
-        for ancestor in _path_to(node.parent):
+        for ancestor in self_and_ancestors(node.parent):
             if ancestor.tag == "body" or ancestor.mem_id in self._holds_content:
                 return True
             ancestor_length = len(ancestor.text(strip=True))
@@ -222,26 +233,23 @@ def _kind_of(node: LexborNode) -> str | None:
     return _LANDMARK_ROLES.get(node.attrs.sget("role"), "block") if tag in _CONTAINER_TAGS or "-" in tag else None
 
 
+def _may_be_surroundings(node: LexborNode) -> bool:
+    return bool(_kind_of(node) or _WIDGET.search(_names_of(node)))
+
+
 def _names_of(node: LexborNode) -> str:
     return _MODIFIER.sub("", f"{node.attrs.sget('id')} {node.attrs.sget('class')}"[:500])
 
 
-def _path_to(node: LexborNode | None) -> list[LexborNode]:
-    """Return an element and its ancestors, from the inside out."""
-    path = []
-    while node is not None and node.is_element_node:
-        path.append(node)
-        node = node.parent
-    return path
-
-
-def _is_navigation(heading: LexborNode) -> bool:
-    """Return whether a heading is part of a menu, or is the site's name, which links to the home page."""
-    if any(node.tag == "nav" for node in _path_to(heading)):
-        return True
+def _may_be_title(heading: LexborNode) -> bool:
+    """Return False for a heading of a menu or pop-up, and for the site's name, which links to the home page."""
+    if any(node.tag == "nav" or _WIDGET.search(node.attrs.sget("id")) for node in self_and_ancestors(heading)):
+        return False
+    if phrases.CONSENT_HEADING.fullmatch(heading.text().strip()[:100]):
+        return False
     link = heading.css_first("a[href]") or heading.parent
     href = link.attrs.sget("href") if link is not None and link.tag == "a" else None
-    return href is not None and bool(re.fullmatch(r"(?:https?://[^/]+)?/?", href))
+    return href is None or not re.fullmatch(r"(?:https?://[^/]+)?/?", href)
 
 
 def _link_share(node: LexborNode, without: int = 0) -> float:
@@ -268,6 +276,21 @@ def _is_consent_banner(node: LexborNode, kind: str | None, names: str, *, is_in_
     if is_in_content or not _CONSENT_NAME.search(names) or node.css_first("table"):
         return False
     return bool(node.css_first("button,a")) and len(node.text(strip=True)) < 2 * _MAX_BANNER_LENGTH
+
+
+def _is_unnamed_consent_dialog(node: LexborNode) -> bool:
+    """Return whether a child of <body> is about consent throughout, and has a button to give it."""
+    if node.parent is None or node.parent.tag != "body":
+        return False
+    text = node.text(strip=True)
+    if len(text) > _MAX_CONSENT_LENGTH or len(_CONSENT.findall(text)) <= len(text) / _MAX_BANNER_LENGTH / 2:
+        return False
+    return any(len(line) < 40 and phrases.CONSENT_BUTTON.match(line) for line in element_lines(node))
+
+
+def _is_newsletter_form(node: LexborNode, names: str) -> bool:
+    has_form = "newsletter" in names.lower() and node.css_first("input[type=email i],input[name*=mail i]")
+    return bool(has_form) and len(node.css("a")) < 4 and len(node.text(strip=True)) < 2 * _MAX_BANNER_LENGTH
 
 
 def _has_warning(node: LexborNode) -> bool:

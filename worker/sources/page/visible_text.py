@@ -9,6 +9,7 @@ from selectolax.lexbor import LexborNode
 
 from shared.reading.matching import normalize_lines
 from shared.text.characters import BIDI_MARKS
+from worker.sources.page.nodes import select_once
 from worker.sources.urls import strip_tracking
 
 _BLOCK_TAGS = """
@@ -38,7 +39,7 @@ _HIDING_STYLE = re.compile(r"(?:^|;)\s*(?:display\s*:\s*none|visibility\s*:\s*hi
 
 def strip_hidden(root: LexborNode) -> None:
     """Detach every element that a visitor does not see. The detached elements stay intact."""
-    for node in dict.fromkeys(root.css(_MAYBE_HIDDEN_SELECTOR)):
+    for node in select_once(root, _MAYBE_HIDDEN_SELECTOR):
         tag = node.tag
         if tag in _INVISIBLE_TAGS or (tag not in ("html", "body") and is_hidden(tag, node.attributes)):
             node.decompose(recursive=False)
