@@ -71,6 +71,7 @@ CONTENT = {
     "a name that contains nav": f"{TEXT}<div class=unavailable><button>WORD</button></div>",
     "a share price": f"{TEXT}<div class=share-price>WORD</div>",
     "a cookie policy": f"<main>{TEXT}<div class=cookie-notice><p>We keep WORD. <a href=/>More</a></div></main>",
+    "a long cookie policy": f"{TEXT}<div class=CookieNotice>{'<p>We set a cookie.' * 60}<a href=/m>WORD</a></div>",
     "a list of articles": f"<main><h1>Culture</h1><div class=related-articles>{links('Opera', 'WORD')}</div></main>",
     "an index": f"<h1>Notices</h1><nav>{links('Road works', 'WORD')}</nav>",
     "a layout named after its menu": f"<div class=left-menu>{links('Job one', 'WORD')}</div><p>Bye",

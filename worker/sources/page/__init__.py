@@ -1,9 +1,9 @@
 """Web pages, read as their visible text or as a price.
 
 `reading` runs the steps. `selectors` finds `select`. `stylesheets`, `concealed_text`, `annotations` and `visible_text`
-turn what a visitor sees into lines, and `surroundings` tells the content from menus and footers, which `regions` keeps
-out of the comparison. `block_pages` rejects bot checks, sign-in pages and the like by their wording, and
-`replaced_pages` by what is known of the page. For a numeric condition, `prices` finds the price.
+turn what a visitor sees into lines, and `surroundings` tells the content from menus, footers and `popups`, which
+`regions` keeps out of the comparison. `block_pages` rejects bot checks, sign-in pages and the like by their wording,
+and `replaced_pages` by what is known of the page. For a numeric condition, `prices` finds the price.
 """
 
 import re

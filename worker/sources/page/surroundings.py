@@ -15,14 +15,14 @@ from selectolax.lexbor import LexborNode
 from worker.sources.page import phrases
 from worker.sources.page.annotations import has_file_note
 from worker.sources.page.nodes import ancestor_finder, select_once, self_and_ancestors
-from worker.sources.page.visible_text import element_lines, html_to_lines
+from worker.sources.page.popups import WIDGET_NAME, WIDGET_SELECTOR, is_popup, is_unnamed_consent_dialog
+from worker.sources.page.visible_text import html_to_lines
 
 _MAX_CANDIDATES = 300
 # In characters.
 _MAX_BANNER_LENGTH = 400
 _MAX_LINKLESS_MENU_LENGTH = 100
 _MAX_HEADER_LENGTH = 1_500
-_MAX_CONSENT_LENGTH = 20_000  # a consent dialog lists its vendors
 
 _LANDMARK_ROLES = {
     "navigation": "nav",
@@ -42,14 +42,11 @@ def _selector_for(tags: str, names: str) -> str:
     return f"{tags},:is(div,section,ul,ol,td):is(.fixed,{','.join(tests)})"
 
 
-# What other sites' scripts add or replace, if they load in time.
-_WIDGET_SELECTOR = "a.twitter-timeline,div#goog-gt-tt"
-_WIDGET = re.compile("twitter-timeline|goog-gt-tt")
 # The elements that are examined in the main element, and elsewhere.
 _INNER_NAMES = "sidebar breadcrumb related share social cookie consent gdpr onetrust advert promo newsletter"
-_INNER_SELECTOR = _selector_for(f"nav,aside,dialog,{_WIDGET_SELECTOR}", _INNER_NAMES)
+_INNER_SELECTOR = _selector_for(f"nav,aside,dialog,{WIDGET_SELECTOR}", _INNER_NAMES)
 _OUTER_SELECTOR = _selector_for(
-    f"nav,aside,dialog,header,footer,body>div,{_WIDGET_SELECTOR}",
+    f"nav,aside,dialog,header,footer,body>div,{WIDGET_SELECTOR}",
     f"{_INNER_NAMES} nav menu header footer announcement widget-area",
 )
 _CONTAINER_TAGS = {"div", "section", "ul", "ol", "td", "p", "form", "center", "menu", "table"}
@@ -59,9 +56,6 @@ _NAME_SUFFIX = r"(?:[-_]{0,2}(?:wrap|wrapper|container|area|bar))?"
 _SITE_FOOTER = re.compile(rf"(?<!\S){_NAME_PREFIX}footer{_NAME_SUFFIX}(?!\S)", re.I)
 _SITE_HEADER = re.compile(rf"(?<!\S){_NAME_PREFIX}(?:header|navbar){_NAME_SUFFIX}(?!\S)", re.I)
 _PAGE_HEADER = re.compile(r"hero|entry|post|article|intro|jumbotron", re.I)
-_CONSENT = re.compile(r"cookie|consent|gdpr|onetrust", re.I)
-_CONSENT_NAME = re.compile(r"(?<!\S)(?:\w{1,3}[-_])?(?:cookie|consent|gdpr)", re.I)
-_CONSENT_BANNER = re.compile(r"banner|bar\b|notice|popup|modal|dialog|overlay|sdk", re.I)
 _ADVERT = re.compile(r"(?<!\S)advertisement(?!\S)|(?<![a-z])(?:promo[-_]?(?:bar|banner)|announcement[-_]?bar)", re.I)
 _BANNER = re.compile(r"banner|promo|top[-_]?bar|newsletter|(?<![a-z])ads?(?![a-z])", re.I)
 _MENU = re.compile(r"(?<![a-z])nav|nav(?![a-z])|navi|menu|footer|sidebar|widget-area", re.I)
@@ -159,15 +153,13 @@ class _Layout:
         kind = _kind_of(node)
         names = _names_of(node)
         is_in_content = bool(self._content_around(node))
-        if _is_consent_banner(node, kind, names, is_in_content=is_in_content):
-            return True
-        if _WIDGET.search(names) or _is_newsletter_form(node, names):
+        if is_popup(node, names, is_dialog=kind == "dialog", is_in_content=is_in_content):
             return True
         if is_in_content:
             return self._is_beside_text(node, kind, names)
         if kind == "nav":  # some dashboards mark their lists of figures as one
             return bool(node.css_first(_CONTROL_SELECTOR)) or len(node.text(strip=True)) < _MAX_LINKLESS_MENU_LENGTH
-        if (self.title or self._main) and _is_unnamed_consent_dialog(node):
+        if (self.title or self._main) and is_unnamed_consent_dialog(node):
             return True
         return self._is_part_of_site(node, kind, names) and not _has_warning(node)
 
@@ -234,7 +226,7 @@ def _kind_of(node: LexborNode) -> str | None:
 
 
 def _may_be_surroundings(node: LexborNode) -> bool:
-    return bool(_kind_of(node) or _WIDGET.search(_names_of(node)))
+    return bool(_kind_of(node) or WIDGET_NAME.search(_names_of(node)))
 
 
 def _names_of(node: LexborNode) -> str:
@@ -243,7 +235,7 @@ def _names_of(node: LexborNode) -> str:
 
 def _may_be_title(heading: LexborNode) -> bool:
     """Return False for a heading of a menu or pop-up, and for the site's name, which links to the home page."""
-    if any(node.tag == "nav" or _WIDGET.search(node.attrs.sget("id")) for node in self_and_ancestors(heading)):
+    if any(node.tag == "nav" or WIDGET_NAME.search(node.attrs.sget("id")) for node in self_and_ancestors(heading)):
         return False
     if phrases.CONSENT_HEADING.fullmatch(heading.text().strip()[:100]):
         return False
@@ -263,34 +255,6 @@ def _is_link_list(node: LexborNode) -> bool:
     heading = node.css_first("h2,h3,h4")
     heading_length = len(heading.text(strip=True)) if heading and not heading.css_first("a") else 0
     return _link_share(node, without=heading_length) > 0.6 and not has_file_note(node.text())
-
-
-def _is_consent_banner(node: LexborNode, kind: str | None, names: str, *, is_in_content: bool) -> bool:
-    """Return whether this asks for consent to cookies. A cookie policy or a recipe has the same names."""
-    is_overlay = kind == "dialog" or "fixed" in names.split()
-    if not _CONSENT.search(node.text() if is_overlay else names):
-        return False
-    if is_overlay or _CONSENT_BANNER.search(names):
-        has_control = node.css_first("button" if is_in_content else "a,button,input")
-        return bool(has_control) and len(node.text()) < _MAX_CONSENT_LENGTH
-    if is_in_content or not _CONSENT_NAME.search(names) or node.css_first("table"):
-        return False
-    return bool(node.css_first("button,a")) and len(node.text(strip=True)) < 2 * _MAX_BANNER_LENGTH
-
-
-def _is_unnamed_consent_dialog(node: LexborNode) -> bool:
-    """Return whether a child of <body> is about consent throughout, and has a button to give it."""
-    if node.parent is None or node.parent.tag != "body":
-        return False
-    text = node.text(strip=True)
-    if len(text) > _MAX_CONSENT_LENGTH or len(_CONSENT.findall(text)) <= len(text) / _MAX_BANNER_LENGTH / 2:
-        return False
-    return any(len(line) < 40 and phrases.CONSENT_BUTTON.match(line) for line in element_lines(node))
-
-
-def _is_newsletter_form(node: LexborNode, names: str) -> bool:
-    has_form = "newsletter" in names.lower() and node.css_first("input[type=email i],input[name*=mail i]")
-    return bool(has_form) and len(node.css("a")) < 4 and len(node.text(strip=True)) < 2 * _MAX_BANNER_LENGTH
 
 
 def _has_warning(node: LexborNode) -> bool:
