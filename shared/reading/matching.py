@@ -20,6 +20,7 @@ NUMBER = re.compile(rf"\d(?:[\d.,:/-]*\d)?|{AGO_PLACEHOLDER}|{COUNTDOWN_PLACEHOL
 # A run of combining marks. They are not word characters, except for two half-width ones. Symbols match too, which is
 # harmless.
 _RUN_OF_MARKS = re.compile(r"(?:[^\w\x00-\u02ff]|[\uff9e\uff9f]){32}")
+_MAY_COMBINE = re.compile(r"[^\x00-\u02ff\u2000-\u20cf]")  # a quick test, which Latin text and punctuation fail
 _PLAIN_ASCII = b"\n" + bytes(range(32, 127))
 _SHORT_TEXT_LENGTH = 200
 
@@ -107,7 +108,7 @@ def normalize_unicode(form: Literal["NFC", "NFKC"], text: str) -> str:
 
     `unicodedata.normalize` sorts each run of combining marks in quadratic time, so long runs are split into pieces.
     """
-    if len(text) <= _SHORT_TEXT_LENGTH or text.isascii():
+    if len(text) <= _SHORT_TEXT_LENGTH or text.isascii() or not _MAY_COMBINE.search(text):
         return unicodedata.normalize(form, text)
     cuts = [0, *(run.end() for run in _RUN_OF_MARKS.finditer(text)), len(text)]
     return "".join(unicodedata.normalize(form, text[start:end]) for start, end in pairwise(cuts))

@@ -36,10 +36,10 @@ _LANDMARK_ROLES = {
 
 
 def _selector_for(tags: str, names: str) -> str:
-    """Select these tags, and the containers that are landmarks or have one of the names. Testing tags first is fast."""
-    tests = [f"[role={role}]" for role in _LANDMARK_ROLES]
-    tests += [f"[{attribute}*={name} i]" for name in names.split() for attribute in ("class", "id")]
-    return f"{tags},:is(div,section,ul,ol,td):is(.fixed,{','.join(tests)})"
+    """Select these tags, and the containers that are landmarks or have one of the names. Quick tests come first."""
+    roles = ",".join(f"[role={role}]" for role in _LANDMARK_ROLES)
+    classes, ids = (",".join(f"[{key}*={name} i]" for name in names.split()) for key in ("class", "id"))
+    return f"{tags},:is(div,section,ul,ol,td):is([role]:is({roles}),[class]:is(.fixed,{classes}),[id]:is({ids}))"
 
 
 # The elements that are examined in the main element, and elsewhere.
