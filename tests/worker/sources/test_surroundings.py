@@ -14,7 +14,12 @@ def links(*names):
     return "<ul>" + "".join(f"<li><a href=/x>{name}</a>" for name in names) + "</ul>"
 
 
+def tiles(*names):
+    return "".join(f"<div><a href=/x><img></a><p>{name}<p>€19</div>" for name in names)
+
+
 SURROUNDINGS = {
+    "suggested products": f"<main>{TEXT}<p>€49<section class=up-sells>{tiles('Cap', 'WORD')}</section></main>",
     "nav": f"<nav>{links('Boots', 'WORD')}</nav>{TEXT}",
     "header": f"<header><p>Free delivery on WORD</p></header>{TEXT}",
     "header with a logo": f"<header><h1><a href=/>Fernhill</a></h1><p>Since WORD</p></header>{TEXT}",
@@ -41,6 +46,8 @@ SURROUNDINGS = {
     "translation pop-up": f"<p>{TEXT[16:]}<p>Thanks<div id=goog-gt-tt><h1>Original text</h1>WORD</div>",
 }
 CONTENT = {
+    "a list of recommended products": f"<p>Cart: €0{TEXT}<div class=recommended>{tiles('Cap', 'WORD')}</div>",
+    "a recommended plan": f"{TEXT}<p>Basic €5<div class='plan recommended'>€9 or €90 WORD {links('A', 'B')}</div>",
     "figures marked as a menu": f"{TEXT}<nav>{'<p>Johnson County 116' * 8}<p>WORD 5</nav>",
     "a newsletter's archive": f"<main>{TEXT}<div class=newsletter>{links('Spring', 'WORD')}</div></main>",
     "content below a cookie bar": f"<h1>Fair</h1><div>We use cookies<p>Accept<p>{'Free entry. ' * 90}<p>WORD</div>",

@@ -43,7 +43,10 @@ def _selector_for(tags: str, names: str) -> str:
 
 
 # The elements that are examined in the main element, and elsewhere.
-_INNER_NAMES = "sidebar breadcrumb related share social cookie consent gdpr onetrust advert promo newsletter"
+_INNER_NAMES = (
+    "sidebar breadcrumb related recommend similar sell share social"
+    " cookie consent gdpr onetrust advert promo newsletter"
+)
 _INNER_SELECTOR = _selector_for(f"nav,aside,dialog,{WIDGET_SELECTOR}", _INNER_NAMES)
 _OUTER_SELECTOR = _selector_for(
     f"nav,aside,dialog,header,footer,body>div,{WIDGET_SELECTOR}",
@@ -60,6 +63,7 @@ _ADVERT = re.compile(r"(?<!\S)advertisement(?!\S)|(?<![a-z])(?:promo[-_]?(?:bar|
 _BANNER = re.compile(r"banner|promo|top[-_]?bar|newsletter|(?<![a-z])ads?(?![a-z])", re.I)
 _MENU = re.compile(r"(?<![a-z])nav|nav(?![a-z])|navi|menu|footer|sidebar|widget-area", re.I)
 _TEASERS = re.compile(r"(?<![a-z])(?:related|sidebar)", re.I)
+_SUGGESTIONS = re.compile(r"(?<!un)related|recommend|similar|(?:up|cross)[-_]?sell", re.I)
 _SHORTCUTS = re.compile(r"breadcrumb|(?<![a-z])(?:share|social)(?:[-_]*(?:links|icons|buttons|bar|media))?(?!\S)", re.I)
 _MODIFIER = re.compile(r"(?<!\S)(?:has|with|no)[-_]\S*")  # “has-sidebar” is on the content
 _WARNING_SELECTOR = "[role=alert],[role=status],[class*=alert],[class*=emergency],[class*=status]"
@@ -139,8 +143,8 @@ class _Layout:
         return bool(self.title) and _link_share(self._main or self._root) < 0.5
 
     @cached_property
-    def _length(self) -> int:
-        return len((self._main or self._root).text(strip=True))
+    def _text(self) -> str:
+        return (self._main or self._root).text(strip=True)
 
     def _candidates(self) -> Iterator[LexborNode]:
         for part in self._top_level_parts.values() or [self._root]:
@@ -155,6 +159,8 @@ class _Layout:
         is_in_content = bool(self._content_around(node))
         if is_popup(node, names, is_dialog=kind == "dialog", is_in_content=is_in_content):
             return True
+        if _SUGGESTIONS.search(names) and self._shows_other_products(node):
+            return True
         if is_in_content:
             return self._is_beside_text(node, kind, names)
         if kind == "nav":  # some dashboards mark their lists of figures as one
@@ -162,6 +168,13 @@ class _Layout:
         if (self.title or self._main) and is_unnamed_consent_dialog(node):
             return True
         return self._is_part_of_site(node, kind, names) and not _has_warning(node)
+
+    def _shows_other_products(self, node: LexborNode) -> bool:
+        """Return whether an element has several linked pictures with prices, and follows the page's own price."""
+        if self.title is None or len(node.css("a img")) < 2 or len(_PRICE.findall(text := node.text(strip=True))) < 2:
+            return False
+        own_price = _PRICE.search(self._text, max(self._text.find(self.title.text(strip=True)), 0))
+        return own_price is not None and self._text.find(text[:200]) > own_price.start()
 
     def _is_beside_text(self, node: LexborNode, kind: str | None, names: str) -> bool:
         """Return whether an element within the content is an advert, or links that only lead away from it."""
@@ -174,7 +187,9 @@ class _Layout:
         if is_teasers:
             return self._is_prose or (kind == "aside" and length < _MAX_BANNER_LENGTH)
         return (
-            "list-group" not in names and length < self._length / 2 and (kind == "nav" or length < _MAX_BANNER_LENGTH)
+            "list-group" not in names
+            and length < len(self._text) / 2
+            and (kind == "nav" or length < _MAX_BANNER_LENGTH)
         )
 
     def _is_part_of_site(self, node: LexborNode, kind: str | None, names: str) -> bool:
@@ -202,7 +217,7 @@ class _Layout:
         if not _MENU.search(names):
             return self._is_beside_text(node, kind, names)
         # Without landmarks, a name such as “left-menu” may be that of the whole layout. A restaurant has a menu too.
-        is_minor = has_landmarks or len(node.text(strip=True)) < self._length / 2
+        is_minor = has_landmarks or len(node.text(strip=True)) < len(self._text) / 2
         return is_minor and _is_link_list(node) and len(_PRICE.findall(node.text())) < 3
 
     def _is_top_level(self, node: LexborNode) -> bool:
@@ -213,7 +228,7 @@ class _Layout:
                 return True
             ancestor_length = len(ancestor.text(strip=True))
             if ancestor_length > length:  # without landmarks, it may still wrap the whole page
-                return not self._holds_content and ancestor_length > 0.8 * self._length
+                return not self._holds_content and ancestor_length > 0.8 * len(self._text)
         return True
 
 
