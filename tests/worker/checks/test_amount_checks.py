@@ -193,19 +193,25 @@ def test_after_an_upgrade_only_a_real_drop_is_told(stored, same, higher, lower):
     assert upgraded("when drops", *stored, holds=True).check(lower)
 
 
-@pytest.mark.parametrize(
-    "html",
-    [
-        page("<s>100,00 €</s> 80,00 €", 100, rest="<h2>Bulbs</h2><a href=/bulb class=price>5,00 €</a>"),
-        page("80,00 €", 80, rest="<h2>Other sellers</h2><p>Lampworks: 100,00 €"),
-    ],
-    ids=["former price in the data", "another seller"],
-)
-def test_a_price_that_was_probably_misread_before_an_upgrade_gets_a_notice_and_no_alert(html):
+def test_a_price_that_was_probably_misread_before_an_upgrade_gets_a_notice_and_no_alert():
+    html = page("<s>100,00 €</s> 80,00 €", 100, rest="<h2>Bulbs</h2><a href=/bulb class=price>5,00 €</a>")
     watch = upgraded("when drops", "100", "100,00 €", holds=True)
     assert watch.check(html) == []
     assert "now reads 80,00 € in place of 100,00 €" in watch.result.remark
     assert watch.check(html.replace("80", "70")) == [("80,00 €", "70,00 €")]
+
+
+@pytest.mark.parametrize(
+    "html",
+    [
+        page("80,00 €", 80, rest="<p>Free shipping over 100,00 €"),
+        page("80,00 €", rest="<div class=related><p class=price>100,00 €</div>"),
+        page("<s>100,00 €</s> 80,00 €", 100, rest="<div class=related><p class=price>5,00 €</div>"),
+    ],
+    ids=range(3),
+)
+def test_a_drop_at_an_upgrade_is_told_although_the_old_price_is_still_on_the_page(html):
+    assert upgraded("when drops", "100", "100,00 €", holds=True).check(html) == [("100,00 €", "80,00 €")]
 
 
 def test_a_limit_that_the_corrected_amount_already_met_gets_a_notice_and_no_alert():

@@ -377,6 +377,10 @@ BUY = "<button>Add to cart</button>"
         "<li class=price><span class=price-old-live>40.00€</span><li class=price-tax>Brez DDV: <span>32.79€</span>",
         f"{json_ld(product(offer('40')))}{PROSE}<p>ab 9 €",
         "<div><button>-</button> <button>+</button> <span class=price>40,00 €</span></div>",
+        "<p>40,00 €<div><span>Shipping</span> <span class=price>4,90 €</span> <button>Details</button></div>",
+        f"{json_ld(product(offer('40')))}<p>40,00 €<p>Matching shade <span class=offer-price>19,00 €</span></p>{BUY}",
+        f"{json_ld(product(offer('40')))}<p class=regular-price>40,00 €<p>Spare bulb<p class=special-price>2,00 €",
+        f"{json_ld(product(offer('40')))}{PROSE}<p>Matching shade: 29 €",
         "<p class=price-and-saving><span class=price>40,00 €</span>",
         "<p class=price>40,00 €<p><span class='price bnpl-badge'>10,00 €</span> × 4",
         "<p class=price-standard>499,00 €<p class=price-sales>40,00 €",
@@ -384,7 +388,7 @@ BUY = "<button>Add to cart</button>"
         f"{json_ld(product(offer('1')))}<p class=price>40,00 €</p><select><option>Sample - 1,00 €</select>{BUY}",
         f"{json_ld(product(offer('40', priceCurrency='RUR')))}<p>68 ₽<p>40 ₽",
     ],
-    ids=range(10),
+    ids=range(14),
 )
 def test_a_lower_or_higher_amount_nearby_is_not_the_price(html):
     assert read_price(html).amount.number == 40

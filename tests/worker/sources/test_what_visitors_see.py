@@ -29,6 +29,7 @@ def stored_lines(html):
         "<style>@import 'a.css';@media print{.out{display:block}}.out{display:none}</style>",
         "<style media=screen>@layer base{.in-stock>p{display:none}}</style>",
         "<style>.out{display:none}.out::before,.out:after{display:block}</style>",
+        "<style>:where(img,svg),:root,:host,.in-stock :is(img){display:block}.out{display:none}</style>",
         "<style>p >> b{display:none}.out{display:none}</style>",
     ],
 )
@@ -53,7 +54,7 @@ def test_a_notice_that_the_page_style_hides_is_not_read(style):
         "<style>.fade-in{visibility:hidden}</style><h1>Lamp</h1><p class=fade-in>Sold out",
         f"<style>.more{{display:none}}</style><h1>Lamp</h1><div class=more><p>{TEXT * 5}<p>Sold out",
         "<style>#l li{display:none}#l li:nth-child(-n+3){display:list-item}</style><ul id=l><li>Sold out</ul>",
-        f"<style>.out{{display:none}}:is(.in-stock,.x):has(p) > .out{{display:block}}</style>{NOTICE}",
+        f"<style>.out{{display:none}}.in-stock:has(p) > :not(:empty){{display:block}}</style>{NOTICE}",
         f"<style>.out{{display:none}}.in-stock > *{{display:block}}</style>{NOTICE}",
     ],
     ids=range(16),
@@ -108,8 +109,8 @@ def test_notices_and_popups_stay_hidden(html):
 
 
 def test_a_page_that_is_hidden_until_it_has_loaded_is_read():
-    page = f"<title>Privacy | Acme</title><p>Menu<div {{}} style='display:none'><h1>{{}}</h1><p>{TEXT * 4}</div>".format
-    assert page_lines(page("", "Privacy")) == ["Menu", "Privacy", TEXT * 4]
+    page = f"<title>Privacy | Acme</title><p>Menu<div {{}} hidden><h1>{{}}</h1><p>{TEXT * 20}</div>".format
+    assert page_lines(page("", "Privacy")) == ["Menu", "Privacy", TEXT * 20]
     assert page_lines(page("", "Thank you")) == ["Menu"]
     assert page_lines(page("class=modal", "Privacy")) == ["Menu"]
     assert page_lines(page("", "Privacy") + "<h1>Moved</h1>") == ["Menu", "Moved"]
@@ -120,10 +121,13 @@ def test_a_page_that_is_hidden_until_it_has_loaded_is_read():
     [
         ("<svg><svg><text>368</text></svg></svg>", "Cases 368"),
         ("<svg><text>build</text><text>ok</text><text>ok</text></svg>", "Cases build ok"),
+        ("<svg><text>1<tspan>.5</tspan></text></svg>", "Cases 1.5"),
+        ("<svg><defs><text>368</text></defs></svg><svg aria-hidden=true><text>i</text></svg>", "Cases"),
+        ("<form><svg><text>x7Kp</text></svg></form>", "Cases"),
         ("<svg><g style='display:none'><text>368</text></g></svg>", "Cases"),
         (f"<svg>{'<text>3 May</text>' * 5}</svg>", "Cases"),
     ],
-    ids=["gauge", "badge", "hidden", "chart"],
+    ids=["gauge", "badge", "spans", "not drawn", "captcha", "hidden", "chart"],
 )
 def test_the_text_of_a_simple_drawing_is_read(drawing, expected):
     assert page_lines(f"<p>Cases {drawing}") == [expected]
@@ -148,7 +152,9 @@ def test_a_masked_email_address_is_decoded():
         ("<button disabled=''>Book</button>", "Lift Book [disabled]"),
         ("<a aria-disabled=true>Book</a>", "Lift Book [disabled]"),
         ("<button disabled><div>Book</div></button>", "Lift\nBook [disabled]"),
-        ("<button disabled></button><button disabled aria-label=Next></button><img alt='Close icon'>", "Lift"),
+        ("<button disabled>Book<div hidden>Full</div></button>", "Lift Book [disabled]"),
+        ("<button disabled><i class=cart></i></button>", "Lift [disabled]"),
+        ("<button disabled aria-label=Next></button><img alt='Close icon'>", "Lift"),
         ("<input type=checkbox checked>", "Lift [checked]"),
         ("<img alt=IMG_01.jpg><img alt=''><img alt=Closed hidden><svg aria-hidden=true><title>x</title></svg>", "Lift"),
         ("<span title='99.9% on 3 March'></span>", "Lift"),

@@ -4,13 +4,12 @@ These are the label of an icon, a disabled button, a ticked box, and the file be
 """
 
 import re
-from itertools import islice
 from urllib.parse import unquote
 
 from selectolax.lexbor import LexborNode
 
-from worker.sources.page.nodes import has_text, select_once
-from worker.sources.page.visible_text import absolute_url
+from worker.sources.page.nodes import select_once
+from worker.sources.page.visible_text import absolute_url, is_hidden
 
 _MAX_LABEL_LENGTH = 60  # a longer text describes a picture, and does not stand for a word
 
@@ -45,10 +44,8 @@ def insert_state_notes(root: LexborNode) -> None:
         if note := _control_state(node, attributes) or _icon_note(node, attributes):
             if node.tag in ("img", "svg", "input"):
                 node.insert_after(f" {note} ")
-            elif texts := [text for text in islice(node.traverse(include_text=True), 50) if has_text(text)]:
-                texts[-1].insert_after(f" {note} ")  # after a block, it would be a line of its own
             else:
-                node.insert_child(f" {note} ")
+                _last_block(node).insert_child(f" {note} ")
 
 
 def insert_file_names(root: LexborNode) -> None:
@@ -86,6 +83,16 @@ def text_for_equality(text: str) -> str:
     return written_text(text) or text_for_phrases(text).strip()
 
 
+def _last_block(node: LexborNode) -> LexborNode:
+    """Return the innermost <div> that an element ends with, or else itself. After it, a note would start a new line."""
+    for _ in range(5):
+        last = node.last_child
+        if last is None or last.tag != "div" or is_hidden("div", last.attributes):
+            break
+        node = last
+    return node
+
+
 def _control_state(node: LexborNode, attributes: dict[str, str | None]) -> str:
     if "checked" in attributes and attributes.get("type") == "checkbox":
         return "[checked]"
@@ -94,11 +101,8 @@ def _control_state(node: LexborNode, attributes: dict[str, str | None]) -> str:
         or attributes.get("aria-disabled") == "true"
         or (node.tag in ("a", "button") and bool(_DISABLED_CLASS.search(attributes.get("class") or "")))
     )
-    if not is_disabled or attributes.get("type") == "hidden":
-        return ""
-    label = attributes.get("aria-label") or attributes.get("title") or ""
-    is_arrow = node.tag in ("a", "button") and not node.text(strip=True) and not node.css_first("img[alt]")
-    return "" if is_arrow and (not label or _CONTROL_LABEL.match(label)) else "[disabled]"
+    is_arrow = _CONTROL_LABEL.match(attributes.get("aria-label") or "") and not node.text(strip=True)
+    return "[disabled]" if is_disabled and attributes.get("type") != "hidden" and not is_arrow else ""
 
 
 def _icon_note(node: LexborNode, attributes: dict[str, str | None]) -> str:
@@ -110,7 +114,9 @@ def _icon_note(node: LexborNode, attributes: dict[str, str | None]) -> str:
     elif node.first_child is not None and (node.css_first("img,svg") or node.text(strip=True)):
         return ""
     label = " ".join(label.split()) or _name_of_lone_icon(node, attributes)
-    if not label or len(label) > _MAX_LABEL_LENGTH or _PICTURE_FILE.search(label) or _CONTROL_LABEL.match(label):
+    if not label or len(label) > _MAX_LABEL_LENGTH or _PICTURE_FILE.search(label):
+        return ""
+    if _CONTROL_LABEL.match(label) and not (node.parent and node.parent.tag == "td"):
         return ""
     # The bars of a chart have tooltips with dates and numbers, which move on every day.
     if node.tag != "img" and any(map(str.isdigit, label)):

@@ -16,7 +16,7 @@ from worker.sources.page.nodes import ancestor_finder, select_once, self_and_anc
 from worker.sources.page.visible_text import is_hidden
 
 _MIN_FALLBACK_LENGTH = 40  # characters; a shorter <noscript> is a hint or a tracking pixel
-_MIN_PAGE_LENGTH = 200  # characters; a shorter hidden text is a message, such as “Thank you”
+_MIN_PAGE_LENGTH = 1_000  # characters; a shorter hidden text is a message, such as “Thank you”
 _MAX_DRAWN_TEXTS = 4  # a drawing with more is a chart, whose axes move on every day
 _MAX_WRAPPERS = 3  # elements between a panel and its hidden body
 
@@ -74,7 +74,7 @@ def _find_hidden_page(root: LexborNode, hidden: list[LexborNode], title: str) ->
     for heading, nodes in zip(headings, covers, strict=True) if all(covers) else ():
         text = fold_text(heading.text()[:300])
         if text and text in fold_text(title) and len(nodes[-1].text(strip=True)) > _MIN_PAGE_LENGTH:
-            return [] if any(map(_is_popup, nodes)) else nodes
+            return [] if any(map(_is_menu_or_dialog, nodes)) else nodes
     return []
 
 
@@ -97,7 +97,7 @@ def _insert_markup(place: LexborNode, markup: str) -> None:
 def _insert_drawn_texts(texts: list[LexborNode], hidden: list[LexborNode]) -> None:
     """Repeat the <text> elements of each simple drawing after it, once each: a badge draws its words twice."""
     hidden_ids = {node.mem_id for node in hidden}
-    hidden_around = ancestor_finder(lambda node: node.mem_id in hidden_ids)
+    hidden_around = ancestor_finder(lambda node: node.mem_id in hidden_ids or _is_undrawn_or_decorative(node))
     drawing_around = ancestor_finder(lambda node: node.tag == "svg")
     drawings = {}
     words = defaultdict(list)
@@ -105,10 +105,16 @@ def _insert_drawn_texts(texts: list[LexborNode], hidden: list[LexborNode]) -> No
         if not hidden_around(text) and (drawing := drawing_around(text)):
             drawing = drawing_around(drawing) or drawing
             drawings[drawing.mem_id] = drawing
-            words[drawing.mem_id].append(text.text(separator=" "))
+            words[drawing.mem_id].append(text.text(separator=" " if text.css_first("tspan[x]") else ""))
     for id_, drawing in drawings.items():
         if len(words[id_]) <= _MAX_DRAWN_TEXTS:
             drawing.insert_after(f" {' '.join(dict.fromkeys(words[id_]))} ")
+
+
+def _is_undrawn_or_decorative(node: LexborNode) -> bool:
+    """A drawing in a form counts too, because it may be a captcha."""
+    is_decorative = node.tag == "svg" and node.attrs.sget("aria-hidden") == "true"
+    return is_decorative or (node.tag or "").lower() in ("defs", "symbol", "mask", "pattern", "clippath", "form")
 
 
 def _unmask_address(node: LexborNode, code: str) -> None:
@@ -137,7 +143,7 @@ def _opens_popup(toggle: LexborNode) -> bool:
     return attributes.sget("aria-haspopup") not in ("", "false") or bool(_POPUP.search(kind))
 
 
-def _is_popup(node: LexborNode) -> bool:
+def _is_menu_or_dialog(node: LexborNode) -> bool:
     return bool(_POPUP.search(" ".join([node.tag or "", *map(node.attrs.sget, ("role", "id", "class"))])))
 
 
@@ -145,7 +151,7 @@ def _is_folded_panel(node: LexborNode, panel_ids: set[str]) -> bool:
     """Return whether a hidden element is a panel or all of one. A hidden notice within a panel stays hidden."""
     for _ in range(_MAX_WRAPPERS + 1):
         attributes = node.attrs
-        if _is_popup(node):
+        if _is_menu_or_dialog(node):
             return False
         if (
             attributes.sget("id") in panel_ids

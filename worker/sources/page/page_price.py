@@ -21,7 +21,7 @@ _MIN_UNMARKED_SCORE = -0.75  # for an amount without a price class to overrule t
 _CLEAR_SCORE = 1.0  # for an amount to be the price although the stated one is displayed elsewhere
 _PROMINENT_SCORE = 2.5  # for a new amount to be the price although it is not where the last one was
 _MIN_LEAD = 0.75  # over any other amount
-_DATA_BONUS = 2.0  # for agreeing with the structured data
+_DATA_BONUS = 2.0  # for agreeing with the structured data; twice as much for the first amount after the heading
 _REPEAT_BONUS = 0.5  # for being shown again elsewhere
 _NEARBY = 80  # characters between a price and the former price that belongs to it
 
@@ -42,7 +42,7 @@ def choose_price(offer: Offer | None, layout: ProductLayout, view: PageView) -> 
     shown = find_shown_prices(layout, (lambda amount: bool(_as_stated(amount, stated))) if stated else None)
     if withheld := layout.price_on_request(shown[0].position if shown else None):
         raise SourceError(f"the page gives no price (“{withheld}”).", permanent=True)
-    ranked = _rank(_payable(shown, layout), _offers_in(offer))
+    ranked = _rank(_payable(shown, layout), _offers_in(offer), layout)
     if price := _price_that_agrees(offer, ranked, shown, layout):
         return price
     if offer and offer.amount:
@@ -127,7 +127,8 @@ def _overrules_data(ranked: list[ShownPrice], offer: Offer, layout: ProductLayou
 
 def _rival_of(stated: Amount, ranked: list[ShownPrice]) -> Amount | None:
     """Return a shown amount that may be the price, although the evidence is too weak to overrule the data."""
-    likely = (price.amount for price in ranked if price.score > _LOWEST_SCORE and not price.is_doubtful)
+    tags = (price for price in ranked if price.is_marked or price.is_alone)
+    likely = (price.amount for price in tags if price.score > _LOWEST_SCORE and not price.is_doubtful)
     rival = next((amount for amount in likely if is_near(amount.number, stated.number, 2)), None)
     return None if rival and rival.number == stated.number else rival
 
@@ -149,7 +150,8 @@ def _payable(shown: list[ShownPrice], layout: ProductLayout) -> list[ShownPrice]
             return False
         if price.role == "net":
             return _is_with_tax(other, price)
-        lowest = 0 if other.score > price.score + 0.5 else price.amount.number / 10  # unless it is marked as a sale
+        is_adjacent = layout.distance(price.position, other.position) <= 3
+        lowest = 0 if is_adjacent and other.score > price.score + 0.5 else price.amount.number / 10
         is_reduced = lowest < other.amount.number < price.amount.number
         is_variant = other.role == "regular" and abs(other.position - price.position) > 1  # with a label of its own
         return price.role == "regular" and other.role != "net" and not is_variant and is_reduced
@@ -161,14 +163,17 @@ def _is_with_tax(price: ShownPrice, net: ShownPrice) -> bool:
     return 1 < price.amount.number / net.amount.number < Decimal("1.3")
 
 
-def _rank(prices: list[ShownPrice], offers: list[Offer]) -> list[ShownPrice]:
+def _rank(prices: list[ShownPrice], offers: list[Offer], layout: ProductLayout) -> list[ShownPrice]:
     """Return each number once, the most likely first, with its score raised by the evidence that agrees with it."""
     by_number: dict[Decimal, list[ShownPrice]] = {}
     for price in sorted(prices, key=lambda price: -price.score):
         by_number.setdefault(price.amount.number, []).append(price)
+    first = min((price.position for price in prices if price.position >= layout.start), default=None)
     ranked = []
     for best, *repeats in by_number.values():
         bonus = _DATA_BONUS if any(offer.amount and _as_stated(best.amount, offer.amount) for offer in offers) else 0
+        if any(price.position == first for price in (best, *repeats)):
+            bonus *= 2
         if any(abs(repeat.position - best.position) > 4 for repeat in repeats):
             bonus += _REPEAT_BONUS
         ranked.append(replace(best, score=best.score + bonus))

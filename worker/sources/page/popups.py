@@ -8,11 +8,10 @@ import re
 from selectolax.lexbor import LexborNode
 
 from worker.sources.page import phrases
-from worker.sources.page.visible_text import element_lines
 
 # What other sites' scripts add or replace, if they load in time.
 WIDGET_SELECTOR = "a.twitter-timeline,div#goog-gt-tt"
-WIDGET_NAME = re.compile("twitter-timeline|goog-gt-tt")
+WIDGET_NAME = re.compile(r"(?<!\S)(?:twitter-timeline|goog-gt-tt)(?!\S)")
 
 # In characters.
 _MAX_BOX_LENGTH = 800
@@ -21,6 +20,7 @@ _MAX_CONSENT_LENGTH = 20_000  # a consent dialog lists its vendors
 _CONSENT = re.compile(r"cookie|consent|gdpr|onetrust", re.I)
 _CONSENT_NAME = re.compile(r"(?<!\S)(?:\w{1,3}[-_])?(?:cookie|consent|gdpr)", re.I)
 _CONSENT_BANNER = re.compile(r"banner|bar\b|notice|popup|modal|dialog|overlay|sdk", re.I)
+_NEWSLETTER_FORM = re.compile(r"newsletter[-_]*(?:sign-?up|subscri|pop-?up|modal)", re.I)
 
 
 def is_popup(node: LexborNode, names: str, *, is_dialog: bool, is_in_content: bool) -> bool:
@@ -30,16 +30,9 @@ def is_popup(node: LexborNode, names: str, *, is_dialog: bool, is_in_content: bo
             return True
     elif _CONSENT.search(names):
         return _is_named_consent_banner(node, names, is_in_content=is_in_content)
-    return bool(WIDGET_NAME.search(names)) or ("newsletter" in names.lower() and _is_sign_up_form(node))
-
-
-def is_unnamed_consent_dialog(node: LexborNode) -> bool:
-    """Return whether a child of <body> is about consent throughout, and has a button to give it."""
-    if node.parent is None or node.parent.tag != "body":
-        return False
-    text = node.text(strip=True)
-    is_on_topic = len(text) < _MAX_CONSENT_LENGTH and len(_CONSENT.findall(text)) > len(text) / _MAX_BOX_LENGTH
-    return is_on_topic and _has_consent_button(node)
+    if _NEWSLETTER_FORM.search(names):
+        return not is_in_content and _is_sign_up_form(node)
+    return bool(WIDGET_NAME.search(names))
 
 
 def _is_consent_banner(node: LexborNode, *, is_in_content: bool) -> bool:
@@ -57,9 +50,7 @@ def _is_named_consent_banner(node: LexborNode, names: str, *, is_in_content: boo
 
 
 def _has_consent_button(node: LexborNode) -> bool:
-    if len(node.css("button,input")) > 2:
-        return True
-    return any(len(line) < 40 and phrases.CONSENT_BUTTON.match(line) for line in element_lines(node))
+    return any(phrases.CONSENT_BUTTON.search(control.text()[:40]) for control in node.css("a,button")[:50])
 
 
 def _is_sign_up_form(node: LexborNode) -> bool:

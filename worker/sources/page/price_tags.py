@@ -31,7 +31,7 @@ _FORMER_PRICE_CLASS = re.compile(
 # These mark a former price only next to another price.
 _REGULAR_PRICE_CLASS = re.compile(r"\b(?:regular|list|original|normal|retail|standard)\b")
 _OTHER_AMOUNT_CLASS = re.compile(
-    r"\b(?<!price and )(?:unit|ppu|grundpreis|savings?|saved?|shipping|instal+ments?|financing|bnpl)\b"
+    r"\b(?:unit|ppu|grundpreis|(?<!price and )savings?|saved?|shipping|instal+ments?|financing|bnpl)\b"
 )
 _NET_PRICE_CLASS = re.compile(r"\b(?:netto|(?:excl?|excluding|without) (?:tax|vat)|price (?:net|ht)|net price)\b")
 _MODIFIER_CLASS = re.compile(r"\b(?:has|with|no|not|show|hide|free)[-_]|:")  # “has-old-price”, or Tailwind's “before:…”
@@ -98,6 +98,9 @@ def texts_by_role(node: LexborNode, *, is_explicit: bool = False) -> dict[Role, 
     copy = node.clone()
     if copy.tag != "html":
         strip_hidden(copy)
+    for button in copy.css("button"):
+        if button.text(strip=True) == "+":  # it raises the quantity, and marks no surcharge
+            button.decompose(recursive=False)
     for inner_role, inner in list(_descendants_with_role(copy)):
         texts.setdefault(inner_role if role in ("plain", "regular") else role, []).append(_price_text(inner))
         inner.replace_with(" ")

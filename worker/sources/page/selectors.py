@@ -54,7 +54,7 @@ SelectedPart = LexborNode | SelectedText
 def select_parts(select: str, root: LexborNode) -> list[SelectedPart]:
     """Apply a selector. Call this before `strip_hidden`: a selector may name a <meta>, and counts hidden elements."""
     try:
-        matches = _evaluate_xpath(select, root) if _is_xpath(select) else list(select_once(root, select))
+        matches = _evaluate_xpath(select, root) if _is_xpath(select) else select_once(root, select)
     except SelectolaxError:
         raise SourceError(f"“{select}” is not a valid CSS selector or XPath expression.", permanent=True) from None
     return [_element_value(part) or part if isinstance(part, LexborNode) else part for part in matches]

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
 from math import inf, log2
 
 from selectolax.lexbor import LexborNode
@@ -43,6 +42,7 @@ class ShownPrice:
     position: int
     score: float
     is_marked: bool  # a class or id says “price”
+    is_alone: bool  # its line has at most a word beside it
     is_used: bool  # or refurbished
     is_doubtful: bool  # it is not the price unless the structured data says so
 
@@ -91,6 +91,7 @@ def _score_tag(layout: ProductLayout, position: int, tag: LexborNode) -> Iterato
                 position,
                 score=_score_position(layout, position) + _score_form(amount, role, line, classes),
                 is_marked=is_marked,
+                is_alone=len(line) <= len(amount.written) + 8,
                 is_used=is_used or bool(_USED.search(line)),
                 is_doubtful=ends_range or _is_doubtful(layout, position, is_marked),
             )
@@ -142,8 +143,7 @@ def _tag_around(layout: ProductLayout, position: int) -> LexborNode:
         is_incomplete = tag.is_text_node or (is_split and tag.text().strip() == layout.texts[position])
         if len(text) > (_MAX_SENTENCE_LENGTH if is_incomplete else _MAX_TAG_LENGTH):
             break
-        has_button = any(child.tag == "button" for child in islice(parent.traverse(), 1, 30))  # its “+” is no label
-        if (count_currencies(text) > 1 or has_button) and not is_incomplete:
+        if count_currencies(text) > 1 and not is_incomplete:
             break
         tag = parent
     return tag

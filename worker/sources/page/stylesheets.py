@@ -22,10 +22,13 @@ _DECLARATION = re.compile(r"(?<![\w-])(display|visibility)\s*:\s*([\w-]+)\s*(!\s
 _ALWAYS_ON_SCREEN = re.compile(r"@layer\b.*|@media(?: (?:only )?(?:screen|all)(?: ?, ?[a-z]+)*)?")
 _PRINT_ONLY = re.compile(r"@media (?:only )?print")
 # Without pseudo-elements, and without `~`, which takes quadratic time to match.
-_PLAIN_SELECTOR = re.compile(r"(?:[\w.#>+* -]|\\.|\[[^][]*]|:not\([\w.#-]+\))+")
-# A rule that shows an element is widened: its pseudo-classes, such as `:checked` or `:nth-child(2)`, are taken to hold.
-_PSEUDO_CLASS = re.compile(r"(?<![:\\]):(?!before|after|not\([\w.#-]+\))[\w-]+(?:\((?:[^()]++|\([^()]*+\))*+\))?")
-_ALWAYS_TRUE = ":not(#_)"
+_PLAIN_SELECTOR = re.compile(r"(?:[\w.#>+ -]|\\.|\[[^][]*]|:not\([\w.#-]+\))+")
+# A rule that shows an element is widened: tests of its position or state, such as `:nth-child(2)`, are taken to hold.
+_PSEUDO_CLASS = re.compile(
+    r"(?:(?<=[\w\])>])|(?<=> )):(?:(?:nth|first|last|only)-[\w-]+|checked|hover|focus[\w-]*|target|has|not(?=\(:))"
+    r"(?:\((?:[^()]++|\([^()]*+\))*+\))?|(?:(?<=>)|(?<=> ))\*"
+)
+_ALWAYS_TRUE = ":not(._)"
 _SIBLING = re.compile("~(?!=)")
 _NAME = re.compile(r"(?<!\\)[.#]((?:[\w-]|\\.)+)")
 _NEGATION = re.compile(r":not\([^)]*\)")
@@ -97,7 +100,7 @@ def _read_rules(css: str, classes: set[str]) -> Iterator[_Rule]:
 
 
 def _usable_selectors(selectors: str, classes: set[str], *, hides: bool) -> Iterator[str]:
-    if not hides and ":" in selectors:
+    if not hides and (":" in selectors or "*" in selectors):
         selectors = _PSEUDO_CLASS.sub(_ALWAYS_TRUE, selectors)
     for selector in selectors.split(","):
         if classes.issuperset(_required_names(selector, _CLASS)):

@@ -12,10 +12,9 @@ from itertools import islice
 
 from selectolax.lexbor import LexborNode
 
-from worker.sources.page import phrases
 from worker.sources.page.annotations import has_file_note
 from worker.sources.page.nodes import ancestor_finder, select_once, self_and_ancestors
-from worker.sources.page.popups import WIDGET_NAME, WIDGET_SELECTOR, is_popup, is_unnamed_consent_dialog
+from worker.sources.page.popups import WIDGET_NAME, WIDGET_SELECTOR, is_popup
 from worker.sources.page.visible_text import html_to_lines
 
 _MAX_CANDIDATES = 300
@@ -43,14 +42,12 @@ def _selector_for(tags: str, names: str) -> str:
 
 
 # The elements that are examined in the main element, and elsewhere.
-_INNER_NAMES = (
-    "sidebar breadcrumb related recommend similar sell share social"
-    " cookie consent gdpr onetrust advert promo newsletter"
-)
+_INNER_NAMES = "sidebar breadcrumb related recommend similar sell share social cookie consent gdpr onetrust"
+_INNER_NAMES += " advert promo"
 _INNER_SELECTOR = _selector_for(f"nav,aside,dialog,{WIDGET_SELECTOR}", _INNER_NAMES)
 _OUTER_SELECTOR = _selector_for(
-    f"nav,aside,dialog,header,footer,body>div,{WIDGET_SELECTOR}",
-    f"{_INNER_NAMES} nav menu header footer announcement widget-area",
+    f"nav,aside,dialog,header,footer,{WIDGET_SELECTOR}",
+    f"{_INNER_NAMES} nav menu header footer announcement widget-area newsletter",
 )
 _CONTAINER_TAGS = {"div", "section", "ul", "ol", "td", "p", "form", "center", "menu", "table"}
 _CONTROL_SELECTOR = "a,button,select,[role=link],[role=button],[role=menuitem],[role=tab]"
@@ -165,8 +162,6 @@ class _Layout:
             return self._is_beside_text(node, kind, names)
         if kind == "nav":  # some dashboards mark their lists of figures as one
             return bool(node.css_first(_CONTROL_SELECTOR)) or len(node.text(strip=True)) < _MAX_LINKLESS_MENU_LENGTH
-        if (self.title or self._main) and is_unnamed_consent_dialog(node):
-            return True
         return self._is_part_of_site(node, kind, names) and not _has_warning(node)
 
     def _shows_other_products(self, node: LexborNode) -> bool:
@@ -251,8 +246,6 @@ def _names_of(node: LexborNode) -> str:
 def _may_be_title(heading: LexborNode) -> bool:
     """Return False for a heading of a menu or pop-up, and for the site's name, which links to the home page."""
     if any(node.tag == "nav" or WIDGET_NAME.search(node.attrs.sget("id")) for node in self_and_ancestors(heading)):
-        return False
-    if phrases.CONSENT_HEADING.fullmatch(heading.text().strip()[:100]):
         return False
     link = heading.css_first("a[href]") or heading.parent
     href = link.attrs.sget("href") if link is not None and link.tag == "a" else None
