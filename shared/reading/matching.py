@@ -32,7 +32,8 @@ _LETTER = f"(?:[^\\W_{_UNSPACED_SCRIPTS}]|[{_MARKS}])"
 
 _COMMON_LETTER = r"[a-zà-öø-žа-я\d]"  # compiles much faster than `_LETTER`
 _MAX_STAR_LENGTH = 80  # characters that a star in a part rule stands for
-_VALUE = rf"{_LETTER}+(?:[-.,:/'’_]{_LETTER}+)*"  # one word or number
+_SPACED_NUMBER = r"\d{1,3}(?:[^\S\n]\d{3})+(?:[.,]\d+)?\b"  # “1 204”
+_VALUE = rf"(?:{_SPACED_NUMBER}|{_LETTER}+(?:[-.,:/'’_]{_LETTER}+)*)"  # one word or number
 _VALUE_AT_START = re.compile(rf"[-+#$€£]?{_VALUE}%?")
 _VALUE_AT_END = re.compile(rf"(?<!{_LETTER}){_VALUE}[%+]?$")
 _PUNCTUATION_PATTERNS = {"'": "['‘’‚]", '"': '["“”„]', "-": "[-‐‑–—−]", " ": r"[^\S\n]{1,9}"}

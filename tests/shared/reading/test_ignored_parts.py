@@ -20,6 +20,8 @@ from shared.reading.matching import ignore_rule_for_item, ignore_rule_for_line, 
         ("* by Ann", "Closed 5 minutes ago by Ann", "Closed"),
         ("editor's pick", "Lamp Editor’s pick", "Lamp"),
         ("閲覧*回", "価格100円閲覧123回在庫あり", "価格100円 在庫あり"),
+        ("* visiteurs", "Ouvert, 1\u202f204 visiteurs", "Ouvert,"),
+        ("Visiteurs : *", "Visiteurs : 12 204 Salle 2", "Salle 2"),
         ("(* left)", "Lamp (3 left) 12 €", "Lamp 12 €"),
     ],
 )

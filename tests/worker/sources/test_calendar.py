@@ -257,3 +257,7 @@ def test_a_filter_follows_an_event_that_loses_the_matching_word():
 def test_new_only_reports_another_event_in_the_same_slot():
     old, new = (f"UID:{topic}|DTSTART:20270420T200000Z|SUMMARY:Talk: {topic}" for topic in ("Rust", "Go"))
     assert [title for title, *_ in changes([FREEZE, old], [FREEZE, new], new_only=True)] == ["Talk: Go"]
+
+
+def test_spaces_at_the_ends_of_lines_are_no_change():
+    assert changes([FREEZE], [FREEZE.replace("|", " |")]) == []

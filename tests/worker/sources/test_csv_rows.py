@@ -171,3 +171,22 @@ def test_a_spreadsheet_may_write_true_in_capitals():
 def test_new_only_reports_a_row_of_words_that_replaces_the_first():
     changes = changes_after("Ann,Paris\nBob,Rome\n", "Cy,Oslo\nBob,Rome\n", new_only=True)
     assert changes == [("", "", "Column 1: Cy, Column 2: Oslo")]
+
+
+@pytest.mark.parametrize("new", ["04.03.2027", "3/4/27", "03/04/2027", "2027/3/4", "2027-3-4", "4 March 2027"])
+def test_a_date_that_is_written_another_way_is_no_change(new):
+    table = "Item,Due\nLamp,{}\nDesk,none".format
+    assert compare_versions(table("2027-03-04"), table(new)).changes == []
+
+
+def test_rows_that_are_named_by_their_date_survive_a_new_date_format():
+    old, new = "Day,Level\n2027-03-04,5\n2027-03-05,5", "Day,Level\n3/4/27,5\n3/5/27,5"
+    assert compare_versions(old, new).changes == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("1/12/2027", "12/1/2027"), ("2027-03-04", "5.3.2027"), ("2027-03-04", "2027-03-04 10:00"), ("1.02.3", "1.2.4")],
+)
+def test_another_date_is_a_change(old, new):
+    assert len(compare_versions(*(f"Item,Due\nLamp,{day}\nDesk,none" for day in (old, new))).changes) == 1

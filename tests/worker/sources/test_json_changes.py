@@ -420,3 +420,13 @@ def test_a_document_of_only_a_time_loses_no_change_in_an_upgrade():
     source, spec = JsonSource(), Spec(source=URL)
     stored, result = source.read(old, spec).items, source.read(new, spec)
     assert len(source.compare_after_upgrade(stored, result, spec, History(reader_version=0), new).changes) == 1
+
+
+def test_accents_that_are_encoded_another_way_are_no_change():
+    assert changes({"name": "Crème"}, {"name": "Cre\u0300me"}) == []
+    assert len(changes({"name": "Crème"}, {"name": "Cre\u0301me"})) == 1
+
+
+def test_a_timestamp_that_moves_further_than_the_clock_is_a_change():
+    old, new = ({"flight": "AF12", "timestamp": f"2020-02-01T{hour}:00:00Z"} for hour in (18, 13))
+    assert len(changes(old, new)) == 1

@@ -30,6 +30,7 @@ def stored_lines(html):
         "<style media=screen>@layer base{.in-stock>p{display:none}}</style>",
         "<style>.out{display:none}.out::before,.out:after{display:block}</style>",
         "<style>:where(img,svg),:root,:host,.in-stock :is(img){display:block}.out{display:none}</style>",
+        "<style>.out{DISPLAY: None}</style>",
         "<style>p >> b{display:none}.out{display:none}</style>",
     ],
 )
@@ -154,7 +155,7 @@ def test_a_masked_email_address_is_decoded():
         ("<button disabled><div>Book</div></button>", "Lift\nBook [disabled]"),
         ("<button disabled>Book<div hidden>Full</div></button>", "Lift Book [disabled]"),
         ("<button disabled><i class=cart></i></button>", "Lift [disabled]"),
-        ("<button disabled aria-label=Next></button><img alt='Close icon'>", "Lift"),
+        ("<img alt='Close icon'>", "Lift"),
         ("<input type=checkbox checked>", "Lift [checked]"),
         ("<img alt=IMG_01.jpg><img alt=''><img alt=Closed hidden><svg aria-hidden=true><title>x</title></svg>", "Lift"),
         ("<span title='99.9% on 3 March'></span>", "Lift"),
@@ -203,6 +204,8 @@ def test_a_frame_that_may_hold_content_is_named(frame, expected):
 def test_a_page_that_is_only_a_frame_fails_with_its_address():
     with pytest.raises(SourceError, match=r"in a frame\. Watch https://shop\.example\.com/board instead"):
         read_page("<iframe src=/board></iframe>")
+    with pytest.raises(SourceError, match=r"frames\. Watch https://shop\.example\.com/a or https://shop\S+/b instead"):
+        read_page("<frameset><frame src=/a><frame src=/b></frameset>")
 
 
 UPGRADED_PAGE = (

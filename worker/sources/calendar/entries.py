@@ -33,7 +33,8 @@ def unfolded_text(document: Document) -> str:
             document.url, headers={"content-type": "charset=utf-8"}, body=document_text(document).encode()
         )
     body = document.body.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return document_text(replace(document, body=_FOLD.sub(b"", body)))
+    text = document_text(replace(document, body=_FOLD.sub(b"", body)))
+    return "\n".join(line.rstrip(" \t") for line in text.split("\n")) if " \n" in text or "\t\n" in text else text
 
 
 def calendar_name(text: str) -> str:

@@ -1,15 +1,17 @@
 """Decide whether a difference between two versions of a cell is a change, or only noise."""
 
 import re
+from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
 
+from shared.reading.absolute_times import parse_moments
 from shared.reading.changes import NoiseKind
 from shared.reading.clock import Clock
 from shared.reading.matching import fold_text
 from shared.reading.relative_times import mask_relative_times
 from shared.reading.time_labels import is_plan_label, is_stamp_label
-from shared.reading.times import is_time_noise
+from shared.reading.times import find_times, is_time_noise
 from worker.sources.csv.rows import Row
 
 ID_COLUMN_NAME = re.compile(r"(?:^|[\W_])(?:id|sku|key|code|nr|no|isbn|ean)\.?$|nummer$", re.IGNORECASE)
@@ -28,6 +30,9 @@ _NUMBER = re.compile(
 )
 _THOUSANDS = re.compile(r"-?[$€£¥]?[1-9]\d{0,2},\d{3}")
 _MAX_NUMBER_LENGTH = 40
+_DATE_IN_DIGITS = re.compile(r"(\d{1,4})[-./](\d\d?)[-./](\d{1,4})")
+_LEADING_ZERO = re.compile(r"\b0(?=\d\b)")
+_ANY_DAY = datetime(2000, 7, 1, tzinfo=UTC)  # gives a year to the dates that have none
 
 
 class CellJudge:
@@ -54,6 +59,8 @@ class CellJudge:
         if _may_have_time(old) and is_time_noise(old, new, self._clock, label):
             return "time"
         if old.lower() == new.lower() in ("true", "false"):  # spreadsheets write these in capitals
+            return "formatting"
+        if _is_same_date(old, new) and not _VERSION_COLUMN_NAME.search(column):
             return "formatting"
         if not _is_same_number(old, new):
             return None
@@ -90,6 +97,25 @@ def _is_same_number(old: str, new: str) -> bool:
         cell.replace(",", "") if _THOUSANDS.fullmatch(cell) else _plain_number(cell) for cell in (old, new)
     )
     return before == after
+
+
+def without_date_format(cell: str) -> str:
+    """Return a key that is the same for every way of writing a date in digits, whichever number is the month."""
+    match = _DATE_IN_DIGITS.fullmatch(cell)
+    return str(sorted(int(number) % 100 for number in match.groups())) if match else cell
+
+
+def _is_same_date(old: str, new: str) -> bool:
+    """Return whether a date is only written another way. In one format, 3/4/2027 is not 4/3/2027."""
+    if max(len(old), len(new)) > _MAX_NUMBER_LENGTH or min(len(old), len(new)) < 6:
+        return False
+    formats = [re.sub(r"\d+", "0", re.sub(r"\d{4}", "Y", cell)) for cell in (old, new)]
+    if formats[0] == formats[1]:
+        return bool(_DATE_IN_DIGITS.fullmatch(old)) and _LEADING_ZERO.sub("", old) == _LEADING_ZERO.sub("", new)
+    if any(find_times(cell) != [(0, len(cell), "absolute")] for cell in (old, new)):
+        return False
+    before, after = ({one.at for one in parse_moments(cell, _ANY_DAY) if one.has_date} for cell in (old, new))
+    return not before.isdisjoint(after)
 
 
 def _plain_number(cell: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterator
 from itertools import islice
 
 from shared.reading.times import mask_times
-from worker.sources.csv.cells import ID_COLUMN_NAME, CellJudge, comparable_cell, is_update_column
+from worker.sources.csv.cells import ID_COLUMN_NAME, CellJudge, comparable_cell, is_update_column, without_date_format
 from worker.sources.csv.rows import Row
 
 _MAX_CANDIDATES = 5  # old rows that are tried for each new row
@@ -77,7 +77,7 @@ class RowPairing:
             if cells and (is_snapshot or len(row) == 1):
                 first = next(iter(cells))
                 cells[first] = mask_times(cells[first])
-            return hash(frozenset(cells.items()))
+            return hash(frozenset((name, without_date_format(cell)) for name, cell in cells.items()))
 
         self._pair(loose_hash, self._judge.is_same)
 

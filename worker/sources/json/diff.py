@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from shared.reading.changes import MAX_ITEMS, Change, NoiseKind, as_noise
 from shared.reading.clock import Clock
+from shared.reading.matching import normalize_unicode
 from shared.text import shorten
 from worker.sources.base import MAX_IGNORED_CHANGES
 from worker.sources.collector import ChangeCollector, ChangeKind
@@ -109,6 +110,8 @@ class _ValueDiff:
                     self.compare(old[key], new[key], location.field(key))
         elif isinstance(old, list) and isinstance(new, list):
             self._compare_lists(old, new, location)
+        elif isinstance(old, str) and isinstance(new, str) and _differ_only_in_composition(old, new):
+            return
         elif (before := _format_quickly(old)) != (after := _format_quickly(new)):
             self._add_change("edited", location, before, after, full_text_if_cut(new, after))
         else:
@@ -402,3 +405,8 @@ def is_value_still_present(change: Change, value: JsonValue, path: str) -> bool:
         return isinstance(value, list) and any(contains(element, path) for element in value)
 
     return contains(value, _INDEX.sub("", path))
+
+
+def _differ_only_in_composition(old: str, new: str) -> bool:
+    """Return whether two texts are the same but for how Unicode encodes their accents."""
+    return len(old) != len(new) and normalize_unicode("NFC", old) == normalize_unicode("NFC", new)

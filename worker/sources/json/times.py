@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from shared.reading.clock import Clock
-from shared.reading.time_labels import is_stamp_label
+from shared.reading.time_labels import is_stamp_label, is_vague_label
 from shared.reading.times import TimeSpan, find_times, is_time_noise
 from worker.sources.json.parsing import JsonNumber, JsonValue
 
@@ -28,7 +28,7 @@ def is_time_noise_field(key: str, old: JsonValue, new: JsonValue, clock: Clock |
     shape = _shape(old)
     if not (times := _time_spans(shape)):
         return False
-    if times == [(0, len(old), "absolute")] and is_stamp_key(key) and shape == _shape(new):
+    if times == [(0, len(old), "absolute")] and _is_certain_stamp_key(key) and shape == _shape(new):
         return True
     return is_time_noise(old, new, clock, key)
 
@@ -41,6 +41,11 @@ def has_time(value: JsonValue) -> bool:
 def is_update_stamp(key: str, value: JsonValue) -> bool:
     """Return whether a field says when its record was updated. A “timestamp” may be what identifies a log's entry."""
     return is_stamp_key(key) and "timestamp" not in key.lower() and has_time(value)
+
+
+@lru_cache(maxsize=1024)
+def _is_certain_stamp_key(key: str) -> bool:
+    return is_stamp_label(key) and not is_vague_label(key)
 
 
 def _has_kept_running(old: float, new: float, clock: Clock) -> bool:

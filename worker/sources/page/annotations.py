@@ -26,8 +26,7 @@ _STATE_SELECTOR = (
 )
 _DISABLED_CLASS = re.compile(r"(?<!\S)(?:(?:is|btn|button)[-_]+)?disabled(?!\S)")
 _ICON_FILE = re.compile(r"(?:^|/)([a-z_-]{2,20})\.(?:png|gif|svg)(?:$|\?)", re.I)
-# The controls of pop-ups and sliders, which come and go with them.
-_CONTROL_LABEL = re.compile(r"(?:close|prev|previous|next)(?: (?:button|icon|image|menu|dialog|slide))?$", re.I)
+_CLOSE_ICON = re.compile(r"close(?: (?:button|icon|image|menu|dialog))?", re.I)  # it comes and goes with a pop-up
 _PICTURE_FILE = re.compile(r"\.(?:png|jpe?g|gif|svg|webp|avif)\b|^https?:", re.I)
 
 _FILE_NOTE = re.compile(r" ?\[file: [^\]\n]*]")
@@ -101,8 +100,7 @@ def _control_state(node: LexborNode, attributes: dict[str, str | None]) -> str:
         or attributes.get("aria-disabled") == "true"
         or (node.tag in ("a", "button") and bool(_DISABLED_CLASS.search(attributes.get("class") or "")))
     )
-    is_arrow = _CONTROL_LABEL.match(attributes.get("aria-label") or "") and not node.text(strip=True)
-    return "[disabled]" if is_disabled and attributes.get("type") != "hidden" and not is_arrow else ""
+    return "[disabled]" if is_disabled and attributes.get("type") != "hidden" else ""
 
 
 def _icon_note(node: LexborNode, attributes: dict[str, str | None]) -> str:
@@ -116,7 +114,7 @@ def _icon_note(node: LexborNode, attributes: dict[str, str | None]) -> str:
     label = " ".join(label.split()) or _name_of_lone_icon(node, attributes)
     if not label or len(label) > _MAX_LABEL_LENGTH or _PICTURE_FILE.search(label):
         return ""
-    if _CONTROL_LABEL.match(label) and not (node.parent and node.parent.tag == "td"):
+    if _CLOSE_ICON.fullmatch(label) and not (node.parent and node.parent.tag == "td"):
         return ""
     # The bars of a chart have tooltips with dates and numbers, which move on every day.
     if node.tag != "img" and any(map(str.isdigit, label)):

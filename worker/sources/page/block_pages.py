@@ -64,7 +64,9 @@ def reject_blank_page(view: PageView, frame: str | None) -> None:
         if target != absolute_url("", view.response.url) and "<noscript" not in view.html.lower():
             raise SourceError(f"the page only forwards to {shorten(target, 300)}. Watch that instead.", permanent=True)
     if view.text_length < _TINY_PAGE_LENGTH and view.root.css_first("frameset"):
-        raise SourceError("the page is made of frames. Watch the URL of one frame instead.", permanent=True)
+        frames = (absolute_url(node.attrs.sget("src"), view.response.url) for node in view.root.css("frame[src]")[:3])
+        names = shorten(" or ".join(frames), 300) or "one frame"
+        raise SourceError(f"the page is made of frames. Watch {names} instead.", permanent=True)
     if not _is_blank(view):
         return
     if frame:

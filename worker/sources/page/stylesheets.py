@@ -15,6 +15,7 @@ _MAX_NOTICE_LENGTH = 200  # characters
 _MAX_SELECTORS = 100  # each one takes a pass over the page
 
 _HIDING = re.compile(r"display\s*:\s*none|visibility\s*:\s*(?:hidden|collapse)")
+_CAPITALISED_KEYWORD = re.compile(r"[DVNH](?<![\w.#-].)(?i:isplay|isibility|one|idden)\b")
 _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.S)
 # Skips the rules about other properties. Then matches a rule, the start of an at-rule that holds rules, or its end.
 _RULE = re.compile(r"(?:[^{}]*+\{(?:[^{}dv]++|d(?!isplay)|v(?!isibility))*+\})*+([^{}]*+)(?:\{([^{}]*+)\}|(\{)|\}|\Z)")
@@ -57,6 +58,7 @@ class _Rule(NamedTuple):
 def find_hidden_by_styles(root: LexborNode, styles: list[LexborNode], html: str) -> list[LexborNode]:
     """Return the elements that the <style> elements in `styles` hide. `html` is the page's markup."""
     css = "".join(f"@media {style.attrs.sget('media')}{{{style.text()}}}" for style in styles)
+    css = _CAPITALISED_KEYWORD.sub(lambda keyword: keyword[0].lower(), css)
     if not _HIDING.search(css):
         return []
     classes = set(" ".join(_CLASS_ATTRIBUTE.findall(html)).split())
