@@ -10,8 +10,9 @@ MIN_CONFIDENCE = 0.6
 MAX_ITEMS = 10_000
 
 # Why a difference is not news: it lies outside a page's main content, is a time that only moved with the clock, only
-# changes how something is written, is an old item that a feed now lists, or is the id or duration of the request.
-NoiseKind = Literal["surroundings", "time", "formatting", "old", "request"]
+# changes how something is written, is an old item that a feed now lists, is the id or duration of the request, or is an
+# item that was published again.
+NoiseKind = Literal["surroundings", "time", "formatting", "old", "request", "repeat"]
 
 
 class Item(Value):

@@ -2,6 +2,7 @@
 
 A poll starts in `GitHubReader`, which also follows renames and translates errors. `polling.py` fetches what is new,
 `changes.py` turns that into changes and filters them, and `state.py` defines what is stored between checks.
+`text_diff.py` compares texts, and `versions.py` the tags and names of releases.
 """
 
 import json
@@ -34,6 +35,7 @@ from shared.reading.changes import Change, Item, Verdict
 from shared.reading.errors import SourceAuthError, SourceError, SourceMissingError, SourceRateLimitError
 from shared.reading.matching import fold_text
 from shared.text import shorten
+from shared.values import hash_of
 from shared.watches import MODEL_WRITTEN_ACTIONS, Spec
 
 SMALL_PAGES_DURATION = timedelta(days=1)  # how long to keep using smaller pages after GitHub has timed out
@@ -71,7 +73,7 @@ class GitHubReader(Reader):
 
     @staticmethod
     def item_to_change(item: Item) -> Change | None:
-        if item.id == LABELS_ITEM_ID:
+        if "kept" not in item.marks:  # the labels, or a comment
             return None
         if item.id.startswith("issue:"):
             return appeared_change(StoredIssue.model_validate_json(item.marks["kept"]))
@@ -145,6 +147,8 @@ class GitHubReader(Reader):
             poller = IssuePoll(github, start, collector, seen or list)
         entries: Sequence[StoredEntry] | None = poller.check() if seen else poller.baseline()
         items = None if entries is None else [entry.to_item() for entry in entries]
+        if items is not None and isinstance(poller, IssuePoll):
+            items += poller.comments_to_store()
         changes = collector.changes
         if spec.then and spec.then.action == "update" and (changes or items is not None):
             # The model may use only labels that exist, so store the repository's labels and attach them to each change.
@@ -259,7 +263,7 @@ def _summarize(spec: Spec, position: GitHubPosition, entries: Sequence[StoredEnt
         latest = max(issues, key=lambda issue: issue.number)
         return shorten(f"{'' if position.number else 'Latest: '}{latest.heading} ({latest.status_text})", 300)
     if releases := [entry for entry in entries if isinstance(entry, StoredRelease) and entry.watched]:
-        return shorten(f"Latest: {max(releases, key=lambda release: release.published_at).title}", 300)
+        return shorten(f"Latest: {max(releases, key=lambda release: release.published_at).heading}", 300)
     if spec.listing in RELEASE_LISTINGS:
         return "No recent releases"
     return "No recent pull requests" if spec.listing == "pulls" else "No recent issues"
@@ -323,4 +327,5 @@ def _content_key(change: Change, is_comment: bool) -> object:
     """Return a key for comparing title and text, which ignores the line that names the author and labels."""
     if "as_read" in change.facts and not is_comment:
         return IssueSnapshot.model_validate_json(change.facts["as_read"]).wording
-    return change.title, change.new.partition("\n")[2]
+    # A waiting card may have a release's tag and name without the dash, or show only the notes that changed.
+    return change.title.replace(" – ", " "), change.facts.get("notes") or hash_of(change.new.partition("\n")[2])

@@ -17,9 +17,12 @@ from shared.integrations.github.client.models import (
 )
 from shared.integrations.github.client.own_writes import GitHubOwnWrites
 from shared.integrations.github.reader.state import StoredEntry, StoredIssue, StoredRelease, clean_markdown, safe_link
+from shared.integrations.github.reader.text_diff import changed_lines, rule_hiding_edit
+from shared.integrations.github.reader.versions import has_same_name, is_new_version
 from shared.reading.changes import Change, as_noise
 from shared.reading.matching import fold_text, has_any_phrase, is_ignored
 from shared.text import shorten
+from shared.values import hash_of
 from shared.watches import Spec
 
 _TRUSTED_ASSOCIATIONS = ("OWNER", "MEMBER", "COLLABORATOR")
@@ -29,7 +32,7 @@ _LEGACY_BODY_LENGTH = 3000  # the first release stored only this many characters
 def appeared_change(entry: StoredIssue | StoredRelease, lead: str = "") -> Change:
     """Describe an issue or release as new. `lead` starts the first line of the change's text."""
     if isinstance(entry, StoredRelease):
-        lead = lead or f"{'Pre-release' if entry.prerelease else 'Release'} by {entry.author.login}"
+        lead = lead or _release_lead(entry)
     else:
         labels = f", labelled {', '.join(entry.labels)}" if entry.labels else ""
         noun = f"draft {entry.noun}" if entry.draft else entry.noun
@@ -48,20 +51,29 @@ class ChangeCollector:
     changes: list[Change] = field(default_factory=list)
     filtered: list[Change] = field(default_factory=list)
 
-    def add_release(self, release: StoredRelease, replaced: StoredRelease | None = None) -> None:
-        """Report a release, unless it only repeats the deleted one that had its tag, as a nightly build does."""
-        if replaced is None or replaced.body not in (release.body, shorten(release.body, _LEGACY_BODY_LENGTH)):
-            self._filter_and_add(release, appeared_change(release), release.author, release.watched)
-            return
-        if replaced.prerelease == release.prerelease and release.watched:
-            self.filtered.append(as_noise(appeared_change(release, "Made again, with the same notes"), "formatting"))
-        self.compare_release(replaced, release)
+    def add_release(self, release: StoredRelease) -> None:
+        self._filter_and_add(release, appeared_change(release), release.author, release.watched)
 
     def compare_release(self, before: StoredRelease, release: StoredRelease) -> None:
+        """Compare a release with its stored copy, or with the deleted release that had its tag."""
         if before.prerelease and not release.prerelease:
-            self._filter_and_add(release, appeared_change(release, "Release, until now a pre-release"), release.author)
-        elif release.watched and self.spec.edits:
-            self._compare_text(before, release)
+            if before.last_final and self._repeats(before.last_final, release):
+                self._add_repeated_release(before.last_final, release)
+            else:
+                change = appeared_change(release, "Release, until now a pre-release")
+                self._filter_and_add(release, change, release.author)
+        elif is_new_version(before, release):
+            change = appeared_change(release, f"{_release_lead(release)}, replacing {before.heading}")
+            change = change.model_copy(update={"whole": appeared_change(release).new})
+            self._filter_and_add(release, change, release.author, release.watched)
+        elif before.id == release.id:
+            if release.watched and self.spec.edits:
+                self._compare_title(before, release)
+                self._compare_body(before, release)
+        elif not self._repeats(before, release):
+            self._filter_and_add(release, self._changed_notes(before, release), release.author, release.watched)
+        elif release.watched:
+            self._add_repeated_release(before, release)
 
     def add_opened_issue(self, issue: StoredIssue) -> None:
         self._filter_and_add(issue, appeared_change(issue), issue.author)
@@ -80,26 +92,72 @@ class ChangeCollector:
         if gained_watched_label or (detailed and before.labels != issue.labels):
             self._add_label_change(before, issue, events, gained_watched_label)
         if detailed:
-            self._compare_text(before, issue)
-        if before.draft not in (None, issue.draft) and issue.state == "open" and (before.draft or detailed):
-            self._add_draft_change(issue, events)
+            self._compare_title(before, issue)
+        if self.spec.edits:
+            self._compare_body(before, issue)
         if before.state != issue.state:
             self._add_state_change(before, issue, events, closer)
+        if before.draft not in (None, issue.draft) and issue.state == "open" and (before.draft or detailed):
+            self._add_draft_change(issue, events)
 
-    def add_comment(self, issue: StoredIssue, comment: IssueComment, edited: bool) -> None:
+    def add_comment(self, issue: StoredIssue, comment: IssueComment, edited: bool, before: str | None = None) -> None:
+        """Report a new or edited comment. `before` is its earlier text, if that is stored."""
+        text = clean_markdown(comment.body)
         user = comment.user
         # Anyone can copy a marker, so it hides a comment only if the author is trusted.
         is_ours = comment.has_marker and (
             comment.author_association in _TRUSTED_ASSOCIATIONS or user.is_bot or user.login == self.own_login()
         )
-        if is_ours or (edited and not self.spec.edits):
+        if is_ours or (edited and not self.spec.edits) or text == before:
             return
         lead = f"{'Edited comment' if edited else 'Comment'} by {user.login}"
-        change = _make_change(
-            issue, kind="edited" if edited else "appeared", new=f"{lead}\n{clean_markdown(comment.body)}".strip()
-        )
+        change = _make_change(issue, kind="edited" if edited else "appeared", new=f"{lead}\n{text}".strip())
         change = change.model_copy(update={"link": safe_link(comment.html_url), "robot": comment.has_marker})
-        self._filter_and_add(issue, change, user, sender=user)
+        if before is None or not self._hide_ignored_edit(change, before, text):
+            self._filter_and_add(issue, change, user, sender=user)
+
+    def _repeats(self, before: StoredRelease, release: StoredRelease) -> bool:
+        """Return whether a release has the version and notes of an earlier one, as a nightly build does."""
+        return not is_new_version(before, release) and (
+            before.body in (release.body, shorten(release.body, _LEGACY_BODY_LENGTH))
+            or rule_hiding_edit(before.body, release.body, self.spec.ignore) is not None
+        )
+
+    def _add_repeated_release(self, before: StoredRelease, release: StoredRelease) -> None:
+        change = appeared_change(release, "Published again")
+        if not self._hide_ignored_edit(change, before.body, release.body):
+            self.filtered.append(as_noise(change, "repeat"))
+        if self.spec.edits and not has_same_name(before, release):
+            self._compare_title(before, release)
+
+    def _changed_notes(self, before: StoredRelease, release: StoredRelease) -> Change:
+        """Describe a release that was made again by what differs. Conditions and calls still get all of its notes."""
+        removed, added = changed_lines(before.body, release.body, self.spec.ignore)
+        if removed == before.body and "\n" in removed and added:  # they were rewritten, so only the new ones matter
+            removed = ""
+        lead = f"{_release_lead(release)}, replacing {before.heading} with changed notes"
+        update = {
+            "old": removed,
+            "new": f"{lead}\n{added}".strip(),
+            "whole": appeared_change(release).new,
+            "uncut": ("", appeared_change(release, lead).new),
+            "facts": {"notes": hash_of(release.body)},
+        }
+        return appeared_change(release).model_copy(update=update)
+
+    def _hide_ignored_edit(self, change: Change, old: str, new: str) -> bool:
+        """Record the change as ignored and return True, if `ignore part` hides all that differs between the texts."""
+        rule = rule_hiding_edit(old, new, self.spec.ignore)
+        if rule:
+            removed, added = changed_lines(old, new, ())
+            self.filtered.append(change.model_copy(update={"old": removed, "new": added, "ignored_by": rule}))
+        return rule is not None
+
+    def _with_description(self, issue: StoredIssue, change: Change) -> Change:
+        """Let `when contains` search an issue that needs attention again as it searches a new one."""
+        if self.is_single_issue:
+            return change
+        return change.model_copy(update={"whole": f"{change.new}\n{appeared_change(issue).new}"})
 
     def _add_label_change(
         self,
@@ -131,7 +189,8 @@ class ChangeCollector:
     def _add_draft_change(self, issue: StoredIssue, events: Callable[[], list[IssueEvent]]) -> None:
         actor = _actor(latest_event(events(), *DRAFT_EVENTS))
         old, new = ("ready for review", "made a draft") if issue.draft else ("draft", "marked ready for review")
-        self._filter_and_add(issue, _make_change(issue, kind="edited", old=old, new=new + _by_user(actor)), actor)
+        change = _make_change(issue, kind="edited", old=old, new=new + _by_user(actor))
+        self._filter_and_add(issue, change if issue.draft else self._with_description(issue, change), actor)
 
     def _add_state_change(
         self, before: StoredIssue, issue: StoredIssue, events: Callable[[], list[IssueEvent]], closer: User | None
@@ -143,19 +202,23 @@ class ChangeCollector:
         actor = closer if closer and not reopened else _actor(latest_event(events(), kind))
         new = ("reopened" if reopened else issue.status_text) + _by_user(actor)
         change = _make_change(issue, kind="edited", old=before.state, new=new)
+        if reopened:
+            change = self._with_description(issue, change)
         if self.spec.until_closed and not reopened:
             # This is what the watch was waiting for, so its filters do not apply.
             self.changes.append(change.model_copy(update={"robot": bool(actor and actor.is_bot)}))
         else:
             self._filter_and_add(issue, change, actor, labels=before.labels)
 
-    def _compare_text(self, before: StoredEntry, after: StoredEntry) -> None:
-        if before.title != after.title:
-            self._filter_and_add(
-                after, _make_change(after, kind="edited", old=f"Title: {before.title}", new=f"Title: {after.title}")
-            )
-        if not self.spec.edits:
+    def _compare_title(self, before: StoredEntry, after: StoredEntry) -> None:
+        if before.title == after.title:
             return
+        old, new = (entry.heading if isinstance(entry, StoredRelease) else entry.title for entry in (before, after))
+        change = _make_change(after, kind="edited", old=f"Title: {old}", new=f"Title: {new}")
+        if not self._hide_ignored_edit(change, before.title, after.title):
+            self._filter_and_add(after, change)
+
+    def _compare_body(self, before: StoredEntry, after: StoredEntry) -> None:
         if before.body == after.body:
             return
         if before.body == shorten(after.body, _LEGACY_BODY_LENGTH):
@@ -163,13 +226,11 @@ class ChangeCollector:
                 new = f"Description edited, beyond the part that was kept\n{after.body}"
                 self._filter_and_add(after, _make_change(after, kind="edited", new=new))
             return
-        old_lines = dict.fromkeys(before.body.splitlines())
-        new_lines = dict.fromkeys(after.body.splitlines())
-        removed = "\n".join(line for line in old_lines if line not in new_lines)
-        added = "\n".join(line for line in new_lines if line not in old_lines)
-        self._filter_and_add(
-            after, _make_change(after, kind="edited", old=removed, new=f"Description edited\n{added}".strip())
-        )
+        removed, added = changed_lines(before.body, after.body, self.spec.ignore)
+        lead = "Release notes edited" if isinstance(after, StoredRelease) else "Description edited"
+        change = _make_change(after, kind="edited", old=removed, new=f"{lead}\n{added}".strip())
+        if not self._hide_ignored_edit(change, before.body, after.body):
+            self._filter_and_add(after, change)
 
     def _filter_and_add(
         self,
@@ -191,13 +252,20 @@ class ChangeCollector:
                 spec.senders and sender and _normalize_login(sender.login) not in map(_normalize_login, spec.senders)
             )
             and not (spec.subjects and not has_any_phrase(entry.title, spec.subjects))
-            and not is_ignored(change.new if self.is_single_issue else f"{change.title} {change.new}", spec.ignore)
+            and not self._is_ignored(entry, change)
         )
         if not passes:
             self.filtered.append(change)
             return
         robot = change.robot or bool(actor and actor.is_bot)
         self.changes.append(change.model_copy(update={"robot": robot}))
+
+    def _is_ignored(self, entry: StoredEntry, change: Change) -> bool:
+        if isinstance(entry, StoredRelease):  # a rule may quote its tag and name with or without the dash
+            texts = [f"{title} {change.whole or change.new}" for title in {entry.heading, entry.title}]
+        else:
+            texts = [change.new if self.is_single_issue else f"{change.title} {change.new}"]
+        return any(is_ignored(text, self.spec.ignore) for text in texts)
 
     def _watched_labels(self, labels: Iterable[str]) -> list[str]:
         return [label for label in labels if fold_text(label) in map(fold_text, self.spec.labels)]
@@ -216,8 +284,13 @@ class ChangeCollector:
 
 
 def _make_change(entry: StoredEntry, **fields: object) -> Change:
-    title, facts = (entry.heading, entry.facts) if isinstance(entry, StoredIssue) else (entry.title, {})
-    return Change.model_validate({"title": title, "link": entry.link, "item": entry.id, "facts": facts} | fields)
+    facts = entry.facts if isinstance(entry, StoredIssue) else {}
+    common = {"title": entry.heading, "link": entry.link, "item": entry.id, "facts": facts}
+    return Change.model_validate(common | fields)
+
+
+def _release_lead(release: StoredRelease) -> str:
+    return f"{'Pre-release' if release.prerelease else 'Release'} by {release.author.login}"
 
 
 def _content_hash(entry: StoredEntry) -> str:

@@ -7,6 +7,7 @@ not stored. Releases need another method, because GitHub lists them in no guaran
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from functools import cached_property, partial
+from itertools import islice
 
 from shared.integrations.github.client import GitHubClient, GitHubResponse, since_param
 from shared.integrations.github.client.models import (
@@ -20,17 +21,20 @@ from shared.integrations.github.client.models import (
 )
 from shared.integrations.github.reader.changes import ChangeCollector
 from shared.integrations.github.reader.state import (
+    COMMENT_ID_PREFIX,
     NEVER,
     GitHubPosition,
     ListingPosition,
     ReleasePageProbe,
     StoredIssue,
     StoredRelease,
+    comment_to_item,
 )
 from shared.reading.changes import Item
 from shared.values import hash_of
 
 MAX_STORED_ISSUES = 500
+MAX_STORED_COMMENTS = 300
 _UPDATE_TIME_LAG = timedelta(seconds=5)  # an issue's update time may lag that of the event or comment that caused it
 MAX_RELEASES_READ = 500
 _MIN_SECONDS_PER_PAGE = 15  # enough for one more page, on which GitHub spends at most 10 seconds
@@ -53,6 +57,7 @@ class IssuePoll:
         self._previous = position
         self._collector = collector
         self._load_items = load_items
+        self._new_comments: dict[str, Item] = {}
         self._watches_pulls = collector.spec.listing == "pulls"
         self._base_path = position.api_path if position.number else f"{position.api_path}/issues"
 
@@ -68,7 +73,8 @@ class IssuePoll:
         began = self.position.issues.newest
         highest = max((issue.number for issue in issues + newest), default=0)
         self.position = self.position.replace(began=began, highest=highest, comments=ListingPosition(newest=began))
-        self._fetch_comments()
+        self._remember_comments(self._fetch_existing_comments())
+        self._remember_comments([comment for comment, _ in self._fetch_comments()])
         return [self._to_stored(issue) for issue in issues if self._is_watched(issue)]
 
     def check(self) -> list[StoredIssue] | None:
@@ -102,8 +108,35 @@ class IssuePoll:
             ):
                 self._compare(parent, stored)
             if key in stored:
-                self._collector.add_comment(stored[key], comment, edited)
-        return None if stored == stored_before else self._trim_stored(stored)
+                before = self._stored_comments.get(f"{COMMENT_ID_PREFIX}{comment.id}") if edited else None
+                self._collector.add_comment(stored[key], comment, edited, before.text if before else None)
+        self._remember_comments([comment for comment, _ in comments])
+        return None if stored == stored_before and not self._new_comments else self._trim_stored(stored)
+
+    def comments_to_store(self) -> list[Item]:
+        """Return the most recently updated comments, up to the limit."""
+        comments = (self._stored_comments | self._new_comments).values()
+        return sorted(comments, key=lambda item: (item.marks["updated"], item.id))[-MAX_STORED_COMMENTS:]
+
+    @cached_property
+    def _stored_comments(self) -> dict[str, Item]:
+        items = self._load_items() if self._collector.spec.edits else []
+        return {item.id: item for item in items if item.id.startswith(COMMENT_ID_PREFIX)}
+
+    def _remember_comments(self, comments: list[IssueComment]) -> None:
+        for comment in comments if self._collector.spec.edits else ():
+            if self._previous.number or comment.is_on_pull_request == self._watches_pulls:
+                item = comment_to_item(comment)
+                self._new_comments[item.id] = item
+
+    def _fetch_existing_comments(self) -> list[IssueComment]:
+        """Return an issue's first comments or a repository's latest, so that their first edit can be compared."""
+        if not self._collector.spec.edits:
+            return []
+        order = "" if self._previous.number else "sort=updated&direction=desc&"
+        pages = self._github.iter_pages(self._github.get(f"{self._base_path}/comments?{order}per_page=100"))
+        page_count = MAX_STORED_COMMENTS // 100 if self._previous.number else 1
+        return [comment for page in islice(pages, page_count) for comment in page.parse(list[IssueComment])]
 
     def _fetch_issues(self, all_pages: bool = True) -> list[Issue]:
         """Return the recently updated issues.
@@ -278,11 +311,15 @@ class ReleasePoll:
         by_age = sorted(stored.values(), key=lambda release: release.published_at)
         unlisted = {release.tag: release for release in by_age if release.id not in listed}
         for release in releases:
-            if release.id in stored:
-                self._collector.compare_release(stored[release.id], release)
-            elif release.published_at > self.position.began:
-                self._collector.add_release(release, replaced=unlisted.pop(release.tag, None))
-        return None if stored | listed == stored else [*unlisted.values(), *releases][-MAX_STORED_RELEASES:]
+            before = stored.get(release.id)
+            if before is None and release.published_at > self.position.began:
+                before = unlisted.pop(release.tag, None)
+                if before is None:
+                    self._collector.add_release(release)
+            if before:
+                self._collector.compare_release(before, release)
+                listed[release.id] = release.following(before)
+        return None if stored | listed == stored else [*unlisted.values(), *listed.values()][-MAX_STORED_RELEASES:]
 
     def _probes_unchanged(self) -> bool:
         probes = []

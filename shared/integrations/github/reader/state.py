@@ -1,4 +1,4 @@
-"""What a GitHub watch stores between checks: its position, and copies of issues or releases."""
+"""What a GitHub watch stores between checks: its position, and copies of issues, comments or releases."""
 
 import json
 import re
@@ -8,13 +8,14 @@ from typing import Self
 from pydantic import AwareDatetime
 
 from shared.integrations.github.actions import IssueSnapshot
-from shared.integrations.github.client.models import Issue, Release, User
+from shared.integrations.github.client.models import Issue, IssueComment, Release, User
 from shared.reading.changes import Item
 from shared.values import Value
 
 POLL_OVERLAP = timedelta(minutes=5)  # longer than a check takes, and longer than GitHub's replicas lag
 NEVER = datetime(2000, 1, 1, tzinfo=UTC)
 LABELS_ITEM_ID = "labels"  # the id of the item that lists the repository's labels
+COMMENT_ID_PREFIX = "comment:"
 
 
 class ListingPosition(Value):
@@ -77,12 +78,16 @@ class StoredEntry(Value):
     author: User
     link: str | None
 
+    @property
+    def heading(self) -> str:
+        return self.title
+
     def to_item(self) -> Item:
         return Item(id=self.id, text=self.title, marks={"kept": self.model_dump_json()})
 
     @classmethod
     def from_items(cls, items: list[Item]) -> dict[str, Self]:
-        return {item.id: cls.model_validate_json(item.marks["kept"]) for item in items if item.id != LABELS_ITEM_ID}
+        return {item.id: cls.model_validate_json(item.marks["kept"]) for item in items if "kept" in item.marks}
 
 
 class StoredIssue(StoredEntry):
@@ -125,6 +130,8 @@ class StoredIssue(StoredEntry):
     def status_text(self) -> str:
         if self.pull and self.state == "closed":
             return "closed without merging"
+        if self.draft and self.state == "open":
+            return "draft"
         return self.state + (f" as {self.reason.replace('_', ' ')}" if self.reason else "")
 
     @property
@@ -145,11 +152,22 @@ class StoredRelease(StoredEntry):
     prerelease: bool
     watched: bool  # False for a pre-release that is stored only to detect its promotion
     published_at: AwareDatetime
+    name: str = ""  # set only if the title is the tag followed by this name
+    last_final: "StoredRelease | None" = None  # for a pre-release, the final release that it took the place of
+
+    @property
+    def heading(self) -> str:
+        return f"{self.title.removesuffix(self.name)}– {self.name}" if self.name else self.title
 
     @property
     def tag(self) -> str:
         """The tag as the link spells it, or else the id."""
         return (self.link or "").partition("/releases/tag/")[2] or self.id
+
+    def following(self, before: "StoredRelease") -> Self:
+        """Return the copy to store in place of `before`."""
+        last_final = before.last_final if before.prerelease else before
+        return self.model_copy(update={"last_final": last_final}) if self.prerelease else self
 
     @classmethod
     def from_api(cls, release: Release, prereleases: bool) -> Self:
@@ -158,6 +176,7 @@ class StoredRelease(StoredEntry):
         return cls(
             id=f"release:{release.id}",
             title=name if tag in name else f"{tag} {name}".strip(),
+            name="" if tag in name else name,
             body=clean_markdown(release.body),
             author=release.author,
             link=safe_link(release.html_url),
@@ -165,6 +184,12 @@ class StoredRelease(StoredEntry):
             watched=prereleases or not release.prerelease,
             published_at=release.published_at or NEVER,
         )
+
+
+def comment_to_item(comment: IssueComment) -> Item:
+    """Return the stored copy of a comment, with which a later edit is compared."""
+    marks = {"updated": comment.updated_at.astimezone(UTC).isoformat()}
+    return Item(id=f"{COMMENT_ID_PREFIX}{comment.id}", text=clean_markdown(comment.body), marks=marks)
 
 
 def clean_markdown(markdown: str) -> str:

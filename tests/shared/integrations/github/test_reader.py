@@ -325,7 +325,7 @@ def test_releases_exclude_prereleases_and_drafts_but_include_promotions_and_back
     assert [change.title for change in map(GitHubReader.item_to_change, stable.items) if change] == ["v2.0.0"]
     candidate.prerelease = draft.draft = False
     repo.release("v1.8.9", place=3)
-    reported = [("v2.1.0", "Release, until now a pre-release"), ("v3 Big", "Release by carol\nNotes")]
+    reported = [("v2.1.0", "Release, until now a pre-release"), ("v3 – Big", "Release by carol\nNotes")]
     assert stable.poll_changes() == both.poll_changes() == [*reported, ("v1.8.9", "Release by carol")]
     assert stable.poll_changes() == []
     assert stable.statuses == [304]
@@ -337,7 +337,7 @@ def test_edited_release_notes_are_reported_only_with_edits(github_server, repo):
     watch = GitHubWatcher(github_server, listing="releases", edits=True)
     release.body += "\nSafer"
     assert quiet.poll_changes() == []
-    assert watch.poll_changes() == [("v1", "Description edited\nSafer")]
+    assert watch.poll_changes() == [("v1", "Release notes edited\nSafer")]
 
 
 def test_new_only_leaves_out_closings(github_server, repo):
@@ -519,7 +519,7 @@ def test_an_edit_at_the_end_of_a_long_text_is_reported(github_server, repo):
     issue.edit(body=f"{text}\nBreaking")
     release.body += "\nBreaking"
     assert issue_watch.poll_changes() == [("#1 Long", "Description edited\nBreaking")]
-    assert release_watch.poll_changes() == [("v1", "Description edited\nBreaking")]
+    assert release_watch.poll_changes() == [("v1", "Release notes edited\nBreaking")]
 
 
 def test_a_description_that_the_first_release_truncated_does_not_count_as_edited(github_server, repo):
@@ -680,7 +680,9 @@ def test_a_release_that_is_made_again_is_news_only_with_other_notes(github_serve
         return [new for _, new in watcher.poll_changes()]
 
     assert make_again("Latest build\r\n") == []
-    assert make_again("Fixes the crash") == ["Pre-release by carol\nFixes the crash"]
+    assert make_again("Fixes the crash") == [
+        "Pre-release by carol, replacing nightly with changed notes\nFixes the crash"
+    ]
     assert make_again("Fixes the crash") == []
     assert len(watcher.items) == 1
     assert make_again("Fixes the crash", prerelease=False) == ["Release, until now a pre-release\nFixes the crash"]
