@@ -203,6 +203,14 @@ def own_message_id(proposal: str, address: str) -> str:
     return f"<watchgate.{proposal}@{address.rpartition('@')[2].lower()}>"
 
 
+def base_subject_of(subject: str) -> str:
+    """Return the subject in lower case, without prefixes such as "Re:" and "Fwd:"."""
+    position = 0
+    while prefix := _SUBJECT_PREFIX.match(subject, position):
+        position = prefix.end()
+    return subject[position:].casefold()
+
+
 class MessageHeaders:
     """The parsed headers of one mail."""
 
@@ -244,12 +252,17 @@ class MessageHeaders:
         return "reply" if prefix[1] else "forward"
 
     @property
+    def is_reply(self) -> bool:
+        return self.prefix_kind != "forward" and bool(self.references or self.prefix_kind)
+
+    @cached_property
     def base_subject(self) -> str:
-        """The subject in lower case, without prefixes such as "Re:" and "Fwd:"."""
-        position = 0
-        while prefix := _SUBJECT_PREFIX.match(self.subject, position):
-            position = prefix.end()
-        return self.subject[position:].casefold()
+        return base_subject_of(self.subject)
+
+    @cached_property
+    def recipients(self) -> set[str]:
+        """The addresses in To and Cc, in lower case."""
+        return {address.lower() for header in ("To", "Cc") for address in self.addresses_in(header)}
 
     @property
     def reply_subject(self) -> str:

@@ -1,8 +1,8 @@
 """The reader for a mail folder.
 
 `polling.py` finds the new mails, and `fetch.py` downloads them. `body.py` extracts their text, from which `quotes.py`
-removes quoted mail, except the answers that `inline_answers.py` finds in it. `changes.py` turns each mail into a change
-and applies the watch's filters.
+removes quoted mail, except the answers that `comparison.py` and `inline_answers.py` find in it. `changes.py` turns each
+mail into a change and applies the watch's filters.
 """
 
 from collections.abc import Callable, Iterator

@@ -1,9 +1,10 @@
 """Extract a mail's new text and the names of its attachments from its MIME parts."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from email.message import Message
+from html import unescape
 from typing import NamedTuple
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
@@ -16,8 +17,9 @@ from shared.integrations.mail.client.parsing import (
     parse_message,
 )
 from shared.integrations.mail.fields import clean_text
-from shared.integrations.mail.reader.inline_answers import WORD, additions_to, coloured_answers, signed_answers
-from shared.integrations.mail.reader.quotes import SplitMail, split_quoted_lines
+from shared.integrations.mail.reader.comparison import Answer, Comparison
+from shared.integrations.mail.reader.inline_answers import MAX_QUOTATION_LENGTH, WORD, coloured_answers, signed_answers
+from shared.integrations.mail.reader.quotes import SplitMail, quoted_text, split_quoted_lines
 from shared.reading import html_text
 from shared.reading.html_nesting import estimate_depth
 from shared.text.characters import INVISIBLE_IN_EMAILS
@@ -55,7 +57,10 @@ _HIDDEN_STYLE = re.compile(
 )
 _IMAGE_DESCRIPTION = re.compile(r"^\[[^\[\]\n]*\]$", re.M)  # as Outlook writes an image in plain text
 _MAX_MULTIPARTS = 50
+_MAX_QUOTATIONS = 3  # the last ones of a mail, which are searched for answers
 _MAX_STUB_WORDS = 50
+_LINK_TARGET = re.compile(r"""href=["']?(https?://[^\s"'<>]+)""", re.I)
+_QUOTED_URL = re.compile(r"https?://[^\s<>()\[\]]+")
 _URL = re.compile(r"https?://\S+")
 _SIGNATURE_TYPES = ("application/pgp-signature", "application/pkcs7-signature", "application/x-pkcs7-signature")
 
@@ -63,7 +68,8 @@ _SIGNATURE_TYPES = ("application/pgp-signature", "application/pkcs7-signature", 
 class MessageBody(NamedTuple):
     text: str
     is_complete: bool
-    has_unmarked_quotation: bool
+    with_questions: str  # the text, with the quoted line above each answer that was found inside a quotation
+    similarity: float  # of its quotation to the original, from 0 to 1
 
 
 @dataclass
@@ -88,15 +94,34 @@ def parse_body(
     else:
         parts = _BodyParts()
         note = "(Its text could not be read.)"
-    lines, quotation = _split_mail(parts.texts, headers)
+    lines, quotations = _split_mail(parts.texts, headers)
     if parts.richer_texts:
         known = _words("\n".join(parts.texts))
-        lines += [line for line in _split_mail(parts.richer_texts, headers).own if not _words(line) <= known]
-    if any(quotation):
-        lines += _inline_answers("\n".join(quotation), "\n".join(lines), parts, headers, original)
-    text = _normalize_whitespace("\n".join([*lines, *parts.forwarded]))
-    attachments_line = _attachments_line(attachments or parts.attachments)
-    return MessageBody("\n".join(filter(None, (text, attachments_line, note))), not note, any(quotation))
+        richer = _split_mail(parts.richer_texts, headers)
+        lines += [line for line in richer.own if not _words(line) <= known]
+        quotations = quotations or richer.quotations
+    own_text = "\n".join(lines)
+    original_parts = _read_parts(original) or _BodyParts()
+    answers: list[Answer] = []
+    similarity = 0.0
+    for quotation in filter(None, (quoted_text(quoted, headers) for quoted in quotations[-_MAX_QUOTATIONS:])):
+        marked = signed_answers(quotation, headers.sender.name) or coloured_answers(
+            quotation, own_text, "".join(parts.html)
+        )
+        comparison = _compare(original_parts, quotation, headers)
+        answers += comparison.answers(marked) if comparison.similarity else map(Answer, marked)
+        similarity = max(similarity, comparison.similarity)
+    if not quotations and _was_sent_to(original, headers.sender.address) and len(own_text) <= MAX_QUOTATION_LENGTH:
+        comparison = _compare(original_parts, own_text, headers)
+        if comparison.is_full_copy:  # quoted in a way that we do not know
+            lines, similarity = comparison.additions(), comparison.similarity
+
+    def compose(answer_lines: Iterable[str]) -> str:
+        text = _normalize_whitespace("\n".join([*lines, *answer_lines, *parts.forwarded]))
+        return "\n".join(filter(None, (text, _attachments_line(attachments or parts.attachments), note)))
+
+    with_questions = compose(f"> {question}\n{text}" if question else text for text, question in answers)
+    return MessageBody(compose(answer.text for answer in answers), not note, with_questions, similarity)
 
 
 def _read_parts(data: bytes) -> _BodyParts | None:
@@ -116,22 +141,30 @@ def _split_mail(texts: list[str], headers: MessageHeaders) -> SplitMail:
     lines = _join_texts(texts).split("\n")
     if headers.prefix_kind == "forward":
         return SplitMail(lines, [])
-    return split_quoted_lines(lines, reply=bool(headers.references or headers.prefix_kind))
+    return split_quoted_lines(lines, headers, reply=headers.is_reply)
 
 
-def _inline_answers(
-    quotation: str, own_text: str, parts: _BodyParts, headers: MessageHeaders, original: bytes
-) -> list[str]:
-    marked = signed_answers(quotation, headers.sender.name) or coloured_answers(
-        quotation, own_text, "".join(parts.html)
-    )
-    if not (original_parts := _read_parts(original)):
-        return marked
-    if "<img" in "".join(original_parts.html).lower():
+def _was_sent_to(original: bytes, address: str) -> bool:
+    """Return whether somebody else wrote the mail to `address`. A thread of notifications repeats without quoting."""
+    headers = MessageHeaders(original)
+    return address.lower() in headers.recipients - {headers.sender.address.lower()}
+
+
+def _compare(original: _BodyParts, quotation: str, headers: MessageHeaders) -> Comparison:
+    """Compare a quotation with the version of the original, plain or rich, that it resembles most."""
+    html = "".join(original.html)
+    if "<img" in html.lower():
         quotation = _IMAGE_DESCRIPTION.sub("", quotation)
-    # The sender's client quoted the version that it showed, which is the richest.
-    additions = additions_to(_join_texts(original_parts.richer_texts or original_parts.texts), quotation, marked)
-    return marked if additions is None else additions
+    link_targets = set(map(unescape, _LINK_TARGET.findall(html)))
+
+    def without_link_targets(text: str) -> str:  # which some clients write out
+        return _QUOTED_URL.sub(lambda url: "" if url[0] in link_targets else url[0], text)
+
+    comparisons = []
+    for version in filter(None, (original.richer_texts, original.texts or [""])):
+        own_lines = split_quoted_lines(_join_texts(version).split("\n"), headers, reply=True).own
+        comparisons.append(Comparison(without_link_targets("\n".join(own_lines)), without_link_targets(quotation)))
+    return max(comparisons, key=lambda comparison: comparison.similarity)
 
 
 def _collect_parts(part: Message, parts: _BodyParts) -> None:
@@ -251,7 +284,7 @@ def _html_body_to_text(html: str) -> str:
                 if index > 0:
                     lines.append([""])
                 if text and (text.strip() or lines[-1][1:]):
-                    lines[-1][0] = "> " if quote_depth else ""
+                    lines[-1][0] = "> " * min(quote_depth, 2)
                     lines[-1].append(text)
         elif node.tag == "br":
             lines.append([""])

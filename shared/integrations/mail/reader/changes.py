@@ -39,7 +39,7 @@ def passes_filters(change: Change, spec: Spec) -> bool:
         return False
     if spec.subjects and not has_any_phrase(facts["subject"], spec.subjects):
         return False
-    return not any(is_ignored(text, spec.ignore) for text in (change.title, change.new))
+    return not any(is_ignored(text, spec.ignore) for text in (change.title, change.whole or change.new))
 
 
 def change_to_item(change: Change, fingerprint: str, number: int) -> Item:

@@ -23,6 +23,7 @@ MAX_TEXT_BYTES = 5_000_000
 MAX_TEXT_PARTS = 50
 MAX_ORIGINAL_AGE = 90 * 24 * 3600  # seconds; searching a whole folder's headers can be slow
 MAX_ORIGINAL_CANDIDATES = 50
+MAX_COMPARED_ORIGINALS = 5  # for a reply that does not say which mail it answers
 
 
 def fetch_headers_tolerantly(mailbox: Mailbox, uids: Sequence[int]) -> list[MessageHeaders]:
@@ -46,10 +47,9 @@ def fetch_body(mailbox: Mailbox, headers: MessageHeaders, *, with_original: bool
         text = parts.assemble(structure, "") if _is_multipart(structure) else parts.fetch("")
         data = text or b"\r\n"  # a mail with only attachments has empty text, and must not count as unreadable
         truncated = parts.truncated
-    body = _parse_tolerantly(data, headers, truncated, names)
-    if with_original and body.has_unmarked_quotation and (original := _fetch_original(mailbox, headers)):
-        return _parse_tolerantly(data, headers, truncated, names, original)
-    return body
+    originals = _fetch_originals(mailbox, headers) if with_original and headers.is_reply else []
+    bodies = (_parse_tolerantly(data, headers, truncated, names, original) for original in originals or [b""])
+    return max(bodies, key=lambda body: body.similarity)
 
 
 def _parse_tolerantly(
@@ -62,51 +62,63 @@ def _parse_tolerantly(
         return parse_body(b"", headers, truncated=False, attachments=names)
 
 
-def _fetch_original(mailbox: Mailbox, reply: MessageHeaders) -> bytes:
-    """Return the start of the mail that `reply` answers, if it is in Sent or in the open folder.
+def _fetch_originals(mailbox: Mailbox, reply: MessageHeaders) -> list[bytes]:
+    """Return the start of each mail that `reply` may answer, from Sent or else from the open folder.
 
     If the connection does not allow Sent, only Watchgate's own mails are read there. The text is never shown.
     """
 
-    def fetch_match(*, only_own: bool) -> bytes:
-        original = _find_original(mailbox, reply)
-        if not original or (only_own and not original.is_sent_by_watchgate(mailbox.connection.address)):
-            return b""
-        return _fetch_section(mailbox, original.uid, "", MAX_FULL_FETCH_BYTES)
+    def fetch_matches(*, only_own: bool) -> list[bytes]:
+        return [
+            _fetch_section(mailbox, original.uid, "", MAX_FULL_FETCH_BYTES)
+            for original in _find_originals(mailbox, reply)
+            if not only_own or original.is_sent_by_watchgate(mailbox.connection.address)
+        ]
 
     try:
         if sent := mailbox.sent_folder:
             with mailbox.visiting(sent):
-                if data := fetch_match(only_own=not mailbox.connection.allows(sent, recipient=False)):
-                    return data
-        return fetch_match(only_own=False)
+                if originals := fetch_matches(only_own=not mailbox.connection.allows(sent, recipient=False)):
+                    return originals
+        return fetch_matches(only_own=False)
     except IMAP_ERRORS as error:  # the read credential may have no access to Sent
         if is_transient(error):
             raise
         mailbox.connect()
-        return b""
+        return []
 
 
-def _find_original(mailbox: Mailbox, reply: MessageHeaders) -> MessageHeaders | None:
-    """Search the open folder by Message-ID, and then by recipient and subject, as some providers replace our id."""
+def _find_originals(mailbox: Mailbox, reply: MessageHeaders) -> list[MessageHeaders]:
+    """Search the open folder by Message-ID, and then by recipient and subject.
+
+    Some clients do not name the mail that they answer, and some providers replace our id.
+    """
     since = since_criteria(max(reply.internal_date - MAX_ORIGINAL_AGE, 0))
 
-    def search(header: str, value: str) -> list[MessageHeaders]:
-        uids = mailbox.search(f"{since} {message_id_criteria(value, header)}") if value and value.isascii() else []
+    def search(value: str, *names: str) -> list[MessageHeaders]:
+        uids = mailbox.search(f"{since} {message_id_criteria(value, *names)}") if value and value.isascii() else []
         return mailbox.fetch_headers(uids[-MAX_ORIGINAL_CANDIDATES:])
 
     for message_id in reply.references[-1:]:
-        for headers in search("Message-ID", message_id.strip("<>")):
+        for headers in search(message_id.strip("<>"), "Message-ID"):
             if headers.message_id == message_id:
-                return headers
+                return [headers]
+    same_subject = [
+        headers
+        for headers in search(reply.sender.address, "To", "Cc")
+        if reply.sender.address.lower() in headers.recipients
+        and headers.base_subject == reply.base_subject
+        and headers.fingerprint != reply.fingerprint
+    ]
+    if not reply.references:
+        return sorted(same_subject, key=lambda headers: -headers.uid)[:MAX_COMPARED_ORIGINALS]
     own = [
         headers
-        for headers in search("To", reply.sender.address)
+        for headers in same_subject
         if headers.is_sent_by_watchgate(mailbox.connection.address)
-        and headers.base_subject == reply.base_subject
         and headers.references[-1:] == reply.references[-2:-1]
     ]
-    return own[0] if len(own) == 1 else None  # a similar mail would make our own words look like answers
+    return own if len(own) == 1 else []  # a similar mail would make our own words look like answers
 
 
 class _TextPartFetcher:

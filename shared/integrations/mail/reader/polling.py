@@ -231,6 +231,8 @@ class _FolderPoll:
             self.last_number += 1
             self.stored.pop(headers.fingerprint, None)
             self.stored[headers.fingerprint] = change_to_item(change, headers.fingerprint, self.last_number)
+        if body.with_questions != body.text:  # conditions and filters search `whole`, so they miss our own words
+            return change.model_copy(update={"new": body.with_questions, "whole": body.text})
         return change
 
     @property

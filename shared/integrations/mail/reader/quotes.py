@@ -1,7 +1,10 @@
 """Remove the earlier mails that a mail client quotes, leaving what the sender wrote. When in doubt, a line is kept."""
 
 import re
+from itertools import pairwise
 from typing import NamedTuple
+
+from shared.integrations.mail.client.parsing import MessageHeaders, base_subject_of
 
 _WROTE = re.compile(
     r"\b(?:wrote|writes|schrieb|a écrit|escribió|ha scritto|escreveu|schreef|skrev|kirjoitti|napisał|pisze|napsal|írta"
@@ -33,58 +36,98 @@ _SUBJECT_HEADER = re.compile(
     r"|тема|主题|主旨|件名|제목) ?[:：]",
     re.I,
 )
+_ANY_HEADER = re.compile(r"\*?[^\W\d][^\d:：]{0,24}[:：]\*? ?(.*)")
+_ADDRESS = re.compile(r"[\w.+'-]+@[\w.-]+\w")
+_TIME = re.compile(r"\d[:.h]\d\d")
 _SEPARATOR_LINE = re.compile(r"[-_=—]*")
+_BROKEN_QUOTED_LINE = re.compile(r">.{60,}[\w,]")  # long, and ending in mid-sentence
+_MAX_HEADER_LINES = 13
 
 
 class SplitMail(NamedTuple):
     own: list[str]
-    unmarked_quotation: list[str]  # the text of the last mail, if it is quoted without > and so may hide answers
+    quotations: list[list[str]]  # the lines of each, without their first >
 
 
-def split_quoted_lines(lines: list[str], *, reply: bool) -> SplitMail:
+def split_quoted_lines(lines: list[str], headers: MessageHeaders, *, reply: bool) -> SplitMail:
     """Separate the sender's lines from quoted mail.
 
     If the mail is not a `reply`, lines after > and blocks of headers were pasted by the sender, and are kept.
     """
     lines = [" ".join(line.split()) for line in lines]
     result: list[str] = []
-    quotation: list[str] = []
+    quotations: list[list[str]] = []
     quoting = False
     for index, line in enumerate(lines):
         unquoted = line.removeprefix("> ")
         if _FORWARDED_MESSAGE_LINE.match(line) or (
             not quoting and not reply and _FORWARDED_MESSAGE_LINE.match(unquoted)
         ):
-            return SplitMail(result + [forwarded.lstrip("> ") for forwarded in lines[index:]], [])
+            return SplitMail(result + [forwarded.lstrip("> ") for forwarded in lines[index:]], quotations)
         if line.startswith(">") and not line.startswith(">From "):
-            if not quoting and (length := _attribution_length(result)):
-                del result[-length:]
-                reply = True
-            reply = reply or (len(unquoted) < 400 and _is_attribution(unquoted, strict=True))
-            quoting = reply
+            length = 0 if quoting else _attribution_length(result)
+            del result[len(result) - length :]
+            is_introduced = bool(length) or (not quoting and _is_attribution(unquoted, strict=True))
+            quoting = reply = reply or is_introduced
             if quoting:
+                if is_introduced or not quotations:
+                    quotations.append([])
+                quotations[-1].append(line[1:].lstrip())
                 continue
-        elif reply and _starts_quotation(lines, index):
-            quotation = _quoted_text(lines, index)
+        elif reply and _introduction_length(lines, index, headers):
+            quotations.append(lines[index:])
             break
         quoting = quoting and not line
         result.append(line)
     while result and _SEPARATOR_LINE.fullmatch(result[-1]):
         result.pop()
-    return SplitMail(result, quotation)
+    return SplitMail(result, quotations)
 
 
-def _starts_quotation(lines: list[str], index: int) -> bool:
+def quoted_text(quotation: list[str], headers: MessageHeaders) -> str:
+    """Return the text of the mail in a quotation, without its headers and the mails that it quotes in turn."""
+    start = next((i for i, line in enumerate(quotation) if not _SEPARATOR_LINE.fullmatch(line)), None)
+    if start is None:
+        return ""
+    start += _introduction_length(quotation, start, headers)
+    # A client that wraps a line with two > may put only one before its end.
+    lines = [
+        f"> {line}" if _BROKEN_QUOTED_LINE.fullmatch(previous) else line
+        for previous, line in pairwise(["", *quotation[start:]])
+    ]
+    return "\n".join(split_quoted_lines(lines, headers, reply=True).own)
+
+
+def _introduction_length(lines: list[str], index: int, headers: MessageHeaders) -> int:
+    """Return how many lines from `index` introduce a quotation that has no > before its lines, or 0 if none do."""
     is_announced = bool(_ORIGINAL_MESSAGE_LINE.match(lines[index]))
-    return is_announced or _starts_quoted_headers(lines, index) or _starts_unmarked_quote(lines, index)
+    if is_announced or _starts_quoted_headers(lines, index):
+        block = lines[index : index + _MAX_HEADER_LINES]
+        if length := next((count for count, line in enumerate(block, 1) if _SUBJECT_HEADER.match(line)), 0):
+            return length
+    if is_announced:
+        return 1 + _header_block_length(lines, index + 1, headers)
+    return _header_block_length(lines, index, headers) or int(_starts_unmarked_quote(lines, index))
 
 
-def _quoted_text(lines: list[str], index: int) -> list[str]:
-    """Return the text of the quotation that starts at `index`, without its headers and the mails that it quotes."""
-    subjects = (i + 1 for i in range(index, min(index + 13, len(lines))) if _SUBJECT_HEADER.match(lines[i]))
-    start = next(subjects, index + 1)
-    ends = (i for i in range(start, len(lines)) if _starts_quotation(lines, i))
-    return lines[start : next(ends, len(lines))]
+def _header_block_length(lines: list[str], index: int, headers: MessageHeaders) -> int:
+    """Detect quoted headers in any language by their shape: a sender, a time, and further labelled lines.
+
+    A form that was filled in can look the same, so the sender must be the reply's recipient, or the subject its own.
+    """
+    values: list[str] = []
+    length = 0
+    for line in lines[index : index + _MAX_HEADER_LINES]:
+        if header := _ANY_HEADER.match(line):
+            values.append(header[1][:1000])
+        elif not (line and values and ("@" in line or values[-1].endswith((";", ",")))):  # else wrapped recipients
+            break
+        length += 1
+        if header and len(values) > 2 and headers.base_subject and base_subject_of(values[-1]) == headers.base_subject:
+            return length if any(map(_TIME.search, values[1:-1])) else 0
+    if len(values) < 4 or not any(_TIME.search(value) and _YEAR_OR_DATE.search(value) for value in values[1:3]):
+        return 0
+    return length if headers.recipients.intersection(_ADDRESS.findall(values[0][:200].lower())) else 0
 
 
 def _is_attribution(line: str, *, strict: bool) -> bool:
@@ -122,7 +165,7 @@ def _starts_quoted_headers(lines: list[str], index: int) -> bool:
     """Detect Outlook's style of quoting, where the earlier mail follows its From, Sent, To and Subject headers."""
     if not _FROM_HEADER.match(lines[index]):
         return False
-    block = [line for line in lines[index + 1 : index + 13] if line][:7]
+    block = [line for line in lines[index + 1 : index + _MAX_HEADER_LINES] if line][:7]
     return any(map(_SUBJECT_HEADER.match, block)) and any(
         _TIME_OR_ADDRESS.search(line) for line in (lines[index], *block)
     )

@@ -309,7 +309,7 @@ def test_an_answer_inside_a_quotation_is_found_by_comparing_it_with_the_original
     headers = f"From: {ADDRESS}\nSent: Monday, 11 January 2027 10:02\nSubject: My order"
     reply = make_email(f"Below.\n\n{headers}\n\nDo you want a refund? Repair it.\nRegards", replying_to=question)
     account.deliver(reply, make_email("Next mail."))
-    assert [change.new for change in watcher.poll().changes] == [text, "Next mail."]
+    assert [change.whole or change.new for change in watcher.poll().changes] == [text, "Next mail."]
 
 
 @pytest.mark.parametrize("delivered_id", ["<watchgate.7@example.com>", "<replaced@provider.example>"])
@@ -322,7 +322,25 @@ def test_watchgates_own_mail_is_compared_whatever_only_allows_and_is_never_shown
     watcher.poll()
     text = "Unten.\n\nVon: Support\nGesendet: 11. Januar 2027 10:02\nBetreff: My order\n\nDo you want a refund? Nein."
     account.deliver(make_email(text, "AW: My order", in_reply_to=delivered_id, references=delivered_id))
-    assert [change.new for change in watcher.poll().changes] == ["Unten.\nNein."]
+    assert [change.new for change in watcher.poll().changes] == ["Unten.\n> Do you want a refund?\nNein."]
+
+
+def test_a_reply_without_references_is_compared_with_the_closest_mail_to_its_sender_under_its_subject(account):
+    question = "Hello Jane,\nDo you want a refund?\nRegards, Sam"
+    answered = question.replace("?", "? No, repair it.")
+    account.deliver(
+        make_email(question, sender=ADDRESS, to=CUSTOMER),
+        make_email(question.replace("a refund", "a call"), sender=ADDRESS, to=CUSTOMER),
+        make_email(answered, sender=ADDRESS, to=f"mary.{CUSTOMER}"),
+        make_email(answered, "Lamps", sender=ADDRESS, to=CUSTOMER),
+        folder="Sent",
+    )
+    watcher = start_watcher(account, ignore=("refund",))
+    account.deliver(make_email(f"Below.\n-----Original Message-----\n{answered}", "RE: My order"))
+    changes = watcher.poll().changes
+    assert [change.new for change in changes] == ["Below.\n> Do you want a refund?\nNo, repair it."]
+    assert matching_changes(Condition(test="contains", words=("repair",)), changes) == changes
+    assert matching_changes(Condition(test="contains", words=("refund",)), changes) == []
 
 
 def test_a_sent_folder_that_cannot_be_opened_does_not_stop_the_watch(account, monkeypatch):
