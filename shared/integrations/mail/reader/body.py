@@ -68,7 +68,7 @@ _SIGNATURE_TYPES = ("application/pgp-signature", "application/pkcs7-signature", 
 class MessageBody(NamedTuple):
     text: str
     is_complete: bool
-    with_questions: str  # the text, with the quoted line above each answer that was found inside a quotation
+    with_questions: str  # the text, with the quoted line above each bare answer that was found inside a quotation
     similarity: float  # of its quotation to the original, from 0 to 1
 
 

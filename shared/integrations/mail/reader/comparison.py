@@ -13,6 +13,7 @@ from shared.integrations.mail.reader.inline_answers import ADDED_BY_CLIENT, MAX_
 from shared.reading.alignment import IndexPair, align, find_gaps
 
 _MAX_QUESTION_LENGTH = 80  # characters that are shown above an answer
+_MAX_BARE_ANSWER_WORDS = 2  # “Yes” or “42” says nothing without its question
 _PHRASE_WORDS = 4
 _MAX_CHANCE_MATCH_WORDS = 3  # that an answer may share in a row with a part of the original that was cut
 _MIN_COPY_WORDS = 6  # a shorter original may be repeated by chance
@@ -36,7 +37,7 @@ _FIRST_PERSON = re.compile(r"\bI(?:['’]| [a-z])|\b(?i:my|ich|meine?[mnr]?|mijn
 
 class Answer(NamedTuple):
     text: str
-    question: str = ""  # the end of the quoted text before it
+    question: str = ""  # for a bare answer, the end of the quoted text before it
 
 
 class _Words:
@@ -117,7 +118,7 @@ class Comparison:
                 if "\n" in self._new.before(added.start) and not _QUESTION.search(question):
                     question = ""  # probably our signature
             if text := "\n".join(lines[:count]).strip():
-                answers.append(Answer(text, question))
+                answers.append(Answer(text, question if len(text.split()) <= _MAX_BARE_ANSWER_WORDS else ""))
             if rest := "\n".join(lines[count:]):
                 answers += [Answer(text) for text in marked_answers if text in rest and not _FOOTER.search(text)]
         return answers

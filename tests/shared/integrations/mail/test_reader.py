@@ -338,7 +338,7 @@ def test_a_reply_without_references_is_compared_with_the_closest_mail_to_its_sen
     watcher = start_watcher(account, ignore=("refund",))
     account.deliver(make_email(f"Below.\n-----Original Message-----\n{answered}", "RE: My order"))
     changes = watcher.poll().changes
-    assert [change.new for change in changes] == ["Below.\n> Do you want a refund?\nNo, repair it."]
+    assert [change.new for change in changes] == ["Below.\nNo, repair it."]
     assert matching_changes(Condition(test="contains", words=("repair",)), changes) == changes
     assert matching_changes(Condition(test="contains", words=("refund",)), changes) == []
 
