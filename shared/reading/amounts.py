@@ -206,7 +206,7 @@ _SIDE_AMOUNT_BEFORE = _label_pattern(rf"""
     {_DISCOUNT_OR_FEE}|saved?|spar(?:e|en|st|t)|économisez|ahorra|risparmi|bespaar|zzgl|zuzüglich|\+
     |taniej\ o|экономия|скидка|現省|grundpreis|unit\ price
     |(?:shipping|delivery|orders?|versand|lieferung|\w*kostenfrei|bestellwert)\ (?:over|above|from|ab)
-    |cart|basket|warenkorb
+    |(?<!to\ )(?:cart|basket)|(?<!den\ )warenkorb|spend
 """)
 
 

@@ -75,7 +75,7 @@ def find_moved_lines(gaps: list[Gap], old: Sequence[str], new: Sequence[str]) ->
 
     A short line that went with other lines and came with other lines did not move. Two records have it in common.
     """
-    gaps = [(left, right) for left, right in gaps if not len(left) == len(right) == 1]
+    gaps = [(left, right) for left, right in gaps if not _is_new_value(left, right, new)]
     pairs = pair_by_key(
         [(i, old[i]) for left, _ in gaps for i in left], [(j, new[j]) for _, right in gaps for j in right]
     )
@@ -83,6 +83,10 @@ def find_moved_lines(gaps: list[Gap], old: Sequence[str], new: Sequence[str]) ->
     went = {i for left, _ in gaps if _has_other_lines(left, moved_from) for i in left}
     came = {j for _, right in gaps if _has_other_lines(right, moved_to) for j in right}
     return [(i, j) for i, j in pairs if not (i in went and j in came and len(new[j]) <= _MAX_VALUE_LENGTH)]
+
+
+def _is_new_value(left: range, right: range, new: Sequence[str]) -> bool:
+    return len(left) == len(right) == 1 and len(new[right[0]]) <= _MAX_VALUE_LENGTH
 
 
 def has_id(line: str) -> bool:

@@ -171,3 +171,9 @@ def test_spaces_are_no_change_except_between_digits(new_only):
 )
 def test_phrases_match_whole_words_however_they_are_joined(text, phrase, found):
     assert has_any_phrase(text, [phrase]) == found
+
+
+def test_two_headlines_that_swap_places_have_moved():
+    first, second = "The council approves a new bridge over the river", "Schools stay open through the summer break"
+    changes = changes_between(f"News|{first}|Monday|Events|{second}", f"News|{second}|Monday|Events|{first}")
+    assert [title for title, _, _ in changes] == ["Moved"]

@@ -381,20 +381,26 @@ BUY = "<button>Add to cart</button>"
         f"{json_ld(product(offer('40')))}<p>40,00 €<p>Matching shade <span class=offer-price>19,00 €</span></p>{BUY}",
         f"{json_ld(product(offer('40')))}<p class=regular-price>40,00 €<p>Spare bulb<p class=special-price>2,00 €",
         f"{json_ld(product(offer('40')))}{PROSE}<p>Matching shade: 29 €",
+        f"{json_ld(product(offer('40')))}{BUY}<p>Over 80 € enjoy<p>free shipping",
+        f"{json_ld(product(offer('20')))}<select><option>L - 40,00 €<option>S - 20,00 €</select>{BUY}",
+        "<p class=pricePerUnit>40,00 €</p><p class=pricePerMeasure>8,00 €</p>",
+        "<button>Add to cart <span>40,00 €</span></button>",
         "<p class=price-and-saving><span class=price>40,00 €</span>",
         "<p class=price>40,00 €<p><span class='price bnpl-badge'>10,00 €</span> × 4",
         "<p class=price-standard>499,00 €<p class=price-sales>40,00 €",
         "<p class=current-price>40,000 DT<p class=regular-price>49,000 DT",
-        f"{json_ld(product(offer('1')))}<p class=price>40,00 €</p><select><option>Sample - 1,00 €</select>{BUY}",
+        f"{json_ld(product(offer('1')))}<p class=price>40,00 €</p><select><option>40 €<option>1 €</select>{BUY}",
         f"{json_ld(product(offer('40', priceCurrency='RUR')))}<p>68 ₽<p>40 ₽",
     ],
-    ids=range(14),
+    ids=range(18),
 )
 def test_a_lower_or_higher_amount_nearby_is_not_the_price(html):
     assert read_price(html).amount.number == 40
 
 
-@pytest.mark.parametrize("html", [f"<p>Price: 35,00 €{HEADING}", f"{HEADING}{PROSE}<p>ab 35,00 €"])
+@pytest.mark.parametrize(
+    "html", [f"<p>Price: 35,00 €{HEADING}", f"{HEADING}{PROSE}<p>ab 35,00 €", f"{HEADING}<p>Gift cards: 35,00 €{BUY}"]
+)
 def test_data_that_a_likely_shown_price_contradicts_is_not_believed(html):
     with pytest.raises(SourceError, match="the page shows “35,00 €”, but its data says 40 EUR"):
         read_page(json_ld(product(offer("40"))) + html, condition=DROPS)

@@ -42,6 +42,7 @@ SURROUNDINGS = {
     "cookie dialog": f"<main>{TEXT}<div role=dialog>Cookies for WORD <button>OK</button></div></main>",
     "long cookie banner": f"{TEXT}<div class=cookie-bar>WORD {'Ein Partner. ' * 90}<a>Alle akzeptieren</a></div>",
     "newsletter form": f"{TEXT}<div id=newsletterSignup><p>News on WORD<input type=email></div>",
+    "share counter": f"<main>{TEXT}<div class=st-share-buttons><span>WORD</span> Shares</div></main>",
     "embedded timeline": f"<main>{TEXT}<a class=twitter-timeline href=/t>Posts by WORD</a></main>",
     "translation pop-up": f"<p>{TEXT[16:]}<p>Thanks<div id=goog-gt-tt><h1>Original text</h1>WORD</div>",
 }

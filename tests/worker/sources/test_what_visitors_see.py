@@ -156,6 +156,7 @@ def test_a_masked_email_address_is_decoded():
         ("<button disabled>Book<div hidden>Full</div></button>", "Lift Book [disabled]"),
         ("<button disabled><i class=cart></i></button>", "Lift [disabled]"),
         ("<img alt='Close icon'>", "Lift"),
+        ("<x-banner disabled=false></x-banner>", "Lift"),
         ("<input type=checkbox checked>", "Lift [checked]"),
         ("<img alt=IMG_01.jpg><img alt=''><img alt=Closed hidden><svg aria-hidden=true><title>x</title></svg>", "Lift"),
         ("<span title='99.9% on 3 March'></span>", "Lift"),

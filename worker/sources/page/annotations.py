@@ -96,7 +96,7 @@ def _control_state(node: LexborNode, attributes: dict[str, str | None]) -> str:
     if "checked" in attributes and attributes.get("type") == "checkbox":
         return "[checked]"
     is_disabled = (
-        "disabled" in attributes
+        attributes.get("disabled", "false") != "false"  # custom elements spell out that they are not
         or attributes.get("aria-disabled") == "true"
         or (node.tag in ("a", "button") and bool(_DISABLED_CLASS.search(attributes.get("class") or "")))
     )

@@ -57,6 +57,8 @@ def choose_price(offer: Offer | None, layout: ProductLayout, view: PageView) -> 
     if not ranked:
         return None
     best = ranked[0]
+    if offer and offer.amount and not (offer.doubtful or best.is_marked or best.is_alone or best.role == "net"):
+        raise UserError(f"the page shows “{best.amount.written}”, but its data says {offer.amount.written}")
     is_priceless = offer and not offer.amount and layout.buy_button is None
     if not best.is_marked and (is_priceless or (len(ranked) > 1 and not layout.heading)):
         return None

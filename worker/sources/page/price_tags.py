@@ -31,7 +31,7 @@ _FORMER_PRICE_CLASS = re.compile(
 # These mark a former price only next to another price.
 _REGULAR_PRICE_CLASS = re.compile(r"\b(?:regular|list|original|normal|retail|standard)\b")
 _OTHER_AMOUNT_CLASS = re.compile(
-    r"\b(?:unit|ppu|grundpreis|(?<!price and )savings?|saved?|shipping|instal+ments?|financing|bnpl)\b"
+    r"\b(?:unit|ppu|per measure|grundpreis|(?<!price and )savings?|saved?|shipping|instal+ments?|financing|bnpl)\b"
 )
 _NET_PRICE_CLASS = re.compile(r"\b(?:netto|(?:excl?|excluding|without) (?:tax|vat)|price (?:net|ht)|net price)\b")
 _MODIFIER_CLASS = re.compile(r"\b(?:has|with|no|not|show|hide|free)[-_]|:")  # “has-old-price”, or Tailwind's “before:…”

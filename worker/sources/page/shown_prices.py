@@ -29,6 +29,7 @@ _EXTRA_CLASS = re.compile(
     r"\b(?:fee|total|member|club|addons?|warrant\w+|insurance|services?|other ?prices?|options? (?:price|item))\b"
 )
 _SUBSCRIPTION = re.compile(r"subscribe (?:and|&) save|spar-?abo|auto-?ship")  # beside the price of one purchase
+_THRESHOLD = re.compile(r"\b(?:over|above|über|acima de|plus de|más de|oltre|boven de) \Z", re.I)  # of an order
 _USED = re.compile(r"\b(?:used|pre-owned|refurbished|open.box|gebraucht|b-ware|b-stock|d'occasion|usado|usato)\b", re.I)
 _USED_LABEL = re.compile(rf"(?:\w+: )?{_USED.pattern}")
 _USED_CONDITION = re.compile(rf"\w+: {_USED.pattern}", re.I)  # “Condition: used”
@@ -82,12 +83,15 @@ def _score_tag(layout: ProductLayout, position: int, tag: LexborNode) -> Iterato
     earlier_texts = [text.lower() for text in layout.texts[max(position - 2, 0) : position]]
     follows_used = any(map(_USED_LABEL.fullmatch, earlier_texts)) and "new" not in earlier_texts  # unlike two tabs
     is_used = follows_used or any(map(_USED_CONDITION.match, layout.texts[position + 1 : position + 2]))
+    is_subscription = any(map(_SUBSCRIPTION.search, earlier_texts[-1:]))
+    is_alternative = is_subscription or any(map(_is_other_variant, layout.parents(position)))
     for amount, role, line in _read_tag(layout, position, tag):
         if amount.number > 0 and (amount.currency or is_marked):
             ends_range = bool(re.search(rf"\d(?:[-–]| – | to | bis ){re.escape(amount.written)}", line))
+            is_threshold = bool(_THRESHOLD.search(line.partition(amount.written)[0]))
             yield ShownPrice(
                 amount,
-                "aside" if any(map(_SUBSCRIPTION.search, earlier_texts[-1:])) else role,
+                "aside" if is_threshold or is_alternative else role,
                 position,
                 score=_score_position(layout, position) + _score_form(amount, role, line, classes),
                 is_marked=is_marked,
@@ -181,9 +185,15 @@ def _score_position(layout: ProductLayout, position: int) -> float:
         score -= 2
     if any(node.tag == "label" and node.css_first("[type=checkbox]") for node in layout.parents(position)):
         score -= 2  # an extra, such as a warranty
-    if any(node.tag == "option" and "selected" not in node.attrs for node in layout.parents(position)[:1]):
-        score -= 1.5  # another variant
     return score - min(layout.sections_before(position), 2) / 2
+
+
+def _is_other_variant(node: LexborNode) -> bool:
+    """Return whether this is an option beside the one that is chosen, and priced, when the page opens."""
+    if node.tag != "option" or "selected" in node.attrs or node.parent is None:
+        return False
+    chosen = node.parent.css_first("option[selected]") or node.parent.css_first("option")
+    return chosen is not None and chosen.mem_id != node.mem_id and count_currencies(chosen.text()[:200]) > 0
 
 
 def _is_doubtful(layout: ProductLayout, position: int, is_marked: bool) -> bool:

@@ -62,6 +62,7 @@ _MENU = re.compile(r"(?<![a-z])nav|nav(?![a-z])|navi|menu|footer|sidebar|widget-
 _TEASERS = re.compile(r"(?<![a-z])(?:related|sidebar)", re.I)
 _SUGGESTIONS = re.compile(r"(?<!un)related|recommend|similar|(?:up|cross)[-_]?sell", re.I)
 _SHORTCUTS = re.compile(r"breadcrumb|(?<![a-z])(?:share|social)(?:[-_]*(?:links|icons|buttons|bar|media))?(?!\S)", re.I)
+_SHARE_BUTTONS = re.compile(r"(?:share[-_]*(?:buttons?|btns?|icons|links|toolbox)|social[-_]*shar\w+)(?!\S)", re.I)
 _MODIFIER = re.compile(r"(?<!\S)(?:has|with|no)[-_]\S*")  # “has-sidebar” is on the content
 _WARNING_SELECTOR = "[role=alert],[role=status],[class*=alert],[class*=emergency],[class*=status]"
 _WARNING_NAME = re.compile(r"(?<![a-z])(?:alerts?|emergency|status)(?![a-z])", re.I)
@@ -156,6 +157,8 @@ class _Layout:
         is_in_content = bool(self._content_around(node))
         if is_popup(node, names, is_dialog=kind == "dialog", is_in_content=is_in_content):
             return True
+        if _SHARE_BUTTONS.search(names) and len(node.text(strip=True)) < _MAX_BANNER_LENGTH:
+            return True  # with their counters
         if _SUGGESTIONS.search(names) and self._shows_other_products(node):
             return True
         if is_in_content:
