@@ -385,6 +385,7 @@ BUY = "<button>Add to cart</button>"
         f"{json_ld(product(offer('20')))}<select><option>L - 40,00 €<option>S - 20,00 €</select>{BUY}",
         "<p class=pricePerUnit>40,00 €</p><p class=pricePerMeasure>8,00 €</p>",
         "<button>Add to cart <span>40,00 €</span></button>",
+        "<div role=dialog aria-hidden=true><p class=new-price>19,00 €</div><p>40,00 €",
         "<p class=price-and-saving><span class=price>40,00 €</span>",
         "<p class=price>40,00 €<p><span class='price bnpl-badge'>10,00 €</span> × 4",
         "<p class=price-standard>499,00 €<p class=price-sales>40,00 €",
@@ -392,7 +393,7 @@ BUY = "<button>Add to cart</button>"
         f"{json_ld(product(offer('1')))}<p class=price>40,00 €</p><select><option>40 €<option>1 €</select>{BUY}",
         f"{json_ld(product(offer('40', priceCurrency='RUR')))}<p>68 ₽<p>40 ₽",
     ],
-    ids=range(18),
+    ids=range(19),
 )
 def test_a_lower_or_higher_amount_nearby_is_not_the_price(html):
     assert read_price(html).amount.number == 40

@@ -112,6 +112,7 @@ def test_notices_and_popups_stay_hidden(html):
 def test_a_page_that_is_hidden_until_it_has_loaded_is_read():
     page = f"<title>Privacy | Acme</title><p>Menu<div {{}} hidden><h1>{{}}</h1><p>{TEXT * 20}</div>".format
     assert page_lines(page("", "Privacy")) == ["Menu", "Privacy", TEXT * 20]
+    assert TEXT * 20 in page_lines(page("", "Datenschutz</h1><nav><a href=/>Start</a></nav><h1>"))
     assert page_lines(page("", "Thank you")) == ["Menu"]
     assert page_lines(page("class=modal", "Privacy")) == ["Menu"]
     assert page_lines(page("", "Privacy") + "<h1>Moved</h1>") == ["Menu", "Moved"]

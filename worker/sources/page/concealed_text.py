@@ -67,13 +67,14 @@ def find_folded_panels(root: LexborNode, hidden: list[LexborNode]) -> list[Lexbo
 
 
 def _find_hidden_page(root: LexborNode, hidden: list[LexborNode], title: str) -> list[LexborNode]:
-    """Return the hidden elements around the heading that the title names, if the page shows no other heading."""
+    """If the page shows no <h1>, return the hidden elements around one that is in the title or beside the menus."""
     headings = root.css("h1")[:10] if hidden else []
     hidden_ids = {node.mem_id for node in hidden}
     covers = [[node for node in self_and_ancestors(heading) if node.mem_id in hidden_ids] for heading in headings]
     for heading, nodes in zip(headings, covers, strict=True) if all(covers) else ():
         text = fold_text(heading.text()[:300])
-        if text and text in fold_text(title) and len(nodes[-1].text(strip=True)) > _MIN_PAGE_LENGTH:
+        is_own = (text and text in fold_text(title)) or nodes[-1].css_first("main,nav")
+        if is_own and len(nodes[-1].text(strip=True)) > _MIN_PAGE_LENGTH:
             return [] if any(map(_is_menu_or_dialog, nodes)) else nodes
     return []
 

@@ -170,7 +170,8 @@ class ProductLayout:
     def _is_unrelated(self, node: LexborNode) -> bool:
         if not node.is_element_node or self.contains_heading(node) or node.tag == "body":
             return False
-        if node.tag in ("nav", "footer") or self._links_elsewhere(node):
+        is_closed_dialog = node.attrs.sget("role") == "dialog" and node.attrs.sget("aria-hidden") == "true"
+        if node.tag in ("nav", "footer") or is_closed_dialog or self._links_elsewhere(node):
             return True
         return bool(_UNRELATED_SECTION.search(class_and_id_words(node))) or self._is_repeated_tile(node)
 
