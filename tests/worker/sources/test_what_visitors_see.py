@@ -127,11 +127,11 @@ def test_a_page_that_is_hidden_until_it_has_loaded_is_read():
         ("<svg><defs><text>368</text></defs></svg><svg aria-hidden=true><text>i</text></svg>", "Cases"),
         ("<form><svg><text>x7Kp</text></svg></form>", "Cases"),
         ("<svg><g style='display:none'><text>368</text></g></svg>", "Cases"),
-        (f"<svg>{'<text>3 May</text>' * 5}</svg>", "Cases"),
+        ("<svg><text>3 May<title>3 May</title></text><text>1.9K</text></svg>", "Cases 3 May 1.9K"),
     ],
     ids=["gauge", "badge", "spans", "not drawn", "captcha", "hidden", "chart"],
 )
-def test_the_text_of_a_simple_drawing_is_read(drawing, expected):
+def test_the_text_of_a_drawing_is_read(drawing, expected):
     assert page_lines(f"<p>Cases {drawing}") == [expected]
 
 

@@ -1,7 +1,7 @@
 """Uncover text that visitors can read although the markup hides or encodes it.
 
 That is the text of folded panels and tabs, of a page that stays hidden until it has loaded, of <noscript> and shadow
-roots, of badges and gauges drawn in SVG, and email addresses that Cloudflare masks.
+roots, of badges and charts drawn in SVG, and email addresses that Cloudflare masks.
 """
 
 import re
@@ -17,7 +17,6 @@ from worker.sources.page.visible_text import is_hidden
 
 _MIN_FALLBACK_LENGTH = 40  # characters; a shorter <noscript> is a hint or a tracking pixel
 _MIN_PAGE_LENGTH = 1_000  # characters; a shorter hidden text is a message, such as “Thank you”
-_MAX_DRAWN_TEXTS = 4  # a drawing with more is a chart, whose axes move on every day
 _MAX_WRAPPERS = 3  # elements between a panel and its hidden body
 
 _TARGET_ATTRIBUTES = ("aria-controls", "data-target", "data-bs-target", "href")
@@ -96,7 +95,7 @@ def _insert_markup(place: LexborNode, markup: str) -> None:
 
 
 def _insert_drawn_texts(texts: list[LexborNode], hidden: list[LexborNode]) -> None:
-    """Repeat the <text> elements of each simple drawing after it, once each: a badge draws its words twice."""
+    """Repeat the <text> elements of each drawing after it, once each: a badge draws its words twice."""
     hidden_ids = {node.mem_id for node in hidden}
     hidden_around = ancestor_finder(lambda node: node.mem_id in hidden_ids or _is_undrawn_or_decorative(node))
     drawing_around = ancestor_finder(lambda node: node.tag == "svg")
@@ -106,10 +105,10 @@ def _insert_drawn_texts(texts: list[LexborNode], hidden: list[LexborNode]) -> No
         if not hidden_around(text) and (drawing := drawing_around(text)):
             drawing = drawing_around(drawing) or drawing
             drawings[drawing.mem_id] = drawing
+            text.strip_tags(["title"])  # a tooltip
             words[drawing.mem_id].append(text.text(separator=" " if text.css_first("tspan[x]") else ""))
     for id_, drawing in drawings.items():
-        if len(words[id_]) <= _MAX_DRAWN_TEXTS:
-            drawing.insert_after(f" {' '.join(dict.fromkeys(words[id_]))} ")
+        drawing.insert_after(f" {' '.join(dict.fromkeys(words[id_]))} ")
 
 
 def _is_undrawn_or_decorative(node: LexborNode) -> bool:
