@@ -18,6 +18,8 @@ def offer_rules(spec: Spec, cursor: Cursor, changes: list[Change]) -> tuple[Curs
     """Count the suggested rules of one check's changes, and offer once each rule that fits nearly every check."""
     if spec.condition or spec.needs_model or spec.then or spec.once:  # these watches wait for their changes
         return cursor, None
+    if not (changes or cursor.recent_rules):
+        return cursor, None
     rules = {
         hash_of(change.noise)[:8]: change.noise
         for change in changes[:MAX_RULES_PER_CHECK]
