@@ -35,6 +35,7 @@ from worker.web.memory import body_budget
 BATCH_WAIT = 0.5  # seconds for which a batch waits for its slowest source
 STRAGGLER_WAIT = 0.025  # seconds without a response, after which a batch stops waiting for its last few sources
 LATE_GROUPING_WAIT = 0.05  # seconds for which late checks are collected, to be recorded together
+MAX_LATE_GROUPING_WAITS = 5  # in a row, while more keep arriving
 MAX_EXPIRED_LEASES = 3  # a check fails after this many consecutive leases have expired
 MAX_FETCH_TIME = timedelta(minutes=30)  # after this long without a response, the lease is no longer renewed
 
@@ -257,9 +258,14 @@ class CheckWorker:
         future.add_done_callback(resume)
 
     def _advance_late(self) -> None:
-        if self._late:
+        if not self._late:
+            return
+        for _ in range(MAX_LATE_GROUPING_WAITS):
+            count = len(self._late)
             time.sleep(LATE_GROUPING_WAIT)
-            self._advance([self._late.popleft() for _ in range(len(self._late))])
+            if len(self._late) == count:
+                break
+        self._advance([self._late.popleft() for _ in range(len(self._late))])
 
     def _finish(self, checks: list[RunningCheck], lease: str) -> None:
         try:
