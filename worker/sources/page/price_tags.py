@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import islice, takewhile
 
 from selectolax.lexbor import LexborNode
 
@@ -16,6 +17,7 @@ from shared.reading.amounts import (
     is_same_unit,
     main_amount,
 )
+from worker.sources.page.nodes import self_and_ancestors
 from worker.sources.page.shop_phrases import PRICE_ON_REQUEST
 from worker.sources.page.visible_text import html_to_lines, strip_hidden
 
@@ -94,7 +96,7 @@ def read_price_tags(
 def texts_by_role(node: LexborNode, *, is_explicit: bool = False) -> dict[Role, str]:
     """Split an element's text by the roles that markup gives to its parts. `is_explicit` ignores the element's own."""
     texts: dict[Role, list[str]] = {}
-    role: Role = "plain" if is_explicit else next(filter(None, map(_price_role, _self_and_ancestors(node))), "plain")
+    role: Role = "plain" if is_explicit else next(filter(None, map(_price_role, _nearest_elements(node))), "plain")
     copy = node.clone()
     if copy.tag != "html":
         strip_hidden(copy)
@@ -131,12 +133,9 @@ def _split_class_names(names: str) -> str:
     return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", names).lower()
 
 
-def _self_and_ancestors(node: LexborNode | None) -> Iterator[LexborNode]:
-    for _ in range(4):
-        if node is None or not node.is_element_node or node.tag == "body":
-            return
-        yield node
-        node = node.parent
+def _nearest_elements(node: LexborNode) -> Iterator[LexborNode]:
+    """Yield an element and the three around it, up to <body>."""
+    return takewhile(lambda one: one.is_element_node and one.tag != "body", islice(self_and_ancestors(node), 4))
 
 
 def _descendants_with_role(root: LexborNode) -> Iterator[tuple[Role, LexborNode]]:
