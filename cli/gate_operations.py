@@ -163,5 +163,5 @@ def _undo_hint(card: Card) -> str:
         if card.followed:
             return "Its undo is done or proposed."
         action = card.proposal.action
-        return action.undo_note if action.reversibility == "irreversible" else _MANUAL_UNDO_HINT
+        return action.describe_undo() if action.reversibility == "irreversible" else _MANUAL_UNDO_HINT
     return "There is nothing to undo." if card.state is ProposalState.NOT_DONE else "Check at the destination."

@@ -2,14 +2,15 @@
 
 from sqlmodel import col, select
 
-from gate import policy, revisions
+from gate import policy, revisions, tool_edits
 from gate.store import Transaction
 from gate.tables import REPEATABLE_STATES, GateMessageRow, ProposalRow, Vote
 from shared.actions import StandingPermission
 from shared.errors import UserError
 from shared.interfaces.action import BaseAction
 from shared.protocol.mandates import Mandate
-from shared.protocol.proposals import OPEN_STATES, Card, ProposalState
+from shared.protocol.proposals import OPEN_STATES, Card, EditField, ProposalState
+from shared.tools.action import ToolCall
 
 
 def build_card(tx: Transaction, row: ProposalRow) -> Card:
@@ -42,7 +43,17 @@ def build_card(tx: Transaction, row: ProposalRow) -> Card:
         thread_complete=is_thread_complete(tx, row),
         restored_from=restored_from if restored_from and row.created_at <= restored_from else None,
         earlier_unknown=_earlier_unknown_attempt(tx, row) if row.state is ProposalState.PENDING else None,
+        edit_fields=_edit_fields(tx, row, row.record.action),
+        earlier_edit_fields=_edit_fields(tx, row, row.earlier_edit.action) if row.earlier_edit else [],
+        excerpt=row.excerpt or "",
+        follow=row.follow,
     )
+
+
+def _edit_fields(tx: Transaction, row: ProposalRow, action: BaseAction) -> list[EditField]:
+    if row.state is not ProposalState.PENDING or not isinstance(action, ToolCall):
+        return []
+    return tool_edits.edit_fields(tx.config.connections.get(action.connection), tx.mandate(row.mandate).spec, action)
 
 
 def _earlier_unknown_attempt(tx: Transaction, row: ProposalRow) -> str | None:

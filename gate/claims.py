@@ -1,6 +1,7 @@
 """Offer grants to the executor, allow one claim of each, and record the reported outcome."""
 
 from datetime import datetime, timedelta
+from typing import Any
 
 from sqlmodel import col, select
 from sqlmodel.sql.expression import SelectOfScalar
@@ -89,7 +90,9 @@ def record_report(tx: Transaction, report: ActionReport) -> bool:
         )
     if accepted:
         row.reference = report.result.reference
-        states.transition(tx, row, outcome, report.result.cause, reference=row.reference)
+        row.excerpt = report.result.excerpt or None
+        facts: dict[str, Any] = {"excerpt": row.excerpt} if row.excerpt else {}
+        states.transition(tx, row, outcome, report.result.cause, reference=row.reference, **facts)
     elif (
         row.by
         and report.attempt

@@ -64,7 +64,7 @@ def _handle_draft(tx: Transaction, mandate: MandateRow, subject: str, draft: Dra
     if _predates_edit(tx, mandate, draft) or _is_already_proposed(tx, mandate.id, subject, draft.basis):
         return GateAnswer(outcome="overtaken")
     if draft.action:
-        policy.check_within_mandate(mandate.spec, draft.action)
+        policy.check_draft_within_mandate(mandate.spec, draft.action)
     open_rows = states.open_proposals(tx, mandate.id, subject)
     wants_first_card = not open_rows and not draft.only_if_open
     if wants_first_card and len(states.open_proposals(tx, mandate.id)) >= MAX_OPEN_PROPOSALS:
@@ -86,7 +86,7 @@ def _apply_late_draft(tx: Transaction, mandate: MandateRow, subject: str, draft:
     This happens after a slow verdict, for example. An action that needs the exact value uses the newer reading.
     """
     action = draft.action
-    if action and action.effect(policy.check_action(tx.config, action, mandate.owner_as)) in EXACT_VALUE_EFFECTS:
+    if action and policy.effect_of(tx.config, action, mandate.owner_as) in EXACT_VALUE_EFFECTS:
         return _apply_draft(tx, mandate, subject, later.model_copy(update={"only_if_open": False}), [])
     answer = _apply_draft(tx, mandate, subject, draft, [])
     if answer.outcome == "proposed" and answer.proposal:
@@ -237,13 +237,17 @@ def _find_rejection(tx: Transaction, mandate: MandateRow, subject: str, draft: D
     """
     if draft.action is None:
         return None
-    fingerprint = proposals.rejection_fingerprint(subject, draft.action, draft.evidence)
+    try:
+        action = policy.prepare_action(tx.config, draft.action, mandate.owner_as)
+    except UserError:  # it is refused later, once the cards that it outdates have been stopped
+        return None
+    fingerprint = proposals.rejection_fingerprint(subject, action, draft.evidence)
     rejected = select(ProposalRow).where(ProposalRow.mandate == mandate.id, ProposalRow.state == ProposalState.REJECTED)
     rejected = rejected.where(ProposalRow.changed_at > tx.now - REJECTION_LIFETIME)
-    if draft.action.verb not in MODEL_WRITTEN_ACTIONS:
+    if action.verb not in MODEL_WRITTEN_ACTIONS:
         rejected = rejected.where(~col(ProposalRow.outdated))
     matches = (
-        row for row in tx.session.exec(rejected) if row.fingerprint == fingerprint or row.record.action == draft.action
+        row for row in tx.session.exec(rejected) if row.fingerprint == fingerprint or row.record.action == action
     )
     return next(matches, None)
 

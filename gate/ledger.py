@@ -132,12 +132,24 @@ def export_receipt(tx: Transaction, proposal: str) -> Receipt:
             "state": last["kind"] if last else ProposalState.QUEUED.value,
             "at": (last or entries[0])["at"],
             "cause": last["facts"].get("cause", "") if last else "",
+            **_tool_results(entries),
         },
         "entries": entries,
     }
     return receipt | {
         "signature": tx.keys.sign(RECEIPT_JWT_TYPE, {"digest": hash_of(receipt), "at": tx.now.isoformat()})
     }
+
+
+def _tool_results(entries: list[Any]) -> dict[str, Any]:
+    """Return the excerpt of a tool's answer and the end of its `follow`, where there are any."""
+    results = {}
+    for entry in entries:
+        if "excerpt" in entry["facts"]:
+            results["answer"] = entry["facts"]["excerpt"]
+        elif entry["kind"] == "followed":
+            results["follow"] = entry["facts"] | {"at": entry["at"]}
+    return results
 
 
 def verify_receipt(receipt: Receipt, keys: PublicKeys) -> list[str]:

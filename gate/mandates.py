@@ -87,7 +87,7 @@ def propose_standing_permission(tx: Transaction, mandate: MandateRow) -> None:
         until = tx.now + timedelta(days=limits.days)
         until = min(until, mandate.ends_at or until)
         permission = StandingPermission(
-            connection=then.connection, board=then.target, per_day=limits.per_day, until=until
+            connection=then.connection, board=then.target, tool=then.tool, per_day=limits.per_day, until=until
         )
         if then.target:
             reason = "Until this is approved, it runs no rows."

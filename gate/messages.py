@@ -5,7 +5,7 @@ from datetime import timedelta
 from sqlmodel import select
 
 from gate import revisions
-from gate.cards import build_card, mandate_for_card
+from gate.cards import build_card, load_voters, mandate_for_card
 from gate.store import Gate, Transaction
 from gate.tables import GateMessageRow, ProposalRow
 from shared.database import insert_new
@@ -28,6 +28,11 @@ def queue_notice(
     tx: Transaction, key: str, mandate: int, notice: GateNotice, in_thread_of: ProposalRow | None = None
 ) -> None:
     _queue_message(tx, f"{notice.kind}:{key}", mandate, in_thread_of.id if in_thread_of else None, notice)
+
+
+def people_to_notify(tx: Transaction, row: ProposalRow) -> list[str]:
+    """Return who is mentioned when an action goes wrong, since Slack notifies nobody when a card is edited."""
+    return list(dict.fromkeys([tx.mandate(row.mandate).owner, *load_voters(tx, row)]))
 
 
 def take_messages(gate: Gate) -> list[GateMessage]:

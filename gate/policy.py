@@ -2,6 +2,7 @@
 
 from pydantic import ValidationError
 
+from gate import tool_policy
 from shared.actions import ACTION_TYPES, Action, StandingPermission
 from shared.config import ALWAYS_FORBIDDEN, Config
 from shared.errors import UserError
@@ -9,8 +10,9 @@ from shared.interfaces.action import MAX_ACTION_LENGTH
 from shared.interfaces.connection import StandingLimits
 from shared.protocol.mandates import MandateSettings, Person
 from shared.protocol.proposals import MAX_CARD_LENGTH, Evidence, Proposal, context_length
-from shared.registry import Connection, connection_kind_for, integration_of, is_known_source
+from shared.registry import Connection, can_read_through, connection_kind_for, integration_of, is_known_source
 from shared.text import did_you_mean, shorten
+from shared.tools.action import ToolCall
 from shared.watches import TASK_SOURCE, AllowedAction, Spec
 
 ACTION_TOO_LONG = f"What it would send is longer than the limit of {MAX_ACTION_LENGTH:,} characters."
@@ -45,6 +47,8 @@ def _check_source(config: Config, spec: Spec, *people: Person) -> None:
     if not is_known_source(spec.source):
         raise UserError(f"“{shorten(spec.source, 80)}” is not a source.")
     if spec.using is None:
+        if spec.reads_tool:
+            raise UserError("A tool is read through its connection, and this watch names none.")
         if integration := integration_of(spec.source):
             raise UserError(
                 f"This needs a connection of kind {integration.kind}. The operator adds one in watchgate.toml."
@@ -52,10 +56,9 @@ def _check_source(config: Config, spec: Spec, *people: Person) -> None:
         return
     for person in people:
         connection = _usable_connection(config, spec.using, person)
-    if connection.kind != (kind := connection_kind_for(spec.source)):
-        raise UserError(
-            f"The connection “{spec.using}” is of kind {connection.kind}, and this needs one of kind {kind}."
-        )
+    if not can_read_through(connection, spec.source):
+        needed = "with tools" if spec.reads_tool else f"of kind {connection_kind_for(spec.source)}"
+        raise UserError(f"The connection “{spec.using}” is of kind {connection.kind}, and this needs one {needed}.")
     connection.check_can_read(spec.using, spec)
 
 
@@ -63,12 +66,7 @@ def _check_then(config: Config, then: AllowedAction, settings: MandateSettings, 
     """Refuse an action that the connection cannot perform, or that could never get enough approvals."""
     _usable_connection(config, then.connection, by)
     connection = _usable_connection(config, then.connection, owner)
-    candidates = [
-        action for action in ACTION_TYPES if (action.verb, action.connection_kind) == (then.action, connection.kind)
-    ]
-    if not candidates:
-        raise UserError(f"The connection “{then.connection}” is of kind {connection.kind}, and cannot {then.action}.")
-    action = min(candidates, key=lambda candidate: _is_forbidden(config, candidate.effect(connection)))
+    action = _sample_action(config, connection, then)
     _writable_connection(config, then.connection, action, owner, then.target)
     try:
         action.check_connection(connection)
@@ -86,22 +84,62 @@ def _check_then(config: Config, then: AllowedAction, settings: MandateSettings, 
         )
 
 
+def _sample_action(config: Config, connection: Connection, then: AllowedAction) -> Action:
+    """Return an action of the kind that `then` allows, without parameters. Prefer one whose effect is permitted."""
+    if then.tool or then.arguments or then.written:
+        tool_policy.check_tool_clause(connection, then)
+        return ToolCall(connection=then.connection, tool=then.tool or "")
+    candidates = [
+        action.without_parameters()
+        for action in ACTION_TYPES
+        if (action.verb, action.connection_kind) == (then.action, connection.kind)
+    ]
+    if not candidates:
+        raise UserError(f"The connection “{then.connection}” is of kind {connection.kind}, and cannot {then.action}.")
+    return min(candidates, key=lambda candidate: _is_forbidden(config, candidate.effect(connection)))
+
+
 def check_within_mandate(spec: Spec, action: Action) -> None:
     """Refuse an action that the watch or task was not set up with."""
+    if any(_matches_clause(then, action) for then in spec.allowed_actions):
+        return
+    if isinstance(action, ToolCall):
+        raise UserError(f"This call of {action.title} is outside this {spec.noun}'s mandate.")
+    where = f" to {action.target}" if action.target else ""
+    raise UserError(f"“{action.type}” through “{action.connection}”{where} is outside this {spec.noun}'s mandate.")
+
+
+def check_draft_within_mandate(spec: Spec, action: Action) -> None:
+    """Like `check_within_mandate`, for an action that comes from the worker, and that no person has edited."""
+    check_within_mandate(spec, action)
+    if isinstance(action, ToolCall):
+        tool_policy.check_drafted_arguments(spec, action)
+
+
+def _matches_clause(then: AllowedAction, action: Action) -> bool:
     requested = (action.verb, action.connection, action.target, getattr(action, "external", False))
-    if requested not in [(then.action, then.connection, then.target, then.external) for then in spec.allowed_actions]:
-        where = f" to {action.target}" if action.target else ""
-        raise UserError(f"“{action.type}” through “{action.connection}”{where} is outside this {spec.noun}'s mandate.")
+    if requested != (then.action, then.connection, then.target, then.external):
+        return False
+    return tool_policy.matches_clause(then, action) if isinstance(action, ToolCall) else then.tool is None
 
 
 def standing_limits(connection: Connection, then: AllowedAction | None) -> StandingLimits | None:
     """Return the limits of a standing permission for this action, or None if the connection allows none."""
-    return connection.standing_limits(then.action) if then else None
+    return connection.standing_limits(then) if then else None
+
+
+def prepare_action(config: Config, action: Action, owner: Person) -> Action:
+    """Return the action as it is recorded, with all that follows from its connection's settings."""
+    return action.prepare(_fitting_connection(config, action.connection, action, owner))
+
+
+def effect_of(config: Config, action: Action, owner: Person) -> str:
+    return action.effect(_fitting_connection(config, action.connection, action, owner))
 
 
 def check_action(config: Config, action: Action, owner: Person) -> Connection:
     """Return the action's connection. Raise UserError if the policy does not allow the action."""
-    connection = _writable_connection(config, action.connection, type(action), owner, action.target)
+    connection = _writable_connection(config, action.connection, action, owner, action.target)
     action.check_parameters(connection)
     if isinstance(action, StandingPermission) and connection.standing is None and action.board is None:
         raise UserError(f"The connection “{action.connection}” does not allow standing permissions.")
@@ -155,12 +193,15 @@ def _can_use(connection: Connection, person: Person) -> bool:
     return person.id in connection.users and person.kind in ("member", "guest")
 
 
-def _writable_connection(
-    config: Config, name: str, action: type[Action], owner: Person, target: str | None
-) -> Connection:
+def _fitting_connection(config: Config, name: str, action: Action, owner: Person) -> Connection:
     connection = _usable_connection(config, name, owner)
-    if connection.kind != action.connection_kind and action is not StandingPermission:
+    if not action.fits(connection):
         raise UserError(f"The connection “{name}” is of kind {connection.kind}, and cannot do this.")
+    return connection
+
+
+def _writable_connection(config: Config, name: str, action: Action, owner: Person, target: str | None) -> Connection:
+    connection = _fitting_connection(config, name, action, owner)
     if _is_forbidden(config, effect := action.effect(connection)):
         raise UserError(f"Through the connection “{name}” this has the effect “{effect}”, which is forbidden.")
     if not connection.approvers:

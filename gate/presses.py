@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 
-from gate import cards, messages, policy, proposals, quota, signing, states
+from gate import cards, messages, policy, proposals, quota, signing, states, tool_edits
 from gate.store import Gate, Transaction
 from gate.tables import REPEATABLE_STATES, LatestRequest, ProposalRow, Vote
 from shared.errors import UserError
 from shared.protocol.proposals import EXACT_VALUE_EFFECTS, ButtonPress, Card, Draft, PressVerb, ProposalState
 from shared.text import shorten
+from shared.tools.action import ToolCall
 
 _PressHandler = Callable[[Transaction, ProposalRow, ButtonPress], ProposalRow]
 
@@ -105,7 +106,12 @@ def _explain_rejection(tx: Transaction, row: ProposalRow, press: ButtonPress) ->
 
 
 def _edit(tx: Transaction, row: ProposalRow, press: ButtonPress) -> ProposalRow:
-    action = row.record.action.with_edited_text(press.text)
+    action = row.record.action
+    if isinstance(action, ToolCall):
+        connection = tx.config.connections.get(action.connection)
+        action = tool_edits.edited_call(connection, tx.mandate(row.mandate).spec, action, press.arguments)
+    else:
+        action = action.with_edited_text(press.text)
     if action.display_text() == row.record.action.display_text():
         return row
     edited = proposals.renew_proposal(tx, row, action, press.person.id)

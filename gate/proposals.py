@@ -28,6 +28,7 @@ def create_proposal(
     basis: ProposalBasis | None = None,
 ) -> ProposalRow:
     """Record a proposal, if the policy allows it and it fits on a card. The caller decides when to show it."""
+    action = policy.prepare_action(tx.config, action, mandate.owner_as)
     connection = policy.check_action(tx.config, action, mandate.owner_as)
     policy.check_fits_on_card(action, reason, evidence)
     if len(policy.allowed_approvers(connection, mandate.owner, mandate.author, author, *editors)) < connection.quorum:

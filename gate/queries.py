@@ -64,7 +64,7 @@ def recent_writes(tx: Transaction, query: WritesQuery) -> list[Action]:
     )
     actions = {row.id: row.record.action for row in tx.session.exec(recent)}
     connection = tx.config.connections.get(query.connection)
-    matching_ids = [id_ for id_, action in actions.items() if connection and action.connection_kind == connection.kind]
+    matching_ids = [id_ for id_, action in actions.items() if connection and action.fits(connection)]
     entries = select(LedgerEntry.body).where(col(LedgerEntry.proposal).in_(matching_ids)).order_by(col(LedgerEntry.seq))
     claims = (entry for entry in map(json.loads, tx.session.exec(entries)) if entry["kind"] == ProposalState.CLAIMED)
     return [actions[claim["proposal"]] for claim in claims if datetime.fromisoformat(claim["at"]) >= query.since]

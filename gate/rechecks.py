@@ -8,7 +8,7 @@ from datetime import timedelta
 
 from sqlmodel import col, select
 
-from gate import drafts, messages, states
+from gate import drafts, follow, messages, states
 from gate.store import Gate, Transaction
 from gate.tables import ProposalRow
 from shared.jobs.backoff import poll_interval
@@ -28,13 +28,16 @@ def take_rechecks(gate: Gate) -> list[Recheck]:
         rows = tx.session.exec(due.limit(16)).all()
         for row in rows:
             # A freeze cancels the recheck, and the thaw schedules it again.
-            row.recheck_at = None if tx.head.frozen_by else tx.now + RECHECK_REPEAT_INTERVAL
+            row.recheck_at = None if tx.head.frozen_by and not row.is_following else tx.now + RECHECK_REPEAT_INTERVAL
         return [_build_recheck(tx, row) for row in rows if row.recheck_at]
 
 
 def record_recheck_result(tx: Transaction, result: RecheckResult) -> bool:
     """Release, stop or delay the grant. Return False if the proposal is no longer waiting for a recheck."""
     row = tx.proposal(result.proposal)
+    if row.is_following:
+        follow.record_reading(tx, row, result)
+        return True
     if row.state is not ProposalState.GRANTED or row.recheck_at is None:
         return False
     if result.outcome == "failed":
@@ -79,4 +82,5 @@ def _build_recheck(tx: Transaction, row: ProposalRow) -> Recheck:
         subject=row.subject.removeprefix("source:"),
         basis=row.basis,
         evidence=row.record.evidence,
+        follow=row.follow,
     )

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlmodel import col, select
 
-from gate import cards, messages
+from gate import follow, messages
 from gate.store import Transaction
 from gate.tables import REPEATABLE_STATES, MandateRow, ProposalRow
 from shared.actions import StandingPermission
@@ -86,8 +86,11 @@ def transition(
         messages.queue_card_update(tx, row)
     if row.record.undoes:
         messages.queue_card_update(tx, tx.proposal(row.record.undoes))
-    if state is ProposalState.DONE:  # an attempt may turn out to have worked after it was proposed again
-        retry = row
+    if state is ProposalState.DONE:
+        follow.start_following(tx, row)
+        if row.record.undoes:
+            follow.stop_following(tx.proposal(row.record.undoes))
+        retry = row  # an attempt may turn out to have worked after it was proposed again
         while retry.follower:
             retry = tx.proposal(retry.follower)
             stop_proposal(tx, retry, ProposalState.WITHDRAWN, "The first try turned out to have worked.")
@@ -100,8 +103,8 @@ def transition(
         others = [other for other in open_proposals(tx, row.mandate) if other is not row]
         if all(other.created_at > mandate.restored_from for other in others):
             mandate.restored_from = None
-    if state in (ProposalState.NOT_DONE, ProposalState.UNKNOWN):  # Slack notifies nobody when a card is edited
-        people = list(dict.fromkeys([mandate.owner, *cards.load_voters(tx, row)]))
+    if state in (ProposalState.NOT_DONE, ProposalState.UNKNOWN):
+        people = messages.people_to_notify(tx, row)
         notice = GateNotice(
             kind="unknown" if state is ProposalState.UNKNOWN else "not done", cause=cause, people=people
         )

@@ -12,6 +12,7 @@ from shared.protocol.messages import GateNotice, MessageLocation
 from shared.protocol.proposals import (
     WHOLE_SOURCE_SUBJECT,
     EarlierEdit,
+    FollowStatus,
     Observation,
     Proposal,
     ProposalBasis,
@@ -108,6 +109,13 @@ class ProposalRow(GateTable, table=True):
     recheck_at: datetime | None = Field(default=None, index=True)  # when a worker is next asked to read its source
     recheck_failure: str | None = Field(default=None, sa_type=json_column(str))
     confirmed_at: datetime | None = None  # when a reading last supported it
+    excerpt: str | None = Field(default=None, sa_type=json_column(str))  # the start of a tool's answer
+    follow: FollowStatus | None = Field(default=None, sa_type=json_column(FollowStatus))
+
+    @property
+    def is_following(self) -> bool:
+        """Whether it is done, and its tool's `follow` has yet to end."""
+        return self.follow is not None and self.follow.outcome is None
 
     @property
     def needs_recheck(self) -> bool:

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from sqlmodel import col, select
 
-from gate import cards, messages, quota, signing, states
+from gate import cards, follow, messages, quota, signing, states
 from gate.claims import RECONCILE_WINDOW, REPORT_TIMEOUT
 from gate.signing import GRANT_LIFETIME
 from gate.store import Gate, Transaction
@@ -57,6 +57,8 @@ def _advance_proposal(tx: Transaction, row: ProposalRow) -> None:
             states.transition(tx, row, ProposalState.NOT_DONE, f"The grant expired: {_why_unclaimed(tx, row)}.")
         case ProposalState.CLAIMED:
             states.transition(tx, row, ProposalState.UNKNOWN, "The executor claimed it and has not reported back.")
+        case ProposalState.DONE if row.is_following:
+            follow.time_out(tx, row)
         case _:
             row.due_at = None
 

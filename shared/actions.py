@@ -1,4 +1,4 @@
-"""All action types: those of the integrations, and the gate's own standing permission."""
+"""All action types: those of the integrations, the call of a tool, and the gate's own standing permission."""
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Union
 
@@ -7,6 +7,8 @@ from pydantic import AwareDatetime, Field
 from shared.interfaces.action import BaseAction
 from shared.interfaces.connection import BaseConnection
 from shared.registry import INTEGRATIONS
+from shared.tools.action import ToolCall
+from shared.values import ToolName
 
 
 class StandingPermission(BaseAction):
@@ -14,6 +16,7 @@ class StandingPermission(BaseAction):
 
     type: Literal["allow"] = "allow"
     board: str | None = None  # the Notion board whose rows are run as tasks; None for calls to an endpoint
+    tool: ToolName | None = Field(None, exclude_if=lambda value: value is None)
     per_day: int
     until: AwareDatetime
 
@@ -22,15 +25,16 @@ class StandingPermission(BaseAction):
     destination_may_hold_secret = True
     undo_note = "Editing or deleting the watch takes the permission back."
 
-    @classmethod
-    def effect(cls, connection: Any) -> str:
-        return str(getattr(connection, "effect", "record"))
+    def effect(self, connection: Any) -> str:
+        tool = connection.tools.get(self.tool) if self.tool and ToolCall.fits(connection) else None
+        return str(getattr(tool or connection, "effect", "record"))
 
     def destination(self, connection: BaseConnection) -> str:
-        return connection.standing_destination(self.board)
+        return connection.standing_destination(self.board or self.tool)
 
     def heading(self) -> str:
-        return f"Let this watch {'claim rows' if self.board else f'call {self.connection}'} without asking"
+        called = "/".join(filter(None, (self.connection, self.tool)))
+        return f"Let this watch {'claim rows' if self.board else f'call {called}'} without asking"
 
     def display_text(self) -> str:
         limits = f"At most {self.per_day} a day, until {self.until:%Y-%m-%d %H:%M} UTC. Any more still need a press."
@@ -41,6 +45,7 @@ class StandingPermission(BaseAction):
 
 ACTION_TYPES: tuple[type[BaseAction], ...] = (
     StandingPermission,
+    ToolCall,
     *(action_type for integration in INTEGRATIONS.values() for action_type in integration.action_types),
 )
 

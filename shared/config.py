@@ -23,6 +23,7 @@ MIN_MODEL_TIMEOUT = 120  # seconds
 MAX_MODEL_TIMEOUT = 600
 _TOKENS_PER_SECOND = 40  # less than half of Opus's usual output speed
 _LOCAL_DOMAINS = (".localhost", ".local", ".localdomain", ".internal", ".lan", ".home.arpa", ".svc", ".ts.net")
+_VERBATIM_SETTINGS = ("schema", "params", "body", "form", "fixed", "args")
 ALWAYS_FORBIDDEN = ("trade", "transfer")
 
 
@@ -251,9 +252,9 @@ def load_config(path: Path) -> Config:
 
 
 def _strip_spaces(value: Any) -> Any:
-    """Remove the spaces around every text, except in a JSON Schema, where they may be part of a pattern."""
+    """Remove the spaces around every text, except in a JSON Schema and in what a tool sends."""
     if isinstance(value, dict):
-        return {key: item if key == "schema" else _strip_spaces(item) for key, item in value.items()}
+        return {key: item if key in _VERBATIM_SETTINGS else _strip_spaces(item) for key, item in value.items()}
     if isinstance(value, list):
         return list(map(_strip_spaces, value))
     return value.strip() if isinstance(value, str) else value

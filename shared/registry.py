@@ -13,7 +13,8 @@ from shared.interfaces.integration import Integration
 from shared.interfaces.reader import Reader
 from shared.interfaces.webhook import WebhookVerifier
 from shared.logs import log
-from shared.watches import TASK_SOURCE, Spec, host_of
+from shared.tools.connection import ToolConnection
+from shared.watches import TASK_SOURCE, TOOL_SCHEME, Spec, host_of
 
 _REGISTERED = (
     "shared.integrations.http:Http",
@@ -64,7 +65,9 @@ def private_content_of(source: str) -> str:
 
 
 def is_known_source(source: str) -> bool:
-    return source == TASK_SOURCE or _is_url(source) or integration_of(source) is not None
+    return (
+        source == TASK_SOURCE or source.startswith(TOOL_SCHEME) or _is_url(source) or integration_of(source) is not None
+    )
 
 
 def connection_kind_for(source: str) -> str:
@@ -73,9 +76,16 @@ def connection_kind_for(source: str) -> str:
     return integration.kind if integration else WEB_CONNECTION_KIND
 
 
+def can_read_through(connection: BaseConnection, source: str) -> bool:
+    """Return whether the connection is of a kind that can read this source."""
+    if source.startswith(TOOL_SCHEME):
+        return isinstance(connection, ToolConnection)
+    return connection.kind == connection_kind_for(source)
+
+
 def rate_limit_key(spec: Spec) -> str:
-    """Return what a watch's requests count against: its connection if it is polled, and otherwise its host."""
-    return f"connection {spec.using}" if is_polled(spec) else host_of(spec.source)
+    """Return what a watch's requests count against: its host if it is a URL, and otherwise its connection."""
+    return f"connection {spec.using}" if is_polled(spec) or spec.reads_tool else host_of(spec.source)
 
 
 def integrations_with(verb: str) -> list[Integration]:

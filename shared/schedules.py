@@ -118,6 +118,15 @@ def format_duration(seconds: int) -> str:
     return f"{seconds // size} {unit}{'' if seconds == size else 's'}"
 
 
+def parse_duration(text: object) -> int:
+    """Return the seconds of a setting such as "90s", "1h 30m" or "2 days", or raise ValueError."""
+    part = r"([0-9]{1,6}) *(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?) *"
+    if not (isinstance(text, str) and re.fullmatch(f"(?:{part})+", text.strip().lower())):
+        raise ValueError('must be a length of time in quotation marks, such as "90s", "10m" or "1h"')
+    seconds = {unit[0]: size for unit, size in SECONDS_PER_UNIT.items()}
+    return sum(int(number) * seconds[unit[0]] for number, unit in re.findall(part, text.lower()))
+
+
 def _clamp_interval(schedule: AdaptiveSchedule, interval: int) -> int:
     return min(max(interval, schedule.fastest), schedule.slowest)
 

@@ -154,11 +154,17 @@ def load_settings() -> Settings:
         raise UserError(f"{variable}: {detail['msg'].removeprefix('Value error, ')}.") from None
 
 
-def read_secret(variable: str) -> str:
-    """Return the credential in an environment variable that watchgate.toml names. Raise if it is unusable."""
+def read_variable(variable: str) -> str:
+    """Return the value of an environment variable that watchgate.toml names. Raise if it is not set."""
     value = strip_quotes(os.environ.get(variable, ""))
     if not value:
         raise UserError(f"watchgate.toml names the variable {variable}, which is not set.")
+    return value
+
+
+def read_secret(variable: str) -> str:
+    """Return a credential that is sent in a header. Raise if it is unusable."""
+    value = read_variable(variable)
     if not (value.isascii() and value.isprintable()):
         raise UserError(f"The variable {variable} holds a line break or another character that a header cannot carry.")
     return value

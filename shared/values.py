@@ -10,6 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 UserId = Annotated[str, StringConstraints(pattern=r"^[UW][A-Z0-9_]{1,30}$")]
 ChannelId = Annotated[str, StringConstraints(pattern=r"^[CGDUW][A-Z0-9_]{1,30}$")]  # a user id means that user's DM
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,59}$")]
+ToolName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$")]
+ArgumentName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_$@][A-Za-z0-9_.-]{0,127}$")]
 Key = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.:-]{1,128}$")]
 Id = Annotated[int, Field(ge=1, le=2**31 - 1)]
 ShortText = Annotated[str, StringConstraints(max_length=500)]

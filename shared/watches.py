@@ -8,15 +8,22 @@ from decimal import Decimal
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, AwareDatetime, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, AwareDatetime, Field, JsonValue, StringConstraints, model_validator
 
 from shared.schedules import IntervalSchedule, Schedule, format_duration
+from shared.templates import placeholders_in
 from shared.text.url_secrets import mask_secrets_of, mask_url, mask_urls_in_text
-from shared.values import Name, Value
+from shared.values import ArgumentName, Name, ToolName, Value
+from shared.where import Where
 
 TASK_SOURCE = "task:"
+TOOL_SCHEME = "tool:"
 NUMERIC_TESTS = ("below", "above", "drops")
 TEXT_TESTS = ("contains", "gone", "is", "not")
+LIST_TESTS = ("added", "removed", "added or removed")
+# The placeholders that a tool's arguments may use in a sentence, besides `${item.PATH}`.
+CHANGE_PLACEHOLDERS = ("old", "new", "title", "link", "source", "watch")
+ITEM_PREFIX = "item."
 MODEL_WRITTEN_ACTIONS = ("reply", "comment", "update")  # actions whose text a model has to write
 
 
@@ -34,11 +41,16 @@ def _validate_source(source: str) -> str:
     return source
 
 
+def _is_unset(value: object) -> bool:
+    """Leave a field out while it is unset, so that the hashes of what was stored without it stay the same."""
+    return not value
+
+
 TimeZoneName = Annotated[str, StringConstraints(max_length=60), AfterValidator(_validate_zone)]
 WebUrl = Annotated[str, StringConstraints(pattern=r"^https?://[^\s<>|\x00-\x1f]+$", max_length=2000)]
 SourceAddress = Annotated[
     str,
-    # A URL, `scheme:NAME` for an integration, or `task:`. The gate checks that the scheme is known.
+    # A URL, `scheme:NAME` for an integration or tool, or `task:`. The gate checks that the scheme is known.
     StringConstraints(pattern=r"^(https?://[^\x00-\x1f]|[a-z]+:[^\x00-\x1f/])[^\x00-\x1f]*$|^task:$", max_length=2000),
     AfterValidator(_validate_source),
 ]
@@ -53,6 +65,19 @@ class AllowedAction(Value):
     connection: Name
     target: Phrase | None = None  # a channel, address, folder, repository or board
     external: bool = False
+    # For `call CONNECTION/TOOL`.
+    tool: ToolName | None = Field(None, exclude_if=_is_unset)
+    arguments: dict[ArgumentName, JsonValue] = Field({}, exclude_if=_is_unset)  # as typed, with their placeholders
+    written: tuple[ArgumentName, ...] = Field((), exclude_if=_is_unset)  # the arguments that the model writes
+
+    @property
+    def pinned(self) -> dict[str, JsonValue]:
+        """The arguments that were typed as plain values. The gate refuses any other value for them."""
+        return {name: value for name, value in self.arguments.items() if not any(placeholders_in(value))}
+
+    @property
+    def needs_model(self) -> bool:
+        return self.action in MODEL_WRITTEN_ACTIONS or bool(self.written)
 
 
 class AllowedSource(Value):
@@ -101,12 +126,25 @@ class Contract(Value):
 class Condition(Value):
     """The `when` clause of a watch."""
 
-    test: Literal["below", "above", "drops", "contains", "gone", "is", "not", "exists", "down", "moves", "overdue"]
+    test: Literal[
+        "below",
+        "above",
+        "drops",
+        "contains",
+        "gone",
+        "is",
+        "not",
+        "exists",
+        "down",
+        "moves",
+        "overdue",
+        "added",
+        "removed",
+        "added or removed",
+    ]
     number: Decimal | None = Field(None, max_digits=30)
     # A limit as it was typed, if it may also mean a thousandth of `number`, as `1.085` does. The source settles that.
-    ambiguous_number: Annotated[str, StringConstraints(max_length=8)] | None = Field(
-        None, exclude_if=lambda value: value is None
-    )
+    ambiguous_number: Annotated[str, StringConstraints(max_length=8)] | None = Field(None, exclude_if=_is_unset)
     currency: Annotated[str, StringConstraints(max_length=8)] | None = None
     words: tuple[Phrase, ...] = Field((), max_length=20)  # any one of them is a match
     unless: tuple[Phrase, ...] = Field((), max_length=20)  # for `contains`: none of these may be present
@@ -149,11 +187,14 @@ class Spec(Value):
     source: SourceAddress
     select: Phrase | None = None
     ignore: tuple[Phrase, ...] = Field((), max_length=50)
-    whole_page: bool = Field(False, exclude_if=lambda value: not value)  # menus, footers and banners count too
+    whole_page: bool = Field(False, exclude_if=_is_unset)  # menus, footers and banners count too
     links: bool = False
     edits: bool = False
     new_only: bool = False
     by: Phrase | None = None
+    where: Where | None = Field(None, exclude_if=_is_unset)  # which items count
+    show: tuple[Phrase, ...] = Field((), max_length=20, exclude_if=_is_unset)  # the fields that alerts and cards show
+    all_pages: bool = Field(False, exclude_if=_is_unset)
     browser: bool = False
     using: Name | None = None  # the connection to read through, which every integration needs
     listing: Literal["issues", "pulls", "releases", "prereleases"] | None = None
@@ -211,7 +252,17 @@ class Spec(Value):
 
     @property
     def needs_model(self) -> bool:
-        return bool(self.rule or self.runs_tasks or (self.then and self.then.action in MODEL_WRITTEN_ACTIONS))
+        return bool(self.rule or self.runs_tasks or (self.then and self.then.needs_model))
+
+    @property
+    def reads_tool(self) -> bool:
+        return self.source.startswith(TOOL_SCHEME)
+
+    @property
+    def item_paths(self) -> list[str]:
+        """The PATH of each `${item.PATH}` in the action's arguments."""
+        names = placeholders_in(self.then.arguments) if self.then else ()
+        return list(dict.fromkeys(name.removeprefix(ITEM_PREFIX) for name in names if name.startswith(ITEM_PREFIX)))
 
     @property
     def test(self) -> str | None:
@@ -226,7 +277,7 @@ class Spec(Value):
             value_kind = self.test
         else:
             value_kind = "text"
-        options = self.links, self.edits, self.new_only, self.by, self.browser
+        options = self.links, self.edits, self.new_only, self.by, self.all_pages, self.browser
         return self.source, self.using, self.listing, self.select, *options, value_kind
 
     @property

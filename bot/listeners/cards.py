@@ -15,14 +15,20 @@ from bot.listeners.channels import check_post_audience
 from bot.slack.workspace import SlackUnavailable
 from bot.views.blocks import render_text
 from bot.views.cards import describe_queue_cause
-from bot.views.forms import render_earlier_edit_form, render_edit_form, render_reason_form
+from bot.views.forms import (
+    ARGUMENT_PREFIX,
+    FormError,
+    render_earlier_edit_form,
+    render_edit_form,
+    render_reason_form,
+    submitted_values,
+)
 from shared.database import Database
 from shared.errors import UserError
 from shared.protocol.client import GateUnavailable
 from shared.protocol.proposals import ButtonPress, Card, ProposalState
 from shared.slack import SLACK_ERRORS, error_code
 from shared.tables.memory import update_memory, with_example
-from shared.text import shorten
 from shared.values import utcnow
 
 FORMS = {"edit": render_edit_form, "explain": render_reason_form}
@@ -44,9 +50,10 @@ def register_card_listeners(app: App, services: Services) -> None:
         ack()
 
     def on_submit(ack: Ack, body: dict[str, Any], view: dict[str, Any]) -> None:
-        text = view["state"]["values"]["text"]["text"].get("value") or ""
-        if refusal := _handle_press(services, body, view["callback_id"], view["private_metadata"], text):
-            ack(response_action="errors", errors={"text": shorten(refusal, 300)})
+        form = submitted_values(view)
+        if refusal := _handle_press(services, body, view["callback_id"], view["private_metadata"], form):
+            named = (field for field in form if f"`{field.removeprefix(ARGUMENT_PREFIX)}`" in refusal)
+            ack(response_action="errors", errors=FormError(next(named, next(iter(form))), refusal).errors)
         else:
             ack()
 
@@ -56,8 +63,10 @@ def register_card_listeners(app: App, services: Services) -> None:
         app.view(verb)(on_submit)
 
 
-def _handle_press(services: Services, body: dict[str, Any], verb: str, value: str, text: str | None) -> str | None:
-    """Open the button's form, or pass the press to the gate. `text` is None unless a form was submitted.
+def _handle_press(
+    services: Services, body: dict[str, Any], verb: str, value: str, form: dict[str, str] | None
+) -> str | None:
+    """Open the button's form, or pass the press to the gate. `form` is None unless a form was submitted.
 
     Return a message for the user if the card itself will not show the result.
     """
@@ -70,9 +79,9 @@ def _handle_press(services: Services, body: dict[str, Any], verb: str, value: st
     try:
         person = workspace.fetch_profile(body["user"]["id"], body["user"].get("team_id"), workspace.quick_client).person
         press = ButtonPress.model_validate(
-            {"proposal": proposal, "digest": proposal_hash, "person": person, "verb": verb, "text": text or ""}
+            {"proposal": proposal, "digest": proposal_hash, "person": person, "verb": verb, **_press_fields(form or {})}
         )
-        if render_form and text is None:
+        if render_form and form is None:
             workspace.quick_client.views_open(
                 trigger_id=body["trigger_id"], view=render_form(services.gate.preview_press(press), value)
             )
@@ -95,6 +104,11 @@ def _handle_press(services: Services, body: dict[str, Any], verb: str, value: st
     except SLACK_ERRORS as error:
         return f"Slack did not open the form ({error_code(error)}). Please press again."
     return None
+
+
+def _press_fields(form: dict[str, str]) -> dict[str, object]:
+    arguments = {name.removeprefix(ARGUMENT_PREFIX): text for name, text in form.items() if name != "text"}
+    return {"text": form.get("text", ""), "arguments": arguments}
 
 
 def _record_feedback(db: Database, card: Card) -> None:

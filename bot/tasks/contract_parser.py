@@ -234,7 +234,7 @@ def _check_action_possible(action: AllowedAction, context: SpecContext) -> None:
         for action_type in ACTION_TYPES
         if action_type.verb == action.action
         and action_type.connection_kind == kind
-        and action_type.effect(writer) not in forbidden
+        and action_type.without_parameters().effect(writer) not in forbidden
     ]
     if not permitted_types:
         raise UserError(f"What this would do through the connection “{action.connection}” is forbidden.")

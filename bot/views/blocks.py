@@ -60,6 +60,12 @@ def link(url: str | None, label: str | None = None) -> Inline:
     return {"type": "link", "url": url} | ({"text": label} if label else {})
 
 
+def with_links(text: str) -> list[Inline]:
+    """Turn the URLs in a text into links. Each shows its own address, so none can pass for another."""
+    parts = re.split(r"(https?://[^\s<>|“”]*[^\s<>|“”.,)])", text)
+    return [link(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
 def user_mention(id_: str) -> Json:
     return {"type": "user", "user_id": id_}
 

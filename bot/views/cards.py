@@ -20,12 +20,14 @@ from bot.views.blocks import (
     rich_text,
     user_mention,
     user_mentions,
+    with_links,
 )
 from bot.views.watches import change_quote, labelled_line, ping_mentions, watch_title
 from shared.actions import Action, StandingPermission
 from shared.protocol.messages import MessageLocation
-from shared.protocol.proposals import CAP_REACHED, MAX_INLINE_LENGTH, Card, Evidence, ProposalState
+from shared.protocol.proposals import CAP_REACHED, MAX_INLINE_LENGTH, Card, Evidence, FollowStatus, ProposalState
 from shared.text import pluralise, reveal_invisible, shorten
+from shared.tools.action import ToolCall
 
 # The gate's open states, and those of an action that has started but has no known outcome.
 UNFINISHED_STATES = (
@@ -49,6 +51,9 @@ def render_card(card: Card) -> Rendered:
     channel_line = None
     if action.target and action.target_is_channel:
         channel_line = labelled_line("Channel", *channel_mention(action.target))
+    destination_line = None
+    if not isinstance(action, ToolCall) or proposal.thread_parts:  # a tool's request starts with its destination
+        destination_line = labelled_line("Destination", code(reveal_invisible(proposal.masked_destination)))
     author_line = None
     if proposal.author:
         author_line = labelled_line("Requested by" if proposal.undoes else "Edited by", user_mention(proposal.author))
@@ -69,13 +74,14 @@ def render_card(card: Card) -> Rendered:
         ),
         rich_text(
             channel_line,
-            labelled_line("Destination", code(reveal_invisible(proposal.masked_destination))),
+            destination_line,
             _payload(card),
-            labelled_line("Effect", f"{proposal.effect}. {action.undo_note}"),
+            labelled_line("Effect", f"{proposal.effect}. {action.describe_undo()}"),
             author_line,
         ),
         _earlier_edit_note(card),
         paragraph(*card_status(card)),
+        _tool_outcome(card),
         _card_buttons(card),
         footnote(f"Proposal `{proposal.id}` · hash `{proposal.digest[:16]}`"),
     )
@@ -118,7 +124,7 @@ def card_status(card: Card) -> list[Inline]:
             return [bold("⚙️ Under way."), *approved]
         case ProposalState.DONE:
             done = "✅ Allowed" if isinstance(card.proposal.action, StandingPermission) else "✅ Done"
-            confirmed = [" Confirmed", *by, "."] if card.by else [cause and f" {cause}"]
+            confirmed = [" Confirmed", *by, "."] if card.by else [cause and " ", *with_links(cause)]
             return [bold(done), f" {at}.", *confirmed, *approved, " An undo was proposed." if card.followed else None]
         case ProposalState.NOT_DONE:
             reason = [" Confirmed", *by, "."] if card.by else [f" {cause}"]
@@ -130,6 +136,31 @@ def card_status(card: Card) -> list[Inline]:
             return [bold("🚫 Rejected"), *by, f", {at}.", cause and f" Reason: {cause}"]
         case ProposalState.EXPIRED | ProposalState.WITHDRAWN | ProposalState.REPLACED:
             return [bold(f"➖ {card.state.capitalize()}"), *by, f", {at}. {cause} Nothing was done."]
+
+
+def describe_follow(follow: FollowStatus, zone: str) -> list[Inline]:
+    """Say how the action that a tool started has ended, or what it is waiting for."""
+    reading = reveal_invisible(follow.reading)
+    until = format_time(follow.until, zone)
+    match follow.outcome:
+        case None:
+            return [bold("👀 Following it"), " until ", code(str(follow.done)), f", or {until} at the latest."]
+        case "worked":
+            return [bold("✅ It worked."), " ", code(reading)]
+        case "did not work":
+            return [bold("❌ It did not work."), " ", code(reading)]
+        case "timed out":
+            waited_for = [" I waited until ", until, " for ", code(str(follow.done)), ". "]
+            return [bold("⌛ Not confirmed."), *waited_for, code(reading)]
+        case "impossible":
+            return [bold("❓ I cannot follow it."), f" {reading} Check at the destination."]
+
+
+def _tool_outcome(card: Card) -> Json | None:
+    return rich_text(
+        labelled_line("Answer", code(reveal_invisible(card.excerpt))) if card.excerpt else None,
+        line(*describe_follow(card.follow, card.mandate.spec.zone)) if card.follow else None,
+    )
 
 
 def _warnings(card: Card) -> list[Inline]:
@@ -201,10 +232,11 @@ def _card_buttons(card: Card) -> Json | None:
     match card.state:
         case ProposalState.PENDING if card.thread_complete:
             earlier = card.earlier_edit and card.earlier_edit.action
+            can_edit_as_before = card.earlier_edit_fields or (earlier and _fits_a_form(earlier))
             return button_row(
                 button("Approve", "approve", value, "primary"),
-                button("Edit", "edit", value) if _fits_a_form(action) else None,
-                button("Edit as before", "edit_as_before", value) if earlier and _fits_a_form(earlier) else None,
+                button("Edit", "edit", value) if card.edit_fields or _fits_a_form(action) else None,
+                button("Edit as before", "edit_as_before", value) if can_edit_as_before else None,
                 button("Reject", "reject", value, "danger"),
             )
         case ProposalState.DONE if card.can_undo:

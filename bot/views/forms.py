@@ -11,7 +11,7 @@ from bot.grammar.writer import quote_text
 from bot.views.blocks import Json, footnote, plain_text
 from shared.actions import Action
 from shared.errors import UserError
-from shared.protocol.proposals import Card
+from shared.protocol.proposals import Card, EditField
 from shared.slack import escape_mrkdwn
 from shared.text import shorten
 from shared.values import utcnow
@@ -27,6 +27,8 @@ CONDITION_LABELS = {
     "exists": "it starts to exist",
     "down": "it is down",
 }
+ARGUMENT_PREFIX = "argument:"  # starts the name of the field for a tool's argument
+_LONG_TEXT_ARGUMENTS = ("text", "body", "description", "desc", "message", "comment", "content")
 _JOINERS = {"or", "and", "but", ","}
 
 
@@ -49,17 +51,40 @@ def text_input(name: str, label: str, hint: str = "", optional: bool = False, **
 
 
 def render_edit_form(card: Card, value: str) -> Json:
-    return _edit_modal(card.proposal.action, value)
+    return _edit_modal(card.proposal.action, card.edit_fields, value)
 
 
 def render_earlier_edit_form(card: Card, value: str) -> Json:
-    return _edit_modal(card.earlier_edit.action if card.earlier_edit else card.proposal.action, value)
+    if card.earlier_edit is None:
+        return render_edit_form(card, value)
+    return _edit_modal(card.earlier_edit.action, card.earlier_edit_fields, value)
 
 
-def _edit_modal(action: Action, value: str) -> Json:
-    text = text_input("text", "What is sent", multiline=True, initial_value=action.editable_text())
+def _edit_modal(action: Action, fields: list[EditField], value: str) -> Json:
+    inputs = list(map(_argument_input, fields))
+    if not inputs:
+        inputs = [text_input("text", "What is sent", multiline=True, initial_value=action.editable_text())]
     note = footnote("Saving makes a new proposal with a new card. Approvals given so far no longer count.")
-    return modal("edit", "Edit the proposal", "Propose", value, [text, note])
+    return modal("edit", "Edit the proposal", "Propose", value, [*inputs, note])
+
+
+def _argument_input(field: EditField) -> Json:
+    """Return the field for one argument of a tool: a menu if it has a few fixed choices, and otherwise a text box."""
+    initial = {"initial_value": field.value} if field.value else {}
+    is_long = "\n" in field.value or len(field.value) > 60 or field.name.lower() in _LONG_TEXT_ARGUMENTS
+    name = ARGUMENT_PREFIX + field.name
+    block = text_input(name, field.name, shorten(field.hint, 300), not field.required, multiline=is_long, **initial)
+    if 0 < len(field.choices) <= 100 and all(0 < len(choice) <= 75 for choice in field.choices):
+        options = {choice: {"text": plain_text(choice), "value": choice} for choice in field.choices}
+        selected = {"initial_option": options[field.value]} if field.value in options else {}
+        block["element"] = {"type": "static_select", "action_id": name, "options": list(options.values()), **selected}
+    return block
+
+
+def submitted_values(view: dict[str, Any]) -> dict[str, str]:
+    """Return what was typed or chosen in each field of a form."""
+    elements = {name: inputs[name] for name, inputs in view["state"]["values"].items()}
+    return {name: (element.get("selected_option") or element).get("value") or "" for name, element in elements.items()}
 
 
 def render_reason_form(card: Card, value: str) -> Json:
@@ -105,9 +130,8 @@ def sentence_from_form(view: dict[str, Any], user: str) -> str:
 
     Raise FormError for the first field that stops the sentence from parsing.
     """
-    state = {name: inputs[name] for name, inputs in view["state"]["values"].items()}
-    typed = {name: (element.get("value") or "").strip() for name, element in state.items()}
-    test = state["when"]["selected_option"]["value"]
+    typed = {name: text.strip() for name, text in submitted_values(view).items()}
+    test = typed["when"]
     value = typed["value"]
     needs_value = test in ("below", "above", *TEXT_TESTS)
     if needs_value and not value:

@@ -26,6 +26,7 @@ from bot.views.blocks import (
     user_mention,
     user_mentions,
 )
+from bot.views.cards import describe_follow
 from bot.views.llm import render_unjudged
 from bot.views.watches import change_quote, labelled_line, spec_lines, watch_name, watch_title, watch_titles
 from shared.jobs.outbox import (
@@ -300,6 +301,10 @@ def render_gate_notice(mandate: Mandate, notice: GateNotice) -> Rendered:
                 *watch,
                 f" changed, but I made no card, since it has changed again: “{cause}”. The earlier reading was:",
             ]
+        case "followed":
+            assert notice.follow
+            parts = [*describe_follow(notice.follow, mandate.spec.zone), " " if notice.people else None]
+            parts += people if notice.people else []
         case "reminder":
             parts = ["⏳ ", *people, ", this card of ", *watch, " is still waiting for a decision."]
         case "not done":

@@ -10,6 +10,8 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import JsonValue
 
 from shared.errors import UserError
+from shared.interfaces.connection import BaseConnection
+from shared.text.url_secrets import mask_urls_in_text
 from shared.values import Name, Value
 from shared.watches import AllowedAction
 
@@ -37,9 +39,22 @@ class BaseAction(Value):
     destination_may_hold_secret: ClassVar[bool] = False  # its `destination` is a URL that may contain a key
 
     @classmethod
+    def without_parameters(cls) -> Self:
+        """Return an empty action, to ask for its `effect` before a mandate is issued."""
+        return cls.model_construct()  # type: ignore[call-arg, return-value]
+
+    @classmethod
+    def fits(cls, connection: BaseConnection) -> bool:
+        """Return whether this kind of action can go through the connection."""
+        return cls.connection_kind in ("any", connection.kind)
+
     @abstractmethod
-    def effect(cls, connection: Any) -> str:
+    def effect(self, connection: Any) -> str:
         """Return the kind of effect, one of `connection.EFFECTS`. The gate checks it against the policy."""
+
+    def prepare(self, connection: Any) -> Self:
+        """Return the action with all that follows from the connection's settings. The gate records the result."""
+        return self
 
     @classmethod
     def check_connection(cls, connection: Any) -> None:
@@ -55,6 +70,13 @@ class BaseAction(Value):
         The gate shows this on the card and signs it. The executor computes it again from its own settings, and refuses
         to act if the two differ.
         """
+
+    def mask_destination(self, destination: str) -> str:
+        """Return the destination as people see it. Anyone who saw a key in an endpoint's URL could bypass approval."""
+        return mask_urls_in_text(destination) if self.destination_may_hold_secret else destination
+
+    def describe_undo(self) -> str:
+        return self.undo_note
 
     @abstractmethod
     def heading(self) -> str:

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, 
 
 from shared.errors import UserError
 from shared.values import UserId, Value
-from shared.watches import Spec
+from shared.watches import AllowedAction, Spec
 
 EFFECTS = ("record", "message", "payment", "signature", "deletion", "trade", "transfer")
 
@@ -55,7 +55,7 @@ def _member_ids_validator(keyword: str | None = None) -> BeforeValidator:
     return BeforeValidator(parse)
 
 
-def _validate_env_var(name: str) -> str:
+def validate_env_var(name: str) -> str:
     # Require upper case to catch a token that was pasted by mistake: variable names appear in logs and on cards.
     if not (name.isascii() and name.isidentifier() and name.isupper()):
         raise ValueError("must be the name of an environment variable, in capitals, and not the secret itself")
@@ -71,7 +71,7 @@ def _validate_effect(effect: str) -> str:
 OneOrMany = BeforeValidator(_as_list)
 MemberIds = Annotated[tuple[UserId, ...], _member_ids_validator()]
 Url = Annotated[str, StringConstraints(strip_whitespace=True), AfterValidator(_validate_url)]
-EnvVarName = Annotated[str, AfterValidator(_validate_env_var)]
+EnvVarName = Annotated[str, AfterValidator(validate_env_var)]
 HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]
 Effect = Annotated[str, BeforeValidator(lowercase), AfterValidator(_validate_effect)]
 
@@ -137,8 +137,8 @@ class BaseConnection(Value):
         """
         return f"connection {name}"
 
-    def standing_limits(self, verb: str) -> StandingLimits | None:
-        """Return the limits of a standing permission for `then VERB`, or None if the gate must not allow one."""
+    def standing_limits(self, then: AllowedAction) -> StandingLimits | None:
+        """Return the limits of a standing permission for this action, or None if the gate must not allow one."""
         return None
 
     def standing_destination(self, target: str | None) -> str:

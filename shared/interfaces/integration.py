@@ -24,6 +24,7 @@ class Integration:
 
     # The parts that do I/O, each as "module:name". A process imports only those that it uses.
     reader: ClassVar[str | None] = None  # a subclass of `Reader`
+    tool_reader: ClassVar[str | None] = None  # a subclass of `ToolReader`
     writer: ClassVar[str | None] = None  # a dict from each action's `type` to its `ActionHandler`
     webhook: ClassVar[str | None] = None  # a subclass of `WebhookVerifier`
     # For the doctor: a function (connection, access, timeout) that returns a status line or raises UserError.

@@ -1,10 +1,12 @@
 """The requests and responses with which the executor claims a grant and reports its outcome."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import AwareDatetime
+from pydantic import AwareDatetime, StringConstraints
 
 from shared.values import Key, ShortText, Value
+
+MAX_REFERENCE_LENGTH = 4000
 
 
 class GrantOffer(Value):
@@ -28,7 +30,9 @@ class ClaimAccepted(Value):
 class ActionResult(Value):
     outcome: Literal["done", "not done", "unknown"]
     cause: ShortText = ""
-    reference: Key | None = None  # the id of what was created, for an undo
+    excerpt: Annotated[str, StringConstraints(max_length=1000)] = ""  # the start of a tool's answer, without secrets
+    # Identifies what was created, for an undo: an id or, for a tool, parts of its answer as JSON.
+    reference: Annotated[str, StringConstraints(pattern=r"^[ -~]+$", max_length=MAX_REFERENCE_LENGTH)] | None = None
 
 
 class ActionReport(Value):

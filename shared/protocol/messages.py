@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from shared.protocol.mandates import Mandate
-from shared.protocol.proposals import Card, Evidence
+from shared.protocol.proposals import Card, Evidence, FollowStatus
 from shared.values import ChannelId, Id, Key, ShortText, Value
 
 
@@ -15,11 +15,23 @@ class MessageLocation(Value):
 
 
 class GateNotice(Value):
-    kind: Literal["reminder", "queued", "not done", "unknown", "refused", "remembered", "overtaken", "ended", "part"]
+    kind: Literal[
+        "reminder",
+        "queued",
+        "not done",
+        "unknown",
+        "refused",
+        "remembered",
+        "overtaken",
+        "ended",
+        "part",
+        "followed",
+    ]
     cause: str = ""
     people: list[str] = []
     evidence: Evidence | None = None
     part: tuple[int, int] | None = None  # (number, total), if `cause` holds one part of a long action
+    follow: FollowStatus | None = None
 
 
 class GateMessage(Value):

@@ -10,9 +10,9 @@ from shared.actions import Action
 from shared.protocol.mandates import Mandate, Person
 from shared.reading.changes import Change
 from shared.text import reveal_invisible, shorten
-from shared.text.url_secrets import mask_urls_in_text
-from shared.values import Id, Key, ShortText, UserId, Value, hash_of
-from shared.watches import WebUrl
+from shared.values import ArgumentName, Id, Key, ShortText, UserId, Value, hash_of
+from shared.watches import Spec, WebUrl
+from shared.where import Where
 
 MAX_INLINE_LENGTH = 3000  # the most of an action that one message shows, and Slack's limit for text in a form
 MAX_CARD_LENGTH = 9000  # the action, reason and evidence together
@@ -20,6 +20,7 @@ EXACT_VALUE_EFFECTS = ("payment", "signature", "deletion")  # effects that need 
 # The subject of a proposal about a watch's condition, rather than one item. The value is stored, so it must not change.
 WHOLE_SOURCE_SUBJECT = "state"
 MAX_EVIDENCE_ROWS = 10
+MAX_EDIT_FIELDS = 50
 # The cause of a proposal that is queued by the daily cap. Stored rows are compared with it, so it must not change.
 CAP_REACHED = "Its approvers have had their cards for the day."
 
@@ -163,8 +164,7 @@ class Proposal(Value):
 
     @property
     def masked_destination(self) -> str:
-        """The destination with secrets masked. Anyone who saw the key in an endpoint's URL could bypass approval."""
-        return mask_urls_in_text(self.destination) if self.action.destination_may_hold_secret else self.destination
+        return self.action.mask_destination(self.destination)
 
     @property
     def thread_parts(self) -> list[str]:
@@ -187,6 +187,30 @@ class EarlierEdit(Value):
 
     by: UserId
     action: Action
+
+
+class EditField(Value):
+    """One argument of a tool, as the edit form shows it."""
+
+    name: ArgumentName
+    value: str
+    required: bool
+    hint: str = ""
+    choices: list[str] = []
+
+
+FollowOutcome = Literal["worked", "did not work", "timed out", "impossible"]
+
+
+class FollowStatus(Value):
+    """The progress of a tool's `follow`."""
+
+    read: Spec | None = None  # the read tool with its arguments; None if they could not be filled in
+    done: Where
+    failed: Where | None
+    until: AwareDatetime
+    outcome: FollowOutcome | None = None
+    reading: ShortText = ""
 
 
 class Card(Value):
@@ -214,6 +238,10 @@ class Card(Value):
     thread_complete: bool = True  # all of `proposal.thread_parts` have been posted
     restored_from: AwareDatetime | None = None  # the time of a restored backup; it may have been done since
     earlier_unknown: str | None = None  # an earlier proposal for the same thing, whose outcome is unknown
+    edit_fields: list[EditField] = []  # for a tool: the arguments that can be edited
+    earlier_edit_fields: list[EditField] = []  # the same, with the values of `earlier_edit`
+    excerpt: str = ""  # the start of a tool's answer
+    follow: FollowStatus | None = None
 
 
 PressVerb = Literal["approve", "reject", "explain", "edit", "undo", "again", "happened", "not_happened"]
@@ -225,6 +253,10 @@ class ButtonPress(Value):
     person: Person
     verb: PressVerb
     text: Annotated[str, StringConstraints(max_length=3000)] = ""
+    # For an edit of a tool's call: what the form's fields hold.
+    arguments: dict[ArgumentName, Annotated[str, StringConstraints(max_length=3000)]] = Field(
+        {}, max_length=MAX_EDIT_FIELDS
+    )
 
 
 class FreezeRequest(Value):
@@ -240,6 +272,9 @@ RecheckOutcome = Literal[
     "false",  # the source no longer supports the proposal
     "missing",  # the page or the value is missing, perhaps only temporarily
     "failed",
+    # Only for a `follow`, which is "same" until it ends.
+    "worked",
+    "did not work",
 ]
 
 
@@ -252,13 +287,14 @@ class RecheckResult(Value):
 
 
 class Recheck(Value):
-    """A request for the worker to read the source of an approved proposal again."""
+    """A request for the worker to read the source of an approved proposal again, or to `follow` a finished one."""
 
     proposal: Key
     mandate: Mandate
     subject: Key
     basis: ProposalBasis | None  # None for a proposal that was stored by the first release
     evidence: Evidence
+    follow: FollowStatus | None = None
 
     def result(self, outcome: RecheckOutcome, reading: str, **fields: Any) -> RecheckResult:
         return RecheckResult(proposal=self.proposal, outcome=outcome, reading=shorten(reading, 500), **fields)

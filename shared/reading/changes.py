@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from shared.values import Value
 
@@ -34,6 +34,7 @@ class Change(Value):
     item: str = ""  # the item's stable id, which threads later edits under the first alert
     noise: str = ""  # the suggested `ignore` rule for this kind of change
     facts: dict[str, str] = {}  # what an action on this item needs to know; never shown to the model
+    fields: dict[str, JsonValue] = Field({}, exclude_if=lambda value: not value)  # for each of `Spec.item_paths`
     robot: bool = False  # from an automated sender, so nobody would read a reply
     count: int = 1  # more than 1 if a check found too many changes and merged them
     ignored_by: str | None = None  # the ignore rule that hid it; empty if it is unclear which one did

@@ -18,7 +18,7 @@ from shared.protocol.client import GateClient, GateUnavailable
 from shared.protocol.queries import WritesQuery
 from shared.reading.changes import Change, Item
 from shared.reading.errors import SourceAuthError, SourceError, SourceRateLimitError
-from shared.registry import Connection, connection_kind_for, is_polled, load_reader
+from shared.registry import Connection, can_read_through, is_polled, load_reader
 from shared.tables.notion_queue import wake_queue
 from shared.tables.watches import ConnectionState
 from shared.values import utcnow
@@ -166,7 +166,7 @@ class Fetcher:
 
     def _find_connection(self, name: str, spec: Spec) -> Connection:
         connection = self._config.connections.get(name)
-        if connection is None or connection.kind != connection_kind_for(spec.source):
+        if connection is None or not can_read_through(connection, spec.source):
             raise UserError(f"The connection “{name}” is no longer in watchgate.toml.")
         connection.check_can_read(name, spec)
         return connection

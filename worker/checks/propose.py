@@ -8,19 +8,23 @@ from datetime import datetime
 from pydantic import ValidationError
 
 from shared.actions import Action
+from shared.config import Config
 from shared.errors import UserError
 from shared.interfaces.action import MAX_ACTION_LENGTH, ChangeReport, DirectAction
 from shared.protocol.proposals import WHOLE_SOURCE_SUBJECT, Draft, Evidence, ProposalBasis, Withdrawal, evidence_rows
 from shared.reading.amounts import find_amounts
-from shared.reading.changes import Change, Item, Verdict, expand_excerpts
+from shared.reading.changes import Change, Item, Setting, Verdict, expand_excerpts
 from shared.reading.matching import has_any_phrase, mask_numbers
 from shared.registry import direct_action_type, is_polled, load_reader
 from shared.tables.watches import ChangeRow, Watch
+from shared.templates import placeholders_in
 from shared.text import shorten
+from shared.tools.action import ToolCall
 from shared.values import hash_of
 from shared.watches import MODEL_WRITTEN_ACTIONS, Spec
 from worker.checks.result import CheckResult
 from worker.checks.state import Cursor
+from worker.checks.tool_arguments import build_tool_call, check_written_arguments, tool_instructions
 from worker.checks.triggers import TriggerResult
 from worker.checks.trim import shorten_change
 from worker.checks.upgrade import NEW_BASELINE_REASON
@@ -175,12 +179,14 @@ def outdated_subject(change: Change) -> str:
     return item_subject(change.model_copy(update={"old": change.new, "new": change.old}))
 
 
-def action_instructions(spec: Spec, load_items: Callable[[], list[Item]]) -> str:
+def action_instructions(spec: Spec, config: Config, load_items: Callable[[], list[Item]]) -> str:
     """Return the description of the watch's action for the model's prompt."""
     if spec.then is None or spec.runs_tasks:
         return ""
     if spec.then.action in MODEL_WRITTEN_ACTIONS:
         return load_reader(spec.source).action_prompt(spec, load_items)
+    if spec.then.tool:
+        return tool_instructions(spec.then, config.connections.get(spec.then.connection))
     return direct_action_type(spec.then.action).instructions.format(
         connection=spec.then.connection, target=spec.then.target
     )
@@ -192,7 +198,8 @@ def suggested_action(spec: Spec, watch: int, change: Change, verdict: Verdict) -
     with suppress(ValidationError, UserError):
         if spec.then.action in MODEL_WRITTEN_ACTIONS:
             return load_reader(spec.source).build_action(spec, change, verdict)
-        return _build_action(spec, watch, [change], verdict.text.strip())
+        check_written_arguments(spec.then, verdict.settings)
+        return _build_action(spec, watch, [change], verdict.text.strip(), verdict.settings)
     return None
 
 
@@ -211,7 +218,8 @@ def build_judged_drafts(watch: Watch, rows: Sequence[ChangeRow]) -> list[Draft]:
         basis = ProposalBasis(check=first.check_number, at=first.at, version=watch.version)
         texts = dict.fromkeys(row.verdict.text.strip() for row in (first, *others) if row.verdict)
         if others:
-            action: Action | None = _build_action(spec, watch.id, changes, "\n".join(filter(None, texts)))
+            text = "\n".join(filter(None, texts))
+            action: Action | None = _build_action(spec, watch.id, changes, text, first.verdict.settings)
         else:
             action = suggested_action(spec, watch.id, first.change, first.verdict)
         drafts.append(
@@ -219,7 +227,7 @@ def build_judged_drafts(watch: Watch, rows: Sequence[ChangeRow]) -> list[Draft]:
                 key=f"change:{first.id}",
                 mandate=watch.id,
                 subject=item_subject(first.change) if card_per_item else WHOLE_SOURCE_SUBJECT,
-                action=_unless_too_long(action, changes),
+                action=_unless_too_long(spec, action, changes),
                 reason=shorten(f"The model says: {first.verdict.reason}", 500),
                 evidence=_build_evidence(spec, changes),
                 basis=_basis_with_item(basis, changes) if card_per_item else basis,
@@ -239,7 +247,7 @@ def build_draft(watch: Watch, key: str, subject: str, changes: list[Change], bas
         key=key,
         mandate=watch.id,
         subject=subject,
-        action=_unless_too_long(_build_action(spec, watch.id, changes), changes),
+        action=_unless_too_long(spec, _build_action(spec, watch.id, changes), changes),
         reason=shorten(reason, 500),
         evidence=_build_evidence(spec, changes),
         basis=basis,
@@ -269,11 +277,15 @@ def _with_title(title: str, text: str) -> str:
     return ": ".join(filter(None, (title, text)))
 
 
-def _build_action(spec: Spec, watch: int, changes: list[Change], text: str = "") -> Action:
-    """Build the watch's action for these changes. `text` is the model's message, if it wrote one."""
+def _build_action(
+    spec: Spec, watch: int, changes: list[Change], text: str = "", settings: Sequence[Setting] = ()
+) -> Action:
+    """Build the watch's action for these changes. `text` and `settings` are what the model wrote, if it was asked."""
     assert spec.then
-    action_type = direct_action_type(spec.then.action)
     link = _evidence_link(spec, changes)
+    if spec.then.tool:
+        return build_tool_call(spec, watch, expand_excerpts(changes), link, settings)
+    action_type = direct_action_type(spec.then.action)
     old, new = _old_and_new_text(expand_excerpts(changes) if action_type.sends_data else changes)
     report = ChangeReport(
         watch=watch,
@@ -293,9 +305,12 @@ def _describe(old: str, new: str) -> str:
     return "\n".join(_with_title(title, " → ".join(filter(None, sides))) for title, *sides in evidence_rows(old, new))
 
 
-def _unless_too_long(action: Action | None, changes: list[Change]) -> Action | None:
+def _unless_too_long(spec: Spec, action: Action | None, changes: list[Change]) -> Action | None:
     """Return None if the action is too long or its data was cut. The gate refuses such a draft, and says why."""
-    if isinstance(action, DirectAction) and action.sends_data and any(change.shortened for change in changes):
+    sends_text = isinstance(action, DirectAction) and action.sends_data
+    if isinstance(action, ToolCall) and spec.then:
+        sends_text = not {"old", "new"}.isdisjoint(placeholders_in(spec.then.arguments))
+    if sends_text and any(change.shortened for change in changes):
         return None
     return action if action and len(action.display_text()) <= MAX_ACTION_LENGTH else None
 

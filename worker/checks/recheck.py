@@ -18,7 +18,7 @@ from shared.database import Database
 from shared.interfaces.reader import PollResult
 from shared.logs import log
 from shared.protocol.client import GateClient
-from shared.protocol.proposals import Recheck, RecheckResult
+from shared.protocol.proposals import FollowStatus, Recheck, RecheckResult
 from shared.reading.errors import Deferred, SourceError
 from shared.tables.queues import GateRequestRow
 from shared.tables.watches import Watch
@@ -26,6 +26,7 @@ from shared.text.url_secrets import mask_secrets_of, mask_urls_in_text
 from shared.values import utcnow
 from worker.checks.enqueue import updates_lane
 from worker.checks.fetch import Fetcher
+from worker.checks.follow import decide_follow
 from worker.checks.parser_pool import ParserPool
 from worker.checks.recheck_outcomes import RecheckDecision, combine_with_reread_item, decide_recheck
 from worker.checks.record import record_checks
@@ -86,17 +87,29 @@ class Rechecker:
 
     def recheck(self, request: Recheck) -> RecheckResult:
         try:
+            if request.follow:
+                return self._follow(request, request.follow)
             if request.subject.startswith("task:"):
                 return self._recheck_task(request, self._clock())
             return self._recheck_watch(request)
         except SourceError as failure:
             cause = mask_urls_in_text(mask_secrets_of(str(failure), request.mandate.spec.source))
-            return request.result("missing" if failure.permanent else "failed", cause, retry_after=failure.wait)
+            return request.result(
+                "missing" if failure.permanent and not request.follow else "failed", cause, retry_after=failure.wait
+            )
         except (WatchBusyError, sa.exc.DBAPIError):
             raise
         except Exception:  # noqa: BLE001 - an error in one source fails only its own recheck
             log.exception("could not recheck", proposal=request.proposal)
             return request.result("failed", "Watchgate failed to read it; the log has the details.")
+
+    def _follow(self, request: Recheck, follow: FollowStatus) -> RecheckResult:
+        assert follow.read
+        try:
+            document = _wait_for_result(self._fetcher.fetch(request.mandate.id, follow.read, None, {}))
+        except (TimeoutError, Deferred):
+            raise SourceError("the worker was too busy to read it.") from None
+        return decide_follow(request, follow, document)
 
     def _recheck_watch(self, request: Recheck) -> RecheckResult:
         for _ in range(3):  # retry if a check was recorded meanwhile, since that changes the state to compare with

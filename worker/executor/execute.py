@@ -10,7 +10,7 @@ from pkgutil import resolve_name
 from typing import Any, TypeVar
 
 from shared.action_handler import ActionHandler
-from shared.actions import Action
+from shared.actions import Action, StandingPermission
 from shared.config import ALWAYS_FORBIDDEN, Config
 from shared.errors import UserError
 from shared.grants import SignatureError, load_public_keys, verify_grant
@@ -65,10 +65,10 @@ class Executor:
         except SignatureError as error:
             raise UserError(f"The executor refused the grant: {error}.") from None
         action = grant.action
-        if grant.jti != offer.proposal or action.connection_kind not in INTEGRATIONS:
+        if grant.jti != offer.proposal or isinstance(action, StandingPermission):
             raise UserError("The executor refused the grant: it is for something else.")
         connection: Any = self._config.connections.get(action.connection)
-        if connection is None or connection.kind != action.connection_kind or not connection.approvers:
+        if connection is None or not action.fits(connection) or not connection.approvers:
             raise UserError(f"The executor has no connection “{action.connection}” that may write.")
         if action.destination(connection) != grant.destination:
             raise UserError(f"The connection “{action.connection}” no longer points to the destination on the card.")
@@ -77,7 +77,8 @@ class Executor:
         if action.target:
             connection.check_target(action.connection, action.target)
         action.check_parameters(connection)
-        return self._handlers[action.type](grant, connection, partial(self._own_writes, action.connection), self._clock)
+        handler_type = self._handlers[connection.kind][action.type]
+        return handler_type(grant, connection, partial(self._own_writes, action.connection), self._clock)
 
     def _own_writes(self, connection: str, since: datetime) -> list[Action]:
         return _retry_gate_call(
@@ -111,10 +112,10 @@ class Executor:
             return ActionResult(outcome="unknown", cause="The executor failed while acting; its log has the details.")
 
 
-def _load_handlers(config: Config) -> dict[str, type[ActionHandler[Any]]]:
-    """Import the handlers of the configured integrations, by action type. Only the executor uses them to act."""
-    writers = {INTEGRATIONS[connection.kind].writer for connection in config.connections.values()}
-    return {type_: handler for writer in filter(None, writers) for type_, handler in resolve_name(writer).items()}
+def _load_handlers(config: Config) -> dict[str, dict[str, type[ActionHandler[Any]]]]:
+    """Import the handlers of the configured integrations, by kind and action type. Only the executor acts with them."""
+    writers = {connection.kind: INTEGRATIONS[connection.kind].writer for connection in config.connections.values()}
+    return {kind: resolve_name(writer) for kind, writer in writers.items() if writer}
 
 
 def _retry_gate_call(call: Callable[[], T], seconds: float) -> T:

@@ -70,7 +70,7 @@ class JudgeWorker:
             digest = session.get(DigestRow, watch.channel)
         spec = watch.spec
         now = self._clock()
-        instructions = action_instructions(spec, partial(load_items, self._db, id_))
+        instructions = action_instructions(spec, self._llm.config, partial(load_items, self._db, id_))
         judge = Judge(self._db, self._llm, spec, instructions, memory, Payer(watch.owner, id_), now)
         deadline = digest.next_at - DIGEST_MARGIN if spec.digest and digest and digest.next_at else now
         failure = None

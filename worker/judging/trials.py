@@ -51,7 +51,8 @@ def run_trial(
     checks = [list(rows) for _, rows in groupby(history, lambda row: row.check_number)]
     checks = checks[: MAX_TRIAL_CHECKS if spec.needs_model else None] or [_current_items_as_changes(db, watch, now)]
     passed = [[row.change for row in rows if _passes_filters(spec, row.change)] for rows in checks]
-    judge = Judge(db, llm, spec, action_instructions(spec, load_stored_items), memory, Payer(trial.user, watch.id), now)
+    instructions = action_instructions(spec, llm.config, load_stored_items)
+    judge = Judge(db, llm, spec, instructions, memory, Payer(trial.user, watch.id), now)
     cause = ""
     try:
         if spec.needs_model:

@@ -60,6 +60,7 @@ class LlmClient:
 
     def __init__(self, db: Database, settings: Settings, config: Config, clock: Callable[[], datetime] = utcnow):
         self._settings = settings
+        self.config = config
         self._routing = config.models
         self._budgets = BudgetTracker(db, config, clock)
         self._cooldowns = Cooldowns(clock)

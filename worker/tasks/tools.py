@@ -319,7 +319,7 @@ def _matching_contract_actions(step: TaskStep, move: Move) -> list[AllowedAction
 
 
 def _build_direct_action(move: Move, allowed_actions: list[AllowedAction]) -> Action:
-    if len(set(allowed_actions)) > 1:
+    if any(allowed != allowed_actions[0] for allowed in allowed_actions):
         raise StepError("The contract has several such actions. Name the connection and the target.")
     return direct_action_type(allowed_actions[0].action).from_text(allowed_actions[0], move.name, move.text.strip())
 

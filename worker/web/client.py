@@ -55,12 +55,22 @@ class FetchRequest:
 
 
 @dataclass(frozen=True)
+class ListLayout:
+    """What a tool's settings say about the list in its answer."""
+
+    items: str | None = None  # the path of the list
+    id: tuple[str, ...] = ()  # the fields that together identify an item
+    show: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Document:
     url: str  # after redirects
     status: int = 200
     headers: dict[str, str] = field(default_factory=dict)  # with names in lower case
     body: bytes = b""
     packed: bytes = b""  # the gzip file that the server sent, if `body` was unpacked from it
+    layout: ListLayout | None = None  # for the answer of a tool that has `items`, `id` or `show`
 
     @cached_property
     def body_hash(self) -> str:

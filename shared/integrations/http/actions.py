@@ -9,6 +9,7 @@ from pydantic import JsonValue, field_validator
 from shared.errors import UserError
 from shared.integrations.http.config import HttpConnection
 from shared.interfaces.action import BaseAction, ChangeReport, DirectAction
+from shared.json_schema import schema_errors
 from shared.text import shorten, visible_json
 from shared.values import canonical_json
 from shared.watches import AllowedAction, is_same_host
@@ -126,16 +127,4 @@ def _parse_payload(text: str) -> Any:
 
 
 def _schema_errors(connection: HttpConnection, payload: Any) -> Iterator[Any]:
-    if connection.payload_schema is None:
-        return
-    from jsonschema import Draft202012Validator
-    from referencing import Registry
-    from referencing.exceptions import Unresolvable
-
-    try:
-        # An empty registry keeps `$ref` from fetching anything.
-        yield from Draft202012Validator(connection.payload_schema, registry=Registry()).iter_errors(payload)
-    except RecursionError:
-        raise UserError("the connection's schema has a circular reference.") from None
-    except Unresolvable as error:
-        raise UserError(f"the connection's schema refers to {error.ref}, which is not part of it.") from None
+    return schema_errors(connection.payload_schema, payload) if connection.payload_schema else iter(())

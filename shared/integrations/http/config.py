@@ -1,16 +1,20 @@
-"""The settings of an HTTP connection: an endpoint to call, or a site to read with credentials."""
+"""The settings of an HTTP connection: an endpoint to call, a site to read with credentials, or an API with tools."""
 
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from posixpath import normpath
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import unquote, urlsplit
 
-from pydantic import Field, StringConstraints, field_validator, model_validator
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from shared.errors import UserError
+from shared.integrations.http.tools import SECRET_PREFIX, HttpRequest, HttpTool, RequestTemplate, shown_secret
 from shared.interfaces.connection import (
     Access,
-    BaseConnection,
     Effect,
     EnvVarName,
     HeaderName,
@@ -18,40 +22,47 @@ from shared.interfaces.connection import (
     Url,
     url_origin,
 )
-from shared.settings import read_secret
-from shared.watches import Spec
+from shared.json_schema import validate_schema
+from shared.settings import read_secret, read_variable
+from shared.templates import Values
+from shared.text.url_secrets import MASK, mask_url
+from shared.tools.connection import ToolConnection
+from shared.values import ToolName
+from shared.watches import AllowedAction, Spec
+
+_SECRET_HEADER = re.compile("auth|key|token|secret|cookie", re.IGNORECASE)
 
 
-class HttpConnection(BaseConnection):
+class HttpConnection(ToolConnection):
     kind: Literal["http"]
     url: Url
     effect: Effect = "message"
-    payload_schema: dict[str, Any] | None = Field(None, alias="schema")
+    payload_schema: Annotated[dict[str, Any], AfterValidator(validate_schema)] | None = Field(None, alias="schema")
     headers: dict[HeaderName, Annotated[str, StringConstraints(pattern=r"^[!-~]([ -~]*[!-~])?$")]] = {}
     read_token_env: EnvVarName | None = None
     read_headers_env: dict[HeaderName, EnvVarName] = {}
     write_headers_env: dict[HeaderName, EnvVarName] = {}
-
-    @field_validator("payload_schema")
-    @classmethod
-    def _valid_schema(cls, schema: dict[str, Any]) -> dict[str, Any]:
-        from jsonschema import Draft202012Validator, SchemaError  # slow to import, and rarely needed
-
-        try:
-            Draft202012Validator.check_schema(schema)
-        except SchemaError as error:
-            raise ValueError(f"is not a JSON Schema: {error.message}") from None
-        return schema
+    tools: Mapping[ToolName, HttpTool] = {}
 
     @model_validator(mode="after")
     def _standing_needs_record_effect(self) -> Self:
-        if self.standing and self.effect != "record":
+        if self.standing and "record" not in (self.effect, *(tool.effect for tool in self.tools.values())):
             raise ValueError('standing needs effect = "record"; every other effect needs a press each time')
         return self
 
     def check_can_read(self, name: str, spec: Spec) -> None:
+        if spec.reads_tool:
+            super().check_can_read(name, spec)
+        elif self.tools and self.only is None:
+            raise UserError(
+                f"The connection “{name}” reads only through its tools, as in `tool:{name}/TOOL`. "
+                "The operator can allow other paths with `only`."
+            )
+        else:
+            self._check_url(name, spec.source)
+
+    def _check_url(self, name: str, url: str) -> None:
         """Allow only URLs on the connection's own origin, and only the paths that `only` lists."""
-        url = spec.source
         try:
             is_same_origin = url_origin(url) == url_origin(self.url)
             path = unquote(urlsplit(url).path).replace("\\", "/") or "/"
@@ -68,17 +79,60 @@ class HttpConnection(BaseConnection):
         ):
             raise UserError(f"The connection “{name}” is limited to {', '.join(self.only) or 'nothing'}, not {path}.")
 
+    def credential_variables(self, access: Access) -> list[str]:
+        in_tools = [name for tool in self.tools.values() if tool.access == access for name in tool.all_secret_variables]
+        return [*super().credential_variables(access), *in_tools]
+
+    def secret_values(self, access: Access) -> list[str]:
+        values = []
+        for variable in self.credential_variables(access):
+            with suppress(UserError):
+                value = read_variable(variable)
+                values += [value, value.rpartition(" ")[2]]  # a header's variable may start with "Basic " or "token "
+        return values
+
     def headers_for(self, access: Access) -> dict[str, str]:
+        return self.headers | self._credential_headers(access, read_secret)
+
+    def _credential_headers(self, access: Access, read: Callable[[str], str]) -> dict[str, str]:
         token_variable = self.read_token_env if access == "read" else self.write_token_env
         header_variables = self.read_headers_env if access == "read" else self.write_headers_env
-        bearer = {"Authorization": f"Bearer {read_secret(token_variable)}"} if token_variable else {}
-        return self.headers | bearer | {header: read_secret(variable) for header, variable in header_variables.items()}
+        bearer = {"Authorization": f"Bearer {read(token_variable)}"} if token_variable else {}
+        return bearer | {header: read(variable) for header, variable in header_variables.items()}
+
+    def build_request(self, tool: str, values: Values, *, undo: bool = False) -> HttpRequest:
+        """Return the request that a tool sends, with its secrets. Raise UserError if one of them is not set."""
+        return self._build(self.url, tool, values, undo, read_variable, self.headers_for(self.tools[tool].access))
+
+    def describe_call(self, tool: str, values: Values, *, undo: bool = False) -> tuple[str, str]:
+        headers = {name: MASK if _SECRET_HEADER.search(name) else value for name, value in self.headers.items()}
+        headers |= self._credential_headers(self.tools[tool].access, shown_secret)
+        signed, shown = (
+            self._build(url, tool, values, undo, shown_secret, headers) for url in (self.url, mask_url(self.url))
+        )
+        lines = [f"{shown.method} {shown.url}", *(f"{name}: {value}" for name, value in shown.headers.items())]
+        return f"{signed.method} {signed.url}", "\n\n".join(filter(None, ("\n".join(lines), shown.body)))
+
+    def _build(
+        self, url: str, tool: str, values: Values, undo: bool, read: Callable[[str], str], headers: dict[str, str]
+    ) -> HttpRequest:
+        definition = self.tools[tool]
+        template = definition.undo if undo else definition
+        assert isinstance(template, RequestTemplate)
+        secrets = {SECRET_PREFIX + variable: read(variable) for variable in template.secret_variables}
+        request = template.build(url, definition.default_method, {**values, **secrets})
+        overridden = set(map(str.lower, request.headers))
+        inherited = {name: value for name, value in headers.items() if name.lower() not in overridden}
+        return replace(request, headers=inherited | request.headers)
 
     def rate_limit_key_part(self, name: str) -> str:
         return str(urlsplit(self.url).hostname)
 
-    def standing_limits(self, verb: str) -> StandingLimits | None:
-        return self.standing if verb == "call" else None
+    def standing_limits(self, then: AllowedAction) -> StandingLimits | None:
+        if then.tool:
+            return super().standing_limits(then)
+        return self.standing if then.action == "call" and self.effect == "record" else None
 
     def standing_destination(self, target: str | None) -> str:
-        return f"POST {self.url}"
+        tool = self.tools.get(target or "")
+        return f"{tool.method or 'POST'} {self.url.rstrip('/')}{tool.path}" if tool else f"POST {self.url}"

@@ -1,11 +1,15 @@
-"""Carry out `then call`: POST the approved payload and its grant to the endpoint."""
+"""Carry out `then call`: send a tool's request, or POST the approved payload and its grant to the endpoint."""
+
+from typing import Literal
 
 import httpx
 
 from shared.action_handler import ACTION_TIMEOUT, REJECTED_STATUSES, ActionHandler
-from shared.http import DeadlineClient, NoResponseError
+from shared.http import DeadlineClient, NoResponseError, ResponseTooLargeError
 from shared.integrations.http.actions import HttpCall
 from shared.protocol.claims import ActionResult
+from shared.tool_handler import ToolHandler
+from shared.tools.answers import parse_answer
 from shared.values import canonical_json
 
 
@@ -17,15 +21,9 @@ class HttpCallHandler(ActionHandler[HttpCall]):
         try:
             status = self._post()
         except NoResponseError as error:
-            if error.sent:
-                return ActionResult(outcome="unknown", cause="The request was sent, but there was no response.")
-            return ActionResult(outcome="not done", cause="No connection could be made to the endpoint.")
+            return _result_without_response(error)
         cause = f"The endpoint answered {status}."
-        if 200 <= status < 300:
-            return ActionResult(outcome="done", cause=cause)
-        if status in REJECTED_STATUSES:
-            return ActionResult(outcome="not done", cause=cause)
-        return ActionResult(outcome="unknown", cause=cause)
+        return ActionResult(outcome="done" if 200 <= status < 300 else _outcome_of_error(status), cause=cause)
 
     def _post(self) -> int:
         grant = self.grant
@@ -38,4 +36,38 @@ class HttpCallHandler(ActionHandler[HttpCall]):
         return client.request_once("POST", self.connection.url, content=body, headers=headers).status_code
 
 
-HANDLERS = {"call": HttpCallHandler}
+class HttpToolHandler(ToolHandler):
+    def check_target(self) -> None:
+        """Build the request before the claim, since a credential may be missing."""
+        tool, values, undo = self.action.resolve(self.connection)
+        self._request = self.connection.build_request(tool, values, undo=undo)
+
+    def act(self) -> ActionResult:
+        request = self._request
+        client = DeadlineClient("The service", ACTION_TIMEOUT)  # a new connection, as for any call
+        content = None if request.body is None else request.body.encode()
+        try:
+            response = client.request_once(request.method, request.url, headers=request.headers, content=content)
+        except ResponseTooLargeError as error:
+            cause = f"The service answered {error.status}, with more than can be read."
+            return ActionResult(outcome=_outcome_of_error(error.status), cause=cause)
+        except NoResponseError as error:
+            return _result_without_response(error)
+        status = f"The service answered {response.status_code}."
+        answer = parse_answer(response.text)
+        if response.is_success:
+            return self.judge_answer(status, answer)
+        return self.failure(_outcome_of_error(response.status_code), status, answer)
+
+
+def _outcome_of_error(status: int) -> Literal["not done", "unknown"]:
+    return "not done" if status in REJECTED_STATUSES else "unknown"
+
+
+def _result_without_response(error: NoResponseError) -> ActionResult:
+    if error.sent:
+        return ActionResult(outcome="unknown", cause="The request was sent, but there was no response.")
+    return ActionResult(outcome="not done", cause="No connection could be made to the endpoint.")
+
+
+HANDLERS = {"call": HttpCallHandler, "tool": HttpToolHandler}

@@ -8,7 +8,7 @@ from shared.errors import UserError
 from shared.integrations.notion.ids import extract_notion_id, notion_url
 from shared.interfaces.connection import BaseConnection, EnvVarName, OneOrMany, StandingLimits, Url
 from shared.values import Value
-from shared.watches import Spec
+from shared.watches import AllowedAction, Spec
 
 SUPPORTED_TESTS = (None, "contains", "moves", "is", "overdue")
 
@@ -95,9 +95,9 @@ class NotionConnection(BaseConnection):
             allowed = ", ".join(map(notion_url, self.only)) or "nothing"
             raise UserError(f"The connection “{name}” is limited to {allowed}, not {notion_url(target)}.")
 
-    def standing_limits(self, verb: str) -> StandingLimits | None:
+    def standing_limits(self, then: AllowedAction) -> StandingLimits | None:
         """A task queue cannot work without a standing permission, so it has default limits."""
-        return (self.standing or StandingLimits(per_day=500, days=90)) if verb == "run" else None
+        return (self.standing or StandingLimits(per_day=500, days=90)) if then.action == "run" else None
 
     def standing_destination(self, target: str | None) -> str:
         return f"board {target} through {self.api_url}"

@@ -1,0 +1,73 @@
+"""Look up a field of a JSON value by its path, such as `labels[0].name`, as `where`, `show` and `${…}` do."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from pydantic import JsonValue
+
+_STEP = re.compile(r"""\[\s*(?:"([^"]*)"|'([^']*)'|([^\]]*?))\s*\]|([^.\[\]]+)""")
+_INDEX = re.compile(r"-?[0-9]{1,9}")
+_WILDCARDS = ("*", "")
+
+
+def find_values(value: JsonValue, path: str) -> list[JsonValue]:
+    """Return every value at the path. A key that follows a list is looked up in each of its elements."""
+    if isinstance(value, dict) and path in value:
+        return [value[path]]
+    return list(_follow(value, _steps_of(path)))
+
+
+def get_value(value: JsonValue, path: str) -> JsonValue:
+    """Return the value at the path: None if there is none, and a list if there are several."""
+    values = find_values(value, path)
+    return values if len(values) > 1 else next(iter(values), None)
+
+
+def as_text(value: JsonValue) -> str:
+    """Write a value as people read it: a text without quotation marks, and a list of plain values with commas."""
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, list) and not any(isinstance(element, dict | list) for element in value):
+        return ", ".join(map(as_text, value))
+    return json.dumps(value, ensure_ascii=False)
+
+
+@lru_cache(maxsize=1024)
+def _steps_of(path: str) -> tuple[str, ...]:
+    path = re.sub(r"^\$(?=[.\[]|$)", "", path.strip())
+    return tuple(match[match.lastindex or 0] for match in _STEP.finditer(path))
+
+
+def _follow(value: JsonValue, steps: tuple[str, ...]) -> Iterator[JsonValue]:
+    if not steps:
+        yield value
+    elif isinstance(value, list) and _INDEX.fullmatch(steps[0]):
+        if -len(value) <= int(steps[0]) < len(value):
+            yield from _follow(value[int(steps[0])], steps[1:])
+    elif isinstance(value, list):
+        for element in value:
+            yield from _follow(element, steps[1:] if steps[0] in _WILDCARDS else steps)
+    elif isinstance(value, dict) and steps[0] in _WILDCARDS:
+        for child in value.values():
+            yield from _follow(child, steps[1:])
+    elif isinstance(value, dict):
+        for length in range(1, len(steps) + 1):  # a key may itself contain dots, as in app.kubernetes.io/name
+            if (key := _find_key(value, ".".join(steps[:length]))) is not None:
+                yield from _follow(value[key], steps[length:])
+                return
+
+
+def _find_key(record: dict[str, JsonValue], name: str) -> str | None:
+    """Return the key that `name` refers to. Unless one is spelled exactly so, `due date` also finds `dueDate`."""
+    if name in record:
+        return name
+    return next((key for key in record if _fold_name(key) == _fold_name(name)), None)
+
+
+@lru_cache(maxsize=4096)
+def _fold_name(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name).casefold()

@@ -1,0 +1,125 @@
+"""The settings of one tool, as in `[connections.NAME.tools.TOOL]`, apart from those that only HTTP has."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, StringConstraints, model_validator
+
+from shared.errors import UserError
+from shared.interfaces.connection import EFFECTS, Access, OneOrMany, lowercase
+from shared.json_schema import validate_schema
+from shared.schedules import parse_duration
+from shared.templates import placeholders_in
+from shared.text import did_you_mean
+from shared.values import ArgumentName, ToolName, Value
+from shared.where import Where, parse_where
+
+MAX_FOLLOW_SECONDS = 30 * 86_400
+
+Arguments = dict[str, JsonValue]
+Schema = dict[str, Any]
+
+
+def _validate_effect(effect: str) -> str:
+    if effect not in ("read", *EFFECTS):
+        raise ValueError(f"must be one of read, {', '.join(EFFECTS)}")
+    return effect
+
+
+def _parse_condition(text: Any) -> Where:
+    if not isinstance(text, str):
+        raise ValueError("""must be a condition in quotation marks, such as 'state is "live"'""")
+    try:
+        return parse_where(text)
+    except UserError as error:
+        raise ValueError(str(error).removesuffix(".")) from None
+
+
+def _expand_type_name(schema: Any) -> Any:
+    return {"type": schema} if isinstance(schema, str) else schema
+
+
+_Condition = Annotated[Where, BeforeValidator(_parse_condition)]
+_Path = Annotated[str, StringConstraints(min_length=1, max_length=500)]
+_Param = Annotated[Schema, BeforeValidator(_expand_type_name), AfterValidator(validate_schema)]
+
+
+class OtherTool(Value):
+    """A call of another tool of the same connection. Its `args` may use the first call's arguments and result."""
+
+    tool: ToolName
+    args: dict[ArgumentName, JsonValue] = {}
+
+    @property
+    def templates(self) -> JsonValue:
+        return self.args
+
+
+class Follow(OtherTool):
+    """The read tool that shows how an action ends."""
+
+    done: _Condition
+    failed: _Condition | None = None
+    within: Annotated[int, BeforeValidator(parse_duration), Field(ge=1, le=MAX_FOLLOW_SECONDS)] = 3600  # seconds
+
+
+class Tool(Value):
+    effect: Annotated[str, BeforeValidator(lowercase), AfterValidator(_validate_effect)]
+    description: Annotated[str, StringConstraints(max_length=4000)] = ""
+    # A JSON Schema for each argument. It is required unless it has a `default`, or `optional = true`.
+    params: dict[ArgumentName, _Param] | None = None  # None if only the server knows them
+    fixed: dict[ArgumentName, JsonValue] = {}
+    ok: _Condition | None = None
+
+    items: _Path | None = None
+    id: Annotated[tuple[_Path, ...], OneOrMany] = ()  # the fields that together identify an item
+    show: Annotated[tuple[_Path, ...], OneOrMany] = ()
+
+    result: Annotated[str, StringConstraints(max_length=500)] | None = None
+    undo: OtherTool | None = None
+    follow: Follow | None = None
+
+    @model_validator(mode="after")
+    def _settings_fit_the_effect(self) -> Self:
+        if self.access == "read":
+            misplaced = [name for name in ("result", "undo", "follow") if getattr(self, name)]
+        else:
+            misplaced = [name for name in ("items", "id", "show", "next_page") if getattr(self, name, None)]
+        if misplaced:
+            raise ValueError(f'{misplaced[0]} does not go with effect = "{self.effect}"')
+        return self
+
+    @property
+    def access(self) -> Access:
+        return "read" if self.effect == "read" else "write"
+
+    @property
+    def result_placeholders(self) -> list[str]:
+        """The parts of an answer that are kept for `undo` and `follow`, such as "result.id"."""
+        templates = [step.templates for step in (self.undo, self.follow) if step]
+        return list(dict.fromkeys(filter(is_result_placeholder, placeholders_in(templates))))
+
+    @property
+    def undo_needs(self) -> tuple[str, ...] | None:
+        """The parts of an answer without which there can be no undo, or None if the tool has no `undo`."""
+        return tuple(filter(is_result_placeholder, placeholders_in(self.undo.templates))) if self.undo else None
+
+    def check_placeholders(self, arguments: Iterable[str]) -> None:
+        """Raise ValueError for a placeholder that would never have a value."""
+        known = set(arguments)
+        templates: dict[str, JsonValue] = {"result": self.result, "follow": self.follow.args if self.follow else None}
+        if isinstance(self.undo, OtherTool):
+            templates["undo"] = self.undo.args
+        for setting, template in templates.items():
+            for name in placeholders_in(template):
+                if not (name in known or is_result_placeholder(name)) and (self.params is not None or "." in name):
+                    raise unknown_placeholder(setting, name, known)
+
+
+def is_result_placeholder(name: str) -> bool:
+    return name == "result" or name.startswith(("result.", "result["))
+
+
+def unknown_placeholder(setting: str, name: str, known: Iterable[str]) -> ValueError:
+    hint = did_you_mean(name, known).removesuffix("?")
+    return ValueError(f"{setting} uses ${{{name}}}, which is not one of its params.{hint}".removesuffix("."))

@@ -1,0 +1,208 @@
+"""Conditions on the fields of an item, such as `priority.name is "High" and age > 2`.
+
+`where` in a sentence uses them, and so do a tool's `ok`, `done` and `failed`.
+"""
+
+import json
+import operator
+import re
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from typing import Annotated, Literal, NamedTuple
+from unicodedata import normalize
+
+from pydantic import Field, JsonValue, StringConstraints
+
+from shared.errors import UserError
+from shared.fields import as_text, find_values
+from shared.text import shorten
+from shared.values import Value
+
+MAX_TESTS = 20
+MAX_LENGTH = 500  # of a path or a value
+
+Operator = Literal["is", "contains", "starts with", "ends with", ">", ">=", "<", "<=", "is empty"]
+
+_NOT = "(?:does not|doesn't|do not|don't|not)"
+_IS_NOT = "(?:is not|isn't|are not|aren't)"
+# The ways to write each operator, and whether they negate it. The first that matches is taken.
+_OPERATORS: list[tuple[str, Operator, bool]] = [
+    (f"{_IS_NOT} (?:empty|missing|null|blank)|exists|is (?:set|present)", "is empty", True),
+    (f"(?:is|are) (?:empty|missing|null|blank)|{_NOT} exist|{_IS_NOT} (?:set|present)", "is empty", False),
+    (">=|=>|≥|(?:is )?at least", ">=", False),
+    ("<=|=<|≤|(?:is )?at most", "<=", False),
+    ("(?:is )?(?:>|above|over|after|(?:more|greater|higher) than)", ">", False),
+    ("(?:is )?(?:<|below|under|before|(?:less|fewer|lower) than)", "<", False),
+    (f"{_NOT} (?:contains?|includes?|have|has)", "contains", True),
+    ("contains?|includes?|has|have", "contains", False),
+    (f"{_NOT} (?:start|begin)s? with", "starts with", True),
+    ("(?:start|begin)s? with", "starts with", False),
+    (f"{_NOT} ends? with", "ends with", True),
+    ("ends? with", "ends with", False),
+    (f"{_IS_NOT}(?: one of)?|{_NOT} equal|!==?|≠", "is", True),
+    ("(?:is|are)(?: one of)?|equals?|={1,3}", "is", False),
+]
+_NEGATED = {
+    "is": "is not",
+    "contains": "does not contain",
+    "starts with": "does not start with",
+    "ends with": "does not end with",
+    "is empty": "is not empty",
+}
+_COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
+_CONNECTIVES = ("and", "or", "not", ",")
+_NUMBER = re.compile(r"[+-]?(?:[0-9]{1,40}(?:\.[0-9]{1,40})?|\.[0-9]{1,40})(?:[eE][+-]?[0-9]{1,3})?")
+_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_WORD = re.compile(r""""((?:[^"\\]|\\.)*)"|'([^']*)'|[“„]([^“”]*)[“”]|([<>=!≠≤≥]+|,|[^\s<>=!≠≤≥,]+)""")
+
+_Text = Annotated[str, StringConstraints(max_length=MAX_LENGTH)]
+
+
+class Word(NamedTuple):
+    text: str
+    quoted: bool = False
+
+
+class FieldTest(Value):
+    path: _Text
+    operator: Operator
+    values: tuple[_Text, ...] = Field((), max_length=MAX_TESTS)  # any one of them is a match
+    negated: bool = False
+
+    def holds_for(self, item: JsonValue) -> bool:
+        """If the field is a list, the test holds if it does for any element, and its negation if for none."""
+        found = [value for value in _flatten(find_values(item, self.path)) if value is not None]
+        if self.operator == "is empty":
+            return all(value in ("", {}) for value in found) != self.negated
+        matches = (_matches(as_text(value), self.operator, typed) for value in found for typed in self.values)
+        return any(matches) != self.negated
+
+    def __str__(self) -> str:
+        path = self.path if re.fullmatch(r"\w+(?:\.\w+)*", self.path) else json.dumps(self.path, ensure_ascii=False)
+        values = (value if _NUMBER.fullmatch(value) else json.dumps(value, ensure_ascii=False) for value in self.values)
+        return f"{path} {self.wording} {' or '.join(values)}".rstrip()
+
+    @property
+    def wording(self) -> str:
+        return _NEGATED[self.operator] if self.negated else self.operator
+
+
+class Where(Value):
+    """Holds if all tests of any one group hold, so `and` binds more tightly than `or`."""
+
+    groups: tuple[Annotated[tuple[FieldTest, ...], Field(min_length=1)], ...] = Field(min_length=1)
+
+    def holds_for(self, item: JsonValue) -> bool:
+        return any(all(test.holds_for(item) for test in group) for group in self.groups)
+
+    @property
+    def paths(self) -> list[str]:
+        return list(dict.fromkeys(test.path for group in self.groups for test in group))
+
+    def __str__(self) -> str:
+        return " or ".join(" and ".join(map(str, group)) for group in self.groups)
+
+
+def parse_where(text: str) -> Where:
+    """Parse a whole text as a condition, or raise UserError."""
+    words = [
+        Word(match[4]) if match[4] else Word(re.sub(r'\\(["\\])', r"\1", match[match.lastindex or 0]), quoted=True)
+        for match in _WORD.finditer(text)
+    ]
+    if any(not word.quoted and set(word.text) & set("()\"'“”") and not word.text.endswith("n't") for word in words):
+        raise UserError("A condition has no parentheses, and each of its quotations must be closed.")
+    where, end = read_where(words)
+    if end < len(words):
+        raise UserError(f"I do not understand “{shorten(' '.join(word.text for word in words[end:]), 80)}”.")
+    return where
+
+
+def read_where(words: Sequence[Word]) -> tuple[Where, int]:
+    """Read the condition with which `words` begin. Return it with the number of words that it takes."""
+    first = _read_test(words, 0)
+    if first is None:
+        raise UserError('Write a field, a test and a value, as in `level is "High"` or `age > 2`.')
+    test, position = first
+    groups = [[test]]
+    while (connective := _keyword_at(words, position)) in ("and", "or") and (more := _read_test(words, position + 1)):
+        test, position = more
+        if connective == "or":
+            groups.append([])
+        groups[-1].append(test)
+        if sum(map(len, groups)) > MAX_TESTS:
+            raise UserError(f"That condition is too long: {MAX_TESTS} tests at most.")
+    return Where(groups=tuple(map(tuple, groups))), position
+
+
+def _read_test(words: Sequence[Word], start: int) -> tuple[FieldTest, int] | None:
+    if not _is_operand(words, start) or (found := _read_operator(words, start + 1)) is None:
+        return None
+    operator_, negated, position = found
+    values = []
+    if operator_ != "is empty":
+        if not _is_operand(words, position):
+            return None
+        values.append(words[position].text)
+        position += 1
+        while operator_ not in _COMPARISONS and (following := _next_alternative(words, position)):
+            values.append(words[following].text)
+            position = following + 1
+    if len(values) > MAX_TESTS or any(len(text) > MAX_LENGTH for text in (words[start].text, *values)):
+        raise UserError(f"That condition is too long: {MAX_TESTS} values of {MAX_LENGTH} characters at most.")
+    if operator_ in _COMPARISONS and not (_NUMBER.fullmatch(values[0]) or _DATE.match(values[0])):
+        raise UserError(f"`{operator_}` needs a number or a date such as 2027-03-01, not “{shorten(values[0], 60)}”.")
+    return FieldTest(path=words[start].text, operator=operator_, values=tuple(values), negated=negated), position
+
+
+def _read_operator(words: Sequence[Word], start: int) -> tuple[Operator, bool, int] | None:
+    upcoming = "".join(f"{_keyword_at(words, position)} " for position in range(start, start + 5))
+    for pattern, operator_, negated in _OPERATORS:
+        if match := re.match(f"(?:{pattern}) ", upcoming):
+            return operator_, negated, start + match[0].count(" ")
+    return None
+
+
+def _next_alternative(words: Sequence[Word], position: int) -> int | None:
+    """Return the position of the next value in `"a", "b" or c`, unless another test or clause begins there."""
+    after_comma = position + (_keyword_at(words, position) == ",")
+    has_or = _keyword_at(words, after_comma) == "or"
+    following = after_comma + has_or
+    if following == position or not _is_operand(words, following) or _read_operator(words, following + 1):
+        return None
+    return following if has_or or words[following].quoted or _keyword_at(words, following + 1) in ("or", ",") else None
+
+
+def _keyword_at(words: Sequence[Word], position: int) -> str:
+    if position >= len(words) or words[position].quoted:
+        return "\0"
+    return words[position].text.lower().replace("’", "'")
+
+
+def _is_operand(words: Sequence[Word], position: int) -> bool:
+    return position < len(words) and _keyword_at(words, position) not in _CONNECTIVES
+
+
+def _flatten(values: list[JsonValue]) -> Iterator[JsonValue]:
+    for value in values:
+        if isinstance(value, list):
+            yield from _flatten(value)
+        else:
+            yield value
+
+
+def _matches(found: str, operator_: Operator, typed: str) -> bool:
+    found, typed = (" ".join(normalize("NFKC", text).casefold().split()) for text in (found, typed))
+    are_numbers = _NUMBER.fullmatch(found) and _NUMBER.fullmatch(typed)
+    match operator_:
+        case "is":
+            return Decimal(found) == Decimal(typed) if are_numbers else found == typed
+        case "contains":
+            return typed in found
+        case "starts with":
+            return found.startswith(typed)
+        case "ends with":
+            return found.endswith(typed)
+    compare = _COMPARISONS[operator_]
+    if are_numbers:
+        return bool(compare(Decimal(found), Decimal(typed)))
+    return bool(_DATE.match(found) and _DATE.match(typed) and compare(found[: len(typed)], typed))
