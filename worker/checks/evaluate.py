@@ -11,13 +11,13 @@ from shared.interfaces.reader import PollResult
 from shared.reading.changes import Change, Item
 from shared.reading.clock import Clock
 from shared.reading.errors import DoubtfulPageError, SourceError, SourceMissingError
-from shared.reading.matching import ignore_rule_for_item
 from shared.tables.watches import CheckOutcome
 from shared.text import pluralise, shorten
 from shared.text.url_secrets import mask_secrets_of, mask_url, mask_urls_in_text
 from shared.watches import TEXT_TESTS, Spec
 from worker.checks import conditions
 from worker.checks.amounts import evaluate_amount
+from worker.checks.polls import evaluate_poll
 from worker.checks.result import CheckResult
 from worker.checks.state import Cursor
 from worker.checks.upgrade import compare_with_earlier_release, finish_upgrade
@@ -40,7 +40,7 @@ def evaluate_check(
 ) -> CheckResult:
     """Return what changed, or raise `SourceError`. `load_items` is called only if a comparison is needed."""
     if isinstance(response, PollResult):
-        return _evaluate_poll(spec, cursor, response)
+        return evaluate_poll(spec, cursor, response)
     urls = (spec.source, response.url) if isinstance(response, Document) else (spec.source,)
     try:
         result = _evaluate_response(spec, cursor, response, load_items, now)
@@ -255,35 +255,6 @@ def _compare_document(
     return CheckResult(
         outcome, after, summary, items_to_store, changes, matched, remark=remark, ignored=ignored, document_size=size
     )
-
-
-def _evaluate_poll(spec: Spec, cursor: Cursor | None, poll: PollResult) -> CheckResult:
-    excluded = [_mark_ignore_rule(change, spec.ignore) for change in poll.filtered]
-    ignored = [change for change in excluded if change.ignored_by is not None][:MAX_IGNORED_CHANGES]
-    filtered = [
-        change.model_copy(update={"facts": {"filtered": "yes"}})  # for `try`
-        for change in excluded
-        if change.ignored_by is None
-    ]
-    after = (cursor or Cursor()).replace(position=poll.position)
-    changes = [*poll.changes, *filtered]
-    outcome: CheckOutcome = "changed" if changes else "unchanged"
-    if cursor is None:
-        outcome = "baseline"
-    condition = spec.condition if spec.test == "contains" and not poll.end_reason else None
-    matched = conditions.matching_changes(condition, poll.changes, spec.ignore) if condition else poll.changes
-    summary = poll.summary and shorten(poll.summary, 600)
-    result = CheckResult(outcome, after, summary, poll.items_to_store, changes, matched, ignored=ignored)
-    return replace(result, remark=poll.remark, end_reason=poll.end_reason, partial=poll.has_more)
-
-
-def _mark_ignore_rule(change: Change, rules: tuple[str, ...]) -> Change:
-    """Mark a change that an integration filtered out with the ignore rule that matches it, if there is one."""
-    if change.ignored_by is not None:
-        return change
-    text = change.whole or change.new
-    matches = (ignore_rule_for_item(part, rules) for part in (change.title, text, f"{change.title} {text}"))
-    return change.model_copy(update={"ignored_by": next(filter(None, matches), None)})
 
 
 def _alerts_per_item(source: Source, spec: Spec) -> bool:
