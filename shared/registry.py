@@ -22,6 +22,7 @@ _REGISTERED = (
     "shared.integrations.mail:Mail",
     "shared.integrations.github:GitHub",
     "shared.integrations.notion:Notion",
+    "shared.integrations.mcp:Mcp",
 )
 
 INTEGRATIONS: dict[str, Integration] = {class_.kind: class_() for class_ in map(resolve_name, _REGISTERED)}

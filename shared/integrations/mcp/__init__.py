@@ -1,0 +1,13 @@
+"""An MCP server, local or remote, whose tools the operator has listed.
+
+Only this module and `config` are imported by every process. The others load the SDK.
+"""
+
+from shared.integrations.mcp.config import McpConnection
+from shared.interfaces.integration import Integration
+
+
+class Mcp(Integration):
+    kind = "mcp"
+    title = "MCP"
+    connection_type = McpConnection
