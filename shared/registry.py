@@ -84,9 +84,14 @@ def can_read_through(connection: BaseConnection, source: str) -> bool:
     return connection.kind == connection_kind_for(source)
 
 
+def shares_connection_state(spec: Spec) -> bool:
+    """Return whether a rate limit or a refused credential that the watch meets applies to its whole connection."""
+    return is_polled(spec) or spec.reads_tool
+
+
 def rate_limit_key(spec: Spec) -> str:
     """Return what a watch's requests count against: its host if it is a URL, and otherwise its connection."""
-    return f"connection {spec.using}" if is_polled(spec) or spec.reads_tool else host_of(spec.source)
+    return f"connection {spec.using}" if shares_connection_state(spec) else host_of(spec.source)
 
 
 def integrations_with(verb: str) -> list[Integration]:

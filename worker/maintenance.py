@@ -25,7 +25,7 @@ from shared.jobs.clock_repair import (
 )
 from shared.jobs.lifecycle import Lifecycle
 from shared.logs import log
-from shared.registry import is_polled
+from shared.registry import shares_connection_state
 from shared.tables import counters
 from shared.tables.base import metadata
 from shared.tables.digests import DigestRow, Uptime
@@ -231,7 +231,11 @@ def _latest_possible_check(spec: Spec, failures: int, hooked: bool, now: datetim
     scheduled = schedules.next_check_time(spec.schedule, spec.zone, now, schedules.MAX_INTERVAL, rand=lambda: 1)
     if failures:
         return max(scheduled, now + MAX_QUEUE_WAIT)
-    return max(scheduled, now + MAX_BACKOFF) if hooked or is_polled(spec) else scheduled + CLOCK_REPAIR_MARGIN
+    return (
+        max(scheduled, now + MAX_BACKOFF)
+        if hooked or shares_connection_state(spec)
+        else scheduled + CLOCK_REPAIR_MARGIN
+    )
 
 
 def _reset_watch_times(watch: Watch, now: datetime) -> None:

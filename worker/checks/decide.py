@@ -18,7 +18,7 @@ from shared.jobs.outbox import (
 from shared.protocol.proposals import Draft, Withdrawal
 from shared.reading.changes import Change, Item, count_changes, expand_excerpts
 from shared.reading.errors import DoubtfulPageError, SourceAuthError, SourceError, SourceRateLimitError
-from shared.registry import is_polled
+from shared.registry import is_polled, shares_connection_state
 from shared.tables.watches import ChangeOutcome, CheckOutcome, Watch
 from shared.text import pluralise, shorten
 from shared.text.url_secrets import mask_secrets_of, mask_urls_in_text
@@ -183,7 +183,7 @@ def decide_after_failure(watch: Watch, failure: SourceError, now: datetime) -> D
     cause = shorten(mask_urls_in_text(mask_secrets_of(str(failure), watch.spec_to_read.source)), 400)
     failures = watch.failures + 1
     since = watch.failing_since or now
-    if is_polled(watch.spec) and isinstance(failure, SourceAuthError):
+    if shares_connection_state(watch.spec) and isinstance(failure, SourceAuthError):
         return _decide_after_auth_error(watch, cause, since, now)
     refusals = watch.refusals + 1 if watch.spec.using and isinstance(failure, SourceAuthError) else 0
     next_check = _retry_at(watch.spec, failures, failure.wait, now)

@@ -1,8 +1,9 @@
-"""Fetch a watch's source with the right credentials and client: HTTP, the browser, or an integration's reader."""
+"""Fetch a watch's source with the right credentials and client: HTTP, the browser, a tool, or a reader."""
 
+import asyncio
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -21,14 +22,17 @@ from shared.reading.errors import SourceAuthError, SourceError, SourceRateLimitE
 from shared.registry import Connection, can_read_through, is_polled, load_reader
 from shared.tables.notion_queue import wake_queue
 from shared.tables.watches import ConnectionState
+from shared.tools.connection import ToolConnection
 from shared.values import utcnow
 from shared.watches import Spec
+from worker.checks.paging import PagedUrl, Pager
 from worker.checks.state import Cursor, load_items
+from worker.checks.tool_reads import ToolReads
 from worker.web.browser import BrowserClient
 from worker.web.client import MAX_QUEUE_WAIT, Document, FetchRequest, WebClient, defer_if_late
 from worker.web.guard import AddressGuard
 
-StartedRequests = dict[tuple[FetchRequest, bool], Future[Document]]
+StartedRequests = dict[Hashable, Future[Document]]
 
 
 class ConnectionPoller:
@@ -115,6 +119,8 @@ class Fetcher:
         self._gate = gate
         self._web = WebClient(guard, contact=contact)
         self._browser = BrowserClient(guard, sandbox=config.browser.sandbox)
+        self._pager = Pager()
+        self._tools = ToolReads(self._pager)
         self._pollers: dict[str, ConnectionPoller] = {}
         self._lock = threading.Lock()
 
@@ -137,17 +143,25 @@ class Fetcher:
                 position = cursor.position if cursor else None
                 load_stored_items = partial(load_items, self._db, watch)
                 return poller.poll(spec, position, load_stored_items, partial(self._wake_queue, watch, spec))
+            if spec.reads_tool:
+                return self._fetch_tool(spec, connection, started)
             headers = connection.headers_for("read") if connection else {}
         except UserError as error:
             failed: Future[Document] = Future()
             failed.set_exception(SourceError(str(error), permanent=True))
             return failed
-        request = _build_request(spec, cursor, tuple(headers.items()))
+        # An unchanged first page says nothing about the others, so `all pages` is never conditional.
+        request = _build_request(spec, None if spec.all_pages else cursor, tuple(headers.items()))
         if hosts is not None:
             request = replace(request, hosts=hosts)
-        if (request, spec.browser) not in started:
-            started[request, spec.browser] = (self._browser if spec.browser else self._web).get(request)
-        return started[request, spec.browser]
+        key = request, spec.using, spec.browser, spec.all_pages
+        if key not in started:
+            if spec.all_pages:
+                reading = self._pager.read(PagedUrl(request, spec, connection), partial(self._send, spec))
+            else:
+                reading = self._send(spec, request)
+            started[key] = self._web.run(reading)
+        return started[key]
 
     def reread_item(self, spec: Spec, position: str, change: Change, now: datetime) -> Future[Change | OutdatedChange]:
         """Read one item of an integration again, after `fetch` has polled it."""
@@ -157,8 +171,23 @@ class Fetcher:
     def close(self) -> None:
         self._web.close()
         self._browser.close()
+        self._tools.close()
         for poller in self._pollers.values():
             poller.close()
+
+    def _fetch_tool(self, spec: Spec, connection: Connection | None, started: StartedRequests) -> Future[Document]:
+        assert spec.using
+        assert isinstance(connection, ToolConnection)
+        if spec.source not in started:
+            reading = self._tools.read(spec.using, connection, spec.source, partial(self._send, spec))
+            started[spec.source] = self._web.run(reading)
+        return started[spec.source]
+
+    async def _send(self, spec: Spec, request: FetchRequest) -> Document:
+        """Send one request for a watch. Every page of a URL or an HTTP tool passes through here."""
+        if spec.browser and not request.for_tool:
+            return await asyncio.wrap_future(self._browser.get(request))
+        return await self._web.send(request)
 
     def _wake_queue(self, watch: int, spec: Spec) -> None:
         if spec.runs_tasks:
@@ -168,7 +197,10 @@ class Fetcher:
         connection = self._config.connections.get(name)
         if connection is None or not can_read_through(connection, spec.source):
             raise UserError(f"The connection “{name}” is no longer in watchgate.toml.")
-        connection.check_can_read(name, spec)
+        try:
+            connection.check_can_read(name, spec)
+        except UserError as error:
+            raise UserError(f"it no longer fits watchgate.toml. {error}") if spec.reads_tool else error from None
         return connection
 
     def _poller_for(self, spec: Spec, connection: Connection) -> ConnectionPoller:

@@ -9,7 +9,7 @@ from sqlmodel import Session, col, select
 
 from shared.database import Database
 from shared.logs import log
-from shared.registry import is_polled
+from shared.registry import shares_connection_state
 from shared.tables import counters
 from shared.tables.watches import ChangeRow, CheckRow, Watch
 from shared.values import hash_of
@@ -132,7 +132,10 @@ def _store_decisions(session: Session, decisions: list[Decision], now: datetime)
         session.exec(woken.values(due_at=col(Watch.wake_at)))
     for decision in {decision.watch.host: decision for decision in decisions if decision.pause_host_until}.values():
         pause_host(session, decision, now)
-    for decision in {
-        decision.watch.host: decision for decision in decisions if is_polled(decision.watch.spec)
-    }.values():
+    # For each connection, the check that says most about its credential counts: a refusal, or else a success.
+    on_connections = sorted(
+        (decision for decision in decisions if shares_connection_state(decision.watch.spec)),
+        key=lambda decision: (decision.credential_refused, decision.outcome != "failed"),
+    )
+    for decision in {decision.watch.host: decision for decision in on_connections}.values():
         record_credential_status(session, decision, now)

@@ -9,7 +9,7 @@ from sqlmodel import Session, col, func, select
 from shared import schedules
 from shared.database import Database, insert_new
 from shared.jobs.outbox import Confirmation, ConnectionNotice, TextNotice
-from shared.registry import is_polled
+from shared.registry import shares_connection_state
 from shared.tables.watches import ConnectionState, Watch
 from worker.checks.decide import Decision
 from worker.checks.enqueue import enqueue_outgoing
@@ -42,11 +42,11 @@ def pause_host(session: Session, decision: Decision, now: datetime) -> None:
     """Delay the host's other scheduled checks, except those that a person is waiting for.
 
     A web server's limit may apply to only one URL or key, so its other watches pause briefly and then try for
-    themselves. An integration's limit applies to the whole connection.
+    themselves. The limit of an integration or a tool applies to the whole connection.
     """
     watch = decision.watch
     until = decision.pause_host_until or now
-    until = min(until, now + (MAX_CONNECTION_PAUSE if is_polled(watch.spec) else MAX_HOST_PAUSE))
+    until = min(until, now + (MAX_CONNECTION_PAUSE if shares_connection_state(watch.spec) else MAX_HOST_PAUSE))
     due = col(Watch.due_at)
     scheduled = col(Watch.next_check_at)
     others = [
@@ -61,7 +61,7 @@ def pause_host(session: Session, decision: Decision, now: datetime) -> None:
     if watch.spec.using:  # so that no webhook wakes them either
         insert_new(session, ConnectionState(name=watch.spec.using))
         session.get_one(ConnectionState, watch.spec.using).spared_until = None if decision.credential_refused else until
-    if not is_polled(watch.spec):
+    if not shares_connection_state(watch.spec):
         others.append(scheduled >= until - MAX_HOST_PAUSE)  # otherwise repeated 429s would delay them indefinitely
     elif not decision.credential_refused:  # a refusal has its own notice
         newly_late = select(func.min(Watch.id)).where(*others, due == scheduled, scheduled < until - MAX_HOST_PAUSE)

@@ -40,13 +40,16 @@ def detect_source(document: Document, previous_kind: str | None = None) -> Sourc
     Raise SourceError if it is not of the previous kind: a page in place of a feed is an error page, whatever its
     status.
     """
-    if not document.body.strip():
+    if not (document.body.strip() or document.is_tool_text):
         raise SourceError("the response is empty.")
     if document.packed and previous_kind == FileSource.name:  # what is stored is a hash of the packed file
         return source_by_name(previous_kind)
     if document.body.startswith(GZIP_START) and previous_kind not in (None, FileSource.name):
         raise SourceError(f"unpacked, it is not text, or larger than the limit of {MAX_BODY_BYTES // 1_000_000} MB.")
-    source = next(source for source in SOURCES if source.can_read(document))
+    if document.is_tool_text:
+        source = source_by_name(TextSource.name)
+    else:
+        source = next(source for source in SOURCES if source.can_read(document))
     if not previous_kind or previous_kind == source.name or (previous_kind, source.name) in _UPGRADED_KINDS:
         return source
     if isinstance(source, CalendarSource) and source_by_name(previous_kind).can_read(document):

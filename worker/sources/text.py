@@ -1,6 +1,7 @@
 """Text files. XML and calendars use the same comparison for the lines of one record."""
 
 from shared.reading.changes import Item
+from shared.reading.errors import SourceMissingError
 from shared.reading.matching import normalize_lines
 from shared.watches import Spec
 from worker.sources.base import NO_HISTORY, Comparison, History, ReadResult
@@ -17,7 +18,10 @@ class TextSource(LineSource):
 
     def read(self, document: Document, spec: Spec, history: History = NO_HISTORY) -> ReadResult:
         lines = normalize_lines(document_text(document))
-        reject_empty_or_error(lines, spec)
+        if not document.is_tool_text:
+            reject_empty_or_error(lines, spec)
+        elif not lines and spec.test == "exists":
+            raise SourceMissingError("the answer is empty.")
         reject_clauses(spec, self.name, "select", "by", "with links")
         return result_from_lines(lines, amount=read_amount("\n".join(lines), spec, history))
 

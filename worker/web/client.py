@@ -1,6 +1,6 @@
-"""The HTTP client for watched URLs, and the errors that HTTP statuses map to.
+"""The HTTP client for watched URLs and read tools, and the errors that HTTP statuses map to.
 
-It makes conditional GET requests on one event loop, each with a total deadline and a size limit.
+It makes its requests on one event loop, each with a total deadline and a size limit.
 """
 
 import asyncio
@@ -8,11 +8,13 @@ import hashlib
 import socket
 import threading
 import time
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from http import HTTPStatus
 from importlib.metadata import version
+from typing import Any
 from weakref import WeakValueDictionary
 
 import aiohttp
@@ -52,6 +54,10 @@ class FetchRequest:
     credentials: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     hosts: tuple[str, ...] | None = None  # allowed hosts, without www; a redirect elsewhere is returned, not followed
     wait_for: str | None = None  # in a browser, the selector to wait for
+    method: str = "GET"
+    body: bytes | None = field(default=None, repr=False)
+    # The operator named a tool's address, so it may be private. It is sent as it is, and never leaves its origin.
+    for_tool: bool = False
 
 
 @dataclass(frozen=True)
@@ -71,6 +77,8 @@ class Document:
     body: bytes = b""
     packed: bytes = b""  # the gzip file that the server sent, if `body` was unpacked from it
     layout: ListLayout | None = None  # for the answer of a tool that has `items`, `id` or `show`
+    from_tool: bool = False
+    error_message: str = ""  # what a tool said with an error status, without secrets
 
     @cached_property
     def body_hash(self) -> str:
@@ -81,8 +89,20 @@ class Document:
         return self.headers.get("content-type", "").partition(";")[0].strip().lower()
 
     @property
+    def is_success(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def is_tool_text(self) -> bool:
+        """Whether it is a tool's answer in plain text, which is only ever read as lines, and may be empty."""
+        return self.from_tool and self.media_type == "text/plain"
+
+    @property
     def retry_after(self) -> float:
         return parse_retry_after(self.headers.get("retry-after")) or 0
+
+
+Send = Callable[[FetchRequest], Awaitable[Document]]
 
 
 class SourceUnreachableError(SourceError):
@@ -106,7 +126,6 @@ class _GuardedResolver(aiohttp.ThreadedResolver):
 
 class WebClient:
     def __init__(self, guard: AddressGuard, deadline: float = FETCH_TIMEOUT, contact: str | None = None) -> None:
-        self._guard = guard
         self._contact = contact
         self._deadline = deadline
         self._host_slots: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
@@ -114,29 +133,35 @@ class WebClient:
         self._loop = asyncio.new_event_loop()
         self._loop.set_default_executor(ThreadPoolExecutor(64))  # for DNS lookups, which may hang
         threading.Thread(target=self._loop.run_forever, name="web", daemon=True).start()
-        self._session = asyncio.run_coroutine_threadsafe(self._open_session(), self._loop).result()
+        # Two pools of connections, so that no watched URL reuses one that only a tool may open.
+        self._session, self._tool_session = (
+            asyncio.run_coroutine_threadsafe(self._open_session(own_guard), self._loop).result()
+            for own_guard in (guard, guard.allowing_private_addresses())
+        )
 
     def get(self, request: FetchRequest) -> Future[Document]:
-        """Fetch a URL. Any response becomes a Document, whatever its status.
+        return self.run(self.send(request))
 
-        If there is no response, the future raises SourceError.
-        """
-        return asyncio.run_coroutine_threadsafe(
-            body_budget.fetch(request.url, partial(self._get_with_host_limit, request)), self._loop
-        )
+    def run(self, reading: Coroutine[Any, Any, Document]) -> Future[Document]:
+        """Run a coroutine on the client's event loop, which is the only place where `send` works."""
+        return asyncio.run_coroutine_threadsafe(reading, self._loop)
+
+    async def send(self, request: FetchRequest) -> Document:
+        """Any response becomes a Document, whatever its status. Raise SourceError if there is no response."""
+        return await body_budget.fetch(request.url, partial(self._get_with_host_limit, request))
 
     def close(self) -> None:
         asyncio.run_coroutine_threadsafe(self._close(), self._loop).result()
         self._loop.call_soon_threadsafe(self._loop.stop)
 
-    async def _open_session(self) -> aiohttp.ClientSession:
+    async def _open_session(self, guard: AddressGuard) -> aiohttp.ClientSession:
         tls = shared_ssl_context()
         tls.set_alpn_protocols(["http/1.1"])
         connector = aiohttp.TCPConnector(
             limit=0,
             ssl=tls,
-            resolver=_GuardedResolver(self._guard),
-            socket_factory=self._guard.open_socket,
+            resolver=_GuardedResolver(guard),
+            socket_factory=guard.open_socket,
             happy_eyeballs_delay=HAPPY_EYEBALLS_DELAY,
         )
         contact = f"; +{self._contact}" if self._contact else ""
@@ -154,6 +179,7 @@ class WebClient:
         for task in asyncio.all_tasks() - {asyncio.current_task()}:
             task.cancel()
         await self._session.close()
+        await self._tool_session.close()
 
     async def _get_with_host_limit(self, request: FetchRequest, reservation: Reservation) -> Document:
         if (host_slots := self._host_slots.get(host := host_of(request.url))) is None:
@@ -197,22 +223,29 @@ class WebClient:
             raise SourceUnreachableError(_describe_bad_response(error)) from None
 
     async def _follow_redirects(self, request: FetchRequest, reservation: Reservation) -> Document:
-        url = first_url = request_url(request.url)
+        url = first_url = URL(request.url, encoded=True) if request.for_tool else request_url(request.url)
+        session = self._tool_session if request.for_tool else self._session
+        method, body = request.method, request.body
         cookies = RedirectCookies(dict(request.credentials))
         conditions = {"If-None-Match": request.etag, "If-Modified-Since": request.last_modified}
         headers = {name: value for name, value in conditions.items() if value}
         for _ in range(MAX_REDIRECTS + 1):
             if url.scheme not in ("http", "https"):
                 raise SourceError("it redirects to a URL that is not http or https.", permanent=True)
-            send_credentials = request.credentials and url_origin(str(url)) == url_origin(str(first_url))
-            credentials = dict(request.credentials) if send_credentials else {}
+            has_left_origin = url is not first_url and url_origin(str(url)) != url_origin(str(first_url))
+            if has_left_origin and (request.for_tool or body is not None):
+                raise SourceError(f"it redirects to {url.origin()}, which is not the address of its connection.")
+            credentials = {} if has_left_origin else dict(request.credentials)
             all_headers = cookies.add_to(headers | credentials, url)
-            async with self._session.get(url, headers=all_headers, allow_redirects=False) as response:
+            async with session.request(method, url, headers=all_headers, data=body, allow_redirects=False) as response:
                 if response.status in (301, 302, 303, 307, 308) and "Location" in response.headers:
                     cookies.store(url, response.headers.getall("Set-Cookie", []))
                     url = request_url(response.headers["Location"], url)
                     if request.hosts is not None and (url.raw_host or "").removeprefix("www.") not in request.hosts:
                         return Document(str(url), response.status)
+                    # Browsers drop the body at a 301 or 302 too, but without it a tool would ask another question.
+                    if response.status == 303 or (response.status < 303 and not request.for_tool):
+                        method, body = "GET", None
                     continue
                 return await _read_document(url, response, reservation)
         raise SourceError(f"it redirects more than {MAX_REDIRECTS} times.")
@@ -228,6 +261,8 @@ async def _read_document(url: URL, response: aiohttp.ClientResponse, reservation
     # Stored links are resolved against this URL, so it has one spelling however its escapes were written.
     address = str(URL(str(url)))
     headers = {name.lower(): value for name, value in response.headers.items()}
+    if "link" in headers:
+        headers["link"] = ", ".join(response.headers.getall("Link"))
     body = await _read_body(response, reservation)
     if body.startswith(GZIP_START) and (text := await asyncio.to_thread(unpack_text, body, MAX_BODY_BYTES)):
         if not reservation.resize(min(len(body) + len(text), MAX_BODY_BYTES)):
@@ -284,6 +319,8 @@ def describe_status(status: int) -> str:
 
 
 def error_for_status(document: Document) -> SourceError:
+    if document.from_tool:
+        return _error_for_tool_status(document)
     description = describe_status(document.status)
     match document.status:
         case 404 | 410:
@@ -295,3 +332,16 @@ def error_for_status(document: Document) -> SourceError:
         case 429:
             return SourceRateLimitError(f"{description}.", wait=document.retry_after)
     return SourceError(f"{description}.", wait=document.retry_after)
+
+
+def _error_for_tool_status(document: Document) -> SourceError:
+    """Only a 401 is about the connection's credential. A 403 says that this one tool or record is not allowed."""
+    cause = describe_status(document.status) + (f": “{document.error_message}”." if document.error_message else ".")
+    is_out_of_requests = document.retry_after or document.headers.get("x-ratelimit-remaining") == "0"
+    if document.status == 429 or (document.status == 403 and is_out_of_requests):
+        return SourceRateLimitError(cause, wait=document.retry_after)
+    if document.status in (404, 410):
+        return SourceMissingError(cause)
+    if document.status == 401:
+        return SourceAuthError(cause)
+    return SourceError(cause, permanent=document.status in (400, 405, 422), wait=document.retry_after)

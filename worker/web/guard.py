@@ -1,7 +1,7 @@
 """The address guard against SSRF. It checks the IP address that a socket is about to connect to, not the host name."""
 
 import socket
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
 from typing import Any
 from urllib.parse import urlsplit
@@ -31,6 +31,10 @@ class AddressGuard:
             defaults = (port for scheme, port in _DEFAULT_PORTS.items() if url.startswith(scheme))
             ports.add(urlsplit(url).port or next(defaults, 0))
         return cls(settings.allow_networks, frozenset(ports))
+
+    def allowing_private_addresses(self) -> "AddressGuard":
+        """Return the guard for addresses that the operator has named. It refuses only Watchgate's own ports."""
+        return replace(self, allowed=(IPv4Network("0.0.0.0/0"), IPv6Network("::/0")))
 
     def check(self, host: str, port: int) -> None:
         address = _embedded_ipv4(ip_address(host.partition("%")[0]))

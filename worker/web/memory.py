@@ -52,6 +52,16 @@ class MemoryBudget:
         weakref.finalize(result, reservation.resize, 0).atexit = False
         return result
 
+    async def admit(self, url: str, result: T, size: int) -> T:
+        """Wait until there is space for a body that was not downloaded as such, and count it as `fetch` does."""
+
+        async def reserve(reservation: Reservation) -> T:
+            if not reservation.resize(size):
+                raise MemoryBudgetFull(size)
+            return result
+
+        return await self.fetch(url, reserve)
+
     def is_waiting(self, url: str) -> bool:
         return url in self._waiting
 
