@@ -42,9 +42,8 @@ _StatusAndDetail = tuple[int, str]
 
 
 def _matching_watch_ids(session: Session, name: str, connection: Connection, event: WebhookEvent) -> list[int]:
-    host = connection.rate_limit_key_part(name)
-    on_host = select(Watch.id, col(Watch.spec)).where(col(Watch.host).icontains(host, autoescape=True))
-    active = session.exec(on_host.where(Watch.state == "active"))
+    on_host = sa.or_(*(col(Watch.host).icontains(key, autoescape=True) for key in connection.rate_limit_keys(name)))
+    active = session.exec(select(Watch.id, col(Watch.spec)).where(on_host, Watch.state == "active"))
     return [id_ for id_, spec in active if (spec.using or "").lower() == name and event.matches(spec)]
 
 
@@ -150,8 +149,8 @@ class WebhookReceiver:
         with self._db.read() as session:
             ids = _matching_watch_ids(session, name, self._connections[name], event)
         with self._db.write() as session:
-            key = hashlib.sha256(event.dedupe_id).hexdigest()
-            if not insert_new(session, ReceivedWebhook(connection=name, key=key, at=now)):
+            key = None if event.dedupe_id is None else hashlib.sha256(event.dedupe_id).hexdigest()
+            if key and not insert_new(session, ReceivedWebhook(connection=name, key=key, at=now)):
                 counters.add_counts(session, now, duplicate_suppressed=1)
                 return 200, "Received before, and ignored."  # an error would make the sender try again
             _wake_watches(session, name, ids, event.proves_coverage, now)

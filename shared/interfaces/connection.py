@@ -130,12 +130,12 @@ class BaseConnection(Value):
         """Whether everything that it reads is public, so that the bot may post it without the owner's consent."""
         return False
 
-    def rate_limit_key_part(self, name: str) -> str:
-        """Return a substring of the `rate_limit_key` of every watch that uses this connection.
+    def rate_limit_keys(self, name: str) -> list[str]:
+        """Return texts of which the `rate_limit_key` of every watch that uses this connection contains one.
 
-        The bot uses it to narrow its search for the watches that a webhook concerns.
+        The bot uses them to narrow its search for the watches that a webhook concerns.
         """
-        return f"connection {name}"
+        return [f"connection {name}"]
 
     def standing_limits(self, then: AllowedAction) -> StandingLimits | None:
         """Return the limits of a standing permission for this action, or None if the gate must not allow one."""

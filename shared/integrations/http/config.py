@@ -125,8 +125,8 @@ class HttpConnection(ToolConnection):
         inherited = {name: value for name, value in headers.items() if name.lower() not in overridden}
         return replace(request, headers=inherited | request.headers)
 
-    def rate_limit_key_part(self, name: str) -> str:
-        return str(urlsplit(self.url).hostname)
+    def rate_limit_keys(self, name: str) -> list[str]:
+        return [*super().rate_limit_keys(name), str(urlsplit(self.url).hostname)]
 
     def standing_limits(self, then: AllowedAction) -> StandingLimits | None:
         if then.tool:

@@ -6,12 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from pathlib import Path
 
+import httpx
 import pytest
 from sqlmodel import select
 
+from shared.registry import rate_limit_key
 from shared.tables.watches import ConnectionState, ReceivedWebhook, Watch
-from tests.support.servers import require_program
+from shared.watches import Spec
+from tests.support.servers import free_port, is_listening, require_program
 from tests.support.system import configured_system, visible_text
+from tests.support.waiting import eventually
 from tests.support.webhooks import BOARD, CARD, ISSUE, SECRETS, START, WakeTimes, webhook_harness
 from worker.checks.state import Cursor
 
@@ -144,3 +148,69 @@ def test_a_woken_watch_makes_an_unconditional_request(webhooks):
     webhooks.post_signed()
     with webhooks.db.read() as session:
         assert not Cursor.model_validate_json(session.exec(select(Watch.cursor)).one()).is_conditional
+
+
+def post_bearer(webhooks, token=SECRETS["ANY"]):
+    return webhooks.post("portal", b'{"status": "firing"}', {"Authorization": f"Bearer {token}"})
+
+
+def test_a_repeated_bearer_delivery_wakes_again_and_never_slows_polling(webhooks):
+    watch = webhooks.watch()
+    post_bearer(webhooks)
+    assert webhooks.wake_times(watch) == WakeTimes(due=2, wake=2, hooked=None)
+    later = webhooks.watch()
+    assert post_bearer(webhooks).json() == {"detail": "Received."}
+    assert webhooks.wake_times(later) == WakeTimes(due=2, wake=2, hooked=None)
+
+
+def test_a_flood_of_bearer_deliveries_causes_one_check_and_stores_nothing(webhooks):
+    watch = webhooks.watch(ago=0)
+    for second in range(10):
+        webhooks.now = after(second)
+        post_bearer(webhooks)
+    assert webhooks.wake_times(watch) == WakeTimes(due=15, wake=15)
+    assert webhooks.rows(ReceivedWebhook) == []
+
+
+def test_a_webhook_wakes_the_watches_on_the_connections_tools(webhooks):
+    def watch_tool(connection):
+        spec = Spec(source=f"tool:{connection}/alerts", using=connection)
+        return webhooks.watch(spec=spec, host=rate_limit_key(spec))
+
+    woken = [watch_tool("portal"), webhooks.watch()]
+    watch_tool("portal2")
+    post_bearer(webhooks)
+    assert webhooks.woken_ids() == woken
+
+
+@pytest.mark.slow
+def test_the_real_alertmanager_wakes_a_watch_with_the_manuals_settings(tmp_path):
+    program = require_program("prometheus-alertmanager")
+    secret = "0123456789abcdef" * 2
+    (tmp_path / "secret").write_text(f"{secret}\n")
+    manual = (Path(__file__).parents[3] / "docs/operate/webhooks.md").read_text("utf-8")
+    with configured_system(tmp_path, socket_mode=True) as system:
+        with (tmp_path / "watchgate.toml").open("a") as file:
+            file.write(f'[connections.prometheus]\nkind = "http"\nurl = "{system.site.url()}"\nusers = "everyone"\n')
+            file.write('hook_secret_env = "HOOK_SECRET"\n')
+        system.env["HOOK_SECRET"] = secret
+        system.start()
+        channel = system.new_channel()
+        channel.watch_price("using prometheus every 6h")
+        system.sql("UPDATE watch_check SET at = '2020-01-01 00:00:00'")  # so that the minimum gap has passed
+        channel.price(95)
+        receivers = re.search(r"(?s)```yaml\n(.*?)```", manual)[1]
+        receivers = receivers.replace("https://YOUR-HOST", f"http://127.0.0.1:{system.port}")
+        receivers = receivers.replace("/etc/alertmanager/watchgate-secret", str(tmp_path / "secret"))
+        (tmp_path / "alertmanager.yml").write_text("route: {receiver: watchgate, group_wait: 0s}\n" + receivers)
+        port = free_port()
+        options = [f"--web.listen-address=127.0.0.1:{port}", "--cluster.listen-address=", "--storage.path=alerts"]
+        with subprocess.Popen([program, "--config.file=alertmanager.yml", *options], cwd=tmp_path) as alertmanager:
+            try:
+                eventually(lambda: is_listening(port))
+                alerts = [{"labels": {"alertname": "DiskFull"}}]
+                httpx.post(f"http://127.0.0.1:{port}/api/v2/alerts", json=alerts, trust_env=False).raise_for_status()
+                assert "95" in visible_text(channel.wait_for_post("alert"))
+            finally:
+                alertmanager.kill()
+        assert secret not in system.log()

@@ -196,3 +196,36 @@ def test_a_hooks_secret_cannot_be_another_credential_too(variable):
     site = SITE | {"read_token_env": "READ", "write_token_env": "WRITE", "hook_secret_env": variable}
     with pytest.raises(UserError, match=f"{variable} as a webhook's secret"):
         check_credentials({}, Config.model_validate({"connections": {"portal": site}}))
+
+
+TOKEN = "a-long-enough-token"
+
+
+@pytest.mark.parametrize(
+    ("secret", "authorization", "status"),
+    [
+        (TOKEN, f"Bearer {TOKEN}", 200),
+        (TOKEN, f"bearer  {TOKEN} ", 200),
+        (SECRETS["ANY"], f"Bearer {SECRETS['ANY']}", 200),
+        (SECRETS["ANY"], f"Bearer {TOKEN}", 401),
+        (TOKEN, f"Bearer {TOKEN[:-1]}", 401),
+        (TOKEN, f"Bearer {TOKEN}ä", 401),
+        (TOKEN, f"Basic {TOKEN}", 401),
+        (TOKEN, "Bearer", 401),
+        (TOKEN, "", 401),
+        ("too-short", "Bearer too-short", 404),
+    ],
+)
+def test_a_bearer_token_must_be_the_whole_secret(webhooks, monkeypatch, secret, authorization, status):
+    monkeypatch.setenv("ANY", secret)
+    webhooks.restart()
+    watch = webhooks.watch()
+    response = webhooks.post("portal", b"{}", {"Authorization": authorization.encode()})
+    assert response.status_code == status
+    assert secret not in response.text
+    assert webhooks.woken_ids() == ([watch] if status == 200 else [])
+
+
+def test_a_signed_delivery_may_carry_a_proxys_bearer_token(webhooks):
+    headers = webhooks.signed_headers() | {"Authorization": f"Bearer {TOKEN}"}
+    assert webhooks.post("portal", b"{}", headers).status_code == 200
