@@ -14,3 +14,4 @@ class Http(Integration):
     writer = "shared.integrations.http.writer:HANDLERS"
     webhook = "shared.interfaces.webhook:StandardWebhookVerifier"
     probe = "shared.integrations.http.probe:probe"
+    token_renewal = "shared.integrations.http.config:renew_refresh_token"

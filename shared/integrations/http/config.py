@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from posixpath import normpath
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 from urllib.parse import unquote, urlsplit
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
@@ -22,7 +22,9 @@ from shared.interfaces.connection import (
     Url,
     url_origin,
 )
+from shared.interfaces.sign_in import LoginSettings, OAuthSettings
 from shared.json_schema import validate_schema
+from shared.oauth import Tokens, tokens_for
 from shared.settings import read_secret, read_variable
 from shared.templates import Values
 from shared.text.url_secrets import MASK, mask_url
@@ -42,12 +44,31 @@ class HttpConnection(ToolConnection):
     read_token_env: EnvVarName | None = None
     read_headers_env: dict[HeaderName, EnvVarName] = {}
     write_headers_env: dict[HeaderName, EnvVarName] = {}
+    login: LoginSettings | None = None
+    oauth: OAuthSettings | None = None
     tools: Mapping[ToolName, HttpTool] = {}
 
     @model_validator(mode="after")
     def _standing_needs_record_effect(self) -> Self:
         if self.standing and "record" not in (self.effect, *(tool.effect for tool in self.tools.values())):
             raise ValueError('standing needs effect = "record"; every other effect needs a press each time')
+        return self
+
+    @model_validator(mode="after")
+    def _sign_in_can_work(self) -> Self:
+        urls = {"login.url": self.login and self.login.url, "oauth.token_url": self.oauth and self.oauth.token_url}
+        for setting, url in urls.items():
+            if url and url_origin(url)[0] == "http" and url_origin(self.url)[0] == "https":
+                raise ValueError(f"{setting} must begin with https://, as the connection's url does")
+        if self.login and self._oauth_variables("read"):
+            raise ValueError("can read with login or with oauth, but not with both")
+        for access in get_args(Access):
+            headers = self.headers | self._credential_headers(access, shown_secret)
+            if self._oauth_variables(access) and "authorization" in map(str.lower, headers):
+                raise ValueError(
+                    f"oauth sets the Authorization header, so {access}_token_env or another header cannot. "
+                    "A refresh token is named in the oauth table"
+                )
         return self
 
     def check_can_read(self, name: str, spec: Spec) -> None:
@@ -81,11 +102,22 @@ class HttpConnection(ToolConnection):
 
     def credential_variables(self, access: Access) -> list[str]:
         in_tools = [name for tool in self.tools.values() if tool.access == access for name in tool.all_secret_variables]
-        return [*super().credential_variables(access), *in_tools]
+        in_login = self.login.variables if self.login and access == "read" else []
+        return [*super().credential_variables(access), *in_tools, *in_login, *self._oauth_variables(access)]
+
+    def _oauth_variables(self, access: Access) -> list[str]:
+        return self.oauth.variables(access) if self.oauth else []
+
+    def oauth_tokens(self, access: Access) -> Tokens | None:
+        """Return None if OAuth is not used for this access. Raise UserError if one of its variables is not set."""
+        return self.oauth.tokens(access) if self.oauth else None
 
     def secret_values(self, access: Access) -> list[str]:
         values = []
-        for variable in self.credential_variables(access):
+        with suppress(UserError):
+            values += tokens.secrets if (tokens := self.oauth_tokens(access)) else []
+        user_names = set(self.login.variables) - set(self.login.password_variables) if self.login else set()
+        for variable in set(self.credential_variables(access)) - user_names:
             with suppress(UserError):
                 value = read_variable(variable)
                 values += [value, value.rpartition(" ")[2]]  # a header's variable may start with "Basic " or "token "
@@ -107,6 +139,8 @@ class HttpConnection(ToolConnection):
     def describe_call(self, tool: str, values: Values, *, undo: bool = False) -> tuple[str, str]:
         headers = {name: MASK if _SECRET_HEADER.search(name) else value for name, value in self.headers.items()}
         headers |= self._credential_headers(self.tools[tool].access, shown_secret)
+        if self._oauth_variables(self.tools[tool].access):
+            headers["Authorization"] = "Bearer (OAuth access token)"
         signed, shown = (
             self._build(url, tool, values, undo, shown_secret, headers) for url in (self.url, mask_url(self.url))
         )
@@ -136,3 +170,9 @@ class HttpConnection(ToolConnection):
     def standing_destination(self, target: str | None) -> str:
         tool = self.tools.get(target or "")
         return f"{tool.method or 'POST'} {self.url.rstrip('/')}{tool.path}" if tool else f"POST {self.url}"
+
+
+def renew_refresh_token(connection: HttpConnection, access: Access) -> None:
+    """Use the refresh token, if there is one, so that the provider does not revoke it for inactivity."""
+    if connection.oauth and (client := connection.oauth.client(access)).refresh_token:
+        tokens_for(client).get()

@@ -1,5 +1,6 @@
 """Carry out `then call`: send a tool's request, or POST the approved payload and its grant to the endpoint."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 import httpx
@@ -7,15 +8,39 @@ import httpx
 from shared.action_handler import ACTION_TIMEOUT, REJECTED_STATUSES, ActionHandler
 from shared.http import DeadlineClient, NoResponseError, ResponseTooLargeError
 from shared.integrations.http.actions import HttpCall
+from shared.integrations.http.config import HttpConnection
 from shared.protocol.claims import ActionResult
 from shared.tool_handler import ToolHandler
 from shared.tools.answers import parse_answer
 from shared.values import canonical_json
 
 
+class _Sender:
+    """Sends one request, with the connection's OAuth access token if it has one.
+
+    Create it before the claim, so that an action for which no token can be had is not started.
+    """
+
+    def __init__(self, connection: HttpConnection) -> None:
+        self._tokens = connection.oauth_tokens("write")
+        self._token = self._tokens.get() if self._tokens else ""
+
+    def send(
+        self, client: DeadlineClient, method: str, url: str, headers: Mapping[str, str], content: bytes | None
+    ) -> httpx.Response:
+        all_headers = httpx.Headers(headers)
+        if self._token:
+            all_headers.setdefault("Authorization", f"Bearer {self._token}")
+        response = client.request_once(method, url, headers=all_headers, content=content)
+        if self._tokens and response.status_code == 401:  # the next action gets a new token; this one is not repeated
+            self._tokens.discard(self._token)
+        return response
+
+
 class HttpCallHandler(ActionHandler[HttpCall]):
     def check_target(self) -> None:
-        self.connection.headers_for("write")  # raises UserError if a credential is missing
+        self._headers = self.connection.headers_for("write")  # raises UserError if a credential is missing
+        self._sender = _Sender(self.connection)
 
     def act(self) -> ActionResult:
         try:
@@ -28,12 +53,12 @@ class HttpCallHandler(ActionHandler[HttpCall]):
     def _post(self) -> int:
         grant = self.grant
         body = canonical_json({"version": 1, "id": grant.jti, "payload": self.action.payload, "grant": grant.token})
-        headers = httpx.Headers(self.connection.headers_for("write"))
+        headers = httpx.Headers(self._headers)
         headers.update({"Content-Type": "application/json", "Idempotency-Key": grant.jti})
         # Always use a new connection. If the server had closed a reused one, we could not tell whether the request was
         # sent.
         client = DeadlineClient("The endpoint", ACTION_TIMEOUT, read_body=False)
-        return client.request_once("POST", self.connection.url, content=body, headers=headers).status_code
+        return self._sender.send(client, "POST", self.connection.url, headers, body).status_code
 
 
 class HttpToolHandler(ToolHandler):
@@ -41,13 +66,14 @@ class HttpToolHandler(ToolHandler):
         """Build the request before the claim, since a credential may be missing."""
         tool, values, undo = self.action.resolve(self.connection)
         self._request = self.connection.build_request(tool, values, undo=undo)
+        self._sender = _Sender(self.connection)
 
     def act(self) -> ActionResult:
         request = self._request
         client = DeadlineClient("The service", ACTION_TIMEOUT)  # a new connection, as for any call
         content = None if request.body is None else request.body.encode()
         try:
-            response = client.request_once(request.method, request.url, headers=request.headers, content=content)
+            response = self._sender.send(client, request.method, request.url, request.headers, content)
         except ResponseTooLargeError as error:
             cause = f"The service answered {error.status}, with more than can be read."
             return ActionResult(outcome=_outcome_of_error(error.status), cause=cause)

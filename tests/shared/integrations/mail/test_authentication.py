@@ -10,9 +10,9 @@ from cli.doctor.credentials import connection_probes
 from shared.config import Config
 from shared.errors import UserError
 from shared.integrations.mail import reader
-from shared.integrations.mail.client import auth
 from shared.integrations.mail.client.sockets import SocketDeadline, tls_context
 from shared.integrations.mail.writer import check_smtp_sign_in
+from shared.oauth import _tokens
 from shared.reading.errors import SourceAuthError, SourceError, SourceRateLimitError
 from shared.registry import renew_tokens
 from shared.settings import Settings
@@ -203,14 +203,14 @@ def test_a_slow_server_is_disconnected_at_the_deadline(account, mail_servers, mo
 
 def restart_after(account, days):
     account.servers.tokens.days[account.user] += days
-    auth._token_cache.clear()
+    _tokens.clear()
 
 
 def test_a_renewed_refresh_token_survives_a_restart_and_is_stored_encrypted(account, tmp_path):
     for _ in range(3):
         restart_after(account, days=60)
         assert MailWatcher(account.settings(oauth=True)).poll().summary.startswith("0 mails")
-    [file] = (tmp_path / "oauth").iterdir()
+    [file] = (tmp_path / "oauth").glob("[!.]*")
     assert b"refresh" not in file.read_bytes()
     assert file.stat().st_mode & 0o077 == 0
 
@@ -219,9 +219,9 @@ def test_the_read_credential_does_not_open_the_stored_write_token(account, tmp_p
     config = Config.model_validate({"connections": {"support": account.settings(oauth=True)}})
     restart_after(account, days=60)
     renew_tokens(config.connections, "write")
-    [write_file] = (tmp_path / "oauth").iterdir()
+    [write_file] = (tmp_path / "oauth").glob("[!.]*")
     renew_tokens(config.connections, "read")
-    [read_file] = set((tmp_path / "oauth").iterdir()) - {write_file}
+    [read_file] = set((tmp_path / "oauth").glob("[!.]*")) - {write_file}
     read_file.write_bytes(write_file.read_bytes())
     restart_after(account, days=60)
     assert type(poll_error(account.settings(oauth=True))) is SourceAuthError

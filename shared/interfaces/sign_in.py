@@ -1,0 +1,127 @@
+"""The settings with which a connection signs in: `[connections.NAME.login]` and `[connections.NAME.oauth]`."""
+
+import re
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, StringConstraints, field_validator, model_validator
+
+from shared.fields import as_text
+from shared.interfaces.connection import Access, EnvVarName, Url, lowercase, validate_env_var
+from shared.oauth import ClientAuth, OAuthClient, Tokens, tokens_for
+from shared.settings import read_secret, read_variable
+from shared.templates import fill_text, placeholders_in
+from shared.values import Value
+
+_VARIABLE_PREFIX = "env."
+_PASSWORD_NAME = re.compile(r"pass|pwd|secret|token|kennwort|(?<![a-z])(?:pw|pin|key)(?![a-z])", re.IGNORECASE)
+
+
+def _join_list(value: Any) -> Any:
+    return " ".join(map(str, value)) if isinstance(value, list) else value
+
+
+def _number_as_text(value: Any) -> Any:
+    return as_text(value) if isinstance(value, int) else value
+
+
+_Text = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[^\x00-\x1f]+$")]
+_ClientId = Annotated[_Text, BeforeValidator(_number_as_text)]
+_Scope = Annotated[_Text, BeforeValidator(_join_list)]
+
+
+class LoginSettings(Value):
+    url: Url
+    fields: dict[str, Annotated[str, BeforeValidator(_number_as_text)]] = Field(min_length=1, repr=False)
+
+    @field_validator("fields")
+    @classmethod
+    def _passwords_are_in_variables(cls, fields: dict[str, str]) -> dict[str, str]:
+        for name, value in fields.items():
+            for placeholder in placeholders_in(value):
+                if not placeholder.startswith(_VARIABLE_PREFIX):
+                    raise ValueError(f"{name} can use no other placeholder than ${{env.NAME}}")
+                try:
+                    validate_env_var(placeholder.removeprefix(_VARIABLE_PREFIX))
+                except ValueError as error:
+                    raise ValueError(f"what follows ${{env. {error}") from None
+        if not any(placeholders_in(list(fields.values()))) or any(
+            re.search("passw|pwd", name, re.IGNORECASE) and not _variables_in(value) for name, value in fields.items()
+        ):
+            raise ValueError('the password must come from a variable, as in "${env.PORTAL_PASSWORD}"')
+        return fields
+
+    @property
+    def variables(self) -> list[str]:
+        return [variable for value in self.fields.values() for variable in _variables_in(value)]
+
+    @property
+    def password_variables(self) -> list[str]:
+        """The variables whose values are removed from what is read. A user name may well be part of the content."""
+        named_so = [
+            variable
+            for name, value in self.fields.items()
+            for variable in _variables_in(value)
+            if _PASSWORD_NAME.search(f"{name} {variable}")
+        ]
+        return named_so or self.variables
+
+    def field_values(self) -> dict[str, str]:
+        """Return what is typed into the form. Raise UserError if a variable is not set."""
+        values = {_VARIABLE_PREFIX + variable: read_variable(variable) for variable in self.variables}
+        return {name: fill_text(value, values) for name, value in self.fields.items()}
+
+
+def _variables_in(value: str) -> list[str]:
+    return [placeholder.removeprefix(_VARIABLE_PREFIX) for placeholder in placeholders_in(value)]
+
+
+class OAuthSettings(Value):
+    """With a refresh token for reading or writing, that is used. Otherwise the client signs in as itself."""
+
+    token_url: Url
+    client_id: _ClientId | None = None
+    read_client_id: _ClientId | None = None
+    write_client_id: _ClientId | None = None
+    read_client_secret_env: EnvVarName | None = None
+    write_client_secret_env: EnvVarName | None = None
+    read_token_env: EnvVarName | None = None  # a refresh token, as for mail
+    write_token_env: EnvVarName | None = None
+    scope: _Scope | None = None
+    read_scope: _Scope | None = None
+    write_scope: _Scope | None = None
+    audience: _Text | None = None
+    client_auth: Annotated[ClientAuth, BeforeValidator(lowercase)] | None = None
+
+    @model_validator(mode="after")
+    def _names_a_client(self) -> Self:
+        accesses: tuple[Access, ...] = ("read", "write")
+        if not any(map(self.variables, accesses)):
+            raise ValueError(
+                "needs read_client_secret_env or write_client_secret_env, "
+                "or a refresh token in read_token_env or write_token_env"
+            )
+        if any(self.variables(access) and not self._setting(access, "client_id") for access in accesses):
+            raise ValueError("needs client_id")
+        return self
+
+    def variables(self, access: Access) -> list[str]:
+        variables = (self._setting(access, name) for name in ("client_secret_env", "token_env"))
+        return [variable for variable in variables if variable]
+
+    def client(self, access: Access) -> OAuthClient:
+        """Raise UserError if a variable is not set."""
+        secret, refresh_token = (
+            read_secret(variable) if (variable := self._setting(access, name)) else None
+            for name in ("client_secret_env", "token_env")
+        )
+        client_id = self._setting(access, "client_id") or ""
+        scope = self._setting(access, "scope")
+        return OAuthClient(self.token_url, client_id, secret, refresh_token, scope, self.audience, self.client_auth)
+
+    def tokens(self, access: Access) -> Tokens | None:
+        """Return the tokens for reading or writing, or None if OAuth is not used for that."""
+        return tokens_for(self.client(access)) if self.variables(access) else None
+
+    def _setting(self, access: Access, name: str) -> str | None:
+        value: str | None = getattr(self, f"{access}_{name}") or getattr(self, name, None)
+        return value
