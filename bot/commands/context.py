@@ -15,8 +15,9 @@ from bot import watches
 from bot.commands.inbox import Command
 from bot.delivery.audiences import AudienceGuard
 from bot.delivery.replies import ReplyQueue
+from bot.grammar.markup import as_typed
+from bot.grammar.quotations import QUOTE_MARKS
 from bot.grammar.specs import SpecContext
-from bot.grammar.tokens import QUOTE_MARKS, as_typed
 from bot.revisions import without_hidden_cards
 from bot.slack.workspace import Profile, Workspace
 from bot.views.blocks import Rendered, render_text
@@ -164,7 +165,7 @@ class CommandContext:
             channel = self.resolve_channel(typed)
             return channel, self.services.workspace.fetch_channel(channel).external
 
-        return SpecContext(owner or self.command.user, self.services.config, find_channel)
+        return SpecContext(owner or self.command.user, self.services.config, find_channel, self.profile.person)
 
     def reply_later(self, work: Callable[[], Rendered]) -> None:
         """Run `work` in the background and reply with its result, so that the sender's next command is not delayed."""

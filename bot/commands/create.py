@@ -10,9 +10,9 @@ from bot import watches
 from bot.commands import digest
 from bot.commands.context import CommandContext, find_by_source_word
 from bot.commands.validation import authorise_watch, check_model_available, check_risks, resolve_destination
-from bot.grammar import specs
+from bot.grammar import specs, tools
 from bot.grammar.parser import parse_sentence
-from bot.grammar.writer import quote_text
+from bot.grammar.writer import format_source, quote_text
 from bot.views.blocks import Rendered, button_row, command_button, line, paragraph, render, rich_text, trusted_markup
 from bot.views.watches import watch_title
 from shared.errors import UserError
@@ -28,7 +28,8 @@ def handle_create(context: CommandContext) -> Rendered | None:
     person = context.profile.person
     zone = context.profile.zone
     db = context.services.db
-    sentence = parse_sentence(context.arguments, context.now, zone, user=person.id)
+    text = tools.add_tool_scheme(context.arguments, context.spec_context().tool_connections())
+    sentence = parse_sentence(text, context.now, zone, user=person.id)
     new_specs = [specs.new_spec(sentence, source, zone, context.spec_context()) for source in sentence.sources]
     channel = resolve_destination(context, sentence.channel or context.command.channel, person.id)
     for spec in {integration_of(spec.source): spec for spec in new_specs}.values():
@@ -67,7 +68,7 @@ def resolve_source_name(context: CommandContext) -> tuple[CommandContext, list[M
     spec = mandates[0].spec
     clauses = context.arguments[name.end() :]
     parts = (
-        escape_mrkdwn(quote_text(spec.source)),
+        escape_mrkdwn(format_source(spec.source) if spec.reads_tool else quote_text(spec.source)),
         spec.listing,
         spec.using and f"using {quote_text(spec.using)}",
         clauses,

@@ -61,7 +61,7 @@ def handle_edit(context: CommandContext) -> Rendered:
         spec = specs.edited_spec(sentence, old.spec, context.spec_context(old.owner))
         channel = resolve_destination(context, sentence.channel, old.owner) if sentence.channel else old.channel
         check_edit_button(context, old, spec, channel)
-        if not old.spec.needs_model:
+        if not old.spec.needs_model or (spec.then and spec.then.written and spec.then != old.spec.then):
             check_model_available(context, spec)
         check_risks(context, spec, channel, old)
         changes.append((old, owner, spec, channel))

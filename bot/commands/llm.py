@@ -10,9 +10,9 @@ from bot.commands.context import CommandContext
 from bot.commands.notify import notify_owners
 from bot.commands.validation import check_model_available
 from bot.grammar import specs
+from bot.grammar.markup import as_typed
 from bot.grammar.parser import parse_edit, parse_sentence
 from bot.grammar.sentence import Sentence
-from bot.grammar.tokens import as_typed
 from bot.grammar.writer import format_redacted_sentence, format_sentence
 from bot.llm_jobs import run_llm_job
 from bot.revisions import source_history_start

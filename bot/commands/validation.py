@@ -8,7 +8,8 @@ from typing import NoReturn
 
 from bot import watches
 from bot.commands.context import CommandContext, NeedsConfirmation
-from bot.grammar.tokens import unescape
+from bot.grammar.markup import unescape
+from bot.grammar.tools import describe_written
 from bot.revisions import revision_at
 from bot.views.blocks import format_time
 from shared.errors import UserError
@@ -36,6 +37,9 @@ def resolve_destination(context: CommandContext, typed: str, owner: str) -> str:
 
 def check_model_available(context: CommandContext, spec: Spec) -> None:
     if spec.needs_model and has_model(context.services.db) is False:
+        if spec.then and spec.then.written:
+            example = f'`{spec.then.written[0]}="…"`'
+            raise UserError(f"{describe_written(spec.then)}, and none is set up. Type each value, as in {example}.")
         needs = "`if`" if spec.rule or not spec.then else f"`then {spec.then.action}`"
         raise UserError(f"{needs} needs a model, and none is set up. {NO_MODEL_HINT}")
 

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from bot.grammar import datetimes, sources
 from bot.grammar.datetimes import ParsedTime, read_datetime, read_duration
-from bot.grammar.reader import CHANNEL, MENTION, QUOTED, TEXT_VALUE, NoMatch, TokenReader, read_text_list
+from bot.grammar.reader import CHANNEL, MENTION, QUOTED, TEXT_VALUE, TOOL, NoMatch, TokenReader, read_text_list
 from bot.grammar.schedules import read_schedule
 from bot.grammar.sentence import ActionClause, ActionVerb, SentenceBuilder
 from shared.errors import UserError
@@ -65,6 +65,12 @@ FIXED_CLAUSES: dict[str, dict[str, Any]] = {
     f"(?:with |including |include |(?:for )?(?:new )?){_PRERELEASES}": {"prereleases": True},
     f"(?:but )?(?:{_NO}|not|except) {_PRERELEASES}": {"prereleases": False},
     "(?:then )?draft (?:an? )?(?:reply|answer)": {"act": ActionClause("reply")},
+    "(?:(?:on|of|from|across|with|read|follow) )?(?:all(?: the| its)?[ -]pages|(?:every|each) page)": {
+        "all_pages": True
+    },
+    f"(?:{_NO}|not) all pages|(?:only )?(?:the )?first page(?: only)?": {"all_pages": False},
+    f"{_NO} where": {"where": None},
+    f"{_NO} show|show (?:everything|all(?: fields)?(?! pages ))": {"show": ()},
     f"{_NO} links": {"links": False},
     f"{_NO} edits": {"edits": False},
     "not new only": {"new_only": False},
@@ -165,6 +171,8 @@ def _read_ping(reader: TokenReader, builder: SentenceBuilder) -> None:
 
 def _read_action(reader: TokenReader, builder: SentenceBuilder) -> None:
     if reader.accept("call"):
+        if reader.peek(TOOL):
+            return _read_tool_call(reader, builder)
         action = ActionClause("call", _read_connection(reader))
     elif reader.accept("post(?: it)?(?: (?:in|to|into|on))?"):
         action = ActionClause("post", _read_channel(reader))
@@ -172,7 +180,13 @@ def _read_action(reader: TokenReader, builder: SentenceBuilder) -> None:
         action = ActionClause("email", reader.expect_token(EMAIL_ADDRESS).text)
     else:
         action = ActionClause(cast(ActionVerb, reader.expect("(reply|comment|update|run)(?: it)?")[1]))
-    builder.set_clauses(act=action)
+    return builder.set_clauses(act=action)
+
+
+def _read_tool_call(reader: TokenReader, builder: SentenceBuilder) -> None:
+    call = reader.expect_token(TOOL).call
+    assert call
+    builder.set_clauses(act=ActionClause("call", call.connection, call))
 
 
 def _read_end_duration(reader: TokenReader, builder: SentenceBuilder) -> None:
@@ -219,6 +233,7 @@ CLAUSE_PARSERS: list[tuple[str, ClauseParser]] = [
     (f"(?:then )?(?:ping(?:ing)?|cc|mention|tag|(?:notify|tell|alert)(?= [{MENTION}@]))", _read_ping),
     (f"{_NO} (?:pings?|mentions?)|ping (?:nobody|no one)", lambda _, builder: builder.extend_clause("ping", [])),
     ("then", _read_action),
+    ("call", _read_tool_call),
     ("", lambda reader, builder: builder.set_clauses(schedule=read_schedule(reader))),
     ("", _read_zone_clause),
 ]

@@ -11,6 +11,7 @@ from bot.grammar.sentence import SentenceBuilder
 from shared.errors import UserError
 from shared.reading.amounts import parse_amount
 from shared.reading.separators import ambiguous_limit
+from shared.watches import LIST_TESTS
 
 _BOARD_ROW = "(?:(?:something|anything|(?:(?:an?|any) )?(?:card|task|item|row)s?) )?"
 _BECOMES = "(?:(?:is|are|gets?|becomes?|goes) )?"
@@ -32,6 +33,13 @@ _SUBJECT = (
 )
 _FIELD = r"(?!(?:not|no|never|is|it|and|or|when|if|the) )[a-z_$.][a-z0-9_$.\[\]*-]*"
 _VAGUE = "there|here|back|gone|available|out|in|on|off|up|over|under|below|above|no|still|too|very|cheap(?:er)?|changed"
+# `when status is removed` compares a field, so the subject needs an article, a plural or a word for any item.
+_LIST_SUBJECT = (
+    r"(?:(?:an?|any) (?:new )?[a-z]+|(?:new )?(?:items?|[a-z]+(?= are ))|something|anything|one)"
+    "(?: (?:is|are|gets?|was|were|has been))?"
+)
+_LIST_EVENT = "(?:added|removed|deleted)"
+_LIST_EVENTS = f"{_LIST_EVENT}(?:(?:/| (?:or|and|and/or|[,/&]) (?:(?:when|if) )?(?:is )?){_LIST_EVENT})?"
 _ANY_CHANGE = (
     "(?:(?:on|for) )?(?:any|every) changes?|(?:on|for) (?:changes?|updates)(?: (?:or|and) (?:changes|updates))?"
     "|(?:when|whenever|if) (?:anything|something) changes"
@@ -44,6 +52,8 @@ def read_condition(reader: TokenReader, builder: SentenceBuilder) -> None:
         return builder.set_clauses(limit=limit)
     if reader.accept(_ANY_CHANGE):
         return builder.set_clauses(condition=None)
+    if events := reader.attempt(_read_list_events):
+        return _add_list_events(builder, events)
     if condition := reader.attempt(_read_keywords):
         return builder.set_clauses(condition=condition)
     opener = reader.accept(_OPENER)
@@ -90,6 +100,22 @@ def read_condition(reader: TokenReader, builder: SentenceBuilder) -> None:
     return builder.set_clauses(condition=condition)
 
 
+def _read_list_events(reader: TokenReader) -> str:
+    """Read `when added` or `when removed`, unless that word is a field, as in `when added > 5`."""
+    reader.expect("(?:only )?(?:when|whenever|if|as soon as|(?:each|every) time(?: that)?)")
+    events = reader.expect(f"(?:{_LIST_SUBJECT} )?({_LIST_EVENTS})")[1]
+    if reader.attempt(_read_test, True, True):
+        raise NoMatch
+    return events.replace("deleted", "removed")
+
+
+def _add_list_events(builder: SentenceBuilder, events: str) -> None:
+    """Set the condition. `when added` and `when removed` in one sentence combine."""
+    if (builder.clauses.get("condition") or {}).get("test") in LIST_TESTS:
+        events += builder.clauses.pop("condition")["test"]
+    builder.set_clauses(condition={"test": " or ".join(event for event in ("added", "removed") if event in events)})
+
+
 def _read_new_limit(reader: TokenReader) -> ConditionFields:
     reader.expect("to")
     return _read_amount(reader)
@@ -103,7 +129,7 @@ def _read_short_duration(reader: TokenReader) -> bool:
 
 
 def _read_subject_source(reader: TokenReader) -> str:
-    return sources.normalise_source(reader.expect_token(r"[^\x01-\x03 ]+").text)
+    return sources.source_of(reader.expect_token(r"[^\x01-\x03 ]+"))
 
 
 def _read_field(reader: TokenReader, has_opener: bool) -> str:

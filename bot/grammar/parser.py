@@ -12,6 +12,7 @@ from bot.grammar.clauses import CLAUSE_PARSERS, FILLER_WORDS, FIXED_CLAUSES, Cla
 from bot.grammar.conditions import read_condition
 from bot.grammar.datetimes import ParsedTime, read_datetime
 from bot.grammar.errors import NO_SOURCE_HINT, unknown_words_error
+from bot.grammar.lists import LIST_PARSERS
 from bot.grammar.reader import TokenReader
 from bot.grammar.schedules import read_schedule
 from bot.grammar.sentence import Sentence, SentenceBuilder
@@ -66,7 +67,7 @@ def _try_clause(reader: TokenReader, builder: SentenceBuilder) -> bool:
         if reader.accept(pattern):
             builder.set_clauses(**clauses)
             return True
-    parsers = [("", read_condition), *CLAUSE_PARSERS]
+    parsers = [*LIST_PARSERS, ("", read_condition), *CLAUSE_PARSERS]
     return any(reader.attempt(_apply_parser, *parser, builder) for parser in parsers) or bool(
         reader.accept(FILLER_WORDS)
     )

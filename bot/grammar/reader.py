@@ -16,7 +16,8 @@ T = TypeVar("T")
 QUOTED = "\x01"
 CHANNEL = "\x02"
 MENTION = "\x03"
-_PLACEHOLDERS = {"quoted": QUOTED, "channel": CHANNEL, "mention": MENTION}
+TOOL = "\x04"
+_PLACEHOLDERS = {"quoted": QUOTED, "channel": CHANNEL, "mention": MENTION, "tool": TOOL}
 
 TEXT_VALUE = rf"{QUOTED}|(?!(?:not|or|and|but|an?|the) )[\w][\w.+'-]*"
 _MAX_LIST_ITEMS = 50
@@ -69,7 +70,7 @@ class TokenReader:
 
     def typed_text(self, start: int, end: int | None = None) -> str:
         """Rebuild the text of the tokens from `start` to `end`, which defaults to the current position."""
-        forms = {"word": "{}", "quoted": '"{}"', "channel": "<#{}>", "mention": "<@{}>"}
+        forms = {"word": "{}", "quoted": '"{}"', "channel": "<#{}>", "mention": "<@{}>", "tool": "{}"}
         tokens = self.tokens[start : self.position if end is None else end]
         return " ".join(forms[token.kind].format(token.text) for token in tokens).replace(" ,", ",")
 

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from bot.grammar.datetimes import ParsedTime
 from shared.errors import UserError
+from shared.tools.sources import ToolSource
 from shared.watches import Spec
 
 MAX_RULE_LENGTH = 500
@@ -30,6 +31,7 @@ _PLURAL_NAMES = {
     "subjects": "lists of subjects",
     "until": "ends",
     "using": "connections to read with",
+    "where": "`where` clauses, and one can join several tests with `and` or `or`",
     "zone": "time zones",
 }
 _CLAUSE_KEYWORDS = {"condition": "when", "name": "named", "labels": "label", "senders": "from", "subjects": "subject"}
@@ -48,6 +50,7 @@ class ActionClause:
 
     verb: ActionVerb
     target: str | None = None  # a connection's name, a channel's id or "#name", or an address
+    call: ToolSource | None = None  # for `call CONNECTION/TOOL`
 
 
 @dataclass

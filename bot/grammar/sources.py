@@ -4,12 +4,16 @@ import re
 
 import httpx
 
+from bot.grammar.calls import read_call
 from bot.grammar.reader import QUOTED, NoMatch, TokenReader
 from bot.grammar.sentence import SentenceBuilder
+from bot.grammar.tokens import Token
 from shared.errors import UserError
 from shared.registry import INTEGRATIONS, integration_of
 from shared.text import join_words, shorten
 from shared.text.url_secrets import mask_url
+from shared.tools.sources import ToolSource
+from shared.watches import TOOL_SCHEME
 
 MAX_SOURCES = 100
 MAX_SOURCE_LENGTH = 2_000
@@ -27,7 +31,10 @@ def read_source(reader: TokenReader, builder: SentenceBuilder) -> None:
         for integration in INTEGRATIONS.values():
             if integration.source_phrase and (match := reader.accept(integration.source_phrase)):
                 return add_source(builder, f"{integration.scheme}:{match[1]}")
-    text = reader.expect_token(rf"{QUOTED}|[^\x01-\x03 ]+").text
+    token = reader.expect_token(rf"{QUOTED}|[^\x01-\x03 ]+")
+    if token.call:
+        return add_source(builder, source_of(token))
+    text = token.text
     if may_have_spaces(text) and re.fullmatch("[^:]+:.+/", text) and reader.peek(QUOTED):  # mail:support/"Old mail"
         text += reader.expect_token(QUOTED).text
     source = normalise_source(text)
@@ -51,6 +58,10 @@ def normalise_source(text: str) -> str:
         if re.match(r"https?://|[\w-]+\.[\w.-]+/", text[:300], re.IGNORECASE):
             raise UserError(f"That URL is too long: {MAX_SOURCE_LENGTH:,} characters at most.")
         raise NoMatch
+    if found := read_call(text, 0, escaped=False):
+        if text[found[1] :].strip():
+            raise UserError(f"Write that source as `{TOOL_SCHEME}CONNECTION/TOOL(NAME=VALUE)`.")
+        return _tool_source(found[0])
     for integration in INTEGRATIONS.values():
         if source := integration.parse_source(text):
             return source
@@ -58,6 +69,17 @@ def normalise_source(text: str) -> str:
         forms = sorted(form for integration in INTEGRATIONS.values() for form in integration.source_forms)
         raise UserError(f"Write that source as {join_words([f'`{form}`' for form in forms], 'or')}.")
     return _normalise_url(text)
+
+
+def _tool_source(call: ToolSource) -> str:
+    source = str(call) if call.tool else f"{TOOL_SCHEME}{call.connection}"
+    if len(source) > MAX_SOURCE_LENGTH:
+        raise UserError(f"The arguments of {call.title} are too long: {MAX_SOURCE_LENGTH:,} characters at most.")
+    return source
+
+
+def source_of(token: Token) -> str:
+    return _tool_source(token.call) if token.call else normalise_source(token.text)
 
 
 def source_examples() -> list[str]:

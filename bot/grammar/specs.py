@@ -10,17 +10,30 @@ from typing import Any
 from pydantic import ValidationError
 
 from bot.condition_state import OUTAGE_TESTS
+from bot.grammar import tools
 from bot.grammar.sentence import ActionClause, Sentence
 from shared.config import Config
 from shared.errors import UserError, describe_validation_error
 from shared.interfaces.integration import Integration
+from shared.protocol.mandates import Person
 from shared.reading.ignore_rules import describe_ignore_rule, rule_text
 from shared.reading.separators import is_near
 from shared.registry import INTEGRATIONS, Connection, direct_action_type, integration_of, integrations_with, is_polled
 from shared.schedules import AdaptiveSchedule, IntervalSchedule, Schedule, next_check_time
 from shared.text import join_words, shorten
 from shared.text.url_secrets import MASK, is_masked, restore_secrets
-from shared.watches import MODEL_WRITTEN_ACTIONS, AllowedAction, AllowedSource, Contract, Criterion, Spec, TaskBudgets
+from shared.tools.connection import ToolConnection
+from shared.tools.sources import ToolSource
+from shared.watches import (
+    MODEL_WRITTEN_ACTIONS,
+    TOOL_SCHEME,
+    AllowedAction,
+    AllowedSource,
+    Contract,
+    Criterion,
+    Spec,
+    TaskBudgets,
+)
 
 DEFAULT_JUDGED_SCHEDULE = IntervalSchedule(seconds=3 * 3600)
 MIN_JUDGED_INTERVAL = 600
@@ -43,14 +56,30 @@ class SpecContext:
     config: Config
     # Takes a channel as it was typed. Returns its id, and whether it is shared with other organisations.
     find_channel: Callable[[str], tuple[str, bool]]
+    sender: Person | None = None  # who typed the sentence, unless the operator imports it
 
     def usable_connections(self, kind: str) -> dict[str, Connection]:
         """Return the connections of this kind that the owner may use. The gate makes the final decision."""
         return {
             name: connection
             for name, connection in self.config.connections.items()
-            if connection.kind == kind and (connection.users == "everyone" or self.owner in connection.users)
+            if connection.kind == kind and _is_user(self.owner, connection)
         }
+
+    def tool_connections(self) -> dict[str, ToolConnection]:
+        """Return the connections whose tools the owner may use, and the sender may know about."""
+        return {
+            name: connection
+            for name, connection in self.config.connections.items()
+            if isinstance(connection, ToolConnection)
+            and connection.tools
+            and _is_user(self.owner, connection)
+            and (self.sender is None or _is_user(self.sender.id, connection, self.sender.kind == "member"))
+        }
+
+
+def _is_user(person: str, connection: Connection, is_member: bool = True) -> bool:
+    return is_member if connection.users == "everyone" else person in connection.users
 
 
 def new_spec(sentence: Sentence, source: str, zone: str, context: SpecContext) -> Spec:
@@ -66,7 +95,7 @@ def edited_spec(sentence: Sentence, old: Spec, context: SpecContext) -> Spec:
     values: dict[str, Any] = dict(old)
     if sentence.sources:
         values["source"] = restore_secrets(sentence.sources[0], old.source)
-        if is_polled(old):
+        if is_polled(old) or old.reads_tool or values["source"].startswith(TOOL_SCHEME):
             values["using"] = None
     if sentence.clauses.get("select"):
         values["whole_page"] = False
@@ -104,7 +133,12 @@ def _complete_spec(
     values: dict[str, Any], action: ActionClause | None, context: SpecContext, has_schedule: bool
 ) -> Spec:
     """Validate the values, and fill in the connection, action, contract and default schedule."""
-    if is_masked(values["source"]):
+    if values["source"].startswith(TOOL_SCHEME):
+        source = tools.resolve_source(values["source"], context.tool_connections())
+        if (values.get("using") or source.connection).lower() != source.connection.lower():
+            raise UserError(f"{source.title} is read through “{source.connection}”. Leave out `using`.")
+        values |= {"source": str(source), "using": source.connection}
+    elif is_masked(values["source"]):
         raise UserError(f"That URL has “{MASK}” where a key was hidden. Paste the whole URL, with its key.")
     hosts = values.pop("hosts", ())
     integration = integration_of(values["source"])
@@ -130,8 +164,10 @@ def _complete_spec(
     if not has_schedule and (seconds := _default_interval(spec)):
         return spec.model_copy(update={"schedule": IntervalSchedule(seconds=seconds)})
     if spec.needs_model and is_too_frequent_to_judge(spec.schedule):
+        written = f"{tools.describe_written(spec.then)}. " if spec.then and spec.then.written else ""
         raise UserError(
-            "A watch that needs the model is checked no more often than every 10 minutes. Write `every 10m`, or longer."
+            f"{written}A watch that needs the model is checked no more often than every 10 minutes. "
+            "Write `every 10m`, or longer."
         )
     return spec
 
@@ -206,6 +242,11 @@ def _resolve_action(action: ActionClause, spec: Spec, context: SpecContext) -> A
             return None
         case "call":
             name = target or ""
+            call = action.call
+            if not call and "__" in name and name not in context.config.connections:
+                call = ToolSource(name.partition("__")[0], name.partition("__")[2])
+            if call:
+                return tools.resolve_action(call, context.tool_connections())
             target = None
         case "post" | "email":
             kind = direct_action_type(action.verb).connection_kind

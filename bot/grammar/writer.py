@@ -2,9 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from zoneinfo import ZoneInfo
+
+from pydantic import JsonValue
 
 from bot.grammar.parser import parse_schedule
 from bot.grammar.tokens import Token, tokenize
@@ -12,14 +14,17 @@ from shared.errors import UserError
 from shared.reading.ignore_rules import is_exact_rule, is_part_rule, rule_text
 from shared.reading.separators import format_number
 from shared.schedules import CalendarSchedule, Schedule, format_duration
+from shared.tools.sources import parse_tool_source
 from shared.values import is_user_id
-from shared.watches import AllowedAction, Condition, Spec
+from shared.watches import TOOL_SCHEME, AllowedAction, Condition, Spec
+from shared.where import FieldTest, Where
 
 _FLAGS = {
     "whole_page": "whole page",
     "links": "with links",
     "edits": "with edits",
     "new_only": "new only",
+    "all_pages": "all pages",
     "browser": "in browser",
 }
 _FILTERS = {"labels": "label", "senders": "from", "subjects": "subject"}
@@ -44,8 +49,15 @@ def format_ignore_rule(rule: str) -> str:
     return f"exactly {quote_text(rule_text(rule))}" if is_exact_rule(rule) else quote_text(rule)
 
 
+def format_source(source: str) -> str:
+    if source.startswith(TOOL_SCHEME):
+        call = parse_tool_source(source)
+        return f"{TOOL_SCHEME}{call.title}{_format_arguments(call.arguments)}"
+    return source if _tokenizes_as(source, [Token("word", source)]) else quote_text(source)
+
+
 def _format_clauses(spec: Spec, channel: str | None) -> Iterator[str]:
-    yield spec.source if _tokenizes_as(spec.source, [Token("word", spec.source)]) else quote_text(spec.source)
+    yield format_source(spec.source)
     if spec.listing:
         yield spec.listing
     # Before the condition, since `from` after `when moves` names a column.
@@ -56,8 +68,12 @@ def _format_clauses(spec: Spec, channel: str | None) -> Iterator[str]:
     yield from (words for flag, words in _FLAGS.items() if getattr(spec, flag))
     if spec.by:
         yield f"by {quote_text(spec.by)}"
-    if spec.using:
+    if spec.using and not spec.reads_tool:
         yield f"using {_format_connection(spec.using)}"
+    if spec.where:
+        yield f"where {_format_where(spec.where)}"
+    if spec.show:
+        yield f"show {', '.join(map(quote_text, spec.show))}"
     if spec.condition:
         yield from format_condition(spec.condition)
     if spec.rule:
@@ -84,7 +100,39 @@ def _format_clauses(spec: Spec, channel: str | None) -> Iterator[str]:
         yield f"reading {', '.join(hosts)}"
 
 
+def _format_where(where: Where) -> str:
+    return " or ".join(" and ".join(map(_format_test, group)) for group in where.groups)
+
+
+def _format_test(test: FieldTest) -> str:
+    """Quote every field and every text, so that neither is taken for a keyword."""
+    values = (value if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", value) else quote_text(value) for value in test.values)
+    return f"{quote_text(test.path)} {test.wording} {' or '.join(values)}".rstrip()
+
+
+def _format_arguments(arguments: Mapping[str, JsonValue]) -> str:
+    pairs = ", ".join(f"{name}={format_value(value)}" for name, value in arguments.items())
+    return f"({pairs})" if pairs else ""
+
+
+def format_value(value: JsonValue) -> str:
+    """Write the value of a tool's argument."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(format_value, value))}]"
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{format_value(key)}: {format_value(part)}' for key, part in value.items())}}}"
+    if not isinstance(value, str):
+        return json.dumps(value)
+    if value.isprintable() and "\\" not in value and not _MARKUP.search(value):
+        for mark in "\"'":
+            if mark not in value:
+                return f"{mark}{value}{mark}"
+    return _quote_exactly(value)
+
+
 def _format_action(then: AllowedAction) -> str:
+    if then.tool:
+        return f"call {then.connection}/{then.tool}{_format_arguments(then.arguments)}"
     arguments = {
         "call": f" {_format_connection(then.connection)}",
         "post": f" in <#{then.target}>",
@@ -151,6 +199,10 @@ def quote_text(text: str, after: str = "x") -> str:
         # A later quotation must not be able to finish an XPath string or a link that this one seems to begin.
         if text.isprintable() and _tokenizes_as(f'{after} {quotation} "]>"', expected):
             return quotation
+    return _quote_exactly(text)
+
+
+def _quote_exactly(text: str) -> str:
     encoded = "".join(json.dumps(char, ensure_ascii=not char.isprintable())[1:-1] for char in text)
     return '$"' + _MARKUP.sub(lambda match: f"\\u{ord(match[0]):04x}", encoded) + '"'
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from bot.commands.context import CommandContext
 from bot.delivery.channel_ids import ChannelIdHistory
-from bot.grammar.tokens import SLACK_MARKUP, link_as_typed, unescape
+from bot.grammar.markup import SLACK_MARKUP, link_as_typed, unescape
 from bot.revisions import hidden_mandate_at
 from bot.tasks import state
 from shared.errors import UserError

@@ -13,7 +13,8 @@ from bot.grammar.sentence import ActionClause
 from bot.grammar.writer import format_sentence
 from shared.errors import UserError
 from shared.schedules import AdaptiveSchedule, CalendarSchedule, IntervalSchedule
-from shared.watches import MODEL_WRITTEN_ACTIONS, AllowedAction, Condition, Spec
+from shared.watches import LIST_TESTS, MODEL_WRITTEN_ACTIONS, AllowedAction, Condition, Spec
+from shared.where import FieldTest, Where
 from tests.support.sentences import NOW, ZONE, parse_typed
 
 AWKWARD = [*"\"'`“”„‘’«»\\ ,.=([])—\n\u00a0\u200b<>&$|", "&amp;", "&lt;", "<@U01>", "<http://a.io|a.io>", " or ", "a"]
@@ -39,9 +40,28 @@ CONDITIONS = st.one_of(
     ),
     st.builds(Condition, test=st.just("contains"), words=WORDS, unless=st.just(()) | WORDS, lasting=LASTING),
     st.builds(Condition, test=st.sampled_from(["gone", "is", "not"]), words=WORDS, lasting=LASTING),
-    st.builds(Condition, test=st.sampled_from(["drops", "exists", "down", "overdue"]), lasting=LASTING),
+    st.builds(Condition, test=st.sampled_from(["drops", "exists", "down", "overdue", *LIST_TESTS]), lasting=LASTING),
     st.builds(Condition, test=st.just("moves"), origin=st.none() | TEXTS, words=st.just(()) | WORDS, lasting=LASTING),
 )
+FIELDS = TEXTS | st.sampled_from(["when", "and", "for", "a.b[0]", "every"])
+FIELD_TESTS = st.one_of(
+    st.builds(
+        FieldTest,
+        path=FIELDS,
+        operator=st.sampled_from(["is", "contains", "starts with", "ends with"]),
+        values=st.lists(FIELDS | st.sampled_from(["", "007", "-2.10"]), min_size=1, max_size=2),
+        negated=st.booleans(),
+    ),
+    st.builds(FieldTest, path=FIELDS, operator=st.just("is empty"), values=st.just(()), negated=st.booleans()),
+    st.builds(
+        FieldTest,
+        path=FIELDS,
+        operator=st.sampled_from([">", ">=", "<", "<="]),
+        values=st.tuples(st.sampled_from(["2", "-0.5", "1e3", "2027-03-01T10:00"])),
+        negated=st.just(False),
+    ),
+)
+WHERES = st.builds(Where, groups=st.lists(st.lists(FIELD_TESTS, min_size=1, max_size=2), min_size=1, max_size=2))
 TIMES = st.lists(st.tuples(st.integers(0, 23), st.integers(0, 59)), min_size=1, max_size=3)
 CRONS = st.sampled_from(["*/5 9-17 * * MON", "0 9,17 * * 0", "0 0 L * *", "0 9 * * 1#2", "05 9 * * *", "0 9 * * 1-5"])
 SCHEDULES = st.one_of(
@@ -61,10 +81,14 @@ CLAUSE_FIELDS = dict(
     select=st.none() | TEXTS,
     whole_page=st.booleans(),
     ignore=st.lists(TEXTS, max_size=2),
-    **dict.fromkeys(("links", "edits", "new_only", "browser", "once", "until_closed", "digest"), st.booleans()),
+    **dict.fromkeys(
+        ("links", "edits", "new_only", "all_pages", "browser", "once", "until_closed", "digest"), st.booleans()
+    ),
     **dict.fromkeys(("labels", "senders", "subjects"), st.just(()) | WORDS),
     rule=st.none() | TEXTS.filter(str.strip),
     by=st.none() | TEXTS,
+    where=st.none() | WHERES,
+    show=st.lists(TEXTS, max_size=3, unique=True),
     using=st.none() | NAMES,
     condition=st.none() | CONDITIONS,
     schedule=SCHEDULES,

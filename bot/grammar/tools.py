@@ -1,0 +1,149 @@
+"""Check a typed tool and its arguments against the tool's settings. No I/O.
+
+`connections` are only those that the person may use, so that no error names a tool of any other.
+"""
+
+import re
+from collections.abc import Mapping
+
+from shared.errors import UserError
+from shared.interfaces.connection import Access
+from shared.templates import fill_table, placeholders_in
+from shared.text import did_you_mean, join_words, shorten
+from shared.tools.arguments import find_name, is_required, types_of
+from shared.tools.connection import ToolConnection
+from shared.tools.definitions import Arguments, is_result_placeholder
+from shared.tools.sources import ToolSource, parse_tool_source
+from shared.watches import CHANGE_PLACEHOLDERS, ITEM_PREFIX, TOOL_SCHEME, AllowedAction
+
+MAX_LISTING_LENGTH = 1_500  # characters
+
+Connections = Mapping[str, ToolConnection]
+
+_LEADING_TITLE = re.compile(r"\s*`?(?=([\w-]+?)(?:/|__)[\w.-]++(?![#/]))")  # acme/app#12 is an issue
+
+
+def add_tool_scheme(text: str, connections: Connections) -> str:
+    """Add the missing `tool:` to a sentence that starts with `tracker/tickets` or `tracker__tickets`."""
+    match = _LEADING_TITLE.match(text)
+    if match and match[1].lower() != "localhost" and find_name(match[1], connections):
+        return f"{match[0]}{TOOL_SCHEME}{text[match.end() :]}"
+    return text
+
+
+def resolve_source(source: str, connections: Connections) -> ToolSource:
+    """Return the source with the names and types that the tool's settings have."""
+    typed = parse_tool_source(source) if "/" in source else ToolSource(source.removeprefix(TOOL_SCHEME), "")
+    if placeholder := next(placeholders_in(dict(typed.arguments)), None):
+        raise UserError(
+            f"A source cannot use `${{{placeholder}}}`, since placeholders are filled in from a change. "
+            "Write the value itself."
+        )
+    return _resolve(typed, "read", connections)
+
+
+def resolve_action(typed: ToolSource, connections: Connections) -> AllowedAction:
+    """Return the action for `then call CONNECTION/TOOL`. The model writes the required arguments that are missing."""
+    arguments = dict(typed.arguments)
+    placeholders = {name: f"${{{_resolve_placeholder(name)}}}" for name in placeholders_in(arguments)}
+    call = _resolve(ToolSource(typed.connection, typed.tool, fill_table(arguments, placeholders)), "write", connections)
+    return AllowedAction(
+        action="call",
+        connection=call.connection,
+        tool=call.tool,
+        arguments=dict(call.arguments),
+        written=tuple(connections[call.connection].missing_arguments(call.tool, call.arguments)),
+    )
+
+
+def describe_written(then: AllowedAction) -> str:
+    """Return the start of an error about an action whose missing arguments need the model."""
+    names = join_words([f"`{name}`" for name in then.written], "and")
+    return f"{then.connection}/{then.tool} needs {names}. What you leave out is written by the model"
+
+
+def describe_tools(name: str, connection: ToolConnection, access: Access) -> str:
+    """List a connection's read or write tools as they are typed, with `?` after each optional argument."""
+    prefix = TOOL_SCHEME if access == "read" else "then call "
+    tools = [tool for tool, settings in connection.tools.items() if settings.access == access]
+    listed = [f"`{prefix}{name}/{tool}{_describe_params(connection, tool)}`" for tool in tools]
+    if len(", ".join(listed)) > MAX_LISTING_LENGTH:
+        return shorten(", ".join(f"{name}/{tool}" for tool in tools), MAX_LISTING_LENGTH)
+    return ", ".join(listed)
+
+
+def _describe_params(connection: ToolConnection, tool: str) -> str:
+    params = connection.open_params(tool)
+    if params is None:
+        return "(…)"
+    names = [name if is_required(schema) else f"{name}?" for name, schema in params.items()]
+    return f"({', '.join(names)})" if names else ""
+
+
+def _resolve(typed: ToolSource, access: Access, connections: Connections) -> ToolSource:
+    name = find_name(typed.connection, connections)
+    if name is None:
+        raise _unknown_connection_error(typed, connections)
+    connection = connections[name]
+    if not typed.tool:
+        raise UserError(f"Name one of the tools of “{name}”. {_describe_all_tools(name, connection)}")
+    tool = connection.find_tool(name, typed.tool, access)
+    title = f"{name}/{tool}"
+    arguments = connection.check_arguments(title, tool, typed.arguments)
+    _refuse_collections_as_text(title, connection, tool, dict(typed.arguments))
+    if access == "read" and (missing := connection.missing_arguments(tool, arguments)):
+        example = ", ".join(f"{param}=…" for param in (*arguments, *missing))
+        needed = join_words([f"`{param}`" for param in missing], "and")
+        raise UserError(f"{title} needs {needed}. Write `{TOOL_SCHEME}{title}({example})`.")
+    return ToolSource(name, tool, arguments)
+
+
+def _refuse_collections_as_text(title: str, connection: ToolConnection, tool: str, typed: Arguments) -> None:
+    """Refuse a list or object for an argument that takes none, since it would not arrive as it was typed."""
+    params = connection.open_params(tool) or {}
+    for name, value in typed.items():
+        types = types_of(params.get(find_name(name, params) or "", {}))
+        if isinstance(value, list | dict) and types and not {"array", "object"} & set(types):
+            raise UserError(
+                f"`{name}` of {title} takes one value, not a list or an object. Put a text in quotation marks."
+            )
+
+
+def _describe_all_tools(name: str, connection: ToolConnection) -> str:
+    reads, writes = (describe_tools(name, connection, access) for access in ("read", "write"))
+    return " ".join(filter(None, (reads and f"To watch: {reads}.", writes and f"To propose: {writes}.")))
+
+
+def _unknown_connection_error(typed: ToolSource, connections: Connections) -> UserError:
+    titles = {f"{name}/{tool}": tool for name, connection in connections.items() for tool in connection.tools}
+    same_tool = [title for title, tool in titles.items() if tool.lower() == typed.connection.lower()]
+    if same_tool:
+        hint = f" Did you mean “{same_tool[0]}”?"
+    else:
+        hint = did_you_mean(typed.connection, connections if typed.tool else [*connections, *titles])
+    if not hint:
+        hint = (
+            f" You may use: {', '.join(connections)}."
+            if connections
+            else " The operator lists tools in watchgate.toml."
+        )
+    return UserError(f"No connection “{shorten(typed.connection, 80)}” with tools is available to you.{hint}")
+
+
+def _resolve_placeholder(typed: str) -> str:
+    """Return the placeholder's name in its own letter case, or raise UserError."""
+    name = typed.lower()
+    if name in CHANGE_PLACEHOLDERS:
+        return name
+    if name.startswith(ITEM_PREFIX) and (path := typed[len(ITEM_PREFIX) :]):
+        return ITEM_PREFIX + path
+    if name.startswith("env."):
+        advice = "Only the operator's file can name a secret."
+    elif is_result_placeholder(name):
+        advice = "There is no result before the call is made. Only the tool's own settings can use it."
+    else:
+        path = typed.partition(".")[2]
+        choices = [*CHANGE_PLACEHOLDERS, f"{ITEM_PREFIX}{path.lower()}"] if path else CHANGE_PLACEHOLDERS
+        known = ", ".join(f"`${{{name}}}`" for name in CHANGE_PLACEHOLDERS)
+        advice = f"{did_you_mean(typed, choices)} It can use {known}, and a field of the item as `${{item.PATH}}`."
+    raise UserError(f"A sentence cannot use `${{{shorten(typed, 80)}}}`. {advice.strip()}")
