@@ -70,6 +70,9 @@ class AllowedAction(Value):
     arguments: dict[ArgumentName, JsonValue] = Field({}, exclude_if=_is_unset)  # as typed, with their placeholders
     written: tuple[ArgumentName, ...] = Field((), exclude_if=_is_unset)  # the arguments that the model writes
 
+    def __hash__(self) -> int:
+        return hash((self.action, self.connection, self.target, self.tool))  # a dict of arguments has no hash
+
     @property
     def pinned(self) -> dict[str, JsonValue]:
         """The arguments that were typed as plain values. The gate refuses any other value for them."""
