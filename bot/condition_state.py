@@ -6,8 +6,6 @@ from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
 from shared.tables.watches import Watch
 
-OUTAGE_TESTS = ("down", "not")  # conditions that mean an outage when they are met
-
 
 class _TriggerState(BaseModel):
     """The part of the worker's cursor that records whether the condition is met, and since when."""

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from sqlmodel import col, select
 
-from gate import messages, policy, proposals, quota, revisions, signing, states
+from gate import messages, policy, proposals, quota, recoveries, revisions, signing, states
 from gate.store import Transaction
 from gate.tables import REPEATABLE_STATES, AnsweredRequest, LatestRequest, MandateRow, ProposalRow
 from shared.errors import UserError
@@ -45,6 +45,8 @@ def handle_request(tx: Transaction, request: Draft | Withdrawal) -> GateAnswer:
             answer = _handle_draft(tx, mandate, subject, request)
         else:
             answer = _handle_withdrawal(tx, subject, request)
+            if request.recovery and request.basis:
+                recoveries.tell_recovery(tx, mandate, subject, request.recovery, request.basis)
     except UserError as error:
         answer = GateAnswer(outcome="refused", cause=shorten(str(error), 500))
         tx.append_to_ledger("refused", mandate, cause=answer.cause, request=shorten(request.model_dump_json(), 2000))

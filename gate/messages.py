@@ -67,6 +67,11 @@ def record_delivery(tx: Transaction, id_: int, report: DeliveryReport) -> bool:
     return queue.finish_row(tx.session, row, place=delivery.place, lane=row.key, due_at=tx.now if outdated else None)
 
 
+def has_card(tx: Transaction, proposal: str) -> bool:
+    """Return whether the proposal's card has been posted, or is queued to be."""
+    return _card_message_row(tx, proposal) is not None
+
+
 def card_location(tx: Transaction, proposal: str) -> MessageLocation | None:
     """Return where the proposal's card is in Slack, or None if it has not been posted."""
     message = _card_message_row(tx, proposal)

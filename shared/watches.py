@@ -20,6 +20,7 @@ TASK_SOURCE = "task:"
 TOOL_SCHEME = "tool:"
 NUMERIC_TESTS = ("below", "above", "drops")
 TEXT_TESTS = ("contains", "gone", "is", "not")
+OUTAGE_TESTS = ("down", "not")  # conditions that mean an outage when they are met
 LIST_TESTS = ("added", "removed", "added or removed")
 # The placeholders that a tool's arguments may use in a sentence, besides `${item.PATH}`.
 CHANGE_PLACEHOLDERS = ("old", "new", "title", "link", "source", "watch")

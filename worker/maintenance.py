@@ -40,6 +40,7 @@ from shared.tables.watches import (
     CheckRow,
     ConnectionState,
     ItemRow,
+    ItemThread,
     MemoryRow,
     Watch,
 )
@@ -122,6 +123,7 @@ def _expiry_conditions(retention: Retention, now: datetime) -> list[tuple[type[S
         (CheckRow, (col(CheckRow.at) < ago(retention.checks_days)) & superseded),
         (ChangeRow, old_and_judged & _not_needed_by_digest() & _not_highest_id(ChangeRow)),
         (ItemRow, col(ItemRow.watch_id).in_(ended)),
+        (ItemThread, col(ItemThread.at) < ago(retention.changes_days)),
         (MemoryRow, col(MemoryRow.watch_id).in_(ended)),
         (Outbox, delivered & col(Outbox.mandate).not_in(running_tasks)),
         (GateRequestRow, relayed & col(GateRequestRow.mandate).not_in(running_tasks)),

@@ -149,7 +149,8 @@ def handle_why(context: CommandContext) -> Rendered:
     if not context.services.audiences.may_see_filtered(context.command.user, mandate):
         changes = changes.where(ChangeRow.fate != "filtered")
     counts = select(col(ChangeRow.fate), func.count()).where(visible, ~was_ignored()).group_by(ChangeRow.fate)
-    messages = select(Outbox).where(Outbox.mandate == id_, Outbox.created_at >= since)
+    posted_nothing = col(Outbox.due_at).is_(None) & col(Outbox.ts).is_(None) & (col(Outbox.error) == "")
+    messages = select(Outbox).where(Outbox.mandate == id_, Outbox.created_at >= since, ~posted_nothing)
     messages = messages.order_by(col(Outbox.due_at).is_(None), col(Outbox.id).desc())
     digest_errors = select(DigestMessage.error).where(
         DigestMessage.channel == mandate.channel, DigestMessage.failures > 0

@@ -11,9 +11,10 @@ from bot.views.notices import render_gate_notice
 from shared.database import Database
 from shared.jobs.backoff import backoff_seconds
 from shared.protocol.client import GateClient, GateUnavailable
-from shared.protocol.messages import DeliveryResult, GateMessage
+from shared.protocol.messages import DeliveryResult, GateMessage, GateNotice
 from shared.protocol.proposals import Card, ProposalState
 from shared.values import is_user_id, utcnow
+from shared.watches import OUTAGE_TESTS
 
 _DELIVERY_THREADS = 8  # the gate hands out this many messages at a time
 
@@ -58,6 +59,7 @@ class GateMessageDeliverer:
             is_direct = location.channel[0] == "D" and is_user_id(home_channel)
             if not is_direct:
                 fallback_channel = home_channel
+        is_recovery = isinstance(content, GateNotice) and content.kind == "cleared"
         action = None
         if isinstance(content, Card) and content.state is ProposalState.PENDING:
             action = content.proposal.action
@@ -70,6 +72,7 @@ class GateMessageDeliverer:
             failures=message.failures,
             unsure=message.unsure,
             thread=parent.ts if parent else None,
+            broadcast=bool(parent) and is_recovery and message.mandate.spec.test in OUTAGE_TESTS,
             place=message.place,
             mandates=(message.mandate,),
             proposed_channel=action.target if action and action.verb == "post" else None,

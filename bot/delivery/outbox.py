@@ -8,15 +8,16 @@ from collections.abc import Callable, Collection
 from concurrent import futures
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 
 from pydantic import TypeAdapter, ValidationError
 from sqlalchemy.exc import DBAPIError
-from sqlmodel import Session, col, select
+from sqlmodel import Session, select
 
 from bot import revisions, watches
-from bot.delivery import quiet_hours
+from bot.delivery import quiet_hours, threads
 from bot.delivery.attempts import finish_or_postpone
 from bot.slack.sender import OutgoingMessage, SlackSender
 from bot.tasks.delivery import build_task_message
@@ -31,10 +32,8 @@ from shared.jobs.outbox import (
     Alert,
     BulkConfirmation,
     ChannelSettingNotice,
-    ConditionCleared,
     Confirmation,
-    FlappingEnded,
-    FlappingStarted,
+    ItemsGone,
     OutboxMessage,
     WatchEnded,
 )
@@ -47,7 +46,7 @@ from shared.tables.queues import Outbox
 from shared.tables.watches import Watch
 from shared.tasks import TaskNotice, TaskUpdate
 from shared.text import shorten
-from shared.values import hash_of, utcnow
+from shared.values import utcnow
 
 MAX_SUMMARY_DELAY = timedelta(minutes=2)
 BATCH_SIZE = 16  # posted in parallel, so only the slowest post has to fit within the lease
@@ -66,14 +65,21 @@ class _HeldForQuietHours(Exception):
     """The message must wait until quiet hours end. Its row has already been postponed."""
 
 
+@dataclass(frozen=True)
+class _Post:
+    message: OutgoingMessage
+    topic: str | None = None
+    after_posting: Callable[[Session, str, datetime], None] | None = None  # takes its thread's ts, and the time
+
+
 def _compose_message(
     db: Database, gate: GateClient, row: Outbox, mandate: Mandate, now: datetime
-) -> tuple[OutgoingMessage, str | None, Alert | None]:
-    """Return the message to post, its thread topic, and the part of an alert that must follow in its thread."""
+) -> _Post | StoreOutcome:
+    """Return what to post or, if the row posts nothing itself, how to finish it."""
     message = _MESSAGE_ADAPTER.validate_json(row.message)
-    rest = None
+    after_posting = None
     if isinstance(message, TaskUpdate | TaskNotice):
-        return build_task_message(db, gate, row, mandate, message, now), None, None
+        return _Post(build_task_message(db, gate, row, mandate, message, now))
     if isinstance(message, WatchEnded):
         mandate = gate.end_mandate(
             row.mandate, EndMandateRequest(by="watch", reason=shorten(message.reason, 400).rstrip("."))
@@ -82,17 +88,20 @@ def _compose_message(
     mandate = revisions.mandate_for_delivery(gate, row, mandate, message)
     if quiet_hours.can_wait(mandate, message) and quiet_hours.hold_if_quiet(db, row, mandate.channel, now):
         raise _HeldForQuietHours
+    if isinstance(message, ItemsGone) and not row.thread:
+        return partial(_queue_item_replies, row, threads.split_by_thread(db, mandate, message), now)
+    if (placement := threads.place_message(db, mandate, message)) is None:
+        return partial(queue.finish_row, row=row)
     mandates = [] if isinstance(message, ChannelSettingNotice) else [mandate]
     if isinstance(message, Alert):
         content, rest = render_alert(mandate, message)
+        after_posting = partial(_after_alert, row, mandate, message, rest)
     elif isinstance(message, BulkConfirmation):
         content, mandates = _compose_summary(db, gate, row, mandate, message, now)
     else:
         content = render_notice(mandate, message)
     if postscript := _postscript(db, row, mandate, message, now):
         content = Rendered([*content.blocks, postscript])
-    topic, is_follow_up = _thread_topic(mandate, message)
-    parent_ts = _find_thread(db, topic) if is_follow_up else None
     outgoing = OutgoingMessage(
         key=f"outbox:{row.key}",
         event_type="watchgate_alert" if isinstance(message, Alert) else "watchgate_notice",
@@ -101,11 +110,11 @@ def _compose_message(
         since=row.created_at.timestamp(),
         failures=row.failures,
         unsure=row.unsure,
-        thread=row.thread or parent_ts,
-        broadcast=parent_ts is not None,
+        thread=row.thread or placement.thread,
+        broadcast=placement.broadcast,
         mandates=tuple(mandates),
     )
-    return outgoing, topic, rest
+    return _Post(outgoing, placement.topic, after_posting)
 
 
 def _compose_summary(
@@ -145,42 +154,36 @@ def _postscript(db: Database, row: Outbox, mandate: Mandate, message: OutboxMess
     )
 
 
-def _thread_topic(mandate: Mandate, message: OutboxMessage) -> tuple[str | None, bool]:
-    """Return the message's topic, and whether it belongs in the thread of the last message on that topic."""
-    prefix = f"{mandate.id}:{mandate.channel}:"
-    match message:
-        case Alert(changes=[change], continued=False) if change.item and mandate.spec.edits:
-            return prefix + hash_of(change.item)[:16], change.kind == "edited"
-        case Alert(continued=False):
-            return prefix, False
-        case ConditionCleared() | FlappingStarted() | FlappingEnded():
-            return prefix, True
-    return None, False
+def _thread_row(row: Outbox, number: int, message: str, thread: str, now: datetime) -> Outbox:
+    """Return an outbox row for a further message that results from `row`."""
+    return Outbox(
+        key=f"{row.key}+{number or ''}",
+        lane=row.lane,
+        created_at=now,
+        due_at=now,
+        mandate=row.mandate,
+        message=message,
+        thread=thread,
+        version=row.version,
+    )
 
 
-def _find_thread(db: Database, topic: str | None) -> str | None:
-    with db.read() as session:
-        last = session.exec(
-            select(Outbox).where(Outbox.topic == topic).order_by(col(Outbox.id).desc()).limit(1)
-        ).first()
-    return (last.thread or last.ts) if last else None
+def _after_alert(
+    row: Outbox, mandate: Mandate, alert: Alert, rest: Alert | None, session: Session, thread: str, now: datetime
+) -> None:
+    """Queue the part of an alert that did not fit in its first message, and remember the thread of its items."""
+    pages = split_thread_pages(rest) if rest else []
+    texts = (page.model_dump_json(exclude={"changes": {"__all__": {"facts", "noise"}}}) for page in pages)
+    insert_new(session, *(_thread_row(row, number, text, thread, now) for number, text in enumerate(texts)))
+    threads.remember_items(session, mandate, alert, thread, row.created_at)
 
 
-def _thread_rows(row: Outbox, rest: Alert, thread: str | None, now: datetime) -> list[Outbox]:
-    """Return outbox rows for the part of an alert that did not fit in its first message."""
-    return [
-        Outbox(
-            key=f"{row.key}+{number or ''}",
-            lane=row.lane,
-            created_at=now,
-            due_at=now,
-            mandate=row.mandate,
-            message=page.model_dump_json(exclude={"changes": {"__all__": {"facts", "noise"}}}),
-            thread=thread,
-            version=row.version,
-        )
-        for number, page in enumerate(split_thread_pages(rest))
-    ]
+def _queue_item_replies(row: Outbox, replies: threads.ItemReplies, now: datetime, session: Session) -> None:
+    """Replace a row of gone items with one row for each thread. With none, there is nothing to tell."""
+    if queue.finish_row(session, row):
+        threads.forget_items(session, row.mandate, replies.keys)
+        for number, (thread, gone) in enumerate(replies.by_thread.items()):
+            insert_new(session, _thread_row(row, number, gone.model_dump_json(), thread, now))
 
 
 class OutboxDeliverer:
@@ -250,7 +253,7 @@ class OutboxDeliverer:
     def _deliver_row(self, row: Outbox, mandate: Mandate | None) -> StoreOutcome | None:
         try:
             mandate = mandate or self._gate.get_mandate(row.mandate)
-            outgoing, topic, rest = _compose_message(self._db, self._gate, row, mandate, self._clock())
+            post = _compose_message(self._db, self._gate, row, mandate, self._clock())
         except _HeldForQuietHours:
             return None
         except _SummaryNotReady:
@@ -262,13 +265,17 @@ class OutboxDeliverer:
         except (UserError, ValidationError) as error:
             log.error("an outbox row cannot be delivered", key=row.key, error=str(error)[:200])
             return partial(queue.finish_row, row=row, error=type(error).__name__)
-        delivery = self._sender.deliver(outgoing)
+        if not isinstance(post, _Post):
+            return post
+        delivery = self._sender.deliver(post.message)
+        thread = post.message.thread
         ts = delivery.place.ts if delivery.place else None
         now = self._clock()
 
         def store(session: Session) -> None:
-            if finish_or_postpone(session, row, delivery, now, ts=ts, thread=outgoing.thread, topic=topic) and rest:
-                insert_new(session, *_thread_rows(row, rest, outgoing.thread or ts, now))
+            is_finished = finish_or_postpone(session, row, delivery, now, ts=ts, thread=thread, topic=post.topic)
+            if is_finished and ts and post.after_posting:
+                post.after_posting(session, thread or ts, now)
 
         return store
 

@@ -5,7 +5,6 @@ from datetime import datetime, time
 import sqlalchemy as sa
 from sqlmodel import col, select
 
-from bot.condition_state import OUTAGE_TESTS
 from shared.database import Database
 from shared.jobs import queue
 from shared.jobs.outbox import (
@@ -21,6 +20,7 @@ from shared.protocol.mandates import Mandate
 from shared.schedules import CalendarSchedule, next_check_time
 from shared.tables.digests import DailyHours, QuietHours
 from shared.tables.queues import Outbox
+from shared.watches import OUTAGE_TESTS
 
 QUIET_LANE_PREFIX = "quiet:"
 

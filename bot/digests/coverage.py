@@ -7,7 +7,7 @@ from itertools import pairwise
 import sqlalchemy as sa
 from sqlmodel import Session, col, func, select
 
-from bot.condition_state import OUTAGE_TESTS, condition_met_since
+from bot.condition_state import condition_met_since
 from shared.database import Database, chunked
 from shared.jobs.check_requests import is_worker_alive
 from shared.protocol.mandates import Mandate
@@ -16,7 +16,7 @@ from shared.schedules import CalendarSchedule, IntervalSchedule, next_check_time
 from shared.tables.digests import Uptime
 from shared.tables.spending import ModelCall
 from shared.tables.watches import UNJUDGED_OUTCOMES, ChangeRow, CheckRow, Watch
-from shared.watches import Spec
+from shared.watches import OUTAGE_TESTS, Spec
 
 MIN_DOWNTIME = timedelta(minutes=5)  # anything shorter counts as a restart
 

@@ -9,7 +9,6 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from bot.condition_state import OUTAGE_TESTS
 from bot.grammar import tools
 from bot.grammar.sentence import ActionClause, Sentence
 from shared.config import Config
@@ -26,6 +25,7 @@ from shared.tools.connection import ToolConnection
 from shared.tools.sources import ToolSource
 from shared.watches import (
     MODEL_WRITTEN_ACTIONS,
+    OUTAGE_TESTS,
     TOOL_SCHEME,
     AllowedAction,
     AllowedSource,

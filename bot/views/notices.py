@@ -14,7 +14,6 @@ from bot.views.blocks import (
     code_block,
     command_button,
     footnote,
-    format_rough_duration,
     format_time,
     line,
     link,
@@ -28,6 +27,7 @@ from bot.views.blocks import (
 )
 from bot.views.cards import describe_follow
 from bot.views.llm import render_unjudged
+from bot.views.recoveries import render_recovery
 from bot.views.watches import change_quote, labelled_line, spec_lines, watch_name, watch_title, watch_titles
 from shared.jobs.outbox import (
     ChannelSettingNotice,
@@ -38,6 +38,7 @@ from shared.jobs.outbox import (
     FlappingEnded,
     FlappingStarted,
     IdleQuestion,
+    ItemsGone,
     Notice,
     RuleOffer,
     TextNotice,
@@ -226,10 +227,9 @@ def render_notice(mandate: Mandate, notice: Notice) -> Rendered:
                 paragraph("✅ I can check ", *watch, f" again. It had failed since {format_time(notice.since, zone)}.")
             )
         case ConditionCleared():
-            after = format_rough_duration(notice.at - notice.since)
-            return render(
-                rich_text(line("✅ ", *watch, f" is OK again after {after}."), quote(_clean_untrusted(notice.reading)))
-            )
+            return render_recovery(mandate, notice.at - notice.since, [notice.reading])
+        case ItemsGone():
+            return render_recovery(mandate, notice.at - (notice.since or notice.at), list(notice.items.values()))
         case FlappingStarted():
             flapping = f" is flapping: it has flipped {notice.flips} times within an hour."
             return render(paragraph("🔁 ", *watch, flapping, " I will summarise further flips once it has settled."))
@@ -292,6 +292,8 @@ def render_gate_notice(mandate: Mandate, notice: GateNotice) -> Rendered:
     match notice.kind:
         case "ended":
             return _render_ended(mandate, notice.cause)
+        case "cleared":
+            return render_recovery(mandate, notice.lasted, [notice.cause])
         case "part":
             number, total = notice.part or (1, 1)
             return render(rich_text(line(bold(f"What it sends, part {number} of {total}")), code_block(notice.cause)))

@@ -3,7 +3,7 @@
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from bot.condition_state import OUTAGE_TESTS, condition_met_since
+from bot.condition_state import condition_met_since
 from bot.views.blocks import Inline, Json, bold, channel_mention, code, format_time, line, link, mention, quote, styled
 from shared.protocol.mandates import Mandate
 from shared.reading.ignore_rules import describe_ignore_rule
@@ -11,7 +11,7 @@ from shared.registry import integration_of
 from shared.schedules import CalendarSchedule
 from shared.tables.watches import Watch
 from shared.text import pluralise, reveal_invisible, shorten
-from shared.watches import Contract, Spec, host_of
+from shared.watches import OUTAGE_TESTS, Contract, Spec, host_of
 
 NO_WORKER_TEXT = "⚠️ No worker is running, so nothing is being checked. Tell the operator."
 

@@ -26,6 +26,7 @@ from bot.views.blocks import (
 )
 from bot.views.cards import card_status
 from bot.views.watches import NO_WORKER_TEXT, change_quote, spec_lines, watch_status, watch_title
+from shared.jobs.outbox import RECOVERY_KINDS
 from shared.protocol.mandates import Mandate
 from shared.protocol.proposals import Card
 from shared.reading.amounts import Amount, is_same_unit
@@ -48,6 +49,7 @@ _OUTCOME_LABELS: dict[ChangeOutcome, str] = {
     "filtered": "filtered out",
     "silent": "judged not worth reporting",
 }
+_MESSAGE_LABELS = {"alert": "alert", "confirmation": "confirmation"} | dict.fromkeys(RECOVERY_KINDS, "recovery")
 _SLACK_ERROR_HINTS = {
     "is_archived": "the channel is archived",
     "not_in_channel": "I am not in the channel; `/invite @Watchgate` there",
@@ -252,8 +254,12 @@ def _describe_outcome(report: WhyReport, row: ChangeRow) -> str:
             return "sent to the gate as a proposal, in place of an alert"
         case "kept":
             return _describe_digest_outcome(report, row)
+        case "filtered" if report.mandate.spec.test == "added" and row.change.kind == "gone":
+            return "no alert: an item's going is told only in the thread of its alert or card"
+        case "filtered" if any(sent.kind == "cleared" and sent.created_at == row.at for sent in report.messages):
+            return "no alert: the condition stopped holding, which is told in the thread of its alert"
         case "filtered" if condition:
-            flapped = any(queued.message.startswith('{"kind":"flaps"') for queued in report.messages)
+            flapped = any(queued.kind == "flaps" for queued in report.messages)
             flapping_note = ", or the watch was flapping" if flapped else ""
             return f"not reported: it did not make the condition true{flapping_note}"
         case "filtered":
@@ -270,8 +276,7 @@ def _describe_outcome(report: WhyReport, row: ChangeRow) -> str:
 def _delivery_lines(report: WhyReport) -> list[Json | None]:
     lines = []
     for row in report.messages:
-        kind = re.match(r'\{"kind":"(alert|confirmation)"', row.message)
-        prefix = f"{report.local_time(row.created_at)} · {kind[1] if kind else 'notice'} · "
+        prefix = f"{report.local_time(row.created_at)} · {_MESSAGE_LABELS.get(row.kind, 'notice')} · "
         lines.append(line(prefix, *trusted_markup(_describe_delivery(report, row))))
     lines += [line(f"Card: {card.proposal.action.heading()} · ", *card_status(card)) for card in report.cards]
     if report.relay_error is not None:

@@ -9,6 +9,7 @@ from shared.tasks import TaskNotice, TaskUpdate
 from shared.values import ChannelId, Id, ShortText, UserId, Value
 
 MAX_SUMMARY_WATCHES = 100
+RECOVERY_KINDS = ("cleared", "went")
 
 ControlAction = Literal["paused", "snoozed", "resumed", "deleted", "edited", "moved", "gave", "cleared"]
 
@@ -65,11 +66,20 @@ class Alert(Value):
 
 
 class ConditionCleared(Value):
-    """A `when down` or `when not` condition that was reported is no longer true."""
+    """A condition is no longer true. It is posted only if an alert has reported it."""
 
     kind: Literal["cleared"] = "cleared"
     reading: str
     since: AwareDatetime
+    at: AwareDatetime
+
+
+class ItemsGone(Value):
+    """Items have gone under `when added`. Each is posted only if an alert has reported it."""
+
+    kind: Literal["went"] = "went"
+    items: dict[str, str]  # a short text for each `Change.item`
+    since: AwareDatetime | None = None  # the time of their alert, set by the bot once it has found the thread
     at: AwareDatetime
 
 
@@ -165,6 +175,7 @@ class ChannelSettingNotice(Value):
 Notice = (
     Confirmation
     | ConditionCleared
+    | ItemsGone
     | FlappingStarted
     | FlappingEnded
     | RuleOffer

@@ -1,5 +1,6 @@
 """The gate's messages for Slack. The bot leases a message, delivers it, and reports the result."""
 
+from datetime import timedelta
 from typing import Literal
 
 from pydantic import Field
@@ -26,12 +27,14 @@ class GateNotice(Value):
         "ended",
         "part",
         "followed",
+        "cleared",
     ]
     cause: str = ""
     people: list[str] = []
     evidence: Evidence | None = None
     part: tuple[int, int] | None = None  # (number, total), if `cause` holds one part of a long action
     follow: FollowStatus | None = None
+    lasted: timedelta = timedelta()  # for "cleared": how long the condition held, or the item was there
 
 
 class GateMessage(Value):

@@ -117,6 +117,13 @@ class Draft(Value):
     replaces: bool = True  # if False, an outdated card is withdrawn without a replacement
 
 
+class Recovery(Value):
+    """The condition that a card was made for has stopped holding, or its item has gone."""
+
+    reading: ShortText
+    since: AwareDatetime | None = None  # when the condition began to hold; None for an item
+
+
 class Withdrawal(Value):
     """The worker's request to withdraw the open proposals on a subject."""
 
@@ -126,6 +133,7 @@ class Withdrawal(Value):
     subject: Key
     reason: ShortText
     basis: ProposalBasis | None = None
+    recovery: Recovery | None = None  # to tell in the thread of the subject's last card
 
 
 WorkerRequest = Annotated[Draft | Withdrawal, Field(discriminator="kind")]

@@ -1,8 +1,10 @@
 """Queue tables that pass work between processes, along with sealed records and the workers' heartbeats."""
 
+import re
 from datetime import datetime
 
-from sqlmodel import Field
+import sqlalchemy as sa
+from sqlmodel import Field, col
 
 from shared.database import QueueRow, partial_index, queue_indexes
 from shared.tables.base import MainTable
@@ -22,6 +24,16 @@ class Outbox(QueueRow, MainTable, table=True):
     thread: str | None = None  # the ts of the message that this one continues
     ts: str | None = None
     version: int | None = None  # the mandate version to deliver it under; None for the current one
+
+    @property
+    def kind(self) -> str:
+        """The message's kind, which is its first field. This works even if the rest is malformed."""
+        match = re.match(r'\{"kind":"(\w+)"', self.message)
+        return match[1] if match else ""
+
+    @classmethod
+    def is_kind(cls, *kinds: str) -> sa.ColumnElement[bool]:
+        return sa.or_(*(col(cls.message).startswith(f'{{"kind":"{kind}"') for kind in kinds))
 
 
 class GateRequestRow(QueueRow, MainTable, table=True):

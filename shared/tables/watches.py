@@ -94,6 +94,17 @@ class ItemRow(MainTable, table=True):
     content: str
 
 
+class ItemThread(MainTable, table=True):
+    """The alert that reported an item as added. Its going is told in that alert's thread, which deletes this row."""
+
+    __tablename__ = "item_thread"
+
+    watch_id: int = Field(primary_key=True, foreign_key="watch.id")
+    key: str = Field(primary_key=True)  # a hash of the item's id, its source and the channel
+    thread: str  # the alert's ts
+    at: datetime  # when the alert was queued
+
+
 class CheckRow(MainTable, table=True):
     __tablename__ = "watch_check"
     __table_args__ = (partial_index("ix_check_failed", "at", where="outcome = 'failed'"),)

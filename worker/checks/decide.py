@@ -25,6 +25,7 @@ from shared.text.url_secrets import mask_secrets_of, mask_urls_in_text
 from shared.watches import Spec
 from worker.checks import propose
 from worker.checks.frequent_changes import offer_rules
+from worker.checks.recoveries import recovery_messages, with_recoveries
 from worker.checks.result import CheckResult
 from worker.checks.state import Cursor
 from worker.checks.triggers import evaluate_trigger
@@ -108,7 +109,9 @@ def decide_after_check(watch: Watch, before: Cursor | None, result: CheckResult,
     reported = trigger.changes or []
     outcome = _change_outcome(spec, under_earlier_spec, bool(result.end_reason))
     if spec.then and not (spec.runs_tasks or under_earlier_spec or result.end_reason):
-        decision.requests += propose.build_gate_requests(watch, before, result, trigger, now)
+        requests = propose.build_gate_requests(watch, before, result, trigger, now)
+        decision.requests += with_recoveries(requests, spec, result, trigger.cleared)
+    decision.messages += recovery_messages(spec, result, trigger.cleared, now)
     if reported and outcome == "told":
         message = build_alert(reported, itemised=result.matched is not None, events=is_polled(spec))
         decision.messages.append(

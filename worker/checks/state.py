@@ -58,6 +58,7 @@ class Cursor(Value):
     holds: bool = False  # whether the condition is true
     since: AwareDatetime | None = None  # when the condition began to hold
     fired: bool = False  # whether it has been reported since then
+    held_at_baseline: bool = False  # so `fired` is set, but there has been no alert
     matches: dict[str, int] | None = None  # what satisfies a text condition; see `conditions.count_matches`
     told_matches: dict[str, int] = {}  # the matches that have been reported
     more_since: AwareDatetime | None = None  # since when there have been unreported matches

@@ -3,11 +3,12 @@
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from itertools import islice
 
 from shared.jobs.outbox import ConditionCleared, FlappingEnded, FlappingStarted, OutboxMessage
 from shared.reading.changes import Change
 from shared.reading.matching import has_any_phrase
-from shared.text import pluralise
+from shared.text import pluralise, shorten
 from shared.values import hash_of
 from shared.watches import Condition, Spec
 from worker.checks.result import CheckResult
@@ -24,6 +25,7 @@ class TriggerResult:
     cursor: Cursor
     changes: list[Change] | None = None  # the changes to report, if any
     notices: list[OutboxMessage] = field(default_factory=list)
+    cleared: ConditionCleared | None = None  # set if a condition that had fired has stopped holding
 
 
 def evaluate_trigger(
@@ -33,7 +35,8 @@ def evaluate_trigger(
     after = result.cursor
     if before is None:
         since = now if after.holds else None
-        return TriggerResult(after.replace(fired=after.holds, since=since, told_matches=after.matches or {}))
+        after = after.replace(fired=after.holds, held_at_baseline=after.holds)
+        return TriggerResult(after.replace(since=since, told_matches=after.matches or {}))
     if result.matched is not None:
         return TriggerResult(after, result.matched or None)
     if spec.condition is None:
@@ -70,14 +73,17 @@ def _refresh_held_changes(spec: Spec, result: CheckResult, reading: str) -> Curs
 
 def _on_becoming_true(condition: Condition, result: CheckResult, reading: str, now: datetime) -> TriggerResult:
     cursor = result.cursor
-    since = cursor.since or now
     if not cursor.holds:
-        cleared = cursor.fired and condition.test in ("down", "not")
-        notices: list[OutboxMessage] = [ConditionCleared(reading=reading, since=since, at=now)] if cleared else []
-        return TriggerResult(cursor.replace(fired=False, since=None, told_matches={}, more_since=None), None, notices)
+        cleared = None
+        if cursor.fired and cursor.since and not cursor.held_at_baseline:  # an edit sets `fired` without `since`
+            current = _changed_phrases(condition, result.changes) or reading
+            cleared = ConditionCleared(reading=current, since=cursor.since, at=now)
+        reset = cursor.replace(fired=False, held_at_baseline=False, since=None, told_matches={}, more_since=None)
+        return TriggerResult(reset, cleared=cleared)
+    since = cursor.since or now
     if now - since < timedelta(seconds=condition.lasting):
         return TriggerResult(cursor.replace(since=since))
-    reported = cursor.replace(fired=True, since=since, told_matches=cursor.matches or {})
+    reported = cursor.replace(fired=True, held_at_baseline=False, since=since, told_matches=cursor.matches or {})
     return TriggerResult(reported, _changes_to_report(result, condition.words, reading))
 
 
@@ -93,7 +99,7 @@ def _on_more_matches(condition: Condition, result: CheckResult, reading: str, no
             cursor.replace(told_matches=dict(reported & matches), more_since=since if new_matches else None)
         )
     return TriggerResult(
-        cursor.replace(told_matches=dict(matches), more_since=None),
+        cursor.replace(told_matches=dict(matches), more_since=None, held_at_baseline=False, since=cursor.since or now),
         _changes_to_report(result, tuple(new_matches), reading),
     )
 
@@ -102,6 +108,19 @@ def _changes_to_report(result: CheckResult, words: tuple[str, ...], reading: str
     """Return the changes for an alert, starting with those that contain the condition's words."""
     changes = sorted(result.changes, key=lambda change: not has_any_phrase(f"{change.old} {change.new}", words))
     return changes or [Change(kind="edited", new=result.cursor.described_amount or reading)]
+
+
+def _changed_phrases(condition: Condition, changes: list[Change]) -> str:
+    """Return the new text of the lines that gained or lost a phrase. On a long page, they say more than its summary."""
+    if condition.test not in ("contains", "gone"):
+        return ""
+    phrases = (*condition.words, *condition.unless)
+    lines = (
+        ": ".join(filter(None, (change.title, change.new)))
+        for change in changes
+        if change.new and has_any_phrase(f"{change.old} {change.new}", phrases)
+    )
+    return shorten("\n".join(islice(lines, 3)), 500)
 
 
 def _flip_key(changes: list[Change]) -> str | None:
@@ -127,9 +146,7 @@ def _suppress_flapping(
         return replace(trigger, cursor=cursor.replace(flapping=flapping))
     if flapping is None:
         return TriggerResult(
-            cursor.replace(flapping=Flapping(last=now)),
-            trigger.changes,
-            [*trigger.notices, FlappingStarted(flips=flip_count)],
+            cursor.replace(flapping=Flapping(last=now)), trigger.changes, [FlappingStarted(flips=flip_count)]
         )
     # Without a condition, a second flip undoes the first.
     unreported = [] if spec.test is None and flapping.changes else _limit_held_changes(trigger.changes or [])

@@ -2,15 +2,25 @@
 
 from datetime import datetime, timedelta
 
+from pydantic import TypeAdapter
 from sqlmodel import Session, col, func, select
 
 from shared.database import Database
 from shared.jobs.backoff import backoff_seconds
-from shared.jobs.outbox import AlertVerdict, OutboxMessage, UnjudgedNotice, WatchEnded
+from shared.jobs.outbox import (
+    RECOVERY_KINDS,
+    AlertVerdict,
+    ConditionCleared,
+    ItemsGone,
+    OutboxMessage,
+    UnjudgedNotice,
+    WatchEnded,
+)
 from shared.logs import log
 from shared.reading.changes import Change, Verdict
 from shared.registry import integration_of
 from shared.tables.memory import load_memory, update_memory, with_decisions
+from shared.tables.queues import Outbox
 from shared.tables.watches import UNJUDGED_OUTCOMES, ChangeOutcome, ChangeRow, CheckRow, Watch
 from worker.checks import propose
 from worker.checks.decide import FAILURES_BEFORE_NOTICE, ONCE_END_REASON
@@ -25,6 +35,8 @@ MAX_ATTEMPTS = 4  # unusable answers before a change is abandoned; outages do no
 GROUP_SIZES = (MAX_CHANGES_PER_CALL, 4, 1)  # changes per call, indexed by their number of failed attempts
 LONG_WAIT = 300  # seconds; a failure with a cooldown at least this long is reported immediately
 BATCH_POLL_INTERVAL = timedelta(minutes=5)
+
+_RECOVERY: TypeAdapter[ConditionCleared | ItemsGone] = TypeAdapter(ConditionCleared | ItemsGone)
 
 
 def record_judging_run(
@@ -141,6 +153,7 @@ def _enqueue_results(session: Session, watch: Watch, rows: list[ChangeRow], leas
     if to_alert:
         judged = [AlertVerdict.from_verdict(row.id or 0, row.verdict) for row in to_alert if row.verdict]
         messages.append(build_alert([row.change for row in to_alert]).model_copy(update={"judged": judged}))
+        messages += _recoveries_before_verdict(session, watch, to_alert)
     if abandoned := [row for row in rows if row.fate == "abandoned"]:
         changes = [shorten_change(row.change, 400) for row in abandoned[:5]]
         messages.append(UnjudgedNotice(count=len(abandoned), cause=abandoned[0].error, changes=changes))
@@ -156,6 +169,24 @@ def _enqueue_results(session: Session, watch: Watch, rows: list[ChangeRow], leas
         watch.lease = None
     drafts = propose.build_judged_drafts(watch, [row for row in rows if row.fate == "proposed"])
     enqueue_outgoing(session, watch.id, f"sitting:{watch.id}:{lease}", messages, drafts, now)
+
+
+def _recoveries_before_verdict(session: Session, watch: Watch, rows: list[ChangeRow]) -> list[OutboxMessage]:
+    """Return the recoveries that came while these changes waited for the model. They had no alert to go under."""
+    if watch.spec.condition is None or all(row.check_number == watch.checks for row in rows):
+        return []
+    last_seen = {row.change.item: row.at for row in sorted(rows, key=lambda row: row.at)}
+    queued = select(Outbox.message).where(
+        Outbox.mandate == watch.id, Outbox.created_at > min(last_seen.values()), Outbox.is_kind(*RECOVERY_KINDS)
+    )
+    recoveries: list[OutboxMessage] = []
+    for recovery in map(_RECOVERY.validate_json, session.exec(queued.order_by(col(Outbox.id)))):
+        if isinstance(recovery, ItemsGone):
+            items = {id_: text for id_, text in recovery.items.items() if last_seen.get(id_, recovery.at) < recovery.at}
+            recoveries += [ItemsGone(items=items, at=recovery.at)] if items else []
+        elif recovery.at > max(last_seen.values()):
+            recoveries.append(recovery)
+    return recoveries
 
 
 def _enqueue_failure_notice(

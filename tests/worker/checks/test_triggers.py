@@ -37,7 +37,7 @@ def check_each(checker, *bodies, after=30):
 )
 def test_a_condition_fires_on_becoming_true_and_rearms(checker, clauses, no, yes):
     assert checker.watch(clauses, no)[0].holds is False
-    assert check_each(checker, yes, yes + " ", no, yes) == [["alert"], [], [], ["alert"]]
+    assert check_each(checker, yes, yes + " ", no, yes) == [["alert"], [], ["cleared"], ["alert"]]
 
 
 def test_a_condition_that_holds_from_the_start_is_reported_only_in_the_confirmation(checker):

@@ -1,0 +1,55 @@
+"""Address a check's recoveries to the threads of earlier alerts or cards. No I/O.
+
+A recovery is a condition that stops holding, or an item that goes under `when added`. The worker does not know what was
+posted, so the bot and the gate drop each recovery for which they find no alert or card.
+"""
+
+from datetime import datetime
+
+from shared.jobs.outbox import ConditionCleared, ItemsGone, OutboxMessage
+from shared.protocol.proposals import WHOLE_SOURCE_SUBJECT, Draft, Recovery, Withdrawal
+from shared.reading.changes import Change
+from shared.text import shorten
+from shared.watches import Spec
+from worker.checks.propose import outdated_subject
+from worker.checks.result import CheckResult
+
+MAX_ITEM_LENGTH = 200
+
+
+def recovery_messages(
+    spec: Spec, result: CheckResult, cleared: ConditionCleared | None, now: datetime
+) -> list[OutboxMessage]:
+    """Return the messages for the threads of alerts. With a model, even a watch with `then` may have posted one."""
+    if spec.digest or (spec.then and not spec.needs_model):
+        return []
+    if gone := _gone_items(spec, result):
+        return [ItemsGone(items={change.item: _describe_item(change) for change in gone}, at=now)]
+    return [cleared] if cleared else []
+
+
+def with_recoveries(
+    requests: list[Draft | Withdrawal], spec: Spec, result: CheckResult, cleared: ConditionCleared | None
+) -> list[Draft | Withdrawal]:
+    """Attach each recovery to the withdrawal of its card."""
+    recoveries = {
+        outdated_subject(change): Recovery(reading=_describe_item(change)) for change in _gone_items(spec, result)
+    }
+    if cleared:
+        recoveries[WHOLE_SOURCE_SUBJECT] = Recovery(reading=shorten(cleared.reading, 500), since=cleared.since)
+    return [
+        request.model_copy(update={"recovery": recoveries[request.subject]})
+        if isinstance(request, Withdrawal) and request.subject in recoveries
+        else request
+        for request in requests
+    ]
+
+
+def _gone_items(spec: Spec, result: CheckResult) -> list[Change]:
+    return (
+        [change for change in result.changes if change.kind == "gone" and change.item] if spec.test == "added" else []
+    )
+
+
+def _describe_item(change: Change) -> str:
+    return shorten(": ".join(filter(None, (change.title, change.new or change.old))), MAX_ITEM_LENGTH)
