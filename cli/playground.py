@@ -1,12 +1,23 @@
 """Configure the four processes to use the playground instead of Slack, and run the playground's process."""
 
+import tomllib
+
 from bot.slack.manifest import build_manifest
 from cli.home import lock_home, playground_settings, prepare_home
 from playground import files
-from playground.config import HOST, POSTER_TOKEN_VARIABLE, SHOP_TOKEN_VARIABLE, allocate_endpoints, render_config
+from playground.config import (
+    HOST,
+    POSTER_TOKEN_VARIABLE,
+    SHOP_TOKEN_VARIABLE,
+    TRACKER_READ_VARIABLE,
+    TRACKER_WRITE_VARIABLE,
+    allocate_endpoints,
+    render_config,
+)
 from shared.config import Config, load_config
 from shared.jobs.lifecycle import Lifecycle
 from shared.settings import Settings, local_url
+from shared.text import read_text_file
 
 _PRODUCTION_VARIABLES = (
     "WATCHGATE_PUBLIC_KEYS_FILE",
@@ -25,11 +36,12 @@ def prepare_playground(
     real_config = load_config(settings.config_file)
     if not connections:
         real_config = Config(models=real_config.models, budgets=real_config.budgets)
+    real_tables = tomllib.loads(read_text_file(settings.config_file))["connections"] if real_config.connections else {}
     settings = playground_settings(settings)
     prepare_home(settings)
     lock_home(settings.home)
     endpoints = allocate_endpoints(settings.home, reserved={settings.port, settings.gate_port})
-    files.write_atomically(settings.config_file, render_config(endpoints, real_config))
+    files.write_atomically(settings.config_file, render_config(endpoints, real_config, real_tables))
     inherited = {
         name: value
         for name, value in environ.items()
@@ -43,6 +55,8 @@ def prepare_playground(
         "SLACK_API_URL": endpoints.api_url,
         SHOP_TOKEN_VARIABLE: endpoints.shop_token,
         POSTER_TOKEN_VARIABLE: endpoints.poster_token,
+        TRACKER_READ_VARIABLE: endpoints.tracker_read_token,
+        TRACKER_WRITE_VARIABLE: endpoints.tracker_write_token,
         "WATCHGATE_ALLOW_NETWORKS": ",".join(map(str, [*settings.allow_networks, f"{HOST}/32"])),
         "WATCHGATE_REFUSE_PORTS": ",".join(
             map(str, [*settings.refuse_ports, endpoints.page_port, endpoints.slack_port])

@@ -16,7 +16,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from playground import files
-from playground.config import APPROVER, CHANNELS, USERS, Endpoints, example_commands
+from playground.config import APPROVER, CHANNELS, TRACKER, USERS, Endpoints, example_commands
 from playground.local_only import create_local_app
 from playground.shop import Shop
 from playground.slack import FakeSlack
@@ -124,11 +124,12 @@ class PlaygroundSlack(FakeSlack):
         }
 
     def _suggested_check(self, visible: list[Json]) -> str | None:
-        """Return the `/watch check` command from the latest confirmation of a watch on the shop."""
+        """Return the `/watch check` command from the latest confirmation of a watch on the shop or the tracker."""
         for message in reversed(visible):
             if message.get("metadata", {}).get("event_type") == "watchgate_notice":
                 blocks = json.dumps(message.get("blocks"))
-                if self._shop_url in blocks and (match := re.search(r"`(/watch check \d+)`", blocks)):
+                is_sample = self._shop_url in blocks or TRACKER in blocks
+                if is_sample and (match := re.search(r"`(/watch check \d+)`", blocks)):
                     return match[1]
         return None
 

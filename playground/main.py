@@ -1,4 +1,4 @@
-"""Run the playground's three servers: the Slack stand-in, the chat page and the sample shop."""
+"""Run the playground's three servers: the Slack stand-in, the chat page, and the sample shop with the tracker."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -6,8 +6,10 @@ from pathlib import Path
 
 from playground.chat import PlaygroundSlack, create_chat_app
 from playground.config import ENDPOINTS_FILE, HOST, load_endpoints
-from playground.shop import Shop, create_shop_app
+from playground.local_only import create_local_app
+from playground.shop import Shop, shop_routes
 from playground.slack.schema import Json
+from playground.tracker import Tracker, tracker_routes
 from shared.http_server import listen, serve_in_thread
 
 
@@ -17,8 +19,9 @@ def serve_playground(home: Path, manifest: Json, request_url: str) -> Iterator[P
     chat = PlaygroundSlack(home, endpoints, manifest)
     shop = Shop(home)
     chat.request_url = request_url
+    routes = [*shop_routes(shop, endpoints.shop_url, endpoints.shop_token), tracker_routes(Tracker(home), endpoints)]
     apps = {
-        endpoints.shop_port: create_shop_app(shop, endpoints.shop_url, endpoints.shop_token),
+        endpoints.shop_port: create_local_app(routes),
         endpoints.page_port: create_chat_app(chat, shop, endpoints.shop_url),
     }
     with ExitStack() as stack:

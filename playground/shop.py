@@ -1,6 +1,5 @@
 """The sample shop: one item with a price, a page, feed and JSON to watch, and an endpoint that takes orders."""
 
-import hmac
 import json
 import re
 import threading
@@ -9,17 +8,14 @@ from email.utils import format_datetime
 from hashlib import sha256
 from html import escape
 from pathlib import Path
-from string import Template
-from urllib.parse import parse_qs
 
 from pydantic import BaseModel, Field, JsonValue
 from starlette.requests import Request
 from starlette.responses import FileResponse, JSONResponse, PlainTextResponse, RedirectResponse, Response
-from starlette.routing import Route
-from starlette.types import ASGIApp
+from starlette.routing import BaseRoute, Route
 
 from playground import files
-from playground.local_only import create_local_app
+from playground.pages import PACKAGE_DIR, has_token, read_form, render_template
 from shared.errors import UserError
 from shared.text import visible_json
 from shared.values import utcnow
@@ -27,7 +23,6 @@ from shared.values import utcnow
 ITEM_NAME = "Espresso machine"
 MAX_PRICE_LENGTH = 300
 FEED_LENGTH = 20
-_PACKAGE_DIR = Path(__file__).parent
 
 
 def _now() -> str:
@@ -89,7 +84,7 @@ class Shop:
         self.state = state
 
 
-def create_shop_app(shop: Shop, url: str, token: str) -> ASGIApp:
+def shop_routes(shop: Shop, url: str, token: str) -> list[BaseRoute]:
     async def home_page(_request: Request) -> Response:
         orders = "".join(
             f"<li>{escape(order.at)}<pre>{escape(order.payload)}</pre></li>" for order in shop.state.orders
@@ -119,15 +114,15 @@ def create_shop_app(shop: Shop, url: str, token: str) -> ASGIApp:
         )
 
     async def set_price(request: Request) -> Response:
-        form = parse_qs((await request.body()).decode(errors="replace"))
+        form = await read_form(request)
         try:
-            shop.set_price(form.get("price", [""])[0])
+            shop.set_price(form.get("price", ""))
         except UserError as error:
             return PlainTextResponse(str(error), 400)
         return RedirectResponse("/", 303)
 
     async def order(request: Request) -> Response:
-        if not hmac.compare_digest(request.headers.get("authorization", "").encode(), f"Bearer {token}".encode()):
+        if not has_token(request, token):
             return JSONResponse({"error": "An order needs the shop's token."}, 401, {"WWW-Authenticate": "Bearer"})
         try:
             key = request.headers["idempotency-key"]
@@ -136,22 +131,20 @@ def create_shop_app(shop: Shop, url: str, token: str) -> ASGIApp:
             return JSONResponse({"error": "An order needs an Idempotency-Key, and JSON with a payload."}, 400)
         return JSONResponse({"order": key}, 201 if shop.place_order(key, payload) else 200)
 
-    return create_local_app(
-        [
-            Route("/", home_page),
-            Route("/item", item),
-            Route("/item.json", item_json),
-            Route("/feed.xml", feed),
-            Route("/price", set_price, methods=["POST"]),
-            Route("/orders", order, methods=["POST"]),
-            Route("/base.css", lambda _: FileResponse(_PACKAGE_DIR / "static/base.css")),
-            Route("/icon.svg", lambda _: FileResponse(_PACKAGE_DIR / "static/icon.svg")),
-        ]
-    )
+    return [
+        Route("/", home_page),
+        Route("/item", item),
+        Route("/item.json", item_json),
+        Route("/feed.xml", feed),
+        Route("/price", set_price, methods=["POST"]),
+        Route("/orders", order, methods=["POST"]),
+        Route("/base.css", lambda _: FileResponse(PACKAGE_DIR / "static/base.css")),
+        Route("/icon.svg", lambda _: FileResponse(PACKAGE_DIR / "static/icon.svg")),
+    ]
 
 
 def _render_template(name: str, **markup: str) -> str:
-    return Template((_PACKAGE_DIR / "templates" / name).read_text("utf-8")).substitute(markup, item=ITEM_NAME)
+    return render_template(name, item=ITEM_NAME, **markup)
 
 
 def _respond_with_etag(request: Request, body: str, media_type: str) -> Response:
