@@ -2,8 +2,9 @@
 
 import json
 import threading
+import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -14,6 +15,7 @@ class RecordedRequest:
     path: str
     headers: Message
     body: bytes
+    at: float = field(default_factory=time.monotonic, compare=False)
 
     @property
     def json(self):
@@ -66,13 +68,13 @@ class Site(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.server.requests.append(RecordedRequest(self.command, self.path, self.headers, body))
+        self.recorded = RecordedRequest(self.command, self.path, self.headers, body)
+        self.server.requests.append(self.recorded)
         route = self.server.routes.get(self.path, lambda handler: handler.answer(404, {}, b"Not found"))
         with suppress(ConnectionError):
             route(self)
 
-    def do_POST(self):
-        self.do_GET()
+    do_POST = do_PUT = do_PATCH = do_DELETE = do_GET  # noqa: N815 - the names that the base class looks for
 
     def answer(self, status, headers, body):
         self.send_response(status)

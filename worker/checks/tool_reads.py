@@ -91,6 +91,9 @@ class _HttpToolPages(PagedSource):
         super().__init__(self._request_for(None), answers.settings)
 
     async def inspect(self, document: Document) -> Page:
+        # Jira answers an expired token with 200, and the empty list that an anonymous visitor would see.
+        if "AUTHENTICATED_FAILED" in document.headers.get("x-seraph-loginreason", ""):
+            raise SourceAuthError("the service did not accept its token, which may have expired.")
         return await self._answers.inspect(document)
 
     async def finish(self, document: Document) -> Document:
