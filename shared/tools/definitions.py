@@ -72,6 +72,7 @@ class Tool(Value):
     ok: _Condition | None = None
 
     items: _Path | None = None
+    where: _Condition | None = None  # which items count, for a service that cannot filter them itself
     id: Annotated[tuple[_Path, ...], OneOrMany] = ()  # the fields that together identify an item
     show: Annotated[tuple[_Path, ...], OneOrMany] = ()
 
@@ -84,7 +85,7 @@ class Tool(Value):
         if self.access == "read":
             misplaced = [name for name in ("result", "undo", "follow") if getattr(self, name)]
         else:
-            misplaced = [name for name in ("items", "id", "show", "next_page") if getattr(self, name, None)]
+            misplaced = [name for name in ("items", "where", "id", "show", "next_page") if getattr(self, name, None)]
         if misplaced:
             raise ValueError(f'{misplaced[0]} does not go with effect = "{self.effect}"')
         return self

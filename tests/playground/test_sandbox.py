@@ -1,5 +1,6 @@
 """The config and environment that `watchgate up` gives the processes in the playground."""
 
+import json
 import socket
 import subprocess
 import sys
@@ -12,11 +13,12 @@ from bot.slack.manifest import build_manifest
 from cli.environments import process_environment
 from cli.playground import prepare_playground
 from playground.chat import PlaygroundSlack
-from playground.config import APPROVER, Endpoints, allocate_endpoints, example_commands
+from playground.config import APPROVER, Endpoints, allocate_endpoints, example_commands, load_endpoints
 from playground.slack.markup import escape_command
 from shared.config import load_config
 from shared.errors import UserError
 from shared.settings import Settings
+from shared.tools.presets import preset_names, read_preset
 from shared.values import utcnow
 from tests.support.playground import write_free_ports
 
@@ -84,20 +86,41 @@ def prepare(home, connections):
 
 def test_no_real_connection_is_loaded_by_default(tmp_path):
     config, passed = prepare(tmp_path, connections=False)
-    assert list(config.connections) == ["shop", "slack"]
+    assert list(config.connections) == ["shop", "slack", "sample-tracker"]
     assert passed == set()
 
 
 def test_a_real_connection_can_write_only_if_it_lists_playground_approvers(tmp_path):
     config, passed = prepare(tmp_path, connections=True)
     approvers = {name: connection.approvers for name, connection in config.connections.items()}
-    writing = dict.fromkeys(["shop", "slack", "staging.eu"], (APPROVER,))
+    writing = dict.fromkeys(["shop", "slack", "sample-tracker", "staging.eu"], (APPROVER,))
     assert approvers == writing | dict.fromkeys(["real-shop", "mine", "board"], ())
     assert passed == {("worker", "SHOP_READ"), ("executor", "STAGING_WRITE")}
     assert config.connections["shop"].url.startswith("http://127.0.0.1:")
     real = load_config(tmp_path / "watchgate.toml")
     assert config.connections["staging.eu"].payload_schema == real.connections["staging.eu"].payload_schema
     assert config.policy == real.policy
+
+
+def test_real_connections_keep_their_tools(tmp_path):
+    (tmp_path / "watchgate.toml").write_text("".join(map(read_preset, preset_names())))
+    write_free_ports(tmp_path / "playground")
+    settings, _, _ = prepare_playground(Settings(home=tmp_path), {}, connections=True)
+    copied = load_config(settings.config_file).connections
+    for name, connection in load_config(tmp_path / "watchgate.toml").connections.items():
+        assert copied[name].tools == connection.tools
+
+
+def test_a_home_from_before_the_tracker_gets_its_connection_and_keeps_its_ports(tmp_path):
+    ports = write_free_ports(tmp_path / "playground")
+    (tmp_path / "playground/playground.json").write_text(json.dumps(ports | {"shop_token": "earlier"}))
+    settings, environ, _ = prepare_playground(Settings(home=tmp_path), {}, False)
+    config = load_config(settings.config_file)
+    endpoints = load_endpoints(settings.home)
+    assert config.connections["sample-tracker"].url == f"http://127.0.0.1:{ports['shop_port']}/tracker/api"
+    assert environ["PLAYGROUND_SHOP_TOKEN"] == "earlier"
+    assert endpoints.tracker_read_token in process_environment("worker", environ, config).values()
+    assert endpoints.tracker_write_token not in process_environment("worker", environ, config).values()
 
 
 def test_the_playground_has_its_own_data_and_watches_may_not_read_its_chat(tmp_path):
@@ -145,5 +168,5 @@ def test_the_operators_models_and_budgets_are_used_without_their_connections(tmp
     config = load_config(settings.config_file)
     assert config.models == load_config(tmp_path / "watchgate.toml").models
     assert config.budgets.workspace_per_day == 2
-    assert list(config.connections) == ["shop", "slack"]
+    assert list(config.connections) == ["shop", "slack", "sample-tracker"]
     assert process_environment("worker", environ, config)["LOCAL_KEY"] == "key"

@@ -128,3 +128,37 @@ def test_a_damaged_file_is_reported_and_kept(tmp_path, name):
     with pytest.raises(UserError, match=f"{name} is damaged"), standalone_playground(tmp_path):
         pass
     assert (tmp_path / name).read_text() == '{"cut'
+
+
+def tracker_api(endpoints, method, path="/tickets", access="write", **body):
+    headers = {"Authorization": f"Bearer {getattr(endpoints, f'tracker_{access}_token')}"}
+    return http.request(method, f"{endpoints.tracker_url}/api{path}", headers=headers, json=body or None)
+
+
+def open_tickets(endpoints):
+    return {ticket["id"]: ticket["title"] for ticket in tracker_api(endpoints, "GET", access="read").json()["tickets"]}
+
+
+def test_the_trackers_page_and_api_share_tickets_that_survive_a_restart(tmp_path):
+    with standalone_playground(tmp_path) as (_, endpoints):
+        http.post(f"{endpoints.tracker_url}/tickets", data={"title": " <b>Leak $rows ", "priority": "High"})
+        created = tracker_api(endpoints, "POST", title="Noise").json()
+        assert created["url"] == f"{endpoints.tracker_url}/#ticket-3"
+        http.post(f"{endpoints.tracker_url}/tickets/1", data={"status": "closed"})
+        tracker_api(endpoints, "PATCH", "/tickets/3", status="closed")
+    with standalone_playground(tmp_path) as (_, endpoints):
+        assert open_tickets(endpoints) == {2: "<b>Leak $rows"}
+        page = http.get(endpoints.tracker_url, follow_redirects=True).text
+        assert "&lt;b&gt;Leak $rows" in page
+        assert page.count("Reopen") == 2
+
+
+def test_the_tracker_refuses_bad_requests_and_changes_nothing(endpoints):
+    before = open_tickets(endpoints)
+    assert http.get(f"{endpoints.tracker_url}/api/tickets").status_code == 401
+    assert tracker_api(endpoints, "POST", access="read", title="Leak").status_code == 401
+    assert "priority" in tracker_api(endpoints, "POST", title="Leak", priority="Urgent").text
+    assert tracker_api(endpoints, "POST").status_code == 400
+    assert tracker_api(endpoints, "PATCH", "/tickets/99", status="closed").status_code == 404
+    assert http.post(f"{endpoints.tracker_url}/tickets", data={"title": "  "}).status_code == 400
+    assert open_tickets(endpoints) == before

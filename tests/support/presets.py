@@ -29,7 +29,9 @@ class PresetConnection:
     def __init__(self, checker, preset, name, url):
         self.checker = checker
         self.name = name
-        self.connection = Config.model_validate(tomllib.loads(filled_in(preset, "U02", **{name: url}))).connections[name]
+        self.connection = Config.model_validate(tomllib.loads(filled_in(preset, "U02", **{name: url}))).connections[
+            name
+        ]
         checker.config.connections[name] = self.connection
 
     def source(self, tool, **arguments):

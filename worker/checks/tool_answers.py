@@ -6,6 +6,7 @@ Answers are parsed in child processes, which get no secrets. So secrets are remo
 import json
 import re
 from dataclasses import replace
+from itertools import compress
 from urllib.parse import urlsplit
 
 from pydantic import JsonValue
@@ -17,8 +18,9 @@ from shared.text import shorten
 from shared.text.url_secrets import MASK
 from shared.tools.answers import as_record, can_be_tested, excerpt_of, remove_secrets, reports_error
 from shared.tools.definitions import Tool
+from shared.where import Where
 from worker.checks.paging.formats import JSON_HEADERS, read_json_page, read_page
-from worker.checks.paging.json_pages import dump_exact, load_json
+from worker.checks.paging.json_pages import dump_exact, find_lists, load_json
 from worker.checks.paging.page import ListSettings, Page
 from worker.sources.json.parsing import is_json
 from worker.sources.plain_text import document_text
@@ -93,6 +95,19 @@ def normalize_answer(document: Document) -> Document:
         message = _message_in(document_text(document))
     origin = "{}://{}/".format(*urlsplit(document.url))  # the path and query may hold secrets
     return Document(origin, document.status, headers, body, from_tool=True, error_message=message)
+
+
+def filter_answer(document: Document, items: str | None, where: Where) -> Document:
+    """Leave only the items that meet the tool's own `where`."""
+    if not _is_json_answer(document):
+        raise SourceError("the answer is not JSON, which the tool's `where` expects.")
+    answer = load_json(document, exact=True)
+    [elements] = find_lists([answer], items)
+    if elements is None:
+        raise SourceError("the answer has no list, which the tool's `where` expects.")
+    [values] = find_lists([load_json(document)], items)
+    elements[:] = compress(elements, map(where.holds_for, values or ()))
+    return replace(document, body=dump_exact(answer))
 
 
 def finish_answer(document: Document, tool: Tool, secrets: list[str]) -> Document:

@@ -25,7 +25,14 @@ from shared.tools.definitions import Arguments, Tool
 from worker.checks.paging import MAX_READS_PER_SERVER, PagedSource, Pager, admit, parse
 from worker.checks.paging.formats import JSON_HEADERS
 from worker.checks.paging.page import ListSettings, Page
-from worker.checks.tool_answers import TEXT_HEADERS, error_for_failure, finish_answer, normalize_answer, read_answer
+from worker.checks.tool_answers import (
+    TEXT_HEADERS,
+    error_for_failure,
+    filter_answer,
+    finish_answer,
+    normalize_answer,
+    read_answer,
+)
 from worker.web.client import MAX_BODY_BYTES, Document, FetchRequest, Send, SourceUnreachableError
 from worker.web.links import resolve_next_url
 
@@ -79,6 +86,8 @@ class _Answers:
 
     async def finish(self, document: Document) -> Document:
         document = await parse(partial(normalize_answer, document), [document])
+        if self._tool.where and document.is_success:
+            document = await parse(partial(filter_answer, document, self._tool.items, self._tool.where), [document])
         return await asyncio.to_thread(finish_answer, document, self._tool, self.secrets())
 
 

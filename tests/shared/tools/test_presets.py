@@ -39,7 +39,12 @@ def test_a_preset_is_found_in_any_letter_case():
 
 @pytest.mark.parametrize(
     ("name", "hint"),
-    [("promethues", "Did you mean “prometheus”"), ("asana", "gitea, jira"), ("../presets/gitea", "no preset"), ("", "jira")],
+    [
+        ("promethues", "Did you mean “prometheus”"),
+        ("asana", "gitea, jira"),
+        ("../presets/gitea", "no preset"),
+        ("", "jira"),
+    ],
 )
 def test_an_unknown_preset_gets_the_nearest_name(name, hint):
     with pytest.raises(UserError, match=hint):

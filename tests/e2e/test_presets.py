@@ -1,0 +1,98 @@
+"""The presets for Prometheus, Alertmanager and Gitea, against the real programs."""
+
+from datetime import timedelta
+
+import pytest
+
+from shared.reading.errors import SourceError
+from shared.values import utcnow
+from tests.support.presets import PresetConnection
+from tests.support.programs import Alertmanager, Gitea, Prometheus
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def alertmanager():
+    with Alertmanager() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def prometheus(alertmanager):
+    with Prometheus(alertmanager) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def gitea():
+    with Gitea() as server:
+        yield server
+
+
+def gitea_tokens(gitea):
+    return {"GITEA_READ_TOKEN": gitea.read_token, "GITEA_WRITE_TOKEN": gitea.write_token}
+
+
+def test_every_gitea_tool_and_its_undo(checker, gitea, monkeypatch):
+    for variable, token in gitea_tokens(gitea).items():
+        monkeypatch.setenv(variable, token)
+    path = gitea.new_repository("tools")
+    label = gitea.request("POST", f"{path}/labels", json={"name": "disk", "color": "#ff0000"})["id"]
+    tools = PresetConnection(checker, "gitea", "gitea", gitea.url)
+    repo = {"owner": gitea.user, "repo": "tools"}
+    link = f"{gitea.url}/{gitea.user}/tools/issues/1"
+    assert tools.read("labels", **repo) == [[label, "disk"]]
+
+    details = {"body": 'It says "full".\nTwice.', "labels": str(label), "assignees": gitea.user}
+    assert tools.call("create_issue", title="Disk & more", **details, **repo) == f"Opened #1: {link}"
+    assert gitea.request("GET", f"{path}/issues/1")["body"] == details["body"]
+    assert tools.read("issues", labels="disk", **repo) == [[1, "Disk & more", "open"]]
+    tools.undo()
+    assert tools.read("issues", **repo) == []
+
+    for tool, result, after, undone in [
+        ("reopen", "Reopened", "open", "closed"),
+        ("close", "Closed", "closed", "open"),
+    ]:
+        assert tools.call(f"{tool}_issue", number=1, **repo) == f"{result} #1: {link}"
+        assert tools.read("issues", state="all", **repo) == [[1, "Disk & more", after]]
+        tools.undo()
+        assert tools.read("issues", state="all", **repo) == [[1, "Disk & more", undone]]
+
+    assert tools.call("comment", number=1, body="Seen", **repo).startswith(f"Commented: {link}#issuecomment-")
+    assert tools.read("comments", number=1, **repo) == [[gitea.user, "Seen"]]
+    tools.undo()
+    assert tools.read("comments", number=1, **repo) == []
+    assert tools.attempt("close_issue", number=999, **repo).outcome == "not done"
+
+    for number in range(50):
+        gitea.request("POST", f"{path}/issues", json={"title": f"Issue {number}"})
+    assert len(tools.read("issues", **repo)) == 51  # on two pages
+
+    monkeypatch.setenv("GITEA_WRITE_TOKEN", gitea.read_token)
+    assert tools.attempt("create_issue", title="With the read token", **repo).outcome == "not done"
+
+
+def test_every_prometheus_and_alertmanager_tool_and_its_undo(checker, prometheus, alertmanager):
+    prom = PresetConnection(checker, "prometheus", "prom", prometheus.url)
+    manager = PresetConnection(checker, "prometheus", "alertmanager", alertmanager.url)
+    prometheus.set_disk_free(db1=50, db2=500)
+    firing = [["DiskFull", f"127.0.0.1:{prometheus.target.server_port}", "db1 has 50 GB left"]]
+    assert len(prometheus.request("GET", "/api/v1/alerts")["data"]["alerts"]) == 2  # one is pending
+    assert prom.read("alerts") == firing
+    assert sorted(prom.read("query", q='disk_free{host=~"db.+"} + 1')) == [["501"], ["51"]]
+    with pytest.raises(SourceError, match="vector"):
+        prom.fetch("query", q="1 + 1")
+
+    eventually(lambda: manager.read("alerts") == firing)
+    until = (utcnow() + timedelta(hours=2)).strftime("%Y-%m-%dT%H:%M:%S.000Z")
+    result = manager.call("silence", value="DiskFull", until=until)
+    [[value, comment, end, id_]] = manager.read("silences")
+    assert (value, comment, end) == ("DiskFull", "Approved in Slack", until)
+    assert result == f"Silenced until {until}, with the id {id_}"
+    assert manager.read("alerts") == []
+    assert manager.undo() == "The silence has ended"
+    eventually(lambda: manager.read("silences") == [] and manager.read("alerts") == firing)
+    assert manager.attempt("silence", value="DiskFull", until="2020-01-01T00:00:00Z").outcome == "not done"
