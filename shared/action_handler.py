@@ -45,6 +45,9 @@ class ActionHandler(ABC, Generic[A]):
     def act(self) -> ActionResult:
         """Carry out the action, without retries."""
 
+    def close(self) -> None:
+        """Release what `check_target` has opened. The executor always calls this, also if it did not act."""
+
     def find_marker(self) -> ActionResult | None:
         """Look for proof that an action with an unknown outcome was done. None means that it is still unknown.
 

@@ -216,6 +216,8 @@ class Config(Value):
         lowered = {name.lower(): connection for name, connection in connections.items()}
         if len(lowered) < len(connections):
             raise ValueError("two connections have names that differ only in letter case")
+        for name, connection in lowered.items():
+            connection.set_name(name)
         return lowered
 
     @cached_property

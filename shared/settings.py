@@ -118,6 +118,10 @@ class Settings(BaseSettings):
         return self.home / "keys"
 
     @property
+    def logins_dir(self) -> Path:
+        return self.home / "logins"
+
+    @property
     def signing_key_file(self) -> Path:
         return self.keys_dir / "signing.pem"
 

@@ -8,6 +8,7 @@ from pkgutil import resolve_name
 import pytest
 
 from shared.registry import INTEGRATIONS
+from shared.tools.connection import ToolConnection
 
 pytestmark = pytest.mark.slow
 
@@ -20,6 +21,7 @@ config = Config(connections={
     "slack": {"kind": "slack", **everyone},
     "github": {"kind": "github", **everyone},
     "notion": {"kind": "notion", **everyone},
+    "mcp": {"kind": "mcp", "url": "https://mcp.example/mcp", **everyone},
     "mail": {"kind": "mail", "address": "a@mail.example", "smtp": "mail.example", "users": "everyone",
              "write_password_env": "WRITE"},
 })
@@ -39,8 +41,8 @@ import worker.main, worker.notion_queue.step
 from pkgutil import resolve_name
 from shared import registry
 for integration in registry.INTEGRATIONS.values():
-    if integration.reader:
-        resolve_name(integration.reader)
+    for reader in filter(None, (integration.reader, integration.tool_reader)):
+        resolve_name(reader)
 registry.renew_tokens(config.connections, "read")
 """,
     "executor": """
@@ -56,9 +58,10 @@ def part(*names):
     return rf"shared\.integrations\.\w+\.({'|'.join(names)})"
 
 
+SDK = r"mcp|mcp_types|shared\.integrations\.mcp\.(?!config)\w+"
 FORBIDDEN = {
-    "gate": [part("client", "reader", "writer", "webhook", "probe"), "bot", "worker", r"shared\.tables"],
-    "bot": [part("client", "reader", "writer", "probe"), "gate", "worker"],
+    "gate": [part("client", "reader", "writer", "webhook", "probe"), "bot", "worker", r"shared\.tables", SDK],
+    "bot": [part("client", "reader", "writer", "probe"), "gate", "worker", SDK],
     "worker": [part("writer", "webhook", "probe"), "bot", "gate", r"worker\.executor"],
     "executor": [
         part("reader", "suggestions", "webhook", "probe"),
@@ -81,8 +84,25 @@ def test_a_process_loads_only_its_own_parts(process):
         assert f"shared.integrations.github.{REQUIRED[process]}" in loaded
 
 
+def test_nothing_loads_mcp_without_such_a_connection():
+    script = f"""{CONFIG}
+del config.connections["mcp"]
+import cli.main, cli.up, cli.playground, cli.redaction, gate.main, bot.main, worker.main
+{PROCESSES["executor"]}
+registry.renew_tokens(config.connections, "read")
+import sys
+print(*sys.modules)
+"""
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+
+    assert "shared.integrations.http.writer" in loaded
+    assert [module for module in loaded if re.match(rf"({SDK})(\.|$)", module)] == []
+
+
 @pytest.mark.parametrize("kind", INTEGRATIONS)
 def test_each_action_has_a_handler(kind):
     integration = INTEGRATIONS[kind]
     types = {action.model_fields["type"].default for action in integration.action_types}
+    if issubclass(integration.connection_type, ToolConnection):
+        types.add("tool")
     assert set(resolve_name(integration.writer) if integration.writer else ()) == types

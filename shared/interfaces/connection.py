@@ -109,6 +109,9 @@ class BaseConnection(Value):
             raise ValueError('with approvers = "owner" and self_approve = false, nobody could approve')
         return self
 
+    def set_name(self, name: str) -> None:
+        """Called once, with the connection's name in watchgate.toml. Override it if anything is stored by that name."""
+
     def credential_variables(self, access: Access) -> list[str]:
         """Return the environment variables that hold the credentials for reading or for writing.
 

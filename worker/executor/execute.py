@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections.abc import Callable
+from contextlib import ExitStack, closing
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -38,23 +39,22 @@ class Executor:
     def execute(self, offer: GrantOffer) -> None:
         attempt = None
         result = None
-        try:
-            handler = self._verify_and_build_handler(offer)
-            if offer.reconcile:
-                result = handler.find_marker()
-            else:
-                handler.check_target()
-                attempt = secrets.token_hex(8)
-                result = self._claim_and_act(handler, attempt)
-        except UserError as error:
-            log.warning("declined", proposal=offer.proposal, cause=str(error))
-            result = None if offer.reconcile else ActionResult(outcome="not done", cause=shorten(str(error), 500))
-        if result:
-            log.info("reporting", proposal=offer.proposal, outcome=result.outcome, cause=result.cause)
-            _retry_gate_call(
-                lambda: self._gate.report_result(ActionReport(proposal=offer.proposal, attempt=attempt, result=result)),
-                seconds=3600,
-            )
+        with ExitStack() as cleanup:  # a handler may be slow to close, so the report goes first
+            try:
+                handler = cleanup.enter_context(closing(self._verify_and_build_handler(offer)))
+                if offer.reconcile:
+                    result = handler.find_marker()
+                else:
+                    handler.check_target()
+                    attempt = secrets.token_hex(8)
+                    result = self._claim_and_act(handler, attempt)
+            except UserError as error:
+                log.warning("declined", proposal=offer.proposal, cause=str(error))
+                result = None if offer.reconcile else ActionResult(outcome="not done", cause=shorten(str(error), 500))
+            if result:
+                log.info("reporting", proposal=offer.proposal, outcome=result.outcome, cause=result.cause)
+                report = ActionReport(proposal=offer.proposal, attempt=attempt, result=result)
+                _retry_gate_call(lambda: self._gate.report_result(report), seconds=3600)
 
     def _verify_and_build_handler(self, offer: GrantOffer) -> ActionHandler[Any]:
         """Verify the grant, and check it against the executor's own configuration. Raise UserError to decline it."""

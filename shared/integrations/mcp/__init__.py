@@ -11,3 +11,7 @@ class Mcp(Integration):
     kind = "mcp"
     title = "MCP"
     connection_type = McpConnection
+
+    tool_reader = "shared.integrations.mcp.reader:McpReader"
+    writer = "shared.integrations.mcp.writer:HANDLERS"
+    token_renewal = "shared.integrations.mcp.client.logins:renew_login"

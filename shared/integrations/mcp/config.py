@@ -2,7 +2,9 @@
 
 import re
 import shlex
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
@@ -13,7 +15,7 @@ from shared.interfaces.connection import Access, EnvVarName, HeaderName, Url, va
 from shared.settings import read_secret, read_variable
 from shared.templates import Values, fill_text, placeholders_in
 from shared.text import join_words, visible_json
-from shared.text.url_secrets import MASK, mask_url, mask_urls_in_text
+from shared.text.url_secrets import MASK, mask_urls_in_text
 from shared.tools.connection import ToolConnection
 
 _LOCAL_SETTINGS = ("env", "read_env", "write_env")
@@ -53,6 +55,15 @@ def _refuse_written_secrets(table: dict[str, str]) -> dict[str, str]:
     return table
 
 
+def _mask(words: tuple[str, ...]) -> Iterator[str]:
+    """Hide the passwords and keys in a command or a URL."""
+    for before, word in pairwise(("", *words)):
+        if re.fullmatch(f"-{_SECRET_NAME}", before, re.IGNORECASE):
+            yield MASK
+        else:
+            yield _SECRET_IN_ARGUMENT.sub(rf"\1\2{MASK}", mask_urls_in_text(word))
+
+
 _Text = Annotated[str, BeforeValidator(as_text), StringConstraints(pattern=r"^[^\x00]*$")]
 _Command = Annotated[tuple[_Text, ...], BeforeValidator(_split_command), Field(min_length=1)]
 _ServerVariable = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
@@ -73,6 +84,8 @@ class McpConnection(ToolConnection):
     read_token_env: EnvVarName | None = None
     read_headers_env: dict[HeaderName, EnvVarName] = {}
     write_headers_env: dict[HeaderName, EnvVarName] = {}
+
+    _name: str = ""
 
     @model_validator(mode="after")
     def _is_local_or_remote(self) -> Self:
@@ -97,17 +110,27 @@ class McpConnection(ToolConnection):
         return self
 
     @property
+    def name(self) -> str:
+        """The connection's name in watchgate.toml, under which its logins are stored."""
+        return self._name
+
+    def set_name(self, name: str) -> None:
+        self._name = name
+
+    @property
     def server(self) -> str:
         """The command or the URL, without anything that looks like a secret."""
-        if self.url:
-            return mask_url(self.url)
-        words = self.command or ()
-        masked = [
-            MASK if re.fullmatch(f"-{_SECRET_NAME}", before, re.IGNORECASE) else mask_urls_in_text(word)
-            for before, word in zip(("", *words), words, strict=False)
-        ]
-        masked = [_SECRET_IN_ARGUMENT.sub(rf"\1\2{MASK}", word) for word in masked]
-        return " ".join(visible_json(word) if re.search(r"\s|^$", word) else word for word in masked)
+        return " ".join(visible_json(word) if re.search(r"\s|^$", word) else word for word in _mask(self._words))
+
+    @property
+    def _words(self) -> tuple[str, ...]:
+        return self.command or (str(self.url),)
+
+    def _secrets_in_server(self) -> list[str]:
+        """Return what `server` hides, since a server may repeat it in an error."""
+        patterns = (re.escape(word).replace(MASK, "(.*)") for word in _mask(self._words))
+        matches = (re.fullmatch(pattern, word, re.DOTALL) for pattern, word in zip(patterns, self._words, strict=True))
+        return [secret for match in matches if match for secret in match.groups()]
 
     def describe_call(self, tool: str, values: Values, *, undo: bool = False) -> tuple[str, str]:
         destination = f"{tool} on {self.server}"
@@ -131,7 +154,7 @@ class McpConnection(ToolConnection):
         return [*super().credential_variables(access), *placeholders_in(list(self._variables(access).values()))]
 
     def secret_values(self, access: Access) -> list[str]:
-        values = []
+        values = self._secrets_in_server()
         for variable in self.credential_variables(access):
             with suppress(UserError):
                 value = read_variable(variable)
