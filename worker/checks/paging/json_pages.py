@@ -18,6 +18,20 @@ _HAS_MORE = ("hasNextPage", "hasMore", "hasNext", "more")
 _IS_LAST = ("isLast", "isLastPage")
 _NO_CURSOR: tuple[JsonValue, ...] = (None, "", 0, "0", -1, [], {})  # 0 also stands for false
 _TOTALS = ("total", "totalCount", "meta.total")
+# Where Django, JSON:API, HAL, OData, JSON Feed, Laravel and Facebook put the address of the next page.
+_NEXT_LINKS = (
+    "next",
+    "links.next",
+    "links.next.href",
+    "_links.next",
+    "_links.next.href",
+    "@odata.nextLink",
+    "next_url",
+    "next_page",
+    "next_page_url",
+    "paging.next",
+)
+_ADDRESS = re.compile(r"https?://|/|\?")
 _LAST_STEP = re.compile(r"(?:\.|^)[^.]*$")
 
 _Path = tuple[str, ...]
@@ -47,19 +61,20 @@ def dump_exact(value: Any) -> bytes:
 
 def find_cursor(answer: JsonValue, path: str) -> JsonValue:
     """Return the value at `next_page`, or None on the last page."""
-    for holder in (get_value(answer, _LAST_STEP.sub("", path)), answer):
-        if any(_own_field(holder, name) is False for name in _HAS_MORE):
-            return None
-        if any(_own_field(holder, name) is True for name in _IS_LAST):
-            return None
+    if _has_flag(answer, path, _HAS_MORE, False) or _has_flag(answer, path, _IS_LAST, True):
+        return None
     cursor = get_value(answer, path)
     return None if cursor in _NO_CURSOR else cursor
 
 
 def promises_more(answer: JsonValue, path: str) -> bool:
     """Return whether a flag beside the cursor says that there is a next page."""
-    holders = get_value(answer, _LAST_STEP.sub("", path)), answer
-    return any(_own_field(holder, name) is True for holder in holders for name in _HAS_MORE)
+    return _has_flag(answer, path, _HAS_MORE, True)
+
+
+def find_next_link(answer: JsonValue) -> str | None:
+    values = (_own_field(answer, path) for path in _NEXT_LINKS)
+    return next((value for value in values if isinstance(value, str) and _ADDRESS.match(value)), None)
 
 
 def find_total(answer: JsonValue) -> int | None:
@@ -114,6 +129,11 @@ def join_json(documents: list[Document], settings: ListSettings) -> tuple[bytes,
     if whole_list is not None:
         whole_list += joined
     return dump_exact(whole), has_repeats
+
+
+def _has_flag(answer: JsonValue, cursor_path: str, names: tuple[str, ...], value: bool) -> bool:
+    holders = get_value(answer, _LAST_STEP.sub("", cursor_path)), answer
+    return any(_own_field(holder, name) is value for holder in holders for name in names)
 
 
 def _whole_number(digits: str) -> int | str:
