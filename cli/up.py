@@ -9,6 +9,7 @@ from cli.playground import prepare_playground
 from cli.supervisor import Child, supervise
 from gate.keys import Keyring
 from shared.config import load_config
+from shared.config_errors import citing_line
 from shared.errors import UserError
 from shared.logs import configure_logs, log
 from shared.settings import Role, Settings, local_url
@@ -37,7 +38,9 @@ def start_processes(settings: Settings, connections: bool) -> None:
         greeting = f"No SLACK_BOT_TOKEN is set, so Watchgate is ready in its playground: {page_url}"
     greeting += f"\n{_admin_hint(settings)}"
     config = load_config(settings.config_file)
-    for name in check_credentials(environ, config):
+    with citing_line(settings.config_file):
+        unset = check_credentials(environ, config)
+    for name in unset:
         log.warning("watchgate.toml names a variable that is not set; its connection will not work", variable=name)
     environ |= {
         "WATCHGATE_HOME": str(settings.home),

@@ -9,10 +9,10 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, StringConstraints, ValidationError, field_validator, model_validator
 
-from shared.errors import UserError
+from shared.config_errors import SettingsFile, syntax_error, validation_error
 from shared.interfaces.connection import Effect, EnvVarName, MemberIds, OneOrMany, Url, lowercase
-from shared.registry import CONNECTION_TYPES, INTEGRATIONS, Connection
-from shared.text import did_you_mean, join_words, read_text_file
+from shared.registry import Connection
+from shared.text import did_you_mean, read_text_file
 from shared.values import Name, Value, hash_of
 
 BudgetScope = Literal["watch", "user", "workspace"]
@@ -243,14 +243,9 @@ def load_config(path: Path) -> Config:
     try:
         return Config.model_validate(_strip_spaces(tomllib.loads(text)))
     except tomllib.TOMLDecodeError as error:
-        hint = ' It has curly quotes; use straight ones (").' if set(text) & set("“”„‘’") else ""
-        if "\u00a0" in text:
-            hint += " It has a no-break space, as text copied from a web page may; use an ordinary one."
-        raise UserError(f"{path} is not valid TOML: {error}.{hint}") from None
+        raise syntax_error(path, text, error) from None
     except ValidationError as error:
-        raise UserError(
-            f"{path}: " + " ".join(_describe_config_error(detail) for detail in error.errors()[:5])
-        ) from None
+        raise validation_error(SettingsFile(path, text), Config, error) from None
 
 
 def _strip_spaces(value: Any) -> Any:
@@ -260,22 +255,3 @@ def _strip_spaces(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(_strip_spaces, value))
     return value.strip() if isinstance(value, str) else value
-
-
-def _describe_config_error(detail: Any) -> str:
-    path = [str(part) for part in detail["loc"]]
-    if path[0] == "connections" and len(path) > 2:
-        del path[2]  # pydantic inserts the connection's kind here
-    location = ".".join(path)
-    match detail["type"]:
-        case "extra_forbidden":
-            sections = Policy, ModelsConfig, ModelPrice, ModelServer, Budgets, Retention, BrowserSettings
-            models: tuple[type[Value], ...] = (Config, *sections, *CONNECTION_TYPES)
-            known = {field.alias or name for model in models for name, field in model.model_fields.items()}
-            return f"{location} is not a setting.{did_you_mean(path[-1], known - {path[-1]})}"
-        case "missing":
-            return f"{location} is required."
-        case "union_tag_invalid" | "union_tag_not_found":
-            kinds = join_words([f'"{kind}"' for kind in INTEGRATIONS], "or")
-            return f"{location}.kind must be {kinds}."
-    return f"{location}: {detail['msg'].removeprefix('Value error, ')}."

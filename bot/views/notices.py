@@ -88,6 +88,7 @@ def render_confirmation(mandate: Mandate, confirmation: Confirmation) -> Rendere
             *spec_lines(mandate), labelled_line("Next check", format_time(confirmation.next_check_at, spec.zone))
         ),
         _frame_warning(mandate, confirmation.frame),
+        _next_page_warning(mandate) if confirmation.has_next_page else None,
         *_feed_suggestion(mandate, confirmation.feed),
         button_row(try_button),
         footnote(f"`/watch check {mandate.id}` checks it now, and `/watch delete {mandate.id}` ends it."),
@@ -146,6 +147,10 @@ def _frame_warning(mandate: Mandate, frame: str | None) -> Json | None:
         line("⚠️ Part of this page is in a frame, which I do not read: ", link(frame)),
         line("If it holds what you care about, watch that address instead."),
     )
+
+
+def _next_page_warning(mandate: Mandate) -> Json | None:
+    return footnote(f"⚠️ I read only the first page of this list. `/watch edit {mandate.id} all pages` reads them all.")
 
 
 def _feed_suggestion(mandate: Mandate, feed: str | None) -> list[Json | None]:

@@ -1,10 +1,12 @@
 """`watchgate doctor`: test everything that is configured, without changing any data.
 
-`probes.py` runs the probes, `system.py` tests Watchgate's own parts, and `credentials.py` tests outside services.
+`probes.py` runs the probes, `system.py` tests Watchgate's own parts, `credentials.py` tests outside services, and
+`tools.py` tries the read tools.
 """
 
 import os
 from collections.abc import Iterable
+from contextlib import ExitStack
 
 from cli.doctor import credentials, system
 from cli.doctor.probes import ProbeResult, run_probes
@@ -12,6 +14,7 @@ from cli.environments import check_credentials
 from cli.home import operator_settings
 from cli.redaction import collect_secrets
 from shared.config import Config, load_config
+from shared.config_errors import citing_line
 from shared.errors import UserError
 from shared.logs import configure_logs, redact_secrets
 from shared.settings import Settings, load_settings
@@ -42,12 +45,18 @@ def run_doctor() -> int:
         *credentials.model_probes(settings, config),
         *credentials.connection_probes(settings, config),
     ]
-    return _print_results(run_probes(probes), secrets, max(len(name) for name, _ in probes))
+    with ExitStack() as resources:
+        if any(getattr(connection, "tools", None) for connection in config.connections.values()):
+            from cli.doctor.tools import tool_probes  # it loads all of the worker's parsers
+
+            probes += tool_probes(settings, config, resources)
+        return _print_results(run_probes(probes), secrets, max(len(name) for name, _ in probes))
 
 
 def _probe_settings(settings: Settings) -> str:
     config = load_config(settings.config_file)
-    check_credentials(os.environ, config)
+    with citing_line(settings.config_file):
+        check_credentials(os.environ, config)
     if not settings.config_file.exists():
         return f"there is no {settings.config_file}, so the defaults apply"
     return f"{settings.config_file} is valid, with {pluralise(len(config.connections), 'connection')}"

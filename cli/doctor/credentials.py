@@ -4,19 +4,19 @@ No probe writes or costs anything. Write credentials are only used to sign in, a
 provider's catalogue.
 """
 
-import os
 from functools import partial
 
 from bot.slack.manifest import SCOPES
-from cli.doctor.probes import REQUEST_TIMEOUT, Probe, ProbeSkipped, missing_error
+from cli.doctor.probes import REQUEST_TIMEOUT, Probe, ProbeSkipped, missing_error, unset_variables
 from shared.config import ASSUMED_PRICE, Config, ModelsConfig, ModelServer
+from shared.config_errors import cite_line
 from shared.errors import UserError
 from shared.http import DeadlineClient, NoResponseError
 from shared.interfaces.connection import Access
 from shared.registry import Connection, load_probe, load_webhook_verifier
 from shared.settings import Settings, read_secret
 from shared.slack import SLACK_ERRORS, check_token, slack_client, token_error
-from shared.text import shorten
+from shared.text import join_words, shorten
 from worker.llm import provider
 from worker.llm.types import BadAnswer, ModelUnavailable
 
@@ -152,5 +152,10 @@ def _probe_webhook_secret(settings: Settings, kind: str, variable: str) -> str:
 
 
 def _require_variables(settings: Settings, variables: list[str]) -> None:
-    if unset := [name for name in variables if not os.environ.get(name, "").strip()]:
-        raise missing_error(settings, f"{unset[0]} is not set. Set it, or correct its name in watchgate.toml.")
+    if len(unset := unset_variables(variables)) > 1:
+        cause = f"{join_words(unset, 'and')} are not set. Set them, or correct their names."
+    elif unset:
+        cause = f"{unset[0]} is not set. Set it, or correct its name."
+    else:
+        return
+    raise missing_error(settings, cite_line(settings.config_file, ("connections",), cause))

@@ -3,6 +3,7 @@
 A probe tests one thing. It returns a description of its state, or raises a `UserError` that says how to fix it.
 """
 
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -39,6 +40,10 @@ def missing_error(settings: Settings, cause: str) -> Exception:
     """
     runs_separately = settings.gate_token or settings.public_keys_file
     return ProbeSkipped("not here; run this where its process runs") if runs_separately else UserError(cause)
+
+
+def unset_variables(variables: list[str]) -> list[str]:
+    return [name for name in dict.fromkeys(variables) if not os.environ.get(name, "").strip()]
 
 
 def run_probes(probes: list[Probe], seconds: float = TOTAL_TIMEOUT) -> Iterator[ProbeResult]:

@@ -24,6 +24,7 @@ class Confirmation(Value):
     edited: bool = False
     feed: str | None = None
     frame: str | None = None  # the URL of a frame in the page, which is not read
+    has_next_page: bool = False  # which is not read either
     next_check_at: AwareDatetime
 
 

@@ -51,7 +51,8 @@ class ToolConnection(BaseConnection):
             raise unknown_name_error(f"{setting} names an unknown tool,", other.tool, self.tools)
         if self.tools[other.tool].access != access:
             raise ValueError(f"{setting} needs a tool that can {access}, which {other.tool} is not")
-        self._require_arguments(other.tool, other.tool, self.check_arguments(other.tool, other.tool, other.args))
+        title = f"{setting}'s tool, {other.tool},"
+        self._require_arguments(title, other.tool, self.check_arguments(title, other.tool, other.args))
 
     @abstractmethod
     def describe_call(self, tool: str, values: Values, *, undo: bool = False) -> tuple[str, str]:

@@ -6,15 +6,17 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, StringConstraints, model_validator
 
 from shared.errors import UserError
-from shared.interfaces.connection import EFFECTS, Access, OneOrMany, lowercase
+from shared.interfaces.connection import EFFECTS, Access, lowercase
 from shared.json_schema import validate_schema
 from shared.schedules import parse_duration
 from shared.templates import placeholders_in
-from shared.text import did_you_mean
+from shared.text import did_you_mean, join_words
 from shared.values import ArgumentName, ToolName, Value
 from shared.where import Where, parse_where
 
 MAX_FOLLOW_SECONDS = 30 * 86_400
+_JSON_TYPES = ("string", "integer", "number", "boolean", "array", "object")
+_PARAM_KEYWORDS = frozenset({"type", "default", "optional"})
 
 Arguments = dict[str, JsonValue]
 Schema = dict[str, Any]
@@ -39,9 +41,33 @@ def _expand_type_name(schema: Any) -> Any:
     return {"type": schema} if isinstance(schema, str) else schema
 
 
+def _validate_param(schema: Schema) -> Schema:
+    """JSON Schema ignores a misspelt keyword, and its own messages about these mistakes are hard to understand."""
+    if isinstance(schema.get("required"), bool):
+        raise ValueError("takes no required. A param is required unless it has a default, or optional = true")
+    if isinstance(schema.get("type"), str) and schema["type"] not in (*_JSON_TYPES, "null"):
+        raise ValueError(f"its type must be {join_words(_JSON_TYPES, 'or')}")
+    for key in schema.keys() - _PARAM_KEYWORDS:
+        if hint := did_you_mean(key, [keyword for keyword in _PARAM_KEYWORDS if abs(len(keyword) - len(key)) < 2]):
+            raise ValueError(f"{key} is not a setting of a param.{hint}")
+    return validate_schema(schema)
+
+
+def _refuse_whole_schema(params: Any) -> Any:
+    if isinstance(params, dict) and params.get("type") == "object" and "properties" in params:
+        raise ValueError('must have a schema for each argument, as in { NAME = { type = "string" } }, not one for all')
+    return params
+
+
+def _split_at_commas(paths: Any) -> Any:
+    return [path.strip() for path in paths.split(",")] if isinstance(paths, str) else paths
+
+
 _Condition = Annotated[Where, BeforeValidator(_parse_condition)]
 _Path = Annotated[str, StringConstraints(min_length=1, max_length=500)]
-_Param = Annotated[Schema, BeforeValidator(_expand_type_name), AfterValidator(validate_schema)]
+_Paths = Annotated[tuple[_Path, ...], BeforeValidator(_split_at_commas)]
+_Param = Annotated[Schema, BeforeValidator(_expand_type_name), AfterValidator(_validate_param)]
+_Params = Annotated[dict[ArgumentName, _Param], BeforeValidator(_refuse_whole_schema)]
 
 
 class OtherTool(Value):
@@ -67,14 +93,14 @@ class Tool(Value):
     effect: Annotated[str, BeforeValidator(lowercase), AfterValidator(_validate_effect)]
     description: Annotated[str, StringConstraints(max_length=4000)] = ""
     # A JSON Schema for each argument. It is required unless it has a `default`, or `optional = true`.
-    params: dict[ArgumentName, _Param] | None = None  # None if only the server knows them
+    params: _Params | None = None  # None if only the server knows them
     fixed: dict[ArgumentName, JsonValue] = {}
     ok: _Condition | None = None
 
     items: _Path | None = None
     where: _Condition | None = None  # which items count, for a service that cannot filter them itself
-    id: Annotated[tuple[_Path, ...], OneOrMany] = ()  # the fields that together identify an item
-    show: Annotated[tuple[_Path, ...], OneOrMany] = ()
+    id: _Paths = ()  # the fields that together identify an item
+    show: _Paths = ()
 
     result: Annotated[str, StringConstraints(max_length=500)] | None = None
     undo: OtherTool | None = None
@@ -122,5 +148,13 @@ def is_result_placeholder(name: str) -> bool:
 
 
 def unknown_placeholder(setting: str, name: str, known: Iterable[str]) -> ValueError:
-    hint = did_you_mean(name, known).removesuffix("?")
+    if name == "page":
+        hint = " Set next_page, which gives it its value"
+    elif name.isupper():
+        hint = f" An environment variable is written ${{env.{name}}}"
+    elif setting in ("result", "undo", "follow") and not name.startswith("env."):
+        hint = f" A field of the answer is written ${{result.{name.rpartition('.')[2]}}}"
+    else:
+        hint = ""
+    hint = did_you_mean(name, known) or hint
     return ValueError(f"{setting} uses ${{{name}}}, which is not one of its params.{hint}".removesuffix("."))

@@ -101,6 +101,7 @@ def decide_after_check(watch: Watch, before: Cursor | None, result: CheckResult,
             next_check_at=next_check,
             feed=result.feed,
             frame=result.frame,
+            has_next_page=result.has_next_page,
             edited=watch.announce == "edit",
         )
         decision.messages.append(confirmation)

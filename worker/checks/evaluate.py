@@ -17,6 +17,7 @@ from shared.text.url_secrets import mask_secrets_of, mask_url, mask_urls_in_text
 from shared.watches import TEXT_TESTS, Spec
 from worker.checks import conditions
 from worker.checks.amounts import evaluate_amount
+from worker.checks.paging.formats import has_next_page
 from worker.checks.polls import evaluate_poll
 from worker.checks.result import CheckResult
 from worker.checks.state import Cursor
@@ -50,6 +51,8 @@ def evaluate_check(
             and result.cursor.reader_version != READER_VERSION
         ):
             result = finish_upgrade(result, cursor, response)
+        if cursor is None and isinstance(response, Document) and result.cursor.kind:
+            result = replace(result, has_next_page=not (spec.all_pages or spec.reads_tool) and has_next_page(response))
         return _redact_result(result, urls)
     except SourceError as error:
         error.args = (mask_secrets_of(str(error), *urls),)

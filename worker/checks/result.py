@@ -21,6 +21,7 @@ class CheckResult:
     earlier_amount: Amount | None = None  # set if the amount changed; unlike the stored one, corrected after an upgrade
     feed: str | None = None
     frame: str | None = None
+    has_next_page: bool = False  # at the first check, of a list that is read without `all pages`
     remark: str | None = None
     end_reason: str | None = None  # why there is nothing more to watch
     ignored: list[Change] = field(default_factory=list)  # changes that ignore rules hid; they are not in `changes`

@@ -58,6 +58,17 @@ class RequestTemplate(Value):
             raise ValueError(f"cannot set {reserved[0]}")
         return headers
 
+    @field_validator("path", "query", "headers", "body", "form")
+    @classmethod
+    def _secrets_name_variables(cls, template: Any) -> Any:
+        for name in placeholders_in(template):
+            if name.startswith(SECRET_PREFIX):
+                try:
+                    validate_env_var(name.removeprefix(SECRET_PREFIX))
+                except ValueError as error:
+                    raise ValueError(f"NAME in ${{env.NAME}} {error}") from None
+        return template
+
     @model_validator(mode="after")
     def _has_one_body(self) -> Self:
         if self.body is not None and self.form is not None:
@@ -141,14 +152,9 @@ class HttpTool(Tool, RequestTemplate):
 
     def _check_request(self, setting: str, request: RequestTemplate, known: list[str]) -> None:
         for name in placeholders_in(request.templates):
-            if name.startswith(SECRET_PREFIX):
-                try:
-                    validate_env_var(name.removeprefix(SECRET_PREFIX))
-                except ValueError as error:
-                    raise ValueError(f"what follows ${{env. {error}") from None
-            elif is_result_placeholder(name) and name not in known:
+            if is_result_placeholder(name) and name not in known:
                 raise ValueError(f"${{{name}}} has a value only in result, undo and follow")
-            elif name not in known:
+            if name not in known and not name.startswith(SECRET_PREFIX):
                 raise unknown_placeholder(setting, name, known)
         document = request.body.get("query") if isinstance(request.body, dict) else None
         if isinstance(document, str) and _GRAPHQL.match(document):

@@ -64,6 +64,56 @@ def test_invalid_settings_are_reported_as_a_failed_probe(doctor):
     assert doctor(WATCHGATE_PORT="high")["settings"].startswith("FAIL: WATCHGATE_PORT")
 
 
+def test_read_tools_are_tried_and_a_faulty_one_is_named_by_its_line(doctor, site, tmp_path):
+    items = [{"key": key, "team": "a", "fields": {"summary": "S"}, "assignee": None} for key in (1, 2)]
+    site.serve("/list", json.dumps({"data": {"nodes": items}, "total": 2}), headers={})
+    site.serve("/text", "one\ntwo", headers={})
+    site.serve("/refused", '{"message": "No such team for read-secret"}', 400, headers={})
+    nodes = 'path = "/list"\nitems = "data.nodes"\n'
+    tools = {
+        "good": nodes + 'id = "key"\nshow = ["fields.summary", "assignee.name"]',
+        "whole": 'path = "/list"',
+        "text": 'path = "/text"',
+        "needy": 'path = "/p/${team}"\nparams.team = "string"',
+        "unset": 'path = "/list"\nquery = { a = "${env.KEY_A}", b = "${env.KEY_B}" }',
+        "items": 'path = "/list"\nitems = "data.node"',
+        "number": 'path = "/list"\nitems = "total"',
+        "id": nodes + 'id = "keey"',
+        "twice": nodes + 'id = "team"',
+        "show": nodes + 'show = ["key", "summary"]',
+        "refused": 'path = "/refused"',
+    }
+    text = f'[connections.API]\nkind = "http"\nurl = "{site.url()}"\nusers = "everyone"\nread_token_env = "READ"\n'
+    text += 'tools.write = { effect = "record", method = "GET", path = "/orders" }\n'
+    text += "".join(f'[connections.API.tools.{name}]\neffect = "read"\n{rest}\n' for name, rest in tools.items())
+    (tmp_path / "watchgate.toml").write_text(text)
+    results = doctor(READ="read-secret")
+    assert results["api/good"] == "ok: it answers with 2 items"
+    assert results["api/whole"] == "ok: it answers with JSON that has data and total"
+    assert results["api/text"] == "ok: it answers with 2 lines of text/plain"
+    assert results["api/needy"] == "skip: not tried, since it needs `team`"
+    assert results["api/unset"] == "skip: not tried, since KEY_A is not set"
+    for name, line, cause in [
+        ("api (read)", "KEY_A", "KEY_A and KEY_B are not set."),
+        ("api/items", '"data.node"', "the answer has no “data.node”. Did you mean “data.nodes”?"),
+        ("api/number", '"total"', "“total” in the answer is not a list."),
+        ("api/id", "keey", "no item has the field “keey”. Did you mean “key”?"),
+        ("api/twice", '"team"\n[', "several items have the same team."),
+        ("api/show", '"summary"', "no item has the field “summary”. Did you mean “fields.summary”?"),
+        ("api/refused", "tools.refused", "the server answered 400 Bad Request: “No such team for …”."),
+    ]:
+        assert results[name].startswith("FAIL")
+        assert f"line {len(text.partition(line)[0].splitlines())}: {cause}" in results[name]
+    assert {request.path for request in site.requests} == {"/list", "/text", "/refused"}
+    assert [path.name for path in tmp_path.iterdir()] == ["watchgate.toml"]
+
+
+def test_a_credential_that_reads_and_writes_is_named_by_its_line(doctor):
+    shop = {"kind": "http", "url": "http://127.0.0.1:1", "users": "everyone"}
+    results = doctor({"connections.shop": shop | {"read_token_env": "TOKEN", "write_token_env": "TOKEN"}})
+    assert "line 5: watchgate.toml names TOKEN" in results["settings"]
+
+
 def test_servers_are_probed_and_an_empty_database_is_not_migrated(doctor, postgres, redis):
     empty = postgres.new_database()
     unreachable = f"postgresql://me:hunter2-secret@127.0.0.1:{free_port()}/gate"

@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 import pytest
 
+from bot.views.notices import render_notice
 from shared.reading.errors import SourceAuthError, SourceError, SourceMissingError, SourceRateLimitError
 from tests.support.checker import message_kinds
 from tests.support.site import Site
@@ -300,6 +301,25 @@ def test_an_item_that_moves_up_after_a_removal_is_not_lost(api):
     assert api.fetch_json()["data"] == ["b", "c", "d"]
 
 
+def test_a_url_with_all_pages_gets_no_such_warning(api):
+    api.answer("/list?p=2", {"results": [2]})
+    api.add_spec(api.answer("/list", {"next": "?p=2", "results": [1]}), all_pages=True)
+    [confirmation] = api.run()
+    assert not confirmation.has_next_page
+
+
+def test_a_list_that_keeps_shifting_fails(api):
+    serve_in_turn(api, "/list", ["a", "b"], ["d", "a"], Link="<?page=2>; rel=next")
+    serve_in_turn(api, "/list?page=2", ["b", "c"], ["a", "b"])
+    with pytest.raises(SourceError, match="kept changing"):
+        api.fetch()
+
+
+def test_a_total_that_is_about_its_own_page_does_no_harm(api):
+    serve_pages(api, {"total": 250, "prices": [100, 150]}, {"total": 70, "prices": [70]})
+    assert api.fetch_json()["prices"] == [100, 150, 70]
+
+
 def test_a_change_on_the_second_page_is_seen_although_the_first_has_the_same_etag(api):
     api.add_spec(serve_pages(api, [{"id": 1}], [{"id": 2}], ETag='"same"'), all_pages=True)
     api.run()
@@ -311,7 +331,7 @@ def test_a_change_on_the_second_page_is_seen_although_the_first_has_the_same_eta
 def test_a_url_without_all_pages_reads_one_and_says_so(api):
     api.add_spec(serve_pages(api, [1], [2]))
     [confirmation] = api.run()
-    assert "all pages" in confirmation.reading
+    assert f"/watch edit {api.mandate.id} all pages" in str(render_notice(api.mandate, confirmation))
     assert api.paths == ["/list"]
 
 
@@ -322,9 +342,7 @@ def test_a_url_s_next_page_may_be_named_in_its_json(api, link):
 
 
 def atom(names, link=""):
-    entries = "".join(
-        f'<entry><id>{name}</id><title>Post {name}</title><link href="{name}"/></entry>' for name in names
-    )
+    entries = "".join(f'<entry><id>{id_}</id><title>Post {id_}</title><link href="{id_}"/></entry>' for id_ in names)
     return f'<feed xmlns="http://www.w3.org/2005/Atom"><link rel="next" href="{link}"/>{entries}</feed>'
 
 

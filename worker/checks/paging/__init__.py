@@ -8,7 +8,7 @@ A part of a list would be reported as removals, so a read that cannot be complet
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
@@ -94,10 +94,12 @@ class Pager:
     async def read(self, source: PagedSource, send: Send) -> Document:
         """Return the whole list. If the first page has an error status, return that response instead."""
         async with self.turn(host_of(source.first_request.url)):
-            document, has_shifted = await _read_list(source, send)
-            if has_shifted:  # an item that moved to an earlier page was missed
+            document, shifts = await _read_list(source, send)
+            if shifts:  # an item that moved to an earlier page may have been missed
                 del document
-                document, _ = await _read_list(source, send, is_last_try=True)
+                document, shifts_again = await _read_list(source, send)
+                if shifts_again and shifts_again != shifts:  # if they are the same, the server always pages like that
+                    raise SourceError("the list kept changing while its pages were read.")
             return await admit(await source.finish(document))
 
     @asynccontextmanager
@@ -130,12 +132,12 @@ async def admit(document: Document) -> Document:
     return await body_budget.admit(document.url, document, len(document.body))
 
 
-async def _read_list(source: PagedSource, send: Send, *, is_last_try: bool = False) -> tuple[Document, bool]:
-    """Return the joined pages, and whether the list seems to have changed while they were read."""
+async def _read_list(source: PagedSource, send: Send) -> tuple[Document, set[Hashable]]:
+    """Return the joined pages, and the signs that the list changed meanwhile: repeated items and differing totals."""
     request = source.first_request
     first = await send(request)
     if not first.is_success:
-        return first, False
+        return first, set()
     documents, pages, requests = [first], [await source.inspect(first)], {request}
     while following := source.next_request(request, documents[-1], pages[-1], sum(page.count for page in pages)):
         if following == request and pages[-1].is_empty and pages[-1].cursor is not True:
@@ -152,12 +154,10 @@ async def _read_list(source: PagedSource, send: Send, *, is_last_try: bool = Fal
         pages.append(page)
         _check_size(documents, pages)
     if len(pages) == 1:
-        return first, False
-    has_changed = len({page.total for page in pages if page.total}) > 1
-    if has_changed and is_last_try:
-        raise SourceError("the list kept changing while its pages were read.")
-    joined, has_repeats = await parse(partial(join_pages, documents, source.settings), documents)
-    return joined, has_changed or has_repeats
+        return first, set()
+    totals = {page.total for page in pages if page.total}
+    joined, repeated = await parse(partial(join_pages, documents, source.settings), documents)
+    return joined, repeated | totals if len(totals) > 1 else repeated
 
 
 async def _read_later_page(

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import TypeVar
 from xml.etree.ElementTree import Element, tostring
@@ -52,6 +52,15 @@ def read_page(document: Document, settings: ListSettings) -> Page:
     return Page(link=link)
 
 
+def has_next_page(document: Document) -> bool:
+    """Return whether a JSON list or a table goes on. Feeds and web pages have their news on the first page."""
+    if not (is_json(document) or CsvSource().can_read(document)):
+        return False
+    if "link" not in document.headers and b"next" not in document.body:
+        return False
+    return read_page(document, ListSettings()).link is not None
+
+
 def read_json_page(document: Document, answer: JsonValue, settings: ListSettings) -> Page:
     link = next_link_in(document.headers)
     cursor = json_pages.find_cursor(answer, settings.next_page) if settings.next_page else None
@@ -65,8 +74,8 @@ def read_json_page(document: Document, answer: JsonValue, settings: ListSettings
     return Page(count=count, is_empty=not count, total=None if total == count else total, link=link, cursor=cursor)
 
 
-def join_pages(documents: list[Document], settings: ListSettings) -> tuple[Document, bool]:
-    """Return the first page with the items of all, and whether an item was on several pages."""
+def join_pages(documents: list[Document], settings: ListSettings) -> tuple[Document, set[Hashable]]:
+    """Return the first page with the items of all, and the items that were on several pages."""
     first = documents[0]
     documents = [first, *(document for document in documents[1:] if document.status != 204)]
     source = detect_source(first)
@@ -78,24 +87,26 @@ def join_pages(documents: list[Document], settings: ListSettings) -> tuple[Docum
         except SourceError as error:
             raise SourceError(f"page {number} could not be read: {error}") from None
     if is_xml_feed(first):
-        media_type, (body, has_repeats) = "application/xml", _join_feeds(documents)
+        media_type, (body, repeated) = "application/xml", _join_feeds(documents)
     elif is_json(first):
-        media_type, (body, has_repeats) = "application/json", json_pages.join_json(documents, settings)
+        media_type, (body, repeated) = "application/json", json_pages.join_json(documents, settings)
     elif isinstance(source, CsvSource):
-        media_type, (body, has_repeats) = "text/csv", _join_tables(documents)
+        media_type, (body, repeated) = "text/csv", _join_tables(documents)
     else:
-        media_type, body, has_repeats = "text/html", _join_html(documents), False
-    return Document(first.url, headers={"content-type": f"{media_type}; charset=utf-8"}, body=body), has_repeats
+        media_type, body, repeated = "text/html", _join_html(documents), set()
+    return Document(first.url, headers={"content-type": f"{media_type}; charset=utf-8"}, body=body), repeated
 
 
-def _without_repeats(pages: Iterable[list[T]], key: Callable[[T], Hashable]) -> list[list[T]]:
-    """Leave out of each page what an earlier page had."""
+def _without_repeats(pages: list[list[T]], key: Callable[[T], Hashable]) -> tuple[list[list[T]], set[Hashable]]:
+    """Return each page without what an earlier page had, and the keys of what was left out."""
     seen: set[Hashable] = set()
+    repeated: set[Hashable] = set()
     remaining = []
     for page in pages:
         remaining.append([item for item in page if key(item) not in seen])
+        repeated |= seen.intersection(map(key, page))
         seen.update(map(key, page))
-    return remaining
+    return remaining, repeated
 
 
 def _children_named(parent: Element, *names: str) -> list[Element]:
@@ -111,7 +122,7 @@ def _next_link_in_feed(root: Element) -> str | None:
     return next((link.get("href") for link in links if link.get("rel") == "next"), None)
 
 
-def _join_feeds(documents: list[Document]) -> tuple[bytes, bool]:
+def _join_feeds(documents: list[Document]) -> tuple[bytes, set[Hashable]]:
     roots = list(map(parse_feed_tree, documents))
     pages = []
     for root, document in zip(roots, documents, strict=True):
@@ -122,20 +133,19 @@ def _join_feeds(documents: list[Document]) -> tuple[bytes, bool]:
             for element in elements:
                 element.set(_XML_BASE, resolve_link(base, element.get(_XML_BASE) or base))
         pages.append(list(zip(entries, elements, strict=True)))
-    remaining = _without_repeats(pages, lambda pair: (pair[0].guid, pair[0].link, pair[0].title))
+    remaining, repeated = _without_repeats(pages, lambda pair: (pair[0].guid, pair[0].link, pair[0].title))
     _feed_containers(roots[0])[-1].extend(element for page in remaining[1:] for _, element in page)
-    return tostring(roots[0], encoding="utf-8"), remaining != pages
+    return tostring(roots[0], encoding="utf-8"), repeated
 
 
-def _join_tables(documents: list[Document]) -> tuple[bytes, bool]:
+def _join_tables(documents: list[Document]) -> tuple[bytes, set[Hashable]]:
     delimiter = detect_delimiter(document_text(documents[0]))[1]
     pages = [parse_grid(detect_delimiter(document_text(document))[0], delimiter) for document in documents]
-    remaining = _without_repeats(pages, tuple)  # this also drops the header that each page starts with
+    remaining, repeated = _without_repeats(pages, tuple)  # this also drops the header that each page starts with
     rows = [row for page in remaining for row in page]
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter).writerows(row + [""] * (len(rows[0]) - len(row)) for row in rows)
-    has_repeats = any(len(page) - len(rest) > 1 for page, rest in zip(pages, remaining, strict=True))
-    return text.getvalue().encode(errors="replace"), has_repeats
+    return text.getvalue().encode(errors="replace"), repeated - set(map(tuple, rows[:1]))
 
 
 def _next_link_in_html(document: Document) -> str | None:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 from pydantic import JsonValue
@@ -98,12 +98,12 @@ def find_lists(answers: list[Any], items: str | None) -> list[list[Any] | None]:
     return [_as_list(values) for values in found]
 
 
-def join_json(documents: list[Document], settings: ListSettings) -> tuple[bytes, bool]:
-    """Return the first page with the lists of all, and whether an item was on several pages."""
+def join_json(documents: list[Document], settings: ListSettings) -> tuple[bytes, set[Hashable]]:
+    """Return the first page with the lists of all, and the items that were on several pages."""
     answers = [load_json(document, exact=True) for document in documents]
     joined: list[Any] = []
     positions: dict[str, int] = {}
-    has_repeats = False
+    repeated: set[Hashable] = set()
     lists = find_lists(answers, settings.items)
     # A page whose list is null has no place for the items.
     whole, whole_list = next((pair for pair in zip(answers, lists, strict=True) if pair[1]), (answers[0], None))
@@ -117,7 +117,7 @@ def join_json(documents: list[Document], settings: ListSettings) -> tuple[bytes,
         for key, element in zip(keys, elements, strict=True):
             if key in positions:
                 joined[positions[key]] = element
-                has_repeats = True
+                repeated.add(key)
             else:
                 added[key] = len(joined)
                 joined.append(element)
@@ -128,7 +128,7 @@ def join_json(documents: list[Document], settings: ListSettings) -> tuple[bytes,
             _join_other_lists(whole, answer)
     if whole_list is not None:
         whole_list += joined
-    return dump_exact(whole), has_repeats
+    return dump_exact(whole), repeated
 
 
 def _has_flag(answer: JsonValue, cursor_path: str, names: tuple[str, ...], value: bool) -> bool:
