@@ -15,6 +15,7 @@ from shared.database import first_due_query, insert_new
 from shared.jobs import pairing_check
 from shared.jobs.lifecycle import Lifecycle
 from shared.jobs.poller import Scheduler
+from shared.jobs.sign_in_attempts import forget_removed_sign_ins
 from shared.protocol.client import GateClient
 from shared.settings import Settings
 from shared.tables import open_main_database
@@ -104,6 +105,7 @@ def run(settings: Settings, lifecycle: Lifecycle) -> None:
         send_heartbeat()
         maintenance.start_pruning(lifecycle, db, config.retention)
         notion_queue.start_queue_workers(scheduler, db, gate, config)
+        forget_removed_sign_ins(db, config.connections)
         retry_refused_connections(db, utcnow())
         lifecycle.repeat(send_heartbeat, pause=3)
         lifecycle.repeat(rechecker.take_rechecks, pause=0, wait_on_stop=False)

@@ -22,6 +22,7 @@ from bot.views.blocks import (
 from bot.views.watches import watch_title, watch_titles
 from shared.errors import UserError
 from shared.jobs.check_requests import await_checks, request_checks
+from shared.jobs.sign_in_attempts import allow_sign_in
 from shared.protocol.mandates import EndMandateRequest, Mandate
 from shared.tables.watches import CheckRow, Watch
 from shared.text import shorten
@@ -32,6 +33,7 @@ MAX_SHOWN_WATCHES = 25
 def handle_check(context: CommandContext) -> None:
     mandates = {mandate.id: mandate for mandate in context.parse_watches()}
     db = context.services.db
+    allow_sign_in(db, [mandate.spec.using for mandate in mandates.values() if mandate.spec.using], context.now)
     requested = request_checks(db, list(mandates), context.now)
     paused = [mandate for mandate in mandates.values() if mandate.id not in requested]
     paused_note = _paused_note(paused) if paused else ""

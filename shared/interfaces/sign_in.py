@@ -1,12 +1,21 @@
 """The settings with which a connection signs in: `[connections.NAME.login]` and `[connections.NAME.oauth]`."""
 
 import re
+from abc import abstractmethod
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, StringConstraints, field_validator, model_validator
 
 from shared.fields import as_text
-from shared.interfaces.connection import Access, EnvVarName, Url, lowercase, validate_env_var
+from shared.interfaces.connection import (
+    Access,
+    BaseConnection,
+    EnvVarName,
+    Url,
+    lowercase,
+    url_origin,
+    validate_env_var,
+)
 from shared.oauth import ClientAuth, OAuthClient, Tokens, tokens_for
 from shared.settings import read_secret, read_variable
 from shared.templates import fill_text, placeholders_in
@@ -118,10 +127,39 @@ class OAuthSettings(Value):
         scope = self._setting(access, "scope")
         return OAuthClient(self.token_url, client_id, secret, refresh_token, scope, self.audience, self.client_auth)
 
-    def tokens(self, access: Access) -> Tokens | None:
-        """Return the tokens for reading or writing, or None if OAuth is not used for that."""
-        return tokens_for(self.client(access)) if self.variables(access) else None
-
     def _setting(self, access: Access, name: str) -> str | None:
         value: str | None = getattr(self, f"{access}_{name}") or getattr(self, name, None)
         return value
+
+
+class WebConnection(BaseConnection):
+    """The base class of a connection to a web site, which may have to sign in."""
+
+    url: Url
+    login: LoginSettings | None = None
+    oauth: OAuthSettings | None = None
+
+    @model_validator(mode="after")
+    def _sign_in_can_work(self) -> Self:
+        urls = {"login.url": self.login and self.login.url, "oauth.token_url": self.oauth and self.oauth.token_url}
+        for setting, url in urls.items():
+            if url and url_origin(url)[0] == "http" and url_origin(self.url)[0] == "https":
+                raise ValueError(f"{setting} must begin with https://, as the connection's url does")
+        if self.login and self.oauth_variables("read"):
+            raise ValueError("can read with login or with oauth, but not with both")
+        return self
+
+    @property
+    def signs_in_to_read(self) -> bool:
+        return bool(self.login or self.oauth_variables("read"))
+
+    def oauth_variables(self, access: Access) -> list[str]:
+        return self.oauth.variables(access) if self.oauth else []
+
+    def oauth_tokens(self, access: Access) -> Tokens | None:
+        """Return None if OAuth is not used for this access. Raise UserError if one of its variables is not set."""
+        return tokens_for(self.oauth.client(access)) if self.oauth and self.oauth.variables(access) else None
+
+    @abstractmethod
+    def secret_values(self, access: Access) -> list[str]:
+        """Return this process's secrets for the connection, which are removed from what is read."""

@@ -25,6 +25,10 @@ class SourceAuthError(SourceError):
     """The source requires credentials, or rejected those that were sent."""
 
 
+class SignInRefusedError(SourceAuthError):
+    """A connection's `login` or `oauth` was refused. Its watches pause, and the sign-in is not repeated."""
+
+
 class SourceRateLimitError(SourceError):
     """The server asked for fewer requests. This applies to all watches on that server."""
 

@@ -146,6 +146,20 @@ class ConnectionState(MainTable, table=True):
     free_at: datetime | None = None  # when the next request may be made, by any worker
     spared_until: datetime | None = None  # paused until then, after a rate limit
     refused_at: datetime | None = None  # since when its read credential has been refused
+    sign_in_refused: bool = False  # that credential is the one of its `login` or `oauth`
+
+
+class SignInRow(MainTable, table=True):
+    """The latest sign-in of a connection that has `login` or `oauth`."""
+
+    __tablename__ = "sign_in"
+
+    connection: str = Field(primary_key=True)
+    credential: str  # a hash of the settings and secrets that it used
+    started_at: datetime
+    is_running: bool = False
+    failures: int = 0  # attempts since the last success that were refused or have no outcome
+    refusal: str | None = None  # the cause, for as long as this credential must not be tried again
 
 
 class CachedVerdict(MainTable, table=True):

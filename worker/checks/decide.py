@@ -1,6 +1,6 @@
 """Decide what follows from a check: the watch's new state, its messages, and its requests to the gate. No I/O."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -17,7 +17,13 @@ from shared.jobs.outbox import (
 )
 from shared.protocol.proposals import Draft, Withdrawal
 from shared.reading.changes import Change, Item, count_changes, expand_excerpts
-from shared.reading.errors import DoubtfulPageError, SourceAuthError, SourceError, SourceRateLimitError
+from shared.reading.errors import (
+    DoubtfulPageError,
+    SignInRefusedError,
+    SourceAuthError,
+    SourceError,
+    SourceRateLimitError,
+)
 from shared.registry import is_polled, shares_connection_state
 from shared.tables.watches import ChangeOutcome, CheckOutcome, Watch
 from shared.text import pluralise, shorten
@@ -62,6 +68,7 @@ class Decision:
     history: list[tuple[Change, ChangeOutcome]] = field(default_factory=list)
     pause_host_until: datetime | None = None
     credential_refused: bool = False  # the integration rejected the connection's credential
+    sign_in_refused: bool = False  # the credential is that of `login` or `oauth`, which watched URLs use too
 
     def end_watch(self, reason: str, started: bool = True) -> None:
         self.messages.append(WatchEnded(reason=reason, started=started))
@@ -187,6 +194,9 @@ def decide_after_failure(watch: Watch, failure: SourceError, now: datetime) -> D
     cause = shorten(mask_urls_in_text(mask_secrets_of(str(failure), watch.spec_to_read.source)), 400)
     failures = watch.failures + 1
     since = watch.failing_since or now
+    if isinstance(failure, SignInRefusedError) and watch.spec.using == watch.spec_to_read.using:
+        # Its other watches need no delay: they find the refusal in the database, and send nothing.
+        return replace(_decide_after_auth_error(watch, cause, since, now), sign_in_refused=True, pause_host_until=None)
     if shares_connection_state(watch.spec) and isinstance(failure, SourceAuthError):
         return _decide_after_auth_error(watch, cause, since, now)
     refusals = watch.refusals + 1 if watch.spec.using and isinstance(failure, SourceAuthError) else 0

@@ -15,6 +15,7 @@ from shared.config import Config
 from shared.database import Database, insert_new
 from shared.errors import UserError
 from shared.interfaces.reader import OutdatedChange, PollResult, Reader
+from shared.interfaces.sign_in import WebConnection
 from shared.protocol.client import GateClient, GateUnavailable
 from shared.protocol.queries import WritesQuery
 from shared.reading.changes import Change, Item
@@ -31,6 +32,7 @@ from worker.checks.tool_reads import ToolReads
 from worker.web.browser import BrowserClient
 from worker.web.client import MAX_QUEUE_WAIT, Document, FetchRequest, WebClient, defer_if_late
 from worker.web.guard import AddressGuard
+from worker.web.sign_in import SignedInClient
 
 StartedRequests = dict[Hashable, Future[Document]]
 
@@ -122,6 +124,7 @@ class Fetcher:
         self._pager = Pager()
         self._tools = ToolReads(self._pager)
         self._pollers: dict[str, ConnectionPoller] = {}
+        self._signed_in: dict[str, SignedInClient] = {}  # used only on the web client's event loop
         self._lock = threading.Lock()
 
     def fetch(
@@ -185,9 +188,22 @@ class Fetcher:
 
     async def _send(self, spec: Spec, request: FetchRequest) -> Document:
         """Send one request for a watch. Every page of a URL or an HTTP tool passes through here."""
-        if spec.browser and not request.for_tool:
-            return await asyncio.wrap_future(self._browser.get(request))
-        return await self._web.send(request)
+        send = self._send_in_browser if spec.browser and not request.for_tool else self._web.send
+        if spec.using and (client := self._signed_in_client(spec.using)):
+            return await client.send(request, send)
+        return await send(request)
+
+    async def _send_in_browser(self, request: FetchRequest) -> Document:
+        return await asyncio.wrap_future(self._browser.get(request))
+
+    def _signed_in_client(self, name: str) -> SignedInClient | None:
+        connection = self._config.connections[name]
+        if name not in self._signed_in and isinstance(connection, WebConnection) and connection.signs_in_to_read:
+            try:
+                self._signed_in[name] = SignedInClient(self._db, name, connection, self._web.send)
+            except UserError as error:
+                raise SourceError(str(error), permanent=True) from None
+        return self._signed_in.get(name)
 
     def _wake_queue(self, watch: int, spec: Spec) -> None:
         if spec.runs_tasks:

@@ -9,7 +9,6 @@ from sqlmodel import Session, col, select
 
 from shared.database import Database
 from shared.logs import log
-from shared.registry import shares_connection_state
 from shared.tables import counters
 from shared.tables.watches import ChangeRow, CheckRow, Watch
 from shared.values import hash_of
@@ -18,7 +17,7 @@ from worker.checks.dispatch import CHECK_LEASE
 from worker.checks.enqueue import insert_outgoing, outgoing_rows
 from worker.checks.propose import change_id
 from worker.checks.state import store_items
-from worker.checks.throttle import pause_host, record_credential_status
+from worker.checks.throttle import pause_host, record_credential_status, tests_credential
 
 MAX_LOGGED_ITEMS = 20  # items and keys per check
 
@@ -134,8 +133,8 @@ def _store_decisions(session: Session, decisions: list[Decision], now: datetime)
         pause_host(session, decision, now)
     # For each connection, the check that says most about its credential counts: a refusal, or else a success.
     on_connections = sorted(
-        (decision for decision in decisions if shares_connection_state(decision.watch.spec)),
+        (decision for decision in decisions if tests_credential(decision)),
         key=lambda decision: (decision.credential_refused, decision.outcome != "failed"),
     )
-    for decision in {decision.watch.host: decision for decision in on_connections}.values():
+    for decision in {decision.watch.spec.using: decision for decision in on_connections}.values():
         record_credential_status(session, decision, now)

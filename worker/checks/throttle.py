@@ -10,7 +10,7 @@ from shared import schedules
 from shared.database import Database, insert_new
 from shared.jobs.outbox import Confirmation, ConnectionNotice, TextNotice
 from shared.registry import shares_connection_state
-from shared.tables.watches import ConnectionState, Watch
+from shared.tables.watches import ConnectionState, SignInRow, Watch
 from worker.checks.decide import Decision
 from worker.checks.enqueue import enqueue_outgoing
 
@@ -81,33 +81,58 @@ def _format_local_time(at: datetime, watch: Watch) -> str:
     return f"{local:%a} {local.day} {local:%b %H:%M %Z}"
 
 
+def tests_credential(decision: Decision) -> bool:
+    """Return whether a check may show that its connection's credential is refused, or that it works again."""
+    watch = decision.watch
+    if not watch.spec.using:
+        return False
+    return decision.sign_in_refused or bool(watch.failing_since) or shares_connection_state(watch.spec)
+
+
 def record_credential_status(session: Session, decision: Decision, now: datetime) -> None:
     """Notify each channel once when a connection's credential is first refused, and once when it works again."""
     name = decision.watch.spec.using or ""
     refused = decision.credential_refused
-    refused_at = col(ConnectionState.refused_at)
     if decision.outcome == "failed" and not refused:
         return
     insert_new(session, ConnectionState(name=name))
-    transition = sa.update(ConnectionState).where(
-        col(ConnectionState.name) == name, refused_at.is_(None) if refused else refused_at.is_not(None)
-    )
-    if not session.connection().execute(transition.values(refused_at=now if refused else None)).rowcount:
+    if not _changes_status(session, session.get_one(ConnectionState, name), decision):
         return
-    on_connection = col(Watch.host) == decision.watch.host, col(Watch.state) == "active"
-    for watch_id in session.exec(select(func.min(Watch.id)).where(*on_connection).group_by(Watch.channel)).all():
+    state = session.get_one(ConnectionState, name, with_for_update=True, populate_existing=True)
+    if not _changes_status(session, state, decision):  # another worker was first
+        return
+    state.sign_in_refused |= decision.sign_in_refused
+    paused = _paused_by(state)
+    state.refused_at = now if refused else None
+    state.sign_in_refused = decision.sign_in_refused
+    for watch_id in session.exec(select(func.min(Watch.id)).where(paused).group_by(Watch.channel)).all():
         notice = ConnectionNotice(cause=decision.detail if refused else "")
         enqueue_outgoing(session, watch_id, f"connection:{watch_id}:{now.isoformat()}:{refused}", [notice], [], now)
-    others = sa.update(Watch).where(*on_connection, col(Watch.id) != decision.watch.id, col(Watch.lease).is_(None))
+    others = sa.update(Watch).where(paused, col(Watch.id) != decision.watch.id, col(Watch.lease).is_(None))
     session.exec(others.values(failing_since=now) if refused else others.values(due_at=now))
+
+
+def _changes_status(session: Session, state: ConnectionState, decision: Decision) -> bool:
+    if decision.credential_refused:
+        return not state.refused_at or (decision.sign_in_refused and not state.sign_in_refused)
+    if state.sign_in_refused:  # a check may have succeeded with a session from before the refusal
+        sign_in = session.get(SignInRow, state.name)
+        return sign_in is None or not sign_in.failures
+    return bool(state.refused_at) and shares_connection_state(decision.watch.spec)
+
+
+def _paused_by(state: ConnectionState) -> sa.ColumnElement[bool]:
+    """Match the watches that a refusal pauses. Quotes in JSON strings are escaped, so no other text can match."""
+    if state.sign_in_refused:
+        uses_it = sa.type_coerce(col(Watch.spec), sa.Text).contains(f'"using":"{state.name}"', autoescape=True)
+    else:
+        uses_it = col(Watch.host) == f"connection {state.name}"
+    return uses_it & (col(Watch.state) == "active")
 
 
 def retry_refused_connections(db: Database, now: datetime) -> None:
     """At startup, retry one watch of each refused connection, since a restart may have brought a new credential."""
     with db.write() as session:
-        for name in session.exec(
-            select(ConnectionState.name).where(col(ConnectionState.refused_at).is_not(None))
-        ).all():
-            on_connection = select(Watch).where(Watch.host == f"connection {name}", Watch.state == "active")
-            if (watch := session.exec(on_connection.limit(1)).first()) and not watch.lease:
+        for state in session.exec(select(ConnectionState).where(col(ConnectionState.refused_at).is_not(None))).all():
+            if (watch := session.exec(select(Watch).where(_paused_by(state)).limit(1)).first()) and not watch.lease:
                 watch.due_at = now

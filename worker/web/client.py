@@ -28,7 +28,7 @@ from shared.reading.errors import Deferred, SourceAuthError, SourceError, Source
 from shared.tls import shared_ssl_context
 from shared.watches import host_of
 from worker.web.compression import GZIP_START, unpack_text, unpacked_content_type
-from worker.web.cookies import RedirectCookies
+from worker.web.cookies import RedirectCookies, SessionCookies
 from worker.web.guard import AddressGuard, AddressRefusedError
 from worker.web.memory import MemoryBudgetFull, Reservation, body_budget
 from worker.web.urls import request_url
@@ -36,6 +36,7 @@ from worker.web.urls import request_url
 FETCH_TIMEOUT = 30.0
 MAX_BODY_BYTES = 10_000_000
 MAX_REDIRECTS = 10
+REDIRECT_STATUSES = (301, 302, 303, 307, 308)
 MAX_HEADERS = 500
 MAX_REQUESTS_PER_HOST = 6  # concurrent requests, as in browsers
 MAX_STARTS_PER_LOOP = 8  # requests that start in one iteration of the event loop
@@ -58,6 +59,7 @@ class FetchRequest:
     body: bytes | None = field(default=None, repr=False)
     # The operator named a tool's address, so it may be private. It is sent as it is, and never leaves its origin.
     for_tool: bool = False
+    session: SessionCookies | None = field(default=None, repr=False)  # responses update it
 
 
 @dataclass(frozen=True)
@@ -226,7 +228,7 @@ class WebClient:
         url = first_url = URL(request.url, encoded=True) if request.for_tool else request_url(request.url)
         session = self._tool_session if request.for_tool else self._session
         method, body = request.method, request.body
-        cookies = RedirectCookies(dict(request.credentials))
+        cookies = request.session or RedirectCookies(dict(request.credentials))
         conditions = {"If-None-Match": request.etag, "If-Modified-Since": request.last_modified}
         headers = {name: value for name, value in conditions.items() if value}
         for _ in range(MAX_REDIRECTS + 1):
@@ -234,12 +236,16 @@ class WebClient:
                 raise SourceError("it redirects to a URL that is not http or https.", permanent=True)
             has_left_origin = url is not first_url and url_origin(str(url)) != url_origin(str(first_url))
             if has_left_origin and (request.for_tool or body is not None):
+                if request.session:  # the site may be sending us to its sign-in page
+                    return Document(str(url), 302)
                 raise SourceError(f"it redirects to {url.origin()}, which is not the address of its connection.")
             credentials = {} if has_left_origin else dict(request.credentials)
             all_headers = cookies.add_to(headers | credentials, url)
             async with session.request(method, url, headers=all_headers, data=body, allow_redirects=False) as response:
-                if response.status in (301, 302, 303, 307, 308) and "Location" in response.headers:
+                is_redirect = response.status in REDIRECT_STATUSES and "Location" in response.headers
+                if is_redirect or request.session:
                     cookies.store(url, response.headers.getall("Set-Cookie", []))
+                if is_redirect:
                     url = request_url(response.headers["Location"], url)
                     if request.hosts is not None and (url.raw_host or "").removeprefix("www.") not in request.hosts:
                         return Document(str(url), response.status)

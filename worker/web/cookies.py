@@ -1,7 +1,8 @@
-"""The cookies that are set while one check follows its redirects."""
+"""The cookies that are set while one check follows its redirects, and those of a sign-in."""
 
 import re
 from collections import defaultdict
+from collections.abc import Hashable
 from email.message import Message
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from io import BytesIO
@@ -9,6 +10,10 @@ from urllib.request import Request
 from urllib.response import addinfourl
 
 from yarl import URL
+
+from shared.interfaces.connection import url_origin
+
+MAX_SESSION_COOKIES = 150  # for one origin; a site that keeps inventing names would make the header too large
 
 _LOCALHOST_DOMAIN = re.compile(r"; *domain=\.?localhost *(?=;|$)", re.I)
 _POLICY = DefaultCookiePolicy(strict_domain=True, strict_ns_domain=DefaultCookiePolicy.DomainStrictNonDomain)
@@ -23,7 +28,7 @@ class RedirectCookies:
     def __init__(self, credentials: dict[str, str]) -> None:
         """`credentials` are a connection's headers. Its cookies stay with its origin, even after a renewal."""
         self._connection_cookies = _cookies_in(credentials).keys()
-        self._jars = defaultdict[int | None, CookieJar](lambda: CookieJar(_POLICY))
+        self._jars = defaultdict[Hashable, CookieJar](lambda: CookieJar(_POLICY))
 
     def store(self, url: URL, set_cookie_headers: list[str]) -> None:
         headers = Message()
@@ -53,6 +58,35 @@ class RedirectCookies:
 
     def _jar_for(self, url: URL) -> CookieJar:
         return self._jars[None if url.is_default_port() else url.port]
+
+
+class SessionCookies(RedirectCookies):
+    """The cookies of a sign-in. The origins that the operator has named share them, and no other origin gets them."""
+
+    def __init__(self, origins: frozenset[Hashable]) -> None:
+        super().__init__({})
+        self.origins = origins
+
+    def store(self, url: URL, set_cookie_headers: list[str]) -> None:
+        if len(self._jar_for(url)) < MAX_SESSION_COOKIES:
+            super().store(url, set_cookie_headers)
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._jars[None]
+
+    def values_for(self, url: URL) -> dict[str, str]:
+        return {name: cookie.partition("=")[2] for name, cookie in _cookies_in(self.add_to({}, url)).items()}
+
+    def copy(self) -> "SessionCookies":
+        copied = SessionCookies(self.origins)
+        for cookie in self._jars[None]:
+            copied._jars[None].set_cookie(cookie)
+        return copied
+
+    def _jar_for(self, url: URL) -> CookieJar:
+        origin = url_origin(str(url))
+        return self._jars[None if origin in self.origins else origin]
 
 
 def _cookie_header(headers: dict[str, str]) -> str:

@@ -19,12 +19,11 @@ from shared.interfaces.connection import (
     EnvVarName,
     HeaderName,
     StandingLimits,
-    Url,
     url_origin,
 )
-from shared.interfaces.sign_in import LoginSettings, OAuthSettings
+from shared.interfaces.sign_in import WebConnection
 from shared.json_schema import validate_schema
-from shared.oauth import Tokens, tokens_for
+from shared.oauth import tokens_for
 from shared.settings import read_secret, read_variable
 from shared.templates import Values
 from shared.text.url_secrets import MASK, mask_url
@@ -35,17 +34,14 @@ from shared.watches import AllowedAction, Spec
 _SECRET_HEADER = re.compile("auth|key|token|secret|cookie", re.IGNORECASE)
 
 
-class HttpConnection(ToolConnection):
+class HttpConnection(ToolConnection, WebConnection):
     kind: Literal["http"]
-    url: Url
     effect: Effect = "message"
     payload_schema: Annotated[dict[str, Any], AfterValidator(validate_schema)] | None = Field(None, alias="schema")
     headers: dict[HeaderName, Annotated[str, StringConstraints(pattern=r"^[!-~]([ -~]*[!-~])?$")]] = {}
     read_token_env: EnvVarName | None = None
     read_headers_env: dict[HeaderName, EnvVarName] = {}
     write_headers_env: dict[HeaderName, EnvVarName] = {}
-    login: LoginSettings | None = None
-    oauth: OAuthSettings | None = None
     tools: Mapping[ToolName, HttpTool] = {}
 
     @model_validator(mode="after")
@@ -55,16 +51,10 @@ class HttpConnection(ToolConnection):
         return self
 
     @model_validator(mode="after")
-    def _sign_in_can_work(self) -> Self:
-        urls = {"login.url": self.login and self.login.url, "oauth.token_url": self.oauth and self.oauth.token_url}
-        for setting, url in urls.items():
-            if url and url_origin(url)[0] == "http" and url_origin(self.url)[0] == "https":
-                raise ValueError(f"{setting} must begin with https://, as the connection's url does")
-        if self.login and self._oauth_variables("read"):
-            raise ValueError("can read with login or with oauth, but not with both")
+    def _has_one_authorization(self) -> Self:
         for access in get_args(Access):
             headers = self.headers | self._credential_headers(access, shown_secret)
-            if self._oauth_variables(access) and "authorization" in map(str.lower, headers):
+            if self.oauth_variables(access) and "authorization" in map(str.lower, headers):
                 raise ValueError(
                     f"oauth sets the Authorization header, so {access}_token_env or another header cannot. "
                     "A refresh token is named in the oauth table"
@@ -103,14 +93,7 @@ class HttpConnection(ToolConnection):
     def credential_variables(self, access: Access) -> list[str]:
         in_tools = [name for tool in self.tools.values() if tool.access == access for name in tool.all_secret_variables]
         in_login = self.login.variables if self.login and access == "read" else []
-        return [*super().credential_variables(access), *in_tools, *in_login, *self._oauth_variables(access)]
-
-    def _oauth_variables(self, access: Access) -> list[str]:
-        return self.oauth.variables(access) if self.oauth else []
-
-    def oauth_tokens(self, access: Access) -> Tokens | None:
-        """Return None if OAuth is not used for this access. Raise UserError if one of its variables is not set."""
-        return self.oauth.tokens(access) if self.oauth else None
+        return [*super().credential_variables(access), *in_tools, *in_login, *self.oauth_variables(access)]
 
     def secret_values(self, access: Access) -> list[str]:
         values = []
@@ -139,7 +122,7 @@ class HttpConnection(ToolConnection):
     def describe_call(self, tool: str, values: Values, *, undo: bool = False) -> tuple[str, str]:
         headers = {name: MASK if _SECRET_HEADER.search(name) else value for name, value in self.headers.items()}
         headers |= self._credential_headers(self.tools[tool].access, shown_secret)
-        if self._oauth_variables(self.tools[tool].access):
+        if self.oauth_variables(self.tools[tool].access):
             headers["Authorization"] = "Bearer (OAuth access token)"
         signed, shown = (
             self._build(url, tool, values, undo, shown_secret, headers) for url in (self.url, mask_url(self.url))

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from playwright import async_api as playwright
 from playwright.async_api import Browser, BrowserContext, Error, Page
+from yarl import URL
 
 from shared.interfaces.connection import url_origin
 from shared.reading.errors import SourceError
@@ -135,7 +136,8 @@ class PageTraffic:
         page.on("requestfinished", traffic._on_request_end)
         page.on("requestfailed", traffic._on_request_end)
         session.on("Fetch.requestPaused", traffic._on_request_paused)
-        await session.send("Fetch.enable", {"patterns": [{} if request.credentials else {"resourceType": "Media"}]})
+        has_credentials = request.credentials or request.session
+        await session.send("Fetch.enable", {"patterns": [{} if has_credentials else {"resourceType": "Media"}]})
         return traffic
 
     def is_busy(self, now: float) -> bool:
@@ -177,9 +179,15 @@ class PageTraffic:
             command = "Fetch.failRequest"
             details["errorReason"] = "BlockedByClient"
         elif self._is_trusted(event):
-            details["headers"] = _with_credentials(event["request"]["headers"], self._request.credentials)
+            details["headers"] = _with_credentials(event["request"]["headers"], self._credentials_for(event))
         with suppress(playwright.Error):  # the page has closed in the meantime
             await self._session.send(command, details)
+
+    def _credentials_for(self, event: dict[str, Any]) -> dict[str, str]:
+        """A session's cookies stay out of Chromium's own store, which would share them with the host's other ports."""
+        headers = dict(self._request.credentials)
+        session = self._request.session
+        return session.add_to(headers, URL(event["request"]["url"], encoded=True)) if session else headers
 
     def _is_trusted(self, event: dict[str, Any]) -> bool:
         """Return whether a request goes to the watched origin, and is not from another origin's page or frame."""
@@ -291,9 +299,9 @@ async def _close_context(context: BrowserContext) -> None:
         raise BrowserCrashedError from error
 
 
-def _with_credentials(headers: dict[str, str], credentials: tuple[tuple[str, str], ...]) -> list[dict[str, str]]:
+def _with_credentials(headers: dict[str, str], credentials: dict[str, str]) -> list[dict[str, str]]:
     merged = {name.lower(): value for name, value in headers.items()}
-    for name, value in credentials:
+    for name, value in credentials.items():
         page_cookies = merged.get("cookie") if name.lower() == "cookie" else None
         merged[name.lower()] = f"{page_cookies}; {value}" if page_cookies else value
     return [{"name": name, "value": value} for name, value in merged.items()]
